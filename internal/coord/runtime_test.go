@@ -1,0 +1,289 @@
+package coord
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// testJournal commits only when told to.
+type testJournal struct {
+	mu         sync.Mutex
+	records    []Record
+	committed  int64
+	waiters    map[int64][]func(error)
+	appendErr  error
+	replayGate chan struct{}
+}
+
+func (j *testJournal) Replay(apply func(Record) error) (int64, error) {
+	if j.replayGate != nil {
+		<-j.replayGate
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, record := range j.records {
+		if err := apply(record); err != nil {
+			return 0, err
+		}
+	}
+	return int64(len(j.records)), nil
+}
+
+func (j *testJournal) Append(records []Record, _ time.Time) (int64, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.appendErr != nil {
+		return 0, j.appendErr
+	}
+	j.records = append(j.records, records...)
+	return int64(len(j.records)), nil
+}
+
+func (j *testJournal) Await(end int64, done func(error)) {
+	j.mu.Lock()
+	if end <= j.committed {
+		j.mu.Unlock()
+		done(nil)
+		return
+	}
+	if j.waiters == nil {
+		j.waiters = map[int64][]func(error){}
+	}
+	j.waiters[end] = append(j.waiters[end], done)
+	j.mu.Unlock()
+}
+
+// settle ends every wait, by a commit or with err.
+func (j *testJournal) settle(err error) {
+	j.mu.Lock()
+	waiters := j.waiters
+	j.waiters = nil
+	if err == nil {
+		j.committed = int64(len(j.records))
+	}
+	j.mu.Unlock()
+	for _, callbacks := range waiters {
+		for _, done := range callbacks {
+			done(err)
+		}
+	}
+	synctest.Wait()
+}
+
+func (j *testJournal) failAppends(err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.appendErr = err
+}
+
+type (
+	add       string
+	addLater  time.Duration
+	notify    string
+	read      struct{}
+	heartbeat struct{}
+)
+
+// wordMachine keeps a list of words, and answers with all of them.
+type wordMachine struct {
+	words    []string
+	refusals int
+	parked   Ticket
+	due      time.Time
+}
+
+func (m *wordMachine) Apply(record Record) error {
+	m.words = append(m.words, string(record.Value))
+	return nil
+}
+
+func (m *wordMachine) Step(now Time, input Input) (output Output) {
+	switch message := input.Message.(type) {
+	case add:
+		output.Records = []Record{{Value: []byte(message)}}
+		output.Reply(input.Ticket, "added")
+	case notify:
+		output.Records = []Record{{Value: []byte(message)}}
+		output.Effects = []any{string(message)}
+	case addLater:
+		m.parked, m.due = input.Ticket, now.Monotonic.Add(time.Duration(message))
+	case read:
+		output.Reply(input.Ticket, strings.Join(m.words, " "))
+	case heartbeat:
+		output.Replies = []Reply{{Ticket: input.Ticket, Response: m.refusals, Immediate: true}}
+	case Refused:
+		m.refusals++
+	}
+	return output
+}
+
+func (m *wordMachine) Deadline() time.Time { return m.due }
+
+func (m *wordMachine) Tick(now Time) Output {
+	m.due = time.Time{}
+	return m.Step(now, Input{Ticket: m.parked, Message: add("late")})
+}
+
+type fixture struct {
+	*Runtime
+	t       *testing.T
+	journal *testJournal
+}
+
+func withRuntime(t *testing.T, test func(t *testing.T, f fixture)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		journal := &testJournal{}
+		runtime := Start(Config{
+			Journal:    journal,
+			NewMachine: func() Machine { return &wordMachine{} },
+			Perform:    func(_ context.Context, effect any) any { return add("after-" + effect.(string)) },
+		})
+		defer runtime.Close()
+		<-runtime.Ready()
+		test(t, fixture{runtime, t, journal})
+	})
+}
+
+// send starts a call, and returns when it has ended or is waiting.
+func (f fixture) send(message any) chan outcome {
+	results := make(chan outcome, 1)
+	go func() {
+		response, err := f.Call(f.t.Context(), Caller{}, message)
+		results <- outcome{response: response, err: err}
+	}()
+	synctest.Wait()
+	return results
+}
+
+func (f fixture) want(results chan outcome, response any, code int16) {
+	f.t.Helper()
+	if got := <-results; got.response != response || errcode.Of(got.err) != code {
+		f.t.Fatalf("got %v, %v; want %v, %s", got.response, got.err, response, errcode.Name(code))
+	}
+}
+
+func TestWritesAndReadsWaitForTheCommitButHeartbeatsDoNot(t *testing.T) {
+	withRuntime(t, func(t *testing.T, f fixture) {
+		written, seen := f.send(add("a")), f.send(read{})
+		f.want(f.send(heartbeat{}), 0, errcode.None)
+		if len(written)+len(seen) > 0 {
+			t.Fatal("a reply left before the commit")
+		}
+		f.journal.settle(nil)
+		f.want(written, "added", errcode.None)
+		f.want(seen, "a", errcode.None)
+	})
+}
+
+func TestEffectsWaitForTheCommitAndReportBack(t *testing.T) {
+	withRuntime(t, func(t *testing.T, f fixture) {
+		f.Tell(notify("a"))
+		before := f.send(read{})
+		f.journal.settle(nil)
+		f.want(before, "a", errcode.None)
+		f.journal.settle(nil)
+		f.want(f.send(read{}), "a after-a", errcode.None)
+	})
+}
+
+func TestCommitTimeoutFailsOnlyTheReply(t *testing.T) {
+	withRuntime(t, func(t *testing.T, f fixture) {
+		f.want(f.send(add("a")), nil, errcode.RequestTimedOut)
+		f.journal.settle(nil)
+		f.want(f.send(read{}), "a", errcode.None)
+	})
+}
+
+func TestParkedRequestOutlastsTheCommitTimeout(t *testing.T) {
+	withRuntime(t, func(t *testing.T, f fixture) {
+		parked := f.send(addLater(time.Minute))
+		<-time.After(time.Minute)
+		synctest.Wait()
+		f.journal.settle(nil)
+		f.want(parked, "added", errcode.None)
+	})
+}
+
+func TestRefusedRecordsAreNotApplied(t *testing.T) {
+	withRuntime(t, func(t *testing.T, f fixture) {
+		f.journal.failAppends(errcode.New(errcode.NotEnoughReplicas, "too few"))
+		f.want(f.send(add("a")), nil, errcode.NotEnoughReplicas)
+		f.want(f.send(read{}), "", errcode.None)
+		f.want(f.send(heartbeat{}), 1, errcode.None)
+	})
+}
+
+func TestFailedAppendReloadsTheMachine(t *testing.T) {
+	withRuntime(t, func(t *testing.T, f fixture) {
+		held, parked := f.send(add("a")), f.send(addLater(time.Hour))
+		f.journal.failAppends(errors.New("disk on fire"))
+		f.want(f.send(add("b")), nil, errcode.NotCoordinator)
+		f.want(held, nil, errcode.NotCoordinator)
+		f.want(parked, nil, errcode.NotCoordinator)
+		f.journal.settle(nil)
+		f.want(f.send(read{}), "a", errcode.None)
+	})
+}
+
+func TestLostEpochFailsHeldRepliesAndDropsEffects(t *testing.T) {
+	withRuntime(t, func(t *testing.T, f fixture) {
+		f.Tell(notify("a"))
+		held := f.send(add("b"))
+		f.journal.settle(errcode.New(errcode.NotLeaderForPartition, "moved"))
+		f.want(held, nil, errcode.NotCoordinator)
+		f.journal.settle(nil)
+		f.want(f.send(read{}), "a b", errcode.None)
+	})
+}
+
+func TestShardAnswersByItsStateOfLoading(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shards := NewShards(ShardsConfig{NewMachine: func(int32) Machine { return &wordMachine{} }})
+		defer shards.Close()
+		want := func(response any, code int16) {
+			t.Helper()
+			got, err := shards.Call(t.Context(), 7, Caller{}, read{})
+			if got != response || errcode.Of(err) != code {
+				t.Fatalf("got %v, %v; want %v, %s", got, err, response, errcode.Name(code))
+			}
+		}
+		want(nil, errcode.NotCoordinator)
+
+		journal := &testJournal{records: []Record{{Value: []byte("old")}}, committed: 2, replayGate: make(chan struct{})}
+		shards.Lead(7, 0, journal)
+		want(nil, errcode.CoordinatorLoadInProgress)
+		shards.TellAll(add("told"))
+		close(journal.replayGate)
+		synctest.Wait()
+		want("old told", errcode.None)
+		if led := shards.Led(); !slices.Equal(led, []int32{7}) {
+			t.Fatalf("leads %v", led)
+		}
+
+		shards.Resign(7)
+		want(nil, errcode.NotCoordinator)
+	})
+}
+
+func TestPartitionForFollowsJavasHash(t *testing.T) {
+	for key, want := range map[string]int32{
+		"":                   0,
+		"hello":              22, // 99162322
+		"my-group":           12, // -1906497762
+		"polygenelubricants": 0,  // the lowest int32, which has no absolute value
+		"😀":                  49, // 1772899, from two UTF-16 units
+	} {
+		if got := PartitionFor(key, 50); got != want {
+			t.Errorf("PartitionFor(%q) = %d, want %d", key, got, want)
+		}
+	}
+}
