@@ -1,0 +1,103 @@
+// Package harness runs real programs for Minnow's integration tests: the minnow binary, Apache Kafka, Kafka's tools,
+// and clients in other languages. It needs Linux or macOS.
+//
+// Whatever it starts is killed when its test ends, and on Linux also when the test binary dies. Whatever it downloads
+// is pinned in the pins directory and kept in the checkout's .cache directory, or in $MINNOW_TEST_CACHE; any number of
+// test binaries may share that directory. A missing toolchain fails the test and says what to install.
+//
+// Functions that take a T fail that test, so call them on its goroutine.
+package harness
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait. It is far above what a step needs, so that only a hang reaches it, not a busy machine.
+const Patience = 3 * time.Minute
+
+const pollInterval = 20 * time.Millisecond
+
+// T is the part of testing.TB that the harness uses, so that Main can stand in for a test.
+type T interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Logf(format string, args ...any)
+	Failed() bool
+	Cleanup(func())
+	TempDir() string
+}
+
+// Context returns a context that ends after Patience, or with the test.
+func Context(t T) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually calls check until it returns nil, and fails the test with the last error if that takes over Patience.
+func Eventually(t T, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for err := check(); err != nil; err = check() {
+		if time.Now().After(deadline) {
+			t.Fatalf("still after %v: %v", Patience, err)
+		}
+		<-ticker.C
+	}
+}
+
+// Must fails the test if err is not nil.
+func Must(t T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// Main is the body of a TestMain whose tests share something costly: what setUp starts lives until they have all run.
+func Main(m *testing.M, setUp func(T)) {
+	shared := &suite{}
+	setUp(shared)
+	shared.failed = m.Run() != 0
+	shared.finish()
+}
+
+// suite is the T of a whole test binary.
+type suite struct {
+	failed   bool
+	cleanups []func()
+}
+
+func (s *suite) Helper()                         {}
+func (s *suite) Failed() bool                    { return s.failed }
+func (s *suite) Cleanup(cleanup func())          { s.cleanups = append(s.cleanups, cleanup) }
+func (s *suite) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+func (s *suite) Fatalf(format string, args ...any) {
+	s.failed = true
+	s.Logf(format, args...)
+	s.finish()
+	os.Exit(1)
+}
+
+func (s *suite) TempDir() string {
+	directory, err := os.MkdirTemp("", "minnow-suite-")
+	Must(s, err)
+	s.Cleanup(func() { Must(s, os.RemoveAll(directory)) })
+	return directory
+}
+
+func (s *suite) finish() {
+	cleanups := s.cleanups
+	s.cleanups = nil
+	for _, cleanup := range slices.Backward(cleanups) {
+		cleanup()
+	}
+}
