@@ -1,0 +1,146 @@
+package batch
+
+import "encoding/binary"
+
+// Header is what a Builder needs to know before the first record.
+type Header struct {
+	ProducerID    int64
+	ProducerEpoch int16
+	BaseSequence  int32
+	Transactional bool
+	Codec         Codec
+}
+
+// Plain returns the Header of an uncompressed batch from no particular producer.
+func Plain() Header {
+	return Header{ProducerID: -1, ProducerEpoch: -1, BaseSequence: -1}
+}
+
+// Builder encodes batches, one after another, in a buffer that it reuses. Begin
+// each with Reset. A Builder must not be copied or used concurrently.
+type Builder struct {
+	out sink // the header, and the records as far as they are final
+	// staged holds encoded records until there are enough to be worth compressing.
+	staged     []byte
+	compressor compressor // nil until the first staged records are flushed
+	level      int
+}
+
+// Reset begins a batch at offset 0. It invalidates the batch last finished.
+func (u *Builder) Reset(header Header) {
+	var blank [HeaderSize]byte
+	b := u.begin(blank[:])
+	b.SetLeaderEpoch(-1)
+	b[magicAt] = Magic
+	attributes := uint16(header.Codec)
+	if header.Transactional {
+		attributes |= transactionalFlag
+	}
+	b.setAttributes(attributes)
+	b.putInt32(lastOffsetDeltaAt, -1)
+	b.putInt64(baseTimestampAt, noTimestamp)
+	b.putInt64(maxTimestampAt, noTimestamp)
+	b.putInt64(producerIDAt, header.ProducerID)
+	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(header.ProducerEpoch))
+	b.putInt32(baseSequenceAt, header.BaseSequence)
+}
+
+// Add copies a record into the batch at the next offset, whatever record.Offset says.
+func (u *Builder) Add(record Record) {
+	b := Batch(u.out)
+	record.Offset = b.LastOffset() + 1
+	b.putInt32(lastOffsetDeltaAt, b.Count())
+	u.add(&record)
+}
+
+// Count returns the number of records added.
+func (u *Builder) Count() int { return int(Batch(u.out).Count()) }
+
+// Size returns the size of the batch so far. It is exact only without compression.
+func (u *Builder) Size() int { return len(u.out) + len(u.staged) }
+
+// Finish completes the batch, which is valid until the Builder begins another.
+func (u *Builder) Finish() Batch {
+	u.flush()
+	if u.compressor != nil {
+		mustCompress(u.compressor.Close())
+		u.compressor = nil
+	}
+	b := Batch(u.out)
+	if b.Count() == 0 {
+		// No data is not a valid stream for any codec.
+		b.setAttributes(b.attributes() &^ codecMask)
+	}
+	b.seal()
+	return b
+}
+
+// Filter builds what compaction leaves of source: the records that keep
+// accepts, which may be none, at their own offsets, with the same codec,
+// offset range and producer. A deleteHorizon other than -1 is stored in the
+// result. The result is valid until the Builder begins another batch.
+func (u *Builder) Filter(source Batch, deleteHorizon int64, keep func(*Record) bool) (Batch, error) {
+	b := u.begin(source[:HeaderSize])
+	b.setAttributes(b.attributes() &^ deleteHorizonFlag)
+	b.putInt64(baseTimestampAt, deleteHorizon)
+	b.putInt64(maxTimestampAt, noTimestamp)
+	if deleteHorizon != noTimestamp {
+		b.setAttributes(b.attributes() | deleteHorizonFlag)
+	}
+	err := Scan(source, func(record *Record) bool {
+		if keep(record) {
+			u.add(record)
+		}
+		return true
+	})
+	if u.Count() == 0 {
+		// Retention and producer expiry still go by an empty batch's age.
+		Batch(u.out).putInt64(maxTimestampAt, source.MaxTimestamp())
+	}
+	return u.Finish(), err
+}
+
+// begin starts a batch without records from a copy of header.
+func (u *Builder) begin(header []byte) Batch {
+	*u = Builder{out: append(u.out[:0], header...), staged: u.staged[:0]}
+	Batch(u.out).putInt32(countAt, 0)
+	return Batch(u.out)
+}
+
+func (u *Builder) add(record *Record) {
+	b := Batch(u.out)
+	if _, fixed := b.DeleteHorizon(); b.Count() == 0 && !fixed {
+		b.putInt64(baseTimestampAt, record.Timestamp)
+	}
+	b.putInt64(maxTimestampAt, max(b.MaxTimestamp(), record.Timestamp))
+	b.putInt32(countAt, b.Count()+1)
+	tail := u.tail()
+	*tail = record.appendTo(*tail, record.Timestamp-b.BaseTimestamp(), record.Offset-b.BaseOffset())
+	u.flushIfFull()
+}
+
+// tail returns the buffer to which encoded records are appended.
+func (u *Builder) tail() *[]byte {
+	if Batch(u.out).Codec() == Uncompressed {
+		return (*[]byte)(&u.out)
+	}
+	return &u.staged
+}
+
+func (u *Builder) flushIfFull() {
+	if len(u.staged) >= windowSize {
+		u.flush()
+	}
+}
+
+func (u *Builder) flush() {
+	if len(u.staged) == 0 {
+		return
+	}
+	if u.compressor == nil {
+		u.compressor = openCompressor(Batch(u.out).Codec(), u.level, &u.out)
+	}
+	_, err := u.compressor.Write(u.staged)
+	mustCompress(err)
+	u.staged = u.staged[:0]
+}

@@ -1,0 +1,162 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+)
+
+// Scan calls visit with each record of b in order, until visit returns false.
+// The record and its slices are valid only during the call. Scan holds one
+// decompressed record at a time, allocates nothing for each, and does not check the CRC.
+func Scan(b Batch, visit func(*Record) bool) error {
+	s, err := openScanner(b)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	record := &s.record
+	for index := range b.Count() {
+		size, err := s.nextSize()
+		if err == nil {
+			err = s.read(size)
+		}
+		if err != nil {
+			return fmt.Errorf("record %d: %w", index, err)
+		}
+		record.Offset += b.BaseOffset()
+		record.Timestamp += b.BaseTimestamp()
+		if b.IsLogAppendTime() {
+			record.Timestamp = b.MaxTimestamp()
+		}
+		if !visit(record) {
+			return nil
+		}
+	}
+	return s.end()
+}
+
+// windowSize is how much decompressed data a scanner holds, unless it is asked
+// to read a larger record whole.
+const windowSize = 64 << 10
+
+var (
+	errRecordLayout = fmt.Errorf("%w: a record's fields do not add up to its length", ErrMalformed)
+	errTooFew       = fmt.Errorf("%w: the data ends before the last record that the header counts", ErrMalformed)
+	errTooMany      = fmt.Errorf("%w: data follows the last record that the header counts", ErrMalformed)
+)
+
+// scanner walks the records of one batch through a window. For an uncompressed
+// batch the window is the batch itself, and nothing is copied.
+type scanner struct {
+	window []byte       // decompressed and not yet consumed
+	source decompressor // nil for an uncompressed batch
+	// sourceErr is why source gives no more, or io.EOF without a source.
+	sourceErr error
+	// budget is what is left of MaxDecompressedBytes.
+	budget int64
+	buffer []byte // backs the window when there is a source
+	record Record
+}
+
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+func openScanner(b Batch) (*scanner, error) {
+	if len(b) < HeaderSize {
+		return nil, ErrTruncated
+	}
+	if b.Count() < 0 {
+		return nil, malformed("its record count is %d", b.Count())
+	}
+	s := scanners.Get().(*scanner)
+	if b.Codec() == Uncompressed || len(b) == HeaderSize && b.Count() == 0 {
+		s.window, s.sourceErr, s.budget = b[HeaderSize:], io.EOF, maxInt32
+		return s, nil
+	}
+	source, err := openDecompressor(b.Codec(), b[HeaderSize:])
+	if err != nil {
+		s.close()
+		return nil, undecodable(err)
+	}
+	s.source, s.budget = source, MaxDecompressedBytes
+	return s, nil
+}
+
+func (s *scanner) close() {
+	if s.source != nil {
+		s.source.release()
+	}
+	*s = scanner{buffer: reusable(s.buffer)}
+	scanners.Put(s)
+}
+
+// fill makes the window hold at least size bytes, or else all that are left.
+func (s *scanner) fill(size int) {
+	if len(s.window) < size && s.sourceErr == nil {
+		s.refill(size)
+	}
+}
+
+func (s *scanner) refill(size int) {
+	held := copy(s.buffer, s.window)
+	for held < size && s.sourceErr == nil {
+		if held == len(s.buffer) {
+			// Growing by steps means that a declared size alone allocates nothing.
+			grown := make([]byte, max(windowSize, min(size, 4*held)))
+			copy(grown, s.buffer)
+			s.buffer = grown
+		}
+		var n int
+		n, s.sourceErr = s.source.Read(s.buffer[held:])
+		held += n
+	}
+	s.window = s.buffer[:held]
+}
+
+// shortage explains a window that fill left too small: the codec's error if it
+// failed, and otherwise the one given.
+func (s *scanner) shortage(otherwise error) error {
+	if s.sourceErr != nil && !errors.Is(s.sourceErr, io.EOF) {
+		return undecodable(s.sourceErr)
+	}
+	return otherwise
+}
+
+// nextSize consumes the next record's length and returns it.
+func (s *scanner) nextSize() (int, error) {
+	s.fill(maxHeadSize)
+	size, next := varlongAt(s.window, 0, maxVarintSize)
+	if next > len(s.window) {
+		return 0, s.shortage(errTooFew)
+	}
+	if size < 0 {
+		return 0, errRecordLayout
+	}
+	if s.budget -= size + int64(next); s.budget < 0 {
+		return 0, errDecompressedSize
+	}
+	s.window = s.window[next:]
+	return int(size), nil
+}
+
+// read consumes a record of the given size into s.record.
+func (s *scanner) read(size int) error {
+	s.fill(size)
+	if size > len(s.window) {
+		return s.shortage(errTooFew)
+	}
+	if !s.record.decode(s.window[:size]) {
+		return errRecordLayout
+	}
+	s.window = s.window[size:]
+	return nil
+}
+
+// end checks that the data stops after the last record, and stops cleanly.
+func (s *scanner) end() error {
+	if s.fill(1); len(s.window) > 0 {
+		return errTooMany
+	}
+	return s.shortage(nil)
+}
