@@ -1,0 +1,146 @@
+package datadir
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/minnow/minnow/internal/vfs"
+)
+
+// Key names a partition.
+type Key struct {
+	TopicID   [16]byte
+	Partition int32
+}
+
+func compareKeys(a, b Key) int {
+	return cmp.Or(bytes.Compare(a.TopicID[:], b.TopicID[:]), cmp.Compare(a.Partition, b.Partition))
+}
+
+// Bounds is the range of offsets that a partition's log must cover.
+type Bounds struct {
+	LogStart int64
+	// Synced is a lower bound on the offset up to which the log is on disk.
+	Synced int64
+}
+
+// Manifest lists the partitions that have data, so that a missing or shortened
+// log is never taken for an empty one. Changes are in memory until Flush.
+type Manifest struct {
+	mu      sync.Mutex
+	entries map[Key]Bounds
+	// changed holds the keys that no flush has picked up yet.
+	changed map[Key]struct{}
+	// started and finished count flushes. They differ while one is writing, and
+	// only that one may use journal.
+	started, finished uint64
+	flushEnded        sync.Cond
+	// err is the first failure to write. What the file holds is unknown after it.
+	err     error
+	journal *journal
+}
+
+func openManifest(files vfs.FS, path string) (*Manifest, error) {
+	journal, entries, err := openJournal(files, path)
+	if err != nil {
+		return nil, err
+	}
+	m := &Manifest{entries: entries, changed: map[Key]struct{}{}, journal: journal}
+	m.flushEnded.L = &m.mu
+	return m, nil
+}
+
+// Get returns a partition's bounds, if it is listed.
+func (m *Manifest) Get(key Key) (Bounds, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	bounds, listed := m.entries[key]
+	return bounds, listed
+}
+
+// Put lists a partition, or changes its bounds.
+func (m *Manifest) Put(key Key, bounds Bounds) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if old, listed := m.entries[key]; !listed || old != bounds {
+		m.entries[key] = bounds
+		m.changed[key] = struct{}{}
+	}
+}
+
+// Delete takes a partition off the list.
+func (m *Manifest) Delete(key Key) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, listed := m.entries[key]; listed {
+		delete(m.entries, key)
+		m.changed[key] = struct{}{}
+	}
+}
+
+// Keys returns the listed partitions in order.
+func (m *Manifest) Keys() []Key {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(m.entries), compareKeys)
+}
+
+// Flush makes every earlier Put and Delete durable. Concurrent callers share
+// one write and one sync. After a failure it fails for good.
+func (m *Manifest) Flush() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	needed := m.started
+	if len(m.changed) > 0 {
+		needed++
+	}
+	for m.err == nil && m.finished < needed {
+		if m.started > m.finished {
+			m.flushEnded.Wait()
+		} else {
+			m.writeChanges()
+		}
+	}
+	return m.err
+}
+
+// writeChanges is called with m.mu held, and lets go of it while it writes.
+func (m *Manifest) writeChanges() {
+	keys, write := maps.Keys(m.changed), m.journal.append
+	if m.journal.hasOutgrown(len(m.entries)) {
+		keys, write = maps.Keys(m.entries), m.journal.rewrite
+	}
+	var changes []change
+	for _, key := range slices.SortedFunc(keys, compareKeys) {
+		bounds, listed := m.entries[key]
+		changes = append(changes, change{key: key, bounds: bounds, listed: listed})
+	}
+	m.changed = map[Key]struct{}{}
+	m.started++
+
+	m.mu.Unlock()
+	err := write(changes)
+	m.mu.Lock()
+
+	if err != nil {
+		m.err = fmt.Errorf("writing the manifest: %w", err)
+	}
+	m.finished++
+	m.flushEnded.Broadcast()
+}
+
+func (m *Manifest) close() error {
+	err := m.Flush()
+	m.mu.Lock()
+	for m.started > m.finished {
+		m.flushEnded.Wait()
+	}
+	m.err = errors.New("the manifest is closed")
+	m.mu.Unlock()
+	return errors.Join(err, m.journal.close())
+}

@@ -1,0 +1,194 @@
+package vfs
+
+import (
+	"container/list"
+	"io"
+	"io/fs"
+	"sync"
+)
+
+// cachedFile is a Cache's File. Its mutex is never held across I/O.
+type cachedFile struct {
+	cache *Cache
+	path  string
+	place *list.Element // guarded by cache.mu
+
+	mu         sync.Mutex
+	changed    sync.Cond // signals the end of switching or syncing
+	descriptor File      // nil while evicted
+	users      int       // operations that are using descriptor
+	switching  bool      // descriptor is being opened or evicted
+	syncing    bool
+	recent     bool // used since the cache last looked
+	dirty      bool // written since the last sync began
+	closed     bool
+	syncErr    error
+}
+
+func (f *cachedFile) ReadAt(data []byte, offset int64) (int, error) {
+	descriptor, err := f.acquire(false)
+	if err != nil {
+		return 0, err
+	}
+	defer f.release(false)
+	return descriptor.ReadAt(data, offset)
+}
+
+func (f *cachedFile) SendTo(w io.Writer, offset, length int64) error {
+	descriptor, err := f.acquire(false)
+	if err != nil {
+		return err
+	}
+	defer f.release(false)
+	return descriptor.SendTo(w, offset, length)
+}
+
+func (f *cachedFile) Size() (int64, error) {
+	descriptor, err := f.acquire(false)
+	if err != nil {
+		return 0, err
+	}
+	defer f.release(false)
+	return descriptor.Size()
+}
+
+func (f *cachedFile) WriteAt(data []byte, offset int64) (int, error) {
+	descriptor, err := f.acquire(true)
+	if err != nil {
+		return 0, err
+	}
+	defer f.release(true)
+	return descriptor.WriteAt(data, offset)
+}
+
+func (f *cachedFile) Truncate(size int64) error {
+	descriptor, err := f.acquire(true)
+	if err != nil {
+		return err
+	}
+	defer f.release(true)
+	return descriptor.Truncate(size)
+}
+
+// Sync lets one caller through at a time: the kernel reports a failed write to
+// only one of two concurrent syncs, and the other would claim success.
+func (f *cachedFile) Sync() error {
+	descriptor, err := f.acquire(true)
+	if err != nil {
+		return err
+	}
+	defer f.release(false)
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for f.syncing {
+		f.changed.Wait()
+	}
+	if f.syncErr != nil {
+		return f.syncErr
+	}
+	f.syncing, f.dirty = true, false
+	f.mu.Unlock()
+	err = descriptor.Sync()
+	f.mu.Lock()
+	f.syncing, f.syncErr = false, err
+	f.changed.Broadcast()
+	return err
+}
+
+// Close does not wait for operations in flight. The last of them closes the descriptor.
+func (f *cachedFile) Close() error {
+	f.mu.Lock()
+	for f.switching {
+		f.changed.Wait()
+	}
+	if f.closed {
+		f.mu.Unlock()
+		return &fs.PathError{Op: "close", Path: f.path, Err: fs.ErrClosed}
+	}
+	f.closed = true
+	descriptor, unused := f.descriptor, f.users == 0
+	f.mu.Unlock()
+
+	f.cache.forget(f)
+	if descriptor != nil && unused {
+		return descriptor.Close()
+	}
+	return nil
+}
+
+// acquire returns the descriptor, which stays open until release.
+func (f *cachedFile) acquire(toWrite bool) (File, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for f.switching {
+		f.changed.Wait()
+	}
+	if f.closed {
+		return nil, &fs.PathError{Op: "use", Path: f.path, Err: fs.ErrClosed}
+	}
+	if toWrite && f.syncErr != nil {
+		return nil, f.syncErr
+	}
+	if f.descriptor == nil {
+		if err := f.reopen(); err != nil {
+			return nil, err
+		}
+	}
+	f.users++
+	f.recent = true
+	return f.descriptor, nil
+}
+
+// reopen is called with f.mu held, and lets go of it meanwhile.
+func (f *cachedFile) reopen() error {
+	f.switching = true
+	f.mu.Unlock()
+	f.cache.makeRoom()
+	descriptor, err := f.cache.FS.Open(f.path)
+	if err == nil {
+		f.cache.reopened(f)
+	}
+	f.mu.Lock()
+	f.descriptor, f.switching = descriptor, false
+	f.changed.Broadcast()
+	return err
+}
+
+func (f *cachedFile) release(wrote bool) {
+	f.mu.Lock()
+	f.users--
+	f.dirty = f.dirty || wrote
+	descriptor, last := f.descriptor, f.closed && f.users == 0
+	f.mu.Unlock()
+	if last {
+		_ = descriptor.Close() // Close has returned, so nobody is left to tell.
+	}
+}
+
+// beginEviction reports whether the file is idle, and if so holds off its users
+// until evict has run.
+func (f *cachedFile) beginEviction() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	idle := !f.recent && f.users == 0 && !f.switching && !f.closed
+	f.recent = false
+	f.switching = f.switching || idle
+	return idle
+}
+
+func (f *cachedFile) evict() {
+	f.mu.Lock()
+	descriptor, dirty, err := f.descriptor, f.dirty, f.syncErr
+	f.mu.Unlock()
+
+	if dirty && err == nil {
+		err = descriptor.Sync()
+	}
+	_ = descriptor.Close() // Whatever a close could report, the sync already has.
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.descriptor, f.dirty, f.syncErr, f.switching = nil, false, err, false
+	f.changed.Broadcast()
+}

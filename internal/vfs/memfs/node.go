@@ -1,0 +1,134 @@
+package memfs
+
+import "slices"
+
+// node is a file or a directory, both as a process sees it and as the disk has it.
+type node struct {
+	children, syncedChildren map[string]*node // nil in a file
+
+	data, syncedData []byte
+	edits            []edit // since the last sync, oldest first
+
+	handles int
+	locked  bool
+}
+
+func newDirectory() *node {
+	return &node{children: map[string]*node{}, syncedChildren: map[string]*node{}}
+}
+
+func (n *node) isDirectory() bool { return n.children != nil }
+
+func (n *node) inUse() bool {
+	for _, child := range n.children {
+		if child.inUse() {
+			return true
+		}
+	}
+	return n.handles > 0
+}
+
+func (n *node) usedBytes() int64 {
+	total := int64(len(n.data))
+	for _, child := range n.children {
+		total += child.usedBytes()
+	}
+	return total
+}
+
+// edit writes data at offset, or sets the file's size to offset. Its data is never changed.
+type edit struct {
+	offset   int
+	data     []byte
+	truncate bool
+}
+
+func (e edit) applyTo(contents []byte) []byte {
+	end := e.offset + len(e.data)
+	if end > len(contents) {
+		contents = append(contents, make([]byte, end-len(contents))...)
+	}
+	if e.truncate {
+		return contents[:end]
+	}
+	copy(contents[e.offset:], e.data)
+	return contents
+}
+
+func (n *node) edit(change edit) {
+	n.data = change.applyTo(n.data)
+	n.edits = append(n.edits, change)
+}
+
+func (n *node) syncData() {
+	for _, change := range n.edits {
+		n.syncedData = change.applyTo(n.syncedData)
+	}
+	n.edits = nil
+}
+
+// place is a name in a directory.
+type place struct {
+	directory *node
+	name      string
+}
+
+// link is what a place holds: a node, or nil for nothing.
+type link struct {
+	place
+	target *node
+}
+
+func (l link) applyTo(children map[string]*node) {
+	if l.target == nil {
+		delete(children, l.name)
+	} else {
+		children[l.name] = l.target
+	}
+}
+
+// relinking is one directory operation, which reaches the disk whole or not at all.
+type relinking []link
+
+func (r relinking) touches(places map[place]bool) bool {
+	return slices.ContainsFunc(r, func(l link) bool { return places[l.place] })
+}
+
+func (r relinking) addTo(places map[place]bool) {
+	for _, l := range r {
+		places[l.place] = true
+	}
+}
+
+func (r relinking) persist() {
+	for _, l := range r {
+		l.applyTo(l.directory.syncedChildren)
+	}
+}
+
+func (m *FS) relink(links ...link) {
+	for _, l := range links {
+		l.applyTo(l.directory.children)
+	}
+	m.unsynced = append(m.unsynced, links)
+}
+
+// syncNames persists the operations on directory, and those elsewhere that a
+// rename into or out of it depends on.
+func (m *FS) syncNames(directory *node) {
+	var due, others []relinking
+	needed := map[place]bool{}
+	for _, operation := range slices.Backward(m.unsynced) {
+		if operation.touches(needed) || slices.ContainsFunc(operation, func(l link) bool { return l.directory == directory }) {
+			operation.addTo(needed)
+			due = append(due, operation)
+		} else {
+			others = append(others, operation)
+		}
+	}
+	for _, operation := range slices.Backward(due) {
+		operation.persist()
+	}
+	slices.Reverse(others)
+	m.unsynced = others
+}
