@@ -1,0 +1,72 @@
+package config
+
+// Minnow's own keys.
+const (
+	Profile              String = "minnow.profile"
+	Listen               String = "minnow.listen"
+	Advertise            String = "minnow.advertise"
+	HTTP                 String = "minnow.http"
+	Ephemeral            Bool   = "minnow.ephemeral"
+	Durability           String = "minnow.durability"
+	Topics               List   = "minnow.topics"
+	ClusterID            String = "minnow.cluster.id"
+	CapReplicationFactor Bool   = "minnow.cap.replication.factor"
+	RequestMemoryBytes   Int64  = "minnow.request.memory.bytes"
+)
+
+// The values of Durability.
+const (
+	DurabilitySync = "sync"
+	DurabilityOS   = "os"
+)
+
+func minnowKeys() []key {
+	return []key{
+		stringKey(Profile, "dev").oneOf("dev", "kafka", "edge").
+			honoured("The named set of defaults to start from."),
+		stringKey(Listen, null).
+			honoured("Replaces the address of the first client listener, as HOST:PORT."),
+		stringKey(Advertise, null).
+			honoured("Replaces the advertised address of the first client listener, as HOST:PORT."),
+		stringKey(HTTP, "off").must(httpOff).
+			honoured("The address of the HTTP endpoint. This version has none, so it must be off."),
+		boolKey(Ephemeral, "false").
+			honoured("Whether data is thrown away: nothing is synced, and everything is removed on exit."),
+		stringKey(Durability, DurabilitySync).oneOf(DurabilitySync, DurabilityOS).
+			honoured("What an acknowledgement means: on the disk (sync), or in the page cache, as in Kafka (os)."),
+		listKey(Topics, "").
+			honoured("Topics to create at start-up if they are missing, as NAME[:PARTITIONS[:REPLICAS]]."),
+		stringKey(ClusterID, null).must(clusterID).
+			honoured("The cluster id. A new data directory takes it and a used one must have it. By default it is random."),
+		boolKey(CapReplicationFactor, "false").
+			honoured("Whether a replication factor above the number of brokers is lowered to it instead of refused."),
+		longKey(RequestMemoryBytes, "268435456").atLeast(1 << 20).
+			honoured("The memory that all requests in progress may hold. Past it, connections wait before they read more."),
+	}
+}
+
+// profileDefaults returns the defaults that a profile puts in place of the
+// registry's, which are those of the kafka profile.
+func profileDefaults(profile string) map[string]string {
+	switch profile {
+	case "dev":
+		return map[string]string{
+			string(CapReplicationFactor):         "true",
+			string(GroupInitialRebalanceDelayMs): "0",
+		}
+	case "edge":
+		return map[string]string{
+			string(CapReplicationFactor):             "true",
+			string(RequestMemoryBytes):               "16777216",
+			string(SocketRequestMaxBytes):            "8388608",
+			string(FetchMaxBytes):                    "4194304",
+			string(LogCleanerDedupeBufferSize):       "4194304",
+			"log.segment.bytes":                      "16777216",
+			string(OffsetsTopicNumPartitions):        "1",
+			string(OffsetsTopicSegmentBytes):         "1048576",
+			string(TransactionStateLogNumPartitions): "1",
+			string(TransactionStateLogSegmentBytes):  "1048576",
+		}
+	}
+	return nil
+}

@@ -1,0 +1,46 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// The rules that only one or two keys have.
+
+func gzipLevel() rule {
+	return rule{func(v value) bool { return v.integer == -1 || v.integer >= 1 && v.integer <= 9 }, "from 1 to 9, or -1"}
+}
+
+func throttledReplicas() rule {
+	malformed := func(item string) bool {
+		partition, broker, _ := strings.Cut(item, ":")
+		return item != "" && !(isDigits(partition) && isDigits(broker))
+	}
+	return rule{
+		func(v value) bool { return v.text == "*" || !slices.ContainsFunc(v.items, malformed) },
+		"* or a list of PARTITION:BROKER",
+	}
+}
+
+func httpOff() rule {
+	return rule{func(v value) bool { return v.text == "off" }, "off, as this version serves no HTTP"}
+}
+
+// clusterID is wider than the 22 characters that Kafka generates, since Kafka
+// too takes whatever id its storage was formatted with.
+func clusterID() rule {
+	return rule{
+		func(v value) bool { return len(v.text) <= 255 && consistsOf(v.text, letters+digits+"._-+/=") },
+		"up to 255 letters, digits or characters of ._-+/=",
+	}
+}
+
+const (
+	digits  = "0123456789"
+	letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+)
+
+func isDigits(text string) bool { return consistsOf(text, digits) }
+
+// consistsOf reports whether text is one or more characters of an alphabet.
+func consistsOf(text, alphabet string) bool { return text != "" && strings.Trim(text, alphabet) == "" }

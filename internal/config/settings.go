@@ -1,0 +1,98 @@
+package config
+
+import (
+	"maps"
+	"slices"
+)
+
+// Settings is a broker's validated configuration.
+type Settings struct {
+	// Where values come from, as text, weakest first. The registry's defaults
+	// lie below them all.
+	profile     map[string]string
+	static      map[string]string
+	clusterWide map[string]string
+	thisBroker  map[string]string
+
+	values        map[string]*value // the strongest value of each key that those four set
+	topicDefaults *Topic
+
+	listeners     []Listener
+	startupTopics []TopicSpec
+}
+
+func (s *Settings) value(name string) *value {
+	if v, ok := s.values[name]; ok {
+		return v
+	}
+	return &brokerTable.byName[name].fallback
+}
+
+// derive computes what follows from the four sources.
+func (s *Settings) derive() {
+	s.values = make(map[string]*value, len(s.profile)+len(s.static))
+	overlay := func(source map[string]string, least scope) {
+		for name, text := range source {
+			if k := brokerTable.byName[name]; k != nil && k.scope >= least {
+				if v, err := k.parse(text); err == nil {
+					s.values[name] = &v
+				}
+			}
+		}
+	}
+	overlay(s.profile, readOnly)
+	overlay(s.static, readOnly)
+	// What another version of Minnow has stored may not be valid for this one,
+	// and is then passed over.
+	overlay(s.clusterWide, clusterWide)
+	overlay(s.thisBroker, perBroker)
+	s.topicDefaults = s.newTopic(nil)
+}
+
+// WithDynamic returns s with the given dynamic configs in place of any that it
+// has. The caller must not change the maps afterwards.
+func (s *Settings) WithDynamic(clusterWide, thisBroker map[string]string) *Settings {
+	next := *s
+	next.clusterWide, next.thisBroker = clusterWide, thisBroker
+	next.derive()
+	return &next
+}
+
+// Static returns the keys that the layers set, as one map. Resolving it gives
+// the same settings again.
+func (s *Settings) Static() map[string]string { return maps.Clone(s.static) }
+
+// NodeID returns node.id, which broker.id may have given.
+func (s *Settings) NodeID() int32 { return NodeID.Get(s) }
+
+// DataDir returns the data directory.
+func (s *Settings) DataDir() string { return s.dataDirKey().Get(s)[0] }
+
+func (s *Settings) dataDirKey() List {
+	if s.isStatic(string(LogDirs)) {
+		return LogDirs
+	}
+	return LogDir
+}
+
+func (s *Settings) isStatic(name string) bool {
+	_, ok := s.static[name]
+	return ok
+}
+
+// Listeners returns the listeners in their configured order. At least one is
+// for clients.
+func (s *Settings) Listeners() []Listener { return slices.Clone(s.listeners) }
+
+// StartupTopics returns the topics that must exist before the broker is ready.
+func (s *Settings) StartupTopics() []TopicSpec { return slices.Clone(s.startupTopics) }
+
+// Notes returns the sentences to log once at start-up. They name the keys that
+// were set but have no effect.
+func (s *Settings) Notes() []string {
+	inert := brokerTable.withoutEffect(s.static)
+	if inert == "" {
+		return nil
+	}
+	return []string{"these settings have no effect in Minnow: " + inert}
+}

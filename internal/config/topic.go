@@ -1,0 +1,140 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Topic is the configuration that a topic's partitions run with. It may be
+// shared between topics, so it must not be changed.
+type Topic struct {
+	SegmentBytes        int64
+	SegmentMillis       int64
+	SegmentJitterMillis int64
+	IndexIntervalBytes  int32
+
+	Delete          bool
+	RetentionBytes  int64 // negative for no limit
+	RetentionMillis int64 // -1 for no limit
+
+	Compact                bool
+	DeleteRetentionMillis  int64
+	MinCompactionLagMillis int64
+	MaxCompactionLagMillis int64
+	MinCleanableRatio      float64
+
+	FlushMessages     int64
+	FlushMillis       int64
+	MinInSyncReplicas int32
+
+	Batch batch.Rules
+}
+
+// Topic returns the configuration of a topic with the given overrides. One that
+// is not of its key's type is passed over.
+func (s *Settings) Topic(overrides map[string]string) *Topic {
+	if len(overrides) == 0 {
+		return s.topicDefaults
+	}
+	return s.newTopic(overrides)
+}
+
+func (s *Settings) newTopic(overrides map[string]string) *Topic {
+	get := func(name string) value { return s.topicValue(topicTable.byName[name], overrides) }
+	policy := get("cleanup.policy").items
+	segmentBytes := get("internal.segment.bytes")
+	if segmentBytes.null {
+		segmentBytes = get("segment.bytes")
+	}
+	return &Topic{
+		SegmentBytes:           segmentBytes.integer,
+		SegmentMillis:          get("segment.ms").integer,
+		SegmentJitterMillis:    get("segment.jitter.ms").integer,
+		IndexIntervalBytes:     int32(get("index.interval.bytes").integer),
+		Delete:                 slices.Contains(policy, "delete"),
+		RetentionBytes:         get("retention.bytes").integer,
+		RetentionMillis:        get("retention.ms").integer,
+		Compact:                slices.Contains(policy, "compact"),
+		DeleteRetentionMillis:  get("delete.retention.ms").integer,
+		MinCompactionLagMillis: get("min.compaction.lag.ms").integer,
+		MaxCompactionLagMillis: get("max.compaction.lag.ms").integer,
+		MinCleanableRatio:      get("min.cleanable.dirty.ratio").real,
+		FlushMessages:          get("flush.messages").integer,
+		FlushMillis:            get("flush.ms").integer,
+		MinInSyncReplicas:      int32(get("min.insync.replicas").integer),
+		Batch: batch.Rules{
+			MaxBytes:        int32(get("max.message.bytes").integer),
+			MaxRecordBytes:  int32(get("max.decompressed.message.bytes").integer),
+			Compacted:       slices.Contains(policy, "compact"),
+			LogAppendTime:   get("message.timestamp.type").text == "LogAppendTime",
+			BeforeMaxMillis: get("message.timestamp.before.max.ms").integer,
+			AfterMaxMillis:  get("message.timestamp.after.max.ms").integer,
+			Compression:     get("compression.type").text,
+			GzipLevel:       int(get("compression.gzip.level").integer),
+			LZ4Level:        int(get("compression.lz4.level").integer),
+			ZstdLevel:       int(get("compression.zstd.level").integer),
+		},
+	}
+}
+
+// topicValue returns a topic's override of k, or else what it inherits.
+func (s *Settings) topicValue(k *key, overrides map[string]string) value {
+	if text, ok := overrides[k.name]; ok {
+		if v, ok := k.kind.parse(text); ok {
+			return v
+		}
+	}
+	for _, parent := range k.parents {
+		v := s.value(parent)
+		switch unit := unitOf(parent); {
+		case v.null:
+		case k.name == "retention.ms" && v.integer < 0:
+			return integerValue(-1)
+		case unit != time.Millisecond:
+			return integerValue(v.integer * unit.Milliseconds())
+		default:
+			return *v
+		}
+	}
+	return k.fallback
+}
+
+// ValidateTopic checks a topic's overrides as Kafka does. Its error is an
+// *errcode.Error.
+func ValidateTopic(overrides map[string]string) error {
+	return new(Settings).ValidateTopic(overrides)
+}
+
+// ValidateTopic checks a topic's overrides as Kafka does, together with the
+// defaults that it would inherit. Its error is an *errcode.Error.
+func (s *Settings) ValidateTopic(overrides map[string]string) error {
+	if err := s.checkTopic(overrides); err != nil {
+		return errcode.New(errcode.InvalidConfig, "%v", err)
+	}
+	return nil
+}
+
+func (s *Settings) checkTopic(overrides map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(overrides)) {
+		k := topicTable.byName[name]
+		if k == nil {
+			return topicTable.unknown(name, "topic config")
+		}
+		v, err := k.parse(overrides[name])
+		if err != nil {
+			return err
+		}
+		if err := k.supports(v); err != nil {
+			return err
+		}
+	}
+	if topic := s.newTopic(overrides); topic.MinCompactionLagMillis > topic.MaxCompactionLagMillis {
+		return errors.New("min.compaction.lag.ms must not be above max.compaction.lag.ms")
+	}
+	return nil
+}
