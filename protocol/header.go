@@ -1,0 +1,71 @@
+// Package protocol frames the Kafka wire protocol: it cuts a byte stream into
+// requests, parses their headers, and writes responses. Message bodies are
+// kmsg's, apart from the two that carry records, which have codecs here so that
+// the hot path neither allocates nor copies.
+//
+// A frame is a size and that many bytes:
+//
+//	request   size:4 key:2 version:2 correlation:4 client-id:2+n [tags] body
+//	response  size:4 correlation:4 [tags] body
+//
+// Tags are there in an API's flexible versions only, and never in the header of
+// an ApiVersions response.
+//
+// A Reader and a Writer each belong to one goroutine; Memory is shared. The
+// package is internal to Minnow and may change in any release.
+package protocol
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+)
+
+// ErrMalformed matches every error that blames the bytes a peer sent.
+var ErrMalformed = errors.New("bad request")
+
+// Malformed returns an error that matches ErrMalformed.
+func Malformed(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
+}
+
+// Header is the start of a request.
+type Header struct {
+	Key           int16
+	Version       int16
+	CorrelationID int32
+	// ClientID aliases the frame. It is empty where the client sent null.
+	ClientID []byte
+}
+
+// ParseHeader splits a frame after the client id. In a flexible version, the
+// rest must go through SkipTags to reach the body.
+func ParseHeader(frame []byte) (header Header, rest []byte, err error) {
+	reader := kbin.Reader{Src: frame}
+	header = Header{Key: reader.Int16(), Version: reader.Int16(), CorrelationID: reader.Int32()}
+	if length := reader.Int16(); length > 0 {
+		header.ClientID = reader.Span(int(length))
+	}
+	if !reader.Ok() {
+		return Header{}, nil, Malformed("the frame ends inside its header")
+	}
+	return header, reader.Src, nil
+}
+
+// SkipTags returns what follows the tagged fields at the start of data.
+func SkipTags(data []byte) ([]byte, error) {
+	reader := kbin.Reader{Src: data}
+	skipTags(&reader)
+	if !reader.Ok() {
+		return nil, Malformed("the frame ends inside its header's tagged fields")
+	}
+	return reader.Src, nil
+}
+
+func skipTags(reader *kbin.Reader) {
+	for count := reader.Uvarint(); count > 0 && reader.Ok(); count-- {
+		reader.Uvarint()
+		reader.Span(int(reader.Uvarint()))
+	}
+}

@@ -1,0 +1,126 @@
+package protocol
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// MaxProduceEntries bounds the topics plus the partitions of one Produce
+// request. Its frame may be large, and an entry takes far more memory decoded
+// than on the wire.
+const MaxProduceEntries = 200_000
+
+// DecodeProduce decodes a Produce body of version 3 or later into request, whose
+// version must be set. It reuses the slices and strings that request holds, so a
+// connection that keeps to its topics allocates nothing. Records alias body.
+func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
+	d := produceDecoder{reader: kbin.Reader{Src: body}, flexible: request.IsFlexible(), entriesLeft: MaxProduceEntries}
+	if id, isNull := d.string(); isNull {
+		request.TransactionID = nil
+	} else if request.TransactionID == nil || *request.TransactionID != string(id) {
+		request.TransactionID = new(string(id))
+	}
+	request.Acks = d.reader.Int16()
+	request.TimeoutMillis = d.reader.Int32()
+	request.Topics = resize(request.Topics, d.count())
+	for i := range request.Topics {
+		d.topic(&request.Topics[i], request.Version)
+	}
+	d.tags()
+	switch {
+	case d.entriesLeft < 0:
+		return Malformed("a Produce request names more than %d topics and partitions", MaxProduceEntries)
+	case !d.reader.Ok():
+		return Malformed("the body of a Produce v%d request is cut short or has an impossible length", request.Version)
+	}
+	return nil
+}
+
+type produceDecoder struct {
+	reader      kbin.Reader
+	flexible    bool
+	entriesLeft int
+}
+
+func (d *produceDecoder) topic(topic *kmsg.ProduceRequestTopic, version int16) {
+	if version >= 13 {
+		topic.Topic, topic.TopicID = "", d.reader.Uuid()
+	} else {
+		name, isNull := d.string()
+		if isNull {
+			d.fail()
+		}
+		if topic.Topic != string(name) {
+			topic.Topic = string(name)
+		}
+		topic.TopicID = [16]byte{}
+	}
+	topic.Partitions = resize(topic.Partitions, d.count())
+	for i := range topic.Partitions {
+		partition := &topic.Partitions[i]
+		partition.Partition = d.reader.Int32()
+		partition.Records = nil
+		if length := d.length(); length >= 0 {
+			partition.Records = d.reader.Span(length)
+		}
+		d.tags()
+	}
+	d.tags()
+}
+
+func (d *produceDecoder) string() (text []byte, isNull bool) {
+	var length int
+	if d.flexible {
+		length = d.length()
+	} else {
+		length = int(d.reader.Int16())
+	}
+	if length < 0 {
+		return nil, true
+	}
+	if length > maxStringBytes {
+		d.fail()
+	}
+	return d.reader.Span(length), false
+}
+
+// maxStringBytes is the longest string of the protocol, in any version.
+const maxStringBytes = 1<<15 - 1
+
+// length decodes the length of an array or of bytes, where a negative is null.
+func (d *produceDecoder) length() int {
+	if d.flexible {
+		return int(int32(d.reader.Uvarint() - 1))
+	}
+	return int(d.reader.Int32())
+}
+
+// count decodes an array's length, or gives zero if that cannot be right.
+func (d *produceDecoder) count() int {
+	count := d.length()
+	if count < 0 || count > len(d.reader.Src) {
+		d.fail()
+		return 0
+	}
+	if d.entriesLeft -= count; d.entriesLeft < 0 {
+		d.fail()
+		return 0
+	}
+	return count
+}
+
+func (d *produceDecoder) tags() {
+	if d.flexible {
+		skipTags(&d.reader)
+	}
+}
+
+// fail makes every further read fail.
+func (d *produceDecoder) fail() { d.reader.Span(-1) }
+
+// resize returns items at a new length, with what lay within its capacity kept.
+func resize[T any](items []T, length int) []T {
+	return slices.Grow(items[:0], length)[:length]
+}

@@ -1,0 +1,134 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// flushBytes bounds what a connection buffers, beyond one response's fields.
+	flushBytes = 128 << 10
+	// minSendBytes is where sending records from their file starts to beat
+	// copying them beside the bytes around them.
+	minSendBytes = 32 << 10
+)
+
+// Socket is where a Writer writes. Pass the connection itself: behind a wrapper,
+// records cannot be sent from their files by the kernel.
+type Socket interface {
+	io.Writer
+	SetWriteDeadline(time.Time) error
+}
+
+// Writer frames responses, and gathers small ones into one write. It holds
+// memory only between a response and the next Flush.
+type Writer struct {
+	socket  Socket
+	memory  *Memory
+	timeout time.Duration
+	pending *buffer
+}
+
+// NewWriter returns a Writer that gives up on a write after timeout, unless
+// that is zero.
+func NewWriter(socket Socket, memory *Memory, timeout time.Duration) *Writer {
+	return &Writer{socket: socket, memory: memory, timeout: timeout}
+}
+
+// Write buffers a response, at the version that it has been given.
+func (w *Writer) Write(correlationID int32, response kmsg.Response) error {
+	w.reserve(minHeaderBytes)
+	start := len(w.pending.bytes)
+	hasTags := response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16()
+	frame := response.AppendTo(appendResponseHeader(w.pending.bytes, correlationID, hasTags))
+	if frame == nil {
+		return fmt.Errorf("a field of a %s response is too long to encode", kmsg.NameForKey(response.Key()))
+	}
+	if err := setSize(frame[start:], 0); err != nil {
+		return err
+	}
+	w.pending.bytes = frame
+	return w.flushIfFull()
+}
+
+// Flush sends what is buffered.
+func (w *Writer) Flush() error {
+	if w.pending == nil {
+		return nil
+	}
+	err := w.extendDeadline()
+	if err == nil {
+		_, err = w.socket.Write(w.pending.bytes)
+	}
+	w.memory.put(w.pending)
+	w.pending = nil
+	return err
+}
+
+func (w *Writer) flushIfFull() error {
+	if len(w.pending.bytes) < flushBytes {
+		return nil
+	}
+	return w.Flush()
+}
+
+// reserve makes room for size more bytes.
+func (w *Writer) reserve(size int) {
+	if w.pending != nil {
+		size += len(w.pending.bytes)
+	}
+	w.pending = w.memory.grow(w.pending, size)
+}
+
+func (w *Writer) writeBytes(data []byte) {
+	w.reserve(len(data))
+	w.pending.bytes = append(w.pending.bytes, data...)
+}
+
+func (w *Writer) writeRecords(records Records) error {
+	if records.Len() >= minSendBytes {
+		if err := w.Flush(); err != nil {
+			return err
+		}
+		return records.SendTo(w.socket)
+	}
+	w.reserve(records.Len())
+	filled, err := records.AppendTo(w.pending.bytes)
+	if err != nil {
+		return err
+	}
+	w.pending.bytes = filled
+	return w.flushIfFull()
+}
+
+func (w *Writer) extendDeadline() error {
+	if w.timeout <= 0 {
+		return nil
+	}
+	return w.socket.SetWriteDeadline(time.Now().Add(w.timeout))
+}
+
+// appendResponseHeader starts a frame, leaving its size for setSize.
+func appendResponseHeader(dst []byte, correlationID int32, hasTags bool) []byte {
+	dst = append(dst, 0, 0, 0, 0)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(correlationID))
+	if hasTags {
+		dst = append(dst, 0)
+	}
+	return dst
+}
+
+// setSize completes a frame that will be sent with extraBytes among its own.
+func setSize(frame []byte, extraBytes int64) error {
+	size := int64(len(frame)-sizeBytes) + extraBytes
+	if size > math.MaxInt32 {
+		return fmt.Errorf("a response of %d bytes does not fit a frame", size)
+	}
+	binary.BigEndian.PutUint32(frame, uint32(size))
+	return nil
+}
