@@ -1,0 +1,198 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// firstZstdVersion is the Produce version from which a client may send zstd.
+	firstZstdVersion = 7
+	// oldestRecordSize is the least that a length field can hold in any of Kafka's formats.
+	oldestRecordSize = 14
+	// maxRecordErrors bounds a Rejection, and so the response that carries it.
+	maxRecordErrors = 10_000
+)
+
+// Rejection refuses a batch because of some of its records.
+type Rejection struct {
+	Refusal *errcode.Error
+	// Records names the records at fault, in order, up to 10,000 of them.
+	Records []RecordError
+}
+
+// RecordError says what is wrong with the record at an index of its batch.
+type RecordError struct {
+	Index   int32
+	Message string
+}
+
+func (r *Rejection) Error() string { return r.Refusal.Error() }
+
+// Unwrap returns the refusal, for its wire code.
+func (r *Rejection) Unwrap() error { return r.Refusal }
+
+// Admit checks one partition's records of a Produce request and returns the
+// batch to append, with a true max timestamp and in the topic's codec. That is
+// records itself, changed in place, unless it had to be encoded again.
+//
+// Every error unwraps to an *errcode.Error. The checks run in Kafka's order, so
+// a batch with several faults gets the code that Kafka would give it.
+func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64) (Batch, error) {
+	b, err := Single(records, produceVersion)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkHeader(b, rules); err != nil {
+		return nil, err
+	}
+	found, err := inspect(b, rules, nowMillis)
+	if err != nil {
+		return nil, err
+	}
+	codec, level := rules.target(b.Codec())
+	rewritten := codec != b.Codec() || found.misnumbered
+	if rewritten {
+		if b, err = rewrite(b, codec, level, int(rules.MaxBytes)); err != nil {
+			return nil, err
+		}
+	}
+
+	// Some clients leave the max timestamp unset, and retention and time lookups depend on it.
+	attributes, maxTimestamp := b.attributes()&^logAppendTimeFlag, found.maxTimestamp
+	if rules.LogAppendTime {
+		attributes, maxTimestamp = attributes|logAppendTimeFlag, nowMillis
+	}
+	if attributes != b.attributes() || maxTimestamp != b.MaxTimestamp() {
+		b.setAttributes(attributes)
+		b.putInt64(maxTimestampAt, maxTimestamp)
+		b.seal()
+	}
+	return b, nil
+}
+
+// Single returns the one batch that a partition of a Produce request must hold.
+// It is the part of Admit that needs no topic, and reads only headers. Like
+// Kafka, it ignores an incomplete batch after the first.
+func Single(records []byte, produceVersion int16) (Batch, error) {
+	b, err := firstBatch(records)
+	switch {
+	case err != nil:
+		return nil, err
+	case b == nil:
+		return nil, errcode.New(errcode.InvalidRecord, "the request holds no whole record batch for this partition")
+	case b.Magic() != Magic:
+		return nil, errcode.New(errcode.InvalidRecord, "the batch has format version %d; only version %d can be produced", b.Magic(), Magic)
+	case len(b) < HeaderSize:
+		return nil, errcode.New(errcode.CorruptMessage, "the batch is %d bytes long, less than its header", len(b))
+	case b.Codec() > Zstd:
+		return nil, errcode.New(errcode.UnknownServerError, "the batch is compressed with %s, which is unknown", b.Codec())
+	case b.Codec() == Zstd && produceVersion < firstZstdVersion:
+		return nil, errcode.New(errcode.UnsupportedCompressionType, "zstd needs version %d of Produce or later", firstZstdVersion)
+	}
+	second, err := firstBatch(records[len(b):])
+	if err != nil {
+		return nil, err
+	}
+	if second != nil {
+		return nil, errcode.New(errcode.InvalidRecord, "the request holds more than one record batch for this partition")
+	}
+	return b, nil
+}
+
+// firstBatch frames a batch of any of Kafka's formats, or returns nil if data ends first.
+func firstBatch(data []byte) (Batch, error) {
+	if len(data) < prefixSize {
+		return nil, nil
+	}
+	b := Batch(data)
+	length := int(b.int32At(lengthAt))
+	switch {
+	case length < oldestRecordSize:
+		return nil, errcode.New(errcode.CorruptMessage, "a batch's length field is %d, which is too small", length)
+	case len(b) > magicAt && (b.Magic() < 0 || b.Magic() > Magic):
+		return nil, errcode.New(errcode.CorruptMessage, "a batch has format version %d, which is unknown", b.Magic())
+	case length > len(b)-prefixSize:
+		return nil, nil
+	}
+	return b[:b.Size():b.Size()], nil
+}
+
+func checkHeader(b Batch, rules *Rules) error {
+	if b.BaseOffset() != 0 {
+		return errcode.New(errcode.InvalidRecord, "the batch's base offset is %d; a producer must send 0", b.BaseOffset())
+	}
+	if len(b) > int(rules.MaxBytes) {
+		return errcode.New(errcode.MessageTooLarge, "the batch is %d bytes long, and max.message.bytes is %d", len(b), rules.MaxBytes)
+	}
+	if err := b.Verify(); err != nil {
+		return errcode.New(errcode.CorruptMessage, "%v", err)
+	}
+	switch offsets := b.LastOffset() + 1; {
+	case b.Count() <= 0 || int64(b.Count()) != offsets:
+		return errcode.New(errcode.InvalidRecord,
+			"the batch counts %d records and spans %d offsets; these must be equal and above 0", b.Count(), offsets)
+	case b.IsControl():
+		return errcode.New(errcode.InvalidRecord, "only the broker may write control batches")
+	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
+		return errcode.New(errcode.InvalidRecord, "producer %d sent the negative sequence number %d", b.ProducerID(), b.BaseSequence())
+	}
+	return nil
+}
+
+// findings is what a walk over a batch's records learns.
+type findings struct {
+	maxTimestamp int64
+	// misnumbered is set when the offset deltas are not 0, 1, 2 and so on.
+	misnumbered bool
+}
+
+// inspect walks the records in bounded memory. It is the broker's hottest loop.
+func inspect(b Batch, rules *Rules, nowMillis int64) (findings, error) {
+	s, err := openScanner(b)
+	if err != nil {
+		return findings{}, refusalFor(b, err)
+	}
+	defer s.close()
+
+	maxSize := math.MaxInt
+	if b.Codec() != Uncompressed {
+		maxSize = int(rules.MaxRecordBytes)
+	}
+	check := newRecordCheck(b, rules, nowMillis)
+	found := findings{maxTimestamp: noTimestamp}
+	baseTimestamp, record := b.BaseTimestamp(), &s.record
+	for index := range b.Count() {
+		size, err := s.nextSize()
+		if err == nil && size > maxSize {
+			err = fmt.Errorf("it decompresses to %d bytes, and max.decompressed.message.bytes is %d", size, maxSize)
+		}
+		if err == nil {
+			err = s.skim(size)
+		}
+		if err != nil {
+			return findings{}, refusalFor(b, fmt.Errorf("record %d: %w", index, err))
+		}
+		timestamp := baseTimestamp + record.Timestamp
+		found.maxTimestamp = max(found.maxTimestamp, timestamp)
+		found.misnumbered = found.misnumbered || record.Offset != int64(index)
+		if timestamp < check.earliest || timestamp > check.latest || record.Key == nil && rules.Compacted {
+			check.examine(index, timestamp, record.Key != nil)
+		}
+	}
+	if err := s.end(); err != nil {
+		return findings{}, refusalFor(b, err)
+	}
+	return found, check.verdict()
+}
+
+// refusalFor gives a scanner's error the code that Kafka answers with.
+func refusalFor(_ Batch, err error) error {
+	if errors.Is(err, errUndecodable) {
+		return errcode.New(errcode.UnknownServerError, "%v", err)
+	}
+	return errcode.New(errcode.InvalidRecord, "%v", err)
+}

@@ -1,0 +1,76 @@
+package batch
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// recordCheck collects the well-formed records that a topic's rules refuse.
+type recordCheck struct {
+	// A record with a timestamp from earliest to latest, and a key if the topic
+	// is compacted, is fine. Only the others need to be examined.
+	earliest, latest int64
+	compacted        bool
+	// forgedAppendTime is set when the producer claims a timestamp that only the broker may give.
+	forgedAppendTime bool
+
+	faults       []RecordError
+	badTimestamp bool
+}
+
+func newRecordCheck(b Batch, rules *Rules, nowMillis int64) recordCheck {
+	check := recordCheck{earliest: math.MinInt64, latest: math.MaxInt64, compacted: rules.Compacted}
+	if !rules.LogAppendTime {
+		if rules.BeforeMaxMillis != math.MaxInt64 {
+			check.earliest = nowMillis - rules.BeforeMaxMillis
+		}
+		if latest := nowMillis + rules.AfterMaxMillis; latest >= nowMillis { // unless it overflowed
+			check.latest = latest
+		}
+	}
+	if b.IsLogAppendTime() && (rules.LogAppendTime || b.MaxTimestamp() == noTimestamp) {
+		check.earliest, check.latest, check.forgedAppendTime = math.MaxInt64, math.MinInt64, true
+	}
+	return check
+}
+
+func (c *recordCheck) examine(index int32, timestamp int64, hasKey bool) {
+	keyless := c.compacted && !hasKey
+	if !keyless && !c.forgedAppendTime && timestamp == noTimestamp {
+		return
+	}
+	c.badTimestamp = c.badTimestamp || !keyless
+	if len(c.faults) == maxRecordErrors {
+		return
+	}
+	var message string
+	switch {
+	case keyless:
+		message = "the record has no key, and the topic is compacted"
+	case c.forgedAppendTime:
+		message = "the record's timestamp type is LogAppendTime, which only the broker may set"
+	case timestamp < c.earliest:
+		message = fmt.Sprintf("timestamp %d is before %d, the earliest that message.timestamp.before.max.ms allows", timestamp, c.earliest)
+	default:
+		message = fmt.Sprintf("timestamp %d is after %d, the latest that message.timestamp.after.max.ms allows", timestamp, c.latest)
+	}
+	c.faults = append(c.faults, RecordError{Index: index, Message: message})
+}
+
+// verdict returns nil, or a *Rejection in which a bad timestamp outranks a missing key.
+func (c *recordCheck) verdict() error {
+	if len(c.faults) == 0 {
+		return nil
+	}
+	code := errcode.InvalidRecord
+	if c.badTimestamp {
+		code = errcode.InvalidTimestamp
+	}
+	first := c.faults[0]
+	return &Rejection{
+		Refusal: errcode.New(code, "the batch was refused, first for record %d: %s", first.Index, first.Message),
+		Records: c.faults,
+	}
+}

@@ -1,0 +1,83 @@
+package batch
+
+// skim consumes a record of the given size and checks it as read does, but
+// within the window however large it is. Of s.record it sets the offset, the
+// timestamp, and whether the key is nil.
+func (s *scanner) skim(size int) error {
+	if size <= windowSize || size <= len(s.window) {
+		return s.read(size)
+	}
+	f := fields{scanner: s, left: size}
+	s.record = Record{}
+	s.record.Timestamp, s.record.Offset = f.head()
+	if f.skipBytes() {
+		s.record.Key = []byte{}
+	}
+	f.skipBytes()
+	count := f.number(maxVarintSize)
+	for ; count > 0 && f.err == nil; count-- {
+		if !f.skipBytes() {
+			f.fail(errRecordLayout)
+		}
+		f.skipBytes()
+	}
+	if count != 0 || f.left != 0 {
+		f.fail(errRecordLayout)
+	}
+	return f.err
+}
+
+// fields consumes one record piece by piece. Its first error sticks.
+type fields struct {
+	*scanner
+	left int // how much of the record is not yet consumed
+	err  error
+}
+
+func (f *fields) fail(err error) {
+	if f.err == nil {
+		f.err = f.shortage(err)
+	}
+}
+
+func (f *fields) head() (timestampDelta, offsetDelta int64) {
+	f.skip(1)
+	return f.number(maxVarlongSize), f.number(maxVarintSize)
+}
+
+func (f *fields) number(maxSize int) int64 {
+	f.fill(maxSize)
+	value, next := varlongAt(f.window, 0, maxSize)
+	if next > min(len(f.window), f.left) {
+		f.fail(errRecordLayout)
+		return 0
+	}
+	f.window, f.left = f.window[next:], f.left-next
+	return value
+}
+
+// skipBytes passes over a key or a value, and reports whether it was not null.
+func (f *fields) skipBytes() bool {
+	length := int(f.number(maxVarintSize))
+	f.skip(length)
+	return length >= 0
+}
+
+func (f *fields) skip(size int) {
+	if size > f.left {
+		f.fail(errRecordLayout)
+	}
+	for size > 0 && f.err == nil {
+		size -= len(f.piece(size))
+	}
+}
+
+// piece consumes between 1 and size bytes, which are valid until the next call.
+func (f *fields) piece(size int) []byte {
+	if f.fill(1); len(f.window) == 0 {
+		f.fail(errTooFew)
+	}
+	piece := f.window[:min(size, len(f.window))]
+	f.window, f.left = f.window[len(piece):], f.left-len(piece)
+	return piece
+}
