@@ -1,0 +1,47 @@
+# `make build` and `make test` need only Go. CONTRIBUTING.md says what the other targets need.
+
+GO ?= go
+GOLANGCI_LINT ?= golangci-lint
+# Further flags for go test, such as -race or -run=Name.
+TESTFLAGS ?=
+# How long `make fuzz` spends on each target.
+FUZZTIME ?= 5m
+
+.PHONY: build test conformance soak fuzz lint cross
+
+build:
+	CGO_ENABLED=0 $(GO) build -o minnow ./cmd/minnow
+
+# The synctests tag makes franz-go, which the tests use as a client, work on testing/synctest's fake clock.
+test:
+	$(GO) test -tags synctests $(TESTFLAGS) ./...
+
+# -count=1, since go test cannot see that these tests depend on the minnow binary.
+# -p=1, since each package starts enough processes to fill a small machine.
+conformance:
+	$(GO) -C integration test -count=1 -p=1 -timeout=20m $(TESTFLAGS) ./...
+
+soak: fuzz
+	$(GO) test -tags synctests,soak -count=1 -timeout=3h $(TESTFLAGS) ./...
+	$(GO) -C integration test -tags soak -count=1 -p=1 -timeout=3h $(TESTFLAGS) ./...
+
+# go test fuzzes one target of one package at a time.
+fuzz:
+	@set -e; packages=$$($(GO) list ./...); for package in $$packages; do \
+		targets=$$($(GO) test -tags synctests,soak -list '^Fuzz' $$package); \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			$(GO) test -tags synctests,soak -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+lint:
+	$(GO) vet -tags synctests,soak ./...
+	$(GO) -C integration vet -tags soak ./...
+	$(GOLANGCI_LINT) run --build-tags synctests,soak ./...
+	cd integration && $(GOLANGCI_LINT) run --build-tags soak ./...
+
+cross:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build ./...
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 $(GO) build ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm $(GO) build ./...

@@ -1,0 +1,90 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// ClientOptions returns options for a franz-go client that finds the broker again within moments of a restart.
+func (b *Broker) ClientOptions(more ...kgo.Opt) []kgo.Opt {
+	return append([]kgo.Opt{
+		kgo.SeedBrokers(b.Address),
+		kgo.AlwaysRetryEOF(),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
+		kgo.MetadataMinAge(10 * time.Millisecond),
+		kgo.UnknownTopicRetries(-1),
+		kgo.DisableClientMetrics(),
+	}, more...)
+}
+
+// Client returns a franz-go client with ClientOptions that is closed when the test ends.
+func (b *Broker) Client(t T, more ...kgo.Opt) *kgo.Client {
+	t.Helper()
+	client, err := kgo.NewClient(b.ClientOptions(more...)...)
+	Must(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
+
+// Admin returns an admin client that is closed when the test ends.
+func (b *Broker) Admin(t T) *kadm.Client {
+	t.Helper()
+	return kadm.NewClient(b.Client(t))
+}
+
+// CreateTopic creates a topic, and returns when all its partitions are served.
+func (b *Broker) CreateTopic(t T, topic string, partitions int32, configs Properties) {
+	t.Helper()
+	values := map[string]*string{}
+	for key, value := range configs {
+		values[key] = &value
+	}
+	admin, ctx := b.Admin(t), Context(t)
+	_, err := admin.CreateTopic(ctx, partitions, 1, values, topic)
+	Must(t, err)
+	Eventually(t, func() error {
+		ends, err := admin.ListEndOffsets(ctx, topic)
+		return errors.Join(err, ends.Error())
+	})
+}
+
+// ReadCommitted waits until no transaction is open on topic, and returns its committed records.
+// Those of one partition are in order.
+func (b *Broker) ReadCommitted(t T, topic string) []*kgo.Record {
+	t.Helper()
+	client := b.Client(t, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
+	defer client.Close()
+	ctx := Context(t)
+
+	unread := map[int32]int64{} // the end offset of each partition that has more to read
+	Eventually(t, func() error {
+		ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
+		ends.Each(func(end kadm.ListedOffset) {
+			if end.Offset > 0 {
+				unread[end.Partition] = end.Offset
+			}
+		})
+		return errors.Join(err, ends.Error())
+	})
+
+	var records []*kgo.Record
+	for len(unread) > 0 {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			Must(t, fmt.Errorf("reading %s up to the offsets %v: %w", topic, unread, err))
+		}
+		fetches.EachRecord(func(record *kgo.Record) {
+			if !record.Attrs.IsControl() {
+				records = append(records, record)
+			}
+			if record.Offset+1 >= unread[record.Partition] {
+				delete(unread, record.Partition)
+			}
+		})
+	}
+	return records
+}
