@@ -1,0 +1,177 @@
+version: "2"
+
+run:
+  build-tags: [soak]
+  allow-parallel-runners: true
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/minnow/minnow]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard
+  enable:
+    - asciicheck
+    - bidichk
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - forbidigo
+    - gocheckcompilerdirectives
+    - gochecknoinits
+    - gocognit
+    - gocritic
+    - godox
+    - intrange
+    - makezero
+    - misspell
+    - modernize
+    - nilnesserr
+    - nolintlint
+    - reassign
+    - revive
+    - sloglint
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+
+  settings:
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(fmt\.Print(f|ln)?|print|println)$
+          msg: write to a logger or to a writer that was passed in
+        - pattern: ^os\.Exit$
+          msg: only a command exits
+        - pattern: ^testing\.(T|B|F|TB)\.Skip(f|Now)?$
+          msg: a test that cannot run must fail, or sit behind a build tag
+    gocognit:
+      min-complexity: 30
+    gocritic:
+      disabled-checks: [ifElseChain]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: blank-imports
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,*testing.B,testing.TB"}]
+        - name: context-keys-type
+        - name: dot-imports
+        - name: error-naming
+        - name: error-return
+        - name: error-strings
+        - name: errorf
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: increment-decrement
+        - name: indent-error-flow
+        - name: package-comments
+        - name: range
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: unreachable-code
+        - name: var-declaration
+    sloglint:
+      no-global: all
+      static-msg: false
+
+    # Imports point downward only:
+    # cmd, broker, api, then the coordinators and replica, then log and metadata,
+    # then the foundations. Tests may reach further, to run the real thing.
+    depguard:
+      rules:
+        foundations:
+          files: ["**/protocol/**", "**/internal/vfs/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: protocol and vfs are at the bottom of the import graph}
+          allow:
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/vfs
+        support:
+          files: ["**/internal/config/**", "**/internal/coord/**", "**/internal/datadir/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: "config, coord and datadir import only protocol and vfs"}
+          allow:
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/vfs
+        log:
+          files: ["${config-path}/log/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: log knows one partition on disk and nothing above it}
+          allow:
+            - github.com/minnow/minnow/log
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/config
+            - github.com/minnow/minnow/internal/datadir
+            - github.com/minnow/minnow/internal/vfs
+        metadata:
+          files: ["${config-path}/metadata/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: metadata imports neither log nor anything above it}
+          allow:
+            - github.com/minnow/minnow/metadata
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/config
+            - github.com/minnow/minnow/internal/coord
+            - github.com/minnow/minnow/internal/datadir
+            - github.com/minnow/minnow/internal/vfs
+        groupcoord:
+          files: ["${config-path}/groupcoord/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: a coordinator reaches logs and the other coordinator only through its runtime}
+          allow:
+            - github.com/minnow/minnow/groupcoord
+            - github.com/minnow/minnow/metadata
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/config
+            - github.com/minnow/minnow/internal/coord
+        txn:
+          files: ["${config-path}/txn/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: a coordinator reaches logs and the other coordinator only through its runtime}
+          allow:
+            - github.com/minnow/minnow/txn
+            - github.com/minnow/minnow/metadata
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/config
+            - github.com/minnow/minnow/internal/coord
+        replica:
+          files: ["**/internal/replica/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow/groupcoord, desc: replica stands beside the coordinators}
+            - {pkg: github.com/minnow/minnow/txn, desc: replica stands beside the coordinators}
+            - {pkg: github.com/minnow/minnow/internal/api, desc: api is above replica}
+            - {pkg: github.com/minnow/minnow/broker, desc: broker is above replica}
+        api:
+          files: ["**/internal/api/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow/broker, desc: broker is above api}
+
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - path: (^|/)(cmd|integration)/
+        linters: [forbidigo]
+        text: os\.Exit|fmt\.Print
+      # A test's scenario reads best in one piece.
+      - path: _test\.go$
+        linters: [gocognit]
