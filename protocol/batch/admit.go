@@ -2,8 +2,6 @@ package batch
 
 import (
 	"errors"
-	"fmt"
-	"math"
 
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -40,9 +38,10 @@ func (r *Rejection) Unwrap() error { return r.Refusal }
 // records itself, changed in place, unless it had to be encoded again.
 //
 // Every error unwraps to an *errcode.Error. The checks run in Kafka's order, so
-// a batch with several faults gets the code that Kafka would give it.
+// a batch with several faults gets the code that Kafka would give it. Where that
+// is UnknownServerError, the message still names the cause.
 func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64) (Batch, error) {
-	b, err := Single(records, produceVersion)
+	b, err := single(records, produceVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -54,8 +53,14 @@ func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64) 
 		return nil, err
 	}
 	codec, level := rules.target(b.Codec())
-	rewritten := codec != b.Codec() || found.misnumbered
-	if rewritten {
+	switch {
+	case codec == b.Codec() && codec != Uncompressed && found.misnumbered:
+		return nil, errcode.New(errcode.UnknownServerError, "the offset deltas of a compressed batch must count up from 0")
+	case codec != b.Codec() && found.minTimestamp < noTimestamp:
+		return nil, errcode.New(errcode.UnknownServerError, "a batch with timestamp %d cannot be stored as %s", found.minTimestamp, codec)
+	case codec != b.Codec() || found.misnumbered:
+		// Kafka stores an uncompressed batch's wrong deltas, which puts records at
+		// offsets that belong to others. Compaction could then keep the wrong one.
 		if b, err = rewrite(b, codec, level, int(rules.MaxBytes)); err != nil {
 			return nil, err
 		}
@@ -74,10 +79,9 @@ func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64) 
 	return b, nil
 }
 
-// Single returns the one batch that a partition of a Produce request must hold.
-// It is the part of Admit that needs no topic, and reads only headers. Like
-// Kafka, it ignores an incomplete batch after the first.
-func Single(records []byte, produceVersion int16) (Batch, error) {
+// single returns the one batch that a partition of a Produce request must hold.
+// Like Kafka, it ignores an incomplete batch after the first.
+func single(records []byte, produceVersion int16) (Batch, error) {
 	b, err := firstBatch(records)
 	switch {
 	case err != nil:
@@ -87,7 +91,11 @@ func Single(records []byte, produceVersion int16) (Batch, error) {
 	case b.Magic() != Magic:
 		return nil, errcode.New(errcode.InvalidRecord, "the batch has format version %d; only version %d can be produced", b.Magic(), Magic)
 	case len(b) < HeaderSize:
-		return nil, errcode.New(errcode.CorruptMessage, "the batch is %d bytes long, less than its header", len(b))
+		code := errcode.CorruptMessage
+		if len(b) < producerEpochAt { // Kafka reads the producer id before it checks the size
+			code = errcode.UnknownServerError
+		}
+		return nil, errcode.New(code, "the batch is %d bytes long, less than its header", len(b))
 	case b.Codec() > Zstd:
 		return nil, errcode.New(errcode.UnknownServerError, "the batch is compressed with %s, which is unknown", b.Codec())
 	case b.Codec() == Zstd && produceVersion < firstZstdVersion:
@@ -143,54 +151,8 @@ func checkHeader(b Batch, rules *Rules) error {
 	return nil
 }
 
-// findings is what a walk over a batch's records learns.
-type findings struct {
-	maxTimestamp int64
-	// misnumbered is set when the offset deltas are not 0, 1, 2 and so on.
-	misnumbered bool
-}
-
-// inspect walks the records in bounded memory. It is the broker's hottest loop.
-func inspect(b Batch, rules *Rules, nowMillis int64) (findings, error) {
-	s, err := openScanner(b)
-	if err != nil {
-		return findings{}, refusalFor(b, err)
-	}
-	defer s.close()
-
-	maxSize := math.MaxInt
-	if b.Codec() != Uncompressed {
-		maxSize = int(rules.MaxRecordBytes)
-	}
-	check := newRecordCheck(b, rules, nowMillis)
-	found := findings{maxTimestamp: noTimestamp}
-	baseTimestamp, record := b.BaseTimestamp(), &s.record
-	for index := range b.Count() {
-		size, err := s.nextSize()
-		if err == nil && size > maxSize {
-			err = fmt.Errorf("it decompresses to %d bytes, and max.decompressed.message.bytes is %d", size, maxSize)
-		}
-		if err == nil {
-			err = s.skim(size)
-		}
-		if err != nil {
-			return findings{}, refusalFor(b, fmt.Errorf("record %d: %w", index, err))
-		}
-		timestamp := baseTimestamp + record.Timestamp
-		found.maxTimestamp = max(found.maxTimestamp, timestamp)
-		found.misnumbered = found.misnumbered || record.Offset != int64(index)
-		if timestamp < check.earliest || timestamp > check.latest || record.Key == nil && rules.Compacted {
-			check.examine(index, timestamp, record.Key != nil)
-		}
-	}
-	if err := s.end(); err != nil {
-		return findings{}, refusalFor(b, err)
-	}
-	return found, check.verdict()
-}
-
 // refusalFor gives a scanner's error the code that Kafka answers with.
-func refusalFor(_ Batch, err error) error {
+func refusalFor(err error) error {
 	if errors.Is(err, errUndecodable) {
 		return errcode.New(errcode.UnknownServerError, "%v", err)
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 )
 
 // Codec is the compression of a batch's records, numbered as on the wire.
@@ -49,8 +48,6 @@ const (
 	maxSnappyBlockBytes = 128 << 20
 	// maxPooledBytes is the largest buffer worth keeping for the next batch.
 	maxPooledBytes = 2 << 20
-
-	maxInt32 = math.MaxInt32
 )
 
 var (

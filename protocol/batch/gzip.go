@@ -2,6 +2,8 @@ package batch
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
@@ -17,11 +19,27 @@ var gzipReaders = sync.Pool{New: func() any { return new(gzipReader) }}
 func openGzipReader(data []byte) (decompressor, error) {
 	r := gzipReaders.Get().(*gzipReader)
 	r.input.Reset(data)
-	if err := r.Reset(&r.input); err != nil {
+	if err := r.nextMember(); err != nil {
 		r.release()
 		return nil, err
 	}
 	return r, nil
+}
+
+func (r *gzipReader) nextMember() error {
+	err := r.Reset(&r.input)
+	r.Multistream(false)
+	return err
+}
+
+// Read joins the stream's members, and as Java does, stops without an error at
+// bytes that do not begin another.
+func (r *gzipReader) Read(into []byte) (int, error) {
+	n, err := r.Reader.Read(into)
+	if errors.Is(err, io.EOF) && r.input.Len() > 0 && r.nextMember() == nil {
+		return n, nil
+	}
+	return n, err
 }
 
 func (r *gzipReader) release() {

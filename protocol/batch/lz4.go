@@ -2,7 +2,9 @@ package batch
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"io"
 	"sync"
 
 	"github.com/pierrec/lz4/v4"
@@ -10,8 +12,11 @@ import (
 
 const (
 	lz4Magic = "\x04\x22\x4d\x18"
-	// lz4IndependentFlag is in the byte after the magic.
-	lz4IndependentFlag = 0x20
+	// These flags are in the byte after the magic.
+	lz4IndependentFlag     = 0x20
+	lz4BlockChecksumFlag   = 0x10
+	lz4ContentSizeFlag     = 0x08
+	lz4ContentChecksumFlag = 0x04
 	// lz4DefaultLevel is the level at which Kafka uses the fast compressor. Any
 	// other, lower ones too, selects the thorough one.
 	lz4DefaultLevel = 9
@@ -30,12 +35,39 @@ type lz4Reader struct {
 
 var lz4Readers = sync.Pool{New: func() any { return &lz4Reader{Reader: lz4.NewReader(nil)} }}
 
-func openLZ4Reader(data []byte) (decompressor, error) {
+// firstLZ4Frame cuts data after its first frame. Java consumers read no further,
+// so records in a second frame must not pass for part of the batch.
+func firstLZ4Frame(data []byte) ([]byte, error) {
 	if len(data) <= len(lz4Magic) || string(data[:len(lz4Magic)]) != lz4Magic {
 		return nil, errLZ4Frame
 	}
-	if data[len(lz4Magic)]&lz4IndependentFlag == 0 {
+	flags := data[len(lz4Magic)]
+	if flags&lz4IndependentFlag == 0 {
 		return nil, errLZ4Linked
+	}
+	sizeIf := func(flag byte, size int64) int64 {
+		if flags&flag == 0 {
+			return 0
+		}
+		return size
+	}
+	const descriptorSize = 3
+	end := int64(len(lz4Magic)) + descriptorSize + sizeIf(lz4ContentSizeFlag, 8)
+	for end+4 <= int64(len(data)) {
+		size := binary.LittleEndian.Uint32(data[end:])
+		if end += 4; size == 0 {
+			return data[:min(end+sizeIf(lz4ContentChecksumFlag, 4), int64(len(data)))], nil
+		}
+		// The top bit marks a block that is stored as it is.
+		end += int64(size&^(1<<31)) + sizeIf(lz4BlockChecksumFlag, 4)
+	}
+	return nil, io.ErrUnexpectedEOF
+}
+
+func openLZ4Reader(data []byte) (decompressor, error) {
+	data, err := firstLZ4Frame(data)
+	if err != nil {
+		return nil, err
 	}
 	r := lz4Readers.Get().(*lz4Reader)
 	r.input.Reset(data)

@@ -9,8 +9,6 @@ import (
 
 // recordCheck collects the well-formed records that a topic's rules refuse.
 type recordCheck struct {
-	// A record with a timestamp from earliest to latest, and a key if the topic
-	// is compacted, is fine. Only the others need to be examined.
 	earliest, latest int64
 	compacted        bool
 	// forgedAppendTime is set when the producer claims a timestamp that only the broker may give.
@@ -34,6 +32,11 @@ func newRecordCheck(b Batch, rules *Rules, nowMillis int64) recordCheck {
 		check.earliest, check.latest, check.forgedAppendTime = math.MaxInt64, math.MinInt64, true
 	}
 	return check
+}
+
+// passes reports whether a record is plainly fine. Any other must be examined.
+func (c *recordCheck) passes(timestamp int64, hasKey bool) bool {
+	return timestamp >= c.earliest && timestamp <= c.latest && (hasKey || !c.compacted)
 }
 
 func (c *recordCheck) examine(index int32, timestamp int64, hasKey bool) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync"
 )
 
@@ -70,8 +71,9 @@ func openScanner(b Batch) (*scanner, error) {
 		return nil, malformed("its record count is %d", b.Count())
 	}
 	s := scanners.Get().(*scanner)
-	if b.Codec() == Uncompressed || len(b) == HeaderSize && b.Count() == 0 {
-		s.window, s.sourceErr, s.budget = b[HeaderSize:], io.EOF, maxInt32
+	// Of the codecs only zstd takes no data for an empty stream.
+	if b.Codec() == Uncompressed || len(b) == HeaderSize && (b.Count() == 0 || b.Codec() == Zstd) {
+		s.window, s.sourceErr, s.budget = b[HeaderSize:], io.EOF, math.MaxInt64
 		return s, nil
 	}
 	source, err := openDecompressor(b.Codec(), b[HeaderSize:])
@@ -133,11 +135,17 @@ func (s *scanner) nextSize() (int, error) {
 	if size < 0 {
 		return 0, errRecordLayout
 	}
-	if s.budget -= size + int64(next); s.budget < 0 {
-		return 0, errDecompressedSize
+	s.budget -= size
+	return int(size), s.consume(next)
+}
+
+// consume drops bytes from the window and counts them against the budget.
+func (s *scanner) consume(size int) error {
+	s.window = s.window[size:]
+	if s.budget -= int64(size); s.budget < 0 {
+		return errDecompressedSize
 	}
-	s.window = s.window[next:]
-	return int(size), nil
+	return nil
 }
 
 // read consumes a record of the given size into s.record.

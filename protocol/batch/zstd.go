@@ -55,7 +55,10 @@ func openZstdReader(data []byte) (decompressor, error) {
 		}
 	}
 	r.large = window > maxPooledZstdWindow
-	return r, r.decoder.Reset(&r.input)
+	if err := r.decoder.Reset(&r.input); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 // zstdContentBound returns the most that a frame's blocks can decompress to.
@@ -119,7 +122,8 @@ var zstdWriters [zstd.SpeedBestCompression + 1]sync.Pool
 func openZstdWriter(kafkaLevel int, out *sink) compressor {
 	level := zstd.SpeedDefault
 	if kafkaLevel != 0 {
-		level = zstd.EncoderLevelFromZstd(kafkaLevel)
+		// The level beyond this one is too slow for a producer to wait on.
+		level = min(zstd.EncoderLevelFromZstd(kafkaLevel), zstd.SpeedBestCompression)
 	}
 	if w, ok := zstdWriters[level].Get().(*zstdWriter); ok {
 		w.Reset(out)

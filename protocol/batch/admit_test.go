@@ -1,0 +1,256 @@
+package batch
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+func TestAdmitLeavesAGoodBatchWhereAndAsItIs(t *testing.T) {
+	for _, codec := range allCodecs {
+		d, _ := variedDraft(codec)
+		records := d.encode()
+		if b := must(Admit(records, newestProduce, defaultRules(), now)); &b[0] != &records[0] || !bytes.Equal(b, d.encode()) {
+			t.Errorf("%s: the batch was copied or changed", codec)
+		}
+	}
+}
+
+func TestAdmitRefusesNullRecords(t *testing.T) {
+	if _, err := Admit(nil, newestProduce, defaultRules(), now); errcode.Of(err) != errcode.InvalidRecord {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAdmitStampsLogAppendTimeOnEveryRecord(t *testing.T) {
+	rules := defaultRules()
+	rules.LogAppendTime = true
+	for _, rules.Compression = range []string{"producer", "snappy"} {
+		d, want := variedDraft(Gzip)
+		for i := range want {
+			want[i].Timestamp = now + 77
+		}
+		expectRecords(t, must(Admit(d.encode(), newestProduce, rules, now+77)), want)
+	}
+}
+
+func TestAdmitRecompressesBetweenAllCodecs(t *testing.T) {
+	for _, sent := range allCodecs {
+		for _, stored := range allCodecs {
+			rules := defaultRules()
+			rules.Compression = stored.String()
+			d, _ := variedDraft(sent)
+			want, _ := variedDraft(stored)
+			b := must(Admit(d.encode(), newestProduce, rules, now))
+			if b.Verify() != nil || !bytes.Equal(decodeDraft(b).encode(), want.encode()) {
+				t.Errorf("%s to %s changed the batch", sent, stored)
+			}
+		}
+	}
+}
+
+func TestCompressionLevelsTakeEffect(t *testing.T) {
+	d := newDraft(Uncompressed, 1000)
+	for i := range d.records {
+		d.records[i].Value = fmt.Appendf(nil, `{"order":%d,"customer":"c-%d","total":%d}`, i, i*i%97, i*31%1009)
+	}
+	size := func(codec Codec, level int) int {
+		rules := defaultRules()
+		rules.Compression, rules.GzipLevel, rules.LZ4Level, rules.ZstdLevel = codec.String(), level, level, level
+		b := must(Admit(d.encode(), newestProduce, rules, now))
+		checkAdmitted(t, b, rules)
+		return len(b)
+	}
+	for codec, levels := range map[Codec][2]int{Gzip: {1, 9}, LZ4: {9, 17}, Zstd: {-131072, 22}} {
+		if fast, small := size(codec, levels[0]), size(codec, levels[1]); small >= fast {
+			t.Errorf("%s: levels %v give %d and %d bytes", codec, levels, fast, small)
+		}
+	}
+}
+
+func TestTimestampBoundsAreInclusive(t *testing.T) {
+	rules := defaultRules()
+	rules.BeforeMaxMillis, rules.AfterMaxMillis = 10, 20
+	d := newDraft(Uncompressed, 4)
+	for i, delta := range []int64{-11, -10, 20, 21} {
+		d.records[i].TimestampDelta64 = delta
+	}
+	if _, err := Admit(d.encode(), newestProduce, rules, now); !slices.Equal(faultyRecords(err), []int32{0, 3}) {
+		t.Errorf("got %v for records %v", err, faultyRecords(err))
+	}
+	rules.BeforeMaxMillis, rules.AfterMaxMillis = math.MaxInt64, math.MaxInt64
+	d.FirstTimestamp = math.MaxInt64 - 21
+	if _, err := Admit(d.encode(), newestProduce, rules, now); err != nil {
+		t.Errorf("without bounds: %v", err)
+	}
+}
+
+func TestRecordErrorsAreBounded(t *testing.T) {
+	d, rules := newDraft(Uncompressed, maxRecordErrors+5), defaultRules()
+	d.FirstTimestamp += 2 * hour
+	if _, err := Admit(d.encode(), newestProduce, rules, now); len(faultyRecords(err)) != maxRecordErrors {
+		t.Errorf("got %d record errors", len(faultyRecords(err)))
+	}
+}
+
+func TestALargeRecordIsCheckedAsStrictlyAsASmallOne(t *testing.T) {
+	for tail, valid := range map[string]bool{
+		"\x00": true, "\x02\x00\x01": true,
+		"": false, "\x00\x00": false, "\x01": false, "\x02": false, "\x02\x01\x01": false, "\x02\x00\x08": false,
+	} {
+		body := append(appendBytes([]byte{0, 0, 0, 1}, make([]byte, 2*maxPooledBytes)), tail...)
+		d := newDraft(LZ4, 1)
+		d.plain = replaceWith(appendBytes(nil, body))
+		if _, err := Admit(d.encode(), newestProduce, defaultRules(), now); (err == nil) != valid {
+			t.Errorf("headers %x: got %v", tail, err)
+		}
+	}
+}
+
+// zeros returns a batch of records whose values are size zeros.
+func zeros(codec Codec, count, size int) Batch {
+	var builder Builder
+	builder.Reset(Header{ProducerID: -1, Codec: codec})
+	value := make([]byte, size)
+	for range count {
+		builder.Add(Record{Timestamp: now, Value: value})
+	}
+	return builder.Finish()
+}
+
+// admitMeasured also returns how many bytes Admit allocated.
+func admitMeasured(records []byte, compression string) (allocated uint64, err error) {
+	rules := defaultRules()
+	rules.MaxBytes, rules.Compression = 4<<20, compression
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err = Admit(records, newestProduce, rules, now)
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc, err
+}
+
+func TestCheckingAHugeRecordTakesLittleMemory(t *testing.T) {
+	for _, codec := range compressed {
+		b := zeros(codec, 1, 32<<20)
+		if allocated, err := admitMeasured(b, "producer"); err != nil || allocated > 4<<20 {
+			t.Errorf("%s: allocated %d bytes, error %v", codec, allocated, err)
+		}
+		if allocated, err := admitMeasured(b, "uncompressed"); errcode.Of(err) != tooLarge || allocated > 30<<20 {
+			t.Errorf("%s to uncompressed: allocated %d bytes, error %v", codec, allocated, err)
+		}
+	}
+}
+
+func TestLimitsOnDecompressionAreRefusedByName(t *testing.T) {
+	edit := func(codec Codec, plain, packed func([]byte) []byte) []byte {
+		d := newDraft(codec, 1)
+		d.plain, d.packed = plain, packed
+		return d.encode()
+	}
+	// runs is a zstd frame with a 128 MiB window and as many bytes, in blocks of one repeated byte.
+	runs := slices.Concat([]byte("\x28\xb5\x2f\xfd\x00\x88"), bytes.Repeat([]byte("\x02\x00\x10\x00"), 1023), []byte("\x03\x00\x10\x00"))
+	// many is a gzip member for each record, so that the test need compress only one.
+	many := newDraft(Gzip, MaxDecompressedBytes>>20)
+	many.packed = replaceWith(bytes.Repeat(zeros(Gzip, 1, 1<<20)[HeaderSize:], len(many.records)))
+	for name, test := range map[string]struct {
+		records []byte
+		code    int16
+		cause   string
+	}{
+		"many records":          {many.encode(), invalid, "256 MiB"},
+		"a declared record":     {edit(Gzip, replaceWith(binary.AppendVarint(nil, 1<<30)), nil), invalid, "256 MiB"},
+		"a zstd window":         {edit(Zstd, nil, replaceWith(runs)), invalid, "zstd window"},
+		"a lying snappy length": {edit(Snappy, nil, replaceWith(binary.AppendUvarint(nil, 100<<20))), unknown, "corrupt"},
+		"an S2 block":           {edit(Snappy, nil, replaceWith(s2.Encode(nil, bytes.Repeat([]byte("abcdefgh"), 999)))), unknown, "corrupt"},
+	} {
+		allocated, err := admitMeasured(test.records, "producer")
+		if errcode.Of(err) != test.code || !strings.Contains(err.Error(), test.cause) || allocated > 4<<20 {
+			t.Errorf("%s: allocated %d bytes, error %v", name, allocated, err)
+		}
+	}
+}
+
+func TestAnOversizedSnappyBlockIsNotDecoded(t *testing.T) {
+	block := append(binary.AppendUvarint(nil, maxSnappyBlockBytes+1), make([]byte, maxSnappyBlockBytes/20)...)
+	if err := new(snappyReader).decode(block); !errors.Is(err, errSnappyBlock) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASmallBatchMayDeclareTheZstdWindowOfLevel22(t *testing.T) {
+	d, want := variedDraft(Zstd)
+	d.packed = func(frame []byte) []byte {
+		var header zstd.Header
+		if must(0, header.Decode(frame)); header.SingleSegment {
+			t.Fatal("the fixture has no window descriptor")
+		}
+		frame[zstdWindowAt] = (27 - 10) << 3
+		return frame
+	}
+	records := d.encode()
+	if allocated, err := admitMeasured(records, "producer"); err != nil || allocated > 4<<20 {
+		t.Errorf("allocated %d bytes, error %v", allocated, err)
+	}
+	expectRecords(t, records, want)
+}
+
+func TestAllocationsDoNotGrowWithTheRecords(t *testing.T) {
+	for _, codec := range allCodecs {
+		records, rules := newDraft(codec, 2000).encode(), defaultRules()
+		allocations := testing.AllocsPerRun(20, func() {
+			must(0, Scan(must(Admit(records, newestProduce, rules, now)), func(*Record) bool { return true }))
+		})
+		// The race detector makes pools drop a quarter of what they are given.
+		if allocations > 50 || codec == Uncompressed && allocations > 0 {
+			t.Errorf("%s: %v allocations", codec, allocations)
+		}
+	}
+}
+
+func FuzzAdmit(f *testing.F) {
+	for _, a := range kafkaAnswers() {
+		for i, codec := range a.eachCodec() {
+			records, _, _ := a.request(codec)
+			f.Add(records, uint8(i*len(a.name)))
+		}
+	}
+	f.Fuzz(func(t *testing.T, records []byte, choice uint8) {
+		records = slices.Clone(records)
+		if len(records) >= HeaderSize {
+			if choice&0x80 == 0 {
+				setLength(int32(len(records) - prefixSize))(records)
+			}
+			repairCRC(records)
+		}
+		rules := defaultRules()
+		rules.Compacted, rules.LogAppendTime = choice&0x08 != 0, choice&0x10 != 0
+		rules.Compression = Codec(choice & 7).String()
+
+		// Scan also reads what a damaged disk holds, which nothing has admitted.
+		sent, scanErr := scanAll(records)
+		b, err := Admit(records, newestProduce, rules, now)
+		if err != nil {
+			if _, ok := errors.AsType[*errcode.Error](err); !ok {
+				t.Fatalf("%v is not a refusal", err)
+			}
+			return
+		}
+		checkAdmitted(t, b, rules)
+		if scanErr == nil && !slices.EqualFunc(sent, must(scanAll(b)), func(a, b Record) bool {
+			return bytes.Equal(a.Key, b.Key) && bytes.Equal(a.Value, b.Value) && bytes.Equal(a.Headers, b.Headers)
+		}) {
+			t.Fatal("Admit changed a record")
+		}
+	})
+}

@@ -1,0 +1,123 @@
+package batch
+
+import (
+	"fmt"
+	"math"
+)
+
+// findings is what a walk over a batch's records learns.
+type findings struct {
+	minTimestamp, maxTimestamp int64
+	// misnumbered is set when the offset deltas are not 0, 1, 2 and so on.
+	misnumbered bool
+}
+
+// inspection is a walk over a produced batch's records.
+type inspection struct {
+	findings
+	check         recordCheck
+	baseTimestamp int64
+	maxRecordSize int
+	index, count  int32
+}
+
+// inspect checks every record in bounded memory, and without allocating.
+func inspect(b Batch, rules *Rules, nowMillis int64) (findings, error) {
+	s, err := openScanner(b)
+	if err != nil {
+		return findings{}, refusalFor(err)
+	}
+	defer s.close()
+
+	in := inspection{
+		findings: findings{maxTimestamp: noTimestamp}, check: newRecordCheck(b, rules, nowMillis),
+		baseTimestamp: b.BaseTimestamp(), maxRecordSize: math.MaxInt, count: b.Count(),
+	}
+	if b.Codec() != Uncompressed {
+		in.maxRecordSize = int(rules.MaxRecordBytes)
+	}
+	for in.index < in.count {
+		err := s.consume(in.ordinary(s.window))
+		if err == nil && in.index < in.count {
+			err = in.next(s)
+		}
+		if err != nil {
+			return findings{}, refusalFor(fmt.Errorf("record %d: %w", in.index, err))
+		}
+	}
+	if err := s.end(); err != nil {
+		return findings{}, refusalFor(err)
+	}
+	return in.findings, in.check.verdict()
+}
+
+// next inspects one record of any kind.
+func (in *inspection) next(s *scanner) error {
+	size, err := s.nextSize()
+	if err != nil {
+		return err
+	}
+	if size > in.maxRecordSize {
+		return fmt.Errorf("it decompresses to %d bytes, and max.decompressed.message.bytes is %d", size, in.maxRecordSize)
+	}
+	if err := s.skim(size); err != nil {
+		return err
+	}
+	timestamp, hasKey := in.baseTimestamp+s.record.Timestamp, s.record.Key != nil
+	in.minTimestamp, in.maxTimestamp = min(in.minTimestamp, timestamp), max(in.maxTimestamp, timestamp)
+	in.misnumbered = in.misnumbered || s.record.Offset != int64(in.index)
+	if !in.check.passes(timestamp, hasKey) {
+		in.check.examine(in.index, timestamp, hasKey)
+	}
+	in.index++
+	return nil
+}
+
+// ordinary is the broker's hottest loop, and a shortcut for next. It passes
+// over the leading records of data that are whole, faultless and made of
+// short varints, and returns their size. It refuses nothing: at any other
+// record it stops, and leaves the verdict to next.
+func (in *inspection) ordinary(data []byte) (passed int) {
+	for ; in.index < in.count; in.index++ {
+		size, at := shortAt(data, passed)
+		end := at + size
+		timestampDelta, at := shortAt(data, at+1)
+		offsetDelta, at := shortAt(data, at)
+		keySize, at := shortAt(data, at)
+		valueSize, at := shortAt(data, at+max(keySize, 0))
+		headers, at := shortAt(data, at+max(valueSize, 0))
+		for ; headers > 0 && at < end; headers-- {
+			var length int
+			if length, at = shortAt(data, at); length < 0 {
+				return passed
+			}
+			length, at = shortAt(data, at+length)
+			at += max(length, 0)
+		}
+		timestamp := in.baseTimestamp + int64(timestampDelta)
+		if at != end || end >= len(data) || headers != 0 || size > in.maxRecordSize ||
+			offsetDelta != int(in.index) || !in.check.passes(timestamp, keySize >= 0) {
+			break
+		}
+		in.minTimestamp, in.maxTimestamp = min(in.minTimestamp, timestamp), max(in.maxTimestamp, timestamp)
+		passed = end
+	}
+	return passed
+}
+
+// shortAt decodes a varint of one or two bytes, and is small enough to be
+// inlined. For a longer one, or at data's last byte, it returns a position
+// that is not inside data.
+func shortAt(data []byte, at int) (value, next int) {
+	if at+1 >= len(data) {
+		return 0, len(data)
+	}
+	value = int(data[at])
+	if value >= 0x80 {
+		at++
+		if value += int(data[at])<<7 - 0x80; value >= 1<<14 {
+			at = len(data)
+		}
+	}
+	return value>>1 ^ -(value & 1), at + 1
+}
