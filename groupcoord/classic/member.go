@@ -1,0 +1,98 @@
+package classic
+
+import (
+	"bytes"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/coord"
+)
+
+type member struct {
+	id string
+	// instanceID is nil unless the member is static.
+	instanceID *string
+	clientID   string
+	clientHost string
+
+	sessionMillis   int32
+	rebalanceMillis int32
+	// protocols is in the member's order of preference, each name once.
+	protocols  []protocol
+	assignment []byte
+
+	session step.Timer
+	// parkedJoin and parkedSync are zero unless such a request is waiting.
+	parkedJoin coord.Ticket
+	parkedSync coord.Ticket
+	// isNew is set until the member's first join is answered.
+	isNew bool
+	// unsynced is set from the start of a generation until the member's SyncGroup.
+	unsynced bool
+}
+
+type protocol = kmsg.JoinGroupRequestProtocol
+
+// memberOverheadBytes stands for a member's fixed cost in maxGroupBytes.
+const memberOverheadBytes = 256
+
+func (m *member) sizeBytes() int {
+	return memberOverheadBytes + len(m.id) + len(m.clientID) + protocolBytes(m.protocols)
+}
+
+func protocolBytes(protocols []protocol) int {
+	size := 0
+	for _, p := range protocols {
+		size += len(p.Name) + len(p.Metadata)
+	}
+	return size
+}
+
+// metadata returns what the member sent with the named protocol.
+func (m *member) metadata(name *string) []byte {
+	for _, p := range m.protocols {
+		if name != nil && p.Name == *name {
+			return p.Metadata
+		}
+	}
+	return nil
+}
+
+func (m *member) offers(protocols []protocol) bool {
+	return slices.EqualFunc(m.protocols, protocols, func(a, b protocol) bool {
+		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
+	})
+}
+
+// copyProtocols detaches a request's protocols from its frame. Of two with one
+// name it keeps the first, so that no member counts twice as a supporter.
+func copyProtocols(offered []protocol) []protocol {
+	copies := make([]protocol, 0, len(offered))
+	for _, p := range offered {
+		if !slices.ContainsFunc(copies, func(earlier protocol) bool { return earlier.Name == p.Name }) {
+			copies = append(copies, protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
+		}
+	}
+	return copies
+}
+
+// formatHost writes an address as Java does, which is how tools expect it.
+func formatHost(host string) string {
+	address, err := netip.ParseAddr(host)
+	if err != nil {
+		return "/" + host
+	}
+	if address = address.Unmap(); address.Is4() {
+		return "/" + address.String()
+	}
+	var fields []string
+	for pair := range slices.Chunk(address.AsSlice(), 2) {
+		fields = append(fields, fmt.Sprintf("%x", uint16(pair[0])<<8|uint16(pair[1])))
+	}
+	return "/" + strings.Join(fields, ":")
+}

@@ -1,0 +1,89 @@
+package classic
+
+import (
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// consumerProtocolType is the one protocol type whose subscriptions are parsed.
+const consumerProtocolType = "consumer"
+
+// AdmitCommit returns the code for a commit of offsets by the given member. A
+// plain commit also counts as a heartbeat.
+func (g *Group) AdmitCommit(s *step.Step, memberID string, instanceID *string, generation int32, transactional bool) int16 {
+	if generation < 0 && g.state == empty {
+		return errcode.None
+	}
+	if generation < 0 && memberID == "" && instanceID == nil {
+		// Producers that predate group fencing cannot say whom they commit for.
+		if transactional {
+			return errcode.None
+		}
+		return errcode.UnknownMemberID
+	}
+	m, code := g.identifyCurrent(memberID, instanceID, generation)
+	if code != errcode.None || transactional {
+		return code
+	}
+	if g.state == completingRebalance {
+		return errcode.RebalanceInProgress
+	}
+	g.renewSession(s, m)
+	return errcode.None
+}
+
+// AdmitOffsetDelete returns the code for a deletion of single offsets, which is
+// safe only if the group can tell which topics it uses.
+func (g *Group) AdmitOffsetDelete() int16 {
+	if g.state != empty && g.protocolType != consumerProtocolType {
+		return errcode.NonEmptyGroup
+	}
+	return errcode.None
+}
+
+// IsSubscribed reports whether the group may be consuming a topic.
+func (g *Group) IsSubscribed(topic string) bool {
+	if g.subscribed == nil {
+		return g.protocolType == consumerProtocolType
+	}
+	return g.subscribed[topic]
+}
+
+// RetentionStart returns the time from which an offset's retention counts, and
+// false while the group may still need that offset.
+func (g *Group) RetentionStart(topic string, commitMillis int64) (startMillis int64, running bool) {
+	switch {
+	case g.IsSubscribed(topic):
+		return 0, false
+	case g.protocolType == "":
+		return commitMillis, true
+	case g.state == empty && g.settledMillis != -1:
+		return g.settledMillis, true
+	default:
+		return commitMillis, g.state == empty || g.state == stable && g.subscribed != nil
+	}
+}
+
+// parseSubscriptions returns the topics of all members, or nil if any of them is
+// not in the consumer's format. It reads only the prefix common to all versions.
+func (g *Group) parseSubscriptions() map[string]bool {
+	if g.protocolType != consumerProtocolType {
+		return nil
+	}
+	topics := make(map[string]bool)
+	for _, m := range g.members {
+		reader := kbin.Reader{Src: m.metadata(g.protocol)}
+		reader.Int16() // The version.
+		count := reader.ArrayLen()
+		for range count {
+			topics[reader.String()] = true
+		}
+		reader.NullableBytes() // The assignor's own data.
+		if count < 0 || !reader.Ok() {
+			return nil
+		}
+	}
+	return topics
+}

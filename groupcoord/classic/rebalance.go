@@ -1,0 +1,157 @@
+package classic
+
+import (
+	"slices"
+	"time"
+
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// initialDelay prolongs the first join phase for as long as members keep
+// arriving, within the first member's rebalance timeout.
+type initialDelay struct {
+	remaining     time.Duration
+	memberArrived bool
+}
+
+// rebalance starts a join phase, or ends the current one if nobody is missing.
+func (g *Group) rebalance(s *step.Step, reason string) {
+	if g.state == preparingRebalance {
+		g.endJoinPhaseEarly(s)
+		return
+	}
+	s.Log("group is rebalancing", "group", g.id, "generation", g.generation, "reason", reason)
+	for _, m := range g.members {
+		g.setUnsynced(m, false)
+		if g.state == completingRebalance {
+			m.assignment = nil
+			if m.answerSync(s, SyncError(errcode.RebalanceInProgress)) {
+				g.renewSession(s, m)
+			}
+		}
+	}
+	wasEmpty := g.state == empty
+	g.state = preparingRebalance
+	if wasEmpty {
+		delay := g.environment.InitialRebalanceDelay
+		g.initial = &initialDelay{remaining: max(g.rebalanceTimeout()-delay, 0)}
+		g.setTimer(s, &g.phase, delay)
+		return
+	}
+	g.setTimer(s, &g.phase, g.rebalanceTimeout())
+	g.endJoinPhaseIfAllJoined(s)
+}
+
+// endJoinPhaseEarly is endJoinPhaseIfAllJoined, but sits out the initial delay.
+func (g *Group) endJoinPhaseEarly(s *step.Step) {
+	if g.initial == nil {
+		g.endJoinPhaseIfAllJoined(s)
+	}
+}
+
+func (g *Group) endJoinPhaseIfAllJoined(s *step.Step) {
+	if g.state == preparingRebalance && g.joining == len(g.members) && len(g.pending) == 0 {
+		g.endJoinPhase(s)
+	}
+}
+
+// endPhase runs when the time for joins, or for syncs, is up.
+func (g *Group) endPhase(s *step.Step) {
+	switch {
+	case g.state != preparingRebalance:
+		g.endSyncPhase(s)
+	case g.initial != nil && g.initial.memberArrived && g.initial.remaining > 0:
+		delay := min(g.environment.InitialRebalanceDelay, g.initial.remaining)
+		g.initial = &initialDelay{remaining: g.initial.remaining - delay}
+		g.setTimer(s, &g.phase, delay)
+	default:
+		g.endJoinPhase(s)
+	}
+}
+
+// endJoinPhase starts the next generation. Dynamic members that have not joined
+// are out; static ones keep their place until their session ends.
+func (g *Group) endJoinPhase(s *step.Step) {
+	g.environment.Timers.Stop(&g.phase)
+	for _, m := range slices.Clone(g.members) {
+		if m.parkedJoin == 0 && m.instanceID == nil {
+			g.remove(s, m, "it did not join within the rebalance timeout")
+		}
+	}
+	if len(g.members) > 0 && !g.electLeader() {
+		g.setTimer(s, &g.phase, max(g.rebalanceTimeout(), minJoinRetry))
+		return
+	}
+	g.initial = nil
+	g.generation++
+	if len(g.members) == 0 {
+		g.state, g.protocol, g.settledMillis = empty, nil, s.Now.Data.UnixMilli()
+		g.subscribed = g.parseSubscriptions()
+		g.writeRecord(s, nil)
+		s.Log("group is empty", "group", g.id, "generation", g.generation)
+		return
+	}
+	g.state, g.protocol = completingRebalance, new(g.selectProtocol())
+	g.subscribed = g.parseSubscriptions()
+	for _, m := range g.members {
+		g.answerJoin(s, m, g.joined(m))
+		m.isNew = false
+		g.renewSession(s, m)
+		g.setUnsynced(m, true)
+	}
+	g.setTimer(s, &g.phase, g.rebalanceTimeout())
+}
+
+// electLeader keeps the leader if it has joined, and otherwise takes the oldest
+// member that has. It fails if there is none.
+func (g *Group) electLeader() bool {
+	if g.leader.parkedJoin != 0 {
+		return true
+	}
+	index := slices.IndexFunc(g.members, func(m *member) bool { return m.parkedJoin != 0 })
+	if index >= 0 {
+		g.leader = g.members[index]
+	}
+	return index >= 0
+}
+
+func (g *Group) rebalanceTimeout() time.Duration {
+	var longest int32
+	for _, m := range g.members {
+		longest = max(longest, m.rebalanceMillis)
+	}
+	return milliseconds(longest)
+}
+
+// selectProtocol lets each member vote for its favourite among the protocols
+// that all of them speak.
+func (g *Group) selectProtocol() string {
+	votes := make(map[string]int)
+	for _, m := range g.members {
+		for _, p := range m.protocols {
+			if g.supporters[p.Name] == len(g.members) {
+				votes[p.Name]++
+				break
+			}
+		}
+	}
+	winner, most := "", 0
+	for _, p := range g.members[0].protocols {
+		if count := votes[p.Name]; count > most || count == most && tieRank(p.Name) < tieRank(winner) {
+			winner, most = p.Name, count
+		}
+	}
+	return winner
+}
+
+// tieRank orders protocols with equal votes as Kafka does, which is by their
+// bucket in a small Java hash table. A half-upgraded group thus gets the same
+// assignor from both brokers.
+func tieRank(name string) uint32 {
+	var hash uint32
+	for _, char := range name {
+		hash = 31*hash + uint32(char)
+	}
+	return (hash ^ hash>>16) % 16
+}

@@ -1,0 +1,127 @@
+package classic
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/internal/step"
+)
+
+const (
+	// RecordType is the number that starts the key of a classic group's record.
+	RecordType = 2
+	// valueVersion is the version that Kafka 4.4 writes.
+	valueVersion = 3
+)
+
+func (g *Group) key() []byte {
+	return (&kmsg.GroupMetadataKey{Version: RecordType, Group: g.id}).AppendTo(nil)
+}
+
+// writeRecord adds the current generation to the step's records. It must be the
+// last thing in a step to touch the membership, which Apply then takes from it.
+func (g *Group) writeRecord(s *step.Step, assignment func(*member) []byte) {
+	value := kmsg.GroupMetadataValue{
+		Version:               valueVersion,
+		ProtocolType:          g.protocolType,
+		Generation:            g.generation,
+		Protocol:              g.protocol,
+		CurrentStateTimestamp: s.Now.Data.UnixMilli(),
+	}
+	if g.leader != nil {
+		value.Leader = &g.leader.id
+	}
+	for _, m := range g.members {
+		value.Members = append(value.Members, kmsg.GroupMetadataValueMember{
+			MemberID:               m.id,
+			InstanceID:             m.instanceID,
+			ClientID:               m.clientID,
+			ClientHost:             m.clientHost,
+			RebalanceTimeoutMillis: m.rebalanceMillis,
+			SessionTimeoutMillis:   m.sessionMillis,
+			Subscription:           m.metadata(g.protocol),
+			Assignment:             assignment(m),
+		})
+	}
+	s.Write(g.key(), value.AppendTo(nil))
+}
+
+// WriteTombstone adds the record that deletes the group.
+func (g *Group) WriteTombstone(s *step.Step) { s.Write(g.key(), nil) }
+
+// Apply settles the group in the generation that a record's value describes.
+// Members that are already here keep their sessions and their other protocols.
+func (g *Group) Apply(encoded []byte) error {
+	var value kmsg.GroupMetadataValue
+	if err := value.ReadFrom(encoded); err != nil {
+		return fmt.Errorf("decoding the record of group %q: %w", g.id, err)
+	}
+	if len(value.Members) > 0 && value.Protocol == nil {
+		return errors.New("a group's record has members but no protocol")
+	}
+	recorded := make(map[string]bool, len(value.Members))
+	for _, stored := range value.Members {
+		recorded[stored.MemberID] = true
+	}
+	for _, m := range slices.Clone(g.members) {
+		if !recorded[m.id] {
+			g.forget(m)
+		}
+	}
+	for _, stored := range value.Members {
+		g.applyMember(stored, *value.Protocol)
+	}
+	if value.Leader != nil && g.byID[*value.Leader] != nil {
+		g.leader = g.byID[*value.Leader]
+	}
+	g.state = stable
+	if len(g.members) == 0 {
+		g.state = empty
+	}
+	g.generation, g.protocolType, g.protocol = value.Generation, value.ProtocolType, value.Protocol
+	g.settledMillis = value.CurrentStateTimestamp
+	g.subscribed = g.parseSubscriptions()
+	return nil
+}
+
+func (g *Group) applyMember(stored kmsg.GroupMetadataValueMember, protocolName string) {
+	m := g.byID[stored.MemberID]
+	if m == nil {
+		m = &member{id: stored.MemberID, instanceID: stored.InstanceID, clientID: stored.ClientID, clientHost: stored.ClientHost}
+		g.add(m)
+	}
+	m.sessionMillis, m.rebalanceMillis = stored.SessionTimeoutMillis, stored.RebalanceTimeoutMillis
+	if m.rebalanceMillis == -1 {
+		m.rebalanceMillis = m.sessionMillis
+	}
+	m.assignment = bytes.Clone(stored.Assignment)
+	if !slices.ContainsFunc(m.protocols, func(p protocol) bool {
+		return p.Name == protocolName && bytes.Equal(p.Metadata, stored.Subscription)
+	}) {
+		g.setProtocols(m, []protocol{{Name: protocolName, Metadata: bytes.Clone(stored.Subscription)}})
+	}
+}
+
+// Resume starts the sessions of a group that has just been loaded.
+func (g *Group) Resume(s *step.Step) {
+	for _, m := range g.members {
+		g.renewSession(s, m)
+	}
+	if len(g.members) > g.environment.MaxSize {
+		g.rebalance(s, "the group is larger than group.max.size")
+	}
+}
+
+// Refused reacts to the journal's refusal of the group's record. An assignment
+// that was not stored must be made again. The other records can wait: a static
+// member whose join failed retries, and the members of an emptied group would
+// time out after a reload.
+func (g *Group) Refused(s *step.Step) {
+	if g.state == completingRebalance {
+		g.rebalance(s, "its assignment could not be stored")
+	}
+}

@@ -1,0 +1,144 @@
+package groupcoord
+
+import (
+	"context"
+	"unicode/utf16"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// commitOffsets stores the partitions that have no code yet. It is answered with
+// one code for all.
+type commitOffsets struct {
+	group      string
+	memberID   string
+	instanceID *string
+	generation int32
+	// retentionMillis is never, unless an old client chose its own retention.
+	retentionMillis int64
+	topics          []topicChange
+	// noGroupCode answers a member of a group that does not exist.
+	noGroupCode int16
+
+	// transaction is nil for a plain commit.
+	transaction *coord.Transaction
+	// overtaken reports whether the transaction may have ended since it was verified.
+	overtaken func() bool
+}
+
+// OffsetCommit returns when the offsets are committed.
+func (s *Service) OffsetCommit(ctx context.Context, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	topics := make([]topicChange, len(request.Topics))
+	for i, topic := range request.Topics {
+		topics[i] = topicChange{name: topic.Topic, id: topic.TopicID, partitions: make([]partitionChange, len(topic.Partitions))}
+		for j, p := range topic.Partitions {
+			topics[i].partitions[j] = s.newCommit(p.Partition, p.Offset, p.LeaderEpoch, p.Metadata)
+		}
+	}
+	changes := s.screen(topics, request.Version >= 10)
+	if code := s.commit(ctx, request, changes.accepted); code != errcode.None {
+		changes.fail(code)
+	}
+
+	response := &kmsg.OffsetCommitResponse{}
+	for _, topic := range changes.merged() {
+		partitions := make([]kmsg.OffsetCommitResponseTopicPartition, len(topic.partitions))
+		for i, change := range topic.partitions {
+			partitions[i].Partition, partitions[i].ErrorCode = change.partition, change.code
+		}
+		response.Topics = append(response.Topics, kmsg.OffsetCommitResponseTopic{Topic: topic.name, TopicID: topic.id, Partitions: partitions})
+	}
+	return response
+}
+
+func (s *Service) commit(ctx context.Context, request *kmsg.OffsetCommitRequest, topics []topicChange) int16 {
+	if len(topics) == 0 {
+		return errcode.None
+	}
+	// Unlike the other APIs, this one takes the empty group id: old clients default to it.
+	if len(request.Group) > maxStringBytes {
+		return errcode.InvalidGroupID
+	}
+	message := &commitOffsets{
+		group:           request.Group,
+		memberID:        request.MemberID,
+		instanceID:      request.InstanceID,
+		generation:      request.Generation,
+		retentionMillis: request.RetentionTimeMillis,
+		topics:          topics,
+		noGroupCode:     errcode.IllegalGeneration,
+	}
+	if request.Version >= 9 {
+		message.noGroupCode = errcode.GroupIDNotFound
+	}
+	code, err := ask[int16](ctx, s, request.Group, message)
+	if err != nil {
+		return codeFor(err)
+	}
+	return code
+}
+
+func (s *Service) newCommit(partition int32, offset int64, leaderEpoch int32, metadata *string) partitionChange {
+	change := partitionChange{partition: partition, offset: offset, leaderEpoch: leaderEpoch}
+	if metadata != nil {
+		change.metadata = *metadata
+	}
+	if len(change.metadata) > maxStringBytes || javaLength(change.metadata) > s.config.MaxMetadataLength {
+		change.code = errcode.OffsetMetadataTooLarge
+	}
+	return change
+}
+
+func javaLength(text string) int {
+	length := 0
+	for _, char := range text {
+		length += utf16.RuneLen(char)
+	}
+	return length
+}
+
+func (m *machine) commit(s *step.Step, message *commitOffsets) int16 {
+	if message.overtaken != nil && message.overtaken() {
+		return errcode.ConcurrentTransactions
+	}
+	owner := m.groups[message.group]
+	if owner == nil {
+		if message.generation >= 0 {
+			return message.noGroupCode
+		}
+		if len(m.groups) >= maxGroups {
+			return errcode.PolicyViolation
+		}
+		owner = m.createGroup(message.group)
+	}
+	code := owner.AdmitCommit(s, message.memberID, message.instanceID, message.generation, message.transaction != nil)
+	if code != errcode.None {
+		return code
+	}
+
+	offset := committedOffset{commitMillis: s.Now.Data.UnixMilli(), expireMillis: never}
+	if message.retentionMillis != never {
+		offset.expireMillis = offset.commitMillis + min(message.retentionMillis, maxRetentionMillis)
+	}
+	for _, topic := range message.topics {
+		for _, change := range topic.partitions {
+			if change.code != errcode.None {
+				continue
+			}
+			offset.offset, offset.leaderEpoch, offset.metadata, offset.topicID = change.offset, change.leaderEpoch, change.metadata, topic.id
+			s.Records = append(s.Records, coord.Record{
+				Key:         encodeOffsetKey(offsetKey{message.group, topicPartition{topic.name, change.partition}}),
+				Value:       encodeOffsetValue(offset),
+				Transaction: message.transaction,
+			})
+		}
+	}
+	return errcode.None
+}
+
+// maxRetentionMillis keeps a retention of "for ever" from wrapping into the past.
+const maxRetentionMillis = 1 << 62

@@ -1,0 +1,144 @@
+package groupcoord
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/minnow/minnow/groupcoord/internal/step"
+)
+
+// maxSweptPerStep is how many groups and offsets one step of a sweep looks at
+// before it lets requests in.
+const maxSweptPerStep = 10_000
+
+// expire asks a machine to delete the offsets and groups that are past retention.
+type expire struct{}
+
+// topicsDeleted names topics that the cluster has just deleted.
+type topicsDeleted []string
+
+// sweep visits groups in the background, one batch of tombstones at a time. It
+// always deletes the offsets of deleted topics, and on request what has expired.
+type sweep struct {
+	timer step.Timer
+	queue []string
+	// expiring has an entry for each queued group: whether to apply retention to it.
+	expiring map[string]bool
+}
+
+// Expire deletes the offsets and empty groups that are past retention on the
+// data clock. It returns at once.
+func (s *Service) Expire() { s.shards.TellAll(expire{}) }
+
+// TopicsDeleted deletes every group's offsets for the named topics. It must be
+// called before the names can be used again.
+func (s *Service) TopicsDeleted(names []string) { s.shards.TellAll(topicsDeleted(names)) }
+
+func (m *machine) topicsDeleted(s *step.Step, names topicsDeleted) {
+	for _, name := range names {
+		if users := m.offsets.byTopic[name]; users != nil {
+			users.deletedBefore = m.offsets.end
+			m.startSweep(s, slices.Sorted(maps.Keys(users.slots)), false)
+		}
+	}
+}
+
+func (m *machine) startSweep(s *step.Step, ids []string, expiring bool) {
+	if len(ids) == 0 {
+		return
+	}
+	if m.sweep.expiring == nil {
+		m.sweep.expiring = make(map[string]bool)
+	}
+	for _, id := range ids {
+		wasExpiring, queued := m.sweep.expiring[id]
+		if !queued {
+			m.sweep.queue = append(m.sweep.queue, id)
+		}
+		m.sweep.expiring[id] = expiring || wasExpiring
+	}
+	m.timers.Set(&m.sweep.timer, s.Now.Monotonic)
+}
+
+func (m *machine) abandonSweep() {
+	m.timers.Stop(&m.sweep.timer)
+	m.sweep.queue, m.sweep.expiring = nil, nil
+}
+
+func (m *machine) continueSweep(s *step.Step) {
+	budget := m.newBudget()
+	for swept := 0; len(m.sweep.queue) > 0; {
+		id := m.sweep.queue[0]
+		if swept >= maxSweptPerStep || !m.sweepGroup(s, budget, id, m.sweep.expiring[id]) {
+			m.timers.Set(&m.sweep.timer, s.Now.Monotonic)
+			return
+		}
+		swept += 1 + len(m.offsets.of(id))
+		m.sweep.queue = m.sweep.queue[1:]
+		delete(m.sweep.expiring, id)
+	}
+	m.abandonSweep()
+}
+
+// sweepGroup reports whether all that it had to delete fitted the budget.
+func (m *machine) sweepGroup(s *step.Step, budget *tombstoneBudget, id string, expiring bool) bool {
+	owner := m.groups[id]
+	if owner == nil {
+		return true
+	}
+	slots := m.offsets.of(id)
+	var doomed []topicPartition
+	for partition, held := range slots {
+		if m.holdsOnlyOrphans(partition.topic, held) || expiring && m.hasExpired(s, owner, partition.topic, held) {
+			doomed = append(doomed, partition)
+		}
+	}
+	slices.SortFunc(doomed, compareTopicPartitions)
+	if !writeTombstones(s, budget, id, doomed) {
+		return false
+	}
+	if expiring && len(doomed) == len(slots) && owner.IsIdle() {
+		if !budget.take(id, "") {
+			return false
+		}
+		owner.WriteTombstone(s)
+	}
+	return true
+}
+
+func (m *machine) hasExpired(s *step.Step, owner group, topic string, held *slot) bool {
+	if len(held.pending) > 0 {
+		return false
+	}
+	startMillis, running := owner.RetentionStart(topic, held.committed.commitMillis)
+	nowMillis := s.Now.Data.UnixMilli()
+	if held.committed.expireMillis != never {
+		return running && nowMillis >= held.committed.expireMillis
+	}
+	return running && nowMillis-startMillis >= m.config.OffsetsRetention.Milliseconds()
+}
+
+// holdsOnlyOrphans guards a tombstone, which would also take with it an offset
+// for a new topic of the same name.
+func (m *machine) holdsOnlyOrphans(topic string, held *slot) bool {
+	return (!held.hasCommitted || m.isOrphan(topic, held.committed)) && !m.hasPending(topic, held)
+}
+
+// hasPending reports whether an open transaction may yet change what a fetch returns.
+func (m *machine) hasPending(topic string, held *slot) bool {
+	for _, offset := range held.pending {
+		if !m.isOrphan(topic, offset) {
+			return true
+		}
+	}
+	return false
+}
+
+// isOrphan reports whether the topic that an offset was committed for is gone.
+func (m *machine) isOrphan(topic string, offset committedOffset) bool {
+	if offset.topicID != [16]byte{} {
+		return m.topics.WasDeleted(offset.topicID)
+	}
+	_, partitions := m.topics.Lookup(topic)
+	return partitions == 0 || offset.position < m.offsets.byTopic[topic].deletedBefore
+}

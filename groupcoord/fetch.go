@@ -1,0 +1,157 @@
+package groupcoord
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+type (
+	fetchedTopic     = kmsg.OffsetFetchResponseGroupTopic
+	fetchedPartition = kmsg.OffsetFetchResponseGroupTopicPartition
+)
+
+// fetchOffsets is answered with a []fetchedTopic.
+type fetchOffsets struct {
+	group string
+	// topics is nil to ask for all.
+	topics        []kmsg.OffsetFetchRequestGroupTopic
+	requireStable bool
+}
+
+// OffsetFetch returns committed offsets. A coordinator that has not loaded its
+// partition yet answers with an error, never with "no offset".
+func (s *Service) OffsetFetch(ctx context.Context, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	if request.Version < 8 {
+		return s.fetchSingleGroup(ctx, request)
+	}
+	response := &kmsg.OffsetFetchResponse{}
+	for _, group := range request.Groups {
+		message := fetchOffsets{group: group.Group, topics: group.Topics, requireStable: request.RequireStable}
+		var unknown []fetchedTopic
+		if request.Version >= 10 && group.Topics != nil {
+			message.topics, unknown = s.resolveIDs(group.Topics)
+		}
+		topics, code := s.fetch(ctx, message)
+		if code == errcode.None {
+			topics = append(topics, unknown...)
+		}
+		response.Groups = append(response.Groups, kmsg.OffsetFetchResponseGroup{Group: group.Group, Topics: topics, ErrorCode: code})
+	}
+	return response
+}
+
+// fetchSingleGroup serves the versions that have one group's fields at the top.
+func (s *Service) fetchSingleGroup(ctx context.Context, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	message := fetchOffsets{group: request.Group, requireStable: request.RequireStable}
+	if request.Topics != nil || request.Version < 2 {
+		message.topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(request.Topics))
+		for i, topic := range request.Topics {
+			message.topics[i].Topic, message.topics[i].Partitions = topic.Topic, topic.Partitions
+		}
+	}
+	topics, code := s.fetch(ctx, message)
+	if code != errcode.None && request.Version < 2 {
+		// These versions have no code of their own, only those of the partitions.
+		for _, topic := range message.topics {
+			topics = append(topics, refuseTopic(topic, code))
+		}
+	}
+	response := &kmsg.OffsetFetchResponse{ErrorCode: code}
+	for _, topic := range topics {
+		partitions := make([]kmsg.OffsetFetchResponseTopicPartition, len(topic.Partitions))
+		for i, partition := range topic.Partitions {
+			partitions[i] = kmsg.OffsetFetchResponseTopicPartition(partition)
+		}
+		response.Topics = append(response.Topics, kmsg.OffsetFetchResponseTopic{Topic: topic.Topic, Partitions: partitions})
+	}
+	return response
+}
+
+func (s *Service) resolveIDs(topics []kmsg.OffsetFetchRequestGroupTopic) (known []kmsg.OffsetFetchRequestGroupTopic, unknown []fetchedTopic) {
+	known = make([]kmsg.OffsetFetchRequestGroupTopic, 0, len(topics))
+	for _, topic := range topics {
+		if topic.Topic = s.topics.Name(topic.TopicID); topic.Topic == "" {
+			unknown = append(unknown, refuseTopic(topic, errcode.UnknownTopicID))
+		} else {
+			known = append(known, topic)
+		}
+	}
+	return known, unknown
+}
+
+func (s *Service) fetch(ctx context.Context, message fetchOffsets) ([]fetchedTopic, int16) {
+	topics, err := ask[[]fetchedTopic](ctx, s, message.group, message)
+	code := codeFor(err)
+	if code == errcode.CoordinatorNotAvailable {
+		// Older Java consumers do not retry a fetch on that code.
+		code = errcode.NotCoordinator
+	}
+	return topics, code
+}
+
+func refuseTopic(topic kmsg.OffsetFetchRequestGroupTopic, code int16) fetchedTopic {
+	refused := fetchedTopic{Topic: topic.Topic, TopicID: topic.TopicID}
+	for _, partition := range topic.Partitions {
+		refused.Partitions = append(refused.Partitions, noOffset(partition, code))
+	}
+	return refused
+}
+
+// noOffset has empty metadata, because some clients cannot read null.
+func noOffset(partition int32, code int16) fetchedPartition {
+	return fetchedPartition{Partition: partition, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code}
+}
+
+func (m *machine) fetch(message fetchOffsets) []fetchedTopic {
+	if message.topics == nil {
+		return m.fetchAll(message)
+	}
+	fetched := make([]fetchedTopic, len(message.topics))
+	for i, topic := range message.topics {
+		fetched[i] = fetchedTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: make([]fetchedPartition, len(topic.Partitions))}
+		for j, partition := range topic.Partitions {
+			fetched[i].Partitions[j] = m.fetchPartition(message, topicPartition{topic.Topic, partition})
+		}
+	}
+	return fetched
+}
+
+func (m *machine) fetchAll(message fetchOffsets) []fetchedTopic {
+	var fetched []fetchedTopic
+	slots := m.offsets.of(message.group)
+	for _, partition := range m.offsets.partitions(message.group) {
+		held := slots[partition]
+		if !held.hasCommitted || m.isOrphan(partition.topic, held.committed) {
+			continue
+		}
+		if len(fetched) == 0 || fetched[len(fetched)-1].Topic != partition.topic {
+			id := held.committed.topicID
+			if id == [16]byte{} {
+				id, _ = m.topics.Lookup(partition.topic)
+			}
+			fetched = append(fetched, fetchedTopic{Topic: partition.topic, TopicID: id})
+		}
+		last := &fetched[len(fetched)-1]
+		last.Partitions = append(last.Partitions, m.fetchPartition(message, partition))
+	}
+	return fetched
+}
+
+func (m *machine) fetchPartition(message fetchOffsets, key topicPartition) fetchedPartition {
+	held := m.offsets.of(message.group)[key]
+	switch {
+	case held != nil && message.requireStable && m.hasPending(key.topic, held):
+		return noOffset(key.partition, errcode.UnstableOffsetCommit)
+	case held == nil || !held.hasCommitted || m.isOrphan(key.topic, held.committed):
+		return noOffset(key.partition, errcode.None)
+	}
+	return fetchedPartition{
+		Partition:   key.partition,
+		Offset:      held.committed.offset,
+		LeaderEpoch: held.committed.leaderEpoch,
+		Metadata:    new(held.committed.metadata),
+	}
+}

@@ -1,0 +1,138 @@
+package groupcoord
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// JoinGroup returns when the member has a generation, or has been refused one.
+func (s *Service) JoinGroup(ctx context.Context, caller coord.Caller, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	response := s.joinGroup(ctx, caller, request)
+	// A missing protocol name is empty below v7, and null from then on.
+	if response.Protocol == nil || *response.Protocol == "" {
+		response.Protocol = nil
+		if request.Version < 7 {
+			response.Protocol = new("")
+		}
+	}
+	return response
+}
+
+func (s *Service) joinGroup(ctx context.Context, caller coord.Caller, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	if !isValidGroupID(request.Group) {
+		return classic.JoinError(errcode.InvalidGroupID, request.MemberID)
+	}
+	session := time.Duration(request.SessionTimeoutMillis) * time.Millisecond
+	if session < s.config.MinSessionTimeout || session > s.config.MaxSessionTimeout {
+		return classic.JoinError(errcode.InvalidSessionTimeout, request.MemberID)
+	}
+	response, err := call[*kmsg.JoinGroupResponse](ctx, s, s.partitionFor(request.Group), caller, request)
+	if err != nil {
+		return classic.JoinError(codeFor(err), "")
+	}
+	return response
+}
+
+func (m *machine) join(s *step.Step, ticket coord.Ticket, caller coord.Caller, request *kmsg.JoinGroupRequest) {
+	found := m.classicGroup(request.Group)
+	switch {
+	case found != nil:
+		found.Join(s, ticket, caller, request)
+	case request.MemberID != "":
+		s.Reply(ticket, classic.JoinError(errcode.UnknownMemberID, request.MemberID))
+	case len(m.groups) >= maxGroups:
+		s.Reply(ticket, classic.JoinError(errcode.PolicyViolation, ""))
+	default:
+		m.createGroup(request.Group).Join(s, ticket, caller, request)
+	}
+}
+
+// SyncGroup returns when the member's assignment is committed.
+func (s *Service) SyncGroup(ctx context.Context, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+	if request.Version >= 5 && (request.ProtocolType == nil || request.Protocol == nil) {
+		return classic.SyncError(errcode.InconsistentGroupProtocol)
+	}
+	if !isValidGroupID(request.Group) {
+		return classic.SyncError(errcode.InvalidGroupID)
+	}
+	response, err := ask[*kmsg.SyncGroupResponse](ctx, s, request.Group, request)
+	if err != nil {
+		return classic.SyncError(codeFor(err))
+	}
+	return response
+}
+
+func (m *machine) sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupRequest) {
+	if found := m.classicGroup(request.Group); found != nil {
+		found.Sync(s, ticket, request)
+	} else {
+		s.Reply(ticket, classic.SyncError(errcode.UnknownMemberID))
+	}
+}
+
+// Heartbeat renews a member's session. It never waits for a disk.
+func (s *Service) Heartbeat(ctx context.Context, request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
+	if !isValidGroupID(request.Group) {
+		return &kmsg.HeartbeatResponse{ErrorCode: errcode.InvalidGroupID}
+	}
+	code, err := ask[int16](ctx, s, request.Group, request)
+	// Sessions start afresh when a load ends, so until then a member can carry on.
+	if err != nil && codeFor(err) != errcode.CoordinatorLoadInProgress {
+		code = codeFor(err)
+	}
+	return &kmsg.HeartbeatResponse{ErrorCode: code}
+}
+
+func (m *machine) heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
+	if found := m.classicGroup(request.Group); found != nil {
+		return found.Heartbeat(s, request)
+	}
+	return errcode.UnknownMemberID
+}
+
+// leaveGroup is answered with a code for each member.
+type leaveGroup struct {
+	group   string
+	members []kmsg.LeaveGroupRequestMember
+}
+
+// LeaveGroup removes members from a group.
+func (s *Service) LeaveGroup(ctx context.Context, request *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+	if !isValidGroupID(request.Group) {
+		return &kmsg.LeaveGroupResponse{ErrorCode: errcode.InvalidGroupID}
+	}
+	batched := request.Version >= 3
+	members := request.Members
+	if !batched {
+		members = []kmsg.LeaveGroupRequestMember{{MemberID: request.MemberID}}
+	}
+	codes, err := ask[[]int16](ctx, s, request.Group, leaveGroup{request.Group, members})
+	if err != nil {
+		return &kmsg.LeaveGroupResponse{ErrorCode: codeFor(err)}
+	}
+	if !batched {
+		return &kmsg.LeaveGroupResponse{ErrorCode: codes[0]}
+	}
+	response := &kmsg.LeaveGroupResponse{}
+	for i, member := range members {
+		response.Members = append(response.Members, kmsg.LeaveGroupResponseMember{
+			MemberID: member.MemberID, InstanceID: member.InstanceID, ErrorCode: codes[i],
+		})
+	}
+	return response
+}
+
+func (m *machine) leave(s *step.Step, message leaveGroup) []int16 {
+	if found := m.classicGroup(message.group); found != nil {
+		return found.Leave(s, message.members)
+	}
+	return slices.Repeat([]int16{errcode.UnknownMemberID}, len(message.members))
+}

@@ -1,0 +1,192 @@
+package groupcoord
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/coord"
+)
+
+// A key starts with the record's type and a value with its version, both int16.
+//
+//	type  key                      value
+//	0, 1  group, topic, partition  an offset: version 4, with the topic id as tag 0,
+//	                               or version 1 if the commit set its own expiry
+//	2     group                    a classic group's generation: version 3
+const (
+	legacyOffsetRecordType = 0
+	offsetRecordType       = 1
+
+	offsetValueVersion         = 4
+	expiringOffsetValueVersion = 1
+)
+
+func encodeOffsetKey(key offsetKey) []byte {
+	return (&kmsg.OffsetCommitKey{
+		Version: offsetRecordType, Group: key.group, Topic: key.topic, Partition: key.partition,
+	}).AppendTo(make([]byte, 0, 10+len(key.group)+len(key.topic)))
+}
+
+func encodeOffsetValue(offset committedOffset) []byte {
+	value := kmsg.OffsetCommitValue{
+		Version:         offsetValueVersion,
+		Offset:          offset.offset,
+		LeaderEpoch:     offset.leaderEpoch,
+		Metadata:        offset.metadata,
+		CommitTimestamp: offset.commitMillis,
+		ExpireTimestamp: offset.expireMillis,
+		TopicID:         offset.topicID,
+	}
+	if offset.expireMillis != never {
+		value.Version = expiringOffsetValueVersion
+	}
+	return value.AppendTo(make([]byte, 0, 48+len(offset.metadata)))
+}
+
+func recordType(key []byte) (uint16, error) {
+	if len(key) < 2 {
+		return 0, errors.New("a record's key is too short to have a type")
+	}
+	return binary.BigEndian.Uint16(key), nil
+}
+
+// Apply implements coord.Machine.
+func (m *machine) Apply(record coord.Record) error {
+	if transaction := record.Transaction; transaction != nil && transaction.Marker != nil {
+		m.offsets.endTransaction(transaction.ProducerID, transaction.Marker.Commit)
+		return nil
+	}
+	kind, err := recordType(record.Key)
+	if err != nil {
+		return err
+	}
+	switch kind {
+	case legacyOffsetRecordType, offsetRecordType:
+		return m.applyOffset(record)
+	case classic.RecordType:
+		return m.applyClassicGroup(record)
+	}
+	// A later release wrote this. Skipping it, as Kafka does, keeps the other
+	// groups of the partition available.
+	return nil
+}
+
+func (m *machine) applyOffset(record coord.Record) error {
+	var decoded kmsg.OffsetCommitKey
+	if err := decoded.ReadFrom(record.Key); err != nil {
+		return fmt.Errorf("decoding an offset's key: %w", err)
+	}
+	key := offsetKey{decoded.Group, topicPartition{decoded.Topic, decoded.Partition}}
+	if record.Value == nil {
+		m.offsets.remove(key)
+		return nil
+	}
+	var value kmsg.OffsetCommitValue
+	if err := value.ReadFrom(record.Value); err != nil {
+		return fmt.Errorf("decoding an offset of group %q: %w", key.group, err)
+	}
+	if m.groups[key.group] == nil {
+		m.createGroup(key.group)
+	}
+	offset := committedOffset{
+		offset:       value.Offset,
+		leaderEpoch:  value.LeaderEpoch,
+		metadata:     value.Metadata,
+		commitMillis: value.CommitTimestamp,
+		expireMillis: value.ExpireTimestamp,
+		topicID:      value.TopicID,
+		position:     record.Offset,
+	}
+	if record.Transaction != nil {
+		m.offsets.putPending(key, record.Transaction.ProducerID, offset)
+	} else {
+		m.offsets.put(key, offset)
+	}
+	return nil
+}
+
+func (m *machine) applyClassicGroup(record coord.Record) error {
+	var key kmsg.GroupMetadataKey
+	if err := key.ReadFrom(record.Key); err != nil {
+		return fmt.Errorf("decoding a group's key: %w", err)
+	}
+	found := m.classicGroup(key.Group)
+	if record.Value != nil {
+		if found == nil {
+			found = m.createGroup(key.Group)
+		}
+		return found.Apply(record.Value)
+	}
+	if found != nil {
+		found.Close()
+		delete(m.groups, key.Group)
+	}
+	if len(m.offsets.of(key.Group)) > 0 {
+		m.createGroup(key.Group)
+	}
+	return nil
+}
+
+// refused undoes the hopes of a step whose records were not written.
+func (m *machine) refused(s *step.Step, refusal coord.Refused) {
+	first := refusal.Records[0]
+	if first.Transaction != nil {
+		return
+	}
+	if first.Value == nil {
+		// Retrying at once would spin. The next check for expiry finds what is left.
+		m.abandonSweep()
+		return
+	}
+	var key kmsg.GroupMetadataKey
+	if key.ReadFrom(first.Key) == nil && key.Version == classic.RecordType {
+		s.Log("cannot store a group's state", "group", key.Group, "bytes", len(first.Value), "error", refusal.Err)
+		m.classicGroup(key.Group).Refused(s)
+	}
+}
+
+// tombstoneBudget counts what is left of one batch.
+type tombstoneBudget struct {
+	remainingBytes int
+	spent          bool
+}
+
+const (
+	batchOverheadBytes  = 61
+	recordOverheadBytes = 32
+	// maxTombstoneBatchBytes keeps a long deletion from holding up requests.
+	maxTombstoneBatchBytes = 512 << 10
+)
+
+func (m *machine) newBudget() *tombstoneBudget {
+	return &tombstoneBudget{remainingBytes: min(m.config.MaxBatchBytes, maxTombstoneBatchBytes) - batchOverheadBytes}
+}
+
+// take reserves room for a tombstone with the given names in its key. The first
+// always gets it, so that every batch makes progress.
+func (b *tombstoneBudget) take(group, topic string) bool {
+	size := recordOverheadBytes + len(group) + len(topic)
+	if b.spent && size > b.remainingBytes {
+		return false
+	}
+	b.remainingBytes -= size
+	b.spent = true
+	return true
+}
+
+// writeTombstones deletes as many of a group's offsets as fit the budget, and
+// reports whether that was all of them.
+func writeTombstones(s *step.Step, budget *tombstoneBudget, group string, partitions []topicPartition) bool {
+	for _, partition := range partitions {
+		if !budget.take(group, partition.topic) {
+			return false
+		}
+		s.Write(encodeOffsetKey(offsetKey{group, partition}), nil)
+	}
+	return true
+}

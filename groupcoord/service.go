@@ -1,0 +1,110 @@
+package groupcoord
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const offsetsTopic = "__consumer_offsets"
+
+// Options describes a Service.
+type Options struct {
+	Config Config
+	Topics Topics
+	// DataClock and CommitTimeout are passed on to each partition's runtime.
+	DataClock     func() time.Time
+	CommitTimeout time.Duration
+	Logger        *slog.Logger
+}
+
+// Service answers the group APIs for the partitions that this broker leads. It
+// keeps nothing of a request's bytes, and leaves the response's version unset.
+type Service struct {
+	config Config
+	topics Topics
+	shards *coord.Shards
+	// markers counts the transactions ended so far, by producer id modulo its length.
+	markers [1024]atomic.Uint32
+}
+
+// New returns a Service that leads no partition yet.
+func New(options Options) *Service {
+	logger := options.Logger
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	s := &Service{config: options.Config, topics: options.Topics}
+	s.shards = coord.NewShards(coord.ShardsConfig{
+		NewMachine: func(int32) coord.Machine { return newMachine(&s.config, s.topics, randomUUID) },
+		Perform: func(ctx context.Context, effect any) any {
+			if event, ok := effect.(step.Event); ok {
+				logger.InfoContext(ctx, event.Message, event.Attributes...)
+			}
+			return nil
+		},
+		DataClock:     options.DataClock,
+		CommitTimeout: options.CommitTimeout,
+		Logger:        logger,
+	})
+	return s
+}
+
+// Shards returns the machines, for the broker to tell them which partitions it
+// leads, and to close them.
+func (s *Service) Shards() *coord.Shards { return s.shards }
+
+func randomUUID() string {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // It is documented never to fail.
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+}
+
+// partitionFor returns the partition that holds a group. Until the topic exists
+// it is one that nobody leads.
+func (s *Service) partitionFor(group string) int32 {
+	_, partitions := s.topics.Lookup(offsetsTopic)
+	if partitions == 0 {
+		return -1
+	}
+	return coord.PartitionFor(group, partitions)
+}
+
+// call gives a message to a partition's machine, whose answer to it is a T.
+func call[T any](ctx context.Context, s *Service, partition int32, caller coord.Caller, message any) (T, error) {
+	response, err := s.shards.Call(ctx, partition, caller, message)
+	answer, _ := response.(T)
+	return answer, err
+}
+
+// ask is call for a message about one group, whoever sent it.
+func ask[T any](ctx context.Context, s *Service, group string, message any) (T, error) {
+	return call[T](ctx, s, s.partitionFor(group), coord.Caller{}, message)
+}
+
+// codeFor turns a failure of the journal into one that group clients know how to
+// handle: to them it is the coordinator that failed, not a partition.
+func codeFor(err error) int16 {
+	switch code := errcode.Of(err); code {
+	case errcode.UnknownTopicOrPartition, errcode.NotEnoughReplicas, errcode.NotEnoughReplicasAfterAppend, errcode.RequestTimedOut:
+		return errcode.CoordinatorNotAvailable
+	case errcode.NotLeaderForPartition, errcode.KafkaStorageError:
+		return errcode.NotCoordinator
+	case errcode.MessageTooLarge, errcode.RecordListTooLarge:
+		return errcode.UnknownServerError
+	case errcode.NetworkException:
+		return errcode.CoordinatorLoadInProgress
+	default:
+		return code
+	}
+}
+
+func isValidGroupID(id string) bool { return id != "" && len(id) <= maxStringBytes }

@@ -1,0 +1,112 @@
+package groupcoord
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// maxVerifications bounds how often markers may overtake one commit before the
+// client is left to retry it.
+const maxVerifications = 5
+
+// Verifier confirms with the transaction coordinator that a partition of
+// __consumer_offsets is part of the request's open transaction.
+type Verifier func(ctx context.Context, partition int32) error
+
+// TxnOffsetCommit stores offsets that take effect if their transaction commits.
+func (s *Service) TxnOffsetCommit(ctx context.Context, request *kmsg.TxnOffsetCommitRequest, verify Verifier) *kmsg.TxnOffsetCommitResponse {
+	topics := make([]topicChange, len(request.Topics))
+	for i, topic := range request.Topics {
+		topics[i] = topicChange{name: topic.Topic, id: topic.TopicID, partitions: make([]partitionChange, len(topic.Partitions))}
+		for j, p := range topic.Partitions {
+			topics[i].partitions[j] = s.newCommit(p.Partition, p.Offset, p.LeaderEpoch, p.Metadata)
+		}
+	}
+	changes := s.screen(topics, request.Version >= 6)
+	code := s.commitInTransaction(ctx, request, changes.accepted, verify)
+	if code == errcode.CoordinatorLoadInProgress && request.Version < 2 {
+		// The clients of those versions take this code for fatal.
+		code = errcode.CoordinatorNotAvailable
+	}
+	if code != errcode.None {
+		changes.fail(code)
+	}
+
+	response := &kmsg.TxnOffsetCommitResponse{}
+	for _, topic := range changes.merged() {
+		partitions := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(topic.partitions))
+		for i, change := range topic.partitions {
+			partitions[i].Partition, partitions[i].ErrorCode = change.partition, change.code
+		}
+		response.Topics = append(response.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: topic.name, TopicID: topic.id, Partitions: partitions})
+	}
+	return response
+}
+
+// commitInTransaction verifies and then writes. Offsets written after a marker
+// that slipped in between would stay pending for good, so then it starts over.
+func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffsetCommitRequest, topics []topicChange, verify Verifier) int16 {
+	if len(topics) == 0 {
+		return errcode.None
+	}
+	if !isValidGroupID(request.Group) {
+		return errcode.InvalidGroupID
+	}
+	partition := s.partitionFor(request.Group)
+	if partition < 0 {
+		return errcode.NotCoordinator
+	}
+	message := &commitOffsets{
+		group:           request.Group,
+		memberID:        request.MemberID,
+		instanceID:      request.InstanceID,
+		generation:      request.Generation,
+		retentionMillis: never,
+		topics:          topics,
+		noGroupCode:     errcode.IllegalGeneration,
+		transaction:     &coord.Transaction{ProducerID: request.ProducerID, ProducerEpoch: request.ProducerEpoch},
+	}
+	if request.Version >= 6 {
+		message.noGroupCode = errcode.GroupIDNotFound
+	}
+	markers := s.markerCount(request.ProducerID)
+	for range maxVerifications {
+		before := markers.Load()
+		message.overtaken = func() bool { return markers.Load() != before }
+		if err := verify(ctx, partition); err != nil {
+			return codeFor(err)
+		}
+		code, err := call[int16](ctx, s, partition, coord.Caller{}, message)
+		if err != nil {
+			return codeFor(err)
+		}
+		if code != errcode.ConcurrentTransactions {
+			return code
+		}
+	}
+	return errcode.CoordinatorNotAvailable
+}
+
+// markerCount is shared by several producers, which at worst costs one of them a
+// second verification.
+func (s *Service) markerCount(producerID int64) *atomic.Uint32 {
+	return &s.markers[uint64(producerID)%uint64(len(s.markers))]
+}
+
+// endTransaction writes a marker.
+type endTransaction struct{ transaction coord.Transaction }
+
+// EndTransaction writes a transaction's marker to one partition of
+// __consumer_offsets, and returns when it is committed. The producer's pending
+// offsets there take effect or are dropped with it.
+func (s *Service) EndTransaction(ctx context.Context, partition int32, producerID int64, epoch int16, marker coord.Marker) error {
+	s.markerCount(producerID).Add(1)
+	_, err := s.shards.Call(ctx, partition, coord.Caller{},
+		endTransaction{coord.Transaction{ProducerID: producerID, ProducerEpoch: epoch, Marker: &marker}})
+	return err
+}
