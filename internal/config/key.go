@@ -30,6 +30,8 @@ type key struct {
 	fallback value
 	rule     rule
 	scope    scope
+	repeats  bool     // a list that may hold an item twice, or an empty one
+	required bool     // Kafka has no default, so ours is no synonym of a value that is set
 	hidden   bool     // described only when it is set
 	help     string   // empty unless the key is honoured
 	lacking  string   // the missing feature that any other value than the default asks for
@@ -65,6 +67,8 @@ func newKey(name string, kind kind, fallback string) key {
 
 func (k key) dynamic() key                   { k.scope = clusterWide; return k }
 func (k key) perBroker() key                 { k.scope = perBroker; return k }
+func (k key) repeating() key                 { k.repeats = true; return k }
+func (k key) requiredByKafka() key           { k.required = true; return k }
 func (k key) internal() key                  { k.hidden = true; return k }
 func (k key) honoured(help string) key       { k.help = help; return k }
 func (k key) needs(feature string) key       { k.lacking = feature; return k }
@@ -121,10 +125,25 @@ func (k key) oneOfAnyCase(choices ...string) key {
 	})
 }
 
+// read returns text as a value of this key's type, without applying its rule.
+func (k *key) read(text string) (value, bool) {
+	v, ok := k.kind.parse(text)
+	if k.kind == kindList && !k.repeats {
+		seen := make(map[string]bool)
+		v.items = slices.DeleteFunc(v.items, func(item string) bool {
+			repeated := seen[item]
+			seen[item] = true
+			return repeated
+		})
+		v.text, ok = strings.Join(v.items, ","), !seen[""]
+	}
+	return v, ok
+}
+
 // parse returns text as a value of this key. Its error names the key and, as
 // a password is always valid, may quote the text.
 func (k *key) parse(text string) (value, error) {
-	v, ok := k.kind.parse(text)
+	v, ok := k.read(text)
 	if !ok {
 		return v, fmt.Errorf("%s is %s, but must be %s", k.name, quote(text), k.kind.wants())
 	}

@@ -74,13 +74,13 @@ const (
 // those that only give topics their defaults.
 func honouredKeys() []key {
 	return []key{
-		intKey(NodeID, "1").atLeast(0).
+		intKey(NodeID, "1").atLeast(0).requiredByKafka().
 			honoured("This broker's id. A data directory keeps the id that it was made with."),
 		intKey(BrokerID, "-1").
 			honoured("The older name of node.id."),
 		stringKey(BrokerRack, null).
 			honoured("The rack that Metadata replies give for this broker."),
-		listKey(ProcessRoles, "broker,controller").oneOf("broker", "controller").notEmpty().
+		listKey(ProcessRoles, "broker,controller").oneOf("broker", "controller").notEmpty().requiredByKafka().
 			honoured("What this node does. It must be both broker and controller."),
 		listKey(ControllerQuorumVoters, "").
 			honoured("The metadata quorum, as ID@HOST:PORT. It may name only this node."),
@@ -97,7 +97,7 @@ func honouredKeys() []key {
 			honoured("The address that the clients of each listener are told to use, as NAME://HOST:PORT. By default it is the listener's own."),
 		stringKey(ListenerSecurityProtocolMap, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").perBroker().
 			honoured("The protocol of each named listener, as NAME:PROTOCOL. Every listener in use must be PLAINTEXT."),
-		listKey(ControllerListenerNames, "CONTROLLER").notEmpty().
+		listKey(ControllerListenerNames, "CONTROLLER").notEmpty().requiredByKafka().
 			honoured("The listeners that carry the quorum's traffic and no client's. A lone node does not open them."),
 		intKey(SocketRequestMaxBytes, "104857600").atLeast(1).
 			honoured("The largest request. A connection that announces a larger one is closed."),
@@ -130,7 +130,7 @@ func honouredKeys() []key {
 			honoured("Whether compacted topics are compacted."),
 		longKey(LogCleanerBackoffMs, "15000").atLeast(0).dynamic().
 			honoured("How long compaction rests when it finds nothing to do."),
-		longKey(LogCleanerDedupeBufferSize, "134217728").dynamic().
+		longKey(LogCleanerDedupeBufferSize, "134217728").atLeast(1 << 20).dynamic().
 			honoured("The most memory, in bytes, in which compaction remembers keys."),
 		intKey(ProducerIDExpirationMs, "86400000").atLeast(1).dynamic().
 			honoured("How long a partition remembers a producer that has stopped writing to it."),

@@ -4,6 +4,11 @@ package config
 // Kafka does, but that have no effect: they tune machinery that it does not have.
 func inertKeys() []key {
 	return []key{
+		// Kafka knows these three only as dynamic configs.
+		longKey("follower.replication.throttled.rate", null).atLeast(0).internal().dynamic(),
+		longKey("leader.replication.throttled.rate", null).atLeast(0).internal().dynamic(),
+		longKey("replica.alter.log.dirs.io.max.bytes.per.second", null).atLeast(0).internal().dynamic(),
+
 		intKey("add.partitions.to.txn.retry.backoff.max.ms", "100").atLeast(0),
 		intKey("add.partitions.to.txn.retry.backoff.ms", "20").atLeast(1),
 		intKey("alter.log.dirs.replication.quota.window.num", "11").atLeast(1),
@@ -118,7 +123,7 @@ func inertKeys() []key {
 		intKey("log.flush.start.offset.checkpoint.interval.ms", "60000").atLeast(0),
 		longKey("log.initial.task.delay.ms", "30000").atLeast(0).internal(),
 		intKey("max.connection.creation.rate", maxInt).atLeast(0).dynamic(),
-		stringKey("max.connections.per.ip.overrides", "").dynamic(),
+		stringKey("max.connections.per.ip.overrides", "").must(addressCounts).dynamic(),
 		stringKey("metadata.log.dir", null),
 		longKey("metadata.log.max.record.bytes.between.snapshots", "20971520").atLeast(1),
 		longKey("metadata.log.max.snapshot.interval.ms", "3600000").atLeast(0),

@@ -78,8 +78,8 @@ func topicKeys() []key {
 		boolKey("errors.deadletterqueue.group.enable", "false"),
 		longKey("file.delete.delay.ms", "60000").atLeast(0).
 			inherits("log.segment.delete.delay.ms"),
-		listKey("follower.replication.throttled.replicas", "").must(throttledReplicas),
-		listKey("leader.replication.throttled.replicas", "").must(throttledReplicas),
+		listKey("follower.replication.throttled.replicas", "").repeating().must(throttledReplicas),
+		listKey("leader.replication.throttled.replicas", "").repeating().must(throttledReplicas),
 		longKey("local.retention.bytes", "-2").atLeast(-2).
 			inherits("log.local.retention.bytes"),
 		longKey("local.retention.ms", "-2").atLeast(-2).

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -46,6 +47,9 @@ func (s *Settings) resolveListeners() error {
 	}
 	if err := s.applyShorthands(&listeners[first]); err != nil {
 		return err
+	}
+	if s.isStatic(string(Listen)) || s.isStatic(string(Advertise)) {
+		s.restate(listeners)
 	}
 	for i := range listeners {
 		l := &listeners[i]
@@ -151,6 +155,24 @@ func (s *Settings) applyShorthands(l *Listener) error {
 		l.AdvertisedHost, l.AdvertisedPort = host, port
 	}
 	return nil
+}
+
+// restate writes listeners back under Kafka's keys, so that DescribeConfigs
+// shows what the shorthands made of them.
+func (s *Settings) restate(listeners []Listener) {
+	var bound, advertised []string
+	for _, l := range listeners {
+		bound = append(bound, l.Name+"://"+net.JoinHostPort(l.Host, strconv.Itoa(l.Port)))
+		if l.AdvertisedHost != "" || l.AdvertisedPort != 0 {
+			port := cmp.Or(l.AdvertisedPort, l.Port)
+			advertised = append(advertised, l.Name+"://"+net.JoinHostPort(l.AdvertisedHost, strconv.Itoa(port)))
+		}
+	}
+	s.static[string(Listeners)] = strings.Join(bound, ",")
+	delete(s.static, string(AdvertisedListeners))
+	if len(advertised) > 0 {
+		s.static[string(AdvertisedListeners)] = strings.Join(advertised, ",")
+	}
 }
 
 // clashes reports whether two listeners share a port. As in Kafka, one IPv4 and

@@ -2,14 +2,17 @@ package config
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 )
 
 // The registry. It is built once and never changed.
 var (
-	topicTable  = newTable(topicKeys())
-	brokerTable = newTable(minnowKeys(), honouredKeys(), inheritedKeys(topicTable), inertKeys(), refusedKeys())
+	topicTable         = newTable(topicKeys())
+	brokerTable        = newTable(minnowKeys(), honouredKeys(), inheritedKeys(topicTable), inertKeys(), refusedKeys())
+	groupTable         = newTable(groupKeys())
+	clientMetricsTable = newTable(clientMetricsKeys())
 )
 
 // table holds the keys of one kind of resource.
@@ -65,7 +68,7 @@ func (t *table) nearest(name string) string {
 		return ""
 	}
 	name = strings.NewReplacer("_", ".", "-", ".").Replace(strings.ToLower(name))
-	for _, prefix := range []string{"minnow.", "log."} {
+	for _, prefix := range []string{ownPrefix, "log."} {
 		if t.byName[prefix+name] != nil {
 			return prefix + name
 		}
@@ -108,7 +111,7 @@ func editDistance(a, b string) int {
 }
 
 // withoutEffect lists the names among configs that are not honoured keys.
-func (t *table) withoutEffect(configs map[string]string) string {
+func (t *table) withoutEffect(configs iter.Seq[string]) []string {
 	var names []string
 	for name := range configs {
 		if k := t.byName[name]; k == nil || k.help == "" {
@@ -116,5 +119,5 @@ func (t *table) withoutEffect(configs map[string]string) string {
 		}
 	}
 	slices.Sort(names)
-	return strings.Join(names, ", ")
+	return names
 }

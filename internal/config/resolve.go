@@ -166,6 +166,9 @@ func (s *Settings) checkTogether() error {
 	if topic := s.topicDefaults; topic.MinCompactionLagMillis > topic.MaxCompactionLagMillis {
 		return blame("log.cleaner.min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms must not be above log.cleaner.max.compaction.lag.ms")
 	}
+	if s.value("max.connections.per.ip").integer == 0 && s.value("max.connections.per.ip.overrides").text == "" {
+		return blame("max.connections.per.ip", "max.connections.per.ip is 0, which lets no client in")
+	}
 	if GroupMinSessionTimeoutMs.Get(s) > GroupMaxSessionTimeoutMs.Get(s) {
 		return blame(GroupMinSessionTimeoutMs, "%s must not be above %s", GroupMinSessionTimeoutMs, GroupMaxSessionTimeoutMs)
 	}

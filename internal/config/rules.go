@@ -14,12 +14,19 @@ func gzipLevel() rule {
 func throttledReplicas() rule {
 	malformed := func(item string) bool {
 		partition, broker, _ := strings.Cut(item, ":")
-		return item != "" && !(isDigits(partition) && isDigits(broker))
+		return item != "" && (!isDigits(partition) || !isDigits(broker))
 	}
 	return rule{
 		func(v value) bool { return v.text == "*" || !slices.ContainsFunc(v.items, malformed) },
 		"* or a list of PARTITION:BROKER",
 	}
+}
+
+func addressCounts() rule {
+	malformed := func(item string) bool {
+		return !isDigits(item[strings.LastIndexByte(item, ':')+1:]) || !strings.Contains(item, ":")
+	}
+	return rule{func(v value) bool { return !slices.ContainsFunc(splitList(v.text), malformed) }, "a list of HOST:COUNT"}
 }
 
 func httpOff() rule {

@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Settings is a broker's validated configuration.
@@ -90,9 +91,9 @@ func (s *Settings) StartupTopics() []TopicSpec { return slices.Clone(s.startupTo
 // Notes returns the sentences to log once at start-up. They name the keys that
 // were set but have no effect.
 func (s *Settings) Notes() []string {
-	inert := brokerTable.withoutEffect(s.static)
-	if inert == "" {
+	inert := brokerTable.withoutEffect(maps.Keys(s.static))
+	if len(inert) == 0 {
 		return nil
 	}
-	return []string{"these settings have no effect in Minnow: " + inert}
+	return []string{"these settings have no effect in Minnow: " + strings.Join(inert, ", ")}
 }

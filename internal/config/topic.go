@@ -85,7 +85,7 @@ func (s *Settings) newTopic(overrides map[string]string) *Topic {
 // topicValue returns a topic's override of k, or else what it inherits.
 func (s *Settings) topicValue(k *key, overrides map[string]string) value {
 	if text, ok := overrides[k.name]; ok {
-		if v, ok := k.kind.parse(text); ok {
+		if v, ok := k.read(text); ok {
 			return v
 		}
 	}
@@ -107,23 +107,20 @@ func (s *Settings) topicValue(k *key, overrides map[string]string) value {
 // ValidateTopic checks a topic's overrides as Kafka does. Its error is an
 // *errcode.Error.
 func ValidateTopic(overrides map[string]string) error {
-	return new(Settings).ValidateTopic(overrides)
-}
-
-// ValidateTopic checks a topic's overrides as Kafka does, together with the
-// defaults that it would inherit. Its error is an *errcode.Error.
-func (s *Settings) ValidateTopic(overrides map[string]string) error {
-	if err := s.checkTopic(overrides); err != nil {
+	if err := checkTopic(overrides); err != nil {
 		return errcode.New(errcode.InvalidConfig, "%v", err)
 	}
 	return nil
 }
 
-func (s *Settings) checkTopic(overrides map[string]string) error {
+func checkTopic(overrides map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(overrides)) {
 		k := topicTable.byName[name]
 		if k == nil {
 			return topicTable.unknown(name, "topic config")
+		}
+		if err := checkSize(name, overrides[name]); err != nil {
+			return err
 		}
 		v, err := k.parse(overrides[name])
 		if err != nil {
@@ -133,7 +130,8 @@ func (s *Settings) checkTopic(overrides map[string]string) error {
 			return err
 		}
 	}
-	if topic := s.newTopic(overrides); topic.MinCompactionLagMillis > topic.MaxCompactionLagMillis {
+	// Kafka compares with its built-in defaults here, not with the broker's.
+	if topic := new(Settings).newTopic(overrides); topic.MinCompactionLagMillis > topic.MaxCompactionLagMillis {
 		return errors.New("min.compaction.lag.ms must not be above max.compaction.lag.ms")
 	}
 	return nil

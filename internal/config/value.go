@@ -66,6 +66,8 @@ func (k kind) wants() string {
 		return "a whole number that fits 32 bits"
 	case kindLong:
 		return "a whole number that fits 64 bits"
+	case kindList:
+		return "a comma-separated list without empty items"
 	default:
 		return "a number"
 	}

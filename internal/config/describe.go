@@ -1,0 +1,238 @@
+package config
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Entry is one config as DescribeConfigs reports it.
+type Entry struct {
+	Name      string
+	Value     *string // nil if there is none, or if it is sensitive
+	Source    kmsg.ConfigSource
+	Type      kmsg.ConfigType
+	ReadOnly  bool
+	Sensitive bool
+	Help      string    // empty for a name that the registry does not know
+	Synonyms  []Synonym // strongest first
+}
+
+// Synonym is one place that gives a config a value.
+type Synonym struct {
+	Name   string
+	Value  *string
+	Source kmsg.ConfigSource
+}
+
+// DescribeTopic returns the configs of a topic with the given overrides, by name.
+func (s *Settings) DescribeTopic(overrides map[string]string) []Entry {
+	entries := make([]Entry, 0, len(topicTable.keys))
+	for i := range topicTable.keys {
+		k := &topicTable.keys[i]
+		_, overridden := overrides[k.name]
+		if k.hidden && !overridden {
+			continue
+		}
+		v := s.topicValue(k, overrides)
+		var synonyms []Synonym
+		if overridden {
+			synonyms = append(synonyms, Synonym{k.name, v.pointer(), kmsg.ConfigSourceDynamicTopicConfig})
+		}
+		if len(k.parents) > 0 {
+			synonyms = append(synonyms, s.synonyms(k.parents[0], k.parents)...)
+		}
+		entries = append(entries, newEntry(k.name, k, v, synonyms))
+	}
+	return entries
+}
+
+// DescribeCreatedTopic is DescribeTopic for the reply to CreateTopics. Kafka
+// finds the sources for that reply in another way: there a weaker synonym, such
+// as log.retention.hours, counts too.
+func (s *Settings) DescribeCreatedTopic(overrides map[string]string) []Entry {
+	entries := s.DescribeTopic(overrides)
+	for i := range entries {
+		if entry := &entries[i]; entry.Source == kmsg.ConfigSourceDefaultConfig && slices.ContainsFunc(topicTable.byName[entry.Name].parents, s.isStatic) {
+			entry.Source = kmsg.ConfigSourceStaticBrokerConfig
+		}
+	}
+	return entries
+}
+
+// DescribeBroker returns this broker's configs, by name.
+func (s *Settings) DescribeBroker() []Entry {
+	var names []string
+	for i := range brokerTable.keys {
+		if k := &brokerTable.keys[i]; !k.hidden {
+			names = append(names, k.name)
+		}
+	}
+	for _, source := range []map[string]string{s.static, s.clusterWide, s.thisBroker} {
+		names = slices.AppendSeq(names, maps.Keys(source))
+	}
+	slices.Sort(names)
+	entries := make([]Entry, 0, len(names))
+	for _, name := range slices.Compact(names) {
+		family := familyOf(name)
+		synonyms := s.synonyms(name, family)
+		var v value
+		switch k := brokerTable.byName[name]; {
+		case k == nil:
+			v.text = *synonyms[0].Value
+		case name != family[0] && s.isDynamic(family[0]):
+			v = k.fallback // Kafka forgets the weaker synonyms of a dynamic config.
+		default:
+			v = *s.value(name)
+		}
+		entries = append(entries, newBrokerEntry(name, v, synonyms))
+	}
+	return entries
+}
+
+// DescribeClusterDefaults returns the dynamic configs that all brokers share, by name.
+func (s *Settings) DescribeClusterDefaults() []Entry {
+	var entries []Entry
+	for _, name := range slices.Sorted(maps.Keys(s.clusterWide)) {
+		text := s.clusterWide[name]
+		synonyms := []Synonym{{name, &text, kmsg.ConfigSourceDynamicDefaultBrokerConfig}}
+		entries = append(entries, newBrokerEntry(name, value{text: text}, synonyms))
+	}
+	return entries
+}
+
+// DescribeGroup returns the configs that every group has, by name.
+func (s *Settings) DescribeGroup() []Entry {
+	var entries []Entry
+	for i := range groupTable.keys {
+		k := &groupTable.keys[i]
+		v, synonyms := k.fallback, []Synonym{{k.name, k.fallback.pointer(), kmsg.ConfigSourceDefaultConfig}}
+		if len(k.parents) > 0 {
+			v, synonyms = *s.value(k.parents[0]), s.synonyms(k.parents[0], k.parents)
+		}
+		if k.kind == kindString && len(v.items) > 0 {
+			v.text = v.items[0] // A group has one assignor, and the broker a list.
+		}
+		entries = append(entries, newEntry(k.name, k, v, synonyms))
+	}
+	return entries
+}
+
+// DescribeClientMetrics returns the configs that every subscription to clients'
+// metrics has, by name.
+func DescribeClientMetrics() []Entry {
+	var entries []Entry
+	for i := range clientMetricsTable.keys {
+		k := &clientMetricsTable.keys[i]
+		entries = append(entries, newEntry(k.name, k, k.fallback, nil))
+	}
+	return entries
+}
+
+func (s *Settings) isDynamic(name string) bool {
+	_, clusterWide := s.clusterWide[name]
+	_, thisBroker := s.thisBroker[name]
+	return clusterWide || thisBroker
+}
+
+// familyOf returns the broker keys that set the same thing as name, strongest
+// first. They include name.
+func familyOf(name string) []string {
+	if base := listenerOverride(name); base != nil {
+		return []string{name, base.name}
+	}
+	// The scheduler's interval is a default of log.flush.interval.ms, but also a
+	// setting in its own right.
+	if name != "log.flush.scheduler.interval.ms" {
+		for i := range topicTable.keys {
+			if parents := topicTable.keys[i].parents; slices.Contains(parents, name) {
+				return parents
+			}
+		}
+	}
+	return []string{name}
+}
+
+// synonyms lists the values of a family of keys, strongest first. As in Kafka,
+// the list begins at the first value of name itself, and is empty without one.
+func (s *Settings) synonyms(name string, family []string) []Synonym {
+	var list []Synonym
+	add := func(member, text string, source kmsg.ConfigSource) {
+		if len(list) > 0 || member == name {
+			list = append(list, Synonym{member, &text, source})
+		}
+	}
+	for _, level := range []struct {
+		values map[string]string
+		source kmsg.ConfigSource
+	}{
+		{s.thisBroker, kmsg.ConfigSourceDynamicBrokerConfig},
+		{s.clusterWide, kmsg.ConfigSourceDynamicDefaultBrokerConfig},
+		{s.static, kmsg.ConfigSourceStaticBrokerConfig},
+	} {
+		for _, member := range family {
+			if text, ok := level.values[member]; ok {
+				add(member, text, level.source)
+			}
+		}
+	}
+	for _, member := range family {
+		if text, ok := s.profile[member]; ok {
+			add(member, text, kmsg.ConfigSourceDefaultConfig)
+		} else if k := brokerTable.byName[member]; k != nil && !k.fallback.null && (!k.required || !s.isStatic(member)) {
+			add(member, k.fallback.text, kmsg.ConfigSourceDefaultConfig)
+		}
+	}
+	return list
+}
+
+func newBrokerEntry(name string, v value, synonyms []Synonym) Entry {
+	k := brokerTable.byName[name]
+	if k == nil {
+		entry := newEntry(name, listenerOverride(name), v, synonyms)
+		entry.ReadOnly, entry.Help = true, ""
+		return entry
+	}
+	entry := newEntry(name, k, v, synonyms)
+	entry.ReadOnly = k.scope == readOnly
+	return entry
+}
+
+// newEntry describes a config. Without a key nothing is known of it, so it may
+// be a secret.
+func newEntry(name string, k *key, v value, synonyms []Synonym) Entry {
+	entry := Entry{Name: name, Value: v.pointer(), Source: kmsg.ConfigSourceDefaultConfig, Synonyms: synonyms}
+	if len(synonyms) > 0 {
+		entry.Source = synonyms[0].Source
+	}
+	if k != nil {
+		entry.Type, entry.Help = kmsg.ConfigType(k.kind), k.explain()
+	}
+	if entry.Sensitive = k == nil || k.kind == kindPassword; entry.Sensitive {
+		entry.Value = nil
+		for i := range synonyms {
+			synonyms[i].Value = nil
+		}
+	}
+	return entry
+}
+
+// explain returns the key's help, or says why it has none.
+func (k *key) explain() string {
+	switch {
+	case k.help != "":
+		return k.help
+	case k.lacking != "":
+		return "Cannot be changed: this version of Minnow does not have " + k.lacking + "."
+	default:
+		return "Has no effect in Minnow."
+	}
+}
+
+func (v value) pointer() *string {
+	if v.null {
+		return nil
+	}
+	return &v.text
+}

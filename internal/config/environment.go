@@ -1,0 +1,89 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	variablePrefix = "MINNOW_"
+	ownPrefix      = "minnow."
+)
+
+// FromEnvironment returns a layer for each MINNOW_* variable, given as
+// NAME=VALUE, that stands for a key. An empty variable counts as unset.
+//
+// Scripts and Kubernetes make variables with this prefix for their own ends, so
+// one that is not a key is returned in ignored, unless it looks like a misspelling.
+func FromEnvironment(environment []string) (layers []Layer, ignored []string, err error) {
+	var own []Layer
+	for _, entry := range slices.Sorted(slices.Values(environment)) {
+		variable, text, _ := strings.Cut(entry, "=")
+		if !strings.HasPrefix(variable, variablePrefix) || text == "" || isServiceLink(variable, text) {
+			continue
+		}
+		name := keyOfVariable(variable)
+		layer := Layer{Source: variable, Values: map[string]string{name: text}}
+		switch {
+		case strings.HasPrefix(name, ownPrefix):
+			own = append(own, layer)
+		case brokerTable.byName[name] != nil || listenerOverride(name) != nil:
+			layers = append(layers, layer)
+		default:
+			if match := nearestVariable(variable); match != "" {
+				return nil, nil, fmt.Errorf("the variable %s is not a setting: did you mean %s?", quote(variable), match)
+			}
+			ignored = append(ignored, variable)
+		}
+	}
+	// MINNOW_LISTEN refines MINNOW_LISTENERS, so it has to come later.
+	return append(layers, own...), ignored, nil
+}
+
+// flagVariables are the variables that are named after a flag, not after its key.
+func flagVariables() map[string]string {
+	return map[string]string{"MINNOW_DATA_DIR": string(LogDirs), "MINNOW_TOPIC": string(Topics)}
+}
+
+// keyOfVariable follows Kafka's images: one underscore is a dot, two are an
+// underscore and three are a dash.
+func keyOfVariable(variable string) string {
+	name := strings.NewReplacer("___", "-", "__", "_", "_", ".").Replace(strings.ToLower(strings.TrimPrefix(variable, variablePrefix)))
+	if brokerTable.byName[ownPrefix+name] != nil {
+		return ownPrefix + name
+	}
+	return cmp.Or(flagVariables()[variable], name)
+}
+
+func variableOfKey(name string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(strings.TrimPrefix(name, ownPrefix), ".", "_"))
+}
+
+// nearestVariable returns the variable that is a slip of the finger away, or "".
+func nearestVariable(variable string) string {
+	candidates := slices.Sorted(maps.Keys(flagVariables()))
+	for i := range brokerTable.keys {
+		candidates = append(candidates, variableOfKey(brokerTable.keys[i].name))
+	}
+	best, bestDistance := "", 3
+	if len(variable) <= len("MINNOW_HTTP") {
+		bestDistance = 2 // Two edits turn one short word into another.
+	}
+	for _, candidate := range candidates {
+		if distance := editDistance(variable, candidate); distance < bestDistance {
+			best, bestDistance = candidate, distance
+		}
+	}
+	return best
+}
+
+// isServiceLink reports whether Kubernetes made a variable, as it does in every
+// pod of a namespace that has a service whose name begins with "minnow".
+func isServiceLink(variable, text string) bool {
+	return strings.HasPrefix(text, "tcp://") && strings.Contains(variable, "_PORT") ||
+		strings.Contains(variable, "_PORT_") && strings.Contains(variable, "_TCP_") ||
+		strings.HasSuffix(variable, "_SERVICE_HOST") || strings.Contains(variable, "_SERVICE_PORT")
+}
