@@ -1,0 +1,94 @@
+package metadata
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	topicIDBytes = 16
+	// producerIDBlock is how many producer ids one commit reserves, as in Kafka.
+	producerIDBlock = 1000
+)
+
+// registration is answered with the broker's new epoch.
+type registration struct {
+	broker Broker
+}
+
+// producerIDsWanted is answered with the first id of a new block.
+type producerIDsWanted struct{}
+
+// found writes the first records of a cluster that has none.
+func (c *controller) found() outcome {
+	if c.image.clusterID != "" {
+		return outcome{}
+	}
+	id := config.ClusterID.Get(c.static)
+	if id == "" {
+		id = formatID(c.randomID())
+	}
+	return outcome{records: []*record.Record{
+		formatRecord(formatLevel), clusterRecord(id), featuresRecord(initialFeatures(), c.image.offset),
+	}}
+}
+
+func (c *controller) register(broker Broker) outcome {
+	if broker.ID < 0 {
+		return refuse(errcode.InvalidRequest, "broker id %d is negative", broker.ID)
+	}
+	broker.Epoch, broker.Fenced = c.image.offset, false
+	records := []*record.Record{brokerRecord(&broker)}
+	for topic := range c.image.Topics() {
+		if elected := electWhereLeaderless(topic, broker.ID); len(elected) > 0 {
+			records = append(records, changedPartitionsRecord(topic.ID, elected))
+		}
+	}
+	return outcome{response: broker.Epoch, records: records}
+}
+
+// electWhereLeaderless makes a broker the leader of the partitions that have
+// been waiting for one of their in-sync replicas to return.
+func electWhereLeaderless(topic *Topic, brokerID int32) map[int32]Partition {
+	var elected map[int32]Partition
+	for index, partition := range topic.Partitions {
+		if partition.Leader != NoLeader || !slices.Contains(partition.ISR, brokerID) {
+			continue
+		}
+		if elected == nil {
+			elected = make(map[int32]Partition)
+		}
+		partition.Leader = brokerID
+		partition.LeaderEpoch++
+		partition.PartitionEpoch++
+		elected[int32(index)] = partition
+	}
+	return elected
+}
+
+func (c *controller) reserveProducerIDs() outcome {
+	first := c.image.nextProducerID
+	return outcome{response: first, records: []*record.Record{producerIDsRecord(first + producerIDBlock)}}
+}
+
+// randomID returns an id for a cluster or a topic. Kafka reserves ids that
+// start with eight zero bytes, and its tools take a leading dash for a flag.
+func (c *controller) randomID() (id [16]byte) {
+	for {
+		high := c.random.Uint64()
+		binary.BigEndian.PutUint64(id[:], high)
+		binary.BigEndian.PutUint64(id[8:], c.random.Uint64())
+		if high != 0 && !strings.HasPrefix(formatID(id), "-") && c.image.TopicByID(id) == nil {
+			return id
+		}
+	}
+}
+
+// formatID spells an id as Kafka's tools do.
+func formatID(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }

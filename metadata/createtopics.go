@@ -1,0 +1,205 @@
+package metadata
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// useDefault stands for the broker's number of partitions or replication factor.
+const useDefault = -1
+
+// replicationCapped is the effect of granting fewer replicas than were asked for.
+type replicationCapped struct {
+	topic              string
+	requested, granted int
+}
+
+// creation is the work on one CreateTopics request.
+type creation struct {
+	*controller
+	effective *config.Settings
+	decided   outcome
+	// items and partitions count what the accepted topics add.
+	items, partitions int
+}
+
+func (c *controller) createTopics(request *kmsg.CreateTopicsRequest) outcome {
+	work := creation{controller: c, effective: c.settings()}
+	mentions := tally(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
+	var asked int64
+	for _, wanted := range request.Topics {
+		if mentions[wanted.Topic] == 1 && wanted.Topic != LogTopic {
+			asked += int64(max(work.partitionCount(wanted), 0))
+		}
+	}
+	if asked > maxRequestItems {
+		return outcome{response: tooManyItems("new partitions")}
+	}
+
+	response := kmsg.NewPtrCreateTopicsResponse()
+	for _, wanted := range request.Topics {
+		var topic *Topic
+		var err error
+		switch mentions[wanted.Topic] {
+		case 0:
+			continue
+		case 1:
+			topic, err = work.create(wanted)
+		default:
+			err = namedTwice(wanted.Topic)
+		}
+		// A name is answered once, however often it comes.
+		delete(mentions, wanted.Topic)
+		if work.items > maxRequestItems {
+			return outcome{response: tooManyItems("topics, partitions and configs together")}
+		}
+		response.Topics = append(response.Topics, work.describe(wanted.Topic, topic, err))
+	}
+	if request.ValidateOnly {
+		return outcome{response: response}
+	}
+	work.decided.response = response
+	return work.decided
+}
+
+func namedTwice(name string) error {
+	return errcode.New(errcode.InvalidRequest, "the request names topic %q more than once", name)
+}
+
+func (c *creation) partitionCount(wanted kmsg.CreateTopicsRequestTopic) int {
+	switch {
+	case len(wanted.ReplicaAssignment) > 0:
+		return len(wanted.ReplicaAssignment)
+	case wanted.NumPartitions == useDefault:
+		return int(config.NumPartitions.Get(c.effective))
+	}
+	return int(wanted.NumPartitions)
+}
+
+// create checks in Kafka's order, which decides the error of a topic with several faults.
+func (c *creation) create(wanted kmsg.CreateTopicsRequestTopic) (*Topic, error) {
+	if err := c.checkName(wanted.Topic); err != nil {
+		return nil, err
+	}
+	configs, err := overridesOf(wanted.Configs)
+	if err != nil {
+		return nil, err
+	}
+	layOut := c.placed
+	if len(wanted.ReplicaAssignment) > 0 {
+		layOut = c.assigned
+	}
+	partitions, err := layOut(wanted)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.image.checkRoom(c.partitions + len(partitions)); err != nil {
+		return nil, err
+	}
+	topic := &Topic{Name: wanted.Topic, ID: c.randomID(), Configs: configs, Partitions: partitions}
+	c.items += 1 + len(configs) + len(partitions)
+	c.partitions += len(partitions)
+	c.decided.records = append(c.decided.records, topicRecord(topic))
+	if requested, granted := c.replicationFactor(wanted), len(partitions[0].Replicas); granted < requested && len(wanted.ReplicaAssignment) == 0 {
+		c.decided.effects = append(c.decided.effects, replicationCapped{topic: topic.Name, requested: requested, granted: granted})
+	}
+	return topic, nil
+}
+
+func (c *creation) checkName(name string) error {
+	if name == LogTopic {
+		return errcode.New(errcode.InvalidRequest, "the name %q is kept for the metadata log", name)
+	}
+	if err := ValidateTopicName(name); err != nil {
+		return err
+	}
+	if c.image.Topic(name) != nil {
+		return errcode.New(errcode.TopicAlreadyExists, "topic '%s' already exists", name)
+	}
+	if other := c.image.lookalike("", name); other != nil {
+		return errcode.New(errcode.InvalidTopicException,
+			"topic %q collides with %q, because metric names do not tell '.' from '_'", name, other.Name)
+	}
+	return nil
+}
+
+// overridesOf checks a new topic's configs. Of two with one name the last counts.
+func overridesOf(configs []kmsg.CreateTopicsRequestTopicConfig) (map[string]string, error) {
+	overrides := make(map[string]string)
+	for _, entry := range configs {
+		if entry.Value == nil {
+			return nil, errcode.New(errcode.InvalidConfig, "topic config %q has a null value", entry.Name)
+		}
+		overrides[entry.Name] = *entry.Value
+	}
+	return overrides, config.ValidateTopic(overrides)
+}
+
+func (c *creation) replicationFactor(wanted kmsg.CreateTopicsRequestTopic) int {
+	if wanted.ReplicationFactor == useDefault {
+		return int(config.DefaultReplicationFactor.Get(c.effective))
+	}
+	return int(wanted.ReplicationFactor)
+}
+
+func (c *creation) placed(wanted kmsg.CreateTopicsRequestTopic) ([]Partition, error) {
+	count, replicationFactor := c.partitionCount(wanted), c.replicationFactor(wanted)
+	if replicationFactor < 1 {
+		return nil, errcode.New(errcode.InvalidReplicationFactor,
+			"the replication factor is %d: give at least 1, or -1 for the default", replicationFactor)
+	}
+	if count < 1 {
+		return nil, errcode.New(errcode.InvalidPartitions,
+			"the number of partitions is %d: give at least 1, or -1 for the default", count)
+	}
+	if config.CapReplicationFactor.Get(c.effective) {
+		replicationFactor = min(replicationFactor, max(len(c.image.brokers), 1))
+	}
+	return place(c.image.brokers, nil, count, replicationFactor, c.random)
+}
+
+func (c *creation) assigned(wanted kmsg.CreateTopicsRequestTopic) ([]Partition, error) {
+	if wanted.ReplicationFactor != useDefault || wanted.NumPartitions != useDefault {
+		return nil, errcode.New(errcode.InvalidRequest,
+			"with a replica assignment, the number of partitions and the replication factor must both be -1")
+	}
+	partitions := make([]Partition, len(wanted.ReplicaAssignment))
+	for _, assignment := range wanted.ReplicaAssignment {
+		index := int(assignment.Partition)
+		if index < 0 || index >= len(partitions) || partitions[index].Replicas != nil {
+			return nil, errcode.New(errcode.InvalidReplicaAssignment,
+				"the assignment must name each of partitions 0 to %d once, and %d does not fit", len(partitions)-1, index)
+		}
+		var err error
+		if partitions[index], err = c.image.assign(assignment.Replicas, len(wanted.ReplicaAssignment[0].Replicas)); err != nil {
+			return nil, err
+		}
+	}
+	return partitions, nil
+}
+
+func (c *creation) describe(name string, topic *Topic, err error) kmsg.CreateTopicsResponseTopic {
+	result := CreateTopicsFailure(name, err)
+	if err != nil {
+		return result
+	}
+	result.TopicID = topic.ID
+	result.NumPartitions, result.ReplicationFactor = int32(len(topic.Partitions)), int16(len(topic.Partitions[0].Replicas))
+	for _, entry := range c.effective.DescribeTopic(topic.Configs) {
+		result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{
+			Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: int8(entry.Source), IsSensitive: entry.Sensitive,
+		})
+	}
+	return result
+}
+
+// CreateTopicsFailure returns the answer for a topic that was not created.
+func CreateTopicsFailure(name string, err error) kmsg.CreateTopicsResponseTopic {
+	result := kmsg.NewCreateTopicsResponseTopic()
+	result.Topic, result.ErrorCode, result.ErrorMessage = name, errcode.Of(err), errcode.MessageOf(err)
+	// Kafka sends an empty list, not null.
+	result.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
+	return result
+}

@@ -1,0 +1,253 @@
+package metadata
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	iradix "github.com/hashicorp/go-immutable-radix/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/metadata/internal/record"
+)
+
+// errNewerFormat is not damage: the records are sound, and beyond this code.
+var errNewerFormat = errors.New("the metadata was written by a newer Minnow: run that version or a later one")
+
+// draft is an image in the making, and the only place where records take
+// effect: for the controller, for commits, and for snapshots. It copies what it
+// changes, and shares the rest with the image that it started from. After an
+// error it must be dropped.
+type draft struct {
+	image  Image
+	topics *iradix.Txn[*Topic]
+	names  *iradix.Txn[string]
+	change Change
+	// replayBytes is the work done that the size of the records does not show,
+	// as quorum.Application wants it.
+	replayBytes int
+}
+
+// topicReplayBytes is what rewriting one topic adds to replayBytes. It is a
+// quarter of a small topic in a snapshot, so that few restarts write one.
+const topicReplayBytes = 12
+
+func newDraft(base *Image) *draft {
+	return &draft{image: *base, topics: base.topics.Txn(), names: base.names.Txn()}
+}
+
+func (d *draft) finish() (*Image, Change) {
+	image := d.image
+	image.topics, image.names = d.topics.CommitOnly(), d.names.CommitOnly()
+	slices.SortFunc(d.change.Topics, func(a, b [16]byte) int { return bytes.Compare(a[:], b[:]) })
+	d.change.Topics = slices.Compact(d.change.Topics)
+	return &image, d.change
+}
+
+// applyEncoded takes in the record that the log has at offset.
+func (d *draft) applyEncoded(offset int64, encoded []byte) error {
+	var decoded record.Record
+	err := proto.Unmarshal(encoded, &decoded)
+	if err == nil && offset != d.image.offset {
+		err = fmt.Errorf("record %d is due", d.image.offset)
+	}
+	if err == nil {
+		err = d.apply(&decoded)
+	}
+	if err != nil {
+		return unusable(fmt.Sprintf("metadata record %d", offset), err)
+	}
+	d.image.offset++
+	return nil
+}
+
+// unusable classes what stored metadata could not be applied for.
+func unusable(what string, cause error) error {
+	if errors.Is(cause, errNewerFormat) {
+		return cause
+	}
+	return fmt.Errorf("%w: %s cannot be applied: %w", vfs.ErrCorrupt, what, cause)
+}
+
+func (d *draft) apply(r *record.Record) error {
+	switch kind := r.GetKind().(type) {
+	case *record.Record_FormatRaised:
+		if d.image.formatLevel = kind.FormatRaised.GetLevel(); d.image.formatLevel > formatLevel {
+			return errNewerFormat
+		}
+	case *record.Record_ClusterFounded:
+		if d.image.clusterID != "" {
+			return errors.New("the cluster has an id already")
+		}
+		d.image.clusterID = kind.ClusterFounded.GetClusterId()
+	case *record.Record_FeaturesSet:
+		d.setFeatures(kind.FeaturesSet)
+	case *record.Record_BrokerRegistered:
+		d.registerBroker(kind.BrokerRegistered)
+	case *record.Record_BrokerConfigsSet:
+		d.setBrokerConfigs(kind.BrokerConfigsSet)
+	case *record.Record_TopicCreated:
+		return d.createTopic(kind.TopicCreated)
+	case *record.Record_TopicConfigsSet:
+		return d.setTopicConfigs(kind.TopicConfigsSet)
+	case *record.Record_TopicDeleted:
+		return d.deleteTopic(kind.TopicDeleted)
+	case *record.Record_PartitionsAdded:
+		return d.addPartitions(kind.PartitionsAdded)
+	case *record.Record_PartitionsChanged:
+		return d.changePartitions(kind.PartitionsChanged)
+	case *record.Record_ProducerIdsReserved:
+		if kind.ProducerIdsReserved.GetNext() < d.image.nextProducerID {
+			return errors.New("it takes back producer ids")
+		}
+		d.image.nextProducerID = kind.ProducerIdsReserved.GetNext()
+	default:
+		return fmt.Errorf("format level %d has no record of its kind", d.image.formatLevel)
+	}
+	return nil
+}
+
+func (d *draft) setFeatures(set *record.FeaturesSet) {
+	d.image.features, d.image.featuresEpoch = make(map[string]int16), set.GetEpoch()
+	for name, level := range set.GetLevels() {
+		d.image.features[name] = int16(level)
+	}
+}
+
+func (d *draft) registerBroker(registered *record.BrokerRegistered) {
+	broker := &Broker{ID: registered.GetId(), Epoch: registered.GetEpoch(), Rack: registered.GetRack(), Fenced: registered.GetFenced()}
+	for _, endpoint := range registered.GetEndpoints() {
+		broker.Endpoints = append(broker.Endpoints,
+			Endpoint{Listener: endpoint.GetListener(), Host: endpoint.GetHost(), Port: endpoint.GetPort()})
+	}
+	brokers := slices.Clone(d.image.brokers)
+	if position, found := d.image.findBroker(broker.ID); found {
+		brokers[position] = broker
+	} else {
+		brokers = slices.Insert(brokers, position, broker)
+	}
+	d.image.brokers = slices.Clip(brokers)
+	d.renewLeadership(broker.ID)
+}
+
+// renewLeadership starts a new leader epoch wherever a broker leads.
+func (d *draft) renewLeadership(brokerID int32) {
+	var led []*Topic
+	d.topics.Root().Walk(func(_ []byte, topic *Topic) bool {
+		if slices.ContainsFunc(topic.Partitions, func(p Partition) bool { return p.Leader == brokerID }) {
+			led = append(led, topic)
+		}
+		return false
+	})
+	for _, topic := range led {
+		renewed := *topic
+		renewed.Partitions = slices.Clone(topic.Partitions)
+		for index := range renewed.Partitions {
+			if partition := &renewed.Partitions[index]; partition.Leader == brokerID {
+				partition.LeaderEpoch++
+				partition.PartitionEpoch++
+			}
+		}
+		d.putTopic(&renewed)
+	}
+}
+
+func (d *draft) setBrokerConfigs(set *record.BrokerConfigsSet) {
+	configs := make(map[int32]map[string]string)
+	maps.Copy(configs, d.image.brokerConfigs)
+	if configs[set.GetId()] = decodeConfigs(set.GetConfigs()); configs[set.GetId()] == nil {
+		delete(configs, set.GetId())
+	}
+	d.image.brokerConfigs, d.change.BrokerConfigs = configs, true
+}
+
+func (d *draft) createTopic(created *record.TopicCreated) error {
+	_, nameTaken := d.topics.Get([]byte(created.GetName()))
+	_, idTaken := d.names.Get(created.GetId())
+	if nameTaken || idTaken || len(created.GetId()) != topicIDBytes {
+		return fmt.Errorf("topic %q with id %x is not a new one", created.GetName(), created.GetId())
+	}
+	partitions, err := decodeRuns(nil, created.GetPartitions())
+	if err != nil {
+		return err
+	}
+	topic := &Topic{
+		Name: created.GetName(), ID: [16]byte(created.GetId()), Configs: decodeConfigs(created.GetConfigs()), Partitions: partitions,
+	}
+	d.names.Insert(created.GetId(), topic.Name)
+	d.image.partitionCount += len(partitions)
+	d.putTopic(topic)
+	return nil
+}
+
+func (d *draft) setTopicConfigs(set *record.TopicConfigsSet) error {
+	topic, err := d.copyOfTopic(set.GetId())
+	if err != nil {
+		return err
+	}
+	topic.Configs = decodeConfigs(set.GetConfigs())
+	d.putTopic(&topic)
+	return nil
+}
+
+func (d *draft) deleteTopic(deleted *record.TopicDeleted) error {
+	topic, err := d.copyOfTopic(deleted.GetId())
+	if err != nil {
+		return err
+	}
+	d.topics.Delete([]byte(topic.Name))
+	d.names.Delete(topic.ID[:])
+	d.image.partitionCount -= len(topic.Partitions)
+	d.image.deletions = d.image.deletions.with(topic.ID)
+	d.change.Topics = append(d.change.Topics, topic.ID)
+	return nil
+}
+
+func (d *draft) addPartitions(added *record.PartitionsAdded) error {
+	topic, err := d.copyOfTopic(added.GetTopicId())
+	if err != nil {
+		return err
+	}
+	before := len(topic.Partitions)
+	if topic.Partitions, err = decodeRuns(topic.Partitions, added.GetPartitions()); err != nil {
+		return err
+	}
+	d.image.partitionCount += len(topic.Partitions) - before
+	d.putTopic(&topic)
+	return nil
+}
+
+func (d *draft) changePartitions(changed *record.PartitionsChanged) error {
+	topic, err := d.copyOfTopic(changed.GetTopicId())
+	if err != nil {
+		return err
+	}
+	topic.Partitions = slices.Clone(topic.Partitions)
+	for index, state := range changed.GetPartitions() {
+		if index < 0 || int(index) >= len(topic.Partitions) {
+			return fmt.Errorf("topic %q has no partition %d", topic.Name, index)
+		}
+		topic.Partitions[index] = decodePartition(state)
+	}
+	d.putTopic(&topic)
+	return nil
+}
+
+// copyOfTopic returns a copy that still shares its configs and partitions.
+func (d *draft) copyOfTopic(id []byte) (Topic, error) {
+	name, found := d.names.Get(id)
+	if !found {
+		return Topic{}, fmt.Errorf("no topic has id %x", id)
+	}
+	topic, _ := d.topics.Get([]byte(name))
+	return *topic, nil
+}
+
+func (d *draft) putTopic(topic *Topic) {
+	d.topics.Insert([]byte(topic.Name), topic)
+	d.change.Topics = append(d.change.Topics, topic.ID)
+	d.replayBytes += topicReplayBytes + len(topic.Partitions)/4
+}

@@ -1,0 +1,138 @@
+package metadata
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	iradix "github.com/hashicorp/go-immutable-radix/v2"
+)
+
+const (
+	// NoLeader is the leader of a partition that has none.
+	NoLeader int32 = -1
+	// ClusterWide is the broker id of the configs that apply to every broker.
+	ClusterWide int32 = -1
+)
+
+// Image is the cluster's metadata at one point of the log. Nothing that can be
+// reached from it changes, or may be changed by a caller.
+type Image struct {
+	// offset counts the records that made this image.
+	offset      int64
+	formatLevel uint32
+	clusterID   string
+
+	features      map[string]int16
+	featuresEpoch int64
+
+	// brokers is in order of id.
+	brokers       []*Broker
+	brokerConfigs map[int32]map[string]string
+
+	topics *iradix.Tree[*Topic]
+	// names leads from id to name, so that altering a topic touches one tree.
+	names          *iradix.Tree[string]
+	partitionCount int
+	deletions      deletions
+
+	nextProducerID int64
+}
+
+// Broker is a broker's latest registration.
+type Broker struct {
+	ID int32
+	// Epoch rises with every registration.
+	Epoch     int64
+	Rack      string
+	Fenced    bool
+	Endpoints []Endpoint
+}
+
+// Endpoint is the advertised address of one of a broker's listeners.
+type Endpoint struct {
+	Listener, Host string
+	Port           int32
+}
+
+// Topic is a topic and the state of its partitions, of which it has at least one.
+type Topic struct {
+	Name string
+	ID   [16]byte
+	// Configs holds the topic's overrides only.
+	Configs    map[string]string
+	Partitions []Partition
+}
+
+// Partition is where one partition lives.
+type Partition struct {
+	Leader int32
+	// LeaderEpoch rises with each new leader or incarnation of the leader, and
+	// PartitionEpoch with every change.
+	LeaderEpoch, PartitionEpoch int32
+	// Replicas starts with the preferred leader.
+	Replicas, ISR []int32
+}
+
+// Change says how an image differs from the one before it.
+type Change struct {
+	// Topics were created, altered or deleted. Each is listed once.
+	Topics        [][16]byte
+	BrokerConfigs bool
+}
+
+func emptyImage() *Image {
+	return &Image{topics: iradix.New[*Topic](), names: iradix.New[string]()}
+}
+
+// ClusterID returns the id that the cluster was founded with.
+func (i *Image) ClusterID() string { return i.clusterID }
+
+// Brokers returns the registered brokers, fenced ones too, in order of id.
+func (i *Image) Brokers() []*Broker { return i.brokers }
+
+// Broker returns a registered broker, or nil.
+func (i *Image) Broker(id int32) *Broker {
+	if position, found := i.findBroker(id); found {
+		return i.brokers[position]
+	}
+	return nil
+}
+
+func (i *Image) findBroker(id int32) (position int, found bool) {
+	return slices.BinarySearchFunc(i.brokers, id, func(b *Broker, id int32) int { return cmp.Compare(b.ID, id) })
+}
+
+// BrokerConfigs returns the dynamic configs of one broker, or the ClusterWide ones.
+func (i *Image) BrokerConfigs(id int32) map[string]string { return i.brokerConfigs[id] }
+
+// Features returns the finalized features above level 0, and a number that
+// rises whenever they change.
+func (i *Image) Features() (levels map[string]int16, epoch int64) {
+	return i.features, i.featuresEpoch
+}
+
+// Topic returns the topic of that name, or nil.
+func (i *Image) Topic(name string) *Topic {
+	topic, _ := i.topics.Get([]byte(name))
+	return topic
+}
+
+// TopicByID returns the topic with that id, or nil.
+func (i *Image) TopicByID(id [16]byte) *Topic {
+	if name, found := i.names.Get(id[:]); found {
+		return i.Topic(name)
+	}
+	return nil
+}
+
+// Topics yields every topic, in order of name.
+func (i *Image) Topics() iter.Seq[*Topic] {
+	return func(yield func(*Topic) bool) {
+		i.topics.Root().Walk(func(_ []byte, topic *Topic) bool { return !yield(topic) })
+	}
+}
+
+// WasDeleted reports whether the deletion of a topic is on record, which alone
+// allows its data to be removed. Old deletions are forgotten, so false proves nothing.
+func (i *Image) WasDeleted(topicID [16]byte) bool { return i.deletions.contains(topicID) }

@@ -1,0 +1,69 @@
+package metadata
+
+import (
+	"strings"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// OffsetsTopic holds groups and their offsets.
+	OffsetsTopic = "__consumer_offsets"
+	// TransactionsTopic holds the state of transactions.
+	TransactionsTopic = "__transaction_state"
+	// LogTopic is the name by which Kafka's tools know the metadata log. No topic has it.
+	LogTopic = "__cluster_metadata"
+
+	maxTopicNameBytes = 249
+)
+
+// IsInternal reports whether a topic belongs to a coordinator.
+func IsInternal(name string) bool { return name == OffsetsTopic || name == TransactionsTopic }
+
+// ValidateTopicName refuses, with INVALID_TOPIC_EXCEPTION, a name that Kafka does not allow.
+func ValidateTopicName(name string) error {
+	switch {
+	case name == "" || name == "." || name == "..":
+		return errcode.New(errcode.InvalidTopicException, "%q cannot be the name of a topic", name)
+	case len(name) > maxTopicNameBytes:
+		return errcode.New(errcode.InvalidTopicException,
+			"a topic's name has at most %d characters, and this one has %d", maxTopicNameBytes, len(name))
+	case strings.ContainsFunc(name, isForbiddenInName):
+		return errcode.New(errcode.InvalidTopicException,
+			"topic name %q has characters other than ASCII letters, digits, '.', '_' and '-'", name)
+	}
+	return nil
+}
+
+func isForbiddenInName(r rune) bool {
+	isAlphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+	return !isAlphanumeric && r != '.' && r != '_' && r != '-'
+}
+
+// lookalike returns a topic whose name is prefix and then rest, but for '.' in
+// place of '_' or the reverse in rest. It follows only spellings that some
+// topic starts with, so it needs no index of its own.
+func (i *Image) lookalike(prefix, rest string) *Topic {
+	at := strings.IndexAny(rest, "._")
+	if at < 0 {
+		return i.Topic(prefix + rest)
+	}
+	for _, separator := range []string{".", "_"} {
+		longer := prefix + rest[:at] + separator
+		if !i.hasTopicWithPrefix(longer) {
+			continue
+		}
+		if topic := i.lookalike(longer, rest[at+1:]); topic != nil {
+			return topic
+		}
+	}
+	return nil
+}
+
+func (i *Image) hasTopicWithPrefix(prefix string) (found bool) {
+	i.topics.Root().WalkPrefix([]byte(prefix), func([]byte, *Topic) bool {
+		found = true
+		return true
+	})
+	return found
+}

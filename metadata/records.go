@@ -1,0 +1,151 @@
+package metadata
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/minnow/minnow/metadata/internal/record"
+)
+
+// formatLevel is the newest level of record.proto that this code understands.
+const formatLevel = 1
+
+func formatRecord(level uint32) *record.Record {
+	return &record.Record{Kind: &record.Record_FormatRaised{FormatRaised: &record.FormatRaised{Level: level}}}
+}
+
+func clusterRecord(id string) *record.Record {
+	return &record.Record{Kind: &record.Record_ClusterFounded{ClusterFounded: &record.ClusterFounded{ClusterId: id}}}
+}
+
+func featuresRecord(levels map[string]int16, epoch int64) *record.Record {
+	set := &record.FeaturesSet{Levels: make(map[string]int32), Epoch: epoch}
+	for name, level := range levels {
+		if level > 0 {
+			set.Levels[name] = int32(level)
+		}
+	}
+	return &record.Record{Kind: &record.Record_FeaturesSet{FeaturesSet: set}}
+}
+
+func brokerRecord(broker *Broker) *record.Record {
+	registered := &record.BrokerRegistered{Id: broker.ID, Epoch: broker.Epoch, Rack: broker.Rack, Fenced: broker.Fenced}
+	for _, endpoint := range broker.Endpoints {
+		registered.Endpoints = append(registered.Endpoints,
+			&record.Endpoint{Listener: endpoint.Listener, Host: endpoint.Host, Port: endpoint.Port})
+	}
+	return &record.Record{Kind: &record.Record_BrokerRegistered{BrokerRegistered: registered}}
+}
+
+// brokerConfigsRecord replaces all the dynamic configs of a broker, or the ClusterWide ones.
+func brokerConfigsRecord(id int32, configs map[string]string) *record.Record {
+	set := &record.BrokerConfigsSet{Id: id, Configs: encodeConfigs(configs)}
+	return &record.Record{Kind: &record.Record_BrokerConfigsSet{BrokerConfigsSet: set}}
+}
+
+func topicRecord(topic *Topic) *record.Record {
+	created := &record.TopicCreated{
+		Id: topic.ID[:], Name: topic.Name, Configs: encodeConfigs(topic.Configs), Partitions: encodeRuns(topic.Partitions),
+	}
+	return &record.Record{Kind: &record.Record_TopicCreated{TopicCreated: created}}
+}
+
+// topicConfigsRecord replaces all the overrides of a topic.
+func topicConfigsRecord(id [16]byte, configs map[string]string) *record.Record {
+	set := &record.TopicConfigsSet{Id: id[:], Configs: encodeConfigs(configs)}
+	return &record.Record{Kind: &record.Record_TopicConfigsSet{TopicConfigsSet: set}}
+}
+
+func deletionRecord(id [16]byte) *record.Record {
+	return &record.Record{Kind: &record.Record_TopicDeleted{TopicDeleted: &record.TopicDeleted{Id: id[:]}}}
+}
+
+func addedPartitionsRecord(topicID [16]byte, partitions []Partition) *record.Record {
+	added := &record.PartitionsAdded{TopicId: topicID[:], Partitions: encodeRuns(partitions)}
+	return &record.Record{Kind: &record.Record_PartitionsAdded{PartitionsAdded: added}}
+}
+
+func changedPartitionsRecord(topicID [16]byte, partitions map[int32]Partition) *record.Record {
+	changed := &record.PartitionsChanged{TopicId: topicID[:], Partitions: make(map[int32]*record.Partition)}
+	for index, partition := range partitions {
+		changed.Partitions[index] = encodePartition(partition)
+	}
+	return &record.Record{Kind: &record.Record_PartitionsChanged{PartitionsChanged: changed}}
+}
+
+func producerIDsRecord(next int64) *record.Record {
+	reserved := &record.ProducerIDsReserved{Next: next}
+	return &record.Record{Kind: &record.Record_ProducerIdsReserved{ProducerIdsReserved: reserved}}
+}
+
+func encodeConfigs(configs map[string]string) []*record.Config {
+	var encoded []*record.Config
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		encoded = append(encoded, &record.Config{Name: []byte(name), Value: []byte(configs[name])})
+	}
+	return encoded
+}
+
+func decodeConfigs(encoded []*record.Config) map[string]string {
+	if len(encoded) == 0 {
+		return nil
+	}
+	configs := make(map[string]string, len(encoded))
+	for _, config := range encoded {
+		configs[string(config.GetName())] = string(config.GetValue())
+	}
+	return configs
+}
+
+func encodePartition(p Partition) *record.Partition {
+	return &record.Partition{
+		Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, Replicas: p.Replicas, Isr: p.ISR,
+	}
+}
+
+func decodePartition(encoded *record.Partition) Partition {
+	p := Partition{
+		Leader: encoded.GetLeader(), LeaderEpoch: encoded.GetLeaderEpoch(), PartitionEpoch: encoded.GetPartitionEpoch(),
+		Replicas: slices.Clip(encoded.GetReplicas()), ISR: slices.Clip(encoded.GetIsr()),
+	}
+	if slices.Equal(p.ISR, p.Replicas) {
+		p.ISR = p.Replicas
+	}
+	return p
+}
+
+func encodeRuns(partitions []Partition) []*record.PartitionRun {
+	var runs []*record.PartitionRun
+	for index, partition := range partitions {
+		if index == 0 || !partition.equal(partitions[index-1]) {
+			runs = append(runs, &record.PartitionRun{State: encodePartition(partition)})
+		}
+		runs[len(runs)-1].Count++
+	}
+	return runs
+}
+
+// decodeRuns returns a new slice of the existing partitions and those of runs.
+func decodeRuns(existing []Partition, runs []*record.PartitionRun) ([]Partition, error) {
+	var added uint64
+	for _, run := range runs {
+		added += uint64(run.GetCount())
+	}
+	if added == 0 || added > maxClusterPartitions {
+		return nil, errors.New("its number of partitions is out of range")
+	}
+	partitions := append(make([]Partition, 0, len(existing)+int(added)), existing...)
+	for _, run := range runs {
+		partition := decodePartition(run.GetState())
+		for range run.GetCount() {
+			partitions = append(partitions, partition)
+		}
+	}
+	return partitions, nil
+}
+
+func (p Partition) equal(other Partition) bool {
+	return p.Leader == other.Leader && p.LeaderEpoch == other.LeaderEpoch && p.PartitionEpoch == other.PartitionEpoch &&
+		slices.Equal(p.Replicas, other.Replicas) && slices.Equal(p.ISR, other.ISR)
+}

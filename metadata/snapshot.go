@@ -1,0 +1,63 @@
+package metadata
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/minnow/minnow/metadata/internal/record"
+)
+
+// encode gives equal messages equal bytes, whatever the order of their maps.
+func encode(message proto.Message) ([]byte, error) {
+	return proto.MarshalOptions{Deterministic: true}.Marshal(message)
+}
+
+func encodeSnapshot(image *Image) ([]byte, error) {
+	records := []*record.Record{
+		formatRecord(image.formatLevel),
+		clusterRecord(image.clusterID),
+		featuresRecord(image.features, image.featuresEpoch),
+		producerIDsRecord(image.nextProducerID),
+	}
+	// Brokers come before topics, or registering them would raise leader epochs.
+	for _, broker := range image.brokers {
+		records = append(records, brokerRecord(broker))
+	}
+	for _, id := range slices.Sorted(maps.Keys(image.brokerConfigs)) {
+		records = append(records, brokerConfigsRecord(id, image.brokerConfigs[id]))
+	}
+	for topic := range image.Topics() {
+		records = append(records, topicRecord(topic))
+	}
+	snapshot := &record.Snapshot{Offset: image.offset, Records: records}
+	for _, id := range image.deletions.oldestFirst() {
+		snapshot.DeletedTopicIds = append(snapshot.DeletedTopicIds, id[:]...)
+	}
+	return encode(snapshot)
+}
+
+func decodeSnapshot(encoded []byte) (*Image, error) {
+	const what = "the metadata snapshot"
+	var snapshot record.Snapshot
+	if err := proto.Unmarshal(encoded, &snapshot); err != nil {
+		return nil, unusable(what, err)
+	}
+	d := newDraft(emptyImage())
+	for _, r := range snapshot.GetRecords() {
+		if err := d.apply(r); err != nil {
+			return nil, unusable(what, err)
+		}
+	}
+	for id := range slices.Chunk(snapshot.GetDeletedTopicIds(), topicIDBytes) {
+		if len(id) != topicIDBytes {
+			return nil, unusable(what, errors.New("a deleted topic's id is cut short"))
+		}
+		d.image.deletions = d.image.deletions.with([16]byte(id))
+	}
+	d.image.offset = snapshot.GetOffset()
+	image, _ := d.finish()
+	return image, nil
+}
