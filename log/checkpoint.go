@@ -1,0 +1,112 @@
+package log
+
+import (
+	"slices"
+
+	"github.com/minnow/minnow/internal/vfs"
+)
+
+// Checkpoint syncs the log and saves its state, so that recovery reads only what
+// is appended from now on. The caller then flushes the manifest, once for all
+// its logs. A log that has not changed writes nothing, and gives back the memory
+// that served its readers. A failure is final.
+func (l *Log) Checkpoint() error {
+	l.takeTurn(maintenanceTurn)
+	defer l.endTurn(maintenanceTurn)
+	return l.checkpoint()
+}
+
+// checkpoint is Checkpoint for a caller that has the maintenance turn.
+func (l *Log) checkpoint() error {
+	l.mu.Lock()
+	if err := l.writable(); err != nil || !l.stateDirty {
+		l.recent, l.spare = nil, nil
+		if s := l.last(); s != nil && l.turns&indexTurn == 0 {
+			s.index.forget(0)
+		}
+		l.mu.Unlock()
+		return err
+	}
+	// The state is taken before the sync and written after it, so it is never
+	// ahead of the segments, whatever is appended meanwhile.
+	state, segments := l.snapshot(), slices.Clone(l.segments)
+	l.stateDirty = false
+	l.mu.Unlock()
+	if _, err := l.Sync(); err != nil {
+		return err
+	}
+
+	l.takeTurn(indexTurn)
+	for i, s := range segments {
+		l.writeIndex(s)
+		l.mu.Lock()
+		state.segments[i].index.stored = s.index.stored
+		if s != l.last() {
+			s.index.forget(0)
+		}
+		l.mu.Unlock()
+	}
+	l.endTurn(indexTurn)
+
+	if err := vfs.ReplaceFile(l.fs, l.path(checkpointName), vfs.Seal(state.encode())); err != nil {
+		return l.fail("write the checkpoint", err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.checkpointed = state.end
+	return nil
+}
+
+// checkpointThrough makes sure that a durable checkpoint covers the offsets
+// below end. The caller has the maintenance turn.
+func (l *Log) checkpointThrough(end int64) error {
+	l.mu.Lock()
+	covered := l.checkpointed >= end
+	l.stateDirty = l.stateDirty || !covered
+	l.mu.Unlock()
+	if covered {
+		return nil
+	}
+	return l.checkpoint()
+}
+
+// snapshot copies the log's state at its end offset. The caller holds mu.
+func (l *Log) snapshot() *snapshot {
+	state := &snapshot{
+		start:         l.offsets.Start,
+		end:           l.offsets.End,
+		cleanedOffset: l.cleanedOffset,
+		segments:      make([]segment, len(l.segments)),
+		epochs:        slices.Clone(l.epochs),
+		producers:     make(map[int64]producer, len(l.producers.byID)),
+		aborted:       l.transactions.aborted,
+	}
+	for i, s := range l.segments {
+		state.segments[i] = *s
+	}
+	for id, p := range l.producers.byID {
+		state.producers[id] = *p
+	}
+	return state
+}
+
+// restore is the inverse of snapshot, for a log that is being opened.
+func (l *Log) restore(state *snapshot) {
+	l.offsets.Start, l.offsets.End = state.start, state.end
+	l.cleanedOffset = state.cleanedOffset
+	l.epochs = state.epochs
+	l.transactions.aborted = state.aborted
+	for _, s := range state.segments {
+		l.segments = append(l.segments, &s)
+	}
+	if len(state.producers) > 0 {
+		l.producers.byID = make(map[int64]*producer, len(state.producers))
+	}
+	for id, p := range state.producers {
+		l.producers.byID[id] = &p
+		if p.inTransaction() {
+			l.transactions.begin(p.transactionStart)
+		}
+	}
+	slices.Sort(l.transactions.open)
+}

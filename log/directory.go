@@ -1,0 +1,160 @@
+package log
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/vfs"
+)
+
+// The names in a partition's directory.
+const (
+	identityName   = "partition"
+	checkpointName = "checkpoint"
+	segmentSuffix  = ".log"
+	indexSuffix    = ".idx"
+	// unfinishedSuffix marks a replacement segment that is still being written.
+	unfinishedSuffix = ".unfinished"
+)
+
+// Stored returns the partitions that have a directory under root.
+func Stored(files vfs.FS, root string) (map[datadir.Key]bool, error) {
+	entries, err := files.List(root)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list partitions: %w", err)
+	}
+	stored := make(map[datadir.Key]bool, len(entries))
+	for _, entry := range entries {
+		if key, ok := parseDirectoryName(entry.Name); ok && entry.IsDir {
+			stored[key] = true
+		}
+	}
+	return stored, nil
+}
+
+// RemoveStored deletes the directory of a partition that is not open. It leaves
+// the manifest to the caller.
+func RemoveStored(files vfs.FS, root string, key datadir.Key) error {
+	if err := files.RemoveAll(filepath.Join(root, directoryName(key))); err != nil {
+		return fmt.Errorf("remove a partition's directory: %w", err)
+	}
+	return nil
+}
+
+// directoryName spells the topic id in hexadecimal, since Kafka's base64 form
+// needs a file system that tells upper case from lower.
+func directoryName(key datadir.Key) string {
+	return fmt.Sprintf("%x-%d", key.TopicID, key.Partition)
+}
+
+func parseDirectoryName(name string) (datadir.Key, bool) {
+	var key datadir.Key
+	idText, partitionText, _ := strings.Cut(name, "-")
+	id, idErr := hex.DecodeString(idText)
+	partition, partitionErr := strconv.ParseInt(partitionText, 10, 32)
+	if idErr != nil || partitionErr != nil {
+		return key, false
+	}
+	copy(key.TopicID[:], id)
+	key.Partition = int32(partition)
+	return key, directoryName(key) == name
+}
+
+func (l *Log) directory() string {
+	return filepath.Join(l.root, directoryName(l.key))
+}
+
+func (l *Log) path(name string) string {
+	return filepath.Join(l.directory(), name)
+}
+
+// segmentID names a segment's files. Compaction gives each rewrite the next
+// generation, so that no file is ever replaced under a reader.
+type segmentID struct {
+	base       int64
+	generation uint32
+}
+
+func (id segmentID) fileName(suffix string) string {
+	if id.generation == 0 {
+		return fmt.Sprintf("%020d%s", id.base, suffix)
+	}
+	return fmt.Sprintf("%020d.%d%s", id.base, id.generation, suffix)
+}
+
+// parseFileName is the inverse of fileName.
+func parseFileName(name string) (id segmentID, suffix string, ok bool) {
+	suffix = filepath.Ext(name)
+	baseText, generationText, rewritten := strings.Cut(strings.TrimSuffix(name, suffix), ".")
+	base, err := strconv.ParseUint(baseText, 10, 63)
+	var generation uint64
+	if err == nil && rewritten {
+		generation, err = strconv.ParseUint(generationText, 10, 32)
+	}
+	id = segmentID{base: int64(base), generation: uint32(generation)}
+	return id, suffix, err == nil && id.fileName(suffix) == name
+}
+
+func (l *Log) createDirectory() error {
+	if err := l.fs.MkdirAll(l.directory()); err != nil {
+		return err
+	}
+	l.hasDirectory = true
+	return l.writeIdentity()
+}
+
+// identity is text, so that an operator can find a topic's directories with grep.
+func (l *Log) identity() string {
+	return fmt.Sprintf("\ntopic=%s\ntopic.id=%x\npartition=%d\n", l.topic, l.key.TopicID, l.key.Partition)
+}
+
+// writeIdentity does not sync: the metadata holds the same facts, and Open
+// writes the file again if a power cut took it.
+func (l *Log) writeIdentity() error {
+	return writeUnsynced(l.fs, l.path(identityName), vfs.Seal([]byte(l.identity())))
+}
+
+// checkIdentity refuses a directory that was copied from another partition, and
+// reports whether the identity file is intact.
+func (l *Log) checkIdentity() (intact bool, err error) {
+	found, err := readSealed(l.fs, l.path(identityName))
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, vfs.ErrCorrupt):
+		return false, nil
+	case err != nil:
+		return false, err
+	case string(found) != l.identity():
+		return false, damage("%s belongs to another partition (%.400q)", l.directory(), strings.Join(strings.Fields(string(found)), " "))
+	}
+	return true, nil
+}
+
+func readSealed(files vfs.FS, path string) ([]byte, error) {
+	sealed, err := vfs.ReadFile(files, path)
+	if err != nil {
+		return nil, err
+	}
+	return vfs.Unseal(sealed)
+}
+
+func writeUnsynced(files vfs.FS, path string, data []byte) error {
+	file, err := files.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(data, 0)
+	return errors.Join(err, file.Close())
+}
+
+func removeIfPresent(files vfs.FS, path string) error {
+	if err := files.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package log
+
+import (
+	"slices"
+	"sort"
+)
+
+// noEpoch and noOffset are Kafka's values for an epoch and an offset that are unknown.
+const (
+	noEpoch  = -1
+	noOffset = -1
+)
+
+type epochStart struct {
+	epoch  int32
+	offset int64
+}
+
+// epochs says where each leader epoch begins. Both fields strictly rise.
+type epochs []epochStart
+
+func (e epochs) latest() int32 {
+	if len(e) == 0 {
+		return noEpoch
+	}
+	return e[len(e)-1].epoch
+}
+
+// begin records a newer epoch, in place of the last one if that got no record.
+func (e *epochs) begin(epoch int32, offset int64) {
+	if epoch <= e.latest() {
+		return
+	}
+	if n := len(*e); n > 0 && (*e)[n-1].offset >= offset {
+		*e = (*e)[:n-1]
+	}
+	*e = append(*e, epochStart{epoch: epoch, offset: offset})
+}
+
+// place returns the index of the epoch that holds offset, or -1.
+func (e epochs) place(offset int64) int {
+	return sort.Search(len(e), func(i int) bool { return e[i].offset > offset }) - 1
+}
+
+func (e *epochs) dropBefore(offset int64) {
+	if i := e.place(offset); i >= 0 {
+		*e = slices.Delete(*e, 0, i)
+		(*e)[0].offset = offset
+	}
+}
+
+// BeginEpoch records that a leader epoch begins at the log end; an epoch that is
+// not the newest is ignored. It writes nothing: the epoch's first batch makes it
+// durable, and an epoch without batches decides no truncation.
+func (l *Log) BeginEpoch(epoch int32) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.epochs.begin(epoch, l.offsets.End)
+}
+
+// EpochAt returns the leader epoch that offset belongs to, or -1.
+func (l *Log) EpochAt(offset int64) int32 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if i := l.epochs.place(offset); i >= 0 {
+		return l.epochs[i].epoch
+	}
+	return noEpoch
+}
+
+// EndOfEpoch answers OffsetForLeaderEpoch: the newest epoch that is not above
+// the given one, and the offset at which it ends. An epoch from before the log
+// start ends there. For epoch -1 or a future one, both values are -1.
+func (l *Log) EndOfEpoch(epoch int32) (int32, int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch latest := l.epochs.latest(); {
+	case epoch == noEpoch || epoch > latest || len(l.epochs) == 0:
+		return noEpoch, noOffset
+	case epoch == latest:
+		return epoch, l.offsets.End
+	}
+	next := sort.Search(len(l.epochs), func(i int) bool { return l.epochs[i].epoch > epoch })
+	if next > 0 {
+		epoch = l.epochs[next-1].epoch
+	}
+	return epoch, l.epochs[next].offset
+}

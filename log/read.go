@@ -1,0 +1,207 @@
+package log
+
+import (
+	"io"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Limit says how far a reader may see.
+type Limit uint8
+
+const (
+	// ToLogEnd is for followers, and for coordinators that are loading.
+	ToLogEnd Limit = iota
+	// ToHighWatermark is read_uncommitted.
+	ToHighWatermark
+	// ToLastStable is read_committed.
+	ToLastStable
+)
+
+// Upto returns the offset below which a reader with the given limit may see.
+func (o Offsets) Upto(limit Limit) int64 {
+	switch limit {
+	case ToHighWatermark:
+		return o.HighWatermark
+	case ToLastStable:
+		return o.LastStable
+	default:
+		return o.End
+	}
+}
+
+// Fetched is the result of a read. Its offsets are those that bounded the records.
+type Fetched struct {
+	Offsets
+	Records Slice
+	// Aborted is set for ToLastStable only, and sorted by first offset.
+	Aborted []AbortedTransaction
+	// Next is the offset at which to read on. If it is below the reader's limit,
+	// the size bound or the end of a segment left records behind.
+	Next int64
+}
+
+// Read finds whole batches of one segment, beginning with the one that holds
+// offset or, in a gap, the next. They total at most maxBytes, except that with
+// atLeastOne the first may be larger. The caller must release the records.
+//
+// An offset outside the log is refused with OffsetOutOfRange; the result then
+// still has the log's offsets.
+func (l *Log) Read(offset int64, limit Limit, maxBytes int32, atLeastOne bool) (Fetched, error) {
+	for {
+		fetched, err := l.readSegment(offset, limit, int64(maxBytes), atLeastOne)
+		if err != nil || fetched.Records.Len() > 0 || fetched.Next == offset {
+			return fetched, err
+		}
+		// Compaction left nothing from offset to the end of its segment.
+		offset = fetched.Next
+	}
+}
+
+func (l *Log) readSegment(offset int64, limit Limit, maxBytes int64, atLeastOne bool) (Fetched, error) {
+	l.mu.Lock()
+	fetched := Fetched{Offsets: l.offsets, Next: offset}
+	visibleEnd := fetched.Upto(limit)
+	s, err := l.pinForRead(offset, visibleEnd)
+	if s == nil {
+		l.mu.Unlock()
+		return fetched, err
+	}
+	// Taken with the segment, since compaction changes the two together.
+	aborted := l.transactions.aborted
+	from, to, err := l.span(s, offset, visibleEnd, maxBytes, atLeastOne)
+	l.mu.Unlock()
+	if err != nil {
+		l.unpin(s)
+		return fetched, err
+	}
+
+	fetched.Next = max(offset, to.offset)
+	if to.position == from.position {
+		l.unpin(s)
+		return fetched, nil
+	}
+	fetched.Records = Slice{log: l, segment: s, position: from.position, length: to.position - from.position}
+	if limit == ToLastStable {
+		fetched.Aborted = aborted.overlapping(offset, to.offset)
+	}
+	return fetched, nil
+}
+
+// pinForRead pins the segment that holds offset. It returns nil if there is
+// nothing to read.
+func (l *Log) pinForRead(offset, visibleEnd int64) (*segment, error) {
+	switch {
+	case l.closed:
+		return nil, ErrClosed
+	case offset < l.offsets.Start || offset > l.offsets.End:
+		return nil, errcode.New(errcode.OffsetOutOfRange,
+			"offset %d is outside the log, which runs from %d to %d", offset, l.offsets.Start, l.offsets.End)
+	case offset >= visibleEnd:
+		return nil, nil
+	}
+	s := l.segments[l.segmentIndex(offset)]
+	if err := l.pin(s); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// span returns the boundaries of what a read takes from s. Like locate, it may
+// let go of mu for a while.
+func (l *Log) span(s *segment, offset, visibleEnd, maxBytes int64, atLeastOne bool) (from, to boundary, err error) {
+	from, second, err := l.locate(s, offset, math.MaxInt64)
+	switch {
+	case err != nil || second.offset > visibleEnd:
+		return from, from, err
+	case second.position-from.position <= max(maxBytes, 0):
+		to, _, err = l.locate(s, visibleEnd, from.position+max(maxBytes, 0))
+		return from, to, err
+	case atLeastOne:
+		return from, second, nil
+	}
+	return from, from, nil
+}
+
+// locate returns the last boundary of a pinned segment that is within both
+// bounds, and the one after it, or else the segment's tail. The caller holds mu,
+// which locate lets go of if it has to read a file.
+func (l *Log) locate(s *segment, maxOffset, maxPosition int64) (at, next boundary, err error) {
+	g := goal{maxOffset: maxOffset, maxPosition: maxPosition, maxTimestamp: math.MaxInt64}
+	tail := s.tail()
+	if g.allows(tail) {
+		return tail, tail, nil
+	}
+	if recent := l.recent; s == l.last() && len(recent) > 0 && g.allows(recent[0]) {
+		n := sort.Search(len(recent), func(i int) bool { return !g.allows(recent[i]) })
+		if n == len(recent) {
+			return recent[n-1], tail, nil
+		}
+		return recent[n-1], recent[n], nil
+	}
+
+	c := cursor{log: l, segment: s, limit: tail.position, readAheadBytes: headerWindowBytes, window: l.spare[:0]}
+	l.spare = nil
+	l.mu.Unlock()
+	defer func() {
+		l.mu.Lock()
+		l.spare = c.window
+	}()
+	for c.at = l.searchIndex(s, g); c.more(); c.at = next {
+		header, err := c.header()
+		if err != nil {
+			return at, next, err
+		}
+		if next = c.after(header); next.offset > tail.offset {
+			return at, next, c.damage("the batch's offsets lie beyond its segment")
+		}
+		if !g.allows(next) {
+			return c.at, next, nil
+		}
+	}
+	return c.at, tail, nil
+}
+
+// Slice is a run of whole batches in a segment file. It stays readable until it
+// is released, even if its segment or its log is deleted. The zero Slice is empty.
+type Slice struct {
+	log      *Log
+	segment  *segment
+	position int64
+	length   int64
+}
+
+// Len returns the size in bytes.
+func (s Slice) Len() int { return int(s.length) }
+
+// AppendTo reads the batches onto the end of buffer.
+func (s Slice) AppendTo(buffer []byte) ([]byte, error) {
+	if s.length == 0 {
+		return buffer, nil
+	}
+	start := len(buffer)
+	buffer = slices.Grow(buffer, s.Len())[:start+s.Len()]
+	if n, err := s.segment.file.ReadAt(buffer[start:], s.position); n < s.Len() {
+		return buffer[:start], s.log.readError(s.segment, err)
+	}
+	return buffer, nil
+}
+
+// SendTo writes the batches to w, inside the kernel if w is a socket.
+func (s Slice) SendTo(w io.Writer) error {
+	if s.length == 0 {
+		return nil
+	}
+	return s.segment.file.SendTo(w, s.position, s.length)
+}
+
+// Release gives the slice up. It must be called once for a slice and all its
+// copies, and may be left out for an empty one.
+func (s Slice) Release() {
+	if s.length > 0 {
+		s.log.unpin(s.segment)
+	}
+}

@@ -1,0 +1,310 @@
+package log
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/protocol/batch"
+)
+
+// recovery is the opening of a log that has, or should have, a directory. It
+// reads first and changes files only once it knows that nothing synced is lost.
+// Nobody else has the log yet, so it needs no mutex.
+type recovery struct {
+	*Log
+	// bounds is what the manifest promises: zero for an unlisted partition.
+	bounds  datadir.Bounds
+	entries []vfs.Entry
+	// sizes holds the size of each segment file.
+	sizes map[segmentID]int64
+	// rebuilding says that there is no checkpoint to begin from.
+	rebuilding bool
+	// stop is the fault that ended the replay of the last segment, if any.
+	stop error
+}
+
+func (l *Log) recover(bounds datadir.Bounds) error {
+	entries, err := l.fs.List(l.directory())
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && l.listed:
+		return damage("its directory %s is missing, and held offsets %d to %d at least", l.directory(), bounds.LogStart, bounds.Synced)
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	}
+	// A process that was killed may have left names that are not yet durable.
+	l.hasDirectory, l.namesDirty = true, true
+
+	r := &recovery{Log: l, bounds: bounds, entries: entries, sizes: make(map[segmentID]int64)}
+	for _, entry := range entries {
+		if id, suffix, ok := parseFileName(entry.Name); ok && suffix == segmentSuffix {
+			r.sizes[id] = entry.SizeBytes
+		}
+	}
+	identified, err := l.checkIdentity()
+	if err != nil {
+		return err
+	}
+	if err := r.loadCheckpoint(); err != nil {
+		return err
+	}
+	if err := r.replay(); err != nil {
+		return err
+	}
+	if !identified {
+		if err := l.writeIdentity(); err != nil {
+			return err
+		}
+	}
+	return r.repair()
+}
+
+// loadCheckpoint restores the saved state, and checks its segments by their
+// sizes alone.
+func (r *recovery) loadCheckpoint() error {
+	data, err := readSealed(r.fs, r.path(checkpointName))
+	var state *snapshot
+	if err == nil {
+		state, err = decodeSnapshot(data)
+	}
+	switch {
+	case errors.Is(err, vfs.ErrCorrupt):
+		r.warn("the checkpoint is damaged; reading every segment instead", "error", err)
+		r.stateDirty = true
+		fallthrough
+	case errors.Is(err, fs.ErrNotExist):
+		r.beginRebuild()
+		return nil
+	case err != nil:
+		return err
+	}
+
+	r.restore(state)
+	r.offsets.Start = max(r.offsets.Start, r.bounds.LogStart)
+	r.offsets.Synced = state.end
+	var kept []*segment
+	for _, s := range r.segments {
+		size, present := r.sizes[s.segmentID]
+		// The last segment may have grown past the log start since the checkpoint.
+		if s.end <= r.offsets.Start && (!present || s != r.last()) {
+			continue
+		}
+		path := r.path(s.fileName(segmentSuffix))
+		if !present {
+			return damage("segment %s is missing, and held offsets %d to %d", path, s.base, s.end)
+		}
+		if size < s.size {
+			return damage("segment %s has been shortened from %d bytes to %d", path, s.size, size)
+		}
+		kept = append(kept, s)
+	}
+	r.segments = kept
+	return nil
+}
+
+// beginRebuild places the empty log at the segment that holds its start.
+func (r *recovery) beginRebuild() {
+	r.rebuilding = true
+	r.offsets.Start, r.offsets.End = r.bounds.LogStart, r.bounds.LogStart
+	first := int64(noOffset)
+	for id := range r.sizes {
+		if id.base <= r.bounds.LogStart {
+			first = max(first, id.base)
+		}
+	}
+	if first != noOffset {
+		r.offsets.End = first
+	}
+	r.offsets.Synced = r.offsets.End
+}
+
+// replay reads what follows the checkpoint, for as long as each batch and each
+// segment begins where the last one ended. A segment that begins later is one
+// whose predecessor lost its unsynced tail.
+func (r *recovery) replay() error {
+	if s := r.last(); s != nil && !s.sealed {
+		if err := r.replaySegment(s); err != nil {
+			return err
+		}
+	}
+	newestFirst := func(a, b segmentID) int {
+		return cmp.Or(cmp.Compare(a.base, b.base), cmp.Compare(b.generation, a.generation))
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(r.sizes), newestFirst) {
+		// A rewritten segment counts only once a checkpoint lists it.
+		if id.base < r.offsets.End || id.generation > 0 && !r.rebuilding {
+			continue
+		}
+		if id.base > r.offsets.End && !r.bridge(id.base) {
+			break
+		}
+		s := newSegment(id)
+		r.segments = append(r.segments, s)
+		if err := r.replaySegment(s); err != nil {
+			return err
+		}
+		if s.size == 0 && id.generation == 0 {
+			r.segments = r.segments[:len(r.segments)-1]
+			if err := s.close(); err != nil {
+				return err
+			}
+		}
+	}
+
+	if r.offsets.End < r.bounds.Synced && !r.bridge(r.offsets.Start) || r.offsets.End < max(r.bounds.Synced, r.offsets.Start) {
+		if r.stop != nil {
+			return r.stop
+		}
+		return damage("the segments in %s end at offset %d, but held offsets up to %d at least: one is missing or has been shortened",
+			r.directory(), r.offsets.End, r.bounds.Synced)
+	}
+	return nil
+}
+
+// bridge moves the log end up to offset if the gap is one that compaction or
+// deletion has left, which only a rebuild meets.
+func (r *recovery) bridge(offset int64) bool {
+	s := r.last()
+	compacted := s != nil && s.generation > 0 && r.stop == nil
+	if !r.rebuilding || offset < r.offsets.End || !compacted && offset > r.offsets.Start {
+		return false
+	}
+	if s != nil {
+		s.end = offset
+	}
+	r.offsets.End = offset
+	return true
+}
+
+// replaySegment applies the batches of s that follow those already known. Whether
+// a bad batch is a torn write or damage is for replay to say.
+func (r *recovery) replaySegment(s *segment) error {
+	r.stop = nil
+	if r.sizes[s.segmentID] == s.size {
+		return nil
+	}
+	if err := r.openFile(s); err != nil {
+		return err
+	}
+	for c := r.scan(s, s.tail(), r.sizes[s.segmentID]); c.more(); {
+		b, marker, err := r.next(c)
+		if errors.Is(err, vfs.ErrCorrupt) && s.generation == 0 {
+			r.stop = err
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		r.apply(s, b, marker, 0)
+		c.advance(b)
+	}
+	return nil
+}
+
+// next returns the batch at the cursor if it can be the log's next one. The CRC
+// covers neither the offset nor the leader epoch.
+func (r *recovery) next(c *cursor) (b batch.Batch, marker batch.Marker, err error) {
+	if b, err = c.batch(); err != nil {
+		return nil, marker, err
+	}
+	if b.BaseOffset() != c.at.offset && c.segment.generation == 0 {
+		return nil, marker, c.damage("the batch's offsets are out of order")
+	}
+	if b.LeaderEpoch() < r.epochs.latest() && !r.rebuilding {
+		return nil, marker, c.damage("the batch's leader epoch is out of order")
+	}
+	if b.IsControl() && b.Count() > 0 {
+		if marker, err = b.Marker(); err != nil {
+			return nil, marker, c.damage("the control batch holds no transaction marker")
+		}
+	}
+	return b, marker, nil
+}
+
+// repair makes the files say what the log's memory says, durably. After a clean
+// shutdown it touches none.
+func (r *recovery) repair() error {
+	for _, s := range r.dropBefore(r.offsets.Start) {
+		if err := s.close(); err != nil {
+			return err
+		}
+	}
+	if err := r.removeLeftovers(); err != nil {
+		return err
+	}
+	for _, s := range r.segments {
+		if err := r.cutTail(s); err != nil {
+			return err
+		}
+	}
+	r.offsets.Synced = max(r.offsets.Synced, r.offsets.Start)
+	if !r.listed && len(r.segments) > 0 {
+		// The sync then covers the last segment, and lists the partition.
+		r.offsets.Synced = min(r.offsets.Synced, r.last().base)
+	}
+	if err := r.sync(); err != nil {
+		return err
+	}
+	r.offsets.HighWatermark = r.offsets.Start
+	r.updateLastStable()
+	for _, s := range r.segments {
+		r.writeIndex(s)
+		s.index.forget(0)
+	}
+	return r.closeFiles()
+}
+
+func (r *recovery) cutTail(s *segment) error {
+	extra := r.sizes[s.segmentID] - s.size
+	if extra == 0 {
+		return nil
+	}
+	r.warn("cutting off a write that was not completed", "file", s.fileName(segmentSuffix), "offset", s.end, "bytes", extra)
+	if err := r.openFile(s); err != nil {
+		return err
+	}
+	if err := s.file.Truncate(s.size); err != nil {
+		return err
+	}
+	return s.file.Sync()
+}
+
+// removeLeftovers removes the files of segments that are not part of the log:
+// deleted, replaced, never finished, or beyond a torn tail.
+func (r *recovery) removeLeftovers() error {
+	live := make(map[segmentID]bool, len(r.segments))
+	for _, s := range r.segments {
+		live[s.segmentID] = true
+	}
+	var leftovers []string
+	for _, entry := range r.entries {
+		id, suffix, ok := parseFileName(entry.Name)
+		if !ok || suffix != unfinishedSuffix && (live[id] || suffix != segmentSuffix && suffix != indexSuffix) {
+			continue
+		}
+		if suffix == segmentSuffix && id.base >= r.offsets.End && entry.SizeBytes > 0 {
+			r.warn("removing a segment that follows a write that was not completed", "file", entry.Name, "bytes", entry.SizeBytes)
+		}
+		leftovers = append(leftovers, entry.Name)
+	}
+	if len(leftovers) == 0 {
+		return nil
+	}
+	// The checkpoint that disowns them must be durable before they go, and they
+	// must be gone for good before their offsets are given out again.
+	if err := r.fs.SyncDir(r.directory()); err != nil {
+		return err
+	}
+	for _, name := range leftovers {
+		if err := r.fs.Remove(r.path(name)); err != nil {
+			return err
+		}
+	}
+	return r.fs.SyncDir(r.directory())
+}

@@ -1,0 +1,192 @@
+package log
+
+import (
+	"errors"
+	"io/fs"
+	"sort"
+
+	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/protocol/batch"
+)
+
+// noTimestamp is Kafka's value for a timestamp that is absent.
+const noTimestamp = -1
+
+// A boundary is a place between two batches of a segment. Every batch before
+// position ends at or below offset, and every later one ends above it. After
+// compaction the next batch may begin above offset.
+type boundary struct {
+	offset   int64
+	position int64
+}
+
+// segment is one file of batches. The log's mutex guards all but the id.
+type segment struct {
+	segmentID
+	// end is the base of the next segment. Compaction does not lower it.
+	end        int64
+	size       int64
+	syncedSize int64
+	// firstTimestamp is the greatest timestamp of the first batch.
+	firstTimestamp int64
+	maxTimestamp   int64
+	// createdMillis and writtenMillis stand in for records without timestamps.
+	// They are 0 after recovery, until a caller next brings the time.
+	createdMillis int64
+	writtenMillis int64
+
+	index index
+	// file is opened by the first pin, and stays valid while there is one.
+	file vfs.File
+	pins int
+	// sealed keeps appends out of the last segment; the others never get any.
+	sealed bool
+	// retired makes the last unpin close the file, and discarded remove it too.
+	retired   bool
+	discarded bool
+}
+
+func newSegment(id segmentID) *segment {
+	return &segment{
+		segmentID:      id,
+		end:            id.base,
+		firstTimestamp: noTimestamp,
+		maxTimestamp:   noTimestamp,
+		sealed:         id.generation > 0,
+	}
+}
+
+func (s *segment) head() boundary { return boundary{offset: s.base} }
+func (s *segment) tail() boundary { return boundary{offset: s.end, position: s.size} }
+
+// extend accounts for a batch that the file now holds at its end.
+func (s *segment) extend(header batch.Batch, indexIntervalBytes int32) {
+	if s.size == 0 {
+		s.firstTimestamp = header.MaxTimestamp()
+	}
+	s.index.note(indexEntry{boundary: s.tail(), maxTimestamp: s.maxTimestamp}, indexIntervalBytes)
+	if header.Count() > 0 {
+		s.maxTimestamp = max(s.maxTimestamp, header.MaxTimestamp())
+	}
+	s.size += int64(header.Size())
+	s.end = header.LastOffset() + 1
+}
+
+// newestMillis is the time by which the segment ages.
+func (s *segment) newestMillis(nowMillis int64) int64 {
+	if s.maxTimestamp >= 0 {
+		return s.maxTimestamp
+	}
+	if s.writtenMillis == 0 {
+		s.writtenMillis = nowMillis
+	}
+	return s.writtenMillis
+}
+
+func (s *segment) close() error {
+	if s.file == nil {
+		return nil
+	}
+	file := s.file
+	s.file = nil
+	return file.Close()
+}
+
+// last returns the newest segment, or nil. The caller holds mu.
+func (l *Log) last() *segment {
+	if len(l.segments) == 0 {
+		return nil
+	}
+	return l.segments[len(l.segments)-1]
+}
+
+// segmentIndex returns the place in the list of the first segment that ends
+// above offset. The caller holds mu.
+func (l *Log) segmentIndex(offset int64) int {
+	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].end > offset })
+}
+
+// openFile makes s.file valid. The caller holds mu.
+func (l *Log) openFile(s *segment) error {
+	if s.file != nil {
+		return nil
+	}
+	path := l.path(s.fileName(segmentSuffix))
+	file, err := l.fs.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return damage("segment %s is missing", path)
+	}
+	if err != nil {
+		return err
+	}
+	s.file = file
+	return nil
+}
+
+// pin keeps a segment's file open and in place until unpin, whatever happens to
+// the list or the log. The caller holds mu.
+func (l *Log) pin(s *segment) error {
+	if err := l.openFile(s); err != nil {
+		return err
+	}
+	s.pins++
+	l.pins++
+	return nil
+}
+
+// unpin ends a pin, and does what was put off for it. The caller does not hold mu.
+func (l *Log) unpin(s *segment) {
+	l.mu.Lock()
+	s.pins--
+	var file vfs.File
+	if s.pins == 0 && (s.retired || s.discarded || l.closed) {
+		file, s.file = s.file, nil
+	}
+	if file == nil {
+		l.pins--
+		l.mu.Unlock()
+		return
+	}
+	// After Close the directory may have a new owner, whose recovery tidies it.
+	removeFiles := s.discarded && !l.closed
+	l.mu.Unlock()
+
+	err := file.Close()
+	if removeFiles {
+		err = errors.Join(err, l.removeFiles(s.segmentID))
+	}
+	l.mu.Lock()
+	l.pins--
+	removeDirectory := l.removed && l.pins == 0
+	l.mu.Unlock()
+	if removeDirectory {
+		err = errors.Join(err, RemoveStored(l.fs, l.root, l.key))
+	}
+	if err != nil {
+		l.warn("cannot release a segment; the next start will", "error", err)
+	}
+}
+
+// discard removes the files of segments that have left the list, each as soon
+// as it has no pin. The caller does not hold mu.
+func (l *Log) discard(segments []*segment) {
+	for _, s := range segments {
+		l.mu.Lock()
+		s.discarded = true
+		unused := s.pins == 0
+		l.mu.Unlock()
+		if !unused {
+			continue
+		}
+		if err := errors.Join(s.close(), l.removeFiles(s.segmentID)); err != nil {
+			l.warn("cannot remove a segment; the next start will", "error", err)
+		}
+	}
+}
+
+func (l *Log) removeFiles(id segmentID) error {
+	return errors.Join(
+		removeIfPresent(l.fs, l.path(id.fileName(indexSuffix))),
+		removeIfPresent(l.fs, l.path(id.fileName(segmentSuffix))),
+	)
+}

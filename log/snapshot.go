@@ -1,0 +1,147 @@
+package log
+
+// The checkpoint file is a vfs.Seal envelope around signed varints:
+//
+//	format (1), log start, log end, cleaned offset
+//	count, then for each segment:  base, generation, end, size, first timestamp,
+//	                               max timestamp, created, written, index entries
+//	count, then for each epoch:    epoch, first offset
+//	count, then for each producer: id, epoch, coordinator epoch, last timestamp,
+//	                               written, transaction start, count,
+//	    then for each batch:       first sequence, last sequence, base offset, end, timestamp
+//	count, then for each abort:    producer id, first offset, marker offset, stable offset
+
+import (
+	"encoding/binary"
+	"maps"
+	"math"
+	"slices"
+)
+
+const snapshotFormat = 1
+
+// snapshot is all that recovery would learn from reading a log up to end, and
+// what it could no longer learn from segments that are gone.
+type snapshot struct {
+	start         int64
+	end           int64
+	cleanedOffset int64
+	segments      []segment
+	epochs        epochs
+	producers     map[int64]producer
+	aborted       aborts
+}
+
+func (state *snapshot) encode() []byte {
+	var data []byte
+	put := func(values ...int64) {
+		for _, value := range values {
+			data = binary.AppendVarint(data, value)
+		}
+	}
+	put(snapshotFormat, state.start, state.end, state.cleanedOffset)
+	put(int64(len(state.segments)))
+	for _, s := range state.segments {
+		put(s.base, int64(s.generation), s.end, s.size, s.firstTimestamp, s.maxTimestamp, s.createdMillis, s.writtenMillis, s.index.stored)
+	}
+	put(int64(len(state.epochs)))
+	for _, e := range state.epochs {
+		put(int64(e.epoch), e.offset)
+	}
+	put(int64(len(state.producers)))
+	for _, id := range slices.Sorted(maps.Keys(state.producers)) {
+		p := state.producers[id]
+		put(id, int64(p.epoch), int64(p.coordinatorEpoch), p.lastTimestamp, p.writtenMillis, p.transactionStart, int64(p.batchCount))
+		for _, b := range p.batches[:p.batchCount] {
+			put(int64(b.firstSequence), int64(b.lastSequence), b.baseOffset, b.end, b.timestamp)
+		}
+	}
+	put(int64(len(state.aborted)))
+	for _, a := range state.aborted {
+		put(a.producerID, a.firstOffset, a.markerOffset, a.stableOffset)
+	}
+	return data
+}
+
+func decodeSnapshot(data []byte) (*snapshot, error) {
+	d := &decoder{data: data}
+	d.between(snapshotFormat, snapshotFormat)
+	state := &snapshot{producers: make(map[int64]producer)}
+	state.start = d.between(0, math.MaxInt64)
+	state.end = d.between(state.start, math.MaxInt64)
+	state.cleanedOffset = d.between(0, state.end)
+
+	// The segments must cover the log without a gap.
+	covered := state.start
+	for i := range d.count() {
+		s := d.segment()
+		d.require(s.base == covered || i == 0 && s.base < covered)
+		state.segments, covered = append(state.segments, *s), s.end
+	}
+	d.require(covered == state.end)
+
+	for range d.count() {
+		state.epochs.begin(int32(d.any()), d.between(0, state.end))
+	}
+	for range d.count() {
+		id := d.any()
+		state.producers[id] = d.producer()
+	}
+	for range d.count() {
+		var a abort
+		a.producerID, a.firstOffset, a.markerOffset, a.stableOffset = d.any(), d.any(), d.any(), d.any()
+		state.aborted = append(state.aborted, a)
+	}
+	if d.bad || len(d.data) > 0 {
+		return nil, damage("the checkpoint is malformed")
+	}
+	return state, nil
+}
+
+// decoder reads varints. After the first bad one it returns harmless values.
+type decoder struct {
+	data []byte
+	bad  bool
+}
+
+func (d *decoder) require(condition bool) {
+	if !condition {
+		d.bad, d.data = true, nil
+	}
+}
+
+func (d *decoder) between(low, high int64) int64 {
+	value, n := binary.Varint(d.data)
+	if d.require(n > 0 && low <= value && value <= high); d.bad {
+		return low
+	}
+	d.data = d.data[n:]
+	return value
+}
+
+func (d *decoder) any() int64 { return d.between(math.MinInt64, math.MaxInt64) }
+
+// count reads the length of a list, each of whose elements takes a byte at least.
+func (d *decoder) count() int64 { return d.between(0, int64(len(d.data))) }
+
+func (d *decoder) segment() *segment {
+	s := newSegment(segmentID{base: d.between(0, math.MaxInt64), generation: uint32(d.between(0, math.MaxUint32))})
+	s.end = d.between(s.base, math.MaxInt64)
+	s.size = d.between(0, math.MaxUint32)
+	s.firstTimestamp, s.maxTimestamp, s.createdMillis, s.writtenMillis = d.any(), d.any(), d.any(), d.any()
+	s.syncedSize = s.size
+	s.index.stored = d.between(0, math.MaxUint32)
+	return s
+}
+
+func (d *decoder) producer() producer {
+	p := producer{epoch: int16(d.any()), coordinatorEpoch: int32(d.any())}
+	p.lastTimestamp, p.writtenMillis, p.transactionStart = d.any(), d.any(), d.any()
+	p.batchCount = uint8(d.between(0, rememberedBatches))
+	for i := range p.batchCount {
+		b := &p.batches[i]
+		b.firstSequence, b.lastSequence = int32(d.any()), int32(d.any())
+		b.baseOffset, b.end, b.timestamp = d.any(), d.any(), d.any()
+	}
+	return p
+}

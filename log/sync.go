@@ -1,0 +1,110 @@
+package log
+
+import (
+	"slices"
+
+	"github.com/minnow/minnow/internal/datadir"
+)
+
+// Sync makes everything appended so far durable, and returns the offset below
+// which that holds. It costs one fdatasync, or none if a concurrent call has
+// done the work. After a roll it also syncs the directory and the manifest, and
+// the first time the directory's parent. A failure is final.
+func (l *Log) Sync() (synced int64, err error) {
+	l.takeTurn(syncTurn)
+	defer l.endTurn(syncTurn)
+	err = l.sync()
+	return l.Offsets().Synced, err
+}
+
+// unsynced is a pinned segment with the size that a sync is about to cover.
+type unsynced struct {
+	segment *segment
+	size    int64
+}
+
+// sync is Sync for a caller that has the sync turn.
+func (l *Log) sync() error {
+	l.mu.Lock()
+	if err := l.writable(); err != nil || l.offsets.Synced == l.offsets.End {
+		l.mu.Unlock()
+		return err
+	}
+	var space [2]unsynced
+	dirty, err := l.pinUnsynced(space[:0])
+	bounds := datadir.Bounds{LogStart: l.offsets.Start, Synced: l.offsets.End}
+	names, listed := l.namesDirty, l.listed
+	l.namesDirty = false
+	l.mu.Unlock()
+	defer func() {
+		for _, d := range dirty {
+			l.unpin(d.segment)
+		}
+	}()
+
+	if err == nil {
+		err = l.syncFiles(dirty, bounds, names, listed)
+	}
+	if err != nil {
+		return l.fail("sync the segments", err)
+	}
+
+	l.mu.Lock()
+	l.offsets.Synced, l.listed = bounds.Synced, true
+	spill := false
+	for _, d := range dirty {
+		d.segment.syncedSize = d.size
+		spill = spill || len(d.segment.index.unwritten()) >= indexSpillEntries
+	}
+	l.mu.Unlock()
+	// Acknowledgements must not wait while a reader rebuilds an index.
+	if spill && l.tryTurn(indexTurn) {
+		for _, d := range dirty {
+			l.writeIndex(d.segment)
+		}
+		l.endTurn(indexTurn)
+	}
+	return nil
+}
+
+// pinUnsynced appends the segments that have unsynced bytes, oldest first.
+func (l *Log) pinUnsynced(dirty []unsynced) ([]unsynced, error) {
+	for _, s := range slices.Backward(l.segments) {
+		if s.end <= l.offsets.Synced {
+			break
+		}
+		if err := l.pin(s); err != nil {
+			return dirty, err
+		}
+		dirty = append(dirty, unsynced{segment: s, size: s.size})
+	}
+	slices.Reverse(dirty)
+	return dirty, nil
+}
+
+// syncFiles tells the manifest last, so that it never promises what a power cut
+// could still take.
+func (l *Log) syncFiles(dirty []unsynced, bounds datadir.Bounds, names, listed bool) error {
+	for _, d := range dirty {
+		if err := d.segment.file.Sync(); err != nil {
+			return err
+		}
+	}
+	if names {
+		if err := l.fs.SyncDir(l.directory()); err != nil {
+			return err
+		}
+	}
+	if !listed {
+		if err := l.fs.SyncDir(l.root); err != nil {
+			return err
+		}
+	}
+	l.manifest.Put(l.key, bounds)
+	// Flushing after a roll means that no whole segment with acknowledged
+	// records can go missing unnoticed.
+	if !listed || dirty[len(dirty)-1].segment.base >= l.Offsets().Synced {
+		return l.manifest.Flush()
+	}
+	return nil
+}
