@@ -1,0 +1,63 @@
+package txn
+
+import (
+	"slices"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// maxRecordBytes bounds a transaction's list of partitions. It is a little under
+// the default batch limit, so that the slightly longer records which end the
+// transaction fit as well.
+const maxRecordBytes = 1_000_000
+
+// addPartitions opens or widens a transaction. Its reply is an outcome, or with
+// verifyOnly and a current producer the transaction's partitionSet.
+type addPartitions struct {
+	id         string
+	producer   producer
+	partitions partitionSet
+	protocol   int16
+	verifyOnly bool
+}
+
+func (s *step) addPartitions(request addPartitions) {
+	t, known := s.transactions[request.id]
+	isMissing := func(p topicPartition) bool { return !t.partitions.contains(p) }
+	switch {
+	case known && t.isEnding() && request.producer == (producer{t.nextID, 0}):
+		// EndTxn has already given the producer the id that takes over after the markers.
+		s.awaitMarkers(request.id)
+	case !known || request.producer.id != t.producer.id:
+		s.refuse(errcode.InvalidProducerIDMapping)
+	case request.producer.epoch != t.producer.epoch:
+		s.refuse(errcode.ProducerFenced)
+	case t.isEnding():
+		s.awaitMarkers(request.id)
+	case request.verifyOnly:
+		s.reply(t.partitions)
+	case t.state == ongoing && !slices.ContainsFunc(request.partitions, isMissing):
+		s.accept(t.producer)
+	default:
+		s.widen(request, t)
+	}
+}
+
+func (s *step) widen(request addPartitions, t transaction) {
+	opens := t.state != ongoing
+	t = t.become(ongoing, s.now)
+	t.partitions, t.protocol = t.partitions.with(request.partitions...), request.protocol
+	if opens {
+		t.startedMillis = t.updatedMillis
+	}
+	record := encodeRecord(request.id, t)
+	if len(record.Key)+len(record.Value) > maxRecordBytes {
+		s.refuse(errcode.UnknownServerError)
+		return
+	}
+	if opens {
+		s.watch(request.id, t)
+	}
+	s.output.Records = append(s.output.Records, record)
+	s.accept(t.producer)
+}

@@ -1,0 +1,263 @@
+package txn
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// simulation drives a machine as the runtime would, with random requests,
+// delayed effects, refused records, clock jumps and reloads.
+type simulation struct {
+	t        *testing.T
+	rng      *rand.Rand
+	now      coord.Time
+	protocol int16
+	healed   bool
+
+	machine *machine
+	journal []coord.Record
+	effects []any
+	waiting map[coord.Ticket]any
+	tickets coord.Ticket
+	nextID  int64
+	// marked says that the markers of an id's current Prepare record are written.
+	marked map[string]bool
+}
+
+func newSimulation(t *testing.T, seed uint64) *simulation {
+	start := time.Unix(1_800_000_000, 0)
+	s := &simulation{
+		t: t, rng: rand.New(rand.NewPCG(seed, 0)), now: coord.Time{Monotonic: start, Data: start},
+		protocol: protocolEpochBump, nextID: 1, marked: map[string]bool{},
+	}
+	s.journal = append(s.journal, encodeRecord("old", transaction{
+		producer: producer{0, lastUsableEpoch - 3}, nextID: noProducerID, previousEpoch: noEpoch, timeoutMillis: 1000, updatedMillis: start.UnixMilli(),
+	}))
+	s.reload()
+	return s
+}
+
+func (s *simulation) load(records []coord.Record) *machine {
+	m := newMachine(testPolicy(), func() int16 { return s.protocol })
+	for _, record := range records {
+		if err := m.Apply(record); err != nil {
+			s.t.Fatal(err)
+		}
+	}
+	return m
+}
+
+func (s *simulation) reload() {
+	s.machine, s.effects, s.waiting = s.load(s.journal), nil, map[coord.Ticket]any{}
+	s.step(coord.Input{Message: coord.Loaded{}})
+}
+
+func (s *simulation) step(input coord.Input) { s.carryOut(s.machine.Step(s.now, input)) }
+
+func (s *simulation) carryOut(output coord.Output) {
+	for _, reply := range output.Replies {
+		request, waiting := s.waiting[reply.Ticket]
+		if !waiting {
+			s.t.Fatalf("ticket %d was answered twice", reply.Ticket)
+		}
+		delete(s.waiting, reply.Ticket)
+		result, _ := reply.Response.(outcome)
+		_, isInit := request.(initProducer)
+		if fences := isInit && result.code == errcode.ConcurrentTransactions; result.code != errcode.None && !fences && len(output.Records) > 0 {
+			s.t.Fatalf("%+v was refused with %s, and yet wrote a record", request, errcode.Name(result.code))
+		}
+		if isInit && result.producer.epoch > lastUsableEpoch {
+			s.t.Fatalf("%+v was given the fencing epoch", request)
+		}
+	}
+	if len(output.Records) > 0 && !s.healed && s.rng.IntN(10) == 0 {
+		s.step(coord.Input{Message: coord.Refused{Records: output.Records}})
+		return
+	}
+	for _, record := range output.Records {
+		s.apply(record)
+	}
+	s.effects = append(s.effects, output.Effects...)
+}
+
+func (s *simulation) apply(record coord.Record) {
+	id, _ := decodeKey(record.Key)
+	before, existed := s.machine.transactions[id]
+	if err := s.machine.Apply(record); err != nil {
+		s.t.Fatal(err)
+	}
+	s.journal = append(s.journal, record)
+	after, exists := s.machine.transactions[id]
+
+	var legal bool
+	switch {
+	case !existed:
+		legal = exists && after.state == empty
+	case !exists:
+		legal = before.isIdle()
+	case before.isEnding():
+		legal = s.marked[id] && after.isComplete() && (before.state == prepareCommit) == (after.state == completeCommit)
+	case before.state == ongoing:
+		legal = (after.state == ongoing || after.isEnding()) && slices.Equal(after.partitions.with(before.partitions...), after.partitions)
+	default:
+		legal = after.state == empty || after.state == ongoing || after.state == prepareAbort && len(after.partitions) == 0
+	}
+	if existed && exists {
+		sameID := after.producer.id == before.producer.id
+		legal = legal && (sameID && after.producer.epoch >= before.producer.epoch ||
+			after.producer.id > before.producer.id && after.producer.epoch == 0 && before.producer.epoch >= lastUsableEpoch)
+	}
+	if !legal {
+		s.t.Fatalf("%s went from %+v to %+v", id, before, after)
+	}
+	delete(s.marked, id)
+}
+
+func (s *simulation) performAnEffect() {
+	index := s.rng.IntN(len(s.effects))
+	effect := s.effects[index]
+	s.effects = slices.Delete(s.effects, index, index+1)
+	switch effect := effect.(type) {
+	case allocateProducerID:
+		allocated := producerIDAllocated{effect.input, noProducerID}
+		if s.healed || s.rng.IntN(5) > 0 {
+			allocated.id = s.nextID
+			s.nextID++
+		}
+		s.step(coord.Input{Message: allocated})
+	case writeMarkers:
+		if stored := s.machine.transactions[effect.id]; !stored.isEnding() || !reflect.DeepEqual(stored, effect.transaction) {
+			s.t.Fatalf("markers for %+v are written while the journal says %+v", effect.transaction, stored)
+		}
+		s.marked[effect.id] = true
+		s.step(coord.Input{Message: markersWritten{effect.id}})
+	}
+}
+
+func (s *simulation) wait(duration time.Duration) {
+	s.now = coord.Time{Monotonic: s.now.Monotonic.Add(duration), Data: s.now.Data.Add(duration)}
+	for isDue(s.machine.Deadline(), s.now) {
+		s.carryOut(s.machine.Tick(s.now))
+	}
+}
+
+func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+func (s *simulation) sendARequest() {
+	id := pick(s.rng, "old", "x", "y")
+	t := s.machine.transactions[id]
+	held := pick(s.rng, t.producer, t.producer, t.producer, t.successor(),
+		producer{t.producer.id, t.producer.epoch - 1}, producer{t.previousID, lastUsableEpoch}, producer{t.producer.id + 1, 0})
+	protocol := pick[int16](s.rng, protocolClassic, protocolEpochBump)
+	add := addPartitions{id, held, partitionSet{{pick(s.rng, "a", "b"), s.rng.Int32N(3)}}, protocol, s.rng.IntN(5) == 0}
+	end := endTransaction{id, held, s.rng.IntN(2) == 0, protocol}
+	request := pick[any](s.rng, add, add, end, end, initProducer{id, 1 + s.rng.Int32N(30_000), pick(s.rng, held, noProducer())})
+	s.tickets++
+	s.waiting[s.tickets] = request
+	s.step(coord.Input{Ticket: s.tickets, Message: request})
+}
+
+func (s *simulation) checkReplay() {
+	latest := map[string]coord.Record{}
+	for _, record := range s.journal {
+		latest[string(record.Key)] = record
+	}
+	for _, records := range [][]coord.Record{s.journal, slices.Collect(maps.Values(latest))} {
+		if replayed := s.load(records).transactions; !reflect.DeepEqual(replayed, s.machine.transactions) {
+			s.t.Fatalf("a replay gives %+v, and the live machine has %+v", replayed, s.machine.transactions)
+		}
+	}
+}
+
+func TestRandomInputsKeepTheInvariants(t *testing.T) {
+	for seed := range uint64(200) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			s := newSimulation(t, seed)
+			for range 500 {
+				switch roll := s.rng.IntN(100); {
+				case roll < 30 && len(s.effects) > 0:
+					s.performAnEffect()
+				case roll < 80:
+					s.sendARequest()
+				case roll < 96:
+					s.wait(pick(s.rng, 0, 0, 0, time.Second, 20*time.Second))
+				case roll < 97:
+					s.now.Data = s.now.Data.Add(pick(s.rng, -time.Hour, 30*time.Hour))
+				case roll < 98:
+					s.protocol = protocolEpochBump - s.protocol
+				default:
+					s.checkReplay()
+					s.reload()
+				}
+			}
+			s.healed = true
+			for range 8 {
+				for len(s.effects) > 0 {
+					s.performAnEffect()
+				}
+				s.wait(100 * time.Hour)
+			}
+			s.checkReplay()
+			if m := s.machine; len(s.waiting)+len(m.transactions)+len(m.deadlines) > 0 || !m.Deadline().IsZero() {
+				t.Fatalf("left alone, the machine still has requests %v and state %+v", s.waiting, m)
+			}
+		})
+	}
+}
+
+func TestManyIDsExpireInBoundedBatches(t *testing.T) {
+	s := newSimulation(t, 0)
+	for i := range 500 {
+		s.journal = append(s.journal, encodeRecord(fmt.Sprint(i, strings.Repeat("x", 1000)), transaction{}))
+	}
+	s.reload()
+	for isDue(s.machine.Deadline(), s.now) {
+		size := 0
+		for _, record := range s.machine.Tick(s.now).Records {
+			size += len(record.Key)
+			s.apply(record)
+		}
+		if size > maxExpiryBatchBytes+maxIDBytes {
+			t.Fatalf("one batch has %d bytes of keys", size)
+		}
+	}
+	if len(s.machine.transactions) != 1 {
+		t.Fatalf("%d ids are left, want only the recent one", len(s.machine.transactions))
+	}
+}
+
+func TestTransactionTooWideToEndIsRefused(t *testing.T) {
+	s := newSimulation(t, 0)
+	add := addPartitions{id: "old", producer: s.machine.transactions["old"].producer}
+	for partition := range int32(maxRecordBytes / 4) {
+		add.partitions = append(add.partitions, topicPartition{"a", partition})
+	}
+	output := s.machine.Step(s.now, coord.Input{Ticket: 1, Message: add})
+	if len(output.Records) > 0 || output.Replies[0].Response.(outcome).code != errcode.UnknownServerError {
+		t.Fatalf("got %d records and %+v", len(output.Records), output.Replies)
+	}
+}
+
+func TestUnreadableRecordsStopTheLoad(t *testing.T) {
+	sound := encodeRecord("x", transaction{state: ongoing, partitions: partitionSet{{"a", 0}}})
+	for name, record := range map[string]coord.Record{
+		"no key":        {Value: sound.Value},
+		"key version":   {Key: append([]byte{0, 9}, sound.Key[2:]...), Value: sound.Value},
+		"value version": {Key: sound.Key, Value: append([]byte{0, 9}, sound.Value[2:]...)},
+		"short value":   {Key: sound.Key, Value: sound.Value[:20]},
+		"state":         encodeRecord("x", transaction{state: 6}),
+	} {
+		if newMachine(testPolicy(), nil).Apply(record) == nil {
+			t.Errorf("%s: the record was taken", name)
+		}
+	}
+}

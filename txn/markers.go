@@ -1,0 +1,83 @@
+package txn
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	minMarkerRetryDelay = 10 * time.Millisecond
+	maxMarkerRetryDelay = 5 * time.Second
+)
+
+// deliverMarkers returns true once every partition that still exists has the
+// marker, and false if ctx ends first. It never gives up by itself: the outcome
+// is decided, and consumers of a partition without the marker cannot advance.
+func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool {
+	remaining := slices.Clone(effect.transaction.partitions)
+	reported := false
+	for delay := minMarkerRetryDelay; ctx.Err() == nil; delay = min(2*delay, maxMarkerRetryDelay) {
+		remaining = slices.DeleteFunc(remaining, func(p topicPartition) bool { return !s.exists(p) })
+		if len(remaining) == 0 {
+			return true
+		}
+		codes := markerCodes(s.config.WriteMarkers(ctx, markerRequest(effect, remaining)))
+		remaining = slices.DeleteFunc(remaining, func(p topicPartition) bool {
+			code, answered := codes[p]
+			if code == errcode.InvalidProducerEpoch {
+				// No retry can succeed, and waiting would lock the transactional id for good.
+				s.config.Logger.Warn("a partition has seen a later epoch of the producer, and gets no marker",
+					"transactional_id", effect.id, "topic", p.topic, "partition", p.partition)
+				return true
+			}
+			return answered && code == errcode.None
+		})
+		if len(remaining) == 0 {
+			return true
+		}
+		if first := remaining[0]; delay == maxMarkerRetryDelay && !reported {
+			reported = true
+			s.config.Logger.Warn("cannot write a transaction's marker; still trying", "transactional_id", effect.id,
+				"topic", first.topic, "partition", first.partition, "error", errcode.Name(codes[first]))
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+func markerRequest(effect writeMarkers, partitions partitionSet) *kmsg.WriteTxnMarkersRequest {
+	t := effect.transaction
+	marker := kmsg.WriteTxnMarkersRequestMarker{
+		ProducerID:         t.producer.id,
+		ProducerEpoch:      t.producer.epoch,
+		Committed:          t.state == prepareCommit,
+		CoordinatorEpoch:   effect.coordinatorEpoch,
+		TransactionVersion: int8(t.protocol),
+	}
+	for topic, numbers := range partitions.byTopic {
+		marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic, Partitions: numbers})
+	}
+	request := kmsg.NewPtrWriteTxnMarkersRequest()
+	request.Version, request.Markers = request.MaxVersion(), []kmsg.WriteTxnMarkersRequestMarker{marker}
+	return request
+}
+
+func markerCodes(response *kmsg.WriteTxnMarkersResponse) map[topicPartition]int16 {
+	codes := map[topicPartition]int16{}
+	for _, marker := range response.Markers {
+		for _, topic := range marker.Topics {
+			for _, partition := range topic.Partitions {
+				codes[topicPartition{topic.Topic, partition.Partition}] = partition.ErrorCode
+			}
+		}
+	}
+	return codes
+}

@@ -1,0 +1,165 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// The request versions at which something changes.
+const (
+	// PRODUCER_FENCED replaces INVALID_PRODUCER_EPOCH.
+	initKnowsFenced  = 4
+	othersKnowFenced = 2
+	addIsFromBrokers = 4
+	endBumpsTheEpoch = 5
+)
+
+// InitProducerID answers the request of that name.
+func (s *Service) InitProducerID(ctx context.Context, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+	result := s.initProducer(ctx, request)
+	response := kmsg.NewPtrInitProducerIDResponse()
+	response.ErrorCode = fencedAs(result.code, request.Version >= initKnowsFenced)
+	response.ProducerID, response.ProducerEpoch = result.producer.id, result.producer.epoch
+	return response
+}
+
+func (s *Service) initProducer(ctx context.Context, request *kmsg.InitProducerIDRequest) outcome {
+	id, held, timeoutMillis := request.TransactionalID, producer{request.ProducerID, request.ProducerEpoch}, request.TransactionTimeoutMillis
+	switch {
+	case (held.id == noProducerID) != (held.epoch == noEpoch), id != nil && *id == "":
+		return outcome{errcode.InvalidRequest, noProducer()}
+	case id == nil:
+		if fresh := s.nextProducerID(ctx); fresh != noProducerID {
+			return outcome{errcode.None, producer{fresh, 0}}
+		}
+		return outcome{errcode.CoordinatorLoadInProgress, noProducer()}
+	case timeoutMillis <= 0 || int64(timeoutMillis) > s.config.Policy.MaxTimeout.Milliseconds():
+		return outcome{errcode.InvalidTransactionTimeout, noProducer()}
+	}
+	return s.call(ctx, *id, initProducer{id: *id, timeoutMillis: timeoutMillis, held: held}).(outcome)
+}
+
+// AddPartitionsToTxn answers the request of that name: a producer's up to
+// version 3, and from version 4 a partition leader's, which may only verify.
+func (s *Service) AddPartitionsToTxn(ctx context.Context, request *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
+	response := kmsg.NewPtrAddPartitionsToTxnResponse()
+	if request.Version < addIsFromBrokers {
+		response.Topics = s.addForProducer(ctx, request)
+	} else {
+		for _, entry := range request.Transactions {
+			response.Transactions = append(response.Transactions, s.addForLeader(ctx, entry))
+		}
+	}
+	return response
+}
+
+func (s *Service) addForProducer(ctx context.Context, request *kmsg.AddPartitionsToTxnRequest) (topics []kmsg.AddPartitionsToTxnResponseTopic) {
+	add := addPartitions{id: request.TransactionalID, producer: producer{request.ProducerID, request.ProducerEpoch}, protocol: protocolClassic}
+	for _, topic := range request.Topics {
+		add.partitions = appendPartitions(add.partitions, topic.Topic, topic.Partitions)
+	}
+	add.partitions = add.partitions.with()
+	codeOf := s.add(ctx, add, false)
+	for topic, partitions := range add.partitions.byTopic {
+		answer := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic}
+		for _, partition := range partitions {
+			code := fencedAs(codeOf(topicPartition{topic, partition}), request.Version >= othersKnowFenced)
+			answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: partition, ErrorCode: code})
+		}
+		topics = append(topics, answer)
+	}
+	return topics
+}
+
+func (s *Service) addForLeader(ctx context.Context, entry kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
+	add := addPartitions{
+		id:         entry.TransactionalID,
+		producer:   producer{entry.ProducerID, entry.ProducerEpoch},
+		protocol:   protocolEpochBump,
+		verifyOnly: entry.VerifyOnly,
+	}
+	for _, topic := range entry.Topics {
+		add.partitions = appendPartitions(add.partitions, topic.Topic, topic.Partitions)
+	}
+	add.partitions = add.partitions.with()
+	codeOf := s.add(ctx, add, true)
+	result := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: entry.TransactionalID}
+	for topic, partitions := range add.partitions.byTopic {
+		answer := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: topic}
+		for _, partition := range partitions {
+			code := codeOf(topicPartition{topic, partition})
+			answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{Partition: partition, ErrorCode: code})
+		}
+		result.Topics = append(result.Topics, answer)
+	}
+	return result
+}
+
+// add adds or verifies all the partitions or none, and returns each one's code.
+func (s *Service) add(ctx context.Context, request addPartitions, allowInternal bool) func(topicPartition) int16 {
+	faults := map[topicPartition]int16{}
+	for _, p := range request.partitions {
+		if !allowInternal && metadata.IsInternal(p.topic) {
+			faults[p] = errcode.TopicAuthorizationFailed
+		} else if !s.exists(p) {
+			faults[p] = errcode.UnknownTopicOrPartition
+		}
+	}
+	if len(faults) > 0 {
+		return func(p topicPartition) int16 { return cmp.Or(faults[p], errcode.OperationNotAttempted) }
+	}
+	reply := s.call(ctx, request.id, request)
+	return func(p topicPartition) int16 {
+		members, verified := reply.(partitionSet)
+		switch {
+		case !verified:
+			return reply.(outcome).code
+		case members.contains(p):
+			return errcode.None
+		default:
+			return errcode.TransactionAbortable
+		}
+	}
+}
+
+// AddOffsetsToTxn answers the request of that name.
+func (s *Service) AddOffsetsToTxn(ctx context.Context, request *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
+	count := cmp.Or(s.config.Cluster.PartitionCount(metadata.OffsetsTopic), s.config.Policy.OffsetsPartitions)
+	result := s.call(ctx, request.TransactionalID, addPartitions{
+		id:         request.TransactionalID,
+		producer:   producer{request.ProducerID, request.ProducerEpoch},
+		partitions: partitionSet{{metadata.OffsetsTopic, coord.PartitionFor(request.Group, count)}},
+		protocol:   protocolClassic,
+	}).(outcome)
+	response := kmsg.NewPtrAddOffsetsToTxnResponse()
+	response.ErrorCode = fencedAs(result.code, request.Version >= othersKnowFenced)
+	return response
+}
+
+// EndTxn answers the request of that name once the outcome is committed. The
+// markers follow.
+func (s *Service) EndTxn(ctx context.Context, request *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
+	end := endTransaction{id: request.TransactionalID, producer: producer{request.ProducerID, request.ProducerEpoch}, commit: request.Commit}
+	if request.Version >= endBumpsTheEpoch {
+		end.protocol = protocolEpochBump
+	}
+	result := s.call(ctx, end.id, end).(outcome)
+	response := kmsg.NewPtrEndTxnResponse()
+	response.ErrorCode = fencedAs(result.code, request.Version >= othersKnowFenced)
+	response.ProducerID, response.ProducerEpoch = result.producer.id, result.producer.epoch
+	return response
+}
+
+// fencedAs spells PRODUCER_FENCED the old way for clients that predate it.
+func fencedAs(code int16, knowsFenced bool) int16 {
+	if code == errcode.ProducerFenced && !knowsFenced {
+		return errcode.InvalidProducerEpoch
+	}
+	return code
+}
