@@ -288,6 +288,8 @@ const (
 	syncTurn
 	// indexTurn covers writing index files.
 	indexTurn
+	// compactionTurn covers a whole compaction, which takes the others as it goes.
+	compactionTurn
 )
 
 func (l *Log) takeTurn(t turn) {

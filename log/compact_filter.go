@@ -1,0 +1,114 @@
+package log
+
+import (
+	"slices"
+
+	"github.com/minnow/minnow/protocol/batch"
+)
+
+// noHorizon is the delete horizon of a batch that has nothing to expire.
+const noHorizon = -1
+
+// filter returns what is left of a batch, or nil, and whether that differs from
+// the batch. It must see the log's batches in order.
+func (m *merge) filter(b batch.Batch) (left batch.Batch, changed bool, err error) {
+	switch {
+	case b.BaseOffset() >= m.mapped:
+		return b, false, nil
+	case b.LastOffset() < m.start:
+		return nil, true, nil
+	case b.IsControl():
+		return m.filterMarker(b)
+	}
+	left, changed, err = m.filterRecords(b)
+	if left != nil && b.IsTransactional() {
+		// Even an empty batch opens a transaction for whoever replays the log.
+		m.unfinished[b.ProducerID()] = true
+	}
+	return left, changed, err
+}
+
+// filterMarker keeps a marker while a batch of its transaction is left, and then
+// for delete.retention.ms, for the readers that saw such a batch before it went.
+func (m *merge) filterMarker(b batch.Batch) (left batch.Batch, changed bool, err error) {
+	if m.unfinished[b.ProducerID()] {
+		delete(m.unfinished, b.ProducerID())
+		return b, false, nil
+	}
+	if m.isAborted(b) {
+		m.settled = append(m.settled, b.BaseOffset())
+	}
+	switch horizon := m.horizonOf(b); {
+	case horizon == noHorizon:
+		left, err = m.builder.Filter(b, m.deleteHorizon, func(*batch.Record) bool { return true })
+		return left, true, err
+	case m.nowMillis < horizon || m.isLandmark(b):
+		// A landmark stays whole, since some clients stumble over empty batches.
+		return b, false, nil
+	}
+	return nil, true, nil
+}
+
+func (c *compaction) filterRecords(b batch.Batch) (left batch.Batch, changed bool, err error) {
+	horizon, aborted := c.horizonOf(b), c.isAborted(b)
+	expired := horizon != noHorizon && c.nowMillis >= horizon
+	count, tombstones := int32(0), false
+	c.kept = c.kept[:0]
+	err = batch.Scan(b, func(record *batch.Record) bool {
+		// A record without a key is from before the topic was compacted. Kafka drops it too.
+		drop := aborted || record.Key == nil || record.Value == nil && expired || c.keys.supersedes(record.Key, record.Offset)
+		if c.kept = append(c.kept, !drop); !drop {
+			count, tombstones = count+1, tombstones || record.Value == nil
+		}
+		return true
+	})
+	if err != nil || count == 0 && !c.isLandmark(b) {
+		return nil, true, err
+	}
+
+	// A tombstone's time starts once the records that it deletes are gone, which
+	// holds for the whole batch only if the pass has mapped all of it.
+	stamp := tombstones && horizon == noHorizon && b.LastOffset() < c.mapped
+	switch {
+	case stamp:
+		horizon = c.deleteHorizon
+	case count == b.Count():
+		return b, false, nil
+	case !tombstones:
+		horizon = noHorizon
+	}
+	index := -1
+	left, err = c.builder.Filter(b, horizon, func(*batch.Record) bool { index++; return c.kept[index] })
+	return left, true, err
+}
+
+// horizonOf returns the delete horizon that an earlier pass gave a batch. One in
+// the dirty part of the log can only be a client's, and counts for nothing.
+func (c *compaction) horizonOf(b batch.Batch) int64 {
+	if horizon, ok := b.DeleteHorizon(); ok && b.LastOffset() < c.dirty {
+		return horizon
+	}
+	return noHorizon
+}
+
+// isLandmark reports whether a batch must stay even with nothing in it. The last
+// one cleaned lets a consumer reach the end offset. A producer's last one tells
+// whoever replays the log its epoch and sequence.
+func (c *compaction) isLandmark(b batch.Batch) bool {
+	end := b.LastOffset() + 1
+	if end == c.end {
+		return true
+	}
+	tail, known := c.producers[b.ProducerID()]
+	return known && (tail.end == end || tail.end == noOffset && b.IsControl() && b.ProducerEpoch() == tail.epoch)
+}
+
+// isAborted reports whether a batch belongs to an aborted transaction, or ends one.
+func (c *compaction) isAborted(b batch.Batch) bool {
+	if !b.IsTransactional() {
+		return false
+	}
+	sought := abort{producerID: b.ProducerID(), endedTransaction: endedTransaction{markerOffset: b.BaseOffset()}}
+	i, _ := slices.BinarySearchFunc(c.aborted, sought, compareAborts)
+	return i < len(c.aborted) && c.aborted[i].producerID == b.ProducerID() && c.aborted[i].firstOffset <= b.BaseOffset()
+}
