@@ -98,7 +98,7 @@ func (k key) between(low, high float64) key {
 }
 
 func (k key) notEmpty() key {
-	return k.with(rule{func(v value) bool { return v.text != "" }, "not empty"})
+	return k.with(rule{func(v value) bool { return v.text != "" }, "given a value"})
 }
 
 func (k key) oneOf(choices ...string) key {
