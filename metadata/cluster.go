@@ -35,7 +35,7 @@ func (c *controller) found() outcome {
 		id = formatID(c.randomID())
 	}
 	return outcome{records: []*record.Record{
-		formatRecord(formatLevel), clusterRecord(id), featuresRecord(initialFeatures(), c.image.offset),
+		formatRecord(formatLevel), clusterRecord(id), featuresRecord(initialFeatures(), c.image.offset), c.foundingConfigsRecord(),
 	}}
 }
 

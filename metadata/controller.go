@@ -97,6 +97,10 @@ func (c *controller) decide(message any) outcome {
 		return c.deleteTopics(message)
 	case *kmsg.CreatePartitionsRequest:
 		return c.createPartitions(message)
+	case *kmsg.AlterConfigsRequest:
+		return c.alterConfigs(message)
+	case *kmsg.IncrementalAlterConfigsRequest:
+		return c.incrementalAlterConfigs(message)
 	case *kmsg.UpdateFeaturesRequest:
 		return c.updateFeatures(message)
 	default:

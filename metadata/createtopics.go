@@ -102,6 +102,7 @@ func (c *creation) create(wanted kmsg.CreateTopicsRequestTopic) (*Topic, error) 
 	c.items += 1 + len(configs) + len(partitions)
 	c.partitions += len(partitions)
 	c.decided.records = append(c.decided.records, topicRecord(topic))
+	c.decided.noteInert("topic "+topic.Name, config.InertTopicConfigs(configs))
 	if requested, granted := c.replicationFactor(wanted), len(partitions[0].Replicas); granted < requested && len(wanted.ReplicaAssignment) == 0 {
 		c.decided.effects = append(c.decided.effects, replicationCapped{topic: topic.Name, requested: requested, granted: granted})
 	}
@@ -187,7 +188,7 @@ func (c *creation) describe(name string, topic *Topic, err error) kmsg.CreateTop
 	}
 	result.TopicID = topic.ID
 	result.NumPartitions, result.ReplicationFactor = int32(len(topic.Partitions)), int16(len(topic.Partitions[0].Replicas))
-	for _, entry := range c.effective.DescribeTopic(topic.Configs) {
+	for _, entry := range c.effective.DescribeCreatedTopic(topic.Configs) {
 		result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{
 			Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: int8(entry.Source), IsSensitive: entry.Sensitive,
 		})

@@ -131,9 +131,12 @@ func (n *Node) watch() {
 }
 
 func (n *Node) perform(_ context.Context, effect any) any {
-	if capped, ok := effect.(replicationCapped); ok {
+	switch effect := effect.(type) {
+	case inertConfigs:
+		n.logger.Warn("these configs have no effect in Minnow", "resource", effect.resource, "configs", effect.names)
+	case replicationCapped:
 		n.logger.Info("capped the replication factor at the number of brokers",
-			"topic", capped.topic, "requested", capped.requested, "granted", capped.granted)
+			"topic", effect.topic, "requested", effect.requested, "granted", effect.granted)
 	}
 	return nil
 }

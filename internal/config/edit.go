@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -47,20 +46,14 @@ func EditTopic(overrides map[string]string, edits []Edit) (map[string]string, er
 	return next, ValidateTopic(next)
 }
 
-// InertTopicConfigs returns the configs that edits give a topic to no effect.
-func InertTopicConfigs(edits []Edit) []string { return topicTable.withoutEffect(namesSet(edits)) }
+// InertTopicConfigs returns the names among a topic's overrides that have no effect.
+func InertTopicConfigs(overrides map[string]string) []string {
+	return topicTable.withoutEffect(overrides)
+}
 
-// InertBrokerConfigs returns the configs that edits give a broker to no effect.
-func InertBrokerConfigs(edits []Edit) []string { return brokerTable.withoutEffect(namesSet(edits)) }
-
-func namesSet(edits []Edit) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for _, edit := range edits {
-			if edit.Op != kmsg.IncrementalAlterConfigOpDelete && !yield(edit.Name) {
-				return
-			}
-		}
-	}
+// InertBrokerConfigs returns the names among a broker's configs that have no effect.
+func InertBrokerConfigs(configs map[string]string) []string {
+	return brokerTable.withoutEffect(configs)
 }
 
 func (t *table) edit(configs map[string]string, edits []Edit, unknownOpCode int16) (map[string]string, error) {

@@ -93,11 +93,11 @@ func TestEditingABroker(t *testing.T) {
 	checkEditing(t, s.EditClusterDefaults, append(either, editTest{"", "set cordoned.log.dirs=*", "", errcode.InvalidRequest}))
 }
 
-func TestEditsWithoutEffectAreNamed(t *testing.T) {
-	if got := InertTopicConfigs(edits("set preallocate=true | set retention.ms=1 | delete segment.index.bytes")); !slices.Equal(got, []string{"preallocate"}) {
+func TestConfigsWithoutEffectAreNamed(t *testing.T) {
+	if got := InertTopicConfigs(pairs("preallocate=true | retention.ms=1")); !slices.Equal(got, []string{"preallocate"}) {
 		t.Errorf("for a topic: %q", got)
 	}
-	if got := InertBrokerConfigs(edits("set unknown=1 | set log.retention.ms=1 | set num.io.threads=9")); !slices.Equal(got, []string{"num.io.threads", "unknown"}) {
+	if got := InertBrokerConfigs(pairs("unknown=1 | log.retention.ms=1 | num.io.threads=9")); !slices.Equal(got, []string{"num.io.threads", "unknown"}) {
 		t.Errorf("for a broker: %q", got)
 	}
 }

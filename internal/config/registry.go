@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 )
@@ -111,7 +110,7 @@ func editDistance(a, b string) int {
 }
 
 // withoutEffect lists the names among configs that are not honoured keys.
-func (t *table) withoutEffect(configs iter.Seq[string]) []string {
+func (t *table) withoutEffect(configs map[string]string) []string {
 	var names []string
 	for name := range configs {
 		if k := t.byName[name]; k == nil || k.help == "" {

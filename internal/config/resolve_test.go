@@ -98,6 +98,17 @@ func TestKeysWithoutEffectAreNamedOnce(t *testing.T) {
 	}
 }
 
+func TestASettingThatIsOverruledIsNamed(t *testing.T) {
+	s := resolve(t, "minnow.ephemeral=true | log.dirs=a | min.insync.replicas=2 | log.retention.hours=1 | message.max.bytes=05")
+	notes := s.WithDynamic(pairs("min.insync.replicas=1 | message.max.bytes=5"), pairs("log.retention.ms=1")).Notes()
+	for i, note := range notes {
+		notes[i], _, _ = strings.Cut(note, " has no effect")
+	}
+	if want := []string{"log.dirs", "log.retention.hours", "min.insync.replicas"}; !slices.Equal(notes, want) {
+		t.Errorf("got %q", notes)
+	}
+}
+
 func TestALoneNodeMayNameItselfAsTheQuorum(t *testing.T) {
 	const node = "node.id=0 | process.roles=controller,broker | listeners=PLAINTEXT://:9092,CONTROLLER://:9093 | "
 	for _, quorum := range []string{"controller.quorum.voters=0@no-such-host:9093", "controller.quorum.bootstrap.servers=localhost:9093"} {

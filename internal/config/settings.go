@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -91,9 +92,22 @@ func (s *Settings) StartupTopics() []TopicSpec { return slices.Clone(s.startupTo
 // Notes returns the sentences to log once at start-up. They name the keys that
 // were set but have no effect.
 func (s *Settings) Notes() []string {
-	inert := brokerTable.withoutEffect(maps.Keys(s.static))
-	if len(inert) == 0 {
-		return nil
+	var notes []string
+	if inert := InertBrokerConfigs(s.static); len(inert) > 0 {
+		notes = append(notes, "these settings have no effect in Minnow: "+strings.Join(inert, ", "))
 	}
-	return []string{"these settings have no effect in Minnow: " + strings.Join(inert, ", ")}
+	if name := string(s.dataDirKey()); Ephemeral.Get(s) && s.isStatic(name) {
+		notes = append(notes, name+" has no effect, because an ephemeral broker uses a temporary directory")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.static)) {
+		k, strongest := brokerTable.byName[name], familyOf(name)[0]
+		if k == nil || k.help == "" || !s.isDynamic(strongest) {
+			continue
+		}
+		if given, _ := k.read(s.static[name]); name != strongest || given.text != s.value(name).text {
+			notes = append(notes, fmt.Sprintf("%s has no effect, because the dynamic config %s is %s: change that with kafka-configs",
+				name, strongest, quote(s.value(strongest).text)))
+		}
+	}
+	return notes
 }
