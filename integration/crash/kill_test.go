@@ -1,0 +1,144 @@
+package crash
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/minnow/minnow/integration/harness"
+	"github.com/minnow/minnow/integration/history"
+)
+
+func TestKillUnderProducersCommitsAndTopicChanges(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	topics := newTopicChanger(s)
+	commits := newCommitter(s)
+	s.killRepeatedly(harness.Size(100, 1000), map[string]step{
+		"first producer":  newProducer(s, "first").step,
+		"second producer": newProducer(s, "second").step,
+		"reader":          newReader(s).step,
+		"committer":       commits.step,
+		"topic changer":   topics.step,
+		"id taker":        newIDTaker(s).step,
+	})
+	harness.Must(t, topics.verifyAll(harness.Context(t)))
+	s.checkHistory(commits.group)
+}
+
+func TestKillUnderTransactions(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	first := newTransactor(s, "protocol-1", kversion.V3_7_0())
+	second := newTransactor(s, "protocol-2", kversion.Stable())
+	s.killRepeatedly(harness.Size(50, 1000), map[string]step{
+		first.id:   first.step,
+		second.id:  second.step,
+		"producer": newProducer(s, "plain").step,
+		"reader":   newReader(s).step,
+	})
+	first.finish()
+	second.finish()
+	s.checkHistory(first.id, second.id)
+}
+
+// All workloads but the topic changer share one topic.
+const (
+	topic      = "ledger"
+	partitions = 3
+)
+
+// step is one round of a workload. It waits out a broker that is down; an error means that the broker did wrong.
+type step func(ctx context.Context) error
+
+// stage is a broker, and the history of the clients that use it.
+type stage struct {
+	t       *testing.T
+	broker  *harness.Broker
+	history history.History
+}
+
+func newStage(t *testing.T) *stage {
+	t.Helper()
+	s := &stage{t: t, broker: harness.StartBroker(t, nil)}
+	// Small segments, so that kills also fall on rolls.
+	s.broker.CreateTopic(t, topic, partitions, harness.Properties{"internal.segment.bytes": "65536"})
+	return s
+}
+
+func partition(index int32) history.Partition { return history.Partition{Topic: topic, Index: index} }
+
+// killRepeatedly runs each workload in a loop, and kills the broker whenever all have got some steps further. They are
+// not in step with each other or with the kill, so it strikes each at any point. It returns with the broker running
+// and every step finished.
+func (s *stage) killRepeatedly(rounds int, workloads map[string]step) {
+	s.t.Helper()
+	ctx, cancel := context.WithCancelCause(s.t.Context())
+	var (
+		stopping atomic.Bool
+		running  sync.WaitGroup
+	)
+	defer running.Wait()
+	defer cancel(nil)
+
+	progress := map[string]*atomic.Int64{}
+	for name, step := range workloads {
+		steps := new(atomic.Int64)
+		progress[name] = steps
+		running.Go(func() {
+			for !stopping.Load() && ctx.Err() == nil {
+				stepContext, done := context.WithTimeout(ctx, harness.Patience)
+				if err := step(stepContext); err != nil {
+					cancel(fmt.Errorf("%s: %w", name, err))
+				}
+				done()
+				steps.Add(1)
+			}
+		})
+	}
+
+	for round := range rounds {
+		goals := map[string]int64{}
+		for name, steps := range progress {
+			// The first of these steps may have been all but done before the restart.
+			goals[name] = steps.Load() + 2 + rand.Int64N(3)
+		}
+		s.broker.Await(func() error {
+			harness.Must(s.t, context.Cause(ctx))
+			for name, goal := range goals {
+				if progress[name].Load() < goal {
+					return fmt.Errorf("the %s is stuck in round %d", name, round)
+				}
+			}
+			return nil
+		})
+		s.broker.Restart()
+	}
+	stopping.Store(true)
+	running.Wait()
+	harness.Must(s.t, context.Cause(ctx))
+}
+
+// checkHistory reads the topic and the offsets of groups one last time, and fails the test on any fault.
+func (s *stage) checkHistory(groups ...string) {
+	s.t.Helper()
+	for _, record := range s.broker.ReadCommitted(s.t, topic) {
+		s.history.Read(history.FinalReader, partition(record.Partition), record.Offset, string(record.Key))
+	}
+	client := s.broker.Client(s.t)
+	for _, group := range groups {
+		harness.Must(s.t, s.fetchOffset(harness.Context(s.t), client, group))
+	}
+	s.t.Log(&s.history)
+	if faults := s.history.Check(); len(faults) > 0 {
+		for _, fault := range faults[:min(len(faults), 50)] {
+			s.t.Error(fault)
+		}
+		s.t.Fatalf("%d faults", len(faults))
+	}
+}

@@ -1,0 +1,6 @@
+//go:build soak
+
+package harness
+
+// Size returns soak, or quick when the tests are built without the soak tag.
+func Size(_, soak int) int { return soak }
