@@ -95,7 +95,7 @@ func produceRequest(version int16, topics ...string) *kmsg.ProduceRequest {
 	for _, name := range topics {
 		request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{
 			Topic: name, TopicID: [16]byte{name[0]},
-			Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 1, Records: []byte(name)}, {Partition: 2}, {Records: []byte{}}},
+			Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 1, Records: []byte(name)}, {Partition: 2, Records: []byte{0}}, {Records: []byte{}}},
 		})
 	}
 	return request

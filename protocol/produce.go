@@ -61,10 +61,9 @@ func (d *produceDecoder) topic(topic *kmsg.ProduceRequestTopic, version int16) {
 	for i := range topic.Partitions {
 		partition := &topic.Partitions[i]
 		partition.Partition = d.reader.Int32()
-		partition.Records = nil
-		if length := d.length(); length >= 0 {
-			partition.Records = d.reader.Span(length)
-		}
+		// The schema allows null, but Kafka closes the connection on it, as on any
+		// other negative length.
+		partition.Records = d.reader.Span(d.length())
 		d.tags()
 	}
 	d.tags()

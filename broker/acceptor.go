@@ -1,0 +1,116 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/minnow/minnow/internal/api"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/protocol"
+)
+
+// acceptRetryDelay is the pause after a failed accept, which mostly means that
+// the process is out of descriptors.
+const acceptRetryDelay = 50 * time.Millisecond
+
+// acceptor takes clients from a broker's listeners and serves them.
+type acceptor struct {
+	server     *api.Server
+	memory     *protocol.Memory
+	complaints *lograte.Logger
+	tasks      sync.WaitGroup
+
+	mu             sync.Mutex
+	lastConnection uint64
+	open           int32
+	openByHost     map[string]int32
+}
+
+// startAcceptor serves clients until ctx ends and the listeners are closed.
+func startAcceptor(ctx context.Context, all listeners, server *api.Server) *acceptor {
+	a := &acceptor{
+		server:     server,
+		memory:     protocol.NewMemory(config.RequestMemoryBytes.Get(server.Settings())),
+		complaints: lograte.New(server.Logger),
+		openByHost: make(map[string]int32),
+	}
+	for _, l := range all {
+		for _, socket := range l.sockets {
+			a.tasks.Go(func() { a.accept(ctx, l.Name, socket) })
+		}
+	}
+	return a
+}
+
+// wait returns when the last connection has ended.
+func (a *acceptor) wait() { a.tasks.Wait() }
+
+func (a *acceptor) accept(ctx context.Context, listenerName string, from net.Listener) {
+	for {
+		socket, err := from.Accept()
+		if err == nil {
+			a.tasks.Go(func() { a.serve(ctx, listenerName, socket) })
+			continue
+		}
+		if ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
+			return
+		}
+		a.complaints.Warn("cannot accept a connection", "listener", listenerName, "error", err)
+		select {
+		case <-time.After(acceptRetryDelay):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (a *acceptor) serve(ctx context.Context, listenerName string, socket net.Conn) {
+	host := hostOf(socket.RemoteAddr())
+	id, err := a.admit(host)
+	if err != nil {
+		a.complaints.Warn("refused a connection", "client", socket.RemoteAddr(), "reason", err)
+		_ = socket.Close()
+		return
+	}
+	defer a.dismiss(host)
+	c := &connection{
+		socket:      socket,
+		client:      api.Client{Connection: id, Listener: listenerName, Host: host, LocalHost: hostOf(socket.LocalAddr())},
+		server:      a.server,
+		memory:      a.memory,
+		idleTimeout: config.ConnectionsMaxIdleMs.Duration(a.server.Settings()),
+	}
+	if err := c.serve(ctx); err != nil {
+		a.complaints.Warn("closed a connection", "client", socket.RemoteAddr(), "reason", err)
+	}
+}
+
+// admit counts a connection, unless it is one too many.
+func (a *acceptor) admit(host string) (id uint64, err error) {
+	settings := a.server.Settings()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if limit := config.MaxConnections.Get(settings); a.open >= limit {
+		return 0, fmt.Errorf("%s is %d", config.MaxConnections, limit)
+	}
+	if limit := config.MaxConnectionsPerIP.Get(settings); a.openByHost[host] >= limit {
+		return 0, fmt.Errorf("%s is %d", config.MaxConnectionsPerIP, limit)
+	}
+	a.open++
+	a.openByHost[host]++
+	a.lastConnection++
+	return a.lastConnection, nil
+}
+
+func (a *acceptor) dismiss(host string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.open--
+	if a.openByHost[host]--; a.openByHost[host] == 0 {
+		delete(a.openByHost, host)
+	}
+}

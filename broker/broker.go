@@ -1,0 +1,122 @@
+// Package broker runs a Minnow broker inside a Go program.
+//
+//	b, err := broker.Start(ctx, broker.Config{Settings: map[string]string{
+//		"minnow.listen":    "localhost:0",
+//		"minnow.ephemeral": "true",
+//	}})
+//	if err != nil {
+//		return err
+//	}
+//	defer b.Close()
+//	// Point any Kafka client at b.Addr().
+//
+// Brokers share no state, so a process can run as many as it likes.
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/minnow/minnow/internal/api"
+	"github.com/minnow/minnow/internal/config"
+)
+
+// Config describes a broker. The zero value is one on localhost:9092 that keeps
+// its data in ./minnow-data.
+type Config struct {
+	// Settings holds keys of Kafka's server.properties, and Minnow's own, which
+	// begin with "minnow.". An unknown key or a bad value is an error.
+	Settings map[string]string
+	// Logger takes the broker's log. Nil discards it.
+	Logger *slog.Logger
+	// Listen opens each listener, in place of the operating system's network.
+	Listen func(ctx context.Context, network, address string) (net.Listener, error)
+	// Dial reaches other nodes, in place of the operating system's network. A lone
+	// broker dials nobody, not even itself.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Broker is a running broker. Its methods are safe for concurrent use.
+type Broker struct {
+	addresses []string
+	stop      context.CancelCauseFunc
+	done      chan struct{}
+	// err is why the broker stopped, once done is closed.
+	err error
+}
+
+// Start starts a broker, and returns when a client's first request would
+// succeed. The context bounds the start-up, not the broker's life.
+func Start(ctx context.Context, c Config) (*Broker, error) {
+	return start(ctx, c, openDisk)
+}
+
+func start(ctx context.Context, c Config, openStorage storageOpener) (*Broker, error) {
+	settings, err := config.Resolve(config.Layer{Values: c.Settings})
+	if err != nil {
+		return nil, err
+	}
+	logger := c.Logger
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	// The ports come first, so that a taken one leaves the disk untouched.
+	sockets, err := openListeners(ctx, settings, c.Listen)
+	if err != nil {
+		return nil, err
+	}
+	n, err := startNode(ctx, settings, sockets.endpoints(), openStorage, logger)
+	if err != nil {
+		sockets.close()
+		return nil, err
+	}
+	for _, note := range settings.Notes() {
+		logger.Warn(note)
+	}
+
+	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	b := &Broker{addresses: sockets.addresses(), stop: stop, done: make(chan struct{})}
+	clients := startAcceptor(life, sockets, n.server)
+	var chores sync.WaitGroup
+	for _, c := range n.chores() {
+		chores.Go(func() { c.repeat(life, n.settings.Load) })
+	}
+	go func() {
+		defer close(b.done)
+		failure := n.await(life)
+		if failure != nil {
+			logger.Error("the broker cannot go on", "error", failure)
+		}
+		stop(api.ErrShutdown)
+		sockets.close()
+		clients.wait()
+		chores.Wait()
+		if b.err = n.close(); failure != nil {
+			b.err = failure
+		}
+	}()
+	return b, nil
+}
+
+// Addr returns the HOST:PORT of the broker's first listener, for a client's
+// bootstrap servers.
+func (b *Broker) Addr() string { return b.addresses[0] }
+
+// Addrs returns the HOST:PORT of each listener for clients, in the order of the
+// listeners setting.
+func (b *Broker) Addrs() []string { return slices.Clone(b.addresses) }
+
+// Done is closed when the broker has stopped: after Close, or by itself because
+// its disk no longer takes metadata. Close then returns the cause.
+func (b *Broker) Done() <-chan struct{} { return b.done }
+
+// Close stops the broker, makes everything it has appended durable, and returns
+// when none of its goroutines is left. It may be called more than once.
+func (b *Broker) Close() error {
+	b.stop(api.ErrShutdown)
+	<-b.done
+	return b.err
+}

@@ -1,0 +1,68 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/metadata/quorum"
+)
+
+// maxOpenFiles bounds the descriptors that partitions hold.
+const maxOpenFiles = 1024
+
+// storage is where a node keeps everything.
+type storage struct {
+	files *vfs.Cache
+	dir   *datadir.Dir
+	store quorum.Store
+	// temporary is a directory to remove on close, or empty.
+	temporary string
+}
+
+// storageOpener is openDisk, or in a test a disk that can lose power.
+type storageOpener func(*config.Settings) (*storage, error)
+
+func openDisk(settings *config.Settings) (*storage, error) {
+	if !config.Ephemeral.Get(settings) {
+		return openStorage(vfs.OS(), settings.DataDir(), nil, settings)
+	}
+	path, err := os.MkdirTemp("", "minnow-")
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a temporary data directory: %w", err)
+	}
+	opened, err := openStorage(vfs.WithoutSync(vfs.OS()), path, quorum.NewMemory(), settings)
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(path))
+	}
+	opened.temporary = path
+	return opened, nil
+}
+
+// openStorage opens the data directory at path. Metadata goes to store or, if
+// that is nil, to a file in the directory.
+func openStorage(files vfs.FS, path string, store quorum.Store, settings *config.Settings) (*storage, error) {
+	dir, err := datadir.Open(files, path, datadir.Wish{
+		NodeID: settings.NodeID(), ClusterID: config.ClusterID.Get(settings), MetadataInMemory: store != nil,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if store == nil {
+		if store, err = quorum.OpenBolt(dir.MetadataPath()); err != nil {
+			return nil, errors.Join(err, dir.Close())
+		}
+	}
+	return &storage{files: vfs.NewCache(files, maxOpenFiles), dir: dir, store: store}, nil
+}
+
+func (s *storage) close() error {
+	err := s.dir.Close()
+	if s.temporary != "" {
+		err = errors.Join(err, os.RemoveAll(s.temporary))
+	}
+	return err
+}

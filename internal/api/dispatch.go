@@ -1,0 +1,191 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
+)
+
+// ErrShutdown is the cause with which a broker ends its connections' contexts.
+var ErrShutdown = errors.New("the broker is shutting down")
+
+// Client is one connection, as handlers see it.
+type Client struct {
+	// Connection tells apart the connections of one broker.
+	Connection uint64
+	Listener   string
+	// Host is the client's IP address, and LocalHost the one that it dialled.
+	Host, LocalHost string
+
+	// These belong to Begin, which reuses them from one request to the next.
+	clientID string
+	produce  kmsg.ProduceRequest
+}
+
+// Call is what a handler knows of a request, apart from its body.
+type Call struct {
+	*Client
+	ClientID      string
+	correlationID int32
+}
+
+// Caller names the client to a coordinator.
+func (c *Call) Caller() coord.Caller {
+	return coord.Caller{ClientID: c.ClientID, Host: c.Host, Connection: c.Connection}
+}
+
+// Exchange is a request that has yet to be answered.
+type Exchange interface {
+	// Overlaps reports whether the request has already had its effect, so that
+	// the connection's next one may begin before this one has finished.
+	Overlaps() bool
+	// Finish waits for the response and writes it. It flushes w before it
+	// blocks. After an error the connection must be closed.
+	Finish(ctx context.Context, w *protocol.Writer) error
+}
+
+// api is a row of the table.
+type api struct {
+	key                    int16
+	minVersion, maxVersion int16
+	maxFrameBytes          int
+	// begin gets what follows the client id in a frame, and must not keep it.
+	begin func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error)
+}
+
+func indexByKey(rows []*api) []*api {
+	apis := make([]*api, kmsg.MaxKey+1)
+	for _, row := range rows {
+		apis[row.key] = row
+	}
+	return apis
+}
+
+func (s *Server) lookUp(key int16) (*api, error) {
+	if key < 0 || int(key) >= len(s.apis) {
+		return nil, protocol.Malformed("Kafka has no API with the key %d", key)
+	}
+	if s.apis[key] == nil {
+		return nil, protocol.Malformed("%s is not among the APIs that this broker advertises", kmsg.NameForKey(key))
+	}
+	return s.apis[key], nil
+}
+
+// FrameLimit is the protocol.Limit of this server's connections.
+func (s *Server) FrameLimit(key int16) (maxBytes int, err error) {
+	row, err := s.lookUp(key)
+	if err != nil {
+		return 0, err
+	}
+	return min(row.maxFrameBytes, int(config.SocketRequestMaxBytes.Get(s.Settings()))), nil
+}
+
+// Begin starts on the request in frame, which it may change and does not keep.
+// The Exchange is nil if the request has no response. After an error the
+// connection must be closed.
+func (s *Server) Begin(ctx context.Context, client *Client, frame []byte) (Exchange, error) {
+	header, rest, err := protocol.ParseHeader(frame)
+	if err != nil {
+		return nil, err
+	}
+	row, err := s.lookUp(header.Key)
+	if err != nil {
+		return nil, err
+	}
+	if client.clientID != string(header.ClientID) {
+		client.clientID = string(header.ClientID)
+	}
+	call := Call{Client: client, ClientID: client.clientID, correlationID: header.CorrelationID}
+	switch {
+	case header.Version >= row.minVersion && header.Version <= row.maxVersion:
+		return row.begin(s, ctx, call, header.Version, rest)
+	case header.Key == kmsg.ApiVersions.Int16():
+		return &plainExchange{call: call, handle: func(context.Context, *Call) kmsg.Response {
+			return unsupportedAPIVersions(row)
+		}}, nil
+	default:
+		return nil, protocol.Malformed("%s v%d is not served: use v%d to v%d",
+			kmsg.NameForKey(header.Key), header.Version, row.minVersion, row.maxVersion)
+	}
+}
+
+// requestPointer is a pointer to one of kmsg's request types.
+type requestPointer[T any] interface {
+	*T
+	kmsg.Request
+}
+
+// serve returns the row of an API whose handler may block, and may keep its
+// request. The handler runs when the connection's earlier requests have been
+// answered. It returns nil to have the connection closed, as Kafka does with a
+// request that makes no sense.
+func serve[T any, Request requestPointer[T]](
+	minVersion, maxVersion int16, maxFrameBytes int,
+	handler func(*Server, context.Context, *Call, Request) kmsg.Response,
+) *api {
+	row := &api{key: Request(new(T)).Key(), minVersion: minVersion, maxVersion: maxVersion, maxFrameBytes: maxFrameBytes}
+	row.begin = func(s *Server, _ context.Context, call Call, version int16, rest []byte) (Exchange, error) {
+		request := Request(new(T))
+		if err := decode(request, version, bytes.Clone(rest)); err != nil {
+			return nil, err
+		}
+		return &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
+			return handler(s, ctx, call, request)
+		}}, nil
+	}
+	return row
+}
+
+// bodyOf sets a request's version, and returns its body from the rest of its frame.
+func bodyOf(request kmsg.Request, version int16, rest []byte) ([]byte, error) {
+	if request.SetVersion(version); request.IsFlexible() {
+		return protocol.SkipTags(rest)
+	}
+	return rest, nil
+}
+
+func decode(request kmsg.Request, version int16, rest []byte) error {
+	body, err := bodyOf(request, version, rest)
+	if err != nil {
+		return err
+	}
+	if request.ReadFrom(body) != nil {
+		return protocol.Malformed("the body of a %s v%d request is cut short or has an impossible length",
+			kmsg.NameForKey(request.Key()), version)
+	}
+	return nil
+}
+
+// plainExchange runs a handler in its turn.
+type plainExchange struct {
+	call         Call
+	key, version int16
+	handle       func(context.Context, *Call) kmsg.Response
+}
+
+func (*plainExchange) Overlaps() bool { return false }
+
+func (e *plainExchange) Finish(ctx context.Context, w *protocol.Writer) error {
+	// The handler runs even if the client has gone: it may have sent a last
+	// LeaveGroup or commit without waiting for the answer.
+	flushErr := w.Flush()
+	response := e.handle(ctx, &e.call)
+	switch {
+	case flushErr != nil:
+		return flushErr
+	case errors.Is(context.Cause(ctx), ErrShutdown):
+		// The handler may have been cut short. Every client retries after a closed
+		// connection, which cannot be said of any error code.
+		return ErrShutdown
+	case response == nil:
+		return protocol.Malformed("a %s v%d request has a value that the protocol does not allow", kmsg.NameForKey(e.key), e.version)
+	}
+	response.SetVersion(e.version)
+	return w.Write(e.call.correlationID, response)
+}

@@ -1,0 +1,69 @@
+package api
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// report puts parts into response, and returns their records in the same order.
+func (f *fetch) report(response *kmsg.FetchResponse, parts []*fetchPart) []protocol.Records {
+	records := make([]protocol.Records, len(parts))
+	results := make([]kmsg.FetchResponseTopicPartition, len(parts))
+	first := 0
+	for i, part := range parts {
+		f.describe(&results[i], part)
+		f.redirect(response, &results[i], part)
+		if part.err == nil {
+			records[i] = &part.fetched.Records
+		}
+		if topic := part.key.topic; i+1 == len(parts) || parts[i+1].key.topic != topic {
+			response.Topics = append(response.Topics,
+				kmsg.FetchResponseTopic{Topic: topic.name, TopicID: topic.id, Partitions: results[first : i+1]})
+			first = i + 1
+		}
+	}
+	return records
+}
+
+func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPart) {
+	result.Default()
+	result.Partition, result.ErrorCode = part.key.index, errcode.Of(part.err)
+	if result.ErrorCode == errcode.KafkaStorageError && f.request.Version < 6 {
+		result.ErrorCode = errcode.NotLeaderForPartition
+	}
+	if part.err != nil {
+		result.HighWatermark = -1
+		if part.replica == nil {
+			result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+		}
+		return
+	}
+	fetched := &part.fetched
+	result.HighWatermark, result.LastStableOffset, result.LogStartOffset = fetched.HighWatermark, fetched.LastStable, fetched.Start
+	if part.diverged {
+		result.DivergingEpoch.Epoch, result.DivergingEpoch.EndOffset = part.epoch, part.epochEnd
+	} else if f.request.IsolationLevel == readCommitted {
+		result.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, len(fetched.Aborted))
+		for i, aborted := range fetched.Aborted {
+			result.AbortedTransactions[i].ProducerID, result.AbortedTransactions[i].FirstOffset = aborted.ProducerID, aborted.FirstOffset
+		}
+	}
+}
+
+// redirect names the leader to a client that has the wrong one or the wrong
+// epoch, which saves it a Metadata request.
+func (f *fetch) redirect(response *kmsg.FetchResponse, result *kmsg.FetchResponseTopicPartition, part *fetchPart) {
+	if response.Version < 16 || (result.ErrorCode != errcode.NotLeaderForPartition && result.ErrorCode != errcode.FencedLeaderEpoch) {
+		return
+	}
+	state := part.topic.Partitions[part.key.index]
+	result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = state.Leader, state.LeaderEpoch
+	at, ok := f.call.liveAddressOf(f.server.Metadata.Image().Broker(state.Leader))
+	if ok && !slices.ContainsFunc(response.Brokers, func(listed kmsg.FetchResponseBroker) bool { return listed.NodeID == at.nodeID }) {
+		response.Brokers = append(response.Brokers, kmsg.FetchResponseBroker{NodeID: at.nodeID, Host: at.host, Port: at.port, Rack: at.rack})
+	}
+}

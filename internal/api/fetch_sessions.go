@@ -1,0 +1,266 @@
+package api
+
+import (
+	"container/list"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// The epochs with which a client asks for a session, and for none.
+	openingEpoch = 0
+	closingEpoch = -1
+
+	// sessionGrace is how long a session may go unused before a new one can take
+	// its place.
+	sessionGrace = 2 * time.Minute
+	// maxSessionPartitions bounds the partitions of all sessions together, at
+	// about 200 bytes each. Past it, clients go on with full fetches.
+	maxSessionPartitions = 500_000
+)
+
+type fetchKey struct {
+	topic topicKey
+	index int32
+}
+
+// fetchPosition is what a client wants of one partition.
+type fetchPosition struct {
+	key                           fetchKey
+	offset                        int64
+	maxBytes                      int32
+	leaderEpoch, lastFetchedEpoch int32
+}
+
+// fetchSession remembers a client's partitions, so that requests and responses
+// need carry only what has changed.
+type fetchSession struct {
+	id       int32
+	usesIDs  bool
+	lastUsed time.Time
+	age      *list.Element
+	// charged is the session's share of maxSessionPartitions.
+	charged int
+
+	mu        sync.Mutex
+	nextEpoch int32
+	// order holds each *sessionPartition. One that returns records moves to the
+	// back, so that none starves.
+	order      list.List
+	partitions map[fetchKey]*list.Element
+}
+
+type sessionPartition struct {
+	fetchPosition
+	// What the client was last told.
+	highWatermark, lastStable, logStart int64
+}
+
+// fetchSessions is a broker's sessions. Its lock guards each session's lastUsed,
+// age and charged, and is taken after a session's own.
+type fetchSessions struct {
+	slots int
+
+	mu   sync.Mutex
+	byID map[int32]*fetchSession
+	// byAge holds each *fetchSession, the least recently used first.
+	byAge      list.List
+	partitions int
+}
+
+func newFetchSessions(slots int) *fetchSessions {
+	return &fetchSessions{slots: slots, byID: make(map[int32]*fetchSession)}
+}
+
+// fetchRound is one request's use of a session.
+type fetchRound struct {
+	positions []fetchPosition
+	// session is nil if there is none, and has no id yet if the request opens it.
+	session *fetchSession
+	isFull  bool
+}
+
+// begin returns the partitions that a request asks for, by itself or through its
+// session.
+func (all *fetchSessions) begin(request *kmsg.FetchRequest, now time.Time) (fetchRound, error) {
+	usesIDs := request.Version >= 13
+	if request.Version < 7 || request.SessionEpoch == openingEpoch || request.SessionEpoch == closingEpoch {
+		all.close(request.SessionID)
+		session := &fetchSession{usesIDs: usesIDs, nextEpoch: 1}
+		round := fetchRound{positions: session.update(request), isFull: true}
+		if request.Version >= 7 && request.SessionEpoch == openingEpoch {
+			round.session = session
+		}
+		return round, nil
+	}
+
+	session := all.touch(request.SessionID, now)
+	if session == nil {
+		return fetchRound{}, &errcode.Error{Code: errcode.FetchSessionIDNotFound}
+	}
+	session.mu.Lock()
+	defer session.mu.Unlock()
+	switch {
+	case request.SessionEpoch != session.nextEpoch:
+		return fetchRound{}, &errcode.Error{Code: errcode.InvalidFetchSessionEpoch}
+	case usesIDs != session.usesIDs:
+		return fetchRound{}, &errcode.Error{Code: errcode.FetchSessionTopicIDError}
+	}
+	session.nextEpoch = session.nextEpoch%math.MaxInt32 + 1
+	positions := session.update(request)
+	if len(positions) == 0 {
+		all.close(session.id)
+		return fetchRound{isFull: true}, nil
+	}
+	if !all.recharge(session, len(positions)) {
+		return fetchRound{}, &errcode.Error{Code: errcode.FetchSessionIDNotFound}
+	}
+	return fetchRound{positions: positions, session: session}, nil
+}
+
+// update takes in a request's changes, and returns all the partitions in order.
+func (s *fetchSession) update(request *kmsg.FetchRequest) []fetchPosition {
+	isNew := s.partitions == nil
+	if isNew {
+		s.partitions = make(map[fetchKey]*list.Element)
+	}
+	for _, topic := range request.Topics {
+		for _, asked := range topic.Partitions {
+			key := fetchKey{topicKey{name: topic.Topic, id: topic.TopicID}, asked.Partition}
+			if s.partitions[key] == nil {
+				s.partitions[key] = s.order.PushBack(&sessionPartition{highWatermark: -1})
+			}
+			valueOf[*sessionPartition](s.partitions[key]).fetchPosition = fetchPosition{
+				key: key, offset: asked.FetchOffset, maxBytes: asked.PartitionMaxBytes,
+				leaderEpoch: asked.CurrentLeaderEpoch, lastFetchedEpoch: asked.LastFetchedEpoch,
+			}
+		}
+	}
+	for _, topic := range request.ForgottenTopics {
+		for _, index := range topic.Partitions {
+			key := fetchKey{topicKey{name: topic.Topic, id: topic.TopicID}, index}
+			if element := s.partitions[key]; element != nil && !isNew {
+				s.order.Remove(element)
+				delete(s.partitions, key)
+			}
+		}
+	}
+	positions := make([]fetchPosition, 0, s.order.Len())
+	for element := s.order.Front(); element != nil; element = element.Next() {
+		positions = append(positions, valueOf[*sessionPartition](element).fetchPosition)
+	}
+	return positions
+}
+
+// finish returns the session's id, or zero for none, and the parts that the
+// response must carry.
+func (all *fetchSessions) finish(round fetchRound, parts []fetchPart, now time.Time) (id int32, reported []*fetchPart) {
+	session := round.session
+	if session != nil {
+		session.mu.Lock()
+		defer session.mu.Unlock()
+	}
+	for i := range parts {
+		if hasNews := session != nil && session.note(&parts[i], !round.isFull); hasNews || round.isFull {
+			reported = append(reported, &parts[i])
+		}
+	}
+	if session == nil || (round.isFull && !all.open(session, now)) {
+		return 0, reported
+	}
+	return session.id, reported
+}
+
+// note records what the client will know of a partition, and reports whether
+// any of it is news.
+func (s *fetchSession) note(part *fetchPart, rotate bool) bool {
+	element := s.partitions[part.key]
+	if element == nil {
+		return false // A later request of the session has dropped it.
+	}
+	told, fetched := valueOf[*sessionPartition](element), &part.fetched
+	if part.err != nil {
+		told.highWatermark = -1 // So that the end of the error is news as well.
+		return true
+	}
+	hasRecords := fetched.Records.Len() > 0
+	if hasRecords && rotate {
+		s.order.MoveToBack(element)
+	}
+	moved := told.highWatermark != fetched.HighWatermark || told.lastStable != fetched.LastStable || told.logStart != fetched.Start
+	told.highWatermark, told.lastStable, told.logStart = fetched.HighWatermark, fetched.LastStable, fetched.Start
+	return hasRecords || moved || part.diverged
+}
+
+// open gives a session an id, if there is room for it among those in use.
+func (all *fetchSessions) open(session *fetchSession, now time.Time) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for len(all.byID) >= all.slots || all.partitions+session.order.Len() > maxSessionPartitions {
+		oldest := all.byAge.Front()
+		if oldest == nil || now.Sub(valueOf[*fetchSession](oldest).lastUsed) < sessionGrace {
+			return false
+		}
+		all.drop(valueOf[*fetchSession](oldest))
+	}
+	// A random id keeps a client from finding another's session after a restart.
+	for session.id == 0 || all.byID[session.id] != nil {
+		session.id = rand.Int32()
+	}
+	session.lastUsed, session.age, session.charged = now, all.byAge.PushBack(session), session.order.Len()
+	all.byID[session.id] = session
+	all.partitions += session.charged
+	return true
+}
+
+// touch returns a session, if it exists, and counts it as used.
+func (all *fetchSessions) touch(id int32, now time.Time) *fetchSession {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	session := all.byID[id]
+	if session != nil {
+		session.lastUsed = now
+		all.byAge.MoveToBack(session.age)
+	}
+	return session
+}
+
+// recharge counts a session at its new size, or ends it if that is too large.
+func (all *fetchSessions) recharge(session *fetchSession, size int) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byID[session.id] != session {
+		return false
+	}
+	all.partitions += size - session.charged
+	if session.charged = size; all.partitions > maxSessionPartitions {
+		all.drop(session)
+		return false
+	}
+	return true
+}
+
+func (all *fetchSessions) close(id int32) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if session := all.byID[id]; session != nil {
+		all.drop(session)
+	}
+}
+
+func (all *fetchSessions) drop(session *fetchSession) {
+	delete(all.byID, session.id)
+	all.byAge.Remove(session.age)
+	all.partitions -= session.charged
+}
+
+func valueOf[T any](element *list.Element) T {
+	value, _ := element.Value.(T)
+	return value
+}

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// The kinds of coordinator.
+const (
+	groupCoordinator       = 0
+	transactionCoordinator = 1
+)
+
+func (s *Server) findCoordinator(ctx context.Context, call *Call, request *kmsg.FindCoordinatorRequest) kmsg.Response {
+	response := kmsg.NewPtrFindCoordinatorResponse()
+	keys := request.CoordinatorKeys
+	if request.Version < 4 {
+		keys = []string{request.CoordinatorKey}
+	}
+	if len(keys) == 0 {
+		return response
+	}
+	topic, topicErr := s.coordinatorTopic(ctx, request.CoordinatorType)
+	image := s.Metadata.Image()
+	for _, key := range keys {
+		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
+		if topicErr != nil {
+			found.ErrorCode, found.ErrorMessage = errcode.Of(topicErr), errcode.MessageOf(topicErr)
+		} else if leader := s.partitionMetadata(call, image, topic, coord.PartitionFor(key, len(topic.Partitions))).Leader; leader < 0 {
+			found.ErrorCode = errcode.CoordinatorNotAvailable
+		} else {
+			at, _ := call.addressOf(image.Broker(leader))
+			found.NodeID, found.Host, found.Port = at.nodeID, at.host, at.port
+		}
+		response.Coordinators = append(response.Coordinators, found)
+	}
+	first := response.Coordinators[0]
+	response.ErrorCode, response.ErrorMessage = first.ErrorCode, first.ErrorMessage
+	response.NodeID, response.Host, response.Port = first.NodeID, first.Host, first.Port
+	return response
+}
+
+// coordinatorTopic returns the internal topic of a kind of coordinator, which it
+// creates on first use.
+func (s *Server) coordinatorTopic(ctx context.Context, kind int8) (*metadata.Topic, error) {
+	var name string
+	switch kind {
+	case groupCoordinator:
+		name = metadata.OffsetsTopic
+	case transactionCoordinator:
+		name = metadata.TransactionsTopic
+	default:
+		return nil, errcode.New(errcode.InvalidRequest, "this broker has no coordinator of type %d", kind)
+	}
+	refusals := s.createMissing(ctx, []string{name})
+	if topic := s.Metadata.Image().Topic(name); topic != nil {
+		return topic, nil
+	}
+	return nil, errcode.New(errcode.CoordinatorNotAvailable, "%s could not be created: %s", name, errcode.Name(refusals[name]))
+}

@@ -1,0 +1,138 @@
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// The timestamps that stand for a place in the log.
+const (
+	latestOffset        = -1
+	earliestOffset      = -2
+	maxTimestampOffset  = -3
+	earliestLocalOffset = -4
+	latestTieredOffset  = -5
+	earliestUnuploaded  = -6
+)
+
+// consumerReplicaID is the replica id of a request that comes from no replica.
+const consumerReplicaID = -1
+
+// knowsTimestamp reports whether a version of ListOffsets gives a timestamp a meaning.
+func knowsTimestamp(version int16, timestamp int64) bool {
+	switch timestamp {
+	case maxTimestampOffset:
+		return version >= 7
+	case earliestLocalOffset:
+		return version >= 8
+	case latestTieredOffset:
+		return version >= 9
+	case earliestUnuploaded:
+		return version >= 11
+	}
+	return timestamp >= earliestOffset
+}
+
+func (s *Server) listOffsets(_ context.Context, _ *Call, request *kmsg.ListOffsetsRequest) kmsg.Response {
+	if request.IsolationLevel != readUncommitted && request.IsolationLevel != readCommitted {
+		return nil
+	}
+	mentions := make(map[fetchKey]int)
+	for _, topic := range request.Topics {
+		for _, asked := range topic.Partitions {
+			mentions[fetchKey{topicKey{name: topic.Topic}, asked.Partition}]++
+		}
+	}
+	response := kmsg.NewPtrListOffsetsResponse()
+	image := s.Metadata.Image()
+	for _, topic := range request.Topics {
+		results := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			result := kmsg.NewListOffsetsResponseTopicPartition()
+			result.Partition = asked.Partition
+			partition, err := s.leaderOf(image.Topic(topic.Topic), asked.Partition, asked.CurrentLeaderEpoch)
+			switch {
+			case mentions[fetchKey{topicKey{name: topic.Topic}, asked.Partition}] > 1:
+				result.ErrorCode = errcode.InvalidRequest
+			case !knowsTimestamp(request.Version, asked.Timestamp):
+				result.ErrorCode = errcode.UnsupportedVersion
+			case err != nil:
+				result.ErrorCode = errcode.Of(err)
+			default:
+				result.ErrorCode = errcode.Of(listOffset(&result, partition, request, asked))
+			}
+			results.Partitions = append(results.Partitions, result)
+		}
+		response.Topics = append(response.Topics, results)
+	}
+	return response
+}
+
+// listOffset fills in the offset that was asked for, if there is one.
+func listOffset(
+	result *kmsg.ListOffsetsResponseTopicPartition, partition *replica.Partition,
+	request *kmsg.ListOffsetsRequest, asked kmsg.ListOffsetsRequestTopicPartition,
+) error {
+	records := partition.Log()
+	offsets := records.Offsets()
+	end := offsets.HighWatermark
+	if request.ReplicaID != consumerReplicaID {
+		end = offsets.End
+	} else if request.IsolationLevel == readCommitted {
+		end = offsets.LastStable
+	}
+
+	found, ok, err := log.Found{Timestamp: -1}, true, error(nil)
+	switch asked.Timestamp {
+	case latestOffset:
+		found.Offset = end
+		found.LeaderEpoch, err = partition.LeaderEpoch(asked.CurrentLeaderEpoch)
+	case earliestOffset, earliestLocalOffset:
+		found.Offset, found.LeaderEpoch = offsets.Start, records.EpochAt(offsets.Start)
+	case latestTieredOffset, earliestUnuploaded:
+		ok = false
+	case maxTimestampOffset:
+		found, ok, err = records.MaxTimestamp()
+		ok = ok && found.Offset < end
+	default:
+		found, ok, err = records.OffsetForTime(asked.Timestamp)
+		ok = ok && found.Offset < end
+	}
+	if err != nil {
+		return partition.Vet(err)
+	}
+	if request.Version == 0 && asked.Timestamp >= 0 && !ok {
+		// The first version has no way to say "none": it asks where to start reading.
+		found.Offset, ok = end, true
+	}
+	if ok {
+		result.Offset, result.Timestamp, result.LeaderEpoch = found.Offset, found.Timestamp, found.LeaderEpoch
+		if asked.MaxNumOffsets > 0 {
+			result.OldStyleOffsets = []int64{found.Offset}
+		}
+	}
+	return nil
+}
+
+func (s *Server) offsetForLeaderEpoch(_ context.Context, _ *Call, request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
+	response := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	image := s.Metadata.Image()
+	for _, topic := range request.Topics {
+		results := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			result := kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: asked.Partition, LeaderEpoch: -1, EndOffset: -1}
+			partition, err := s.leaderOf(image.Topic(topic.Topic), asked.Partition, asked.CurrentLeaderEpoch)
+			if result.ErrorCode = errcode.Of(err); err == nil {
+				result.LeaderEpoch, result.EndOffset = partition.Log().EndOfEpoch(asked.LeaderEpoch)
+			}
+			results.Partitions = append(results.Partitions, result)
+		}
+		response.Topics = append(response.Topics, results)
+	}
+	return response
+}

@@ -1,0 +1,54 @@
+package api
+
+import (
+	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+var (
+	errUnknownPartition = &errcode.Error{Code: errcode.UnknownTopicOrPartition}
+	errUnknownTopicID   = &errcode.Error{Code: errcode.UnknownTopicID}
+)
+
+// topicKey is how a request names a topic: by name or, in an API's newer
+// versions, by id.
+type topicKey struct {
+	name string
+	id   [16]byte
+}
+
+// find returns the topic, or the error for one that does not exist.
+func (k topicKey) find(image *metadata.Image, byID bool) (*metadata.Topic, error) {
+	if !byID {
+		if topic := image.Topic(k.name); topic != nil {
+			return topic, nil
+		}
+		return nil, errUnknownPartition
+	}
+	if topic := image.TopicByID(k.id); topic != nil {
+		return topic, nil
+	}
+	return nil, errUnknownTopicID
+}
+
+// replicaOf returns this broker's replica of a partition. The topic may be nil.
+func (s *Server) replicaOf(topic *metadata.Topic, index int32) (*replica.Partition, error) {
+	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+		return nil, errUnknownPartition
+	}
+	return s.Replicas.Partition(topic.ID, index)
+}
+
+// leaderOf is replicaOf for a partition that this broker must lead, in the
+// client's epoch unless that is replica.AnyEpoch.
+func (s *Server) leaderOf(topic *metadata.Topic, index, clientEpoch int32) (*replica.Partition, error) {
+	partition, err := s.replicaOf(topic, index)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := partition.LeaderEpoch(clientEpoch); err != nil {
+		return nil, err
+	}
+	return partition, nil
+}

@@ -1,0 +1,53 @@
+// Package api answers Kafka's requests. One table lists the APIs, and each
+// handler, in a file named for its API or family, turns a request into calls on
+// the replicas, the controller and the coordinators.
+//
+// A Server is safe for concurrent use. Each connection calls Begin from one
+// goroutine, and Finish, in the same order, from another.
+package api
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/metadata"
+)
+
+// Services are the parts of a broker that handlers use.
+type Services struct {
+	// Settings returns the broker's settings, with dynamic changes applied.
+	Settings  func() *config.Settings
+	DataClock func() time.Time
+	Logger    *slog.Logger
+	Metadata  *metadata.Node
+	Replicas  *replica.Set
+}
+
+// Server answers the requests of one broker.
+type Server struct {
+	Services
+	nodeID int32
+	// apis is the table, indexed by key.
+	apis     []*api
+	sessions *fetchSessions
+	// produces recycles the exchanges of Produce.
+	produces sync.Pool
+	// complaints takes the warnings that a client can cause at will.
+	complaints *lograte.Logger
+}
+
+// NewServer returns a Server.
+func NewServer(services Services) *Server {
+	settings := services.Settings()
+	return &Server{
+		Services:   services,
+		nodeID:     settings.NodeID(),
+		apis:       indexByKey(table()),
+		sessions:   newFetchSessions(int(config.MaxIncrementalFetchSessionCacheSlots.Get(settings))),
+		complaints: lograte.New(services.Logger),
+	}
+}

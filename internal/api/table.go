@@ -1,0 +1,42 @@
+package api
+
+// Limits on the frames of each API, within socket.request.max.bytes. A decoded
+// request can take 40 times the memory of its frame, so only Produce, which has
+// a decoder of its own, may use the whole of that setting.
+const (
+	// small has room for a few strings of the greatest length.
+	small = 256 << 10
+	// large has room for 200,000 partitions.
+	large = 8 << 20
+	// unlimited leaves the limit to the setting.
+	unlimited = 1<<31 - 1
+)
+
+// table lists every API that the broker serves, with its oldest and newest
+// version and its largest frame. It drives dispatch and ApiVersions.
+func table() []*api {
+	return []*api{
+		// Clients learn of each other API from these.
+		serve(0, 5, small, (*Server).apiVersions),
+		serve(0, 13, large, (*Server).metadata),
+		serve(0, 2, small, (*Server).describeCluster),
+		serve(0, 6, large, (*Server).findCoordinator),
+
+		// Records. Produce is advertised from v0 but served from v3, as in Kafka:
+		// librdkafka does not compress unless it sees v0.
+		serveProduce(0, 13, unlimited),
+		serveFetch(4, 18, large),
+		serve(0, 11, large, (*Server).listOffsets),
+		serve(0, 4, large, (*Server).offsetForLeaderEpoch),
+
+		// Partitions.
+
+		// Topics and the cluster.
+
+		// Configs.
+
+		// Groups and offsets.
+
+		// Producers and transactions.
+	}
+}

@@ -1,0 +1,47 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// healthy returns the replicas whose logs can be used.
+func (s *Set) healthy() []*Partition {
+	return slices.DeleteFunc(s.all(), func(p *Partition) bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return errors.Is(p.refusal, errOffline)
+	})
+}
+
+// Checkpoint syncs every log and saves what keeps its recovery short. It writes
+// nothing for a log that has not changed, and leaves the manifest to be flushed.
+func (s *Set) Checkpoint() {
+	inParallel(s.healthy(), func(p *Partition) {
+		_, err := p.log.Sync()
+		if err == nil {
+			err = p.log.Checkpoint()
+		}
+		_ = p.Vet(err)
+	})
+}
+
+// Retain deletes the segments that retention no longer covers.
+func (s *Set) Retain(ctx context.Context) {
+	for _, p := range s.healthy() {
+		if ctx.Err() != nil {
+			return
+		}
+		_ = p.Vet(p.log.Retain(s.DataClock()))
+	}
+}
+
+// ExpireProducers forgets the producers that have not written for a while.
+func (s *Set) ExpireProducers(after time.Duration) {
+	now := s.DataClock()
+	for _, p := range s.healthy() {
+		p.log.ExpireProducers(now, after)
+	}
+}
