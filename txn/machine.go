@@ -70,6 +70,10 @@ type step struct {
 
 // Apply implements coord.Machine.
 func (m *machine) Apply(record coord.Record) error {
+	if record.Transaction != nil {
+		// WriteTxnMarkers can put a marker in any partition. Here it ends nothing.
+		return nil
+	}
 	id, err := decodeKey(record.Key)
 	if err != nil {
 		return err
