@@ -77,6 +77,7 @@ func (n *node) start(ctx context.Context, endpoints []metadata.Endpoint, openSto
 	services := api.Services{
 		Settings: n.settings.Load, DataClock: n.dataClock, Logger: n.logger, Metadata: n.metadata, Replicas: n.replicas,
 	}
+	services.Transactions = n.startTransactions()
 	n.server = api.NewServer(services)
 
 	// Registering raises the leader epochs, so it comes before any partition serves.

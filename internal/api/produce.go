@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func serveProduce(minVersion, maxVersion int16, maxFrameBytes int) *api {
 	}
 }
 
-func (s *Server) produce(_ context.Context, call Call, version int16, rest []byte) (Exchange, error) {
+func (s *Server) produce(ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
 	if version < minProduceVersion {
 		return nil, protocol.Malformed("Produce v%d carries a record format from before Kafka 0.11: use a newer client", version)
 	}
@@ -47,13 +48,14 @@ func (s *Server) produce(_ context.Context, call Call, version int16, rest []byt
 
 	exchange := s.newProduceExchange(call, request)
 	image := s.Metadata.Image()
+	verdicts, requestErr := s.clearTransaction(ctx, image, request)
 	for i := range request.Topics {
 		sent, results := &request.Topics[i], exchange.response.Topics[i].Partitions
 		topic, topicErr := topicKey{name: sent.Topic, id: sent.TopicID}.find(image, version >= 13)
 		for j := range sent.Partitions {
-			err := topicErr
+			err := cmp.Or(requestErr, topicErr)
 			if err == nil {
-				err = s.appendRecords(exchange, request, topic, sent.Partitions[j].Records, &results[j])
+				err = s.appendRecords(exchange, request, verdicts, topic, sent.Partitions[j].Records, &results[j])
 			}
 			if err != nil {
 				refuseRecords(&results[j], version, err)
@@ -76,13 +78,16 @@ func forgetRecords(request *kmsg.ProduceRequest) {
 
 // appendRecords appends one partition's batch, and notes the commit to wait for.
 func (s *Server) appendRecords(
-	exchange *produceExchange, request *kmsg.ProduceRequest,
+	exchange *produceExchange, request *kmsg.ProduceRequest, verdicts clearances,
 	topic *metadata.Topic, records []byte, result *kmsg.ProduceResponseTopicPartition,
 ) error {
 	partition, err := s.replicaOf(topic, result.Partition)
+	verdict := verdicts[partition]
 	switch {
 	case errors.Is(err, errUnknownPartition):
 		return err
+	case verdict.refusal != nil:
+		return verdict.refusal
 	case request.Acks < acksAll || request.Acks > 1:
 		return &errcode.Error{Code: errcode.InvalidRequiredAcks}
 	case metadata.IsInternal(topic.Name):
@@ -92,7 +97,7 @@ func (s *Server) appendRecords(
 	}
 
 	write := replica.Write{NeedsISR: request.Acks == acksAll}
-	write.LeaderEpoch, write.Now, write.Origin = replica.AnyEpoch, s.DataClock(), log.FromClient
+	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, s.DataClock(), log.FromClient, verdict.guard
 	admitted, err := batch.Admit(records, request.Version, &partition.Config().Batch, write.Now.UnixMilli())
 	if err != nil {
 		return err

@@ -15,16 +15,18 @@ import (
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/txn"
 )
 
 // Services are the parts of a broker that handlers use.
 type Services struct {
 	// Settings returns the broker's settings, with dynamic changes applied.
-	Settings  func() *config.Settings
-	DataClock func() time.Time
-	Logger    *slog.Logger
-	Metadata  *metadata.Node
-	Replicas  *replica.Set
+	Settings     func() *config.Settings
+	DataClock    func() time.Time
+	Logger       *slog.Logger
+	Metadata     *metadata.Node
+	Replicas     *replica.Set
+	Transactions *txn.Service
 }
 
 // Server answers the requests of one broker.

@@ -38,5 +38,11 @@ func table() []*api {
 		// Groups and offsets.
 
 		// Producers and transactions.
+		serve(0, 5, small, (*Server).initProducerID),
+		serve(0, 5, large, (*Server).addPartitionsToTxn),
+		serve(0, 5, small, (*Server).endTxn),
+		serve(0, 2, large, (*Server).writeTxnMarkers),
+		serve(0, 0, large, (*Server).describeTransactions),
+		serve(0, 2, small, (*Server).listTransactions),
 	}
 }

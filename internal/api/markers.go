@@ -1,0 +1,100 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+func (s *Server) writeTxnMarkers(ctx context.Context, _ *Call, request *kmsg.WriteTxnMarkersRequest) kmsg.Response {
+	return s.WriteMarkers(ctx, request)
+}
+
+// markerKey is one result of a WriteTxnMarkers response.
+type markerKey struct {
+	producerID int64
+	partitionName
+}
+
+// WriteMarkers ends transactions in the partitions that this broker leads, for a
+// coordinator or for an operator who aborts one. It returns when the markers are
+// committed.
+func (s *Server) WriteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+	image, codes := s.Metadata.Image(), map[markerKey]int16{}
+	for i := range request.Markers {
+		marker := &request.Markers[i]
+		// Every marker is appended before any is awaited, so that the syncs overlap.
+		commits := map[partitionName]func() error{}
+		for _, topic := range marker.Topics {
+			for _, index := range topic.Partitions {
+				if name := (partitionName{topic.Topic, index}); commits[name] == nil {
+					commits[name] = s.beginMarker(ctx, marker, image.Topic(topic.Topic), index)
+				}
+			}
+		}
+		for name, commit := range commits {
+			codes[markerKey{marker.ProducerID, name}] = errcode.Of(commit())
+		}
+	}
+	return markersResponse(codes)
+}
+
+// beginMarker starts to write a marker, and returns a function that finishes.
+func (s *Server) beginMarker(ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, topic *metadata.Topic, index int32) (commit func() error) {
+	partition, err := s.replicaOf(topic, index)
+	if err == nil && (marker.ProducerID < 0 || marker.ProducerEpoch < 0) {
+		err = &errcode.Error{Code: errcode.UnknownServerError}
+	}
+	if err != nil {
+		return func() error { return err }
+	}
+
+	write := replica.Write{NeedsISR: true}
+	write.LeaderEpoch, write.Now, write.Origin = replica.AnyEpoch, s.DataClock(), log.FromCoordinator
+	write.TransactionVersion = int16(marker.TransactionVersion)
+	written, err := partition.Append(batch.NewMarker(marker.ProducerID, marker.ProducerEpoch,
+		batch.Marker{Commit: marker.Committed, CoordinatorEpoch: marker.CoordinatorEpoch}, write.Now.UnixMilli()), write)
+	if err != nil {
+		return func() error { return err }
+	}
+	settled := make(chan error, 1)
+	partition.Await(written.LeaderEpoch, written.End, func(err error) { settled <- err })
+	return func() error {
+		select {
+		case err := <-settled:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func markersResponse(codes map[markerKey]int16) *kmsg.WriteTxnMarkersResponse {
+	keys := slices.SortedFunc(maps.Keys(codes), func(a, b markerKey) int {
+		return cmp.Or(cmp.Compare(a.producerID, b.producerID), cmp.Compare(a.topic, b.topic), cmp.Compare(a.index, b.index))
+	})
+	response := kmsg.NewPtrWriteTxnMarkersResponse()
+	var marker *kmsg.WriteTxnMarkersResponseMarker
+	var topic *kmsg.WriteTxnMarkersResponseMarkerTopic
+	for _, key := range keys {
+		if marker == nil || marker.ProducerID != key.producerID {
+			response.Markers = append(response.Markers, kmsg.WriteTxnMarkersResponseMarker{ProducerID: key.producerID})
+			marker, topic = &response.Markers[len(response.Markers)-1], nil
+		}
+		if topic == nil || topic.Topic != key.topic {
+			marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: key.topic})
+			topic = &marker.Topics[len(marker.Topics)-1]
+		}
+		topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: key.index, ErrorCode: codes[key]})
+	}
+	return response
+}
