@@ -2,7 +2,6 @@ package crash
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -135,9 +134,6 @@ func (x *transactor) sendOffset(ctx context.Context) error {
 	committed, err := commit.RequestWith(ctx, x.client)
 	if err != nil {
 		return err
-	}
-	if len(committed.Topics) != 1 || len(committed.Topics[0].Partitions) != 1 {
-		return errors.New("the TxnOffsetCommit response does not match its request")
 	}
 	return kerr.ErrorForCode(committed.Topics[0].Partitions[0].ErrorCode)
 }

@@ -161,18 +161,25 @@ func (c *committer) step(ctx context.Context) error {
 	return nil
 }
 
-// fetchOffset adds group's stable offset for partition 0 to the history.
+// fetchOffset adds group's stable offset for partition 0 to the history. It names the partition, since a fetch of all
+// offsets does not wait for a transaction that holds a group's first one.
 func (s *stage) fetchOffset(ctx context.Context, client *kgo.Client, group string) error {
 	return retry(ctx, func() error {
-		offsets, err := kadm.NewClient(client).FetchOffsets(kadm.RequireStable(ctx), group)
-		if err = errors.Join(err, offsets.Error()); err != nil {
+		request := kmsg.NewPtrOffsetFetchRequest()
+		request.Group, request.RequireStable = group, true
+		request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: []int32{0}}}
+		response, err := request.RequestWith(ctx, client)
+		if err != nil {
 			return err
 		}
-		offset := int64(history.NoOffset)
-		if response, exists := offsets.Lookup(topic, 0); exists {
-			offset = response.At
+		if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
+			return err
 		}
-		s.history.FetchedOffset(group, partition(0), offset)
+		answer := response.Topics[0].Partitions[0]
+		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+			return err
+		}
+		s.history.FetchedOffset(group, partition(0), answer.Offset)
 		return nil
 	})
 }

@@ -32,6 +32,10 @@ type Broker struct {
 func (b *Broker) Restart() {
 	b.t.Helper()
 	b.Kill()
+	if code := b.command.ProcessState.ExitCode(); code > 0 && !b.stopped {
+		b.t.Fatalf("the broker had exited by itself, with code %d", code)
+	}
+	b.replaced = true
 	b.Process = b.start()
 }
 

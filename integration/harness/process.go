@@ -21,6 +21,9 @@ type Process struct {
 	command        *exec.Cmd
 	stdout, stderr transcript
 	exited         chan struct{}
+	stopped        bool // by Stop
+	// replaced keeps the output of a broker's many earlier incarnations out of a failed test's log.
+	replaced bool
 }
 
 // Result is what a finished process left behind.
@@ -52,7 +55,7 @@ func Start(t T, command *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		finishedWell := p.Exited() && command.ProcessState.Success()
 		p.Kill()
-		if t.Failed() && !finishedWell {
+		if t.Failed() && !finishedWell && !p.replaced {
 			t.Logf("%v\nstdout: %s\nstderr: %s", p, tail(p.Stdout()), tail(p.Stderr()))
 		}
 	})
@@ -165,6 +168,7 @@ func (p *Process) Kill() {
 // Stop sends SIGTERM and waits for the process to end.
 func (p *Process) Stop() Result {
 	p.t.Helper()
+	p.stopped = true
 	_ = p.command.Process.Signal(syscall.SIGTERM) // It may have ended already.
 	return p.Wait()
 }
