@@ -110,7 +110,7 @@ func (m *machine) commit(s *step.Step, message *commitOffsets) int16 {
 		if message.generation >= 0 {
 			return message.noGroupCode
 		}
-		if len(m.groups) >= maxGroups {
+		if len(m.groups) >= m.config.MaxGroups {
 			return errcode.PolicyViolation
 		}
 		owner = m.createGroup(message.group)

@@ -5,12 +5,11 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/internal/config"
 )
 
 const (
-	// maxGroups bounds the groups of one partition. Past it, a request that would
-	// create one gets POLICY_VIOLATION.
-	maxGroups = 1 << 20
+	maxGroupsPerPartition = 1 << 20
 	// maxStringBytes is the longest group id or commit metadata that a record can hold.
 	maxStringBytes = math.MaxInt16
 )
@@ -28,16 +27,23 @@ type Config struct {
 	// MaxBatchBytes is the largest batch that __consumer_offsets takes. Deletions
 	// that need more are spread over several.
 	MaxBatchBytes int
+	// MaxGroups bounds the groups of one partition. Past it, a request that would
+	// create one gets POLICY_VIOLATION.
+	MaxGroups int
 }
 
-// Topics answers from the cluster's latest metadata, without waiting.
-type Topics interface {
-	// Lookup returns a topic's id and partition count, which is zero if there is
-	// no such topic.
-	Lookup(name string) (id [16]byte, partitions int)
-	// Name returns the name of the topic with an id, or "".
-	Name(id [16]byte) string
-	// WasDeleted reports whether a topic with this id is known to be gone, as
-	// opposed to not yet heard of.
-	WasDeleted(id [16]byte) bool
+// ConfigFrom reads a Config from the broker's settings.
+func ConfigFrom(settings *config.Settings) Config {
+	return Config{
+		Classic: classic.Config{
+			InitialRebalanceDelay: config.GroupInitialRebalanceDelayMs.Duration(settings),
+			MaxSize:               int(config.GroupMaxSize.Get(settings)),
+		},
+		MinSessionTimeout: config.GroupMinSessionTimeoutMs.Duration(settings),
+		MaxSessionTimeout: config.GroupMaxSessionTimeoutMs.Duration(settings),
+		OffsetsRetention:  config.OffsetsRetentionMinutes.Duration(settings),
+		MaxMetadataLength: int(config.OffsetMetadataMaxBytes.Get(settings)),
+		MaxBatchBytes:     int(settings.Topic(nil).Batch.MaxBytes),
+		MaxGroups:         maxGroupsPerPartition,
+	}
 }

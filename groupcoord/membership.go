@@ -48,7 +48,7 @@ func (m *machine) join(s *step.Step, ticket coord.Ticket, caller coord.Caller, r
 		found.Join(s, ticket, caller, request)
 	case request.MemberID != "":
 		s.Reply(ticket, classic.JoinError(errcode.UnknownMemberID, request.MemberID))
-	case len(m.groups) >= maxGroups:
+	case len(m.groups) >= m.config.MaxGroups:
 		s.Reply(ticket, classic.JoinError(errcode.PolicyViolation, ""))
 	default:
 		m.createGroup(request.Group).Join(s, ticket, caller, request)

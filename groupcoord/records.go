@@ -10,6 +10,8 @@ import (
 	"github.com/minnow/minnow/groupcoord/classic"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // A key starts with the record's type and a value with its version, both int16.
@@ -132,20 +134,23 @@ func (m *machine) applyClassicGroup(record coord.Record) error {
 	return nil
 }
 
-// refused undoes the hopes of a step whose records were not written.
+// refused reacts to a step whose records were not written.
 func (m *machine) refused(s *step.Step, refusal coord.Refused) {
 	first := refusal.Records[0]
-	if first.Transaction != nil {
+	// The key of every record but a marker starts as a group's does.
+	var key kmsg.GroupMetadataKey
+	if key.ReadFrom(first.Key) != nil {
 		return
 	}
-	if first.Value == nil {
+	if errcode.Of(refusal.Err) == errcode.MessageTooLarge {
+		// The client is told UNKNOWN_SERVER_ERROR, as by Kafka, so only the log has the cause.
+		s.Log("a group's write is too large: raise max.message.bytes of "+metadata.OffsetsTopic, "group", key.Group)
+	}
+	switch {
+	case first.Value == nil:
 		// Retrying at once would spin. The next check for expiry finds what is left.
 		m.abandonSweep()
-		return
-	}
-	var key kmsg.GroupMetadataKey
-	if key.ReadFrom(first.Key) == nil && key.Version == classic.RecordType {
-		s.Log("cannot store a group's state", "group", key.Group, "bytes", len(first.Value), "error", refusal.Err)
+	case key.Version == classic.RecordType:
 		m.classicGroup(key.Group).Refused(s)
 	}
 }

@@ -10,10 +10,9 @@ import (
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
 )
-
-const offsetsTopic = "__consumer_offsets"
 
 // Options describes a Service.
 type Options struct {
@@ -31,6 +30,8 @@ type Service struct {
 	config Config
 	topics Topics
 	shards *coord.Shards
+	// newUUID is the machines' one source of randomness.
+	newUUID func() string
 	// markers counts the transactions ended so far, by producer id modulo its length.
 	markers [1024]atomic.Uint32
 }
@@ -41,9 +42,9 @@ func New(options Options) *Service {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	s := &Service{config: options.Config, topics: options.Topics}
+	s := &Service{config: options.Config, topics: options.Topics, newUUID: randomUUID}
 	s.shards = coord.NewShards(coord.ShardsConfig{
-		NewMachine: func(int32) coord.Machine { return newMachine(&s.config, s.topics, randomUUID) },
+		NewMachine: func(int32) coord.Machine { return newMachine(&s.config, s.topics, s.newUUID) },
 		Perform: func(ctx context.Context, effect any) any {
 			if event, ok := effect.(step.Event); ok {
 				logger.InfoContext(ctx, event.Message, event.Attributes...)
@@ -71,7 +72,7 @@ func randomUUID() string {
 // partitionFor returns the partition that holds a group. Until the topic exists
 // it is one that nobody leads.
 func (s *Service) partitionFor(group string) int32 {
-	_, partitions := s.topics.Lookup(offsetsTopic)
+	_, partitions := s.topics.Lookup(metadata.OffsetsTopic)
 	if partitions == 0 {
 		return -1
 	}

@@ -63,18 +63,7 @@ func (g *Group) Apply(encoded []byte) error {
 	if len(value.Members) > 0 && value.Protocol == nil {
 		return errors.New("a group's record has members but no protocol")
 	}
-	recorded := make(map[string]bool, len(value.Members))
-	for _, stored := range value.Members {
-		recorded[stored.MemberID] = true
-	}
-	for _, m := range slices.Clone(g.members) {
-		if !recorded[m.id] {
-			g.forget(m)
-		}
-	}
-	for _, stored := range value.Members {
-		g.applyMember(stored, *value.Protocol)
-	}
+	g.applyMembers(&value)
 	if value.Leader != nil && g.byID[*value.Leader] != nil {
 		g.leader = g.byID[*value.Leader]
 	}
@@ -86,6 +75,22 @@ func (g *Group) Apply(encoded []byte) error {
 	g.settledMillis = value.CurrentStateTimestamp
 	g.subscribed = g.parseSubscriptions()
 	return nil
+}
+
+func (g *Group) applyMembers(value *kmsg.GroupMetadataValue) {
+	places := make(map[string]int, len(value.Members))
+	for place, stored := range value.Members {
+		places[stored.MemberID] = place
+	}
+	for _, m := range slices.Clone(g.members) {
+		if _, recorded := places[m.id]; !recorded {
+			g.forget(m)
+		}
+	}
+	for _, stored := range value.Members {
+		g.applyMember(stored, *value.Protocol)
+	}
+	slices.SortFunc(g.members, func(a, b *member) int { return places[a.id] - places[b.id] })
 }
 
 func (g *Group) applyMember(stored kmsg.GroupMetadataValueMember, protocolName string) {

@@ -1,0 +1,191 @@
+package groupcoord
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// testConfig has Kafka's defaults.
+func testConfig() Config {
+	return Config{
+		Classic:           classic.Config{InitialRebalanceDelay: 3 * time.Second, MaxSize: 1<<31 - 1},
+		MinSessionTimeout: 6 * time.Second,
+		MaxSessionTimeout: 30 * time.Minute,
+		OffsetsRetention:  7 * 24 * time.Hour,
+		MaxMetadataLength: 4096,
+		MaxBatchBytes:     1048588,
+		MaxGroups:         maxGroupsPerPartition,
+	}
+}
+
+// counter stands in for random member ids.
+func counter() func() string {
+	count := 0
+	return func() string {
+		count++
+		return fmt.Sprint(count)
+	}
+}
+
+// memoryTopics is a cluster's metadata. A topic's id is the serial number of its creation.
+type memoryTopics struct {
+	mu      sync.Mutex
+	created []memoryTopic
+}
+
+type memoryTopic struct {
+	name       string
+	partitions int
+}
+
+// newMemoryTopics has "orders" (id 1) and "payments" (id 2), and one partition for all groups.
+func newMemoryTopics() *memoryTopics {
+	return &memoryTopics{created: []memoryTopic{{metadata.OffsetsTopic, 1}, {"orders", 3}, {"payments", 3}}}
+}
+
+func topicID(serial int) [16]byte { return [16]byte{14: byte(serial >> 8), 15: byte(serial)} }
+
+func topicSerial(id [16]byte) int { return int(id[14])<<8 | int(id[15]) }
+
+func (t *memoryTopics) create(name string, partitions int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.created = append(t.created, memoryTopic{name, partitions})
+}
+
+func (t *memoryTopics) delete(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i := range t.created {
+		if t.created[i].name == name {
+			t.created[i] = memoryTopic{}
+		}
+	}
+}
+
+func (t *memoryTopics) Lookup(name string) ([16]byte, int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for serial, topic := range t.created {
+		if topic.name == name && name != "" {
+			return topicID(serial), topic.partitions
+		}
+	}
+	return [16]byte{}, 0
+}
+
+func (t *memoryTopics) Name(id [16]byte) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if serial := topicSerial(id); serial > 0 && serial < len(t.created) {
+		return t.created[serial].name
+	}
+	return ""
+}
+
+func (t *memoryTopics) WasDeleted(id [16]byte) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	serial := topicSerial(id)
+	return serial < len(t.created) && t.created[serial].name == ""
+}
+
+// memoryJournal is a partition that can refuse writes, hold back commits and load slowly.
+type memoryJournal struct {
+	mu            sync.Mutex
+	maxBatchBytes int
+	batches       [][]coord.Record
+	end           int64
+	refusal       int16
+	holding       bool
+	held          []func(error)
+	// gate, unless nil, keeps a replay from starting until it is closed.
+	gate chan struct{}
+}
+
+func (j *memoryJournal) locked(change func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	change()
+}
+
+func (j *memoryJournal) Replay(apply func(coord.Record) error) (int64, error) {
+	var gate chan struct{}
+	j.locked(func() { gate = j.gate })
+	if gate != nil {
+		<-gate
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, record := range slices.Concat(j.batches...) {
+		if err := applyBorrowed(apply, record); err != nil {
+			return 0, err
+		}
+	}
+	return j.end, nil
+}
+
+// applyBorrowed wipes the record's bytes afterwards, as a reused buffer would.
+func applyBorrowed(apply func(coord.Record) error, record coord.Record) error {
+	record.Key, record.Value = bytes.Clone(record.Key), bytes.Clone(record.Value)
+	defer clear(record.Key)
+	defer clear(record.Value)
+	return apply(record)
+}
+
+func (j *memoryJournal) Append(records []coord.Record, _ time.Time) (int64, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.refusal != errcode.None {
+		return 0, &errcode.Error{Code: j.refusal}
+	}
+	var builder batch.Builder
+	builder.Reset(batch.Plain())
+	for i, record := range records {
+		builder.Add(batch.Record{Offset: int64(i), Key: record.Key, Value: record.Value})
+	}
+	if len(builder.Finish()) > j.maxBatchBytes {
+		return 0, &errcode.Error{Code: errcode.MessageTooLarge}
+	}
+	for i := range records {
+		records[i].Offset = j.end
+		j.end++
+	}
+	j.batches = append(j.batches, slices.Clone(records))
+	return j.end, nil
+}
+
+func (j *memoryJournal) Await(_ int64, done func(error)) {
+	holding := false
+	j.locked(func() {
+		if holding = j.holding; holding {
+			j.held = append(j.held, done)
+		}
+	})
+	if !holding {
+		done(nil)
+	}
+}
+
+func (j *memoryJournal) release() {
+	var held []func(error)
+	j.locked(func() { held, j.held, j.holding = j.held, nil, false })
+	for _, done := range held {
+		done(nil)
+	}
+}
+
+func subscription(topics []string) []byte {
+	return (&kmsg.ConsumerMemberMetadata{Topics: topics}).AppendTo(nil)
+}

@@ -1,0 +1,370 @@
+package groupcoord
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	randomSeeds = 40
+	randomSteps = 600
+)
+
+func TestRandomInputsLeaveWhatAReplayGives(t *testing.T) {
+	seen := make(map[string]int)
+	for seed := range uint64(randomSeeds) {
+		s := simulate(t, seed)
+		for _, word := range []string{"sync ok", "skip-assignment", "FENCED_INSTANCE_ID", "GROUP_MAX_SIZE_REACHED", "deleted", "producer="} {
+			seen[word] += strings.Count(s.history.String(), word)
+		}
+	}
+	for word, count := range seen {
+		if count < randomSeeds/4 {
+			t.Errorf("%q came up only %d times, so the inputs miss what they are for", word, count)
+		}
+	}
+}
+
+func TestEqualInputsGiveEqualOutputs(t *testing.T) {
+	for seed := range uint64(randomSeeds / 4) {
+		if simulate(t, seed).history.String() != simulate(t, seed).history.String() {
+			t.Errorf("seed %d gave two histories", seed)
+		}
+	}
+}
+
+// simulation steps a machine directly, in the runtime's place.
+type simulation struct {
+	t       *testing.T
+	seed    uint64
+	random  *rand.Rand
+	config  Config
+	topics  *memoryTopics
+	journal *memoryJournal
+	newUUID func() string
+	machine *machine
+	now     coord.Time
+
+	clients    clients
+	lastTicket coord.Ticket
+	// waiting holds the client behind each request that is not yet answered.
+	waiting map[coord.Ticket]string
+	history strings.Builder
+}
+
+func simulate(t *testing.T, seed uint64) *simulation {
+	start := time.Unix(1_800_000_000, 0)
+	s := &simulation{
+		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), config: testConfig(), topics: newMemoryTopics(),
+		newUUID: counter(), now: coord.Time{Monotonic: start, Data: start}, clients: clients{},
+	}
+	s.config.Classic = classic.Config{InitialRebalanceDelay: time.Duration(seed%2) * time.Second, MaxSize: 2 + int(seed%3)}
+	s.config.MaxBatchBytes = 400
+	s.journal = &memoryJournal{maxBatchBytes: s.config.MaxBatchBytes}
+	s.load()
+	for i := range randomSteps {
+		s.act()
+		s.pass(0)
+		if i%50 == 0 {
+			s.checkReplays()
+		}
+	}
+	s.checkReplays()
+	s.checkAllDrains()
+	return s
+}
+
+func (s *simulation) fail(format string, args ...any) {
+	s.t.Helper()
+	lines := strings.Split(s.history.String(), "\n")
+	s.t.Fatalf("seed %d: %s\n%s", s.seed, fmt.Sprintf(format, args...), strings.Join(lines[max(0, len(lines)-40):], "\n"))
+}
+
+func (s *simulation) replay(records []coord.Record) *machine {
+	m := newMachine(&s.config, s.topics, s.newUUID)
+	for _, record := range records {
+		if err := applyBorrowed(m.Apply, record); err != nil {
+			s.fail("replay: %v", err)
+		}
+	}
+	return m
+}
+
+func (s *simulation) records() []coord.Record { return slices.Concat(s.journal.batches...) }
+
+func (s *simulation) load() {
+	s.machine, s.waiting = s.replay(s.records()), make(map[coord.Ticket]string)
+	s.tell(coord.Loaded{})
+}
+
+func (s *simulation) tell(message any) {
+	s.carryOut(s.machine.Step(s.now, coord.Input{Message: message}))
+}
+
+func (s *simulation) ask(client string, message any) {
+	s.lastTicket++
+	s.waiting[s.lastTicket] = client
+	s.carryOut(s.machine.Step(s.now, coord.Input{Ticket: s.lastTicket, Caller: coord.Caller{ClientID: client}, Message: message}))
+}
+
+func (s *simulation) pass(duration time.Duration) {
+	s.now = coord.Time{Monotonic: s.now.Monotonic.Add(duration), Data: s.now.Data.Add(duration)}
+	for ticks := 0; !s.machine.Deadline().IsZero() && !s.machine.Deadline().After(s.now.Monotonic); ticks++ {
+		if ticks > 1000 {
+			s.fail("the machine spins")
+		}
+		s.carryOut(s.machine.Tick(s.now))
+	}
+}
+
+func (s *simulation) carryOut(output coord.Output) {
+	var err error
+	if len(output.Records) > 0 {
+		_, err = s.journal.Append(output.Records, s.now.Data)
+	}
+	if errcode.Of(err) == errcode.MessageTooLarge && output.Records[0].Value == nil {
+		s.fail("%d tombstones do not fit a batch", len(output.Records))
+	}
+	for _, reply := range output.Replies {
+		client, isWaiting := s.waiting[reply.Ticket]
+		if !isWaiting {
+			s.fail("request %d was answered twice", reply.Ticket)
+		}
+		delete(s.waiting, reply.Ticket)
+		if response, ok := reply.Response.(kmsg.Response); ok && err == nil {
+			s.clients.learn(client, response)
+			fmt.Fprintf(&s.history, "  %s: %s\n", client, formatResponse(response))
+		} else if err == nil {
+			fmt.Fprintf(&s.history, "  %s: %v\n", client, reply.Response)
+		}
+	}
+	if err != nil {
+		s.tell(coord.Refused{Records: output.Records, Err: err})
+		return
+	}
+	for _, record := range output.Records {
+		fmt.Fprintf(&s.history, "  + %s\n", formatRecord(record))
+		if err := applyBorrowed(s.machine.Apply, record); err != nil {
+			s.fail("apply: %v", err)
+		}
+		s.checkGroupRecord(record)
+	}
+}
+
+func (s *simulation) pick(choices ...string) string { return choices[s.random.IntN(len(choices))] }
+
+func (s *simulation) act() {
+	group := s.pick("g", "g", "g", "h")
+	client := group + s.pick("1", "2", "3", "4")
+	switch roll := s.random.IntN(100); {
+	case roll < 60:
+		s.actAsMember(group, client)
+	case roll < 80:
+		s.actOnOffsets(group, client)
+	case roll < 90:
+		s.pass(time.Duration(s.random.IntN(8000)) * time.Millisecond)
+	default:
+		s.actAsBroker(group)
+	}
+}
+
+func (s *simulation) actAsMember(group, client string) {
+	line := s.pick("join", "join", "join", "sync", "sync", "sync", "heartbeat") + " " + client + " group=" + group
+	switch {
+	case s.random.IntN(15) == 0:
+		self := s.clients.get(client)
+		s.ask(client, leaveGroup{group, []kmsg.LeaveGroupRequestMember{{MemberID: self.memberID}}})
+		self.memberID = ""
+		return
+	case strings.HasPrefix(line, "join"):
+		line += s.pick(" protocols=range", " protocols=range,sticky", " protocols=sticky,range") + s.pick("", "", " topics=payments")
+		line += s.pick(" rebalance=0s", " rebalance=5s", " rebalance=20s", " rebalance=20s") + " session=15s"
+		line += s.pick("", "", "", " member=")
+		if client[1] > '2' {
+			line += s.pick(" static=one", " static=one", " static=two")
+		} else {
+			line += s.pick(" v=3", " v=9")
+		}
+	case strings.HasPrefix(line, "sync"):
+		line += fmt.Sprintf(" %[1]s1:%[2]d %[1]s2:b %[1]s3:c", group, s.lastTicket)
+	}
+	fmt.Fprintln(&s.history, line)
+	s.ask(client, s.clients.request(parseCommand(s.t, line), s.topics))
+}
+
+func (s *simulation) actOnOffsets(group, client string) {
+	self, name := s.clients.get(client), s.pick("orders", "payments")
+	id, _ := s.topics.Lookup(name)
+	topics := []topicChange{{name: name, id: id}}
+	for partition := range s.random.Int32N(3) + 1 {
+		topics[0].partitions = append(topics[0].partitions, partitionChange{partition: partition, offset: int64(s.lastTicket)})
+	}
+	commit := &commitOffsets{group: s.pick(group, "simple"), generation: -1, retentionMillis: never, topics: topics}
+	transaction := coord.Transaction{ProducerID: s.random.Int64N(3)}
+	switch s.random.IntN(8) {
+	case 0:
+		s.ask(client, deleteOffsets{commit.group, topics})
+		return
+	case 1, 2:
+		transaction.Marker = &coord.Marker{Commit: s.random.IntN(3) > 0}
+		s.ask(client, endTransaction{transaction})
+		return
+	case 3, 4:
+		commit.transaction = &transaction
+	case 5:
+		commit.retentionMillis = 60_000
+	case 6:
+		commit.memberID, commit.generation = self.memberID, self.generation
+	}
+	s.ask(client, commit)
+}
+
+func (s *simulation) actAsBroker(group string) {
+	event := s.pick("expire", "expire", "delete-groups", "recreate-topic", "restart", "refuse", "accept", "accept", "accept")
+	fmt.Fprintln(&s.history, event)
+	switch event {
+	case "expire":
+		s.now.Data = s.now.Data.Add(100 * time.Hour)
+		s.tell(expire{})
+	case "delete-groups":
+		s.ask("admin", deleteGroups{group, "simple"})
+	case "recreate-topic":
+		s.topics.delete("payments")
+		s.tell(topicsDeleted{"payments"})
+		s.topics.create("payments", 3)
+	case "restart":
+		s.load()
+	case "refuse":
+		s.journal.refusal = errcode.NotEnoughReplicas
+	case "accept":
+		s.journal.refusal = errcode.None
+	}
+}
+
+// checkGroupRecord compares a group that has just settled with its one record.
+func (s *simulation) checkGroupRecord(record coord.Record) {
+	var key kmsg.GroupMetadataKey
+	if record.Value == nil || key.ReadFrom(record.Key) != nil || key.Version != classic.RecordType {
+		return
+	}
+	id := describeGroup(key.Group)
+	if live, replayed := s.machine.describe(id), s.replay([]coord.Record{record}).describe(id); !reflect.DeepEqual(live, replayed) {
+		s.fail("the live group is %+v, and its record gives %+v", live, replayed)
+	}
+}
+
+func (s *simulation) checkReplays() {
+	replayed, compacted := s.replay(s.records()), s.replay(compact(s.records()))
+	if !reflect.DeepEqual(s.machine.offsets.byGroup, replayed.offsets.byGroup) ||
+		!reflect.DeepEqual(s.machine.offsets.byProducer, replayed.offsets.byProducer) {
+		s.fail("the live offsets differ from a replay")
+	}
+	if !reflect.DeepEqual(replayed.offsets.byGroup, compacted.offsets.byGroup) {
+		s.fail("compaction changed the offsets")
+	}
+	for id := range compacted.groups {
+		if !reflect.DeepEqual(replayed.describe(describeGroup(id)), compacted.describe(describeGroup(id))) {
+			s.fail("compaction changed group %s", id)
+		}
+	}
+	for id := range s.machine.offsets.byGroup {
+		if s.machine.groups[id] == nil {
+			s.fail("group %s is gone, and its offsets are not", id)
+		}
+	}
+}
+
+// compact does to records what the log cleaner may: before the first open
+// transaction, it drops aborted records, tombstones, and all but each key's last.
+func compact(records []coord.Record) []coord.Record {
+	aborted, stable := make(map[int]bool), len(records)
+	open := make(map[int64][]int)
+	for i, record := range records {
+		if transaction := record.Transaction; transaction != nil && transaction.Marker == nil {
+			open[transaction.ProducerID] = append(open[transaction.ProducerID], i)
+		} else if transaction != nil {
+			for _, index := range open[transaction.ProducerID] {
+				aborted[index] = !transaction.Marker.Commit
+			}
+			delete(open, transaction.ProducerID)
+		}
+	}
+	for _, indexes := range open {
+		stable = min(stable, indexes[0])
+	}
+	last := make(map[string]int)
+	for i, record := range records[:stable] {
+		if !aborted[i] {
+			last[string(record.Key)] = i
+		}
+	}
+	var kept []coord.Record
+	for i, record := range records {
+		if i >= stable || record.Key == nil || !aborted[i] && last[string(record.Key)] == i && record.Value != nil {
+			kept = append(kept, record)
+		}
+	}
+	return kept
+}
+
+// checkAllDrains lets every client fall silent: nothing may be left behind.
+func (s *simulation) checkAllDrains() {
+	s.journal.refusal = errcode.None
+	for producerID := range int64(3) {
+		s.ask("coordinator", endTransaction{coord.Transaction{ProducerID: producerID, Marker: &coord.Marker{}}})
+	}
+	for range 20 {
+		s.pass(time.Minute)
+	}
+	s.now.Data = s.now.Data.Add(s.config.OffsetsRetention)
+	s.tell(expire{})
+	s.pass(0)
+	if len(s.waiting) > 0 || !s.machine.Deadline().IsZero() {
+		s.fail("requests %v are unanswered, and the deadline is %v", s.waiting, s.machine.Deadline())
+	}
+	store := s.machine.offsets
+	if len(s.machine.groups)+len(store.byGroup)+len(store.byTopic)+len(store.byProducer) > 0 {
+		s.fail("groups %v and offsets %+v are left", slices.Collect(maps.Keys(s.machine.groups)), store)
+	}
+	if left := s.replay(s.records()).groupIDs(); len(left) > 0 {
+		s.fail("groups %v come back on replay", left)
+	}
+}
+
+// FuzzApply checks that no record on a disk can crash the coordinator.
+func FuzzApply(f *testing.F) {
+	groupKey := (&kmsg.GroupMetadataKey{Version: classic.RecordType, Group: "g"}).AppendTo(nil)
+	f.Add(groupKey, (&kmsg.GroupMetadataValue{Version: 3, ProtocolType: "consumer", Protocol: new("range"), Members: []kmsg.GroupMetadataValueMember{
+		{MemberID: "a", InstanceID: new("one"), Subscription: subscription([]string{"orders"})}, {MemberID: "a"}, {MemberID: "b", InstanceID: new("one")},
+	}}).AppendTo(nil))
+	f.Add(encodeOffsetKey(offsetKey{"g", topicPartition{"orders", 0}}), encodeOffsetValue(committedOffset{expireMillis: never}))
+	f.Add([]byte{0}, []byte{})
+	f.Fuzz(func(t *testing.T, key, value []byte) {
+		m := newMachine(new(testConfig()), newMemoryTopics(), counter())
+		if m.Apply(coord.Record{Key: key, Value: bytes.Clone(value)}) != nil {
+			return
+		}
+		now := coord.Time{Monotonic: time.Unix(1, 0), Data: time.Unix(1, 0)}
+		m.Step(now, coord.Input{Message: coord.Loaded{}})
+		for ticks := 0; !m.Deadline().IsZero(); ticks++ {
+			if ticks > len(value)+10 {
+				t.Fatal("the loaded group never drains")
+			}
+			now.Monotonic = now.Monotonic.Add(1000 * time.Hour)
+			m.Tick(now)
+		}
+	})
+}

@@ -1,0 +1,37 @@
+package groupcoord
+
+import "github.com/minnow/minnow/metadata"
+
+// Topics answers from the cluster's latest metadata, without waiting.
+type Topics interface {
+	// Lookup returns a topic's id and partition count, which is zero if there is
+	// no such topic.
+	Lookup(name string) (id [16]byte, partitions int)
+	// Name returns the name of the topic with an id, or "".
+	Name(id [16]byte) string
+	// WasDeleted reports whether a topic with this id is known to be gone, as
+	// opposed to not yet heard of.
+	WasDeleted(id [16]byte) bool
+}
+
+// LatestImage makes Topics of a function that returns the latest metadata.
+type LatestImage func() *metadata.Image
+
+// Lookup implements Topics.
+func (latest LatestImage) Lookup(name string) (id [16]byte, partitions int) {
+	if topic := latest().Topic(name); topic != nil {
+		return topic.ID, len(topic.Partitions)
+	}
+	return id, 0
+}
+
+// Name implements Topics.
+func (latest LatestImage) Name(id [16]byte) string {
+	if topic := latest().TopicByID(id); topic != nil {
+		return topic.Name
+	}
+	return ""
+}
+
+// WasDeleted implements Topics.
+func (latest LatestImage) WasDeleted(id [16]byte) bool { return latest().WasDeleted(id) }

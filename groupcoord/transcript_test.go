@@ -1,0 +1,251 @@
+package groupcoord
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected output of the transcripts in testdata")
+
+// TestTranscripts runs the scripts in testdata against a Service, on fake time.
+// A line at the margin is a command, and the indented lines below it are what it
+// caused: records after "+", and responses after the name of their client.
+// testdata/README.md lists the commands.
+func TestTranscripts(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("no transcripts: %v", err)
+	}
+	for _, path := range paths {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
+			content, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			want := strings.ReplaceAll(string(content), "\r\n", "\n")
+			var got string
+			synctest.Test(t, func(t *testing.T) { got = newScene(t).play(want) })
+			if *update {
+				if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
+					t.Fatal(err)
+				}
+				return
+			}
+			compareTranscripts(t, path, got, want)
+		})
+	}
+}
+
+func compareTranscripts(t *testing.T, path, got, want string) {
+	t.Helper()
+	gotLines, wantLines := strings.Split(got+"(end)", "\n"), strings.Split(want+"(end)", "\n")
+	for i := range min(len(gotLines), len(wantLines)) {
+		if gotLines[i] != wantLines[i] {
+			t.Fatalf("%s:%d\n got %s\nwant %s\nrun with -update and read the diff", path, i+1, gotLines[i], wantLines[i])
+		}
+	}
+}
+
+// scene is a coordinator, its surroundings and its clients.
+type scene struct {
+	t       *testing.T
+	config  Config
+	topics  *memoryTopics
+	journal *memoryJournal
+	service *Service
+	newUUID func() string
+	// aged is how far the data clock is ahead.
+	aged atomic.Int64
+
+	clients      clients
+	inFlight     []*exchange
+	shownBatches int
+}
+
+type exchange struct {
+	client   string
+	request  kmsg.Request
+	response chan kmsg.Response
+}
+
+func newScene(t *testing.T) *scene {
+	s := &scene{t: t, config: testConfig(), topics: newMemoryTopics(), newUUID: counter(), clients: clients{}}
+	s.journal = &memoryJournal{maxBatchBytes: s.config.MaxBatchBytes}
+	s.restart()
+	t.Cleanup(func() { s.service.Shards().Close() })
+	return s
+}
+
+func (s *scene) restart() {
+	if s.service != nil {
+		s.service.Shards().Close()
+	}
+	s.service = New(Options{Config: s.config, Topics: s.topics, DataClock: func() time.Time {
+		return time.Now().Add(time.Duration(s.aged.Load()))
+	}})
+	s.service.newUUID = s.newUUID
+	s.service.Shards().Lead(0, 1, s.journal)
+	synctest.Wait()
+}
+
+func (s *scene) play(script string) string {
+	var out strings.Builder
+	for line := range strings.Lines(script) {
+		if strings.HasPrefix(line, " ") {
+			continue
+		}
+		out.WriteString(line)
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		c := parseCommand(s.t, line)
+		if !s.controlBroker(c) && !s.controlJournal(c) {
+			s.send(c)
+		}
+		c.finish()
+		synctest.Wait()
+		s.report(&out)
+	}
+	return out.String()
+}
+
+func (s *scene) controlBroker(c *command) bool {
+	switch c.verb {
+	case "wait":
+		<-time.After(c.asDuration(c.words[0]))
+	case "age":
+		s.aged.Add(int64(c.asDuration(c.words[0])))
+	case "expire":
+		s.service.Expire()
+	case "restart":
+		s.config.Classic.MaxSize = c.number("max-size", s.config.Classic.MaxSize)
+		s.config.Classic.InitialRebalanceDelay = c.duration("initial-delay", s.config.Classic.InitialRebalanceDelay)
+		s.config.MaxBatchBytes = c.number("batch-bytes", s.config.MaxBatchBytes)
+		s.journal.locked(func() { s.journal.maxBatchBytes = s.config.MaxBatchBytes })
+		s.restart()
+	case "resign":
+		s.service.Shards().Resign(0)
+	case "create-topic":
+		s.topics.create(c.words[0], 3)
+	case "delete-topic":
+		s.topics.delete(c.words[0])
+		if c.text("unheard", "") == "" {
+			s.service.TopicsDeleted(c.words)
+		}
+	case "end-transaction":
+		marker := coord.Marker{Commit: c.words[0] == "commit"}
+		if err := s.service.EndTransaction(s.t.Context(), 0, int64(c.number("producer", 1)), 0, marker); err != nil {
+			s.t.Fatalf("%s: %v", c.line, err)
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+func (s *scene) controlJournal(c *command) bool {
+	switch j := s.journal; c.verb {
+	case "refuse-writes":
+		j.locked(func() { j.refusal = errcode.NotEnoughReplicas })
+	case "accept-writes":
+		j.locked(func() { j.refusal = errcode.None })
+	case "hold-commits":
+		j.locked(func() { j.holding = true })
+	case "release-commits":
+		j.release()
+	case "hold-loads":
+		j.locked(func() { j.gate = make(chan struct{}) })
+	case "release-loads":
+		j.locked(func() { close(j.gate) })
+	default:
+		return false
+	}
+	return true
+}
+
+func (s *scene) send(c *command) {
+	sent := &exchange{client: c.words[0], request: s.clients.request(c, s.topics), response: make(chan kmsg.Response, 1)}
+	s.inFlight = append(s.inFlight, sent)
+	service, frame := s.service, sent.request.AppendTo(nil)
+	decoded := kmsg.RequestForKey(sent.request.Key())
+	decoded.SetVersion(sent.request.GetVersion())
+	if err := decoded.ReadFrom(frame); err != nil {
+		s.t.Fatalf("%s: %v", c.line, err)
+	}
+	go func() {
+		response := serve(context.Background(), service, sent.client, decoded)
+		// The frame goes back to its pool, and the response over the wire.
+		clear(frame)
+		response.SetVersion(decoded.GetVersion())
+		received := decoded.ResponseKind()
+		if err := received.ReadFrom(response.AppendTo(nil)); err != nil {
+			s.t.Errorf("%s: %v", c.line, err)
+		}
+		sent.response <- received
+	}()
+}
+
+func serve(ctx context.Context, service *Service, client string, request kmsg.Request) kmsg.Response {
+	switch request := request.(type) {
+	case *kmsg.JoinGroupRequest:
+		return service.JoinGroup(ctx, coord.Caller{ClientID: client, Host: "127.0.0.1"}, request)
+	case *kmsg.SyncGroupRequest:
+		return service.SyncGroup(ctx, request)
+	case *kmsg.HeartbeatRequest:
+		return service.Heartbeat(ctx, request)
+	case *kmsg.LeaveGroupRequest:
+		return service.LeaveGroup(ctx, request)
+	case *kmsg.OffsetCommitRequest:
+		return service.OffsetCommit(ctx, request)
+	case *kmsg.TxnOffsetCommitRequest:
+		return service.TxnOffsetCommit(ctx, request, func(context.Context, int32) error { return nil })
+	case *kmsg.OffsetFetchRequest:
+		return service.OffsetFetch(ctx, request)
+	case *kmsg.OffsetDeleteRequest:
+		return service.OffsetDelete(ctx, request)
+	case *kmsg.DescribeGroupsRequest:
+		return service.DescribeGroups(ctx, request)
+	case *kmsg.ListGroupsRequest:
+		return service.ListGroups(ctx, request)
+	case *kmsg.DeleteGroupsRequest:
+		return service.DeleteGroups(ctx, request)
+	}
+	panic(fmt.Sprintf("no method serves a %T", request))
+}
+
+// report prints the new batches, and then the new responses in the order of their requests.
+func (s *scene) report(out *strings.Builder) {
+	s.journal.locked(func() {
+		for ; s.shownBatches < len(s.journal.batches); s.shownBatches++ {
+			lead := "+"
+			for _, record := range s.journal.batches[s.shownBatches] {
+				fmt.Fprintf(out, "  %s %s\n", lead, formatRecord(record))
+				lead = " "
+			}
+		}
+	})
+	var waiting []*exchange
+	for _, sent := range s.inFlight {
+		select {
+		case response := <-sent.response:
+			s.clients.learn(sent.client, response)
+			fmt.Fprintf(out, "  %s: %s\n", sent.client, formatResponse(response))
+		default:
+			waiting = append(waiting, sent)
+		}
+	}
+	s.inFlight = waiting
+}
