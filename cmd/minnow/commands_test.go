@@ -1,0 +1,64 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+)
+
+// runToEnd runs a command that ends by itself.
+func runToEnd(t *testing.T, environment []string, arguments ...string) (code int, stdout, stderr string) {
+	t.Helper()
+	var out, errs bytes.Buffer
+	code = run(t.Context(), process{arguments: arguments, environment: environment, stdout: &out, stderr: &errs})
+	return code, out.String(), errs.String()
+}
+
+func TestHelpAndVersionGoToStandardOutput(t *testing.T) {
+	for line, want := range map[string]string{
+		"--help":       "--listen HOST:PORT",
+		"-h":           "Commands:",
+		"help":         "Commands:",
+		"help help":    "Commands:",
+		"serve --help": "--topic NAME[:PARTITIONS[:REPLICAS]]",
+		"help version": "Usage: minnow version",
+		"version":      "minnow (devel) go1.",
+		"--version":    "minnow (devel) go1.",
+	} {
+		code, stdout, stderr := runToEnd(t, nil, strings.Fields(line)...)
+		if code != exitSuccess || !strings.Contains(stdout, want) || stderr != "" {
+			t.Errorf("minnow %s: exit %d, stdout %q, stderr %q; want %q", line, code, stdout, stderr, want)
+		}
+	}
+}
+
+func TestAMistakeIsOneSentenceAndTouchesNothing(t *testing.T) {
+	file := writeFile(t, "num.partitons=3\n")
+	t.Chdir(t.TempDir())
+	for _, test := range []struct{ variable, line, want string }{
+		{"", "sevre", `"sevre" is not a command`},
+		{"", "server.properties", "pass a settings file with --config"},
+		{"", "serve extra", `serve takes no argument such as "extra"`},
+		{"", "--brokers 3", "unknown flag: --brokers"},
+		{"", "--listen", "flag needs an argument"},
+		{"", "--listen 9092", `--listen: cannot listen on "9092", whose address is not HOST:PORT`},
+		{"", "--http localhost:8092", "--http: minnow.http is \"localhost:8092\", but must be off"},
+		{"", "--durability fast", "must be one of sync, os"},
+		{"", "--data-dir=", "--data-dir: log.dirs"},
+		{"", "--topic a:0", `--topic: the topic "a:0"`},
+		{"", "--set num.partitions", "--set takes KEY=VALUE"},
+		{"", "--config=", "cannot read the settings file"},
+		{"MINNOW_CONFIG=" + file, "", file + `: "num.partitons" is not a setting: did you mean num.partitions?`},
+		{"MINNOW_NUM_PARTITIONS=0", "", "MINNOW_NUM_PARTITIONS: num.partitions is \"0\", but must be at least 1"},
+		{"MINNOW_DURABILTY=os", "", "did you mean MINNOW_DURABILITY?"},
+	} {
+		code, stdout, stderr := runToEnd(t, []string{test.variable}, strings.Fields(test.line)...)
+		if code != exitUsage || stdout != "" || !strings.Contains(stderr, test.want) || strings.Count(stderr, "\n") != 1 {
+			t.Errorf("%+v: exit %d, stdout %q, stderr %q", test, code, stdout, stderr)
+		}
+	}
+	if entries, err := os.ReadDir("."); err != nil || len(entries) > 0 {
+		t.Errorf("the working directory holds %v, %v", entries, err)
+	}
+}

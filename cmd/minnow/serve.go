@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/minnow/minnow/broker"
+)
+
+// serve runs a broker until ctx ends or the broker fails.
+func serve(ctx context.Context, p process) error {
+	flags := newServeFlags()
+	if err := parseFlags(flags, p, serveUsage()); err != nil {
+		return err
+	}
+	logger := slog.New(slog.NewTextHandler(p.stderr, nil))
+	settings, err := gatherSettings(flags, p.environment, logger)
+	if err != nil {
+		return usageError{err}
+	}
+
+	running, err := broker.Start(ctx, broker.Config{Settings: settings.Static(), Logger: logger})
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return nil // A signal came first.
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(p.stdout, "ready kafka=%s\n", running.Addr())
+
+	select {
+	case <-ctx.Done():
+	case <-running.Done():
+	}
+	return running.Close()
+}
+
+func serveUsage() string {
+	var usage strings.Builder
+	usage.WriteString("Minnow is a Kafka-compatible broker.\n\nUsage: minnow [COMMAND] [FLAGS]\n\nCommands:\n")
+	for _, c := range commands() {
+		fmt.Fprintf(&usage, "  %-9s %s\n", c.name, c.summary)
+	}
+	usage.WriteString(`
+Settings have Kafka's names. Flags beat MINNOW_* variables (MINNOW_NUM_PARTITIONS=3),
+which beat the file, which beats the profile. Once clients can connect, standard
+output gets the line "ready kafka=HOST:PORT". The log goes to standard error.
+
+Flags of serve:
+`)
+	return usage.String()
+}
+
+func newServeFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	flags.String("listen", "", "listen on `HOST:PORT`; port 0 picks a free one (default localhost:9092)")
+	flags.String("advertise", "", "tell clients to use `HOST:PORT` (default: the listen address)")
+	flags.String("http", "", "only `off`: this version serves no HTTP")
+	flags.String("data-dir", "", "keep data in `DIR` (default ./minnow-data)")
+	flags.Bool("ephemeral", false, "keep throw-away data: never synced, removed on exit")
+	flags.String("durability", "", "acknowledge from the disk or from the page cache: `sync|os` (default sync)")
+	flags.String("profile", "", "start from the defaults of `dev|kafka|edge` (default dev)")
+	flags.StringArray("topic", nil, "create the topic `NAME[:PARTITIONS[:REPLICAS]]` if it is missing; repeatable")
+	flags.String("config", "", "read settings from `FILE`, a Kafka server.properties")
+	flags.StringArray("set", nil, "set any broker setting, as `KEY=VALUE`; repeatable")
+	return flags
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// readyAddress waits for the ready line.
+func readyAddress(t *testing.T, stdout io.Reader) string {
+	t.Helper()
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	match := regexp.MustCompile(`^ready kafka=(127\.0\.0\.1:[1-9]\d*)\n$`).FindStringSubmatch(line)
+	if match == nil {
+		t.Fatalf("the first line is %q, %v", line, err)
+	}
+	return match[1]
+}
+
+func TestStartupTopicsExistOnceTheReadyLineIsOut(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	stdout, pipe := io.Pipe()
+	arguments := []string{"--listen", "127.0.0.1:0", "--data-dir", t.TempDir(), "--topic", "orders:3"}
+	exited := make(chan int)
+	go func() {
+		code := run(ctx, process{arguments: arguments, stdout: pipe, stderr: t.Output()})
+		pipe.Close()
+		exited <- code
+	}()
+	defer func() {
+		stop()
+		if code := <-exited; code != exitSuccess {
+			t.Errorf("exit %d", code)
+		}
+	}()
+
+	client, err := kgo.NewClient(kgo.SeedBrokers(readyAddress(t, stdout)), kgo.RequestRetries(0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if topics := response.Topics; len(topics) != 1 || *topics[0].Topic != "orders" || len(topics[0].Partitions) != 3 {
+		t.Errorf("the topics are %+v", topics)
+	}
+}
+
+func TestATakenPortIsOneSentence(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	code, stdout, stderr := runToEnd(t, nil, "--listen", taken.Addr().String(), "--data-dir", t.TempDir())
+	if code != exitFailure || stdout != "" || !strings.Contains(stderr, "in use") || strings.Count(stderr, "\n") != 1 {
+		t.Errorf("exit %d, stdout %q, stderr %q", code, stdout, stderr)
+	}
+}

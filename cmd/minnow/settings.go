@@ -1,0 +1,91 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/minnow/minnow/internal/config"
+)
+
+// fileVariable stands for --config, which has no key.
+const fileVariable = "MINNOW_CONFIG"
+
+// gatherSettings resolves the file, the environment and the flags. The broker
+// checks its settings too, but only here can an error say where a value came from.
+func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Logger) (*config.Settings, error) {
+	var path string
+	environment = slices.DeleteFunc(slices.Clone(environment), func(entry string) bool {
+		value, found := strings.CutPrefix(entry, fileVariable+"=")
+		if found {
+			path = value
+		}
+		return found
+	})
+	if flag := flags.Lookup("config"); flag.Changed {
+		path = flag.Value.String()
+	}
+
+	var file []config.Layer
+	if path != "" || flags.Changed("config") {
+		values, err := readProperties(path)
+		if err != nil {
+			return nil, err
+		}
+		file = []config.Layer{{Source: path, Values: values}}
+	}
+	variables, ignored, err := config.FromEnvironment(environment)
+	if err != nil {
+		return nil, err
+	}
+	flagged, err := flagLayers(flags)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := config.Resolve(slices.Concat(file, variables, flagged)...)
+	if err == nil && len(ignored) > 0 {
+		logger.Warn("ignoring environment variables that are not settings", "variables", strings.Join(ignored, ","))
+	}
+	return settings, err
+}
+
+// flagLayers returns a layer for --set, then one for each other flag that was given.
+func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
+	set := config.Layer{Source: "--set", Values: make(map[string]string)}
+	for _, assignment := range valuesOf(flags.Lookup("set")) {
+		name, text, ok := strings.Cut(assignment, "=")
+		if !ok {
+			return nil, fmt.Errorf("--set takes KEY=VALUE, not %q", assignment)
+		}
+		set.Values[strings.TrimSpace(name)] = text
+	}
+	layers := []config.Layer{set}
+
+	keys := map[string]string{
+		"listen":     string(config.Listen),
+		"advertise":  string(config.Advertise),
+		"http":       string(config.HTTP),
+		"data-dir":   string(config.LogDirs),
+		"ephemeral":  string(config.Ephemeral),
+		"durability": string(config.Durability),
+		"profile":    string(config.Profile),
+		"topic":      string(config.Topics),
+	}
+	flags.Visit(func(flag *pflag.Flag) {
+		if name, ok := keys[flag.Name]; ok {
+			values := map[string]string{name: strings.Join(valuesOf(flag), ",")}
+			layers = append(layers, config.Layer{Source: "--" + flag.Name, Values: values})
+		}
+	})
+	return layers, nil
+}
+
+func valuesOf(flag *pflag.Flag) []string {
+	if repeated, ok := flag.Value.(pflag.SliceValue); ok {
+		return repeated.GetSlice()
+	}
+	return []string{flag.Value.String()}
+}
