@@ -73,7 +73,7 @@ func start(ctx context.Context, c Config, openStorage storageOpener) (*Broker, e
 		sockets.close()
 		return nil, err
 	}
-	for _, note := range settings.Notes() {
+	for _, note := range n.settings.Load().Notes() {
 		logger.Warn(note)
 	}
 

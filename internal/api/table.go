@@ -34,6 +34,10 @@ func table() []*api {
 		// Topics and the cluster.
 
 		// Configs.
+		serve(0, 4, large, (*Server).describeConfigs),
+		serve(0, 2, large, (*Server).alterConfigs),
+		serve(0, 1, large, (*Server).incrementalAlterConfigs),
+		serve(0, 1, small, (*Server).listConfigResources),
 
 		// Groups and offsets.
 
