@@ -60,6 +60,7 @@ type step func(ctx context.Context) error
 type stage struct {
 	t       *testing.T
 	broker  *harness.Broker
+	topicID [16]byte
 	history history.History
 }
 
@@ -67,7 +68,7 @@ func newStage(t *testing.T) *stage {
 	t.Helper()
 	s := &stage{t: t, broker: harness.StartBroker(t, nil)}
 	// Small segments, so that kills also fall on rolls.
-	s.broker.CreateTopic(t, topic, partitions, harness.Properties{"internal.segment.bytes": "65536"})
+	s.topicID = s.broker.CreateTopic(t, topic, partitions, harness.Properties{"internal.segment.bytes": "65536"})
 	return s
 }
 

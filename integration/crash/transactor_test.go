@@ -4,7 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,19 +19,15 @@ type transactor struct {
 
 	id      string
 	options []kgo.Opt
-	topicID kadm.TopicID
 	offset  int64
 }
 
 // newTransactor takes the API versions that the client may use, which decide the transaction protocol.
 func newTransactor(s *stage, id string, versions *kversion.Versions) *transactor {
-	topics, err := s.broker.Admin(s.t).ListTopics(harness.Context(s.t), topic)
-	harness.Must(s.t, err)
 	x := &transactor{
 		producer: producer{stage: s, name: id},
 		id:       id,
 		options:  s.broker.ClientOptions(producerOptions(kgo.TransactionalID(id), kgo.MaxVersions(versions))...),
-		topicID:  topics[topic].ID,
 	}
 	s.t.Cleanup(x.abandon)
 	return x

@@ -63,14 +63,16 @@ type producer struct {
 	sent   int
 }
 
-func newProducer(s *stage, name string) *producer {
-	return &producer{stage: s, name: name, client: s.broker.Client(s.t, producerOptions()...)}
+func newProducer(s *stage, name string, options ...kgo.Opt) *producer {
+	return &producer{stage: s, name: name, client: s.broker.Client(s.t, producerOptions(options...)...)}
 }
 
 func (p *producer) step(ctx context.Context) error {
-	return p.send(ctx, 1+rand.IntN(60), func(partition history.Partition, value string) *history.Write {
-		return p.history.Send(p.name, partition, value)
-	})
+	return p.send(ctx, 1+rand.IntN(60), p.note)
+}
+
+func (p *producer) note(partition history.Partition, value string) *history.Write {
+	return p.history.Send(p.name, partition, value)
 }
 
 // send produces count records, each announced to the history by note, and waits for all their outcomes.

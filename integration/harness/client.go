@@ -36,20 +36,21 @@ func (b *Broker) Admin(t T) *kadm.Client {
 	return kadm.NewClient(b.Client(t))
 }
 
-// CreateTopic creates a topic, and returns when all its partitions are served.
-func (b *Broker) CreateTopic(t T, topic string, partitions int32, configs Properties) {
+// CreateTopic creates a topic, and returns its id when all its partitions are served.
+func (b *Broker) CreateTopic(t T, topic string, partitions int32, configs Properties) [16]byte {
 	t.Helper()
 	values := map[string]*string{}
 	for key, value := range configs {
 		values[key] = &value
 	}
 	admin, ctx := b.Admin(t), Context(t)
-	_, err := admin.CreateTopic(ctx, partitions, 1, values, topic)
+	created, err := admin.CreateTopic(ctx, partitions, 1, values, topic)
 	Must(t, err)
 	Eventually(t, func() error {
 		ends, err := admin.ListEndOffsets(ctx, topic)
 		return errors.Join(err, ends.Error())
 	})
+	return created.ID
 }
 
 // ReadCommitted waits until no transaction is open on topic, and returns its committed records.
