@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -71,7 +72,10 @@ func startMinnow(t T, binary, dataDir string, flags []string) *Broker {
 	broker := &Broker{DataDir: dataDir}
 	broker.start = func() *Process {
 		t.Helper()
-		process := Start(t, exec.Command(binary, append([]string{"serve", "--http", "off"}, flags...)...))
+		command := exec.Command(binary, append([]string{"serve", "--http", "off"}, flags...)...)
+		// Minnow takes settings from the environment, and those of the developer's shell are not the test's.
+		command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "MINNOW_") })
+		process := Start(t, command)
 		broker.Address, _, _ = strings.Cut(process.AwaitLine("ready kafka="), " ")
 		return process
 	}
