@@ -27,6 +27,7 @@ func (n *node) chores() []chore {
 		{config.LogFlushOffsetCheckpointIntervalMs.Duration, n.checkpoint},
 		{func(*config.Settings) time.Duration { return manifestInterval }, n.flushManifest},
 		{config.LogRetentionCheckIntervalMs.Duration, n.replicas.Retain},
+		{config.OffsetsRetentionCheckIntervalMs.Duration, func(context.Context) { n.server.Groups.Expire() }},
 		{config.ProducerIDExpirationCheckIntervalMs.Duration, func(context.Context) {
 			n.replicas.ExpireProducers(config.ProducerIDExpirationMs.Duration(n.settings.Load()))
 		}},

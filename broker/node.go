@@ -36,7 +36,7 @@ type node struct {
 
 	// mu orders the loading and closing of the replicas with metadata commits.
 	mu sync.Mutex
-	// latest is the image of the last commit, if there has been one.
+	// latest is the image of the last commit, or else of the load.
 	latest    *metadata.Image
 	following bool
 }
@@ -77,6 +77,7 @@ func (n *node) start(ctx context.Context, endpoints []metadata.Endpoint, openSto
 	services := api.Services{
 		Settings: n.settings.Load, DataClock: n.dataClock, Logger: n.logger, Metadata: n.metadata, Replicas: n.replicas,
 	}
+	services.Groups = n.startGroups()
 	services.Transactions = n.startTransactions()
 	n.server = api.NewServer(services)
 
@@ -95,10 +96,10 @@ func (n *node) start(ctx context.Context, endpoints []metadata.Endpoint, openSto
 func (n *node) load() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	image := n.latest
-	if image == nil {
-		image = n.metadata.Image()
+	if n.latest == nil {
+		n.latest = n.metadata.Image()
 	}
+	image := n.latest
 	n.adoptSettings(image)
 	n.following = true
 	return n.replicas.Load(image, n.settings.Load())
@@ -107,6 +108,7 @@ func (n *node) load() error {
 func (n *node) onCommit(image *metadata.Image, change metadata.Change) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	previous := n.latest
 	if n.latest = image; !n.following {
 		return
 	}
@@ -114,6 +116,7 @@ func (n *node) onCommit(image *metadata.Image, change metadata.Change) {
 		n.adoptSettings(image)
 	}
 	n.replicas.Reconcile(image, change, n.settings.Load())
+	n.dropOffsets(previous, image, change)
 }
 
 func (n *node) adoptSettings(image *metadata.Image) {

@@ -40,7 +40,7 @@ func TestRandomInputsLeaveWhatAReplayGives(t *testing.T) {
 
 func TestEqualInputsGiveEqualOutputs(t *testing.T) {
 	for seed := range uint64(randomSeeds / 4) {
-		if simulate(t, seed).history.String() != simulate(t, seed).history.String() {
+		if first, second := simulate(t, seed), simulate(t, seed); first.history.String() != second.history.String() {
 			t.Errorf("seed %d gave two histories", seed)
 		}
 	}

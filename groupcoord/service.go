@@ -25,7 +25,7 @@ type Options struct {
 }
 
 // Service answers the group APIs for the partitions that this broker leads. It
-// keeps nothing of a request's bytes, and leaves the response's version unset.
+// copies the byte slices that it keeps, and leaves a response's version unset.
 type Service struct {
 	config Config
 	topics Topics

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/replica"
@@ -26,6 +27,7 @@ type Services struct {
 	Logger       *slog.Logger
 	Metadata     *metadata.Node
 	Replicas     *replica.Set
+	Groups       *groupcoord.Service
 	Transactions *txn.Service
 }
 

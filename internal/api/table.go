@@ -40,6 +40,16 @@ func table() []*api {
 		serve(0, 1, small, (*Server).listConfigResources),
 
 		// Groups and offsets.
+		serve(0, 9, large, (*Server).joinGroup),
+		serve(0, 5, large, (*Server).syncGroup),
+		serve(0, 4, small, (*Server).heartbeat),
+		serve(0, 5, large, (*Server).leaveGroup),
+		serve(0, 10, large, (*Server).offsetCommit),
+		serve(0, 10, large, (*Server).offsetFetch),
+		serve(0, 0, large, (*Server).offsetDelete),
+		serve(0, 6, large, (*Server).describeGroups),
+		serve(0, 5, small, (*Server).listGroups),
+		serve(0, 3, large, (*Server).deleteGroups),
 
 		// Producers and transactions.
 		serve(0, 5, small, (*Server).initProducerID),
