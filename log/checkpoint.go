@@ -40,7 +40,9 @@ func (l *Log) checkpoint() error {
 	for i, s := range segments {
 		l.writeIndex(s)
 		l.mu.Lock()
-		state.segments[i].index.stored = s.index.stored
+		// The file may by now have entries for later appends too.
+		saved := &state.segments[i].index
+		saved.stored = min(s.index.stored, saved.stored+int64(len(saved.unwritten())))
 		if s != l.last() {
 			s.index.forget(0)
 		}

@@ -16,9 +16,6 @@ const (
 	headerWindowBytes = 4096 + batch.HeaderSize
 	// scanWindowBytes suits a pass over a whole segment.
 	scanWindowBytes = 256 << 10
-
-	magicPosition = 16
-	batchMagic    = 2
 )
 
 // cursor walks the batches of a pinned segment without the log's mutex. What it
@@ -51,7 +48,7 @@ func (c *cursor) header() (batch.Batch, error) {
 	}
 	header := batch.Batch(data)
 	switch size := int64(header.Size()); {
-	case data[magicPosition] != batchMagic || size < batch.HeaderSize:
+	case header.Magic() != batch.Magic || size < batch.HeaderSize:
 		return nil, c.damage("no batch begins here")
 	case size > c.limit-c.at.position:
 		return nil, c.damage("the batch is cut short")

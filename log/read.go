@@ -39,9 +39,11 @@ type Fetched struct {
 	Records Slice
 	// Aborted is set for ToLastStable only, and sorted by first offset.
 	Aborted []AbortedTransaction
-	// Next is the offset at which to read on. If it is below the reader's limit,
-	// the size bound or the end of a segment left records behind.
+	// Next is the offset at which to read on.
 	Next int64
+	// More says that the size bound or the end of a segment left out records
+	// that the reader may see.
+	More bool
 }
 
 // Read finds whole batches of one segment, beginning with the one that holds
@@ -54,6 +56,7 @@ func (l *Log) Read(offset int64, limit Limit, maxBytes int32, atLeastOne bool) (
 	for {
 		fetched, err := l.readSegment(offset, limit, int64(maxBytes), atLeastOne)
 		if err != nil || fetched.Records.Len() > 0 || fetched.Next == offset {
+			fetched.More = err == nil && fetched.Next < fetched.Upto(limit)
 			return fetched, err
 		}
 		// Compaction left nothing from offset to the end of its segment.

@@ -136,9 +136,11 @@ func (r *recovery) replay() error {
 	newestFirst := func(a, b segmentID) int {
 		return cmp.Or(cmp.Compare(a.base, b.base), cmp.Compare(b.generation, a.generation))
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(r.sizes), newestFirst) {
-		// A rewritten segment counts only once a checkpoint lists it.
-		if id.base < r.offsets.End || id.generation > 0 && !r.rebuilding {
+	ids := slices.SortedFunc(maps.Keys(r.sizes), newestFirst)
+	// A rewritten segment counts only once a checkpoint lists it.
+	ids = slices.DeleteFunc(ids, func(id segmentID) bool { return id.generation > 0 && !r.rebuilding })
+	for _, id := range slices.CompactFunc(ids, func(a, b segmentID) bool { return a.base == b.base }) {
+		if id.base < r.offsets.End {
 			continue
 		}
 		if id.base > r.offsets.End && !r.bridge(id.base) {
@@ -157,14 +159,16 @@ func (r *recovery) replay() error {
 		}
 	}
 
-	if r.offsets.End < r.bounds.Synced && !r.bridge(r.offsets.Start) || r.offsets.End < max(r.bounds.Synced, r.offsets.Start) {
-		if r.stop != nil {
-			return r.stop
-		}
-		return damage("the segments in %s end at offset %d, but held offsets up to %d at least: one is missing or has been shortened",
-			r.directory(), r.offsets.End, r.bounds.Synced)
+	promised := max(r.bounds.Synced, r.offsets.Start)
+	switch {
+	case r.offsets.End >= promised || r.bridge(promised):
+		r.offsets.Synced = max(r.offsets.Synced, promised)
+		return nil
+	case r.stop != nil:
+		return r.stop
 	}
-	return nil
+	return damage("the segments in %s end at offset %d, but reached %d at least: one is missing or has been shortened",
+		r.directory(), r.offsets.End, promised)
 }
 
 // bridge moves the log end up to offset if the gap is one that compaction or
@@ -172,7 +176,7 @@ func (r *recovery) replay() error {
 func (r *recovery) bridge(offset int64) bool {
 	s := r.last()
 	compacted := s != nil && s.generation > 0 && r.stop == nil
-	if !r.rebuilding || offset < r.offsets.End || !compacted && offset > r.offsets.Start {
+	if !r.rebuilding || !compacted && offset > r.offsets.Start {
 		return false
 	}
 	if s != nil {
@@ -203,7 +207,11 @@ func (r *recovery) replaySegment(s *segment) error {
 		}
 		r.apply(s, b, marker, 0)
 		c.advance(b)
+		if s.end <= r.bounds.Synced || s.generation > 0 {
+			s.syncedSize = s.size
+		}
 	}
+	r.spillIndex(s)
 	return nil
 }
 
@@ -216,7 +224,7 @@ func (r *recovery) next(c *cursor) (b batch.Batch, marker batch.Marker, err erro
 	if b.BaseOffset() != c.at.offset && c.segment.generation == 0 {
 		return nil, marker, c.damage("the batch's offsets are out of order")
 	}
-	if b.LeaderEpoch() < r.epochs.latest() && !r.rebuilding {
+	if b.LeaderEpoch() < r.epochs.latest() {
 		return nil, marker, c.damage("the batch's leader epoch is out of order")
 	}
 	if b.IsControl() && b.Count() > 0 {
@@ -239,25 +247,48 @@ func (r *recovery) repair() error {
 		return err
 	}
 	for _, s := range r.segments {
+		if err := r.rewriteUnsynced(s); err != nil {
+			return err
+		}
 		if err := r.cutTail(s); err != nil {
 			return err
 		}
 	}
-	r.offsets.Synced = max(r.offsets.Synced, r.offsets.Start)
-	if !r.listed && len(r.segments) > 0 {
-		// The sync then covers the last segment, and lists the partition.
-		r.offsets.Synced = min(r.offsets.Synced, r.last().base)
-	}
 	if err := r.sync(); err != nil {
 		return err
+	}
+	if r.offsets.End > 0 {
+		// The checkpoint may know more than the manifest was last told.
+		r.manifest.Put(r.key, datadir.Bounds{LogStart: r.offsets.Start, Synced: r.offsets.End})
 	}
 	r.offsets.HighWatermark = r.offsets.Start
 	r.updateLastStable()
 	for _, s := range r.segments {
-		r.writeIndex(s)
-		s.index.forget(0)
+		r.spillIndex(s)
 	}
 	return r.closeFiles()
+}
+
+func (r *recovery) spillIndex(s *segment) {
+	r.writeIndex(s)
+	s.index.forget(0)
+}
+
+// rewriteUnsynced writes again what is not known to be on disk. If the last
+// process ended on a failed fsync, Linux still serves those bytes from memory but
+// counts them as written, and a sync alone would succeed without saving them.
+func (r *recovery) rewriteUnsynced(s *segment) error {
+	for c := r.scan(s, boundary{position: s.syncedSize}, s.size); c.more(); {
+		data, err := c.read(min(scanWindowBytes, c.limit-c.at.position))
+		if err != nil {
+			return err
+		}
+		if _, err := s.file.WriteAt(data, c.at.position); err != nil {
+			return err
+		}
+		c.at.position += int64(len(data))
+	}
+	return nil
 }
 
 func (r *recovery) cutTail(s *segment) error {

@@ -126,6 +126,12 @@ func (l *Log) openFile(s *segment) error {
 // pin keeps a segment's file open and in place until unpin, whatever happens to
 // the list or the log. The caller holds mu.
 func (l *Log) pin(s *segment) error {
+	if l.closed {
+		return ErrClosed
+	}
+	if s.retired || s.discarded {
+		return errOvertaken
+	}
 	if err := l.openFile(s); err != nil {
 		return err
 	}
