@@ -66,7 +66,12 @@ func openJournal(files vfs.FS, path string) (*journal, map[Key]Bounds, error) {
 	}
 	if int64(len(data)) > synced {
 		// Sound frames beyond the mark are about to be relied on, and may be only in the page cache.
-		if err = j.file.Truncate(sound); err == nil {
+		// After a failed fsync they are no longer dirty there, so only writing them again saves them.
+		_, err = j.file.WriteAt(data[synced:sound], synced)
+		if err == nil {
+			err = j.file.Truncate(sound)
+		}
+		if err == nil {
 			err = j.syncAndMark()
 		}
 		if err != nil {
