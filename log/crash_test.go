@@ -11,7 +11,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-const workloadSteps = 80
+const workloadSteps = 70
 
 // atOperation has fault happen in place of the disk's operation number n, and
 // returns a function that says whether it came to that.

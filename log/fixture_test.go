@@ -90,8 +90,8 @@ func (f *fixture) openOn(disk *memfs.FS) (err error) {
 }
 
 func (f *fixture) must(err error) {
-	f.t.Helper()
 	if err != nil {
+		f.t.Helper()
 		f.t.Fatal(err)
 	}
 }
@@ -264,15 +264,15 @@ func baseOffsets(batches []batch.Batch) []int64 {
 func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
 	if got != want {
+		t.Helper()
 		t.Fatalf("%s: got %+v, want %+v", what, got, want)
 	}
 }
 
 func equalSlices[T comparable](t testing.TB, what string, got, want []T) {
-	t.Helper()
 	if !slices.Equal(got, want) {
+		t.Helper()
 		t.Fatalf("%s:\n got %+v\nwant %+v", what, got, want)
 	}
 }

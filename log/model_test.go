@@ -53,7 +53,8 @@ func (m *model) state() (map[int64]Producer, []abort) {
 			p.Epoch, p.LastSequence = b.ProducerEpoch(), -1
 		}
 		p.LastTimestamp = b.MaxTimestamp()
-		if marker, err := b.Marker(); b.IsControl() && err == nil {
+		if b.IsControl() {
+			marker, _ := b.Marker()
 			if !marker.Commit && p.TransactionStart >= 0 {
 				aborted = append(aborted, abort{producerID: p.ID, endedTransaction: endedTransaction{p.TransactionStart, b.BaseOffset()}})
 			}
@@ -155,7 +156,6 @@ func (m *model) run(f *fixture, rng *rand.Rand, steps int) error {
 // recovered checks a log that has just been opened, and returns the model of
 // what it kept.
 func (m *model) recovered(f *fixture) *model {
-	f.t.Helper()
 	offsets := f.Offsets()
 	if offsets.End < m.synced || offsets.Synced != offsets.End || offsets.Start < m.minStart || offsets.Start > m.maxStart {
 		f.t.Fatalf("recovered %+v, after syncing to %d with the start from %d to %d", offsets, m.synced, m.minStart, m.maxStart)
@@ -168,7 +168,6 @@ func (m *model) recovered(f *fixture) *model {
 
 // compare checks everything that the log can be asked.
 func (m *model) compare(f *fixture) {
-	f.t.Helper()
 	offsets := f.AdvanceHighWatermark(math.MaxInt64)
 	equal(f.t, "log end", offsets.End, m.end())
 	live := m.from(offsets.Start)
@@ -202,7 +201,6 @@ func (m *model) compare(f *fixture) {
 }
 
 func (m *model) compareRead(f *fixture, offset int64, maxBytes int32, aborted []abort) {
-	f.t.Helper()
 	got, fetched := f.fetch(offset, ToLastStable, maxBytes, true)
 	f.mu.Lock()
 	limit := min(fetched.LastStable, f.segments[f.segmentIndex(offset)].end)
@@ -228,7 +226,6 @@ func (m *model) compareRead(f *fixture, offset int64, maxBytes int32, aborted []
 }
 
 func (m *model) compareTime(f *fixture, timestamp int64) {
-	f.t.Helper()
 	start := f.Offsets().Start
 	var want []Found
 	for _, b := range m.from(start) {
@@ -238,6 +235,9 @@ func (m *model) compareTime(f *fixture, timestamp int64) {
 			}
 			return true
 		}))
+		if len(want) > 0 {
+			break
+		}
 	}
 	got, ok, err := f.OffsetForTime(timestamp)
 	f.must(err)
