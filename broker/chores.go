@@ -27,6 +27,7 @@ func (n *node) chores() []chore {
 		{config.LogFlushOffsetCheckpointIntervalMs.Duration, n.checkpoint},
 		{func(*config.Settings) time.Duration { return manifestInterval }, n.flushManifest},
 		{config.LogRetentionCheckIntervalMs.Duration, n.replicas.Retain},
+		{config.LogCleanerBackoffMs.Duration, n.compact},
 		{config.OffsetsRetentionCheckIntervalMs.Duration, func(context.Context) { n.server.Groups.Expire() }},
 		{config.ProducerIDExpirationCheckIntervalMs.Duration, func(context.Context) {
 			n.replicas.ExpireProducers(config.ProducerIDExpirationMs.Duration(n.settings.Load()))
@@ -37,6 +38,12 @@ func (n *node) chores() []chore {
 func (n *node) checkpoint(context.Context) {
 	n.replicas.Checkpoint()
 	n.storage.files.CloseIdle()
+}
+
+func (n *node) compact(ctx context.Context) {
+	if settings := n.settings.Load(); config.LogCleanerEnable.Get(settings) {
+		n.replicas.Compact(ctx, config.LogCleanerDedupeBufferSize.Get(settings))
+	}
 }
 
 // flushManifest stops the broker on a failure, since no new partition could be

@@ -129,7 +129,7 @@ func honouredKeys() []key {
 		boolKey(LogCleanerEnable, "true").
 			honoured("Whether compacted topics are compacted."),
 		longKey(LogCleanerBackoffMs, "15000").atLeast(0).dynamic().
-			honoured("How long compaction rests when it finds nothing to do."),
+			honoured("How long compaction rests between rounds over the partitions."),
 		longKey(LogCleanerDedupeBufferSize, "134217728").atLeast(1 << 20).dynamic().
 			honoured("The most memory, in bytes, in which compaction remembers keys."),
 		intKey(ProducerIDExpirationMs, "86400000").atLeast(1).dynamic().

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/log"
@@ -30,6 +31,8 @@ type Partition struct {
 	index int32
 	// log is nil if it could not be opened, and the partition is then offline.
 	log *log.Log
+	// compactionRetry is when a failed compaction may be repeated. Only Set.Compact uses it.
+	compactionRetry time.Time
 
 	mu sync.Mutex
 	// refusal says why the partition does not serve. It is nil while it leads.
