@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
@@ -57,6 +58,9 @@ func (s *Server) beginMarker(ctx context.Context, marker *kmsg.WriteTxnMarkersRe
 	if err != nil {
 		return func() error { return err }
 	}
+	if topic.Name == metadata.OffsetsTopic {
+		return func() error { return s.endOffsets(ctx, marker, index) }
+	}
 
 	write := replica.Write{NeedsISR: true}
 	write.LeaderEpoch, write.Now, write.Origin = replica.AnyEpoch, s.DataClock(), log.FromCoordinator
@@ -75,6 +79,19 @@ func (s *Server) beginMarker(ctx context.Context, marker *kmsg.WriteTxnMarkersRe
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+}
+
+// endOffsets goes through the group coordinator, which holds the pending offsets.
+func (s *Server) endOffsets(ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, index int32) error {
+	err := s.Groups.EndTransaction(ctx, index, marker.ProducerID, marker.ProducerEpoch,
+		coord.Marker{Commit: marker.Committed, CoordinatorEpoch: marker.CoordinatorEpoch, Version: int16(marker.TransactionVersion)})
+	switch errcode.Of(err) {
+	case errcode.NotCoordinator, errcode.CoordinatorLoadInProgress, errcode.CoordinatorNotAvailable:
+		// To a transaction coordinator this is a partition like any other.
+		return &errcode.Error{Code: errcode.NotLeaderForPartition}
+	default:
+		return err
 	}
 }
 

@@ -54,6 +54,8 @@ func table() []*api {
 		// Producers and transactions.
 		serve(0, 5, small, (*Server).initProducerID),
 		serve(0, 5, large, (*Server).addPartitionsToTxn),
+		serve(0, 4, small, (*Server).addOffsetsToTxn),
+		serve(0, 6, large, (*Server).txnOffsetCommit),
 		serve(0, 5, small, (*Server).endTxn),
 		serve(0, 2, large, (*Server).writeTxnMarkers),
 		serve(0, 0, large, (*Server).describeTransactions),

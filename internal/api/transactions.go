@@ -4,6 +4,9 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
 )
 
 func (s *Server) initProducerID(ctx context.Context, _ *Call, request *kmsg.InitProducerIDRequest) kmsg.Response {
@@ -12,6 +15,10 @@ func (s *Server) initProducerID(ctx context.Context, _ *Call, request *kmsg.Init
 
 func (s *Server) addPartitionsToTxn(ctx context.Context, _ *Call, request *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
 	return s.Transactions.AddPartitionsToTxn(ctx, request)
+}
+
+func (s *Server) addOffsetsToTxn(ctx context.Context, _ *Call, request *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
+	return s.Transactions.AddOffsetsToTxn(ctx, request)
 }
 
 func (s *Server) endTxn(ctx context.Context, _ *Call, request *kmsg.EndTxnRequest) kmsg.Response {
@@ -24,4 +31,24 @@ func (s *Server) describeTransactions(ctx context.Context, _ *Call, request *kms
 
 func (s *Server) listTransactions(ctx context.Context, _ *Call, request *kmsg.ListTransactionsRequest) kmsg.Response {
 	return s.Transactions.ListTransactions(ctx, request)
+}
+
+func (s *Server) txnOffsetCommit(ctx context.Context, _ *Call, request *kmsg.TxnOffsetCommitRequest) kmsg.Response {
+	write := transactionalWrite{
+		transactionalID: request.TransactionalID,
+		producerID:      request.ProducerID,
+		producerEpoch:   request.ProducerEpoch,
+		knowsAbortable:  request.Version >= 4,
+		addsPartitions:  request.Version >= 5,
+	}
+	return s.Groups.TxnOffsetCommit(ctx, request, func(ctx context.Context, partition int32) error {
+		if !s.mustVerify(write) {
+			return nil
+		}
+		name := partitionName{metadata.OffsetsTopic, partition}
+		if code := s.verify(ctx, write, []partitionName{name})[name]; code != errcode.None {
+			return &errcode.Error{Code: code}
+		}
+		return nil
+	})
 }
