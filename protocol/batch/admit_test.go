@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/minnow/minnow/protocol/errcode"
@@ -160,6 +159,8 @@ func TestLimitsOnDecompressionAreRefusedByName(t *testing.T) {
 	}
 	// runs is a zstd frame with a 128 MiB window and as many bytes, in blocks of one repeated byte.
 	runs := slices.Concat([]byte("\x28\xb5\x2f\xfd\x00\x88"), bytes.Repeat([]byte("\x02\x00\x10\x00"), 1023), []byte("\x03\x00\x10\x00"))
+	// repeat is a literal, a copy, and a copy at offset 0, which in S2 repeats the last offset.
+	repeat := []byte("\x0c\x0cabcd\x01\x04\x01\x00")
 	// many is a gzip member for each record, so that the test need compress only one.
 	many := newDraft(Gzip, MaxDecompressedBytes>>20)
 	many.packed = replaceWith(bytes.Repeat(zeros(Gzip, 1, 1<<20)[HeaderSize:], len(many.records)))
@@ -172,7 +173,7 @@ func TestLimitsOnDecompressionAreRefusedByName(t *testing.T) {
 		"a declared record":     {edit(Gzip, replaceWith(binary.AppendVarint(nil, 1<<30)), nil), invalid, "256 MiB"},
 		"a zstd window":         {edit(Zstd, nil, replaceWith(runs)), invalid, "zstd window"},
 		"a lying snappy length": {edit(Snappy, nil, replaceWith(binary.AppendUvarint(nil, 100<<20))), unknown, "corrupt"},
-		"an S2 block":           {edit(Snappy, nil, replaceWith(s2.Encode(nil, bytes.Repeat([]byte("abcdefgh"), 999)))), unknown, "corrupt"},
+		"an S2 block":           {edit(Snappy, nil, replaceWith(repeat)), unknown, "corrupt"},
 	} {
 		allocated, err := admitMeasured(test.records, "producer")
 		if errcode.Of(err) != test.code || !strings.Contains(err.Error(), test.cause) || allocated > 4<<20 {

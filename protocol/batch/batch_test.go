@@ -103,7 +103,7 @@ func TestNextTellsATornBatchFromABadLength(t *testing.T) {
 	if b, rest, err := Next(slices.Concat(one, one[:5])); err != nil || !bytes.Equal(b, one) || len(rest) != 5 {
 		t.Errorf("got %d bytes, %d left, error %v", len(b), len(rest), err)
 	}
-	for size := range len(one) {
+	for size := range one {
 		if _, _, err := Next(one[:size]); !errors.Is(err, ErrTruncated) {
 			t.Errorf("%d bytes: got %v", size, err)
 		}
