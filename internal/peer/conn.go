@@ -1,0 +1,119 @@
+package peer
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// readStepBytes is how far a response's buffer grows ahead of its bytes.
+const readStepBytes = 4 << 20
+
+// Conn is one connection to another broker. It takes one request at a time.
+type Conn struct {
+	link      *link
+	socket    net.Conn
+	formatter *kmsg.RequestFormatter
+	// maxVersions is what the other broker serves, which may be an older release.
+	maxVersions   map[int16]int16
+	correlationID int32
+	buffer        []byte
+	// unlink undoes the closing of socket when link ends.
+	unlink func() bool
+}
+
+// greet learns the other broker's versions. It also names the broker that is
+// wanted, so that one which has taken over the address says so.
+func (c *Conn) greet(ctx context.Context, clusterID string) error {
+	request := &kmsg.ApiVersionsRequest{
+		Version: 5, ClientSoftwareName: "minnow", ClientSoftwareVersion: "peer", ClusterID: &clusterID, NodeID: c.link.nodeID,
+	}
+	response, err := c.exchange(ctx, request)
+	if err != nil {
+		return err
+	}
+	versions, _ := response.(*kmsg.ApiVersionsResponse)
+	if versions.ErrorCode != errcode.None {
+		return fmt.Errorf("%s is not broker %d of this cluster: %s", c.link.address, c.link.nodeID, errcode.Name(versions.ErrorCode))
+	}
+	c.maxVersions = make(map[int16]int16, len(versions.ApiKeys))
+	for _, served := range versions.ApiKeys {
+		c.maxVersions[served.ApiKey] = served.MaxVersion
+	}
+	return nil
+}
+
+// RoundTrip sends a request, at its own version or the newest that the other
+// broker serves, whichever is older. The response's byte slices are valid until
+// the next call. After an error the Conn must be closed.
+func (c *Conn) RoundTrip(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	newest, served := c.maxVersions[request.Key()]
+	if !served {
+		return nil, fmt.Errorf("broker %d does not serve %s", c.link.nodeID, kmsg.NameForKey(request.Key()))
+	}
+	request.SetVersion(min(request.GetVersion(), newest))
+	return c.exchange(ctx, request)
+}
+
+func (c *Conn) exchange(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	stop := context.AfterFunc(ctx, func() { _ = c.socket.Close() })
+	c.correlationID++
+	c.buffer = c.formatter.AppendRequest(c.buffer[:0], request, c.correlationID)
+	_, err := c.socket.Write(c.buffer)
+	if err == nil {
+		err = c.readFrame()
+	}
+	if !stop() {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	body, response := c.buffer, request.ResponseKind()
+	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
+		if body, err = protocol.SkipTags(body); err != nil {
+			return nil, err
+		}
+	}
+	if err := response.ReadFrom(body); err != nil {
+		return nil, fmt.Errorf("decoding a %s response: %w", kmsg.NameForKey(request.Key()), err)
+	}
+	return response, nil
+}
+
+// readFrame fills the buffer with what follows a response's correlation id.
+func (c *Conn) readFrame() error {
+	var start [8]byte
+	if _, err := io.ReadFull(c.socket, start[:]); err != nil {
+		return err
+	}
+	size := int(int32(binary.BigEndian.Uint32(start[:]))) - 4
+	if size < 0 || int32(binary.BigEndian.Uint32(start[4:])) != c.correlationID {
+		return fmt.Errorf("%s does not answer as a broker does", c.link.address)
+	}
+	for c.buffer = c.buffer[:0]; len(c.buffer) < size; {
+		received, step := len(c.buffer), min(size-len(c.buffer), max(readStepBytes, len(c.buffer)))
+		c.buffer = slices.Grow(c.buffer, step)[:received+step]
+		if _, err := io.ReadFull(c.socket, c.buffer[received:]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Release gives up the memory of the last response, which stays valid.
+func (c *Conn) Release() { c.buffer = nil }
+
+// Close closes the connection.
+func (c *Conn) Close() {
+	c.unlink()
+	_ = c.socket.Close()
+}
