@@ -1,0 +1,229 @@
+package differential
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/integration/differential/transcript"
+	"github.com/minnow/minnow/integration/harness"
+)
+
+var (
+	patience  = flag.Duration("patience", time.Minute, "how long to wait for a reply or a condition")
+	showSteps = flag.Bool("steps", false, "log every request with Kafka's reply")
+)
+
+// scenario is a sequence of requests that both brokers must answer alike.
+type scenario struct {
+	name string
+	play func(*session)
+
+	// across repeats the scenario until each of these APIs has gone out in every
+	// version that both brokers serve. They go from oldest to newest together.
+	across []kmsg.Key
+	// versions fixes the versions of other APIs. The default is the newest.
+	versions map[kmsg.Key]int16
+	// alone keeps other scenarios from running meanwhile.
+	alone bool
+}
+
+func across(keys ...kmsg.Key) []kmsg.Key { return keys }
+
+// judge plays scenarios against both brokers, and keeps count of what they covered.
+type judge struct {
+	kafka, minnow *side
+	shared        map[kmsg.Key]versionRange
+	origin        int64
+	deliberate    *Allowance
+
+	mutex     sync.Mutex
+	exercised map[string]bool // such as "Fetch v4", "Fetch OFFSET_OUT_OF_RANGE" and `DescribeGroups "Stable"`
+	steps     int
+	unplayed  int
+}
+
+// newJudge starts both brokers from the same properties.
+func newJudge(t *testing.T, properties harness.Properties) *judge {
+	t.Helper()
+	j := &judge{
+		origin: time.Now().Add(-2 * time.Hour).UnixMilli(), deliberate: NewAllowance(), exercised: map[string]bool{},
+	}
+	address := os.Getenv("MINNOW_TEST_KAFKA")
+	if address == "" {
+		address = harness.StartKafka(t, harness.SingleNode(t, properties)).Address
+	}
+	j.kafka = warmSide(t, address, true)
+	if os.Getenv("MINNOW_TEST_BROKER") == "kafka" {
+		j.minnow = j.kafka
+	} else {
+		j.minnow = warmSide(t, harness.StartMinnow(t, harness.SingleNode(t, properties), "--profile", "kafka").Address, false)
+	}
+	j.shared = sharedVersions(j.kafka, j.minnow)
+	return j
+}
+
+func warmSide(t *testing.T, address string, lags bool) *side {
+	t.Helper()
+	b := &side{address: address, lags: lags}
+	harness.Must(t, b.play(round{prefix: transcript.NamePrefix(rand.Uint32(), false)}, warmUp).gaveUp)
+	return b
+}
+
+// sharedVersions returns, for each of Minnow's APIs, the versions that both brokers serve.
+func sharedVersions(kafka, minnow *side) map[kmsg.Key]versionRange {
+	shared := map[kmsg.Key]versionRange{}
+	for key, ours := range minnow.served {
+		theirs := kafka.served[key]
+		both := versionRange{max(theirs.oldest, ours.oldest), min(theirs.newest, ours.newest)}
+		if key == kmsg.Produce {
+			both.oldest = max(both.oldest, 3) // Both advertise older ones, and refuse them.
+		}
+		shared[key] = both
+	}
+	return shared
+}
+
+// hear runs each scenario as a subtest, with a subtest for each choice of versions.
+func (j *judge) hear(t *testing.T, scenarios []scenario) {
+	t.Helper()
+	j.unplayed += len(scenarios)
+	for _, scenario := range scenarios {
+		t.Run(scenario.name, func(t *testing.T) {
+			j.locked(func() { j.unplayed-- })
+			if !scenario.alone {
+				t.Parallel()
+			}
+			rounds := j.rounds(scenario)
+			j.locked(func() { j.unplayed += len(rounds) })
+			for _, versions := range rounds {
+				play := func(t *testing.T) {
+					t.Helper()
+					j.locked(func() { j.unplayed-- })
+					if report := j.try(t, scenario, versions); report != "" {
+						t.Error(report)
+					}
+				}
+				if len(scenario.across) == 0 {
+					play(t)
+				} else {
+					t.Run(fmt.Sprintf("v%d", versions[scenario.across[0]]), play)
+				}
+			}
+		})
+	}
+}
+
+func (j *judge) locked(action func()) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	action()
+}
+
+// rounds lists the choices of versions for a scenario.
+func (j *judge) rounds(scenario scenario) []map[kmsg.Key]int16 {
+	var last int16
+	for _, key := range scenario.across {
+		last = max(last, j.shared[key].newest-j.shared[key].oldest)
+	}
+	var rounds []map[kmsg.Key]int16
+	for newer := range last + 1 {
+		versions := map[kmsg.Key]int16{}
+		maps.Copy(versions, scenario.versions)
+		for _, key := range scenario.across {
+			versions[key] = min(j.shared[key].oldest+newer, j.shared[key].newest)
+		}
+		rounds = append(rounds, versions)
+	}
+	return rounds
+}
+
+// try plays one round on both brokers, and describes how they differed.
+func (j *judge) try(t *testing.T, scenario scenario, versions map[kmsg.Key]int16) string {
+	t.Helper()
+	id := rand.Uint32()
+	play := func(b *side, twin bool) *run {
+		round := round{transcript.NamePrefix(id, twin), j.origin, versions, j.shared}
+		r := b.play(round, scenario.play)
+		b.play(round, func(s *session) { s.deleteTopics(r.topicIDs) })
+		return r
+	}
+	var kafka, minnow *run
+	var both sync.WaitGroup
+	both.Go(func() { kafka = play(j.kafka, false) })
+	if scenario.alone {
+		both.Wait() // The two sides may be one broker.
+	}
+	minnow = play(j.minnow, j.minnow == j.kafka)
+	both.Wait()
+
+	for _, step := range kafka.steps {
+		if *showSteps {
+			t.Logf("%s: %s\n  %s", step.source, step.request, step.reply)
+		}
+		j.locked(func() { j.note(step) })
+	}
+	return j.verdict(scenario.name, kafka, minnow)
+}
+
+func (j *judge) note(step step) {
+	j.steps++
+	if step.reply.Value == transcript.Answered {
+		j.exercised[fmt.Sprintf("%s v%d", step.key.Name(), step.version)] = true
+	}
+	step.reply.Walk(func(field transcript.Node) {
+		if field.Label == ".ErrorCode" || field.Label == ".State" {
+			j.exercised[step.key.Name()+" "+strings.Trim(field.Value, `"`)] = true
+		}
+	})
+}
+
+// verdict is empty if the two runs agree, deliberate differences aside.
+func (j *judge) verdict(scenario string, kafka, minnow *run) string {
+	const mostSteps, mostFields = 8, 8 // Later ones tend to follow from the first.
+	var report strings.Builder
+	differing := 0
+	for i := range min(len(kafka.steps), len(minnow.steps)) {
+		theirs, ours := kafka.steps[i], minnow.steps[i]
+		if theirs.source != ours.source || theirs.key != ours.key {
+			break
+		}
+		found := j.deliberate.Unlisted(scenario, transcript.Compare(theirs.reply, ours.reply))
+		if len(found) == 0 {
+			continue
+		}
+		if differing++; differing > mostSteps {
+			continue
+		}
+		fmt.Fprintf(&report, "\n%s, step %d: %.500s", theirs.source, i+1, theirs.request)
+		for _, difference := range found[:min(len(found), mostFields)] {
+			fmt.Fprintf(&report, "\n    %.300s", difference)
+		}
+		if len(found) > mostFields {
+			fmt.Fprintf(&report, "\n    and %d more fields", len(found)-mostFields)
+		}
+	}
+	switch {
+	case differing > mostSteps:
+		fmt.Fprintf(&report, "\nand %d more steps", differing-mostSteps)
+	case differing == 0 && len(kafka.steps) != len(minnow.steps):
+		fmt.Fprintf(&report, "\nKafka took %d steps, and Minnow %d", len(kafka.steps), len(minnow.steps))
+	case len(kafka.steps) == 0:
+		report.WriteString("\nnothing was compared")
+	}
+	if kafka.gaveUp != nil {
+		fmt.Fprintf(&report, "\ngave up on Kafka: %v", kafka.gaveUp)
+	}
+	if minnow.gaveUp != nil {
+		fmt.Fprintf(&report, "\ngave up on Minnow: %v", minnow.gaveUp)
+	}
+	return report.String()
+}

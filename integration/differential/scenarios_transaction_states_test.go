@@ -1,0 +1,87 @@
+package differential
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A situation leaves a producer's transactional id in some state. Partition 0
+// of the topic is the one that its transaction has written to.
+type situation struct {
+	name  string
+	reach func(p *producer, topic string)
+}
+
+func situations() []situation {
+	return []situation{
+		{"unknown", func(p *producer, _ string) { p.transactionalID += "-unknown" }},
+		{"empty", func(*producer, string) {}},
+		{"bumped", func(p *producer, _ string) { p.initialise(p.bump()) }},
+		{"ongoing", func(p *producer, topic string) { p.write(topic, 0, "a") }},
+		{"committed", func(p *producer, topic string) { p.write(topic, 0, "a"); p.commit() }},
+		{"aborted", func(p *producer, topic string) { p.write(topic, 0, "a"); p.abort() }},
+		{"ongoing again", func(p *producer, topic string) { p.write(topic, 0, "a"); p.commit(); p.write(topic, 0, "b") }},
+		{"fenced", func(p *producer, topic string) {
+			p.write(topic, 0, "a")
+			p.send(initProducer(&p.transactionalID))
+		}},
+		{"replaced", func(p *producer, topic string) {
+			p.write(topic, 0, "a")
+			p.posing(0, 0).initialise(initProducer(&p.transactionalID))
+		}},
+		{"timed out", func(p *producer, topic string) {
+			p.initialise(initProducer(&p.transactionalID), with{"TransactionTimeoutMillis": 1})
+			if p.version(kmsg.Produce) < 12 {
+				p.ask(p.addPartitions(topic, 0), with{"Version": 3})
+			} else {
+				p.ask(p.produce(topic, 0, "a"))
+			}
+			p.until("the transaction has timed out", func() bool { return p.transactionOf(p.transactionalID).State == "CompleteAbort" })
+			p.sequences = map[string]int32{}
+		}},
+	}
+}
+
+// transactionStateScenarios sends every request, with the right and with wrong
+// ids and epochs, to a transaction in every state, under both protocols.
+func transactionStateScenarios() []scenario {
+	var scenarios []scenario
+	for protocol, versions := range protocols() {
+		for _, situation := range situations() {
+			scenarios = append(scenarios, scenario{
+				name: "transaction " + situation.name + ", " + protocol, versions: versions,
+				play: func(s *session) { everyRequest(s, situation) },
+			})
+		}
+	}
+	return scenarios
+}
+
+func everyRequest(s *session, situation situation) {
+	topic := s.topic("a", 2)
+	s.send(merge(produce(topic, 0, s.batch("first")), produce(topic, 1, s.batch("first"))))
+	requests := []func(*producer) kmsg.Request{
+		func(p *producer) kmsg.Request { return p.endRequest(true) },
+		func(p *producer) kmsg.Request { return p.endRequest(false) },
+		func(p *producer) kmsg.Request { return p.bump() },
+		func(p *producer) kmsg.Request { return p.addPartitions(topic, 1) },
+		func(p *producer) kmsg.Request { return p.addOffsets(s.name("g")) },
+		func(p *producer) kmsg.Request { return p.commitOffset(s.name("g"), topic, 0, 1) },
+		func(p *producer) kmsg.Request { return p.produce(topic, 0, "x", "y") },
+		func(p *producer) kmsg.Request { return p.produce(topic, 1, "x", "y") },
+	}
+	poses := []struct {
+		ids    int64
+		epochs int16
+	}{{0, 0}, {0, -1}, {0, 1}, {1 << 40, 0}}
+	for i, request := range requests {
+		for _, pose := range poses {
+			p := s.producer(fmt.Sprintf("request%d,id%+d,epoch%+d", i, pose.ids, pose.epochs))
+			p.initialise(initProducer(&p.transactionalID)) // so that there is an earlier epoch
+			situation.reach(p, topic)
+			s.send(request(p.posing(pose.ids, pose.epochs)))
+			s.send(p.describe())
+		}
+	}
+}

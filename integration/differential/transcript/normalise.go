@@ -1,0 +1,183 @@
+package transcript
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Normaliser builds the trees for one run of a scenario against one broker.
+type Normaliser struct {
+	scope   Scope
+	aliases map[string]string // by kind and actual value
+	counts  map[string]int    // by kind
+	peeking bool              // ids seen for the first time get no alias yet
+}
+
+// NewNormaliser returns a Normaliser that has seen no id yet.
+func NewNormaliser(scope Scope) *Normaliser {
+	n := &Normaliser{scope: scope, aliases: map[string]string{}, counts: map[string]int{}}
+	n.alias("port", strconv.Itoa(scope.Port))
+	return n
+}
+
+// Reply builds the tree of a response that was decoded from body.
+func (n *Normaliser) Reply(response kmsg.Response, body []byte) Node {
+	api := kmsg.NameForKey(response.Key())
+	root := n.node(api, reflect.ValueOf(response).Elem())
+	root.Label, root.Value = api, Answered
+	// Decoding forgives trailing bytes, a null in place of an empty list and a
+	// tag that holds its default. Encoding the reply again brings them to light.
+	if again := response.AppendTo(nil); !bytes.Equal(again, body) {
+		root.Children = append(root.Children, Node{Label: ".encoding", Value: fmt.Sprintf("%+d bytes", len(body)-len(again))})
+	}
+	return root
+}
+
+// Request renders a request on one line, without the fields that are 0, -1, false or empty.
+func (n *Normaliser) Request(request kmsg.Request) string {
+	api := kmsg.NameForKey(request.Key())
+	tree := withoutZeros(n.node(api+"Request", reflect.ValueOf(request).Elem()))
+	return fmt.Sprintf("%s v%d %s", api, request.GetVersion(), tree)
+}
+
+func withoutZeros(node Node) Node {
+	var kept []Node
+	for _, child := range node.Children {
+		zero := len(child.Children) == 0 && slices.Contains([]string{"0", "-1", "false", null, emptyText, noID}, child.Value)
+		if !zero || strings.HasPrefix(child.Label, "[") || child.Label == ".Partition" {
+			kept = append(kept, withoutZeros(child))
+		}
+	}
+	node.Children = kept
+	return node
+}
+
+// node builds the tree of a value. Its path has field names only, such as
+// Produce.Topics.Partitions.ErrorCode.
+func (n *Normaliser) node(path string, value reflect.Value) Node {
+	if kind := value.Kind(); (kind == reflect.Pointer || kind == reflect.Slice) && value.IsNil() {
+		return Node{Value: null}
+	}
+	value = reflect.Indirect(value)
+	switch {
+	case value.Kind() == reflect.Struct:
+		return n.structure(path, value)
+	case value.Kind() != reflect.Slice:
+		return Node{Value: n.scalar(path, value)}
+	case value.Type().Elem().Kind() != reflect.Uint8:
+		return n.list(path, value)
+	case strings.HasSuffix(path, ".RecordBatches"), strings.HasSuffix(path, ".Partitions.Records"):
+		return n.batches(path, value.Bytes())
+	}
+	return Node{Value: n.text(string(value.Bytes()))}
+}
+
+func (n *Normaliser) structure(path string, value reflect.Value) Node {
+	node := Node{Value: Present}
+	for field, content := range value.Fields() {
+		if tags, is := content.Interface().(kmsg.Tags); is {
+			tags.Each(func(tag uint32, data []byte) {
+				node.Children = append(node.Children, Node{Label: fmt.Sprintf(".tag%d", tag), Value: fmt.Sprintf("%x", data)})
+			})
+		} else if field.Name != "Version" {
+			child := n.node(path+"."+field.Name, content)
+			child.Label = "." + field.Name
+			node.Children = append(node.Children, child)
+		}
+	}
+	return node
+}
+
+func (n *Normaliser) list(path string, list reflect.Value) Node {
+	var entries []reflect.Value
+	for i := range list.Len() {
+		if entry := list.Index(i); !n.scope.foreign(path, entry) {
+			entries = append(entries, entry)
+		}
+	}
+	ordered := !hashOrdered(path)
+	if !ordered {
+		entries = n.sorted(path, entries)
+	}
+	node := Node{Value: Present}
+	if len(entries) == 0 && list.Len() > 0 {
+		node.Value = null // as kmsg decodes the list of a broker that has no foreign entries
+	}
+	var order []string
+	repeats := map[string]int{}
+	for i, entry := range entries {
+		child := n.node(path, entry)
+		name := entryName(child, i)
+		if repeats[name]++; repeats[name] > 1 {
+			name += "#" + strconv.Itoa(repeats[name])
+		}
+		child.Label = "[" + name + "]"
+		node.Children = append(node.Children, child)
+		order = append(order, name)
+	}
+	if ordered && len(order) > 1 {
+		node.Children = append(node.Children, Node{Label: orderOf, Value: strings.Join(order, ",")})
+	}
+	return node
+}
+
+// sorted orders entries by what they look like before their new ids have
+// aliases, so that both sides then hand out aliases in the same order.
+func (n *Normaliser) sorted(path string, entries []reflect.Value) []reflect.Value {
+	defer func(before bool) { n.peeking = before }(n.peeking)
+	n.peeking = true
+	keys := make(map[reflect.Value]string, len(entries))
+	for _, entry := range entries {
+		node := n.node(path, entry)
+		keys[entry] = entryName(node, 0) + " " + node.String()
+	}
+	slices.SortStableFunc(entries, func(a, b reflect.Value) int { return cmp.Compare(keys[a], keys[b]) })
+	return entries
+}
+
+// entryName tells an entry from the others of its list.
+func entryName(entry Node, index int) string {
+	if len(entry.Children) == 0 {
+		return strings.Trim(entry.Value, `"`)
+	}
+	for _, label := range []string{
+		".Topic", ".TopicID", ".Partition", ".Group", ".Key", ".TransactionalID", ".ResourceName", ".Name", ".Feature",
+		".ApiKey", ".MemberID", ".NodeID", ".ReplicaID", ".FirstOffset", ".ProducerID", ".RelativeOffset",
+	} {
+		if field, has := entry.child(label); has && field.Value != null && field.Value != emptyText && field.Value != noID {
+			return strings.Trim(field.Value, `"`)
+		}
+	}
+	return strconv.Itoa(index)
+}
+
+// hashOrdered reports whether Kafka fills the list from a hash table, which
+// makes its order an accident of the names in it.
+func hashOrdered(path string) bool {
+	switch path {
+	case "ApiVersions.SupportedFeatures", "ApiVersions.FinalizedFeatures",
+		"Metadata.Topics", "DeleteTopics.Topics", "CreatePartitions.Topics",
+		"Produce.Topics", "Produce.Topics.Partitions",
+		"ListOffsets.Topics", "ListOffsets.Topics.Partitions", "OffsetForLeaderEpoch.Topics",
+		"DeleteRecords.Topics", "DeleteRecords.Topics.Partitions",
+		"DescribeLogDirs.Dirs.Topics", "DescribeLogDirs.Dirs.Topics.Partitions",
+		"DescribeProducers.Topics.Partitions.ActiveProducers",
+		"JoinGroup.Members", "DescribeGroups.Groups", "DescribeGroups.Groups.Members", "ListGroups.Groups", "DeleteGroups.Groups",
+		"OffsetFetch.Topics", "OffsetFetch.Topics.Partitions", "OffsetFetch.Groups.Topics", "OffsetFetch.Groups.Topics.Partitions",
+		"DescribeConfigs.Resources.Configs", "ListConfigResources.ConfigResources",
+		"AddPartitionsToTxn.Topics", "AddPartitionsToTxn.Topics.Partitions", "AddPartitionsToTxn.Transactions",
+		"AddPartitionsToTxn.Transactions.Topics", "AddPartitionsToTxn.Transactions.Topics.Partitions",
+		"WriteTxnMarkers.Markers", "WriteTxnMarkers.Markers.Topics", "WriteTxnMarkers.Markers.Topics.Partitions",
+		"DescribeTransactions.TransactionStates.Topics", "DescribeTransactions.TransactionStates.Topics.Partitions",
+		"ListTransactions.TransactionStates", "ListTransactions.UnknownStateFilters":
+		return true
+	}
+	return false
+}
