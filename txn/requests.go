@@ -59,22 +59,27 @@ func (s *Service) AddPartitionsToTxn(ctx context.Context, request *kmsg.AddParti
 	return response
 }
 
-func (s *Service) addForProducer(ctx context.Context, request *kmsg.AddPartitionsToTxnRequest) (topics []kmsg.AddPartitionsToTxnResponseTopic) {
-	add := addPartitions{id: request.TransactionalID, producer: producer{request.ProducerID, request.ProducerEpoch}, protocol: protocolClassic}
+type (
+	topicToAdd     = kmsg.AddPartitionsToTxnRequestTransactionTopic
+	addedTopic     = kmsg.AddPartitionsToTxnResponseTransactionTopic
+	addedPartition = kmsg.AddPartitionsToTxnResponseTransactionTopicPartition
+)
+
+func (s *Service) addForProducer(ctx context.Context, request *kmsg.AddPartitionsToTxnRequest) (results []kmsg.AddPartitionsToTxnResponseTopic) {
+	var topics []topicToAdd
 	for _, topic := range request.Topics {
-		add.partitions = appendPartitions(add.partitions, topic.Topic, topic.Partitions)
+		topics = append(topics, topicToAdd(topic))
 	}
-	add.partitions = add.partitions.with()
-	codeOf := s.add(ctx, add, false)
-	for topic, partitions := range add.partitions.byTopic {
-		answer := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic}
-		for _, partition := range partitions {
-			code := fencedAs(codeOf(topicPartition{topic, partition}), request.Version >= othersKnowFenced)
-			answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: partition, ErrorCode: code})
+	add := addPartitions{id: request.TransactionalID, producer: producer{request.ProducerID, request.ProducerEpoch}, protocol: protocolClassic}
+	for _, topic := range s.add(ctx, add, topics, false) {
+		result := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
+		for _, partition := range topic.Partitions {
+			partition.ErrorCode = fencedAs(partition.ErrorCode, request.Version >= othersKnowFenced)
+			result.Partitions = append(result.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(partition))
 		}
-		topics = append(topics, answer)
+		results = append(results, result)
 	}
-	return topics
+	return results
 }
 
 func (s *Service) addForLeader(ctx context.Context, entry kmsg.AddPartitionsToTxnRequestTransaction) kmsg.AddPartitionsToTxnResponseTransaction {
@@ -84,25 +89,22 @@ func (s *Service) addForLeader(ctx context.Context, entry kmsg.AddPartitionsToTx
 		protocol:   protocolEpochBump,
 		verifyOnly: entry.VerifyOnly,
 	}
-	for _, topic := range entry.Topics {
-		add.partitions = appendPartitions(add.partitions, topic.Topic, topic.Partitions)
-	}
-	add.partitions = add.partitions.with()
-	codeOf := s.add(ctx, add, true)
-	result := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: entry.TransactionalID}
-	for topic, partitions := range add.partitions.byTopic {
-		answer := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: topic}
-		for _, partition := range partitions {
-			code := codeOf(topicPartition{topic, partition})
-			answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{Partition: partition, ErrorCode: code})
-		}
-		result.Topics = append(result.Topics, answer)
-	}
-	return result
+	return kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: entry.TransactionalID, Topics: s.add(ctx, add, entry.Topics, true)}
 }
 
-// add adds or verifies all the partitions or none, and returns each one's code.
-func (s *Service) add(ctx context.Context, request addPartitions, allowInternal bool) func(topicPartition) int16 {
+// add adds all of the topics' partitions or none, or verifies them. As in Kafka,
+// one code for all follows the request's list, repeats included, while codes that
+// can differ name each partition once.
+func (s *Service) add(ctx context.Context, request addPartitions, topics []topicToAdd, allowInternal bool) []addedTopic {
+	for _, topic := range topics {
+		request.partitions = appendPartitions(request.partitions, topic.Topic, topic.Partitions)
+	}
+	request.partitions = request.partitions.with()
+	var distinct []topicToAdd
+	for topic, partitions := range request.partitions.byTopic {
+		distinct = append(distinct, topicToAdd{Topic: topic, Partitions: partitions})
+	}
+
 	faults := map[topicPartition]int16{}
 	for _, p := range request.partitions {
 		if !allowInternal && metadata.IsInternal(p.topic) {
@@ -112,10 +114,14 @@ func (s *Service) add(ctx context.Context, request addPartitions, allowInternal 
 		}
 	}
 	if len(faults) > 0 {
-		return func(p topicPartition) int16 { return cmp.Or(faults[p], errcode.OperationNotAttempted) }
+		return addedTopics(distinct, func(p topicPartition) int16 { return cmp.Or(faults[p], errcode.OperationNotAttempted) })
 	}
+
 	reply := s.call(ctx, request.id, request)
-	return func(p topicPartition) int16 {
+	if request.verifyOnly {
+		topics = distinct
+	}
+	return addedTopics(topics, func(p topicPartition) int16 {
 		members, verified := reply.(partitionSet)
 		switch {
 		case !verified:
@@ -125,7 +131,18 @@ func (s *Service) add(ctx context.Context, request addPartitions, allowInternal 
 		default:
 			return errcode.TransactionAbortable
 		}
+	})
+}
+
+func addedTopics(topics []topicToAdd, codeOf func(topicPartition) int16) (results []addedTopic) {
+	for _, topic := range topics {
+		result := addedTopic{Topic: topic.Topic}
+		for _, partition := range topic.Partitions {
+			result.Partitions = append(result.Partitions, addedPartition{Partition: partition, ErrorCode: codeOf(topicPartition{topic.Topic, partition})})
+		}
+		results = append(results, result)
 	}
+	return results
 }
 
 // AddOffsetsToTxn answers the request of that name.

@@ -187,3 +187,20 @@ func TestCrashAtEveryOperation(t *testing.T) {
 		}
 	}
 }
+
+func TestRestartAfterAFailedOperationKeepsThePromises(t *testing.T) {
+	for failAt, failed := 0, true; failed; failAt++ {
+		files, remaining := memfs.New(), failAt
+		files.Intercept(func(memfs.Op) error {
+			if remaining--; remaining == -1 {
+				return memfs.ErrCrashed // The disk lives on, with a failed sync's pages readable but clean.
+			}
+			return nil
+		})
+		var p promises
+		failed = p.live(t, files, 10)
+		next := files.Kill()
+		p.live(t, next, 1)
+		p.live(t, next.PowerCut(nil), 0)
+	}
+}
