@@ -219,11 +219,11 @@ func TestListConfigResources(t *testing.T) {
 		{1, []int8{2, 1}, "UNSUPPORTED_VERSION"},
 	} {
 		response := ask[*kmsg.ListConfigResourcesResponse](w, &kmsg.ListConfigResourcesRequest{Version: test.version, ResourceTypes: test.kinds})
-		got := errcode.Name(response.ErrorCode)
+		words := []string{errcode.Name(response.ErrorCode)}
 		for _, resource := range response.ConfigResources {
-			got += fmt.Sprintf(" %d:%s", resource.Type, resource.Name)
+			words = append(words, fmt.Sprintf("%d:%s", resource.Type, resource.Name))
 		}
-		if got != test.want {
+		if got := strings.Join(words, " "); got != test.want {
 			t.Errorf("%+v: got %s", test, got)
 		}
 	}

@@ -186,7 +186,7 @@ func (c *controller) alterTopic(a alteration, decided *outcome) error {
 }
 
 func (c *controller) alterBroker(a alteration, decided *outcome) error {
-	id, resource, edit := int32(ClusterWide), "all brokers", c.settings().EditClusterDefaults
+	id, resource, edit := ClusterWide, "all brokers", c.settings().EditClusterDefaults
 	if a.name != "" {
 		var err error
 		if id, err = c.brokerNamed(a.name); err != nil {

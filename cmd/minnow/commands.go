@@ -99,7 +99,7 @@ func parseFlags(flags *pflag.FlagSet, p process, usage string) error {
 	flags.SetOutput(io.Discard)
 	switch err := flags.Parse(p.arguments); {
 	case errors.Is(err, pflag.ErrHelp):
-		fmt.Fprint(p.stdout, usage, flags.FlagUsagesWrapped(100))
+		fmt.Fprint(p.stdout, usage, flags.FlagUsages())
 		return err
 	case err != nil:
 		return usagef("%w: see minnow --help", err)

@@ -58,14 +58,14 @@ Flags of serve:
 
 func newServeFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	flags.String("listen", "", "listen on `HOST:PORT`; port 0 picks a free one (default localhost:9092)")
-	flags.String("advertise", "", "tell clients to use `HOST:PORT` (default: the listen address)")
+	flags.String("listen", "", "listen on `HOST:PORT` (default localhost:9092; port 0 is any)")
+	flags.String("advertise", "", "tell clients to use `HOST:PORT` (default: as --listen)")
 	flags.String("http", "", "only `off`: this version serves no HTTP")
 	flags.String("data-dir", "", "keep data in `DIR` (default ./minnow-data)")
-	flags.Bool("ephemeral", false, "keep throw-away data: never synced, removed on exit")
-	flags.String("durability", "", "acknowledge from the disk or from the page cache: `sync|os` (default sync)")
-	flags.String("profile", "", "start from the defaults of `dev|kafka|edge` (default dev)")
-	flags.StringArray("topic", nil, "create the topic `NAME[:PARTITIONS[:REPLICAS]]` if it is missing; repeatable")
+	flags.Bool("ephemeral", false, "throw-away data: never synced, removed on exit")
+	flags.String("durability", "", "`sync|os`: acknowledge once on disk (default), or cached")
+	flags.String("profile", "", "`dev|kafka|edge`: a set of defaults (default dev)")
+	flags.StringArray("topic", nil, "create `NAME[:PARTITIONS[:REPLICAS]]` if missing; repeatable")
 	flags.String("config", "", "read settings from `FILE`, a Kafka server.properties")
 	flags.StringArray("set", nil, "set any broker setting, as `KEY=VALUE`; repeatable")
 	return flags

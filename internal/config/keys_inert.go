@@ -4,6 +4,9 @@ package config
 // Kafka does, but that have no effect: they tune machinery that it does not have.
 func inertKeys() []key {
 	return []key{
+		// Only an authorizer reads this.
+		boolKey("allow.everyone.if.no.acl.found", "false").internal(),
+
 		// Kafka knows these three only as dynamic configs.
 		longKey("follower.replication.throttled.rate", null).atLeast(0).internal().dynamic(),
 		longKey("leader.replication.throttled.rate", null).atLeast(0).internal().dynamic(),

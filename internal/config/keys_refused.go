@@ -18,8 +18,7 @@ func refusedKeys() []key {
 
 func securityKeys() []key {
 	return []key{
-		// Kafka's authorizer reads these two; its broker does not list them.
-		boolKey("allow.everyone.if.no.acl.found", "true").internal(),
+		// Kafka's authorizer reads this; its broker does not list it.
 		stringKey("super.users", null).internal(),
 
 		stringKey("authorizer.class.name", ""),
