@@ -43,6 +43,7 @@ type judge struct {
 	kafka, minnow *side
 	shared        map[kmsg.Key]versionRange
 	origin        int64
+	toolbox       *toolbox
 	deliberate    *Allowance
 
 	mutex     sync.Mutex
@@ -57,6 +58,7 @@ func newJudge(t *testing.T, properties harness.Properties) *judge {
 	j := &judge{
 		origin: time.Now().Add(-2 * time.Hour).UnixMilli(), deliberate: NewAllowance(), exercised: map[string]bool{},
 	}
+	j.toolbox = newToolbox(t)
 	address := os.Getenv("MINNOW_TEST_KAFKA")
 	if address == "" {
 		address = harness.StartKafka(t, harness.SingleNode(t, properties)).Address
@@ -151,7 +153,7 @@ func (j *judge) try(t *testing.T, scenario scenario, versions map[kmsg.Key]int16
 	t.Helper()
 	id := rand.Uint32()
 	play := func(b *side, twin bool) *run {
-		round := round{transcript.NamePrefix(id, twin), j.origin, versions, j.shared}
+		round := round{transcript.NamePrefix(id, twin), j.origin, versions, j.shared, j.toolbox}
 		r := b.play(round, scenario.play)
 		b.play(round, func(s *session) { s.deleteTopics(r.topicIDs) })
 		return r
@@ -176,7 +178,7 @@ func (j *judge) try(t *testing.T, scenario scenario, versions map[kmsg.Key]int16
 
 func (j *judge) note(step step) {
 	j.steps++
-	if step.reply.Value == transcript.Answered {
+	if step.reply.Value == transcript.Answered && step.reply.Label == step.key.Name() {
 		j.exercised[fmt.Sprintf("%s v%d", step.key.Name(), step.version)] = true
 	}
 	step.reply.Walk(func(field transcript.Node) {

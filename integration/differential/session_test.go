@@ -28,6 +28,7 @@ type round struct {
 	origin   int64 // a time in the past, for the timestamps of records
 	versions map[kmsg.Key]int16
 	shared   map[kmsg.Key]versionRange
+	toolbox  *toolbox
 }
 
 // run is one scenario being played against one broker.

@@ -39,7 +39,7 @@ func TestRepliesAreKafkas(t *testing.T) {
 		j.hear(t, slices.Concat(
 			versionScenarios(), metadataScenarios(), topicScenarios(), produceScenarios(), fetchScenarios(),
 			offsetScenarios(), groupScenarios(), commitScenarios(), configScenarios(), adminScenarios(),
-			transactionScenarios(), transactionStateScenarios(), randomScenarios(), slowScenarios(),
+			transactionScenarios(), transactionStateScenarios(), toolScenarios(), randomScenarios(), slowScenarios(),
 		))
 	})
 	t.Logf("compared %d replies", j.steps)

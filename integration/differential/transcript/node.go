@@ -18,6 +18,7 @@ const (
 	Closed   = "connection closed" // in place of a reply
 	Answered = "answered"          // the root of a decoded reply
 	Present  = "present"           // a structure or a list that is not null
+	Printed  = "printed"           // a line of a tool's output
 
 	null      = "null"
 	emptyText = `""`
@@ -37,6 +38,8 @@ func (n Node) String() string {
 	for _, child := range n.Children {
 		switch {
 		case child.Label == orderOf:
+		case child.Value == Printed:
+			parts = append(parts, child.Label)
 		case strings.HasPrefix(child.Label, "["):
 			parts = append(parts, child.String())
 		default:

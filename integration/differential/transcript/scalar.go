@@ -35,9 +35,9 @@ func NamePrefix(run uint32, twin bool) string {
 const noID = "no id"
 
 var (
-	anyPrefix    = regexp.MustCompile(`^run[0-9a-f]{8}(Aa|BB)-`)
+	anyPrefix    = regexp.MustCompile(`\brun[0-9a-f]{8}(Aa|BB)-`)
 	memberSuffix = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	hostAndPort  = regexp.MustCompile(`(127\.0\.0\.1|localhost):\d+`)
+	hostAndPort  = regexp.MustCompile(`((?:127\.0\.0\.1|localhost)[: ])\d{4,5}\b`)
 )
 
 // foreign reports whether a list's entry belongs to other runs.
@@ -79,8 +79,8 @@ func (n *Normaliser) scalar(path string, value reflect.Value) string {
 		return n.alias("id", fmt.Sprint(value.Interface()))
 	case reflect.String:
 		return n.stringField(field, value.String())
-	case reflect.Bool:
-		return strconv.FormatBool(value.Bool())
+	case reflect.Bool, reflect.Float64:
+		return fmt.Sprint(value.Interface())
 	default:
 		return n.numberField(path, field, value.Convert(reflect.TypeFor[int64]()).Int())
 	}
@@ -138,13 +138,17 @@ func (n *Normaliser) time(millis int64) string {
 }
 
 func (n *Normaliser) text(value string) string {
-	value = strings.ReplaceAll(value, n.scope.Prefix, "")
-	value = hostAndPort.ReplaceAllString(value, "$1:<port>")
-	value = memberSuffix.ReplaceAllStringFunc(value, func(id string) string { return n.alias("member", id) })
+	value = n.withoutIDs(value)
 	if len(value) > 120 {
 		value = fmt.Sprintf("%s... (%d bytes, CRC %08x)", value[:40], len(value), crc32.ChecksumIEEE([]byte(value)))
 	}
 	return strconv.Quote(value)
+}
+
+func (n *Normaliser) withoutIDs(text string) string {
+	text = strings.ReplaceAll(text, n.scope.Prefix, "")
+	text = hostAndPort.ReplaceAllString(text, "$1<port>")
+	return memberSuffix.ReplaceAllStringFunc(text, func(id string) string { return n.alias("member", id) })
 }
 
 func (n *Normaliser) alias(kind, actual string) string {
