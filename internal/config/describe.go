@@ -180,7 +180,7 @@ func (s *Settings) synonyms(name string, family []string) []Synonym {
 	for _, member := range family {
 		if text, ok := s.profile[member]; ok {
 			add(member, text, kmsg.ConfigSourceDefaultConfig)
-		} else if k := brokerTable.byName[member]; k != nil && !k.fallback.null && (!k.required || !s.isStatic(member)) {
+		} else if k := brokerTable.byName[member]; k != nil && !k.fallback.null && (!k.ours || len(list) == 0) {
 			add(member, k.fallback.text, kmsg.ConfigSourceDefaultConfig)
 		}
 	}

@@ -31,7 +31,7 @@ type key struct {
 	rule     rule
 	scope    scope
 	repeats  bool     // a list that may hold an item twice, or an empty one
-	required bool     // Kafka has no default, so ours is no synonym of a value that is set
+	ours     bool     // Kafka has no default, so ours is no synonym of a value that is set
 	hidden   bool     // described only when it is set
 	help     string   // empty unless the key is honoured
 	lacking  string   // the missing feature that any other value than the default asks for
@@ -68,7 +68,7 @@ func newKey(name string, kind kind, fallback string) key {
 func (k key) dynamic() key                   { k.scope = clusterWide; return k }
 func (k key) perBroker() key                 { k.scope = perBroker; return k }
 func (k key) repeating() key                 { k.repeats = true; return k }
-func (k key) requiredByKafka() key           { k.required = true; return k }
+func (k key) ownDefault() key                { k.ours = true; return k }
 func (k key) internal() key                  { k.hidden = true; return k }
 func (k key) honoured(help string) key       { k.help = help; return k }
 func (k key) needs(feature string) key       { k.lacking = feature; return k }

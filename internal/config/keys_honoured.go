@@ -2,14 +2,11 @@ package config
 
 // Kafka's keys for who this node is and where it keeps its data.
 const (
-	NodeID                           Int32  = "node.id"
-	BrokerID                         Int32  = "broker.id"
-	BrokerRack                       String = "broker.rack"
-	ProcessRoles                     List   = "process.roles"
-	ControllerQuorumVoters           List   = "controller.quorum.voters"
-	ControllerQuorumBootstrapServers List   = "controller.quorum.bootstrap.servers"
-	LogDirs                          List   = "log.dirs"
-	LogDir                           List   = "log.dir"
+	NodeID     Int32  = "node.id"
+	BrokerID   Int32  = "broker.id"
+	BrokerRack String = "broker.rack"
+	LogDirs    List   = "log.dirs"
+	LogDir     List   = "log.dir"
 )
 
 // Kafka's keys for listeners, connections and requests.
@@ -74,18 +71,12 @@ const (
 // those that only give topics their defaults.
 func honouredKeys() []key {
 	return []key{
-		intKey(NodeID, "1").atLeast(0).requiredByKafka().
+		intKey(NodeID, "1").atLeast(0).ownDefault().
 			honoured("This broker's id. A data directory keeps the id that it was made with."),
 		intKey(BrokerID, "-1").
 			honoured("The older name of node.id."),
 		stringKey(BrokerRack, null).
 			honoured("The rack that Metadata replies give for this broker."),
-		listKey(ProcessRoles, "broker,controller").oneOf("broker", "controller").notEmpty().requiredByKafka().
-			honoured("What this node does. It must be both broker and controller."),
-		listKey(ControllerQuorumVoters, "").
-			honoured("The metadata quorum, as ID@HOST:PORT. It may name only this node."),
-		listKey(ControllerQuorumBootstrapServers, "").
-			honoured("Where to find the metadata quorum, as HOST:PORT. It may name only this node."),
 		listKey(LogDirs, null).notEmpty().
 			honoured("The data directory. Minnow takes exactly one."),
 		listKey(LogDir, "minnow-data").notEmpty().
@@ -97,8 +88,8 @@ func honouredKeys() []key {
 			honoured("The address that the clients of each listener are told to use, as NAME://HOST:PORT. By default it is the listener's own."),
 		stringKey(ListenerSecurityProtocolMap, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").perBroker().
 			honoured("The protocol of each named listener, as NAME:PROTOCOL. Every listener in use must be PLAINTEXT."),
-		listKey(ControllerListenerNames, "CONTROLLER").notEmpty().requiredByKafka().
-			honoured("The listeners that carry the quorum's traffic and no client's. A lone node does not open them."),
+		listKey(ControllerListenerNames, "CONTROLLER").notEmpty().ownDefault().
+			honoured("The listener that carries the quorum's traffic and no client's."),
 		intKey(SocketRequestMaxBytes, "104857600").atLeast(1).
 			honoured("The largest request. A connection that announces a larger one is closed."),
 		longKey(ConnectionsMaxIdleMs, "600000").

@@ -12,6 +12,7 @@ const (
 	ClusterID            String = "minnow.cluster.id"
 	CapReplicationFactor Bool   = "minnow.cap.replication.factor"
 	RequestMemoryBytes   Int64  = "minnow.request.memory.bytes"
+	ScrubIntervalMs      Int64  = "minnow.scrub.interval.ms"
 )
 
 // The values of Durability.
@@ -23,7 +24,7 @@ const (
 func minnowKeys() []key {
 	return []key{
 		stringKey(Profile, "dev").oneOf("dev", "kafka", "edge").
-			honoured("The named set of defaults to start from."),
+			honoured("The named set of defaults to start from. A node with peers starts from kafka."),
 		stringKey(Listen, null).
 			honoured("Replaces the address of the first client listener, as HOST:PORT."),
 		stringKey(Advertise, null).
@@ -40,6 +41,8 @@ func minnowKeys() []key {
 			honoured("The cluster id. A new data directory takes it and a used one must have it. By default it is random."),
 		boolKey(CapReplicationFactor, "false").
 			honoured("Whether a replication factor above the number of brokers is lowered to it instead of refused."),
+		longKey(ScrubIntervalMs, "604800000").atLeast(1).
+			honoured("How often every stored batch is read again, to find damage while another replica can still repair it."),
 		longKey(RequestMemoryBytes, "268435456").atLeast(1 << 20).
 			honoured("The memory that all requests in progress may hold. Past it, connections wait before they read more."),
 	}
@@ -60,6 +63,7 @@ func profileDefaults(profile string) map[string]string {
 			string(RequestMemoryBytes):               "16777216",
 			string(SocketRequestMaxBytes):            "8388608",
 			string(FetchMaxBytes):                    "4194304",
+			string(ReplicaFetchResponseMaxBytes):     "2097152",
 			string(LogCleanerDedupeBufferSize):       "4194304",
 			"log.segment.bytes":                      "16777216",
 			string(OffsetsTopicNumPartitions):        "1",

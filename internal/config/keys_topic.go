@@ -78,8 +78,10 @@ func topicKeys() []key {
 		boolKey("errors.deadletterqueue.group.enable", "false"),
 		longKey("file.delete.delay.ms", "60000").atLeast(0).
 			inherits("log.segment.delete.delay.ms"),
-		listKey("follower.replication.throttled.replicas", "").repeating().must(throttledReplicas),
-		listKey("leader.replication.throttled.replicas", "").repeating().must(throttledReplicas),
+		listKey("follower.replication.throttled.replicas", "").repeating().must(throttledReplicas).
+			honoured("The replicas that keep to follower.replication.throttled.rate while they are not in sync."),
+		listKey("leader.replication.throttled.replicas", "").repeating().must(throttledReplicas).
+			honoured("The replicas that, as leaders, keep to leader.replication.throttled.rate when they feed a replica that is not in sync."),
 		longKey("local.retention.bytes", "-2").atLeast(-2).
 			inherits("log.local.retention.bytes"),
 		longKey("local.retention.ms", "-2").atLeast(-2).
@@ -96,7 +98,8 @@ func topicKeys() []key {
 		intKey("segment.index.bytes", "10485760").atLeast(4).
 			inherits("log.index.size.max.bytes"),
 		boolKey("unclean.leader.election.enable", "false").
-			inherits("unclean.leader.election.enable"),
+			inherits("unclean.leader.election.enable").
+			honoured("Whether a replica that is not in sync may lead when no other can, at the cost of the records that it lacks."),
 	}
 }
 

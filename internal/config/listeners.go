@@ -16,8 +16,8 @@ type Listener struct {
 	Host string // without brackets; empty for every interface
 	Port int    // 0 for any free port
 
-	// AdvertisedHost is empty if the listener is on a wildcard and has no
-	// advertised address: each client is told the address on which it arrived.
+	// AdvertisedHost is empty if a lone broker's listener is on a wildcard and has
+	// no advertised address: each client is told the address on which it arrived.
 	AdvertisedHost string
 	// AdvertisedPort is 0 for the port that the listener is bound to.
 	AdvertisedPort int
@@ -39,13 +39,16 @@ func (s *Settings) resolveListeners() error {
 		}
 	}
 	first := slices.IndexFunc(listeners, func(l Listener) bool { return !l.Controller })
-	if first < 0 {
+	switch {
+	case first < 0 && s.IsBroker():
 		return blame(Listeners, "listeners has only controller listeners: add one for clients")
+	case first >= 0 && !s.IsBroker():
+		return blame(Listeners, "listeners has %s, but a node that is only a controller serves no clients: list only its controller listener", listeners[first].Name)
 	}
 	if err := s.advertise(listeners); err != nil {
 		return err
 	}
-	if err := s.applyShorthands(&listeners[first]); err != nil {
+	if err := s.applyShorthands(&listeners[max(first, 0)]); err != nil {
 		return err
 	}
 	if s.isStatic(string(Listen)) || s.isStatic(string(Advertise)) {

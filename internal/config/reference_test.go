@@ -58,8 +58,9 @@ func reference() string {
 }
 
 func writeProfiles(page *strings.Builder) {
-	page.WriteString("\n## Profiles\n\nA profile is only a set of defaults. `kafka` has Kafka's. `dev`, the default, lets code that was written for a\n" +
-		"cluster run at once on one broker. `edge` is for small machines. The tables further down give the defaults of `kafka`.\n\n" +
+	page.WriteString("\n## Profiles\n\nA profile is only a set of defaults. `kafka` has Kafka's. It is the default for a node with peers. `dev`, the default\n" +
+		"otherwise, lets code that was written for a cluster run at once on one broker.\n" +
+		"`edge` is for small machines. The tables further down give the defaults of `kafka`.\n\n" +
 		"| Key | `kafka` | `dev` | `edge` |\n|---|---|---|---|\n")
 	dev, edge := profileDefaults("dev"), profileDefaults("edge")
 	names := slices.AppendSeq(slices.Collect(maps.Keys(dev)), maps.Keys(edge))
@@ -73,6 +74,7 @@ func writeProfiles(page *strings.Builder) {
 func writeTable(page *strings.Builder, t *table, include func(*key) bool) {
 	typeNames := map[kind]string{
 		kindBool: "boolean", kindString: "string", kindInt: "int", kindShort: "short", kindLong: "long", kindDouble: "double", kindList: "list",
+		kindClass: "class",
 	}
 	page.WriteString("\n| Key | Values | Default | Meaning |\n|---|---|---|---|\n")
 	for i := range t.keys {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // Layer is one source of settings.
@@ -72,18 +71,23 @@ func (s *Settings) resolve() error {
 			return &keyError{name, err}
 		}
 	}
-	profile := brokerTable.byName[string(Profile)].fallback.text
-	if text, ok := s.static[string(Profile)]; ok {
-		profile = trim(text)
-	}
-	s.profile = profileDefaults(profile)
 	s.derive()
 	for _, step := range []func() error{
-		s.resolveNodeID, s.resolveListeners, s.resolveStartupTopics, s.checkAlone, s.checkDataDir, s.checkTogether,
+		s.resolveNodeID, s.resolveListeners, s.resolveQuorum, s.resolveProfile, s.resolveStartupTopics, s.checkDataDir, s.checkTogether,
 	} {
 		if err := step(); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// resolveProfile comes after the quorum, which decides its default.
+func (s *Settings) resolveProfile() error {
+	if s.HasPeers() && !s.isStatic(string(Profile)) {
+		s.profile = map[string]string{string(Profile): "kafka"}
+	} else {
+		s.profile = profileDefaults(Profile.Get(s))
 	}
 	s.derive()
 	return nil
@@ -116,34 +120,6 @@ func (s *Settings) resolveNodeID() error {
 	return nil
 }
 
-// checkAlone refuses the settings of a node that expects others.
-func (s *Settings) checkAlone() error {
-	const alone = "this version of Minnow runs as a single node"
-	if roles := ProcessRoles.Get(s); !slices.Contains(roles, "broker") || !slices.Contains(roles, "controller") {
-		return blame(ProcessRoles, "process.roles must be broker,controller: %s", alone)
-	}
-	for _, voter := range ControllerQuorumVoters.Get(s) {
-		id, address, _ := strings.Cut(voter, "@")
-		number, ok := kindInt.parse(id)
-		if _, _, err := splitAddress(address); err != nil || !ok {
-			return blame(ControllerQuorumVoters, "controller.quorum.voters has %s, which is not ID@HOST:PORT", quote(voter))
-		}
-		if number.integer != int64(s.NodeID()) {
-			return blame(ControllerQuorumVoters, "controller.quorum.voters names node %d, but node.id is %d and %s", number.integer, s.NodeID(), alone)
-		}
-	}
-	// A host name may be an alias of this machine, so the port has to tell.
-	servers := ControllerQuorumBootstrapServers.Get(s)
-	for _, server := range servers {
-		_, port, err := splitAddress(server)
-		own := func(l Listener) bool { return l.Controller && (l.Port == port || l.AdvertisedPort == port) }
-		if err != nil || len(servers) > 1 || !slices.ContainsFunc(s.listeners, own) {
-			return blame(ControllerQuorumBootstrapServers, "controller.quorum.bootstrap.servers may name only this node's controller listener: %s", alone)
-		}
-	}
-	return nil
-}
-
 func (s *Settings) checkDataDir() error {
 	name := s.dataDirKey()
 	if count := len(name.Get(s)); count > 1 {
@@ -168,6 +144,12 @@ func (s *Settings) checkTogether() error {
 	}
 	if s.value("max.connections.per.ip").integer == 0 && s.value("max.connections.per.ip.overrides").text == "" {
 		return blame("max.connections.per.ip", "max.connections.per.ip is 0, which lets no client in")
+	}
+	if BrokerHeartbeatIntervalMs.Get(s) >= BrokerSessionTimeoutMs.Get(s) {
+		return blame(BrokerHeartbeatIntervalMs, "%s must be below %s, which is %d", BrokerHeartbeatIntervalMs, BrokerSessionTimeoutMs, BrokerSessionTimeoutMs.Get(s))
+	}
+	if int64(ReplicaFetchWaitMaxMs.Get(s)) > ReplicaLagTimeMaxMs.Get(s) {
+		return blame(ReplicaLagTimeMaxMs, "%s must not be below %s, or idle followers would fall out of sync", ReplicaLagTimeMaxMs, ReplicaFetchWaitMaxMs)
 	}
 	if GroupMinSessionTimeoutMs.Get(s) > GroupMaxSessionTimeoutMs.Get(s) {
 		return blame(GroupMinSessionTimeoutMs, "%s must not be above %s", GroupMinSessionTimeoutMs, GroupMaxSessionTimeoutMs)

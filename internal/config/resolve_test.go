@@ -109,15 +109,6 @@ func TestASettingThatIsOverruledIsNamed(t *testing.T) {
 	}
 }
 
-func TestALoneNodeMayNameItselfAsTheQuorum(t *testing.T) {
-	const node = "node.id=0 | process.roles=controller,broker | listeners=PLAINTEXT://:9092,CONTROLLER://:9093 | "
-	for _, quorum := range []string{"controller.quorum.voters=0@no-such-host:9093", "controller.quorum.bootstrap.servers=localhost:9093"} {
-		if s := resolve(t, node+quorum); s.NodeID() != 0 {
-			t.Errorf("%s: node %d", quorum, s.NodeID())
-		}
-	}
-}
-
 func TestABadSettingIsNamedWithItsSourceAndCause(t *testing.T) {
 	for settings, want := range map[string]string{
 		"num.partitons=1":                                         `"num.partitons" is not a setting: did you mean num.partitions?`,
@@ -136,10 +127,8 @@ func TestABadSettingIsNamedWithItsSourceAndCause(t *testing.T) {
 		"log.retention.hours=0":                                   "must be at least 1, or -1",
 		"log.dirs=a,b":                                            "list of 2 directories",
 		"node.id=1 | broker.id=2":                                 "broker.id is 2 but node.id is 1",
-		"process.roles=broker":                                    "runs as a single node",
-		"controller.quorum.voters=1@a:1,2@b:1":                    "names node 2",
+		"process.roles=broker":                                    "needs controller.quorum",
 		"controller.quorum.voters=a:1":                            "is not ID@HOST:PORT",
-		"controller.quorum.bootstrap.servers=other:9093":          "only this node's controller listener",
 		"authorizer.class.name=x":                                 "asks for encryption, authentication or authorization",
 		"super.users=User:admin":                                  "asks for encryption",
 		"security.inter.broker.protocol=SSL":                      "asks for encryption",
@@ -180,7 +169,7 @@ func TestAnErrorNeverShowsASecret(t *testing.T) {
 
 func TestListeners(t *testing.T) {
 	const file = "listeners=CONTROLLER://:9093,PLAINTEXT://127.0.0.1:9092 | advertised.listeners=PLAINTEXT://kafka:9092"
-	controller := Listener{"CONTROLLER", "", 9093, "", 9093, true}
+	controller := Listener{"CONTROLLER", "", 9093, hostName(), 9093, true}
 	for _, test := range []struct {
 		layers []string
 		want   []Listener
@@ -199,7 +188,7 @@ func TestListeners(t *testing.T) {
 			[]string{"listeners=INTERNAL://:29092,QUORUM://:29093,HOST://0.0.0.0:9092 | controller.listener.names=QUORUM | " +
 				"advertised.listeners=INTERNAL://broker:29092, HOST://localhost:19092 | " +
 				"listener.security.protocol.map=QUORUM:PLAINTEXT,INTERNAL:PLAINTEXT,HOST:PLAINTEXT,SSL:SSL"},
-			[]Listener{{"INTERNAL", "", 29092, "broker", 29092, false}, {"QUORUM", "", 29093, "", 29093, true}, {"HOST", "0.0.0.0", 9092, "localhost", 19092, false}},
+			[]Listener{{"INTERNAL", "", 29092, "broker", 29092, false}, {"QUORUM", "", 29093, hostName(), 29093, true}, {"HOST", "0.0.0.0", 9092, "localhost", 19092, false}},
 		},
 	} {
 		if got := resolve(t, test.layers...).Listeners(); !slices.Equal(got, test.want) {

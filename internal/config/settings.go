@@ -19,8 +19,10 @@ type Settings struct {
 	values        map[string]*value // the strongest value of each key that those four set
 	topicDefaults *Topic
 
-	listeners     []Listener
-	startupTopics []TopicSpec
+	listeners      []Listener
+	voters         []Voter
+	bootstrapPeers []string
+	startupTopics  []TopicSpec
 }
 
 func (s *Settings) value(name string) *value {
@@ -82,8 +84,8 @@ func (s *Settings) isStatic(name string) bool {
 	return ok
 }
 
-// Listeners returns the listeners in their configured order. At least one is
-// for clients.
+// Listeners returns the listeners in their configured order. On a broker, at
+// least one is for clients.
 func (s *Settings) Listeners() []Listener { return slices.Clone(s.listeners) }
 
 // StartupTopics returns the topics that must exist before the broker is ready.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/minnow/minnow/protocol/batch"
@@ -32,7 +33,40 @@ type Topic struct {
 	FlushMillis       int64
 	MinInSyncReplicas int32
 
+	UncleanElection   bool
+	LeaderThrottled   ReplicaSet
+	FollowerThrottled ReplicaSet
+
 	Batch batch.Rules
+}
+
+// ReplicaSet is some of a topic's replicas. The zero value has none.
+type ReplicaSet struct {
+	all bool
+	// listed is a pointer so that Topics can be compared.
+	listed *map[replica]bool
+}
+
+type replica struct{ partition, broker int64 }
+
+// Contains reports whether the set has a partition's replica on a broker.
+func (r ReplicaSet) Contains(partition, broker int32) bool {
+	return r.all || r.listed != nil && (*r.listed)[replica{int64(partition), int64(broker)}]
+}
+
+func newReplicaSet(list value) ReplicaSet {
+	if list.text == "" || list.text == "*" {
+		return ReplicaSet{all: list.text == "*"}
+	}
+	listed := make(map[replica]bool, len(list.items))
+	for _, item := range list.items {
+		partitionText, brokerText, _ := strings.Cut(item, ":")
+		partition, isPartition := kindInt.parse(partitionText)
+		if broker, isBroker := kindInt.parse(brokerText); isPartition && isBroker {
+			listed[replica{partition.integer, broker.integer}] = true
+		}
+	}
+	return ReplicaSet{listed: &listed}
 }
 
 // Topic returns the configuration of a topic with the given overrides. One that
@@ -67,6 +101,9 @@ func (s *Settings) newTopic(overrides map[string]string) *Topic {
 		FlushMessages:          get("flush.messages").integer,
 		FlushMillis:            get("flush.ms").integer,
 		MinInSyncReplicas:      int32(get("min.insync.replicas").integer),
+		UncleanElection:        get("unclean.leader.election.enable").text == "true",
+		LeaderThrottled:        newReplicaSet(get("leader.replication.throttled.replicas")),
+		FollowerThrottled:      newReplicaSet(get("follower.replication.throttled.replicas")),
 		Batch: batch.Rules{
 			MaxBytes:        int32(get("max.message.bytes").integer),
 			MaxRecordBytes:  int32(get("max.decompressed.message.bytes").integer),

@@ -32,7 +32,7 @@ func TestATopicHasKafkasDefaults(t *testing.T) {
 
 func TestEachHonouredConfigReachesTheTopic(t *testing.T) {
 	s := resolve(t)
-	texts := map[string]string{"cleanup.policy": "compact", "compression.type": "lz4", "message.timestamp.type": "LogAppendTime"}
+	texts := map[string]string{"cleanup.policy": "compact", "compression.type": "lz4", "message.timestamp.type": "LogAppendTime", "unclean.leader.election.enable": "true"}
 	for _, k := range topicTable.keys {
 		text, ok := texts[k.name]
 		if !ok {
@@ -103,5 +103,14 @@ func TestDoublesAreReadAndPrintedAsInJava(t *testing.T) {
 		if v, ok := kindDouble.parse(text); ok != (want != "") || ok && v.text != want {
 			t.Errorf("%q: got %q, %v; want %q", text, v.text, ok, want)
 		}
+	}
+}
+
+func TestThrottledReplicas(t *testing.T) {
+	topic := resolve(t).Topic(pairs("leader.replication.throttled.replicas=0:1, 02:3,,4294967296:2 | follower.replication.throttled.replicas=*"))
+	leader := topic.LeaderThrottled
+	if !leader.Contains(0, 1) || !leader.Contains(2, 3) || leader.Contains(1, 0) || leader.Contains(0, 2) || leader.Contains(0, 0) ||
+		!topic.FollowerThrottled.Contains(9, 9) || resolve(t).Topic(nil).LeaderThrottled.Contains(0, 1) {
+		t.Errorf("got %v and %+v", *leader.listed, topic.FollowerThrottled)
 	}
 }

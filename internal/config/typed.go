@@ -58,6 +58,8 @@ func unitOf(name string) time.Duration {
 		return time.Hour
 	case strings.HasSuffix(name, ".minutes"):
 		return time.Minute
+	case strings.HasSuffix(name, ".seconds"):
+		return time.Second
 	default:
 		return time.Millisecond
 	}

@@ -1,0 +1,164 @@
+package config
+
+import (
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Voter is one of the controllers that found a cluster.
+type Voter struct {
+	ID      int32
+	Address string // HOST:PORT of its controller listener
+}
+
+// IsBroker reports whether this node keeps partitions and serves clients.
+func (s *Settings) IsBroker() bool { return slices.Contains(ProcessRoles.Get(s), "broker") }
+
+// IsController reports whether this node may vote on metadata.
+func (s *Settings) IsController() bool { return slices.Contains(ProcessRoles.Get(s), "controller") }
+
+// Voters returns controller.quorum.voters, which may be empty. If it is not, it
+// has this node exactly if this node is a controller.
+func (s *Settings) Voters() []Voter { return slices.Clone(s.voters) }
+
+// BootstrapPeers returns the HOST:PORT of each of
+// controller.quorum.bootstrap.servers that is not plainly this node. One of them
+// may still be an alias of it.
+func (s *Settings) BootstrapPeers() []string { return slices.Clone(s.bootstrapPeers) }
+
+// HasPeers reports whether the settings name another node. Without one, an empty
+// node founds a cluster by itself.
+func (s *Settings) HasPeers() bool {
+	return len(s.bootstrapPeers) > 0 || slices.ContainsFunc(s.voters, func(v Voter) bool { return v.ID != s.NodeID() })
+}
+
+// ControllerListener returns the listener that this node should open for the
+// quorum, which always has an advertised host. A controller with peers has one.
+// A lone node has one only if it was configured, which lets its cluster grow.
+func (s *Settings) ControllerListener() (Listener, bool) {
+	if i := slices.IndexFunc(s.listeners, isControllerListener); i >= 0 {
+		return s.listeners[i], true
+	}
+	return Listener{}, false
+}
+
+func isControllerListener(l Listener) bool { return l.Controller }
+
+// InterBrokerListener returns the name of the listener on which brokers reach
+// each other. It is empty on a node that is only a controller.
+func (s *Settings) InterBrokerListener() string {
+	if !s.IsBroker() {
+		return ""
+	}
+	if name := InterBrokerListenerName.Get(s); name != "" {
+		return strings.ToUpper(name)
+	}
+	forClients := slices.DeleteFunc(s.Listeners(), isControllerListener)
+	return forClients[max(0, indexOfListener(forClients, "PLAINTEXT"))].Name
+}
+
+// FetchesFromNearestReplica reports whether consumers are sent to a replica in their rack.
+func (s *Settings) FetchesFromNearestReplica() bool {
+	return ReplicaSelectorClass.Get(s) == rackAwareSelector
+}
+
+func (s *Settings) resolveQuorum() error {
+	for _, item := range ControllerQuorumVoters.Get(s) {
+		id, address, _ := strings.Cut(item, "@")
+		number, ok := kindInt.parse(id)
+		host, port, err := splitAddress(address)
+		if !ok || number.integer < 0 || err != nil || host == "" {
+			return blame(ControllerQuorumVoters, "%s has %s, which is not ID@HOST:PORT", ControllerQuorumVoters, quote(item))
+		}
+		voter := Voter{int32(number.integer), net.JoinHostPort(host, strconv.Itoa(port))}
+		if slices.ContainsFunc(s.voters, func(other Voter) bool { return other.ID == voter.ID || other.Address == voter.Address }) {
+			return blame(ControllerQuorumVoters, "%s has the id or the address of %s twice", ControllerQuorumVoters, quote(item))
+		}
+		s.voters = append(s.voters, voter)
+	}
+	for _, item := range ControllerQuorumBootstrapServers.Get(s) {
+		host, port, err := splitAddress(item)
+		if err != nil || host == "" {
+			return blame(ControllerQuorumBootstrapServers, "%s has %s, which is not HOST:PORT", ControllerQuorumBootstrapServers, quote(item))
+		}
+		if !s.isOwnControllerAddress(host, port) {
+			s.bootstrapPeers = append(s.bootstrapPeers, net.JoinHostPort(host, strconv.Itoa(port)))
+		}
+	}
+	if err := s.checkRoles(); err != nil {
+		return err
+	}
+	s.advertiseToPeers()
+	return nil
+}
+
+func (s *Settings) isOwnControllerAddress(host string, port int) bool {
+	own, ok := s.ControllerListener()
+	if !ok || port != own.Port && port != own.AdvertisedPort {
+		return false
+	}
+	names := []string{own.Host, own.AdvertisedHost}
+	switch {
+	case isWildcard(own.Host):
+		names = append(names, "localhost", "127.0.0.1", "::1", hostName())
+	case slices.Contains([]string{"localhost", "127.0.0.1"}, own.Host):
+		names = append(names, "localhost", "127.0.0.1")
+	}
+	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, host) })
+}
+
+func (s *Settings) ownVoter() (Voter, bool) {
+	if i := slices.IndexFunc(s.voters, func(v Voter) bool { return v.ID == s.NodeID() }); i >= 0 {
+		return s.voters[i], true
+	}
+	return Voter{}, false
+}
+
+func (s *Settings) checkRoles() error {
+	_, isVoter := s.ownVoter()
+	controller, hasListener := s.ControllerListener()
+	switch {
+	case s.IsController() && len(s.voters) > 0 && !isVoter:
+		return blame(ControllerQuorumVoters, "%s lacks this node, %d: add it, set process.roles=broker, or join with %s instead",
+			ControllerQuorumVoters, s.NodeID(), ControllerQuorumBootstrapServers)
+	case s.IsController() && s.HasPeers() && !hasListener:
+		return blame(Listeners, "a controller with peers needs a listener for them: add one named in %s, such as CONTROLLER://:9093, to listeners", ControllerListenerNames)
+	case !s.IsController() && isVoter:
+		return blame(ProcessRoles, "node %d is in %s, so process.roles must include controller", s.NodeID(), ControllerQuorumVoters)
+	case !s.IsController() && hasListener:
+		return blame(Listeners, "listeners has the controller listener %s, but process.roles does not include controller", controller.Name)
+	case !s.IsController() && !s.HasPeers():
+		return blame(ProcessRoles, "a node that is only a broker needs %s or %s", ControllerQuorumVoters, ControllerQuorumBootstrapServers)
+	}
+	if name := s.InterBrokerListener(); name != "" {
+		if i := indexOfListener(s.listeners, name); i < 0 || s.listeners[i].Controller {
+			return blame(InterBrokerListenerName, "%s is %s, which is not one of the listeners for clients", InterBrokerListenerName, quote(name))
+		}
+	}
+	return nil
+}
+
+// advertiseToPeers gives a host to each listener on a wildcard that other nodes
+// must be able to name.
+func (s *Settings) advertiseToPeers() {
+	voter, isVoter := s.ownVoter()
+	for i := range s.listeners {
+		switch l := &s.listeners[i]; {
+		case l.AdvertisedHost != "":
+		case l.Controller && isVoter:
+			l.AdvertisedHost, _, _ = splitAddress(voter.Address)
+		case l.Controller || s.HasPeers():
+			l.AdvertisedHost = hostName()
+		}
+	}
+}
+
+func hostName() string {
+	if name, err := os.Hostname(); err == nil && name != "" {
+		return name
+	}
+	return "localhost"
+}
