@@ -125,7 +125,7 @@ func reported(log, cause string) error {
 // fetchErrors fetches each partition from its start.
 func (s *stage) fetchErrors() []error {
 	s.t.Helper()
-	ctx, client := harness.Context(s.t), s.broker.Client(s.t)
+	ctx, client := harness.Context(s.t), s.Client(s.t)
 	defer client.Close()
 	wanted := kmsg.FetchRequestTopic{Topic: topic, TopicID: s.topicID}
 	for index := range int32(partitions) {

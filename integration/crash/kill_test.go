@@ -19,7 +19,7 @@ func TestKillUnderProducersCommitsAndTopicChanges(t *testing.T) {
 	s := newStage(t)
 	topics := newTopicChanger(s)
 	commits := newCommitter(s)
-	s.killRepeatedly(harness.Size(100, 1000), map[string]step{
+	s.killRepeatedly(harness.Size(100, 1000), s.broker.Restart, map[string]step{
 		"first producer":  newProducer(s, "first").step,
 		"second producer": newProducer(s, "second").step,
 		"reader":          newReader(s).step,
@@ -34,9 +34,14 @@ func TestKillUnderProducersCommitsAndTopicChanges(t *testing.T) {
 func TestKillUnderTransactions(t *testing.T) {
 	t.Parallel()
 	s := newStage(t)
+	s.killUnderTransactions(harness.Size(50, 1000), s.broker.Restart)
+}
+
+func (s *stage) killUnderTransactions(rounds int, restart func()) {
+	s.t.Helper()
 	first := newTransactor(s, "protocol-1", kversion.V3_7_0())
 	second := newTransactor(s, "protocol-2", kversion.Stable())
-	s.killRepeatedly(harness.Size(50, 1000), map[string]step{
+	s.killRepeatedly(rounds, restart, map[string]step{
 		first.id:   first.step,
 		second.id:  second.step,
 		"producer": newProducer(s, "plain").step,
@@ -56,28 +61,36 @@ const (
 // step is one round of a workload. It waits out a broker that is down; an error means that the broker did wrong.
 type step func(ctx context.Context) error
 
-// stage is a broker, and the history of the clients that use it.
+// stage is a broker or a cluster, and the history of the clients that use it.
 type stage struct {
+	harness.Endpoint
+
 	t       *testing.T
-	broker  *harness.Broker
+	broker  *harness.Broker // in a cluster, any one
 	topicID [16]byte
 	history history.History
 }
 
 func newStage(t *testing.T) *stage {
 	t.Helper()
-	s := &stage{t: t, broker: harness.StartBroker(t, nil)}
+	broker := harness.StartBroker(t, nil)
+	return newStageOn(t, broker.Endpoint, broker)
+}
+
+func newStageOn(t *testing.T, endpoint harness.Endpoint, broker *harness.Broker) *stage {
+	t.Helper()
+	s := &stage{Endpoint: endpoint, t: t, broker: broker}
 	// Small segments, so that kills also fall on rolls.
-	s.topicID = s.broker.CreateTopic(t, topic, partitions, harness.Properties{"internal.segment.bytes": "65536"})
+	s.topicID = s.CreateTopic(t, topic, partitions, harness.Properties{"internal.segment.bytes": "65536"})
 	return s
 }
 
 func partition(index int32) history.Partition { return history.Partition{Topic: topic, Index: index} }
 
-// killRepeatedly runs each workload in a loop, and kills the broker whenever all have got some steps further. They are
+// killRepeatedly runs each workload in a loop, and calls restart whenever all have got some steps further. They are
 // not in step with each other or with the kill, so it strikes each at any point. It returns with the broker running
 // and every step finished.
-func (s *stage) killRepeatedly(rounds int, workloads map[string]step) {
+func (s *stage) killRepeatedly(rounds int, restart func(), workloads map[string]step) {
 	s.t.Helper()
 	ctx, cancel := context.WithCancelCause(s.t.Context())
 	var (
@@ -118,7 +131,7 @@ func (s *stage) killRepeatedly(rounds int, workloads map[string]step) {
 			}
 			return nil
 		})
-		s.broker.Restart()
+		restart()
 	}
 	stopping.Store(true)
 	running.Wait()
@@ -128,10 +141,10 @@ func (s *stage) killRepeatedly(rounds int, workloads map[string]step) {
 // checkHistory reads the topic and the offsets of groups one last time, and fails the test on any fault.
 func (s *stage) checkHistory(groups ...string) {
 	s.t.Helper()
-	for _, record := range s.broker.ReadCommitted(s.t, topic) {
+	for _, record := range s.ReadCommitted(s.t, topic) {
 		s.history.Read(history.FinalReader, partition(record.Partition), record.Offset, string(record.Key))
 	}
-	client := s.broker.Client(s.t)
+	client := s.Client(s.t)
 	for _, group := range groups {
 		harness.Must(s.t, s.fetchOffset(harness.Context(s.t), client, group))
 	}

@@ -34,8 +34,8 @@ type topicModel struct {
 
 func newTopicChanger(s *stage) *topicChanger {
 	return &topicChanger{
-		options: s.broker.ClientOptions(producerOptions()...),
-		admin:   s.broker.Admin(s.t),
+		options: s.ClientOptions(producerOptions()...),
+		admin:   s.Admin(s.t),
 		topics:  map[string]*topicModel{},
 		usedIDs: map[kadm.TopicID]bool{},
 	}

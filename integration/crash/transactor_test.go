@@ -27,7 +27,7 @@ func newTransactor(s *stage, id string, versions *kversion.Versions) *transactor
 	x := &transactor{
 		producer: producer{stage: s, name: id},
 		id:       id,
-		options:  s.broker.ClientOptions(producerOptions(kgo.TransactionalID(id), kgo.MaxVersions(versions))...),
+		options:  s.ClientOptions(producerOptions(kgo.TransactionalID(id), kgo.MaxVersions(versions))...),
 	}
 	s.t.Cleanup(x.abandon)
 	return x

@@ -64,7 +64,7 @@ type producer struct {
 }
 
 func newProducer(s *stage, name string, options ...kgo.Opt) *producer {
-	return &producer{stage: s, name: name, client: s.broker.Client(s.t, producerOptions(options...)...)}
+	return &producer{stage: s, name: name, client: s.Client(s.t, producerOptions(options...)...)}
 }
 
 func (p *producer) step(ctx context.Context) error {
@@ -109,7 +109,7 @@ type reader struct {
 }
 
 func newReader(s *stage) *reader {
-	return &reader{s, s.broker.Client(s.t,
+	return &reader{s, s.Client(s.t,
 		kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))}
 }
 
@@ -143,7 +143,7 @@ type committer struct {
 
 func newCommitter(s *stage) *committer {
 	// The client must not send a commit again after a restart, for the same reason.
-	return &committer{stage: s, group: "committer", client: s.broker.Client(s.t, kgo.RequestRetries(0))}
+	return &committer{stage: s, group: "committer", client: s.Client(s.t, kgo.RequestRetries(0))}
 }
 
 func (c *committer) step(ctx context.Context) error {
@@ -193,7 +193,7 @@ type idTaker struct {
 }
 
 func newIDTaker(s *stage) *idTaker {
-	return &idTaker{client: s.broker.Client(s.t), taken: map[int64]bool{}}
+	return &idTaker{client: s.Client(s.t), taken: map[int64]bool{}}
 }
 
 func (i *idTaker) step(ctx context.Context) error {

@@ -1,13 +1,11 @@
 package exactlyonce
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -57,8 +55,7 @@ func TestStreamsIsExactWhileItAndTheBrokerAreKilled(t *testing.T) {
 		application.AwaitLine("restored counts ")
 	}
 	awaitProgress()
-	harness.Must(t, feed.stop())
-	counts.await(application, len(feed.regions))
+	counts.await(application, feed.Stop())
 
 	requireViewCounts(t, counts.records, feed.counts)
 	requireViewCounts(t, broker.ReadCommitted(t, "counts"), feed.counts)
@@ -95,14 +92,15 @@ func requireViewCounts(t *testing.T, records []*kgo.Record, want map[string]int)
 
 // viewFeed produces views until it is stopped. After that, its maps hold what the application must make of them.
 type viewFeed struct {
+	*harness.Feed
+
 	regions map[string]string // by view
 	counts  map[string]int    // by region and window
-	stop    func() error
 }
 
 func startViewFeed(t *testing.T, broker *harness.Broker) *viewFeed {
 	t.Helper()
-	const users, regions, viewsPerTick = 50, 7, 5
+	const users, regions = 50, 7
 	user := func(number int) []byte { return fmt.Append(nil, "user-", number%users) }
 	region := func(number int) string { return fmt.Sprint("region-", number%users%regions) }
 
@@ -114,33 +112,12 @@ func startViewFeed(t *testing.T, broker *harness.Broker) *viewFeed {
 	}
 
 	feed := &viewFeed{regions: map[string]string{}, counts: map[string]int{}}
-	nextView := func() *kgo.Record {
-		number := len(feed.regions)
+	feed.Feed = broker.StartFeed(t, func(number int) *kgo.Record {
 		view := fmt.Sprint("view-", number)
 		at := origin.Add(time.Duration(number%3000) * 100 * time.Millisecond) // Five minutes, again and again.
 		feed.regions[view] = region(number)
 		feed.counts[fmt.Sprint(region(number), "@", at.Truncate(time.Minute).UnixMilli())]++
-		return &kgo.Record{Topic: "views", Key: []byte(view), Value: user(number), Timestamp: at}
-	}
-
-	ctx, cancel := context.WithCancel(t.Context())
-	var (
-		running sync.WaitGroup
-		err     error
-	)
-	running.Go(func() {
-		for ticks := time.Tick(25 * time.Millisecond); err == nil && ctx.Err() == nil; <-ticks {
-			var records []*kgo.Record
-			for range viewsPerTick {
-				records = append(records, nextView())
-			}
-			err = client.ProduceSync(t.Context(), records...).FirstErr()
-		}
+		return &kgo.Record{Topic: "views", Partition: int32(number % 2), Key: []byte(view), Value: user(number), Timestamp: at}
 	})
-	feed.stop = func() error {
-		cancel()
-		running.Wait()
-		return err
-	}
 	return feed
 }

@@ -2,14 +2,13 @@ package harness
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,29 +21,46 @@ const ClusterID = "bWlubm93LWV4YW1wbGUtMQ"
 // Its Process is the latest incarnation.
 type Broker struct {
 	*Process
+	Endpoint
 
-	Address string
+	ID      int32
 	DataDir string
 
-	start func() *Process
+	launch     func() *Process
+	awaitReady func()
 }
 
 // Restart kills the broker with SIGKILL unless it has ended, starts it again, and returns when it is ready.
 func (b *Broker) Restart() {
+	b.t.Helper()
+	b.relaunch()
+	b.awaitReady()
+}
+
+func (b *Broker) relaunch() {
 	b.t.Helper()
 	b.Kill()
 	if code := b.command.ProcessState.ExitCode(); code > 0 && !b.stopped {
 		b.t.Fatalf("the broker had exited by itself, with code %d", code)
 	}
 	b.replaced = true
-	b.Process = b.start()
+	b.Process = b.launch()
 }
 
-// StartBroker starts the broker under test. That is Minnow, on its default settings but for overrides. To tell a fault
-// of Minnow from a fault of the test, set MINNOW_TEST_BROKER=kafka, and it is Apache Kafka.
+func (b *Broker) ready() *Broker {
+	b.t.Helper()
+	b.awaitReady()
+	return b
+}
+
+// TestingKafka reports whether MINNOW_TEST_BROKER=kafka has put Apache Kafka in Minnow's place, which tells a fault of
+// Minnow from a fault of the test.
+func TestingKafka() bool { return os.Getenv("MINNOW_TEST_BROKER") == "kafka" }
+
+// StartBroker starts the broker under test, on its default settings but for overrides. See TestingKafka.
 func StartBroker(t T, overrides Properties) *Broker {
 	t.Helper()
-	if os.Getenv("MINNOW_TEST_BROKER") == "kafka" {
+	if TestingKafka() {
 		return StartKafka(t, SingleNode(t, Properties{"group.initial.rebalance.delay.ms": "0"}, overrides))
 	}
 	address, dataDir := FreeAddress(t), filepath.Join(t.TempDir(), "data")
@@ -52,7 +68,7 @@ func StartBroker(t T, overrides Properties) *Broker {
 	for key, value := range overrides {
 		flags = append(flags, "--set", key+"="+value)
 	}
-	return startMinnow(t, MinnowBinary(t), dataDir, flags)
+	return launchMinnow(t, MinnowBinary(t), &Broker{ID: 1, DataDir: dataDir, Endpoint: Endpoint{address, 1}}, flags).ready()
 }
 
 // StartMinnow starts Minnow from properties, such as SingleNode's, and further command-line flags.
@@ -64,22 +80,19 @@ func StartMinnow(t T, properties Properties, flags ...string) *Broker {
 // StartMinnowBinary is StartMinnow for a binary from BuildMinnow.
 func StartMinnowBinary(t T, binary string, properties Properties, flags ...string) *Broker {
 	t.Helper()
-	return startMinnow(t, binary, properties["log.dirs"], append([]string{"--config", properties.File(t)}, flags...))
+	return launchMinnow(t, binary, properties.broker(t), append([]string{"--config", properties.File(t)}, flags...)).ready()
 }
 
-func startMinnow(t T, binary, dataDir string, flags []string) *Broker {
+func launchMinnow(t T, binary string, broker *Broker, flags []string) *Broker {
 	t.Helper()
-	broker := &Broker{DataDir: dataDir}
-	broker.start = func() *Process {
-		t.Helper()
+	broker.launch = func() *Process {
 		command := exec.Command(binary, append([]string{"serve", "--http", "off"}, flags...)...)
 		// Minnow takes settings from the environment, and those of the developer's shell are not the test's.
 		command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "MINNOW_") })
-		process := Start(t, command)
-		broker.Address, _, _ = strings.Cut(process.AwaitLine("ready kafka="), " ")
-		return process
+		return Start(t, command)
 	}
-	broker.Process = broker.start()
+	broker.awaitReady = func() { broker.Address, _, _ = strings.Cut(broker.AwaitLine("ready kafka="), " ") }
+	broker.Process = broker.launch()
 	return broker
 }
 
@@ -87,32 +100,47 @@ func startMinnow(t T, binary, dataDir string, flags []string) *Broker {
 // That takes several seconds, so share the broker between tests.
 func StartKafka(t T, properties Properties) *Broker {
 	t.Helper()
+	return launchKafka(t, properties).ready()
+}
+
+func launchKafka(t T, properties Properties) *Broker {
+	t.Helper()
 	file := properties.File(t)
 	Output(t, Tool(t, "storage", "format", "--cluster-id", ClusterID, "--config", file))
-	broker := &Broker{Address: properties.clientAddress(), DataDir: properties["log.dirs"]}
-	broker.start = func() *Process {
-		t.Helper()
-		process := Start(t, Java(t, nil, "kafka.Kafka", file))
-		process.Await(func() error { return listsABroker(broker.Address) })
-		return process
-	}
-	broker.Process = broker.start()
+	broker := properties.broker(t)
+	broker.launch = func() *Process { return Start(t, Java(t, nil, "kafka.Kafka", file)) }
+	broker.awaitReady = func() { broker.Await(broker.listsItself) }
+	broker.Process = broker.launch()
 	return broker
 }
 
-func listsABroker(address string) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(address))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client)
-	if err == nil && len(response.Brokers) == 0 {
-		return errors.New("the broker does not list itself yet")
+func (b *Broker) listsItself() error {
+	metadata, err := b.Metadata()
+	if err == nil && !slices.ContainsFunc(metadata.Brokers, func(listed kmsg.MetadataResponseBroker) bool { return listed.NodeID == b.ID }) {
+		return fmt.Errorf("broker %d does not list itself yet", b.ID)
 	}
 	return err
+}
+
+// Metadata returns this broker's own view of all brokers and topics.
+func (b *Broker) Metadata() (*kmsg.MetadataResponse, error) {
+	response, err := b.Ask(kmsg.NewPtrMetadataRequest())
+	if err != nil {
+		return nil, err
+	}
+	return response.(*kmsg.MetadataResponse), nil
+}
+
+// Ask sends request once, on a new connection, to this very broker.
+func (b *Broker) Ask(request kmsg.Request) (kmsg.Response, error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Address))
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	return client.SeedBrokers()[0].Request(ctx, request)
 }
 
 // built remembers the one build of Minnow that all tests of a test binary use.

@@ -3,16 +3,25 @@ package harness
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// Endpoint is a broker or a cluster, as its clients see it.
+type Endpoint struct {
+	// Address is the list of bootstrap servers, separated by commas.
+	Address string
+	// Replicas is the replication factor for new topics.
+	Replicas int16
+}
+
 // ClientOptions returns options for a franz-go client that finds the broker again within moments of a restart.
-func (b *Broker) ClientOptions(more ...kgo.Opt) []kgo.Opt {
+func (e *Endpoint) ClientOptions(more ...kgo.Opt) []kgo.Opt {
 	return append([]kgo.Opt{
-		kgo.SeedBrokers(b.Address),
+		kgo.SeedBrokers(strings.Split(e.Address, ",")...),
 		kgo.AlwaysRetryEOF(),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
 		kgo.MetadataMinAge(10 * time.Millisecond),
@@ -22,29 +31,29 @@ func (b *Broker) ClientOptions(more ...kgo.Opt) []kgo.Opt {
 }
 
 // Client returns a franz-go client with ClientOptions that is closed when the test ends.
-func (b *Broker) Client(t T, more ...kgo.Opt) *kgo.Client {
+func (e *Endpoint) Client(t T, more ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(b.ClientOptions(more...)...)
+	client, err := kgo.NewClient(e.ClientOptions(more...)...)
 	Must(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
 
 // Admin returns an admin client that is closed when the test ends.
-func (b *Broker) Admin(t T) *kadm.Client {
+func (e *Endpoint) Admin(t T) *kadm.Client {
 	t.Helper()
-	return kadm.NewClient(b.Client(t))
+	return kadm.NewClient(e.Client(t))
 }
 
 // CreateTopic creates a topic, and returns its id when all its partitions are served.
-func (b *Broker) CreateTopic(t T, topic string, partitions int32, configs Properties) [16]byte {
+func (e *Endpoint) CreateTopic(t T, topic string, partitions int32, configs Properties) [16]byte {
 	t.Helper()
 	values := map[string]*string{}
 	for key, value := range configs {
 		values[key] = &value
 	}
-	admin, ctx := b.Admin(t), Context(t)
-	created, err := admin.CreateTopic(ctx, partitions, 1, values, topic)
+	admin, ctx := e.Admin(t), Context(t)
+	created, err := admin.CreateTopic(ctx, partitions, e.Replicas, values, topic)
 	Must(t, err)
 	Eventually(t, func() error {
 		ends, err := admin.ListEndOffsets(ctx, topic)
@@ -55,9 +64,9 @@ func (b *Broker) CreateTopic(t T, topic string, partitions int32, configs Proper
 
 // ReadCommitted waits until no transaction is open on topic, and returns its committed records.
 // Those of one partition are in order.
-func (b *Broker) ReadCommitted(t T, topic string) []*kgo.Record {
+func (e *Endpoint) ReadCommitted(t T, topic string) []*kgo.Record {
 	t.Helper()
-	client := b.Client(t, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
+	client := e.Client(t, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
 	defer client.Close()
 	ctx := Context(t)
 

@@ -3,6 +3,7 @@ package harness
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -171,6 +172,33 @@ func (p *Process) Stop() Result {
 	p.stopped = true
 	_ = p.command.Process.Signal(syscall.SIGTERM) // It may have ended already.
 	return p.Wait()
+}
+
+// Pause freezes the process with SIGSTOP, until resume is called.
+func (p *Process) Pause() (resume func()) {
+	p.t.Helper()
+	Must(p.t, p.command.Process.Signal(syscall.SIGSTOP))
+	return func() { Must(p.t, p.command.Process.Signal(syscall.SIGCONT)) }
+}
+
+// Lines returns a Stdout for a command that prints much: it hands each whole line to handle, on one goroutine.
+func Lines(handle func(line string)) io.Writer { return &lineWriter{handle: handle} }
+
+type lineWriter struct {
+	handle  func(line string)
+	pending []byte
+}
+
+func (w *lineWriter) Write(data []byte) (int, error) {
+	w.pending = append(w.pending, data...)
+	for {
+		line, rest, whole := bytes.Cut(w.pending, []byte("\n"))
+		if !whole {
+			return len(data), nil
+		}
+		w.handle(string(line))
+		w.pending = rest
+	}
 }
 
 // transcript is output that a test may read while the process writes more.

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -80,9 +82,18 @@ func (p Properties) File(t T) string {
 	return path
 }
 
-// clientAddress returns the address of the first listener.
-func (p Properties) clientAddress() string {
+// broker returns the broker that the properties describe, not yet started. Its address is that of the first listener.
+func (p Properties) broker(t T) *Broker {
+	t.Helper()
+	id, err := strconv.ParseInt(cmp.Or(p["node.id"], "1"), 10, 32)
+	Must(t, err)
 	first, _, _ := strings.Cut(p["listeners"], ",")
 	_, address, _ := strings.Cut(first, "://")
+	return &Broker{ID: int32(id), DataDir: p["log.dirs"], Endpoint: Endpoint{Address: address, Replicas: 1}}
+}
+
+// controllerAddress returns the address of the listener that SingleNode names CONTROLLER.
+func (p Properties) controllerAddress() string {
+	_, address, _ := strings.Cut(p["listeners"], "CONTROLLER://")
 	return address
 }

@@ -3,4 +3,4 @@
 package harness
 
 // Size returns quick, or soak when the tests are built with the soak tag.
-func Size(quick, _ int) int { return quick }
+func Size[Amount any](quick, _ Amount) Amount { return quick }

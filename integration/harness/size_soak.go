@@ -3,4 +3,4 @@
 package harness
 
 // Size returns soak, or quick when the tests are built without the soak tag.
-func Size(_, soak int) int { return soak }
+func Size[Amount any](_, soak Amount) Amount { return soak }
