@@ -78,7 +78,7 @@ func OpenBolt(path string) (Store, error) {
 // createBolt builds the file under another name, so that a file under the real
 // name is complete, and one that is not is known to be damaged.
 func createBolt(path string) error {
-	temporary := path + ".tmp"
+	temporary := path + vfs.TemporarySuffix
 	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

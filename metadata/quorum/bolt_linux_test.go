@@ -1,0 +1,24 @@
+package quorum
+
+import (
+	"errors"
+	"os"
+	"testing"
+
+	"github.com/minnow/minnow/internal/vfs"
+)
+
+// Reading a mapped page that the file no longer has raises the same signal as
+// a sector that the disk cannot read.
+func TestFaultBecomesCorruption(t *testing.T) {
+	s := newSample(t)
+	store := openUnsynced(t, s.path)
+	must(t, os.Truncate(s.path, 2*pageBytes))
+	if _, err := store.Load(); !errors.Is(err, vfs.ErrCorrupt) {
+		t.Errorf("Load returned %v", err)
+	}
+	if err := store.Save(State{HardState: hardState(3, 250)}); !errors.Is(err, vfs.ErrCorrupt) {
+		t.Errorf("Save returned %v", err)
+	}
+	must(t, store.Close())
+}
