@@ -44,6 +44,8 @@ const (
 type boltStore struct {
 	db   *bbolt.DB
 	path string
+	// wedged means that bbolt panicked with a lock held, which it never releases.
+	wedged bool
 }
 
 // head is the value that every transaction rewrites.
@@ -126,11 +128,9 @@ func guard(use func() error) (err error) {
 
 func (b *boltStore) Load() (State, error) {
 	var state State
-	err := guard(func() error {
-		return b.db.View(func(tx *bbolt.Tx) (err error) {
-			state, err = readState(tx)
-			return err
-		})
+	err := b.transact(false, func(tx *bbolt.Tx) (err error) {
+		state, err = readState(tx)
+		return err
 	})
 	if err != nil {
 		return State{}, fmt.Errorf("reading the metadata in %s: %w", b.path, err)
@@ -139,8 +139,11 @@ func (b *boltStore) Load() (State, error) {
 }
 
 func (b *boltStore) Save(change State) error {
-	err := guard(func() error {
-		return b.db.Update(func(tx *bbolt.Tx) error { return writeChange(tx, change) })
+	err := b.transact(true, func(tx *bbolt.Tx) error {
+		if err := writeChange(tx, change); err != nil {
+			return err
+		}
+		return tx.Commit()
 	})
 	if err != nil {
 		return fmt.Errorf("writing the metadata in %s: %w", b.path, err)
@@ -148,7 +151,34 @@ func (b *boltStore) Save(change State) error {
 	return nil
 }
 
-func (b *boltStore) Close() error { return b.db.Close() }
+func (b *boltStore) Close() error {
+	if b.wedged {
+		return fmt.Errorf("the metadata in %s is unreadable, and stays open until the process ends", b.path)
+	}
+	return b.db.Close()
+}
+
+// transact stands in for bbolt's View and Update, which answer a fault by
+// reading the file again, and so would fault a second time with the lock held.
+func (b *boltStore) transact(writable bool, use func(*bbolt.Tx) error) error {
+	if b.wedged {
+		return corrupt("the file could not be read")
+	}
+	return guard(func() error {
+		b.wedged = true
+		tx, err := b.db.Begin(writable)
+		if err != nil {
+			b.wedged = false
+			return err
+		}
+		defer func() {
+			// This fails only after a commit, when there is nothing to take back.
+			_ = tx.Rollback()
+			b.wedged = false
+		}()
+		return use(tx)
+	})
+}
 
 func readState(tx *bbolt.Tx) (State, error) {
 	stored, err := readHead(tx, uint64(tx.ID()))

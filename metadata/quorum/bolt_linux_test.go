@@ -22,3 +22,17 @@ func TestFaultBecomesCorruption(t *testing.T) {
 	}
 	must(t, store.Close())
 }
+
+func TestFaultInTheMetaPagesDoesNotHangClose(t *testing.T) {
+	s := newSample(t)
+	store := openUnsynced(t, s.path)
+	must(t, os.Truncate(s.path, 0))
+	for range 2 {
+		if err := store.Save(State{}); !errors.Is(err, vfs.ErrCorrupt) {
+			t.Errorf("Save returned %v", err)
+		}
+	}
+	if err := store.Close(); err == nil {
+		t.Error("Close hides that the file is still open")
+	}
+}
