@@ -83,7 +83,7 @@ func (n *node) start(ctx context.Context, endpoints []metadata.Endpoint, openSto
 
 	// Registering raises the leader epochs, so it comes before any partition serves.
 	self := metadata.Broker{ID: settings.NodeID(), Rack: config.BrokerRack.Get(settings), Endpoints: endpoints}
-	if _, err := n.metadata.Register(ctx, self); err != nil {
+	if _, err := n.metadata.Register(ctx, self, false); err != nil {
 		return fmt.Errorf("registering the broker: %w", err)
 	}
 	if err := n.load(); err != nil {

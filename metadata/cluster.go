@@ -3,12 +3,10 @@ package metadata
 import (
 	"encoding/base64"
 	"encoding/binary"
-	"slices"
 	"strings"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata/internal/record"
-	"github.com/minnow/minnow/protocol/errcode"
 )
 
 const (
@@ -16,11 +14,6 @@ const (
 	// producerIDBlock is how many producer ids one commit reserves, as in Kafka.
 	producerIDBlock = 1000
 )
-
-// registration is answered with the broker's new epoch.
-type registration struct {
-	broker Broker
-}
 
 // producerIDsWanted is answered with the first id of a new block.
 type producerIDsWanted struct{}
@@ -35,41 +28,8 @@ func (c *controller) found() outcome {
 		id = formatID(c.randomID())
 	}
 	return outcome{records: []*record.Record{
-		formatRecord(formatLevel), clusterRecord(id), featuresRecord(initialFeatures(), c.image.offset), c.foundingConfigsRecord(),
+		formatRecord(formatLevel), clusterRecord(id), featuresRecord(initialFeatures(c.static), c.image.offset), c.foundingConfigsRecord(),
 	}}
-}
-
-func (c *controller) register(broker Broker) outcome {
-	if broker.ID < 0 {
-		return refuse(errcode.InvalidRequest, "broker id %d is negative", broker.ID)
-	}
-	broker.Epoch, broker.Fenced = c.image.offset, false
-	records := []*record.Record{brokerRecord(&broker)}
-	for topic := range c.image.Topics() {
-		if elected := electWhereLeaderless(topic, broker.ID); len(elected) > 0 {
-			records = append(records, changedPartitionsRecord(topic.ID, elected))
-		}
-	}
-	return outcome{response: broker.Epoch, records: records}
-}
-
-// electWhereLeaderless makes a broker the leader of the partitions that have
-// been waiting for one of their in-sync replicas to return.
-func electWhereLeaderless(topic *Topic, brokerID int32) map[int32]Partition {
-	var elected map[int32]Partition
-	for index, partition := range topic.Partitions {
-		if partition.Leader != NoLeader || !slices.Contains(partition.ISR, brokerID) {
-			continue
-		}
-		if elected == nil {
-			elected = make(map[int32]Partition)
-		}
-		partition.Leader = brokerID
-		partition.LeaderEpoch++
-		partition.PartitionEpoch++
-		elected[int32(index)] = partition
-	}
-	return elected
 }
 
 func (c *controller) reserveProducerIDs() outcome {

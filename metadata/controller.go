@@ -22,6 +22,15 @@ type controller struct {
 	image *Image
 	// pending holds the records applied since, if there are any.
 	pending *draft
+
+	// The rest is soft state, which a new controller starts afresh.
+
+	// now is the monotonic time of the current step.
+	now time.Time
+	// lastHeard starts the session of each unfenced broker.
+	lastHeard map[int32]time.Time
+	// electionDue says that a change of configs may have allowed an unclean election.
+	electionDue bool
 }
 
 // outcome is the controller's decision on one message.
@@ -30,15 +39,17 @@ type outcome struct {
 	response any
 	records  []*record.Record
 	effects  []any
+	// immediate spares the response the wait for the commit.
+	immediate bool
 }
 
 // barrier is answered with itself, once all that came before it is committed.
 type barrier struct{}
 
-// newController returns a controller that starts, when it is told that it is
-// loaded, from the image that committed then returns.
+// newController returns a controller that starts, at its first step,
+// from the image that committed then returns.
 func newController(settings *config.Settings, committed func() *Image, random *rand.Rand) *controller {
-	return &controller{static: settings, committed: committed, random: random}
+	return &controller{static: settings, committed: committed, random: random, lastHeard: make(map[int32]time.Time)}
 }
 
 // Apply takes a proposed record into the speculative image.
@@ -46,49 +57,87 @@ func (c *controller) Apply(r coord.Record) error {
 	if c.pending == nil {
 		c.pending = newDraft(c.image)
 	}
-	return c.pending.applyEncoded(r.Offset, r.Value)
+	err := c.pending.applyEncoded(r.Offset, r.Value)
+	c.electionDue = c.electionDue || c.pending.reconfigured && len(c.image.brokers) > 1
+	return err
 }
 
 // Step answers every message at once.
-func (c *controller) Step(_ coord.Time, input coord.Input) coord.Output {
+func (c *controller) Step(now coord.Time, input coord.Input) coord.Output {
+	c.begin(now)
+	return c.decide(input.Message).output(input.Ticket)
+}
+
+// Deadline is zero on a lone broker, which therefore has no timer.
+func (c *controller) Deadline() time.Time {
+	if c.electionDue {
+		return c.now
+	}
+	_, expiry := c.nextExpiry()
+	return expiry
+}
+
+// Tick does one piece of the work that is due.
+func (c *controller) Tick(now coord.Time) coord.Output {
+	c.begin(now)
+	if c.electionDue {
+		c.electionDue = false
+		return c.revise().electWhereLeaderless().output(0)
+	}
+	return c.expireSession().output(0)
+}
+
+// begin brings the image up to date for a step.
+func (c *controller) begin(now coord.Time) {
+	c.now = now.Monotonic
 	if c.pending != nil {
 		c.image, _ = c.pending.finish()
 		c.pending = nil
 	}
-	decided := c.decide(input.Message)
-	output := coord.Output{Effects: decided.effects}
-	for _, r := range decided.records {
+	// When the committed image has caught up, keeping both would double the memory.
+	if committed := c.committed(); c.image == nil || committed.offset == c.image.offset {
+		c.image = committed
+	}
+}
+
+func (o outcome) output(ticket coord.Ticket) coord.Output {
+	output := coord.Output{Effects: o.effects}
+	for _, r := range o.records {
 		value, err := encode(r)
 		if err != nil {
 			output = coord.Output{}
-			decided.response = errcode.New(errcode.InvalidRequest, "the change cannot be stored: %v", err)
+			o.response = errcode.New(errcode.InvalidRequest, "the change cannot be stored: %v", err)
 			break
 		}
 		output.Records = append(output.Records, coord.Record{Value: value})
 	}
-	if input.Ticket != 0 {
-		output.Reply(input.Ticket, decided.response)
+	if ticket != 0 {
+		output.Replies = []coord.Reply{{Ticket: ticket, Response: o.response, Immediate: o.immediate}}
 	}
 	return output
 }
 
-// Deadline is zero: nothing that the controller does is driven by time.
-func (c *controller) Deadline() time.Time { return time.Time{} }
-
-// Tick is never due.
-func (c *controller) Tick(coord.Time) coord.Output { return coord.Output{} }
-
 func (c *controller) decide(message any) outcome {
 	switch message := message.(type) {
 	case coord.Loaded:
-		c.image = c.committed()
+		c.startSessions()
 		return c.found()
 	case coord.Refused:
 		return outcome{}
 	case barrier:
 		return outcome{response: message}
 	case registration:
-		return c.register(message.broker)
+		return c.register(message)
+	case heartbeat:
+		return c.heartbeat(message)
+	case shutdown:
+		return c.shutDown(message)
+	case lostContact:
+		return c.loseContact(message)
+	case damage:
+		return c.distrustReplica(message)
+	case *kmsg.AlterPartitionRequest:
+		return c.alterPartition(message)
 	case producerIDsWanted:
 		return c.reserveProducerIDs()
 	case *kmsg.CreateTopicsRequest:

@@ -26,6 +26,8 @@ type draft struct {
 	topics *iradix.Txn[*Topic]
 	names  *iradix.Txn[string]
 	change Change
+	// reconfigured says that the configs of a topic or a broker were set.
+	reconfigured bool
 	// replayBytes is the work done that the size of the records does not show,
 	// as quorum.Application wants it.
 	replayBytes int
@@ -87,6 +89,10 @@ func (d *draft) apply(r *record.Record) error {
 		d.setFeatures(kind.FeaturesSet)
 	case *record.Record_BrokerRegistered:
 		d.registerBroker(kind.BrokerRegistered)
+	case *record.Record_BrokerStateSet:
+		return d.setBrokerState(kind.BrokerStateSet)
+	case *record.Record_BrokerUnregistered:
+		d.image.brokers = slices.DeleteFunc(slices.Clone(d.image.brokers), func(b *Broker) bool { return b.ID == kind.BrokerUnregistered.GetId() })
 	case *record.Record_BrokerConfigsSet:
 		d.setBrokerConfigs(kind.BrokerConfigsSet)
 	case *record.Record_TopicCreated:
@@ -118,11 +124,29 @@ func (d *draft) setFeatures(set *record.FeaturesSet) {
 }
 
 func (d *draft) registerBroker(registered *record.BrokerRegistered) {
-	broker := &Broker{ID: registered.GetId(), Epoch: registered.GetEpoch(), Rack: registered.GetRack(), Fenced: registered.GetFenced()}
-	for _, endpoint := range registered.GetEndpoints() {
-		broker.Endpoints = append(broker.Endpoints,
-			Endpoint{Listener: endpoint.GetListener(), Host: endpoint.GetHost(), Port: endpoint.GetPort()})
+	d.putBroker(decodeBroker(registered))
+	d.editPartitions(func(_ *Topic, partition *Partition) bool {
+		if partition.Leader != registered.GetId() {
+			return false
+		}
+		partition.LeaderEpoch++
+		partition.PartitionEpoch++
+		return true
+	})
+}
+
+func (d *draft) setBrokerState(set *record.BrokerStateSet) error {
+	known := d.image.Broker(set.GetId())
+	if known == nil {
+		return fmt.Errorf("broker %d is not registered", set.GetId())
 	}
+	broker := *known
+	broker.Fenced, broker.ShuttingDown = set.GetFenced(), set.GetShuttingDown()
+	d.putBroker(&broker)
+	return nil
+}
+
+func (d *draft) putBroker(broker *Broker) {
 	brokers := slices.Clone(d.image.brokers)
 	if position, found := d.image.findBroker(broker.ID); found {
 		brokers[position] = broker
@@ -130,29 +154,46 @@ func (d *draft) registerBroker(registered *record.BrokerRegistered) {
 		brokers = slices.Insert(brokers, position, broker)
 	}
 	d.image.brokers = slices.Clip(brokers)
-	d.renewLeadership(broker.ID)
 }
 
-// renewLeadership starts a new leader epoch wherever a broker leads.
-func (d *draft) renewLeadership(brokerID int32) {
-	var led []*Topic
+// editPartitions offers edit a copy of every partition, and keeps those that it says it changed.
+func (d *draft) editPartitions(edit func(*Topic, *Partition) bool) {
+	var edited []*Topic
 	d.topics.Root().Walk(func(_ []byte, topic *Topic) bool {
-		if slices.ContainsFunc(topic.Partitions, func(p Partition) bool { return p.Leader == brokerID }) {
-			led = append(led, topic)
+		if next := editTopic(topic, edit); next != topic {
+			edited = append(edited, next)
 		}
 		return false
 	})
-	for _, topic := range led {
-		renewed := *topic
-		renewed.Partitions = slices.Clone(topic.Partitions)
-		for index := range renewed.Partitions {
-			if partition := &renewed.Partitions[index]; partition.Leader == brokerID {
-				partition.LeaderEpoch++
-				partition.PartitionEpoch++
-			}
-		}
-		d.putTopic(&renewed)
+	for _, topic := range edited {
+		d.putTopic(topic)
 	}
+}
+
+func editTopic(topic *Topic, edit func(*Topic, *Partition) bool) *Topic {
+	next := topic
+	var partition Partition
+	for index := range topic.Partitions {
+		if partition = topic.Partitions[index]; !edit(topic, &partition) {
+			continue
+		}
+		if next == topic {
+			next = new(*topic)
+			next.Partitions = slices.Clone(topic.Partitions)
+		}
+		next.Partitions[index] = partition
+	}
+	return next
+}
+
+// forgetEligible answers a change of the minimum ISR, after which a leader may
+// commit what the eligible replicas lack. Without a leader nothing is committed.
+func forgetEligible(_ *Topic, partition *Partition) bool {
+	if partition.Leader == NoLeader || len(partition.Eligible()) == 0 {
+		return false
+	}
+	*partition = partition.withEligible(nil, nil)
+	return true
 }
 
 func (d *draft) setBrokerConfigs(set *record.BrokerConfigsSet) {
@@ -161,7 +202,10 @@ func (d *draft) setBrokerConfigs(set *record.BrokerConfigsSet) {
 	if configs[set.GetId()] = decodeConfigs(set.GetConfigs()); configs[set.GetId()] == nil {
 		delete(configs, set.GetId())
 	}
-	d.image.brokerConfigs, d.change.BrokerConfigs = configs, true
+	if configs[ClusterWide][minISRConfig] != d.image.brokerConfigs[ClusterWide][minISRConfig] {
+		d.editPartitions(forgetEligible)
+	}
+	d.image.brokerConfigs, d.change.BrokerConfigs, d.reconfigured = configs, true, true
 }
 
 func (d *draft) createTopic(created *record.TopicCreated) error {
@@ -188,7 +232,11 @@ func (d *draft) setTopicConfigs(set *record.TopicConfigsSet) error {
 	if err != nil {
 		return err
 	}
-	topic.Configs = decodeConfigs(set.GetConfigs())
+	minISR := topic.Configs[minISRConfig]
+	topic.Configs, d.reconfigured = decodeConfigs(set.GetConfigs()), true
+	if topic.Configs[minISRConfig] != minISR {
+		topic = *editTopic(&topic, forgetEligible)
+	}
 	d.putTopic(&topic)
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata/internal/record"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -13,7 +14,7 @@ import (
 // The features that Minnow shares with Kafka. They tell clients and tools what
 // to expect; what Minnow stores is governed by the format level instead.
 const (
-	// QuorumFeature is at 1 when voters are known by their directory ids.
+	// QuorumFeature is at 1 when voters are known by their directory ids, and can be added and removed.
 	QuorumFeature = "kraft.version"
 	// MetadataFeature names the Kafka release that the cluster acts as.
 	MetadataFeature = "metadata.version"
@@ -43,10 +44,14 @@ func supportedFeatures() []feature {
 	}
 }
 
-func initialFeatures() map[string]int16 {
+func initialFeatures(settings *config.Settings) map[string]int16 {
 	levels := make(map[string]int16)
 	for _, f := range supportedFeatures() {
 		levels[f.name] = f.initial
+	}
+	// As in Kafka, only a quorum that the settings do not list can change its voters from the start.
+	if len(config.ControllerQuorumVoters.Get(settings)) == 0 {
+		levels[QuorumFeature] = 1
 	}
 	return levels
 }

@@ -43,11 +43,18 @@ type Image struct {
 type Broker struct {
 	ID int32
 	// Epoch rises with every registration.
-	Epoch     int64
-	Rack      string
-	Fenced    bool
-	Endpoints []Endpoint
+	Epoch int64
+	// DirectoryID tells a broker that has its data from one that was wiped.
+	DirectoryID [16]byte
+	Rack        string
+	// Fenced means that the controller takes the broker for dead.
+	Fenced       bool
+	ShuttingDown bool
+	Endpoints    []Endpoint
 }
+
+// isActive reports whether a broker, which may be nil, may become a leader or join an ISR.
+func (b *Broker) isActive() bool { return b != nil && !b.Fenced && !b.ShuttingDown }
 
 // Endpoint is the advertised address of one of a broker's listeners.
 type Endpoint struct {
@@ -64,21 +71,13 @@ type Topic struct {
 	Partitions []Partition
 }
 
-// Partition is where one partition lives.
-type Partition struct {
-	Leader int32
-	// LeaderEpoch rises with each new leader or incarnation of the leader, and
-	// PartitionEpoch with every change.
-	LeaderEpoch, PartitionEpoch int32
-	// Replicas starts with the preferred leader.
-	Replicas, ISR []int32
-}
-
 // Change says how an image differs from the one before it.
 type Change struct {
 	// Topics were created, altered or deleted. Each is listed once.
 	Topics        [][16]byte
 	BrokerConfigs bool
+	// All means that a snapshot was installed. The other fields are still complete.
+	All bool
 }
 
 func emptyImage() *Image {

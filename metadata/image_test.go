@@ -33,7 +33,7 @@ func randomStep(r *rig, random *rand.Rand) {
 	case choice == 4:
 		r.step(growing(name, random.Int32N(9)))
 	case choice == 5:
-		r.step(registration{Broker{ID: broker, Rack: fmt.Sprint(random.IntN(2)), Endpoints: []Endpoint{{"L", name, broker}}}})
+		r.step(registration{broker: Broker{ID: broker, Rack: fmt.Sprint(random.IntN(2)), Endpoints: []Endpoint{{"L", name, broker}}}})
 	case choice == 6:
 		r.step(producerIDsWanted{})
 	case choice == 7:
@@ -127,7 +127,7 @@ func checkChange(t *testing.T, before, after *Image, change Change) {
 
 func TestUnusableRecordsAreErrors(t *testing.T) {
 	r := newRig(t, 1)
-	r.step(registration{Broker{ID: 1}})
+	r.step(registration{broker: Broker{ID: 1}})
 	r.step(creating("a", 1, 1))
 	r.step(producerIDsWanted{})
 	image := r.image()
@@ -198,7 +198,7 @@ func (r *rig) fill(topics int) {
 
 func TestCostFollowsTheChangeAndNotTheCluster(t *testing.T) {
 	r := newRig(t, 1)
-	r.step(registration{Broker{ID: 1}})
+	r.step(registration{broker: Broker{ID: 1}})
 	createTen := func(prefix string) uint64 {
 		r.log = slices.Grow(r.log, 10)
 		r.image()
@@ -215,7 +215,7 @@ func TestCostFollowsTheChangeAndNotTheCluster(t *testing.T) {
 		t.Errorf("ten topics allocate %d bytes in a small cluster and %d in a large one", early, late)
 	}
 
-	restart := r.step(registration{Broker{ID: 1}})
+	restart := r.step(registration{broker: Broker{ID: 1}})
 	if len(restart.Records) != 1 || len(restart.Records[0].Value) > 100 {
 		t.Errorf("a restart is %d records, the first of %d bytes", len(restart.Records), len(restart.Records[0].Value))
 	}
@@ -247,7 +247,7 @@ func TestOneRequestDeletesABoundedNumberOfTopics(t *testing.T) {
 
 func TestClusterHoldsABoundedNumberOfPartitions(t *testing.T) {
 	r := newRig(t, 1)
-	r.step(registration{Broker{ID: 1}})
+	r.step(registration{broker: Broker{ID: 1}})
 	r.step(creating("a", 1, 1))
 	r.image().partitionCount = maxClusterPartitions - 3
 
@@ -277,7 +277,7 @@ func TestTopicNameLength(t *testing.T) {
 // A search that tried every spelling would never end.
 func TestLookalikeOfANameFullOfSeparators(t *testing.T) {
 	r := newRig(t, 1)
-	r.step(registration{Broker{ID: 1}})
+	r.step(registration{broker: Broker{ID: 1}})
 	name := strings.Repeat("_.", 124)
 	r.step(creating(name, 1, 1))
 	if found := r.image().lookalike("", strings.Repeat(".", 248)); found == nil || found.Name != name {

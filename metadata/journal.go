@@ -151,10 +151,10 @@ func (j *journal) Apply(batches [][]byte) (extraBytes int, err error) {
 func (j *journal) Snapshot() ([]byte, error) { return encodeSnapshot(j.image.Load()) }
 
 func (j *journal) publish(image *Image, change Change) {
-	j.image.Store(image)
 	if onCommit := j.onCommit.Load(); onCommit != nil {
 		(*onCommit)(image, change)
 	}
+	j.image.Store(image)
 	j.mu.Lock()
 	j.announced, j.end = image.offset, max(j.end, image.offset)
 	j.mu.Unlock()

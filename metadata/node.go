@@ -18,6 +18,8 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -36,6 +38,14 @@ const commitTimeout = time.Minute
 type Options struct {
 	Settings *config.Settings
 	RaftID   uint64
+	// DirectoryID is the id of the data directory, by which tools know a voter.
+	DirectoryID [16]byte
+	// Listener takes the connections of peers, who know it as Address. A node
+	// that is alone, or only a broker, needs none. It is closed as Store is.
+	Listener net.Listener
+	Address  string
+	// Dial has the signature of net.Dialer.DialContext, which is the default.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Store is closed with the node, or if Start fails.
 	Store  quorum.Store
 	Logger *slog.Logger
@@ -52,6 +62,7 @@ type Node struct {
 	quorum     *quorum.Node
 	controller *coord.Runtime
 	failed     chan error
+	self       atomic.Pointer[incarnation]
 	// stopped is closed when the controller has followed the quorum in stopping.
 	stopped chan struct{}
 }
@@ -134,6 +145,11 @@ func (n *Node) perform(_ context.Context, effect any) any {
 	switch effect := effect.(type) {
 	case inertConfigs:
 		n.logger.Warn("these configs have no effect in Minnow", "resource", effect.resource, "configs", effect.names)
+	case uncleanElection:
+		n.logger.Warn("elected a leader that may lack acknowledged records",
+			"topic", effect.topic, "partition", effect.partition, "leader", effect.leader)
+	case brokerEvent:
+		n.logger.Info(effect.what, "broker", effect.id)
 	case replicationCapped:
 		n.logger.Info("capped the replication factor at the number of brokers",
 			"topic", effect.topic, "requested", effect.requested, "granted", effect.granted)
@@ -161,8 +177,26 @@ func (n *Node) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, err
 
 // Register starts a new incarnation of a broker, in one commit. It is unfenced,
 // and leads its partitions again with a higher leader epoch.
-func (n *Node) Register(ctx context.Context, broker Broker) (epoch int64, err error) {
-	return ask[int64](ctx, n, registration{broker})
+func (n *Node) Register(ctx context.Context, broker Broker, mayHaveLostWrites bool) (epoch int64, err error) {
+	epoch, err = ask[int64](ctx, n, registration{broker: broker, mayHaveLostWrites: mayHaveLostWrites})
+	n.self.Store(&incarnation{id: broker.ID, epoch: epoch})
+	return epoch, err
+}
+
+// ReportDamage takes this broker's replica of a partition out of the ISR and the
+// eligible replicas, unless it is the only one in them.
+func (n *Node) ReportDamage(ctx context.Context, topicID [16]byte, partition int32) error {
+	_, err := ask[done](ctx, n, damage{incarnation: *n.self.Load(), topicID: topicID, partition: partition})
+	return err
+}
+
+// HandOver moves the leadership of this broker's partitions to others.
+func (n *Node) HandOver(ctx context.Context) error {
+	if len(n.Image().brokers) < 2 {
+		return nil
+	}
+	_, err := ask[done](ctx, n, shutdown{*n.self.Load()})
+	return err
 }
 
 // AllocateProducerIDs reserves a block of ids that nobody had or will have.

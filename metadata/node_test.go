@@ -56,7 +56,7 @@ func startRegistered(t *testing.T, options Options) *Node {
 	node, err := Start(t.Context(), options)
 	noError(t, err)
 	t.Cleanup(func() { noError(t, node.Close()) })
-	_, err = node.Register(t.Context(), Broker{ID: 1})
+	_, err = node.Register(t.Context(), Broker{ID: 1}, false)
 	noError(t, err)
 	return node
 }
@@ -103,8 +103,8 @@ func TestRestartOnDiskKeepsEverythingAndRaisesEpochs(t *testing.T) {
 func TestAnotherClustersDataStopsStartUpUntouched(t *testing.T) {
 	const ours, theirs = "MinnowMinnowMinnowMinA", "TheirsTheirsTheirsTheA"
 	store := &hookedStore{Store: quorum.NewMemory()}
-	for _, setting := range []string{ours, ours, ""} {
-		node := startRegistered(t, optionsOn(t, store, "minnow.cluster.id="+setting))
+	for _, setting := range []string{"minnow.cluster.id=" + ours, "minnow.cluster.id=" + ours, "node.id=1"} {
+		node := startRegistered(t, optionsOn(t, store, setting))
 		if id := node.Image().ClusterID(); id != ours {
 			t.Errorf("with the setting %q the cluster id is %q", setting, id)
 		}
@@ -258,7 +258,7 @@ func TestWhatCannotBeDoneIsRefusedAndHarmsNothing(t *testing.T) {
 	if _, err := node.Do(t.Context(), kmsg.NewPtrFetchRequest()); errcode.Of(err) != errcode.InvalidRequest {
 		t.Errorf("a request that is not the controller's: %v", err)
 	}
-	if _, err := node.Register(t.Context(), Broker{ID: 2, Rack: "\xff"}); errcode.Of(err) != errcode.InvalidRequest {
+	if _, err := node.Register(t.Context(), Broker{ID: 2, Rack: "\xff"}, false); errcode.Of(err) != errcode.InvalidRequest {
 		t.Errorf("a rack that is not text: %v", err)
 	}
 	_, err := createOn(t.Context(), node, "a")

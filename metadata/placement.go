@@ -23,7 +23,7 @@ func place(brokers []*Broker, existing []Partition, count, replicationFactor int
 		return nil, errcode.New(errcode.InvalidReplicationFactor,
 			"replication factor %d is more than the number of brokers, which is %d", replicationFactor, len(brokers))
 	}
-	if !slices.ContainsFunc(brokers, func(b *Broker) bool { return !b.Fenced }) {
+	if !slices.ContainsFunc(brokers, (*Broker).isActive) {
 		return nil, errcode.New(errcode.InvalidReplicationFactor, "every broker is fenced, so none can lead a new partition")
 	}
 	candidates := candidatesOf(brokers, existing)
@@ -38,7 +38,7 @@ func place(brokers []*Broker, existing []Partition, count, replicationFactor int
 			chosen := &candidates[slot]
 			chosen.holds++
 			partition.Replicas = append(partition.Replicas, chosen.ID)
-			if !chosen.Fenced {
+			if chosen.isActive() {
 				partition.ISR = append(partition.ISR, chosen.ID)
 			}
 		}
@@ -79,7 +79,7 @@ func bestCandidate(free, chosen []candidate) int {
 // cost ranks a broker as the replica to follow chosen, weightiest part first.
 func (c candidate) cost(chosen []candidate) [3]int {
 	fenced := 0
-	if c.Fenced {
+	if !c.isActive() {
 		fenced = 1
 	}
 	if len(chosen) == 0 {
@@ -109,7 +109,7 @@ func (i *Image) assign(replicas []int32, replicationFactor int) (Partition, erro
 			return invalid("a partition is assigned to broker %d, which is not registered", id)
 		case slices.Contains(replicas[:slot], id):
 			return invalid("a partition is assigned to broker %d twice", id)
-		case !broker.Fenced:
+		case broker.isActive():
 			partition.ISR = append(partition.ISR, id)
 		}
 	}

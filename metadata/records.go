@@ -30,12 +30,37 @@ func featuresRecord(levels map[string]int16, epoch int64) *record.Record {
 }
 
 func brokerRecord(broker *Broker) *record.Record {
-	registered := &record.BrokerRegistered{Id: broker.ID, Epoch: broker.Epoch, Rack: broker.Rack, Fenced: broker.Fenced}
+	registered := &record.BrokerRegistered{
+		Id: broker.ID, Epoch: broker.Epoch, DirectoryId: broker.DirectoryID[:], Rack: broker.Rack,
+		Fenced: broker.Fenced, ShuttingDown: broker.ShuttingDown,
+	}
 	for _, endpoint := range broker.Endpoints {
 		registered.Endpoints = append(registered.Endpoints,
 			&record.Endpoint{Listener: endpoint.Listener, Host: endpoint.Host, Port: endpoint.Port})
 	}
 	return &record.Record{Kind: &record.Record_BrokerRegistered{BrokerRegistered: registered}}
+}
+
+func decodeBroker(registered *record.BrokerRegistered) *Broker {
+	broker := &Broker{
+		ID: registered.GetId(), Epoch: registered.GetEpoch(), Rack: registered.GetRack(),
+		Fenced: registered.GetFenced(), ShuttingDown: registered.GetShuttingDown(),
+	}
+	copy(broker.DirectoryID[:], registered.GetDirectoryId())
+	for _, endpoint := range registered.GetEndpoints() {
+		broker.Endpoints = append(broker.Endpoints,
+			Endpoint{Listener: endpoint.GetListener(), Host: endpoint.GetHost(), Port: endpoint.GetPort()})
+	}
+	return broker
+}
+
+func brokerStateRecord(broker *Broker) *record.Record {
+	set := &record.BrokerStateSet{Id: broker.ID, Fenced: broker.Fenced, ShuttingDown: broker.ShuttingDown}
+	return &record.Record{Kind: &record.Record_BrokerStateSet{BrokerStateSet: set}}
+}
+
+func unregistrationRecord(id int32) *record.Record {
+	return &record.Record{Kind: &record.Record_BrokerUnregistered{BrokerUnregistered: &record.BrokerUnregistered{Id: id}}}
 }
 
 // brokerConfigsRecord replaces all the dynamic configs of a broker, or the ClusterWide ones.
@@ -101,6 +126,7 @@ func decodeConfigs(encoded []*record.Config) map[string]string {
 func encodePartition(p Partition) *record.Partition {
 	return &record.Partition{
 		Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, Replicas: p.Replicas, Isr: p.ISR,
+		Eligible: p.Eligible(), LastKnownEligible: p.LastKnownEligible(), Adding: p.Adding(), Removing: p.Removing(),
 	}
 }
 
@@ -112,7 +138,8 @@ func decodePartition(encoded *record.Partition) Partition {
 	if slices.Equal(p.ISR, p.Replicas) {
 		p.ISR = p.Replicas
 	}
-	return p
+	return p.withEligible(encoded.GetEligible(), encoded.GetLastKnownEligible()).
+		withReassignment(encoded.GetAdding(), encoded.GetRemoving())
 }
 
 func encodeRuns(partitions []Partition) []*record.PartitionRun {
@@ -143,9 +170,4 @@ func decodeRuns(existing []Partition, runs []*record.PartitionRun) ([]Partition,
 		}
 	}
 	return partitions, nil
-}
-
-func (p Partition) equal(other Partition) bool {
-	return p.Leader == other.Leader && p.LeaderEpoch == other.LeaderEpoch && p.PartitionEpoch == other.PartitionEpoch &&
-		slices.Equal(p.Replicas, other.Replicas) && slices.Equal(p.ISR, other.ISR)
 }

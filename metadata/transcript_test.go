@@ -75,7 +75,7 @@ func (s *script) run(command string) {
 	case "start":
 		s.rig = newRig(s.t, 1, words...)
 	case "register":
-		s.send(registration{Broker{ID: s.number(words[0]), Rack: strings.Join(words[1:], "")}})
+		s.send(registration{broker: Broker{ID: s.number(words[0]), Rack: strings.Join(words[1:], "")}})
 	case "fence":
 		broker := *s.rig.image().Broker(s.number(words[0]))
 		broker.Fenced = true

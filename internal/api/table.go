@@ -32,6 +32,11 @@ func table() []*api {
 		// Partitions.
 
 		// Topics and the cluster.
+		serve(0, 7, large, (*Server).createTopics),
+		serve(0, 6, large, (*Server).deleteTopics),
+		serve(0, 3, large, (*Server).createPartitions),
+		serve(0, 0, large, (*Server).describeTopicPartitions),
+		serve(0, 2, small, (*Server).updateFeatures),
 
 		// Configs.
 		serve(0, 4, large, (*Server).describeConfigs),

@@ -157,6 +157,8 @@ type Record struct {
 	//	*Record_PartitionsAdded
 	//	*Record_PartitionsChanged
 	//	*Record_ProducerIdsReserved
+	//	*Record_BrokerStateSet
+	//	*Record_BrokerUnregistered
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -298,6 +300,24 @@ func (x *Record) GetProducerIdsReserved() *ProducerIDsReserved {
 	return nil
 }
 
+func (x *Record) GetBrokerStateSet() *BrokerStateSet {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_BrokerStateSet); ok {
+			return x.BrokerStateSet
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetBrokerUnregistered() *BrokerUnregistered {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_BrokerUnregistered); ok {
+			return x.BrokerUnregistered
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -346,6 +366,14 @@ type Record_ProducerIdsReserved struct {
 	ProducerIdsReserved *ProducerIDsReserved `protobuf:"bytes,11,opt,name=producer_ids_reserved,json=producerIdsReserved,proto3,oneof"`
 }
 
+type Record_BrokerStateSet struct {
+	BrokerStateSet *BrokerStateSet `protobuf:"bytes,12,opt,name=broker_state_set,json=brokerStateSet,proto3,oneof"`
+}
+
+type Record_BrokerUnregistered struct {
+	BrokerUnregistered *BrokerUnregistered `protobuf:"bytes,13,opt,name=broker_unregistered,json=brokerUnregistered,proto3,oneof"`
+}
+
 func (*Record_FormatRaised) isRecord_Kind() {}
 
 func (*Record_ClusterFounded) isRecord_Kind() {}
@@ -367,6 +395,10 @@ func (*Record_PartitionsAdded) isRecord_Kind() {}
 func (*Record_PartitionsChanged) isRecord_Kind() {}
 
 func (*Record_ProducerIdsReserved) isRecord_Kind() {}
+
+func (*Record_BrokerStateSet) isRecord_Kind() {}
+
+func (*Record_BrokerUnregistered) isRecord_Kind() {}
 
 // FormatRaised sets the format level, which every node must understand.
 type FormatRaised struct {
@@ -521,6 +553,8 @@ type BrokerRegistered struct {
 	Rack          string                 `protobuf:"bytes,3,opt,name=rack,proto3" json:"rack,omitempty"`
 	Fenced        bool                   `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
 	Endpoints     []*Endpoint            `protobuf:"bytes,5,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	ShuttingDown  bool                   `protobuf:"varint,6,opt,name=shutting_down,json=shuttingDown,proto3" json:"shutting_down,omitempty"`
+	DirectoryId   []byte                 `protobuf:"bytes,7,opt,name=directory_id,json=directoryId,proto3" json:"directory_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,6 +624,126 @@ func (x *BrokerRegistered) GetEndpoints() []*Endpoint {
 	return nil
 }
 
+func (x *BrokerRegistered) GetShuttingDown() bool {
+	if x != nil {
+		return x.ShuttingDown
+	}
+	return false
+}
+
+func (x *BrokerRegistered) GetDirectoryId() []byte {
+	if x != nil {
+		return x.DirectoryId
+	}
+	return nil
+}
+
+// BrokerStateSet changes a broker within its incarnation.
+type BrokerStateSet struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            int32                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Fenced        bool                   `protobuf:"varint,2,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	ShuttingDown  bool                   `protobuf:"varint,3,opt,name=shutting_down,json=shuttingDown,proto3" json:"shutting_down,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BrokerStateSet) Reset() {
+	*x = BrokerStateSet{}
+	mi := &file_record_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BrokerStateSet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BrokerStateSet) ProtoMessage() {}
+
+func (x *BrokerStateSet) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BrokerStateSet.ProtoReflect.Descriptor instead.
+func (*BrokerStateSet) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *BrokerStateSet) GetId() int32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *BrokerStateSet) GetFenced() bool {
+	if x != nil {
+		return x.Fenced
+	}
+	return false
+}
+
+func (x *BrokerStateSet) GetShuttingDown() bool {
+	if x != nil {
+		return x.ShuttingDown
+	}
+	return false
+}
+
+// BrokerUnregistered forgets a broker.
+type BrokerUnregistered struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            int32                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BrokerUnregistered) Reset() {
+	*x = BrokerUnregistered{}
+	mi := &file_record_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BrokerUnregistered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BrokerUnregistered) ProtoMessage() {}
+
+func (x *BrokerUnregistered) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BrokerUnregistered.ProtoReflect.Descriptor instead.
+func (*BrokerUnregistered) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *BrokerUnregistered) GetId() int32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
 // Endpoint is the advertised address of one listener.
 type Endpoint struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -602,7 +756,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_record_proto_msgTypes[7]
+	mi := &file_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +768,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[7]
+	mi := &file_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +781,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{7}
+	return file_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Endpoint) GetListener() string {
@@ -652,7 +806,8 @@ func (x *Endpoint) GetPort() int32 {
 }
 
 // BrokerConfigsSet replaces the dynamic configs of a broker, or with id -1 the
-// cluster-wide ones.
+// cluster-wide ones. Like TopicConfigsSet, if it changes min.insync.replicas it
+// clears the eligible replicas of partitions that have a leader.
 type BrokerConfigsSet struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            int32                  `protobuf:"zigzag32,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -663,7 +818,7 @@ type BrokerConfigsSet struct {
 
 func (x *BrokerConfigsSet) Reset() {
 	*x = BrokerConfigsSet{}
-	mi := &file_record_proto_msgTypes[8]
+	mi := &file_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +830,7 @@ func (x *BrokerConfigsSet) String() string {
 func (*BrokerConfigsSet) ProtoMessage() {}
 
 func (x *BrokerConfigsSet) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[8]
+	mi := &file_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +843,7 @@ func (x *BrokerConfigsSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrokerConfigsSet.ProtoReflect.Descriptor instead.
 func (*BrokerConfigsSet) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{8}
+	return file_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *BrokerConfigsSet) GetId() int32 {
@@ -716,7 +871,7 @@ type Config struct {
 
 func (x *Config) Reset() {
 	*x = Config{}
-	mi := &file_record_proto_msgTypes[9]
+	mi := &file_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -728,7 +883,7 @@ func (x *Config) String() string {
 func (*Config) ProtoMessage() {}
 
 func (x *Config) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[9]
+	mi := &file_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -741,7 +896,7 @@ func (x *Config) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Config.ProtoReflect.Descriptor instead.
 func (*Config) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{9}
+	return file_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Config) GetName() []byte {
@@ -771,7 +926,7 @@ type TopicCreated struct {
 
 func (x *TopicCreated) Reset() {
 	*x = TopicCreated{}
-	mi := &file_record_proto_msgTypes[10]
+	mi := &file_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +938,7 @@ func (x *TopicCreated) String() string {
 func (*TopicCreated) ProtoMessage() {}
 
 func (x *TopicCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[10]
+	mi := &file_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +951,7 @@ func (x *TopicCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicCreated.ProtoReflect.Descriptor instead.
 func (*TopicCreated) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{10}
+	return file_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TopicCreated) GetId() []byte {
@@ -838,7 +993,7 @@ type TopicConfigsSet struct {
 
 func (x *TopicConfigsSet) Reset() {
 	*x = TopicConfigsSet{}
-	mi := &file_record_proto_msgTypes[11]
+	mi := &file_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +1005,7 @@ func (x *TopicConfigsSet) String() string {
 func (*TopicConfigsSet) ProtoMessage() {}
 
 func (x *TopicConfigsSet) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[11]
+	mi := &file_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +1018,7 @@ func (x *TopicConfigsSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicConfigsSet.ProtoReflect.Descriptor instead.
 func (*TopicConfigsSet) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{11}
+	return file_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TopicConfigsSet) GetId() []byte {
@@ -890,7 +1045,7 @@ type TopicDeleted struct {
 
 func (x *TopicDeleted) Reset() {
 	*x = TopicDeleted{}
-	mi := &file_record_proto_msgTypes[12]
+	mi := &file_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1057,7 @@ func (x *TopicDeleted) String() string {
 func (*TopicDeleted) ProtoMessage() {}
 
 func (x *TopicDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[12]
+	mi := &file_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1070,7 @@ func (x *TopicDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicDeleted.ProtoReflect.Descriptor instead.
 func (*TopicDeleted) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{12}
+	return file_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TopicDeleted) GetId() []byte {
@@ -936,7 +1091,7 @@ type PartitionsAdded struct {
 
 func (x *PartitionsAdded) Reset() {
 	*x = PartitionsAdded{}
-	mi := &file_record_proto_msgTypes[13]
+	mi := &file_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1103,7 @@ func (x *PartitionsAdded) String() string {
 func (*PartitionsAdded) ProtoMessage() {}
 
 func (x *PartitionsAdded) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[13]
+	mi := &file_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,7 +1116,7 @@ func (x *PartitionsAdded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionsAdded.ProtoReflect.Descriptor instead.
 func (*PartitionsAdded) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{13}
+	return file_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PartitionsAdded) GetTopicId() []byte {
@@ -989,7 +1144,7 @@ type PartitionsChanged struct {
 
 func (x *PartitionsChanged) Reset() {
 	*x = PartitionsChanged{}
-	mi := &file_record_proto_msgTypes[14]
+	mi := &file_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1156,7 @@ func (x *PartitionsChanged) String() string {
 func (*PartitionsChanged) ProtoMessage() {}
 
 func (x *PartitionsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[14]
+	mi := &file_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1169,7 @@ func (x *PartitionsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionsChanged.ProtoReflect.Descriptor instead.
 func (*PartitionsChanged) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{14}
+	return file_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PartitionsChanged) GetTopicId() []byte {
@@ -1042,7 +1197,7 @@ type PartitionRun struct {
 
 func (x *PartitionRun) Reset() {
 	*x = PartitionRun{}
-	mi := &file_record_proto_msgTypes[15]
+	mi := &file_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1209,7 @@ func (x *PartitionRun) String() string {
 func (*PartitionRun) ProtoMessage() {}
 
 func (x *PartitionRun) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[15]
+	mi := &file_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1222,7 @@ func (x *PartitionRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionRun.ProtoReflect.Descriptor instead.
 func (*PartitionRun) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{15}
+	return file_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PartitionRun) GetCount() uint32 {
@@ -1086,19 +1241,23 @@ func (x *PartitionRun) GetState() *Partition {
 
 // Partition is the whole state of one partition.
 type Partition struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	Leader         int32                  `protobuf:"zigzag32,1,opt,name=leader,proto3" json:"leader,omitempty"`
-	LeaderEpoch    int32                  `protobuf:"varint,2,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
-	PartitionEpoch int32                  `protobuf:"varint,3,opt,name=partition_epoch,json=partitionEpoch,proto3" json:"partition_epoch,omitempty"`
-	Replicas       []int32                `protobuf:"varint,4,rep,packed,name=replicas,proto3" json:"replicas,omitempty"`
-	Isr            []int32                `protobuf:"varint,5,rep,packed,name=isr,proto3" json:"isr,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Leader            int32                  `protobuf:"zigzag32,1,opt,name=leader,proto3" json:"leader,omitempty"`
+	LeaderEpoch       int32                  `protobuf:"varint,2,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
+	PartitionEpoch    int32                  `protobuf:"varint,3,opt,name=partition_epoch,json=partitionEpoch,proto3" json:"partition_epoch,omitempty"`
+	Replicas          []int32                `protobuf:"varint,4,rep,packed,name=replicas,proto3" json:"replicas,omitempty"`
+	Isr               []int32                `protobuf:"varint,5,rep,packed,name=isr,proto3" json:"isr,omitempty"`
+	Eligible          []int32                `protobuf:"varint,6,rep,packed,name=eligible,proto3" json:"eligible,omitempty"`
+	LastKnownEligible []int32                `protobuf:"varint,7,rep,packed,name=last_known_eligible,json=lastKnownEligible,proto3" json:"last_known_eligible,omitempty"`
+	Adding            []int32                `protobuf:"varint,8,rep,packed,name=adding,proto3" json:"adding,omitempty"`
+	Removing          []int32                `protobuf:"varint,9,rep,packed,name=removing,proto3" json:"removing,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Partition) Reset() {
 	*x = Partition{}
-	mi := &file_record_proto_msgTypes[16]
+	mi := &file_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1269,7 @@ func (x *Partition) String() string {
 func (*Partition) ProtoMessage() {}
 
 func (x *Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[16]
+	mi := &file_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1282,7 @@ func (x *Partition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Partition.ProtoReflect.Descriptor instead.
 func (*Partition) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{16}
+	return file_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Partition) GetLeader() int32 {
@@ -1161,6 +1320,34 @@ func (x *Partition) GetIsr() []int32 {
 	return nil
 }
 
+func (x *Partition) GetEligible() []int32 {
+	if x != nil {
+		return x.Eligible
+	}
+	return nil
+}
+
+func (x *Partition) GetLastKnownEligible() []int32 {
+	if x != nil {
+		return x.LastKnownEligible
+	}
+	return nil
+}
+
+func (x *Partition) GetAdding() []int32 {
+	if x != nil {
+		return x.Adding
+	}
+	return nil
+}
+
+func (x *Partition) GetRemoving() []int32 {
+	if x != nil {
+		return x.Removing
+	}
+	return nil
+}
+
 // ProducerIDsReserved takes every producer id below next out of use.
 type ProducerIDsReserved struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1171,7 +1358,7 @@ type ProducerIDsReserved struct {
 
 func (x *ProducerIDsReserved) Reset() {
 	*x = ProducerIDsReserved{}
-	mi := &file_record_proto_msgTypes[17]
+	mi := &file_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1370,7 @@ func (x *ProducerIDsReserved) String() string {
 func (*ProducerIDsReserved) ProtoMessage() {}
 
 func (x *ProducerIDsReserved) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[17]
+	mi := &file_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1383,7 @@ func (x *ProducerIDsReserved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerIDsReserved.ProtoReflect.Descriptor instead.
 func (*ProducerIDsReserved) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{17}
+	return file_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ProducerIDsReserved) GetNext() int64 {
@@ -1217,7 +1404,7 @@ const file_record_proto_rawDesc = "" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x121\n" +
 	"\arecords\x18\x02 \x03(\v2\x17.minnow.metadata.RecordR\arecords\x12*\n" +
-	"\x11deleted_topic_ids\x18\x03 \x01(\fR\x0fdeletedTopicIds\"\xe6\x06\n" +
+	"\x11deleted_topic_ids\x18\x03 \x01(\fR\x0fdeletedTopicIds\"\x8b\b\n" +
 	"\x06Record\x12D\n" +
 	"\rformat_raised\x18\x01 \x01(\v2\x1d.minnow.metadata.FormatRaisedH\x00R\fformatRaised\x12J\n" +
 	"\x0fcluster_founded\x18\x02 \x01(\v2\x1f.minnow.metadata.ClusterFoundedH\x00R\x0eclusterFounded\x12A\n" +
@@ -1230,7 +1417,9 @@ const file_record_proto_rawDesc = "" +
 	"\x10partitions_added\x18\t \x01(\v2 .minnow.metadata.PartitionsAddedH\x00R\x0fpartitionsAdded\x12S\n" +
 	"\x12partitions_changed\x18\n" +
 	" \x01(\v2\".minnow.metadata.PartitionsChangedH\x00R\x11partitionsChanged\x12Z\n" +
-	"\x15producer_ids_reserved\x18\v \x01(\v2$.minnow.metadata.ProducerIDsReservedH\x00R\x13producerIdsReservedB\x06\n" +
+	"\x15producer_ids_reserved\x18\v \x01(\v2$.minnow.metadata.ProducerIDsReservedH\x00R\x13producerIdsReserved\x12K\n" +
+	"\x10broker_state_set\x18\f \x01(\v2\x1f.minnow.metadata.BrokerStateSetH\x00R\x0ebrokerStateSet\x12V\n" +
+	"\x13broker_unregistered\x18\r \x01(\v2#.minnow.metadata.BrokerUnregisteredH\x00R\x12brokerUnregisteredB\x06\n" +
 	"\x04kind\"$\n" +
 	"\fFormatRaised\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\rR\x05level\"/\n" +
@@ -1242,13 +1431,21 @@ const file_record_proto_rawDesc = "" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x1a9\n" +
 	"\vLevelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x9d\x01\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xe5\x01\n" +
 	"\x10BrokerRegistered\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12\x12\n" +
 	"\x04rack\x18\x03 \x01(\tR\x04rack\x12\x16\n" +
 	"\x06fenced\x18\x04 \x01(\bR\x06fenced\x127\n" +
-	"\tendpoints\x18\x05 \x03(\v2\x19.minnow.metadata.EndpointR\tendpoints\"N\n" +
+	"\tendpoints\x18\x05 \x03(\v2\x19.minnow.metadata.EndpointR\tendpoints\x12#\n" +
+	"\rshutting_down\x18\x06 \x01(\bR\fshuttingDown\x12!\n" +
+	"\fdirectory_id\x18\a \x01(\fR\vdirectoryId\"]\n" +
+	"\x0eBrokerStateSet\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x16\n" +
+	"\x06fenced\x18\x02 \x01(\bR\x06fenced\x12#\n" +
+	"\rshutting_down\x18\x03 \x01(\bR\fshuttingDown\"$\n" +
+	"\x12BrokerUnregistered\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x05R\x02id\"N\n" +
 	"\bEndpoint\x12\x1a\n" +
 	"\blistener\x18\x01 \x01(\tR\blistener\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -1286,13 +1483,17 @@ const file_record_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x1a.minnow.metadata.PartitionR\x05value:\x028\x01\"V\n" +
 	"\fPartitionRun\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x120\n" +
-	"\x05state\x18\x02 \x01(\v2\x1a.minnow.metadata.PartitionR\x05state\"\x9d\x01\n" +
+	"\x05state\x18\x02 \x01(\v2\x1a.minnow.metadata.PartitionR\x05state\"\x9d\x02\n" +
 	"\tPartition\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\x11R\x06leader\x12!\n" +
 	"\fleader_epoch\x18\x02 \x01(\x05R\vleaderEpoch\x12'\n" +
 	"\x0fpartition_epoch\x18\x03 \x01(\x05R\x0epartitionEpoch\x12\x1a\n" +
 	"\breplicas\x18\x04 \x03(\x05R\breplicas\x12\x10\n" +
-	"\x03isr\x18\x05 \x03(\x05R\x03isr\")\n" +
+	"\x03isr\x18\x05 \x03(\x05R\x03isr\x12\x1a\n" +
+	"\beligible\x18\x06 \x03(\x05R\beligible\x12.\n" +
+	"\x13last_known_eligible\x18\a \x03(\x05R\x11lastKnownEligible\x12\x16\n" +
+	"\x06adding\x18\b \x03(\x05R\x06adding\x12\x1a\n" +
+	"\bremoving\x18\t \x03(\x05R\bremoving\")\n" +
 	"\x13ProducerIDsReserved\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x03R\x04nextB:Z8github.com/minnow/minnow/metadata/internal/recordb\x06proto3"
 
@@ -1308,7 +1509,7 @@ func file_record_proto_rawDescGZIP() []byte {
 	return file_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_record_proto_goTypes = []any{
 	(*Batch)(nil),               // 0: minnow.metadata.Batch
 	(*Snapshot)(nil),            // 1: minnow.metadata.Snapshot
@@ -1317,19 +1518,21 @@ var file_record_proto_goTypes = []any{
 	(*ClusterFounded)(nil),      // 4: minnow.metadata.ClusterFounded
 	(*FeaturesSet)(nil),         // 5: minnow.metadata.FeaturesSet
 	(*BrokerRegistered)(nil),    // 6: minnow.metadata.BrokerRegistered
-	(*Endpoint)(nil),            // 7: minnow.metadata.Endpoint
-	(*BrokerConfigsSet)(nil),    // 8: minnow.metadata.BrokerConfigsSet
-	(*Config)(nil),              // 9: minnow.metadata.Config
-	(*TopicCreated)(nil),        // 10: minnow.metadata.TopicCreated
-	(*TopicConfigsSet)(nil),     // 11: minnow.metadata.TopicConfigsSet
-	(*TopicDeleted)(nil),        // 12: minnow.metadata.TopicDeleted
-	(*PartitionsAdded)(nil),     // 13: minnow.metadata.PartitionsAdded
-	(*PartitionsChanged)(nil),   // 14: minnow.metadata.PartitionsChanged
-	(*PartitionRun)(nil),        // 15: minnow.metadata.PartitionRun
-	(*Partition)(nil),           // 16: minnow.metadata.Partition
-	(*ProducerIDsReserved)(nil), // 17: minnow.metadata.ProducerIDsReserved
-	nil,                         // 18: minnow.metadata.FeaturesSet.LevelsEntry
-	nil,                         // 19: minnow.metadata.PartitionsChanged.PartitionsEntry
+	(*BrokerStateSet)(nil),      // 7: minnow.metadata.BrokerStateSet
+	(*BrokerUnregistered)(nil),  // 8: minnow.metadata.BrokerUnregistered
+	(*Endpoint)(nil),            // 9: minnow.metadata.Endpoint
+	(*BrokerConfigsSet)(nil),    // 10: minnow.metadata.BrokerConfigsSet
+	(*Config)(nil),              // 11: minnow.metadata.Config
+	(*TopicCreated)(nil),        // 12: minnow.metadata.TopicCreated
+	(*TopicConfigsSet)(nil),     // 13: minnow.metadata.TopicConfigsSet
+	(*TopicDeleted)(nil),        // 14: minnow.metadata.TopicDeleted
+	(*PartitionsAdded)(nil),     // 15: minnow.metadata.PartitionsAdded
+	(*PartitionsChanged)(nil),   // 16: minnow.metadata.PartitionsChanged
+	(*PartitionRun)(nil),        // 17: minnow.metadata.PartitionRun
+	(*Partition)(nil),           // 18: minnow.metadata.Partition
+	(*ProducerIDsReserved)(nil), // 19: minnow.metadata.ProducerIDsReserved
+	nil,                         // 20: minnow.metadata.FeaturesSet.LevelsEntry
+	nil,                         // 21: minnow.metadata.PartitionsChanged.PartitionsEntry
 }
 var file_record_proto_depIdxs = []int32{
 	2,  // 0: minnow.metadata.Snapshot.records:type_name -> minnow.metadata.Record
@@ -1337,28 +1540,30 @@ var file_record_proto_depIdxs = []int32{
 	4,  // 2: minnow.metadata.Record.cluster_founded:type_name -> minnow.metadata.ClusterFounded
 	5,  // 3: minnow.metadata.Record.features_set:type_name -> minnow.metadata.FeaturesSet
 	6,  // 4: minnow.metadata.Record.broker_registered:type_name -> minnow.metadata.BrokerRegistered
-	8,  // 5: minnow.metadata.Record.broker_configs_set:type_name -> minnow.metadata.BrokerConfigsSet
-	10, // 6: minnow.metadata.Record.topic_created:type_name -> minnow.metadata.TopicCreated
-	11, // 7: minnow.metadata.Record.topic_configs_set:type_name -> minnow.metadata.TopicConfigsSet
-	12, // 8: minnow.metadata.Record.topic_deleted:type_name -> minnow.metadata.TopicDeleted
-	13, // 9: minnow.metadata.Record.partitions_added:type_name -> minnow.metadata.PartitionsAdded
-	14, // 10: minnow.metadata.Record.partitions_changed:type_name -> minnow.metadata.PartitionsChanged
-	17, // 11: minnow.metadata.Record.producer_ids_reserved:type_name -> minnow.metadata.ProducerIDsReserved
-	18, // 12: minnow.metadata.FeaturesSet.levels:type_name -> minnow.metadata.FeaturesSet.LevelsEntry
-	7,  // 13: minnow.metadata.BrokerRegistered.endpoints:type_name -> minnow.metadata.Endpoint
-	9,  // 14: minnow.metadata.BrokerConfigsSet.configs:type_name -> minnow.metadata.Config
-	9,  // 15: minnow.metadata.TopicCreated.configs:type_name -> minnow.metadata.Config
-	15, // 16: minnow.metadata.TopicCreated.partitions:type_name -> minnow.metadata.PartitionRun
-	9,  // 17: minnow.metadata.TopicConfigsSet.configs:type_name -> minnow.metadata.Config
-	15, // 18: minnow.metadata.PartitionsAdded.partitions:type_name -> minnow.metadata.PartitionRun
-	19, // 19: minnow.metadata.PartitionsChanged.partitions:type_name -> minnow.metadata.PartitionsChanged.PartitionsEntry
-	16, // 20: minnow.metadata.PartitionRun.state:type_name -> minnow.metadata.Partition
-	16, // 21: minnow.metadata.PartitionsChanged.PartitionsEntry.value:type_name -> minnow.metadata.Partition
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	10, // 5: minnow.metadata.Record.broker_configs_set:type_name -> minnow.metadata.BrokerConfigsSet
+	12, // 6: minnow.metadata.Record.topic_created:type_name -> minnow.metadata.TopicCreated
+	13, // 7: minnow.metadata.Record.topic_configs_set:type_name -> minnow.metadata.TopicConfigsSet
+	14, // 8: minnow.metadata.Record.topic_deleted:type_name -> minnow.metadata.TopicDeleted
+	15, // 9: minnow.metadata.Record.partitions_added:type_name -> minnow.metadata.PartitionsAdded
+	16, // 10: minnow.metadata.Record.partitions_changed:type_name -> minnow.metadata.PartitionsChanged
+	19, // 11: minnow.metadata.Record.producer_ids_reserved:type_name -> minnow.metadata.ProducerIDsReserved
+	7,  // 12: minnow.metadata.Record.broker_state_set:type_name -> minnow.metadata.BrokerStateSet
+	8,  // 13: minnow.metadata.Record.broker_unregistered:type_name -> minnow.metadata.BrokerUnregistered
+	20, // 14: minnow.metadata.FeaturesSet.levels:type_name -> minnow.metadata.FeaturesSet.LevelsEntry
+	9,  // 15: minnow.metadata.BrokerRegistered.endpoints:type_name -> minnow.metadata.Endpoint
+	11, // 16: minnow.metadata.BrokerConfigsSet.configs:type_name -> minnow.metadata.Config
+	11, // 17: minnow.metadata.TopicCreated.configs:type_name -> minnow.metadata.Config
+	17, // 18: minnow.metadata.TopicCreated.partitions:type_name -> minnow.metadata.PartitionRun
+	11, // 19: minnow.metadata.TopicConfigsSet.configs:type_name -> minnow.metadata.Config
+	17, // 20: minnow.metadata.PartitionsAdded.partitions:type_name -> minnow.metadata.PartitionRun
+	21, // 21: minnow.metadata.PartitionsChanged.partitions:type_name -> minnow.metadata.PartitionsChanged.PartitionsEntry
+	18, // 22: minnow.metadata.PartitionRun.state:type_name -> minnow.metadata.Partition
+	18, // 23: minnow.metadata.PartitionsChanged.PartitionsEntry.value:type_name -> minnow.metadata.Partition
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_record_proto_init() }
@@ -1378,6 +1583,8 @@ func file_record_proto_init() {
 		(*Record_PartitionsAdded)(nil),
 		(*Record_PartitionsChanged)(nil),
 		(*Record_ProducerIdsReserved)(nil),
+		(*Record_BrokerStateSet)(nil),
+		(*Record_BrokerUnregistered)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1385,7 +1592,7 @@ func file_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,71 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// askController waits for the controller as long as a request allows. As in
+// Kafka, a request that allows no time at all times out and changes nothing.
+func (s *Server) askController(ctx context.Context, request kmsg.Request, timeoutMillis int32) (kmsg.Response, error) {
+	if timeoutMillis <= 0 {
+		return nil, &errcode.Error{Code: errcode.RequestTimedOut}
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(timeoutMillis)*time.Millisecond)
+	defer cancel()
+	return s.Metadata.Do(ctx, request)
+}
+
+func (s *Server) createTopics(ctx context.Context, _ *Call, request *kmsg.CreateTopicsRequest) kmsg.Response {
+	decided, err := s.askController(ctx, request, request.TimeoutMillis)
+	if err == nil {
+		return decided
+	}
+	response := kmsg.NewPtrCreateTopicsResponse()
+	for _, topic := range request.Topics {
+		response.Topics = append(response.Topics, metadata.CreateTopicsFailure(topic.Topic, err))
+	}
+	return response
+}
+
+func (s *Server) deleteTopics(ctx context.Context, _ *Call, request *kmsg.DeleteTopicsRequest) kmsg.Response {
+	decided, err := s.askController(ctx, request, request.TimeoutMillis)
+	if err == nil {
+		return decided
+	}
+	response := kmsg.NewPtrDeleteTopicsResponse()
+	for _, topic := range metadata.TopicsToDelete(request) {
+		response.Topics = append(response.Topics, kmsg.DeleteTopicsResponseTopic{
+			Topic: topic.Topic, TopicID: topic.TopicID, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
+		})
+	}
+	return response
+}
+
+func (s *Server) createPartitions(ctx context.Context, _ *Call, request *kmsg.CreatePartitionsRequest) kmsg.Response {
+	decided, err := s.askController(ctx, request, request.TimeoutMillis)
+	if err == nil {
+		return decided
+	}
+	response := kmsg.NewPtrCreatePartitionsResponse()
+	for _, topic := range request.Topics {
+		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{
+			Topic: topic.Topic, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
+		})
+	}
+	return response
+}
+
+// updateFeatures does not read the request's timeout, and neither does Kafka.
+func (s *Server) updateFeatures(ctx context.Context, _ *Call, request *kmsg.UpdateFeaturesRequest) kmsg.Response {
+	decided, err := s.Metadata.Do(ctx, request)
+	if err != nil {
+		return &kmsg.UpdateFeaturesResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+	}
+	return decided
+}

@@ -1,0 +1,172 @@
+package metadata
+
+import (
+	"slices"
+
+	"github.com/minnow/minnow/internal/config"
+)
+
+// revision collects the changes that one step makes to partitions. Every change
+// of a leader, an ISR or the replicas goes through settle.
+type revision struct {
+	image    *Image
+	settings *config.Settings
+	// changing is a broker as the step will leave it, if the step changes one.
+	changing *Broker
+	// distrusted is a broker whose replicas may lack what they once had, or NoLeader.
+	distrusted int32
+	// emptied says that they have nothing at all.
+	emptied bool
+	// unclean allows unclean elections whatever the configs say.
+	unclean bool
+
+	configs map[*Topic]*config.Topic
+	order   []*Topic
+	changed map[*Topic]map[int32]Partition
+	effects []any
+}
+
+// uncleanElection is the effect of electing a replica that may lack committed records.
+type uncleanElection struct {
+	topic             string
+	partition, leader int32
+}
+
+func (c *controller) revise() *revision {
+	return &revision{
+		image: c.image, settings: c.settings(), distrusted: NoLeader,
+		configs: make(map[*Topic]*config.Topic), changed: make(map[*Topic]map[int32]Partition),
+	}
+}
+
+// current returns a partition with the changes made so far.
+func (r *revision) current(topic *Topic, index int32) Partition {
+	if partition, found := r.changed[topic][index]; found {
+		return partition
+	}
+	return topic.Partitions[index]
+}
+
+// settle takes a partition to the state next, and returns what that comes to.
+// It elects a leader unless next has one in its ISR, keeps the eligible replicas
+// up to date, and raises the epochs if anything changed.
+func (r *revision) settle(topic *Topic, index int32, next Partition) Partition {
+	old := r.current(topic, index)
+	next = r.withStandbys(old, next)
+	if !slices.Contains(next.ISR, next.Leader) {
+		next = r.elect(topic, index, next)
+	}
+	if next.Leader != NoLeader {
+		eligible := next.Eligible()
+		if len(eligible) > 0 && len(next.ISR) >= min(int(r.configOf(topic).MinInSyncReplicas), len(next.Replicas)) {
+			eligible = nil
+		}
+		next = next.withEligible(eligible, nil)
+	}
+	if next.equal(old) {
+		return old
+	}
+	next.LeaderEpoch, next.PartitionEpoch = old.LeaderEpoch, old.PartitionEpoch+1
+	// A new epoch also turns away the fetches of a replica that was dropped.
+	if next.Leader != old.Leader || len(without(old.Replicas, next.Replicas...)) > 0 {
+		next.LeaderEpoch++
+	}
+	if r.changed[topic] == nil {
+		r.changed[topic], r.order = make(map[int32]Partition), append(r.order, topic)
+	}
+	r.changed[topic][index] = next
+	return next
+}
+
+// withStandbys notes who could lead next, should its ISR be too small or empty.
+func (r *revision) withStandbys(old, next Partition) Partition {
+	var eligible, lastKnown []int32
+	for _, id := range next.Replicas {
+		hadAll := slices.Contains(old.ISR, id) || slices.Contains(old.Eligible(), id)
+		if hadAll && id != r.distrusted && !slices.Contains(next.ISR, id) {
+			eligible = append(eligible, id)
+		}
+		ledLast := id == old.Leader || slices.Contains(old.LastKnownEligible(), id)
+		if ledLast && (id != r.distrusted || !r.emptied) {
+			lastKnown = append(lastKnown, id)
+		}
+	}
+	return next.withEligible(eligible, lastKnown)
+}
+
+// elect prefers replicas that have all that is committed: the ISR, and then the
+// eligible ones. Among equals, the order of the replicas decides.
+func (r *revision) elect(topic *Topic, index int32, p Partition) Partition {
+	if p.Leader = r.firstActive(p.Replicas, p.ISR); p.Leader != NoLeader {
+		return p
+	}
+	// Any that are left in the ISR cannot lead for now, and so can only stand by.
+	eligible := slices.Concat(p.ISR, p.Eligible())
+	if p.Leader = r.firstActive(p.Replicas, eligible); p.Leader != NoLeader {
+		p.ISR = []int32{p.Leader}
+		return p.withEligible(without(eligible, p.Leader), nil)
+	}
+	if len(eligible) == 0 {
+		p.Leader = r.firstActive(p.Replicas, p.LastKnownEligible())
+	}
+	if p.Leader == NoLeader && (r.unclean || len(p.Replicas) == 1 || r.configOf(topic).UncleanElection) {
+		p.Leader = r.firstActive(p.Replicas, p.Replicas)
+	}
+	if p.ISR = nil; p.Leader == NoLeader {
+		return p.withEligible(eligible, p.LastKnownEligible())
+	}
+	if len(p.Replicas) > 1 {
+		r.effects = append(r.effects, uncleanElection{topic: topic.Name, partition: index, leader: p.Leader})
+	}
+	p.ISR = []int32{p.Leader}
+	return p.withEligible(nil, nil)
+}
+
+func (r *revision) firstActive(replicas, among []int32) int32 {
+	for _, id := range replicas {
+		if slices.Contains(among, id) && r.broker(id).isActive() {
+			return id
+		}
+	}
+	return NoLeader
+}
+
+func (r *revision) broker(id int32) *Broker {
+	if r.changing != nil && r.changing.ID == id {
+		return r.changing
+	}
+	return r.image.Broker(id)
+}
+
+func (r *revision) configOf(topic *Topic) *config.Topic {
+	if r.configs[topic] == nil {
+		r.configs[topic] = r.settings.Topic(topic.Configs)
+	}
+	return r.configs[topic]
+}
+
+// everyPartition settles each partition for which edit returns true, and ends the revision.
+func (r *revision) everyPartition(edit func(*Partition) bool) outcome {
+	var partition Partition
+	for topic := range r.image.Topics() {
+		for index := range int32(len(topic.Partitions)) {
+			if partition = r.current(topic, index); edit(&partition) {
+				r.settle(topic, index, partition)
+			}
+		}
+	}
+	return r.outcome(done{})
+}
+
+func (r *revision) electWhereLeaderless() outcome {
+	return r.everyPartition(func(p *Partition) bool { return p.Leader == NoLeader })
+}
+
+// outcome returns the changes made, with a response.
+func (r *revision) outcome(response any) outcome {
+	decided := outcome{response: response, effects: r.effects}
+	for _, topic := range r.order {
+		decided.records = append(decided.records, changedPartitionsRecord(topic.ID, r.changed[topic]))
+	}
+	return decided
+}
