@@ -1,0 +1,20 @@
+package metadata
+
+import "context"
+
+// perform logs what the controller did, once that is committed.
+func (n *Node) perform(_ context.Context, effect any) any {
+	switch effect := effect.(type) {
+	case inertConfigs:
+		n.logger.Warn("these configs have no effect in Minnow", "resource", effect.resource, "configs", effect.names)
+	case uncleanElection:
+		n.logger.Warn("elected a leader that may lack acknowledged records",
+			"topic", effect.topic, "partition", effect.partition, "leader", effect.leader)
+	case brokerEvent:
+		n.logger.Info(effect.what, "broker", effect.id)
+	case replicationCapped:
+		n.logger.Info("capped the replication factor at the number of brokers",
+			"topic", effect.topic, "requested", effect.requested, "granted", effect.granted)
+	}
+	return nil
+}
