@@ -139,7 +139,7 @@ func (c *controller) alter(a alteration, decided *outcome) error {
 		}
 		return a.refuseValues("log levels cannot be changed while Minnow runs")
 	case kmsg.ConfigResourceTypeGroupConfig:
-		return a.refuseValues("the configs of a group belong to group protocols that this version of Minnow does not serve")
+		return c.alterGroup(a, decided)
 	case kmsg.ConfigResourceTypeClientMetrics:
 		return a.refuseValues("this version of Minnow does not collect metrics from clients")
 	default:

@@ -36,6 +36,8 @@ type Image struct {
 	partitionCount int
 	deletions      deletions
 
+	groupConfigs *iradix.Tree[map[string]string]
+
 	nextProducerID int64
 }
 
@@ -81,7 +83,7 @@ type Change struct {
 }
 
 func emptyImage() *Image {
-	return &Image{topics: iradix.New[*Topic](), names: iradix.New[string]()}
+	return &Image{topics: iradix.New[*Topic](), names: iradix.New[string](), groupConfigs: iradix.New[map[string]string]()}
 }
 
 // ClusterID returns the id that the cluster was founded with.

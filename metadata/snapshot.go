@@ -29,6 +29,9 @@ func encodeSnapshot(image *Image) ([]byte, error) {
 	for _, id := range slices.Sorted(maps.Keys(image.brokerConfigs)) {
 		records = append(records, brokerConfigsRecord(id, image.brokerConfigs[id]))
 	}
+	for id := range image.ConfiguredGroups() {
+		records = append(records, groupConfigsRecord(id, image.GroupConfigs(id)))
+	}
 	for topic := range image.Topics() {
 		records = append(records, topicRecord(topic))
 	}

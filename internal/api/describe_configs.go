@@ -73,7 +73,7 @@ func (s *Server) configsOf(ctx context.Context, resource kmsg.DescribeConfigsReq
 		}
 		return settings.DescribeBroker(), nil
 	case kind == kmsg.ConfigResourceTypeGroupConfig:
-		return settings.DescribeGroup(), nil
+		return settings.DescribeGroup(image.GroupConfigs(name)), nil
 	case kind == kmsg.ConfigResourceTypeClientMetrics:
 		return config.DescribeClientMetrics(), nil
 	default:
@@ -114,8 +114,7 @@ func describedConfig(entry config.Entry, request *kmsg.DescribeConfigsRequest) k
 
 func (s *Server) listConfigResources(_ context.Context, call *Call, request *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	response := kmsg.NewPtrListConfigResourcesResponse()
-	// Version 0 lists only subscriptions to clients' metrics. There are none,
-	// nor any group with configs.
+	// Version 0 lists only subscriptions to clients' metrics. There are none.
 	if request.Version == 0 {
 		return response
 	}
@@ -141,6 +140,11 @@ func (s *Server) listConfigResources(_ context.Context, call *Call, request *kms
 			if _, live := call.liveAddressOf(broker); live && wanted[kind] {
 				add(kind, strconv.Itoa(int(broker.ID)))
 			}
+		}
+	}
+	if wanted[kmsg.ConfigResourceTypeGroupConfig] {
+		for id := range image.ConfiguredGroups() {
+			add(kmsg.ConfigResourceTypeGroupConfig, id)
 		}
 	}
 	if wanted[kmsg.ConfigResourceTypeTopic] {

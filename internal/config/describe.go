@@ -102,8 +102,8 @@ func (s *Settings) DescribeClusterDefaults() []Entry {
 	return entries
 }
 
-// DescribeGroup returns the configs that every group has, by name.
-func (s *Settings) DescribeGroup() []Entry {
+// DescribeGroup returns the configs of a group with the given overrides, by name.
+func (s *Settings) DescribeGroup(overrides map[string]string) []Entry {
 	var entries []Entry
 	for i := range groupTable.keys {
 		k := &groupTable.keys[i]
@@ -113,6 +113,10 @@ func (s *Settings) DescribeGroup() []Entry {
 		}
 		if k.kind == kindString && len(v.items) > 0 {
 			v.text = v.items[0] // A group has one assignor, and the broker a list.
+		}
+		if _, overridden := overrides[k.name]; overridden {
+			v = s.Group(overrides).value(k.name)
+			synonyms = slices.Insert(synonyms, 0, Synonym{k.name, v.pointer(), kmsg.ConfigSourceGroupConfig})
 		}
 		entries = append(entries, newEntry(k.name, k, v, synonyms))
 	}

@@ -67,8 +67,8 @@ func TestConfigsAreDescribedAsKafkaDescribesThem(t *testing.T) {
 		{dynamic.DescribeClusterDefaults(), "other", "null@3 read-only sensitive other=null@3"},
 		{dynamic.DescribeClusterDefaults(), "log.segment.bytes", "absent"},
 
-		{static.DescribeGroup(), "consumer.session.timeout.ms", "45000@5 group.consumer.session.timeout.ms=45000@5"},
-		{static.DescribeGroup(), "share.auto.offset.reset", "latest@5 share.auto.offset.reset=latest@5"},
+		{static.DescribeGroup(nil), "consumer.session.timeout.ms", "45000@5 group.consumer.session.timeout.ms=45000@5"},
+		{static.DescribeGroup(nil), "share.auto.offset.reset", "latest@5 share.auto.offset.reset=latest@5"},
 		{DescribeClientMetrics(), "interval.ms", "300000@5"},
 	} {
 		if got := show(test.entries, test.name); got != test.want {

@@ -54,6 +54,12 @@ func reference() string {
 	writeNames(&page, topicTable, inert)
 	page.WriteString("\n### Refused, unless at Kafka's default\n")
 	writeNames(&page, topicTable, refused)
+	page.WriteString("\n## Group configs\n\nA config without a default inherits the broker key of its name with `group.` in front.\n\n### Honoured\n")
+	writeTable(&page, groupTable, honoured)
+	page.WriteString("\n### Without effect\n")
+	writeNames(&page, groupTable, inert)
+	page.WriteString("\n### Refused, unless at Kafka's default\n")
+	writeNames(&page, groupTable, refused)
 	return page.String()
 }
 

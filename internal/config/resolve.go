@@ -154,5 +154,5 @@ func (s *Settings) checkTogether() error {
 	if GroupMinSessionTimeoutMs.Get(s) > GroupMaxSessionTimeoutMs.Get(s) {
 		return blame(GroupMinSessionTimeoutMs, "%s must not be above %s", GroupMinSessionTimeoutMs, GroupMaxSessionTimeoutMs)
 	}
-	return nil
+	return s.checkGroupDefaults()
 }

@@ -159,6 +159,7 @@ type Record struct {
 	//	*Record_ProducerIdsReserved
 	//	*Record_BrokerStateSet
 	//	*Record_BrokerUnregistered
+	//	*Record_GroupConfigsSet
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -318,6 +319,15 @@ func (x *Record) GetBrokerUnregistered() *BrokerUnregistered {
 	return nil
 }
 
+func (x *Record) GetGroupConfigsSet() *GroupConfigsSet {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_GroupConfigsSet); ok {
+			return x.GroupConfigsSet
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -374,6 +384,10 @@ type Record_BrokerUnregistered struct {
 	BrokerUnregistered *BrokerUnregistered `protobuf:"bytes,13,opt,name=broker_unregistered,json=brokerUnregistered,proto3,oneof"`
 }
 
+type Record_GroupConfigsSet struct {
+	GroupConfigsSet *GroupConfigsSet `protobuf:"bytes,14,opt,name=group_configs_set,json=groupConfigsSet,proto3,oneof"`
+}
+
 func (*Record_FormatRaised) isRecord_Kind() {}
 
 func (*Record_ClusterFounded) isRecord_Kind() {}
@@ -399,6 +413,8 @@ func (*Record_ProducerIdsReserved) isRecord_Kind() {}
 func (*Record_BrokerStateSet) isRecord_Kind() {}
 
 func (*Record_BrokerUnregistered) isRecord_Kind() {}
+
+func (*Record_GroupConfigsSet) isRecord_Kind() {}
 
 // FormatRaised sets the format level, which every node must understand.
 type FormatRaised struct {
@@ -860,6 +876,59 @@ func (x *BrokerConfigsSet) GetConfigs() []*Config {
 	return nil
 }
 
+// GroupConfigsSet replaces the overrides of a group.
+type GroupConfigsSet struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Configs       []*Config              `protobuf:"bytes,2,rep,name=configs,proto3" json:"configs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupConfigsSet) Reset() {
+	*x = GroupConfigsSet{}
+	mi := &file_record_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupConfigsSet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupConfigsSet) ProtoMessage() {}
+
+func (x *GroupConfigsSet) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupConfigsSet.ProtoReflect.Descriptor instead.
+func (*GroupConfigsSet) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GroupConfigsSet) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *GroupConfigsSet) GetConfigs() []*Config {
+	if x != nil {
+		return x.Configs
+	}
+	return nil
+}
+
 // Config is one override. It is bytes because a client's text need not be UTF-8.
 type Config struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -871,7 +940,7 @@ type Config struct {
 
 func (x *Config) Reset() {
 	*x = Config{}
-	mi := &file_record_proto_msgTypes[11]
+	mi := &file_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +952,7 @@ func (x *Config) String() string {
 func (*Config) ProtoMessage() {}
 
 func (x *Config) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[11]
+	mi := &file_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +965,7 @@ func (x *Config) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Config.ProtoReflect.Descriptor instead.
 func (*Config) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{11}
+	return file_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Config) GetName() []byte {
@@ -926,7 +995,7 @@ type TopicCreated struct {
 
 func (x *TopicCreated) Reset() {
 	*x = TopicCreated{}
-	mi := &file_record_proto_msgTypes[12]
+	mi := &file_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1007,7 @@ func (x *TopicCreated) String() string {
 func (*TopicCreated) ProtoMessage() {}
 
 func (x *TopicCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[12]
+	mi := &file_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1020,7 @@ func (x *TopicCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicCreated.ProtoReflect.Descriptor instead.
 func (*TopicCreated) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{12}
+	return file_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TopicCreated) GetId() []byte {
@@ -993,7 +1062,7 @@ type TopicConfigsSet struct {
 
 func (x *TopicConfigsSet) Reset() {
 	*x = TopicConfigsSet{}
-	mi := &file_record_proto_msgTypes[13]
+	mi := &file_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1074,7 @@ func (x *TopicConfigsSet) String() string {
 func (*TopicConfigsSet) ProtoMessage() {}
 
 func (x *TopicConfigsSet) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[13]
+	mi := &file_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1087,7 @@ func (x *TopicConfigsSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicConfigsSet.ProtoReflect.Descriptor instead.
 func (*TopicConfigsSet) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{13}
+	return file_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TopicConfigsSet) GetId() []byte {
@@ -1045,7 +1114,7 @@ type TopicDeleted struct {
 
 func (x *TopicDeleted) Reset() {
 	*x = TopicDeleted{}
-	mi := &file_record_proto_msgTypes[14]
+	mi := &file_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1126,7 @@ func (x *TopicDeleted) String() string {
 func (*TopicDeleted) ProtoMessage() {}
 
 func (x *TopicDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[14]
+	mi := &file_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1139,7 @@ func (x *TopicDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopicDeleted.ProtoReflect.Descriptor instead.
 func (*TopicDeleted) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{14}
+	return file_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TopicDeleted) GetId() []byte {
@@ -1091,7 +1160,7 @@ type PartitionsAdded struct {
 
 func (x *PartitionsAdded) Reset() {
 	*x = PartitionsAdded{}
-	mi := &file_record_proto_msgTypes[15]
+	mi := &file_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1103,7 +1172,7 @@ func (x *PartitionsAdded) String() string {
 func (*PartitionsAdded) ProtoMessage() {}
 
 func (x *PartitionsAdded) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[15]
+	mi := &file_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1116,7 +1185,7 @@ func (x *PartitionsAdded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionsAdded.ProtoReflect.Descriptor instead.
 func (*PartitionsAdded) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{15}
+	return file_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PartitionsAdded) GetTopicId() []byte {
@@ -1144,7 +1213,7 @@ type PartitionsChanged struct {
 
 func (x *PartitionsChanged) Reset() {
 	*x = PartitionsChanged{}
-	mi := &file_record_proto_msgTypes[16]
+	mi := &file_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1225,7 @@ func (x *PartitionsChanged) String() string {
 func (*PartitionsChanged) ProtoMessage() {}
 
 func (x *PartitionsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[16]
+	mi := &file_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1238,7 @@ func (x *PartitionsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionsChanged.ProtoReflect.Descriptor instead.
 func (*PartitionsChanged) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{16}
+	return file_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PartitionsChanged) GetTopicId() []byte {
@@ -1197,7 +1266,7 @@ type PartitionRun struct {
 
 func (x *PartitionRun) Reset() {
 	*x = PartitionRun{}
-	mi := &file_record_proto_msgTypes[17]
+	mi := &file_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1278,7 @@ func (x *PartitionRun) String() string {
 func (*PartitionRun) ProtoMessage() {}
 
 func (x *PartitionRun) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[17]
+	mi := &file_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1291,7 @@ func (x *PartitionRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionRun.ProtoReflect.Descriptor instead.
 func (*PartitionRun) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{17}
+	return file_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PartitionRun) GetCount() uint32 {
@@ -1257,7 +1326,7 @@ type Partition struct {
 
 func (x *Partition) Reset() {
 	*x = Partition{}
-	mi := &file_record_proto_msgTypes[18]
+	mi := &file_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1269,7 +1338,7 @@ func (x *Partition) String() string {
 func (*Partition) ProtoMessage() {}
 
 func (x *Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[18]
+	mi := &file_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1282,7 +1351,7 @@ func (x *Partition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Partition.ProtoReflect.Descriptor instead.
 func (*Partition) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{18}
+	return file_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Partition) GetLeader() int32 {
@@ -1358,7 +1427,7 @@ type ProducerIDsReserved struct {
 
 func (x *ProducerIDsReserved) Reset() {
 	*x = ProducerIDsReserved{}
-	mi := &file_record_proto_msgTypes[19]
+	mi := &file_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1439,7 @@ func (x *ProducerIDsReserved) String() string {
 func (*ProducerIDsReserved) ProtoMessage() {}
 
 func (x *ProducerIDsReserved) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[19]
+	mi := &file_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1452,7 @@ func (x *ProducerIDsReserved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerIDsReserved.ProtoReflect.Descriptor instead.
 func (*ProducerIDsReserved) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{19}
+	return file_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ProducerIDsReserved) GetNext() int64 {
@@ -1404,7 +1473,7 @@ const file_record_proto_rawDesc = "" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x121\n" +
 	"\arecords\x18\x02 \x03(\v2\x17.minnow.metadata.RecordR\arecords\x12*\n" +
-	"\x11deleted_topic_ids\x18\x03 \x01(\fR\x0fdeletedTopicIds\"\x8b\b\n" +
+	"\x11deleted_topic_ids\x18\x03 \x01(\fR\x0fdeletedTopicIds\"\xdb\b\n" +
 	"\x06Record\x12D\n" +
 	"\rformat_raised\x18\x01 \x01(\v2\x1d.minnow.metadata.FormatRaisedH\x00R\fformatRaised\x12J\n" +
 	"\x0fcluster_founded\x18\x02 \x01(\v2\x1f.minnow.metadata.ClusterFoundedH\x00R\x0eclusterFounded\x12A\n" +
@@ -1419,7 +1488,8 @@ const file_record_proto_rawDesc = "" +
 	" \x01(\v2\".minnow.metadata.PartitionsChangedH\x00R\x11partitionsChanged\x12Z\n" +
 	"\x15producer_ids_reserved\x18\v \x01(\v2$.minnow.metadata.ProducerIDsReservedH\x00R\x13producerIdsReserved\x12K\n" +
 	"\x10broker_state_set\x18\f \x01(\v2\x1f.minnow.metadata.BrokerStateSetH\x00R\x0ebrokerStateSet\x12V\n" +
-	"\x13broker_unregistered\x18\r \x01(\v2#.minnow.metadata.BrokerUnregisteredH\x00R\x12brokerUnregisteredB\x06\n" +
+	"\x13broker_unregistered\x18\r \x01(\v2#.minnow.metadata.BrokerUnregisteredH\x00R\x12brokerUnregistered\x12N\n" +
+	"\x11group_configs_set\x18\x0e \x01(\v2 .minnow.metadata.GroupConfigsSetH\x00R\x0fgroupConfigsSetB\x06\n" +
 	"\x04kind\"$\n" +
 	"\fFormatRaised\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\rR\x05level\"/\n" +
@@ -1452,6 +1522,9 @@ const file_record_proto_rawDesc = "" +
 	"\x04port\x18\x03 \x01(\x05R\x04port\"U\n" +
 	"\x10BrokerConfigsSet\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x11R\x02id\x121\n" +
+	"\aconfigs\x18\x02 \x03(\v2\x17.minnow.metadata.ConfigR\aconfigs\"T\n" +
+	"\x0fGroupConfigsSet\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x121\n" +
 	"\aconfigs\x18\x02 \x03(\v2\x17.minnow.metadata.ConfigR\aconfigs\"2\n" +
 	"\x06Config\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
@@ -1509,7 +1582,7 @@ func file_record_proto_rawDescGZIP() []byte {
 	return file_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_record_proto_goTypes = []any{
 	(*Batch)(nil),               // 0: minnow.metadata.Batch
 	(*Snapshot)(nil),            // 1: minnow.metadata.Snapshot
@@ -1522,17 +1595,18 @@ var file_record_proto_goTypes = []any{
 	(*BrokerUnregistered)(nil),  // 8: minnow.metadata.BrokerUnregistered
 	(*Endpoint)(nil),            // 9: minnow.metadata.Endpoint
 	(*BrokerConfigsSet)(nil),    // 10: minnow.metadata.BrokerConfigsSet
-	(*Config)(nil),              // 11: minnow.metadata.Config
-	(*TopicCreated)(nil),        // 12: minnow.metadata.TopicCreated
-	(*TopicConfigsSet)(nil),     // 13: minnow.metadata.TopicConfigsSet
-	(*TopicDeleted)(nil),        // 14: minnow.metadata.TopicDeleted
-	(*PartitionsAdded)(nil),     // 15: minnow.metadata.PartitionsAdded
-	(*PartitionsChanged)(nil),   // 16: minnow.metadata.PartitionsChanged
-	(*PartitionRun)(nil),        // 17: minnow.metadata.PartitionRun
-	(*Partition)(nil),           // 18: minnow.metadata.Partition
-	(*ProducerIDsReserved)(nil), // 19: minnow.metadata.ProducerIDsReserved
-	nil,                         // 20: minnow.metadata.FeaturesSet.LevelsEntry
-	nil,                         // 21: minnow.metadata.PartitionsChanged.PartitionsEntry
+	(*GroupConfigsSet)(nil),     // 11: minnow.metadata.GroupConfigsSet
+	(*Config)(nil),              // 12: minnow.metadata.Config
+	(*TopicCreated)(nil),        // 13: minnow.metadata.TopicCreated
+	(*TopicConfigsSet)(nil),     // 14: minnow.metadata.TopicConfigsSet
+	(*TopicDeleted)(nil),        // 15: minnow.metadata.TopicDeleted
+	(*PartitionsAdded)(nil),     // 16: minnow.metadata.PartitionsAdded
+	(*PartitionsChanged)(nil),   // 17: minnow.metadata.PartitionsChanged
+	(*PartitionRun)(nil),        // 18: minnow.metadata.PartitionRun
+	(*Partition)(nil),           // 19: minnow.metadata.Partition
+	(*ProducerIDsReserved)(nil), // 20: minnow.metadata.ProducerIDsReserved
+	nil,                         // 21: minnow.metadata.FeaturesSet.LevelsEntry
+	nil,                         // 22: minnow.metadata.PartitionsChanged.PartitionsEntry
 }
 var file_record_proto_depIdxs = []int32{
 	2,  // 0: minnow.metadata.Snapshot.records:type_name -> minnow.metadata.Record
@@ -1541,29 +1615,31 @@ var file_record_proto_depIdxs = []int32{
 	5,  // 3: minnow.metadata.Record.features_set:type_name -> minnow.metadata.FeaturesSet
 	6,  // 4: minnow.metadata.Record.broker_registered:type_name -> minnow.metadata.BrokerRegistered
 	10, // 5: minnow.metadata.Record.broker_configs_set:type_name -> minnow.metadata.BrokerConfigsSet
-	12, // 6: minnow.metadata.Record.topic_created:type_name -> minnow.metadata.TopicCreated
-	13, // 7: minnow.metadata.Record.topic_configs_set:type_name -> minnow.metadata.TopicConfigsSet
-	14, // 8: minnow.metadata.Record.topic_deleted:type_name -> minnow.metadata.TopicDeleted
-	15, // 9: minnow.metadata.Record.partitions_added:type_name -> minnow.metadata.PartitionsAdded
-	16, // 10: minnow.metadata.Record.partitions_changed:type_name -> minnow.metadata.PartitionsChanged
-	19, // 11: minnow.metadata.Record.producer_ids_reserved:type_name -> minnow.metadata.ProducerIDsReserved
+	13, // 6: minnow.metadata.Record.topic_created:type_name -> minnow.metadata.TopicCreated
+	14, // 7: minnow.metadata.Record.topic_configs_set:type_name -> minnow.metadata.TopicConfigsSet
+	15, // 8: minnow.metadata.Record.topic_deleted:type_name -> minnow.metadata.TopicDeleted
+	16, // 9: minnow.metadata.Record.partitions_added:type_name -> minnow.metadata.PartitionsAdded
+	17, // 10: minnow.metadata.Record.partitions_changed:type_name -> minnow.metadata.PartitionsChanged
+	20, // 11: minnow.metadata.Record.producer_ids_reserved:type_name -> minnow.metadata.ProducerIDsReserved
 	7,  // 12: minnow.metadata.Record.broker_state_set:type_name -> minnow.metadata.BrokerStateSet
 	8,  // 13: minnow.metadata.Record.broker_unregistered:type_name -> minnow.metadata.BrokerUnregistered
-	20, // 14: minnow.metadata.FeaturesSet.levels:type_name -> minnow.metadata.FeaturesSet.LevelsEntry
-	9,  // 15: minnow.metadata.BrokerRegistered.endpoints:type_name -> minnow.metadata.Endpoint
-	11, // 16: minnow.metadata.BrokerConfigsSet.configs:type_name -> minnow.metadata.Config
-	11, // 17: minnow.metadata.TopicCreated.configs:type_name -> minnow.metadata.Config
-	17, // 18: minnow.metadata.TopicCreated.partitions:type_name -> minnow.metadata.PartitionRun
-	11, // 19: minnow.metadata.TopicConfigsSet.configs:type_name -> minnow.metadata.Config
-	17, // 20: minnow.metadata.PartitionsAdded.partitions:type_name -> minnow.metadata.PartitionRun
-	21, // 21: minnow.metadata.PartitionsChanged.partitions:type_name -> minnow.metadata.PartitionsChanged.PartitionsEntry
-	18, // 22: minnow.metadata.PartitionRun.state:type_name -> minnow.metadata.Partition
-	18, // 23: minnow.metadata.PartitionsChanged.PartitionsEntry.value:type_name -> minnow.metadata.Partition
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	11, // 14: minnow.metadata.Record.group_configs_set:type_name -> minnow.metadata.GroupConfigsSet
+	21, // 15: minnow.metadata.FeaturesSet.levels:type_name -> minnow.metadata.FeaturesSet.LevelsEntry
+	9,  // 16: minnow.metadata.BrokerRegistered.endpoints:type_name -> minnow.metadata.Endpoint
+	12, // 17: minnow.metadata.BrokerConfigsSet.configs:type_name -> minnow.metadata.Config
+	12, // 18: minnow.metadata.GroupConfigsSet.configs:type_name -> minnow.metadata.Config
+	12, // 19: minnow.metadata.TopicCreated.configs:type_name -> minnow.metadata.Config
+	18, // 20: minnow.metadata.TopicCreated.partitions:type_name -> minnow.metadata.PartitionRun
+	12, // 21: minnow.metadata.TopicConfigsSet.configs:type_name -> minnow.metadata.Config
+	18, // 22: minnow.metadata.PartitionsAdded.partitions:type_name -> minnow.metadata.PartitionRun
+	22, // 23: minnow.metadata.PartitionsChanged.partitions:type_name -> minnow.metadata.PartitionsChanged.PartitionsEntry
+	19, // 24: minnow.metadata.PartitionRun.state:type_name -> minnow.metadata.Partition
+	19, // 25: minnow.metadata.PartitionsChanged.PartitionsEntry.value:type_name -> minnow.metadata.Partition
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_record_proto_init() }
@@ -1585,6 +1661,7 @@ func file_record_proto_init() {
 		(*Record_ProducerIdsReserved)(nil),
 		(*Record_BrokerStateSet)(nil),
 		(*Record_BrokerUnregistered)(nil),
+		(*Record_GroupConfigsSet)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1592,7 +1669,7 @@ func file_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
