@@ -135,6 +135,16 @@ func TestOpenTransactionIsCommittedAfterARestartOnAnotherConnection(t *testing.T
 	})
 }
 
+func TestTransactionEndsThoughItsTopicWasDeleted(t *testing.T) {
+	p := startBroker(t, txnSettings()...).newTransactor(epochBumpTxn())
+	p.write(0, "a")
+	p.commitOffset(1)
+	deleted := ask[*kmsg.DeleteTopicsResponse](p.wire, &kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{"t"}, TimeoutMillis: 30_000})
+	wantCode(t, deleted.Topics[0].ErrorCode, errcode.None)
+	p.finish(true)
+	p.wantStableOffset(-1)
+}
+
 func TestOperatorAbortsAHangingTransaction(t *testing.T) {
 	b := startBroker(t, txnSettings("transaction.partition.verification.enable", "false")...)
 	p := b.newTransactor(classicTxn())
