@@ -65,6 +65,7 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.awaitCut()
 	if err := l.writable(); err != nil {
 		return Appended{}, err
 	}
@@ -94,10 +95,7 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 	if _, err := s.file.WriteAt(b, s.size); err != nil {
 		return Appended{}, l.failLocked("write to a segment", err)
 	}
-	if len(l.recent) == maxRecentBatches {
-		l.recent = slices.Delete(l.recent, 0, maxRecentBatches/2)
-	}
-	l.recent = append(l.recent, s.tail())
+	l.noteRecent(s)
 	l.apply(s, b, marker, nowMillis)
 
 	appended := Appended{BaseOffset: b.BaseOffset(), End: l.offsets.End, LogAppendTime: noTimestamp}
@@ -105,6 +103,14 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 		appended.LogAppendTime = b.MaxTimestamp()
 	}
 	return appended, nil
+}
+
+// noteRecent remembers where the batch that is about to be applied begins.
+func (l *Log) noteRecent(s *segment) {
+	if len(l.recent) == maxRecentBatches {
+		l.recent = slices.Delete(l.recent, 0, maxRecentBatches/2)
+	}
+	l.recent = append(l.recent, s.tail())
 }
 
 // apply brings the log's memory up to date with a batch at the end of s. Appends
@@ -116,6 +122,7 @@ func (l *Log) apply(s *segment, b batch.Batch, marker batch.Marker, nowMillis in
 	l.stateDirty = true
 	l.epochs.begin(b.LeaderEpoch(), b.BaseOffset())
 	if b.ProducerID() >= 0 {
+		l.producers.keepUndo(b.ProducerID(), b.BaseOffset(), l.offsets.HighWatermark)
 		l.producers.apply(b, marker, nowMillis, &l.transactions)
 	}
 }

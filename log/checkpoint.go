@@ -19,8 +19,12 @@ func (l *Log) Checkpoint() error {
 // checkpoint is Checkpoint for a caller that has the maintenance turn.
 func (l *Log) checkpoint() error {
 	l.mu.Lock()
+	l.producers.dropUndos(l.offsets.HighWatermark)
 	if err := l.writable(); err != nil || !l.stateDirty {
 		l.recent, l.spare = nil, nil
+		if len(l.producers.undos) == 0 {
+			l.producers.undos = nil
+		}
 		if s := l.last(); s != nil && l.turns&indexTurn == 0 {
 			s.index.forget(0)
 		}
@@ -82,7 +86,11 @@ func (l *Log) snapshot() *snapshot {
 		epochs:        slices.Clone(l.epochs),
 		producers:     make(map[int64]producer, len(l.producers.byID)),
 		aborted:       l.transactions.aborted,
+		undos:         slices.Clone(l.producers.undos),
+		undoFrom:      l.producers.undoFrom,
 	}
+	// As a follower, the log may yet get batches of an older epoch than one begun here.
+	state.epochs.dropFrom(state.end)
 	for i, s := range l.segments {
 		state.segments[i] = *s
 	}
@@ -106,9 +114,7 @@ func (l *Log) restore(state *snapshot) {
 	}
 	for id, p := range state.producers {
 		l.producers.byID[id] = &p
-		if p.inTransaction() {
-			l.transactions.begin(p.transactionStart)
-		}
 	}
-	slices.Sort(l.transactions.open)
+	l.producers.undos, l.producers.undoFrom = state.undos, state.undoFrom
+	l.transactions.dropFrom(state.end, &l.producers)
 }

@@ -60,7 +60,9 @@ type compaction struct {
 	nowMillis int64
 	// deleteHorizon is the time for the tombstones and markers that this compaction leaves.
 	deleteHorizon int64
-	segmentBytes  int64
+	// purgeLimit is the offset from which they stay, whatever their time.
+	purgeLimit   int64
+	segmentBytes int64
 	// retentionMillis is negative unless segments are also deleted by age.
 	retentionMillis int64
 
@@ -103,6 +105,7 @@ func (l *Log) planCompaction(nowMillis int64) (*compaction, error) {
 		log:             l,
 		nowMillis:       nowMillis,
 		deleteHorizon:   nowMillis + min(topic.DeleteRetentionMillis, math.MaxInt64-max(nowMillis, 0)),
+		purgeLimit:      l.purgeLimit,
 		segmentBytes:    topic.SegmentBytes,
 		retentionMillis: -1,
 		start:           l.offsets.Start,

@@ -42,7 +42,7 @@ func (m *merge) filterMarker(b batch.Batch) (left batch.Batch, changed bool, err
 	case horizon == noHorizon:
 		left, err = m.builder.Filter(b, m.deleteHorizon, func(*batch.Record) bool { return true })
 		return left, true, err
-	case m.nowMillis < horizon || m.isLandmark(b):
+	case m.nowMillis < horizon || b.LastOffset() >= m.purgeLimit || m.isLandmark(b):
 		// A landmark stays whole, since some clients stumble over empty batches.
 		return b, false, nil
 	}
@@ -51,7 +51,7 @@ func (m *merge) filterMarker(b batch.Batch) (left batch.Batch, changed bool, err
 
 func (c *compaction) filterRecords(b batch.Batch) (left batch.Batch, changed bool, err error) {
 	horizon, aborted := c.horizonOf(b), c.isAborted(b)
-	expired := horizon != noHorizon && c.nowMillis >= horizon
+	expired := horizon != noHorizon && c.nowMillis >= horizon && b.LastOffset() < c.purgeLimit
 	count, tombstones := int32(0), false
 	c.kept = c.kept[:0]
 	err = batch.Scan(b, func(record *batch.Record) bool {

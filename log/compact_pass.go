@@ -217,5 +217,9 @@ func (c *compaction) interrupted(ctx context.Context) error {
 	if err := c.log.writable(); err != nil {
 		return err
 	}
+	if c.log.turns&cutTurn != 0 {
+		return errOvertaken
+	}
+	c.purgeLimit = min(c.purgeLimit, c.log.purgeLimit)
 	return ctx.Err()
 }

@@ -52,10 +52,15 @@ func (c *cursor) header() (batch.Batch, error) {
 		return nil, c.damage("no batch begins here")
 	case size > c.limit-c.at.position:
 		return nil, c.damage("the batch is cut short")
-	case header.BaseOffset() < c.at.offset || header.LastOffset() < header.BaseOffset() || header.LastOffset() == math.MaxInt64:
+	case !follows(header, c.at.offset):
 		return nil, c.damage("the batch's offsets are out of order")
 	}
 	return header, nil
+}
+
+// follows reports whether a batch's offsets can come after the offset end.
+func follows(header batch.Batch, end int64) bool {
+	return end <= header.BaseOffset() && header.BaseOffset() <= header.LastOffset() && header.LastOffset() < math.MaxInt64
 }
 
 // batch returns the whole batch at the cursor, having checked its CRC.
@@ -72,6 +77,32 @@ func (c *cursor) batch() (batch.Batch, error) {
 		return nil, c.damage("the batch fails its checksum")
 	}
 	return data, nil
+}
+
+// headerOrMarker returns as much of the batch at the cursor as producer state needs.
+func (c *cursor) headerOrMarker() (b batch.Batch, marker batch.Marker, err error) {
+	if b, err = c.header(); err == nil && b.IsControl() {
+		if b, err = c.batch(); err == nil {
+			marker, err = c.marker(b)
+		}
+	}
+	return b, marker, err
+}
+
+func (c *cursor) marker(b batch.Batch) (batch.Marker, error) {
+	marker, err := markerOf(b)
+	if err != nil {
+		return marker, c.damage("the control batch holds no transaction marker")
+	}
+	return marker, nil
+}
+
+// markerOf returns the zero Marker for a data batch, or an empty control batch.
+func markerOf(b batch.Batch) (batch.Marker, error) {
+	if !b.IsControl() || b.Count() == 0 {
+		return batch.Marker{}, nil
+	}
+	return b.Marker()
 }
 
 // after returns the boundary that follows the batch at the cursor.

@@ -152,9 +152,42 @@ func writeUnsynced(files vfs.FS, path string, data []byte) error {
 	return errors.Join(err, file.Close())
 }
 
+func isNotExist(err error) bool { return errors.Is(err, fs.ErrNotExist) }
+
 func removeIfPresent(files vfs.FS, path string) error {
 	if err := files.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
+}
+
+// leftovers returns the names of the segment files that are not part of the log:
+// deleted, replaced, cut off or never finished. Nothing else may be changing the
+// list of segments.
+func (l *Log) leftovers(entries []vfs.Entry) []string {
+	live := make(map[segmentID]bool, len(l.segments))
+	for _, s := range l.segments {
+		live[s.segmentID] = true
+	}
+	var names []string
+	for _, entry := range entries {
+		id, suffix, ok := parseFileName(entry.Name)
+		if ok && (suffix == unfinishedSuffix || !live[id] && (suffix == segmentSuffix || suffix == indexSuffix)) {
+			names = append(names, entry.Name)
+		}
+	}
+	return names
+}
+
+// removeDurably removes files whose offsets may be given out again.
+func (l *Log) removeDurably(names []string) error {
+	for _, name := range names {
+		if err := l.fs.Remove(l.path(name)); err != nil {
+			return err
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return l.fs.SyncDir(l.directory())
 }

@@ -49,13 +49,30 @@ func (e *epochs) dropBefore(offset int64) {
 	}
 }
 
+// dropFrom forgets the epochs that begin at or above offset.
+func (e *epochs) dropFrom(offset int64) { *e = (*e)[:e.place(offset-1)+1] }
+
 // BeginEpoch records that a leader epoch begins at the log end; an epoch that is
 // not the newest is ignored. It writes nothing: the epoch's first batch makes it
 // durable, and an epoch without batches decides no truncation.
 func (l *Log) BeginEpoch(epoch int32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.awaitCut()
 	l.epochs.begin(epoch, l.offsets.End)
+}
+
+// LastEpoch returns the leader epoch of the last batch, or -1 if there is none.
+// An epoch that began here and got no batch does not count, and the first
+// truncation or append as a follower forgets it.
+func (l *Log) LastEpoch() int32 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lastEpoch()
+}
+
+func (l *Log) lastEpoch() int32 {
+	return l.epochs[:l.epochs.place(l.offsets.End-1)+1].latest()
 }
 
 // EpochAt returns the leader epoch that offset belongs to, or -1.

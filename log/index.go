@@ -106,9 +106,9 @@ func (l *Log) searchIndex(s *segment, g goal) boundary {
 			return found
 		}
 
-		found, err := l.searchIndexFile(s, onlyInFile, g)
+		entry, _, err := l.searchIndexFile(s, onlyInFile, g)
 		if err == nil {
-			return found
+			return entry.boundary
 		}
 		if !rebuilt {
 			err = l.rebuildIndex(s, rebuilds, err)
@@ -121,23 +121,25 @@ func (l *Log) searchIndex(s *segment, g goal) boundary {
 	}
 }
 
-func (l *Log) searchIndexFile(s *segment, count int64, g goal) (boundary, error) {
+// searchIndexFile returns the last of the file's first count entries that the goal
+// allows, or else the segment's head, and how many entries it allows.
+func (l *Log) searchIndexFile(s *segment, count int64, g goal) (found indexEntry, allowed int64, err error) {
 	file, err := l.fs.Open(l.path(s.fileName(indexSuffix)))
 	if err != nil {
-		return boundary{}, err
+		return found, 0, err
 	}
-	found := s.head()
+	found.boundary = s.head()
 	data := make([]byte, indexEntryBytes)
-	for low, high := int64(0), count; low < high && err == nil; {
-		slot := (low + high) / 2
+	for allowed < count && err == nil {
+		slot := (allowed + count) / 2
 		var entry indexEntry
 		if entry, err = readIndexEntry(file, data, s.segmentID, slot); g.allowsEntry(entry) {
-			found, low = entry.boundary, slot+1
+			found, allowed = entry, slot+1
 		} else {
-			high = slot
+			count = slot
 		}
 	}
-	return found, errors.Join(err, file.Close())
+	return found, allowed, errors.Join(err, file.Close())
 }
 
 func readIndexEntry(file vfs.File, data []byte, id segmentID, slot int64) (indexEntry, error) {

@@ -7,7 +7,8 @@
 //
 //   - Start <= LastStable <= HighWatermark <= End, and Start <= Synced <= End.
 //   - Each segment begins at the offset where the one before it ends, and only
-//     the last one grows. Bytes in a segment never change.
+//     the last one grows. Bytes in a segment change only by TruncateTo and
+//     ResetTo, which fail the slices that are held.
 //   - The checkpoint, the manifest and the index files describe synced data
 //     only, so none of them is ever ahead of the segments.
 //   - A segment is removed only once the checkpoint holds the producer state
@@ -20,14 +21,17 @@
 // A Log is safe for concurrent use, starts no goroutine and reads no clock. One
 // mutex guards its memory. The only I/O under it is an append's write and the
 // opening of a file; readers pin a segment and let go of the mutex. Slow work
-// takes turns instead, always in the order maintenance, sync, index.
+// takes turns instead, always in the order cut, compaction, maintenance, sync,
+// index.
 package log
 
 import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
@@ -91,14 +95,20 @@ type Log struct {
 	recent []boundary
 	// spare is a buffer for reading batch headers, kept between reads.
 	spare []byte
-	// pins counts the pins of all segments, listed or not.
-	pins int
+	// lingering holds the discarded segments that are still pinned.
+	lingering []*segment
+	// pins counts the pins of all segments, listed or not, and slices those of
+	// them that callers hold.
+	pins, slices int32
+	// cuts counts truncations and resets.
+	cuts atomic.Uint32
 
 	epochs       epochs
 	producers    producers
 	transactions transactions
 	// cleanedOffset is where the part that compaction has not yet seen begins.
 	cleanedOffset int64
+	purgeLimit    int64
 	// checkpointed is the end offset of the checkpoint known to be durable.
 	checkpointed int64
 
@@ -106,8 +116,8 @@ type Log struct {
 	listed       bool // the manifest durably lists the partition
 	namesDirty   bool // the directory may hold names that are not durable
 	stateDirty   bool // the checkpoint is out of date
+	gapUnsynced  bool // a follower has appended across a gap since the last sync
 	closed       bool
-	removed      bool
 	failure      error
 }
 
@@ -124,6 +134,8 @@ func Open(options Options) (*Log, error) {
 		manifest: options.Manifest,
 		logger:   options.Logger,
 		config:   options.Config,
+
+		purgeLimit: math.MaxInt64,
 	}
 	l.turnEnded.L = &l.mu
 	bounds, listed := l.manifest.Get(l.key)
@@ -194,14 +206,20 @@ func (l *Log) Close() error {
 	return errors.Join(err, l.shut())
 }
 
-// Remove closes the log and deletes it. If slices are still held, its files go
-// when the last one is released.
+// Remove closes the log and deletes it. It first waits for the slices that are
+// still held to be released. Once it returns, the partition may be opened anew.
 func (l *Log) Remove() error {
 	l.takeTurn(maintenanceTurn)
-	defer l.endTurn(maintenanceTurn)
 	// An error in closing a file that is about to go costs nothing.
 	_ = l.shut()
+	l.endTurn(maintenanceTurn)
 
+	l.mu.Lock()
+	for l.pins > 0 {
+		l.turnEnded.Wait()
+	}
+	hasDirectory := l.hasDirectory
+	l.mu.Unlock()
 	// Unlist first: a listed partition with files missing would be damage.
 	if _, listed := l.manifest.Get(l.key); listed {
 		l.manifest.Delete(l.key)
@@ -209,11 +227,7 @@ func (l *Log) Remove() error {
 			return fmt.Errorf("remove partition %s: %w", l.name(), err)
 		}
 	}
-	l.mu.Lock()
-	l.removed = l.hasDirectory
-	removeNow := l.removed && l.pins == 0
-	l.mu.Unlock()
-	if !removeNow {
+	if !hasDirectory {
 		return nil
 	}
 	return RemoveStored(l.fs, l.root, l.key)
@@ -277,8 +291,7 @@ func damage(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", vfs.ErrCorrupt, fmt.Sprintf(format, args...))
 }
 
-// A turn is the right to do one kind of slow work. Those who wait for it or
-// hold it do not keep appends and reads waiting.
+// A turn is the right to do one kind of slow work, without holding the mutex.
 type turn uint8
 
 const (
@@ -288,6 +301,8 @@ const (
 	syncTurn
 	// indexTurn covers writing index files.
 	indexTurn
+	// cutTurn covers truncation and reset, and is the one that appends and reads wait for.
+	cutTurn
 	// compactionTurn covers a whole compaction, which takes the others as it goes.
 	compactionTurn
 )

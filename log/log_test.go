@@ -33,7 +33,7 @@ func TestEmptyPartitionNeedsNoFileAndLittleMemory(t *testing.T) {
 	equal(t, "offsets", fetched.Offsets, Offsets{})
 	equal(t, "a record is found", found, false)
 	equal(t, "listed partitions", len(f.dir.Manifest().Keys()), 0)
-	if size := unsafe.Sizeof(*l); size > 512 {
+	if size := unsafe.Sizeof(*l); size > 576 {
 		t.Fatalf("a Log takes %d bytes", size)
 	}
 }

@@ -84,6 +84,9 @@ type producers struct {
 	byID          map[int64]*producer
 	verifications map[int64]verification
 	lastGuard     uint64
+	// undos has an entry for every producer's batch from the offset undoFrom on.
+	undos    []undo
+	undoFrom int64
 }
 
 // duplicate returns the answer that b got when it was first appended, if it was.

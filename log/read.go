@@ -1,9 +1,7 @@
 package log
 
 import (
-	"io"
 	"math"
-	"slices"
 	"sort"
 
 	"github.com/minnow/minnow/protocol/errcode"
@@ -39,11 +37,9 @@ type Fetched struct {
 	Records Slice
 	// Aborted is set for ToLastStable only, and sorted by first offset.
 	Aborted []AbortedTransaction
-	// Next is the offset at which to read on.
+	// Next is the offset at which to read on. If it is below the reader's limit,
+	// the size bound or the end of a segment left records behind.
 	Next int64
-	// More says that the size bound or the end of a segment left out records
-	// that the reader may see.
-	More bool
 }
 
 // Read finds whole batches of one segment, beginning with the one that holds
@@ -56,7 +52,6 @@ func (l *Log) Read(offset int64, limit Limit, maxBytes int32, atLeastOne bool) (
 	for {
 		fetched, err := l.readSegment(offset, limit, int64(maxBytes), atLeastOne)
 		if err != nil || fetched.Records.Len() > 0 || fetched.Next == offset {
-			fetched.More = err == nil && fetched.Next < fetched.Upto(limit)
 			return fetched, err
 		}
 		// Compaction left nothing from offset to the end of its segment.
@@ -66,28 +61,26 @@ func (l *Log) Read(offset int64, limit Limit, maxBytes int32, atLeastOne bool) (
 
 func (l *Log) readSegment(offset int64, limit Limit, maxBytes int64, atLeastOne bool) (Fetched, error) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.awaitCut()
 	fetched := Fetched{Offsets: l.offsets, Next: offset}
 	visibleEnd := fetched.Upto(limit)
 	s, err := l.pinForRead(offset, visibleEnd)
 	if s == nil {
-		l.mu.Unlock()
 		return fetched, err
 	}
 	// Taken with the segment, since compaction changes the two together.
 	aborted := l.transactions.aborted
 	from, to, err := l.span(s, offset, visibleEnd, maxBytes, atLeastOne)
-	l.mu.Unlock()
-	if err != nil {
-		l.unpin(s)
+	if err == nil {
+		fetched.Next = max(offset, to.offset)
+	}
+	if err != nil || to.position == from.position {
+		l.unpinLocked(s)
 		return fetched, err
 	}
 
-	fetched.Next = max(offset, to.offset)
-	if to.position == from.position {
-		l.unpin(s)
-		return fetched, nil
-	}
-	fetched.Records = Slice{log: l, segment: s, position: from.position, length: to.position - from.position}
+	fetched.Records = l.newSlice(s, from, to)
 	if limit == ToLastStable {
 		fetched.Aborted = aborted.overlapping(offset, to.offset)
 	}
@@ -166,45 +159,4 @@ func (l *Log) locate(s *segment, maxOffset, maxPosition int64) (at, next boundar
 		}
 	}
 	return c.at, tail, nil
-}
-
-// Slice is a run of whole batches in a segment file. It stays readable until it
-// is released, even if its segment or its log is deleted. The zero Slice is empty.
-type Slice struct {
-	log      *Log
-	segment  *segment
-	position int64
-	length   int64
-}
-
-// Len returns the size in bytes.
-func (s Slice) Len() int { return int(s.length) }
-
-// AppendTo reads the batches onto the end of buffer.
-func (s Slice) AppendTo(buffer []byte) ([]byte, error) {
-	if s.length == 0 {
-		return buffer, nil
-	}
-	start := len(buffer)
-	buffer = slices.Grow(buffer, s.Len())[:start+s.Len()]
-	if n, err := s.segment.file.ReadAt(buffer[start:], s.position); n < s.Len() {
-		return buffer[:start], s.log.readError(s.segment, err)
-	}
-	return buffer, nil
-}
-
-// SendTo writes the batches to w, inside the kernel if w is a socket.
-func (s Slice) SendTo(w io.Writer) error {
-	if s.length == 0 {
-		return nil
-	}
-	return s.segment.file.SendTo(w, s.position, s.length)
-}
-
-// Release gives the slice up. It must be called once for a slice and all its
-// copies, and may be left out for an empty one.
-func (s Slice) Release() {
-	if s.length > 0 {
-		s.log.unpin(s.segment)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/protocol/batch"
@@ -50,7 +51,7 @@ func TestReadBounds(t *testing.T) {
 		} {
 			batches, fetched := f.fetch(c.offset, c.limit, c.maxBytes, c.atLeastOne)
 			equalSlices(t, c.name, baseOffsets(batches), c.want)
-			equal(t, c.name+": more", fetched.More, c.more)
+			equal(t, c.name+": more", fetched.Next < fetched.Upto(c.limit), c.more)
 			equal(t, c.name+": next", fetched.Next, c.offset+int64(len(c.want)))
 		}
 	})
@@ -144,7 +145,6 @@ func TestSliceOutlivesItsSegment(t *testing.T) {
 	for name, takeAway := range map[string]func(*fixture) error{
 		"deletion":    func(f *fixture) error { return f.DeleteBefore(4) },
 		"replacement": func(f *fixture) error { return thinOut(f, 0, 2, 3) },
-		"removal":     func(f *fixture) error { return f.Remove() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, segmentsOf(400))
@@ -162,11 +162,26 @@ func TestSliceOutlivesItsSegment(t *testing.T) {
 			fetched.Records.Release()
 			_, err = f.disk.Open(f.segmentPath(0))
 			equal(t, "the file is gone", errors.Is(err, fs.ErrNotExist), true)
-			stored, err := Stored(f.disk, f.root)
-			f.must(err)
-			equal(t, "the directory is there", stored[testKey()], name != "removal")
 		})
 	}
+}
+
+func TestRemoveWaitsForSlices(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, testConfig())
+		f.fill(1)
+		fetched, err := f.Read(0, ToLogEnd, 1000, true)
+		f.must(err)
+		removed := make(chan error)
+		go func() { removed <- f.Remove() }()
+		synctest.Wait()
+		data, err := fetched.Records.AppendTo(nil)
+		equal(t, "the slice is readable", len(data) == 200 && err == nil, true)
+		fetched.Records.Release()
+		f.must(<-removed)
+		_, err = f.disk.List(f.directory())
+		equal(t, "the directory is gone", errors.Is(err, fs.ErrNotExist), true)
+	})
 }
 
 func TestTailReadsTouchNoFile(t *testing.T) {

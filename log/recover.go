@@ -221,18 +221,16 @@ func (r *recovery) next(c *cursor) (b batch.Batch, marker batch.Marker, err erro
 	if b, err = c.batch(); err != nil {
 		return nil, marker, err
 	}
-	if b.BaseOffset() != c.at.offset && c.segment.generation == 0 {
+	// A follower's sync tells the manifest of any gap, so beyond what that
+	// promises, a gap can only be a torn offset.
+	if b.BaseOffset() != c.at.offset && c.segment.generation == 0 && b.LastOffset() >= r.bounds.Synced {
 		return nil, marker, c.damage("the batch's offsets are out of order")
 	}
 	if b.LeaderEpoch() < r.epochs.latest() {
 		return nil, marker, c.damage("the batch's leader epoch is out of order")
 	}
-	if b.IsControl() && b.Count() > 0 {
-		if marker, err = b.Marker(); err != nil {
-			return nil, marker, c.damage("the control batch holds no transaction marker")
-		}
-	}
-	return b, marker, nil
+	marker, err = c.marker(b)
+	return b, marker, err
 }
 
 // repair makes the files say what the log's memory says, durably. After a clean
@@ -260,6 +258,10 @@ func (r *recovery) repair() error {
 	if r.offsets.End > 0 {
 		// The checkpoint may know more than the manifest was last told.
 		r.manifest.Put(r.key, datadir.Bounds{LogStart: r.offsets.Start, Synced: r.offsets.End})
+	}
+	if s := r.last(); s != nil {
+		// A process that was killed may have cut it without syncing.
+		s.doubtful = true
 	}
 	r.offsets.HighWatermark = r.offsets.Start
 	r.updateLastStable()
@@ -300,42 +302,22 @@ func (r *recovery) cutTail(s *segment) error {
 	if err := r.openFile(s); err != nil {
 		return err
 	}
-	if err := s.file.Truncate(s.size); err != nil {
-		return err
-	}
-	return s.file.Sync()
+	return r.trimFiles(s)
 }
 
-// removeLeftovers removes the files of segments that are not part of the log:
-// deleted, replaced, never finished, or beyond a torn tail.
 func (r *recovery) removeLeftovers() error {
-	live := make(map[segmentID]bool, len(r.segments))
-	for _, s := range r.segments {
-		live[s.segmentID] = true
-	}
-	var leftovers []string
-	for _, entry := range r.entries {
-		id, suffix, ok := parseFileName(entry.Name)
-		if !ok || suffix != unfinishedSuffix && (live[id] || suffix != segmentSuffix && suffix != indexSuffix) {
-			continue
-		}
-		if suffix == segmentSuffix && id.base >= r.offsets.End && entry.SizeBytes > 0 {
-			r.warn("removing a segment that follows a write that was not completed", "file", entry.Name, "bytes", entry.SizeBytes)
-		}
-		leftovers = append(leftovers, entry.Name)
-	}
-	if len(leftovers) == 0 {
+	names := r.leftovers(r.entries)
+	if len(names) == 0 {
 		return nil
 	}
-	// The checkpoint that disowns them must be durable before they go, and they
-	// must be gone for good before their offsets are given out again.
+	for _, name := range names {
+		if id, suffix, _ := parseFileName(name); suffix == segmentSuffix && id.base >= r.offsets.End && r.sizes[id] > 0 {
+			r.warn("removing a segment that follows a write that was not completed", "file", name, "bytes", r.sizes[id])
+		}
+	}
+	// The checkpoint that disowns them must be durable before they go.
 	if err := r.fs.SyncDir(r.directory()); err != nil {
 		return err
 	}
-	for _, name := range leftovers {
-		if err := r.fs.Remove(r.path(name)); err != nil {
-			return err
-		}
-	}
-	return r.fs.SyncDir(r.directory())
+	return r.removeDurably(names)
 }

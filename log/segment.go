@@ -2,7 +2,7 @@ package log
 
 import (
 	"errors"
-	"io/fs"
+	"slices"
 	"sort"
 
 	"github.com/minnow/minnow/internal/vfs"
@@ -39,6 +39,8 @@ type segment struct {
 	// file is opened by the first pin, and stays valid while there is one.
 	file vfs.File
 	pins int
+	// doubtful makes the next sync cover the segment although it has not grown.
+	doubtful bool
 	// sealed keeps appends out of the last segment; the others never get any.
 	sealed bool
 	// retired makes the last unpin close the file, and discarded remove it too.
@@ -113,7 +115,7 @@ func (l *Log) openFile(s *segment) error {
 	}
 	path := l.path(s.fileName(segmentSuffix))
 	file, err := l.fs.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if isNotExist(err) {
 		return damage("segment %s is missing", path)
 	}
 	if err != nil {
@@ -143,33 +145,29 @@ func (l *Log) pin(s *segment) error {
 // unpin ends a pin, and does what was put off for it. The caller does not hold mu.
 func (l *Log) unpin(s *segment) {
 	l.mu.Lock()
-	s.pins--
-	var file vfs.File
-	if s.pins == 0 && (s.retired || s.discarded || l.closed) {
-		file, s.file = s.file, nil
-	}
-	if file == nil {
-		l.pins--
-		l.mu.Unlock()
-		return
-	}
-	// After Close the directory may have a new owner, whose recovery tidies it.
-	removeFiles := s.discarded && !l.closed
-	l.mu.Unlock()
+	defer l.mu.Unlock()
+	l.unpinLocked(s)
+}
 
-	err := file.Close()
-	if removeFiles {
-		err = errors.Join(err, l.removeFiles(s.segmentID))
+// unpinLocked is unpin for a caller that holds mu, which it may let go of for a while.
+func (l *Log) unpinLocked(s *segment) {
+	if s.pins--; s.pins == 0 && s.file != nil && (s.retired || s.discarded || l.closed) {
+		// After Close the directory may have a new owner, whose recovery tidies it.
+		file, removeFiles := s.file, s.discarded && !l.closed
+		s.file = nil
+		l.lingering = slices.DeleteFunc(l.lingering, func(other *segment) bool { return other == s })
+		l.mu.Unlock()
+		err := file.Close()
+		if removeFiles {
+			err = errors.Join(err, l.removeFiles(s.segmentID))
+		}
+		if err != nil {
+			l.warn("cannot release a segment; the next start will", "error", err)
+		}
+		l.mu.Lock()
 	}
-	l.mu.Lock()
-	l.pins--
-	removeDirectory := l.removed && l.pins == 0
-	l.mu.Unlock()
-	if removeDirectory {
-		err = errors.Join(err, RemoveStored(l.fs, l.root, l.key))
-	}
-	if err != nil {
-		l.warn("cannot release a segment; the next start will", "error", err)
+	if l.pins--; l.closed || l.turns&cutTurn != 0 {
+		l.turnEnded.Broadcast()
 	}
 }
 
@@ -180,6 +178,9 @@ func (l *Log) discard(segments []*segment) {
 		l.mu.Lock()
 		s.discarded = true
 		unused := s.pins == 0
+		if !unused {
+			l.lingering = append(l.lingering, s)
+		}
 		l.mu.Unlock()
 		if !unused {
 			continue

@@ -10,6 +10,8 @@ package log
 //	                               written, transaction start, count,
 //	    then for each batch:       first sequence, last sequence, base offset, end, timestamp
 //	count, then for each abort:    producer id, first offset, marker offset, stable offset
+//	the offset from which undos are complete
+//	count, then for each undo:     batch offset, 1 if the producer existed, the producer as above
 
 import (
 	"encoding/binary"
@@ -30,6 +32,8 @@ type snapshot struct {
 	epochs        epochs
 	producers     map[int64]producer
 	aborted       aborts
+	undos         []undo
+	undoFrom      int64
 }
 
 func (state *snapshot) encode() []byte {
@@ -37,6 +41,12 @@ func (state *snapshot) encode() []byte {
 	put := func(values ...int64) {
 		for _, value := range values {
 			data = binary.AppendVarint(data, value)
+		}
+	}
+	putProducer := func(id int64, p producer) {
+		put(id, int64(p.epoch), int64(p.coordinatorEpoch), p.lastTimestamp, p.writtenMillis, p.transactionStart, int64(p.batchCount))
+		for _, b := range p.batches[:p.batchCount] {
+			put(int64(b.firstSequence), int64(b.lastSequence), b.baseOffset, b.end, b.timestamp)
 		}
 	}
 	put(snapshotFormat, state.start, state.end, state.cleanedOffset)
@@ -50,15 +60,20 @@ func (state *snapshot) encode() []byte {
 	}
 	put(int64(len(state.producers)))
 	for _, id := range slices.Sorted(maps.Keys(state.producers)) {
-		p := state.producers[id]
-		put(id, int64(p.epoch), int64(p.coordinatorEpoch), p.lastTimestamp, p.writtenMillis, p.transactionStart, int64(p.batchCount))
-		for _, b := range p.batches[:p.batchCount] {
-			put(int64(b.firstSequence), int64(b.lastSequence), b.baseOffset, b.end, b.timestamp)
-		}
+		putProducer(id, state.producers[id])
 	}
 	put(int64(len(state.aborted)))
 	for _, a := range state.aborted {
 		put(a.producerID, a.firstOffset, a.markerOffset, a.stableOffset)
+	}
+	put(state.undoFrom, int64(len(state.undos)))
+	for _, u := range state.undos {
+		var existed int64
+		if u.existed {
+			existed = 1
+		}
+		put(u.offset, existed)
+		putProducer(u.id, u.before)
 	}
 	return data
 }
@@ -91,6 +106,10 @@ func decodeSnapshot(data []byte) (*snapshot, error) {
 		var a abort
 		a.producerID, a.firstOffset, a.markerOffset, a.stableOffset = d.any(), d.any(), d.any(), d.any()
 		state.aborted = append(state.aborted, a)
+	}
+	state.undoFrom = d.any()
+	for range d.between(0, maxUndos) {
+		state.undos = append(state.undos, undo{offset: d.any(), existed: d.between(0, 1) == 1, id: d.any(), before: d.producer()})
 	}
 	if d.bad || len(d.data) > 0 {
 		return nil, damage("the checkpoint is malformed")

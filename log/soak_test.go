@@ -14,6 +14,7 @@ func TestSoakCrashesAndErrors(t *testing.T) {
 			t.Log(crashEverywhere(t, 100+seed, 2*workloadSteps), "recoveries")
 			failEverywhere(t, 100+seed, 2*workloadSteps)
 			crashRepeatedly(t, 100+seed, 150)
+			crashFollowerEverywhere(t, 100+seed, 2*workloadSteps)
 		})
 	}
 }

@@ -34,7 +34,11 @@ func (l *Log) sync() error {
 	dirty, err := l.pinUnsynced(space[:0])
 	bounds := datadir.Bounds{LogStart: l.offsets.Start, Synced: l.offsets.End}
 	names, listed := l.namesDirty, l.listed
-	l.namesDirty = false
+	// Flushing after a roll means that no whole segment with acknowledged records
+	// can go missing unnoticed, and recovery believes only the gaps that the
+	// manifest covers.
+	flush := !listed || l.last().base >= l.offsets.Synced || l.gapUnsynced
+	l.namesDirty, l.gapUnsynced = false, false
 	l.mu.Unlock()
 	defer func() {
 		for _, d := range dirty {
@@ -43,7 +47,13 @@ func (l *Log) sync() error {
 	}()
 
 	if err == nil {
-		err = l.syncFiles(dirty, bounds, names, listed)
+		err = l.syncFiles(dirty, names, listed)
+	}
+	if err == nil {
+		// The manifest comes last, so that it never promises what a power cut could still take.
+		if l.manifest.Put(l.key, bounds); flush {
+			err = l.manifest.Flush()
+		}
 	}
 	if err != nil {
 		return l.fail("sync the segments", err)
@@ -53,7 +63,7 @@ func (l *Log) sync() error {
 	l.offsets.Synced, l.listed = bounds.Synced, true
 	spill := false
 	for _, d := range dirty {
-		d.segment.syncedSize = d.size
+		d.segment.syncedSize, d.segment.doubtful = d.size, false
 		spill = spill || len(d.segment.index.unwritten()) >= indexSpillEntries
 	}
 	l.mu.Unlock()
@@ -70,7 +80,7 @@ func (l *Log) sync() error {
 // pinUnsynced appends the segments that have unsynced bytes, oldest first.
 func (l *Log) pinUnsynced(dirty []unsynced) ([]unsynced, error) {
 	for _, s := range slices.Backward(l.segments) {
-		if s.end <= l.offsets.Synced {
+		if s.end <= l.offsets.Synced && !s.doubtful {
 			break
 		}
 		if err := l.pin(s); err != nil {
@@ -82,9 +92,7 @@ func (l *Log) pinUnsynced(dirty []unsynced) ([]unsynced, error) {
 	return dirty, nil
 }
 
-// syncFiles tells the manifest last, so that it never promises what a power cut
-// could still take.
-func (l *Log) syncFiles(dirty []unsynced, bounds datadir.Bounds, names, listed bool) error {
+func (l *Log) syncFiles(dirty []unsynced, names, listed bool) error {
 	for _, d := range dirty {
 		if err := d.segment.file.Sync(); err != nil {
 			return err
@@ -95,16 +103,8 @@ func (l *Log) syncFiles(dirty []unsynced, bounds datadir.Bounds, names, listed b
 			return err
 		}
 	}
-	if !listed {
-		if err := l.fs.SyncDir(l.root); err != nil {
-			return err
-		}
+	if listed {
+		return nil
 	}
-	l.manifest.Put(l.key, bounds)
-	// Flushing after a roll means that no whole segment with acknowledged
-	// records can go missing unnoticed.
-	if !listed || dirty[len(dirty)-1].segment.base >= l.Offsets().Synced {
-		return l.manifest.Flush()
-	}
-	return nil
+	return l.fs.SyncDir(l.root)
 }

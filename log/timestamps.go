@@ -50,6 +50,7 @@ func (l *Log) findTime(timestamp, fromOffset int64) (Found, bool, error) {
 func (l *Log) pinForTime(timestamp, fromOffset int64) (*segment, boundary, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.awaitCut()
 	if l.closed {
 		return nil, boundary{}, ErrClosed
 	}

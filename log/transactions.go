@@ -96,6 +96,20 @@ func (t *transactions) stableBelow(highWatermark int64) int64 {
 	return stable
 }
 
+// dropFrom takes back the batches from offset on, given the producers without them.
+func (t *transactions) dropFrom(offset int64, ps *producers) {
+	t.open = nil
+	for _, p := range ps.byID {
+		if p.inTransaction() {
+			t.open = append(t.open, p.transactionStart)
+		}
+	}
+	slices.Sort(t.open)
+	t.unsettled = slices.DeleteFunc(t.unsettled, func(ended endedTransaction) bool { return ended.markerOffset >= offset })
+	// Without spare capacity, the next append leaves the readers' copies alone.
+	t.aborted = slices.Clip(t.aborted[:len(t.aborted)-len(t.aborted.from(offset))])
+}
+
 func (t *transactions) dropBefore(offset int64) {
 	if kept := t.aborted.from(offset); len(kept) < len(t.aborted) {
 		t.aborted = slices.Clone(kept)

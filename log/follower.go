@@ -1,0 +1,101 @@
+package log
+
+import (
+	"math"
+	"time"
+
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// AppendAsFollower writes whole batches as their leader has them, with the gaps
+// that compaction has left, and returns the log end. It never syncs.
+//
+// A refusal changes nothing: CorruptMessage for batches that are damaged or out
+// of order, and OffsetOutOfRange if the first begins below the log end. After any
+// other error the log has failed for good.
+func (l *Log) AppendAsFollower(batches []byte, now time.Time) (end int64, err error) {
+	refusal := checkCopied(batches)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.awaitCut()
+	if err := l.writable(); err != nil {
+		return l.offsets.End, err
+	}
+	if refusal != nil || len(batches) == 0 {
+		return l.offsets.End, refusal
+	}
+	switch first := batch.Batch(batches); {
+	case first.BaseOffset() < l.offsets.End:
+		return l.offsets.End, errcode.New(errcode.OffsetOutOfRange,
+			"the leader's batch begins at offset %d, below the log end %d", first.BaseOffset(), l.offsets.End)
+	case first.LeaderEpoch() < l.lastEpoch():
+		return l.offsets.End, errcode.New(errcode.CorruptMessage,
+			"the leader's batch has epoch %d, and cannot follow epoch %d", first.LeaderEpoch(), l.lastEpoch())
+	}
+
+	l.epochs.dropFrom(l.offsets.End)
+	for len(batches) > 0 && err == nil {
+		batches, err = l.writeCopied(batches, now.UnixMilli())
+	}
+	return l.offsets.End, err
+}
+
+// checkCopied checks what can be told of a leader's batches without the log.
+func checkCopied(batches []byte) error {
+	end, epoch := int64(0), int32(0)
+	for len(batches) > 0 {
+		b, rest, err := batch.Next(batches)
+		if err == nil {
+			err = b.Verify()
+		}
+		if err == nil {
+			_, err = markerOf(b)
+		}
+		if err != nil {
+			return errcode.New(errcode.CorruptMessage, "the leader sent a damaged batch: %v", err)
+		}
+		if !follows(b, end) || b.LeaderEpoch() < epoch {
+			return errcode.New(errcode.CorruptMessage, "the leader's batch at offset %d is out of order", b.BaseOffset())
+		}
+		batches, end, epoch = rest, b.LastOffset()+1, b.LeaderEpoch()
+	}
+	return nil
+}
+
+// writeCopied writes, in one go, the checked batches that fit a segment, and
+// returns the rest.
+func (l *Log) writeCopied(batches []byte, nowMillis int64) (rest []byte, err error) {
+	length := batch.Batch(batches).Size()
+	s, err := l.segmentFor(batches[:length], nowMillis)
+	if err != nil {
+		return nil, l.failLocked("start a segment", err)
+	}
+	for room := min(l.config.SegmentBytes, math.MaxInt32) - s.size; length < len(batches); {
+		next := batch.Batch(batches[length:]).Size()
+		if int64(length+next) > room {
+			break
+		}
+		length += next
+	}
+	if _, err := s.file.WriteAt(batches[:length], s.size); err != nil {
+		return nil, l.failLocked("write to a segment", err)
+	}
+	for written := batches[:length]; len(written) > 0; {
+		b := batch.Batch(written[:batch.Batch(written).Size()])
+		marker, _ := markerOf(b) // checkCopied has decoded it once.
+		l.gapUnsynced = l.gapUnsynced || b.BaseOffset() > s.end
+		l.noteRecent(s)
+		l.apply(s, b, marker, nowMillis)
+		written = written[len(b):]
+	}
+	return batches[length:], nil
+}
+
+// LimitPurge lets compaction remove tombstones and markers only below offset,
+// so that no replica can miss one. A log begins without a limit.
+func (l *Log) LimitPurge(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.purgeLimit = offset
+}

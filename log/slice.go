@@ -1,0 +1,101 @@
+package log
+
+import (
+	"io"
+	"slices"
+
+	"github.com/minnow/minnow/internal/vfs"
+)
+
+// Slice is a run of whole batches in a segment file. It stays readable until it
+// is released, even if its segment is deleted or compacted, but not if the log is
+// truncated or reset. The zero Slice is empty.
+type Slice struct {
+	log      *Log
+	segment  *segment
+	file     vfs.File
+	position int64
+	length   int64
+	cuts     uint32
+	// uncommitted says that the slice reaches above the high watermark, where a
+	// new leader's batches may come to replace it.
+	uncommitted bool
+}
+
+// newSlice hands a pin over to the caller of Read. The caller holds mu.
+func (l *Log) newSlice(s *segment, from, to boundary) Slice {
+	if l.slices++; l.turns&cutTurn != 0 {
+		l.turnEnded.Broadcast()
+	}
+	return Slice{
+		log:         l,
+		segment:     s,
+		file:        s.file,
+		position:    from.position,
+		length:      to.position - from.position,
+		cuts:        l.cuts.Load(),
+		uncommitted: to.offset > l.offsets.HighWatermark,
+	}
+}
+
+// Len returns the size in bytes.
+func (s Slice) Len() int { return int(s.length) }
+
+// AppendTo reads the batches onto the end of buffer.
+func (s Slice) AppendTo(buffer []byte) ([]byte, error) {
+	if s.length == 0 {
+		return buffer, nil
+	}
+	start := len(buffer)
+	buffer = slices.Grow(buffer, s.Len())[:start+s.Len()]
+	if _, err := sliceReader(s).ReadAt(buffer[start:], s.position); err != nil {
+		return buffer[:start], err
+	}
+	return buffer, nil
+}
+
+// SendTo writes the batches to w. Committed ones go inside the kernel if w is a
+// socket. The others are copied, because the kernel reads a file only as the
+// socket drains, and could send a follower the batches of two leaders as one run.
+func (s Slice) SendTo(w io.Writer) error {
+	switch {
+	case s.length == 0:
+		return nil
+	case s.uncommitted:
+		return vfs.CopyRange(w, sliceReader(s), s.position, s.length)
+	case s.isCut():
+		return errCut
+	}
+	if err := s.file.SendTo(w, s.position, s.length); !s.isCut() {
+		return err
+	}
+	return errCut
+}
+
+// Release gives the slice up. It must be called once for a slice and all its
+// copies, and may be left out for an empty one.
+func (s Slice) Release() {
+	if s.length == 0 {
+		return
+	}
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	s.log.slices--
+	s.log.unpinLocked(s.segment)
+}
+
+func (s Slice) isCut() bool { return s.log.cuts.Load() != s.cuts }
+
+// sliceReader reads a slice's file, and vouches for what it has read.
+type sliceReader Slice
+
+func (r sliceReader) ReadAt(data []byte, position int64) (int, error) {
+	n, err := r.file.ReadAt(data, position)
+	switch {
+	case Slice(r).isCut():
+		return 0, errCut
+	case n < len(data):
+		return 0, r.log.readError(r.segment, err)
+	}
+	return n, nil
+}
