@@ -34,7 +34,7 @@ func (l *Log) checkpoint() error {
 	// The state is taken before the sync and written after it, so it is never
 	// ahead of the segments, whatever is appended meanwhile.
 	state, segments := l.snapshot(), slices.Clone(l.segments)
-	l.stateDirty = false
+	l.stateDirty = state.cut
 	l.mu.Unlock()
 	if _, err := l.Sync(); err != nil {
 		return err
@@ -82,6 +82,7 @@ func (l *Log) snapshot() *snapshot {
 		start:         l.offsets.Start,
 		end:           l.offsets.End,
 		cleanedOffset: l.cleanedOffset,
+		cut:           l.turns&cutTurn != 0,
 		segments:      make([]segment, len(l.segments)),
 		epochs:        slices.Clone(l.epochs),
 		producers:     make(map[int64]producer, len(l.producers.byID)),

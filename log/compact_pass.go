@@ -59,7 +59,7 @@ func (c *compaction) cleanSegments(ctx context.Context) error {
 		if m.output != nil {
 			m.output.abandon()
 		}
-		// The pin has also kept Remove from deleting the directory under the output.
+		// The pin has also kept Remove waiting, and so from deleting the directory under the output.
 		c.log.unpin(first)
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unsafe"
 
@@ -356,13 +357,21 @@ func TestDeletionMayOvertakeACompaction(t *testing.T) {
 }
 
 func TestRemovalDuringACompactionLeavesNoFile(t *testing.T) {
-	f := newFixture(t, compactedConfig(1<<20))
-	if err := compactAround(t.Context(), f, func() { f.must(f.Remove()) }); !errors.Is(err, ErrClosed) {
-		t.Fatalf("got %v", err)
-	}
-	stored, err := Stored(f.disk, f.root)
-	f.must(err)
-	equal(t, "directories", len(stored), 0)
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, compactedConfig(1<<20))
+		removed := make(chan error)
+		beginRemoval := func() {
+			go func() { removed <- f.Remove() }()
+			synctest.Wait()
+		}
+		if err := compactAround(t.Context(), f, beginRemoval); !errors.Is(err, ErrClosed) {
+			t.Fatalf("got %v", err)
+		}
+		f.must(<-removed)
+		stored, err := Stored(f.disk, f.root)
+		f.must(err)
+		equal(t, "directories", len(stored), 0)
+	})
 }
 
 func TestACancelledCompactionIsTakenUpByTheNext(t *testing.T) {

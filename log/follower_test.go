@@ -69,7 +69,7 @@ func TestFollowerRefusesBadBatchesWhole(t *testing.T) {
 }
 
 func TestTruncationOfUncommittedBatchesRestoresDeletedProducerState(t *testing.T) {
-	f := newFixture(t, segmentsOf(100))
+	f := newFixture(t, segmentsOf(120))
 	f.add(transactional(1, 0, 0))
 	f.acknowledge()
 	f.must(f.DeleteBefore(1))

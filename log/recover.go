@@ -24,6 +24,8 @@ type recovery struct {
 	sizes map[segmentID]int64
 	// rebuilding says that there is no checkpoint to begin from.
 	rebuilding bool
+	// afterCut says that what a truncation removed may not be durably gone.
+	afterCut bool
 	// stop is the fault that ended the replay of the last segment, if any.
 	stop error
 }
@@ -86,6 +88,7 @@ func (r *recovery) loadCheckpoint() error {
 	}
 
 	r.restore(state)
+	r.afterCut, r.stateDirty = state.cut, state.cut
 	r.offsets.Start = max(r.offsets.Start, r.bounds.LogStart)
 	r.offsets.Synced = state.end
 	var kept []*segment
@@ -295,10 +298,11 @@ func (r *recovery) rewriteUnsynced(s *segment) error {
 
 func (r *recovery) cutTail(s *segment) error {
 	extra := r.sizes[s.segmentID] - s.size
-	if extra == 0 {
+	if extra > 0 {
+		r.warn("cutting off a write that was not completed", "file", s.fileName(segmentSuffix), "offset", s.end, "bytes", extra)
+	} else if !r.afterCut || s != r.last() {
 		return nil
 	}
-	r.warn("cutting off a write that was not completed", "file", s.fileName(segmentSuffix), "offset", s.end, "bytes", extra)
 	if err := r.openFile(s); err != nil {
 		return err
 	}
@@ -307,7 +311,7 @@ func (r *recovery) cutTail(s *segment) error {
 
 func (r *recovery) removeLeftovers() error {
 	names := r.leftovers(r.entries)
-	if len(names) == 0 {
+	if len(names) == 0 && !r.afterCut {
 		return nil
 	}
 	for _, name := range names {

@@ -2,7 +2,7 @@ package log
 
 // The checkpoint file is a vfs.Seal envelope around signed varints:
 //
-//	format (1), log start, log end, cleaned offset
+//	format (1), log start, log end, cleaned offset, 1 if written by a truncation or reset
 //	count, then for each segment:  base, generation, end, size, first timestamp,
 //	                               max timestamp, created, written, index entries
 //	count, then for each epoch:    epoch, first offset
@@ -28,12 +28,14 @@ type snapshot struct {
 	start         int64
 	end           int64
 	cleanedOffset int64
-	segments      []segment
-	epochs        epochs
-	producers     map[int64]producer
-	aborted       aborts
-	undos         []undo
-	undoFrom      int64
+	// cut says that files were about to be shortened or removed.
+	cut       bool
+	segments  []segment
+	epochs    epochs
+	producers map[int64]producer
+	aborted   aborts
+	undos     []undo
+	undoFrom  int64
 }
 
 func (state *snapshot) encode() []byte {
@@ -49,7 +51,7 @@ func (state *snapshot) encode() []byte {
 			put(int64(b.firstSequence), int64(b.lastSequence), b.baseOffset, b.end, b.timestamp)
 		}
 	}
-	put(snapshotFormat, state.start, state.end, state.cleanedOffset)
+	put(snapshotFormat, state.start, state.end, state.cleanedOffset, flag(state.cut))
 	put(int64(len(state.segments)))
 	for _, s := range state.segments {
 		put(s.base, int64(s.generation), s.end, s.size, s.firstTimestamp, s.maxTimestamp, s.createdMillis, s.writtenMillis, s.index.stored)
@@ -68,14 +70,17 @@ func (state *snapshot) encode() []byte {
 	}
 	put(state.undoFrom, int64(len(state.undos)))
 	for _, u := range state.undos {
-		var existed int64
-		if u.existed {
-			existed = 1
-		}
-		put(u.offset, existed)
+		put(u.offset, flag(u.existed))
 		putProducer(u.id, u.before)
 	}
 	return data
+}
+
+func flag(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func decodeSnapshot(data []byte) (*snapshot, error) {
@@ -85,6 +90,7 @@ func decodeSnapshot(data []byte) (*snapshot, error) {
 	state.start = d.between(0, math.MaxInt64)
 	state.end = d.between(state.start, math.MaxInt64)
 	state.cleanedOffset = d.between(0, state.end)
+	state.cut = d.between(0, 1) == 1
 
 	// The segments must cover the log without a gap.
 	covered := state.start
