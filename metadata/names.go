@@ -11,6 +11,8 @@ const (
 	OffsetsTopic = "__consumer_offsets"
 	// TransactionsTopic holds the state of transactions.
 	TransactionsTopic = "__transaction_state"
+	// ShareStateTopic holds how far share groups have come in each partition.
+	ShareStateTopic = "__share_group_state"
 	// LogTopic is the name by which Kafka's tools know the metadata log. No topic has it.
 	LogTopic = "__cluster_metadata"
 
@@ -18,7 +20,9 @@ const (
 )
 
 // IsInternal reports whether a topic belongs to a coordinator.
-func IsInternal(name string) bool { return name == OffsetsTopic || name == TransactionsTopic }
+func IsInternal(name string) bool {
+	return name == OffsetsTopic || name == TransactionsTopic || name == ShareStateTopic
+}
 
 // ValidateTopicName refuses, with INVALID_TOPIC_EXCEPTION, a name that Kafka does not allow.
 func ValidateTopicName(name string) error {

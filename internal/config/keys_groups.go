@@ -44,7 +44,7 @@ func groupProtocolKeys() []key {
 				intKey(Int32(highest), timing.highest).atLeast(timing.least).honoured("The greatest "+name+" of any group."))
 		}
 	}
-	return keys
+	return append(keys, shareDeliveryKeys()...)
 }
 
 // groupKeys are the configs of a group.
@@ -64,12 +64,18 @@ func groupKeys() []key {
 		inherited("share.heartbeat.interval.ms").honoured(heartbeatHelp),
 		inherited("share.assignment.interval.ms").honoured(assignmentHelp),
 
-		inherited("share.delivery.count.limit"),
-		inherited("share.partition.max.record.locks"),
-		inherited("share.record.lock.duration.ms"),
-		stringKey("share.auto.offset.reset", "latest").must(offsetReset),
-		stringKey("share.isolation.level", "read_uncommitted").oneOf("read_committed", "read_uncommitted"),
-		boolKey("share.renew.acknowledge.enable", "true"),
+		inherited("share.delivery.count.limit").
+			honoured("How often a record is delivered before the group gives it up."),
+		inherited("share.partition.max.record.locks").
+			honoured("How far delivery may run ahead of a partition's oldest unfinished record."),
+		inherited("share.record.lock.duration.ms").
+			honoured("How long a member may hold a record before it is delivered again."),
+		stringKey("share.auto.offset.reset", "latest").must(offsetReset).
+			honoured("Where the group begins a partition that it has never fetched from."),
+		stringKey("share.isolation.level", "read_uncommitted").oneOf("read_committed", "read_uncommitted").
+			honoured("Whether the records of open and aborted transactions are delivered."),
+		boolKey("share.renew.acknowledge.enable", "true").
+			honoured("Whether members may extend their locks."),
 
 		boolKey("errors.deadletterqueue.copy.record.enable", "false").needs("dead-letter queues"),
 		stringKey("errors.deadletterqueue.topic.name", "").needs("dead-letter queues"),

@@ -70,6 +70,8 @@ func profileDefaults(profile string) map[string]string {
 			string(OffsetsTopicSegmentBytes):         "1048576",
 			string(TransactionStateLogNumPartitions): "1",
 			string(TransactionStateLogSegmentBytes):  "1048576",
+			string(ShareStateTopicNumPartitions):     "1",
+			string(ShareStateTopicSegmentBytes):      "1048576",
 		}
 	}
 	return nil

@@ -1,0 +1,221 @@
+package store
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// sweepInterval is how often the state of deleted topics is looked for.
+	sweepInterval = 5 * time.Minute
+	// maxBatchBytes keeps the records of one step well within a default max.message.bytes.
+	maxBatchBytes = 256 << 10
+	// epochOrigin is the start of 2020, in Unix seconds. See nextStateEpoch.
+	epochOrigin = 1_577_836_800
+	// anyEpoch in a request leaves an epoch to the machine, or unchecked.
+	anyEpoch = -1
+)
+
+// Topics is what the machine needs to know of the cluster's topics.
+type Topics interface {
+	Has(Partition) bool
+	// WasDeleted is not the opposite of Has: this broker may not yet know of a new topic.
+	WasDeleted(topicID [16]byte) bool
+}
+
+// machine is the coord.Machine of one partition of the state topic.
+type machine struct {
+	topics Topics
+	groups map[string]map[Partition]*snapshot
+	// stateEpoch is the highest that a record has had.
+	stateEpoch int32
+	sweepAt    time.Time
+}
+
+func newMachine(topics Topics) *machine {
+	return &machine{topics: topics, groups: make(map[string]map[Partition]*snapshot)}
+}
+
+func (m *machine) Apply(record coord.Record) error {
+	group, partition, s, err := parseRecord(record)
+	switch {
+	case err != nil:
+		return err
+	case s == nil:
+		if delete(m.groups[group], partition); len(m.groups[group]) == 0 {
+			delete(m.groups, group)
+		}
+		return nil
+	case m.groups[group] == nil:
+		m.groups[group] = make(map[Partition]*snapshot)
+	}
+	m.groups[group][partition], m.stateEpoch = s, max(m.stateEpoch, s.StateEpoch)
+	return nil
+}
+
+func (m *machine) Step(now coord.Time, input coord.Input) (output coord.Output) {
+	if m.sweepAt.IsZero() {
+		m.sweepAt = now.Monotonic.Add(sweepInterval)
+	}
+	if request, ok := input.Message.(kmsg.Request); ok {
+		s := &step{machine: m, now: now.Data, group: groupOf(request), changed: make(map[Partition]*snapshot)}
+		output.Reply(input.Ticket, s.answer(request))
+		for _, partition := range slices.SortedFunc(maps.Keys(s.changed), Partition.Compare) {
+			output.Records = append(output.Records, newRecord(s.group, partition, s.changed[partition]))
+		}
+	}
+	return output
+}
+
+func (m *machine) Deadline() time.Time {
+	if len(m.groups) == 0 {
+		return time.Time{}
+	}
+	return m.sweepAt
+}
+
+// Tick removes the state of deleted topics, a batch at a time.
+func (m *machine) Tick(now coord.Time) (output coord.Output) {
+	size := 0
+	m.sweepAt = now.Monotonic.Add(sweepInterval)
+	for _, group := range slices.Sorted(maps.Keys(m.groups)) {
+		for _, partition := range slices.SortedFunc(maps.Keys(m.groups[group]), Partition.Compare) {
+			if !m.topics.WasDeleted(partition.TopicID) {
+				continue
+			}
+			output.Records = append(output.Records, newRecord(group, partition, nil))
+			if size += recordBytes(group, 0); size > maxBatchBytes {
+				m.sweepAt = now.Monotonic.Add(time.Second)
+				return output
+			}
+		}
+	}
+	return output
+}
+
+// recordBytes is at least the size of a record with so many ranges.
+func recordBytes(group string, ranges int) int { return 100 + len(group) + ranges*rangeBytes }
+
+// step is one request. With a refusal it needs no machine, and refuses every partition.
+type step struct {
+	*machine
+	refusal error
+	now     time.Time
+	group   string
+	// changed holds what the step will record, with nil for a deletion.
+	changed map[Partition]*snapshot
+}
+
+// find returns a partition's state, which is nil if the group has none.
+func (s *step) find(partition Partition) (*snapshot, error) {
+	switch {
+	case s.refusal != nil:
+		return nil, s.refusal
+	case partition.Index < 0:
+		return nil, errcode.New(errcode.InvalidRequest, "there is no partition %d", partition.Index)
+	}
+	if changed, ok := s.changed[partition]; ok {
+		return changed, nil
+	}
+	return s.groups[s.group][partition], nil
+}
+
+// findAsLeader is find for a partition's leader, which needs state that no later leader has read.
+func (s *step) findAsLeader(partition Partition, leaderEpoch int32) (*snapshot, error) {
+	found, err := s.find(partition)
+	switch {
+	case err != nil:
+		return nil, err
+	case found == nil:
+		return nil, errcode.New(errcode.InvalidRequest, "the group has no state for the partition: no member has been assigned it")
+	case leaderEpoch != anyEpoch && leaderEpoch < found.LeaderEpoch:
+		return nil, errcode.New(errcode.FencedLeaderEpoch, "leader epoch %d has given way to %d", leaderEpoch, found.LeaderEpoch)
+	}
+	return found, nil
+}
+
+func (s *step) record(partition Partition, previous *snapshot, progress Progress) {
+	next := &snapshot{Progress: progress, createdMillis: s.now.UnixMilli(), writtenMillis: s.now.UnixMilli()}
+	if previous != nil {
+		next.epoch, next.createdMillis = (previous.epoch+1)&math.MaxInt32, previous.createdMillis
+	}
+	s.changed[partition] = next
+}
+
+// initialize creates a partition's state, or unless keep is set, resets it.
+func (s *step) initialize(partition Partition, stateEpoch int32, start int64, keep bool) error {
+	found, err := s.find(partition)
+	switch {
+	case err != nil || found != nil && keep:
+		return err
+	case !s.topics.Has(partition):
+		return &errcode.Error{Code: errcode.UnknownTopicOrPartition}
+	case stateEpoch == anyEpoch:
+		stateEpoch = s.nextStateEpoch()
+	case found != nil && stateEpoch < found.StateEpoch:
+		return staleState(stateEpoch, found)
+	}
+	progress := Progress{StateEpoch: stateEpoch, Start: start}
+	if found != nil {
+		progress.LeaderEpoch = found.LeaderEpoch
+	}
+	s.record(partition, found, progress)
+	return nil
+}
+
+// nextStateEpoch returns an epoch that no leader can still hold. The clock covers
+// the epochs of deleted state, which a reload after compaction does not see.
+func (s *step) nextStateEpoch() int32 {
+	return int32(min(max(int64(s.stateEpoch)+1, s.now.Unix()-epochOrigin), math.MaxInt32))
+}
+
+func staleState(stateEpoch int32, found *snapshot) error {
+	return errcode.New(errcode.FencedStateEpoch, "the state of epoch %d has been replaced by that of epoch %d", stateEpoch, found.StateEpoch)
+}
+
+// read returns a partition's state to its leader, and shuts out those before it.
+func (s *step) read(partition Partition, leaderEpoch int32) (Progress, error) {
+	found, err := s.findAsLeader(partition, leaderEpoch)
+	if err != nil {
+		return Progress{}, err
+	}
+	progress := found.Progress
+	if leaderEpoch > progress.LeaderEpoch {
+		progress.LeaderEpoch = leaderEpoch
+		s.record(partition, found, progress)
+	}
+	return progress, nil
+}
+
+func (s *step) write(partition Partition, written Progress) error {
+	found, err := s.findAsLeader(partition, written.LeaderEpoch)
+	switch {
+	case err != nil:
+		return err
+	case written.StateEpoch != anyEpoch && written.StateEpoch < found.StateEpoch:
+		return staleState(written.StateEpoch, found)
+	case !validRanges(written.Ranges):
+		return errcode.New(errcode.InvalidRequest, "the state's ranges overlap, are out of order or have an unknown state")
+	}
+	start := max(found.Start, written.Start)
+	s.record(partition, found, Progress{
+		StateEpoch: found.StateEpoch, LeaderEpoch: max(found.LeaderEpoch, written.LeaderEpoch),
+		Start: start, Ranges: mergeRanges(start, found.Ranges, written.Ranges),
+	})
+	return nil
+}
+
+func (s *step) remove(partition Partition) error {
+	found, err := s.find(partition)
+	if found != nil {
+		s.changed[partition] = nil
+	}
+	return err
+}

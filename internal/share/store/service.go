@@ -1,0 +1,213 @@
+package store
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Kafka's group coordinator keeps a list of the partitions that have state. Here
+// the store knows that itself, and brokers ask for it with tags of Minnow's own.
+const (
+	// keepTag on InitializeShareGroupState leaves state that exists as it is.
+	keepTag = 10_000
+	// listTag on ReadShareGroupStateSummary asks for all of the group's partitions.
+	listTag = 10_001
+)
+
+// maxGroupIDBytes is what the key of a record has room for.
+const maxGroupIDBytes = 1<<15 - 1
+
+// Options describe a Service.
+type Options struct {
+	Topics Topics
+	// PartitionCount returns that of the state topic, or 0 if it does not exist.
+	PartitionCount func() int
+	DataClock      func() time.Time
+	CommitTimeout  time.Duration
+	Logger         *slog.Logger
+}
+
+// Service answers the requests for the state that this broker keeps.
+type Service struct {
+	*coord.Shards
+	partitionCount func() int
+}
+
+// NewService returns a Service that leads nothing yet.
+func NewService(options Options) *Service {
+	return &Service{partitionCount: options.PartitionCount, Shards: coord.NewShards(coord.ShardsConfig{
+		NewMachine: func(int32) coord.Machine { return newMachine(options.Topics) },
+		DataClock:  options.DataClock, CommitTimeout: options.CommitTimeout, Logger: options.Logger,
+	})}
+}
+
+// Serve answers one of the five requests for share state.
+func (s *Service) Serve(ctx context.Context, request kmsg.Request) kmsg.Response {
+	var refusal error
+	switch group, count := groupOf(request), s.partitionCount(); {
+	case group == "" || len(group) > maxGroupIDBytes:
+		refusal = errcode.New(errcode.InvalidGroupID, "a group id must have from 1 to %d bytes", maxGroupIDBytes)
+	case count == 0:
+		refusal = &errcode.Error{Code: errcode.NotCoordinator}
+	default:
+		var reply any
+		reply, refusal = s.Call(ctx, coord.PartitionFor(group, count), coord.Caller{}, request)
+		if response, ok := reply.(kmsg.Response); ok && refusal == nil {
+			return response
+		}
+	}
+	return (&step{refusal: refusal}).answer(request)
+}
+
+func groupOf(request kmsg.Request) string {
+	switch r := request.(type) {
+	case *kmsg.InitializeShareGroupStateRequest:
+		return r.GroupID
+	case *kmsg.ReadShareGroupStateRequest:
+		return r.GroupID
+	case *kmsg.WriteShareGroupStateRequest:
+		return r.GroupID
+	case *kmsg.DeleteShareGroupStateRequest:
+		return r.GroupID
+	case *kmsg.ReadShareGroupStateSummaryRequest:
+		return r.GroupID
+	}
+	return ""
+}
+
+func (s *step) answer(request kmsg.Request) kmsg.Response {
+	switch r := request.(type) {
+	case *kmsg.InitializeShareGroupStateRequest:
+		return s.answerInitialize(r)
+	case *kmsg.ReadShareGroupStateRequest:
+		return s.answerRead(r)
+	case *kmsg.WriteShareGroupStateRequest:
+		return s.answerWrite(r)
+	case *kmsg.DeleteShareGroupStateRequest:
+		return s.answerDelete(r)
+	case *kmsg.ReadShareGroupStateSummaryRequest:
+		return s.answerSummary(r)
+	}
+	panic("store: " + kmsg.NameForKey(request.Key()) + " is not a request for share state")
+}
+
+func hasTag(tags *kmsg.Tags, tag uint32) (found bool) {
+	tags.Each(func(key uint32, _ []byte) { found = found || key == tag })
+	return found
+}
+
+func (s *step) answerInitialize(request *kmsg.InitializeShareGroupStateRequest) kmsg.Response {
+	response, keep := kmsg.NewPtrInitializeShareGroupStateResponse(), hasTag(&request.UnknownTags, keepTag)
+	for _, topic := range request.Topics {
+		results := kmsg.InitializeShareGroupStateResponseTopic{TopicID: topic.TopicID}
+		for _, p := range topic.Partitions {
+			err := s.initialize(Partition{topic.TopicID, p.Partition}, p.StateEpoch, p.StartOffset, keep)
+			results.Partitions = append(results.Partitions, kmsg.InitializeShareGroupStateResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
+			})
+		}
+		response.Topics = append(response.Topics, results)
+	}
+	return response
+}
+
+func (s *step) answerRead(request *kmsg.ReadShareGroupStateRequest) kmsg.Response {
+	response := kmsg.NewPtrReadShareGroupStateResponse()
+	answered := make(map[Partition]bool)
+	for _, topic := range request.Topics {
+		results := kmsg.ReadShareGroupStateResponseTopic{TopicID: topic.TopicID}
+		for _, p := range topic.Partitions {
+			partition := Partition{topic.TopicID, p.Partition}
+			if answered[partition] { // or a small request could ask for a huge response
+				continue
+			}
+			answered[partition] = true
+			progress, err := s.read(partition, p.LeaderEpoch)
+			result := kmsg.ReadShareGroupStateResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
+				StateEpoch: progress.StateEpoch, StartOffset: progress.Start,
+			}
+			for _, r := range progress.Ranges {
+				result.StateBatches = append(result.StateBatches, kmsg.ReadShareGroupStateResponseTopicPartitionStateBatch{
+					FirstOffset: r.First, LastOffset: r.Last, DeliveryState: int8(r.State), DeliveryCount: r.Count,
+				})
+			}
+			results.Partitions = append(results.Partitions, result)
+		}
+		response.Topics = append(response.Topics, results)
+	}
+	return response
+}
+
+func (s *step) answerWrite(request *kmsg.WriteShareGroupStateRequest) kmsg.Response {
+	response := kmsg.NewPtrWriteShareGroupStateResponse()
+	for _, topic := range request.Topics {
+		results := kmsg.WriteShareGroupStateResponseTopic{TopicID: topic.TopicID}
+		for _, p := range topic.Partitions {
+			written := Progress{StateEpoch: p.StateEpoch, LeaderEpoch: p.LeaderEpoch, Start: p.StartOffset}
+			for _, b := range p.StateBatches {
+				written.Ranges = append(written.Ranges, Range{b.FirstOffset, b.LastOffset, State(b.DeliveryState), b.DeliveryCount})
+			}
+			err := s.write(Partition{topic.TopicID, p.Partition}, written)
+			results.Partitions = append(results.Partitions, kmsg.WriteShareGroupStateResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
+			})
+		}
+		response.Topics = append(response.Topics, results)
+	}
+	return response
+}
+
+func (s *step) answerDelete(request *kmsg.DeleteShareGroupStateRequest) kmsg.Response {
+	response := kmsg.NewPtrDeleteShareGroupStateResponse()
+	for _, topic := range request.Topics {
+		results := kmsg.DeleteShareGroupStateResponseTopic{TopicID: topic.TopicID}
+		for _, p := range topic.Partitions {
+			err := s.remove(Partition{topic.TopicID, p.Partition})
+			results.Partitions = append(results.Partitions, kmsg.DeleteShareGroupStateResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
+			})
+		}
+		response.Topics = append(response.Topics, results)
+	}
+	return response
+}
+
+func (s *step) answerSummary(request *kmsg.ReadShareGroupStateSummaryRequest) kmsg.Response {
+	var partitions []Partition
+	for _, topic := range request.Topics {
+		for _, p := range topic.Partitions {
+			partitions = append(partitions, Partition{topic.TopicID, p.Partition})
+		}
+	}
+	if hasTag(&request.UnknownTags, listTag) {
+		partitions = []Partition{{}} // to carry the refusal, since the response has no code of its own
+		if s.refusal == nil {
+			partitions = slices.SortedFunc(maps.Keys(s.groups[s.group]), Partition.Compare)
+		}
+	}
+	response := kmsg.NewPtrReadShareGroupStateSummaryResponse()
+	for _, partition := range partitions {
+		found, err := s.find(partition)
+		result := kmsg.ReadShareGroupStateSummaryResponseTopicPartition{
+			Partition: partition.Index, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err), StartOffset: NoOffset, DeliveryCompleteCount: -1,
+		}
+		if found != nil {
+			result.StateEpoch, result.LeaderEpoch, result.StartOffset, result.DeliveryCompleteCount = found.StateEpoch, found.LeaderEpoch, found.Start, found.done()
+		}
+		if n := len(response.Topics); n == 0 || response.Topics[n-1].TopicID != partition.TopicID {
+			response.Topics = append(response.Topics, kmsg.ReadShareGroupStateSummaryResponseTopic{TopicID: partition.TopicID})
+		}
+		topic := &response.Topics[len(response.Topics)-1]
+		topic.Partitions = append(topic.Partitions, result)
+	}
+	return response
+}
