@@ -59,6 +59,9 @@ func (c *controller) register(message registration) outcome {
 	if r.emptied || message.mayHaveLostWrites {
 		r.distrusted = broker.ID
 	}
+	if previous == nil {
+		r.growInternalTopics(broker.ID)
+	}
 	decided := r.everyPartition(func(p *Partition) bool {
 		// A sole replica is the best there is, whatever it has lost.
 		if r.distrusted == NoLeader || len(p.Replicas) == 1 || !slices.Contains(p.Replicas, broker.ID) {

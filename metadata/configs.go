@@ -90,11 +90,7 @@ func (c *controller) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfi
 // alterAll decides each alteration by itself, and returns an error or nil for each.
 func (c *controller) alterAll(alterations []alteration, validateOnly bool) (outcome, []error) {
 	errs := make([]error, len(alterations))
-	items := 0
-	for _, a := range alterations {
-		items += max(1, len(a.edits))
-	}
-	if items > maxRequestItems {
+	if total(alterations, func(a alteration) int { return max(1, len(a.edits)) }) > maxRequestItems {
 		return outcome{}, slices.Repeat([]error{tooManyItems("changes of configs")}, len(alterations))
 	}
 

@@ -31,6 +31,8 @@ type controller struct {
 	lastHeard map[int32]time.Time
 	// electionDue says that a change of configs may have allowed an unclean election.
 	electionDue bool
+	// lastRebalance is when first replicas were last offered the lead, or the controller began.
+	lastRebalance time.Time
 }
 
 // outcome is the controller's decision on one message.
@@ -74,6 +76,9 @@ func (c *controller) Deadline() time.Time {
 		return c.now
 	}
 	_, expiry := c.nextExpiry()
+	if rebalance := c.nextRebalance(); expiry.IsZero() || !rebalance.IsZero() && rebalance.Before(expiry) {
+		return rebalance
+	}
 	return expiry
 }
 
@@ -83,6 +88,9 @@ func (c *controller) Tick(now coord.Time) coord.Output {
 	if c.electionDue {
 		c.electionDue = false
 		return c.revise().electWhereLeaderless().output(0)
+	}
+	if due := c.nextRebalance(); !due.IsZero() && !due.After(c.now) {
+		return c.rebalanceLeaders().output(0)
 	}
 	return c.expireSession().output(0)
 }
@@ -121,6 +129,7 @@ func (c *controller) decide(message any) outcome {
 	switch message := message.(type) {
 	case coord.Loaded:
 		c.startSessions()
+		c.lastRebalance = c.now
 		return c.found()
 	case coord.Refused:
 		return outcome{}
@@ -150,6 +159,14 @@ func (c *controller) decide(message any) outcome {
 		return c.alterConfigs(message)
 	case *kmsg.IncrementalAlterConfigsRequest:
 		return c.incrementalAlterConfigs(message)
+	case *kmsg.ElectLeadersRequest:
+		return c.electLeaders(message)
+	case *kmsg.AlterPartitionAssignmentsRequest:
+		return c.alterReassignments(message)
+	case *kmsg.ListPartitionReassignmentsRequest:
+		return c.listReassignments(message)
+	case *kmsg.UnregisterBrokerRequest:
+		return c.unregisterBroker(message)
 	case *kmsg.UpdateFeaturesRequest:
 		return c.updateFeatures(message)
 	default:

@@ -10,6 +10,8 @@ func (n *Node) perform(_ context.Context, effect any) any {
 	case uncleanElection:
 		n.logger.Warn("elected a leader that may lack acknowledged records",
 			"topic", effect.topic, "partition", effect.partition, "leader", effect.leader)
+	case leadersRebalanced:
+		n.logger.Info("gave partitions back to their preferred leaders", "partitions", effect.partitions)
 	case brokerEvent:
 		n.logger.Info(effect.what, "broker", effect.id)
 	case replicationCapped:

@@ -48,13 +48,13 @@ func (r *revision) current(topic *Topic, index int32) Partition {
 }
 
 // settle takes a partition to the state next, and returns what that comes to.
-// It elects a leader unless next has one in its ISR, keeps the eligible replicas
-// up to date, and raises the epochs if anything changed.
+// It ends a reassignment that is done, elects a leader unless next has one in its
+// ISR, keeps the eligible replicas up to date, and raises the epochs if anything changed.
 func (r *revision) settle(topic *Topic, index int32, next Partition) Partition {
 	old := r.current(topic, index)
-	next = r.withStandbys(old, next)
+	next = r.withStandbys(old, r.completed(next))
 	if !slices.Contains(next.ISR, next.Leader) {
-		next = r.elect(topic, index, next)
+		next = r.completed(r.elect(topic, index, next))
 	}
 	if next.Leader != NoLeader {
 		eligible := next.Eligible()

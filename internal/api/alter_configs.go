@@ -12,7 +12,7 @@ import (
 // taken the change in, so the client's next request already meets it.
 
 func (s *Server) alterConfigs(ctx context.Context, _ *Call, request *kmsg.AlterConfigsRequest) kmsg.Response {
-	decided, err := s.Metadata.Do(ctx, request)
+	decided, err := s.askController(ctx, request, untimedMillis)
 	if err == nil {
 		return decided
 	}
@@ -27,7 +27,7 @@ func (s *Server) alterConfigs(ctx context.Context, _ *Call, request *kmsg.AlterC
 }
 
 func (s *Server) incrementalAlterConfigs(ctx context.Context, _ *Call, request *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
-	decided, err := s.Metadata.Do(ctx, request)
+	decided, err := s.askController(ctx, request, untimedMillis)
 	if err == nil {
 		return decided
 	}

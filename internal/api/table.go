@@ -44,6 +44,12 @@ func table() []*api {
 		serve(0, 1, large, (*Server).incrementalAlterConfigs),
 		serve(0, 1, small, (*Server).listConfigResources),
 
+		// Leaders and replicas.
+		serve(0, 2, large, (*Server).electLeaders),
+		serve(0, 1, large, (*Server).alterPartitionReassignments),
+		serve(0, 0, large, (*Server).listPartitionReassignments),
+		serve(0, 0, small, (*Server).unregisterBroker),
+
 		// Groups and offsets.
 		serve(0, 9, large, (*Server).joinGroup),
 		serve(0, 5, large, (*Server).syncGroup),
