@@ -32,7 +32,7 @@ type acceptor struct {
 }
 
 // startAcceptor serves clients until ctx ends and the listeners are closed.
-func startAcceptor(ctx context.Context, all listeners, server *api.Server) *acceptor {
+func startAcceptor(ctx context.Context, all []*listener, server *api.Server) *acceptor {
 	a := &acceptor{
 		server:     server,
 		memory:     protocol.NewMemory(config.RequestMemoryBytes.Get(server.Settings())),
@@ -41,7 +41,7 @@ func startAcceptor(ctx context.Context, all listeners, server *api.Server) *acce
 	}
 	for _, l := range all {
 		for _, socket := range l.sockets {
-			a.tasks.Go(func() { a.accept(ctx, l.Name, socket) })
+			a.tasks.Go(func() { a.accept(ctx, l, socket) })
 		}
 	}
 	return a
@@ -50,17 +50,17 @@ func startAcceptor(ctx context.Context, all listeners, server *api.Server) *acce
 // wait returns when the last connection has ended.
 func (a *acceptor) wait() { a.tasks.Wait() }
 
-func (a *acceptor) accept(ctx context.Context, listenerName string, from net.Listener) {
+func (a *acceptor) accept(ctx context.Context, l *listener, from net.Listener) {
 	for {
 		socket, err := from.Accept()
 		if err == nil {
-			a.tasks.Go(func() { a.serve(ctx, listenerName, socket) })
+			a.tasks.Go(func() { a.serve(ctx, l, socket) })
 			continue
 		}
 		if ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
 			return
 		}
-		a.complaints.Warn("cannot accept a connection", "listener", listenerName, "error", err)
+		a.complaints.Warn("cannot accept a connection", "listener", l.Name, "error", err)
 		select {
 		case <-time.After(acceptRetryDelay):
 		case <-ctx.Done():
@@ -68,7 +68,7 @@ func (a *acceptor) accept(ctx context.Context, listenerName string, from net.Lis
 	}
 }
 
-func (a *acceptor) serve(ctx context.Context, listenerName string, socket net.Conn) {
+func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 	host := hostOf(socket.RemoteAddr())
 	id, err := a.admit(host)
 	if err != nil {
@@ -79,10 +79,13 @@ func (a *acceptor) serve(ctx context.Context, listenerName string, socket net.Co
 	defer a.dismiss(host)
 	c := &connection{
 		socket:      socket,
-		client:      api.Client{Connection: id, Listener: listenerName, Host: host, LocalHost: hostOf(socket.LocalAddr())},
+		client:      api.Client{Connection: id, Listener: l.Name, Host: host},
 		server:      a.server,
 		memory:      a.memory,
 		idleTimeout: config.ConnectionsMaxIdleMs.Duration(a.server.Settings()),
+	}
+	if l.AdvertisedHost == "" && len(a.server.Metadata.Image().Brokers()) == 1 {
+		c.client.DialledHost, c.client.DialledNode = hostOf(socket.LocalAddr()), a.server.Settings().NodeID()
 	}
 	if err := c.serve(ctx); err != nil {
 		a.complaints.Warn("closed a connection", "client", socket.RemoteAddr(), "reason", err)

@@ -14,6 +14,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -42,14 +43,15 @@ type Config struct {
 // Broker is a running broker. Its methods are safe for concurrent use.
 type Broker struct {
 	addresses []string
-	stop      context.CancelCauseFunc
+	stop      context.CancelFunc
 	done      chan struct{}
 	// err is why the broker stopped, once done is closed.
 	err error
 }
 
 // Start starts a broker, and returns when a client's first request would
-// succeed. The context bounds the start-up, not the broker's life.
+// succeed. In a cluster that takes a majority of the voters, so start them at the
+// same time. The context bounds the start-up, not the broker's life.
 func Start(ctx context.Context, c Config) (*Broker, error) {
 	return start(ctx, c, openDisk)
 }
@@ -64,11 +66,11 @@ func start(ctx context.Context, c Config, openStorage storageOpener) (*Broker, e
 		logger = slog.New(slog.DiscardHandler)
 	}
 	// The ports come first, so that a taken one leaves the disk untouched.
-	sockets, err := openListeners(ctx, settings, c.Listen)
+	sockets, err := openNetwork(ctx, settings, c)
 	if err != nil {
 		return nil, err
 	}
-	n, err := startNode(ctx, settings, sockets.endpoints(), openStorage, logger)
+	n, err := startNode(ctx, settings, sockets, openStorage, logger)
 	if err != nil {
 		sockets.close()
 		return nil, err
@@ -77,28 +79,41 @@ func start(ctx context.Context, c Config, openStorage storageOpener) (*Broker, e
 		logger.Warn(note)
 	}
 
-	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
-	b := &Broker{addresses: sockets.addresses(), stop: stop, done: make(chan struct{})}
-	clients := startAcceptor(life, sockets, n.server)
-	var chores sync.WaitGroup
-	for _, c := range n.chores() {
-		chores.Go(func() { c.repeat(life, n.settings.Load) })
+	for _, l := range sockets.clients {
+		logger.Info("listening", "listener", l.Name, "address", l.local())
 	}
+
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	b := &Broker{addresses: sockets.addresses(), stop: stop, done: make(chan struct{})}
 	go func() {
 		defer close(b.done)
-		failure := n.await(life)
-		if failure != nil {
-			logger.Error("the broker cannot go on", "error", failure)
-		}
-		stop(api.ErrShutdown)
-		sockets.close()
-		clients.wait()
-		chores.Wait()
-		if b.err = n.close(); failure != nil {
-			b.err = failure
-		}
+		b.err = run(life, n)
 	}()
 	return b, nil
+}
+
+// run serves until life ends or the node fails, and then closes the node.
+func run(life context.Context, n *node) error {
+	serving, stopServing := context.WithCancelCause(context.WithoutCancel(life))
+	var tasks sync.WaitGroup
+	if n.server != nil {
+		tasks.Go(startAcceptor(serving, n.network.clients, n.server).wait)
+		for _, c := range n.chores() {
+			tasks.Go(func() { c.repeat(serving, n.settings.Load) })
+		}
+	}
+	failure := n.await(life)
+	if failure == nil {
+		n.handOver(serving)
+	} else {
+		n.logger.Error("the broker cannot go on", "error", failure)
+	}
+	stopServing(api.ErrShutdown)
+	n.network.closeToClients()
+	tasks.Wait()
+	err := n.close()
+	n.network.close()
+	return cmp.Or(failure, err)
 }
 
 // Addr returns the HOST:PORT of the broker's first listener, for a client's
@@ -113,10 +128,11 @@ func (b *Broker) Addrs() []string { return slices.Clone(b.addresses) }
 // its disk no longer takes metadata. Close then returns the cause.
 func (b *Broker) Done() <-chan struct{} { return b.done }
 
-// Close stops the broker, makes everything it has appended durable, and returns
-// when none of its goroutines is left. It may be called more than once.
+// Close hands the broker's partitions to other brokers, if there are any, makes
+// everything it has appended durable, and returns when none of its goroutines is
+// left. It may be called more than once.
 func (b *Broker) Close() error {
-	b.stop(api.ErrShutdown)
+	b.stop()
 	<-b.done
 	return b.err
 }

@@ -26,6 +26,8 @@ func (n *node) chores() []chore {
 	return []chore{
 		{config.LogFlushOffsetCheckpointIntervalMs.Duration, n.checkpoint},
 		{func(*config.Settings) time.Duration { return manifestInterval }, n.flushManifest},
+		{func(s *config.Settings) time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s) / 2 }, func(context.Context) { n.replicas.ShrinkISRs() }},
+		{config.ScrubIntervalMs.Duration, n.replicas.Scrub},
 		{config.LogRetentionCheckIntervalMs.Duration, n.replicas.Retain},
 		{config.LogCleanerBackoffMs.Duration, n.compact},
 		{config.OffsetsRetentionCheckIntervalMs.Duration, func(context.Context) { n.server.Groups.Expire() }},

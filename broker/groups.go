@@ -11,7 +11,7 @@ func (n *node) startGroups() *groupcoord.Service {
 	settings := n.settings.Load()
 	service := groupcoord.New(groupcoord.Options{
 		Config:        groupcoord.ConfigFrom(settings),
-		Topics:        groupcoord.LatestImage(n.metadata.Image),
+		Topics:        groupcoord.LatestImage(n.latest.Load),
 		DataClock:     n.dataClock,
 		CommitTimeout: config.OffsetsCommitTimeoutMs.Duration(settings),
 		Logger:        n.logger,
@@ -26,8 +26,15 @@ func (n *node) startGroups() *groupcoord.Service {
 
 // dropOffsets tells the group coordinator of the topics that a commit deleted.
 func (n *node) dropOffsets(before, after *metadata.Image, change metadata.Change) {
+	ids := change.Topics
+	if change.All {
+		ids = nil
+		for topic := range before.Topics() {
+			ids = append(ids, topic.ID)
+		}
+	}
 	var names []string
-	for _, id := range change.Topics {
+	for _, id := range ids {
 		if topic := before.TopicByID(id); topic != nil && after.TopicByID(id) == nil {
 			names = append(names, topic.Name)
 		}

@@ -10,23 +10,27 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/metadata"
-	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// node is a broker without its network: the parts, wired together.
+// handOverTimeout bounds the wait for other brokers to take over at shutdown.
+const handOverTimeout = 10 * time.Second
+
+// node is the parts of a broker, wired together.
 type node struct {
 	logger    *slog.Logger
 	dataClock func() time.Time
+	network   *network
 	// settings has the dynamic configs of the latest image.
 	settings atomic.Pointer[config.Settings]
 	storage  *storage
 	metadata *metadata.Node
+	// peers, replicas and server are nil on a node that is only a controller.
+	peers    *peer.Pool
 	replicas *replica.Set
 	server   *api.Server
 	// failed takes the first error that the node cannot go on after.
@@ -34,26 +38,30 @@ type node struct {
 	// closers undo the start-up, last to first.
 	closers []func() error
 
+	// latest is the image that the replicas have or are being given. Coordinators
+	// read it, because the metadata node shows an image only after that, and a
+	// coordinator must know of all that came before its election.
+	latest atomic.Pointer[metadata.Image]
 	// mu orders the loading and closing of the replicas with metadata commits.
-	mu sync.Mutex
-	// latest is the image of the last commit, or else of the load.
-	latest    *metadata.Image
+	mu        sync.Mutex
 	following bool
 }
 
-func startNode(
-	ctx context.Context, settings *config.Settings, endpoints []metadata.Endpoint, openStorage storageOpener, logger *slog.Logger,
-) (*node, error) {
-	n := &node{logger: logger, dataClock: time.Now, failed: make(chan error, 1)}
+func startNode(ctx context.Context, settings *config.Settings, sockets *network, openStorage storageOpener, logger *slog.Logger) (*node, error) {
+	n := &node{logger: logger, dataClock: time.Now, network: sockets, failed: make(chan error, 1)}
 	n.settings.Store(settings)
-	if err := n.start(ctx, endpoints, openStorage); err != nil {
+	err := n.joinQuorum(ctx, openStorage)
+	if err == nil && settings.IsBroker() {
+		err = n.startBroker(ctx)
+	}
+	if err != nil {
 		_ = n.close() // The first error is the one to explain.
 		return nil, err
 	}
 	return n, nil
 }
 
-func (n *node) start(ctx context.Context, endpoints []metadata.Endpoint, openStorage storageOpener) (err error) {
+func (n *node) joinQuorum(ctx context.Context, openStorage storageOpener) (err error) {
 	settings := n.settings.Load()
 	if n.storage, err = openStorage(settings); err != nil {
 		return err
@@ -61,34 +69,58 @@ func (n *node) start(ctx context.Context, endpoints []metadata.Endpoint, openSto
 	n.closers = append(n.closers, n.storage.close)
 
 	// The metadata node closes the store, even if it fails to start.
-	n.metadata, err = metadata.Start(ctx, metadata.Options{
+	options := metadata.Options{
 		Settings: settings, RaftID: n.storage.dir.RaftID(), Store: n.storage.store, Logger: n.logger, OnCommit: n.onCommit,
-	})
-	if err != nil {
+		DirectoryID: n.storage.dir.DirectoryID(), Dial: n.network.dial,
+	}
+	if l := n.network.controller; l != nil {
+		options.Listener, options.Address = l.sockets[0], l.advertised()
+	}
+	if n.metadata, err = metadata.Start(ctx, options); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.metadata.Close)
+	return nil
+}
 
+func (n *node) startBroker(ctx context.Context) error {
+	settings := n.settings.Load()
+	n.peers = peer.NewPool(settings.NodeID(), settings.InterBrokerListener(), n.network.dial)
 	n.replicas = replica.NewSet(replica.Options{
-		NodeID: settings.NodeID(), FS: n.storage.files, Dir: n.storage.dir, DataClock: n.dataClock, Logger: n.logger,
-	}, settings)
-	n.closers = append(n.closers, n.replicas.Close)
+		NodeID: settings.NodeID(), Settings: n.settings.Load, FS: n.storage.files, Dir: n.storage.dir,
+		Controller: n.metadata, Peers: n.peers, DataClock: n.dataClock, Logger: n.logger,
+	})
+	isRegistered := false
+	n.closers = append(n.closers, func() error {
+		n.peers.Close()
+		if err := n.replicas.Close(); err != nil || !isRegistered {
+			return err
+		}
+		return n.storage.dir.SetUnsynced(false)
+	})
 
 	services := api.Services{
-		Settings: n.settings.Load, DataClock: n.dataClock, Logger: n.logger, Metadata: n.metadata, Replicas: n.replicas,
+		Settings: n.settings.Load, DataClock: n.dataClock, Logger: n.logger, Metadata: n.metadata, Replicas: n.replicas, Peers: n.peers,
 	}
 	services.Groups = n.startGroups()
 	services.Transactions = n.startTransactions()
 	n.server = api.NewServer(services)
 
-	// Registering raises the leader epochs, so it comes before any partition serves.
-	self := metadata.Broker{ID: settings.NodeID(), Rack: config.BrokerRack.Get(settings), Endpoints: endpoints}
-	if _, err := n.metadata.Register(ctx, self, false); err != nil {
-		return fmt.Errorf("registering the broker: %w", err)
-	}
+	// Recovery comes first, so that the broker is not elected while it cannot serve.
 	if err := n.load(); err != nil {
 		return err
 	}
+	self := metadata.Broker{ID: settings.NodeID(), Rack: config.BrokerRack.Get(settings), Endpoints: n.network.endpoints()}
+	epoch, err := n.metadata.Register(ctx, self, n.storage.dir.MayHaveLostWrites())
+	if err != nil {
+		return fmt.Errorf("registering the broker: %w", err)
+	}
+	isRegistered = true
+	// Only a node that can have peers has anybody to be distrusted in favour of.
+	if err := n.storage.dir.SetUnsynced(n.network.controller != nil && config.Durability.Get(settings) == config.DurabilityOS); err != nil {
+		return err
+	}
+	n.replicas.Serve(epoch)
 	return n.createStartupTopics(ctx)
 }
 
@@ -96,65 +128,32 @@ func (n *node) start(ctx context.Context, endpoints []metadata.Endpoint, openSto
 func (n *node) load() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.latest == nil {
-		n.latest = n.metadata.Image()
-	}
-	image := n.latest
+	n.latest.CompareAndSwap(nil, n.metadata.Image())
+	image := n.latest.Load()
 	n.adoptSettings(image)
+	n.peers.Update(image)
 	n.following = true
-	return n.replicas.Load(image, n.settings.Load())
+	return n.replicas.Load(image)
 }
 
 func (n *node) onCommit(image *metadata.Image, change metadata.Change) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	previous := n.latest
-	if n.latest = image; !n.following {
+	previous := n.latest.Swap(image)
+	if !n.following {
 		return
 	}
-	if change.BrokerConfigs {
+	if change.All || change.BrokerConfigs {
 		n.adoptSettings(image)
 	}
-	n.replicas.Reconcile(image, change, n.settings.Load())
+	n.peers.Update(image)
+	n.replicas.Reconcile(image, change)
 	n.dropOffsets(previous, image, change)
 }
 
 func (n *node) adoptSettings(image *metadata.Image) {
 	settings := n.settings.Load()
 	n.settings.Store(settings.WithDynamic(image.BrokerConfigs(metadata.ClusterWide), image.BrokerConfigs(settings.NodeID())))
-}
-
-// createStartupTopics creates those topics of the settings that are missing.
-func (n *node) createStartupTopics(ctx context.Context) error {
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.Version = request.MaxVersion()
-	for _, spec := range n.settings.Load().StartupTopics() {
-		if existing := n.metadata.Image().Topic(spec.Name); existing == nil {
-			request.Topics = append(request.Topics,
-				kmsg.CreateTopicsRequestTopic{Topic: spec.Name, NumPartitions: spec.Partitions, ReplicationFactor: spec.Replicas})
-		} else if spec.Partitions > 0 && int(spec.Partitions) != len(existing.Partitions) {
-			n.logger.Warn("a start-up topic already exists with another number of partitions, and is left as it is",
-				"topic", spec.Name, "partitions", len(existing.Partitions))
-		}
-	}
-	if len(request.Topics) == 0 {
-		return nil
-	}
-	response, err := n.metadata.Do(ctx, request)
-	created, ok := response.(*kmsg.CreateTopicsResponse)
-	if !ok {
-		return fmt.Errorf("creating the start-up topics: %w", err)
-	}
-	for _, topic := range created.Topics {
-		if topic.ErrorCode != errcode.None {
-			reason := errcode.Name(topic.ErrorCode)
-			if topic.ErrorMessage != nil {
-				reason = *topic.ErrorMessage
-			}
-			return fmt.Errorf("cannot create the topic %q: %s", topic.Topic, reason)
-		}
-	}
-	return nil
 }
 
 func (n *node) fail(err error) {
@@ -173,6 +172,18 @@ func (n *node) await(ctx context.Context) error {
 		return err
 	case err := <-n.failed:
 		return err
+	}
+}
+
+// handOver lets other nodes take over while this one still serves.
+func (n *node) handOver(ctx context.Context) {
+	if !config.ControlledShutdownEnable.Get(n.settings.Load()) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
+	defer cancel()
+	if err := n.metadata.HandOver(ctx); err != nil {
+		n.logger.Warn("stopping without having handed over to other nodes", "error", err)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 func (n *node) startTransactions() *txn.Service {
 	settings := n.settings.Load()
 	service := txn.New(txn.Config{
-		Cluster: transactionCluster{n.metadata},
+		Cluster: transactionCluster{n.metadata, n.latest.Load},
 		Policy: txn.Policy{
 			MaxTimeout:           config.TransactionMaxTimeoutMs.Duration(settings),
 			IDExpiration:         config.TransactionalIDExpirationMs.Duration(settings),
@@ -24,7 +24,7 @@ func (n *node) startTransactions() *txn.Service {
 			OffsetsPartitions:    int(config.OffsetsTopicNumPartitions.Get(settings)),
 		},
 		WriteMarkers: func(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
-			return n.server.WriteMarkers(ctx, request)
+			return n.server.RouteMarkers(ctx, request)
 		},
 		DataClock: n.dataClock,
 		Logger:    n.logger,
@@ -38,16 +38,19 @@ func (n *node) startTransactions() *txn.Service {
 }
 
 // transactionCluster is the metadata as a txn.Cluster.
-type transactionCluster struct{ *metadata.Node }
+type transactionCluster struct {
+	*metadata.Node
+	latest func() *metadata.Image
+}
 
 func (c transactionCluster) PartitionCount(name string) int {
-	if topic := c.Image().Topic(name); topic != nil {
+	if topic := c.latest().Topic(name); topic != nil {
 		return len(topic.Partitions)
 	}
 	return 0
 }
 
 func (c transactionCluster) TransactionVersion() int16 {
-	levels, _ := c.Image().Features()
+	levels, _ := c.latest().Features()
 	return levels[metadata.TransactionFeature]
 }

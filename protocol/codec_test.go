@@ -59,6 +59,7 @@ func TestFetchResponsesMatchKmsgInEveryVersion(t *testing.T) {
 			topic.Partitions[1].AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 5, FirstOffset: 6}}
 			topic.Partitions[2].DivergingEpoch.EndOffset = 7
 			topic.Partitions[2].CurrentLeader.LeaderID = 8
+			topic.Partitions[3].UnknownTags.Set(10_000, []byte("private"))
 			topic.Partitions[3].CurrentLeader.LeaderEpoch = 0
 			response.Topics = append(response.Topics, topic)
 		}

@@ -143,6 +143,8 @@ func (e *fetchEncoder) partitionTags(partition *kmsg.FetchResponseTopicPartition
 		e.int32(leader.LeaderEpoch)
 		e.noTags()
 	}
+	e.bytes[count] += byte(partition.UnknownTags.Len())
+	e.bytes = partition.UnknownTags.AppendEach(e.bytes)
 }
 
 func (e *fetchEncoder) brokersTag(brokers []kmsg.FetchResponseBroker) {

@@ -45,8 +45,8 @@ func (c *Client) addressOf(broker *metadata.Broker) (address, bool) {
 			continue
 		}
 		found := address{nodeID: broker.ID, host: endpoint.Host, port: endpoint.Port}
-		if found.host == "" {
-			found.host = c.LocalHost
+		if c.DialledHost != "" && broker.ID == c.DialledNode {
+			found.host = c.DialledHost
 		}
 		if broker.Rack != "" {
 			found.rack = &broker.Rack

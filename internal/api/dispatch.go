@@ -20,8 +20,12 @@ type Client struct {
 	// Connection tells apart the connections of one broker.
 	Connection uint64
 	Listener   string
-	// Host is the client's IP address, and LocalHost the one that it dialled.
-	Host, LocalHost string
+	// Host is the client's IP address.
+	Host string
+	// DialledHost, if set, is the address on which the client reached DialledNode,
+	// and is given to it in place of the one that the node advertises.
+	DialledHost string
+	DialledNode int32
 
 	// These belong to Begin, which reuses them from one request to the next.
 	clientID string

@@ -1,10 +1,12 @@
 package api
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -37,6 +39,10 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 	}
 	if part.err != nil {
 		result.HighWatermark = -1
+		if f.isFollower() && result.ErrorCode == errcode.OffsetOutOfRange {
+			// These tell the follower where to start again.
+			result.HighWatermark, result.LogStartOffset = part.fetched.HighWatermark, part.fetched.Start
+		}
 		if part.replica == nil {
 			result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		}
@@ -44,9 +50,17 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 	}
 	fetched := &part.fetched
 	result.HighWatermark, result.LastStableOffset, result.LogStartOffset = fetched.HighWatermark, fetched.LastStable, fetched.Start
-	if part.diverged {
+	switch {
+	case part.diverged:
 		result.DivergingEpoch.Epoch, result.DivergingEpoch.EndOffset = part.epoch, part.epochEnd
-	} else if f.request.IsolationLevel == readCommitted {
+	case part.redirected:
+		result.PreferredReadReplica = part.nearest
+	case f.isFollower():
+		part.replica.NoteSent(fetched.Records.Len())
+		if part.replica.Config().Compact {
+			result.UnknownTags.Set(replica.ReplicatedToAllTag, binary.BigEndian.AppendUint64(nil, uint64(part.replica.ReplicatedToAll())))
+		}
+	case f.request.IsolationLevel == readCommitted:
 		result.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, len(fetched.Aborted))
 		for i, aborted := range fetched.Aborted {
 			result.AbortedTransactions[i].ProducerID, result.AbortedTransactions[i].FirstOffset = aborted.ProducerID, aborted.FirstOffset
@@ -60,10 +74,12 @@ func (f *fetch) redirect(response *kmsg.FetchResponse, result *kmsg.FetchRespons
 	if response.Version < 16 || (result.ErrorCode != errcode.NotLeaderForPartition && result.ErrorCode != errcode.FencedLeaderEpoch) {
 		return
 	}
-	state := part.topic.Partitions[part.key.index]
-	result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = state.Leader, state.LeaderEpoch
-	at, ok := f.call.liveAddressOf(f.server.Metadata.Image().Broker(state.Leader))
-	if ok && !slices.ContainsFunc(response.Brokers, func(listed kmsg.FetchResponseBroker) bool { return listed.NodeID == at.nodeID }) {
+	at, epoch, found := f.server.leaderAddress(f.call.Client, part.key.topic, true, part.key.index)
+	if !found {
+		return
+	}
+	result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = at.nodeID, epoch
+	if !slices.ContainsFunc(response.Brokers, func(listed kmsg.FetchResponseBroker) bool { return listed.NodeID == at.nodeID }) {
 		response.Brokers = append(response.Brokers, kmsg.FetchResponseBroker{NodeID: at.nodeID, Host: at.host, Port: at.port, Rack: at.rack})
 	}
 }

@@ -23,6 +23,8 @@ const (
 	// maxSessionPartitions bounds the partitions of all sessions together, at
 	// about 200 bytes each. Past it, clients go on with full fetches.
 	maxSessionPartitions = 500_000
+	// followerSlots are beyond the reach of consumers, however many they are.
+	followerSlots = 100
 )
 
 type fetchKey struct {
@@ -33,33 +35,35 @@ type fetchKey struct {
 // fetchPosition is what a client wants of one partition.
 type fetchPosition struct {
 	key                           fetchKey
-	offset                        int64
+	offset, logStart              int64
 	maxBytes                      int32
 	leaderEpoch, lastFetchedEpoch int32
+	told                          watermarks
+}
+
+// watermarks is what the client of a session was last told of a partition.
+type watermarks struct {
+	isKnown                             bool
+	highWatermark, lastStable, logStart int64
 }
 
 // fetchSession remembers a client's partitions, so that requests and responses
 // need carry only what has changed.
 type fetchSession struct {
-	id       int32
-	usesIDs  bool
-	lastUsed time.Time
-	age      *list.Element
+	id         int32
+	usesIDs    bool
+	isFollower bool
+	lastUsed   time.Time
+	age        *list.Element
 	// charged is the session's share of maxSessionPartitions.
 	charged int
 
 	mu        sync.Mutex
 	nextEpoch int32
-	// order holds each *sessionPartition. One that returns records moves to the
+	// order holds each *fetchPosition. One that returns records moves to the
 	// back, so that none starves.
 	order      list.List
 	partitions map[fetchKey]*list.Element
-}
-
-type sessionPartition struct {
-	fetchPosition
-	// What the client was last told.
-	highWatermark, lastStable, logStart int64
 }
 
 // fetchSessions is a broker's sessions. Its lock guards each session's lastUsed,
@@ -88,11 +92,11 @@ type fetchRound struct {
 
 // begin returns the partitions that a request asks for, by itself or through its
 // session.
-func (all *fetchSessions) begin(request *kmsg.FetchRequest, now time.Time) (fetchRound, error) {
+func (all *fetchSessions) begin(request *kmsg.FetchRequest, isFollower bool, now time.Time) (fetchRound, error) {
 	usesIDs := request.Version >= 13
 	if request.Version < 7 || request.SessionEpoch == openingEpoch || request.SessionEpoch == closingEpoch {
 		all.close(request.SessionID)
-		session := &fetchSession{usesIDs: usesIDs, nextEpoch: 1}
+		session := &fetchSession{usesIDs: usesIDs, isFollower: isFollower, nextEpoch: 1}
 		round := fetchRound{positions: session.update(request), isFull: true}
 		if request.Version >= 7 && request.SessionEpoch == openingEpoch {
 			round.session = session
@@ -134,11 +138,12 @@ func (s *fetchSession) update(request *kmsg.FetchRequest) []fetchPosition {
 		for _, asked := range topic.Partitions {
 			key := fetchKey{topicKey{name: topic.Topic, id: topic.TopicID}, asked.Partition}
 			if s.partitions[key] == nil {
-				s.partitions[key] = s.order.PushBack(&sessionPartition{highWatermark: -1})
+				s.partitions[key] = s.order.PushBack(new(fetchPosition))
 			}
-			valueOf[*sessionPartition](s.partitions[key]).fetchPosition = fetchPosition{
-				key: key, offset: asked.FetchOffset, maxBytes: asked.PartitionMaxBytes,
-				leaderEpoch: asked.CurrentLeaderEpoch, lastFetchedEpoch: asked.LastFetchedEpoch,
+			position := valueOf[*fetchPosition](s.partitions[key])
+			*position = fetchPosition{
+				key: key, offset: asked.FetchOffset, logStart: asked.LogStartOffset, maxBytes: asked.PartitionMaxBytes,
+				leaderEpoch: asked.CurrentLeaderEpoch, lastFetchedEpoch: asked.LastFetchedEpoch, told: position.told,
 			}
 		}
 	}
@@ -153,7 +158,7 @@ func (s *fetchSession) update(request *kmsg.FetchRequest) []fetchPosition {
 	}
 	positions := make([]fetchPosition, 0, s.order.Len())
 	for element := s.order.Front(); element != nil; element = element.Next() {
-		positions = append(positions, valueOf[*sessionPartition](element).fetchPosition)
+		positions = append(positions, *valueOf[*fetchPosition](element))
 	}
 	return positions
 }
@@ -184,25 +189,29 @@ func (s *fetchSession) note(part *fetchPart, rotate bool) bool {
 	if element == nil {
 		return false // A later request of the session has dropped it.
 	}
-	told, fetched := valueOf[*sessionPartition](element), &part.fetched
+	told, fetched := &valueOf[*fetchPosition](element).told, &part.fetched
 	if part.err != nil {
-		told.highWatermark = -1 // So that the end of the error is news as well.
+		*told = watermarks{} // So that the end of the error is news as well.
 		return true
 	}
 	hasRecords := fetched.Records.Len() > 0
 	if hasRecords && rotate {
 		s.order.MoveToBack(element)
 	}
-	moved := told.highWatermark != fetched.HighWatermark || told.lastStable != fetched.LastStable || told.logStart != fetched.Start
-	told.highWatermark, told.lastStable, told.logStart = fetched.HighWatermark, fetched.LastStable, fetched.Start
-	return hasRecords || moved || part.diverged
+	before := *told
+	*told = watermarks{isKnown: true, highWatermark: fetched.HighWatermark, lastStable: fetched.LastStable, logStart: fetched.Start}
+	return hasRecords || *told != before || part.diverged || part.redirected
 }
 
 // open gives a session an id, if there is room for it among those in use.
 func (all *fetchSessions) open(session *fetchSession, now time.Time) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for len(all.byID) >= all.slots || all.partitions+session.order.Len() > maxSessionPartitions {
+	slots := all.slots
+	if session.isFollower {
+		slots += followerSlots
+	}
+	for len(all.byID) >= slots || all.partitions+session.order.Len() > maxSessionPartitions {
 		oldest := all.byAge.Front()
 		if oldest == nil || now.Sub(valueOf[*fetchSession](oldest).lastUsed) < sessionGrace {
 			return false

@@ -78,7 +78,7 @@ func listOffset(
 	result *kmsg.ListOffsetsResponseTopicPartition, partition *replica.Partition,
 	request *kmsg.ListOffsetsRequest, asked kmsg.ListOffsetsRequestTopicPartition,
 ) error {
-	records := partition.Log()
+	records, wasSettled := partition.Log(), partition.IsSettled()
 	offsets := records.Offsets()
 	end := offsets.HighWatermark
 	if request.ReplicaID != consumerReplicaID {
@@ -105,6 +105,13 @@ func listOffset(
 	}
 	if err != nil {
 		return partition.Vet(err)
+	}
+	if !wasSettled && request.ReplicaID == consumerReplicaID && (asked.Timestamp == latestOffset || !ok) {
+		// A new leader could answer with less than the last one did.
+		if request.Version < 5 {
+			return &errcode.Error{Code: errcode.LeaderNotAvailable}
+		}
+		return &errcode.Error{Code: errcode.OffsetNotAvailable}
 	}
 	if request.Version == 0 && asked.Timestamp >= 0 && !ok {
 		// The first version has no way to say "none": it asks where to start reading.

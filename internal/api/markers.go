@@ -17,7 +17,7 @@ import (
 )
 
 func (s *Server) writeTxnMarkers(ctx context.Context, _ *Call, request *kmsg.WriteTxnMarkersRequest) kmsg.Response {
-	return s.WriteMarkers(ctx, request)
+	return s.writeMarkers(ctx, request)
 }
 
 // markerKey is one result of a WriteTxnMarkers response.
@@ -26,10 +26,10 @@ type markerKey struct {
 	partitionName
 }
 
-// WriteMarkers ends transactions in the partitions that this broker leads, for a
+// writeMarkers ends transactions in the partitions that this broker leads, for a
 // coordinator or for an operator who aborts one. It returns when the markers are
 // committed.
-func (s *Server) WriteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+func (s *Server) writeMarkers(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	image, codes := s.Metadata.Image(), map[markerKey]int16{}
 	for i := range request.Markers {
 		marker := &request.Markers[i]
@@ -71,7 +71,7 @@ func (s *Server) beginMarker(ctx context.Context, marker *kmsg.WriteTxnMarkersRe
 		return func() error { return err }
 	}
 	settled := make(chan error, 1)
-	partition.Await(written.LeaderEpoch, written.End, func(err error) { settled <- err })
+	partition.Await(replica.Committed, written.LeaderEpoch, written.End, func(err error) { settled <- err })
 	return func() error {
 		select {
 		case err := <-settled:

@@ -52,3 +52,14 @@ func (s *Server) leaderOf(topic *metadata.Topic, index, clientEpoch int32) (*rep
 	}
 	return partition, nil
 }
+
+// leaderAddress returns where a client finds a partition's leader, and its epoch.
+func (s *Server) leaderAddress(client *Client, key topicKey, byID bool, index int32) (at address, epoch int32, found bool) {
+	image := s.Metadata.Image()
+	topic, err := key.find(image, byID)
+	if err != nil || int(index) >= len(topic.Partitions) {
+		return address{}, 0, false
+	}
+	at, found = client.liveAddressOf(image.Broker(topic.Partitions[index].Leader))
+	return at, topic.Partitions[index].LeaderEpoch, found
+}

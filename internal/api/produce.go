@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -110,7 +109,11 @@ func (s *Server) appendRecords(
 		return err
 	}
 	result.BaseOffset, result.LogAppendTime = written.BaseOffset, written.LogAppendTime
-	exchange.pending = append(exchange.pending, pendingCommit{partition: partition, written: written, result: result})
+	commit := pendingCommit{partition: partition, written: written, result: result}
+	if written.Replicated {
+		commit.appended = time.Now()
+	}
+	exchange.pending = append(exchange.pending, commit)
 	return nil
 }
 
@@ -125,90 +128,4 @@ func refuseRecords(result *kmsg.ProduceResponseTopicPartition, version int16, er
 				kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: record.Index, ErrorMessage: &record.Message})
 		}
 	}
-}
-
-// produceExchange is a Produce request whose records have been appended.
-type produceExchange struct {
-	server        *Server
-	correlationID int32
-	response      kmsg.ProduceResponse
-	pending       []pendingCommit
-
-	// settled takes the outcome of a wait for a commit, from settle.
-	settled chan error
-	settle  func(error)
-}
-
-type pendingCommit struct {
-	partition *replica.Partition
-	written   replica.Written
-	result    *kmsg.ProduceResponseTopicPartition
-}
-
-// newProduceExchange returns an exchange, mostly a recycled one, whose response
-// has a result for each partition of request.
-func (s *Server) newProduceExchange(call Call, request *kmsg.ProduceRequest) *produceExchange {
-	exchange, recycled := s.produces.Get().(*produceExchange)
-	if !recycled {
-		exchange = &produceExchange{server: s, settled: make(chan error, 1)}
-		exchange.settle = func(err error) { exchange.settled <- err }
-	}
-	exchange.correlationID, exchange.response.Version = call.correlationID, request.Version
-	topics := slices.Grow(exchange.response.Topics[:0], len(request.Topics))[:len(request.Topics)]
-	for i := range topics {
-		sent := &request.Topics[i]
-		topics[i].Topic, topics[i].TopicID, topics[i].Partitions = sent.Topic, sent.TopicID, topics[i].Partitions[:0]
-		for j := range sent.Partitions {
-			result := kmsg.NewProduceResponseTopicPartition()
-			result.Partition, result.BaseOffset = sent.Partitions[j].Partition, -1
-			topics[i].Partitions = append(topics[i].Partitions, result)
-		}
-	}
-	exchange.response.Topics = topics
-	return exchange
-}
-
-func (e *produceExchange) recycle() {
-	clear(e.pending)
-	e.pending = e.pending[:0]
-	e.server.produces.Put(e)
-}
-
-// firstRefusal returns the reason to close a connection whose client asked for
-// no response: that is the only way to make it look for the cause.
-func (e *produceExchange) firstRefusal() error {
-	for _, topic := range e.response.Topics {
-		for _, result := range topic.Partitions {
-			if result.ErrorCode != errcode.None {
-				return fmt.Errorf("%w: records sent with acks=0 to partition %d of %q were refused with %s",
-					protocol.ErrMalformed, result.Partition, topic.Topic, errcode.Name(result.ErrorCode))
-			}
-		}
-	}
-	return nil
-}
-
-func (*produceExchange) Overlaps() bool { return true }
-
-// Finish waits for the local disk however long the request's timeout is, as
-// Kafka does for its own append and flush.
-func (e *produceExchange) Finish(_ context.Context, w *protocol.Writer) error {
-	defer e.recycle()
-	var flushErr error
-	for _, commit := range e.pending {
-		commit.partition.Await(commit.written.LeaderEpoch, commit.written.End, e.settle)
-		if len(e.settled) == 0 && flushErr == nil {
-			flushErr = w.Flush()
-		}
-		if err := <-e.settled; errcode.Of(err) == errcode.NotLeaderForPartition {
-			// The records may yet survive, which some clients rule out for that code.
-			commit.result.ErrorCode = errcode.RequestTimedOut
-		} else if err != nil {
-			refuseRecords(commit.result, e.response.Version, err)
-		}
-	}
-	if flushErr != nil {
-		return flushErr
-	}
-	return w.Write(e.correlationID, &e.response)
 }

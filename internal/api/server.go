@@ -14,6 +14,7 @@ import (
 	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/txn"
@@ -27,6 +28,7 @@ type Services struct {
 	Logger       *slog.Logger
 	Metadata     *metadata.Node
 	Replicas     *replica.Set
+	Peers        *peer.Pool
 	Groups       *groupcoord.Service
 	Transactions *txn.Service
 }

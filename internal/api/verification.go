@@ -53,7 +53,14 @@ func (s *Server) verify(ctx context.Context, write transactionalWrite, partition
 	request.Version, request.Transactions = request.MaxVersion(), []kmsg.AddPartitionsToTxnRequestTransaction{entry}
 
 	codes := make(map[partitionName]int16, len(partitions))
-	for _, topic := range s.Transactions.AddPartitionsToTxn(ctx, request).Transactions[0].Topics {
+	for _, p := range partitions {
+		codes[p] = errcode.CoordinatorNotAvailable
+	}
+	response := s.askTransactionCoordinator(ctx, request)
+	if response == nil || len(response.Transactions) == 0 {
+		return codes
+	}
+	for _, topic := range response.Transactions[0].Topics {
 		for _, result := range topic.Partitions {
 			codes[partitionName{topic.Topic, result.Partition}] = write.translate(result.ErrorCode)
 		}

@@ -3,6 +3,7 @@
 //	minnow.identity   the format version and whose directory this is; never changes
 //	minnow.lock       locked while a broker runs
 //	minnow.manifest   the partitions that must exist, and how long they must be
+//	minnow.unsynced   there while acknowledged writes may not be on disk
 //	metadata.db       the Raft log, which package metadata owns
 //	partitions/       a directory for each partition, which package log owns
 //
@@ -28,6 +29,7 @@ const (
 	identityName   = "minnow.identity"
 	lockName       = "minnow.lock"
 	manifestName   = "minnow.manifest"
+	unsyncedName   = "minnow.unsynced"
 	metadataName   = "metadata.db"
 	partitionsName = "partitions"
 )
@@ -49,6 +51,7 @@ type Dir struct {
 	lock     io.Closer
 	identity identity
 	manifest *Manifest
+	unsynced bool
 }
 
 // Open checks and locks the data directory at path, making it if need be.
@@ -111,7 +114,7 @@ func (d *Dir) load(want Wish, existingAncestor string) error {
 		d.identity = newIdentity(want)
 		err = d.create(existingAncestor)
 	} else {
-		d.identity = *found.identity
+		d.identity, d.unsynced = *found.identity, found.unsynced
 		err = d.resume(found)
 	}
 	if err != nil {

@@ -19,6 +19,7 @@ type contents struct {
 	hasPartitions bool
 	// manifestInUse says that the manifest has listed a partition.
 	manifestInUse bool
+	unsynced      bool
 	isKafkas      bool
 	// stranger is a name that is neither Minnow's nor harmless.
 	stranger string
@@ -81,6 +82,8 @@ func (d *Dir) survey() (contents, error) {
 			found.hasIdentity = true
 		case manifestName:
 			found.hasManifest, found.manifestInUse = true, entry.SizeBytes > headerBytes
+		case unsyncedName:
+			found.unsynced = true
 		case metadataName:
 			found.hasMetadata = entry.SizeBytes > 0
 		case partitionsName:

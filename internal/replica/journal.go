@@ -125,4 +125,6 @@ func (j *journal) encode(records []coord.Record, timestamp int64) batch.Batch {
 	return j.builder.Finish()
 }
 
-func (j *journal) Await(end int64, done func(error)) { j.partition.Await(j.epoch, end, done) }
+func (j *journal) Await(end int64, done func(error)) {
+	j.partition.Await(Committed, j.epoch, end, done)
+}

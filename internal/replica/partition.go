@@ -1,9 +1,7 @@
 package replica
 
 import (
-	"cmp"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -25,28 +23,63 @@ var (
 // AnyEpoch stands for the leader epoch of a client that does not track it.
 const AnyEpoch = -1
 
+// role is what a replica is doing. It goes back and forth between following and
+// leading; past those it only rises.
+type role uint8
+
+const (
+	following role = iota // also while the partition has no leader
+	leading
+	offline
+	closed
+	deleted
+)
+
+// refusal returns what a request that needs the leader is told.
+func (r role) refusal() error {
+	switch r {
+	case leading:
+		return nil
+	case offline:
+		return errOffline
+	case deleted:
+		return errUnknown
+	default:
+		return errNotLeader
+	}
+}
+
 // Partition is this broker's replica of one partition.
 type Partition struct {
 	topic *topic
 	index int32
 	// log is nil if it could not be opened, and the partition is then offline.
-	log *log.Log
+	log    *log.Log
+	opened time.Time
 	// compactionRetry is when a failed compaction may be repeated. Only Set.Compact uses it.
 	compactionRetry time.Time
 
-	mu sync.Mutex
-	// refusal says why the partition does not serve. It is nil while it leads.
-	refusal error
-	state   metadata.Partition
-	// syncGoal is the log end that must be synced before the high watermark may
-	// pass what is synced now.
+	// term is held while a fetcher changes the log, which may wait for the disk,
+	// and while the leader epoch changes. It is taken before mu.
+	term sync.Mutex
+
+	mu    sync.Mutex
+	role  role
+	state metadata.Partition
+	// epochStart is the log end at which this replica was elected.
+	epochStart int64
+	// replication is nil unless this replica leads others.
+	replication *replication
+	// replicatedToAll is the leader's word on how far every replica has the log.
+	replicatedToAll int64
+	// syncGoal is the log end that must be synced before anything past what is
+	// synced now counts as durable.
 	syncGoal int64
 	// syncQueued is set from when a sync is asked for until it begins, and
 	// flushTimed while a timer for flush.ms runs.
 	syncQueued, syncRunning, flushTimed bool
-	// commits is in order of end.
-	commits  []commitWaiter
-	watchers []chan<- struct{}
+	waiters                             [stages]waiters
+	watchers                            []Watcher
 }
 
 // Config returns the topic's configuration.
@@ -63,12 +96,21 @@ func (p *Partition) LeaderEpoch(clientEpoch int32) (int32, error) {
 	return p.state.LeaderEpoch, p.checkLeader(clientEpoch)
 }
 
+// CheckReplica is LeaderEpoch for a read that a follower may serve as well.
+func (p *Partition) CheckReplica(clientEpoch int32) (isLeader bool, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	err = p.checkLeader(clientEpoch)
+	if errors.Is(err, errNotLeader) && p.role == following && p.state.Leader != metadata.NoLeader {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 func (p *Partition) checkLeader(clientEpoch int32) error {
 	switch {
-	case errors.Is(p.refusal, errOffline):
-		return errOffline
-	case clientEpoch == AnyEpoch || clientEpoch == p.state.LeaderEpoch:
-		return p.refusal
+	case p.role >= offline || clientEpoch == AnyEpoch || clientEpoch == p.state.LeaderEpoch:
+		return p.role.refusal()
 	case clientEpoch < p.state.LeaderEpoch:
 		return errFenced
 	default:
@@ -87,37 +129,40 @@ type Write struct {
 type Written struct {
 	log.Appended
 	LeaderEpoch int32
+	// Replicated says that the commit depends on other brokers.
+	Replicated bool
 }
 
 // Append adds an admitted batch as the leader, in write.LeaderEpoch unless that
 // is AnyEpoch. It does not wait for the disk. Every error is an *errcode.Error.
-func (p *Partition) Append(records batch.Batch, write Write) (Written, error) {
-	p.mu.Lock()
-	appended, err := p.appendLocked(records, write)
-	epoch := p.state.LeaderEpoch
-	var committed []commitWaiter
-	if err == nil {
-		committed = p.advance()
-	}
-	p.mu.Unlock()
-	finish(committed, nil)
-	return Written{Appended: appended, LeaderEpoch: epoch}, p.Vet(err)
+func (p *Partition) Append(records batch.Batch, write Write) (written Written, err error) {
+	p.change(func() {
+		written.Appended, err = p.appendLocked(records, write)
+		written.LeaderEpoch, written.Replicated = p.state.LeaderEpoch, p.replication != nil
+	})
+	return written, p.Vet(err)
 }
 
 func (p *Partition) appendLocked(records batch.Batch, write Write) (log.Appended, error) {
 	if err := p.checkLeader(write.LeaderEpoch); err != nil {
 		return log.Appended{}, err
 	}
-	if needed := min(int(p.Config().MinInSyncReplicas), len(p.state.Replicas)); write.NeedsISR && len(p.state.ISR) < needed {
+	if write.NeedsISR && len(p.state.ISR) < p.minISR() {
 		return log.Appended{}, errcode.New(errcode.NotEnoughReplicas,
-			"%d replicas are in sync, and min.insync.replicas asks for %d", len(p.state.ISR), needed)
+			"%d replicas are in sync, and min.insync.replicas asks for %d", len(p.state.ISR), p.minISR())
 	}
 	write.LeaderEpoch = p.state.LeaderEpoch
 	appended, err := p.log.Append(records, write.AppendOptions)
 	if err == nil && !appended.Duplicate {
 		p.planSync(appended.End)
+		// Followers fetch at once, so that their disks work while the leader's does.
+		p.wake(wakeFollowers)
 	}
 	return appended, err
+}
+
+func (p *Partition) minISR() int {
+	return min(int(p.Config().MinInSyncReplicas), len(p.state.Replicas))
 }
 
 // Vet takes the result of an operation on the partition's log. A refusal passes
@@ -127,135 +172,63 @@ func (p *Partition) Vet(err error) error {
 	if _, isRefusal := errors.AsType[*errcode.Error](err); err == nil || isRefusal {
 		return err
 	}
-	p.takeOffline(err)
+	if p.become(offline) < offline {
+		p.topic.set.noteOffline(p, err)
+	}
 	return errOffline
 }
 
-func (p *Partition) takeOffline(cause error) {
-	if previous := p.stop(errOffline); !errors.Is(previous, errOffline) && !errors.Is(previous, errUnknown) {
-		p.topic.set.offline.Add(1)
-		p.topic.set.Logger.Error("a partition is offline until its files are repaired and the broker restarted, or its topic is deleted",
-			"topic", p.topic.name, "partition", p.index, "error", cause)
-	}
-}
-
-// stop ends the partition's service, fails all that wait on it and returns the
-// refusal that it had before. An offline partition stays so until it is closed.
-func (p *Partition) stop(refusal error) (previous error) {
+// become ends the partition's leadership, if it has any, for a role other than
+// leading. It fails all that wait on it, and returns the role that it had before.
+func (p *Partition) become(next role) (previous role) {
 	p.mu.Lock()
-	previous = p.refusal
-	if !errors.Is(previous, errUnknown) && (!errors.Is(previous, errOffline) || errors.Is(refusal, errUnknown)) {
-		p.refusal = refusal
+	if previous = p.role; previous == leading || next > previous {
+		p.role = next
 	}
-	waiting := p.commits
-	p.commits = nil
-	p.wakeWatchers()
+	waiting, refusal := p.waiters, p.role.refusal()
+	p.waiters, p.replication = [stages]waiters{}, nil
+	p.wake(wakeAll)
 	p.mu.Unlock()
-	finish(waiting, refusal)
+	for _, stage := range waiting {
+		stage.finish(refusal)
+	}
 	return previous
 }
 
-// adopt takes the controller's state of the partition. It reports whether a
-// term of leadership here has ended, and whether one has begun.
-func (p *Partition) adopt(state metadata.Partition) (resigned, elected bool) {
-	p.mu.Lock()
-	sameTerm := p.state.LeaderEpoch == state.LeaderEpoch && p.state.Leader == state.Leader
-	resigned = !sameTerm && p.state.Leader == p.topic.set.NodeID
-	p.mu.Unlock()
-	if !sameTerm {
-		// What waits for a commit belongs to the epoch in which it was appended.
-		_ = p.stop(errNotLeader)
-	}
-
+func (p *Partition) currentRole() role {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.state = state
-	if elected = !sameTerm && state.Leader == p.topic.set.NodeID && errors.Is(p.refusal, errNotLeader); elected {
-		p.refusal = nil
-		p.log.BeginEpoch(state.LeaderEpoch)
-		p.advance() // Nothing waits for a commit yet.
-	}
-	return resigned, elected
+	return p.role
 }
 
-// advance moves the high watermark as far as durability allows. It returns the
-// waiters that this commits, to be finished once the lock is released.
-func (p *Partition) advance() []commitWaiter {
-	if p.refusal != nil {
-		return nil
+// adopt takes the controller's state of the partition. It reports whether a new
+// term has begun, and if so who led the one before.
+func (p *Partition) adopt(state metadata.Partition) (isNewTerm bool, previousLeader int32) {
+	// Only the reconciler writes the state, so it may read it without the lock.
+	previous := p.state
+	if previous.LeaderEpoch == state.LeaderEpoch && previous.Leader == state.Leader {
+		p.change(func() {
+			p.state = state
+			p.trackFollowers(previous.PartitionEpoch != state.PartitionEpoch)
+		})
+		return false, previous.Leader
 	}
-	offsets := p.log.Offsets()
-	durable := offsets.End
-	if offsets.Synced < p.syncGoal {
-		durable = offsets.Synced
-	}
-	if durable <= offsets.HighWatermark {
-		return nil
-	}
-	p.log.AdvanceHighWatermark(durable)
-	p.wakeWatchers()
-	count, _ := slices.BinarySearchFunc(p.commits, durable+1, compareEnd)
-	committed := p.commits[:count:count]
-	if p.commits = p.commits[count:]; len(p.commits) == 0 {
-		p.commits = nil
-	}
-	return committed
-}
 
-type commitWaiter struct {
-	end  int64
-	done func(error)
-}
-
-func compareEnd(waiter commitWaiter, end int64) int { return cmp.Compare(waiter.end, end) }
-
-func finish(waiters []commitWaiter, err error) {
-	for _, waiter := range waiters {
-		waiter.done(err)
-	}
-}
-
-// Await calls done once: with nil when the high watermark reaches end within a
-// leader epoch, or with the refusal that ends that epoch. It may do so before it
-// returns. done must not block.
-func (p *Partition) Await(epoch int32, end int64, done func(error)) {
-	p.mu.Lock()
-	err := p.refusal
-	if err == nil && epoch != p.state.LeaderEpoch {
-		err = errNotLeader
-	}
-	if err != nil || end <= p.log.Offsets().HighWatermark {
-		p.mu.Unlock()
-		done(err)
-		return
-	}
-	position, _ := slices.BinarySearchFunc(p.commits, end+1, compareEnd)
-	p.commits = slices.Insert(p.commits, position, commitWaiter{end: end, done: done})
-	p.mu.Unlock()
-}
-
-// Watch has changed signalled, without blocking, whenever the high watermark
-// moves or the partition stops serving.
-func (p *Partition) Watch(changed chan<- struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.watchers = append(p.watchers, changed)
-}
-
-// Unwatch undoes Watch.
-func (p *Partition) Unwatch(changed chan<- struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if position := slices.Index(p.watchers, changed); position >= 0 {
-		p.watchers = slices.Delete(p.watchers, position, position+1)
-	}
-}
-
-func (p *Partition) wakeWatchers() {
-	for _, changed := range p.watchers {
-		select {
-		case changed <- struct{}{}:
-		default:
+	p.term.Lock()
+	defer p.term.Unlock()
+	p.become(following) // What waits for a commit belongs to the epoch of its append.
+	p.change(func() {
+		p.state, p.syncGoal = state, 0
+		if p.role != following || state.Leader != p.topic.set.NodeID {
+			return
 		}
-	}
+		p.role = leading
+		p.log.BeginEpoch(state.LeaderEpoch)
+		offsets := p.log.Offsets()
+		if p.epochStart = offsets.End; offsets.Synced < offsets.End {
+			p.planSync(offsets.End)
+		}
+		p.trackFollowers(true)
+	})
+	return true, previous.Leader
 }

@@ -1,80 +1,110 @@
 package replica
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"time"
 
-	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
 )
 
 // Load recovers the replicas that image gives this broker. A damaged one goes
-// offline, and the others serve.
-func (s *Set) Load(image *metadata.Image, settings *config.Settings) error {
+// offline, and the others serve. The image must have caught up with the quorum.
+func (s *Set) Load(image *metadata.Image) error {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
 	stored, err := log.Stored(s.FS, s.Dir.PartitionsPath())
 	if err != nil {
 		return fmt.Errorf("listing the partitions: %w", err)
 	}
-	s.host(slices.Collect(image.Topics()), settings, stored)
+	s.image.Store(image)
+	s.host(slices.Collect(image.Topics()), stored)
 	return s.sweep(image, stored)
 }
 
-// Reconcile makes the replicas match image, given what has changed in it.
-func (s *Set) Reconcile(image *metadata.Image, change metadata.Change, settings *config.Settings) {
-	var changed []*metadata.Topic
-	for _, id := range change.Topics {
-		if wanted := image.TopicByID(id); wanted != nil {
-			changed = append(changed, wanted)
-		} else if image.WasDeleted(id) {
-			s.remove(id)
-		}
-	}
-	if change.BrokerConfigs {
-		changed = slices.Collect(image.Topics())
-	}
-	s.host(changed, settings, nil)
+// Serve lets the replicas lead and follow. It waits for the broker's registration,
+// since until then a leader epoch may be one that an earlier run has used.
+func (s *Set) Serve(brokerEpoch int64) {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	s.brokerEpoch.Store(brokerEpoch)
+	s.host(slices.Collect(s.image.Load().Topics()), nil)
 }
 
-// host opens the replicas of some topics that are not yet open, and gives all of
-// them their state and configuration.
-func (s *Set) host(wanted []*metadata.Topic, settings *config.Settings, stored map[datadir.Key]bool) {
-	topics, partitions := make([]*topic, len(wanted)), make([][]*Partition, len(wanted))
+// Reconcile makes the replicas match image, given what has changed in it.
+func (s *Set) Reconcile(image *metadata.Image, change metadata.Change) {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	previous := s.image.Swap(image)
+	ids := change.Topics
+	// Brokers matter too: a fenced follower no longer holds back a high watermark.
+	if change.All || change.BrokerConfigs || !slices.Equal(previous.Brokers(), image.Brokers()) {
+		ids = nil
+		for id := range s.topics {
+			if image.TopicByID(id) == nil {
+				ids = append(ids, id)
+			}
+		}
+		for description := range image.Topics() {
+			ids = append(ids, description.ID)
+		}
+	}
+	var changed []*metadata.Topic
+	for _, id := range ids {
+		if description := image.TopicByID(id); description != nil {
+			changed = append(changed, description)
+		} else if t := s.topics[id]; t != nil {
+			s.removeTopic(t, image.WasDeleted(id))
+		}
+	}
+	s.host(changed, nil)
+}
+
+// host opens the replicas of some topics that this broker has been given, drops
+// those that have been taken from it, and gives the rest their state.
+func (s *Set) host(descriptions []*metadata.Topic, stored map[datadir.Key]bool) {
 	var unopened []*Partition
-	for i, description := range wanted {
-		topics[i] = s.configure(description, settings)
-		partitions[i] = make([]*Partition, len(description.Partitions))
-		copy(partitions[i], topics[i].partitions)
+	for _, description := range descriptions {
+		t := s.configure(description)
 		for index, state := range description.Partitions {
-			if partitions[i][index] == nil && slices.Contains(state.Replicas, s.NodeID) {
-				p := &Partition{topic: topics[i], index: int32(index), refusal: errNotLeader}
-				p.state.Leader, p.state.LeaderEpoch = -1, -1
-				partitions[i][index], unopened = p, append(unopened, p)
+			p, isWanted := t.partitions[index], slices.Contains(state.Replicas, s.NodeID)
+			if p == nil && isWanted {
+				p = &Partition{topic: t, index: int32(index), state: metadata.Partition{Leader: metadata.NoLeader, LeaderEpoch: AnyEpoch}}
+				unopened = append(unopened, p)
+			} else if p != nil && !isWanted {
+				// Not in the background: the same directory may soon be wanted again.
+				s.retire(p, closed)
+				s.place(t, p.index, nil)
+				s.discard(p)
 			}
 		}
 	}
 	inParallel(unopened, func(p *Partition) { p.open(stored[p.key()]) })
-
-	for i, t := range topics {
-		s.mu.Lock()
-		s.topics[t.id], t.partitions = t, partitions[i]
-		s.mu.Unlock()
-		for index, p := range t.partitions {
+	for _, p := range unopened {
+		s.place(p.topic, p.index, p)
+	}
+	if s.brokerEpoch.Load() == unknown {
+		return
+	}
+	for _, description := range descriptions {
+		for index, p := range s.topics[description.ID].partitions {
 			if p != nil {
-				s.assign(p, wanted[i].Partitions[index])
+				s.assign(p, description.Partitions[index])
 			}
 		}
 	}
 }
 
-// configure returns a topic, new or known, with its present configuration.
-func (s *Set) configure(description *metadata.Topic, settings *config.Settings) *topic {
+// configure returns a topic, new or known, with its present size and configuration.
+func (s *Set) configure(description *metadata.Topic) *topic {
 	t := s.topics[description.ID]
 	if t == nil {
 		t = &topic{set: s, name: description.Name, id: description.ID}
 	}
-	topicConfig := settings.Topic(description.Configs)
+	topicConfig := s.Settings().Topic(description.Configs)
 	if t.config.Swap(topicConfig) != topicConfig {
 		for _, p := range t.partitions {
 			if p != nil && p.log != nil {
@@ -82,14 +112,26 @@ func (s *Set) configure(description *metadata.Topic, settings *config.Settings) 
 			}
 		}
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.topics[t.id] = t
+	t.partitions = append(t.partitions, make([]*Partition, len(description.Partitions)-len(t.partitions))...)
 	return t
+}
+
+func (s *Set) place(t *topic, index int32, p *Partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.partitions[index] = p
 }
 
 func (p *Partition) key() datadir.Key { return datadir.Key{TopicID: p.topic.id, Partition: p.index} }
 
 func (p *Partition) open(onDisk bool) {
 	set := p.topic.set
-	opened, err := log.Open(log.Options{
+	var err error
+	p.opened = time.Now()
+	p.log, err = log.Open(log.Options{
 		FS:       set.FS,
 		Root:     set.Dir.PartitionsPath(),
 		Topic:    p.topic.name,
@@ -100,47 +142,68 @@ func (p *Partition) open(onDisk bool) {
 		Logger:   set.Logger,
 	})
 	if err != nil {
-		p.takeOffline(err)
-		return
+		p.become(offline)
+		set.noteOffline(p, err)
 	}
-	p.log = opened
 }
 
+// assign gives a replica its state, and with a new term its fetcher or coordinator.
 func (s *Set) assign(p *Partition, state metadata.Partition) {
-	resigned, elected := p.adopt(state)
+	isNewTerm, previousLeader := p.adopt(state)
+	if !isNewTerm {
+		return
+	}
+	s.endTerm(p, previousLeader)
 	coordinator := s.coordinators[p.topic.name]
-	if coordinator != nil && resigned {
+	switch role := p.currentRole(); {
+	case role == leading && coordinator != nil:
+		coordinator.Lead(p.index, state.LeaderEpoch, &journal{partition: p, epoch: state.LeaderEpoch})
+	case role == following && state.Leader != metadata.NoLeader:
+		s.copyFrom(state.Leader, p, state.LeaderEpoch)
+	}
+}
+
+func (s *Set) endTerm(p *Partition, leader int32) {
+	s.stopCopying(leader, p)
+	if coordinator := s.coordinators[p.topic.name]; coordinator != nil && leader == s.NodeID {
 		coordinator.Resign(p.index)
 	}
-	if coordinator != nil && elected {
-		coordinator.Lead(p.index, state.LeaderEpoch, &journal{partition: p, epoch: state.LeaderEpoch})
-	}
 }
 
-// remove stops the replicas of a deleted topic at once, and deletes their files
-// in the background. If that is cut short, the next Load finishes it.
-func (s *Set) remove(id [16]byte) {
+// retire takes a replica out of service for good.
+func (s *Set) retire(p *Partition, last role) {
+	p.term.Lock()
+	p.become(last)
+	p.term.Unlock()
+	s.endTerm(p, p.state.Leader)
+}
+
+// removeTopic stops the replicas of a topic that is gone at once. If its deletion
+// is on record their files go in the background, and should that be cut short,
+// the next Load finishes it.
+func (s *Set) removeTopic(t *topic, wasDeleted bool) {
 	s.mu.Lock()
-	t := s.topics[id]
-	delete(s.topics, id)
+	delete(s.topics, t.id)
 	s.mu.Unlock()
-	if t == nil {
-		return
-	}
 	hosted := slices.DeleteFunc(slices.Clone(t.partitions), func(p *Partition) bool { return p == nil })
 	for _, p := range hosted {
-		_ = p.stop(errUnknown)
-		if coordinator := s.coordinators[t.name]; coordinator != nil {
-			coordinator.Resign(p.index)
-		}
+		s.retire(p, deleted)
 	}
-	s.removals.Go(func() {
+	s.tasks.start(func(context.Context) {
 		for _, p := range hosted {
-			if err := p.removeFiles(); err != nil {
-				s.Logger.Error("cannot remove the files of a deleted topic", "topic", t.name, "partition", p.index, "error", err)
+			if wasDeleted {
+				s.discard(p)
+			} else if p.log != nil {
+				_ = p.log.Close() // Nobody will read it again.
 			}
 		}
 	})
+}
+
+func (s *Set) discard(p *Partition) {
+	if err := p.removeFiles(); err != nil {
+		s.Logger.Error("cannot remove the files of a replica", "topic", p.topic.name, "partition", p.index, "error", err)
+	}
 }
 
 func (p *Partition) removeFiles() error {
@@ -150,16 +213,21 @@ func (p *Partition) removeFiles() error {
 	return p.topic.set.removeStored(p.key())
 }
 
-func (s *Set) removeStored(key datadir.Key) error {
-	if err := log.RemoveStored(s.FS, s.Dir.PartitionsPath(), key); err != nil {
-		return err
+// removeStored deletes replicas that are not open. Their files go first: unlisted,
+// what a crash left of them would pass for a sound log.
+func (s *Set) removeStored(keys ...datadir.Key) error {
+	for _, key := range keys {
+		if err := log.RemoveStored(s.FS, s.Dir.PartitionsPath(), key); err != nil {
+			return err
+		}
+		s.Dir.Manifest().Delete(key)
 	}
-	s.Dir.Manifest().Delete(key)
-	return nil
+	return s.Dir.Manifest().Flush()
 }
 
-// sweep deals with the partitions on disk that no topic claims. Only a committed
-// deletion allows their removal: otherwise it may be the metadata that is wrong.
+// sweep deals with the partitions on disk that are not this broker's. Only a
+// committed deletion or reassignment allows their removal: otherwise it may be
+// the metadata that is wrong.
 func (s *Set) sweep(image *metadata.Image, stored map[datadir.Key]bool) error {
 	keys := s.Dir.Manifest().Keys()
 	for key := range stored {
@@ -167,15 +235,20 @@ func (s *Set) sweep(image *metadata.Image, stored map[datadir.Key]bool) error {
 			keys = append(keys, key)
 		}
 	}
+	var unwanted []datadir.Key
 	for _, key := range keys {
-		if image.WasDeleted(key.TopicID) {
-			if err := s.removeStored(key); err != nil {
-				return fmt.Errorf("removing the files of a deleted topic: %w", err)
-			}
-		} else if _, err := s.Partition(key.TopicID, key.Partition); err != nil {
-			s.Logger.Warn("a partition on disk belongs to no topic of this broker, and is left as it is",
+		if _, err := s.Partition(key.TopicID, key.Partition); err == nil {
+			continue
+		}
+		if known := image.TopicByID(key.TopicID); image.WasDeleted(key.TopicID) || (known != nil && int(key.Partition) < len(known.Partitions)) {
+			unwanted = append(unwanted, key)
+		} else {
+			s.Logger.Warn("a partition on disk belongs to no topic, and is left as it is",
 				"topicID", fmt.Sprintf("%x", key.TopicID), "partition", key.Partition)
 		}
 	}
-	return s.Dir.Manifest().Flush()
+	if err := s.removeStored(unwanted...); err != nil {
+		return fmt.Errorf("removing replicas that are no longer this broker's: %w", err)
+	}
+	return nil
 }

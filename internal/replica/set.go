@@ -1,18 +1,23 @@
 // Package replica owns the partitions that one broker hosts: which are open,
-// which it leads, when they are synced, how far they are committed, and who is
-// waiting for that.
+// which it leads and follows, when they are synced, how far they are committed,
+// and who is waiting for that.
 //
-// The high watermark is the one measure of "committed". Under sync durability it
-// counts only what is on disk, so neither a producer nor a consumer is told of a
-// record that a power cut could take back. An I/O error takes its partition
-// offline, and is never retried.
+// Replication is Kafka's. Followers fetch from the leader and truncate by leader
+// epoch; the leader changes the ISR only through the controller. The high
+// watermark is the one measure of "committed": every replica that the controller
+// could elect has the log below it. Under sync durability that means on its disk,
+// so neither a producer nor a consumer is told of a record that a power cut could
+// take back.
 //
-// Set and Partition are safe for concurrent use, except that calls of Load,
-// Reconcile and Close must not overlap. A Partition's lock is taken before its
-// log's, and is not held while the disk syncs or a waiter is called.
+// An I/O error or damage takes a replica offline, and is never retried. If the
+// partition has another leader, the replica is then copied afresh.
+//
+// Set and Partition are safe for concurrent use. A Partition's lock is taken
+// before its log's, and is not held while the disk syncs or a waiter is called.
 package replica
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -20,10 +25,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/metadata"
 )
 
 // Coordinator keeps its state in the partitions of an internal topic.
@@ -32,13 +42,24 @@ type Coordinator interface {
 	Resign(partition int32)
 }
 
+// Controller decides on ISRs and leaders. Its methods return once the decision
+// has been given to Reconcile.
+type Controller interface {
+	Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error)
+	ReportDamage(ctx context.Context, topicID [16]byte, partition int32) error
+}
+
 // Options describe a Set.
 type Options struct {
-	NodeID    int32
-	FS        vfs.FS
-	Dir       *datadir.Dir
-	DataClock func() time.Time
-	Logger    *slog.Logger
+	NodeID int32
+	// Settings returns the broker's settings, with dynamic changes applied.
+	Settings   func() *config.Settings
+	FS         vfs.FS
+	Dir        *datadir.Dir
+	Controller Controller
+	Peers      *peer.Pool
+	DataClock  func() time.Time
+	Logger     *slog.Logger
 }
 
 // Set is the replicas of one broker.
@@ -46,11 +67,25 @@ type Set struct {
 	Options
 	syncsEveryAppend bool
 	coordinators     map[string]Coordinator
-	syncer           syncer
-	removals         sync.WaitGroup
-	// offline counts the partitions that have gone offline, deleted ones too.
-	offline atomic.Int64
+	complaints       *lograte.Logger
 
+	image atomic.Pointer[metadata.Image]
+	// brokerEpoch is unknown until Serve. Until then no replica leads or follows.
+	brokerEpoch atomic.Int64
+	// hasOffline is set for good when the first replica goes offline.
+	hasOffline atomic.Bool
+
+	tasks                      tasks
+	syncer                     syncer
+	proposals                  backlog[*proposal]
+	repairs                    backlog[*Partition]
+	leaderQuota, followerQuota quota
+
+	// reconciling is held by whoever opens, assigns or closes replicas.
+	reconciling sync.Mutex
+	fetchers    map[int32]*fetcher
+
+	// mu lets requests read what the reconciler writes.
 	mu     sync.RWMutex
 	topics map[[16]byte]*topic
 }
@@ -61,19 +96,26 @@ type topic struct {
 	name   string
 	id     [16]byte
 	config atomic.Pointer[config.Topic]
-	// partitions is indexed by partition, with nil for those hosted elsewhere. It
-	// is replaced, never changed, under the set's lock.
+	// partitions is indexed by partition, with nil for those hosted elsewhere.
 	partitions []*Partition
 }
 
 // NewSet returns a Set with no partitions.
-func NewSet(options Options, settings *config.Settings) *Set {
-	return &Set{
+func NewSet(options Options) *Set {
+	settings := options.Settings()
+	s := &Set{
 		Options:          options,
 		syncsEveryAppend: config.Durability.Get(settings) == config.DurabilitySync && !config.Ephemeral.Get(settings),
 		coordinators:     make(map[string]Coordinator),
+		complaints:       lograte.New(options.Logger),
+		fetchers:         make(map[int32]*fetcher),
 		topics:           make(map[[16]byte]*topic),
 	}
+	s.brokerEpoch.Store(unknown)
+	s.tasks.ctx, s.tasks.cancel = context.WithCancel(context.Background())
+	s.proposals = backlog[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}
+	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repair, retryDelay: refillDelay}
+	return s
 }
 
 // Attach has a coordinator told of the leadership of a topic's partitions. It
@@ -93,14 +135,11 @@ func (s *Set) Partition(topicID [16]byte, index int32) (*Partition, error) {
 
 // IsOffline reports whether this broker's replica of a partition has failed.
 func (s *Set) IsOffline(topicID [16]byte, index int32) bool {
-	if s.offline.Load() == 0 {
+	if !s.hasOffline.Load() {
 		return false
 	}
 	p, err := s.Partition(topicID, index)
-	if err == nil {
-		_, err = p.LeaderEpoch(AnyEpoch)
-	}
-	return errors.Is(err, errOffline)
+	return err == nil && p.currentRole() == offline
 }
 
 // all returns every replica.
@@ -114,14 +153,15 @@ func (s *Set) all() []*Partition {
 	return slices.DeleteFunc(partitions, func(p *Partition) bool { return p == nil })
 }
 
-// Close makes everything that was appended durable, and closes the logs.
+// Close makes everything that was appended durable, and closes the logs. Reconcile
+// must not be called during or after it. An error means that a replica which was
+// sound may have lost writes.
 func (s *Set) Close() (err error) {
+	s.tasks.stop()
 	s.syncer.close()
-	s.removals.Wait()
-	s.Checkpoint()
 	var mu sync.Mutex
 	inParallel(s.all(), func(p *Partition) {
-		wasOffline := errors.Is(p.stop(errNotLeader), errOffline)
+		wasOffline := p.become(closed) == offline
 		if p.log == nil {
 			return
 		}
@@ -137,15 +177,17 @@ func (s *Set) Close() (err error) {
 // inParallel visits every partition, several at a time, for work that waits on
 // the disk.
 func inParallel(partitions []*Partition, visit func(*Partition)) {
-	const workers = 16
 	var next atomic.Int64
-	var group sync.WaitGroup
-	for range min(workers, len(partitions)) {
-		group.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(partitions)); i = next.Add(1) - 1 {
-				visit(partitions[i])
-			}
-		})
+	work := func() {
+		for i := next.Add(1) - 1; i < int64(len(partitions)); i = next.Add(1) - 1 {
+			visit(partitions[i])
+		}
 	}
-	group.Wait()
+	const maxWorkers = 32
+	var others sync.WaitGroup
+	for range min(maxWorkers, len(partitions)) - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
 }

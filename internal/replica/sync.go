@@ -4,6 +4,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"github.com/minnow/minnow/log"
 )
 
 // maxParallelSyncs bounds the threads that wait for the disk. File systems
@@ -15,7 +17,7 @@ const maxParallelSyncs = 128
 func (p *Partition) planSync(end int64) {
 	topicConfig := p.Config()
 	switch {
-	case p.topic.set.syncsEveryAppend || topicConfig.FlushMillis == 0 || p.isFlushDue(end, topicConfig.FlushMessages):
+	case p.owesSync(p.log.Offsets()):
 		p.syncGoal = end
 		p.requestSync()
 	case topicConfig.FlushMillis < math.MaxInt64/int64(time.Millisecond) && !p.flushTimed:
@@ -29,8 +31,10 @@ func (p *Partition) planSync(end int64) {
 	}
 }
 
-func (p *Partition) isFlushDue(end, flushMessages int64) bool {
-	return flushMessages < math.MaxInt64 && end-p.log.Offsets().Synced >= flushMessages
+// owesSync reports whether a log must be synced before its end counts as durable.
+func (p *Partition) owesSync(offsets log.Offsets) bool {
+	unsynced, topicConfig := offsets.End-offsets.Synced, p.Config()
+	return unsynced > 0 && (p.topic.set.syncsEveryAppend || topicConfig.FlushMillis == 0 || unsynced >= topicConfig.FlushMessages)
 }
 
 // requestSync sees to it that a sync begins after this call. All the appends
@@ -54,13 +58,11 @@ func (p *Partition) sync() {
 	_, err := p.log.Sync()
 	_ = p.Vet(err)
 
-	p.mu.Lock()
-	if p.syncRunning = false; p.syncQueued {
-		p.topic.set.syncer.add(p)
-	}
-	committed := p.advance()
-	p.mu.Unlock()
-	finish(committed, nil)
+	p.change(func() {
+		if p.syncRunning = false; p.syncQueued {
+			p.topic.set.syncer.add(p)
+		}
+	})
 }
 
 // syncer syncs partitions in the order in which they ask, on goroutines that

@@ -2,18 +2,13 @@ package replica
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 )
 
 // healthy returns the replicas whose logs can be used.
 func (s *Set) healthy() []*Partition {
-	return slices.DeleteFunc(s.all(), func(p *Partition) bool {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		return errors.Is(p.refusal, errOffline)
-	})
+	return slices.DeleteFunc(s.all(), func(p *Partition) bool { return p.currentRole() >= offline })
 }
 
 // Checkpoint syncs every log and saves what keeps its recovery short. It writes
@@ -43,5 +38,31 @@ func (s *Set) ExpireProducers(after time.Duration) {
 	now := s.DataClock()
 	for _, p := range s.healthy() {
 		p.log.ExpireProducers(now, after)
+	}
+}
+
+// A scrub reads scrubStepBytes and then rests, which keeps it to 20 MiB/s.
+const (
+	scrubStepBytes = 1 << 20
+	scrubRest      = 50 * time.Millisecond
+)
+
+// Scrub checks every stored batch. Fetches send records without reading them, so
+// this is what finds a rotten disk while other replicas can still replace it.
+func (s *Set) Scrub(ctx context.Context) {
+	for _, p := range s.healthy() {
+		offsets := p.log.Offsets()
+		for from := offsets.Start; from < offsets.End; {
+			next, err := p.log.Scrub(ctx, from, scrubStepBytes)
+			if ctx.Err() != nil {
+				return
+			}
+			if p.Vet(err) != nil || next <= from {
+				break
+			}
+			if from = next; from < offsets.End {
+				pause(ctx, scrubRest)
+			}
+		}
 	}
 }

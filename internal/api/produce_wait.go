@@ -1,0 +1,152 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// produceExchange is a Produce request whose records have been appended.
+type produceExchange struct {
+	server   *Server
+	call     Call
+	response kmsg.ProduceResponse
+	stage    replica.Stage
+	timeout  time.Duration
+	pending  []pendingCommit
+
+	// settled takes the outcome of a wait, from settle.
+	settled chan error
+	settle  func(error)
+}
+
+type pendingCommit struct {
+	partition *replica.Partition
+	written   replica.Written
+	appended  time.Time
+	result    *kmsg.ProduceResponseTopicPartition
+}
+
+// newProduceExchange returns an exchange, mostly a recycled one, whose response
+// has a result for each partition of request.
+func (s *Server) newProduceExchange(call Call, request *kmsg.ProduceRequest) *produceExchange {
+	exchange, recycled := s.produces.Get().(*produceExchange)
+	if !recycled {
+		exchange = &produceExchange{server: s}
+		exchange.renewSettled()
+	}
+	exchange.call, exchange.timeout = call, time.Duration(request.TimeoutMillis)*time.Millisecond
+	if exchange.stage = replica.Durable; request.Acks == acksAll {
+		exchange.stage = replica.Committed
+	}
+	topics := slices.Grow(exchange.response.Topics[:0], len(request.Topics))[:len(request.Topics)]
+	for i := range topics {
+		sent := &request.Topics[i]
+		topics[i].Topic, topics[i].TopicID, topics[i].Partitions = sent.Topic, sent.TopicID, topics[i].Partitions[:0]
+		for j := range sent.Partitions {
+			result := kmsg.NewProduceResponseTopicPartition()
+			result.Partition, result.BaseOffset = sent.Partitions[j].Partition, -1
+			topics[i].Partitions = append(topics[i].Partitions, result)
+		}
+	}
+	exchange.response = kmsg.ProduceResponse{Version: request.Version, Topics: topics}
+	return exchange
+}
+
+func (e *produceExchange) renewSettled() {
+	settled := make(chan error, 1)
+	e.settled, e.settle = settled, func(err error) { settled <- err }
+}
+
+func (e *produceExchange) recycle() {
+	clear(e.pending)
+	e.pending, e.call = e.pending[:0], Call{}
+	e.server.produces.Put(e)
+}
+
+// firstRefusal returns the reason to close a connection whose client asked for
+// no response: that is the only way to make it look for the cause.
+func (e *produceExchange) firstRefusal() error {
+	for _, topic := range e.response.Topics {
+		for _, result := range topic.Partitions {
+			if result.ErrorCode != errcode.None {
+				return fmt.Errorf("%w: records sent with acks=0 to partition %d of %q were refused with %s",
+					protocol.ErrMalformed, result.Partition, topic.Topic, errcode.Name(result.ErrorCode))
+			}
+		}
+	}
+	return nil
+}
+
+func (*produceExchange) Overlaps() bool { return true }
+
+func (e *produceExchange) Finish(ctx context.Context, w *protocol.Writer) error {
+	defer e.recycle()
+	var flushErr error
+	for i := range e.pending {
+		commit := &e.pending[i]
+		commit.partition.Await(e.stage, commit.written.LeaderEpoch, commit.written.End, e.settle)
+		if len(e.settled) == 0 && flushErr == nil {
+			flushErr = w.Flush()
+		}
+		if err := e.outcome(ctx, commit); errcode.Of(err) == errcode.NotLeaderForPartition {
+			// The records may yet survive, which some clients rule out for that code.
+			commit.result.ErrorCode = errcode.RequestTimedOut
+		} else if err != nil {
+			refuseRecords(commit.result, e.response.Version, err)
+		}
+	}
+	if flushErr != nil {
+		return flushErr
+	}
+	e.redirect()
+	return w.Write(e.call.correlationID, &e.response)
+}
+
+// outcome waits for settle. As in Kafka, the request's timeout bounds the wait for
+// other brokers, but not that for this one's disk.
+func (e *produceExchange) outcome(ctx context.Context, commit *pendingCommit) error {
+	if len(e.settled) > 0 || e.stage == replica.Durable || !commit.written.Replicated {
+		return <-e.settled
+	}
+	deadline := time.NewTimer(time.Until(commit.appended.Add(e.timeout)))
+	defer deadline.Stop()
+	select {
+	case err := <-e.settled:
+		return err
+	case <-deadline.C:
+	case <-ctx.Done():
+	}
+	e.renewSettled() // The old one has an outcome still to come.
+	return &errcode.Error{Code: errcode.RequestTimedOut}
+}
+
+// redirect names the leader of each partition that was sent to the wrong broker,
+// which saves the client a Metadata request.
+func (e *produceExchange) redirect() {
+	for i := range e.response.Topics {
+		topic := &e.response.Topics[i]
+		for j := range topic.Partitions {
+			result := &topic.Partitions[j]
+			if result.ErrorCode != errcode.NotLeaderForPartition || e.response.Version < 10 {
+				continue
+			}
+			key := topicKey{name: topic.Topic, id: topic.TopicID}
+			at, epoch, found := e.server.leaderAddress(e.call.Client, key, e.response.Version >= 13, result.Partition)
+			if !found {
+				continue
+			}
+			result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = at.nodeID, epoch
+			if !slices.ContainsFunc(e.response.Brokers, func(listed kmsg.ProduceResponseBroker) bool { return listed.NodeID == at.nodeID }) {
+				e.response.Brokers = append(e.response.Brokers, kmsg.ProduceResponseBroker{NodeID: at.nodeID, Host: at.host, Port: at.port, Rack: at.rack})
+			}
+		}
+	}
+}

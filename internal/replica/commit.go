@@ -1,0 +1,156 @@
+package replica
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/minnow/minnow/log"
+)
+
+// Stage is how safe an append has become.
+type Stage uint8
+
+const (
+	// Durable is on the leader's disk, as far as the broker's durability asks.
+	Durable Stage = iota
+	// Committed is durable on every in-sync replica, and below the high watermark.
+	Committed
+	stages
+)
+
+// change runs mutate under the lock, then moves the high watermark as far as it
+// may go, and tells those who were waiting for that.
+func (p *Partition) change(mutate func()) {
+	var done [stages]waiters
+	p.mu.Lock()
+	mutate()
+	if p.role == leading {
+		offsets := p.log.Offsets()
+		durable := p.durableEnd(offsets)
+		if committed := p.replicatedEnd(durable); committed > offsets.HighWatermark {
+			offsets = p.log.AdvanceHighWatermark(committed)
+			p.wake(wakeAll)
+		}
+		done[Durable] = p.waiters[Durable].takeUpTo(durable)
+		done[Committed] = p.waiters[Committed].takeUpTo(offsets.HighWatermark)
+	}
+	p.mu.Unlock()
+	for _, stage := range done {
+		stage.finish(nil)
+	}
+}
+
+func (p *Partition) durableEnd(offsets log.Offsets) int64 {
+	if offsets.Synced < p.syncGoal {
+		return offsets.Synced
+	}
+	return offsets.End
+}
+
+// Await calls done once: with nil when the log up to end reaches a stage within
+// a leader epoch, or with the refusal that ends that epoch. It may do so before
+// it returns. done must not block.
+func (p *Partition) Await(stage Stage, epoch int32, end int64, done func(error)) {
+	p.mu.Lock()
+	err := p.role.refusal()
+	if err == nil && epoch != p.state.LeaderEpoch {
+		err = errNotLeader
+	}
+	if err == nil && end > p.reached(stage) {
+		p.waiters[stage].add(waiter{end: end, done: done})
+		p.mu.Unlock()
+		return
+	}
+	p.mu.Unlock()
+	done(err)
+}
+
+func (p *Partition) reached(stage Stage) int64 {
+	offsets := p.log.Offsets()
+	if stage == Durable {
+		return max(offsets.HighWatermark, p.durableEnd(offsets))
+	}
+	return offsets.HighWatermark
+}
+
+// IsSettled reports whether the high watermark has reached the start of this
+// leader's epoch. Until then it may be behind what the last leader told clients.
+func (p *Partition) IsSettled() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.Offsets().HighWatermark >= p.epochStart
+}
+
+type waiter struct {
+	end  int64
+	done func(error)
+}
+
+// waiters is in order of end.
+type waiters []waiter
+
+// countUpTo returns how many waiters an end satisfies.
+func (w waiters) countUpTo(end int64) int {
+	count, _ := slices.BinarySearchFunc(w, end+1, func(one waiter, end int64) int { return cmp.Compare(one.end, end) })
+	return count
+}
+
+func (w *waiters) add(one waiter) { *w = slices.Insert(*w, w.countUpTo(one.end), one) }
+
+func (w *waiters) takeUpTo(end int64) waiters {
+	count := w.countUpTo(end)
+	taken := (*w)[:count:count]
+	if *w = (*w)[count:]; len(*w) == 0 {
+		*w = nil
+	}
+	return taken
+}
+
+func (w waiters) finish(err error) {
+	for _, one := range w {
+		one.done(err)
+	}
+}
+
+// Watcher is a request that waits for partitions to change.
+type Watcher struct {
+	// Changed is signalled, without blocking, when a high watermark or a log start
+	// moves, or a partition stops serving.
+	Changed chan<- struct{}
+	// IsFollower has it signalled by every append as well.
+	IsFollower bool
+}
+
+// Watch adds a watcher.
+func (p *Partition) Watch(watcher Watcher) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watchers = append(p.watchers, watcher)
+}
+
+// Unwatch undoes Watch.
+func (p *Partition) Unwatch(watcher Watcher) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if position := slices.Index(p.watchers, watcher); position >= 0 {
+		p.watchers = slices.Delete(p.watchers, position, position+1)
+	}
+}
+
+type audience bool
+
+const (
+	wakeAll       audience = true
+	wakeFollowers audience = false
+)
+
+func (p *Partition) wake(whom audience) {
+	for _, watcher := range p.watchers {
+		if whom == wakeAll || watcher.IsFollower {
+			select {
+			case watcher.Changed <- struct{}{}:
+			default:
+			}
+		}
+	}
+}

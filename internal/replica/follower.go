@@ -1,0 +1,106 @@
+package replica
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// ReplicatedToAllTag is the tagged field of a Fetch response's partition in which
+// a leader tells a follower, and no client, its ReplicatedToAll as an int64.
+const ReplicatedToAllTag = 10_000
+
+// follow makes the log agree with a response of the leader of an epoch, unless
+// that epoch has ended. Every error is an *errcode.Error.
+func (p *Partition) follow(epoch int32, fetched *kmsg.FetchResponseTopicPartition) error {
+	p.term.Lock()
+	defer p.term.Unlock()
+	if isLeader, err := p.CheckReplica(epoch); err != nil || isLeader {
+		return errNotLeader
+	}
+	switch {
+	case fetched.ErrorCode == errcode.OffsetOutOfRange:
+		return p.Vet(p.reenterRange(fetched))
+	case fetched.ErrorCode != errcode.None:
+		return &errcode.Error{Code: fetched.ErrorCode}
+	case fetched.DivergingEpoch.EndOffset >= 0:
+		return p.Vet(p.truncateToEpoch(fetched.DivergingEpoch.Epoch, fetched.DivergingEpoch.EndOffset))
+	default:
+		return p.Vet(p.copyRecords(fetched))
+	}
+}
+
+func (p *Partition) copyRecords(fetched *kmsg.FetchResponseTopicPartition) error {
+	if len(fetched.RecordBatches) > 0 {
+		_, err := p.log.AppendAsFollower(fetched.RecordBatches, p.topic.set.DataClock())
+		if first, _, framingErr := batch.Next(fetched.RecordBatches); errcode.Of(err) == errcode.OffsetOutOfRange && framingErr == nil {
+			// The log was started afresh at the leader's log start, which is inside a batch.
+			return p.cutAt(first.BaseOffset())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	before := p.log.Offsets()
+	after := p.log.AdvanceHighWatermark(fetched.HighWatermark)
+	p.mu.Lock()
+	fetched.UnknownTags.Each(func(tag uint32, value []byte) {
+		if tag == ReplicatedToAllTag && len(value) == 8 {
+			p.replicatedToAll = int64(binary.BigEndian.Uint64(value))
+		}
+	})
+	if after.HighWatermark > before.HighWatermark {
+		p.wake(wakeAll)
+	}
+	p.mu.Unlock()
+	if start := min(fetched.LogStartOffset, after.HighWatermark); start > after.Start {
+		return p.log.DeleteBefore(start)
+	}
+	return nil
+}
+
+// truncateToEpoch takes the leader's newest epoch that is not above this log's
+// last, with its end. If this log has no such epoch, the next fetch asks again
+// from an older one.
+func (p *Partition) truncateToEpoch(epoch int32, leaderEnd int64) error {
+	end := min(leaderEnd, p.log.Offsets().End)
+	if _, ownEnd := p.log.EndOfEpoch(epoch); ownEnd >= 0 {
+		end = min(end, ownEnd)
+	}
+	if end == p.log.Offsets().End {
+		return errcode.New(errcode.UnknownServerError, "the leader says that the logs diverge at the end of epoch %d, but they do not", epoch)
+	}
+	return p.cutAt(end)
+}
+
+// reenterRange deals with a log that ends before the leader's begins, or after
+// it ends without having an epoch to compare.
+func (p *Partition) reenterRange(fetched *kmsg.FetchResponseTopicPartition) error {
+	offsets := p.log.Offsets()
+	switch {
+	case fetched.LogStartOffset < 0:
+	case offsets.End < fetched.LogStartOffset:
+		return p.log.ResetTo(fetched.LogStartOffset)
+	case offsets.End > fetched.HighWatermark:
+		return p.cutAt(fetched.HighWatermark)
+	}
+	return &errcode.Error{Code: errcode.OffsetOutOfRange}
+}
+
+// cutAt removes the records from offset on.
+func (p *Partition) cutAt(offset int64) error {
+	offsets := p.log.Offsets()
+	message := "truncating a replica to match its leader"
+	if offset < offsets.HighWatermark && offsets.Start < offsets.HighWatermark {
+		message = fmt.Sprintf("%s, below its high watermark of %d", message, offsets.HighWatermark)
+	}
+	p.topic.set.Logger.Info(message, "topic", p.topic.name, "partition", p.index, "from", offsets.End, "to", offset)
+	if offset <= offsets.Start {
+		return p.log.ResetTo(offset)
+	}
+	return p.log.TruncateTo(offset)
+}

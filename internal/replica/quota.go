@@ -1,0 +1,65 @@
+package replica
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/minnow/minnow/internal/config"
+)
+
+// quota holds the copying of throttled replicas to a rate. A transfer may run
+// into debt, and the next waits until that is paid off, so a batch larger than a
+// second's worth still gets through.
+type quota struct {
+	mu sync.Mutex
+	// credit is in bytes, and at most a second's worth.
+	credit  float64
+	updated time.Time
+}
+
+func (q *quota) spend(bytes int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.credit -= float64(bytes)
+}
+
+// debt returns how long the next transfer must wait.
+func (q *quota) debt(bytesPerSecond int64, now time.Time) time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	rate := float64(max(bytesPerSecond, 1))
+	q.credit = min(q.credit+rate*max(now.Sub(q.updated).Seconds(), 0), rate)
+	if q.updated = now; q.credit >= 0 {
+		return 0
+	}
+	return time.Duration(math.Min(-q.credit/rate, time.Hour.Seconds()) * float64(time.Second))
+}
+
+// isThrottledHere reports whether this follower must keep to its broker's quota.
+// One that is in sync counts against it, but is not held back.
+func (p *Partition) isThrottledHere() bool {
+	nodeID := p.topic.set.NodeID
+	return p.Config().FollowerThrottled.Contains(p.index, nodeID) && !p.isInSync(nodeID)
+}
+
+// IsThrottled reports whether the leader must send a follower nothing for now.
+func (p *Partition) IsThrottled(replicaID int32) bool {
+	set := p.topic.set
+	return p.Config().LeaderThrottled.Contains(p.index, set.NodeID) && !p.isInSync(replicaID) &&
+		set.leaderQuota.debt(config.LeaderReplicationThrottledRate.Get(set.Settings()), time.Now()) > 0
+}
+
+// NoteSent counts the bytes that the leader has sent to a follower.
+func (p *Partition) NoteSent(bytes int) {
+	if set := p.topic.set; p.Config().LeaderThrottled.Contains(p.index, set.NodeID) {
+		set.leaderQuota.spend(bytes)
+	}
+}
+
+func (p *Partition) isInSync(replicaID int32) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.state.ISR, replicaID)
+}

@@ -1,0 +1,66 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/minnow/minnow/metadata"
+)
+
+// refillDelay is the least time between two attempts to replace a replica, which
+// keeps a failing disk from being filled again and again at full speed.
+const refillDelay = time.Second
+
+// noteOffline tells people of a replica that has failed, and has it replaced.
+func (s *Set) noteOffline(p *Partition, cause error) {
+	s.hasOffline.Store(true)
+	s.Logger.Error("a replica is offline: another broker's copy will replace it, or else repair its files and restart, or delete the topic",
+		"topic", p.topic.name, "partition", p.index, "error", cause)
+	s.repairs.add(p)
+}
+
+// repair has the controller take offline replicas out of their ISRs, and refills
+// those that another replica then leads. It returns the ones that must wait.
+func (s *Set) repair(ctx context.Context, broken []*Partition) (again []*Partition) {
+	for _, p := range broken {
+		p.mu.Lock()
+		role, state := p.role, p.state
+		p.mu.Unlock()
+		if role != offline || len(state.Replicas) == 1 {
+			continue // There is no other copy, or no longer a need for this one.
+		}
+		if s.brokerEpoch.Load() == unknown || !s.reportDamage(ctx, p) || time.Since(p.opened) < refillDelay || !s.refill(p) {
+			again = append(again, p)
+		}
+	}
+	return again
+}
+
+func (s *Set) reportDamage(ctx context.Context, p *Partition) bool {
+	ctx, cancel := context.WithTimeout(ctx, controllerTimeout)
+	defer cancel()
+	return s.Controller.ReportDamage(ctx, p.topic.id, p.index) == nil
+}
+
+// refill replaces a replica with an empty one, which copies from the leader. The
+// damaged files are kept for as long as they may be the best copy there is.
+func (s *Set) refill(p *Partition) bool {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	if p.currentRole() != offline {
+		return true
+	}
+	if p.state.Leader == metadata.NoLeader || slices.Contains(p.state.ISR, s.NodeID) {
+		return false
+	}
+	if err := p.removeFiles(); err != nil {
+		s.complaints.Warn("cannot remove a damaged replica", "topic", p.topic.name, "partition", p.index, "error", err)
+		return false
+	}
+	s.retire(p, closed)
+	s.Logger.Warn("copying a damaged replica afresh", "topic", p.topic.name, "partition", p.index, "leader", p.state.Leader)
+	s.place(p.topic, p.index, nil)
+	s.host([]*metadata.Topic{s.image.Load().TopicByID(p.topic.id)}, nil)
+	return true
+}

@@ -1,0 +1,78 @@
+package replica
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// tasks is the goroutines of a Set.
+type tasks struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu      sync.Mutex
+	running sync.WaitGroup
+}
+
+// start runs task on a goroutine that stop waits for, unless stop has begun.
+func (t *tasks) start(task func(ctx context.Context)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() == nil {
+		t.running.Go(func() { task(t.ctx) })
+	}
+}
+
+func (t *tasks) stop() {
+	t.mu.Lock()
+	t.cancel()
+	t.mu.Unlock()
+	t.running.Wait()
+}
+
+// backlog is work that is done in batches, on a goroutine that lasts only as long
+// as there is some.
+type backlog[T any] struct {
+	tasks *tasks
+	// work returns the items to try again after retryDelay.
+	work       func(ctx context.Context, items []T) (again []T)
+	retryDelay time.Duration
+
+	mu      sync.Mutex
+	items   []T
+	running bool
+}
+
+func (b *backlog[T]) add(item T) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.items = append(b.items, item)
+	if !b.running {
+		b.running = true
+		b.tasks.start(b.drain)
+	}
+}
+
+func (b *backlog[T]) drain(ctx context.Context) {
+	var items []T
+	for ctx.Err() == nil {
+		b.mu.Lock()
+		items, b.items = append(items, b.items...), nil
+		b.running = len(items) > 0
+		b.mu.Unlock()
+		if len(items) == 0 {
+			return
+		}
+		if items = b.work(ctx, items); len(items) > 0 {
+			pause(ctx, b.retryDelay)
+		}
+	}
+}
+
+func pause(ctx context.Context, delay time.Duration) {
+	select {
+	case <-time.After(delay):
+	case <-ctx.Done():
+	}
+}
