@@ -32,6 +32,8 @@ type testBroker struct {
 	settings map[string]string
 	storage  storageOpener
 	log      *logBuffer
+	// network has the Listen and Dial to start with.
+	network Config
 }
 
 // startBroker starts a broker on a real disk. Each of settings is a key and its value.
@@ -57,10 +59,19 @@ func settingsOf(pairs ...string) map[string]string {
 
 func (b *testBroker) start() {
 	b.t.Helper()
-	logger := slog.New(slog.NewTextHandler(b.log, nil))
-	started, err := start(b.t.Context(), Config{Settings: b.settings, Logger: logger}, b.storage)
-	if err != nil {
+	if err := b.tryStart(); err != nil {
 		b.t.Fatal(err)
+	}
+}
+
+func (b *testBroker) tryStart() error {
+	ctx, cancel := context.WithTimeout(b.t.Context(), patience)
+	defer cancel()
+	c := b.network
+	c.Settings, c.Logger = b.settings, slog.New(slog.NewTextHandler(b.log, nil))
+	started, err := start(ctx, c, b.storage)
+	if err != nil {
+		return err
 	}
 	b.Broker = started
 	b.t.Cleanup(func() {
@@ -69,6 +80,7 @@ func (b *testBroker) start() {
 			b.t.Log(b.log.String())
 		}
 	})
+	return nil
 }
 
 // restart closes the broker and starts it again, on the same port and data.

@@ -28,7 +28,7 @@ func (f *fetch) read() (enough bool) {
 		size := int32(part.fetched.Records.Len())
 		budget = max(0, budget-size)
 		isFirst = isFirst && size == 0
-		if part.fetched.More {
+		if part.fetched.Records.Len() > 0 && part.fetched.Next < part.fetched.Upto(f.limit()) {
 			// Waiting would not bring this partition's share any nearer.
 			size = max(size, part.maxBytes)
 		}
