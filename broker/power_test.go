@@ -59,6 +59,17 @@ func (m *mains) Save(change quorum.State) error {
 	return m.step()
 }
 
+// afterCut returns one of the disks that the cut may have left.
+func (m *mains) afterCut(t *testing.T, rng *rand.Rand) storageOpener {
+	t.Helper()
+	store := quorum.NewMemory()
+	saved, err := m.Load()
+	if err != nil || store.Save(saved) != nil {
+		t.Fatal("cannot copy the metadata store:", err)
+	}
+	return inMemory(m.files.PowerCut(rng), store)
+}
+
 func inMemory(files *memfs.FS, store quorum.Store) storageOpener {
 	return func(settings *config.Settings) (*storage, error) { return openStorage(files, "data", store, settings) }
 }
@@ -234,7 +245,7 @@ func TestPowerCutAtEveryStepLosesNothingAcknowledged(t *testing.T) {
 				t.Fatalf("the workload ended after %d steps, finished: %t", steps, finished)
 			}
 			for _, rng := range []*rand.Rand{nil, rand.New(rand.NewPCG(uint64(steps), 0))} {
-				b := startBrokerOn(t, inMemory(machine.files.PowerCut(rng), machine.Store))
+				b := startBrokerOn(t, machine.afterCut(t, rng))
 				acknowledged.check(t, b.dial())
 				if err := b.Close(); err != nil {
 					t.Fatal(err)

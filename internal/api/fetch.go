@@ -72,6 +72,8 @@ type fetchPart struct {
 	redirected bool
 	nearest    int32
 	fetched    log.Fetched
+	// cutShort says that a size limit or the end of a segment left records behind.
+	cutShort bool
 }
 
 func (*fetch) Overlaps() bool { return false }

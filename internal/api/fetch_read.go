@@ -28,7 +28,7 @@ func (f *fetch) read() (enough bool) {
 		size := int32(part.fetched.Records.Len())
 		budget = max(0, budget-size)
 		isFirst = isFirst && size == 0
-		if part.fetched.Records.Len() > 0 && part.fetched.Next < part.fetched.Upto(f.limit()) {
+		if part.cutShort {
 			// Waiting would not bring this partition's share any nearer.
 			size = max(size, part.maxBytes)
 		}
@@ -65,6 +65,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 		}
 	}
 	part.fetched, err = records.Read(part.offset, f.limit(), maxBytes, atLeastOne)
+	part.cutShort = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
 	if !isLeader && errcode.Of(err) == errcode.OffsetOutOfRange {
 		// Only the leader may say so: it makes a consumer skip or start again.
 		return &errcode.Error{Code: errcode.NotLeaderForPartition}
