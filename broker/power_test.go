@@ -246,7 +246,8 @@ func TestPowerCutAtEveryStepLosesNothingAcknowledged(t *testing.T) {
 			}
 			for _, rng := range []*rand.Rand{nil, rand.New(rand.NewPCG(uint64(steps), 0))} {
 				b := startBrokerOn(t, machine.afterCut(t, rng))
-				acknowledged.check(t, b.dial())
+				outcome := *acknowledged // Each outcome hands out producer ids of its own.
+				outcome.check(t, b.dial())
 				if err := b.Close(); err != nil {
 					t.Fatal(err)
 				}

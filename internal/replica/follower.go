@@ -30,12 +30,27 @@ func (p *Partition) follow(epoch int32, fetched *kmsg.FetchResponseTopicPartitio
 	case fetched.DivergingEpoch.EndOffset >= 0:
 		return p.Vet(p.truncateToEpoch(fetched.DivergingEpoch.Epoch, fetched.DivergingEpoch.EndOffset))
 	default:
-		return p.Vet(p.copyRecords(fetched))
+		return p.Vet(p.copyRecords(epoch, fetched))
 	}
 }
 
-func (p *Partition) copyRecords(fetched *kmsg.FetchResponseTopicPartition) error {
+// checkEpochs refuses a batch from an epoch that has not begun. No checksum covers
+// that field, and a flipped bit in it must not spread.
+func checkEpochs(batches []byte, leaderEpoch int32) error {
+	for next, rest, err := batch.Next(batches); err == nil; next, rest, err = batch.Next(rest) {
+		if next.LeaderEpoch() > leaderEpoch {
+			return errcode.New(errcode.CorruptMessage, "the batch at offset %d is from epoch %d, after the leader's %d",
+				next.BaseOffset(), next.LeaderEpoch(), leaderEpoch)
+		}
+	}
+	return nil
+}
+
+func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPartition) error {
 	if len(fetched.RecordBatches) > 0 {
+		if err := checkEpochs(fetched.RecordBatches, epoch); err != nil {
+			return err
+		}
 		_, err := p.log.AppendAsFollower(fetched.RecordBatches, p.topic.set.DataClock())
 		if first, _, framingErr := batch.Next(fetched.RecordBatches); errcode.Of(err) == errcode.OffsetOutOfRange && framingErr == nil {
 			// The log was started afresh at the leader's log start, which is inside a batch.

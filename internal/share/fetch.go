@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/internal/share/store"
 	"github.com/minnow/minnow/internal/share/window"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -166,7 +167,7 @@ func (f *fetch) watch(changed chan<- struct{}) (stop func()) {
 	for _, part := range f.parts {
 		if p := part.partition; p != nil {
 			p.watchers[changed], watched = struct{}{}, append(watched, p)
-			p.source.Watch(changed)
+			p.source.Watch(replica.Watcher{Changed: changed})
 		}
 	}
 	f.mu.Unlock()
@@ -175,7 +176,7 @@ func (f *fetch) watch(changed chan<- struct{}) (stop func()) {
 		defer f.mu.Unlock()
 		for _, p := range watched {
 			delete(p.watchers, changed)
-			p.source.Unwatch(changed)
+			p.source.Unwatch(replica.Watcher{Changed: changed})
 		}
 	}
 }
