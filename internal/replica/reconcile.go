@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -71,14 +70,11 @@ func (s *Set) host(descriptions []*metadata.Topic, stored map[datadir.Key]bool) 
 		t := s.configure(description)
 		for index, state := range description.Partitions {
 			p, isWanted := t.partitions[index], slices.Contains(state.Replicas, s.NodeID)
-			if p == nil && isWanted {
+			if p == nil && isWanted && !s.dropping[datadir.Key{TopicID: t.id, Partition: int32(index)}] {
 				p = &Partition{topic: t, index: int32(index), state: metadata.Partition{Leader: metadata.NoLeader, LeaderEpoch: AnyEpoch}}
 				unopened = append(unopened, p)
 			} else if p != nil && !isWanted {
-				// Not in the background: the same directory may soon be wanted again.
-				s.retire(p, closed)
-				s.place(t, p.index, nil)
-				s.discard(p)
+				s.drop(p)
 			}
 		}
 	}
@@ -168,87 +164,4 @@ func (s *Set) endTerm(p *Partition, leader int32) {
 	if coordinator := s.coordinators[p.topic.name]; coordinator != nil && leader == s.NodeID {
 		coordinator.Resign(p.index)
 	}
-}
-
-// retire takes a replica out of service for good.
-func (s *Set) retire(p *Partition, last role) {
-	p.term.Lock()
-	p.become(last)
-	p.term.Unlock()
-	s.endTerm(p, p.state.Leader)
-}
-
-// removeTopic stops the replicas of a topic that is gone at once. If its deletion
-// is on record their files go in the background, and should that be cut short,
-// the next Load finishes it.
-func (s *Set) removeTopic(t *topic, wasDeleted bool) {
-	s.mu.Lock()
-	delete(s.topics, t.id)
-	s.mu.Unlock()
-	hosted := slices.DeleteFunc(slices.Clone(t.partitions), func(p *Partition) bool { return p == nil })
-	for _, p := range hosted {
-		s.retire(p, deleted)
-	}
-	s.tasks.start(func(context.Context) {
-		for _, p := range hosted {
-			if wasDeleted {
-				s.discard(p)
-			} else if p.log != nil {
-				_ = p.log.Close() // Nobody will read it again.
-			}
-		}
-	})
-}
-
-func (s *Set) discard(p *Partition) {
-	if err := p.removeFiles(); err != nil {
-		s.Logger.Error("cannot remove the files of a replica", "topic", p.topic.name, "partition", p.index, "error", err)
-	}
-}
-
-func (p *Partition) removeFiles() error {
-	if p.log != nil {
-		return p.log.Remove()
-	}
-	return p.topic.set.removeStored(p.key())
-}
-
-// removeStored deletes replicas that are not open. Their files go first: unlisted,
-// what a crash left of them would pass for a sound log.
-func (s *Set) removeStored(keys ...datadir.Key) error {
-	for _, key := range keys {
-		if err := log.RemoveStored(s.FS, s.Dir.PartitionsPath(), key); err != nil {
-			return err
-		}
-		s.Dir.Manifest().Delete(key)
-	}
-	return s.Dir.Manifest().Flush()
-}
-
-// sweep deals with the partitions on disk that are not this broker's. Only a
-// committed deletion or reassignment allows their removal: otherwise it may be
-// the metadata that is wrong.
-func (s *Set) sweep(image *metadata.Image, stored map[datadir.Key]bool) error {
-	keys := s.Dir.Manifest().Keys()
-	for key := range stored {
-		if _, listed := s.Dir.Manifest().Get(key); !listed {
-			keys = append(keys, key)
-		}
-	}
-	var unwanted []datadir.Key
-	for _, key := range keys {
-		if _, err := s.Partition(key.TopicID, key.Partition); err == nil {
-			continue
-		}
-		if known := image.TopicByID(key.TopicID); image.WasDeleted(key.TopicID) || (known != nil && int(key.Partition) < len(known.Partitions)) {
-			unwanted = append(unwanted, key)
-		} else {
-			s.Logger.Warn("a partition on disk belongs to no topic, and is left as it is",
-				"topicID", fmt.Sprintf("%x", key.TopicID), "partition", key.Partition)
-		}
-	}
-	if err := s.removeStored(unwanted...); err != nil {
-		return fmt.Errorf("removing replicas that are no longer this broker's: %w", err)
-	}
-	return nil
 }

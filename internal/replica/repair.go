@@ -54,13 +54,7 @@ func (s *Set) refill(p *Partition) bool {
 	if p.state.Leader == metadata.NoLeader || slices.Contains(p.state.ISR, s.NodeID) {
 		return false
 	}
-	if err := p.removeFiles(); err != nil {
-		s.complaints.Warn("cannot remove a damaged replica", "topic", p.topic.name, "partition", p.index, "error", err)
-		return false
-	}
-	s.retire(p, closed)
 	s.Logger.Warn("copying a damaged replica afresh", "topic", p.topic.name, "partition", p.index, "leader", p.state.Leader)
-	s.place(p.topic, p.index, nil)
-	s.host([]*metadata.Topic{s.image.Load().TopicByID(p.topic.id)}, nil)
+	s.drop(p)
 	return true
 }

@@ -84,6 +84,8 @@ type Set struct {
 	// reconciling is held by whoever opens, assigns or closes replicas.
 	reconciling sync.Mutex
 	fetchers    map[int32]*fetcher
+	// dropping has the replicas whose directories cannot be used again yet.
+	dropping map[datadir.Key]bool
 
 	// mu lets requests read what the reconciler writes.
 	mu     sync.RWMutex
@@ -109,6 +111,7 @@ func NewSet(options Options) *Set {
 		coordinators:     make(map[string]Coordinator),
 		complaints:       lograte.New(options.Logger),
 		fetchers:         make(map[int32]*fetcher),
+		dropping:         make(map[datadir.Key]bool),
 		topics:           make(map[[16]byte]*topic),
 	}
 	s.brokerEpoch.Store(unknown)
