@@ -25,8 +25,8 @@ func (s *step) addPartitions(request addPartitions) {
 	t, known := s.transactions[request.id]
 	isMissing := func(p topicPartition) bool { return !t.partitions.contains(p) }
 	switch {
-	case known && t.isEnding() && request.producer == (producer{t.nextID, 0}):
-		// EndTxn has already given the producer the id that takes over after the markers.
+	case known && t.isEnding() && !request.verifyOnly:
+		// The producer is judged afterwards: EndTxn may have given it an id that takes over only then.
 		s.awaitMarkers(request.id)
 	case !known || request.producer.id != t.producer.id:
 		s.refuse(errcode.InvalidProducerIDMapping)

@@ -51,11 +51,13 @@ func (s *step) endWithEpochBump(request endTransaction, t transaction) {
 	followsBump := request.producer.id == t.producer.id && int(request.producer.epoch)+1 == int(t.producer.epoch)
 	followsNewID := request.producer == producer{t.previousID, lastUsableEpoch} && t.producer.epoch == 0
 	switch {
+	case t.isEnding():
+		s.repeatEnd(request, t)
 	case request.producer.id != t.producer.id && !followsNewID:
 		s.refuse(errcode.InvalidProducerIDMapping)
-	case followsBump && t.isEnding(), (followsBump || followsNewID) && t.isComplete():
+	case (followsBump || followsNewID) && t.isComplete():
 		s.repeatEnd(request, t)
-	case !isCurrent || t.isEnding():
+	case !isCurrent:
 		s.refuse(errcode.ProducerFenced)
 	case t.state == ongoing || !request.commit:
 		// A producer that cannot know whether its first write arrived aborts anyway.
@@ -68,12 +70,11 @@ func (s *step) endWithEpochBump(request endTransaction, t transaction) {
 // repeatEnd answers a request for a transaction that is not open. It is never
 // parked: by the time it woke, the next transaction might be the one it ended.
 func (s *step) repeatEnd(request endTransaction, t transaction) {
-	committed := t.state == prepareCommit || t.state == completeCommit
 	switch {
-	case t.state == empty || request.commit != committed:
-		s.refuse(errcode.InvalidTxnState)
 	case t.isEnding():
 		s.refuse(errcode.ConcurrentTransactions)
+	case t.state == empty || request.commit != (t.state == completeCommit):
+		s.refuse(errcode.InvalidTxnState)
 	default:
 		s.accept(t.producer)
 	}

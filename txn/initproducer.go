@@ -22,10 +22,10 @@ func (s *step) initProducer(request initProducer) {
 			t = transaction{producer: producer{s.freshID, 0}, nextID: noProducerID}
 			s.start(request, t, t.producer, noEpoch)
 		}
-	case !isNew && held.id != t.producer.id && (held.id != t.previousID || held.epoch < lastUsableEpoch):
-		s.refuse(errcode.ProducerFenced)
 	case t.isEnding():
 		s.awaitMarkers(request.id)
+	case !isNew && held.id != t.producer.id && (held.id != t.previousID || held.epoch < lastUsableEpoch):
+		s.refuse(errcode.ProducerFenced)
 	case t.state == ongoing:
 		// Kafka does not look at the held epoch here. The retry is judged instead.
 		if s.fence(request.id, t) {
