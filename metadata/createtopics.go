@@ -39,24 +39,24 @@ func (c *controller) createTopics(request *kmsg.CreateTopicsRequest) outcome {
 	}
 
 	response := kmsg.NewPtrCreateTopicsResponse()
+	var repeated []kmsg.CreateTopicsResponseTopic
 	for _, wanted := range request.Topics {
-		var topic *Topic
-		var err error
-		switch mentions[wanted.Topic] {
-		case 0:
-			continue
-		case 1:
-			topic, err = work.create(wanted)
-		default:
-			err = namedTwice(wanted.Topic)
-		}
+		count := mentions[wanted.Topic]
 		// A name is answered once, however often it comes.
 		delete(mentions, wanted.Topic)
+		if count > 1 {
+			repeated = append(repeated, work.describe(wanted.Topic, nil, namedTwice(wanted.Topic)))
+		}
+		if count != 1 {
+			continue
+		}
+		topic, err := work.create(wanted)
 		if work.items > maxRequestItems {
 			return outcome{response: tooManyItems("topics, partitions and configs together")}
 		}
 		response.Topics = append(response.Topics, work.describe(wanted.Topic, topic, err))
 	}
+	response.Topics = append(response.Topics, repeated...)
 	if request.ValidateOnly {
 		return outcome{response: response}
 	}

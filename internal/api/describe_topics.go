@@ -23,13 +23,11 @@ func (s *Server) describeTopicPartitions(_ context.Context, call *Call, request 
 	for position, topic := range request.Topics {
 		names[position] = topic.Topic
 	}
-	if request.Cursor != nil && (cursor.Partition < 0 || len(names) > 0 && !slices.Contains(names, cursor.Topic)) {
-		for _, name := range names {
-			refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
-			refused.Topic, refused.ErrorCode = &name, errcode.InvalidRequest
-			response.Topics = append(response.Topics, refused)
-		}
-		return response
+	switch {
+	case request.Cursor != nil && (cursor.Partition < 0 || len(names) > 0 && !slices.Contains(names, cursor.Topic)):
+		return refuseTopicPage(names, errcode.InvalidRequest)
+	case slices.Contains(names, ""):
+		return refuseTopicPage(names, errcode.UnknownServerError) // As Kafka does.
 	}
 
 	image := s.Metadata.Image()
@@ -50,6 +48,16 @@ func (s *Server) describeTopicPartitions(_ context.Context, call *Call, request 
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: next}
 			break
 		}
+	}
+	return response
+}
+
+func refuseTopicPage(names []string, code int16) kmsg.Response {
+	response := kmsg.NewPtrDescribeTopicPartitionsResponse()
+	for _, name := range names {
+		refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
+		refused.Topic, refused.ErrorCode = &name, code
+		response.Topics = append(response.Topics, refused)
 	}
 	return response
 }

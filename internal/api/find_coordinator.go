@@ -28,7 +28,7 @@ func (s *Server) findCoordinator(ctx context.Context, call *Call, request *kmsg.
 	topic, topicErr := s.coordinatorTopic(ctx, request.CoordinatorType)
 	image := s.Metadata.Image()
 	for _, key := range keys {
-		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
+		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorMessage: new("")}
 		if topicErr != nil {
 			found.ErrorCode, found.ErrorMessage = errcode.Of(topicErr), errcode.MessageOf(topicErr)
 		} else if leader := s.partitionMetadata(call, image, topic, coord.PartitionFor(key, len(topic.Partitions))).Leader; leader < 0 {
@@ -41,6 +41,10 @@ func (s *Server) findCoordinator(ctx context.Context, call *Call, request *kmsg.
 	}
 	first := response.Coordinators[0]
 	response.ErrorCode, response.ErrorMessage = first.ErrorCode, first.ErrorMessage
+	if first.ErrorMessage == nil || *first.ErrorMessage == "" {
+		// Where there is only one key, Kafka always has a message.
+		response.ErrorMessage = new(errcode.Name(first.ErrorCode))
+	}
 	response.NodeID, response.Host, response.Port = first.NodeID, first.Host, first.Port
 	return response
 }

@@ -12,9 +12,9 @@ import (
 
 func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.MetadataRequest) kmsg.Response {
 	response := kmsg.NewPtrMetadataResponse()
-	names, ids, ok := askedTopics(request)
-	if !ok {
-		return refuseMetadata(request)
+	names, ids, refusal := askedTopics(request)
+	if refusal != errcode.None {
+		return refuseMetadata(request, refusal)
 	}
 	var refusals map[string]int16
 	if (request.Version < 4 || request.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(s.Settings()) {
@@ -60,15 +60,18 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 
 // askedTopics returns the distinct topics of a request, if it is valid. As in
 // Kafka, one id among them makes all the names count for nothing.
-func askedTopics(request *kmsg.MetadataRequest) (names []string, ids [][16]byte, ok bool) {
+func askedTopics(request *kmsg.MetadataRequest) (names []string, ids [][16]byte, refusal int16) {
 	seen := make(map[topicKey]bool, len(request.Topics))
 	for _, topic := range request.Topics {
 		key := topicKey{id: topic.TopicID}
 		hasID := key.id != [16]byte{}
 		if request.Version < 12 && (hasID || topic.Topic == nil) {
-			return nil, nil, false
+			return nil, nil, errcode.InvalidRequest
 		}
-		if !hasID && topic.Topic != nil {
+		if !hasID && topic.Topic == nil {
+			return nil, nil, errcode.UnknownServerError
+		}
+		if !hasID {
 			key.name = *topic.Topic
 		}
 		switch {
@@ -83,14 +86,15 @@ func askedTopics(request *kmsg.MetadataRequest) (names []string, ids [][16]byte,
 	if len(ids) > 0 {
 		names = nil
 	}
-	return names, ids, true
+	return names, ids, errcode.None
 }
 
-func refuseMetadata(request *kmsg.MetadataRequest) kmsg.Response {
+func refuseMetadata(request *kmsg.MetadataRequest, code int16) kmsg.Response {
 	response := kmsg.NewPtrMetadataResponse()
+	response.ErrorCode = code
 	for _, asked := range request.Topics {
 		topic := kmsg.NewMetadataResponseTopic()
-		topic.ErrorCode, topic.Topic, topic.TopicID = errcode.InvalidRequest, asked.Topic, asked.TopicID
+		topic.ErrorCode, topic.Topic, topic.TopicID = code, asked.Topic, asked.TopicID
 		if topic.Topic == nil {
 			topic.Topic = new("")
 		}

@@ -109,10 +109,10 @@ type clearance struct {
 type clearances map[*replica.Partition]clearance
 
 // transactionalBatch returns the batch in records if it is transactional. Records
-// that are not one whole batch are left for batch.Admit to refuse.
+// that are not one whole batch of the stored format are left for batch.Admit to refuse.
 func transactionalBatch(records []byte) (batch.Batch, bool) {
 	first, _, err := batch.Next(records)
-	return first, err == nil && first.IsTransactional()
+	return first, err == nil && first.Magic() == batch.Magic && first.IsTransactional()
 }
 
 func hasTransactionalRecords(request *kmsg.ProduceRequest) bool {

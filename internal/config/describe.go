@@ -50,12 +50,15 @@ func (s *Settings) DescribeTopic(overrides map[string]string) []Entry {
 
 // DescribeCreatedTopic is DescribeTopic for the reply to CreateTopics. Kafka
 // finds the sources for that reply in another way: there a weaker synonym, such
-// as log.retention.hours, counts too.
+// as log.retention.hours, counts too. It also repeats an override as it was written.
 func (s *Settings) DescribeCreatedTopic(overrides map[string]string) []Entry {
 	entries := s.DescribeTopic(overrides)
 	for i := range entries {
 		if entry := &entries[i]; entry.Source == kmsg.ConfigSourceDefaultConfig && slices.ContainsFunc(topicTable.byName[entry.Name].parents, s.isStatic) {
 			entry.Source = kmsg.ConfigSourceStaticBrokerConfig
+		}
+		if written, overridden := overrides[entries[i].Name]; overridden {
+			entries[i].Value = &written
 		}
 	}
 	return entries

@@ -64,7 +64,7 @@ func clusterKeys() []key {
 			honoured("The most bytes that a follower asks one leader for at once."),
 		intKey(ReplicaFetchBackoffMs, "1000").atLeast(0).
 			honoured("The longest that a follower waits before it tries a failed fetch again."),
-		classKey(string(ReplicaSelectorClass), null).must(replicaSelector).
+		stringKey(ReplicaSelectorClass, null).must(replicaSelector).
 			honoured("If set, a consumer with a client.rack is sent to an in-sync replica in that rack."),
 		longKey(LeaderReplicationThrottledRate, maxLong).atLeast(0).ownDefault().internal().dynamic().
 			honoured("The bytes a second that this broker sends for the replicas in leader.replication.throttled.replicas."),
