@@ -10,9 +10,13 @@ import (
 
 // Departure is a deliberate difference between Minnow and Kafka.
 type Departure struct {
-	Kafka, Minnow string // what each does, as docs/compatibility.md says it
-	Reason        string
-	Signs         []Sign
+	// What each does, and why, as docs/compatibility.md says it.
+	Kafka, Minnow, Reason string
+	// Or else a feature that Minnow lacks, and its APIs.
+	Absent string
+	APIs   []string
+
+	Signs []Sign
 }
 
 // Sign is how a departure shows in the replies. Each field is a regular

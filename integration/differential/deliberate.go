@@ -1,6 +1,106 @@
 package differential
 
+import "strings"
+
 // Deliberate returns every way in which Minnow answers unlike Kafka on purpose.
+// docs/compatibility.md is generated from it.
 func Deliberate() []Departure {
-	return []Departure{}
+	return append([]Departure{
+		{
+			Kafka:  "has dropped the oldest versions of some APIs, and closes the connection",
+			Minnow: "serves every API that carries no records from version 0",
+			Reason: "Older releases of sarama and kafka-go send those versions whatever the broker advertises.",
+			Signs: []Sign{
+				{Scenario: "versions that Kafka removed", Path: `\w+`, Kafka: "connection closed", Minnow: "answered"},
+				{Path: `ApiVersions\.ApiKeys\[\w+\]\.MinVersion`, Kafka: "1|2", Minnow: "0"},
+				{Path: `kafka-broker-api-versions\.Output\[(` + servedFromZero + `)\(\d+\): [012] to \d+ .*\]`},
+			},
+		},
+		{
+			Kafka:  "answers the Metadata request that creates a topic with UNKNOWN_TOPIC_OR_PARTITION",
+			Minnow: "creates the topic first, and describes it",
+			Reason: "kafkajs gives up on that error, and other clients lose time.",
+			Signs: []Sign{
+				{Scenario: "metadata creates topics", Path: `Metadata\.Topics\[new\]\.ErrorCode`, Kafka: "UNKNOWN_TOPIC_OR_PARTITION", Minnow: "NONE"},
+				{Scenario: "metadata creates topics", Path: `Metadata\.Topics\[new\]\.(TopicID|Partitions)`, Kafka: "no id|null"},
+			},
+		},
+		{
+			Kafka:  "lets the very first batch of a partition start at any sequence",
+			Minnow: "refuses any but 0 with OUT_OF_ORDER_SEQUENCE_NUMBER",
+			Reason: "If a pipelined second batch is taken after the first was refused, the first can never be written.",
+			Signs: []Sign{
+				{Scenario: "produce first from the middle of a sequence", Path: `.*\.ErrorCode`, Kafka: "NONE", Minnow: "OUT_OF_ORDER_SEQUENCE_NUMBER"},
+				{Scenario: "produce first from the middle of a sequence", Path: `.*\.(BaseOffset|ErrorMessage)`},
+			},
+		},
+		{
+			Kafka:  "stores an uncompressed batch whose records are misnumbered as it came",
+			Minnow: "numbers the records in order",
+			Reason: "The offsets of a batch must match its range, or consumers skip and repeat records.",
+			Signs:  []Sign{{Scenario: "produce misnumbered records", Path: `Fetch\..*\.Records\[\d\]\.OffsetDelta`}},
+		},
+		{
+			Kafka:  "fills a Fetch reply up to its size limit with the start of the next batch",
+			Minnow: "sends whole batches only",
+			Reason: "Every client throws the fragment away, and fetches those bytes again.",
+			Signs:  []Sign{{Scenario: "fetch with a limit inside a batch", Path: `Fetch\..*\.RecordBatches\.fragment`, Minnow: "absent"}},
+		},
+		{
+			Kafka:  "lists a Fetch reply's aborted transactions in the order of their markers",
+			Minnow: "lists them by first offset",
+			Reason: "kafkajs and older franz-go walk the list without sorting it, and deliver aborted records.",
+			Signs:  []Sign{{Path: `Fetch\..*\.AbortedTransactions\.order`}},
+		},
+		{
+			Kafka:  "takes a broker for dead after 9 s, with a heartbeat every 2 s",
+			Minnow: "after 3 s, with a heartbeat every 0.5 s",
+			Reason: "Failover is quicker. Both are settings.",
+			Signs: []Sign{
+				{Path: brokerConfig(`broker\.heartbeat\.interval\.ms`), Kafka: `"2000"`, Minnow: `"500"`},
+				{Path: brokerConfig(`broker\.session\.timeout\.ms`), Kafka: `"9000"`, Minnow: `"3000"`},
+			},
+		},
+		{
+			Kafka:  "by default listens on every interface, and keeps its data in `/tmp`",
+			Minnow: "listens on localhost, and keeps its data in `./minnow-data`",
+			Reason: "A broker without configuration should be neither exposed nor forgetful.",
+			Signs: []Sign{
+				{Path: brokerConfig(`listeners`), Kafka: `"PLAINTEXT://:9092"`},
+				{Path: brokerConfig(`log\.dir`), Minnow: `"minnow-data"`},
+			},
+		},
+	}, absences()...)
+}
+
+const servedFromZero = "ListOffsets|OffsetCommit|OffsetFetch|CreateTopics|DeleteTopics|OffsetForLeaderEpoch|" +
+	"WriteTxnMarkers|DescribeConfigs|DescribeLogDirs"
+
+// brokerConfig matches the value of a broker's config, and those of its synonyms.
+func brokerConfig(name string) string {
+	return `DescribeConfigs\.Resources\[1\]\.Configs\[` + name + `\](\.ConfigSynonyms\[.*\])?\.Value`
+}
+
+func absences() []Departure {
+	return []Departure{
+		absent("SASL", "SaslHandshake SaslAuthenticate DescribeUserScramCredentials AlterUserScramCredentials"),
+		absent("ACLs", "DescribeAcls CreateAcls DeleteAcls"),
+		absent("quotas", "DescribeClientQuotas AlterClientQuotas"),
+		absent("delegation tokens", "CreateDelegationToken RenewDelegationToken ExpireDelegationToken DescribeDelegationToken"),
+		absent("moves between log directories", "AlterReplicaLogDirs"),
+		absent("the Streams rebalance protocol (KIP-1071)",
+			"StreamsGroupHeartbeat StreamsGroupDescribe StreamsGroupTopologyDescriptionUpdate"),
+		absent("the removal of a controller's registration", "UnregisterController"),
+	}
+}
+
+// absent lists a feature that Minnow lacks: its APIs, and what else follows from that.
+func absent(feature, apis string, consequences ...Sign) Departure {
+	departure := Departure{Absent: feature, APIs: strings.Fields(apis), Signs: consequences}
+	for _, api := range departure.APIs {
+		departure.Signs = append(departure.Signs, Sign{
+			Path: `(?i)ApiVersions\.ApiKeys\[` + api + `\]|kafka-broker-api-versions\.Output\[` + api + `\(.*\]`,
+		})
+	}
+	return departure
 }

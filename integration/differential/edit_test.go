@@ -114,6 +114,7 @@ func (r *run) learnTopicIDs(response kmsg.Response) {
 		}
 		if topic := name.String(); strings.HasPrefix(topic, r.prefix) || strings.HasPrefix(topic, "__") {
 			r.topicIDs[topic] = id.Interface().([16]byte)
+			r.normaliser.NameTopic(r.topicIDs[topic], topic)
 		}
 	})
 }

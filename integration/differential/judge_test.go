@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -182,7 +183,7 @@ func (j *judge) note(step step) {
 		j.exercised[fmt.Sprintf("%s v%d", step.key.Name(), step.version)] = true
 	}
 	step.reply.Walk(func(field transcript.Node) {
-		if field.Label == ".ErrorCode" || field.Label == ".State" {
+		if strings.HasSuffix(field.Label, "ErrorCode") || field.Label == ".State" {
 			j.exercised[step.key.Name()+" "+strings.Trim(field.Value, `"`)] = true
 		}
 	})
@@ -190,7 +191,10 @@ func (j *judge) note(step step) {
 
 // verdict is empty if the two runs agree, deliberate differences aside.
 func (j *judge) verdict(scenario string, kafka, minnow *run) string {
-	const mostSteps, mostFields = 8, 8 // Later ones tend to follow from the first.
+	mostSteps, mostFields := 8, 8 // Later ones tend to follow from the first.
+	if testing.Verbose() && !strings.HasPrefix(scenario, "random") {
+		mostSteps, mostFields = math.MaxInt, math.MaxInt
+	}
 	var report strings.Builder
 	differing := 0
 	for i := range min(len(kafka.steps), len(minnow.steps)) {

@@ -13,6 +13,7 @@ type member struct {
 	instance   *string
 	generation int32
 	protocols  []string
+	protocol   *string // the one that the group chose
 	metadata   []byte
 }
 
@@ -49,7 +50,7 @@ func (m *member) startJoin(edits ...with) (await func()) {
 	reply := m.start(m.joinRequest(), edits...)
 	return func() {
 		if joined := reply().(*kmsg.JoinGroupResponse); joined.ErrorCode == 0 {
-			m.id, m.generation = joined.MemberID, joined.Generation
+			m.id, m.generation, m.protocol = joined.MemberID, joined.Generation, joined.Protocol
 		}
 	}
 }
@@ -60,7 +61,7 @@ func (m *member) join(edits ...with) { m.startJoin(edits...)() }
 func (m *member) sync(assignees ...*member) *kmsg.SyncGroupRequest {
 	request := &kmsg.SyncGroupRequest{
 		Group: m.group, MemberID: m.id, InstanceID: m.instance, Generation: m.generation,
-		ProtocolType: new("consumer"), Protocol: &m.protocols[0],
+		ProtocolType: new("consumer"), Protocol: m.protocol,
 	}
 	for _, assignee := range assignees {
 		request.GroupAssignment = append(request.GroupAssignment,

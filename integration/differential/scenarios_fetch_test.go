@@ -54,7 +54,11 @@ func fetchedAmiss(s *session) {
 		s.send(fetch(topic, 0, 5), with{"LastFetchedEpoch": epoch})
 	}
 	for _, replica := range []int{-2, 7} {
-		s.send(fetch(topic, 0, 0), with{"ReplicaID": replica, "ID": replica})
+		if s.version(kmsg.Fetch) < 15 {
+			s.send(fetch(topic, 0, 0), with{"ReplicaID": replica})
+		} else {
+			s.send(fetch(topic, 0, 0), with{"ID": replica})
+		}
 	}
 }
 

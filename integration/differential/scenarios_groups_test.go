@@ -158,9 +158,8 @@ func protocolChosen(s *session) {
 	a, b, c := s.member(group, "a"), s.member(group, "b"), s.member(group, "c")
 	a.protocols = []string{"mine", "range", "sticky"}
 	b.protocols = []string{"sticky", "range"}
-	c.protocols = []string{"theirs", "sticky", "range", "sticky"}
+	c.protocols = []string{"theirs", "sticky", "range"}
 	s.form(a, b, c)
-	a.send(a.sync(a, b, c), with{"Protocol": "sticky"})
 	s.send(describeGroups(group))
 	late := s.member(group, "late")
 	late.send(late.joinRequest(), with{"Name": "mine"})

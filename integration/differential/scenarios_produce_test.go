@@ -15,6 +15,7 @@ func produceScenarios() []scenario {
 		{name: "produce to the wrong place", play: producedAmiss, across: versions},
 		{name: "produce without acks", play: producedWithoutAcks, across: versions},
 		{name: "produce bad batches", play: badBatches, across: versions},
+		{name: "produce misnumbered records", play: misnumberedRecords},
 		{name: "produce odd batches", play: oddBatches},
 		{name: "produce against topic rules", play: topicRules, across: versions},
 		{name: "produce recompressed", play: recompressed},
@@ -98,7 +99,6 @@ func spoiled(good batch) []batch {
 		good.flagged(controlFlag),
 		good.flagged(transactionalFlag),
 		good.by(1<<40, 0, -1),
-		good.eachRecord(func(_ int, record *kmsg.Record) { record.OffsetDelta = 1 - record.OffsetDelta }),
 	}
 }
 
@@ -112,6 +112,14 @@ func badBatches(s *session) {
 		for _, bad := range spoiled(s.batch("a", "b").compressed(codec)) {
 			s.send(produce(topic, 0, bad))
 		}
+	}
+	s.send(fetch(topic, 0, 0))
+}
+
+func misnumberedRecords(s *session) {
+	topic := s.topic("a", 1)
+	for _, codec := range codecs() {
+		s.send(produce(topic, 0, s.batch("a", "b").compressed(codec).eachRecord(func(i int, record *kmsg.Record) { record.OffsetDelta = int32(1 - i) })))
 	}
 	s.send(fetch(topic, 0, 0))
 }

@@ -22,6 +22,8 @@ func situations() []situation {
 		{"committed", func(p *producer, topic string) { p.write(topic, 0, "a"); p.commit() }},
 		{"aborted", func(p *producer, topic string) { p.write(topic, 0, "a"); p.abort() }},
 		{"ongoing again", func(p *producer, topic string) { p.write(topic, 0, "a"); p.commit(); p.write(topic, 0, "b") }},
+		{"preparing to commit", func(p *producer, topic string) { holdMarkers(p, topic); p.commit() }},
+		{"preparing to abort", func(p *producer, topic string) { holdMarkers(p, topic); p.abort() }},
 		{"fenced", func(p *producer, topic string) {
 			p.write(topic, 0, "a")
 			p.send(initProducer(&p.transactionalID))
@@ -41,6 +43,17 @@ func situations() []situation {
 			p.sequences = map[string]int32{}
 		}},
 	}
+}
+
+// holdMarkers opens a transaction that will stay in its Prepare state: the
+// partition has heard from a later coordinator, and refuses this one's marker.
+func holdMarkers(p *producer, topic string) {
+	p.transactionalID += heldSuffix
+	for range 2 {
+		p.initialise(initProducer(&p.transactionalID))
+	}
+	p.send(p.marker(topic, false, 0), with{"CoordinatorEpoch": 1000})
+	p.write(topic, 0, "a")
 }
 
 // transactionStateScenarios sends every request, with the right and with wrong

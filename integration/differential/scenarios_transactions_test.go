@@ -151,9 +151,9 @@ func offsetsInTransactions(s *session) {
 	s.send(p.addOffsets(group), with{"TransactionalID": ""})
 	s.send(p.addOffsets(group))
 	for _, edit := range []with{
+		{"TransactionalID": s.name("unknown")},
 		{"Partition": 2},
 		{"Topics": nil},
-		{"TransactionalID": s.name("unknown")},
 		{"Metadata": strings.Repeat("m", 4097)},
 		{"Metadata": nil, "LeaderEpoch": 4},
 		{"Generation": 1, "MemberID": "stranger"},

@@ -127,9 +127,9 @@ func (s *session) startFrame(request kmsg.Request, frame []byte) (await func() k
 			s.steps = append(s.steps, step)
 			return request.ResponseKind()
 		}
+		s.learnTopicIDs(response)
 		step.reply = s.normaliser.Reply(response, body)
 		s.steps = append(s.steps, step)
-		s.learnTopicIDs(response)
 		s.settle(request, response)
 		return response
 	}

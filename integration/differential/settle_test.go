@@ -67,6 +67,9 @@ func warmUp(s *session) {
 			})
 		}
 	}
+	if _, served := s.served[kmsg.ShareFetch]; served {
+		s.sharer(s.name("shared"), "a", s.marker).join() // creates the last of the internal topics
+	}
 	s.catchUp()
 }
 

@@ -28,6 +28,16 @@ func properties() harness.Properties {
 		"log.retention.check.interval.ms":      "300",
 		"log.cleaner.backoff.ms":               "300",
 
+		// Members of the newer protocols get their assignments at once, and do not time out.
+		"group.consumer.assignment.interval.ms":        "0",
+		"group.consumer.session.timeout.ms":            "600000",
+		"group.consumer.max.session.timeout.ms":        "600000",
+		"group.consumer.max.size":                      "4",
+		"group.share.assignment.interval.ms":           "0",
+		"group.share.session.timeout.ms":               "600000",
+		"group.share.max.session.timeout.ms":           "600000",
+		"share.coordinator.state.topic.num.partitions": "3",
+
 		"producer.id.expiration.check.interval.ms":                    "300",
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "300",
 	}
@@ -35,12 +45,18 @@ func properties() harness.Properties {
 
 func TestRepliesAreKafkas(t *testing.T) {
 	j := newJudge(t, properties())
+	if j.minnow != j.kafka {
+		t.Run("page", func(t *testing.T) { checkCompatibilityPage(t, j) })
+	}
 	t.Run("scenarios", func(t *testing.T) {
 		j.hear(t, slices.Concat(
 			versionScenarios(), metadataScenarios(), topicScenarios(), produceScenarios(), fetchScenarios(),
 			offsetScenarios(), groupScenarios(), commitScenarios(), configScenarios(), adminScenarios(),
-			transactionScenarios(), transactionStateScenarios(), toolScenarios(), randomScenarios(), slowScenarios(),
+			transactionScenarios(), transactionStateScenarios(), consumerScenarios(), shareScenarios(), clusterScenarios(), toolScenarios(), randomScenarios(), slowScenarios(),
 		))
 	})
 	t.Logf("compared %d replies", j.steps)
+	if playedAll := j.steps > 0 && j.unplayed == 0; playedAll && j.minnow != j.kafka {
+		checkCoverage(t, j)
+	}
 }

@@ -27,6 +27,13 @@ func NewNormaliser(scope Scope) *Normaliser {
 	return n
 }
 
+// NameTopic makes a topic's name the alias of its id, unless that has one.
+func (n *Normaliser) NameTopic(id [16]byte, topic string) {
+	if key := "id " + fmt.Sprint(id); n.aliases[key] == "" {
+		n.aliases[key] = n.alias("topic "+n.withoutIDs(topic), key)
+	}
+}
+
 // Reply builds the tree of a response that was decoded from body.
 func (n *Normaliser) Reply(response kmsg.Response, body []byte) Node {
 	api := kmsg.NameForKey(response.Key())
@@ -148,7 +155,7 @@ func entryName(entry Node, index int) string {
 		return strings.Trim(entry.Value, `"`)
 	}
 	for _, label := range []string{
-		".Topic", ".TopicID", ".Partition", ".Group", ".Key", ".TransactionalID", ".ResourceName", ".Name", ".Feature",
+		".Topic", ".TopicID", ".Partition", ".Group", ".GroupID", ".Key", ".TransactionalID", ".ResourceName", ".Name", ".Feature",
 		".ApiKey", ".MemberID", ".NodeID", ".ReplicaID", ".FirstOffset", ".ProducerID", ".RelativeOffset",
 	} {
 		if field, has := entry.child(label); has && field.Value != null && field.Value != emptyText && field.Value != noID {
@@ -176,6 +183,14 @@ func hashOrdered(path string) bool {
 		"AddPartitionsToTxn.Transactions.Topics", "AddPartitionsToTxn.Transactions.Topics.Partitions",
 		"WriteTxnMarkers.Markers", "WriteTxnMarkers.Markers.Topics", "WriteTxnMarkers.Markers.Topics.Partitions",
 		"DescribeTransactions.TransactionStates.Topics", "DescribeTransactions.TransactionStates.Topics.Partitions",
+		"ConsumerGroupHeartbeat.Assignment.Topics", "ConsumerGroupHeartbeat.Assignment.Topics.Partitions",
+		"ConsumerGroupDescribe.Groups", "ConsumerGroupDescribe.Groups.Members", "ConsumerGroupDescribe.Groups.Members.SubscribedTopics",
+		"ConsumerGroupDescribe.Groups.Members.Assignment.TopicPartitions", "ConsumerGroupDescribe.Groups.Members.Assignment.TopicPartitions.Partitions",
+		"ConsumerGroupDescribe.Groups.Members.TargetAssignment.TopicPartitions",
+		"ConsumerGroupDescribe.Groups.Members.TargetAssignment.TopicPartitions.Partitions",
+		"ShareGroupDescribe.Groups", "ShareGroupDescribe.Groups.Members", "ShareFetch.Topics", "ShareFetch.Topics.Partitions",
+		"DescribeShareGroupOffsets.Groups.Topics", "DescribeShareGroupOffsets.Groups.Topics.Partitions",
+		"ElectLeaders.Topics",
 		"ListTransactions.TransactionStates", "ListTransactions.UnknownStateFilters":
 		return true
 	}

@@ -32,7 +32,10 @@ func NamePrefix(run uint32, twin bool) string {
 	return fmt.Sprintf("run%08xAa-", run)
 }
 
-const noID = "no id"
+const (
+	noID           = "no id"
+	base64IDLength = 22
+)
 
 var (
 	anyPrefix    = regexp.MustCompile(`\brun[0-9a-f]{8}(Aa|BB)-`)
@@ -45,7 +48,7 @@ func (s Scope) foreign(path string, entry reflect.Value) bool {
 	if entry.Kind() != reflect.Struct {
 		return false
 	}
-	for _, field := range []string{"Topic", "Group", "TransactionalID", "Name"} {
+	for _, field := range []string{"Topic", "Group", "GroupID", "TransactionalID", "Name"} {
 		value := reflect.Indirect(entry.FieldByName(field))
 		if value.Kind() != reflect.String {
 			continue
@@ -90,8 +93,10 @@ func (n *Normaliser) stringField(field, value string) string {
 	switch {
 	case value == "":
 		return emptyText
-	case field == "ErrorMessage", field == "Documentation":
+	case strings.HasSuffix(field, "ErrorMessage"), field == "Documentation":
 		return freeText
+	case field == "MemberID" && len(value) == base64IDLength:
+		return n.alias("member", value)
 	case field == "ClusterID":
 		return n.alias("cluster", value)
 	case field == "Dir", field == "Value" && strings.HasPrefix(value, "/"):
