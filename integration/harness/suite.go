@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,8 +32,11 @@ type GoSuite struct {
 // suites skip what a broker does not advertise.
 func (s GoSuite) Run(t T) {
 	t.Helper()
-	binary := filepath.Join(t.TempDir(), "suite.test")
-	fetch(t, exec.Command("go", "test", "-c", "-vet=off", "-o", binary, s.Package))
+	versions, err := os.ReadFile(filepath.Join(Root(t), "integration", "go.mod"))
+	Must(t, err)
+	binary := filepath.Join(cached(t, "suite", append(versions, s.Package+runtime.Version()...), func(directory string) {
+		fetch(t, exec.Command("go", "test", "-c", "-vet=off", "-o", filepath.Join(directory, "suite.test"), s.Package))
+	}), "suite.test")
 
 	command := exec.Command(binary, "-test.v", "-test.run=^("+strings.Join(s.Tests, "|")+")$", "-test.skip="+strings.Join(s.Without, "|"))
 	if s.Parallel > 0 {
