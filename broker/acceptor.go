@@ -40,9 +40,7 @@ func startAcceptor(ctx context.Context, all []*listener, server *api.Server) *ac
 		openByHost: make(map[string]int32),
 	}
 	for _, l := range all {
-		for _, socket := range l.sockets {
-			a.tasks.Go(func() { a.accept(ctx, l, socket) })
-		}
+		a.tasks.Go(func() { a.accept(ctx, l) })
 	}
 	return a
 }
@@ -50,9 +48,9 @@ func startAcceptor(ctx context.Context, all []*listener, server *api.Server) *ac
 // wait returns when the last connection has ended.
 func (a *acceptor) wait() { a.tasks.Wait() }
 
-func (a *acceptor) accept(ctx context.Context, l *listener, from net.Listener) {
+func (a *acceptor) accept(ctx context.Context, l *listener) {
 	for {
-		socket, err := from.Accept()
+		socket, err := l.socket.Accept()
 		if err == nil {
 			a.tasks.Go(func() { a.serve(ctx, l, socket) })
 			continue

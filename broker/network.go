@@ -3,16 +3,13 @@ package broker
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
-	"syscall"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/listen"
 	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/metadata"
 )
@@ -20,11 +17,10 @@ import (
 // listenFunc has the signature of Config.Listen.
 type listenFunc = func(ctx context.Context, network, address string) (net.Listener, error)
 
-// listener is one named listener with its sockets: two for clients on localhost,
-// which is both an IPv4 and an IPv6 address, and otherwise one.
+// listener is one named listener, bound.
 type listener struct {
 	config.Listener
-	sockets []net.Listener
+	socket net.Listener
 }
 
 // network is a node's listeners, and its way to other nodes.
@@ -46,12 +42,12 @@ func openNetwork(ctx context.Context, settings *config.Settings, c Config) (*net
 		wanted = append(wanted, controller)
 	}
 	for _, l := range wanted {
-		sockets, err := bind(ctx, l, c.Listen)
+		socket, err := bind(ctx, l, c.Listen)
 		if err != nil {
 			n.close()
-			return nil, explainListenError(l, err)
+			return nil, listen.Explain(l.Host, l.Port, err)
 		}
-		if opened := (&listener{Listener: l, sockets: sockets}); l.Controller {
+		if opened := (&listener{Listener: l, socket: socket}); l.Controller {
 			n.controller = opened
 		} else {
 			n.clients = append(n.clients, opened)
@@ -60,56 +56,11 @@ func openNetwork(ctx context.Context, settings *config.Settings, c Config) (*net
 	return n, nil
 }
 
-func bind(ctx context.Context, wanted config.Listener, listen listenFunc) ([]net.Listener, error) {
-	if listen == nil {
-		listen = new(net.ListenConfig).Listen
-		if strings.EqualFold(wanted.Host, "localhost") && !wanted.Controller {
-			return bindLoopback(ctx, wanted.Port, listen)
-		}
+func bind(ctx context.Context, wanted config.Listener, custom listenFunc) (net.Listener, error) {
+	if custom != nil {
+		return custom(ctx, "tcp", net.JoinHostPort(wanted.Host, strconv.Itoa(wanted.Port)))
 	}
-	socket, err := listen(ctx, "tcp", net.JoinHostPort(wanted.Host, strconv.Itoa(wanted.Port)))
-	if err != nil {
-		return nil, err
-	}
-	return []net.Listener{socket}, nil
-}
-
-// bindLoopback takes one port on both loopback addresses, since clients differ
-// in which of them they try for localhost. A machine may lack the IPv6 one.
-func bindLoopback(ctx context.Context, port int, listen listenFunc) ([]net.Listener, error) {
-	const attemptsAtAFreePort = 10
-	for attempt := 1; ; attempt++ {
-		ipv4, err := listen(ctx, "tcp4", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
-		if err != nil {
-			return nil, err
-		}
-		ipv6, err := listen(ctx, "tcp6", net.JoinHostPort("::1", strconv.Itoa(portOf(ipv4.Addr()))))
-		if err == nil {
-			return []net.Listener{ipv4, ipv6}, nil
-		}
-		if !isAddressInUse(err) {
-			return []net.Listener{ipv4}, nil
-		}
-		_ = ipv4.Close()
-		if port != 0 || attempt == attemptsAtAFreePort {
-			return nil, err
-		}
-	}
-}
-
-func isAddressInUse(err error) bool {
-	const windowsAddressInUse = syscall.Errno(10048)
-	return errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, windowsAddressInUse)
-}
-
-func explainListenError(wanted config.Listener, err error) error {
-	if isAddressInUse(err) {
-		return fmt.Errorf("port %d is in use: stop the other broker or pass --listen", wanted.Port)
-	}
-	if operation, ok := errors.AsType[*net.OpError](err); ok {
-		err = operation.Err
-	}
-	return fmt.Errorf("cannot listen on %s for %s: %w", net.JoinHostPort(wanted.Host, strconv.Itoa(wanted.Port)), wanted.Name, err)
+	return listen.TCP(ctx, wanted.Host, wanted.Port)
 }
 
 // advertisedHost is the machine's name for a wildcard that has no other. A lone
@@ -124,7 +75,7 @@ func (l *listener) advertisedHost() string {
 
 func (l *listener) advertisedPort() int {
 	if l.AdvertisedPort == 0 {
-		return portOf(l.sockets[0].Addr())
+		return listen.Port(l.socket.Addr())
 	}
 	return l.AdvertisedPort
 }
@@ -135,19 +86,15 @@ func (l *listener) advertised() string {
 
 // local returns an address of the listener that this machine can dial.
 func (l *listener) local() string {
-	bound := l.sockets[0].Addr()
+	bound := l.socket.Addr()
 	host := hostOf(bound)
 	if net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	return net.JoinHostPort(host, strconv.Itoa(portOf(bound)))
+	return net.JoinHostPort(host, strconv.Itoa(listen.Port(bound)))
 }
 
-func (l *listener) close() {
-	for _, socket := range l.sockets {
-		_ = socket.Close()
-	}
-}
+func (l *listener) close() { _ = l.socket.Close() }
 
 // endpoints returns what the broker registers for clients to be told.
 func (n *network) endpoints() []metadata.Endpoint {
@@ -190,10 +137,4 @@ func hostOf(address net.Addr) string {
 		return address.String()
 	}
 	return host
-}
-
-func portOf(address net.Addr) int {
-	_, port, _ := net.SplitHostPort(address.String())
-	number, _ := strconv.Atoi(port)
-	return number
 }

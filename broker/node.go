@@ -74,7 +74,7 @@ func (n *node) joinQuorum(ctx context.Context, openStorage storageOpener) (err e
 		DirectoryID: n.storage.dir.DirectoryID(), Dial: n.network.dial,
 	}
 	if l := n.network.controller; l != nil {
-		options.Listener, options.Address = l.sockets[0], l.advertised()
+		options.Listener, options.Address = l.socket, l.advertised()
 	}
 	if n.metadata, err = metadata.Start(ctx, options); err != nil {
 		return err
