@@ -10,8 +10,11 @@ import (
 func (n *node) startGroups() *groupcoord.Service {
 	settings := n.settings.Load()
 	service := groupcoord.New(groupcoord.Options{
-		Config:        groupcoord.ConfigFrom(settings),
-		Topics:        groupcoord.LatestImage(n.latest.Load),
+		Config: groupcoord.ConfigFrom(settings),
+		Topics: groupcoord.LatestImage(n.latest.Load),
+		GroupConfig: func(id string) config.Group {
+			return n.settings.Load().Group(n.latest.Load().GroupConfigs(id))
+		},
 		DataClock:     n.dataClock,
 		CommitTimeout: config.OffsetsCommitTimeoutMs.Duration(settings),
 		Logger:        n.logger,
@@ -24,8 +27,9 @@ func (n *node) startGroups() *groupcoord.Service {
 	return service
 }
 
-// dropOffsets tells the group coordinator of the topics that a commit deleted.
-func (n *node) dropOffsets(before, after *metadata.Image, change metadata.Change) {
+// reportTopics tells the group coordinator of the topics that a commit created,
+// deleted or gave more partitions.
+func (n *node) reportTopics(before, after *metadata.Image, change metadata.Change) {
 	ids := change.Topics
 	if change.All {
 		ids = nil
@@ -33,13 +37,16 @@ func (n *node) dropOffsets(before, after *metadata.Image, change metadata.Change
 			ids = append(ids, topic.ID)
 		}
 	}
-	var names []string
+	var deleted []string
+	changed := change.All
 	for _, id := range ids {
-		if topic := before.TopicByID(id); topic != nil && after.TopicByID(id) == nil {
-			names = append(names, topic.Name)
+		was, is := before.TopicByID(id), after.TopicByID(id)
+		if was != nil && is == nil {
+			deleted = append(deleted, was.Name)
 		}
+		changed = changed || was == nil || is == nil || len(was.Partitions) != len(is.Partitions)
 	}
-	if len(names) > 0 {
-		n.server.Groups.TopicsDeleted(names)
+	if changed {
+		n.server.Groups.TopicsChanged(deleted)
 	}
 }

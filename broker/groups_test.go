@@ -91,7 +91,7 @@ func (w *wire) describeGroup(id string) kmsg.DescribeGroupsResponseGroup {
 	return ask[*kmsg.DescribeGroupsResponse](w, &kmsg.DescribeGroupsRequest{Version: 6, Groups: []string{id}, IncludeAuthorizedOperations: true}).Groups[0]
 }
 
-// classicProtocol keeps franz-go from choosing server-side assignment.
+// classicProtocol is an eager member that computes assignments itself.
 func classicProtocol() kgo.Opt { return kgo.Balancers(kgo.RangeBalancer()) }
 
 func TestGroupSharesPartitionsAndResumesFromCommits(t *testing.T) {

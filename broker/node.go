@@ -148,7 +148,7 @@ func (n *node) onCommit(image *metadata.Image, change metadata.Change) {
 	}
 	n.peers.Update(image)
 	n.replicas.Reconcile(image, change)
-	n.dropOffsets(previous, image, change)
+	n.reportTopics(previous, image, change)
 }
 
 func (n *node) adoptSettings(image *metadata.Image) {

@@ -57,7 +57,17 @@ func (c *command) nullable(name, fallback string) *string {
 }
 
 func (c *command) list(name, fallback string) []string {
-	return strings.FieldsFunc(c.text(name, fallback), func(char rune) bool { return char == ',' })
+	return strings.FieldsFunc(c.text(name, fallback), isComma)
+}
+
+func isComma(char rune) bool { return char == ',' }
+
+func (c *command) asIndexes(list string) []int32 {
+	var indexes []int32
+	for index := range strings.FieldsFuncSeq(list, isComma) {
+		indexes = append(indexes, int32(c.asNumber(index)))
+	}
+	return indexes
 }
 
 func (c *command) number(name string, fallback int) int {
@@ -91,6 +101,8 @@ type client struct {
 	instanceID string
 	generation int32
 	protocol   string
+	// assigned is the last assignment of a consumer group's member.
+	assigned []kmsg.ConsumerGroupHeartbeatRequestTopic
 }
 
 type clients map[string]*client
@@ -103,6 +115,7 @@ func (all clients) get(name string) *client {
 }
 
 func (all clients) learn(name string, response kmsg.Response) {
+	all.get(name).learnFromHeartbeat(response)
 	joined, ok := response.(*kmsg.JoinGroupResponse)
 	switch self := all.get(name); {
 	case ok && joined.ErrorCode == errcode.None:
@@ -132,7 +145,7 @@ type sender struct {
 func (all clients) request(c *command, topics Topics) kmsg.Request {
 	self := all.get(c.words[0])
 	self.group = c.text("group", self.group)
-	if c.verb == "join" {
+	if strings.HasSuffix(c.verb, "join") {
 		self.instanceID = c.text("static", self.instanceID)
 	}
 	from := sender{
@@ -142,6 +155,9 @@ func (all clients) request(c *command, topics Topics) kmsg.Request {
 		generation: int32(c.number("generation", int(self.generation))),
 	}
 	request := all.membershipRequest(c, from)
+	if request == nil {
+		request = all.heartbeatRequest(c, from, topics)
+	}
 	if request == nil {
 		request = offsetsRequest(c, from, topics)
 	}
@@ -168,6 +184,11 @@ func (all clients) membershipRequest(c *command, from sender) kmsg.Request {
 		}
 		for _, word := range c.words[1:] {
 			name, assignment, _ := strings.Cut(word, ":")
+			if topic, indexes, isReal := strings.Cut(assignment, "/"); isReal {
+				assignment = string((&kmsg.ConsumerMemberAssignment{
+					Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: topic, Partitions: c.asIndexes(indexes)}}, UserData: []byte(c.text("user-data", "")),
+				}).AppendTo(nil))
+			}
 			request.GroupAssignment = append(request.GroupAssignment,
 				kmsg.SyncGroupRequestGroupAssignment{MemberID: all.memberID(name), MemberAssignment: []byte(assignment)})
 		}
@@ -192,7 +213,11 @@ func joinRequest(c *command, from sender) kmsg.Request {
 		SessionTimeoutMillis:   int32(c.duration("session", 45*time.Second).Milliseconds()),
 		RebalanceTimeoutMillis: int32(c.duration("rebalance", time.Minute).Milliseconds()),
 	}
-	metadata := subscription(c.list("topics", "orders"))
+	embedded := kmsg.ConsumerMemberMetadata{Topics: c.list("topics", "orders")}
+	if topic, indexes, ok := strings.Cut(c.text("owns", ""), "/"); ok {
+		embedded.Version, embedded.OwnedPartitions = 3, []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: topic, Partitions: c.asIndexes(indexes)}}
+	}
+	metadata := embedded.AppendTo(nil)
 	if opaque := c.nullable("opaque", "null"); opaque != nil {
 		metadata = []byte(*opaque)
 	}
@@ -229,9 +254,9 @@ func parseTopics(c *command, topics Topics) []topicChange {
 		if id, count := topics.Lookup(name); count > 0 {
 			topic.id = id
 		}
-		for partition := range strings.FieldsFuncSeq(partitions, func(char rune) bool { return char == ',' }) {
+		for _, partition := range c.asIndexes(partitions) {
 			topic.partitions = append(topic.partitions, partitionChange{
-				partition: int32(c.asNumber(partition)), offset: int64(c.asNumber("0" + offset)), leaderEpoch: leaderEpoch,
+				partition: partition, offset: int64(c.asNumber("0" + offset)), leaderEpoch: leaderEpoch,
 			})
 		}
 		parsed = append(parsed, topic)
@@ -312,8 +337,13 @@ func fetchRequest(c *command, from sender, topics []topicChange) kmsg.Request {
 		request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic.name, Partitions: partitions})
 		groupTopics = append(groupTopics, kmsg.OffsetFetchRequestGroupTopic{Topic: topic.name, TopicID: topic.id, Partitions: partitions})
 	}
+	var memberID *string
+	epoch := int32(-1)
+	if c.text("as-member", "") != "" {
+		memberID, epoch = &from.memberID, from.generation
+	}
 	for _, id := range append([]string{from.group}, c.list("also", "")...) {
-		request.Groups = append(request.Groups, kmsg.OffsetFetchRequestGroup{Group: id, MemberEpoch: -1, Topics: groupTopics})
+		request.Groups = append(request.Groups, kmsg.OffsetFetchRequestGroup{Group: id, MemberID: memberID, MemberEpoch: epoch, Topics: groupTopics})
 	}
 	return request
 }

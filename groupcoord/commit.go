@@ -14,20 +14,26 @@ import (
 // commitOffsets stores the partitions that have no code yet. It is answered with
 // one code for all.
 type commitOffsets struct {
-	group      string
-	memberID   string
-	instanceID *string
-	generation int32
+	group string
+	step.Commit
 	// retentionMillis is never, unless an old client chose its own retention.
 	retentionMillis int64
 	topics          []topicChange
-	// noGroupCode answers a member of a group that does not exist.
-	noGroupCode int16
 
 	// transaction is nil for a plain commit.
 	transaction *coord.Transaction
 	// overtaken reports whether the transaction may have ended since it was verified.
 	overtaken func() bool
+}
+
+func (c *commitOffsets) partitions(yield func(topicID [16]byte, index int32) bool) {
+	for _, topic := range c.topics {
+		for _, change := range topic.partitions {
+			if change.code == errcode.None && !yield(topic.id, change.partition) {
+				return
+			}
+		}
+	}
 }
 
 // OffsetCommit returns when the offsets are committed.
@@ -64,16 +70,12 @@ func (s *Service) commit(ctx context.Context, request *kmsg.OffsetCommitRequest,
 		return errcode.InvalidGroupID
 	}
 	message := &commitOffsets{
-		group:           request.Group,
-		memberID:        request.MemberID,
-		instanceID:      request.InstanceID,
-		generation:      request.Generation,
+		group: request.Group,
+		Commit: step.Commit{
+			MemberID: request.MemberID, InstanceID: request.InstanceID, Epoch: request.Generation, KnowsEpochs: request.Version >= 9,
+		},
 		retentionMillis: request.RetentionTimeMillis,
 		topics:          topics,
-		noGroupCode:     errcode.IllegalGeneration,
-	}
-	if request.Version >= 9 {
-		message.noGroupCode = errcode.GroupIDNotFound
 	}
 	code, err := ask[int16](ctx, s, request.Group, message)
 	if err != nil {
@@ -106,17 +108,19 @@ func (m *machine) commit(s *step.Step, message *commitOffsets) int16 {
 		return errcode.ConcurrentTransactions
 	}
 	owner := m.groups[message.group]
-	if owner == nil {
-		if message.generation >= 0 {
-			return message.noGroupCode
-		}
-		if len(m.groups) >= m.config.MaxGroups {
-			return errcode.PolicyViolation
-		}
+	switch {
+	case owner != nil:
+	case message.Epoch >= 0 && message.KnowsEpochs:
+		return errcode.GroupIDNotFound
+	case message.Epoch >= 0:
+		return errcode.IllegalGeneration
+	case m.isFull():
+		return errcode.PolicyViolation
+	default:
 		owner = m.createGroup(message.group)
 	}
-	code := owner.AdmitCommit(s, message.memberID, message.instanceID, message.generation, message.transaction != nil)
-	if code != errcode.None {
+	message.Transactional, message.Partitions = message.transaction != nil, message.partitions
+	if code := owner.AdmitCommit(s, message.Commit); code != errcode.None {
 		return code
 	}
 

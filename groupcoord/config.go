@@ -2,21 +2,28 @@ package groupcoord
 
 import (
 	"math"
+	"strings"
 	"time"
 
 	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/consumer"
 	"github.com/minnow/minnow/internal/config"
 )
 
 const (
 	maxGroupsPerPartition = 1 << 20
+	// maxConsumerGroupSize stands in for a group.consumer.max.size that is higher.
+	maxConsumerGroupSize = 100_000
 	// maxStringBytes is the longest group id or commit metadata that a record can hold.
 	maxStringBytes = math.MaxInt16
 )
 
 // Config holds the broker's settings for groups and offsets.
 type Config struct {
-	Classic classic.Config
+	Classic  classic.Config
+	Consumer consumer.Config
+	// ShareMaxSize is the most members that a share group may have.
+	ShareMaxSize int
 	// MinSessionTimeout and MaxSessionTimeout bound what a classic member may ask for.
 	MinSessionTimeout time.Duration
 	MaxSessionTimeout time.Duration
@@ -39,6 +46,8 @@ func ConfigFrom(settings *config.Settings) Config {
 			InitialRebalanceDelay: config.GroupInitialRebalanceDelayMs.Duration(settings),
 			MaxSize:               int(config.GroupMaxSize.Get(settings)),
 		},
+		Consumer:          consumerConfig(settings),
+		ShareMaxSize:      int(config.GroupShareMaxSize.Get(settings)),
 		MinSessionTimeout: config.GroupMinSessionTimeoutMs.Duration(settings),
 		MaxSessionTimeout: config.GroupMaxSessionTimeoutMs.Duration(settings),
 		OffsetsRetention:  config.OffsetsRetentionMinutes.Duration(settings),
@@ -46,4 +55,20 @@ func ConfigFrom(settings *config.Settings) Config {
 		MaxBatchBytes:     int(settings.Topic(nil).Batch.MaxBytes),
 		MaxGroups:         maxGroupsPerPartition,
 	}
+}
+
+func consumerConfig(settings *config.Settings) consumer.Config {
+	policy := strings.ToLower(config.GroupConsumerMigrationPolicy.Get(settings))
+	result := consumer.Config{
+		MaxSize:        min(int(config.GroupConsumerMaxSize.Get(settings)), maxConsumerGroupSize),
+		Upgrade:        policy == "bidirectional" || policy == "upgrade",
+		Downgrade:      policy == "bidirectional" || policy == "downgrade",
+		ClassicMaxSize: int(config.GroupMaxSize.Get(settings)),
+	}
+	for _, name := range config.GroupConsumerAssignors.Get(settings) {
+		// Kafka also takes the name of a class, such as org.apache....RangeAssignor.
+		name = strings.TrimSuffix(name[strings.LastIndexByte(name, '.')+1:], "Assignor")
+		result.Assignors = append(result.Assignors, strings.ToLower(name))
+	}
+	return result
 }

@@ -46,7 +46,7 @@ func (s *Service) DeleteGroups(ctx context.Context, request *kmsg.DeleteGroupsRe
 
 func (m *machine) deleteGroups(s *step.Step, ids deleteGroups) []int16 {
 	var codes []int16
-	budget := m.newBudget()
+	batch := m.newTombstones(s)
 	for _, id := range ids {
 		owner := m.groups[id]
 		switch {
@@ -56,14 +56,13 @@ func (m *machine) deleteGroups(s *step.Step, ids deleteGroups) []int16 {
 			codes = append(codes, errcode.NonEmptyGroup)
 		default:
 			written := len(s.Records)
-			if !writeTombstones(s, budget, id, m.offsets.partitions(id)) || !budget.take(id, "") {
+			if !batch.deleteOffsets(id, m.offsets.partitions(id)) || !batch.deleteGroup(owner) {
 				if written > 0 {
 					// With a batch of its own the group may yet go all at once.
 					s.Records = s.Records[:written]
 				}
 				return codes
 			}
-			owner.WriteTombstone(s)
 			codes = append(codes, errcode.None)
 		}
 	}

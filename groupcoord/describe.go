@@ -7,41 +7,87 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/consumer"
+	"github.com/minnow/minnow/groupcoord/share"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// describeGroup is answered with a *kmsg.DescribeGroupsResponseGroup, which is
-// nil if there is no such classic group.
-type describeGroup string
+// describeGroup is answered with an entry of the response for its kind of group.
+type describeGroup struct{ id, kind string }
 
 // DescribeGroups describes classic groups, in the order of the request.
 func (s *Service) DescribeGroups(ctx context.Context, request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	response := &kmsg.DescribeGroupsResponse{}
 	for _, id := range request.Groups {
-		described := kmsg.NewDescribeGroupsResponseGroup()
-		described.Group = id
-		switch found, err := ask[*kmsg.DescribeGroupsResponseGroup](ctx, s, id, describeGroup(id)); {
-		case err != nil:
-			described.ErrorCode = codeFor(err)
-		case found != nil:
-			described = *found
-		case request.Version >= 6:
-			described.State, described.ErrorCode = "Dead", errcode.GroupIDNotFound
-			described.ErrorMessage = errcode.MessageOf(errcode.New(errcode.GroupIDNotFound, "There is no group named %s.", id))
-		default:
-			described.State = "Dead"
+		described, err := ask[kmsg.DescribeGroupsResponseGroup](ctx, s, id, describeGroup{id, "classic"})
+		if err != nil {
+			described.Default()
+			described.Group, described.ErrorCode, described.ErrorMessage = id, codeFor(err), messageFor(err)
+		}
+		if described.ErrorCode == errcode.GroupIDNotFound {
+			if described.State = "Dead"; request.Version < 6 {
+				described.ErrorCode = errcode.None
+			}
 		}
 		response.Groups = append(response.Groups, described)
 	}
 	return response
 }
 
-func (m *machine) describe(id describeGroup) *kmsg.DescribeGroupsResponseGroup {
-	if found := m.classicGroup(string(id)); found != nil {
-		return new(found.Describe())
+// ConsumerGroupDescribe describes consumer groups, in the order of the request.
+func (s *Service) ConsumerGroupDescribe(ctx context.Context, request *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
+	response := &kmsg.ConsumerGroupDescribeResponse{}
+	for _, id := range request.Groups {
+		described, err := describeNamed[kmsg.ConsumerGroupDescribeResponseGroup](ctx, s, describeGroup{id, "consumer"})
+		if err != nil {
+			described.Default()
+			described.Group, described.ErrorCode, described.ErrorMessage = id, codeFor(err), messageFor(err)
+		}
+		response.Groups = append(response.Groups, described)
 	}
-	return nil
+	return response
+}
+
+// ShareGroupDescribe describes share groups, in the order of the request.
+func (s *Service) ShareGroupDescribe(ctx context.Context, request *kmsg.ShareGroupDescribeRequest) *kmsg.ShareGroupDescribeResponse {
+	response := &kmsg.ShareGroupDescribeResponse{}
+	for _, id := range request.GroupIDs {
+		described, err := describeNamed[kmsg.ShareGroupDescribeResponseGroup](ctx, s, describeGroup{id, "share"})
+		if err != nil {
+			described.Default()
+			described.GroupID, described.ErrorCode, described.ErrorMessage = id, codeFor(err), messageFor(err)
+		}
+		response.Groups = append(response.Groups, described)
+	}
+	return response
+}
+
+// describeNamed is for the kinds of group that cannot have the empty id.
+func describeNamed[T any](ctx context.Context, s *Service, message describeGroup) (described T, err error) {
+	if message.id == "" {
+		return described, &errcode.Error{Code: errcode.InvalidGroupID}
+	}
+	return ask[T](ctx, s, message.id, message)
+}
+
+func (m *machine) describe(message describeGroup) any {
+	switch found := m.groups[message.id].(type) {
+	case *classic.Group:
+		if message.kind == "classic" {
+			return found.Describe()
+		}
+	case *consumer.Group:
+		if message.kind == "consumer" {
+			return found.Describe()
+		}
+	case *share.Group:
+		if message.kind == "share" {
+			return found.Describe()
+		}
+	}
+	return m.notFound(message.id, message.kind)
 }
 
 // listGroups is answered with a []kmsg.ListGroupsResponseGroup.

@@ -14,8 +14,8 @@ const maxSweptPerStep = 10_000
 // expire asks a machine to delete the offsets and groups that are past retention.
 type expire struct{}
 
-// topicsDeleted names topics that the cluster has just deleted.
-type topicsDeleted []string
+// topicsChanged says that topics have come, gone or grown.
+type topicsChanged struct{ deleted []string }
 
 // sweep visits groups in the background, one batch of tombstones at a time. It
 // always deletes the offsets of deleted topics, and on request what has expired.
@@ -30,12 +30,15 @@ type sweep struct {
 // data clock. It returns at once.
 func (s *Service) Expire() { s.shards.TellAll(expire{}) }
 
-// TopicsDeleted deletes every group's offsets for the named topics. It must be
-// called before the names can be used again.
-func (s *Service) TopicsDeleted(names []string) { s.shards.TellAll(topicsDeleted(names)) }
+// TopicsChanged reports that topics were created, deleted or given more partitions,
+// so that assignments follow. The offsets of the deleted ones go with them; the
+// call must come before their names can be used again.
+func (s *Service) TopicsChanged(deleted []string) { s.shards.TellAll(topicsChanged{deleted}) }
 
-func (m *machine) topicsDeleted(s *step.Step, names topicsDeleted) {
-	for _, name := range names {
+func (m *machine) topicsChanged(s *step.Step, change topicsChanged) {
+	m.consumer.TopicsChanged(s)
+	m.share.TopicsChanged()
+	for _, name := range change.deleted {
 		if users := m.offsets.byTopic[name]; users != nil {
 			users.deletedBefore = m.offsets.end
 			m.startSweep(s, slices.Sorted(maps.Keys(users.slots)), false)
@@ -66,10 +69,10 @@ func (m *machine) abandonSweep() {
 }
 
 func (m *machine) continueSweep(s *step.Step) {
-	budget := m.newBudget()
+	batch := m.newTombstones(s)
 	for swept := 0; len(m.sweep.queue) > 0; {
 		id := m.sweep.queue[0]
-		if swept >= maxSweptPerStep || !m.sweepGroup(s, budget, id, m.sweep.expiring[id]) {
+		if swept >= maxSweptPerStep || !m.sweepGroup(batch, id, m.sweep.expiring[id]) {
 			m.timers.Set(&m.sweep.timer, s.Now.Monotonic)
 			return
 		}
@@ -80,8 +83,8 @@ func (m *machine) continueSweep(s *step.Step) {
 	m.abandonSweep()
 }
 
-// sweepGroup reports whether all that it had to delete fitted the budget.
-func (m *machine) sweepGroup(s *step.Step, budget *tombstoneBudget, id string, expiring bool) bool {
+// sweepGroup reports whether all that it had to delete fitted the batch.
+func (m *machine) sweepGroup(batch *tombstones, id string, expiring bool) bool {
 	owner := m.groups[id]
 	if owner == nil {
 		return true
@@ -89,21 +92,13 @@ func (m *machine) sweepGroup(s *step.Step, budget *tombstoneBudget, id string, e
 	slots := m.offsets.of(id)
 	var doomed []topicPartition
 	for partition, held := range slots {
-		if m.holdsOnlyOrphans(partition.topic, held) || expiring && m.hasExpired(s, owner, partition.topic, held) {
+		if m.holdsOnlyOrphans(partition.topic, held) || expiring && m.hasExpired(batch.Step, owner, partition.topic, held) {
 			doomed = append(doomed, partition)
 		}
 	}
 	slices.SortFunc(doomed, compareTopicPartitions)
-	if !writeTombstones(s, budget, id, doomed) {
-		return false
-	}
-	if expiring && len(doomed) == len(slots) && owner.IsIdle() {
-		if !budget.take(id, "") {
-			return false
-		}
-		owner.WriteTombstone(s)
-	}
-	return true
+	isGone := expiring && len(doomed) == len(slots) && owner.IsIdle()
+	return batch.deleteOffsets(id, doomed) && (!isGone || batch.deleteGroup(owner))
 }
 
 func (m *machine) hasExpired(s *step.Step, owner group, topic string, held *slot) bool {

@@ -16,6 +16,9 @@ type (
 // fetchOffsets is answered with a []fetchedTopic.
 type fetchOffsets struct {
 	group string
+	// memberID is nil, and epoch -1, unless a consumer group's member asks.
+	memberID *string
+	epoch    int32
 	// topics is nil to ask for all.
 	topics        []kmsg.OffsetFetchRequestGroupTopic
 	requireStable bool
@@ -29,7 +32,7 @@ func (s *Service) OffsetFetch(ctx context.Context, request *kmsg.OffsetFetchRequ
 	}
 	response := &kmsg.OffsetFetchResponse{}
 	for _, group := range request.Groups {
-		message := fetchOffsets{group: group.Group, topics: group.Topics, requireStable: request.RequireStable}
+		message := fetchOffsets{group: group.Group, memberID: group.MemberID, epoch: group.MemberEpoch, topics: group.Topics, requireStable: request.RequireStable}
 		var unknown []fetchedTopic
 		if request.Version >= 10 && group.Topics != nil {
 			message.topics, unknown = s.resolveIDs(group.Topics)
@@ -45,7 +48,7 @@ func (s *Service) OffsetFetch(ctx context.Context, request *kmsg.OffsetFetchRequ
 
 // fetchSingleGroup serves the versions that have one group's fields at the top.
 func (s *Service) fetchSingleGroup(ctx context.Context, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
-	message := fetchOffsets{group: request.Group, requireStable: request.RequireStable}
+	message := fetchOffsets{group: request.Group, epoch: -1, requireStable: request.RequireStable}
 	if request.Topics != nil || request.Version < 2 {
 		message.topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(request.Topics))
 		for i, topic := range request.Topics {
@@ -105,7 +108,12 @@ func noOffset(partition int32, code int16) fetchedPartition {
 	return fetchedPartition{Partition: partition, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code}
 }
 
-func (m *machine) fetch(message fetchOffsets) []fetchedTopic {
+func (m *machine) fetch(message fetchOffsets) any {
+	if owner := m.groups[message.group]; owner != nil {
+		if code := owner.AdmitFetch(message.memberID, message.epoch); code != errcode.None {
+			return &errcode.Error{Code: code}
+		}
+	}
 	if message.topics == nil {
 		return m.fetchAll(message)
 	}

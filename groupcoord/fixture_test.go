@@ -3,30 +3,33 @@ package groupcoord
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"slices"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// testConfig has Kafka's defaults.
-func testConfig() Config {
-	return Config{
-		Classic:           classic.Config{InitialRebalanceDelay: 3 * time.Second, MaxSize: 1<<31 - 1},
-		MinSessionTimeout: 6 * time.Second,
-		MaxSessionTimeout: 30 * time.Minute,
-		OffsetsRetention:  7 * 24 * time.Hour,
-		MaxMetadataLength: 4096,
-		MaxBatchBytes:     1048588,
-		MaxGroups:         maxGroupsPerPartition,
+// testSettings has Kafka's defaults, apart from the given values.
+func testSettings(t testing.TB, values map[string]string) *config.Settings {
+	t.Helper()
+	settings, err := config.Resolve(config.Layer{Source: "test", Values: map[string]string{"minnow.profile": "kafka"}}, config.Layer{Source: "test", Values: values})
+	if err != nil {
+		t.Fatal(err)
 	}
+	return settings
+}
+
+func testSurroundings(settings *config.Settings, topics Topics) *surroundings {
+	return &surroundings{ConfigFrom(settings), topics, func(string) config.Group { return settings.Group(nil) }, counter()}
 }
 
 // counter stands in for random member ids.
@@ -92,6 +95,26 @@ func (t *memoryTopics) Name(id [16]byte) string {
 		return t.created[serial].name
 	}
 	return ""
+}
+
+func (t *memoryTopics) grow(name string, partitions int) {
+	id, _ := t.Lookup(name)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.created[topicSerial(id)].partitions = partitions
+}
+
+func (t *memoryTopics) Names() iter.Seq[string] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var names []string
+	for _, topic := range t.created[1:] {
+		if topic.name != "" {
+			names = append(names, topic.name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Values(names)
 }
 
 func (t *memoryTopics) WasDeleted(id [16]byte) bool {

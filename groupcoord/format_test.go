@@ -50,6 +50,18 @@ func formatMetadata(text string) string {
 	return text
 }
 
+func formatAssignment(encoded []byte) string {
+	var decoded kmsg.ConsumerMemberAssignment
+	if decoded.ReadFrom(encoded) != nil {
+		return string(encoded)
+	}
+	var topics []string
+	for _, topic := range decoded.Topics {
+		topics = append(topics, formatPartitions(topic.Topic, topic.Partitions))
+	}
+	return "[" + strings.Join(topics, "+") + "]"
+}
+
 // formatMember prints id/instance(subscription):assignment.
 func formatMember(id string, instanceID *string, metadata, assignment []byte) string {
 	if instanceID != nil {
@@ -62,7 +74,7 @@ func formatMember(id string, instanceID *string, metadata, assignment []byte) st
 		id += fmt.Sprintf("(%q)", metadata)
 	}
 	if len(assignment) > 0 {
-		id += ":" + formatMetadata(string(assignment))
+		id += ":" + formatAssignment(assignment)
 	}
 	return id
 }
@@ -85,7 +97,7 @@ func formatResponse(response kmsg.Response) string {
 		l.add("sync %s", formatCode(r.ErrorCode))
 		l.field("type", formatNullable(r.ProtocolType), "null")
 		l.field("protocol", formatNullable(r.Protocol), "null")
-		l.field("assignment", string(r.MemberAssignment), "")
+		l.field("assignment", formatAssignment(r.MemberAssignment), "")
 	case *kmsg.HeartbeatResponse:
 		l.add("heartbeat %s", formatCode(r.ErrorCode))
 	case *kmsg.LeaveGroupResponse:
@@ -98,6 +110,7 @@ func formatResponse(response kmsg.Response) string {
 	default:
 		l.addAdministration(response)
 		l.addPartitionCodes(response)
+		l.addModern(response)
 	}
 	return l.String()
 }
@@ -196,6 +209,8 @@ func formatRecord(record coord.Record) string {
 	switch {
 	case record.Transaction != nil && record.Transaction.Marker != nil:
 		l.add("marker commit=%t", record.Transaction.Marker.Commit)
+	case formatPart(record) != "":
+		return formatPart(record)
 	case groupKey.ReadFrom(record.Key) == nil && groupKey.Version == classic.RecordType:
 		l.add("group %q", groupKey.Group)
 		l.addGroupValue(record.Value)

@@ -9,8 +9,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/consumer"
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/groupcoord/share"
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // group is what the machine needs of a group, whichever protocol it speaks.
@@ -20,7 +24,8 @@ type group interface {
 	IsIdle() bool
 	List() kmsg.ListGroupsResponseGroup
 
-	AdmitCommit(s *step.Step, memberID string, instanceID *string, generation int32, transactional bool) int16
+	AdmitCommit(s *step.Step, commit step.Commit) int16
+	AdmitFetch(memberID *string, epoch int32) int16
 	AdmitOffsetDelete() int16
 	IsSubscribed(topic string) bool
 	RetentionStart(topic string, commitMillis int64) (startMillis int64, running bool)
@@ -31,21 +36,45 @@ type group interface {
 	WriteTombstone(s *step.Step)
 }
 
+// surroundings is all that a machine reads apart from its inputs. None of it waits.
+type surroundings struct {
+	config      Config
+	topics      Topics
+	groupConfig func(id string) config.Group
+	// newUUID is the one source of randomness.
+	newUUID func() string
+}
+
 // machine is the coordinator of one partition of __consumer_offsets.
 type machine struct {
-	config  *Config
-	topics  Topics
-	classic classic.Environment
-	timers  step.Timers
+	*surroundings
+	timers   step.Timers
+	classic  classic.Environment
+	consumer consumer.Environment
+	share    share.Environment
 
 	groups  map[string]group
 	offsets offsetStore
 	sweep   sweep
+
+	// These belong to the last step, until its records are applied or refused.
+	unapplied int
+	followUps []func()
+	// draft is the group that those records create, for Apply to adopt.
+	draft group
 }
 
-func newMachine(config *Config, topics Topics, newUUID func() string) *machine {
-	m := &machine{config: config, topics: topics, groups: make(map[string]group), offsets: newOffsetStore()}
-	m.classic = classic.Environment{Config: config.Classic, Timers: &m.timers, NewUUID: newUUID}
+func newMachine(given *surroundings) *machine {
+	m := &machine{surroundings: given, groups: make(map[string]group), offsets: newOffsetStore()}
+	m.classic = classic.Environment{Config: m.config.Classic, Timers: &m.timers, NewUUID: m.newUUID}
+	m.consumer = consumer.Environment{
+		Config: m.config.Consumer, Timers: &m.timers, Topics: m.topics, NewUUID: m.newUUID, Downgraded: m.downgraded,
+		Timings: func(id string) config.GroupTimings { return m.groupConfig(id).ConsumerTimings() },
+	}
+	m.share = share.Environment{
+		MaxSize: m.config.ShareMaxSize, Timers: &m.timers, Topics: m.topics,
+		Timings: func(id string) config.GroupTimings { return m.groupConfig(id).ShareTimings() },
+	}
 	m.sweep.timer.Fire = m.continueSweep
 	return m
 }
@@ -60,18 +89,37 @@ func (m *machine) Step(now coord.Time, input coord.Input) coord.Output {
 		m.sync(s, input.Ticket, message)
 	case *kmsg.HeartbeatRequest:
 		s.Replies = append(s.Replies, coord.Reply{Ticket: input.Ticket, Response: m.heartbeat(s, message), Immediate: true})
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		m.consumerHeartbeat(s, input, message)
+	case *kmsg.ShareGroupHeartbeatRequest:
+		m.shareHeartbeat(s, input, message)
 	case coord.Loaded:
 		m.resume(s)
 	case coord.Refused:
 		m.refused(s, message)
 	case expire:
 		m.startSweep(s, m.groupIDs(), true)
-	case topicsDeleted:
-		m.topicsDeleted(s, message)
+	case topicsChanged:
+		m.topicsChanged(s, message)
 	default:
 		s.Reply(input.Ticket, m.answer(s, message))
 	}
+	return m.finish(s)
+}
+
+// finish ends a step. Its follow-ups wait for the last of its records.
+func (m *machine) finish(s *step.Step) coord.Output {
+	if m.unapplied, m.followUps = len(s.Records), s.FollowUps; m.unapplied == 0 {
+		m.followUp()
+	}
 	return s.Output
+}
+
+func (m *machine) followUp() {
+	for _, followUp := range m.followUps {
+		followUp()
+	}
+	m.followUps, m.draft = nil, nil
 }
 
 // answer handles the requests that are never parked.
@@ -90,6 +138,8 @@ func (m *machine) answer(s *step.Step, message any) any {
 		return m.leave(s, message)
 	case describeGroup:
 		return m.describe(message)
+	case vetShareGroup:
+		return m.vetShareGroup(s, message)
 	case listGroups:
 		return m.list(message)
 	case deleteGroups:
@@ -105,7 +155,7 @@ func (m *machine) Deadline() time.Time { return m.timers.Next() }
 func (m *machine) Tick(now coord.Time) coord.Output {
 	s := &step.Step{Now: now}
 	m.timers.FireNext(s)
-	return s.Output
+	return m.finish(s)
 }
 
 func (m *machine) resume(s *step.Step) {
@@ -119,6 +169,18 @@ func (m *machine) resume(s *step.Step) {
 
 func (m *machine) groupIDs() []string { return slices.Sorted(maps.Keys(m.groups)) }
 
+var errTooManyGroups = errcode.New(errcode.PolicyViolation, "the coordinator has as many groups as it can hold: delete some")
+
+func (m *machine) isFull() bool { return len(m.groups) >= m.config.MaxGroups }
+
+// notFound refuses a request for a kind of group that the id does not have.
+func (m *machine) notFound(id, kind string) error {
+	if other := m.groups[id]; other != nil {
+		return errcode.New(errcode.GroupIDNotFound, "%s is a %s group, not a %s group", id, other.List().GroupType, kind)
+	}
+	return errcode.New(errcode.GroupIDNotFound, "there is no group %s", id)
+}
+
 // classicGroup returns nil unless the id is that of a classic group.
 func (m *machine) classicGroup(id string) *classic.Group {
 	found, _ := m.groups[id].(*classic.Group)
@@ -129,6 +191,20 @@ func (m *machine) classicGroup(id string) *classic.Group {
 // offsets of consumers that assign partitions to themselves.
 func (m *machine) createGroup(id string) *classic.Group {
 	created := classic.New(&m.classic, id)
-	m.groups[id] = created
+	m.replaceGroup(id, created)
 	return created
+}
+
+// replaceGroup puts a group in the place of whichever has its id. If it is nil,
+// any offsets stay behind in a group without members.
+func (m *machine) replaceGroup(id string, next group) {
+	if former := m.groups[id]; former != nil {
+		former.Close()
+		delete(m.groups, id)
+	}
+	if next != nil {
+		m.groups[id] = next
+	} else if len(m.offsets.of(id)) > 0 {
+		m.createGroup(id)
+	}
 }

@@ -34,21 +34,41 @@ func (s *Service) joinGroup(ctx context.Context, caller coord.Caller, request *k
 	if session < s.config.MinSessionTimeout || session > s.config.MaxSessionTimeout {
 		return classic.JoinError(errcode.InvalidSessionTimeout, request.MemberID)
 	}
-	response, err := call[*kmsg.JoinGroupResponse](ctx, s, s.partitionFor(request.Group), caller, request)
-	if err != nil {
-		return classic.JoinError(codeFor(err), "")
+	for {
+		response, err := call[*kmsg.JoinGroupResponse](ctx, s, s.partitionFor(request.Group), caller, request)
+		if err != nil {
+			return classic.JoinError(codeFor(err), "")
+		}
+		if response != nil {
+			return response
+		}
 	}
-	return response
 }
 
+// classicHost is a group that members of the classic protocol can belong to.
+type classicHost interface {
+	Join(s *step.Step, ticket coord.Ticket, caller coord.Caller, request *kmsg.JoinGroupRequest)
+	Sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupRequest)
+	Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16
+	Leave(s *step.Step, leavers []kmsg.LeaveGroupRequestMember) []int16
+}
+
+// join answers nil if it has only cleared the way, and the request must come again.
 func (m *machine) join(s *step.Step, ticket coord.Ticket, caller coord.Caller, request *kmsg.JoinGroupRequest) {
-	found := m.classicGroup(request.Group)
+	found := m.groups[request.Group]
+	host, isHost := found.(classicHost)
 	switch {
-	case found != nil:
-		found.Join(s, ticket, caller, request)
+	case isHost && (m.classicGroup(request.Group) != nil || !found.IsEmpty()):
+		host.Join(s, ticket, caller, request)
+	case found != nil && !isHost:
+		s.Reply(ticket, classic.JoinError(errcode.InconsistentGroupProtocol, ""))
 	case request.MemberID != "":
 		s.Reply(ticket, classic.JoinError(errcode.UnknownMemberID, request.MemberID))
-	case len(m.groups) >= m.config.MaxGroups:
+	case found != nil:
+		// An empty consumer group gives way to a classic one, and leaves it its offsets.
+		found.WriteTombstone(s)
+		s.Reply(ticket, nil)
+	case m.isFull():
 		s.Reply(ticket, classic.JoinError(errcode.PolicyViolation, ""))
 	default:
 		m.createGroup(request.Group).Join(s, ticket, caller, request)
@@ -71,7 +91,7 @@ func (s *Service) SyncGroup(ctx context.Context, request *kmsg.SyncGroupRequest)
 }
 
 func (m *machine) sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupRequest) {
-	if found := m.classicGroup(request.Group); found != nil {
+	if found, ok := m.groups[request.Group].(classicHost); ok {
 		found.Sync(s, ticket, request)
 	} else {
 		s.Reply(ticket, classic.SyncError(errcode.UnknownMemberID))
@@ -92,7 +112,7 @@ func (s *Service) Heartbeat(ctx context.Context, request *kmsg.HeartbeatRequest)
 }
 
 func (m *machine) heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
-	if found := m.classicGroup(request.Group); found != nil {
+	if found, ok := m.groups[request.Group].(classicHost); ok {
 		return found.Heartbeat(s, request)
 	}
 	return errcode.UnknownMemberID
@@ -131,7 +151,7 @@ func (s *Service) LeaveGroup(ctx context.Context, request *kmsg.LeaveGroupReques
 }
 
 func (m *machine) leave(s *step.Step, message leaveGroup) []int16 {
-	if found := m.classicGroup(message.group); found != nil {
+	if found, ok := m.groups[message.group].(classicHost); ok {
 		return found.Leave(s, message.members)
 	}
 	return slices.Repeat([]int16{errcode.UnknownMemberID}, len(message.members))

@@ -14,6 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/groupcoord/internal/codec"
+	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -48,13 +51,12 @@ func TestEqualInputsGiveEqualOutputs(t *testing.T) {
 
 // simulation steps a machine directly, in the runtime's place.
 type simulation struct {
-	t       *testing.T
-	seed    uint64
-	random  *rand.Rand
-	config  Config
+	t      *testing.T
+	seed   uint64
+	random *rand.Rand
+	*surroundings
 	topics  *memoryTopics
 	journal *memoryJournal
-	newUUID func() string
 	machine *machine
 	now     coord.Time
 
@@ -62,18 +64,24 @@ type simulation struct {
 	lastTicket coord.Ticket
 	// waiting holds the client behind each request that is not yet answered.
 	waiting map[coord.Ticket]string
-	history strings.Builder
+	// onResponse, if set, gets each answer, or nil for one that failed.
+	onResponse func(client string, response any)
+	history    strings.Builder
+}
+
+func newSimulation(t *testing.T, seed uint64) *simulation {
+	start, topics := time.Unix(1_800_000_000, 0), newMemoryTopics()
+	return &simulation{
+		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), surroundings: testSurroundings(testSettings(t, nil), topics),
+		topics: topics, journal: &memoryJournal{maxBatchBytes: 1 << 20}, now: coord.Time{Monotonic: start, Data: start}, clients: clients{},
+	}
 }
 
 func simulate(t *testing.T, seed uint64) *simulation {
-	start := time.Unix(1_800_000_000, 0)
-	s := &simulation{
-		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), config: testConfig(), topics: newMemoryTopics(),
-		newUUID: counter(), now: coord.Time{Monotonic: start, Data: start}, clients: clients{},
-	}
+	s := newSimulation(t, seed)
 	s.config.Classic = classic.Config{InitialRebalanceDelay: time.Duration(seed%2) * time.Second, MaxSize: 2 + int(seed%3)}
 	s.config.MaxBatchBytes = 400
-	s.journal = &memoryJournal{maxBatchBytes: s.config.MaxBatchBytes}
+	s.journal.maxBatchBytes = s.config.MaxBatchBytes
 	s.load()
 	for i := range randomSteps {
 		s.act()
@@ -94,7 +102,7 @@ func (s *simulation) fail(format string, args ...any) {
 }
 
 func (s *simulation) replay(records []coord.Record) *machine {
-	m := newMachine(&s.config, s.topics, s.newUUID)
+	m := newMachine(s.surroundings)
 	for _, record := range records {
 		if err := applyBorrowed(m.Apply, record); err != nil {
 			s.fail("replay: %v", err)
@@ -150,6 +158,9 @@ func (s *simulation) carryOut(output coord.Output) {
 		} else if err == nil {
 			fmt.Fprintf(&s.history, "  %s: %v\n", client, reply.Response)
 		}
+		if s.onResponse != nil {
+			s.onResponse(client, map[bool]any{true: reply.Response}[err == nil])
+		}
 	}
 	if err != nil {
 		s.tell(coord.Refused{Records: output.Records, Err: err})
@@ -160,7 +171,9 @@ func (s *simulation) carryOut(output coord.Output) {
 		if err := applyBorrowed(s.machine.Apply, record); err != nil {
 			s.fail("apply: %v", err)
 		}
-		s.checkGroupRecord(record)
+	}
+	if len(output.Records) == 1 {
+		s.checkGroupRecord(output.Records[0])
 	}
 }
 
@@ -212,7 +225,7 @@ func (s *simulation) actOnOffsets(group, client string) {
 	for partition := range s.random.Int32N(3) + 1 {
 		topics[0].partitions = append(topics[0].partitions, partitionChange{partition: partition, offset: int64(s.lastTicket)})
 	}
-	commit := &commitOffsets{group: s.pick(group, "simple"), generation: -1, retentionMillis: never, topics: topics}
+	commit := &commitOffsets{group: s.pick(group, "simple"), Commit: step.Commit{Epoch: -1}, retentionMillis: never, topics: topics}
 	transaction := coord.Transaction{ProducerID: s.random.Int64N(3)}
 	switch s.random.IntN(8) {
 	case 0:
@@ -227,7 +240,7 @@ func (s *simulation) actOnOffsets(group, client string) {
 	case 5:
 		commit.retentionMillis = 60_000
 	case 6:
-		commit.memberID, commit.generation = self.memberID, self.generation
+		commit.MemberID, commit.Epoch = self.memberID, self.generation
 	}
 	s.ask(client, commit)
 }
@@ -243,7 +256,7 @@ func (s *simulation) actAsBroker(group string) {
 		s.ask("admin", deleteGroups{group, "simple"})
 	case "recreate-topic":
 		s.topics.delete("payments")
-		s.tell(topicsDeleted{"payments"})
+		s.tell(topicsChanged{[]string{"payments"}})
 		s.topics.create("payments", 3)
 	case "restart":
 		s.load()
@@ -260,7 +273,7 @@ func (s *simulation) checkGroupRecord(record coord.Record) {
 	if record.Value == nil || key.ReadFrom(record.Key) != nil || key.Version != classic.RecordType {
 		return
 	}
-	id := describeGroup(key.Group)
+	id := describeGroup{key.Group, "classic"}
 	if live, replayed := s.machine.describe(id), s.replay([]coord.Record{record}).describe(id); !reflect.DeepEqual(live, replayed) {
 		s.fail("the live group is %+v, and its record gives %+v", live, replayed)
 	}
@@ -276,7 +289,7 @@ func (s *simulation) checkReplays() {
 		s.fail("compaction changed the offsets")
 	}
 	for id := range compacted.groups {
-		if !reflect.DeepEqual(replayed.describe(describeGroup(id)), compacted.describe(describeGroup(id))) {
+		if !reflect.DeepEqual(replayed.describe(describeGroup{id, compacted.groups[id].List().GroupType}), compacted.describe(describeGroup{id, compacted.groups[id].List().GroupType})) {
 			s.fail("compaction changed group %s", id)
 		}
 	}
@@ -352,8 +365,12 @@ func FuzzApply(f *testing.F) {
 	}}).AppendTo(nil))
 	f.Add(encodeOffsetKey(offsetKey{"g", topicPartition{"orders", 0}}), encodeOffsetValue(committedOffset{expireMillis: never}))
 	f.Add([]byte{0}, []byte{})
+	f.Add(codec.Key(5, "g", "a"), []byte(codec.NewValue().OptionalText("").OptionalText("").Text("").Text("").Texts([]string{"orders"}).Text("o.*").Int32(0).Text("").End(nil)))
+	f.Add(codec.Key(8, "g", "a"), []byte(codec.NewValue().Int32(1).Int32(0).Int8(1).Partitions(assign.Set{{}}, nil).Count(0).End(nil)))
+	f.Add(codec.Key(14, "g", "a"), []byte(codec.NewValue().Int32(1).Int32(0).Int8(0).Partitions(assign.Set{{}}, nil).End(nil)))
+	settings := testSettings(f, nil)
 	f.Fuzz(func(t *testing.T, key, value []byte) {
-		m := newMachine(new(testConfig()), newMemoryTopics(), counter())
+		m := newMachine(testSurroundings(settings, newMemoryTopics()))
 		if m.Apply(coord.Record{Key: key, Value: bytes.Clone(value)}) != nil {
 			return
 		}
@@ -364,7 +381,11 @@ func FuzzApply(f *testing.F) {
 				t.Fatal("the loaded group never drains")
 			}
 			now.Monotonic = now.Monotonic.Add(1000 * time.Hour)
-			m.Tick(now)
+			for _, record := range m.Tick(now).Records {
+				if err := m.Apply(record); err != nil {
+					t.Fatal(err)
+				}
+			}
 		}
 	})
 }

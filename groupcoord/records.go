@@ -8,7 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/consumer"
+	"github.com/minnow/minnow/groupcoord/internal/codec"
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/groupcoord/share"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -20,6 +23,8 @@ import (
 //	0, 1  group, topic, partition  an offset: version 4, with the topic id as tag 0,
 //	                               or version 1 if the commit set its own expiry
 //	2     group                    a classic group's generation: version 3
+//
+// Packages consumer and share have the types of their own records.
 const (
 	legacyOffsetRecordType = 0
 	offsetRecordType       = 1
@@ -50,28 +55,34 @@ func encodeOffsetValue(offset committedOffset) []byte {
 	return value.AppendTo(make([]byte, 0, 48+len(offset.metadata)))
 }
 
-func recordType(key []byte) (uint16, error) {
-	if len(key) < 2 {
-		return 0, errors.New("a record's key is too short to have a type")
-	}
-	return binary.BigEndian.Uint16(key), nil
-}
-
 // Apply implements coord.Machine.
 func (m *machine) Apply(record coord.Record) error {
+	err := m.apply(record)
+	if err == nil && m.unapplied > 0 {
+		if m.unapplied--; m.unapplied == 0 {
+			m.followUp()
+		}
+	}
+	return err
+}
+
+func (m *machine) apply(record coord.Record) error {
 	if transaction := record.Transaction; transaction != nil && transaction.Marker != nil {
 		m.offsets.endTransaction(transaction.ProducerID, transaction.Marker.Commit)
 		return nil
 	}
-	kind, err := recordType(record.Key)
-	if err != nil {
-		return err
+	if len(record.Key) < 2 {
+		return errors.New("a record's key is too short to have a type")
 	}
-	switch kind {
-	case legacyOffsetRecordType, offsetRecordType:
+	switch kind := int16(binary.BigEndian.Uint16(record.Key)); {
+	case kind == legacyOffsetRecordType || kind == offsetRecordType:
 		return m.applyOffset(record)
-	case classic.RecordType:
+	case kind == classic.RecordType:
 		return m.applyClassicGroup(record)
+	case consumer.IsRecordType(kind):
+		return applyPart(m, record, consumer.EpochRecord, func(id string) *consumer.Group { return consumer.New(&m.consumer, id) })
+	case share.IsRecordType(kind):
+		return applyPart(m, record, share.EpochRecord, func(id string) *share.Group { return share.New(&m.share, id) })
 	}
 	// A later release wrote this. Skipping it, as Kafka does, keeps the other
 	// groups of the partition available.
@@ -125,11 +136,40 @@ func (m *machine) applyClassicGroup(record coord.Record) error {
 		return found.Apply(record.Value)
 	}
 	if found != nil {
-		found.Close()
-		delete(m.groups, key.Group)
+		m.replaceGroup(key.Group, nil)
 	}
-	if len(m.offsets.of(key.Group)) > 0 {
-		m.createGroup(key.Group)
+	return nil
+}
+
+// groupOfParts is a group that has a record for each of its parts.
+type groupOfParts interface {
+	group
+	Apply(recordType int16, name string, value []byte) error
+}
+
+// applyPart applies a record to a group of kind G. A value creates the group, even
+// in the place of another: on replay its offsets may have come first, and made a
+// classic one.
+func applyPart[G groupOfParts](m *machine, record coord.Record, lastType int16, create func(id string) G) error {
+	kind, id, name, err := codec.ParseKey(record.Key)
+	if err != nil {
+		return err
+	}
+	found, exists := m.groups[id].(G)
+	switch {
+	case record.Value == nil && !exists:
+		return nil
+	case record.Value == nil && kind == lastType:
+		m.replaceGroup(id, nil)
+		return nil
+	case !exists:
+		if found, exists = m.draft.(G); !exists {
+			found = create(id)
+		}
+		m.replaceGroup(id, found)
+	}
+	if err := found.Apply(kind, name, record.Value); err != nil {
+		return fmt.Errorf("decoding a record of group %q: %w", id, err)
 	}
 	return nil
 }
@@ -153,45 +193,4 @@ func (m *machine) refused(s *step.Step, refusal coord.Refused) {
 	case key.Version == classic.RecordType:
 		m.classicGroup(key.Group).Refused(s)
 	}
-}
-
-// tombstoneBudget counts what is left of one batch.
-type tombstoneBudget struct {
-	remainingBytes int
-	spent          bool
-}
-
-const (
-	batchOverheadBytes  = 61
-	recordOverheadBytes = 32
-	// maxTombstoneBatchBytes keeps a long deletion from holding up requests.
-	maxTombstoneBatchBytes = 512 << 10
-)
-
-func (m *machine) newBudget() *tombstoneBudget {
-	return &tombstoneBudget{remainingBytes: min(m.config.MaxBatchBytes, maxTombstoneBatchBytes) - batchOverheadBytes}
-}
-
-// take reserves room for a tombstone with the given names in its key. The first
-// always gets it, so that every batch makes progress.
-func (b *tombstoneBudget) take(group, topic string) bool {
-	size := recordOverheadBytes + len(group) + len(topic)
-	if b.spent && size > b.remainingBytes {
-		return false
-	}
-	b.remainingBytes -= size
-	b.spent = true
-	return true
-}
-
-// writeTombstones deletes as many of a group's offsets as fit the budget, and
-// reports whether that was all of them.
-func writeTombstones(s *step.Step, budget *tombstoneBudget, group string, partitions []topicPartition) bool {
-	for _, partition := range partitions {
-		if !budget.take(group, partition.topic) {
-			return false
-		}
-		s.Write(encodeOffsetKey(offsetKey{group, partition}), nil)
-	}
-	return true
 }

@@ -5,10 +5,14 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -18,6 +22,8 @@ import (
 type Options struct {
 	Config Config
 	Topics Topics
+	// GroupConfig returns the present configuration of one group.
+	GroupConfig func(id string) config.Group
 	// DataClock and CommitTimeout are passed on to each partition's runtime.
 	DataClock     func() time.Time
 	CommitTimeout time.Duration
@@ -27,11 +33,8 @@ type Options struct {
 // Service answers the group APIs for the partitions that this broker leads. It
 // copies the byte slices that it keeps, and leaves a response's version unset.
 type Service struct {
-	config Config
-	topics Topics
+	surroundings
 	shards *coord.Shards
-	// newUUID is the machines' one source of randomness.
-	newUUID func() string
 	// markers counts the transactions ended so far, by producer id modulo its length.
 	markers [1024]atomic.Uint32
 }
@@ -42,9 +45,9 @@ func New(options Options) *Service {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	s := &Service{config: options.Config, topics: options.Topics, newUUID: randomUUID}
+	s := &Service{surroundings: surroundings{options.Config, options.Topics, options.GroupConfig, randomUUID}}
 	s.shards = coord.NewShards(coord.ShardsConfig{
-		NewMachine: func(int32) coord.Machine { return newMachine(&s.config, s.topics, s.newUUID) },
+		NewMachine: func(int32) coord.Machine { return newMachine(&s.surroundings) },
 		Perform: func(ctx context.Context, effect any) any {
 			if event, ok := effect.(step.Event); ok {
 				logger.InfoContext(ctx, event.Message, event.Attributes...)
@@ -79,9 +82,15 @@ func (s *Service) partitionFor(group string) int32 {
 	return coord.PartitionFor(group, partitions)
 }
 
-// call gives a message to a partition's machine, whose answer to it is a T.
+// call gives a message to a partition's machine, whose answer to it is a T or a refusal.
 func call[T any](ctx context.Context, s *Service, partition int32, caller coord.Caller, message any) (T, error) {
+	if caller.Host != "" {
+		caller.Host = formatHost(caller.Host)
+	}
 	response, err := s.shards.Call(ctx, partition, caller, message)
+	if refusal, ok := response.(error); ok {
+		err = refusal
+	}
 	answer, _ := response.(T)
 	return answer, err
 }
@@ -108,4 +117,28 @@ func codeFor(err error) int16 {
 	}
 }
 
+// messageFor returns the message that goes with codeFor's code.
+func messageFor(err error) *string {
+	if codeFor(err) != errcode.Of(err) {
+		return nil
+	}
+	return errcode.MessageOf(err)
+}
+
 func isValidGroupID(id string) bool { return id != "" && len(id) <= maxStringBytes }
+
+// formatHost writes an address as Java does, which is how tools expect it.
+func formatHost(host string) string {
+	address, err := netip.ParseAddr(host)
+	if err != nil {
+		return "/" + host
+	}
+	if address = address.Unmap(); address.Is4() {
+		return "/" + address.String()
+	}
+	var fields []string
+	for pair := range slices.Chunk(address.AsSlice(), 2) {
+		fields = append(fields, fmt.Sprintf("%x", uint16(pair[0])<<8|uint16(pair[1])))
+	}
+	return "/" + strings.Join(fields, ":")
+}

@@ -123,3 +123,17 @@ func TestMemberIDsEndInARandomUUID(t *testing.T) {
 		t.Errorf("got %s and %s", first, second)
 	}
 }
+
+func TestHostsAreWrittenAsJavaDoes(t *testing.T) {
+	for host, want := range map[string]string{
+		"127.0.0.1":        "/127.0.0.1",
+		"::ffff:127.0.0.1": "/127.0.0.1",
+		"::1":              "/0:0:0:0:0:0:0:1",
+		"2001:db8::a0":     "/2001:db8:0:0:0:0:0:a0",
+		"pipe":             "/pipe",
+	} {
+		if got := formatHost(host); got != want {
+			t.Errorf("formatHost(%q) = %q, want %q", host, got, want)
+		}
+	}
+}

@@ -1,14 +1,15 @@
 package groupcoord
 
-import "github.com/minnow/minnow/metadata"
+import (
+	"iter"
+
+	"github.com/minnow/minnow/groupcoord/consumer"
+	"github.com/minnow/minnow/metadata"
+)
 
 // Topics answers from the cluster's latest metadata, without waiting.
 type Topics interface {
-	// Lookup returns a topic's id and partition count, which is zero if there is
-	// no such topic.
-	Lookup(name string) (id [16]byte, partitions int)
-	// Name returns the name of the topic with an id, or "".
-	Name(id [16]byte) string
+	consumer.Topics
 	// WasDeleted reports whether a topic with this id is known to be gone, as
 	// opposed to not yet heard of.
 	WasDeleted(id [16]byte) bool
@@ -31,6 +32,17 @@ func (latest LatestImage) Name(id [16]byte) string {
 		return topic.Name
 	}
 	return ""
+}
+
+// Names implements Topics.
+func (latest LatestImage) Names() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for topic := range latest().Topics() {
+			if !yield(topic.Name) {
+				return
+			}
+		}
+	}
 }
 
 // WasDeleted implements Topics.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -62,17 +63,13 @@ func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffs
 		return errcode.NotCoordinator
 	}
 	message := &commitOffsets{
-		group:           request.Group,
-		memberID:        request.MemberID,
-		instanceID:      request.InstanceID,
-		generation:      request.Generation,
+		group: request.Group,
+		Commit: step.Commit{
+			MemberID: request.MemberID, InstanceID: request.InstanceID, Epoch: request.Generation, KnowsEpochs: request.Version >= 6,
+		},
 		retentionMillis: never,
 		topics:          topics,
-		noGroupCode:     errcode.IllegalGeneration,
 		transaction:     &coord.Transaction{ProducerID: request.ProducerID, ProducerEpoch: request.ProducerEpoch},
-	}
-	if request.Version >= 6 {
-		message.noGroupCode = errcode.GroupIDNotFound
 	}
 	markers := s.markerCount(request.ProducerID)
 	for range maxVerifications {

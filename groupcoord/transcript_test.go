@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -61,12 +63,15 @@ func compareTranscripts(t *testing.T, path, got, want string) {
 
 // scene is a coordinator, its surroundings and its clients.
 type scene struct {
-	t       *testing.T
-	config  Config
-	topics  *memoryTopics
-	journal *memoryJournal
-	service *Service
-	newUUID func() string
+	t        *testing.T
+	config   Config
+	settings *config.Settings
+	// groupConfigs are the overrides of every group.
+	groupConfigs atomic.Pointer[map[string]string]
+	topics       *memoryTopics
+	journal      *memoryJournal
+	service      *Service
+	newUUID      func() string
 	// aged is how far the data clock is ahead.
 	aged atomic.Int64
 
@@ -82,8 +87,10 @@ type exchange struct {
 }
 
 func newScene(t *testing.T) *scene {
-	s := &scene{t: t, config: testConfig(), topics: newMemoryTopics(), newUUID: counter(), clients: clients{}}
+	settings := testSettings(t, nil)
+	s := &scene{t: t, config: ConfigFrom(settings), settings: settings, topics: newMemoryTopics(), newUUID: counter(), clients: clients{}}
 	s.journal = &memoryJournal{maxBatchBytes: s.config.MaxBatchBytes}
+	s.groupConfigs.Store(&map[string]string{})
 	s.restart()
 	t.Cleanup(func() { s.service.Shards().Close() })
 	return s
@@ -95,7 +102,7 @@ func (s *scene) restart() {
 	}
 	s.service = New(Options{Config: s.config, Topics: s.topics, DataClock: func() time.Time {
 		return time.Now().Add(time.Duration(s.aged.Load()))
-	}})
+	}, GroupConfig: func(string) config.Group { return s.settings.Group(*s.groupConfigs.Load()) }})
 	s.service.newUUID = s.newUUID
 	s.service.Shards().Lead(0, 1, s.journal)
 	synctest.Wait()
@@ -133,6 +140,9 @@ func (s *scene) controlBroker(c *command) bool {
 	case "restart":
 		s.config.Classic.MaxSize = c.number("max-size", s.config.Classic.MaxSize)
 		s.config.Classic.InitialRebalanceDelay = c.duration("initial-delay", s.config.Classic.InitialRebalanceDelay)
+		s.config.Consumer.MaxSize, s.config.ShareMaxSize = s.config.Classic.MaxSize, s.config.Classic.MaxSize
+		directions := c.list("migration", "up,down")
+		s.config.Consumer.Upgrade, s.config.Consumer.Downgrade = slices.Contains(directions, "up"), slices.Contains(directions, "down")
 		s.config.MaxBatchBytes = c.number("batch-bytes", s.config.MaxBatchBytes)
 		s.journal.locked(func() { s.journal.maxBatchBytes = s.config.MaxBatchBytes })
 		s.restart()
@@ -140,10 +150,17 @@ func (s *scene) controlBroker(c *command) bool {
 		s.service.Shards().Resign(0)
 	case "create-topic":
 		s.topics.create(c.words[0], 3)
+		s.service.TopicsChanged(nil)
+	case "grow-topic":
+		s.topics.grow(c.words[0], c.asNumber(c.words[1]))
+		s.service.TopicsChanged(nil)
+	case "configure":
+		s.groupConfigs.Store(new(c.options))
+		c.options = nil
 	case "delete-topic":
 		s.topics.delete(c.words[0])
 		if c.text("unheard", "") == "" {
-			s.service.TopicsDeleted(c.words)
+			s.service.TopicsChanged(c.words)
 		}
 	case "end-transaction":
 		marker := coord.Marker{Commit: c.words[0] == "commit"}
@@ -199,9 +216,18 @@ func (s *scene) send(c *command) {
 }
 
 func serve(ctx context.Context, service *Service, client string, request kmsg.Request) kmsg.Response {
+	caller := coord.Caller{ClientID: client, Host: "127.0.0.1"}
 	switch request := request.(type) {
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		return service.ConsumerGroupHeartbeat(ctx, caller, request)
+	case *kmsg.ConsumerGroupDescribeRequest:
+		return service.ConsumerGroupDescribe(ctx, request)
+	case *kmsg.ShareGroupHeartbeatRequest:
+		return service.ShareGroupHeartbeat(ctx, caller, request)
+	case *kmsg.ShareGroupDescribeRequest:
+		return service.ShareGroupDescribe(ctx, request)
 	case *kmsg.JoinGroupRequest:
-		return service.JoinGroup(ctx, coord.Caller{ClientID: client, Host: "127.0.0.1"}, request)
+		return service.JoinGroup(ctx, caller, request)
 	case *kmsg.SyncGroupRequest:
 		return service.SyncGroup(ctx, request)
 	case *kmsg.HeartbeatRequest:
@@ -230,11 +256,16 @@ func serve(ctx context.Context, service *Service, client string, request kmsg.Re
 func (s *scene) report(out *strings.Builder) {
 	s.journal.locked(func() {
 		for ; s.shownBatches < len(s.journal.batches); s.shownBatches++ {
-			lead := "+"
+			separator := "  + "
 			for _, record := range s.journal.batches[s.shownBatches] {
-				fmt.Fprintf(out, "  %s %s\n", lead, formatRecord(record))
-				lead = " "
+				if formatPart(record) == "" && separator == " " {
+					separator = "\n    "
+				}
+				out.WriteString(separator + formatRecord(record))
+				// The short records of consumer and share groups share a line.
+				separator = map[bool]string{true: "\n    ", false: " "}[formatPart(record) == ""]
 			}
+			out.WriteString("\n")
 		}
 	})
 	var waiting []*exchange

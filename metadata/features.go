@@ -14,6 +14,8 @@ import (
 // The features that Minnow shares with Kafka. They tell clients and tools what
 // to expect; what Minnow stores is governed by the format level instead.
 const (
+	// GroupFeature is at 1 when consumer groups may leave assignment to the broker.
+	GroupFeature = "group.version"
 	// QuorumFeature is at 1 when voters are known by their directory ids, and can be added and removed.
 	QuorumFeature = "kraft.version"
 	// MetadataFeature names the Kafka release that the cluster acts as.
@@ -38,6 +40,7 @@ type feature struct {
 // supportedFeatures has the ranges of Kafka 4.4, in order of name.
 func supportedFeatures() []feature {
 	return []feature{
+		{name: GroupFeature, lowest: 0, highest: 1, initial: 1, canDowngrade: true},
 		{name: QuorumFeature, lowest: 0, highest: 1, initial: 0},
 		{name: MetadataFeature, lowest: 7, highest: 33, initial: 33},
 		{name: TransactionFeature, lowest: 0, highest: 2, initial: 2, canDowngrade: true},

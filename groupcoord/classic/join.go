@@ -33,6 +33,20 @@ func JoinError(code int16, memberID string) *kmsg.JoinGroupResponse {
 	return &kmsg.JoinGroupResponse{ErrorCode: code, Generation: -1, MemberID: memberID}
 }
 
+// RequiresMemberID reports whether a new member must first be given its id, so
+// that a join which it retries does not add a second member.
+func RequiresMemberID(request *kmsg.JoinGroupRequest) bool {
+	return request.InstanceID == nil && request.Version >= firstVersionRequiringMemberID
+}
+
+// RebalanceMillis returns a join's rebalance timeout. In v0 it is the session's.
+func RebalanceMillis(request *kmsg.JoinGroupRequest) int32 {
+	if request.Version == 0 {
+		return request.SessionTimeoutMillis
+	}
+	return request.RebalanceTimeoutMillis
+}
+
 // Join answers a JoinGroup request, or parks it until the join phase ends.
 func (g *Group) Join(s *step.Step, ticket coord.Ticket, caller coord.Caller, request *kmsg.JoinGroupRequest) {
 	j := &join{Step: s, ticket: ticket, caller: caller, request: request}
@@ -40,14 +54,14 @@ func (g *Group) Join(s *step.Step, ticket coord.Ticket, caller coord.Caller, req
 	case !g.hasSeatFor(request.MemberID):
 		j.refuse(errcode.GroupMaxSizeReached, "")
 		g.turnAway(s, request.MemberID)
-	case !isStorable(request):
+	case !IsStorable(request):
 		j.refuse(errcode.InvalidRequest, request.MemberID)
 	case !g.sharesProtocol(request):
 		j.refuse(errcode.InconsistentGroupProtocol, request.MemberID)
 	case !g.hasRoomFor(j):
 		j.refuse(errcode.GroupMaxSizeReached, "")
 	default:
-		j.protocols = copyProtocols(request.Protocols)
+		j.protocols = CopyProtocols(request.Protocols)
 		if request.MemberID == "" {
 			g.joinWithoutID(j)
 		} else {
@@ -82,7 +96,7 @@ func (g *Group) joinWithoutID(j *join) {
 		g.replaceStatic(j, g.byInstance[*instanceID])
 	case instanceID != nil:
 		g.admit(j, g.newMemberID(*instanceID))
-	case j.request.Version < firstVersionRequiringMemberID:
+	case !RequiresMemberID(j.request):
 		g.admit(j, g.newMemberID(j.caller.ClientID))
 	case len(g.pending) >= maxPendingMembers:
 		j.refuse(errcode.GroupMaxSizeReached, "")
@@ -129,7 +143,7 @@ func (g *Group) admit(j *join, memberID string) {
 		id:         memberID,
 		instanceID: j.request.InstanceID,
 		clientID:   j.caller.ClientID,
-		clientHost: formatHost(j.caller.Host),
+		clientHost: j.caller.Host,
 		isNew:      true,
 	}
 	g.add(m)
@@ -175,10 +189,7 @@ func (g *Group) replaceStatic(j *join, m *member) {
 
 // update takes over a member's timeouts and protocols from its request.
 func (g *Group) update(j *join, m *member) {
-	m.sessionMillis, m.rebalanceMillis = j.request.SessionTimeoutMillis, j.request.RebalanceTimeoutMillis
-	if j.request.Version == 0 {
-		m.rebalanceMillis = m.sessionMillis
-	}
+	m.sessionMillis, m.rebalanceMillis = j.request.SessionTimeoutMillis, RebalanceMillis(j.request)
 	g.setProtocols(m, j.protocols)
 }
 

@@ -30,9 +30,9 @@ const (
 	minJoinRetry = 100 * time.Millisecond
 )
 
-// isStorable reports whether a join stays within the limits on one member.
-func isStorable(request *kmsg.JoinGroupRequest) bool {
-	if len(request.Protocols) > maxProtocols || len(request.ProtocolType) > maxNameBytes {
+// IsStorable reports whether a join stays within the limits on one member.
+func IsStorable(request *kmsg.JoinGroupRequest) bool {
+	if len(request.Protocols) > maxProtocols || len(request.ProtocolType) > maxNameBytes || len(request.MemberID) > maxNameBytes {
 		return false
 	}
 	for _, p := range request.Protocols {

@@ -97,17 +97,3 @@ func TestSubscriptionsOfAGroupAreBounded(t *testing.T) {
 		t.Errorf("a group without members holds %d bytes", f.group.heldBytes)
 	}
 }
-
-func TestHostsAreWrittenAsJavaDoes(t *testing.T) {
-	for host, want := range map[string]string{
-		"127.0.0.1":        "/127.0.0.1",
-		"::ffff:127.0.0.1": "/127.0.0.1",
-		"::1":              "/0:0:0:0:0:0:0:1",
-		"2001:db8::a0":     "/2001:db8:0:0:0:0:0:a0",
-		"pipe":             "/pipe",
-	} {
-		if got := formatHost(host); got != want {
-			t.Errorf("formatHost(%q) = %q, want %q", host, got, want)
-		}
-	}
-}

@@ -2,10 +2,7 @@ package classic
 
 import (
 	"bytes"
-	"fmt"
-	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -69,9 +66,9 @@ func (m *member) offers(protocols []protocol) bool {
 	})
 }
 
-// copyProtocols detaches a request's protocols from its frame. Of two with one
+// CopyProtocols detaches a request's protocols from its frame. Of two with one
 // name it keeps the first, so that no member counts twice as a supporter.
-func copyProtocols(offered []protocol) []protocol {
+func CopyProtocols(offered []kmsg.JoinGroupRequestProtocol) []kmsg.JoinGroupRequestProtocol {
 	copies := make([]protocol, 0, len(offered))
 	for _, p := range offered {
 		if !slices.ContainsFunc(copies, func(earlier protocol) bool { return earlier.Name == p.Name }) {
@@ -79,20 +76,4 @@ func copyProtocols(offered []protocol) []protocol {
 		}
 	}
 	return copies
-}
-
-// formatHost writes an address as Java does, which is how tools expect it.
-func formatHost(host string) string {
-	address, err := netip.ParseAddr(host)
-	if err != nil {
-		return "/" + host
-	}
-	if address = address.Unmap(); address.Is4() {
-		return "/" + address.String()
-	}
-	var fields []string
-	for pair := range slices.Chunk(address.AsSlice(), 2) {
-		fields = append(fields, fmt.Sprintf("%x", uint16(pair[0])<<8|uint16(pair[1])))
-	}
-	return "/" + strings.Join(fields, ":")
 }

@@ -12,19 +12,19 @@ const consumerProtocolType = "consumer"
 
 // AdmitCommit returns the code for a commit of offsets by the given member. A
 // plain commit also counts as a heartbeat.
-func (g *Group) AdmitCommit(s *step.Step, memberID string, instanceID *string, generation int32, transactional bool) int16 {
-	if generation < 0 && g.state == empty {
+func (g *Group) AdmitCommit(s *step.Step, commit step.Commit) int16 {
+	if commit.Epoch < 0 && g.state == empty {
 		return errcode.None
 	}
-	if generation < 0 && memberID == "" && instanceID == nil {
+	if commit.Epoch < 0 && commit.MemberID == "" && commit.InstanceID == nil {
 		// Producers that predate group fencing cannot say whom they commit for.
-		if transactional {
+		if commit.Transactional {
 			return errcode.None
 		}
 		return errcode.UnknownMemberID
 	}
-	m, code := g.identifyCurrent(memberID, instanceID, generation)
-	if code != errcode.None || transactional {
+	m, code := g.identifyCurrent(commit.MemberID, commit.InstanceID, commit.Epoch)
+	if code != errcode.None || commit.Transactional {
 		return code
 	}
 	if g.state == completingRebalance {
@@ -33,6 +33,9 @@ func (g *Group) AdmitCommit(s *step.Step, memberID string, instanceID *string, g
 	g.renewSession(s, m)
 	return errcode.None
 }
+
+// AdmitFetch returns None: anyone may read a classic group's offsets.
+func (g *Group) AdmitFetch(*string, int32) int16 { return errcode.None }
 
 // AdmitOffsetDelete returns the code for a deletion of single offsets, which is
 // safe only if the group can tell which topics it uses.

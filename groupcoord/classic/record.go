@@ -36,18 +36,22 @@ func (g *Group) writeRecord(s *step.Step, assignment func(*member) []byte) {
 		value.Leader = &g.leader.id
 	}
 	for _, m := range g.members {
-		value.Members = append(value.Members, kmsg.GroupMetadataValueMember{
-			MemberID:               m.id,
-			InstanceID:             m.instanceID,
-			ClientID:               m.clientID,
-			ClientHost:             m.clientHost,
-			RebalanceTimeoutMillis: m.rebalanceMillis,
-			SessionTimeoutMillis:   m.sessionMillis,
-			Subscription:           m.metadata(g.protocol),
-			Assignment:             assignment(m),
-		})
+		value.Members = append(value.Members, g.stored(m, assignment(m)))
 	}
 	s.Write(g.key(), value.AppendTo(nil))
+}
+
+func (g *Group) stored(m *member, assignment []byte) kmsg.GroupMetadataValueMember {
+	return kmsg.GroupMetadataValueMember{
+		MemberID:               m.id,
+		InstanceID:             m.instanceID,
+		ClientID:               m.clientID,
+		ClientHost:             m.clientHost,
+		RebalanceTimeoutMillis: m.rebalanceMillis,
+		SessionTimeoutMillis:   m.sessionMillis,
+		Subscription:           m.metadata(g.protocol),
+		Assignment:             assignment,
+	}
 }
 
 // WriteTombstone adds the record that deletes the group.

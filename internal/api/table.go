@@ -61,6 +61,8 @@ func table() []*api {
 		serve(0, 6, large, (*Server).describeGroups),
 		serve(0, 5, small, (*Server).listGroups),
 		serve(0, 3, large, (*Server).deleteGroups),
+		serve(0, 1, large, (*Server).consumerGroupHeartbeat),
+		serve(0, 1, large, (*Server).consumerGroupDescribe),
 
 		// Producers and transactions.
 		serve(0, 5, small, (*Server).initProducerID),

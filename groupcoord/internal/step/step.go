@@ -4,12 +4,19 @@
 // Nothing here is safe for concurrent use. The runtime takes one step at a time.
 package step
 
-import "github.com/minnow/minnow/internal/coord"
+import (
+	"iter"
+	"time"
+
+	"github.com/minnow/minnow/internal/coord"
+)
 
 // Step is one step of the machine: its time, and the output gathered so far.
 type Step struct {
 	Now coord.Time
 	coord.Output
+	// FollowUps holds what Then was given.
+	FollowUps []func()
 }
 
 // Event is an effect that asks for a line in the broker's log.
@@ -27,4 +34,31 @@ func (s *Step) Log(message string, attributes ...any) {
 // Write adds a record to the output. A nil value makes it a tombstone.
 func (s *Step) Write(key, value []byte) {
 	s.Records = append(s.Records, coord.Record{Key: key, Value: value})
+}
+
+// Then defers a change of soft state, such as a timer, until the step's records
+// have been applied. It does not run if they are refused, and cannot add output.
+func (s *Step) Then(followUp func()) { s.FollowUps = append(s.FollowUps, followUp) }
+
+// Abandon drops all that the step has gathered.
+func (s *Step) Abandon() { *s = Step{Now: s.Now} }
+
+// IsWithin reports whether less than interval has passed on the data clock since a
+// recorded time. Zero, and a time that the clock has fallen behind, are long ago.
+func (s *Step) IsWithin(sinceMillis int64, interval time.Duration) bool {
+	elapsed := s.Now.Data.UnixMilli() - sinceMillis
+	return sinceMillis != 0 && elapsed >= 0 && elapsed < interval.Milliseconds()
+}
+
+// Commit is what a group needs to know to admit a commit of offsets.
+type Commit struct {
+	MemberID   string
+	InstanceID *string
+	// Epoch is the member's generation or epoch, and negative if there is no member.
+	Epoch         int32
+	Transactional bool
+	// KnowsEpochs says that the request's version has the codes of consumer groups.
+	KnowsEpochs bool
+	// Partitions yields the topic id and the index of each partition.
+	Partitions iter.Seq2[[16]byte, int32]
 }

@@ -18,6 +18,9 @@ type Timer struct {
 	position int
 }
 
+// IsRunning reports whether the timer is set, and has neither fired nor been stopped.
+func (t *Timer) IsRunning() bool { return t.position != 0 }
+
 // Timers orders the deadlines of all groups of one machine. The zero value is
 // ready for use.
 type Timers struct {

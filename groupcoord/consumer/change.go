@@ -1,0 +1,176 @@
+package consumer
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/groupcoord/internal/step"
+)
+
+// change is one member as a heartbeat or a join will leave it. The group itself
+// stays as it is until the change's records are applied.
+type change struct {
+	id string
+	subscription
+	progress
+	target assign.Set
+
+	// before is the subscription that the change starts from.
+	before subscription
+	// predecessor is the static member whose place this one takes, or nil.
+	predecessor *member
+}
+
+func (g *Group) beginChange(id string, predecessor *member) *change {
+	c := &change{id: id, progress: newProgress(), predecessor: predecessor}
+	c.rebalanceMillis = -1
+	if predecessor != nil {
+		c.subscription, c.progress, c.target = predecessor.subscription, predecessor.progress, g.targets[predecessor.id]
+		c.epoch, c.previousEpoch = joinEpoch, joinEpoch
+	} else if m := g.members[id]; m != nil {
+		c.subscription, c.progress, c.target = m.subscription, m.progress, g.targets[id]
+	}
+	c.before = c.subscription
+	return c
+}
+
+// superseded returns the members that are no more once the change is applied.
+func (g *Group) superseded(c *change) []*member {
+	var members []*member
+	if m := g.members[c.id]; m != nil {
+		members = append(members, m)
+	}
+	if c.predecessor != nil && c.predecessor.id != c.id {
+		members = append(members, c.predecessor)
+	}
+	return members
+}
+
+// carryOut writes a change, and all that follows from it for the group.
+func (g *Group) carryOut(s *step.Step, c *change, owned *assign.Set) {
+	stored := g.members[c.id]
+	if c.predecessor != nil && c.predecessor != stored {
+		g.writeMemberTombstones(s, c.predecessor.id)
+	}
+	subscriptionChanged := stored == nil || !c.subscription.equal(&stored.subscription)
+	if subscriptionChanged {
+		g.writeSubscription(s, c.id, &c.subscription)
+	}
+	if stored == nil {
+		s.Log("member joined group", "group", g.id, "member", c.id, "client", c.clientID)
+	}
+
+	after, epoch := &g.summary, g.epoch
+	if subscriptionChanged || g.checkedAt != g.environment.topicChanges {
+		after = g.summaryAfter(s, g.superseded(c), &c.subscription)
+		epoch = g.advanceEpoch(s, after, g.needsNewTarget(c, after))
+	}
+	assignmentEpoch := g.advanceTarget(s, c, after, epoch)
+	if !slices.Equal(c.target, g.targets[c.id]) {
+		g.writeTarget(s, c.id, c.target)
+	}
+
+	g.reconcile(c, assignmentEpoch, owned)
+	progressed := stored == nil || !c.progress.equal(&stored.progress)
+	if progressed {
+		g.writeProgress(s, c.id, &c.progress)
+	}
+	s.Then(func() {
+		m := g.members[c.id]
+		g.renewSession(s, m)
+		if progressed && !m.isClassic {
+			g.watchRevocation(s, m)
+		}
+		if subscriptionChanged && !m.isClassic {
+			g.environment.Timers.Stop(&m.sync)
+		}
+		if c.regex != c.before.regex {
+			g.scheduleRegexes(s)
+		}
+	})
+}
+
+// needsNewTarget reports whether a change alters what the assignor is given. A
+// regex that is yet to be resolved does so only then.
+func (g *Group) needsNewTarget(c *change, after *summary) bool {
+	_, isResolved := g.resolved[c.regex]
+	return !slices.Equal(c.topics, c.before.topics) ||
+		c.regex != c.before.regex && (c.regex == "" || isResolved) ||
+		g.assignor(after) != g.assignor(&g.summary) ||
+		len(g.superseded(c)) > 1
+}
+
+// summaryAfter returns the summary without some members and with another, if not
+// nil. It deletes the regexes that are left without a subscriber.
+func (g *Group) summaryAfter(s *step.Step, gone []*member, added *subscription) *summary {
+	after := g.summary.clone()
+	for _, m := range gone {
+		after.tally(&m.subscription, -1)
+	}
+	if added != nil {
+		after.tally(added, +1)
+	}
+	for _, regex := range slices.Sorted(maps.Keys(g.resolved)) {
+		if after.regexes[regex] == 0 {
+			after.topics.add(-1, g.resolved[regex]...)
+			g.writeRegexTombstone(s, regex)
+		}
+	}
+	return after
+}
+
+// advanceEpoch raises the group's epoch if it must, or if the subscribed topics
+// have changed, and returns the epoch.
+func (g *Group) advanceEpoch(s *step.Step, after *summary, must bool) int32 {
+	s.Then(func() { g.checkedAt = g.environment.topicChanges })
+	fingerprint := assign.Fingerprint(g.environment.Topics, maps.Keys(after.topics))
+	if !must && fingerprint == g.fingerprint {
+		return g.epoch
+	}
+	g.writeEpoch(s, g.epoch+1, fingerprint)
+	return g.epoch + 1
+}
+
+// advanceTarget computes the target for an epoch, unless that is done or the last
+// computation is too recent. It leaves the changed member's part in c, and
+// returns the assignment epoch.
+func (g *Group) advanceTarget(s *step.Step, c *change, after *summary, epoch int32) int32 {
+	if epoch <= g.assignmentEpoch || s.IsWithin(g.assignedMillis, g.environment.Timings(g.id).AssignmentInterval) {
+		return g.assignmentEpoch
+	}
+	var members []assign.Member
+	for _, m := range g.sortedMembers() {
+		if m.id != c.id && m != c.predecessor {
+			members = append(members, assign.Member{ID: m.id, InstanceID: m.instanceID, Topics: g.topicsOf(&m.subscription), Current: g.targets[m.id]})
+		}
+	}
+	members = append(members, assign.Member{ID: c.id, InstanceID: c.instanceID, Topics: g.topicsOf(&c.subscription), Current: c.target})
+
+	assignor, name := assign.Uniform, g.assignor(after)
+	if name == "range" {
+		assignor = assign.Range
+	}
+	for i, target := range assignor(g.environment.Topics, members) {
+		if id := members[i].ID; id == c.id {
+			c.target = target
+		} else if !slices.Equal(target, g.targets[id]) {
+			g.writeTarget(s, id, target)
+		}
+	}
+	g.writeAssignmentEpoch(s, epoch, s.Now.Data.UnixMilli())
+	s.Log("group has a new assignment", "group", g.id, "epoch", epoch, "members", len(members), "assignor", name)
+	return epoch
+}
+
+// topicsOf returns the topics that a member names or that its regex matched.
+func (g *Group) topicsOf(subscription *subscription) []string {
+	switch matched := g.resolved[subscription.regex]; {
+	case len(matched) == 0:
+		return subscription.topics
+	case len(subscription.topics) == 0:
+		return matched
+	default:
+		return sortedNames(slices.Concat(subscription.topics, matched))
+	}
+}

@@ -1,0 +1,121 @@
+package consumer
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Upgrade fills a new group with the members of a classic one, and writes the
+// records that describe it. The members keep their generation and partitions.
+// After an error the group must be dropped.
+func (g *Group) Upgrade(s *step.Step, former classic.Snapshot) error {
+	refuse := func(reason string) error {
+		return errcode.New(errcode.GroupIDNotFound, "%s is a classic group, and cannot become a consumer group because %s", g.id, reason)
+	}
+	switch {
+	case !g.environment.Upgrade:
+		return refuse("group.consumer.migration.policy forbids it")
+	case former.ProtocolType != protocolType:
+		return refuse("its members are not consumers")
+	case len(former.Members) > g.environment.MaxSize:
+		return refuse("it is larger than group.consumer.max.size")
+	}
+	g.epoch, g.assignmentEpoch = former.Generation, former.Generation
+	for _, stored := range former.Members {
+		if !g.adopt(stored, former.Generation) {
+			return refuse("a member's subscription or assignment is malformed, or has data of a custom assignor")
+		}
+	}
+	g.fingerprint = assign.Fingerprint(g.environment.Topics, maps.Keys(g.summary.topics))
+
+	g.writeEpoch(s, g.epoch, g.fingerprint)
+	g.writeAssignmentEpoch(s, g.assignmentEpoch, 0)
+	for _, m := range g.sortedMembers() {
+		g.writeSubscription(s, m.id, &m.subscription)
+		g.writeTarget(s, m.id, g.targets[m.id])
+		g.writeProgress(s, m.id, &m.progress)
+	}
+	s.Log("group changed to the consumer protocol", "group", g.id, "members", len(g.members))
+	s.Then(func() { g.Resume(s) })
+	return nil
+}
+
+func (g *Group) adopt(stored classic.MemberSnapshot, generation int32) bool {
+	embedded, ok := decodeSubscription(stored.Subscription)
+	// In a rebalance a member may have no assignment, and yet own partitions.
+	assigned := g.ownedBy(embedded)
+	if ok && len(stored.Assignment) > 0 {
+		assigned, ok = g.decodeAssignment(stored.Assignment)
+	}
+	if !ok {
+		return false
+	}
+	sub := subscription{topics: sortedNames(embedded.Topics), protocols: stored.Protocols, profile: profile{
+		clientID: stored.ClientID, clientHost: stored.ClientHost,
+		rebalanceMillis: stored.RebalanceTimeoutMillis, isClassic: true, sessionMillis: stored.SessionTimeoutMillis,
+	}}
+	update(&sub.instanceID, stored.InstanceID)
+	update(&sub.rackID, embedded.Rack)
+	assigned = assigned.Filter(func(p assign.Partition) bool { return g.owners[p] == 0 })
+	heldSince := make(map[assign.Partition]int32, len(assigned))
+	for _, partition := range assigned {
+		heldSince[partition] = generation
+	}
+	m := g.ensureMember(stored.MemberID)
+	g.setSubscription(m, sub)
+	g.setProgress(m, progress{epoch: generation, previousEpoch: generation, assigned: assigned, heldSince: heldSince})
+	g.targets[m.id] = assigned
+	return true
+}
+
+// mayDowngrade reports whether the group becomes a classic one when some members
+// go, and it is left with size.
+func (g *Group) mayDowngrade(gone []*member, size int) bool {
+	others := len(g.members) - g.summary.classicMembers
+	for _, m := range gone {
+		if !m.isClassic {
+			others--
+		}
+	}
+	return others == 0 && size > 0 && size <= g.environment.ClassicMaxSize && g.environment.Downgrade
+}
+
+// downgradeWithSuccessor lets a classic member take the place of the last member
+// of the other kind. If all are at their targets, nobody need notice.
+func (g *Group) downgradeWithSuccessor(s *step.Step, c *change, owned assign.Set) {
+	members := slices.DeleteFunc(g.sortedMembers(), func(m *member) bool { return m == c.predecessor })
+	g.reconcile(c, g.assignmentEpoch, &owned)
+	isSettled := g.epoch == g.assignmentEpoch && c.isReconciled(g.epoch) && slices.Equal(c.topics, c.before.topics) && c.before.regex == "" &&
+		!slices.ContainsFunc(members, func(m *member) bool { return !m.isReconciled(g.epoch) })
+	g.downgrade(s, members, c, !isSettled)
+}
+
+// downgrade writes the records that replace the group by a classic one, of some
+// of its members and a successor, if not nil.
+func (g *Group) downgrade(s *step.Step, members []*member, successor *change, mustRebalance bool) {
+	snapshot := classic.Snapshot{ProtocolType: protocolType, Generation: g.epoch}
+	add := func(id string, sub *subscription, assigned assign.Set) {
+		snapshot.Members = append(snapshot.Members, classic.MemberSnapshot{Protocols: sub.protocols, GroupMetadataValueMember: kmsg.GroupMetadataValueMember{
+			MemberID: id, InstanceID: optional(sub.instanceID), ClientID: sub.clientID, ClientHost: sub.clientHost,
+			RebalanceTimeoutMillis: sub.rebalanceMillis, SessionTimeoutMillis: sub.sessionMillis,
+			Assignment: g.encodeAssignment(assigned, sub.protocols[0].Metadata),
+		}})
+	}
+	for _, m := range members {
+		add(m.id, &m.subscription, assign.NewSet(slices.Concat(m.assigned, m.revoking)))
+	}
+	if successor != nil {
+		add(successor.id, &successor.subscription, successor.assigned)
+	}
+	g.WriteTombstone(s)
+	snapshot.Write(s, g.id)
+	s.Log("group changed to the classic protocol", "group", g.id, "members", len(snapshot.Members))
+	s.Then(func() { g.environment.Downgraded(s, g.id, mustRebalance) })
+}

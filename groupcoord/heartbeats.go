@@ -1,0 +1,157 @@
+package groupcoord
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/consumer"
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/groupcoord/share"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// ConsumerGroupHeartbeat is the one request of a consumer group's member: it
+// joins, follows its assignment and leaves with it.
+func (s *Service) ConsumerGroupHeartbeat(
+	ctx context.Context, caller coord.Caller, request *kmsg.ConsumerGroupHeartbeatRequest,
+) (response *kmsg.ConsumerGroupHeartbeatResponse) {
+	err := s.config.Consumer.Validate(request)
+	if err == nil {
+		response, err = call[*kmsg.ConsumerGroupHeartbeatResponse](ctx, s, s.partitionFor(request.Group), caller, request)
+	}
+	if err != nil {
+		return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: codeFor(err), ErrorMessage: messageFor(err)}
+	}
+	return response
+}
+
+func (m *machine) consumerHeartbeat(s *step.Step, input coord.Input, request *kmsg.ConsumerGroupHeartbeatRequest) {
+	var response *kmsg.ConsumerGroupHeartbeatResponse
+	former := m.classicGroup(request.Group)
+	found, err := m.consumerGroupFor(s, request)
+	if err == nil {
+		response, err = found.ConsumerHeartbeat(s, input.Caller, request)
+	}
+	if err != nil {
+		s.Abandon()
+		s.Reply(input.Ticket, err)
+		return
+	}
+	if former != nil {
+		former.Dismiss(s)
+	}
+	isPlain := len(s.Records) == 0 && response.Assignment == nil && response.MemberEpoch == request.MemberEpoch
+	s.Replies = append(s.Replies, coord.Reply{Ticket: input.Ticket, Response: response, Immediate: isPlain})
+}
+
+// consumerGroupFor finds a heartbeat's group. For a member that joins it may draft
+// one, in the place of a classic group too.
+func (m *machine) consumerGroupFor(s *step.Step, request *kmsg.ConsumerGroupHeartbeatRequest) (*consumer.Group, error) {
+	id := request.Group
+	if found, ok := m.groups[id].(*consumer.Group); ok {
+		return found, nil
+	}
+	former := m.classicGroup(id)
+	if request.MemberEpoch != 0 || m.groups[id] != nil && former == nil {
+		return nil, m.notFound(id, "consumer")
+	}
+	if former == nil && m.isFull() {
+		return nil, errTooManyGroups
+	}
+	created := consumer.New(&m.consumer, id)
+	m.draft = created
+	if former == nil {
+		return created, nil
+	}
+	former.WriteTombstone(s)
+	if former.IsEmpty() {
+		return created, nil
+	}
+	return created, created.Upgrade(s, former.Snapshot())
+}
+
+// downgraded starts the classic group that has just replaced a consumer group.
+func (m *machine) downgraded(s *step.Step, id string, mustRebalance bool) {
+	replacement := m.classicGroup(id)
+	replacement.Resume(s)
+	if mustRebalance {
+		replacement.Rebalance(s)
+	}
+}
+
+// ShareGroupHeartbeat is the request with which a share group's member joins,
+// learns its partitions and leaves.
+func (s *Service) ShareGroupHeartbeat(
+	ctx context.Context, caller coord.Caller, request *kmsg.ShareGroupHeartbeatRequest,
+) (response *kmsg.ShareGroupHeartbeatResponse) {
+	err := share.Validate(request)
+	if err == nil {
+		response, err = call[*kmsg.ShareGroupHeartbeatResponse](ctx, s, s.partitionFor(request.GroupID), caller, request)
+	}
+	if err != nil {
+		return &kmsg.ShareGroupHeartbeatResponse{ErrorCode: codeFor(err), ErrorMessage: messageFor(err)}
+	}
+	return response
+}
+
+func (m *machine) shareHeartbeat(s *step.Step, input coord.Input, request *kmsg.ShareGroupHeartbeatRequest) {
+	var response *kmsg.ShareGroupHeartbeatResponse
+	found, err := m.shareGroupFor(request.GroupID, request.MemberEpoch == 0)
+	if err == nil {
+		response, err = found.Heartbeat(s, input.Caller, request)
+	}
+	if err != nil {
+		s.Reply(input.Ticket, err)
+		return
+	}
+	isPlain := len(s.Records) == 0 && response.Assignment == nil && response.MemberEpoch == request.MemberEpoch
+	s.Replies = append(s.Replies, coord.Reply{Ticket: input.Ticket, Response: response, Immediate: isPlain})
+}
+
+// shareGroupFor finds a share group, or if create is set drafts one.
+func (m *machine) shareGroupFor(id string, create bool) (*share.Group, error) {
+	switch found, ok := m.groups[id].(*share.Group); {
+	case ok:
+		return found, nil
+	case !create || m.groups[id] != nil:
+		return nil, m.notFound(id, "share")
+	case m.isFull():
+		return nil, errTooManyGroups
+	}
+	created := share.New(&m.share, id)
+	m.draft = created
+	return created, nil
+}
+
+// vetShareGroup is answered with whether the group is empty.
+type vetShareGroup struct {
+	group  string
+	create bool
+}
+
+// VetShareGroup reports whether a share group has no members, which the requests
+// that change its offsets need to know. With create it makes a missing group. Its
+// error is an *errcode.Error that is fit for a client.
+func (s *Service) VetShareGroup(ctx context.Context, group string, create bool) (empty bool, err error) {
+	if !isValidGroupID(group) {
+		return false, &errcode.Error{Code: errcode.InvalidGroupID}
+	}
+	empty, err = ask[bool](ctx, s, group, vetShareGroup{group, create})
+	if code := codeFor(err); err != nil && messageFor(err) == nil {
+		err = &errcode.Error{Code: code}
+	}
+	return empty, err
+}
+
+func (m *machine) vetShareGroup(s *step.Step, message vetShareGroup) any {
+	found, err := m.shareGroupFor(message.group, message.create)
+	if err != nil {
+		return err
+	}
+	if m.groups[message.group] == nil {
+		found.WriteCreation(s)
+	}
+	return found.IsEmpty()
+}

@@ -1,0 +1,203 @@
+// Package codec reads and writes the records of consumer and share groups, which
+// kmsg lacks, in Kafka's format:
+//
+//	key    type int16 | group string16 | for a member's or a regex's record: its name string16
+//	value  version int16 = 0 | fields, in the protocol's flexible encoding | tags
+package codec
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/minnow/minnow/groupcoord/internal/assign"
+)
+
+// MaxStringBytes is the longest string that a record can hold.
+const MaxStringBytes = 1<<15 - 1
+
+// Key returns the key of a record about a group, or about one named thing in it.
+func Key(recordType int16, group string, name ...string) []byte {
+	key := kbin.AppendString(kbin.AppendInt16(nil, recordType), group)
+	for _, each := range name {
+		key = kbin.AppendString(key, each)
+	}
+	return key
+}
+
+// ParseKey undoes Key.
+func ParseKey(key []byte) (recordType int16, group, name string, err error) {
+	reader := kbin.Reader{Src: key}
+	recordType, group = reader.Int16(), reader.String()
+	if len(reader.Src) > 0 {
+		name = reader.String()
+	}
+	if !reader.Ok() {
+		return 0, "", "", errors.New("a record's key is cut short")
+	}
+	return recordType, group, name, nil
+}
+
+// Writer builds a value, or the content of a tag.
+type Writer []byte
+
+// NewValue starts a value with its version.
+func NewValue() Writer { return Writer{0, 0} }
+
+// Int8 appends a byte.
+func (w Writer) Int8(value int8) Writer { return kbin.AppendInt8(w, value) }
+
+// Int32 appends an int32.
+func (w Writer) Int32(value int32) Writer { return kbin.AppendInt32(w, value) }
+
+// Int64 appends an int64.
+func (w Writer) Int64(value int64) Writer { return kbin.AppendInt64(w, value) }
+
+// Text appends a string.
+func (w Writer) Text(value string) Writer { return kbin.AppendCompactString(w, value) }
+
+// OptionalText appends a string, or null in place of an empty one.
+func (w Writer) OptionalText(value string) Writer {
+	if value == "" {
+		return append(w, 0)
+	}
+	return w.Text(value)
+}
+
+// Bytes appends a byte string.
+func (w Writer) Bytes(value []byte) Writer { return kbin.AppendCompactBytes(w, value) }
+
+// Count starts an array.
+func (w Writer) Count(count int) Writer { return kbin.AppendCompactArrayLen(w, count) }
+
+// Texts appends an array of strings.
+func (w Writer) Texts(values []string) Writer {
+	w = w.Count(len(values))
+	for _, value := range values {
+		w = w.Text(value)
+	}
+	return w
+}
+
+// Int32s appends an array of int32.
+func (w Writer) Int32s(values []int32) Writer {
+	w = w.Count(len(values))
+	for _, value := range values {
+		w = w.Int32(value)
+	}
+	return w
+}
+
+// End closes a structure. These records have no other tag than 0, which a nil
+// content leaves out.
+func (w Writer) End(tag Writer) Writer {
+	if tag == nil {
+		return append(w, 0)
+	}
+	return append(kbin.AppendUvarint(append(w, 1, 0), uint32(len(tag))), tag...)
+}
+
+// Int64Tag returns the content of a tag whose default is zero.
+func Int64Tag(value int64) Writer {
+	if value == 0 {
+		return nil
+	}
+	return Writer(nil).Int64(value)
+}
+
+// Partitions appends a set as an array of topics. Unless epochs is nil, each
+// topic has a tag with the epochs of its partitions.
+func (w Writer) Partitions(set assign.Set, epochs map[assign.Partition]int32) Writer {
+	var topics Writer
+	count := 0
+	for topic, indexes := range set.ByTopic() {
+		var tag Writer
+		if epochs != nil {
+			tag = tag.Count(len(indexes))
+			for _, index := range indexes {
+				tag = tag.Int32(epochs[assign.Partition{Topic: topic, Index: index}])
+			}
+		}
+		topics = append(topics, topic[:]...).Int32s(indexes).End(tag)
+		count++
+	}
+	return append(w.Count(count), topics...)
+}
+
+// Reader takes a value apart. After a fault it returns zeros, and Err tells.
+type Reader struct {
+	kbin.Reader
+	err error
+}
+
+// ReadValue starts on a value. A tombstone reads as zeros, with an error.
+func ReadValue(value []byte) *Reader {
+	r := &Reader{Reader: kbin.Reader{Src: value}}
+	if version := r.Int16(); version != 0 {
+		r.err = fmt.Errorf("a record has version %d, which only a newer Minnow can read", version)
+	}
+	return r
+}
+
+// Err returns the first fault.
+func (r *Reader) Err() error {
+	if r.err == nil && !r.Ok() {
+		return errors.New("a record's value is cut short")
+	}
+	return r.err
+}
+
+// Text reads a string, and null as an empty one.
+func (r *Reader) Text() string {
+	if value := r.CompactNullableString(); value != nil {
+		return *value
+	}
+	return ""
+}
+
+// Texts reads an array of strings.
+func (r *Reader) Texts() []string {
+	var values []string
+	for range r.CompactArrayLen() {
+		values = append(values, r.Text())
+	}
+	return values
+}
+
+// Int32s reads an array of int32.
+func (r *Reader) Int32s() []int32 {
+	var values []int32
+	for range r.CompactArrayLen() {
+		values = append(values, r.Int32())
+	}
+	return values
+}
+
+// End reads the tags that close a structure, and returns a Reader of tag 0. If
+// there is none, that one reads as zeros.
+func (r *Reader) End() *Reader {
+	tag := &Reader{}
+	for count := r.Uvarint(); count > 0 && r.Ok(); count-- {
+		if number, content := r.Uvarint(), r.Span(int(r.Uvarint())); number == 0 {
+			tag.Src = content
+		}
+	}
+	return tag
+}
+
+// Partitions undoes Writer.Partitions. Unless epochs is nil it adds to it those
+// that the record has.
+func (r *Reader) Partitions(epochs map[assign.Partition]int32) assign.Set {
+	var partitions []assign.Partition
+	for range r.CompactArrayLen() {
+		topic, indexes, tagged := r.Uuid(), r.Int32s(), r.End().Int32s()
+		for i, index := range indexes {
+			partitions = append(partitions, assign.Partition{Topic: topic, Index: index})
+			if epochs != nil && i < len(tagged) {
+				epochs[partitions[len(partitions)-1]] = tagged[i]
+			}
+		}
+	}
+	return assign.NewSet(partitions)
+}

@@ -1,0 +1,174 @@
+// Package share is the membership of Kafka's share groups (KIP-932): who is in a
+// group, and which partitions each member reads. It is internal to Minnow and may
+// change in any release. Which records are in flight is not its concern.
+//
+// Members may read the same partition, so nothing has to be revoked: a member
+// moves to its part of a new target with its next heartbeat.
+//
+// All state but the timers changes only in Apply. Groups belong to one machine,
+// and are not safe for concurrent use.
+package share
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Environment is what the groups of one machine share.
+type Environment struct {
+	MaxSize int
+	Timers  *step.Timers
+	Topics  assign.Catalog
+	Timings func(group string) config.GroupTimings
+
+	// topicChanges counts the calls of TopicsChanged.
+	topicChanges int64
+}
+
+// TopicsChanged tells the groups that topics were created, deleted or given more
+// partitions. Each looks at its own with its next heartbeat.
+func (e *Environment) TopicsChanged() { e.topicChanges++ }
+
+const (
+	// initialEpoch is that of a group and its empty target before any record.
+	initialEpoch = 1
+	// retryDelay spaces the attempts at a removal that the journal refuses.
+	retryDelay = time.Second
+)
+
+// Group is one share group.
+type Group struct {
+	environment *Environment
+	id          string
+
+	epoch int32
+	// fingerprint sums up the subscribed topics as they were at that epoch.
+	fingerprint     int64
+	assignmentEpoch int32
+	// assignedMillis is when the target was computed, on the data clock, or zero.
+	assignedMillis int64
+	members        map[string]*member
+	targets        map[string]assign.Set
+
+	// checkedAt is the count of topic changes at which fingerprint was last confirmed.
+	checkedAt int64
+}
+
+type member struct {
+	id string
+	subscription
+	progress
+	session step.Timer
+}
+
+type subscription struct {
+	rackID, clientID, clientHost string
+	// topics is sorted, and has each name once.
+	topics []string
+}
+
+type progress struct {
+	epoch, previousEpoch int32
+	assigned             assign.Set
+}
+
+// New returns a group without members.
+func New(environment *Environment, id string) *Group {
+	return &Group{
+		environment: environment, id: id, epoch: initialEpoch, assignmentEpoch: initialEpoch,
+		members: make(map[string]*member), targets: make(map[string]assign.Set), checkedAt: -1,
+	}
+}
+
+// IsEmpty reports whether the group has no members.
+func (g *Group) IsEmpty() bool { return len(g.members) == 0 }
+
+// IsIdle returns false, so that the group never expires: its place in each
+// partition is kept elsewhere, and goes only when the group is deleted.
+func (g *Group) IsIdle() bool { return false }
+
+// Resume starts the sessions of a group that has just been loaded.
+func (g *Group) Resume(s *step.Step) {
+	for _, m := range g.sortedMembers() {
+		g.renewSession(s, m)
+	}
+}
+
+// Close stops the timers of a group that is being deleted.
+func (g *Group) Close() {
+	for _, m := range g.members {
+		g.environment.Timers.Stop(&m.session)
+	}
+}
+
+func (g *Group) renewSession(s *step.Step, m *member) {
+	g.environment.Timers.Set(&m.session, s.Now.Monotonic.Add(g.environment.Timings(g.id).SessionTimeout))
+}
+
+func (g *Group) sortedMembers() []*member {
+	members := make([]*member, 0, len(g.members))
+	for _, id := range slices.Sorted(maps.Keys(g.members)) {
+		members = append(members, g.members[id])
+	}
+	return members
+}
+
+// AdmitCommit refuses: a share group has no committed offsets.
+func (g *Group) AdmitCommit(*step.Step, step.Commit) int16 { return errcode.GroupIDNotFound }
+
+// AdmitFetch lets a fetch find that there are no offsets.
+func (g *Group) AdmitFetch(*string, int32) int16 { return errcode.None }
+
+// AdmitOffsetDelete refuses: a share group has no committed offsets.
+func (g *Group) AdmitOffsetDelete() int16 { return errcode.GroupIDNotFound }
+
+// IsSubscribed returns false: no committed offset is of use to a share group.
+func (g *Group) IsSubscribed(string) bool { return false }
+
+// RetentionStart counts retention from the commit.
+func (g *Group) RetentionStart(_ string, commitMillis int64) (startMillis int64, running bool) {
+	return commitMillis, true
+}
+
+func (g *Group) state() string {
+	if g.IsEmpty() {
+		return "Empty"
+	}
+	return "Stable"
+}
+
+// List returns the group's entry in a ListGroups response.
+func (g *Group) List() kmsg.ListGroupsResponseGroup {
+	return kmsg.ListGroupsResponseGroup{Group: g.id, ProtocolType: "share", GroupState: g.state(), GroupType: "share"}
+}
+
+// Describe returns the group's entry in a ShareGroupDescribe response.
+func (g *Group) Describe() kmsg.ShareGroupDescribeResponseGroup {
+	described := kmsg.NewShareGroupDescribeResponseGroup()
+	described.GroupID, described.GroupState, described.Assignor = g.id, g.state(), "simple"
+	described.GroupEpoch, described.AssignmentEpoch = g.epoch, g.assignmentEpoch
+	for _, m := range g.sortedMembers() {
+		entry := kmsg.ShareGroupDescribeResponseGroupMember{
+			MemberID: m.id, MemberEpoch: m.epoch, ClientID: m.clientID, ClientHost: m.clientHost, SubscribedTopicNames: m.topics,
+		}
+		if m.rackID != "" {
+			entry.RackID = new(m.rackID)
+		}
+		for id, indexes := range m.assigned.ByTopic() {
+			if name := g.environment.Topics.Name(id); name != "" {
+				entry.Assignment.TopicPartitions = append(entry.Assignment.TopicPartitions,
+					kmsg.ShareGroupDescribeResponseGroupMemberAssignmentTopicPartition{TopicID: id, Topic: name, Partitions: indexes})
+			}
+		}
+		described.Members = append(described.Members, entry)
+	}
+	return described
+}

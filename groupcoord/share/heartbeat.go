@@ -1,0 +1,184 @@
+package share
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/groupcoord/internal/codec"
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// The member epochs that are requests in themselves.
+const (
+	joinEpoch  = 0
+	leaveEpoch = -1
+)
+
+// Validate refuses a heartbeat that is wrong whatever the state of its group.
+func Validate(request *kmsg.ShareGroupHeartbeatRequest) error {
+	ids := []string{request.MemberID, request.GroupID}
+	if request.RackID != nil {
+		ids = append(ids, *request.RackID)
+	}
+	isTooLong := func(text string) bool { return len(text) > codec.MaxStringBytes }
+	switch {
+	case slices.ContainsFunc(ids, func(id string) bool { return strings.TrimSpace(id) == "" }):
+		return errcode.New(errcode.InvalidRequest, "the member id, the group id or the rack id is empty")
+	case request.MemberEpoch == joinEpoch && len(request.SubscribedTopicNames) == 0:
+		return errcode.New(errcode.InvalidRequest, "a member that joins must give its topics")
+	case request.MemberEpoch < leaveEpoch:
+		return errcode.New(errcode.InvalidRequest, "the member epoch is below -1")
+	case slices.ContainsFunc(ids, isTooLong) || slices.ContainsFunc(request.SubscribedTopicNames, isTooLong):
+		return errcode.New(errcode.InvalidRequest, "an id or a topic name is longer than 32,767 bytes")
+	}
+	return nil
+}
+
+// Heartbeat handles a valid heartbeat. After an error it has written nothing.
+func (g *Group) Heartbeat(s *step.Step, caller coord.Caller, request *kmsg.ShareGroupHeartbeatRequest) (*kmsg.ShareGroupHeartbeatResponse, error) {
+	stored := g.members[request.MemberID]
+	if err := g.admit(stored, request); err != nil {
+		return nil, err
+	}
+	response := &kmsg.ShareGroupHeartbeatResponse{MemberID: &request.MemberID, MemberEpoch: leaveEpoch}
+	if request.MemberEpoch == leaveEpoch {
+		g.remove(s, stored, "it left")
+		return response, nil
+	}
+	before := stored
+	if stored == nil {
+		before = &member{id: request.MemberID, progress: progress{previousEpoch: -1}}
+		s.Log("member joined group", "group", g.id, "member", request.MemberID, "client", caller.ClientID)
+	}
+	next := g.subscribe(s, before, caller, request)
+	g.reconcile(s, before, next)
+	s.Then(func() { g.renewSession(s, g.members[next.id]) })
+
+	response.MemberEpoch, response.HeartbeatIntervalMillis = next.epoch, int32(g.environment.Timings(g.id).HeartbeatInterval.Milliseconds())
+	// A member that names its topics anew may have missed a response.
+	if request.SubscribedTopicNames != nil || !slices.Equal(next.assigned, before.assigned) {
+		response.Assignment = &kmsg.ShareGroupHeartbeatResponseAssignment{}
+		for topic, indexes := range next.assigned.ByTopic() {
+			response.Assignment.TopicPartitions = append(response.Assignment.TopicPartitions,
+				kmsg.ShareGroupHeartbeatResponseAssignmentTopicPartition{TopicID: topic, Partitions: indexes})
+		}
+	}
+	return response, nil
+}
+
+func (g *Group) admit(stored *member, request *kmsg.ShareGroupHeartbeatRequest) error {
+	switch epoch := request.MemberEpoch; {
+	case stored == nil && epoch != leaveEpoch && len(g.members) >= g.environment.MaxSize:
+		return errcode.New(errcode.GroupMaxSizeReached, "group %s has the %d members that group.share.max.size allows", g.id, len(g.members))
+	case stored == nil && epoch != joinEpoch:
+		return errcode.New(errcode.UnknownMemberID, "%s is not a member of group %s", request.MemberID, g.id)
+	case epoch > joinEpoch && epoch != stored.epoch && epoch != stored.previousEpoch:
+		return errcode.New(errcode.FencedMemberEpoch, "the member's epoch is %d, not %d: it must join again", stored.epoch, epoch)
+	}
+	return nil
+}
+
+// subscribe returns a copy of a member with a heartbeat's fields, of which null
+// ones are unchanged.
+func (g *Group) subscribe(s *step.Step, before *member, caller coord.Caller, request *kmsg.ShareGroupHeartbeatRequest) *member {
+	next := &member{id: before.id, subscription: before.subscription, progress: before.progress}
+	next.clientID, next.clientHost = caller.ClientID, caller.Host
+	if request.RackID != nil {
+		next.rackID = *request.RackID
+	}
+	if request.SubscribedTopicNames != nil {
+		next.topics = sortedNames(request.SubscribedTopicNames)
+	}
+	if next.rackID != before.rackID || next.clientID != before.clientID || next.clientHost != before.clientHost || !slices.Equal(next.topics, before.topics) {
+		g.writeSubscription(s, next)
+	}
+	return next
+}
+
+func sortedNames(names []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// reconcile brings the group's epoch, its target and then the member up to date.
+func (g *Group) reconcile(s *step.Step, before, next *member) {
+	topicsChanged, epoch := !slices.Equal(next.topics, before.topics), g.epoch
+	if topicsChanged || g.checkedAt != g.environment.topicChanges {
+		epoch = g.advanceEpoch(s, append(g.membersBut(next.id), next), topicsChanged)
+	}
+	target, assignmentEpoch := g.targets[next.id], g.assignmentEpoch
+	if epoch > assignmentEpoch && !s.IsWithin(g.assignedMillis, g.environment.Timings(g.id).AssignmentInterval) {
+		target, assignmentEpoch = g.advanceTarget(s, next, epoch), epoch
+	}
+	if next.epoch == assignmentEpoch && !topicsChanged {
+		return
+	}
+	if next.epoch != assignmentEpoch {
+		next.previousEpoch, next.epoch = next.epoch, assignmentEpoch
+	}
+	next.assigned = target.Filter(func(p assign.Partition) bool {
+		_, isSubscribed := slices.BinarySearch(next.topics, g.environment.Topics.Name(p.Topic))
+		return isSubscribed
+	})
+	g.writeProgress(s, next)
+}
+
+func (g *Group) membersBut(id string) []*member {
+	return slices.DeleteFunc(g.sortedMembers(), func(m *member) bool { return m.id == id })
+}
+
+// advanceEpoch raises the group's epoch if it must, or if the topics of the given
+// members have changed, and returns the epoch.
+func (g *Group) advanceEpoch(s *step.Step, members []*member, must bool) int32 {
+	s.Then(func() { g.checkedAt = g.environment.topicChanges })
+	topics := make(map[string]bool)
+	for _, m := range members {
+		for _, name := range m.topics {
+			topics[name] = true
+		}
+	}
+	fingerprint := assign.Fingerprint(g.environment.Topics, maps.Keys(topics))
+	if !must && fingerprint == g.fingerprint {
+		return g.epoch
+	}
+	g.writeEpoch(s, g.epoch+1, fingerprint)
+	return g.epoch + 1
+}
+
+// advanceTarget computes the target for an epoch, and returns one member's part.
+func (g *Group) advanceTarget(s *step.Step, next *member, epoch int32) assign.Set {
+	var members []assign.Member
+	for _, m := range append(g.membersBut(next.id), next) {
+		members = append(members, assign.Member{ID: m.id, Topics: m.topics, Current: g.targets[m.id]})
+	}
+	targets := assign.Shared(g.environment.Topics, members)
+	for i, m := range members {
+		if !slices.Equal(targets[i], m.Current) {
+			g.writeTarget(s, m.ID, targets[i])
+		}
+	}
+	g.writeAssignmentEpoch(s, epoch, s.Now.Data.UnixMilli())
+	s.Log("group has a new assignment", "group", g.id, "epoch", epoch, "members", len(members))
+	return targets[len(targets)-1]
+}
+
+func (g *Group) expireSession(s *step.Step, m *member) {
+	// Applying the removal stops the timer. If it is refused, this tries again.
+	g.environment.Timers.Set(&m.session, s.Now.Monotonic.Add(retryDelay))
+	g.remove(s, m, "its session timed out")
+}
+
+func (g *Group) remove(s *step.Step, m *member, reason string) {
+	s.Log("member removed from group", "group", g.id, "member", m.id, "reason", reason)
+	g.writeMemberTombstones(s, m.id)
+	epoch := g.advanceEpoch(s, g.membersBut(m.id), true)
+	if len(g.members) == 1 {
+		// Nobody is left whose heartbeat would compute the empty target.
+		g.writeAssignmentEpoch(s, epoch, 0)
+	}
+}

@@ -1,0 +1,98 @@
+package share
+
+import (
+	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/groupcoord/internal/codec"
+	"github.com/minnow/minnow/groupcoord/internal/step"
+)
+
+// The types of a share group's records.
+const (
+	subscriptionRecord = 10
+	// EpochRecord is the one whose tombstone deletes the group.
+	EpochRecord           = 11
+	assignmentEpochRecord = 12
+	targetRecord          = 13
+	progressRecord        = 14
+)
+
+// IsRecordType reports whether records of a type are a share group's.
+func IsRecordType(recordType int16) bool {
+	return recordType >= subscriptionRecord && recordType <= progressRecord
+}
+
+func (g *Group) writeEpoch(s *step.Step, epoch int32, fingerprint int64) {
+	s.Write(codec.Key(EpochRecord, g.id), codec.NewValue().Int32(epoch).Int64(fingerprint).End(nil))
+}
+
+func (g *Group) writeAssignmentEpoch(s *step.Step, epoch int32, assignedMillis int64) {
+	s.Write(codec.Key(assignmentEpochRecord, g.id), codec.NewValue().Int32(epoch).End(codec.Int64Tag(assignedMillis)))
+}
+
+func (g *Group) writeTarget(s *step.Step, memberID string, target assign.Set) {
+	s.Write(codec.Key(targetRecord, g.id, memberID), codec.NewValue().Partitions(target, nil).End(nil))
+}
+
+func (g *Group) writeSubscription(s *step.Step, m *member) {
+	s.Write(codec.Key(subscriptionRecord, g.id, m.id),
+		codec.NewValue().OptionalText(m.rackID).Text(m.clientID).Text(m.clientHost).Texts(m.topics).End(nil))
+}
+
+func (g *Group) writeProgress(s *step.Step, m *member) {
+	const stable = 0 // The only state of a share group's member.
+	s.Write(codec.Key(progressRecord, g.id, m.id),
+		codec.NewValue().Int32(m.epoch).Int32(m.previousEpoch).Int8(stable).Partitions(m.assigned, nil).End(nil))
+}
+
+func (g *Group) writeMemberTombstones(s *step.Step, memberID string) {
+	for _, recordType := range []int16{progressRecord, targetRecord, subscriptionRecord} {
+		s.Write(codec.Key(recordType, g.id, memberID), nil)
+	}
+}
+
+// WriteCreation adds the record that makes a group without members exist.
+func (g *Group) WriteCreation(s *step.Step) { g.writeEpoch(s, g.epoch, 0) }
+
+// WriteTombstone adds the records that delete a group without members.
+func (g *Group) WriteTombstone(s *step.Step) {
+	s.Write(codec.Key(assignmentEpochRecord, g.id), nil)
+	s.Write(codec.Key(EpochRecord, g.id), nil)
+}
+
+// Apply takes in a record about the group, or about the member with an id. After
+// compaction a member's records may come in any order.
+func (g *Group) Apply(recordType int16, memberID string, value []byte) error {
+	if value == nil {
+		if m := g.members[memberID]; m != nil && recordType == subscriptionRecord {
+			g.environment.Timers.Stop(&m.session)
+			delete(g.members, memberID)
+		} else if recordType == targetRecord {
+			delete(g.targets, memberID)
+		}
+		return nil
+	}
+	r := codec.ReadValue(value)
+	switch recordType {
+	case EpochRecord:
+		g.epoch, g.fingerprint = r.Int32(), r.Int64()
+	case assignmentEpochRecord:
+		g.assignmentEpoch, g.assignedMillis = r.Int32(), r.End().Int64()
+	case targetRecord:
+		g.targets[memberID] = r.Partitions(nil)
+	case subscriptionRecord:
+		g.ensureMember(memberID).subscription = subscription{rackID: r.Text(), clientID: r.Text(), clientHost: r.Text(), topics: sortedNames(r.Texts())}
+	case progressRecord:
+		m := g.ensureMember(memberID)
+		m.epoch, m.previousEpoch, _, m.assigned = r.Int32(), r.Int32(), r.Int8(), r.Partitions(nil)
+	}
+	return r.Err()
+}
+
+func (g *Group) ensureMember(id string) *member {
+	if g.members[id] == nil {
+		m := &member{id: id}
+		m.session.Fire = func(s *step.Step) { g.expireSession(s, m) }
+		g.members[id] = m
+	}
+	return g.members[id]
+}
