@@ -11,7 +11,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
+
+// echoWindow is how long further signals count as copies of the first. Wrappers
+// such as timeout(1) signal both a process and its group.
+const echoWindow = 500 * time.Millisecond
 
 func main() {
 	// A broker must outlive whoever reads its log.
@@ -24,18 +29,32 @@ func main() {
 	}))
 }
 
-// untilSignal returns a context that the first SIGINT or SIGTERM ends. The
-// second exits at once, which loses nothing that a crash would not.
+// untilSignal returns a context that the first SIGINT, SIGTERM or SIGHUP ends. A
+// later one exits at once, which loses nothing that a crash would not.
 func untilSignal() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // Asking for it would undo nohup.
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
-		<-signals
-		cancel()
-		<-signals
+		awaitSignals(signals, cancel)
 		fmt.Fprintln(os.Stderr, "minnow: stopped by a second signal before the shutdown had finished")
 		os.Exit(exitFailure)
 	}()
 	return ctx
+}
+
+// awaitSignals calls stop at the first signal, and returns at the next that is
+// not a copy of it.
+func awaitSignals(signals <-chan os.Signal, stop func()) {
+	<-signals
+	first := time.Now()
+	stop()
+	for range signals {
+		if time.Since(first) > echoWindow {
+			return
+		}
+	}
 }

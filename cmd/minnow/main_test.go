@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // roleVariable makes the test binary a child that signals can be sent to.
@@ -23,7 +26,6 @@ func TestMain(m *testing.M) {
 		ctx := untilSignal()
 		fmt.Println("running")
 		<-ctx.Done()
-		fmt.Println("shutting down")
 		select {}
 	}
 	m.Run()
@@ -44,25 +46,55 @@ func startChild(t *testing.T, role string, arguments ...string) (*exec.Cmd, *buf
 }
 
 func TestASignalShutsDownCleanly(t *testing.T) {
+	// A child inherits an ignored SIGHUP, as under nohup, but not a handled one.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	defer signal.Reset(syscall.SIGHUP)
 	dataDir := t.TempDir()
-	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
+	for _, sent := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
 		child, stdout := startChild(t, "minnow", "--listen", "127.0.0.1:0", "--data-dir", dataDir)
 		readyAddress(t, stdout)
-		if err := errors.Join(child.Process.Signal(signal), child.Wait()); err != nil {
-			t.Errorf("%v: %v", signal, err)
+		if err := errors.Join(child.Process.Signal(sent), child.Wait()); err != nil {
+			t.Errorf("%v: %v", sent, err)
 		}
 	}
 }
 
-func TestASecondSignalExitsAtOnce(t *testing.T) {
+func TestALaterSignalExitsAtOnce(t *testing.T) {
 	child, stdout := startChild(t, "endless shutdown")
-	for range 2 {
-		_, err := stdout.ReadString('\n')
-		if err := errors.Join(err, child.Process.Signal(os.Interrupt)); err != nil {
-			t.Fatal(err)
+	if _, err := stdout.ReadString('\n'); err != nil {
+		t.Fatal(err)
+	}
+	exited := make(chan error)
+	go func() { exited <- child.Wait() }()
+	for repeat := time.Tick(10 * time.Millisecond); ; {
+		select {
+		case <-repeat:
+			_ = child.Process.Signal(os.Interrupt) // It fails once the child has gone.
+		case err := <-exited:
+			if child.ProcessState.ExitCode() != exitFailure {
+				t.Errorf("the child ended with %v", err)
+			}
+			return
 		}
 	}
-	if err := child.Wait(); child.ProcessState.ExitCode() != exitFailure {
-		t.Errorf("the child ended with %v", err)
-	}
+}
+
+func TestOnlyASignalAfterTheEchoesOfTheFirstForcesAnExit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		signals, stops, forced := make(chan os.Signal), 0, false
+		go func() {
+			awaitSignals(signals, func() { stops++ })
+			forced = true
+		}()
+		signals <- syscall.SIGTERM
+		signals <- syscall.SIGTERM
+		if synctest.Wait(); stops != 1 || forced {
+			t.Fatalf("after an echo: %d stops, forced %v", stops, forced)
+		}
+		<-time.After(2 * echoWindow)
+		signals <- syscall.SIGTERM
+		if synctest.Wait(); !forced {
+			t.Fatal("a later signal did not force an exit")
+		}
+	})
 }
