@@ -11,6 +11,7 @@ import (
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -24,6 +25,8 @@ type acceptor struct {
 	memory     *protocol.Memory
 	complaints *lograte.Logger
 	tasks      sync.WaitGroup
+	// maxOpen is the connections' share of the process's descriptors.
+	maxOpen int32
 
 	mu             sync.Mutex
 	lastConnection uint64
@@ -37,6 +40,7 @@ func startAcceptor(ctx context.Context, all []*listener, server *api.Server) *ac
 		server:     server,
 		memory:     protocol.NewMemory(config.RequestMemoryBytes.Get(server.Settings())),
 		complaints: lograte.New(server.Logger),
+		maxOpen:    shareDescriptors(vfs.DescriptorLimit()).connections,
 		openByHost: make(map[string]int32),
 	}
 	for _, l := range all {
@@ -100,6 +104,9 @@ func (a *acceptor) admit(host string) (id uint64, err error) {
 	}
 	if limit := config.MaxConnectionsPerIP.Get(settings); a.openByHost[host] >= limit {
 		return 0, fmt.Errorf("%s is %d", config.MaxConnectionsPerIP, limit)
+	}
+	if a.open >= a.maxOpen {
+		return 0, fmt.Errorf("the limit on open files has room for %d connections: raise it with ulimit -n", a.maxOpen)
 	}
 	a.open++
 	a.openByHost[host]++

@@ -11,9 +11,6 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// maxOpenFiles bounds the descriptors that partitions hold.
-const maxOpenFiles = 1024
-
 // storage is where a node keeps everything.
 type storage struct {
 	files *vfs.Cache
@@ -45,7 +42,8 @@ func openDisk(settings *config.Settings) (*storage, error) {
 // openStorage opens the data directory at path. Metadata goes to store or, if
 // that is nil, to a file in the directory.
 func openStorage(files vfs.FS, path string, store quorum.Store, settings *config.Settings) (*storage, error) {
-	dir, err := datadir.Open(files, path, datadir.Wish{
+	cache := vfs.NewCache(files, int(shareDescriptors(vfs.DescriptorLimit()).files))
+	dir, err := datadir.Open(cache, path, datadir.Wish{
 		NodeID: settings.NodeID(), ClusterID: config.ClusterID.Get(settings), MetadataInMemory: store != nil,
 	})
 	if err != nil {
@@ -56,7 +54,7 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 			return nil, errors.Join(err, dir.Close())
 		}
 	}
-	return &storage{files: vfs.NewCache(files, maxOpenFiles), dir: dir, store: store}, nil
+	return &storage{files: cache, dir: dir, store: store}, nil
 }
 
 func (s *storage) close() error {

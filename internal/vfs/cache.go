@@ -91,8 +91,7 @@ func (c *Cache) checkClosed(operation, path string) error {
 }
 
 func (c *Cache) newFile(path string, open func(string) (File, error)) (File, error) {
-	c.makeRoom()
-	descriptor, err := open(path)
+	descriptor, err := c.openDescriptor(path, open)
 	if err != nil {
 		return nil, err
 	}
@@ -108,18 +107,24 @@ func (c *Cache) newFile(path string, open func(string) (File, error)) (File, err
 // makeRoom evicts until one more descriptor fits. If all are busy it lets the
 // caller exceed the limit, since waiting could mean waiting for a slow client.
 func (c *Cache) makeRoom() {
-	for {
-		var victim *cachedFile
-		c.mu.Lock()
-		if c.open.Len() >= c.maxOpen {
-			victim, _ = c.takeVictim(2 * c.open.Len())
-		}
-		c.mu.Unlock()
-		if victim == nil {
-			return
-		}
+	for evicted := true; evicted; {
+		evicted = c.evictBeyond(c.maxOpen - 1)
+	}
+}
+
+// evictBeyond evicts one idle file if more than keep are cached, and reports
+// whether it did.
+func (c *Cache) evictBeyond(keep int) bool {
+	var victim *cachedFile
+	c.mu.Lock()
+	if c.open.Len() > keep {
+		victim, _ = c.takeVictim(2 * c.open.Len())
+	}
+	c.mu.Unlock()
+	if victim != nil {
 		victim.evict()
 	}
+	return victim != nil
 }
 
 // takeVictim looks at up to budget files, giving a second chance to those used

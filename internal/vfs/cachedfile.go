@@ -144,8 +144,7 @@ func (f *cachedFile) acquire(toWrite bool) (File, error) {
 func (f *cachedFile) reopen() error {
 	f.switching = true
 	f.mu.Unlock()
-	f.cache.makeRoom()
-	descriptor, err := f.cache.FS.Open(f.path)
+	descriptor, err := f.cache.openDescriptor(f.path, f.cache.FS.Open)
 	if err == nil {
 		f.cache.reopened(f)
 	}

@@ -5,10 +5,20 @@ package vfs
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
+
+// DescriptorLimit returns how many descriptors this process may have open.
+func DescriptorLimit() int32 {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return math.MaxInt32
+	}
+	return int32(min(limit.Cur, math.MaxInt32))
+}
 
 func rename(oldPath, newPath string) error { return os.Rename(oldPath, newPath) }
 

@@ -3,10 +3,14 @@ package vfs
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 
 	"golang.org/x/sys/windows"
 )
+
+// DescriptorLimit returns how many descriptors this process may have open.
+func DescriptorLimit() int32 { return math.MaxInt32 }
 
 // rename writes through, because Windows has no way to sync a directory later.
 func rename(oldPath, newPath string) error {

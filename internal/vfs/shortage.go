@@ -1,0 +1,59 @@
+package vfs
+
+import (
+	"errors"
+	"syscall"
+	"time"
+)
+
+// A process shares its descriptors with sockets, other brokers and whatever
+// embeds it. Running out of them says nothing about the disk, while its users
+// take any error for a failed disk, so a Cache rides out a shortage.
+const (
+	shortageRetryDelay = 5 * time.Millisecond
+	shortagePatience   = 30 * time.Second
+)
+
+// SyncDir implements FS.
+func (c *Cache) SyncDir(path string) error {
+	return c.withDescriptor(func() error { return c.FS.SyncDir(path) })
+}
+
+// RemoveAll implements FS.
+func (c *Cache) RemoveAll(path string) error {
+	return c.withDescriptor(func() error { return c.FS.RemoveAll(path) })
+}
+
+// List implements FS.
+func (c *Cache) List(path string) (entries []Entry, err error) {
+	err = c.withDescriptor(func() (err error) {
+		entries, err = c.FS.List(path)
+		return err
+	})
+	return entries, err
+}
+
+// openDescriptor opens a file that is about to be cached.
+func (c *Cache) openDescriptor(path string, open func(string) (File, error)) (descriptor File, err error) {
+	c.makeRoom()
+	err = c.withDescriptor(func() (err error) {
+		descriptor, err = open(path)
+		return err
+	})
+	return descriptor, err
+}
+
+// withDescriptor repeats an operation for as long as it finds no descriptor
+// free. In between it gives up one of the cache's or, if none is idle, waits.
+func (c *Cache) withDescriptor(operation func() error) error {
+	for waited := time.Duration(0); ; {
+		err := operation()
+		if waited >= shortagePatience || !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+			return err
+		}
+		if !c.evictBeyond(0) {
+			time.Sleep(shortageRetryDelay)
+			waited += shortageRetryDelay
+		}
+	}
+}
