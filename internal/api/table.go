@@ -30,6 +30,9 @@ func table() []*api {
 		serve(0, 4, large, (*Server).offsetForLeaderEpoch),
 
 		// Partitions.
+		serve(0, 2, large, (*Server).deleteRecords),
+		serve(0, 5, large, (*Server).describeLogDirs),
+		serve(0, 0, large, (*Server).describeProducers),
 
 		// Topics and the cluster.
 		serve(0, 7, large, (*Server).createTopics),
