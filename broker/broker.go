@@ -53,7 +53,7 @@ type Broker struct {
 // succeed. In a cluster that takes a majority of the voters, so start them at the
 // same time. The context bounds the start-up, not the broker's life.
 func Start(ctx context.Context, c Config) (*Broker, error) {
-	return start(ctx, c, openDisk)
+	return start(ctx, c, storageOf(ctx))
 }
 
 func start(ctx context.Context, c Config, openStorage storageOpener) (*Broker, error) {
