@@ -50,11 +50,14 @@ func (c *controller) register(message registration) outcome {
 	if broker.ID < 0 {
 		return refuse(errcode.InvalidRequest, "broker id %d is negative", broker.ID)
 	}
+	previous := c.image.Broker(broker.ID)
+	if previous != nil && broker.nonce != 0 && previous.nonce == broker.nonce {
+		return outcome{response: previous.Epoch}
+	}
 	broker.Epoch, broker.Fenced, broker.ShuttingDown = c.image.offset, false, false
 	r := c.revise()
 	r.changing = &broker
 	// A broker that was unregistered may have been wiped since, too.
-	previous := c.image.Broker(broker.ID)
 	r.emptied = previous == nil || previous.DirectoryID != broker.DirectoryID
 	if r.emptied || message.mayHaveLostWrites {
 		r.distrusted = broker.ID

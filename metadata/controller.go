@@ -45,7 +45,7 @@ type outcome struct {
 	immediate bool
 }
 
-// barrier is answered with itself, once all that came before it is committed.
+// barrier is answered once all that came before it is committed.
 type barrier struct{}
 
 // newController returns a controller that starts, at its first step,
@@ -134,7 +134,7 @@ func (c *controller) decide(message any) outcome {
 	case coord.Refused:
 		return outcome{}
 	case barrier:
-		return outcome{response: message}
+		return outcome{response: done{}}
 	case registration:
 		return c.register(message)
 	case heartbeat:

@@ -53,6 +53,8 @@ type Broker struct {
 	Fenced       bool
 	ShuttingDown bool
 	Endpoints    []Endpoint
+	// nonce is random for each process, so that a registration can be sent twice.
+	nonce uint64
 }
 
 // isActive reports whether a broker, which may be nil, may become a leader or join an ISR.

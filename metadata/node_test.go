@@ -184,7 +184,7 @@ func TestTimeoutFailsOnlyTheReply(t *testing.T) {
 		// A controller that loads now must wait for the topic, or it would create it again.
 		loaded := make(chan *Topic)
 		go func() {
-			_, _ = node.journal.Replay(func(coord.Record) error { return nil })
+			_, _ = node.offices.current.Load().Replay(func(coord.Record) error { return nil })
 			loaded <- node.Image().Topic("a")
 		}()
 		synctest.Wait()

@@ -32,7 +32,7 @@ func featuresRecord(levels map[string]int16, epoch int64) *record.Record {
 func brokerRecord(broker *Broker) *record.Record {
 	registered := &record.BrokerRegistered{
 		Id: broker.ID, Epoch: broker.Epoch, DirectoryId: broker.DirectoryID[:], Rack: broker.Rack,
-		Fenced: broker.Fenced, ShuttingDown: broker.ShuttingDown,
+		Fenced: broker.Fenced, ShuttingDown: broker.ShuttingDown, Nonce: broker.nonce,
 	}
 	for _, endpoint := range broker.Endpoints {
 		registered.Endpoints = append(registered.Endpoints,
@@ -44,7 +44,7 @@ func brokerRecord(broker *Broker) *record.Record {
 func decodeBroker(registered *record.BrokerRegistered) *Broker {
 	broker := &Broker{
 		ID: registered.GetId(), Epoch: registered.GetEpoch(), Rack: registered.GetRack(),
-		Fenced: registered.GetFenced(), ShuttingDown: registered.GetShuttingDown(),
+		Fenced: registered.GetFenced(), ShuttingDown: registered.GetShuttingDown(), nonce: registered.GetNonce(),
 	}
 	copy(broker.DirectoryID[:], registered.GetDirectoryId())
 	for _, endpoint := range registered.GetEndpoints() {

@@ -40,6 +40,9 @@ func table() []*api {
 		serve(0, 3, large, (*Server).createPartitions),
 		serve(0, 0, large, (*Server).describeTopicPartitions),
 		serve(0, 2, small, (*Server).updateFeatures),
+		serve(0, 2, small, (*Server).describeQuorum),
+		serve(0, 1, small, (*Server).addRaftVoter),
+		serve(0, 0, small, (*Server).removeRaftVoter),
 
 		// Configs.
 		serve(0, 4, large, (*Server).describeConfigs),

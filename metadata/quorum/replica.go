@@ -3,135 +3,117 @@ package quorum
 import (
 	"fmt"
 	"math"
-	"slices"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 )
 
 const (
-	electionTicks   = 10
-	heartbeatTicks  = 1
+	electionTicks   = 20
+	heartbeatTicks  = 2
 	maxMessageBytes = 1 << 20
 	maxInflight     = 64
-
-	// A snapshot is taken when the log costs more to replay than the last
-	// snapshot does to restore, and at least minLogBytes. That keeps a start
-	// quick, and the cost of snapshots for each change constant.
-	minLogBytes        = 128 << 10
-	entryOverheadBytes = 256
+	// trailingEntries stay in memory behind a snapshot, for a follower that lags a little.
+	trailingEntries = 64
+	// stuckElections is how many election timeouts a transaction may take before
+	// the node falls silent, so that one with a working disk takes over.
+	stuckElections = 5
 )
 
-// replica drives the RawNode. It is not safe for concurrent use.
+// replica drives the RawNode. Raft is advanced ahead of the store, which is
+// safe because nothing that rests on a write is seen before the write is saved.
+// A lone node's election, or a proposal with its commit, is thus one transaction.
 type replica struct {
-	raft        *raft.RawNode
-	log         *raft.MemoryStorage
-	store       Store
-	application Application
-	report      func(Status)
+	node   *Node
+	id     uint64
+	raft   *raft.RawNode
+	log    *raft.MemoryStorage
+	roster roster
+	// next gathers the work for the store and the application.
+	next work
+	// held are proposals that wait for the outcome of a transfer of leadership.
+	held []proposal
+	// settledAt is the index to commit before the members may change again.
+	settledAt uint64
+	// guide is a leader that was heard of, and may not be in the roster.
+	guide Member
 
-	// unsaved is what raft has been told is stable and the store has yet to get.
-	unsaved State
-	voters  *raftpb.ConfState
-	applied uint64
-	// logBytes is the cost of replaying the entries applied since the snapshot.
-	logBytes      int
-	snapshotBytes int
+	term, leader uint64
+	election     election
+	// isStale says that the node's Status lags.
+	isStale bool
 }
 
-func openReplica(options Options, report func(Status)) (*replica, error) {
-	r := &replica{log: raft.NewMemoryStorage(), store: options.Store, application: options.Application, report: report}
-	state, err := r.store.Load()
-	if err != nil {
-		return nil, err
+// raftLog is the log as Raft reads it.
+type raftLog struct {
+	*raft.MemoryStorage
+	roster *roster
+}
+
+// Snapshot holds back one that is older than the roster, since a follower turns
+// down a snapshot that does not list it. A newer one is on its way.
+func (l raftLog) Snapshot() (*raftpb.Snapshot, error) {
+	snapshot, err := l.MemoryStorage.Snapshot()
+	if err == nil && snapshot.GetMetadata().GetIndex() < l.roster.index {
+		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
-	if state.isEmpty() {
-		state = founding(options.ID)
-		r.unsaved = state
-	}
-	if err := check(state, options.ID); err != nil {
-		return nil, err
-	}
+	return snapshot, err
+}
+
+// restoreReplica also returns what state holds for the application.
+func restoreReplica(n *Node, state State) (r *replica, stored work, err error) {
+	r = &replica{node: n, id: n.options.Self.RaftID}
 	if err := r.restore(state); err != nil {
-		return nil, err
+		return nil, work{}, err
+	}
+	if err := r.drain(); err != nil {
+		return nil, work{}, err
+	}
+	stored, r.next = r.next, work{}
+	stored.installed = state.Snapshot
+	if state.Snapshot == nil && len(n.options.Seeds) == 0 {
+		err = r.found(nil)
+	}
+	return r, stored, err
+}
+
+func (r *replica) restore(state State) (err error) {
+	covered := state.Snapshot.GetMetadata().GetIndex()
+	last := covered + uint64(len(state.Entries))
+	if commit := state.HardState.GetCommit(); commit < covered || commit > last || covered == 0 && last > 0 {
+		return corrupt("the metadata log runs from %d to %d but is committed up to %d", covered+1, last, commit)
+	}
+	r.log = raft.NewMemoryStorage()
+	if err := r.stabilise(state); err != nil {
+		return err
+	}
+	self := r.node.options.Self
+	if twin, found := r.roster.byNodeID(self.NodeID); found && twin.RaftID != r.id && len(r.roster.members) == 1 {
+		return fmt.Errorf("the metadata belongs to Raft id %x and this node is %x: "+
+			"the data directory mixes the files of different nodes", twin.RaftID, r.id)
 	}
 	r.raft, err = raft.NewRawNode(&raft.Config{
-		ID: options.ID, Storage: r.log, Applied: r.applied, Logger: raftLogger{options.Logger},
-		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true,
+		ID: r.id, Storage: raftLog{r.log, &r.roster}, Applied: covered, Logger: raftLogger{r.node.options.Logger},
+		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true, StepDownOnRemoval: true,
 		MaxSizePerMsg: maxMessageBytes, MaxInflightMsgs: maxInflight,
 		// Proposals are made against the leader's own speculative state.
 		DisableProposalForwarding: true,
 	})
-	return r, err
+	return err
 }
 
-func (r *replica) restore(state State) error {
-	covered := state.Snapshot.GetMetadata()
-	r.voters, r.applied, r.snapshotBytes = covered.GetConfState(), covered.GetIndex(), len(state.Snapshot.GetData())
-	if r.snapshotBytes > 0 {
-		if err := r.application.Restore(state.Snapshot.GetData()); err != nil {
+// stabilise puts a change where Raft reads it back.
+func (r *replica) stabilise(change State) (err error) {
+	if change.Snapshot != nil {
+		if r.roster, _, err = splitSnapshot(change.Snapshot); err != nil {
 			return err
 		}
-	}
-	// The data stays out of memory: the application can encode it again.
-	if err := r.log.ApplySnapshot(&raftpb.Snapshot{Metadata: covered}); err != nil {
-		return err
-	}
-	if err := r.stabilise(state); err != nil {
-		return err
-	}
-	return r.apply(state.Entries[:state.HardState.GetCommit()-r.applied])
-}
-
-func (r *replica) campaign() error {
-	if err := r.raft.Campaign(); err != nil {
-		return fmt.Errorf("electing the controller: %w", err)
-	}
-	return r.commit(nil)
-}
-
-// commit takes proposals through raft, the store and the application.
-//
-// Raft is advanced ahead of the store, which is safe because nothing it does is
-// seen before the save. A whole election, or proposals with their commit index,
-// therefore cost one transaction.
-func (r *replica) commit(proposals [][]byte) error {
-	for _, data := range proposals {
-		if err := r.raft.Propose(data); err != nil {
-			return fmt.Errorf("proposing a metadata change: %w", err)
-		}
-	}
-	var committed []*raftpb.Entry
-	for r.raft.HasReady() {
-		ready := r.raft.Ready()
-		change := State{HardState: ready.HardState, Entries: ready.Entries}
-		if err := r.stabilise(change); err != nil {
+		if err := r.log.ApplySnapshot(change.Snapshot); err != nil {
 			return err
 		}
-		r.unsaved.merge(change)
-		committed = append(committed, ready.CommittedEntries...)
-		r.raft.Advance(ready)
+		r.isStale = true
 	}
-	if r.unsaved.isEmpty() {
-		return nil
-	}
-	if err := r.store.Save(r.unsaved); err != nil {
-		return err
-	}
-	r.unsaved = State{}
-	status := r.raft.BasicStatus()
-	r.report(Status{Term: status.GetTerm(), Committed: status.GetCommit()})
-	if err := r.apply(committed); err != nil {
-		return err
-	}
-	if r.logBytes < max(minLogBytes, r.snapshotBytes) {
-		return nil
-	}
-	return r.compact()
-}
-
-// stabilise puts entries and the hard state where raft reads them back.
-func (r *replica) stabilise(change State) error {
 	if change.HardState != nil {
 		if err := r.log.SetHardState(change.HardState); err != nil {
 			return err
@@ -140,74 +122,165 @@ func (r *replica) stabilise(change State) error {
 	return r.log.Append(change.Entries)
 }
 
-func (r *replica) apply(entries []*raftpb.Entry) error {
-	var proposals [][]byte
-	for _, entry := range entries {
-		if entry.GetType() != raftpb.EntryNormal {
-			return fmt.Errorf("entry %d of the metadata log changes the quorum, which needs a newer Minnow", entry.GetIndex())
+func (r *replica) run() (err error) {
+	// Raft panics at what it cannot reconcile with its log, such as a leader that
+	// knows of entries which this node once acknowledged and has lost.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = corrupt("the metadata contradicts that of the other nodes: wipe this node's data directory (%v)", cause)
 		}
-		// Each new leader writes an empty entry.
-		if data := entry.GetData(); len(data) > 0 {
-			proposals = append(proposals, data)
+	}()
+	var ticks <-chan time.Time
+	r.hurry()
+	for err == nil {
+		if err = r.flush(); err != nil {
+			break
 		}
-		r.applied = entry.GetIndex()
-		r.logBytes += len(entry.GetData()) + entryOverheadBytes
+		if len(r.roster.members) == 1 && r.leader == r.id {
+			ticks = nil
+		} else if ticks == nil {
+			ticks = time.Tick(r.tickInterval())
+		}
+		select {
+		case step := <-r.node.steps:
+			err = step(r)
+		case <-r.node.proposals.filled:
+		case <-ticks:
+			r.tick()
+		case <-r.node.ctx.Done():
+			return nil
+		}
 	}
-	if len(proposals) == 0 {
-		return nil
-	}
-	extraBytes, err := r.application.Apply(proposals)
-	r.logBytes += extraBytes
 	return err
 }
 
-// compact replaces the applied entries with a snapshot.
-func (r *replica) compact() error {
-	data, err := r.application.Snapshot()
-	if err != nil {
+func (r *replica) tickInterval() time.Duration { return r.node.options.ElectionTimeout / electionTicks }
+
+// flush makes the proposals that wait, and hands on all that Raft has done.
+func (r *replica) flush() error {
+	r.held = append(r.held, r.node.proposals.take()...)
+	// Raft drops proposals during a transfer, which would leave a gap if it then failed.
+	if status := r.raft.BasicStatus(); status.LeadTransferee == raft.None {
+		for _, proposed := range r.held {
+			r.next.proposedBytes += proposed.cost()
+			if status.RaftState != raft.StateLeader || status.GetTerm() != proposed.term {
+				continue
+			}
+			if err := r.raft.Propose(proposed.data); err != nil {
+				return fmt.Errorf("proposing a metadata change: %w", err)
+			}
+		}
+		r.held = nil
+	}
+	if err := r.drain(); err != nil {
 		return err
 	}
-	snapshot, err := r.log.CreateSnapshot(r.applied, r.voters, nil)
-	if err != nil {
-		return err
+	if r.isStale {
+		r.publish()
 	}
-	snapshot.Data = data
-	change := State{Snapshot: snapshot}
-	last, err := r.log.LastIndex()
-	if err == nil && last > r.applied {
-		change.Entries, err = r.log.Entries(r.applied+1, last+1, math.MaxUint64)
-	}
-	if err != nil {
-		return err
-	}
-	if err := r.store.Save(change); err != nil {
-		return err
-	}
-	r.logBytes, r.snapshotBytes = 0, len(data)
-	return r.log.Compact(r.applied)
+	r.pass()
+	return nil
 }
 
-// founding is the state of a new quorum: a snapshot of nothing, which names the voters.
-func founding(voter uint64) State {
-	return State{
-		HardState: &raftpb.HardState{Term: new(uint64(1)), Commit: new(uint64(1))},
-		Snapshot: &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{
-			Index: new(uint64(1)), Term: new(uint64(1)), ConfState: &raftpb.ConfState{Voters: []uint64{voter}},
-		}},
+func (r *replica) pass() {
+	if !r.next.isEmpty() {
+		r.node.unsaved.put(r.next)
 	}
+	r.next = work{}
 }
 
-// check turns down a stored state that raft would panic on, or that this node
-// could never lead.
-func check(state State, id uint64) error {
-	covered := state.Snapshot.GetMetadata().GetIndex()
-	last := covered + uint64(len(state.Entries))
-	if commit := state.HardState.GetCommit(); covered == 0 || commit < covered || commit > last {
-		return corrupt("the metadata log runs from %d to %d but is committed up to %d", covered+1, last, commit)
-	}
-	if voters := state.Snapshot.GetMetadata().GetConfState().GetVoters(); id == raft.None || !slices.Equal(voters, []uint64{id}) {
-		return fmt.Errorf("the metadata belongs to Raft ids %x and this node is %x: "+
-			"the data directory mixes the files of different nodes", voters, id)
+func (r *replica) drain() error {
+	for r.raft.HasReady() {
+		ready := r.raft.Ready()
+		change := State{HardState: ready.HardState, Entries: ready.Entries}
+		if !raft.IsEmptySnap(ready.Snapshot) {
+			// One piece of work has its snapshot before its entries.
+			r.pass()
+			change.Snapshot, r.next.installed = ready.Snapshot, ready.Snapshot
+		}
+		if err := r.stabilise(change); err != nil {
+			return err
+		}
+		r.next.change.merge(change)
+		r.next.mustSave = r.next.mustSave || ready.MustSync || change.Snapshot != nil
+		if err := r.commit(ready.CommittedEntries); err != nil {
+			return err
+		}
+		r.raft.Advance(ready)
+		r.route(ready.Messages)
+		r.noteLeader()
 	}
 	return nil
+}
+
+func (r *replica) commit(entries []*raftpb.Entry) error {
+	for _, entry := range entries {
+		if entry.GetType() == raftpb.EntryNormal {
+			continue
+		}
+		next, change, err := r.roster.after(entry)
+		if err != nil {
+			return err
+		}
+		r.raft.ApplyConfChange(change)
+		r.roster, r.isStale = next, true
+	}
+	r.next.committed = append(r.next.committed, entries...)
+	return nil
+}
+
+// route sends heartbeats now, and holds other messages for the save. A heartbeat
+// claims no more than what its receiver has acknowledged, and its answer nothing.
+func (r *replica) route(messages []*raftpb.Message) {
+	since := r.node.savingSince.Load()
+	isStuck := since != nil && time.Since(*since) > stuckElections*r.node.options.ElectionTimeout
+	for _, message := range messages {
+		kind := message.GetType()
+		if kind == raftpb.MsgSnap {
+			// If it is lost after all, the next probe finds that out.
+			r.raft.ReportSnapshot(message.GetTo(), raft.SnapshotFinish)
+		}
+		if (kind == raftpb.MsgVoteResp || kind == raftpb.MsgPreVoteResp) && !message.GetReject() {
+			r.yield()
+		}
+		switch {
+		case isStuck:
+		case kind == raftpb.MsgHeartbeat || kind == raftpb.MsgHeartbeatResp:
+			r.node.send(message)
+		default:
+			r.next.messages = append(r.next.messages, message)
+		}
+	}
+}
+
+// compact replaces the entries that a snapshot covers.
+func (r *replica) compact(snapshot *raftpb.Snapshot) error {
+	index := snapshot.GetMetadata().GetIndex()
+	if current, err := r.log.Snapshot(); err != nil || index <= current.GetMetadata().GetIndex() {
+		return err
+	}
+	if _, err := r.log.CreateSnapshot(index, snapshot.GetMetadata().GetConfState(), snapshot.GetData()); err != nil {
+		return err
+	}
+	change := State{Snapshot: snapshot}
+	if last := r.lastIndex(); last > index {
+		var err error
+		if change.Entries, err = r.log.Entries(index+1, last+1, math.MaxUint64); err != nil {
+			return err
+		}
+	}
+	r.next.change.merge(change)
+	r.next.mustSave = true
+	if len(r.roster.members) > 1 {
+		index -= min(index, trailingEntries)
+	}
+	if first, err := r.log.FirstIndex(); err != nil || index < first {
+		return err
+	}
+	return r.log.Compact(index)
+}
+
+func (r *replica) lastIndex() uint64 {
+	last, _ := r.log.LastIndex() // A MemoryStorage always knows it.
+	return last
 }

@@ -563,14 +563,16 @@ func (x *FeaturesSet) GetEpoch() int64 {
 // epochs of every partition that the broker leads, so that a restart is one
 // small record however many there are.
 type BrokerRegistered struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            int32                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Epoch         int64                  `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Rack          string                 `protobuf:"bytes,3,opt,name=rack,proto3" json:"rack,omitempty"`
-	Fenced        bool                   `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
-	Endpoints     []*Endpoint            `protobuf:"bytes,5,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
-	ShuttingDown  bool                   `protobuf:"varint,6,opt,name=shutting_down,json=shuttingDown,proto3" json:"shutting_down,omitempty"`
-	DirectoryId   []byte                 `protobuf:"bytes,7,opt,name=directory_id,json=directoryId,proto3" json:"directory_id,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Id           int32                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Epoch        int64                  `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Rack         string                 `protobuf:"bytes,3,opt,name=rack,proto3" json:"rack,omitempty"`
+	Fenced       bool                   `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	Endpoints    []*Endpoint            `protobuf:"bytes,5,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	ShuttingDown bool                   `protobuf:"varint,6,opt,name=shutting_down,json=shuttingDown,proto3" json:"shutting_down,omitempty"`
+	DirectoryId  []byte                 `protobuf:"bytes,7,opt,name=directory_id,json=directoryId,proto3" json:"directory_id,omitempty"`
+	// Random for each process, so that a registration can be sent twice.
+	Nonce         uint64 `protobuf:"fixed64,8,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -652,6 +654,13 @@ func (x *BrokerRegistered) GetDirectoryId() []byte {
 		return x.DirectoryId
 	}
 	return nil
+}
+
+func (x *BrokerRegistered) GetNonce() uint64 {
+	if x != nil {
+		return x.Nonce
+	}
+	return 0
 }
 
 // BrokerStateSet changes a broker within its incarnation.
@@ -1501,7 +1510,7 @@ const file_record_proto_rawDesc = "" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x1a9\n" +
 	"\vLevelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xe5\x01\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xfb\x01\n" +
 	"\x10BrokerRegistered\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12\x12\n" +
@@ -1509,7 +1518,8 @@ const file_record_proto_rawDesc = "" +
 	"\x06fenced\x18\x04 \x01(\bR\x06fenced\x127\n" +
 	"\tendpoints\x18\x05 \x03(\v2\x19.minnow.metadata.EndpointR\tendpoints\x12#\n" +
 	"\rshutting_down\x18\x06 \x01(\bR\fshuttingDown\x12!\n" +
-	"\fdirectory_id\x18\a \x01(\fR\vdirectoryId\"]\n" +
+	"\fdirectory_id\x18\a \x01(\fR\vdirectoryId\x12\x14\n" +
+	"\x05nonce\x18\b \x01(\x06R\x05nonce\"]\n" +
 	"\x0eBrokerStateSet\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x16\n" +
 	"\x06fenced\x18\x02 \x01(\bR\x06fenced\x12#\n" +

@@ -1,0 +1,137 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/minnow/minnow/metadata/internal/wire"
+)
+
+const (
+	protocolVersion = 1
+	// connectTimeout covers a dial and its handshake.
+	connectTimeout = 2 * time.Second
+	// windowsRefused is WSAECONNREFUSED, which does not match syscall.ECONNREFUSED.
+	windowsRefused = syscall.Errno(10061)
+)
+
+var (
+	// ErrForeign reports a node that this one must not work with.
+	ErrForeign = errors.New("it is not of this cluster")
+	// errReplaced reports another node at the address of the one that was wanted.
+	errReplaced = errors.New("another node has taken over the address")
+)
+
+// Probe asks the node at an address who it is.
+func (t *Transport) Probe(ctx context.Context, address string) (*wire.Hello, error) {
+	conn, theirs, err := t.connect(ctx, address, 0)
+	if err != nil {
+		return nil, err
+	}
+	_ = conn.Close() // All that was wanted has been read.
+	return theirs, nil
+}
+
+// connect resolves the address anew each time, as a dial does.
+func (t *Transport) connect(ctx context.Context, address string, wanted uint64) (net.Conn, *wire.Hello, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	conn, err := t.config.Dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, nil, err
+	}
+	theirs, err := t.shakeHands(ctx, conn, wanted, true)
+	if err == nil && wanted != 0 && theirs.GetSender().GetRaftId() != wanted {
+		err = errReplaced
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, nil, err
+	}
+	return conn, theirs, nil
+}
+
+// shakeHands has each end judge the same two hellos, so both know the outcome
+// and can explain it.
+func (t *Transport) shakeHands(ctx context.Context, conn net.Conn, wanted uint64, dialled bool) (theirs *wire.Hello, err error) {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	ours := t.config.Hello()
+	ours.OldestVersion, ours.NewestVersion, ours.Wanted = protocolVersion, protocolVersion, wanted
+	if dialled {
+		err = writeHello(conn, ours)
+	}
+	if err == nil {
+		theirs, err = readHello(conn)
+	}
+	if err == nil && !dialled {
+		err = writeHello(conn, ours)
+	}
+	if !stop() {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return theirs, compare(ours, theirs)
+}
+
+func writeHello(w io.Writer, hello *wire.Hello) error {
+	payload, err := proto.Marshal(hello)
+	if err != nil {
+		return err
+	}
+	greeting := bytes.NewBufferString(magic)
+	if err := (frame{kind: helloFrame, payload: payload}).writeTo(greeting); err != nil {
+		return err
+	}
+	_, err = greeting.WriteTo(w)
+	return err
+}
+
+func readHello(r io.Reader) (*wire.Hello, error) {
+	var start [len(magic)]byte
+	if _, err := io.ReadFull(r, start[:]); err != nil {
+		return nil, err
+	}
+	if string(start[:]) != magic {
+		return nil, fmt.Errorf("%w: clients and tools belong on a broker's listener", errProtocol)
+	}
+	f, err := readFrame(r, maxHelloBytes)
+	if err != nil {
+		return nil, err
+	}
+	hello := &wire.Hello{}
+	if f.kind != helloFrame || proto.Unmarshal(f.payload, hello) != nil || hello.GetSender().GetRaftId() == 0 {
+		return nil, fmt.Errorf("%w: its hello is malformed", errProtocol)
+	}
+	return hello, nil
+}
+
+func compare(ours, theirs *wire.Hello) error {
+	node, ourID, theirID := theirs.GetSender().GetNodeId(), ours.GetClusterId(), theirs.GetClusterId()
+	switch {
+	case theirs.GetOldestVersion() > ours.GetNewestVersion() || ours.GetOldestVersion() > theirs.GetNewestVersion():
+		return fmt.Errorf("%w: node %d speaks versions %d to %d of the quorum protocol, and this one %d to %d", ErrForeign,
+			node, theirs.GetOldestVersion(), theirs.GetNewestVersion(), ours.GetOldestVersion(), ours.GetNewestVersion())
+	case ourID != "" && theirID != "" && ourID != theirID:
+		return fmt.Errorf("%w: node %d has cluster id %q, and this one %q", ErrForeign, node, theirID, ourID)
+	case ours.GetQuorumId() != 0 && theirs.GetQuorumId() != 0 && ours.GetQuorumId() != theirs.GetQuorumId():
+		return fmt.Errorf("%w: node %d has the data of a cluster that was founded separately", ErrForeign, node)
+	}
+	return nil
+}
+
+// provesDeath reports whether a failure to connect shows that the process is
+// gone. Silence does not: it may be paused, or cut off from this node alone.
+func provesDeath(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, windowsRefused) ||
+		errors.Is(err, errReplaced) || errors.Is(err, ErrForeign)
+}

@@ -1,0 +1,241 @@
+// Package transport connects the nodes of a quorum. It carries messages, which
+// may be lost, and calls, which are answered or fail, and it notices when a
+// peer's process has died. It does not look inside either.
+//
+// Only a node that has passed the handshake, and has named this node's Raft id
+// or been dialled by its own, gets to send anything. One connection serves both
+// directions, so a node without a listener takes part by dialling the others.
+//
+// A Transport is safe for concurrent use. With no listener and no peers it has
+// no goroutine.
+package transport
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/metadata/internal/wire"
+)
+
+// maxInbound bounds the connections that the listener has open.
+const maxInbound = 1024
+
+// ErrUnreachable fails a call that had no connection, or lost it. The call may
+// have been carried out.
+var ErrUnreachable = errors.New("the node is unreachable")
+
+// Config describes a Transport. Its functions are called concurrently.
+type Config struct {
+	// Listener may be nil. It is closed with the Transport.
+	Listener net.Listener
+	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
+	Logger   *slog.Logger
+	// Hello returns a new description of this node.
+	Hello func() *wire.Hello
+	// Receive takes a message. An error ends the connection.
+	Receive func(from uint64, payload []byte) error
+	// Serve returns the answer to a call, which is not empty.
+	Serve func(ctx context.Context, from uint64, payload []byte) []byte
+	// Changed says that the Contact with a peer has changed.
+	Changed func(peer uint64)
+}
+
+// Contact is what is known of a peer's health.
+type Contact struct {
+	Connected bool
+	// Dead means that its process is known to be gone.
+	Dead bool
+	// LastHeard is no earlier than when the peer became known.
+	LastHeard time.Time
+}
+
+// Transport is one node's connections.
+type Transport struct {
+	config     Config
+	complaints *lograte.Logger
+	ctx        context.Context
+	cancel     context.CancelFunc
+	tasks      sync.WaitGroup
+
+	mu    sync.Mutex
+	peers map[uint64]*peer
+}
+
+// New returns a Transport that does nothing until Listen or Keep.
+func New(config Config) *Transport {
+	t := &Transport{config: config, complaints: lograte.New(config.Logger), peers: make(map[uint64]*peer)}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	return t
+}
+
+// Listen begins to accept connections, if there is a listener.
+func (t *Transport) Listen() {
+	if t.config.Listener != nil {
+		t.tasks.Go(t.accept)
+	}
+}
+
+// Keep names the peers to stay connected to, each with the addresses to try in order.
+func (t *Transport) Keep(wanted map[uint64][]string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, p := range t.peers {
+		if _, isWanted := wanted[id]; !isWanted && p.unlink != nil {
+			p.unlink()
+			p.unlink = nil
+			t.forgetIfUnused(p)
+		}
+	}
+	for id, addresses := range wanted {
+		p := t.peer(id)
+		if p.addresses = addresses; p.unlink == nil && t.ctx.Err() == nil {
+			ctx, cancel := context.WithCancel(t.ctx)
+			p.unlink = cancel
+			t.tasks.Go(func() { t.link(ctx, p) })
+		}
+	}
+}
+
+// Send queues a message without waiting, or else drops it.
+func (t *Transport) Send(to uint64, payload []byte) {
+	if s := t.streamTo(to); s != nil {
+		s.offer(frame{kind: messageFrame, payload: payload})
+	}
+}
+
+// Call returns a peer's answer.
+func (t *Transport) Call(ctx context.Context, to uint64, payload []byte) ([]byte, error) {
+	s := t.streamTo(to)
+	if s == nil {
+		return nil, ErrUnreachable
+	}
+	return s.call(ctx, payload)
+}
+
+// Contact is zero for a peer that is neither kept nor connected.
+func (t *Transport) Contact(id uint64) Contact {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.peers[id]
+	if p == nil {
+		return Contact{}
+	}
+	return Contact{Connected: len(p.streams) > 0, Dead: p.dead, LastHeard: *p.lastHeard.Load()}
+}
+
+// Close closes the listener first, so that a peer whose connection then ends is
+// refused, and knows at once. It returns when nothing is being served.
+func (t *Transport) Close() {
+	if t.config.Listener != nil {
+		_ = t.config.Listener.Close() // It may be closed already.
+	}
+	t.mu.Lock()
+	t.cancel()
+	t.mu.Unlock()
+	t.tasks.Wait()
+}
+
+func (t *Transport) streamTo(id uint64) *stream {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.peers[id].newest()
+}
+
+func (t *Transport) peer(id uint64) *peer {
+	if t.peers[id] == nil {
+		t.peers[id] = &peer{id: id}
+		t.peers[id].hear()
+	}
+	return t.peers[id]
+}
+
+func (t *Transport) forgetIfUnused(p *peer) {
+	if p.unlink == nil && len(p.streams) == 0 && t.peers[p.id] == p {
+		delete(t.peers, p.id)
+	}
+}
+
+func (t *Transport) accept() {
+	open := make(chan struct{}, maxInbound)
+	for t.ctx.Err() == nil {
+		conn, err := t.config.Listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			t.complaints.Warn("cannot accept a connection on the controller listener", "error", err)
+			pause(t.ctx, maxRedialDelay)
+			continue
+		}
+		select {
+		case open <- struct{}{}:
+			t.tasks.Go(func() {
+				t.admit(conn)
+				<-open
+			})
+		default:
+			t.complaints.Warn("the controller listener has too many connections", "limit", maxInbound)
+			_ = conn.Close()
+		}
+	}
+}
+
+// admit returns when the connection has ended.
+func (t *Transport) admit(conn net.Conn) {
+	ctx, cancel := context.WithTimeout(t.ctx, connectTimeout)
+	theirs, err := t.shakeHands(ctx, conn, 0, false)
+	cancel()
+	if err == nil && theirs.GetWanted() == t.config.Hello().GetSender().GetRaftId() {
+		<-t.attach(theirs.GetSender().GetRaftId(), conn).ctx.Done()
+		return
+	}
+	if errors.Is(err, ErrForeign) || errors.Is(err, errProtocol) {
+		t.complaints.Warn("refused a connection to the controller listener", "from", conn.RemoteAddr(), "error", err)
+	}
+	_ = conn.Close()
+}
+
+// attach runs a stream on a connection until either end closes it.
+func (t *Transport) attach(id uint64, conn net.Conn) *stream {
+	s := &stream{conn: conn, queue: make(chan frame, maxQueuedFrames), answers: make(map[uint64]chan []byte)}
+	s.ctx, s.end = context.WithCancel(t.ctx)
+	t.mu.Lock()
+	s.peer = t.peer(id)
+	s.peer.streams, s.peer.dead, s.peer.wasReset = append(s.peer.streams, s), false, true
+	t.mu.Unlock()
+	s.peer.hear()
+	t.tasks.Go(s.write)
+	t.tasks.Go(func() {
+		<-s.ctx.Done()
+		_ = conn.Close()
+	})
+	t.tasks.Go(func() {
+		t.config.Changed(id)
+		err := s.read(t)
+		if errors.Is(err, errProtocol) {
+			t.complaints.Warn("closed the connection of a peer", "peer", conn.RemoteAddr(), "error", err)
+		}
+		t.mu.Lock()
+		s.peer.wasReset = !errors.Is(err, os.ErrDeadlineExceeded)
+		t.mu.Unlock()
+		s.end()
+		t.detach(s)
+		t.config.Changed(id)
+	})
+	return s
+}
+
+// detach takes a stream that has ended out of use. It may be called twice.
+func (t *Transport) detach(s *stream) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.peer.streams = slices.DeleteFunc(s.peer.streams, func(other *stream) bool { return other == s })
+	t.forgetIfUnused(s.peer)
+}

@@ -1,0 +1,106 @@
+package metadata
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Register starts a new incarnation of this node's broker, in one commit, and
+// returns when the Image has it. From then on the node sends heartbeats, and
+// gets the broker unfenced whenever it has been fenced.
+//
+// A broker whose data directory is new, or that may have lost writes which it
+// had acknowledged, loses its place in every ISR. Any other keeps its places,
+// and leads its partitions again with a higher leader epoch.
+func (n *Node) Register(ctx context.Context, broker Broker, mayHaveLostWrites bool) (epoch int64, err error) {
+	if broker.nonce = rand.Uint64() | 1; broker.DirectoryID == [16]byte{} {
+		broker.DirectoryID = n.options.DirectoryID
+	}
+	if epoch, err = insist[int64](ctx, n, registration{broker: broker, mayHaveLostWrites: mayHaveLostWrites}); err != nil {
+		return 0, err
+	}
+	if n.self.CompareAndSwap(nil, &incarnation{id: broker.ID, epoch: epoch}) {
+		close(n.registered)
+	}
+	_, err = n.quorum.Await(ctx, func(quorum.Status) bool {
+		listed := n.Image().Broker(broker.ID)
+		return listed == nil || !listed.Fenced
+	})
+	return epoch, err
+}
+
+func (n *Node) sendHeartbeats() {
+	select {
+	case <-n.registered:
+	case <-n.ctx.Done():
+		return
+	}
+	self, interval := *n.self.Load(), config.BrokerHeartbeatIntervalMs.Duration(n.options.Settings)
+	for {
+		// The controller expects none from a lone broker in its own process.
+		_, err := n.quorum.Await(n.ctx, func(status quorum.Status) bool {
+			brokers := n.Image().brokers
+			return status.Leader != n.options.RaftID || len(brokers) != 1 || brokers[0].Epoch != self.epoch || brokers[0].Fenced
+		})
+		if err != nil || n.ctx.Err() != nil {
+			return
+		}
+		// Only the Image is believed: an answer may be that of a deposed controller.
+		listed := n.Image().Broker(self.id)
+		if listed == nil {
+			n.logger.Warn("this broker was unregistered, and gets no partitions until it is restarted")
+			return
+		}
+		if listed.Epoch != self.epoch {
+			n.fail(fmt.Errorf("another process has registered as broker %d: give each node an id of its own", self.id))
+			return
+		}
+		ctx, cancel := context.WithTimeout(n.ctx, interval)
+		_, _, _ = n.send(ctx, heartbeat{incarnation: self, knowsFenced: listed.Fenced})
+		<-ctx.Done()
+		cancel()
+	}
+}
+
+// ReportDamage takes this broker's replica of a partition out of the ISR and the
+// eligible replicas, unless it is the only one in them.
+func (n *Node) ReportDamage(ctx context.Context, topicID [16]byte, partition int32) error {
+	self := n.self.Load()
+	if self == nil {
+		return errcode.New(errcode.BrokerIDNotRegistered, "the broker has yet to register")
+	}
+	_, err := ask[done](ctx, n, damage{incarnation: *self, topicID: topicID, partition: partition})
+	return err
+}
+
+// HandOver prepares for a shutdown: it moves this broker's leaderships and
+// places in ISRs to others, and then the quorum's leadership. It returns at once
+// on a lone node, and as soon as no majority of the voters is in reach.
+func (n *Node) HandOver(ctx context.Context) error {
+	self, image := n.self.Load(), n.Image()
+	if self != nil && len(image.brokers) > 1 && image.Broker(self.id) != nil {
+		asking, cancel := context.WithCancel(ctx)
+		var unreachable error
+		watched := make(chan struct{})
+		go func() {
+			defer close(watched)
+			if _, err := n.quorum.Await(asking, func(s quorum.Status) bool { return !s.Reachable }); err == nil {
+				unreachable = errcode.New(errcode.NotController, "no majority of the voters is in reach")
+			}
+			cancel()
+		}()
+		_, err := ask[done](asking, n, shutdown{*self})
+		cancel()
+		if <-watched; err != nil {
+			return cmp.Or(unreachable, err)
+		}
+	}
+	n.quorum.StepDown(ctx)
+	return nil
+}

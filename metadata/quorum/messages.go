@@ -1,0 +1,90 @@
+package quorum
+
+import (
+	"errors"
+	"fmt"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+)
+
+func (n *Node) send(message *raftpb.Message) {
+	// Raft's messages have no field that could fail to encode.
+	if payload, err := proto.Marshal(message); err == nil {
+		n.transport.Send(message.GetTo(), payload)
+	}
+}
+
+func (n *Node) receive(from uint64, payload []byte) error {
+	message := &raftpb.Message{}
+	if err := proto.Unmarshal(payload, message); err != nil {
+		return err
+	}
+	if message.GetFrom() != from || message.GetTo() != n.options.Self.RaftID {
+		return errors.New("a Raft message is from or to another node")
+	}
+	if err := checkMessage(message); err != nil {
+		return fmt.Errorf("a Raft message of type %v %w", message.GetType(), err)
+	}
+	n.step(func(r *replica) error {
+		r.take(message)
+		return nil
+	})
+	return nil
+}
+
+// checkMessage turns away what Raft would take for a local command, or would
+// put in its log unread.
+func checkMessage(message *raftpb.Message) error {
+	// The one exception is the refusal of a node that has never had a term.
+	if message.GetTerm() == 0 && (message.GetType() != raftpb.MsgPreVoteResp || !message.GetReject()) {
+		return errors.New("has no term")
+	}
+	switch message.GetType() {
+	case raftpb.MsgApp:
+		return checkEntries(message)
+	case raftpb.MsgSnap:
+		if _, _, err := splitSnapshot(message.GetSnapshot()); err != nil || message.GetSnapshot().GetMetadata().GetTerm() > message.GetTerm() {
+			return errors.New("has no sound snapshot")
+		}
+	case raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp:
+		if len(message.GetContext()) > 0 {
+			return errors.New("has a context")
+		}
+	case raftpb.MsgAppResp, raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgTimeoutNow:
+	default:
+		return errors.New("is not for the network")
+	}
+	return nil
+}
+
+func checkEntries(message *raftpb.Message) error {
+	term, index := message.GetLogTerm(), message.GetIndex()
+	for _, entry := range message.GetEntries() {
+		if index++; index < 2 || entry.GetIndex() != index || entry.GetTerm() < term || entry.GetTerm() > message.GetTerm() {
+			return errors.New("has entries out of order")
+		}
+		if term = entry.GetTerm(); entry.GetType() == raftpb.EntryNormal {
+			continue
+		}
+		if _, _, err := (roster{}).after(entry); err != nil || entry.GetType() != raftpb.EntryConfChange {
+			return errors.New("has an entry of an unknown kind")
+		}
+	}
+	return nil
+}
+
+func (r *replica) take(message *raftpb.Message) {
+	kind, from := message.GetType(), message.GetFrom()
+	if kind == raftpb.MsgAppResp && !message.GetReject() && message.GetIndex() > r.lastIndex() {
+		return
+	}
+	if from == r.leader {
+		r.election.silentTicks = 0
+		// It campaigns only if it has restarted or stepped down.
+		if kind == raftpb.MsgPreVote && message.GetTerm() > r.term {
+			r.forgetLeader()
+		}
+	}
+	_ = r.raft.Step(message) // It fails only for an answer from a node that is no longer a member.
+}
