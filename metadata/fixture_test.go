@@ -100,7 +100,7 @@ func growing(name string, count int32) *kmsg.CreatePartitionsRequest {
 func dump(image *Image) string {
 	var out strings.Builder
 	flat := *image
-	flat.brokers, flat.topics, flat.names, flat.deletions.newest = nil, nil, nil, nil
+	flat.brokers, flat.topics, flat.names, flat.groupConfigs, flat.deletions.newest = nil, nil, nil, nil, nil
 	if len(flat.brokerConfigs) == 0 {
 		flat.brokerConfigs = nil
 	}
@@ -109,7 +109,24 @@ func dump(image *Image) string {
 		fmt.Fprintf(&out, "%+v\n", *broker)
 	}
 	for topic := range image.Topics() {
-		fmt.Fprintf(&out, "%+v found by id: %t\n", *topic, image.TopicByID(topic.ID) == topic)
+		fmt.Fprintf(&out, "%s %x %q found by id: %t\n", topic.Name, topic.ID, topic.Configs, image.TopicByID(topic.ID) == topic)
+		for _, partition := range topic.Partitions {
+			fmt.Fprintln(&out, dumpPartition(partition))
+		}
 	}
+	image.groupConfigs.Root().Walk(func(group []byte, configs map[string]string) bool {
+		fmt.Fprintf(&out, "group %q %q\n", group, configs)
+		return false
+	})
 	return out.String()
+}
+
+func dumpPartition(p Partition) string {
+	text := fmt.Sprintf("leader %d, epochs %d/%d, replicas %v, ISR %v", p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.Replicas, p.ISR)
+	for position, brokers := range [][]int32{p.Eligible(), p.LastKnownEligible(), p.Adding(), p.Removing()} {
+		if len(brokers) > 0 {
+			text += fmt.Sprintf(", %s %v", []string{"eligible", "last known", "adding", "removing"}[position], brokers)
+		}
+	}
+	return text
 }

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/metadata/internal/wire"
 )
 
 const testID = 0xA11CE
@@ -27,7 +29,7 @@ func (l *list) Restore(snapshot []byte) error {
 	return l.err
 }
 
-func (l *list) Apply(proposals [][]byte) (int, error) {
+func (l *list) Apply(_ uint64, proposals [][]byte) (int, error) {
 	for _, data := range proposals {
 		l.items = append(l.items, string(data))
 	}
@@ -35,6 +37,10 @@ func (l *list) Apply(proposals [][]byte) (int, error) {
 }
 
 func (l *list) Snapshot() ([]byte, error) { return []byte(strings.Join(l.items, ",")), nil }
+
+func (l *list) ClusterID() string { return "" }
+
+func (l *list) Serve(context.Context, *wire.Call) *wire.Answer { return &wire.Answer{} }
 
 // watchedStore counts transactions, and can hold or fail them.
 type watchedStore struct {
@@ -59,7 +65,22 @@ func (w *watchedStore) Save(change State) error {
 }
 
 func options(store Store, application Application) Options {
-	return Options{ID: testID, Store: store, Application: application, Logger: slog.New(slog.DiscardHandler)}
+	return Options{
+		Self: Member{RaftID: testID}, Store: store, Application: application,
+		ElectionTimeout: time.Second, Logger: slog.New(slog.DiscardHandler),
+	}
+}
+
+func lead(t *testing.T, node *Node) {
+	t.Helper()
+	must(t, node.Start(t.Context()))
+	_, err := node.Await(t.Context(), func(s Status) bool { return s.Leading })
+	must(t, err)
+}
+
+func termOf(node *Node) uint64 {
+	status, _ := node.Watch()
+	return status.Term
 }
 
 func start(t *testing.T, store Store) (*Node, *list) {
@@ -68,14 +89,14 @@ func start(t *testing.T, store Store) (*Node, *list) {
 	node, err := Open(options(store, application))
 	must(t, err)
 	t.Cleanup(func() { must(t, node.Close()) })
-	must(t, node.Start())
+	lead(t, node)
 	return node, application
 }
 
 func propose(t *testing.T, node *Node, items ...string) {
 	t.Helper()
 	for _, item := range items {
-		must(t, node.Propose([]byte(item)))
+		must(t, node.Propose(termOf(node), []byte(item)))
 		synctest.Wait()
 	}
 }
@@ -97,8 +118,8 @@ func TestStartIsOneTransactionAndIdlingNone(t *testing.T) {
 				t.Errorf("the election waited %v on the clock", waited)
 			}
 			<-time.After(24 * time.Hour)
-			if want := uint64(starts + 1); store.saves != starts || node.Status() != (Status{Term: want, Committed: want}) {
-				t.Errorf("after %d starts: %d transactions, %+v", starts, store.saves, node.Status())
+			if store.saves != starts || termOf(node) != uint64(starts+1) {
+				t.Errorf("after %d starts: %d transactions, term %d", starts, store.saves, termOf(node))
 			}
 			must(t, node.Close())
 		}
@@ -129,12 +150,21 @@ func TestQueueBehindAStuckDiskIsBounded(t *testing.T) {
 		defer close(store.gate)
 		propose(t, node, "stuck")
 		data := make([]byte, 1<<20)
-		for range maxQueuedBytes / len(data) {
-			must(t, node.Propose(data))
+		for range maxUnsavedBytes / len(data) {
+			must(t, node.Propose(termOf(node), data))
 		}
-		if err := node.Propose(data); !errors.Is(err, ErrBusy) {
+		if err := node.Propose(termOf(node), data); !errors.Is(err, ErrBusy) {
 			t.Errorf("got %v", err)
 		}
+	})
+}
+
+func TestProposalForAnotherTermIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node, application := start(t, NewMemory())
+		must(t, node.Propose(termOf(node)-1, []byte("stale")))
+		propose(t, node, "a")
+		wantItems(t, application, "a")
 	})
 }
 
@@ -206,7 +236,7 @@ func TestFailureIsFinal(t *testing.T) {
 					wantItems(t, application)
 				}
 				store.saves, store.err, application.err = 0, nil, nil
-				if err := node.Propose([]byte("b")); !errors.Is(err, ErrStopped) {
+				if err := node.Propose(termOf(node), []byte("b")); !errors.Is(err, ErrStopped) {
 					t.Errorf("Propose returned %v", err)
 				}
 				must(t, node.Close())
@@ -228,7 +258,7 @@ func TestUncommittedTailIsAppliedOnlyAfterTheElection(t *testing.T) {
 	if store.saves != 0 {
 		t.Error("Open wrote to the store")
 	}
-	must(t, node.Start())
+	lead(t, node)
 	wantItems(t, application, "2/2", "2/3")
 	must(t, node.Close())
 }
@@ -238,7 +268,7 @@ func TestUnusableStateIsRefused(t *testing.T) {
 		state   State
 		corrupt bool
 	}{
-		"another node's":            {state: founding(testID + 1)},
+		"another node's":            {state: State{hardState(1, 1), snapshotOf(testID+1, 1, nil), nil}},
 		"committed past its end":    {State{hardState(2, 9), snapshotAt(1, 0), entries(2, 2, 3)}, true},
 		"committed behind snapshot": {State{hardState(2, 1), snapshotAt(5, 0), nil}, true},
 		"without a snapshot":        {State{hardState(2, 1), nil, entries(2, 1, 3)}, true},

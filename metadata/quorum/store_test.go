@@ -35,8 +35,14 @@ func hardState(term, commit uint64) *raftpb.HardState {
 }
 
 func snapshotAt(index uint64, dataBytes int) *raftpb.Snapshot {
-	snapshot := founding(testID).Snapshot
-	snapshot.Metadata.Index, snapshot.Data = new(index), bytes.Repeat([]byte{byte(index)}, dataBytes)
+	return snapshotOf(testID, index, bytes.Repeat([]byte{byte(index)}, dataBytes))
+}
+
+func snapshotOf(voter, index uint64, application []byte) *raftpb.Snapshot {
+	snapshot, err := roster{quorumID: 1, members: []Member{{RaftID: voter, Voter: true}}}.snapshot(1, index, application)
+	if err != nil {
+		panic(err)
+	}
 	return snapshot
 }
 

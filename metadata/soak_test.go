@@ -1,0 +1,5 @@
+//go:build soak
+
+package metadata
+
+const faultSeeds = 1000
