@@ -61,21 +61,21 @@ func (all clients) heartbeatRequest(c *command, from sender, topics Topics) kmsg
 	return request
 }
 
-func (self *client) learnFromHeartbeat(response kmsg.Response) {
+func (c *client) learnFromHeartbeat(response kmsg.Response) {
 	switch r := response.(type) {
 	case *kmsg.ConsumerGroupHeartbeatResponse:
 		if r.ErrorCode == errcode.None {
-			self.memberID, self.generation = *r.MemberID, r.MemberEpoch
+			c.memberID, c.generation = *r.MemberID, r.MemberEpoch
 		}
 		if r.Assignment != nil {
-			self.assigned = nil
+			c.assigned = nil
 			for _, topic := range r.Assignment.Topics {
-				self.assigned = append(self.assigned, kmsg.ConsumerGroupHeartbeatRequestTopic(topic))
+				c.assigned = append(c.assigned, kmsg.ConsumerGroupHeartbeatRequestTopic(topic))
 			}
 		}
 	case *kmsg.ShareGroupHeartbeatResponse:
 		if r.ErrorCode == errcode.None {
-			self.memberID, self.generation = *r.MemberID, r.MemberEpoch
+			c.memberID, c.generation = *r.MemberID, r.MemberEpoch
 		}
 	}
 }
