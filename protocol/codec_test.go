@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"testing"
 	"time"
 
@@ -125,6 +126,17 @@ func TestRepeatedProduceDecodesWithoutAllocating(t *testing.T) {
 	decoded := kmsg.ProduceRequest{Version: 9}
 	if allocations := testing.AllocsPerRun(10, func() { _ = DecodeProduce(&decoded, body) }); allocations != 0 {
 		t.Fatalf("%v allocations", allocations)
+	}
+}
+
+func TestASeriesOfProducesDoesNotPileUpRoom(t *testing.T) {
+	decoded := kmsg.ProduceRequest{Version: 9}
+	for topics := 1; topics <= 10; topics++ {
+		request := &kmsg.ProduceRequest{Version: 9, Topics: make([]kmsg.ProduceRequestTopic, topics)}
+		request.Topics[topics-1].Partitions = slices.Repeat([]kmsg.ProduceRequestTopicPartition{{Records: []byte{}}}, MaxReusedEntries)
+		if err := DecodeProduce(&decoded, request.AppendTo(nil)); err != nil || roomOf(&decoded) >= 2*MaxReusedEntries {
+			t.Fatalf("after %d requests: room for %d entries, %v", topics, roomOf(&decoded), err)
+		}
 	}
 }
 

@@ -12,10 +12,18 @@ import (
 // than on the wire.
 const MaxProduceEntries = 200_000
 
+// MaxReusedEntries bounds the topics plus the partitions for which room is kept
+// from one Produce to the next. Each topic's place keeps the room of its largest
+// use, so without a bound a series of requests could pile up far more than one.
+const MaxReusedEntries = 8192
+
 // DecodeProduce decodes a Produce body of version 3 or later into request, whose
 // version must be set. It reuses the slices and strings that request holds, so a
 // connection that keeps to its topics allocates nothing. Records alias body.
 func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
+	if roomOf(request) > MaxReusedEntries {
+		request.Topics = nil
+	}
 	d := produceDecoder{reader: kbin.Reader{Src: body}, flexible: request.IsFlexible(), entriesLeft: MaxProduceEntries}
 	if id, isNull := d.string(); isNull {
 		request.TransactionID = nil
@@ -36,6 +44,15 @@ func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
 		return Malformed("the body of a Produce v%d request is cut short or has an impossible length", request.Version)
 	}
 	return nil
+}
+
+// roomOf returns how many topics and partitions request has room for.
+func roomOf(request *kmsg.ProduceRequest) int {
+	room := cap(request.Topics)
+	for _, topic := range request.Topics[:room] {
+		room += cap(topic.Partitions)
+	}
+	return room
 }
 
 type produceDecoder struct {

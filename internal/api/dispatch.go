@@ -163,7 +163,7 @@ func decode(request kmsg.Request, version int16, rest []byte) error {
 		return protocol.Malformed("the body of a %s v%d request is cut short or has an impossible length",
 			kmsg.NameForKey(request.Key()), version)
 	}
-	return nil
+	return checkLimits(request, len(body))
 }
 
 // plainExchange runs a handler in its turn.

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -98,12 +99,15 @@ func (all *fetchSessions) begin(request *kmsg.FetchRequest, isFollower bool, now
 		all.close(request.SessionID)
 		session := &fetchSession{usesIDs: usesIDs, isFollower: isFollower, nextEpoch: 1}
 		round := fetchRound{positions: session.update(request), isFull: true}
-		if request.Version >= 7 && request.SessionEpoch == openingEpoch {
+		if request.Version >= 7 && request.SessionEpoch == openingEpoch && fitsSession(request) {
 			round.session = session
 		}
 		return round, nil
 	}
 
+	if !fitsSession(request) {
+		all.close(request.SessionID)
+	}
 	session := all.touch(request.SessionID, now)
 	if session == nil {
 		return fetchRound{}, &errcode.Error{Code: errcode.FetchSessionIDNotFound}
@@ -126,6 +130,13 @@ func (all *fetchSessions) begin(request *kmsg.FetchRequest, isFollower bool, now
 		return fetchRound{}, &errcode.Error{Code: errcode.FetchSessionIDNotFound}
 	}
 	return fetchRound{positions: positions, session: session}, nil
+}
+
+// fitsSession keeps names that are too long for a topic out of sessions, whose
+// bound counts partitions and not bytes.
+func fitsSession(request *kmsg.FetchRequest) bool {
+	const maxNameBytes = 249
+	return !slices.ContainsFunc(request.Topics, func(topic kmsg.FetchRequestTopic) bool { return len(topic.Topic) > maxNameBytes })
 }
 
 // update takes in a request's changes, and returns all the partitions in order.

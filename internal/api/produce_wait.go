@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +13,11 @@ import (
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
+
+// maxOverlappingEntries is the most topics plus partitions that a Produce may have
+// for the next to begin before it is answered. It bounds the memory of a client
+// that sends and does not read.
+const maxOverlappingEntries = 4096
 
 // produceExchange is a Produce request whose records have been appended.
 type produceExchange struct {
@@ -68,7 +74,13 @@ func (e *produceExchange) renewSettled() {
 func (e *produceExchange) recycle() {
 	clear(e.pending)
 	e.pending, e.call = e.pending[:0], Call{}
-	e.server.produces.Put(e)
+	room := cap(e.response.Topics)
+	for _, topic := range e.response.Topics[:room] {
+		room += cap(topic.Partitions)
+	}
+	if room <= protocol.MaxReusedEntries {
+		e.server.produces.Put(e)
+	}
 }
 
 // firstRefusal returns the reason to close a connection whose client asked for
@@ -77,15 +89,32 @@ func (e *produceExchange) firstRefusal() error {
 	for _, topic := range e.response.Topics {
 		for _, result := range topic.Partitions {
 			if result.ErrorCode != errcode.None {
-				return fmt.Errorf("%w: records sent with acks=0 to partition %d of %q were refused with %s",
-					protocol.ErrMalformed, result.Partition, topic.Topic, errcode.Name(result.ErrorCode))
+				return fmt.Errorf("%w: records sent with acks=0 to partition %d of %.249q were refused with %s",
+					protocol.ErrMalformed, result.Partition, e.nameOf(topic), errcode.Name(result.ErrorCode))
 			}
 		}
 	}
 	return nil
 }
 
-func (*produceExchange) Overlaps() bool { return true }
+// nameOf names a topic for the log, even if the client gave only its id.
+func (e *produceExchange) nameOf(topic kmsg.ProduceResponseTopic) string {
+	if e.response.Version < 13 {
+		return topic.Topic
+	}
+	if known := e.server.Metadata.Image().TopicByID(topic.TopicID); known != nil {
+		return known.Name
+	}
+	return hex.EncodeToString(topic.TopicID[:])
+}
+
+func (e *produceExchange) Overlaps() bool {
+	entries := len(e.response.Topics)
+	for i := range e.response.Topics {
+		entries += len(e.response.Topics[i].Partitions)
+	}
+	return entries <= maxOverlappingEntries
+}
 
 func (e *produceExchange) Finish(ctx context.Context, w *protocol.Writer) error {
 	defer e.recycle()
