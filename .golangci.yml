@@ -100,10 +100,10 @@ linters:
             - github.com/minnow/minnow/protocol
             - github.com/minnow/minnow/internal/vfs
         support:
-          files: ["**/internal/config/**", "**/internal/coord/**", "**/internal/datadir/**", "!$test"]
+          files: ["**/internal/acl/**", "**/internal/config/**", "**/internal/coord/**", "**/internal/datadir/**", "!$test"]
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow, desc: "config, coord and datadir import only protocol and vfs"}
+            - {pkg: github.com/minnow/minnow, desc: "acl, config, coord and datadir import only protocol and vfs"}
           allow:
             - github.com/minnow/minnow/protocol
             - github.com/minnow/minnow/internal/vfs
@@ -125,6 +125,7 @@ linters:
             - {pkg: github.com/minnow/minnow, desc: metadata imports neither log nor anything above it}
           allow:
             - github.com/minnow/minnow/metadata
+            - github.com/minnow/minnow/internal/acl
             - github.com/minnow/minnow/protocol
             - github.com/minnow/minnow/internal/config
             - github.com/minnow/minnow/internal/coord

@@ -167,6 +167,12 @@ func (c *controller) decide(message any) outcome {
 		return c.listReassignments(message)
 	case *kmsg.UnregisterBrokerRequest:
 		return c.unregisterBroker(message)
+	case *kmsg.AlterUserSCRAMCredentialsRequest:
+		return c.alterScramCredentials(message)
+	case *kmsg.CreateACLsRequest:
+		return c.createACLs(message)
+	case *kmsg.DeleteACLsRequest:
+		return c.deleteACLs(message)
 	case *kmsg.UpdateFeaturesRequest:
 		return c.updateFeatures(message)
 	default:

@@ -95,6 +95,10 @@ func (d *draft) apply(r *record.Record) error {
 		d.image.brokers = slices.DeleteFunc(slices.Clone(d.image.brokers), func(b *Broker) bool { return b.ID == kind.BrokerUnregistered.GetId() })
 	case *record.Record_BrokerConfigsSet:
 		d.setBrokerConfigs(kind.BrokerConfigsSet)
+	case *record.Record_ScramCredentialSet:
+		return d.setScramCredential(kind.ScramCredentialSet)
+	case *record.Record_AclSet:
+		d.setACL(kind.AclSet)
 	case *record.Record_GroupConfigsSet:
 		d.setGroupConfigs(kind.GroupConfigsSet)
 	case *record.Record_TopicCreated:

@@ -101,6 +101,7 @@ func dump(image *Image) string {
 	var out strings.Builder
 	flat := *image
 	flat.brokers, flat.topics, flat.names, flat.groupConfigs, flat.deletions.newest = nil, nil, nil, nil, nil
+	flat.scramUsers = nil
 	if len(flat.brokerConfigs) == 0 {
 		flat.brokerConfigs = nil
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
+
+	"github.com/minnow/minnow/internal/acl"
 )
 
 const (
@@ -37,6 +39,9 @@ type Image struct {
 	deletions      deletions
 
 	groupConfigs *iradix.Tree[map[string]string]
+
+	scramUsers *iradix.Tree[scramUser]
+	acls       acl.Set
 
 	nextProducerID int64
 }
@@ -85,7 +90,10 @@ type Change struct {
 }
 
 func emptyImage() *Image {
-	return &Image{topics: iradix.New[*Topic](), names: iradix.New[string](), groupConfigs: iradix.New[map[string]string]()}
+	return &Image{
+		topics: iradix.New[*Topic](), names: iradix.New[string](), groupConfigs: iradix.New[map[string]string](),
+		scramUsers: iradix.New[scramUser](),
+	}
 }
 
 // ClusterID returns the id that the cluster was founded with.

@@ -32,6 +32,10 @@ func encodeSnapshot(image *Image) ([]byte, error) {
 	for id := range image.ConfiguredGroups() {
 		records = append(records, groupConfigsRecord(id, image.GroupConfigs(id)))
 	}
+	records = append(records, image.scramRecords()...)
+	for binding := range image.acls.All() {
+		records = append(records, aclRecord(binding, false))
+	}
 	for topic := range image.Topics() {
 		records = append(records, topicRecord(topic))
 	}

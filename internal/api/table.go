@@ -56,6 +56,10 @@ func table() []*api {
 		serve(0, 0, large, (*Server).listPartitionReassignments),
 		serve(0, 0, small, (*Server).unregisterBroker),
 
+		// Credentials and ACLs.
+		serve(0, 0, large, (*Server).describeScramCredentials),
+		serve(0, 0, large, (*Server).alterScramCredentials),
+
 		// Groups and offsets.
 		serve(0, 9, large, (*Server).joinGroup),
 		serve(0, 5, large, (*Server).syncGroup),

@@ -160,6 +160,8 @@ type Record struct {
 	//	*Record_BrokerStateSet
 	//	*Record_BrokerUnregistered
 	//	*Record_GroupConfigsSet
+	//	*Record_ScramCredentialSet
+	//	*Record_AclSet
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -328,6 +330,24 @@ func (x *Record) GetGroupConfigsSet() *GroupConfigsSet {
 	return nil
 }
 
+func (x *Record) GetScramCredentialSet() *ScramCredentialSet {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_ScramCredentialSet); ok {
+			return x.ScramCredentialSet
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetAclSet() *ACLSet {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_AclSet); ok {
+			return x.AclSet
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -388,6 +408,14 @@ type Record_GroupConfigsSet struct {
 	GroupConfigsSet *GroupConfigsSet `protobuf:"bytes,14,opt,name=group_configs_set,json=groupConfigsSet,proto3,oneof"`
 }
 
+type Record_ScramCredentialSet struct {
+	ScramCredentialSet *ScramCredentialSet `protobuf:"bytes,15,opt,name=scram_credential_set,json=scramCredentialSet,proto3,oneof"`
+}
+
+type Record_AclSet struct {
+	AclSet *ACLSet `protobuf:"bytes,16,opt,name=acl_set,json=aclSet,proto3,oneof"`
+}
+
 func (*Record_FormatRaised) isRecord_Kind() {}
 
 func (*Record_ClusterFounded) isRecord_Kind() {}
@@ -415,6 +443,10 @@ func (*Record_BrokerStateSet) isRecord_Kind() {}
 func (*Record_BrokerUnregistered) isRecord_Kind() {}
 
 func (*Record_GroupConfigsSet) isRecord_Kind() {}
+
+func (*Record_ScramCredentialSet) isRecord_Kind() {}
+
+func (*Record_AclSet) isRecord_Kind() {}
 
 // FormatRaised sets the format level, which every node must understand.
 type FormatRaised struct {
@@ -1471,6 +1503,193 @@ func (x *ProducerIDsReserved) GetNext() int64 {
 	return 0
 }
 
+// ScramCredentialSet replaces a user's credential for one mechanism. With no
+// iterations it deletes it.
+type ScramCredentialSet struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          []byte                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Mechanism     int32                  `protobuf:"varint,2,opt,name=mechanism,proto3" json:"mechanism,omitempty"`
+	Salt          []byte                 `protobuf:"bytes,3,opt,name=salt,proto3" json:"salt,omitempty"`
+	StoredKey     []byte                 `protobuf:"bytes,4,opt,name=stored_key,json=storedKey,proto3" json:"stored_key,omitempty"`
+	ServerKey     []byte                 `protobuf:"bytes,5,opt,name=server_key,json=serverKey,proto3" json:"server_key,omitempty"`
+	Iterations    int32                  `protobuf:"varint,6,opt,name=iterations,proto3" json:"iterations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScramCredentialSet) Reset() {
+	*x = ScramCredentialSet{}
+	mi := &file_record_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScramCredentialSet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScramCredentialSet) ProtoMessage() {}
+
+func (x *ScramCredentialSet) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScramCredentialSet.ProtoReflect.Descriptor instead.
+func (*ScramCredentialSet) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ScramCredentialSet) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *ScramCredentialSet) GetMechanism() int32 {
+	if x != nil {
+		return x.Mechanism
+	}
+	return 0
+}
+
+func (x *ScramCredentialSet) GetSalt() []byte {
+	if x != nil {
+		return x.Salt
+	}
+	return nil
+}
+
+func (x *ScramCredentialSet) GetStoredKey() []byte {
+	if x != nil {
+		return x.StoredKey
+	}
+	return nil
+}
+
+func (x *ScramCredentialSet) GetServerKey() []byte {
+	if x != nil {
+		return x.ServerKey
+	}
+	return nil
+}
+
+func (x *ScramCredentialSet) GetIterations() int32 {
+	if x != nil {
+		return x.Iterations
+	}
+	return 0
+}
+
+// ACLSet adds or removes an ACL. Its numbers are those of the Kafka protocol.
+type ACLSet struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ResourceType  int32                  `protobuf:"varint,1,opt,name=resource_type,json=resourceType,proto3" json:"resource_type,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	PatternType   int32                  `protobuf:"varint,3,opt,name=pattern_type,json=patternType,proto3" json:"pattern_type,omitempty"`
+	Principal     []byte                 `protobuf:"bytes,4,opt,name=principal,proto3" json:"principal,omitempty"`
+	Host          []byte                 `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
+	Operation     int32                  `protobuf:"varint,6,opt,name=operation,proto3" json:"operation,omitempty"`
+	Permission    int32                  `protobuf:"varint,7,opt,name=permission,proto3" json:"permission,omitempty"`
+	Removed       bool                   `protobuf:"varint,8,opt,name=removed,proto3" json:"removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ACLSet) Reset() {
+	*x = ACLSet{}
+	mi := &file_record_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ACLSet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ACLSet) ProtoMessage() {}
+
+func (x *ACLSet) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ACLSet.ProtoReflect.Descriptor instead.
+func (*ACLSet) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ACLSet) GetResourceType() int32 {
+	if x != nil {
+		return x.ResourceType
+	}
+	return 0
+}
+
+func (x *ACLSet) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *ACLSet) GetPatternType() int32 {
+	if x != nil {
+		return x.PatternType
+	}
+	return 0
+}
+
+func (x *ACLSet) GetPrincipal() []byte {
+	if x != nil {
+		return x.Principal
+	}
+	return nil
+}
+
+func (x *ACLSet) GetHost() []byte {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+func (x *ACLSet) GetOperation() int32 {
+	if x != nil {
+		return x.Operation
+	}
+	return 0
+}
+
+func (x *ACLSet) GetPermission() int32 {
+	if x != nil {
+		return x.Permission
+	}
+	return 0
+}
+
+func (x *ACLSet) GetRemoved() bool {
+	if x != nil {
+		return x.Removed
+	}
+	return false
+}
+
 var File_record_proto protoreflect.FileDescriptor
 
 const file_record_proto_rawDesc = "" +
@@ -1482,7 +1701,7 @@ const file_record_proto_rawDesc = "" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x121\n" +
 	"\arecords\x18\x02 \x03(\v2\x17.minnow.metadata.RecordR\arecords\x12*\n" +
-	"\x11deleted_topic_ids\x18\x03 \x01(\fR\x0fdeletedTopicIds\"\xdb\b\n" +
+	"\x11deleted_topic_ids\x18\x03 \x01(\fR\x0fdeletedTopicIds\"\xe8\t\n" +
 	"\x06Record\x12D\n" +
 	"\rformat_raised\x18\x01 \x01(\v2\x1d.minnow.metadata.FormatRaisedH\x00R\fformatRaised\x12J\n" +
 	"\x0fcluster_founded\x18\x02 \x01(\v2\x1f.minnow.metadata.ClusterFoundedH\x00R\x0eclusterFounded\x12A\n" +
@@ -1498,7 +1717,9 @@ const file_record_proto_rawDesc = "" +
 	"\x15producer_ids_reserved\x18\v \x01(\v2$.minnow.metadata.ProducerIDsReservedH\x00R\x13producerIdsReserved\x12K\n" +
 	"\x10broker_state_set\x18\f \x01(\v2\x1f.minnow.metadata.BrokerStateSetH\x00R\x0ebrokerStateSet\x12V\n" +
 	"\x13broker_unregistered\x18\r \x01(\v2#.minnow.metadata.BrokerUnregisteredH\x00R\x12brokerUnregistered\x12N\n" +
-	"\x11group_configs_set\x18\x0e \x01(\v2 .minnow.metadata.GroupConfigsSetH\x00R\x0fgroupConfigsSetB\x06\n" +
+	"\x11group_configs_set\x18\x0e \x01(\v2 .minnow.metadata.GroupConfigsSetH\x00R\x0fgroupConfigsSet\x12W\n" +
+	"\x14scram_credential_set\x18\x0f \x01(\v2#.minnow.metadata.ScramCredentialSetH\x00R\x12scramCredentialSet\x122\n" +
+	"\aacl_set\x18\x10 \x01(\v2\x17.minnow.metadata.ACLSetH\x00R\x06aclSetB\x06\n" +
 	"\x04kind\"$\n" +
 	"\fFormatRaised\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\rR\x05level\"/\n" +
@@ -1578,7 +1799,29 @@ const file_record_proto_rawDesc = "" +
 	"\x06adding\x18\b \x03(\x05R\x06adding\x12\x1a\n" +
 	"\bremoving\x18\t \x03(\x05R\bremoving\")\n" +
 	"\x13ProducerIDsReserved\x12\x12\n" +
-	"\x04next\x18\x01 \x01(\x03R\x04nextB:Z8github.com/minnow/minnow/metadata/internal/recordb\x06proto3"
+	"\x04next\x18\x01 \x01(\x03R\x04next\"\xb8\x01\n" +
+	"\x12ScramCredentialSet\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\fR\x04user\x12\x1c\n" +
+	"\tmechanism\x18\x02 \x01(\x05R\tmechanism\x12\x12\n" +
+	"\x04salt\x18\x03 \x01(\fR\x04salt\x12\x1d\n" +
+	"\n" +
+	"stored_key\x18\x04 \x01(\fR\tstoredKey\x12\x1d\n" +
+	"\n" +
+	"server_key\x18\x05 \x01(\fR\tserverKey\x12\x1e\n" +
+	"\n" +
+	"iterations\x18\x06 \x01(\x05R\n" +
+	"iterations\"\xee\x01\n" +
+	"\x06ACLSet\x12#\n" +
+	"\rresource_type\x18\x01 \x01(\x05R\fresourceType\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\x12!\n" +
+	"\fpattern_type\x18\x03 \x01(\x05R\vpatternType\x12\x1c\n" +
+	"\tprincipal\x18\x04 \x01(\fR\tprincipal\x12\x12\n" +
+	"\x04host\x18\x05 \x01(\fR\x04host\x12\x1c\n" +
+	"\toperation\x18\x06 \x01(\x05R\toperation\x12\x1e\n" +
+	"\n" +
+	"permission\x18\a \x01(\x05R\n" +
+	"permission\x12\x18\n" +
+	"\aremoved\x18\b \x01(\bR\aremovedB:Z8github.com/minnow/minnow/metadata/internal/recordb\x06proto3"
 
 var (
 	file_record_proto_rawDescOnce sync.Once
@@ -1592,7 +1835,7 @@ func file_record_proto_rawDescGZIP() []byte {
 	return file_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_record_proto_goTypes = []any{
 	(*Batch)(nil),               // 0: minnow.metadata.Batch
 	(*Snapshot)(nil),            // 1: minnow.metadata.Snapshot
@@ -1615,8 +1858,10 @@ var file_record_proto_goTypes = []any{
 	(*PartitionRun)(nil),        // 18: minnow.metadata.PartitionRun
 	(*Partition)(nil),           // 19: minnow.metadata.Partition
 	(*ProducerIDsReserved)(nil), // 20: minnow.metadata.ProducerIDsReserved
-	nil,                         // 21: minnow.metadata.FeaturesSet.LevelsEntry
-	nil,                         // 22: minnow.metadata.PartitionsChanged.PartitionsEntry
+	(*ScramCredentialSet)(nil),  // 21: minnow.metadata.ScramCredentialSet
+	(*ACLSet)(nil),              // 22: minnow.metadata.ACLSet
+	nil,                         // 23: minnow.metadata.FeaturesSet.LevelsEntry
+	nil,                         // 24: minnow.metadata.PartitionsChanged.PartitionsEntry
 }
 var file_record_proto_depIdxs = []int32{
 	2,  // 0: minnow.metadata.Snapshot.records:type_name -> minnow.metadata.Record
@@ -1634,22 +1879,24 @@ var file_record_proto_depIdxs = []int32{
 	7,  // 12: minnow.metadata.Record.broker_state_set:type_name -> minnow.metadata.BrokerStateSet
 	8,  // 13: minnow.metadata.Record.broker_unregistered:type_name -> minnow.metadata.BrokerUnregistered
 	11, // 14: minnow.metadata.Record.group_configs_set:type_name -> minnow.metadata.GroupConfigsSet
-	21, // 15: minnow.metadata.FeaturesSet.levels:type_name -> minnow.metadata.FeaturesSet.LevelsEntry
-	9,  // 16: minnow.metadata.BrokerRegistered.endpoints:type_name -> minnow.metadata.Endpoint
-	12, // 17: minnow.metadata.BrokerConfigsSet.configs:type_name -> minnow.metadata.Config
-	12, // 18: minnow.metadata.GroupConfigsSet.configs:type_name -> minnow.metadata.Config
-	12, // 19: minnow.metadata.TopicCreated.configs:type_name -> minnow.metadata.Config
-	18, // 20: minnow.metadata.TopicCreated.partitions:type_name -> minnow.metadata.PartitionRun
-	12, // 21: minnow.metadata.TopicConfigsSet.configs:type_name -> minnow.metadata.Config
-	18, // 22: minnow.metadata.PartitionsAdded.partitions:type_name -> minnow.metadata.PartitionRun
-	22, // 23: minnow.metadata.PartitionsChanged.partitions:type_name -> minnow.metadata.PartitionsChanged.PartitionsEntry
-	19, // 24: minnow.metadata.PartitionRun.state:type_name -> minnow.metadata.Partition
-	19, // 25: minnow.metadata.PartitionsChanged.PartitionsEntry.value:type_name -> minnow.metadata.Partition
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	21, // 15: minnow.metadata.Record.scram_credential_set:type_name -> minnow.metadata.ScramCredentialSet
+	22, // 16: minnow.metadata.Record.acl_set:type_name -> minnow.metadata.ACLSet
+	23, // 17: minnow.metadata.FeaturesSet.levels:type_name -> minnow.metadata.FeaturesSet.LevelsEntry
+	9,  // 18: minnow.metadata.BrokerRegistered.endpoints:type_name -> minnow.metadata.Endpoint
+	12, // 19: minnow.metadata.BrokerConfigsSet.configs:type_name -> minnow.metadata.Config
+	12, // 20: minnow.metadata.GroupConfigsSet.configs:type_name -> minnow.metadata.Config
+	12, // 21: minnow.metadata.TopicCreated.configs:type_name -> minnow.metadata.Config
+	18, // 22: minnow.metadata.TopicCreated.partitions:type_name -> minnow.metadata.PartitionRun
+	12, // 23: minnow.metadata.TopicConfigsSet.configs:type_name -> minnow.metadata.Config
+	18, // 24: minnow.metadata.PartitionsAdded.partitions:type_name -> minnow.metadata.PartitionRun
+	24, // 25: minnow.metadata.PartitionsChanged.partitions:type_name -> minnow.metadata.PartitionsChanged.PartitionsEntry
+	19, // 26: minnow.metadata.PartitionRun.state:type_name -> minnow.metadata.Partition
+	19, // 27: minnow.metadata.PartitionsChanged.PartitionsEntry.value:type_name -> minnow.metadata.Partition
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_record_proto_init() }
@@ -1672,6 +1919,8 @@ func file_record_proto_init() {
 		(*Record_BrokerStateSet)(nil),
 		(*Record_BrokerUnregistered)(nil),
 		(*Record_GroupConfigsSet)(nil),
+		(*Record_ScramCredentialSet)(nil),
+		(*Record_AclSet)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1679,7 +1928,7 @@ func file_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,114 @@
+package metadata
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/acl"
+	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	maxACLs = 500_000
+	// maxACLsSearched bounds the work of one DeleteAcls, whose filters may each
+	// look at every ACL while the controller does nothing else.
+	maxACLsSearched = 20_000_000
+	// maxACLsListed bounds its reply, in which filters that overlap repeat each other.
+	maxACLsListed = 100_000
+)
+
+// ACLs returns the cluster's ACLs.
+func (i *Image) ACLs() acl.Set { return i.acls }
+
+// aclRecord adds a binding, or removes it.
+func aclRecord(b acl.Binding, removed bool) *record.Record {
+	return &record.Record{Kind: &record.Record_AclSet{AclSet: &record.ACLSet{
+		ResourceType: int32(b.Type), Name: []byte(b.Name), PatternType: int32(b.Pattern), Principal: []byte(b.Principal),
+		Host: []byte(b.Host), Operation: int32(b.Operation), Permission: int32(b.Permission), Removed: removed,
+	}}}
+}
+
+func (d *draft) setACL(set *record.ACLSet) {
+	b := acl.Binding{
+		Type: kmsg.ACLResourceType(set.GetResourceType()), Name: string(set.GetName()), Pattern: kmsg.ACLResourcePatternType(set.GetPatternType()),
+		Principal: string(set.GetPrincipal()), Host: string(set.GetHost()),
+		Operation: kmsg.ACLOperation(set.GetOperation()), Permission: kmsg.ACLPermissionType(set.GetPermission()),
+	}
+	if set.GetRemoved() {
+		d.image.acls = d.image.acls.Without(b)
+	} else {
+		d.image.acls = d.image.acls.With(b)
+	}
+}
+
+func (c *controller) createACLs(request *kmsg.CreateACLsRequest) outcome {
+	if len(request.Creations) > maxRequestItems {
+		return outcome{response: tooManyItems("ACLs")}
+	}
+	response := kmsg.NewPtrCreateACLsResponse()
+	decided := outcome{response: response}
+	added := make(map[acl.Binding]bool)
+	for _, wanted := range request.Creations {
+		b := acl.Binding{
+			Type: wanted.ResourceType, Name: wanted.ResourceName, Pattern: wanted.ResourcePatternType,
+			Principal: wanted.Principal, Host: wanted.Host, Operation: wanted.Operation, Permission: wanted.PermissionType,
+		}
+		result := kmsg.CreateACLsResponseResult{ErrorMessage: new("")}
+		err := b.Validate()
+		switch {
+		case err != nil, added[b], c.image.acls.Contains(b):
+		case c.image.acls.Len()+len(added) >= maxACLs:
+			err = errcode.New(errcode.PolicyViolation, "the cluster can hold %d ACLs: delete some first", maxACLs)
+		default:
+			added[b], decided.records = true, append(decided.records, aclRecord(b, false))
+		}
+		if err != nil {
+			result.ErrorCode, result.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
+		}
+		response.Results = append(response.Results, result)
+	}
+	return decided
+}
+
+// deleteACLs lists, for each filter, all that it matched before the request.
+func (c *controller) deleteACLs(request *kmsg.DeleteACLsRequest) outcome {
+	searches := total(request.Filters, func(f kmsg.DeleteACLsRequestFilter) int {
+		if f.Principal == nil {
+			return 1
+		}
+		return 0
+	})
+	if len(request.Filters) > maxRequestItems || int64(searches)*int64(c.image.acls.Len()) > maxACLsSearched {
+		return refuse(errcode.PolicyViolation, "the request has too many filters for a cluster with %d ACLs: split it", c.image.acls.Len())
+	}
+	response := kmsg.NewPtrDeleteACLsResponse()
+	decided := outcome{response: response}
+	removed, listed := make(map[acl.Binding]bool), 0
+	for _, asked := range request.Filters {
+		filter := acl.Filter{
+			Type: asked.ResourceType, Name: asked.ResourceName, Pattern: asked.ResourcePatternType,
+			Principal: asked.Principal, Host: asked.Host, Operation: asked.Operation, Permission: asked.PermissionType,
+		}
+		if !filter.IsKnown() {
+			response.Results = append(response.Results, kmsg.DeleteACLsResponseResult{
+				ErrorCode: errcode.InvalidRequest, ErrorMessage: new("the filter has a type, pattern, operation or permission that is not one"),
+			})
+			continue
+		}
+		var result kmsg.DeleteACLsResponseResult
+		for b := range c.image.acls.Matching(filter) {
+			if !removed[b] {
+				removed[b], decided.records = true, append(decided.records, aclRecord(b, true))
+			}
+			if listed++; len(removed) > maxRequestItems || listed > maxACLsListed {
+				return refuse(errcode.InvalidRequest, "one request can delete at most %d ACLs: use narrower filters", maxRequestItems)
+			}
+			result.MatchingACLs = append(result.MatchingACLs, kmsg.DeleteACLsResponseResultMatchingACL{
+				ResourceType: b.Type, ResourceName: b.Name, ResourcePatternType: b.Pattern,
+				Principal: b.Principal, Host: b.Host, Operation: b.Operation, PermissionType: b.Permission,
+			})
+		}
+		response.Results = append(response.Results, result)
+	}
+	return decided
+}
