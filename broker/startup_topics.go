@@ -21,22 +21,38 @@ const (
 
 // createStartupTopics creates those topics of the settings that are missing.
 func (n *node) createStartupTopics(ctx context.Context) error {
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.Version = request.MaxVersion()
+	var missing []kmsg.CreateTopicsRequestTopic
 	for _, spec := range n.settings.Load().StartupTopics() {
 		if existing := n.metadata.Image().Topic(spec.Name); existing == nil {
-			request.Topics = append(request.Topics,
+			missing = append(missing,
 				kmsg.CreateTopicsRequestTopic{Topic: spec.Name, NumPartitions: spec.Partitions, ReplicationFactor: spec.Replicas})
 		} else if spec.Partitions > 0 && int(spec.Partitions) != len(existing.Partitions) {
 			n.logger.Warn("a start-up topic already exists with another number of partitions, and is left as it is",
 				"topic", spec.Name, "partitions", len(existing.Partitions))
 		}
 	}
-	if len(request.Topics) == 0 {
+	if len(missing) == 0 {
 		return nil
 	}
 	n.awaitBrokers(ctx, len(n.settings.Load().Voters()))
+	return n.createTopics(ctx, missing)
+}
+
+// createTopics takes one commit, unless the topics are too much for one request.
+func (n *node) createTopics(ctx context.Context, topics []kmsg.CreateTopicsRequestTopic) error {
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Version, request.Topics = request.MaxVersion(), topics
 	response, err := n.metadata.Do(ctx, request)
+	if errcode.Of(err) == errcode.PolicyViolation {
+		half := len(topics) / 2
+		if half == 0 {
+			return fmt.Errorf("cannot create the topic %q with so many partitions at once: begin with fewer, and add the rest later", topics[0].Topic)
+		}
+		if err := n.createTopics(ctx, topics[:half]); err != nil {
+			return err
+		}
+		return n.createTopics(ctx, topics[half:])
+	}
 	created, ok := response.(*kmsg.CreateTopicsResponse)
 	if !ok {
 		return fmt.Errorf("creating the start-up topics: %w", err)
