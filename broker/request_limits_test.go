@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -75,4 +76,56 @@ func TestSessionKeepsNoNameThatIsTooLongForATopic(t *testing.T) {
 		t.Fatal("no session was opened")
 	}
 	wantCode(t, ask[*kmsg.FetchResponse](w, tooLong).ErrorCode, errcode.FetchSessionIDNotFound)
+}
+
+func TestProduceResponseListsABoundedNumberOfRecordsAtFault(t *testing.T) {
+	w := startBroker(t, "minnow.topics", "t:3", "log.cleanup.policy", "compact").dial()
+	keyless := batchOf(batch.Plain(), make([]string, 6000)...)
+	request := produceRequest("t", 0, keyless)
+	request.Topics[0].Partitions = []kmsg.ProduceRequestTopicPartition{
+		{Partition: 0, Records: keyless}, {Partition: 1, Records: keyless}, {Partition: 2, Records: keyless},
+	}
+	var listed []int
+	for _, result := range ask[*kmsg.ProduceResponse](w, request).Topics[0].Partitions {
+		wantCode(t, result.ErrorCode, errcode.InvalidRecord)
+		listed = append(listed, len(result.ErrorRecords))
+	}
+	if want := []int{6000, 4000, 1}; !slices.Equal(listed, want) {
+		t.Fatalf("listed %v records, want %v", listed, want)
+	}
+}
+
+func TestHopelessCommitIsRefusedBeforeItsRecordsAreMade(t *testing.T) {
+	const groupBytes, partitions = 32_000, 5000
+	w := startBroker(t, "minnow.topics", "t").dial()
+	ask[kmsg.Response](w, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+	request := &kmsg.OffsetCommitRequest{
+		Version: 5, Group: strings.Repeat("g", groupBytes), Generation: -1,
+		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: "t", Partitions: make([]kmsg.OffsetCommitRequestTopicPartition, partitions)}},
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	var code int16
+	eventually(t, "the coordinator has loaded", func() bool {
+		code = ask[*kmsg.OffsetCommitResponse](w, request).Topics[0].Partitions[0].ErrorCode
+		return code != errcode.CoordinatorLoadInProgress
+	})
+	runtime.ReadMemStats(&after)
+	wantCode(t, code, errcode.UnknownServerError)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated >= groupBytes*partitions {
+		t.Fatalf("the refusal took %d bytes", allocated)
+	}
+}
+
+func TestStartupTopicsMayTogetherExceedOneRequest(t *testing.T) {
+	w := startBroker(t, "minnow.topics", "a:6000,b:6000").dial()
+	for _, topic := range ask[*kmsg.MetadataResponse](w, metadataRequest(4, "a", "b")).Topics {
+		if len(topic.Partitions) != 6000 {
+			t.Errorf("%s has %d partitions", *topic.Topic, len(topic.Partitions))
+		}
+	}
+	_, err := Start(t.Context(), Config{Settings: settingsOf("minnow.ephemeral", "true", "minnow.topics", "a,huge:10001")})
+	if err == nil || !strings.Contains(err.Error(), `"huge" with so many partitions`) {
+		t.Errorf("got %v", err)
+	}
 }

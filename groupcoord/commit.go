@@ -36,6 +36,18 @@ func (c *commitOffsets) partitions(yield func(topicID [16]byte, index int32) boo
 	}
 }
 
+// maxCommitKeyBytes is where a commit is refused before its records are made.
+// Each repeats the group and the topic, which the request holds only once.
+const maxCommitKeyBytes = 16 << 20
+
+// keyBytes returns the room that names take in the commit's records.
+func (c *commitOffsets) keyBytes() (total int64) {
+	for _, topic := range c.topics {
+		total += int64(len(c.group)+len(topic.name)) * int64(len(topic.partitions))
+	}
+	return total
+}
+
 // OffsetCommit returns when the offsets are committed.
 func (s *Service) OffsetCommit(ctx context.Context, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	topics := make([]topicChange, len(request.Topics))
@@ -106,6 +118,9 @@ func javaLength(text string) int {
 func (m *machine) commit(s *step.Step, message *commitOffsets) int16 {
 	if message.overtaken != nil && message.overtaken() {
 		return errcode.ConcurrentTransactions
+	}
+	if message.keyBytes() > max(maxCommitKeyBytes, int64(m.config.MaxBatchBytes)) {
+		return codeFor(&errcode.Error{Code: errcode.MessageTooLarge})
 	}
 	owner := m.groups[message.group]
 	switch {

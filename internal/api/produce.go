@@ -20,6 +20,9 @@ const (
 	// minProduceVersion is the first with the only record format that is stored.
 	minProduceVersion = 3
 	acksNone, acksAll = 0, -1
+	// maxNamedRecords is how many records at fault a response lists, before it
+	// lists only the first of each batch. A compressed record may take a byte.
+	maxNamedRecords = 10_000
 )
 
 // serveProduce returns the row of Produce, which appends as soon as a request
@@ -48,6 +51,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 	exchange := s.newProduceExchange(call, request)
 	image := s.Metadata.Image()
 	verdicts, requestErr := s.clearTransaction(ctx, image, request)
+	namedRecords := 0
 	for i := range request.Topics {
 		sent, results := &request.Topics[i], exchange.response.Topics[i].Partitions
 		topic, topicErr := topicKey{name: sent.Topic, id: sent.TopicID}.find(image, version >= 13)
@@ -58,6 +62,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 			}
 			if err != nil {
 				refuseRecords(&results[j], version, err)
+				namedRecords += nameRecords(&results[j], err, max(1, maxNamedRecords-namedRecords))
 			}
 		}
 	}
@@ -122,10 +127,15 @@ func refuseRecords(result *kmsg.ProduceResponseTopicPartition, version int16, er
 	if result.ErrorCode == errcode.KafkaStorageError && version < 4 {
 		result.ErrorCode = errcode.NotLeaderForPartition
 	}
+}
+
+// nameRecords lists up to limit of the records that err blames, and returns how many.
+func nameRecords(result *kmsg.ProduceResponseTopicPartition, err error, limit int) int {
 	if rejection, ok := errors.AsType[*batch.Rejection](err); ok {
-		for _, record := range rejection.Records {
+		for _, record := range rejection.Records[:min(limit, len(rejection.Records))] {
 			result.ErrorRecords = append(result.ErrorRecords,
 				kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: record.Index, ErrorMessage: &record.Message})
 		}
 	}
+	return len(result.ErrorRecords)
 }
