@@ -89,6 +89,7 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 	if l.AdvertisedHost == "" && len(a.server.Metadata.Image().Brokers()) == 1 {
 		c.client.DialledHost, c.client.DialledNode = hostOf(socket.LocalAddr()), a.server.Settings().NodeID()
 	}
+	defer a.server.Disconnected(&c.client)
 	if err := c.serve(ctx); err != nil {
 		a.complaints.Warn("closed a connection", "client", socket.RemoteAddr(), "reason", err)
 	}

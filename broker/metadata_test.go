@@ -98,7 +98,11 @@ func TestEveryAdvertisedVersionIsAnswered(t *testing.T) {
 	b := startBroker(t)
 	w := b.dial()
 	for _, served := range ask[*kmsg.ApiVersionsResponse](w, &kmsg.ApiVersionsRequest{}).ApiKeys {
-		oldest := map[int16]int16{kmsg.Produce.Int16(): 3, kmsg.Fetch.Int16(): 4}[served.ApiKey]
+		oldest := map[int16]int16{
+			kmsg.Produce.Int16(): 3, kmsg.Fetch.Int16(): 4,
+			// Version 0 of these was an early access, which Kafka has withdrawn.
+			kmsg.ShareGroupHeartbeat.Int16(): 1, kmsg.ShareGroupDescribe.Int16(): 1, kmsg.ShareFetch.Int16(): 1, kmsg.ShareAcknowledge.Int16(): 1,
+		}[served.ApiKey]
 		if served.MinVersion > oldest {
 			t.Errorf("%s starts at v%d", kmsg.NameForKey(served.ApiKey), served.MinVersion)
 		}

@@ -104,6 +104,7 @@ func (n *node) startBroker(ctx context.Context) error {
 	}
 	services.Groups = n.startGroups()
 	services.Transactions = n.startTransactions()
+	services.Shares = n.startShares(services.Groups)
 	n.server = api.NewServer(services)
 
 	// Recovery comes first, so that the broker is not elected while it cannot serve.

@@ -20,6 +20,8 @@ const (
 	QuorumFeature = "kraft.version"
 	// MetadataFeature names the Kafka release that the cluster acts as.
 	MetadataFeature = "metadata.version"
+	// ShareFeature is at 1 when share groups are served. Kafka's level 2 adds dead-letter queues.
+	ShareFeature = "share.version"
 	// TransactionFeature is at 2 when clients may use the newer transaction protocol.
 	TransactionFeature = "transaction.version"
 )
@@ -43,6 +45,7 @@ func supportedFeatures() []feature {
 		{name: GroupFeature, lowest: 0, highest: 1, initial: 1, canDowngrade: true},
 		{name: QuorumFeature, lowest: 0, highest: 1, initial: 0},
 		{name: MetadataFeature, lowest: 7, highest: 33, initial: 33},
+		{name: ShareFeature, lowest: 0, highest: 1, initial: 1, canDowngrade: true},
 		{name: TransactionFeature, lowest: 0, highest: 2, initial: 2, canDowngrade: true},
 	}
 }

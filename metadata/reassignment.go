@@ -177,6 +177,7 @@ func (r *revision) growInternalTopics(newcomer int32) {
 	}{
 		{OffsetsTopic, config.OffsetsTopicReplicationFactor},
 		{TransactionsTopic, config.TransactionStateLogReplicationFactor},
+		{ShareStateTopic, config.ShareStateTopicReplicationFactor},
 	} {
 		topic := r.image.Topic(internal.name)
 		if topic == nil {

@@ -76,6 +76,13 @@ func defaultTopic(settings *config.Settings, name string) kmsg.CreateTopicsReque
 		set("min.insync.replicas", config.TransactionStateLogMinISR.Get(settings))
 		set("segment.bytes", config.TransactionStateLogSegmentBytes.Get(settings))
 		set("unclean.leader.election.enable", false)
+	case metadata.ShareStateTopic:
+		topic.NumPartitions = config.ShareStateTopicNumPartitions.Get(settings)
+		topic.ReplicationFactor = config.ShareStateTopicReplicationFactor.Get(settings)
+		set("cleanup.policy", "compact")
+		set("compression.type", "producer")
+		set("min.insync.replicas", config.ShareStateTopicMinISR.Get(settings))
+		set("segment.bytes", config.ShareStateTopicSegmentBytes.Get(settings))
 	}
 	return topic
 }

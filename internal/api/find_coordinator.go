@@ -1,7 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"encoding/base64"
+	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -14,6 +18,7 @@ import (
 const (
 	groupCoordinator       = 0
 	transactionCoordinator = 1
+	shareCoordinator       = 2
 )
 
 func (s *Server) findCoordinator(ctx context.Context, call *Call, request *kmsg.FindCoordinatorRequest) kmsg.Response {
@@ -29,9 +34,10 @@ func (s *Server) findCoordinator(ctx context.Context, call *Call, request *kmsg.
 	image := s.Metadata.Image()
 	for _, key := range keys {
 		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorMessage: new("")}
-		if topicErr != nil {
-			found.ErrorCode, found.ErrorMessage = errcode.Of(topicErr), errcode.MessageOf(topicErr)
-		} else if leader := s.partitionMetadata(call, image, topic, coord.PartitionFor(key, len(topic.Partitions))).Leader; leader < 0 {
+		owner, err := ownerOf(request, key)
+		if err = cmp.Or(err, topicErr); err != nil {
+			found.ErrorCode, found.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
+		} else if leader := s.partitionMetadata(call, image, topic, coord.PartitionFor(owner, len(topic.Partitions))).Leader; leader < 0 {
 			found.ErrorCode = errcode.CoordinatorNotAvailable
 		} else {
 			at, _ := call.addressOf(image.Broker(leader))
@@ -49,6 +55,24 @@ func (s *Server) findCoordinator(ctx context.Context, call *Call, request *kmsg.
 	return response
 }
 
+// ownerOf returns the part of a key that decides its coordinator. The key of share
+// state is "group:topic id:partition", and all of a group's state is kept together.
+func ownerOf(request *kmsg.FindCoordinatorRequest, key string) (string, error) {
+	const firstShareVersion = 6
+	if request.CoordinatorType != shareCoordinator {
+		return key, nil
+	}
+	if fields := strings.Split(key, ":"); len(fields) >= 3 && request.Version >= firstShareVersion {
+		group := strings.Join(fields[:len(fields)-2], ":")
+		id, idErr := base64.RawURLEncoding.DecodeString(fields[len(fields)-2])
+		_, indexErr := strconv.ParseInt(fields[len(fields)-1], 10, 32)
+		if strings.TrimSpace(group) != "" && idErr == nil && len(id) == 16 && indexErr == nil {
+			return group, nil
+		}
+	}
+	return "", errcode.New(errcode.InvalidRequest, "the coordinator of share state is found from version 6 on, by group:topic id:partition")
+}
+
 // coordinatorTopic returns the internal topic of a kind of coordinator, which it
 // creates on first use.
 func (s *Server) coordinatorTopic(ctx context.Context, kind int8) (*metadata.Topic, error) {
@@ -58,6 +82,8 @@ func (s *Server) coordinatorTopic(ctx context.Context, kind int8) (*metadata.Top
 		name = metadata.OffsetsTopic
 	case transactionCoordinator:
 		name = metadata.TransactionsTopic
+	case shareCoordinator:
+		name = metadata.ShareStateTopic
 	default:
 		return nil, errcode.New(errcode.InvalidRequest, "this broker has no coordinator of type %d", kind)
 	}

@@ -55,5 +55,8 @@ func (s *Server) listGroups(ctx context.Context, _ *Call, request *kmsg.ListGrou
 }
 
 func (s *Server) deleteGroups(ctx context.Context, _ *Call, request *kmsg.DeleteGroupsRequest) kmsg.Response {
-	return s.Groups.DeleteGroups(ctx, request)
+	refused := s.deleteShareState(ctx, request)
+	response := s.Groups.DeleteGroups(ctx, request)
+	response.Groups = append(response.Groups, refused...)
+	return response
 }

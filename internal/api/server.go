@@ -16,6 +16,7 @@ import (
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/internal/share"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/txn"
 )
@@ -31,6 +32,7 @@ type Services struct {
 	Peers        *peer.Pool
 	Groups       *groupcoord.Service
 	Transactions *txn.Service
+	Shares       *share.Service
 }
 
 // Server answers the requests of one broker.

@@ -1,5 +1,7 @@
 package api
 
+import "github.com/twmb/franz-go/pkg/kmsg"
+
 // Limits on the frames of each API, within socket.request.max.bytes. A decoded
 // request can take 40 times the memory of its frame, so only Produce, which has
 // a decoder of its own, may use the whole of that setting.
@@ -73,6 +75,20 @@ func table() []*api {
 		serve(0, 3, large, (*Server).deleteGroups),
 		serve(0, 1, large, (*Server).consumerGroupHeartbeat),
 		serve(0, 1, large, (*Server).consumerGroupDescribe),
+
+		// Share groups.
+		serve(1, 1, large, (*Server).shareGroupHeartbeat),
+		serve(1, 1, large, (*Server).shareGroupDescribe),
+		serve(1, 2, large, (*Server).shareFetch),
+		serve(1, 2, large, (*Server).shareAcknowledge),
+		serve(0, 1, large, (*Server).describeShareGroupOffsets),
+		serve(0, 0, large, (*Server).alterShareGroupOffsets),
+		serve(0, 0, large, (*Server).deleteShareGroupOffsets),
+		serveShareState[kmsg.InitializeShareGroupStateRequest](0, 0, small),
+		serveShareState[kmsg.ReadShareGroupStateRequest](0, 0, small),
+		serveShareState[kmsg.WriteShareGroupStateRequest](0, 1, large),
+		serveShareState[kmsg.DeleteShareGroupStateRequest](0, 0, small),
+		serveShareState[kmsg.ReadShareGroupStateSummaryRequest](0, 1, small),
 
 		// Producers and transactions.
 		serve(0, 5, small, (*Server).initProducerID),

@@ -26,20 +26,16 @@ func (s *Service) Prepare(ctx context.Context, group string, assigned []store.Pa
 	})
 }
 
-// DeleteGroup removes all the state of a share group without members, and then
-// calls remove, which is to delete the group itself.
-func (s *Service) DeleteGroup(ctx context.Context, group string, remove func()) error {
+// DeleteState removes all the state of a share group without members. It goes
+// before the group itself, so that a new group of that name cannot inherit it.
+func (s *Service) DeleteState(ctx context.Context, group string) error {
 	return s.whileEmpty(ctx, group, false, func() error {
 		entries, err := s.list(ctx, group)
 		if err != nil {
 			return err
 		}
 		s.client.Delete(ctx, group, entries)
-		if err := firstError(entries); err != nil {
-			return err
-		}
-		remove()
-		return nil
+		return firstError(entries)
 	})
 }
 

@@ -164,3 +164,11 @@ func (image Topics) Has(partition store.Partition) bool {
 
 // WasDeleted implements store.Topics.
 func (image Topics) WasDeleted(topicID [16]byte) bool { return image().WasDeleted(topicID) }
+
+// StatePartitions implements store.Topics.
+func (image Topics) StatePartitions() int {
+	if topic := image().Topic(metadata.ShareStateTopic); topic != nil {
+		return len(topic.Partitions)
+	}
+	return 0
+}

@@ -28,6 +28,8 @@ type Topics interface {
 	Has(Partition) bool
 	// WasDeleted is not the opposite of Has: this broker may not yet know of a new topic.
 	WasDeleted(topicID [16]byte) bool
+	// StatePartitions returns the partition count of the state topic, or 0 if it does not exist.
+	StatePartitions() int
 }
 
 // machine is the coord.Machine of one partition of the state topic.

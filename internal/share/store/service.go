@@ -27,23 +27,21 @@ const maxGroupIDBytes = 1<<15 - 1
 
 // Options describe a Service.
 type Options struct {
-	Topics Topics
-	// PartitionCount returns that of the state topic, or 0 if it does not exist.
-	PartitionCount func() int
-	DataClock      func() time.Time
-	CommitTimeout  time.Duration
-	Logger         *slog.Logger
+	Topics        Topics
+	DataClock     func() time.Time
+	CommitTimeout time.Duration
+	Logger        *slog.Logger
 }
 
 // Service answers the requests for the state that this broker keeps.
 type Service struct {
 	*coord.Shards
-	partitionCount func() int
+	topics Topics
 }
 
 // NewService returns a Service that leads nothing yet.
 func NewService(options Options) *Service {
-	return &Service{partitionCount: options.PartitionCount, Shards: coord.NewShards(coord.ShardsConfig{
+	return &Service{topics: options.Topics, Shards: coord.NewShards(coord.ShardsConfig{
 		NewMachine: func(int32) coord.Machine { return newMachine(options.Topics) },
 		DataClock:  options.DataClock, CommitTimeout: options.CommitTimeout, Logger: options.Logger,
 	})}
@@ -52,7 +50,7 @@ func NewService(options Options) *Service {
 // Serve answers one of the five requests for share state.
 func (s *Service) Serve(ctx context.Context, request kmsg.Request) kmsg.Response {
 	var refusal error
-	switch group, count := groupOf(request), s.partitionCount(); {
+	switch group, count := groupOf(request), s.topics.StatePartitions(); {
 	case group == "" || len(group) > maxGroupIDBytes:
 		refusal = errcode.New(errcode.InvalidGroupID, "a group id must have from 1 to %d bytes", maxGroupIDBytes)
 	case count == 0:

@@ -30,6 +30,8 @@ type fixture struct {
 func (f *fixture) Has(p Partition) bool             { return !f.deleted[p.TopicID] }
 func (f *fixture) WasDeleted(topicID [16]byte) bool { return f.deleted[topicID] }
 
+func (f *fixture) StatePartitions() int { return 1 }
+
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, deleted: make(map[[16]byte]bool)}
 	f.machine, f.Client = newMachine(f), Client{Send: f.send, Timeout: 5 * time.Second}
