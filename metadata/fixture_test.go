@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
@@ -41,17 +42,23 @@ type rig struct {
 	t          testing.TB
 	controller *controller
 	log        [][]byte
+	now        time.Time
 }
 
 func newRig(t testing.TB, seed uint64, settings ...string) *rig {
-	r := &rig{t: t, controller: newController(settingsOf(t, settings...), emptyImage, rand.New(rand.NewPCG(seed, 0)))}
+	r := &rig{t: t, now: time.Unix(1, 0), controller: newController(settingsOf(t, settings...), emptyImage, rand.New(rand.NewPCG(seed, 0)))}
 	r.step(coord.Loaded{})
 	return r
 }
 
 func (r *rig) step(message any) coord.Output {
 	r.t.Helper()
-	output := r.controller.Step(coord.Time{}, coord.Input{Ticket: 1, Message: message})
+	output := r.controller.Step(coord.Time{Monotonic: r.now}, coord.Input{Ticket: 1, Message: message})
+	return r.take(output)
+}
+
+func (r *rig) take(output coord.Output) coord.Output {
+	r.t.Helper()
 	for _, proposed := range output.Records {
 		r.append(proposed.Value)
 	}

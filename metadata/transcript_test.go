@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -22,7 +23,11 @@ var rewrite = flag.Bool("rewrite", false, "write the controller's answers into t
 // regenerate the output, and read the difference.
 //
 //	start [KEY=VALUE...]                        a new cluster
-//	register ID [RACK], fence ID, producer-ids
+//	register ID [wiped|lossy], producer-ids
+//	fence ID                                    sets the flag and nothing else
+//	heartbeat ID [knows-fenced], dead ID, shutdown ID, wait DURATION
+//	isr NAME SENDER BROKER,... [stale-WHAT]     AlterPartition for the first partition
+//	damage NAME ID, configure NAME KEY=VALUE
 //	create NAME PARTITIONS REPLICAS [INDEX:BROKER,...] [KEY=VALUE] [KEY]
 //	grow NAME COUNT [BROKER,...]
 //	delete [NAME] [#NAME]                       #NAME is the id that the name last had
@@ -75,7 +80,7 @@ func (s *script) run(command string) {
 	case "start":
 		s.rig = newRig(s.t, 1, words...)
 	case "register":
-		s.send(registration{broker: Broker{ID: s.number(words[0]), Rack: strings.Join(words[1:], "")}})
+		s.register(s.number(words[0]), strings.Join(words[1:], ""))
 	case "fence":
 		broker := *s.rig.image().Broker(s.number(words[0]))
 		broker.Fenced = true
@@ -98,7 +103,7 @@ func (s *script) run(command string) {
 	case "feature":
 		s.send(&kmsg.UpdateFeaturesRequest{Version: 1, ValidateOnly: validate, FeatureUpdates: mapItems(items, s.featureUpdate)})
 	default:
-		s.t.Fatalf("unknown command %q", command)
+		s.runFailover(verb, words)
 	}
 }
 
@@ -173,7 +178,7 @@ func (s *script) show(name string) {
 	}
 	s.print("id %s, configs %v", formatID(topic.ID), topic.Configs)
 	for index, partition := range topic.Partitions {
-		s.print("%d: %+v", index, partition)
+		s.print("%d: %s", index, dumpPartition(partition))
 	}
 }
 
@@ -204,9 +209,20 @@ func (s *script) send(message any) {
 	case *kmsg.UpdateFeaturesResponse:
 		levels, epoch := s.rig.image().Features()
 		s.print("%d results; %v at epoch %d", len(response.Results), levels, epoch)
+	case *kmsg.AlterPartitionResponse:
+		code := response.ErrorCode
+		for _, topic := range response.Topics {
+			code = topic.Partitions[0].ErrorCode
+		}
+		s.print("%s", errcode.Name(code))
+	case done, nil:
 	default:
 		s.print("%v", response)
 	}
+	s.printWork(output)
+}
+
+func (s *script) printWork(output coord.Output) {
 	for _, effect := range output.Effects {
 		s.print("effect %T%+v", effect, effect)
 	}

@@ -1,0 +1,79 @@
+package metadata
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/coord"
+)
+
+func (s *script) register(id int32, how string) {
+	broker := Broker{ID: id}
+	if known := s.rig.image().Broker(id); known != nil {
+		broker.DirectoryID = known.DirectoryID
+	}
+	if how == "wiped" {
+		broker.DirectoryID[0]++
+	}
+	s.send(registration{broker: broker, mayHaveLostWrites: how == "lossy"})
+}
+
+func (s *script) incarnation(word string) incarnation {
+	broker := s.rig.image().Broker(s.number(word))
+	return incarnation{id: broker.ID, epoch: broker.Epoch}
+}
+
+func (s *script) runFailover(verb string, words []string) {
+	switch verb {
+	case "heartbeat":
+		s.send(heartbeat{incarnation: s.incarnation(words[0]), knowsFenced: len(words) > 1})
+	case "dead":
+		s.send(lostContact{id: s.number(words[0]), dead: true})
+	case "shutdown":
+		s.send(shutdown{s.incarnation(words[0])})
+	case "damage":
+		s.send(damage{incarnation: s.incarnation(words[1]), topicID: s.ids[words[0]]})
+	case "configure":
+		key, value, _ := strings.Cut(words[1], "=")
+		s.rig.write(topicConfigsRecord(s.ids[words[0]], map[string]string{key: value}))
+	case "isr":
+		s.proposeISR(words)
+	case "wait":
+		duration, err := time.ParseDuration(words[0])
+		noError(s.t, err)
+		s.rig.now = s.rig.now.Add(duration)
+		for c := s.rig.controller; !c.Deadline().IsZero() && !c.Deadline().After(s.rig.now); {
+			s.printWork(s.rig.take(c.Tick(coord.Time{Monotonic: s.rig.now})))
+		}
+	default:
+		s.t.Fatalf("unknown command %q", verb)
+	}
+}
+
+func (s *script) proposeISR(words []string) {
+	lag := func(what string) int32 {
+		if slices.Contains(words, "stale-"+what) {
+			return 1
+		}
+		return 0
+	}
+	image, sender := s.rig.image(), s.incarnation(words[1])
+	partition := image.Topic(words[0]).Partitions[0]
+	proposal := kmsg.AlterPartitionRequestTopicPartition{
+		LeaderEpoch: partition.LeaderEpoch - lag("leader"), PartitionEpoch: partition.PartitionEpoch - lag("partition"),
+	}
+	for _, id := range s.numbers(words[2]) {
+		member := kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{BrokerID: id}
+		if broker := image.Broker(id); broker != nil {
+			member.BrokerEpoch = broker.Epoch - int64(lag("followers"))
+		}
+		proposal.NewEpochISR = append(proposal.NewEpochISR, member)
+	}
+	s.send(&kmsg.AlterPartitionRequest{
+		Version: 3, BrokerID: sender.id, BrokerEpoch: sender.epoch - int64(lag("sender")),
+		Topics: []kmsg.AlterPartitionRequestTopic{{TopicID: s.ids[words[0]], Partitions: []kmsg.AlterPartitionRequestTopicPartition{proposal}}},
+	})
+}
