@@ -117,7 +117,7 @@ func dump(image *Image) string {
 		fmt.Fprintf(&out, "%+v\n", *broker)
 	}
 	for topic := range image.Topics() {
-		fmt.Fprintf(&out, "%s %x %q found by id: %t\n", topic.Name, topic.ID, topic.Configs, image.TopicByID(topic.ID) == topic)
+		fmt.Fprintf(&out, "%s %x %v found by id: %t\n", topic.Name, topic.ID, topic.Configs, image.TopicByID(topic.ID) == topic)
 		for _, partition := range topic.Partitions {
 			fmt.Fprintln(&out, dumpPartition(partition))
 		}

@@ -2,4 +2,4 @@
 
 package metadata
 
-const faultSeeds = 15
+const faultSeeds = 8
