@@ -10,9 +10,17 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/minnow/minnow/broker"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/localcluster"
 )
 
-// serve runs a broker until ctx ends or the broker fails.
+// service is one broker or a cluster of them.
+type service interface {
+	Done() <-chan struct{}
+	Close() error
+}
+
+// serve runs brokers until ctx ends or one of them fails.
 func serve(ctx context.Context, p process) error {
 	flags := newServeFlags()
 	if err := parseFlags(flags, p, serveUsage()); err != nil {
@@ -24,20 +32,41 @@ func serve(ctx context.Context, p process) error {
 		return usageError{err}
 	}
 
-	running, err := broker.Start(ctx, broker.Config{Settings: settings.Static(), Logger: logger})
+	count, _ := flags.GetInt("brokers")
+	running, addresses, err := start(ctx, count, settings, logger)
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		return nil // A signal came first.
 	}
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(p.stdout, "ready kafka=%s\n", running.Addr())
+	fmt.Fprintf(p.stdout, "ready kafka=%s\n", strings.Join(addresses, ","))
 
 	select {
 	case <-ctx.Done():
 	case <-running.Done():
 	}
 	return running.Close()
+}
+
+// start returns the running brokers, and the address of each.
+func start(ctx context.Context, count int, settings *config.Settings, logger *slog.Logger) (service, []string, error) {
+	if count == 1 {
+		one, err := broker.Start(ctx, broker.Config{Settings: settings.Static(), Logger: logger})
+		if err != nil {
+			return nil, nil, err
+		}
+		return one, []string{one.Addr()}, nil
+	}
+	plan, err := localcluster.NewPlan(count, settings)
+	if err != nil {
+		return nil, nil, usagef("--brokers: %w", err)
+	}
+	cluster, err := localcluster.Start(ctx, plan, logger)
+	if err != nil {
+		return nil, nil, err
+	}
+	return cluster, cluster.Addrs(), nil
 }
 
 func serveUsage() string {
@@ -66,6 +95,7 @@ func newServeFlags() *pflag.FlagSet {
 	flags.String("durability", "", "`sync|os`: acknowledge once on disk (default), or cached")
 	flags.String("profile", "", "`dev|kafka|edge`: a set of defaults (default dev)")
 	flags.StringArray("topic", nil, "create `NAME[:PARTITIONS[:REPLICAS]]` if missing; repeatable")
+	flags.Int("brokers", 1, "run a cluster of `N` brokers, on consecutive ports")
 	flags.String("config", "", "read settings from `FILE`, a Kafka server.properties")
 	flags.StringArray("set", nil, "set any broker setting, as `KEY=VALUE`; repeatable")
 	return flags

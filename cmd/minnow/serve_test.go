@@ -66,3 +66,19 @@ func TestATakenPortIsOneSentence(t *testing.T) {
 		t.Errorf("exit %d, stdout %q, stderr %q", code, stdout, stderr)
 	}
 }
+
+func TestTheReadyLineListsEveryBroker(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	stdout, pipe := io.Pipe()
+	exited := make(chan int)
+	go func() {
+		code := run(ctx, process{arguments: []string{"--brokers", "3", "--ephemeral", "--listen", "localhost:0"}, stdout: pipe, stderr: t.Output()})
+		pipe.Close()
+		exited <- code
+	}()
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	stop()
+	if code := <-exited; code != exitSuccess || !regexp.MustCompile(`^ready kafka=(127\.0\.0\.1:\d+[,\n]){3}$`).MatchString(line) {
+		t.Errorf("exit %d after %q, %v", code, line, err)
+	}
+}

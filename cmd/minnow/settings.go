@@ -11,26 +11,34 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// fileVariable stands for --config, which has no key.
-const fileVariable = "MINNOW_CONFIG"
+// adoptVariables gives the flags that have no key the values of their variables,
+// and returns the rest of the environment.
+func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error) {
+	keyless := map[string]string{"MINNOW_CONFIG": "config", "MINNOW_BROKERS": "brokers"}
+	var rest []string
+	for _, entry := range environment {
+		variable, text, _ := strings.Cut(entry, "=")
+		if name, ok := keyless[variable]; !ok {
+			rest = append(rest, entry)
+		} else if text != "" && !flags.Changed(name) {
+			if err := flags.Set(name, text); err != nil {
+				return nil, fmt.Errorf("%s: %w", variable, err)
+			}
+		}
+	}
+	return rest, nil
+}
 
 // gatherSettings resolves the file, the environment and the flags. The broker
 // checks its settings too, but only here can an error say where a value came from.
 func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Logger) (*config.Settings, error) {
-	var path string
-	environment = slices.DeleteFunc(slices.Clone(environment), func(entry string) bool {
-		value, found := strings.CutPrefix(entry, fileVariable+"=")
-		if found {
-			path = value
-		}
-		return found
-	})
-	if flag := flags.Lookup("config"); flag.Changed {
-		path = flag.Value.String()
+	environment, err := adoptVariables(flags, environment)
+	if err != nil {
+		return nil, err
 	}
-
 	var file []config.Layer
-	if path != "" || flags.Changed("config") {
+	if flag := flags.Lookup("config"); flag.Changed {
+		path := flag.Value.String()
 		values, err := readProperties(path)
 		if err != nil {
 			return nil, err

@@ -1,0 +1,168 @@
+package localcluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/listen"
+)
+
+// MaxBrokers is the size of the largest cluster. Each broker is a voter, and
+// has connections to every other.
+const MaxBrokers = 15
+
+const controllerHost = "127.0.0.1"
+
+// Plan is a checked description of a cluster.
+type Plan struct {
+	count    int
+	settings *config.Settings
+	// first is broker 1's listener for clients.
+	first config.Listener
+}
+
+// NewPlan describes count brokers that each have the given settings, apart from
+// their ids, consecutive ports and a subdirectory of the data directory.
+func NewPlan(count int, settings *config.Settings) (Plan, error) {
+	if count < 1 || count > MaxBrokers {
+		return Plan{}, fmt.Errorf("one process runs from 1 to %d brokers, not %d", MaxBrokers, count)
+	}
+	forClients := slices.DeleteFunc(settings.Listeners(), func(l config.Listener) bool { return l.Controller })
+	switch {
+	case settings.HasPeers() || !settings.IsBroker() || settings.NodeID() != 1:
+		return Plan{}, fmt.Errorf("the brokers of one process are a cluster of their own, with ids from 1: remove %s, %s and the quorum's settings",
+			config.NodeID, config.ProcessRoles)
+	case len(forClients) > 1:
+		return Plan{}, fmt.Errorf("the brokers of one process take consecutive ports, so they can have one listener for clients, not %d", len(forClients))
+	}
+	first := forClients[0]
+	if port := max(first.Port, first.AdvertisedPort); port+count-1 > math.MaxUint16 {
+		return Plan{}, fmt.Errorf("there are not %d ports from %d on", count, port)
+	}
+	return Plan{count, settings, first}, nil
+}
+
+// subdirectory has the count in its name because a cluster's voters are in its
+// data, so it can only be started again at the same size.
+func (p Plan) subdirectory(id int) string { return fmt.Sprintf("broker-%d-of-%d", id, p.count) }
+
+// checkDataDir refuses a directory that holds anything but this cluster. What is
+// wrong with one that cannot be read, the brokers will say.
+func (p Plan) checkDataDir() error {
+	if config.Ephemeral.Get(p.settings) {
+		return nil
+	}
+	expected := []string{"lost+found"}
+	for id := 1; id <= p.count; id++ {
+		expected = append(expected, p.subdirectory(id))
+	}
+	entries, _ := os.ReadDir(p.settings.DataDir())
+	for _, entry := range entries {
+		if name := entry.Name(); !strings.HasPrefix(name, ".") && !slices.Contains(expected, name) {
+			return fmt.Errorf("the data directory %q holds %q, which is not part of a cluster of %d brokers: pass another --data-dir",
+				p.settings.DataDir(), name, p.count)
+		}
+	}
+	return nil
+}
+
+// node is one broker's open ports.
+type node struct {
+	id                  int
+	clients, controller net.Listener
+}
+
+func (p Plan) bind(ctx context.Context) (nodes []*node, err error) {
+	open := func(host string, port int) net.Listener {
+		if err != nil {
+			return nil
+		}
+		listener, cause := listen.TCP(ctx, host, port)
+		if cause != nil {
+			err = listen.Explain(host, port, cause)
+		}
+		return listener
+	}
+	// The fixed ports come first, so that no free port is picked among them.
+	for id := 1; id <= p.count; id++ {
+		nodes = append(nodes, &node{id: id, clients: open(p.first.Host, nthPort(p.first.Port, id))})
+	}
+	for _, n := range nodes {
+		n.controller = open(controllerHost, 0)
+	}
+	if err != nil {
+		for _, n := range nodes {
+			n.close()
+		}
+		return nil, err
+	}
+	return nodes, nil
+}
+
+func nthPort(first, id int) int {
+	if first == 0 {
+		return 0
+	}
+	return first + id - 1
+}
+
+// listen hands the broker the ports that are open already.
+func (n *node) listen(_ context.Context, _, address string) (net.Listener, error) {
+	if address == n.controller.Addr().String() {
+		return n.controller, nil
+	}
+	return n.clients, nil
+}
+
+func (n *node) close() {
+	for _, listener := range []net.Listener{n.clients, n.controller} {
+		if listener != nil {
+			_ = listener.Close()
+		}
+	}
+}
+
+func (p Plan) settingsOf(n *node, all []*node) map[string]string {
+	controller := config.ControllerListenerNames.Get(p.settings)[0]
+	forClients := func(host string, port int) string {
+		return p.first.Name + "://" + net.JoinHostPort(host, strconv.Itoa(port))
+	}
+	var voters []string
+	for _, voter := range all {
+		voters = append(voters, fmt.Sprintf("%d@%s", voter.id, voter.controller.Addr()))
+	}
+
+	settings := p.settings.Static()
+	for _, replaced := range []string{
+		string(config.BrokerID), string(config.Listen), string(config.Advertise), string(config.LogDir), string(config.LogDirs),
+		string(config.ControllerQuorumBootstrapServers),
+	} {
+		delete(settings, replaced)
+	}
+	maps.Copy(settings, map[string]string{
+		string(config.NodeID): strconv.Itoa(n.id),
+		// The default is that of a lone broker, though each has peers.
+		string(config.Profile):                config.Profile.Get(p.settings),
+		string(config.Listeners):              forClients(p.first.Host, listen.Port(n.clients.Addr())) + "," + controller + "://" + n.controller.Addr().String(),
+		string(config.AdvertisedListeners):    forClients(p.first.AdvertisedHost, cmp.Or(nthPort(p.first.AdvertisedPort, n.id), listen.Port(n.clients.Addr()))),
+		string(config.ControllerQuorumVoters): strings.Join(voters, ","),
+	})
+	// The brokers stop together, so none would be left to take over.
+	if _, chosen := settings[string(config.ControlledShutdownEnable)]; !chosen {
+		settings[string(config.ControlledShutdownEnable)] = "false"
+	}
+	if !config.Ephemeral.Get(p.settings) {
+		settings[string(config.LogDirs)] = filepath.Join(p.settings.DataDir(), p.subdirectory(n.id))
+	}
+	return settings
+}
