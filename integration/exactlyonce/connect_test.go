@@ -91,6 +91,8 @@ func workerSettings(t *testing.T, broker, rest string) harness.Properties {
 
 		// These only save time.
 		"plugin.discovery":                 "service_load",
+		"consumer.session.timeout.ms":      "6000",
+		"consumer.heartbeat.interval.ms":   "500",
 		"offset.flush.interval.ms":         "200",
 		"scheduled.rebalance.max.delay.ms": "0",
 	}
@@ -127,9 +129,9 @@ func endOffset(t *testing.T, broker *harness.Broker) int64 {
 // It returns how many numbers are known to lie before that.
 func awaitSinkCommit(t *testing.T, broker *harness.Broker, worker *harness.Process, numbers *follower, offset int64) (number int) {
 	t.Helper()
-	admin, ctx := broker.Admin(t), harness.Context(t)
+	admin := broker.Admin(t)
 	worker.Await(func() error {
-		offsets, err := admin.FetchOffsets(ctx, "connect-printer")
+		offsets, err := admin.FetchOffsets(t.Context(), "connect-printer")
 		if commit, _ := offsets.Lookup("numbers", 0); err == nil && commit.At < offset {
 			return fmt.Errorf("the sink has committed %d, want %d", commit.At, offset)
 		}

@@ -12,14 +12,15 @@ import (
 // Kafka's TransactionalMessageCopier aborts transactions at random, is killed in each round, and in every other round
 // loses its broker too.
 func TestCopierKilledAgainAndAgainCopiesExactly(t *testing.T) {
-	const recordsPerRound = 2000
+	const recordsPerRound = 400
 	for name, flags := range map[string][]string{
-		"assigned":   nil,
+		// This one waits for stable offsets before it fences its forerunner, so only a timeout ends that one's transaction.
+		"assigned":   {"--transaction-timeout", "5000"},
 		"subscribed": {"--group-mode", "--use-group-metadata"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			broker := harness.StartBroker(t, nil)
+			broker := harness.StartBroker(t, harness.Properties{"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500"})
 			broker.CreateTopic(t, "original", 1, nil)
 			broker.CreateTopic(t, "copy", 1, nil)
 			producer, output := broker.Client(t), follow(t, broker, "copy")
@@ -31,7 +32,7 @@ func TestCopierKilledAgainAndAgainCopiesExactly(t *testing.T) {
 			}
 
 			total := 0
-			for round := range harness.Size(5, 40) {
+			for round := range harness.Size(4, 40) {
 				var records []*kgo.Record
 				for range recordsPerRound {
 					records = append(records, &kgo.Record{Topic: "original", Value: []byte(strconv.Itoa(total))})

@@ -32,9 +32,12 @@ public class CounterSource extends SourceConnector {
             next = offset == null ? 0 : (Long) offset.get("next");
         }
 
-        // Each poll is one transaction.
+        // Each poll is one transaction. The pause lets the producer's sender thread come to rest after the last one. That
+        // thread checks for unsent batches before it takes the lock under which it picks an EndTxn; a whole transaction in
+        // between gets its commit sent ahead of its records, which any broker refuses.
         @Override
-        public List<SourceRecord> poll() {
+        public List<SourceRecord> poll() throws InterruptedException {
+            Thread.sleep(20);
             List<SourceRecord> records = new ArrayList<>();
             for (int i = 0; i < 10; i++, next++) {
                 records.add(new SourceRecord(PARTITION, Map.of("next", next + 1), "numbers", Schema.STRING_SCHEMA, Long.toString(next)));
