@@ -47,10 +47,9 @@ func crashEverywhere(t *testing.T, seed uint64, steps int) (recoveries int) {
 		t.Run(fmt.Sprint("operation ", n), func(t *testing.T) {
 			rng := seeded(seed<<20 + uint64(n))
 			recoveries += recoverEverywhere(t, f, m, rng, f.disk.Kill, true)
-			recoveries += recoverEverywhere(t, f, m, rng, func() *memfs.FS { return f.disk.PowerCut(nil) }, false)
 			recoveries += recoverEverywhere(t, f, m, rng, func() *memfs.FS { return f.disk.PowerCut(seeded(seed + uint64(n))) }, false)
-			for range 3 {
-				carryOn(successor(t, f), m, f.disk.PowerCut(rng), rng)
+			for _, fate := range []*rand.Rand{nil, rng, rng, rng} {
+				carryOn(successor(t, f), m, f.disk.PowerCut(fate), rng)
 				recoveries++
 			}
 		})

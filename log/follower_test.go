@@ -2,13 +2,17 @@ package log
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/protocol/batch"
@@ -262,4 +266,58 @@ func TestScrubFindsEveryFlippedBit(t *testing.T) {
 	}
 	f.must(f.ResetTo(0))
 	f.must(scrubAll(f))
+}
+
+func TestPurgeLimitKeepsTombstonesAndMarkers(t *testing.T) {
+	f := newFixture(t, compactedConfig(1<<20))
+	f.segmentOf("a=1", "a")
+	f.put(batch.Header{ProducerID: 1, Transactional: true}, "b=1")
+	f.add(abortMarker(1, 0))
+	f.put(batch.Header{ProducerID: 1, ProducerEpoch: 1}, "c=1")
+	compactBelow := func(limit int64) []int64 {
+		f.LimitPurge(limit)
+		f.now = f.now.Add(2 * time.Hour)
+		f.segmentOf("d=1")
+		f.must(f.Compact(t.Context(), f.now, NewCleaner(0)))
+		return slices.DeleteFunc(baseOffsets(f.all()), func(offset int64) bool { return offset > 3 })
+	}
+	compactBelow(0)
+	equalSlices(t, "past their time", compactBelow(1), []int64{0, 3})
+	equalSlices(t, "the tombstone is below the limit", compactBelow(3), []int64{3})
+	equalSlices(t, "both are", compactBelow(4), nil)
+}
+
+// TestTruncationUnderReaders keeps replacing the tail with batches of another
+// size, so that a reader who missed a cut would meet nonsense.
+func TestTruncationUnderReaders(t *testing.T) {
+	topic := segmentsOf(5000)
+	l, _ := openOnDisk(t, topic, 2)
+	ctx, stop := context.WithCancel(t.Context())
+	var group sync.WaitGroup
+	for _, action := range []func() error{
+		func() error { return readAndCheck(l, l.Offsets().End/2) },
+		func() error { _, err := l.Scrub(t.Context(), l.Offsets().End/2, 1000); return err },
+		func() error { _, _, err := l.MaxTimestamp(); return errors.Join(err, l.Checkpoint()) },
+	} {
+		group.Go(func() {
+			for ctx.Err() == nil {
+				if err := action(); errcode.Of(err) == errcode.UnknownServerError {
+					t.Error(err)
+					return
+				}
+				runtime.Gosched()
+			}
+		})
+	}
+	defer group.Wait()
+	defer stop()
+	rng := seeded(1)
+	for round := range 60 {
+		for offset := l.Offsets().End; offset < 60; offset++ {
+			_, err := l.AppendAsFollower(placed(sized(200+round, offset), offset, int32(round)), time.UnixMilli(testMillis))
+			equal(t, "append", err, nil)
+		}
+		l.AdvanceHighWatermark(60)
+		equal(t, "truncate", l.TruncateTo(rng.Int64N(60)), nil)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -304,6 +305,7 @@ func TestConcurrentUse(t *testing.T) {
 				case <-done:
 					return
 				default:
+					runtime.Gosched()
 				}
 			}
 		})
