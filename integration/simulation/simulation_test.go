@@ -1,0 +1,205 @@
+//go:build synctests
+
+package simulation
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/minnow/minnow/integration/harness"
+)
+
+var (
+	firstSeed = flag.Uint64("first", 1, "the first seed")
+	seedCount = flag.Uint64("seeds", harness.Size[uint64](10, 1000), "how many seeds to run")
+)
+
+const faultsPerSeed = 6
+
+func TestClusterLosesNothing(t *testing.T) {
+	var mu sync.Mutex
+	total := tally{}
+	t.Cleanup(func() {
+		for _, what := range slices.Sorted(maps.Keys(total)) {
+			t.Logf("%8d %s", total[what], what)
+		}
+	})
+	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld(seed)
+				w.simulate()
+				if len(w.failures) > 0 {
+					t.Errorf("%s\n\nThe story of seed %d:\n%s", strings.Join(w.failures, "\n"), seed, strings.Join(w.events, "\n"))
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				for what, count := range w.tally {
+					total[what] += count
+				}
+			})
+		})
+	}
+}
+
+func (w *world) simulate() {
+	w.admin = newClient(producerOptions(w.clientMachine("admin", false)))
+	for _, m := range w.machines {
+		m.start()
+	}
+	var table map[string]string
+	if w.converge() && w.eventually("the topics exist", w.createTopics) && w.eventually("the voters may change", w.allowVoterChanges) {
+		table = w.work()
+	}
+
+	w.note("stopping")
+	w.admin.Close()
+	for _, m := range w.machines {
+		if m.run != nil {
+			m.crashNow(w.random("end"), true)
+		}
+	}
+	passed := w.ctx.Err() == nil
+	w.cancel()
+	w.processes.Wait()
+	// The last pause may have yet to end.
+	pause(context.Background(), patience)
+	if !passed {
+		return
+	}
+	for _, fault := range w.history.Check() {
+		w.fail("%s", fault)
+	}
+	w.compareReplicas(table)
+}
+
+// work runs the clients through the faults, and returns what the table must hold.
+func (w *world) work() map[string]string {
+	seen := &sync.Map{}
+	table := &tableWriter{producer: w.newProducer("table"), table: make(map[string]string)}
+	writers := w.startCrew(map[string]workload{
+		"producer":   w.newProducer("producer"),
+		"table":      table,
+		"transactor": w.newTransactor("transactor", w.clientMachine("transactor", true)),
+		// Before transaction version 2, a late EndTxn can end the next transaction,
+		// in Kafka too, and a late OffsetCommit always undoes a newer one.
+		"old transactor": w.newTransactor("old", append(w.clientMachine("old", false), kgo.MaxVersions(kversion.V3_5_0()))),
+		"committer":      &committer{world: w, client: newClient(w.clientMachine("committer", false), kgo.RequestRetries(0))},
+	})
+	readers := w.startCrew(map[string]workload{
+		"reader":   w.newReader("reader", nil),
+		"member 1": w.newMember("member1", seen),
+		"member 2": w.newMember("member2", seen),
+	})
+	defer readers.stop()
+
+	if writers.awaitProgress() {
+		(&nemesis{world: w, rng: w.random("faults")}).rage(faultsPerSeed)
+	}
+	_ = w.converge() && writers.awaitProgress()
+	writers.stop()
+	w.awaitGroup(seen, w.readAll())
+	if w.converge() {
+		w.eventually("the quorum is described", func(ctx context.Context) error {
+			members, err := w.describeQuorum(ctx)
+			if err == nil {
+				w.count("controller terms", int(members.LeaderEpoch))
+			}
+			return err
+		})
+	}
+	return table.table
+}
+
+// crew is workloads that start and stop together.
+type crew struct {
+	*world
+	cancel   context.CancelFunc
+	working  sync.WaitGroup
+	names    []string
+	progress sync.Map
+}
+
+func (w *world) startCrew(workloads map[string]workload) *crew {
+	ctx, cancel := context.WithCancel(w.ctx)
+	c := &crew{world: w, cancel: cancel}
+	for name, work := range workloads {
+		c.names = append(c.names, name)
+		c.working.Go(func() {
+			defer work.finish()
+			for rng := w.random(name + " pace"); pause(ctx, time.Duration(rng.IntN(500))*time.Millisecond); {
+				if work.step(ctx) {
+					c.progress.Store(name, true)
+				}
+			}
+		})
+	}
+	return c
+}
+
+// awaitProgress waits until the cluster has confirmed new work to each of the crew.
+func (c *crew) awaitProgress() bool {
+	c.progress.Clear()
+	return c.eventually("all clients make progress", func(context.Context) error {
+		for _, name := range c.names {
+			if _, ok := c.progress.Load(name); !ok {
+				return fmt.Errorf("%s makes none", name)
+			}
+		}
+		return nil
+	})
+}
+
+func (c *crew) stop() {
+	c.cancel()
+	c.working.Wait()
+}
+
+func (w *world) createTopics(ctx context.Context) error {
+	request := kmsg.NewPtrCreateTopicsRequest()
+	for name, configs := range map[string]map[string]string{
+		eventsTopic: {"internal.segment.bytes": "4096", "index.interval.bytes": "512"},
+		tableTopic:  {"internal.segment.bytes": "1024", "cleanup.policy": "compact", "delete.retention.ms": "1000", "min.cleanable.dirty.ratio": "0.1"},
+	} {
+		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: replicas}
+		for key, value := range configs {
+			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	response, err := request.RequestWith(ctx, w.admin)
+	if err != nil {
+		return err
+	}
+	for _, topic := range response.Topics {
+		if err = errors.Join(err, kerr.ErrorForCode(topic.ErrorCode)); topic.Topic == eventsTopic {
+			w.eventsID = topic.TopicID
+		}
+	}
+	return err
+}
+
+func (w *world) allowVoterChanges(ctx context.Context) error {
+	request := kmsg.NewPtrUpdateFeaturesRequest()
+	request.FeatureUpdates = []kmsg.UpdateFeaturesRequestFeatureUpdate{{Feature: "kraft.version", MaxVersionLevel: 1, UpgradeType: 1}}
+	response, err := request.RequestWith(ctx, w.admin)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(response.ErrorCode)
+}

@@ -1,0 +1,239 @@
+//go:build synctests
+
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/integration/history"
+	"github.com/minnow/minnow/internal/sim"
+)
+
+const (
+	// patience is the fake time within which a healed cluster must do what it is asked.
+	patience = 90 * time.Second
+	// founders are the voters at the start. One more node joins through them.
+	founders = 3
+	nodes    = founders + 1
+
+	clientPort     = 9092
+	controllerPort = 9093
+)
+
+// world is one seed's cluster and clients.
+type world struct {
+	seed     uint64
+	began    time.Time
+	network  *sim.Network
+	machines []*machine
+	// clientMachines names the machines of the clients, for partitions to cut off.
+	clientMachines []string
+	processes      sync.WaitGroup
+	admin          *kgo.Client
+	history        history.History
+	eventsID       [16]byte
+	// topics is the metadata of when the cluster was last found sound.
+	topics []kmsg.MetadataResponseTopic
+	// ctx ends at the first failure.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu       sync.Mutex
+	events   []string
+	failures []string
+	tally    tally
+}
+
+// tally counts what happened, by name.
+type tally map[string]int
+
+func newWorld(seed uint64) *world {
+	w := &world{seed: seed, began: time.Now(), tally: tally{}}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.network = sim.NewNetwork(time.Duration(1+seed%4) * time.Millisecond)
+	for id := range int32(nodes) {
+		m := &machine{world: w, id: id + 1}
+		m.wipe()
+		w.machines = append(w.machines, m)
+	}
+	return w
+}
+
+// random returns the seed's source of randomness for one purpose.
+func (w *world) random(purpose string) *rand.Rand {
+	var key [32]byte
+	copy(key[:], fmt.Sprint(w.seed, " ", purpose))
+	return rand.New(rand.NewChaCha8(key))
+}
+
+// settings leave failure detection and durability as they are by default. They
+// make everything else small and frequent.
+func (w *world) settings(id int32) map[string]string {
+	settings := map[string]string{
+		"node.id":                   fmt.Sprint(id),
+		"log.dirs":                  dataDirectory,
+		"listeners":                 fmt.Sprintf("PLAINTEXT://node%d:%d,CONTROLLER://node%[1]d:%[3]d", id, clientPort, controllerPort),
+		"controller.listener.names": "CONTROLLER",
+		"minnow.profile":            "kafka",
+
+		"min.insync.replicas":                     "2",
+		"offsets.topic.num.partitions":            "2",
+		"transaction.state.log.num.partitions":    "2",
+		"group.initial.rebalance.delay.ms":        "0",
+		"replica.lag.time.max.ms":                 "4000",
+		"leader.imbalance.check.interval.seconds": "7",
+		"log.flush.offset.checkpoint.interval.ms": "3000",
+		"log.cleaner.backoff.ms":                  "2000",
+		"log.retention.check.interval.ms":         "2000",
+		"minnow.scrub.interval.ms":                "5000",
+	}
+	var addresses []string
+	for founder := 1; founder <= founders; founder++ {
+		addresses = append(addresses, fmt.Sprintf("node%d:%d", founder, controllerPort))
+	}
+	if id > founders {
+		settings["controller.quorum.bootstrap.servers"] = strings.Join(addresses, ",")
+		return settings
+	}
+	for i := range addresses {
+		addresses[i] = fmt.Sprint(i+1, "@", addresses[i])
+	}
+	settings["controller.quorum.voters"] = strings.Join(addresses, ",")
+	return settings
+}
+
+// clientMachine returns the options of the clients on a machine of their own.
+// Without late, a request is never delivered after its connection was closed.
+func (w *world) clientMachine(name string, late bool) []kgo.Opt {
+	process := w.network.Start(name)
+	process.DropsOnClose = !late
+	w.clientMachines = append(w.clientMachines, name)
+	var seeds []string
+	for _, m := range w.machines {
+		seeds = append(seeds, fmt.Sprint(m.name(), ":", clientPort))
+	}
+	return []kgo.Opt{
+		kgo.SeedBrokers(seeds...),
+		kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			return process.Dial(ctx, network, address)
+		}),
+		kgo.RequestTimeoutOverhead(time.Second),
+		kgo.MetadataMinAge(200 * time.Millisecond),
+		kgo.MetadataMaxAge(5 * time.Second),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 150 * time.Millisecond }),
+		kgo.DisableClientMetrics(),
+	}
+}
+
+func newClient(options []kgo.Opt, more ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(options[:len(options):len(options)], more...)...)
+	if err != nil {
+		panic(err) // The options are constants.
+	}
+	return client
+}
+
+// note adds a line to the story that a failure prints.
+func (w *world) note(format string, args ...any) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.events = append(w.events, fmt.Sprintf("%8.3f ", time.Since(w.began).Seconds())+fmt.Sprintf(format, args...))
+}
+
+func (w *world) count(what string, n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.tally[what] += n
+}
+
+func (w *world) counted(what string) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.tally[what]
+}
+
+func (w *world) fail(format string, args ...any) {
+	w.note("FAILURE: "+format, args...)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.failures = append(w.failures, fmt.Sprintf(format, args...))
+	w.cancel()
+}
+
+// pause lets fake time pass, and reports whether ctx still lives.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// eventually repeats attempt until it succeeds, and fails the seed if that takes too long.
+func (w *world) eventually(what string, attempt func(context.Context) error) bool {
+	for deadline := time.Now().Add(patience); w.ctx.Err() == nil; pause(w.ctx, 250*time.Millisecond) {
+		ctx, cancel := context.WithTimeout(w.ctx, 10*time.Second)
+		err := attempt(ctx)
+		cancel()
+		if err == nil {
+			return true
+		}
+		if time.Now().After(deadline) {
+			w.fail("gave up waiting until %s: %v", what, err)
+		}
+	}
+	return false
+}
+
+// recorder is the slog.Handler that tells a broker's part of the story.
+type recorder struct {
+	world  *world
+	source string
+	// muted is closed once the process is dead.
+	muted chan struct{}
+}
+
+func (r *recorder) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelInfo && !isClosed(r.muted)
+}
+
+func (r *recorder) Handle(_ context.Context, record slog.Record) error {
+	line := record.Message
+	record.Attrs(func(attribute slog.Attr) bool {
+		line += " " + attribute.String()
+		return true
+	})
+	r.world.note("%s: %s", r.source, line)
+	for words, what := range map[string]string{
+		"truncating a replica":      "truncations",
+		"cutting off a write":       "torn tails",
+		"copying a damaged replica": "repairs",
+	} {
+		if strings.Contains(record.Message, words) {
+			r.world.count(what, 1)
+		}
+	}
+	// Every fault here spares what was synced, unless it is one that flips a bit.
+	if strings.Contains(line, "stored data is damaged") && !strings.Contains(line, "rebuilding an index") && r.world.counted(flippedBits) == 0 {
+		r.world.fail("%s reports damage: %s", r.source, line)
+	}
+	return nil
+}
+
+func (r *recorder) WithGroup(string) slog.Handler { return r }
+
+func (r *recorder) WithAttrs(attributes []slog.Attr) slog.Handler {
+	return &recorder{world: r.world, source: fmt.Sprint(r.source, attributes), muted: r.muted}
+}
