@@ -37,8 +37,8 @@ func checkLimits(request kmsg.Request, bodyBytes int) error {
 func countEntries(value reflect.Value) (count int) {
 	switch {
 	case value.Kind() == reflect.Struct:
-		for i := range value.NumField() {
-			count += countEntries(value.Field(i))
+		for _, field := range value.Fields() {
+			count += countEntries(field)
 		}
 	case value.Kind() == reflect.Slice && value.Type().Elem().Kind() != reflect.Uint8:
 		count = value.Len()
