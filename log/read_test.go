@@ -248,9 +248,9 @@ func TestIndexIsRebuilt(t *testing.T) {
 func TestTimeLookupFindsTheRecord(t *testing.T) {
 	f := newFixture(t, segmentsOf(200))
 	f.add(stamped(batch.Plain(), noTimestamp))
-	_, ok, err := f.MaxTimestamp()
+	first, ok, err := f.MaxTimestamp()
 	f.must(err)
-	equal(t, "a greatest timestamp among none", ok, false)
+	equal(t, "as in Kafka, the first of records without timestamps has the greatest", ok && first.Offset == 0, true)
 
 	compressed := batch.Plain()
 	compressed.Codec = batch.Gzip

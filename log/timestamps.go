@@ -28,7 +28,7 @@ func (l *Log) MaxTimestamp() (Found, bool, error) {
 		greatest = max(greatest, s.maxTimestamp)
 	}
 	l.mu.Unlock()
-	return l.findTime(max(greatest, 0), 0)
+	return l.findTime(greatest, 0)
 }
 
 func (l *Log) findTime(timestamp, fromOffset int64) (Found, bool, error) {

@@ -14,6 +14,8 @@ import (
 // The features that Minnow shares with Kafka. They tell clients and tools what
 // to expect; what Minnow stores is governed by the format level instead.
 const (
+	// EligibleLeadersFeature is at 1 when replicas outside the ISR that have every committed record may lead.
+	EligibleLeadersFeature = "eligible.leader.replicas.version"
 	// GroupFeature is at 1 when consumer groups may leave assignment to the broker.
 	GroupFeature = "group.version"
 	// QuorumFeature is at 1 when voters are known by their directory ids, and can be added and removed.
@@ -42,6 +44,7 @@ type feature struct {
 // supportedFeatures has the ranges of Kafka 4.4, in order of name.
 func supportedFeatures() []feature {
 	return []feature{
+		{name: EligibleLeadersFeature, lowest: 0, highest: 1, initial: 1},
 		{name: GroupFeature, lowest: 0, highest: 1, initial: 1, canDowngrade: true},
 		{name: QuorumFeature, lowest: 0, highest: 1, initial: 0},
 		{name: MetadataFeature, lowest: 7, highest: 33, initial: 33},
@@ -84,10 +87,7 @@ func (c *controller) updateFeatures(request *kmsg.UpdateFeaturesRequest) outcome
 	response := kmsg.NewPtrUpdateFeaturesResponse()
 	for _, update := range request.FeatureUpdates {
 		if request.Version == 0 {
-			update.UpgradeType = upgrade
-			if update.AllowDowngrade {
-				update.UpgradeType = safeDowngrade
-			}
+			update.UpgradeType = upgrade // Kafka pays no heed to AllowDowngrade.
 		}
 		updates[update.Feature] = update
 		response.Results = append(response.Results,

@@ -55,6 +55,9 @@ func (c *controller) alterReassignments(request *kmsg.AlterPartitionAssignmentsR
 	}
 	mayResize := request.Version == 0 || request.AllowReplicationFactorChange
 	response := &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: mayResize}
+	if len(request.Topics) == 0 {
+		response.ErrorMessage = new("") // As in Kafka.
+	}
 	r := c.revise()
 	for _, asked := range request.Topics {
 		answered := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: asked.Topic}

@@ -22,6 +22,8 @@ const (
 	readCommitted   = 1
 )
 
+func isIsolationLevel(level int8) bool { return level == readUncommitted || level == readCommitted }
+
 // serveFetch returns the row of Fetch, whose records go from their files to the
 // socket without passing through its response.
 func serveFetch(minVersion, maxVersion int16, maxFrameBytes int) *api {
@@ -31,9 +33,6 @@ func serveFetch(minVersion, maxVersion int16, maxFrameBytes int) *api {
 			f := &fetch{server: s, call: call, settings: s.Settings()}
 			if err := decode(&f.request, version, bytes.Clone(rest)); err != nil {
 				return nil, err
-			}
-			if level := f.request.IsolationLevel; level != readUncommitted && level != readCommitted {
-				return nil, protocol.Malformed("there is no isolation level %d", level)
 			}
 			if f.replicaID = f.request.ReplicaID; version >= 15 {
 				f.replicaID = f.request.ReplicaState.ID
@@ -83,6 +82,9 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 		return err
 	}
 	response := &kmsg.FetchResponse{Version: f.request.Version}
+	if !isIsolationLevel(f.request.IsolationLevel) {
+		return f.refuse(w, response, errNonsense)
+	}
 	round, err := f.server.sessions.begin(&f.request, f.isFollower(), time.Now())
 	if err != nil {
 		response.ErrorCode = errcode.Of(err)
@@ -103,20 +105,29 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 func (f *fetch) resolve(positions []fetchPosition) {
 	image := f.server.Metadata.Image()
 	f.parts = make([]fetchPart, 0, len(positions))
-	var missing []fetchPart
+	var unknownIDs, missing []fetchPart
 	for _, position := range positions {
 		part := fetchPart{fetchPosition: position}
 		if part.topic, part.err = position.key.topic.find(image, f.request.Version >= 13); part.err == nil {
 			part.replica, part.err = f.server.replicaOf(part.topic, position.key.index)
 		}
-		if errors.Is(part.err, errUnknownPartition) || errors.Is(part.err, errUnknownTopicID) {
+		if errors.Is(part.err, errUnknownTopicID) && position.topicName != "" {
+			// The topic was deleted during the session, and may have been created again.
+			if part.err = errUnknownPartition; image.Topic(position.topicName) != nil {
+				part.err = errRecreated
+			}
+		}
+		switch {
+		case errors.Is(part.err, errUnknownTopicID):
+			unknownIDs = append(unknownIDs, part)
+		case errors.Is(part.err, errUnknownPartition):
 			missing = append(missing, part)
-		} else {
+		default:
 			f.parts = append(f.parts, part)
 		}
 	}
 	f.known = len(f.parts)
-	f.parts = append(f.parts, missing...)
+	f.parts = append(append(f.parts, unknownIDs...), missing...)
 }
 
 // await reads until there is enough to answer with, or the client's wait is over.

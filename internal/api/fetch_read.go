@@ -64,6 +64,9 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 			return nil
 		}
 	}
+	if part.maxBytes < 0 && part.offset >= part.fetched.Start && part.offset < part.fetched.Upto(f.limit()) {
+		return errNonsense
+	}
 	part.fetched, err = records.Read(part.offset, f.limit(), maxBytes, atLeastOne)
 	part.cutShort = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
 	if !isLeader && errcode.Of(err) == errcode.OffsetOutOfRange {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -31,6 +32,18 @@ func (f *fetch) report(response *kmsg.FetchResponse, parts []*fetchPart) []proto
 	return records
 }
 
+// refuse answers with one error, which the versions that name topics repeat for each partition.
+func (f *fetch) refuse(w *protocol.Writer, response *kmsg.FetchResponse, err error) error {
+	response.ErrorCode = errcode.Of(err)
+	var parts []*fetchPart
+	if response.Version < 13 {
+		for _, position := range new(fetchSession).update(&f.request) {
+			parts = append(parts, &fetchPart{fetchPosition: position, err: err})
+		}
+	}
+	return w.WriteFetch(f.call.correlationID, response, f.report(response, parts))
+}
+
 func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPart) {
 	result.Default()
 	result.Partition, result.ErrorCode = part.key.index, errcode.Of(part.err)
@@ -43,7 +56,7 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 			// These tell the follower where to start again.
 			result.HighWatermark, result.LogStartOffset = part.fetched.HighWatermark, part.fetched.Start
 		}
-		if part.replica == nil {
+		if part.replica == nil && !errors.Is(part.err, errRecreated) {
 			result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		}
 		return
@@ -79,7 +92,7 @@ func (f *fetch) redirect(response *kmsg.FetchResponse, result *kmsg.FetchRespons
 		return
 	}
 	result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = at.nodeID, epoch
-	if !slices.ContainsFunc(response.Brokers, func(listed kmsg.FetchResponseBroker) bool { return listed.NodeID == at.nodeID }) {
+	if !f.isFollower() && !slices.ContainsFunc(response.Brokers, func(listed kmsg.FetchResponseBroker) bool { return listed.NodeID == at.nodeID }) {
 		response.Brokers = append(response.Brokers, kmsg.FetchResponseBroker{NodeID: at.nodeID, Host: at.host, Port: at.port, Rack: at.rack})
 	}
 }

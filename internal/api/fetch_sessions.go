@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -35,6 +36,9 @@ type fetchKey struct {
 
 // fetchPosition is what a client wants of one partition.
 type fetchPosition struct {
+	// topicName is what the topic was called when the session last found it.
+	topicName string
+
 	key                           fetchKey
 	offset, logStart              int64
 	maxBytes                      int32
@@ -154,7 +158,8 @@ func (s *fetchSession) update(request *kmsg.FetchRequest) []fetchPosition {
 			position := valueOf[*fetchPosition](s.partitions[key])
 			*position = fetchPosition{
 				key: key, offset: asked.FetchOffset, logStart: asked.LogStartOffset, maxBytes: asked.PartitionMaxBytes,
-				leaderEpoch: asked.CurrentLeaderEpoch, lastFetchedEpoch: asked.LastFetchedEpoch, told: position.told,
+				leaderEpoch: max(asked.CurrentLeaderEpoch, replica.AnyEpoch), lastFetchedEpoch: asked.LastFetchedEpoch,
+				told: position.told, topicName: position.topicName,
 			}
 		}
 	}
@@ -200,7 +205,11 @@ func (s *fetchSession) note(part *fetchPart, rotate bool) bool {
 	if element == nil {
 		return false // A later request of the session has dropped it.
 	}
-	told, fetched := &valueOf[*fetchPosition](element).told, &part.fetched
+	position := valueOf[*fetchPosition](element)
+	if part.topic != nil {
+		position.topicName = part.topic.Name
+	}
+	told, fetched := &position.told, &part.fetched
 	if part.err != nil {
 		*told = watermarks{} // So that the end of the error is news as well.
 		return true

@@ -39,9 +39,6 @@ func knowsTimestamp(version int16, timestamp int64) bool {
 }
 
 func (s *Server) listOffsets(_ context.Context, _ *Call, request *kmsg.ListOffsetsRequest) kmsg.Response {
-	if request.IsolationLevel != readUncommitted && request.IsolationLevel != readCommitted {
-		return nil
-	}
 	mentions := make(map[fetchKey]int)
 	for _, topic := range request.Topics {
 		for _, asked := range topic.Partitions {
@@ -53,11 +50,18 @@ func (s *Server) listOffsets(_ context.Context, _ *Call, request *kmsg.ListOffse
 	for _, topic := range request.Topics {
 		results := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, asked := range topic.Partitions {
+			key := fetchKey{topicKey{name: topic.Topic}, asked.Partition}
+			count := mentions[key]
+			if delete(mentions, key); count == 0 {
+				continue // A partition is answered once, however often it comes.
+			}
 			result := kmsg.NewListOffsetsResponseTopicPartition()
 			result.Partition = asked.Partition
 			partition, err := s.leaderOf(image.Topic(topic.Topic), asked.Partition, asked.CurrentLeaderEpoch)
 			switch {
-			case mentions[fetchKey{topicKey{name: topic.Topic}, asked.Partition}] > 1:
+			case !isIsolationLevel(request.IsolationLevel):
+				result.ErrorCode = errNonsense.Code
+			case count > 1:
 				result.ErrorCode = errcode.InvalidRequest
 			case !knowsTimestamp(request.Version, asked.Timestamp):
 				result.ErrorCode = errcode.UnsupportedVersion
@@ -68,7 +72,9 @@ func (s *Server) listOffsets(_ context.Context, _ *Call, request *kmsg.ListOffse
 			}
 			results.Partitions = append(results.Partitions, result)
 		}
-		response.Topics = append(response.Topics, results)
+		if len(results.Partitions) > 0 {
+			response.Topics = append(response.Topics, results)
+		}
 	}
 	return response
 }

@@ -9,6 +9,9 @@ import (
 var (
 	errUnknownPartition = &errcode.Error{Code: errcode.UnknownTopicOrPartition}
 	errUnknownTopicID   = &errcode.Error{Code: errcode.UnknownTopicID}
+	errRecreated        = &errcode.Error{Code: errcode.InconsistentTopicID}
+	// errNonsense is Kafka's answer to a field whose value has no meaning.
+	errNonsense = &errcode.Error{Code: errcode.UnknownServerError}
 )
 
 // topicKey is how a request names a topic: by name or, in an API's newer

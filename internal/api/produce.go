@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -47,10 +48,15 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 	if err := protocol.DecodeProduce(request, body); err != nil {
 		return nil, err
 	}
+	request.Topics = slices.DeleteFunc(request.Topics, func(topic kmsg.ProduceRequestTopic) bool { return len(topic.Partitions) == 0 })
 
 	exchange := s.newProduceExchange(call, request)
 	image := s.Metadata.Image()
-	verdicts, requestErr := s.clearTransaction(ctx, image, request)
+	var verdicts clearances
+	requestErr := checkPrefixes(request)
+	if requestErr == nil {
+		verdicts, requestErr = s.clearTransaction(ctx, image, request)
+	}
 	namedRecords := 0
 	for i := range request.Topics {
 		sent, results := &request.Topics[i], exchange.response.Topics[i].Partitions
@@ -71,6 +77,17 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		return nil, exchange.firstRefusal()
 	}
 	return exchange, nil
+}
+
+func checkPrefixes(request *kmsg.ProduceRequest) error {
+	for i := range request.Topics {
+		for j := range request.Topics[i].Partitions {
+			if err := batch.CheckPrefix(request.Topics[i].Partitions[j].Records); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // forgetRecords keeps a connection's reused request from pinning its last frame.
@@ -102,12 +119,12 @@ func (s *Server) appendRecords(
 
 	write := replica.Write{NeedsISR: request.Acks == acksAll}
 	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, s.DataClock(), log.FromClient, verdict.guard
+	var written replica.Written
 	admitted, err := batch.Admit(records, request.Version, &partition.Config().Batch, write.Now.UnixMilli())
-	if err != nil {
-		return err
+	if err == nil {
+		written, err = partition.Append(admitted, write)
 	}
-	written, err := partition.Append(admitted, write)
-	if partition.Log() != nil {
+	if partition.Log() != nil && (err == nil || tellsLogStart(err) && batch.IsSingle(records, request.Version)) {
 		result.LogStartOffset = partition.Log().Offsets().Start
 	}
 	if err != nil {
@@ -120,6 +137,15 @@ func (s *Server) appendRecords(
 	}
 	exchange.pending = append(exchange.pending, commit)
 	return nil
+}
+
+// tellsLogStart reports whether Kafka's refusal of a batch carries the log start offset.
+func tellsLogStart(err error) bool {
+	switch errcode.Of(err) {
+	case errcode.CorruptMessage, errcode.MessageTooLarge, errcode.RecordListTooLarge, errcode.NotLeaderForPartition, errcode.KafkaStorageError:
+		return false
+	}
+	return true
 }
 
 func refuseRecords(result *kmsg.ProduceResponseTopicPartition, version int16, err error) {

@@ -79,6 +79,20 @@ func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64) 
 	return b, nil
 }
 
+// IsSingle reports whether records are one batch of a kind that a version of
+// Produce may carry. Kafka checks that much before it looks at the partition.
+func IsSingle(records []byte, produceVersion int16) bool {
+	_, err := single(records, produceVersion)
+	return err == nil
+}
+
+// CheckPrefix fails if records start with a length or a format version that no
+// batch has. Kafka refuses every partition of a request that holds such records.
+func CheckPrefix(records []byte) error {
+	_, err := firstBatch(records)
+	return err
+}
+
 // single returns the one batch that a partition of a Produce request must hold.
 // Like Kafka, it ignores an incomplete batch after the first.
 func single(records []byte, produceVersion int16) (Batch, error) {
@@ -96,8 +110,8 @@ func single(records []byte, produceVersion int16) (Batch, error) {
 			code = errcode.UnknownServerError
 		}
 		return nil, errcode.New(code, "the batch is %d bytes long, less than its header", len(b))
-	case b.Codec() > Zstd:
-		return nil, errcode.New(errcode.UnknownServerError, "the batch is compressed with %s, which is unknown", b.Codec())
+	case b.Codec() > Zstd && produceVersion < firstZstdVersion:
+		return nil, unknownCodec(b)
 	case b.Codec() == Zstd && produceVersion < firstZstdVersion:
 		return nil, errcode.New(errcode.UnsupportedCompressionType, "zstd needs version %d of Produce or later", firstZstdVersion)
 	}
@@ -129,7 +143,14 @@ func firstBatch(data []byte) (Batch, error) {
 	return b[:b.Size():b.Size()], nil
 }
 
+func unknownCodec(b Batch) error {
+	return errcode.New(errcode.UnknownServerError, "the batch is compressed with %s, which is unknown", b.Codec())
+}
+
 func checkHeader(b Batch, rules *Rules) error {
+	if b.Codec() > Zstd {
+		return unknownCodec(b)
+	}
 	if b.BaseOffset() != 0 {
 		return errcode.New(errcode.InvalidRecord, "the batch's base offset is %d; a producer must send 0", b.BaseOffset())
 	}
