@@ -35,6 +35,12 @@ func Deliberate() []Departure {
 			},
 		},
 		{
+			Kafka:  "drops all but the last batch when a Produce request names a partition twice, and reports success",
+			Minnow: "appends and answers each",
+			Reason: "No acknowledged record is lost.",
+			Signs:  []Sign{{Scenario: "produce to one partition twice", Path: `Produce\..*\.Partitions\[0#2\]`, Kafka: "absent"}},
+		},
+		{
 			Kafka:  "stores an uncompressed batch whose records are misnumbered as it came",
 			Minnow: "numbers the records in order",
 			Reason: "The offsets of a batch must match its range, or consumers skip and repeat records.",
@@ -51,6 +57,32 @@ func Deliberate() []Departure {
 			Minnow: "lists them by first offset",
 			Reason: "kafkajs and older franz-go walk the list without sorting it, and deliver aborted records.",
 			Signs:  []Sign{{Path: `Fetch\..*\.AbortedTransactions\.order`}},
+		},
+		{
+			Kafka:  "may also list aborted transactions that start after the reply's last record",
+			Minnow: "lists those that overlap the records",
+			Reason: "Kafka's extra entries depend on the spacing of its index, and no consumer uses them.",
+			Signs:  []Sign{{Path: `Fetch\..*\.AbortedTransactions\[\d+, after the records\]`, Minnow: "absent"}},
+		},
+		{
+			Kafka:  "leaves the last stable offset below the log start when DeleteRecords cuts into an open transaction",
+			Minnow: "raises it to the log start",
+			Reason: "The last stable offset must move with the log, or a consumer is sent to an offset that is out of range.",
+			Signs:  []Sign{{Scenario: "admin deletes records", Path: `Fetch\..*\.Partitions\[1\]\.LastStableOffset`, Kafka: "0", Minnow: "1"}},
+		},
+		{
+			Kafka:  "checks the transactional id of a transaction's first TxnOffsetCommit only",
+			Minnow: "checks each",
+			Reason: "No delayed commit can slip in behind the transaction's marker.",
+			Signs: []Sign{
+				{Scenario: "transactions commit offsets", Path: `TxnOffsetCommit\..*\.ErrorCode`, Kafka: "NONE", Minnow: "INVALID_PRODUCER_ID_MAPPING"},
+			},
+		},
+		{
+			Kafka:  "describes its own settings",
+			Minnow: "describes those, and its own, which start with `minnow.`",
+			Reason: "One registry holds every setting.",
+			Signs:  []Sign{{Path: `DescribeConfigs\.Resources\[1\]\.Configs\[minnow\.[a-z.]+\]`, Kafka: "absent"}},
 		},
 		{
 			Kafka:  "takes a broker for dead after 9 s, with a heartbeat every 2 s",
@@ -89,7 +121,11 @@ func absences() []Departure {
 		absent("delegation tokens", "CreateDelegationToken RenewDelegationToken ExpireDelegationToken DescribeDelegationToken"),
 		absent("moves between log directories", "AlterReplicaLogDirs"),
 		absent("the Streams rebalance protocol (KIP-1071)",
-			"StreamsGroupHeartbeat StreamsGroupDescribe StreamsGroupTopologyDescriptionUpdate"),
+			"StreamsGroupHeartbeat StreamsGroupDescribe StreamsGroupTopologyDescriptionUpdate",
+			Sign{Path: `ApiVersions\.\w+Features\[streams\.version\]|kafka-features\.Output\[Feature: streams\.version .*\]`, Minnow: "absent"}),
+		absent("dead-letter queues for share groups (level 2 of `share.version`)", "",
+			Sign{Path: `ApiVersions\.\w+Features\[share\.version\]\.\w+`, Kafka: "2", Minnow: "1"},
+			Sign{Path: `kafka-features\.Output\[Feature: share\.version .*\]`}),
 		absent("the removal of a controller's registration", "UnregisterController"),
 	}
 }

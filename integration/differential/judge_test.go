@@ -53,14 +53,13 @@ type judge struct {
 	unplayed  int
 }
 
-// newJudge starts both brokers from the same properties.
-func newJudge(t *testing.T, properties harness.Properties) *judge {
+// newJudge starts both brokers from the same properties, unless it is given the address of a Kafka that has them.
+func newJudge(t *testing.T, properties harness.Properties, address string) *judge {
 	t.Helper()
 	j := &judge{
 		origin: time.Now().Add(-2 * time.Hour).UnixMilli(), deliberate: NewAllowance(), exercised: map[string]bool{},
 	}
 	j.toolbox = newToolbox(t)
-	address := os.Getenv("MINNOW_TEST_KAFKA")
 	if address == "" {
 		address = harness.StartKafka(t, harness.SingleNode(t, properties)).Address
 	}

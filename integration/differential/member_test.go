@@ -12,6 +12,7 @@ type member struct {
 	group, id  string
 	instance   *string
 	generation int32
+	leads      bool
 	protocols  []string
 	protocol   *string // the one that the group chose
 	metadata   []byte
@@ -51,6 +52,7 @@ func (m *member) startJoin(edits ...with) (await func()) {
 	return func() {
 		if joined := reply().(*kmsg.JoinGroupResponse); joined.ErrorCode == 0 {
 			m.id, m.generation, m.protocol = joined.MemberID, joined.Generation, joined.Protocol
+			m.leads = joined.LeaderID == m.id
 		}
 	}
 }

@@ -33,7 +33,7 @@ func (s *session) topic(name string, partitions int32, configs ...string) string
 	if created.ErrorCode != 0 {
 		s.giveUp("creating topic %s: error code %d", name, created.ErrorCode)
 	}
-	s.catchUp()
+	s.behind = true
 	return created.Topic
 }
 

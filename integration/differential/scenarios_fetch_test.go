@@ -203,5 +203,8 @@ func nestedAborts(s *session) {
 	inner.write(topic, 0, "b")
 	inner.abort()
 	outer.abort()
+	outer.write(topic, 0, "open")
+	inner.write(topic, 0, "beyond the last stable offset")
+	inner.abort()
 	s.send(fetchCommitted(topic, 0, 0))
 }

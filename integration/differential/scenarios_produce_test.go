@@ -13,11 +13,13 @@ func produceScenarios() []scenario {
 	return []scenario{
 		{name: "produce", play: produced, across: versions},
 		{name: "produce to the wrong place", play: producedAmiss, across: versions},
+		{name: "produce to one partition twice", play: producedTwice},
 		{name: "produce without acks", play: producedWithoutAcks, across: versions},
 		{name: "produce bad batches", play: badBatches, across: versions},
 		{name: "produce misnumbered records", play: misnumberedRecords},
 		{name: "produce odd batches", play: oddBatches},
-		{name: "produce against topic rules", play: topicRules, across: versions},
+		{name: "produce against topic rules", play: topicRules},
+		{name: "produce against topic rules before record errors", play: topicRules, versions: map[kmsg.Key]int16{kmsg.Produce: 7}},
 		{name: "produce recompressed", play: recompressed},
 		{name: "produce idempotently", play: idempotence, across: versions},
 		{name: "produce across the end of sequences", play: sequenceWrap},
@@ -37,8 +39,12 @@ func produced(s *session) {
 		record.Headers = []kmsg.Header{{Key: "h", Value: []byte("1")}, {Key: "h"}, {Key: "", Value: []byte{}}}
 	})), with{"Acks": 1})
 	s.send(merge(produce(b, 0, s.batch("b")), produce(a, 1, s.batch("c")), produce(a, 0, s.batch("d"))))
-	s.send(merge(produce(b, 0, s.batch("first")), produce(b, 0, s.batch("second", "twice"))))
 	s.send(merge(fetch(a, 0, 0), fetch(a, 1, 0), fetch(b, 0, 0)))
+}
+
+func producedTwice(s *session) {
+	topic := s.topic("a", 1)
+	s.send(merge(produce(topic, 0, s.batch("first")), produce(topic, 0, s.batch("second"))))
 }
 
 func producedAmiss(s *session) {
@@ -103,7 +109,7 @@ func spoiled(good batch) []batch {
 }
 
 func badBatches(s *session) {
-	topic := s.topic("a", 1)
+	topic := s.topic("a", 2)
 	kinds := codecs()
 	if s.version(kmsg.Produce) < s.served[kmsg.Produce].newest {
 		kinds = kinds[:2]
@@ -113,7 +119,10 @@ func badBatches(s *session) {
 			s.send(produce(topic, 0, bad))
 		}
 	}
-	s.send(fetch(topic, 0, 0))
+	for _, bad := range spoiled(s.batch("a", "b")) { // Some spoil the whole request.
+		s.send(merge(produce(topic, 1, s.batch("good")), produce(topic, 0, bad), produce(topic, 2, bad)))
+	}
+	s.send(merge(fetch(topic, 0, 0), fetch(topic, 1, 0)))
 }
 
 func misnumberedRecords(s *session) {

@@ -113,7 +113,7 @@ func logMoves(d *dice) []func() {
 func groupMoves(d *dice) []func() {
 	topic, group := d.topic("a", 2), d.name("g")
 	members := []*member{d.member(group, "a"), d.member(group, "b"), d.member(group, "c").static("i")}
-	var joined []*member // The first is the leader.
+	var joined []*member
 	assigned := false
 	wrongly := func() with {
 		return mostly(d, with{}, with{"Generation": d.IntN(4) - 1}, with{"MemberID": "stranger"}, with{"InstanceID": "i"}, with{"Group": d.name("missing")})
@@ -164,7 +164,12 @@ func groupMoves(d *dice) []func() {
 		func() {
 			d.anyVersion(pick(d, fetchOffsets(group, topic, 0, 1), edited(fetchOffsets(group, topic, 1), with{"RequireStable": true})))
 		},
-		func() { d.anyVersion(pick(d, members...).leave()) },
+		func() {
+			// Kafka would choose the next of two leaders by the hashes of their random ids.
+			if m := pick(d, members...); !m.leads || len(joined) < len(members) {
+				d.anyVersion(m.leave())
+			}
+		},
 		func() {
 			d.anyVersion(pick[kmsg.Request](d, describeGroups(group), &kmsg.ListGroupsRequest{}, deleteGroups(group), deleteOffset(group, topic, 1)))
 		},

@@ -39,6 +39,7 @@ type run struct {
 	normaliser  *transcript.Normaliser
 	topicIDs    map[string][16]byte
 	connections []*connection
+	behind      bool // topics were created, and the broker may not serve them yet
 	steps       []step
 	gaveUp      error
 }
@@ -98,6 +99,7 @@ func (r *run) version(key kmsg.Key) int16 {
 // send makes a request a step of the comparison. It returns once the broker
 // has done what the request started, so the next step sees the outcome.
 func (s *session) send(request kmsg.Request, edits ...with) kmsg.Response {
+	s.awaitNewTopics()
 	defer s.takeTurn(request)()
 	return s.start(request, edits...)()
 }
@@ -105,12 +107,14 @@ func (s *session) send(request kmsg.Request, edits ...with) kmsg.Response {
 // start is send for a request that the broker will hold. Its reply becomes a
 // step when the returned function is called.
 func (s *session) start(request kmsg.Request, edits ...with) (await func() kmsg.Response) {
+	s.awaitNewTopics()
 	s.prepare(request, edits)
 	return s.startFrame(request, s.connection.frame(request))
 }
 
 // sendEdited is send for a frame that no encoder would produce.
 func (s *session) sendEdited(request kmsg.Request, edit func(frame []byte) []byte, edits ...with) {
+	s.awaitNewTopics()
 	s.prepare(request, edits)
 	s.startFrame(request, edit(s.connection.frame(request)))()
 }
@@ -138,6 +142,7 @@ func (s *session) startFrame(request kmsg.Request, frame []byte) (await func() k
 // sendUnanswered writes a request that has no reply. The next step on this
 // connection shows whether the broker kept silent, and the connection open.
 func (s *session) sendUnanswered(request kmsg.Request, edits ...with) {
+	s.awaitNewTopics()
 	s.prepare(request, edits)
 	s.write(s.connection.frame(request))
 	s.connection.read++
@@ -145,6 +150,9 @@ func (s *session) sendUnanswered(request kmsg.Request, edits ...with) {
 
 // ask makes a request that is not compared, in the newest version.
 func (s *session) ask(request kmsg.Request, edits ...with) kmsg.Response {
+	if request.Key() != kmsg.CreateTopics.Int16() {
+		s.awaitNewTopics()
+	}
 	defer s.takeTurn(request)()
 	newest := with{"Version": s.served[kmsg.Key(request.Key())].newest}
 	s.prepare(request, append([]with{newest}, edits...))

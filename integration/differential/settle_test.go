@@ -130,6 +130,14 @@ func (s *session) catchUp() {
 	}
 }
 
+// awaitNewTopics catches up once for all the topics that a scenario has just made.
+func (s *session) awaitNewTopics() {
+	if s.behind {
+		s.behind = false
+		s.catchUp()
+	}
+}
+
 // awaitTopic waits for a topic that is being created automatically.
 func (s *session) awaitTopic(topic string) {
 	s.until(topic+" exists", func() bool {

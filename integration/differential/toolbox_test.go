@@ -94,6 +94,7 @@ func only(pattern string) toolOption { return func(call *toolCall) { call.readin
 // its output. In the command, ~ stands for the run's prefix, and @ for the
 // option that names the broker, which otherwise comes first.
 func (s *session) tool(command string, options ...toolOption) string {
+	s.awaitNewTopics()
 	var call toolCall
 	for _, option := range options {
 		option(&call)

@@ -48,19 +48,16 @@ func TestReaderFinishesACompactedTopic(t *testing.T) {
 		return nil
 	})
 
-	for _, maxBytes := range []int{1 << 20, 1} { // The latter gets a batch at a time, so the empty one comes alone.
-		reader := kafka.NewReader(kafka.ReaderConfig{
-			Brokers: []string{broker.Address}, Topic: topic, MaxBytes: maxBytes, MaxWait: 100 * time.Millisecond,
-		})
-		var got []string
-		for range want {
-			message, err := reader.ReadMessage(ctx)
-			harness.Must(t, err)
-			got = append(got, fmt.Sprintf("%d %s=%s", message.Offset, message.Key, message.Value))
-		}
-		harness.Must(t, reader.Close())
-		if !slices.Equal(got, want) {
-			t.Errorf("with MaxBytes %d, read %q; want %q", maxBytes, got, want)
-		}
+	// With a MaxBytes so small that the empty batch comes alone, the reader starts over, on Kafka too.
+	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: []string{broker.Address}, Topic: topic, MaxWait: 100 * time.Millisecond})
+	defer reader.Close()
+	var got []string
+	for range want {
+		message, err := reader.ReadMessage(ctx)
+		harness.Must(t, err)
+		got = append(got, fmt.Sprintf("%d %s=%s", message.Offset, message.Key, message.Value))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("read %q, want %q", got, want)
 	}
 }

@@ -80,3 +80,19 @@ func (n *Normaliser) records(path string, batch kmsg.RecordBatch, codec kgo.Comp
 	}
 	return nodes
 }
+
+// markIdleAborts tells apart the aborted transactions that start after the
+// records of a fetched partition, and so mean nothing to the consumer.
+func markIdleAborts(partition Node, fetched kmsg.FetchResponseTopicPartition) {
+	last := int64(-1)
+	var batch kmsg.RecordBatch
+	for data := fetched.RecordBatches; batch.ReadFrom(data) == nil; data = data[lengthEnd+batch.Length:] {
+		last = batch.FirstOffset + int64(batch.LastOffsetDelta)
+	}
+	list, _ := partition.child(".AbortedTransactions")
+	for i, aborted := range fetched.AbortedTransactions {
+		if aborted.FirstOffset > last {
+			list.Children[i].Label = fmt.Sprintf("[%d, after the records]", aborted.FirstOffset)
+		}
+	}
+}

@@ -99,6 +99,9 @@ func (n *Normaliser) structure(path string, value reflect.Value) Node {
 			node.Children = append(node.Children, child)
 		}
 	}
+	if fetched, is := value.Interface().(kmsg.FetchResponseTopicPartition); is {
+		markIdleAborts(node, fetched)
+	}
 	return node
 }
 

@@ -96,7 +96,7 @@ func (n *Normaliser) stringField(field, value string) string {
 	case strings.HasSuffix(field, "ErrorMessage"), field == "Documentation":
 		return freeText
 	case field == "MemberID" && len(value) == base64IDLength:
-		return n.alias("member", value)
+		return strconv.Quote(n.alias("member", value))
 	case field == "ClusterID":
 		return n.alias("cluster", value)
 	case field == "Dir", field == "Value" && strings.HasPrefix(value, "/"):
@@ -143,7 +143,9 @@ func (n *Normaliser) time(millis int64) string {
 }
 
 func (n *Normaliser) text(value string) string {
-	value = n.withoutIDs(value)
+	if len(value) < 4096 { // Longer ones are padding, and slow to search.
+		value = n.withoutIDs(value)
+	}
 	if len(value) > 120 {
 		value = fmt.Sprintf("%s... (%d bytes, CRC %08x)", value[:40], len(value), crc32.ChecksumIEEE([]byte(value)))
 	}

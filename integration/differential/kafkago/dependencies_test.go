@@ -1,0 +1,9 @@
+//go:build soak
+
+package kafkago
+
+// kafka-go's tests import these. Naming them here keeps go mod tidy from dropping them.
+import (
+	_ "github.com/stretchr/testify/require"
+	_ "golang.org/x/net/nettest"
+)
