@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/internal/turn"
 	"github.com/minnow/minnow/metadata"
 )
 
@@ -43,7 +43,7 @@ type node struct {
 	// coordinator must know of all that came before its election.
 	latest atomic.Pointer[metadata.Image]
 	// mu orders the loading and closing of the replicas with metadata commits.
-	mu        sync.Mutex
+	mu        turn.Lock
 	following bool
 }
 

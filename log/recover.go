@@ -175,10 +175,11 @@ func (r *recovery) replay() error {
 }
 
 // bridge moves the log end up to offset if the gap is one that compaction or
-// deletion has left, which only a rebuild meets.
+// deletion has left, which only a rebuild meets. In an unlisted partition, a gap
+// may be the work of a Remove that was cut short.
 func (r *recovery) bridge(offset int64) bool {
 	s := r.last()
-	compacted := s != nil && s.generation > 0 && r.stop == nil
+	compacted := s != nil && s.generation > 0 && r.listed
 	if !r.rebuilding || !compacted && offset > r.offsets.Start {
 		return false
 	}

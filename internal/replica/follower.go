@@ -114,8 +114,5 @@ func (p *Partition) cutAt(offset int64) error {
 		message = fmt.Sprintf("%s, below its high watermark of %d", message, offsets.HighWatermark)
 	}
 	p.topic.set.Logger.Info(message, "topic", p.topic.name, "partition", p.index, "from", offsets.End, "to", offset)
-	if offset <= offsets.Start {
-		return p.log.ResetTo(offset)
-	}
 	return p.log.TruncateTo(offset)
 }

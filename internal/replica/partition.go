@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/turn"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/batch"
@@ -61,7 +62,7 @@ type Partition struct {
 
 	// term is held while a fetcher changes the log, which may wait for the disk,
 	// and while the leader epoch changes. It is taken before mu.
-	term sync.Mutex
+	term turn.Lock
 
 	mu    sync.Mutex
 	role  role

@@ -32,6 +32,7 @@ import (
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/peer"
+	"github.com/minnow/minnow/internal/turn"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/metadata"
 )
@@ -82,7 +83,7 @@ type Set struct {
 	leaderQuota, followerQuota quota
 
 	// reconciling is held by whoever opens, assigns or closes replicas.
-	reconciling sync.Mutex
+	reconciling turn.Lock
 	fetchers    map[int32]*fetcher
 	// dropping has the replicas whose directories cannot be used again yet.
 	dropping map[datadir.Key]bool
