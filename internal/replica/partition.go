@@ -211,6 +211,7 @@ func (p *Partition) adopt(state metadata.Partition) (isNewTerm bool, previousLea
 		p.change(func() {
 			p.state = state
 			p.trackFollowers(previous.PartitionEpoch != state.PartitionEpoch)
+			p.wake(wakeAll) // A broker that somebody waits for may have been fenced.
 		})
 		return false, previous.Leader
 	}
