@@ -213,7 +213,7 @@ func (f *fetcher) takeIn(response *kmsg.FetchResponse, settings *config.Settings
 				continue
 			}
 			t.backoff.extend(config.ReplicaFetchBackoffMs.Duration(settings))
-			if code := errcode.Of(err); code == errcode.CorruptMessage || code == errcode.UnknownServerError {
+			if code := errcode.Of(err); code == errcode.CorruptMessage || code == errcode.OffsetOutOfRange || code == errcode.UnknownServerError {
 				f.set.complaints.Warn("cannot copy from the leader", "topic", p.topic.name, "partition", p.index, "leader", f.leader, "error", err)
 			}
 		}

@@ -46,19 +46,28 @@ func checkEpochs(batches []byte, leaderEpoch int32) error {
 	return nil
 }
 
+func (p *Partition) appendFetched(epoch int32, batches []byte) error {
+	if len(batches) == 0 {
+		return nil
+	}
+	if err := checkEpochs(batches, epoch); err != nil {
+		return err
+	}
+	if first, _, err := batch.Next(batches); err == nil {
+		// A log that was begun afresh at the leader's log start may begin inside a batch.
+		if offsets := p.log.Offsets(); offsets.Start == offsets.End && first.BaseOffset() < offsets.Start && first.LastOffset() >= offsets.Start {
+			if err := p.log.ResetTo(first.BaseOffset()); err != nil {
+				return err
+			}
+		}
+	}
+	_, err := p.log.AppendAsFollower(batches, p.topic.set.DataClock())
+	return err
+}
+
 func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPartition) error {
-	if len(fetched.RecordBatches) > 0 {
-		if err := checkEpochs(fetched.RecordBatches, epoch); err != nil {
-			return err
-		}
-		_, err := p.log.AppendAsFollower(fetched.RecordBatches, p.topic.set.DataClock())
-		if first, _, framingErr := batch.Next(fetched.RecordBatches); errcode.Of(err) == errcode.OffsetOutOfRange && framingErr == nil {
-			// The log was started afresh at the leader's log start, which is inside a batch.
-			return p.cutAt(first.BaseOffset())
-		}
-		if err != nil {
-			return err
-		}
+	if err := p.appendFetched(epoch, fetched.RecordBatches); err != nil {
+		return err
 	}
 	before := p.log.Offsets()
 	after := p.log.AdvanceHighWatermark(fetched.HighWatermark)
