@@ -130,6 +130,8 @@ linters:
             - github.com/minnow/minnow/internal/config
             - github.com/minnow/minnow/internal/coord
             - github.com/minnow/minnow/internal/datadir
+            - github.com/minnow/minnow/internal/lograte
+            - github.com/minnow/minnow/internal/quota
             - github.com/minnow/minnow/internal/vfs
         groupcoord:
           files: ["${config-path}/groupcoord/**", "!$test"]

@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -25,13 +24,7 @@ type acceptor struct {
 	memory     *protocol.Memory
 	complaints *lograte.Logger
 	tasks      sync.WaitGroup
-	// maxOpen is the connections' share of the process's descriptors.
-	maxOpen int32
-
-	mu             sync.Mutex
-	lastConnection uint64
-	open           int32
-	openByHost     map[string]int32
+	admission  *admission
 }
 
 // startAcceptor serves clients until ctx ends and the listeners are closed.
@@ -40,9 +33,8 @@ func startAcceptor(ctx context.Context, all []*listener, server *api.Server) *ac
 		server:     server,
 		memory:     protocol.NewMemory(config.RequestMemoryBytes.Get(server.Settings())),
 		complaints: lograte.New(server.Logger),
-		maxOpen:    shareDescriptors(vfs.DescriptorLimit()).connections,
-		openByHost: make(map[string]int32),
 	}
+	a.admission = newAdmission(server.Settings, all, shareDescriptors(vfs.DescriptorLimit()).connections, a.complaints)
 	for _, l := range all {
 		a.tasks.Go(func() { a.accept(ctx, l) })
 	}
@@ -72,16 +64,16 @@ func (a *acceptor) accept(ctx context.Context, l *listener) {
 
 func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 	host := hostOf(socket.RemoteAddr())
-	id, err := a.admit(host)
+	id, err := a.admission.admit(l.Name, host)
 	if err != nil {
 		a.complaints.Warn("refused a connection", "client", socket.RemoteAddr(), "reason", err)
 		_ = socket.Close()
 		return
 	}
-	defer a.dismiss(host)
+	defer a.admission.dismiss(l.Name, host)
 	c := &connection{
 		socket:      socket,
-		client:      api.Client{Connection: id, Listener: l.Name, Host: host},
+		client:      api.Client{Connection: id, Listener: l.Name, Host: host, Principal: "User:ANONYMOUS"},
 		server:      a.server,
 		memory:      a.memory,
 		idleTimeout: config.ConnectionsMaxIdleMs.Duration(a.server.Settings()),
@@ -92,34 +84,5 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 	defer a.server.Disconnected(&c.client)
 	if err := c.serve(ctx); err != nil {
 		a.complaints.Warn("closed a connection", "client", socket.RemoteAddr(), "reason", err)
-	}
-}
-
-// admit counts a connection, unless it is one too many.
-func (a *acceptor) admit(host string) (id uint64, err error) {
-	settings := a.server.Settings()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if limit := config.MaxConnections.Get(settings); a.open >= limit {
-		return 0, fmt.Errorf("%s is %d", config.MaxConnections, limit)
-	}
-	if limit := config.MaxConnectionsPerIP.Get(settings); a.openByHost[host] >= limit {
-		return 0, fmt.Errorf("%s is %d", config.MaxConnectionsPerIP, limit)
-	}
-	if a.open >= a.maxOpen {
-		return 0, fmt.Errorf("the limit on open files has room for %d connections: raise it with ulimit -n", a.maxOpen)
-	}
-	a.open++
-	a.openByHost[host]++
-	a.lastConnection++
-	return a.lastConnection, nil
-}
-
-func (a *acceptor) dismiss(host string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.open--
-	if a.openByHost[host]--; a.openByHost[host] == 0 {
-		delete(a.openByHost, host)
 	}
 }

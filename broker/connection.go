@@ -126,6 +126,7 @@ func (c *connection) read(ctx context.Context) error {
 		if mustWait {
 			<-c.finished
 		}
+		c.client.AwaitThrottle(ctx)
 		c.patience = stallTimeout
 		frame, err := frames.Next(ctx)
 		if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {

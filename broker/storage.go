@@ -42,6 +42,13 @@ func openDisk(settings *config.Settings) (*storage, error) {
 // openStorage opens the data directory at path. Metadata goes to store or, if
 // that is nil, to a file in the directory.
 func openStorage(files vfs.FS, path string, store quorum.Store, settings *config.Settings) (*storage, error) {
+	var keys quorum.Keys
+	if keyFile := config.EncryptionKeyFile.Get(settings); keyFile != "" {
+		var err error
+		if keys, err = quorum.ReadKeys(keyFile); err != nil {
+			return nil, err
+		}
+	}
 	cache := vfs.NewCache(files, int(shareDescriptors(vfs.DescriptorLimit()).files))
 	dir, err := datadir.Open(cache, path, datadir.Wish{
 		NodeID: settings.NodeID(), ClusterID: config.ClusterID.Get(settings), MetadataInMemory: store != nil,
@@ -50,7 +57,7 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 		return nil, err
 	}
 	if store == nil {
-		if store, err = quorum.OpenBolt(dir.MetadataPath()); err != nil {
+		if store, err = quorum.OpenBolt(dir.MetadataPath(), keys); err != nil {
 			return nil, errors.Join(err, dir.Close())
 		}
 	}

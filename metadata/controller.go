@@ -169,6 +169,8 @@ func (c *controller) decide(message any) outcome {
 		return c.unregisterBroker(message)
 	case *kmsg.AlterUserSCRAMCredentialsRequest:
 		return c.alterScramCredentials(message)
+	case *kmsg.AlterClientQuotasRequest:
+		return c.alterQuotas(message)
 	case *kmsg.CreateACLsRequest:
 		return c.createACLs(message)
 	case *kmsg.DeleteACLsRequest:

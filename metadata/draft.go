@@ -97,6 +97,8 @@ func (d *draft) apply(r *record.Record) error {
 		d.setBrokerConfigs(kind.BrokerConfigsSet)
 	case *record.Record_ScramCredentialSet:
 		return d.setScramCredential(kind.ScramCredentialSet)
+	case *record.Record_QuotaSet:
+		return d.setQuota(kind.QuotaSet)
 	case *record.Record_AclSet:
 		d.setACL(kind.AclSet)
 	case *record.Record_GroupConfigsSet:

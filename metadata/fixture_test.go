@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/metadata/internal/record"
 )
 
@@ -106,7 +107,11 @@ func growing(name string, count int32) *kmsg.CreatePartitionsRequest {
 // dump prints every field of an image, without the help of the snapshot code.
 func dump(image *Image) string {
 	var out strings.Builder
+	for entity, rates := range image.quotas.All() {
+		fmt.Fprintln(&out, entity, rates)
+	}
 	flat := *image
+	flat.quotas = quota.Table{}
 	flat.brokers, flat.topics, flat.names, flat.groupConfigs, flat.deletions.newest = nil, nil, nil, nil, nil
 	flat.scramUsers = nil
 	if len(flat.brokerConfigs) == 0 {

@@ -8,6 +8,7 @@ import (
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 
 	"github.com/minnow/minnow/internal/acl"
+	"github.com/minnow/minnow/internal/quota"
 )
 
 const (
@@ -42,6 +43,7 @@ type Image struct {
 
 	scramUsers *iradix.Tree[scramUser]
 	acls       acl.Set
+	quotas     quota.Table
 
 	nextProducerID int64
 }

@@ -25,7 +25,12 @@ func randomStep(r *rig, random *rand.Rand) {
 	if random.IntN(3) > 0 {
 		configs["log.retention.ms"] = fmt.Sprint(random.IntN(99))
 	}
-	switch choice := random.IntN(11); {
+	switch choice := random.IntN(12); {
+	case choice == 11:
+		r.step(&kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
+			Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "user", Name: &name}, {Type: "client-id"}}[random.IntN(2):],
+			Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: float64(broker), Remove: broker == 0}},
+		}}})
 	case choice < 3:
 		r.step(creating(name, random.Int32N(6)-1, int16(random.IntN(5)-1)))
 	case choice == 3:

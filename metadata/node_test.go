@@ -72,7 +72,7 @@ func createOn(ctx context.Context, node *Node, name string) (kmsg.CreateTopicsRe
 func TestRestartOnDiskKeepsEverythingAndRaisesEpochs(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "metadata.db")
 	open := func() quorum.Store {
-		store, err := quorum.OpenBolt(path)
+		store, err := quorum.OpenBolt(path, quorum.Keys{})
 		noError(t, err)
 		return store
 	}

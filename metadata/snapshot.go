@@ -33,6 +33,9 @@ func encodeSnapshot(image *Image) ([]byte, error) {
 		records = append(records, groupConfigsRecord(id, image.GroupConfigs(id)))
 	}
 	records = append(records, image.scramRecords()...)
+	for entity, rates := range image.quotas.All() {
+		records = append(records, quotaRecord(entity, rates))
+	}
 	for binding := range image.acls.All() {
 		records = append(records, aclRecord(binding, false))
 	}

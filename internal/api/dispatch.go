@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -20,12 +22,17 @@ type Client struct {
 	// Connection tells apart the connections of one broker.
 	Connection uint64
 	Listener   string
+	// Principal is who the client is, such as "User:alice".
+	Principal string
 	// Host is the client's IP address.
 	Host string
 	// DialledHost, if set, is the address on which the client reached DialledNode,
 	// and is given to it in place of the one that the node advertises.
 	DialledHost string
 	DialledNode int32
+
+	// throttledUntil is set by a request that went over a quota.
+	throttledUntil atomic.Pointer[time.Time]
 
 	// These belong to Begin, which reuses them from one request to the next.
 	clientID string

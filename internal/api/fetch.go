@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
@@ -90,6 +91,11 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 		response.ErrorCode = errcode.Of(err)
 		return w.WriteFetch(f.call.correlationID, response, nil)
 	}
+	var limit quota.Limit
+	if !f.isFollower() {
+		limit = f.server.quotaOf(&f.call, quota.Fetch)
+		f.request.MaxBytes = withinQuota(limit, f.request.MaxBytes)
+	}
 	f.resolve(round.positions)
 	defer f.release()
 	f.await(ctx)
@@ -98,6 +104,11 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 	}
 	var reported []*fetchPart
 	response.SessionID, reported = f.server.sessions.finish(round, f.parts, time.Now())
+	recordBytes := 0
+	for _, part := range reported {
+		recordBytes += part.fetched.Records.Len()
+	}
+	response.ThrottleMillis = f.server.charge(&f.call, limit, recordBytes)
 	return w.WriteFetch(f.call.correlationID, response, f.report(response, reported))
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
@@ -51,6 +52,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 	request.Topics = slices.DeleteFunc(request.Topics, func(topic kmsg.ProduceRequestTopic) bool { return len(topic.Partitions) == 0 })
 
 	exchange := s.newProduceExchange(call, request)
+	exchange.response.ThrottleMillis = s.charge(&call, s.quotaOf(&call, quota.Produce), len(body))
 	image := s.Metadata.Image()
 	var verdicts clearances
 	requestErr := checkPrefixes(request)

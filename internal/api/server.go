@@ -15,6 +15,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/peer"
+	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/internal/share"
 	"github.com/minnow/minnow/metadata"
@@ -42,6 +43,7 @@ type Server struct {
 	// apis is the table, indexed by key.
 	apis     []*api
 	sessions *fetchSessions
+	meter    quota.Meter
 	// produces recycles the exchanges of Produce.
 	produces sync.Pool
 	// complaints takes the warnings that a client can cause at will.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -23,7 +24,16 @@ func (s *Server) shareFetch(ctx context.Context, call *Call, request *kmsg.Share
 	if !s.servesShareGroups() {
 		return &kmsg.ShareFetchResponse{ErrorCode: errcode.UnsupportedVersion}
 	}
+	limit := s.quotaOf(call, quota.Fetch)
+	request.MaxBytes = withinQuota(limit, request.MaxBytes)
 	response := s.Shares.Fetch(ctx, call.Connection, request)
+	recordBytes := 0
+	for _, topic := range response.Topics {
+		for i := range topic.Partitions {
+			recordBytes += len(topic.Partitions[i].Records)
+		}
+	}
+	response.ThrottleMillis = s.charge(call, limit, recordBytes)
 	hints := leaderHints{call: call, image: s.Metadata.Image()}
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {

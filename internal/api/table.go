@@ -58,6 +58,10 @@ func table() []*api {
 		serve(0, 0, large, (*Server).listPartitionReassignments),
 		serve(0, 0, small, (*Server).unregisterBroker),
 
+		// Quotas.
+		serve(0, 1, small, (*Server).describeClientQuotas),
+		serve(0, 1, large, (*Server).alterClientQuotas),
+
 		// Credentials and ACLs.
 		serve(0, 0, large, (*Server).describeScramCredentials),
 		serve(0, 0, large, (*Server).alterScramCredentials),

@@ -53,7 +53,7 @@ func InertTopicConfigs(overrides map[string]string) []string {
 
 // InertBrokerConfigs returns the names among a broker's configs that have no effect.
 func InertBrokerConfigs(configs map[string]string) []string {
-	return brokerTable.withoutEffect(configs)
+	return slices.DeleteFunc(brokerTable.withoutEffect(configs), isListenerLimit)
 }
 
 func (t *table) edit(configs map[string]string, edits []Edit, unknownOpCode int16) (map[string]string, error) {

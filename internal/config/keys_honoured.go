@@ -19,6 +19,7 @@ const (
 	ConnectionsMaxIdleMs                 Int64  = "connections.max.idle.ms"
 	MaxConnections                       Int32  = "max.connections"
 	MaxConnectionsPerIP                  Int32  = "max.connections.per.ip"
+	MaxConnectionsPerIPOverrides         String = "max.connections.per.ip.overrides"
 	FetchMaxBytes                        Int32  = "fetch.max.bytes"
 	MaxIncrementalFetchSessionCacheSlots Int32  = "max.incremental.fetch.session.cache.slots"
 	MaxRequestPartitionSizeLimit         Int32  = "max.request.partition.size.limit"
@@ -98,6 +99,8 @@ func honouredKeys() []key {
 			honoured("The most client connections that are open at once."),
 		intKey(MaxConnectionsPerIP, maxInt).atLeast(0).dynamic().
 			honoured("The most client connections that one address has open at once."),
+		stringKey(MaxConnectionsPerIPOverrides, "").must(addressCounts).dynamic().
+			honoured("Other limits for some addresses or host names, as a list of HOST:COUNT."),
 		intKey(FetchMaxBytes, "57671680").atLeast(1024).
 			honoured("The most record bytes in one Fetch reply. The first batch is sent whole even if it is larger."),
 		intKey(MaxIncrementalFetchSessionCacheSlots, "1000").atLeast(0).

@@ -83,7 +83,6 @@ func inertKeys() []key {
 		intKey("log.flush.start.offset.checkpoint.interval.ms", "60000").atLeast(0),
 		longKey("log.initial.task.delay.ms", "30000").atLeast(0).internal(),
 		intKey("max.connection.creation.rate", maxInt).atLeast(0).dynamic(),
-		stringKey("max.connections.per.ip.overrides", "").must(addressCounts).dynamic(),
 		stringKey("metadata.log.dir", null),
 		longKey("metadata.log.max.record.bytes.between.snapshots", "20971520").atLeast(1),
 		longKey("metadata.log.max.snapshot.interval.ms", "3600000").atLeast(0),

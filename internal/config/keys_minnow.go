@@ -12,6 +12,7 @@ const (
 	ClusterID            String = "minnow.cluster.id"
 	CapReplicationFactor Bool   = "minnow.cap.replication.factor"
 	RequestMemoryBytes   Int64  = "minnow.request.memory.bytes"
+	EncryptionKeyFile    String = "minnow.encryption.key.file"
 	ScrubIntervalMs      Int64  = "minnow.scrub.interval.ms"
 )
 
@@ -41,6 +42,8 @@ func minnowKeys() []key {
 			honoured("The cluster id. A new data directory takes it and a used one must have it. By default it is random."),
 		boolKey(CapReplicationFactor, "false").
 			honoured("Whether a replication factor above the number of brokers is lowered to it instead of refused."),
+		stringKey(EncryptionKeyFile, null).must(nonEmptyPath).
+			honoured("A file of keys that encrypt this node's metadata, credentials included, but not its records."),
 		longKey(ScrubIntervalMs, "604800000").atLeast(1).
 			honoured("How often every stored batch is read again, to find damage while another replica can still repair it."),
 		longKey(RequestMemoryBytes, "268435456").atLeast(1 << 20).

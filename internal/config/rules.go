@@ -29,6 +29,11 @@ func addressCounts() rule {
 	return rule{func(v value) bool { return !slices.ContainsFunc(splitList(v.text), malformed) }, "a list of HOST:COUNT"}
 }
 
+// nonEmptyPath keeps an unset variable in a script from turning a protection off.
+func nonEmptyPath() rule {
+	return rule{func(v value) bool { return v.text != "" }, "the path of a file"}
+}
+
 func httpOff() rule {
 	return rule{func(v value) bool { return v.text == "off" }, "off, as this version serves no HTTP"}
 }

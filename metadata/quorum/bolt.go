@@ -44,6 +44,7 @@ const (
 type boltStore struct {
 	db   *bbolt.DB
 	path string
+	keys Keys
 	// wedged means that bbolt panicked with a lock held, which it never releases.
 	wedged bool
 }
@@ -54,22 +55,22 @@ type head struct {
 	hardState *raftpb.HardState
 }
 
-// OpenBolt opens the Store in a bbolt file, which it creates if there is none.
-// Damage matches vfs.ErrCorrupt, and a file in use vfs.ErrLocked.
-func OpenBolt(path string) (Store, error) {
+// OpenBolt opens the Store in a bbolt file, which it creates if there is none,
+// and rewrites if it is not under the first of keys. Damage matches
+// vfs.ErrCorrupt, a file in use vfs.ErrLocked, and a missing key ErrWrongKey.
+func OpenBolt(path string, keys Keys) (Store, error) {
+	store := &boltStore{path: path, keys: keys}
 	err := checkBoltFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = createBolt(path)
+		err = store.create(State{})
 	}
-	store := &boltStore{path: path}
 	if err == nil {
-		err = guard(func() (err error) {
-			store.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockTimeout, NoStatistics: true})
-			return err
-		})
+		err = store.open()
 	}
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		err = vfs.ErrLocked
+	if err == nil {
+		if err = store.rotate(); err != nil {
+			err = errors.Join(err, store.Close())
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening the metadata in %s: %w", path, err)
@@ -77,10 +78,49 @@ func OpenBolt(path string) (Store, error) {
 	return store, nil
 }
 
-// createBolt builds the file under another name, so that a file under the real
-// name is complete, and one that is not is known to be damaged.
-func createBolt(path string) error {
-	temporary := path + vfs.TemporarySuffix
+func (b *boltStore) open() error {
+	return guard(func() error {
+		db, err := bbolt.Open(b.path, 0o600, &bbolt.Options{Timeout: lockTimeout, NoStatistics: true})
+		if errors.Is(err, bolterrors.ErrTimeout) {
+			return vfs.ErrLocked
+		}
+		if err == nil {
+			b.db = db
+		}
+		return err
+	})
+}
+
+// rotate puts the file under the active key. It makes a new one, because bbolt
+// leaves old values behind in its free pages.
+func (b *boltStore) rotate() error {
+	var state State
+	isCurrent := false
+	err := b.transact(false, func(tx *bbolt.Tx) (err error) {
+		if _, err := b.readHead(tx, uint64(tx.ID())); err != nil {
+			return err
+		}
+		if isCurrent = keyIDOf(tx.Bucket([]byte(stateBucket)).Get([]byte(headKey))) == b.keys.active; !isCurrent {
+			state, err = b.readState(tx)
+		}
+		return err
+	})
+	if err != nil || isCurrent {
+		return err
+	}
+	if err := b.db.Close(); err != nil {
+		return err
+	}
+	if err := b.create(state); err != nil {
+		return err
+	}
+	return b.open()
+}
+
+// create builds the file under another name, so that a file under the real name
+// is complete, and one that is not is known to be damaged.
+func (b *boltStore) create(state State) error {
+	temporary := b.path + vfs.TemporarySuffix
 	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -96,7 +136,7 @@ func createBolt(path string) error {
 				return err
 			}
 		}
-		return writeHead(tx, head{})
+		return b.write(tx, head{}, state)
 	})
 	if err = errors.Join(err, db.Close()); err != nil {
 		return err
@@ -106,13 +146,17 @@ func createBolt(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(file.Truncate(initialFileBytes), file.Sync(), file.Close()); err != nil {
+	size, err := file.Size()
+	if err == nil {
+		err = file.Truncate(max(size, initialFileBytes))
+	}
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := disk.Rename(temporary, path); err != nil {
+	if err := disk.Rename(temporary, b.path); err != nil {
 		return err
 	}
-	return disk.SyncDir(filepath.Dir(path))
+	return disk.SyncDir(filepath.Dir(b.path))
 }
 
 // guard turns bbolt's panics, and faults on its memory map, into errors.
@@ -129,7 +173,7 @@ func guard(use func() error) (err error) {
 func (b *boltStore) Load() (State, error) {
 	var state State
 	err := b.transact(false, func(tx *bbolt.Tx) (err error) {
-		state, err = readState(tx)
+		state, err = b.readState(tx)
 		return err
 	})
 	if err != nil {
@@ -140,7 +184,7 @@ func (b *boltStore) Load() (State, error) {
 
 func (b *boltStore) Save(change State) error {
 	err := b.transact(true, func(tx *bbolt.Tx) error {
-		if err := writeChange(tx, change); err != nil {
+		if err := b.writeChange(tx, change); err != nil {
 			return err
 		}
 		return tx.Commit()
@@ -180,15 +224,15 @@ func (b *boltStore) transact(writable bool, use func(*bbolt.Tx) error) error {
 	})
 }
 
-func readState(tx *bbolt.Tx) (State, error) {
-	stored, err := readHead(tx, uint64(tx.ID()))
+func (b *boltStore) readState(tx *bbolt.Tx) (State, error) {
+	stored, err := b.readHead(tx, uint64(tx.ID()))
 	if err != nil {
 		return State{}, err
 	}
 	state := State{HardState: stored.hardState}
 	if stored.span.snapshot > 0 {
 		state.Snapshot = &raftpb.Snapshot{}
-		if err := get(tx.Bucket([]byte(snapshotBucket)), []byte(snapshotKey), state.Snapshot); err != nil {
+		if err := b.get(tx.Bucket([]byte(snapshotBucket)), []byte(snapshotKey), state.Snapshot); err != nil {
 			return State{}, err
 		}
 		if index := state.Snapshot.GetMetadata().GetIndex(); index != stored.span.snapshot {
@@ -198,7 +242,7 @@ func readState(tx *bbolt.Tx) (State, error) {
 	log := tx.Bucket([]byte(logBucket))
 	for index := stored.span.snapshot + 1; index <= stored.span.last; index++ {
 		entry := &raftpb.Entry{}
-		if err := get(log, entryKey(index), entry); err != nil {
+		if err := b.get(log, entryKey(index), entry); err != nil {
 			return State{}, err
 		}
 		state.Entries = append(state.Entries, entry)
@@ -206,11 +250,15 @@ func readState(tx *bbolt.Tx) (State, error) {
 	return state, nil
 }
 
-func writeChange(tx *bbolt.Tx, change State) error {
-	before, err := readHead(tx, uint64(tx.ID()-1))
+func (b *boltStore) writeChange(tx *bbolt.Tx, change State) error {
+	before, err := b.readHead(tx, uint64(tx.ID()-1))
 	if err != nil {
 		return err
 	}
+	return b.write(tx, before, change)
+}
+
+func (b *boltStore) write(tx *bbolt.Tx, before head, change State) (err error) {
 	after := before
 	if after.span, err = before.span.after(change); err != nil {
 		return err
@@ -220,7 +268,7 @@ func writeChange(tx *bbolt.Tx, change State) error {
 	}
 	log := tx.Bucket([]byte(logBucket))
 	if change.Snapshot != nil {
-		if err := put(tx.Bucket([]byte(snapshotBucket)), []byte(snapshotKey), change.Snapshot); err != nil {
+		if err := b.put(tx.Bucket([]byte(snapshotBucket)), []byte(snapshotKey), change.Snapshot); err != nil {
 			return err
 		}
 		if err := tx.DeleteBucket([]byte(logBucket)); err != nil {
@@ -238,22 +286,22 @@ func writeChange(tx *bbolt.Tx, change State) error {
 		}
 	}
 	for _, entry := range change.Entries {
-		if err := put(log, entryKey(entry.GetIndex()), entry); err != nil {
+		if err := b.put(log, entryKey(entry.GetIndex()), entry); err != nil {
 			return err
 		}
 	}
-	return writeHead(tx, after)
+	return b.writeHead(tx, after)
 }
 
 // readHead returns the head, which the given transaction must have written.
-func readHead(tx *bbolt.Tx, writtenBy uint64) (head, error) {
+func (b *boltStore) readHead(tx *bbolt.Tx, writtenBy uint64) (head, error) {
 	for _, name := range []string{stateBucket, snapshotBucket, logBucket} {
 		if tx.Bucket([]byte(name)) == nil {
 			return head{}, corrupt("bucket %q is missing", name)
 		}
 	}
 	key := []byte(headKey)
-	payload, err := unseal(key, tx.Bucket([]byte(stateBucket)).Get(key))
+	payload, err := b.keys.unseal(key, tx.Bucket([]byte(stateBucket)).Get(key))
 	if err != nil {
 		return head{}, err
 	}
@@ -270,7 +318,7 @@ func readHead(tx *bbolt.Tx, writtenBy uint64) (head, error) {
 	return stored, nil
 }
 
-func writeHead(tx *bbolt.Tx, stored head) error {
+func (b *boltStore) writeHead(tx *bbolt.Tx, stored head) error {
 	payload := binary.BigEndian.AppendUint64(nil, uint64(tx.ID()))
 	payload = binary.BigEndian.AppendUint64(payload, stored.span.snapshot)
 	payload = binary.BigEndian.AppendUint64(payload, stored.span.last)
@@ -279,11 +327,11 @@ func writeHead(tx *bbolt.Tx, stored head) error {
 		return err
 	}
 	key := []byte(headKey)
-	return tx.Bucket([]byte(stateBucket)).Put(key, seal(key, payload))
+	return tx.Bucket([]byte(stateBucket)).Put(key, b.keys.seal(key, payload))
 }
 
-func get(bucket *bbolt.Bucket, key []byte, into proto.Message) error {
-	payload, err := unseal(key, bucket.Get(key))
+func (b *boltStore) get(bucket *bbolt.Bucket, key []byte, into proto.Message) error {
+	payload, err := b.keys.unseal(key, bucket.Get(key))
 	if err != nil {
 		return err
 	}
@@ -293,12 +341,12 @@ func get(bucket *bbolt.Bucket, key []byte, into proto.Message) error {
 	return nil
 }
 
-func put(bucket *bbolt.Bucket, key []byte, message proto.Message) error {
+func (b *boltStore) put(bucket *bbolt.Bucket, key []byte, message proto.Message) error {
 	payload, err := proto.Marshal(message)
 	if err != nil {
 		return err
 	}
-	return bucket.Put(key, seal(key, payload))
+	return bucket.Put(key, b.keys.seal(key, payload))
 }
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64(nil, index) }

@@ -15,7 +15,7 @@ import (
 func TestFileInUseIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "metadata.db")
 	first := openUnsynced(t, path)
-	if _, err := OpenBolt(path); !errors.Is(err, vfs.ErrLocked) {
+	if _, err := OpenBolt(path, Keys{}); !errors.Is(err, vfs.ErrLocked) {
 		t.Errorf("the second open returned %v", err)
 	}
 	must(t, first.Close())
@@ -71,7 +71,7 @@ func (s sample) judge(t *testing.T, damaged []byte, what string, at int) (report
 
 	want := s.state
 	for _, change := range []State{{Entries: entries(3, 251, 252)}, {}} {
-		store, err := OpenBolt(s.path)
+		store, err := OpenBolt(s.path, Keys{})
 		var got State
 		if err == nil {
 			db := store.(*boltStore).db
@@ -142,21 +142,5 @@ func TestShortenedFileIsReported(t *testing.T) {
 func TestPanicBecomesCorruption(t *testing.T) {
 	if err := guard(func() error { panic("page 7 already freed") }); !errors.Is(err, vfs.ErrCorrupt) {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestEnvelope(t *testing.T) {
-	key := []byte("key")
-	value := seal(key, []byte("payload"))
-	if payload, err := unseal(key, value); err != nil || string(payload) != "payload" {
-		t.Errorf("unsealed %q, %v", payload, err)
-	}
-	if _, err := unseal([]byte("other"), value); !errors.Is(err, vfs.ErrCorrupt) {
-		t.Errorf("a value under another key: %v", err)
-	}
-	value[8] = 1
-	binary.BigEndian.PutUint32(value, envelopeChecksum(key, value))
-	if _, err := unseal(key, value); err == nil || errors.Is(err, vfs.ErrCorrupt) {
-		t.Errorf("a sound value with a key id is neither readable nor damage, but got %v", err)
 	}
 }

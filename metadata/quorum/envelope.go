@@ -16,32 +16,51 @@ import (
 //
 // The CRC-32C covers the value's bbolt key and all that follows the CRC, so a
 // sound value under the wrong key is damage too. Key id 0 means that the
-// payload is not encrypted.
+// payload is not encrypted. Otherwise it is a random nonce, the ciphertext and
+// GCM's tag, which also covers the bbolt key.
 const (
 	envelopeFormat      = 1
 	envelopeHeaderBytes = 9
 )
 
-func seal(key, payload []byte) []byte {
+func (k Keys) seal(key, payload []byte) []byte {
 	value := make([]byte, envelopeHeaderBytes, envelopeHeaderBytes+len(payload))
 	value[4] = envelopeFormat
-	value = append(value, payload...)
+	binary.BigEndian.PutUint32(value[5:], k.active)
+	if k.active == noKey {
+		value = append(value, payload...)
+	} else {
+		value = k.ciphers[k.active].Seal(value, nil, payload, key)
+	}
 	binary.BigEndian.PutUint32(value, envelopeChecksum(key, value))
 	return value
 }
 
-func unseal(key, value []byte) ([]byte, error) {
+// unseal checks the CRC first, which is what tells damage from a wrong key.
+func (k Keys) unseal(key, value []byte) ([]byte, error) {
 	if len(value) < envelopeHeaderBytes {
 		return nil, corrupt("the value of key %q is missing", key)
 	}
 	if binary.BigEndian.Uint32(value) != envelopeChecksum(key, value) {
 		return nil, corrupt("the value of key %q fails its checksum", key)
 	}
-	if format, keyID := value[4], binary.BigEndian.Uint32(value[5:]); format != envelopeFormat || keyID != 0 {
-		return nil, fmt.Errorf("a value has format %d and key id %d, which need a newer Minnow", format, keyID)
+	id, payload := keyIDOf(value), value[envelopeHeaderBytes:]
+	switch {
+	case value[4] != envelopeFormat:
+		return nil, fmt.Errorf("a value has format %d, which needs a newer Minnow", value[4])
+	case id == noKey:
+		return payload, nil
+	case k.ciphers[id] == nil:
+		return nil, k.missing(id)
 	}
-	return value[envelopeHeaderBytes:], nil
+	payload, err := k.ciphers[id].Open(nil, nil, payload, key)
+	if err != nil {
+		return nil, corrupt("the value of key %q was altered after it was encrypted", key)
+	}
+	return payload, nil
 }
+
+func keyIDOf(value []byte) uint32 { return binary.BigEndian.Uint32(value[5:]) }
 
 func envelopeChecksum(key, value []byte) uint32 {
 	table := crc32.MakeTable(crc32.Castagnoli)

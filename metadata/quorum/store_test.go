@@ -85,7 +85,7 @@ func forEachStore(t *testing.T, test func(t *testing.T, open func() Store)) {
 // openUnsynced spares tests that do not cut the power the wait for the disk.
 func openUnsynced(t *testing.T, path string) Store {
 	t.Helper()
-	store, err := OpenBolt(path)
+	store, err := OpenBolt(path, Keys{})
 	must(t, err)
 	store.(*boltStore).db.NoSync = true
 	return store

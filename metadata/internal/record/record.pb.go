@@ -162,6 +162,7 @@ type Record struct {
 	//	*Record_GroupConfigsSet
 	//	*Record_ScramCredentialSet
 	//	*Record_AclSet
+	//	*Record_QuotaSet
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -348,6 +349,15 @@ func (x *Record) GetAclSet() *ACLSet {
 	return nil
 }
 
+func (x *Record) GetQuotaSet() *QuotaSet {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_QuotaSet); ok {
+			return x.QuotaSet
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -416,6 +426,10 @@ type Record_AclSet struct {
 	AclSet *ACLSet `protobuf:"bytes,16,opt,name=acl_set,json=aclSet,proto3,oneof"`
 }
 
+type Record_QuotaSet struct {
+	QuotaSet *QuotaSet `protobuf:"bytes,17,opt,name=quota_set,json=quotaSet,proto3,oneof"`
+}
+
 func (*Record_FormatRaised) isRecord_Kind() {}
 
 func (*Record_ClusterFounded) isRecord_Kind() {}
@@ -447,6 +461,8 @@ func (*Record_GroupConfigsSet) isRecord_Kind() {}
 func (*Record_ScramCredentialSet) isRecord_Kind() {}
 
 func (*Record_AclSet) isRecord_Kind() {}
+
+func (*Record_QuotaSet) isRecord_Kind() {}
 
 // FormatRaised sets the format level, which every node must understand.
 type FormatRaised struct {
@@ -1690,6 +1706,93 @@ func (x *ACLSet) GetRemoved() bool {
 	return false
 }
 
+// QuotaSet replaces the quotas of one entity.
+type QuotaSet struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A scope is 0 if the entity has no such part, 1 for the default and 2 for a name.
+	UserScope   uint32 `protobuf:"varint,1,opt,name=user_scope,json=userScope,proto3" json:"user_scope,omitempty"`
+	User        []byte `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	ClientScope uint32 `protobuf:"varint,3,opt,name=client_scope,json=clientScope,proto3" json:"client_scope,omitempty"`
+	ClientId    []byte `protobuf:"bytes,4,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// In bytes a second, or 0 for no limit.
+	FetchRate     int64 `protobuf:"varint,5,opt,name=fetch_rate,json=fetchRate,proto3" json:"fetch_rate,omitempty"`
+	ProduceRate   int64 `protobuf:"varint,6,opt,name=produce_rate,json=produceRate,proto3" json:"produce_rate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuotaSet) Reset() {
+	*x = QuotaSet{}
+	mi := &file_record_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuotaSet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuotaSet) ProtoMessage() {}
+
+func (x *QuotaSet) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuotaSet.ProtoReflect.Descriptor instead.
+func (*QuotaSet) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *QuotaSet) GetUserScope() uint32 {
+	if x != nil {
+		return x.UserScope
+	}
+	return 0
+}
+
+func (x *QuotaSet) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *QuotaSet) GetClientScope() uint32 {
+	if x != nil {
+		return x.ClientScope
+	}
+	return 0
+}
+
+func (x *QuotaSet) GetClientId() []byte {
+	if x != nil {
+		return x.ClientId
+	}
+	return nil
+}
+
+func (x *QuotaSet) GetFetchRate() int64 {
+	if x != nil {
+		return x.FetchRate
+	}
+	return 0
+}
+
+func (x *QuotaSet) GetProduceRate() int64 {
+	if x != nil {
+		return x.ProduceRate
+	}
+	return 0
+}
+
 var File_record_proto protoreflect.FileDescriptor
 
 const file_record_proto_rawDesc = "" +
@@ -1701,7 +1804,8 @@ const file_record_proto_rawDesc = "" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x121\n" +
 	"\arecords\x18\x02 \x03(\v2\x17.minnow.metadata.RecordR\arecords\x12*\n" +
-	"\x11deleted_topic_ids\x18\x03 \x01(\fR\x0fdeletedTopicIds\"\xe8\t\n" +
+	"\x11deleted_topic_ids\x18\x03 \x01(\fR\x0fdeletedTopicIds\"\xa2\n" +
+	"\n" +
 	"\x06Record\x12D\n" +
 	"\rformat_raised\x18\x01 \x01(\v2\x1d.minnow.metadata.FormatRaisedH\x00R\fformatRaised\x12J\n" +
 	"\x0fcluster_founded\x18\x02 \x01(\v2\x1f.minnow.metadata.ClusterFoundedH\x00R\x0eclusterFounded\x12A\n" +
@@ -1719,7 +1823,8 @@ const file_record_proto_rawDesc = "" +
 	"\x13broker_unregistered\x18\r \x01(\v2#.minnow.metadata.BrokerUnregisteredH\x00R\x12brokerUnregistered\x12N\n" +
 	"\x11group_configs_set\x18\x0e \x01(\v2 .minnow.metadata.GroupConfigsSetH\x00R\x0fgroupConfigsSet\x12W\n" +
 	"\x14scram_credential_set\x18\x0f \x01(\v2#.minnow.metadata.ScramCredentialSetH\x00R\x12scramCredentialSet\x122\n" +
-	"\aacl_set\x18\x10 \x01(\v2\x17.minnow.metadata.ACLSetH\x00R\x06aclSetB\x06\n" +
+	"\aacl_set\x18\x10 \x01(\v2\x17.minnow.metadata.ACLSetH\x00R\x06aclSet\x128\n" +
+	"\tquota_set\x18\x11 \x01(\v2\x19.minnow.metadata.QuotaSetH\x00R\bquotaSetB\x06\n" +
 	"\x04kind\"$\n" +
 	"\fFormatRaised\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\rR\x05level\"/\n" +
@@ -1821,7 +1926,16 @@ const file_record_proto_rawDesc = "" +
 	"\n" +
 	"permission\x18\a \x01(\x05R\n" +
 	"permission\x12\x18\n" +
-	"\aremoved\x18\b \x01(\bR\aremovedB:Z8github.com/minnow/minnow/metadata/internal/recordb\x06proto3"
+	"\aremoved\x18\b \x01(\bR\aremoved\"\xbf\x01\n" +
+	"\bQuotaSet\x12\x1d\n" +
+	"\n" +
+	"user_scope\x18\x01 \x01(\rR\tuserScope\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\fR\x04user\x12!\n" +
+	"\fclient_scope\x18\x03 \x01(\rR\vclientScope\x12\x1b\n" +
+	"\tclient_id\x18\x04 \x01(\fR\bclientId\x12\x1d\n" +
+	"\n" +
+	"fetch_rate\x18\x05 \x01(\x03R\tfetchRate\x12!\n" +
+	"\fproduce_rate\x18\x06 \x01(\x03R\vproduceRateB:Z8github.com/minnow/minnow/metadata/internal/recordb\x06proto3"
 
 var (
 	file_record_proto_rawDescOnce sync.Once
@@ -1835,7 +1949,7 @@ func file_record_proto_rawDescGZIP() []byte {
 	return file_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_record_proto_goTypes = []any{
 	(*Batch)(nil),               // 0: minnow.metadata.Batch
 	(*Snapshot)(nil),            // 1: minnow.metadata.Snapshot
@@ -1860,8 +1974,9 @@ var file_record_proto_goTypes = []any{
 	(*ProducerIDsReserved)(nil), // 20: minnow.metadata.ProducerIDsReserved
 	(*ScramCredentialSet)(nil),  // 21: minnow.metadata.ScramCredentialSet
 	(*ACLSet)(nil),              // 22: minnow.metadata.ACLSet
-	nil,                         // 23: minnow.metadata.FeaturesSet.LevelsEntry
-	nil,                         // 24: minnow.metadata.PartitionsChanged.PartitionsEntry
+	(*QuotaSet)(nil),            // 23: minnow.metadata.QuotaSet
+	nil,                         // 24: minnow.metadata.FeaturesSet.LevelsEntry
+	nil,                         // 25: minnow.metadata.PartitionsChanged.PartitionsEntry
 }
 var file_record_proto_depIdxs = []int32{
 	2,  // 0: minnow.metadata.Snapshot.records:type_name -> minnow.metadata.Record
@@ -1881,22 +1996,23 @@ var file_record_proto_depIdxs = []int32{
 	11, // 14: minnow.metadata.Record.group_configs_set:type_name -> minnow.metadata.GroupConfigsSet
 	21, // 15: minnow.metadata.Record.scram_credential_set:type_name -> minnow.metadata.ScramCredentialSet
 	22, // 16: minnow.metadata.Record.acl_set:type_name -> minnow.metadata.ACLSet
-	23, // 17: minnow.metadata.FeaturesSet.levels:type_name -> minnow.metadata.FeaturesSet.LevelsEntry
-	9,  // 18: minnow.metadata.BrokerRegistered.endpoints:type_name -> minnow.metadata.Endpoint
-	12, // 19: minnow.metadata.BrokerConfigsSet.configs:type_name -> minnow.metadata.Config
-	12, // 20: minnow.metadata.GroupConfigsSet.configs:type_name -> minnow.metadata.Config
-	12, // 21: minnow.metadata.TopicCreated.configs:type_name -> minnow.metadata.Config
-	18, // 22: minnow.metadata.TopicCreated.partitions:type_name -> minnow.metadata.PartitionRun
-	12, // 23: minnow.metadata.TopicConfigsSet.configs:type_name -> minnow.metadata.Config
-	18, // 24: minnow.metadata.PartitionsAdded.partitions:type_name -> minnow.metadata.PartitionRun
-	24, // 25: minnow.metadata.PartitionsChanged.partitions:type_name -> minnow.metadata.PartitionsChanged.PartitionsEntry
-	19, // 26: minnow.metadata.PartitionRun.state:type_name -> minnow.metadata.Partition
-	19, // 27: minnow.metadata.PartitionsChanged.PartitionsEntry.value:type_name -> minnow.metadata.Partition
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	23, // 17: minnow.metadata.Record.quota_set:type_name -> minnow.metadata.QuotaSet
+	24, // 18: minnow.metadata.FeaturesSet.levels:type_name -> minnow.metadata.FeaturesSet.LevelsEntry
+	9,  // 19: minnow.metadata.BrokerRegistered.endpoints:type_name -> minnow.metadata.Endpoint
+	12, // 20: minnow.metadata.BrokerConfigsSet.configs:type_name -> minnow.metadata.Config
+	12, // 21: minnow.metadata.GroupConfigsSet.configs:type_name -> minnow.metadata.Config
+	12, // 22: minnow.metadata.TopicCreated.configs:type_name -> minnow.metadata.Config
+	18, // 23: minnow.metadata.TopicCreated.partitions:type_name -> minnow.metadata.PartitionRun
+	12, // 24: minnow.metadata.TopicConfigsSet.configs:type_name -> minnow.metadata.Config
+	18, // 25: minnow.metadata.PartitionsAdded.partitions:type_name -> minnow.metadata.PartitionRun
+	25, // 26: minnow.metadata.PartitionsChanged.partitions:type_name -> minnow.metadata.PartitionsChanged.PartitionsEntry
+	19, // 27: minnow.metadata.PartitionRun.state:type_name -> minnow.metadata.Partition
+	19, // 28: minnow.metadata.PartitionsChanged.PartitionsEntry.value:type_name -> minnow.metadata.Partition
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_record_proto_init() }
@@ -1921,6 +2037,7 @@ func file_record_proto_init() {
 		(*Record_GroupConfigsSet)(nil),
 		(*Record_ScramCredentialSet)(nil),
 		(*Record_AclSet)(nil),
+		(*Record_QuotaSet)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1928,7 +2045,7 @@ func file_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
