@@ -206,13 +206,13 @@ func (s *shareScript) fetch(c command, group string) string {
 	var results []string
 	for _, topic := range response.Topics {
 		for _, result := range topic.Partitions {
-			text := fmt.Sprintf("p%d %s ack=%s leader=%d/%d", result.Partition, errcode.Name(result.ErrorCode),
+			text := fmt.Appendf(nil, "p%d %s ack=%s leader=%d/%d", result.Partition, errcode.Name(result.ErrorCode),
 				errcode.Name(result.AcknowledgeErrorCode), result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch)
 			for _, acquired := range result.AcquiredRecords {
-				text += fmt.Sprintf(" %d-%d#%d", acquired.FirstOffset, acquired.LastOffset, acquired.DeliveryCount)
+				text = fmt.Appendf(text, " %d-%d#%d", acquired.FirstOffset, acquired.LastOffset, acquired.DeliveryCount)
 				s.wantDelivered(result.Records, acquired.FirstOffset, acquired.LastOffset)
 			}
-			results = append(results, text)
+			results = append(results, string(text))
 		}
 	}
 	return summary(fmt.Sprintf("%s lock=%d", errcode.Name(response.ErrorCode), response.AcquisitionLockTimeoutMillis), results)
