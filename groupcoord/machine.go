@@ -109,6 +109,10 @@ func (m *machine) Step(now coord.Time, input coord.Input) coord.Output {
 
 // finish ends a step. Its follow-ups wait for the last of its records.
 func (m *machine) finish(s *step.Step) coord.Output {
+	if len(s.Events) > 0 {
+		// Effects run side by side, so lines stay in order only within one.
+		s.Effects = []any{s.Events}
+	}
 	if m.unapplied, m.followUps = len(s.Records), s.FollowUps; m.unapplied == 0 {
 		m.followUp()
 	}

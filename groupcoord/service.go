@@ -49,7 +49,8 @@ func New(options Options) *Service {
 	s.shards = coord.NewShards(coord.ShardsConfig{
 		NewMachine: func(int32) coord.Machine { return newMachine(&s.surroundings) },
 		Perform: func(ctx context.Context, effect any) any {
-			if event, ok := effect.(step.Event); ok {
+			events, _ := effect.([]step.Event)
+			for _, event := range events {
 				logger.InfoContext(ctx, event.Message, event.Attributes...)
 			}
 			return nil

@@ -3,6 +3,7 @@ package groupcoord
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"strings"
 	"testing"
@@ -114,6 +115,19 @@ func TestExpiryOfManyGroupsTakesSeveralBatches(t *testing.T) {
 			t.Errorf("%d tombstones in %d batches, want %d in several", tombstones, batches, 300*4)
 		}
 		wantText(t, got, "a: list ok\n")
+	})
+}
+
+func TestRemovalIsLoggedBeforeWhatItCauses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		s := newScene(t)
+		s.play("join a\nwait 3s\nsync a\n")
+		s.logger = slog.New(slog.NewTextHandler(&log, nil))
+		s.play("restart\nleave a\n")
+		if !regexp.MustCompile(`(?s)member removed.*it left.*is rebalancing.*is empty`).MatchString(log.String()) {
+			t.Errorf("the log has:\n%s", &log)
+		}
 	})
 }
 

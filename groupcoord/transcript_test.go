@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,6 +73,7 @@ type scene struct {
 	journal      *memoryJournal
 	service      *Service
 	newUUID      func() string
+	logger       *slog.Logger
 	// aged is how far the data clock is ahead.
 	aged atomic.Int64
 
@@ -100,7 +102,7 @@ func (s *scene) restart() {
 	if s.service != nil {
 		s.service.Shards().Close()
 	}
-	s.service = New(Options{Config: s.config, Topics: s.topics, DataClock: func() time.Time {
+	s.service = New(Options{Config: s.config, Topics: s.topics, Logger: s.logger, DataClock: func() time.Time {
 		return time.Now().Add(time.Duration(s.aged.Load()))
 	}, GroupConfig: func(string) config.Group { return s.settings.Group(*s.groupConfigs.Load()) }})
 	s.service.newUUID = s.newUUID

@@ -15,20 +15,22 @@ import (
 type Step struct {
 	Now coord.Time
 	coord.Output
+	// Events holds what Log was given.
+	Events []Event
 	// FollowUps holds what Then was given.
 	FollowUps []func()
 }
 
-// Event is an effect that asks for a line in the broker's log.
+// Event is a line in the broker's log.
 type Event struct {
 	Message string
 	// Attributes alternate between keys and values, as slog takes them.
 	Attributes []any
 }
 
-// Log adds an Event to the output.
+// Log notes an Event, to be logged once the step is committed.
 func (s *Step) Log(message string, attributes ...any) {
-	s.Effects = append(s.Effects, Event{Message: message, Attributes: attributes})
+	s.Events = append(s.Events, Event{Message: message, Attributes: attributes})
 }
 
 // Write adds a record to the output. A nil value makes it a tombstone.
