@@ -64,6 +64,7 @@ func consumerConfig(settings *config.Settings) consumer.Config {
 		Upgrade:        policy == "bidirectional" || policy == "upgrade",
 		Downgrade:      policy == "bidirectional" || policy == "downgrade",
 		ClassicMaxSize: int(config.GroupMaxSize.Get(settings)),
+		HasACLs:        settings.HasAuthorizer(),
 	}
 	for _, name := range config.GroupConsumerAssignors.Get(settings) {
 		// Kafka also takes the name of a class, such as org.apache....RangeAssignor.

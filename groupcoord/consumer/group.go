@@ -40,6 +40,8 @@ type Config struct {
 	Upgrade, Downgrade bool
 	// ClassicMaxSize is the largest group that may change back.
 	ClassicMaxSize int
+	// HasACLs limits a regex to the topics that its subscribers may know of.
+	HasACLs bool
 }
 
 // Topics is the cluster's metadata.

@@ -75,6 +75,9 @@ func (g *Group) ConsumerHeartbeat(
 	}
 	assignedBefore := c.assigned
 	g.carryOut(s, c, owned)
+	if caller.Sight != nil && c.regex != "" {
+		s.Then(func() { g.noteSight(s, c.id, caller.Sight) })
+	}
 
 	response := &kmsg.ConsumerGroupHeartbeatResponse{
 		MemberID: &c.id, MemberEpoch: c.epoch, HeartbeatIntervalMillis: int32(g.environment.Timings(g.id).HeartbeatInterval.Milliseconds()),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/coord"
 )
 
 // regexInterval is the least time between two scans of all topics for one group.
@@ -16,6 +17,9 @@ type regexRefresh struct {
 	timer step.Timer
 	// notBefore is when the next scan may run.
 	notBefore time.Time
+	// sights holds, by member, what those with a regex may know of. It is not
+	// stored: their heartbeats bring it.
+	sights map[string]coord.Sight
 }
 
 // compileRegex returns an expression that matches whole topic names only.
@@ -63,9 +67,12 @@ func (g *Group) resolveRegexes(s *step.Step) {
 	g.environment.Timers.Set(&g.regexes.timer, g.regexes.notBefore)
 	s.Then(func() { g.environment.Timers.Stop(&g.regexes.timer) })
 
-	after, changed := g.summary.clone(), false
+	after, changed, sights := g.summary.clone(), false, g.sightsByRegex()
 	for _, regex := range slices.Sorted(maps.Keys(g.summary.regexes)) {
-		matched := g.match(regex)
+		if g.environment.HasACLs && len(sights[regex]) == 0 {
+			continue // The next heartbeat of a subscriber brings another scan.
+		}
+		matched := g.match(regex, sights[regex])
 		before, wasResolved := g.resolved[regex]
 		if isSame := slices.Equal(matched, before); !isSame || !wasResolved {
 			g.writeRegex(s, regex, matched)
@@ -79,14 +86,41 @@ func (g *Group) resolveRegexes(s *step.Step) {
 	}
 }
 
-func (g *Group) match(regex string) []string {
+func (g *Group) noteSight(s *step.Step, memberID string, sight coord.Sight) {
+	if g.regexes.sights[memberID] == sight {
+		return
+	}
+	if g.regexes.sights == nil {
+		g.regexes.sights = make(map[string]coord.Sight)
+	}
+	g.regexes.sights[memberID] = sight
+	g.scheduleRegexes(s)
+}
+
+// sightsByRegex returns the distinct sights of each regex's subscribers, and
+// forgets those of members that have none any more.
+func (g *Group) sightsByRegex() map[string][]coord.Sight {
+	byRegex := make(map[string][]coord.Sight)
+	for id, sight := range g.regexes.sights {
+		if m := g.members[id]; m == nil || m.regex == "" {
+			delete(g.regexes.sights, id)
+		} else if !slices.Contains(byRegex[m.regex], sight) {
+			byRegex[m.regex] = append(byRegex[m.regex], sight)
+		}
+	}
+	return byRegex
+}
+
+// match returns the topics that all the sights see, since any of the subscribers
+// may be assigned any of them.
+func (g *Group) match(regex string, sights []coord.Sight) []string {
 	compiled, err := compileRegex(regex)
 	if err != nil {
 		return nil
 	}
 	var matched []string
 	for name := range g.environment.Topics.Names() {
-		if matchesWhole(compiled, name) {
+		if matchesWhole(compiled, name) && !slices.ContainsFunc(sights, func(sight coord.Sight) bool { return !sight.Sees(name) }) {
 			matched = append(matched, name)
 		}
 	}

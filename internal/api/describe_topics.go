@@ -33,6 +33,9 @@ func (s *Server) describeTopicPartitions(_ context.Context, call *Call, request 
 	image := s.Metadata.Image()
 	room := max(min(request.ResponsePartitionLimit, config.MaxRequestPartitionSizeLimit.Get(s.Settings())), 1)
 	for name, topic := range topicsFrom(image, names, cursor.Topic) {
+		if !call.access.Sees(name) {
+			continue
+		}
 		if room == 0 {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break

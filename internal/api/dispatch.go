@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/api/access"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol"
@@ -44,11 +45,13 @@ type Call struct {
 	*Client
 	ClientID      string
 	correlationID int32
+	// access is nil if no rule applies to the client.
+	access *access.Caller
 }
 
 // Caller names the client to a coordinator.
 func (c *Call) Caller() coord.Caller {
-	return coord.Caller{ClientID: c.ClientID, Host: c.Host, Connection: c.Connection}
+	return coord.Caller{ClientID: c.ClientID, Host: c.Host, Connection: c.Connection, Sight: c.access.Sight()}
 }
 
 // Exchange is a request that has yet to be answered.
@@ -132,12 +135,23 @@ type requestPointer[T any] interface {
 	kmsg.Request
 }
 
+// responsePointer is a pointer to one of kmsg's response types.
+type responsePointer[T any] interface {
+	*T
+	kmsg.Response
+}
+
+func (s *Server) callerOf(client *Client) *access.Caller {
+	return s.guard.Caller(client.Principal, client.Host, client.Listener)
+}
+
 // serve returns the row of an API whose handler may block, and may keep its
 // request. The handler runs when the connection's earlier requests have been
 // answered. It returns nil to have the connection closed, as Kafka does with a
-// request that makes no sense.
-func serve[T any, Request requestPointer[T]](
+// request that makes no sense. The rule stands around it.
+func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 	minVersion, maxVersion int16, maxFrameBytes int,
+	rule func(*access.Caller, Request, func() Response) Response,
 	handler func(*Server, context.Context, *Call, Request) kmsg.Response,
 ) *api {
 	row := &api{key: Request(new(T)).Key(), minVersion: minVersion, maxVersion: maxVersion, maxFrameBytes: maxFrameBytes}
@@ -147,7 +161,21 @@ func serve[T any, Request requestPointer[T]](
 			return nil, err
 		}
 		return &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
-			return handler(s, ctx, call, request)
+			if call.access = s.callerOf(call.Client); call.access == nil {
+				return handler(s, ctx, call, request)
+			}
+			nonsense := false
+			response := rule(call.access, request, func() Response {
+				response, ok := handler(s, ctx, call, request).(Response)
+				if nonsense = !ok; nonsense {
+					return new(U)
+				}
+				return response
+			})
+			if nonsense {
+				return nil
+			}
+			return response
 		}}, nil
 	}
 	return row

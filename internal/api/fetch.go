@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -51,7 +52,9 @@ type fetch struct {
 	settings *config.Settings
 	// replicaID is negative for a consumer.
 	replicaID int32
-	hasRead   bool
+	// denial refuses every partition to one that may not fetch as a follower.
+	denial  error
+	hasRead bool
 	// parts has the partitions that exist, then those that do not.
 	parts []fetchPart
 	known int
@@ -85,6 +88,11 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 	response := &kmsg.FetchResponse{Version: f.request.Version}
 	if !isIsolationLevel(f.request.IsolationLevel) {
 		return f.refuse(w, response, errNonsense)
+	}
+	if f.call.access = f.server.callerOf(f.call.Client); f.isFollower() {
+		if f.denial = f.call.access.Replicate(); f.denial != nil {
+			f.replicaID = -1 // It gets no follower's session either.
+		}
 	}
 	round, err := f.server.sessions.begin(&f.request, f.isFollower(), time.Now())
 	if err != nil {
@@ -128,7 +136,9 @@ func (f *fetch) resolve(positions []fetchPosition) {
 				part.err = errRecreated
 			}
 		}
-		switch {
+		switch denial := f.deny(&part); {
+		case denial != nil:
+			missing = append(missing, fetchPart{fetchPosition: position, err: denial})
 		case errors.Is(part.err, errUnknownTopicID):
 			unknownIDs = append(unknownIDs, part)
 		case errors.Is(part.err, errUnknownPartition):
@@ -139,6 +149,20 @@ func (f *fetch) resolve(positions []fetchPosition) {
 	}
 	f.known = len(f.parts)
 	f.parts = append(append(f.parts, unknownIDs...), missing...)
+}
+
+// deny returns why the reader may not have a partition, or nil. It is asked with
+// each fetch, so that a session does not outlive its ACLs.
+func (f *fetch) deny(part *fetchPart) error {
+	switch {
+	case f.denial != nil || f.isFollower():
+		return f.denial
+	case part.topic != nil:
+		return f.call.access.Consume(part.topic.Name)
+	case errors.Is(part.err, errUnknownTopicID):
+		return nil
+	}
+	return f.call.access.Consume(cmp.Or(part.topicName, part.key.topic.name))
 }
 
 // await reads until there is enough to answer with, or the client's wait is over.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/api/access"
 	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/log"
@@ -56,6 +57,10 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 	image := s.Metadata.Image()
 	var verdicts clearances
 	requestErr := checkPrefixes(request)
+	var denials map[int]error
+	if caller := s.callerOf(call.Client); caller != nil && requestErr == nil {
+		denials, requestErr = denyProduce(caller, image, request)
+	}
 	if requestErr == nil {
 		verdicts, requestErr = s.clearTransaction(ctx, image, request)
 	}
@@ -64,7 +69,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		sent, results := &request.Topics[i], exchange.response.Topics[i].Partitions
 		topic, topicErr := topicKey{name: sent.Topic, id: sent.TopicID}.find(image, version >= 13)
 		for j := range sent.Partitions {
-			err := cmp.Or(requestErr, topicErr)
+			err := cmp.Or(requestErr, denials[i], topicErr)
 			if err == nil {
 				err = s.appendRecords(exchange, request, verdicts, topic, sent.Partitions[j].Records, &results[j])
 			}
@@ -79,6 +84,38 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		return nil, exchange.firstRefusal()
 	}
 	return exchange, nil
+}
+
+// denyProduce returns why the caller may not write to some of a request's topics,
+// by position, or to any. It takes the records of those out of the request, so
+// that no transaction comes to include them.
+func denyProduce(caller *access.Caller, image *metadata.Image, request *kmsg.ProduceRequest) (denials map[int]error, whole error) {
+	if request.TransactionID != nil && hasTransactionalRecords(request) {
+		if err := caller.ProduceInTransaction(*request.TransactionID); err != nil {
+			return nil, err
+		}
+	}
+	for i := range request.Topics {
+		sent := &request.Topics[i]
+		name := sent.Topic
+		if request.Version >= 13 {
+			topic := image.TopicByID(sent.TopicID)
+			if topic == nil {
+				continue
+			}
+			name = topic.Name
+		}
+		if err := caller.Produce(name); err != nil {
+			if denials == nil {
+				denials = make(map[int]error)
+			}
+			denials[i] = err
+			for j := range sent.Partitions {
+				sent.Partitions[j].Records = nil
+			}
+		}
+	}
+	return denials, nil
 }
 
 func checkPrefixes(request *kmsg.ProduceRequest) error {

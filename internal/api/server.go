@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/groupcoord"
+	"github.com/minnow/minnow/internal/api/access"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/peer"
@@ -34,6 +35,8 @@ type Services struct {
 	Groups       *groupcoord.Service
 	Transactions *txn.Service
 	Shares       *share.Service
+	// PeerListener is the inter-broker listener if it authenticates, and otherwise empty.
+	PeerListener string
 }
 
 // Server answers the requests of one broker.
@@ -42,6 +45,7 @@ type Server struct {
 	nodeID int32
 	// apis is the table, indexed by key.
 	apis     []*api
+	guard    *access.Guard
 	sessions *fetchSessions
 	meter    quota.Meter
 	// produces recycles the exchanges of Produce.
@@ -54,7 +58,11 @@ type Server struct {
 func NewServer(services Services) *Server {
 	settings := services.Settings()
 	return &Server{
-		Services:   services,
+		Services: services,
+		guard: &access.Guard{
+			Authorizer: access.NewAuthorizer(settings), PeerListener: services.PeerListener,
+			Image: services.Metadata.Image, Settings: services.Settings, Denials: lograte.New(services.Logger),
+		},
 		nodeID:     settings.NodeID(),
 		apis:       indexByKey(table()),
 		sessions:   newFetchSessions(int(config.MaxIncrementalFetchSessionCacheSlots.Get(settings))),

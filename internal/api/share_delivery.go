@@ -26,7 +26,7 @@ func (s *Server) shareFetch(ctx context.Context, call *Call, request *kmsg.Share
 	}
 	limit := s.quotaOf(call, quota.Fetch)
 	request.MaxBytes = withinQuota(limit, request.MaxBytes)
-	response := s.Shares.Fetch(ctx, call.Connection, request)
+	response := s.Shares.Fetch(ctx, call.Connection, call.access.ConsumeByID, request)
 	recordBytes := 0
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
@@ -53,7 +53,7 @@ func (s *Server) shareAcknowledge(ctx context.Context, call *Call, request *kmsg
 	if !s.servesShareGroups() {
 		return &kmsg.ShareAcknowledgeResponse{ErrorCode: errcode.UnsupportedVersion}
 	}
-	response := s.Shares.Acknowledge(ctx, request)
+	response := s.Shares.Acknowledge(ctx, call.access.ConsumeByID, request)
 	hints := leaderHints{call: call, image: s.Metadata.Image()}
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
@@ -122,9 +122,7 @@ func (s *Server) deleteShareGroupOffsets(ctx context.Context, _ *Call, request *
 	return s.Shares.DeleteOffsets(ctx, request)
 }
 
-// serveShareState returns the row of a request with which brokers reach the state of share groups.
-func serveShareState[T any, Request requestPointer[T]](minVersion, maxVersion int16, maxFrameBytes int) *api {
-	return serve(minVersion, maxVersion, maxFrameBytes, func(s *Server, ctx context.Context, _ *Call, request Request) kmsg.Response {
-		return s.Shares.Store.Serve(ctx, request)
-	})
+// shareState handles each of the requests with which brokers reach the state of share groups.
+func shareState[Request kmsg.Request](s *Server, ctx context.Context, _ *Call, request Request) kmsg.Response { //nolint:revive // It stands for a method.
+	return s.Shares.Store.Serve(ctx, request)
 }

@@ -4,9 +4,6 @@ package config
 // Kafka does, but that have no effect: they tune machinery that it does not have.
 func inertKeys() []key {
 	return []key{
-		// Only an authorizer reads this.
-		boolKey("allow.everyone.if.no.acl.found", "false").internal(),
-
 		// Kafka knows this only as a dynamic config.
 		longKey("replica.alter.log.dirs.io.max.bytes.per.second", null).atLeast(0).internal().dynamic(),
 

@@ -18,10 +18,6 @@ func refusedKeys() []key {
 
 func securityKeys() []key {
 	return []key{
-		// Kafka's authorizer reads this; its broker does not list it.
-		stringKey("super.users", null).internal(),
-
-		stringKey("authorizer.class.name", ""),
 		longKey("delegation.token.expiry.check.interval.ms", "3600000").atLeast(1),
 		longKey("delegation.token.expiry.time.ms", "86400000").atLeast(1),
 		longKey("delegation.token.max.lifetime.ms", "604800000").atLeast(1),

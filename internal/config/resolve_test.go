@@ -90,8 +90,8 @@ func TestDurationsTakeTheirUnitFromTheNameAndSaturate(t *testing.T) {
 
 func TestKeysWithoutEffectAreNamedOnce(t *testing.T) {
 	s := resolve(t, "num.io.threads=8 | num.partitions=2 | zookeeper.connect=z:2181 | confluent.balancer.enable=false | "+
-		"authorizer.class.name= | listener.name.plaintext.max.connections=5 | log.retention.hours=1")
-	want := []string{"these settings have no effect in Minnow: authorizer.class.name, confluent.balancer.enable, " +
+		"listener.name.plaintext.max.connections=5 | log.retention.hours=1")
+	want := []string{"these settings have no effect in Minnow: confluent.balancer.enable, " +
 		"listener.name.plaintext.max.connections, num.io.threads, zookeeper.connect"}
 	if !slices.Equal(s.Notes(), want) {
 		t.Errorf("got %q", s.Notes())
@@ -99,12 +99,12 @@ func TestKeysWithoutEffectAreNamedOnce(t *testing.T) {
 }
 
 func TestASettingThatIsOverruledIsNamed(t *testing.T) {
-	s := resolve(t, "minnow.ephemeral=true | log.dirs=a | min.insync.replicas=2 | log.retention.hours=1 | message.max.bytes=05")
+	s := resolve(t, "minnow.ephemeral=true | log.dirs=a | min.insync.replicas=2 | log.retention.hours=1 | message.max.bytes=05 | super.users=User:a")
 	notes := s.WithDynamic(pairs("min.insync.replicas=1 | message.max.bytes=5"), pairs("log.retention.ms=1")).Notes()
 	for i, note := range notes {
 		notes[i], _, _ = strings.Cut(note, " has no effect")
 	}
-	if want := []string{"log.dirs", "log.retention.hours", "min.insync.replicas"}; !slices.Equal(notes, want) {
+	if want := []string{"super.users", "log.dirs", "log.retention.hours", "min.insync.replicas"}; !slices.Equal(notes, want) {
 		t.Errorf("got %q", notes)
 	}
 }
@@ -129,8 +129,8 @@ func TestABadSettingIsNamedWithItsSourceAndCause(t *testing.T) {
 		"node.id=1 | broker.id=2":                                 "broker.id is 2 but node.id is 1",
 		"process.roles=broker":                                    "needs controller.quorum",
 		"controller.quorum.voters=a:1":                            "is not ID@HOST:PORT",
-		"authorizer.class.name=x":                                 "asks for encryption, authentication or authorization",
-		"super.users=User:admin":                                  "asks for encryption",
+		"authorizer.class.name=x":                                 "must be empty or org.apache.kafka",
+		"super.users=User:a;b":                                    "separated by semicolons",
 		"security.inter.broker.protocol=SSL":                      "asks for encryption",
 		"remote.log.storage.system.enable=true":                   "asks for tiered storage",
 		"advertised.host.name=a":                                  "set advertised.listeners instead",

@@ -49,6 +49,14 @@ type Caller struct {
 	Host string
 	// Connection tells apart the connections of one broker.
 	Connection uint64
+	// Sight is nil unless ACLs are on.
+	Sight Sight
+}
+
+// Sight is what a client may know of, under the ACLs of one moment. Two are equal
+// only if they see the same.
+type Sight interface {
+	Sees(topic string) bool
 }
 
 // Input is a request or an event.

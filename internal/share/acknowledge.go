@@ -13,6 +13,9 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
+// Permit returns why a client may not read a topic, or nil.
+type Permit func(topicID [16]byte) error
+
 // receipts is the acknowledgements of one request, by partition.
 type receipts map[store.Partition]*receipt
 
@@ -32,9 +35,12 @@ func (r receipts) add(id store.Partition, first, last int64, verdicts []int8) {
 }
 
 // apply takes the acknowledgements into the windows. The caller holds mu.
-func (r receipts) apply(n *session, mayRenew bool, limits window.Limits) {
+func (r receipts) apply(n *session, mayRenew bool, limits window.Limits, permit Permit) {
 	now := time.Now()
 	for id, receipt := range r {
+		if receipt.err = permit(id.TopicID); receipt.err != nil {
+			continue
+		}
 		if _, _, receipt.err = n.group.service.leaderOf(id); receipt.err != nil {
 			continue
 		}
@@ -67,7 +73,7 @@ func (r receipts) await(ctx context.Context) {
 }
 
 // Acknowledge answers ShareAcknowledge.
-func (s *Service) Acknowledge(ctx context.Context, request *kmsg.ShareAcknowledgeRequest) *kmsg.ShareAcknowledgeResponse {
+func (s *Service) Acknowledge(ctx context.Context, permit Permit, request *kmsg.ShareAcknowledgeRequest) *kmsg.ShareAcknowledgeResponse {
 	all := make(receipts)
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
@@ -76,7 +82,7 @@ func (s *Service) Acknowledge(ctx context.Context, request *kmsg.ShareAcknowledg
 			}
 		}
 	}
-	current, err := s.beginAcknowledge(request, all)
+	current, err := s.beginAcknowledge(request, all, permit)
 	if err != nil {
 		return &kmsg.ShareAcknowledgeResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
 	}
@@ -94,7 +100,7 @@ func (s *Service) Acknowledge(ctx context.Context, request *kmsg.ShareAcknowledg
 	return response
 }
 
-func (s *Service) beginAcknowledge(request *kmsg.ShareAcknowledgeRequest, all receipts) (policy, error) {
+func (s *Service) beginAcknowledge(request *kmsg.ShareAcknowledgeRequest, all receipts, permit Permit) (policy, error) {
 	if err := identify(request.GroupID, request.MemberID); err != nil {
 		return policy{}, err
 	}
@@ -105,7 +111,7 @@ func (s *Service) beginAcknowledge(request *kmsg.ShareAcknowledgeRequest, all re
 	if err != nil {
 		return policy{}, err
 	}
-	if all.apply(n, request.IsRenewAck, current.limits); request.ShareSessionEpoch == closingEpoch {
+	if all.apply(n, request.IsRenewAck, current.limits, permit); request.ShareSessionEpoch == closingEpoch {
 		n.end()
 	}
 	return current, nil

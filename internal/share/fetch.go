@@ -25,10 +25,13 @@ const (
 type fetch struct {
 	*Service
 	request  *kmsg.ShareFetchRequest
+	permit   Permit
 	policy   policy
 	session  *session
 	receipts receipts
 	parts    []*part
+	// denied has the partitions of the session that the client may not read.
+	denied []*part
 	// records and bytes are how much more the response has room for.
 	records int64
 	bytes   int32
@@ -50,8 +53,8 @@ type part struct {
 }
 
 // Fetch answers a ShareFetch that came on a connection.
-func (s *Service) Fetch(ctx context.Context, connection uint64, request *kmsg.ShareFetchRequest) *kmsg.ShareFetchResponse {
-	f := &fetch{Service: s, request: request, receipts: make(receipts)}
+func (s *Service) Fetch(ctx context.Context, connection uint64, permit Permit, request *kmsg.ShareFetchRequest) *kmsg.ShareFetchResponse {
+	f := &fetch{Service: s, request: request, permit: permit, receipts: make(receipts)}
 	deadline := time.NewTimer(time.Duration(request.MaxWaitMillis) * time.Millisecond)
 	defer deadline.Stop()
 	if err := f.begin(connection); err != nil {
@@ -96,12 +99,16 @@ func (f *fetch) begin(connection uint64) (err error) {
 	if err != nil {
 		return err
 	}
-	f.receipts.apply(f.session, request.IsRenewAck, f.policy.limits)
+	f.receipts.apply(f.session, request.IsRenewAck, f.policy.limits, f.permit)
 	if request.ShareSessionEpoch == closingEpoch {
 		f.session.end()
 	} else if f.records > 0 && f.bytes > 0 {
 		for _, id := range f.session.rotation() {
-			f.parts = append(f.parts, &part{id: id, subscription: f.session.wanted[id]})
+			if next := (&part{id: id, subscription: f.session.wanted[id], err: f.permit(id.TopicID)}); next.err == nil {
+				f.parts = append(f.parts, next)
+			} else {
+				f.denied = append(f.denied, next)
+			}
 		}
 	}
 	return nil
@@ -220,7 +227,7 @@ func (f *fetch) response() *kmsg.ShareFetchResponse {
 func (f *fetch) news() (parts []*part) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, part := range f.parts {
+	for _, part := range slices.Concat(f.parts, f.denied) {
 		if part.err != nil || len(part.deliveries) > 0 || part.open && !part.subscription.reported {
 			part.subscription.reported = part.err == nil
 			parts = append(parts, part)
