@@ -14,8 +14,9 @@ func allCodecs() []string { return []string{"none", "gzip", "snappy", "lz4", "zs
 type client struct {
 	driver
 
-	name   string
-	codecs []string
+	name             string
+	codecs           []string
+	consumerProtocol bool
 	// emptyReadsAsNull is set for a client that returns the same for both, from any broker.
 	emptyReadsAsNull bool
 }
@@ -31,6 +32,9 @@ func allClients() []client {
 		{name: "aiokafka", driver: python("aiokafka"), codecs: allCodecs()},
 		{name: "franz-go", driver: franz{}, codecs: allCodecs()},
 		{name: "sarama", driver: ibm{}, codecs: allCodecs()},
+		{name: "java-kip848", driver: program(java), codecs: []string{"lz4"}, consumerProtocol: true},
+		{name: "confluent-kafka-kip848", driver: python("confluent"), codecs: []string{"lz4"}, consumerProtocol: true},
+		{name: "franz-go-kip848", driver: franz{}, codecs: []string{"lz4"}, consumerProtocol: true},
 	}
 }
 
@@ -97,8 +101,17 @@ func consumeAndCheck(t *testing.T, broker *harness.Broker, consumer client, memb
 			want[i].Value = nil
 		}
 	}
-	member.count = len(want)
+	member.count, member.consumerProtocol = len(want), consumer.consumerProtocol
 	requireSequences(t, "consumed", consumer.consume(t, broker.Address, member), want)
+
+	groupType := "classic"
+	if consumer.consumerProtocol {
+		groupType = "consumer"
+	}
+	groups, err := broker.Admin(t).ListGroupsByType(harness.Context(t), []string{groupType})
+	if _, listed := groups[member.group]; err != nil || !listed {
+		t.Fatalf("the groups of type %s are %v (%v), want %s among them", groupType, groups.Groups(), err, member.group)
+	}
 
 	commits, err := broker.Admin(t).FetchOffsets(harness.Context(t), member.group)
 	harness.Must(t, err)

@@ -7,6 +7,8 @@
 //	consume  BROKER TOPIC,... GROUP COUNT ISOLATION  joins the group, prints COUNT records, commits and leaves
 //	transact BROKER TRANSACTIONAL_ID GROUP           runs the transactions of its input, and prints how each ended
 //
+// The drivers for Java and confluent-kafka take a group.protocol after ISOLATION.
+//
 // A record is {"topic", "partition", "offset", "key", "value", "headers": [[name, value], ...]}, where key and value
 // are text or null. A transaction is {"records", "offset": {"topic", "partition", "offset"}, "end"}, where end is
 // "commit", "abort" or "fence". The last starts a second producer with the same id, tries to commit with the first,

@@ -40,6 +40,9 @@ func (f franz) consume(t *testing.T, broker string, want subscription) []record 
 	if want.readCommitted {
 		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}
+	if want.consumerProtocol {
+		options = append(options, kgo.ServerSideBalancer())
+	}
 	client, err := kgo.NewClient(options...)
 	harness.Must(t, err)
 	defer client.Close()

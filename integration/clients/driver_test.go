@@ -28,6 +28,8 @@ type subscription struct {
 	group         string
 	count         int
 	readCommitted bool
+	// consumerProtocol asks for the group protocol of KIP-848, in place of the classic one.
+	consumerProtocol bool
 }
 
 func (s subscription) isolation() string {
@@ -100,6 +102,9 @@ func (p program) produce(t *testing.T, broker, topic, codec string, records []re
 func (p program) consume(t *testing.T, broker string, want subscription) []record {
 	t.Helper()
 	command := p(t, "consume", broker, strings.Join(want.topics, ","), want.group, strconv.Itoa(want.count), want.isolation())
+	if want.consumerProtocol {
+		command.Args = append(command.Args, "consumer")
+	}
 	return decodeLines[record](t, harness.Output(t, command))
 }
 

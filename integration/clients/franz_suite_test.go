@@ -7,30 +7,34 @@ import (
 	"github.com/minnow/minnow/integration/harness"
 )
 
-// Of franz-go's tests that need a broker, these are left out:
-//
-//   - For the consumer group protocol of KIP-848, which Minnow does not serve: Test848RegexBrokerResolves, and the
-//     subtests named 848 of TestGroupSimple, TestGroupETL and TestTxnEtl.
-//   - For share groups: TestShareGroup, TestShareGroupETL, TestShareGroupAckOnClose, TestShareGroupOffsetsAdmin and
-//     TestConsumeRegexShareSkipsInternal.
-//   - For SASL: TestSCRAMAuth, TestSCRAMAuthBadCredentials and TestOAuthAuth.
-//   - TestIssueProduceBrokerTooOldFailsRecords, which skips on Apache Kafka too, since both advertise Produce v2.
+// This runs all of franz-go's tests that need a broker, but for those of SASL, which package security runs, and for
+// TestIssueProduceBrokerTooOldFailsRecords. That one skips on Apache Kafka too, since both advertise Produce v2.
 func TestFranzGoSuite(t *testing.T) {
+	runFranzGoSuite(t, func(t *testing.T, settings harness.Properties) harness.Endpoint {
+		return harness.StartBroker(t, settings).Endpoint
+	})
+}
+
+func runFranzGoSuite(t *testing.T, start func(*testing.T, harness.Properties) harness.Endpoint) {
+	t.Helper()
 	for _, part := range []struct {
-		name           string
-		tests, without []string
+		name  string
+		tests []string
 	}{
 		{"basics", []string{
+			"Test848RegexBrokerResolves",
 			"TestAddRemovePartitions",
 			"TestClient_Produce",
 			"TestClient_ProduceLargeMessages",
 			"TestConsumeMaxDecompressBatchBytes",
 			"TestConsumeRegex",
+			"TestConsumeRegexShareSkipsInternal",
 			"TestConsumeTopicRetrieval",
 			"TestConsumeTopicRetrieval_Many",
 			"TestDirectPartitionPurge",
 			"TestGroupSimple",
 			"TestHookPollStart",
+			"TestIssue1034",
 			"TestIssue325",
 			"TestIssue337",
 			"TestIssue434",
@@ -40,28 +44,32 @@ func TestFranzGoSuite(t *testing.T) {
 			"TestIssue810",
 			"TestIssue831",
 			"TestIssue865",
-			"TestIssue1034",
 			"TestIssueFetchLargerThanBrokerMaxReadBytes",
 			"TestIssueProduceSyncManualPartitionNegativeDoesNotPanic",
 			"TestPauseIssue489",
 			"TestPauseIssueOct2023",
 			"TestPing",
 			"TestPooling",
+			"TestShareGroup",
+			"TestShareGroupAckOnClose",
+			"TestShareGroupOffsetsAdmin",
 			"TestUnknownGroupOffsetFetchPinned",
-		}, []string{"TestGroupSimple/^848$"}},
-		{"groups", []string{"TestGroupETL"}, []string{"TestGroupETL//^848$"}},
-		{"transactions", []string{"TestTxnEtl"}, []string{"TestTxnEtl//^848$"}},
+		}},
+		{"groups", []string{"TestGroupETL"}},
+		{"transactions", []string{"TestTxnEtl"}},
+		{"shares", []string{"TestShareGroupETL"}},
 	} {
 		t.Run(part.name, func(t *testing.T) {
-			broker := harness.StartBroker(t, nil)
+			endpoint := start(t, harness.Properties{"group.share.delivery.count.limit": "10"})
 			harness.GoSuite{
 				Package: "github.com/twmb/franz-go/pkg/kgo",
 				Tests:   part.tests,
-				Without: part.without,
+				// Most of these tests spend their time waiting.
+				Parallel: 6,
 				Env: []string{
-					"KGO_SEEDS=" + broker.Address,
-					"KGO_TEST_RF=1",
-					"KGO_TEST_RECORDS=" + strconv.Itoa(harness.Size(50_000, 500_000)),
+					"KGO_SEEDS=" + endpoint.Address,
+					"KGO_TEST_RF=" + strconv.Itoa(int(endpoint.Replicas)),
+					"KGO_TEST_RECORDS=50000",
 					"KGO_LOG_LEVEL=none",
 				},
 			}.Run(t)

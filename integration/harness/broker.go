@@ -68,7 +68,16 @@ func StartBroker(t T, overrides Properties) *Broker {
 	for key, value := range overrides {
 		flags = append(flags, "--set", key+"="+value)
 	}
-	return launchMinnow(t, MinnowBinary(t), &Broker{ID: 1, DataDir: dataDir, Endpoint: Endpoint{address, 1}}, flags).ready()
+	return launchMinnow(t, MinnowBinary(t), &Broker{ID: 1, DataDir: dataDir, Endpoint: Endpoint{Address: address, Replicas: 1}}, flags).ready()
+}
+
+// StartNode starts the broker under test from properties, such as SingleNode's. See TestingKafka.
+func StartNode(t T, properties Properties) *Broker {
+	t.Helper()
+	if TestingKafka() {
+		return StartKafka(t, properties)
+	}
+	return StartMinnow(t, properties)
 }
 
 // StartMinnow starts Minnow from properties, such as SingleNode's, and further command-line flags.
@@ -133,7 +142,7 @@ func (b *Broker) Metadata() (*kmsg.MetadataResponse, error) {
 
 // Ask sends request once, on a new connection, to this very broker.
 func (b *Broker) Ask(request kmsg.Request) (kmsg.Response, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(b.Address))
+	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(b.Address)}, b.Options...)...)
 	if err != nil {
 		return nil, err
 	}

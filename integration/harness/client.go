@@ -3,6 +3,7 @@ package harness
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,18 +17,20 @@ type Endpoint struct {
 	Address string
 	// Replicas is the replication factor for new topics.
 	Replicas int16
+	// Options are what every franz-go client needs to get in, such as TLS and SASL.
+	Options []kgo.Opt
 }
 
 // ClientOptions returns options for a franz-go client that finds the broker again within moments of a restart.
 func (e *Endpoint) ClientOptions(more ...kgo.Opt) []kgo.Opt {
-	return append([]kgo.Opt{
+	return slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(strings.Split(e.Address, ",")...),
 		kgo.AlwaysRetryEOF(),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
 		kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.UnknownTopicRetries(-1),
 		kgo.DisableClientMetrics(),
-	}, more...)
+	}, e.Options, more)
 }
 
 // Client returns a franz-go client with ClientOptions that is closed when the test ends.

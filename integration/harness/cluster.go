@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -25,33 +27,33 @@ type Cluster struct {
 }
 
 // StartCluster starts a cluster of the broker under test. See TestingKafka.
-func StartCluster(t T, size int, overrides Properties) *Cluster {
+func StartCluster(t T, size int, overrides Properties, clientOptions ...kgo.Opt) *Cluster {
 	t.Helper()
 	if TestingKafka() {
-		return StartKafkaCluster(t, size, overrides)
+		return StartKafkaCluster(t, size, overrides, clientOptions...)
 	}
-	return StartMinnowCluster(t, size, overrides)
+	return StartMinnowCluster(t, size, overrides, clientOptions...)
 }
 
 // StartMinnowCluster starts size voters, on default settings but for overrides and what fits the internal topics to the size.
-func StartMinnowCluster(t T, size int, overrides Properties) *Cluster {
+func StartMinnowCluster(t T, size int, overrides Properties, clientOptions ...kgo.Opt) *Cluster {
 	t.Helper()
-	return startCluster(t, size, overrides, func(properties Properties) *Broker {
+	return startCluster(t, size, overrides, clientOptions, func(properties Properties) *Broker {
 		return launchMinnow(t, MinnowBinary(t), properties.broker(t), []string{"--config", properties.File(t)})
 	})
 }
 
 // StartKafkaCluster is StartMinnowCluster for Apache Kafka.
-func StartKafkaCluster(t T, size int, overrides Properties) *Cluster {
+func StartKafkaCluster(t T, size int, overrides Properties, clientOptions ...kgo.Opt) *Cluster {
 	t.Helper()
-	return startCluster(t, size, overrides, func(properties Properties) *Broker { return launchKafka(t, properties) })
+	return startCluster(t, size, overrides, clientOptions, func(properties Properties) *Broker { return launchKafka(t, properties) })
 }
 
-func startCluster(t T, size int, overrides Properties, launch func(Properties) *Broker) *Cluster {
+func startCluster(t T, size int, overrides Properties, clientOptions []kgo.Opt, launch func(Properties) *Broker) *Cluster {
 	t.Helper()
 	replicas := min(size, 3)
 	factor, majority := strconv.Itoa(replicas), strconv.Itoa(replicas/2+1)
-	c := &Cluster{Endpoint: Endpoint{Replicas: int16(replicas)}, t: t, launch: launch, overrides: Properties{
+	c := &Cluster{Endpoint: Endpoint{Replicas: int16(replicas), Options: clientOptions}, t: t, launch: launch, overrides: Properties{
 		"offsets.topic.replication.factor":                 factor,
 		"transaction.state.log.replication.factor":         factor,
 		"transaction.state.log.min.isr":                    majority,
@@ -68,7 +70,7 @@ func startCluster(t T, size int, overrides Properties, launch func(Properties) *
 	}
 	for _, properties := range nodes {
 		properties["controller.quorum.voters"] = strings.Join(voters, ",")
-		c.Nodes = append(c.Nodes, launch(properties))
+		c.add(properties)
 	}
 	for _, node := range c.Nodes {
 		addresses = append(addresses, node.ready().Address)
@@ -81,6 +83,10 @@ func startCluster(t T, size int, overrides Properties, launch func(Properties) *
 func (c *Cluster) nextNode() Properties {
 	properties := SingleNode(c.t, Properties{"node.id": strconv.Itoa(len(c.controllers) + 1)}, c.overrides)
 	delete(properties, "controller.quorum.voters")
+	// A node has one listener for clients and brokers, which takes the name that the test has for the latter.
+	for _, key := range []string{"listeners", "advertised.listeners"} {
+		properties[key] = strings.Replace(properties[key], "PLAINTEXT", cmp.Or(properties["inter.broker.listener.name"], "PLAINTEXT"), 1)
+	}
 	c.controllers = append(c.controllers, properties.controllerAddress())
 	return properties
 }
@@ -90,7 +96,12 @@ func (c *Cluster) Join() *Broker {
 	c.t.Helper()
 	properties := c.nextNode()
 	properties["controller.quorum.bootstrap.servers"] = c.controllers[0]
-	node := c.launch(properties).ready()
+	return c.add(properties).ready()
+}
+
+func (c *Cluster) add(properties Properties) *Broker {
+	node := c.launch(properties)
+	node.Options = c.Options
 	c.Nodes = append(c.Nodes, node)
 	return node
 }

@@ -17,6 +17,8 @@ const (
 
 // Feed is an idempotent producer that keeps a modest flow of records going, so that a fault always meets work in progress.
 type Feed struct {
+	Client *kgo.Client
+
 	t            T
 	acknowledged atomic.Int64
 	stopping     atomic.Bool
@@ -30,14 +32,14 @@ func (e *Endpoint) StartFeed(t T, record func(number int) *kgo.Record) *Feed {
 	t.Helper()
 	f := &Feed{t: t}
 	t.Cleanup(f.running.Wait) // This runs after the client is closed, which ends the loop.
-	client := e.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.StopProducerOnDataLossDetected())
+	f.Client = e.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.StopProducerOnDataLossDetected())
 	f.running.Go(func() {
 		for ticks := time.Tick(feedInterval); !f.stopping.Load(); <-ticks {
 			records := make([]*kgo.Record, feedRecordsPerTick)
 			for i := range records {
 				records[i] = record(f.Count() + i)
 			}
-			if f.err = client.ProduceSync(context.Background(), records...).FirstErr(); f.err != nil {
+			if f.err = f.Client.ProduceSync(context.Background(), records...).FirstErr(); f.err != nil {
 				t.Logf("the feed has failed: %v", f.err)
 				return
 			}

@@ -70,6 +70,18 @@ func SingleNode(t T, overrides ...Properties) Properties {
 	return properties
 }
 
+// AddListener adds a listener with a security protocol to SingleNode's properties, and returns its advertised address.
+// That has a host name, since Kerberos names a service by one.
+func (p Properties) AddListener(t T, name, protocol string) string {
+	t.Helper()
+	address := FreeAddress(t)
+	advertised := strings.Replace(address, "127.0.0.1", "localhost", 1)
+	p["listeners"] += "," + name + "://" + address
+	p["advertised.listeners"] += "," + name + "://" + advertised
+	p["listener.security.protocol.map"] += "," + name + ":" + protocol
+	return advertised
+}
+
 // File writes the properties to a new file and returns its path.
 func (p Properties) File(t T) string {
 	t.Helper()
@@ -95,5 +107,6 @@ func (p Properties) broker(t T) *Broker {
 // controllerAddress returns the address of the listener that SingleNode names CONTROLLER.
 func (p Properties) controllerAddress() string {
 	_, address, _ := strings.Cut(p["listeners"], "CONTROLLER://")
+	address, _, _ = strings.Cut(address, ",")
 	return address
 }

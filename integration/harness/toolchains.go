@@ -18,8 +18,8 @@ var (
 	nodePins []byte
 )
 
-// program returns a command that runs name, or fails the test with what to install.
-func program(t T, name, install string, arguments ...string) *exec.Cmd {
+// Program returns a command that runs name, or fails the test with what to install.
+func Program(t T, name, install string, arguments ...string) *exec.Cmd {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
@@ -31,14 +31,14 @@ func program(t T, name, install string, arguments ...string) *exec.Cmd {
 // Kcat returns a command that runs the system's kcat.
 func Kcat(t T, arguments ...string) *exec.Cmd {
 	t.Helper()
-	return program(t, "kcat", "kcat 1.7 or later (apt-get install kcat, or brew install kcat)", arguments...)
+	return Program(t, "kcat", "kcat 1.7 or later (apt-get install kcat, or brew install kcat)", arguments...)
 }
 
 // Python returns a command that runs Python with the pinned clients on its path.
 func Python(t T, arguments ...string) *exec.Cmd {
 	t.Helper()
 	python := func(arguments ...string) *exec.Cmd {
-		return program(t, "python3", "Python 3.10 or later, with pip (apt-get install python3-pip)", arguments...)
+		return Program(t, "python3", "Python 3.10 or later, with pip (apt-get install python3-pip)", arguments...)
 	}
 	// Wheels are built for one version of Python.
 	inputs := slices.Concat(pythonPins, []byte(Output(t, python("--version"))))
@@ -58,11 +58,11 @@ func Node(t T, arguments ...string) *exec.Cmd {
 	const install = "Node.js 18 or later, with npm (apt-get install nodejs npm)"
 	packages := cached(t, "node", nodePins, func(directory string) {
 		Must(t, os.WriteFile(filepath.Join(directory, "package.json"), nodePins, 0o600))
-		npm := program(t, "npm", install, "install", "--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund")
+		npm := Program(t, "npm", install, "install", "--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund")
 		npm.Dir = directory
 		fetch(t, npm)
 	})
-	command := program(t, "node", install, arguments...)
+	command := Program(t, "node", install, arguments...)
 	command.Env = append(os.Environ(), "NODE_PATH="+filepath.Join(packages, "node_modules"))
 	return command
 }
@@ -74,7 +74,7 @@ func kafkaClassPath(t T) string {
 	t.Helper()
 	directory := cached(t, "kafka", mavenPins, func(directory string) {
 		Must(t, os.WriteFile(filepath.Join(directory, "pom.xml"), mavenPins, 0o600))
-		maven := program(t, "mvn", "Maven (apt-get install maven)",
+		maven := Program(t, "mvn", "Maven (apt-get install maven)",
 			"--quiet", "--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=jars")
 		maven.Dir = directory
 		fetch(t, maven)
@@ -85,7 +85,7 @@ func kafkaClassPath(t T) string {
 // Java returns a command that runs a main class. Its class path is Kafka's jars and then classPath.
 func Java(t T, classPath []string, class string, arguments ...string) *exec.Cmd {
 	t.Helper()
-	return program(t, "java", installJava, slices.Concat([]string{
+	return Program(t, "java", installJava, slices.Concat([]string{
 		// These processes are short-lived and share few cores, so a quick start matters more than peak speed.
 		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto", "-XX:-UsePerfData", "-Xms128m", "-Xmx1g",
 		// Codecs and RocksDB unpack native libraries, which a killed process would leave behind.
@@ -107,6 +107,6 @@ func CompileJava(t T, sources ...string) string {
 	}
 	return cached(t, "classes", inputs, func(directory string) {
 		options := []string{"-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", kafkaClassPath(t), "-d", directory}
-		fetch(t, program(t, "javac", installJava, append(options, sources...)...))
+		fetch(t, Program(t, "javac", installJava, append(options, sources...)...))
 	})
 }

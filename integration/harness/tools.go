@@ -16,6 +16,7 @@ func Tool(t T, name string, arguments ...string) *exec.Cmd {
 func ToolClass(name string) string {
 	const tools = "org.apache.kafka.tools."
 	return map[string]string{
+		"acls":                         tools + "AclCommand",
 		"broker-api-versions":          tools + "BrokerApiVersionsCommand",
 		"cluster":                      tools + "ClusterTool",
 		"configs":                      tools + "ConfigCommand",

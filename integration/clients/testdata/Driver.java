@@ -24,7 +24,7 @@ public class Driver {
     public static void main(String[] args) throws Exception {
         switch (args[0]) {
             case "produce" -> produce(args[1], args[2], args[3]);
-            case "consume" -> consume(args[1], args[2], args[3], Integer.parseInt(args[4]), args[5]);
+            case "consume" -> consume(args[1], args[2], args[3], Integer.parseInt(args[4]), args[5], args.length > 6 ? args[6] : "classic");
             case "transact" -> transact(args[1], args[2], args[3]);
             default -> throw new IllegalArgumentException(args[0]);
         }
@@ -36,8 +36,8 @@ public class Driver {
         }
     }
 
-    static void consume(String broker, String topics, String group, int count, String isolation) throws Exception {
-        try (var consumer = consumer(broker, group, isolation)) {
+    static void consume(String broker, String topics, String group, int count, String isolation, String protocol) throws Exception {
+        try (var consumer = consumer(broker, group, isolation, protocol)) {
             consumer.subscribe(List.of(topics.split(",")));
             while (count > 0) {
                 for (var record : consumer.poll(Duration.ofSeconds(1))) {
@@ -58,7 +58,7 @@ public class Driver {
 
     static void transact(String broker, String id, String group) throws Exception {
         ConsumerGroupMetadata member;
-        try (var consumer = consumer(broker, group, "read_committed")) {
+        try (var consumer = consumer(broker, group, "read_committed", "classic")) {
             member = consumer.groupMetadata();
         }
         var producer = transactional(broker, id);
@@ -114,9 +114,10 @@ public class Driver {
         return producer;
     }
 
-    static KafkaConsumer<String, String> consumer(String broker, String group, String isolation) {
+    static KafkaConsumer<String, String> consumer(String broker, String group, String isolation, String protocol) {
         Map<String, Object> settings = Map.of(
-            "bootstrap.servers", broker, "group.id", group, "auto.offset.reset", "earliest", "isolation.level", isolation);
+            "bootstrap.servers", broker, "group.id", group, "auto.offset.reset", "earliest",
+            "isolation.level", isolation, "group.protocol", protocol);
         return new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
     }
 

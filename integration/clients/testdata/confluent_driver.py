@@ -17,9 +17,10 @@ def produce(broker, topic, codec):
     producer.flush()
 
 
-def consume(broker, topics, group, count, isolation):
+def consume(broker, topics, group, count, isolation, protocol="classic"):
     consumer = Consumer({
-        "bootstrap.servers": broker, "group.id": group, "auto.offset.reset": "earliest", "isolation.level": isolation,
+        "bootstrap.servers": broker, "group.id": group, "auto.offset.reset": "earliest",
+        "isolation.level": isolation, "group.protocol": protocol,
     })
     consumer.subscribe(topics.split(","))
     for _ in range(int(count)):
