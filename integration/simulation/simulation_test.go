@@ -95,6 +95,7 @@ func (w *world) work() map[string]string {
 	writers := w.startCrew(map[string]workload{
 		"producer":   w.newProducer("producer"),
 		"table":      table,
+		"trimmer":    &trimmer{producer: w.newProducer("trimmer")},
 		"transactor": w.newTransactor("transactor", w.clientMachine("transactor", true)),
 		// Before transaction version 2, a late EndTxn can end the next transaction,
 		// in Kafka too, and a late OffsetCommit always undoes a newer one.
@@ -174,6 +175,7 @@ func (w *world) createTopics(ctx context.Context) error {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	for name, configs := range map[string]map[string]string{
 		eventsTopic: {"internal.segment.bytes": "4096", "index.interval.bytes": "512"},
+		queueTopic:  {"internal.segment.bytes": "1024"},
 		tableTopic:  {"internal.segment.bytes": "1024", "cleanup.policy": "compact", "delete.retention.ms": "1000", "min.cleanable.dirty.ratio": "0.1"},
 	} {
 		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: replicas}

@@ -129,8 +129,8 @@ type replica struct {
 }
 
 // compareReplicas reads the disks of a cluster that has been stopped. Compaction
-// runs at different times on different nodes, so for a compacted topic the
-// batches that two replicas both have must agree in all but their records.
+// runs at different times on different nodes, so but for the events, only
+// the batches that two replicas both have must agree, in all but their records.
 func (w *world) compareReplicas(table map[string]string) {
 	for _, topic := range w.topics {
 		for _, p := range topic.Partitions {
@@ -148,12 +148,22 @@ func (w *world) compareReplicas(table map[string]string) {
 				if err := r.agreesWith(all[0], *topic.Topic != eventsTopic); err != nil {
 					w.fail("%s differs on %s and %s: %v", name, r.machine.name(), all[0].machine.name(), err)
 				}
+				if !topic.IsInternal && r.end() != all[0].end() {
+					w.fail("%s ends at %d on %s, and at %d on %s", name, r.end(), r.machine.name(), all[0].end(), all[0].machine.name())
+				}
 				if got, want := r.table(), partitionOf(table, p.Partition); *topic.Topic == tableTopic && !maps.Equal(got, want) {
 					w.fail("%s on %s holds %v, want %v", name, r.machine.name(), got, want)
 				}
 			}
 		}
 	}
+}
+
+func (r replica) end() int64 {
+	if len(r.batches) == 0 {
+		return 0
+	}
+	return r.batches[len(r.batches)-1].LastOffset() + 1
 }
 
 func (r replica) agreesWith(other replica, compacted bool) error {

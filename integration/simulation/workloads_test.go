@@ -4,14 +4,12 @@ package simulation
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -23,6 +21,9 @@ const (
 	eventsTopic = "events"
 	// tableTopic is compacted, and its replicas must come to the same table.
 	tableTopic = "table"
+	// queueTopic loses its oldest records all the time, so that a replica which was
+	// away finds its log ending before the leader's begins.
+	queueTopic = "queue"
 	tableKeys  = 12
 	partitions = 2
 	replicas   = 3
@@ -137,247 +138,31 @@ func (t *tableWriter) step(context.Context) bool {
 	return caughtUp
 }
 
-// transactor runs transactions of records and an offset of the group that has
-// its name. It commits most, aborts some, and leaves some to its successor.
-type transactor struct {
-	producer
-	options []kgo.Opt
-	offset  int64
+// trimmer writes to the queue, and deletes all but its last record, which is
+// often in the middle of a batch.
+type trimmer struct {
+	*producer
+	last atomic.Int64
 }
 
-func (w *world) newTransactor(name string, options []kgo.Opt) *transactor {
-	options = append(producerOptions(options), kgo.TransactionalID(name), kgo.TransactionTimeout(8*time.Second))
-	return &transactor{producer: producer{world: w, name: name, rng: w.random(name)}, options: options}
-}
-
-func (x *transactor) step(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, 12*time.Second)
-	defer cancel()
-	committed, err := false, x.takeOver(ctx)
-	if err == nil {
-		err = x.fetchOffset(ctx, x.client, x.name)
-	}
-	if err == nil {
-		committed, err = x.transact(ctx)
-	}
-	if errors.Is(err, kerr.OutOfOrderSequenceNumber) {
-		x.fail("%s: %v", x.name, err)
-	}
-	if err != nil {
-		x.note("%s: %v", x.name, err)
-		x.abandon()
-	}
-	return committed
-}
-
-func (x *transactor) transact(ctx context.Context) (committed bool, err error) {
-	if err := x.client.BeginTransaction(); err != nil {
-		return false, err
-	}
-	transaction := x.history.Begin(x.name)
-	x.offset++
-	transaction.CommitOffset(x.name, eventsPartition(0), x.offset)
-	if err = x.sendAll(ctx, transaction); err == nil {
-		err = x.sendOffset(ctx)
-	}
-	choice := x.rng.IntN(10)
-	x.note("%s: ending the transaction up to record %d with offset %d, choice %d", x.name, x.sent, x.offset, choice)
-	switch {
-	case err != nil || choice == 0:
-		transaction.Aborted()
-		x.abandon()
-	case choice <= 2:
-		transaction.Aborted()
-		err = x.client.EndTransaction(ctx, kgo.TryAbort)
-	default:
-		err = x.client.EndTransaction(ctx, kgo.TryCommit)
-		if committed = err == nil; committed {
-			transaction.Committed()
-			x.count("committed transactions", 1)
-		}
-	}
-	return committed, err
-}
-
-func (x *transactor) sendAll(ctx context.Context, transaction *history.Transaction) (err error) {
-	count := 1 + x.rng.IntN(5)
-	results := make(chan error, count)
-	for range count {
-		x.send(ctx, transaction.Send, func(err error) { results <- err })
-	}
-	for ; count > 0 && err == nil; count-- {
-		select {
-		case err = <-results:
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
-	return err
-}
-
-// sendOffset makes the requests itself, since franz-go makes them only for a member of a group.
-func (x *transactor) sendOffset(ctx context.Context) error {
-	producerID, epoch, err := x.client.ProducerID(ctx)
-	if err != nil {
-		return err
-	}
-	add := kmsg.NewPtrAddOffsetsToTxnRequest()
-	add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = x.name, x.name, producerID, epoch
-	added, err := add.RequestWith(ctx, x.client)
-	if err != nil {
-		return err
-	}
-	if err := kerr.ErrorForCode(added.ErrorCode); err != nil {
-		return err
-	}
-	offset := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-	offset.Offset = x.offset
-	commit := kmsg.NewPtrTxnOffsetCommitRequest()
-	commit.TransactionalID, commit.Group, commit.ProducerID, commit.ProducerEpoch = x.name, x.name, producerID, epoch
-	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{
-		{Topic: eventsTopic, TopicID: x.eventsID, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{offset}},
-	}
-	response, err := commit.RequestWith(ctx, x.client)
-	if err != nil {
-		return err
-	}
-	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
-}
-
-// takeOver starts a producer if there is none, which ends whatever the last one left open.
-func (x *transactor) takeOver(ctx context.Context) error {
-	if x.client != nil {
-		return nil
-	}
-	x.client = newClient(x.options)
-	_, _, err := x.client.ProducerID(ctx)
-	if err != nil {
-		x.abandon()
-	}
-	return err
-}
-
-func (x *transactor) abandon() {
-	if x.client != nil {
-		x.client.Close()
-		x.client = nil
-	}
-}
-
-func (x *transactor) finish() {
-	x.abandon()
-	x.eventually(x.name+" has a successor", x.takeOver)
-	x.abandon()
-	x.eventually(x.name+" has a stable offset", func(ctx context.Context) error { return x.fetchOffset(ctx, x.admin, x.name) })
-}
-
-// fetchOffset adds a group's stable offset for the first partition to the history.
-func (w *world) fetchOffset(ctx context.Context, client *kgo.Client, group string) error {
-	for {
-		request := kmsg.NewPtrOffsetFetchRequest()
-		request.Group, request.RequireStable = group, true
-		request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: eventsTopic, Partitions: []int32{0}}}
-		response, err := request.RequestWith(ctx, client)
-		if err == nil {
-			err = kerr.ErrorForCode(response.ErrorCode)
-		}
-		if err == nil {
-			err = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
-		}
-		if err == nil {
-			w.history.FetchedOffset(group, eventsPartition(0), response.Topics[0].Partitions[0].Offset)
-		}
-		if !errors.Is(err, kerr.UnstableOffsetCommit) || !pause(ctx, 100*time.Millisecond) {
-			return err
-		}
-	}
-}
-
-// committer commits rising offsets. It fetches before each commit, and its client
-// repeats none, so that a later commit cannot hide a lost one.
-type committer struct {
-	*world
-	client *kgo.Client
-	offset int64
-}
-
-const committerGroup = "committer"
-
-func (c *committer) step(ctx context.Context) bool {
-	if c.fetchOffset(ctx, c.client, committerGroup) != nil {
+func (t *trimmer) step(ctx context.Context) bool {
+	if t.client.BufferedProduceRecords() > 0 {
 		return false
 	}
-	c.offset++
-	commit := c.history.CommitOffset(committerGroup, eventsPartition(0), c.offset)
-	offset := kmsg.NewOffsetCommitRequestTopicPartition()
-	offset.Offset = c.offset
-	request := kmsg.NewPtrOffsetCommitRequest()
-	request.Group, request.Generation = committerGroup, -1
-	request.Topics = []kmsg.OffsetCommitRequestTopic{
-		{Topic: eventsTopic, TopicID: c.eventsID, Partitions: []kmsg.OffsetCommitRequestTopicPartition{offset}},
+	last := t.last.Load()
+	for range 3 {
+		t.client.Produce(t.ctx, &kgo.Record{Topic: queueTopic, Value: valueFor(t.name)}, func(record *kgo.Record, err error) {
+			if t.mustSucceed(err); err == nil && t.last.Swap(record.Offset) > record.Offset {
+				t.fail("the queue's offsets have gone back to %d", record.Offset)
+			}
+		})
 	}
-	response, err := request.RequestWith(ctx, c.client)
-	if err != nil || response.Topics[0].Partitions[0].ErrorCode != 0 {
+	if t.rng.IntN(3) > 0 {
 		return false
 	}
-	commit.Acknowledged()
-	return true
+	request := kmsg.NewPtrDeleteRecordsRequest()
+	request.TimeoutMillis = 500
+	request.Topics = []kmsg.DeleteRecordsRequestTopic{{Topic: queueTopic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: last}}}}
+	response, err := request.RequestWith(ctx, t.client)
+	return err == nil && response.Topics[0].Partitions[0].ErrorCode == 0
 }
-
-func (c *committer) finish() {
-	c.client.Close()
-	c.eventually("the committed offset is known", func(ctx context.Context) error { return c.fetchOffset(ctx, c.admin, committerGroup) })
-}
-
-// reader follows the events with read_committed, alone or as a member of a group.
-type reader struct {
-	*world
-	name   string
-	client *kgo.Client
-	// seen is shared by a group's members, and nil for a reader that is alone.
-	seen  *sync.Map
-	polls int
-}
-
-func (w *world) newReader(name string, seen *sync.Map, more ...kgo.Opt) *reader {
-	more = append(more, kgo.ConsumeTopics(eventsTopic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Second))
-	return &reader{world: w, name: name, seen: seen, client: newClient(w.clientMachine(name, true), more...)}
-}
-
-func (w *world) newMember(name string, seen *sync.Map) *reader {
-	return w.newReader(name, seen, kgo.ConsumerGroup("members"), kgo.SessionTimeout(6*time.Second),
-		kgo.HeartbeatInterval(time.Second), kgo.RebalanceTimeout(6*time.Second), kgo.AutoCommitInterval(time.Second))
-}
-
-func (r *reader) step(ctx context.Context) bool { return len(r.poll(ctx)) > 0 }
-
-func (r *reader) poll(ctx context.Context) []*kgo.Record {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	fetches, name := r.client.PollFetches(ctx), r.name
-	if r.polls++; r.seen != nil {
-		// Any rebalance may make a member seek.
-		name = fmt.Sprint(name, " in poll ", r.polls)
-	}
-	for _, failure := range fetches.Errors() {
-		if _, lost := errors.AsType[*kgo.ErrDataLoss](failure.Err); lost || errors.Is(failure.Err, kerr.OffsetOutOfRange) {
-			r.fail("%s: %v", r.name, failure.Err)
-		} else if !errors.Is(failure.Err, ctx.Err()) {
-			r.note("%s: %v", r.name, failure.Err)
-		}
-	}
-	records := fetches.Records()
-	for _, record := range records {
-		key := string(record.Key)
-		if string(record.Value) != string(valueFor(key)) {
-			r.fail("%s: the record %q has the value %q", r.name, key, record.Value)
-		}
-		r.history.Read(name, eventsPartition(record.Partition), record.Offset, key)
-		if r.seen != nil {
-			r.seen.Store(key, true)
-		}
-	}
-	return records
-}
-
-func (r *reader) finish() { r.client.Close() }

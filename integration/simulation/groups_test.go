@@ -1,0 +1,126 @@
+//go:build synctests
+
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// fetchOffset adds a group's stable offset for the first partition to the history.
+func (w *world) fetchOffset(ctx context.Context, client *kgo.Client, group string) error {
+	for {
+		request := kmsg.NewPtrOffsetFetchRequest()
+		request.Group, request.RequireStable = group, true
+		request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: eventsTopic, Partitions: []int32{0}}}
+		response, err := request.RequestWith(ctx, client)
+		if err == nil {
+			err = kerr.ErrorForCode(response.ErrorCode)
+		}
+		if err == nil {
+			err = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+		}
+		if err == nil {
+			w.history.FetchedOffset(group, eventsPartition(0), response.Topics[0].Partitions[0].Offset)
+		}
+		if !errors.Is(err, kerr.UnstableOffsetCommit) || !pause(ctx, 100*time.Millisecond) {
+			return err
+		}
+	}
+}
+
+// committer commits rising offsets. It fetches before each commit, and its client
+// repeats none, so that a later commit cannot hide a lost one.
+type committer struct {
+	*world
+	client *kgo.Client
+	offset int64
+}
+
+const committerGroup = "committer"
+
+func (c *committer) step(ctx context.Context) bool {
+	if c.fetchOffset(ctx, c.client, committerGroup) != nil {
+		return false
+	}
+	c.offset++
+	commit := c.history.CommitOffset(committerGroup, eventsPartition(0), c.offset)
+	offset := kmsg.NewOffsetCommitRequestTopicPartition()
+	offset.Offset = c.offset
+	request := kmsg.NewPtrOffsetCommitRequest()
+	request.Group, request.Generation = committerGroup, -1
+	request.Topics = []kmsg.OffsetCommitRequestTopic{
+		{Topic: eventsTopic, TopicID: c.eventsID, Partitions: []kmsg.OffsetCommitRequestTopicPartition{offset}},
+	}
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil || response.Topics[0].Partitions[0].ErrorCode != 0 {
+		return false
+	}
+	commit.Acknowledged()
+	return true
+}
+
+func (c *committer) finish() {
+	c.client.Close()
+	c.eventually("the committed offset is known", func(ctx context.Context) error { return c.fetchOffset(ctx, c.admin, committerGroup) })
+}
+
+// reader follows the events with read_committed, alone or as a member of a group.
+type reader struct {
+	*world
+	name   string
+	client *kgo.Client
+	// seen is shared by a group's members, and nil for a reader that is alone.
+	seen  *sync.Map
+	polls int
+}
+
+func (w *world) newReader(name string, seen *sync.Map, more ...kgo.Opt) *reader {
+	more = append(more, kgo.ConsumeTopics(eventsTopic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Second))
+	return &reader{world: w, name: name, seen: seen, client: newClient(w.clientMachine(name, true), more...)}
+}
+
+func (w *world) newMember(name string, seen *sync.Map) *reader {
+	return w.newReader(name, seen, kgo.ConsumerGroup("members"), kgo.SessionTimeout(6*time.Second),
+		kgo.HeartbeatInterval(time.Second), kgo.RebalanceTimeout(6*time.Second), kgo.AutoCommitInterval(time.Second))
+}
+
+func (r *reader) step(ctx context.Context) bool { return len(r.poll(ctx)) > 0 }
+
+func (r *reader) poll(ctx context.Context) []*kgo.Record {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	fetches, name := r.client.PollFetches(ctx), r.name
+	if r.polls++; r.seen != nil {
+		// Any rebalance may make a member seek.
+		name = fmt.Sprint(name, " in poll ", r.polls)
+	}
+	for _, failure := range fetches.Errors() {
+		if _, lost := errors.AsType[*kgo.ErrDataLoss](failure.Err); lost || errors.Is(failure.Err, kerr.OffsetOutOfRange) {
+			r.fail("%s: %v", r.name, failure.Err)
+		} else if !errors.Is(failure.Err, ctx.Err()) {
+			r.note("%s: %v", r.name, failure.Err)
+		}
+	}
+	records := fetches.Records()
+	for _, record := range records {
+		key := string(record.Key)
+		if string(record.Value) != string(valueFor(key)) {
+			r.fail("%s: the record %q has the value %q", r.name, key, record.Value)
+		}
+		r.history.Read(name, eventsPartition(record.Partition), record.Offset, key)
+		if r.seen != nil {
+			r.seen.Store(key, true)
+		}
+	}
+	return records
+}
+
+func (r *reader) finish() { r.client.Close() }
