@@ -121,7 +121,7 @@ func denyProduce(caller *access.Caller, image *metadata.Image, request *kmsg.Pro
 func checkPrefixes(request *kmsg.ProduceRequest) error {
 	for i := range request.Topics {
 		for j := range request.Topics[i].Partitions {
-			if err := batch.CheckPrefix(request.Topics[i].Partitions[j].Records); err != nil {
+			if err := batch.CheckPrefix(request.Topics[i].Partitions[j].Records, request.Version); err != nil {
 				return err
 			}
 		}

@@ -61,7 +61,7 @@ func (s *Service) AlterOffsets(ctx context.Context, request *kmsg.AlterShareGrou
 		topic := image.Topic(asked.Topic)
 		results := kmsg.AlterShareGroupOffsetsResponseTopic{Topic: asked.Topic, TopicID: idOf(topic)}
 		for _, p := range asked.Partitions {
-			var err error = errUnknownPartition
+			var err error = errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
 			if id, ok := partitionOf(topic, p.Partition); ok {
 				err = entries[id].Err
 			}

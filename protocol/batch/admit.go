@@ -86,10 +86,14 @@ func IsSingle(records []byte, produceVersion int16) bool {
 	return err == nil
 }
 
-// CheckPrefix fails if records start with a length or a format version that no
-// batch has. Kafka refuses every partition of a request that holds such records.
-func CheckPrefix(records []byte) error {
-	_, err := firstBatch(records)
+// CheckPrefix fails if records start with a length, a format version or, where
+// zstd must be ruled out, a codec that no batch has. Kafka refuses every
+// partition of a request that holds such records.
+func CheckPrefix(records []byte, produceVersion int16) error {
+	b, err := firstBatch(records)
+	if len(b) >= HeaderSize && b.Magic() == Magic && b.Codec() > Zstd && produceVersion < firstZstdVersion {
+		return unknownCodec(b)
+	}
 	return err
 }
 
@@ -110,8 +114,6 @@ func single(records []byte, produceVersion int16) (Batch, error) {
 			code = errcode.UnknownServerError
 		}
 		return nil, errcode.New(code, "the batch is %d bytes long, less than its header", len(b))
-	case b.Codec() > Zstd && produceVersion < firstZstdVersion:
-		return nil, unknownCodec(b)
 	case b.Codec() == Zstd && produceVersion < firstZstdVersion:
 		return nil, errcode.New(errcode.UnsupportedCompressionType, "zstd needs version %d of Produce or later", firstZstdVersion)
 	}
