@@ -79,6 +79,18 @@ func Deliberate() []Departure {
 			},
 		},
 		{
+			Kafka:  "assigns a topic to a share group one epoch after a member subscribes, once the topic's state is stored",
+			Minnow: "assigns it in the reply to the subscription",
+			Reason: "As with topics, there is no interval in which a client must wait for what it has asked for.",
+			Signs:  []Sign{{Scenario: "share members", Path: `ShareGroup(Heartbeat|Describe)\..*Epoch`}},
+		},
+		{
+			Kafka:  "describes a share group's start offset as it was before the last acknowledgement",
+			Minnow: "describes it as it is",
+			Reason: "What was acknowledged is stored, and shows at once. The lag is the same on both.",
+			Signs:  []Sign{{Scenario: "share (delivery|offsets)", Path: `DescribeShareGroupOffsets\..*\.StartOffset`, Kafka: "1", Minnow: "3"}},
+		},
+		{
 			Kafka:  "describes its own settings",
 			Minnow: "describes those, and its own, which start with `minnow.`",
 			Reason: "One registry holds every setting.",

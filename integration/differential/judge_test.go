@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -53,31 +52,37 @@ type judge struct {
 	unplayed  int
 }
 
-// newJudge starts both brokers from the same properties, unless it is given the address of a Kafka that has them.
-func newJudge(t *testing.T, properties harness.Properties, address string) *judge {
+// singleNodes starts both brokers from the same properties, unless it is given the address of a Kafka that has them.
+func singleNodes(t *testing.T, properties harness.Properties, kafka string) *judge {
 	t.Helper()
+	if kafka == "" {
+		kafka = harness.StartKafka(t, harness.SingleNode(t, properties)).Address
+	}
+	minnow := kafka
+	if !harness.TestingKafka() {
+		minnow = harness.StartMinnow(t, harness.SingleNode(t, properties), "--profile", "kafka").Address
+	}
+	return newJudge(t, kafka, minnow, meet, loadCoordinators)
+}
+
+// newJudge prepares the brokers at two addresses with scenarios whose steps nobody compares.
+func newJudge(t *testing.T, kafka, minnow string, preparations ...func(*session)) *judge {
+	t.Helper()
+	prepared := func(b *side) *side {
+		for _, prepare := range preparations {
+			harness.Must(t, b.play(round{prefix: transcript.NamePrefix(rand.Uint32(), false)}, prepare).gaveUp)
+		}
+		return b
+	}
 	j := &judge{
-		origin: time.Now().Add(-2 * time.Hour).UnixMilli(), deliberate: NewAllowance(), exercised: map[string]bool{},
+		origin: time.Now().Add(-2 * time.Hour).UnixMilli(), toolbox: newToolbox(t), deliberate: NewAllowance(), exercised: map[string]bool{},
 	}
-	j.toolbox = newToolbox(t)
-	if address == "" {
-		address = harness.StartKafka(t, harness.SingleNode(t, properties)).Address
-	}
-	j.kafka = warmSide(t, address, true)
-	if os.Getenv("MINNOW_TEST_BROKER") == "kafka" {
-		j.minnow = j.kafka
-	} else {
-		j.minnow = warmSide(t, harness.StartMinnow(t, harness.SingleNode(t, properties), "--profile", "kafka").Address, false)
+	j.kafka = prepared(&side{address: kafka, lags: true})
+	if j.minnow = j.kafka; minnow != kafka {
+		j.minnow = prepared(&side{address: minnow})
 	}
 	j.shared = sharedVersions(j.kafka, j.minnow)
 	return j
-}
-
-func warmSide(t *testing.T, address string, lags bool) *side {
-	t.Helper()
-	b := &side{address: address, lags: lags}
-	harness.Must(t, b.play(round{prefix: transcript.NamePrefix(rand.Uint32(), false)}, warmUp).gaveUp)
-	return b
 }
 
 // sharedVersions returns, for each of Minnow's APIs, the versions that both brokers serve.

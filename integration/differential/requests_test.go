@@ -19,12 +19,14 @@ const (
 
 	groupKey       = 0
 	transactionKey = 1
+	shareKey       = 2
 
 	topicResource  = kmsg.ConfigResourceTypeTopic
 	brokerResource = kmsg.ConfigResourceTypeBroker
 
 	offsetsTopic      = "__consumer_offsets"
 	transactionsTopic = "__transaction_state"
+	sharesTopic       = "__share_group_state"
 )
 
 // topic creates a topic, with configs written as name=value, and returns its name.

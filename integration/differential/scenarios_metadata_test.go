@@ -96,5 +96,6 @@ func coordinators(s *session) {
 	s.send(findCoordinator(groupKey, "a"), with{"CoordinatorKeys": nil})
 	s.send(findCoordinator(9, s.name("a")))
 	s.send(findCoordinator(-1, s.name("a")))
-	s.send(findCoordinator(2, "not a share partition"))
+	s.send(findCoordinator(shareKey, "not a share partition"))
+	s.send(findCoordinator(shareKey, "group:AAAAAAAAAAAAAAAAAAAAAQ:0"))
 }

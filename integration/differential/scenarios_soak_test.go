@@ -5,6 +5,7 @@ package differential
 import (
 	"maps"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -65,7 +66,7 @@ func TestRepliesUnderOtherSettings(t *testing.T) {
 	})
 	defer func(before time.Duration) { *patience = before }(*patience)
 	*patience += 2 * time.Minute
-	j := newJudge(t, changed, "")
+	j := singleNodes(t, changed, "")
 	t.Run("scenarios", func(t *testing.T) {
 		j.hear(t, []scenario{
 			{name: "topics stay as they are", play: topicsStay, across: across(kmsg.DeleteTopics)},
@@ -123,4 +124,47 @@ func transactionalIDsExpire(s *session) {
 	idle.abort()
 	s.send(idle.bump())
 	open.commit()
+}
+
+func TestToolsOnThreeNodes(t *testing.T) {
+	kafka, minnow := harness.StartKafkaCluster(t, 3, nil), harness.StartMinnowCluster(t, 3, nil)
+	j := newJudge(t, kafka.Node(1).Address, minnow.Node(1).Address, meet)
+	j.hear(t, []scenario{{name: "tools", play: toolsOnThreeNodes, alone: true}})
+}
+
+func toolsOnThreeNodes(s *session) {
+	topic := s.name("a")
+	await := func(leader int32, replicas ...int32) {
+		s.until("the partition has moved", func() bool {
+			described := s.ask(metadata(topic)).(*kmsg.MetadataResponse).Topics[0].Partitions[0]
+			return described.Leader == leader && slices.Equal(described.Replicas, replicas) && len(described.ISR) == len(replicas)
+		})
+		s.tool("topics --describe --topic ~a", hiding(`Isr: (\d),(\d)`)) // in the order in which they caught up
+	}
+	move := func(replicas string) string {
+		plan := s.file(`{"version": 1, "partitions": [{"topic": "~a", "partition": 0, "replicas": [` + replicas + `]}]}`)
+		s.tool("reassign-partitions --execute --throttle 10000000 --reassignment-json-file " + plan)
+		return plan
+	}
+	s.tool("topics --create --topic ~a --replica-assignment 1:2")
+	s.tool("console-producer --topic ~a --sync", typing("one\ntwo\n"))
+	await(1, 1, 2)
+
+	plan := move("3,1")
+	await(1, 3, 1)
+	s.tool("reassign-partitions --verify --reassignment-json-file " + plan)
+	s.tool("leader-election --election-type preferred --topic ~a --partition 0")
+	await(3, 3, 1)
+	s.tool("leader-election --election-type preferred --topic ~a --partition 0")
+
+	plan = move("2")
+	await(2, 2)
+	s.tool("reassign-partitions --list")
+	s.tool("reassign-partitions --verify --reassignment-json-file " + plan)
+	s.tool("console-consumer --topic ~a --partition 0 --offset earliest --max-messages 2")
+	move("4")
+
+	s.tool("cluster list-endpoints @", inAnyOrder)
+	s.tool("metadata-quorum describe --status", hiding(`^(?:Leader\w+|HighWatermark|MaxFollowerLag\w*): (\S+)`))
+	s.tool("metadata-quorum describe --replication", inAnyOrder, hiding(`^\d (\S+) (\d+) (\d+) .* (Leader|Follower)$`))
 }

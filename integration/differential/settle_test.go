@@ -16,7 +16,7 @@ const (
 	coordinatorLoadInProgress = 14
 	unsupportedVersion        = 35
 	concurrentTransactions    = 51
-	memberIDRequired          = 79
+	transactionalIDNotFound   = 105
 )
 
 type versionRange struct{ oldest, newest int16 }
@@ -42,9 +42,8 @@ func (b *side) port() int {
 	return number
 }
 
-// warmUp learns the broker's versions, and waits until every partition of both
-// coordinators has loaded. It is a scenario whose steps nobody compares.
-func warmUp(s *session) {
+// meet learns the broker's versions, and makes the topic that catchUp needs.
+func meet(s *session) {
 	s.served = map[kmsg.Key]versionRange{}
 	for _, api := range s.ask(apiVersions()).(*kmsg.ApiVersionsResponse).ApiKeys {
 		s.served[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
@@ -52,7 +51,10 @@ func warmUp(s *session) {
 	s.marker = s.name("marker")
 	s.ask(createTopic(s.marker, 1))
 	s.awaitTopic(s.marker)
+}
 
+// loadCoordinators waits until a single node has created and loaded its internal topics.
+func loadCoordinators(s *session) {
 	// Consecutive last letters hash to consecutive partitions.
 	for _, letter := range "abcdefghij" {
 		key := s.name(string(letter))
@@ -60,16 +62,14 @@ func warmUp(s *session) {
 			s.ask(findCoordinator(groupKey, key))
 			return s.ask(fetchOffsets(key, "")).(*kmsg.OffsetFetchResponse).Groups[0].ErrorCode == 0
 		})
-		if _, served := s.served[kmsg.DescribeTransactions]; served {
-			s.until("the transaction coordinator has loaded", func() bool {
-				s.ask(findCoordinator(transactionKey, key))
-				return s.transactionOf(key).ErrorCode > concurrentTransactions
-			})
-		}
+		s.until("the transaction coordinator has loaded", func() bool {
+			s.ask(findCoordinator(transactionKey, key))
+			return s.transactionOf(key).ErrorCode == transactionalIDNotFound
+		})
 	}
-	if _, served := s.served[kmsg.ShareFetch]; served {
-		s.sharer(s.name("shared"), "a", s.marker).join() // creates the last of the internal topics
-	}
+	s.ask(findCoordinator(shareKey, "group:AAAAAAAAAAAAAAAAAAAAAQ:0"))
+	s.awaitTopic(sharesTopic)
+	s.sharer(s.name("shared"), "a", s.marker).join()
 	s.catchUp()
 }
 

@@ -44,7 +44,7 @@ func properties() harness.Properties {
 }
 
 func TestRepliesAreKafkas(t *testing.T) {
-	j := newJudge(t, properties(), os.Getenv("MINNOW_TEST_KAFKA"))
+	j := singleNodes(t, properties(), os.Getenv("MINNOW_TEST_KAFKA"))
 	if j.minnow != j.kafka {
 		t.Run("page", func(t *testing.T) { checkCompatibilityPage(t, j) })
 	}

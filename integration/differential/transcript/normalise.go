@@ -192,7 +192,7 @@ func hashOrdered(path string) bool {
 		"ConsumerGroupDescribe.Groups.Members.TargetAssignment.TopicPartitions",
 		"ConsumerGroupDescribe.Groups.Members.TargetAssignment.TopicPartitions.Partitions",
 		"ShareGroupDescribe.Groups", "ShareGroupDescribe.Groups.Members", "ShareFetch.Topics", "ShareFetch.Topics.Partitions",
-		"DescribeShareGroupOffsets.Groups.Topics", "DescribeShareGroupOffsets.Groups.Topics.Partitions",
+		"AlterShareGroupOffsets.Topics", "DescribeShareGroupOffsets.Groups.Topics", "DescribeShareGroupOffsets.Groups.Topics.Partitions",
 		"ElectLeaders.Topics",
 		"ListTransactions.TransactionStates", "ListTransactions.UnknownStateFilters":
 		return true
