@@ -131,6 +131,25 @@ func TestRemovalIsLoggedBeforeWhatItCauses(t *testing.T) {
 	})
 }
 
+func TestVettingAShareGroupMayCreateIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScene(t)
+		vet := func(group string, create bool) string {
+			empty, err := s.service.VetShareGroup(t.Context(), group, create)
+			return fmt.Sprint(empty, " ", formatCode(errcode.Of(err)))
+		}
+		wantText(t, vet("", true), "INVALID_GROUP_ID")
+		wantText(t, vet("g", false), "GROUP_ID_NOT_FOUND")
+		wantText(t, vet("g", true), "true ok")
+		s.play("restart\ncommit b group=classic orders/0@1\n")
+		wantText(t, vet("g", false), "true ok")
+		wantText(t, vet("classic", true), "GROUP_ID_NOT_FOUND")
+		s.play("share-join a\nrefuse-writes\n")
+		wantText(t, vet("g", true), "false ok")
+		wantText(t, vet("new", true), "COORDINATOR_NOT_AVAILABLE")
+	})
+}
+
 func TestMemberIDsEndInARandomUUID(t *testing.T) {
 	first, second := randomUUID(), randomUUID()
 	if !regexp.MustCompile(`^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$`).MatchString(first) || first == second {
