@@ -73,10 +73,16 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 	defer a.admission.dismiss(l.Name, host)
 	c := &connection{
 		socket:      socket,
-		client:      api.Client{Connection: id, Listener: l.Name, Host: host, Principal: "User:ANONYMOUS"},
+		client:      api.Client{Connection: id, Listener: l.Name, Host: host},
 		server:      a.server,
 		memory:      a.memory,
 		idleTimeout: config.ConnectionsMaxIdleMs.Duration(a.server.Settings()),
+	}
+	if err := c.admit(ctx, l.gate); err != nil {
+		if _ = socket.Close(); noteworthy(err) != nil {
+			a.complaints.Warn("refused a connection", "client", socket.RemoteAddr(), "listener", l.Name, "reason", err)
+		}
+		return
 	}
 	if l.AdvertisedHost == "" && len(a.server.Metadata.Image().Brokers()) == 1 {
 		c.client.DialledHost, c.client.DialledNode = hostOf(socket.LocalAddr()), a.server.Settings().NodeID()

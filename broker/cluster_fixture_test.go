@@ -29,7 +29,18 @@ type testCluster struct {
 	dialled map[int32][]net.Conn
 }
 
+// startCluster returns when every broker knows the others.
 func startCluster(t *testing.T, settings ...string) *testCluster {
+	t.Helper()
+	c := formCluster(t, settings...)
+	for _, b := range c.brokers {
+		w := b.dial()
+		eventually(t, "every broker knows the others", func() bool { return len(ask[*kmsg.MetadataResponse](w, metadataRequest(12)).Brokers) == 3 })
+	}
+	return c
+}
+
+func formCluster(t *testing.T, settings ...string) *testCluster {
 	t.Helper()
 	c := &testCluster{
 		t: t, brokers: map[int32]*testBroker{}, controllers: map[string]string{}, stalled: map[int32]bool{}, dialled: map[int32][]net.Conn{},
@@ -52,10 +63,6 @@ func startCluster(t *testing.T, settings ...string) *testCluster {
 	starts.Wait()
 	if err := errors.Join(errs[:]...); err != nil {
 		t.Fatal(err)
-	}
-	for _, b := range c.brokers {
-		w := b.dial()
-		eventually(t, "every broker knows the others", func() bool { return len(ask[*kmsg.MetadataResponse](w, metadataRequest(12)).Brokers) == 3 })
 	}
 	return c
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/api"
+	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -49,6 +50,21 @@ type connection struct {
 	// patience is how long the reader's next wait for bytes may last.
 	patience    time.Duration
 	interrupted atomic.Bool
+}
+
+// admit takes the connection through the security of its listener.
+func (c *connection) admit(ctx context.Context, gate *auth.Gate) error {
+	socket, session, err := gate.Admit(ctx, c.socket, func(ctx context.Context, frame []byte, w *protocol.Writer) error {
+		exchange, err := c.server.Begin(ctx, &c.client, frame)
+		if err != nil {
+			return err
+		}
+		return exchange.Finish(ctx, w)
+	})
+	if err == nil {
+		c.socket, c.client.Session, c.client.Principal = socket, session, session.Principal()
+	}
+	return err
 }
 
 // serve runs the connection to its end. It returns why that came, unless the

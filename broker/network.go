@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/listen"
 	"github.com/minnow/minnow/internal/peer"
@@ -21,6 +22,7 @@ type listenFunc = func(ctx context.Context, network, address string) (net.Listen
 type listener struct {
 	config.Listener
 	socket net.Listener
+	gate   *auth.Gate
 }
 
 // network is a node's listeners, and its way to other nodes.
@@ -28,7 +30,8 @@ type network struct {
 	clients []*listener
 	// controller carries the quorum's traffic. It is nil on a node that stays alone.
 	controller *listener
-	dial       peer.Dial
+	// dial opens a bare socket. The other two also secure it, once the node has started.
+	dial, dialBroker, dialController peer.Dial
 }
 
 // openNetwork binds every listener that the node needs, or none.

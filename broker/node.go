@@ -50,7 +50,10 @@ type node struct {
 func startNode(ctx context.Context, settings *config.Settings, sockets *network, openStorage storageOpener, logger *slog.Logger) (*node, error) {
 	n := &node{logger: logger, dataClock: time.Now, network: sockets, failed: make(chan error, 1)}
 	n.settings.Store(settings)
-	err := n.joinQuorum(ctx, openStorage)
+	err := n.secure(ctx)
+	if err == nil {
+		err = n.joinQuorum(ctx, openStorage)
+	}
 	if err == nil && settings.IsBroker() {
 		err = n.startBroker(ctx)
 	}
@@ -71,7 +74,7 @@ func (n *node) joinQuorum(ctx context.Context, openStorage storageOpener) (err e
 	// The metadata node closes the store, even if it fails to start.
 	options := metadata.Options{
 		Settings: settings, RaftID: n.storage.dir.RaftID(), Store: n.storage.store, Logger: n.logger, OnCommit: n.onCommit,
-		DirectoryID: n.storage.dir.DirectoryID(), Dial: n.network.dial,
+		DirectoryID: n.storage.dir.DirectoryID(), Dial: n.network.dialController,
 	}
 	if l := n.network.controller; l != nil {
 		options.Listener, options.Address = l.socket, l.advertised()
@@ -85,7 +88,7 @@ func (n *node) joinQuorum(ctx context.Context, openStorage storageOpener) (err e
 
 func (n *node) startBroker(ctx context.Context) error {
 	settings := n.settings.Load()
-	n.peers = peer.NewPool(settings.NodeID(), settings.InterBrokerListener(), n.network.dial)
+	n.peers = peer.NewPool(settings.NodeID(), settings.InterBrokerListener(), n.network.dialBroker)
 	n.replicas = replica.NewSet(replica.Options{
 		NodeID: settings.NodeID(), Settings: n.settings.Load, FS: n.storage.files, Dir: n.storage.dir,
 		Controller: n.metadata, Peers: n.peers, DataClock: n.dataClock, Logger: n.logger,
@@ -101,6 +104,11 @@ func (n *node) startBroker(ctx context.Context) error {
 
 	services := api.Services{
 		Settings: n.settings.Load, DataClock: n.dataClock, Logger: n.logger, Metadata: n.metadata, Replicas: n.replicas, Peers: n.peers,
+	}
+	for _, l := range n.network.clients {
+		if l.Name == settings.InterBrokerListener() && l.gate.Authenticates() {
+			services.PeerListener = l.Name
+		}
 	}
 	services.Groups = n.startGroups()
 	services.Transactions = n.startTransactions()

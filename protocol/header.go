@@ -20,6 +20,7 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // ErrMalformed matches every error that blames the bytes a peer sent.
@@ -68,4 +69,21 @@ func skipTags(reader *kbin.Reader) {
 		reader.Uvarint()
 		reader.Span(int(reader.Uvarint()))
 	}
+}
+
+// BodyOf sets a request's version, and returns its body from the rest of its frame.
+func BodyOf(request kmsg.Request, version int16, rest []byte) ([]byte, error) {
+	if request.SetVersion(version); request.IsFlexible() {
+		return SkipTags(rest)
+	}
+	return rest, nil
+}
+
+// Decode fills in a request from the rest of its frame, which it then aliases.
+func Decode(request kmsg.Request, version int16, rest []byte) error {
+	body, err := BodyOf(request, version, rest)
+	if err == nil && request.ReadFrom(body) != nil {
+		err = Malformed("the body of a %s v%d request is cut short or has an impossible length", kmsg.NameForKey(request.Key()), version)
+	}
+	return err
 }

@@ -32,6 +32,7 @@ type command struct {
 func commands() []command {
 	return []command{
 		{"serve", "run a broker (the default)", serve},
+		{"certs", "make an authority and certificates for trying out TLS", certs},
 		{"version", "print the version", version},
 		{"help", "print this help, or that of a command", help},
 	}

@@ -96,6 +96,7 @@ func newServeFlags() *pflag.FlagSet {
 	flags.String("profile", "", "`dev|kafka|edge`: a set of defaults (default dev)")
 	flags.StringArray("topic", nil, "create `NAME[:PARTITIONS[:REPLICAS]]` if missing; repeatable")
 	flags.Int("brokers", 1, "run a cluster of `N` brokers, on consecutive ports")
+	flags.StringArray("user", nil, "require a login, and allow `NAME:PASSWORD`, or those in @FILE; repeatable")
 	flags.String("config", "", "read settings from `FILE`, a Kafka server.properties")
 	flags.StringArray("set", nil, "set any broker setting, as `KEY=VALUE`; repeatable")
 	return flags

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -88,7 +89,26 @@ func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
 			layers = append(layers, config.Layer{Source: "--" + flag.Name, Values: values})
 		}
 	})
-	return layers, nil
+	users, err := userLayer(valuesOf(flags.Lookup("user")))
+	return append(layers, users), err
+}
+
+// userLayer takes the values of --user. Its errors do not quote them.
+func userLayer(values []string) (config.Layer, error) {
+	layer := config.Layer{Source: "--user", Values: make(map[string]string)}
+	for _, value := range values {
+		path, isFile := strings.CutPrefix(value, "@")
+		name, password, _ := strings.Cut(value, ":")
+		switch {
+		case isFile && path != "" && layer.Values[string(config.UsersFile)] == "":
+			layer.Values[string(config.UsersFile)] = path
+		case isFile || name == "" || password == "" || name[0] == '#' || strings.ContainsAny(value, "\r\n"):
+			return layer, errors.New("--user takes NAME:PASSWORD, or once @FILE")
+		default:
+			layer.Values[string(config.Users)] += value + "\n"
+		}
+	}
+	return layer, nil
 }
 
 func valuesOf(flag *pflag.Flag) []string {

@@ -46,7 +46,7 @@ func TestFlagsBeatEnvironmentBeatsFileBeatsProfile(t *testing.T) {
 func TestEachFlagSetsItsKey(t *testing.T) {
 	s, _ := gather(t, nil, "--listen", "[::]:1", "--advertise", "example.com:2", "--http", "off", "--data-dir", "a b",
 		"--ephemeral", "--durability", "os", "--profile", "edge", "--topic", "a:3:1", "--topic", "b", "--set", "broker.rack=x=y,z")
-	listeners := []config.Listener{{Name: "PLAINTEXT", Host: "::", Port: 1, AdvertisedHost: "example.com", AdvertisedPort: 2}}
+	listeners := []config.Listener{{Name: "PLAINTEXT", Host: "::", Port: 1, Protocol: config.Plaintext, AdvertisedHost: "example.com", AdvertisedPort: 2}}
 	topics := []config.TopicSpec{{Name: "a", Partitions: 3, Replicas: 1}, {Name: "b", Partitions: -1, Replicas: -1}}
 	if !slices.Equal(s.Listeners(), listeners) || !slices.Equal(s.StartupTopics(), topics) || s.DataDir() != "a b" ||
 		!config.Ephemeral.Get(s) || config.Durability.Get(s) != config.DurabilityOS || config.Profile.Get(s) != "edge" ||

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/api/access"
+	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol"
@@ -25,6 +26,8 @@ type Client struct {
 	Listener   string
 	// Principal is who the client is, such as "User:alice".
 	Principal string
+	// Session is nil until the client has been admitted.
+	Session *auth.Session
 	// Host is the client's IP address.
 	Host string
 	// DialledHost, if set, is the address on which the client reached DialledNode,
@@ -112,6 +115,11 @@ func (s *Server) Begin(ctx context.Context, client *Client, frame []byte) (Excha
 	if err != nil {
 		return nil, err
 	}
+	if client.Session != nil {
+		if err := client.Session.Allow(header.Key); err != nil {
+			return nil, err
+		}
+	}
 	if client.clientID != string(header.ClientID) {
 		client.clientID = string(header.ClientID)
 	}
@@ -181,24 +189,11 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 	return row
 }
 
-// bodyOf sets a request's version, and returns its body from the rest of its frame.
-func bodyOf(request kmsg.Request, version int16, rest []byte) ([]byte, error) {
-	if request.SetVersion(version); request.IsFlexible() {
-		return protocol.SkipTags(rest)
-	}
-	return rest, nil
-}
-
 func decode(request kmsg.Request, version int16, rest []byte) error {
-	body, err := bodyOf(request, version, rest)
-	if err != nil {
+	if err := protocol.Decode(request, version, rest); err != nil {
 		return err
 	}
-	if request.ReadFrom(body) != nil {
-		return protocol.Malformed("the body of a %s v%d request is cut short or has an impossible length",
-			kmsg.NameForKey(request.Key()), version)
-	}
-	return checkLimits(request, len(body))
+	return checkLimits(request, len(rest))
 }
 
 // plainExchange runs a handler in its turn.
@@ -226,5 +221,8 @@ func (e *plainExchange) Finish(ctx context.Context, w *protocol.Writer) error {
 		return protocol.Malformed("a %s v%d request has a value that the protocol does not allow", kmsg.NameForKey(e.key), e.version)
 	}
 	response.SetVersion(e.version)
-	return w.Write(e.call.correlationID, response)
+	if err := w.Write(e.call.correlationID, response); err != nil || e.call.Session == nil || e.call.Session.Failure() == nil {
+		return err
+	}
+	return errors.Join(w.Flush(), e.call.Session.Failure())
 }

@@ -42,7 +42,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		return nil, protocol.Malformed("Produce v%d carries a record format from before Kafka 0.11: use a newer client", version)
 	}
 	request := &call.produce
-	body, err := bodyOf(request, version, rest)
+	body, err := protocol.BodyOf(request, version, rest)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"github.com/minnow/minnow/internal/api/access"
+	"github.com/minnow/minnow/internal/auth"
 )
 
 // Limits on the frames of each API, within socket.request.max.bytes. A decoded
@@ -25,6 +26,10 @@ func table() []*api {
 		serve(0, 13, large, access.Metadata, (*Server).metadata),
 		serve(0, 2, small, access.DescribeCluster, (*Server).describeCluster),
 		serve(0, 6, large, access.FindCoordinator, (*Server).findCoordinator),
+
+		// Logging in.
+		serve(0, auth.MaxHandshakeVersion, small, access.SASLHandshake, (*Server).saslHandshake),
+		serve(0, auth.MaxAuthenticateVersion, small, access.SASLAuthenticate, (*Server).saslAuthenticate),
 
 		// Records. Produce is advertised from v0 but served from v3, as in Kafka:
 		// librdkafka does not compress unless it sees v0. These two apply their

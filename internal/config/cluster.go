@@ -56,6 +56,9 @@ func (s *Settings) InterBrokerListener() string {
 	if name := InterBrokerListenerName.Get(s); name != "" {
 		return strings.ToUpper(name)
 	}
+	if SecurityInterBrokerProtocol.IsSet(s) {
+		return SecurityInterBrokerProtocol.Get(s)
+	}
 	forClients := slices.DeleteFunc(s.Listeners(), isControllerListener)
 	return forClients[max(0, indexOfListener(forClients, "PLAINTEXT"))].Name
 }

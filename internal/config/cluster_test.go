@@ -30,7 +30,7 @@ func TestALoneNodeMayNameItselfAsTheQuorum(t *testing.T) {
 
 func TestANodeWithPeersHasKafkasDefaultsAndAName(t *testing.T) {
 	s := resolve(t, combined+threeVoters)
-	listeners := []Listener{{"PLAINTEXT", "", 9092, hostName(), 9092, false}, {"CONTROLLER", "", 9093, "a", 9093, true}}
+	listeners := []Listener{{"PLAINTEXT", "", 9092, Plaintext, hostName(), 9092, false}, {"CONTROLLER", "", 9093, Plaintext, "a", 9093, true}}
 	if !slices.Equal(s.Voters(), []Voter{{1, "a:9093"}, {2, "b:9093"}, {3, "[::2]:9093"}}) || !slices.Equal(s.Listeners(), listeners) ||
 		Profile.Get(s) != "kafka" || CapReplicationFactor.Get(s) {
 		t.Errorf("voters %v, listeners %v, profile %s", s.Voters(), s.Listeners(), Profile.Get(s))

@@ -45,7 +45,7 @@ func (s *Settings) checkDynamic(configs map[string]string, level scope) error {
 		return fmt.Errorf("the dynamic configs would take %d bytes, but the limit is %d", size, maxDynamicBytes)
 	}
 	for _, name := range slices.Sorted(maps.Keys(configs)) {
-		if err := checkDynamicKey(name, configs[name], level); err != nil {
+		if err := s.checkDynamicKey(name, configs[name], level); err != nil {
 			return err
 		}
 	}
@@ -63,7 +63,7 @@ func (s *Settings) checkDynamic(configs map[string]string, level scope) error {
 	return checkTransition(s, next)
 }
 
-func checkDynamicKey(name, text string, level scope) error {
+func (s *Settings) checkDynamicKey(name, text string, level scope) error {
 	k := brokerTable.byName[name]
 	overridesListener := k == nil
 	if overridesListener {
@@ -74,6 +74,8 @@ func checkDynamicKey(name, text string, level scope) error {
 	switch {
 	case k.lacking != "":
 		return fmt.Errorf("%s asks for %s, which this version of Minnow does not have", quote(name), k.lacking)
+	case isAuthenticationKey(k) && level == perBroker:
+		return s.checkDynamicSecurity(name, text, k)
 	case k.scope == readOnly && !overridesListener, name == string(Listeners), name == string(ListenerSecurityProtocolMap):
 		return fmt.Errorf("%s cannot be changed while the broker runs", name)
 	case level == clusterWide && overridesListener && !slices.Contains([]string{"max.connections", "max.connection.creation.rate", "num.network.threads"}, k.name),

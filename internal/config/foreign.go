@@ -33,7 +33,7 @@ func checkForeign(name, text string) error {
 // listenerOverride returns the key that a name of the form
 // listener.name.LISTENER.[MECHANISM.]KEY sets for one listener, or nil.
 func listenerOverride(name string) *key {
-	rest, ok := strings.CutPrefix(name, "listener.name.")
+	rest, ok := strings.CutPrefix(name, listenerPrefix)
 	if !ok {
 		return nil
 	}

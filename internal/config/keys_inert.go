@@ -12,8 +12,6 @@ func inertKeys() []key {
 		intKey("alter.log.dirs.replication.quota.window.num", "11").atLeast(1),
 		intKey("alter.log.dirs.replication.quota.window.size.seconds", "1").atLeast(1),
 		intKey("background.threads", "10").atLeast(1).dynamic(),
-		intKey("connection.failed.authentication.delay.ms", "100").atLeast(0),
-		longKey("connections.max.reauth.ms", "0"),
 		longKey("controller.performance.always.log.threshold.ms", "2000").atLeast(0).internal(),
 		longKey("controller.performance.sample.period.ms", "60000").atLeast(100).internal(),
 		intKey("controller.quorum.append.linger.ms", "25").atLeast(0),

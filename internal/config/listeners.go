@@ -16,6 +16,8 @@ type Listener struct {
 	Host string // without brackets; empty for every interface
 	Port int    // 0 for any free port
 
+	Protocol Protocol
+
 	// AdvertisedHost is empty if a lone broker's listener is on a wildcard and has
 	// no advertised address: each client is told the address on which it arrived.
 	AdvertisedHost string
@@ -34,7 +36,7 @@ func (s *Settings) resolveListeners() error {
 	for i := range listeners {
 		l := &listeners[i]
 		l.Controller = slices.ContainsFunc(ControllerListenerNames.Get(s), func(name string) bool { return strings.EqualFold(name, l.Name) })
-		if err := s.checkProtocol(l); err != nil {
+		if l.Protocol, err = s.protocolOf(l.Name, l.Controller); err != nil {
 			return err
 		}
 	}
@@ -93,26 +95,6 @@ func (s *Settings) parseListeners(key List) ([]Listener, error) {
 
 func indexOfListener(listeners []Listener, name string) int {
 	return slices.IndexFunc(listeners, func(l Listener) bool { return l.Name == name })
-}
-
-func (s *Settings) checkProtocol(l *Listener) error {
-	protocol := ""
-	for _, pair := range splitList(ListenerSecurityProtocolMap.Get(s)) {
-		name, mapped, ok := strings.Cut(pair, ":")
-		if !ok {
-			return blame(ListenerSecurityProtocolMap, "%s has %s, which is not NAME:PROTOCOL", ListenerSecurityProtocolMap, quote(pair))
-		}
-		if strings.EqualFold(trim(name), l.Name) {
-			protocol = strings.ToUpper(trim(mapped))
-		}
-	}
-	switch {
-	case protocol == "" && !l.Controller && s.isStatic(string(ListenerSecurityProtocolMap)):
-		return blame(ListenerSecurityProtocolMap, "%s lacks the listener %s: add %[2]s:PLAINTEXT", ListenerSecurityProtocolMap, l.Name)
-	case protocol != "" && protocol != "PLAINTEXT":
-		return blame(Listeners, "the listener %s uses the protocol %s, but this version of Minnow serves only PLAINTEXT", l.Name, quote(protocol))
-	}
-	return nil
 }
 
 // advertise gives listeners the addresses in advertised.listeners.

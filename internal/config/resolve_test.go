@@ -41,7 +41,7 @@ func resolve(t testing.TB, texts ...string) *Settings {
 
 func TestNoSettingsAreAWorkingBroker(t *testing.T) {
 	s := resolve(t)
-	want := []Listener{{Name: "PLAINTEXT", Host: "localhost", Port: 9092, AdvertisedHost: "localhost", AdvertisedPort: 9092}}
+	want := []Listener{{Name: "PLAINTEXT", Host: "localhost", Port: 9092, Protocol: Plaintext, AdvertisedHost: "localhost", AdvertisedPort: 9092}}
 	if !slices.Equal(s.Listeners(), want) || s.NodeID() != 1 || s.DataDir() != "minnow-data" || s.Notes() != nil || Durability.Get(s) != DurabilitySync {
 		t.Errorf("got %v, node %d, %q, %q", s.Listeners(), s.NodeID(), s.DataDir(), s.Notes())
 	}
@@ -92,7 +92,7 @@ func TestKeysWithoutEffectAreNamedOnce(t *testing.T) {
 	s := resolve(t, "num.io.threads=8 | num.partitions=2 | zookeeper.connect=z:2181 | confluent.balancer.enable=false | "+
 		"listener.name.plaintext.max.connections=5 | log.retention.hours=1")
 	want := []string{"these settings have no effect in Minnow: confluent.balancer.enable, " +
-		"listener.name.plaintext.max.connections, num.io.threads, zookeeper.connect"}
+		"num.io.threads, zookeeper.connect"}
 	if !slices.Equal(s.Notes(), want) {
 		t.Errorf("got %q", s.Notes())
 	}
@@ -131,7 +131,8 @@ func TestABadSettingIsNamedWithItsSourceAndCause(t *testing.T) {
 		"controller.quorum.voters=a:1":                            "is not ID@HOST:PORT",
 		"authorizer.class.name=x":                                 "must be empty or org.apache.kafka",
 		"super.users=User:a;b":                                    "separated by semicolons",
-		"security.inter.broker.protocol=SSL":                      "asks for encryption",
+		"security.inter.broker.protocol=SSL":                      "not one of the listeners",
+		"ssl.provider=Conscrypt":                                  "asks for a security feature",
 		"remote.log.storage.system.enable=true":                   "asks for tiered storage",
 		"advertised.host.name=a":                                  "set advertised.listeners instead",
 		"group.min.session.timeout.ms=1800001":                    "must not be above",
@@ -146,8 +147,8 @@ func TestABadSettingIsNamedWithItsSourceAndCause(t *testing.T) {
 		"listeners=A://:1,a://:2":                                 "names the listener A twice",
 		"listeners=A://:1,B://localhost:1":                        "uses port 1 twice",
 		"listeners=CONTROLLER://:1":                               "add one for clients",
-		"listeners=SASL_SSL://:1":                                 "serves only PLAINTEXT",
-		"listeners=A://:1 | listener.security.protocol.map=A:SSL": "serves only PLAINTEXT",
+		"minnow.users=a:b | listeners=SSL://:1":                   "no listener asks for a login",
+		"listeners=A://:1 | listener.security.protocol.map=A:TLS": "is not NAME:PROTOCOL",
 		"listeners=A://:1 | listener.security.protocol.map=B:PLAINTEXT": "add A:PLAINTEXT",
 		"advertised.listeners=OTHER://a:1":                              "which is not in listeners",
 		"advertised.listeners=PLAINTEXT://[::]:1":                       "no client can dial",
@@ -160,7 +161,7 @@ func TestABadSettingIsNamedWithItsSourceAndCause(t *testing.T) {
 }
 
 func TestAnErrorNeverShowsASecret(t *testing.T) {
-	for _, name := range []string{"ssl.key.password", "listener.name.a.plain.sasl.jaas.config", "ssl.key.pasword"} {
+	for _, name := range []string{"sasl.jaas.config", "delegation.token.secret.key", "listener.name.a.plain.sasl.jaas.config", "ssl.key.pasword"} {
 		if _, err := Resolve(Layer{Values: map[string]string{name: "hunter2"}}); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -169,26 +170,26 @@ func TestAnErrorNeverShowsASecret(t *testing.T) {
 
 func TestListeners(t *testing.T) {
 	const file = "listeners=CONTROLLER://:9093,PLAINTEXT://127.0.0.1:9092 | advertised.listeners=PLAINTEXT://kafka:9092"
-	controller := Listener{"CONTROLLER", "", 9093, hostName(), 9093, true}
+	controller := Listener{"CONTROLLER", "", 9093, Plaintext, hostName(), 9093, true}
 	for _, test := range []struct {
 		layers []string
 		want   []Listener
 	}{
-		{[]string{"minnow.listen=[::1]:0"}, []Listener{{"PLAINTEXT", "::1", 0, "::1", 0, false}}},
-		{[]string{"minnow.listen=0.0.0.0:1"}, []Listener{{"PLAINTEXT", "0.0.0.0", 1, "", 1, false}}},
-		{[]string{"minnow.listen=:1 | minnow.advertise=kafka:2"}, []Listener{{"PLAINTEXT", "", 1, "kafka", 2, false}}},
-		{[]string{"minnow.listen=:1", "listeners=A://a:2"}, []Listener{{"A", "a", 2, "a", 2, false}}},
-		{[]string{file, "minnow.listen=:0"}, []Listener{controller, {"PLAINTEXT", "", 0, "kafka", 0, false}}},
-		{[]string{file, "minnow.advertise=b:2"}, []Listener{controller, {"PLAINTEXT", "127.0.0.1", 9092, "b", 2, false}}},
+		{[]string{"minnow.listen=[::1]:0"}, []Listener{{"PLAINTEXT", "::1", 0, Plaintext, "::1", 0, false}}},
+		{[]string{"minnow.listen=0.0.0.0:1"}, []Listener{{"PLAINTEXT", "0.0.0.0", 1, Plaintext, "", 1, false}}},
+		{[]string{"minnow.listen=:1 | minnow.advertise=kafka:2"}, []Listener{{"PLAINTEXT", "", 1, Plaintext, "kafka", 2, false}}},
+		{[]string{"minnow.listen=:1", "listeners=A://a:2"}, []Listener{{"A", "a", 2, Plaintext, "a", 2, false}}},
+		{[]string{file, "minnow.listen=:0"}, []Listener{controller, {"PLAINTEXT", "", 0, Plaintext, "kafka", 0, false}}},
+		{[]string{file, "minnow.advertise=b:2"}, []Listener{controller, {"PLAINTEXT", "127.0.0.1", 9092, Plaintext, "b", 2, false}}},
 		{
 			[]string{"listeners=four://127.0.0.1:1, six://[::1]:1"},
-			[]Listener{{"FOUR", "127.0.0.1", 1, "127.0.0.1", 1, false}, {"SIX", "::1", 1, "::1", 1, false}},
+			[]Listener{{"FOUR", "127.0.0.1", 1, Plaintext, "127.0.0.1", 1, false}, {"SIX", "::1", 1, Plaintext, "::1", 1, false}},
 		},
 		{
 			[]string{"listeners=INTERNAL://:29092,QUORUM://:29093,HOST://0.0.0.0:9092 | controller.listener.names=QUORUM | " +
 				"advertised.listeners=INTERNAL://broker:29092, HOST://localhost:19092 | " +
 				"listener.security.protocol.map=QUORUM:PLAINTEXT,INTERNAL:PLAINTEXT,HOST:PLAINTEXT,SSL:SSL"},
-			[]Listener{{"INTERNAL", "", 29092, "broker", 29092, false}, {"QUORUM", "", 29093, hostName(), 29093, true}, {"HOST", "0.0.0.0", 9092, "localhost", 19092, false}},
+			[]Listener{{"INTERNAL", "", 29092, Plaintext, "broker", 29092, false}, {"QUORUM", "", 29093, Plaintext, hostName(), 29093, true}, {"HOST", "0.0.0.0", 9092, Plaintext, "localhost", 19092, false}},
 		},
 	} {
 		if got := resolve(t, test.layers...).Listeners(); !slices.Equal(got, test.want) {

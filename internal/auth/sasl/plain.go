@@ -1,0 +1,38 @@
+package sasl
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// NewPlain returns PLAIN (RFC 4616) for users with the given passwords.
+func NewPlain(passwords map[string]string) Mechanism {
+	login := func(_ context.Context, token []byte) (Step, error) {
+		fields := strings.SplitN(string(token), "\x00", 4)
+		if len(fields) != 3 || fields[1] == "" || fields[2] == "" {
+			return Step{}, errSyntax
+		}
+		user := fields[1]
+		password, isKnown := passwords[user]
+		// Hashes have one length, so the comparison tells nothing of the password's.
+		given, wanted := sha256.Sum256([]byte(fields[2])), sha256.Sum256([]byte(password))
+		if subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 || !isKnown {
+			return Step{}, wrongCredentials(user, isKnown)
+		}
+		return Step{Challenge: []byte{}, User: user}, checkAuthorizationID(fields[0], user)
+	}
+	return func(string) Conversation { return login }
+}
+
+// wrongCredentials leaves out the name of an unknown user, which may well be a
+// password in the wrong field.
+func wrongCredentials(user string, isKnown bool) error {
+	if !isKnown {
+		return errors.New("there is no such user")
+	}
+	return fmt.Errorf("the password of %q is wrong", user)
+}

@@ -1,0 +1,261 @@
+// Package tlsconf turns Kafka's ssl.* settings into TLS connections and user
+// names. It reads key and trust stores in PEM, PKCS12 and JKS, and reads them
+// again when their files change. A Source is safe for concurrent use.
+package tlsconf
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/minnow/minnow/internal/config"
+)
+
+// maxStoreBytes is room for the certificates of every public authority, ten times.
+const maxStoreBytes = 4 << 20
+
+// Source is the TLS of one listener, for accepting on it and for dialling it.
+type Source struct {
+	settings *config.Settings
+	logger   *slog.Logger
+	base     *tls.Config
+	rules    []nameRule
+
+	reloading sync.Mutex
+	current   atomic.Pointer[material]
+}
+
+// material is what the stores held, when their files had the given stamps.
+type material struct {
+	stamps   string
+	identity []tls.Certificate
+	// trusted is nil without a trust store.
+	trusted *x509.CertPool
+}
+
+// New returns the Source for a listener's settings. One that only dials may lack a key.
+func New(settings *config.Settings, accepts bool, logger *slog.Logger) (*Source, error) {
+	s := &Source{settings: settings, logger: logger}
+	loaded, err := s.load()
+	if err != nil {
+		return nil, err
+	}
+	s.current.Store(loaded)
+	if s.rules, err = parseNameRules(config.SSLPrincipalMappingRules.Get(settings)); err != nil {
+		return nil, err
+	}
+	if s.base, err = baseConfig(settings); err != nil {
+		return nil, err
+	}
+	switch {
+	case accepts && loaded.identity == nil:
+		return nil, fmt.Errorf("TLS needs a key: set %s, or make one with `minnow certs`", config.SSLKeystoreLocation)
+	case accepts && s.base.ClientAuth != tls.NoClientCert && loaded.trusted == nil:
+		return nil, fmt.Errorf("%s needs %s, or any public authority could vouch for a client", config.SSLClientAuth, config.SSLTruststoreLocation)
+	}
+	return s, nil
+}
+
+func baseConfig(settings *config.Settings) (*tls.Config, error) {
+	base := &tls.Config{
+		MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13,
+		// A resumed session would outlive a change of the trust store.
+		SessionTicketsDisabled: true,
+		ClientAuth: map[string]tls.ClientAuthType{
+			"required": tls.RequireAndVerifyClientCert, "requested": tls.VerifyClientCertIfGiven,
+		}[config.SSLClientAuth.Get(settings)],
+	}
+	versions := config.SSLEnabledProtocols.Get(settings)
+	allows12, allows13 := len(versions) == 0 || slices.Contains(versions, "TLSv1.2"), len(versions) == 0 || slices.Contains(versions, "TLSv1.3")
+	if names := config.SSLCipherSuites.Get(settings); len(names) > 0 {
+		var modern []uint16
+		for _, name := range names {
+			i := slices.IndexFunc(tls.CipherSuites(), func(suite *tls.CipherSuite) bool { return suite.Name == name })
+			if i < 0 {
+				return nil, fmt.Errorf("%s has %q, which is not a secure cipher suite that Minnow has", config.SSLCipherSuites, name)
+			}
+			if suite := tls.CipherSuites()[i]; slices.Contains(suite.SupportedVersions, tls.VersionTLS13) {
+				modern = append(modern, suite.ID)
+			} else {
+				base.CipherSuites = append(base.CipherSuites, suite.ID)
+			}
+		}
+		allows12, allows13 = allows12 && len(base.CipherSuites) > 0, allows13 && len(modern) > 0
+		// Go does not let the suites of TLS 1.3 be chosen, only refused afterwards.
+		base.VerifyConnection = func(state tls.ConnectionState) error {
+			if state.Version == tls.VersionTLS13 && !slices.Contains(modern, state.CipherSuite) {
+				return fmt.Errorf("the handshake chose %s, which %s leaves out", tls.CipherSuiteName(state.CipherSuite), config.SSLCipherSuites)
+			}
+			return nil
+		}
+	}
+	switch {
+	case !allows12 && !allows13:
+		return nil, fmt.Errorf("none of %s belongs to one of %s", config.SSLCipherSuites, config.SSLEnabledProtocols)
+	case !allows12:
+		base.MinVersion = tls.VersionTLS13
+	case !allows13:
+		base.MaxVersion = tls.VersionTLS12
+	}
+	return base, nil
+}
+
+// stamps returns a text that changes with either store's file.
+func (s *Source) stamps() (stamps string) {
+	for _, key := range []config.String{config.SSLKeystoreLocation, config.SSLTruststoreLocation} {
+		if file, err := os.Stat(key.Get(s.settings)); err == nil {
+			stamps += fmt.Sprintln(file.Size(), file.ModTime().UnixNano())
+		}
+	}
+	return stamps
+}
+
+func (s *Source) load() (*material, error) {
+	loaded, settings := &material{stamps: s.stamps()}, s.settings
+	inline := config.SSLKeystoreKey.Get(settings) + config.SSLKeystoreCertificateChain.Get(settings)
+	err := s.readStore(config.SSLKeystoreLocation, config.SSLKeystoreKey, inline, config.SSLKeystorePassword, func(keys store) error {
+		identity, err := keys.identity()
+		loaded.identity = []tls.Certificate{identity}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	inline = config.SSLTruststoreCertificates.Get(settings)
+	return loaded, s.readStore(config.SSLTruststoreLocation, config.SSLTruststoreCertificates, inline, config.SSLTruststorePassword, func(trust store) (err error) {
+		loaded.trusted, err = trust.pool()
+		return err
+	})
+}
+
+// readStore passes use the store that is at location or else inline, if any is.
+func (s *Source) readStore(location, inlineKey config.String, inline string, password config.String, use func(store) error) error {
+	path, data, name := location.Get(s.settings), []byte(inline), string(inlineKey)
+	var err error
+	switch {
+	case path == "" && inline == "":
+		return nil
+	case path != "" && inline != "":
+		return fmt.Errorf("both %s and %s are set: remove one", location, inlineKey)
+	case path != "":
+		name = fmt.Sprintf("%s %q", location, path)
+		data, err = readFile(path)
+	}
+	var parsed store
+	if err == nil {
+		parsed, err = parseStore(data, password.Get(s.settings), config.SSLKeyPassword.Get(s.settings), location == config.SSLKeystoreLocation)
+	}
+	if err == nil {
+		err = use(parsed)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot use %s: %w", name, err)
+	}
+	return nil
+}
+
+func readFile(path string) ([]byte, error) {
+	if file, err := os.Stat(path); err == nil && file.Size() > maxStoreBytes {
+		return nil, fmt.Errorf("it is larger than %d bytes", maxStoreBytes)
+	}
+	data, err := os.ReadFile(path)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, pathErr.Err
+	}
+	return data, err
+}
+
+// fresh returns the stores' content, after reading them again if they have changed.
+// A store that cannot be read, as while it is being written, leaves the old in use.
+func (s *Source) fresh() *material {
+	current, stamps := s.current.Load(), s.stamps()
+	if stamps == current.stamps {
+		return current
+	}
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	if current = s.current.Load(); stamps == current.stamps {
+		return current
+	}
+	loaded, err := s.load()
+	if err != nil {
+		s.logger.Error("a TLS store has changed, but the old one stays in use", "error", err)
+		loaded = &material{stamps: stamps, identity: current.identity, trusted: current.trusted}
+	} else {
+		s.logger.Info("read the TLS stores again")
+	}
+	s.current.Store(loaded)
+	return loaded
+}
+
+// RequiresCertificate reports whether every client is known by its certificate.
+func (s *Source) RequiresCertificate() bool {
+	return s.base.ClientAuth == tls.RequireAndVerifyClientCert
+}
+
+// Accept performs a server's handshake.
+func (s *Source) Accept(ctx context.Context, socket net.Conn) (*tls.Conn, error) {
+	loaded, server := s.fresh(), s.base.Clone()
+	server.Certificates, server.ClientCAs = loaded.identity, loaded.trusted
+	conn := tls.Server(socket, server)
+	err := conn.HandshakeContext(ctx)
+	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
+		return nil, errors.New("the client speaks plaintext, but the listener needs TLS")
+	}
+	return conn, err
+}
+
+// Connect performs a client's handshake with the node at host.
+func (s *Source) Connect(ctx context.Context, socket net.Conn, host string) (*tls.Conn, error) {
+	loaded, client := s.fresh(), s.base.Clone()
+	client.Certificates, client.RootCAs, client.ServerName = loaded.identity, loaded.trusted, host
+	if config.SSLProtocol.Get(s.settings) == "TLSv1.2" {
+		client.MaxVersion = tls.VersionTLS12
+	}
+	if config.SSLEndpointIdentificationAlgorithm.Get(s.settings) == "" {
+		// Go checks the chain and the name together, so the chain alone is checked here.
+		client.InsecureSkipVerify = true
+		client.VerifyPeerCertificate = func(chain [][]byte, _ [][]*x509.Certificate) error { return verifyChain(chain, loaded.trusted) }
+	}
+	conn := tls.Client(socket, client)
+	return conn, conn.HandshakeContext(ctx)
+}
+
+func verifyChain(chain [][]byte, trusted *x509.CertPool) error {
+	var presented store
+	for _, der := range chain {
+		if err := presented.add(der); err != nil {
+			return err
+		}
+	}
+	intermediates, err := presented.pool()
+	if err == nil {
+		_, err = presented.certificates[0].Verify(x509.VerifyOptions{Roots: trusted, Intermediates: intermediates})
+	}
+	return err
+}
+
+// User returns the name that a client's certificate maps to, or "" if it showed none.
+func (s *Source) User(conn *tls.Conn) (string, error) {
+	chain := conn.ConnectionState().PeerCertificates
+	if len(chain) == 0 {
+		return "", nil
+	}
+	subject := distinguishedName(chain[0].RawSubject)
+	for _, rule := range s.rules {
+		if user := rule.apply(subject); user != "" {
+			return user, nil
+		}
+	}
+	return "", fmt.Errorf("none of %s matches the certificate's subject, %q", config.SSLPrincipalMappingRules, cmp.Or(subject, "(empty)"))
+}

@@ -1,0 +1,71 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/minnow/minnow/internal/config"
+)
+
+// maxFileBytes bounds a file of users or a JAAS file, at about 100,000 users.
+const maxFileBytes = 8 << 20
+
+type user struct{ name, password string }
+
+// readUsers returns those of minnow.users, then those of minnow.users.file.
+func readUsers(settings *config.Settings) ([]user, error) {
+	users, err := parseUsers(config.Users.Get(settings))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", config.Users, err)
+	}
+	path := config.UsersFile.Get(settings)
+	if path == "" {
+		return users, nil
+	}
+	var more []user
+	text, err := readText(path)
+	if err == nil {
+		more, err = parseUsers(text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s %q: %w", config.UsersFile, path, err)
+	}
+	return append(users, more...), nil
+}
+
+// parseUsers reads a NAME:PASSWORD from each line that is not blank or a comment.
+func parseUsers(text string) (users []user, err error) {
+	seen := make(map[string]bool)
+	for index, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		name, password, _ := strings.Cut(line, ":")
+		u := user{strings.TrimSpace(name), strings.TrimSpace(password)}
+		switch {
+		case u.name == "" || u.password == "" || strings.Contains(line, "\x00"):
+			return nil, fmt.Errorf("line %d is not NAME:PASSWORD in UTF-8", index+1)
+		case seen[u.name]:
+			return nil, fmt.Errorf("line %d names a user for the second time", index+1)
+		}
+		seen[u.name], users = true, append(users, u)
+	}
+	return users, nil
+}
+
+func readText(path string) (string, error) {
+	file, err := os.Open(path)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return "", pathErr.Err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		return "", fmt.Errorf("it is larger than %d bytes", maxFileBytes)
+	}
+	return string(data), err
+}
