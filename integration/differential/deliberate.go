@@ -129,7 +129,9 @@ func absences() []Departure {
 	return []Departure{
 		absent("SASL", "SaslHandshake SaslAuthenticate DescribeUserScramCredentials AlterUserScramCredentials"),
 		absent("ACLs", "DescribeAcls CreateAcls DeleteAcls"),
-		absent("quotas", "DescribeClientQuotas AlterClientQuotas"),
+		absent("quotas other than the rates of produced and fetched bytes", "",
+			Sign{Scenario: "admin sets other quotas", Path: `.*\.ErrorCode`, Kafka: "NONE", Minnow: "INVALID_REQUEST"},
+			Sign{Scenario: "admin sets other quotas", Path: `.*\.ErrorMessage`}),
 		absent("delegation tokens", "CreateDelegationToken RenewDelegationToken ExpireDelegationToken DescribeDelegationToken"),
 		absent("moves between log directories", "AlterReplicaLogDirs"),
 		absent("the Streams rebalance protocol (KIP-1071)",

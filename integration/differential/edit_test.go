@@ -128,3 +128,16 @@ func errorCodes(response kmsg.Response) []int16 {
 	})
 	return codes
 }
+
+// withOneEntry returns a request of zeros in which each list of structures has one entry.
+func withOneEntry(key kmsg.Key) kmsg.Request {
+	request := key.Request()
+	eachStruct(reflect.ValueOf(request), func(structure reflect.Value) {
+		for _, field := range structure.Fields() {
+			if field.Kind() == reflect.Slice && field.Type().Elem().Kind() == reflect.Struct {
+				field.Set(reflect.MakeSlice(field.Type(), 1, 1))
+			}
+		}
+	})
+	return request
+}

@@ -10,6 +10,8 @@ func adminScenarios() []scenario {
 		{name: "admin describes log directories", play: logDirectories, across: across(kmsg.DescribeLogDirs)},
 		{name: "admin describes producers", play: producersDescribed, across: across(kmsg.DescribeProducers)},
 		{name: "admin describes the quorum", play: quorumDescribed, across: across(kmsg.DescribeQuorum)},
+		{name: "admin sets quotas", play: quotasSet, across: across(kmsg.AlterClientQuotas, kmsg.DescribeClientQuotas)},
+		{name: "admin sets other quotas", play: otherQuotas},
 		{name: "admin cannot update features", play: featuresRefused, across: across(kmsg.UpdateFeatures)},
 		{name: "admin updates features", play: featuresUpdated, across: across(kmsg.UpdateFeatures), alone: true},
 	}
@@ -124,4 +126,61 @@ func featuresUpdated(s *session) {
 	s.send(apiVersions())
 	s.send(updateFeature(transactions, 1, upgrade))
 	s.send(apiVersions())
+}
+
+// alterQuota sets one quota of an entity, whose parts are written as type=name, or as a bare type for the default.
+func alterQuota(key string, value float64, entity ...string) *kmsg.AlterClientQuotasRequest {
+	entry := kmsg.AlterClientQuotasRequestEntry{Ops: []kmsg.AlterClientQuotasRequestEntryOp{{Key: key, Value: value}}}
+	for _, part := range entity {
+		kind, name := splitConfig(part)
+		entry.Entity = append(entry.Entity, kmsg.AlterClientQuotasRequestEntryEntity{Type: kind, Name: name})
+	}
+	return &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{entry}}
+}
+
+func describeQuotas(entity ...string) *kmsg.DescribeClientQuotasRequest {
+	request := &kmsg.DescribeClientQuotasRequest{}
+	for _, part := range entity {
+		component := kmsg.DescribeClientQuotasRequestComponent{MatchType: kmsg.QuotasMatchTypeExact}
+		if component.EntityType, component.Match = splitConfig(part); component.Match == nil {
+			component.MatchType = kmsg.QuotasMatchTypeDefault
+		}
+		request.Components = append(request.Components, component)
+	}
+	return request
+}
+
+func quotasSet(s *session) {
+	const rate = "producer_byte_rate"
+	user, client := "user="+s.name("u"), "client-id="+s.name("c")
+	look := func() {
+		for _, entity := range [][]string{{user}, {client}, {user, client}, {user, "client-id"}} {
+			s.send(describeQuotas(entity...))
+			s.send(describeQuotas(entity...), with{"Strict": true})
+		}
+	}
+	all := merge(alterQuota(rate, 1000, user), alterQuota("consumer_byte_rate", 2000, client, user), alterQuota(rate, 3000, user, "client-id"))
+	s.send(all, with{"ValidateOnly": true})
+	look()
+	s.send(all, with{"ValidateOnly": false})
+	look()
+	for _, request := range []kmsg.Request{
+		alterQuota("nonsense", 1, user), alterQuota(rate, 0, user), alterQuota(rate, -1, user), alterQuota(rate, 1.5, user),
+		alterQuota(rate, 1), alterQuota(rate, 1, "group=g"), alterQuota(rate, 1, user, user), alterQuota(rate, 1, "user="),
+		alterQuota(rate, 1, "ip=127.0.0.2"), merge(alterQuota(rate, 1, client), alterQuota(rate, 2, client)),
+		describeQuotas("group=g"), describeQuotas(user, user), describeQuotas(user, "ip"),
+		edited(describeQuotas(user), with{"MatchType": 2}), edited(describeQuotas(user), with{"MatchType": 9}),
+		edited(describeQuotas(user), with{"Match": nil}),
+	} {
+		s.send(request)
+	}
+	s.send(merge(all, alterQuota(rate, 0, client)), with{"Remove": true})
+	look()
+}
+
+func otherQuotas(s *session) {
+	s.send(merge(
+		alterQuota("request_percentage", 50, "user="+s.name("a")), alterQuota("controller_mutation_rate", 50, "user="+s.name("b")),
+		alterQuota("connection_creation_rate", 50, "ip=127.0.0.2"),
+	), with{"ValidateOnly": true})
 }

@@ -20,6 +20,10 @@ func shareScenarios() []scenario {
 		{name: "share locks are renewed", play: shareLocksRenewed},
 		{name: "share isolation", play: shareIsolation},
 		{name: "share offsets", play: shareOffsets, across: across(kmsg.DescribeShareGroupOffsets, kmsg.AlterShareGroupOffsets, kmsg.DeleteShareGroupOffsets)},
+		{name: "share state", play: shareState, across: across(
+			kmsg.WriteShareGroupState, kmsg.InitializeShareGroupState, kmsg.ReadShareGroupState,
+			kmsg.ReadShareGroupStateSummary, kmsg.DeleteShareGroupState,
+		)},
 		{name: "tools for share groups", play: shareGroupsTool},
 	}
 }
@@ -326,4 +330,39 @@ func shareGroupsTool(s *session) {
 	s.tool("share-groups --describe --group ~g")
 	s.tool("share-groups --delete-offsets --group ~g --topic ~a")
 	s.tool("share-groups --delete --group ~g")
+}
+
+// shareState makes the requests with which brokers keep a share group's progress.
+func shareState(s *session) {
+	topic, group := s.topic("a", 1), s.name("g")
+	send := func(key kmsg.Key, edits ...with) {
+		s.send(withOneEntry(key), append([]with{{"GroupID": group, "TopicID": s.topicID(topic)}}, edits...)...)
+	}
+	look := func() {
+		send(kmsg.ReadShareGroupStateSummary)
+		send(kmsg.ReadShareGroupState)
+	}
+	progress := with{"StateEpoch": 5, "StartOffset": 3, "FirstOffset": 4, "LastOffset": 5, "DeliveryState": 2, "DeliveryCount": 1, "DeliveryCompleteCount": 2}
+	look()
+	send(kmsg.WriteShareGroupState, progress)
+	send(kmsg.InitializeShareGroupState, with{"StateEpoch": 5, "StartOffset": 2})
+	look()
+	send(kmsg.InitializeShareGroupState, with{"StateEpoch": 4})
+	send(kmsg.WriteShareGroupState, progress)
+	look()
+	send(kmsg.WriteShareGroupState, progress, with{"StateEpoch": 4})
+	send(kmsg.ReadShareGroupState, with{"LeaderEpoch": 2})
+	send(kmsg.WriteShareGroupState, progress)
+	send(kmsg.ReadShareGroupState)
+	for _, key := range []kmsg.Key{
+		kmsg.InitializeShareGroupState, kmsg.ReadShareGroupState, kmsg.WriteShareGroupState, kmsg.ReadShareGroupStateSummary, kmsg.DeleteShareGroupState,
+	} {
+		for _, edit := range []with{{"Partition": -1}, {"Partition": 1}, {"TopicID": s.topicID("missing")}, {"Partitions": nil}, {"GroupID": ""}} {
+			send(key, edit)
+		}
+	}
+	for range 2 {
+		send(kmsg.DeleteShareGroupState)
+	}
+	look()
 }

@@ -13,6 +13,8 @@ type situation struct {
 	reach func(p *producer, topic string)
 }
 
+const timedOut = "timed out"
+
 func situations() []situation {
 	return []situation{
 		{"unknown", func(p *producer, _ string) { p.transactionalID += "-unknown" }},
@@ -32,15 +34,10 @@ func situations() []situation {
 			p.write(topic, 0, "a")
 			p.posing(0, 0).initialise(initProducer(&p.transactionalID))
 		}},
-		{"timed out", func(p *producer, topic string) {
+		{timedOut, func(p *producer, topic string) {
 			p.initialise(initProducer(&p.transactionalID), with{"TransactionTimeoutMillis": 1})
-			if p.version(kmsg.Produce) < 12 {
-				p.ask(p.addPartitions(topic, 0), with{"Version": 3})
-			} else {
-				p.ask(p.produce(topic, 0, "a"))
-			}
+			p.send(p.addPartitions(topic, 0))
 			p.until("the transaction has timed out", func() bool { return p.transactionOf(p.transactionalID).State == "CompleteAbort" })
-			p.sequences = map[string]int32{}
 		}},
 	}
 }
@@ -74,6 +71,7 @@ func transactionStateScenarios() []scenario {
 func everyRequest(s *session, situation situation) {
 	topic := s.topic("a", 2)
 	s.send(merge(produce(topic, 0, s.batch("first")), produce(topic, 1, s.batch("first"))))
+	const firstOpening = 3
 	requests := []func(*producer) kmsg.Request{
 		func(p *producer) kmsg.Request { return p.endRequest(true) },
 		func(p *producer) kmsg.Request { return p.endRequest(false) },
@@ -90,6 +88,9 @@ func everyRequest(s *session, situation situation) {
 	}{{0, 0}, {0, -1}, {0, 1}, {1 << 40, 0}}
 	for i, request := range requests {
 		for _, pose := range poses {
+			if situation.name == timedOut && pose.epochs > 0 && i >= firstOpening {
+				continue // It would open a transaction that races with its own timeout.
+			}
 			p := s.producer(fmt.Sprintf("request%d,id%+d,epoch%+d", i, pose.ids, pose.epochs))
 			p.initialise(initProducer(&p.transactionalID)) // so that there is an earlier epoch
 			situation.reach(p, topic)

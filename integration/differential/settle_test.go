@@ -77,7 +77,7 @@ func loadCoordinators(s *session) {
 func (s *session) settle(request kmsg.Request, response kmsg.Response) {
 	switch request := request.(type) {
 	case *kmsg.CreateTopicsRequest, *kmsg.DeleteTopicsRequest, *kmsg.CreatePartitionsRequest,
-		*kmsg.AlterConfigsRequest, *kmsg.IncrementalAlterConfigsRequest:
+		*kmsg.AlterConfigsRequest, *kmsg.IncrementalAlterConfigsRequest, *kmsg.AlterClientQuotasRequest:
 		dryRun := reflect.ValueOf(request).Elem().FieldByName("ValidateOnly")
 		if anySucceeded(response) && (!dryRun.IsValid() || !dryRun.Bool()) {
 			s.catchUp()

@@ -193,6 +193,8 @@ func hashOrdered(path string) bool {
 		"ConsumerGroupDescribe.Groups.Members.TargetAssignment.TopicPartitions.Partitions",
 		"ShareGroupDescribe.Groups", "ShareGroupDescribe.Groups.Members", "ShareFetch.Topics", "ShareFetch.Topics.Partitions",
 		"AlterShareGroupOffsets.Topics", "DescribeShareGroupOffsets.Groups.Topics", "DescribeShareGroupOffsets.Groups.Topics.Partitions",
+		"AlterClientQuotas.Entries", "AlterClientQuotas.Entries.Entity",
+		"DescribeClientQuotas.Entries", "DescribeClientQuotas.Entries.Entity", "DescribeClientQuotas.Entries.Values",
 		"ElectLeaders.Topics",
 		"ListTransactions.TransactionStates", "ListTransactions.UnknownStateFilters":
 		return true
