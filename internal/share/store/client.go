@@ -173,6 +173,12 @@ var errUnavailable = errcode.New(errcode.CoordinatorNotAvailable, "the broker th
 // each makes attempts, on a batch of entries at a time, until all are settled or
 // time is up. No two entries may have the same partition.
 func (c *Client) each(ctx context.Context, group string, entries []*Entry, attempt func(context.Context, pendingEntries)) {
+	if group == "" { // The store would answer for no partition.
+		for _, e := range entries {
+			e.Err = errcode.New(errcode.InvalidGroupID, "the group id is empty")
+		}
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	for _, e := range entries {

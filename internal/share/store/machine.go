@@ -23,6 +23,8 @@ const (
 	anyEpoch = -1
 )
 
+var errUnknownPartition = errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
+
 // Topics is what the machine needs to know of the cluster's topics.
 type Topics interface {
 	Has(Partition) bool
@@ -129,6 +131,15 @@ func (s *step) find(partition Partition) (*snapshot, error) {
 	return s.groups[s.group][partition], nil
 }
 
+// findKnown is find, but refuses a partition that has no state and never existed.
+func (s *step) findKnown(partition Partition) (*snapshot, error) {
+	found, err := s.find(partition)
+	if err == nil && found == nil && !s.topics.Has(partition) && !s.topics.WasDeleted(partition.TopicID) {
+		return nil, errUnknownPartition
+	}
+	return found, err
+}
+
 // findAsLeader is find for a partition's leader, which needs state that no later leader has read.
 func (s *step) findAsLeader(partition Partition, leaderEpoch int32) (*snapshot, error) {
 	found, err := s.find(partition)
@@ -158,7 +169,7 @@ func (s *step) initialize(partition Partition, stateEpoch int32, start int64, ke
 	case err != nil || found != nil && keep:
 		return err
 	case !s.topics.Has(partition):
-		return &errcode.Error{Code: errcode.UnknownTopicOrPartition}
+		return errUnknownPartition
 	case stateEpoch == anyEpoch:
 		stateEpoch = s.nextStateEpoch()
 	case found != nil && stateEpoch < found.StateEpoch:
@@ -215,7 +226,7 @@ func (s *step) write(partition Partition, written Progress) error {
 }
 
 func (s *step) remove(partition Partition) error {
-	found, err := s.find(partition)
+	found, err := s.findKnown(partition)
 	if found != nil {
 		s.changed[partition] = nil
 	}

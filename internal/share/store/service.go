@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -51,8 +52,10 @@ func NewService(options Options) *Service {
 func (s *Service) Serve(ctx context.Context, request kmsg.Request) kmsg.Response {
 	var refusal error
 	switch group, count := groupOf(request), s.topics.StatePartitions(); {
-	case group == "" || len(group) > maxGroupIDBytes:
-		refusal = errcode.New(errcode.InvalidGroupID, "a group id must have from 1 to %d bytes", maxGroupIDBytes)
+	case group == "" || hasBareTopic(request):
+		return request.ResponseKind() // As Kafka does.
+	case len(group) > maxGroupIDBytes:
+		refusal = errcode.New(errcode.InvalidGroupID, "a group id may have at most %d bytes", maxGroupIDBytes)
 	case count == 0:
 		refusal = &errcode.Error{Code: errcode.NotCoordinator}
 	default:
@@ -63,6 +66,16 @@ func (s *Service) Serve(ctx context.Context, request kmsg.Request) kmsg.Response
 		}
 	}
 	return (&step{refusal: refusal}).answer(request)
+}
+
+// hasBareTopic reports whether a request names a topic and none of its partitions.
+func hasBareTopic(request kmsg.Request) bool {
+	for _, topic := range reflect.ValueOf(request).Elem().FieldByName("Topics").Seq2() {
+		if topic.FieldByName("Partitions").Len() == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func groupOf(request kmsg.Request) string {
@@ -194,9 +207,12 @@ func (s *step) answerSummary(request *kmsg.ReadShareGroupStateSummaryRequest) km
 	}
 	response := kmsg.NewPtrReadShareGroupStateSummaryResponse()
 	for _, partition := range partitions {
-		found, err := s.find(partition)
+		found, err := s.findKnown(partition)
 		result := kmsg.ReadShareGroupStateSummaryResponseTopicPartition{
-			Partition: partition.Index, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err), StartOffset: NoOffset, DeliveryCompleteCount: -1,
+			Partition: partition.Index, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err), DeliveryCompleteCount: -1,
+		}
+		if err == nil {
+			result.StartOffset = NoOffset
 		}
 		if found != nil {
 			result.StateEpoch, result.LeaderEpoch, result.StartOffset, result.DeliveryCompleteCount = found.StateEpoch, found.LeaderEpoch, found.Start, found.done()
