@@ -135,11 +135,11 @@ func dump(image *Image) string {
 }
 
 func dumpPartition(p Partition) string {
-	text := fmt.Sprintf("leader %d, epochs %d/%d, replicas %v, ISR %v", p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.Replicas, p.ISR)
+	text := fmt.Appendf(nil, "leader %d, epochs %d/%d, replicas %v, ISR %v", p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.Replicas, p.ISR)
 	for position, brokers := range [][]int32{p.Eligible(), p.LastKnownEligible(), p.Adding(), p.Removing()} {
 		if len(brokers) > 0 {
-			text += fmt.Sprintf(", %s %v", []string{"eligible", "last known", "adding", "removing"}[position], brokers)
+			text = fmt.Appendf(text, ", %s %v", []string{"eligible", "last known", "adding", "removing"}[position], brokers)
 		}
 	}
-	return text
+	return string(text)
 }

@@ -119,12 +119,13 @@ func TestDescribeFilters(t *testing.T) {
 		{[]component{{EntityType: userType, MatchType: 3}}, false, "INVALID_REQUEST"},
 	} {
 		response := table.Describe(&kmsg.DescribeClientQuotasRequest{Components: test.filter, Strict: test.strict})
-		got := strings.TrimPrefix(errcode.Name(response.ErrorCode), "NONE")
+		var got strings.Builder
+		got.WriteString(strings.TrimPrefix(errcode.Name(response.ErrorCode), "NONE"))
 		for _, described := range response.Entries {
-			got += fmt.Sprint(described.Values[0].Value)
+			fmt.Fprint(&got, described.Values[0].Value)
 		}
-		if got != test.want {
-			t.Errorf("%+v: got %q", test, got)
+		if got.String() != test.want {
+			t.Errorf("%+v: got %q", test, &got)
 		}
 	}
 }
