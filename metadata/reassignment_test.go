@@ -90,7 +90,7 @@ func (m moves) run(verb string, ids []int32) int16 {
 		}
 		return m.ask(request).(*kmsg.ElectLeadersResponse).Topics[0].Partitions[0].ErrorCode
 	case "wait-seconds":
-		now := time.Time{}.Add(time.Duration(ids[0]) * time.Second)
+		now := m.now.Add(time.Duration(ids[0]) * time.Second)
 		for due := m.controller.Deadline(); !due.IsZero() && !due.After(now); due = m.controller.Deadline() {
 			for _, proposed := range m.controller.Tick(coord.Time{Monotonic: now}).Records {
 				m.append(proposed.Value)
