@@ -138,7 +138,11 @@ func (s *Settings) checkRoles() error {
 	}
 	if name := s.InterBrokerListener(); name != "" {
 		if i := indexOfListener(s.listeners, name); i < 0 || s.listeners[i].Controller {
-			return blame(InterBrokerListenerName, "%s is %s, which is not one of the listeners for clients", InterBrokerListenerName, quote(name))
+			key := InterBrokerListenerName
+			if key.Get(s) == "" {
+				key = SecurityInterBrokerProtocol
+			}
+			return blame(key, "%s is %s, which is not one of the listeners for clients", key, quote(name))
 		}
 	}
 	return nil
