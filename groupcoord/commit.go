@@ -36,16 +36,21 @@ func (c *commitOffsets) partitions(yield func(topicID [16]byte, index int32) boo
 	}
 }
 
-// maxCommitKeyBytes is where a commit is refused before its records are made.
-// Each repeats the group and the topic, which the request holds only once.
-const maxCommitKeyBytes = 16 << 20
+// maxChangeKeyBytes is where a commit or a deletion of offsets is refused before
+// its records are made. Each repeats the group and the topic, which the request
+// holds only once.
+const maxChangeKeyBytes = 16 << 20
 
-// keyBytes returns the room that names take in the commit's records.
-func (c *commitOffsets) keyBytes() (total int64) {
-	for _, topic := range c.topics {
-		total += int64(len(c.group)+len(topic.name)) * int64(len(topic.partitions))
+// checkKeyBytes refuses changes whose names alone are far more than a batch holds.
+func (m *machine) checkKeyBytes(group string, topics []topicChange) int16 {
+	var total int64
+	for _, topic := range topics {
+		total += int64(len(group)+len(topic.name)) * int64(len(topic.partitions))
 	}
-	return total
+	if total > max(maxChangeKeyBytes, int64(m.config.MaxBatchBytes)) {
+		return codeFor(&errcode.Error{Code: errcode.MessageTooLarge})
+	}
+	return errcode.None
 }
 
 // OffsetCommit returns when the offsets are committed.
@@ -119,8 +124,8 @@ func (m *machine) commit(s *step.Step, message *commitOffsets) int16 {
 	if message.overtaken != nil && message.overtaken() {
 		return errcode.ConcurrentTransactions
 	}
-	if message.keyBytes() > max(maxCommitKeyBytes, int64(m.config.MaxBatchBytes)) {
-		return codeFor(&errcode.Error{Code: errcode.MessageTooLarge})
+	if code := m.checkKeyBytes(message.group, message.topics); code != errcode.None {
+		return code
 	}
 	owner := m.groups[message.group]
 	switch {

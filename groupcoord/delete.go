@@ -1,6 +1,7 @@
 package groupcoord
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -123,7 +124,7 @@ func (m *machine) deleteOffsets(s *step.Step, message deleteOffsets) offsetsDele
 	if owner == nil {
 		return offsetsDeleted{code: errcode.GroupIDNotFound}
 	}
-	if code := owner.AdmitOffsetDelete(); code != errcode.None {
+	if code := cmp.Or(owner.AdmitOffsetDelete(), m.checkKeyBytes(message.group, message.topics)); code != errcode.None {
 		return offsetsDeleted{code: code}
 	}
 	inUse := make([]bool, len(message.topics))

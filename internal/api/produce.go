@@ -142,7 +142,7 @@ func (s *Server) appendRecords(
 	topic *metadata.Topic, records []byte, result *kmsg.ProduceResponseTopicPartition,
 ) error {
 	partition, err := s.replicaOf(topic, result.Partition)
-	verdict := verdicts[partition]
+	verdict := verdicts.of(partition, records)
 	switch {
 	case errors.Is(err, errUnknownPartition):
 		return err
@@ -159,7 +159,7 @@ func (s *Server) appendRecords(
 	write := replica.Write{NeedsISR: request.Acks == acksAll}
 	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, s.DataClock(), log.FromClient, verdict.guard
 	var written replica.Written
-	admitted, err := batch.Admit(records, request.Version, &partition.Config().Batch, write.Now.UnixMilli())
+	admitted, err := batch.Admit(records, request.Version, &partition.Config().Batch, write.Now.UnixMilli(), &exchange.budget)
 	if err == nil {
 		written, err = partition.Append(admitted, write)
 	}

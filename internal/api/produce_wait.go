@@ -11,6 +11,7 @@ import (
 
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -27,6 +28,7 @@ type produceExchange struct {
 	stage    replica.Stage
 	timeout  time.Duration
 	pending  []pendingCommit
+	budget   batch.Budget
 
 	// settled takes the outcome of a wait, from settle.
 	settled chan error
@@ -73,7 +75,7 @@ func (e *produceExchange) renewSettled() {
 
 func (e *produceExchange) recycle() {
 	clear(e.pending)
-	e.pending, e.call = e.pending[:0], Call{}
+	e.pending, e.call, e.budget = e.pending[:0], Call{}, batch.Budget{}
 	room := cap(e.response.Topics)
 	for _, topic := range e.response.Topics[:room] {
 		room += cap(topic.Partitions)

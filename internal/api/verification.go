@@ -105,8 +105,20 @@ type clearance struct {
 	refusal error
 }
 
-// clearances is nil for a request without transactional records.
+// clearances is nil for a request that needs no verification.
 type clearances map[*replica.Partition]clearance
+
+// of returns the verdict on the records for a replica, which may be nil. One that
+// came to this broker while the coordinator was asked has not been verified.
+func (c clearances) of(partition *replica.Partition, records []byte) clearance {
+	verdict, judged := c[partition]
+	if !judged && c != nil && partition != nil {
+		if first, transactional := transactionalBatch(records); transactional && first.ProducerID() >= 0 {
+			verdict.refusal = errcode.New(errcode.NotLeaderForPartition, "the partition came to this broker during the request: send the batch again")
+		}
+	}
+	return verdict
+}
 
 // transactionalBatch returns the batch in records if it is transactional. Records
 // that are not one whole batch of the stored format are left for batch.Admit to refuse.

@@ -40,7 +40,7 @@ func (r *Rejection) Unwrap() error { return r.Refusal }
 // Every error unwraps to an *errcode.Error. The checks run in Kafka's order, so
 // a batch with several faults gets the code that Kafka would give it. Where that
 // is UnknownServerError, the message still names the cause.
-func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64) (Batch, error) {
+func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64, budget *Budget) (Batch, error) {
 	b, err := single(records, produceVersion)
 	if err != nil {
 		return nil, err
@@ -48,7 +48,10 @@ func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64) 
 	if err := checkHeader(b, rules); err != nil {
 		return nil, err
 	}
-	found, err := inspect(b, rules, nowMillis)
+	if b.Codec() != Uncompressed && budget.isSpent() {
+		return nil, errBudgetSpent
+	}
+	found, err := inspect(b, rules, nowMillis, budget)
 	if err != nil {
 		return nil, err
 	}

@@ -22,12 +22,13 @@ type inspection struct {
 }
 
 // inspect checks every record in bounded memory, and without allocating.
-func inspect(b Batch, rules *Rules, nowMillis int64) (findings, error) {
+func inspect(b Batch, rules *Rules, nowMillis int64, budget *Budget) (findings, error) {
 	s, err := openScanner(b)
 	if err != nil {
 		return findings{}, refusalFor(err)
 	}
 	defer s.close()
+	defer budget.charge(s)
 
 	in := inspection{
 		findings: findings{maxTimestamp: noTimestamp}, check: newRecordCheck(b, rules, nowMillis),

@@ -55,10 +55,12 @@ type scanner struct {
 	source decompressor // nil for an uncompressed batch
 	// sourceErr is why source gives no more, or io.EOF without a source.
 	sourceErr error
-	// budget is what is left of MaxDecompressedBytes.
-	budget int64
-	buffer []byte // backs the window when there is a source
-	record Record
+	// decompressedBytes is how much source has given.
+	decompressedBytes int64
+	// allowance is what the records' declared sizes leave of MaxDecompressedBytes.
+	allowance int64
+	buffer    []byte // backs the window when there is a source
+	record    Record
 }
 
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
@@ -73,7 +75,7 @@ func openScanner(b Batch) (*scanner, error) {
 	s := scanners.Get().(*scanner)
 	// Of the codecs only zstd takes no data for an empty stream.
 	if b.Codec() == Uncompressed || len(b) == HeaderSize && (b.Count() == 0 || b.Codec() == Zstd) {
-		s.window, s.sourceErr, s.budget = b[HeaderSize:], io.EOF, math.MaxInt64
+		s.window, s.sourceErr, s.allowance = b[HeaderSize:], io.EOF, math.MaxInt64
 		return s, nil
 	}
 	source, err := openDecompressor(b.Codec(), b[HeaderSize:])
@@ -81,7 +83,7 @@ func openScanner(b Batch) (*scanner, error) {
 		s.close()
 		return nil, undecodable(err)
 	}
-	s.source, s.budget = source, MaxDecompressedBytes
+	s.source, s.allowance = source, MaxDecompressedBytes
 	return s, nil
 }
 
@@ -112,6 +114,7 @@ func (s *scanner) refill(size int) {
 		var n int
 		n, s.sourceErr = s.source.Read(s.buffer[held:])
 		held += n
+		s.decompressedBytes += int64(n)
 	}
 	s.window = s.buffer[:held]
 }
@@ -135,14 +138,14 @@ func (s *scanner) nextSize() (int, error) {
 	if size < 0 {
 		return 0, errRecordLayout
 	}
-	s.budget -= size
+	s.allowance -= size
 	return int(size), s.consume(next)
 }
 
-// consume drops bytes from the window and counts them against the budget.
+// consume drops bytes from the window and counts them against the allowance.
 func (s *scanner) consume(size int) error {
 	s.window = s.window[size:]
-	if s.budget -= int64(size); s.budget < 0 {
+	if s.allowance -= int64(size); s.allowance < 0 {
 		return errDecompressedSize
 	}
 	return nil
