@@ -37,6 +37,8 @@ type Service struct {
 	shards *coord.Shards
 	// markers counts the transactions ended so far, by producer id modulo its length.
 	markers [1024]atomic.Uint32
+	// loads counts the machines made. Each may find markers that another leader wrote.
+	loads atomic.Uint32
 }
 
 // New returns a Service that leads no partition yet.
@@ -47,7 +49,10 @@ func New(options Options) *Service {
 	}
 	s := &Service{surroundings: surroundings{options.Config, options.Topics, options.GroupConfig, randomUUID}}
 	s.shards = coord.NewShards(coord.ShardsConfig{
-		NewMachine: func(int32) coord.Machine { return newMachine(&s.surroundings) },
+		NewMachine: func(int32) coord.Machine {
+			s.loads.Add(1)
+			return newMachine(&s.surroundings)
+		},
 		Perform: func(ctx context.Context, effect any) any {
 			events, _ := effect.([]step.Event)
 			for _, event := range events {

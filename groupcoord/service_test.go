@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -51,6 +52,27 @@ func TestMarkerThatOvertakesACommitLeavesNothingPending(t *testing.T) {
 			}
 			ended = true
 			return s.service.EndTransaction(ctx, partition, 1, 0, coord.Marker{})
+		})
+		wantText(t, got, "orders 0:INVALID_TXN_STATE")
+		wantText(t, s.play("fetch a stable=yes orders/0\n"), "orders 0@-1\n")
+	})
+}
+
+func TestMarkerOfAnotherLeaderThatOvertakesACommitLeavesNothingPending(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScene(t)
+		ended := false
+		got := s.txnCommit("txn-commit a orders/0@1", func(_ context.Context, partition int32) error {
+			if ended {
+				return &errcode.Error{Code: errcode.InvalidTxnState}
+			}
+			ended = true
+			s.service.Shards().Resign(partition)
+			synctest.Wait()
+			_, err := s.journal.Append([]coord.Record{{Transaction: &coord.Transaction{ProducerID: 1, Marker: &coord.Marker{}}}}, time.Now())
+			s.service.Shards().Lead(partition, 3, s.journal)
+			synctest.Wait()
+			return err
 		})
 		wantText(t, got, "orders 0:INVALID_TXN_STATE")
 		wantText(t, s.play("fetch a stable=yes orders/0\n"), "orders 0@-1\n")

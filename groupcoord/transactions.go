@@ -71,10 +71,10 @@ func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffs
 		topics:          topics,
 		transaction:     &coord.Transaction{ProducerID: request.ProducerID, ProducerEpoch: request.ProducerEpoch},
 	}
-	markers := s.markerCount(request.ProducerID)
+	possibleEnds := func() uint32 { return s.markerCount(request.ProducerID).Load() + s.loads.Load() }
 	for range maxVerifications {
-		before := markers.Load()
-		message.overtaken = func() bool { return markers.Load() != before }
+		before := possibleEnds()
+		message.overtaken = func() bool { return possibleEnds() != before }
 		if err := verify(ctx, partition); err != nil {
 			return codeFor(err)
 		}
