@@ -16,6 +16,8 @@ func (s *step) initProducer(request initProducer) {
 	held := request.held
 	isNew := held == noProducer()
 	switch {
+	case !known && len(s.transactions) >= s.maxIDs:
+		s.refuse(errcode.PolicyViolation)
 	case !known:
 		// Whatever the producer holds has expired, so it starts afresh.
 		if !s.needFreshID() {

@@ -10,9 +10,14 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
+// maxIDsPerPartition bounds a machine's memory against producers that never use
+// the same transactional id twice.
+const maxIDsPerPartition = 1 << 20
+
 // machine is the coordinator of one partition of __transaction_state.
 type machine struct {
 	policy Policy
+	maxIDs int
 	// clusterProtocol returns the cluster's transaction.version.
 	clusterProtocol func() int16
 
@@ -35,6 +40,7 @@ type machine struct {
 func newMachine(policy Policy, clusterProtocol func() int16) *machine {
 	return &machine{
 		policy:          policy,
+		maxIDs:          maxIDsPerPartition,
 		clusterProtocol: clusterProtocol,
 		transactions:    map[string]transaction{},
 		deadlines:       map[string]time.Time{},

@@ -247,6 +247,17 @@ func TestTransactionTooWideToEndIsRefused(t *testing.T) {
 	}
 }
 
+func TestFullPartitionTakesNoNewIDButServesThoseItHas(t *testing.T) {
+	s := newSimulation(t, 0)
+	s.machine.maxIDs = 1
+	for id, want := range map[string]int16{"new": errcode.PolicyViolation, "old": errcode.None} {
+		output := s.machine.Step(s.now, coord.Input{Ticket: 1, Message: initProducer{id: id, timeoutMillis: 1000, held: noProducer()}})
+		if len(output.Replies) != 1 || output.Replies[0].Response.(outcome).code != want {
+			t.Errorf("%s got %+v", id, output)
+		}
+	}
+}
+
 func TestUnreadableRecordsStopTheLoad(t *testing.T) {
 	sound := encodeRecord("x", transaction{state: ongoing, partitions: partitionSet{{"a", 0}}})
 	for name, record := range map[string]coord.Record{

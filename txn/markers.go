@@ -42,8 +42,12 @@ func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool 
 		}
 		if first := remaining[0]; delay == maxMarkerRetryDelay && !reported {
 			reported = true
+			cause := "its leader does not answer"
+			if code, answered := codes[first]; answered {
+				cause = errcode.Name(code)
+			}
 			s.config.Logger.Warn("cannot write a transaction's marker; still trying", "transactional_id", effect.id,
-				"topic", first.topic, "partition", first.partition, "error", errcode.Name(codes[first]))
+				"topic", first.topic, "partition", first.partition, "error", cause)
 		}
 		select {
 		case <-time.After(delay):
