@@ -98,9 +98,7 @@ func run(life context.Context, n *node) error {
 	var tasks sync.WaitGroup
 	if n.server != nil {
 		tasks.Go(startAcceptor(serving, n.network.clients, n.server).wait)
-		for _, c := range n.chores() {
-			tasks.Go(func() { c.repeat(serving, n.settings.Load) })
-		}
+		n.startChores(serving, &tasks)
 	}
 	failure := n.await(life)
 	if failure == nil {

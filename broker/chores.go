@@ -3,6 +3,8 @@ package broker
 import (
 	"context"
 	"fmt"
+	"math"
+	"sync"
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
@@ -14,6 +16,7 @@ const (
 	// manifestInterval is how far the manifest may lag behind the logs, and so how
 	// much of a log could go missing after a crash without being noticed.
 	manifestInterval = 2 * time.Second
+	unlimitedRest    = time.Duration(math.MaxInt64)
 )
 
 // chore is work that a broker repeats for as long as it runs.
@@ -22,12 +25,29 @@ type chore struct {
 	run      func(ctx context.Context)
 }
 
+// startChores runs each chore on a goroutine of tasks, until ctx ends.
+func (n *node) startChores(ctx context.Context, tasks *sync.WaitGroup) {
+	for _, c := range n.chores() {
+		tasks.Go(func() { n.repeat(ctx, c, unlimitedRest) })
+	}
+	for _, c := range n.cleanups() {
+		tasks.Go(func() { n.repeat(ctx, c, config.LogInitialTaskDelayMs.Duration(n.settings.Load())) })
+	}
+}
+
 func (n *node) chores() []chore {
 	return []chore{
 		{config.LogFlushOffsetCheckpointIntervalMs.Duration, n.checkpoint},
 		{func(*config.Settings) time.Duration { return manifestInterval }, n.flushManifest},
 		{func(s *config.Settings) time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s) / 2 }, func(context.Context) { n.replicas.ShrinkISRs() }},
 		{config.ScrubIntervalMs.Duration, n.replicas.Scrub},
+	}
+}
+
+// cleanups are the chores that free space. Their first run comes early, or a
+// broker that restarts often would never delete anything.
+func (n *node) cleanups() []chore {
+	return []chore{
 		{config.LogRetentionCheckIntervalMs.Duration, n.replicas.Retain},
 		{config.LogCleanerBackoffMs.Duration, n.compact},
 		{config.OffsetsRetentionCheckIntervalMs.Duration, func(context.Context) { n.server.Groups.Expire() }},
@@ -56,12 +76,18 @@ func (n *node) flushManifest(context.Context) {
 	}
 }
 
-// repeat runs the chore until ctx ends, with a rest of its interval before each run.
-func (c chore) repeat(ctx context.Context, settings func() *config.Settings) {
-	for {
+// repeat runs a chore until ctx ends, with a rest of its interval before each run.
+// The first rest ends after maxRest at the latest. A new interval applies to the
+// rest that is under way.
+func (n *node) repeat(ctx context.Context, c chore, maxRest time.Duration) {
+	for restingSince := time.Now(); ; {
+		settingsChanged := *n.settingsChanged.Load()
+		rest := max(min(c.interval(n.settings.Load()), maxRest), minChoreInterval)
 		select {
-		case <-time.After(max(c.interval(settings()), minChoreInterval)):
+		case <-time.After(rest - time.Since(restingSince)):
 			c.run(ctx)
+			restingSince, maxRest = time.Now(), unlimitedRest
+		case <-settingsChanged:
 		case <-ctx.Done():
 			return
 		}

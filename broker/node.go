@@ -27,8 +27,10 @@ type node struct {
 	network   *network
 	// settings has the dynamic configs of the latest image.
 	settings atomic.Pointer[config.Settings]
-	storage  *storage
-	metadata *metadata.Node
+	// settingsChanged is closed and replaced after each change of settings.
+	settingsChanged atomic.Pointer[chan struct{}]
+	storage         *storage
+	metadata        *metadata.Node
 	// peers, replicas and server are nil on a node that is only a controller.
 	peers    *peer.Pool
 	replicas *replica.Set
@@ -50,6 +52,7 @@ type node struct {
 func startNode(ctx context.Context, settings *config.Settings, sockets *network, openStorage storageOpener, logger *slog.Logger) (*node, error) {
 	n := &node{logger: logger, dataClock: time.Now, network: sockets, failed: make(chan error, 1)}
 	n.settings.Store(settings)
+	n.settingsChanged.Store(new(make(chan struct{})))
 	err := n.secure(ctx)
 	if err == nil {
 		err = n.joinQuorum(ctx, openStorage)
@@ -163,6 +166,7 @@ func (n *node) onCommit(image *metadata.Image, change metadata.Change) {
 func (n *node) adoptSettings(image *metadata.Image) {
 	settings := n.settings.Load()
 	n.settings.Store(settings.WithDynamic(image.BrokerConfigs(metadata.ClusterWide), image.BrokerConfigs(settings.NodeID())))
+	close(*n.settingsChanged.Swap(new(make(chan struct{}))))
 }
 
 func (n *node) fail(err error) {

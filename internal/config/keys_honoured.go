@@ -31,6 +31,7 @@ const (
 	DeleteTopicEnable                   Bool  = "delete.topic.enable"
 	NumPartitions                       Int32 = "num.partitions"
 	DefaultReplicationFactor            Int32 = "default.replication.factor"
+	LogInitialTaskDelayMs               Int64 = "log.initial.task.delay.ms"
 	LogRetentionCheckIntervalMs         Int64 = "log.retention.check.interval.ms"
 	LogFlushOffsetCheckpointIntervalMs  Int32 = "log.flush.offset.checkpoint.interval.ms"
 	LogCleanerEnable                    Bool  = "log.cleaner.enable"
@@ -116,6 +117,8 @@ func honouredKeys() []key {
 			honoured("The partition count of a topic that is created without one."),
 		intKey(DefaultReplicationFactor, "1").
 			honoured("The replication factor of a topic that is created without one."),
+		longKey(LogInitialTaskDelayMs, "30000").atLeast(0).internal().
+			honoured("How soon after start-up retention, compaction and the expiry of offsets and producers first run, at the latest."),
 		longKey(LogRetentionCheckIntervalMs, "300000").atLeast(1).
 			honoured("How often retention looks for segments to delete."),
 		intKey(LogFlushOffsetCheckpointIntervalMs, "60000").atLeast(0).

@@ -76,7 +76,6 @@ func inertKeys() []key {
 		intKey("log.cleaner.threads", "1").atLeast(0).dynamic(),
 		longKey("log.dir.failure.timeout.ms", "30000").atLeast(1),
 		intKey("log.flush.start.offset.checkpoint.interval.ms", "60000").atLeast(0),
-		longKey("log.initial.task.delay.ms", "30000").atLeast(0).internal(),
 		intKey("max.connection.creation.rate", maxInt).atLeast(0).dynamic(),
 		stringKey("metadata.log.dir", null),
 		longKey("metadata.log.max.record.bytes.between.snapshots", "20971520").atLeast(1),
