@@ -29,9 +29,7 @@ func (w *wire) produceWith(acks int16, timeoutMillis int32, value string) kmsg.P
 
 func (w *wire) latestOffset() kmsg.ListOffsetsResponseTopicPartition {
 	w.t.Helper()
-	return ask[*kmsg.ListOffsetsResponse](w, &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{
-		{Topic: "t", Partitions: []kmsg.ListOffsetsRequestTopicPartition{{CurrentLeaderEpoch: -1, Timestamp: -1}}},
-	}}).Topics[0].Partitions[0]
+	return w.listOffset(7, 0, -1)
 }
 
 func (b *testBroker) segments() []string {
@@ -107,6 +105,9 @@ func TestNewLeaderWithholdsTheLatestOffsetUntilItIsSure(t *testing.T) {
 	c.stop(1)
 	w := c.awaitState(2, 2, 3)
 	wantCode(t, w.latestOffset().ErrorCode, errcode.OffsetNotAvailable)
+	wantCode(t, w.listOffset(4, 0, -1).ErrorCode, errcode.LeaderNotAvailable)
+	wantCode(t, w.listOffset(7, 0, 0).ErrorCode, errcode.OffsetNotAvailable)
+	wantCode(t, w.listOffset(7, 0, -2).ErrorCode, errcode.None)
 	resume()
 	eventually(t, "the latest offset is known", func() bool { return w.latestOffset().Offset == 1 })
 }
