@@ -1,0 +1,43 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestCertsAddsToADirectoryAndNeverReplacesAKey(t *testing.T) {
+	directory := filepath.Join(t.TempDir(), "new", "certs")
+	certs := func(wantCode int, want string, arguments ...string) {
+		t.Helper()
+		var output strings.Builder
+		code := run(t.Context(), process{arguments: append([]string{"certs", "--dir", directory}, arguments...), stdout: &output, stderr: &output})
+		if code != wantCode || !strings.Contains(output.String(), want) {
+			t.Fatalf("%q: exit %d with %s", arguments, code, output.String())
+		}
+	}
+	certs(exitSuccess, "made   "+filepath.Join(directory, "client.pem"), "--host", "kafka.test")
+	before, _ := os.ReadFile(filepath.Join(directory, "broker.pem"))
+	certs(exitSuccess, "made   "+filepath.Join(directory, "alice.pem"), "--client", "alice", "--host", "kafka.test")
+	certs(exitFailure, "is for other hosts", "--host", "10.0.0.1")
+	certs(exitUsage, "cannot name a client", "--client", "../escape")
+	certs(exitUsage, "cannot name a client", "--client", "CA")
+	certs(exitUsage, "--days is 0", "--days", "0")
+	if after, err := os.ReadFile(filepath.Join(directory, "broker.pem")); err != nil || !bytes.Equal(before, after) {
+		t.Fatal("the broker's key has changed:", err)
+	}
+}
+
+func TestUserFlagTakesPasswordsAndOneFileAndQuotesNeither(t *testing.T) {
+	layer, err := userLayer([]string{"a:x,y:z", "@users.txt", "b:@"})
+	if err != nil || layer.Values["minnow.users"] != "a:x,y:z\nb:@\n" || layer.Values["minnow.users.file"] != "users.txt" {
+		t.Fatalf("got %v, %v", layer, err)
+	}
+	for _, values := range [][]string{{"hunter2"}, {":hunter2"}, {"a:hunter2\nb:c"}, {"@one", "@two"}} {
+		if _, err := userLayer(values); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v", values, err)
+		}
+	}
+}
