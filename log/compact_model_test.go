@@ -77,6 +77,8 @@ type keyedHistory struct {
 	batches []keyedBatch
 	// keys is how many there are to choose from, and width the most in one batch.
 	keys, width int
+	// compresses is set for some seeds only, since codecs are slow under the race detector.
+	compresses bool
 }
 
 type keyedBatch struct {
@@ -86,7 +88,7 @@ type keyedBatch struct {
 
 func newKeyedHistory(t *testing.T, seed uint64) *keyedHistory {
 	t.Helper()
-	h := &keyedHistory{rng: seeded(seed), keys: 25, width: 4}
+	h := &keyedHistory{rng: seeded(seed), keys: 25, width: 4, compresses: seed%5 == 0}
 	topic := compactedConfig(700)
 	if seed%4 == 3 { // more keys than the smallest cleaner holds
 		h.keys, h.width, topic.SegmentBytes = 3000, 400, 20_000
@@ -115,7 +117,9 @@ func (h *keyedHistory) write() {
 			header.BaseSequence, open = p.LastSequence+1, p.TransactionStart >= 0
 		}
 	}
-	header.Codec = batch.Codec(max(h.rng.IntN(12)-7, 0))
+	if h.compresses {
+		header.Codec = batch.Codec(max(h.rng.IntN(12)-7, 0))
+	}
 	var builder batch.Builder
 	builder.Reset(header)
 	for range 1 + h.rng.IntN(h.width) {
