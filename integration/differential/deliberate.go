@@ -127,7 +127,7 @@ func brokerConfig(name string) string {
 
 func absences() []Departure {
 	return []Departure{
-		absent("SASL", "SaslHandshake SaslAuthenticate DescribeUserScramCredentials AlterUserScramCredentials"),
+		absent("SCRAM credentials", "DescribeUserScramCredentials AlterUserScramCredentials"),
 		absent("ACLs", "DescribeAcls CreateAcls DeleteAcls"),
 		absent("quotas other than the rates of produced and fetched bytes", "",
 			Sign{Scenario: "admin sets other quotas", Path: `.*\.ErrorCode`, Kafka: "NONE", Minnow: "INVALID_REQUEST"},

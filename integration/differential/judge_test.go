@@ -55,12 +55,21 @@ type judge struct {
 // singleNodes starts both brokers from the same properties, unless it is given the address of a Kafka that has them.
 func singleNodes(t *testing.T, properties harness.Properties, kafka string) *judge {
 	t.Helper()
+	node := func() harness.Properties {
+		node := harness.SingleNode(t, properties, harness.Properties{
+			"sasl.enabled.mechanisms":                           "PLAIN,SCRAM-SHA-256",
+			"listener.name.sasl.plain.sasl.jaas.config":         plainUsers,
+			"listener.name.sasl.scram-sha-256.sasl.jaas.config": "org.apache.kafka.common.security.scram.ScramLoginModule required;",
+		})
+		node.AddListener(t, "SASL", "SASL_PLAINTEXT")
+		return node
+	}
 	if kafka == "" {
-		kafka = harness.StartKafka(t, harness.SingleNode(t, properties)).Address
+		kafka = harness.StartKafka(t, node()).Address
 	}
 	minnow := kafka
 	if !harness.TestingKafka() {
-		minnow = harness.StartMinnow(t, harness.SingleNode(t, properties), "--profile", "kafka").Address
+		minnow = harness.StartMinnow(t, node(), "--profile", "kafka").Address
 	}
 	return newJudge(t, kafka, minnow, meet, loadCoordinators)
 }

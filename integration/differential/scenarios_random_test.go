@@ -3,6 +3,7 @@ package differential
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -145,7 +146,7 @@ func groupMoves(d *dice) []func() {
 		for _, await := range awaits {
 			await()
 		}
-		joined, assigned = append(others, m), false
+		joined, assigned = slices.Concat(others, []*member{m}), false
 	}
 	return []func(){
 		rebalance,

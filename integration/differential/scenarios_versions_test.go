@@ -9,14 +9,14 @@ import (
 )
 
 func versionScenarios() []scenario {
-	return []scenario{
+	return append(saslScenarios(), []scenario{
 		{name: "versions advertised", play: advertisedVersions, across: across(kmsg.ApiVersions)},
 		{name: "versions too new", play: versionsTooNew},
 		{name: "versions that Kafka removed", play: removedVersions},
 		{name: "versions before record batches", play: versionsBeforeBatches},
 		{name: "frames", play: oddFrames},
 		{name: "frames pipelined", play: pipelinedFrames},
-	}
+	}...)
 }
 
 func advertisedVersions(s *session) {

@@ -87,9 +87,6 @@ func hiding(pattern string) toolOption {
 	return func(call *toolCall) { call.reading.Hide = append(call.reading.Hide, pattern) }
 }
 
-// only keeps the lines that match, for a tool that also prints what other runs left.
-func only(pattern string) toolOption { return func(call *toolCall) { call.reading.Only = pattern } }
-
 // tool makes a run of one of Kafka's tools a step of the comparison, and returns
 // its output. In the command, ~ stands for the run's prefix, and @ for the
 // option that names the broker, which otherwise comes first.

@@ -195,7 +195,7 @@ func hashOrdered(path string) bool {
 		"AlterShareGroupOffsets.Topics", "DescribeShareGroupOffsets.Groups.Topics", "DescribeShareGroupOffsets.Groups.Topics.Partitions",
 		"AlterClientQuotas.Entries", "AlterClientQuotas.Entries.Entity",
 		"DescribeClientQuotas.Entries", "DescribeClientQuotas.Entries.Entity", "DescribeClientQuotas.Entries.Values",
-		"ElectLeaders.Topics",
+		"ElectLeaders.Topics", "SASLHandshake.SupportedMechanisms",
 		"ListTransactions.TransactionStates", "ListTransactions.UnknownStateFilters":
 		return true
 	}

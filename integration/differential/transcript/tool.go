@@ -13,7 +13,6 @@ type ToolResult struct{ ExitCode, Stdout, Stderr string }
 // Reading says how to read a tool's output.
 type Reading struct {
 	AnyOrder bool     // the order of lines means nothing
-	Only     string   // if set, a pattern that a line must contain to count
 	Hide     []string // patterns whose groups are ids or times
 }
 
@@ -29,13 +28,12 @@ var (
 // Tool builds the tree of a tool's run: its exit code, each line of its output,
 // and the exceptions that it reports.
 func (n *Normaliser) Tool(name string, result ToolResult, reading Reading) Node {
-	only := regexp.MustCompile(reading.Only)
 	var lines []string
 	for line := range strings.Lines(result.Stdout) {
 		// Column widths follow the lengths of ids.
 		line = strings.Join(strings.Fields(line), " ")
 		foreign := anyPrefix.MatchString(line) && !strings.Contains(line, n.scope.Prefix)
-		if line != "" && !foreign && only.MatchString(line) {
+		if line != "" && !foreign {
 			lines = append(lines, hide(line, reading.Hide))
 		}
 	}
