@@ -88,7 +88,7 @@ func (s *Session) Handshake(request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandsh
 
 // Authenticate takes the next token of a login.
 func (s *Session) Authenticate(ctx context.Context, request *kmsg.SASLAuthenticateRequest) *kmsg.SASLAuthenticateResponse {
-	response := &kmsg.SASLAuthenticateResponse{Version: request.Version}
+	response := &kmsg.SASLAuthenticateResponse{Version: request.Version, ErrorMessage: new("")}
 	if s.conversation == nil {
 		response.ErrorCode, response.ErrorMessage = errcode.IllegalSaslState, new("no SASL login is in progress on this connection")
 		return response
