@@ -91,6 +91,12 @@ func Deliberate() []Departure {
 			Signs:  []Sign{{Scenario: "share (delivery|offsets)", Path: `DescribeShareGroupOffsets\..*\.StartOffset`, Kafka: "1", Minnow: "3"}},
 		},
 		{
+			Kafka:  "answers any other request between SaslHandshake and SaslAuthenticate with an error, and closes the connection",
+			Minnow: "only closes it",
+			Reason: "Decoding a request can take 40 times its size, so that is not done for a client that has yet to log in.",
+			Signs:  []Sign{{Scenario: "sasl out of order", Path: `\w+`, Kafka: "answered", Minnow: "connection closed"}},
+		},
+		{
 			Kafka:  "describes its own settings",
 			Minnow: "describes those, and its own, which start with `minnow.`",
 			Reason: "One registry holds every setting.",
