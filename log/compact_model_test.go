@@ -276,6 +276,8 @@ func dirtyHistory(t *testing.T, seed uint64) *keyedHistory {
 	h.topic.MinCleanableRatio = 0
 	for i := range 70 {
 		if h.write(); i == 25 {
+			// The least lag can leave nothing to compact, and a power cut then takes a log that was never synced.
+			h.acknowledge()
 			h.compact()
 		}
 	}
