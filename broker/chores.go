@@ -33,6 +33,10 @@ func (n *node) startChores(ctx context.Context, tasks *sync.WaitGroup) {
 	for _, c := range n.cleanups() {
 		tasks.Go(func() { n.repeat(ctx, c, config.LogInitialTaskDelayMs.Duration(n.settings.Load())) })
 	}
+	// Scrubs are far apart, so the first goes by the calendar and no restart puts it off.
+	scrub := chore{config.ScrubIntervalMs.Duration, n.replicas.Scrub}
+	interval := scrub.interval(n.settings.Load())
+	tasks.Go(func() { n.repeat(ctx, scrub, time.Until(time.Now().Truncate(interval).Add(interval))) })
 }
 
 func (n *node) chores() []chore {
@@ -40,7 +44,6 @@ func (n *node) chores() []chore {
 		{config.LogFlushOffsetCheckpointIntervalMs.Duration, n.checkpoint},
 		{func(*config.Settings) time.Duration { return manifestInterval }, n.flushManifest},
 		{func(s *config.Settings) time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s) / 2 }, func(context.Context) { n.replicas.ShrinkISRs() }},
-		{config.ScrubIntervalMs.Duration, n.replicas.Scrub},
 	}
 }
 
