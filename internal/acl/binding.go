@@ -42,7 +42,7 @@ type Binding struct {
 // Validate returns an *errcode.Error if the binding cannot be stored.
 func (b Binding) Validate() error {
 	_, badRange := netip.ParsePrefix(b.Host)
-	reason := ""
+	var reason string
 	switch {
 	case b.Type < kmsg.ACLResourceTypeTopic || b.Type > kmsg.ACLResourceTypeUser:
 		reason = "its resource type is not one"

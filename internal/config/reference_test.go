@@ -80,6 +80,7 @@ func writeProfiles(page *strings.Builder) {
 func writeTable(page *strings.Builder, t *table, include func(*key) bool) {
 	typeNames := map[kind]string{
 		kindBool: "boolean", kindString: "string", kindInt: "int", kindShort: "short", kindLong: "long", kindDouble: "double", kindList: "list",
+		kindClass: "class", kindPassword: "password",
 	}
 	page.WriteString("\n| Key | Values | Default | Meaning |\n|---|---|---|---|\n")
 	for i := range t.keys {

@@ -183,8 +183,8 @@ func (c *Caller) operations(kind kmsg.ACLResourceType, name string) (bits int32)
 // reason is the text beside a refusal's code. It names nothing, since the caller
 // may not know all that was checked.
 func reason(code int16) *string {
-	if code == errcode.UnknownTopicID {
-		return new("there is no topic with this id")
+	if code == errcode.UnknownTopicID || code == errcode.UnknownTopicOrPartition {
+		return new("there is no such topic")
 	}
 	return new("the principal is not allowed to do this")
 }

@@ -19,6 +19,9 @@ func FindCoordinator(c *Caller, request *kmsg.FindCoordinatorRequest, serve func
 		case transactionCoordinator:
 			return unless(c.may(describe, transactionalID, *key), transactionDenied)
 		default:
+			if request.Version < 6 {
+				return errcode.InvalidRequest // There were no other kinds yet.
+			}
 			return unless(c.mayCluster(clusterAction), clusterDenied)
 		}
 	}
@@ -28,7 +31,11 @@ func FindCoordinator(c *Caller, request *kmsg.FindCoordinatorRequest, serve func
 		}
 	}
 	refused := withdraw(&request.CoordinatorKeys, refusal, func(key *string, code int16) kmsg.FindCoordinatorResponseCoordinator {
-		return kmsg.FindCoordinatorResponseCoordinator{Key: *key, ErrorCode: code, ErrorMessage: new(""), NodeID: -1, Port: -1}
+		refused := kmsg.FindCoordinatorResponseCoordinator{Key: *key, ErrorCode: code, ErrorMessage: new(""), NodeID: -1, Port: -1}
+		if code == clusterDenied {
+			refused.ErrorMessage = reason(code)
+		}
+		return refused
 	})
 	response := serve()
 	response.Coordinators = append(response.Coordinators, refused...)

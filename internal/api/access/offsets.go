@@ -25,7 +25,7 @@ func OffsetCommit(c *Caller, request *kmsg.OffsetCommitRequest, serve func() *km
 		return &kmsg.OffsetCommitResponse{Topics: refused}
 	}
 	response := serve()
-	response.Topics = append(response.Topics, refused...)
+	response.Topics = append(refused, response.Topics...)
 	return response
 }
 

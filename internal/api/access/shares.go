@@ -125,7 +125,9 @@ func AlterShareGroupOffsets(c *Caller, request *kmsg.AlterShareGroupOffsetsReque
 			})}
 		})
 	response := serve()
-	response.Topics = append(response.Topics, refused...)
+	if response.ErrorCode == errcode.None {
+		response.Topics = append(response.Topics, refused...)
+	}
 	return response
 }
 
@@ -142,6 +144,8 @@ func DeleteShareGroupOffsets(c *Caller, request *kmsg.DeleteShareGroupOffsetsReq
 			return kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: t.Topic, ErrorCode: code, ErrorMessage: reason(code)}
 		})
 	response := serve()
-	response.Topics = append(response.Topics, refused...)
+	if response.ErrorCode == errcode.None {
+		response.Topics = append(response.Topics, refused...)
+	}
 	return response
 }

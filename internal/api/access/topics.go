@@ -114,7 +114,7 @@ func DeleteTopics(c *Caller, request *kmsg.DeleteTopicsRequest, serve func() *km
 	}
 	refused := withdraw(&request.TopicNames, func(name *string) int16 { return refusal(*name) },
 		func(name *string, code int16) kmsg.DeleteTopicsResponseTopic {
-			return kmsg.DeleteTopicsResponseTopic{Topic: name, ErrorCode: code}
+			return kmsg.DeleteTopicsResponseTopic{Topic: name, ErrorCode: code, ErrorMessage: reason(code)}
 		})
 	refused = append(refused, withdraw(&request.Topics, func(t *kmsg.DeleteTopicsRequestTopic) int16 {
 		switch hasID := t.TopicID != [16]byte{}; {
@@ -130,7 +130,7 @@ func DeleteTopics(c *Caller, request *kmsg.DeleteTopicsRequest, serve func() *km
 		if c.seesID(t.TopicID) {
 			t.Topic = &c.image.TopicByID(t.TopicID).Name
 		}
-		return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: code}
+		return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: code, ErrorMessage: reason(code)}
 	})...)
 	response := serve()
 	response.Topics = append(response.Topics, refused...)

@@ -89,7 +89,7 @@ func TxnOffsetCommit(c *Caller, request *kmsg.TxnOffsetCommitRequest, serve func
 		return &kmsg.TxnOffsetCommitResponse{Topics: refused}
 	}
 	response := serve()
-	response.Topics = append(response.Topics, refused...)
+	response.Topics = append(refused, response.Topics...)
 	return response
 }
 
