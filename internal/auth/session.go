@@ -96,6 +96,9 @@ func (s *Session) Authenticate(ctx context.Context, request *kmsg.SASLAuthentica
 	if response.SASLAuthBytes = s.step(ctx, request.SASLAuthBytes); s.failure != nil {
 		response.ErrorCode = errcode.SaslAuthenticationFailed
 		response.ErrorMessage = new("Authentication failed: the credentials are not valid for " + s.asked)
+		if errors.Is(s.failure, sasl.ErrInvalidToken) {
+			*response.ErrorMessage += ": " + sasl.ErrInvalidToken.Error()
+		}
 	} else if s.conversation == nil && !s.expiry.IsZero() {
 		response.SessionLifetimeMillis = max(time.Until(s.expiry).Milliseconds(), 1)
 	}
@@ -113,7 +116,7 @@ func (s *Session) step(ctx context.Context, token []byte) []byte {
 	if err == nil {
 		return step.Challenge
 	}
-	s.failure = fmt.Errorf("a login with %s failed: %s", s.asked, err.Error())
+	s.failure = fmt.Errorf("a login with %s failed: %w", s.asked, err)
 	select {
 	case <-time.After(time.Until(answerAt)):
 	case <-ctx.Done():

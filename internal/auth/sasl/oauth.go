@@ -14,6 +14,9 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 )
 
+// ErrInvalidToken is OAuth's status for a token that fails any check. Clients look for its text.
+var ErrInvalidToken = errors.New("invalid_token")
+
 // TokenRules says which bearer tokens are good.
 type TokenRules struct {
 	// Keys is nil to take unsigned tokens, and no others.
@@ -33,7 +36,7 @@ func NewOAuthBearer(rules TokenRules) Mechanism {
 		var refusal error
 		return func(ctx context.Context, message []byte) (Step, error) {
 			if refusal != nil {
-				return Step{}, refusal
+				return Step{}, fmt.Errorf("%w: %w", ErrInvalidToken, refusal)
 			}
 			authorizationID, token, err := parseBearer(string(message))
 			if err != nil {
