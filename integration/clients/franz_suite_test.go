@@ -69,7 +69,7 @@ func runFranzGoSuite(t *testing.T, start func(*testing.T, harness.Properties) ha
 				Env: []string{
 					"KGO_SEEDS=" + endpoint.Address,
 					"KGO_TEST_RF=" + strconv.Itoa(int(endpoint.Replicas)),
-					"KGO_TEST_RECORDS=50000",
+					"KGO_TEST_RECORDS=" + harness.Size("10000", "50000"),
 					"KGO_LOG_LEVEL=none",
 				},
 			}.Run(t)

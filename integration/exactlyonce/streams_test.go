@@ -28,6 +28,8 @@ func TestStreamsIsExactWhileItAndTheBrokerAreKilled(t *testing.T) {
 		"application.id":       "view-counter",
 		"processing.guarantee": "exactly_once_v2",
 		"state.dir":            stateDir,
+		// A static member takes its forerunner's place without waiting for a session timeout.
+		"group.instance.id": "only",
 		// Without a cache every single count is written, so none can be wrong unnoticed.
 		"statestore.cache.max.bytes":    "0",
 		"repartition.purge.interval.ms": "1000",

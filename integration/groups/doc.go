@@ -1,0 +1,3 @@
+// Package groups tests the group protocols of Kafka 4 with real clients: groups that move between the classic and the
+// consumer protocol, and share groups.
+package groups
