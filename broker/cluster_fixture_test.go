@@ -40,11 +40,15 @@ func startCluster(t *testing.T, settings ...string) *testCluster {
 	return c
 }
 
-func formCluster(t *testing.T, settings ...string) *testCluster {
-	t.Helper()
-	c := &testCluster{
+func newCluster(t *testing.T) *testCluster {
+	return &testCluster{
 		t: t, brokers: map[int32]*testBroker{}, controllers: map[string]string{}, stalled: map[int32]bool{}, dialled: map[int32][]net.Conn{},
 	}
+}
+
+func formCluster(t *testing.T, settings ...string) *testCluster {
+	t.Helper()
+	c := newCluster(t)
 	var starts sync.WaitGroup
 	var errs [3]error
 	for id := int32(1); id <= 3; id++ {

@@ -44,7 +44,7 @@ type node struct {
 	// read it, because the metadata node shows an image only after that, and a
 	// coordinator must know of all that came before its election.
 	latest atomic.Pointer[metadata.Image]
-	// mu orders the loading and closing of the replicas with metadata commits.
+	// mu orders the start and the end of following with metadata commits.
 	mu        turn.Lock
 	following bool
 }
@@ -129,38 +129,46 @@ func (n *node) startBroker(ctx context.Context) error {
 	}
 	isRegistered = true
 	// Only a node that can have peers has anybody to be distrusted in favour of.
-	if err := n.storage.dir.SetUnsynced(n.network.controller != nil && config.Durability.Get(settings) == config.DurabilityOS); err != nil {
+	mayHavePeers := settings.HasPeers() || n.network.controller != nil
+	if err := n.storage.dir.SetUnsynced(mayHavePeers && config.Durability.Get(settings) == config.DurabilityOS); err != nil {
 		return err
 	}
 	n.replicas.Serve(epoch)
 	return n.createStartupTopics(ctx)
 }
 
-// load opens the replicas, which from then on follow the metadata.
+// load opens the replicas, which from then on follow the metadata. Commits go on
+// meanwhile: recovery can take minutes, and this node may be the controller.
 func (n *node) load() error {
+	n.latest.CompareAndSwap(nil, n.metadata.Image())
+	loaded := n.latest.Load()
+	n.adoptSettings(loaded)
+	if err := n.replicas.Load(loaded); err != nil {
+		return err
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.latest.CompareAndSwap(nil, n.metadata.Image())
-	image := n.latest.Load()
-	n.adoptSettings(image)
-	n.peers.Update(image)
 	n.following = true
-	return n.replicas.Load(image)
+	n.follow(n.latest.Load(), metadata.Change{All: true})
+	return nil
 }
 
 func (n *node) onCommit(image *metadata.Image, change metadata.Change) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	previous := n.latest.Swap(image)
-	if !n.following {
-		return
+	if n.following {
+		n.follow(image, change)
+		n.reportTopics(previous, image, change)
 	}
+}
+
+func (n *node) follow(image *metadata.Image, change metadata.Change) {
 	if change.All || change.BrokerConfigs {
 		n.adoptSettings(image)
 	}
 	n.peers.Update(image)
 	n.replicas.Reconcile(image, change)
-	n.reportTopics(previous, image, change)
 }
 
 func (n *node) adoptSettings(image *metadata.Image) {
