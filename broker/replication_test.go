@@ -37,6 +37,17 @@ func (b *testBroker) segments() []string {
 	return segments
 }
 
+func (b *testBroker) damageFirstRecord() {
+	b.t.Helper()
+	segment, err := os.OpenFile(b.segments()[0], os.O_WRONLY, 0)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	if _, err := segment.WriteAt([]byte("!"), batch.HeaderSize+8); err != nil || segment.Close() != nil {
+		b.t.Fatal(err)
+	}
+}
+
 func TestRecordIsCommittedOnlyWhenEveryInSyncReplicaHasIt(t *testing.T) {
 	c := startCluster(t)
 	c.createTopic([]int32{1, 2, 3})
@@ -154,15 +165,22 @@ func TestDamagedReplicaGivesUpLeadershipAndIsCopiedAfresh(t *testing.T) {
 	c := startCluster(t, nearest("minnow.scrub.interval.ms", "20")...)
 	c.createTopic([]int32{1, 2, 3})
 	c.brokers[1].dial().mustProduce("t", 0, "precious")
-	segment, err := os.OpenFile(c.brokers[1].segments()[0], os.O_WRONLY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := segment.WriteAt([]byte("!"), batch.HeaderSize+8); err != nil || segment.Close() != nil {
-		t.Fatal(err)
-	}
+	c.brokers[1].damageFirstRecord()
 	c.awaitState(2, 1, 2, 3)
 	c.brokers[1].dial().awaitValues(0, "precious")
+}
+
+func TestLeaderFindsTheDamageThatKeepsAFollowerFromCopying(t *testing.T) {
+	c := startCluster(t, nearest()...)
+	c.createTopic([]int32{1, 2})
+	w := c.brokers[1].dial()
+	w.mustProduce("t", 0, "precious")
+	c.brokers[1].damageFirstRecord()
+	w.reassign(1, 2, 3)
+	c.awaitState(2, 1, 2, 3)
+	for _, b := range c.brokers {
+		b.dial().awaitValues(0, "precious")
+	}
 }
 
 func TestReassignmentKeepsToItsThrottleAndRemovesTheOldReplica(t *testing.T) {

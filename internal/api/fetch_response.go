@@ -69,7 +69,7 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 	case part.redirected:
 		result.PreferredReadReplica = part.nearest
 	case f.isFollower():
-		part.replica.NoteSent(fetched.Records.Len())
+		part.replica.NoteSent(f.replicaID, fetched.Records.Len())
 		if part.replica.Config().Compact {
 			result.UnknownTags.Set(replica.ReplicatedToAllTag, binary.BigEndian.AppendUint64(nil, uint64(part.replica.ReplicatedToAll())))
 		}

@@ -36,6 +36,8 @@ type follower struct {
 	// catches up with the log as it was at its previous fetch.
 	lastFetch      time.Time
 	endAtLastFetch int64
+	// sentBytes is the size of the records in the answer to that fetch.
+	sentBytes int
 }
 
 // trackFollowers has the leader know of exactly the replicas in its state.
@@ -163,15 +165,30 @@ func (p *Partition) NoteProgress(progress Progress, now time.Time) {
 		case progress.End < f.end:
 			f.caughtUp = time.Time{}
 		}
+		if f.sentBytes > 0 && progress.End == f.end {
+			p.doubt(f.end, f.sentBytes)
+		}
 		if f.start != progress.Start {
 			p.wake(wakeAll)
 		}
 		f.brokerEpoch, f.start, f.end = progress.BrokerEpoch, progress.Start, progress.End
-		f.lastFetch, f.endAtLastFetch = now, offsets.End
+		f.lastFetch, f.endAtLastFetch, f.sentBytes = now, offsets.End, 0
 		if f.end >= max(offsets.HighWatermark, p.epochStart) && !slices.Contains(p.state.ISR, f.id) && p.mayJoin(f) {
 			p.propose(append(slices.Clone(p.state.ISR), f.id), now)
 		}
 	})
+}
+
+// NoteSent takes in the size of the records in the answer to a follower's fetch.
+func (p *Partition) NoteSent(replicaID int32, bytes int) {
+	if set := p.topic.set; p.Config().LeaderThrottled.Contains(p.index, set.NodeID) {
+		set.leaderQuota.spend(bytes)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if f := p.follower(replicaID); f != nil {
+		f.sentBytes = bytes
+	}
 }
 
 // ShrinkISRs asks the controller to drop the followers that have lagged for

@@ -73,6 +73,8 @@ type Partition struct {
 	replication *replication
 	// replicatedToAll is the leader's word on how far every replica has the log.
 	replicatedToAll int64
+	// isDoubted is set while records that a follower did not take await their check.
+	isDoubted bool
 	// syncGoal is the log end that must be synced before anything past what is
 	// synced now counts as durable.
 	syncGoal int64

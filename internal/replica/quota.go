@@ -51,13 +51,6 @@ func (p *Partition) IsThrottled(replicaID int32) bool {
 		set.leaderQuota.debt(config.LeaderReplicationThrottledRate.Get(set.Settings()), time.Now()) > 0
 }
 
-// NoteSent counts the bytes that the leader has sent to a follower.
-func (p *Partition) NoteSent(bytes int) {
-	if set := p.topic.set; p.Config().LeaderThrottled.Contains(p.index, set.NodeID) {
-		set.leaderQuota.spend(bytes)
-	}
-}
-
 func (p *Partition) isInSync(replicaID int32) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -12,6 +12,24 @@ import (
 // keeps a failing disk from being filled again and again at full speed.
 const refillDelay = time.Second
 
+// doubt has the records checked that a follower was sent and asks for again. A
+// leader sends them unread, so if the follower refused them as damaged, it would
+// otherwise be stuck until the next scrub. The caller holds mu.
+func (p *Partition) doubt(offset int64, bytes int) {
+	if p.isDoubted {
+		return
+	}
+	p.isDoubted = true
+	p.topic.set.tasks.start(func(ctx context.Context) {
+		if _, err := p.log.Scrub(ctx, offset, int64(bytes)); ctx.Err() == nil {
+			_ = p.Vet(err)
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.isDoubted = false
+	})
+}
+
 // noteOffline tells people of a replica that has failed, and has it replaced.
 func (s *Set) noteOffline(p *Partition, cause error) {
 	s.hasOffline.Store(true)

@@ -1,0 +1,60 @@
+package replica
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func divergence(epoch int32, end int64) *kmsg.FetchResponseTopicPartition {
+	fetched := kmsg.NewFetchResponseTopicPartition()
+	fetched.DivergingEpoch.Epoch, fetched.DivergingEpoch.EndOffset = epoch, end
+	return &fetched
+}
+
+func TestFollowerTruncatesEpochByEpochUntilItAgrees(t *testing.T) {
+	withReplica(t, nil, func(f *fixture) {
+		// The leader has the epochs 0, 1, 1, 3, 3.
+		f.decide(2, 5, 2)
+		f.copy(0, 0, 2, 4)
+		for _, step := range []struct {
+			epoch              int32
+			leaderEnd, wantEnd int64
+		}{{3, 5, 3}, {1, 3, 2}, {0, 1, 1}} {
+			f.must(f.follow(5, divergence(step.epoch, step.leaderEnd)))
+			if end := f.log.Offsets().End; end != step.wantEnd {
+				f.t.Fatalf("after %+v the log ends at %d", step, end)
+			}
+		}
+	})
+}
+
+func TestAnswerOfADeposedLeaderChangesNothing(t *testing.T) {
+	withReplica(t, nil, func(f *fixture) {
+		f.decide(2, 0, 1, 2)
+		f.copy(0, 0)
+		for epoch, leader := range []int32{3, 1} {
+			f.decide(leader, int32(epoch+1), 1, 3)
+			if err := f.follow(0, divergence(0, 1)); !errors.Is(err, errNotLeader) || f.log.Offsets().End != 2 {
+				f.t.Fatalf("under leader %d: got %v, and the log ends at %d", leader, err, f.log.Offsets().End)
+			}
+		}
+	})
+}
+
+func TestFetchOffsetIsNeverPastWhatIsOnDisk(t *testing.T) {
+	withReplica(t, nil, func(f *fixture) {
+		f.decide(2, 0, 1, 2)
+		f.copy(0)
+		var session fetchSession
+		targets := []*target{{partition: f.Partition}}
+		if request := session.request(targets, 1); request != nil {
+			f.t.Fatalf("before the sync the follower asks for %+v", request.Topics)
+		}
+		makeDurable(targets)
+		if offset := session.request(targets, 1).Topics[0].Partitions[0].FetchOffset; offset != 1 || f.log.Offsets().Synced != 1 {
+			f.t.Fatalf("the follower asks for %d with %+v", offset, f.log.Offsets())
+		}
+	})
+}
