@@ -3,7 +3,12 @@ package txn
 import (
 	"context"
 	"fmt"
+	"time"
 )
+
+// allocationTimeout bounds the wait for an id. Without a controller, a client
+// must be told to try again well before it gives up on the connection.
+const allocationTimeout = 5 * time.Second
 
 // producerIDs hands out ids from blocks that the controller has committed. What
 // is left of a block at a restart is never used, so no id is given twice.
@@ -23,6 +28,8 @@ func newProducerIDs(allocate func(context.Context) (int64, int32, error)) *produ
 }
 
 func (p *producerIDs) next(ctx context.Context) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, allocationTimeout)
+	defer cancel()
 	var block idBlock
 	select {
 	case block = <-p.block:

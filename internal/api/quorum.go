@@ -8,11 +8,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// quorumTimeoutMillis bounds the requests that state no timeout of their own.
-const quorumTimeoutMillis = 15_000
-
 func (s *Server) describeQuorum(ctx context.Context, _ *Call, request *kmsg.DescribeQuorumRequest) kmsg.Response {
-	decided, err := s.askController(ctx, request, quorumTimeoutMillis)
+	decided, err := s.askController(ctx, request, untimedMillis)
 	if err != nil {
 		return &kmsg.DescribeQuorumResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
 	}
@@ -26,6 +23,6 @@ func (s *Server) addRaftVoter(ctx context.Context, _ *Call, request *kmsg.AddRaf
 }
 
 func (s *Server) removeRaftVoter(ctx context.Context, _ *Call, request *kmsg.RemoveRaftVoterRequest) kmsg.Response {
-	_, err := s.askController(ctx, request, quorumTimeoutMillis)
+	_, err := s.askController(ctx, request, untimedMillis)
 	return &kmsg.RemoveRaftVoterResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
 }

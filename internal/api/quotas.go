@@ -16,7 +16,7 @@ func (s *Server) describeClientQuotas(_ context.Context, _ *Call, request *kmsg.
 }
 
 func (s *Server) alterClientQuotas(ctx context.Context, _ *Call, request *kmsg.AlterClientQuotasRequest) kmsg.Response {
-	decided, err := s.Metadata.Do(ctx, request)
+	decided, err := s.askController(ctx, request, untimedMillis)
 	if err == nil {
 		return decided
 	}

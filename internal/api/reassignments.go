@@ -8,10 +8,6 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// untimedMillis is how long a request without a timeout of its own waits for the
-// controller. Clients give up on a connection after 30 seconds.
-const untimedMillis = 25_000
-
 func (s *Server) electLeaders(ctx context.Context, _ *Call, request *kmsg.ElectLeadersRequest) kmsg.Response {
 	decided, err := s.askController(ctx, request, request.TimeoutMillis)
 	if err == nil {

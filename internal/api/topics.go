@@ -10,6 +10,10 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
+// untimedMillis is how long a request without a timeout of its own waits for the
+// controller. Clients give up on a connection after 30 seconds.
+const untimedMillis = 15_000
+
 // askController waits for the controller as long as a request allows. As in
 // Kafka, a request that allows no time at all times out and changes nothing.
 func (s *Server) askController(ctx context.Context, request kmsg.Request, timeoutMillis int32) (kmsg.Response, error) {
@@ -63,7 +67,7 @@ func (s *Server) createPartitions(ctx context.Context, _ *Call, request *kmsg.Cr
 
 // updateFeatures does not read the request's timeout, and neither does Kafka.
 func (s *Server) updateFeatures(ctx context.Context, _ *Call, request *kmsg.UpdateFeaturesRequest) kmsg.Response {
-	decided, err := s.Metadata.Do(ctx, request)
+	decided, err := s.askController(ctx, request, untimedMillis)
 	if err != nil {
 		return &kmsg.UpdateFeaturesResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
 	}

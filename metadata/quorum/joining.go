@@ -1,11 +1,13 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,7 +27,8 @@ const (
 	joinTimeout    = 3 * time.Second
 	// rivalPatience is how long a node waits for another with its node id to go away.
 	rivalPatience = 5 * time.Second
-	// noticeInterval is how often a node without a leader says so.
+	// A node without a leader says so after firstNotice, and then at each noticeInterval.
+	firstNotice    = 3 * time.Second
 	noticeInterval = 10 * time.Second
 )
 
@@ -63,15 +66,16 @@ func (n *Node) hello() *wire.Hello {
 // leader whenever none is heard from, since the node may have been dropped.
 func (n *Node) attend() error {
 	hasMetLeader, delay := false, retryDelay
-	contested, noticed := time.Time{}, time.Now()
+	contested, nextNotice := time.Time{}, time.Now().Add(firstNotice)
 	for {
+		var err error
 		if status, _ := n.Watch(); n.isInPlace(status) {
 			hasMetLeader, delay = true, retryDelay
 			_, _ = n.Await(n.ctx, func(s Status) bool { return !n.isInPlace(s) })
 			// Most likely this is an election, which needs no help.
 			n.awaitPlace(n.options.ElectionTimeout)
-			noticed = time.Now()
-		} else if err := n.seekPlace(status, hasMetLeader); errors.Is(err, transport.ErrForeign) {
+			nextNotice = time.Now().Add(firstNotice)
+		} else if err = n.seekPlace(status, hasMetLeader); errors.Is(err, transport.ErrForeign) {
 			return err
 		} else if errcode.Of(err) != errcode.DuplicateBrokerRegistration {
 			contested = time.Time{}
@@ -83,9 +87,9 @@ func (n *Node) attend() error {
 		if n.ctx.Err() != nil {
 			return nil
 		}
-		if !n.awaitPlace(delay) && time.Since(noticed) > noticeInterval {
-			noticed = time.Now()
-			n.options.Logger.Warn("waiting for the quorum: a majority of the voters must be up, and all of them to found a cluster")
+		if !n.awaitPlace(delay) && err != nil && time.Now().After(nextNotice) {
+			nextNotice = time.Now().Add(noticeInterval)
+			n.options.Logger.Warn("waiting for the quorum: a majority of the voters must be up, and all of them to found a cluster", "cause", err)
 		}
 		delay = min(2*delay, maxSearchDelay)
 	}
@@ -105,7 +109,7 @@ func (n *Node) awaitPlace(patience time.Duration) bool {
 	return err == nil
 }
 
-// seekPlace takes one step towards being a member.
+// seekPlace takes one step towards being a member, or returns what is in the way.
 func (n *Node) seekPlace(status Status, hasMetLeader bool) error {
 	leader := status.Leader
 	if leader == raft.None {
@@ -119,7 +123,7 @@ func (n *Node) seekPlace(status Status, hasMetLeader bool) error {
 		}
 		guide := found.leader()
 		if leader = guide.RaftID; leader == raft.None || leader == n.options.Self.RaftID {
-			return nil
+			return found.obstacles()
 		}
 		n.step(func(r *replica) error {
 			r.guide, r.isStale = guide, true
@@ -218,6 +222,22 @@ func (found findings) founders(n *Node) (others []Member, canFound bool) {
 		}
 	}
 	return others, isFounder
+}
+
+// obstacles tells an operator which nodes are missing. It wraps no error, since
+// none of them is a reason to give up.
+func (found findings) obstacles() error {
+	var obstacles []string
+	for _, f := range found {
+		switch actual := f.hello.GetSender().GetNodeId(); {
+		case errors.Is(f.err, context.Canceled):
+		case f.err != nil:
+			obstacles = append(obstacles, fmt.Sprintf("cannot reach %s: %v", f.Address, f.err))
+		case f.NodeID != AnyNode && f.NodeID != actual:
+			obstacles = append(obstacles, fmt.Sprintf("%s is node %d, but is listed as node %d", f.Address, actual, f.NodeID))
+		}
+	}
+	return errors.New(cmp.Or(strings.Join(obstacles, "; "), "the other nodes are up, but know of no leader either"))
 }
 
 // leader returns the leader that somebody knows, or the zero Member.
