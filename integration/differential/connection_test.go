@@ -19,6 +19,7 @@ var errClosed = errors.New("the broker closed the connection")
 // and dials again only after the broker has closed it.
 type connection struct {
 	address       string
+	from          net.Addr // nil for any
 	clientID      string
 	socket        net.Conn
 	written, read int32 // correlation ids
@@ -39,7 +40,7 @@ func (c *connection) frame(request kmsg.Request) []byte {
 
 func (c *connection) write(frame []byte) error {
 	if c.socket == nil {
-		socket, err := net.DialTimeout("tcp", c.address, *patience)
+		socket, err := (&net.Dialer{Timeout: *patience, LocalAddr: c.from}).Dial("tcp", c.address)
 		if err != nil {
 			return err
 		}

@@ -133,8 +133,6 @@ func brokerConfig(name string) string {
 
 func absences() []Departure {
 	return []Departure{
-		absent("SCRAM credentials", "DescribeUserScramCredentials AlterUserScramCredentials"),
-		absent("ACLs", "DescribeAcls CreateAcls DeleteAcls"),
 		absent("quotas other than the rates of produced and fetched bytes", "",
 			Sign{Scenario: "admin sets other quotas", Path: `.*\.ErrorCode`, Kafka: "NONE", Minnow: "INVALID_REQUEST"},
 			Sign{Scenario: "admin sets other quotas", Path: `.*\.ErrorMessage`}),

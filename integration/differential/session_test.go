@@ -49,6 +49,8 @@ type session struct {
 	*run
 
 	connection *connection
+	// steward, if set, makes the requests that are not compared, which this session may lack the rights for.
+	steward *session
 }
 
 // givingUp is the panic that ends a run that cannot go on.
@@ -82,7 +84,7 @@ func (r *run) giveUp(format string, arguments ...any) {
 func (r *run) client(id string) *session {
 	connection := &connection{address: r.address, clientID: id}
 	r.connections = append(r.connections, connection)
-	return &session{r, connection}
+	return &session{run: r, connection: connection}
 }
 
 // name makes a topic, group or transactional id that no other run uses.
@@ -150,6 +152,9 @@ func (s *session) sendUnanswered(request kmsg.Request, edits ...with) {
 
 // ask makes a request that is not compared, in the newest version.
 func (s *session) ask(request kmsg.Request, edits ...with) kmsg.Response {
+	if s.steward != nil {
+		return s.steward.ask(request, edits...)
+	}
 	if request.Key() != kmsg.CreateTopics.Int16() {
 		s.awaitNewTopics()
 	}

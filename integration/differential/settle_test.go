@@ -82,7 +82,7 @@ func (s *session) settle(request kmsg.Request, response kmsg.Response) {
 		if anySucceeded(response) && (!dryRun.IsValid() || !dryRun.Bool()) {
 			s.catchUp()
 		}
-	case *kmsg.UpdateFeaturesRequest:
+	case *kmsg.UpdateFeaturesRequest, *kmsg.CreateACLsRequest, *kmsg.DeleteACLsRequest:
 		s.catchUp()
 	case *kmsg.EndTxnRequest:
 		s.awaitMarkers(request.TransactionalID)

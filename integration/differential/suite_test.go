@@ -52,7 +52,8 @@ func TestRepliesAreKafkas(t *testing.T) {
 		j.hear(t, slices.Concat(
 			versionScenarios(), metadataScenarios(), topicScenarios(), produceScenarios(), fetchScenarios(),
 			offsetScenarios(), groupScenarios(), commitScenarios(), configScenarios(), adminScenarios(),
-			transactionScenarios(), transactionStateScenarios(), consumerScenarios(), shareScenarios(), clusterScenarios(), toolScenarios(), randomScenarios(), slowScenarios(),
+			transactionScenarios(), transactionStateScenarios(), consumerScenarios(), shareScenarios(), clusterScenarios(), credentialScenarios(),
+			toolScenarios(), randomScenarios(), slowScenarios(),
 		))
 	})
 	t.Logf("compared %d replies", j.steps)

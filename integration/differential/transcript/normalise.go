@@ -195,6 +195,8 @@ func hashOrdered(path string) bool {
 		"AlterShareGroupOffsets.Topics", "DescribeShareGroupOffsets.Groups.Topics", "DescribeShareGroupOffsets.Groups.Topics.Partitions",
 		"AlterClientQuotas.Entries", "AlterClientQuotas.Entries.Entity",
 		"DescribeClientQuotas.Entries", "DescribeClientQuotas.Entries.Entity", "DescribeClientQuotas.Entries.Values",
+		"DescribeACLs.Resources", "DescribeACLs.Resources.ACLs", "DeleteACLs.Results.MatchingACLs",
+		"DescribeUserSCRAMCredentials.Results", "DescribeUserSCRAMCredentials.Results.CredentialInfos", "AlterUserSCRAMCredentials.Results",
 		"ElectLeaders.Topics", "SASLHandshake.SupportedMechanisms",
 		"ListTransactions.TransactionStates", "ListTransactions.UnknownStateFilters":
 		return true
