@@ -134,6 +134,8 @@ func (w *world) clientMachine(name string, late bool) []kgo.Opt {
 		kgo.MetadataMaxAge(5 * time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 150 * time.Millisecond }),
 		kgo.DisableClientMetrics(),
+		// Otherwise a broker that stops before its first answer is taken to want SASL.
+		kgo.AlwaysRetryEOF(),
 	}
 }
 
