@@ -128,7 +128,7 @@ func TestFeatureUpdateOutlivesARestart(t *testing.T) {
 	b := startBroker(t)
 	lower := &kmsg.UpdateFeaturesRequest{FeatureUpdates: []kmsg.UpdateFeaturesRequestFeatureUpdate{{Feature: "transaction.version", MaxVersionLevel: 1}}}
 	wantCode(t, ask[*kmsg.UpdateFeaturesResponse](b.dial(), lower).ErrorCode, errcode.InvalidUpdateVersion)
-	lower.FeatureUpdates[0].AllowDowngrade = true
+	lower.Version, lower.FeatureUpdates[0].UpgradeType = 2, 2
 	wantCode(t, ask[*kmsg.UpdateFeaturesResponse](b.dial(), lower).ErrorCode, errcode.None)
 	b.restart()
 	versions := ask[*kmsg.ApiVersionsResponse](b.dial(), &kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: "a", ClientSoftwareVersion: "1"})
