@@ -23,6 +23,7 @@ import (
 
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/metadata"
 )
 
 // Config describes a broker. The zero value is one on localhost:9092 that keeps
@@ -45,6 +46,7 @@ type Broker struct {
 	addresses []string
 	stop      context.CancelFunc
 	done      chan struct{}
+	image     func() *metadata.Image
 	// err is why the broker stopped, once done is closed.
 	err error
 }
@@ -84,7 +86,7 @@ func start(ctx context.Context, c Config, openStorage storageOpener) (*Broker, e
 	}
 
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	b := &Broker{addresses: sockets.addresses(), stop: stop, done: make(chan struct{})}
+	b := &Broker{addresses: sockets.addresses(), stop: stop, done: make(chan struct{}), image: n.metadata.Image}
 	go func() {
 		defer close(b.done)
 		b.err = run(life, n)
@@ -121,6 +123,17 @@ func (b *Broker) Addr() string { return b.addresses[0] }
 // Addrs returns the HOST:PORT of each listener for clients, in the order of the
 // listeners setting.
 func (b *Broker) Addrs() []string { return slices.Clone(b.addresses) }
+
+// LiveBrokers returns how many brokers this one now tells its clients of, itself
+// included. Start may return before it has heard of those that start beside it.
+func (b *Broker) LiveBrokers() (count int) {
+	for _, known := range b.image().Brokers() {
+		if !known.Fenced {
+			count++
+		}
+	}
+	return count
+}
 
 // Done is closed when the broker has stopped: after Close, or by itself because
 // its disk no longer takes metadata. Close then returns the cause.

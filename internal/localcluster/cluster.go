@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/minnow/minnow/broker"
 )
@@ -69,6 +70,25 @@ func Start(ctx context.Context, plan Plan, logger *slog.Logger) (*Cluster, error
 		}()
 	}
 	return c, nil
+}
+
+// awaitAcquaintance waits until every broker tells its clients of all. A broker
+// is ready once it has seen its own registration, which may be before another's.
+func (c *Cluster) awaitAcquaintance(ctx context.Context) error {
+	poll := time.NewTicker(2 * time.Millisecond)
+	defer poll.Stop()
+	for i, b := range c.brokers {
+		for b.LiveBrokers() < len(c.brokers) {
+			select {
+			case <-poll.C:
+			case <-b.Done():
+				return fmt.Errorf("broker %d has stopped: %w", i+1, b.Close())
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
 }
 
 // Addrs returns the HOST:PORT of each broker, in order of id.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"go.uber.org/goleak"
 
 	"github.com/minnow/minnow/internal/config"
@@ -138,5 +139,24 @@ func TestAnImpossiblePlanIsRefused(t *testing.T) {
 		if _, err := planOf(t, test.count, test.pairs...); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%+v: got %v", test, err)
 		}
+	}
+}
+
+func TestAClusterThatAsksForALoginReplicates(t *testing.T) {
+	cluster, err := start(t, 3, "minnow.ephemeral", "true", "minnow.users", "a:b", "minnow.topics", "orders:1:3", "min.insync.replicas", "3")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer cluster.Close()
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.MetadataMinAge(10*time.Millisecond),
+		kgo.SASL(plain.Auth{User: "a", Pass: "b"}.AsMechanism()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if err := client.ProduceSync(ctx, &kgo.Record{Topic: "orders"}).FirstErr(); err != nil {
+		t.Fatal(err)
 	}
 }
