@@ -53,7 +53,9 @@ func InertTopicConfigs(overrides map[string]string) []string {
 
 // InertBrokerConfigs returns the names among a broker's configs that have no effect.
 func InertBrokerConfigs(configs map[string]string) []string {
-	return slices.DeleteFunc(brokerTable.withoutEffect(configs), isListenerLimit)
+	return slices.DeleteFunc(brokerTable.withoutEffect(configs), func(name string) bool {
+		return isListenerLimit(name) || isListenerSecurity(name)
+	})
 }
 
 func (t *table) edit(configs map[string]string, edits []Edit, unknownOpCode int16) (map[string]string, error) {

@@ -32,6 +32,8 @@ func FromEnvironment(environment []string) (layers []Layer, ignored []string, er
 			own = append(own, layer)
 		case brokerTable.byName[name] != nil || listenerOverride(name) != nil:
 			layers = append(layers, layer)
+		case strings.HasPrefix(name, listenerPrefix):
+			return nil, nil, fmt.Errorf("the variable %s is not a setting: write an underscore in a listener's name as two, and a dash as three", quote(variable))
 		default:
 			if match := nearestVariable(variable); match != "" {
 				return nil, nil, fmt.Errorf("the variable %s is not a setting: did you mean %s?", quote(variable), match)

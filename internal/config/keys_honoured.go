@@ -89,7 +89,7 @@ func honouredKeys() []key {
 		listKey(AdvertisedListeners, null).notEmpty().
 			honoured("The address that the clients of each listener are told to use, as NAME://HOST:PORT. By default it is the listener's own."),
 		stringKey(ListenerSecurityProtocolMap, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").perBroker().
-			honoured("The protocol of each named listener, as NAME:PROTOCOL. Every listener in use must be PLAINTEXT."),
+			honoured("The protocol of each named listener, as NAME:PROTOCOL."),
 		listKey(ControllerListenerNames, "CONTROLLER").notEmpty().ownDefault().
 			honoured("The listener that carries the quorum's traffic and no client's."),
 		intKey(SocketRequestMaxBytes, "104857600").atLeast(1).

@@ -102,7 +102,7 @@ func tlsKeys() []key {
 
 func saslKeys() []key {
 	return []key{
-		listKey(SASLEnabledMechanisms, "GSSAPI").oneOf("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI").perBroker().
+		listKey(SASLEnabledMechanisms, "GSSAPI").oneOf(mechanisms()...).perBroker().
 			honoured("The mechanisms that SASL listeners offer. With minnow.users, the default is PLAIN and both of SCRAM."),
 		passwordKey(string(SASLJAASConfig)).perBroker().
 			honoured("A mechanism's login module and its options. It needs the prefix listener.name.LISTENER.MECHANISM."),

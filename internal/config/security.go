@@ -22,6 +22,10 @@ func protocols() []string {
 	return []string{string(Plaintext), string(SSL), string(SASLPlaintext), string(SASLSSL)}
 }
 
+func mechanisms() []string {
+	return []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI"}
+}
+
 // UsesTLS reports whether connections are encrypted.
 func (p Protocol) UsesTLS() bool { return p == SSL || p == SASLSSL }
 
@@ -107,7 +111,6 @@ func (k String) IsSet(s *Settings) bool { return s.values[string(k)] != nil }
 
 // checkSecurity refuses settings that would seem to protect what they do not.
 func (s *Settings) checkSecurity() error {
-	inUse := append(s.Listeners(), s.QuorumListener())
 	if s.hasUsers() && !slices.ContainsFunc(s.listeners, func(l Listener) bool { return l.Protocol.UsesSASL() }) {
 		return blame(Users, "there are users, but no listener asks for a login: map one to SASL_PLAINTEXT or SASL_SSL in %s", ListenerSecurityProtocolMap)
 	}
@@ -115,31 +118,114 @@ func (s *Settings) checkSecurity() error {
 		return blame(SASLJAASConfig, "%s needs a listener and a mechanism: set listener.name.LISTENER.MECHANISM.%[1]s", SASLJAASConfig)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.static)) {
-		rest, isOverride := strings.CutPrefix(name, listenerPrefix)
-		listener, _, _ := strings.Cut(rest, ".")
-		isKnown := indexOfListener(inUse, strings.ToUpper(listener)) >= 0 ||
-			strings.Contains(","+strings.ToUpper(strings.ReplaceAll(ListenerSecurityProtocolMap.Get(s), " ", "")), ","+strings.ToUpper(listener)+":")
-		if isOverride && isAuthenticationKey(listenerOverride(name)) && !isKnown {
-			return blame(name, "%s is for the listener %s, which does not exist", quote(name), strings.ToUpper(listener))
+		if err := s.checkSecurityOverride(name); err != nil {
+			return &keyError{name, err}
+		}
+	}
+	// A misspelt protocol is a name like any other, and would be served in the clear.
+	for _, l := range s.listeners {
+		if unused := s.unusedSecurity(); len(unused) > 0 && !l.Controller && !s.isMapped(l.Name) {
+			return blame(Listeners, "%s protects nothing, because the listener %s is not named after a protocol: rename it, or give it one in %s",
+				unused[0], l.Name, ListenerSecurityProtocolMap)
 		}
 	}
 	return nil
 }
 
-// unusedSecurity returns a note if keys are set for a protocol that no listener has.
-func (s *Settings) unusedSecurity() []string {
-	inUse := append(s.Listeners(), s.QuorumListener())
-	var unused []string
+func (s *Settings) isMapped(listener string) bool {
+	return slices.ContainsFunc(splitList(ListenerSecurityProtocolMap.Get(s)), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, ":")
+		return strings.EqualFold(trim(name), listener)
+	})
+}
+
+// splitOverride returns the LISTENER and the MECHANISM, if any, of a name that
+// overrides k. Both are in upper case.
+func splitOverride(name string, k *key) (listener, mechanism string) {
+	between := strings.TrimSuffix(strings.TrimPrefix(name, listenerPrefix), "."+k.name)
+	listener, mechanism, _ = strings.Cut(strings.ToUpper(between), ".")
+	return listener, mechanism
+}
+
+// checkSecurityOverride refuses a security key behind a prefix where nothing reads it.
+func (s *Settings) checkSecurityOverride(name string) error {
+	k := listenerOverride(name)
+	if k != nil && isNodeWideSecurityKey(k) {
+		return fmt.Errorf("%s cannot be set for one listener: set %s", quote(name), k.name)
+	}
+	if !isListenerSecurity(name) {
+		return nil
+	}
+	switch listener, mechanism := splitOverride(name, k); {
+	case indexOfListener(append(s.Listeners(), s.QuorumListener()), listener) < 0 && !s.isMapped(listener):
+		return fmt.Errorf("%s is for the listener %s, which does not exist", quote(name), listener)
+	case mechanism == "":
+		return nil
+	case !slices.Contains(mechanisms(), mechanism):
+		return fmt.Errorf("%s is for the mechanism %s, which is not one of %s", quote(name), quote(mechanism), strings.Join(mechanisms(), ", "))
+	case strings.HasPrefix(k.name, "ssl."), k.name == string(SASLEnabledMechanisms), k.name == string(SASLServerMaxReceiveSize):
+		return fmt.Errorf("%s cannot be set for one mechanism: set %s%s.%s", quote(name), listenerPrefix, strings.ToLower(listener), k.name)
+	}
+	return nil
+}
+
+func isNodeWideSecurityKey(k *key) bool {
+	return slices.Contains([]String{
+		Users, UsersFile, AuthorizerClassName, SuperUsers, String(AllowEveryoneIfNoACLFound), EncryptionKeyFile,
+		SecurityInterBrokerProtocol, SASLMechanismInterBrokerProtocol, SASLMechanismControllerProtocol,
+	}, String(k.name))
+}
+
+// isListenerSecurity reports whether name sets a key of TLS or SASL for one listener.
+func isListenerSecurity(name string) bool {
+	k := listenerOverride(name)
+	return k != nil && protocolsFor(k) != nil
+}
+
+// protocolsFor tells which protocols read a key. It is nil unless the key is one of TLS or SASL.
+func protocolsFor(k *key) func(Protocol) bool {
+	switch {
+	case k.name == string(JAASFile):
+		return Protocol.UsesSASL
+	case !isAuthenticationKey(k):
+		return nil
+	case strings.HasPrefix(k.name, "ssl."):
+		return Protocol.UsesTLS
+	default:
+		return Protocol.UsesSASL
+	}
+}
+
+// unusedSecurity returns the keys that are set for a protocol which none of their listeners has.
+func (s *Settings) unusedSecurity() (unused []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.static)) {
-		uses := map[string]func(Protocol) bool{"ssl": Protocol.UsesTLS, "sasl": Protocol.UsesSASL}[strings.Split(name, ".")[0]]
-		if uses != nil && !slices.ContainsFunc(inUse, func(l Listener) bool { return uses(l.Protocol) }) {
+		k, listener := brokerTable.byName[name], ""
+		if isListenerSecurity(name) {
+			k = listenerOverride(name)
+			listener, _ = splitOverride(name, k)
+		}
+		if k == nil || protocolsFor(k) == nil {
+			continue
+		}
+		reads := func(l Listener) bool { return (listener == "" || l.Name == listener) && protocolsFor(k)(l.Protocol) }
+		if !slices.ContainsFunc(s.listeners, reads) && !reads(s.QuorumListener()) {
 			unused = append(unused, name)
 		}
 	}
-	if len(unused) == 0 {
-		return nil
+	return unused
+}
+
+// securityNotes names the settings that Kafka, too, starts with, but that protect less than they seem to.
+func (s *Settings) securityNotes() (notes []string) {
+	if unused := s.unusedSecurity(); len(unused) > 0 {
+		notes = append(notes, "these settings protect nothing, because no listener that they are for has their protocol: "+strings.Join(unused, ", "))
 	}
-	return []string{"these settings protect nothing, because no listener has their protocol: " + strings.Join(unused, ", ")}
+	for _, l := range s.listeners {
+		if l.Protocol == SASLSSL && SSLClientAuth.Get(s) != "none" && !SSLClientAuth.IsSet(s.Scoped(l, "")) {
+			notes = append(notes, fmt.Sprintf("%s has no effect on a SASL_SSL listener: set %s%s.%[1]s", SSLClientAuth, listenerPrefix, strings.ToLower(l.Name)))
+		}
+	}
+	return notes
 }
 
 func isAuthenticationKey(k *key) bool {

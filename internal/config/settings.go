@@ -94,7 +94,7 @@ func (s *Settings) StartupTopics() []TopicSpec { return slices.Clone(s.startupTo
 // Notes returns the sentences to log once at start-up. They name the keys that
 // were set but have no effect.
 func (s *Settings) Notes() []string {
-	notes := s.unusedSecurity()
+	notes := s.securityNotes()
 	if inert := InertBrokerConfigs(s.static); len(inert) > 0 {
 		notes = append(notes, "these settings have no effect in Minnow: "+strings.Join(inert, ", "))
 	}
