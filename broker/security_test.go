@@ -239,6 +239,7 @@ func TestCertificateNamesThePrincipal(t *testing.T) {
 		"unknown authority":       {kgo.DialTLSConfig(ours.client(t, theirs.file("alice")))},
 		"provide a certificate":   {kgo.DialTLSConfig(ours.client(t))},
 		"client speaks plaintext": nil,
+		"may not trust":           {kgo.DialTLSConfig(theirs.client(t))},
 	} {
 		if b.tryTopic(options...) == nil {
 			t.Fatalf("a client was let in despite %s", cause)
@@ -269,6 +270,9 @@ func TestChangedKeyStoreIsUsedWithoutARestart(t *testing.T) {
 
 func TestSecuritySettingThatCannotWorkStopsTheStart(t *testing.T) {
 	ca := newAuthority(t)
+	if err := os.WriteFile(ca.file("users"), []byte("\ufeffa:secret\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	const jaas = "listener.name.sasl_plaintext.plain.sasl.jaas.config"
 	withTLS := func(more ...string) []string { return append([]string{"listeners", "SSL://127.0.0.1:0"}, more...) }
 	withPlain := func(more ...string) []string {
@@ -287,6 +291,7 @@ func TestSecuritySettingThatCannotWorkStopsTheStart(t *testing.T) {
 		"runs no Java":            withPlain(jaas, `my.LdapModule required password="secret";`),
 		"lacks a closing quote":   withPlain(jaas, `PlainLoginModule required user_a="secret;`),
 		"line 2 is not NAME":      withPlain("minnow.users", "a:secret\nsecret"),
+		"for the second time":     withPlain("minnow.users", "a:b", "minnow.users.file", ca.file("users")),
 		"keyTab and principal":    {"listeners", "SASL_PLAINTEXT://127.0.0.1:0"},
 		"no listener asks for":    withTLS(ca.settings("minnow.users", twoUsers)...),
 		"needs a listener and a ": withPlain("sasl.jaas.config", `PlainLoginModule required user_a="secret";`),

@@ -102,8 +102,13 @@ func parseFlags(flags *pflag.FlagSet, p process, usage string) error {
 	case errors.Is(err, pflag.ErrHelp):
 		fmt.Fprint(p.stdout, usage, flags.FlagUsages())
 		return err
+	case err != nil && strings.HasPrefix(err.Error(), "unknown shorthand flag"):
+		withoutValue, _, _ := strings.Cut(err.Error(), "=") // The value may be a password.
+		return usagef("%s: a flag begins with two dashes", withoutValue)
 	case err != nil:
 		return usagef("%w: see minnow --help", err)
+	case flags.NArg() > 0 && flags.Changed("user"):
+		return usagef("%s takes no argument, and this one may be a password: give each user as --user NAME:PASSWORD", flags.Name())
 	case flags.NArg() > 0:
 		return usagef("%s takes no argument such as %q%s", flags.Name(), flags.Arg(0), hintFor(flags.Arg(0)))
 	}

@@ -64,3 +64,11 @@ func TestAMistakeIsOneSentenceAndTouchesNothing(t *testing.T) {
 		t.Errorf("the working directory holds %v, %v", entries, err)
 	}
 }
+
+func TestAMistakeDoesNotRepeatAPassword(t *testing.T) {
+	for _, line := range []string{"-user=a:hunter2", "--user a:b c:hunter2", "--user a hunter2", "--set ssl.key.password:hunter2"} {
+		if code, _, stderr := runToEnd(t, nil, strings.Fields(line)...); code != exitUsage || strings.Contains(stderr, "hunter2") {
+			t.Errorf("minnow %s: exit %d, stderr %q", line, code, stderr)
+		}
+	}
+}

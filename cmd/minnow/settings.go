@@ -67,7 +67,8 @@ func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
 	for _, assignment := range valuesOf(flags.Lookup("set")) {
 		name, text, ok := strings.Cut(assignment, "=")
 		if !ok {
-			return nil, fmt.Errorf("--set takes KEY=VALUE, not %q", assignment)
+			// What follows another separator may be a password.
+			return nil, fmt.Errorf("--set takes KEY=VALUE, but no = follows %q", assignment[:strings.IndexAny(assignment+" ", ": ")])
 		}
 		set.Values[strings.TrimSpace(name)] = text
 	}

@@ -18,7 +18,8 @@ type user struct{ name, password string }
 
 // readUsers returns those of minnow.users, then those of minnow.users.file.
 func readUsers(settings *config.Settings) ([]user, error) {
-	users, err := parseUsers(config.Users.Get(settings))
+	seen := make(map[string]bool)
+	users, err := parseUsers(config.Users.Get(settings), seen)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", config.Users, err)
 	}
@@ -29,7 +30,7 @@ func readUsers(settings *config.Settings) ([]user, error) {
 	var more []user
 	text, err := readText(path)
 	if err == nil {
-		more, err = parseUsers(text)
+		more, err = parseUsers(text, seen)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s %q: %w", config.UsersFile, path, err)
@@ -38,8 +39,8 @@ func readUsers(settings *config.Settings) ([]user, error) {
 }
 
 // parseUsers reads a NAME:PASSWORD from each line that is not blank or a comment.
-func parseUsers(text string) (users []user, err error) {
-	seen := make(map[string]bool)
+// It adds the names to seen, which must have none of them.
+func parseUsers(text string, seen map[string]bool) (users []user, err error) {
 	for index, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue

@@ -58,7 +58,7 @@ func readKeys(path string) (Keys, error) {
 		return Keys{}, fmt.Errorf("it has more than %d bytes", maxKeyFileBytes)
 	}
 	keys, isFirst := Keys{path: path, ciphers: make(map[uint32]cipher.AEAD)}, true
-	for number, line := range strings.Split(string(text), "\n") {
+	for number, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}

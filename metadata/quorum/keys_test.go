@@ -110,6 +110,12 @@ func TestBadKeyFileIsNamedButNotQuoted(t *testing.T) {
 	}
 }
 
+func TestKeyFileMayBeginWithAByteOrderMark(t *testing.T) {
+	if keysOf(t, "\ufeff"+keyLine(1), "").active != keysOf(t, keyLine(1)).active {
+		t.Fatal("the mark changed the key")
+	}
+}
+
 func TestEnvelope(t *testing.T) {
 	key := []byte("key")
 	for _, keys := range []Keys{{}, keysOf(t, keyLine(1))} {

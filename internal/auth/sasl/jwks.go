@@ -65,7 +65,8 @@ func (s *KeySet) find(ctx context.Context, id string) []jose.JSONWebKey {
 	}
 	if list = s.current.Load(); time.Since(list.attempted) >= s.minAge {
 		list = &keyList{keys: list.keys, read: list.read}
-		if keys, err := s.read(ctx); err != nil {
+		// If a login that runs out of time could spoil the attempt, a stranger could keep revoked keys in use.
+		if keys, err := s.read(context.WithoutCancel(ctx)); err != nil {
 			s.logger.Warn("cannot read the JWKS again, so its old keys stay in use", "error", err)
 		} else {
 			list.keys, list.read = keys, time.Now()

@@ -1,6 +1,7 @@
 package sasl
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/pbkdf2"
 	"crypto/sha256"
@@ -179,4 +180,32 @@ func FuzzTokens(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestScramKeepsNoHugeNonce(t *testing.T) {
+	if _, err := testScram()("")(t.Context(), []byte("n,,n=a,r="+strings.Repeat("x", maxFirstMessageBytes))); err == nil {
+		t.Fatal("the nonce was taken")
+	}
+}
+
+func TestLoginThatEndsEarlyDoesNotSpoilTheReadingOfKeys(t *testing.T) {
+	login, endLogin := context.WithCancel(t.Context())
+	defer endLogin()
+	var hasRotated atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		current := newSigner("revoked", 1)
+		if hasRotated.Swap(true) {
+			endLogin()
+			current = newSigner("new", 2)
+		}
+		_ = json.NewEncoder(w).Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{{KeyID: current.id, Key: current.key.Public()}}})
+	}))
+	defer server.Close()
+	keys, err := NewKeySet(t.Context(), server.URL, 0, 0, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(keys.find(login, "revoked")) > 0 {
+		t.Fatal("a revoked key stays in use")
+	}
 }

@@ -19,6 +19,10 @@ import (
 // defaultIterations is the count that Kafka's tools give a credential.
 const defaultIterations = 4096
 
+// maxFirstMessageBytes has room for the longest user name, escaped and given twice.
+// A login keeps several copies of that message, and sends its nonce back.
+const maxFirstMessageBytes = 32 << 10
+
 // Credential is what a server keeps of a SCRAM password.
 type Credential struct {
 	Salt, StoredKey, ServerKey []byte
@@ -84,6 +88,9 @@ func attributes(message, names string) ([]string, error) {
 }
 
 func (l *scramLogin) challenge(message string) (Step, error) {
+	if len(message) > maxFirstMessageBytes {
+		return Step{}, fmt.Errorf("its first message has more than %d bytes", maxFirstMessageBytes)
+	}
 	header, authorizationID, first, err := cutHeader(message)
 	if err != nil {
 		return Step{}, err

@@ -212,6 +212,10 @@ func (s *Source) Accept(ctx context.Context, socket net.Conn) (*tls.Conn, error)
 	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
 		return nil, errors.New("the client speaks plaintext, but the listener needs TLS")
 	}
+	// An alert comes as a network's error, which would pass for a client that has left.
+	if alert, ok := errors.AsType[*net.OpError](err); ok && (alert.Op == "remote error" || alert.Op == "local error") {
+		return nil, fmt.Errorf("the client may not trust the broker's certificate (%s)", alert.Error())
+	}
 	return conn, err
 }
 
