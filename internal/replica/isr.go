@@ -21,16 +21,12 @@ const (
 )
 
 // proposal is an ISR that a leader has asked for. It stands until the partition's
-// state moves on or the controller refuses it, since after a timeout it may still
-// take effect.
+// state moves on, since after a timeout it may still take effect.
 type proposal struct {
 	partition *Partition
-	request   kmsg.AlterPartitionRequestTopicPartition
-}
-
-func (r *proposal) includes(id int32) bool {
-	return slices.ContainsFunc(r.request.NewEpochISR,
-		func(member kmsg.AlterPartitionRequestTopicPartitionNewEpochISR) bool { return member.BrokerID == id })
+	isr       []int32
+	// request belongs to the goroutine that sends proposals.
+	request kmsg.AlterPartitionRequestTopicPartition
 }
 
 // propose asks the controller for a new ISR, unless it is already being asked.
@@ -50,7 +46,7 @@ func (p *Partition) propose(isr []int32, now time.Time) {
 		}
 		request.NewEpochISR = append(request.NewEpochISR, member)
 	}
-	p.replication.proposal = &proposal{partition: p, request: request}
+	p.replication.proposal = &proposal{partition: p, isr: isr, request: request}
 	set.proposals.add(p.replication.proposal)
 }
 
@@ -67,9 +63,7 @@ func (s *Set) sendProposals(ctx context.Context, queued []*proposal) (again []*p
 	for sent := range slices.Chunk(queued, maxProposals) {
 		results := s.alterPartitions(ctx, sent)
 		for _, r := range sent {
-			if result, answered := results[r.partition.key()]; answered {
-				r.settle(result)
-			} else {
+			if result, answered := results[r.partition.key()]; !answered || !r.settle(result) {
 				again = append(again, r)
 			}
 		}
@@ -104,21 +98,29 @@ func (s *Set) alterPartitions(ctx context.Context, sent []*proposal) map[datadir
 	return results
 }
 
-// settle takes the controller's answer. One that tells of a newer state leaves
-// the proposal standing until that state arrives, as it may be the very change.
-func (r *proposal) settle(result kmsg.AlterPartitionResponseTopicPartition) {
+// settle takes the controller's answer, and reports whether that was the last that
+// it needs. One that tells of a newer state leaves the proposal standing until
+// that state arrives, as it may be the very change.
+func (r *proposal) settle(result kmsg.AlterPartitionResponseTopicPartition) (isFinal bool) {
 	switch result.ErrorCode {
-	case errcode.InvalidUpdateVersion, errcode.FencedLeaderEpoch, errcode.NewLeaderElected:
-		return
-	case errcode.None:
-		if result.PartitionEpoch != r.request.PartitionEpoch {
+	case errcode.None, errcode.InvalidUpdateVersion, errcode.FencedLeaderEpoch, errcode.NewLeaderElected:
+		return true
+	}
+	r.partition.change(func() {
+		p := r.partition
+		if isFinal = p.replication == nil || p.replication.proposal != r; isFinal {
 			return
 		}
-	}
-	p := r.partition
-	p.change(func() {
-		if p.replication != nil && p.replication.proposal == r {
+		if isFinal = result.ErrorCode != errcode.IneligibleReplica; isFinal {
 			p.replication.proposal, p.replication.proposeAfter = nil, time.Now().Add(controllerRetry)
+			return
 		}
+		// An earlier copy of the request may yet arrive, when the newcomer is eligible
+		// again. Asking for the ISR as it is raises the epoch, which shuts that out.
+		r.request.NewEpochISR = slices.DeleteFunc(slices.Clone(r.request.NewEpochISR),
+			func(member kmsg.AlterPartitionRequestTopicPartitionNewEpochISR) bool {
+				return !slices.Contains(p.state.ISR, member.BrokerID)
+			})
 	})
+	return isFinal
 }

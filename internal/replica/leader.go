@@ -111,7 +111,7 @@ func (p *Partition) holdsBack(f *follower) bool {
 	if slices.Contains(p.state.ISR, f.id) {
 		return true
 	}
-	if proposed := p.replication.proposal; proposed != nil && proposed.includes(f.id) {
+	if proposed := p.replication.proposal; proposed != nil && slices.Contains(proposed.isr, f.id) {
 		return true
 	}
 	return !f.caughtUp.IsZero() && time.Since(f.caughtUp) <= p.topic.set.maxLag() && p.mayJoin(f)

@@ -3,7 +3,6 @@ package replica
 import (
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/minnow/minnow/protocol/errcode"
@@ -39,7 +38,13 @@ func TestHighWatermarkWaitsForAFollowerThatMayHaveJoined(t *testing.T) {
 		f.wantHighWatermark(0)
 
 		f.answers <- errcode.IneligibleReplica
-		synctest.Wait()
+		if unchanged := <-f.asked; len(unchanged.NewEpochISR) != 2 {
+			f.t.Fatalf("after the refusal it asked for %+v", unchanged)
+		}
+		f.wantHighWatermark(0) // The request that timed out may still be on its way.
+
+		f.answers <- errcode.None
+		f.decide(1, 0, 1, 2)
 		f.wantHighWatermark(1)
 	})
 }

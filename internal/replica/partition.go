@@ -59,6 +59,8 @@ type Partition struct {
 	opened time.Time
 	// compactionRetry is when a failed compaction may be repeated. Only Set.Compact uses it.
 	compactionRetry time.Time
+	// isReported says that the controller knows of the damage. Only Set.repair uses it.
+	isReported bool
 
 	// term is held while a fetcher changes the log, which may wait for the disk,
 	// and while the leader epoch changes. It is taken before mu.

@@ -48,17 +48,22 @@ func (s *Set) repair(ctx context.Context, broken []*Partition) (again []*Partiti
 		if role != offline || len(state.Replicas) == 1 {
 			continue // There is no other copy, or no longer a need for this one.
 		}
-		if s.brokerEpoch.Load() == unknown || !s.reportDamage(ctx, p) || time.Since(p.opened) < refillDelay || !s.refill(p) {
+		if s.brokerEpoch.Load() == unknown || !s.reportDamage(ctx, p, state) || time.Since(p.opened) < refillDelay || !s.refill(p) {
 			again = append(again, p)
 		}
 	}
 	return again
 }
 
-func (s *Set) reportDamage(ctx context.Context, p *Partition) bool {
+// reportDamage asks again only for a replica that the controller still counts on.
+func (s *Set) reportDamage(ctx context.Context, p *Partition, state metadata.Partition) bool {
+	if p.isReported && !slices.Contains(state.ISR, s.NodeID) && !slices.Contains(state.Eligible(), s.NodeID) {
+		return true
+	}
 	ctx, cancel := context.WithTimeout(ctx, controllerTimeout)
 	defer cancel()
-	return s.Controller.ReportDamage(ctx, p.topic.id, p.index) == nil
+	p.isReported = s.Controller.ReportDamage(ctx, p.topic.id, p.index) == nil
+	return p.isReported
 }
 
 // refill replaces a replica with an empty one, which copies from the leader. The
