@@ -124,7 +124,7 @@ func Deliberate() []Departure {
 }
 
 const servedFromZero = "ListOffsets|OffsetCommit|OffsetFetch|CreateTopics|DeleteTopics|OffsetForLeaderEpoch|" +
-	"WriteTxnMarkers|DescribeConfigs|DescribeLogDirs"
+	"WriteTxnMarkers|DescribeConfigs|DescribeLogDirs|DescribeAcls|CreateAcls|DeleteAcls"
 
 // brokerConfig matches the value of a broker's config, and those of its synonyms.
 func brokerConfig(name string) string {
