@@ -72,15 +72,6 @@ func (m *machine) consumerGroupFor(s *step.Step, request *kmsg.ConsumerGroupHear
 	return created, created.Upgrade(s, former.Snapshot())
 }
 
-// downgraded starts the classic group that has just replaced a consumer group.
-func (m *machine) downgraded(s *step.Step, id string, mustRebalance bool) {
-	replacement := m.classicGroup(id)
-	replacement.Resume(s)
-	if mustRebalance {
-		replacement.Rebalance(s)
-	}
-}
-
 // ShareGroupHeartbeat is the request with which a share group's member joins,
 // learns its partitions and leaves.
 func (s *Service) ShareGroupHeartbeat(

@@ -68,8 +68,9 @@ func newMachine(given *surroundings) *machine {
 	m := &machine{surroundings: given, groups: make(map[string]group), offsets: newOffsetStore()}
 	m.classic = classic.Environment{Config: m.config.Classic, Timers: &m.timers, NewUUID: m.newUUID}
 	m.consumer = consumer.Environment{
-		Config: m.config.Consumer, Timers: &m.timers, Topics: m.topics, NewUUID: m.newUUID, Downgraded: m.downgraded,
-		Timings: func(id string) config.GroupTimings { return m.groupConfig(id).ConsumerTimings() },
+		Config: m.config.Consumer, Timers: &m.timers, Topics: m.topics, NewUUID: m.newUUID,
+		Downgraded: func(s *step.Step, id string) { m.groups[id].Resume(s) },
+		Timings:    func(id string) config.GroupTimings { return m.groupConfig(id).ConsumerTimings() },
 	}
 	m.share = share.Environment{
 		MaxSize: m.config.ShareMaxSize, Timers: &m.timers, Topics: m.topics,

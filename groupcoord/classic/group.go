@@ -10,7 +10,8 @@
 // A group's record holds a settled generation: Stable or Empty. Only Apply makes
 // a group Stable. A rebalance in progress is soft state, so after a reload the
 // group is back in its last recorded generation, and members that have moved
-// past it are told to join again.
+// past it are told to join again. The exception is the rebalance that a change of
+// protocol needs, which no member would ask for: that record names no leader.
 //
 // A parked JoinGroup or SyncGroup is answered exactly once, at the latest when
 // its member is removed. Subscriptions and assignments are opaque, and never
@@ -67,6 +68,8 @@ type Group struct {
 	// protocol is the one chosen for this generation, and nil while there is none.
 	protocol *string
 	leader   *member
+	// owesRebalance is set if the record has members but no leader.
+	owesRebalance bool
 	// subscribed holds the topics of this generation, and is nil if they are unknown.
 	subscribed map[string]bool
 

@@ -12,6 +12,8 @@ type Snapshot struct {
 	ProtocolType string
 	Generation   int32
 	Members      []MemberSnapshot
+	// MustRebalance says that the members' assignments are out of date.
+	MustRebalance bool
 }
 
 // MemberSnapshot is one member, with all the protocols that it speaks.
@@ -23,7 +25,7 @@ type MemberSnapshot struct {
 // Snapshot returns the group's members. One that has yet to be given the group's
 // protocol comes with the subscription of its favourite.
 func (g *Group) Snapshot() Snapshot {
-	snapshot := Snapshot{ProtocolType: g.protocolType, Generation: g.generation}
+	snapshot := Snapshot{ProtocolType: g.protocolType, Generation: g.generation, MustRebalance: g.state != stable}
 	for _, m := range g.members {
 		stored := g.stored(m, m.assignment)
 		if stored.Subscription == nil {
@@ -34,8 +36,9 @@ func (g *Group) Snapshot() Snapshot {
 	return snapshot
 }
 
-// Write adds the record of a Stable classic group with the snapshot's members, of
-// which there must be some. It chooses their protocol and their leader.
+// Write adds the record of a classic group with the snapshot's members, of which
+// there must be some. It chooses their protocol and, unless they must rebalance,
+// their leader.
 func (snapshot Snapshot) Write(s *step.Step, id string) {
 	g := New(nil, id)
 	g.protocolType, g.generation = snapshot.ProtocolType, snapshot.Generation
@@ -47,6 +50,9 @@ func (snapshot Snapshot) Write(s *step.Step, id string) {
 		})
 	}
 	g.protocol = new(g.selectProtocol())
+	if snapshot.MustRebalance {
+		g.leader = nil
+	}
 	g.writeRecord(s, func(m *member) []byte { return m.assignment })
 }
 
@@ -60,6 +66,3 @@ func (g *Group) Dismiss(s *step.Step) {
 		g.renewSession(s, m)
 	}
 }
-
-// Rebalance makes the members of a group that has just changed protocol join again.
-func (g *Group) Rebalance(s *step.Step) { g.rebalance(s, "it changed to the classic protocol") }

@@ -71,7 +71,7 @@ func (g *Group) Apply(encoded []byte) error {
 	if value.Leader != nil && g.byID[*value.Leader] != nil {
 		g.leader = g.byID[*value.Leader]
 	}
-	g.state = stable
+	g.state, g.owesRebalance = stable, value.Leader == nil && len(g.members) > 0
 	if len(g.members) == 0 {
 		g.state = empty
 	}
@@ -115,12 +115,16 @@ func (g *Group) applyMember(stored kmsg.GroupMetadataValueMember, protocolName s
 	}
 }
 
-// Resume starts the sessions of a group that has just been loaded.
+// Resume starts the sessions of a group that has just been loaded, or has just
+// changed protocol.
 func (g *Group) Resume(s *step.Step) {
 	for _, m := range g.members {
 		g.renewSession(s, m)
 	}
-	if len(g.members) > g.environment.MaxSize {
+	switch {
+	case g.owesRebalance:
+		g.rebalance(s, "it changed to the classic protocol")
+	case len(g.members) > g.environment.MaxSize:
 		g.rebalance(s, "the group is larger than group.max.size")
 	}
 }

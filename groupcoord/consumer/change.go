@@ -92,11 +92,12 @@ func (g *Group) carryOut(s *step.Step, c *change, owned *assign.Set) {
 }
 
 // needsNewTarget reports whether a change alters what the assignor is given. A
-// regex that is yet to be resolved does so only then.
+// regex that is yet to be resolved does so only then, but it may turn out to match
+// nothing, so the topics of the one that it replaces count at once.
 func (g *Group) needsNewTarget(c *change, after *summary) bool {
 	_, isResolved := g.resolved[c.regex]
 	return !slices.Equal(c.topics, c.before.topics) ||
-		c.regex != c.before.regex && (c.regex == "" || isResolved) ||
+		c.regex != c.before.regex && (c.regex == "" || isResolved || len(g.resolved[c.before.regex]) > 0) ||
 		g.assignor(after) != g.assignor(&g.summary) ||
 		len(g.superseded(c)) > 1
 }
@@ -130,6 +131,12 @@ func (g *Group) advanceEpoch(s *step.Step, after *summary, must bool) int32 {
 	}
 	g.writeEpoch(s, g.epoch+1, fingerprint)
 	return g.epoch + 1
+}
+
+// isTargetStale reports whether the next heartbeat or join would find a new target due.
+func (g *Group) isTargetStale() bool {
+	return g.epoch > g.assignmentEpoch ||
+		g.checkedAt != g.environment.topicChanges && g.fingerprint != assign.Fingerprint(g.environment.Topics, maps.Keys(g.summary.topics))
 }
 
 // advanceTarget computes the target for an epoch, unless that is done or the last

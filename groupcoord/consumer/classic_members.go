@@ -128,7 +128,7 @@ func (g *Group) Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
 // lacksHeartbeats reports whether a new target is due that only a classic
 // member's join can bring about.
 func (g *Group) lacksHeartbeats() bool {
-	return g.epoch > g.assignmentEpoch && g.summary.classicMembers == len(g.members)
+	return g.summary.classicMembers == len(g.members) && g.isTargetStale()
 }
 
 func (g *Group) demandJoin(s *step.Step, m *member) int16 {

@@ -59,7 +59,7 @@ type Environment struct {
 	Timings func(group string) config.GroupTimings
 	NewUUID func() string
 	// Downgraded is called once a group's records have made it a classic group.
-	Downgraded func(s *step.Step, group string, mustRebalance bool)
+	Downgraded func(s *step.Step, group string)
 
 	// topicChanges counts the calls of TopicsChanged.
 	topicChanges int64

@@ -133,7 +133,8 @@ func (g *Group) beginHeartbeat(request *kmsg.ConsumerGroupHeartbeatRequest, owne
 	if request.InstanceID != nil {
 		predecessor = g.byInstance[*request.InstanceID]
 	}
-	if predecessor != nil && predecessor.epoch != awayEpoch && !predecessor.isClassic {
+	// A member finds itself here if it was fenced, or missed the response to its join.
+	if predecessor != nil && predecessor.id != memberID && predecessor.epoch != awayEpoch && !predecessor.isClassic {
 		return nil, errcode.New(errcode.UnreleasedInstanceID, "the instance id %s is in use by member %s", *request.InstanceID, predecessor.id)
 	}
 	return g.beginChange(memberID, predecessor), nil

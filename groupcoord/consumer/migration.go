@@ -33,7 +33,14 @@ func (g *Group) Upgrade(s *step.Step, former classic.Snapshot) error {
 			return refuse("a member's subscription or assignment is malformed, or has data of a custom assignor")
 		}
 	}
-	g.fingerprint = assign.Fingerprint(g.environment.Topics, maps.Keys(g.summary.topics))
+	for _, stored := range former.Members {
+		g.adoptRevocation(stored)
+	}
+	// Without a fingerprint the first heartbeat computes a target, even one that
+	// only puts a static member in its own place.
+	if !former.MustRebalance && g.isAllAssigned() {
+		g.fingerprint = assign.Fingerprint(g.environment.Topics, maps.Keys(g.summary.topics))
+	}
 
 	g.writeEpoch(s, g.epoch, g.fingerprint)
 	g.writeAssignmentEpoch(s, g.assignmentEpoch, 0)
@@ -75,6 +82,32 @@ func (g *Group) adopt(stored classic.MemberSnapshot, generation int32) bool {
 	return true
 }
 
+// adoptRevocation keeps for a member what it owned when it last joined and nobody
+// has been assigned since. A cooperative member may still be giving that up.
+func (g *Group) adoptRevocation(stored classic.MemberSnapshot) {
+	embedded, _ := decodeSubscription(stored.Subscription)
+	revoking := g.ownedBy(embedded).Filter(func(p assign.Partition) bool { return g.owners[p] == 0 })
+	if m := g.members[stored.MemberID]; len(revoking) > 0 {
+		next := m.progress
+		next.state, next.revoking = unrevoked, revoking
+		g.setProgress(m, next)
+	}
+}
+
+// isAllAssigned reports whether each partition of the subscribed topics is in a target.
+func (g *Group) isAllAssigned() bool {
+	all := assign.NewSet(slices.Concat(slices.Collect(maps.Values(g.targets))...))
+	for name := range g.summary.topics {
+		id, count := g.environment.Topics.Lookup(name)
+		for index := range int32(count) {
+			if !all.Has(assign.Partition{Topic: id, Index: index}) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // mayDowngrade reports whether the group becomes a classic one when some members
 // go, and it is left with size.
 func (g *Group) mayDowngrade(gone []*member, size int) bool {
@@ -92,7 +125,7 @@ func (g *Group) mayDowngrade(gone []*member, size int) bool {
 func (g *Group) downgradeWithSuccessor(s *step.Step, c *change, owned assign.Set) {
 	members := slices.DeleteFunc(g.sortedMembers(), func(m *member) bool { return m == c.predecessor })
 	g.reconcile(c, g.assignmentEpoch, &owned)
-	isSettled := g.epoch == g.assignmentEpoch && c.isReconciled(g.epoch) && slices.Equal(c.topics, c.before.topics) && c.before.regex == "" &&
+	isSettled := !g.isTargetStale() && c.isReconciled(g.epoch) && slices.Equal(c.topics, c.before.topics) && c.before.regex == "" &&
 		!slices.ContainsFunc(members, func(m *member) bool { return !m.isReconciled(g.epoch) })
 	g.downgrade(s, members, c, !isSettled)
 }
@@ -100,7 +133,7 @@ func (g *Group) downgradeWithSuccessor(s *step.Step, c *change, owned assign.Set
 // downgrade writes the records that replace the group by a classic one, of some
 // of its members and a successor, if not nil.
 func (g *Group) downgrade(s *step.Step, members []*member, successor *change, mustRebalance bool) {
-	snapshot := classic.Snapshot{ProtocolType: protocolType, Generation: g.epoch}
+	snapshot := classic.Snapshot{ProtocolType: protocolType, Generation: g.epoch, MustRebalance: mustRebalance}
 	add := func(id string, sub *subscription, assigned assign.Set) {
 		snapshot.Members = append(snapshot.Members, classic.MemberSnapshot{Protocols: sub.protocols, GroupMetadataValueMember: kmsg.GroupMetadataValueMember{
 			MemberID: id, InstanceID: optional(sub.instanceID), ClientID: sub.clientID, ClientHost: sub.clientHost,
@@ -117,5 +150,5 @@ func (g *Group) downgrade(s *step.Step, members []*member, successor *change, mu
 	g.WriteTombstone(s)
 	snapshot.Write(s, g.id)
 	s.Log("group changed to the classic protocol", "group", g.id, "members", len(snapshot.Members))
-	s.Then(func() { g.environment.Downgraded(s, g.id, mustRebalance) })
+	s.Then(func() { g.environment.Downgraded(s, g.id) })
 }
