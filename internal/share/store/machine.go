@@ -23,7 +23,10 @@ const (
 	anyEpoch = -1
 )
 
-var errUnknownPartition = errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
+var (
+	errUnknownPartition = errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
+	errBatchFull        = errcode.New(errcode.CoordinatorNotAvailable, "the request's other partitions have filled a batch: ask again")
+)
 
 // Topics is what the machine needs to know of the cluster's topics.
 type Topics interface {
@@ -115,6 +118,8 @@ type step struct {
 	group   string
 	// changed holds what the step will record, with nil for a deletion.
 	changed map[Partition]*snapshot
+	// size is that of its snapshots. A client cannot know it: a read stores what it finds again.
+	size int
 }
 
 // find returns a partition's state, which is nil if the group has none.
@@ -122,6 +127,8 @@ func (s *step) find(partition Partition) (*snapshot, error) {
 	switch {
 	case s.refusal != nil:
 		return nil, s.refusal
+	case s.size > maxBatchBytes:
+		return nil, errBatchFull
 	case partition.Index < 0:
 		return nil, errcode.New(errcode.InvalidRequest, "there is no partition %d", partition.Index)
 	}
@@ -160,6 +167,7 @@ func (s *step) record(partition Partition, previous *snapshot, progress Progress
 		next.epoch, next.createdMillis = (previous.epoch+1)&math.MaxInt32, previous.createdMillis
 	}
 	s.changed[partition] = next
+	s.size += recordBytes(s.group, len(progress.Ranges))
 }
 
 // initialize creates a partition's state, or unless keep is set, resets it.

@@ -232,3 +232,30 @@ func TestADamagedRecordStopsTheMachine(t *testing.T) {
 		}
 	}
 }
+
+func TestANewLeaderReadsMoreStateThanFitsOneBatch(t *testing.T) {
+	f := newFixture(t)
+	var scattered []Range
+	for offset := int64(1); offset < 2000; offset += 2 {
+		scattered = append(scattered, Range{offset, offset, Acknowledged, 1})
+	}
+	for _, stage := range []struct {
+		do       call
+		progress Progress
+	}{
+		{f.Create, Progress{}},
+		{f.Write, Progress{StateEpoch: anyEpoch, Ranges: scattered}},
+		{f.Read, Progress{LeaderEpoch: 1}},
+	} {
+		entries := make([]*Entry, 60)
+		for i := range entries {
+			entries[i] = &Entry{Partition: Partition{TopicID: [16]byte{1}, Index: int32(i)}, Progress: stage.progress}
+		}
+		stage.do(t.Context(), "group", entries)
+		for _, e := range entries {
+			if e.Err != nil || e.LeaderEpoch == 1 && !slices.Equal(e.Ranges, scattered) {
+				t.Fatalf("partition %d has %d ranges, and the error %v", e.Index, len(e.Ranges), e.Err)
+			}
+		}
+	}
+}
