@@ -116,6 +116,31 @@ func TestShareProgressSurvivesAPowerCut(t *testing.T) {
 	s.want("fetch a 0 partitions=0,1"+patiently, "NONE | p0 3-3#1 5-5#2 7-7#1 | p1 0-0#1")
 }
 
+func TestNothingIsDeliveredUntilTheStartIsStored(t *testing.T) {
+	disk := memfs.New()
+	b := startBrokerOn(t, func(settings *config.Settings) (*storage, error) {
+		return openStorage(disk, "data", quorum.NewMemory(), settings)
+	}, sharing("share.coordinator.write.timeout.ms", "200")...)
+	s := newShareScript(t, b.Addr(), "queue")
+	s.want("config share.auto.offset.reset=earliest", "NONE")
+	s.want("produce 2", "ok")
+	eventually(t, "the group has state without a start", func() bool { return s.play("alter -1") == "NONE | p0" })
+
+	var stalled sync.RWMutex
+	stalled.Lock()
+	disk.Intercept(func(op memfs.Op) error {
+		if op.Kind == memfs.Sync {
+			stalled.RLock()
+			defer stalled.RUnlock()
+		}
+		return nil
+	})
+	s.want("fetch a 0", "NONE")
+	s.want("fetch a 1", "NONE")
+	stalled.Unlock()
+	eventually(t, "the records are delivered", func() bool { return s.play("fetch a 0") == "NONE | p0 0-1#1" })
+}
+
 func TestAResetReachesALeaderThatStillHasASession(t *testing.T) {
 	s := newShareScript(t, startBroker(t, sharing()...).Addr(), "queue")
 	s.want("alter 0", "NONE | p0")

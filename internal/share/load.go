@@ -87,7 +87,8 @@ func (f *fetch) install(loads []*loading) map[*part]<-chan error {
 			}
 			g.partitions[p.id] = p
 		}
-		if l.part.partition, l.part.subscription.loaded = p, true; l.fresh {
+		// The write of a fresh start may fail, so the session's next fetch reads again.
+		if l.part.partition, l.part.subscription.loaded = p, !l.fresh; l.fresh {
 			starts[l.part] = p.commit()
 		}
 	}
