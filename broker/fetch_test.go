@@ -47,12 +47,12 @@ func TestOnlyTheFirstBatchMayExceedTheSizeLimits(t *testing.T) {
 		for i := range 3 {
 			request.Topics[0].Partitions[i].PartitionMaxBytes = test.partitionMaxBytes
 		}
-		got := ""
+		var got strings.Builder
 		for _, result := range w.fetch(request) {
-			got += fmt.Sprint(len(valuesOf(t, result.RecordBatches)))
+			fmt.Fprint(&got, len(valuesOf(t, result.RecordBatches)))
 		}
-		if got != test.want {
-			t.Errorf("%+v: got %s batches", test, got)
+		if got.String() != test.want {
+			t.Errorf("%+v: got %s batches", test, &got)
 		}
 	}
 }

@@ -109,8 +109,13 @@ func TestEveryAdvertisedVersionIsAnswered(t *testing.T) {
 		for version := oldest; version <= served.MaxVersion; version++ {
 			request := kmsg.RequestForKey(served.ApiKey)
 			request.SetVersion(version)
-			if produce, ok := request.(*kmsg.ProduceRequest); ok {
-				produce.Acks = 1
+			switch request := request.(type) {
+			case *kmsg.ProduceRequest:
+				request.Acks = 1
+			case *kmsg.DescribeACLsRequest:
+				// As in Kafka, a filter of zeros closes the connection.
+				request.ResourceType, request.ResourcePatternType = kmsg.ACLResourceTypeAny, kmsg.ACLResourcePatternTypeAny
+				request.Operation, request.PermissionType = kmsg.ACLOperationAny, kmsg.ACLPermissionTypeAny
 			}
 			ask[kmsg.Response](w, request)
 		}

@@ -97,7 +97,11 @@ func try[Response kmsg.Response](w *wire, request kmsg.Request, codeOf func(Resp
 	if err != nil {
 		return response, false
 	}
-	return received.(Response), codeOf(received.(Response)) == errcode.None
+	code := codeOf(received.(Response))
+	if code != errcode.None {
+		w.t.Logf("%s got %s", kmsg.NameForKey(request.Key()), errcode.Name(code))
+	}
+	return received.(Response), code == errcode.None
 }
 
 func (p *promises) createTopic(w *wire, name string) bool {
@@ -240,7 +244,10 @@ func TestPowerCutAtEveryStepLosesNothingAcknowledged(t *testing.T) {
 	for steps, isCut := 0, true; isCut && !t.Failed(); steps++ {
 		t.Run(fmt.Sprint("after ", steps), func(t *testing.T) {
 			machine, acknowledged := newMains(steps), &promises{topics: map[string][16]byte{}}
-			finished := acknowledged.work(t, machine) && acknowledged.work(t, machine)
+			finished := true
+			for range 2 {
+				finished = finished && acknowledged.work(t, machine)
+			}
 			if isCut = machine.isCut(); !isCut && (!finished || steps < 100) {
 				t.Fatalf("the workload ended after %d steps, finished: %t", steps, finished)
 			}

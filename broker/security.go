@@ -82,10 +82,10 @@ func (n *node) securedDial(l config.Listener, complaints *lograte.Logger) (peer.
 // userDirectory is the metadata as an auth.Directory.
 type userDirectory struct{ latest func() *metadata.Image }
 
-func (d userDirectory) ClusterID() string { return d.latest().ClusterID() }
+func (d userDirectory) Secret() string { return fmt.Sprintf("%x", d.latest().Secret()) }
 
 func (d userDirectory) ScramCredential(user, mechanism string) (sasl.Credential, bool) {
-	kind := int8(metadata.ScramSHA256)
+	kind := metadata.ScramSHA256
 	if mechanism == sasl.ScramSHA512 {
 		kind = metadata.ScramSHA512
 	}

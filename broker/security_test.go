@@ -349,3 +349,18 @@ func TestSecuredClusterReplicatesAndTakesNoClientForANode(t *testing.T) {
 	wantCode(t, w.logIn("alice", "alice,=secret").ErrorCode, errcode.SaslAuthenticationFailed)
 	w.wantClosed()
 }
+
+func TestUnknownUsersSaltOutlivesARestartAndDoesNotComeFromTheClusterID(t *testing.T) {
+	saltAt := func(b *testBroker) string {
+		w := b.dial()
+		ask[kmsg.Response](w, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "SCRAM-SHA-256"})
+		challenge := ask[*kmsg.SASLAuthenticateResponse](w, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("n,,n=nobody,r=x")})
+		return strings.Split(string(challenge.SASLAuthBytes), ",")[1]
+	}
+	settings := []string{"minnow.users", twoUsers, "minnow.cluster.id", "bWlubm93LWV4YW1wbGUtMQ"}
+	b := startBroker(t, settings...)
+	before := saltAt(b)
+	if b.restart(); saltAt(b) != before || saltAt(startBroker(t, settings...)) == before {
+		t.Fatal("the salt gives away that the user does not exist")
+	}
+}

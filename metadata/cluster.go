@@ -28,7 +28,7 @@ func (c *controller) found() outcome {
 		id = formatID(c.randomID())
 	}
 	return outcome{records: []*record.Record{
-		formatRecord(formatLevel), clusterRecord(id), featuresRecord(initialFeatures(c.static), c.image.offset), c.foundingConfigsRecord(),
+		formatRecord(formatLevel), clusterRecord(id, c.randomID()), featuresRecord(initialFeatures(c.static), c.image.offset), c.foundingConfigsRecord(),
 	}}
 }
 

@@ -85,6 +85,7 @@ func (d *draft) apply(r *record.Record) error {
 			return errors.New("the cluster has an id already")
 		}
 		d.image.clusterID = kind.ClusterFounded.GetClusterId()
+		copy(d.image.secret[:], kind.ClusterFounded.GetSecret())
 	case *record.Record_FeaturesSet:
 		d.setFeatures(kind.FeaturesSet)
 	case *record.Record_BrokerRegistered:

@@ -25,6 +25,7 @@ type Image struct {
 	offset      int64
 	formatLevel uint32
 	clusterID   string
+	secret      [16]byte
 
 	features      map[string]int16
 	featuresEpoch int64
@@ -100,6 +101,9 @@ func emptyImage() *Image {
 
 // ClusterID returns the id that the cluster was founded with.
 func (i *Image) ClusterID() string { return i.clusterID }
+
+// Secret returns a random value that every node knows and no client does.
+func (i *Image) Secret() [16]byte { return i.secret }
 
 // Brokers returns the registered brokers, fenced ones too, in order of id.
 func (i *Image) Brokers() []*Broker { return i.brokers }

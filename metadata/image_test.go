@@ -139,7 +139,7 @@ func TestUnusableRecordsAreErrors(t *testing.T) {
 	a, stranger := image.Topic("a"), [16]byte{1}
 	for name, bad := range map[string]*record.Record{
 		"no kind":           {},
-		"second founding":   clusterRecord("other"),
+		"second founding":   clusterRecord("other", [16]byte{}),
 		"taken name":        topicRecord(&Topic{Name: "a", ID: stranger, Partitions: a.Partitions}),
 		"taken id":          topicRecord(&Topic{Name: "b", ID: a.ID, Partitions: a.Partitions}),
 		"no partitions":     topicRecord(&Topic{Name: "b", ID: stranger}),

@@ -67,14 +67,17 @@ func (n *Node) officeFor(term uint64) *office {
 	return opened
 }
 
-// vacate closes the office unless it is that of a later term than before.
-func (o *offices) vacate(before uint64, forGood bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if held := o.current.Load(); held != nil && (forGood || held.term <= before) {
+// vacate closes the office if its term is over. It looks for itself, under the
+// lock: a status read earlier may date from before the office was opened, and a
+// closed office is never opened again.
+func (n *Node) vacate(forGood bool) {
+	n.offices.mu.Lock()
+	defer n.offices.mu.Unlock()
+	status, _ := n.quorum.Watch()
+	if held := n.offices.current.Load(); held != nil && (forGood || !status.Leading || status.Term != held.term) {
 		held.close()
 	}
-	o.closed = o.closed || forGood
+	n.offices.closed = n.offices.closed || forGood
 }
 
 func newRandom() *rand.Rand {
@@ -87,13 +90,13 @@ func newRandom() *rand.Rand {
 // quorum notices sooner than any session could end.
 func (n *Node) supervise() {
 	defer n.stop()
-	defer n.offices.vacate(0, true)
+	defer n.vacate(true)
 	var last quorum.Status
 	var predecessor uint64
 	for {
 		status, changed := n.quorum.Watch()
 		if !status.Leading {
-			n.offices.vacate(status.Term, false)
+			n.vacate(false)
 		} else if held := n.officeFor(status.Term); held != nil {
 			if !last.Leading || last.Term != status.Term {
 				last.Dead = nil

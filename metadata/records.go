@@ -15,8 +15,8 @@ func formatRecord(level uint32) *record.Record {
 	return &record.Record{Kind: &record.Record_FormatRaised{FormatRaised: &record.FormatRaised{Level: level}}}
 }
 
-func clusterRecord(id string) *record.Record {
-	return &record.Record{Kind: &record.Record_ClusterFounded{ClusterFounded: &record.ClusterFounded{ClusterId: id}}}
+func clusterRecord(id string, secret [16]byte) *record.Record {
+	return &record.Record{Kind: &record.Record_ClusterFounded{ClusterFounded: &record.ClusterFounded{ClusterId: id, Secret: secret[:]}}}
 }
 
 func featuresRecord(levels map[string]int16, epoch int64) *record.Record {

@@ -18,7 +18,7 @@ func encode(message proto.Message) ([]byte, error) {
 func encodeSnapshot(image *Image) ([]byte, error) {
 	records := []*record.Record{
 		formatRecord(image.formatLevel),
-		clusterRecord(image.clusterID),
+		clusterRecord(image.clusterID, image.secret),
 		featuresRecord(image.features, image.featuresEpoch),
 		producerIDsRecord(image.nextProducerID),
 	}

@@ -27,7 +27,8 @@ const userPrefix = "User:"
 // Directory is the users that the cluster's metadata holds.
 type Directory interface {
 	ScramCredential(user, mechanism string) (sasl.Credential, bool)
-	ClusterID() string
+	// Secret is the same on every node and after every restart.
+	Secret() string
 }
 
 // Gate is the security of one listener.

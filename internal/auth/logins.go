@@ -152,7 +152,7 @@ func (m *mechanism) plain() (sasl.Mechanism, error) {
 func (m *mechanism) scram(directory Directory) (sasl.Mechanism, error) {
 	users := sasl.ScramUsers{Passwords: m.passwords()}
 	if directory != nil {
-		users.SaltKey = directory.ClusterID
+		users.SaltKey = directory.Secret
 		users.Stored = func(user string) (sasl.Credential, bool) { return directory.ScramCredential(user, m.name) }
 	} else if saltKey := rand.Text(); len(users.Passwords) > 0 {
 		users.SaltKey = func() string { return saltKey }

@@ -108,7 +108,7 @@ func (s *scanner) next() {
 	switch s.text = ""; {
 	case s.rest == "":
 		s.kind = end
-	case strings.Contains("{};=", s.rest[:1]):
+	case strings.IndexByte("{};=", s.rest[0]) >= 0:
 		s.kind, s.rest = s.rest[0], s.rest[1:]
 	case s.rest[0] == '"' || s.rest[0] == '\'':
 		s.kind, s.text = word, s.quoted()
@@ -147,7 +147,7 @@ func (s *scanner) quoted() string {
 		}
 		if char == '\\' && len(s.rest) > 1 {
 			char, length = s.rest[1], 2
-			if strings.Contains("abfnrtv", s.rest[1:2]) {
+			if strings.IndexByte("abfnrtv", char) >= 0 {
 				control, _, _, _ := strconv.UnquoteChar(s.rest, quote)
 				char = byte(control)
 			}

@@ -511,8 +511,10 @@ func (x *FormatRaised) GetLevel() uint32 {
 
 // ClusterFounded names the cluster, once.
 type ClusterFounded struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ClusterId     string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	// secret is random, and never leaves the cluster.
+	Secret        []byte `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -552,6 +554,13 @@ func (x *ClusterFounded) GetClusterId() string {
 		return x.ClusterId
 	}
 	return ""
+}
+
+func (x *ClusterFounded) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
 }
 
 // FeaturesSet replaces the finalized features that clients see.
@@ -1827,10 +1836,11 @@ const file_record_proto_rawDesc = "" +
 	"\tquota_set\x18\x11 \x01(\v2\x19.minnow.metadata.QuotaSetH\x00R\bquotaSetB\x06\n" +
 	"\x04kind\"$\n" +
 	"\fFormatRaised\x12\x14\n" +
-	"\x05level\x18\x01 \x01(\rR\x05level\"/\n" +
+	"\x05level\x18\x01 \x01(\rR\x05level\"G\n" +
 	"\x0eClusterFounded\x12\x1d\n" +
 	"\n" +
-	"cluster_id\x18\x01 \x01(\tR\tclusterId\"\xa0\x01\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x16\n" +
+	"\x06secret\x18\x02 \x01(\fR\x06secret\"\xa0\x01\n" +
 	"\vFeaturesSet\x12@\n" +
 	"\x06levels\x18\x01 \x03(\v2(.minnow.metadata.FeaturesSet.LevelsEntryR\x06levels\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x1a9\n" +
