@@ -3,6 +3,9 @@
 // injects faults, heals them, and then judges what the clients saw and what the
 // replicas hold.
 //
+// Every seed has producers, transactions, a share group, and a group whose members
+// speak the classic protocol, the consumer protocol, or each in turn.
+//
 // A seed fixes the cluster's shape, the workload and the plan of faults, but not
 // the schedule of goroutines, so a failure prints everything that happened.
 //

@@ -244,7 +244,7 @@ func (n *nemesis) inBackground(what string, request func(context.Context) error)
 }
 
 func (n *nemesis) reassign() {
-	topic := []string{eventsTopic, queueTopic, tableTopic, "__consumer_offsets", "__transaction_state"}[n.rng.IntN(5)]
+	topic := []string{eventsTopic, queueTopic, tableTopic, "__consumer_offsets", "__transaction_state", "__share_group_state"}[n.rng.IntN(6)]
 	wanted := kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: n.rng.Int32N(partitions)}
 	for _, i := range n.rng.Perm(nodes)[:replicas] {
 		wanted.Replicas = append(wanted.Replicas, n.machines[i].id)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -82,14 +83,12 @@ type reader struct {
 	polls int
 }
 
-func (w *world) newReader(name string, seen *sync.Map, more ...kgo.Opt) *reader {
-	more = append(more, kgo.ConsumeTopics(eventsTopic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Second))
-	return &reader{world: w, name: name, seen: seen, client: newClient(w.clientMachine(name, true), more...)}
+func (w *world) newReader(name string) *reader {
+	return &reader{world: w, name: name, client: newClient(w.readerOptions(name))}
 }
 
-func (w *world) newMember(name string, seen *sync.Map) *reader {
-	return w.newReader(name, seen, kgo.ConsumerGroup("members"), kgo.SessionTimeout(6*time.Second),
-		kgo.HeartbeatInterval(time.Second), kgo.RebalanceTimeout(6*time.Second), kgo.AutoCommitInterval(time.Second))
+func (w *world) readerOptions(name string) []kgo.Opt {
+	return append(w.clientMachine(name, true), kgo.ConsumeTopics(eventsTopic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Second))
 }
 
 func (r *reader) step(ctx context.Context) bool { return len(r.poll(ctx)) > 0 }
@@ -124,3 +123,68 @@ func (r *reader) poll(ctx context.Context) []*kgo.Record {
 }
 
 func (r *reader) finish() { r.client.Close() }
+
+// groupKind says which protocols the members of a seed's group speak.
+type groupKind string
+
+const (
+	classicGroup  groupKind = "classic"
+	consumerGroup groupKind = "consumer"
+	// The members of a mixedGroup begin with different protocols, and now and then
+	// restart with the other one, so that the group is converted in both directions.
+	mixedGroup groupKind = "mixed"
+
+	consumerHeartbeats = "heartbeats of the consumer protocol"
+)
+
+func (w *world) groupKind() groupKind {
+	return []groupKind{classicGroup, consumerGroup, mixedGroup}[w.seed%3]
+}
+
+// member is a reader in the group.
+type member struct {
+	reader
+	rng     *rand.Rand
+	options []kgo.Opt
+	classic bool
+}
+
+func (w *world) newMember(number int, seen *sync.Map) *member {
+	name, kind := fmt.Sprint("member", number), w.groupKind()
+	m := &member{
+		reader: reader{world: w, name: name, seen: seen}, rng: w.random(name),
+		classic: kind == classicGroup || kind == mixedGroup && number == 1,
+	}
+	// With the consumer protocol, these stand for the assignors uniform and range.
+	balancer := []kgo.GroupBalancer{kgo.CooperativeStickyBalancer(), kgo.RangeBalancer()}[w.random("assignor").IntN(2)]
+	m.options = append(w.readerOptions(name), kgo.ConsumerGroup("members"), kgo.Balancers(balancer), kgo.WithHooks(m),
+		kgo.SessionTimeout(6*time.Second), kgo.HeartbeatInterval(time.Second), kgo.RebalanceTimeout(6*time.Second), kgo.AutoCommitInterval(time.Second))
+	m.join()
+	return m
+}
+
+func (m *member) join() {
+	m.note("%s: joining, classic: %t", m.name, m.classic)
+	if m.classic {
+		m.client = newClient(m.options)
+	} else {
+		m.client = newClient(m.options, kgo.ServerSideBalancer())
+	}
+}
+
+func (m *member) step(ctx context.Context) bool {
+	if m.groupKind() == mixedGroup && m.rng.IntN(20) == 0 {
+		m.client.Close()
+		m.classic = !m.classic
+		m.join()
+		m.count("members' changes of protocol", 1)
+	}
+	return m.reader.step(ctx)
+}
+
+// OnBrokerE2E shows which protocol is spoken, since franz-go may fall back to the classic one in silence.
+func (m *member) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, trip kgo.BrokerE2E) {
+	if kmsg.Key(key) == kmsg.ConsumerGroupHeartbeat && trip.Err() == nil {
+		m.count(consumerHeartbeats, 1)
+	}
+}

@@ -63,7 +63,8 @@ func (w *world) simulate() {
 		m.start()
 	}
 	var table map[string]string
-	if w.converge() && w.eventually("the topics exist", w.createTopics) && w.eventually("the voters may change", w.allowVoterChanges) {
+	if w.converge() && w.eventually("the topics exist", w.createTopics) && w.eventually("the voters may change", w.allowVoterChanges) &&
+		w.eventually("the share group is configured", w.configureShareGroup) {
 		table = w.work()
 	}
 
@@ -85,6 +86,9 @@ func (w *world) simulate() {
 	for _, fault := range w.history.Check() {
 		w.fail("%s", fault)
 	}
+	for _, fault := range w.shares.check() {
+		w.fail("%s", fault)
+	}
 	w.compareReplicas(table)
 }
 
@@ -103,9 +107,12 @@ func (w *world) work() map[string]string {
 		"committer":      &committer{world: w, client: newClient(w.clientMachine("committer", false), kgo.RequestRetries(0))},
 	})
 	readers := w.startCrew(map[string]workload{
-		"reader":   w.newReader("reader", nil),
-		"member 1": w.newMember("member1", seen),
-		"member 2": w.newMember("member2", seen),
+		"reader":   w.newReader("reader"),
+		"member 1": w.newMember(1, seen),
+		"member 2": w.newMember(2, seen),
+		"worker 1": w.newWorker("worker1"),
+		"worker 2": w.newWorker("worker2"),
+		"worker 3": w.newWorker("worker3"),
 	})
 	defer readers.stop()
 
@@ -114,7 +121,13 @@ func (w *world) work() map[string]string {
 	}
 	_ = w.converge() && writers.awaitProgress()
 	writers.stop()
-	w.awaitGroup(seen, w.readAll())
+	keys := w.readAll()
+	w.awaitGroup("the group", seen, keys)
+	w.awaitGroup("the share group", &w.shares.handled, keys)
+	w.count(fmt.Sprint(w.groupKind(), " groups"), 1)
+	if w.groupKind() == consumerGroup && w.counted(consumerHeartbeats) == 0 {
+		w.fail("no member has spoken the consumer protocol")
+	}
 	if w.converge() {
 		w.eventually("the quorum is described", func(ctx context.Context) error {
 			members, err := w.describeQuorum(ctx)

@@ -95,7 +95,7 @@ func (w *world) readAll() (keys []string) {
 				}
 			})
 	}
-	final := w.newReader(history.FinalReader, nil)
+	final := w.newReader(history.FinalReader)
 	defer final.finish()
 	w.eventually("every partition has been read to its end", func(ctx context.Context) error {
 		for _, record := range final.poll(ctx) {
@@ -111,8 +111,8 @@ func (w *world) readAll() (keys []string) {
 	return keys
 }
 
-func (w *world) awaitGroup(seen *sync.Map, keys []string) {
-	w.eventually("the group has read everything", func(context.Context) error {
+func (w *world) awaitGroup(group string, seen *sync.Map, keys []string) {
+	w.eventually(group+" has read everything", func(context.Context) error {
 		for _, key := range keys {
 			if _, ok := seen.Load(key); !ok {
 				return fmt.Errorf("it lacks %s", key)

@@ -41,6 +41,7 @@ type world struct {
 	processes      sync.WaitGroup
 	admin          *kgo.Client
 	history        history.History
+	shares         shareLedger
 	eventsID       [16]byte
 	// topics is the metadata of when the cluster was last found sound.
 	topics []kmsg.MetadataResponseTopic
@@ -96,6 +97,15 @@ func (w *world) settings(id int32) map[string]string {
 		"log.cleaner.backoff.ms":                  "2000",
 		"log.retention.check.interval.ms":         "2000",
 		"minnow.scrub.interval.ms":                "5000",
+
+		"share.coordinator.state.topic.num.partitions": "2",
+		"group.share.min.record.lock.duration.ms":      "1000",
+		"group.share.max.delivery.count.limit":         "25",
+	}
+	for _, protocol := range []string{"consumer", "share"} {
+		for key, value := range map[string]string{"session.timeout.ms": "6000", "heartbeat.interval.ms": "1000"} {
+			settings["group."+protocol+"."+key], settings["group."+protocol+".min."+key] = value, value
+		}
 	}
 	var addresses []string
 	for founder := 1; founder <= founders; founder++ {
