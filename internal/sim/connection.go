@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -178,7 +179,16 @@ func (c *connection) failure(operation string, deadline time.Time) error {
 	if err == nil {
 		return nil
 	}
-	return &net.OpError{Op: operation, Net: networkName, Addr: c.peer.local, Err: err}
+	return &net.OpError{Op: operation, Net: networkName, Addr: c.peer.local, Err: fromSystem(operation, err)}
+}
+
+// fromSystem wraps an error number as package net does. Clients go by that to
+// tell a broken connection, which is worth a retry.
+func fromSystem(operation string, err error) error {
+	if _, ok := errors.AsType[syscall.Errno](err); ok {
+		return os.NewSyscallError(operation, err)
+	}
+	return err
 }
 
 // wait returns when something has changed, and by the given time unless that is zero.
@@ -195,7 +205,7 @@ func (c *connection) wait(until time.Time) {
 
 // hangUp ends what c reads with an error, after all that is on its way.
 func (c *connection) hangUp(err error) {
-	c.deliver(packet{err: &net.OpError{Op: "read", Net: networkName, Addr: c.peer.local, Err: err}})
+	c.deliver(packet{err: &net.OpError{Op: "read", Net: networkName, Addr: c.peer.local, Err: fromSystem("read", err)}})
 }
 
 func (c *connection) reset() { c.stop(syscall.ECONNRESET) }

@@ -117,3 +117,15 @@ func TestWriterWaitsForAReaderThatIsBehind(t *testing.T) {
 		p.want(err, os.ErrDeadlineExceeded)
 	})
 }
+
+func TestResetIsAnErrorOfTheSystemAtBothEnds(t *testing.T) {
+	withPair(t, func(p pair) {
+		p.b.Kill()
+		for _, c := range []net.Conn{p.client, p.server} {
+			_, err := io.ReadAll(c)
+			if _, ok := errors.AsType[*os.SyscallError](err); !ok {
+				p.t.Errorf("the error is %#v, want an os.SyscallError in it", err)
+			}
+		}
+	})
+}
