@@ -21,7 +21,7 @@ func (n *node) startShares(groups share.Groups) *share.Service {
 	n.replicas.Attach(metadata.ShareStateTopic, state)
 	service := share.New(share.Options{
 		NodeID: settings.NodeID(), Settings: n.settings.Load, DataClock: n.dataClock, Image: n.latest.Load,
-		Replicas: n.replicas, Groups: groups, Peers: n.peers, Store: state,
+		Replicas: n.replicas, Groups: groups, Peers: n.peers, Store: state, Logger: n.logger,
 		StateTopic: func(ctx context.Context) (*metadata.Topic, error) { return n.server.ShareStateTopic(ctx) },
 	})
 	n.closers = append(n.closers, func() error {

@@ -75,7 +75,7 @@ func (m *machine) start() {
 	ctx = sim.WithDisk(ctx, sim.Disk{Files: m.files, Metadata: r})
 	config := broker.Config{
 		Settings: w.settings(m.id),
-		Logger:   slog.New(&recorder{world: w, source: m.name(), muted: r.dead}),
+		Logger:   slog.New(&recorder{world: w, node: m.id, source: m.name(), muted: r.dead}),
 		Listen:   r.process.Listen,
 		Dial:     r.process.Dial,
 	}

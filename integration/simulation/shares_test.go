@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -20,7 +21,10 @@ import (
 const (
 	shareGroup = "workers"
 	// shareLock is short, so that locks expire during most faults.
-	shareLock = 3 * time.Second
+	shareLock        = 3 * time.Second
+	judgedDeliveries = "share deliveries by the newest leader"
+	// takeoverMessage is what a leader logs when it has read the group's state.
+	takeoverMessage = "took over a share group's partition"
 )
 
 func (w *world) sharesReadCommitted() bool { return w.random("share isolation").IntN(3) > 0 }
@@ -61,6 +65,32 @@ type shareLedger struct {
 	deliveries []shareEvent
 	// finishes are the acceptances and rejections that the broker has confirmed.
 	finishes []shareEvent
+	// leaders are the newest that have taken over each partition.
+	leaders [partitions]struct {
+		node  int32
+		epoch int64
+	}
+}
+
+func (l *shareLedger) noteTakeover(node int32, record slog.Record) {
+	values := make(map[string]slog.Value)
+	record.Attrs(func(attribute slog.Attr) bool {
+		values[attribute.Key] = attribute.Value
+		return true
+	})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if leader, epoch := &l.leaders[values["partition"].Int64()], values["leader_epoch"].Int64(); epoch >= leader.epoch {
+		leader.node, leader.epoch = node, epoch
+	}
+}
+
+// isDeposed reports whether another node has taken the partition over. A leader
+// that is cut off cannot know what its successor has finished.
+func (l *shareLedger) isDeposed(node, partition int32) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.leaders[partition].node != node
 }
 
 type shareEvent struct {
@@ -122,9 +152,8 @@ type worker struct {
 	reads         int
 
 	hookMu sync.Mutex
-	// asked is when the oldest fetch was sent of those that were answered at the
-	// instant answered. On the fake clock their records are buffered at that same instant.
-	asked, answered time.Duration
+	// fetches has the last fetch that each node has answered.
+	fetches map[int32]span
 	// answers is what has become of the acknowledgements since the last poll.
 	answers [partitions]struct {
 		at     time.Duration
@@ -132,8 +161,11 @@ type worker struct {
 	}
 }
 
+type span struct{ asked, answered time.Duration }
+
 func (w *world) newWorker(name string) *worker {
 	k := &worker{world: w, name: name, rng: w.random(name), readCommitted: w.sharesReadCommitted()}
+	k.fetches = make(map[int32]span)
 	options := append(w.clientMachine(name, true), kgo.ShareGroup(shareGroup), kgo.ConsumeTopics(eventsTopic),
 		kgo.FetchMaxWait(500*time.Millisecond), kgo.ShareAckCallback(k.onAnswers), kgo.WithHooks(k))
 	if k.rng.IntN(3) == 0 {
@@ -144,23 +176,38 @@ func (w *world) newWorker(name string) *worker {
 	return k
 }
 
-func (k *worker) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, trip kgo.BrokerE2E) {
+func (k *worker) OnBrokerE2E(node kgo.BrokerMetadata, key int16, trip kgo.BrokerE2E) {
 	if kmsg.Key(key) != kmsg.ShareFetch || trip.Err() != nil {
 		return
 	}
 	k.hookMu.Lock()
 	defer k.hookMu.Unlock()
 	now := time.Since(k.began)
-	if sent := now - trip.DurationE2E(); now > k.answered || sent < k.asked {
-		k.asked, k.answered = sent, now
-	}
+	k.fetches[node.NodeID] = span{asked: now - trip.DurationE2E(), answered: now}
 }
 
+// OnFetchRecordBuffered is not told which fetch has brought the record, but on the
+// fake clock it is one that was answered at this very instant.
 func (k *worker) OnFetchRecordBuffered(record *kgo.Record) {
 	k.hookMu.Lock()
 	defer k.hookMu.Unlock()
-	k.shares.add(&k.shares.deliveries, shareEvent{k.name, string(record.Key), k.asked})
-	k.count("share deliveries", 1)
+	now := time.Since(k.began)
+	var delivery span
+	for node, fetch := range k.fetches {
+		if fetch.answered != now {
+			continue
+		}
+		if k.shares.isDeposed(node, record.Partition) {
+			k.count("share deliveries that may be a deposed leader's", 1)
+			return
+		}
+		delivery = fetch
+	}
+	if delivery.answered != now {
+		k.fail("%s: no fetch has brought %s", k.name, record.Key)
+	}
+	k.shares.add(&k.shares.deliveries, shareEvent{k.name, string(record.Key), delivery.asked})
+	k.count(judgedDeliveries, 1)
 }
 
 func (k *worker) onAnswers(_ *kgo.Client, results kgo.ShareAckResults) {

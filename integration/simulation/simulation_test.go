@@ -125,6 +125,9 @@ func (w *world) work() map[string]string {
 	w.awaitGroup("the group", seen, keys)
 	w.awaitGroup("the share group", &w.shares.handled, keys)
 	w.count(fmt.Sprint(w.groupKind(), " groups"), 1)
+	if w.counted(judgedDeliveries) == 0 {
+		w.fail("no share delivery can be judged")
+	}
 	if w.groupKind() == consumerGroup && w.counted(consumerHeartbeats) == 0 {
 		w.fail("no member has spoken the consumer protocol")
 	}

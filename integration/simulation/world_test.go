@@ -212,16 +212,20 @@ func (w *world) eventually(what string, attempt func(context.Context) error) boo
 // recorder is the slog.Handler that tells a broker's part of the story.
 type recorder struct {
 	world  *world
+	node   int32
 	source string
 	// muted is closed once the process is dead.
 	muted chan struct{}
 }
 
-func (r *recorder) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelInfo && !isClosed(r.muted)
-}
+func (r *recorder) Enabled(context.Context, slog.Level) bool { return !isClosed(r.muted) }
 
 func (r *recorder) Handle(_ context.Context, record slog.Record) error {
+	if record.Message == takeoverMessage {
+		r.world.shares.noteTakeover(r.node, record)
+	} else if record.Level < slog.LevelInfo {
+		return nil
+	}
 	line := record.Message
 	record.Attrs(func(attribute slog.Attr) bool {
 		line += " " + attribute.String()
@@ -247,5 +251,5 @@ func (r *recorder) Handle(_ context.Context, record slog.Record) error {
 func (r *recorder) WithGroup(string) slog.Handler { return r }
 
 func (r *recorder) WithAttrs(attributes []slog.Attr) slog.Handler {
-	return &recorder{world: r.world, source: fmt.Sprint(r.source, attributes), muted: r.muted}
+	return &recorder{world: r.world, node: r.node, source: fmt.Sprint(r.source, attributes), muted: r.muted}
 }

@@ -86,6 +86,7 @@ func (f *fetch) install(loads []*loading) map[*part]<-chan error {
 				window: window.New(l.Start, l.Ranges), watchers: make(map[chan<- struct{}]struct{}),
 			}
 			g.partitions[p.id] = p
+			f.Logger.Debug("took over a share group's partition", "group", g.id, "topic_id", p.id.TopicID, "partition", p.id.Index, "leader_epoch", p.leaderEpoch)
 		}
 		// The write of a fresh start may fail, so the session's next fetch reads again.
 		if l.part.partition, l.part.subscription.loaded = p, !l.fresh; l.fresh {

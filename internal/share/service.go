@@ -21,6 +21,7 @@ package share
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -60,6 +61,7 @@ type Options struct {
 	StateTopic func(context.Context) (*metadata.Topic, error)
 	Settings   func() *config.Settings
 	DataClock  func() time.Time
+	Logger     *slog.Logger
 }
 
 // Service is the delivery side of share groups on one broker.
