@@ -63,11 +63,16 @@ func TestShareConsumersThroughAKillAndAFailover(t *testing.T) {
 			reports[line]++
 		}
 	}
+	// A kill can swallow a first delivery, so not every tenth record is released.
+	releases := 0
 	for offset := range sent {
-		seen, accepted := reports[fmt.Sprintln("seen", offset)], reports[fmt.Sprintln("accepted", offset)]
-		if released := offset%10 == 0; seen == 0 || released && seen == 1 || accepted > 1 {
-			t.Errorf("record %d was seen %d times and accepted %d times", offset, seen, accepted)
+		count := func(event string) int { return reports[fmt.Sprintln(event, offset)] }
+		if releases += count("released"); count("seen") <= count("released") || count("accepted") > 1 {
+			t.Errorf("record %d was seen %d times, released %d times and accepted %d times", offset, count("seen"), count("released"), count("accepted"))
 		}
+	}
+	if releases == 0 {
+		t.Error("no record was released")
 	}
 	t.Logf("%d records", sent)
 }

@@ -1,7 +1,7 @@
 // A member of a share group: ShareWorker BROKERS TOPIC GROUP
 //
-// It prints "seen OFFSET" for each record. It releases every tenth record at its first delivery, accepts all others,
-// and prints "accepted OFFSET" for those once the broker has confirmed that.
+// It prints "seen OFFSET" for each record. It releases every tenth record at its first delivery, and prints
+// "released OFFSET". It accepts all others, and prints "accepted OFFSET" for those once the broker has confirmed that.
 
 import java.time.Duration;
 import java.util.ArrayList;
@@ -23,6 +23,7 @@ public class ShareWorker {
                 System.out.println("seen " + record.offset());
                 if (record.offset() % 10 == 0 && record.deliveryCount().orElseThrow() == 1) {
                     consumer.acknowledge(record, AcknowledgeType.RELEASE);
+                    System.out.println("released " + record.offset());
                 } else {
                     consumer.acknowledge(record, AcknowledgeType.ACCEPT);
                     accepted.add(record.offset());
