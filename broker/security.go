@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"slices"
 	"sync"
@@ -26,7 +25,7 @@ func (n *node) secure(ctx context.Context) (err error) {
 		if l.gate, err = auth.NewGate(ctx, settings, l.Listener, userDirectory{n.latest.Load}, n.logger); err != nil {
 			return err
 		}
-		warnIfOpen(l, n.logger)
+		n.warnIfOpen(l)
 		if l.Name == settings.InterBrokerListener() {
 			if network.dialBroker, err = n.securedDial(l.Listener, complaints); err != nil {
 				return err
@@ -37,7 +36,7 @@ func (n *node) secure(ctx context.Context) (err error) {
 		if l.gate, err = auth.NewGate(ctx, settings, l.Listener, nil, n.logger); err != nil {
 			return err
 		}
-		warnIfOpen(l, n.logger)
+		n.warnIfOpen(l)
 		if l.Protocol != config.Plaintext {
 			l.socket = &quorumListener{Listener: l.socket, gate: l.gate, settings: settings, complaints: complaints}
 		}
@@ -46,9 +45,11 @@ func (n *node) secure(ctx context.Context) (err error) {
 	return err
 }
 
-func warnIfOpen(l *listener, logger *slog.Logger) {
-	if bound := net.ParseIP(hostOf(l.socket.Addr())); bound != nil && !bound.IsLoopback() && !l.gate.Authenticates() {
-		logger.Warn("anybody who can reach this listener can use it, since it asks for no login or certificate",
+// warnIfOpen warns of loopback too if there are users, who would seem to guard it.
+func (n *node) warnIfOpen(l *listener) {
+	bound := net.ParseIP(hostOf(l.socket.Addr()))
+	if isExposed := bound != nil && !bound.IsLoopback(); !l.gate.Authenticates() && (isExposed || n.settings.Load().HasUsers()) {
+		n.logger.Warn("anybody who can reach this listener can use it, since it asks for no login or certificate",
 			"listener", l.Name, "address", l.socket.Addr())
 	}
 }

@@ -319,6 +319,13 @@ func TestOnlyAListenerBeyondLoopbackWithoutLoginsIsWarnedOf(t *testing.T) {
 	}
 }
 
+func TestListenerThatUsersDoNotGuardIsWarnedOfOnLoopbackToo(t *testing.T) {
+	b := startBroker(t, newAuthority(t).settings("listeners", "PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0", "minnow.users", twoUsers)...)
+	if !strings.Contains(b.log.String(), `no login or certificate" listener=SSL`) {
+		t.Fatal("there is no warning")
+	}
+}
+
 func TestSecuredClusterReplicatesAndTakesNoClientForANode(t *testing.T) {
 	ca := newAuthority(t)
 	c := formCluster(t, ca.settings(

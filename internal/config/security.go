@@ -49,7 +49,7 @@ func (s *Settings) protocolOf(name string, isController bool) (Protocol, error) 
 	switch {
 	case protocol == "" && isMapped && !isController:
 		return "", blame(ListenerSecurityProtocolMap, "%s lacks the listener %s: add %[2]s:PLAINTEXT", ListenerSecurityProtocolMap, name)
-	case s.hasUsers() && !isMapped && (protocol == "" || protocol == string(Plaintext)):
+	case s.HasUsers() && !isMapped && (protocol == "" || protocol == string(Plaintext)):
 		return SASLPlaintext, nil
 	case protocol == "":
 		return Plaintext, nil
@@ -57,7 +57,8 @@ func (s *Settings) protocolOf(name string, isController bool) (Protocol, error) 
 	return Protocol(protocol), nil
 }
 
-func (s *Settings) hasUsers() bool { return Users.Get(s) != "" || UsersFile.Get(s) != "" }
+// HasUsers reports whether minnow.users or minnow.users.file is set.
+func (s *Settings) HasUsers() bool { return Users.Get(s) != "" || UsersFile.Get(s) != "" }
 
 // QuorumListener returns the name and protocol of the listener on which this node
 // reaches the controllers, whether or not it has one itself.
@@ -79,7 +80,7 @@ func (s *Settings) Scoped(listener Listener, mechanism string) *Settings {
 	if listener.Protocol == SASLSSL {
 		delete(scoped.values, string(SSLClientAuth)) // As in Kafka, where it once had no effect there.
 	}
-	if s.hasUsers() && !s.isStatic(string(SASLEnabledMechanisms)) {
+	if s.HasUsers() && !s.isStatic(string(SASLEnabledMechanisms)) {
 		scoped.override(string(SASLEnabledMechanisms), "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512")
 	}
 	prefixes := []string{listenerPrefix + strings.ToLower(listener.Name) + "."}
@@ -111,7 +112,7 @@ func (k String) IsSet(s *Settings) bool { return s.values[string(k)] != nil }
 
 // checkSecurity refuses settings that would seem to protect what they do not.
 func (s *Settings) checkSecurity() error {
-	if s.hasUsers() && !slices.ContainsFunc(s.listeners, func(l Listener) bool { return l.Protocol.UsesSASL() }) {
+	if s.HasUsers() && !slices.ContainsFunc(s.listeners, func(l Listener) bool { return l.Protocol.UsesSASL() }) {
 		return blame(Users, "there are users, but no listener asks for a login: map one to SASL_PLAINTEXT or SASL_SSL in %s", ListenerSecurityProtocolMap)
 	}
 	if s.isStatic(string(SASLJAASConfig)) {
