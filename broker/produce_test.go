@@ -150,3 +150,15 @@ func TestLogAppendTimeIsReportedAndStored(t *testing.T) {
 		t.Fatalf("reported %d, stored %d", result.LogAppendTime, stored.MaxTimestamp())
 	}
 }
+
+func TestUnknownCodecSpoilsAnOldRequestOnlyIfItsPartitionExists(t *testing.T) {
+	w := startBroker(t, "minnow.topics", "t").dial()
+	const codecAt = 22
+	records := batchOf(batch.Plain(), "v")
+	records[codecAt] = 7
+	for partition, want := range []int16{errcode.UnknownServerError, errcode.UnknownTopicOrPartition} {
+		request := produceRequest("t", int32(partition), records)
+		request.Version = 5
+		wantCode(t, produceCode(ask[*kmsg.ProduceResponse](w, request)), want)
+	}
+}

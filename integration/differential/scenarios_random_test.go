@@ -66,6 +66,9 @@ func logMoves(d *dice) []func() {
 	var end int64
 	offset := func() int64 { return end + 1 - d.Int64N(min(end+3, 15)) }
 	epochs, sequences := map[int64]int16{}, map[int64]int32{}
+	// Kafka's greatest timestamp counts a wholly deleted segment until its next
+	// retention check, so after DeleteRecords the answer depends on the time.
+	trimmed := map[string]bool{}
 
 	write := func(topic string, partition int32, records batch) bool {
 		records = records.eachRecord(func(_ int, record *kmsg.Record) { record.TimestampDelta64 = d.Int64N(100) + 4*end })
@@ -93,9 +96,17 @@ func logMoves(d *dice) []func() {
 		},
 		func() {
 			timestamp := pick(d, latest, earliest, maxTimestamp, d.origin+4*offset(), d.origin+4*offset()+50)
-			d.anyVersion(listOffsets(topic(), partition(), timestamp), with{"CurrentLeaderEpoch": mostly(d, -1, 0, 1)})
+			topic, partition := topic(), partition()
+			if timestamp == maxTimestamp && trimmed[fmt.Sprint(topic, partition)] {
+				timestamp = earliest
+			}
+			d.anyVersion(listOffsets(topic, partition, timestamp), with{"CurrentLeaderEpoch": mostly(d, -1, 0, 1)})
 		},
-		func() { d.anyVersion(deleteRecords(topic(), partition(), mostly(d, offset()-8, latest, offset()))) },
+		func() {
+			topic, partition := topic(), partition()
+			trimmed[fmt.Sprint(topic, partition)] = true
+			d.anyVersion(deleteRecords(topic, partition, mostly(d, offset()-8, latest, offset())))
+		},
 		func() {
 			d.anyVersion(pick[kmsg.Request](d, endOfEpoch(topic(), partition(), 0), describeProducers(topic(), partition())))
 		},

@@ -56,7 +56,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 	exchange.response.ThrottleMillis = s.charge(&call, s.quotaOf(&call, quota.Produce), len(body))
 	image := s.Metadata.Image()
 	var verdicts clearances
-	requestErr := checkPrefixes(request)
+	requestErr := checkPrefixes(image, request)
 	var denials map[int]error
 	if caller := s.callerOf(call.Client); caller != nil && requestErr == nil {
 		denials, requestErr = denyProduce(caller, image, request)
@@ -118,10 +118,19 @@ func denyProduce(caller *access.Caller, image *metadata.Image, request *kmsg.Pro
 	return denials, nil
 }
 
-func checkPrefixes(request *kmsg.ProduceRequest) error {
+func checkPrefixes(image *metadata.Image, request *kmsg.ProduceRequest) error {
 	for i := range request.Topics {
 		for j := range request.Topics[i].Partitions {
-			if err := batch.CheckPrefix(request.Topics[i].Partitions[j].Records, request.Version); err != nil {
+			sent := &request.Topics[i].Partitions[j]
+			err := batch.CheckPrefix(sent.Records, request.Version)
+			if err == nil {
+				continue
+			}
+			// Kafka looks at the codec only if the partition exists, and no newer version does.
+			if topic := image.Topic(request.Topics[i].Topic); topic == nil || sent.Partition < 0 || int(sent.Partition) >= len(topic.Partitions) {
+				err = batch.CheckPrefix(sent.Records, request.MaxVersion())
+			}
+			if err != nil {
 				return err
 			}
 		}
