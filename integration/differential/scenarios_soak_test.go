@@ -41,7 +41,11 @@ func epochsRunOut(s *session) {
 		s.send(before.endRequest(false))
 		if p.version(kmsg.EndTxn) < 5 {
 			p.initialise(p.bump())
-			s.send(before.bump())
+			// At the last epoch Kafka fails this retry with UNKNOWN_SERVER_ERROR, and Minnow
+			// answers it as at any other: see docs/transactions.md.
+			if p.epoch != math.MaxInt16-1 {
+				s.send(before.bump())
+			}
 		}
 		s.send(p.describe())
 	}
