@@ -87,7 +87,7 @@ linters:
       static-msg: false
 
     # Imports point downward only:
-    # cmd, broker, api, then the coordinators and replica, then log and metadata,
+    # cmd, broker, node, api, then the coordinators and replica, then log and metadata,
     # then the foundations. Tests may reach further, to run the real thing.
     depguard:
       rules:
@@ -162,12 +162,12 @@ linters:
             - {pkg: github.com/minnow/minnow/groupcoord, desc: replica stands beside the coordinators}
             - {pkg: github.com/minnow/minnow/txn, desc: replica stands beside the coordinators}
             - {pkg: github.com/minnow/minnow/internal/api, desc: api is above replica}
-            - {pkg: github.com/minnow/minnow/broker, desc: broker is above replica}
+            - {pkg: github.com/minnow/minnow/internal/node, desc: node is above replica}
         api:
           files: ["**/internal/api/**", "!$test"]
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow/broker, desc: broker is above api}
+            - {pkg: github.com/minnow/minnow/internal/node, desc: node is above api}
 
   exclusions:
     presets: [std-error-handling]

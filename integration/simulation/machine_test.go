@@ -12,7 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/minnow/minnow/broker"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/node"
 	"github.com/minnow/minnow/internal/sim"
 	"github.com/minnow/minnow/internal/vfs/memfs"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -72,16 +73,20 @@ func (m *machine) start() {
 	}
 	m.run = r
 	m.files.Intercept(func(op memfs.Op) error { return r.operate(op.Kind == memfs.Sync || op.Kind == memfs.SyncDir) })
-	ctx = sim.WithDisk(ctx, sim.Disk{Files: m.files, Metadata: r})
-	config := broker.Config{
-		Settings: w.settings(m.id),
+	settings, err := config.Resolve(config.Layer{Values: w.settings(m.id)})
+	if err != nil {
+		panic(err)
+	}
+	options := node.Options{
+		Settings: settings,
+		Disk:     &node.Disk{Files: m.files, Metadata: r},
 		Logger:   slog.New(&recorder{world: w, node: m.id, source: m.name(), muted: r.dead}),
 		Listen:   r.process.Listen,
 		Dial:     r.process.Dial,
 	}
 	w.processes.Go(func() {
 		defer close(r.done)
-		b, err := broker.Start(ctx, config)
+		b, err := node.Start(ctx, options)
 		if err == nil {
 			close(r.ready)
 			select {

@@ -13,12 +13,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/minnow/minnow/broker"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/node"
 )
 
 // Cluster is running brokers, with ids from 1.
 type Cluster struct {
-	brokers []*broker.Broker
+	brokers []*node.Node
 	done    chan struct{}
 }
 
@@ -37,16 +38,18 @@ func Start(ctx context.Context, plan Plan, logger *slog.Logger) (*Cluster, error
 		return nil, err
 	}
 
-	c := &Cluster{brokers: make([]*broker.Broker, len(nodes)), done: make(chan struct{})}
+	c := &Cluster{brokers: make([]*node.Node, len(nodes)), done: make(chan struct{})}
 	// The others would wait for ever for a broker that cannot start.
 	starting, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
 	var starts sync.WaitGroup
 	for i, n := range nodes {
 		starts.Go(func() {
-			started, err := broker.Start(starting, broker.Config{
-				Settings: plan.settingsOf(n, nodes), Logger: logger.With("self", n.id), Listen: n.listen,
-			})
+			var started *node.Node
+			settings, err := config.Resolve(config.Layer{Values: plan.settingsOf(n, nodes)})
+			if err == nil {
+				started, err = node.Start(starting, node.Options{Settings: settings, Logger: logger.With("self", n.id), Listen: n.listen})
+			}
 			if c.brokers[i] = started; err != nil {
 				n.close()
 				abandon(fmt.Errorf("broker %d: %w", n.id, err))

@@ -76,13 +76,13 @@ func (p Plan) checkDataDir() error {
 	return nil
 }
 
-// node is one broker's open ports.
-type node struct {
+// member is one broker's open ports.
+type member struct {
 	id                  int
 	clients, controller net.Listener
 }
 
-func (p Plan) bind(ctx context.Context) (nodes []*node, err error) {
+func (p Plan) bind(ctx context.Context) (nodes []*member, err error) {
 	open := func(host string, port int) net.Listener {
 		if err != nil {
 			return nil
@@ -95,7 +95,7 @@ func (p Plan) bind(ctx context.Context) (nodes []*node, err error) {
 	}
 	// The fixed ports come first, so that no free port is picked among them.
 	for id := 1; id <= p.count; id++ {
-		nodes = append(nodes, &node{id: id, clients: open(p.first.Host, nthPort(p.first.Port, id))})
+		nodes = append(nodes, &member{id: id, clients: open(p.first.Host, nthPort(p.first.Port, id))})
 	}
 	for _, n := range nodes {
 		n.controller = open(controllerHost, 0)
@@ -117,14 +117,14 @@ func nthPort(first, id int) int {
 }
 
 // listen hands the broker the ports that are open already.
-func (n *node) listen(_ context.Context, _, address string) (net.Listener, error) {
+func (n *member) listen(_ context.Context, _, address string) (net.Listener, error) {
 	if address == n.controller.Addr().String() {
 		return n.controller, nil
 	}
 	return n.clients, nil
 }
 
-func (n *node) close() {
+func (n *member) close() {
 	for _, listener := range []net.Listener{n.clients, n.controller} {
 		if listener != nil {
 			_ = listener.Close()
@@ -132,7 +132,7 @@ func (n *node) close() {
 	}
 }
 
-func (p Plan) settingsOf(n *node, all []*node) map[string]string {
+func (p Plan) settingsOf(n *member, all []*member) map[string]string {
 	controller := config.ControllerListenerNames.Get(p.settings)[0]
 	forClients := func(host string, port int) string {
 		return p.first.Name + "://" + net.JoinHostPort(host, strconv.Itoa(port))

@@ -1,0 +1,94 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/minnow/minnow/internal/api"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/protocol"
+)
+
+// acceptRetryDelay is the pause after a failed accept, which mostly means that
+// the process is out of descriptors.
+const acceptRetryDelay = 50 * time.Millisecond
+
+// acceptor takes clients from a broker's listeners and serves them.
+type acceptor struct {
+	server     *api.Server
+	memory     *protocol.Memory
+	complaints *lograte.Logger
+	tasks      sync.WaitGroup
+	admission  *admission
+}
+
+// startAcceptor serves clients until ctx ends and the listeners are closed.
+func startAcceptor(ctx context.Context, all []*listener, server *api.Server) *acceptor {
+	a := &acceptor{
+		server:     server,
+		memory:     protocol.NewMemory(config.RequestMemoryBytes.Get(server.Settings())),
+		complaints: lograte.New(server.Logger),
+	}
+	a.admission = newAdmission(server.Settings, all, shareDescriptors(vfs.DescriptorLimit()).connections, a.complaints)
+	for _, l := range all {
+		a.tasks.Go(func() { a.accept(ctx, l) })
+	}
+	return a
+}
+
+// wait returns when the last connection has ended.
+func (a *acceptor) wait() { a.tasks.Wait() }
+
+func (a *acceptor) accept(ctx context.Context, l *listener) {
+	for {
+		socket, err := l.socket.Accept()
+		if err == nil {
+			a.tasks.Go(func() { a.serve(ctx, l, socket) })
+			continue
+		}
+		if ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
+			return
+		}
+		a.complaints.Warn("cannot accept a connection", "listener", l.Name, "error", err)
+		select {
+		case <-time.After(acceptRetryDelay):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
+	host := hostOf(socket.RemoteAddr())
+	id, err := a.admission.admit(l.Name, host)
+	if err != nil {
+		a.complaints.Warn("refused a connection", "client", socket.RemoteAddr(), "reason", err)
+		_ = socket.Close()
+		return
+	}
+	defer a.admission.dismiss(l.Name, host)
+	c := &connection{
+		socket:      socket,
+		client:      api.Client{Connection: id, Listener: l.Name, Host: host},
+		server:      a.server,
+		memory:      a.memory,
+		idleTimeout: config.ConnectionsMaxIdleMs.Duration(a.server.Settings()),
+	}
+	if err := c.admit(ctx, l.gate); err != nil {
+		if _ = socket.Close(); noteworthy(err) != nil {
+			a.complaints.Warn("refused a connection", "client", socket.RemoteAddr(), "listener", l.Name, "reason", err)
+		}
+		return
+	}
+	if l.AdvertisedHost == "" && len(a.server.Metadata.Image().Brokers()) == 1 {
+		c.client.DialledHost, c.client.DialledNode = hostOf(socket.LocalAddr()), a.server.Settings().NodeID()
+	}
+	defer a.server.Disconnected(&c.client)
+	if err := c.serve(ctx); err != nil {
+		a.complaints.Warn("closed a connection", "client", socket.RemoteAddr(), "reason", err)
+	}
+}

@@ -1,0 +1,222 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/minnow/minnow/internal/api"
+	"github.com/minnow/minnow/internal/auth"
+	"github.com/minnow/minnow/protocol"
+)
+
+const (
+	// maxPipelined is how many requests of one connection may await their
+	// responses. Clients send five at a time, unless they are told otherwise.
+	maxPipelined = 128
+	// stallTimeout is how long a client may fall silent inside a frame, which
+	// holds memory that others need.
+	stallTimeout = time.Minute
+	// shutdownGrace is how long a connection may take over its last responses.
+	shutdownGrace = time.Second
+)
+
+// connection serves one client with two goroutines. The reader appends produces
+// as they arrive, so that they overlap. The writer runs all other requests, and
+// sends every response in order.
+type connection struct {
+	socket      net.Conn
+	client      api.Client
+	server      *api.Server
+	memory      *protocol.Memory
+	idleTimeout time.Duration
+
+	exchanges chan api.Exchange
+	// finished gets a value for each exchange that does not overlap.
+	finished chan struct{}
+	// unanswered counts the exchanges that keep the connection from being idle,
+	// and answeredAt is when it last fell to zero, as time since opened.
+	unanswered atomic.Int32
+	answeredAt atomic.Int64
+	opened     time.Time
+
+	// patience is how long the reader's next wait for bytes may last.
+	patience    time.Duration
+	interrupted atomic.Bool
+}
+
+// admit takes the connection through the security of its listener.
+func (c *connection) admit(ctx context.Context, gate *auth.Gate) error {
+	socket, session, err := gate.Admit(ctx, c.socket, func(ctx context.Context, frame []byte, w *protocol.Writer) error {
+		exchange, err := c.server.Begin(ctx, &c.client, frame)
+		if err != nil {
+			return err
+		}
+		return exchange.Finish(ctx, w)
+	})
+	if err == nil {
+		c.socket, c.client.Session, c.client.Principal = socket, session, session.Principal()
+	}
+	return err
+}
+
+// serve runs the connection to its end. It returns why that came, unless the
+// cause was an everyday one.
+func (c *connection) serve(ctx context.Context) error {
+	c.opened = time.Now()
+	c.exchanges, c.finished = make(chan api.Exchange, maxPipelined), make(chan struct{}, 1)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	var writeErr error
+	written := make(chan struct{})
+	var tasks sync.WaitGroup
+	tasks.Go(func() {
+		defer close(written)
+		writeErr = c.write(ctx, cancel)
+	})
+	tasks.Add(1)
+	stop := context.AfterFunc(ctx, func() {
+		defer tasks.Done()
+		c.interrupt(written)
+	})
+
+	readErr := c.read(ctx)
+	if !errors.Is(readErr, protocol.ErrMalformed) {
+		cancel() // The client has gone, so nothing need wait on its behalf.
+	}
+	close(c.exchanges)
+	<-written
+	if stop() {
+		tasks.Done()
+	}
+	tasks.Wait()
+	_ = c.socket.Close()
+	return cmp.Or(noteworthy(writeErr), noteworthy(readErr))
+}
+
+// noteworthy drops the errors of a client that has left or been idle, and of a
+// broker that is stopping.
+func noteworthy(err error) error {
+	if _, isNetwork := errors.AsType[*net.OpError](err); isNetwork {
+		return nil
+	}
+	for _, everyday := range []error{
+		io.EOF, io.ErrClosedPipe, net.ErrClosed, os.ErrDeadlineExceeded, syscall.EPIPE, syscall.ECONNRESET,
+		context.Canceled, api.ErrShutdown,
+	} {
+		if errors.Is(err, everyday) {
+			return nil
+		}
+	}
+	return err
+}
+
+// interrupt stops the reader now, and the writer if it has not soon finished.
+func (c *connection) interrupt(written <-chan struct{}) {
+	c.interrupted.Store(true)
+	_ = c.socket.SetReadDeadline(time.Unix(0, 0))
+	select {
+	case <-written:
+	case <-time.After(shutdownGrace):
+		_ = c.socket.Close()
+	}
+}
+
+func (c *connection) read(ctx context.Context) error {
+	frames := protocol.NewReader(c, c.memory, c.server.FrameLimit)
+	defer frames.Release()
+	for mustWait := false; ; {
+		// Waiting for the next frame first is how a disconnect is noticed while a
+		// request is parked.
+		if err := c.awaitFrame(frames); err != nil {
+			return err
+		}
+		if mustWait {
+			<-c.finished
+		}
+		c.client.AwaitThrottle(ctx)
+		c.patience = stallTimeout
+		frame, err := frames.Next(ctx)
+		if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {
+			return protocol.Malformed("no byte of an unfinished frame arrived for %v", stallTimeout)
+		} else if err != nil {
+			return err
+		}
+		exchange, err := c.server.Begin(ctx, &c.client, frame)
+		frames.Release()
+		if err != nil {
+			return err
+		}
+		mustWait = exchange != nil && !exchange.Overlaps()
+		if exchange != nil {
+			c.unanswered.Add(1)
+			c.exchanges <- exchange
+		}
+	}
+}
+
+// awaitFrame waits for a frame to begin, or for the connection to have been
+// idle for too long.
+func (c *connection) awaitFrame(frames *protocol.Reader) error {
+	for c.patience = c.idleTimeout; ; {
+		err := frames.Wait()
+		if !errors.Is(err, os.ErrDeadlineExceeded) || c.interrupted.Load() {
+			return err
+		}
+		if c.unanswered.Load() > 0 {
+			c.patience = c.idleTimeout
+			continue
+		}
+		idle := time.Since(c.opened) - time.Duration(c.answeredAt.Load())
+		if c.patience = c.idleTimeout - idle; c.patience <= 0 {
+			return err
+		}
+	}
+}
+
+// Read reads from the socket for as long as patience allows.
+func (c *connection) Read(buffer []byte) (int, error) {
+	var deadline time.Time
+	if c.patience > 0 {
+		deadline = time.Now().Add(c.patience)
+	}
+	if err := c.socket.SetReadDeadline(deadline); err != nil {
+		return 0, err
+	}
+	if c.interrupted.Load() {
+		return 0, io.ErrClosedPipe
+	}
+	return c.socket.Read(buffer)
+}
+
+// write finishes every exchange, even after a failure, so that a request which
+// was read is carried out and the reader is never left waiting.
+func (c *connection) write(ctx context.Context, cancel context.CancelFunc) (firstErr error) {
+	writer := protocol.NewWriter(c.socket, c.memory, c.idleTimeout)
+	for exchange := range c.exchanges {
+		overlaps := exchange.Overlaps()
+		err := exchange.Finish(ctx, writer)
+		if err == nil && len(c.exchanges) == 0 {
+			err = writer.Flush()
+		}
+		if err != nil && firstErr == nil {
+			firstErr = err
+			cancel()
+			_ = c.socket.Close()
+		}
+		c.answeredAt.Store(int64(time.Since(c.opened)))
+		c.unanswered.Add(-1)
+		if !overlaps {
+			c.finished <- struct{}{}
+		}
+	}
+	return firstErr
+}

@@ -1,0 +1,90 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/metadata/quorum"
+)
+
+// storage is where a node keeps everything.
+type storage struct {
+	files *vfs.Cache
+	dir   *datadir.Dir
+	store quorum.Store
+	// temporary is a directory to remove on close, or empty.
+	temporary string
+}
+
+// storageOpener is openDisk, or in a test a disk that can lose power.
+type storageOpener func(*config.Settings) (*storage, error)
+
+// Disk is all that a node keeps across restarts, for one that is not to use the
+// operating system's file system.
+type Disk struct {
+	Files vfs.FS
+	// Metadata stands in for the bbolt file, which needs a real file system.
+	Metadata quorum.Store
+}
+
+func (d *Disk) opener() storageOpener {
+	if d == nil {
+		return openDisk
+	}
+	return func(settings *config.Settings) (*storage, error) {
+		return openStorage(d.Files, settings.DataDir(), d.Metadata, settings)
+	}
+}
+
+func openDisk(settings *config.Settings) (*storage, error) {
+	if !config.Ephemeral.Get(settings) {
+		return openStorage(vfs.OS(), settings.DataDir(), nil, settings)
+	}
+	path, err := os.MkdirTemp("", "minnow-")
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a temporary data directory: %w", err)
+	}
+	opened, err := openStorage(vfs.WithoutSync(vfs.OS()), path, quorum.NewMemory(), settings)
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(path))
+	}
+	opened.temporary = path
+	return opened, nil
+}
+
+// openStorage opens the data directory at path. Metadata goes to store or, if
+// that is nil, to a file in the directory.
+func openStorage(files vfs.FS, path string, store quorum.Store, settings *config.Settings) (*storage, error) {
+	var keys quorum.Keys
+	if keyFile := config.EncryptionKeyFile.Get(settings); keyFile != "" {
+		var err error
+		if keys, err = quorum.ReadKeys(keyFile); err != nil {
+			return nil, err
+		}
+	}
+	cache := vfs.NewCache(files, int(shareDescriptors(vfs.DescriptorLimit()).files))
+	dir, err := datadir.Open(cache, path, datadir.Wish{
+		NodeID: settings.NodeID(), ClusterID: config.ClusterID.Get(settings), MetadataInMemory: store != nil,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if store == nil {
+		if store, err = quorum.OpenBolt(dir.MetadataPath(), keys); err != nil {
+			return nil, errors.Join(err, dir.Close())
+		}
+	}
+	return &storage{files: cache, dir: dir, store: store}, nil
+}
+
+func (s *storage) close() error {
+	err := s.dir.Close()
+	if s.temporary != "" {
+		err = errors.Join(err, os.RemoveAll(s.temporary))
+	}
+	return err
+}

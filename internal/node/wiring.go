@@ -1,0 +1,224 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/minnow/minnow/internal/api"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/peer"
+	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/internal/turn"
+	"github.com/minnow/minnow/metadata"
+)
+
+// handOverTimeout bounds the wait for other brokers to take over at shutdown.
+const handOverTimeout = 10 * time.Second
+
+// Node is a running broker or controller: its parts, wired together.
+type Node struct {
+	logger    *slog.Logger
+	dataClock func() time.Time
+	network   *network
+	// settings has the dynamic configs of the latest image.
+	settings atomic.Pointer[config.Settings]
+	// settingsChanged is closed and replaced after each change of settings.
+	settingsChanged atomic.Pointer[chan struct{}]
+	storage         *storage
+	metadata        *metadata.Node
+	// peers, replicas and server are nil on a node that is only a controller.
+	peers    *peer.Pool
+	replicas *replica.Set
+	server   *api.Server
+	// failed takes the first error that the node cannot go on after.
+	failed chan error
+	// closers undo the start-up, last to first.
+	closers []func() error
+	stop    context.CancelFunc
+	done    chan struct{}
+	// err is why the node stopped, once done is closed.
+	err error
+
+	// latest is the image that the replicas have or are being given. Coordinators
+	// read it, because the metadata node shows an image only after that, and a
+	// coordinator must know of all that came before its election.
+	latest atomic.Pointer[metadata.Image]
+	// mu orders the start and the end of following with metadata commits.
+	mu        turn.Lock
+	following bool
+}
+
+func assemble(ctx context.Context, options Options, sockets *network, openStorage storageOpener, logger *slog.Logger) (*Node, error) {
+	settings := options.Settings
+	n := &Node{logger: logger, dataClock: time.Now, network: sockets, failed: make(chan error, 1), done: make(chan struct{})}
+	n.settings.Store(settings)
+	n.settingsChanged.Store(new(make(chan struct{})))
+	err := n.secure(ctx)
+	if err == nil {
+		err = n.joinQuorum(ctx, openStorage)
+	}
+	if err == nil && settings.IsBroker() {
+		err = n.startBroker(ctx)
+	}
+	if err != nil {
+		_ = n.disassemble() // The first error is the one to explain.
+		return nil, err
+	}
+	return n, nil
+}
+
+func (n *Node) joinQuorum(ctx context.Context, openStorage storageOpener) (err error) {
+	settings := n.settings.Load()
+	if n.storage, err = openStorage(settings); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.storage.close)
+
+	// The metadata node closes the store, even if it fails to start.
+	options := metadata.Options{
+		Settings: settings, RaftID: n.storage.dir.RaftID(), Store: n.storage.store, Logger: n.logger, OnCommit: n.onCommit,
+		DirectoryID: n.storage.dir.DirectoryID(), Dial: n.network.dialController,
+	}
+	if l := n.network.controller; l != nil {
+		options.Listener, options.Address = l.socket, l.advertised()
+	}
+	if n.metadata, err = metadata.Start(ctx, options); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.metadata.Close)
+	return nil
+}
+
+func (n *Node) startBroker(ctx context.Context) error {
+	settings := n.settings.Load()
+	n.peers = peer.NewPool(settings.NodeID(), settings.InterBrokerListener(), n.network.dialBroker)
+	n.replicas = replica.NewSet(replica.Options{
+		NodeID: settings.NodeID(), Settings: n.settings.Load, FS: n.storage.files, Dir: n.storage.dir,
+		Controller: n.metadata, Peers: n.peers, DataClock: n.dataClock, Logger: n.logger,
+	})
+	isRegistered := false
+	n.closers = append(n.closers, func() error {
+		n.peers.Close()
+		if err := n.replicas.Close(); err != nil || !isRegistered {
+			return err
+		}
+		return n.storage.dir.SetUnsynced(false)
+	})
+
+	services := api.Services{
+		Settings: n.settings.Load, DataClock: n.dataClock, Logger: n.logger, Metadata: n.metadata, Replicas: n.replicas, Peers: n.peers,
+	}
+	for _, l := range n.network.clients {
+		if l.Name == settings.InterBrokerListener() && l.gate.Authenticates() {
+			services.PeerListener = l.Name
+		}
+	}
+	services.Groups = n.startGroups()
+	services.Transactions = n.startTransactions()
+	services.Shares = n.startShares(services.Groups)
+	n.server = api.NewServer(services)
+
+	// Recovery comes first, so that the broker is not elected while it cannot serve.
+	if err := n.load(); err != nil {
+		return err
+	}
+	self := metadata.Broker{ID: settings.NodeID(), Rack: config.BrokerRack.Get(settings), Endpoints: n.network.endpoints()}
+	epoch, err := n.metadata.Register(ctx, self, n.storage.dir.MayHaveLostWrites())
+	if err != nil {
+		return fmt.Errorf("registering the broker: %w", err)
+	}
+	isRegistered = true
+	// Only a node that can have peers has anybody to be distrusted in favour of.
+	mayHavePeers := settings.HasPeers() || n.network.controller != nil
+	if err := n.storage.dir.SetUnsynced(mayHavePeers && config.Durability.Get(settings) == config.DurabilityOS); err != nil {
+		return err
+	}
+	n.replicas.Serve(epoch)
+	return n.createStartupTopics(ctx)
+}
+
+// load opens the replicas, which from then on follow the metadata. Commits go on
+// meanwhile: recovery can take minutes, and this node may be the controller.
+func (n *Node) load() error {
+	n.latest.CompareAndSwap(nil, n.metadata.Image())
+	loaded := n.latest.Load()
+	n.adoptSettings(loaded)
+	if err := n.replicas.Load(loaded); err != nil {
+		return err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.following = true
+	n.follow(n.latest.Load(), metadata.Change{All: true})
+	return nil
+}
+
+func (n *Node) onCommit(image *metadata.Image, change metadata.Change) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	previous := n.latest.Swap(image)
+	if n.following {
+		n.follow(image, change)
+		n.reportTopics(previous, image, change)
+	}
+}
+
+func (n *Node) follow(image *metadata.Image, change metadata.Change) {
+	if change.All || change.BrokerConfigs {
+		n.adoptSettings(image)
+	}
+	n.peers.Update(image)
+	n.replicas.Reconcile(image, change)
+}
+
+func (n *Node) adoptSettings(image *metadata.Image) {
+	settings := n.settings.Load()
+	n.settings.Store(settings.WithDynamic(image.BrokerConfigs(metadata.ClusterWide), image.BrokerConfigs(settings.NodeID())))
+	close(*n.settingsChanged.Swap(new(make(chan struct{}))))
+}
+
+func (n *Node) fail(err error) {
+	select {
+	case n.failed <- err:
+	default:
+	}
+}
+
+// await returns nil when ctx ends, or before that the failure that ends the node.
+func (n *Node) await(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-n.metadata.Failed():
+		return err
+	case err := <-n.failed:
+		return err
+	}
+}
+
+// handOver lets other nodes take over while this one still serves.
+func (n *Node) handOver(ctx context.Context) {
+	if !config.ControlledShutdownEnable.Get(n.settings.Load()) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
+	defer cancel()
+	if err := n.metadata.HandOver(ctx); err != nil {
+		n.logger.Warn("stopping without having handed over to other nodes", "error", err)
+	}
+}
+
+func (n *Node) disassemble() (err error) {
+	n.mu.Lock()
+	n.following = false
+	n.mu.Unlock()
+	for _, closer := range slices.Backward(n.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
