@@ -1,52 +1,54 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
 	"github.com/minnow/minnow/internal/auth/localca"
+	"github.com/minnow/minnow/internal/cli"
 )
 
-const certsUsage = `Usage: minnow certs [FLAGS]
-
-Makes a certificate authority, and certificates for a broker and its clients, for
-trying out TLS. Files that exist are kept, so run it again to add a client.
-
-Flags:
-`
-
-// certs writes a local authority's files, and says how to use them.
-func certs(_ context.Context, p process) error {
-	flags := pflag.NewFlagSet("certs", pflag.ContinueOnError)
+func certsCommand(p cli.Process) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "certs",
+		Short: "make an authority and certificates for trying out TLS",
+		Long: `Makes a certificate authority, and certificates for a broker and its clients, for
+trying out TLS. Files that exist are kept, so run it again to add a client.`,
+		Args: cli.Arguments(),
+	}
+	flags := command.Flags()
 	directory := flags.String("dir", "minnow-certs", "write to `DIR`")
 	hosts := flags.StringArray("host", nil, "a further `NAME` or address of the broker, besides localhost; repeatable")
 	clients := flags.StringArray("client", []string{"client"}, "make a certificate for the user CN=`NAME`; repeatable")
 	days := flags.Int("days", 365, "make certificates that last `N` days")
-	if err := parseFlags(flags, p, certsUsage); err != nil {
-		return err
+	command.RunE = func(*cobra.Command, []string) error {
+		if *days < 1 || *days > localca.MaxDays {
+			return cli.Usagef("--days is %d, but must be from 1 to %d", *days, localca.MaxDays)
+		}
+		return certs(p, *directory, localca.Wish{Hosts: *hosts, Clients: *clients, Lifetime: time.Duration(*days) * 24 * time.Hour})
 	}
-	if *days < 1 || *days > localca.MaxDays {
-		return usagef("--days is %d, but must be from 1 to %d", *days, localca.MaxDays)
-	}
-	wish := localca.Wish{Hosts: *hosts, Clients: *clients, Lifetime: time.Duration(*days) * 24 * time.Hour}
+	return command
+}
+
+// certs writes a local authority's files, and says how to use them.
+func certs(p cli.Process, directory string, wish localca.Wish) error {
 	if err := wish.Check(); err != nil {
-		return usageError{err}
+		return cli.WithExitCode(cli.ExitUsage, err)
 	}
-	if err := os.MkdirAll(*directory, 0o700); err != nil {
+	if err := os.MkdirAll(directory, 0o700); err != nil {
 		return err
 	}
-	files, err := localca.Write(*directory, wish)
+	files, err := localca.Write(directory, wish)
 	for _, file := range files {
-		fmt.Fprintf(p.stdout, "%-6s %s\n", map[bool]string{true: "made", false: "kept"}[file.IsNew], filepath.Join(*directory, file.Name))
+		fmt.Fprintf(p.Stdout, "%-6s %s\n", map[bool]string{true: "made", false: "kept"}[file.IsNew], filepath.Join(directory, file.Name))
 	}
 	if err == nil {
-		fmt.Fprintf(p.stdout, "\nServe with: minnow --set listeners=SSL://localhost:9093 --set ssl.keystore.location=%s\n",
-			filepath.Join(*directory, localca.BrokerFile))
+		fmt.Fprintf(p.Stdout, "\nServe with: minnow --set listeners=SSL://localhost:9093 --set ssl.keystore.location=%s\n",
+			filepath.Join(directory, localca.BrokerFile))
 	}
 	return err
 }

@@ -5,13 +5,15 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/minnow/minnow/internal/cli"
 )
 
 // runToEnd runs a command that ends by itself.
 func runToEnd(t *testing.T, environment []string, arguments ...string) (code int, stdout, stderr string) {
 	t.Helper()
 	var out, errs bytes.Buffer
-	code = run(t.Context(), process{arguments: arguments, environment: environment, stdout: &out, stderr: &errs})
+	code = run(t.Context(), cli.Process{Arguments: arguments, Environment: environment, Stdout: &out, Stderr: &errs})
 	return code, out.String(), errs.String()
 }
 
@@ -27,7 +29,7 @@ func TestHelpAndVersionGoToStandardOutput(t *testing.T) {
 		"--version":    "minnow (devel) go1.",
 	} {
 		code, stdout, stderr := runToEnd(t, nil, strings.Fields(line)...)
-		if code != exitSuccess || !strings.Contains(stdout, want) || stderr != "" {
+		if code != cli.ExitSuccess || !strings.Contains(stdout, want) || stderr != "" {
 			t.Errorf("minnow %s: exit %d, stdout %q, stderr %q; want %q", line, code, stdout, stderr, want)
 		}
 	}
@@ -56,7 +58,7 @@ func TestAMistakeIsOneSentenceAndTouchesNothing(t *testing.T) {
 		{"MINNOW_DURABILTY=os", "", "did you mean MINNOW_DURABILITY?"},
 	} {
 		code, stdout, stderr := runToEnd(t, []string{test.variable}, strings.Fields(test.line)...)
-		if code != exitUsage || stdout != "" || !strings.Contains(stderr, test.want) || strings.Count(stderr, "\n") != 1 {
+		if code != cli.ExitUsage || stdout != "" || !strings.Contains(stderr, test.want) || strings.Count(stderr, "\n") != 1 {
 			t.Errorf("%+v: exit %d, stdout %q, stderr %q", test, code, stdout, stderr)
 		}
 	}
@@ -67,7 +69,7 @@ func TestAMistakeIsOneSentenceAndTouchesNothing(t *testing.T) {
 
 func TestAMistakeDoesNotRepeatAPassword(t *testing.T) {
 	for _, line := range []string{"-user=a:hunter2", "--user a:b c:hunter2", "--user a hunter2", "--set ssl.key.password:hunter2"} {
-		if code, _, stderr := runToEnd(t, nil, strings.Fields(line)...); code != exitUsage || strings.Contains(stderr, "hunter2") {
+		if code, _, stderr := runToEnd(t, nil, strings.Fields(line)...); code != cli.ExitUsage || strings.Contains(stderr, "hunter2") {
 			t.Errorf("minnow %s: exit %d, stderr %q", line, code, stderr)
 		}
 	}

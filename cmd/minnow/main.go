@@ -2,7 +2,8 @@
 // for its commands and flags.
 //
 // It exits with 0 after a clean shutdown, with 2 for a wrong command line or
-// setting, and with 1 for any other failure.
+// setting, and with 1 for any other failure. The commands that talk to a cluster
+// have further codes, which package cli lists.
 package main
 
 import (
@@ -12,6 +13,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/minnow/minnow/internal/cli"
 )
 
 // echoWindow is how long further signals count as copies of the first. Wrappers
@@ -21,11 +24,12 @@ const echoWindow = 500 * time.Millisecond
 func main() {
 	// A broker must outlive whoever reads its log.
 	signal.Ignore(syscall.SIGPIPE)
-	os.Exit(run(untilSignal(), process{
-		arguments:   os.Args[1:],
-		environment: os.Environ(),
-		stdout:      os.Stdout,
-		stderr:      os.Stderr,
+	os.Exit(run(untilSignal(), cli.Process{
+		Arguments:   os.Args[1:],
+		Environment: os.Environ(),
+		Stdin:       os.Stdin,
+		Stdout:      os.Stdout,
+		Stderr:      os.Stderr,
 	}))
 }
 
@@ -41,7 +45,7 @@ func untilSignal() context.Context {
 	go func() {
 		awaitSignals(signals, cancel)
 		fmt.Fprintln(os.Stderr, "minnow: stopped by a second signal before the shutdown had finished")
-		os.Exit(exitFailure)
+		os.Exit(cli.ExitFailure)
 	}()
 	return ctx
 }

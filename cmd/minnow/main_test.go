@@ -13,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/minnow/minnow/internal/cli"
 )
 
 // roleVariable makes the test binary a child that signals can be sent to.
@@ -71,7 +73,7 @@ func TestALaterSignalExitsAtOnce(t *testing.T) {
 		case <-repeat:
 			_ = child.Process.Signal(os.Interrupt) // It fails once the child has gone.
 		case err := <-exited:
-			if child.ProcessState.ExitCode() != exitFailure {
+			if child.ProcessState.ExitCode() != cli.ExitFailure {
 				t.Errorf("the child ended with %v", err)
 			}
 			return

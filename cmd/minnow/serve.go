@@ -7,9 +7,11 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/minnow/minnow/broker"
+	"github.com/minnow/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/localcluster"
 )
@@ -20,16 +22,28 @@ type service interface {
 	Close() error
 }
 
-// serve runs brokers until ctx ends or one of them fails.
-func serve(ctx context.Context, p process) error {
-	flags := newServeFlags()
-	if err := parseFlags(flags, p, serveUsage()); err != nil {
-		return err
+const settingsHelp = `Settings have Kafka's names. Flags beat MINNOW_* variables (MINNOW_NUM_PARTITIONS=3),
+which beat the file, which beats the profile. Once clients can connect, standard
+output gets the line "ready kafka=HOST:PORT". The log goes to standard error.`
+
+func serveCommand(p cli.Process) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "run a broker (the default)",
+		Long:  "Runs a broker until it gets a signal.\n\n" + settingsHelp,
+		Args:  cli.Arguments(),
+		RunE:  func(command *cobra.Command, _ []string) error { return serve(command.Context(), p, command.Flags()) },
 	}
-	logger := slog.New(slog.NewTextHandler(p.stderr, nil))
-	settings, err := gatherSettings(flags, p.environment, logger)
+	command.Flags().AddFlagSet(newServeFlags())
+	return command
+}
+
+// serve runs brokers until ctx ends or one of them fails.
+func serve(ctx context.Context, p cli.Process, flags *pflag.FlagSet) error {
+	logger := slog.New(slog.NewTextHandler(p.Stderr, nil))
+	settings, err := gatherSettings(flags, p.Environment, logger)
 	if err != nil {
-		return usageError{err}
+		return cli.WithExitCode(cli.ExitUsage, err)
 	}
 
 	count, _ := flags.GetInt("brokers")
@@ -40,7 +54,7 @@ func serve(ctx context.Context, p process) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(p.stdout, "ready kafka=%s\n", strings.Join(addresses, ","))
+	fmt.Fprintf(p.Stdout, "ready kafka=%s\n", strings.Join(addresses, ","))
 
 	select {
 	case <-ctx.Done():
@@ -60,7 +74,7 @@ func start(ctx context.Context, count int, settings *config.Settings, logger *sl
 	}
 	plan, err := localcluster.NewPlan(count, settings)
 	if err != nil {
-		return nil, nil, usagef("--brokers: %w", err)
+		return nil, nil, cli.Usagef("--brokers: %w", err)
 	}
 	cluster, err := localcluster.Start(ctx, plan, logger)
 	if err != nil {
@@ -69,24 +83,9 @@ func start(ctx context.Context, count int, settings *config.Settings, logger *sl
 	return cluster, cluster.Addrs(), nil
 }
 
-func serveUsage() string {
-	var usage strings.Builder
-	usage.WriteString("Minnow is a Kafka-compatible broker.\n\nUsage: minnow [COMMAND] [FLAGS]\n\nCommands:\n")
-	for _, c := range commands() {
-		fmt.Fprintf(&usage, "  %-9s %s\n", c.name, c.summary)
-	}
-	usage.WriteString(`
-Settings have Kafka's names. Flags beat MINNOW_* variables (MINNOW_NUM_PARTITIONS=3),
-which beat the file, which beats the profile. Once clients can connect, standard
-output gets the line "ready kafka=HOST:PORT". The log goes to standard error.
-
-Flags of serve:
-`)
-	return usage.String()
-}
-
 func newServeFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	flags.SortFlags = false
 	flags.String("listen", "", "listen on `HOST:PORT` (default localhost:9092; port 0 is any)")
 	flags.String("advertise", "", "tell clients to use `HOST:PORT` (default: as --listen)")
 	flags.String("http", "", "only `off`: this version serves no HTTP")

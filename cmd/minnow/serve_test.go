@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/cli"
 )
 
 // readyAddress waits for the ready line.
@@ -30,13 +32,13 @@ func TestStartupTopicsExistOnceTheReadyLineIsOut(t *testing.T) {
 	arguments := []string{"--listen", "127.0.0.1:0", "--data-dir", t.TempDir(), "--topic", "orders:3"}
 	exited := make(chan int)
 	go func() {
-		code := run(ctx, process{arguments: arguments, stdout: pipe, stderr: t.Output()})
+		code := run(ctx, cli.Process{Arguments: arguments, Stdout: pipe, Stderr: t.Output()})
 		pipe.Close()
 		exited <- code
 	}()
 	defer func() {
 		stop()
-		if code := <-exited; code != exitSuccess {
+		if code := <-exited; code != cli.ExitSuccess {
 			t.Errorf("exit %d", code)
 		}
 	}()
@@ -62,7 +64,7 @@ func TestATakenPortIsOneSentence(t *testing.T) {
 	}
 	defer taken.Close()
 	code, stdout, stderr := runToEnd(t, nil, "--listen", taken.Addr().String(), "--data-dir", t.TempDir())
-	if code != exitFailure || stdout != "" || !strings.Contains(stderr, "in use") || strings.Count(stderr, "\n") != 1 {
+	if code != cli.ExitFailure || stdout != "" || !strings.Contains(stderr, "in use") || strings.Count(stderr, "\n") != 1 {
 		t.Errorf("exit %d, stdout %q, stderr %q", code, stdout, stderr)
 	}
 }
@@ -72,13 +74,13 @@ func TestTheReadyLineListsEveryBroker(t *testing.T) {
 	stdout, pipe := io.Pipe()
 	exited := make(chan int)
 	go func() {
-		code := run(ctx, process{arguments: []string{"--brokers", "3", "--ephemeral", "--listen", "localhost:0"}, stdout: pipe, stderr: t.Output()})
+		code := run(ctx, cli.Process{Arguments: []string{"--brokers", "3", "--ephemeral", "--listen", "localhost:0"}, Stdout: pipe, Stderr: t.Output()})
 		pipe.Close()
 		exited <- code
 	}()
 	line, err := bufio.NewReader(stdout).ReadString('\n')
 	stop()
-	if code := <-exited; code != exitSuccess || !regexp.MustCompile(`^ready kafka=(127\.0\.0\.1:\d+[,\n]){3}$`).MatchString(line) {
+	if code := <-exited; code != cli.ExitSuccess || !regexp.MustCompile(`^ready kafka=(127\.0\.0\.1:\d+[,\n]){3}$`).MatchString(line) {
 		t.Errorf("exit %d after %q, %v", code, line, err)
 	}
 }

@@ -1,24 +1,30 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"runtime"
 	"runtime/debug"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
+
+	"github.com/minnow/minnow/internal/cli"
 )
 
-func version(_ context.Context, p process) error {
-	flags := pflag.NewFlagSet("version", pflag.ContinueOnError)
-	if err := parseFlags(flags, p, "Usage: minnow version\n"); err != nil {
-		return err
+func versionCommand(p cli.Process) *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "print the version",
+		Args:  cli.Arguments(),
+		RunE:  func(*cobra.Command, []string) error { return version(p) },
 	}
+}
+
+func version(p cli.Process) error {
 	// The Go tool stamps a build with its tag or commit.
 	release := "(devel)"
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		release = build.Main.Version
 	}
-	_, err := fmt.Fprintf(p.stdout, "minnow %s %s %s/%s\n", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	_, err := fmt.Fprintf(p.Stdout, "minnow %s %s %s/%s\n", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
 }

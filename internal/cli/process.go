@@ -1,0 +1,52 @@
+// Package cli is what every command of the minnow binary is made with: the
+// process's streams, exit codes, help, the flags that reach a cluster, tables,
+// JSON, progress, and questions before something is destroyed.
+//
+// A command is a constructor that takes a Process and returns a *cobra.Command.
+// It writes its result to Stdout and everything else to Stderr, and returns its
+// failure for Run to print. Text that came from a user or a broker reaches a
+// terminal only through Safe.
+//
+// A command tree runs once. Only a Progress is safe for concurrent use.
+package cli
+
+import (
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/term"
+)
+
+// Process is what a command may use of the operating system's process.
+type Process struct {
+	// Arguments are without the program's name.
+	Arguments   []string
+	Environment []string
+	// Stdin may be nil for a command that does not read.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Getenv returns the value of an environment variable, or "".
+func (p Process) Getenv(name string) string {
+	for _, entry := range slices.Backward(p.Environment) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// IsTerminal reports whether a person is at the other end of a stream. A stream
+// that is not a file can claim so with a method IsTerminal.
+func IsTerminal(stream any) bool {
+	switch stream := stream.(type) {
+	case *os.File:
+		return term.IsTerminal(int(stream.Fd()))
+	case interface{ IsTerminal() bool }:
+		return stream.IsTerminal()
+	}
+	return false
+}

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Safe returns text with Go's escapes in place of whatever a terminal would act
+// on: control characters, line ends, changes of writing direction, and bytes
+// that are not UTF-8.
+func Safe(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, isActive) {
+		return text
+	}
+	var safe strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&safe, `\x%02x`, text[0])
+		case isActive(r):
+			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		default:
+			safe.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return safe.String()
+}
+
+func isActive(r rune) bool {
+	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Bytes returns a size as people read it, such as "1.5 MiB".
+func Bytes(count int64) string {
+	if count < 1024 {
+		return fmt.Sprintf("%d B", count)
+	}
+	value, unit := float64(count)/1024, 0
+	for ; value >= 1023.95; unit++ {
+		value /= 1024
+	}
+	return fmt.Sprintf("%.1f %ciB", value, "KMGTPE"[unit])
+}
+
+// Count returns a number with its noun, such as "1 record" or "2 records".
+func Count[N ~int | ~int32 | ~int64](count N, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", count, noun)
+}
