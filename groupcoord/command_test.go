@@ -101,6 +101,7 @@ type client struct {
 	instanceID string
 	generation int32
 	protocol   string
+	connection uint64
 	// assigned is the last assignment of a consumer group's member.
 	assigned []kmsg.ConsumerGroupHeartbeatRequestTopic
 }

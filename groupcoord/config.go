@@ -24,6 +24,9 @@ type Config struct {
 	Consumer consumer.Config
 	// ShareMaxSize is the most members that a share group may have.
 	ShareMaxSize int
+	// ReplaceDisconnected lets a dynamic member whose connection has closed be removed
+	// before its session ends, once others wait for its partitions.
+	ReplaceDisconnected bool
 	// MinSessionTimeout and MaxSessionTimeout bound what a classic member may ask for.
 	MinSessionTimeout time.Duration
 	MaxSessionTimeout time.Duration
@@ -54,6 +57,8 @@ func ConfigFrom(settings *config.Settings) Config {
 		MaxMetadataLength: int(config.OffsetMetadataMaxBytes.Get(settings)),
 		MaxBatchBytes:     int(settings.Topic(nil).Batch.MaxBytes),
 		MaxGroups:         maxGroupsPerPartition,
+
+		ReplaceDisconnected: config.ReplaceDisconnectedMembers.Get(settings),
 	}
 }
 

@@ -18,7 +18,7 @@ func (s *Service) ConsumerGroupHeartbeat(
 	ctx context.Context, caller coord.Caller, request *kmsg.ConsumerGroupHeartbeatRequest,
 ) (response *kmsg.ConsumerGroupHeartbeatResponse) {
 	err := s.config.Consumer.Validate(request)
-	if err == nil {
+	for err == nil && response == nil {
 		response, err = call[*kmsg.ConsumerGroupHeartbeatResponse](ctx, s, s.partitionFor(request.Group), caller, request)
 	}
 	if err != nil {
@@ -27,7 +27,12 @@ func (s *Service) ConsumerGroupHeartbeat(
 	return response
 }
 
+// consumerHeartbeat answers nil if it has only cleared the way, and the request must come again.
 func (m *machine) consumerHeartbeat(s *step.Step, input coord.Input, request *kmsg.ConsumerGroupHeartbeatRequest) {
+	if found, ok := m.groups[request.Group].(*consumer.Group); ok && found.MakeWay(s, request.MemberID, request.MemberEpoch == 0) {
+		s.Reply(input.Ticket, nil)
+		return
+	}
 	var response *kmsg.ConsumerGroupHeartbeatResponse
 	former := m.classicGroup(request.Group)
 	found, err := m.consumerGroupFor(s, request)
@@ -78,7 +83,7 @@ func (s *Service) ShareGroupHeartbeat(
 	ctx context.Context, caller coord.Caller, request *kmsg.ShareGroupHeartbeatRequest,
 ) (response *kmsg.ShareGroupHeartbeatResponse) {
 	err := share.Validate(request)
-	if err == nil {
+	for err == nil && response == nil {
 		response, err = call[*kmsg.ShareGroupHeartbeatResponse](ctx, s, s.partitionFor(request.GroupID), caller, request)
 	}
 	if err != nil {
@@ -87,7 +92,12 @@ func (s *Service) ShareGroupHeartbeat(
 	return response
 }
 
+// shareHeartbeat answers nil if it has only cleared the way, and the request must come again.
 func (m *machine) shareHeartbeat(s *step.Step, input coord.Input, request *kmsg.ShareGroupHeartbeatRequest) {
+	if found, ok := m.groups[request.GroupID].(*share.Group); ok && request.MemberEpoch == 0 && found.MakeWay(s, request.MemberID) {
+		s.Reply(input.Ticket, nil)
+		return
+	}
 	var response *kmsg.ShareGroupHeartbeatResponse
 	found, err := m.shareGroupFor(request.GroupID, request.MemberEpoch == 0)
 	if err == nil {

@@ -30,6 +30,8 @@ type group interface {
 	IsSubscribed(topic string) bool
 	RetentionStart(topic string, commitMillis int64) (startMillis int64, running bool)
 
+	Disconnected(s *step.Step, connection uint64)
+
 	// Resume starts the timers of a loaded group, and Close stops them.
 	Resume(s *step.Step)
 	Close()
@@ -82,7 +84,7 @@ func newMachine(given *surroundings) *machine {
 
 // Step implements coord.Machine.
 func (m *machine) Step(now coord.Time, input coord.Input) coord.Output {
-	s := &step.Step{Now: now}
+	s := &step.Step{Now: now, Connection: input.Caller.Connection}
 	switch message := input.Message.(type) {
 	case *kmsg.JoinGroupRequest:
 		m.join(s, input.Ticket, input.Caller, message)
@@ -100,6 +102,8 @@ func (m *machine) Step(now coord.Time, input coord.Input) coord.Output {
 		m.refused(s, message)
 	case expire:
 		m.startSweep(s, m.groupIDs(), true)
+	case disconnected:
+		m.disconnected(s, message.connection)
 	case topicsChanged:
 		m.topicsChanged(s, message)
 	default:

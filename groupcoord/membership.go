@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/consumer"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -57,7 +58,10 @@ type classicHost interface {
 func (m *machine) join(s *step.Step, ticket coord.Ticket, caller coord.Caller, request *kmsg.JoinGroupRequest) {
 	found := m.groups[request.Group]
 	host, isHost := found.(classicHost)
+	consumerGroup, isConsumerGroup := found.(*consumer.Group)
 	switch {
+	case isConsumerGroup && consumerGroup.MakeWay(s, request.MemberID, true):
+		s.Reply(ticket, nil)
 	case isHost && (m.classicGroup(request.Group) != nil || !found.IsEmpty()):
 		host.Join(s, ticket, caller, request)
 	case found != nil && !isHost:
@@ -76,14 +80,14 @@ func (m *machine) join(s *step.Step, ticket coord.Ticket, caller coord.Caller, r
 }
 
 // SyncGroup returns when the member's assignment is committed.
-func (s *Service) SyncGroup(ctx context.Context, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+func (s *Service) SyncGroup(ctx context.Context, connection uint64, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
 	if request.Version >= 5 && (request.ProtocolType == nil || request.Protocol == nil) {
 		return classic.SyncError(errcode.InconsistentGroupProtocol)
 	}
 	if !isValidGroupID(request.Group) {
 		return classic.SyncError(errcode.InvalidGroupID)
 	}
-	response, err := ask[*kmsg.SyncGroupResponse](ctx, s, request.Group, request)
+	response, err := call[*kmsg.SyncGroupResponse](ctx, s, s.partitionFor(request.Group), coord.Caller{Connection: connection}, request)
 	if err != nil {
 		return classic.SyncError(codeFor(err))
 	}
@@ -99,11 +103,11 @@ func (m *machine) sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGrou
 }
 
 // Heartbeat renews a member's session. It never waits for a disk.
-func (s *Service) Heartbeat(ctx context.Context, request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
+func (s *Service) Heartbeat(ctx context.Context, connection uint64, request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
 	if !isValidGroupID(request.Group) {
 		return &kmsg.HeartbeatResponse{ErrorCode: errcode.InvalidGroupID}
 	}
-	code, err := ask[int16](ctx, s, request.Group, request)
+	code, err := call[int16](ctx, s, s.partitionFor(request.Group), coord.Caller{Connection: connection}, request)
 	// Sessions start afresh when a load ends, so until then a member can carry on.
 	if err != nil && codeFor(err) != errcode.CoordinatorLoadInProgress {
 		code = codeFor(err)

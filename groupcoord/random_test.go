@@ -85,6 +85,9 @@ func simulate(t *testing.T, seed uint64) *simulation {
 	s.load()
 	for i := range randomSteps {
 		s.act()
+		if seed%4 == 3 && i%11 == 0 {
+			s.tell(disconnected{connectionOf(fmt.Sprint(1 + i%4))})
+		}
 		s.pass(0)
 		if i%50 == 0 {
 			s.checkReplays()
@@ -125,8 +128,11 @@ func (s *simulation) tell(message any) {
 func (s *simulation) ask(client string, message any) {
 	s.lastTicket++
 	s.waiting[s.lastTicket] = client
-	s.carryOut(s.machine.Step(s.now, coord.Input{Ticket: s.lastTicket, Caller: coord.Caller{ClientID: client}, Message: message}))
+	s.carryOut(s.machine.Step(s.now, coord.Input{Ticket: s.lastTicket, Caller: coord.Caller{ClientID: client, Connection: connectionOf(client)}, Message: message}))
 }
+
+// connectionOf lets the clients of two groups share a connection.
+func connectionOf(client string) uint64 { return uint64(client[len(client)-1]) }
 
 func (s *simulation) pass(duration time.Duration) {
 	s.now = coord.Time{Monotonic: s.now.Monotonic.Add(duration), Data: s.now.Data.Add(duration)}

@@ -39,6 +39,8 @@ type Service struct {
 	markers [1024]atomic.Uint32
 	// loads counts the machines made. Each may find markers that another leader wrote.
 	loads atomic.Uint32
+
+	connections memberConnections
 }
 
 // New returns a Service that leads no partition yet.
@@ -93,6 +95,7 @@ func call[T any](ctx context.Context, s *Service, partition int32, caller coord.
 	if caller.Host != "" {
 		caller.Host = formatHost(caller.Host)
 	}
+	s.watch(caller.Connection)
 	response, err := s.shards.Call(ctx, partition, caller, message)
 	if refusal, ok := response.(error); ok {
 		err = refusal

@@ -80,6 +80,8 @@ type scene struct {
 	clients      clients
 	inFlight     []*exchange
 	shownBatches int
+
+	lastConnection uint64
 }
 
 type exchange struct {
@@ -143,11 +145,15 @@ func (s *scene) controlBroker(c *command) bool {
 		s.config.Classic.MaxSize = c.number("max-size", s.config.Classic.MaxSize)
 		s.config.Classic.InitialRebalanceDelay = c.duration("initial-delay", s.config.Classic.InitialRebalanceDelay)
 		s.config.Consumer.MaxSize, s.config.ShareMaxSize = s.config.Classic.MaxSize, s.config.Classic.MaxSize
+		s.config.ReplaceDisconnected = c.text("replace-disconnected", "") != ""
 		directions := c.list("migration", "up,down")
 		s.config.Consumer.Upgrade, s.config.Consumer.Downgrade = slices.Contains(directions, "up"), slices.Contains(directions, "down")
 		s.config.MaxBatchBytes = c.number("batch-bytes", s.config.MaxBatchBytes)
 		s.journal.locked(func() { s.journal.maxBatchBytes = s.config.MaxBatchBytes })
 		s.restart()
+	case "disconnect":
+		s.service.Disconnected(s.connectionOf(c.words[0]))
+		s.clients.get(c.words[0]).connection = 0
 	case "resign":
 		s.service.Shards().Resign(0)
 	case "create-topic":
@@ -204,8 +210,9 @@ func (s *scene) send(c *command) {
 	if err := decoded.ReadFrom(frame); err != nil {
 		s.t.Fatalf("%s: %v", c.line, err)
 	}
+	caller := coord.Caller{ClientID: sent.client, Host: "127.0.0.1", Connection: s.connectionOf(sent.client)}
 	go func() {
-		response := serve(context.Background(), service, sent.client, decoded)
+		response := serve(context.Background(), service, caller, decoded)
 		// The frame goes back to its pool, and the response over the wire.
 		clear(frame)
 		response.SetVersion(decoded.GetVersion())
@@ -217,8 +224,17 @@ func (s *scene) send(c *command) {
 	}()
 }
 
-func serve(ctx context.Context, service *Service, client string, request kmsg.Request) kmsg.Response {
-	caller := coord.Caller{ClientID: client, Host: "127.0.0.1"}
+// connectionOf returns a client's connection, which it opens if need be.
+func (s *scene) connectionOf(name string) uint64 {
+	self := s.clients.get(name)
+	if self.connection == 0 {
+		s.lastConnection++
+		self.connection = s.lastConnection
+	}
+	return self.connection
+}
+
+func serve(ctx context.Context, service *Service, caller coord.Caller, request kmsg.Request) kmsg.Response {
 	switch request := request.(type) {
 	case *kmsg.ConsumerGroupHeartbeatRequest:
 		return service.ConsumerGroupHeartbeat(ctx, caller, request)
@@ -231,9 +247,9 @@ func serve(ctx context.Context, service *Service, client string, request kmsg.Re
 	case *kmsg.JoinGroupRequest:
 		return service.JoinGroup(ctx, caller, request)
 	case *kmsg.SyncGroupRequest:
-		return service.SyncGroup(ctx, request)
+		return service.SyncGroup(ctx, caller.Connection, request)
 	case *kmsg.HeartbeatRequest:
-		return service.Heartbeat(ctx, request)
+		return service.Heartbeat(ctx, caller.Connection, request)
 	case *kmsg.LeaveGroupRequest:
 		return service.LeaveGroup(ctx, request)
 	case *kmsg.OffsetCommitRequest:

@@ -111,6 +111,7 @@ func (g *Group) Close() {
 	timers.Stop(&g.phase)
 	for _, m := range g.members {
 		timers.Stop(&m.session)
+		timers.Stop(&m.absence)
 	}
 	for _, timer := range g.pending {
 		timers.Stop(timer)
@@ -148,6 +149,7 @@ func (g *Group) add(m *member) {
 		g.supporters = make(map[string]int)
 	}
 	m.session.Fire = func(s *step.Step) { g.expireSession(s, m) }
+	m.absence.Fire = func(s *step.Step) { g.dropAbsent(s, m) }
 	g.members = append(g.members, m)
 	g.byID[m.id] = m
 	if m.instanceID != nil {
@@ -169,6 +171,7 @@ func (g *Group) remove(s *step.Step, m *member, reason string) {
 
 func (g *Group) forget(m *member) {
 	g.environment.Timers.Stop(&m.session)
+	g.environment.Timers.Stop(&m.absence)
 	g.setUnsynced(m, false)
 	g.tally(m, -1)
 	index := slices.Index(g.members, m)

@@ -13,6 +13,7 @@ func (g *Group) Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
 	if code != errcode.None {
 		return code
 	}
+	g.hear(s, m)
 	g.renewSession(s, m)
 	if g.state == preparingRebalance {
 		return errcode.RebalanceInProgress

@@ -131,6 +131,7 @@ func (g *Group) joinWithID(j *join) {
 		g.rebalance(j.Step, j.reason("a member joined again"))
 	default:
 		// The member missed its response, and is told of its generation again.
+		g.hear(j.Step, m)
 		j.Reply(j.ticket, g.joined(m))
 	}
 }
@@ -189,6 +190,7 @@ func (g *Group) replaceStatic(j *join, m *member) {
 
 // update takes over a member's timeouts and protocols from its request.
 func (g *Group) update(j *join, m *member) {
+	g.hear(j.Step, m)
 	m.sessionMillis, m.rebalanceMillis = j.request.SessionTimeoutMillis, RebalanceMillis(j.request)
 	g.setProtocols(m, j.protocols)
 }

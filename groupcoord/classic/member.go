@@ -23,7 +23,10 @@ type member struct {
 	protocols  []protocol
 	assignment []byte
 
-	session step.Timer
+	session  step.Timer
+	presence step.Presence
+	// absence runs while a rebalance waits for a member that has lost its connection.
+	absence step.Timer
 	// parkedJoin and parkedSync are zero unless such a request is waiting.
 	parkedJoin coord.Ticket
 	parkedSync coord.Ticket

@@ -20,6 +20,7 @@ type Snapshot struct {
 type MemberSnapshot struct {
 	kmsg.GroupMetadataValueMember
 	Protocols []kmsg.JoinGroupRequestProtocol
+	Presence  step.Presence
 }
 
 // Snapshot returns the group's members. One that has yet to be given the group's
@@ -31,7 +32,7 @@ func (g *Group) Snapshot() Snapshot {
 		if stored.Subscription == nil {
 			stored.Subscription = m.protocols[0].Metadata
 		}
-		snapshot.Members = append(snapshot.Members, MemberSnapshot{stored, m.protocols})
+		snapshot.Members = append(snapshot.Members, MemberSnapshot{stored, m.protocols, m.presence})
 	}
 	return snapshot
 }

@@ -24,6 +24,7 @@ func (g *Group) rebalance(s *step.Step, reason string) {
 	s.Log("group is rebalancing", "group", g.id, "generation", g.generation, "reason", reason)
 	for _, m := range g.members {
 		g.setUnsynced(m, false)
+		g.limitAbsence(s, m)
 		if g.state == completingRebalance {
 			m.assignment = nil
 			if m.answerSync(s, SyncError(errcode.RebalanceInProgress)) {
@@ -35,6 +36,9 @@ func (g *Group) rebalance(s *step.Step, reason string) {
 	g.state = preparingRebalance
 	if wasEmpty {
 		delay := g.environment.InitialRebalanceDelay
+		if delay == 0 {
+			s.Log("group does not wait for more members (group.initial.rebalance.delay.ms is 0)", "group", g.id)
+		}
 		g.initial = &initialDelay{remaining: max(g.rebalanceTimeout()-delay, 0)}
 		g.setTimer(s, &g.phase, delay)
 		return

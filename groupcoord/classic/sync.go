@@ -19,6 +19,9 @@ func SyncError(code int16) *kmsg.SyncGroupResponse {
 // Sync answers a SyncGroup request, or parks it until the leader's arrives.
 func (g *Group) Sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupRequest) {
 	m, code := g.identifyCurrent(request.MemberID, request.InstanceID, request.Generation)
+	if m != nil {
+		g.hear(s, m)
+	}
 	switch {
 	case code != errcode.None:
 		s.Reply(ticket, SyncError(code))

@@ -78,6 +78,7 @@ func (g *Group) carryOut(s *step.Step, c *change, owned *assign.Set) {
 	}
 	s.Then(func() {
 		m := g.members[c.id]
+		m.presence.Hear(s)
 		g.renewSession(s, m)
 		if progressed && !m.isClassic {
 			g.watchRevocation(s, m)

@@ -105,6 +105,7 @@ func (g *Group) Sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupR
 		s.Reply(ticket, classic.SyncError(g.demandJoin(s, m)))
 	default:
 		g.environment.Timers.Stop(&m.sync)
+		m.presence.Hear(s)
 		g.renewSession(s, m)
 		s.Reply(ticket, &kmsg.SyncGroupResponse{
 			ProtocolType: request.ProtocolType, Protocol: request.Protocol, MemberAssignment: g.encodeAssignment(m.assigned, m.protocols[0].Metadata),
@@ -118,6 +119,7 @@ func (g *Group) Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
 	if code != errcode.None {
 		return code
 	}
+	m.presence.Hear(s)
 	g.renewSession(s, m)
 	if m.epoch < g.assignmentEpoch || m.state == unrevoked || m.state == unreleased && !g.isWaiting(m) || g.lacksHeartbeats() {
 		return g.demandJoin(s, m)

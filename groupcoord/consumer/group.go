@@ -102,6 +102,8 @@ type Group struct {
 	// checkedAt is the count of topic changes at which fingerprint was last confirmed.
 	checkedAt int64
 	regexes   regexRefresh
+	// hasLostMembers spares requests the search for members without a connection.
+	hasLostMembers bool
 }
 
 // New returns a group without members.

@@ -25,7 +25,8 @@ type member struct {
 	subscription
 	progress
 
-	session step.Timer
+	session  step.Timer
+	presence step.Presence
 	// rebalance runs while the member must revoke partitions or, if it is a classic
 	// one, join again. sync runs between a classic member's join and its sync.
 	rebalance, sync step.Timer

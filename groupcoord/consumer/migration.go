@@ -76,6 +76,7 @@ func (g *Group) adopt(stored classic.MemberSnapshot, generation int32) bool {
 		heldSince[partition] = generation
 	}
 	m := g.ensureMember(stored.MemberID)
+	m.presence, g.hasLostMembers = stored.Presence, g.hasLostMembers || stored.Presence.IsLost()
 	g.setSubscription(m, sub)
 	g.setProgress(m, progress{epoch: generation, previousEpoch: generation, assigned: assigned, heldSince: heldSince})
 	g.targets[m.id] = assigned

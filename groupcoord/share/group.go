@@ -66,7 +66,8 @@ type member struct {
 	id string
 	subscription
 	progress
-	session step.Timer
+	session  step.Timer
+	presence step.Presence
 }
 
 type subscription struct {

@@ -58,7 +58,10 @@ func (g *Group) Heartbeat(s *step.Step, caller coord.Caller, request *kmsg.Share
 	}
 	next := g.subscribe(s, before, caller, request)
 	g.reconcile(s, before, next)
-	s.Then(func() { g.renewSession(s, g.members[next.id]) })
+	s.Then(func() {
+		g.members[next.id].presence.Hear(s)
+		g.renewSession(s, g.members[next.id])
+	})
 
 	response.MemberEpoch, response.HeartbeatIntervalMillis = next.epoch, int32(g.environment.Timings(g.id).HeartbeatInterval.Milliseconds())
 	// A member that names its topics anew may have missed a response.

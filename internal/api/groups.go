@@ -16,12 +16,12 @@ func (s *Server) joinGroup(ctx context.Context, call *Call, request *kmsg.JoinGr
 	return s.Groups.JoinGroup(ctx, call.Caller(), request)
 }
 
-func (s *Server) syncGroup(ctx context.Context, _ *Call, request *kmsg.SyncGroupRequest) kmsg.Response {
-	return s.Groups.SyncGroup(ctx, request)
+func (s *Server) syncGroup(ctx context.Context, call *Call, request *kmsg.SyncGroupRequest) kmsg.Response {
+	return s.Groups.SyncGroup(ctx, call.Connection, request)
 }
 
-func (s *Server) heartbeat(ctx context.Context, _ *Call, request *kmsg.HeartbeatRequest) kmsg.Response {
-	return s.Groups.Heartbeat(ctx, request)
+func (s *Server) heartbeat(ctx context.Context, call *Call, request *kmsg.HeartbeatRequest) kmsg.Response {
+	return s.Groups.Heartbeat(ctx, call.Connection, request)
 }
 
 func (s *Server) leaveGroup(ctx context.Context, _ *Call, request *kmsg.LeaveGroupRequest) kmsg.Response {

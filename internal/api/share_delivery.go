@@ -13,7 +13,10 @@ import (
 
 // Disconnected lets go of what a client's connection held. It must follow the
 // connection's last request.
-func (s *Server) Disconnected(client *Client) { s.Shares.Disconnected(client.Connection) }
+func (s *Server) Disconnected(client *Client) {
+	s.Groups.Disconnected(client.Connection)
+	s.Shares.Disconnected(client.Connection)
+}
 
 // ShareStateTopic returns the topic of share groups' state, which it creates on first use.
 func (s *Server) ShareStateTopic(ctx context.Context) (*metadata.Topic, error) {

@@ -14,6 +14,8 @@ const (
 	RequestMemoryBytes   Int64  = "minnow.request.memory.bytes"
 	EncryptionKeyFile    String = "minnow.encryption.key.file"
 	ScrubIntervalMs      Int64  = "minnow.scrub.interval.ms"
+
+	ReplaceDisconnectedMembers Bool = "minnow.replace.disconnected.members"
 )
 
 // The values of Durability.
@@ -42,6 +44,8 @@ func minnowKeys() []key {
 			honoured("The cluster id. A new data directory takes it and a used one must have it. By default it is random."),
 		boolKey(CapReplicationFactor, "false").
 			honoured("Whether a replication factor above the number of brokers is lowered to it instead of refused."),
+		boolKey(ReplaceDisconnectedMembers, "false").
+			honoured("Whether a group member whose connection has closed, unless static, is removed once others wait for its partitions."),
 		stringKey(EncryptionKeyFile, null).must(nonEmptyPath).
 			honoured("A file of keys that encrypt this node's metadata, credentials included, but not its records."),
 		longKey(ScrubIntervalMs, "604800000").atLeast(1).
@@ -59,6 +63,7 @@ func profileDefaults(profile string) map[string]string {
 		return map[string]string{
 			string(CapReplicationFactor):         "true",
 			string(GroupInitialRebalanceDelayMs): "0",
+			string(ReplaceDisconnectedMembers):   "true",
 		}
 	case "edge":
 		return map[string]string{

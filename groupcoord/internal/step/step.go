@@ -14,6 +14,8 @@ import (
 // Step is one step of the machine: its time, and the output gathered so far.
 type Step struct {
 	Now coord.Time
+	// Connection is the one that the step's request came on, or zero.
+	Connection uint64
 	coord.Output
 	// Events holds what Log was given.
 	Events []Event
@@ -43,7 +45,7 @@ func (s *Step) Write(key, value []byte) {
 func (s *Step) Then(followUp func()) { s.FollowUps = append(s.FollowUps, followUp) }
 
 // Abandon drops all that the step has gathered.
-func (s *Step) Abandon() { *s = Step{Now: s.Now} }
+func (s *Step) Abandon() { *s = Step{Now: s.Now, Connection: s.Connection} }
 
 // IsWithin reports whether less than interval has passed on the data clock since a
 // recorded time. Zero, and a time that the clock has fallen behind, are long ago.
