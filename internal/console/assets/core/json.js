@@ -1,0 +1,76 @@
+// JSON without rounding. JSON.parse turns every number into a double, which cannot hold an offset or an id past 2^53.
+
+/** A whole number from the API: a bigint when a number could not hold it. @typedef {number | bigint} Int64 */
+/** @typedef {{kind: 'key' | 'string' | 'number' | 'literal' | 'plain', text: string}} Token */
+
+const tokenPattern = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*|true|false|null|[{}[\]:,]/g;
+const maxIndentLevels = 40;
+
+/** Parses JSON, giving a bigint for each integer that a number would round. @param {string} text @returns {unknown} */
+export function parse(text) {
+  if (!/\d{16}/.test(text)) return JSON.parse(text);
+  // The mark is random, so that no string in the text can pass for a marked number.
+  const mark = `${crypto.getRandomValues(new Uint32Array(4)).join('')}:`;
+  const marked = text.replace(tokenPattern, (token) =>
+    /^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${mark}${token}"` : token);
+  return JSON.parse(marked, (_, value) =>
+    typeof value === 'string' && value.startsWith(mark) ? BigInt(value.slice(mark.length)) : value);
+}
+
+/** JSON.stringify that writes a bigint as its digits. @param {unknown} value @returns {string} */
+export function stringify(value) {
+  if (typeof value === 'bigint') return String(value);
+  if (Array.isArray(value)) return `[${value.map(stringify).join(',')}]`;
+  if (value === null || typeof value !== 'object') return JSON.stringify(value ?? null);
+  const members = Object.entries(value).filter(([, member]) => member !== undefined);
+  return `{${members.map(([name, member]) => `${JSON.stringify(name)}:${stringify(member)}`).join(',')}}`;
+}
+
+/** Says why text is not JSON, or nothing if it is. @param {string} text */
+export function syntaxError(text) {
+  try {
+    JSON.parse(text);
+    return undefined;
+  } catch (error) {
+    return /** @type {Error} */ (error).message;
+  }
+}
+
+/** Reports whether text is a JSON object or array. @param {string} text */
+export function isDocument(text) {
+  return /^\s*[{[]/.test(text) && syntaxError(text) === undefined;
+}
+
+/**
+ * Lays out valid JSON. It moves only white space, so numbers, escapes, the order of keys and repeated keys stay as written.
+ * @param {string} text
+ * @param {boolean} indented Whether to give each member a line.
+ * @returns {Token[]}
+ */
+export function layOut(text, indented) {
+  /** @type {string[]} */
+  const words = text.match(tokenPattern) ?? [];
+  /** @type {Token[]} */
+  const tokens = [];
+  let depth = 0;
+  const lineBreak = () => (indented ? `\n${'  '.repeat(Math.min(depth, maxIndentLevels))}` : '');
+  /** @param {string} punctuation */
+  const plain = (punctuation) => {
+    const last = tokens.at(-1);
+    if (last?.kind === 'plain') last.text += punctuation;
+    else tokens.push({ kind: 'plain', text: punctuation });
+  };
+  words.forEach((word, index) => {
+    if (word === '{' || word === '[') {
+      depth++;
+      plain(/^[}\]]$/.test(words[index + 1] ?? '') ? word : word + lineBreak());
+    } else if (word === '}' || word === ']') {
+      depth--;
+      plain(/^[{[]$/.test(words[index - 1] ?? '') ? word : lineBreak() + word);
+    } else if (word === ',') plain(`,${lineBreak() || ' '}`);
+    else if (word === ':') plain(': ');
+    else if (word.startsWith('"')) tokens.push({ kind: words[index + 1] === ':' ? 'key' : 'string', text: word });
+    else tokens.push({ kind: /^[tfn]/.test(word) ? 'literal' : 'number', text: word });
+  });
+  return tokens;
+}

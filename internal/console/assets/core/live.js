@@ -1,0 +1,87 @@
+// Data that keeps itself fresh. Nothing is asked while the tab is hidden or updates are paused, a request never overlaps
+// the one before it, and a slow answer is asked for less often, so an open console is a light load on the broker.
+
+import { redraw } from './view.js';
+
+const defaultIntervalMs = 2000;
+const maxIntervalMs = 30_000;
+const restPerBusyTime = 4;
+const maxRemembered = 30;
+
+/** @type {Set<Live<unknown>>} */
+const active = new Set();
+/** The last answers by name, so that a page which was open before shows at once. @type {Map<string, unknown>} */
+const remembered = new Map();
+let paused = false;
+
+/** @template T */
+export class Live {
+  /** The last answer, which a later error leaves in place. @type {T | undefined} */
+  data;
+  /** Why the last request failed. @type {Error | undefined} */
+  error;
+  #name;
+  #load;
+  #signal;
+  #intervalMs;
+  #timer = 0;
+  #latest = 0;
+
+  /**
+   * @param {string} name The same for every Live that loads the same thing.
+   * @param {AbortSignal} signal Ends the updates.
+   * @param {(signal: AbortSignal) => Promise<T>} load
+   */
+  constructor(name, signal, load, intervalMs = defaultIntervalMs) {
+    this.#name = name;
+    this.#load = load;
+    this.#signal = signal;
+    this.#intervalMs = intervalMs;
+    this.data = /** @type {T | undefined} */ (remembered.get(name));
+    active.add(this);
+    signal.addEventListener('abort', () => {
+      active.delete(this);
+      clearTimeout(this.#timer);
+    });
+    void this.refresh();
+  }
+
+  /** Loads now. An answer that is still on its way is dropped, as it may be from before a change. */
+  async refresh() {
+    clearTimeout(this.#timer);
+    const turn = ++this.#latest;
+    const started = performance.now();
+    const outcome = await this.#load(this.#signal).then((data) => ({ data }), (/** @type {Error} */ error) => error);
+    if (turn !== this.#latest || this.#signal.aborted) return;
+
+    remembered.delete(this.#name);
+    if (outcome instanceof Error) {
+      this.error = outcome;
+    } else {
+      this.error = undefined;
+      this.data = outcome.data;
+      remembered.set(this.#name, outcome.data);
+      if (remembered.size > maxRemembered) remembered.delete(remembered.keys().next().value ?? '');
+    }
+    redraw();
+    const rest = Math.min(maxIntervalMs, (performance.now() - started) * restPerBusyTime);
+    this.#timer = window.setTimeout(() => paused || document.hidden || this.refresh(), Math.max(this.#intervalMs, rest));
+  }
+}
+
+/** Loads everything on the screen again, as after a change. */
+export async function refreshAll() {
+  remembered.clear();
+  await Promise.all([...active].map((live) => live.refresh()));
+}
+
+export function isPaused() {
+  return paused;
+}
+
+export function togglePaused() {
+  paused = !paused;
+  if (!paused) void refreshAll();
+}
+
+document.addEventListener('visibilitychange', () => document.hidden || paused || refreshAll());

@@ -1,0 +1,69 @@
+// Package console holds the web console: static files, embedded in the binary, that call /api/v1 from the browser.
+//
+// The files are served as they are written. There is no build step, and they load nothing from another origin. They
+// hold no data of the cluster, so they need no authentication; the console's own routes are URL fragments, so the server
+// knows only / and /assets/. The handler may be called concurrently.
+//
+// In assets, core has the machinery (views, routes, polling, exact JSON), ui the parts that pages share, and pages one
+// module for each screen or dialog. Names and records reach the document only as text nodes, through core/view.js.
+package console
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+)
+
+// The files are read-only data of the binary, which costs no memory until a browser asks for it.
+//
+//go:embed assets
+var assets embed.FS
+
+// Handler serves the console's page at / and its files under /assets/.
+func Handler() http.Handler { return http.HandlerFunc(serve) }
+
+func serve(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		w.Header().Set("Allow", "GET, HEAD")
+		http.Error(w, "the console's files can only be read; the API is under /api/v1", http.StatusMethodNotAllowed)
+		return
+	}
+	name := strings.TrimPrefix(r.URL.Path, "/")
+	if name == "" {
+		name = "assets/index.html"
+	}
+	content, err := assets.ReadFile(name)
+	if err != nil {
+		http.Error(w, "no such page: the console is at / and the API under /api/v1", http.StatusNotFound)
+		return
+	}
+	// A browser keeps each file but asks before using it, so that an upgraded broker never meets an older console.
+	digest := sha256.Sum256(content)
+	w.Header().Set("Cache-Control", "no-cache")
+	w.Header().Set("ETag", fmt.Sprintf(`"%x"`, digest[:12]))
+	w.Header().Set("Content-Type", contentType(name))
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+}
+
+// contentType does not ask package mime, which reads the system's tables: on Windows these may call a module plain text,
+// and a browser then refuses to run it.
+func contentType(name string) string {
+	switch path.Ext(name) {
+	case ".html":
+		return "text/html; charset=utf-8"
+	case ".js":
+		return "text/javascript; charset=utf-8"
+	case ".css":
+		return "text/css; charset=utf-8"
+	case ".svg":
+		return "image/svg+xml"
+	default:
+		return "application/octet-stream"
+	}
+}
