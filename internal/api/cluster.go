@@ -64,7 +64,7 @@ func (c *Client) liveAddressOf(broker *metadata.Broker) (address, bool) {
 	return c.addressOf(broker)
 }
 
-func (s *Server) describeCluster(_ context.Context, call *Call, request *kmsg.DescribeClusterRequest) kmsg.Response {
+func (s *Server) describeCluster(ctx context.Context, call *Call, request *kmsg.DescribeClusterRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeClusterResponse()
 	if err := checkEndpointType(request); err != nil {
 		response.ErrorCode, response.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
@@ -82,6 +82,7 @@ func (s *Server) describeCluster(_ context.Context, call *Call, request *kmsg.De
 			})
 		}
 	}
+	s.Reports.Serve(ctx, request, response)
 	return response
 }
 

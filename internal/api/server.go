@@ -18,6 +18,7 @@ import (
 	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/internal/report"
 	"github.com/minnow/minnow/internal/share"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/txn"
@@ -35,6 +36,7 @@ type Services struct {
 	Groups       *groupcoord.Service
 	Transactions *txn.Service
 	Shares       *share.Service
+	Reports      *report.Desk
 	// PeerListener is the inter-broker listener if it authenticates, and otherwise empty.
 	PeerListener string
 }

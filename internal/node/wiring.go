@@ -121,6 +121,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 	services.Groups = n.startGroups()
 	services.Transactions = n.startTransactions()
 	services.Shares = n.startShares(services.Groups)
+	services.Reports = n.newDesk()
 	n.server = api.NewServer(services)
 
 	// Recovery comes first, so that the broker is not elected while it cannot serve.

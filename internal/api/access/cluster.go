@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/acl"
+	"github.com/minnow/minnow/internal/report"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -22,8 +23,12 @@ func SASLAuthenticate(_ *Caller, _ *kmsg.SASLAuthenticateRequest, serve func() *
 	return serve()
 }
 
-// DescribeCluster is open to all, as Metadata is.
+// DescribeCluster is open to all, as Metadata is. A report needs DESCRIBE on the
+// cluster, unless a broker asks for it.
 func DescribeCluster(c *Caller, request *kmsg.DescribeClusterRequest, serve func() *kmsg.DescribeClusterResponse) *kmsg.DescribeClusterResponse {
+	if report.IsAsked(request) && !c.canCluster(clusterAction) && !c.mayCluster(describe) {
+		return &kmsg.DescribeClusterResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+	}
 	response := serve()
 	if request.IncludeClusterAuthorizedOperations && response.ErrorCode == errcode.None {
 		response.ClusterAuthorizedOperations = c.operations(cluster, acl.ClusterName)

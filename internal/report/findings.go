@@ -1,0 +1,64 @@
+package report
+
+import "time"
+
+// Findings is the doctor's answer to "why is nothing arriving?".
+type Findings struct {
+	// Findings has errors before warnings, and is empty for a healthy cluster.
+	Findings []Finding `json:"findings"`
+	// Omitted counts the findings that were left out, past 50 of a kind.
+	Omitted int `json:"omitted"`
+	// Brokers has the node ids of the brokers whose evidence was weighed.
+	Brokers []int32 `json:"brokers"`
+}
+
+// Finding is one thing that keeps records from arriving. Its texts quote names
+// that clients chose.
+type Finding struct {
+	// Kind is a stable word for scripts, such as "started_at_end".
+	Kind string `json:"kind"`
+	// Severity is "error" if requests fail, and "warning" if it might be meant.
+	Severity string `json:"severity"`
+	// Title names the thing, in one sentence.
+	Title string `json:"title"`
+	// Evidence is what the brokers saw.
+	Evidence string `json:"evidence"`
+	// Remedy is the way out.
+	Remedy string `json:"remedy"`
+	// Time is when it was last seen.
+	Time time.Time `json:"time"`
+
+	// Topic is the topic that it is about, if any.
+	Topic string `json:"topic,omitempty"`
+	// Group is the group that it is about, if any.
+	Group string `json:"group,omitempty"`
+	// TransactionalID is the transactional id that it is about, if any.
+	TransactionalID string `json:"transactionalId,omitempty"`
+	// ClientID is the id of the client that it is about, if any.
+	ClientID string `json:"clientId,omitempty"`
+	// Host is the IP address of that client.
+	Host string `json:"host,omitempty"`
+	// Principal is the user that it is about, if any.
+	Principal string `json:"principal,omitempty"`
+}
+
+// The severities of a Finding.
+const (
+	SeverityError   = "error"
+	SeverityWarning = "warning"
+)
+
+// The kinds of Finding.
+const (
+	UnreachableAddress = "unreachable_address"
+	StartedAtEnd       = "started_at_end"
+	IdleMembers        = "idle_members"
+	StalledRebalance   = "stalled_rebalance"
+	OpenTransaction    = "open_transaction"
+	AccessDenied       = "access_denied"
+	LoginFailed        = "login_failed"
+	TopicTypo          = "topic_typo"
+	RefusedRecords     = "refused_records"
+	OfflinePartitions  = "offline_partitions"
+	SilentBroker       = "silent_broker"
+)
