@@ -15,6 +15,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 
@@ -47,6 +48,9 @@ func Start(ctx context.Context, c Config) (*Broker, error) {
 	settings, err := config.Resolve(config.Layer{Values: c.Settings})
 	if err != nil {
 		return nil, err
+	}
+	if _, _, isOn := settings.HTTPAddress(); isOn && config.HTTP.IsSet(settings) {
+		return nil, fmt.Errorf("%s must be off: only the minnow command serves HTTP", config.HTTP)
 	}
 	started, err := node.Start(ctx, node.Options{Settings: settings, Logger: c.Logger, Listen: c.Listen, Dial: c.Dial})
 	if err != nil {

@@ -47,7 +47,7 @@ func TestAMistakeIsOneSentenceAndTouchesNothing(t *testing.T) {
 		{"MINNOW_BROKERS=many", "", "MINNOW_BROKERS: invalid argument"},
 		{"", "--listen", "flag needs an argument"},
 		{"", "--listen 9092", `--listen: cannot listen on "9092", whose address is not HOST:PORT`},
-		{"", "--http localhost:8092", "--http: minnow.http is \"localhost:8092\", but must be off"},
+		{"", "--http 8092", "--http: minnow.http is \"8092\", but must be HOST:PORT or off"},
 		{"", "--durability fast", "must be one of sync, os"},
 		{"", "--data-dir=", "--data-dir: log.dirs"},
 		{"", "--topic a:0", `--topic: the topic "a:0"`},

@@ -80,6 +80,10 @@ type AnswerVersions func(ctx context.Context, frame []byte, w *protocol.Writer) 
 // with. After an error the socket must be closed. versions may be nil.
 func (g *Gate) Admit(ctx context.Context, socket net.Conn, versions AnswerVersions) (net.Conn, *Session, error) {
 	session := &Session{gate: g, principal: Anonymous}
+	if vouched, ok := socket.(Vouched); ok {
+		session.principal = vouched.Principal
+		return socket, session, nil
+	}
 	if g.tls == nil && g.logins == nil {
 		return socket, session, nil
 	}

@@ -6,6 +6,8 @@ const (
 	Listen               String = "minnow.listen"
 	Advertise            String = "minnow.advertise"
 	HTTP                 String = "minnow.http"
+	HTTPTLS              String = "minnow.http.tls"
+	HTTPHosts            List   = "minnow.http.hosts"
 	Ephemeral            Bool   = "minnow.ephemeral"
 	Durability           String = "minnow.durability"
 	Topics               List   = "minnow.topics"
@@ -17,6 +19,9 @@ const (
 
 	ReplaceDisconnectedMembers Bool = "minnow.replace.disconnected.members"
 )
+
+// HTTPOff is the value of HTTP or HTTPTLS that turns it off.
+const HTTPOff = "off"
 
 // The values of Durability.
 const (
@@ -32,8 +37,12 @@ func minnowKeys() []key {
 			honoured("Replaces the address of the first client listener, as HOST:PORT."),
 		stringKey(Advertise, null).
 			honoured("Replaces the advertised address of the first client listener, as HOST:PORT."),
-		stringKey(HTTP, "off").must(httpOff).
-			honoured("The address of the HTTP endpoint. This version has none, so it must be off."),
+		stringKey(HTTP, "localhost:8092").must(addressOrOff).
+			honoured("The address of the console, the JSON API, metrics and health. If the default port is taken, a free one is used."),
+		stringKey(HTTPTLS, "auto").oneOf("auto", "on", HTTPOff).
+			honoured("Whether HTTP is served over TLS. With auto it is if a client listener is, and with that listener's key."),
+		listKey(HTTPHosts, "").must(hostNames).
+			honoured("Names by which HTTP may be reached, beside localhost, IP addresses, the machine's name and the listeners' hosts. * allows any."),
 		boolKey(Ephemeral, "false").
 			honoured("Whether data is thrown away: nothing is synced, and everything is removed on exit."),
 		stringKey(Durability, DurabilitySync).oneOf(DurabilitySync, DurabilityOS).

@@ -188,3 +188,22 @@ func splitAddress(address string) (string, int, error) {
 	}
 	return host, int(port), nil
 }
+
+// HTTPAddress returns where HTTP is served, unless it is off.
+func (s *Settings) HTTPAddress() (host string, port int, isOn bool) {
+	host, port, err := splitAddress(HTTP.Get(s))
+	return host, port, err == nil
+}
+
+// HTTPSecurity returns the settings that hold the key of HTTPS, or nil if HTTP is
+// served without TLS.
+func (s *Settings) HTTPSecurity() *Settings {
+	secured := slices.IndexFunc(s.listeners, func(l Listener) bool { return l.Protocol.UsesTLS() && l.Controller != s.IsBroker() })
+	switch mode := HTTPTLS.Get(s); {
+	case mode != HTTPOff && secured >= 0:
+		return s.Scoped(s.listeners[secured], "")
+	case mode == "on":
+		return s
+	}
+	return nil
+}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 )
@@ -34,8 +35,19 @@ func nonEmptyPath() rule {
 	return rule{func(v value) bool { return v.text != "" }, "the path of a file"}
 }
 
-func httpOff() rule {
-	return rule{func(v value) bool { return v.text == "off" }, "off, as this version serves no HTTP"}
+func addressOrOff() rule {
+	return rule{func(v value) bool {
+		_, _, err := splitAddress(v.text)
+		return err == nil || v.text == HTTPOff
+	}, "HOST:PORT or off"}
+}
+
+func hostNames() rule {
+	malformed := func(name string) bool {
+		_, err := netip.ParseAddr(name)
+		return err != nil && name != "*" && !consistsOf(strings.TrimPrefix(name, "*."), letters+digits+"._-")
+	}
+	return rule{func(v value) bool { return !slices.ContainsFunc(splitList(v.text), malformed) }, "a list of NAME, *.DOMAIN or *, without ports"}
 }
 
 // clusterID is wider than the 22 characters that Kafka generates, since Kafka

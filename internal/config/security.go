@@ -209,7 +209,8 @@ func (s *Settings) unusedSecurity() (unused []string) {
 			continue
 		}
 		reads := func(l Listener) bool { return (listener == "" || l.Name == listener) && protocolsFor(k)(l.Protocol) }
-		if !slices.ContainsFunc(s.listeners, reads) && !reads(s.QuorumListener()) {
+		isForHTTPS := s.HTTPSecurity() == s && strings.HasPrefix(name, "ssl.") && name != string(SSLClientAuth)
+		if !slices.ContainsFunc(s.listeners, reads) && !reads(s.QuorumListener()) && !isForHTTPS {
 			unused = append(unused, name)
 		}
 	}

@@ -85,8 +85,8 @@ func TestAKeyIsHonouredExactlyIfCodeReadsIt(t *testing.T) {
 	read := map[string]bool{
 		// These are read by way of a variable.
 		string(Listeners): true, string(AdvertisedListeners): true, string(LogDirs): true, string(LogDir): true,
-		// What these say holds without code: there is no HTTP, and a store's content gives its type.
-		string(HTTP): true, string(SSLKeystoreType): true, string(SSLTruststoreType): true,
+		// What these say holds without code: a store's content gives its type.
+		string(SSLKeystoreType): true, string(SSLTruststoreType): true,
 	}
 	for constant, name := range u.declared {
 		read[name] = read[name] || u.read[constant]

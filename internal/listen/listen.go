@@ -32,7 +32,7 @@ func TCP(ctx context.Context, host string, port int) (net.Listener, error) {
 		if err == nil {
 			return newPair(ipv4, ipv6), nil
 		}
-		if !isAddressInUse(err) {
+		if !IsAddressInUse(err) {
 			return ipv4, nil
 		}
 		_ = ipv4.Close()
@@ -51,7 +51,7 @@ func Port(address net.Addr) int {
 
 // Explain turns a failure to listen into a sentence for a person.
 func Explain(host string, port int, err error) error {
-	if isAddressInUse(err) {
+	if IsAddressInUse(err) {
 		return fmt.Errorf("port %d is in use: stop the other broker or pass --listen", port)
 	}
 	if operation, ok := errors.AsType[*net.OpError](err); ok {
@@ -60,7 +60,8 @@ func Explain(host string, port int, err error) error {
 	return fmt.Errorf("cannot listen on %s: %w", net.JoinHostPort(host, strconv.Itoa(port)), err)
 }
 
-func isAddressInUse(err error) bool {
+// IsAddressInUse reports whether a failure to listen means that the port is taken.
+func IsAddressInUse(err error) bool {
 	const windowsAddressInUse = syscall.Errno(10048)
 	return errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, windowsAddressInUse)
 }

@@ -28,7 +28,8 @@ type acceptor struct {
 }
 
 // startAcceptor serves clients until ctx ends and the listeners are closed.
-func startAcceptor(ctx context.Context, all []*listener, server *api.Server) *acceptor {
+func startAcceptor(ctx context.Context, sockets *network, server *api.Server) *acceptor {
+	all := sockets.clients
 	a := &acceptor{
 		server:     server,
 		memory:     protocol.NewMemory(config.RequestMemoryBytes.Get(server.Settings())),
@@ -38,6 +39,7 @@ func startAcceptor(ctx context.Context, all []*listener, server *api.Server) *ac
 	for _, l := range all {
 		a.tasks.Go(func() { a.accept(ctx, l) })
 	}
+	a.tasks.Go(func() { a.acceptGuests(ctx, sockets) })
 	return a
 }
 

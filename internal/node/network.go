@@ -32,11 +32,13 @@ type network struct {
 	controller *listener
 	// dial opens a bare socket. The other two also secure it, once the node has started.
 	dial, dialBroker, dialController peer.Dial
+	// guests carries the connections that this process makes to its own broker.
+	guests chan net.Conn
 }
 
 // openNetwork binds every listener that the node needs, or none.
 func openNetwork(ctx context.Context, options Options) (*network, error) {
-	settings, n := options.Settings, &network{dial: options.Dial}
+	settings, n := options.Settings, &network{guests: make(chan net.Conn), dial: options.Dial}
 	if n.dial == nil {
 		n.dial = new(net.Dialer).DialContext
 	}

@@ -72,7 +72,7 @@ func (n *Node) run(life context.Context, attached []func(context.Context, *Node)
 	serving, stopServing := context.WithCancelCause(context.WithoutCancel(life))
 	var tasks sync.WaitGroup
 	if n.server != nil {
-		tasks.Go(startAcceptor(serving, n.network.clients, n.server).wait)
+		tasks.Go(startAcceptor(serving, n.network, n.server).wait)
 		n.startChores(serving, &tasks)
 		for _, work := range attached {
 			tasks.Go(func() { work(serving, n) })

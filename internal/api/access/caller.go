@@ -114,6 +114,9 @@ func (c *Caller) mayCluster(operation kmsg.ACLOperation) bool {
 	return c.may(operation, cluster, acl.ClusterName)
 }
 
+// MayActAsOthers reports whether the caller is a broker, whose word for who a client is counts.
+func (c *Caller) MayActAsOthers() bool { return c.mayCluster(clusterAction) }
+
 // topicRefusal returns why the caller may not do something to a topic that a
 // request gives by name or by id, or None.
 func (c *Caller) topicRefusal(operation kmsg.ACLOperation, name string, id [16]byte, byID bool) int16 {

@@ -28,11 +28,14 @@ func NewPlain(passwords map[string]string) Mechanism {
 	return func(string) Conversation { return login }
 }
 
+// ErrNoSuchUser is the failure of a login by a user whom the mechanism does not know.
+var ErrNoSuchUser = errors.New("there is no such user")
+
 // wrongCredentials leaves out the name of an unknown user, which may well be a
 // password in the wrong field.
 func wrongCredentials(user string, isKnown bool) error {
 	if !isKnown {
-		return errors.New("there is no such user")
+		return ErrNoSuchUser
 	}
 	return fmt.Errorf("the password of %q is wrong", user)
 }

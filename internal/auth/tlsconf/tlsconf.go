@@ -255,7 +255,11 @@ func (s *Source) User(conn *tls.Conn) (string, error) {
 	if len(chain) == 0 {
 		return "", nil
 	}
-	subject := distinguishedName(chain[0].RawSubject)
+	return s.userOf(chain[0])
+}
+
+func (s *Source) userOf(certificate *x509.Certificate) (string, error) {
+	subject := distinguishedName(certificate.RawSubject)
 	for _, rule := range s.rules {
 		if user := rule.apply(subject); user != "" {
 			return user, nil

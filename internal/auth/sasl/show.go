@@ -1,0 +1,54 @@
+package sasl
+
+import (
+	"context"
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/sha512"
+	"crypto/subtle"
+	"encoding/base64"
+	"strconv"
+	"strings"
+)
+
+// ShowPassword plays the client's part in a conversation of PLAIN or SCRAM, for a
+// password that came by another protocol.
+func ShowPassword(ctx context.Context, mechanism string, server Conversation, user, password string) (Step, error) {
+	if mechanism == Plain {
+		return server(ctx, []byte("\x00"+user+"\x00"+password))
+	}
+	client := &scramLogin{newHash: sha256.New}
+	if mechanism == ScramSHA512 {
+		client.newHash = sha512.New
+	}
+	const header = "n,,"
+	first := "n=" + strings.NewReplacer("=", "=3D", ",", "=2C").Replace(user) + ",r=" + rand.Text()
+	step, err := server(ctx, []byte(header+first))
+	if err != nil {
+		return Step{}, err
+	}
+	challenge, err := attributes(string(step.Challenge), "rsi")
+	if err != nil {
+		return Step{}, err
+	}
+	salt, _ := base64.StdEncoding.DecodeString(challenge[1])
+	iterations, _ := strconv.Atoi(challenge[2])
+	salted, err := pbkdf2.Key(client.newHash, password, salt, iterations, client.newHash().Size())
+	if err != nil {
+		return Step{}, err
+	}
+	final := "c=" + base64.StdEncoding.EncodeToString([]byte(header)) + ",r=" + challenge[0]
+	proof := client.mac(salted, "Client Key")
+	subtle.XORBytes(proof, proof, client.mac(client.hash(proof), first+","+string(step.Challenge)+","+final))
+	return server(ctx, []byte(final+",p="+base64.StdEncoding.EncodeToString(proof)))
+}
+
+// ShowToken plays the client's part in a conversation of OAUTHBEARER.
+func ShowToken(ctx context.Context, server Conversation, token string) (Step, error) {
+	step, err := server(ctx, []byte("n,,\x01auth=Bearer "+token+"\x01\x01"))
+	if err == nil && step.User == "" {
+		return server(ctx, []byte("\x01")) // The refusal comes once it is acknowledged.
+	}
+	return step, err
+}

@@ -1,0 +1,39 @@
+package httpapi
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/minnow/minnow/internal/node"
+)
+
+// health is the reply of a probe that has passed.
+type health struct {
+	// Status is "ok".
+	Status string `json:"status"`
+}
+
+// answerProbe answers /healthz and /readyz. They are open to all, so they tell
+// nothing but the verdict.
+func answerProbe(w http.ResponseWriter, r *http.Request, served *service) {
+	switch {
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		refuseMethod(w, r, []string{http.MethodGet})
+	case r.URL.Path == "/healthz":
+		WriteJSON(w, http.StatusOK, health{"ok"})
+	case served == nil:
+		WriteError(w, errStarting)
+	case !slices.ContainsFunc(served.Nodes(), isReady):
+		WriteError(w, Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the broker is stopped, shutting down, or fenced by its controller"))
+	default:
+		WriteJSON(w, http.StatusOK, health{"ok"})
+	}
+}
+
+func isReady(n *node.Node) bool {
+	if n.Server() == nil {
+		return true
+	}
+	self := n.Image().Broker(n.Settings().NodeID())
+	return self != nil && !self.Fenced && !self.ShuttingDown
+}
