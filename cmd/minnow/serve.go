@@ -10,17 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/minnow/minnow/broker"
 	"github.com/minnow/minnow/internal/cli"
-	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/localcluster"
 )
-
-// service is one broker or a cluster of them.
-type service interface {
-	Done() <-chan struct{}
-	Close() error
-}
 
 const settingsHelp = `Settings have Kafka's names. Flags beat MINNOW_* variables (MINNOW_NUM_PARTITIONS=3),
 which beat the file, which beats the profile. Once clients can connect, standard
@@ -47,40 +39,24 @@ func serve(ctx context.Context, p cli.Process, flags *pflag.FlagSet) error {
 	}
 
 	count, _ := flags.GetInt("brokers")
-	running, addresses, err := start(ctx, count, settings, logger)
+	plan, err := localcluster.NewPlan(count, settings)
+	if err != nil {
+		return cli.Usagef("--brokers: %w", err)
+	}
+	cluster, err := localcluster.Start(ctx, plan, localcluster.Options{Logger: logger})
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		return nil // A signal came first.
 	}
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(p.Stdout, "ready kafka=%s\n", strings.Join(addresses, ","))
+	fmt.Fprintf(p.Stdout, "ready kafka=%s\n", strings.Join(cluster.Addrs(), ","))
 
 	select {
 	case <-ctx.Done():
-	case <-running.Done():
+	case <-cluster.Done():
 	}
-	return running.Close()
-}
-
-// start returns the running brokers, and the address of each.
-func start(ctx context.Context, count int, settings *config.Settings, logger *slog.Logger) (service, []string, error) {
-	if count == 1 {
-		one, err := broker.Start(ctx, broker.Config{Settings: settings.Static(), Logger: logger})
-		if err != nil {
-			return nil, nil, err
-		}
-		return one, []string{one.Addr()}, nil
-	}
-	plan, err := localcluster.NewPlan(count, settings)
-	if err != nil {
-		return nil, nil, cli.Usagef("--brokers: %w", err)
-	}
-	cluster, err := localcluster.Start(ctx, plan, logger)
-	if err != nil {
-		return nil, nil, err
-	}
-	return cluster, cluster.Addrs(), nil
+	return cluster.Close()
 }
 
 func newServeFlags() *pflag.FlagSet {
@@ -91,6 +67,7 @@ func newServeFlags() *pflag.FlagSet {
 	flags.String("http", "", "only `off`: this version serves no HTTP")
 	flags.String("data-dir", "", "keep data in `DIR` (default ./minnow-data)")
 	flags.Bool("ephemeral", false, "throw-away data: never synced, removed on exit")
+	flags.Bool("test-controls", false, "let tests inject faults and stop brokers over HTTP (default: as --ephemeral)")
 	flags.String("durability", "", "`sync|os`: acknowledge once on disk (default), or cached")
 	flags.String("profile", "", "`dev|kafka|edge`: a set of defaults (default dev)")
 	flags.StringArray("topic", nil, "create `NAME[:PARTITIONS[:REPLICAS]]` if missing; repeatable")

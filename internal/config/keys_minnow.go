@@ -15,6 +15,7 @@ const (
 	CapReplicationFactor Bool   = "minnow.cap.replication.factor"
 	RequestMemoryBytes   Int64  = "minnow.request.memory.bytes"
 	EncryptionKeyFile    String = "minnow.encryption.key.file"
+	TestControls         Bool   = "minnow.test.controls"
 	ScrubIntervalMs      Int64  = "minnow.scrub.interval.ms"
 
 	ReplaceDisconnectedMembers Bool = "minnow.replace.disconnected.members"
@@ -45,6 +46,8 @@ func minnowKeys() []key {
 			honoured("Names by which HTTP may be reached, beside localhost, IP addresses, the machine's name and the listeners' hosts. * allows any."),
 		boolKey(Ephemeral, "false").
 			honoured("Whether data is thrown away: nothing is synced, and everything is removed on exit."),
+		boolKey(TestControls, "false").
+			honoured("Whether tests may inject faults, stop brokers and age data over HTTP. If it is not set, an ephemeral broker without peers allows it."),
 		stringKey(Durability, DurabilitySync).oneOf(DurabilitySync, DurabilityOS).
 			honoured("What an acknowledgement means: on the disk (sync), or in the page cache, as in Kafka (os)."),
 		listKey(Topics, "").
@@ -92,4 +95,12 @@ func profileDefaults(profile string) map[string]string {
 		}
 	}
 	return nil
+}
+
+// HasTestControls reports whether the broker has opted in to the controls for tests.
+func (s *Settings) HasTestControls() bool {
+	if s.isStatic(string(TestControls)) {
+		return TestControls.Get(s)
+	}
+	return Ephemeral.Get(s) && s.IsBroker() && !s.HasPeers()
 }

@@ -41,7 +41,7 @@ func start(t *testing.T, count int, pairs ...string) (*Cluster, error) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	return Start(ctx, plan, nil)
+	return Start(ctx, plan, Options{})
 }
 
 func TestAClusterReplicatesAndComesBackWithItsData(t *testing.T) {
@@ -107,16 +107,13 @@ func TestAdvertisedPortsAreConsecutive(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	nodes, err := plan.bind(t.Context())
-	if err != nil {
+	c := &Cluster{plan: plan, options: Options{Listen: listenOnSystem}, links: newLinks(nil)}
+	if err := c.enrol(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	for i, n := range nodes {
-		defer n.close()
-		s, err := config.Resolve(config.Layer{Values: plan.settingsOf(n, nodes)})
-		if err != nil {
-			t.Fatal(err)
-		}
+	for i, m := range c.members {
+		defer m.ports.close()
+		s := m.settings
 		if l := s.Listeners()[0]; l.AdvertisedHost != "kafka" || l.AdvertisedPort != 19092+i || int(s.NodeID()) != i+1 || len(s.Voters()) != 2 ||
 			config.Profile.Get(s) != "dev" || config.NumPartitions.Get(s) != 5 || s.DataDir() != filepath.Join("data", fmt.Sprintf("broker-%d-of-2", i+1)) {
 			t.Errorf("broker %d has %v", i+1, s.Static())

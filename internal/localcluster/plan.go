@@ -32,10 +32,14 @@ type Plan struct {
 }
 
 // NewPlan describes count brokers that each have the given settings, apart from
-// their ids, consecutive ports and a subdirectory of the data directory.
+// their ids, consecutive ports and a subdirectory of the data directory. A lone
+// node has the settings as they are.
 func NewPlan(count int, settings *config.Settings) (Plan, error) {
 	if count < 1 || count > MaxBrokers {
 		return Plan{}, fmt.Errorf("one process runs from 1 to %d brokers, not %d", MaxBrokers, count)
+	}
+	if count == 1 {
+		return Plan{count: 1, settings: settings}, nil
 	}
 	forClients := slices.DeleteFunc(settings.Listeners(), func(l config.Listener) bool { return l.Controller })
 	switch {
@@ -59,7 +63,7 @@ func (p Plan) subdirectory(id int) string { return fmt.Sprintf("broker-%d-of-%d"
 // checkDataDir refuses a directory that holds anything but this cluster. What is
 // wrong with one that cannot be read, the brokers will say.
 func (p Plan) checkDataDir() error {
-	if config.Ephemeral.Get(p.settings) {
+	if p.count == 1 || config.Ephemeral.Get(p.settings) {
 		return nil
 	}
 	expected := []string{"lost+found"}
@@ -76,70 +80,65 @@ func (p Plan) checkDataDir() error {
 	return nil
 }
 
-// member is one broker's open ports.
-type member struct {
-	id                  int
-	clients, controller net.Listener
-}
-
-func (p Plan) bind(ctx context.Context) (nodes []*member, err error) {
-	open := func(host string, port int) net.Listener {
+// enrol makes the cluster's members. Those of a cluster have their ports open,
+// because each must know the others', and a taken one must touch no data.
+func (c *Cluster) enrol(ctx context.Context) (err error) {
+	p := c.plan
+	if p.count == 1 {
+		c.members = []*member{{id: p.settings.NodeID(), settings: p.settings}}
+		return nil
+	}
+	open := func(m *member, host string, number int) {
 		if err != nil {
-			return nil
+			return
 		}
-		listener, cause := listen.TCP(ctx, host, port)
-		if cause != nil {
-			err = listen.Explain(host, port, cause)
+		if listener, cause := c.options.Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(number))); cause != nil {
+			err = listen.Explain(host, number, cause)
+		} else {
+			m.ports = append(m.ports, &port{bound: listener.Addr(), waiting: listener})
 		}
-		return listener
 	}
 	// The fixed ports come first, so that no free port is picked among them.
-	for id := 1; id <= p.count; id++ {
-		nodes = append(nodes, &member{id: id, clients: open(p.first.Host, nthPort(p.first.Port, id))})
+	for index := range p.count {
+		m := &member{id: int32(index + 1)}
+		c.members = append(c.members, m)
+		open(m, p.first.Host, nthPort(p.first.Port, m.id))
 	}
-	for _, n := range nodes {
-		n.controller = open(controllerHost, 0)
+	for _, m := range c.members {
+		open(m, controllerHost, 0)
 	}
 	if err != nil {
-		for _, n := range nodes {
-			n.close()
-		}
-		return nil, err
+		return err
 	}
-	return nodes, nil
+	for _, m := range c.members {
+		if m.settings, err = config.Resolve(config.Layer{Values: p.settingsOf(m, c.members)}); err != nil {
+			return c.blame(m, err)
+		}
+		advertised := m.settings.Listeners()[0]
+		c.links.owners[net.JoinHostPort(advertised.AdvertisedHost, strconv.Itoa(advertised.AdvertisedPort))] = m.id
+		c.links.owners[m.controllerAddress()] = m.id
+	}
+	return nil
 }
 
-func nthPort(first, id int) int {
+func (m *member) clientPort() int           { return listen.Port(m.ports[0].bound) }
+func (m *member) controllerAddress() string { return m.ports[1].bound.String() }
+
+func nthPort(first int, id int32) int {
 	if first == 0 {
 		return 0
 	}
-	return first + id - 1
+	return first + int(id) - 1
 }
 
-// listen hands the broker the ports that are open already.
-func (n *member) listen(_ context.Context, _, address string) (net.Listener, error) {
-	if address == n.controller.Addr().String() {
-		return n.controller, nil
-	}
-	return n.clients, nil
-}
-
-func (n *member) close() {
-	for _, listener := range []net.Listener{n.clients, n.controller} {
-		if listener != nil {
-			_ = listener.Close()
-		}
-	}
-}
-
-func (p Plan) settingsOf(n *member, all []*member) map[string]string {
+func (p Plan) settingsOf(m *member, all []*member) map[string]string {
 	controller := config.ControllerListenerNames.Get(p.settings)[0]
 	forClients := func(host string, port int) string {
 		return p.first.Name + "://" + net.JoinHostPort(host, strconv.Itoa(port))
 	}
 	var voters []string
 	for _, voter := range all {
-		voters = append(voters, fmt.Sprintf("%d@%s", voter.id, voter.controller.Addr()))
+		voters = append(voters, fmt.Sprintf("%d@%s", voter.id, voter.controllerAddress()))
 	}
 
 	settings := p.settings.Static()
@@ -150,11 +149,11 @@ func (p Plan) settingsOf(n *member, all []*member) map[string]string {
 		delete(settings, replaced)
 	}
 	maps.Copy(settings, map[string]string{
-		string(config.NodeID): strconv.Itoa(n.id),
+		string(config.NodeID): strconv.Itoa(int(m.id)),
 		// The default is that of a lone broker, though each has peers.
 		string(config.Profile):                config.Profile.Get(p.settings),
-		string(config.Listeners):              forClients(p.first.Host, listen.Port(n.clients.Addr())) + "," + controller + "://" + n.controller.Addr().String(),
-		string(config.AdvertisedListeners):    forClients(p.first.AdvertisedHost, cmp.Or(nthPort(p.first.AdvertisedPort, n.id), listen.Port(n.clients.Addr()))),
+		string(config.Listeners):              forClients(p.first.Host, m.clientPort()) + "," + controller + "://" + m.controllerAddress(),
+		string(config.AdvertisedListeners):    forClients(p.first.AdvertisedHost, cmp.Or(nthPort(p.first.AdvertisedPort, m.id), m.clientPort())),
 		string(config.ControllerQuorumVoters): strings.Join(voters, ","),
 	})
 	// The brokers stop together, so none would be left to take over.
@@ -162,7 +161,7 @@ func (p Plan) settingsOf(n *member, all []*member) map[string]string {
 		settings[string(config.ControlledShutdownEnable)] = "false"
 	}
 	if !config.Ephemeral.Get(p.settings) {
-		settings[string(config.LogDirs)] = filepath.Join(p.settings.DataDir(), p.subdirectory(n.id))
+		settings[string(config.LogDirs)] = filepath.Join(p.settings.DataDir(), p.subdirectory(int(m.id)))
 	}
 	return settings
 }

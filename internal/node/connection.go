@@ -85,6 +85,9 @@ func (c *connection) serve(ctx context.Context) error {
 	tasks.Add(1)
 	stop := context.AfterFunc(ctx, func() {
 		defer tasks.Done()
+		if errors.Is(context.Cause(ctx), errKilled) {
+			_ = c.socket.Close()
+		}
 		c.interrupt(written)
 	})
 

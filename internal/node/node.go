@@ -8,6 +8,8 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"sync"
@@ -16,6 +18,9 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata"
 )
+
+// errKilled is a shutdown that owes clients no last response.
+var errKilled = fmt.Errorf("%w at once", api.ErrShutdown)
 
 // Options describes a node. Only Settings is required.
 type Options struct {
@@ -59,7 +64,7 @@ func start(ctx context.Context, options Options, openStorage storageOpener) (*No
 	}
 
 	var life context.Context
-	life, n.stop = context.WithCancel(context.WithoutCancel(ctx))
+	life, n.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	go func() {
 		defer close(n.done)
 		n.err = n.run(life, options.Attach)
@@ -79,10 +84,14 @@ func (n *Node) run(life context.Context, attached []func(context.Context, *Node)
 		}
 	}
 	failure := n.await(life)
-	if failure == nil {
-		n.handOver(serving)
-	} else {
+	switch {
+	case failure != nil:
 		n.logger.Error("the broker cannot go on", "error", failure)
+	case errors.Is(context.Cause(life), errKilled):
+		n.network.close()
+		stopServing(errKilled)
+	default:
+		n.handOver(serving)
 	}
 	stopServing(api.ErrShutdown)
 	n.network.closeToClients()
@@ -134,7 +143,15 @@ func (n *Node) Done() <-chan struct{} { return n.done }
 // everything it has appended durable, and returns when none of its goroutines is
 // left. It may be called more than once.
 func (n *Node) Close() error {
-	n.stop()
+	n.stop(nil)
+	<-n.done
+	return n.err
+}
+
+// Kill is Close as clients and other nodes would see the death of the process:
+// nothing is handed over, and requests under way get no response.
+func (n *Node) Kill() error {
+	n.stop(errKilled)
 	<-n.done
 	return n.err
 }

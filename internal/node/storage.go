@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -27,6 +28,8 @@ type storageOpener func(*config.Settings) (*storage, error)
 // operating system's file system.
 type Disk struct {
 	Files vfs.FS
+	// Path, if set, replaces the data directory of the settings.
+	Path string
 	// Metadata stands in for the bbolt file, which needs a real file system.
 	Metadata quorum.Store
 }
@@ -36,7 +39,7 @@ func (d *Disk) opener() storageOpener {
 		return openDisk
 	}
 	return func(settings *config.Settings) (*storage, error) {
-		return openStorage(d.Files, settings.DataDir(), d.Metadata, settings)
+		return openStorage(d.Files, cmp.Or(d.Path, settings.DataDir()), d.Metadata, settings)
 	}
 }
 

@@ -39,7 +39,7 @@ type Node struct {
 	failed chan error
 	// closers undo the start-up, last to first.
 	closers []func() error
-	stop    context.CancelFunc
+	stop    context.CancelCauseFunc
 	done    chan struct{}
 	// err is why the node stopped, once done is closed.
 	err error
