@@ -141,7 +141,7 @@ func (l *Log) cleanable(dirty, nowMillis int64) (end int64, due bool) {
 		}
 		active := s == l.last() && !s.sealed
 		young := topic.MinCompactionLagMillis > 0 && nowMillis-s.newestMillis(nowMillis) < topic.MinCompactionLagMillis
-		if active || young || s.end > l.offsets.LastStable {
+		if active || young || s.end > min(l.offsets.LastStable, l.heldFrom) {
 			break
 		}
 		dirtyBytes, end = dirtyBytes+s.size, s.end

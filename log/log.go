@@ -109,6 +109,8 @@ type Log struct {
 	// cleanedOffset is where the part that compaction has not yet seen begins.
 	cleanedOffset int64
 	purgeLimit    int64
+	// heldFrom is the offset from which retention and compaction change nothing.
+	heldFrom int64
 	// checkpointed is the end offset of the checkpoint known to be durable.
 	checkpointed int64
 
@@ -136,6 +138,7 @@ func Open(options Options) (*Log, error) {
 		config:   options.Config,
 
 		purgeLimit: math.MaxInt64,
+		heldFrom:   math.MaxInt64,
 	}
 	l.turnEnded.L = &l.mu
 	bounds, listed := l.manifest.Get(l.key)

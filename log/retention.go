@@ -43,7 +43,7 @@ func (l *Log) retainedFrom(nowMillis int64) int64 {
 		size -= s.size
 		surplus := topic.RetentionBytes >= 0 && size >= topic.RetentionBytes
 		expired := topic.RetentionMillis >= 0 && nowMillis-s.newestMillis(nowMillis) > topic.RetentionMillis
-		if s.end > l.offsets.HighWatermark || !surplus && !expired {
+		if s.end > min(l.offsets.HighWatermark, l.heldFrom) || !surplus && !expired {
 			break
 		}
 		start = s.end

@@ -65,6 +65,8 @@ type fetchPart struct {
 	fetchPosition
 	topic   *metadata.Topic
 	replica *replica.Partition
+	// forwarded is what a follower is told of the uplink's progress.
+	forwarded string
 
 	// The outcome of the latest read is err, a divergence, a redirection to the
 	// nearest replica, or fetched.

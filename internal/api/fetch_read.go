@@ -56,6 +56,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 				Start: part.logStart, End: part.offset,
 			}, time.Now())
 		}
+		part.forwarded = part.replica.ForwardedField()
 		if part.replica.IsThrottled(f.replicaID) {
 			return nil
 		}

@@ -50,6 +50,7 @@ type fetchPosition struct {
 type watermarks struct {
 	isKnown                             bool
 	highWatermark, lastStable, logStart int64
+	forwarded                           string
 }
 
 // fetchSession remembers a client's partitions, so that requests and responses
@@ -219,7 +220,7 @@ func (s *fetchSession) note(part *fetchPart, rotate bool) bool {
 		s.order.MoveToBack(element)
 	}
 	before := *told
-	*told = watermarks{isKnown: true, highWatermark: fetched.HighWatermark, lastStable: fetched.LastStable, logStart: fetched.Start}
+	*told = watermarks{isKnown: true, highWatermark: fetched.HighWatermark, lastStable: fetched.LastStable, logStart: fetched.Start, forwarded: part.forwarded}
 	return hasRecords || *told != before || part.diverged || part.redirected
 }
 

@@ -9,7 +9,7 @@ import (
 // The registry. It is built once and never changed.
 var (
 	topicTable         = newTable(topicKeys())
-	brokerTable        = newTable(minnowKeys(), honouredKeys(), clusterKeys(), groupProtocolKeys(), authenticationKeys(), accessKeys(), inheritedKeys(topicTable), inertKeys(), refusedKeys())
+	brokerTable        = newTable(minnowKeys(), uplinkKeys(), honouredKeys(), clusterKeys(), groupProtocolKeys(), authenticationKeys(), accessKeys(), inheritedKeys(topicTable), inertKeys(), refusedKeys())
 	groupTable         = newTable(groupKeys())
 	clientMetricsTable = newTable(clientMetricsKeys())
 )

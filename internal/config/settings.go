@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -23,6 +24,8 @@ type Settings struct {
 	voters         []Voter
 	bootstrapPeers []string
 	startupTopics  []TopicSpec
+	// forwarded and notForwarded are the patterns of an uplink that is on.
+	forwarded, notForwarded []*regexp.Regexp
 }
 
 func (s *Settings) value(name string) *value {
@@ -94,7 +97,7 @@ func (s *Settings) StartupTopics() []TopicSpec { return slices.Clone(s.startupTo
 // Notes returns the sentences to log once at start-up. They name the keys that
 // were set but have no effect.
 func (s *Settings) Notes() []string {
-	notes := s.securityNotes()
+	notes := append(s.securityNotes(), s.uplinkNotes()...)
 	if inert := InertBrokerConfigs(s.static); len(inert) > 0 {
 		notes = append(notes, "these settings have no effect in Minnow: "+strings.Join(inert, ", "))
 	}

@@ -4,6 +4,7 @@
 //	minnow.lock       locked while a broker runs
 //	minnow.manifest   the partitions that must exist, and how long they must be
 //	minnow.unsynced   there while acknowledged writes may not be on disk
+//	minnow.forwarded  how far the uplink has taken each partition
 //	metadata.db       the Raft log, which package metadata owns
 //	partitions/       a directory for each partition, which package log owns
 //

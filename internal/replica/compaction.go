@@ -33,6 +33,7 @@ func (p *Partition) compact(ctx context.Context, cleaner *log.Cleaner) {
 		// A coordinator replays the whole partition before it serves.
 		p.log.RollForCompaction()
 	}
+	p.holdForUplink()
 	p.log.LimitPurge(p.ReplicatedToAll())
 	err := p.log.Compact(ctx, s.DataClock(), cleaner)
 	if err == nil || ctx.Err() != nil || errors.Is(err, log.ErrClosed) {

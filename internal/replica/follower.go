@@ -71,6 +71,7 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 	}
 	before := p.log.Offsets()
 	after := p.log.AdvanceHighWatermark(fetched.HighWatermark)
+	fetched.UnknownTags.Each(p.takeForwardedField)
 	p.mu.Lock()
 	fetched.UnknownTags.Each(func(tag uint32, value []byte) {
 		if tag == ReplicatedToAllTag && len(value) == 8 {

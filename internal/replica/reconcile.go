@@ -20,6 +20,7 @@ func (s *Set) Load(image *metadata.Image) error {
 		return fmt.Errorf("listing the partitions: %w", err)
 	}
 	s.image.Store(image)
+	s.loadForwarded()
 	s.host(slices.Collect(image.Topics()), stored)
 	return s.sweep(image, stored)
 }
@@ -65,6 +66,7 @@ func (s *Set) Reconcile(image *metadata.Image, change metadata.Change) {
 // host opens the replicas of some topics that this broker has been given, drops
 // those that have been taken from it, and gives the rest their state.
 func (s *Set) host(descriptions []*metadata.Topic, stored map[datadir.Key]bool) {
+	defer s.signalReassigned()
 	var unopened []*Partition
 	for _, description := range descriptions {
 		t := s.configure(description)
@@ -98,7 +100,7 @@ func (s *Set) host(descriptions []*metadata.Topic, stored map[datadir.Key]bool) 
 func (s *Set) configure(description *metadata.Topic) *topic {
 	t := s.topics[description.ID]
 	if t == nil {
-		t = &topic{set: s, name: description.Name, id: description.ID}
+		t = &topic{set: s, name: description.Name, id: description.ID, isForwarded: s.Settings().Forwards(description.Name)}
 	}
 	topicConfig := s.Settings().Topic(description.Configs)
 	if t.config.Swap(topicConfig) != topicConfig {

@@ -81,6 +81,7 @@ type Set struct {
 	proposals                  backlog[*proposal]
 	repairs                    backlog[*Partition]
 	leaderQuota, followerQuota quota
+	forwarding                 forwarding
 
 	// reconciling is held by whoever opens, assigns or closes replicas.
 	reconciling turn.Lock
@@ -99,6 +100,8 @@ type topic struct {
 	name   string
 	id     [16]byte
 	config atomic.Pointer[config.Topic]
+	// isForwarded says that the uplink covers the topic.
+	isForwarded bool
 	// partitions is indexed by partition, with nil for those hosted elsewhere.
 	partitions []*Partition
 }
@@ -116,6 +119,7 @@ func NewSet(options Options) *Set {
 		topics:           make(map[[16]byte]*topic),
 	}
 	s.brokerEpoch.Store(unknown)
+	s.forwarding.reassigned = make(chan struct{}, 1)
 	s.tasks.ctx, s.tasks.cancel = context.WithCancel(context.Background())
 	s.proposals = backlog[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}
 	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repair, retryDelay: refillDelay}
@@ -162,6 +166,7 @@ func (s *Set) all() []*Partition {
 // sound may have lost writes.
 func (s *Set) Close() (err error) {
 	s.tasks.stop()
+	s.SaveForwarded()
 	s.syncer.close()
 	var mu sync.Mutex
 	inParallel(s.all(), func(p *Partition) {

@@ -25,10 +25,12 @@ func (s *Set) Checkpoint() {
 
 // Retain deletes the segments that retention no longer covers.
 func (s *Set) Retain(ctx context.Context) {
+	s.SaveForwarded()
 	for _, p := range s.healthy() {
 		if ctx.Err() != nil {
 			return
 		}
+		p.holdForUplink()
 		_ = p.Vet(p.log.Retain(s.DataClock()))
 	}
 }

@@ -1,0 +1,182 @@
+package replica
+
+import (
+	"context"
+	"encoding/binary"
+	"maps"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/turn"
+)
+
+// ForwardedTag is the tagged field of a Fetch response's partition in which a
+// leader tells a follower, and no client, how far the partition is upstream: an
+// int64 offset and an int32 leader epoch, as in datadir.Forwarded.
+const ForwardedTag = 10_001
+
+// markSaveDelay is how far the stored marks may lag. A stale mark only holds more
+// than it need, so they are saved seldom, which spares a flash card.
+const markSaveDelay = 5 * time.Second
+
+// forwarding is how far the uplink has taken the partitions of this broker,
+// whether it leads or follows them.
+type forwarding struct {
+	// reassigned is signalled after each change of the replicas or their roles.
+	reassigned chan struct{}
+	// saving is held while the file is written, and is taken before mu.
+	saving turn.Lock
+
+	mu                     sync.Mutex
+	marks                  map[datadir.Key]datadir.Forwarded
+	isUnsaved, isSaveTimed bool
+}
+
+// Forwarded returns the first offset of a partition that is not safely upstream,
+// and whether the uplink covers the partition at all. Retention and compaction
+// leave alone what is held; whoever deletes it anyway makes a gap upstream.
+func (s *Set) Forwarded(p *Partition) (next int64, held bool) {
+	if !p.topic.isForwarded || p.log == nil {
+		return 0, p.topic.isForwarded
+	}
+	mark, _ := p.ForwardingMark()
+	offsets := p.log.Offsets()
+	return min(max(mark.Next, offsets.Start), offsets.End), true
+}
+
+// ForwardingMark returns what SetForwardingMark was last given, here or on a
+// leader, less any records that the log has lost since. It may be below the log start.
+func (p *Partition) ForwardingMark() (mark datadir.Forwarded, found bool) {
+	f := &p.topic.set.forwarding
+	f.mu.Lock()
+	mark, found = f.marks[p.key()]
+	f.mu.Unlock()
+	if !found {
+		return datadir.Forwarded{LeaderEpoch: AnyEpoch}, false
+	}
+	if epoch, end := p.log.EndOfEpoch(mark.LeaderEpoch); end >= 0 && end < mark.Next {
+		mark = datadir.Forwarded{Next: end, LeaderEpoch: epoch}
+	}
+	return mark, true
+}
+
+// SetForwardingMark records how far the partition is upstream. It does not wait for the disk.
+func (p *Partition) SetForwardingMark(mark datadir.Forwarded) {
+	s := p.topic.set
+	f := &s.forwarding
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if old, found := f.marks[p.key()]; !p.topic.isForwarded || found && old == mark {
+		return
+	}
+	f.marks[p.key()], f.isUnsaved = mark, true
+	if f.isSaveTimed {
+		return
+	}
+	f.isSaveTimed = true
+	s.tasks.start(func(ctx context.Context) {
+		pause(ctx, markSaveDelay)
+		f.mu.Lock()
+		f.isSaveTimed = false
+		f.mu.Unlock()
+		s.SaveForwarded()
+	})
+}
+
+// SaveForwarded stores the marks, if they have changed. It should precede the
+// deletion of forwarded records, which a stale mark would later take for a gap.
+// A failure, as on a full disk, is logged and must not hold up that deletion.
+func (s *Set) SaveForwarded() {
+	f := &s.forwarding
+	f.saving.Lock()
+	defer f.saving.Unlock()
+	f.mu.Lock()
+	if !f.isUnsaved {
+		f.mu.Unlock()
+		return
+	}
+	image := s.image.Load()
+	maps.DeleteFunc(f.marks, func(key datadir.Key, _ datadir.Forwarded) bool { return image.TopicByID(key.TopicID) == nil })
+	marks := maps.Clone(f.marks)
+	f.isUnsaved = false
+	f.mu.Unlock()
+
+	if err := s.Dir.WriteForwarded(marks); err != nil {
+		s.complaints.Warn("cannot store how far the uplink has come", "error", err)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.isUnsaved = true
+	}
+}
+
+func (s *Set) loadForwarded() {
+	if !s.Settings().HasUplink() {
+		return
+	}
+	var err error
+	if s.forwarding.marks, err = s.Dir.ReadForwarded(); err != nil {
+		s.Logger.Warn("every record counts as not forwarded until the uplink knows better", "error", err)
+	}
+}
+
+// holdForUplink tells the log what retention and compaction must leave alone.
+func (p *Partition) holdForUplink() {
+	next, held := p.topic.set.Forwarded(p)
+	if !held {
+		next = math.MaxInt64
+	}
+	p.log.Hold(next)
+}
+
+// ForwardedField returns the value of ForwardedTag, which is empty if there is nothing to tell.
+func (p *Partition) ForwardedField() string {
+	if !p.topic.isForwarded {
+		return ""
+	}
+	mark, found := p.ForwardingMark()
+	if !found {
+		return ""
+	}
+	return string(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(mark.Next)), uint32(mark.LeaderEpoch)))
+}
+
+func (p *Partition) takeForwardedField(tag uint32, value []byte) {
+	if tag == ForwardedTag && len(value) == 12 {
+		p.SetForwardingMark(datadir.Forwarded{Next: int64(binary.BigEndian.Uint64(value)), LeaderEpoch: int32(binary.BigEndian.Uint32(value[8:]))})
+	}
+}
+
+// Led is a partition that this broker leads, in one leader epoch.
+type Led struct {
+	*Partition
+	Topic string
+	Key   datadir.Key
+	Epoch int32
+}
+
+// ToForward returns the partitions that this broker leads and the uplink covers.
+// It waits for a change of leaders that is under way.
+func (s *Set) ToForward() []Led {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	var led []Led
+	for _, p := range s.all() {
+		if epoch, err := p.LeaderEpoch(AnyEpoch); err == nil && p.topic.isForwarded {
+			led = append(led, Led{Partition: p, Topic: p.topic.name, Key: p.key(), Epoch: epoch})
+		}
+	}
+	return led
+}
+
+// Reassigned is signalled when ToForward, a topic's configuration or the broker's
+// may have changed. It is for one receiver.
+func (s *Set) Reassigned() <-chan struct{} { return s.forwarding.reassigned }
+
+func (s *Set) signalReassigned() {
+	select {
+	case s.forwarding.reassigned <- struct{}{}:
+	default:
+	}
+}
