@@ -88,12 +88,12 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 	nowMillis := options.Now.UnixMilli()
 	s, err := l.segmentFor(b, nowMillis)
 	if err != nil {
-		return Appended{}, l.failLocked("start a segment", err)
+		return Appended{}, l.cannotStart(err)
 	}
 	b.SetBaseOffset(l.offsets.End)
 	b.SetLeaderEpoch(options.LeaderEpoch)
-	if _, err := s.file.WriteAt(b, s.size); err != nil {
-		return Appended{}, l.failLocked("write to a segment", err)
+	if err := l.write(s, b); err != nil {
+		return Appended{}, err
 	}
 	l.noteRecent(s)
 	l.apply(s, b, marker, nowMillis)
@@ -132,7 +132,7 @@ func (l *Log) segmentFor(b batch.Batch, nowMillis int64) (*segment, error) {
 	if s := l.last(); s != nil && !l.shouldRoll(s, b, nowMillis) {
 		return s, l.openFile(s)
 	}
-	if !l.hasDirectory {
+	if !l.hasDirectory || l.lacksIdentity {
 		if err := l.createDirectory(); err != nil {
 			return nil, err
 		}

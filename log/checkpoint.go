@@ -9,7 +9,7 @@ import (
 // Checkpoint syncs the log and saves its state, so that recovery reads only what
 // is appended from now on. The caller then flushes the manifest, once for all
 // its logs. A log that has not changed writes nothing, and gives back the memory
-// that served its readers. A failure is final.
+// that served its readers. A failure other than ErrNoSpace is final.
 func (l *Log) Checkpoint() error {
 	l.takeTurn(maintenanceTurn)
 	defer l.endTurn(maintenanceTurn)
@@ -54,11 +54,16 @@ func (l *Log) checkpoint() error {
 	}
 	l.endTurn(indexTurn)
 
-	if err := vfs.ReplaceFile(l.fs, l.path(checkpointName), vfs.Seal(state.encode())); err != nil {
-		return l.fail("write the checkpoint", err)
-	}
+	err := vfs.ReplaceFile(l.fs, l.path(checkpointName), vfs.Seal(state.encode()))
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	switch {
+	case vfs.IsNoSpace(err):
+		l.stateDirty = true
+		return ErrNoSpace
+	case err != nil:
+		return l.failLocked("write the checkpoint", err)
+	}
 	l.checkpointed = state.end
 	return nil
 }

@@ -105,8 +105,9 @@ func (l *Log) createDirectory() error {
 	if err := l.fs.MkdirAll(l.directory()); err != nil {
 		return err
 	}
-	l.hasDirectory = true
-	return l.writeIdentity()
+	err := l.writeIdentity()
+	l.hasDirectory, l.lacksIdentity = true, err != nil
+	return err
 }
 
 // identity is text, so that an operator can find a topic's directories with grep.

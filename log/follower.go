@@ -12,8 +12,9 @@ import (
 // that compaction has left, and returns the log end. It never syncs.
 //
 // A refusal changes nothing: CorruptMessage for batches that are damaged or out
-// of order, and OffsetOutOfRange if the first begins below the log end. After any
-// other error the log has failed for good.
+// of order, and OffsetOutOfRange if the first begins below the log end. After
+// ErrNoSpace the log may have some of the first batches. After any other error it
+// has failed for good.
 func (l *Log) AppendAsFollower(batches []byte, now time.Time) (end int64, err error) {
 	refusal := checkCopied(batches)
 	l.mu.Lock()
@@ -69,7 +70,7 @@ func (l *Log) writeCopied(batches []byte, nowMillis int64) (rest []byte, err err
 	length := batch.Batch(batches).Size()
 	s, err := l.segmentFor(batches[:length], nowMillis)
 	if err != nil {
-		return nil, l.failLocked("start a segment", err)
+		return nil, l.cannotStart(err)
 	}
 	for room := min(l.config.SegmentBytes, math.MaxInt32) - s.size; length < len(batches); {
 		next := batch.Batch(batches[length:]).Size()
@@ -78,8 +79,8 @@ func (l *Log) writeCopied(batches []byte, nowMillis int64) (rest []byte, err err
 		}
 		length += next
 	}
-	if _, err := s.file.WriteAt(batches[:length], s.size); err != nil {
-		return nil, l.failLocked("write to a segment", err)
+	if err := l.write(s, batches[:length]); err != nil {
+		return nil, err
 	}
 	for written := batches[:length]; len(written) > 0; {
 		b := batch.Batch(written[:batch.Batch(written).Size()])

@@ -14,7 +14,7 @@
 //   - A segment is removed only once the checkpoint holds the producer state
 //     that came from it, and a durable log start or checkpoint disowns it.
 //   - After a failed write or fsync the log accepts nothing more: only recovery
-//     can tell what the disk holds.
+//     can tell what the disk holds. A write that finds no space is taken back instead.
 //
 // # Concurrency
 //
@@ -32,6 +32,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
@@ -114,13 +115,14 @@ type Log struct {
 	// checkpointed is the end offset of the checkpoint known to be durable.
 	checkpointed int64
 
-	hasDirectory bool
-	listed       bool // the manifest durably lists the partition
-	namesDirty   bool // the directory may hold names that are not durable
-	stateDirty   bool // the checkpoint is out of date
-	gapUnsynced  bool // a follower has appended across a gap since the last sync
-	closed       bool
-	failure      error
+	hasDirectory  bool
+	lacksIdentity bool // the directory was made on a disk too full for that file
+	listed        bool // the manifest durably lists the partition
+	namesDirty    bool // the directory may hold names that are not durable
+	stateDirty    bool // the checkpoint is out of date
+	gapUnsynced   bool // a follower has appended across a gap since the last sync
+	closed        bool
+	failure       error
 }
 
 // Open returns the partition's log, recovered and synced, with its high
@@ -206,6 +208,9 @@ func (l *Log) Close() error {
 	if errors.Is(err, ErrClosed) {
 		return nil
 	}
+	if errors.Is(err, ErrNoSpace) {
+		err = nil // The records are synced, and recovery will read them.
+	}
 	return errors.Join(err, l.shut())
 }
 
@@ -267,6 +272,9 @@ func (l *Log) writable() error {
 
 // failLocked ends the log's writing life, and returns the first cause.
 func (l *Log) failLocked(doing string, err error) error {
+	if errors.Is(err, ErrNoSpace) {
+		err = syscall.ENOSPC // This is no longer a refusal.
+	}
 	if l.failure == nil {
 		l.failure = fmt.Errorf("%s of partition %s: %w", doing, l.name(), err)
 	}

@@ -124,7 +124,7 @@ func (r *replacement) commit(update func()) error {
 
 	if err := l.checkpoint(); err != nil {
 		l.retire(r.run)
-		return err
+		return l.fail("swap in a compacted segment", err)
 	}
 	l.discard(r.run)
 	return nil

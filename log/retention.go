@@ -10,7 +10,7 @@ import (
 
 // DeleteBefore raises the log start to offset, durably, and deletes the segments
 // that lie wholly below it. An offset above the high watermark is refused with
-// OffsetOutOfRange; any other error but ErrClosed is final.
+// OffsetOutOfRange; any other error but ErrClosed and ErrNoSpace is final.
 func (l *Log) DeleteBefore(offset int64) error {
 	l.takeTurn(maintenanceTurn)
 	defer l.endTurn(maintenanceTurn)

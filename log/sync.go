@@ -63,7 +63,7 @@ func (l *Log) sync() error {
 	l.offsets.Synced, l.listed = bounds.Synced, true
 	spill := false
 	for _, d := range dirty {
-		d.segment.syncedSize, d.segment.doubtful = d.size, false
+		d.segment.syncedSize = d.size
 		spill = spill || len(d.segment.index.unwritten()) >= indexSpillEntries
 	}
 	l.mu.Unlock()
@@ -86,7 +86,7 @@ func (l *Log) pinUnsynced(dirty []unsynced) ([]unsynced, error) {
 		if err := l.pin(s); err != nil {
 			return dirty, err
 		}
-		dirty = append(dirty, unsynced{segment: s, size: s.size})
+		dirty, s.doubtful = append(dirty, unsynced{segment: s, size: s.size}), false
 	}
 	slices.Reverse(dirty)
 	return dirty, nil

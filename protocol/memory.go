@@ -20,7 +20,9 @@ const (
 // could wait for each other. One reader at a time may therefore overdraw, which
 // bounds request memory by the budget plus one frame.
 type Memory struct {
-	pools [maxPooledShift - minBufferShift + 1]sync.Pool
+	// flushBytes bounds what a connection buffers, beyond one response's fields.
+	flushBytes int
+	pools      [maxPooledShift - minBufferShift + 1]sync.Pool
 
 	mu             sync.Mutex
 	availableBytes int64
@@ -35,7 +37,7 @@ type lease struct{ bytes int64 }
 // NewMemory returns a supply with a budget for requests that are being read or
 // appended. It allocates nothing in advance.
 func NewMemory(budgetBytes int64) *Memory {
-	return &Memory{availableBytes: budgetBytes}
+	return &Memory{availableBytes: budgetBytes, flushBytes: int(min(max(budgetBytes/256, minFlushBytes), maxFlushBytes))}
 }
 
 // reserve raises a lease to totalBytes, waiting for other frames if it must.

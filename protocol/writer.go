@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// flushBytes bounds what a connection buffers, beyond one response's fields.
-	flushBytes = 128 << 10
+	// A connection buffers less on a broker with little memory.
+	minFlushBytes, maxFlushBytes = 16 << 10, 128 << 10
 	// minSendBytes is where sending records from their file starts to beat
 	// copying them beside the bytes around them.
 	minSendBytes = 32 << 10
@@ -71,7 +71,7 @@ func (w *Writer) Flush() error {
 }
 
 func (w *Writer) flushIfFull() error {
-	if len(w.pending.bytes) < flushBytes {
+	if len(w.pending.bytes) < w.memory.flushBytes {
 		return nil
 	}
 	return w.Flush()

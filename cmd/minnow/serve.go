@@ -38,6 +38,8 @@ func serve(ctx context.Context, p cli.Process, flags *pflag.FlagSet) error {
 		return cli.WithExitCode(cli.ExitUsage, err)
 	}
 
+	limitRuntime(settings, p.Environment)
+
 	count, _ := flags.GetInt("brokers")
 	plan, err := localcluster.NewPlan(count, settings)
 	if err != nil {
@@ -70,6 +72,8 @@ func newServeFlags() *pflag.FlagSet {
 	flags.Bool("test-controls", false, "let tests inject faults and stop brokers over HTTP (default: as --ephemeral)")
 	flags.String("durability", "", "`sync|os`: acknowledge once on disk (default), or cached")
 	flags.String("profile", "", "`dev|kafka|edge`: a set of defaults (default dev)")
+	flags.String("disk-budget", "", "keep the data directory within `SIZE`, such as 2GiB")
+	flags.String("memory-limit", "", "work within `SIZE` of memory (default: the cgroup's limit)")
 	flags.StringArray("topic", nil, "create `NAME[:PARTITIONS[:REPLICAS]]` if missing; repeatable")
 	flags.Int("brokers", 1, "run a cluster of `N` brokers, on consecutive ports")
 	flags.StringArray("user", nil, "require a login, and allow `NAME:PASSWORD`, or those in @FILE; repeatable")

@@ -54,7 +54,7 @@ func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Log
 	if err != nil {
 		return nil, err
 	}
-	settings, err := config.Resolve(slices.Concat(file, variables, flagged)...)
+	settings, err := config.Resolve(slices.Concat([]config.Layer{cgroupLayer()}, file, variables, flagged)...)
 	if err == nil && len(ignored) > 0 {
 		logger.Warn("ignoring environment variables that are not settings", "variables", strings.Join(ignored, ","))
 	}
@@ -83,6 +83,8 @@ func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
 		"test-controls": string(config.TestControls),
 		"durability":    string(config.Durability),
 		"profile":       string(config.Profile),
+		"disk-budget":   string(config.DiskBudget),
+		"memory-limit":  string(config.MemoryLimit),
 		"topic":         string(config.Topics),
 	}
 	flags.Visit(func(flag *pflag.Flag) {

@@ -165,7 +165,7 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 	row := &api{key: Request(new(T)).Key(), minVersion: minVersion, maxVersion: maxVersion, maxFrameBytes: maxFrameBytes}
 	row.begin = func(s *Server, _ context.Context, call Call, version int16, rest []byte) (Exchange, error) {
 		request := Request(new(T))
-		if err := decode(request, version, bytes.Clone(rest)); err != nil {
+		if err := s.decode(request, version, bytes.Clone(rest)); err != nil {
 			return nil, err
 		}
 		return &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
@@ -189,11 +189,11 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 	return row
 }
 
-func decode(request kmsg.Request, version int16, rest []byte) error {
+func (s *Server) decode(request kmsg.Request, version int16, rest []byte) error {
 	if err := protocol.Decode(request, version, rest); err != nil {
 		return err
 	}
-	return checkLimits(request, len(rest))
+	return checkLimits(request, len(rest), s.Settings())
 }
 
 // plainExchange runs a handler in its turn.

@@ -33,7 +33,7 @@ func serveFetch(minVersion, maxVersion int16, maxFrameBytes int) *api {
 		key: kmsg.Fetch.Int16(), minVersion: minVersion, maxVersion: maxVersion, maxFrameBytes: maxFrameBytes,
 		begin: func(s *Server, _ context.Context, call Call, version int16, rest []byte) (Exchange, error) {
 			f := &fetch{server: s, call: call, settings: s.Settings()}
-			if err := decode(&f.request, version, bytes.Clone(rest)); err != nil {
+			if err := s.decode(&f.request, version, bytes.Clone(rest)); err != nil {
 				return nil, err
 			}
 			if f.replicaID = f.request.ReplicaID; version >= 15 {

@@ -53,6 +53,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 	request.Topics = slices.DeleteFunc(request.Topics, func(topic kmsg.ProduceRequestTopic) bool { return len(topic.Partitions) == 0 })
 
 	exchange := s.newProduceExchange(call, request)
+	exchange.budget.Workspace = s.workspace
 	exchange.response.ThrottleMillis = s.charge(&call, s.quotaOf(&call, quota.Produce), len(body))
 	image := s.Metadata.Image()
 	var verdicts clearances

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -15,17 +16,20 @@ const (
 	// maxEntries bounds the items in all the lists of a request. One may take a
 	// byte on the wire, and hundreds to answer.
 	maxEntries = 500_000
+	// memoryPerEntry is how much of a memory limit it takes to allow one.
+	memoryPerEntry = 2 << 10
 	// maxMentions is how often a request may name the same thing, in the APIs
 	// where each mention copies all that the broker knows of it.
 	maxMentions = 16
 )
 
 // checkLimits refuses a request that would cost far more to answer than to send.
-func checkLimits(request kmsg.Request, bodyBytes int) error {
+func checkLimits(request kmsg.Request, bodyBytes int, settings *config.Settings) error {
+	allowed := int(min(maxEntries, settings.MemoryShare(memoryPerEntry)))
 	name := kmsg.NameForKey(request.Key())
 	// Each entry takes a byte at least, so everyday requests are not counted.
-	if bodyBytes > maxEntries && countEntries(reflect.ValueOf(request).Elem()) > maxEntries {
-		return protocol.Malformed("a %s request has more than %d entries: split it", name, maxEntries)
+	if bodyBytes > allowed && countEntries(reflect.ValueOf(request).Elem()) > allowed {
+		return protocol.Malformed("a %s request has more than %d entries: split it", name, allowed)
 	}
 	if isRepetitive(request) {
 		return protocol.Malformed("a %s request names the same group, transaction or partition more than %d times", name, maxMentions)

@@ -21,6 +21,7 @@ import (
 	"github.com/minnow/minnow/internal/report"
 	"github.com/minnow/minnow/internal/share"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/txn"
 )
 
@@ -46,10 +47,11 @@ type Server struct {
 	Services
 	nodeID int32
 	// apis is the table, indexed by key.
-	apis     []*api
-	guard    *access.Guard
-	sessions *fetchSessions
-	meter    quota.Meter
+	apis      []*api
+	guard     *access.Guard
+	sessions  *fetchSessions
+	meter     quota.Meter
+	workspace *batch.Workspace
 	// produces recycles the exchanges of Produce.
 	produces sync.Pool
 	// complaints takes the warnings that a client can cause at will.
@@ -65,6 +67,7 @@ func NewServer(services Services) *Server {
 			Authorizer: access.NewAuthorizer(settings), PeerListener: services.PeerListener,
 			Image: services.Metadata.Image, Settings: services.Settings, Denials: lograte.New(services.Logger),
 		},
+		workspace:  batch.NewWorkspace(config.MemoryLimit.Get(settings)),
 		nodeID:     settings.NodeID(),
 		apis:       indexByKey(table()),
 		sessions:   newFetchSessions(int(config.MaxIncrementalFetchSessionCacheSlots.Get(settings))),

@@ -31,6 +31,7 @@ type key struct {
 	rule     rule
 	scope    scope
 	repeats  bool     // a list that may hold an item twice, or an empty one
+	hasUnits bool     // a number of bytes that may be written as 64MiB
 	ours     bool     // Kafka has no default, so ours is no synonym of a value that is set
 	hidden   bool     // described only when it is set
 	help     string   // empty unless the key is honoured
@@ -127,6 +128,9 @@ func (k key) oneOfAnyCase(choices ...string) key {
 
 // read returns text as a value of this key's type, without applying its rule.
 func (k *key) read(text string) (value, bool) {
+	if k.hasUnits {
+		return parseSize(text)
+	}
 	v, ok := k.kind.parse(text)
 	if k.kind == kindList && !k.repeats {
 		seen := make(map[string]bool)
@@ -144,6 +148,9 @@ func (k *key) read(text string) (value, bool) {
 // a password is always valid, may quote the text.
 func (k *key) parse(text string) (value, error) {
 	v, ok := k.read(text)
+	if !ok && k.hasUnits {
+		return v, fmt.Errorf("%s is %s, but must be a size such as 64MiB or 2GB", k.name, quote(text))
+	}
 	if !ok {
 		return v, fmt.Errorf("%s is %s, but must be %s", k.name, quote(text), k.kind.wants())
 	}

@@ -81,6 +81,7 @@ func profileDefaults(profile string) map[string]string {
 		return map[string]string{
 			string(CapReplicationFactor):             "true",
 			string(RequestMemoryBytes):               "16777216",
+			string(UplinkBufferBytes):                "4194304",
 			string(SocketRequestMaxBytes):            "8388608",
 			string(FetchMaxBytes):                    "4194304",
 			string(ReplicaFetchResponseMaxBytes):     "2097152",

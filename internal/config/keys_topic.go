@@ -142,6 +142,7 @@ func topicDefaultKeys() []key {
 		intKey("max.decompressed.message.bytes", "2147483639").between(1, 2147483639).dynamic(),
 		intKey("message.max.bytes", "1048588").atLeast(0).dynamic(),
 		intKey("min.insync.replicas", "1").atLeast(1).dynamic(),
+		stringKey(dropKey, DropNever).oneOf(DropNever, DropForwarded, DropOldest).dynamic(),
 		boolKey("unclean.leader.election.enable", "false").dynamic(),
 	}
 }

@@ -8,8 +8,8 @@ import (
 
 // The registry. It is built once and never changed.
 var (
-	topicTable         = newTable(topicKeys())
-	brokerTable        = newTable(minnowKeys(), uplinkKeys(), honouredKeys(), clusterKeys(), groupProtocolKeys(), authenticationKeys(), accessKeys(), inheritedKeys(topicTable), inertKeys(), refusedKeys())
+	topicTable         = newTable(topicKeys(), ownTopicKeys())
+	brokerTable        = newTable(minnowKeys(), capacityKeys(), uplinkKeys(), honouredKeys(), clusterKeys(), groupProtocolKeys(), authenticationKeys(), accessKeys(), inheritedKeys(topicTable), inertKeys(), refusedKeys())
 	groupTable         = newTable(groupKeys())
 	clientMetricsTable = newTable(clientMetricsKeys())
 )

@@ -73,7 +73,8 @@ func (s *Settings) resolve() error {
 	}
 	s.derive()
 	for _, step := range []func() error{
-		s.resolveNodeID, s.resolveListeners, s.resolveQuorum, s.checkSecurity, s.resolveProfile, s.resolveStartupTopics, s.resolveUplink, s.checkDataDir, s.checkTogether,
+		s.resolveNodeID, s.resolveListeners, s.resolveQuorum, s.checkSecurity, s.resolveProfile, s.fitToCapacity,
+		s.resolveStartupTopics, s.resolveUplink, s.checkDataDir, s.checkTogether,
 	} {
 		if err := step(); err != nil {
 			return err

@@ -33,6 +33,10 @@ type Topic struct {
 	FlushMillis       int64
 	MinInSyncReplicas int32
 
+	// Drop is DropNever, DropForwarded or DropOldest.
+	Drop     string
+	Priority int32
+
 	UncleanElection   bool
 	LeaderThrottled   ReplicaSet
 	FollowerThrottled ReplicaSet
@@ -85,7 +89,13 @@ func (s *Settings) newTopic(overrides map[string]string) *Topic {
 	if segmentBytes.null {
 		segmentBytes = get("segment.bytes")
 	}
+	drop := get(dropKey).text
+	if _, isOwn := overrides[dropKey]; !isOwn && slices.Contains(policy, "compact") {
+		drop = DropNever // Its oldest record may be the only one of its key.
+	}
 	return &Topic{
+		Drop:                   drop,
+		Priority:               int32(get(priorityKey).integer),
 		SegmentBytes:           segmentBytes.integer,
 		SegmentMillis:          get("segment.ms").integer,
 		SegmentJitterMillis:    get("segment.jitter.ms").integer,
@@ -106,7 +116,7 @@ func (s *Settings) newTopic(overrides map[string]string) *Topic {
 		FollowerThrottled:      newReplicaSet(get("follower.replication.throttled.replicas")),
 		Batch: batch.Rules{
 			MaxBytes:        int32(get("max.message.bytes").integer),
-			MaxRecordBytes:  int32(get("max.decompressed.message.bytes").integer),
+			MaxRecordBytes:  int32(min(get("max.decompressed.message.bytes").integer, s.MemoryShare(16))),
 			Compacted:       slices.Contains(policy, "compact"),
 			LogAppendTime:   get("message.timestamp.type").text == "LogAppendTime",
 			BeforeMaxMillis: get("message.timestamp.before.max.ms").integer,

@@ -13,7 +13,7 @@ func TestATopicHasKafkasDefaults(t *testing.T) {
 	const week = 7 * 24 * 3_600_000
 	want := Topic{
 		SegmentBytes: 1 << 30, SegmentMillis: week, IndexIntervalBytes: 4096,
-		Delete: true, RetentionBytes: -1, RetentionMillis: week,
+		Drop: DropNever, Delete: true, RetentionBytes: -1, RetentionMillis: week,
 		DeleteRetentionMillis: 86_400_000, MaxCompactionLagMillis: math.MaxInt64, MinCleanableRatio: 0.5,
 		FlushMessages: math.MaxInt64, FlushMillis: math.MaxInt64, MinInSyncReplicas: 1,
 		Batch: batch.Rules{

@@ -3,6 +3,7 @@
 //	minnow.identity   the format version and whose directory this is; never changes
 //	minnow.lock       locked while a broker runs
 //	minnow.manifest   the partitions that must exist, and how long they must be
+//	minnow.reserve    space held back for when the disk is full, which package space owns
 //	minnow.unsynced   there while acknowledged writes may not be on disk
 //	minnow.forwarded  how far the uplink has taken each partition
 //	metadata.db       the Raft log, which package metadata owns
@@ -30,6 +31,7 @@ const (
 	identityName   = "minnow.identity"
 	lockName       = "minnow.lock"
 	manifestName   = "minnow.manifest"
+	reserveName    = "minnow.reserve"
 	unsyncedName   = "minnow.unsynced"
 	metadataName   = "metadata.db"
 	partitionsName = "partitions"
@@ -93,6 +95,9 @@ func (d *Dir) Path() string { return d.path }
 
 // MetadataPath returns the path of the metadata store's file.
 func (d *Dir) MetadataPath() string { return d.join(metadataName) }
+
+// ReservePath returns the path of the reserve in the data directory at path.
+func ReservePath(path string) string { return filepath.Join(path, reserveName) }
 
 // PartitionsPath returns the directory that holds the partitions' directories.
 func (d *Dir) PartitionsPath() string { return d.join(partitionsName) }

@@ -156,6 +156,12 @@ func (p Plan) settingsOf(m *member, all []*member) map[string]string {
 		string(config.AdvertisedListeners):    forClients(p.first.AdvertisedHost, cmp.Or(nthPort(p.first.AdvertisedPort, m.id), m.clientPort())),
 		string(config.ControllerQuorumVoters): strings.Join(voters, ","),
 	})
+	// The budget is the whole directory's, and the limit the whole process's.
+	for key, least := range map[config.Int64]int64{config.DiskBudget: 0, config.MemoryLimit: config.MinMemoryLimit} {
+		if whole := key.Get(p.settings); whole > 0 {
+			settings[string(key)] = strconv.FormatInt(max(whole/int64(len(all)), least), 10)
+		}
+	}
 	// The brokers stop together, so none would be left to take over.
 	if _, chosen := settings[string(config.ControlledShutdownEnable)]; !chosen {
 		settings[string(config.ControlledShutdownEnable)] = "false"

@@ -18,6 +18,9 @@ import (
 // the process is out of descriptors.
 const acceptRetryDelay = 50 * time.Millisecond
 
+// memoryPerConnection is how much of a memory limit it takes to allow one.
+const memoryPerConnection = 128 << 10
+
 // acceptor takes clients from a broker's listeners and serves them.
 type acceptor struct {
 	server     *api.Server
@@ -35,7 +38,8 @@ func startAcceptor(ctx context.Context, sockets *network, server *api.Server) *a
 		memory:     protocol.NewMemory(config.RequestMemoryBytes.Get(server.Settings())),
 		complaints: lograte.New(server.Logger),
 	}
-	a.admission = newAdmission(server.Settings, all, shareDescriptors(vfs.DescriptorLimit()).connections, a.complaints)
+	maxOpen := min(shareDescriptors(vfs.DescriptorLimit()).connections, int32(server.Settings().MemoryShare(memoryPerConnection)))
+	a.admission = newAdmission(server.Settings, all, maxOpen, a.complaints)
 	for _, l := range all {
 		a.tasks.Go(func() { a.accept(ctx, l) })
 	}

@@ -20,7 +20,7 @@ const lookUpTimeout = 2 * time.Second
 type admission struct {
 	settings   func() *config.Settings
 	complaints *lograte.Logger
-	// maxOpen is the connections' share of the process's descriptors.
+	// maxOpen is the connections' share of the process's descriptors, or of its memory.
 	maxOpen int32
 	// spared is the listener that max.connections does not close, if there is one.
 	spared    string
@@ -72,7 +72,7 @@ func (a *admission) admit(listener, host string) (id uint64, err error) {
 		return 0, fmt.Errorf("%s is %d", hostKey, hostLimit)
 	}
 	if a.open >= a.maxOpen {
-		return 0, fmt.Errorf("the limit on open files has room for %d connections: raise it with ulimit -n", a.maxOpen)
+		return 0, fmt.Errorf("the limits on open files and on memory have room for %d connections: raise ulimit -n or --memory-limit", a.maxOpen)
 	}
 	a.open++
 	a.openByHost[host]++

@@ -16,7 +16,9 @@ const (
 	// manifestInterval is how far the manifest may lag behind the logs, and so how
 	// much of a log could go missing after a crash without being noticed.
 	manifestInterval = 2 * time.Second
-	unlimitedRest    = time.Duration(math.MaxInt64)
+	// spaceInterval is how soon a broker without producers notices what its disk holds.
+	spaceInterval = 15 * time.Second
+	unlimitedRest = time.Duration(math.MaxInt64)
 )
 
 // chore is work that a broker repeats for as long as it runs.
@@ -53,6 +55,7 @@ func (n *Node) cleanups() []chore {
 	return []chore{
 		{config.LogRetentionCheckIntervalMs.Duration, n.replicas.Retain},
 		{config.LogCleanerBackoffMs.Duration, n.compact},
+		{func(*config.Settings) time.Duration { return spaceInterval }, func(context.Context) { n.replicas.TendSpace() }},
 		{config.OffsetsRetentionCheckIntervalMs.Duration, func(context.Context) { n.server.Groups.Expire() }},
 		{config.ProducerIDExpirationCheckIntervalMs.Duration, func(context.Context) {
 			n.replicas.ExpireProducers(config.ProducerIDExpirationMs.Duration(n.settings.Load()))

@@ -8,7 +8,9 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/space"
 	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
@@ -16,6 +18,7 @@ import (
 type storage struct {
 	files *vfs.Cache
 	dir   *datadir.Dir
+	guard *space.Guard
 	store quorum.Store
 	// temporary is a directory to remove on close, or empty.
 	temporary string
@@ -69,7 +72,11 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 			return nil, err
 		}
 	}
-	cache := vfs.NewCache(files, int(shareDescriptors(vfs.DescriptorLimit()).files))
+	guard := space.NewGuard(space.Options{
+		FS: files, Path: path, ReservePath: datadir.ReservePath(path), HoldsRecords: log.IsSegment,
+		BudgetBytes: config.DiskBudget.Get(settings), SegmentBytes: settings.Topic(nil).SegmentBytes,
+	})
+	cache := vfs.NewCache(guard.Files(), int(shareDescriptors(vfs.DescriptorLimit()).files))
 	dir, err := datadir.Open(cache, path, datadir.Wish{
 		NodeID: settings.NodeID(), ClusterID: config.ClusterID.Get(settings), MetadataInMemory: store != nil,
 	})
@@ -80,8 +87,9 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 		if store, err = quorum.OpenBolt(dir.MetadataPath(), keys); err != nil {
 			return nil, errors.Join(err, dir.Close())
 		}
+		store = guardStore(store, guard, dir.MetadataPath())
 	}
-	return &storage{files: cache, dir: dir, store: store}, nil
+	return &storage{files: cache, dir: dir, guard: guard, store: store}, nil
 }
 
 func (s *storage) close() error {

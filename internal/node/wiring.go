@@ -78,6 +78,9 @@ func (n *Node) joinQuorum(ctx context.Context, openStorage storageOpener) (err e
 		return err
 	}
 	n.closers = append(n.closers, n.storage.close)
+	if err := n.storage.guard.Begin(n.logger); err != nil {
+		return errors.Join(fmt.Errorf("measuring the data directory: %w", err), n.storage.store.Close())
+	}
 
 	// The metadata node closes the store, even if it fails to start.
 	options := metadata.Options{
@@ -98,7 +101,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 	settings := n.settings.Load()
 	n.peers = peer.NewPool(settings.NodeID(), settings.InterBrokerListener(), n.network.dialBroker)
 	n.replicas = replica.NewSet(replica.Options{
-		NodeID: settings.NodeID(), Settings: n.settings.Load, FS: n.storage.files, Dir: n.storage.dir,
+		NodeID: settings.NodeID(), Settings: n.settings.Load, FS: n.storage.files, Dir: n.storage.dir, Space: n.storage.guard,
 		Controller: n.metadata, Peers: n.peers, DataClock: n.dataClock, Logger: n.logger,
 	})
 	isRegistered := false
@@ -123,6 +126,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 	services.Shares = n.startShares(services.Groups)
 	services.Reports = n.newDesk()
 	n.server = api.NewServer(services)
+	n.reportDisk()
 
 	// Recovery comes first, so that the broker is not elected while it cannot serve.
 	if err := n.load(); err != nil {

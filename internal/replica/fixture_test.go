@@ -11,6 +11,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/space"
 	"github.com/minnow/minnow/internal/vfs/memfs"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -40,6 +41,7 @@ func withReplica(t *testing.T, configs map[string]string, test func(*fixture)) {
 		f.must(err)
 		set := NewSet(Options{
 			NodeID: 1, Settings: func() *config.Settings { return settings }, FS: disk, Dir: dir,
+			Space:      space.NewGuard(space.Options{FS: disk, Path: "data", ReservePath: "data/reserve"}),
 			Controller: f, DataClock: time.Now, Logger: slog.New(slog.DiscardHandler),
 		})
 		defer func() { f.must(set.Close()) }()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -61,8 +62,13 @@ func (p *Partition) appendFetched(epoch int32, batches []byte) error {
 			}
 		}
 	}
-	_, err := p.log.AppendAsFollower(batches, p.topic.set.DataClock())
-	return err
+	return p.withSpace(len(batches), log.FromClient, func() error {
+		end, err := p.log.AppendAsFollower(batches, p.topic.set.DataClock())
+		for next, rest, cut := batch.Next(batches); err != nil && cut == nil && next.LastOffset() < end; next, rest, cut = batch.Next(rest) {
+			batches = rest // A second try begins with what was not written.
+		}
+		return err
+	})
 }
 
 func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPartition) error {

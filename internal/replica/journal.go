@@ -95,6 +95,9 @@ func (j *journal) Append(records []coord.Record, now time.Time) (int64, error) {
 			len(encoded), j.partition.topic.name, limit)
 	}
 	written, err := j.partition.Append(encoded, write)
+	if errors.Is(err, log.ErrNoSpace) {
+		return 0, errcode.New(errcode.NotEnoughReplicas, "the broker's disk is full")
+	}
 	switch errcode.Of(err) {
 	case errcode.None:
 	case errcode.KafkaStorageError, errcode.NotLeaderForPartition, errcode.FencedLeaderEpoch:

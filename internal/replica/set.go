@@ -32,6 +32,7 @@ import (
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/peer"
+	"github.com/minnow/minnow/internal/space"
 	"github.com/minnow/minnow/internal/turn"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/metadata"
@@ -57,6 +58,7 @@ type Options struct {
 	Settings   func() *config.Settings
 	FS         vfs.FS
 	Dir        *datadir.Dir
+	Space      *space.Guard
 	Controller Controller
 	Peers      *peer.Pool
 	DataClock  func() time.Time
@@ -82,6 +84,8 @@ type Set struct {
 	repairs                    backlog[*Partition]
 	leaderQuota, followerQuota quota
 	forwarding                 forwarding
+	dropper                    space.Dropper
+	ledger                     dropLedger
 
 	// reconciling is held by whoever opens, assigns or closes replicas.
 	reconciling turn.Lock
@@ -120,6 +124,7 @@ func NewSet(options Options) *Set {
 	}
 	s.brokerEpoch.Store(unknown)
 	s.forwarding.reassigned = make(chan struct{}, 1)
+	s.dropper = s.shed
 	s.tasks.ctx, s.tasks.cancel = context.WithCancel(context.Background())
 	s.proposals = backlog[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}
 	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repair, retryDelay: refillDelay}

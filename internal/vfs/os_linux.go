@@ -61,3 +61,11 @@ func sendRange(w io.Writer, file *os.File, offset, length int64) error {
 	}
 	return err
 }
+
+func (f osFile) Allocate(offset, length int64) error {
+	err := control(f.File, "fallocate", func(descriptor uintptr) error { return unix.Fallocate(int(descriptor), 0, offset, length) })
+	if err != nil && !IsNoSpace(err) {
+		return Fill(f, offset, length)
+	}
+	return err
+}

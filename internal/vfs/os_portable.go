@@ -14,3 +14,5 @@ func syncData(file *os.File) error { return file.Sync() }
 func sendRange(w io.Writer, file *os.File, offset, length int64) error {
 	return CopyRange(w, file, offset, length)
 }
+
+func (f osFile) Allocate(offset, length int64) error { return Fill(f, offset, length) }

@@ -55,3 +55,5 @@ func volumeSpace(path string) (Space, error) {
 	blockBytes := int64(volume.Bsize) //nolint:unconvert // The field's type differs by platform.
 	return Space{TotalBytes: int64(volume.Blocks) * blockBytes, UsableBytes: int64(volume.Bavail) * blockBytes}, nil
 }
+
+func noSpaceErrors() []error { return []error{unix.ENOSPC, unix.EDQUOT} }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/windows"
 )
@@ -60,4 +61,8 @@ func volumeSpace(path string) (Space, error) {
 		return Space{}, &fs.PathError{Op: "GetDiskFreeSpaceEx", Path: path, Err: err}
 	}
 	return Space{TotalBytes: int64(total), UsableBytes: int64(usable)}, nil
+}
+
+func noSpaceErrors() []error {
+	return []error{syscall.ENOSPC, windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
 }

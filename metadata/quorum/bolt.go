@@ -39,6 +39,8 @@ const (
 	pageBytes   = 4096
 	// initialFileBytes spares the first transactions the fsync of growing the file.
 	initialFileBytes = 128 << 10
+	// growthBytes is the step by which the file grows, small enough for any disk budget.
+	growthBytes = 512 << 10
 )
 
 type boltStore struct {
@@ -85,7 +87,7 @@ func (b *boltStore) open() error {
 			return vfs.ErrLocked
 		}
 		if err == nil {
-			b.db = db
+			b.db, db.AllocSize = db, growthBytes
 		}
 		return err
 	})
@@ -189,6 +191,10 @@ func (b *boltStore) Save(change State) error {
 		}
 		return tx.Commit()
 	})
+	// bbolt has written only to free pages. A failed fsync is another matter, and names no path.
+	if _, isWrite := errors.AsType[*fs.PathError](err); isWrite && vfs.IsNoSpace(err) {
+		err = ErrNoSpace
+	}
 	if err != nil {
 		return fmt.Errorf("writing the metadata in %s: %w", b.path, err)
 	}

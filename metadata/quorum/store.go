@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -8,12 +9,16 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 )
 
+// ErrNoSpace says that a change was not saved because the disk is full.
+var ErrNoSpace = errors.New("the disk is full")
+
 // Store keeps what a Raft node must not forget. One goroutine uses it at a time.
 type Store interface {
 	// Load returns all that was saved. Damage matches vfs.ErrCorrupt.
 	Load() (State, error)
 	// Save makes a change durable in one transaction. After an error the change
-	// is either whole or absent, and the store must not be written again.
+	// is either whole or absent, and unless the error is ErrNoSpace the store must
+	// not be written again.
 	Save(change State) error
 	// Close may be called more than once.
 	Close() error

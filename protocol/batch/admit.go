@@ -51,11 +51,17 @@ func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64, 
 	if b.Codec() != Uncompressed && budget.isSpent() {
 		return nil, errBudgetSpent
 	}
+	codec, level := rules.target(b.Codec())
+	if workspace := budget.Workspace; workspace != nil && (codec != Uncompressed || b.Codec() != Uncompressed) {
+		if err := workspace.enter(b); err != nil {
+			return nil, err
+		}
+		defer workspace.leave()
+	}
 	found, err := inspect(b, rules, nowMillis, budget)
 	if err != nil {
 		return nil, err
 	}
-	codec, level := rules.target(b.Codec())
 	switch {
 	case codec == b.Codec() && codec != Uncompressed && found.misnumbered:
 		return nil, errcode.New(errcode.UnknownServerError, "the offset deltas of a compressed batch must count up from 0")

@@ -24,7 +24,11 @@ var errBudgetSpent = errcode.New(errcode.NotEnoughReplicas,
 
 // Budget bounds the decompression that all the batches of one request cause. The
 // zero Budget is that of a new request.
-type Budget struct{ spentBytes int64 }
+type Budget struct {
+	// Workspace is the broker's, or nil.
+	Workspace  *Workspace
+	spentBytes int64
+}
 
 func (b *Budget) isSpent() bool { return b.spentBytes >= budgetBytes }
 

@@ -29,8 +29,8 @@ type zstdReader struct {
 var zstdReaders sync.Pool
 
 func openZstdReader(data []byte) (decompressor, error) {
-	var frame zstd.Header
-	if err := frame.Decode(data); err != nil {
+	window, descriptor, err := zstdWindow(data)
+	if err != nil {
 		return nil, err
 	}
 	r, ok := zstdReaders.Get().(*zstdReader)
@@ -43,22 +43,28 @@ func openZstdReader(data []byte) (decompressor, error) {
 		}
 		r = &zstdReader{decoder: decoder}
 	}
-	r.input = zstdInput{data: data}
-	window := max(frame.WindowSize, frame.FrameContentSize)
-	if !frame.Skippable && !frame.SingleSegment {
-		window = frame.WindowSize
-		// The decoder allocates the window that a frame declares, and Java
-		// declares megabytes for the smallest batch. No frame can refer further
-		// back than its own length, so the decoder is told that.
-		if exponent := bits.Len64(zstdContentBound(data[frame.HeaderSize:]) - 1); window>>exponent > 0 {
-			window, r.input.window = 1<<exponent, byte(exponent-10)<<3
-		}
-	}
+	r.input = zstdInput{data: data, window: descriptor}
 	r.large = window > maxPooledZstdWindow
 	if err := r.decoder.Reset(&r.input); err != nil {
 		return nil, err
 	}
 	return r, nil
+}
+
+// zstdWindow returns the history that data's first frame needs, and the window
+// descriptor to put in place of its own, or 0.
+func zstdWindow(data []byte) (window uint64, descriptor byte, err error) {
+	var frame zstd.Header
+	if err := frame.Decode(data); err != nil || frame.Skippable || frame.SingleSegment {
+		return max(frame.WindowSize, frame.FrameContentSize), 0, err
+	}
+	// The decoder allocates the window that a frame declares, and Java declares
+	// megabytes for the smallest batch. No frame can refer further back than its
+	// own length, so the decoder is told that.
+	if exponent := bits.Len64(zstdContentBound(data[frame.HeaderSize:]) - 1); frame.WindowSize>>exponent > 0 {
+		return 1 << exponent, byte(exponent-10) << 3, nil
+	}
+	return frame.WindowSize, 0, nil
 }
 
 // zstdContentBound returns the most that a frame's blocks can decompress to.

@@ -18,7 +18,7 @@ func (m *FS) Kill() *FS {
 	m.crashed = true
 
 	copies := clones{}
-	next := &FS{root: copies.of(m.root)}
+	next := &FS{root: copies.of(m.root), capacity: m.capacity}
 	for _, operation := range m.unsynced {
 		var copied relinking
 		for _, l := range operation {

@@ -54,10 +54,11 @@ func (f *file) WriteAt(data []byte, offset int64) (n int, err error) {
 		if offset < 0 || offset > maxFileBytes {
 			return fs.ErrInvalid
 		}
+		data, err := f.fitting(data, offset)
 		if n = len(data); n > 0 {
 			f.node.edit(edit{offset: int(offset), data: slices.Clone(data)})
 		}
-		return nil
+		return err
 	}))
 	return n, err
 }

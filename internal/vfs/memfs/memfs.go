@@ -13,6 +13,7 @@
 package memfs
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -65,6 +66,8 @@ type FS struct {
 	unsynced  []relinking
 	intercept func(Op) error
 	crashed   bool
+	// capacity is 0 for a volume that never fills up.
+	capacity int64
 }
 
 // New returns an empty file system.
@@ -165,7 +168,7 @@ func (m *FS) Create(path string) (opened vfs.File, err error) {
 		if len(target.data) > 0 {
 			target.edit(edit{truncate: true})
 		}
-		opened = m.newFile(path, target)
+		opened = m.newFile(path, target).offered()
 		return nil
 	})
 	return opened, err
@@ -181,7 +184,7 @@ func (m *FS) Open(path string) (opened vfs.File, err error) {
 		if target.isDirectory() {
 			return errIsDirectory
 		}
-		opened = m.newFile(path, target)
+		opened = m.newFile(path, target).offered()
 		return nil
 	})
 	return opened, err
@@ -310,10 +313,10 @@ func (m *FS) SyncDir(path string) error {
 
 // Space implements vfs.FS, for a volume of 1 TiB.
 func (m *FS) Space(path string) (space vfs.Space, err error) {
-	const totalBytes = 1 << 40
 	err = m.locked("statfs", path, func() error {
 		_, err := m.find(path)
-		space = vfs.Space{TotalBytes: totalBytes, UsableBytes: totalBytes - m.root.usedBytes()}
+		total := cmp.Or(m.capacity, boundlessBytes)
+		space = vfs.Space{TotalBytes: total, UsableBytes: max(0, total-m.root.usedBytes())}
 		return err
 	})
 	return space, err

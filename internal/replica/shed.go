@@ -1,0 +1,182 @@
+package replica
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/metadata"
+)
+
+const (
+	// While data is being dropped, an active segment is ended once it has a quarter of
+	// its partition and minRollBytes. So the newest records do not go with the oldest.
+	minRollBytes = 64 << 10
+	// commitPatience is how long a drop waits for the records that it has chosen to be committed.
+	commitPatience = 250 * time.Millisecond
+	// keptDrops is how many of the latest drops are remembered.
+	keptDrops = 100
+)
+
+// Drop is a range of records that was deleted to make room.
+type Drop struct {
+	Time      time.Time `json:"time"`
+	Topic     string    `json:"topic"`
+	Partition int32     `json:"partition"`
+	// The range is the offsets from Start up to, and not including, End.
+	Start int64 `json:"start"`
+	End   int64 `json:"end"`
+	Bytes int64 `json:"bytes"`
+	// Forwarded says that the uplink had delivered all of it.
+	Forwarded bool `json:"forwarded"`
+}
+
+// DropTotals adds up drops.
+type DropTotals struct {
+	Ranges  int64 `json:"ranges"`
+	Offsets int64 `json:"offsets"`
+	Bytes   int64 `json:"bytes"`
+}
+
+// Drops is what has been dropped since the broker's start.
+type Drops struct {
+	Forwarded   DropTotals `json:"forwarded"`
+	Unforwarded DropTotals `json:"unforwarded"`
+	// Latest has the oldest first.
+	Latest []Drop `json:"latest"`
+}
+
+type dropLedger struct {
+	mu    sync.Mutex
+	drops Drops
+}
+
+func (l *dropLedger) add(drop Drop) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	totals := &l.drops.Unforwarded
+	if drop.Forwarded {
+		totals = &l.drops.Forwarded
+	}
+	*totals = DropTotals{totals.Ranges + 1, totals.Offsets + drop.End - drop.Start, totals.Bytes + drop.Bytes}
+	l.drops.Latest = append(l.drops.Latest[max(0, len(l.drops.Latest)+1-keptDrops):], drop)
+}
+
+// Drops returns what has been deleted to make room.
+func (s *Set) Drops() Drops {
+	s.ledger.mu.Lock()
+	defer s.ledger.mu.Unlock()
+	drops := s.ledger.drops
+	drops.Latest = append([]Drop{}, drops.Latest...)
+	return drops
+}
+
+// TendSpace brings a broker that no producer writes to under its disk budget.
+func (s *Set) TendSpace() { s.Space.Tend(s.dropper) }
+
+// candidate is a segment that may be dropped.
+type candidate struct {
+	log.Extent
+	partition *Partition
+}
+
+// shed is the space.Dropper. Forwarded data goes first and then the oldest, each
+// by rising priority.
+func (s *Set) shed(wantedBytes int64) (droppedBytes int64) {
+	byPriority := make(map[int32][]*Partition)
+	for _, p := range s.healthy() {
+		if topic := p.Config(); topic.Drop != config.DropNever && !metadata.IsInternal(p.topic.name) {
+			byPriority[topic.Priority] = append(byPriority[topic.Priority], p)
+			p.rollIfLarge()
+		}
+	}
+	if len(byPriority) > 0 {
+		s.SaveForwarded() // Or after a crash the uplink could take what goes now for a gap.
+	}
+	for _, forwardedOnly := range []bool{true, false} {
+		for _, priority := range slices.Sorted(maps.Keys(byPriority)) {
+			droppedBytes += s.dropOldest(s.candidates(byPriority[priority], forwardedOnly), wantedBytes-droppedBytes, forwardedOnly)
+			if droppedBytes >= wantedBytes {
+				return droppedBytes
+			}
+		}
+	}
+	return droppedBytes
+}
+
+func (p *Partition) rollIfLarge() {
+	if extents := p.log.Extents(); len(extents) > 0 && extents[len(extents)-1].SizeBytes >= max(minRollBytes, p.log.SizeBytes()/4) {
+		p.log.Roll()
+	}
+}
+
+// candidates returns the segments of some partitions that may go, in the order in which they should.
+func (s *Set) candidates(partitions []*Partition, forwardedOnly bool) (found []candidate) {
+	for _, p := range partitions {
+		limit := int64(math.MaxInt64)
+		if forwardedOnly {
+			next, held := s.Forwarded(p)
+			if limit = next; !held {
+				continue
+			}
+		} else if p.Config().Drop != config.DropOldest {
+			continue
+		}
+		for _, extent := range p.log.Extents() {
+			if extent.End <= limit {
+				found = append(found, candidate{extent, p})
+			}
+		}
+	}
+	slices.SortStableFunc(found, func(a, b candidate) int { return cmp.Compare(a.NewestMillis, b.NewestMillis) })
+	return found
+}
+
+// dropOldest deletes the first candidates, until they come to wantedBytes.
+func (s *Set) dropOldest(candidates []candidate, wantedBytes int64, forwarded bool) (droppedBytes int64) {
+	chosen := make(map[*Partition]*Drop)
+	deadline := time.Now().Add(commitPatience)
+	for _, c := range candidates {
+		if wantedBytes <= 0 {
+			break
+		}
+		p := c.partition
+		if c.IsActive {
+			p.log.Roll()
+		}
+		for p.log.Offsets().HighWatermark < c.End && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+		}
+		offsets := p.log.Offsets()
+		if offsets.HighWatermark < c.End {
+			continue
+		}
+		if chosen[p] == nil {
+			chosen[p] = &Drop{Topic: p.topic.name, Partition: p.index, Start: offsets.Start, Forwarded: forwarded}
+		}
+		chosen[p].End = c.End
+		chosen[p].Bytes += c.SizeBytes
+		wantedBytes -= c.SizeBytes
+	}
+
+	var mu sync.Mutex
+	inParallel(slices.Collect(maps.Keys(chosen)), func(p *Partition) {
+		drop := chosen[p]
+		if drop.End <= drop.Start || p.Vet(p.log.DeleteBefore(drop.End)) != nil {
+			return
+		}
+		drop.Time = s.DataClock()
+		s.ledger.add(*drop)
+		s.Logger.Warn("dropped records to make room on the disk", "topic", drop.Topic, "partition", drop.Partition,
+			"from", drop.Start, "to", drop.End-1, "bytes", drop.Bytes, "forwarded", drop.Forwarded)
+		mu.Lock()
+		defer mu.Unlock()
+		droppedBytes += drop.Bytes
+	})
+	return droppedBytes
+}
