@@ -79,6 +79,15 @@ func (c *cursor) batch() (batch.Batch, error) {
 	return data, nil
 }
 
+// unchecked returns as many bytes as the batch at the cursor says it has.
+func (c *cursor) unchecked() (batch.Batch, error) {
+	header, err := c.read(batch.HeaderSize)
+	if err != nil {
+		return nil, err
+	}
+	return c.read(int64(max(batch.Batch(header).Size(), batch.HeaderSize)))
+}
+
 // headerOrMarker returns as much of the batch at the cursor as producer state needs.
 func (c *cursor) headerOrMarker() (b batch.Batch, marker batch.Marker, err error) {
 	if b, err = c.header(); err == nil && b.IsControl() {

@@ -21,6 +21,10 @@ const (
 	indexSuffix    = ".idx"
 	// unfinishedSuffix marks a replacement segment that is still being written.
 	unfinishedSuffix = ".unfinished"
+	// quarantineSuffix marks bytes that a repair has taken out of a segment.
+	quarantineSuffix = ".quarantine"
+	// condemnedName is an empty file that marks the replica as damaged.
+	condemnedName = "damaged"
 )
 
 // Stored returns the partitions that have a directory under root.
@@ -115,10 +119,38 @@ func (l *Log) identity() string {
 	return fmt.Sprintf("\ntopic=%s\ntopic.id=%x\npartition=%d\n", l.topic, l.key.TopicID, l.key.Partition)
 }
 
+// Shape is the size of a partition's topic when the partition was opened. Its
+// directory records it, for the day when the metadata is lost. Zero is unknown.
+type Shape struct {
+	Partitions, Replicas int32
+}
+
+func (l *Log) sealedIdentity() []byte {
+	return vfs.Seal(fmt.Appendf(nil, "%spartitions=%d\nreplicas=%d\n", l.identity(), l.shape.Partitions, l.shape.Replicas))
+}
+
+func (l *Log) isIdentifiedBy(text []byte) bool { return strings.HasPrefix(string(text), l.identity()) }
+
+func parseIdentity(text string) (topic string, shape Shape) {
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
+		number, _ := strconv.ParseUint(value, 10, 31)
+		switch name {
+		case "topic":
+			topic = value
+		case "partitions":
+			shape.Partitions = int32(number)
+		case "replicas":
+			shape.Replicas = int32(number)
+		}
+	}
+	return topic, shape
+}
+
 // writeIdentity does not sync: the metadata holds the same facts, and Open
 // writes the file again if a power cut took it.
 func (l *Log) writeIdentity() error {
-	return writeUnsynced(l.fs, l.path(identityName), vfs.Seal([]byte(l.identity())))
+	return writeUnsynced(l.fs, l.path(identityName), l.sealedIdentity())
 }
 
 // checkIdentity refuses a directory that was copied from another partition, and
@@ -130,7 +162,7 @@ func (l *Log) checkIdentity() (intact bool, err error) {
 		return false, nil
 	case err != nil:
 		return false, err
-	case string(found) != l.identity():
+	case !l.isIdentifiedBy(found):
 		return false, damage("%s belongs to another partition (%.400q)", l.directory(), strings.Join(strings.Fields(string(found)), " "))
 	}
 	return true, nil

@@ -14,6 +14,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"io"
 	"slices"
 	"sort"
 
@@ -142,7 +143,7 @@ func (l *Log) searchIndexFile(s *segment, count int64, g goal) (found indexEntry
 	return found, allowed, errors.Join(err, file.Close())
 }
 
-func readIndexEntry(file vfs.File, data []byte, id segmentID, slot int64) (indexEntry, error) {
+func readIndexEntry(file io.ReaderAt, data []byte, id segmentID, slot int64) (indexEntry, error) {
 	if n, err := file.ReadAt(data, slot*indexEntryBytes); n < len(data) {
 		return indexEntry{}, err
 	}

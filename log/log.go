@@ -63,6 +63,7 @@ type Options struct {
 	// OnDisk says that Stored found a directory for Key.
 	OnDisk bool
 	Config *config.Topic
+	Shape  Shape
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -82,6 +83,7 @@ type Log struct {
 	root     string
 	topic    string
 	key      datadir.Key
+	shape    Shape
 	manifest Manifest
 	logger   *slog.Logger
 
@@ -135,6 +137,7 @@ func Open(options Options) (*Log, error) {
 		root:     options.Root,
 		topic:    options.Topic,
 		key:      options.Key,
+		shape:    options.Shape,
 		manifest: options.Manifest,
 		logger:   options.Logger,
 		config:   options.Config,

@@ -39,6 +39,8 @@ func (l *Log) recover(bounds datadir.Bounds) error {
 		return nil
 	case err != nil:
 		return err
+	case isCondemned(entries):
+		return damage("minnow check has found damage in %s", l.directory())
 	}
 	// A process that was killed may have left names that are not yet durable.
 	l.hasDirectory, l.namesDirty = true, true

@@ -1,0 +1,254 @@
+package log
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/vfs"
+)
+
+// Repair makes the partition sound again, without the offsets in Lost. The others
+// keep their numbers, and none is given out again. The bytes that it takes out of
+// a segment stay in the directory, in files that end in ".quarantine". Indexes
+// and the checkpoint are made anew. What the manifest promises holds again.
+//
+// Like compaction, it writes segments under new names, and the checkpoint is the
+// one step that swaps them in. So an interrupted repair can be repeated, after a
+// new Inspect. Nothing else may have changed the partition since this one.
+func (n *Inspection) Repair(ctx context.Context, topic *config.Topic) error {
+	l := n.log
+	if n.Foreign {
+		return damage("%s belongs to another partition", l.directory())
+	}
+	l.config = topic
+	if err := n.repair(ctx); err != nil {
+		return fmt.Errorf("repair %s: %w", l.directory(), err)
+	}
+	return nil
+}
+
+func (n *Inspection) repair(ctx context.Context) error {
+	l := n.log
+	if err := l.fs.MkdirAll(l.directory()); err != nil {
+		return err
+	}
+	if n.saved != nil {
+		l.restore(n.saved)
+		l.segments = nil
+	}
+	ids := make([]segmentID, len(n.pieces))
+	for i, p := range n.pieces {
+		if ids[i] = p.segmentID; len(p.holes)+len(p.mends) > 0 {
+			ids[i] = n.nextGeneration(p.base)
+			if err := n.rewrite(ctx, p, ids[i]); err != nil {
+				return errors.Join(err, removeIfPresent(l.fs, l.path(ids[i].fileName(unfinishedSuffix))))
+			}
+		}
+	}
+	// Without a checkpoint a new segment counts as soon as it has its name, so what
+	// is in quarantine must be durable first.
+	if err := errors.Join(l.fs.SyncDir(l.directory()), l.fs.SyncDir(l.root)); err != nil {
+		return err
+	}
+	for i, p := range n.pieces {
+		if err := n.adopt(ctx, p, ids[i]); err != nil {
+			return err
+		}
+	}
+	l.offsets.Start, l.offsets.End = n.Start, n.End
+	l.dropBefore(n.Start)
+	if l.topic != "" {
+		if err := vfs.ReplaceFile(l.fs, l.path(identityName), l.sealedIdentity()); err != nil {
+			return err
+		}
+	}
+	if err := l.fs.SyncDir(l.directory()); err != nil {
+		return err
+	}
+	if err := vfs.ReplaceFile(l.fs, l.path(checkpointName), vfs.Seal(l.snapshot().encode())); err != nil {
+		return err
+	}
+	entries, err := l.fs.List(l.directory())
+	if err != nil {
+		return err
+	}
+	names := l.leftovers(entries)
+	if isCondemned(entries) {
+		names = append(names, condemnedName)
+	}
+	return l.removeDurably(names)
+}
+
+func (n *Inspection) nextGeneration(base int64) segmentID {
+	next := segmentID{base: base, generation: 1}
+	known := slices.Collect(maps.Keys(n.sizes))
+	for _, p := range n.pieces {
+		known = append(known, p.segmentID)
+	}
+	for _, id := range known {
+		if id.base == base {
+			next.generation = max(next.generation, id.generation+1)
+		}
+	}
+	return next
+}
+
+// rewrite writes a piece under the unfinished name of id, and its holes to quarantine.
+func (n *Inspection) rewrite(ctx context.Context, p *piece, id segmentID) (err error) {
+	l, old := n.log, newSegment(p.segmentID)
+	if p.size > 0 {
+		if err := l.openFile(old); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, old.close()) }()
+	}
+	return writeSynced(l.fs, l.path(id.fileName(unfinishedSuffix)), func(w io.Writer) error {
+		c := l.scan(old, old.head(), 0)
+		for _, h := range p.holes {
+			if err := errors.Join(p.copyBatches(ctx, w, c, h.from.position), n.quarantine(old, h), n.fill(w, h)); err != nil {
+				return err
+			}
+			c.at = h.to
+		}
+		return p.copyBatches(ctx, w, c, p.size)
+	})
+}
+
+// copyBatches copies from a cursor up to a position, mending on the way.
+func (p *piece) copyBatches(ctx context.Context, w io.Writer, c *cursor, limit int64) error {
+	for c.limit = limit; c.more() && ctx.Err() == nil; {
+		b, err := c.unchecked()
+		if err != nil {
+			return err
+		}
+		if right, wrong := p.mends[c.at.position]; wrong {
+			right.applyTo(b)
+		}
+		if b.Verify() != nil {
+			return c.damage("the batch has changed since it was inspected")
+		}
+		if _, err := w.Write(b); err != nil {
+			return err
+		}
+		c.advance(b)
+	}
+	return ctx.Err()
+}
+
+func (n *Inspection) quarantine(old *segment, h *hole) error {
+	if h.from.position == h.to.position {
+		return nil
+	}
+	name := fmt.Sprintf("%020d-%020d%s", h.from.offset, max(h.from.offset, h.to.offset-1), quarantineSuffix)
+	return writeSynced(n.log.fs, n.log.path(name), func(w io.Writer) error {
+		return vfs.CopyRange(w, old.file, h.from.position, h.to.position-h.from.position)
+	})
+}
+
+func (n *Inspection) fill(w io.Writer, h *hole) error {
+	for _, offset := range slices.Sorted(maps.Keys(h.inserted)) {
+		epoch, _ := n.savedEpoch(offset)
+		if n.saved != nil && offset >= n.saved.end {
+			epoch = n.saved.epochs.latest()
+		}
+		b := h.inserted[offset]
+		mend{offset, max(epoch, h.epoch)}.applyTo(b)
+		if _, err := w.Write(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// adopt adds a piece to the log's memory as the segment id, synced and with a new index.
+func (n *Inspection) adopt(ctx context.Context, p *piece, id segmentID) (err error) {
+	l, s, size := n.log, newSegment(id), p.size
+	if id != p.segmentID {
+		if err := l.fs.Rename(l.path(id.fileName(unfinishedSuffix)), l.path(id.fileName(segmentSuffix))); err != nil {
+			return err
+		}
+	}
+	if err := l.openFile(s); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.close()) }()
+	if id != p.segmentID {
+		if size, err = s.file.Size(); err != nil {
+			return err
+		}
+	}
+	for c := l.scan(s, s.head(), size); c.more() && ctx.Err() == nil; {
+		b, marker, err := c.headerOrMarker()
+		if err != nil {
+			return err
+		}
+		// The checkpoint knows more of the producers than the segments still do.
+		if n.saved != nil && b.BaseOffset() < n.saved.end {
+			s.extend(b, l.config.IndexIntervalBytes)
+		} else {
+			l.apply(s, b, marker, 0)
+		}
+		c.advance(b)
+	}
+	if err := errors.Join(ctx.Err(), s.file.Sync()); err != nil {
+		return err
+	}
+	if s.end = p.end; p.listed != nil {
+		s.createdMillis, s.writtenMillis = p.listed.createdMillis, p.listed.writtenMillis
+	}
+	entries := s.index.newest
+	s.index, l.segments = index{stored: int64(len(entries))}, append(l.segments, s)
+	if len(entries) == 0 {
+		return nil
+	}
+	return vfs.ReplaceFile(l.fs, l.path(id.fileName(indexSuffix)), encodeIndexEntries(entries, id, 0))
+}
+
+// writeSynced creates a file of what write writes, and syncs its contents.
+func writeSynced(files vfs.FS, path string, write func(io.Writer) error) error {
+	file, err := files.Create(path)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), scanWindowBytes)
+	if err = write(buffered); err == nil {
+		err = buffered.Flush()
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+// Condemn marks the partition as damaged and changes nothing else. Open refuses it
+// from then on, which has a cluster copy it afresh. Repair lifts the mark.
+func (n *Inspection) Condemn() error {
+	l := n.log
+	err := vfs.ReplaceFile(l.fs, l.path(condemnedName), nil)
+	if isNotExist(err) {
+		return nil // A missing directory is refused as it is.
+	}
+	return err
+}
+
+func isCondemned(entries []vfs.Entry) bool {
+	return slices.ContainsFunc(entries, func(entry vfs.Entry) bool { return entry.Name == condemnedName })
+}
+
+// CloseForRepair is Close, and then waits for the slices that are still held, so
+// that the files can be replaced.
+func (l *Log) CloseForRepair() error {
+	err := l.Close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.pins > 0 {
+		l.turnEnded.Wait()
+	}
+	return err
+}
