@@ -19,6 +19,7 @@ func sections() []section {
 	return []section{
 		{"Run a broker", []func(cli.Process) *cobra.Command{
 			serveCommand,
+			configCommand,
 			certsCommand,
 		}},
 		{"Talk to Minnow or Kafka", []func(cli.Process) *cobra.Command{

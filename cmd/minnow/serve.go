@@ -75,9 +75,11 @@ func newServeFlags() *pflag.FlagSet {
 	flags.String("disk-budget", "", "keep the data directory within `SIZE`, such as 2GiB")
 	flags.String("memory-limit", "", "work within `SIZE` of memory (default: the cgroup's limit)")
 	flags.StringArray("topic", nil, "create `NAME[:PARTITIONS[:REPLICAS]]` if missing; repeatable")
+	flags.String("seed", "", "create the topics and records of `FILE`, in YAML or JSON")
 	flags.Int("brokers", 1, "run a cluster of `N` brokers, on consecutive ports")
 	flags.StringArray("user", nil, "require a login, and allow `NAME:PASSWORD`, or those in @FILE; repeatable")
 	flags.String("config", "", "read settings from `FILE`, a Kafka server.properties")
+	flags.Bool("kafka-env", false, "also read the KAFKA_* variables of Kafka's container images")
 	flags.StringArray("set", nil, "set any broker setting, as `KEY=VALUE`; repeatable")
 	return flags
 }

@@ -10,15 +10,23 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/kafkaenv"
+	"github.com/minnow/minnow/internal/seed"
 )
+
+// urlVariable gives a command under "minnow run" the address of the HTTP endpoint.
+const urlVariable = "MINNOW_URL"
 
 // adoptVariables gives the flags that have no key the values of their variables,
 // and returns the rest of the environment.
 func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error) {
-	keyless := map[string]string{"MINNOW_CONFIG": "config", "MINNOW_BROKERS": "brokers"}
+	keyless := map[string]string{"MINNOW_CONFIG": "config", "MINNOW_BROKERS": "brokers", "MINNOW_KAFKA_ENV": "kafka-env"}
 	var rest []string
 	for _, entry := range environment {
 		variable, text, _ := strings.Cut(entry, "=")
+		if variable == urlVariable {
+			continue // It is there for the command under "minnow run", which may start a broker too.
+		}
 		if name, ok := keyless[variable]; !ok {
 			rest = append(rest, entry)
 		} else if text != "" && !flags.Changed(name) {
@@ -54,11 +62,27 @@ func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Log
 	if err != nil {
 		return nil, err
 	}
-	settings, err := config.Resolve(slices.Concat([]config.Layer{cgroupLayer()}, file, variables, flagged)...)
-	if err == nil && len(ignored) > 0 {
+	var image kafkaenv.Translation
+	if isImage, _ := flags.GetBool("kafka-env"); isImage {
+		others := slices.Concat(file, variables, flagged)
+		if image, err = kafkaenv.Translate(kafkaenv.Options{Environment: environment, Others: others, SecretsDir: kafkaenv.SecretsDir}); err != nil {
+			return nil, err
+		}
+	}
+	settings, err := config.Resolve(slices.Concat([]config.Layer{cgroupLayer()}, file, image.Layers, variables, flagged)...)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := seed.Load(settings); err != nil {
+		return nil, err
+	}
+	for _, note := range image.Notes {
+		logger.Warn(note)
+	}
+	if len(ignored) > 0 {
 		logger.Warn("ignoring environment variables that are not settings", "variables", strings.Join(ignored, ","))
 	}
-	return settings, err
+	return settings, nil
 }
 
 // flagLayers returns a layer for --set, then one for each other flag that was given.
@@ -85,6 +109,7 @@ func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
 		"profile":       string(config.Profile),
 		"disk-budget":   string(config.DiskBudget),
 		"memory-limit":  string(config.MemoryLimit),
+		"seed":          string(config.Seed),
 		"topic":         string(config.Topics),
 	}
 	flags.Visit(func(flag *pflag.Flag) {

@@ -22,7 +22,7 @@ func FromEnvironment(environment []string) (layers []Layer, ignored []string, er
 	var own []Layer
 	for _, entry := range slices.Sorted(slices.Values(environment)) {
 		variable, text, _ := strings.Cut(entry, "=")
-		if !strings.HasPrefix(variable, variablePrefix) || text == "" || isServiceLink(variable, text) {
+		if !strings.HasPrefix(variable, variablePrefix) || text == "" || IsServiceLink(variable, text) {
 			continue
 		}
 		name := keyOfVariable(variable)
@@ -30,7 +30,7 @@ func FromEnvironment(environment []string) (layers []Layer, ignored []string, er
 		switch {
 		case strings.HasPrefix(name, ownPrefix):
 			own = append(own, layer)
-		case brokerTable.byName[name] != nil || listenerOverride(name) != nil:
+		case IsBrokerKey(name):
 			layers = append(layers, layer)
 		case strings.HasPrefix(name, listenerPrefix):
 			return nil, nil, fmt.Errorf("the variable %s is not a setting: write an underscore in a listener's name as two, and a dash as three", quote(variable))
@@ -50,10 +50,27 @@ func flagVariables() map[string]string {
 	return map[string]string{"MINNOW_DATA_DIR": string(LogDirs), "MINNOW_TOPIC": string(Topics)}
 }
 
-// keyOfVariable follows Kafka's images: one underscore is a dot, two are an
-// underscore and three are a dash.
+// IsBrokerKey reports whether name is a key of the registry, or sets one for a listener.
+func IsBrokerKey(name string) bool {
+	return brokerTable.byName[name] != nil || listenerOverride(name) != nil
+}
+
+// MisspeltBrokerKey returns the other key that is a slip of the finger from name, or "".
+func MisspeltBrokerKey(name string) string {
+	if match := brokerTable.nearest(name); match != "" && match != name && editDistance(name, match) <= 2 {
+		return match
+	}
+	return ""
+}
+
+// KeyOfSpelling reads what follows a variable's prefix as Kafka's images do: one
+// underscore is a dot, two are an underscore and three are a dash.
+func KeyOfSpelling(spelling string) string {
+	return strings.NewReplacer("___", "-", "__", "_", "_", ".").Replace(strings.ToLower(spelling))
+}
+
 func keyOfVariable(variable string) string {
-	name := strings.NewReplacer("___", "-", "__", "_", "_", ".").Replace(strings.ToLower(strings.TrimPrefix(variable, variablePrefix)))
+	name := KeyOfSpelling(strings.TrimPrefix(variable, variablePrefix))
 	if brokerTable.byName[ownPrefix+name] != nil {
 		return ownPrefix + name
 	}
@@ -82,9 +99,9 @@ func nearestVariable(variable string) string {
 	return best
 }
 
-// isServiceLink reports whether Kubernetes made a variable, as it does in every
-// pod of a namespace that has a service whose name begins with "minnow".
-func isServiceLink(variable, text string) bool {
+// IsServiceLink reports whether Kubernetes made a variable, as it does in every
+// pod of a namespace that has a service whose name begins with "minnow" or "kafka".
+func IsServiceLink(variable, text string) bool {
 	return strings.HasPrefix(text, "tcp://") && strings.Contains(variable, "_PORT") ||
 		strings.Contains(variable, "_PORT_") && strings.Contains(variable, "_TCP_") ||
 		strings.HasSuffix(variable, "_SERVICE_HOST") || strings.Contains(variable, "_SERVICE_PORT")

@@ -11,6 +11,7 @@ const (
 	Ephemeral            Bool   = "minnow.ephemeral"
 	Durability           String = "minnow.durability"
 	Topics               List   = "minnow.topics"
+	Seed                 String = "minnow.seed"
 	ClusterID            String = "minnow.cluster.id"
 	CapReplicationFactor Bool   = "minnow.cap.replication.factor"
 	RequestMemoryBytes   Int64  = "minnow.request.memory.bytes"
@@ -51,7 +52,9 @@ func minnowKeys() []key {
 		stringKey(Durability, DurabilitySync).oneOf(DurabilitySync, DurabilityOS).
 			honoured("What an acknowledgement means: on the disk (sync), or in the page cache, as in Kafka (os)."),
 		listKey(Topics, "").
-			honoured("Topics to create at start-up if they are missing, as NAME[:PARTITIONS[:REPLICAS]]."),
+			honoured("Topics to create at start-up if they are missing, as NAME[:PARTITIONS[:REPLICAS[:compact]]]."),
+		stringKey(Seed, null).must(nonEmptyPath).
+			honoured("A YAML or JSON file of topics, configs and records to put in place at start-up."),
 		stringKey(ClusterID, null).must(clusterID).
 			honoured("The cluster id. A new data directory takes it and a used one must have it. By default it is random."),
 		boolKey(CapReplicationFactor, "false").

@@ -153,6 +153,9 @@ func (s *Settings) restate(listeners []Listener) {
 			advertised = append(advertised, l.Name+"://"+net.JoinHostPort(l.AdvertisedHost, strconv.Itoa(port)))
 		}
 	}
+	listenSource := s.sources[string(Listen)]
+	s.sources[string(Listeners)] = cmp.Or(listenSource, s.sources[string(Listeners)])
+	s.sources[string(AdvertisedListeners)] = cmp.Or(s.sources[string(Advertise)], s.sources[string(AdvertisedListeners)], listenSource)
 	s.static[string(Listeners)] = strings.Join(bound, ",")
 	delete(s.static, string(AdvertisedListeners))
 	if len(advertised) > 0 {

@@ -13,19 +13,28 @@ type Layer struct {
 	// may be empty.
 	Source string
 	Values map[string]string
+	// Lines says where in a file each value stands. It may be nil.
+	Lines map[string]int
+}
+
+func (l Layer) sourceOf(name string) string {
+	if line := l.Lines[name]; line > 0 {
+		return fmt.Sprintf("%s, line %d", l.Source, line)
+	}
+	return l.Source
 }
 
 // Resolve merges layers, of which a later one wins, over the defaults of the
 // profile that they choose. Its error is one sentence for a person.
 func Resolve(layers ...Layer) (*Settings, error) {
-	s := &Settings{static: make(map[string]string)}
 	sources := make(map[string]string)
+	s := &Settings{static: make(map[string]string), sources: sources}
 	for _, layer := range layers {
 		for name := range layer.Values {
 			delete(s.static, supersedes(name))
 		}
 		for name, text := range layer.Values {
-			s.static[name], sources[name] = text, layer.Source
+			s.static[name], sources[name] = text, layer.sourceOf(name)
 		}
 	}
 	if err := s.resolve(); err != nil {
@@ -111,12 +120,12 @@ func (s *Settings) resolveNodeID() error {
 	node, broker := string(NodeID), string(BrokerID)
 	switch {
 	case s.isStatic(broker) && BrokerID.Get(s) >= 0 && !s.isStatic(node):
-		s.static[node] = s.static[broker]
+		s.static[node], s.sources[node] = s.static[broker], s.sources[broker]
 		s.derive()
 	case s.isStatic(broker) && BrokerID.Get(s) >= 0 && BrokerID.Get(s) != NodeID.Get(s):
 		return blame(BrokerID, "broker.id is %d but node.id is %d: set only node.id", BrokerID.Get(s), NodeID.Get(s))
 	case s.isStatic(node):
-		s.static[broker] = s.static[node]
+		s.static[broker], s.sources[broker] = s.static[node], s.sources[node]
 	}
 	return nil
 }

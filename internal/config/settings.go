@@ -16,6 +16,8 @@ type Settings struct {
 	static      map[string]string
 	clusterWide map[string]string
 	thisBroker  map[string]string
+	// sources names the layer behind each static value.
+	sources map[string]string
 
 	values        map[string]*value // the strongest value of each key that those four set
 	topicDefaults *Topic
@@ -68,6 +70,24 @@ func (s *Settings) WithDynamic(clusterWide, thisBroker map[string]string) *Setti
 // Static returns the keys that the layers set, as one map. Resolving it gives
 // the same settings again.
 func (s *Settings) Static() map[string]string { return maps.Clone(s.static) }
+
+// SourceOf names where a key's value comes from, dynamic configs aside: a layer,
+// the profile, or the default.
+func (s *Settings) SourceOf(name string) string {
+	if _, ofProfile := s.profile[name]; ofProfile && !s.isStatic(name) && name != string(Profile) {
+		return "profile " + Profile.Get(s)
+	}
+	if s.isStatic(name) && s.sources[name] != "" {
+		return s.sources[name]
+	}
+	return DefaultSource
+}
+
+// DefaultSource is the source of a value that nothing has set.
+const DefaultSource = "default"
+
+// HasEffect reports whether the broker reads a key.
+func HasEffect(name string) bool { return len(InertBrokerConfigs(map[string]string{name: ""})) == 0 }
 
 // NodeID returns node.id, which broker.id may have given.
 func (s *Settings) NodeID() int32 { return NodeID.Get(s) }

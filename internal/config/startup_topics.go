@@ -11,13 +11,24 @@ type TopicSpec struct {
 	Name       string
 	Partitions int32 // -1 for num.partitions
 	Replicas   int16 // -1 for default.replication.factor
+	// CleanupPolicy is compact or delete, or empty for the broker's default.
+	CleanupPolicy string
+}
+
+// Configs returns the topic's own configs, in a new map.
+func (spec TopicSpec) Configs() map[string]string {
+	configs := make(map[string]string)
+	if spec.CleanupPolicy != "" {
+		configs["cleanup.policy"] = spec.CleanupPolicy
+	}
+	return configs
 }
 
 func (s *Settings) resolveStartupTopics() error {
 	for _, item := range Topics.Get(s) {
 		spec, ok := parseTopicSpec(item)
 		if !ok {
-			return blame(Topics, "the topic %s is not NAME[:PARTITIONS[:REPLICAS]] with counts of at least 1", quote(item))
+			return blame(Topics, "the topic %s is not NAME[:PARTITIONS[:REPLICAS]] with counts of at least 1, and then perhaps :compact", quote(item))
 		}
 		// The controller has the last word on names, but only after the data
 		// directory has been opened, and a bad setting must touch nothing.
@@ -51,5 +62,9 @@ func parseTopicSpec(item string) (TopicSpec, bool) {
 		}
 		spec.Replicas = int16(replicas)
 	}
-	return spec, len(fields) <= 3
+	if len(fields) > 3 {
+		spec.CleanupPolicy = fields[3]
+		return spec, len(fields) == 4 && (fields[3] == "compact" || fields[3] == "delete")
+	}
+	return spec, true
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/seed"
 	"github.com/minnow/minnow/metadata"
 )
 
@@ -46,6 +47,10 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 
 func start(ctx context.Context, options Options, openStorage storageOpener) (*Node, error) {
 	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	initial, err := seed.Load(options.Settings)
+	if err != nil {
+		return nil, err
+	}
 	// The ports come first, so that a taken one leaves the disk untouched.
 	sockets, err := openNetwork(ctx, options)
 	if err != nil {
@@ -53,6 +58,12 @@ func start(ctx context.Context, options Options, openStorage storageOpener) (*No
 	}
 	n, err := assemble(ctx, options, sockets, openStorage, logger)
 	if err != nil {
+		sockets.close()
+		return nil, err
+	}
+	seeded, err := n.populate(ctx, initial)
+	if err != nil {
+		_ = n.disassemble() // The first error is the one to explain.
 		sockets.close()
 		return nil, err
 	}
@@ -69,6 +80,11 @@ func start(ctx context.Context, options Options, openStorage storageOpener) (*No
 		defer close(n.done)
 		n.err = n.run(life, options.Attach)
 	}()
+	// Followers can fetch the seeded records only now.
+	if err := seeded.Wait(ctx); err != nil {
+		_ = n.Close()
+		return nil, err
+	}
 	return n, nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/seed"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -19,16 +20,36 @@ const (
 	brokersPoll     = 2 * time.Millisecond
 )
 
-// createStartupTopics creates those topics of the settings that are missing.
-func (n *Node) createStartupTopics(ctx context.Context) error {
+// populate puts the start-up topics and the seed in place, before any client can write.
+func (n *Node) populate(ctx context.Context, initial *seed.Seed) (*seed.Commits, error) {
+	if n.server == nil {
+		return &seed.Commits{}, nil
+	}
+	topics := slices.Clone(initial.Topics)
+	for _, spec := range n.Settings().StartupTopics() {
+		if !slices.ContainsFunc(initial.Topics, func(seeded seed.Topic) bool { return seeded.Name == spec.Name }) {
+			topics = append(topics, seed.Topic{Name: spec.Name, Partitions: spec.Partitions, Replicas: spec.Replicas, Configs: spec.Configs()})
+		}
+	}
+	if err := n.createStartupTopics(ctx, topics); err != nil {
+		return nil, err
+	}
+	return initial.Write(n.Image(), n.replicas, n.server.DataClock(), n.logger)
+}
+
+// createStartupTopics creates those of some topics that are missing.
+func (n *Node) createStartupTopics(ctx context.Context, topics []seed.Topic) error {
 	var missing []kmsg.CreateTopicsRequestTopic
-	for _, spec := range n.settings.Load().StartupTopics() {
-		if existing := n.metadata.Image().Topic(spec.Name); existing == nil {
-			missing = append(missing,
-				kmsg.CreateTopicsRequestTopic{Topic: spec.Name, NumPartitions: spec.Partitions, ReplicationFactor: spec.Replicas})
-		} else if spec.Partitions > 0 && int(spec.Partitions) != len(existing.Partitions) {
+	for _, topic := range topics {
+		if existing := n.metadata.Image().Topic(topic.Name); existing == nil {
+			wanted := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: topic.Partitions, ReplicationFactor: topic.Replicas}
+			for name, value := range topic.Configs {
+				wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+			}
+			missing = append(missing, wanted)
+		} else if topic.Partitions > 0 && int(topic.Partitions) != len(existing.Partitions) {
 			n.logger.Warn("a start-up topic already exists with another number of partitions, and is left as it is",
-				"topic", spec.Name, "partitions", len(existing.Partitions))
+				"topic", topic.Name, "partitions", len(existing.Partitions))
 		}
 	}
 	if len(missing) == 0 {

@@ -144,7 +144,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 		return err
 	}
 	n.replicas.Serve(epoch)
-	return n.createStartupTopics(ctx)
+	return nil
 }
 
 // load opens the replicas, which from then on follow the metadata. Commits go on

@@ -1,0 +1,129 @@
+// Package kafkaenv turns the environment of a Kafka container into settings. It
+// knows the variables of the Apache, Confluent, Bitnami and wurstmeister images.
+//
+// Those images share the KAFKA_ prefix with clients, tools and Kubernetes, so a
+// variable that is not a setting is never an error. A value may be a secret, so
+// notes name only variables.
+//
+// The package has no state.
+package kafkaenv
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/minnow/minnow/internal/config"
+)
+
+const (
+	prefix        = "KAFKA_"
+	bitnamiPrefix = "KAFKA_CFG_"
+	// SecretsDir is where the images look for key stores and their passwords.
+	SecretsDir = "/etc/kafka/secrets"
+)
+
+// Options describes what Translate reads.
+type Options struct {
+	// Environment holds NAME=VALUE.
+	Environment []string
+	// Others are the layers of all other sources. The images' defaults for
+	// listeners apply only where those are silent.
+	Others     []config.Layer
+	SecretsDir string
+}
+
+// Translation is what an environment stands for.
+type Translation struct {
+	// Layers has one for each variable that gave a setting, weakest first.
+	Layers []config.Layer
+	// Notes are sentences to log once, about the variables that were passed over.
+	Notes []string
+}
+
+// translator takes variables out of the environment as it uses them.
+type translator struct {
+	Options
+	Translation
+	variables map[string]string
+}
+
+// Translate reads an environment. It fails only for a variable that asks for
+// something which cannot be had, such as a missing file of credentials.
+func Translate(options Options) (Translation, error) {
+	t := &translator{Options: options, variables: make(map[string]string)}
+	for _, entry := range options.Environment {
+		// Compose makes an empty variable of one that is unset, but this one means "none" so.
+		variable, text, _ := strings.Cut(entry, "=")
+		if (text != "" || strings.HasSuffix(variable, "_ENDPOINT_IDENTIFICATION_ALGORITHM")) && !config.IsServiceLink(variable, text) {
+			t.variables[variable] = text
+		}
+	}
+	t.clusterID()
+	t.topics()
+	t.javaOptions()
+	t.settings()
+	if err := t.stores(); err != nil {
+		return Translation{}, err
+	}
+	t.listeners()
+	t.noteTheRest()
+	return t.Translation, nil
+}
+
+// take returns a variable's value, and keeps it from being used again.
+func (t *translator) take(variable string) string {
+	text := t.variables[variable]
+	delete(t.variables, variable)
+	return text
+}
+
+func (t *translator) set(source, name, text string) {
+	t.Layers = append(t.Layers, config.Layer{Source: source, Values: map[string]string{name: text}})
+}
+
+func (t *translator) names() []string { return slices.Sorted(maps.Keys(t.variables)) }
+
+// keyOf returns the key that a variable spells, or "" if it has neither prefix.
+func keyOf(variable string) string {
+	for _, known := range []string{bitnamiPrefix, prefix} {
+		if rest, ok := strings.CutPrefix(variable, known); ok {
+			return config.KeyOfSpelling(rest)
+		}
+	}
+	return ""
+}
+
+// settings takes the variables that spell a key. Bitnami's come last, since in its
+// image the others are not read.
+func (t *translator) settings() {
+	for _, bitnami := range []bool{false, true} {
+		for _, variable := range t.names() {
+			// Without a listener, a login module is one for clients. Kafka passes it over too.
+			name := keyOf(variable)
+			if strings.HasPrefix(variable, bitnamiPrefix) == bitnami && config.IsBrokerKey(name) && name != string(config.SASLJAASConfig) {
+				t.set(variable, name, t.take(variable))
+			}
+		}
+	}
+}
+
+func (t *translator) clusterID() {
+	for _, variable := range []string{"KAFKA_KRAFT_CLUSTER_ID", "KAFKA_CLUSTER_ID", "CLUSTER_ID"} {
+		if id := t.take(variable); id != "" {
+			t.set(variable, string(config.ClusterID), id)
+		}
+	}
+}
+
+func (t *translator) topics() {
+	const variable = "KAFKA_CREATE_TOPICS"
+	separator := cmp.Or(t.take(variable+"_SEPARATOR"), ",")
+	// That image documents a newline as $'\n', in a file that no shell reads.
+	list := strings.NewReplacer(strings.ReplaceAll(separator, `$'\n'`, "\n"), ",", "\n", ",").Replace(t.take(variable))
+	specs := slices.DeleteFunc(strings.Split(list, ","), func(spec string) bool { return strings.TrimSpace(spec) == "" })
+	if len(specs) > 0 {
+		t.set(variable, string(config.Topics), strings.Join(specs, ","))
+	}
+}

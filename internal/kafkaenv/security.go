@@ -1,0 +1,77 @@
+package kafkaenv
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/minnow/minnow/internal/config"
+)
+
+// maxCredentialsBytes is far above any password.
+const maxCredentialsBytes = 64 << 10
+
+// stores follows the variables that name files in the directory of secrets.
+func (t *translator) stores() error {
+	for _, store := range [][2]string{
+		{"KAFKA_SSL_KEYSTORE_FILENAME", string(config.SSLKeystoreLocation)},
+		{"KAFKA_SSL_TRUSTSTORE_FILENAME", string(config.SSLTruststoreLocation)},
+	} {
+		if file := t.take(store[0]); file != "" {
+			t.set(store[0], store[1], filepath.Join(t.SecretsDir, file))
+		}
+	}
+	for _, credentials := range [][2]string{
+		{"KAFKA_SSL_KEY_CREDENTIALS", "ssl.key.password"},
+		{"KAFKA_SSL_KEYSTORE_CREDENTIALS", "ssl.keystore.password"},
+		{"KAFKA_SSL_TRUSTSTORE_CREDENTIALS", "ssl.truststore.password"},
+	} {
+		variable := credentials[0]
+		if file := t.take(variable); file != "" {
+			password, err := readPassword(filepath.Join(t.SecretsDir, file))
+			if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+				err = pathError.Err // People put the password itself in the variable.
+			}
+			if err != nil {
+				return fmt.Errorf("%s must name a file in %s that holds a password: %w", variable, t.SecretsDir, err)
+			}
+			t.set(variable, credentials[1], password)
+		}
+	}
+	return nil
+}
+
+func readPassword(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxCredentialsBytes+1))
+	if len(data) > maxCredentialsBytes {
+		return "", fmt.Errorf("it is larger than %d bytes", maxCredentialsBytes)
+	}
+	return strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"), err
+}
+
+// javaOptions takes the path of the JAAS file out of the JVM's options, and leaves
+// the variable to be noted if there are others.
+func (t *translator) javaOptions() {
+	const variable = "KAFKA_OPTS"
+	hasOthers := false
+	for option := range strings.FieldsSeq(t.variables[variable]) {
+		if path, ok := strings.CutPrefix(strings.Trim(option, `"'`), "-Djava.security.auth.login.config="); ok {
+			// Java takes a second = for "this file only", and a URL for a path.
+			t.set(variable, string(config.JAASFile), strings.TrimPrefix(strings.Trim(path, `="'`), "file:"))
+		} else {
+			hasOthers = true
+		}
+	}
+	if !hasOthers {
+		t.take(variable)
+	}
+}

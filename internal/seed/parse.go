@@ -1,0 +1,220 @@
+package seed
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// parser reads topics, and checks them against a broker's settings.
+type parser struct {
+	reader
+	settings *config.Settings
+	now      time.Time
+	builder  batch.Builder
+}
+
+// parse reads a file's content. Its error begins with a line number.
+func parse(data []byte, settings *config.Settings, now time.Time) (*Seed, error) {
+	tops, err := documents(data)
+	if err != nil {
+		return nil, err
+	}
+	p, seed, lines := &parser{settings: settings, now: now}, &Seed{}, make(map[string]int)
+	p.budgetBytes = maxExpansion*len(data) + expansionAllowanceBytes
+	for _, top := range tops {
+		for _, node := range p.list(p.fields(top, "the file", "topics")["topics"], "topics") {
+			topic := p.topic(node)
+			if line, isRepeated := lines[topic.Name]; isRepeated {
+				p.fail(node, "the topic %s is also on line %d", topic.Name, line)
+			}
+			if p.err != nil {
+				return nil, p.err
+			}
+			seed.Topics, lines[topic.Name] = append(seed.Topics, topic), topic.Line
+		}
+	}
+	if p.err == nil && len(seed.Topics) == 0 {
+		return nil, errors.New("line 1: there are no topics: list them under the field topics")
+	}
+	return seed, p.err
+}
+
+func (p *parser) topic(node *yaml.Node) Topic {
+	fields := p.fields(node, "a topic", "name", "partitions", "replicas", "configs", "records")
+	topic := Topic{Name: p.text(fields["name"], "name"), Line: node.Line, records: make(map[int32][]record)}
+	switch err := metadata.ValidateTopicName(topic.Name); {
+	case topic.Name == "":
+		p.fail(node, "a topic needs a name")
+	case err != nil:
+		p.fail(fields["name"], "%s is not a topic name: use up to 249 letters, digits, dots, underscores or dashes", quote(topic.Name))
+	case metadata.IsInternal(topic.Name):
+		p.fail(fields["name"], "only the broker writes to %s", topic.Name)
+	}
+
+	// What the file leaves open, --topic may have said.
+	flagged, all := config.TopicSpec{Partitions: -1, Replicas: -1}, p.settings.StartupTopics()
+	if i := slices.IndexFunc(all, func(spec config.TopicSpec) bool { return spec.Name == topic.Name }); i >= 0 {
+		flagged = all[i]
+	}
+	topic.Partitions = int32(p.integer(fields["partitions"], "partitions", 1, math.MaxInt32, int64(flagged.Partitions)))
+	topic.Replicas = int16(p.integer(fields["replicas"], "replicas", 1, math.MaxInt16, int64(flagged.Replicas)))
+	if flagged.Partitions > 0 && flagged.Partitions != topic.Partitions || flagged.Replicas > 0 && flagged.Replicas != topic.Replicas {
+		p.fail(node, "the topic %s is also given with --topic, with other counts", topic.Name)
+	}
+	if topic.Partitions < 0 {
+		topic.Partitions = config.NumPartitions.Get(p.settings)
+	}
+	topic.Configs = p.configs(fields["configs"], flagged.Configs())
+	if p.err == nil {
+		p.records(&topic, fields["records"])
+	}
+	return topic
+}
+
+func (p *parser) configs(node *yaml.Node, configs map[string]string) map[string]string {
+	entries := p.entries(node, "configs", 0)
+	for _, e := range entries {
+		var items []string
+		switch value := p.open(e.value); {
+		case value == nil:
+			p.fail(e.at, "the config %s has no value", quote(e.name))
+		case value.Kind == yaml.SequenceNode:
+			for _, item := range value.Content {
+				items = append(items, p.text(item, quote(e.name)))
+			}
+		default:
+			items = append(items, p.text(value, quote(e.name)))
+		}
+		configs[e.name] = strings.Join(items, ",")
+	}
+	if err := config.ValidateTopic(configs); err != nil && p.err == nil {
+		// The config at fault is the one that fails so by itself. There is none if two disagree.
+		for _, e := range entries {
+			if alone := config.ValidateTopic(map[string]string{e.name: configs[e.name]}); alone != nil && alone.Error() == err.Error() {
+				node = e.at
+			}
+		}
+		p.fail(node, "%s", messageOf(err))
+	}
+	return configs
+}
+
+func (p *parser) records(topic *Topic, node *yaml.Node) {
+	rules, keyless := p.settings.Topic(topic.Configs).Batch, 0
+	for _, item := range p.list(node, "records") {
+		if p.open(item) == nil {
+			p.fail(item, "a record is empty: for one without a value, write value: null")
+		}
+		fields := p.fields(item, "a record", "key", "value", "headers", "partition", "timestamp", "keyBase64", "valueBase64")
+		next := record{Record: batch.Record{Key: p.either(fields, "key"), Value: p.either(fields, "value"), Headers: p.headers(fields["headers"])}}
+		next.Timestamp, next.isStamped = p.timestamp(fields["timestamp"])
+		if cmp.Or(fields["value"], fields["valueBase64"]) == nil {
+			p.fail(item, "a record lacks its value: for a tombstone, write value: null")
+		}
+
+		partition := int32(p.integer(fields["partition"], "partition", 0, int64(topic.Partitions)-1, -1))
+		switch {
+		case partition >= 0:
+		case next.Key != nil:
+			partition = partitionOfKey(next.Key, topic.Partitions)
+		default:
+			partition, keyless = int32(keyless%int(topic.Partitions)), keyless+1
+		}
+		if p.check(item, next, &rules); p.err != nil {
+			return
+		}
+		topic.records[partition] = append(topic.records[partition], next)
+	}
+}
+
+// either reads a field that may instead be given in base64.
+func (p *parser) either(fields map[string]*yaml.Node, name string) []byte {
+	encoded := fields[name+"Base64"]
+	if encoded == nil {
+		return p.payload(fields[name], name)
+	}
+	if fields[name] != nil {
+		p.fail(encoded, "a record has both %s and %[1]sBase64", name)
+	}
+	return p.base64(encoded, name+"Base64")
+}
+
+// headers reads a map or, so that a name can repeat, a list of maps. It returns
+// them as a batch has them.
+func (p *parser) headers(node *yaml.Node) []byte {
+	maps := []*yaml.Node{node}
+	if opened := p.open(node); opened != nil && opened.Kind == yaml.SequenceNode {
+		maps = opened.Content
+	}
+	var encoded []byte
+	count := 0
+	for _, pairs := range maps {
+		for _, e := range p.entries(pairs, "headers", 0) {
+			encoded = append(binary.AppendVarint(encoded, int64(len(e.name))), e.name...)
+			if value := p.payload(e.value, "a header"); value == nil {
+				encoded = binary.AppendVarint(encoded, -1)
+			} else {
+				encoded = append(binary.AppendVarint(encoded, int64(len(value))), value...)
+			}
+			count++
+		}
+	}
+	return append(binary.AppendVarint(nil, int64(count)), encoded...)
+}
+
+func (p *parser) timestamp(node *yaml.Node) (millis int64, isGiven bool) {
+	if p.open(node) == nil {
+		return p.now.UnixMilli(), false
+	}
+	text := p.text(node, "timestamp")
+	if millis, err := strconv.ParseInt(text, 10, 64); err == nil && millis >= 0 {
+		if len(text) == len("1700000000") {
+			p.fail(node, "the timestamp %s looks like seconds: write %[1]s000, or a time such as 2026-01-31T12:00:00Z", text)
+		}
+		return millis, true
+	}
+	instant, err := time.Parse(time.RFC3339Nano, strings.Replace(strings.ToUpper(text), " ", "T", 1))
+	if err != nil || instant.UnixMilli() < 0 {
+		p.fail(node, "the timestamp %s must be a time with its zone, such as 2026-01-31T12:00:00Z, or milliseconds since 1970", quote(text))
+	}
+	return instant.UnixMilli(), true
+}
+
+// check refuses a record that a producer could not send to the topic either.
+func (p *parser) check(at *yaml.Node, next record, rules *batch.Rules) {
+	p.builder.Reset(batch.Plain())
+	p.builder.Add(next.Record)
+	alone := p.builder.Finish()
+	switch ahead := next.Timestamp - p.now.UnixMilli(); {
+	case rules.Compacted && next.Key == nil:
+		p.fail(at, "a record of a compacted topic needs a key")
+	case len(alone) > int(rules.MaxBytes):
+		p.fail(at, "the record takes %d bytes, and the topic's max.message.bytes is %d", len(alone), rules.MaxBytes)
+	case rules.LogAppendTime && next.isStamped:
+		p.fail(at, "the record has a timestamp, but the topic's message.timestamp.type is LogAppendTime")
+	case ahead > rules.AfterMaxMillis:
+		p.fail(at, "the record's timestamp is further ahead than the topic's message.timestamp.after.max.ms allows")
+	case -ahead > rules.BeforeMaxMillis:
+		p.fail(at, "the record's timestamp is further back than the topic's message.timestamp.before.max.ms allows")
+	}
+}
+
+func messageOf(err error) string {
+	if message := errcode.MessageOf(err); message != nil {
+		return *message
+	}
+	return err.Error()
+}
