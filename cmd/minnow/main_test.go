@@ -53,7 +53,7 @@ func TestASignalShutsDownCleanly(t *testing.T) {
 	defer signal.Reset(syscall.SIGHUP)
 	dataDir := t.TempDir()
 	for _, sent := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
-		child, stdout := startChild(t, "minnow", "--listen", "127.0.0.1:0", "--data-dir", dataDir)
+		child, stdout := startChild(t, "minnow", "--listen", "127.0.0.1:0", "--http", "off", "--data-dir", dataDir)
 		readyAddress(t, stdout)
 		if err := errors.Join(child.Process.Signal(sent), child.Wait()); err != nil {
 			t.Errorf("%v: %v", sent, err)

@@ -16,7 +16,8 @@ import (
 
 const settingsHelp = `Settings have Kafka's names. Flags beat MINNOW_* variables (MINNOW_NUM_PARTITIONS=3),
 which beat the file, which beats the profile. Once clients can connect, standard
-output gets the line "ready kafka=HOST:PORT". The log goes to standard error.`
+output gets the line "ready kafka=HOST:PORT http=HOST:PORT". The log goes to
+standard error.`
 
 func serveCommand(p cli.Process) *cobra.Command {
 	command := &cobra.Command{
@@ -45,6 +46,14 @@ func serve(ctx context.Context, p cli.Process, flags *pflag.FlagSet) error {
 	if err != nil {
 		return cli.Usagef("--brokers: %w", err)
 	}
+	// Health is answered during a long recovery, and a taken port leaves the disk untouched.
+	web, err := listenHTTP(ctx, settings, logger)
+	if err != nil {
+		return err
+	}
+	if web != nil {
+		defer web.Close()
+	}
 	cluster, err := localcluster.Start(ctx, plan, localcluster.Options{Logger: logger})
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		return nil // A signal came first.
@@ -52,7 +61,12 @@ func serve(ctx context.Context, p cli.Process, flags *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(p.Stdout, "ready kafka=%s\n", strings.Join(cluster.Addrs(), ","))
+	ready := "ready kafka=" + strings.Join(cluster.Addrs(), ",")
+	if web != nil {
+		serveHTTP(web, cluster)
+		ready += " http=" + web.Addr()
+	}
+	fmt.Fprintln(p.Stdout, ready)
 
 	select {
 	case <-ctx.Done():
@@ -66,7 +80,7 @@ func newServeFlags() *pflag.FlagSet {
 	flags.SortFlags = false
 	flags.String("listen", "", "listen on `HOST:PORT` (default localhost:9092; port 0 is any)")
 	flags.String("advertise", "", "tell clients to use `HOST:PORT` (default: as --listen)")
-	flags.String("http", "", "only `off`: this version serves no HTTP")
+	flags.String("http", "", "serve the console, API and metrics on `HOST:PORT`, or off (default localhost:8092)")
 	flags.String("data-dir", "", "keep data in `DIR` (default ./minnow-data)")
 	flags.Bool("ephemeral", false, "throw-away data: never synced, removed on exit")
 	flags.Bool("test-controls", false, "let tests inject faults and stop brokers over HTTP (default: as --ephemeral)")

@@ -29,7 +29,7 @@ func readyAddress(t *testing.T, stdout io.Reader) string {
 func TestStartupTopicsExistOnceTheReadyLineIsOut(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	stdout, pipe := io.Pipe()
-	arguments := []string{"--listen", "127.0.0.1:0", "--data-dir", t.TempDir(), "--topic", "orders:3"}
+	arguments := []string{"--listen", "127.0.0.1:0", "--http", "off", "--data-dir", t.TempDir(), "--topic", "orders:3"}
 	exited := make(chan int)
 	go func() {
 		code := run(ctx, cli.Process{Arguments: arguments, Stdout: pipe, Stderr: t.Output()})
@@ -63,7 +63,7 @@ func TestATakenPortIsOneSentence(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer taken.Close()
-	code, stdout, stderr := runToEnd(t, nil, "--listen", taken.Addr().String(), "--data-dir", t.TempDir())
+	code, stdout, stderr := runToEnd(t, nil, "--listen", taken.Addr().String(), "--http", "127.0.0.1:0", "--data-dir", t.TempDir())
 	if code != cli.ExitFailure || stdout != "" || !strings.Contains(stderr, "in use") || strings.Count(stderr, "\n") != 1 {
 		t.Errorf("exit %d, stdout %q, stderr %q", code, stdout, stderr)
 	}
@@ -74,13 +74,14 @@ func TestTheReadyLineListsEveryBroker(t *testing.T) {
 	stdout, pipe := io.Pipe()
 	exited := make(chan int)
 	go func() {
-		code := run(ctx, cli.Process{Arguments: []string{"--brokers", "3", "--ephemeral", "--listen", "localhost:0"}, Stdout: pipe, Stderr: t.Output()})
+		arguments := []string{"--brokers", "3", "--ephemeral", "--listen", "localhost:0", "--http", "localhost:0"}
+		code := run(ctx, cli.Process{Arguments: arguments, Stdout: pipe, Stderr: t.Output()})
 		pipe.Close()
 		exited <- code
 	}()
 	line, err := bufio.NewReader(stdout).ReadString('\n')
 	stop()
-	if code := <-exited; code != cli.ExitSuccess || !regexp.MustCompile(`^ready kafka=(127\.0\.0\.1:\d+[,\n]){3}$`).MatchString(line) {
+	if code := <-exited; code != cli.ExitSuccess || !regexp.MustCompile(`^ready kafka=(127\.0\.0\.1:\d+[, ]){3}http=127\.0\.0\.1:\d+\n$`).MatchString(line) {
 		t.Errorf("exit %d after %q, %v", code, line, err)
 	}
 }

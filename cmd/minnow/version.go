@@ -20,11 +20,14 @@ func versionCommand(p cli.Process) *cobra.Command {
 }
 
 func version(p cli.Process) error {
-	// The Go tool stamps a build with its tag or commit.
-	release := "(devel)"
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		release = build.Main.Version
-	}
-	_, err := fmt.Fprintf(p.Stdout, "minnow %s %s %s/%s\n", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	_, err := fmt.Fprintf(p.Stdout, "minnow %s %s %s/%s\n", release(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
+}
+
+// release returns the tag or commit that the Go tool stamped the build with.
+func release() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
 }

@@ -45,7 +45,6 @@ type service struct {
 func newService(server *Server, options Options) *service {
 	s := &service{Server: server, Options: options}
 	s.mux = sync.OnceValue(s.newMux)
-	s.node()
 	return s
 }
 

@@ -10,6 +10,7 @@
 package httpapi
 
 import (
+	"slices"
 	"context"
 	"errors"
 	"fmt"
@@ -105,8 +106,13 @@ func Listen(ctx context.Context, settings *config.Settings, logger *slog.Logger)
 
 func (s *Server) bind(ctx context.Context) (net.Listener, error) {
 	host, port, _ := s.settings.HTTPAddress()
+	isDefault := !config.HTTP.IsSet(s.settings)
+	if isDefault && slices.ContainsFunc(s.settings.Listeners(), func(l config.Listener) bool { return l.Port == port }) {
+		s.displaced, port = true, 0
+	}
 	socket, err := listen.TCP(ctx, host, port)
-	if s.displaced = listen.IsAddressInUse(err) && !config.HTTP.IsSet(s.settings); s.displaced {
+	if isDefault && listen.IsAddressInUse(err) {
+		s.displaced = true
 		socket, err = listen.TCP(ctx, host, 0)
 	}
 	switch {
@@ -121,6 +127,9 @@ func (s *Server) bind(ctx context.Context) (net.Listener, error) {
 // Serve makes the rest of the endpoint available. It does not block.
 func (s *Server) Serve(options Options) {
 	served := newService(s, options)
+	if served.node() == nil {
+		return // The node has failed already, and there are no rules of access without one.
+	}
 	s.service.Store(served)
 
 	if s.displaced {

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/console"
+	"github.com/minnow/minnow/internal/httpapi"
+	"github.com/minnow/minnow/internal/localcluster"
+)
+
+// listenHTTP returns nil if HTTP is off.
+func listenHTTP(ctx context.Context, settings *config.Settings, logger *slog.Logger) (*httpapi.Server, error) {
+	if _, _, isOn := settings.HTTPAddress(); !isOn {
+		return nil, nil
+	}
+	return httpapi.Listen(ctx, settings, logger)
+}
+
+func serveHTTP(server *httpapi.Server, cluster *localcluster.Cluster) {
+	server.Serve(httpapi.Options{Nodes: cluster.Nodes, Console: console.Handler(), Routes: httpRoutes(cluster), Version: release()})
+}
+
+// httpRoutes lists what is served beside the API and the console. Each route is in
+// openapi.json, with the tag "mounted".
+func httpRoutes(cluster *localcluster.Cluster) (routes []httpapi.Route) {
+	return routes
+}
