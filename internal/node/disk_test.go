@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/internal/vfs/memfs"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -159,6 +160,10 @@ func TestTheReserveOutlastsAnotherProgramThatTakesEveryFreeByte(t *testing.T) {
 	wantCode(t, ask[*kmsg.DeleteRecordsResponse](d.w, request).Topics[0].Partitions[0].ErrorCode, errcode.None)
 	if start, end := d.offsets("kept", 0); start != 20 || end != 30 {
 		t.Fatalf("the log has offsets %d to %d", start, end)
+	}
+	d.replicas.Checkpoint()
+	if reserve, err := vfs.ReadFile(d.files, datadir.ReservePath("data")); len(reserve) < 3<<20 {
+		t.Fatalf("a few small writes have left %d bytes of the reserve (%v)", len(reserve), err)
 	}
 }
 

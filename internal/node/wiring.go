@@ -67,6 +67,9 @@ func assemble(ctx context.Context, options Options, sockets *network, openStorag
 	}
 	if err != nil {
 		_ = n.disassemble() // The first error is the one to explain.
+		if n.metadata != nil && len(n.metadata.Failed()) > 0 {
+			err = <-n.metadata.Failed() // The other only says that the controller has gone.
+		}
 		return nil, err
 	}
 	return n, nil

@@ -38,7 +38,8 @@ const (
 	// to let go of dropped segments.
 	patience     = 5 * time.Second
 	patiencePoll = time.Millisecond
-	closed       = math.MinInt64
+	// These leave room for sums, since used may be negative.
+	boundless, closed = math.MaxInt64 / 2, math.MinInt64 / 2
 )
 
 // Options describe a Guard.
@@ -84,7 +85,7 @@ type Dropper func(wantedBytes int64) int64
 func NewGuard(options Options) *Guard {
 	g := &Guard{options: options, logger: slog.New(slog.DiscardHandler)}
 	g.reserve.guard = g
-	g.limit.Store(math.MaxInt64)
+	g.limit.Store(boundless)
 	g.ceiling.Store(closed)
 	return g
 }
@@ -163,7 +164,7 @@ func (g *Guard) makeRoom(bytes int64, drop Dropper) bool {
 	g.ceiling.Store(closed)
 	deadline := time.Now().Add(patience)
 	// expected is what used will be once the files of dropped segments are gone.
-	for expected := int64(math.MaxInt64); ; {
+	for expected := int64(boundless); ; {
 		used, promised := g.used.Load(), g.promised.Load()
 		free, headroom := g.room()
 		free -= headroom + promised + g.reserve.missing()
@@ -195,7 +196,7 @@ func (g *Guard) makeRoom(bytes int64, drop Dropper) bool {
 
 // room returns how much more the directory can take, and how much of that is headroom.
 func (g *Guard) room() (free, headroom int64) {
-	free, total := int64(math.MaxInt64/2), int64(math.MaxInt64)
+	free, total := int64(boundless), int64(boundless)
 	// A volume that cannot tell still says when a write does not fit.
 	if volume, err := g.options.FS.Space(g.options.Path); err == nil && volume.TotalBytes > 0 {
 		free, total = volume.UsableBytes, volume.TotalBytes
