@@ -96,6 +96,8 @@ func (m *machine) Step(now coord.Time, input coord.Input) coord.Output {
 		m.consumerHeartbeat(s, input, message)
 	case *kmsg.ShareGroupHeartbeatRequest:
 		m.shareHeartbeat(s, input, message)
+	case survey:
+		s.Replies = append(s.Replies, coord.Reply{Ticket: input.Ticket, Response: m.survey(s, message), Immediate: true})
 	case coord.Loaded:
 		m.resume(s)
 	case coord.Refused:

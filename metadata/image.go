@@ -99,6 +99,9 @@ func emptyImage() *Image {
 	}
 }
 
+// Offset returns how many records made the image.
+func (i *Image) Offset() int64 { return i.offset }
+
 // ClusterID returns the id that the cluster was founded with.
 func (i *Image) ClusterID() string { return i.clusterID }
 
@@ -149,6 +152,12 @@ func (i *Image) Topics() iter.Seq[*Topic] {
 		i.topics.Root().Walk(func(_ []byte, topic *Topic) bool { return !yield(topic) })
 	}
 }
+
+// SharesUsers is true only if two images have the same SCRAM users, and costs nothing.
+func (i *Image) SharesUsers(other *Image) bool { return i.scramUsers == other.scramUsers }
+
+// SharesGroupConfigs is SharesUsers for the configs of groups.
+func (i *Image) SharesGroupConfigs(other *Image) bool { return i.groupConfigs == other.groupConfigs }
 
 // WasDeleted reports whether the deletion of a topic is on record, which alone
 // allows its data to be removed. Old deletions are forgotten, so false proves nothing.

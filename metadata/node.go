@@ -162,6 +162,12 @@ func (n *Node) AllocateProducerIDs(ctx context.Context) (first int64, count int3
 	return first, producerIDBlock, nil
 }
 
+// Quorum returns this node's view of the Raft quorum, and its own id there.
+func (n *Node) Quorum() (status quorum.Status, raftID uint64) {
+	status, _ = n.quorum.Watch()
+	return status, n.options.RaftID
+}
+
 // Failed delivers, once, the error that the node cannot go on after. The last
 // Image stays readable.
 func (n *Node) Failed() <-chan error { return n.failed }

@@ -88,6 +88,8 @@ type Group struct {
 
 	// phase ends the wait for joins, and after that the wait for syncs.
 	phase step.Timer
+	// phaseBegan is when the latest of those waits began, or the group was loaded.
+	phaseBegan time.Time
 	// initial is set while a group that was Empty waits for more members.
 	initial *initialDelay
 }

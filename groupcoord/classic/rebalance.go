@@ -33,7 +33,7 @@ func (g *Group) rebalance(s *step.Step, reason string) {
 		}
 	}
 	wasEmpty := g.state == empty
-	g.state = preparingRebalance
+	g.state, g.phaseBegan = preparingRebalance, s.Now.Monotonic
 	if wasEmpty {
 		delay := g.environment.InitialRebalanceDelay
 		if delay == 0 {
@@ -87,7 +87,7 @@ func (g *Group) endJoinPhase(s *step.Step) {
 		g.setTimer(s, &g.phase, max(g.rebalanceTimeout(), minJoinRetry))
 		return
 	}
-	g.initial = nil
+	g.initial, g.phaseBegan = nil, s.Now.Monotonic
 	g.generation++
 	if len(g.members) == 0 {
 		g.state, g.protocol, g.settledMillis = empty, nil, s.Now.Data.UnixMilli()

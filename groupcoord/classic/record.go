@@ -118,6 +118,7 @@ func (g *Group) applyMember(stored kmsg.GroupMetadataValueMember, protocolName s
 // Resume starts the sessions of a group that has just been loaded, or has just
 // changed protocol.
 func (g *Group) Resume(s *step.Step) {
+	g.phaseBegan = s.Now.Monotonic
 	for _, m := range g.members {
 		g.renewSession(s, m)
 	}

@@ -4,15 +4,19 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"reflect"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/api/access"
+	"github.com/minnow/minnow/internal/api/witness"
 	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -34,6 +38,8 @@ type Client struct {
 	// and is given to it in place of the one that the node advertises.
 	DialledHost string
 	DialledNode int32
+	// Seen takes what the client does, and may be nil.
+	Seen *observe.Connection
 
 	// throttledUntil is set by a request that went over a quota.
 	throttledUntil atomic.Pointer[time.Time]
@@ -48,6 +54,7 @@ type Call struct {
 	*Client
 	ClientID      string
 	correlationID int32
+	arrived       observe.Moment
 	// access is nil if no rule applies to the client.
 	access *access.Caller
 }
@@ -123,7 +130,8 @@ func (s *Server) Begin(ctx context.Context, client *Client, frame []byte) (Excha
 	if client.clientID != string(header.ClientID) {
 		client.clientID = string(header.ClientID)
 	}
-	call := Call{Client: client, ClientID: client.clientID, correlationID: header.CorrelationID}
+	call := Call{Client: client, ClientID: client.clientID, correlationID: header.CorrelationID, arrived: s.Recorder.Now()}
+	client.Seen.Request(call.arrived, header.Key, call.ClientID, witness.IsRouted(header.Key))
 	switch {
 	case header.Version >= row.minVersion && header.Version <= row.maxVersion:
 		return row.begin(s, ctx, call, header.Version, rest)
@@ -163,25 +171,34 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 	handler func(*Server, context.Context, *Call, Request) kmsg.Response,
 ) *api {
 	row := &api{key: Request(new(T)).Key(), minVersion: minVersion, maxVersion: maxVersion, maxFrameBytes: maxFrameBytes}
+	guarded := func(s *Server, ctx context.Context, call *Call, request Request) kmsg.Response {
+		if call.access = s.callerOf(call.Client); call.access == nil {
+			return handler(s, ctx, call, request)
+		}
+		nonsense := false
+		response := rule(call.access, request, func() Response {
+			response, ok := handler(s, ctx, call, request).(Response)
+			if nonsense = !ok; nonsense {
+				return new(U)
+			}
+			return response
+		})
+		if nonsense {
+			return nil
+		}
+		return response
+	}
+	shape := sync.OnceValue(func() witness.Shape { return witness.ShapeOf(reflect.TypeFor[U]()) })
 	row.begin = func(s *Server, _ context.Context, call Call, version int16, rest []byte) (Exchange, error) {
 		request := Request(new(T))
 		if err := s.decode(request, version, bytes.Clone(rest)); err != nil {
 			return nil, err
 		}
 		return &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
-			if call.access = s.callerOf(call.Client); call.access == nil {
-				return handler(s, ctx, call, request)
-			}
-			nonsense := false
-			response := rule(call.access, request, func() Response {
-				response, ok := handler(s, ctx, call, request).(Response)
-				if nonsense = !ok; nonsense {
-					return new(U)
-				}
-				return response
-			})
-			if nonsense {
-				return nil
+			response := guarded(s, ctx, call, request)
+			if _, isAnswered := response.(Response); isAnswered {
+				s.Recorder.Served(row.key, call.arrived, shape().FirstError(response))
+				s.witness.Exchange(witness.Caller{Seen: call.Seen, ClientID: call.ClientID, ToldHost: call.DialledHost}, request, response)
 			}
 			return response
 		}}, nil

@@ -99,6 +99,7 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 	round, err := f.server.sessions.begin(&f.request, f.isFollower(), time.Now())
 	if err != nil {
 		response.ErrorCode = errcode.Of(err)
+		f.count(response.ErrorCode)
 		return w.WriteFetch(f.call.correlationID, response, nil)
 	}
 	var limit quota.Limit
@@ -118,6 +119,7 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 	for _, part := range reported {
 		recordBytes += part.fetched.Records.Len()
 	}
+	f.count(errcode.None)
 	response.ThrottleMillis = f.server.charge(&f.call, limit, recordBytes)
 	return w.WriteFetch(f.call.correlationID, response, f.report(response, reported))
 }

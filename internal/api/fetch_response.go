@@ -1,13 +1,16 @@
 package api
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -32,9 +35,37 @@ func (f *fetch) report(response *kmsg.FetchResponse, parts []*fetchPart) []proto
 	return records
 }
 
+// count notes that the request has been served, and what its reader got.
+func (f *fetch) count(code int16) {
+	recorder := f.server.Recorder
+	now := recorder.Now()
+	var noted *metadata.Topic
+	for i := range f.parts {
+		part := &f.parts[i]
+		switch fetched := &part.fetched; {
+		case part.err != nil:
+			code = cmp.Or(code, errcode.Of(part.err))
+		case f.isFollower():
+			if size := fetched.Records.Len(); size > 0 {
+				recorder.ReplicationBytesOut.Add(int64(size))
+			}
+		case part.topic != noted || fetched.Records.Len() > 0 || f.request.IsolationLevel == readCommitted:
+			got := observe.Delivery{Topic: part.topic.Name, Partition: part.key.index, StableOffset: fetched.LastStable}
+			if got.Bytes = int64(fetched.Records.Len()); got.Bytes > 0 {
+				got.Records = fetched.Next - part.offset
+			}
+			got.IsHeld = f.request.IsolationLevel == readCommitted && part.offset >= fetched.LastStable && fetched.LastStable < fetched.HighWatermark
+			f.server.witness.Delivered(f.call.Seen, now, part.replica, got)
+			noted = part.topic
+		}
+	}
+	recorder.Served(kmsg.Fetch.Int16(), f.call.arrived, code)
+}
+
 // refuse answers with one error, which the versions that name topics repeat for each partition.
 func (f *fetch) refuse(w *protocol.Writer, response *kmsg.FetchResponse, err error) error {
 	response.ErrorCode = errcode.Of(err)
+	f.count(response.ErrorCode)
 	var parts []*fetchPart
 	if response.Version < 13 {
 		for _, position := range new(fetchSession).update(&f.request) {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/api/access"
+	"github.com/minnow/minnow/internal/api/witness"
 	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/log"
@@ -75,6 +76,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 				err = s.appendRecords(exchange, request, verdicts, topic, sent.Partitions[j].Records, &results[j])
 			}
 			if err != nil {
+				witness.Refused(call.Seen, call.arrived, topic, err)
 				refuseRecords(&results[j], version, err)
 				namedRecords += nameRecords(&results[j], err, max(1, maxNamedRecords-namedRecords))
 			}
@@ -82,6 +84,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 	}
 	if request.Acks == acksNone {
 		defer exchange.recycle()
+		exchange.count()
 		return nil, exchange.firstRefusal()
 	}
 	return exchange, nil
@@ -178,6 +181,9 @@ func (s *Server) appendRecords(
 	}
 	if err != nil {
 		return err
+	}
+	if !written.Duplicate {
+		s.witness.Appended(exchange.call.Seen, exchange.call.arrived, topic.Name, partition, admitted)
 	}
 	result.BaseOffset, result.LogAppendTime = written.BaseOffset, written.LogAppendTime
 	commit := pendingCommit{partition: partition, written: written, result: result}

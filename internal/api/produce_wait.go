@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
@@ -134,11 +135,22 @@ func (e *produceExchange) Finish(ctx context.Context, w *protocol.Writer) error 
 			refuseRecords(commit.result, e.response.Version, err)
 		}
 	}
-	if flushErr != nil {
+	if e.count(); flushErr != nil {
 		return flushErr
 	}
 	e.redirect()
 	return w.Write(e.call.correlationID, &e.response)
+}
+
+// count notes that the request has been served.
+func (e *produceExchange) count() {
+	var code int16
+	for i := range e.response.Topics {
+		for j := range e.response.Topics[i].Partitions {
+			code = cmp.Or(code, e.response.Topics[i].Partitions[j].ErrorCode)
+		}
+	}
+	e.server.Recorder.Served(kmsg.Produce.Int16(), e.call.arrived, code)
 }
 
 // outcome waits for settle. As in Kafka, the request's timeout bounds the wait for

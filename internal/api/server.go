@@ -13,8 +13,10 @@ import (
 
 	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/api/access"
+	"github.com/minnow/minnow/internal/api/witness"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/internal/replica"
@@ -38,6 +40,7 @@ type Services struct {
 	Transactions *txn.Service
 	Shares       *share.Service
 	Reports      *report.Desk
+	Recorder     *observe.Recorder
 	// PeerListener is the inter-broker listener if it authenticates, and otherwise empty.
 	PeerListener string
 }
@@ -49,6 +52,7 @@ type Server struct {
 	// apis is the table, indexed by key.
 	apis      []*api
 	guard     *access.Guard
+	witness   *witness.Witness
 	sessions  *fetchSessions
 	meter     quota.Meter
 	workspace *batch.Workspace
@@ -65,8 +69,9 @@ func NewServer(services Services) *Server {
 		Services: services,
 		guard: &access.Guard{
 			Authorizer: access.NewAuthorizer(settings), PeerListener: services.PeerListener,
-			Image: services.Metadata.Image, Settings: services.Settings, Denials: lograte.New(services.Logger),
+			Image: services.Metadata.Image, Settings: services.Settings, Denials: lograte.New(services.Logger), Recorder: services.Recorder,
 		},
+		witness:    &witness.Witness{Recorder: services.Recorder, Image: services.Metadata.Image, Replicas: services.Replicas},
 		workspace:  batch.NewWorkspace(config.MemoryLimit.Get(settings)),
 		nodeID:     settings.NodeID(),
 		apis:       indexByKey(table()),

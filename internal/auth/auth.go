@@ -24,6 +24,17 @@ const Anonymous = userPrefix + "ANONYMOUS"
 
 const userPrefix = "User:"
 
+// ErrIncomplete is the error of a client that fell silent before it was admitted.
+var ErrIncomplete = errors.New("TLS and SASL were not complete")
+
+// Claimant returns the principal whose password was wrong, if that is why a login failed.
+func Claimant(err error) string {
+	if wrong, isWrong := errors.AsType[sasl.WrongPasswordError](err); isWrong {
+		return userPrefix + wrong.User
+	}
+	return ""
+}
+
 // Directory is the users that the cluster's metadata holds.
 type Directory interface {
 	ScramCredential(user, mechanism string) (sasl.Credential, bool)
@@ -116,7 +127,7 @@ func withinHandshakeTime(ctx context.Context, settings *config.Settings, socket 
 	case stop():
 		return err
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return fmt.Errorf("TLS and SASL were not complete within %v", timeout)
+		return fmt.Errorf("%w within %v", ErrIncomplete, timeout)
 	default:
 		return ctx.Err()
 	}

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/api"
+	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/protocol"
 )
@@ -77,9 +79,13 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 		return
 	}
 	defer a.admission.dismiss(l.Name, host)
+	seen := a.server.Recorder.Connect(observe.State{
+		ID: id, Client: observe.Client{Host: host}, Address: socket.RemoteAddr().String(), LocalAddress: socket.LocalAddr().String(), Listener: l.Name,
+	})
+	defer seen.Close()
 	c := &connection{
 		socket:      socket,
-		client:      api.Client{Connection: id, Listener: l.Name, Host: host},
+		client:      api.Client{Connection: id, Listener: l.Name, Host: host, Seen: seen},
 		server:      a.server,
 		memory:      a.memory,
 		idleTimeout: config.ConnectionsMaxIdleMs.Duration(a.server.Settings()),
@@ -87,14 +93,21 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 	if err := c.admit(ctx, l.gate); err != nil {
 		if _ = socket.Close(); noteworthy(err) != nil {
 			a.complaints.Warn("refused a connection", "client", socket.RemoteAddr(), "listener", l.Name, "reason", err)
+			if !errors.Is(err, auth.ErrIncomplete) { // A check of the port may well say nothing.
+				seen.FailedLogin(auth.Claimant(err), err.Error())
+			}
 		}
 		return
 	}
+	seen.Admitted(c.client.Principal)
 	if l.AdvertisedHost == "" && len(a.server.Metadata.Image().Brokers()) == 1 {
 		c.client.DialledHost, c.client.DialledNode = hostOf(socket.LocalAddr()), a.server.Settings().NodeID()
 	}
 	defer a.server.Disconnected(&c.client)
 	if err := c.serve(ctx); err != nil {
 		a.complaints.Warn("closed a connection", "client", socket.RemoteAddr(), "reason", err)
+	}
+	if err := c.client.Session.Failure(); err != nil {
+		seen.FailedLogin(auth.Claimant(err), err.Error())
 	}
 }

@@ -2,15 +2,55 @@ package node
 
 import (
 	"context"
+	"slices"
+	"sync"
+	"time"
 
+	"github.com/minnow/minnow/internal/api/access"
+	"github.com/minnow/minnow/internal/doctor"
+	"github.com/minnow/minnow/internal/observe"
+	"github.com/minnow/minnow/internal/observe/activity"
 	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/metadata/quorum"
 )
+
+// observation is what a node knows of its own doings.
+type observation struct {
+	recorder *observe.Recorder
+	timeline *activity.Timeline
+
+	collectorsMu sync.Mutex
+	collectors   []func(observe.Emit)
+}
+
+// Recorder returns what the node has seen.
+func (n *Node) Recorder() *observe.Recorder { return n.recorder }
+
+// Timeline returns the changes to the metadata since the node started.
+func (n *Node) Timeline() *activity.Timeline { return n.timeline }
 
 // Report registers a JSON document that clients with DESCRIBE on the cluster may
 // ask for by name. It does nothing on a node that is only a controller.
 func (n *Node) Report(name string, source func(ctx context.Context) (any, error)) {
 	if n.server != nil {
 		n.server.Reports.Add(name, source)
+	}
+}
+
+// Metrics registers a function that adds samples to each scrape of /metrics.
+func (n *Node) Metrics(collect func(emit observe.Emit)) {
+	n.collectorsMu.Lock()
+	defer n.collectorsMu.Unlock()
+	n.collectors = append(n.collectors, collect)
+}
+
+// EmitMetrics runs the functions that were registered with Metrics.
+func (n *Node) EmitMetrics(emit observe.Emit) {
+	n.collectorsMu.Lock()
+	collectors := slices.Clone(n.collectors)
+	n.collectorsMu.Unlock()
+	for _, collect := range collectors {
+		collect(emit)
 	}
 }
 
@@ -23,5 +63,31 @@ func (n *Node) newDesk() *report.Desk {
 		}
 		return ids
 	}
-	return report.NewDesk(report.Cluster{Self: n.Settings().NodeID(), Live: live, Ask: n.peers.Do})
+	desk := report.NewDesk(report.Cluster{Self: n.Settings().NodeID(), Live: live, Ask: n.peers.Do})
+	desk.Add(report.ClientsName, func(context.Context) (any, error) { return activity.Clients(n.recorder), nil })
+	desk.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
+	desk.AddForCluster(report.TimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
+	desk.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {
+		return doctor.Broker{
+			NodeID: n.Settings().NodeID(), Recorder: n.recorder, Image: n.Image(), Replicas: n.replicas,
+			Groups: n.server.Groups, Transactions: n.server.Transactions, Authorizer: access.NewAuthorizer(n.Settings()),
+		}.Collect(ctx), nil
+	})
+	desk.AddForCluster(report.FindingsName, func(ctx context.Context) (any, error) {
+		evidence := desk.Gather(ctx, doctor.EvidenceName)
+		return doctor.Diagnose(n.Image(), time.Now(), evidence), nil
+	})
+	return desk
+}
+
+// timedStore times the saves of the Raft log, each of which ends in a sync.
+type timedStore struct {
+	quorum.Store
+	saves *observe.Histogram
+}
+
+func (s timedStore) Save(change quorum.State) error {
+	began := time.Now()
+	defer func() { s.saves.Observe(time.Since(began)) }()
+	return s.Store.Save(change)
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/observe"
+	"github.com/minnow/minnow/internal/observe/activity"
 	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/internal/turn"
@@ -31,6 +33,7 @@ type Node struct {
 	settingsChanged atomic.Pointer[chan struct{}]
 	storage         *storage
 	metadata        *metadata.Node
+	observation
 	// peers, replicas and server are nil on a node that is only a controller.
 	peers    *peer.Pool
 	replicas *replica.Set
@@ -57,6 +60,8 @@ func assemble(ctx context.Context, options Options, sockets *network, openStorag
 	settings := options.Settings
 	n := &Node{logger: logger, dataClock: time.Now, network: sockets, failed: make(chan error, 1), done: make(chan struct{})}
 	n.settings.Store(settings)
+	n.recorder = observe.NewRecorder()
+	n.timeline = activity.NewTimeline(settings.NodeID(), n.recorder)
 	n.settingsChanged.Store(new(make(chan struct{})))
 	err := n.secure(ctx)
 	if err == nil {
@@ -87,7 +92,7 @@ func (n *Node) joinQuorum(ctx context.Context, openStorage storageOpener) (err e
 
 	// The metadata node closes the store, even if it fails to start.
 	options := metadata.Options{
-		Settings: settings, RaftID: n.storage.dir.RaftID(), Store: n.storage.store, Logger: n.logger, OnCommit: n.onCommit,
+		Settings: settings, RaftID: n.storage.dir.RaftID(), Store: timedStore{n.storage.store, &n.recorder.MetadataSyncs}, Logger: n.logger, OnCommit: n.onCommit,
 		DirectoryID: n.storage.dir.DirectoryID(), Dial: n.network.dialController,
 	}
 	if l := n.network.controller; l != nil {
@@ -105,7 +110,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 	n.peers = peer.NewPool(settings.NodeID(), settings.InterBrokerListener(), n.network.dialBroker)
 	n.replicas = replica.NewSet(replica.Options{
 		NodeID: settings.NodeID(), Settings: n.settings.Load, FS: n.storage.files, Dir: n.storage.dir, Space: n.storage.guard,
-		Controller: n.metadata, Peers: n.peers, DataClock: n.dataClock, Logger: n.logger,
+		Syncs: &n.recorder.Syncs, Controller: n.metadata, Peers: n.peers, DataClock: n.dataClock, Logger: n.logger,
 	})
 	isRegistered := false
 	n.closers = append(n.closers, func() error {
@@ -127,7 +132,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 	services.Groups = n.startGroups()
 	services.Transactions = n.startTransactions()
 	services.Shares = n.startShares(services.Groups)
-	services.Reports = n.newDesk()
+	services.Reports, services.Recorder = n.newDesk(), n.recorder
 	n.server = api.NewServer(services)
 	n.reportDisk()
 
@@ -170,6 +175,7 @@ func (n *Node) onCommit(image *metadata.Image, change metadata.Change) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	previous := n.latest.Swap(image)
+	n.timeline.Note(previous, image, change)
 	if n.following {
 		n.follow(image, change)
 		n.reportTopics(previous, image, change)

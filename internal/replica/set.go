@@ -31,6 +31,7 @@ import (
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/peer"
 	"github.com/minnow/minnow/internal/space"
 	"github.com/minnow/minnow/internal/turn"
@@ -63,6 +64,8 @@ type Options struct {
 	Peers      *peer.Pool
 	DataClock  func() time.Time
 	Logger     *slog.Logger
+	// Syncs, if set, times the syncs that appends ask for.
+	Syncs *observe.Histogram
 }
 
 // Set is the replicas of one broker.
@@ -106,6 +109,7 @@ type topic struct {
 	config atomic.Pointer[config.Topic]
 	// isForwarded says that the uplink covers the topic.
 	isForwarded bool
+	traffic     observe.Traffic
 	// partitions is indexed by partition, with nil for those hosted elsewhere.
 	partitions []*Partition
 }

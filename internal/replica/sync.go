@@ -55,7 +55,9 @@ func (p *Partition) sync() {
 	p.syncQueued, p.syncRunning = false, true
 	p.mu.Unlock()
 
+	began := time.Now()
 	_, err := p.log.Sync()
+	p.topic.set.Syncs.Observe(time.Since(began))
 	_ = p.Vet(err)
 
 	p.change(func() {

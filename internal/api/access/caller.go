@@ -19,6 +19,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -67,6 +68,7 @@ type Guard struct {
 	Image        func() *metadata.Image
 	Settings     func() *config.Settings
 	Denials      *lograte.Logger
+	Recorder     *observe.Recorder
 }
 
 // Caller is the sender of a request. A nil one may do anything.
@@ -100,6 +102,7 @@ func (c *Caller) may(operation kmsg.ACLOperation, kind kmsg.ACLResourceType, nam
 	if c.can(operation, kind, name) {
 		return true
 	}
+	c.guard.Recorder.Deny(observe.Denied{Principal: c.who.Principal, Host: c.who.Host, Operation: int8(operation), Type: int8(kind), Name: name})
 	const longestLoggedName = 255
 	c.guard.Denials.Warn("denied a request", "principal", c.who.Principal, "host", c.who.Host,
 		"operation", operation.String(), "type", kind.String(), "name", name[:min(len(name), longestLoggedName)])

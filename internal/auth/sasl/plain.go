@@ -37,5 +37,10 @@ func wrongCredentials(user string, isKnown bool) error {
 	if !isKnown {
 		return ErrNoSuchUser
 	}
-	return fmt.Errorf("the password of %q is wrong", user)
+	return WrongPasswordError{user}
 }
+
+// WrongPasswordError is the failure of a login that named a user who exists.
+type WrongPasswordError struct{ User string }
+
+func (e WrongPasswordError) Error() string { return fmt.Sprintf("the password of %q is wrong", e.User) }

@@ -1,0 +1,35 @@
+package consumer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/groupcoord/internal/step"
+)
+
+// Standing returns how far the members have got towards their targets.
+func (g *Group) Standing(s *step.Step) step.Standing {
+	standing := step.Standing{IsSettled: g.epoch == g.assignmentEpoch}
+	for _, m := range g.members {
+		standing.IsSettled = standing.IsSettled && m.isReconciled(g.assignmentEpoch)
+	}
+	if g.assignedMillis > 0 {
+		standing.For = s.Now.Data.Sub(time.UnixMilli(g.assignedMillis))
+	}
+	if !standing.IsSettled {
+		// A member learns of its new target only with its next heartbeat.
+		standing.For -= g.environment.Timings(g.id).HeartbeatInterval
+	}
+	for _, m := range g.sortedMembers() {
+		seat := step.Seat{ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: time.Duration(m.rebalanceMillis) * time.Millisecond}
+		isSurplus := func(p assign.Partition) bool { return !g.targets[m.id].Has(p) }
+		if standing.IsSettled {
+			seat.Topics, seat.IsIdle = g.topicsOf(&m.subscription), len(m.assigned) == 0
+		} else if len(m.revoking) > 0 || slices.ContainsFunc(m.assigned, isSurplus) {
+			seat.Owes = step.Revoke
+		}
+		standing.Members = append(standing.Members, seat)
+	}
+	return standing
+}

@@ -1,0 +1,37 @@
+package step
+
+import "time"
+
+// Standing is how far a group of consumers has got with sharing out its partitions.
+type Standing struct {
+	// IsSettled says that every member has its assignment.
+	IsSettled bool
+	// For is how long the group has been settled, or else how long its awaited members
+	// have been overdue.
+	For     time.Duration
+	Members []Seat
+}
+
+// Seat is one member in a Standing.
+type Seat struct {
+	ID, ClientID, Host string
+	// Topics are those that it subscribes to, if the group is settled and they are known.
+	Topics []string
+	// IsIdle says that it has no partition.
+	IsIdle bool
+	// Owes is what the rebalance waits for from it.
+	Owes Duty
+	// Timeout is how long the group will wait for that.
+	Timeout time.Duration
+}
+
+// Duty is a member's next part in a rebalance.
+type Duty string
+
+// The duties, as verbs.
+const (
+	NoDuty Duty = ""
+	Rejoin Duty = "rejoin"
+	Assign Duty = "send the assignment"
+	Revoke Duty = "give up partitions"
+)

@@ -1,0 +1,68 @@
+package groupcoord
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/coord"
+)
+
+type (
+	// Standing is how far a group of consumers has got with sharing out its partitions.
+	Standing = step.Standing
+	// Seat is one member in a Standing.
+	Seat = step.Seat
+)
+
+// Summary is one group, for monitoring.
+type Summary struct {
+	ID string
+	// Type and State are as in ListGroups.
+	Type, State string
+	// Standing is zero for a share group.
+	Standing
+	Offsets []Position
+}
+
+// Position is a committed offset.
+type Position struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+}
+
+// survey is answered with a []Summary, at once: monitoring is needed most when
+// commits are stuck, and can bear to see what is not yet committed.
+type survey struct{ withOffsets bool }
+
+// Survey returns the groups of this broker by id, apart from those still being loaded.
+func (s *Service) Survey(ctx context.Context, withOffsets bool) (all []Summary) {
+	for _, partition := range s.shards.Led() {
+		groups, _ := call[[]Summary](ctx, s, partition, coord.Caller{}, survey{withOffsets})
+		all = append(all, groups...)
+	}
+	slices.SortFunc(all, func(a, b Summary) int { return strings.Compare(a.ID, b.ID) })
+	return all
+}
+
+func (m *machine) survey(s *step.Step, message survey) []Summary {
+	summaries := make([]Summary, 0, len(m.groups))
+	for _, id := range m.groupIDs() {
+		listed := m.groups[id].List()
+		summary := Summary{ID: id, Type: listed.GroupType, State: listed.GroupState}
+		if consumers, ok := m.groups[id].(interface{ Standing(*step.Step) Standing }); ok {
+			summary.Standing = consumers.Standing(s)
+		}
+		if message.withOffsets {
+			for _, key := range m.offsets.partitions(id) {
+				if found := m.offsets.of(id)[key]; found.hasCommitted {
+					summary.Offsets = append(summary.Offsets, Position{key.topic, key.partition, found.committed.offset})
+				}
+			}
+		}
+		summaries = append(summaries, summary)
+	}
+	return summaries
+}
