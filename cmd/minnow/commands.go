@@ -19,6 +19,7 @@ func sections() []section {
 	return []section{
 		{"Run a broker", []func(cli.Process) *cobra.Command{
 			serveCommand,
+			runCommand,
 			configCommand,
 			certsCommand,
 		}},

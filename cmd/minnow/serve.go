@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/httpapi"
 	"github.com/minnow/minnow/internal/localcluster"
 )
 
@@ -38,41 +40,65 @@ func serve(ctx context.Context, p cli.Process, flags *pflag.FlagSet) error {
 	if err != nil {
 		return cli.WithExitCode(cli.ExitUsage, err)
 	}
-
-	limitRuntime(settings, p.Environment)
-
-	count, _ := flags.GetInt("brokers")
-	plan, err := localcluster.NewPlan(count, settings)
-	if err != nil {
-		return cli.Usagef("--brokers: %w", err)
-	}
-	// Health is answered during a long recovery, and a taken port leaves the disk untouched.
-	web, err := listenHTTP(ctx, settings, logger)
-	if err != nil {
-		return err
-	}
-	if web != nil {
-		defer web.Close()
-	}
-	cluster, err := localcluster.Start(ctx, plan, localcluster.Options{Logger: logger})
+	running, err := startService(ctx, p, flags, settings, logger)
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		return nil // A signal came first.
 	}
 	if err != nil {
 		return err
 	}
-	ready := "ready kafka=" + strings.Join(cluster.Addrs(), ",")
-	if web != nil {
-		serveHTTP(web, cluster)
-		ready += " http=" + web.Addr()
+	ready := "ready kafka=" + strings.Join(running.cluster.Addrs(), ",")
+	if running.web != nil {
+		ready += " http=" + running.web.Addr()
 	}
 	fmt.Fprintln(p.Stdout, ready)
 
 	select {
 	case <-ctx.Done():
-	case <-cluster.Done():
+	case <-running.cluster.Done():
 	}
-	return cluster.Close()
+	return running.close()
+}
+
+// service is the brokers of this process, and their HTTP endpoint.
+type service struct {
+	cluster *localcluster.Cluster
+	// web is nil if HTTP is off.
+	web *httpapi.Server
+}
+
+// startService returns when a client's first request would succeed.
+func startService(ctx context.Context, p cli.Process, flags *pflag.FlagSet, settings *config.Settings, logger *slog.Logger) (*service, error) {
+	limitRuntime(settings, p.Environment)
+
+	count, _ := flags.GetInt("brokers")
+	plan, err := localcluster.NewPlan(count, settings)
+	if err != nil {
+		return nil, cli.Usagef("--brokers: %w", err)
+	}
+	// Health is answered during a long recovery, and a taken port leaves the disk untouched.
+	web, err := listenHTTP(ctx, settings, logger)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := localcluster.Start(ctx, plan, localcluster.Options{Logger: logger})
+	if err != nil {
+		if web != nil {
+			web.Close()
+		}
+		return nil, err
+	}
+	if web != nil {
+		serveHTTP(web, cluster)
+	}
+	return &service{cluster, web}, nil
+}
+
+func (s *service) close() error {
+	if s.web != nil {
+		defer s.web.Close()
+	}
+	return s.cluster.Close()
 }
 
 func newServeFlags() *pflag.FlagSet {

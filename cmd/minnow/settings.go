@@ -14,9 +14,6 @@ import (
 	"github.com/minnow/minnow/internal/seed"
 )
 
-// urlVariable gives a command under "minnow run" the address of the HTTP endpoint.
-const urlVariable = "MINNOW_URL"
-
 // adoptVariables gives the flags that have no key the values of their variables,
 // and returns the rest of the environment.
 func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error) {
@@ -40,7 +37,7 @@ func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error
 
 // gatherSettings resolves the file, the environment and the flags. The broker
 // checks its settings too, but only here can an error say where a value came from.
-func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Logger) (*config.Settings, error) {
+func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Logger, defaults ...config.Layer) (*config.Settings, error) {
 	environment, err := adoptVariables(flags, environment)
 	if err != nil {
 		return nil, err
@@ -69,7 +66,7 @@ func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Log
 			return nil, err
 		}
 	}
-	settings, err := config.Resolve(slices.Concat([]config.Layer{cgroupLayer()}, file, image.Layers, variables, flagged)...)
+	settings, err := config.Resolve(slices.Concat([]config.Layer{cgroupLayer()}, defaults, file, image.Layers, variables, flagged)...)
 	if err != nil {
 		return nil, err
 	}
