@@ -83,15 +83,15 @@ func (t *table) nearest(name string) string {
 	}
 	best, bestDistance := "", len(name)*2/5+1
 	for i := range t.keys {
-		if distance := editDistance(name, t.keys[i].name); distance < bestDistance {
+		if distance := EditDistance(name, t.keys[i].name); distance < bestDistance {
 			best, bestDistance = t.keys[i].name, distance
 		}
 	}
 	return best
 }
 
-// editDistance counts the insertions, deletions and replacements that turn a into b.
-func editDistance(a, b string) int {
+// EditDistance counts the insertions, deletions and replacements that turn a into b.
+func EditDistance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j

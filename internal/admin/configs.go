@@ -1,0 +1,153 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const cleanupPolicy = "cleanup.policy"
+
+func isCompacted(policy string) bool { return strings.Contains(policy, "compact") }
+
+// Where a config's value comes from.
+const (
+	SourceTopic   = "topic"   // set on the topic
+	SourceBroker  = "broker"  // set on the running broker
+	SourceCluster = "cluster" // set on all running brokers
+	SourceStatic  = "static"  // in the settings that the broker started with
+	SourceDefault = "default"
+)
+
+// Config is one config of a topic.
+type Config struct {
+	Name string `json:"name"`
+	// Value is null if there is none, or it is sensitive.
+	Value *string `json:"value"`
+	// Source is topic, broker, cluster, static or default.
+	Source string `json:"source"`
+	// Default is the value that holds while the topic sets none, if the broker tells it.
+	Default *string `json:"default"`
+	// Type is Kafka's, such as boolean, long or list.
+	Type          string `json:"type"`
+	ReadOnly      bool   `json:"readOnly"`
+	Sensitive     bool   `json:"sensitive"`
+	Documentation string `json:"documentation"`
+}
+
+// TopicConfigs returns every config of a topic, set or not.
+func (c *Client) TopicConfigs(ctx context.Context, topic string) ([]Config, error) {
+	described, err := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{topic})
+	return described[topic], err
+}
+
+// configOfTopics returns one config's value for each topic of which it can be had.
+func (c *Client) configOfTopics(ctx context.Context, topics []kmsg.MetadataResponseTopic, name string) map[string]string {
+	ctx, cancel := c.optional(ctx)
+	defer cancel()
+	var names []string
+	for _, topic := range topics {
+		names = append(names, text(topic.Topic))
+	}
+	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, names, name)
+	values := make(map[string]string)
+	for topic, configs := range described {
+		for _, config := range configs {
+			values[topic] = text(config.Value)
+		}
+	}
+	return values
+}
+
+// describeConfigs returns what it could get, and the first failure. Without keys
+// it gets every config, with its default and documentation.
+func (c *Client) describeConfigs(ctx context.Context, kind kmsg.ConfigResourceType, resources []string, keys ...string) (map[string][]Config, error) {
+	described := make(map[string][]Config)
+	if len(resources) == 0 {
+		return described, nil
+	}
+	request := &kmsg.DescribeConfigsRequest{IncludeSynonyms: keys == nil, IncludeDocumentation: keys == nil}
+	for _, name := range resources {
+		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name, ConfigNames: keys})
+	}
+	response, err := request.RequestWith(ctx, c.kafka)
+	if err != nil {
+		return described, c.failure(err, "", "read configs")
+	}
+	for _, resource := range response.Resources {
+		err = cmp.Or(err, c.failure(kerr.ErrorForCode(resource.ErrorCode), text(resource.ErrorMessage),
+			"read the configs of %s %q", strings.ToLower(kind.String()), resource.ResourceName))
+		configs := []Config{}
+		for _, entry := range resource.Configs {
+			configs = append(configs, configOf(entry))
+		}
+		slices.SortFunc(configs, func(a, b Config) int { return cmp.Compare(a.Name, b.Name) })
+		described[resource.ResourceName] = configs
+	}
+	return described, err
+}
+
+func configOf(entry kmsg.DescribeConfigsResponseResourceConfig) Config {
+	config := Config{
+		Name: entry.Name, Value: entry.Value, Default: entry.Value, Source: SourceDefault, Type: strings.ToLower(entry.ConfigType.String()),
+		ReadOnly: entry.ReadOnly, Sensitive: entry.IsSensitive, Documentation: text(entry.Documentation),
+	}
+	switch entry.Source {
+	case kmsg.ConfigSourceDynamicTopicConfig:
+		config.Source, config.Default = SourceTopic, nil
+		// A synonym with another name may have another unit, as log.retention.hours has.
+		for _, synonym := range entry.ConfigSynonyms {
+			sameUnit := strings.HasSuffix(entry.Name, ".ms") == strings.HasSuffix(synonym.Name, ".ms")
+			if synonym.Source != kmsg.ConfigSourceDynamicTopicConfig {
+				if sameUnit {
+					config.Default = synonym.Value
+				}
+				break
+			}
+		}
+	case kmsg.ConfigSourceDynamicBrokerConfig:
+		config.Source = SourceBroker
+	case kmsg.ConfigSourceDynamicDefaultBrokerConfig:
+		config.Source = SourceCluster
+	case kmsg.ConfigSourceStaticBrokerConfig:
+		config.Source = SourceStatic
+	}
+	return config
+}
+
+// configChanges has new values by resource and config. A nil value deletes.
+type configChanges map[string]map[string]*string
+
+func (c *Client) alterConfigs(ctx context.Context, kind kmsg.ConfigResourceType, changes configChanges, dryRun bool) error {
+	request := &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: dryRun}
+	for _, name := range slices.Sorted(maps.Keys(changes)) {
+		resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
+		for _, key := range slices.Sorted(maps.Keys(changes[name])) {
+			entry := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Op: kmsg.IncrementalAlterConfigOpSet, Value: changes[name][key]}
+			if entry.Value == nil {
+				entry.Op = kmsg.IncrementalAlterConfigOpDelete
+			}
+			resource.Configs = append(resource.Configs, entry)
+		}
+		if len(resource.Configs) > 0 {
+			request.Resources = append(request.Resources, resource)
+		}
+	}
+	if len(request.Resources) == 0 {
+		return nil
+	}
+	response, err := request.RequestWith(ctx, c.kafka)
+	if err != nil {
+		return c.failure(err, "", "change configs")
+	}
+	for _, resource := range response.Resources {
+		err = cmp.Or(err, c.failure(kerr.ErrorForCode(resource.ErrorCode), text(resource.ErrorMessage),
+			"change the configs of %s %q", strings.ToLower(kind.String()), resource.ResourceName))
+	}
+	return err
+}

@@ -1,0 +1,176 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Kind sorts failures by what the caller can do about them.
+type Kind int
+
+// The kinds of failure.
+const (
+	Failed      Kind = iota // none of the others
+	Invalid                 // the request is wrong in itself
+	NotFound                // what it names does not exist
+	Conflict                // the cluster's state forbids it for now
+	Denied                  // a login or an ACL refused it
+	Unavailable             // no broker answered, or not in time
+	Unsupported             // the cluster lacks the feature, or has it off
+)
+
+// Error is a failure, as one sentence for a person.
+type Error struct {
+	Kind Kind
+	// Code is Kafka's name for the error, such as TOPIC_ALREADY_EXISTS, one of this
+	// package's Code constants, or empty.
+	Code    string
+	Message string
+	cause   error
+}
+
+func (e *Error) Error() string { return e.Message }
+func (e *Error) Unwrap() error { return e.cause }
+
+// Codes of failures that Kafka has no name for.
+const (
+	CodeUnreachable        = "UNREACHABLE"
+	CodeBrokerUnreachable  = "BROKER_UNREACHABLE"
+	CodeNoAnswer           = "NO_ANSWER"
+	CodeTLSRequired        = "TLS_REQUIRED"
+	CodeTLSNotSpoken       = "TLS_NOT_SPOKEN"
+	CodeUntrusted          = "CERTIFICATE_UNTRUSTED"
+	CodeCertificateRefused = "CERTIFICATE_REFUSED"
+	CodeLoginRequired      = "LOGIN_REQUIRED"
+	CodeHasReplicas        = "BROKER_HAS_REPLICAS"
+	CodeTooFewBrokers      = "TOO_FEW_BROKERS"
+)
+
+// KindOf returns the kind of an error, which is Failed for one of another package.
+func KindOf(err error) Kind {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known.Kind
+	}
+	return Failed
+}
+
+func errorf(kind Kind, format string, args ...any) *Error {
+	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) withCode(code string) *Error {
+	e.Code = code
+	return e
+}
+
+// Explain turns an error of kgo or kadm into an *Error. It leaves nil, an *Error
+// and a cancellation as they are.
+func (c *Client) Explain(err error) error {
+	if _, explained := errors.AsType[*Error](err); explained || err == nil {
+		return err
+	}
+	if errors.Is(err, context.Canceled) {
+		return context.Canceled
+	}
+	explained := c.explainConnection(err)
+	if explained == nil {
+		explained = explainRefusal(err, "")
+	}
+	explained.cause = err
+	return explained
+}
+
+// failure explains why an action, such as `create topic "a"`, failed. The broker's
+// own message may be empty.
+func (c *Client) failure(err error, message, format string, args ...any) error {
+	if _, refused := errors.AsType[*kerr.Error](err); refused && message != "" {
+		err = explainRefusal(err, message)
+	}
+	err = c.Explain(err)
+	if explained, ok := errors.AsType[*Error](err); ok {
+		prefixed := *explained
+		prefixed.Message = fmt.Sprintf("cannot %s: %s", fmt.Sprintf(format, args...), explained.Message)
+		return &prefixed
+	}
+	return err
+}
+
+func explainRefusal(err error, message string) *Error {
+	refusal, ok := errors.AsType[*kerr.Error](err)
+	if !ok {
+		if strings.Contains(err.Error(), "broker is too old") { // kgo does not export this error.
+			return errorf(Unsupported, "the broker does not have this API")
+		}
+		return errorf(Failed, "%v", err)
+	}
+	explained := &Error{Kind: kindOfCode(refusal), Code: refusal.Message, cause: err}
+	switch refusal.Code {
+	case errcode.TopicAuthorizationFailed, errcode.GroupAuthorizationFailed, errcode.TransactionalIDAuthorizationFailed, errcode.ClusterAuthorizationFailed:
+		resource := strings.ReplaceAll(strings.TrimSuffix(refusal.Message, "_AUTHORIZATION_FAILED"), "_", " ")
+		message = "no ACL allows this user that on the " + strings.ToLower(resource)
+	case errcode.SecurityDisabled:
+		message = "the cluster has ACLs off: set authorizer.class.name on its brokers"
+	case errcode.SaslAuthenticationFailed:
+		message = "the broker refused the login: the user, the password or the token is wrong"
+	case errcode.UnsupportedSaslMechanism:
+		message = "the broker does not offer this SASL mechanism"
+	case errcode.IllegalSaslState:
+		message = "the listener takes no login"
+	}
+	explained.Message = strings.TrimRight(cmp.Or(message, refusal.Description), ". ")
+	return explained
+}
+
+func kindOfCode(refusal *kerr.Error) Kind {
+	switch refusal.Code {
+	case errcode.UnknownTopicOrPartition, errcode.UnknownTopicID, errcode.GroupIDNotFound, errcode.ResourceNotFound,
+		errcode.TransactionalIDNotFound, errcode.BrokerIDNotRegistered, errcode.VoterNotFound:
+		return NotFound
+	case errcode.TopicAlreadyExists, errcode.NonEmptyGroup, errcode.UnknownMemberID, errcode.GroupSubscribedToTopic,
+		errcode.ReassignmentInProgress, errcode.RebalanceInProgress:
+		return Conflict
+	case errcode.TopicAuthorizationFailed, errcode.GroupAuthorizationFailed, errcode.ClusterAuthorizationFailed,
+		errcode.TransactionalIDAuthorizationFailed, errcode.SaslAuthenticationFailed, errcode.UnsupportedSaslMechanism, errcode.IllegalSaslState:
+		return Denied
+	case errcode.SecurityDisabled, errcode.UnsupportedVersion, errcode.TopicDeletionDisabled:
+		return Unsupported
+	case errcode.InvalidTopicException, errcode.InvalidPartitions, errcode.InvalidReplicationFactor, errcode.InvalidReplicaAssignment,
+		errcode.InvalidConfig, errcode.InvalidRequest, errcode.InvalidGroupID, errcode.InvalidRecord, errcode.InvalidTimestamp,
+		errcode.MessageTooLarge, errcode.RecordListTooLarge, errcode.OffsetOutOfRange, errcode.PolicyViolation,
+		errcode.UnacceptableCredential, errcode.InvalidPrincipalType:
+		return Invalid
+	case errcode.CorruptMessage:
+		return Failed
+	}
+	if refusal.Retriable {
+		return Unavailable
+	}
+	return Failed
+}
+
+// missing returns the error for a name that is not among those that exist.
+func missing(code *kerr.Error, noun, name string, existing []string) error {
+	const longestName = 249 // bounds the work of comparing
+	err := errorf(NotFound, "%s %q does not exist", noun, name).withCode(code.Message)
+	best, bestDistance := "", min(len(name)/3, 2)+1
+	for _, other := range existing {
+		if len(name) > longestName || max(len(name)-len(other), len(other)-len(name)) >= bestDistance {
+			continue
+		}
+		if distance := config.EditDistance(strings.ToLower(name), strings.ToLower(other)); distance < bestDistance && other != name {
+			best, bestDistance = other, distance
+		}
+	}
+	if best != "" {
+		err.Message += fmt.Sprintf(": did you mean %q?", best)
+	}
+	return err
+}

@@ -1,0 +1,127 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// recheckInterval is how often a follower looks for new partitions, and for the
+// deletion of its topic.
+const recheckInterval = 3 * time.Second
+
+// follower is a consumer that waits for records.
+type follower struct {
+	client   *Client
+	stream   Stream
+	topic    kmsg.MetadataResponseTopic
+	consumer *kgo.Client
+}
+
+func (c *Client) follow(ctx context.Context, stream Stream, topic kmsg.MetadataResponseTopic, spans []span, d *delivery) error {
+	consumer, err := c.sibling(consumerOptions(stream, spans)...)
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	if stream.Started != nil {
+		stream.Started()
+	}
+	f := &follower{client: c, stream: stream, topic: topic, consumer: consumer}
+	for err == nil && !d.isFull() {
+		if err = f.deliverUntilRecheck(ctx, d); err == nil && !d.isFull() {
+			err = f.recheck(ctx)
+		}
+		if ctx.Err() != nil {
+			err = nil
+			break
+		}
+	}
+	if stream.Group != "" {
+		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
+		defer cancel()
+		err = cmp.Or(err, c.failure(consumer.CommitMarkedOffsets(lasting), "", "commit the offsets of group %q", stream.Group))
+	}
+	return err
+}
+
+func consumerOptions(stream Stream, spans []span) []kgo.Opt {
+	starts := make(map[int32]kgo.Offset)
+	for _, span := range spans {
+		starts[span.partition] = kgo.NewOffset().At(span.at)
+	}
+	options := []kgo.Opt{kgo.FetchIsolationLevel(isolation(!stream.Uncommitted)), kgo.FetchMaxBytes(4 * fetchBytes), kgo.FetchMaxWait(time.Second)}
+	if stream.Group == "" {
+		return append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{stream.Topic: starts}))
+	}
+	beginUncommitted := func(_ context.Context, assigned map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+		for partition, offset := range assigned[stream.Topic] {
+			if start, known := starts[partition]; known && offset.EpochOffset().Offset < 0 {
+				assigned[stream.Topic][partition] = start
+			}
+		}
+		return assigned, nil
+	}
+	return append(options, kgo.ConsumeTopics(stream.Topic), kgo.ConsumerGroup(stream.Group), kgo.AdjustFetchOffsetsFn(beginUncommitted),
+		// Range is the assignor that the default consumers of all the main clients offer.
+		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer()),
+		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second))
+}
+
+func (f *follower) deliverUntilRecheck(ctx context.Context, d *delivery) error {
+	ctx, cancel := context.WithTimeout(ctx, recheckInterval)
+	defer cancel()
+	for ctx.Err() == nil && !d.isFull() {
+		fetches := f.consumer.PollFetches(ctx)
+		records := fetches.Records()
+		passed, err := d.deliver(records)
+		if err != nil {
+			return err
+		}
+		if f.stream.Group != "" {
+			f.consumer.MarkCommitRecords(records[:passed]...)
+		}
+		for _, failed := range fetches.Errors() {
+			if err := f.client.failure(failed.Err, "", "read topic %q", f.stream.Topic); isLasting(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// isLasting reports whether waiting will not cure a consumer's error. A missing
+// topic is left to recheck.
+func isLasting(err error) bool {
+	_, lostData := errors.AsType[*kgo.ErrDataLoss](err)
+	rejoins := errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
+	return !errors.Is(err, context.Canceled) && !lostData && !rejoins && KindOf(err) != Unavailable && KindOf(err) != NotFound
+}
+
+func (f *follower) recheck(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, recheckInterval/3)
+	defer cancel()
+	topic, err := f.client.topicMetadata(ctx, f.stream.Topic)
+	switch {
+	case KindOf(err) == NotFound, err == nil && topic.TopicID != f.topic.TopicID:
+		return errorf(NotFound, "topic %q was deleted while it was being read", f.stream.Topic)
+	case KindOf(err) == Denied:
+		return err
+	case err != nil || len(topic.Partitions) <= len(f.topic.Partitions) || len(f.stream.Partitions) > 0:
+		return nil // A follower outlasts a broker's restart.
+	}
+	added := make(map[int32]kgo.Offset)
+	for _, partition := range topic.Partitions[len(f.topic.Partitions):] {
+		added[partition.Partition] = kgo.NewOffset().AtStart()
+	}
+	if f.topic = topic; f.stream.Group == "" {
+		f.consumer.AddConsumePartitions(map[string]map[int32]kgo.Offset{f.stream.Topic: added})
+	}
+	f.consumer.ForceMetadataRefresh()
+	return nil
+}

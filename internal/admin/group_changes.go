@@ -1,0 +1,139 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Reset asks for a group's offsets to be moved. It has one of To, Shift and Offsets.
+type Reset struct {
+	// Topics is empty for all that the group has offsets in. With topics, the group
+	// need not exist yet.
+	Topics []string `json:"topics,omitempty"`
+	// Partitions is empty for all, or for those that To names.
+	Partitions []int32  `json:"partitions,omitempty"`
+	To         Position `json:"to,omitempty"`
+	// Shift moves the offsets that the group has: back if it is negative.
+	Shift int64 `json:"shift,omitempty"`
+	// Offsets is the result of a dry run, to be applied exactly as it was shown.
+	Offsets []OffsetChange `json:"offsets,omitempty"`
+	DryRun  bool           `json:"dryRun,omitempty"`
+}
+
+// idleGroup describes a group that has no members, or does not exist.
+func (c *Client) idleGroup(ctx context.Context, name string) (*GroupDetail, error) {
+	group, _, err := c.findGroup(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return group, group.CheckIdle()
+}
+
+// CheckIdle returns an error if the group has members, under whom neither its
+// offsets nor the group itself can be changed.
+func (g *GroupDetail) CheckIdle() error {
+	if len(g.Members) == 0 {
+		return nil
+	}
+	return errorf(Conflict, "group %q has members, such as %q at %s: stop them first", g.Name, g.Members[0].ClientID, g.Members[0].Host).
+		withCode(kerr.NonEmptyGroup.Message)
+}
+
+// ResetGroup moves a group's offsets, keeping each within its partition. Except
+// in a dry run, the group must have no members.
+func (c *Client) ResetGroup(ctx context.Context, name string, reset Reset) ([]OffsetChange, error) {
+	ways := slices.DeleteFunc([]bool{reset.To != "", reset.Shift != 0, len(reset.Offsets) > 0}, func(given bool) bool { return !given })
+	if len(ways) != 1 {
+		return nil, errorf(Invalid, "a reset needs either a position or a shift")
+	}
+	group, others, err := c.findGroup(ctx, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case group.Type == "" && len(reset.Offsets) == 0 && (len(reset.Topics) == 0 || reset.Shift != 0):
+		return nil, missing(kerr.GroupIDNotFound, "group", name, others)
+	case !reset.DryRun && group.CheckIdle() != nil:
+		return nil, group.CheckIdle()
+	}
+	changes, err := c.planReset(ctx, group, reset)
+	if err != nil || reset.DryRun {
+		return changes, err
+	}
+	offsets := kadm.Offsets{}
+	for _, change := range changes {
+		offsets.AddOffset(change.Topic, change.Partition, change.To, -1)
+	}
+	if group.Type == shareGroup {
+		return changes, c.alterShareOffsets(ctx, name, offsets)
+	}
+	return changes, c.commit(ctx, name, offsets)
+}
+
+// targets returns where in each topic a reset leads, before any shift.
+func (r Reset) targets(group *GroupDetail) map[string]Position {
+	offsets := make(map[string]map[int32]int64)
+	note := func(topic string, partition int32, offset int64) {
+		if offsets[topic] == nil {
+			offsets[topic] = make(map[int32]int64)
+		}
+		offsets[topic][partition] = max(offset, 0)
+	}
+	for _, change := range r.Offsets {
+		note(change.Topic, change.Partition, change.To)
+	}
+	for key, offset := range group.committed {
+		if len(r.Offsets) == 0 && (len(r.Topics) == 0 || slices.Contains(r.Topics, key.topic)) {
+			const farthest = 1 << 62 // keeps the sum from overflowing
+			note(key.topic, key.partition, min(offset, farthest-1)+min(r.Shift, farthest))
+		}
+	}
+	targets := make(map[string]Position)
+	for topic := range offsets {
+		targets[topic] = cmp.Or(r.To, PositionOf(offsets[topic]))
+	}
+	for _, topic := range r.Topics {
+		if r.To != "" {
+			targets[topic] = r.To
+		}
+	}
+	return targets
+}
+
+func (c *Client) planReset(ctx context.Context, group *GroupDetail, reset Reset) ([]OffsetChange, error) {
+	changes, targets := []OffsetChange{}, reset.targets(group)
+	for _, topic := range slices.Sorted(maps.Keys(targets)) {
+		_, spans, err := c.locate(ctx, topic, reset.Partitions, targets[topic], false)
+		if err != nil {
+			return nil, err
+		}
+		for _, span := range spans {
+			if !span.unnamed {
+				changes = append(changes, OffsetChange{topic, span.partition, group.committed.of(partitionKey{topic, span.partition}), span.at})
+			}
+		}
+	}
+	if len(changes) == 0 {
+		return nil, errorf(Invalid, "group %q has no offsets there to move: name a topic and a position", group.Name)
+	}
+	return changes, nil
+}
+
+// DeleteGroup deletes a group that has no members, with its offsets.
+func (c *Client) DeleteGroup(ctx context.Context, name string) error {
+	group, others, err := c.findGroup(ctx, name)
+	switch {
+	case err != nil:
+		return err
+	case group.Type == "":
+		return missing(kerr.GroupIDNotFound, "group", name, others)
+	case group.CheckIdle() != nil:
+		return group.CheckIdle()
+	}
+	responses, err := c.admin.DeleteGroups(ctx, name)
+	return c.failure(cmp.Or(err, responses[name].Err), "", "delete group %q", name)
+}

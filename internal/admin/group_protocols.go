@@ -1,0 +1,185 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// describeGroups gives listed groups their members and offsets, each by the
+// requests of its protocol. It does all that it can, and returns the first failure.
+func (c *Client) describeGroups(ctx context.Context, groups groupSet) error {
+	byType := make(map[string][]string)
+	var committing []string
+	for name, group := range groups {
+		byType[group.Type] = append(byType[group.Type], name)
+		if group.Type != shareGroup {
+			committing = append(committing, name)
+		}
+	}
+	var failed error
+	for _, step := range []struct {
+		names    []string
+		describe func(context.Context, groupSet, []string) error
+	}{
+		{byType[classicGroup], c.describeClassic},
+		{byType[consumerGroup], c.describeConsumer},
+		{byType[shareGroup], c.describeShare},
+		{byType[shareGroup], c.fetchShareOffsets},
+		{committing, c.fetchOffsets},
+	} {
+		if len(step.names) > 0 {
+			failed = cmp.Or(failed, step.describe(ctx, groups, step.names))
+		}
+	}
+	return failed
+}
+
+// accept returns the group that an answer is about, or nil if the answer is an
+// error, which it keeps in failed unless that has one.
+func (c *Client) accept(groups groupSet, name string, code int16, failed *error) *GroupDetail {
+	if err := kerr.ErrorForCode(code); err != nil {
+		*failed = cmp.Or(*failed, c.failure(err, "", "describe group %q", name))
+		return nil
+	}
+	return groups[name]
+}
+
+func (g *GroupDetail) addMember(member Member, assigned kadm.TopicsSet) {
+	member.Host, member.Assignment = strings.TrimPrefix(member.Host, "/"), byTopic(assigned)
+	g.Members = append(g.Members, member)
+	g.MemberCount++
+}
+
+func (g *GroupDetail) addOffset(topic string, partition int32, offset int64, lag *int64) {
+	if offset >= 0 {
+		g.committed[partitionKey{topic, partition}] = offset
+		g.Offsets = append(g.Offsets, GroupOffset{Topic: topic, Partition: partition, Offset: &offset, Lag: lag})
+	}
+}
+
+func (c *Client) describeClassic(ctx context.Context, groups groupSet, names []string) (failed error) {
+	response, err := (&kmsg.DescribeGroupsRequest{Groups: names}).RequestWith(ctx, c.kafka)
+	if err != nil {
+		return c.failure(err, "", "describe groups")
+	}
+	for _, described := range response.Groups {
+		group := c.accept(groups, described.Group, described.ErrorCode, &failed)
+		if group == nil {
+			continue
+		}
+		group.State, group.Assignor = described.State, described.Protocol
+		for _, member := range described.Members {
+			var assignment kmsg.ConsumerMemberAssignment
+			var assigned kadm.TopicsSet
+			if described.ProtocolType == "consumer" && assignment.ReadFrom(member.MemberAssignment) == nil {
+				for _, topic := range assignment.Topics {
+					assigned.Add(topic.Topic, topic.Partitions...)
+				}
+			}
+			group.addMember(Member{ID: member.MemberID, InstanceID: member.InstanceID, ClientID: member.ClientID, Host: member.ClientHost}, assigned)
+		}
+	}
+	return failed
+}
+
+func (c *Client) describeConsumer(ctx context.Context, groups groupSet, names []string) (failed error) {
+	response, err := (&kmsg.ConsumerGroupDescribeRequest{Groups: names}).RequestWith(ctx, c.kafka)
+	if err != nil {
+		return c.failure(err, "", "describe groups")
+	}
+	for _, described := range response.Groups {
+		group := c.accept(groups, described.Group, described.ErrorCode, &failed)
+		if group == nil {
+			continue
+		}
+		group.State, group.Assignor = described.State, described.AssignorName
+		for _, member := range described.Members {
+			var assigned kadm.TopicsSet
+			for _, topic := range member.Assignment.TopicPartitions {
+				assigned.Add(topic.Topic, topic.Partitions...)
+			}
+			group.addMember(Member{ID: member.MemberID, InstanceID: member.InstanceID, ClientID: member.ClientID, Host: member.ClientHost}, assigned)
+		}
+	}
+	return failed
+}
+
+func (c *Client) describeShare(ctx context.Context, groups groupSet, names []string) (failed error) {
+	response, err := (&kmsg.ShareGroupDescribeRequest{GroupIDs: names}).RequestWith(ctx, c.kafka)
+	if err != nil {
+		return c.failure(err, "", "describe groups")
+	}
+	for _, described := range response.Groups {
+		group := c.accept(groups, described.GroupID, described.ErrorCode, &failed)
+		if group == nil {
+			continue
+		}
+		group.State, group.Assignor = described.GroupState, described.Assignor
+		for _, member := range described.Members {
+			var assigned kadm.TopicsSet
+			for _, topic := range member.Assignment.TopicPartitions {
+				assigned.Add(topic.Topic, topic.Partitions...)
+			}
+			group.addMember(Member{ID: member.MemberID, ClientID: member.ClientID, Host: member.ClientHost}, assigned)
+		}
+	}
+	return failed
+}
+
+func (c *Client) fetchOffsets(ctx context.Context, groups groupSet, names []string) (failed error) {
+	for name, fetched := range c.admin.FetchManyOffsets(ctx, names...) {
+		failed = cmp.Or(failed, c.failure(fetched.Err, "", "read the offsets of group %q", name))
+		fetched.Fetched.Each(func(offset kadm.OffsetResponse) {
+			if group := groups[name]; group != nil && offset.Err == nil {
+				group.addOffset(offset.Topic, offset.Partition, offset.At, nil)
+			}
+		})
+	}
+	return failed
+}
+
+func (c *Client) fetchShareOffsets(ctx context.Context, groups groupSet, names []string) (failed error) {
+	request := kmsg.NewPtrDescribeShareGroupOffsetsRequest()
+	for _, name := range names {
+		request.Groups = append(request.Groups, kmsg.DescribeShareGroupOffsetsRequestGroup{GroupID: name})
+	}
+	response, err := request.RequestWith(ctx, c.kafka)
+	if err != nil {
+		return c.failure(err, "", "read the offsets of share groups")
+	}
+	for _, described := range response.Groups {
+		group := c.accept(groups, described.GroupID, described.ErrorCode, &failed)
+		if group == nil {
+			continue
+		}
+		for _, topic := range described.Topics {
+			for _, partition := range topic.Partitions {
+				var lag *int64
+				if partition.Lag >= 0 && response.Version >= 1 {
+					lag = &partition.Lag
+				}
+				if partition.ErrorCode == 0 {
+					group.addOffset(topic.Topic, partition.Partition, partition.StartOffset, lag)
+				}
+			}
+		}
+	}
+	return failed
+}
+
+func (c *Client) commit(ctx context.Context, group string, offsets kadm.Offsets) error {
+	return c.retry(ctx, func() error {
+		responses, err := c.admin.CommitOffsets(ctx, group, offsets)
+		return c.failure(cmp.Or(err, responses.Error()), "", "commit the offsets of group %q", group)
+	})
+}
+
+func (c *Client) alterShareOffsets(ctx context.Context, group string, offsets kadm.Offsets) error {
+	responses, err := c.admin.AlterShareGroupOffsets(ctx, group, offsets)
+	return c.failure(cmp.Or(err, responses.Error()), "", "set the offsets of group %q", group)
+}

@@ -1,0 +1,111 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The states of health.
+const (
+	Healthy   = "healthy"
+	Degraded  = "degraded"  // everything is served, with less redundancy than planned
+	Unhealthy = "unhealthy" // something cannot be read or written
+)
+
+// Health is whether a cluster serves its clients.
+type Health struct {
+	// Status is healthy, degraded or unhealthy.
+	Status string `json:"status"`
+	// Brokers counts those that answered.
+	Brokers        int `json:"brokers"`
+	PartitionCount int `json:"partitionCount"`
+	// Problems has a sentence for each thing that is wrong.
+	Problems []string `json:"problems"`
+}
+
+func (h *Health) report(status, format string, args ...any) {
+	if h.Status != Unhealthy {
+		h.Status = status
+	}
+	h.Problems = append(h.Problems, fmt.Sprintf(format, args...))
+}
+
+// Health checks that the quorum has a leader, that every broker answers at the
+// address that it advertises, and that every partition has a leader and its
+// replicas in sync.
+func (c *Client) Health(ctx context.Context) (Health, error) {
+	cluster, metadata, err := c.survey(ctx)
+	if err != nil {
+		return Health{}, err
+	}
+	probing, cancel := c.optional(ctx)
+	defer cancel()
+	var probes sync.WaitGroup
+	failures := make([]error, len(cluster.Brokers))
+	for i, broker := range cluster.Brokers {
+		if !broker.Fenced {
+			probes.Go(func() {
+				_, failures[i] = c.kafka.Broker(int(broker.ID)).Request(probing, kmsg.NewPtrApiVersionsRequest())
+			})
+		}
+	}
+	_, quorumErr := c.quorum(probing)
+	probes.Wait()
+
+	health := Health{Status: Healthy, PartitionCount: cluster.PartitionCount, Problems: []string{}}
+	for i, broker := range cluster.Brokers {
+		switch {
+		case broker.Fenced:
+			health.report(Degraded, "broker %d is down", broker.ID)
+		case failures[i] != nil:
+			health.report(Unhealthy, "broker %d does not answer at %s, the address that it advertises (%s)", broker.ID, broker.Address, rootCause(failures[i]))
+		default:
+			health.Brokers++
+		}
+	}
+	if KindOf(quorumErr) == Unavailable && health.Status != Unhealthy {
+		health.report(Unhealthy, "the metadata quorum has no leader that answers")
+	}
+	c.checkPartitions(ctx, &health, metadata.Topics)
+	return health, c.Explain(ctx.Err())
+}
+
+func (c *Client) checkPartitions(ctx context.Context, health *Health, topics []kmsg.MetadataResponseTopic) {
+	minimums := c.configOfTopics(ctx, lacking(topics), "min.insync.replicas")
+	var offline, unwritable, behind []partitionKey
+	for _, topic := range topics {
+		var minimum int
+		_, _ = fmt.Sscan(minimums[text(topic.Topic)], &minimum) // It stays 0 if it cannot be seen.
+		for _, partition := range topic.Partitions {
+			switch key := (partitionKey{text(topic.Topic), partition.Partition}); {
+			case partition.Leader < 0:
+				offline = append(offline, key)
+			case len(partition.ISR) < min(minimum, len(partition.Replicas)):
+				unwritable = append(unwritable, key)
+			case len(partition.ISR) < len(partition.Replicas):
+				behind = append(behind, key)
+			}
+		}
+	}
+	report := func(status, fault string, keys []partitionKey) {
+		if len(keys) > 0 {
+			health.report(status, "partitions %s: %d, such as %s-%d", fault, len(keys), keys[0].topic, keys[0].partition)
+		}
+	}
+	report(Unhealthy, "without a leader", offline)
+	report(Unhealthy, "below min.insync.replicas", unwritable)
+	report(Degraded, "with a replica out of sync", behind)
+}
+
+// lacking returns the topics that have a replica out of sync.
+func lacking(topics []kmsg.MetadataResponseTopic) (found []kmsg.MetadataResponseTopic) {
+	for _, topic := range topics {
+		if summarize(topic).UnderReplicated > 0 {
+			found = append(found, topic)
+		}
+	}
+	return found
+}

@@ -1,0 +1,193 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// TopicPartitions is some of a topic's partitions.
+type TopicPartitions struct {
+	Topic      string  `json:"topic"`
+	Partitions []int32 `json:"partitions"`
+}
+
+type partitionKey struct {
+	topic     string
+	partition int32
+}
+
+func (k partitionKey) compare(other partitionKey) int {
+	return cmp.Or(cmp.Compare(k.topic, other.topic), cmp.Compare(k.partition, other.partition))
+}
+
+func byTopic(set kadm.TopicsSet) []TopicPartitions {
+	topics := []TopicPartitions{}
+	for _, topic := range slices.Sorted(maps.Keys(set)) {
+		topics = append(topics, TopicPartitions{topic, list(slices.Sorted(maps.Keys(set[topic])))})
+	}
+	return topics
+}
+
+// figures has a number for each partition for which one is known.
+type figures map[partitionKey]int64
+
+func (f figures) of(key partitionKey) *int64 {
+	if figure, known := f[key]; known {
+		return &figure
+	}
+	return nil
+}
+
+// metadata describes the named topics, or all for nil, sorted. It goes to a broker
+// each time, where kadm would answer from a cache.
+func (c *Client) metadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	if topics != nil {
+		request.Topics = []kmsg.MetadataRequestTopic{}
+	}
+	for _, topic := range topics {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	shared, err := request.RequestWith(ctx, c.kafka)
+	if err != nil {
+		return nil, c.Explain(err)
+	}
+	response := *shared // kgo's cache holds the same slices.
+	response.Topics = slices.Clone(response.Topics)
+	slices.SortFunc(response.Topics, func(a, b kmsg.MetadataResponseTopic) int { return cmp.Compare(text(a.Topic), text(b.Topic)) })
+	for i := range response.Topics {
+		response.Topics[i].Partitions = slices.SortedFunc(slices.Values(response.Topics[i].Partitions),
+			func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
+	}
+	return &response, nil
+}
+
+// topicMetadata describes one topic, which must exist.
+func (c *Client) topicMetadata(ctx context.Context, name string) (kmsg.MetadataResponseTopic, error) {
+	var none kmsg.MetadataResponseTopic
+	response, err := c.metadata(ctx, []string{name})
+	switch {
+	case err != nil:
+		return none, err
+	case len(response.Topics) != 1 || response.Topics[0].ErrorCode == errcode.UnknownTopicOrPartition:
+		existing, _ := c.TopicNames(ctx) // Only the suggestion is lost.
+		return none, missing(kerr.UnknownTopicOrPartition, "topic", name, existing)
+	case response.Topics[0].ErrorCode == errcode.InvalidTopicException:
+		return none, errorf(Invalid, "%q cannot name a topic: use up to 249 letters, digits, dots, dashes and underscores", name).
+			withCode(kerr.InvalidTopicException.Message)
+	}
+	return response.Topics[0], c.failure(kerr.ErrorForCode(response.Topics[0].ErrorCode), "", "use topic %q", name)
+}
+
+// choose returns the keys of some partitions of a topic, or of all for none.
+func choose(topic kmsg.MetadataResponseTopic, partitions []int32) ([]partitionKey, error) {
+	var keys []partitionKey
+	for _, partition := range partitions {
+		if err := checkPartition(text(topic.Topic), partition, len(topic.Partitions)); err != nil {
+			return nil, err
+		}
+	}
+	for _, partition := range topic.Partitions {
+		if len(partitions) == 0 || slices.Contains(partitions, partition.Partition) {
+			keys = append(keys, partitionKey{text(topic.Topic), partition.Partition})
+		}
+	}
+	return keys, nil
+}
+
+func checkPartition(topic string, partition int32, count int) error {
+	if partition < 0 || int(partition) >= count {
+		return errorf(NotFound, "topic %q has no partition %d: its last is %d", topic, partition, count-1)
+	}
+	return nil
+}
+
+// ledPartitions returns the partitions that have a leader to ask.
+func ledPartitions(topics ...kmsg.MetadataResponseTopic) (keys []partitionKey) {
+	for _, topic := range topics {
+		for _, partition := range topic.Partitions {
+			if partition.Leader >= 0 {
+				keys = append(keys, partitionKey{text(topic.Topic), partition.Partition})
+			}
+		}
+	}
+	return keys
+}
+
+// The timestamps by which ListOffsets names the two ends of a log.
+const (
+	logEnd   = -1
+	logStart = -2
+)
+
+// listOffsets returns the offsets that it could get, and the first failure. The
+// keys of a topic must be adjacent.
+func (c *Client) listOffsets(ctx context.Context, keys []partitionKey, timestamp int64, committed bool) (figures, error) {
+	offsets := make(figures, len(keys))
+	if len(keys) == 0 {
+		return offsets, nil
+	}
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.TimeoutMillis, request.IsolationLevel = c.timeoutMillis(), isolationLevel(committed)
+	for i, key := range keys {
+		if i == 0 || keys[i-1].topic != key.topic {
+			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: key.topic})
+		}
+		topic, partition := &request.Topics[len(request.Topics)-1], kmsg.NewListOffsetsRequestTopicPartition()
+		partition.Partition, partition.Timestamp = key.partition, timestamp
+		topic.Partitions = append(topic.Partitions, partition)
+	}
+	var failed error
+	for _, shard := range c.kafka.RequestSharded(ctx, request) {
+		response, answered := shard.Resp.(*kmsg.ListOffsetsResponse)
+		if shard.Err != nil || !answered {
+			failed = cmp.Or(failed, c.failure(shard.Err, "", "list offsets"))
+			continue
+		}
+		for _, topic := range response.Topics {
+			for _, partition := range topic.Partitions {
+				if err := kerr.ErrorForCode(partition.ErrorCode); err == nil {
+					offsets[partitionKey{topic.Topic, partition.Partition}] = partition.Offset
+				} else if failed == nil {
+					failed = c.failure(err, "", "list the offsets of partition %d of %q", partition.Partition, topic.Topic)
+				}
+			}
+		}
+	}
+	return offsets, failed
+}
+
+func isolationLevel(committed bool) int8 {
+	if committed {
+		return 1
+	}
+	return 0
+}
+
+// replicaSizes returns the bytes of each broker's replicas, of all topics for nil.
+// Brokers that do not answer, or refuse to, are left out.
+func (c *Client) replicaSizes(ctx context.Context, topics kadm.TopicsSet) map[int32]figures {
+	ctx, cancel := c.optional(ctx)
+	defer cancel()
+	brokers, _ := c.admin.DescribeAllLogDirs(ctx, topics)
+	sizes := make(map[int32]figures)
+	for broker, directories := range brokers {
+		if len(directories) > 0 {
+			sizes[broker] = make(figures)
+		}
+		directories.EachPartition(func(replica kadm.DescribedLogDirPartition) {
+			if !replica.IsFuture {
+				sizes[broker][partitionKey{replica.Topic, replica.Partition}] = replica.Size
+			}
+		})
+	}
+	return sizes
+}

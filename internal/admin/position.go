@@ -1,0 +1,176 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Position is a place in each partition of a topic, as text:
+//
+//	earliest, latest      the first record, and after the last
+//	42                    that offset
+//	-10                   ten offsets before the end
+//	0:42,1:17             an offset for each of those partitions
+//	2030-01-02T15:04:05Z  the first record from that time on
+//	@1893596645000        the same in Unix milliseconds
+//	90s, 15m, 2h, 7d      the same for that long ago
+//
+// A place outside a partition stands for its nearer end.
+type Position string
+
+// The two ends of a topic.
+const (
+	Earliest Position = "earliest"
+	Latest   Position = "latest"
+)
+
+// place is a parsed Position. At most one field is set, and none for the start.
+type place struct {
+	offset, beforeEnd, timestamp *int64
+	offsets                      map[int32]int64
+}
+
+// Check returns an error if the position cannot be understood.
+func (p Position) Check() error {
+	_, err := p.parse(time.Now())
+	return err
+}
+
+func (p Position) parse(now time.Time) (place, error) {
+	given := strings.TrimSpace(string(p))
+	number, notNumber := strconv.ParseInt(strings.TrimLeft(given, "@-"), 10, 64)
+	isNumber := notNumber == nil && !strings.Contains(given, "+") && len(given)-len(strings.TrimLeft(given, "@-")) <= 1
+	switch {
+	case given == "" || given == string(Earliest):
+		return place{}, nil
+	case given == string(Latest):
+		return place{beforeEnd: new(int64)}, nil
+	case isNumber && given[0] == '@':
+		return place{timestamp: &number}, nil
+	case isNumber && given[0] == '-':
+		return place{beforeEnd: &number}, nil
+	case isNumber:
+		return place{offset: &number}, nil
+	}
+	if offsets, ok := parseOffsets(given); ok {
+		return place{offsets: offsets}, nil
+	}
+	if age, ok := parseAge(given); ok {
+		return place{timestamp: new(max(now.Add(-age).UnixMilli(), 0))}, nil
+	}
+	given = strings.Replace(given, " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700"} {
+		if moment, err := time.Parse(layout, given); err == nil {
+			return place{timestamp: new(max(moment.UnixMilli(), 0))}, nil
+		}
+	}
+	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if moment, err := time.Parse(layout, given); err == nil {
+			return place{}, errorf(Invalid, "the time %q has no zone: write %s for UTC, or end it with an offset such as +02:00", p, moment.Format(time.RFC3339Nano))
+		}
+	}
+	return place{}, errorf(Invalid, "%.80q is not a position: give earliest, latest, an offset, -COUNT, PARTITION:OFFSET, a time such as 2030-01-02T15:04:05Z or an age such as 15m", p)
+}
+
+func parseOffsets(given string) (map[int32]int64, bool) {
+	offsets := make(map[int32]int64)
+	for pair := range strings.SplitSeq(given, ",") {
+		left, right, _ := strings.Cut(pair, ":")
+		partition, partitionErr := strconv.ParseUint(left, 10, 31)
+		offset, offsetErr := strconv.ParseUint(right, 10, 63)
+		if _, repeated := offsets[int32(partition)]; repeated || partitionErr != nil || offsetErr != nil {
+			return nil, false
+		}
+		offsets[int32(partition)] = int64(offset)
+	}
+	return offsets, true
+}
+
+func parseAge(given string) (time.Duration, bool) {
+	given = strings.TrimPrefix(given, "-")
+	if number, inDays := strings.CutSuffix(given, "d"); inDays {
+		days, err := strconv.ParseUint(number, 10, 16)
+		return time.Duration(days) * 24 * time.Hour, err == nil
+	}
+	age, err := time.ParseDuration(given)
+	return age, err == nil && age >= 0 && !strings.HasPrefix(given, "+")
+}
+
+// PositionOf returns the Position that has an offset for each of some partitions.
+func PositionOf(offsets map[int32]int64) Position {
+	var pairs []string
+	for _, partition := range slices.Sorted(maps.Keys(offsets)) {
+		pairs = append(pairs, fmt.Sprintf("%d:%d", partition, offsets[partition]))
+	}
+	return cmp.Or(Position(strings.Join(pairs, ",")), Earliest)
+}
+
+// span is a partition's offsets, and where among them a Position lies.
+type span struct {
+	partition      int32
+	start, at, end int64
+	// unnamed is set, and at is the start, if the position names only other partitions.
+	unnamed bool
+	// beyond is set, and at is the end, if the position is an offset past the end.
+	beyond bool
+}
+
+// locate finds a position in some partitions of a topic, or in all for none. With
+// committed, a partition ends where its first open transaction begins.
+func (c *Client) locate(ctx context.Context, name string, partitions []int32, position Position, committed bool) (topic kmsg.MetadataResponseTopic, spans []span, err error) {
+	wanted, err := position.parse(time.Now())
+	if err != nil {
+		return topic, nil, err
+	}
+	if topic, err = c.topicMetadata(ctx, name); err != nil {
+		return topic, nil, err
+	}
+	if _, err := choose(topic, slices.Sorted(maps.Keys(wanted.offsets))); err != nil {
+		return topic, nil, err
+	}
+	keys, err := choose(topic, partitions)
+	if err != nil {
+		return topic, nil, err
+	}
+	var starts, found, ends figures
+	err = c.retry(ctx, func() (err error) {
+		if starts, err = c.listOffsets(ctx, keys, logStart, false); err != nil {
+			return err
+		}
+		if ends, err = c.listOffsets(ctx, keys, logEnd, committed); err == nil && wanted.timestamp != nil {
+			found, err = c.listOffsets(ctx, keys, *wanted.timestamp, committed)
+		}
+		return err
+	})
+	for _, key := range keys {
+		spans = append(spans, wanted.within(span{partition: key.partition, start: starts[key], end: max(starts[key], ends[key])}, found[key]))
+	}
+	return topic, spans, err
+}
+
+// within sets where a place lies in a span. found is the offset for its timestamp.
+func (p place) within(s span, found int64) span {
+	switch {
+	case p.offset != nil:
+		s.at = *p.offset
+	case p.beforeEnd != nil:
+		s.at = s.end - *p.beforeEnd
+	case p.timestamp != nil && found < 0:
+		s.at = s.end
+	case p.timestamp != nil:
+		s.at = min(found, s.end)
+	case p.offsets != nil:
+		offset, named := p.offsets[s.partition]
+		s.at, s.unnamed = offset, !named
+	}
+	s.beyond, s.at = s.at > s.end, min(max(s.at, s.start), s.end)
+	return s
+}

@@ -1,0 +1,159 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// MaxRecordBytes bounds a record, whatever its topic allows.
+	MaxRecordBytes = 64 << 20
+	// defaultBatchBytes is Kafka's default for max.message.bytes.
+	defaultBatchBytes = 1<<20 + 12
+	// batchOverheadBytes is room for the framing of a batch and of its one record,
+	// and headerOverheadBytes for that of a header.
+	batchOverheadBytes  = 96
+	headerOverheadBytes = 8
+	// stickyBytes of records without a key go to one partition before the next gets
+	// its turn. Batches are then large, and a short file stays in order.
+	stickyBytes = 256 << 10
+	// bufferBytes bounds the records that await their acknowledgement.
+	bufferBytes = 32 << 20
+)
+
+// Receipt tells where a record was written.
+type Receipt struct {
+	Partition int32 `json:"partition"`
+	Offset    int64 `json:"offset"`
+	// Timestamp is in Unix milliseconds.
+	Timestamp int64 `json:"timestamp"`
+}
+
+// Producer writes to one topic, idempotently and with acks=all. One goroutine at
+// a time may use it.
+type Producer struct {
+	client     *Client
+	kafka      *kgo.Client
+	topic      kmsg.MetadataResponseTopic
+	batchBytes int
+	needsKeys  bool
+	byKey      kgo.TopicPartitioner
+	// led is the partitions that take records without a key, in turn.
+	led          []partitionKey
+	keylessBytes int64
+}
+
+// NewProducer returns a Producer for a topic that exists.
+func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) (*Producer, error) {
+	topic, err := c.userTopic(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	p := &Producer{client: c, topic: topic, batchBytes: defaultBatchBytes, byKey: kgo.StickyKeyPartitioner(nil).ForTopic(name), led: ledPartitions(topic)}
+	if len(p.led) == 0 {
+		return nil, errorf(Unavailable, "no partition of topic %q has a leader", name).withCode(kerr.LeaderNotAvailable.Message)
+	}
+	p.keylessBytes = rand.Int64N(int64(len(p.led))) * stickyBytes
+	// A user who may write need not be allowed to see configs. The broker then does the checking.
+	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy)
+	for _, config := range described[name] {
+		if config.Name == cleanupPolicy {
+			p.needsKeys = isCompacted(text(config.Value))
+		} else if limit, err := strconv.Atoi(text(config.Value)); err == nil {
+			p.batchBytes = min(limit, MaxRecordBytes)
+		}
+	}
+	const smallestBatchBytes = 512 // that kgo can be set to
+	p.kafka, err = c.sibling(append([]kgo.Opt{
+		kgo.DefaultProduceTopic(name),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ProducerBatchMaxBytes(int32(max(p.batchBytes, smallestBatchBytes))),
+		kgo.MaxBufferedBytes(max(bufferBytes, 2*p.batchBytes)),
+		kgo.MaxBufferedRecords(100_000),
+		kgo.ProducerLinger(0),
+		kgo.ProduceRequestTimeout(c.timeout),
+		// Long enough for Kafka to replace a leader that has died.
+		kgo.RecordDeliveryTimeout(3 * c.timeout),
+		kgo.AllowIdempotentProduceCancellation(),
+	}, opts...)...)
+	return p, err
+}
+
+// Check returns an error if the topic is known to refuse a record.
+func (p *Producer) Check(record *kgo.Record) error {
+	name := text(p.topic.Topic)
+	if size := sizeOf(record); size+batchOverheadBytes+headerOverheadBytes*len(record.Headers) > p.batchBytes {
+		return errorf(Invalid, "a record of %d bytes does not fit, with its framing, in the %d bytes of max.message.bytes of topic %q", size, p.batchBytes, name).
+			withCode(kerr.MessageTooLarge.Message)
+	}
+	if p.needsKeys && record.Key == nil {
+		return errorf(Invalid, "the record has no key, which the compacted topic %q needs", name).withCode(kerr.InvalidRecord.Message)
+	}
+	if record.Partition == AnyPartition {
+		return nil
+	}
+	return checkPartition(name, record.Partition, len(p.topic.Partitions))
+}
+
+// Send queues a record that has passed Check, waiting while the queue is full.
+// Calls of done come from another goroutine, one at a time.
+func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.Record, error)) {
+	switch {
+	case record.Partition != AnyPartition:
+	case record.Key != nil:
+		record.Partition = int32(p.byKey.Partition(record, len(p.topic.Partitions)))
+	default:
+		record.Partition = p.led[p.keylessBytes/stickyBytes%int64(len(p.led))].partition
+		p.keylessBytes += int64(sizeOf(record) + headerOverheadBytes)
+	}
+	p.kafka.Produce(ctx, record, func(record *kgo.Record, err error) {
+		if errors.Is(err, kgo.ErrRecordTimeout) && !errors.As(err, new(*kerr.Error)) && p.client.dials.isQuiet(p.client.timeout) {
+			err = errorf(Unavailable, "no acknowledgement came within %v", 3*p.client.timeout).withCode(CodeNoAnswer)
+		}
+		done(record, p.client.failure(err, "", "write to partition %d of %q", record.Partition, record.Topic))
+	})
+}
+
+// Flush waits until done has been called for every record.
+func (p *Producer) Flush(ctx context.Context) error { return p.client.Explain(p.kafka.Flush(ctx)) }
+
+// Close gives up the records that are still queued.
+func (p *Producer) Close() { p.kafka.Close() }
+
+// Produce writes a few records, and returns a receipt for each. It checks them
+// all before it writes any.
+func (c *Client) Produce(ctx context.Context, topic string, records []NewRecord) ([]Receipt, error) {
+	producer, err := c.NewProducer(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	defer producer.Close()
+	decoded := make([]*kgo.Record, len(records))
+	for i, record := range records {
+		if decoded[i], err = record.Decode(); err == nil {
+			err = producer.Check(decoded[i])
+		}
+		if err != nil {
+			return nil, c.failure(err, "", "write record %d", i+1)
+		}
+	}
+	receipts := make([]Receipt, len(records))
+	var failed error
+	for i, record := range decoded {
+		producer.Send(ctx, record, func(record *kgo.Record, err error) {
+			receipts[i], failed = Receipt{record.Partition, record.Offset, record.Timestamp.UnixMilli()}, cmp.Or(failed, err)
+		})
+	}
+	if err := producer.Flush(ctx); err != nil {
+		return nil, err
+	}
+	return receipts, failed
+}

@@ -1,0 +1,176 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Topic is the summary of a topic.
+type Topic struct {
+	Name string `json:"name"`
+	// ID is as Kafka's tools print it.
+	ID                string `json:"id"`
+	Internal          bool   `json:"internal"`
+	PartitionCount    int    `json:"partitionCount"`
+	ReplicationFactor int    `json:"replicationFactor"`
+	// Records counts offsets, so it includes transaction markers and what compaction removed.
+	Records *int64 `json:"records"`
+	// Bytes is the size of one replica of each partition.
+	Bytes *int64 `json:"bytes"`
+	// UnderReplicated counts the partitions with a replica that is not in sync.
+	UnderReplicated int `json:"underReplicated"`
+	// Offline counts the partitions without a leader.
+	Offline int `json:"offline"`
+	// CleanupPolicy is empty if the caller may not see configs.
+	CleanupPolicy string `json:"cleanupPolicy"`
+}
+
+// TopicDetail is a topic with its partitions and configs.
+type TopicDetail struct {
+	Topic
+	Partitions []Partition `json:"partitions"`
+	// Configs is empty if the caller may not see them.
+	Configs []Config `json:"configs"`
+}
+
+// Partition is the state of one partition.
+type Partition struct {
+	Partition int32 `json:"partition"`
+	// Leader is -1 while the partition is offline.
+	Leader      int32 `json:"leader"`
+	LeaderEpoch int32 `json:"leaderEpoch"`
+	// Replicas begins with the preferred leader.
+	Replicas    []int32 `json:"replicas"`
+	ISR         []int32 `json:"isr"`
+	StartOffset *int64  `json:"startOffset"`
+	// EndOffset is the high watermark.
+	EndOffset *int64 `json:"endOffset"`
+	// StableOffset is where the first open transaction begins, or else the end.
+	StableOffset *int64 `json:"stableOffset"`
+	// Bytes is the size of the leader's replica.
+	Bytes *int64 `json:"bytes"`
+}
+
+// TopicNames lists the topics that the caller may see, in one request.
+func (c *Client) TopicNames(ctx context.Context) ([]string, error) {
+	response, err := c.metadata(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	names := []string{}
+	for _, topic := range response.Topics {
+		names = append(names, text(topic.Topic))
+	}
+	return names, nil
+}
+
+// Topics lists the topics that the caller may see, the internal ones too. The
+// number of requests does not depend on the number of topics.
+func (c *Client) Topics(ctx context.Context) ([]Topic, error) {
+	response, err := c.metadata(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	topics := []Topic{}
+	for _, detail := range c.detail(ctx, response.Topics, nil) {
+		topics = append(topics, detail.Topic)
+	}
+	policies := c.configOfTopics(ctx, response.Topics, cleanupPolicy)
+	for i := range topics {
+		topics[i].CleanupPolicy = policies[topics[i].Name]
+	}
+	return topics, c.Explain(ctx.Err())
+}
+
+// DescribeTopic returns a topic with its partitions and all its configs.
+func (c *Client) DescribeTopic(ctx context.Context, name string) (TopicDetail, error) {
+	topic, err := c.topicMetadata(ctx, name)
+	if err != nil {
+		return TopicDetail{}, err
+	}
+	only := kadm.TopicsSet{}
+	for _, partition := range topic.Partitions {
+		only.Add(name, partition.Partition)
+	}
+	detail := c.detail(ctx, []kmsg.MetadataResponseTopic{topic}, only)[0]
+	configs, err := c.TopicConfigs(ctx, name)
+	if err != nil && KindOf(err) != Denied {
+		return TopicDetail{}, err
+	}
+	detail.Configs = list(configs)
+	for _, config := range configs {
+		if config.Name == cleanupPolicy {
+			detail.CleanupPolicy = text(config.Value)
+		}
+	}
+	return detail, nil
+}
+
+// detail adds offsets and sizes to metadata. only is nil for a list of all topics,
+// which needs no stable offsets.
+func (c *Client) detail(ctx context.Context, topics []kmsg.MetadataResponseTopic, only kadm.TopicsSet) []TopicDetail {
+	ctx, cancel := c.optional(ctx)
+	defer cancel()
+	var starts, ends, stables figures
+	var sizes map[int32]figures
+	var gathering sync.WaitGroup
+	keys := ledPartitions(topics...)
+	gathering.Go(func() { sizes = c.replicaSizes(ctx, only) })
+	// In this order no offset can pass one that is read later.
+	starts, _ = c.listOffsets(ctx, keys, logStart, false)
+	if only != nil {
+		stables, _ = c.listOffsets(ctx, keys, logEnd, true)
+	}
+	ends, _ = c.listOffsets(ctx, keys, logEnd, false)
+	gathering.Wait()
+
+	details := make([]TopicDetail, len(topics))
+	for i, topic := range topics {
+		detail := &details[i]
+		detail.Topic = summarize(topic)
+		for _, partition := range topic.Partitions {
+			key := partitionKey{detail.Name, partition.Partition}
+			state := Partition{
+				Partition: partition.Partition, Leader: partition.Leader, LeaderEpoch: partition.LeaderEpoch,
+				Replicas: list(partition.Replicas), ISR: list(partition.ISR),
+				StartOffset: starts.of(key), EndOffset: ends.of(key), StableOffset: stables.of(key), Bytes: sizes[partition.Leader].of(key),
+			}
+			detail.Partitions = append(detail.Partitions, state)
+			add(&detail.Records, distance(state.StartOffset, state.EndOffset))
+			add(&detail.Bytes, state.Bytes)
+		}
+	}
+	return details
+}
+
+func summarize(topic kmsg.MetadataResponseTopic) Topic {
+	summary := Topic{
+		Name: text(topic.Topic), ID: formatID(topic.TopicID), Internal: topic.IsInternal,
+		PartitionCount: len(topic.Partitions), Records: new(int64), Bytes: new(int64),
+	}
+	for _, partition := range topic.Partitions {
+		// A partition that is being moved has more replicas for a while.
+		summary.ReplicationFactor = min(cmp.Or(summary.ReplicationFactor, len(partition.Replicas)), len(partition.Replicas))
+		if partition.Leader < 0 {
+			summary.Offline++
+		} else if len(partition.ISR) < len(partition.Replicas) {
+			summary.UnderReplicated++
+		}
+	}
+	return summary
+}
+
+func formatID(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// distance returns how far an offset is ahead of another, if both are known.
+func distance(from, to *int64) *int64 {
+	if from == nil || to == nil {
+		return nil
+	}
+	return new(max(*to-*from, 0))
+}
