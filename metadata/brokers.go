@@ -57,8 +57,9 @@ func (c *controller) register(message registration) outcome {
 	broker.Epoch, broker.Fenced, broker.ShuttingDown = c.image.offset, false, false
 	r := c.revise()
 	r.changing = &broker
-	// A broker that was unregistered may have been wiped since, too.
-	r.emptied = previous == nil || previous.DirectoryID != broker.DirectoryID
+	// A broker that was unregistered may have been wiped since, too. One without a
+	// directory was given up by a recovery, which left it only what nobody else has.
+	r.emptied = previous == nil || previous.DirectoryID != broker.DirectoryID && previous.DirectoryID != [16]byte{}
 	if r.emptied || message.mayHaveLostWrites {
 		r.distrusted = broker.ID
 	}

@@ -15,7 +15,7 @@ func encode(message proto.Message) ([]byte, error) {
 	return proto.MarshalOptions{Deterministic: true}.Marshal(message)
 }
 
-func encodeSnapshot(image *Image) ([]byte, error) {
+func snapshotRecords(image *Image) []*record.Record {
 	records := []*record.Record{
 		formatRecord(image.formatLevel),
 		clusterRecord(image.clusterID, image.secret),
@@ -42,7 +42,11 @@ func encodeSnapshot(image *Image) ([]byte, error) {
 	for topic := range image.Topics() {
 		records = append(records, topicRecord(topic))
 	}
-	snapshot := &record.Snapshot{Offset: image.offset, Records: records}
+	return records
+}
+
+func encodeSnapshot(image *Image) ([]byte, error) {
+	snapshot := &record.Snapshot{Offset: image.offset, Records: snapshotRecords(image)}
 	for _, id := range image.deletions.oldestFirst() {
 		snapshot.DeletedTopicIds = append(snapshot.DeletedTopicIds, id[:]...)
 	}

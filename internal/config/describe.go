@@ -194,6 +194,9 @@ func (s *Settings) synonyms(name string, family []string) []Synonym {
 	return list
 }
 
+// MayBeSecret reports whether the value of a broker config must not be shown.
+func MayBeSecret(name string) bool { return newBrokerEntry(name, value{}, nil).Sensitive }
+
 func newBrokerEntry(name string, v value, synonyms []Synonym) Entry {
 	k := brokerTable.byName[name]
 	if k == nil {

@@ -17,6 +17,7 @@ const (
 	RequestMemoryBytes   Int64  = "minnow.request.memory.bytes"
 	EncryptionKeyFile    String = "minnow.encryption.key.file"
 	TestControls         Bool   = "minnow.test.controls"
+	QuarantineEnable     Bool   = "minnow.quarantine.enable"
 	ScrubIntervalMs      Int64  = "minnow.scrub.interval.ms"
 
 	ReplaceDisconnectedMembers Bool = "minnow.replace.disconnected.members"
@@ -63,6 +64,8 @@ func minnowKeys() []key {
 			honoured("Whether a group member whose connection has closed, unless static, is removed once others wait for its partitions."),
 		stringKey(EncryptionKeyFile, null).must(nonEmptyPath).
 			honoured("A file of keys that encrypt this node's metadata, credentials included, but not its records."),
+		boolKey(QuarantineEnable, "false").
+			honoured("Whether damaged records in a partition's only replica are set aside, so that it serves again without them."),
 		longKey(ScrubIntervalMs, "604800000").atLeast(1).
 			honoured("How often every stored batch is read again, to find damage while another replica can still repair it."),
 		longKey(RequestMemoryBytes, "268435456").atLeast(1 << 20).
@@ -85,6 +88,7 @@ func profileDefaults(profile string) map[string]string {
 			string(CapReplicationFactor):             "true",
 			string(RequestMemoryBytes):               "16777216",
 			string(UplinkBufferBytes):                "4194304",
+			string(QuarantineEnable):                 "true",
 			string(SocketRequestMaxBytes):            "8388608",
 			string(FetchMaxBytes):                    "4194304",
 			string(ReplicaFetchResponseMaxBytes):     "2097152",

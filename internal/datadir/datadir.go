@@ -4,6 +4,7 @@
 //	minnow.lock       locked while a broker runs
 //	minnow.manifest   the partitions that must exist, and how long they must be
 //	minnow.reserve    space held back for when the disk is full, which package space owns
+//	minnow.restoring  there from the start of a restore to its end
 //	minnow.unsynced   there while acknowledged writes may not be on disk
 //	minnow.forwarded  how far the uplink has taken each partition
 //	metadata.db       the Raft log, which package metadata owns
@@ -32,6 +33,7 @@ const (
 	lockName       = "minnow.lock"
 	manifestName   = "minnow.manifest"
 	reserveName    = "minnow.reserve"
+	restoringName  = "minnow.restoring"
 	unsyncedName   = "minnow.unsynced"
 	metadataName   = "metadata.db"
 	partitionsName = "partitions"

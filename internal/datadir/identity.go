@@ -68,7 +68,7 @@ func decodeIdentity(file []byte) (*identity, error) {
 }
 
 func unreadableIdentity(cause error) error {
-	return fmt.Errorf("has an unreadable %s (%w): restore that file from a backup", identityName, cause)
+	return fmt.Errorf("has an unreadable %s (%w)", identityName, cause)
 }
 
 // check returns errors that continue the words "data directory PATH".

@@ -20,6 +20,7 @@ type contents struct {
 	// manifestInUse says that the manifest has listed a partition.
 	manifestInUse bool
 	unsynced      bool
+	restoring     bool
 	isKafkas      bool
 	// stranger is a name that is neither Minnow's nor harmless.
 	stranger string
@@ -30,6 +31,9 @@ func (d *Dir) inspect(want Wish) (contents, error) {
 	found, err := d.survey()
 	if err != nil {
 		return found, d.unusable(err)
+	}
+	if found.restoring {
+		return found, d.halfRestored()
 	}
 	used := found.hasMetadata || found.hasPartitions || found.manifestInUse
 	if !found.hasIdentity {
@@ -52,6 +56,8 @@ func (d *Dir) inspect(want Wish) (contents, error) {
 		err = found.identity.check(want)
 	}
 	switch {
+	case errors.Is(err, vfs.ErrCorrupt):
+		return found, fmt.Errorf("data directory %s %w: %s", d.path, err, Advice(d.path))
 	case err != nil:
 		return found, fmt.Errorf("data directory %s %w", d.path, err)
 	case used && !found.hasManifest:
@@ -63,8 +69,11 @@ func (d *Dir) inspect(want Wish) (contents, error) {
 }
 
 func (d *Dir) missing(name string) error {
-	return fmt.Errorf("%w: data directory %s has been used, but its %s is missing: restore the directory from a backup or pass another --data-dir",
-		vfs.ErrCorrupt, d.path, name)
+	advice := Advice(d.path)
+	if name == metadataName {
+		advice = MetadataAdvice
+	}
+	return fmt.Errorf("%w: data directory %s has been used, but its %s is missing: %s", vfs.ErrCorrupt, d.path, name, advice)
 }
 
 func (d *Dir) survey() (contents, error) {
@@ -82,6 +91,8 @@ func (d *Dir) survey() (contents, error) {
 			found.hasIdentity = true
 		case manifestName:
 			found.hasManifest, found.manifestInUse = true, entry.SizeBytes > headerBytes
+		case restoringName:
+			found.restoring = true
 		case unsyncedName:
 			found.unsynced = true
 		case metadataName:

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/minnow/minnow/internal/vfs"
 )
@@ -57,8 +58,8 @@ func openJournal(files vfs.FS, path string) (*journal, map[Key]Bounds, error) {
 	synced, olderMark := decodeMarks(data)
 	entries, sound := decodeFrames(data)
 	if synced < headerBytes || sound < synced {
-		return nil, nil, fmt.Errorf("%w: %s is cut short or unreadable from byte %d: restore the data directory from a backup",
-			vfs.ErrCorrupt, path, min(synced, sound))
+		return nil, nil, fmt.Errorf("%w: %s is cut short or unreadable from byte %d: %s",
+			vfs.ErrCorrupt, path, min(synced, sound), Advice(filepath.Dir(path)))
 	}
 	j := &journal{fs: files, path: path, length: sound, nextMark: olderMark}
 	if j.file, err = files.Open(path); err != nil {

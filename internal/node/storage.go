@@ -20,6 +20,7 @@ type storage struct {
 	dir   *datadir.Dir
 	guard *space.Guard
 	store quorum.Store
+	keys  quorum.Keys
 	// temporary is a directory to remove on close, or empty.
 	temporary string
 }
@@ -85,11 +86,11 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 	}
 	if store == nil {
 		if store, err = quorum.OpenBolt(dir.MetadataPath(), keys); err != nil {
-			return nil, errors.Join(err, dir.Close())
+			return nil, errors.Join(adviseOnMetadata(err), dir.Close())
 		}
 		store = guardStore(store, guard, dir.MetadataPath())
 	}
-	return &storage{files: cache, dir: dir, guard: guard, store: store}, nil
+	return &storage{files: cache, dir: dir, guard: guard, store: store, keys: keys}, nil
 }
 
 func (s *storage) close() error {

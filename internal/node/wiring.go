@@ -99,7 +99,7 @@ func (n *Node) joinQuorum(ctx context.Context, openStorage storageOpener) (err e
 		options.Listener, options.Address = l.socket, l.advertised()
 	}
 	if n.metadata, err = metadata.Start(ctx, options); err != nil {
-		return err
+		return adviseOnMetadata(err)
 	}
 	n.closers = append(n.closers, n.metadata.Close)
 	return nil

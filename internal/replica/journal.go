@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -47,7 +48,7 @@ func (j *journal) Replay(apply func(coord.Record) error) (int64, error) {
 				err = records.Verify()
 			}
 			if err != nil {
-				return 0, j.partition.Vet(fmt.Errorf("the batch at offset %d is damaged: %s", next, err.Error()))
+				return 0, j.partition.Vet(fmt.Errorf("%w: the batch at offset %d: %s", vfs.ErrCorrupt, next, err.Error()))
 			}
 			if err := replayBatch(records, apply); err != nil {
 				return 0, fmt.Errorf("replaying the batch at offset %d: %w", records.BaseOffset(), err)

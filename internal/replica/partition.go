@@ -54,6 +54,7 @@ func (r role) refusal() error {
 type Partition struct {
 	topic *topic
 	index int32
+	shape log.Shape
 	// log is nil if it could not be opened, and the partition is then offline.
 	log    *log.Log
 	opened time.Time
@@ -61,6 +62,8 @@ type Partition struct {
 	compactionRetry time.Time
 	// isReported says that the controller knows of the damage. Only Set.repair uses it.
 	isReported bool
+	// isDamaged says that it went offline for damage. It is set before Set.repair is told.
+	isDamaged bool
 
 	// term is held while a fetcher changes the log, which may wait for the disk,
 	// and while the leader epoch changes. It is taken before mu.

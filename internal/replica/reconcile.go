@@ -74,6 +74,7 @@ func (s *Set) host(descriptions []*metadata.Topic, stored map[datadir.Key]bool) 
 			p, isWanted := t.partitions[index], slices.Contains(state.Replicas, s.NodeID)
 			if p == nil && isWanted && !s.dropping[datadir.Key{TopicID: t.id, Partition: int32(index)}] {
 				p = &Partition{topic: t, index: int32(index), state: metadata.Partition{Leader: metadata.NoLeader, LeaderEpoch: AnyEpoch}}
+				p.shape = log.Shape{Partitions: int32(len(description.Partitions)), Replicas: int32(len(state.Replicas) - len(state.Removing()))}
 				unopened = append(unopened, p)
 			} else if p != nil && !isWanted {
 				s.drop(p)
@@ -134,6 +135,7 @@ func (p *Partition) open(onDisk bool) {
 		Root:     set.Dir.PartitionsPath(),
 		Topic:    p.topic.name,
 		Key:      p.key(),
+		Shape:    p.shape,
 		OnDisk:   onDisk,
 		Manifest: set.Dir.Manifest(),
 		Config:   p.Config(),

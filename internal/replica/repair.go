@@ -2,9 +2,12 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/metadata"
 )
 
@@ -33,7 +36,13 @@ func (p *Partition) doubt(offset int64, bytes int) {
 // noteOffline tells people of a replica that has failed, and has it replaced.
 func (s *Set) noteOffline(p *Partition, cause error) {
 	s.hasOffline.Store(true)
-	s.Logger.Error("a replica is offline: another broker's copy will replace it, or else repair its files and restart, or delete the topic",
+	advice := "restart the broker once its disk works"
+	if p.isDamaged = errors.Is(cause, vfs.ErrCorrupt); p.isDamaged && s.Quarantines() {
+		advice = "its damaged records will be set aside"
+	} else if p.isDamaged {
+		advice = "stop the broker and " + datadir.Advice(s.Dir.Path())
+	}
+	s.Logger.Error("a replica is offline: another broker's copy will replace it, or else "+advice,
 		"topic", p.topic.name, "partition", p.index, "error", cause)
 	s.repairs.add(p)
 }
@@ -45,6 +54,12 @@ func (s *Set) repair(ctx context.Context, broken []*Partition) (again []*Partiti
 		p.mu.Lock()
 		role, state := p.role, p.state
 		p.mu.Unlock()
+		if role == offline && p.isDamaged && s.Quarantines() && s.isOnlyReplica(p) {
+			if !s.quarantine(ctx, p) {
+				again = append(again, p)
+			}
+			continue
+		}
 		if role != offline || len(state.Replicas) == 1 {
 			continue // There is no other copy, or no longer a need for this one.
 		}

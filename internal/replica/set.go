@@ -90,6 +90,9 @@ type Set struct {
 	dropper                    space.Dropper
 	ledger                     dropLedger
 
+	// quarantineRetries has when a fruitless repair may be repeated. Only Set.repair uses it.
+	quarantineRetries map[datadir.Key]time.Time
+
 	// reconciling is held by whoever opens, assigns or closes replicas.
 	reconciling turn.Lock
 	fetchers    map[int32]*fetcher
@@ -118,13 +121,14 @@ type topic struct {
 func NewSet(options Options) *Set {
 	settings := options.Settings()
 	s := &Set{
-		Options:          options,
-		syncsEveryAppend: config.Durability.Get(settings) == config.DurabilitySync && !config.Ephemeral.Get(settings),
-		coordinators:     make(map[string]Coordinator),
-		complaints:       lograte.New(options.Logger),
-		fetchers:         make(map[int32]*fetcher),
-		dropping:         make(map[datadir.Key]bool),
-		topics:           make(map[[16]byte]*topic),
+		Options:           options,
+		syncsEveryAppend:  config.Durability.Get(settings) == config.DurabilitySync && !config.Ephemeral.Get(settings),
+		coordinators:      make(map[string]Coordinator),
+		complaints:        lograte.New(options.Logger),
+		fetchers:          make(map[int32]*fetcher),
+		quarantineRetries: make(map[datadir.Key]time.Time),
+		dropping:          make(map[datadir.Key]bool),
+		topics:            make(map[[16]byte]*topic),
 	}
 	s.brokerEpoch.Store(unknown)
 	s.forwarding.reassigned = make(chan struct{}, 1)

@@ -44,9 +44,10 @@ const (
 )
 
 type boltStore struct {
-	db   *bbolt.DB
-	path string
-	keys Keys
+	db       *bbolt.DB
+	path     string
+	keys     Keys
+	readOnly bool
 	// wedged means that bbolt panicked with a lock held, which it never releases.
 	wedged bool
 }
@@ -82,7 +83,7 @@ func OpenBolt(path string, keys Keys) (Store, error) {
 
 func (b *boltStore) open() error {
 	return guard(func() error {
-		db, err := bbolt.Open(b.path, 0o600, &bbolt.Options{Timeout: lockTimeout, NoStatistics: true})
+		db, err := bbolt.Open(b.path, 0o600, &bbolt.Options{Timeout: lockTimeout, NoStatistics: true, ReadOnly: b.readOnly})
 		if errors.Is(err, bolterrors.ErrTimeout) {
 			return vfs.ErrLocked
 		}

@@ -89,7 +89,8 @@ func (n *Node) attend() error {
 		}
 		if !n.awaitPlace(delay) && err != nil && time.Now().After(nextNotice) {
 			nextNotice = time.Now().Add(noticeInterval)
-			n.options.Logger.Warn("waiting for the quorum: a majority of the voters must be up, and all of them to found a cluster", "cause", err)
+			n.options.Logger.Warn("waiting for the quorum: a majority of the voters must be up, and all of them to found a cluster; "+
+				"if a majority is lost for good, see minnow metadata recover --help", "cause", err)
 		}
 		delay = min(2*delay, maxSearchDelay)
 	}

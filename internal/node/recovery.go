@@ -1,0 +1,20 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/metadata/quorum"
+)
+
+// MetadataKeys returns the keys that encrypt the node's metadata, and so its backups.
+func (n *Node) MetadataKeys() quorum.Keys { return n.storage.keys }
+
+func adviseOnMetadata(err error) error {
+	if errors.Is(err, vfs.ErrCorrupt) {
+		return fmt.Errorf("%w: %s", err, datadir.MetadataAdvice)
+	}
+	return err
+}
