@@ -186,11 +186,14 @@ func (p *parser) timestamp(node *yaml.Node) (millis int64, isGiven bool) {
 		}
 		return millis, true
 	}
-	instant, err := time.Parse(time.RFC3339Nano, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-	if err != nil || instant.UnixMilli() < 0 {
-		p.fail(node, "the timestamp %s must be a time with its zone, such as 2026-01-31T12:00:00Z, or milliseconds since 1970", quote(text))
+	joined := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if instant, err := time.Parse("2006-01-02T15:04:05"+zone, joined); err == nil && instant.UnixMilli() >= 0 {
+			return instant.UnixMilli(), true
+		}
 	}
-	return instant.UnixMilli(), true
+	p.fail(node, "the timestamp %s must be a time with its zone, such as 2026-01-31T12:00:00Z, or milliseconds since 1970", quote(text))
+	return 0, true
 }
 
 // check refuses a record that a producer could not send to the topic either.

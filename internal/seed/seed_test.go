@@ -93,6 +93,7 @@ func TestRecordsAreTakenAsTyped(t *testing.T) {
 		`{value: a, headers: [{h: x}, {h: ""}]}`:                          "0/null=<a>+0402680278026800",
 		`{value: a, timestamp: 1700000000123}`:                            "0/null=<a>@1700000000123",
 		`{value: a, timestamp: "2023-11-14 23:13:20.123+01:00"}`:          "0/null=<a>@1700000000123",
+		`{value: a, timestamp: 2023-11-14 23:13:20 +0100}`:                "0/null=<a>@1700000000000",
 		`&one {value: a}, {<<: *one, partition: 0}`:                       "0/null=<a> 0/null=<a>",
 	} {
 		if got := describe(t, "topics: [{name: t, records: ["+records+"]}]"); got != "t:2:-1 map[] "+want+";" {
@@ -150,6 +151,8 @@ func TestAFaultIsNamedByItsLine(t *testing.T) {
 		records + "        timestamp: 2999-01-01T00:00:00Z":                                 "line 4: the record's timestamp is further ahead",
 		"{\"topics\": [\n{\"name\": \"t\"}\n{}]}":                                           "line 3: this is not JSON",
 		"{\"topics\": [\n{\"name\": \"t\",\n\"replicas\": 1.5}]}":                           `line 3: replicas is "1.5"`,
+		"// Topics.\n{\n\"topics\": []}":                                                    "line 1: this is not JSON",
+		"topics:\n- name:\u00a0t\n  partitions: 1\n":                                        "line 2: this is not YAML: a no-break space",
 		bomb + "]\n": "line 4: with its aliases written out, the file is over 16 times as large",
 	} {
 		if got := describe(t, file); !strings.HasPrefix(got, want) {

@@ -70,7 +70,7 @@ func checkEncoding(data []byte) error {
 // enclosing list or map began, and sometimes none.
 func syntaxError(data []byte, err error) error {
 	var syntax *json.SyntaxError
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) && errors.As(json.Unmarshal(data, new(any)), &syntax) {
+	if start := bytes.TrimSpace(data); (bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("//"))) && errors.As(json.Unmarshal(data, new(any)), &syntax) {
 		return fmt.Errorf("line %d: this is not JSON: %w", 1+bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n")), syntax)
 	}
 	problem, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
@@ -97,6 +97,9 @@ func syntaxError(data []byte, err error) error {
 	}
 	if low > 0 && bytes.HasPrefix(bytes.TrimLeft(data[ends[low-1]:], " "), []byte("\t")) {
 		problem = "indent with spaces, not tabs"
+	}
+	if at := bytes.Index(data[:ends[low]], []byte(":\u00a0")); at >= 0 {
+		low, problem = bytes.Count(data[:at], []byte("\n")), "a no-break space follows the colon: type a plain one"
 	}
 	return fmt.Errorf("line %d: this is not YAML: %.200s", low+1, problem)
 }
