@@ -11,6 +11,7 @@ import (
 	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/observe/activity"
 	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/internal/space"
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
@@ -28,6 +29,9 @@ func (n *Node) Recorder() *observe.Recorder { return n.recorder }
 
 // Timeline returns the changes to the metadata since the node started.
 func (n *Node) Timeline() *activity.Timeline { return n.timeline }
+
+// DiskState returns how much room the node has.
+func (n *Node) DiskState() space.State { return n.storage.guard.State() }
 
 // Report registers a JSON document that clients with DESCRIBE on the cluster may
 // ask for by name. It does nothing on a node that is only a controller.
