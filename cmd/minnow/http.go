@@ -4,10 +4,13 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/console"
 	"github.com/minnow/minnow/internal/httpapi"
 	"github.com/minnow/minnow/internal/localcluster"
+	"github.com/minnow/minnow/internal/metrics"
 )
 
 // listenHTTP returns nil if HTTP is off.
@@ -25,5 +28,6 @@ func serveHTTP(server *httpapi.Server, cluster *localcluster.Cluster) {
 // httpRoutes lists what is served beside the API and the console. Each route is in
 // openapi.json, with the tag "mounted".
 func httpRoutes(cluster *localcluster.Cluster) (routes []httpapi.Route) {
+	routes = append(routes, httpapi.Route{Pattern: "GET /metrics", Needs: kmsg.ACLOperationDescribe, Handler: metrics.Handler(cluster.Nodes, release())})
 	return routes
 }
