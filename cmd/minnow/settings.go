@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/clientconf"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/kafkaenv"
 	"github.com/minnow/minnow/internal/seed"
@@ -23,6 +25,9 @@ func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error
 		variable, text, _ := strings.Cut(entry, "=")
 		if variable == urlVariable {
 			continue // It is there for the command under "minnow run", which may start a broker too.
+		}
+		if cli.IsClientVariable(variable) {
+			continue
 		}
 		if name, ok := keyless[variable]; !ok {
 			rest = append(rest, entry)
@@ -45,7 +50,7 @@ func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Log
 	var file []config.Layer
 	if flag := flags.Lookup("config"); flag.Changed {
 		path := flag.Value.String()
-		values, err := readProperties(path)
+		values, err := clientconf.ReadProperties(path)
 		if err != nil {
 			return nil, err
 		}

@@ -54,3 +54,15 @@ func Count[N ~int | ~int32 | ~int64](count N, noun string) string {
 	}
 	return fmt.Sprintf("%d %s", count, noun)
 }
+
+// Quote returns a word as it must be typed in a POSIX shell, for a command that a
+// message suggests.
+func Quote(word string) string {
+	needsQuotes := func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-:,/@+", r)
+	}
+	if word != "" && !strings.ContainsFunc(word, needsQuotes) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -221,8 +221,16 @@ func (s *Source) Accept(ctx context.Context, socket net.Conn) (*tls.Conn, error)
 
 // Connect performs a client's handshake with the node at host.
 func (s *Source) Connect(ctx context.Context, socket net.Conn, host string) (*tls.Conn, error) {
+	client := s.ClientConfig()
+	client.ServerName = host
+	conn := tls.Client(socket, client)
+	return conn, conn.HandshakeContext(ctx)
+}
+
+// ClientConfig returns the TLS for dialling, with what the stores hold now and no ServerName.
+func (s *Source) ClientConfig() *tls.Config {
 	loaded, client := s.fresh(), s.base.Clone()
-	client.Certificates, client.RootCAs, client.ServerName = loaded.identity, loaded.trusted, host
+	client.Certificates, client.RootCAs = loaded.identity, loaded.trusted
 	if config.SSLProtocol.Get(s.settings) == "TLSv1.2" {
 		client.MaxVersion = tls.VersionTLS12
 	}
@@ -231,8 +239,7 @@ func (s *Source) Connect(ctx context.Context, socket net.Conn, host string) (*tl
 		client.InsecureSkipVerify = true
 		client.VerifyPeerCertificate = func(chain [][]byte, _ [][]*x509.Certificate) error { return verifyChain(chain, loaded.trusted) }
 	}
-	conn := tls.Client(socket, client)
-	return conn, conn.HandshakeContext(ctx)
+	return client
 }
 
 func verifyChain(chain [][]byte, trusted *x509.CertPool) error {

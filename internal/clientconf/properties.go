@@ -1,4 +1,4 @@
-package main
+package clientconf
 
 import (
 	"bytes"
@@ -15,34 +15,40 @@ import (
 	"github.com/magiconair/properties"
 )
 
-// maxPropertiesBytes is a hundred times the file that Kafka ships.
-const maxPropertiesBytes = 1 << 20
+// maxFileBytes is a hundred times the file that Kafka ships.
+const maxFileBytes = 1 << 20
 
-// readProperties reads a Java properties file. It lives here, not in package
+// ReadProperties reads a Java properties file. It lives here, not in package
 // config, because the parser would bring net/http into every embedder's build.
-func readProperties(path string) (map[string]string, error) {
+func ReadProperties(path string) (map[string]string, error) {
 	values, err := loadProperties(path)
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathError.Err
-	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the settings file %q: %w", path, err)
 	}
 	return values, nil
 }
 
-func loadProperties(path string) (map[string]string, error) {
+// readSmallFile leaves the path out of its errors.
+func readSmallFile(path string) (data []byte, err error) {
 	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxPropertiesBytes+1))
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, pathError.Err
+	}
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("it is larger than %d bytes", maxFileBytes)
+	}
+	return data, err
+}
+
+func loadProperties(path string) (map[string]string, error) {
+	data, err := readSmallFile(path)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(data) > maxPropertiesBytes:
-		return nil, fmt.Errorf("it is larger than %d bytes", maxPropertiesBytes)
 	case bytes.IndexByte(data, 0) >= 0:
 		return nil, errors.New("it is UTF-16 or not text: save it as UTF-8")
 	}

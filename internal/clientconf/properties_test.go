@@ -1,4 +1,4 @@
-package main
+package clientconf
 
 import (
 	"maps"
@@ -33,7 +33,7 @@ func TestPropertiesAreReadAsJavaReadsThem(t *testing.T) {
 		"escapes":                 "a=x,y\nb=${a}\\:\\u00e9\n",
 		"the last one wins":       "a=1\na=x,y\nb=${a}:é\n",
 	} {
-		if got, err := readProperties(writeFile(t, content)); err != nil || !maps.Equal(got, want) {
+		if got, err := ReadProperties(writeFile(t, content)); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, want)
 		}
 	}
@@ -47,7 +47,7 @@ func TestUnreadablePropertiesAreRefusedWithTheCause(t *testing.T) {
 		"Line 2":                    writeFile(t, "a=1\nlog.dirs=C:\\users\n"),
 		"absent.properties":         filepath.Join(t.TempDir(), "absent.properties"),
 	} {
-		if _, err := readProperties(path); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ReadProperties(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v; want an error with %q", err, want)
 		}
 	}
