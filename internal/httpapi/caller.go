@@ -11,6 +11,7 @@ import (
 	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/internal/observe"
 )
 
 // Caller is the sender of a request that has passed the guard.
@@ -86,6 +87,7 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 			}
 			identity, err := gate.Identify(r.Context(), credentials, n.Users())
 			if err == nil {
+				witness(r, n, func(seen *observe.Connection) { seen.Admitted(identity.Principal) })
 				return identity, nil
 			}
 			if !errors.Is(err, auth.ErrNoCredentials) {
@@ -94,11 +96,23 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 		}
 		if failure != nil {
 			s.complaints.Warn("refused an HTTP login", "client", r.RemoteAddr, "reason", failure)
+			witness(r, n, func(seen *observe.Connection) { seen.FailedLogin(auth.Claimant(failure), failure.Error()) })
 			waitUntil(r.Context(), answerAt) // This slows down guessing, and hides how far the check came.
 			return auth.Identity{}, errLoginFailed
 		}
 	}
 	return auth.Identity{}, errLoginNeeded
+}
+
+// witness tells the doctor of a login, as of one on a listener.
+func witness(r *http.Request, n *node.Node, tell func(*observe.Connection)) {
+	if server := n.Server(); server != nil {
+		seen := server.Recorder.Connect(observe.State{
+			Client: observe.Client{Host: connectionOf(r).host}, Role: observe.Console, Address: r.RemoteAddr, Listener: "HTTP",
+		})
+		tell(seen)
+		seen.Close()
+	}
 }
 
 func waitUntil(ctx context.Context, moment time.Time) {

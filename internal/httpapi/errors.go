@@ -1,9 +1,12 @@
 package httpapi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/minnow/minnow/internal/admin"
 )
 
 // problem is why a request failed.
@@ -25,6 +28,7 @@ type failure struct {
 var (
 	errStarting     = Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the broker is starting")
 	errShuttingDown = Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the broker is shutting down")
+	errTimedOut     = Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the operation did not finish within %v, but may yet take effect", briefTimeout)
 )
 
 // Errorf returns an error that WriteError sends with a status and a code, such as
@@ -53,5 +57,29 @@ func problemOf(err error) problem {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return problem{http.StatusRequestEntityTooLarge, "BODY_TOO_LARGE", fmt.Sprintf("the body is larger than %d bytes", tooLarge.Limit)}
 	}
-	return problem{http.StatusInternalServerError, "INTERNAL_ERROR", err.Error()}
+	kind := problemOfKind(admin.KindOf(err))
+	if known, ok := errors.AsType[*admin.Error](err); ok {
+		kind.Code = cmp.Or(known.Code, kind.Code)
+	}
+	return problem{kind.status, kind.Code, err.Error()}
+}
+
+// problemOfKind has the code for a failure that Kafka has no name for.
+func problemOfKind(kind admin.Kind) problem {
+	switch kind {
+	case admin.Invalid:
+		return problem{status: http.StatusBadRequest, Code: "INVALID_REQUEST"}
+	case admin.Denied:
+		return problem{status: http.StatusForbidden, Code: "DENIED"}
+	case admin.NotFound:
+		return problem{status: http.StatusNotFound, Code: "NOT_FOUND"}
+	case admin.Conflict:
+		return problem{status: http.StatusConflict, Code: "CONFLICT"}
+	case admin.Unsupported:
+		return problem{status: http.StatusNotImplemented, Code: "UNSUPPORTED"}
+	case admin.Unavailable:
+		return problem{status: http.StatusServiceUnavailable, Code: "UNAVAILABLE"}
+	default:
+		return problem{status: http.StatusInternalServerError, Code: "INTERNAL_ERROR"}
+	}
 }

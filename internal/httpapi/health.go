@@ -7,8 +7,8 @@ import (
 	"github.com/minnow/minnow/internal/node"
 )
 
-// health is the reply of a probe that has passed.
-type health struct {
+// liveness is the reply of a probe that has passed.
+type liveness struct {
 	// Status is "ok".
 	Status string `json:"status"`
 }
@@ -20,13 +20,13 @@ func answerProbe(w http.ResponseWriter, r *http.Request, served *service) {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		refuseMethod(w, r, []string{http.MethodGet})
 	case r.URL.Path == "/healthz":
-		WriteJSON(w, http.StatusOK, health{"ok"})
+		WriteJSON(w, http.StatusOK, liveness{"ok"})
 	case served == nil:
 		WriteError(w, errStarting)
 	case !slices.ContainsFunc(served.Nodes(), isReady):
 		WriteError(w, Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the broker is stopped, shutting down, or fenced by its controller"))
 	default:
-		WriteJSON(w, http.StatusOK, health{"ok"})
+		WriteJSON(w, http.StatusOK, liveness{"ok"})
 	}
 }
 

@@ -38,12 +38,13 @@ type service struct {
 	mux func() *http.ServeMux
 	// latest is the node that was last seen running. Its rules of access stay in force
 	// while none is.
-	latest   atomic.Pointer[node.Node]
-	sessions sessions
+	latest         atomic.Pointer[node.Node]
+	sessions       sessions
+	brief, lasting slots
 }
 
 func newService(server *Server, options Options) *service {
-	s := &service{Server: server, Options: options}
+	s := &service{Server: server, Options: options, brief: make(slots, maxBrief), lasting: make(slots, maxLasting)}
 	s.mux = sync.OnceValue(s.newMux)
 	return s
 }
@@ -61,7 +62,7 @@ func (s *service) newMux() *http.ServeMux {
 	for pattern, handler := range s.openRoutes() {
 		mux.Handle(pattern, http.MaxBytesHandler(handler, maxHeaderBytes))
 	}
-	for _, route := range s.Routes {
+	for _, route := range slices.Concat(s.apiRoutes(), s.Routes) {
 		mux.Handle(route.Pattern, s.guard(route))
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { s.serveTheRest(mux, w, r) })
@@ -71,9 +72,10 @@ func (s *service) newMux() *http.ServeMux {
 // openRoutes are those that need no login.
 func (s *service) openRoutes() map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
-		"GET /api/v1/session":    s.describeSession,
-		"POST /api/v1/session":   s.logIn,
-		"DELETE /api/v1/session": s.logOut,
+		"GET /api/v1/openapi.json": serveOpenAPI,
+		"GET /api/v1/session":      s.describeSession,
+		"POST /api/v1/session":     s.logIn,
+		"DELETE /api/v1/session":   s.logOut,
 	}
 }
 

@@ -10,13 +10,13 @@
 package httpapi
 
 import (
-	"slices"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -30,8 +30,8 @@ import (
 )
 
 const (
-	// maxHeaderBytes has room for the largest tokens that identity providers issue.
-	maxHeaderBytes = 64 << 10
+	// maxHeaderBytes has room for a URL with a position in each of 10,000 partitions.
+	maxHeaderBytes = 256 << 10
 	headerTimeout  = 10 * time.Second
 	// stallTimeout bounds the reading of a request, each write, and an idle connection.
 	stallTimeout = time.Minute

@@ -1,0 +1,69 @@
+package httpapi
+
+import "github.com/minnow/minnow/internal/admin"
+
+// aclList is some ACLs.
+type aclList struct {
+	ACLs []admin.ACL `json:"acls"`
+}
+
+// userList is the users whose passwords the cluster stores.
+type userList struct {
+	Users []admin.User `json:"users"`
+}
+
+// newPassword creates a user, or replaces its password.
+type newPassword struct {
+	Password string `json:"password"`
+	// Mechanisms has SCRAM-SHA-256 or SCRAM-SHA-512, and is empty for both.
+	Mechanisms []string `json:"mechanisms,omitempty"`
+	// Iterations is from 4096, the default, to 16384.
+	Iterations int32 `json:"iterations,omitempty"`
+}
+
+func aclOfQuery(c *call) admin.ACL {
+	get := c.query.Get
+	return admin.ACL{
+		Principal: get("principal"), Host: get("host"), Permission: get("permission"), Operation: get("operation"),
+		ResourceType: get("resourceType"), ResourceName: get("resourceName"), Pattern: get("pattern"),
+	}
+}
+
+func listACLs(c *call) (any, error) {
+	acls, err := c.admin.ACLs(c.ctx, aclOfQuery(c))
+	return aclList{acls}, err
+}
+
+func createACLs(c *call) (any, error) {
+	var wanted aclList
+	if err := ReadJSON(c.request, &wanted); err != nil {
+		return nil, err
+	}
+	if len(wanted.ACLs) == 0 {
+		return nil, invalidf("acls is empty")
+	}
+	acls, err := c.admin.CreateACLs(c.ctx, wanted.ACLs)
+	return aclList{acls}, err
+}
+
+func deleteACL(c *call) (any, error) {
+	acls, err := c.admin.DeleteACLs(c.ctx, []admin.ACL{aclOfQuery(c)})
+	return aclList{acls}, err
+}
+
+func listUsers(c *call) (any, error) {
+	users, err := c.admin.Users(c.ctx)
+	return userList{users}, err
+}
+
+func describeUser(c *call) (any, error) { return c.admin.DescribeUser(c.ctx, c.name("user")) }
+
+func setUser(c *call) (any, error) {
+	var given newPassword
+	if err := ReadJSON(c.request, &given); err != nil {
+		return nil, err
+	}
+	return c.admin.SetUser(c.ctx, admin.NewUser{Name: c.name("user"), Password: given.Password, Mechanisms: given.Mechanisms, Iterations: given.Iterations})
+}
+
+func deleteUser(c *call) (any, error) { return nil, c.admin.DeleteUser(c.ctx, c.name("user")) }

@@ -1,0 +1,93 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/minnow/minnow/internal/admin"
+)
+
+// maxNameBytes is the longest string of Kafka's protocol.
+const maxNameBytes = 1<<15 - 1
+
+// call is one request to the API.
+type call struct {
+	ctx     context.Context
+	writer  http.ResponseWriter
+	request *http.Request
+	caller  Caller
+	admin   *admin.Client
+	query   url.Values
+	// mistake is the first parameter that could not be read.
+	mistake error
+	// hasReplied is set by an operation that writes its own reply.
+	hasReplied bool
+}
+
+// readQuery refuses a parameter that would have no effect, and settles the name in the path.
+func (c *call) readQuery(parameters []string) (err error) {
+	if c.query, err = url.ParseQuery(c.request.URL.RawQuery); err != nil {
+		return invalidf("the query is malformed: %.200v", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.query)) {
+		if !slices.Contains(parameters, name) {
+			return invalidf("%.80q is not a parameter of this route, which takes %s", name, cmp.Or(strings.Join(parameters, ", "), "none"))
+		}
+		if len(c.query[name]) > 1 {
+			return invalidf("the parameter %s is given more than once", name)
+		}
+	}
+	_, wildcard, _ := strings.Cut(c.request.Pattern, "{")
+	wildcard, _, _ = strings.Cut(wildcard, "}")
+	// No URL's path can carry the names "", "." and "..", so the query may.
+	if c.query.Has(wildcard) {
+		if c.request.PathValue(wildcard) != "-" {
+			return invalidf("with the parameter %s, the path must have - in place of the name", wildcard)
+		}
+		c.request.SetPathValue(wildcard, c.query.Get(wildcard))
+	}
+	if name := c.name(wildcard); len(name) > maxNameBytes || !utf8.ValidString(name) {
+		return invalidf("a name must be UTF-8, of at most %d bytes", maxNameBytes)
+	}
+	return nil
+}
+
+// name returns what stands for a wildcard of the route's pattern.
+func (c *call) name(wildcard string) string { return c.request.PathValue(wildcard) }
+
+// flag reads a parameter that is true if it is given without a value.
+func (c *call) flag(name string) bool {
+	text := c.query.Get(name)
+	if text != "" && text != "true" && text != "false" {
+		c.mistake = cmp.Or(c.mistake, invalidf("%s is %.40q, but must be true or false", name, text))
+	}
+	return c.query.Has(name) && text != "false"
+}
+
+// count reads a parameter that is 0 if it is absent, and otherwise positive.
+func (c *call) count(name string) int {
+	number, err := strconv.ParseUint(c.query.Get(name), 10, 31)
+	if c.query.Has(name) && (err != nil || number == 0) {
+		c.mistake = cmp.Or(c.mistake, invalidf("%s is %.40q, but must be a positive whole number", name, c.query.Get(name)))
+	}
+	return int(number)
+}
+
+// numbers reads a parameter that is a list with commas.
+func (c *call) numbers(name string) (numbers []int32) {
+	for item := range strings.FieldsFuncSeq(c.query.Get(name), func(char rune) bool { return char == ',' }) {
+		number, err := strconv.ParseUint(strings.TrimSpace(item), 10, 31)
+		if err != nil {
+			c.mistake = cmp.Or(c.mistake, invalidf("%s has %.40q, but must be a list of numbers such as 0,2", name, item))
+		}
+		numbers = append(numbers, int32(number))
+	}
+	return numbers
+}

@@ -1,0 +1,26 @@
+package httpapi
+
+import "github.com/minnow/minnow/internal/admin"
+
+// groupList is the groups that the caller may see, by name.
+type groupList struct {
+	Groups []admin.Group `json:"groups"`
+}
+
+func listGroups(c *call) (any, error) {
+	groups, err := c.admin.Groups(c.ctx)
+	return groupList{groups}, err
+}
+
+func describeGroup(c *call) (any, error) { return c.admin.DescribeGroup(c.ctx, c.name("group")) }
+
+func deleteGroup(c *call) (any, error) { return nil, c.admin.DeleteGroup(c.ctx, c.name("group")) }
+
+func resetGroup(c *call) (any, error) {
+	var reset admin.Reset
+	if err := ReadJSON(c.request, &reset); err != nil {
+		return nil, err
+	}
+	changes, err := c.admin.ResetGroup(c.ctx, c.name("group"), reset)
+	return offsetChanges{changes}, err
+}

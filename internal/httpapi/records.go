@@ -1,0 +1,51 @@
+package httpapi
+
+import "github.com/minnow/minnow/internal/admin"
+
+const (
+	// maxProduceBytes has room for a record of Kafka's default largest size, even if
+	// JSON escapes its every byte.
+	maxProduceBytes   = 8 << 20
+	maxProduceRecords = 10_000
+)
+
+// newRecords is records to write, in order.
+type newRecords struct {
+	Records []admin.NewRecord `json:"records"`
+}
+
+// receiptList tells where each record was written, in the order of the request.
+type receiptList struct {
+	Receipts []admin.Receipt `json:"receipts"`
+}
+
+func selectionParameters(more ...string) []string {
+	return append([]string{"partitions", "from", "search", "uncommitted"}, more...)
+}
+
+func selectionOf(c *call) admin.Selection {
+	return admin.Selection{
+		Topic: c.name("topic"), Partitions: c.numbers("partitions"), From: admin.Position(c.query.Get("from")),
+		Search: c.query.Get("search"), Uncommitted: c.flag("uncommitted"),
+	}
+}
+
+func readRecords(c *call) (any, error) {
+	query := admin.PageQuery{Selection: selectionOf(c), Backward: c.flag("backward"), Limit: c.count("limit")}
+	if c.mistake != nil {
+		return nil, c.mistake
+	}
+	return c.admin.Records(c.ctx, query)
+}
+
+func produceRecords(c *call) (any, error) {
+	var given newRecords
+	if err := ReadJSON(c.request, &given); err != nil {
+		return nil, err
+	}
+	if count := len(given.Records); count == 0 || count > maxProduceRecords {
+		return nil, invalidf("records has %d entries, but must have from 1 to %d", count, maxProduceRecords)
+	}
+	receipts, err := c.admin.Produce(c.ctx, c.name("topic"), given.Records)
+	return receiptList{receipts}, err
+}

@@ -1,0 +1,47 @@
+package httpapi
+
+import "github.com/minnow/minnow/internal/admin"
+
+// topicList is the topics that the caller may see, by name.
+type topicList struct {
+	Topics []admin.Topic `json:"topics"`
+}
+
+// offsetChanges is how offsets have moved, or in a dry run how they would.
+type offsetChanges struct {
+	Offsets []admin.OffsetChange `json:"offsets"`
+}
+
+func listTopics(c *call) (any, error) {
+	topics, err := c.admin.Topics(c.ctx)
+	return topicList{topics}, err
+}
+
+func createTopic(c *call) (any, error) {
+	var topic admin.NewTopic
+	if err := ReadJSON(c.request, &topic); err != nil {
+		return nil, err
+	}
+	return c.admin.CreateTopic(c.ctx, topic)
+}
+
+func describeTopic(c *call) (any, error) { return c.admin.DescribeTopic(c.ctx, c.name("topic")) }
+
+func alterTopic(c *call) (any, error) {
+	var change admin.TopicChange
+	if err := ReadJSON(c.request, &change); err != nil {
+		return nil, err
+	}
+	return nil, c.admin.AlterTopic(c.ctx, c.name("topic"), change)
+}
+
+func deleteTopic(c *call) (any, error) { return nil, c.admin.DeleteTopic(c.ctx, c.name("topic")) }
+
+func truncateTopic(c *call) (any, error) {
+	var truncation admin.Truncation
+	if err := ReadJSON(c.request, &truncation); err != nil {
+		return nil, err
+	}
+	changes, err := c.admin.TruncateTopic(c.ctx, c.name("topic"), truncation)
+	return offsetChanges{changes}, err
+}

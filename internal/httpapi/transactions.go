@@ -1,0 +1,21 @@
+package httpapi
+
+import "github.com/minnow/minnow/internal/admin"
+
+// transactionList is the transactional ids that the caller may see.
+type transactionList struct {
+	Transactions []admin.Transaction `json:"transactions"`
+}
+
+func listTransactions(c *call) (any, error) {
+	transactions, err := c.admin.Transactions(c.ctx)
+	return transactionList{transactions}, err
+}
+
+func describeTransaction(c *call) (any, error) {
+	return c.admin.DescribeTransaction(c.ctx, c.name("transaction"))
+}
+
+func abortTransaction(c *call) (any, error) {
+	return nil, c.admin.AbortTransaction(c.ctx, c.name("transaction"))
+}
