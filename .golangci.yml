@@ -163,6 +163,15 @@ linters:
             - {pkg: github.com/minnow/minnow/txn, desc: replica stands beside the coordinators}
             - {pkg: github.com/minnow/minnow/internal/api, desc: api is above replica}
             - {pkg: github.com/minnow/minnow/internal/node, desc: node is above replica}
+        leaves:
+          files: ["**/internal/dataclock/**", "**/internal/fault/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: the data clock and the faults are below the handlers and the replicas}
+          allow:
+            - github.com/minnow/minnow/metadata
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/vfs
         api:
           files: ["**/internal/api/**", "!$test"]
           list-mode: lax

@@ -20,6 +20,9 @@ const (
 
 // Config holds the broker's settings for groups and offsets.
 type Config struct {
+	// Between returns the milliseconds that passed from one wall time to another. Nil
+	// takes their difference.
+	Between  func(fromMillis, toMillis int64) int64
 	Classic  classic.Config
 	Consumer consumer.Config
 	// ShareMaxSize is the most members that a share group may have.

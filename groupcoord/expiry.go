@@ -1,10 +1,12 @@
 package groupcoord
 
 import (
+	"context"
 	"maps"
 	"slices"
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/internal/coord"
 )
 
 // maxSweptPerStep is how many groups and offsets one step of a sweep looks at
@@ -29,6 +31,17 @@ type sweep struct {
 // Expire deletes the offsets and empty groups that are past retention on the
 // data clock. It returns at once.
 func (s *Service) Expire() { s.shards.TellAll(expire{}) }
+
+// isSweeping is answered with a bool.
+type isSweeping struct{}
+
+// IsExpiring reports whether any work of Expire is left.
+func (s *Service) IsExpiring(ctx context.Context) bool {
+	return slices.ContainsFunc(s.shards.Led(), func(partition int32) bool {
+		sweeping, _ := call[bool](ctx, s, partition, coord.Caller{}, isSweeping{})
+		return sweeping
+	})
+}
 
 // TopicsChanged reports that topics were created, deleted or given more partitions,
 // so that assignments follow. The offsets of the deleted ones go with them; the
@@ -106,11 +119,11 @@ func (m *machine) hasExpired(s *step.Step, owner group, topic string, held *slot
 		return false
 	}
 	startMillis, running := owner.RetentionStart(topic, held.committed.commitMillis)
-	nowMillis := s.Now.Data.UnixMilli()
-	if held.committed.expireMillis != never {
-		return running && nowMillis >= held.committed.expireMillis
+	retentionMillis := m.config.OffsetsRetention.Milliseconds()
+	if committed := held.committed; committed.expireMillis != never {
+		startMillis, retentionMillis = committed.commitMillis, committed.expireMillis-committed.commitMillis
 	}
-	return running && nowMillis-startMillis >= m.config.OffsetsRetention.Milliseconds()
+	return running && s.Now.MillisSince(startMillis, m.config.Between) >= retentionMillis
 }
 
 // holdsOnlyOrphans guards a tombstone, which would also take with it an offset

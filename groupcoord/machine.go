@@ -151,6 +151,10 @@ func (m *machine) answer(s *step.Step, message any) any {
 		return m.describe(message)
 	case vetShareGroup:
 		return m.vetShareGroup(s, message)
+	case isSweeping:
+		return len(m.sweep.queue) > 0
+	case forceRebalance:
+		return m.forceRebalance(s, message)
 	case listGroups:
 		return m.list(message)
 	case deleteGroups:

@@ -59,7 +59,8 @@ type compaction struct {
 
 	nowMillis int64
 	// deleteHorizon is the time for the tombstones and markers that this compaction leaves.
-	deleteHorizon int64
+	deleteHorizon         int64
+	deleteRetentionMillis int64
 	// purgeLimit is the offset from which they stay, whatever their time.
 	purgeLimit   int64
 	segmentBytes int64
@@ -102,18 +103,19 @@ func (l *Log) planCompaction(nowMillis int64) (*compaction, error) {
 		return nil, nil
 	}
 	c := &compaction{
-		log:             l,
-		nowMillis:       nowMillis,
-		deleteHorizon:   nowMillis + min(topic.DeleteRetentionMillis, math.MaxInt64-max(nowMillis, 0)),
-		purgeLimit:      l.purgeLimit,
-		segmentBytes:    topic.SegmentBytes,
-		retentionMillis: -1,
-		start:           l.offsets.Start,
-		first:           l.segments[0].base,
-		dirty:           dirty,
-		end:             end,
-		aborted:         l.transactions.aborted,
-		producers:       make(map[int64]producerTail, len(l.producers.byID)),
+		log:                   l,
+		nowMillis:             nowMillis,
+		deleteHorizon:         nowMillis + min(topic.DeleteRetentionMillis, math.MaxInt64-max(nowMillis, 0)),
+		deleteRetentionMillis: topic.DeleteRetentionMillis,
+		purgeLimit:            l.purgeLimit,
+		segmentBytes:          topic.SegmentBytes,
+		retentionMillis:       -1,
+		start:                 l.offsets.Start,
+		first:                 l.segments[0].base,
+		dirty:                 dirty,
+		end:                   end,
+		aborted:               l.transactions.aborted,
+		producers:             make(map[int64]producerTail, len(l.producers.byID)),
 	}
 	if topic.Delete {
 		c.retentionMillis = topic.RetentionMillis
@@ -140,7 +142,7 @@ func (l *Log) cleanable(dirty, nowMillis int64) (end int64, due bool) {
 			continue
 		}
 		active := s == l.last() && !s.sealed
-		young := topic.MinCompactionLagMillis > 0 && nowMillis-s.newestMillis(nowMillis) < topic.MinCompactionLagMillis
+		young := topic.MinCompactionLagMillis > 0 && l.ageMillis(s.newestMillis(nowMillis), nowMillis) < topic.MinCompactionLagMillis
 		if active || young || s.end > min(l.offsets.LastStable, l.heldFrom) {
 			break
 		}
@@ -149,7 +151,7 @@ func (l *Log) cleanable(dirty, nowMillis int64) (end int64, due bool) {
 		if oldestMillis < 0 {
 			oldestMillis = s.newestMillis(nowMillis)
 		}
-		overdue = overdue || nowMillis-oldestMillis > topic.MaxCompactionLagMillis
+		overdue = overdue || l.ageMillis(oldestMillis, nowMillis) > topic.MaxCompactionLagMillis
 	}
 	return end, dirtyBytes > 0 && (overdue || float64(dirtyBytes) > topic.MinCleanableRatio*float64(cleanBytes+dirtyBytes))
 }

@@ -42,7 +42,7 @@ func (m *merge) filterMarker(b batch.Batch) (left batch.Batch, changed bool, err
 	case horizon == noHorizon:
 		left, err = m.builder.Filter(b, m.deleteHorizon, func(*batch.Record) bool { return true })
 		return left, true, err
-	case m.nowMillis < horizon || b.LastOffset() >= m.purgeLimit || m.isLandmark(b):
+	case !m.hasPassed(horizon) || b.LastOffset() >= m.purgeLimit || m.isLandmark(b):
 		// A landmark stays whole, since some clients stumble over empty batches.
 		return b, false, nil
 	}
@@ -51,7 +51,7 @@ func (m *merge) filterMarker(b batch.Batch) (left batch.Batch, changed bool, err
 
 func (c *compaction) filterRecords(b batch.Batch) (left batch.Batch, changed bool, err error) {
 	horizon, aborted := c.horizonOf(b), c.isAborted(b)
-	expired := horizon != noHorizon && c.nowMillis >= horizon && b.LastOffset() < c.purgeLimit
+	expired := horizon != noHorizon && c.hasPassed(horizon) && b.LastOffset() < c.purgeLimit
 	count, tombstones := int32(0), false
 	c.kept = c.kept[:0]
 	err = batch.Scan(b, func(record *batch.Record) bool {
@@ -111,4 +111,10 @@ func (c *compaction) isAborted(b batch.Batch) bool {
 	sought := abort{producerID: b.ProducerID(), endedTransaction: endedTransaction{markerOffset: b.BaseOffset()}}
 	i, _ := slices.BinarySearchFunc(c.aborted, sought, compareAborts)
 	return i < len(c.aborted) && c.aborted[i].producerID == b.ProducerID() && c.aborted[i].firstOffset <= b.BaseOffset()
+}
+
+// hasPassed measures from when a horizon was set, since the clock may have jumped since.
+func (c *compaction) hasPassed(horizon int64) bool {
+	waitMillis := min(c.deleteRetentionMillis, max(horizon, 0))
+	return c.log.ageMillis(horizon-waitMillis, c.nowMillis) >= waitMillis
 }

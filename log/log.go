@@ -64,6 +64,9 @@ type Options struct {
 	OnDisk bool
 	Config *config.Topic
 	Shape  Shape
+	// Between returns the milliseconds that passed from one wall time to another. Nil
+	// takes their difference.
+	Between func(fromMillis, toMillis int64) int64
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -86,6 +89,7 @@ type Log struct {
 	shape    Shape
 	manifest Manifest
 	logger   *slog.Logger
+	between  func(fromMillis, toMillis int64) int64
 
 	mu        sync.Mutex
 	turnEnded sync.Cond
@@ -140,6 +144,7 @@ func Open(options Options) (*Log, error) {
 		shape:    options.Shape,
 		manifest: options.Manifest,
 		logger:   options.Logger,
+		between:  options.Between,
 		config:   options.Config,
 
 		purgeLimit: math.MaxInt64,

@@ -1,6 +1,7 @@
 package log
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -38,11 +39,18 @@ func (l *Log) retainedFrom(nowMillis int64) int64 {
 	if !topic.Delete {
 		return start
 	}
-	size := l.sizeBytes()
+	size, doubtedMillis := l.sizeBytes(), int64(math.MinInt64)
 	for _, s := range l.segments {
 		size -= s.size
 		surplus := topic.RetentionBytes >= 0 && size >= topic.RetentionBytes
-		expired := topic.RetentionMillis >= 0 && nowMillis-s.newestMillis(nowMillis) > topic.RetentionMillis
+		newestMillis := s.newestMillis(nowMillis)
+		expired := topic.RetentionMillis >= 0 && l.ageMillis(newestMillis, nowMillis) > topic.RetentionMillis
+		if !surplus && !expired && topic.RetentionMillis >= 0 && nowMillis-newestMillis > topic.RetentionMillis {
+			// Only doubt of the clock keeps it, so it goes when a newer one is surely old enough.
+			doubtedMillis = max(doubtedMillis, newestMillis)
+			continue
+		}
+		expired = expired && newestMillis >= doubtedMillis
 		if s.end > min(l.offsets.HighWatermark, l.heldFrom) || !surplus && !expired {
 			break
 		}
@@ -105,4 +113,12 @@ func (l *Log) dropBefore(offset int64) []*segment {
 	dropped := slices.Clone(l.segments[:n])
 	l.segments = slices.Delete(l.segments, 0, n)
 	return dropped
+}
+
+// ageMillis is the age of a timestamp, which jumps of the clock do not change.
+func (l *Log) ageMillis(timestampMillis, nowMillis int64) int64 {
+	if l.between == nil {
+		return nowMillis - timestampMillis
+	}
+	return l.between(timestampMillis, nowMillis)
 }

@@ -130,6 +130,8 @@ func (m *machine) handle(now coord.Time, input coord.Input, impatient bool) coor
 		s.abortIfTimedOut(message.id)
 	case expire:
 		s.expire(message.ids)
+	case sweepNow:
+		s.sweepNow()
 	case describe:
 		s.describe(message.id)
 	case list:

@@ -34,6 +34,9 @@ type Policy struct {
 	// OffsetsPartitions is how many partitions __consumer_offsets will have, for
 	// as long as it does not exist.
 	OffsetsPartitions int
+	// Between returns the milliseconds that passed from one wall time to another. Nil
+	// takes their difference.
+	Between func(fromMillis, toMillis int64) int64
 }
 
 // Config describes a Service.

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -36,6 +37,26 @@ type (
 	timedOut struct{ id string }
 	expire   struct{ ids []string }
 )
+
+// sweepNow asks for the idle ids to be expired ahead of their sweep. It is answered
+// with whether any was due.
+type sweepNow struct{}
+
+// ExpireIDs forgets the transactional ids that have been idle for too long.
+func (s *Service) ExpireIDs(ctx context.Context) {
+	for _, partition := range s.shards.Led() {
+		for more := any(true); more == true; {
+			more, _ = s.shards.Call(ctx, partition, coord.Caller{}, sweepNow{})
+		}
+	}
+}
+
+// sweepNow expires one batch of ids.
+func (s *step) sweepNow() {
+	due := s.idleIDs(s.now)
+	s.expire(due[:batchOf(due)])
+	s.reply(len(due) > 0)
+}
 
 // Deadline implements coord.Machine.
 func (m *machine) Deadline() time.Time {
@@ -99,7 +120,7 @@ func (s *step) wake(id string) {
 // how much has passed, and however that jumped, no more than all of it remains.
 func (s *step) watch(id string, t transaction) {
 	timeoutMillis := int64(t.timeoutMillis)
-	elapsedMillis := min(max(s.now.Data.UnixMilli()-t.startedMillis, 0), timeoutMillis)
+	elapsedMillis := min(max(s.now.MillisSince(t.startedMillis, s.policy.Between), 0), timeoutMillis)
 	s.deadlines[id] = s.now.Monotonic.Add(time.Duration(timeoutMillis-elapsedMillis) * time.Millisecond)
 	if s.nextTimeoutSweep.IsZero() {
 		s.nextTimeoutSweep = s.now.Monotonic.Add(s.policy.TimeoutSweepInterval)
@@ -130,19 +151,27 @@ func (s *step) abortIfTimedOut(id string) {
 	}
 }
 
-func (m *machine) sweepIdleIDs(now coord.Time) {
-	var due []string
+func (m *machine) idleIDs(now coord.Time) (due []string) {
 	for id := range m.transactions {
 		if m.hasExpired(id, now) {
 			due = append(due, id)
 		}
 	}
 	slices.Sort(due)
-	for len(due) > 0 {
-		count := 0
-		for size := 0; count < len(due) && size < maxExpiryBatchBytes; count++ {
-			size += len(due[count]) + tombstoneOverheadBytes
-		}
+	return due
+}
+
+// batchOf returns for how many of the ids one batch has the tombstones.
+func batchOf(ids []string) (count int) {
+	for size := 0; count < len(ids) && size < maxExpiryBatchBytes; count++ {
+		size += len(ids[count]) + tombstoneOverheadBytes
+	}
+	return count
+}
+
+func (m *machine) sweepIdleIDs(now coord.Time) {
+	for due := m.idleIDs(now); len(due) > 0; {
+		count := batchOf(due)
 		m.enqueue(now, readyInput{input: coord.Input{Message: expire{due[:count]}}})
 		due = due[count:]
 	}
@@ -161,7 +190,7 @@ func (s *step) expire(ids []string) {
 
 func (m *machine) hasExpired(id string, now coord.Time) bool {
 	t, known := m.transactions[id]
-	return known && t.isIdle() && now.Data.UnixMilli()-t.updatedMillis >= m.policy.IDExpiration.Milliseconds()
+	return known && t.isIdle() && now.MillisSince(t.updatedMillis, m.policy.Between) >= m.policy.IDExpiration.Milliseconds()
 }
 
 func isDue(deadline time.Time, now coord.Time) bool {

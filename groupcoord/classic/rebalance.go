@@ -159,3 +159,6 @@ func tieRank(name string) uint32 {
 	}
 	return (hash ^ hash>>16) % 16
 }
+
+// ForceRebalance has the members of a group that is not Empty join again.
+func (g *Group) ForceRebalance(s *step.Step) { g.rebalance(s, "a test asked for it") }

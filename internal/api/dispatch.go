@@ -194,14 +194,18 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 		if err := s.decode(request, version, bytes.Clone(rest)); err != nil {
 			return nil, err
 		}
-		return &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
+		exchange := &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
 			response := guarded(s, ctx, call, request)
 			if _, isAnswered := response.(Response); isAnswered {
 				s.Recorder.Served(row.key, call.arrived, shape().FirstError(response))
 				s.witness.Exchange(witness.Caller{Seen: call.Seen, ClientID: call.ClientID, ToldHost: call.DialledHost}, request, response)
 			}
 			return response
-		}}, nil
+		}}
+		if s.Faults.IsArmed() {
+			return &faultyExchange{exchange, s, request}, nil
+		}
+		return exchange, nil
 	}
 	return row
 }

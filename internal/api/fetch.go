@@ -109,7 +109,11 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 	}
 	f.resolve(round.positions)
 	defer f.release()
-	f.await(ctx)
+	if f.server.Faults == nil {
+		f.await(ctx)
+	} else if err := f.awaitUnderFaults(ctx); err != nil {
+		return err
+	}
 	if errors.Is(context.Cause(ctx), ErrShutdown) {
 		return ErrShutdown
 	}

@@ -93,3 +93,13 @@ func (s *Server) coordinatorTopic(ctx context.Context, kind int8) (*metadata.Top
 	}
 	return nil, errcode.New(errcode.CoordinatorNotAvailable, "%s could not be created: %s", name, errcode.Name(refusals[name]))
 }
+
+// OffsetsTopic returns __consumer_offsets, which it creates on first use.
+func (s *Server) OffsetsTopic(ctx context.Context) (*metadata.Topic, error) {
+	return s.coordinatorTopic(ctx, groupCoordinator)
+}
+
+// TransactionsTopic returns __transaction_state, which it creates on first use.
+func (s *Server) TransactionsTopic(ctx context.Context) (*metadata.Topic, error) {
+	return s.coordinatorTopic(ctx, transactionCoordinator)
+}

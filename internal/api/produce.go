@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/internal/api/access"
 	"github.com/minnow/minnow/internal/api/witness"
+	"github.com/minnow/minnow/internal/fault"
 	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/log"
@@ -52,6 +54,12 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		return nil, err
 	}
 	request.Topics = slices.DeleteFunc(request.Topics, func(topic kmsg.ProduceRequestTopic) bool { return len(topic.Partitions) == 0 })
+	var faults *fault.Verdict
+	if s.Faults.IsArmed() {
+		if faults, err = s.drawForProduce(ctx, call.ClientID, request); err != nil {
+			return nil, err
+		}
+	}
 
 	exchange := s.newProduceExchange(call, request)
 	exchange.budget.Workspace = s.workspace
@@ -72,6 +80,9 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		topic, topicErr := topicKey{name: sent.Topic, id: sent.TopicID}.find(image, version >= 13)
 		for j := range sent.Partitions {
 			err := cmp.Or(requestErr, denials[i], topicErr)
+			if err == nil && faults != nil {
+				err = injectedError(faults, topic.Name, results[j].Partition)
+			}
 			if err == nil {
 				err = s.appendRecords(exchange, request, verdicts, topic, sent.Partitions[j].Records, &results[j])
 			}
@@ -86,6 +97,9 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		defer exchange.recycle()
 		exchange.count()
 		return nil, exchange.firstRefusal()
+	}
+	if faults != nil {
+		return exchange.afterFaults(faults), nil
 	}
 	return exchange, nil
 }
@@ -172,7 +186,7 @@ func (s *Server) appendRecords(
 	write := replica.Write{NeedsISR: request.Acks == acksAll}
 	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, s.DataClock(), log.FromClient, verdict.guard
 	var written replica.Written
-	admitted, err := batch.Admit(records, request.Version, &partition.Config().Batch, write.Now.UnixMilli(), &exchange.budget)
+	admitted, err := batch.Admit(records, request.Version, s.batchRules(partition, write.Now), write.Now.UnixMilli(), &exchange.budget)
 	if err == nil {
 		written, err = partition.Append(admitted, write)
 	}
@@ -192,6 +206,17 @@ func (s *Server) appendRecords(
 	}
 	exchange.pending = append(exchange.pending, commit)
 	return nil
+}
+
+// batchRules returns a partition's rules, without the bounds on timestamps while it
+// is more likely the broker's clock that is wrong than the producer's.
+func (s *Server) batchRules(partition *replica.Partition, now time.Time) *batch.Rules {
+	rules := &partition.Config().Batch
+	if s.DoubtsClock != nil && s.DoubtsClock(now) {
+		rules = new(*rules)
+		rules.BeforeMaxMillis, rules.AfterMaxMillis = math.MaxInt64, math.MaxInt64
+	}
+	return rules
 }
 
 // tellsLogStart reports whether Kafka's refusal of a batch carries the log start offset.

@@ -15,6 +15,7 @@ import (
 	"github.com/minnow/minnow/internal/api/access"
 	"github.com/minnow/minnow/internal/api/witness"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/fault"
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/peer"
@@ -41,6 +42,10 @@ type Services struct {
 	Shares       *share.Service
 	Reports      *report.Desk
 	Recorder     *observe.Recorder
+	// DoubtsClock, if set, says when a time is unfit to judge producers' timestamps by.
+	DoubtsClock func(time.Time) bool
+	// Faults is nil unless the broker has opted in to the controls for tests.
+	Faults *fault.Set
 	// PeerListener is the inter-broker listener if it authenticates, and otherwise empty.
 	PeerListener string
 }

@@ -5,6 +5,7 @@
 //	minnow.manifest   the partitions that must exist, and how long they must be
 //	minnow.reserve    space held back for when the disk is full, which package space owns
 //	minnow.restoring  there from the start of a restore to its end
+//	minnow.clock      how the wall clock has jumped, which package dataclock owns
 //	minnow.unsynced   there while acknowledged writes may not be on disk
 //	minnow.forwarded  how far the uplink has taken each partition
 //	metadata.db       the Raft log, which package metadata owns
@@ -34,6 +35,7 @@ const (
 	manifestName   = "minnow.manifest"
 	reserveName    = "minnow.reserve"
 	restoringName  = "minnow.restoring"
+	clockName      = "minnow.clock"
 	unsyncedName   = "minnow.unsynced"
 	metadataName   = "metadata.db"
 	partitionsName = "partitions"
@@ -100,6 +102,9 @@ func (d *Dir) MetadataPath() string { return d.join(metadataName) }
 
 // ReservePath returns the path of the reserve in the data directory at path.
 func ReservePath(path string) string { return filepath.Join(path, reserveName) }
+
+// ClockPath returns the path of the data clock's file.
+func (d *Dir) ClockPath() string { return d.join(clockName) }
 
 // PartitionsPath returns the directory that holds the partitions' directories.
 func (d *Dir) PartitionsPath() string { return d.join(partitionsName) }

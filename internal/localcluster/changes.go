@@ -112,6 +112,7 @@ func (c *Cluster) Reset(ctx context.Context, clusterID string) error {
 		if err != nil {
 			return err
 		}
+		c.clock.Store(node.NewClock(c.plan.settings, c.options.Logger))
 		return c.startAll(ctx)
 	})
 }

@@ -16,9 +16,12 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/dataclock"
+	"github.com/minnow/minnow/internal/fault"
 	"github.com/minnow/minnow/internal/node"
 	"github.com/minnow/minnow/internal/turn"
 )
@@ -47,6 +50,10 @@ type Cluster struct {
 	// members is in order of id, and fixed by Start.
 	members []*member
 	links   *links
+	// faults is nil unless tests may control the cluster.
+	faults *fault.Set
+	// clock is shared, so that data ages on a stopped broker too. Reset replaces it.
+	clock atomic.Pointer[dataclock.Clock]
 
 	done   chan struct{}
 	finish func()
@@ -73,6 +80,10 @@ func Start(ctx context.Context, plan Plan, options Options) (*Cluster, error) {
 	}
 	c := &Cluster{plan: plan, options: options, links: newLinks(options.Dial), done: make(chan struct{})}
 	c.finish = sync.OnceFunc(func() { close(c.done) })
+	if plan.settings.HasTestControls() {
+		c.faults = new(fault.Set)
+	}
+	c.clock.Store(node.NewClock(plan.settings, options.Logger))
 	err := c.enrol(ctx)
 	if err == nil {
 		err = c.startAll(ctx)
@@ -140,6 +151,12 @@ func (c *Cluster) blame(m *member, err error) error {
 
 // Settings returns the settings of the plan.
 func (c *Cluster) Settings() *config.Settings { return c.plan.settings }
+
+// Faults returns the faults of the brokers' requests, or nil if they did not opt in.
+func (c *Cluster) Faults() *fault.Set { return c.faults }
+
+// Clock returns the brokers' data clock.
+func (c *Cluster) Clock() *dataclock.Clock { return c.clock.Load() }
 
 // Addrs returns the HOST:PORT of each broker, running or not, in order of id.
 func (c *Cluster) Addrs() []string {

@@ -52,7 +52,7 @@ func (c *Cluster) launch(ctx context.Context, m *member) *life {
 	ctx, begun.abandonStart = context.WithCancel(ctx)
 	m.life.Store(begun)
 	options := node.Options{
-		Settings: m.settings, Logger: c.options.Logger, Attach: c.options.Attach,
+		Settings: m.settings, Logger: c.options.Logger, Attach: c.options.Attach, Clock: c.Clock(), Faults: c.faults,
 		Listen: m.ports.reopen(c.options.Listen), Dial: c.links.dialerOf(m.id),
 	}
 	if len(c.members) > 1 {

@@ -38,6 +38,9 @@ func NewPlan(count int, settings *config.Settings) (Plan, error) {
 	if count < 1 || count > MaxBrokers {
 		return Plan{}, fmt.Errorf("one process runs from 1 to %d brokers, not %d", MaxBrokers, count)
 	}
+	if settings.HasTestControls() && (settings.HasPeers() || !settings.IsBroker()) {
+		return Plan{}, fmt.Errorf("%s needs the whole cluster in one process: remove the quorum's settings, and pass --brokers", config.TestControls)
+	}
 	if count == 1 {
 		return Plan{count: 1, settings: settings}, nil
 	}

@@ -35,6 +35,7 @@ func (n *Node) startChores(ctx context.Context, tasks *sync.WaitGroup) {
 	for _, c := range n.cleanups() {
 		tasks.Go(func() { n.repeat(ctx, c, config.LogInitialTaskDelayMs.Duration(n.settings.Load())) })
 	}
+	n.keepClock(ctx, tasks)
 	// Scrubs are far apart, so the first goes by the calendar and no restart puts it off.
 	scrub := chore{config.ScrubIntervalMs.Duration, n.replicas.Scrub}
 	interval := scrub.interval(n.settings.Load())
@@ -69,6 +70,8 @@ func (n *Node) checkpoint(context.Context) {
 }
 
 func (n *Node) compact(ctx context.Context) {
+	n.compacting.Lock()
+	defer n.compacting.Unlock()
 	if settings := n.settings.Load(); config.LogCleanerEnable.Get(settings) {
 		n.replicas.Compact(ctx, config.LogCleanerDedupeBufferSize.Get(settings))
 	}

@@ -9,13 +9,15 @@ import (
 // startGroups attaches the group coordinator to the replicas.
 func (n *Node) startGroups() *groupcoord.Service {
 	settings := n.settings.Load()
+	groupConfig := groupcoord.ConfigFrom(settings)
+	groupConfig.Between = n.clock.Between
 	service := groupcoord.New(groupcoord.Options{
-		Config: groupcoord.ConfigFrom(settings),
+		Config: groupConfig,
 		Topics: groupcoord.LatestImage(n.latest.Load),
 		GroupConfig: func(id string) config.Group {
 			return n.settings.Load().Group(n.latest.Load().GroupConfigs(id))
 		},
-		DataClock:     n.dataClock,
+		DataClock:     n.clock.Now,
 		CommitTimeout: config.OffsetsCommitTimeoutMs.Duration(settings),
 		Logger:        n.logger,
 	})

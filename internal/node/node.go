@@ -16,6 +16,8 @@ import (
 
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/dataclock"
+	"github.com/minnow/minnow/internal/fault"
 	"github.com/minnow/minnow/internal/seed"
 	"github.com/minnow/minnow/metadata"
 )
@@ -33,6 +35,10 @@ type Options struct {
 	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	// Disk stands in for the operating system's file system.
 	Disk *Disk
+	// Clock, if set, is a data clock that the node shares with others.
+	Clock *dataclock.Clock
+	// Faults, if set, are the faults that tests inject into the node's requests.
+	Faults *fault.Set
 	// Attach lists work that runs beside a broker, each on a goroutine, from when it
 	// serves until ctx ends. The node closes only after all have returned.
 	Attach []func(ctx context.Context, n *Node)

@@ -21,12 +21,13 @@ func (n *Node) startTransactions() *txn.Service {
 			IDExpiration:         config.TransactionalIDExpirationMs.Duration(settings),
 			TimeoutSweepInterval: config.TransactionAbortTimedOutTransactionCleanupIntervalMs.Duration(settings),
 			ExpirySweepInterval:  config.TransactionRemoveExpiredTransactionCleanupIntervalMs.Duration(settings),
+			Between:              n.clock.Between,
 			OffsetsPartitions:    int(config.OffsetsTopicNumPartitions.Get(settings)),
 		},
 		WriteMarkers: func(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 			return n.server.RouteMarkers(ctx, request)
 		},
-		DataClock: n.dataClock,
+		DataClock: n.clock.Now,
 		Logger:    n.logger,
 	})
 	n.replicas.Attach(metadata.TransactionsTopic, service.Shards())

@@ -11,6 +11,8 @@ import (
 
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/dataclock"
+	"github.com/minnow/minnow/internal/fault"
 	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/observe/activity"
 	"github.com/minnow/minnow/internal/peer"
@@ -24,9 +26,13 @@ const handOverTimeout = 10 * time.Second
 
 // Node is a running broker or controller: its parts, wired together.
 type Node struct {
-	logger    *slog.Logger
-	dataClock func() time.Time
-	network   *network
+	logger *slog.Logger
+	clock  *dataclock.Clock
+	// faults is nil unless tests may control the node.
+	faults *fault.Set
+	// compacting keeps compactions from overlapping.
+	compacting turn.Lock
+	network    *network
 	// settings has the dynamic configs of the latest image.
 	settings atomic.Pointer[config.Settings]
 	// settingsChanged is closed and replaced after each change of settings.
@@ -58,7 +64,10 @@ type Node struct {
 
 func assemble(ctx context.Context, options Options, sockets *network, openStorage storageOpener, logger *slog.Logger) (*Node, error) {
 	settings := options.Settings
-	n := &Node{logger: logger, dataClock: time.Now, network: sockets, failed: make(chan error, 1), done: make(chan struct{})}
+	n := &Node{logger: logger, clock: options.Clock, faults: options.Faults, network: sockets, failed: make(chan error, 1), done: make(chan struct{})}
+	if n.clock == nil {
+		n.clock = NewClock(settings, logger)
+	}
 	n.settings.Store(settings)
 	n.recorder = observe.NewRecorder()
 	n.timeline = activity.NewTimeline(settings.NodeID(), n.recorder)
@@ -107,10 +116,11 @@ func (n *Node) joinQuorum(ctx context.Context, openStorage storageOpener) (err e
 
 func (n *Node) startBroker(ctx context.Context) error {
 	settings := n.settings.Load()
+	n.restoreClock()
 	n.peers = peer.NewPool(settings.NodeID(), settings.InterBrokerListener(), n.network.dialBroker)
 	n.replicas = replica.NewSet(replica.Options{
 		NodeID: settings.NodeID(), Settings: n.settings.Load, FS: n.storage.files, Dir: n.storage.dir, Space: n.storage.guard,
-		Syncs: &n.recorder.Syncs, Controller: n.metadata, Peers: n.peers, DataClock: n.dataClock, Logger: n.logger,
+		Syncs: &n.recorder.Syncs, Controller: n.metadata, Peers: n.peers, DataClock: n.clock.Now, Between: n.clock.Between, Logger: n.logger,
 	})
 	isRegistered := false
 	n.closers = append(n.closers, func() error {
@@ -122,7 +132,8 @@ func (n *Node) startBroker(ctx context.Context) error {
 	})
 
 	services := api.Services{
-		Settings: n.settings.Load, DataClock: n.dataClock, Logger: n.logger, Metadata: n.metadata, Replicas: n.replicas, Peers: n.peers,
+		Settings: n.settings.Load, DataClock: n.clock.Now, Logger: n.logger, Metadata: n.metadata, Replicas: n.replicas, Peers: n.peers,
+		DoubtsClock: n.clock.Doubts, Faults: n.faults,
 	}
 	for _, l := range n.network.clients {
 		if l.Name == settings.InterBrokerListener() && l.gate.Authenticates() {

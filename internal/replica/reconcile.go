@@ -139,6 +139,7 @@ func (p *Partition) open(onDisk bool) {
 		OnDisk:   onDisk,
 		Manifest: set.Dir.Manifest(),
 		Config:   p.Config(),
+		Between:  set.Between,
 		Logger:   set.Logger,
 	})
 	if err != nil {

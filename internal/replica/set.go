@@ -63,7 +63,9 @@ type Options struct {
 	Controller Controller
 	Peers      *peer.Pool
 	DataClock  func() time.Time
-	Logger     *slog.Logger
+	// Between is that of log.Options.
+	Between func(fromMillis, toMillis int64) int64
+	Logger  *slog.Logger
 	// Syncs, if set, times the syncs that appends ask for.
 	Syncs *observe.Histogram
 }

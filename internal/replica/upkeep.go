@@ -68,3 +68,18 @@ func (s *Set) Scrub(ctx context.Context) {
 		}
 	}
 }
+
+// Roll ends the active segment of every log.
+func (s *Set) Roll() {
+	for _, p := range s.healthy() {
+		p.log.Roll()
+	}
+}
+
+// Ends returns the sum of the logs' end offsets, which changes with every append.
+func (s *Set) Ends() (sum int64) {
+	for _, p := range s.healthy() {
+		sum += p.log.Offsets().End
+	}
+	return sum
+}

@@ -1,0 +1,184 @@
+// Package dataclock tells how old stored data is, on a wall clock that cannot be
+// trusted. It is internal to Minnow and may change in any release.
+//
+// Everything is stamped with plain wall time, as clients expect. Only the
+// subtraction differs: a Clock remembers each era in which the wall clock ran
+// steadily, and measures from a stamp along the time that really passed. A jump
+// therefore ages nothing and makes nothing young. Advance is the reverse of a jump:
+// time that passes while the wall clock stands still. Where the history leaves
+// doubt, a stamp gets the lesser age.
+//
+// With one era, which is every healthy machine, an age is now minus the stamp.
+//
+// A Clock is safe for concurrent use. It has no goroutine and no timer.
+package dataclock
+
+import (
+	"cmp"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// toleranceMillis is the greatest step of the wall clock that is not a jump.
+	toleranceMillis = int64(time.Minute / time.Millisecond)
+	dayMillis       = int64(24 * time.Hour / time.Millisecond)
+	// maxDowntimeMillis is the longest stop that is believed. A longer one cannot
+	// be told from a clock that has come up years ahead.
+	maxDowntimeMillis = 30 * dayMillis
+	// doubtPeriod is how long the wall clock is doubted after it has gone wrong or come right.
+	doubtPeriod = 24 * time.Hour
+)
+
+// Options describes a Clock. The zero value is the system's, always believed at its start.
+type Options struct {
+	// Earliest is a time before which the wall clock must be wrong.
+	Earliest time.Time
+	// Wall stands in for the system's wall clock.
+	Wall func() time.Time
+	// Logger may be nil.
+	Logger *slog.Logger
+}
+
+// Clock is a wall clock with a memory.
+type Clock struct {
+	options Options
+	started time.Time
+	// skewMillis is the wall clock less the uptime, which only a jump changes by much.
+	skewMillis atomic.Int64
+	// doubtedUntil is an uptime, or zero.
+	doubtedUntil atomic.Int64
+
+	mu      sync.Mutex
+	history history
+	// changed is closed and replaced when an era begins.
+	changed  chan struct{}
+	restored bool
+}
+
+// New returns a Clock that knows no past.
+func New(options Options) *Clock {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	c := &Clock{options: options, started: time.Now(), changed: make(chan struct{})}
+	wall, skewMillis := c.read()
+	c.skewMillis.Store(skewMillis)
+	c.history = history{{from: wall.UnixMilli(), to: wall.UnixMilli()}}
+	if wall.Before(options.Earliest) {
+		options.Logger.Warn("the clock shows a time before this program was built, so producers' timestamps are not checked against it", "time", wall)
+	}
+	return c
+}
+
+// BuildDate returns a time at which this program did not yet exist.
+func BuildDate() time.Time {
+	earliest := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range build.Settings {
+			if setting.Key != "vcs.time" {
+				continue
+			}
+			// A day's margin forgives the clock of the machine that made the commit.
+			if committed, err := time.Parse(time.RFC3339, setting.Value); err == nil && committed.After(earliest) {
+				earliest = committed.AddDate(0, 0, -1)
+			}
+		}
+	}
+	return earliest
+}
+
+func (c *Clock) read() (wall time.Time, skewMillis int64) {
+	wall = time.Now()
+	uptime := wall.Sub(c.started)
+	if c.options.Wall != nil {
+		wall = c.options.Wall()
+	}
+	return wall, wall.UnixMilli() - uptime.Milliseconds()
+}
+
+// Now returns the wall time, and notices if that has jumped.
+func (c *Clock) Now() time.Time {
+	wall, skewMillis := c.read()
+	if isJump(skewMillis - c.skewMillis.Load()) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.observe()
+	}
+	return wall
+}
+
+func isJump(millis int64) bool { return millis > toleranceMillis || millis < -toleranceMillis }
+
+// observe brings the history up to the present, which it returns. The caller holds mu.
+func (c *Clock) observe() (nowMillis int64) {
+	wall, skewMillis := c.read()
+	nowMillis = wall.UnixMilli()
+	last := c.history.last()
+	if jump := skewMillis - c.skewMillis.Swap(skewMillis); isJump(jump) {
+		// It came some time after the last look, so both eras get all of that stretch.
+		next := era{from: last.to + jump, to: nowMillis, offset: last.offset - jump}
+		last.to = max(last.to, nowMillis-jump)
+		c.options.Logger.Warn("the clock has jumped, which leaves the age of stored data as it was",
+			"from", time.UnixMilli(nowMillis-jump), "to", wall)
+		c.judge(nowMillis-jump, nowMillis)
+		c.begin(next)
+	} else {
+		last.to = max(last.to, nowMillis)
+	}
+	return nowMillis
+}
+
+// judge decides whether a jump leaves the clock in doubt. A short one forward is
+// a machine that has slept, and one out of the impossible past is a correction.
+func (c *Clock) judge(beforeMillis, afterMillis int64) {
+	switch {
+	case beforeMillis < c.options.Earliest.UnixMilli():
+		c.doubtedUntil.Store(0)
+	case afterMillis < beforeMillis || afterMillis-beforeMillis > maxDowntimeMillis:
+		c.doubtedUntil.Store(int64(time.Since(c.started) + doubtPeriod))
+	}
+}
+
+func (c *Clock) begin(next era) {
+	c.history = c.history.with(next)
+	close(c.changed)
+	c.changed = make(chan struct{})
+}
+
+// Doubts reports whether a reading of Now is unfit to judge producers' timestamps by.
+func (c *Clock) Doubts(now time.Time) bool {
+	until := c.doubtedUntil.Load()
+	return now.Before(c.options.Earliest) || until != 0 && time.Since(c.started) < time.Duration(until)
+}
+
+// Between returns the milliseconds that passed from one wall time to another.
+func (c *Clock) Between(fromMillis, toMillis int64) int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.history) == 1 {
+		return toMillis - fromMillis
+	}
+	c.observe()
+	return toMillis - fromMillis + c.history.offsetOf(toMillis) - c.history.offsetOf(fromMillis)
+}
+
+// Advance ages all that has been stamped so far, and nothing that is stamped after
+// it returns.
+func (c *Clock) Advance(by time.Duration) {
+	c.mu.Lock()
+	c.observe()
+	last := *c.history.last()
+	c.begin(era{from: last.to + 1, to: last.to + 1, offset: last.offset + by.Milliseconds()})
+	c.mu.Unlock()
+	// Stamps are in milliseconds, so the one that is under way has to end.
+	time.Sleep(time.Millisecond)
+}
+
+// Changed returns a channel that is closed at the next jump or advance.
+func (c *Clock) Changed() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.changed
+}
