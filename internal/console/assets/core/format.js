@@ -92,6 +92,16 @@ export function words(name) {
   return spaced.charAt(0).toUpperCase() + spaced.slice(1);
 }
 
+/** "0–3, 7". @param {number[]} numbers */
+export function ranges(numbers) {
+  const all = new Set(numbers);
+  return [...all].filter((number) => !all.has(number - 1)).sort((a, b) => a - b).map((first) => {
+    let last = first;
+    while (all.has(last + 1)) last++;
+    return last > first ? `${first}–${last}` : String(first);
+  }).join(', ');
+}
+
 /** The exact sum, passing over unknown values. @param {Iterable<Int64 | null | undefined>} values */
 export function sum(values) {
   let total = 0n;
@@ -107,6 +117,20 @@ export function parseInteger(text, name) {
   }
   return BigInt(digits);
 }
+
+/** @param {string} text */
+export function parseOffset(text) {
+  const value = parseInteger(text, 'An offset');
+  if (value < 0) throw new Error('An offset cannot be negative.');
+  return value;
+}
+
+/** Quotes text for a POSIX shell, where that is needed. @param {string} text */
+export function shellWord(text) {
+  return /^[\w.:@/+=,-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+export const timeHint = 'How long ago, as in 15m or 2h, or a local time, as in 2026-03-01 14:30.';
 
 /**
  * Reads "15m" (ago), a date and time (local unless it names a zone) or milliseconds since 1970, or throws what to tell the user.

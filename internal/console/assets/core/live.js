@@ -1,6 +1,7 @@
 // Data that keeps itself fresh. Nothing is asked while the tab is hidden or updates are paused, a request never overlaps
 // the one before it, and a slow answer is asked for less often, so an open console is a light load on the broker.
 
+import { ApiError } from './api.js';
 import { redraw } from './view.js';
 
 const defaultIntervalMs = 2000;
@@ -44,6 +45,11 @@ export class Live {
       clearTimeout(this.#timer);
     });
     void this.refresh();
+  }
+
+  /** The data, unless it has since been deleted or forbidden. Through any other failure it is better than nothing. */
+  get shown() {
+    return this.error instanceof ApiError && (this.error.status === 403 || this.error.status === 404) ? undefined : this.data;
   }
 
   /** Loads now. An answer that is still on its way is dropped, as it may be from before a change. */

@@ -2,7 +2,7 @@
 
 import { redraw } from './view.js';
 
-/** @typedef {Record<string, string | number | bigint | boolean | null | undefined>} Query */
+/** @typedef {Record<string, string | number | bigint | boolean | number[] | null | undefined>} Query */
 
 let { segments, parameters } = read();
 
@@ -23,7 +23,7 @@ function decode(segment) {
 /** Applies changes to a query; an empty value removes its name. @param {Query} changes */
 export function toParameters(changes, result = new URLSearchParams()) {
   for (const [name, value] of Object.entries(changes)) {
-    if (value === null || value === undefined || value === false || value === '') result.delete(name);
+    if (value === null || value === undefined || value === false || String(value) === '') result.delete(name);
     else result.set(name, String(value));
   }
   return result;

@@ -74,13 +74,17 @@ export function searchBox(label, value, change) {
 
 /** @typedef {{name: string, value: string}} Pair */
 
-/** Any number of names with values. @param {string} noun @param {Pair[]} pairs @param {(pair: Pair, index: number) => Content} [extra] */
-export function pairEditor(noun, pairs, extra) {
+/**
+ * Any number of names with values.
+ * @template {Pair} Item
+ * @param {string} noun @param {Item[]} pairs @param {Item} blank What Add adds. @param {(pair: Item, index: number) => Content} [extra]
+ */
+export function pairEditor(noun, pairs, blank, extra) {
   return h('.pairs', { role: 'group', 'aria-label': `${noun}s` },
     pairs.map((pair, index) => h('.pair', null,
       input(pair, 'name', { 'aria-label': `${noun} ${index + 1} name`, placeholder: 'name', class: 'mono', mounted: (box) => pair.name || box.focus() }),
       input(pair, 'value', { 'aria-label': `${noun} ${index + 1} value`, placeholder: 'value', class: 'mono' }),
       extra?.(pair, index),
       iconButton('close', `Remove ${noun.toLowerCase()} ${index + 1}`, () => pairs.splice(index, 1)))),
-    button(`Add ${noun.toLowerCase()}`, () => pairs.push({ name: '', value: '' }), { icon: 'plus', kind: 'quiet' }));
+    button(`Add ${noun.toLowerCase()}`, () => pairs.push({ ...blank }), { icon: 'plus', kind: 'quiet' }));
 }

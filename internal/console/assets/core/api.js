@@ -1,0 +1,109 @@
+// The broker's /api/v1. The types in Api are made from its OpenAPI file, so tsc checks each route, parameter and field.
+
+import { parse, stringify } from './json.js';
+import { toParameters } from './router.js';
+import { redraw } from './view.js';
+
+/** @import {Query} from './router.js' */
+
+const patienceMs = 60_000;
+// These may be any text, and a path cannot carry "", ".." or "/", so the API also takes them in the query.
+const freeNames = ['group', 'transaction', 'user'];
+const tokenName = 'minnow.token';
+
+/** A refusal by the broker or, with status 0, its silence. */
+export class ApiError extends Error {
+  /** @param {number} status @param {string} code @param {string} message */
+  constructor(status, code, message) {
+    super(message);
+    this.status = status;
+    this.code = code;
+  }
+}
+
+/** How the last request went. */
+export const connection = { lost: false, loggedOut: false };
+
+let token = '';
+try {
+  token = sessionStorage.getItem(tokenName) ?? '';
+} catch {
+  // The browser forbids storage: a login lasts until the page is loaded again.
+}
+
+/** Keeps a login's token for this tab. @param {string} value */
+export function setToken(value) {
+  token = value;
+  connection.loggedOut = false;
+  try {
+    sessionStorage.setItem(tokenName, value);
+  } catch {
+    // As above.
+  }
+}
+
+/** @param {string} route @param {Query} parameters @param {unknown} body @param {AbortSignal} signal */
+async function send(route, parameters, body, signal) {
+  const [method, pattern = ''] = route.split(' ');
+  const query = toParameters(parameters);
+  const path = pattern.replace(/\{(\w+)\}/g, (_, name) => {
+    const value = String(parameters[name]);
+    query.delete(name);
+    if (!freeNames.includes(name)) return encodeURIComponent(value);
+    query.set(name, value);
+    return '-';
+  });
+  const search = String(query);
+  // X-Requested-With asks the server not to make the browser show its own login box.
+  const headers = new Headers({ 'X-Requested-With': 'console' });
+  if (token) headers.set('Authorization', `Bearer ${token}`);
+  if (body !== undefined) headers.set('Content-Type', 'application/json');
+
+  let response;
+  try {
+    response = await fetch(`api/v1${path}${search && '?'}${search}`, { method, headers, signal, cache: 'no-store', body: body === undefined ? null : stringify(body) });
+  } catch (error) {
+    if (signal.aborted && signal.reason?.name !== 'TimeoutError') throw error;
+    connection.lost = true;
+    redraw();
+    throw new ApiError(0, 'UNREACHABLE', `Minnow does not answer at ${location.host}.`);
+  }
+  connection.lost = false;
+  if (response.ok) return response;
+  if (response.status === 401) connection.loggedOut = true;
+  // A proxy in front of the broker may answer with anything.
+  const { code = 'HTTP_ERROR', message = `The server answered with status ${response.status}.` } = (await response.json().catch(() => null))?.error ?? {};
+  throw new ApiError(response.status, code, message);
+}
+
+/**
+ * Makes a request. Parameters fill the route's {names}, and the others go in the query.
+ * @template {keyof Api.Routes} Route
+ * @param {Route} route
+ * @param {Api.Routes[Route]['parameters']} parameters
+ * @param {{body?: Api.Routes[Route]['body'], signal?: AbortSignal}} [options]
+ * @returns {Promise<Api.Routes[Route]['reply']>}
+ */
+export async function call(route, parameters, { body, signal } = {}) {
+  const deadline = AbortSignal.timeout(patienceMs);
+  const text = await (await send(route, parameters, body, signal ? AbortSignal.any([signal, deadline]) : deadline)).text();
+  return /** @type {Api.Routes[Route]['reply']} */ (text === '' ? undefined : parse(text));
+}
+
+/**
+ * Reads a reply of JSON Lines, and yields them as they arrive.
+ * @template {keyof Api.Routes} Route
+ * @param {Route} route
+ * @param {Api.Routes[Route]['parameters']} parameters
+ * @param {AbortSignal} signal
+ * @returns {AsyncGenerator<Api.Routes[Route]['reply'][]>}
+ */
+export async function* stream(route, parameters, signal) {
+  const reader = (await send(route, parameters, undefined, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = '';
+  for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
+    const lines = (unfinished + chunk.value).split('\n');
+    unfinished = lines.pop() ?? '';
+    yield lines.filter((line) => line.trim() !== '').map((line) => /** @type {Api.Routes[Route]['reply']} */ (parse(line)));
+  }
+}

@@ -1,0 +1,82 @@
+// "Why is nothing arriving?"
+
+import * as format from '../core/format.js';
+import { href } from '../core/router.js';
+import { h } from '../core/view.js';
+import { icon } from '../ui/icons.js';
+import { badge, card, code, empty, muted, notice, pageHeader, sentence, since } from '../ui/layout.js';
+import { loaded } from '../ui/states.js';
+
+/** @import {Context} from '../sources.js' */
+/** @import {IconName} from '../ui/icons.js' */
+/** @import {Page} from '../ui/layout.js' */
+
+/** What the doctor looks for, by the kind of finding. */
+const checks = Object.entries({
+  unreachable_address: 'Clients reach the advertised address',
+  started_at_end: 'No group started after the records',
+  idle_members: 'Each member of a group has a partition',
+  stalled_rebalance: 'No rebalance waits for a member',
+  open_transaction: 'No open transaction holds a consumer',
+  access_denied: 'No request is denied by an ACL',
+  login_failed: 'No login fails',
+  topic_typo: 'No topic was created by a likely typo',
+  refused_records: 'No producer has its records refused',
+  offline_partitions: 'Each partition has a leader',
+  silent_broker: 'Each broker answers',
+});
+
+/** @param {Api.ReportFinding} finding */
+const toneOf = (finding) => (finding.severity === 'error' ? 'bad' : 'warn');
+
+/** Sets what the broker's text has in backquotes as code. @param {string} text */
+const prose = (text) => sentence(text).split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? code(part) : part));
+
+/** @param {Api.ReportFinding} finding */
+function findingCard(finding) {
+  const { topic, group, transactionalId, clientId, principal } = finding;
+  /** @param {IconName} picture @param {string} label @param {string} address */
+  const link = (picture, label, address) => h('a.button', { href: address }, icon(picture), h('span.clip', null, label));
+  const links = [
+    topic && link('topics', topic, href(['topics', topic])),
+    group && link('groups', group, href(['groups', group])),
+    transactionalId && link('transactions', transactionalId, href(['transactions'], { q: transactionalId })),
+    clientId && link('clients', clientId, href(['clients'], { q: clientId })),
+    principal && link('access', principal, href(['access'], { q: principal })),
+  ];
+  return h('article.card.finding', { key: `${finding.kind} ${topic} ${group} ${clientId} ${principal}`, class: toneOf(finding), 'data-row': true, tabindex: -1 },
+    h('.card-header', null, h('h2', null, finding.title), h('.actions', null, muted(since(finding.time)), badge(format.words(finding.severity), toneOf(finding)))),
+    h('.card-body', null,
+      h('p.muted', null, prose(finding.evidence)),
+      h('p', null, h('b', null, 'What to do. '), prose(finding.remedy)),
+      links.some(Boolean) && h('.actions', null, links)));
+}
+
+/** Points from another page to the findings that bear on it. @param {Context['doctor']} doctor @param {(finding: Api.ReportFinding) => boolean} bears */
+export function findingNotices(doctor, bears) {
+  const [first, ...others] = doctor.shown?.findings.filter(bears) ?? [];
+  return first && notice(toneOf(first), sentence(first.title), ' ',
+    h('a', { href: href(['doctor']) }, others.length > 0 ? `See this and ${format.plural(others.length, 'more finding')}` : 'See what to do'));
+}
+
+/** @param {Context} context @returns {Page} */
+export function doctorPage({ doctor }) {
+  void doctor.refresh();
+  return {
+    title: 'Doctor',
+    view: () => [
+      pageHeader('Why is nothing arriving?', { summary: ['What the brokers saw that keeps records from getting through. In a terminal: ', code('minnow doctor')] }),
+      loaded(doctor, ({ findings, omitted, brokers }) => {
+        const passed = checks.filter(([kind]) => !findings.some((finding) => finding.kind === kind));
+        return [
+          findings.length === 0 && empty('check', 'Nothing looks wrong',
+            ['If records still do not arrive, see whether your application is among the ', h('a', { href: href(['clients']) }, 'connected clients'), '. If not, check its bootstrap address.']),
+          findings.map(findingCard),
+          omitted > 0 && notice('info', `${format.plural(omitted, 'more finding')} of these kinds are left out.`),
+          card(findings.length === 0 ? 'What was checked' : 'What looks right', muted(`on ${format.plural(brokers.length, 'broker')}`),
+            h('.card-body', null, h('ul.checks.good', null, passed.map(([, text]) => h('li', null, icon('check'), text))))),
+        ];
+      }),
+    ],
+  };
+}

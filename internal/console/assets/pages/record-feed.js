@@ -1,0 +1,134 @@
+// Loads the records that the browser shows: a page, a search that takes many requests, or a live tail.
+
+import { ApiError, call, stream } from '../core/api.js';
+import { redraw } from '../core/view.js';
+import { Payload } from '../ui/payload.js';
+
+/** @typedef {{topic: string, partitions?: number[], search?: string, uncommitted?: boolean}} Selection */
+/** @typedef {ReturnType<typeof toRow>} Row */
+
+const pageSize = 50;
+const maxTailRows = 200;
+const maxTailCharacters = 16 << 20;
+// A search stops by itself after this many requests, each of which looks through up to 64 MiB.
+const maxSearchRequests = 32;
+const drawIntervalMs = 150;
+const retryMs = 1000;
+// Nobody can read along at this rate. The broker skips the rest, so that the tail does not fall behind.
+const maxTailRecordsPerSecond = 200;
+
+/** @param {string | null} written @param {string | undefined} encoding */
+const toPayload = (written, encoding) => (written === null ? null : new Payload(written, encoding === 'base64'));
+
+/** @param {Api.Record} record @param {boolean} fresh Whether it has just arrived. */
+function toRow(record, fresh) {
+  return {
+    id: `${record.partition}:${record.offset}`, record, fresh,
+    key: toPayload(record.key, record.keyEncoding),
+    value: toPayload(record.value, record.valueEncoding),
+    headers: record.headers.map((header) => ({ key: toPayload(header.key, header.keyEncoding), value: toPayload(header.value, header.valueEncoding) })),
+  };
+}
+
+/** @param {number} milliseconds */
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+export class RecordFeed {
+  /** In the order of reading. @type {Row[]} */
+  rows = [];
+  /** Where the reading began and where it ended, as positions for the pages on either side. */
+  began = '';
+  ended = '';
+  /** Whether there is anything to read past the end. */
+  more = false;
+  scanned = 0;
+  /** How many records a tail has left out. */
+  skipped = 0;
+  /** @type {'reading' | 'tailing' | 'done'} */
+  state = 'reading';
+  /** Whether any request has been answered. */
+  answered = false;
+  /** @type {Error | undefined} */
+  error;
+  #selection;
+  #lifetime = new AbortController();
+  #drawTimer = 0;
+
+  /** @param {Selection} selection */
+  constructor(selection) {
+    this.#selection = selection;
+  }
+
+  stop() {
+    this.#lifetime.abort();
+    this.state = 'done';
+  }
+
+  /** Reads one page. @param {string} from @param {boolean} backward */
+  async read(from, backward) {
+    await this.#attempt(() => this.#readPage(from, backward, maxSearchRequests));
+    this.state = 'done';
+    redraw();
+  }
+
+  /** Shows the newest records, and then each new one, until it is stopped or refused. */
+  async tail() {
+    while (!this.#lifetime.signal.aborted) {
+      await this.#attempt(async () => {
+        await this.#readPage('latest', true, 1);
+        await this.#follow();
+      });
+      redraw();
+      if (this.error instanceof ApiError && this.error.status >= 400 && this.error.status < 429) this.stop();
+      await pause(retryMs);
+    }
+  }
+
+  /** @param {() => Promise<void>} work */
+  async #attempt(work) {
+    try {
+      await work();
+    } catch (error) {
+      if (!this.#lifetime.signal.aborted) this.error = /** @type {Error} */ (error);
+    }
+  }
+
+  /** @param {string} from @param {boolean} backward @param {number} maxRequests */
+  async #readPage(from, backward, maxRequests) {
+    const { signal } = this.#lifetime;
+    /** @type {Row[]} */
+    let rows = [];
+    for (let request = 0; request < maxRequests; request++) {
+      const page = await call('GET /topics/{topic}/records', { ...this.#selection, from: request === 0 ? from : this.ended, backward, limit: pageSize - rows.length }, { signal });
+      if (request === 0) [this.began, this.scanned] = [page.previous, 0];
+      rows = [...rows, ...page.records.map((record) => toRow(record, false))];
+      Object.assign(this, { rows, ended: page.next, more: page.more, scanned: this.scanned + Number(page.scanned), answered: true, error: undefined });
+      redraw();
+      // Without a search, a short page means that the records are large.
+      if (!page.more || rows.length >= pageSize || (rows.length > 0 && !this.#selection.search)) return;
+    }
+  }
+
+  /** Follows from where the page began, so that no record falls between the two. */
+  async #follow() {
+    const parameters = { ...this.#selection, from: this.began, maxRate: maxTailRecordsPerSecond };
+    for await (const events of stream('GET /topics/{topic}/records/tail', parameters, this.#lifetime.signal)) {
+      this.state = 'tailing';
+      this.skipped += events.reduce((total, { skipped = 0 }) => total + Number(skipped), 0);
+      this.#prepend(events.flatMap(({ record }) => record ?? []));
+      const failure = events.at(-1)?.error;
+      if (failure) throw new Error(failure.message);
+    }
+  }
+
+  /** @param {Api.Record[]} records Oldest first. */
+  #prepend(records) {
+    const rows = [...records.slice(-maxTailRows).reverse().map((record) => toRow(record, true)), ...this.rows].slice(0, maxTailRows);
+    let characters = 0;
+    this.rows = rows.filter(({ record }, index) => (characters += record.value?.length ?? 0) <= maxTailCharacters || index === 0);
+    this.#drawTimer ||= window.setTimeout(() => {
+      this.#drawTimer = 0;
+      redraw();
+    }, drawIntervalMs);
+  }
+}

@@ -1,0 +1,175 @@
+// The record browser. The address says what it shows:
+//
+//   start        oldest, offset or time; without it, the newest come first
+//   at           the offset or the time
+//   partition    only that partition
+//   q            only records that hold this text
+//   uncommitted  also the records of open and aborted transactions
+//   cursor       a position that paging led to, and with back, the page before it
+//   open         the record that is unfolded, as PARTITION:OFFSET
+//   live         follow new records
+
+import * as format from '../core/format.js';
+import { query, setQuery } from '../core/router.js';
+import { h } from '../core/view.js';
+import { button, checkbox, dropdown, iconButton, searchBox } from '../ui/controls.js';
+import { command, empty, notice, sentence } from '../ui/layout.js';
+import { failure, loading } from '../ui/states.js';
+import { produce, produced } from './produce.js';
+import { RecordFeed } from './record-feed.js';
+import { recordTable } from './record-table.js';
+import { partitionChoices } from './topic-forms.js';
+
+/** @import {Query} from '../core/router.js' */
+/** @import {Row} from './record-feed.js' */
+
+const typingPauseMs = 300;
+
+/** The position and direction that the address asks for. It throws what to tell the user. @returns {[from: string, backward: boolean]} */
+function wanted() {
+  const start = query('start');
+  const at = query('at').trim();
+  if (query('cursor')) return [query('cursor'), (start === '') !== (query('back') !== '')];
+  if (start === '') return ['latest', true];
+  if (start === 'offset' && at) return [String(format.parseOffset(at)), false];
+  return [start === 'time' && at ? `@${format.parseTime(at)}` : 'earliest', false];
+}
+
+/** The sum of the end offsets of the chosen partitions, which grows with each new record. @param {Api.TopicDetail} topic */
+function endOf({ partitions }) {
+  const chosen = partitions.filter(({ partition }) => [String(partition), ''].includes(query('partition')));
+  return format.sum(chosen.map(({ endOffset, stableOffset }) => (query('uncommitted') ? endOffset : stableOffset)));
+}
+
+/** @param {AbortSignal} signal @param {string} name @returns {import('./topic.js').Tab} */
+export function recordsTab(signal, name) {
+  let feed = new RecordFeed({ topic: name });
+  /** What is on the screen: the last rows until new ones come, and the same rows while a tail has one unfolded. @type {Row[]} */
+  let rows = [];
+  let mistake = '';
+  let timer = 0;
+  /** Where the topic ended when the page was read. @type {{topic?: Api.TopicDetail, end?: bigint}} */
+  let seen = {};
+  /** @type {Api.TopicDetail | undefined} */
+  let latest;
+
+  function load() {
+    clearTimeout(timer);
+    feed.stop();
+    feed = new RecordFeed({ topic: name, partitions: query('partition') ? [Number(query('partition'))] : [], search: query('q'), uncommitted: query('uncommitted') !== '' });
+    mistake = '';
+    seen = { topic: latest };
+    try {
+      // A browser has six connections to a host, which the tails of hidden tabs must not use up.
+      if (!query('live')) void feed.read(...wanted());
+      else if (!document.hidden) void feed.tail();
+    } catch (error) {
+      mistake = /** @type {Error} */ (error).message;
+      feed.stop();
+    }
+  }
+
+  /** @param {Query} changes */
+  function seek(changes, delayMs = 0) {
+    setQuery({ cursor: '', back: '', open: '', ...changes });
+    clearTimeout(timer);
+    if (delayMs === 0) load();
+    else timer = window.setTimeout(() => seek({}), delayMs);
+  }
+
+  load();
+  produced.addEventListener('record', () => query('live') || seek({}), { signal });
+  document.addEventListener('visibilitychange', () => query('live') && load(), { signal });
+  signal.addEventListener('abort', () => {
+    clearTimeout(timer);
+    feed.stop();
+  });
+
+  /** @param {Api.TopicDetail} topic */
+  function toolbar(topic) {
+    const start = query('start');
+    const live = query('live') !== '';
+    return h('.toolbar.seek', null,
+      dropdown(start, [['', 'Newest first'], ['oldest', 'Oldest first'], ['offset', 'From an offset'], ['time', 'From a time']],
+        (choice) => seek({ start: choice, at: '', live: '' }), { 'aria-label': 'Start' }),
+      (start === 'offset' || start === 'time') && h('input', {
+        key: start, 'aria-label': format.words(start), placeholder: start === 'time' ? '15m, or 2026-03-01 14:30' : '0', autocomplete: 'off',
+        value: query('at'), oninput: (event) => seek({ at: event.target.value }, 2 * typingPauseMs), onkeydown: (event) => event.key === 'Enter' && seek({}),
+      }),
+      topic.partitionCount > 1 && dropdown(query('partition'), partitionChoices(topic, 'All partitions'), (partition) => seek({ partition }), { 'aria-label': 'Partition' }),
+      searchBox('Search keys, values and headers', query('q'), (q) => seek({ q }, typingPauseMs)),
+      checkbox('Uncommitted too', query('uncommitted') !== '', (uncommitted) => seek({ uncommitted })),
+      button('Live tail', () => seek({ live: !live, start: '', at: '' }), { icon: live ? 'pause' : 'play', shortcut: 'l', 'aria-pressed': live }),
+      iconButton('refresh', 'Load again', () => seek({}), { 'aria-keyshortcuts': 'r' }));
+  }
+
+  /** How many records have come since the page was read, going by the first description of the topic after that. @param {Api.TopicDetail} topic */
+  function arrivals(topic) {
+    if (seen.end === undefined && topic !== seen.topic) seen = { end: endOf(topic) };
+    return seen.end === undefined ? 0n : endOf(topic) - seen.end;
+  }
+
+  /** A line above the table that says what is going on. @param {Api.TopicDetail} topic @param {boolean} held */
+  function status(topic, held) {
+    const arrived = arrivals(topic);
+    const line = query('live')
+      ? feed.state !== 'done' && [h('span.dot', { class: held || feed.error ? 'warn' : 'good pulse' }),
+        held ? 'The list keeps still while a record is unfolded.'
+        : feed.error ? 'The tail was cut off. Trying again…'
+        : feed.skipped > 0 ? `Following new records. ${format.count(feed.skipped)} came too fast to be shown.` : 'Following new records.']
+      : query('q') && feed.answered ? [
+        `${feed.state === 'reading' ? 'Searching: found' : 'Found'} ${format.count(rows.length)} in ${format.plural(feed.scanned, 'record')}${feed.more && feed.state === 'done' ? ', with more to search' : ''}.`,
+        feed.state === 'reading' && button('Stop', () => feed.stop(), { kind: 'quiet' })]
+      : arrived > 0 && rows.length > 0 && !query('start') && button(`Show ${format.plural(arrived, 'new record')}`, () => seek({}), { kind: 'quiet', icon: 'up' });
+    return line && h('.feed-status', null, line);
+  }
+
+  /** @param {Api.TopicDetail} topic */
+  function nothing(topic) {
+    if (feed.state === 'reading' && !query('live')) return loading();
+    if (query('q')) return empty('search', 'No record matches', `None of those searched has “${query('q')}” in its key, value or headers.`);
+    if (!query('uncommitted') && topic.partitions.some(({ stableOffset, endOffset }) => (stableOffset ?? 0) < (endOffset ?? 0))) {
+      return empty('transactions', 'Records wait for a transaction', 'A transaction is open, and what follows its start is not committed yet.',
+        button('Show uncommitted records', () => seek({ uncommitted: true })));
+    }
+    if (topic.records) return empty('record', 'No records here', 'The topic has records, but none that is committed in this range.', button('Show the newest', () => seek({ start: '', at: '', partition: '' })));
+    return empty('record', 'No records yet', 'They appear here as soon as they arrive.',
+      !topic.internal && [button('Produce a record', () => produce(topic), { icon: 'send' }), command(`echo hello | minnow produce ${format.shellWord(topic.name)}`)]);
+  }
+
+  function pager() {
+    const back = query('back') !== '';
+    const newestFirst = query('start') === '';
+    // The page before is read from its far side, so its two ends are swapped.
+    const [before, after] = back ? [feed.ended, feed.began] : [feed.began, feed.ended];
+    const hasBefore = back ? feed.more : newestFirst ? query('cursor') !== '' : before !== 'earliest';
+    const hasAfter = back || feed.more;
+    /** @param {string} label @param {boolean} possible @param {string} shortcut @param {Query} changes */
+    const turn = (label, possible, shortcut, changes) => button(label, () => {
+      if (!possible || feed.state !== 'done') return;
+      seek(changes);
+      scrollTo(0, 0);
+    }, { kind: 'quiet', shortcut, 'aria-disabled': !possible });
+    return (rows.length > 0 || hasAfter) && h('.pager', null, h('span', null, format.plural(rows.length, 'record')),
+      turn(newestFirst ? 'Newer' : 'Older', hasBefore, '[', { cursor: before, back: true }),
+      turn(newestFirst ? 'Older' : 'Newer', hasAfter, ']', { cursor: after }));
+  }
+
+  return (topic) => {
+    latest = topic;
+    const live = query('live') !== '';
+    const held = live && rows.some(({ id }) => id === query('open'));
+    if (feed.answered && !held) rows = query('back') ? feed.rows.toReversed() : feed.rows;
+    // An empty page has nothing to lose, so it does not wait to be asked.
+    if (!live && feed.state === 'done' && feed.answered && rows.length === 0 && !query('q') && arrivals(topic) > 0) load();
+    const failed = !feed.answered && feed.error;
+    return h('.table.records', { 'aria-busy': feed.state === 'reading' },
+      toolbar(topic),
+      mistake ? empty('warning', 'Cannot start there', mistake) : failed ? failure(failed, load) : [
+        feed.error && feed.state === 'done' && h('.toolbar', null, notice('bad', sentence(feed.error.message))),
+        status(topic, held),
+        rows.length > 0 ? recordTable(topic, rows) : nothing(topic),
+        !live && pager(),
+      ]);
+  };
+}

@@ -1,0 +1,59 @@
+// The data that several pages show.
+
+import { call } from './core/api.js';
+import { LagHistory, TrafficHistory } from './core/history.js';
+import { Live } from './core/live.js';
+import { notice, sentence } from './ui/layout.js';
+
+/** What a page is given. Its signal ends when the user leaves it. @typedef {ReturnType<typeof watchCluster> & {session: Api.Session, signal: AbortSignal}} Context */
+/** @typedef {{counters: Api.ReportCounters, clients: Api.ReportClients, timeline: Api.ReportTimeline, disk: Api.NodeDiskReport, uplink: Api.UplinkReport}} Reports */
+
+// Lists cost the broker work for each partition or group, so they are asked for less often than the rest.
+const listIntervalMs = 3000;
+const doctorIntervalMs = 5000;
+
+/** Starts what is sampled whichever page is open. */
+export function watchCluster() {
+  const { signal } = new AbortController();
+  const traffic = new TrafficHistory();
+  const counters = new Live('counters', signal, async () => {
+    const reports = await loadReport('counters', signal);
+    traffic.add(reports.answers);
+    return reports;
+  });
+  const doctor = new Live('doctor', signal, () => call('GET /doctor', {}), doctorIntervalMs);
+  return { traffic, counters, doctor, lag: new LagHistory() };
+}
+
+/** @template {keyof Reports} Name @param {Name} name @param {AbortSignal} signal */
+async function loadReport(name, signal) {
+  const { answers: all } = await call('GET /reports/{name}', { name }, { signal });
+  return {
+    answers: all.filter(({ error }) => !error).map(({ broker, report }) => ({ broker, report: /** @type {Reports[Name]} */ (report) })),
+    failures: all.filter(({ error }) => error),
+  };
+}
+
+/** A report from each broker. @template {keyof Reports} Name @param {Name} name @param {AbortSignal} signal */
+export function watchReport(name, signal) {
+  return new Live(name, signal, () => loadReport(name, signal));
+}
+
+/** Says whose part of a report is missing. @param {Api.ReportAnswer[]} failures */
+export function silentBrokers(failures) {
+  return failures.map(({ broker, error = '' }) => notice('warn', `Broker ${broker} is missing from this page. `, sentence(error)));
+}
+
+/** @param {AbortSignal} signal */
+export function watchTopics(signal) {
+  return new Live('topics', signal, async () => (await call('GET /topics', {}, { signal })).topics, listIntervalMs);
+}
+
+/** @param {AbortSignal} signal @param {LagHistory} lag */
+export function watchGroups(signal, lag) {
+  return new Live('groups', signal, async () => {
+    const { groups } = await call('GET /groups', {}, { signal });
+    for (const group of groups) lag.add(group.name, group.lag);
+    return groups;
+  }, listIntervalMs);
+}

@@ -1,0 +1,117 @@
+// A key, value or header, as JSON, text or hex.
+
+import { fromBase64, hexDump, toBase64, toHex } from '../core/bytes.js';
+import * as format from '../core/format.js';
+import { isDocument, layOut } from '../core/json.js';
+import { h } from '../core/view.js';
+import { button, iconButton, segmented } from './controls.js';
+import { muted } from './layout.js';
+import { copy } from './toast.js';
+
+/** @import {Content} from '../core/view.js' */
+
+const previewLength = 300;
+const previewBytes = 48;
+const inlineLength = 4096;
+// A browser takes seconds to lay out a megabyte of coloured text, so the rest comes on request, and without colours.
+const shownLength = 32 * 1024;
+
+/** Bytes that are not null. */
+export class Payload {
+  /** @type {Uint8Array<ArrayBuffer> | undefined} */
+  #bytes;
+  /** @type {string | undefined} */
+  #chosen;
+  #whole = false;
+  /** @type {{signature: string, content: Content} | undefined} */
+  #drawn;
+  /** @type {boolean | undefined} */
+  #isJson;
+
+  /** @param {string} written @param {boolean} isBase64 */
+  constructor(written, isBase64) {
+    /** The bytes as a string, if they are UTF-8. */
+    this.text = isBase64 ? undefined : written;
+    if (isBase64) this.#bytes = fromBase64(written);
+  }
+
+  get bytes() {
+    return (this.#bytes ??= new TextEncoder().encode(this.text));
+  }
+
+  get isJson() {
+    return (this.#isJson ??= this.text !== undefined && isDocument(this.text));
+  }
+
+  /** One line for a table, which starts near the first match of search. @param {string} search */
+  preview(search) {
+    if (this.text === '') return h('span.null', null, 'empty');
+    if (this.text === undefined) return h('span.mono', null, h('span.null', null, 'hex '), toHex(this.bytes.subarray(0, previewBytes)));
+    const match = search ? this.text.search(patternOf(search)) : -1;
+    const start = match > 40 ? match - 24 : 0;
+    return h('span.mono.verbatim', null, start > 0 && '…', marked(this.text.slice(start, start + previewLength), search));
+  }
+
+  /** All of it, with its tools. @param {string} label @param {string} fileName @param {string} search */
+  view(label, fileName, search) {
+    const ways = [...(this.isJson ? ['JSON'] : []), ...(this.text === undefined ? ['Hex', 'Text'] : ['Text', 'Hex'])];
+    const way = this.#chosen ?? ways[0] ?? 'Hex';
+    const signature = `${way} ${this.#whole} ${search}`;
+    if (this.#drawn?.signature !== signature) this.#drawn = { signature, content: this.#draw(way, label, search) };
+    const noun = label.toLowerCase();
+    return h('.payload', null,
+      h('.payload-header', null, h('b', null, label), muted(format.bytes(this.bytes.length)),
+        segmented(`Show the ${noun} as`, way, ways, (choice) => { this.#chosen = choice; }),
+        iconButton('copy', `Copy the ${noun}`, () => copy(this.text ?? toBase64(this.bytes), this.text === undefined ? `${noun} as base64` : noun)),
+        iconButton('download', `Save the ${noun}`, () => save(this.bytes, `${fileName}.${noun}.${this.isJson ? 'json' : this.text === undefined ? 'bin' : 'txt'}`))),
+      this.#drawn.content);
+  }
+
+  /** @param {string} way @param {string} label @param {string} search */
+  #draw(way, label, search) {
+    const limit = this.#whole ? Infinity : shownLength;
+    const text = this.text ?? new TextDecoder().decode(this.bytes);
+    const tokens = way === 'JSON' ? layOut(text, true) : [];
+    const written = way === 'Hex' ? hexDump(this.bytes.subarray(0, limit)) : way === 'JSON' ? tokens.map((token) => token.text).join('') : text;
+    const content = way === 'JSON' && written.length <= shownLength
+      ? tokens.map((token) => (token.kind === 'plain' ? token.text : h(`span.token-${token.kind}`, null, marked(token.text, search))))
+      : way === 'Hex' ? written : marked(written.slice(0, limit), search);
+    return [
+      h('pre', { class: way === 'Hex' && 'hex', tabindex: 0, role: 'group', 'aria-label': label }, content),
+      written.length > limit && button(`Only the start is shown. Show all ${format.bytes(this.bytes.length)}`, () => { this.#whole = true; }, { kind: 'quiet' }),
+    ];
+  }
+}
+
+/** @param {Payload | null} payload @param {string} [search] */
+export function preview(payload, search = '') {
+  return payload?.preview(search) ?? h('span.null', null, 'null');
+}
+
+/** As much as fits a few lines, for a header. @param {Payload | null} payload @param {string} search */
+export function inline(payload, search) {
+  if (!payload || payload.text === '') return preview(payload);
+  const written = payload.text ?? toHex(payload.bytes.subarray(0, inlineLength));
+  return h('span.mono', null, payload.text === undefined && h('span.null', null, 'hex '), marked(written.slice(0, inlineLength), search), written.length > inlineLength && '…');
+}
+
+/** @param {string} search */
+const patternOf = (search) => new RegExp(`(${search.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&')})`, 'iu');
+
+const maxMarks = 200;
+
+/** Highlights the first matches of search. @param {string} text @param {string} search @returns {Content} */
+function marked(text, search) {
+  if (search === '') return text;
+  const parts = text.split(patternOf(search));
+  return [parts.slice(0, 2 * maxMarks).map((part, index) => (index % 2 === 1 ? h('mark', null, part) : part)), parts.slice(2 * maxMarks).join('')];
+}
+
+/** @param {Uint8Array<ArrayBuffer>} bytes @param {string} name */
+function save(bytes, name) {
+  const link = document.createElement('a');
+  link.href = URL.createObjectURL(new Blob([bytes], { type: 'application/octet-stream' }));
+  link.download = name;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
