@@ -94,9 +94,10 @@ func startService(ctx context.Context, p cli.Process, flags *pflag.FlagSet, sett
 	return &service{cluster, web}, nil
 }
 
+// close ends HTTP first, since a rebalance needs the brokers to take back its throttle.
 func (s *service) close() error {
 	if s.web != nil {
-		defer s.web.Close()
+		s.web.Close()
 	}
 	return s.cluster.Close()
 }

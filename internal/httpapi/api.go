@@ -177,3 +177,13 @@ func (s slots) take(ctx context.Context, patience time.Duration) error {
 }
 
 func (s slots) give() { <-s }
+
+// awaitIdle waits for the operations that run. No other may be about to begin.
+func (s slots) awaitIdle() {
+	for range cap(s) {
+		s <- struct{}{}
+	}
+	for range cap(s) {
+		s.give()
+	}
+}

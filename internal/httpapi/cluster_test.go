@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"sync"
 	"fmt"
 	"net"
 	"strings"
@@ -116,4 +117,45 @@ func TestABrokerIsDrainedAndFilledAgain(t *testing.T) {
 	eventually(t, "broker 3 is empty", func() bool { return e.ok("GET /api/v1/cluster").at("brokers.2.replicas") == "0" })
 	e.ok("POST /api/v1/cluster/rebalance").has("brokers.*.replicasAfter", "[1 1 1]")
 	eventually(t, "broker 3 has a replica", func() bool { return e.ok("GET /api/v1/cluster").at("brokers.2.replicas") == "1" })
+}
+
+func TestClosingCallsOffADrainAndTakesBackItsThrottle(t *testing.T) {
+	e, nodes := startCluster(t, "minnow.topics", "t:3:1", "replica.fetch.max.bytes", "1024")
+	for range 4 {
+		for partition := range 3 {
+			e.ok("POST /api/v1/topics/t/records", fmt.Sprintf(`{"records": [{"partition": %d, "value": %q}]}`, partition, strings.Repeat("a", 100_000)))
+		}
+	}
+	client, err := connect(Caller{Principal: "User:ANONYMOUS", Host: "127.0.0.1", Node: nodes[0]})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	isMoving := func() bool {
+		cluster, err := client.Cluster(t.Context())
+		return err != nil || cluster.Moving == nil || *cluster.Moving > 0
+	}
+	var request sync.WaitGroup
+	request.Go(func() {
+		if response, err := e.client.Post(e.base+"/api/v1/cluster/drain", "", strings.NewReader(`{"brokers": [3], "throttle": 1}`)); err == nil {
+			_ = response.Body.Close()
+		}
+	})
+	eventually(t, "a replica is moving", isMoving)
+	e.server.Close()
+	request.Wait()
+	eventually(t, "neither a move nor a throttle is left", func() bool { return !isMoving() && len(nodes[0].Image().BrokerConfigs(3)) == 0 })
+	if cluster, err := client.Cluster(t.Context()); err != nil || cluster.Brokers[2].Replicas != 1 {
+		t.Errorf("the replica has moved after all: %+v, %v", cluster.Brokers, err)
+	}
+}
+
+func TestAControllerHasHealthAndGuardedRoutesButNoAPI(t *testing.T) {
+	e := start(t, "minnow.listen", "", "minnow.users", twoUsers, "process.roles", "controller", "node.id", "1", "controller.listener.names", "CONTROLLER",
+		"listeners", "CONTROLLER://127.0.0.1:0", "controller.quorum.voters", "1@127.0.0.1:9093")
+	e.ok("GET /readyz")
+	e.call("GET /who").fails(401, "LOGIN_REQUIRED")
+	e.alice().call("GET /who").fails(401, "LOGIN_FAILED")
+	e.admin().ok("GET /who").has("principal", "User:admin")
+	e.admin().call("GET /api/v1/topics").fails(501, "UNSUPPORTED", "only a controller")
 }

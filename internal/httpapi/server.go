@@ -163,7 +163,8 @@ func (s *Server) URL() string {
 	return "http://" + s.Addr()
 }
 
-// Close ends every request and closes the port.
+// Close ends every request and closes the port. It returns once the moves of
+// replicas that requests began have been called off.
 func (s *Server) Close() {
 	s.stop(errShuttingDown)
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
@@ -173,6 +174,9 @@ func (s *Server) Close() {
 		_ = s.http.Close()
 	}
 	<-s.stopped
+	if served := s.service.Load(); served != nil {
+		served.lasting.awaitIdle()
+	}
 }
 
 // handle is the first stop of every request.

@@ -42,8 +42,9 @@ func TestHealthIsAnsweredBeforeAndAfterTheBrokerRuns(t *testing.T) {
 }
 
 func TestOnlyTheDefaultPortGivesWay(t *testing.T) {
+	// Another program may have the default port, and then the first gives way too.
 	first, second := start(t, "minnow.http", ""), start(t, "minnow.http", "")
-	if first.ok("GET /readyz"); first.base == second.base || !strings.Contains(second.log.String(), "the default HTTP port is in use") {
+	if first.ok("GET /readyz"); first.base == second.base || !strings.Contains(first.log.String()+second.log.String(), "the default HTTP port is in use") {
 		t.Errorf("%s and %s, with the log %s", first.base, second.base, second.log)
 	}
 	second.ok("GET /readyz")

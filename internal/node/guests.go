@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,9 @@ func (n *Node) Gates() (gates []*auth.Gate) {
 }
 
 // Users returns the users that the metadata holds.
-func (n *Node) Users() auth.Directory { return userDirectory{n.latest.Load} }
+func (n *Node) Users() auth.Directory {
+	return userDirectory{func() *metadata.Image { return cmp.Or(n.latest.Load(), n.Image()) }}
+}
 
 // AllowsOnCluster reports whether the ACLs let a principal, at an IP address, do
 // something to the cluster.
