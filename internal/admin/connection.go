@@ -66,7 +66,7 @@ func (c *Client) explainConnection(err error) *Error {
 	if broker.NodeID >= 0 {
 		where = addressOf(broker.Host, broker.Port)
 	}
-	timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, kgo.ErrRecordTimeout)
+	timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
 	if timedOut && dialErr != nil {
 		err = dialErr
 	}

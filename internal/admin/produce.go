@@ -3,9 +3,10 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"strconv"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,6 +27,9 @@ const (
 	stickyBytes = 256 << 10
 	// bufferBytes bounds the records that await their acknowledgement.
 	bufferBytes = 32 << 20
+	// stallTimeouts of the client without an answer end a Producer. By default that is
+	// long enough for Kafka to replace a leader that has died.
+	stallTimeouts = 3
 )
 
 // Receipt tells where a record was written.
@@ -41,6 +45,7 @@ type Receipt struct {
 type Producer struct {
 	client     *Client
 	kafka      *kgo.Client
+	closing    sync.Once
 	topic      kmsg.MetadataResponseTopic
 	batchBytes int
 	needsKeys  bool
@@ -48,6 +53,13 @@ type Producer struct {
 	// led is the partitions that take records without a key, in turn.
 	led          []partitionKey
 	keylessBytes int64
+
+	// kgo's own delivery timeout counts from a record's timestamp, which may be old. So
+	// stall runs while records are pending, and begins anew with each answer.
+	mutex   sync.Mutex
+	pending int
+	stall   *time.Timer
+	stalled bool
 }
 
 // NewProducer returns a Producer for a topic that exists.
@@ -80,9 +92,6 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 		kgo.MaxBufferedRecords(100_000),
 		kgo.ProducerLinger(0),
 		kgo.ProduceRequestTimeout(c.timeout),
-		// Long enough for Kafka to replace a leader that has died.
-		kgo.RecordDeliveryTimeout(3 * c.timeout),
-		kgo.AllowIdempotentProduceCancellation(),
 	}, opts...)...)
 	return p, err
 }
@@ -114,19 +123,47 @@ func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.
 		record.Partition = p.led[p.keylessBytes/stickyBytes%int64(len(p.led))].partition
 		p.keylessBytes += int64(sizeOf(record) + headerOverheadBytes)
 	}
+	p.count(1)
 	p.kafka.Produce(ctx, record, func(record *kgo.Record, err error) {
-		if errors.Is(err, kgo.ErrRecordTimeout) && !errors.As(err, new(*kerr.Error)) && p.client.dials.isQuiet(p.client.timeout) {
-			err = errorf(Unavailable, "no acknowledgement came within %v", 3*p.client.timeout).withCode(CodeNoAnswer)
+		if stalled := p.count(-1); stalled && err != nil {
+			err = errorf(Unavailable, "no acknowledgement came within %v", stallTimeouts*p.client.timeout).withCode(CodeNoAnswer)
+			if !p.client.dials.isQuiet(p.client.timeout) {
+				err = context.DeadlineExceeded // which is explained by the connection that failed
+			}
 		}
 		done(record, p.client.failure(err, "", "write to partition %d of %q", record.Partition, record.Topic))
 	})
+}
+
+// count notes a record that was sent or answered, and reports whether the Producer
+// has given up.
+func (p *Producer) count(change int) (stalled bool) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	patience := stallTimeouts * p.client.timeout
+	switch p.pending += change; {
+	case p.stall == nil:
+		p.stall = time.AfterFunc(patience, p.giveUp)
+	case p.pending == 0:
+		p.stall.Stop()
+	case change < 0 || p.pending == 1:
+		p.stall.Reset(patience)
+	}
+	return p.stalled
+}
+
+func (p *Producer) giveUp() {
+	p.mutex.Lock()
+	p.stalled = true
+	p.mutex.Unlock()
+	p.Close()
 }
 
 // Flush waits until done has been called for every record.
 func (p *Producer) Flush(ctx context.Context) error { return p.client.Explain(p.kafka.Flush(ctx)) }
 
 // Close gives up the records that are still queued.
-func (p *Producer) Close() { p.kafka.Close() }
+func (p *Producer) Close() { p.closing.Do(p.kafka.Close) }
 
 // Produce writes a few records, and returns a receipt for each. It checks them
 // all before it writes any.
