@@ -50,11 +50,11 @@ func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Log
 	var file []config.Layer
 	if flag := flags.Lookup("config"); flag.Changed {
 		path := flag.Value.String()
-		values, err := clientconf.ReadProperties(path)
+		values, lines, err := clientconf.ReadNumberedProperties(path)
 		if err != nil {
 			return nil, err
 		}
-		file = []config.Layer{{Source: path, Values: values}}
+		file = []config.Layer{{Source: path, Values: values, Lines: lines}}
 	}
 	variables, ignored, err := config.FromEnvironment(environment)
 	if err != nil {

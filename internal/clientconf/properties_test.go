@@ -52,3 +52,11 @@ func TestUnreadablePropertiesAreRefusedWithTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestEachValueHasTheLineOnWhichItBegins(t *testing.T) {
+	const content = "\ufeff# a comment is not continued\\\r\na=1,\\\r\n  b=2\r\n\r\nc : C:\\\\\rd\\ e=\nf=1\nf=2"
+	want := map[string]int{"a": 2, "c": 5, "d e": 6, "f": 8}
+	if _, got, err := ReadNumberedProperties(writeFile(t, content)); err != nil || !maps.Equal(got, want) {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+}

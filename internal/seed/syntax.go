@@ -98,7 +98,7 @@ func syntaxError(data []byte, err error) error {
 	if low > 0 && bytes.HasPrefix(bytes.TrimLeft(data[ends[low-1]:], " "), []byte("\t")) {
 		problem = "indent with spaces, not tabs"
 	}
-	if at := bytes.Index(data[:ends[low]], []byte(":\u00a0")); at >= 0 {
+	if at := bytes.LastIndex(data[:ends[low]], []byte(":\u00a0")); at >= 0 && bytes.Count(data[at:ends[low]], []byte("\n")) <= 2 {
 		low, problem = bytes.Count(data[:at], []byte("\n")), "a no-break space follows the colon: type a plain one"
 	}
 	return fmt.Errorf("line %d: this is not YAML: %.200s", low+1, problem)
