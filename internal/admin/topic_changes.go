@@ -165,10 +165,15 @@ func (c *Client) DeleteTopic(ctx context.Context, name string) error {
 
 func (c *Client) userTopic(ctx context.Context, name string) (kmsg.MetadataResponseTopic, error) {
 	topic, err := c.topicMetadata(ctx, name)
-	if err == nil && topic.IsInternal {
-		err = errorf(Invalid, "topic %q is internal: the cluster keeps its own state in it", name)
+	return topic, cmp.Or(err, summarize(topic).CheckNotInternal())
+}
+
+// CheckNotInternal returns an error for a topic that only the cluster may change.
+func (t Topic) CheckNotInternal() error {
+	if t.Internal {
+		return errorf(Invalid, "topic %q is internal: the cluster keeps its own state in it", t.Name)
 	}
-	return topic, err
+	return nil
 }
 
 // TruncateTopic deletes the records before a position, and returns how the start

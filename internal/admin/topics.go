@@ -69,6 +69,19 @@ func (c *Client) TopicNames(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
+// TopicOutlines is Topics in one request, and so without sizes and policies.
+func (c *Client) TopicOutlines(ctx context.Context) ([]Topic, error) {
+	response, err := c.metadata(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	topics := []Topic{}
+	for _, topic := range response.Topics {
+		topics = append(topics, summarize(topic))
+	}
+	return topics, nil
+}
+
 // Topics lists the topics that the caller may see, the internal ones too. The
 // number of requests does not depend on the number of topics.
 func (c *Client) Topics(ctx context.Context) ([]Topic, error) {
@@ -133,6 +146,7 @@ func (c *Client) detail(ctx context.Context, topics []kmsg.MetadataResponseTopic
 	for i, topic := range topics {
 		detail := &details[i]
 		detail.Topic = summarize(topic)
+		detail.Records, detail.Bytes = new(int64), new(int64)
 		for _, partition := range topic.Partitions {
 			key := partitionKey{detail.Name, partition.Partition}
 			state := Partition{
@@ -150,8 +164,7 @@ func (c *Client) detail(ctx context.Context, topics []kmsg.MetadataResponseTopic
 
 func summarize(topic kmsg.MetadataResponseTopic) Topic {
 	summary := Topic{
-		Name: text(topic.Topic), ID: formatID(topic.TopicID), Internal: topic.IsInternal,
-		PartitionCount: len(topic.Partitions), Records: new(int64), Bytes: new(int64),
+		Name: text(topic.Topic), ID: formatID(topic.TopicID), Internal: topic.IsInternal, PartitionCount: len(topic.Partitions),
 	}
 	for _, partition := range topic.Partitions {
 		// A partition that is being moved has more replicas for a while.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -66,8 +67,28 @@ func writeHelp(w io.Writer, command *cobra.Command) {
 		fmt.Fprintf(w, "\nExamples:\n  %s\n", strings.ReplaceAll(strings.TrimSpace(command.Example), "\n", "\n  "))
 	}
 	for _, heading := range order {
-		fmt.Fprintf(w, "\n%s:\n%s", heading, sections[heading].FlagUsages())
+		fmt.Fprintf(w, "\n%s:\n", heading)
+		writeFlags(w, sections[heading])
 	}
+}
+
+func writeFlags(w io.Writer, flags []*pflag.Flag) {
+	columns := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	for _, flag := range flags {
+		short := "    "
+		if flag.Shorthand != "" {
+			short = "-" + flag.Shorthand + ", "
+		}
+		value, usage := pflag.UnquoteUsage(flag)
+		if flag.Value.Type() == "bool" {
+			value = ""
+		}
+		if !slices.Contains([]string{"", "0", "0s", "false", "[]"}, flag.DefValue) {
+			usage += " (default " + strings.Trim(flag.DefValue, "[]") + ")"
+		}
+		fmt.Fprintf(columns, "  %s--%s\t%s\n", short, strings.TrimSpace(flag.Name+" "+value), usage)
+	}
+	_ = columns.Flush() // Help has nowhere else to go.
 }
 
 func writeCommands(w io.Writer, parent *cobra.Command) {
@@ -84,12 +105,12 @@ func writeCommands(w io.Writer, parent *cobra.Command) {
 }
 
 // flagSections sorts a command's flags by heading, its own first.
-func flagSections(command *cobra.Command) (sections map[string]*pflag.FlagSet, order []string) {
+func flagSections(command *cobra.Command) (sections map[string][]*pflag.Flag, order []string) {
 	own := "Flags"
 	if !command.HasParent() {
 		own = "Flags of serve"
 	}
-	sections = make(map[string]*pflag.FlagSet)
+	sections = make(map[string][]*pflag.Flag)
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Name == "help" || flag.Hidden {
 			return
@@ -99,11 +120,9 @@ func flagSections(command *cobra.Command) (sections map[string]*pflag.FlagSet, o
 			heading, position = section[0], len(order)
 		}
 		if sections[heading] == nil {
-			sections[heading] = pflag.NewFlagSet(heading, pflag.ContinueOnError)
-			sections[heading].SortFlags = false
 			order = slices.Insert(order, position, heading)
 		}
-		sections[heading].AddFlag(flag)
+		sections[heading] = append(sections[heading], flag)
 	})
 	return sections, order
 }

@@ -50,3 +50,13 @@ func IsTerminal(stream any) bool {
 	}
 	return false
 }
+
+// IsFile reports whether a stream is a regular file.
+func IsFile(stream any) bool {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}

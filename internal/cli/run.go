@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 )
@@ -50,15 +52,26 @@ func Run(ctx context.Context, p Process, root *cobra.Command) int {
 	installHelp(root)
 
 	err := root.ExecuteContext(ctx)
-	if err == nil {
+	if err == nil || isClosedPipe(err) {
 		return ExitSuccess
 	}
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil && err.Error() == context.Canceled.Error() {
 		err = errors.New("interrupted")
 	}
 	fmt.Fprintf(p.Stderr, "%s: %s\n", root.Name(), Safe(strings.ReplaceAll(err.Error(), "\n", "; ")))
+	return ExitCodeOf(err)
+}
+
+// ExitCodeOf returns the code with which an error ends the process.
+func ExitCodeOf(err error) int {
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}
 	return ExitFailure
+}
+
+// isClosedPipe reports whether the reader of the output has had enough, as head(1) does.
+func isClosedPipe(err error) bool {
+	write, ok := errors.AsType[*fs.PathError](err)
+	return ok && errors.Is(write, syscall.EPIPE)
 }

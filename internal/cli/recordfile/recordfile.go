@@ -1,0 +1,147 @@
+// Package recordfile reads records from text, one a line: as plain values, as a
+// key and a value, or as JSON Lines.
+//
+// It takes files as people save them: with or without a byte order mark, in UTF-16
+// if the mark says so, with any line ends, with blank lines, and without a last
+// line end. All other bytes are kept as they are. One goroutine uses a Reader.
+package recordfile
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/minnow/minnow/internal/admin"
+)
+
+// MaxLineBytes has room for the largest record in base64.
+const MaxLineBytes = admin.MaxRecordBytes / 2 * 3
+
+const byteOrderMark = "\ufeff"
+
+// Format says what a line holds. The zero value takes each line as a value.
+type Format struct {
+	JSON bool
+	// KeySeparator, unless empty, ends a key at the start of each line.
+	KeySeparator string
+	// Whole makes all the input one value, byte for byte.
+	Whole bool
+}
+
+// Reader reads records.
+type Reader struct {
+	format  Format
+	input   io.Reader
+	lines   *bufio.Scanner
+	number  int64
+	afterCR bool
+}
+
+// NewReader returns a Reader that has read nothing yet.
+func NewReader(input io.Reader, format Format) *Reader {
+	return &Reader{format: format, input: input}
+}
+
+// Line returns the number of the line that the last record or error came from.
+func (r *Reader) Line() int64 { return r.number }
+
+// Next returns the next record, or io.EOF.
+func (r *Reader) Next() (*kgo.Record, error) {
+	if r.format.Whole {
+		return r.whole()
+	}
+	line, err := r.nextLine()
+	switch {
+	case err != nil:
+		return nil, err
+	case bytes.IndexByte(line, 0) >= 0:
+		return nil, errors.New("it has a zero byte, so the input is not text, or is UTF-16 without a byte order mark: save it as UTF-8, or pass --whole")
+	case r.format.JSON:
+		return parseJSON(line)
+	}
+	record := &kgo.Record{Partition: admin.AnyPartition, Value: bytes.Clone(line)}
+	if r.format.KeySeparator != "" {
+		var found bool
+		if record.Key, record.Value, found = bytes.Cut(record.Value, []byte(r.format.KeySeparator)); !found {
+			return nil, fmt.Errorf("it has no %q to end its key", r.format.KeySeparator)
+		}
+	}
+	return record, nil
+}
+
+func (r *Reader) whole() (*kgo.Record, error) {
+	if r.number > 0 {
+		return nil, io.EOF
+	}
+	r.number++
+	value, err := io.ReadAll(io.LimitReader(r.input, admin.MaxRecordBytes+1))
+	if len(value) > admin.MaxRecordBytes {
+		return nil, fmt.Errorf("it is larger than %d bytes", admin.MaxRecordBytes)
+	}
+	return &kgo.Record{Partition: admin.AnyPartition, Value: value}, err
+}
+
+// nextLine returns the next line that is not blank.
+func (r *Reader) nextLine() ([]byte, error) {
+	if r.lines == nil {
+		r.lines = bufio.NewScanner(decoded(r.input))
+		r.lines.Buffer(make([]byte, 64<<10), MaxLineBytes)
+		r.lines.Split(r.splitLines)
+	}
+	for r.lines.Scan() {
+		r.number++
+		// Files that were joined bring their marks along.
+		line := bytes.TrimPrefix(r.lines.Bytes(), []byte(byteOrderMark))
+		if len(bytes.TrimSpace(line)) > 0 {
+			return line, nil
+		}
+	}
+	err := r.lines.Err()
+	if err == nil {
+		return nil, io.EOF
+	}
+	if r.number++; errors.Is(err, bufio.ErrTooLong) {
+		err = fmt.Errorf("it is longer than %d bytes", MaxLineBytes)
+	}
+	return nil, err
+}
+
+// decoded turns UTF-16 into UTF-8. It looks at one byte only, so that a short line
+// that was typed does not wait for more.
+func decoded(input io.Reader) io.Reader {
+	buffered := bufio.NewReader(input)
+	first, err := buffered.Peek(1)
+	if err != nil {
+		return failed{err} // Peek has used the error up, and a terminal would not repeat its end.
+	}
+	if first[0] >= 0xfe {
+		return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
+	}
+	return buffered
+}
+
+type failed struct{ err error }
+
+func (f failed) Read([]byte) (int, error) { return 0, f.err }
+
+// splitLines ends a line at LF, CRLF or CR, as Kafka's console producer does.
+func (r *Reader) splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if r.afterCR && len(data) > 0 && data[0] == '\n' {
+		advance, data = 1, data[1:]
+	}
+	end := bytes.IndexAny(data, "\r\n")
+	switch {
+	case end >= 0:
+		r.afterCR = data[end] == '\r'
+		return advance + end + 1, data[:end], nil
+	case atEOF && len(data) > 0:
+		return advance + len(data), data, nil
+	}
+	return 0, nil, nil
+}
