@@ -155,6 +155,9 @@ func (c *Capture) Release() {
 	c.slices = nil
 }
 
+// Directory returns the path of a partition's directory.
+func Directory(root string, key datadir.Key) string { return filepath.Join(root, directoryName(key)) }
+
 // ParseExported returns the partition of a path that Export can have given, and
 // an error for any other. No such path leads out of the root.
 func ParseExported(path string) (datadir.Key, error) {
@@ -175,7 +178,7 @@ func Import(files vfs.FS, root, path string, contents io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if err := files.MkdirAll(filepath.Join(root, directoryName(key))); err != nil {
+	if err := files.MkdirAll(Directory(root, key)); err != nil {
 		return err
 	}
 	return writeSynced(files, filepath.Join(root, filepath.FromSlash(path)), func(w io.Writer) error {

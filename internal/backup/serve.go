@@ -1,0 +1,99 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/httpapi"
+	"github.com/minnow/minnow/internal/node"
+)
+
+const (
+	// Path is where the HTTP endpoint serves archives.
+	Path = "/api/v1/backup"
+	// stallTimeout ends a backup whose reader has stopped, since it keeps deleted segments on disk.
+	stallTimeout = time.Minute
+)
+
+// OfNode returns a cut of a running node: a full one if it is a lone broker, unless
+// only the metadata is wanted. Calls for one node must not overlap.
+func OfNode(n *node.Node, metadataOnly bool) (*Cut, error) {
+	id, members := n.Settings().NodeID(), n.Metadata().Members()
+	if metadataOnly || n.Server() == nil || !isLone(id, members, n.Image()) {
+		return newCut(id, members, n.MetadataKeys(), n.Image()), nil
+	}
+	image, captures, err := n.Server().Replicas.Capture()
+	if err != nil {
+		return nil, err
+	}
+	cut := newCut(id, members, n.MetadataKeys(), image)
+	if cut.addRecords(captures); !isLone(id, members, image) {
+		cut.Release()
+		return nil, errors.New("another broker has just joined: try again")
+	}
+	return cut, nil
+}
+
+// Route serves archives, one at a time. It takes the right that brokers have, since
+// an archive holds every record and credential.
+func Route() httpapi.Route {
+	var busy atomic.Bool
+	return httpapi.Route{Pattern: "GET " + Path, Needs: kmsg.ACLOperationClusterAction, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		metadataOnly, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("metadata_only"), "false"))
+		if err != nil {
+			httpapi.WriteError(w, httpapi.Errorf(http.StatusBadRequest, "INVALID_REQUEST", "metadata_only must be true or false"))
+			return
+		}
+		if !busy.CompareAndSwap(false, true) {
+			httpapi.WriteError(w, httpapi.Errorf(http.StatusConflict, "BACKUP_IN_PROGRESS", "another backup is being taken: try again when it is done"))
+			return
+		}
+		defer busy.Store(false)
+		serve(w, r, httpapi.CallerOf(r), metadataOnly)
+	})}
+}
+
+func serve(w http.ResponseWriter, r *http.Request, caller httpapi.Caller, metadataOnly bool) {
+	cut, err := OfNode(caller.Node, metadataOnly)
+	if err != nil {
+		httpapi.WriteError(w, httpapi.Errorf(http.StatusServiceUnavailable, "KAFKA_STORAGE_ERROR", "no backup can be taken: %v", err))
+		return
+	}
+	defer cut.Release()
+	w.Header().Set("Content-Type", "application/x-tar")
+	w.Header().Set("Content-Disposition", `attachment; filename="minnow-backup.tar"`)
+	if r.Method == http.MethodHead {
+		return
+	}
+	logger, response := caller.Node.Logger().With("principal", caller.Principal, "host", caller.Host), http.NewResponseController(w)
+	if err := cut.Write(r.Context(), patientWriter{w, response}); err != nil {
+		if !errors.Is(err, context.Canceled) {
+			logger.Warn("a backup failed", "error", err)
+		}
+		// A client that does not read the archive must see the failure too.
+		_ = response.Flush()
+		panic(http.ErrAbortHandler)
+	}
+	logger.Info("sent a backup", "kind", cut.header.Kind, "bytes", cut.header.SegmentBytes)
+}
+
+// patientWriter gives each write its own deadline, however long all of them take.
+type patientWriter struct {
+	to       io.Writer
+	response *http.ResponseController
+}
+
+func (w patientWriter) Write(data []byte) (int, error) {
+	if err := w.response.SetWriteDeadline(time.Now().Add(stallTimeout)); err != nil {
+		return 0, err
+	}
+	return w.to.Write(data)
+}
