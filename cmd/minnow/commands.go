@@ -27,7 +27,10 @@ func sections() []section {
 			// Commands that reach a cluster as a client.
 		}},
 		{"Inspect and recover", []func(cli.Process) *cobra.Command{
-			// Commands that look inside Minnow, or at its files.
+			backupCommand,
+			restoreCommand,
+			checkCommand,
+			metadataCommand,
 		}},
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/backup"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/console"
 	"github.com/minnow/minnow/internal/httpapi"
@@ -29,5 +30,6 @@ func serveHTTP(server *httpapi.Server, cluster *localcluster.Cluster) {
 // openapi.json, with the tag "mounted".
 func httpRoutes(cluster *localcluster.Cluster) (routes []httpapi.Route) {
 	routes = append(routes, httpapi.Route{Pattern: "GET /metrics", Needs: kmsg.ACLOperationDescribe, Handler: metrics.Handler(cluster.Nodes, release())})
+	routes = append(routes, backup.Route())
 	return routes
 }
