@@ -38,7 +38,7 @@ async function askWhoIsThere() {
 /** @param {Api.Session} answer */
 function enter(answer) {
   error = login = undefined;
-  connection.loggedOut = false;
+  connection.loggedOut = answer.principal === null;
   if (answer.principal === null) {
     closeDialog();
     login = loginForm(answer, enter, shell !== undefined);

@@ -107,11 +107,11 @@ export function startShell(session) {
 
   open();
   listenForKeys(sections, find);
-  onNavigation(() => {
+  onNavigation((scrolled) => {
     closeDialog();
     open();
     afterRedraw(() => {
-      scrollTo(0, 0);
+      scrollTo(0, scrolled);
       focusPage();
     });
   });

@@ -1,6 +1,7 @@
 // The data that several pages show.
 
 import { call } from './core/api.js';
+import { shellWord } from './core/format.js';
 import { LagHistory, TrafficHistory } from './core/history.js';
 import { Live } from './core/live.js';
 import { notice, sentence } from './ui/layout.js';
@@ -11,6 +12,7 @@ import { notice, sentence } from './ui/layout.js';
 // Lists cost the broker work for each partition or group, so they are asked for less often than the rest.
 const listIntervalMs = 3000;
 const doctorIntervalMs = 5000;
+const addressIntervalMs = 60_000;
 
 /** Starts what is sampled whichever page is open. */
 export function watchCluster() {
@@ -56,4 +58,21 @@ export function watchGroups(signal, lag) {
     for (const group of groups) lag.add(group.name, group.lag);
     return groups;
   }, listIntervalMs);
+}
+
+/** @param {Api.Cluster | undefined} cluster */
+export function bootstrapOf(cluster) {
+  return cluster?.brokers.find(({ fenced }) => !fenced)?.address ?? '';
+}
+
+/** What a minnow command needs in order to find the broker at an address. @param {string} address */
+export function bootstrapFlag(address) {
+  return ['', 'localhost:9092', '127.0.0.1:9092'].includes(address) ? '' : ` --bootstrap ${shellWord(address)}`;
+}
+
+/** Gives bootstrapFlag for this cluster, which it asks for only if a page comes to show a command. @param {AbortSignal} signal */
+export function watchBootstrapFlag(signal) {
+  /** @type {Live<Api.Cluster> | undefined} */
+  let cluster;
+  return () => bootstrapFlag(bootstrapOf((cluster ??= new Live('cluster', signal, () => call('GET /cluster', {}, { signal }), addressIntervalMs)).data));
 }

@@ -34,7 +34,7 @@ try {
 /** Keeps a login's token for this tab. @param {string} value */
 export function setToken(value) {
   token = value;
-  connection.loggedOut = false;
+  connection.loggedOut = value === '';
   try {
     sessionStorage.setItem(tokenName, value);
   } catch {
@@ -56,6 +56,7 @@ async function send(route, parameters, body, signal) {
   const search = String(query);
   // X-Requested-With asks the server not to make the browser show its own login box.
   const headers = new Headers({ 'X-Requested-With': 'console' });
+  const sentToken = token;
   if (token) headers.set('Authorization', `Bearer ${token}`);
   if (body !== undefined) headers.set('Content-Type', 'application/json');
 
@@ -70,7 +71,8 @@ async function send(route, parameters, body, signal) {
   }
   connection.lost = false;
   if (response.ok) return response;
-  if (response.status === 401) connection.loggedOut = true;
+  // A dead token that was sent again would count as a failed login each time.
+  if (response.status === 401 && sentToken === token) setToken('');
   // A proxy in front of the broker may answer with anything.
   const { code = 'HTTP_ERROR', message = `The server answered with status ${response.status}.` } = (await response.json().catch(() => null))?.error ?? {};
   throw new ApiError(response.status, code, message);

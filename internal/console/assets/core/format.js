@@ -140,7 +140,8 @@ export function parseTime(text, now = Date.now()) {
   const typed = text.trim();
   const [, amount, unit] = /^-?(\d+(?:\.\d+)?) ?(s|m|min|h|d)(?: ago)?$/.exec(typed) ?? [];
   if (unit) return Math.max(0, Math.round(now - Number(amount) * 1000 * ({ s: 1, h: 3600, d: 86400 }[unit] ?? 60)));
-  if (/^\d{1,15}$/.test(typed)) return Number(typed);
+  // Fewer digits are a year or Unix seconds, which as milliseconds would silently mean 1970.
+  if (/^\d{12,15}$/.test(typed)) return Number(typed);
   const [, date, time = '00:00'] = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d.*))?$/.exec(typed) ?? [];
   const parsed = Date.parse(`${date}T${time}`);
   // Date.parse takes February 30 for a day in March.

@@ -44,16 +44,15 @@ export function isDocument(text) {
 /**
  * Lays out valid JSON. It moves only white space, so numbers, escapes, the order of keys and repeated keys stay as written.
  * @param {string} text
- * @param {boolean} indented Whether to give each member a line.
  * @returns {Token[]}
  */
-export function layOut(text, indented) {
+export function layOut(text) {
   /** @type {string[]} */
   const words = text.match(tokenPattern) ?? [];
   /** @type {Token[]} */
   const tokens = [];
   let depth = 0;
-  const lineBreak = () => (indented ? `\n${'  '.repeat(Math.min(depth, maxIndentLevels))}` : '');
+  const lineBreak = () => `\n${'  '.repeat(Math.min(depth, maxIndentLevels))}`;
   /** @param {string} punctuation */
   const plain = (punctuation) => {
     const last = tokens.at(-1);
@@ -67,7 +66,7 @@ export function layOut(text, indented) {
     } else if (word === '}' || word === ']') {
       depth--;
       plain(/^[{[]$/.test(words[index - 1] ?? '') ? word : lineBreak() + word);
-    } else if (word === ',') plain(`,${lineBreak() || ' '}`);
+    } else if (word === ',') plain(`,${lineBreak()}`);
     else if (word === ':') plain(': ');
     else if (word.startsWith('"')) tokens.push({ kind: words[index + 1] === ':' ? 'key' : 'string', text: word });
     else tokens.push({ kind: /^[tfn]/.test(word) ? 'literal' : 'number', text: word });

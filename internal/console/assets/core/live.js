@@ -1,7 +1,7 @@
 // Data that keeps itself fresh. Nothing is asked while the tab is hidden or updates are paused, a request never overlaps
 // the one before it, and a slow answer is asked for less often, so an open console is a light load on the broker.
 
-import { ApiError } from './api.js';
+import { ApiError, connection } from './api.js';
 import { redraw } from './view.js';
 
 const defaultIntervalMs = 2000;
@@ -14,6 +14,8 @@ const active = new Set();
 /** The last answers by name, so that a page which was open before shows at once. @type {Map<string, unknown>} */
 const remembered = new Map();
 let paused = false;
+
+const isWanted = () => !paused && !document.hidden && !connection.loggedOut;
 
 /** @template T */
 export class Live {
@@ -70,8 +72,10 @@ export class Live {
       if (remembered.size > maxRemembered) remembered.delete(remembered.keys().next().value ?? '');
     }
     redraw();
-    const rest = Math.min(maxIntervalMs, (performance.now() - started) * restPerBusyTime);
-    this.#timer = window.setTimeout(() => paused || document.hidden || this.refresh(), Math.max(this.#intervalMs, rest));
+    // The broker logs each denial, and rights seldom change.
+    const denied = outcome instanceof ApiError && outcome.status === 403;
+    const rest = denied ? maxIntervalMs : Math.min(maxIntervalMs, (performance.now() - started) * restPerBusyTime);
+    this.#timer = window.setTimeout(() => isWanted() && this.refresh(), Math.max(this.#intervalMs, rest));
   }
 }
 
@@ -90,4 +94,4 @@ export function togglePaused() {
   if (!paused) void refreshAll();
 }
 
-document.addEventListener('visibilitychange', () => document.hidden || paused || refreshAll());
+document.addEventListener('visibilitychange', () => isWanted() && refreshAll());

@@ -47,7 +47,7 @@ export function query(name) {
 
 /** Changes the query in place: the page stays, and Back leaves it. @param {Query} changes */
 export function setQuery(changes) {
-  history.replaceState(null, '', href(segments, toParameters(changes, parameters)));
+  history.replaceState(history.state, '', href(segments, toParameters(changes, parameters)));
   redraw();
 }
 
@@ -56,10 +56,22 @@ export function go(address) {
   location.hash = address;
 }
 
-/** Calls back whenever the user goes to another address. @param {() => void} callback */
+/** Calls back whenever the user goes to another address, with how far down they were if they have come back to it. @param {(scrolled: number) => void} callback */
 export function onNavigation(callback) {
+  /** @type {Map<number, number>} */
+  const scrolled = new Map();
+  /** Gives the present entry of the history a name, unless it has one. @returns {number} */
+  const entry = () => {
+    if (history.state === null) history.replaceState(Math.random(), '');
+    return history.state;
+  };
+  let present = entry();
+  // The browser would scroll before the page is drawn.
+  history.scrollRestoration = 'manual';
   addEventListener('hashchange', () => {
+    scrolled.set(present, scrollY);
+    present = entry();
     ({ segments, parameters } = read());
-    callback();
+    callback(scrolled.get(present) ?? 0);
   });
 }

@@ -66,7 +66,7 @@ export function clientsPage({ signal }) {
           columns: [
             { title: 'Client', sort: (row) => row.clientId, cell: (row) => h('.two-lines', null,
               h('span.clip.name', { title: row.clientId }, row.clientId || muted('no client id')),
-              h('span.clip.hint', null, row.library || 'unknown library')) },
+              row.library && h('span.clip.hint', null, row.library)) },
             { title: 'From', optional: true, sort: (row) => row.address, cell: (row) => h('.two-lines', null,
               h('span', null, row.address), h('span.clip.hint', { title: row.principal }, row.principal || 'not logged in')) },
             { title: 'Activity', kind: 'main', cell: (row) => h('.two-lines', null,

@@ -3,7 +3,7 @@
 import * as format from '../core/format.js';
 import { href } from '../core/router.js';
 import { h } from '../core/view.js';
-import { watchGroups } from '../sources.js';
+import { watchBootstrapFlag, watchGroups } from '../sources.js';
 import { sparkline } from '../ui/chart.js';
 import { badge, command, empty, few, groupLink, muted, pageHeader, topicLink } from '../ui/layout.js';
 import { loaded } from '../ui/states.js';
@@ -45,12 +45,13 @@ export function groupsTable(rows, history, none) {
 /** @param {Context} context @returns {Page} */
 export function groupsPage({ signal, lag }) {
   const groups = watchGroups(signal, lag);
+  const flag = watchBootstrapFlag(signal);
   return {
     title: 'Groups',
     view: () => [
       pageHeader('Groups', { summary: 'Consumer and share groups, and how many records each has yet to read.' }),
-      loaded(groups, (all) => groupsTable(all, lag, empty('groups', 'No groups yet', 'A group appears when a consumer with a group id joins, or commits an offset.',
-        command('minnow consume greetings --group readers')))),
+      loaded(groups, (all) => groupsTable(all, lag, all.length === 0 && empty('groups', 'No groups yet', 'One appears when a consumer with a group id joins or commits.',
+        command(`minnow consume greetings --group readers --follow${flag()}`)))),
     ],
   };
 }

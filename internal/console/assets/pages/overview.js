@@ -5,7 +5,7 @@ import * as format from '../core/format.js';
 import { Live } from '../core/live.js';
 import { href } from '../core/router.js';
 import { h } from '../core/view.js';
-import { watchGroups, watchReport, watchTopics } from '../sources.js';
+import { bootstrapFlag, bootstrapOf, watchGroups, watchReport, watchTopics } from '../sources.js';
 import { button } from '../ui/controls.js';
 import { badge, card, command, groupLink, muted, notice, pageHeader, since, stats, topicLink } from '../ui/layout.js';
 import { loaded, statusOf } from '../ui/states.js';
@@ -35,14 +35,11 @@ function figures({ brokers, partitionCount, offline, underReplicated, moving }, 
     { label: 'Topics', value: format.count(own?.length), note: own && `${format.compact(format.sum(own.map(({ records }) => records)))} records`, address: href(['topics']) },
     {
       label: 'Partitions', value: format.count(partitionCount), address: href(['topics'], { unhealthy: trouble !== '', internal: trouble !== '' }),
-      note: trouble || (moving ? `${format.count(moving)} moving` : partitionCount > 0 && 'all in sync'), tone: offline > 0 ? 'bad' : trouble ? 'warn' : 'good',
+      note: trouble || (moving ? `${format.count(moving)} moving` : partitionCount > 0 ? 'all in sync' : 'none yet'), tone: offline > 0 ? 'bad' : trouble ? 'warn' : partitionCount > 0 && 'good',
     },
     { label: 'Groups', value: format.count(groups?.length), note: groups && `${format.compact(format.sum(groups.map(({ lag }) => lag)))} records behind`, address: href(['groups']) },
     { label: 'Stored', value: brokers.every(({ bytes }) => bytes === null) ? format.none : format.bytes(format.sum(brokers.map(({ bytes }) => bytes))), note: 'in all replicas', address: href(['edge']) },
-    counters.length > 0 && {
-      label: 'Requests', value: format.compact(format.sum(counters.map(({ requests }) => requests))),
-      note: `on ${format.plural(format.sum(counters.map(({ connections }) => connections)), 'connection')}`, address: href(['clients']),
-    },
+    counters.length > 0 && { label: 'Connections', value: format.count(format.sum(counters.map(({ connections }) => connections))), note: 'open now', address: href(['clients']) },
   ]);
 }
 
@@ -73,7 +70,7 @@ function brokersCard({ brokers, quorum }, { counters }) {
 function firstSteps(bootstrap) {
   return card('Send your first record', button('New topic', createTopic, { icon: 'plus', kind: 'primary', shortcut: 'n' }), h('.card-body', null,
     h('p.muted', null, 'Point any Kafka client at ', h('code', null, bootstrap), ', or try it from a terminal:'),
-    command(`echo hello | minnow produce greetings --bootstrap ${format.shellWord(bootstrap)}`)));
+    command(`echo hello | minnow produce greetings${bootstrapFlag(bootstrap)}`)));
 }
 
 /** @param {Context} context @returns {Page} */
@@ -120,7 +117,7 @@ export function overviewPage(context) {
   return {
     title: 'Overview',
     view() {
-      const bootstrap = cluster.data?.brokers.find(({ fenced }) => !fenced)?.address ?? '';
+      const bootstrap = bootstrapOf(cluster.data);
       const forbidden = statusOf(counters.error) === 403;
       return [
         pageHeader('Overview', {

@@ -12,6 +12,7 @@
 import * as format from '../core/format.js';
 import { query, setQuery } from '../core/router.js';
 import { h } from '../core/view.js';
+import { watchBootstrapFlag } from '../sources.js';
 import { button, checkbox, dropdown, iconButton, searchBox } from '../ui/controls.js';
 import { command, empty, notice, sentence } from '../ui/layout.js';
 import { failure, loading } from '../ui/states.js';
@@ -35,10 +36,18 @@ function wanted() {
   return [start === 'time' && at ? `@${format.parseTime(at)}` : 'earliest', false];
 }
 
+/** @param {Api.TopicDetail} topic */
+const chosenOf = ({ partitions }) => partitions.filter(({ partition }) => [String(partition), ''].includes(query('partition')));
+
 /** The sum of the end offsets of the chosen partitions, which grows with each new record. @param {Api.TopicDetail} topic */
-function endOf({ partitions }) {
-  const chosen = partitions.filter(({ partition }) => [String(partition), ''].includes(query('partition')));
-  return format.sum(chosen.map(({ endOffset, stableOffset }) => (query('uncommitted') ? endOffset : stableOffset)));
+function endOf(topic) {
+  return format.sum(chosenOf(topic).map(({ endOffset, stableOffset }) => (query('uncommitted') ? endOffset : stableOffset)));
+}
+
+/** The same sum for a position such as "0:42,1:17", in which a partition that is not named is at its start. @param {string} position @param {Api.TopicDetail} topic */
+function endAt(position, topic) {
+  const named = new Map([...position.matchAll(/(\d+):(\d+)/g)].map(([, partition, offset = '']) => [Number(partition), BigInt(offset)]));
+  return format.sum(chosenOf(topic).map(({ partition, startOffset }) => named.get(partition) ?? startOffset));
 }
 
 /** @param {AbortSignal} signal @param {string} name @returns {import('./topic.js').Tab} */
@@ -46,10 +55,11 @@ export function recordsTab(signal, name) {
   let feed = new RecordFeed({ topic: name });
   /** What is on the screen: the last rows until new ones come, and the same rows while a tail has one unfolded. @type {Row[]} */
   let rows = [];
+  const flag = watchBootstrapFlag(signal);
   let mistake = '';
   let timer = 0;
-  /** Where the topic ended when the page was read. @type {{topic?: Api.TopicDetail, end?: bigint}} */
-  let seen = {};
+  /** Where the topic was last known to end when the page was read. */
+  let seenEnd = 0n;
   /** @type {Api.TopicDetail | undefined} */
   let latest;
 
@@ -58,7 +68,7 @@ export function recordsTab(signal, name) {
     feed.stop();
     feed = new RecordFeed({ topic: name, partitions: query('partition') ? [Number(query('partition'))] : [], search: query('q'), uncommitted: query('uncommitted') !== '' });
     mistake = '';
-    seen = { topic: latest };
+    seenEnd = latest ? endOf(latest) : 0n;
     try {
       // A browser has six connections to a host, which the tails of hidden tabs must not use up.
       if (!query('live')) void feed.read(...wanted());
@@ -89,6 +99,7 @@ export function recordsTab(signal, name) {
   function toolbar(topic) {
     const start = query('start');
     const live = query('live') !== '';
+    const arrived = live || start || query('cursor') || !feed.answered ? 0 : arrivals(topic);
     return h('.toolbar.seek', null,
       dropdown(start, [['', 'Newest first'], ['oldest', 'Oldest first'], ['offset', 'From an offset'], ['time', 'From a time']],
         (choice) => seek({ start: choice, at: '', live: '' }), { 'aria-label': 'Start' }),
@@ -100,27 +111,27 @@ export function recordsTab(signal, name) {
       searchBox('Search keys, values and headers', query('q'), (q) => seek({ q }, typingPauseMs)),
       checkbox('Uncommitted too', query('uncommitted') !== '', (uncommitted) => seek({ uncommitted })),
       button('Live tail', () => seek({ live: !live, start: '', at: '' }), { icon: live ? 'pause' : 'play', shortcut: 'l', 'aria-pressed': live }),
-      iconButton('refresh', 'Load again', () => seek({}), { 'aria-keyshortcuts': 'r' }));
+      arrived > 0 ? button(`${format.compact(arrived)} new`, () => seek({}), { icon: 'refresh', shortcut: 'r', class: 'news' })
+        : iconButton('refresh', 'Load again', () => seek({}), { 'aria-keyshortcuts': 'r' }));
   }
 
-  /** How many records have come since the page was read, going by the first description of the topic after that. @param {Api.TopicDetail} topic */
+  /** How many records have come since the page was read. @param {Api.TopicDetail} topic */
   function arrivals(topic) {
-    if (seen.end === undefined && topic !== seen.topic) seen = { end: endOf(topic) };
-    return seen.end === undefined ? 0n : endOf(topic) - seen.end;
+    // The description may have been older than the page, which then holds some of what seems new.
+    const read = query('start') || query('cursor') ? 0n : endAt(feed.began, topic);
+    return endOf(topic) - (read > seenEnd ? read : seenEnd);
   }
 
-  /** A line above the table that says what is going on. @param {Api.TopicDetail} topic @param {boolean} held */
-  function status(topic, held) {
-    const arrived = arrivals(topic);
+  /** A line above the table that says what is going on. @param {boolean} held */
+  function status(held) {
     const line = query('live')
       ? feed.state !== 'done' && [h('span.dot', { class: held || feed.error ? 'warn' : 'good pulse' }),
         held ? 'The list keeps still while a record is unfolded.'
         : feed.error ? 'The tail was cut off. Trying again…'
         : feed.skipped > 0 ? `Following new records. ${format.count(feed.skipped)} came too fast to be shown.` : 'Following new records.']
-      : query('q') && feed.answered ? [
+      : query('q') && feed.answered && [
         `${feed.state === 'reading' ? 'Searching: found' : 'Found'} ${format.count(rows.length)} in ${format.plural(feed.scanned, 'record')}${feed.more && feed.state === 'done' ? ', with more to search' : ''}.`,
-        feed.state === 'reading' && button('Stop', () => feed.stop(), { kind: 'quiet' })]
-      : arrived > 0 && rows.length > 0 && !query('start') && button(`Show ${format.plural(arrived, 'new record')}`, () => seek({}), { kind: 'quiet', icon: 'up' });
+        feed.state === 'reading' && button('Stop', () => feed.stop(), { kind: 'quiet' })];
     return line && h('.feed-status', null, line);
   }
 
@@ -134,7 +145,7 @@ export function recordsTab(signal, name) {
     }
     if (topic.records) return empty('record', 'No records here', 'The topic has records, but none that is committed in this range.', button('Show the newest', () => seek({ start: '', at: '', partition: '' })));
     return empty('record', 'No records yet', 'They appear here as soon as they arrive.',
-      !topic.internal && [button('Produce a record', () => produce(topic), { icon: 'send' }), command(`echo hello | minnow produce ${format.shellWord(topic.name)}`)]);
+      !topic.internal && [button('Produce a record', () => produce(topic), { icon: 'send' }), command(`echo hello | minnow produce ${format.shellWord(topic.name)}${flag()}`)]);
   }
 
   function pager() {
@@ -167,7 +178,7 @@ export function recordsTab(signal, name) {
       toolbar(topic),
       mistake ? empty('warning', 'Cannot start there', mistake) : failed ? failure(failed, load) : [
         feed.error && feed.state === 'done' && h('.toolbar', null, notice('bad', sentence(feed.error.message))),
-        status(topic, held),
+        status(held),
         rows.length > 0 ? recordTable(topic, rows) : nothing(topic),
         !live && pager(),
       ]);

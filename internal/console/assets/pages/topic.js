@@ -37,7 +37,7 @@ function partitionsTab(topic) {
     columns: [
       { title: 'Partition', sort: ({ partition }) => partition, cell: (row) => h('a.name', { href: address(row), 'aria-label': `Records of partition ${row.partition}` }, row.partition) },
       { title: 'Leader', sort: ({ leader }) => leader, cell: ({ leader }) => (leader < 0 ? badge('Offline', 'bad') : leader) },
-      { title: 'Epoch', kind: 'number', optional: true, sort: ({ leaderEpoch }) => leaderEpoch, cell: ({ leaderEpoch }) => format.count(leaderEpoch) },
+      { title: 'Epoch', optional: true, sort: ({ leaderEpoch }) => leaderEpoch, cell: ({ leaderEpoch }) => format.count(leaderEpoch) },
       { title: 'Replicas', optional: true, cell: ({ replicas }) => replicas.join(', ') },
       { title: 'In sync', sort: ({ isr, replicas }) => isr.length - replicas.length, cell: ({ replicas, isr }) =>
         h('span.few', null, isr.join(', '), replicas.filter((id) => !isr.includes(id)).map((id) => badge(`${id} is behind`, 'warn'))) },

@@ -59,8 +59,9 @@ export function transactionsPage({ signal, doctor }) {
           { title: 'Partitions', kind: 'wrap', optional: true, cell: ({ topics }) => assignmentOf(topics, format.none) },
           { title: 'Began', kind: 'number', optional: true, sort: ({ startTime }) => startTime, cell: ({ startTime }) => since(startTime) },
           { title: 'Timeout', kind: 'number', optional: true, sort: ({ timeoutMs }) => timeoutMs, cell: ({ timeoutMs }) => format.duration(timeoutMs) },
-          { title: 'Producer', kind: 'number', optional: true, sort: ({ producerId }) => producerId, cell: (row) => [format.offset(row.producerId), muted(` epoch ${row.producerEpoch}`)] },
-          { title: 'Abort', kind: 'actions', cell: (row) => row.state === 'Ongoing' && button('Abort', () => abort(row), { kind: 'quiet', 'aria-label': `Abort ${row.transactionalId}` }) },
+          { title: 'Producer', kind: 'number', optional: true, sort: ({ producerId }) => producerId, cell: ({ producerId }) => format.offset(producerId) },
+          { title: 'Epoch', kind: 'number', optional: true, cell: ({ producerEpoch }) => producerEpoch },
+          { title: 'Abort', kind: 'actions', cell: (row) => row.state === 'Ongoing' && button('Abort', () => abort(row), { icon: 'close', kind: 'quiet', 'aria-label': `Abort ${row.transactionalId}` }) },
         ],
         empty: all.length > 0 ? empty('check', 'No transaction is open', 'No consumer is waiting for one to end.')
           : empty('transactions', 'No transactions yet', 'A producer with a transactional.id appears here once it has started.'),

@@ -10,12 +10,12 @@ import { matcher } from './table.js';
 
 const maxShown = 12;
 
-/** The best matches: a whole name, then the start of one, then any other. @param {Entry[]} entries @param {string} typed */
+/** The best matches: a whole name, then the start of one, then any other; the shorter first. @param {Entry[]} entries @param {string} typed */
 function rank(entries, typed) {
   const matches = matcher(typed);
   const start = typed.trim().toLowerCase();
   const score = (/** @type {Entry} */ { title }) => (title.toLowerCase() === start ? 0 : title.toLowerCase().startsWith(start) ? 1 : 2);
-  return entries.filter(({ title }) => matches(title)).sort((a, b) => score(a) - score(b)).slice(0, maxShown);
+  return entries.filter(({ title }) => matches(title)).sort((a, b) => score(a) - score(b) || (start ? a.title.length - b.title.length : 0)).slice(0, maxShown);
 }
 
 /** Opens the palette, and returns a signal that ends with it. @param {() => Entry[]} entries May grow while it is open. */

@@ -71,7 +71,7 @@ export class Payload {
   #draw(way, label, search) {
     const limit = this.#whole ? Infinity : shownLength;
     const text = this.text ?? new TextDecoder().decode(this.bytes);
-    const tokens = way === 'JSON' ? layOut(text, true) : [];
+    const tokens = way === 'JSON' ? layOut(text) : [];
     const written = way === 'Hex' ? hexDump(this.bytes.subarray(0, limit)) : way === 'JSON' ? tokens.map((token) => token.text).join('') : text;
     const content = way === 'JSON' && written.length <= shownLength
       ? tokens.map((token) => (token.kind === 'plain' ? token.text : h(`span.token-${token.kind}`, null, marked(token.text, search))))

@@ -98,7 +98,7 @@ export function table({ noun, rows, key, text, address, tools, scope = '', pageS
   const body = rows.length === 0 ? rest.empty
     : found.length === 0 ? empty('search', `No ${noun} matches`, `None of the ${format.plural(rows.length, noun)} holds “${filter}”.`,
       button('Clear the filter', () => setQuery({ [names.filter]: '' })))
-    : h('.table-scroll', { tabindex: -1 }, h('table', { 'aria-label': `${format.words(noun)}s` },
+    : h('.table-scroll', { tabindex: -1 }, h('table', { 'aria-label': `${noun.charAt(0).toUpperCase()}${noun.slice(1)}s` },
       h('thead', { id: `table-${scope}${idOf({ title: noun })}` }, h('tr', null, columns.map(heading))),
       h('tbody', null, shown.map((row) =>
         h('tr', { key: key(row), 'data-row': true, tabindex: -1, class: address && 'leads', onclick: address && ((event) => isRowClick(event) && go(address(row))) },
