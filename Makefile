@@ -6,11 +6,16 @@ GOLANGCI_LINT ?= golangci-lint
 TESTFLAGS ?=
 # How long `make fuzz` spends on each target.
 FUZZTIME ?= 5m
+# What `make dist` builds for, such as linux/arm64. Empty is every platform.
+PLATFORMS ?=
 
-.PHONY: build test conformance soak fuzz lint cross
+.PHONY: build dist test conformance soak fuzz lint cross
 
 build:
 	CGO_ENABLED=0 $(GO) build -o minnow ./cmd/minnow
+
+dist:
+	deploy/dist dist $(PLATFORMS)
 
 # The synctests tag makes franz-go, which the tests use as a client, work on testing/synctest's fake clock.
 test:
