@@ -55,6 +55,9 @@ func Start(ctx context.Context, c Config) (*Broker, error) {
 	if config.TestControls.Get(settings) {
 		return nil, fmt.Errorf("%s must be off: in Go, package minnowtest has the controls", config.TestControls)
 	}
+	if settings.HasUplink() {
+		return nil, fmt.Errorf("%s must be empty: only the minnow command has an uplink", config.UplinkBootstrapServers)
+	}
 	started, err := node.Start(ctx, node.Options{Settings: settings, Logger: c.Logger, Listen: c.Listen, Dial: c.Dial})
 	if err != nil {
 		return nil, err

@@ -31,6 +31,7 @@ func sections() []section {
 			restoreCommand,
 			checkCommand,
 			metadataCommand,
+			uplinkCommand,
 		}},
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/httpapi"
 	"github.com/minnow/minnow/internal/localcluster"
+	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/internal/uplink"
 )
 
 const settingsHelp = `Settings have Kafka's names. Flags beat MINNOW_* variables (MINNOW_NUM_PARTITIONS=3),
@@ -81,7 +83,7 @@ func startService(ctx context.Context, p cli.Process, flags *pflag.FlagSet, sett
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := localcluster.Start(ctx, plan, localcluster.Options{Logger: logger})
+	cluster, err := localcluster.Start(ctx, plan, localcluster.Options{Logger: logger, Attach: []func(context.Context, *node.Node){uplink.Attach}})
 	if err != nil {
 		if web != nil {
 			web.Close()

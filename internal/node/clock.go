@@ -89,3 +89,8 @@ func (n *Node) Expire(ctx context.Context) error {
 	n.compact(ctx)
 	return ctx.Err()
 }
+
+// AgeMillis returns the time that has passed since a record's timestamp, without any jumps of the clock.
+func (n *Node) AgeMillis(stampMillis int64) int64 {
+	return n.clock.Between(stampMillis, n.clock.Now().UnixMilli())
+}

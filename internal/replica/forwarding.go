@@ -41,25 +41,37 @@ func (s *Set) Forwarded(p *Partition) (next int64, held bool) {
 	if !p.topic.isForwarded || p.log == nil {
 		return 0, p.topic.isForwarded
 	}
-	mark, _ := p.ForwardingMark()
+	mark := p.ForwardingMark()
 	offsets := p.log.Offsets()
 	return min(max(mark.Next, offsets.Start), offsets.End), true
 }
 
 // ForwardingMark returns what SetForwardingMark was last given, here or on a
 // leader, less any records that the log has lost since. It may be below the log start.
-func (p *Partition) ForwardingMark() (mark datadir.Forwarded, found bool) {
+func (p *Partition) ForwardingMark() datadir.Forwarded {
 	f := &p.topic.set.forwarding
 	f.mu.Lock()
-	mark, found = f.marks[p.key()]
+	mark := f.marks[p.key()]
 	f.mu.Unlock()
-	if !found {
-		return datadir.Forwarded{LeaderEpoch: AnyEpoch}, false
-	}
 	if epoch, end := p.log.EndOfEpoch(mark.LeaderEpoch); end >= 0 && end < mark.Next {
 		mark = datadir.Forwarded{Next: end, LeaderEpoch: epoch}
 	}
-	return mark, true
+	return mark
+}
+
+// beginMark gives a replica that has been opened its first mark. From then on,
+// records that leave the log before they are forwarded show as a gap.
+func (p *Partition) beginMark() {
+	if !p.topic.isForwarded || p.log == nil {
+		return
+	}
+	f := &p.topic.set.forwarding
+	f.mu.Lock()
+	_, found := f.marks[p.key()]
+	f.mu.Unlock()
+	if !found {
+		p.SetForwardingMark(datadir.Forwarded{Next: p.log.Offsets().Start, LeaderEpoch: AnyEpoch})
+	}
 }
 
 // SetForwardingMark records how far the partition is upstream. It does not wait for the disk.
@@ -135,10 +147,7 @@ func (p *Partition) ForwardedField() string {
 	if !p.topic.isForwarded {
 		return ""
 	}
-	mark, found := p.ForwardingMark()
-	if !found {
-		return ""
-	}
+	mark := p.ForwardingMark()
 	return string(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(mark.Next)), uint32(mark.LeaderEpoch)))
 }
 

@@ -83,6 +83,7 @@ func (s *Set) host(descriptions []*metadata.Topic, stored map[datadir.Key]bool) 
 	}
 	inParallel(unopened, func(p *Partition) { p.open(stored[p.key()]) })
 	for _, p := range unopened {
+		p.beginMark()
 		s.place(p.topic, p.index, p)
 	}
 	if s.brokerEpoch.Load() == unknown {

@@ -1,0 +1,299 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// describeInterval is how long a topic that is written to goes without a check that
+	// it is still the same. Its offsets usually tell sooner.
+	describeInterval = 5 * time.Minute
+	// maxTopicsPerRequest keeps a Metadata response small enough for a slow link.
+	maxTopicsPerRequest = 50
+	// A topic that has been created is looked for this often, at doubling delays.
+	maxCreationChecks = 8
+	creationDelay     = 20 * time.Millisecond
+
+	noLeader = -1
+)
+
+// errReplaced ends a session, whose sequence numbers belong to the old topic.
+var errReplaced = errors.New("has been recreated or truncated upstream")
+
+// target is an upstream partition.
+type target struct {
+	topic     string
+	partition int32
+}
+
+func (t target) String() string { return fmt.Sprintf("%s-%d", t.topic, t.partition) }
+
+// destination is an upstream topic, as last described.
+type destination struct {
+	id      [16]byte
+	leaders []int32
+	// err is why the topic cannot be written to.
+	err error
+	// describedAt is zero if the description is known to be out of date.
+	describedAt time.Time
+}
+
+// blueprint is how to create an upstream topic that is missing.
+type blueprint struct {
+	partitions int32
+	// isPrecious asks for three replicas if there are that many brokers, whatever
+	// the upstream's default.
+	isPrecious bool
+	configs    map[string]string
+}
+
+func positionsBlueprint() blueprint {
+	// Compaction never touches the active segment, and keeps markers as long as
+	// tombstones. Both are read whole after a restart, so both are kept small.
+	return blueprint{partitions: 1, isPrecious: true, configs: map[string]string{
+		"cleanup.policy": "compact", "segment.bytes": "1048576", "min.cleanable.dirty.ratio": "0.1", "delete.retention.ms": "3600000",
+		"message.timestamp.type": "LogAppendTime",
+	}}
+}
+
+func deadLetterBlueprint() blueprint {
+	return blueprint{partitions: 1, configs: map[string]string{
+		"cleanup.policy": "delete", "max.message.bytes": "8388608", "message.timestamp.type": "LogAppendTime",
+	}}
+}
+
+// blueprintOf copies what decides whether a topic's records are taken and what they
+// mean. How long they are kept is the upstream's business.
+func (s *session) blueprintOf(l *lane) blueprint {
+	plan := blueprint{partitions: l.Key.Partition + 1, configs: map[string]string{"cleanup.policy": "delete", "message.timestamp.type": "CreateTime"}}
+	if l.Config().Compact {
+		plan.configs["cleanup.policy"] = "compact"
+	}
+	if topic := s.node.Image().TopicByID(l.Key.TopicID); topic != nil {
+		plan.partitions = int32(len(topic.Partitions))
+		if limit, isSet := topic.Configs["max.message.bytes"]; isSet {
+			plan.configs["max.message.bytes"] = limit
+		}
+	}
+	return plan
+}
+
+func (s *session) positionsLeader() int32 {
+	return s.destinations[s.settings.PositionsTopic].leaders[positionsPartition]
+}
+
+// openPositionsTopic finds or creates the positions topic, and notices if it is
+// not the one of the last session.
+func (s *session) openPositionsTopic(ctx context.Context) error {
+	name := s.settings.PositionsTopic
+	if err := s.resolve(ctx, map[string]blueprint{name: positionsBlueprint()}); err != nil {
+		return err
+	}
+	topic := s.destinations[name]
+	if topic.id == s.positionsTopicID && topic.id != [16]byte{} {
+		return nil
+	}
+	if err := s.checkCompacted(ctx, name); err != nil {
+		return err
+	}
+	if s.positionsTopicID != [16]byte{} {
+		s.noteEvent(EventPositionsLost, name, wholeTopic, "the positions topic was recreated upstream, and is filled again from what this broker knows")
+		s.ledger = nil
+		for _, l := range s.lanes {
+			l.doubtOffset, l.mustStore = 0, l.committed.UpstreamTopic != ""
+		}
+	}
+	s.positionsTopicID = topic.id
+	return nil
+}
+
+// checkCompacted refuses a positions topic that would lose the position of a quiet
+// partition. An upstream that does not tell is trusted.
+func (s *session) checkCompacted(ctx context.Context, name string) error {
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	request.Resources = []kmsg.DescribeConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: []string{"cleanup.policy"},
+	}}
+	response, err := ask[*kmsg.DescribeConfigsResponse](ctx, s, s.client.Broker(int(s.positionsLeader())), request)
+	if err != nil {
+		return fmt.Errorf("describing %s: %w", name, err)
+	}
+	for _, resource := range response.Resources {
+		for _, entry := range resource.Configs {
+			if entry.Name == "cleanup.policy" && entry.Value != nil && strings.Contains(*entry.Value, "delete") {
+				return fmt.Errorf("the upstream topic %s has cleanup.policy=%.40s, under which positions expire: set it to compact", name, *entry.Value)
+			}
+		}
+	}
+	return nil
+}
+
+// resolveFor brings the destinations of some lanes up to date, with the uplink's own topics.
+func (s *session) resolveFor(ctx context.Context, lanes []*lane) error {
+	wanted := make(map[string]blueprint)
+	want := func(name string, plan func() blueprint) {
+		known := s.destinations[name]
+		if _, found := wanted[name]; !found && (known == nil || known.err != nil || time.Since(known.describedAt) > describeInterval) {
+			wanted[name] = plan()
+		}
+	}
+	if s.isExactlyOnce() {
+		want(s.settings.PositionsTopic, positionsBlueprint)
+	}
+	if s.settings.DeadLetterTopic != "" && s.settings.DeadLetterTopic != s.settings.PositionsTopic {
+		want(s.settings.DeadLetterTopic, deadLetterBlueprint)
+	}
+	for _, l := range lanes {
+		if l.hasRecords() && !s.isOwnTopic(l.upstreamTopic) {
+			want(l.upstreamTopic, func() blueprint { return s.blueprintOf(l) })
+		}
+	}
+	return s.resolve(ctx, wanted)
+}
+
+func (s *session) isOwnTopic(name string) bool {
+	return name == s.settings.PositionsTopic || name == s.settings.DeadLetterTopic
+}
+
+// resolve describes topics, and creates the missing ones if it may. Trouble with
+// one topic is left in its destination, unless that is the positions topic.
+func (s *session) resolve(ctx context.Context, wanted map[string]blueprint) error {
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(wanted)), maxTopicsPerRequest) {
+		brokers, err := s.describe(ctx, names)
+		if err != nil {
+			return err
+		}
+		missing := slices.DeleteFunc(names, func(name string) bool { return errcode.Of(s.destinations[name].err) != errcode.UnknownTopicOrPartition })
+		if !s.settings.CreatesTopics {
+			for _, name := range missing {
+				s.destinations[name].err = fmt.Errorf("it does not exist: create it, or set %s=true", config.UplinkCreateTopics)
+			}
+		} else if len(missing) > 0 {
+			if err := s.create(ctx, missing, wanted, brokers); err != nil {
+				return err
+			}
+		}
+	}
+	if _, isWanted := wanted[s.settings.PositionsTopic]; !isWanted {
+		return nil
+	}
+	positions := s.destinations[s.settings.PositionsTopic]
+	if positions.err == nil && positions.leaders[positionsPartition] == noLeader {
+		positions.err = refusal(errcode.LeaderNotAvailable, nil)
+	}
+	if positions.err != nil {
+		return fmt.Errorf("the upstream topic %s: %w", s.settings.PositionsTopic, positions.err)
+	}
+	return nil
+}
+
+// describe replaces the destinations of some topics, and returns the number of live brokers.
+func (s *session) describe(ctx context.Context, names []string) (brokers int, err error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics, request.AllowAutoTopicCreation = make([]kmsg.MetadataRequestTopic, len(names)), false
+	for i := range names {
+		request.Topics[i].Topic = &names[i]
+	}
+	response, err := ask[*kmsg.MetadataResponse](ctx, s, s.client, request)
+	if err != nil {
+		return 0, fmt.Errorf("reaching %s: %w", strings.Join(s.settings.BootstrapServers, ","), err)
+	}
+	if err := s.checkNotSelf(response); err != nil {
+		return 0, err
+	}
+	described := make(map[string]*destination)
+	for _, topic := range response.Topics {
+		if topic.Topic != nil {
+			described[*topic.Topic] = destinationOf(topic)
+		}
+	}
+	for _, name := range names {
+		previous, current := s.destinations[name], described[name]
+		if current == nil {
+			return 0, errIncomplete
+		}
+		if previous != nil && previous.id != [16]byte{} && previous.id != current.id {
+			return 0, fmt.Errorf("%s %w", name, errReplaced)
+		}
+		s.destinations[name] = current
+	}
+	return len(response.Brokers), nil
+}
+
+// checkNotSelf refuses to forward records to the cluster that they come from, which would never end.
+func (s *session) checkNotSelf(response *kmsg.MetadataResponse) error {
+	if response.ClusterID != nil && *response.ClusterID == s.clusterID {
+		return fmt.Errorf("the upstream has this cluster's own id, %s: correct %s, or give the two different ids", s.clusterID, config.UplinkBootstrapServers)
+	}
+	return nil
+}
+
+func destinationOf(topic kmsg.MetadataResponseTopic) *destination {
+	d := &destination{err: refusal(topic.ErrorCode, nil), describedAt: time.Now()}
+	if d.err == nil && len(topic.Partitions) == 0 {
+		d.err = refusal(errcode.LeaderNotAvailable, nil)
+	}
+	if d.err != nil {
+		return d
+	}
+	d.id, d.leaders = topic.TopicID, slices.Repeat([]int32{noLeader}, len(topic.Partitions))
+	for _, partition := range topic.Partitions {
+		if partition.Partition >= 0 && int(partition.Partition) < len(d.leaders) {
+			d.leaders[partition.Partition] = max(partition.Leader, noLeader)
+		}
+	}
+	return d
+}
+
+// create makes topics, and waits a little for them to have leaders.
+func (s *session) create(ctx context.Context, names []string, plans map[string]blueprint, brokers int) error {
+	const preciousReplicas, defaultReplicas = 3, -1
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.TimeoutMillis = int32(upstreamWait.Milliseconds())
+	for _, name := range names {
+		plan := plans[name]
+		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: plan.partitions, ReplicationFactor: defaultReplicas}
+		if plan.isPrecious && brokers >= preciousReplicas {
+			topic.ReplicationFactor = preciousReplicas
+		}
+		for _, key := range slices.Sorted(maps.Keys(plan.configs)) {
+			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: new(plan.configs[key])})
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	response, err := ask[*kmsg.CreateTopicsResponse](ctx, s, s.client, request)
+	if err != nil {
+		return fmt.Errorf("creating %s upstream: %w", names[0], err)
+	}
+	var awaited []string
+	for _, topic := range response.Topics {
+		switch {
+		case !slices.Contains(names, topic.Topic):
+		case topic.ErrorCode == errcode.None || topic.ErrorCode == errcode.TopicAlreadyExists:
+			awaited = append(awaited, topic.Topic)
+		default:
+			// Not wrapped: being denied the creation is no refusal of the records.
+			s.destinations[topic.Topic].err = errors.New("it does not exist and cannot be created: " + reasonOf(topic.ErrorCode, topic.ErrorMessage))
+		}
+	}
+	for check := 0; check < maxCreationChecks && len(awaited) > 0 && pause(ctx, creationDelay<<check); check++ {
+		if _, err := s.describe(ctx, awaited); err != nil {
+			return err
+		}
+		awaited = slices.DeleteFunc(awaited, func(name string) bool {
+			return s.destinations[name].err == nil && !slices.Contains(s.destinations[name].leaders, noLeader)
+		})
+	}
+	return nil
+}

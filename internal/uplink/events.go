@@ -1,0 +1,130 @@
+package uplink
+
+import (
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// The kinds of Event.
+const (
+	// EventGap is records that were deleted here before they were forwarded.
+	EventGap = "gap"
+	// EventDeleted and EventRecreated are about a topic here.
+	EventDeleted   = "deleted"
+	EventRecreated = "recreated"
+	// EventUpstreamRecreated is records going to another upstream topic than the earlier ones.
+	EventUpstreamRecreated = "upstream-recreated"
+	// EventRewound is a position that has gone back, so that records may repeat.
+	EventRewound = "rewound"
+	// EventPositionsLost is a position, or the whole topic of them, missing upstream.
+	EventPositionsLost = "positions-lost"
+	// EventDeadLetter is records that went to the dead-letter topic.
+	EventDeadLetter = "dead-letter"
+	// EventLongTransaction is a record that needs more than the usual transaction timeout.
+	EventLongTransaction = "long-transaction"
+)
+
+const (
+	maxEvents  = 100
+	wholeTopic = -1
+)
+
+// Event is something that the upstream's readers may have to know of.
+type Event struct {
+	Time  time.Time `json:"time"`
+	Kind  string    `json:"kind"`
+	Topic string    `json:"topic"`
+	// Partition is -1 for the whole topic.
+	Partition int32  `json:"partition"`
+	Message   string `json:"message"`
+}
+
+func (u *uplink) locked(access func()) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	access()
+}
+
+func (u *uplink) noteEvent(kind, topic string, partition int32, message string) {
+	event := Event{Time: time.Now(), Kind: kind, Topic: topic, Partition: partition, Message: message}
+	if kind == EventUpstreamRecreated && u.lastEventOf(topic).isRepeatedBy(event) {
+		return // Each of the topic's partitions notices.
+	}
+	u.complaints.Warn("uplink: "+message, "event", kind, "topic", topic, "partition", partition)
+	u.locked(func() {
+		if u.summary.Events = append(u.summary.Events, event); len(u.summary.Events) > maxEvents {
+			u.summary.Events = slices.Delete(u.summary.Events, 0, 1)
+		}
+	})
+}
+
+func (e Event) isRepeatedBy(next Event) bool {
+	return e.Kind == next.Kind && e.Message == next.Message && next.Time.Sub(e.Time) < time.Minute
+}
+
+// lastEventOf returns the latest event about a whole topic, or the zero Event.
+func (u *uplink) lastEventOf(topic string) Event {
+	for _, event := range slices.Backward(u.summary.Events) {
+		if event.Topic == topic && event.Partition == wholeTopic {
+			return event
+		}
+	}
+	return Event{}
+}
+
+func (u *uplink) noteError(cause, message string) {
+	u.locked(func() { u.summary.LastError = &Failure{Time: time.Now(), Cause: cause, Message: message} })
+}
+
+// noteFailure takes in the end of a session. An outage is logged when it begins and
+// whenever its cause changes.
+func (u *uplink) noteFailure(err error) {
+	isFenced := isFencing(errcode.Of(err))
+	if u.reconnectDelay == 0 && (errors.Is(err, errReplaced) || isFenced && u.isInCluster()) {
+		// The next session takes these in its stride: each election fences the other brokers.
+		u.logger.Info("the uplink starts a new session", "reason", err)
+		return
+	}
+	message := err.Error()
+	if isFenced {
+		message += " (the transaction timed out, or another broker uses the same cluster id and node id)"
+	}
+	if u.summary.State != StateRetrying || u.summary.LastError.Message != message {
+		u.complaints.Warn("the uplink cannot forward, and keeps trying", "error", message)
+	}
+	u.noteError(causeOf(err), message)
+	u.locked(func() { u.summary.State, u.summary.Failures = StateRetrying, u.summary.Failures+1 })
+}
+
+func causeOf(err error) string {
+	if refused, isRefusal := errors.AsType[*errcode.Error](err); isRefusal {
+		return errcode.Name(refused.Code)
+	}
+	if refused, isRefusal := errors.AsType[*kerr.Error](err); isRefusal {
+		return errcode.Name(refused.Code)
+	}
+	if errors.Is(err, errStalled) {
+		return CauseStalled
+	}
+	if _, isNetwork := errors.AsType[*net.OpError](err); isNetwork || errors.Is(err, io.EOF) {
+		return CauseNetwork
+	}
+	return CauseOther
+}
+
+// noteContact takes in that a session has done all that was asked of it.
+func (u *uplink) noteContact() {
+	if u.summary.State != StateIdle {
+		u.logger.Info("the uplink is connected", "upstream", u.settings.BootstrapServers)
+	}
+	// A report tells forwarding from idle by the backlog.
+	u.locked(func() { u.summary.State = StateIdle })
+	u.reconnectDelay = 0
+}
