@@ -22,6 +22,10 @@ const (
 	// maxLasting bounds the operations that go on for as long as their caller stays.
 	maxLasting = 32
 
+	// tailFetchBytes is what a tail fetches from a partition at once. It is small,
+	// because the memory is the broker's.
+	tailFetchBytes = 128 << 10
+
 	// clientID names the API's own Kafka connections.
 	clientID = "minnow-http"
 )
@@ -146,7 +150,7 @@ func connect(caller Caller) (*admin.Client, error) {
 	if caller.Node.Server() == nil {
 		return nil, Errorf(http.StatusNotImplemented, "UNSUPPORTED", "this node is only a controller: use the HTTP address of a broker")
 	}
-	return admin.New(kgo.SeedBrokers(caller.Node.GuestAddr()), kgo.ClientID(clientID), kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, admin.DefaultTimeout)
 		defer cancel()
 		conn, err := caller.Node.DialAs(ctx, address, caller.Principal, caller.Host)
@@ -154,7 +158,8 @@ func connect(caller Caller) (*admin.Client, error) {
 			return nil, &net.OpError{Op: "dial", Net: network, Err: err} // So that another broker is tried.
 		}
 		return conn, nil
-	}))
+	}
+	return admin.New(kgo.SeedBrokers(caller.Node.GuestAddr()), kgo.Dialer(dial), kgo.ClientID(clientID), kgo.FetchMaxPartitionBytes(tailFetchBytes))
 }
 
 // slots holds a value for each operation that runs.

@@ -1,10 +1,10 @@
 package httpapi
 
 import (
-	"sync"
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -48,9 +49,15 @@ type schema struct {
 	Items, AdditionalProperties *schema
 }
 
-func readSpecification(t testing.TB) (s specification) {
+var parsedOpenAPI = sync.OnceValues(func() (s specification, err error) {
+	err = json.Unmarshal([]byte(openAPI), &s)
+	return s, err
+})
+
+func readSpecification(t testing.TB) specification {
 	t.Helper()
-	if err := json.Unmarshal([]byte(openAPI), &s); err != nil {
+	s, err := parsedOpenAPI()
+	if err != nil {
 		t.Fatal(err)
 	}
 	return s

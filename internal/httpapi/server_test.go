@@ -116,7 +116,7 @@ func TestAMalformedBodyIsExplained(t *testing.T) {
 	for body, want := range map[string]string{
 		"{\n\"name\": x}": "on line 2",
 		`{"name": "a"`:    "ends in the middle",
-		`{"nmae": "a"}`:   `unknown field "nmae"`,
+		`{"title": "a"}`:  `unknown field "title"`,
 		`{"name": 1}`:     "name must be a string, not number",
 		`{"name": "a", "partitionCount": 3000000000}`: "partitionCount must be a whole number within int32",
 		`[]`:                    "the body must be an object, not array",
