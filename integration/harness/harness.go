@@ -69,7 +69,14 @@ func Main(m *testing.M, setUp func(T)) {
 	shared.finish()
 }
 
-// suite is the T of a whole test binary.
+// Scope gives a program that is not a test a T. What work starts lives until it returns, and a failure ends the program.
+func Scope(work func(T)) {
+	scope := &suite{}
+	defer scope.finish()
+	work(scope)
+}
+
+// suite is the T of a whole test binary, or of a Scope.
 type suite struct {
 	failed   bool
 	cleanups []func()

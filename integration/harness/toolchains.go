@@ -85,9 +85,15 @@ func kafkaClassPath(t T) string {
 // Java returns a command that runs a main class. Its class path is Kafka's jars and then classPath.
 func Java(t T, classPath []string, class string, arguments ...string) *exec.Cmd {
 	t.Helper()
-	return Program(t, "java", installJava, slices.Concat([]string{
-		// These processes are short-lived and share few cores, so a quick start matters more than peak speed.
-		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto", "-XX:-UsePerfData", "-Xms128m", "-Xmx1g",
+	// These processes are short-lived and share few cores, so a quick start matters more than peak speed.
+	quick := []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto", "-XX:-UsePerfData", "-Xms128m", "-Xmx1g"}
+	return JavaWith(t, quick, classPath, class, arguments...)
+}
+
+// JavaWith is Java with the given options for the JVM.
+func JavaWith(t T, options, classPath []string, class string, arguments ...string) *exec.Cmd {
+	t.Helper()
+	return Program(t, "java", installJava, slices.Concat(options, []string{
 		// Codecs and RocksDB unpack native libraries, which a killed process would leave behind.
 		"-Djava.io.tmpdir=" + t.TempDir(),
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",

@@ -1,0 +1,148 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// row is one line of the table, in its order.
+type row int
+
+const (
+	firstMetadata row = iota
+	firstRecord
+	idleMemory
+	peakMemory
+	bulkProduce
+	bulkProduceCPU
+	bulkFetch
+	bulkFetchCPU
+	smallProduce
+	medianLatency
+	tailLatency
+	fsyncedBulk
+	fsyncedSmall
+	fsyncedSpanning
+	createMany
+	manyMemory
+	restartMany
+	clusterBulk
+	clusterSmall
+	toolProduce
+	toolConsume
+	rowCount
+)
+
+// heading describes a row. A unit that ends in /s is one of which more is better.
+type heading struct {
+	label, unit string
+	// goal is how many times better than Kafka Minnow is meant to be, or 0.
+	goal float64
+}
+
+func (r row) heading() heading {
+	return [rowCount]heading{
+		firstMetadata:   {"Launch to first Metadata reply", "ms", 200},
+		firstRecord:     {"Launch to first record read by a group", "ms", 150},
+		idleMemory:      {"Idle RSS after that", "MB", 20},
+		peakMemory:      {"Peak RSS under load", "MB", 15},
+		bulkProduce:     {"Bulk produce", "MB/s", 3},
+		bulkProduceCPU:  {"Bulk produce, broker CPU", "s/GB", 3},
+		bulkFetch:       {"Bulk fetch", "MB/s", 1.5},
+		bulkFetchCPU:    {"Bulk fetch, broker CPU", "s/GB", 2},
+		smallProduce:    {"Small produces", "requests/s", 4},
+		medianLatency:   {"Send to waiting consumer, p50", "ms", 2.5},
+		tailLatency:     {"Send to waiting consumer, p99", "ms", 2.5},
+		fsyncedBulk:     {"Fsynced bulk", "MB/s", 1.7},
+		fsyncedSmall:    {"Fsynced small produces", "requests/s", 10},
+		fsyncedSpanning: {"Fsynced, 100 partitions a request", "requests/s", 15},
+		createMany:      {"Create 100 topics of 50 partitions", "ms", 100},
+		manyMemory:      {"RSS with them", "MB", 15},
+		restartMany:     {"Restart with them after kill -9", "ms", 200},
+		clusterBulk:     {"Three replicas, bulk", "MB/s", 2},
+		clusterSmall:    {"Three replicas, small produces", "requests/s", 2},
+		toolProduce:     {"kafka-producer-perf-test", "records/s", 0},
+		toolConsume:     {"kafka-consumer-perf-test", "records/s", 0},
+	}[r]
+}
+
+type cell struct {
+	row    row
+	column string
+}
+
+// results has every measurement of each cell.
+type results map[cell][]float64
+
+func (r results) add(to row, column string, value float64) {
+	r[cell{to, column}] = append(r[cell{to, column}], value)
+	fmt.Fprintf(os.Stderr, "%-16s %-40s %s %s\n", column, to.heading().label, figure(value), to.heading().unit)
+}
+
+// median returns NaN for a cell without measurements.
+func (r results) median(of row, column string) float64 {
+	sorted := slices.Sorted(slices.Values(r[cell{of, column}]))
+	if len(sorted) == 0 {
+		return math.NaN()
+	}
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+// advantage returns how many times better Minnow is than another column.
+func (r results) advantage(in row, over string) float64 {
+	ratio := r.median(in, minnow) / r.median(in, over)
+	if strings.HasSuffix(in.heading().unit, "/s") {
+		return ratio
+	}
+	return 1 / ratio
+}
+
+// figure rounds to three significant digits, and groups thousands.
+func figure(value float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
+	text := strconv.FormatFloat(rounded, 'f', -1, 64)
+	for place := len(text) - 3; rounded >= 1000 && place > 0; place -= 3 {
+		text = text[:place] + "," + text[place:]
+	}
+	return text
+}
+
+func times(ratio float64) string {
+	if math.IsNaN(ratio) || ratio == 0 {
+		return ""
+	}
+	return figure(ratio) + "×"
+}
+
+// table returns Markdown, with each cell's median and half the distance between its extremes.
+func (r results) table() string {
+	columns := []string{minnow, kafka, kfake, limit}
+	var text strings.Builder
+	fmt.Fprintf(&text, "| Row | %s | Against Kafka | Goal | Against kfake |\n|---|%s\n", strings.Join(columns, " | "), strings.Repeat("--:|", len(columns)+3))
+	for current := range rowCount {
+		heading := current.heading()
+		cells, isMeasured := []string{heading.label + ", " + heading.unit}, false
+		for _, column := range columns {
+			shown := ""
+			if values := r[cell{current, column}]; len(values) > 0 {
+				median := r.median(current, column)
+				shown, isMeasured = fmt.Sprintf("%s ±%.0f%%", figure(median), 50*(slices.Max(values)-slices.Min(values))/median), true
+			}
+			cells = append(cells, shown)
+		}
+		goal := times(heading.goal)
+		if r.advantage(current, kafka) < heading.goal {
+			goal += ", **missed**"
+		}
+		if cells = append(cells, times(r.advantage(current, kafka)), goal, times(r.advantage(current, kfake))); isMeasured {
+			fmt.Fprintf(&text, "| %s |\n", strings.Join(cells, " | "))
+		}
+	}
+	return text.String()
+}
