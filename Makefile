@@ -9,7 +9,7 @@ FUZZTIME ?= 5m
 # What `make dist` builds for, such as linux/arm64. Empty is every platform.
 PLATFORMS ?=
 
-.PHONY: build dist test conformance soak fuzz lint cross
+.PHONY: build dist test conformance soak fuzz bench lint cross
 
 build:
 	CGO_ENABLED=0 $(GO) build -o minnow ./cmd/minnow
@@ -40,6 +40,10 @@ fuzz:
 			$(GO) test -tags synctests,soak -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$package; \
 		done; \
 	done
+
+# Takes a quiet Linux machine about 12 minutes. BENCHFLAGS=-h lists the ways to run less.
+bench:
+	$(GO) -C integration run ./bench $(BENCHFLAGS)
 
 lint:
 	$(GO) vet -tags synctests,soak ./...

@@ -191,7 +191,9 @@ func (s *Server) appendRecords(
 		written, err = partition.Append(admitted, write)
 	}
 	if partition.Log() != nil && (err == nil || tellsLogStart(err) && batch.IsSingle(records, request.Version)) {
-		result.LogStartOffset = partition.Log().Offsets().Start
+		offsets := partition.Log().Offsets()
+		result.LogStartOffset = offsets.Start
+		exchange.mayWait = exchange.mayWait || offsets.HighWatermark < written.End
 	}
 	if err != nil {
 		return err

@@ -30,6 +30,8 @@ type produceExchange struct {
 	timeout  time.Duration
 	pending  []pendingCommit
 	budget   batch.Budget
+	// mayWait says that some of the records were not committed as soon as appended.
+	mayWait bool
 
 	// settled takes the outcome of a wait, from settle.
 	settled chan error
@@ -76,7 +78,7 @@ func (e *produceExchange) renewSettled() {
 
 func (e *produceExchange) recycle() {
 	clear(e.pending)
-	e.pending, e.call, e.budget = e.pending[:0], Call{}, batch.Budget{}
+	e.pending, e.call, e.budget, e.mayWait = e.pending[:0], Call{}, batch.Budget{}, false
 	room := cap(e.response.Topics)
 	for _, topic := range e.response.Topics[:room] {
 		room += cap(topic.Partitions)
@@ -109,6 +111,13 @@ func (e *produceExchange) nameOf(topic kmsg.ProduceResponseTopic) string {
 		return known.Name
 	}
 	return hex.EncodeToString(topic.TopicID[:])
+}
+
+// IsSettled reports whether an exchange overlaps, and its Finish has nothing to wait for.
+func IsSettled(exchange Exchange) bool {
+	e, isProduce := exchange.(*produceExchange)
+	// A client that is throttled must hear so before its connection goes quiet.
+	return isProduce && !e.mayWait && e.response.ThrottleMillis == 0 && e.Overlaps()
 }
 
 func (e *produceExchange) Overlaps() bool {

@@ -3,7 +3,7 @@
 // the replicas, the controller and the coordinators.
 //
 // A Server is safe for concurrent use. Each connection calls Begin from one
-// goroutine, and Finish, in the same order, from another.
+// goroutine, and Finish in the same order, mostly from another.
 package api
 
 import (

@@ -30,13 +30,19 @@ const (
 
 // connection serves one client with two goroutines. The reader appends produces
 // as they arrive, so that they overlap. The writer runs all other requests, and
-// sends every response in order.
+// sends every response in order. While it has none to send, the reader answers
+// the produces that need no waiting, which saves each a change of goroutine.
 type connection struct {
 	socket      net.Conn
 	client      api.Client
 	server      *api.Server
 	memory      *protocol.Memory
 	idleTimeout time.Duration
+
+	// responses is the writing goroutine's while unanswered is above zero, and otherwise the reader's.
+	responses *protocol.Writer
+	// owesFlush says that the reader has answers in it.
+	owesFlush bool
 
 	exchanges chan api.Exchange
 	// finished gets a value for each exchange that does not overlap.
@@ -72,6 +78,7 @@ func (c *connection) admit(ctx context.Context, gate *auth.Gate) error {
 func (c *connection) serve(ctx context.Context) error {
 	c.opened = time.Now()
 	c.exchanges, c.finished = make(chan api.Exchange, maxPipelined), make(chan struct{}, 1)
+	c.responses = protocol.NewWriter(c.socket, c.memory, c.idleTimeout)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -91,7 +98,7 @@ func (c *connection) serve(ctx context.Context) error {
 		c.interrupt(written)
 	})
 
-	readErr := c.read(ctx)
+	readErr := cmp.Or(c.read(ctx), c.flush())
 	if !errors.Is(readErr, protocol.ErrMalformed) {
 		cancel() // The client has gone, so nothing need wait on its behalf.
 	}
@@ -159,11 +166,35 @@ func (c *connection) read(ctx context.Context) error {
 			return err
 		}
 		mustWait = exchange != nil && !exchange.Overlaps()
-		if exchange != nil {
-			c.unanswered.Add(1)
-			c.exchanges <- exchange
+		if err := c.answer(ctx, exchange); err != nil {
+			return err
 		}
 	}
+}
+
+// answer finishes an exchange, if there is one, or leaves that to the writer.
+func (c *connection) answer(ctx context.Context, exchange api.Exchange) error {
+	switch {
+	case exchange == nil:
+		return nil
+	case c.unanswered.Load() == 0 && api.IsSettled(exchange):
+		c.owesFlush = true
+		return exchange.Finish(ctx, c.responses)
+	}
+	c.owesFlush = false
+	c.unanswered.Add(1)
+	c.exchanges <- exchange
+	return nil
+}
+
+// flush sends the reader's answers. It comes before each wait for the client.
+func (c *connection) flush() error {
+	if !c.owesFlush {
+		return nil
+	}
+	c.owesFlush = false
+	c.answeredAt.Store(int64(time.Since(c.opened)))
+	return c.responses.Flush()
 }
 
 // awaitFrame waits for a frame to begin, or for the connection to have been
@@ -187,6 +218,9 @@ func (c *connection) awaitFrame(frames *protocol.Reader) error {
 
 // Read reads from the socket for as long as patience allows.
 func (c *connection) Read(buffer []byte) (int, error) {
+	if err := c.flush(); err != nil {
+		return 0, net.ErrClosed // A write that timed out must not pass for an idle client.
+	}
 	var deadline time.Time
 	if c.patience > 0 {
 		deadline = time.Now().Add(c.patience)
@@ -203,12 +237,11 @@ func (c *connection) Read(buffer []byte) (int, error) {
 // write finishes every exchange, even after a failure, so that a request which
 // was read is carried out and the reader is never left waiting.
 func (c *connection) write(ctx context.Context, cancel context.CancelFunc) (firstErr error) {
-	writer := protocol.NewWriter(c.socket, c.memory, c.idleTimeout)
 	for exchange := range c.exchanges {
 		overlaps := exchange.Overlaps()
-		err := exchange.Finish(ctx, writer)
+		err := exchange.Finish(ctx, c.responses)
 		if err == nil && len(c.exchanges) == 0 {
-			err = writer.Flush()
+			err = c.responses.Flush()
 		}
 		if err != nil && firstErr == nil {
 			firstErr = err
