@@ -4,7 +4,7 @@ import { call } from '../core/api.js';
 import * as format from '../core/format.js';
 import { go, href } from '../core/router.js';
 import { h } from '../core/view.js';
-import { field, input, pairEditor, select } from '../ui/controls.js';
+import { dropdown, field, input, pairEditor, select } from '../ui/controls.js';
 import { confirm, openForm } from '../ui/dialog.js';
 import { notice } from '../ui/layout.js';
 import { toConfigValue } from './configs.js';
@@ -78,8 +78,10 @@ export function deleteRecords(topic) {
     body: () => [
       h('p', null, 'The topic, its configs and its offsets stay. This cannot be undone.'),
       h('.fields', null,
-        field('Records', select(form, 'which', [['all', 'All'], ['offset', 'Before an offset'], ['time', 'Before a time']])),
-        field('In', select(form, 'partition', partitionChoices(topic, 'All partitions')))),
+        field('Records', dropdown(form.which, [['all', 'All'], ['offset', 'Before an offset'], ['time', 'Before a time']],
+          (which) => Object.assign(form, { which, partition: form.partition || (which === 'offset' ? '0' : '') }))),
+        // Each partition counts its own offsets, so one of them means nothing in another.
+        field('In', select(form, 'partition', partitionChoices(topic, 'All partitions').slice(form.which === 'offset' ? 1 : 0)))),
       form.which === 'offset' && field('Offset', input(form, 'offset', { required: true, inputmode: 'numeric' })),
       form.which === 'time' && field('Time', input(form, 'time', { required: true }), format.timeHint),
       field('Type the name of the topic to confirm', input(form, 'typed', { class: 'mono' })),
