@@ -32,6 +32,9 @@ func reachOf(key kmsg.Key) reach {
 
 // canRefuse reports whether Answer knows where an API's response has its errors.
 func canRefuse(key kmsg.Key) bool {
+	if key == kmsg.DescribeLogDirs || key == kmsg.ElectLeaders {
+		return false // Their older versions have no place for it.
+	}
 	return reachOf(key) != wholeRequests || refuseWhole(key.Request(), errcode.UnknownServerError) != nil
 }
 

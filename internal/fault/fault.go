@@ -4,7 +4,7 @@
 //
 // Each topic or partition that a request names meets the oldest fault that matches
 // it, so faults for the same requests play in the order of their injection. The
-// brokers' own requests meet only faults that name their client id.
+// requests of brokers and of the HTTP API meet only faults that name their client id.
 //
 // A Set is safe for concurrent use. A broker that did not opt in has a nil one.
 package fault

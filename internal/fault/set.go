@@ -131,14 +131,14 @@ func (f *Fault) matches(r *Request) bool {
 	return !f.isSpent() &&
 		(f.key == r.Key || f.key == AnyAPI && !isGreeting) &&
 		(f.Broker == nil || *f.Broker == r.Broker) &&
-		(f.ClientID == "" && !isBroker(r.ClientID) || f.ClientID != "" && f.ClientID == r.ClientID)
+		(f.ClientID == "" && !isOwn(r.ClientID) || f.ClientID != "" && f.ClientID == r.ClientID)
 }
 
-// isBroker reports whether a client id is that of one broker to another.
-func isBroker(clientID string) bool {
+// isOwn reports whether a client id is that of one broker to another, or of the HTTP API.
+func isOwn(clientID string) bool {
 	id, found := strings.CutPrefix(clientID, "broker-")
 	_, err := strconv.ParseUint(id, 10, 31)
-	return found && err == nil
+	return found && err == nil || clientID == "minnow-http"
 }
 
 func (f *Fault) covers(target Target) bool {

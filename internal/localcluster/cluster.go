@@ -167,15 +167,18 @@ func (c *Cluster) Addrs() []string {
 	return addresses
 }
 
-// Nodes returns the nodes that are running, in order of id.
+// Nodes returns the nodes that are running, in order of id. Isolated ones come last,
+// so that the first can speak for the cluster.
 func (c *Cluster) Nodes() []*node.Node {
-	var nodes []*node.Node
+	var joined, isolated []*node.Node
 	for _, b := range c.Brokers() {
-		if b.Node != nil {
-			nodes = append(nodes, b.Node)
+		if b.Node != nil && b.Isolated {
+			isolated = append(isolated, b.Node)
+		} else if b.Node != nil {
+			joined = append(joined, b.Node)
 		}
 	}
-	return nodes
+	return append(joined, isolated...)
 }
 
 // Broker is one broker at one moment.

@@ -129,7 +129,7 @@ func (p *parser) records(topic *Topic, node *yaml.Node) {
 		switch {
 		case partition >= 0:
 		case next.Key != nil:
-			partition = partitionOfKey(next.Key, topic.Partitions)
+			partition = PartitionOfKey(next.Key, topic.Partitions)
 		default:
 			partition, keyless = int32(keyless%int(topic.Partitions)), keyless+1
 		}

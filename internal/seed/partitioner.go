@@ -5,9 +5,9 @@ import (
 	"math"
 )
 
-// partitionOfKey places a key where Kafka's Java producer does, so that a later
+// PartitionOfKey places a key where Kafka's Java producer does, so that a later
 // record with the same key follows the seeded one. The hash is 32-bit MurmurHash2.
-func partitionOfKey(key []byte, partitions int32) int32 {
+func PartitionOfKey(key []byte, partitions int32) int32 {
 	const kafkaSeed, multiplier = 0x9747b28c, 0x5bd1e995
 	hash := kafkaSeed ^ uint32(len(key))
 	for ; len(key) >= 4; key = key[4:] {

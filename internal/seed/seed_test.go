@@ -183,7 +183,7 @@ func TestKeysGoWhereAProducerSendsThem(t *testing.T) {
 		for i := range key {
 			key[i] = byte(random.Uint32())
 		}
-		if got, want := partitionOfKey(key, int32(partitions)), partitioner.Partition(&kgo.Record{Key: key}, partitions); int(got) != want {
+		if got, want := PartitionOfKey(key, int32(partitions)), partitioner.Partition(&kgo.Record{Key: key}, partitions); int(got) != want {
 			t.Fatalf("the key %x goes to partition %d of %d, want %d", key, got, partitions, want)
 		}
 	}

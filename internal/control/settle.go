@@ -1,0 +1,134 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// maxGroups bounds the groups of one wait.
+	maxGroups = 1000
+	// maxObstacles is how many things a timeout names.
+	maxObstacles = 10
+	noOffset     = -1
+)
+
+// WaitSettled waits for a moment at which each of the groups has members, has
+// assigned every partition of its topics, and has committed all that they hold, and
+// no transaction is open.
+func (c *Controls) WaitSettled(ctx context.Context, groups []string) error {
+	if len(groups) > maxGroups {
+		return refuse(Invalid, "one wait takes up to %d groups, not %d", maxGroups, len(groups))
+	}
+	if slices.Contains(groups, "") {
+		return refuse(Invalid, "a group id is empty")
+	}
+	return await(ctx, func() error {
+		// All positions are read before any log. One group's work may add to another's
+		// topic, and only in this order can that not slip between two looks.
+		var obstacles []error
+		var positions []position
+		for _, group := range groups {
+			reached, err := c.positionsOf(ctx, group)
+			positions, obstacles = append(positions, reached...), append(obstacles, err)
+		}
+		obstacles = append(obstacles, c.transactionsIn(ctx, "Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence")...)
+		for _, p := range positions {
+			obstacles = append(obstacles, c.lagOf(p))
+		}
+		return summarize(obstacles)
+	})
+}
+
+// summarize returns nil if all the obstacles are. It drops their classes: a broker or a
+// topic that is missing now may be there before the wait is over.
+func summarize(obstacles []error) error {
+	var texts []string
+	for _, obstacle := range obstacles {
+		if obstacle != nil && (len(texts) == 0 || texts[len(texts)-1] != obstacle.Error()) {
+			texts = append(texts, obstacle.Error())
+		}
+	}
+	if len(texts) > maxObstacles {
+		texts = append(texts[:maxObstacles], fmt.Sprintf("and %d more", len(texts)-maxObstacles))
+	}
+	if texts == nil {
+		return nil
+	}
+	return errors.New(strings.Join(texts, "; "))
+}
+
+// transactionsIn returns an error for each transaction in one of some states.
+func (c *Controls) transactionsIn(ctx context.Context, states ...string) (obstacles []error) {
+	nodes, err := c.joined()
+	if err != nil {
+		return []error{err}
+	}
+	request := kmsg.NewPtrListTransactionsRequest()
+	request.StateFilters = states
+	for _, n := range nodes {
+		response := n.Server().Transactions.ListTransactions(ctx, request)
+		if response.ErrorCode != errcode.None {
+			obstacles = append(obstacles, fmt.Errorf("the transaction coordinator of broker %d is not ready", n.Settings().NodeID()))
+		}
+		for _, found := range response.TransactionStates {
+			obstacles = append(obstacles, fmt.Errorf("the transaction of %.249q is open (%s)", found.TransactionalID, found.TransactionState))
+		}
+	}
+	if topic := nodes[0].Image().Topic(metadata.TransactionsTopic); topic != nil {
+		// Nobody lists the transactions of a partition that is between leaders.
+		for index, p := range topic.Partitions {
+			if _, _, err := c.leading(topic, int32(index)); err != nil && p.Leader != metadata.NoLeader {
+				return append(obstacles, err)
+			}
+		}
+	}
+	return obstacles
+}
+
+// position is how far a group has come in a partition.
+type position struct {
+	group, topic string
+	partition    int32
+	// offset is the first that the group is not done with, or noOffset.
+	offset int64
+}
+
+// lagOf returns nil if no record is left for a group. Markers and aborted records do
+// not count, since many clients never commit past them.
+func (c *Controls) lagOf(p position) error {
+	topic, err := c.topic(p.topic, p.partition)
+	if err != nil {
+		return err
+	}
+	_, partition, err := c.leading(topic, p.partition)
+	if err != nil {
+		return err
+	}
+	offsets := partition.Log().Offsets()
+	from, isBehind := max(p.offset, offsets.Start), false
+	if from >= offsets.End {
+		return nil
+	}
+	if offsets.LastStable == offsets.End {
+		err := readCommitted(partition.Log(), from, func(Record) bool {
+			isBehind = true
+			return false
+		})
+		if err != nil || !isBehind {
+			return err
+		}
+	}
+	if p.offset == noOffset {
+		return fmt.Errorf("the group %.249q has committed nothing for %s-%d, which ends at %d", p.group, p.topic, p.partition, offsets.End)
+	}
+	return fmt.Errorf("the group %.249q is at offset %d of %s-%d, which ends at %d", p.group, p.offset, p.topic, p.partition, offsets.End)
+}

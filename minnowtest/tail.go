@@ -1,0 +1,30 @@
+package minnowtest
+
+import (
+	"strings"
+	"sync"
+)
+
+// tailLines is how much of the brokers' log a failed test shows.
+const tailLines = 50
+
+// tail keeps the last lines of a log. Each write is one line.
+type tail struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (t *tail) Write(line []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.lines = append(t.lines, string(line)); len(t.lines) > tailLines {
+		t.lines = t.lines[1:]
+	}
+	return len(line), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.Join(t.lines, "")
+}
