@@ -9,6 +9,7 @@ import (
 	"github.com/minnow/minnow/internal/backup"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/console"
+	"github.com/minnow/minnow/internal/control/controlhttp"
 	"github.com/minnow/minnow/internal/httpapi"
 	"github.com/minnow/minnow/internal/localcluster"
 	"github.com/minnow/minnow/internal/metrics"
@@ -31,5 +32,6 @@ func serveHTTP(server *httpapi.Server, cluster *localcluster.Cluster) {
 func httpRoutes(cluster *localcluster.Cluster) (routes []httpapi.Route) {
 	routes = append(routes, httpapi.Route{Pattern: "GET /metrics", Needs: kmsg.ACLOperationDescribe, Handler: metrics.Handler(cluster.Nodes, release())})
 	routes = append(routes, backup.Route())
+	routes = append(routes, controlhttp.Routes(cluster)...)
 	return routes
 }

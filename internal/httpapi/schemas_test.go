@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/control"
 	"github.com/minnow/minnow/internal/node"
 	"github.com/minnow/minnow/internal/report"
 )
@@ -35,6 +36,8 @@ func documentedTypes() []any {
 		report.Findings{}, report.Timeline{}, report.Clients{}, report.Counters{}, node.DiskReport{},
 		login{}, rebalancing{}, draining{}, newRecords{}, newPassword{},
 		admin.NewTopic{}, admin.TopicChange{}, admin.Truncation{}, admin.Reset{},
+		control.Settling{}, control.Injections{}, control.HitCount{}, control.BrokerStates{}, control.LeaderMove{}, control.CoordinatorMove{},
+		control.Moved{}, control.Rebalancing{}, control.Advancing{}, control.Done{},
 	}
 }
 
