@@ -46,7 +46,7 @@ func (c *cluster) unreachableAddresses() (found []report.Finding) {
 	for _, asked := range c.brokers {
 		for i := range asked.Inquiries {
 			inquiry := &asked.Inquiries[i]
-			if sent, isStranded := c.stranded(asked, inquiry); isStranded && asked.age(sent.streak.Last) <= memory {
+			if sent, isStranded := c.stranded(asked, inquiry); isStranded {
 				found = append(found, c.unreachableAddress(asked, inquiry, sent))
 			}
 		}
@@ -54,20 +54,35 @@ func (c *cluster) unreachableAddresses() (found []report.Finding) {
 	return found
 }
 
-// stranded returns where a client is trying to go, if it is and has not got there.
+// stranded returns where a client is trying to go, if it lately was and has not got there.
 func (c *cluster) stranded(asked *Evidence, inquiry *observe.Inquiry) (direction, bool) {
-	host, listener := inquiry.Client.Host, inquiry.Listener
-	if streak := inquiry.ForCoordinator; repeats(streak, steadyPace) || lasts(streak) && pace(streak) <= stormPace {
-		kind := "group"
-		if inquiry.IsTransaction {
-			kind = "transactional id"
-		}
-		if !c.mayHaveArrived(inquiry.Coordinator, host, listener) {
-			return direction{inquiry.Coordinator, fmt.Sprintf("the coordinator of %s %q", kind, inquiry.Key), streak}, true
+	for _, streak := range []observe.Streak{inquiry.ForCoordinator.Present, inquiry.ForCoordinator.Earlier} {
+		if sent, isStranded := c.seeksCoordinator(inquiry, streak); isStranded && asked.age(streak.Last) <= memory {
+			return sent, true
 		}
 	}
+	for _, streak := range []observe.Streak{inquiry.ForLeaders.Present, inquiry.ForLeaders.Earlier} {
+		if sent, isStranded := c.seeksLeaders(asked, inquiry, streak); isStranded && asked.age(streak.Last) <= memory {
+			return sent, true
+		}
+	}
+	return direction{}, false
+}
 
-	streak := inquiry.ForLeaders
+func (c *cluster) seeksCoordinator(inquiry *observe.Inquiry, streak observe.Streak) (direction, bool) {
+	insists := repeats(streak, memory) || lasts(streak) && pace(streak) <= stormPace
+	if !insists || c.mayHaveArrived(inquiry.Coordinator, inquiry.Client.Host, inquiry.Listener) {
+		return direction{}, false
+	}
+	kind := "group"
+	if inquiry.IsTransaction {
+		kind = "transactional id"
+	}
+	return direction{inquiry.Coordinator, fmt.Sprintf("the coordinator of %s %q", kind, inquiry.Key), streak}, true
+}
+
+func (c *cluster) seeksLeaders(asked *Evidence, inquiry *observe.Inquiry, streak observe.Streak) (direction, bool) {
+	host, listener := inquiry.Client.Host, inquiry.Listener
 	missed := slices.DeleteFunc(slices.Clone(inquiry.Leaders), func(id int32) bool { return c.mayHaveArrived(id, host, listener) })
 	if len(missed) == 0 || !repeats(streak, steadyPace) {
 		return direction{}, false

@@ -55,6 +55,8 @@ type Connection struct {
 	// clientID is the latest as it was sent, which the connection holds in any case.
 	clientID string
 	uses     map[useKey]*Use
+	// askedForCoordinator is when it first did.
+	askedForCoordinator Moment
 }
 
 // Connect notes a new connection, of which state has the id, host and addresses.

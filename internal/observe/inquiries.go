@@ -1,10 +1,15 @@
 package observe
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
-	// streakGap is the longest pause within a streak. Clients back off for up to ten seconds.
-	streakGap = 15 * time.Second
+	// These are the longest pauses within a streak. Clients back off further from a
+	// coordinator than from a leader.
+	leadersGap     = 15 * time.Second
+	coordinatorGap = 2 * time.Minute
 	// lingering is the age past which a connection is more than a quick look.
 	lingering = 500 * time.Millisecond
 	// maxLeaders is how many of the brokers that a client was sent to are remembered.
@@ -45,7 +50,7 @@ type Inquiry struct {
 	ToldHost string `json:"toldHost,omitempty"`
 
 	// ForLeaders counts the requests for the leaders of named topics, all of which had one.
-	ForLeaders Streak `json:"forLeaders,omitzero"`
+	ForLeaders Streaks `json:"forLeaders,omitzero"`
 	// Topic is the first that it last named, and Leaders the brokers that it was sent to.
 	Topic   string  `json:"topic,omitempty"`
 	Leaders []int32 `json:"leaders,omitempty"`
@@ -55,10 +60,10 @@ type Inquiry struct {
 	ProducerID Moment `json:"producerId,omitempty"`
 
 	// ForCoordinator counts the requests for the coordinator of Key, which is Coordinator.
-	ForCoordinator Streak `json:"forCoordinator,omitzero"`
-	Key            string `json:"key,omitempty"`
-	IsTransaction  bool   `json:"isTransaction,omitempty"`
-	Coordinator    int32  `json:"coordinator,omitempty"`
+	ForCoordinator Streaks `json:"forCoordinator,omitzero"`
+	Key            string  `json:"key,omitempty"`
+	IsTransaction  bool    `json:"isTransaction,omitempty"`
+	Coordinator    int32   `json:"coordinator,omitempty"`
 }
 
 // Streak is a run of one question, without a long pause.
@@ -66,17 +71,28 @@ type Streak struct {
 	First Moment `json:"first"`
 	Last  Moment `json:"last"`
 	Count int64  `json:"count"`
-	// Lingering counts those that came on a connection which had been open for a while.
+	// Lingering counts those that came on a connection which had been open for a while
+	// or, for a coordinator, which had asked a while before.
 	Lingering int64 `json:"lingering"`
 }
 
-func (s *Streak) add(now, opened Moment) {
-	if s.Count == 0 || now-s.Last > streakGap {
-		*s = Streak{First: now}
+// Streaks keeps a streak that has ended beside the present one, so that a look at the
+// metadata does not wipe out what a stranded client of the same name has shown.
+type Streaks struct {
+	Present Streak `json:"present"`
+	Earlier Streak `json:"earlier,omitzero"`
+}
+
+func (s *Streaks) add(now, since Moment, gap time.Duration) {
+	if s.Present.Count == 0 || now-s.Present.Last > gap {
+		if s.Present.Last-s.Present.First >= lingering {
+			s.Earlier = s.Present
+		}
+		s.Present = Streak{First: now}
 	}
-	s.Last = now
-	if s.Count++; now-opened >= lingering {
-		s.Lingering++
+	s.Present.Last = now
+	if s.Present.Count++; now-since >= lingering {
+		s.Present.Lingering++
 	}
 }
 
@@ -104,7 +120,7 @@ type Directions struct {
 // AskedForLeaders notes a Metadata request that named topics, all of which had leaders.
 func (c *Connection) AskedForLeaders(given Directions) {
 	c.inquire(func(inquiry *Inquiry, now, opened Moment) {
-		inquiry.ForLeaders.add(now, opened)
+		inquiry.ForLeaders.add(now, opened, leadersGap)
 		inquiry.Topic, inquiry.WouldCreate, inquiry.ToldHost = Clip(given.Topic), given.WouldCreate, given.ToldHost
 		inquiry.Leaders = append([]int32(nil), given.Leaders[:min(len(given.Leaders), maxLeaders)]...)
 	})
@@ -113,8 +129,13 @@ func (c *Connection) AskedForLeaders(given Directions) {
 // AskedForCoordinator notes that a client was told the coordinator of a group or a
 // transactional id.
 func (c *Connection) AskedForCoordinator(key string, isTransaction bool, coordinator int32, toldHost string) {
-	c.inquire(func(inquiry *Inquiry, now, opened Moment) {
-		inquiry.ForCoordinator.add(now, opened)
+	var firstAsked Moment
+	c.change(func(*State) {
+		c.askedForCoordinator = cmp.Or(c.askedForCoordinator, c.recorder.Now())
+		firstAsked = c.askedForCoordinator
+	})
+	c.inquire(func(inquiry *Inquiry, now, _ Moment) {
+		inquiry.ForCoordinator.add(now, firstAsked, coordinatorGap)
 		inquiry.Key, inquiry.IsTransaction, inquiry.Coordinator, inquiry.ToldHost = Clip(key), isTransaction, coordinator, toldHost
 	})
 }

@@ -78,6 +78,7 @@ func (r *Recorder) Time(at Moment) time.Time {
 func (r *Recorder) StartedAt() time.Time { return r.started }
 
 // Clip returns as much of a client's text as is remembered, in memory of its own.
+// Bytes that are not UTF-8 become a question mark.
 func Clip(text string) string {
-	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], "\uFFFD"))
+	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], "?"))
 }
