@@ -27,6 +27,7 @@ func sections() []section {
 			// Commands that reach a cluster as a client.
 		}},
 		{"Inspect and recover", []func(cli.Process) *cobra.Command{
+			doctorCommand,
 			backupCommand,
 			restoreCommand,
 			checkCommand,

@@ -36,10 +36,13 @@ const (
 
 // Handler returns the handler of /metrics. nodes returns those that are running.
 func Handler(nodes func() []*node.Node, version string) http.Handler {
-	started := time.Now()
+	return handlerOf(collector{nodes: nodes, version: version, started: time.Now(), maxSeries: maxSeries})
+}
+
+func handlerOf(c collector) http.Handler {
 	handler := sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(collector{nodes, version, started})
+		registry.MustRegister(c)
 		// One bad sample must not cost the others.
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
 	})
@@ -50,6 +53,7 @@ type collector struct {
 	nodes   func() []*node.Node
 	version string
 	started time.Time
+	maxSeries int
 }
 
 // Describe says nothing, since other packages add families while the process runs.
@@ -58,11 +62,11 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(samples chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	newScrape(samples, nil).process(c.version, c.started)
+	c.newScrape(samples, nil).process(c.version, c.started)
 	var scraping sync.WaitGroup
 	for _, n := range c.nodes() {
 		scraping.Go(func() {
-			s := newScrape(samples, prometheus.Labels{"node": strconv.Itoa(int(n.Settings().NodeID()))})
+			s := c.newScrape(samples, prometheus.Labels{"node": strconv.Itoa(int(n.Settings().NodeID()))})
 			s.quorum(n)
 			s.cluster(n.Image())
 			s.disk(n)
@@ -85,10 +89,11 @@ type scrape struct {
 	samples      chan<- prometheus.Metric
 	labels       prometheus.Labels
 	descriptions map[string]*prometheus.Desc
+	maxSeries int
 }
 
-func newScrape(samples chan<- prometheus.Metric, labels prometheus.Labels) *scrape {
-	return &scrape{samples, labels, make(map[string]*prometheus.Desc)}
+func (c collector) newScrape(samples chan<- prometheus.Metric, labels prometheus.Labels) *scrape {
+	return &scrape{samples, labels, make(map[string]*prometheus.Desc), c.maxSeries}
 }
 
 func gauge(name, help string, labels ...string) observe.Metric {
@@ -141,10 +146,10 @@ func (s *scrape) send(sample prometheus.Metric, err error) {
 // largest returns up to maxSeries of items, and counts the rest as omitted. Items of
 // equal size keep their order, so that the same ones are chosen each time.
 func largest[Item any](s *scrape, kind string, items []Item, size func(Item) int64) []Item {
-	if len(items) > maxSeries {
+	if len(items) > s.maxSeries {
 		slices.SortStableFunc(items, func(a, b Item) int { return cmp.Compare(size(b), size(a)) })
 	}
-	kept := min(len(items), maxSeries)
+	kept := min(len(items), s.maxSeries)
 	s.count(gauge("omitted_series", "Topics, partitions or groups that were left out of this scrape.", "kind"), int64(len(items)-kept), kind)
 	return items[:kept]
 }

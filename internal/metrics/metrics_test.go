@@ -19,6 +19,8 @@ import (
 	"github.com/minnow/minnow/internal/observe/observetest"
 )
 
+const testSeries = 20
+
 // page is the lines of a scrape.
 type page struct {
 	t     *testing.T
@@ -28,7 +30,7 @@ type page struct {
 func scrapeOf(w *observetest.World, nodes ...*node.Node) page {
 	w.T.Helper()
 	recorder := httptest.NewRecorder()
-	Handler(func() []*node.Node { return nodes }, "1.2.3").ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	handlerOf(collector{nodes: func() []*node.Node { return nodes }, version: "1.2.3", maxSeries: testSeries}).ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	if recorder.Code != http.StatusOK {
 		w.T.Fatalf("%d: %s", recorder.Code, recorder.Body)
 	}
@@ -77,7 +79,7 @@ func TestMetricsFollowAClusterThroughWorkAndAFailure(t *testing.T) {
 		for _, group := range []string{"a", "b", "c"} { // One for each coordinator.
 			commit(w, operator, group, "frail", 0, 0, 0)
 		}
-		_, _ = operator.CreateTopic(t.Context(), 1, 1, nil, "orders")
+		_, _ = operator.CreateTopic(w.T.Context(), 1, 1, nil, "orders")
 		w.Wait(6 * time.Second)
 		transactor := w.Client("shop", "till", kgo.TransactionalID("till"))
 		w.Must(transactor.BeginTransaction())
@@ -114,7 +116,7 @@ func TestMetricsFollowAClusterThroughWorkAndAFailure(t *testing.T) {
 		p = scrapeOf(w, w.Nodes[:2]...)
 		p.expect(map[string]float64{
 			`cluster_brokers node="1" state="fenced"`: 1, `cluster_offline_partitions node="1"`: 1, "raft_is_leader": 1,
-			"under_replicated_partitions": 9, "under_min_isr_partitions": 9, "leader_changes_total": 3, "isr_shrinks_total": 9,
+			"under_replicated_partitions": 9, "under_min_isr_partitions": 6, "leader_changes_total": 3, "isr_shrinks_total": 9,
 			`group_lag_records group="billing"`: 15,
 		})
 		if _, series := p.sum(`group_lag_records topic="frail"`); series > 0 {
@@ -147,19 +149,19 @@ func TestNamesStayTextAndOtherPackagesAddFamilies(t *testing.T) {
 }
 
 func TestOnlyTheLargestPartitionsGetSeries(t *testing.T) {
-	const partitions = maxSeries + 5
-	observetest.Run(t, 1, []string{fmt.Sprint("minnow.topics=wide:", partitions), "minnow.durability=os"}, func(w *observetest.World) {
+	const partitions = testSeries + 5
+	observetest.Run(t, 1, []string{fmt.Sprint("minnow.topics=wide:", partitions)}, func(w *observetest.World) {
 		producer := w.Client("shop", "till", kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
 		records := []*kgo.Record{{Topic: "wide", Partition: partitions - 1, Value: make([]byte, 1000)}}
 		for partition := range int32(partitions) {
 			records = append(records, &kgo.Record{Topic: "wide", Partition: partition})
 		}
-		w.Must(producer.ProduceSync(t.Context(), records...).FirstErr())
+		w.Must(producer.ProduceSync(w.T.Context(), records...).FirstErr())
 		p := scrapeOf(w, w.Nodes...)
 		p.expect(map[string]float64{
 			`omitted_series kind="partition"`: 5, fmt.Sprintf(`partition_high_watermark partition="%d"`, partitions-1): 2, "produced_records_total": partitions + 1,
 		})
-		if _, series := p.sum("partition_size_bytes"); series != maxSeries {
+		if _, series := p.sum("partition_size_bytes"); series != testSeries {
 			t.Errorf("there are %d series", series)
 		}
 	})

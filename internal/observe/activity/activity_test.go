@@ -48,7 +48,7 @@ func TestClientsShowWhatEachConnectionDoesUntilItCloses(t *testing.T) {
 	observetest.Run(t, 1, []string{"minnow.topics=orders"}, func(w *observetest.World) {
 		app := w.Client("shop", "<b>till</b>", kgo.SoftwareNameAndVersion("till", "1.2"), kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"))
 		w.Produce(w.Poll(app), "orders", 3)
-		w.Must(w.Client("node1", "minnow-http").Ping(t.Context()))
+		w.Must(w.Client("node1", "minnow-http").Ping(w.T.Context()))
 		w.Wait(time.Second)
 		doings := func() (doings []string) {
 			for _, c := range observetest.Reports[report.Clients](w, report.ClientsName)[0].Connections {
@@ -86,7 +86,7 @@ func summaries(w *observetest.World) (lines []string) {
 func TestTimelineTellsEachKindOfChangeInOrder(t *testing.T) {
 	settings := []string{"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS"}
 	observetest.Run(t, 3, settings, func(w *observetest.World) {
-		ctx, operator := t.Context(), w.Admin()
+		ctx, operator := w.T.Context(), w.Admin()
 		do := func(_ any, err error) {
 			t.Helper()
 			w.Must(err)
@@ -142,16 +142,17 @@ func TestTimelineTellsEachKindOfChangeInOrder(t *testing.T) {
 
 func TestTimelineIsBoundedAndSumsUpALargeChange(t *testing.T) {
 	observetest.Run(t, 1, nil, func(w *observetest.World) {
-		operator := w.Admin()
+		operator, names := w.Admin(), make([]string, 23)
+		for i := range names {
+			names[i] = fmt.Sprint("t", i)
+		}
+		_, err := operator.CreateTopics(w.T.Context(), 1, 1, nil, names...)
+		w.Must(err)
 		for round := range 50 {
-			var names []string
-			for i := range 23 {
-				names = append(names, fmt.Sprintf("t%d-%d", round, i))
-			}
-			_, err := operator.CreateTopics(t.Context(), 1, 1, nil, names...)
+			_, err := operator.AlterTopicConfigs(w.T.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new(fmt.Sprint(round + 1))}}, names...)
 			w.Must(err)
 		}
-		if all := summaries(w); len(all) != 1000 || all[999] != "topic: 3 more changes of this kind came at the same time." {
+		if all := summaries(w); len(all) != 1000 || all[999] != "config: 3 more changes of this kind came at the same time." {
 			t.Errorf("there are %d events, ending with %q", len(all), all[len(all)-1])
 		}
 	})
