@@ -52,6 +52,9 @@ func (c *Confirmation) Ask(ctx context.Context, format string, args ...any) erro
 // takes the first line of standard input.
 func ReadPassword(ctx context.Context, p Process, prompt string) (string, error) {
 	file, isFile := p.Stdin.(*os.File)
+	if IsTerminal(p.Stdin) {
+		fmt.Fprint(p.Stderr, Safe(prompt))
+	}
 	if !isFile || !IsTerminal(file) {
 		return readUnlessDone(ctx, func() (string, error) { return readLine(p.Stdin) })
 	}
@@ -64,7 +67,6 @@ func ReadPassword(ctx context.Context, p Process, prompt string) (string, error)
 		_ = term.Restore(descriptor, state) // An interrupted read would leave the echo off.
 		fmt.Fprintln(p.Stderr)
 	}()
-	fmt.Fprint(p.Stderr, Safe(prompt))
 	return readUnlessDone(ctx, func() (string, error) {
 		password, err := term.ReadPassword(descriptor)
 		return string(password), err

@@ -48,6 +48,7 @@ func IsClientVariable(name string) bool {
 // Connection is the flags by which a command reaches a cluster.
 type Connection struct {
 	process Process
+	flags   *pflag.FlagSet
 
 	bootstrap, clientConfig     string
 	assignments                 []string
@@ -59,8 +60,8 @@ type Connection struct {
 
 // NewConnection gives a command the flags for a cluster's address, TLS and login.
 func NewConnection(command *cobra.Command, p Process) *Connection {
-	c := &Connection{process: p}
 	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
+	c := &Connection{process: p, flags: flags}
 	flags.SortFlags = false
 	flags.StringVarP(&c.bootstrap, "bootstrap", "b", "", "connect to `HOST:PORT`, or one of several with commas between (default "+defaultBootstrap+")")
 	flags.StringVarP(&c.user, "user", "u", "", "log in as `NAME[:PASSWORD]`; without a password, ask for it or take "+passwordVariable)
@@ -132,6 +133,12 @@ func (c *Connection) Open(ctx context.Context) (*admin.Client, error) {
 func (c *Connection) options(ctx context.Context) ([]kgo.Opt, error) {
 	if c.timeout < minTimeout || c.timeout > maxTimeout {
 		return nil, fmt.Errorf("--timeout is %v, but must be from %v to %v", c.timeout, minTimeout, maxTimeout)
+	}
+	// A shell variable that is not set must not aim a command at the default cluster.
+	for _, name := range []string{"bootstrap", "bootstrap-server", "client-config", "command-config", "user", "tls-ca", "tls-cert"} {
+		if flag := c.flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return nil, fmt.Errorf("--%s is empty", name)
+		}
 	}
 	properties, err := c.properties()
 	if err != nil {

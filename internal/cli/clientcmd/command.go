@@ -107,7 +107,7 @@ func (c command) dryRunFlag(target *bool) {
 func (c command) exclusive(names ...string) error {
 	var given []string
 	for _, name := range names {
-		if c.Flags().Changed(name) {
+		if flag := c.Flags().Lookup(name); flag.Changed && (flag.Value.Type() != "bool" || flag.Value.String() == "true") {
 			given = append(given, "--"+name)
 		}
 	}

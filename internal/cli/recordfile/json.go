@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,6 +25,9 @@ func parseJSON(line []byte) (*kgo.Record, error) {
 	if !json.Valid(line) {
 		return nil, fmt.Errorf("it is not JSON (%w): each line must be one whole object, as jq -c writes", json.Unmarshal(line, new(any)))
 	}
+	if hasLoneSurrogate(line) {
+		return nil, errors.New(`it has half of a surrogate pair, such as \ud83d, which no UTF-8 can hold`)
+	}
 	var record admin.NewRecord
 	seen := make(map[string]bool)
 	err := eachField(line, func(name string, raw json.RawMessage) error {
@@ -39,6 +44,30 @@ func parseJSON(line []byte) (*kgo.Record, error) {
 		return nil, errors.New(`it has no "value": write "value":null for a tombstone`)
 	}
 	return record.Decode()
+}
+
+// hasLoneSurrogate looks in valid JSON for the escapes that package json would
+// silently turn into a replacement character.
+func hasLoneSurrogate(line []byte) bool {
+	escapeAt := func(i int) rune {
+		if !bytes.HasPrefix(line[i:], []byte(`\u`)) {
+			return 0
+		}
+		code, _ := strconv.ParseUint(string(line[i+2:i+6]), 16, 16)
+		return rune(code)
+	}
+	for i := 0; i < len(line); i++ {
+		if line[i] != '\\' {
+			continue
+		}
+		if first := escapeAt(i); utf16.IsSurrogate(first) {
+			if i += len(`\u0000`); utf16.DecodeRune(first, escapeAt(i)) == utf8.RuneError {
+				return true
+			}
+		}
+		i++
+	}
+	return false
 }
 
 // eachField visits the fields of a valid JSON object in their order.

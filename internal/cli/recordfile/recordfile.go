@@ -140,7 +140,7 @@ func (r *Reader) splitLines(data []byte, atEOF bool) (advance int, line []byte, 
 	case end >= 0:
 		r.afterCR = data[end] == '\r'
 		return advance + end + 1, data[:end], nil
-	case atEOF && len(data) > 0:
+	case atEOF && len(data) > 0 && r.lines.Err() == nil: // A read that failed has cut its line short.
 		return advance + len(data), data, nil
 	}
 	return 0, nil, nil
