@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/cli/clientcmd"
 )
 
 // section is the commands that help lists under one heading.
@@ -24,7 +25,15 @@ func sections() []section {
 			certsCommand,
 		}},
 		{"Talk to Minnow or Kafka", []func(cli.Process) *cobra.Command{
-			// Commands that reach a cluster as a client.
+			clientcmd.Topic,
+			clientcmd.Produce,
+			clientcmd.Consume,
+			clientcmd.Group,
+			clientcmd.Transaction,
+			clientcmd.ACL,
+			clientcmd.User,
+			clientcmd.Cluster,
+			clientcmd.Health,
 		}},
 		{"Inspect and recover", []func(cli.Process) *cobra.Command{
 			doctorCommand,
