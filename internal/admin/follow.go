@@ -13,7 +13,7 @@ import (
 
 // recheckInterval is how often a follower looks for new partitions, and for the
 // deletion of its topic.
-const recheckInterval = 3 * time.Second
+const recheckInterval = time.Second
 
 // follower is a consumer that waits for records.
 type follower struct {
@@ -104,7 +104,7 @@ func isLasting(err error) bool {
 }
 
 func (f *follower) recheck(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, recheckInterval/3)
+	ctx, cancel := context.WithTimeout(ctx, recheckInterval)
 	defer cancel()
 	topic, err := f.client.topicMetadata(ctx, f.stream.Topic)
 	switch {
