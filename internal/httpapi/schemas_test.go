@@ -21,6 +21,7 @@ import (
 	"github.com/minnow/minnow/internal/control"
 	"github.com/minnow/minnow/internal/node"
 	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/internal/uplink"
 )
 
 var update = flag.Bool("update", false, "rewrite the schemas in openapi.json")
@@ -33,7 +34,7 @@ func documentedTypes() []any {
 		failure{}, liveness{}, session{}, topicList{}, offsetChanges{}, receiptList{}, tailEvent{}, groupList{}, transactionList{},
 		aclList{}, userList{}, answerList{},
 		admin.Cluster{}, admin.Health{}, admin.Plan{}, admin.CreatedTopic{}, admin.TopicDetail{}, admin.Page{}, admin.GroupDetail{},
-		report.Findings{}, report.Timeline{}, report.Clients{}, report.Counters{}, node.DiskReport{},
+		report.Findings{}, report.Timeline{}, report.Clients{}, report.Counters{}, node.DiskReport{}, uplink.Report{},
 		login{}, rebalancing{}, draining{}, newRecords{}, newPassword{},
 		admin.NewTopic{}, admin.TopicChange{}, admin.Truncation{}, admin.Reset{},
 		control.Settling{}, control.Injections{}, control.HitCount{}, control.BrokerStates{}, control.LeaderMove{}, control.CoordinatorMove{},
