@@ -97,7 +97,8 @@ type piece struct {
 	listed *segment
 	// closed says that it cannot have grown since the checkpoint.
 	closed bool
-	// ceiling is an offset that none of its batches reaches.
+	// ceiling is an offset that none of its batches reaches. Unless the piece is closed,
+	// that rests on the next file's name, and bounds only a batch that follows a gap.
 	ceiling int64
 
 	end int64
@@ -129,9 +130,7 @@ type inspector struct {
 	*Inspection
 	options InspectOptions
 	// promised is the offset up to which the log is known to have been synced.
-	promised int64
-	// torn is set where recovery would cut the log.
-	torn         bool
+	promised     int64
 	transactions transactionWatch
 }
 
@@ -231,7 +230,10 @@ func (n *inspector) candidates() []*piece {
 				pieces = append(pieces, &piece{segmentID: s.segmentID, listed: s, closed: closed})
 			}
 		}
-		ids = slices.DeleteFunc(ids, func(id segmentID) bool { return id.generation > 0 || id.base < n.saved.end })
+		ids = slices.DeleteFunc(ids, func(id segmentID) bool {
+			// The checkpoint may list a segment that had no batch yet.
+			return id.generation > 0 || id.base < n.saved.end || len(pieces) > 0 && id == pieces[len(pieces)-1].segmentID
+		})
 	}
 	ids = slices.CompactFunc(ids, func(a, b segmentID) bool { return a.base == b.base })
 	for len(ids) > 1 && len(pieces) == 0 && ids[1].base <= n.Start {
@@ -276,7 +278,7 @@ func (n *inspector) readSegments(ctx context.Context) error {
 		if p.base < n.End {
 			continue // A compaction has replaced it.
 		}
-		if n.torn = n.torn || p.base > n.End && !n.reach(p.base); n.torn {
+		if p.base > n.End && !n.reach(p.base) {
 			n.note(p.fileName(segmentSuffix), "it follows a write that was not completed, and is removed at start-up")
 			continue
 		}
@@ -332,6 +334,7 @@ func (n *inspector) lose(p *piece, from, to boundary, header batch.Batch) {
 
 // finish decides what goes into the holes.
 func (n *inspector) finish() {
+	n.pieces = slices.DeleteFunc(n.pieces, func(p *piece) bool { return p.end == p.base && len(p.holes) == 0 })
 	if n.saved != nil && n.End > n.Start {
 		n.LastEpoch = max(n.LastEpoch, n.saved.epochs.latest())
 	}

@@ -63,6 +63,7 @@ func (n *inspector) readSegment(ctx context.Context, p *piece) error {
 // conclude compares where the walk has ended with what the checkpoint says.
 func (w *segmentWalk) conclude() {
 	p := w.piece
+	w.confirmIndex(p.size)
 	if p.listed != nil && w.End < p.listed.end {
 		// Only compaction leaves a whole segment without batches at its end.
 		if p.size < p.listed.size {
@@ -200,7 +201,7 @@ func (w *segmentWalk) judge(b batch.Batch, nextPosition int64) (right mend, doub
 		default:
 			return mend{baseOffset: noOffset}, possible
 		}
-	} else if !w.fits(b) {
+	} else if !follows(b, w.End) || w.piece.closed && !w.fits(b) {
 		return mend{baseOffset: noOffset}, false
 	}
 	if saved, known := w.savedEpoch(right.baseOffset); known {
@@ -241,10 +242,16 @@ func (n *Inspection) savedEpoch(offset int64) (epoch int32, known bool) {
 	return n.saved.epochs[n.saved.epochs.place(offset)].epoch, true
 }
 
-func (w *segmentWalk) accept(b batch.Batch, position int64) {
-	if len(w.entries) > 0 && w.entries[0] == (indexEntry{boundary{w.End, position}, w.maxTimestamp}) {
+// confirmIndex ticks off the entries for a boundary. A truncation can leave one at
+// the segment's end, which the first append after a restart then repeats.
+func (w *segmentWalk) confirmIndex(position int64) {
+	for len(w.entries) > 0 && w.entries[0] == (indexEntry{boundary{w.End, position}, w.maxTimestamp}) {
 		w.entries = w.entries[1:]
 	}
+}
+
+func (w *segmentWalk) accept(b batch.Batch, position int64) {
+	w.confirmIndex(position)
 	if b.Count() > 0 {
 		w.maxTimestamp = max(w.maxTimestamp, b.MaxTimestamp())
 	}
@@ -277,7 +284,7 @@ func (w *segmentWalk) skip(position, lastBad int64, what string) int64 {
 	}
 	if w.mayBeTorn() || to == (boundary{w.End, p.size}) && p.generation == 0 && !p.closed {
 		w.note(w.name, "it ends in %d bytes of a write that was not completed, which are cut at start-up", p.size-position)
-		p.size, w.torn = position, true
+		p.size = position
 		return position
 	}
 	if lastBad != position || to.position != claimedEnd {

@@ -182,6 +182,10 @@ func (n *Inspection) adopt(ctx context.Context, p *piece, id segmentID) (err err
 		if size, err = s.file.Size(); err != nil {
 			return err
 		}
+	} else if n.sizes[id] > size {
+		if err := s.file.Truncate(size); err != nil {
+			return err
+		}
 	}
 	for c := l.scan(s, s.head(), size); c.more() && ctx.Err() == nil; {
 		b, marker, err := c.headerOrMarker()
@@ -205,7 +209,8 @@ func (n *Inspection) adopt(ctx context.Context, p *piece, id segmentID) (err err
 	entries := s.index.newest
 	s.index, l.segments = index{stored: int64(len(entries))}, append(l.segments, s)
 	if len(entries) == 0 {
-		return nil
+		// An old one may have entries for batches that were cut, which would pass for true.
+		return removeIfPresent(l.fs, l.path(id.fileName(indexSuffix)))
 	}
 	return vfs.ReplaceFile(l.fs, l.path(id.fileName(indexSuffix)), encodeIndexEntries(entries, id, 0))
 }

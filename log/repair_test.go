@@ -337,3 +337,130 @@ func TestNoExportedPathLeadsOutOfTheRoot(t *testing.T) {
 		}
 	}
 }
+
+// Whatever a crash leaves of appends, truncations and compactions is no damage, and
+// a repair of it keeps all that recovery would.
+func TestInspectAndRepairAgreeWithRecoveryAfterAnyCrash(t *testing.T) {
+	for seed := range uint64(12) {
+		f, m, rng := newFixture(t, workloadConfig()), &model{}, seeded(seed)
+		for range 25 {
+			happened := killAt(f.disk, rng.IntN(40))
+			if err := m.run(f, rng, 30); !happened() {
+				f.must(err)
+			}
+			disk := f.disk.Kill()
+			if rng.IntN(3) > 0 {
+				disk = disk.PowerCut(rng)
+			}
+			recovered := successor(t, f)
+			f.must(recovered.openOn(disk.Kill()))
+			disk = disk.Kill()
+			if recovered.hasDirectory {
+				found, err := f.inspect(disk, true)
+				if f.must(err); found.SegmentsDamaged {
+					t.Fatalf("seed %d: %+v", seed, found.Faults)
+				}
+			}
+			f.must(f.openOn(disk))
+			equal(t, "the offsets after a repair", f.Offsets(), recovered.Offsets())
+			f.epoch++
+			m = m.recovered(f)
+		}
+	}
+}
+
+func TestStrayBytesDoNotCostTheSegmentsAfterThem(t *testing.T) {
+	f := newFixture(t, segmentsOf(1000))
+	f.fill(8)
+	original := f.all()
+	disk := f.crash()
+	f.edit(disk, f.segmentPath(0), func(data []byte) []byte { return append(data, data[:100]...) })
+	equal(t, "damaged", f.repairAndOpen(disk).Damaged(), false)
+	f.wantAllBut(original, nil)
+}
+
+func TestAnIndexIsTrueAfterATruncationAtOneOfItsEntries(t *testing.T) {
+	f := newFixture(t, testConfig())
+	f.fill(8)
+	f.must(f.TruncateTo(6))
+	for range 2 {
+		disk := f.stop()
+		found, err := f.inspect(disk, false)
+		f.must(err)
+		equalSlices(t, "faults", found.Faults, nil)
+		f.must(f.openOn(disk))
+		f.fill(1)
+	}
+}
+
+func TestRepairKeepsTheGapsOfCompaction(t *testing.T) {
+	for _, checkpoint := range []bool{true, false} {
+		f := newFixture(t, compactedConfig(1<<20))
+		for _, record := range []string{"a=1", "b=1", "a=2", "c=1", "b=2", "d=1", "c=2", "e=1"} {
+			f.put(batch.Plain(), record)
+		}
+		f.seal()
+		f.compact()
+		original := f.all()
+		equalSlices(t, "what compaction left", baseOffsets(original[:5]), []int64{2, 4, 5, 6, 7})
+		disk := f.stop()
+		if !checkpoint {
+			f.must(disk.Remove(f.path(checkpointName)))
+		}
+		f.flip(disk, f.path(segmentID{generation: 1}.fileName(segmentSuffix)), (len(original[0])+30)*8)
+		// Nothing tells whether offset 3 still had a record.
+		equalSlices(t, "the loss", f.repairAndOpen(disk).Lost, []Range{{3, 4}})
+		f.wantAllBut(original, []Range{{3, 4}})
+	}
+}
+
+func TestNoDamageDefeatsARepair(t *testing.T) {
+	for seed := range uint64(150) {
+		f, m, rng := newFixture(t, workloadConfig()), &model{}, seeded(seed)
+		f.must(m.run(f, rng, 40))
+		f.fill(1)
+		names, original, end := f.files(""), f.all(), f.Offsets().End
+		disk := f.crash()
+		for range 1 + rng.IntN(4) {
+			f.edit(disk, f.path(names[rng.IntN(len(names))]), func(data []byte) []byte {
+				from := rng.IntN(len(data) + 1)
+				if rng.IntN(4) == 0 {
+					return data[:from]
+				}
+				for i := range data[from:min(len(data), from+1<<rng.IntN(10))] {
+					data[from+i] = byte(rng.Uint32())
+				}
+				return data
+			})
+		}
+		lost := f.repairAndOpen(disk).Lost
+		kept := f.all()
+		for _, b := range original {
+			// The CRC stands for the batch, whose leader epoch may be beyond telling.
+			isKept := slices.ContainsFunc(kept, func(k batch.Batch) bool { return k.BaseOffset() == b.BaseOffset() && k.CRC() == b.CRC() })
+			isLost := slices.ContainsFunc(lost, func(r Range) bool { return r.First <= b.LastOffset() && b.LastOffset() <= r.Last })
+			if !isKept && !isLost || f.Offsets().End < end {
+				t.Fatalf("seed %d: the batch at %d is gone, or the log end %d; the repair gave up %v", seed, b.BaseOffset(), end, lost)
+			}
+		}
+	}
+}
+
+// BenchmarkCaptureTogether bounds how long a backup holds up a broker with 10,000 partitions in use.
+func BenchmarkCaptureTogether(b *testing.B) {
+	logs := make([]*Log, 10_000)
+	for i := range logs {
+		f := newFixture(b, testConfig())
+		f.add(idempotent(1, 0, 0, 1))
+		logs[i] = f.Log
+	}
+	for b.Loop() {
+		captures, err := CaptureTogether(logs)
+		if err != nil {
+			b.Fatal(err)
+		}
+		for _, c := range captures {
+			c.Release()
+		}
+	}
+}

@@ -104,6 +104,10 @@ func printReport(w io.Writer, report *audit.Report) {
 			fmt.Fprintf(w, "A repair aborts producer %d's transaction from offset %d of %s, whose marker may be lost.\n",
 				transaction.ProducerID, transaction.FirstOffset, name)
 		}
+		if len(loss.OtherReplicas) > 0 {
+			fmt.Fprintf(w, "The out-of-sync replicas of %s, on %s, may have those records: consider an unclean election first.\n",
+				name, cli.Join(loss.OtherReplicas))
+		}
 	}
 	verdict := "no damage"
 	if damage := len(report.Problems) - report.Count(audit.None); damage > 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/internal/audit"
 	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/vfs"
 )
 
 // secondBatch is a position in the second batch that site.produce writes.
@@ -25,6 +26,8 @@ func TestCheckFindsAFlippedBitInEachKindOfFile(t *testing.T) {
 	partition, err := filepath.Rel(sound.dir(1), sound.partitionDir(1, "orders", 0))
 	sound.must(err)
 	sound.stop(1)
+	// Only a node with an uplink writes this one.
+	sound.must(os.WriteFile(filepath.Join(sound.dir(1), "minnow.forwarded"), vfs.Seal(make([]byte, 32)), 0o600))
 	sound.wantText(sound.minnow(cli.ExitSuccess, "check", "--data-dir", sound.dir(1)), "Checked 1 partition", "no damage")
 	store, err := os.ReadFile(filepath.Join(sound.dir(1), "metadata.db"))
 	sound.must(err)
@@ -47,6 +50,8 @@ func TestCheckFindsAFlippedBitInEachKindOfFile(t *testing.T) {
 		"identity":         {"minnow.identity", []int{20}, audit.Rebuild, "minnow check", whole},
 		"manifest":         {"minnow.manifest", []int{-3}, audit.Rebuild, "minnow check", whole},
 		"manifest's mark":  {"minnow.manifest", []int{10}, audit.Rebuild, "", whole},
+		"clock":            {"minnow.clock", []int{12}, audit.Rebuild, "", whole},
+		"uplink's marks":   {"minnow.forwarded", []int{12}, audit.Rebuild, "", whole},
 		"metadata":         {"metadata.db", inStore, audit.Manual, "minnow metadata recover", whole},
 		"partition's name": {partition + "/partition", []int{16}, audit.Rebuild, "", whole},
 		"checkpoint":       {partition + "/checkpoint", []int{12}, audit.Rebuild, "", whole},

@@ -57,6 +57,8 @@ type Loss struct {
 	Offsets   []log.Range `json:"offsets"`
 	// Transactions are aborted, since their markers may be among the offsets.
 	Transactions []Transaction `json:"transactions"`
+	// OtherReplicas are not known to be in sync, but may well have the offsets.
+	OtherReplicas []int32 `json:"other_replicas"`
 }
 
 // Transaction is one that a repair aborts in a partition.
@@ -126,10 +128,7 @@ func Check(ctx context.Context, dir *datadir.Stopped, options Options) (*Report,
 		return nil, err
 	}
 	c.checkIdentity(members)
-	if err := dir.CheckForwarded(); errors.Is(err, vfs.ErrCorrupt) {
-		c.add(dir.ForwardedPath(), Rebuild, "it fails its checksum; the uplink learns it again from upstream")
-		c.steps = append(c.steps, func(context.Context) error { return dir.Files().Remove(dir.ForwardedPath()) })
-	} else if err != nil {
+	if err := c.checkDispensable(); err != nil {
 		return nil, err
 	}
 	if err := c.checkPartitions(ctx); err != nil {
@@ -164,6 +163,22 @@ func (c *checker) checkMetadata() ([]quorum.Member, error) {
 		return stored.Members, nil
 	}
 	return nil, nil
+}
+
+func (c *checker) checkDispensable() error {
+	for _, path := range c.dir.DispensablePaths() {
+		sealed, err := vfs.ReadFile(c.dir.Files(), path)
+		if err == nil {
+			_, err = vfs.Unseal(sealed)
+		}
+		if errors.Is(err, vfs.ErrCorrupt) {
+			c.add(path, Rebuild, "it fails its checksum; without it, the node begins a new one")
+			c.steps = append(c.steps, func(context.Context) error { return c.dir.Files().Remove(path) })
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *checker) checkIdentity(members []quorum.Member) {

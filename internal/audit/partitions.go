@@ -82,7 +82,7 @@ func (c *checker) checkPartition(ctx context.Context, key datadir.Key, isStored 
 		c.steps = append(c.steps, func(ctx context.Context) error { return found.Repair(ctx, c.Settings.Topic(topic.Configs)) })
 	}
 	if remedy == Quarantine {
-		c.addLoss(key, found)
+		c.addLoss(key, found, state)
 	}
 	return datadir.Bounds{LogStart: found.Start, Synced: found.End}, nil
 }
@@ -113,8 +113,9 @@ func (c *checker) compareWithMetadata(path string, found *log.Inspection, state 
 	}
 }
 
+func (c *checker) isAnother(id int32) bool { return c.owner == nil || id != c.owner.NodeID }
+
 func (c *checker) remedyFor(found *log.Inspection, state *metadata.Partition) Remedy {
-	isOthers := func(id int32) bool { return c.owner == nil || id != c.owner.NodeID }
 	switch {
 	case found.Foreign:
 		return Manual
@@ -122,7 +123,7 @@ func (c *checker) remedyFor(found *log.Inspection, state *metadata.Partition) Re
 		return Rebuild
 	case state == nil && found.Shape.Replicas > 1:
 		return Manual
-	case state != nil && len(state.Replicas) > 1 && slices.ContainsFunc(slices.Concat(state.ISR, state.Eligible()), isOthers):
+	case state != nil && len(state.Replicas) > 1 && slices.ContainsFunc(slices.Concat(state.ISR, state.Eligible()), c.isAnother):
 		return Refill
 	case len(found.Lost)+len(found.Aborted) == 0:
 		return Rebuild
@@ -130,8 +131,11 @@ func (c *checker) remedyFor(found *log.Inspection, state *metadata.Partition) Re
 	return Quarantine
 }
 
-func (c *checker) addLoss(key datadir.Key, found *log.Inspection) {
+func (c *checker) addLoss(key datadir.Key, found *log.Inspection, state *metadata.Partition) {
 	loss := Loss{Topic: found.Topic, Partition: key.Partition, Offsets: append([]log.Range{}, found.Lost...), Transactions: []Transaction{}}
+	if loss.OtherReplicas = []int32{}; state != nil && len(state.Replicas) > 1 {
+		loss.OtherReplicas = slices.DeleteFunc(slices.Clone(state.Replicas), func(id int32) bool { return !c.isAnother(id) })
+	}
 	if loss.Topic == "" {
 		loss.Topic = fmt.Sprintf("%x", key.TopicID)
 	}

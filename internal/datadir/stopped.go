@@ -151,13 +151,9 @@ func (s *Stopped) SetListed(listed map[Key]Bounds) error {
 	return vfs.ReplaceFile(s.dir.fs, s.ManifestPath(), encodeManifest(state))
 }
 
-// ForwardedPath returns the path of the uplink's marks, which a node can do without.
-func (s *Stopped) ForwardedPath() string { return s.dir.join(forwardedName) }
-
-// CheckForwarded returns an error that matches vfs.ErrCorrupt if that file is damaged.
-func (s *Stopped) CheckForwarded() error {
-	_, err := s.dir.ReadForwarded()
-	return err
+// DispensablePaths returns the sealed files that a node can do without. Any may be missing.
+func (s *Stopped) DispensablePaths() []string {
+	return []string{s.dir.join(forwardedName), s.dir.ClockPath()}
 }
 
 // Close gives up the lock.
@@ -220,6 +216,10 @@ func (d *Dir) layOutForRestore(existingAncestor string) error {
 	// Since the mark was made in an empty directory, these are an earlier attempt's.
 	if err := errors.Join(d.fs.RemoveAll(d.PartitionsPath()), d.fs.RemoveAll(d.MetadataPath())); err != nil {
 		return err
+	}
+	// An earlier attempt may have made these too. One that it has not may refuse a sync.
+	for child := existingAncestor; child != filepath.Dir(child); child = filepath.Dir(child) {
+		_ = d.fs.SyncDir(filepath.Dir(child))
 	}
 	return d.create(existingAncestor)
 }
