@@ -9,7 +9,7 @@ FUZZTIME ?= 5m
 # What `make dist` builds for, such as linux/arm64. Empty is every platform.
 PLATFORMS ?=
 
-.PHONY: build dist test conformance soak fuzz bench lint cross
+.PHONY: build dist test conformance soak fuzz bench lint lint-console cross
 
 build:
 	CGO_ENABLED=0 $(GO) build -o minnow ./cmd/minnow
@@ -45,11 +45,22 @@ fuzz:
 bench:
 	$(GO) -C integration run ./bench $(BENCHFLAGS)
 
-lint:
+lint: lint-console
 	$(GO) vet -tags synctests,soak ./...
 	$(GO) -C integration vet -tags synctests,soak ./...
 	$(GOLANGCI_LINT) run --build-tags synctests,soak ./...
 	cd integration && $(GOLANGCI_LINT) run --build-tags synctests,soak ./...
+
+# Checks the JSDoc types of the console and of its tests, against types made from the OpenAPI file.
+lint-console: .cache/console/package.json
+	node internal/console/api-types.js <internal/httpapi/openapi.json >.cache/console/api.d.ts
+	.cache/console/node_modules/.bin/tsc -p internal/console
+	.cache/console/node_modules/.bin/tsc -p integration/console
+
+.cache/console/package.json: integration/harness/pins/package.json
+	mkdir -p $(@D)
+	cp $< $@
+	cd $(@D) && npm install --no-package-lock --ignore-scripts --no-audit --no-fund || { rm package.json; exit 1; }
 
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build ./...

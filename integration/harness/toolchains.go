@@ -55,7 +55,7 @@ func Python(t T, arguments ...string) *exec.Cmd {
 // Node returns a command that runs Node.js with the pinned clients on its path.
 func Node(t T, arguments ...string) *exec.Cmd {
 	t.Helper()
-	const install = "Node.js 18 or later, with npm (apt-get install nodejs npm)"
+	const install = "Node.js 20 or later, with npm (apt-get install nodejs npm)"
 	packages := cached(t, "node", nodePins, func(directory string) {
 		Must(t, os.WriteFile(filepath.Join(directory, "package.json"), nodePins, 0o600))
 		npm := Program(t, "npm", install, "install", "--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund")

@@ -7,7 +7,7 @@ import { query, setQuery } from '../core/router.js';
 import { h } from '../core/view.js';
 import { button, checkbox } from '../ui/controls.js';
 import { confirm } from '../ui/dialog.js';
-import { badge, empty, muted, pageHeader, since } from '../ui/layout.js';
+import { badge, empty, pageHeader, since } from '../ui/layout.js';
 import { loaded } from '../ui/states.js';
 import { table } from '../ui/table.js';
 import { findingNotices } from './doctor.js';

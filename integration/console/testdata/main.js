@@ -1,0 +1,15 @@
+// Runs every test in one process, so that they share a browser. Several run at once, since each mostly waits.
+
+const { after, describe } = require('node:test');
+const { closeBrowser } = require('./fixture.js');
+
+describe('the console', { concurrency: 5 }, () => {
+  after(closeBrowser);
+  require('./journey.js');
+  require('./pages.js');
+  require('./access.js');
+  require('./records.js');
+  require('./topics.js');
+  require('./edge.js');
+  require('./core.js');
+});

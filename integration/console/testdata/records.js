@@ -1,0 +1,141 @@
+// The record browser.
+
+const assert = require('node:assert/strict');
+const { readFile } = require('node:fs/promises');
+const { it } = require('node:test');
+const { markup, openPage, press, reads, showsMarkupAsText, startBroker, submit } = require('./fixture.js');
+
+/** @import {Page} from 'playwright-core' */
+
+/** The offsets from first to last, up or down. @param {number} first @param {number} last */
+const run = (first, last) => Array.from({ length: Math.abs(last - first) + 1 }, (_, index) => String(first + index * Math.sign(last - first)));
+
+/** @param {Page} page @param {string[]} offsets */
+const lists = (page, offsets) => reads(page.locator('.opener'), offsets);
+
+it('pages both ways, and seeks by offset and by time', async (t) => {
+  const broker = await startBroker(t, '--topic', 'log');
+  const noon = Date.UTC(2024, 0, 2, 12);
+  await broker.api('PATCH', 'topics/log', { configs: { 'retention.ms': '-1' } });
+  await broker.api('POST', 'topics/log/records', { records: run(0, 119).map((value, index) => ({ value, timestamp: noon + index * 60_000 })) });
+  const page = await openPage(t, `${broker.url}#/topics/log`, { timezoneId: 'Asia/Tokyo' });
+
+  await lists(page, run(119, 70));
+  await press(page, 'Older');
+  await lists(page, run(69, 20));
+  await page.reload();
+  await lists(page, run(69, 20));
+  await press(page, 'Older');
+  await lists(page, run(19, 0));
+  assert.ok(await page.getByRole('button', { name: 'Older' }).isDisabled());
+  await press(page, 'Newer');
+  await lists(page, run(69, 20));
+
+  await page.getByLabel('Start').selectOption('offset');
+  await page.getByLabel('Offset', { exact: true }).fill('100');
+  await lists(page, run(100, 119));
+  await press(page, 'Older');
+  await lists(page, run(50, 99));
+
+  await page.getByLabel('Start').selectOption('time');
+  await page.getByLabel('Time').fill('yesterday');
+  await page.getByText('"yesterday" is not a time.').waitFor();
+  await page.getByLabel('Time').fill('2024-01-02 22:55');
+  await lists(page, run(115, 119));
+  await page.getByText('2024-01-02 22:55:00.000').waitFor();
+});
+
+it('rounds no number, and changes no byte', async (t) => {
+  const broker = await startBroker(t, '--topic', 'exact');
+  const json = '{"id":12345678901234567890123,"price":1.10,"id":1e400,"list":[],"text":"\\u00e9 9007199254740993"}';
+  const binary = Buffer.from([0, 0xff, 0x41, 0x0d, 0x0a]);
+  const producer = await broker.producer();
+  await producer.send({ topic: 'exact', messages: [
+    { value: json },
+    { key: 'two\nlines', value: binary, headers: { raw: binary, empty: '' } },
+    { key: 'gone', value: null },
+    { value: 'txt.\u202eexe\u001b[2J' },
+    { value: `${'x'.repeat(500_000)}end` },
+  ] });
+  const page = await openPage(t, `${broker.url}#/topics/exact?open=0:0`);
+  const value = page.getByRole('group', { name: 'Value', exact: true });
+  const unfold = (/** @type {number} */ offset) => press(page, `Offset ${offset} of partition 0`);
+
+  await reads(value, ['{\n  "id": 12345678901234567890123,\n  "price": 1.10,\n  "id": 1e400,\n  "list": [],\n  "text": "\\u00e9 9007199254740993"\n}']);
+  await press(page, 'Text');
+  await reads(value, [json]);
+  await unfold(3);
+  await reads(value, ['txt.\\u202eexe\\u001b[2J']);
+  await unfold(4);
+  await reads(value, ['x'.repeat(32 * 1024)]);
+  await unfold(2);
+  await page.getByText('The value is null.').waitFor();
+
+  await unfold(1);
+  await reads(value, [`000000  ${'00 ff 41 0d 0a'.padEnd(47)}  ··A··`]);
+  const [download] = await Promise.all([page.waitForEvent('download'), press(page, 'Save the value')]);
+  assert.deepEqual(await readFile(await download.path()), binary);
+  await press(page, 'Produce again');
+  await submit(page, 'Produce');
+  const { records } = await broker.api('GET', 'topics/exact/records');
+  assert.deepEqual({ ...records[5], offset: 1, timestamp: 0 }, { ...records[1], timestamp: 0 });
+
+  // A group may commit any offset, but no test can write 2^53 records: those of the last page are renumbered on the way.
+  const large = '9007199254740993';
+  await (await broker.admin()).setOffsets({ groupId: 'far', topic: 'exact', partitions: [{ partition: 0, offset: large }] });
+  await page.route(`**/records?*from=${large}*`, (route) => route.fulfill({
+    contentType: 'application/json',
+    body: JSON.stringify({ records: [{ ...records[0], offset: 'LARGE' }], next: 'latest', previous: 'earliest', more: false, scanned: 1 }).replace('"LARGE"', large),
+  }));
+  await page.goto(`${broker.url}#/groups/far`);
+  await page.getByRole('link', { name: large, exact: true }).click();
+  await lists(page, [large]);
+});
+
+it('follows a live tail, and holds it while a record is unfolded', async (t) => {
+  const broker = await startBroker(t, '--topic', 'feed');
+  const producer = await broker.producer();
+  const send = (/** @type {string[]} */ ...values) => producer.send({ topic: 'feed', messages: values.map((value) => ({ value })) });
+  const page = await openPage(t, `${broker.url}#/topics/feed`);
+
+  await page.getByText('No records yet').waitFor();
+  await send('match first');
+  await lists(page, ['0']);
+  await press(page, 'Live tail');
+  await send('other', 'match second');
+  await lists(page, run(2, 0));
+  await page.getByRole('searchbox').fill('match');
+  await lists(page, ['2', '0']);
+
+  await press(page, 'Offset 2 of partition 0');
+  await page.getByText('The list keeps still').waitFor();
+  await send('other', 'match third');
+  await page.getByText('5 records').waitFor();
+  await lists(page, ['2', '0']);
+  await press(page, 'Offset 2 of partition 0');
+  await lists(page, ['4', '2', '0']);
+
+  await send(...run(5, 2004).map((offset) => `match ${offset}`));
+  await page.getByText('came too fast to be shown').waitFor();
+  await reads(page.locator('.opener').first(), ['2004']);
+  assert.ok(await page.locator('.opener').count() <= 200);
+});
+
+it('explains records that an open transaction holds, and aborts it', async (t) => {
+  const broker = await startBroker(t, '--topic', 'ledger');
+  const producer = await broker.producer({ transactionalId: markup, idempotent: true, transactionTimeout: 600_000 });
+  const transaction = await producer.transaction();
+  await transaction.send({ topic: 'ledger', messages: [{ value: 'pending' }] });
+  const page = await openPage(t, `${broker.url}#/topics/ledger`);
+
+  await press(page, 'Show uncommitted records');
+  await lists(page, ['0']);
+  await page.getByRole('link', { name: 'Transactions' }).click();
+  await reads(page.locator('td .badge'), ['Open']);
+  await showsMarkupAsText(page);
+  await press(page, `Abort ${markup}`);
+  await submit(page, 'Abort the transaction');
+  await page.locator('td .badge').getByText(/Aborted|None begun/).waitFor();
+  assert.deepEqual((await broker.api('GET', 'topics/ledger/records')).records, []);
+  await assert.rejects(transaction.commit());
+});
