@@ -66,7 +66,9 @@ func readStatefulSet(t *testing.T) (replicas int, pod container) {
 			Kind string
 			Spec struct {
 				Replicas int
-				Template struct{ Spec struct{ Containers []container } }
+				Template struct {
+					Spec struct{ Containers []container }
+				}
 			}
 		}
 		err := decoder.Decode(&resource)
