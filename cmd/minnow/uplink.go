@@ -25,7 +25,7 @@ const shownEvents = 10
 func uplinkCommand(p cli.Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "uplink",
-		Short: "Show what waits to be forwarded upstream, and why",
+		Short: "show what waits to be forwarded upstream, and why",
 		Long: "Shows each broker's uplink: its state, its backlog and the age of that, its last error, the partitions\n" +
 			"that are not current, and what the upstream's readers may have to know of.",
 		Args: cli.Arguments(),

@@ -3,7 +3,6 @@ package uplink
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -145,7 +144,7 @@ func hintForTransactions(err error) string {
 	case code == errcode.TransactionalIDAuthorizationFailed:
 		return " (allow WRITE on that transactional id)"
 	case code == errcode.UnsupportedVersion, code == errcode.UnsupportedForMessageFormat, code == errcode.CoordinatorNotAvailable,
-		strings.Contains(err.Error(), "broker is too old"):
+		causeOf(err) == CauseOther: // That is how the client reports an API that the upstream lacks.
 		return fmt.Sprintf(" (if the upstream has no transactions, set %s=%s)", config.UplinkDelivery, config.AtLeastOnce)
 	}
 	return ""

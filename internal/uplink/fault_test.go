@@ -241,8 +241,8 @@ func leaderOf(machines []*machine, topic string) (leader *machine, others []*mac
 }
 
 func TestAnOldLeaderThatStillReachesTheUpstreamCommitsNothingTwice(t *testing.T) {
-	// In one case its commit is on its way. In the other it gets a new producer epoch
-	// after it has been fenced, and has records in hand that it believes are unsent.
+	// Its transaction is held up until the new leader has sent the same records. It then
+	// tries to finish that, and after being fenced to start again with a new epoch.
 	for _, stalledAt := range []kmsg.Key{kmsg.EndTxn, kmsg.AddPartitionsToTxn} {
 		t.Run(stalledAt.Name(), func(t *testing.T) {
 			simulate(t, nil, func(w *world) {
@@ -251,16 +251,28 @@ func TestAnOldLeaderThatStillReachesTheUpstreamCommitsNothingTwice(t *testing.T)
 				old, others := leaderOf(machines, "t")
 				old.fill("t", 1, 0, 10)
 				old.awaitCaughtUp()
-				held := old.holdBack(stalledAt)
+				held, resumed := make(chan struct{}), make(chan struct{})
+				hold, resume := sync.OnceFunc(func() { close(held) }), sync.OnceFunc(func() { close(resumed) })
+				defer resume()
+				old.intercept(func(key int16, _ []byte, _ net.Conn) bool {
+					if kmsg.Key(key) == stalledAt {
+						hold()
+						<-resumed
+					}
+					return false
+				})
 				old.fill("t", 1, 10, 20)
-				request := <-held
+				<-held
 				rejoin := old.cutFrom(others...)
 
-				w.await("a new leader has forwarded the records", func() bool {
+				if took := w.await("a new leader has forwarded the records", func() bool {
 					return others[0].report().ForwardedRecords+others[1].report().ForwardedRecords == 10
-				})
-				w.deliver(request)
-				w.wait(2 * time.Minute)
+				}); took > 10*time.Second {
+					w.Fatalf("the new leader waited %s for the old one's transaction", took)
+				}
+				resume()
+				w.wait(35 * time.Second)
+				w.hub.wantRecords("site.t", "0-19")
 				if r := old.report(); len(r.Partitions) != 1 || r.State != StateRetrying {
 					w.Fatalf("the old leader does not still take itself for one: %+v", r)
 				}
@@ -278,7 +290,7 @@ func TestAnOldLeaderThatStillReachesTheUpstreamCommitsNothingTwice(t *testing.T)
 
 // shake writes to a site while it, its links and the hub suffer one fault after
 // another, and then demands every record once and in order.
-func shake(w *world, seed uint64, sites, hubs []*machine, faults int) {
+func shake(w *world, seed uint64, sites, hubs []*machine) {
 	const partitions = 4
 	sites[0].createTopic("t", partitions)
 	client := sites[0].client(kgo.ProducerLinger(0))
@@ -304,7 +316,7 @@ func shake(w *world, seed uint64, sites, hubs []*machine, faults int) {
 
 	rng := rand.New(rand.NewPCG(seed, 0))
 	upTo := func(limit time.Duration) time.Duration { return time.Duration(rng.Int64N(int64(limit))) }
-	for range faults {
+	for range faultsPerSeed {
 		w.wait(upTo(4 * time.Second))
 		site, hub := sites[rng.IntN(len(sites))], hubs[rng.IntN(len(hubs))]
 		victim, heal := []*machine{site, hub}[rng.IntN(2)], func() {}
@@ -351,7 +363,7 @@ func TestRecordsArriveOnceAndInOrderThroughRandomFaults(t *testing.T) {
 	settings := siteSettings("minnow.uplink.linger.ms", "0")
 	for seed := range uint64(loneSeeds) {
 		t.Run(fmt.Sprint("lone ", seed), func(t *testing.T) {
-			simulate(t, nil, func(w *world) { shake(w, seed, []*machine{w.startSite(settings...)}, []*machine{w.hub}, 8) })
+			simulate(t, nil, func(w *world) { shake(w, seed, []*machine{w.startSite(settings...)}, []*machine{w.hub}) })
 		})
 	}
 	for seed := range uint64(clusterSeeds) {
@@ -359,7 +371,7 @@ func TestRecordsArriveOnceAndInOrderThroughRandomFaults(t *testing.T) {
 			simulate(t, nil, func(w *world) {
 				sites := w.startCluster("site", append(slices.Clone(settings), "minnow.uplink.bootstrap.servers", "hub1:9092,hub2:9092,hub3:9092",
 					"leader.imbalance.check.interval.seconds", "5")...)
-				shake(w, seed, sites, w.startCluster("hub"), 8)
+				shake(w, seed, sites, w.startCluster("hub"))
 			})
 		})
 	}

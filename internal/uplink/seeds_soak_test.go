@@ -2,4 +2,4 @@
 
 package uplink
 
-const loneSeeds, clusterSeeds = 100, 100
+const loneSeeds, clusterSeeds, faultsPerSeed = 30, 30, 8

@@ -2,4 +2,4 @@
 
 package uplink
 
-const loneSeeds, clusterSeeds = 2, 1
+const loneSeeds, clusterSeeds, faultsPerSeed = 1, 1, 3

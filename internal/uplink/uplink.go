@@ -23,6 +23,9 @@ const (
 	minReconnectDelay     = 250 * time.Millisecond
 	maxReconnectDelay     = 30 * time.Second
 	maxIdleReconnectDelay = time.Hour
+	// falseAlarmDelay keeps a busy producer of a stopped lane from having all lanes
+	// looked at for each of its writes.
+	falseAlarmDelay = 50 * time.Millisecond
 )
 
 // uplink is the state that outlasts sessions.
@@ -95,7 +98,7 @@ func (u *uplink) run(ctx context.Context) {
 	u.refresh()
 	for ctx.Err() == nil {
 		if err := u.runSession(ctx); err == nil {
-			u.awaitWork(ctx, nil)
+			u.await(ctx, u.hasWork, nil)
 		} else if ctx.Err() == nil {
 			u.noteFailure(err)
 			u.awaitReconnect(ctx)
@@ -117,7 +120,7 @@ func (u *uplink) runSession(ctx context.Context) error {
 		}
 		if s.slow == nil && !u.hasWork() {
 			u.noteContact()
-			if !u.awaitWork(ctx, time.After(idleTimeout)) {
+			if !u.await(ctx, u.hasWork, time.After(idleTimeout)) {
 				return nil
 			}
 			continue
@@ -155,16 +158,20 @@ func (u *uplink) hasWork() bool {
 	return len(u.obsolete) > 0 || u.slow != nil
 }
 
-// awaitWork reports whether there is work before ctx ends or timeout fires.
-func (u *uplink) awaitWork(ctx context.Context, timeout <-chan time.Time) bool {
-	for {
+// await reports whether something about the lanes comes to hold before ctx ends or timeout fires.
+func (u *uplink) await(ctx context.Context, holds func() bool, timeout <-chan time.Time) bool {
+	for wasWoken := false; ; {
 		// Taken first, or a retry that falls due between the two would be missed by both.
 		retry := u.nextRetry()
-		if u.hasWork() {
+		if holds() {
 			return true
+		}
+		if wasWoken {
+			pause(ctx, falseAlarmDelay)
 		}
 		select {
 		case <-u.committed:
+			wasWoken = true
 		case <-u.replicas.Reassigned():
 			u.refresh()
 		case <-retry:
@@ -198,17 +205,8 @@ func (u *uplink) awaitReconnect(ctx context.Context) {
 	jittered := func(delay time.Duration) time.Duration { return delay/2 + rand.N(delay/2) }
 	longest := time.After(jittered(u.reconnectDelay))
 	pause(ctx, jittered(min(u.reconnectDelay, maxReconnectDelay)))
-	for u.refreshIfReassigned(); u.reconnectDelay > maxReconnectDelay && !u.hasRecordsDue(); {
-		select {
-		case <-u.committed:
-		case <-u.replicas.Reassigned():
-			u.refresh()
-		case <-u.nextRetry():
-		case <-longest:
-			return
-		case <-ctx.Done():
-			return
-		}
+	if u.refreshIfReassigned(); u.reconnectDelay > maxReconnectDelay {
+		u.await(ctx, u.hasRecordsDue, longest)
 	}
 }
 

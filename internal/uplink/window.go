@@ -16,10 +16,10 @@ const (
 
 	minWaveBytes   = 1 << 10
 	firstWaveBytes = 32 << 10
-	// waveShare is the part of the uplink's memory that one wave may fill. Its records
-	// exist four times: as read, as built, compressed, and in a request. The codec
-	// takes most of the rest.
-	waveShare = 8
+	// A wave's records exist waveCopies times: as read, as built, compressed, and in a
+	// request. Together they get half of the uplink's memory, or what the codec leaves.
+	waveCopies = 4
+	codecBytes = 1280 << 10
 	// maxWaveBytes fills a fast link with a long round trip.
 	maxWaveBytes = 32 << 20
 )
@@ -33,7 +33,7 @@ type window struct {
 }
 
 func newWindow(bufferBytes int64) window {
-	return window{bytes: firstWaveBytes, maxBytes: int(min(bufferBytes/waveShare, maxWaveBytes))}
+	return window{bytes: firstWaveBytes, maxBytes: int(min(bufferBytes/2/waveCopies, (bufferBytes-codecBytes)/waveCopies, maxWaveBytes))}
 }
 
 // size returns the size of the next wave, under a cap that may be zero for none.

@@ -6,15 +6,15 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// packerZstdWindow keeps a Packer's encoder under 1 MiB at the fast level.
+// packerZstdWindow keeps a Packer's encoder to about 1.2 MiB at the fast level.
 const packerZstdWindow = 128 << 10
 
 // Packer compresses finished batches, for a sender with a memory budget. It keeps
-// a zstd encoder of its own, a quarter the size of the pooled ones, and must not be
+// a zstd encoder of its own, with a shorter window than the pooled ones, and must not be
 // used concurrently.
 type Packer struct {
 	Codec Codec
-	// IsThorough spends another 1 MiB, and time, on a better zstd ratio.
+	// IsThorough spends another 1.7 MiB, and time, on a better zstd ratio.
 	IsThorough bool
 
 	zstd *zstd.Encoder
