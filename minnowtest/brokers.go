@@ -9,7 +9,7 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-// AnyBroker, as the destination of a move, is any running broker but the present one.
+// AnyBroker lets a move pick any running broker but the present one.
 const AnyBroker = 0
 
 // idOf keeps a number that is no id from wrapping around to one.

@@ -83,6 +83,7 @@ func TestABadOptionFailsTheTestAndSaysWhy(t *testing.T) {
 		"INVALID_PARTITIONS":             minnowtest.WithTopic("t", 0),
 		`"compact" is not KEY=VALUE`:     minnowtest.WithTopic("t", 1, "compact"),
 		"missing.yaml":                   minnowtest.WithSeed("missing.yaml"),
+		"minnow.uplink.topics cannot":    minnowtest.WithSetting("minnow.uplink.topics", "t"),
 		"above zero":                     minnowtest.WithTimeout(0),
 	} {
 		test := new(recorder)

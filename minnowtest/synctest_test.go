@@ -126,3 +126,17 @@ func TestAFetchThatIsAlreadyWaitingMeetsANewFault(t *testing.T) {
 		}
 	})
 }
+
+// On fake time only waiting takes time, so this counts what no machine could speed up.
+func TestAStartWaitsForNoTickOfRaft(t *testing.T) {
+	t.Parallel()
+	for range 20 {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			minnowtest.Start(t, minnowtest.WithoutSockets(), minnowtest.WithBrokers(3), minnowtest.WithTopic("t", 1))
+			if waited := time.Since(began); waited >= 100*time.Millisecond {
+				t.Errorf("the start waited %v", waited)
+			}
+		})
+	}
+}

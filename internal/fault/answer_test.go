@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"strings"
 	"fmt"
 	"reflect"
 	"slices"
@@ -90,8 +91,8 @@ func errorsIn(t *testing.T, response kmsg.Response, request kmsg.Request, code i
 			if found := field(value, "ErrorCode"); found.IsValid() && found.Int() == int64(code) {
 				count++
 			}
-			for i := range value.NumField() {
-				walk(value.Field(i))
+			for _, part := range value.Fields() {
+				walk(part)
 			}
 		case reflect.Slice:
 			for element := range elements(value) {
@@ -179,16 +180,16 @@ func TestMetadataIsSpoiledByTopicOrByPartition(t *testing.T) {
 			led := []kmsg.MetadataResponseTopicPartition{{Partition: 0, Leader: 1}, {Partition: 1, Leader: 1}}
 			return &kmsg.MetadataResponse{Topics: []kmsg.MetadataResponseTopic{{Topic: new("a"), Partitions: slices.Clone(led)}, {Topic: new("b"), Partitions: led}}}
 		})
-		got := ""
+		var got strings.Builder
 		for _, topic := range response.(*kmsg.MetadataResponse).Topics {
 			var leaders []int32
 			for _, partition := range topic.Partitions {
 				leaders = append(leaders, partition.Leader)
 			}
-			got += fmt.Sprintf("%s %d %v ", *topic.Topic, topic.ErrorCode, leaders)
+			fmt.Fprintf(&got, "%s %d %v ", *topic.Topic, topic.ErrorCode, leaders)
 		}
-		if got != want {
-			t.Errorf("got %q, want %q", got, want)
+		if got.String() != want {
+			t.Errorf("got %q, want %q", &got, want)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 )
 
@@ -96,9 +97,18 @@ func (n *Node) contactChanged(peer uint64) {
 			r.hurry()
 		} else if contact.Connected {
 			r.hurry()
+			r.resume(peer)
 		}
 		return nil
 	})
+}
+
+// resume has a leader send a peer that has just connected what it lacks. Raft would
+// wait for the answer to its next heartbeat, and the handshake says as much as that.
+func (r *replica) resume(peer uint64) {
+	if status := r.raft.BasicStatus(); status.RaftState == raft.StateLeader {
+		r.take(&raftpb.Message{Type: raftpb.MsgHeartbeatResp.Enum(), From: &peer, To: new(r.id), Term: new(status.GetTerm())})
+	}
 }
 
 // publish brings the Status and the connections up to date.
