@@ -16,6 +16,10 @@ const patienceMs = 90_000;
 /** Would run a script or add an element, if any page took it for HTML. */
 const markup = '<img src=x onerror=alert(1)><b id=injected>&amp;</b>';
 
+const binary = process.env.MINNOW_BINARY ?? 'minnow';
+// Minnow takes settings from the environment, and those of the developer's shell are not the test's.
+const environment = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('MINNOW_')));
+
 /** @type {Promise<Browser> | undefined} */
 let browser;
 
@@ -24,9 +28,7 @@ async function startBroker(owner, ...flags) {
   const storage = flags.includes('--data-dir') ? [] : ['--ephemeral'];
   const listener = flags.some((flag) => flag.startsWith('listeners=') || flag === '--listen') ? [] : ['--listen', '127.0.0.1:0'];
   const http = flags.includes('--http') ? [] : ['--http', '127.0.0.1:0'];
-  // Minnow takes settings from the environment, and those of the developer's shell are not the test's.
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('MINNOW_')));
-  const child = spawn(process.env.MINNOW_BINARY ?? 'minnow', [...storage, ...listener, ...http, ...flags], { env });
+  const child = spawn(binary, [...storage, ...listener, ...http, ...flags], { env: environment });
   const exited = once(child, 'close');
   let log = '';
   child.stderr.on('data', (text) => { log += text; });
@@ -131,4 +133,4 @@ async function closeBrowser() {
   await (await browser)?.close();
 }
 
-module.exports = { closeBrowser, eventually, markup, openPage, press, reads, showsMarkupAsText, startBroker, submit };
+module.exports = { binary, closeBrowser, environment, eventually, markup, openPage, press, reads, showsMarkupAsText, startBroker, submit };

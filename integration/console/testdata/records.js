@@ -139,3 +139,21 @@ it('explains records that an open transaction holds, and aborts it', async (t) =
   assert.deepEqual((await broker.api('GET', 'topics/ledger/records')).records, []);
   await assert.rejects(transaction.commit());
 });
+
+it('reads what it can of a topic while a broker is down', async (t) => {
+  const broker = await startBroker(t, '--brokers', '3', '--topic', 'spread:3:1');
+  await broker.api('POST', 'topics/spread/records', { records: [0, 1, 2].map((partition) => ({ partition, value: `in ${partition}`, timestamp: Date.now() + partition })) });
+  const { partitions } = await broker.api('GET', 'topics/spread');
+  const lost = partitions.findIndex((/** @type {Api.Partition} */ { leader }) => leader === 3);
+  const page = await openPage(t, `${broker.url}#/topics/spread`);
+  const all = ['in 2', 'in 1', 'in 0'];
+  await reads(page.locator('td.main'), all);
+
+  await broker.api('POST', 'test/brokers/3/stop');
+  await page.getByText(`for want of a leader: partition ${lost}.`).waitFor();
+  await reads(page.locator('td.main'), all.filter((value) => value !== `in ${lost}`));
+  await page.getByLabel('Partition', { exact: true }).selectOption(String(lost));
+  await page.getByText('These records are offline').waitFor();
+  await broker.api('POST', 'test/brokers/3/restart');
+  await reads(page.locator('td.main'), [`in ${lost}`]);
+});

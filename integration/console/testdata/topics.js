@@ -1,8 +1,10 @@
 // The list of topics, and changes to one.
 
 const assert = require('node:assert/strict');
+const { execFile } = require('node:child_process');
 const { it } = require('node:test');
-const { eventually, openPage, press, reads, startBroker, submit } = require('./fixture.js');
+const { promisify } = require('node:util');
+const { binary, environment, eventually, openPage, press, reads, startBroker, submit } = require('./fixture.js');
 
 it('finds its way among 1,000 topics by keyboard alone', async (t) => {
   const broker = await startBroker(t);
@@ -96,6 +98,27 @@ it('edits configs, adds partitions, deletes records and deletes the topic', asyn
   await page.getByText('No topics yet').waitFor();
   await page.goBack();
   await page.getByText('No such topic').waitFor();
+});
+
+it('offers a newcomer commands that work as they are shown', async (t) => {
+  const broker = await startBroker(t);
+  const page = await openPage(t, broker.url);
+  /** Runs the command on the page in a shell, once it has this broker's address. */
+  async function runShown(suffix = '') {
+    const line = await page.locator('.command code', { hasText: broker.addresses }).textContent();
+    const { stdout } = await promisify(execFile)('sh', ['-c', `minnow() { "$0" "$@"; }; ${line}${suffix}`, binary], { env: environment });
+    return stdout;
+  }
+
+  await runShown();
+  await page.goto(`${broker.url}#/groups`);
+  await page.getByText('No groups yet').waitFor();
+  assert.equal(await runShown(' --limit 1'), 'hello\n');
+  await broker.api('POST', 'topics', { name: 'fresh' });
+  await page.goto(`${broker.url}#/topics/fresh`);
+  await page.getByText('No records yet').waitFor();
+  await runShown();
+  await reads(page.locator('td.main'), ['hello']);
 });
 
 it('charts traffic, says when the broker is gone, and goes on when it is back', async (t) => {

@@ -13,6 +13,8 @@ const maxLagSeries = 2000;
 // A report lists at most this many topics, so one that is new to a full report need not have been at zero.
 const maxReportedTopics = 2000;
 const gapMs = 10_000;
+// Longer than a page waits between requests, even with a slow broker.
+const lagGapMs = 40_000;
 const minLagIntervalMs = 500;
 
 /** @param {Omit<Api.ReportTopicTraffic, 'topic'>} traffic */
@@ -93,7 +95,7 @@ export class LagHistory {
     const points = this.of(group);
     const last = points.at(-1);
     if (last && time - last.time < minLagIntervalMs) last.values = [Number(lag)];
-    else points.push({ time, values: [Number(lag)] });
+    else points.push({ time, values: [Number(lag)], afterGap: last && time - last.time > lagGapMs });
     if (points.length > maxSamples) points.shift();
     this.#series.delete(group);
     this.#series.set(group, points);

@@ -69,7 +69,7 @@ export function clientsPage({ signal }) {
               row.library && h('span.clip.hint', null, row.library)) },
             { title: 'From', optional: true, sort: (row) => row.address, cell: (row) => h('.two-lines', null,
               h('span', null, row.address), h('span.clip.hint', { title: row.principal }, row.principal || 'not logged in')) },
-            { title: 'Activity', kind: 'main', cell: (row) => h('.two-lines', null,
+            { title: 'Activity', kind: 'wrap', cell: (row) => h('.two-lines', null,
               row.produces.length > 0 && h('span', null, muted('writes '), few(row.produces, topicLink, 2)),
               row.consumes.length > 0 && h('span', null, muted('reads '), few(row.consumes, topicLink, 2)),
               row.groups.length > 0 && h('span', null, muted('in group '), few(row.groups, groupLink, 2)),

@@ -61,18 +61,20 @@ function uplinkView(answers) {
   if (!worst) return empty('edge', 'No uplink', ['An uplink forwards topics to another Kafka, and catches up after the link was down. Its settings start with ', code('minnow.uplink.')]);
   const backlog = total((report) => report.backlogRecords);
   const [lost, stopped] = [total((report) => report.lostRecords), total((report) => report.stoppedPartitions)];
+  const refused = total((report) => report.deadLetterRecords);
   const omitted = total((report) => report.omittedPartitions);
   const events = answers.flatMap(({ broker, report }) => report.events.map((event) => ({ ...event, broker })));
   return [
     answers.map(({ broker, report: { state, lastError } }) => lastError && notice(state === 'retrying' ? 'bad' : 'plain',
-      h('b', null, state === 'retrying' ? `Broker ${broker} cannot forward. ` : `Broker ${broker} recovered from this, ${format.ago(lastError.time)}. `), sentence(lastError.message))),
+      h('b', null, state === 'retrying' ? `Broker ${broker} cannot forward. ` : `The last error of broker ${broker}, ${format.ago(lastError.time)}, has passed. `), sentence(lastError.message))),
     stats([
-      { label: 'Uplink', value: format.words(worst.state), note: stopped > 0 ? `${format.plural(stopped, 'partition')} stopped` : worst.delivery.replaceAll('-', ' '), tone: stopped > 0 ? 'bad' : tones[worst.state] },
+      { label: 'Uplink', value: format.words(worst.state), note: stopped > 0 ? `${format.plural(stopped, 'partition')} stopped` : worst.delivery.replaceAll('-', ' '), tone: stopped > 0 && 'bad' },
       { label: 'Backlog', value: format.count(backlog), note: `records, ${format.bytes(total((report) => report.backlogBytes))}` },
       { label: 'Oldest waiting', value: backlog > 0 ? format.duration(Math.max(...reports.map(({ backlogAgeMs }) => Number(backlogAgeMs)))) : format.none,
         note: worst.lastForwardedAt && `last sent ${format.ago(worst.lastForwardedAt)}` },
       { label: 'Forwarded', value: format.count(total((report) => report.forwardedRecords)), note: `${format.bytes(total((report) => report.sentBytes))} sent` },
-      { label: 'Lost', value: format.count(lost), note: `${format.plural(total((report) => report.deadLetterRecords), 'dead letter')}`, tone: lost > 0 && 'bad' },
+      { label: 'Lost', value: format.count(lost), note: 'deleted while waiting', tone: lost > 0 && 'bad' },
+      refused > 0 && { label: 'Dead letters', value: format.count(refused), note: 'refused upstream', tone: 'warn' },
     ]),
     card('Forwarded partitions', muted(`to ${worst.upstream.join(', ')}${omitted > 0 ? `; ${format.count(omitted)} more are not listed` : ''}`), table({
       noun: 'partition', rows: reports.flatMap(({ partitions }) => partitions), pageSize: 25,
@@ -112,7 +114,7 @@ export function edgePage({ signal }) {
       pageHeader('Disk and uplink', { summary: 'How much room is left, and what still has to be forwarded.' }),
       loaded(disks, ({ answers, failures }) => [
         silentBrokers(failures),
-        h('.columns', null, answers.map(diskCard)),
+        h('.columns.small', null, answers.map(diskCard)),
         loaded(uplinks, (reports) => uplinkView(reports.answers.filter(({ report }) => report.state !== 'off')), () => uplinkView([])),
         dropsCard(answers),
       ]),

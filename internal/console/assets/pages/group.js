@@ -123,7 +123,7 @@ export function groupPage({ signal, lag, doctor }, name) {
             { label: 'Lag', value: format.count(data.lag), note: trendOf(lag.of(name)), tone: data.lag === 0 && 'good' },
             { label: 'Members', value: format.count(data.memberCount), note: data.assignor && `assigned by ${data.assignor}` },
             { label: 'Partitions', value: format.count(data.offsets.length), note: `of ${format.plural(data.topics.length, 'topic')}` },
-            { label: 'Protocol', value: format.words(data.type), note: `coordinated by broker ${data.coordinator}` },
+            { label: 'Protocol', value: format.words(data.type), note: `coordinator: ${data.coordinator}` },
           ]),
           data.lag !== null && chart({ title: 'Lag over time', lines: ['Records'], points: lag.of(name), show: format.compact }),
           offsetsCard(data),

@@ -70,7 +70,7 @@ function brokersCard({ brokers, quorum }, { counters }) {
 function firstSteps(bootstrap) {
   return card('Send your first record', button('New topic', createTopic, { icon: 'plus', kind: 'primary', shortcut: 'n' }), h('.card-body', null,
     h('p.muted', null, 'Point any Kafka client at ', h('code', null, bootstrap), ', or try it from a terminal:'),
-    command(`echo hello | minnow produce greetings${bootstrapFlag(bootstrap)}`)));
+    command(`echo hello | minnow produce greetings --create${bootstrapFlag(bootstrap)}`)));
 }
 
 /** @param {Context} context @returns {Page} */

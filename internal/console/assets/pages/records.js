@@ -39,6 +39,9 @@ function wanted() {
 /** @param {Api.TopicDetail} topic */
 const chosenOf = ({ partitions }) => partitions.filter(({ partition }) => [String(partition), ''].includes(query('partition')));
 
+/** The chosen partitions that have a leader, or that have none. @param {Api.TopicDetail | undefined} topic @param {boolean} led */
+const numbersOf = (topic, led) => (topic ? chosenOf(topic) : []).filter(({ leader }) => leader >= 0 === led).map(({ partition }) => partition);
+
 /** The sum of the end offsets of the chosen partitions, which grows with each new record. @param {Api.TopicDetail} topic */
 function endOf(topic) {
   return format.sum(chosenOf(topic).map(({ endOffset, stableOffset }) => (query('uncommitted') ? endOffset : stableOffset)));
@@ -58,6 +61,8 @@ export function recordsTab(signal, name) {
   const flag = watchBootstrapFlag(signal);
   let mistake = '';
   let timer = 0;
+  /** @type {number[]} */
+  let offline = [];
   /** Where the topic was last known to end when the page was read. */
   let seenEnd = 0n;
   /** @type {Api.TopicDetail | undefined} */
@@ -66,7 +71,10 @@ export function recordsTab(signal, name) {
   function load() {
     clearTimeout(timer);
     feed.stop();
-    feed = new RecordFeed({ topic: name, partitions: query('partition') ? [Number(query('partition'))] : [], search: query('q'), uncommitted: query('uncommitted') !== '' });
+    // A read waits for each partition that it covers, so those without a leader are left out.
+    offline = numbersOf(latest, false);
+    const partitions = query('partition') ? [Number(query('partition'))] : offline.length > 0 ? numbersOf(latest, true) : [];
+    feed = new RecordFeed({ topic: name, partitions, search: query('q'), uncommitted: query('uncommitted') !== '' });
     mistake = '';
     seenEnd = latest ? endOf(latest) : 0n;
     try {
@@ -168,6 +176,10 @@ export function recordsTab(signal, name) {
 
   return (topic) => {
     latest = topic;
+    if (String(numbersOf(topic, false)) !== String(offline)) load();
+    if (offline.length > 0 && offline.length === chosenOf(topic).length) {
+      return h('.table.records', null, toolbar(topic), empty('warning', 'These records are offline', 'No broker that has them is up. They appear here when one is back.'));
+    }
     const live = query('live') !== '';
     const held = live && rows.some(({ id }) => id === query('open'));
     if (feed.answered && !held) rows = query('back') ? feed.rows.toReversed() : feed.rows;
@@ -178,6 +190,7 @@ export function recordsTab(signal, name) {
       toolbar(topic),
       mistake ? empty('warning', 'Cannot start there', mistake) : failed ? failure(failed, load) : [
         feed.error && feed.state === 'done' && h('.toolbar', null, notice('bad', sentence(feed.error.message))),
+        offline.length > 0 && h('.feed-status', null, `Left out for want of a leader: partition ${format.ranges(offline)}.`),
         status(held),
         rows.length > 0 ? recordTable(topic, rows) : nothing(topic),
         !live && pager(),

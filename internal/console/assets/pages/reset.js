@@ -74,7 +74,7 @@ export function resetOffsets(latest) {
     }
     const { memberCount } = latest();
     return [
-      memberCount > 0 && notice('warn', `The group has ${format.plural(memberCount, 'member')}, and a reset needs none. Stop its consumers, and the button below comes on.`),
+      memberCount > 0 && notice('warn', `Offsets can be reset only while a group is empty, and this one has ${format.plural(memberCount, 'member')}. Stop its consumers first.`),
       h('.fields', null,
         field('Move to', select(form, 'to', [['earliest', 'The start'], ['latest', 'The end'], ['time', 'A time'], ['offset', 'An offset'], ['shift', 'Back or ahead by']])),
         field('Topic', select(form, 'topic', [['', 'All topics'], ...topics])),

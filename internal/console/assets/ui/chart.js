@@ -4,7 +4,7 @@
 import * as format from '../core/format.js';
 import { h } from '../core/view.js';
 
-/** @typedef {{time: number, values: number[]}} Point One value for each line. */
+/** One value for each line. A line is not drawn across a gap, as nobody knows its course there. @typedef {{time: number, values: number[], afterGap?: boolean}} Point */
 
 const width = 600;
 const height = 100;
@@ -14,16 +14,24 @@ const spansMs = [60_000, 120_000, 300_000, 600_000, 900_000];
 const cursors = new Map();
 
 /** A round number at or above value, whose half is round too. @param {number} value @param {number} base 1000 or 1024. */
-export function ceiling(value, base) {
+function ceiling(value, base) {
   const unit = base ** Math.max(0, Math.floor(Math.log(Math.max(1, value)) / Math.log(base)));
   return unit * ([2, 4, 6, 8, 10, 20, 30, 40, 60, 80, 100, 150, 200, 300, 400, 600, 800].find((step) => step * unit >= value) ?? base);
 }
 
 /** @param {Point[]} points @param {number} line @param {(time: number) => number} x @param {number} top */
 function trace(points, line, x, top) {
-  const corners = points.map(({ time, values }) => `${x(time).toFixed(1)} ${(height - (height * (values[line] ?? 0)) / top).toFixed(1)}`);
-  const stroke = `M${corners.join('L')}h0`;
-  return [h('path.area', { d: `${stroke}V${height}H${x(points[0]?.time ?? 0).toFixed(1)}z` }), h('path.stroke', { d: stroke })];
+  let stroke = '';
+  let area = '';
+  points.forEach(({ time, values, afterGap }, index) => {
+    const left = x(time).toFixed(1);
+    const corner = `${left} ${(height - (height * (values[line] ?? 0)) / top).toFixed(1)}`;
+    const begins = index === 0 || afterGap;
+    const ends = points[index + 1]?.afterGap ?? index === points.length - 1;
+    stroke += begins ? `M${corner}h0` : `L${corner}`;
+    area += `${begins ? `M${left} ${height}` : ''}L${corner}${ends ? `V${height}z` : ''}`;
+  });
+  return [h('path.area', { d: area }), h('path.stroke', { d: stroke })];
 }
 
 /**
