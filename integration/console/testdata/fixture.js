@@ -78,7 +78,7 @@ async function startBroker(owner, ...flags) {
  */
 async function openPage(owner, url, options = {}) {
   browser ??= chromium.launch({ executablePath: process.env.CHROMIUM, timeout: patienceMs });
-  const context = await (await browser).newContext({ viewport: { width: 1280, height: 800 }, reducedMotion: 'reduce', timezoneId: 'UTC', ...options });
+  const context = await (await browser).newContext({ viewport: { width: 1100, height: 640 }, reducedMotion: 'reduce', timezoneId: 'UTC', ...options });
   context.setDefaultTimeout(patienceMs);
   const page = await context.newPage();
   /** @type {string[]} */
