@@ -31,6 +31,8 @@ type Reader struct {
 	source *bufio.Reader
 	memory *Memory
 	limit  Limit
+	// keepBytes is 0 unless larger Produce frames are trimmed.
+	keepBytes int
 
 	// The current frame is either the next peekedBytes of source, or in large.
 	peekedBytes int
@@ -61,6 +63,9 @@ func (r *Reader) Next(ctx context.Context) ([]byte, error) {
 	size, err := r.readSize()
 	if err != nil {
 		return nil, err
+	}
+	if key, _ := r.source.Peek(2); r.keepBytes > 0 && size > r.keepBytes && int16(binary.BigEndian.Uint16(key)) == kmsg.Produce.Int16() {
+		return r.readTrimmed(ctx, size)
 	}
 	if size > readAheadBytes {
 		return r.readLarge(ctx, size)

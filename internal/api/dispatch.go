@@ -107,7 +107,11 @@ func (s *Server) FrameLimit(key int16) (maxBytes int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return min(row.maxFrameBytes, int(config.SocketRequestMaxBytes.Get(s.Settings()))), nil
+	settings := s.Settings()
+	if maxBytes = min(row.maxFrameBytes, int(config.SocketRequestMaxBytes.Get(settings))); key != kmsg.Produce.Int16() {
+		maxBytes = min(maxBytes, int(settings.MemoryShare(16))) // A Produce is trimmed instead.
+	}
+	return maxBytes, nil
 }
 
 // Begin starts on the request in frame, which it may change and does not keep.

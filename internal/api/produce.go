@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/internal/api/access"
 	"github.com/minnow/minnow/internal/api/witness"
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/fault"
 	"github.com/minnow/minnow/internal/quota"
 	"github.com/minnow/minnow/internal/replica"
@@ -25,7 +26,9 @@ import (
 const (
 	// minProduceVersion is the first with the only record format that is stored.
 	minProduceVersion = 3
-	acksNone, acksAll = 0, -1
+	// batchOverheadBytes is by how much the default message.max.bytes is above a power of two.
+	batchOverheadBytes = 12
+	acksNone, acksAll  = 0, -1
 	// maxNamedRecords is how many records at fault a response lists, before it
 	// lists only the first of each batch. A compressed record may take a byte.
 	maxNamedRecords = 10_000
@@ -79,7 +82,7 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		sent, results := &request.Topics[i], exchange.response.Topics[i].Partitions
 		topic, topicErr := topicKey{name: sent.Topic, id: sent.TopicID}.find(image, version >= 13)
 		for j := range sent.Partitions {
-			err := cmp.Or(requestErr, denials[i], topicErr)
+			err := cmp.Or(requestErr, denials[i], topicErr, protocol.Trimmed(sent.Partitions[j].Records))
 			if err == nil && faults != nil {
 				err = injectedError(faults, topic.Name, results[j].Partition)
 			}
@@ -141,7 +144,7 @@ func checkPrefixes(image *metadata.Image, request *kmsg.ProduceRequest) error {
 		for j := range request.Topics[i].Partitions {
 			sent := &request.Topics[i].Partitions[j]
 			err := batch.CheckPrefix(sent.Records, request.Version)
-			if err == nil {
+			if err == nil || protocol.Trimmed(sent.Records) != nil {
 				continue
 			}
 			// Kafka looks at the codec only if the partition exists, and no newer version does.
@@ -246,4 +249,11 @@ func nameRecords(result *kmsg.ProduceResponseTopicPartition, err error, limit in
 		}
 	}
 	return len(result.ErrorRecords)
+}
+
+// ProduceBytes returns how much of one Produce request the broker holds in memory.
+func (s *Server) ProduceBytes() int {
+	settings := s.Settings()
+	twoBatches := 2 * int64(max(settings.Topic(nil).Batch.MaxBytes-batchOverheadBytes, 1<<20))
+	return int(min(max(config.RequestMemoryBytes.Get(settings)/2, twoBatches), math.MaxInt32))
 }

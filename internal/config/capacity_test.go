@@ -27,7 +27,7 @@ func TestSizesAreReadAsPeopleWriteThem(t *testing.T) {
 
 func TestLimitsLowerOnlyTheDefaultsThatWouldNotFit(t *testing.T) {
 	settings, err := Resolve(Layer{Values: map[string]string{
-		string(Profile): "edge", string(DiskBudget): "128MiB", string(MemoryLimit): "64MiB", string(SocketRequestMaxBytes): "9000000",
+		string(Profile): "edge", string(DiskBudget): "128MiB", string(MemoryLimit): "64MiB", string(ReplicaFetchResponseMaxBytes): "9000000",
 	}})
 	if err != nil {
 		t.Fatal(err)
@@ -36,7 +36,7 @@ func TestLimitsLowerOnlyTheDefaultsThatWouldNotFit(t *testing.T) {
 		"segments":             {settings.Topic(nil).SegmentBytes, 4 << 20},
 		"already small":        {int64(OffsetsTopicSegmentBytes.Get(settings)), 1 << 20},
 		"requests":             {RequestMemoryBytes.Get(settings), 4 << 20},
-		"set by hand":          {int64(SocketRequestMaxBytes.Get(settings)), 9000000},
+		"set by hand":          {int64(ReplicaFetchResponseMaxBytes.Get(settings)), 9000000},
 		"decompressed records": {int64(settings.Topic(nil).Batch.MaxRecordBytes), 4 << 20},
 	} {
 		if c.got != c.want {

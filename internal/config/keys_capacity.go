@@ -109,7 +109,6 @@ func (s *Settings) fitToCapacity() error {
 func memoryShares() map[string]int64 {
 	return map[string]int64{
 		string(RequestMemoryBytes):           16,
-		string(SocketRequestMaxBytes):        16,
 		string(ReplicaFetchResponseMaxBytes): 32,
 		string(UplinkBufferBytes):            16,
 		string(LogCleanerDedupeBufferSize):   32,

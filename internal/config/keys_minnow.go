@@ -89,7 +89,6 @@ func profileDefaults(profile string) map[string]string {
 			string(RequestMemoryBytes):               "16777216",
 			string(UplinkBufferBytes):                "4194304",
 			string(QuarantineEnable):                 "true",
-			string(SocketRequestMaxBytes):            "8388608",
 			string(FetchMaxBytes):                    "4194304",
 			string(ReplicaFetchResponseMaxBytes):     "2097152",
 			string(LogCleanerDedupeBufferSize):       "4194304",

@@ -50,9 +50,9 @@ func handlerOf(c collector) http.Handler {
 }
 
 type collector struct {
-	nodes   func() []*node.Node
-	version string
-	started time.Time
+	nodes     func() []*node.Node
+	version   string
+	started   time.Time
 	maxSeries int
 }
 
@@ -89,7 +89,7 @@ type scrape struct {
 	samples      chan<- prometheus.Metric
 	labels       prometheus.Labels
 	descriptions map[string]*prometheus.Desc
-	maxSeries int
+	maxSeries    int
 }
 
 func (c collector) newScrape(samples chan<- prometheus.Metric, labels prometheus.Labels) *scrape {

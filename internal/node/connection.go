@@ -142,6 +142,7 @@ func (c *connection) interrupt(written <-chan struct{}) {
 
 func (c *connection) read(ctx context.Context) error {
 	frames := protocol.NewReader(c, c.memory, c.server.FrameLimit)
+	frames.TrimProduces(c.server.ProduceBytes())
 	defer frames.Release()
 	for mustWait := false; ; {
 		// Waiting for the next frame first is how a disconnect is noticed while a
