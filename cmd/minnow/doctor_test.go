@@ -1,9 +1,13 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/minnow/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/report"
 )
 
@@ -20,5 +24,29 @@ func TestFindingsAreWrappedAroundCommandsAndStayText(t *testing.T) {
 	}
 	if !strings.HasPrefix(lines[0], "warning: ") || strings.Contains(lines[0], "\x1b") || strings.Join(lines[1:], "\n") != strings.Join(want, "\n") {
 		t.Errorf("got:\n%s", &out)
+	}
+}
+
+func TestTheCommandsThatTheDoctorAdvisesParse(t *testing.T) {
+	paths, _ := filepath.Glob("../../internal/doctor/*.go")
+	var advised int
+	for _, path := range paths {
+		source, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range regexp.MustCompile("`minnow ([^`]*)`").FindAllStringSubmatch(string(source), -1) {
+			advised++
+			found, rest, err := rootCommand(cli.Process{}).Find(strings.Fields(strings.NewReplacer("%s", "name", "%d", "1").Replace(match[1])))
+			if err == nil {
+				err = found.ParseFlags(rest)
+			}
+			if err != nil || found.HasSubCommands() {
+				t.Errorf("%s: %v", match[0], err)
+			}
+		}
+	}
+	if advised < 10 {
+		t.Errorf("only %d commands were found", advised)
 	}
 }

@@ -201,8 +201,8 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 		exchange := &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
 			response := guarded(s, ctx, call, request)
 			if _, isAnswered := response.(Response); isAnswered {
-				s.Recorder.Served(row.key, call.arrived, shape().FirstError(response))
 				s.witness.Exchange(witness.Caller{Seen: call.Seen, ClientID: call.ClientID, ToldHost: call.DialledHost}, request, response)
+				s.Recorder.Served(call.Seen, row.key, call.arrived, shape().FirstError(response))
 			}
 			return response
 		}}

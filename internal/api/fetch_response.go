@@ -59,7 +59,7 @@ func (f *fetch) count(code int16) {
 			noted = part.topic
 		}
 	}
-	recorder.Served(kmsg.Fetch.Int16(), f.call.arrived, code)
+	recorder.Served(f.call.Seen, kmsg.Fetch.Int16(), f.call.arrived, code)
 }
 
 // refuse answers with one error, which the versions that name topics repeat for each partition.

@@ -159,7 +159,7 @@ func (e *produceExchange) count() {
 			code = cmp.Or(code, e.response.Topics[i].Partitions[j].ErrorCode)
 		}
 	}
-	e.server.Recorder.Served(kmsg.Produce.Int16(), e.call.arrived, code)
+	e.server.Recorder.Served(e.call.Seen, kmsg.Produce.Int16(), e.call.arrived, code)
 }
 
 // outcome waits for settle. As in Kafka, the request's timeout bounds the wait for

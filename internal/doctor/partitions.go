@@ -98,7 +98,7 @@ func (c *cluster) refusedRecords() (found []report.Finding) {
 func remedyFor(code int16, topic string) string {
 	switch name := argument(topic, "TOPIC"); code {
 	case errcode.MessageTooLarge, errcode.RecordListTooLarge:
-		return fmt.Sprintf("Send smaller batches, or raise the topic's limit: `minnow topic alter %s --set max.message.bytes=BYTES`.", name)
+		return fmt.Sprintf("Send smaller batches, or raise the topic's limit: `minnow topic alter %s --config max.message.bytes=BYTES`.", name)
 	case errcode.NotEnoughReplicas:
 		return fmt.Sprintf("Bring back the replicas that `minnow topic describe %s` shows out of sync, or lower the topic's min.insync.replicas.", name)
 	case errcode.InvalidTimestamp:

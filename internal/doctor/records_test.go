@@ -64,6 +64,17 @@ func TestTopicCreatedByATypoIsNamedUntilItIsSettled(t *testing.T) {
 	}
 }
 
+func TestTypoInOneSendOfAWorkingProducerIsNamed(t *testing.T) {
+	lone(t, func(w *world) {
+		producer := w.Client("shop", "till", kgo.AllowAutoTopicCreation())
+		for _, topic := range []string{"orders", "ordres", "orders"} {
+			w.Produce(producer, topic, 1)
+			w.Wait(2 * time.Second)
+		}
+		expect(w, report.TopicTypo, `"ordres" was created`)
+	}, "minnow.topics=orders")
+}
+
 func TestOfTwoCreatedTopicsOnlyTheLaterIsSuspected(t *testing.T) {
 	lone(t, func(w *world) {
 		w.Poll(w.Client("office", "biller", kgo.ConsumeTopics("order-events"), kgo.AllowAutoTopicCreation()))

@@ -36,7 +36,7 @@ func (b Broker) denials(e *Evidence, now time.Time) (found []report.Finding) {
 		}
 		finding.Title = fmt.Sprintf("%q on %s was denied %s on %s.", denial.Principal, denial.Host, operation, resource)
 		finding.Evidence = fmt.Sprintf("Broker %d refused it %s, last %s ago.", b.NodeID, times(denial.Count), span(e.age(denial.Last)))
-		finding.Remedy = fmt.Sprintf("If it should be allowed, run `minnow acl add --principal %s --operation %s %s`, and look in "+
+		finding.Remedy = fmt.Sprintf("If it should be allowed, run `minnow acl create --principal %s --operation %s %s`, and look in "+
 			"`minnow acl list` for a DENY, which beats any ALLOW.", argument(denial.Principal, "PRINCIPAL"), flagWord(operation), flag)
 		if b.Authorizer == nil {
 			finding.Remedy = "Only brokers may do this, on the listener that inter.broker.listener.name names: check that setting on each broker."
@@ -96,7 +96,7 @@ func (c *cluster) failedLogin(broker *Evidence, failure observe.LoginFailure) re
 		"`minnow user list` shows the SCRAM users.", failure.Listener)
 	if failure.Principal != "" {
 		as = fmt.Sprintf(" as %q", failure.Principal)
-		remedy = fmt.Sprintf("Correct the password in the client. A SCRAM user gets a new one with `minnow user set %s`.",
+		remedy = fmt.Sprintf("Correct the password in the client. A SCRAM user gets a new one with `minnow user password %s`.",
 			argument(strings.TrimPrefix(failure.Principal, "User:"), "USER"))
 	}
 	age := broker.age(failure.Last)

@@ -92,8 +92,8 @@ func (c *cluster) openTransactions() (found []report.Finding) {
 			owner := fmt.Sprintf("producer %d", held.ProducerID)
 			if known, isKnown := byProducer[held.ProducerID]; isKnown {
 				finding.TransactionalID, owner = known.ID, fmt.Sprintf("%q", known.ID)
-				finding.Remedy = fmt.Sprintf("Have that producer commit or abort. If it is gone, start another with the same transactional.id, which aborts "+
-					"the transaction, or wait for its timeout of %s.", span(known.Timeout))
+				finding.Remedy = fmt.Sprintf("Have that producer commit or abort. If it is gone, run `minnow transaction abort %s`, "+
+					"or wait for the transaction's timeout of %s.", argument(known.ID, "ID"), span(known.Timeout))
 			} else if isComplete {
 				finding.Severity = report.SeverityError
 				finding.Remedy = fmt.Sprintf("No coordinator knows the transaction, so it will not time out. Abort it with Kafka's "+

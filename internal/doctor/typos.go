@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/minnow/minnow/groupcoord"
@@ -59,17 +60,18 @@ func closest(image *metadata.Image, name string, excluded map[string]bool) strin
 	return ""
 }
 
-// knowsBetter reports whether the client has since been corrected, or uses both
-// topics on one connection and so means to.
+// knowsBetter reports whether the client has since been corrected, or uses a word and
+// its plural side by side, and so means to.
 func (c *cluster) knowsBetter(suspect creation, meant string, lastUse time.Duration) bool {
 	own := slices.DeleteFunc(slices.Clone(c.uses[suspect.Topic]), func(u use) bool { return u.Client != suspect.Client })
+	isPlural := strings.TrimSuffix(suspect.Topic, "s") == strings.TrimSuffix(meant, "s")
 	for _, other := range c.uses[meant] {
 		if other.Client != suspect.Client {
 			continue
 		}
-		isLater := other.broker.age(other.First) < lastUse
+		isLater := other.broker.age(other.Opened) < lastUse
 		if len(own) == 0 && isLater || slices.ContainsFunc(own, func(u use) bool {
-			return u.Writes == other.Writes && (isLater || u.broker == other.broker && u.Connection == other.Connection)
+			return u.Writes == other.Writes && (isLater || isPlural)
 		}) {
 			return true
 		}

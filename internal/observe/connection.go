@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Client is as near as a broker comes to knowing one program on several connections.
@@ -36,9 +37,9 @@ type State struct {
 	Principal string
 	Group     string
 
-	Opened, LastRequest Moment
-	LastKey             int16
-	Requests            int64
+	Opened, Admitted, LastRequest Moment
+	LastKey                       int16
+	Requests                      int64
 	// HasArrived says that the client came by the advertised address.
 	HasArrived bool
 
@@ -49,6 +50,8 @@ type State struct {
 // that record something do nothing.
 type Connection struct {
 	recorder *Recorder
+	// role is that of state, for those who do not take the lock.
+	role atomic.Uint32
 
 	mu    sync.Mutex
 	state State
@@ -109,7 +112,7 @@ func (c *Connection) Read() (State, []Use) {
 	for _, use := range c.uses {
 		copied := *use
 		copied.Client, copied.Principal = c.state.Client, c.state.Principal
-		copied.Connection, copied.Opened = c.state.ID, c.state.Opened
+		copied.Opened = c.state.Opened
 		uses = append(uses, copied)
 	}
 	slices.SortFunc(uses, func(a, b Use) int { return cmp.Compare(a.Topic, b.Topic) })
@@ -145,7 +148,18 @@ func (c *Connection) Request(now Moment, key int16, clientID string, isRouted bo
 
 // Introduce notes what a client says of itself.
 func (c *Connection) Introduce(role Role, software, version string) {
-	c.change(func(s *State) { s.Role, s.Software, s.SoftwareVersion = role, Clip(software), Clip(version) })
+	c.change(func(s *State) {
+		s.Role, s.Software, s.SoftwareVersion = role, Clip(software), Clip(version)
+		c.role.Store(uint32(role))
+	})
+}
+
+// Role returns whose connection it is. A nil one is an application's.
+func (c *Connection) Role() Role {
+	if c == nil {
+		return Application
+	}
+	return Role(c.role.Load())
 }
 
 // Join notes the group of which the client acts as a member.

@@ -71,7 +71,7 @@ type Streak struct {
 	First Moment `json:"first"`
 	Last  Moment `json:"last"`
 	Count int64  `json:"count"`
-	// Lingering counts those that came on a connection which had been open for a while
+	// Lingering counts those that came on a connection which was admitted a while before
 	// or, for a coordinator, which had asked a while before.
 	Lingering int64 `json:"lingering"`
 }
@@ -96,7 +96,7 @@ func (s *Streaks) add(now, since Moment, gap time.Duration) {
 	}
 }
 
-func (c *Connection) inquire(edit func(inquiry *Inquiry, now, opened Moment)) {
+func (c *Connection) inquire(edit func(inquiry *Inquiry, now, admitted Moment)) {
 	state, counts := c.application()
 	if !counts {
 		return
@@ -106,7 +106,7 @@ func (c *Connection) inquire(edit func(inquiry *Inquiry, now, opened Moment)) {
 	defer r.mu.Unlock()
 	inquiry := r.inquiries.touch(inquiryKey{state.Client, state.Listener})
 	inquiry.Client, inquiry.Listener, inquiry.Software, inquiry.Reached = state.Client, state.Listener, state.Software, state.LocalAddress
-	edit(inquiry, r.Now(), state.Opened)
+	edit(inquiry, r.Now(), state.Admitted)
 }
 
 // Directions is the answer to a request for the leaders of existing topics.
@@ -119,8 +119,8 @@ type Directions struct {
 
 // AskedForLeaders notes a Metadata request that named topics, all of which had leaders.
 func (c *Connection) AskedForLeaders(given Directions) {
-	c.inquire(func(inquiry *Inquiry, now, opened Moment) {
-		inquiry.ForLeaders.add(now, opened, leadersGap)
+	c.inquire(func(inquiry *Inquiry, now, admitted Moment) {
+		inquiry.ForLeaders.add(now, admitted, leadersGap)
 		inquiry.Topic, inquiry.WouldCreate, inquiry.ToldHost = Clip(given.Topic), given.WouldCreate, given.ToldHost
 		inquiry.Leaders = append([]int32(nil), given.Leaders[:min(len(given.Leaders), maxLeaders)]...)
 	})

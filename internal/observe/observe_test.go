@@ -100,7 +100,7 @@ func TestProduceAndFetchAllocateNothing(t *testing.T) {
 		c.Wrote(now, "t", 100, 1)
 		c.Fetched(now, Delivery{Topic: "t", Bytes: 100, Records: 1, IsHeld: true})
 		r.Traffic.In(100, 1)
-		r.Served(0, now, 6)
+		r.Served(c, 0, now, 6)
 	})
 	if allocations > 0 {
 		t.Errorf("%v allocations", allocations)
@@ -121,7 +121,7 @@ func TestHistogramCountsUpToEachBound(t *testing.T) {
 func TestErrorsAreCountedByCode(t *testing.T) {
 	r := NewRecorder()
 	for _, code := range []int16{0, 3, 3, -1, 30_000} {
-		r.Served(3, r.Now(), code)
+		r.Served(nil, 3, r.Now(), code)
 	}
 	api := maps.Collect(r.APIs())[3]
 	if got := maps.Collect(api.Errors()); api.Durations.Count() != 5 || !maps.Equal(got, map[int16]int64{3: 2, -1: 2}) {
@@ -152,7 +152,7 @@ func BenchmarkRecordingAProduce(b *testing.B) {
 			r.Traffic.In(100, 1)
 			topic.In(100, 1)
 			c.Wrote(now, "orders", 100, 1)
-			r.Served(0, now, 0)
+			r.Served(c, 0, now, 0)
 		}
 	})
 }

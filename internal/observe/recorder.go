@@ -33,6 +33,8 @@ type Moment = time.Duration
 type Recorder struct {
 	// Traffic is that of all topics, deleted ones too.
 	Traffic Traffic
+	// Requests counts those of applications, and Errors those of them that had an error code.
+	Requests, Errors atomic.Int64
 	// ReplicationBytesOut counts the batches sent to followers.
 	ReplicationBytesOut atomic.Int64
 	// Syncs times the syncs of partitions, and MetadataSyncs those of the Raft log.
@@ -71,7 +73,10 @@ func (r *Recorder) Time(at Moment) time.Time {
 	if at == 0 {
 		return time.Time{}
 	}
-	return time.Now().Add(at - r.Now()).Round(0)
+	// Whole seconds keep the time of one event the same from one report to the next.
+	now := time.Now()
+	step := now.Round(0).Sub(r.started.Round(0)) - now.Sub(r.started)
+	return r.started.Round(0).Add(at + step.Round(time.Second))
 }
 
 // StartedAt returns when the counters were zero.

@@ -57,7 +57,7 @@ func (c *Connection) FailedLogin(principal, reason string) {
 
 // Admitted notes who the client turned out to be, which settles its earlier failures.
 func (c *Connection) Admitted(principal string) {
-	c.change(func(s *State) { s.Principal = Clip(principal) })
+	c.change(func(s *State) { s.Principal, s.Admitted = Clip(principal), c.recorder.Now() })
 	state, r := c.State(), c.recorder
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -21,12 +21,11 @@ type pastUseKey struct {
 
 // Use is one connection's writing to a topic, or its reading of one.
 type Use struct {
-	Client     Client `json:"client"`
-	Principal  string `json:"principal"`
-	Connection uint64 `json:"connection"`
-	Opened     Moment `json:"opened"`
-	Topic      string `json:"topic"`
-	Writes     bool   `json:"writes,omitempty"`
+	Client    Client `json:"client"`
+	Principal string `json:"principal"`
+	Opened    Moment `json:"opened"`
+	Topic     string `json:"topic"`
+	Writes    bool   `json:"writes,omitempty"`
 
 	First Moment `json:"first"`
 	Last  Moment `json:"last"`

@@ -33,9 +33,10 @@ func Refused(seen *observe.Connection, now observe.Moment, topic *metadata.Topic
 	}
 }
 
-// Delivered counts what a consumer got from a partition, which may be nothing.
+// Delivered counts what a consumer got from a partition, which may be nothing. What
+// somebody looks at in the console is not traffic.
 func (w *Witness) Delivered(seen *observe.Connection, now observe.Moment, partition *replica.Partition, got observe.Delivery) {
-	if got.Bytes > 0 {
+	if got.Bytes > 0 && seen.Role() != observe.Console {
 		w.Recorder.Traffic.Out(got.Bytes, got.Records)
 		partition.Traffic().Out(got.Bytes, got.Records)
 	}

@@ -25,15 +25,10 @@ func Counters(recorder *observe.Recorder, replicas *replica.Set) report.Counters
 	counters := report.Counters{
 		Time: recorder.Time(recorder.Now()), StartedAt: recorder.StartedAt(), Traffic: read(&recorder.Traffic), Topics: []report.TopicTraffic{},
 	}
+	counters.Requests, counters.Errors = recorder.Requests.Load(), recorder.Errors.Load()
 	counters.CPUSeconds, counters.MemoryBytes = ProcessUsage()
-	for _, api := range recorder.APIs() {
-		counters.Requests += int64(api.Durations.Count())
-		for _, count := range api.Errors() {
-			counters.Errors += count
-		}
-	}
 	for _, connection := range recorder.Connections() {
-		if connection.State().Role != observe.Console {
+		if connection.Role() != observe.Console {
 			counters.Connections++
 		}
 	}
@@ -61,7 +56,7 @@ func Clients(recorder *observe.Recorder) report.Clients {
 	clients := report.Clients{Time: recorder.Time(recorder.Now()), Connections: []report.Connection{}}
 	for _, connection := range recorder.Connections() {
 		switch {
-		case connection.State().Role == observe.Console:
+		case connection.Role() == observe.Console:
 		case len(clients.Connections) == maxConnections:
 			clients.Omitted++
 		default:

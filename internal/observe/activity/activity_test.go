@@ -21,6 +21,7 @@ func TestCountersOfTheBrokersAddUpToWhatClientsDid(t *testing.T) {
 		producer := w.Client("shop", "till")
 		w.Poll(w.Client("office", "worker", kgo.ShareGroup("workers"), kgo.ConsumeTopics("jobs")))
 		w.Poll(w.Client("office", "biller", kgo.ConsumeTopics("orders")))
+		w.Poll(w.Client("node1", "minnow-http", kgo.ConsumeTopics("orders")))
 		w.Wait(15 * time.Second)
 		w.Produce(producer, "orders", 30)
 		w.Produce(producer, "jobs", 4)
@@ -72,6 +73,19 @@ func TestClientsShowWhatEachConnectionDoesUntilItCloses(t *testing.T) {
 		w.Wait(time.Second)
 		if got := doings(); len(got) > 0 {
 			t.Errorf("%q are left", got)
+		}
+	})
+}
+
+func TestOnlyTheRequestsOfApplicationsAreCounted(t *testing.T) {
+	observetest.Run(t, 3, []string{"minnow.topics=orders:3:3"}, func(w *observetest.World) {
+		w.Poll(w.Client("node1", "minnow-http", kgo.ConsumeTopics("orders")))
+		w.Wait(10 * time.Second)
+		// The first broker has had the question for this report.
+		for _, counters := range observetest.Reports[report.Counters](w, report.CountersName)[1:] {
+			if counters.Requests != 0 {
+				w.T.Errorf("an idle broker has had %d requests", counters.Requests)
+			}
 		}
 	})
 }
