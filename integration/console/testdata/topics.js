@@ -19,9 +19,9 @@ it('finds its way among 1,000 topics by keyboard alone', async (t) => {
 
   await page.getByText('1,000').first().waitFor();
   await keys('g', 't');
-  await reads(page.locator('.pager > span'), ['1–100 of 1,000']);
+  await reads(page.locator('.pager > span'), ['1–50 of 1,000']);
   await keys(']');
-  await reads(names, Array.from({ length: 100 }, (_, index) => `topic-${100 + index}`));
+  await reads(names, Array.from({ length: 50 }, (_, index) => `topic-${50 + index}`));
   await keys('/');
   await page.keyboard.type('77 topic');
   await reads(page.locator('.tally'), ['19 of 1,000 topics']);

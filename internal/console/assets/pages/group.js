@@ -41,7 +41,7 @@ function offsetsCard({ offsets, members }) {
   const most = offsets.reduce((largest, { lag }) => Math.max(largest, Number(lag)), 0);
   const clients = new Map(members.map(({ id, clientId }) => [id, clientId || id]));
   return card('Offsets', null, table({
-    noun: 'offset', rows: offsets, pageSize: 50,
+    noun: 'offset', rows: offsets,
     key: ({ topic, partition }) => `${topic} ${partition}`,
     text: offsets.length > 12 ? ({ topic, memberId }) => `${topic} ${clients.get(memberId) ?? ''}` : undefined,
     columns: [

@@ -89,6 +89,6 @@ export function sparkline(all, line = 0) {
   const start = points[0]?.time ?? 0;
   const span = (points.at(-1)?.time ?? 0) - start;
   const top = Math.max(...points.map((point) => point.values[line] ?? 0)) * 1.1;
-  return h('svg.sparkline.line-0', { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', 'aria-hidden': true },
-    span > 0 && top > 0 && trace(points, line, (time) => (width * (time - start)) / span, top));
+  return span > 0 && top > 0 && h('svg.sparkline.line-0', { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', 'aria-hidden': true },
+    trace(points, line, (time) => (width * (time - start)) / span, top));
 }

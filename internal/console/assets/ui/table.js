@@ -59,7 +59,7 @@ export function isRowClick(event) {
 }
 
 /** @template Row @param {Table<Row>} table */
-export function table({ noun, rows, key, text, address, tools, scope = '', pageSize = 100, ...rest }) {
+export function table({ noun, rows, key, text, address, tools, scope = '', pageSize = 50, ...rest }) {
   const columns = rest.columns.filter((column) => column !== false);
   const names = { filter: `${scope}q`, order: `${scope}sort`, page: `${scope}page` };
   const filter = text ? query(names.filter) : '';
