@@ -60,13 +60,17 @@ func (c *Client) Transactions(ctx context.Context) ([]Transaction, error) {
 }
 
 // DescribeTransaction returns the latest transaction of one id.
-func (c *Client) DescribeTransaction(ctx context.Context, id string) (Transaction, error) {
-	described, err := c.admin.DescribeTransactions(ctx, id)
-	if err = cmp.Or(err, described[id].Err); errors.Is(err, kerr.TransactionalIDNotFound) {
+func (c *Client) DescribeTransaction(ctx context.Context, id string) (transaction Transaction, err error) {
+	err = c.retry(ctx, func() error {
+		described, err := c.admin.DescribeTransactions(ctx, id)
+		transaction = transactionOf(described[id])
+		return c.failure(cmp.Or(err, described[id].Err), "", "describe transaction %q", id)
+	})
+	if KindOf(err) == NotFound {
 		listed, _ := c.admin.ListTransactions(ctx, nil, nil) // Only the suggestion is lost.
 		return Transaction{}, missing(kerr.TransactionalIDNotFound, "the transactional id", id, listed.TransactionalIDs())
 	}
-	return transactionOf(described[id]), c.failure(err, "", "describe transaction %q", id)
+	return transaction, err
 }
 
 // CheckOpen returns an error unless the transaction can be aborted.

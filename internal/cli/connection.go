@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"math"
 	"cmp"
 	"context"
 	"errors"
@@ -159,6 +160,7 @@ func (c *Connection) options(ctx context.Context) ([]kgo.Opt, error) {
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID(cmp.Or(properties[clientconf.ClientID], "minnow-cli")),
 		kgo.RetryTimeout(c.timeout),
+		kgo.RequestRetries(math.MaxInt32), // Only the timeout ends them.
 		kgo.RequestTimeoutOverhead(max(c.timeout, time.Second)),
 		// An address that swallows packets must leave time for the next.
 		kgo.DialTimeout(c.timeout/time.Duration(min(len(seeds)+1, 4))),
