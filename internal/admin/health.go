@@ -52,7 +52,6 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 			})
 		}
 	}
-	_, quorumErr := c.quorum(probing)
 	probes.Wait()
 
 	health := Health{Status: Healthy, PartitionCount: cluster.PartitionCount, Problems: []string{}}
@@ -66,10 +65,13 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 			health.Brokers++
 		}
 	}
-	if KindOf(quorumErr) == Unavailable && health.Status != Unhealthy {
+	c.checkPartitions(ctx, &health, metadata.Topics)
+	// This comes last: a request that waits for a controller holds up its connection.
+	asking, cancel := c.optional(ctx)
+	defer cancel()
+	if _, err := c.quorum(asking); KindOf(err) == Unavailable && health.Brokers > 0 {
 		health.report(Unhealthy, "the metadata quorum has no leader that answers")
 	}
-	c.checkPartitions(ctx, &health, metadata.Topics)
 	return health, c.Explain(ctx.Err())
 }
 

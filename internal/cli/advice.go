@@ -52,6 +52,8 @@ func adviceFor(code string) string {
 		return "pass --user NAME"
 	case kerr.UnsupportedSaslMechanism.Message:
 		return "choose another with --mechanism, such as PLAIN"
+	case kerr.RequestTimedOut.Message:
+		return "it may still take effect; see minnow health"
 	case kerr.IllegalSaslState.Message:
 		return "leave out --user"
 	case kerr.ReassignmentInProgress.Message:

@@ -37,6 +37,9 @@ func writeCluster(w io.Writer, cluster admin.Cluster) {
 	summary.Row("Topics:", cluster.TopicCount)
 	summary.Row("Partitions:", cluster.PartitionCount)
 	summary.Row("State:", stateOf(cluster.Offline, cluster.UnderReplicated))
+	if cluster.Quorum == nil {
+		summary.Row("Quorum:", "not known: it has no leader, or this user may not describe the cluster")
+	}
 	if cluster.Moving != nil && *cluster.Moving > 0 {
 		summary.Row("Moving:", cluster.Moving)
 	}

@@ -117,4 +117,7 @@ func TestHealthTellsDegradedFromUnhealthy(t *testing.T) {
 	s.ok("topic alter t -c min.insync.replicas=3")
 	s.eventually("health --allow-degraded", "below min.insync.replicas: 1")
 	s.expect(cli.ExitFailure, "health --allow-degraded", "unhealthy")
+	must(t, s.cluster.Kill(2))
+	s.eventually("health --timeout 1s", "quorum has no leader")
+	s.eventually("health --timeout 1s", "unhealthy: 1 broker,")
 }
