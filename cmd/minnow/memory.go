@@ -12,7 +12,7 @@ import (
 )
 
 // programBytes is what the binary's own pages add to the memory that the Go runtime counts.
-const programBytes = 28 << 20
+const programBytes = 30 << 20
 
 // cgroupLayer gives the memory limit its default.
 func cgroupLayer() config.Layer {
