@@ -172,6 +172,14 @@ linters:
             - github.com/minnow/minnow/metadata
             - github.com/minnow/minnow/protocol
             - github.com/minnow/minnow/internal/vfs
+        embeddable:
+          files: ["${config-path}/broker/**", "${config-path}/minnowtest/**", "**/internal/node/**", "**/internal/localcluster/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/twmb/franz-go/pkg/kgo, desc: an embedded broker brings no client into a user's build}
+            - {pkg: github.com/minnow/minnow/internal/admin, desc: an embedded broker brings no client into a user's build}
+            - {pkg: github.com/minnow/minnow/internal/httpapi, desc: the command attaches HTTP}
+            - {pkg: github.com/minnow/minnow/internal/uplink, desc: the command attaches the uplink}
         api:
           files: ["**/internal/api/**", "!$test"]
           list-mode: lax
