@@ -21,6 +21,8 @@ const (
 	briefTimeout  = time.Minute
 	// maxLasting bounds the operations that go on for as long as their caller stays.
 	maxLasting = 32
+	// memoryPerOperation is how much of a memory limit it takes to allow one of each kind.
+	memoryPerOperation = 16 << 20
 
 	// tailFetchBytes is what a tail fetches from a partition at once. It is small,
 	// because the memory is the broker's.

@@ -44,7 +44,9 @@ type service struct {
 }
 
 func newService(server *Server, options Options) *service {
-	s := &service{Server: server, Options: options, brief: make(slots, maxBrief), lasting: make(slots, maxLasting)}
+	s := &service{Server: server, Options: options}
+	affordable := s.node().Settings().MemoryShare(memoryPerOperation)
+	s.brief, s.lasting = make(slots, min(maxBrief, affordable)), make(slots, min(maxLasting, affordable))
 	s.mux = sync.OnceValue(s.newMux)
 	return s
 }

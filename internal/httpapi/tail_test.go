@@ -95,9 +95,13 @@ func TestATailEndsWithItsBroker(t *testing.T) {
 }
 
 func TestTailsAreBoundedAndLeaveRoomForOtherRequests(t *testing.T) {
-	e := start(t, "minnow.topics", "t")
+	t.Run("without a memory limit", func(t *testing.T) { testTailLimit(t, start(t, "minnow.topics", "t"), maxLasting) })
+	t.Run("in 64 MiB", func(t *testing.T) { testTailLimit(t, start(t, "minnow.topics", "t", "minnow.memory.limit", "67108864"), 4) })
+}
+
+func testTailLimit(t *testing.T, e endpoint, limit int) {
 	var tails []lines
-	for range maxLasting {
+	for range limit {
 		tails = append(tails, e.tail("t", ""))
 	}
 	e.call("GET /api/v1/topics/t/records/tail").fails(429, "TOO_MANY_REQUESTS")
