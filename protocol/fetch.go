@@ -19,7 +19,9 @@ type Records interface {
 func (w *Writer) WriteFetch(correlationID int32, response *kmsg.FetchResponse, records []Records) error {
 	fields := w.memory.take(1)
 	defer w.memory.put(fields)
-	encoder := fetchEncoder{version: response.Version, flexible: response.IsFlexible(), records: records}
+	encoder := &w.fetch
+	*encoder = fetchEncoder{version: response.Version, flexible: response.IsFlexible(), records: records}
+	defer func() { *encoder = fetchEncoder{} }()
 	encoder.bytes = appendResponseHeader(fields.bytes, correlationID, encoder.flexible)
 	encoder.splices = encoder.firstSplices[:0]
 	encoder.response(response)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 const (
@@ -16,6 +18,8 @@ const (
 	// minSendBytes is where sending records from their file starts to beat
 	// copying them beside the bytes around them.
 	minSendBytes = 32 << 10
+	// stepBytes is how much of a long response a client must take to show that it reads.
+	stepBytes = 256 << 10
 )
 
 // Socket is where a Writer writes. Pass the connection itself: behind a wrapper,
@@ -28,10 +32,15 @@ type Socket interface {
 // Writer frames responses, and gathers small ones into one write. It holds
 // memory only between a response and the next Flush.
 type Writer struct {
+	// Account, if set, is charged for what waits for the socket, and emptied by each Flush.
+	Account *budget.Account
+
 	socket  Socket
 	memory  *Memory
 	timeout time.Duration
 	pending *buffer
+	// fetch is empty between responses. It is here to save each an allocation.
+	fetch fetchEncoder
 }
 
 // NewWriter returns a Writer that gives up on a write after timeout, unless
@@ -62,16 +71,20 @@ func (w *Writer) Flush() error {
 		return nil
 	}
 	err := w.extendDeadline()
-	if err == nil {
-		_, err = w.socket.Write(w.pending.bytes)
+	for rest := w.pending.bytes; len(rest) > 0 && err == nil; {
+		w.Account.Hold(int64(cap(w.pending.bytes)))
+		var sent int
+		sent, err = w.socket.Write(rest[:min(len(rest), stepBytes)])
+		rest = rest[sent:]
 	}
+	w.Account.Release()
 	w.memory.put(w.pending)
 	w.pending = nil
 	return err
 }
 
 func (w *Writer) flushIfFull() error {
-	if len(w.pending.bytes) < w.memory.flushBytes {
+	if size := len(w.pending.bytes); size < minFlushBytes || (size < w.memory.flushBytes && !w.Account.IsSpent()) {
 		return nil
 	}
 	return w.Flush()

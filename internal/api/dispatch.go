@@ -18,6 +18,7 @@ import (
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 // ErrShutdown is the cause with which a broker ends its connections' contexts.
@@ -40,6 +41,9 @@ type Client struct {
 	DialledNode int32
 	// Seen takes what the client does, and may be nil.
 	Seen *observe.Connection
+	// Requests is charged for a decoded request that does not overlap, and Responses for a
+	// response that is being made. The connection releases them. They may be nil.
+	Requests, Responses *budget.Account
 
 	// throttledUntil is set by a request that went over a quota.
 	throttledUntil atomic.Pointer[time.Time]
@@ -193,9 +197,9 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 		return response
 	}
 	shape := sync.OnceValue(func() witness.Shape { return witness.ShapeOf(reflect.TypeFor[U]()) })
-	row.begin = func(s *Server, _ context.Context, call Call, version int16, rest []byte) (Exchange, error) {
+	row.begin = func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
 		request := Request(new(T))
-		if err := s.decode(request, version, bytes.Clone(rest)); err != nil {
+		if err := s.decode(ctx, call.Client, request, version, rest); err != nil {
 			return nil, err
 		}
 		exchange := &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
@@ -214,11 +218,19 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 	return row
 }
 
-func (s *Server) decode(request kmsg.Request, version int16, rest []byte) error {
-	if err := protocol.Decode(request, version, rest); err != nil {
+// decode fills in a request from a copy of rest, once there is memory for it.
+func (s *Server) decode(ctx context.Context, client *Client, request kmsg.Request, version int16, rest []byte) error {
+	if err := client.Requests.Await(ctx, maxDecodedRatio*int64(len(rest))); err != nil {
 		return err
 	}
-	return checkLimits(request, len(rest), s.Settings())
+	if err := protocol.Decode(request, version, bytes.Clone(rest)); err != nil {
+		return err
+	}
+	memoryBytes, err := weigh(request, len(rest), s.Settings())
+	if err != nil {
+		return err
+	}
+	return client.Requests.Await(ctx, memoryBytes)
 }
 
 // plainExchange runs a handler in its turn.
@@ -234,6 +246,9 @@ func (e *plainExchange) Finish(ctx context.Context, w *protocol.Writer) error {
 	// The handler runs even if the client has gone: it may have sent a last
 	// LeaveGroup or commit without waiting for the answer.
 	flushErr := w.Flush()
+	if err := awaitRoomForResponse(ctx, e.call.Responses, e.key); err != nil {
+		return err
+	}
 	response := e.handle(ctx, &e.call)
 	switch {
 	case flushErr != nil:

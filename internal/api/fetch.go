@@ -1,10 +1,10 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -31,9 +31,13 @@ func isIsolationLevel(level int8) bool { return level == readUncommitted || leve
 func serveFetch(minVersion, maxVersion int16, maxFrameBytes int) *api {
 	return &api{
 		key: kmsg.Fetch.Int16(), minVersion: minVersion, maxVersion: maxVersion, maxFrameBytes: maxFrameBytes,
-		begin: func(s *Server, _ context.Context, call Call, version int16, rest []byte) (Exchange, error) {
-			f := &fetch{server: s, call: call, settings: s.Settings()}
-			if err := s.decode(&f.request, version, bytes.Clone(rest)); err != nil {
+		begin: func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
+			f, _ := s.fetches.Get().(*fetch)
+			if f == nil {
+				f = new(fetch)
+			}
+			f.server, f.call, f.settings = s, call, s.Settings()
+			if err := s.decode(ctx, call.Client, &f.request, version, rest); err != nil {
 				return nil, err
 			}
 			if f.replicaID = f.request.ReplicaID; version >= 15 {
@@ -58,6 +62,32 @@ type fetch struct {
 	// parts has the partitions that exist, then those that do not.
 	parts []fetchPart
 	known int
+
+	// These are here so that their memory serves the next fetch.
+	response  kmsg.FetchResponse
+	positions []fetchPosition
+	reported  []*fetchPart
+	records   []protocol.Records
+	results   []kmsg.FetchResponseTopicPartition
+}
+
+// recycle keeps an answered fetch's lists for another, unless they are unusually long.
+func (f *fetch) recycle() {
+	const maxKept = 128
+	if max(cap(f.positions), cap(f.request.Topics)) > maxKept {
+		return
+	}
+	server := f.server
+	*f = fetch{
+		request: kmsg.FetchRequest{Topics: emptied(f.request.Topics)}, response: kmsg.FetchResponse{Topics: emptied(f.response.Topics)},
+		positions: emptied(f.positions), parts: emptied(f.parts), reported: emptied(f.reported), records: emptied(f.records), results: emptied(f.results),
+	}
+	server.fetches.Put(f)
+}
+
+func emptied[T any](values []T) []T {
+	clear(values)
+	return values[:0]
 }
 
 // fetchPart is one partition of a fetch.
@@ -87,7 +117,9 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 	if err := w.Flush(); err != nil {
 		return err
 	}
-	response := &kmsg.FetchResponse{Version: f.request.Version}
+	defer f.recycle()
+	response := &f.response
+	response.Version = f.request.Version
 	if !isIsolationLevel(f.request.IsolationLevel) {
 		return f.refuse(w, response, errNonsense)
 	}
@@ -96,7 +128,7 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 			f.replicaID = -1 // It gets no follower's session either.
 		}
 	}
-	round, err := f.server.sessions.begin(&f.request, f.isFollower(), time.Now())
+	round, err := f.server.sessions.begin(&f.request, f.isFollower(), time.Now(), f.positions)
 	if err != nil {
 		response.ErrorCode = errcode.Of(err)
 		f.count(response.ErrorCode)
@@ -107,7 +139,8 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 		limit = f.server.quotaOf(&f.call, quota.Fetch)
 		f.request.MaxBytes = withinQuota(limit, f.request.MaxBytes)
 	}
-	f.resolve(round.positions)
+	f.positions = round.positions
+	f.resolve()
 	defer f.release()
 	if f.server.Faults == nil {
 		f.await(ctx)
@@ -117,23 +150,22 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 	if errors.Is(context.Cause(ctx), ErrShutdown) {
 		return ErrShutdown
 	}
-	var reported []*fetchPart
-	response.SessionID, reported = f.server.sessions.finish(round, f.parts, time.Now())
+	response.SessionID, f.reported = f.server.sessions.finish(round, f.parts, time.Now(), f.reported)
 	recordBytes := 0
-	for _, part := range reported {
+	for _, part := range f.reported {
 		recordBytes += part.fetched.Records.Len()
 	}
 	f.count(errcode.None)
 	response.ThrottleMillis = f.server.charge(&f.call, limit, recordBytes)
-	return w.WriteFetch(f.call.correlationID, response, f.report(response, reported))
+	return w.WriteFetch(f.call.correlationID, response, f.report(response, f.reported))
 }
 
 // resolve finds the partitions' replicas.
-func (f *fetch) resolve(positions []fetchPosition) {
+func (f *fetch) resolve() {
 	image := f.server.Metadata.Image()
-	f.parts = make([]fetchPart, 0, len(positions))
+	f.parts = slices.Grow(f.parts, len(f.positions))
 	var unknownIDs, missing []fetchPart
-	for _, position := range positions {
+	for _, position := range f.positions {
 		part := fetchPart{fetchPosition: position}
 		if part.topic, part.err = position.key.topic.find(image, f.request.Version >= 13); part.err == nil {
 			part.replica, part.err = f.server.replicaOf(part.topic, position.key.index)

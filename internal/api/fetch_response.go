@@ -17,8 +17,8 @@ import (
 
 // report puts parts into response, and returns their records in the same order.
 func (f *fetch) report(response *kmsg.FetchResponse, parts []*fetchPart) []protocol.Records {
-	records := make([]protocol.Records, len(parts))
-	results := make([]kmsg.FetchResponseTopicPartition, len(parts))
+	f.records, f.results = slices.Grow(f.records, len(parts))[:len(parts)], slices.Grow(f.results, len(parts))[:len(parts)]
+	records, results := f.records, f.results
 	first := 0
 	for i, part := range parts {
 		f.describe(&results[i], part)
@@ -68,7 +68,7 @@ func (f *fetch) refuse(w *protocol.Writer, response *kmsg.FetchResponse, err err
 	f.count(response.ErrorCode)
 	var parts []*fetchPart
 	if response.Version < 13 {
-		for _, position := range new(fetchSession).update(&f.request) {
+		for _, position := range positionsOf(&f.request, nil) {
 			parts = append(parts, &fetchPart{fetchPosition: position, err: err})
 		}
 	}

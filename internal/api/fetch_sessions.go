@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -25,6 +26,9 @@ const (
 	// maxSessionPartitions bounds the partitions of all sessions together, at
 	// about 200 bytes each. Past it, clients go on with full fetches.
 	maxSessionPartitions = 500_000
+	// memoryPerSessionPartition is how much of a memory limit it takes to allow one. Each
+	// takes several times its own size while its fetch waits.
+	memoryPerSessionPartition = 8 << 10
 	// followerSlots are beyond the reach of consumers, however many they are.
 	followerSlots = 100
 )
@@ -61,7 +65,7 @@ type fetchSession struct {
 	isFollower bool
 	lastUsed   time.Time
 	age        *list.Element
-	// charged is the session's share of maxSessionPartitions.
+	// charged is the session's share of maxPartitions.
 	charged int
 
 	mu        sync.Mutex
@@ -75,7 +79,7 @@ type fetchSession struct {
 // fetchSessions is a broker's sessions. Its lock guards each session's lastUsed,
 // age and charged, and is taken after a session's own.
 type fetchSessions struct {
-	slots int
+	slots, maxPartitions int
 
 	mu   sync.Mutex
 	byID map[int32]*fetchSession
@@ -84,8 +88,12 @@ type fetchSessions struct {
 	partitions int
 }
 
-func newFetchSessions(slots int) *fetchSessions {
-	return &fetchSessions{slots: slots, byID: make(map[int32]*fetchSession)}
+func newFetchSessions(settings *config.Settings) *fetchSessions {
+	return &fetchSessions{
+		slots:         int(config.MaxIncrementalFetchSessionCacheSlots.Get(settings)),
+		maxPartitions: int(min(maxSessionPartitions, settings.MemoryShare(memoryPerSessionPartition))),
+		byID:          make(map[int32]*fetchSession),
+	}
 }
 
 // fetchRound is one request's use of a session.
@@ -97,17 +105,16 @@ type fetchRound struct {
 }
 
 // begin returns the partitions that a request asks for, by itself or through its
-// session.
-func (all *fetchSessions) begin(request *kmsg.FetchRequest, isFollower bool, now time.Time) (fetchRound, error) {
+// session. It appends them to positions, which is empty.
+func (all *fetchSessions) begin(request *kmsg.FetchRequest, isFollower bool, now time.Time, positions []fetchPosition) (fetchRound, error) {
 	usesIDs := request.Version >= 13
 	if request.Version < 7 || request.SessionEpoch == openingEpoch || request.SessionEpoch == closingEpoch {
 		all.close(request.SessionID)
-		session := &fetchSession{usesIDs: usesIDs, isFollower: isFollower, nextEpoch: 1}
-		round := fetchRound{positions: session.update(request), isFull: true}
-		if request.Version >= 7 && request.SessionEpoch == openingEpoch && fitsSession(request) {
-			round.session = session
+		if request.Version < 7 || request.SessionEpoch == closingEpoch || !fitsSession(request) {
+			return fetchRound{positions: positionsOf(request, positions), isFull: true}, nil
 		}
-		return round, nil
+		session := &fetchSession{usesIDs: usesIDs, isFollower: isFollower, nextEpoch: 1}
+		return fetchRound{positions: session.update(request, positions), session: session, isFull: true}, nil
 	}
 
 	if !fitsSession(request) {
@@ -126,7 +133,7 @@ func (all *fetchSessions) begin(request *kmsg.FetchRequest, isFollower bool, now
 		return fetchRound{}, &errcode.Error{Code: errcode.FetchSessionTopicIDError}
 	}
 	session.nextEpoch = session.nextEpoch%math.MaxInt32 + 1
-	positions := session.update(request)
+	positions = session.update(request, positions)
 	if len(positions) == 0 {
 		all.close(session.id)
 		return fetchRound{isFull: true}, nil
@@ -144,24 +151,48 @@ func fitsSession(request *kmsg.FetchRequest) bool {
 	return !slices.ContainsFunc(request.Topics, func(topic kmsg.FetchRequestTopic) bool { return len(topic.Topic) > maxNameBytes })
 }
 
-// update takes in a request's changes, and returns all the partitions in order.
-func (s *fetchSession) update(request *kmsg.FetchRequest) []fetchPosition {
+func positionOf(topic *kmsg.FetchRequestTopic, asked *kmsg.FetchRequestTopicPartition) fetchPosition {
+	return fetchPosition{
+		key:    fetchKey{topicKey{name: topic.Topic, id: topic.TopicID}, asked.Partition},
+		offset: asked.FetchOffset, logStart: asked.LogStartOffset, maxBytes: asked.PartitionMaxBytes,
+		leaderEpoch: max(asked.CurrentLeaderEpoch, replica.AnyEpoch), lastFetchedEpoch: asked.LastFetchedEpoch,
+	}
+}
+
+// positionsOf appends the partitions of a request without a session to positions, which is
+// empty. As in a session, a partition has the place of its first mention and the values of its last.
+func positionsOf(request *kmsg.FetchRequest, positions []fetchPosition) []fetchPosition {
+	places := make(map[fetchKey]int)
+	for i := range request.Topics {
+		topic := &request.Topics[i]
+		for j := range topic.Partitions {
+			position := positionOf(topic, &topic.Partitions[j])
+			if place, isRepeated := places[position.key]; isRepeated {
+				positions[place] = position
+			} else {
+				places[position.key] = len(positions)
+				positions = append(positions, position)
+			}
+		}
+	}
+	return positions
+}
+
+// update takes in a request's changes, and appends all the partitions to positions, in order.
+func (s *fetchSession) update(request *kmsg.FetchRequest, positions []fetchPosition) []fetchPosition {
 	isNew := s.partitions == nil
 	if isNew {
 		s.partitions = make(map[fetchKey]*list.Element)
 	}
 	for _, topic := range request.Topics {
 		for _, asked := range topic.Partitions {
-			key := fetchKey{topicKey{name: topic.Topic, id: topic.TopicID}, asked.Partition}
-			if s.partitions[key] == nil {
-				s.partitions[key] = s.order.PushBack(new(fetchPosition))
+			wanted := positionOf(&topic, &asked)
+			if s.partitions[wanted.key] == nil {
+				s.partitions[wanted.key] = s.order.PushBack(new(fetchPosition))
 			}
-			position := valueOf[*fetchPosition](s.partitions[key])
-			*position = fetchPosition{
-				key: key, offset: asked.FetchOffset, logStart: asked.LogStartOffset, maxBytes: asked.PartitionMaxBytes,
-				leaderEpoch: max(asked.CurrentLeaderEpoch, replica.AnyEpoch), lastFetchedEpoch: asked.LastFetchedEpoch,
-				told: position.told, topicName: position.topicName,
-			}
+			position := valueOf[*fetchPosition](s.partitions[wanted.key])
+			wanted.told, wanted.topicName = position.told, position.topicName
+			*position = wanted
 		}
 	}
 	for _, topic := range request.ForgottenTopics {
@@ -173,16 +204,16 @@ func (s *fetchSession) update(request *kmsg.FetchRequest) []fetchPosition {
 			}
 		}
 	}
-	positions := make([]fetchPosition, 0, s.order.Len())
+	positions = slices.Grow(positions, s.order.Len())
 	for element := s.order.Front(); element != nil; element = element.Next() {
 		positions = append(positions, *valueOf[*fetchPosition](element))
 	}
 	return positions
 }
 
-// finish returns the session's id, or zero for none, and the parts that the
-// response must carry.
-func (all *fetchSessions) finish(round fetchRound, parts []fetchPart, now time.Time) (id int32, reported []*fetchPart) {
+// finish returns the session's id, or zero for none, and reported with the parts
+// that the response must carry.
+func (all *fetchSessions) finish(round fetchRound, parts []fetchPart, now time.Time, reported []*fetchPart) (int32, []*fetchPart) {
 	session := round.session
 	if session != nil {
 		session.mu.Lock()
@@ -232,7 +263,7 @@ func (all *fetchSessions) open(session *fetchSession, now time.Time) bool {
 	if session.isFollower {
 		slots += followerSlots
 	}
-	for len(all.byID) >= slots || all.partitions+session.order.Len() > maxSessionPartitions {
+	for len(all.byID) >= slots || all.partitions+session.order.Len() > all.maxPartitions {
 		oldest := all.byAge.Front()
 		if oldest == nil || now.Sub(valueOf[*fetchSession](oldest).lastUsed) < sessionGrace {
 			return false
@@ -269,7 +300,7 @@ func (all *fetchSessions) recharge(session *fetchSession, size int) bool {
 		return false
 	}
 	all.partitions += size - session.charged
-	if session.charged = size; all.partitions > maxSessionPartitions {
+	if session.charged = size; all.partitions > all.maxPartitions {
 		all.drop(session)
 		return false
 	}

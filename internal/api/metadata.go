@@ -10,6 +10,12 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
+// What a topic and a partition take in a Metadata response, as structures and then encoded.
+const (
+	topicMetadataBytes     = 512
+	partitionMetadataBytes = 256
+)
+
 func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.MetadataRequest) kmsg.Response {
 	response := kmsg.NewPtrMetadataResponse()
 	names, ids, refusal := askedTopics(request)
@@ -23,9 +29,13 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 		s.witness.Created(call.Seen, before, names)
 	}
 
+	wantsAll := request.Topics == nil || (request.Version == 0 && len(request.Topics) == 0)
+	if call.Responses.Await(ctx, metadataBytes(s.Metadata.Image(), wantsAll, names, ids)) != nil {
+		return refuseMetadata(request, errcode.RequestTimedOut) // The connection is closing.
+	}
 	image := s.Metadata.Image()
 	switch {
-	case request.Topics == nil || (request.Version == 0 && len(request.Topics) == 0):
+	case wantsAll:
 		for topic := range image.Topics() {
 			response.Topics = append(response.Topics, s.topicMetadata(call, image, topic))
 		}
@@ -58,6 +68,27 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 		}
 	}
 	return response
+}
+
+// metadataBytes estimates the memory that it takes to describe all topics, or some.
+func metadataBytes(image *metadata.Image, wantsAll bool, names []string, ids [][16]byte) (total int64) {
+	add := func(topic *metadata.Topic) {
+		if topic != nil {
+			total += topicMetadataBytes + partitionMetadataBytes*int64(len(topic.Partitions))
+		}
+	}
+	if wantsAll {
+		for topic := range image.Topics() {
+			add(topic)
+		}
+	}
+	for _, name := range names {
+		add(image.Topic(name))
+	}
+	for _, id := range ids {
+		add(image.TopicByID(id))
+	}
+	return total
 }
 
 // askedTopics returns the distinct topics of a request, if it is valid. As in

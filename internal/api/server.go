@@ -61,8 +61,8 @@ type Server struct {
 	sessions  *fetchSessions
 	meter     quota.Meter
 	workspace *batch.Workspace
-	// produces recycles the exchanges of Produce.
-	produces sync.Pool
+	// produces and fetches recycle the exchanges of those APIs.
+	produces, fetches sync.Pool
 	// complaints takes the warnings that a client can cause at will.
 	complaints *lograte.Logger
 }
@@ -80,7 +80,7 @@ func NewServer(services Services) *Server {
 		workspace:  batch.NewWorkspace(config.MemoryLimit.Get(settings)),
 		nodeID:     settings.NodeID(),
 		apis:       indexByKey(table()),
-		sessions:   newFetchSessions(int(config.MaxIncrementalFetchSessionCacheSlots.Get(settings))),
+		sessions:   newFetchSessions(settings),
 		complaints: lograte.New(services.Logger),
 	}
 }

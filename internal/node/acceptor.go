@@ -14,6 +14,7 @@ import (
 	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 // acceptRetryDelay is the pause after a failed accept, which mostly means that
@@ -25,19 +26,22 @@ const memoryPerConnection = 128 << 10
 
 // acceptor takes clients from a broker's listeners and serves them.
 type acceptor struct {
-	server     *api.Server
-	memory     *protocol.Memory
-	complaints *lograte.Logger
-	tasks      sync.WaitGroup
-	admission  *admission
+	server              *api.Server
+	memory              *protocol.Memory
+	requests, responses *budget.Budget
+	complaints          *lograte.Logger
+	tasks               sync.WaitGroup
+	admission           *admission
 }
 
 // startAcceptor serves clients until ctx ends and the listeners are closed.
 func startAcceptor(ctx context.Context, sockets *network, server *api.Server) *acceptor {
-	all := sockets.clients
+	all, memoryBytes := sockets.clients, config.RequestMemoryBytes.Get(server.Settings())
 	a := &acceptor{
 		server:     server,
-		memory:     protocol.NewMemory(config.RequestMemoryBytes.Get(server.Settings())),
+		memory:     protocol.NewMemory(memoryBytes),
+		requests:   budget.New(memoryBytes),
+		responses:  budget.New(memoryBytes / 4),
 		complaints: lograte.New(server.Logger),
 	}
 	maxOpen := min(shareDescriptors(vfs.DescriptorLimit()).connections, int32(server.Settings().MemoryShare(memoryPerConnection)))
@@ -104,7 +108,7 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 		c.client.DialledHost, c.client.DialledNode = hostOf(socket.LocalAddr()), a.server.Settings().NodeID()
 	}
 	defer a.server.Disconnected(&c.client)
-	if err := c.serve(ctx); err != nil {
+	if err := c.serve(ctx, a.requests, a.responses); err != nil {
 		a.complaints.Warn("closed a connection", "client", socket.RemoteAddr(), "reason", err)
 	}
 	if err := c.client.Session.Failure(); err != nil {

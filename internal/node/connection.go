@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 const (
@@ -27,6 +29,8 @@ const (
 	// shutdownGrace is how long a connection may take over its last responses.
 	shutdownGrace = time.Second
 )
+
+var errEvicted = fmt.Errorf("other clients were waiting for memory, and this one's request or unread response had held some for %v", budget.Patience)
 
 // connection serves one client with two goroutines. The reader appends produces
 // as they arrive, so that they overlap. The writer runs all other requests, and
@@ -75,12 +79,17 @@ func (c *connection) admit(ctx context.Context, gate *auth.Gate) error {
 
 // serve runs the connection to its end. It returns why that came, unless the
 // cause was an everyday one.
-func (c *connection) serve(ctx context.Context) error {
+func (c *connection) serve(ctx context.Context, requests, responses *budget.Budget) error {
 	c.opened = time.Now()
 	c.exchanges, c.finished = make(chan api.Exchange, maxPipelined), make(chan struct{}, 1)
 	c.responses = protocol.NewWriter(c.socket, c.memory, c.idleTimeout)
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, end := context.WithCancelCause(ctx)
+	cancel, evict := func() { end(nil) }, func() { end(errEvicted) }
 	defer cancel()
+	c.client.Requests, c.client.Responses = requests.Open(evict), responses.Open(evict)
+	c.responses.Account = c.client.Responses
+	defer c.client.Requests.Release()
+	defer c.client.Responses.Release()
 
 	var writeErr error
 	written := make(chan struct{})
@@ -92,7 +101,7 @@ func (c *connection) serve(ctx context.Context) error {
 	tasks.Add(1)
 	stop := context.AfterFunc(ctx, func() {
 		defer tasks.Done()
-		if errors.Is(context.Cause(ctx), errKilled) {
+		if cause := context.Cause(ctx); errors.Is(cause, errKilled) || errors.Is(cause, errEvicted) {
 			_ = c.socket.Close()
 		}
 		c.interrupt(written)
@@ -109,6 +118,9 @@ func (c *connection) serve(ctx context.Context) error {
 	}
 	tasks.Wait()
 	_ = c.socket.Close()
+	if errors.Is(context.Cause(ctx), errEvicted) {
+		return errEvicted
+	}
 	return cmp.Or(noteworthy(writeErr), noteworthy(readErr))
 }
 
@@ -252,6 +264,7 @@ func (c *connection) write(ctx context.Context, cancel context.CancelFunc) (firs
 		c.answeredAt.Store(int64(time.Since(c.opened)))
 		c.unanswered.Add(-1)
 		if !overlaps {
+			c.client.Requests.Release()
 			c.finished <- struct{}{}
 		}
 	}

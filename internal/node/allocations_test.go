@@ -1,0 +1,35 @@
+package node
+
+import (
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/minnow/minnow/protocol/batch"
+)
+
+// leastAllocations returns the least of many counts. A chore adds to some, and so does a pool that drops what it was
+// given, as the race detector has pools do.
+func leastAllocations(run func()) int {
+	least := math.MaxInt
+	for range 100 {
+		least = min(least, int(testing.AllocsPerRun(1, run)))
+	}
+	return least
+}
+
+func TestProduceAndFetchKeepTheirAllocationCounts(t *testing.T) {
+	for _, test := range []struct {
+		valueBytes, fetchAllocations int
+	}{{100, 2}, {100_000, 6}} {
+		w := startBroker(t, "minnow.topics", "t", "minnow.durability", "os").dial()
+		records := batchOf(batch.Plain(), strings.Repeat("x", test.valueBytes))
+		w.produce("t", 0, records)
+		if got := leastAllocations(roundTrips(w, fetchRequest("t", 0), 1)); got > test.fetchAllocations {
+			t.Errorf("a fetch of %d bytes makes %d allocations, not %d", test.valueBytes, got, test.fetchAllocations)
+		}
+		if got := leastAllocations(roundTrips(w, produceRequest("t", 0, records), 1)); got > 0 {
+			t.Errorf("a produce of %d bytes makes %d allocations", test.valueBytes, got)
+		}
+	}
+}
