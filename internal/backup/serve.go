@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,6 +20,8 @@ const (
 	Path = "/api/v1/backup"
 	// stallTimeout ends a backup whose reader has stopped, since it keeps deleted segments on disk.
 	stallTimeout = time.Minute
+	// turnPatience lets a request outwait a backup whose client already has its last byte.
+	turnPatience = 5 * time.Second
 )
 
 // OfNode returns a cut of a running node: a full one if it is a lone broker, unless
@@ -45,19 +46,21 @@ func OfNode(n *node.Node, metadataOnly bool) (*Cut, error) {
 // Route serves archives, one at a time. It takes the right that brokers have, since
 // an archive holds every record and credential.
 func Route() httpapi.Route {
-	var busy atomic.Bool
+	turn := make(chan struct{}, 1)
 	return httpapi.Route{Pattern: "GET " + Path, Needs: kmsg.ACLOperationClusterAction, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		metadataOnly, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("metadata_only"), "false"))
 		if err != nil {
 			httpapi.WriteError(w, httpapi.Errorf(http.StatusBadRequest, "INVALID_REQUEST", "metadata_only must be true or false"))
 			return
 		}
-		if !busy.CompareAndSwap(false, true) {
+		select {
+		case turn <- struct{}{}:
+			defer func() { <-turn }()
+			serve(w, r, httpapi.CallerOf(r), metadataOnly)
+		case <-time.After(turnPatience):
 			httpapi.WriteError(w, httpapi.Errorf(http.StatusConflict, "BACKUP_IN_PROGRESS", "another backup is being taken: try again when it is done"))
-			return
+		case <-r.Context().Done():
 		}
-		defer busy.Store(false)
-		serve(w, r, httpapi.CallerOf(r), metadataOnly)
 	})}
 }
 

@@ -213,13 +213,13 @@ func (d *Dir) layOutForRestore(existingAncestor string) error {
 	if err := d.fs.SyncDir(d.path); err != nil {
 		return err
 	}
+	// This attempt or an earlier one may have made any parent. Others may refuse a sync.
+	for child := d.path; child != filepath.Dir(child); child = filepath.Dir(child) {
+		_ = d.fs.SyncDir(filepath.Dir(child))
+	}
 	// Since the mark was made in an empty directory, these are an earlier attempt's.
 	if err := errors.Join(d.fs.RemoveAll(d.PartitionsPath()), d.fs.RemoveAll(d.MetadataPath())); err != nil {
 		return err
-	}
-	// An earlier attempt may have made these too. One that it has not may refuse a sync.
-	for child := existingAncestor; child != filepath.Dir(child); child = filepath.Dir(child) {
-		_ = d.fs.SyncDir(filepath.Dir(child))
 	}
 	return d.create(existingAncestor)
 }
