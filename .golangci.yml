@@ -195,3 +195,6 @@ linters:
       # A test's scenario reads best in one piece.
       - path: _test\.go$
         linters: [gocognit]
+      - path: _test\.go$
+        linters: [modernize]
+        text: stringsbuilder

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,7 +44,7 @@ func TestEachCommandOfTheManualRunsAsWritten(t *testing.T) {
 			address = serveInBackground(t, strings.Fields(strings.ReplaceAll(text, "\\\n", ""))[1:])
 		default:
 			shell := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", text)
-			shell.Dir, shell.Env, shell.Stderr = directory, append(environment, "MINNOW_BOOTSTRAP="+address), t.Output()
+			shell.Dir, shell.Env, shell.Stderr = directory, slices.Concat(environment, []string{"MINNOW_BOOTSTRAP=" + address}), t.Output()
 			printed, err := shell.Output()
 			if output, scripts = string(printed), scripts+1; err != nil {
 				t.Fatalf("%s%v, after\n%s", text, err, output)

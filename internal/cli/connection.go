@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"math"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"slices"
 	"strconv"

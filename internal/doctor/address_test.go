@@ -39,9 +39,10 @@ func TestClientThatCannotReachTheAdvertisedAddressIsNamed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			lone(t, func(w *world) {
 				client := w.Client("laptop", "app", c.options...)
-				if name == "producer" {
+				switch name {
+				case "producer":
 					client.Produce(w.T.Context(), &kgo.Record{Topic: "orders"}, nil)
-				} else if name == "transactional writer" {
+				case "transactional writer":
 					go func() { _, _, _ = client.ProducerID(w.T.Context()) }()
 				}
 				w.Wait(20 * time.Second)

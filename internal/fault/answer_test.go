@@ -1,10 +1,10 @@
 package fault
 
 import (
-	"strings"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"

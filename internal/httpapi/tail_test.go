@@ -96,7 +96,9 @@ func TestATailEndsWithItsBroker(t *testing.T) {
 
 func TestTailsAreBoundedAndLeaveRoomForOtherRequests(t *testing.T) {
 	t.Run("without a memory limit", func(t *testing.T) { testTailLimit(t, start(t, "minnow.topics", "t"), maxLasting) })
-	t.Run("in 64 MiB", func(t *testing.T) { testTailLimit(t, start(t, "minnow.topics", "t", "minnow.memory.limit", "67108864"), 4) })
+	t.Run("in 64 MiB", func(t *testing.T) {
+		testTailLimit(t, start(t, "minnow.topics", "t", "minnow.memory.limit", "67108864"), 4)
+	})
 }
 
 func testTailLimit(t *testing.T, e endpoint, limit int) {

@@ -48,7 +48,7 @@ func TestVariablesSpellKeys(t *testing.T) {
 		"KAFKA_CREATE_TOPICS=a:3:1,b:1:1:compact,":           "minnow.topics=a:3:1,b:1:1:compact",
 		"KAFKA_OPTS=-Djava.security.auth.login.config==/a.b": "minnow.jaas.file=/a.b",
 
-		"KAFKA_CREATE_TOPICS=a:1:1 b:2:1;KAFKA_CREATE_TOPICS_SEPARATOR= ":         "minnow.topics=a:1:1,b:2:1",
+		"KAFKA_CREATE_TOPICS_SEPARATOR= ;KAFKA_CREATE_TOPICS=a:1:1 b:2:1":         "minnow.topics=a:1:1,b:2:1",
 		"KAFKA_CREATE_TOPICS=a:1:1\nb:2:1\n;KAFKA_CREATE_TOPICS_SEPARATOR=$'\\n'": "minnow.topics=a:1:1,b:2:1",
 		"KAFKA_LISTENER_NAME_SASL__SSL_SCRAM___SHA___256_SASL_JAAS_CONFIG=x":      "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=x",
 

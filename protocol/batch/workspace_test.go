@@ -2,6 +2,7 @@ package batch
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/klauspost/compress/snappy"
@@ -25,7 +26,7 @@ func TestABatchWhoseDecoderWouldNotFitTheWorkspaceIsRefused(t *testing.T) {
 	for codec, data := range map[Codec][]byte{
 		Snappy: snappy.Encode(nil, plain[HeaderSize:]), Zstd: encoder.EncodeAll(plain[HeaderSize:], nil),
 	} {
-		b := append(plain[:HeaderSize:HeaderSize], data...)
+		b := slices.Concat(plain[:HeaderSize], data)
 		b.setAttributes(uint16(codec))
 		b.seal()
 		for limit, want := range map[int64]int16{0: errcode.None, 64 << 20: errcode.MessageTooLarge, 256 << 20: errcode.None} {

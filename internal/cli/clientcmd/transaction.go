@@ -53,7 +53,7 @@ func writeTransactions(w io.Writer, transactions ...admin.Transaction) {
 
 func transactionAbort(p cli.Process) *cobra.Command {
 	c := newCommand(p, "abort ID", "abort an open transaction, and fence its producer")
-	c.completeArguments(func(client *admin.Client, ctx context.Context) (ids []string, err error) { //nolint:revive // It has the shape of a method.
+	c.completeArguments(func(client *admin.Client, ctx context.Context) (ids []string, err error) {
 		transactions, err := client.Transactions(ctx)
 		for _, transaction := range slices.DeleteFunc(transactions, isClosed) {
 			ids = append(ids, transaction.TransactionalID)
