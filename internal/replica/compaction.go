@@ -17,11 +17,11 @@ const compactionRetryDelay = time.Minute
 // in at most keyBytes. Calls must not overlap.
 func (s *Set) Compact(ctx context.Context, keyBytes int64) {
 	cleaner := log.NewCleaner(keyBytes)
-	for _, p := range s.healthy() {
+	for _, p := range s.ofTopics(func(t *topic) bool { return t.config.Load().Compact }) {
 		if ctx.Err() != nil {
 			return
 		}
-		if p.Config().Compact && !time.Now().Before(p.compactionRetry) {
+		if p.currentRole() < offline && p.Config().Compact && !time.Now().Before(p.compactionRetry) {
 			p.compact(ctx, cleaner)
 		}
 	}

@@ -49,6 +49,7 @@ func (p *Partition) trackFollowers(stateMoved bool) {
 	}
 	if p.replication == nil {
 		p.replication = &replication{}
+		p.topic.hasLedOthers.Store(true)
 	} else if !stateMoved {
 		return
 	}
@@ -195,7 +196,7 @@ func (p *Partition) NoteSent(replicaID int32, bytes int) {
 // longer than replica.lag.time.max.ms.
 func (s *Set) ShrinkISRs() {
 	now, maxLag := time.Now(), s.maxLag()
-	for _, p := range s.all() {
+	for _, p := range s.ofTopics(func(t *topic) bool { return t.hasLedOthers.Load() }) {
 		p.change(func() {
 			if p.replication == nil {
 				return

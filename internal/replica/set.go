@@ -114,7 +114,9 @@ type topic struct {
 	config atomic.Pointer[config.Topic]
 	// isForwarded says that the uplink covers the topic.
 	isForwarded bool
-	traffic     observe.Traffic
+	// hasLedOthers is set for good when one of the replicas first has followers.
+	hasLedOthers atomic.Bool
+	traffic      observe.Traffic
 	// partitions is indexed by partition, with nil for those hosted elsewhere.
 	partitions []*Partition
 }
@@ -166,12 +168,24 @@ func (s *Set) IsOffline(topicID [16]byte, index int32) bool {
 }
 
 // all returns every replica.
-func (s *Set) all() []*Partition {
+func (s *Set) all() []*Partition { return s.ofTopics(func(*topic) bool { return true }) }
+
+// ofTopics returns the replicas of some topics. Chores call it on an idle broker, so it
+// makes no more garbage than its result.
+func (s *Set) ofTopics(isWanted func(*topic) bool) []*Partition {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	var partitions []*Partition
+	count := 0
 	for _, t := range s.topics {
-		partitions = append(partitions, t.partitions...)
+		if isWanted(t) {
+			count += len(t.partitions)
+		}
+	}
+	partitions := make([]*Partition, 0, count)
+	for _, t := range s.topics {
+		if isWanted(t) {
+			partitions = append(partitions, t.partitions...)
+		}
 	}
 	return slices.DeleteFunc(partitions, func(p *Partition) bool { return p == nil })
 }

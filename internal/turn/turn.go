@@ -7,17 +7,42 @@ import "sync"
 
 // Lock is taken in turns, first come first served. Waiting for it lets the fake
 // clock of testing/synctest advance, as waiting for a sync.Mutex does not, so the
-// holder can be on a simulated slow disk. The zero Lock is free.
+// holder can be on a simulated slow disk. The zero Lock is free. Every partition has
+// one, so it allocates only for those who wait.
 type Lock struct {
-	once sync.Once
-	held chan struct{}
+	mu     sync.Mutex
+	isHeld bool
+	first  *waiter
+}
+
+type waiter struct {
+	turn chan struct{}
+	next *waiter
 }
 
 // Lock waits for the caller's turn.
 func (l *Lock) Lock() {
-	l.once.Do(func() { l.held = make(chan struct{}, 1) })
-	l.held <- struct{}{}
+	l.mu.Lock()
+	if !l.isHeld {
+		l.isHeld = true
+		l.mu.Unlock()
+		return
+	}
+	w, end := &waiter{turn: make(chan struct{})}, &l.first
+	for *end != nil {
+		end = &(*end).next
+	}
+	*end = w
+	l.mu.Unlock()
+	<-w.turn
 }
 
 // Unlock ends the turn.
-func (l *Lock) Unlock() { <-l.held }
+func (l *Lock) Unlock() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isHeld = l.first != nil; l.isHeld {
+		close(l.first.turn)
+		l.first = l.first.next
+	}
+}

@@ -22,3 +22,26 @@ func TestWaiterIsDurablyBlockedUntilItsTurn(t *testing.T) {
 		<-entered
 	})
 }
+
+func TestTurnsComeInTheOrderOfAsking(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lock Lock
+		lock.Lock()
+		entered := make(chan int)
+		for number := range 3 {
+			go func() {
+				lock.Lock()
+				defer lock.Unlock()
+				entered <- number
+			}()
+			synctest.Wait()
+		}
+		lock.Unlock()
+		for want := range 3 {
+			if got := <-entered; got != want {
+				t.Errorf("turn %d went to %d", want, got)
+			}
+		}
+		lock.Lock()
+	})
+}
