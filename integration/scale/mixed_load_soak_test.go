@@ -166,7 +166,8 @@ func TestThirtyMinutesOfMixedLoadLeaveNothingBehind(t *testing.T) {
 		slack   int64
 		medians []int64
 	}{
-		{name: "resident KiB", read: func() int64 { return broker.memory("RssAnon") >> 10 }, slack: 3 << 10},
+		// The tables of recent clients and the timeline take most of the run to fill. They hold 2 MB, which the collector doubles.
+		{name: "resident KiB", read: func() int64 { return broker.memory("RssAnon") >> 10 }, slack: 4 << 10},
 		{name: "descriptors", read: broker.descriptors, slack: 10},
 		{name: "goroutines", read: func() int64 { return broker.metric("minnow_process_goroutines") }, slack: 10},
 		{name: "stored KiB", read: func() int64 { return broker.storedBytes() >> 10 }, slack: 10 << 10},

@@ -34,6 +34,11 @@ func TestAHundredThousandPartitions(t *testing.T) {
 	w, began := broker.dial(), time.Now()
 	w.addPartitions(partitions)
 	measure("created", began)
+	if rest := harness.Size(0, 3*time.Minute); rest > 0 { // Long enough for the chores to leave their garbage.
+		began, cpu := time.Now(), broker.cpuTime()
+		<-time.After(rest)
+		measure(fmt.Sprintf("idle at %.3f%% of a core", 100*(broker.cpuTime()-cpu).Seconds()/rest.Seconds()), began)
+	}
 	for number := range used {
 		w.produce(place(number))
 	}
