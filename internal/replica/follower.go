@@ -1,7 +1,9 @@
 package replica
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -62,7 +64,7 @@ func (p *Partition) appendFetched(epoch int32, batches []byte) error {
 			}
 		}
 	}
-	return p.withSpace(len(batches), log.FromClient, func() error {
+	return p.withSpace(len(batches), originOf(batches), func() error {
 		end, err := p.log.AppendAsFollower(batches, p.topic.set.DataClock())
 		for next, rest, cut := batch.Next(batches); err != nil && cut == nil && next.LastOffset() < end; next, rest, cut = batch.Next(rest) {
 			batches = rest // A second try begins with what was not written.
@@ -71,9 +73,21 @@ func (p *Partition) appendFetched(epoch int32, batches []byte) error {
 	})
 }
 
+// originOf tells markers, which a full follower must take for a transaction to end, from producers' records.
+func originOf(batches []byte) log.Origin {
+	for next, rest, err := batch.Next(batches); err == nil; next, rest, err = batch.Next(rest) {
+		if !next.IsControl() {
+			return log.FromClient
+		}
+	}
+	return log.FromCoordinator
+}
+
 func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPartition) error {
-	if err := p.appendFetched(epoch, fetched.RecordBatches); err != nil {
-		return err
+	// A full disk does not keep out the rest of the response, which says what may be deleted.
+	refusal := p.appendFetched(epoch, fetched.RecordBatches)
+	if refusal != nil && !errors.Is(refusal, log.ErrNoSpace) {
+		return refusal
 	}
 	before := p.log.Offsets()
 	after := p.log.AdvanceHighWatermark(fetched.HighWatermark)
@@ -89,9 +103,9 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 	}
 	p.mu.Unlock()
 	if start := min(fetched.LogStartOffset, after.HighWatermark); start > after.Start {
-		return p.log.DeleteBefore(start)
+		return cmp.Or(p.log.DeleteBefore(start), refusal)
 	}
-	return nil
+	return refusal
 }
 
 // truncateToEpoch takes the leader's newest epoch that is not above this log's
