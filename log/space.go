@@ -2,8 +2,10 @@ package log
 
 import (
 	"errors"
+	"math"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -54,22 +56,22 @@ func (l *Log) cannotStart(err error) error {
 type Extent struct {
 	End       int64
 	SizeBytes int64
-	// NewestMillis is the greatest timestamp up to End.
-	NewestMillis int64
+	// AgeMillis is that of the youngest record up to End, as retention measures it.
+	AgeMillis int64
 	// IsActive says that the segment still takes appends.
 	IsActive bool
 }
 
 // Extents describes the segments, oldest first. DeleteBefore frees the space of
 // one when it is given its end.
-func (l *Log) Extents() []Extent {
+func (l *Log) Extents(now time.Time) []Extent {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	extents := slices.Grow([]Extent(nil), len(l.segments))
-	newest := int64(noTimestamp)
+	nowMillis, age := now.UnixMilli(), int64(math.MaxInt64)
 	for _, s := range l.segments {
-		newest = max(newest, s.maxTimestamp)
-		extents = append(extents, Extent{End: s.end, SizeBytes: s.size, NewestMillis: newest, IsActive: s == l.last() && !s.sealed})
+		age = min(age, l.ageMillis(s.newestMillis(nowMillis), nowMillis))
+		extents = append(extents, Extent{End: s.end, SizeBytes: s.size, AgeMillis: age, IsActive: s == l.last() && !s.sealed})
 	}
 	return extents
 }

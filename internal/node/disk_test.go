@@ -6,10 +6,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/dataclock"
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/internal/vfs/memfs"
@@ -246,5 +249,31 @@ func TestABrokerThatIsOverANewBudgetStillWorksAndGetsUnderIt(t *testing.T) {
 	d.replicas.TendSpace()
 	if size, err := vfs.TreeBytes(d.files, "data"); err != nil || size > smallDiskBytes {
 		t.Fatalf("the directory takes %d bytes (%v)", size, err)
+	}
+}
+
+func TestRecordsStampedByAWrongClockAreNotTakenForTheOldest(t *testing.T) {
+	var off atomic.Int64
+	wall := func() time.Time { return time.Now().Add(time.Duration(off.Load())) }
+	d := startOnSmallDisk(t, 1<<30, "minnow.disk.budget", "16MiB")
+	d.network.Clock = dataclock.New(dataclock.Options{Wall: wall})
+	d.restart()
+	d.w = d.dial()
+	write := func(topic string, stamp time.Time) {
+		d.create(topic, 1, "minnow.drop", "oldest")
+		for range 30 {
+			var builder batch.Builder
+			builder.Reset(batch.Plain())
+			builder.Add(batch.Record{Timestamp: stamp.UnixMilli(), Value: make([]byte, 100_000)})
+			wantCode(t, d.w.produce(topic, 0, builder.Finish()).ErrorCode, errcode.None)
+		}
+	}
+	write("older", wall().Add(-time.Hour))
+	off.Store(int64(-decade))
+	write("fresh", wall())
+	d.create("kept", 1)
+	d.fill("kept")
+	if first := d.replicas.Drops().Latest[0]; first.Topic != "older" {
+		t.Fatalf("the first drop is %+v", first)
 	}
 }

@@ -17,6 +17,9 @@ const (
 	// While data is being dropped, an active segment is ended once it has a quarter of
 	// its partition and minRollBytes. So the newest records do not go with the oldest.
 	minRollBytes = 64 << 10
+	// A compacted partition's is ended from minCompactedRollBytes, whether or not it may
+	// lose records. Compaction never touches an active segment, and no refused write ends one.
+	minCompactedRollBytes = 16 << 10
 	// commitPatience is how long a drop waits for the records that it has chosen to be committed.
 	commitPatience = 250 * time.Millisecond
 	// keptDrops is how many of the latest drops are remembered.
@@ -90,9 +93,13 @@ type candidate struct {
 func (s *Set) shed(wantedBytes int64) (droppedBytes int64) {
 	byPriority := make(map[int32][]*Partition)
 	for _, p := range s.healthy() {
-		if topic := p.Config(); topic.Drop != config.DropNever && !metadata.IsInternal(p.topic.name) {
+		topic := p.Config()
+		if topic.Compact {
+			p.rollIfLarge(minCompactedRollBytes)
+		}
+		if topic.Drop != config.DropNever && !metadata.IsInternal(p.topic.name) {
 			byPriority[topic.Priority] = append(byPriority[topic.Priority], p)
-			p.rollIfLarge()
+			p.rollIfLarge(minRollBytes)
 		}
 	}
 	if len(byPriority) > 0 {
@@ -109,14 +116,16 @@ func (s *Set) shed(wantedBytes int64) (droppedBytes int64) {
 	return droppedBytes
 }
 
-func (p *Partition) rollIfLarge() {
-	if extents := p.log.Extents(); len(extents) > 0 && extents[len(extents)-1].SizeBytes >= max(minRollBytes, p.log.SizeBytes()/4) {
+func (p *Partition) rollIfLarge(minBytes int64) {
+	extents := p.log.Extents(p.topic.set.DataClock())
+	if len(extents) > 0 && extents[len(extents)-1].SizeBytes >= max(minBytes, p.log.SizeBytes()/4) {
 		p.log.Roll()
 	}
 }
 
 // candidates returns the segments of some partitions that may go, in the order in which they should.
 func (s *Set) candidates(partitions []*Partition, forwardedOnly bool) (found []candidate) {
+	now := s.DataClock()
 	for _, p := range partitions {
 		limit := int64(math.MaxInt64)
 		if forwardedOnly {
@@ -127,13 +136,13 @@ func (s *Set) candidates(partitions []*Partition, forwardedOnly bool) (found []c
 		} else if p.Config().Drop != config.DropOldest {
 			continue
 		}
-		for _, extent := range p.log.Extents() {
+		for _, extent := range p.log.Extents(now) {
 			if extent.End <= limit {
 				found = append(found, candidate{extent, p})
 			}
 		}
 	}
-	slices.SortStableFunc(found, func(a, b candidate) int { return cmp.Compare(a.NewestMillis, b.NewestMillis) })
+	slices.SortStableFunc(found, func(a, b candidate) int { return cmp.Compare(b.AgeMillis, a.AgeMillis) })
 	return found
 }
 
