@@ -88,7 +88,7 @@ func (c *cluster) refusedRecords() (found []report.Finding) {
 				Title: fmt.Sprintf("Topic %q refuses the records of %s.", topic, nameOf(u.Client)),
 				Evidence: fmt.Sprintf("Broker %d refused a batch %s and has taken none since. The last refusal, %s ago, was %s.", u.broker.id,
 					times(u.Refusal.Count), span(age), &errcode.Error{Code: u.Refusal.Code, Message: u.Refusal.Message}),
-				Remedy: cmp.Or(remedyFor(u.Refusal.Code, topic), "Look at the broker's log and at the free space on its disk."),
+				Remedy: cmp.Or(remedyFor(u.Refusal.Code, topic), "Look at the broker's log."),
 			})
 		}
 	}
@@ -97,6 +97,9 @@ func (c *cluster) refusedRecords() (found []report.Finding) {
 
 func remedyFor(code int16, topic string) string {
 	switch name := argument(topic, "TOPIC"); code {
+	case errcode.KafkaStorageError:
+		return fmt.Sprintf("If the disk is full, see with `minnow uplink` whether records wait to be forwarded, delete records or topics, "+
+			"or let the oldest go: `minnow topic alter %s --config minnow.drop=oldest`. Otherwise look at the broker's log.", name)
 	case errcode.MessageTooLarge, errcode.RecordListTooLarge:
 		return fmt.Sprintf("Send smaller batches, or raise the topic's limit: `minnow topic alter %s --config max.message.bytes=BYTES`.", name)
 	case errcode.NotEnoughReplicas:

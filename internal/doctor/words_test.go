@@ -2,10 +2,12 @@ package doctor
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/protocol/errcode"
 )
 
 func TestMisspellingsAreToldFromSeries(t *testing.T) {
@@ -63,5 +65,11 @@ func TestFindingsAreBoundedAndErrorsComeFirst(t *testing.T) {
 		if at := finding.Time.Unix(); at < 2*7 || at%2 == 0 {
 			t.Errorf("%q of time %d was kept over a later one", finding.Title, at)
 		}
+	}
+}
+
+func TestAStorageErrorIsToldHowToMakeRoom(t *testing.T) {
+	if remedy := remedyFor(errcode.KafkaStorageError, "readings"); !strings.Contains(remedy, "minnow topic alter readings --config minnow.drop=oldest") {
+		t.Errorf("the remedy is %q", remedy)
 	}
 }
