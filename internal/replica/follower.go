@@ -64,7 +64,7 @@ func (p *Partition) appendFetched(epoch int32, batches []byte) error {
 			}
 		}
 	}
-	return p.withSpace(len(batches), originOf(batches), func() error {
+	return p.withSpace(len(batches), originOf(batches), true, func() error {
 		end, err := p.log.AppendAsFollower(batches, p.topic.set.DataClock())
 		for next, rest, cut := batch.Next(batches); err != nil && cut == nil && next.LastOffset() < end; next, rest, cut = batch.Next(rest) {
 			batches = rest // A second try begins with what was not written.

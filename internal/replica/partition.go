@@ -144,7 +144,7 @@ type Written struct {
 // Append adds an admitted batch as the leader, in write.LeaderEpoch unless that
 // is AnyEpoch. It waits for the disk only to make room there. Every error is an *errcode.Error.
 func (p *Partition) Append(records batch.Batch, write Write) (written Written, err error) {
-	err = p.withSpace(len(records), write.Origin, func() (err error) {
+	err = p.withSpace(len(records), write.Origin, false, func() (err error) {
 		p.change(func() {
 			written.Appended, err = p.appendLocked(records, write)
 			written.LeaderEpoch, written.Replicated = p.state.LeaderEpoch, p.replication != nil

@@ -12,8 +12,9 @@ import (
 const maxAdmissions = 3
 
 // withSpace runs write, which appends about so many bytes, if the disk has room
-// for it. What coordinators write is not held to the producers' share.
-func (p *Partition) withSpace(bytes int, origin log.Origin, write func() error) error {
+// for it. What coordinators write is not held to the producers' share. isCopy is
+// for a follower.
+func (p *Partition) withSpace(bytes int, origin log.Origin, isCopy bool, write func() error) error {
 	set, size := p.topic.set, int64(bytes)
 	if origin == log.FromCoordinator || metadata.IsInternal(p.topic.name) {
 		for {
@@ -23,7 +24,7 @@ func (p *Partition) withSpace(bytes int, origin log.Origin, write func() error) 
 		}
 	}
 	for range maxAdmissions {
-		if !set.Space.Admit(size, set.dropper) {
+		if !set.Space.Admit(size, isCopy, set.dropper) {
 			break
 		}
 		err := write()

@@ -29,6 +29,9 @@ const (
 	// it is also enough for compaction to copy a segment.
 	minHeadroomBytes = 2 << 20
 	maxHeadroomBytes = 64 << 20
+	// graceBytes is how far into the headroom a follower may copy. Brokers of one size
+	// fill up together, and what the leader has just taken must still be committed.
+	graceBytes = minHeadroomBytes / 2
 	// creditBytes is how much may be admitted between two looks at the volume.
 	creditBytes = 8 << 20
 	// retryInterval is how long a refusal stands. It keeps a client's requests in
@@ -107,8 +110,9 @@ func (g *Guard) Begin(logger *slog.Logger) error {
 }
 
 // Admit reports whether there is room for a producer's records, which drop may be
-// asked to make. If so, the caller writes them and then calls Release.
-func (g *Guard) Admit(bytes int64, drop Dropper) bool {
+// asked to make. If so, the caller writes them and then calls Release. isCopy says
+// that another broker has taken them already.
+func (g *Guard) Admit(bytes int64, isCopy bool, drop Dropper) bool {
 	if g.promise(bytes) {
 		return true
 	}
@@ -119,6 +123,12 @@ func (g *Guard) Admit(bytes int64, drop Dropper) bool {
 	}
 	if (!g.isFull.Load() || time.Since(g.refusedAt) >= retryInterval) && g.makeRoom(bytes, drop) {
 		return true
+	}
+	if isCopy {
+		if free, headroom := g.room(); free-headroom+graceBytes >= bytes+g.promised.Load()+g.reserve.missing() {
+			g.promised.Add(bytes)
+			return true
+		}
 	}
 	g.refusals.Add(1)
 	return false

@@ -34,6 +34,14 @@ func (m *machine) fillBulky(topic string, from, to int) {
 	}
 }
 
+// leaveFree shrinks the volume, as if another program had taken the rest.
+func (m *machine) leaveFree(bytes int64) {
+	m.Helper()
+	volume, err := m.files.Space("data")
+	m.must(err)
+	m.files.SetCapacity(volume.TotalBytes - volume.UsableBytes + bytes)
+}
+
 func (m *machine) drops() replica.Drops { return m.node.Server().Replicas.Drops() }
 
 func TestForwardedRecordsAreDroppedBeforeAnyOthers(t *testing.T) {
@@ -132,11 +140,8 @@ func TestATransactionEndsWhileAllReplicasAreFull(t *testing.T) {
 		w.must(client.BeginTransaction())
 		w.must(client.ProduceSync(w.Context(), numbered("t", 0, 0, 3, 100)...).FirstErr())
 
-		// Another program leaves each volume less than its headroom.
 		for _, m := range machines {
-			volume, err := m.files.Space("data")
-			w.must(err)
-			m.files.SetCapacity(volume.TotalBytes - volume.UsableBytes + 1<<20)
+			m.leaveFree(512 << 10)
 			if m.node.Server().Replicas.TendSpace(); !m.node.DiskState().Full {
 				w.Fatalf("%s is not full", m.name)
 			}
@@ -163,6 +168,31 @@ func TestCompactionMakesRoomThatActiveSegmentsHaveTaken(t *testing.T) {
 		site.awaitCaughtUp()
 		if got := len(w.hub.consume("site.state")); got != partitions*rounds || len(site.drops().Latest) > 0 {
 			w.Errorf("%d records were forwarded, and the drops are %+v", got, site.drops())
+		}
+	})
+}
+
+func TestFollowersWithALittleLessRoomThanTheirLeaderStayInSync(t *testing.T) {
+	simulate(t, nil, func(w *world) {
+		machines := w.startCluster("site")
+		machines[0].createTopic("t", 1)
+		leader, followers := leaderOf(machines, "t")
+		leader.leaveFree(8 << 20)
+		for _, follower := range followers {
+			follower.leaveFree(8<<20 - 3*bulkyBytes)
+		}
+		client := leader.client()
+		defer client.Close()
+		for _, record := range numbered("t", 0, 0, 60, bulkyBytes) {
+			ctx, cancel := context.WithTimeout(w.Context(), 5*time.Second)
+			client.Produce(w.Context(), record, nil)
+			err := client.Flush(ctx)
+			if cancel(); err != nil {
+				break
+			}
+		}
+		if _, offsets := leader.forwardedOf("t"); !leader.node.DiskState().Full || offsets.End == 0 || offsets.HighWatermark != offsets.End {
+			w.Errorf("the leader's disk is %+v, and its log has %+v", leader.node.DiskState(), offsets)
 		}
 	})
 }
