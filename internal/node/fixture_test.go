@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"log/slog"
 	"maps"
@@ -125,9 +126,12 @@ func consume(t testing.TB, client *kgo.Client, count int) []*kgo.Record {
 	var records []*kgo.Record
 	for len(records) < count {
 		fetches := client.PollRecords(ctx, count-len(records))
-		if err := fetches.Err(); err != nil {
-			t.Fatalf("after %d of %d records: %v", len(records), count, err)
-		}
+		fetches.EachError(func(_ string, _ int32, err error) {
+			// A group member tells of heartbeats that fell into a restart, and carries on.
+			if dial, ok := errors.AsType[*net.OpError](err); !ok || dial.Op != "dial" {
+				t.Fatalf("after %d of %d records: %v", len(records), count, err)
+			}
+		})
 		records = append(records, fetches.Records()...)
 	}
 	return records

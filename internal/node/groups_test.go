@@ -152,7 +152,8 @@ func TestMembersCarryOnAcrossARestart(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, "minnow.topics", "t:2")
 	b.produceToEach(2, "before")
-	member := b.groupMember(classicProtocol())
+	// A heartbeat that fell into the restart would make the client join again, so the test sends the only one.
+	member := b.groupMember(classicProtocol(), kgo.HeartbeatInterval(10*time.Minute), kgo.SessionTimeout(20*time.Minute))
 	member.consumeAndCommit(t, 2, "before")
 	memberID, generation := member.GroupMetadata()
 	before := b.dial().describeGroup("g")
