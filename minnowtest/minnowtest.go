@@ -174,10 +174,5 @@ func (c *Cluster) Advance(d time.Duration) {
 // its options. Clients remember what is now gone, so make new ones.
 func (c *Cluster) Reset() {
 	c.t.Helper()
-	c.do("Reset", func(ctx context.Context) error {
-		if err := c.controls.Reset(ctx); err != nil {
-			return err
-		}
-		return c.createTopics(ctx)
-	})
+	c.do("Reset", func(ctx context.Context) error { return c.controls.Reset(ctx, c.createTopics) })
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/localcluster"
 	"github.com/minnow/minnow/metadata"
 )
@@ -68,8 +67,10 @@ func (c *Controls) change(ctx context.Context, id int32, apply func() error) err
 	if _, err := c.broker(id); err != nil {
 		return err
 	}
-	c.changing.Lock()
-	defer c.changing.Unlock()
+	if err := c.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer c.endTurn()
 	c.noteProducerIDs()
 	if err := apply(); err != nil {
 		return err
@@ -143,8 +144,10 @@ func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
 	if by < time.Millisecond || by > MaxAdvance {
 		return refuse(Invalid, "the clock cannot advance by %v: give from a millisecond to 100 years", by)
 	}
-	c.changing.Lock()
-	defer c.changing.Unlock()
+	if err := c.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer c.endTurn()
 	// A coordinator that is still loading would miss its turn.
 	if err := await(ctx, func() error { return c.loadingCoordinator(ctx) }); err != nil {
 		return err
@@ -160,30 +163,4 @@ func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
 		return refuse(TimedOut, "timed out: the clock has advanced, but retention and compaction are not done")
 	}
 	return nil
-}
-
-// Reset returns an ephemeral cluster to its start-up state, on the same ports.
-func (c *Controls) Reset(ctx context.Context) error {
-	if !config.Ephemeral.Get(c.cluster.Settings()) {
-		return refuse(Impossible, "a reset would delete the data directory, so only an ephemeral broker allows one")
-	}
-	c.changing.Lock()
-	defer c.changing.Unlock()
-	c.noteProducerIDs()
-	c.ClearFaults()
-	err := c.cluster.Reset(ctx, c.clusterID)
-	// If a producer from before met one with its id, records would pass for duplicates.
-	for n, _ := c.witness(); err == nil && n != nil && n.Image().NextProducerID() < c.nextProducerID; {
-		_, _, err = n.Metadata().AllocateProducerIDs(ctx)
-	}
-	if err != nil && ctx.Err() != nil {
-		return refuse(TimedOut, "timed out: the brokers have not started again")
-	}
-	return err
-}
-
-func (c *Controls) noteProducerIDs() {
-	for _, n := range c.cluster.Nodes() {
-		c.nextProducerID = max(c.nextProducerID, n.Image().NextProducerID())
-	}
 }

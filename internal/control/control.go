@@ -19,7 +19,6 @@ import (
 	"github.com/minnow/minnow/internal/localcluster"
 	"github.com/minnow/minnow/internal/node"
 	"github.com/minnow/minnow/internal/replica"
-	"github.com/minnow/minnow/internal/turn"
 	"github.com/minnow/minnow/metadata"
 )
 
@@ -62,8 +61,8 @@ type Controls struct {
 	cluster   *localcluster.Cluster
 	clusterID string
 
-	// changing is held by a control that changes brokers, and guards what follows.
-	changing turn.Lock
+	// changing has an element while a control changes brokers, and guards what follows.
+	changing chan struct{}
 	// nextProducerID is the highest that any broker has been seen to know.
 	nextProducerID int64
 }
@@ -73,8 +72,25 @@ func New(cluster *localcluster.Cluster) (*Controls, error) {
 	if cluster.Faults() == nil {
 		return nil, refuse(Disabled, "this broker has not opted in to the controls for tests: start it with --ephemeral or --test-controls")
 	}
-	return &Controls{cluster: cluster, clusterID: cluster.Nodes()[0].Image().ClusterID()}, nil
+	return &Controls{cluster: cluster, clusterID: cluster.Nodes()[0].Image().ClusterID(), changing: make(chan struct{}, 1)}, nil
 }
+
+// takeTurn waits for the control before this one. One whose caller has given up does
+// not get its turn, or it would strike whichever test runs by then.
+func (c *Controls) takeTurn(ctx context.Context) error {
+	select {
+	case c.changing <- struct{}{}:
+		if ctx.Err() == nil {
+			return nil
+		}
+		c.endTurn()
+		return refuse(TimedOut, "timed out before the control began, so nothing was done")
+	case <-ctx.Done():
+		return refuse(TimedOut, "timed out behind another control, so nothing was done")
+	}
+}
+
+func (c *Controls) endTurn() { <-c.changing }
 
 // await returns once obstacle returns nil. It gives up at once on an *Error, and
 // takes any other error for something that may yet pass.

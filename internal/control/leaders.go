@@ -26,8 +26,10 @@ func (c *Controls) Leader(name string, index int32) (int32, error) {
 // returns it once all brokers say so. If it has no replica, it takes the leader's.
 // With a nil wish it is any running broker but the present leader.
 func (c *Controls) MoveLeader(ctx context.Context, name string, index int32, wish *int32) (int32, error) {
-	c.changing.Lock()
-	defer c.changing.Unlock()
+	if err := c.takeTurn(ctx); err != nil {
+		return 0, err
+	}
+	defer c.endTurn()
 	topic, err := c.topic(name, index)
 	if err != nil {
 		return 0, err

@@ -175,5 +175,5 @@ func reset(ctx context.Context, c call) (any, error) {
 	if _, err := body[control.Done](c); err != nil {
 		return nil, err
 	}
-	return control.Done{}, c.Reset(ctx)
+	return control.Done{}, c.Reset(ctx, nil)
 }
