@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +22,7 @@ func backupCommand(p cli.Process) *cobra.Command {
 lone broker's has its records, offsets and transactions as of one instant. A
 cluster's has the metadata. FILE appears only once it is whole; - is standard output.
 
-With --data-dir, --config or --kafka-env, it reads a stopped node's files instead.`,
+With --data-dir, --config, --set or --kafka-env, it reads a stopped node's files instead.`,
 		Args: cli.Arguments("FILE"),
 	}
 	metadataOnly := command.Flags().Bool("metadata-only", false, "leave out a lone broker's records")
@@ -33,10 +34,11 @@ With --data-dir, --config or --kafka-env, it reads a stopped node's files instea
 			return err
 		}
 		open := running.open
-		if flags.Changed("data-dir") || flags.Changed("config") || flags.Changed("kafka-env") {
+		if slices.ContainsFunc([]string{"data-dir", "config", "set", "kafka-env"}, flags.Changed) {
 			open = stopped.openArchive
 			if flags.Changed("url") {
-				return cli.Usagef("--url is for a running broker, and --data-dir, --config and --kafka-env for a stopped one: pass one or the other")
+				return cli.Usagef("--url is for a running broker, and --data-dir, --config, --set and --kafka-env for a stopped one: " +
+					"pass one or the other")
 			}
 		}
 		source, err := open(command.Context(), *metadataOnly)

@@ -175,6 +175,8 @@ func TestARestoreThatIsRefusedWritesNothing(t *testing.T) {
 	archive := s.path("archive")
 	s.wantText(s.minnow(cli.ExitFailure, "backup", archive, "--data-dir", s.dir(1)), "stop that broker first")
 	s.stop(1)
+	s.wantText(s.minnow(cli.ExitUsage, "backup", archive, "--set", "log.dirs="+s.dir(1), "--url", "127.0.0.1:0"), "one or the other")
+	s.wantText(s.minnow(cli.ExitUsage, "check", s.dir(1)), "is a directory", "--data-dir")
 	s.wantText(s.minnow(cli.ExitSuccess, "backup", archive, "--data-dir", s.dir(1)), "a full backup")
 	s.wantText(s.minnow(cli.ExitUsage, "backup", archive, "--data-dir", s.dir(1)), "--overwrite")
 	s.wantText(s.minnow(cli.ExitSuccess, "check", archive), "The archive is whole")
@@ -189,6 +191,24 @@ func TestARestoreThatIsRefusedWritesNothing(t *testing.T) {
 	s.flip(archive, -3000)
 	if _, err := os.Stat(s.dir(2)); !errors.Is(err, fs.ErrNotExist) || !maps.Equal(before, s.contents(s.root)) {
 		t.Fatalf("files have changed; the new directory: %v", err)
+	}
+}
+
+func TestARecoveryPointsOutAnotherClustersBackup(t *testing.T) {
+	t.Parallel()
+	s, other := newSite(t, 1, "minnow.topics", "orders"), newSite(t, 1, "minnow.topics", "orders")
+	for _, each := range []*site{s, other} {
+		each.start(1)
+		each.produce("orders", 0, 1)
+		each.stop(1)
+		each.minnow(cli.ExitSuccess, "backup", each.path("archive"), "--data-dir", each.dir(1))
+	}
+	s.must(os.Remove(filepath.Join(s.dir(1), "metadata.db")))
+	for from, want := range map[*site]bool{s: false, other: true} {
+		plan := s.minnow(cli.ExitSuccess, "metadata", "recover", "--dry-run", "--backup", from.path("archive"), "--data-dir", s.dir(1))
+		if strings.Contains(plan, "none of the topics on disk") != want {
+			t.Errorf("a warning is wanted: %v; the plan is %s", want, plan)
+		}
 	}
 }
 

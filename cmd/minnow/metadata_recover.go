@@ -159,6 +159,9 @@ func printPlan(w io.Writer, plan *rebuild.Plan) {
 		return
 	}
 	fmt.Fprintf(w, "This node, %d, is the founder. Producer ids go on from %d.\n", plan.NodeID, findings.NextProducerID)
+	if plan.BackupUnrelated {
+		fmt.Fprintln(w, "The backup has none of the topics on disk. If it is another cluster's, this one gets that cluster's id, users and ACLs.")
+	}
 	list := func(heading string, names []string) {
 		shown := strings.Join(names[:min(len(names), maxNamesShown)], " ")
 		if len(names) > maxNamesShown {

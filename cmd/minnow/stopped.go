@@ -88,6 +88,9 @@ func partitionProgress(progress *cli.Progress) func(done, total int) {
 
 // openInput opens a file that the command line names.
 func openInput(path string) (*os.File, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, cli.Usagef("%s is a directory, where a file is wanted: a data directory goes in --data-dir", path)
+	}
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, cli.WithExitCode(cli.ExitNotFound, fmt.Errorf("there is no file %s", path))

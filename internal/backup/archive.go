@@ -27,6 +27,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -131,6 +132,9 @@ func damaged(format string, args ...any) error {
 func read(ctx context.Context, r io.Reader, extract func(path string, contents io.Reader) error) (*Archive, error) {
 	from, sum := &source{ctx: ctx, reader: r}, sha256.New()
 	buffered := bufio.NewReaderSize(from, bufferBytes)
+	if front, _ := buffered.Peek(4); isCompressed(front) { // A failure to read is kept in from.
+		return nil, errors.New("the file is compressed: decompress it, and pass the tar file")
+	}
 	entries, archive := tar.NewReader(io.TeeReader(buffered, sum)), &Archive{}
 	err := archive.readFront(entries)
 	for err == nil && archive.SHA256 == "" {
@@ -152,6 +156,13 @@ func read(ctx context.Context, r io.Reader, extract func(path string, contents i
 		return nil, err
 	}
 	return archive, nil
+}
+
+// isCompressed knows gzip, zstd, xz and bzip2, so that a sound archive is not called damaged.
+func isCompressed(front []byte) bool {
+	return slices.ContainsFunc([]string{"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd7zX", "BZh"}, func(magic string) bool {
+		return strings.HasPrefix(string(front), magic)
+	})
 }
 
 func (a *Archive) readFront(entries *tar.Reader) error {

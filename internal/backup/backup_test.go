@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -22,6 +23,7 @@ import (
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/internal/vfs/memfs"
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
@@ -74,6 +76,27 @@ func TestTheFirstFormatStillRestores(t *testing.T) {
 	}
 }
 
+func TestASecondRestoreOfAnArchiveGivesOutOtherProducerIDs(t *testing.T) {
+	archive, err := Verify(t.Context(), bytes.NewReader(firstFormat(t)))
+	must(t, err)
+	firstIDAfter := func(age time.Duration) int64 {
+		r := &restorer{files: vfs.OS(), settings: settingsFor(t, t.TempDir()), writeStore: quorum.WriteBolt, now: archive.Created.Add(age)}
+		must(t, r.restore(t.Context(), bytes.NewReader(firstFormat(t))))
+		stored, err := quorum.ReadBolt(r.dir.MetadataPath(), quorum.Keys{})
+		must(t, err)
+		image, err := metadata.Replay(stored)
+		must(t, err)
+		return image.NextProducerID()
+	}
+	atOnce := firstIDAfter(0)
+	if later := firstIDAfter(time.Minute); later != atOnce+60*producerIDsPerSecond {
+		t.Errorf("ids go on from %d, and a minute later from %d", atOnce, later)
+	}
+	if behind := firstIDAfter(-time.Hour); behind != atOnce {
+		t.Errorf("with a clock that is behind, ids go on from %d and not %d", behind, atOnce)
+	}
+}
+
 func TestNoChangedOrMissingByteGoesUnnoticed(t *testing.T) {
 	archive := firstFormat(t)
 	// The stride is odd, so it meets every place in a tar block.
@@ -113,6 +136,7 @@ func TestAnArchiveWithOtherContentsIsRefusedBeforeAnythingIsWritten(t *testing.T
 	const full, checkpoint = `{"format":1,"kind":"full"}`, "partitions/000000000000000000000000000000ab-0/checkpoint"
 	for want, archive := range map[string][]byte{
 		"run a newer Minnow":   archiveOf(t, `{"format":2,"kind":[]}`),
+		"decompress it":        []byte("\x1f\x8b\x08\x00"),
 		"header is malformed":  archiveOf(t, `{"format":1,"kind":"half"}`),
 		`"partitions/../evil"`: archiveOf(t, full, tar.Header{Name: "partitions/../evil"}),
 		`"metadata.db"`:        archiveOf(t, full, tar.Header{Name: "metadata.db"}),
@@ -129,7 +153,7 @@ func TestAnArchiveWithOtherContentsIsRefusedBeforeAnythingIsWritten(t *testing.T
 
 // restoreOn restores to a simulated disk, where a plain file stands for the store.
 func restoreOn(t *testing.T, disk vfs.FS, archive io.ReadSeeker) error {
-	r := &restorer{files: disk, settings: settingsFor(t, "site/data"), writeStore: func(path string, _ quorum.Keys, state quorum.State) error {
+	r := &restorer{files: disk, now: time.Now(), settings: settingsFor(t, "site/data"), writeStore: func(path string, _ quorum.Keys, state quorum.State) error {
 		return vfs.ReplaceFile(disk, path, state.Snapshot.GetData())
 	}}
 	return r.restore(t.Context(), archive)

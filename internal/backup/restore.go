@@ -19,8 +19,12 @@ import (
 	"github.com/minnow/minnow/txn"
 )
 
-// maxAbortBatchBytes keeps a batch of aborts far below any limit on batches.
-const maxAbortBatchBytes = 16 << 10
+const (
+	// maxAbortBatchBytes keeps a batch of aborts far below any limit on batches.
+	maxAbortBatchBytes = 16 << 10
+	// producerIDsPerSecond is more than a broker gives out.
+	producerIDsPerSecond = 1 << 16
+)
 
 // Restored is the result of a restore.
 type Restored struct {
@@ -39,6 +43,7 @@ type restorer struct {
 	keys     quorum.Keys
 	// writeStore is quorum.WriteBolt, which needs a real file system.
 	writeStore func(string, quorum.Keys, quorum.State) error
+	now        time.Time
 
 	dir   *datadir.Stopped
 	image *metadata.Image
@@ -49,7 +54,7 @@ type restorer struct {
 // whole. No broker opens what an interrupted restore leaves, and Restore may be run
 // on it again.
 func Restore(ctx context.Context, archive io.ReadSeeker, settings *config.Settings, keys quorum.Keys) (*Restored, error) {
-	r := &restorer{files: vfs.OS(), settings: settings, keys: keys, writeStore: quorum.WriteBolt}
+	r := &restorer{files: vfs.OS(), settings: settings, keys: keys, writeStore: quorum.WriteBolt, now: time.Now()}
 	if err := r.restore(ctx, archive); err != nil {
 		return nil, err
 	}
@@ -106,6 +111,10 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) error {
 	if err := r.dir.SetListed(listed); err != nil {
 		return err
 	}
+	// An earlier restore of this archive has given out ids that no disk remembers. A new
+	// producer that shared one with a running client would have records taken for duplicates.
+	age := max(r.now.Sub(r.Archive.Created), 0)
+	survey.MaxProducerID = max(survey.MaxProducerID, r.image.NextProducerID()-1) + int64(age/time.Second)*producerIDsPerSecond
 	image, _, err := rebuild.Reconcile(r.image, []*rebuild.Survey{survey})
 	if err != nil {
 		return err
@@ -154,8 +163,7 @@ func (r *restorer) ready(ctx context.Context, key datadir.Key, listed memoryMani
 
 // abort appends the decisions against a partition's open transactions.
 func (r *restorer) abort(ledger *txn.Ledger, options log.Options) (err error) {
-	now := time.Now()
-	records := ledger.Aborts(now)
+	records := ledger.Aborts(r.now)
 	if r.TransactionsAborted += len(records); len(records) == 0 {
 		return nil
 	}
@@ -167,9 +175,9 @@ func (r *restorer) abort(ledger *txn.Ledger, options log.Options) (err error) {
 	var builder batch.Builder
 	for len(records) > 0 {
 		for builder.Reset(batch.Plain()); len(records) > 0 && builder.Size() < maxAbortBatchBytes; records = records[1:] {
-			builder.Add(batch.Record{Timestamp: now.UnixMilli(), Key: records[0].Key, Value: records[0].Value})
+			builder.Add(batch.Record{Timestamp: r.now.UnixMilli(), Key: records[0].Key, Value: records[0].Value})
 		}
-		if _, err := l.Append(builder.Finish(), log.AppendOptions{LeaderEpoch: max(l.LastEpoch(), 0), Now: now, Origin: log.FromCoordinator}); err != nil {
+		if _, err := l.Append(builder.Finish(), log.AppendOptions{LeaderEpoch: max(l.LastEpoch(), 0), Now: r.now, Origin: log.FromCoordinator}); err != nil {
 			return err
 		}
 	}

@@ -46,6 +46,9 @@ type Plan struct {
 	Founder int32 `json:"founder"`
 	// Findings is nil unless this node is the founder.
 	Findings *Findings `json:"findings"`
+	// BackupUnrelated says that the backup may be another cluster's: no node knows its
+	// cluster's id, and the backup has none of the topics on disk.
+	BackupUnrelated bool `json:"backup_unrelated"`
 	// Kept is where Apply has put a copy of the node's old metadata, if it had any.
 	Kept string `json:"kept"`
 
@@ -83,6 +86,7 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 			return nil, fmt.Errorf("broker %d has no survey: pass what minnow metadata survey prints there, or --lost %d if its disk is gone", id, id)
 		}
 	}
+	plan.BackupUnrelated = options.Backup != nil && isUnrelated(image, options.Surveys)
 	if image, plan.Findings, err = Reconcile(image, options.Surveys); err != nil {
 		return nil, err
 	}
@@ -93,6 +97,17 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 	}
 	plan.state, err = Found(dir.Owner, term+1, image)
 	return plan, err
+}
+
+// isUnrelated reports whether the disks have records, and nothing ties them to an image.
+func isUnrelated(image *metadata.Image, surveys []*Survey) (unrelated bool) {
+	for _, survey := range surveys {
+		if survey.ClusterID != "" || slices.ContainsFunc(survey.Replicas, func(r Replica) bool { return image.TopicByID(r.TopicID) != nil }) {
+			return false
+		}
+		unrelated = unrelated || len(survey.Replicas) > 0
+	}
+	return unrelated
 }
 
 // Found returns the store of a new quorum that has one voter and begins with image.
