@@ -2,6 +2,8 @@ package node
 
 import (
 	"math"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,9 +21,15 @@ func leastAllocations(run func()) int {
 }
 
 func TestProduceAndFetchKeepTheirAllocationCounts(t *testing.T) {
+	// With the race detector, the compiler keeps the temporary in append(list, make(...)...), and kmsg decodes
+	// a fetch's two lists that way.
+	temporaries := 0
+	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		temporaries = 2
+	}
 	for _, test := range []struct {
 		valueBytes, fetchAllocations int
-	}{{100, 2}, {100_000, 6}} {
+	}{{100, 2 + temporaries}, {100_000, 6 + temporaries}} {
 		w := startBroker(t, "minnow.topics", "t", "minnow.durability", "os").dial()
 		records := batchOf(batch.Plain(), strings.Repeat("x", test.valueBytes))
 		w.produce("t", 0, records)
