@@ -16,7 +16,7 @@ import (
 func doctorCommand(p cli.Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "Say why records are not arriving",
+		Short: "say why records are not arriving",
 		Long: "Say why records are not arriving, from what the brokers have seen of their clients.\n" +
 			"Run it while the client is trying, or within ten minutes after.\n" +
 			"The exit code is 0 only if nothing was found.",

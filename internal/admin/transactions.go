@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,8 +23,8 @@ type Transaction struct {
 	ProducerID    int64  `json:"producerId"`
 	ProducerEpoch int16  `json:"producerEpoch"`
 	TimeoutMs     int32  `json:"timeoutMs"`
-	// StartTime is in Unix milliseconds, or null if none has begun.
-	StartTime *int64 `json:"startTime"`
+	// StartedAt is left out if none has begun.
+	StartedAt time.Time `json:"startedAt,omitzero"`
 	// Topics has the partitions that it still holds.
 	Topics []TopicPartitions `json:"topics"`
 }
@@ -34,7 +35,7 @@ func transactionOf(described kadm.DescribedTransaction) Transaction {
 		ProducerEpoch: described.ProducerEpoch, TimeoutMs: described.TimeoutMillis, Topics: byTopic(described.Topics),
 	}
 	if described.StartTimestamp >= 0 {
-		transaction.StartTime = &described.StartTimestamp
+		transaction.StartedAt = time.UnixMilli(described.StartTimestamp).UTC()
 	}
 	return transaction
 }

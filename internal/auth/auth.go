@@ -27,6 +27,10 @@ const userPrefix = "User:"
 // ErrIncomplete is the error of a client that fell silent before it was admitted.
 var ErrIncomplete = errors.New("TLS and SASL were not complete")
 
+// ErrMechanismDisabled is in the error of a client that asked for a SASL mechanism
+// which the listener lacks. The client is told of the others, and may come back with one.
+var ErrMechanismDisabled = errors.New("not enabled")
+
 // Claimant returns the principal whose password was wrong, if that is why a login failed.
 func Claimant(err error) string {
 	if wrong, isWrong := errors.AsType[sasl.WrongPasswordError](err); isWrong {

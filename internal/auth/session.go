@@ -75,7 +75,7 @@ func (s *Session) Handshake(request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandsh
 	response.SupportedMechanisms = config.SASLEnabledMechanisms.Get(s.gate.settings)
 	switch chosen, isEnabled := s.gate.logins[request.Mechanism]; {
 	case !isEnabled:
-		s.failure = fmt.Errorf("the client asked for the SASL mechanism %.40q, which is not enabled", request.Mechanism)
+		s.failure = fmt.Errorf("the client asked for the SASL mechanism %.40q, which is %w", request.Mechanism, ErrMechanismDisabled)
 	case s.mechanism != "" && s.mechanism != request.Mechanism:
 		s.failure = fmt.Errorf("%q logged in with %s, and may not change to %s", s.principal, s.mechanism, request.Mechanism)
 	default:

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/minnow/minnow/internal/observe/observetest"
 	"github.com/minnow/minnow/internal/report"
@@ -101,6 +102,20 @@ func TestClientWithoutCredentialsIsNamedUntilItWorks(t *testing.T) {
 		expect(w, report.LoginFailed, "without logging in", "security.protocol")
 		w.Produce(w.Client("shop", "till", as("admin", "root")), "orders", 1)
 		expectNothing(w, "once the client works")
+	})
+}
+
+func TestRefusedMechanismIsNamedUnlessTheClientFindsAnother(t *testing.T) {
+	secured(t, func(w *world) {
+		lacking, offered := scram.Auth{User: "alice", Pass: "wonder"}.AsSha256Mechanism(), plain.Auth{User: "alice", Pass: "wonder"}.AsMechanism()
+		if w.Client("shop", "till", kgo.SASL(lacking)).Ping(w.T.Context()) == nil {
+			w.T.Fatal("the login succeeded")
+		}
+		w.Wait(time.Second)
+		expect(w, report.LoginFailed, `"SCRAM-SHA-256", which is not enabled`)
+		w.Must(w.Client("shop", "till", kgo.SASL(lacking, offered)).Ping(w.T.Context()))
+		w.Wait(time.Second)
+		expectNothing(w, "after a login by the second mechanism")
 	})
 }
 

@@ -69,6 +69,17 @@ func TestOtherBrokersJudgeTheCallerAndNotTheBrokerThatAsks(t *testing.T) {
 	}
 }
 
+func TestABrokerWithoutAQuorumIsAliveButNotReady(t *testing.T) {
+	e, nodes := startCluster(t, "controlled.shutdown.enable", "false")
+	eventually(t, "the broker is ready", func() bool { return e.call("GET /readyz").at("status") == "ok" })
+	for _, other := range nodes[1:] {
+		_ = other.Close()
+	}
+	eventually(t, "the broker is not ready", func() bool { return !isReady(nodes[0]) })
+	e.call("GET /readyz").fails(503, "UNAVAILABLE", "without a controller")
+	e.ok("GET /healthz")
+}
+
 func TestOnlyABrokerMayActForAnother(t *testing.T) {
 	actAsAdmin := func(address, user, password string) error {
 		conn, err := net.Dial("tcp", address)

@@ -24,7 +24,7 @@ func answerProbe(w http.ResponseWriter, r *http.Request, served *service) {
 	case served == nil:
 		WriteError(w, errStarting)
 	case !slices.ContainsFunc(served.Nodes(), isReady):
-		WriteError(w, Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the broker is stopped, shutting down, or fenced by its controller"))
+		WriteError(w, Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the broker is stopped, shutting down, fenced, or without a controller"))
 	default:
 		WriteJSON(w, http.StatusOK, liveness{"ok"})
 	}
@@ -33,6 +33,10 @@ func answerProbe(w http.ResponseWriter, r *http.Request, served *service) {
 func isReady(n *node.Node) bool {
 	if n.Server() == nil {
 		return true
+	}
+	// A broker that is cut off cannot learn that it has been fenced.
+	if quorum, _ := n.Metadata().Quorum(); quorum.Leader == 0 {
+		return false
 	}
 	self := n.Image().Broker(n.Settings().NodeID())
 	return self != nil && !self.Fenced && !self.ShuttingDown

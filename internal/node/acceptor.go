@@ -97,7 +97,9 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 	if err := c.admit(ctx, l.gate); err != nil {
 		if _ = socket.Close(); noteworthy(err) != nil {
 			a.complaints.Warn("refused a connection", "client", socket.RemoteAddr(), "listener", l.Name, "reason", err)
-			if !errors.Is(err, auth.ErrIncomplete) { // A check of the port may well say nothing.
+			if errors.Is(err, auth.ErrMechanismDisabled) {
+				seen.RefusedMechanism(err.Error())
+			} else if !errors.Is(err, auth.ErrIncomplete) { // A check of the port may well say nothing.
 				seen.FailedLogin(auth.Claimant(err), err.Error())
 			}
 		}

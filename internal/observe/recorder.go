@@ -50,14 +50,15 @@ type Recorder struct {
 	mu          sync.Mutex
 	connections map[*Connection]struct{}
 	// pastUses has those of closed connections.
-	pastUses  table[pastUseKey, Use]
-	inquiries table[inquiryKey, Inquiry]
-	arrivals  table[Arrival, Arrival]
-	seeks     table[seekKey, Seek]
-	starts    table[startKey, FreshStart]
-	creations table[string, Creation]
-	denials   table[Denied, Denial]
-	logins    table[Login, LoginFailure]
+	pastUses   table[pastUseKey, Use]
+	inquiries  table[inquiryKey, Inquiry]
+	arrivals   table[Arrival, Arrival]
+	seeks      table[seekKey, Seek]
+	starts     table[startKey, FreshStart]
+	creations  table[string, Creation]
+	denials    table[Denied, Denial]
+	logins     table[Login, LoginFailure]
+	admissions table[Login, Moment]
 }
 
 // NewRecorder returns a Recorder that has seen nothing.

@@ -41,17 +41,30 @@ type LoginFailure struct {
 	Reason string `json:"reason"`
 	Count  int64  `json:"count"`
 	Last   Moment `json:"last"`
+	// isNegotiation means that the client has only ever asked for a mechanism that the listener lacks.
+	isNegotiation bool
 }
 
 // FailedLogin notes that the connection did not get through TLS or SASL.
-func (c *Connection) FailedLogin(principal, reason string) {
+func (c *Connection) FailedLogin(principal, reason string) { c.failLogin(principal, reason, false) }
+
+// RefusedMechanism notes that the client asked for a SASL mechanism that the listener
+// lacks. That is how clients find the right one, so any login of this one settles it.
+func (c *Connection) RefusedMechanism(reason string) { c.failLogin("", reason, true) }
+
+func (c *Connection) failLogin(principal, reason string, isNegotiation bool) {
 	state, r := c.State(), c.recorder
 	r.FailedLogins.Add(1)
 	login := Login{state.Client, state.Listener, Clip(principal)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// A refused connection is held for a while, so the next may have got in already.
+	if admitted := r.admissions.find(login); isNegotiation && admitted != nil && *admitted >= state.Opened {
+		return
+	}
 	failure := r.logins.touch(login)
 	failure.Login, failure.Reason, failure.Last = login, Clip(reason), r.Now()
+	failure.isNegotiation = isNegotiation && (failure.Count == 0 || failure.isNegotiation)
 	failure.Count++
 }
 
@@ -62,4 +75,9 @@ func (c *Connection) Admitted(principal string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.logins.remove(Login{state.Client, state.Listener, state.Principal})
+	nameless := Login{Client: state.Client, Listener: state.Listener}
+	*r.admissions.touch(nameless) = state.Admitted
+	if failure := r.logins.find(nameless); failure != nil && failure.isNegotiation {
+		r.logins.remove(nameless)
+	}
 }

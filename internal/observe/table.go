@@ -30,6 +30,14 @@ func (t *table[Key, Value]) touch(key Key) *Value {
 	return &element.Value.(*row[Key, Value]).value
 }
 
+// find returns a key's value, or nil.
+func (t *table[Key, Value]) find(key Key) *Value {
+	if element := t.byKey[key]; element != nil {
+		return &element.Value.(*row[Key, Value]).value
+	}
+	return nil
+}
+
 func (t *table[Key, Value]) remove(key Key) {
 	if element := t.byKey[key]; element != nil {
 		t.order.Remove(element)

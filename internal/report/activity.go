@@ -9,7 +9,7 @@ type Counters struct {
 	// StartedAt is when they were zero.
 	StartedAt time.Time `json:"startedAt"`
 	Traffic
-	// Requests counts those that were served.
+	// Requests counts those of applications, without those of other brokers or of the HTTP API.
 	Requests int64 `json:"requests"`
 	// Errors counts the responses that had an error code.
 	Errors int64 `json:"errors"`

@@ -42,11 +42,7 @@ func transactionList(p cli.Process) *cobra.Command {
 func writeTransactions(w io.Writer, transactions ...admin.Transaction) {
 	table := cli.NewTable(w, "ID", "STATE", "PRODUCER", "EPOCH", "STARTED", "TIMEOUT", "PARTITIONS")
 	for _, t := range transactions {
-		var started time.Time
-		if t.StartTime != nil {
-			started = time.UnixMilli(*t.StartTime)
-		}
-		table.Row(t.TransactionalID, t.State, t.ProducerID, t.ProducerEpoch, started, time.Duration(t.TimeoutMs)*time.Millisecond, partitionsCell(t.Topics))
+		table.Row(t.TransactionalID, t.State, t.ProducerID, t.ProducerEpoch, t.StartedAt, time.Duration(t.TimeoutMs)*time.Millisecond, partitionsCell(t.Topics))
 	}
 	table.Flush()
 }

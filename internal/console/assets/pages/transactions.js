@@ -57,7 +57,7 @@ export function transactionsPage({ signal, doctor }) {
           { title: 'Transactional id', kind: 'wrap', sort: ({ transactionalId }) => transactionalId, cell: ({ transactionalId }) => h('span.name', null, transactionalId) },
           { title: 'State', sort: rankOf, cell: (row) => badge(states[rankOf(row)]?.[1] ?? row.state, states[rankOf(row)]?.[2]) },
           { title: 'Partitions', kind: 'wrap', optional: true, cell: ({ topics }) => assignmentOf(topics, format.none) },
-          { title: 'Began', kind: 'number', optional: true, sort: ({ startTime }) => startTime, cell: ({ startTime }) => since(startTime) },
+          { title: 'Began', kind: 'number', optional: true, sort: ({ startedAt }) => format.epoch(startedAt) || null, cell: ({ startedAt }) => since(startedAt) },
           { title: 'Timeout', kind: 'number', optional: true, sort: ({ timeoutMs }) => timeoutMs, cell: ({ timeoutMs }) => format.duration(timeoutMs) },
           { title: 'Producer', kind: 'number', optional: true, sort: ({ producerId }) => producerId, cell: ({ producerId }) => format.offset(producerId) },
           { title: 'Epoch', kind: 'number', optional: true, cell: ({ producerEpoch }) => producerEpoch },
