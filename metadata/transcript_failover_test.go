@@ -11,7 +11,7 @@ import (
 )
 
 func (s *script) register(id int32, how string) {
-	broker := Broker{ID: id}
+	broker := Broker{ID: id, DirectoryID: [16]byte{15: 1}} // Only a recovery leaves a broker without one.
 	if known := s.rig.image().Broker(id); known != nil {
 		broker.DirectoryID = known.DirectoryID
 	}
