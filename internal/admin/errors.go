@@ -52,6 +52,7 @@ const (
 	CodeLoginRequired      = "LOGIN_REQUIRED"
 	CodeHasReplicas        = "BROKER_HAS_REPLICAS"
 	CodeTooFewBrokers      = "TOO_FEW_BROKERS"
+	CodeDiskFull           = "DISK_FULL"
 )
 
 // KindOf returns the kind of an error, which is Failed for one of another package.

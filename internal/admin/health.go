@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -34,8 +35,8 @@ func (h *Health) report(status, format string, args ...any) {
 }
 
 // Health checks that the quorum has a leader, that every broker answers at the
-// address that it advertises, and that every partition has a leader and its
-// replicas in sync.
+// address that it advertises and has room for records, and that every partition has
+// a leader and its replicas in sync.
 func (c *Client) Health(ctx context.Context) (Health, error) {
 	cluster, metadata, err := c.survey(ctx)
 	if err != nil {
@@ -52,6 +53,8 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 			})
 		}
 	}
+	var full []int32
+	probes.Go(func() { full = c.fullBrokers(ctx) })
 	probes.Wait()
 
 	health := Health{Status: Healthy, PartitionCount: cluster.PartitionCount, Problems: []string{}}
@@ -64,6 +67,13 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 		default:
 			health.Brokers++
 		}
+	}
+	for _, id := range full {
+		status := Degraded
+		if leadsAny(id, metadata.Topics) {
+			status = Unhealthy
+		}
+		health.report(status, "broker %d refuses records, because its disk or its disk budget is full", id)
 	}
 	c.checkPartitions(ctx, &health, metadata.Topics)
 	// This comes last: a request that waits for a controller holds up its connection.
@@ -100,6 +110,12 @@ func (c *Client) checkPartitions(ctx context.Context, health *Health, topics []k
 	report(Unhealthy, "without a leader", offline)
 	report(Unhealthy, "below min.insync.replicas", unwritable)
 	report(Degraded, "with a replica out of sync", behind)
+}
+
+func leadsAny(broker int32, topics []kmsg.MetadataResponseTopic) bool {
+	return slices.ContainsFunc(topics, func(topic kmsg.MetadataResponseTopic) bool {
+		return slices.ContainsFunc(topic.Partitions, func(partition kmsg.MetadataResponseTopicPartition) bool { return partition.Leader == broker })
+	})
 }
 
 // lacking returns the topics that have a replica out of sync.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -60,6 +61,8 @@ type Producer struct {
 	pending int
 	stall   *time.Timer
 	stalled bool
+	// fullBrokers returns those that had no room when the Producer gave up.
+	fullBrokers func() []int32
 }
 
 // NewProducer returns a Producer for a topic that exists.
@@ -72,6 +75,7 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	if len(p.led) == 0 {
 		return nil, errorf(Unavailable, "no partition of topic %q has a leader", name).withCode(kerr.LeaderNotAvailable.Message)
 	}
+	p.fullBrokers = sync.OnceValue(func() []int32 { return c.fullBrokers(context.WithoutCancel(ctx)) })
 	p.keylessBytes = rand.Int64N(int64(len(p.led))) * stickyBytes
 	// A user who may write need not be allowed to see configs. The broker then does the checking.
 	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy)
@@ -126,13 +130,25 @@ func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.
 	p.count(1)
 	p.kafka.Produce(ctx, record, func(record *kgo.Record, err error) {
 		if stalled := p.count(-1); stalled && err != nil {
-			err = errorf(Unavailable, "no acknowledgement came within %v", stallTimeouts*p.client.timeout).withCode(CodeNoAnswer)
-			if !p.client.dials.isQuiet(p.client.timeout) {
-				err = context.DeadlineExceeded // which is explained by the connection that failed
-			}
+			err = p.explainStall(record.Partition)
 		}
 		done(record, p.client.failure(err, "", "write to partition %d of %q", record.Partition, record.Topic))
 	})
+}
+
+// explainStall asks for the cause, since kgo does not pass on a refusal that it retries.
+func (p *Producer) explainStall(partition int32) error {
+	if !p.client.dials.isQuiet(p.client.timeout) {
+		return context.DeadlineExceeded // which is explained by the connection that failed
+	}
+	for _, id := range p.fullBrokers() {
+		if slices.ContainsFunc(p.topic.Partitions, func(other kmsg.MetadataResponseTopicPartition) bool {
+			return other.Partition == partition && slices.Contains(other.Replicas, id)
+		}) {
+			return errorf(Unavailable, "the disk of broker %d, or its disk budget, is full", id).withCode(CodeDiskFull)
+		}
+	}
+	return errorf(Unavailable, "no acknowledgement came within %v", stallTimeouts*p.client.timeout).withCode(CodeNoAnswer)
 }
 
 // count notes a record that was sent or answered, and reports whether the Producer

@@ -58,6 +58,8 @@ func adviceFor(code string) string {
 		return "leave out --user"
 	case kerr.ReassignmentInProgress.Message:
 		return "wait for that, or end it with minnow cluster cancel"
+	case admin.CodeDiskFull:
+		return "delete records or topics, give it more room, or set the topic config minnow.drop"
 	case admin.CodeHasReplicas:
 		return "move them with minnow cluster drain"
 	case admin.CodeTooFewBrokers:

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/internal/report"
 	"github.com/minnow/minnow/internal/space"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -56,7 +57,7 @@ type DiskReport struct {
 }
 
 func (n *Node) reportDisk() {
-	n.Report("disk", func(context.Context) (any, error) {
+	n.Report(report.DiskName, func(context.Context) (any, error) {
 		return DiskReport{State: n.storage.guard.State(), Dropped: n.replicas.Drops()}, nil
 	})
 }

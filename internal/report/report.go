@@ -29,6 +29,8 @@ const (
 	ClientsName = "clients"
 	// CountersName is a Counters from each broker.
 	CountersName = "counters"
+	// DiskName is from each broker, and says how full its data directory is.
+	DiskName = "disk"
 )
 
 // tag is far from those that Kafka counts up from zero.

@@ -20,8 +20,8 @@ const healthInterval = 100 * time.Millisecond
 func Health(p cli.Process) *cobra.Command {
 	c := newCommand(p, "health", "exit with 0 if the cluster is healthy")
 	c.Long = `A cluster is healthy if its quorum has a leader, every broker answers at its advertised
-address, and every replica is in sync. It is degraded if a broker is down or a replica is
-behind, but all partitions can be read and written. Otherwise it is unhealthy.`
+address and has room on its disk, and every replica is in sync. It is degraded if a broker is
+down or a replica is behind, but all partitions can be read and written. Otherwise it is unhealthy.`
 	c.Example = "minnow health --wait 30s"
 	wait := c.Flags().Duration("wait", 0, "keep trying for `DURATION`, as after a start")
 	allowDegraded := c.Flags().Bool("allow-degraded", false, "exit with 0 for a degraded cluster too")
