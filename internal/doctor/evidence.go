@@ -31,6 +31,8 @@ type Broker struct {
 	Transactions *txn.Service
 	// Authorizer is nil if there are no ACLs.
 	Authorizer *acl.Authorizer
+	// Uplink is zero if there is none.
+	Uplink Uplink
 }
 
 // Evidence is what one broker saw. Brokers of different releases exchange it, so its
@@ -63,7 +65,7 @@ func (b Broker) Collect(ctx context.Context) *Evidence {
 
 	for _, found := range [][]report.Finding{
 		b.denials(e, now), b.offlineReplicas(now), stalledRebalances(groups, now), idleMembers(b.Image, groups, now),
-		misspeltSubscriptions(b.Image, groups, now),
+		misspeltSubscriptions(b.Image, groups, now), b.failingUplink(now), b.stoppedUplink(now),
 	} {
 		e.Findings = append(e.Findings, found[:min(len(found), maxLocalFindings)]...)
 	}

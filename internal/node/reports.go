@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/minnow/minnow/internal/api/access"
@@ -22,6 +23,8 @@ type observation struct {
 
 	collectorsMu sync.Mutex
 	collectors   []func(observe.Emit)
+
+	uplink atomic.Pointer[func() doctor.Uplink]
 }
 
 // Recorder returns what the node has seen.
@@ -40,6 +43,9 @@ func (n *Node) Report(name string, source func(ctx context.Context) (any, error)
 		n.server.Reports.Add(name, source)
 	}
 }
+
+// WatchUplink has the doctor weigh what evidence returns.
+func (n *Node) WatchUplink(evidence func() doctor.Uplink) { n.uplink.Store(&evidence) }
 
 // Metrics registers a function that adds samples to each scrape of /metrics.
 func (n *Node) Metrics(collect func(emit observe.Emit)) {
@@ -72,10 +78,14 @@ func (n *Node) newDesk() *report.Desk {
 	desk.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
 	desk.AddForCluster(report.TimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
 	desk.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {
-		return doctor.Broker{
+		broker := doctor.Broker{
 			NodeID: n.Settings().NodeID(), Recorder: n.recorder, Image: n.Image(), Replicas: n.replicas,
 			Groups: n.server.Groups, Transactions: n.server.Transactions, Authorizer: access.NewAuthorizer(n.Settings()),
-		}.Collect(ctx), nil
+		}
+		if evidence := n.uplink.Load(); evidence != nil {
+			broker.Uplink = (*evidence)()
+		}
+		return broker.Collect(ctx), nil
 	})
 	desk.AddForCluster(report.FindingsName, func(ctx context.Context) (any, error) {
 		evidence := desk.Gather(ctx, doctor.EvidenceName)

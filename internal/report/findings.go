@@ -61,4 +61,6 @@ const (
 	RefusedRecords     = "refused_records"
 	OfflinePartitions  = "offline_partitions"
 	SilentBroker       = "silent_broker"
+	UplinkDown         = "uplink_down"
+	UplinkStopped      = "uplink_stopped"
 )

@@ -20,15 +20,15 @@ const (
 	EventDeleted   = "deleted"
 	EventRecreated = "recreated"
 	// EventUpstreamRecreated is records going to another upstream topic than the earlier ones.
-	EventUpstreamRecreated = "upstream-recreated"
+	EventUpstreamRecreated = "upstream_recreated"
 	// EventRewound is a position that has gone back, so that records may repeat.
 	EventRewound = "rewound"
 	// EventPositionsLost is a position, or the whole topic of them, missing upstream.
-	EventPositionsLost = "positions-lost"
+	EventPositionsLost = "positions_lost"
 	// EventDeadLetter is records that went to the dead-letter topic.
-	EventDeadLetter = "dead-letter"
+	EventDeadLetter = "dead_letter"
 	// EventLongTransaction is a record that needs more than the usual transaction timeout.
-	EventLongTransaction = "long-transaction"
+	EventLongTransaction = "long_transaction"
 )
 
 const (
@@ -100,7 +100,12 @@ func (u *uplink) noteFailure(err error) {
 		u.complaints.Warn("the uplink cannot forward, and keeps trying", "error", message)
 	}
 	u.noteError(causeOf(err), message)
-	u.locked(func() { u.summary.State, u.summary.Failures = StateRetrying, u.summary.Failures+1 })
+	u.locked(func() {
+		if u.summary.State != StateRetrying {
+			u.summary.FailingSince = time.Now()
+		}
+		u.summary.State, u.summary.Failures = StateRetrying, u.summary.Failures+1
+	})
 }
 
 func causeOf(err error) string {
@@ -125,6 +130,6 @@ func (u *uplink) noteContact() {
 		u.logger.Info("the uplink is connected", "upstream", u.settings.BootstrapServers)
 	}
 	// A report tells forwarding from idle by the backlog.
-	u.locked(func() { u.summary.State = StateIdle })
+	u.locked(func() { u.summary.State, u.summary.FailingSince = StateIdle, time.Time{} })
 	u.reconnectDelay = 0
 }

@@ -48,6 +48,8 @@ type Report struct {
 	Failures          int64 `json:"failures"`
 
 	LastForwardedAt time.Time `json:"lastForwardedAt,omitzero"`
+	// FailingSince is the first of the failed attempts, while the state is retrying.
+	FailingSince time.Time `json:"failingSince,omitzero"`
 	// LastError stays after its cause has passed.
 	LastError *Failure `json:"lastError,omitempty"`
 

@@ -72,15 +72,13 @@ func Attach(ctx context.Context, n *node.Node) {
 		})
 		return
 	}
-	u := newUplink(n)
-	n.Report(ReportName, func(context.Context) (any, error) { return u.report().abridged(), nil })
-	n.Metrics(u.emitMetrics)
-	u.run(ctx)
+	newUplink(n).run(ctx)
 }
 
+// newUplink returns an uplink that shows in the node's reports and metrics.
 func newUplink(n *node.Node) *uplink {
 	settings := n.Settings().Uplink()
-	return &uplink{
+	u := &uplink{
 		node: n, replicas: n.Server().Replicas, logger: n.Logger(), complaints: lograte.New(n.Logger()), settings: settings,
 		link:        link{dial: n.DialOut, bytesPerSecond: func() int64 { return config.UplinkBytesPerSecond.Get(n.Settings()) }},
 		window:      newWindow(settings.BufferBytes),
@@ -90,6 +88,10 @@ func newUplink(n *node.Node) *uplink {
 		lanes:       make(map[datadir.Key]*lane),
 		summary:     Report{State: StateConnecting, Upstream: settings.BootstrapServers, Delivery: settings.Delivery},
 	}
+	n.Report(ReportName, func(context.Context) (any, error) { return u.report().abridged(), nil })
+	n.Metrics(u.emitMetrics)
+	n.WatchUplink(u.evidence)
+	return u
 }
 
 // run begins with a session even if there is nothing to send: that ends a

@@ -24,6 +24,8 @@ const checks = Object.entries({
   refused_records: 'No producer has its records refused',
   offline_partitions: 'Each partition has a leader',
   silent_broker: 'Each broker answers',
+  uplink_down: 'No uplink fails to reach its upstream',
+  uplink_stopped: 'No partition has stopped being forwarded',
 });
 
 /** @param {Api.ReportFinding} finding */
