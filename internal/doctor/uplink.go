@@ -63,7 +63,7 @@ func (b Broker) stoppedUplink(now time.Time) (found []report.Finding) {
 			Kind: report.UplinkStopped, Severity: report.SeverityError, Time: now, Topic: topic,
 			Title:    fmt.Sprintf("Broker %d has stopped forwarding %s of topic %q.", b.NodeID, count(len(stops), "partition"), topic),
 			Evidence: fmt.Sprintf("Partition %d: %s. The backlog is %s.", stops[0].Partition, strings.TrimSuffix(stops[0].Reason, "."), count(backlog, "record")),
-			Remedy: "Remove that cause, and the uplink goes on by itself. The other partitions are not held up. `minnow uplink` lists each one.",
+			Remedy:   "Remove that cause, and the uplink goes on by itself. The other partitions are not held up. `minnow uplink` lists each one.",
 		})
 	}
 	return found
