@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"math"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -30,13 +31,13 @@ func TestProduceAndFetchKeepTheirAllocationCounts(t *testing.T) {
 	for _, test := range []struct {
 		valueBytes, fetchAllocations int
 	}{{100, 2 + temporaries}, {100_000, 6 + temporaries}} {
-		w := startBroker(t, "minnow.topics", "t", "minnow.durability", "os").dial()
-		records := batchOf(batch.Plain(), strings.Repeat("x", test.valueBytes))
-		w.produce("t", 0, records)
-		if got := leastAllocations(roundTrips(w, fetchRequest("t", 0), 1)); got > test.fetchAllocations {
+		w := nodetest.Start(t, "minnow.topics", "t", "minnow.durability", "os").Dial()
+		records := nodetest.BatchOf(batch.Plain(), strings.Repeat("x", test.valueBytes))
+		w.Produce("t", 0, records)
+		if got := leastAllocations(roundTrips(w, nodetest.FetchRequest("t", 0), 1)); got > test.fetchAllocations {
 			t.Errorf("a fetch of %d bytes makes %d allocations, not %d", test.valueBytes, got, test.fetchAllocations)
 		}
-		if got := leastAllocations(roundTrips(w, produceRequest("t", 0, records), 1)); got > 0 {
+		if got := leastAllocations(roundTrips(w, nodetest.ProduceRequest("t", 0, records), 1)); got > 0 {
 			t.Errorf("a produce of %d bytes makes %d allocations", test.valueBytes, got)
 		}
 	}

@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"errors"
@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/internal/vfs/memfs"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -51,75 +51,44 @@ func keyedWriter(t *testing.T, client *kgo.Client) func(records ...string) {
 	}
 }
 
-// stored returns the batches of a topic's first partition.
-func (w *wire) stored(topic string) (batches []batch.Batch) {
-	w.t.Helper()
-	for offset := int64(0); ; offset = batches[len(batches)-1].LastOffset() + 1 {
-		request := fetchRequest(topic, offset)
-		request.MinBytes = 0
-		result := w.fetch(request)[0]
-		wantCode(w.t, result.ErrorCode, errcode.None)
-		if len(result.RecordBatches) == 0 {
-			return batches
-		}
-		for rest := result.RecordBatches; len(rest) > 0; {
-			next, after, err := batch.Next(rest)
-			if err != nil {
-				w.t.Fatal(err)
-			}
-			batches, rest = append(batches, next), after
-		}
-	}
-}
-
-func (w *wire) storedRecords(topic string) (count int) {
-	w.t.Helper()
-	for _, stored := range w.stored(topic) {
-		if !stored.IsControl() {
-			count += int(stored.Count())
-		}
-	}
-	return count
-}
-
 // wantTable waits until compaction has left as many records as are wanted, and
 // reads them, as "offset:key=value", with a new client.
-func (b *testBroker) wantTable(want ...string) {
-	b.t.Helper()
-	w := b.dial()
-	eventually(b.t, "the topic is compacted", func() bool { return w.storedRecords("table") == len(want) })
+func wantTable(b *nodetest.Broker, want ...string) {
+	b.T.Helper()
+	w := b.Dial()
+	nodetest.Eventually(b.T, "the topic is compacted", func() bool { return w.StoredRecords("table") == len(want) })
 	var got []string
-	for _, record := range consume(b.t, b.client(kgo.ConsumeTopics("table")), len(want)) {
+	for _, record := range nodetest.Consume(b.T, b.Client(kgo.ConsumeTopics("table")), len(want)) {
 		got = append(got, strings.TrimSuffix(fmt.Sprintf("%d:%s=%s", record.Offset, record.Key, record.Value), "="))
 	}
 	if !slices.Equal(got, want) {
-		b.t.Fatalf("got %v, want %v", got, want)
+		b.T.Fatalf("got %v, want %v", got, want)
 	}
 }
 
 func TestACompactedTopicShrinksToItsLatestRecords(t *testing.T) {
-	b := startBroker(t, compacting("log.cleaner.enable", "false")...)
-	write := keyedWriter(t, b.client(kgo.ProducerBatchCompression(kgo.ZstdCompression())))
+	b := nodetest.Start(t, compacting("log.cleaner.enable", "false")...)
+	write := keyedWriter(t, b.Client(kgo.ProducerBatchCompression(kgo.ZstdCompression())))
 	long := strings.Repeat("x", 200)
 	write("a=1", "b="+long, "c=1")
 	write("a=2", "c")
 	write("end=1")
-	b.wantTable("0:a=1", "1:b="+long, "2:c=1", "3:a=2", "4:c", "5:end=1")
+	wantTable(b, "0:a=1", "1:b="+long, "2:c=1", "3:a=2", "4:c", "5:end=1")
 
-	b.settings["log.cleaner.enable"], b.settings["log.cleaner.delete.retention.ms"] = "true", "0"
-	b.restart()
-	b.wantTable("1:b="+long, "3:a=2", "4:c", "5:end=1")
-	if codec := b.dial().stored("table")[0].Codec(); codec != batch.Zstd {
+	b.Values["log.cleaner.enable"], b.Values["log.cleaner.delete.retention.ms"] = "true", "0"
+	b.Restart()
+	wantTable(b, "1:b="+long, "3:a=2", "4:c", "5:end=1")
+	if codec := b.Dial().Stored("table")[0].Codec(); codec != batch.Zstd {
 		t.Errorf("the rewritten batch is %s", codec)
 	}
 	write("end=2")
-	b.restart()
-	b.wantTable("1:b="+long, "3:a=2", "5:end=1", "6:end=2")
+	b.Restart()
+	wantTable(b, "1:b="+long, "3:a=2", "5:end=1", "6:end=2")
 }
 
 func TestCompactionTakesAbortedRecordsFromEveryReader(t *testing.T) {
-	b := startBroker(t, compacting()...)
-	client := b.client(kgo.TransactionalID("writer"))
+	b := nodetest.Start(t, compacting()...)
+	client := b.Client(kgo.TransactionalID("writer"))
 	write := keyedWriter(t, client)
 	for _, step := range []struct {
 		record string
@@ -133,7 +102,7 @@ func TestCompactionTakesAbortedRecordsFromEveryReader(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	b.wantTable("0:a=committed", "4:b=committed")
+	wantTable(b, "0:a=committed", "4:b=committed")
 }
 
 func TestAFailedCompactionLeavesThePartitionInService(t *testing.T) {
@@ -146,15 +115,13 @@ func TestAFailedCompactionLeavesThePartitionInService(t *testing.T) {
 		}
 		return nil
 	})
-	b := startBrokerOn(t, func(settings *config.Settings) (*storage, error) {
-		return openStorage(disk, "data", quorum.NewMemory(), settings)
-	}, compacting()...)
-	write := keyedWriter(t, b.client())
+	b := nodetest.StartOn(t, nodetest.InMemory(disk, quorum.NewMemory()), compacting()...)
+	write := keyedWriter(t, b.Client())
 	write("a=1", "a=2")
 	write("a=3")
-	eventually(t, "the failure is logged", func() bool { return strings.Contains(b.log.String(), "no space left") })
+	nodetest.Eventually(t, "the failure is logged", func() bool { return strings.Contains(b.Log.String(), "no space left") })
 	write("a=4")
-	b.wantTable("0:a=1", "1:a=2", "2:a=3", "3:a=4")
+	wantTable(b, "0:a=1", "1:a=2", "2:a=3", "3:a=4")
 	if attempts.Load() != 1 {
 		t.Errorf("%d attempts", attempts.Load())
 	}
@@ -162,8 +129,8 @@ func TestAFailedCompactionLeavesThePartitionInService(t *testing.T) {
 
 func TestOldCommitsLeaveTheOffsetsTopicLongBeforeItsSegmentIsFull(t *testing.T) {
 	const commits = 400
-	b := startBroker(t, "minnow.topics", "orders:1", "offsets.topic.num.partitions", "1", "log.cleaner.backoff.ms", "1", "minnow.durability", "os")
-	client := b.client()
+	b := nodetest.Start(t, "minnow.topics", "orders:1", "offsets.topic.num.partitions", "1", "log.cleaner.backoff.ms", "1", "minnow.durability", "os")
+	client := b.Client()
 	note := strings.Repeat("x", 4000)
 	for offset := range int64(commits) {
 		request := kmsg.NewPtrOffsetCommitRequest()
@@ -173,15 +140,15 @@ func TestOldCommitsLeaveTheOffsetsTopicLongBeforeItsSegmentIsFull(t *testing.T) 
 		if err != nil {
 			t.Fatal(err)
 		}
-		wantCode(t, response.Topics[0].Partitions[0].ErrorCode, errcode.None)
+		nodetest.WantCode(t, response.Topics[0].Partitions[0].ErrorCode, errcode.None)
 	}
-	w := b.dial()
-	eventually(t, "the commits are compacted", func() bool { return w.storedRecords(metadata.OffsetsTopic) < commits/2 })
+	w := b.Dial()
+	nodetest.Eventually(t, "the commits are compacted", func() bool { return w.StoredRecords(metadata.OffsetsTopic) < commits/2 })
 
-	b.restart()
+	b.Restart()
 	request := kmsg.NewPtrOffsetFetchRequest()
 	request.Group = "readers"
-	response, err := request.RequestWith(t.Context(), b.client())
+	response, err := request.RequestWith(t.Context(), b.Client())
 	if err != nil || len(response.Topics) != 1 || response.Topics[0].Partitions[0].Offset != commits-1 {
 		t.Fatalf("got %+v, error %v", response, err)
 	}

@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"encoding/binary"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -16,8 +17,8 @@ func framed(frame string) string {
 }
 
 func TestBadBytesCloseOnlyTheirConnectionAndNameTheCause(t *testing.T) {
-	b := startBroker(t, "minnow.topics", "t")
-	bystander := b.dial()
+	b := nodetest.Start(t, "minnow.topics", "t")
+	bystander := b.Dial()
 	for cause, bytes := range map[string]string{
 		"an HTTP request":         "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
 		"a TLS handshake":         "\x16\x03\x01\x00\xf5\x01\x00\x00\xf1\x03\x03",
@@ -30,78 +31,78 @@ func TestBadBytesCloseOnlyTheirConnectionAndNameTheCause(t *testing.T) {
 		"inside its header":       framed("\x00\x03\x00\x01\x00\x00\x00\x01\x00\x09"),
 		"ended after 3 of":        "\x00\x00\x00\x20\x00\x03\x00",
 	} {
-		w := b.dial()
+		w := b.Dial()
 		if _, err := w.Write([]byte(bytes)); err != nil {
 			t.Fatal(err)
 		}
 		if strings.HasPrefix(cause, "ended") {
 			_ = w.Conn.(*net.TCPConn).CloseWrite()
 		}
-		w.wantClosed()
-		eventually(t, "the log says "+cause, func() bool { return strings.Contains(b.log.String(), cause) })
-		bystander.mustProduce("t", 0, "still served")
+		w.WantClosed()
+		nodetest.Eventually(t, "the log says "+cause, func() bool { return strings.Contains(b.Log.String(), cause) })
+		bystander.MustProduce("t", 0, "still served")
 	}
 }
 
 // librdkafka sends three bytes too many when it asks for all topics.
 func TestBytesAfterARequestAreIgnored(t *testing.T) {
-	w := startBroker(t, "minnow.topics", "t").dial()
+	w := nodetest.Start(t, "minnow.topics", "t").Dial()
 	if _, err := w.Write([]byte(framed("\x00\x03\x00\x09\x00\x00\x00\x01\xff\xff\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00"))); err != nil {
 		t.Fatal(err)
 	}
-	if topics := answer[*kmsg.MetadataResponse](w, metadataRequest(9)).Topics; len(topics) != 1 {
+	if topics := nodetest.Answer[*kmsg.MetadataResponse](w, nodetest.MetadataRequest(9)).Topics; len(topics) != 1 {
 		t.Fatalf("got %+v", topics)
 	}
 }
 
 func TestClientThatHasFinishedSendingStillGetsItsAnswer(t *testing.T) {
-	w := startBroker(t).dial()
+	w := nodetest.Start(t).Dial()
 	request := &kmsg.ApiVersionsRequest{}
-	w.send(request)
+	w.Send(request)
 	_ = w.Conn.(*net.TCPConn).CloseWrite()
-	wantCode(t, answer[*kmsg.ApiVersionsResponse](w, request).ErrorCode, errcode.None)
-	w.wantClosed()
+	nodetest.WantCode(t, nodetest.Answer[*kmsg.ApiVersionsResponse](w, request).ErrorCode, errcode.None)
+	w.WantClosed()
 }
 
 func TestIdleConnectionIsClosedButAWaitingOneIsNot(t *testing.T) {
-	b := startBroker(t, "minnow.topics", "t", "connections.max.idle.ms", "500")
-	consumer, request := b.dial(), waiting(fetchRequest("t", 0))
-	consumer.send(request)
-	b.dial().wantClosed()
-	b.dial().mustProduce("t", 0, "v")
-	if result := answer[*kmsg.FetchResponse](consumer, request).Topics[0].Partitions[0]; result.HighWatermark != 1 {
+	b := nodetest.Start(t, "minnow.topics", "t", "connections.max.idle.ms", "500")
+	consumer, request := b.Dial(), nodetest.Waiting(nodetest.FetchRequest("t", 0))
+	consumer.Send(request)
+	b.Dial().WantClosed()
+	b.Dial().MustProduce("t", 0, "v")
+	if result := nodetest.Answer[*kmsg.FetchResponse](consumer, request).Topics[0].Partitions[0]; result.HighWatermark != 1 {
 		t.Fatalf("got %+v", result)
 	}
-	consumer.wantClosed()
+	consumer.WantClosed()
 }
 
 func TestDisconnectEndsAParkedRequestAndFreesItsPlace(t *testing.T) {
-	b := startBroker(t, "minnow.topics", "t", "max.connections", "1")
-	first, probe := b.dial(), &kmsg.ApiVersionsRequest{}
-	ask[kmsg.Response](first, probe)
-	first.send(waiting(fetchRequest("t", 0)))
-	b.dial().wantClosed()
+	b := nodetest.Start(t, "minnow.topics", "t", "max.connections", "1")
+	first, probe := b.Dial(), &kmsg.ApiVersionsRequest{}
+	nodetest.Ask[kmsg.Response](first, probe)
+	first.Send(nodetest.Waiting(nodetest.FetchRequest("t", 0)))
+	b.Dial().WantClosed()
 	_ = first.Close()
-	eventually(t, "another client is served", func() bool {
-		w := b.dial()
+	nodetest.Eventually(t, "another client is served", func() bool {
+		w := b.Dial()
 		defer w.Close()
-		w.send(probe)
-		_, err := w.receive(probe)
+		w.Send(probe)
+		_, err := w.Receive(probe)
 		return err == nil
 	})
 }
 
 func TestCloseDoesNotWaitForClients(t *testing.T) {
-	b := startBroker(t, "minnow.topics", "t")
-	deaf, parked := b.dial(), b.dial()
-	deaf.mustProduce("t", 0, strings.Repeat("x", 900_000))
+	b := nodetest.Start(t, "minnow.topics", "t")
+	deaf, parked := b.Dial(), b.Dial()
+	deaf.MustProduce("t", 0, strings.Repeat("x", 900_000))
 	for range 100 {
-		deaf.send(fetchRequest("t", 0))
+		deaf.Send(nodetest.FetchRequest("t", 0))
 	}
-	parked.send(waiting(fetchRequest("t", 1)))
-	ask[kmsg.Response](b.dial(), metadataRequest(1))
+	parked.Send(nodetest.Waiting(nodetest.FetchRequest("t", 1)))
+	nodetest.Ask[kmsg.Response](b.Dial(), nodetest.MetadataRequest(1))
 	if err := b.Close(); err != nil {
 		t.Fatal(err)
 	}
-	parked.wantClosed()
+	parked.WantClosed()
 }

@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"bytes"
@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -24,7 +26,7 @@ func TestMetadataIsEncryptedAndNeedsItsKey(t *testing.T) {
 	}
 	refuses := func(want string, settings ...string) {
 		t.Helper()
-		_, err := startWith(t.Context(), settingsOf(append(settings, "log.dirs", data)...), Options{}, openDisk)
+		_, err := nodetest.StartNode(t.Context(), nodetest.SettingsOf(append(settings, "log.dirs", data)...), node.Options{})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Fatalf("got %v, want %q", err, want)
 		}
@@ -36,8 +38,8 @@ func TestMetadataIsEncryptedAndNeedsItsKey(t *testing.T) {
 	}
 
 	writeKeys(oldKey)
-	b := startBroker(t, "log.dirs", data, setting, keyFile)
-	wantCode(t, ask[*kmsg.CreateTopicsResponse](b.dial(), topicCreation(7, 1, "confidential")).Topics[0].ErrorCode, errcode.None)
+	b := nodetest.Start(t, "log.dirs", data, setting, keyFile)
+	nodetest.WantCode(t, nodetest.Ask[*kmsg.CreateTopicsResponse](b.Dial(), nodetest.TopicCreation(7, 1, "confidential")).Topics[0].ErrorCode, errcode.None)
 	if err := b.Close(); err != nil {
 		t.Fatal(err)
 	}
@@ -49,8 +51,8 @@ func TestMetadataIsEncryptedAndNeedsItsKey(t *testing.T) {
 	refuses(keyFile+" does not have", setting, keyFile)
 
 	writeKeys(newKey, oldKey)
-	b.start()
+	b.Start()
 	writeKeys(newKey)
-	b.restart()
-	wantCode(t, ask[*kmsg.CreateTopicsResponse](b.dial(), topicCreation(7, 1, "confidential")).Topics[0].ErrorCode, errcode.TopicAlreadyExists)
+	b.Restart()
+	nodetest.WantCode(t, nodetest.Ask[*kmsg.CreateTopicsResponse](b.Dial(), nodetest.TopicCreation(7, 1, "confidential")).Topics[0].ErrorCode, errcode.TopicAlreadyExists)
 }

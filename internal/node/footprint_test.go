@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"runtime"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -20,17 +21,17 @@ func liveBytes() int64 {
 
 func TestAUsedPartitionIdlesInUnder2KB(t *testing.T) {
 	const partitions = 500
-	b := startBroker(t, "minnow.ephemeral", "true")
-	w := b.dial()
+	b := nodetest.Start(t, "minnow.ephemeral", "true")
+	w := b.Dial()
 	use := func(topic string) int64 {
-		wantCode(t, ask[*kmsg.CreateTopicsResponse](w, topicCreation(7, partitions, topic)).Topics[0].ErrorCode, errcode.None)
+		nodetest.WantCode(t, nodetest.Ask[*kmsg.CreateTopicsResponse](w, nodetest.TopicCreation(7, partitions, topic)).Topics[0].ErrorCode, errcode.None)
 		for partition := range int32(partitions) {
-			wantCode(t, w.produce(topic, partition, batchOf(batch.Plain(), "a")).ErrorCode, errcode.None)
+			nodetest.WantCode(t, w.Produce(topic, partition, nodetest.BatchOf(batch.Plain(), "a")).ErrorCode, errcode.None)
 		}
-		w.fetch(fetchRequest(topic, make([]int64, partitions)...))
+		w.Fetch(nodetest.FetchRequest(topic, make([]int64, partitions)...))
 		// A partition is idle when a checkpoint finds it as the last one left it.
-		b.checkpoint(t.Context())
-		b.checkpoint(t.Context())
+		b.Checkpoint(t.Context())
+		b.Checkpoint(t.Context())
 		return liveBytes()
 	}
 	first := use("first") // It pays for what is made once.

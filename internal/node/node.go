@@ -48,10 +48,6 @@ type Options struct {
 // In a cluster that takes a majority of the voters. The context bounds the
 // start-up, not the node's life.
 func Start(ctx context.Context, options Options) (*Node, error) {
-	return start(ctx, options, options.Disk.opener())
-}
-
-func start(ctx context.Context, options Options, openStorage storageOpener) (*Node, error) {
 	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	initial, err := seed.Load(options.Settings)
 	if err != nil {
@@ -62,7 +58,7 @@ func start(ctx context.Context, options Options, openStorage storageOpener) (*No
 	if err != nil {
 		return nil, err
 	}
-	n, err := assemble(ctx, options, sockets, openStorage, logger)
+	n, err := assemble(ctx, options, sockets, logger)
 	if err != nil {
 		sockets.close()
 		return nil, err

@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"os"
@@ -9,12 +9,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
 func TestFailedStartNamesItsCauseAndTouchesNoData(t *testing.T) {
-	running := startBroker(t)
+	running := nodetest.Start(t)
 	kafkas := t.TempDir()
 	if err := os.WriteFile(filepath.Join(kafkas, "meta.properties"), []byte("version=1\n"), 0o600); err != nil {
 		t.Fatal(err)
@@ -22,11 +24,11 @@ func TestFailedStartNamesItsCauseAndTouchesNoData(t *testing.T) {
 	for cause, settings := range map[string][]string{
 		"is in use":      {"minnow.listen", running.Addr()},
 		"num.partitions": {"num.partition", "3"},
-		"another broker": {"log.dirs", running.settings["log.dirs"]},
+		"another broker": {"log.dirs", running.Values["log.dirs"]},
 		"Kafka":          {"log.dirs", kafkas},
 	} {
 		unused := filepath.Join(t.TempDir(), "data")
-		_, err := startWith(t.Context(), settingsOf(append([]string{"log.dirs", unused}, settings...)...), Options{}, openDisk)
+		_, err := nodetest.StartNode(t.Context(), nodetest.SettingsOf(append([]string{"log.dirs", unused}, settings...)...), node.Options{})
 		if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("want %q in one line, got %v", cause, err)
 		}
@@ -44,8 +46,8 @@ func TestEphemeralBrokerLeavesNothingBehind(t *testing.T) {
 	for _, variable := range []string{"TMPDIR", "TMP"} {
 		t.Setenv(variable, temporary)
 	}
-	b := startBrokerOn(t, openDisk, "minnow.ephemeral", "true", "minnow.topics", "t", "log.dirs", unused)
-	b.dial().mustProduce("t", 0, "v")
+	b := nodetest.StartOn(t, nil, "minnow.ephemeral", "true", "minnow.topics", "t", "log.dirs", unused)
+	b.Dial().MustProduce("t", 0, "v")
 	during, _ := os.ReadDir(temporary)
 	if err := b.Close(); err != nil {
 		t.Fatal(err)
@@ -64,28 +66,28 @@ func TestDamagedPartitionGoesOfflineAndTheOthersServe(t *testing.T) {
 		"shortened segment": func(segment string) error { return os.Truncate(segment, 80) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := startBroker(t, "minnow.topics", "t:2")
-			w := b.dial()
-			w.mustProduce("t", 0, "a")
-			w.mustProduce("t", 0, "b")
-			segments, _ := filepath.Glob(filepath.Join(b.settings["log.dirs"], "partitions", "*", "*.log"))
-			w.mustProduce("t", 1, "c")
+			b := nodetest.Start(t, "minnow.topics", "t:2")
+			w := b.Dial()
+			w.MustProduce("t", 0, "a")
+			w.MustProduce("t", 0, "b")
+			segments, _ := filepath.Glob(filepath.Join(b.Values["log.dirs"], "partitions", "*", "*.log"))
+			w.MustProduce("t", 1, "c")
 			if err := b.Close(); err != nil || len(segments) != 1 || damage(segments[0]) != nil {
 				t.Fatal(err, segments)
 			}
 
 			// The second start shows that the first did not paper over the damage.
 			for range 2 {
-				b.start()
-				w = b.dial()
-				wantCode(t, w.produce("t", 0, batchOf(batch.Plain(), "v")).ErrorCode, errcode.KafkaStorageError)
-				results := w.fetch(fetchRequest("t", 0, 0))
-				wantCode(t, results[0].ErrorCode, errcode.KafkaStorageError)
-				if got := valuesOf(t, results[1].RecordBatches); !slices.Equal(got, []string{"c"}) {
+				b.Start()
+				w = b.Dial()
+				nodetest.WantCode(t, w.Produce("t", 0, nodetest.BatchOf(batch.Plain(), "v")).ErrorCode, errcode.KafkaStorageError)
+				results := w.Fetch(nodetest.FetchRequest("t", 0, 0))
+				nodetest.WantCode(t, results[0].ErrorCode, errcode.KafkaStorageError)
+				if got := nodetest.ValuesOf(t, results[1].RecordBatches); !slices.Equal(got, []string{"c"}) {
 					t.Fatalf("the healthy partition holds %q", got)
 				}
-				partitions := ask[*kmsg.MetadataResponse](w, metadataRequest(12, "t")).Topics[0].Partitions
-				if partitions[0].Leader != -1 || partitions[1].Leader != 1 || !strings.Contains(b.log.String(), "offline") {
+				partitions := nodetest.Ask[*kmsg.MetadataResponse](w, nodetest.MetadataRequest(12, "t")).Topics[0].Partitions
+				if partitions[0].Leader != -1 || partitions[1].Leader != 1 || !strings.Contains(b.Log.String(), "offline") {
 					t.Fatalf("metadata says %+v", partitions)
 				}
 				if err := b.Close(); err != nil {

@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"fmt"
@@ -10,7 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/internal/vfs/memfs"
 	"github.com/minnow/minnow/metadata/quorum"
 	"github.com/minnow/minnow/protocol/batch"
@@ -60,18 +61,14 @@ func (m *mains) Save(change quorum.State) error {
 }
 
 // afterCut returns one of the disks that the cut may have left.
-func (m *mains) afterCut(t *testing.T, rng *rand.Rand) storageOpener {
+func (m *mains) afterCut(t *testing.T, rng *rand.Rand) *node.Disk {
 	t.Helper()
 	store := quorum.NewMemory()
 	saved, err := m.Load()
 	if err != nil || store.Save(saved) != nil {
 		t.Fatal("cannot copy the metadata store:", err)
 	}
-	return inMemory(m.files.PowerCut(rng), store)
-}
-
-func inMemory(files *memfs.FS, store quorum.Store) storageOpener {
-	return func(settings *config.Settings) (*storage, error) { return openStorage(files, "data", store, settings) }
+	return nodetest.InMemory(m.files.PowerCut(rng), store)
 }
 
 // promises is what a broker has acknowledged.
@@ -86,26 +83,8 @@ type promises struct {
 	committed  int64
 }
 
-// try sends a request, and reports whether it was answered with the code that
-// codeOf finds being no error.
-func try[Response kmsg.Response](w *wire, request kmsg.Request, codeOf func(Response) int16) (response Response, ok bool) {
-	w.sent++
-	if _, err := w.Write(kmsg.NewRequestFormatter().AppendRequest(nil, request, w.sent)); err != nil {
-		return response, false
-	}
-	received, err := w.receive(request)
-	if err != nil {
-		return response, false
-	}
-	code := codeOf(received.(Response))
-	if code != errcode.None {
-		w.t.Logf("%s got %s", kmsg.NameForKey(request.Key()), errcode.Name(code))
-	}
-	return received.(Response), code == errcode.None
-}
-
-func (p *promises) createTopic(w *wire, name string) bool {
-	created, ok := try(w, &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{
+func (p *promises) createTopic(w *nodetest.Wire, name string) bool {
+	created, ok := nodetest.Try(w, &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{
 		Topic: name, NumPartitions: 2, ReplicationFactor: 1,
 		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "internal.segment.bytes", Value: new("1024")}},
 	}}}, func(r *kmsg.CreateTopicsResponse) int16 { return r.Topics[0].ErrorCode })
@@ -115,10 +94,10 @@ func (p *promises) createTopic(w *wire, name string) bool {
 	return ok
 }
 
-func (p *promises) deleteTopic(w *wire, name string) bool {
+func (p *promises) deleteTopic(w *nodetest.Wire, name string) bool {
 	id := p.topics[name]
 	delete(p.topics, name)
-	_, ok := try(w, &kmsg.DeleteTopicsRequest{Version: 5, TimeoutMillis: 30_000, TopicNames: []string{name}},
+	_, ok := nodetest.Try(w, &kmsg.DeleteTopicsRequest{Version: 5, TimeoutMillis: 30_000, TopicNames: []string{name}},
 		func(r *kmsg.DeleteTopicsResponse) int16 { return r.Topics[0].ErrorCode })
 	if ok {
 		p.deleted = append(p.deleted, id)
@@ -126,35 +105,33 @@ func (p *promises) deleteTopic(w *wire, name string) bool {
 	return ok
 }
 
-func (p *promises) takeProducerID(w *wire) bool {
-	given, ok := try(w, &kmsg.InitProducerIDRequest{}, func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })
+func (p *promises) takeProducerID(w *nodetest.Wire) bool {
+	given, ok := nodetest.Try(w, &kmsg.InitProducerIDRequest{}, func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })
 	if ok && slices.Contains(p.producerIDs, given.ProducerID) {
-		w.t.Fatalf("the producer id %d was given twice", given.ProducerID)
+		w.T.Fatalf("the producer id %d was given twice", given.ProducerID)
 	} else if ok {
 		p.producerIDs = append(p.producerIDs, given.ProducerID)
 	}
 	return ok
 }
 
-func produceCode(r *kmsg.ProduceResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode }
-
-func (p *promises) produce(w *wire, partition int32) bool {
+func (p *promises) produce(w *nodetest.Wire, partition int32) bool {
 	sequence := len(p.records[partition])
 	value := fmt.Sprint(sequence, strings.Repeat(".", 400))
 	p.records[partition] = append(p.records[partition], value)
-	p.unanswered = produceRequest("kept", partition, batchOf(batch.Header{ProducerID: p.producerIDs[0], BaseSequence: int32(sequence)}, value))
-	_, ok := try(w, p.unanswered, produceCode)
+	p.unanswered = nodetest.ProduceRequest("kept", partition, nodetest.BatchOf(batch.Header{ProducerID: p.producerIDs[0], BaseSequence: int32(sequence)}, value))
+	_, ok := nodetest.Try(w, p.unanswered, nodetest.ProduceCode)
 	if ok {
 		p.unanswered = nil
 	}
 	return ok
 }
 
-func (p *promises) commit(w *wire) bool {
-	if _, ok := try(w, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"}, func(r *kmsg.FindCoordinatorResponse) int16 { return r.ErrorCode }); !ok {
+func (p *promises) commit(w *nodetest.Wire) bool {
+	if _, ok := nodetest.Try(w, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"}, func(r *kmsg.FindCoordinatorResponse) int16 { return r.ErrorCode }); !ok {
 		return false
 	}
-	_, ok := try(w, &kmsg.OffsetCommitRequest{Version: 5, Group: "g", Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
+	_, ok := nodetest.Try(w, &kmsg.OffsetCommitRequest{Version: 5, Group: "g", Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
 		{Topic: "kept", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: p.committed + 1}}},
 	}}, func(r *kmsg.OffsetCommitResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode })
 	if ok {
@@ -165,12 +142,12 @@ func (p *promises) commit(w *wire) bool {
 
 // work runs one broker, from start to close, for as long as the power lasts.
 func (p *promises) work(t *testing.T, machine *mains) bool {
-	b, err := startWith(t.Context(), settingsOf("offsets.topic.num.partitions", "2"), Options{}, inMemory(machine.files, machine))
+	b, err := nodetest.StartNode(t.Context(), nodetest.SettingsOf("offsets.topic.num.partitions", "2"), node.Options{Disk: nodetest.InMemory(machine.files, machine)})
 	if err != nil {
 		return false
 	}
-	w := dial(t, b.Addr())
-	cluster, ok := try(w, &kmsg.DescribeClusterRequest{}, func(r *kmsg.DescribeClusterResponse) int16 { return r.ErrorCode })
+	w := nodetest.Dial(t, b.Addr())
+	cluster, ok := nodetest.Try(w, &kmsg.DescribeClusterRequest{}, func(r *kmsg.DescribeClusterResponse) int16 { return r.ErrorCode })
 	if ok && p.clusterID == "" {
 		p.clusterID, ok = cluster.ClusterID, p.createTopic(w, "kept")
 	}
@@ -179,22 +156,22 @@ func (p *promises) work(t *testing.T, machine *mains) bool {
 		ok = ok && p.produce(w, 0) && p.produce(w, 1) && p.produce(w, 0) && p.commit(w)
 	}
 	if ok {
-		_, ok = try(w, produceRequest("brief", 0, batchOf(batch.Plain(), "v")), produceCode)
+		_, ok = nodetest.Try(w, nodetest.ProduceRequest("brief", 0, nodetest.BatchOf(batch.Plain(), "v")), nodetest.ProduceCode)
 	}
 	ok = ok && p.deleteTopic(w, "brief")
 	return b.Close() == nil && ok
 }
 
-func (p *promises) check(t *testing.T, w *wire) {
+func (p *promises) check(t *testing.T, w *nodetest.Wire) {
 	t.Helper()
-	described := ask[*kmsg.MetadataResponse](w, metadataRequest(12))
+	described := nodetest.Ask[*kmsg.MetadataResponse](w, nodetest.MetadataRequest(12))
 	found := map[string][16]byte{}
 	for _, topic := range described.Topics {
 		if found[*topic.Topic] = topic.TopicID; slices.Contains(p.deleted, topic.TopicID) {
 			t.Fatalf("the deleted topic %s is back", *topic.Topic)
 		}
 		for _, partition := range topic.Partitions {
-			wantCode(t, partition.ErrorCode, errcode.None)
+			nodetest.WantCode(t, partition.ErrorCode, errcode.None)
 		}
 	}
 	if p.clusterID != "" && *described.ClusterID != p.clusterID {
@@ -212,24 +189,24 @@ func (p *promises) check(t *testing.T, w *wire) {
 		p.checkRecords(t, w)
 	}
 	if p.committed > 0 {
-		fetched := ask[*kmsg.OffsetFetchResponse](w, &kmsg.OffsetFetchRequest{Version: 5, Group: "g"})
+		fetched := nodetest.Ask[*kmsg.OffsetFetchResponse](w, &kmsg.OffsetFetchRequest{Version: 5, Group: "g"})
 		if len(fetched.Topics) == 0 || fetched.Topics[0].Partitions[0].Offset < p.committed {
 			t.Fatalf("the commit of %d has become %+v", p.committed, fetched)
 		}
 	}
 }
 
-func (p *promises) checkRecords(t *testing.T, w *wire) {
+func (p *promises) checkRecords(t *testing.T, w *nodetest.Wire) {
 	t.Helper()
 	if p.unanswered != nil {
-		wantCode(t, produceCode(ask[*kmsg.ProduceResponse](w, p.unanswered)), errcode.None)
+		nodetest.WantCode(t, nodetest.ProduceCode(nodetest.Ask[*kmsg.ProduceResponse](w, p.unanswered)), errcode.None)
 	}
 	var got [2][]string
 	for more := true; more; {
 		more = false
-		for i, result := range w.fetch(fetchRequest("kept", int64(len(got[0])), int64(len(got[1])))) {
-			wantCode(t, result.ErrorCode, errcode.None)
-			got[i] = append(got[i], valuesOf(t, result.RecordBatches)...)
+		for i, result := range w.Fetch(nodetest.FetchRequest("kept", int64(len(got[0])), int64(len(got[1])))) {
+			nodetest.WantCode(t, result.ErrorCode, errcode.None)
+			got[i] = append(got[i], nodetest.ValuesOf(t, result.RecordBatches)...)
 			more = more || len(result.RecordBatches) > 0
 		}
 	}
@@ -252,9 +229,9 @@ func TestPowerCutAtEveryStepLosesNothingAcknowledged(t *testing.T) {
 				t.Fatalf("the workload ended after %d steps, finished: %t", steps, finished)
 			}
 			for _, rng := range []*rand.Rand{nil, rand.New(rand.NewPCG(uint64(steps), 0))} {
-				b := startBrokerOn(t, machine.afterCut(t, rng))
+				b := nodetest.StartOn(t, machine.afterCut(t, rng))
 				outcome := *acknowledged // Each outcome hands out producer ids of its own.
-				outcome.check(t, b.dial())
+				outcome.check(t, b.Dial())
 				if err := b.Close(); err != nil {
 					t.Fatal(err)
 				}

@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"strings"
@@ -7,7 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/internal/vfs/memfs"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -15,17 +16,16 @@ import (
 
 // withOneVoter returns two nodes that have yet to start: 1 is a broker and the
 // only controller, and 2 is only a broker.
-func withOneVoter(t *testing.T, settings ...string) *testCluster {
-	c := newCluster(t)
+func withOneVoter(t *testing.T, settings ...string) *nodetest.Cluster {
+	c := nodetest.NewCluster(t)
 	for id, own := range map[int32][]string{
 		1: {"node.id", "1", "listeners", "PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:9093"},
 		2: {"node.id", "2", "process.roles", "broker"},
 	} {
 		own = append(own, "controller.quorum.voters", "1@node1:9093", "broker.session.timeout.ms", "60000")
-		c.brokers[id] = &testBroker{
-			t: t, storage: inMemory(memfs.New(), quorum.NewMemory()), log: &logBuffer{}, network: c.networkOf(id),
-			settings: settingsOf(append(own, settings...)...),
-		}
+		options := c.NetworkOf(id)
+		options.Disk = nodetest.InMemory(memfs.New(), quorum.NewMemory())
+		c.Brokers[id] = &nodetest.Broker{T: t, Options: options, Values: nodetest.SettingsOf(append(own, settings...)...)}
 	}
 	return c
 }
@@ -34,22 +34,18 @@ func TestEveryKindOfBrokerKnowsThatAPowerCutMayHaveCostItWrites(t *testing.T) {
 	c := withOneVoter(t, "minnow.durability", "os")
 	disks := map[int32]*memfs.FS{1: memfs.New(), 2: memfs.New()}
 	for id := int32(1); id <= 2; id++ {
-		c.brokers[id].storage = inMemory(disks[id], quorum.NewMemory())
-		c.brokers[id].start()
+		c.Brokers[id].Options.Disk = nodetest.InMemory(disks[id], quorum.NewMemory())
+		c.Brokers[id].Start()
 	}
 	for id, disk := range disks {
-		settings, err := config.Resolve(config.Layer{Values: c.brokers[id].settings})
+		reopened, err := datadir.Open(disk.PowerCut(nil), "data", datadir.Wish{NodeID: id, MetadataInMemory: true})
 		if err != nil {
 			t.Fatal(err)
 		}
-		reopened, err := inMemory(disk.PowerCut(nil), quorum.NewMemory())(settings)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if !reopened.dir.MayHaveLostWrites() {
+		if !reopened.MayHaveLostWrites() {
 			t.Errorf("broker %d would keep its places in ISRs", id)
 		}
-		if err := reopened.close(); err != nil {
+		if err := reopened.Close(); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -62,7 +58,7 @@ type slowRecovery struct {
 }
 
 func (s *slowRecovery) List(path string) ([]vfs.Entry, error) {
-	if s.wait != nil && strings.HasSuffix(path, "partitions") {
+	if strings.HasSuffix(path, "partitions") {
 		s.wait()
 	}
 	return s.FS.List(path)
@@ -73,26 +69,22 @@ func TestControllerServesWhileItsOwnBrokerRecovers(t *testing.T) {
 	recovering, recovered := make(chan struct{}), make(chan struct{})
 	finish := sync.OnceFunc(func() { close(recovered) })
 	defer finish()
-	c.brokers[1].storage = func(settings *config.Settings) (*storage, error) {
-		disk := &slowRecovery{FS: memfs.New()}
-		opened, err := openStorage(disk, "data", quorum.NewMemory(), settings)
-		disk.wait = sync.OnceFunc(func() { close(recovering); <-recovered })
-		return opened, err
-	}
+	disk := &slowRecovery{FS: memfs.New(), wait: sync.OnceFunc(func() { close(recovering); <-recovered })}
+	c.Brokers[1].Options.Disk = nodetest.InMemory(disk, quorum.NewMemory())
 	started := make(chan error, 1)
-	go func() { started <- c.brokers[1].tryStart() }()
+	go func() { started <- c.Brokers[1].TryStart() }()
 	<-recovering
-	c.brokers[2].start()
-	c.createTopic([]int32{2})
-	c.brokers[2].dial().mustProduce("t", 0, "a")
+	c.Brokers[2].Start()
+	c.CreateTopic([]int32{2})
+	c.Brokers[2].Dial().MustProduce("t", 0, "a")
 
 	finish()
 	if err := <-started; err != nil {
 		t.Fatal(err)
 	}
-	if topics := ask[*kmsg.MetadataResponse](c.brokers[1].dial(), metadataRequest(12, "t")).Topics; len(topics[0].Partitions) != 1 {
+	if topics := nodetest.Ask[*kmsg.MetadataResponse](c.Brokers[1].Dial(), nodetest.MetadataRequest(12, "t")).Topics; len(topics[0].Partitions) != 1 {
 		t.Fatalf("the recovered broker knows of %+v", topics)
 	}
-	c.brokers[2].dial().reassign(1)
-	c.awaitState(1, 1).awaitValues(0, "a")
+	c.Brokers[2].Dial().Reassign(1)
+	c.AwaitState(1, 1).AwaitValues(0, "a")
 }

@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"fmt"
@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/minnow/minnow/internal/node/nodetest"
 )
 
 func seedFile(t *testing.T, content string) string {
@@ -32,14 +34,14 @@ topics:
       - {key: d, value: %[1]s}
 `
 	long := strings.Repeat("x", 100)
-	b := startBroker(t, "minnow.seed", seedFile(t, fmt.Sprintf(file, long)), "minnow.topics", "orders:1,prices:1:1:compact")
+	b := nodetest.Start(t, "minnow.seed", seedFile(t, fmt.Sprintf(file, long)), "minnow.topics", "orders:1,prices:1:1:compact")
 	for range 2 {
-		if got := b.dial().fetch(fetchRequest("orders", 0))[0].HighWatermark; got != 4 {
+		if got := b.Dial().Fetch(nodetest.FetchRequest("orders", 0))[0].HighWatermark; got != 4 {
 			t.Fatalf("the high watermark is %d, want 4", got)
 		}
-		b.restart()
+		b.Restart()
 	}
-	records := consume(t, b.client(kgo.ConsumeTopics("orders")), 4)
+	records := nodetest.Consume(t, b.Client(kgo.ConsumeTopics("orders")), 4)
 	if first := records[0]; fmt.Sprintf("%s %s %s %d", first.Key, first.Value, first.Headers, first.Timestamp.UnixMilli()) != `a {"id":1} [{source seed}] 1700000000123` {
 		t.Errorf("the first record is %+v", first)
 	}
@@ -55,10 +57,10 @@ topics:
 
 func TestEachLeaderOfAClusterSeedsItsOwnPartitions(t *testing.T) {
 	const file = "topics: [{name: seeded, partitions: 3, replicas: 3, records: [{value: a}, {value: b}, {value: c}, {value: d}]}]"
-	c := formCluster(t, "minnow.seed", seedFile(t, file))
+	c := nodetest.FormCluster(t, "minnow.seed", seedFile(t, file))
 	for index, want := range [][]string{{"a", "d"}, {"b"}, {"c"}} {
-		leader := c.brokers[c.brokers[1].Image().Topic("seeded").Partitions[index].Leader]
-		if got := valuesOf(t, leader.dial().fetch(fetchRequest("seeded", 0, 0, 0))[index].RecordBatches); !slices.Equal(got, want) {
+		leader := c.Brokers[c.Brokers[1].Image().Topic("seeded").Partitions[index].Leader]
+		if got := nodetest.ValuesOf(t, leader.Dial().Fetch(nodetest.FetchRequest("seeded", 0, 0, 0))[index].RecordBatches); !slices.Equal(got, want) {
 			t.Errorf("partition %d has %q, want %q", index, got, want)
 		}
 	}

@@ -25,9 +25,6 @@ type storage struct {
 	temporary string
 }
 
-// storageOpener is openDisk, or in a test a disk that can lose power.
-type storageOpener func(*config.Settings) (*storage, error)
-
 // Disk is all that a node keeps across restarts, for one that is not to use the
 // operating system's file system.
 type Disk struct {
@@ -38,16 +35,11 @@ type Disk struct {
 	Metadata quorum.Store
 }
 
-func (d *Disk) opener() storageOpener {
-	if d == nil {
-		return openDisk
+// openDisk opens the storage on a disk, or with nil on the operating system's.
+func openDisk(disk *Disk, settings *config.Settings) (*storage, error) {
+	if disk != nil {
+		return openStorage(disk.Files, cmp.Or(disk.Path, settings.DataDir()), disk.Metadata, settings)
 	}
-	return func(settings *config.Settings) (*storage, error) {
-		return openStorage(d.Files, cmp.Or(d.Path, settings.DataDir()), d.Metadata, settings)
-	}
-}
-
-func openDisk(settings *config.Settings) (*storage, error) {
 	if !config.Ephemeral.Get(settings) {
 		return openStorage(vfs.OS(), settings.DataDir(), nil, settings)
 	}

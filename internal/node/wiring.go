@@ -62,7 +62,7 @@ type Node struct {
 	following bool
 }
 
-func assemble(ctx context.Context, options Options, sockets *network, openStorage storageOpener, logger *slog.Logger) (*Node, error) {
+func assemble(ctx context.Context, options Options, sockets *network, logger *slog.Logger) (*Node, error) {
 	settings := options.Settings
 	n := &Node{logger: logger, clock: options.Clock, faults: options.Faults, network: sockets, failed: make(chan error, 1), done: make(chan struct{})}
 	if n.clock == nil {
@@ -74,7 +74,7 @@ func assemble(ctx context.Context, options Options, sockets *network, openStorag
 	n.settingsChanged.Store(new(make(chan struct{})))
 	err := n.secure(ctx)
 	if err == nil {
-		err = n.joinQuorum(ctx, openStorage)
+		err = n.joinQuorum(ctx, options.Disk)
 	}
 	if err == nil && settings.IsBroker() {
 		err = n.startBroker(ctx)
@@ -89,9 +89,9 @@ func assemble(ctx context.Context, options Options, sockets *network, openStorag
 	return n, nil
 }
 
-func (n *Node) joinQuorum(ctx context.Context, openStorage storageOpener) (err error) {
+func (n *Node) joinQuorum(ctx context.Context, disk *Disk) (err error) {
 	settings := n.settings.Load()
-	if n.storage, err = openStorage(settings); err != nil {
+	if n.storage, err = openDisk(disk, settings); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.storage.close)

@@ -1,0 +1,49 @@
+package nodetest
+
+import (
+	"bytes"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait for something that should happen.
+const Patience = time.Minute
+
+// Eventually waits for what the broker does in its own time.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	poll, deadline := time.Tick(2*time.Millisecond), time.After(Patience)
+	for !holds() {
+		select {
+		case <-poll:
+		case <-deadline:
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// AwaitLog waits until the broker has logged some text.
+func (b *Broker) AwaitLog(text string) {
+	b.T.Helper()
+	Eventually(b.T, "the log says "+text, func() bool { return strings.Contains(b.Log.String(), text) })
+}
+
+// LogBuffer collects a log. It is safe for concurrent use.
+type LogBuffer struct {
+	mu     sync.Mutex
+	Buffer bytes.Buffer
+}
+
+func (l *LogBuffer) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.Buffer.Write(line)
+}
+
+func (l *LogBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.Buffer.String()
+}
