@@ -45,12 +45,13 @@ func (s *site) recoverAll(ids []int32, flags ...string) (founders rebuild.Plan) 
 	return founders
 }
 
-func (s *site) transact(id, topic string) (producerID int64, epoch int16) {
+// transact commits one record to a topic's first partition, and returns it as it was acknowledged.
+func (s *site) transact(id, topic string) *kgo.Record {
 	s.t.Helper()
 	client, record := s.client(kgo.TransactionalID(id)), &kgo.Record{Topic: topic}
 	defer client.Close()
 	s.must(errors.Join(client.BeginTransaction(), client.ProduceSync(s.ctx, record).FirstErr(), client.EndTransaction(s.ctx, kgo.TryCommit)))
-	return record.ProducerID, record.ProducerEpoch
+	return record
 }
 
 func TestAnOlderBackupAndTheSegmentsGiveAWorkingCluster(t *testing.T) {
@@ -76,7 +77,7 @@ func TestAnOlderBackupAndTheSegmentsGiveAWorkingCluster(t *testing.T) {
 	s.produce("later", 1, 3)
 	s.produce("early", 1, 1)
 	s.must(admin.CommitAllOffsets(s.ctx, "readers", kadm.Offsets{"later": {1: {At: 2, LeaderEpoch: -1}}}))
-	transactorID, transactorEpoch := s.transact("transactor", "later")
+	before := s.transact("transactor", "later")
 	s.stop(all...)
 	s.start(all...)
 	s.awaitHealth(3)
@@ -113,10 +114,13 @@ func TestAnOlderBackupAndTheSegmentsGiveAWorkingCluster(t *testing.T) {
 	if id := s.produce("later", 3, 1); id <= highestID {
 		t.Errorf("producer id %d was given after %d", id, highestID)
 	}
-	if id, epoch := s.transact("transactor", "later"); id != transactorID || epoch <= transactorEpoch {
-		t.Errorf("the transactor has id %d and epoch %d after %d and %d", id, epoch, transactorID, transactorEpoch)
+	after := s.transact("transactor", "later")
+	if after.ProducerID != before.ProducerID || after.ProducerEpoch <= before.ProducerEpoch {
+		t.Errorf("the transactor has id %d and epoch %d after %d and %d", after.ProducerID, after.ProducerEpoch, before.ProducerID, before.ProducerEpoch)
 	}
-	s.wantOffsets("later", 0, "[0 2 3]")
+	// A coordinator that stops just after a commit writes the marker again when it is back, as
+	// Kafka's does. So the record that the first read appended has no fixed offset.
+	s.wantOffsets("later", 0, fmt.Sprint([]int64{before.Offset, after.Offset - 1, after.Offset}))
 }
 
 func TestAClusterComesBackFromALostMajority(t *testing.T) {
