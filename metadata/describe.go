@@ -15,7 +15,7 @@ import (
 // hidden stands for a secret in a Description.
 const hidden = "[hidden]"
 
-// Description is a record for people to read. Its names are those of record.proto.
+// Description is a record for people to read. Its names are those of record.proto, in camelCase.
 type Description struct {
 	Kind   string         `json:"kind"`
 	Fields map[string]any `json:"fields"`
@@ -64,8 +64,8 @@ func describeRecord(r *record.Record) Description {
 		}
 	}
 	if set := r.GetAclSet(); set != nil {
-		description.Fields["resource_type"] = kmsg.ACLResourceType(set.GetResourceType()).String()
-		description.Fields["pattern_type"] = kmsg.ACLResourcePatternType(set.GetPatternType()).String()
+		description.Fields["resourceType"] = kmsg.ACLResourceType(set.GetResourceType()).String()
+		description.Fields["patternType"] = kmsg.ACLResourcePatternType(set.GetPatternType()).String()
 		description.Fields["operation"] = kmsg.ACLOperation(set.GetOperation()).String()
 		description.Fields["permission"] = kmsg.ACLPermissionType(set.GetPermission()).String()
 	}
@@ -76,7 +76,7 @@ func describeMessage(message protoreflect.Message) map[string]any {
 	described, fields := make(map[string]any), message.Descriptor().Fields()
 	for i := range fields.Len() {
 		field := fields.Get(i)
-		switch name, value := string(field.Name()), message.Get(field); {
+		switch name, value := field.JSONName(), message.Get(field); {
 		case name == "configs":
 			configs := make(map[string]any)
 			for j := range value.List().Len() {

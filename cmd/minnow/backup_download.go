@@ -102,7 +102,7 @@ func (d *download) prepare(ctx context.Context, metadataOnly bool) (*http.Reques
 		return nil, nil, errors.New("the --tls flags need a URL that begins with https://")
 	}
 	target := base.JoinPath(backup.Path)
-	target.RawQuery = "metadata_only=" + strconv.FormatBool(metadataOnly)
+	target.RawQuery = "metadataOnly=" + strconv.FormatBool(metadataOnly)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err == nil {
 		err = d.logIn(ctx, request)

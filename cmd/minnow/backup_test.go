@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -227,6 +229,29 @@ func TestABackupOfDamagedRecordsFailsAndKeepsTheLastOne(t *testing.T) {
 		t.Fatalf("the directory now has %v", slices.Collect(maps.Keys(s.contents(directory))))
 	}
 	s.wantText(s.minnow(cli.ExitSuccess, "backup", "-", "--metadata-only", "--url", url), `"kind":"metadata"`)
+}
+
+func TestTheBackupRouteRefusesAParameterThatItDoesNotKnow(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.start(1)
+	route := s.serveBackups(1) + backup.Path
+	for query, want := range map[string]string{
+		"":                    `"kind":"full"`,
+		"?metadataOnly=false": `"kind":"full"`,
+		"?metadataOnly":       `"kind":"metadata"`,
+		"?metadataOnly=true":  `"kind":"metadata"`,
+		"?metadataOnly=yes":   "INVALID_REQUEST",
+		"?metadata_only=true": "INVALID_REQUEST",
+	} {
+		response, err := http.Get(route + query)
+		s.must(err)
+		body, err := io.ReadAll(response.Body)
+		s.must(errors.Join(err, response.Body.Close()))
+		if !strings.Contains(string(body), want) {
+			t.Errorf("%q got %.200q, want %s", query, body, want)
+		}
+	}
 }
 
 func TestABackupNeedsTheRightsOfABrokerAndKeepsMetadataEncrypted(t *testing.T) {

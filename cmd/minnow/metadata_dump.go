@@ -24,15 +24,15 @@ func metadataCommand(p cli.Process) *cobra.Command {
 type metadataDump struct {
 	Members []dumpedMember `json:"members"`
 	// SnapshotIndex is where the log begins: the entries up to it are in a snapshot.
-	SnapshotIndex uint64                 `json:"snapshot_index"`
+	SnapshotIndex uint64                 `json:"snapshotIndex"`
 	Log           []dumpedEntry          `json:"log"`
 	Image         []metadata.Description `json:"image"`
 }
 
 type dumpedMember struct {
-	NodeID      int32  `json:"node_id"`
-	RaftID      string `json:"raft_id"`
-	DirectoryID string `json:"directory_id"`
+	NodeID      int32  `json:"nodeId"`
+	RaftID      string `json:"raftId"`
+	DirectoryID string `json:"directoryId"`
 	Address     string `json:"address"`
 	Voter       bool   `json:"voter"`
 }
@@ -109,7 +109,7 @@ func (d *metadataDump) readStore(dir *datadir.Stopped, keys quorum.Keys) error {
 		}
 		if entry.Change != "" {
 			records = append(records, metadata.Description{Kind: "MemberChanged", Fields: map[string]any{
-				"node_id": entry.Member.NodeID, "address": entry.Member.Address, "change": entry.Change,
+				"nodeId": entry.Member.NodeID, "address": entry.Member.Address, "change": entry.Change,
 			}})
 		}
 		d.Log = append(d.Log, dumpedEntry{entry.Index, entry.Term, entry.Index <= stored.Committed, records})

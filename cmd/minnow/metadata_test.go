@@ -225,7 +225,7 @@ func TestDumpPrintsTheLogAndTheImageWithoutSecrets(t *testing.T) {
 	log, image, _ := strings.Cut(text, "Image:")
 	for _, part := range []string{log, image} {
 		s.wantText(part, fmt.Sprintf(`TopicCreated {"configs":{"retention.ms":"5000"},"id":"%x","name":"orders"`, id),
-			`"salt":"[hidden]","server_key":"[hidden]","stored_key":"[hidden]","user":"eve\u001b[2J"`, `"secret":"[hidden]"`)
+			`"salt":"[hidden]","serverKey":"[hidden]","storedKey":"[hidden]","user":"eve\u001b[2J"`, `"secret":"[hidden]"`)
 	}
 	var dump metadataDump
 	if s.result(&dump, cli.ExitSuccess, "metadata", "dump", "--data-dir", s.dir(1)); len(dump.Members) != 1 || len(dump.Log) < 4 {

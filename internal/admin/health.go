@@ -21,7 +21,7 @@ type Health struct {
 	// Status is healthy, degraded or unhealthy.
 	Status string `json:"status"`
 	// Brokers counts those that answered.
-	Brokers        int `json:"brokers"`
+	Brokers        int `json:"brokerCount"`
 	PartitionCount int `json:"partitionCount"`
 	// Problems has a sentence for each thing that is wrong.
 	Problems []string `json:"problems"`

@@ -15,7 +15,7 @@ const dynamicQuorum = "kraft.version"
 
 // Removal is the steps that take a node out of its cluster.
 type Removal struct {
-	Node int32 `json:"node"`
+	Node int32 `json:"nodeId"`
 	// UpgradeQuorum is whether kraft.version must first go to 1, which cannot be undone.
 	UpgradeQuorum bool `json:"upgradeQuorum"`
 	RemoveVote    bool `json:"removeVote"`

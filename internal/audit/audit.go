@@ -58,18 +58,18 @@ type Loss struct {
 	// Transactions are aborted, since their markers may be among the offsets.
 	Transactions []Transaction `json:"transactions"`
 	// OtherReplicas are not known to be in sync, but may well have the offsets.
-	OtherReplicas []int32 `json:"other_replicas"`
+	OtherReplicas []int32 `json:"otherReplicas"`
 }
 
 // Transaction is one that a repair aborts in a partition.
 type Transaction struct {
-	ProducerID  int64 `json:"producer_id"`
-	FirstOffset int64 `json:"first_offset"`
+	ProducerID  int64 `json:"producerId"`
+	FirstOffset int64 `json:"firstOffset"`
 }
 
 // Report is what a check found.
 type Report struct {
-	Partitions int       `json:"partitions"`
+	Partitions int       `json:"partitionCount"`
 	Batches    int64     `json:"batches"`
 	Bytes      int64     `json:"bytes"`
 	Problems   []Problem `json:"problems"`

@@ -71,17 +71,17 @@ var ErrDamaged = errors.New("the archive is damaged or incomplete")
 type Header struct {
 	Format    int       `json:"format"`
 	Kind      string    `json:"kind"`
-	Created   time.Time `json:"created"`
-	ClusterID string    `json:"cluster_id"`
+	Created   time.Time `json:"createdAt"`
+	ClusterID string    `json:"clusterId"`
 	// NodeID is the node that wrote the archive, and Controllers those that could vote.
-	NodeID      int32   `json:"node_id"`
+	NodeID      int32   `json:"nodeId"`
 	Controllers []int32 `json:"controllers"`
 	// Encrypted is about the metadata. Records never are.
 	Encrypted bool `json:"encrypted"`
-	Topics    int  `json:"topics"`
+	Topics    int  `json:"topicCount"`
 	// Partitions and SegmentBytes count what the archive has of them.
-	Partitions   int   `json:"partitions"`
-	SegmentBytes int64 `json:"segment_bytes"`
+	Partitions   int   `json:"partitionCount"`
+	SegmentBytes int64 `json:"segmentBytes"`
 }
 
 // Archive is one that has been read to its end, and found whole.

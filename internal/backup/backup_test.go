@@ -57,6 +57,9 @@ func TestTheFirstFormatStillRestores(t *testing.T) {
 	settings := settingsFor(t, t.TempDir())
 	restored, err := Restore(t.Context(), bytes.NewReader(firstFormat(t)), settings, quorum.Keys{})
 	must(t, err)
+	if got := fmt.Sprint(restored.Archive.Header); got != "{1 full 2026-12-25 17:38:32 +0000 UTC format-1 1 [1] false 3 3 1572}" {
+		t.Errorf("the header is %s", got)
+	}
 	n, err := node.Start(t.Context(), node.Options{Settings: settings})
 	must(t, err)
 	defer n.Close()

@@ -30,9 +30,9 @@ const (
 type Restored struct {
 	Archive *Archive `json:"archive"`
 	// NodeID is the node that the directory belongs to.
-	NodeID int32 `json:"node_id"`
+	NodeID int32 `json:"nodeId"`
 	// TransactionsAborted counts those that were open when the archive was taken.
-	TransactionsAborted int `json:"transactions_aborted"`
+	TransactionsAborted int `json:"transactionsAborted"`
 }
 
 // restorer is one restore.

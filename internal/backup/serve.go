@@ -1,12 +1,10 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -48,9 +46,14 @@ func OfNode(n *node.Node, metadataOnly bool) (*Cut, error) {
 func Route() httpapi.Route {
 	turn := make(chan struct{}, 1)
 	return httpapi.Route{Pattern: "GET " + Path, Needs: kmsg.ACLOperationClusterAction, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		metadataOnly, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("metadata_only"), "false"))
-		if err != nil {
-			httpapi.WriteError(w, httpapi.Errorf(http.StatusBadRequest, "INVALID_REQUEST", "metadata_only must be true or false"))
+		var metadataOnly bool
+		switch r.URL.RawQuery {
+		case "", "metadataOnly=false":
+		case "metadataOnly", "metadataOnly=", "metadataOnly=true":
+			metadataOnly = true
+		default:
+			// A misspelling must not hand out the records.
+			httpapi.WriteError(w, httpapi.Errorf(http.StatusBadRequest, "INVALID_REQUEST", "the only parameter is metadataOnly, which is true or false"))
 			return
 		}
 		select {

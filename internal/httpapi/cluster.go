@@ -22,7 +22,7 @@ type draining struct {
 
 type moving struct {
 	// Throttle is the most bytes a second to copy to or from each broker, or 0 for no limit.
-	Throttle int64 `json:"throttle,omitempty"`
+	Throttle int64 `json:"throttleBytesPerSecond,omitempty"`
 	// DryRun only returns the plan.
 	DryRun bool `json:"dryRun,omitempty"`
 }
@@ -72,7 +72,7 @@ func drain(c *call) (any, error) {
 
 func (m moving) execute(c *call, plan admin.Plan) error {
 	if m.Throttle < 0 {
-		return invalidf("throttle is %d, but cannot be negative", m.Throttle)
+		return invalidf("throttleBytesPerSecond is %d, but cannot be negative", m.Throttle)
 	}
 	if m.DryRun || len(plan.Moves) == 0 {
 		return nil

@@ -124,7 +124,7 @@ func TestABrokerIsDrainedAndFilledAgain(t *testing.T) {
 	e.call("POST /api/v1/cluster/drain").fails(400, "INVALID_REQUEST", "brokers")
 	e.ok("POST /api/v1/cluster/drain", `{"brokers": [3], "dryRun": true}`).has("moves.*.from", "[[3]]")
 	e.ok("GET /api/v1/cluster").has("brokers.*.replicas", "[1 1 1]")
-	e.ok("POST /api/v1/cluster/drain", `{"brokers": [3], "throttle": 1000000}`)
+	e.ok("POST /api/v1/cluster/drain", `{"brokers": [3], "throttleBytesPerSecond": 1000000}`)
 	eventually(t, "broker 3 is empty", func() bool { return e.ok("GET /api/v1/cluster").at("brokers.2.replicas") == "0" })
 	e.ok("POST /api/v1/cluster/rebalance").has("brokers.*.replicasAfter", "[1 1 1]")
 	eventually(t, "broker 3 has a replica", func() bool { return e.ok("GET /api/v1/cluster").at("brokers.2.replicas") == "1" })
@@ -148,7 +148,7 @@ func TestClosingCallsOffADrainAndTakesBackItsThrottle(t *testing.T) {
 	}
 	var request sync.WaitGroup
 	request.Go(func() {
-		if response, err := e.client.Post(e.base+"/api/v1/cluster/drain", "", strings.NewReader(`{"brokers": [3], "throttle": 1}`)); err == nil {
+		if response, err := e.client.Post(e.base+"/api/v1/cluster/drain", "", strings.NewReader(`{"brokers": [3], "throttleBytesPerSecond": 1}`)); err == nil {
 			_ = response.Body.Close()
 		}
 	})

@@ -21,16 +21,16 @@ const (
 // Findings is how the disks differ from the metadata. Partitions are named as TOPIC-N.
 type Findings struct {
 	// TopicsAdded were on disk and not in the metadata, so their configs are lost.
-	TopicsAdded []string `json:"topics_added"`
+	TopicsAdded []string `json:"topicsAdded"`
 	// TopicsGrown have more partitions on disk.
-	TopicsGrown []string `json:"topics_grown"`
+	TopicsGrown []string `json:"topicsGrown"`
 	// TopicsLeftOut stay on disk, unserved: they have no name, or a later topic has it.
-	TopicsLeftOut []ID `json:"topics_left_out"`
+	TopicsLeftOut []ID `json:"topicsLeftOut"`
 	// PartitionsEmptied had all their replicas on lost brokers.
-	PartitionsEmptied []string `json:"partitions_emptied"`
+	PartitionsEmptied []string `json:"partitionsEmptied"`
 	// PartitionsBehind had all their in-sync replicas there, and may lack records.
-	PartitionsBehind []string `json:"partitions_behind"`
-	NextProducerID   int64    `json:"next_producer_id"`
+	PartitionsBehind []string `json:"partitionsBehind"`
+	NextProducerID   int64    `json:"nextProducerId"`
 }
 
 // held is a replica, and the node that has it.

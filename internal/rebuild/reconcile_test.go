@@ -106,7 +106,7 @@ func TestSurveysThatDoNotBelongTogetherAreRefused(t *testing.T) {
 		}
 	}
 	for text, refusal := range map[string]string{
-		"": "it is not what", "{}": "it is not what", `{"format":2}`: "newer Minnow", `{"format":1,"directory_id":"ab"}`: "32 hexadecimal digits",
+		"": "it is not what", "{}": "it is not what", `{"format":2}`: "newer Minnow", `{"format":1,"directoryId":"ab"}`: "32 hexadecimal digits",
 	} {
 		if _, err := ReadSurvey(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), refusal) {
 			t.Errorf("%s got %v, want %q", text, err, refusal)

@@ -42,15 +42,15 @@ type Options struct {
 
 // Plan is what a recovery does to one node.
 type Plan struct {
-	NodeID  int32 `json:"node_id"`
+	NodeID  int32 `json:"nodeId"`
 	Founder int32 `json:"founder"`
 	// Findings is nil unless this node is the founder.
 	Findings *Findings `json:"findings"`
 	// BackupUnrelated says that the backup may be another cluster's: no node knows its
 	// cluster's id, and the backup has none of the topics on disk.
-	BackupUnrelated bool `json:"backup_unrelated"`
+	BackupUnrelated bool `json:"backupUnrelated"`
 	// Kept is where Apply has put a copy of the node's old metadata, if it had any.
-	Kept string `json:"kept"`
+	Kept string `json:"keptPath"`
 
 	dir   *datadir.Stopped
 	keys  quorum.Keys

@@ -45,14 +45,14 @@ const (
 // Survey is what one stopped node has on disk. It holds no secret and no record.
 type Survey struct {
 	Format      int   `json:"format"`
-	NodeID      int32 `json:"node_id"`
-	DirectoryID ID    `json:"directory_id"`
+	NodeID      int32 `json:"nodeId"`
+	DirectoryID ID    `json:"directoryId"`
 	// ClusterID is empty if neither the metadata nor the settings gave one.
-	ClusterID string `json:"cluster_id"`
+	ClusterID string `json:"clusterId"`
 	// Metadata is zero if the node has none that can be read.
 	Metadata            Position  `json:"metadata"`
-	MaxProducerID       int64     `json:"max_producer_id"`
-	MaxCoordinatorEpoch int32     `json:"max_coordinator_epoch"`
+	MaxProducerID       int64     `json:"maxProducerId"`
+	MaxCoordinatorEpoch int32     `json:"maxCoordinatorEpoch"`
 	Replicas            []Replica `json:"replicas"`
 }
 
@@ -66,16 +66,16 @@ type Position struct {
 
 // Replica is one partition's directory that has held records.
 type Replica struct {
-	TopicID ID `json:"topic_id"`
+	TopicID ID `json:"topicId"`
 	// Topic is empty, and the two counts zero, if the directory does not say.
 	Topic             string `json:"topic"`
 	Partition         int32  `json:"partition"`
-	Partitions        int32  `json:"partitions"`
-	ReplicationFactor int32  `json:"replication_factor"`
-	StartOffset       int64  `json:"start_offset"`
-	EndOffset         int64  `json:"end_offset"`
-	LeaderEpoch       int32  `json:"leader_epoch"`
-	MaxTimestamp      int64  `json:"max_timestamp"`
+	Partitions        int32  `json:"partitionCount"`
+	ReplicationFactor int32  `json:"replicationFactor"`
+	StartOffset       int64  `json:"startOffset"`
+	EndOffset         int64  `json:"endOffset"`
+	LeaderEpoch       int32  `json:"leaderEpoch"`
+	MaxTimestamp      int64  `json:"maxTimestamp"`
 	Damaged           bool   `json:"damaged"`
 }
 

@@ -32,8 +32,8 @@ type Drop struct {
 	Topic     string    `json:"topic"`
 	Partition int32     `json:"partition"`
 	// The range is the offsets from Start up to, and not including, End.
-	Start int64 `json:"start"`
-	End   int64 `json:"end"`
+	Start int64 `json:"startOffset"`
+	End   int64 `json:"endOffset"`
 	Bytes int64 `json:"bytes"`
 	// Forwarded says that the uplink had delivered all of it.
 	Forwarded bool `json:"forwarded"`

@@ -41,11 +41,11 @@ function dropsCard(answers) {
   const rows = answers.flatMap(({ broker, report }) => report.dropped.latest.map((drop) => ({ ...drop, broker })));
   return rows.length > 0 && card('Dropped to stay within the budget', null, table({
     noun: 'drop', scope: 'drops-', rows, pageSize: 10, order: '-when', empty: null,
-    key: ({ broker, topic, partition, start }) => `${broker} ${topic} ${partition} ${start}`,
+    key: ({ broker, topic, partition, startOffset }) => `${broker} ${topic} ${partition} ${startOffset}`,
     columns: [
       { title: 'Topic', kind: 'main', sort: ({ topic }) => topic, cell: ({ topic, forwarded }) => [topicLink(topic), forwarded && badge('Forwarded', 'good')] },
       { title: 'Partition', kind: 'number', optional: true, cell: ({ partition }) => partition },
-      { title: 'Offsets', kind: 'number', cell: ({ start, end }) => `${start}–${BigInt(end) - 1n}` },
+      { title: 'Offsets', kind: 'number', cell: ({ startOffset, endOffset }) => `${startOffset}–${BigInt(endOffset) - 1n}` },
       { title: 'Size', kind: 'number', optional: true, sort: ({ bytes }) => bytes, cell: ({ bytes }) => format.bytes(bytes) },
       answers.length > 1 && { title: 'Broker', kind: 'number', optional: true, cell: ({ broker }) => broker },
       { title: 'When', kind: 'number', sort: ({ time }) => format.epoch(time), cell: ({ time }) => muted(since(time)) },
