@@ -306,9 +306,9 @@ func TestSecuritySettingThatCannotWorkStopsTheStart(t *testing.T) {
 
 func TestOnlyAListenerBeyondLoopbackWithoutLoginsIsWarnedOf(t *testing.T) {
 	for settings, want := range map[[4]string]bool{
-		{"listeners", "PLAINTEXT://:0", "minnow.users", ""}:          true,
-		{"listeners", "PLAINTEXT://:0", "minnow.users", twoUsers}:    false,
-		{"listeners", "PLAINTEXT://127.0.0.1:0", "minnow.users", ""}: false,
+		{"listeners", "PLAINTEXT://:0", "minnow.topics", ""}:          true,
+		{"listeners", "PLAINTEXT://:0", "minnow.users", twoUsers}:     false,
+		{"listeners", "PLAINTEXT://127.0.0.1:0", "minnow.topics", ""}: false,
 	} {
 		if got := strings.Contains(nodetest.Start(t, settings[:]...).Log.String(), "anybody who can reach"); got != want {
 			t.Errorf("%q: warned: %t", settings, got)

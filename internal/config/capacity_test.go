@@ -43,4 +43,11 @@ func TestLimitsLowerOnlyTheDefaultsThatWouldNotFit(t *testing.T) {
 			t.Errorf("%s: got %d, want %d", name, c.got, c.want)
 		}
 	}
+	for name, want := range map[string]string{
+		"log.segment.bytes": string(DiskBudget), string(RequestMemoryBytes): string(MemoryLimit), string(OffsetsTopicSegmentBytes): "profile edge",
+	} {
+		if got := settings.SourceOf(name); got != want {
+			t.Errorf("%s is said to come from %s, not %s", name, got, want)
+		}
+	}
 }

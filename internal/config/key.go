@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -99,7 +100,7 @@ func (k key) between(low, high float64) key {
 }
 
 func (k key) notEmpty() key {
-	return k.with(rule{func(v value) bool { return v.text != "" }, "given a value"})
+	return k.with(rule{func(v value) bool { return v.text != "" }, "other than empty"})
 }
 
 func (k key) oneOf(choices ...string) key {
@@ -118,11 +119,15 @@ func (k key) oneOf(choices ...string) key {
 }
 
 func (k key) oneOfAnyCase(choices ...string) key {
+	var named []string
+	for _, choice := range choices {
+		named = append(named, cmp.Or(choice, "empty"))
+	}
 	return k.with(rule{
 		func(v value) bool {
 			return slices.ContainsFunc(choices, func(choice string) bool { return strings.EqualFold(choice, v.text) })
 		},
-		"one of " + strings.Join(choices, ", "),
+		"one of " + strings.Join(named, ", "),
 	})
 }
 
@@ -145,7 +150,7 @@ func (k *key) read(text string) (value, bool) {
 }
 
 // parse returns text as a value of this key. Its error names the key and, as
-// a password is always valid, may quote the text.
+// the only invalid password is an empty one, may quote the text.
 func (k *key) parse(text string) (value, error) {
 	v, ok := k.read(text)
 	if !ok && k.hasUnits {

@@ -31,9 +31,9 @@ const (
 
 func capacityKeys() []key {
 	return []key{
-		longKey(DiskBudget, "0").size(minDiskBudget).
+		sizeKey(DiskBudget, "0").zeroOrAtLeast(minDiskBudget).
 			honoured("The most that the data directory may take. 0 leaves that to the volume."),
-		longKey(MemoryLimit, "0").size(MinMemoryLimit).
+		sizeKey(MemoryLimit, "0").zeroOrAtLeast(MinMemoryLimit).
 			honoured("The memory that the broker is sized for. 0 is no limit. The command's default is its cgroup's limit."),
 	}
 }
@@ -48,12 +48,17 @@ func ownTopicKeys() []key {
 	}
 }
 
-// size lets a key's value have a unit, and be 0 or at least so many bytes.
-func (k key) size(minBytes int64) key {
+// sizeKey is a number of bytes that may have a unit. Kafka's keys may not, as on Kafka.
+func sizeKey(name Int64, fallback string) key {
+	k := longKey(name, fallback)
 	k.hasUnits = true
+	return k
+}
+
+func (k key) zeroOrAtLeast(minBytes int64) key {
 	return k.with(rule{
 		func(v value) bool { return v.integer == 0 || v.integer >= minBytes },
-		"0, or a size of at least " + strconv.FormatInt(minBytes>>20, 10) + "MiB",
+		"0, or at least " + strconv.FormatInt(minBytes>>20, 10) + "MiB",
 	})
 }
 
@@ -82,9 +87,9 @@ func (s *Settings) fitToCapacity() error {
 	if s.profile == nil {
 		s.profile = make(map[string]string)
 	}
-	lower := func(name string, most int64) {
+	lower := func(name string, most int64, cause Int64) {
 		if s.value(name).integer > most && !s.isStatic(name) {
-			s.profile[name] = strconv.FormatInt(most, 10)
+			s.profile[name], s.sources[name] = strconv.FormatInt(most, 10), string(cause)
 		}
 	}
 	if budget := DiskBudget.Get(s); budget > 0 {
@@ -93,12 +98,12 @@ func (s *Settings) fitToCapacity() error {
 		for _, name := range []string{
 			"log.segment.bytes", string(OffsetsTopicSegmentBytes), string(TransactionStateLogSegmentBytes), string(ShareStateTopicSegmentBytes),
 		} {
-			lower(name, max(budget/32, leastSegmentBytes))
+			lower(name, max(budget/32, leastSegmentBytes), DiskBudget)
 		}
 	}
 	if limit := MemoryLimit.Get(s); limit > 0 {
 		for name, divisor := range memoryShares() {
-			lower(name, limit/divisor)
+			lower(name, limit/divisor, MemoryLimit)
 		}
 	}
 	s.derive()

@@ -13,14 +13,14 @@ const (
 	Topics               List   = "minnow.topics"
 	Seed                 String = "minnow.seed"
 	ClusterID            String = "minnow.cluster.id"
-	CapReplicationFactor Bool   = "minnow.cap.replication.factor"
+	CapReplicationFactor Bool   = "minnow.cap.replication.factor.enable"
 	RequestMemoryBytes   Int64  = "minnow.request.memory.bytes"
 	EncryptionKeyFile    String = "minnow.encryption.key.file"
 	TestControls         Bool   = "minnow.test.controls"
 	QuarantineEnable     Bool   = "minnow.quarantine.enable"
 	ScrubIntervalMs      Int64  = "minnow.scrub.interval.ms"
 
-	ReplaceDisconnectedMembers Bool = "minnow.replace.disconnected.members"
+	ReplaceDisconnectedMembers Bool = "minnow.replace.disconnected.members.enable"
 )
 
 // HTTPOff is the value of HTTP or HTTPTLS that turns it off.
@@ -68,7 +68,7 @@ func minnowKeys() []key {
 			honoured("Whether damaged records in a partition's only replica are set aside, so that it serves again without them."),
 		longKey(ScrubIntervalMs, "604800000").atLeast(1).
 			honoured("How often every stored batch is read again, to find damage while another replica can still repair it."),
-		longKey(RequestMemoryBytes, "268435456").atLeast(1 << 20).
+		sizeKey(RequestMemoryBytes, "268435456").atLeast(1 << 20).
 			honoured("The memory for requests that are being read. Decoded ones get as much again, and responses a quarter. Past it, connections wait."),
 	}
 }

@@ -143,11 +143,11 @@ func saslKeys() []key {
 		stringKey(SASLMechanismControllerProtocol, "GSSAPI").
 			honoured("As sasl.mechanism.inter.broker.protocol, for the controller listener."),
 
-		passwordKey(string(Users)).
-			honoured("Users for PLAIN and SCRAM, one NAME:PASSWORD a line. They make the default listener SASL_PLAINTEXT."),
-		stringKey(UsersFile, null).
+		passwordKey(string(Users)).notEmpty().
+			honoured("Users for PLAIN and SCRAM, one NAME:PASSWORD a line. Unless listener.security.protocol.map is set, they make each plaintext listener SASL_PLAINTEXT."),
+		stringKey(UsersFile, null).must(nonEmptyPath).
 			honoured("A file of further users, in the form of minnow.users."),
-		stringKey(JAASFile, null).
+		stringKey(JAASFile, null).must(nonEmptyPath).
 			honoured("A JAAS file, whose LISTENER.KafkaServer or KafkaServer section stands in for a missing sasl.jaas.config."),
 		intKey(HandshakeTimeoutMs, "10000").atLeast(1).
 			honoured("How long a new connection may take over TLS and SASL."),

@@ -19,7 +19,7 @@ const (
 	UplinkTopics                List   = "minnow.uplink.topics"
 	UplinkTopicsExclude         List   = "minnow.uplink.topics.exclude"
 	UplinkTopicPrefix           String = "minnow.uplink.topic.prefix"
-	UplinkCreateTopics          Bool   = "minnow.uplink.create.topics"
+	UplinkCreateTopics          Bool   = "minnow.uplink.create.topics.enable"
 	UplinkDelivery              String = "minnow.uplink.delivery"
 	UplinkPositionsTopic        String = "minnow.uplink.positions.topic"
 	UplinkTransactionalIDPrefix String = "minnow.uplink.transactional.id.prefix"
@@ -42,7 +42,7 @@ func uplinkKeys() []key {
 			honoured("The Kafka or Minnow to which records are forwarded. Empty turns the uplink off."),
 		stringKey(UplinkClientConfig, null).must(nonEmptyPath).
 			honoured("A Kafka client's properties file with the upstream's security.protocol, sasl.* and ssl.* keys. It is read for each connection."),
-		listKey(UplinkTopics, ".*").notEmpty().must(regularExpressions).
+		listKey(UplinkTopics, ".*").must(regularExpressions).notEmpty().
 			honoured("The topics to forward. An expression must match the whole name. Names that begin with two underscores are never forwarded."),
 		listKey(UplinkTopicsExclude, "").must(regularExpressions).
 			honoured("Topics not to forward, although minnow.uplink.topics matches them."),
@@ -52,7 +52,7 @@ func uplinkKeys() []key {
 			honoured("Whether the uplink creates the topics that it misses upstream."),
 		stringKey(UplinkDelivery, ExactlyOnce).oneOf(ExactlyOnce, AtLeastOnce).
 			honoured("How often a record may arrive. Exactly once needs transactions and a compacted topic upstream."),
-		stringKey(UplinkPositionsTopic, "minnow-uplink-positions").notEmpty().must(topicNameOrEmpty).
+		stringKey(UplinkPositionsTopic, "minnow-uplink-positions").must(topicNameOrEmpty).notEmpty().
 			honoured("The compacted upstream topic that holds how far each partition has been forwarded. Sites may share it."),
 		stringKey(UplinkTransactionalIDPrefix, "minnow-uplink-").must(namePrefix).
 			honoured("The start of the uplink's transactional id, which goes on with the cluster id and the node id."),
@@ -60,11 +60,11 @@ func uplinkKeys() []key {
 			honoured("The upstream topic for records that the upstream refuses. Without one, such a record stops its partition."),
 		stringKey(UplinkCompressionType, "zstd").oneOf("none", "gzip", "snappy", "lz4", "zstd").
 			honoured("How records are compressed on their way upstream."),
-		longKey(UplinkBytesPerSecond, "0").must(uplinkRate).dynamic().
+		sizeKey(UplinkBytesPerSecond, "0").must(uplinkRate).dynamic().
 			honoured("The most that this broker's uplink sends and receives, counted after compression and TLS."),
 		intKey(UplinkLingerMs, "1000").between(0, 3_600_000).
 			honoured("How long the uplink gathers new records once it has caught up. Longer costs less traffic."),
-		longKey(UplinkBufferBytes, "16777216").atLeast(2 << 20).
+		sizeKey(UplinkBufferBytes, "16777216").atLeast(2 << 20).
 			honoured("The memory of the uplink, compression included. Only a batch or a record above an eighth of it takes more."),
 	}
 }
@@ -146,7 +146,7 @@ func wholeNamePatterns(expressions []string) (patterns []*regexp.Regexp, ok bool
 }
 
 func regularExpressions() rule {
-	return rule{func(v value) bool { _, ok := wholeNamePatterns(v.items); return ok }, "regular expressions without commas, such as `sensors\\..*`"}
+	return rule{func(v value) bool { _, ok := wholeNamePatterns(v.items); return ok }, "regular expressions without commas (such as `sensors\\..*`)"}
 }
 
 func hostsAndPorts() rule {

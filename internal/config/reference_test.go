@@ -54,7 +54,7 @@ func reference() string {
 	writeNames(&page, topicTable, inert)
 	page.WriteString("\n### Refused, unless at Kafka's default\n")
 	writeNames(&page, topicTable, refused)
-	page.WriteString("\n## Group configs\n\nA config without a default inherits the broker key of its name with `group.` in front.\n\n### Honoured\n")
+	page.WriteString("\n## Group configs\n\n### Honoured\n")
 	writeTable(&page, groupTable, honoured)
 	page.WriteString("\n### Without effect\n")
 	writeNames(&page, groupTable, inert)
@@ -89,8 +89,11 @@ func writeTable(page *strings.Builder, t *table, include func(*key) bool) {
 			continue
 		}
 		values, fallback, meaning := typeNames[k.kind], "", k.help
+		if k.hasUnits {
+			values = "size"
+		}
 		if k.rule.wants != "" {
-			values += ", " + k.rule.wants
+			values += ", " + strings.Replace(k.rule.wants, "other than empty", "not empty", 1)
 		}
 		if k.fallback.text != "" {
 			fallback = "`" + strings.ReplaceAll(k.fallback.text, ",", "`,`") + "`"

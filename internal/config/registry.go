@@ -54,6 +54,9 @@ func inheritedKeys(topics *table) []key {
 
 // unknown returns the error for a name that is not in the table.
 func (t *table) unknown(name, noun string) error {
+	if topic := topicTable.byName[name]; t == brokerTable && topic != nil && len(topic.parents) == 0 {
+		return fmt.Errorf("%s is not a %s, but a topic config: set it on each topic", quote(name), noun)
+	}
 	if match := t.nearest(name); match != "" {
 		return fmt.Errorf("%s is not a %s: did you mean %s?", quote(name), noun, match)
 	}
@@ -81,7 +84,11 @@ func (t *table) nearest(name string) string {
 			return topic.name
 		}
 	}
-	best, bestDistance := "", len(name)*2/5+1
+	if keyOfFlag := flagVariables()[variableOfKey(name)]; t.byName[keyOfFlag] != nil {
+		return keyOfFlag
+	}
+	// The prefix that Minnow's keys share makes none of them more alike.
+	best, bestDistance := "", len(strings.TrimPrefix(name, ownPrefix))*2/5+1
 	for i := range t.keys {
 		if distance := EditDistance(name, t.keys[i].name); distance < bestDistance {
 			best, bestDistance = t.keys[i].name, distance

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"strings"
 	"testing"
 )
 
@@ -28,6 +29,29 @@ func TestTheRegistryIsConsistent(t *testing.T) {
 			if err := checkStatic(name, text); err != nil || brokerTable.byName[name].help == "" {
 				t.Errorf("the profile %s sets %s, which is invalid (%v) or has no effect", profile, name, err)
 			}
+		}
+	}
+}
+
+func TestMinnowsKeysAreNamedAndReadAlike(t *testing.T) {
+	for _, k := range brokerTable.keys {
+		isNamedForAFlag := k.name == string(Ephemeral) || k.name == string(TestControls)
+		switch {
+		case !strings.HasPrefix(k.name, ownPrefix), isNamedForAFlag:
+		case (k.kind == kindBool) != strings.HasSuffix(k.name, ".enable"):
+			t.Errorf("%s: a switch ends in .enable, and nothing else does", k.name)
+		case strings.Contains(k.name, ".bytes") && !k.hasUnits:
+			t.Errorf("%s takes no unit", k.name)
+		case strings.HasSuffix(k.name, ".file") && checkStatic(k.name, "") == nil:
+			t.Errorf("%s takes an empty path, as an unset variable in a script gives", k.name)
+		}
+	}
+}
+
+func TestAKeyOfMinnowsIsNotSuggestedForItsPrefixAlone(t *testing.T) {
+	for name, want := range map[string]string{"minnow.brokers": "", "minnow.durabilty": string(Durability), "minow.durability": string(Durability)} {
+		if got := brokerTable.nearest(name); got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}
 }

@@ -56,7 +56,7 @@ func TestAProfileIsOnlyDefaults(t *testing.T) {
 		{"", 0, true},
 		{"minnow.profile=kafka ", 3 * time.Second, false},
 		{"minnow.profile=edge", 3 * time.Second, true},
-		{"minnow.profile=dev | group.initial.rebalance.delay.ms=5 | minnow.cap.replication.factor=FALSE", 5 * time.Millisecond, false},
+		{"minnow.profile=dev | group.initial.rebalance.delay.ms=5 | minnow.cap.replication.factor.enable=FALSE", 5 * time.Millisecond, false},
 	} {
 		s := resolve(t, test.settings)
 		if delay, capped := GroupInitialRebalanceDelayMs.Duration(s), CapReplicationFactor.Get(s); delay != test.delay || capped != test.capped {
@@ -113,6 +113,13 @@ func TestABadSettingIsNamedWithItsSourceAndCause(t *testing.T) {
 	for settings, want := range map[string]string{
 		"num.partitons=1":                                         `"num.partitons" is not a setting: did you mean num.partitions?`,
 		"NUM_PARTITIONS=1":                                        "did you mean num.partitions?",
+		"data-dir=d":                                              "did you mean log.dirs?",
+		"minnow.data.dir=d":                                       "did you mean log.dirs?",
+		"minnow.priority=1":                                       "is not a setting, but a topic config",
+		"minnow.users=":                                           "must be other than empty",
+		"minnow.users.file=":                                      "must be the path of a file",
+		"minnow.jaas.file=":                                       "must be the path of a file",
+		"ssl.endpoint.identification.algorithm=no":                "must be one of https, empty",
 		"durability=os":                                           "did you mean minnow.durability?",
 		"retention.ms=1":                                          "did you mean log.retention.ms?",
 		"max.message.bytes=1":                                     "did you mean message.max.bytes?",

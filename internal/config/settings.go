@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -16,7 +17,7 @@ type Settings struct {
 	static      map[string]string
 	clusterWide map[string]string
 	thisBroker  map[string]string
-	// sources names the layer behind each static value.
+	// sources names the layer behind each static value, and the limit behind each lowered default.
 	sources map[string]string
 
 	values        map[string]*value // the strongest value of each key that those four set
@@ -72,10 +73,10 @@ func (s *Settings) WithDynamic(clusterWide, thisBroker map[string]string) *Setti
 func (s *Settings) Static() map[string]string { return maps.Clone(s.static) }
 
 // SourceOf names where a key's value comes from, dynamic configs aside: a layer,
-// the profile, or the default.
+// a limit that has lowered it, the profile, or the default.
 func (s *Settings) SourceOf(name string) string {
 	if _, ofProfile := s.profile[name]; ofProfile && !s.isStatic(name) && name != string(Profile) {
-		return "profile " + Profile.Get(s)
+		return cmp.Or(s.sources[name], "profile "+Profile.Get(s))
 	}
 	if s.isStatic(name) && s.sources[name] != "" {
 		return s.sources[name]

@@ -208,7 +208,7 @@ func TestAnUnfitUpstreamIsRefusedWithTheWayOut(t *testing.T) {
 			w.hub.createTopic("minnow-uplink-positions", 1)
 			return w.startSite()
 		},
-		"set minnow.uplink.create.topics=true": func(w *world) *machine { return w.startSite("minnow.uplink.create.topics", "false") },
+		"set minnow.uplink.create.topics.enable=true": func(w *world) *machine { return w.startSite("minnow.uplink.create.topics.enable", "false") },
 		"this cluster's own id":                func(w *world) *machine { return w.startSite("minnow.uplink.bootstrap.servers", "site:9092") },
 		"minnow.uplink.client.config":          func(w *world) *machine { return w.startSite("minnow.uplink.client.config", "missing.properties") },
 	} {

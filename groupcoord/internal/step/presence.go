@@ -34,4 +34,4 @@ func (p *Presence) GraceLeft(s *Step) time.Duration {
 }
 
 // LostReason is logged for a member that is removed for having no connection.
-const LostReason = "its connection closed and others wait for its partitions (minnow.replace.disconnected.members)"
+const LostReason = "its connection closed and others wait for its partitions (minnow.replace.disconnected.members.enable)"
