@@ -50,6 +50,9 @@ type Quorum struct {
 	Epoch         int32        `json:"epoch"`
 	HighWatermark int64        `json:"highWatermark"`
 	Nodes         []QuorumNode `json:"nodes"`
+
+	// listener is the name of the controller listener.
+	listener string
 }
 
 // QuorumNode is a node that copies the metadata.
@@ -153,6 +156,11 @@ func (c *Client) quorum(ctx context.Context) (*Quorum, error) {
 		return nil, c.failure(err, "", "describe the quorum")
 	}
 	quorum := &Quorum{Leader: state.LeaderID, Epoch: state.LeaderEpoch, HighWatermark: state.HighWatermark, Nodes: []QuorumNode{}}
+	for _, voter := range response.Nodes {
+		for _, listener := range voter.Listeners {
+			quorum.listener = listener.Name
+		}
+	}
 	for i, replica := range slices.Concat(state.CurrentVoters, state.Observers) {
 		node := QuorumNode{ID: replica.ReplicaID, Voter: i < len(state.CurrentVoters), directory: replica.ReplicaDirectoryID}
 		if replica.LogEndOffset >= 0 {

@@ -17,7 +17,7 @@ import (
 // Cluster returns the commands for brokers and the quorum.
 func Cluster(p cli.Process) *cobra.Command {
 	return cli.Group("cluster", "show the brokers, even their load, drain and remove one",
-		clusterStatus(p), clusterRebalance(p), clusterDrain(p), clusterCancel(p), clusterRemove(p))
+		clusterStatus(p), clusterRebalance(p), clusterDrain(p), clusterCancel(p), clusterPromote(p), clusterRemove(p))
 }
 
 func clusterStatus(p cli.Process) *cobra.Command {
@@ -96,6 +96,24 @@ func brokerIDs(client *admin.Client, ctx context.Context) (ids []string, err err
 		ids = append(ids, strconv.Itoa(int(broker.ID)))
 	}
 	return ids, err
+}
+
+func clusterPromote(p cli.Process) *cobra.Command {
+	c := newCommand(p, "promote NODE", "give an observer a vote in the quorum")
+	c.Long = "Makes a running node that has the controller role a voter, once it has caught up with the metadata."
+	c.completeArguments(brokerIDs)
+	var ids []int32
+	c.check(func(args []string) (err error) {
+		ids, err = parseNodes(args)
+		return err
+	})
+	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
+		quorum, err := client.Promote(ctx, ids[0])
+		if err != nil {
+			return err
+		}
+		return c.output.Print(quorum, func(w io.Writer) { say(w, "Node %d is a voter.", ids[0]) })
+	})
 }
 
 func clusterRemove(p cli.Process) *cobra.Command {

@@ -65,6 +65,22 @@ func TestRebalanceEvensLoadOntoABrokerThatHasNone(t *testing.T) {
 	s.prints("consume t --json", records)
 }
 
+func TestPromoteGivesAnObserverAVote(t *testing.T) {
+	t.Parallel()
+	s := startCluster(t, 3)
+	s.ok("cluster remove 3 -y", "no longer votes")
+	s.ok("cluster status", "observer")
+	s.expect(cli.ExitNotFound, "cluster promote 9", "no node 9")
+	for range 2 {
+		s.prints("cluster promote 3", "Node 3 is a voter.\n")
+		for _, node := range decode[admin.Cluster](s, "cluster status").Quorum.Nodes {
+			if !node.Voter {
+				t.Errorf("node %d has no vote", node.ID)
+			}
+		}
+	}
+}
+
 func TestAnInterruptedDrainLeavesNoMoveAndNoThrottle(t *testing.T) {
 	t.Parallel()
 	s := startCluster(t, 2)
