@@ -4,9 +4,8 @@
 // Each partition of __consumer_offsets that the broker leads has one machine,
 // which owns the groups whose ids hash to it. The machine stores offsets itself
 // and leaves membership to the group's protocol, each a subpackage: classic,
-// consumer and share. Service is
-// the face of all machines: it checks what needs no state, routes a request, and
-// shapes the answer for the request's version.
+// consumer and share. Service is the face of all machines: it checks what needs
+// no state, routes a request, and shapes the answer for the request's version.
 //
 // Invariants:
 //   - Offsets change only when a record is applied, so they always equal a replay.

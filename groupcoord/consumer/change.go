@@ -26,10 +26,10 @@ func (g *Group) beginChange(id string, predecessor *member) *change {
 	c := &change{id: id, progress: newProgress(), predecessor: predecessor}
 	c.rebalanceMillis = -1
 	if predecessor != nil {
-		c.subscription, c.progress, c.target = predecessor.subscription, predecessor.progress, g.targets[predecessor.id]
+		c.subscription, c.progress, c.target = predecessor.subscription, predecessor.progress, g.plan.Targets[predecessor.id]
 		c.epoch, c.previousEpoch = joinEpoch, joinEpoch
 	} else if m := g.members[id]; m != nil {
-		c.subscription, c.progress, c.target = m.subscription, m.progress, g.targets[id]
+		c.subscription, c.progress, c.target = m.subscription, m.progress, g.plan.Targets[id]
 	}
 	c.before = c.subscription
 	return c
@@ -61,14 +61,14 @@ func (g *Group) carryOut(s *step.Step, c *change, owned *assign.Set) {
 		s.Log("member joined group", "group", g.id, "member", c.id, "client", c.clientID)
 	}
 
-	after, epoch := &g.summary, g.epoch
-	if subscriptionChanged || g.checkedAt != g.environment.topicChanges {
+	after, epoch := &g.summary, g.plan.Epoch
+	if subscriptionChanged || g.plan.IsUnchecked() {
 		after = g.summaryAfter(s, g.superseded(c), &c.subscription)
-		epoch = g.advanceEpoch(s, after, g.needsNewTarget(c, after))
+		epoch = g.plan.AdvanceEpoch(s, after.subscribed(), g.needsNewTarget(c, after))
 	}
 	assignmentEpoch := g.advanceTarget(s, c, after, epoch)
-	if !slices.Equal(c.target, g.targets[c.id]) {
-		g.writeTarget(s, c.id, c.target)
+	if !slices.Equal(c.target, g.plan.Targets[c.id]) {
+		g.plan.WriteTarget(s, c.id, c.target)
 	}
 
 	g.reconcile(c, assignmentEpoch, owned)
@@ -122,35 +122,17 @@ func (g *Group) summaryAfter(s *step.Step, gone []*member, added *subscription) 
 	return after
 }
 
-// advanceEpoch raises the group's epoch if it must, or if the subscribed topics
-// have changed, and returns the epoch.
-func (g *Group) advanceEpoch(s *step.Step, after *summary, must bool) int32 {
-	s.Then(func() { g.checkedAt = g.environment.topicChanges })
-	fingerprint := assign.Fingerprint(g.environment.Topics, maps.Keys(after.topics))
-	if !must && fingerprint == g.fingerprint {
-		return g.epoch
-	}
-	g.writeEpoch(s, g.epoch+1, fingerprint)
-	return g.epoch + 1
-}
-
-// isTargetStale reports whether the next heartbeat or join would find a new target due.
-func (g *Group) isTargetStale() bool {
-	return g.epoch > g.assignmentEpoch ||
-		g.checkedAt != g.environment.topicChanges && g.fingerprint != assign.Fingerprint(g.environment.Topics, maps.Keys(g.summary.topics))
-}
-
 // advanceTarget computes the target for an epoch, unless that is done or the last
 // computation is too recent. It leaves the changed member's part in c, and
 // returns the assignment epoch.
 func (g *Group) advanceTarget(s *step.Step, c *change, after *summary, epoch int32) int32 {
-	if epoch <= g.assignmentEpoch || s.IsWithin(g.assignedMillis, g.environment.Timings(g.id).AssignmentInterval) {
-		return g.assignmentEpoch
+	if epoch <= g.plan.AssignmentEpoch || s.IsWithin(g.plan.AssignedMillis, g.environment.Timings(g.id).AssignmentInterval) {
+		return g.plan.AssignmentEpoch
 	}
 	var members []assign.Member
 	for _, m := range g.sortedMembers() {
 		if m.id != c.id && m != c.predecessor {
-			members = append(members, assign.Member{ID: m.id, InstanceID: m.instanceID, Topics: g.topicsOf(&m.subscription), Current: g.targets[m.id]})
+			members = append(members, assign.Member{ID: m.id, InstanceID: m.instanceID, Topics: g.topicsOf(&m.subscription), Current: g.plan.Targets[m.id]})
 		}
 	}
 	members = append(members, assign.Member{ID: c.id, InstanceID: c.instanceID, Topics: g.topicsOf(&c.subscription), Current: c.target})
@@ -162,11 +144,11 @@ func (g *Group) advanceTarget(s *step.Step, c *change, after *summary, epoch int
 	for i, target := range assignor(g.environment.Topics, members) {
 		if id := members[i].ID; id == c.id {
 			c.target = target
-		} else if !slices.Equal(target, g.targets[id]) {
-			g.writeTarget(s, id, target)
+		} else if !slices.Equal(target, g.plan.Targets[id]) {
+			g.plan.WriteTarget(s, id, target)
 		}
 	}
-	g.writeAssignmentEpoch(s, epoch, s.Now.Data.UnixMilli())
+	g.plan.WriteAssignmentEpoch(s, epoch, s.Now.Data.UnixMilli())
 	s.Log("group has a new assignment", "group", g.id, "epoch", epoch, "members", len(members), "assignor", name)
 	return epoch
 }
@@ -179,6 +161,6 @@ func (g *Group) topicsOf(subscription *subscription) []string {
 	case len(subscription.topics) == 0:
 		return matched
 	default:
-		return sortedNames(slices.Concat(subscription.topics, matched))
+		return assign.SortedNames(slices.Concat(subscription.topics, matched))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -45,7 +46,7 @@ func (g *Group) join(s *step.Step, caller coord.Caller, request *kmsg.JoinGroupR
 	}
 	update(&c.instanceID, request.InstanceID)
 	update(&c.rackID, embedded.Rack)
-	c.topics, c.regex, c.clientID, c.clientHost = sortedNames(embedded.Topics), "", caller.ClientID, caller.Host
+	c.topics, c.regex, c.clientID, c.clientHost = assign.SortedNames(embedded.Topics), "", caller.ClientID, caller.Host
 	c.isClassic, c.protocols = true, protocols
 	c.sessionMillis, c.rebalanceMillis = request.SessionTimeoutMillis, classic.RebalanceMillis(request)
 
@@ -101,7 +102,7 @@ func (g *Group) Sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupR
 		s.Reply(ticket, classic.SyncError(code))
 	case request.ProtocolType != nil && *request.ProtocolType != protocolType, request.Protocol != nil && *request.Protocol != m.protocols[0].Name:
 		s.Reply(ticket, classic.SyncError(errcode.InconsistentGroupProtocol))
-	case m.epoch < g.assignmentEpoch && m.state != unrevoked:
+	case m.epoch < g.plan.AssignmentEpoch && m.state != unrevoked:
 		s.Reply(ticket, classic.SyncError(g.demandJoin(s, m)))
 	default:
 		g.environment.Timers.Stop(&m.sync)
@@ -121,7 +122,7 @@ func (g *Group) Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
 	}
 	m.presence.Hear(s)
 	g.renewSession(s, m)
-	if m.epoch < g.assignmentEpoch || m.state == unrevoked || m.state == unreleased && !g.isWaiting(m) || g.lacksHeartbeats() {
+	if m.epoch < g.plan.AssignmentEpoch || m.state == unrevoked || m.state == unreleased && !g.isWaiting(m) || g.lacksHeartbeats() {
 		return g.demandJoin(s, m)
 	}
 	return errcode.None
@@ -130,7 +131,7 @@ func (g *Group) Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
 // lacksHeartbeats reports whether a new target is due that only a classic
 // member's join can bring about.
 func (g *Group) lacksHeartbeats() bool {
-	return g.summary.classicMembers == len(g.members) && g.isTargetStale()
+	return g.summary.classicMembers == len(g.members) && g.plan.IsTargetStale(g.summary.subscribed())
 }
 
 func (g *Group) demandJoin(s *step.Step, m *member) int16 {

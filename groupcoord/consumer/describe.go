@@ -17,7 +17,7 @@ func (g *Group) List() kmsg.ListGroupsResponseGroup {
 func (g *Group) Describe() kmsg.ConsumerGroupDescribeResponseGroup {
 	described := kmsg.NewConsumerGroupDescribeResponseGroup()
 	described.Group, described.State, described.AssignorName = g.id, g.state(), g.assignor(&g.summary)
-	described.Epoch, described.AssignmentEpoch = g.epoch, g.assignmentEpoch
+	described.Epoch, described.AssignmentEpoch = g.plan.Epoch, g.plan.AssignmentEpoch
 	for _, m := range g.sortedMembers() {
 		const classicMember, consumerMember = 0, 1
 		memberType := int8(consumerMember)
@@ -34,7 +34,7 @@ func (g *Group) Describe() kmsg.ConsumerGroupDescribeResponseGroup {
 			SubscribedTopics:     m.topics,
 			SubscribedTopicRegex: new(m.regex),
 			Assignment:           g.named(assign.NewSet(slices.Concat(m.assigned, m.revoking))),
-			TargetAssignment:     g.named(g.targets[m.id]),
+			TargetAssignment:     g.named(g.plan.Targets[m.id]),
 			MemberType:           memberType,
 		})
 	}

@@ -33,8 +33,7 @@ func (g *Group) MakeWay(s *step.Step, senderID string, isJoining bool) bool {
 		return false
 	}
 	if left := len(g.members) - len(lost); left > 0 && !g.mayDowngrade(lost, left) {
-		// The next target is not put off for the last one being recent.
-		g.writeAssignmentEpoch(s, g.assignmentEpoch, 0)
+		g.plan.HastenTarget(s)
 	}
 	g.remove(s, step.LostReason, lost...)
 	return true

@@ -26,6 +26,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/groupcoord/internal/plan"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/config"
 )
@@ -61,34 +62,21 @@ type Environment struct {
 	// Downgraded is called once a group's records have made it a classic group.
 	Downgraded func(s *step.Step, group string)
 
-	// topicChanges counts the calls of TopicsChanged.
-	topicChanges int64
+	watch plan.Watch
 	// withRegexes holds the groups that must hear of new topics.
 	withRegexes map[string]*Group
 }
 
-const (
-	// initialEpoch is that of a group and its empty target before any record.
-	initialEpoch = 1
-	// unchecked stands for a count of topic changes that is never current.
-	unchecked = -1
-	// retryDelay spaces the attempts of a timer whose records the journal refuses.
-	retryDelay = time.Second
-)
+// retryDelay spaces the attempts of a timer whose records the journal refuses.
+const retryDelay = time.Second
 
 // Group is one consumer group.
 type Group struct {
 	environment *Environment
 	id          string
 
-	epoch int32
-	// fingerprint sums up the subscribed topics as they were at that epoch.
-	fingerprint     int64
-	assignmentEpoch int32
-	// assignedMillis is when the target was computed, on the data clock, or zero.
-	assignedMillis int64
-	members        map[string]*member
-	targets        map[string]assign.Set
+	plan    *plan.Plan
+	members map[string]*member
 	// resolved holds the topics that each regex matched.
 	resolved map[string][]string
 
@@ -99,9 +87,7 @@ type Group struct {
 	// compacted journal is replayed.
 	owners map[assign.Partition]int
 
-	// checkedAt is the count of topic changes at which fingerprint was last confirmed.
-	checkedAt int64
-	regexes   regexRefresh
+	regexes regexRefresh
 	// hasLostMembers spares requests the search for members without a connection.
 	hasLostMembers bool
 }
@@ -109,10 +95,9 @@ type Group struct {
 // New returns a group without members.
 func New(environment *Environment, id string) *Group {
 	g := &Group{
-		environment: environment, id: id, epoch: initialEpoch, assignmentEpoch: initialEpoch,
-		members: make(map[string]*member), targets: make(map[string]assign.Set), resolved: make(map[string][]string),
+		environment: environment, id: id, plan: plan.New(id, planFormat(), environment.Topics, &environment.watch),
+		members: make(map[string]*member), resolved: make(map[string][]string),
 		byInstance: make(map[string]*member), summary: newSummary(), owners: make(map[assign.Partition]int),
-		checkedAt: unchecked,
 	}
 	g.regexes.timer.Fire = g.resolveRegexes
 	return g
@@ -154,11 +139,11 @@ func (g *Group) state() string {
 	switch {
 	case g.IsEmpty():
 		return "Empty"
-	case g.epoch > g.assignmentEpoch:
+	case g.plan.Epoch > g.plan.AssignmentEpoch:
 		return "Assigning"
 	}
 	for _, m := range g.members {
-		if !m.isReconciled(g.assignmentEpoch) {
+		if !m.isReconciled(g.plan.AssignmentEpoch) {
 			return "Reconciling"
 		}
 	}
@@ -183,6 +168,9 @@ func newSummary() summary {
 func (s *summary) clone() *summary {
 	return &summary{maps.Clone(s.topics), maps.Clone(s.regexes), maps.Clone(s.assignors), maps.Clone(s.protocols), s.classicMembers}
 }
+
+// subscribed yields the topics that any member names or matches.
+func (s *summary) subscribed() iter.Seq[string] { return maps.Keys(s.topics) }
 
 // tally adds a member's subscription, or with sign -1 takes it out.
 func (s *summary) tally(subscription *subscription, sign int) {

@@ -150,7 +150,7 @@ func (c *change) takeOver(caller coord.Caller, request *kmsg.ConsumerGroupHeartb
 		c.rebalanceMillis = request.RebalanceTimeoutMillis
 	}
 	if request.SubscribedTopicNames != nil {
-		c.topics = sortedNames(request.SubscribedTopicNames)
+		c.topics = assign.SortedNames(request.SubscribedTopicNames)
 	}
 	c.clientID, c.clientHost = caller.ClientID, caller.Host
 	c.isClassic, c.sessionMillis, c.protocols = false, 0, nil

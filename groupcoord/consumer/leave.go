@@ -42,9 +42,9 @@ func (g *Group) remove(s *step.Step, reason string, leavers ...*member) {
 	for _, m := range leavers {
 		g.writeMemberTombstones(s, m.id)
 	}
-	epoch := g.advanceEpoch(s, g.summaryAfter(s, leavers, nil), true)
+	epoch := g.plan.AdvanceEpoch(s, g.summaryAfter(s, leavers, nil).subscribed(), true)
 	if len(leavers) == len(g.members) {
 		// Nobody is left whose heartbeat would compute the empty target.
-		g.writeAssignmentEpoch(s, epoch, 0)
+		g.plan.WriteAssignmentEpoch(s, epoch, 0)
 	}
 }

@@ -59,10 +59,6 @@ func (s *subscription) equal(other *subscription) bool {
 		})
 }
 
-func sortedNames(names []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(names)))
-}
-
 // memberState has the values of Kafka's records.
 type memberState int8
 

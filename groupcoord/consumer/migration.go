@@ -27,7 +27,7 @@ func (g *Group) Upgrade(s *step.Step, former classic.Snapshot) error {
 	case len(former.Members) > g.environment.MaxSize:
 		return refuse("it is larger than group.consumer.max.size")
 	}
-	g.epoch, g.assignmentEpoch = former.Generation, former.Generation
+	g.plan.Epoch, g.plan.AssignmentEpoch = former.Generation, former.Generation
 	for _, stored := range former.Members {
 		if !g.adopt(stored, former.Generation) {
 			return refuse("a member's subscription or assignment is malformed, or has data of a custom assignor")
@@ -39,14 +39,14 @@ func (g *Group) Upgrade(s *step.Step, former classic.Snapshot) error {
 	// Without a fingerprint the first heartbeat computes a target, even one that
 	// only puts a static member in its own place.
 	if !former.MustRebalance && g.isAllAssigned() {
-		g.fingerprint = assign.Fingerprint(g.environment.Topics, maps.Keys(g.summary.topics))
+		g.plan.Fingerprint = assign.Fingerprint(g.environment.Topics, g.summary.subscribed())
 	}
 
-	g.writeEpoch(s, g.epoch, g.fingerprint)
-	g.writeAssignmentEpoch(s, g.assignmentEpoch, 0)
+	g.plan.WriteEpoch(s, g.plan.Epoch, g.plan.Fingerprint)
+	g.plan.WriteAssignmentEpoch(s, g.plan.AssignmentEpoch, 0)
 	for _, m := range g.sortedMembers() {
 		g.writeSubscription(s, m.id, &m.subscription)
-		g.writeTarget(s, m.id, g.targets[m.id])
+		g.plan.WriteTarget(s, m.id, g.plan.Targets[m.id])
 		g.writeProgress(s, m.id, &m.progress)
 	}
 	s.Log("group changed to the consumer protocol", "group", g.id, "members", len(g.members))
@@ -64,7 +64,7 @@ func (g *Group) adopt(stored classic.MemberSnapshot, generation int32) bool {
 	if !ok {
 		return false
 	}
-	sub := subscription{topics: sortedNames(embedded.Topics), protocols: stored.Protocols, profile: profile{
+	sub := subscription{topics: assign.SortedNames(embedded.Topics), protocols: stored.Protocols, profile: profile{
 		clientID: stored.ClientID, clientHost: stored.ClientHost,
 		rebalanceMillis: stored.RebalanceTimeoutMillis, isClassic: true, sessionMillis: stored.SessionTimeoutMillis,
 	}}
@@ -79,7 +79,7 @@ func (g *Group) adopt(stored classic.MemberSnapshot, generation int32) bool {
 	m.presence, g.hasLostMembers = stored.Presence, g.hasLostMembers || stored.Presence.IsLost()
 	g.setSubscription(m, sub)
 	g.setProgress(m, progress{epoch: generation, previousEpoch: generation, assigned: assigned, heldSince: heldSince})
-	g.targets[m.id] = assigned
+	g.plan.Targets[m.id] = assigned
 	return true
 }
 
@@ -97,7 +97,7 @@ func (g *Group) adoptRevocation(stored classic.MemberSnapshot) {
 
 // isAllAssigned reports whether each partition of the subscribed topics is in a target.
 func (g *Group) isAllAssigned() bool {
-	all := assign.NewSet(slices.Concat(slices.Collect(maps.Values(g.targets))...))
+	all := assign.NewSet(slices.Concat(slices.Collect(maps.Values(g.plan.Targets))...))
 	for name := range g.summary.topics {
 		id, count := g.environment.Topics.Lookup(name)
 		for index := range int32(count) {
@@ -125,16 +125,16 @@ func (g *Group) mayDowngrade(gone []*member, size int) bool {
 // of the other kind. If all are at their targets, nobody need notice.
 func (g *Group) downgradeWithSuccessor(s *step.Step, c *change, owned assign.Set) {
 	members := slices.DeleteFunc(g.sortedMembers(), func(m *member) bool { return m == c.predecessor })
-	g.reconcile(c, g.assignmentEpoch, &owned)
-	isSettled := !g.isTargetStale() && c.isReconciled(g.epoch) && slices.Equal(c.topics, c.before.topics) && c.before.regex == "" &&
-		!slices.ContainsFunc(members, func(m *member) bool { return !m.isReconciled(g.epoch) })
+	g.reconcile(c, g.plan.AssignmentEpoch, &owned)
+	isSettled := !g.plan.IsTargetStale(g.summary.subscribed()) && c.isReconciled(g.plan.Epoch) && slices.Equal(c.topics, c.before.topics) && c.before.regex == "" &&
+		!slices.ContainsFunc(members, func(m *member) bool { return !m.isReconciled(g.plan.Epoch) })
 	g.downgrade(s, members, c, !isSettled)
 }
 
 // downgrade writes the records that replace the group by a classic one, of some
 // of its members and a successor, if not nil.
 func (g *Group) downgrade(s *step.Step, members []*member, successor *change, mustRebalance bool) {
-	snapshot := classic.Snapshot{ProtocolType: protocolType, Generation: g.epoch, MustRebalance: mustRebalance}
+	snapshot := classic.Snapshot{ProtocolType: protocolType, Generation: g.plan.Epoch, MustRebalance: mustRebalance}
 	add := func(id string, sub *subscription, assigned assign.Set) {
 		snapshot.Members = append(snapshot.Members, classic.MemberSnapshot{Protocols: sub.protocols, GroupMetadataValueMember: kmsg.GroupMetadataValueMember{
 			MemberID: id, InstanceID: optional(sub.instanceID), ClientID: sub.clientID, ClientHost: sub.clientHost,

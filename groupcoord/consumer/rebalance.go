@@ -16,14 +16,14 @@ func (g *Group) ForceRebalance(s *step.Step) {
 	for _, m := range members {
 		alike[topicsOf(m)] = append(alike[topicsOf(m)], m)
 	}
-	g.writeEpoch(s, g.epoch+1, g.fingerprint)
-	if g.epoch > g.assignmentEpoch {
+	g.plan.WriteEpoch(s, g.plan.Epoch+1, g.plan.Fingerprint)
+	if g.plan.Epoch > g.plan.AssignmentEpoch {
 		return // A new target is due already.
 	}
 	for _, m := range members {
 		peers := alike[topicsOf(m)]
-		g.writeTarget(s, m.id, g.targets[peers[(slices.Index(peers, m)+1)%len(peers)].id])
+		g.plan.WriteTarget(s, m.id, g.plan.Targets[peers[(slices.Index(peers, m)+1)%len(peers)].id])
 	}
-	g.writeAssignmentEpoch(s, g.epoch+1, s.Now.Data.UnixMilli())
-	s.Log("group has a new assignment", "group", g.id, "epoch", g.epoch+1, "members", len(members), "reason", "a test asked for it")
+	g.plan.WriteAssignmentEpoch(s, g.plan.Epoch+1, s.Now.Data.UnixMilli())
+	s.Log("group has a new assignment", "group", g.id, "epoch", g.plan.Epoch+1, "members", len(members), "reason", "a test asked for it")
 }

@@ -78,5 +78,5 @@ func (g *Group) subscribedBy(subscription *subscription) func(assign.Partition) 
 
 // isWaiting reports whether another member still owns a part of a member's target.
 func (g *Group) isWaiting(m *member) bool {
-	return slices.ContainsFunc(g.targets[m.id], func(p assign.Partition) bool { return !m.assigned.Has(p) && g.owners[p] > 0 })
+	return slices.ContainsFunc(g.plan.Targets[m.id], func(p assign.Partition) bool { return !m.assigned.Has(p) && g.owners[p] > 0 })
 }

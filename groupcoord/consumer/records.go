@@ -9,6 +9,7 @@ import (
 
 	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/codec"
+	"github.com/minnow/minnow/groupcoord/internal/plan"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
@@ -23,21 +24,13 @@ const (
 	regexRecord           = 16
 )
 
+func planFormat() plan.Format {
+	return plan.Format{EpochRecord: EpochRecord, AssignmentEpochRecord: assignmentEpochRecord, TargetRecord: targetRecord, FingerprintIsTagged: true}
+}
+
 // IsRecordType reports whether records of a type are a consumer group's.
 func IsRecordType(recordType int16) bool {
 	return recordType == EpochRecord || recordType == regexRecord || recordType >= subscriptionRecord && recordType <= progressRecord
-}
-
-func (g *Group) writeEpoch(s *step.Step, epoch int32, fingerprint int64) {
-	s.Write(codec.Key(EpochRecord, g.id), codec.NewValue().Int32(epoch).End(codec.Int64Tag(fingerprint)))
-}
-
-func (g *Group) writeAssignmentEpoch(s *step.Step, epoch int32, assignedMillis int64) {
-	s.Write(codec.Key(assignmentEpochRecord, g.id), codec.NewValue().Int32(epoch).End(codec.Int64Tag(assignedMillis)))
-}
-
-func (g *Group) writeTarget(s *step.Step, memberID string, target assign.Set) {
-	s.Write(codec.Key(targetRecord, g.id, memberID), codec.NewValue().Partitions(target, nil).End(nil))
 }
 
 func (g *Group) writeSubscription(s *step.Step, memberID string, sub *subscription) {
@@ -58,7 +51,7 @@ func (g *Group) writeSubscription(s *step.Step, memberID string, sub *subscripti
 func readSubscription(r *codec.Reader) subscription {
 	var sub subscription
 	sub.instanceID, sub.rackID, sub.clientID, sub.clientHost = r.Text(), r.Text(), r.Text(), r.Text()
-	sub.topics, sub.regex, sub.rebalanceMillis, sub.assignor = sortedNames(r.Texts()), r.Text(), r.Int32(), r.Text()
+	sub.topics, sub.regex, sub.rebalanceMillis, sub.assignor = assign.SortedNames(r.Texts()), r.Text(), r.Int32(), r.Text()
 	if tag := r.End(); tag.Int8() > 0 {
 		sub.sessionMillis = tag.Int32()
 		for range tag.CompactArrayLen() {
@@ -106,8 +99,7 @@ func (g *Group) WriteTombstone(s *step.Step) {
 	for _, regex := range slices.Sorted(maps.Keys(g.resolved)) {
 		g.writeRegexTombstone(s, regex)
 	}
-	s.Write(codec.Key(assignmentEpochRecord, g.id), nil)
-	s.Write(codec.Key(EpochRecord, g.id), nil)
+	g.plan.WriteTombstones(s)
 }
 
 // Apply takes in a record about the group, or about the member or regex with a
@@ -119,20 +111,16 @@ func (g *Group) Apply(recordType int16, name string, value []byte) error {
 	}
 	r := codec.ReadValue(value)
 	switch recordType {
-	case EpochRecord:
-		g.epoch, g.fingerprint = r.Int32(), r.End().Int64()
-	case assignmentEpochRecord:
-		g.assignmentEpoch, g.assignedMillis = r.Int32(), r.End().Int64()
-	case targetRecord:
-		g.targets[name] = r.Partitions(nil)
 	case subscriptionRecord:
 		g.setSubscription(g.ensureMember(name), readSubscription(r))
 	case progressRecord:
 		g.setProgress(g.ensureMember(name), readProgress(r))
 	case regexRecord:
 		g.summary.topics.add(-1, g.resolved[name]...)
-		g.resolved[name] = sortedNames(r.Texts())
+		g.resolved[name] = assign.SortedNames(r.Texts())
 		g.summary.topics.add(+1, g.resolved[name]...)
+	default:
+		g.plan.Apply(recordType, name, r)
 	}
 	return r.Err()
 }
@@ -140,7 +128,7 @@ func (g *Group) Apply(recordType int16, name string, value []byte) error {
 func (g *Group) applyTombstone(recordType int16, name string) {
 	switch m := g.members[name]; {
 	case recordType == targetRecord:
-		delete(g.targets, name)
+		delete(g.plan.Targets, name)
 	case recordType == regexRecord:
 		g.summary.topics.add(-1, g.resolved[name]...)
 		delete(g.resolved, name)

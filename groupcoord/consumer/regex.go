@@ -40,7 +40,7 @@ func matchesWhole(compiled *regexp.Regexp, name string) bool {
 // TopicsChanged tells the groups that topics were created, deleted or given more
 // partitions. Each looks at its own with its next heartbeat.
 func (e *Environment) TopicsChanged(s *step.Step) {
-	e.topicChanges++
+	e.watch.TopicsChanged()
 	for _, id := range slices.Sorted(maps.Keys(e.withRegexes)) {
 		e.withRegexes[id].scheduleRegexes(s)
 	}
@@ -82,7 +82,7 @@ func (g *Group) resolveRegexes(s *step.Step) {
 		}
 	}
 	if len(s.Records) > 0 {
-		g.advanceEpoch(s, after, changed)
+		g.plan.AdvanceEpoch(s, after.subscribed(), changed)
 	}
 }
 

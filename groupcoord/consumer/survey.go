@@ -10,12 +10,12 @@ import (
 
 // Standing returns how far the members have got towards their targets.
 func (g *Group) Standing(s *step.Step) step.Standing {
-	standing := step.Standing{IsSettled: g.epoch == g.assignmentEpoch}
+	standing := step.Standing{IsSettled: g.plan.Epoch == g.plan.AssignmentEpoch}
 	for _, m := range g.members {
-		standing.IsSettled = standing.IsSettled && m.isReconciled(g.assignmentEpoch)
+		standing.IsSettled = standing.IsSettled && m.isReconciled(g.plan.AssignmentEpoch)
 	}
-	if g.assignedMillis > 0 {
-		standing.For = s.Now.Data.Sub(time.UnixMilli(g.assignedMillis))
+	if g.plan.AssignedMillis > 0 {
+		standing.For = s.Now.Data.Sub(time.UnixMilli(g.plan.AssignedMillis))
 	}
 	if !standing.IsSettled {
 		// A member learns of its new target only with its next heartbeat.
@@ -23,7 +23,7 @@ func (g *Group) Standing(s *step.Step) step.Standing {
 	}
 	for _, m := range g.sortedMembers() {
 		seat := step.Seat{ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: time.Duration(m.rebalanceMillis) * time.Millisecond}
-		isSurplus := func(p assign.Partition) bool { return !g.targets[m.id].Has(p) }
+		isSurplus := func(p assign.Partition) bool { return !g.plan.Targets[m.id].Has(p) }
 		if standing.IsSettled {
 			seat.Topics, seat.IsIdle = g.topicsOf(&m.subscription), len(m.assigned) == 0
 		} else if len(m.revoking) > 0 || slices.ContainsFunc(m.assigned, isSurplus) {

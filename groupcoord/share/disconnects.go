@@ -18,8 +18,7 @@ func (g *Group) MakeWay(s *step.Step, senderID string) bool {
 	for _, m := range g.sortedMembers() {
 		if m.presence.IsLost() {
 			if len(g.members) > 1 {
-				// The next target is not put off for the last one being recent.
-				g.writeAssignmentEpoch(s, g.assignmentEpoch, 0)
+				g.plan.HastenTarget(s)
 			}
 			g.remove(s, m, step.LostReason)
 			return true

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/groupcoord/internal/plan"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -29,37 +30,23 @@ type Environment struct {
 	Topics  assign.Catalog
 	Timings func(group string) config.GroupTimings
 
-	// topicChanges counts the calls of TopicsChanged.
-	topicChanges int64
+	watch plan.Watch
 }
 
 // TopicsChanged tells the groups that topics were created, deleted or given more
 // partitions. Each looks at its own with its next heartbeat.
-func (e *Environment) TopicsChanged() { e.topicChanges++ }
+func (e *Environment) TopicsChanged() { e.watch.TopicsChanged() }
 
-const (
-	// initialEpoch is that of a group and its empty target before any record.
-	initialEpoch = 1
-	// retryDelay spaces the attempts at a removal that the journal refuses.
-	retryDelay = time.Second
-)
+// retryDelay spaces the attempts at a removal that the journal refuses.
+const retryDelay = time.Second
 
 // Group is one share group.
 type Group struct {
 	environment *Environment
 	id          string
 
-	epoch int32
-	// fingerprint sums up the subscribed topics as they were at that epoch.
-	fingerprint     int64
-	assignmentEpoch int32
-	// assignedMillis is when the target was computed, on the data clock, or zero.
-	assignedMillis int64
-	members        map[string]*member
-	targets        map[string]assign.Set
-
-	// checkedAt is the count of topic changes at which fingerprint was last confirmed.
-	checkedAt int64
+	plan    *plan.Plan
+	members map[string]*member
 }
 
 type member struct {
@@ -84,8 +71,8 @@ type progress struct {
 // New returns a group without members.
 func New(environment *Environment, id string) *Group {
 	return &Group{
-		environment: environment, id: id, epoch: initialEpoch, assignmentEpoch: initialEpoch,
-		members: make(map[string]*member), targets: make(map[string]assign.Set), checkedAt: -1,
+		environment: environment, id: id, plan: plan.New(id, planFormat(), environment.Topics, &environment.watch),
+		members: make(map[string]*member),
 	}
 }
 
@@ -155,7 +142,7 @@ func (g *Group) List() kmsg.ListGroupsResponseGroup {
 func (g *Group) Describe() kmsg.ShareGroupDescribeResponseGroup {
 	described := kmsg.NewShareGroupDescribeResponseGroup()
 	described.GroupID, described.GroupState, described.Assignor = g.id, g.state(), "simple"
-	described.GroupEpoch, described.AssignmentEpoch = g.epoch, g.assignmentEpoch
+	described.GroupEpoch, described.AssignmentEpoch = g.plan.Epoch, g.plan.AssignmentEpoch
 	for _, m := range g.sortedMembers() {
 		entry := kmsg.ShareGroupDescribeResponseGroupMember{
 			MemberID: m.id, MemberEpoch: m.epoch, ClientID: m.clientID, ClientHost: m.clientHost, SubscribedTopicNames: m.topics,

@@ -1,6 +1,7 @@
 package share
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -96,7 +97,7 @@ func (g *Group) subscribe(s *step.Step, before *member, caller coord.Caller, req
 		next.rackID = *request.RackID
 	}
 	if request.SubscribedTopicNames != nil {
-		next.topics = sortedNames(request.SubscribedTopicNames)
+		next.topics = assign.SortedNames(request.SubscribedTopicNames)
 	}
 	if next.rackID != before.rackID || next.clientID != before.clientID || next.clientHost != before.clientHost || !slices.Equal(next.topics, before.topics) {
 		g.writeSubscription(s, next)
@@ -104,18 +105,14 @@ func (g *Group) subscribe(s *step.Step, before *member, caller coord.Caller, req
 	return next
 }
 
-func sortedNames(names []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(names)))
-}
-
 // reconcile brings the group's epoch, its target and then the member up to date.
 func (g *Group) reconcile(s *step.Step, before, next *member) {
-	topicsChanged, epoch := !slices.Equal(next.topics, before.topics), g.epoch
-	if topicsChanged || g.checkedAt != g.environment.topicChanges {
-		epoch = g.advanceEpoch(s, append(g.membersBut(next.id), next), topicsChanged)
+	topicsChanged, epoch := !slices.Equal(next.topics, before.topics), g.plan.Epoch
+	if topicsChanged || g.plan.IsUnchecked() {
+		epoch = g.plan.AdvanceEpoch(s, topicsOf(append(g.membersBut(next.id), next)), topicsChanged)
 	}
-	target, assignmentEpoch := g.targets[next.id], g.assignmentEpoch
-	if epoch > assignmentEpoch && !s.IsWithin(g.assignedMillis, g.environment.Timings(g.id).AssignmentInterval) {
+	target, assignmentEpoch := g.plan.Targets[next.id], g.plan.AssignmentEpoch
+	if epoch > assignmentEpoch && !s.IsWithin(g.plan.AssignedMillis, g.environment.Timings(g.id).AssignmentInterval) {
 		target, assignmentEpoch = g.advanceTarget(s, next, epoch), epoch
 	}
 	if next.epoch == assignmentEpoch && !topicsChanged {
@@ -135,37 +132,30 @@ func (g *Group) membersBut(id string) []*member {
 	return slices.DeleteFunc(g.sortedMembers(), func(m *member) bool { return m.id == id })
 }
 
-// advanceEpoch raises the group's epoch if it must, or if the topics of the given
-// members have changed, and returns the epoch.
-func (g *Group) advanceEpoch(s *step.Step, members []*member, must bool) int32 {
-	s.Then(func() { g.checkedAt = g.environment.topicChanges })
+// topicsOf yields each topic that any of the members names.
+func topicsOf(members []*member) iter.Seq[string] {
 	topics := make(map[string]bool)
 	for _, m := range members {
 		for _, name := range m.topics {
 			topics[name] = true
 		}
 	}
-	fingerprint := assign.Fingerprint(g.environment.Topics, maps.Keys(topics))
-	if !must && fingerprint == g.fingerprint {
-		return g.epoch
-	}
-	g.writeEpoch(s, g.epoch+1, fingerprint)
-	return g.epoch + 1
+	return maps.Keys(topics)
 }
 
 // advanceTarget computes the target for an epoch, and returns one member's part.
 func (g *Group) advanceTarget(s *step.Step, next *member, epoch int32) assign.Set {
 	var members []assign.Member
 	for _, m := range append(g.membersBut(next.id), next) {
-		members = append(members, assign.Member{ID: m.id, Topics: m.topics, Current: g.targets[m.id]})
+		members = append(members, assign.Member{ID: m.id, Topics: m.topics, Current: g.plan.Targets[m.id]})
 	}
 	targets := assign.Shared(g.environment.Topics, members)
 	for i, m := range members {
 		if !slices.Equal(targets[i], m.Current) {
-			g.writeTarget(s, m.ID, targets[i])
+			g.plan.WriteTarget(s, m.ID, targets[i])
 		}
 	}
-	g.writeAssignmentEpoch(s, epoch, s.Now.Data.UnixMilli())
+	g.plan.WriteAssignmentEpoch(s, epoch, s.Now.Data.UnixMilli())
 	s.Log("group has a new assignment", "group", g.id, "epoch", epoch, "members", len(members))
 	return targets[len(targets)-1]
 }
@@ -179,9 +169,9 @@ func (g *Group) expireSession(s *step.Step, m *member) {
 func (g *Group) remove(s *step.Step, m *member, reason string) {
 	s.Log("member removed from group", "group", g.id, "member", m.id, "reason", reason)
 	g.writeMemberTombstones(s, m.id)
-	epoch := g.advanceEpoch(s, g.membersBut(m.id), true)
+	epoch := g.plan.AdvanceEpoch(s, topicsOf(g.membersBut(m.id)), true)
 	if len(g.members) == 1 {
 		// Nobody is left whose heartbeat would compute the empty target.
-		g.writeAssignmentEpoch(s, epoch, 0)
+		g.plan.WriteAssignmentEpoch(s, epoch, 0)
 	}
 }

@@ -3,6 +3,7 @@ package share
 import (
 	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/codec"
+	"github.com/minnow/minnow/groupcoord/internal/plan"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
@@ -16,21 +17,13 @@ const (
 	progressRecord        = 14
 )
 
+func planFormat() plan.Format {
+	return plan.Format{EpochRecord: EpochRecord, AssignmentEpochRecord: assignmentEpochRecord, TargetRecord: targetRecord}
+}
+
 // IsRecordType reports whether records of a type are a share group's.
 func IsRecordType(recordType int16) bool {
 	return recordType >= subscriptionRecord && recordType <= progressRecord
-}
-
-func (g *Group) writeEpoch(s *step.Step, epoch int32, fingerprint int64) {
-	s.Write(codec.Key(EpochRecord, g.id), codec.NewValue().Int32(epoch).Int64(fingerprint).End(nil))
-}
-
-func (g *Group) writeAssignmentEpoch(s *step.Step, epoch int32, assignedMillis int64) {
-	s.Write(codec.Key(assignmentEpochRecord, g.id), codec.NewValue().Int32(epoch).End(codec.Int64Tag(assignedMillis)))
-}
-
-func (g *Group) writeTarget(s *step.Step, memberID string, target assign.Set) {
-	s.Write(codec.Key(targetRecord, g.id, memberID), codec.NewValue().Partitions(target, nil).End(nil))
 }
 
 func (g *Group) writeSubscription(s *step.Step, m *member) {
@@ -51,12 +44,11 @@ func (g *Group) writeMemberTombstones(s *step.Step, memberID string) {
 }
 
 // WriteCreation adds the record that makes a group without members exist.
-func (g *Group) WriteCreation(s *step.Step) { g.writeEpoch(s, g.epoch, 0) }
+func (g *Group) WriteCreation(s *step.Step) { g.plan.WriteEpoch(s, g.plan.Epoch, 0) }
 
 // WriteTombstone adds the records that delete a group without members.
 func (g *Group) WriteTombstone(s *step.Step) {
-	s.Write(codec.Key(assignmentEpochRecord, g.id), nil)
-	s.Write(codec.Key(EpochRecord, g.id), nil)
+	g.plan.WriteTombstones(s)
 }
 
 // Apply takes in a record about the group, or about the member with an id. After
@@ -67,23 +59,19 @@ func (g *Group) Apply(recordType int16, memberID string, value []byte) error {
 			g.environment.Timers.Stop(&m.session)
 			delete(g.members, memberID)
 		} else if recordType == targetRecord {
-			delete(g.targets, memberID)
+			delete(g.plan.Targets, memberID)
 		}
 		return nil
 	}
 	r := codec.ReadValue(value)
 	switch recordType {
-	case EpochRecord:
-		g.epoch, g.fingerprint = r.Int32(), r.Int64()
-	case assignmentEpochRecord:
-		g.assignmentEpoch, g.assignedMillis = r.Int32(), r.End().Int64()
-	case targetRecord:
-		g.targets[memberID] = r.Partitions(nil)
 	case subscriptionRecord:
-		g.ensureMember(memberID).subscription = subscription{rackID: r.Text(), clientID: r.Text(), clientHost: r.Text(), topics: sortedNames(r.Texts())}
+		g.ensureMember(memberID).subscription = subscription{rackID: r.Text(), clientID: r.Text(), clientHost: r.Text(), topics: assign.SortedNames(r.Texts())}
 	case progressRecord:
 		m := g.ensureMember(memberID)
 		m.epoch, m.previousEpoch, _, m.assigned = r.Int32(), r.Int32(), r.Int8(), r.Partitions(nil)
+	default:
+		g.plan.Apply(recordType, memberID, r)
 	}
 	return r.Err()
 }

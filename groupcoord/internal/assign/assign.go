@@ -1,6 +1,6 @@
 // Package assign computes which member gets which partition, for the protocols
-// that assign on the broker. Its functions are pure: equal inputs give equal
-// assignments.
+// that assign on the broker. An assignor returns a Set for each member, in the
+// members' order. Its functions are pure: equal inputs give equal assignments.
 package assign
 
 import (
@@ -84,6 +84,11 @@ func Fingerprint(catalog Catalog, names iter.Seq[string]) int64 {
 	return int64(sum)
 }
 
+// SortedNames returns the names in order, each once.
+func SortedNames(names []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
 // Member is what an assignor knows of one member.
 type Member struct {
 	ID string
@@ -94,6 +99,3 @@ type Member struct {
 	// Current is the member's part of the last assignment.
 	Current Set
 }
-
-// Assignor returns a Set for each member, in the members' order.
-type Assignor func(catalog Catalog, members []Member) []Set

@@ -31,7 +31,7 @@ func (c catalog) names() []string {
 }
 
 // evolve runs an assignor on a group whose members, subscriptions and topics keep changing.
-func evolve(t *testing.T, assignor Assignor, alike bool, check func(catalog, []Member, []Set)) {
+func evolve(t *testing.T, assignor func(Catalog, []Member) []Set, alike bool, check func(catalog, []Member, []Set)) {
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		topics := make(catalog, 1+random.IntN(5))
@@ -92,7 +92,7 @@ func wantOneReaderEach(t *testing.T, topics catalog, members []Member, sets []Se
 	}
 }
 
-func wantUnchangedByARerun(t *testing.T, assignor Assignor, topics catalog, members []Member, sets []Set) {
+func wantUnchangedByARerun(t *testing.T, assignor func(Catalog, []Member) []Set, topics catalog, members []Member, sets []Set) {
 	members = slices.Clone(members)
 	for i := range members {
 		members[i].Current = sets[i]
@@ -205,7 +205,7 @@ func BenchmarkAssign(b *testing.B) {
 		members[0].Current = Uniform(topics, members[:1])[0]
 		for _, each := range []struct {
 			name     string
-			assignor Assignor
+			assignor func(Catalog, []Member) []Set
 		}{{"uniform", Uniform}, {"range", Range}, {"shared", Shared}} {
 			b.Run(fmt.Sprintf("%s/topics=%d/subscriptions=%d", each.name, shape.topics, shape.subscriptions), func(b *testing.B) {
 				for b.Loop() {
