@@ -109,21 +109,13 @@ func ask[T any](ctx context.Context, s *Service, group string, message any) (T, 
 	return call[T](ctx, s, s.partitionFor(group), coord.Caller{}, message)
 }
 
-// codeFor turns a failure of the journal into one that group clients know how to
-// handle: to them it is the coordinator that failed, not a partition.
+// codeFor is coord.CodeFor for group clients, to whom a broken connection means
+// that they should try the same coordinator again.
 func codeFor(err error) int16 {
-	switch code := errcode.Of(err); code {
-	case errcode.UnknownTopicOrPartition, errcode.NotEnoughReplicas, errcode.NotEnoughReplicasAfterAppend, errcode.RequestTimedOut:
-		return errcode.CoordinatorNotAvailable
-	case errcode.NotLeaderForPartition, errcode.KafkaStorageError:
-		return errcode.NotCoordinator
-	case errcode.MessageTooLarge, errcode.RecordListTooLarge:
-		return errcode.UnknownServerError
-	case errcode.NetworkException:
+	if errcode.Of(err) == errcode.NetworkException {
 		return errcode.CoordinatorLoadInProgress
-	default:
-		return code
 	}
+	return coord.CodeFor(err)
 }
 
 // messageFor returns the message that goes with codeFor's code.

@@ -115,23 +115,9 @@ func (s *Service) call(ctx context.Context, id string, message any) any {
 	}
 	reply, err := s.shards.Call(ctx, coord.PartitionFor(id, partitions), coord.Caller{}, message)
 	if err != nil {
-		return outcome{coordinatorCode(err), noProducer()}
+		return outcome{coord.CodeFor(err), noProducer()}
 	}
 	return reply
-}
-
-// coordinatorCode turns a failure of the journal into a code that producers act on.
-func coordinatorCode(err error) int16 {
-	switch code := errcode.Of(err); code {
-	case errcode.UnknownTopicOrPartition, errcode.NotEnoughReplicas, errcode.NotEnoughReplicasAfterAppend, errcode.RequestTimedOut:
-		return errcode.CoordinatorNotAvailable
-	case errcode.NotLeaderForPartition, errcode.KafkaStorageError:
-		return errcode.NotCoordinator
-	case errcode.MessageTooLarge, errcode.RecordListTooLarge:
-		return errcode.UnknownServerError
-	default:
-		return code
-	}
 }
 
 func (s *Service) exists(p topicPartition) bool {
