@@ -2,11 +2,8 @@ package groupcoord
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -18,48 +15,19 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/coord/coordtest"
 	"github.com/minnow/minnow/protocol/errcode"
 )
-
-var update = flag.Bool("update", false, "rewrite the expected output of the transcripts in testdata")
 
 // TestTranscripts runs the scripts in testdata against a Service, on fake time.
 // A line at the margin is a command, and the indented lines below it are what it
 // caused: records after "+", and responses after the name of their client.
 // testdata/README.md lists the commands.
 func TestTranscripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no transcripts: %v", err)
-	}
-	for _, path := range paths {
-		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			content, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			want := strings.ReplaceAll(string(content), "\r\n", "\n")
-			var got string
-			synctest.Test(t, func(t *testing.T) { got = newScene(t).play(want) })
-			if *update {
-				if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
-					t.Fatal(err)
-				}
-				return
-			}
-			compareTranscripts(t, path, got, want)
-		})
-	}
-}
-
-func compareTranscripts(t *testing.T, path, got, want string) {
-	t.Helper()
-	gotLines, wantLines := strings.Split(got+"(end)", "\n"), strings.Split(want+"(end)", "\n")
-	for i := range min(len(gotLines), len(wantLines)) {
-		if gotLines[i] != wantLines[i] {
-			t.Fatalf("%s:%d\n got %s\nwant %s\nrun with -update and read the diff", path, i+1, gotLines[i], wantLines[i])
-		}
-	}
+	coordtest.Transcripts(t, func(t *testing.T, transcript string) (played string) {
+		synctest.Test(t, func(t *testing.T) { played = newScene(t).play(transcript) })
+		return played
+	})
 }
 
 // scene is a coordinator, its surroundings and its clients.

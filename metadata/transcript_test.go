@@ -1,10 +1,7 @@
 package metadata
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,14 +9,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/coord/coordtest"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-var rewrite = flag.Bool("rewrite", false, "write the controller's answers into the transcripts")
-
 // A transcript in testdata is comments, commands after "> ", and what each
 // command printed, indented. Most commands take items separated by " | ", and
-// "validate" before one makes it a dry run. Run the tests with -rewrite to
+// "validate" before one makes it a dry run. Run the tests with -update to
 // regenerate the output, and read the difference.
 //
 //	start [KEY=VALUE...]                        a new cluster
@@ -34,30 +30,18 @@ var rewrite = flag.Bool("rewrite", false, "write the controller's answers into t
 //	feature NAME LEVEL UPGRADE-TYPE
 //	show NAME, orphan NAME                      orphan takes away the first partition's leader
 func TestTranscripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no transcripts: %v", err)
-	}
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			noError(t, err)
-			s := &script{t: t, ids: make(map[string][16]byte)}
-			for line := range strings.Lines(string(want)) {
-				if !strings.HasPrefix(line, "  ") {
-					s.out.WriteString(line)
-				}
-				if command, found := strings.CutPrefix(line, "> "); found {
-					s.run(strings.TrimSpace(command))
-				}
+	coordtest.Transcripts(t, func(t *testing.T, transcript string) string {
+		s := &script{t: t, ids: make(map[string][16]byte)}
+		for line := range strings.Lines(transcript) {
+			if !strings.HasPrefix(line, "  ") {
+				s.out.WriteString(line)
 			}
-			if *rewrite {
-				noError(t, os.WriteFile(path, []byte(s.out.String()), 0o644))
-			} else if s.out.String() != string(want) {
-				t.Errorf("the transcript differs; it is now:\n%s", &s.out)
+			if command, found := strings.CutPrefix(line, "> "); found {
+				s.run(strings.TrimSpace(command))
 			}
-		})
-	}
+		}
+		return s.out.String()
+	})
 }
 
 type script struct {

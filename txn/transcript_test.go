@@ -1,10 +1,7 @@
 package txn
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,10 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/coord/coordtest"
 	"github.com/minnow/minnow/protocol/errcode"
 )
-
-var update = flag.Bool("update", false, "rewrite the transcripts with what the coordinator does now")
 
 // A transcript is commands, each followed by what came of it, indented. A
 // producer is written ID/EPOCH, a partition TOPIC-NUMBER, and "" is the empty string.
@@ -29,27 +25,10 @@ var update = flag.Bool("update", false, "rewrite the transcripts with what the c
 //
 // The commands of script.change alter the coordinator's surroundings.
 func TestTranscripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("found no transcripts: %v", err)
-	}
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			var got string
-			synctest.Test(t, func(t *testing.T) { got = play(t, string(want)) })
-			if *update {
-				if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
-					t.Fatal(err)
-				}
-			} else if got != string(want) {
-				t.Fatalf("the transcript differs (run with -update and read the diff):\n%s", got)
-			}
-		})
-	}
+	coordtest.Transcripts(t, func(t *testing.T, transcript string) (played string) {
+		synctest.Test(t, func(t *testing.T) { played = play(t, transcript) })
+		return played
+	})
 }
 
 type script struct {
