@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"testing"
 	"time"
 )
 
@@ -22,7 +21,7 @@ const Patience = 3 * time.Minute
 
 const pollInterval = 20 * time.Millisecond
 
-// T is the part of testing.TB that the harness uses, so that Main can stand in for a test.
+// T is the part of testing.TB that the harness uses, so that a Scope can stand in for a test.
 type T interface {
 	Helper()
 	Fatalf(format string, args ...any)
@@ -61,47 +60,39 @@ func Must(t T, err error) {
 	}
 }
 
-// Main is the body of a TestMain whose tests share something costly: what setUp starts lives until they have all run.
-func Main(m *testing.M, setUp func(T)) {
-	shared := &suite{}
-	setUp(shared)
-	shared.failed = m.Run() != 0
-	shared.finish()
-}
-
 // Scope gives a program that is not a test a T. What work starts lives until it returns, and a failure ends the program.
 func Scope(work func(T)) {
-	scope := &suite{}
-	defer scope.finish()
-	work(scope)
+	s := &scope{}
+	defer s.finish()
+	work(s)
 }
 
-// suite is the T of a whole test binary, or of a Scope.
-type suite struct {
+// scope is the T of a Scope.
+type scope struct {
 	failed   bool
 	cleanups []func()
 }
 
-func (s *suite) Helper()                         {}
-func (s *suite) Failed() bool                    { return s.failed }
-func (s *suite) Cleanup(cleanup func())          { s.cleanups = append(s.cleanups, cleanup) }
-func (s *suite) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+func (s *scope) Helper()                         {}
+func (s *scope) Failed() bool                    { return s.failed }
+func (s *scope) Cleanup(cleanup func())          { s.cleanups = append(s.cleanups, cleanup) }
+func (s *scope) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
-func (s *suite) Fatalf(format string, args ...any) {
+func (s *scope) Fatalf(format string, args ...any) {
 	s.failed = true
 	s.Logf(format, args...)
 	s.finish()
 	os.Exit(1)
 }
 
-func (s *suite) TempDir() string {
+func (s *scope) TempDir() string {
 	directory, err := os.MkdirTemp("", "minnow-suite-")
 	Must(s, err)
 	s.Cleanup(func() { Must(s, os.RemoveAll(directory)) })
 	return directory
 }
 
-func (s *suite) finish() {
+func (s *scope) finish() {
 	cleanups := s.cleanups
 	s.cleanups = nil
 	for _, cleanup := range slices.Backward(cleanups) {
