@@ -42,14 +42,14 @@ func (s *stage) killUnderTransactions(rounds int, restart func()) {
 	first := newTransactor(s, "protocol-1", kversion.V3_7_0())
 	second := newTransactor(s, "protocol-2", kversion.Stable())
 	s.killRepeatedly(rounds, restart, map[string]step{
-		first.id:   first.step,
-		second.id:  second.step,
+		first.ID:   first.step,
+		second.ID:  second.step,
 		"producer": newProducer(s, "plain").step,
 		"reader":   newReader(s).step,
 	})
 	first.finish()
 	second.finish()
-	s.checkHistory(first.id, second.id)
+	s.checkHistory(first.ID, second.ID)
 }
 
 // All workloads but the topic changer share one topic.

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/integration/history"
+	"github.com/minnow/minnow/integration/workload"
 )
 
 // isOutage reports whether err is one that a restart of the broker explains.
@@ -54,21 +55,27 @@ func producerOptions(more ...kgo.Opt) []kgo.Opt {
 	)
 }
 
-// producer is an idempotent producer. The key of each record is the value that the history knows it by.
-type producer struct {
+// sender makes a producer's records. The key of each is the value that the history knows it by.
+type sender struct {
 	*stage
 
-	name   string
+	name string
+	sent int
+}
+
+// producer is an idempotent producer.
+type producer struct {
+	sender
+
 	client *kgo.Client
-	sent   int
 }
 
 func newProducer(s *stage, name string, options ...kgo.Opt) *producer {
-	return &producer{stage: s, name: name, client: s.Client(s.t, producerOptions(options...)...)}
+	return &producer{sender{stage: s, name: name}, s.Client(s.t, producerOptions(options...)...)}
 }
 
 func (p *producer) step(ctx context.Context) error {
-	return p.send(ctx, 1+rand.IntN(60), p.note)
+	return p.send(ctx, p.client, 1+rand.IntN(60), p.note)
 }
 
 func (p *producer) note(partition history.Partition, value string) *history.Write {
@@ -76,7 +83,7 @@ func (p *producer) note(partition history.Partition, value string) *history.Writ
 }
 
 // send produces count records, each announced to the history by note, and waits for all their outcomes.
-func (p *producer) send(ctx context.Context, count int, note func(history.Partition, string) *history.Write) error {
+func (p *sender) send(ctx context.Context, client *kgo.Client, count int, note func(history.Partition, string) *history.Write) error {
 	var pending sync.WaitGroup
 	errs := make([]error, count)
 	for i := range count {
@@ -85,7 +92,7 @@ func (p *producer) send(ctx context.Context, count int, note func(history.Partit
 		record := &kgo.Record{Topic: topic, Partition: rand.Int32N(partitions), Key: []byte(key), Value: valueFor([]byte(key))}
 		write := note(partition(record.Partition), key)
 		pending.Add(1)
-		p.client.Produce(ctx, record, func(record *kgo.Record, err error) {
+		client.Produce(ctx, record, func(record *kgo.Record, err error) {
 			defer pending.Done()
 			if errs[i] = err; err == nil {
 				write.Acknowledged(record.Offset)
@@ -93,7 +100,7 @@ func (p *producer) send(ctx context.Context, count int, note func(history.Partit
 		})
 	}
 	// The client ignores ctx for a record that it has sent, and would wait for ever for a broker that a failed test has left dead.
-	stop := context.AfterFunc(ctx, p.client.Close)
+	stop := context.AfterFunc(ctx, client.Close)
 	defer stop()
 	pending.Wait()
 	return errors.Join(errs...)
@@ -163,27 +170,9 @@ func (c *committer) step(ctx context.Context) error {
 	return nil
 }
 
-// fetchOffset adds group's stable offset for partition 0 to the history. It names the partition, since a fetch of all
-// offsets does not wait for a transaction that holds a group's first one.
+// fetchOffset adds group's stable offset for partition 0 to the history.
 func (s *stage) fetchOffset(ctx context.Context, client *kgo.Client, group string) error {
-	return retry(ctx, func() error {
-		request := kmsg.NewPtrOffsetFetchRequest()
-		request.Group, request.RequireStable = group, true
-		request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: []int32{0}}}
-		response, err := request.RequestWith(ctx, client)
-		if err != nil {
-			return err
-		}
-		if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-			return err
-		}
-		answer := response.Topics[0].Partitions[0]
-		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-			return err
-		}
-		s.history.FetchedOffset(group, partition(0), answer.Offset)
-		return nil
-	})
+	return retry(ctx, func() error { return workload.FetchOffset(ctx, client, &s.history, group, partition(0)) })
 }
 
 // idTaker demands that no producer id is given out twice.

@@ -13,24 +13,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/integration/workload"
 )
 
 // fetchOffset adds a group's stable offset for the first partition to the history.
 func (w *world) fetchOffset(ctx context.Context, client *kgo.Client, group string) error {
 	for {
-		request := kmsg.NewPtrOffsetFetchRequest()
-		request.Group, request.RequireStable = group, true
-		request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: eventsTopic, Partitions: []int32{0}}}
-		response, err := request.RequestWith(ctx, client)
-		if err == nil {
-			err = kerr.ErrorForCode(response.ErrorCode)
-		}
-		if err == nil {
-			err = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
-		}
-		if err == nil {
-			w.history.FetchedOffset(group, eventsPartition(0), response.Topics[0].Partitions[0].Offset)
-		}
+		err := workload.FetchOffset(ctx, client, &w.history, group, eventsPartition(0))
 		if !errors.Is(err, kerr.UnstableOffsetCommit) || !pause(ctx, 100*time.Millisecond) {
 			return err
 		}

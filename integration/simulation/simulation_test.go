@@ -96,7 +96,7 @@ func (w *world) simulate() {
 func (w *world) work() map[string]string {
 	seen := &sync.Map{}
 	table := &tableWriter{producer: w.newProducer("table"), table: make(map[string]string)}
-	writers := w.startCrew(map[string]workload{
+	writers := w.startCrew(map[string]job{
 		"producer":   w.newProducer("producer"),
 		"table":      table,
 		"trimmer":    &trimmer{producer: w.newProducer("trimmer")},
@@ -106,7 +106,7 @@ func (w *world) work() map[string]string {
 		"old transactor": w.newTransactor("old", append(w.clientMachine("old", false), kgo.MaxVersions(kversion.V3_5_0()))),
 		"committer":      &committer{world: w, client: newClient(w.clientMachine("committer", false), kgo.RequestRetries(0))},
 	})
-	readers := w.startCrew(map[string]workload{
+	readers := w.startCrew(map[string]job{
 		"reader":   w.newReader("reader"),
 		"member 1": w.newMember(1, seen),
 		"member 2": w.newMember(2, seen),
@@ -152,7 +152,7 @@ type crew struct {
 	progress sync.Map
 }
 
-func (w *world) startCrew(workloads map[string]workload) *crew {
+func (w *world) startCrew(workloads map[string]job) *crew {
 	ctx, cancel := context.WithCancel(w.ctx)
 	c := &crew{world: w, cancel: cancel}
 	for name, work := range workloads {

@@ -29,8 +29,8 @@ const (
 	replicas   = 3
 )
 
-// workload is one client's work, which one goroutine does a step at a time.
-type workload interface {
+// job is one client's work, which one goroutine does a step at a time.
+type job interface {
 	// step reports whether the cluster has confirmed some work.
 	step(ctx context.Context) bool
 	// finish comes after the faults. It leaves nothing open, and closes the client.
@@ -55,27 +55,36 @@ func producerOptions(options []kgo.Opt) []kgo.Opt {
 	)
 }
 
+// sender makes a producer's records.
+type sender struct {
+	*world
+	name string
+	rng  *rand.Rand
+	sent int
+}
+
+func (w *world) newSender(name string) sender {
+	return sender{world: w, name: name, rng: w.random(name)}
+}
+
 // producer is idempotent. It does not wait for its records, so that a leader
 // which is cut off still gets some.
 type producer struct {
-	*world
-	name   string
-	rng    *rand.Rand
+	sender
 	client *kgo.Client
-	sent   int
 }
 
 func (w *world) newProducer(name string) *producer {
-	return &producer{world: w, name: name, rng: w.random(name), client: newClient(producerOptions(w.clientMachine(name, true)))}
+	return &producer{w.newSender(name), newClient(producerOptions(w.clientMachine(name, true)))}
 }
 
 // send announces a record to the history through note, and produces it.
-func (p *producer) send(ctx context.Context, note func(history.Partition, string) *history.Write, done func(error)) {
+func (p *sender) send(ctx context.Context, client *kgo.Client, note func(history.Partition, string) *history.Write, done func(error)) {
 	p.sent++
 	key := fmt.Sprint(p.name, "-", p.sent)
 	record := &kgo.Record{Topic: eventsTopic, Partition: p.rng.Int32N(partitions), Key: []byte(key), Value: valueFor(key)}
 	write := note(eventsPartition(record.Partition), key)
-	p.client.Produce(ctx, record, func(record *kgo.Record, err error) {
+	client.Produce(ctx, record, func(record *kgo.Record, err error) {
 		if err == nil {
 			write.Acknowledged(record.Offset)
 			p.count("acknowledged records", 1)
@@ -93,7 +102,7 @@ func (p *producer) step(context.Context) bool {
 	}
 	caughtUp := p.sent > 0 && p.client.BufferedProduceRecords() == 0
 	for range 1 + p.rng.IntN(4) {
-		p.send(p.ctx, func(partition history.Partition, value string) *history.Write {
+		p.send(p.ctx, p.client, func(partition history.Partition, value string) *history.Write {
 			return p.history.Send(p.name, partition, value)
 		}, p.mustSucceed)
 	}
