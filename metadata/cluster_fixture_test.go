@@ -218,7 +218,7 @@ func (c *cluster) quorumIs(want string) {
 	c.t.Helper()
 	c.within(5*time.Second, "the quorum is "+want, func() bool {
 		response, err := c.running()[0].Do(c.t.Context(), &kmsg.DescribeQuorumRequest{Version: 2, Topics: []kmsg.DescribeQuorumRequestTopic{
-			{Topic: LogTopic, Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
+			{Topic: logTopic, Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}},
 		}})
 		noError(c.t, err)
 		log := response.(*kmsg.DescribeQuorumResponse).Topics[0].Partitions[0]

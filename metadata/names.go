@@ -13,8 +13,8 @@ const (
 	TransactionsTopic = "__transaction_state"
 	// ShareStateTopic holds how far share groups have come in each partition.
 	ShareStateTopic = "__share_group_state"
-	// LogTopic is the name by which Kafka's tools know the metadata log. No topic has it.
-	LogTopic = "__cluster_metadata"
+	// logTopic is the name by which Kafka's tools know the metadata log. No topic has it.
+	logTopic = "__cluster_metadata"
 
 	maxTopicNameBytes = 249
 )

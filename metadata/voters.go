@@ -81,13 +81,13 @@ func (n *Node) controllerListenerName() string {
 func (n *Node) describeQuorum(request *kmsg.DescribeQuorumRequest) (*kmsg.DescribeQuorumResponse, error) {
 	response := kmsg.NewPtrDescribeQuorumResponse()
 	response.ErrorMessage = new("")
-	if asked := request.Topics; len(asked) != 1 || asked[0].Topic != LogTopic || len(asked[0].Partitions) != 1 || asked[0].Partitions[0].Partition != 0 {
+	if asked := request.Topics; len(asked) != 1 || asked[0].Topic != logTopic || len(asked[0].Partitions) != 1 || asked[0].Partitions[0].Partition != 0 {
 		for _, topic := range asked {
 			refused := kmsg.DescribeQuorumResponseTopic{Topic: topic.Topic}
 			for _, partition := range topic.Partitions {
 				refused.Partitions = append(refused.Partitions, kmsg.DescribeQuorumResponseTopicPartition{
 					Partition: partition.Partition, ErrorCode: errcode.UnknownTopicOrPartition,
-					ErrorMessage: new("ask for partition 0 of " + LogTopic + ", and nothing else"),
+					ErrorMessage: new("ask for partition 0 of " + logTopic + ", and nothing else"),
 				})
 			}
 			response.Topics = append(response.Topics, refused)
@@ -115,7 +115,7 @@ func (n *Node) describeQuorum(request *kmsg.DescribeQuorumRequest) (*kmsg.Descri
 		log.CurrentVoters = append(log.CurrentVoters, state)
 		response.Nodes = append(response.Nodes, n.describeVoter(member.Member))
 	}
-	response.Topics = []kmsg.DescribeQuorumResponseTopic{{Topic: LogTopic, Partitions: []kmsg.DescribeQuorumResponseTopicPartition{log}}}
+	response.Topics = []kmsg.DescribeQuorumResponseTopic{{Topic: logTopic, Partitions: []kmsg.DescribeQuorumResponseTopicPartition{log}}}
 	return response, nil
 }
 

@@ -141,7 +141,7 @@ func TestASeriesOfProducesDoesNotPileUpRoom(t *testing.T) {
 }
 
 func TestProduceWithTooManyEntriesIsRefused(t *testing.T) {
-	request := &kmsg.ProduceRequest{Version: 9, Topics: make([]kmsg.ProduceRequestTopic, MaxProduceEntries+1)}
+	request := &kmsg.ProduceRequest{Version: 9, Topics: make([]kmsg.ProduceRequestTopic, maxProduceEntries+1)}
 	decoded := kmsg.ProduceRequest{Version: 9}
 	if err := DecodeProduce(&decoded, request.AppendTo(nil)); !errors.Is(err, ErrMalformed) || cap(decoded.Topics) > 0 {
 		t.Fatalf("got %v, with room for %d topics", err, cap(decoded.Topics))

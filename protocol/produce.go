@@ -7,10 +7,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// MaxProduceEntries bounds the topics plus the partitions of one Produce
+// maxProduceEntries bounds the topics plus the partitions of one Produce
 // request. Its frame may be large, and an entry takes far more memory decoded
 // than on the wire.
-const MaxProduceEntries = 200_000
+const maxProduceEntries = 200_000
 
 // MaxReusedEntries bounds the topics plus the partitions for which room is kept
 // from one Produce to the next. Each topic's place keeps the room of its largest
@@ -24,7 +24,7 @@ func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
 	if roomOf(request) > MaxReusedEntries {
 		request.Topics = nil
 	}
-	d := produceDecoder{reader: kbin.Reader{Src: body}, flexible: request.IsFlexible(), entriesLeft: MaxProduceEntries}
+	d := produceDecoder{reader: kbin.Reader{Src: body}, flexible: request.IsFlexible(), entriesLeft: maxProduceEntries}
 	if id, isNull := d.string(); isNull {
 		request.TransactionID = nil
 	} else if request.TransactionID == nil || *request.TransactionID != string(id) {
@@ -39,7 +39,7 @@ func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
 	d.tags()
 	switch {
 	case d.entriesLeft < 0:
-		return Malformed("a Produce request names more than %d topics and partitions", MaxProduceEntries)
+		return Malformed("a Produce request names more than %d topics and partitions", maxProduceEntries)
 	case !d.reader.Ok():
 		return Malformed("the body of a Produce v%d request is cut short or has an impossible length", request.Version)
 	}

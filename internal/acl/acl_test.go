@@ -110,8 +110,8 @@ func TestASetAgreesWithAList(t *testing.T) {
 		covers := Filter{topic, &name, kmsg.ACLResourcePatternTypeMatch, nil, nil, kmsg.ACLOperationAny, kmsg.ACLPermissionTypeAny}
 		verdicts, listed := make(map[kmsg.ACLPermissionType]bool), false
 		for _, b := range list {
-			listed = listed || covers.Matches(b)
-			if covers.Matches(b) && b.Operation == kmsg.ACLOperationRead && (b.Principal == who.Principal || b.Principal == everyone) {
+			listed = listed || covers.matches(b)
+			if covers.matches(b) && b.Operation == kmsg.ACLOperationRead && (b.Principal == who.Principal || b.Principal == everyone) {
 				verdicts[b.Permission] = true
 			}
 		}

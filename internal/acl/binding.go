@@ -87,8 +87,8 @@ func (f Filter) IsKnown() bool {
 		f.Permission >= kmsg.ACLPermissionTypeAny && f.Permission <= kmsg.ACLPermissionTypeAllow
 }
 
-// Matches reports whether the filter selects b.
-func (f Filter) Matches(b Binding) bool {
+// matches reports whether the filter selects b.
+func (f Filter) matches(b Binding) bool {
 	return (f.Type == kmsg.ACLResourceTypeAny || f.Type == b.Type) &&
 		(f.Operation == kmsg.ACLOperationAny || f.Operation == b.Operation) &&
 		(f.Permission == kmsg.ACLPermissionTypeAny || f.Permission == b.Permission) &&

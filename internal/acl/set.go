@@ -122,7 +122,7 @@ func (s Set) Matching(f Filter) iter.Seq[Binding] {
 	}
 	return func(yield func(Binding) bool) {
 		for e := range s.under(prefix) {
-			if f.Matches(e.Binding) && !yield(e.Binding) {
+			if f.matches(e.Binding) && !yield(e.Binding) {
 				return
 			}
 		}

@@ -58,10 +58,6 @@ func New(opts ...kgo.Opt) (*Client, error) {
 // Close ends the connections.
 func (c *Client) Close() { c.kafka.Close() }
 
-// Kafka returns the client beneath, for requests that this package lacks. Pass
-// their errors to Explain.
-func (c *Client) Kafka() *kgo.Client { return c.kafka }
-
 // Ping returns nil once a broker has accepted the connection and the login. It
 // tries each bootstrap address once, so a wrong one is reported at once.
 func (c *Client) Ping(ctx context.Context) error {

@@ -22,9 +22,9 @@ const (
 	turnPatience = 5 * time.Second
 )
 
-// OfNode returns a cut of a running node: a full one if it is a lone broker, unless
+// ofNode returns a cut of a running node: a full one if it is a lone broker, unless
 // only the metadata is wanted. Calls for one node must not overlap.
-func OfNode(n *node.Node, metadataOnly bool) (*Cut, error) {
+func ofNode(n *node.Node, metadataOnly bool) (*Cut, error) {
 	id, members := n.Settings().NodeID(), n.Metadata().Members()
 	if metadataOnly || n.Server() == nil || !isLone(id, members, n.Image()) {
 		return newCut(id, members, n.MetadataKeys(), n.Image()), nil
@@ -68,7 +68,7 @@ func Route() httpapi.Route {
 }
 
 func serve(w http.ResponseWriter, r *http.Request, caller httpapi.Caller, metadataOnly bool) {
-	cut, err := OfNode(caller.Node, metadataOnly)
+	cut, err := ofNode(caller.Node, metadataOnly)
 	if err != nil {
 		httpapi.WriteError(w, httpapi.Errorf(http.StatusServiceUnavailable, "KAFKA_STORAGE_ERROR", "no backup can be taken: %v", err))
 		return

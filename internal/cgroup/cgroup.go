@@ -1,5 +1,4 @@
-// Package cgroup finds the memory limit that Linux has put on this process. It is
-// internal to Minnow and may change in any release.
+// Package cgroup finds the memory limit that Linux has put on this process.
 package cgroup
 
 import (

@@ -1,7 +1,7 @@
 // Package config owns the registry of settings: every broker and topic key of
 // Kafka, and Minnow's own, each with its type, default, validation and help.
 // Flags, files, the environment, the config APIs and docs/configuration.md are
-// all driven by it. It is internal to Minnow and may change in any release.
+// all driven by it.
 //
 // A key is in one of three states. An honoured key is read by the broker. An
 // inert key is checked and described as Kafka would, has no effect, and is named

@@ -1,7 +1,6 @@
 // Package control is what a test can do to the brokers of a process: wait for them,
 // break them, age their data and reset them. Package minnowtest offers it to Go, and
-// controlhttp to every other language. It is internal to Minnow and may change in any
-// release.
+// controlhttp to every other language.
 //
 // A control returns when its effect is there for any client to see, so that no test
 // has to sleep. Every wait ends with its context, and then names what was missing.

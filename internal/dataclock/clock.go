@@ -1,5 +1,5 @@
 // Package dataclock tells how old stored data is, on a wall clock that cannot be
-// trusted. It is internal to Minnow and may change in any release.
+// trusted.
 //
 // Everything is stamped with plain wall time, as clients expect. Only the
 // subtraction differs: a Clock remembers each era in which the wall clock ran

@@ -1,6 +1,5 @@
 // Package fault holds the faults that a test has injected into a cluster, and
-// says what they do to a request. It is internal to Minnow and may change in any
-// release.
+// says what they do to a request.
 //
 // Each topic or partition that a request names meets the oldest fault that matches
 // it, so faults for the same requests play in the order of their injection. The
@@ -23,8 +22,8 @@ import (
 )
 
 const (
-	// MaxDelay is the longest delay of one fault.
-	MaxDelay = time.Hour
+	// maxDelay is the longest delay of one fault.
+	maxDelay = time.Hour
 	// maxErrorCode is well above the last code that Kafka has.
 	maxErrorCode = 255
 )
@@ -98,7 +97,7 @@ func (s *Spec) check(key kmsg.Key) error {
 		return errors.New("the fault does nothing: give it an error, a delay, a disconnect or a lost acknowledgement")
 	case s.Times < 0:
 		return fmt.Errorf("a fault cannot act %d times: give a count, or 0 for all requests until it is cleared", s.Times)
-	case s.DelayMillis < 0 || s.DelayMillis > MaxDelay.Milliseconds():
+	case s.DelayMillis < 0 || s.DelayMillis > maxDelay.Milliseconds():
 		return fmt.Errorf("a delay of %d ms is not between 0 and an hour", s.DelayMillis)
 	case s.Disconnect && (s.LoseAck || s.Error != ""):
 		return errors.New("a fault that disconnects cannot also answer with an error or lose an acknowledgement")

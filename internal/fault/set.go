@@ -16,8 +16,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// MaxFaults is how many faults a Set holds. Spent ones make way for new ones.
-const MaxFaults = 1000
+// maxFaults is how many faults a Set holds. Spent ones make way for new ones.
+const maxFaults = 1000
 
 // ErrDisconnect ends a connection on behalf of a fault, as a client's leaving would.
 var ErrDisconnect = fmt.Errorf("a test's fault: %w", net.ErrClosed)
@@ -66,10 +66,10 @@ func (s *Set) Add(spec Spec) (*Fault, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.faults) == MaxFaults {
+	if len(s.faults) == maxFaults {
 		spent := slices.IndexFunc(s.faults, (*Fault).isSpent)
 		if spent < 0 {
-			return nil, fmt.Errorf("there are %d faults already: clear some", MaxFaults)
+			return nil, fmt.Errorf("there are %d faults already: clear some", maxFaults)
 		}
 		close(s.faults[spent].cleared)
 		s.faults = slices.Delete(s.faults, spent, spent+1)

@@ -70,14 +70,14 @@ func TestAFaultForEverythingLetsClientsConnectAndBrokersReplicate(t *testing.T) 
 
 func TestAFullSetMakesRoomOnlyByForgettingSpentFaults(t *testing.T) {
 	var set Set
-	for range MaxFaults {
+	for range maxFaults {
 		add(t, &set, Spec{Disconnect: true, Times: 1})
 	}
 	if _, err := set.Add(Spec{Disconnect: true}); err == nil {
 		t.Fatal("the set grew past its limit")
 	}
 	set.Draw(Request{Key: kmsg.Heartbeat})
-	if added := add(t, &set, Spec{Disconnect: true}); added.ID != MaxFaults+1 || set.All()[0].ID != 2 {
+	if added := add(t, &set, Spec{Disconnect: true}); added.ID != maxFaults+1 || set.All()[0].ID != 2 {
 		t.Errorf("the ids run from %d to %d", set.All()[0].ID, added.ID)
 	}
 }

@@ -17,9 +17,9 @@ import (
 	"github.com/minnow/minnow/internal/listen"
 )
 
-// MaxBrokers is the size of the largest cluster. Each broker is a voter, and
+// maxBrokers is the size of the largest cluster. Each broker is a voter, and
 // has connections to every other.
-const MaxBrokers = 15
+const maxBrokers = 15
 
 const controllerHost = "127.0.0.1"
 
@@ -35,8 +35,8 @@ type Plan struct {
 // their ids, consecutive ports and a subdirectory of the data directory. A lone
 // node has the settings as they are.
 func NewPlan(count int, settings *config.Settings) (Plan, error) {
-	if count < 1 || count > MaxBrokers {
-		return Plan{}, fmt.Errorf("one process runs from 1 to %d brokers, not %d", MaxBrokers, count)
+	if count < 1 || count > maxBrokers {
+		return Plan{}, fmt.Errorf("one process runs from 1 to %d brokers, not %d", maxBrokers, count)
 	}
 	if settings.HasTestControls() && (settings.HasPeers() || !settings.IsBroker()) {
 		return Plan{}, fmt.Errorf("%s needs the whole cluster in one process: remove the quorum's settings, and pass --brokers", config.TestControls)

@@ -73,7 +73,7 @@ func Reconcile(base *metadata.Image, surveys []*Survey) (*metadata.Image, *Findi
 	amendment.NextProducerID += producerIDMargin
 	r.findings.NextProducerID = amendment.NextProducerID
 	r.surviving = slices.Sorted(maps.Keys(amendment.Directories))
-	r.brokers = slices.Concat(r.surviving, Unsurveyed(base, surveys))
+	r.brokers = slices.Concat(r.surviving, unsurveyed(base, surveys))
 
 	stored, err := gather(base, surveys)
 	if err != nil {
@@ -86,8 +86,8 @@ func Reconcile(base *metadata.Image, surveys []*Survey) (*metadata.Image, *Findi
 	return image, &r.findings, err
 }
 
-// Unsurveyed returns the brokers of an image that have no survey.
-func Unsurveyed(image *metadata.Image, surveys []*Survey) (ids []int32) {
+// unsurveyed returns the brokers of an image that have no survey.
+func unsurveyed(image *metadata.Image, surveys []*Survey) (ids []int32) {
 	for _, broker := range image.Brokers() {
 		if !slices.ContainsFunc(surveys, func(s *Survey) bool { return s.NodeID == broker.ID }) {
 			ids = append(ids, broker.ID)

@@ -81,7 +81,7 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, id := range Unsurveyed(image, options.Surveys) {
+	for _, id := range unsurveyed(image, options.Surveys) {
 		if !slices.Contains(options.Lost, id) {
 			return nil, fmt.Errorf("broker %d has no survey: pass what minnow metadata survey prints there, or --lost %d if its disk is gone", id, id)
 		}

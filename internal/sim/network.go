@@ -1,5 +1,5 @@
 // Package sim is the world of a simulated cluster: a network in memory that can
-// be cut. It is internal to Minnow and may change in any release.
+// be cut.
 //
 // Everything here waits only on conditions and timers, so it runs on the fake
 // clock of testing/synctest. All types are safe for concurrent use.

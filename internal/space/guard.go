@@ -1,5 +1,4 @@
-// Package space keeps a broker working on a disk that fills up. It is internal to
-// Minnow and may change in any release.
+// Package space keeps a broker working on a disk that fills up.
 //
 // The room that a data directory may take ends at its budget or at the end of its
 // volume, whichever comes first, and both ends are met in the same way:

@@ -1,6 +1,5 @@
 // Package turn has the lock for work that waits for the disk or the network,
-// which no sync.Mutex may be held across. It is internal to Minnow and may change
-// in any release.
+// which no sync.Mutex may be held across.
 package turn
 
 import "sync"

@@ -1,6 +1,5 @@
 // Package uplink forwards a broker's committed records to another Kafka or Minnow,
-// over a link that may be slow, metered, cut or silent. It is internal to Minnow
-// and may change in any release. docs/uplink.md is its manual.
+// over a link that may be slow, metered, cut or silent. docs/uplink.md is its manual.
 //
 // It reads the logs directly and builds its own batches. kgo only carries single
 // requests, so nothing is buffered, retried or sent in the background.

@@ -162,7 +162,7 @@ func TestLimitsOnDecompressionAreRefusedByName(t *testing.T) {
 	// repeat is a literal, a copy, and a copy at offset 0, which in S2 repeats the last offset.
 	repeat := []byte("\x0c\x0cabcd\x01\x04\x01\x00")
 	// many is a gzip member for each record, so that the test need compress only one.
-	many := newDraft(Gzip, MaxDecompressedBytes>>20)
+	many := newDraft(Gzip, maxDecompressedBytes>>20)
 	many.packed = replaceWith(bytes.Repeat(zeros(Gzip, 1, 1<<20)[HeaderSize:], len(many.records)))
 	for name, test := range map[string]struct {
 		records []byte

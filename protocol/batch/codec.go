@@ -36,9 +36,9 @@ func (c Codec) String() string {
 }
 
 const (
-	// MaxDecompressedBytes is the most that one batch's records may decompress
+	// maxDecompressedBytes is the most that one batch's records may decompress
 	// to. It bounds the time that a check takes, and the largest record in memory.
-	MaxDecompressedBytes = 256 << 20
+	maxDecompressedBytes = 256 << 20
 	// maxZstdWindowBytes bounds the history that a zstd decoder keeps. Only
 	// levels 21 and 22 look further back, and only in a batch larger than this.
 	maxZstdWindowBytes = 32 << 20
@@ -53,7 +53,7 @@ const (
 var (
 	errUndecodable      = fmt.Errorf("%w: its records cannot be decompressed", ErrMalformed)
 	errOverLimit        = fmt.Errorf("%w: it is past a limit of this broker", ErrMalformed)
-	errDecompressedSize = fmt.Errorf("%w: records may decompress to %d MiB a batch", errOverLimit, MaxDecompressedBytes>>20)
+	errDecompressedSize = fmt.Errorf("%w: records may decompress to %d MiB a batch", errOverLimit, maxDecompressedBytes>>20)
 	errZstdWindow       = fmt.Errorf("%w: a zstd window may be %d MiB", errOverLimit, maxZstdWindowBytes>>20)
 	errSnappyBlock      = fmt.Errorf("%w: a snappy block may decompress to %d MiB", errOverLimit, maxSnappyBlockBytes>>20)
 )

@@ -57,7 +57,7 @@ type scanner struct {
 	sourceErr error
 	// decompressedBytes is how much source has given.
 	decompressedBytes int64
-	// allowance is what the records' declared sizes leave of MaxDecompressedBytes.
+	// allowance is what the records' declared sizes leave of maxDecompressedBytes.
 	allowance int64
 	buffer    []byte // backs the window when there is a source
 	record    Record
@@ -83,7 +83,7 @@ func openScanner(b Batch) (*scanner, error) {
 		s.close()
 		return nil, undecodable(err)
 	}
-	s.source, s.allowance = source, MaxDecompressedBytes
+	s.source, s.allowance = source, maxDecompressedBytes
 	return s, nil
 }
 

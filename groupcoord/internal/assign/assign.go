@@ -18,26 +18,26 @@ type Partition struct {
 	Index int32
 }
 
-// Compare orders partitions by topic id and then by index.
-func Compare(a, b Partition) int {
+// compare orders partitions by topic id and then by index.
+func compare(a, b Partition) int {
 	if a.Topic == b.Topic {
 		return cmp.Compare(a.Index, b.Index)
 	}
 	return bytes.Compare(a.Topic[:], b.Topic[:])
 }
 
-// Set is partitions in the order of Compare, each once. It is never modified.
+// Set is partitions in the order of compare, each once. It is never modified.
 type Set []Partition
 
 // NewSet sorts partitions in place and drops repeats.
 func NewSet(partitions []Partition) Set {
-	slices.SortFunc(partitions, Compare)
+	slices.SortFunc(partitions, compare)
 	return slices.Compact(partitions)
 }
 
 // Has reports whether the set holds a partition.
 func (s Set) Has(partition Partition) bool {
-	_, found := slices.BinarySearchFunc(s, partition, Compare)
+	_, found := slices.BinarySearchFunc(s, partition, compare)
 	return found
 }
 

@@ -18,7 +18,7 @@ type problem struct {
 type topic struct {
 	id [16]byte
 	// The topic's partitions have the numbers from first to first+count-1. They
-	// rise with the order of Compare.
+	// rise with the order of compare.
 	first, count int
 	pool         int
 }

@@ -80,8 +80,8 @@ func (w Writer) Texts(values []string) Writer {
 	return w
 }
 
-// Int32s appends an array of int32.
-func (w Writer) Int32s(values []int32) Writer {
+// int32s appends an array of int32.
+func (w Writer) int32s(values []int32) Writer {
 	w = w.Count(len(values))
 	for _, value := range values {
 		w = w.Int32(value)
@@ -119,7 +119,7 @@ func (w Writer) Partitions(set assign.Set, epochs map[assign.Partition]int32) Wr
 				tag = tag.Int32(epochs[assign.Partition{Topic: topic, Index: index}])
 			}
 		}
-		topics = append(topics, topic[:]...).Int32s(indexes).End(tag)
+		topics = append(topics, topic[:]...).int32s(indexes).End(tag)
 		count++
 	}
 	return append(w.Count(count), topics...)
@@ -165,8 +165,8 @@ func (r *Reader) Texts() []string {
 	return values
 }
 
-// Int32s reads an array of int32.
-func (r *Reader) Int32s() []int32 {
+// int32s reads an array of int32.
+func (r *Reader) int32s() []int32 {
 	var values []int32
 	for range r.CompactArrayLen() {
 		values = append(values, r.Int32())
@@ -191,7 +191,7 @@ func (r *Reader) End() *Reader {
 func (r *Reader) Partitions(epochs map[assign.Partition]int32) assign.Set {
 	var partitions []assign.Partition
 	for range r.CompactArrayLen() {
-		topic, indexes, tagged := r.Uuid(), r.Int32s(), r.End().Int32s()
+		topic, indexes, tagged := r.Uuid(), r.int32s(), r.End().int32s()
 		for i, index := range indexes {
 			partitions = append(partitions, assign.Partition{Topic: topic, Index: index})
 			if epochs != nil && i < len(tagged) {

@@ -2,9 +2,9 @@ package step
 
 import "time"
 
-// ReconnectGrace is how long a member whose connection has closed is given to
+// reconnectGrace is how long a member whose connection has closed is given to
 // open another. Some clients take a new connection for every generation.
-const ReconnectGrace = time.Second
+const reconnectGrace = time.Second
 
 // Presence is the connection on which a member was last heard. It is soft state:
 // a member that has only been loaded has none, and so cannot lose it.
@@ -30,7 +30,7 @@ func (p *Presence) IsLost() bool { return !p.lostAt.IsZero() }
 
 // GraceLeft returns how long a lost member still has to reconnect.
 func (p *Presence) GraceLeft(s *Step) time.Duration {
-	return max(0, ReconnectGrace-s.Now.Monotonic.Sub(p.lostAt))
+	return max(0, reconnectGrace-s.Now.Monotonic.Sub(p.lostAt))
 }
 
 // LostReason is logged for a member that is removed for having no connection.

@@ -25,12 +25,11 @@ type Seat struct {
 	Timeout time.Duration
 }
 
-// Duty is a member's next part in a rebalance.
+// Duty is a member's next part in a rebalance, or empty if it has none.
 type Duty string
 
 // The duties, as verbs.
 const (
-	NoDuty Duty = ""
 	Rejoin Duty = "rejoin"
 	Assign Duty = "send the assignment"
 	Revoke Duty = "give up partitions"

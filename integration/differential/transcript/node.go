@@ -115,5 +115,5 @@ func sameLabels(a, b Node) bool {
 
 func failed(parent Node) bool {
 	code, has := parent.child(".ErrorCode")
-	return has && code.Value != ErrorName(0)
+	return has && code.Value != errorName(0)
 }

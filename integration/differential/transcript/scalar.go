@@ -61,8 +61,8 @@ func (s Scope) foreign(path string, entry reflect.Value) bool {
 	return false
 }
 
-// ErrorName renders an error code as the trees do.
-func ErrorName(code int16) string {
+// errorName renders an error code as the trees do.
+func errorName(code int16) string {
 	if code == 0 {
 		return "NONE"
 	}
@@ -108,7 +108,7 @@ func (n *Normaliser) stringField(field, value string) string {
 func (n *Normaliser) numberField(path, field string, value int64) string {
 	switch {
 	case strings.HasSuffix(field, "ErrorCode"):
-		return ErrorName(int16(value))
+		return errorName(int16(value))
 	case field == "ApiKey":
 		return kmsg.NameForKey(int16(value))
 	case value < 0:

@@ -20,8 +20,8 @@ import (
 	"github.com/minnow/minnow/internal/admin"
 )
 
-// MaxLineBytes has room for the largest record in base64.
-const MaxLineBytes = admin.MaxRecordBytes / 2 * 3
+// maxLineBytes has room for the largest record in base64.
+const maxLineBytes = admin.MaxRecordBytes / 2 * 3
 
 const byteOrderMark = "\ufeff"
 
@@ -91,7 +91,7 @@ func (r *Reader) whole() (*kgo.Record, error) {
 func (r *Reader) nextLine() ([]byte, error) {
 	if r.lines == nil {
 		r.lines = bufio.NewScanner(decoded(r.input))
-		r.lines.Buffer(make([]byte, 64<<10), MaxLineBytes)
+		r.lines.Buffer(make([]byte, 64<<10), maxLineBytes)
 		r.lines.Split(r.splitLines)
 	}
 	for r.lines.Scan() {
@@ -107,7 +107,7 @@ func (r *Reader) nextLine() ([]byte, error) {
 		return nil, io.EOF
 	}
 	if r.number++; errors.Is(err, bufio.ErrTooLong) {
-		err = fmt.Errorf("it is longer than %d bytes", MaxLineBytes)
+		err = fmt.Errorf("it is longer than %d bytes", maxLineBytes)
 	}
 	return nil, err
 }

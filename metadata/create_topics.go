@@ -30,7 +30,7 @@ func (c *controller) createTopics(request *kmsg.CreateTopicsRequest) outcome {
 	mentions := tally(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var asked int64
 	for _, wanted := range request.Topics {
-		if mentions[wanted.Topic] == 1 && wanted.Topic != LogTopic {
+		if mentions[wanted.Topic] == 1 && wanted.Topic != logTopic {
 			asked += int64(max(work.partitionCount(wanted), 0))
 		}
 	}
@@ -110,7 +110,7 @@ func (c *creation) create(wanted kmsg.CreateTopicsRequestTopic) (*Topic, error) 
 }
 
 func (c *creation) checkName(name string) error {
-	if name == LogTopic {
+	if name == logTopic {
 		return errcode.New(errcode.InvalidRequest, "the name %q is kept for the metadata log", name)
 	}
 	if err := ValidateTopicName(name); err != nil {
