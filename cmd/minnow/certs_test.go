@@ -31,15 +31,3 @@ func TestCertsAddsToADirectoryAndNeverReplacesAKey(t *testing.T) {
 		t.Fatal("the broker's key has changed:", err)
 	}
 }
-
-func TestUserFlagTakesPasswordsAndOneFileAndQuotesNeither(t *testing.T) {
-	layer, err := userLayer([]string{"a:x,y:z", "@users.txt", "b:@"})
-	if err != nil || layer.Values["minnow.users"] != "a:x,y:z\nb:@\n" || layer.Values["minnow.users.file"] != "users.txt" {
-		t.Fatalf("got %v, %v", layer, err)
-	}
-	for _, values := range [][]string{{"hunter2"}, {":hunter2"}, {"a:hunter2\nb:c"}, {"@one", "@two"}} {
-		if _, err := userLayer(values); err == nil || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%q: got %v", values, err)
-		}
-	}
-}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/minnow/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/cli/clientcmd"
+	"github.com/minnow/minnow/internal/cli/datacmd"
 )
 
 // section is the commands that help lists under one heading.
@@ -37,10 +38,10 @@ func sections() []section {
 		}},
 		{"Inspect and recover", []func(cli.Process) *cobra.Command{
 			doctorCommand,
-			backupCommand,
-			restoreCommand,
-			checkCommand,
-			metadataCommand,
+			datacmd.Backup,
+			datacmd.Restore,
+			datacmd.Check,
+			datacmd.Metadata,
 			uplinkCommand,
 		}},
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/cli/serveflags"
 	"github.com/minnow/minnow/internal/config"
 )
 
@@ -34,10 +35,10 @@ of dynamic configs. Passwords are hidden.`,
 	}
 	output := cli.NewOutput(command, p)
 	onlyChanged := command.Flags().Bool("changed", false, "leave out the keys that are at their defaults")
-	command.Flags().AddFlagSet(newServeFlags())
+	command.Flags().AddFlagSet(serveflags.New())
 	command.RunE = func(command *cobra.Command, words []string) error {
 		logger := slog.New(slog.NewTextHandler(p.Stderr, nil))
-		settings, err := gatherSettings(command.Flags(), p.Environment, logger)
+		settings, err := serveflags.Settings(command.Flags(), p.Environment, logger)
 		if err != nil {
 			return cli.WithExitCode(cli.ExitUsage, err)
 		}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/cli/serveflags"
 )
 
 func TestATakenHTTPPortIsOneSentenceAndTouchesNoData(t *testing.T) {
@@ -31,11 +32,11 @@ func TestATakenHTTPPortIsOneSentenceAndTouchesNoData(t *testing.T) {
 }
 
 func TestTheMountedRoutesAreGuardedAndInTheOpenAPIFile(t *testing.T) {
-	flags, logger := newServeFlags(), slog.New(slog.DiscardHandler)
+	flags, logger := serveflags.New(), slog.New(slog.DiscardHandler)
 	if err := flags.Parse([]string{"--ephemeral", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--user", "admin:secret"}); err != nil {
 		t.Fatal(err)
 	}
-	settings, err := gatherSettings(flags, nil, logger)
+	settings, err := serveflags.Settings(flags, nil, logger)
 	if err != nil {
 		t.Fatal(err)
 	}

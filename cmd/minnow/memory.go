@@ -1,27 +1,15 @@
 package main
 
 import (
-	"os"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/minnow/minnow/internal/cgroup"
 	"github.com/minnow/minnow/internal/config"
 )
 
 // programBytes is what the binary's own pages add to the memory that the Go runtime counts.
 const programBytes = 30 << 20
-
-// cgroupLayer gives the memory limit its default.
-func cgroupLayer() config.Layer {
-	layer := config.Layer{Source: "the cgroup"}
-	if limit := cgroup.MemoryLimit(os.DirFS("/")); limit > 0 {
-		layer.Values = map[string]string{string(config.MemoryLimit): strconv.FormatInt(max(limit, config.MinMemoryLimit), 10)}
-	}
-	return layer
-}
 
 // limitRuntime has the garbage collector work harder near the memory limit. The
 // runtime is the whole process's, so an embedded broker leaves it alone.

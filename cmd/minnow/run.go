@@ -15,14 +15,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/cli/serveflags"
 	"github.com/minnow/minnow/internal/config"
 )
 
-// The variables that tell a command where its broker is.
-const (
-	bootstrapVariable = "KAFKA_BOOTSTRAP_SERVERS"
-	urlVariable       = "MINNOW_URL"
-)
+// bootstrapVariable and cli.URLVariable tell a command where its broker is.
+const bootstrapVariable = "KAFKA_BOOTSTRAP_SERVERS"
 
 // The exit codes that a shell gives for a command that it cannot start.
 const (
@@ -42,7 +40,7 @@ Signals go to the command, and its exit code is passed on. The flags are those o
 	flags := command.Flags()
 	flags.SetInterspersed(false)
 	verbose := flags.Bool("verbose", false, "show the broker's whole log, not only its warnings")
-	flags.AddFlagSet(newServeFlags())
+	flags.AddFlagSet(serveflags.New())
 	flags.Lookup("listen").Usage = "listen on `HOST:PORT` (default: a free port)"
 	flags.Lookup("http").Usage = "serve the console, API and controls on `HOST:PORT`, or off (default: a free port)"
 	flags.Lookup("ephemeral").Usage = "throw the data away (the default; --ephemeral=false keeps it)"
@@ -58,7 +56,7 @@ Signals go to the command, and its exit code is passed on. The flags are those o
 
 // runBeside runs a command line for which it keeps brokers running.
 func runBeside(ctx context.Context, p cli.Process, flags *pflag.FlagSet, line []string, logger *slog.Logger) error {
-	settings, err := gatherSettings(flags, p.Environment, logger, config.Layer{Source: "minnow run", Values: map[string]string{
+	settings, err := serveflags.Settings(flags, p.Environment, logger, config.Layer{Source: "minnow run", Values: map[string]string{
 		string(config.Ephemeral): "true", string(config.Listen): "127.0.0.1:0", string(config.HTTP): "127.0.0.1:0",
 	}})
 	if err != nil {
@@ -87,10 +85,10 @@ func runBeside(ctx context.Context, p cli.Process, flags *pflag.FlagSet, line []
 // it has from an outer run.
 func (s *service) environment(inherited []string) []string {
 	environment := slices.DeleteFunc(slices.Clone(inherited), func(entry string) bool {
-		return strings.HasPrefix(entry, bootstrapVariable+"=") || strings.HasPrefix(entry, urlVariable+"=")
+		return strings.HasPrefix(entry, bootstrapVariable+"=") || strings.HasPrefix(entry, cli.URLVariable+"=")
 	})
 	if s.web != nil {
-		environment = append(environment, urlVariable+"="+s.web.URL())
+		environment = append(environment, cli.URLVariable+"="+s.web.URL())
 	}
 	return append(environment, bootstrapVariable+"="+strings.Join(s.cluster.Addrs(), ","))
 }

@@ -40,6 +40,9 @@ const (
 	completionTimeout = time.Second
 )
 
+// URLVariable names the environment variable with the address of a broker's HTTP endpoint.
+const URLVariable = "MINNOW_URL"
+
 // IsClientVariable reports whether an environment variable is for the commands that
 // connect to a cluster, and so is no setting of a broker.
 func IsClientVariable(name string) bool {

@@ -1,4 +1,4 @@
-package main
+package datacmd
 
 import (
 	"context"
@@ -16,7 +16,8 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-func metadataCommand(p cli.Process) *cobra.Command {
+// Metadata returns the command "metadata".
+func Metadata(p cli.Process) *cobra.Command {
 	return cli.Group("metadata", "print or recover a stopped node's metadata", dumpCommand(p), surveyCommand(p), recoverCommand(p))
 }
 

@@ -1,4 +1,4 @@
-package main
+package datacmd
 
 import (
 	"context"
@@ -14,7 +14,8 @@ import (
 	"github.com/minnow/minnow/internal/datadir"
 )
 
-func backupCommand(p cli.Process) *cobra.Command {
+// Backup returns the command "backup".
+func Backup(p cli.Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "save a broker, or a cluster's metadata, in one archive",
@@ -111,7 +112,8 @@ func (r readCloser) Close() error {
 	return nil
 }
 
-func restoreCommand(p cli.Process) *cobra.Command {
+// Restore returns the command "restore".
+func Restore(p cli.Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "make a new data directory from an archive",

@@ -1,4 +1,4 @@
-package main
+package datacmd
 
 import (
 	"context"
@@ -13,7 +13,8 @@ import (
 	"github.com/minnow/minnow/internal/datadir"
 )
 
-func checkCommand(p cli.Process) *cobra.Command {
+// Check returns the command "check".
+func Check(p cli.Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check [ARCHIVE]",
 		Short: "audit a stopped node's data directory, or an archive",

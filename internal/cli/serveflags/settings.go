@@ -1,14 +1,17 @@
-package main
+package serveflags
 
 import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/minnow/minnow/internal/cgroup"
 	"github.com/minnow/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/clientconf"
 	"github.com/minnow/minnow/internal/config"
@@ -23,7 +26,7 @@ func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error
 	var rest []string
 	for _, entry := range environment {
 		variable, text, _ := strings.Cut(entry, "=")
-		if variable == urlVariable {
+		if variable == cli.URLVariable {
 			continue // It is there for the command under "minnow run", which may start a broker too.
 		}
 		if cli.IsClientVariable(variable) {
@@ -40,9 +43,9 @@ func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error
 	return rest, nil
 }
 
-// gatherSettings resolves the file, the environment and the flags. The broker
+// Settings resolves the file, the environment and the flags. The broker
 // checks its settings too, but only here can an error say where a value came from.
-func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Logger, defaults ...config.Layer) (*config.Settings, error) {
+func Settings(flags *pflag.FlagSet, environment []string, logger *slog.Logger, defaults ...config.Layer) (*config.Settings, error) {
 	environment, err := adoptVariables(flags, environment)
 	if err != nil {
 		return nil, err
@@ -90,7 +93,7 @@ func gatherSettings(flags *pflag.FlagSet, environment []string, logger *slog.Log
 // flagLayers returns a layer for --set, then one for each other flag that was given.
 func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
 	set := config.Layer{Source: "--set", Values: make(map[string]string)}
-	for _, assignment := range valuesOf(flags.Lookup("set")) {
+	for _, assignment := range ValuesOf(flags.Lookup("set")) {
 		name, text, ok := strings.Cut(assignment, "=")
 		if !ok {
 			// What follows another separator may be a password.
@@ -116,11 +119,11 @@ func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
 	}
 	flags.Visit(func(flag *pflag.Flag) {
 		if name, ok := keys[flag.Name]; ok {
-			values := map[string]string{name: strings.Join(valuesOf(flag), ",")}
+			values := map[string]string{name: strings.Join(ValuesOf(flag), ",")}
 			layers = append(layers, config.Layer{Source: "--" + flag.Name, Values: values})
 		}
 	})
-	users, err := userLayer(valuesOf(flags.Lookup("user")))
+	users, err := userLayer(ValuesOf(flags.Lookup("user")))
 	return append(layers, users), err
 }
 
@@ -142,7 +145,17 @@ func userLayer(values []string) (config.Layer, error) {
 	return layer, nil
 }
 
-func valuesOf(flag *pflag.Flag) []string {
+// cgroupLayer gives the memory limit its default.
+func cgroupLayer() config.Layer {
+	layer := config.Layer{Source: "the cgroup"}
+	if limit := cgroup.MemoryLimit(os.DirFS("/")); limit > 0 {
+		layer.Values = map[string]string{string(config.MemoryLimit): strconv.FormatInt(max(limit, config.MinMemoryLimit), 10)}
+	}
+	return layer
+}
+
+// ValuesOf returns what a flag was given: each value, if it is repeatable.
+func ValuesOf(flag *pflag.Flag) []string {
 	if repeated, ok := flag.Value.(pflag.SliceValue); ok {
 		return repeated.GetSlice()
 	}

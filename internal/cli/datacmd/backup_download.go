@@ -1,4 +1,4 @@
-package main
+package datacmd
 
 import (
 	"cmp"
@@ -38,7 +38,7 @@ type download struct {
 
 func newDownload(command *cobra.Command, p cli.Process) *download {
 	d, flags := &download{process: p}, command.Flags()
-	flags.StringVar(&d.url, "url", "", "the broker serves HTTP at `URL` (default "+urlVariable+", or "+defaultURL+")")
+	flags.StringVar(&d.url, "url", "", "the broker serves HTTP at `URL` (default "+cli.URLVariable+", or "+defaultURL+")")
 	flags.StringVarP(&d.user, "user", "u", "", "log in as `NAME[:PASSWORD]`; without a password, ask for it or take MINNOW_CLIENT_PASSWORD")
 	flags.StringVar(&d.tokenFile, "token-file", "", "log in with the bearer token in `FILE`")
 	flags.StringVar(&d.authority, "tls-ca", "", "trust the authorities in `FILE`")
@@ -89,7 +89,7 @@ func (d *download) prepare(ctx context.Context, metadataOnly bool) (*http.Reques
 	if err != nil {
 		return nil, nil, err
 	}
-	text := cmp.Or(d.url, d.process.Getenv(urlVariable), strings.TrimPrefix(defaultURL, "http://"))
+	text := cmp.Or(d.url, d.process.Getenv(cli.URLVariable), strings.TrimPrefix(defaultURL, "http://"))
 	if !strings.Contains(text, "://") {
 		text = map[bool]string{false: "http://", true: "https://"}[security.TLS != nil] + text
 	}

@@ -1,4 +1,9 @@
-package main
+// Package datacmd has the commands that work on a node's data: backup, restore, check
+// and metadata. All but a backup over HTTP need the node to be stopped.
+//
+// The operations are those of packages backup, audit and rebuild. A command here reads
+// flags, asks before it gives up anything, and prints.
+package datacmd
 
 import (
 	"context"
@@ -14,6 +19,7 @@ import (
 
 	"github.com/minnow/minnow/internal/backup"
 	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/cli/serveflags"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/vfs"
@@ -43,16 +49,16 @@ func newStoppedNode(command *cobra.Command, p cli.Process) *stoppedNode {
 
 // resolve reads the settings and the key file.
 func (n *stoppedNode) resolve() (err error) {
-	serve := newServeFlags()
+	serve := serveflags.New()
 	n.flags.VisitAll(func(flag *pflag.Flag) {
-		for _, value := range valuesOf(flag) {
+		for _, value := range serveflags.ValuesOf(flag) {
 			if flag.Changed {
 				err = errors.Join(err, serve.Set(flag.Name, value))
 			}
 		}
 	})
 	if err == nil {
-		n.settings, err = gatherSettings(serve, n.process.Environment, slog.New(slog.DiscardHandler))
+		n.settings, err = serveflags.Settings(serve, n.process.Environment, slog.New(slog.DiscardHandler))
 	}
 	if err != nil {
 		return cli.WithExitCode(cli.ExitUsage, err)

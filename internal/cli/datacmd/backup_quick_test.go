@@ -1,5 +1,5 @@
 //go:build !soak
 
-package main
+package datacmd
 
 const backupsUnderLoad = 4

@@ -1,9 +1,10 @@
-package main
+package serveflags
 
 import (
 	"bytes"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,12 +16,12 @@ import (
 
 func gather(t *testing.T, environment []string, arguments ...string) (settings *config.Settings, log string) {
 	t.Helper()
-	flags := newServeFlags()
+	flags := New()
 	if err := flags.Parse(arguments); err != nil {
 		t.Fatal(err)
 	}
 	var output bytes.Buffer
-	settings, err := gatherSettings(flags, environment, slog.New(slog.NewTextHandler(&output, nil)))
+	settings, err := Settings(flags, environment, slog.New(slog.NewTextHandler(&output, nil)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +29,10 @@ func gather(t *testing.T, environment []string, arguments ...string) (settings *
 }
 
 func TestFlagsBeatEnvironmentBeatsFileBeatsProfile(t *testing.T) {
-	file := writeFile(t, "group.initial.rebalance.delay.ms=1 \n")
+	file := filepath.Join(t.TempDir(), "server.properties")
+	if err := os.WriteFile(file, []byte("group.initial.rebalance.delay.ms=1 \n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	variable := []string{"MINNOW_GROUP_INITIAL_REBALANCE_DELAY_MS=2"}
 	for want, given := range []struct{ environment, arguments []string }{
 		{nil, nil},
@@ -62,13 +66,25 @@ func TestAVariableThatIsNoSettingIsLogged(t *testing.T) {
 }
 
 func TestEveryFlagIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../docs/configuration.md")
+	page, err := os.ReadFile("../../../docs/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	newServeFlags().VisitAll(func(flag *pflag.Flag) {
+	New().VisitAll(func(flag *pflag.Flag) {
 		if !bytes.Contains(page, []byte("| `--"+flag.Name)) {
 			t.Errorf("docs/configuration.md lacks --%s", flag.Name)
 		}
 	})
+}
+
+func TestUserFlagTakesPasswordsAndOneFileAndQuotesNeither(t *testing.T) {
+	layer, err := userLayer([]string{"a:x,y:z", "@users.txt", "b:@"})
+	if err != nil || layer.Values["minnow.users"] != "a:x,y:z\nb:@\n" || layer.Values["minnow.users.file"] != "users.txt" {
+		t.Fatalf("got %v, %v", layer, err)
+	}
+	for _, values := range [][]string{{"hunter2"}, {":hunter2"}, {"a:hunter2\nb:c"}, {"@one", "@two"}} {
+		if _, err := userLayer(values); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v", values, err)
+		}
+	}
 }

@@ -1,4 +1,4 @@
-package main
+package datacmd
 
 import (
 	"bytes"
@@ -18,10 +18,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/minnow/minnow/internal/backup"
+	"github.com/minnow/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/httpapi"
 	"github.com/minnow/minnow/internal/node"
@@ -333,4 +335,14 @@ func (s *site) contents(directory string) map[string]string {
 		return err
 	}))
 	return files
+}
+
+// runToEnd runs a command line, as minnow would.
+func runToEnd(t *testing.T, environment []string, arguments ...string) (code int, stdout, stderr string) {
+	t.Helper()
+	var out, errs bytes.Buffer
+	p := cli.Process{Arguments: arguments, Environment: environment, Stdout: &out, Stderr: &errs}
+	root := &cobra.Command{Use: "minnow"}
+	root.AddCommand(Backup(p), Restore(p), Check(p), Metadata(p))
+	return cli.Run(t.Context(), p, root), out.String(), errs.String()
 }
