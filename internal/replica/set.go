@@ -10,7 +10,7 @@
 // take back.
 //
 // An I/O error or damage takes a replica offline, and is never retried. If the
-// partition has another leader, the replica is then copied afresh.
+// partition has another leader that serves, the replica is then copied afresh.
 //
 // Set and Partition are safe for concurrent use. A Partition's lock is taken
 // before its log's, and is not held while the disk syncs or a waiter is called.

@@ -2,9 +2,12 @@ package datacmd
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -138,6 +141,38 @@ func TestRepairHasADamagedReplicaCopiedAndGivesUpNothing(t *testing.T) {
 	var report audit.Report
 	if s.result(&report, cli.ExitSuccess, "check", "--data-dir", s.dir(2)); report.Batches != 5 {
 		t.Errorf("the replica has %d batches", report.Batches)
+	}
+}
+
+func TestADamagedReplicaIsKeptWhileItsLeaderIsDamagedToo(t *testing.T) {
+	t.Parallel()
+	s, all := newSite(t, 3), []int32{1, 2, 3}
+	s.start(all...)
+	s.awaitHealth(3)
+	s.createTopic("orders", 1, 3, nil)
+	s.produce("orders", 0, 4)
+	var segments []string
+	for _, id := range all {
+		segments = append(segments, filepath.Join(s.partitionDir(id, "orders", 0), "00000000000000000000.log"))
+	}
+	s.stop(all...)
+	// Each node counts on the others, and each has records that they have lost.
+	for i, id := range all {
+		s.flip(segments[i], 100+400*i)
+		s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(id)), "copied from its leader")
+	}
+	s.start(all...)
+	s.await("both followers have decided", func() bool {
+		return !slices.ContainsFunc(all, func(id int32) bool {
+			decided := regexp.MustCompile(fmt.Sprintf(`(keeping|copying) a damaged replica.* self=%d `, id))
+			return s.nodes[id].Image().Topic("orders").Partitions[0].Leader != id && !decided.MatchString(s.log())
+		})
+	})
+	s.stop(all...)
+	for _, segment := range segments {
+		if info, err := os.Stat(segment); err != nil || info.Size() < 4*300 {
+			t.Errorf("%s is gone or empty: %v", segment, err)
+		}
 	}
 }
 
