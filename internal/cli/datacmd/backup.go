@@ -87,7 +87,8 @@ func saveArchive(ctx context.Context, p cli.Process, source io.Reader, path stri
 // openArchive returns an archive of the node as it is being written. Closing it
 // waits for the node's files to be closed.
 func (n *stoppedNode) openArchive(ctx context.Context, metadataOnly bool) (io.ReadCloser, error) {
-	if err := n.resolve(); err != nil {
+	// A wrong directory gets the message and the exit code that other commands give it.
+	if err := n.with(func(*datadir.Stopped) error { return nil }); err != nil {
 		return nil, err
 	}
 	reader, writer := io.Pipe()

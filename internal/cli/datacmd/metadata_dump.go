@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/spf13/cobra"
 
@@ -94,7 +95,7 @@ func (d *metadataDump) readStore(dir *datadir.Stopped, keys quorum.Keys) error {
 	if err == nil {
 		image, err = metadata.Replay(stored)
 	}
-	if errors.Is(err, vfs.ErrCorrupt) {
+	if errors.Is(err, vfs.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: %s", err, datadir.MetadataAdvice)
 	} else if err != nil {
 		return err

@@ -25,6 +25,7 @@ minnow metadata recover. It changes nothing, and prints no record and no secret.
 		Args: cli.Arguments(),
 	}
 	node := newStoppedNode(command, p)
+	command.Flags().Bool("json", false, "print JSON, as it does anyway")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		return node.with(func(dir *datadir.Stopped) error {
 			survey, err := node.survey(command.Context(), dir)
@@ -79,7 +80,7 @@ node that failed.`,
 	flags.BoolVar(&r.options.SegmentsOnly, "segments-only", false, "start from nothing, and so without configs, users and ACLs")
 	flags.Int32SliceVar(&r.options.Lost, "lost", nil, "the brokers whose disks are gone, as `ID,ID`")
 	founder := flags.Int32("founder", 0, "give the metadata to the controller with this `ID` (default: the best)")
-	flags.BoolVar(&r.dryRun, "dry-run", false, "say what would be done, and change nothing")
+	flags.BoolVar(&r.dryRun, "dry-run", false, "show what would happen, and change nothing")
 	r.confirmation, r.node, r.output = cli.NewConfirmation(command, p), newStoppedNode(command, p), cli.NewOutput(command, p)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if r.archive != "" && r.options.SegmentsOnly {
@@ -103,6 +104,9 @@ func (r *recovery) run(ctx context.Context, dir *datadir.Stopped, surveys []stri
 	}
 	if !r.output.JSON {
 		printPlan(r.node.process.Stdout, plan)
+		if plan.Findings != nil {
+			printCaveats(r.node.process.Stdout, r.options)
+		}
 	}
 	if r.dryRun {
 		return r.output.Print(plan, func(w io.Writer) { fmt.Fprintln(w, "Nothing was changed.") })
@@ -150,6 +154,18 @@ func (r *recovery) gather(ctx context.Context, dir *datadir.Stopped, surveys []s
 		r.options.Surveys = append(r.options.Surveys, survey)
 	}
 	return nil
+}
+
+// printCaveats names the losses that no finding can, since the metadata that would tell of them is gone.
+func printCaveats(w io.Writer, options rebuild.Options) {
+	if options.Backup != nil {
+		fmt.Fprintln(w, "Configs, users and ACLs go back to the backup's. A retention that has since been raised deletes records soon after the start.\n"+
+			"For an hour in which to raise it again, start every node with:\n"+
+			"  --set log.initial.task.delay.ms=3600000 --set log.retention.check.interval.ms=3600000")
+	}
+	if len(options.Lost) > 0 && (options.Backup != nil || options.SegmentsOnly) {
+		fmt.Fprintln(w, "Nothing tells which replicas the lost brokers had at the end, so any partition may lack records that only they had.")
+	}
 }
 
 func printPlan(w io.Writer, plan *rebuild.Plan) {

@@ -209,6 +209,40 @@ func TestAClustersBackupGivesANewClusterItsTopics(t *testing.T) {
 	}
 }
 
+func TestARecoveryFromABackupNamesWhatItCannotKnow(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1, "minnow.topics", "orders")
+	s.start(1)
+	s.stop(1)
+	s.minnow(cli.ExitSuccess, "backup", s.path("archive"), "--data-dir", s.dir(1))
+	const retention, lost = "A retention that has since been raised", "any partition may lack records"
+	for flags, want := range map[string][2]bool{
+		"--lost=2":                 {false, false},
+		"--segments-only":          {false, false},
+		"--segments-only --lost=2": {false, true},
+		"--backup=FILE":            {true, false},
+		"--backup=FILE --lost=2":   {true, true},
+	} {
+		command := []string{"metadata", "recover", "--dry-run", "--data-dir", s.dir(1)}
+		for flag := range strings.FieldsSeq(flags) {
+			command = append(command, strings.Replace(flag, "FILE", s.path("archive"), 1))
+		}
+		if plan := s.minnow(cli.ExitSuccess, command...); want != [2]bool{strings.Contains(plan, retention), strings.Contains(plan, lost)} {
+			t.Errorf("with %s the plan is %s", flags, plan)
+		}
+	}
+}
+
+func TestEveryCommandForAStoppedNodeExplainsAWrongDirectoryAlike(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.must(os.MkdirAll(s.path("cluster/broker-1-of-3"), 0o700))
+	for _, command := range [][]string{{"check"}, {"backup", s.path("archive")}, {"metadata", "dump"}, {"metadata", "survey"}, {"metadata", "recover"}} {
+		s.wantText(s.minnow(cli.ExitNotFound, append(command, "--json", "--data-dir", s.path("nothing"))...), "is not a data directory")
+		s.wantText(s.minnow(cli.ExitUsage, append(command, "--json", "--data-dir", s.path("cluster"))...), "broker-1-of-3")
+	}
+}
+
 func TestDumpPrintsTheLogAndTheImageWithoutSecrets(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1)
@@ -232,4 +266,6 @@ func TestDumpPrintsTheLogAndTheImageWithoutSecrets(t *testing.T) {
 		t.Errorf("the dump is %+v", dump)
 	}
 	s.wantText(s.minnow(cli.ExitNotFound, "metadata", "dump", "--data-dir", s.dir(2)), "is not a data directory")
+	s.must(os.Remove(filepath.Join(s.dir(1), "metadata.db")))
+	s.wantText(s.minnow(cli.ExitFailure, "metadata", "dump", "--data-dir", s.dir(1)), "minnow metadata recover")
 }

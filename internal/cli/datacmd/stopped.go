@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -76,6 +77,10 @@ func (n *stoppedNode) with(work func(*datadir.Stopped) error) error {
 	}
 	dir, err := datadir.OpenStopped(vfs.OS(), n.settings.DataDir())
 	if errors.Is(err, fs.ErrNotExist) {
+		if brokers, _ := fs.Glob(os.DirFS(n.settings.DataDir()), "broker-*-of-*"); len(brokers) > 0 {
+			return cli.Usagef("%s holds the nodes of a cluster: pass one of them, as in --data-dir %s",
+				n.settings.DataDir(), datadir.Quote(filepath.Join(n.settings.DataDir(), brokers[0])))
+		}
 		return cli.WithExitCode(cli.ExitNotFound, err)
 	}
 	if err != nil {
