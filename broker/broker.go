@@ -65,8 +65,8 @@ func Start(ctx context.Context, c Config) (*Broker, error) {
 	return &Broker{started}, nil
 }
 
-// Addr returns the HOST:PORT of the broker's first listener, for a client's
-// bootstrap servers.
+// Addr returns the HOST:PORT of the broker's first listener for clients, to give
+// them as their bootstrap server.
 func (b *Broker) Addr() string { return b.node.Addr() }
 
 // Addrs returns the HOST:PORT of each listener for clients, in the order of the

@@ -12,9 +12,10 @@ type Record struct {
 	// Key and Value are null if they are nil, which is not the same as empty.
 	Key, Value []byte
 	Headers    []Header
-	// Timestamp is in whole milliseconds. [Cluster.Produce] takes zero for now.
+	// Timestamp is in whole milliseconds. [Cluster.Produce] takes the zero time to mean the present.
 	Timestamp time.Time
-	// Partition says where [Cluster.Produce] puts a record that has no key.
+	// Partition says where [Cluster.Produce] puts a record that has no key. With a key,
+	// it must be zero or the partition that the key belongs in.
 	Partition int32
 	// Offset is set by the broker.
 	Offset int64
