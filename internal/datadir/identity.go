@@ -16,12 +16,12 @@ const formatVersion = 1
 // identity is stored as sealed JSON.
 type identity struct {
 	Format int   `json:"format"`
-	NodeID int32 `json:"node_id"`
+	NodeID int32 `json:"nodeId"`
 	// ClusterID is empty unless one was configured at the first start. The
 	// metadata has the last word on it.
-	ClusterID   string `json:"cluster_id,omitempty"`
-	RaftID      uint64 `json:"raft_id"`
-	DirectoryID []byte `json:"directory_id"`
+	ClusterID   string `json:"clusterId,omitempty"`
+	RaftID      uint64 `json:"raftId"`
+	DirectoryID []byte `json:"directoryId"`
 }
 
 const directoryIDBytes = 16
