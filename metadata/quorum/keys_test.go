@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"os"
 	"path/filepath"
@@ -131,6 +132,15 @@ func TestEnvelope(t *testing.T) {
 		if _, err := keys.unseal(key, value); err == nil || errors.Is(err, vfs.ErrCorrupt) {
 			t.Errorf("a newer format is neither readable nor damage, but got %v", err)
 		}
+	}
+}
+
+// The directories of package formats are not encrypted, so this value stands in for one.
+func TestAValueEncryptedInFormat1IsStillRead(t *testing.T) {
+	value, err := hex.DecodeString("77c0d79a01662d2cbf4525da4eabe00ee214df975034a5c0d22e02c2d494da64daf47eced4be32bce3def0ea")
+	must(t, err)
+	if payload, err := keysOf(t, keyLine(1)).unseal([]byte("key"), value); err != nil || string(payload) != "payload" {
+		t.Errorf("unsealed %q, %v", payload, err)
 	}
 }
 
