@@ -60,6 +60,10 @@ func TestRebalanceEvensLoadOntoABrokerThatHasNone(t *testing.T) {
 	must(t, s.cluster.Stop(4))
 	s.eventually("cluster remove 4 -y", "Removed node 4")
 	s.ok("health --wait 1m", "healthy: 3 brokers")
+	// A drain places each replica in turn, which now and then leaves 9, 8 and 7.
+	s.ok("cluster rebalance -y")
+	s.eventually("cluster rebalance", "The cluster is balanced.")
+	s.expectLoads("8/4 8/4 8/4")
 	s.ok("cluster drain 2 3 --shrink -y", "1 8 -> 12")
 	s.eventually("cluster status", "12 12")
 	s.prints("consume t --json", records)
