@@ -87,8 +87,9 @@ linters:
       static-msg: false
 
     # Imports point downward only:
-    # cmd, broker, node, api, then the coordinators and replica, then log and metadata,
-    # then the foundations. Tests may reach further, to run the real thing.
+    # node, api, then the coordinators and replica, then log and metadata, then the
+    # foundations. docs/architecture.md has the whole order. Tests may reach further,
+    # to run the real thing.
     depguard:
       rules:
         foundations:
@@ -100,13 +101,40 @@ linters:
             - github.com/minnow/minnow/protocol
             - github.com/minnow/minnow/internal/vfs
         support:
-          files: ["**/internal/acl/**", "**/internal/config/**", "**/internal/coord/**", "**/internal/datadir/**", "!$test"]
+          files:
+            - "${config-path}/internal/acl/**"
+            - "${config-path}/internal/config/**"
+            - "${config-path}/internal/coord/**"
+            - "${config-path}/internal/dataclock/**"
+            - "${config-path}/internal/datadir/**"
+            - "${config-path}/internal/listen/**"
+            - "${config-path}/internal/lograte/**"
+            - "${config-path}/internal/quota/**"
+            - "${config-path}/internal/report/**"
+            - "${config-path}/internal/sim/**"
+            - "${config-path}/internal/space/**"
+            - "${config-path}/internal/turn/**"
+            - "${config-path}/internal/observe/*.go"
+            - "!$test"
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow, desc: "acl, config, coord and datadir import only protocol and vfs"}
+            - {pkg: github.com/minnow/minnow, desc: this package is below log and metadata}
           allow:
             - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/turn
             - github.com/minnow/minnow/internal/vfs
+        auth:
+          files:
+            - "${config-path}/internal/auth/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: auth knows a connection and nothing that it asks for}
+          allow:
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/auth
+            - github.com/minnow/minnow/internal/config
+            - github.com/minnow/minnow/internal/lograte
         log:
           files: ["${config-path}/log/**", "!$test"]
           list-mode: lax
@@ -155,36 +183,68 @@ linters:
             - github.com/minnow/minnow/protocol
             - github.com/minnow/minnow/internal/config
             - github.com/minnow/minnow/internal/coord
-        replica:
-          files: ["**/internal/replica/**", "!$test"]
+        peers:
+          files:
+            - "${config-path}/internal/fault/**"
+            - "${config-path}/internal/peer/**"
+            - "!$test"
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow/groupcoord, desc: replica stands beside the coordinators}
-            - {pkg: github.com/minnow/minnow/txn, desc: replica stands beside the coordinators}
-            - {pkg: github.com/minnow/minnow/internal/api, desc: api is above replica}
-            - {pkg: github.com/minnow/minnow/internal/node, desc: node is above replica}
-        leaves:
-          files: ["**/internal/dataclock/**", "**/internal/fault/**", "!$test"]
-          list-mode: lax
-          deny:
-            - {pkg: github.com/minnow/minnow, desc: the data clock and the faults are below the handlers and the replicas}
+            - {pkg: github.com/minnow/minnow, desc: the faults and the peers are below the handlers and the replicas}
           allow:
             - github.com/minnow/minnow/metadata
             - github.com/minnow/minnow/protocol
             - github.com/minnow/minnow/internal/vfs
+        replica:
+          files:
+            - "${config-path}/internal/replica/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow/groupcoord, desc: replica stands beside the coordinators}
+            - {pkg: github.com/minnow/minnow/txn, desc: replica stands beside the coordinators}
+        services:
+          files:
+            - "${config-path}/internal/doctor/**"
+            - "${config-path}/internal/observe/activity/**"
+            - "${config-path}/internal/replica/**"
+            - "${config-path}/internal/seed/**"
+            - "${config-path}/internal/share/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow/internal/api, desc: api is above what its handlers use}
+            - {pkg: github.com/minnow/minnow/internal/node, desc: node is above the parts that it wires}
+        api:
+          files:
+            - "${config-path}/internal/api/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow/internal/node, desc: node is above api}
         embeddable:
-          files: ["${config-path}/broker/**", "${config-path}/minnowtest/**", "**/internal/node/**", "**/internal/localcluster/**", "!$test"]
+          files:
+            - "${config-path}/broker/**"
+            - "${config-path}/minnowtest/**"
+            - "${config-path}/internal/control/*.go"
+            - "${config-path}/internal/localcluster/**"
+            - "${config-path}/internal/node/*.go"
+            - "!$test"
           list-mode: lax
           deny:
             - {pkg: github.com/twmb/franz-go/pkg/kgo, desc: an embedded broker brings no client into a user's build}
             - {pkg: github.com/minnow/minnow/internal/admin, desc: an embedded broker brings no client into a user's build}
             - {pkg: github.com/minnow/minnow/internal/httpapi, desc: the command attaches HTTP}
             - {pkg: github.com/minnow/minnow/internal/uplink, desc: the command attaches the uplink}
-        api:
-          files: ["**/internal/api/**", "!$test"]
+        helpers:
+          files:
+            - "$all"
+            - "!$test"
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow/internal/node, desc: node is above api}
+            - {pkg: github.com/minnow/minnow/internal/coord/coordtest, desc: only tests use it}
+            - {pkg: github.com/minnow/minnow/internal/node/nodetest, desc: only tests use it}
+            - {pkg: github.com/minnow/minnow/internal/observe/observetest, desc: only tests use it}
 
   exclusions:
     presets: [std-error-handling]

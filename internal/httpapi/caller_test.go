@@ -16,6 +16,7 @@ import (
 
 	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/internal/auth/localca"
+	"github.com/minnow/minnow/internal/node/nodetest"
 )
 
 func TestAPasswordPassesExactlyIfItWouldOnTheListener(t *testing.T) {
@@ -75,7 +76,7 @@ func TestASessionEndsWithALogoutOrItsPassword(t *testing.T) {
 	setPassword := func(password string) endpoint {
 		body := fmt.Sprintf(`"password": %q}`, password)
 		e.admin().ok("PUT /api/v1/users/b=o,b", "{"+body)
-		eventually(t, "the password works", func() bool { return e.as("b=o,b", password).call("GET /who").StatusCode == http.StatusOK })
+		nodetest.Eventually(t, "the password works", func() bool { return e.as("b=o,b", password).call("GET /who").StatusCode == http.StatusOK })
 		return e.logIn(`{"user": "b=o,b", ` + body)
 	}
 	before, after := setPassword("first"), setPassword("second")

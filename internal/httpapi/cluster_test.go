@@ -13,6 +13,7 @@ import (
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/localcluster"
 	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -43,7 +44,7 @@ func TestOtherBrokersJudgeTheCallerAndNotTheBrokerThatAsks(t *testing.T) {
 	}
 	root.ok("POST /api/v1/topics/t/records", `{"records": [{"partition": 0, "value": "a"}, {"partition": 1, "value": "b"}, {"partition": 2, "value": "c"}]}`)
 	allow("describe", "*")
-	eventually(t, "every broker lets alice describe", func() bool { return alice.call("GET /api/v1/topics/t").at("records") == "3" })
+	nodetest.Eventually(t, "every broker lets alice describe", func() bool { return alice.call("GET /api/v1/topics/t").at("records") == "3" })
 	for partition := range 3 {
 		alice.call(fmt.Sprint("GET /api/v1/topics/t/records?partitions=", partition)).fails(403, "TOPIC_AUTHORIZATION_FAILED")
 	}
@@ -59,7 +60,7 @@ func TestOtherBrokersJudgeTheCallerAndNotTheBrokerThatAsks(t *testing.T) {
 		page, _ := client.Records(t.Context(), admin.PageQuery{Selection: admin.Selection{Topic: "t"}})
 		return page.Scanned
 	}
-	eventually(t, "alice reads from her address", func() bool { return from("192.0.2.1") == 3 })
+	nodetest.Eventually(t, "alice reads from her address", func() bool { return from("192.0.2.1") == 3 })
 	if from("127.0.0.1") != 0 {
 		t.Error("alice reads from another address")
 	}
@@ -71,11 +72,11 @@ func TestOtherBrokersJudgeTheCallerAndNotTheBrokerThatAsks(t *testing.T) {
 
 func TestABrokerWithoutAQuorumIsAliveButNotReady(t *testing.T) {
 	e, nodes := startCluster(t, "controlled.shutdown.enable", "false")
-	eventually(t, "the broker is ready", func() bool { return e.call("GET /readyz").at("status") == "ok" })
+	nodetest.Eventually(t, "the broker is ready", func() bool { return e.call("GET /readyz").at("status") == "ok" })
 	for _, other := range nodes[1:] {
 		_ = other.Close()
 	}
-	eventually(t, "the broker is not ready", func() bool { return !isReady(nodes[0]) })
+	nodetest.Eventually(t, "the broker is not ready", func() bool { return !isReady(nodes[0]) })
 	e.call("GET /readyz").fails(503, "UNAVAILABLE", "without a controller")
 	e.ok("GET /healthz")
 }
@@ -125,9 +126,9 @@ func TestABrokerIsDrainedAndFilledAgain(t *testing.T) {
 	e.ok("POST /api/v1/cluster/drain", `{"brokers": [3], "dryRun": true}`).has("moves.*.from", "[[3]]")
 	e.ok("GET /api/v1/cluster").has("brokers.*.replicas", "[1 1 1]")
 	e.ok("POST /api/v1/cluster/drain", `{"brokers": [3], "throttleBytesPerSecond": 1000000}`)
-	eventually(t, "broker 3 is empty", func() bool { return e.ok("GET /api/v1/cluster").at("brokers.2.replicas") == "0" })
+	nodetest.Eventually(t, "broker 3 is empty", func() bool { return e.ok("GET /api/v1/cluster").at("brokers.2.replicas") == "0" })
 	e.ok("POST /api/v1/cluster/rebalance").has("brokers.*.replicasAfter", "[1 1 1]")
-	eventually(t, "broker 3 has a replica", func() bool { return e.ok("GET /api/v1/cluster").at("brokers.2.replicas") == "1" })
+	nodetest.Eventually(t, "broker 3 has a replica", func() bool { return e.ok("GET /api/v1/cluster").at("brokers.2.replicas") == "1" })
 }
 
 func TestClosingCallsOffADrainAndTakesBackItsThrottle(t *testing.T) {
@@ -152,10 +153,10 @@ func TestClosingCallsOffADrainAndTakesBackItsThrottle(t *testing.T) {
 			_ = response.Body.Close()
 		}
 	})
-	eventually(t, "a replica is moving", isMoving)
+	nodetest.Eventually(t, "a replica is moving", isMoving)
 	e.server.Close()
 	request.Wait()
-	eventually(t, "neither a move nor a throttle is left", func() bool { return !isMoving() && len(nodes[0].Image().BrokerConfigs(3)) == 0 })
+	nodetest.Eventually(t, "neither a move nor a throttle is left", func() bool { return !isMoving() && len(nodes[0].Image().BrokerConfigs(3)) == 0 })
 	if cluster, err := client.Cluster(t.Context()); err != nil || cluster.Brokers[2].Replicas != 1 {
 		t.Errorf("the replica has moved after all: %+v, %v", cluster.Brokers, err)
 	}

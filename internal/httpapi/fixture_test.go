@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -10,16 +9,15 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/internal/node/nodetest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -57,7 +55,7 @@ type endpoint struct {
 	t      testing.TB
 	server *Server
 	nodes  *atomic.Pointer[[]*node.Node]
-	log    *syncBuffer
+	log    *nodetest.LogBuffer
 	client *http.Client
 	base   string
 	// headers are pairs that go with every request.
@@ -67,7 +65,7 @@ type endpoint struct {
 // listenOnly returns an endpoint whose broker has yet to start.
 func listenOnly(t testing.TB, settings *config.Settings) endpoint {
 	t.Helper()
-	e := endpoint{t: t, nodes: new(atomic.Pointer[[]*node.Node]), log: new(syncBuffer), client: &http.Client{Transport: new(http.Transport)}}
+	e := endpoint{t: t, nodes: new(atomic.Pointer[[]*node.Node]), log: new(nodetest.LogBuffer), client: &http.Client{Transport: new(http.Transport)}}
 	var err error
 	if e.server, err = Listen(t.Context(), settings, e.logger()); err != nil {
 		t.Fatal(err)
@@ -238,34 +236,4 @@ func parseJSON(t testing.TB, text string) (value any) {
 		t.Fatalf("%v in %.300q", err, text)
 	}
 	return value
-}
-
-func eventually(t testing.TB, what string, condition func() bool) {
-	t.Helper()
-	ticker, deadline := time.NewTicker(5*time.Millisecond), time.After(time.Minute)
-	defer ticker.Stop()
-	for !condition() {
-		select {
-		case <-ticker.C:
-		case <-deadline:
-			t.Fatal("it never came true that " + what)
-		}
-	}
-}
-
-type syncBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *syncBuffer) Write(data []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.Write(data)
-}
-
-func (b *syncBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.String()
 }

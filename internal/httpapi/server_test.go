@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/internal/listen"
 	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/internal/node/nodetest"
 )
 
 func TestHealthIsAnsweredBeforeAndAfterTheBrokerRuns(t *testing.T) {
@@ -143,7 +144,7 @@ func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
 		t.Fatal("the connection past the limit got", err)
 	}
 	_ = open[0].Close()
-	eventually(t, "there is room again", func() bool {
+	nodetest.Eventually(t, "there is room again", func() bool {
 		response, err := e.client.Get(e.base + "/healthz")
 		return err == nil && response.Body.Close() == nil
 	})

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/minnow/minnow/internal/node/nodetest"
 )
 
 // lines is a tail that has begun.
@@ -111,5 +113,5 @@ func testTailLimit(t *testing.T, e endpoint, limit int) {
 	for _, tail := range tails {
 		_ = tail.response.Body.Close()
 	}
-	eventually(t, "the tails have ended with their readers", func() bool { return len(e.server.service.Load().lasting) == 0 })
+	nodetest.Eventually(t, "the tails have ended with their readers", func() bool { return len(e.server.service.Load().lasting) == 0 })
 }
