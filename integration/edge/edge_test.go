@@ -5,6 +5,7 @@ package edge
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -22,9 +23,7 @@ func startEdge(t *testing.T, overrides harness.Properties, flags ...string) *har
 	properties := harness.Properties{
 		"node.id": "1", "listeners": "PLAINTEXT://" + harness.FreeAddress(t), "log.dirs": t.TempDir(), "group.initial.rebalance.delay.ms": "0",
 	}
-	for key, value := range overrides {
-		properties[key] = value
-	}
+	maps.Copy(properties, overrides)
 	return harness.StartMinnow(t, properties, append([]string{"--profile", "edge"}, flags...)...)
 }
 

@@ -78,7 +78,7 @@ func weigh(request kmsg.Request, bodyBytes int, settings *config.Settings) (memo
 func countEntries(value reflect.Value) (count int) {
 	switch {
 	case value.Kind() == reflect.Struct:
-		for i := range value.NumField() {
+		for i := range value.NumField() { //nolint:modernize // Value.Fields builds a StructField for each, on every request.
 			count += countEntries(value.Field(i))
 		}
 	case isList(value):
@@ -99,7 +99,7 @@ func isList(value reflect.Value) bool {
 // hasLists reports whether a value of this one's type could hold entries.
 func hasLists(value reflect.Value) bool {
 	if value.Kind() == reflect.Struct {
-		for i := range value.NumField() {
+		for i := range value.NumField() { //nolint:modernize // Value.Fields builds a StructField for each, on every request.
 			if hasLists(value.Field(i)) {
 				return true
 			}

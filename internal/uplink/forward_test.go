@@ -209,8 +209,8 @@ func TestAnUnfitUpstreamIsRefusedWithTheWayOut(t *testing.T) {
 			return w.startSite()
 		},
 		"set minnow.uplink.create.topics.enable=true": func(w *world) *machine { return w.startSite("minnow.uplink.create.topics.enable", "false") },
-		"this cluster's own id":                func(w *world) *machine { return w.startSite("minnow.uplink.bootstrap.servers", "site:9092") },
-		"minnow.uplink.client.config":          func(w *world) *machine { return w.startSite("minnow.uplink.client.config", "missing.properties") },
+		"this cluster's own id":                       func(w *world) *machine { return w.startSite("minnow.uplink.bootstrap.servers", "site:9092") },
+		"minnow.uplink.client.config":                 func(w *world) *machine { return w.startSite("minnow.uplink.client.config", "missing.properties") },
 	} {
 		t.Run(want, func(t *testing.T) {
 			simulate(t, nil, func(w *world) {
