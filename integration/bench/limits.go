@@ -4,99 +4,121 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
-	"os"
-	"path/filepath"
-	"strconv"
-	"sync"
+	"os/exec"
+	"slices"
 	"time"
 
 	"github.com/minnow/minnow/integration/harness"
 )
 
-const blockBytes = 250_000
+// bareServer is the program in the directory bare, which stands where a broker would.
+type bareServer struct{ *deployment }
 
-// measureLimits moves the bytes of the bulk rows with no broker in the way: from sockets to files through one buffer,
-// and back by sendfile.
-func measureLimits(s *session) {
-	for range s.rounds {
-		harness.Scope(func(t harness.T) {
-			directory, blocks := t.TempDir(), s.scaled(bulkRequests)/2
-			send := func(_ string, socket net.Conn) (err error) {
-				for block, sent := make([]byte, blockBytes), 0; sent < blocks && err == nil; sent++ {
-					_, err = socket.Write(block)
+// limitCached moves the bytes of measureCached with no broker in the way.
+func limitCached(s *session, b bareServer) {
+	spent := b.store("store", bulk(s.scaled(bulkRequests)))
+	s.results.add(bulkProduce, limit, spent.megabytesPerSecond())
+	s.results.add(bulkProduceCPU, limit, spent.cpuPerGigabyte())
+	spent = b.serve(spent.bytes)
+	s.results.add(bulkFetch, limit, spent.megabytesPerSecond())
+	s.results.add(bulkFetchCPU, limit, spent.cpuPerGigabyte())
+	s.results.add(smallProduce, limit, b.store("store", small(s.scaled(smallRequests))).requestsPerSecond())
+	latencies := b.latencies(s.scaled(latencySamples))
+	s.results.add(medianLatency, limit, percentile(latencies, 50))
+	s.results.add(tailLatency, limit, percentile(latencies, 99))
+}
+
+func limitFsynced(s *session, b bareServer) {
+	s.results.add(fsyncedBulk, limit, b.store("sync", bulk(s.scaled(bulkRequests/2))).megabytesPerSecond())
+}
+
+func startBare(t harness.T, binary string) bareServer {
+	d := &deployment{t: t, name: limit, addresses: []string{harness.FreeAddress(t)}}
+	d.processes = append(d.processes, harness.Start(t, exec.Command(binary, d.addresses[0], t.TempDir())))
+	d.await(func() error {
+		probe, err := net.Dial("tcp", d.addresses[0])
+		if err != nil {
+			return err
+		}
+		return probe.Close()
+	})
+	return bareServer{d}
+}
+
+func (b bareServer) open(verb, name string, blockBytes int) *wire {
+	w := b.dial(b.addresses[0])
+	_, err := fmt.Fprintln(w, verb, name, blockBytes)
+	harness.Must(b.t, err)
+	return w
+}
+
+// store sends blocks the size of a load's batches, each connection to a file of its own.
+func (b bareServer) store(verb string, l load) effort {
+	block := batchOf(l.records, l.valueBytes)
+	each := max(1, l.requests/l.connections/inFlight) * inFlight
+	settle(b.t, l.requests*len(block))
+	var workers []func() error
+	for i := range l.connections {
+		w := b.open(verb, fmt.Sprint(l.records, "-", i), len(block))
+		defer w.Close()
+		workers = append(workers, func() (err error) {
+			for sent := 0; sent < each+inFlight && err == nil; sent++ {
+				if sent >= inFlight {
+					_, err = w.reader.ReadByte()
 				}
-				return err
-			}
-			drain := func(_ string, socket net.Conn) (err error) {
-				for block := make([]byte, 2<<20); err == nil; {
-					_, err = socket.Read(block)
+				if sent < each && err == nil {
+					_, err = w.Write(block)
 				}
-				return ignoreEOF(err)
 			}
-			settle(t, 2*blocks*blockBytes)
-			s.results.add(fsyncedBulk, limit, transfer(t, t.TempDir(), blocks, send, store(inFlight)))
-			settle(t, 2*blocks*blockBytes)
-			s.results.add(bulkProduce, limit, transfer(t, directory, blocks, send, store(0)))
-			s.results.add(bulkFetch, limit, transfer(t, directory, blocks, serve, drain))
+			return err
 		})
 	}
+	spent := b.timed(workers)
+	spent.requests, spent.bytes = each*l.connections, each*l.connections*len(block)
+	return spent
 }
 
-// end is one side of a connection. The path is that of the connection's file.
-type end func(path string, socket net.Conn) error
-
-// transfer returns the MB/s of two connections that carry so many blocks each.
-func transfer(t harness.T, directory string, blocks int, sender, receiver end) float64 {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	harness.Must(t, err)
-	defer listener.Close()
-	var running sync.WaitGroup
-	var failures [4]error
-	start := time.Now()
-	for i := range 2 {
-		path := filepath.Join(directory, strconv.Itoa(i))
-		sending, err := net.Dial("tcp", listener.Addr().String())
-		harness.Must(t, err)
-		receiving, err := listener.Accept()
-		harness.Must(t, err)
-		running.Go(func() { failures[2*i] = errors.Join(sender(path, sending), sending.Close()) })
-		running.Go(func() { failures[2*i+1] = errors.Join(receiver(path, receiving), receiving.Close()) })
-	}
-	running.Wait()
-	harness.Must(t, errors.Join(failures[:]...))
-	return float64(2*blocks*blockBytes) / 1e6 / time.Since(start).Seconds()
-}
-
-// store syncs after every so many blocks, or never for 0.
-func store(blocksPerSync int) end {
-	return func(path string, socket net.Conn) error {
-		file, err := os.Create(path)
-		for block, count := make([]byte, blockBytes), 1; err == nil; count++ {
-			if _, err = io.ReadFull(socket, block); err == nil {
-				_, err = file.Write(block)
+// serve reads back the bulk load's files, which have so many bytes together, in pieces the size of a fetch.
+func (b bareServer) serve(bytes int) effort {
+	l := bulk(0)
+	var workers []func() error
+	for i := range l.connections {
+		workers = append(workers, func() error {
+			w := b.open("serve", fmt.Sprint(l.records, "-", i), 0)
+			defer w.Close()
+			piece := make([]byte, 2*partitionFetchBytes)
+			for left := bytes / l.connections; left > 0; left -= len(piece) {
+				if _, err := io.ReadFull(w, piece[:min(left, len(piece))]); err != nil {
+					return err
+				}
 			}
-			if err == nil && blocksPerSync > 0 && count%blocksPerSync == 0 {
-				err = file.Sync()
-			}
-		}
-		return errors.Join(ignoreEOF(err), file.Close())
+			return nil
+		})
 	}
+	spent := b.timed(workers)
+	spent.bytes = bytes
+	return spent
 }
 
-// serve relies on io.Copy, which uses sendfile between these types.
-func serve(path string, socket net.Conn) error {
-	file, err := os.Open(path)
-	if err == nil {
-		_, err = io.Copy(socket, file)
+func (b bareServer) latencies(count int) (sorted []float64) {
+	block := batchOf(1, 100)
+	producer, consumer := b.open("store", "watched", len(block)), b.open("watch", "watched", 0)
+	defer producer.Close()
+	defer consumer.Close()
+	_, err := consumer.reader.ReadByte()
+	harness.Must(b.t, err)
+	for range count {
+		time.Sleep(time.Millisecond)
+		start := time.Now()
+		_, sendErr := producer.Write(block)
+		_, receiveErr := io.ReadFull(consumer.reader, block)
+		sorted = append(sorted, milliseconds(start))
+		_, err := producer.reader.ReadByte()
+		harness.Must(b.t, errors.Join(sendErr, receiveErr, err))
 	}
-	return errors.Join(err, file.Close())
-}
-
-func ignoreEOF(err error) error {
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
+	slices.Sort(sorted)
+	return sorted
 }

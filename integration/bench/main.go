@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,14 +24,16 @@ type scenario struct {
 func scenarios() []scenario {
 	return []scenario{
 		{"start", measureStart}, {"cached", measureCached}, {"fsynced", measureFsynced}, {"partitions", measurePartitions},
-		{"cluster", measureCluster}, {"tools", measureTools}, {"limits", measureLimits},
+		{"cluster", measureCluster}, {"tools", measureTools},
 	}
 }
 
 // session is one run of the benchmark.
 type session struct {
 	products []product
-	rounds   int
+	// bare is the path of the program whose figures are the machine's limit, or empty.
+	bare   string
+	rounds int
 	// scale multiplies the amount of work, for a quick look.
 	scale   float64
 	results results
@@ -54,7 +57,7 @@ func main() {
 	}
 	s := &session{results: make(results)}
 	only := flag.String("only", strings.Join(names, ","), "the scenarios to run")
-	brokers := flag.String("brokers", "minnow,kafka,kfake", "the brokers to measure")
+	brokers := flag.String("brokers", "minnow,kafka,kfake,bare", "the brokers to measure")
 	binary := flag.String("minnow", "", "a minnow binary, in place of one built from this checkout")
 	chart := flag.String("chart", "", "write the ratios to this SVG `file`")
 	flag.IntVar(&s.rounds, "rounds", 5, "how often each row is measured")
@@ -68,7 +71,11 @@ func main() {
 			}
 		}
 		for name := range strings.SplitSeq(*brokers, ",") {
-			s.products = append(s.products, newProduct(t, name, *binary))
+			if name == "bare" {
+				s.bare = build(t, filepath.Join(harness.Root(t), "integration"), "./bench/bare")
+			} else {
+				s.products = append(s.products, newProduct(t, name, *binary))
+			}
 		}
 		for _, known := range scenarios() {
 			if slices.Contains(strings.Split(*only, ","), known.name) {

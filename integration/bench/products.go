@@ -20,7 +20,7 @@ const (
 	minnow = "Minnow"
 	kafka  = "Kafka 4.4"
 	kfake  = "kfake"
-	limit  = "Machine's limit"
+	limit  = "Bare server"
 )
 
 // durability is what an acknowledgement means.
@@ -51,7 +51,7 @@ func newProduct(t harness.T, name, minnowBinary string) product {
 	case "kfake":
 		return product{kfake, kfakeAt(build(t, filepath.Join(harness.Root(t), "integration"), "./bench/kfake"))}
 	}
-	t.Fatalf("-brokers takes any of minnow,kafka,kfake, and not %q", name)
+	t.Fatalf("-brokers takes any of minnow,kafka,kfake,bare, and not %q", name)
 	return product{}
 }
 

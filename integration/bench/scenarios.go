@@ -12,13 +12,23 @@ import (
 	"github.com/minnow/minnow/integration/harness"
 )
 
-// A gigabyte in batches of 250 KB.
-const bulkRequests = 4000
+const (
+	// bulkRequests is a gigabyte in batches of 250 KB.
+	bulkRequests   = 4000
+	smallRequests  = 160_000
+	latencySamples = 2000
+)
+
+func percentile(sorted []float64, percent int) float64 { return sorted[len(sorted)*percent/100] }
 
 func milliseconds(since time.Time) float64 { return time.Since(since).Seconds() * 1000 }
 
 // measureStart launches each product as it is shipped, on a new data directory.
 func measureStart(s *session) {
+	// A first launch brings a product's files into the page cache, and is not counted.
+	for _, p := range s.products {
+		harness.Scope(func(t harness.T) { p.deploy(t, 1, asShipped) })
+	}
 	inTurn(s.rounds, s.products, func(p product) {
 		harness.Scope(func(t harness.T) {
 			settle(t, 0)
@@ -43,23 +53,34 @@ func measureStart(s *session) {
 	})
 }
 
+// contest is who takes part in some rows.
+type contest struct {
+	products []product
+	size     int
+	mode     durability
+	// bare, if set, is the bare server's round.
+	bare func(*session, bareServer)
+}
+
 // compete starts every product, and has them take turns at a round while the others idle. The first round warms
 // them up, and is not counted.
-func (s *session) compete(products []product, size int, mode durability, round func(d *deployment, add func(row, float64), isWarmUp bool)) {
+func (s *session) compete(c contest, round func(d *deployment, add func(row, float64), isWarmUp bool)) {
 	harness.Scope(func(t harness.T) {
-		var deployments []*deployment
-		for _, p := range products {
-			deployments = append(deployments, p.deploy(t, size, mode))
-			round(deployments[len(deployments)-1], func(row, float64) {}, true)
+		var turns []func()
+		for _, p := range c.products {
+			d := p.deploy(t, c.size, c.mode)
+			round(d, func(row, float64) {}, true)
+			turns = append(turns, func() { round(d, func(r row, value float64) { s.results.add(r, d.name, value) }, false) })
 		}
-		inTurn(s.rounds, deployments, func(d *deployment) {
-			round(d, func(r row, value float64) { s.results.add(r, d.name, value) }, false)
-		})
+		if c.bare != nil && s.bare != "" {
+			turns = append(turns, func() { harness.Scope(func(t harness.T) { c.bare(s, startBare(t, s.bare)) }) })
+		}
+		inTurn(s.rounds, turns, func(turn func()) { turn() })
 	})
 }
 
 func measureCached(s *session) {
-	s.compete(s.products, 1, cached, func(d *deployment, add func(row, float64), isWarmUp bool) {
+	s.compete(contest{products: s.products, size: 1, mode: cached, bare: limitCached}, func(d *deployment, add func(row, float64), isWarmUp bool) {
 		written, spent := d.produce(bulk(s.scaled(bulkRequests)))
 		add(bulkProduce, spent.megabytesPerSecond())
 		add(bulkProduceCPU, spent.cpuPerGigabyte())
@@ -68,20 +89,20 @@ func measureCached(s *session) {
 		add(bulkFetchCPU, spent.cpuPerGigabyte())
 		d.remove(written)
 
-		requests, samples := s.scaled(160_000), s.scaled(2000)
+		requests, samples := s.scaled(smallRequests), s.scaled(latencySamples)
 		if isWarmUp {
 			requests, samples = 3*requests, 5*samples
 		}
 		add(smallProduce, d.produceAndRemove(small(requests)).requestsPerSecond())
 		latencies := d.latencies(samples)
-		add(medianLatency, latencies[len(latencies)/2])
-		add(tailLatency, latencies[len(latencies)*99/100])
+		add(medianLatency, percentile(latencies, 50))
+		add(tailLatency, percentile(latencies, 99))
 		add(peakMemory, d.memory("VmHWM"))
 	})
 }
 
 func measureFsynced(s *session) {
-	s.compete(s.products, 1, fsynced, func(d *deployment, add func(row, float64), isWarmUp bool) {
+	s.compete(contest{products: s.products, size: 1, mode: fsynced, bare: limitFsynced}, func(d *deployment, add func(row, float64), isWarmUp bool) {
 		requests := s.scaled(16_000)
 		if isWarmUp {
 			requests *= 3
@@ -95,7 +116,7 @@ func measureFsynced(s *session) {
 
 func measureCluster(s *session) {
 	replicating := slices.DeleteFunc(slices.Clone(s.products), func(p product) bool { return p.name == kfake })
-	s.compete(replicating, 3, cached, func(d *deployment, add func(row, float64), isWarmUp bool) {
+	s.compete(contest{products: replicating, size: 3, mode: cached}, func(d *deployment, add func(row, float64), isWarmUp bool) {
 		// Each broker leads two partitions, and has the same number of connections.
 		large, tiny := bulk(s.scaled(bulkRequests/2)), small(s.scaled(60_000))
 		large.connections, large.partitions, tiny.connections, tiny.partitions = 3, 6, 18, 6

@@ -12,7 +12,7 @@ import (
 
 // measureTools runs Kafka's own load generators. Their JVMs take most of two cores, and start cold each time.
 func measureTools(s *session) {
-	s.compete(s.products, 1, cached, func(d *deployment, add func(row, float64), _ bool) {
+	s.compete(contest{products: s.products, size: 1, mode: cached}, func(d *deployment, add func(row, float64), _ bool) {
 		const recordBytes = 1000
 		records := s.scaled(500_000)
 		settle(d.t, records*recordBytes)

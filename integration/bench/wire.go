@@ -17,6 +17,9 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
+// partitionFetchBytes is the default of Kafka's consumer.
+const partitionFetchBytes = 1 << 20
+
 // wire is a connection that costs the shared cores as little as a client can: requests are encoded beforehand, and
 // responses are decoded where they lie.
 type wire struct {
@@ -115,7 +118,7 @@ func fetchRequest(topic string, partitions ...int32) *kmsg.FetchRequest {
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic}}
 	for _, index := range partitions {
 		partition := kmsg.NewFetchRequestTopicPartition()
-		partition.Partition, partition.PartitionMaxBytes = index, 1<<20
+		partition.Partition, partition.PartitionMaxBytes = index, partitionFetchBytes
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, partition)
 	}
 	return request
