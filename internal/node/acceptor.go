@@ -10,6 +10,7 @@ import (
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/listen"
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/vfs"
@@ -83,6 +84,7 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 		return
 	}
 	defer a.admission.dismiss(l.Name, host)
+	listen.TuneLoopback(socket)
 	seen := a.server.Recorder.Connect(observe.State{
 		ID: id, Client: observe.Client{Host: host}, Address: socket.RemoteAddr().String(), LocalAddress: socket.LocalAddr().String(), Listener: l.Name,
 	})
