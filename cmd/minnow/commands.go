@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -9,6 +10,7 @@ import (
 	"github.com/minnow/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/cli/clientcmd"
 	"github.com/minnow/minnow/internal/cli/datacmd"
+	"github.com/minnow/minnow/internal/cli/serveflags"
 )
 
 // section is the commands that help lists under one heading.
@@ -69,6 +71,9 @@ func rootCommand(p cli.Process) *cobra.Command {
 	// A misspelt command must be reported before the flags that it would have had.
 	root.Flags().SetInterspersed(false)
 
+	if onlyServes(p.Arguments) {
+		return root // Making the other commands would be a tenth of the start-up.
+	}
 	for _, section := range sections() {
 		root.AddGroup(&cobra.Group{ID: section.heading, Title: section.heading})
 		for _, construct := range section.commands {
@@ -79,4 +84,11 @@ func rootCommand(p cli.Process) *cobra.Command {
 	}
 	root.AddCommand(versionCommand(p))
 	return root
+}
+
+// onlyServes reports whether the arguments are nothing but a broker's flags.
+func onlyServes(arguments []string) bool {
+	flags := serveflags.New()
+	flags.SetOutput(io.Discard)
+	return flags.Parse(arguments) == nil && flags.NArg() == 0
 }
