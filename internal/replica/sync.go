@@ -2,6 +2,7 @@ package replica
 
 import (
 	"math"
+	"runtime"
 	"sync"
 	"time"
 
@@ -51,6 +52,8 @@ func (p *Partition) requestSync() {
 
 // sync takes the partition's turn at the disk.
 func (p *Partition) sync() {
+	// Requests that have arrived are appended first, and share this sync.
+	runtime.Gosched()
 	p.mu.Lock()
 	p.syncQueued, p.syncRunning = false, true
 	p.mu.Unlock()
