@@ -35,10 +35,11 @@ type Writer struct {
 	// Account, if set, is charged for what waits for the socket, and emptied by each Flush.
 	Account *budget.Account
 
-	socket  Socket
-	memory  *Memory
-	timeout time.Duration
-	pending *buffer
+	socket   Socket
+	memory   *Memory
+	timeout  time.Duration
+	deadline Deadline
+	pending  *buffer
 	// fetch is empty between responses. It is here to save each an allocation.
 	fetch fetchEncoder
 }
@@ -46,7 +47,7 @@ type Writer struct {
 // NewWriter returns a Writer that gives up on a write after timeout, unless
 // that is zero.
 func NewWriter(socket Socket, memory *Memory, timeout time.Duration) *Writer {
-	return &Writer{socket: socket, memory: memory, timeout: timeout}
+	return &Writer{socket: socket, memory: memory, timeout: timeout, deadline: NewDeadline(socket.SetWriteDeadline)}
 }
 
 // Write buffers a response, at the version that it has been given.
@@ -70,7 +71,7 @@ func (w *Writer) Flush() error {
 	if w.pending == nil {
 		return nil
 	}
-	err := w.extendDeadline()
+	err := w.deadline.Allow(w.timeout)
 	for rest := w.pending.bytes; len(rest) > 0 && err == nil; {
 		w.Account.Hold(int64(cap(w.pending.bytes)))
 		var sent int
@@ -117,13 +118,6 @@ func (w *Writer) writeRecords(records Records) error {
 	}
 	w.pending.bytes = filled
 	return w.flushIfFull()
-}
-
-func (w *Writer) extendDeadline() error {
-	if w.timeout <= 0 {
-		return nil
-	}
-	return w.socket.SetWriteDeadline(time.Now().Add(w.timeout))
 }
 
 // appendResponseHeader starts a frame, leaving its size for setSize.

@@ -193,18 +193,19 @@ func (s *Server) appendRecords(
 	if err == nil {
 		written, err = partition.Append(admitted, write)
 	}
-	if partition.Log() != nil && (err == nil || tellsLogStart(err) && batch.IsSingle(records, request.Version)) {
-		offsets := partition.Log().Offsets()
-		result.LogStartOffset = offsets.Start
-		exchange.mayWait = exchange.mayWait || offsets.HighWatermark < written.End
-	}
 	if err != nil {
+		if partition.Log() != nil && tellsLogStart(err) && batch.IsSingle(records, request.Version) {
+			result.LogStartOffset = partition.Log().Offsets().Start
+		}
 		return err
 	}
 	if !written.Duplicate {
 		s.witness.Appended(exchange.call.Seen, exchange.call.arrived, topic.Name, partition, admitted)
 	}
-	result.BaseOffset, result.LogAppendTime = written.BaseOffset, written.LogAppendTime
+	result.BaseOffset, result.LogAppendTime, result.LogStartOffset = written.BaseOffset, written.LogAppendTime, written.LogStart
+	if written.IsCommitted {
+		return nil
+	}
 	commit := pendingCommit{partition: partition, written: written, result: result}
 	if written.Replicated {
 		commit.appended = time.Now()

@@ -28,10 +28,9 @@ type produceExchange struct {
 	response kmsg.ProduceResponse
 	stage    replica.Stage
 	timeout  time.Duration
-	pending  []pendingCommit
 	budget   batch.Budget
-	// mayWait says that some of the records were not committed as soon as appended.
-	mayWait bool
+	// pending has the batches that were not committed as soon as appended.
+	pending []pendingCommit
 
 	// settled takes the outcome of a wait, from settle.
 	settled chan error
@@ -78,7 +77,7 @@ func (e *produceExchange) renewSettled() {
 
 func (e *produceExchange) recycle() {
 	clear(e.pending)
-	e.pending, e.call, e.budget, e.mayWait = e.pending[:0], Call{}, batch.Budget{}, false
+	e.pending, e.call, e.budget = e.pending[:0], Call{}, batch.Budget{}
 	room := cap(e.response.Topics)
 	for _, topic := range e.response.Topics[:room] {
 		room += cap(topic.Partitions)
@@ -117,7 +116,7 @@ func (e *produceExchange) nameOf(topic kmsg.ProduceResponseTopic) string {
 func IsSettled(exchange Exchange) bool {
 	e, isProduce := exchange.(*produceExchange)
 	// A client that is throttled must hear so before its connection goes quiet.
-	return isProduce && !e.mayWait && e.response.ThrottleMillis == 0 && e.Overlaps()
+	return isProduce && len(e.pending) == 0 && e.response.ThrottleMillis == 0 && e.Overlaps()
 }
 
 func (e *produceExchange) Overlaps() bool {

@@ -59,6 +59,7 @@ type connection struct {
 
 	// patience is how long the reader's next wait for bytes may last.
 	patience    time.Duration
+	deadline    protocol.Deadline
 	interrupted atomic.Bool
 }
 
@@ -80,7 +81,7 @@ func (c *connection) admit(ctx context.Context, gate *auth.Gate) error {
 // serve runs the connection to its end. It returns why that came, unless the
 // cause was an everyday one.
 func (c *connection) serve(ctx context.Context, requests, responses *budget.Budget) error {
-	c.opened = time.Now()
+	c.opened, c.deadline = time.Now(), protocol.NewDeadline(c.socket.SetReadDeadline)
 	c.exchanges, c.finished = make(chan api.Exchange, maxPipelined), make(chan struct{}, 1)
 	c.responses = protocol.NewWriter(c.socket, c.memory, c.idleTimeout)
 	ctx, end := context.WithCancelCause(ctx)
@@ -234,11 +235,7 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	if err := c.flush(); err != nil {
 		return 0, net.ErrClosed // A write that timed out must not pass for an idle client.
 	}
-	var deadline time.Time
-	if c.patience > 0 {
-		deadline = time.Now().Add(c.patience)
-	}
-	if err := c.socket.SetReadDeadline(deadline); err != nil {
+	if err := c.deadline.Allow(c.patience); err != nil {
 		return 0, err
 	}
 	if c.interrupted.Load() {

@@ -19,13 +19,13 @@ const (
 )
 
 // change runs mutate under the lock, then moves the high watermark as far as it
-// may go, and tells those who were waiting for that.
-func (p *Partition) change(mutate func()) {
+// may go, and tells those who were waiting for that. It returns a leader's offsets.
+func (p *Partition) change(mutate func()) (offsets log.Offsets) {
 	var done [stages]waiters
 	p.mu.Lock()
 	mutate()
 	if p.role == leading {
-		offsets := p.log.Offsets()
+		offsets = p.log.Offsets()
 		durable := p.durableEnd(offsets)
 		if committed := p.replicatedEnd(durable); committed > offsets.HighWatermark {
 			offsets = p.log.AdvanceHighWatermark(committed)
@@ -38,6 +38,7 @@ func (p *Partition) change(mutate func()) {
 	for _, stage := range done {
 		stage.finish(nil)
 	}
+	return offsets
 }
 
 func (p *Partition) durableEnd(offsets log.Offsets) int64 {
@@ -98,6 +99,9 @@ func (w waiters) countUpTo(end int64) int {
 func (w *waiters) add(one waiter) { *w = slices.Insert(*w, w.countUpTo(one.end), one) }
 
 func (w *waiters) takeUpTo(end int64) waiters {
+	if len(*w) == 0 {
+		return nil
+	}
 	count := w.countUpTo(end)
 	taken := (*w)[:count:count]
 	if *w = (*w)[count:]; len(*w) == 0 {

@@ -133,22 +133,26 @@ type Write struct {
 	NeedsISR bool
 }
 
-// Written is an append that has yet to be committed.
+// Written is an append, which may have yet to be committed.
 type Written struct {
 	log.Appended
 	LeaderEpoch int32
 	// Replicated says that the commit depends on other brokers.
 	Replicated bool
+	// IsCommitted says that there is nothing to await.
+	IsCommitted bool
+	LogStart    int64
 }
 
 // Append adds an admitted batch as the leader, in write.LeaderEpoch unless that
 // is AnyEpoch. It waits for the disk only to make room there. Every error is an *errcode.Error.
 func (p *Partition) Append(records batch.Batch, write Write) (written Written, err error) {
 	err = p.withSpace(len(records), write.Origin, false, func() (err error) {
-		p.change(func() {
+		offsets := p.change(func() {
 			written.Appended, err = p.appendLocked(records, write)
 			written.LeaderEpoch, written.Replicated = p.state.LeaderEpoch, p.replication != nil
 		})
+		written.IsCommitted, written.LogStart = err == nil && offsets.HighWatermark >= written.End, offsets.Start
 		return err
 	})
 	return written, p.Vet(err)
