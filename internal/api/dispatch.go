@@ -45,6 +45,9 @@ type Client struct {
 	// response that is being made. The connection releases them. They may be nil.
 	Requests, Responses *budget.Account
 
+	// WokeFetch is set by Begin when a waiting fetch has been given records. Its caller clears it.
+	WokeFetch bool
+
 	// throttledUntil is set by a request that went over a quota.
 	throttledUntil atomic.Pointer[time.Time]
 

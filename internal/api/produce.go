@@ -204,6 +204,7 @@ func (s *Server) appendRecords(
 	}
 	result.BaseOffset, result.LogAppendTime, result.LogStartOffset = written.BaseOffset, written.LogAppendTime, written.LogStart
 	if written.IsCommitted {
+		exchange.call.WokeFetch = exchange.call.WokeFetch || written.IsWatched
 		return nil
 	}
 	commit := pendingCommit{partition: partition, written: written, result: result}

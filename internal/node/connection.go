@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -205,6 +206,11 @@ func (c *connection) answer(ctx context.Context, exchange api.Exchange) error {
 func (c *connection) flush() error {
 	if !c.owesFlush {
 		return nil
+	}
+	if c.client.WokeFetch {
+		// That fetch is next on this thread, and would otherwise wait out the write or the waking of another.
+		c.client.WokeFetch = false
+		runtime.Gosched()
 	}
 	c.owesFlush = false
 	c.answeredAt.Store(int64(time.Since(c.opened)))

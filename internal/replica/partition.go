@@ -141,7 +141,9 @@ type Written struct {
 	Replicated bool
 	// IsCommitted says that there is nothing to await.
 	IsCommitted bool
-	LogStart    int64
+	// IsWatched says that fetches were waiting on the partition.
+	IsWatched bool
+	LogStart  int64
 }
 
 // Append adds an admitted batch as the leader, in write.LeaderEpoch unless that
@@ -150,7 +152,7 @@ func (p *Partition) Append(records batch.Batch, write Write) (written Written, e
 	err = p.withSpace(len(records), write.Origin, false, func() (err error) {
 		offsets := p.change(func() {
 			written.Appended, err = p.appendLocked(records, write)
-			written.LeaderEpoch, written.Replicated = p.state.LeaderEpoch, p.replication != nil
+			written.LeaderEpoch, written.Replicated, written.IsWatched = p.state.LeaderEpoch, p.replication != nil, len(p.watchers) > 0
 		})
 		written.IsCommitted, written.LogStart = err == nil && offsets.HighWatermark >= written.End, offsets.Start
 		return err
