@@ -104,6 +104,7 @@ func (b bareServer) serve(bytes int) effort {
 }
 
 func (b bareServer) latencies(count int) (sorted []float64) {
+	settle(b.t, 0)
 	block := batchOf(1, 100)
 	producer, consumer := b.open("store", "watched", len(block)), b.open("watch", "watched", 0)
 	defer producer.Close()

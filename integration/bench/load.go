@@ -172,7 +172,7 @@ func (r *reader) readToEnd() error {
 func (r *reader) takeResponse() (more bool, err error) {
 	r.response.Version = r.request.Version
 	if err := r.receive(&r.response); err != nil || len(r.response.Topics) == 0 {
-		return true, err
+		return true, errors.Join(err, kerr.ErrorForCode(r.response.ErrorCode))
 	}
 	asked := r.request.Topics[0].Partitions
 	for _, fetched := range r.response.Topics[0].Partitions {
@@ -191,6 +191,7 @@ func (r *reader) takeResponse() (more bool, err error) {
 
 // latencies returns, sorted and in milliseconds, how long records took from being sent to reaching a consumer that was waiting.
 func (d *deployment) latencies(count int) (sorted []float64) {
+	settle(d.t, 0)
 	watched := d.newTopic(1)
 	defer d.remove(watched)
 	producer, consumer := d.dial(d.addresses[0]), reader{wire: d.dial(d.addresses[0]), request: fetchRequest(watched.name, 0)}

@@ -9,8 +9,9 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/minnow/minnow/integration/harness"
 )
@@ -40,25 +41,39 @@ func (d *deployment) memory(name string) float64 {
 
 // cpu returns the seconds that the nodes have run for, in user and kernel mode.
 func (d *deployment) cpu() (seconds float64) {
-	const userTime, systemTime, ticksPerSecond = 11, 12, 100
 	for _, process := range d.processes {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", process.PID()))
+		spent, err := cpuTime(process.PID())
 		harness.Must(d.t, err)
-		_, rest, _ := strings.Cut(string(text), ") ")
-		for _, place := range []int{userTime, systemTime} {
-			ticks, err := strconv.ParseFloat(strings.Fields(rest)[place], 64)
-			harness.Must(d.t, err)
-			seconds += ticks / ticksPerSecond
-		}
+		seconds += spent.Seconds()
 	}
 	return seconds
+}
+
+// cpuTime reads a process's CPU clock. /proc counts in ticks of 10 ms, of which a whole fetch takes only a few dozen.
+func cpuTime(pid int) (time.Duration, error) {
+	const schedulerClock = 2
+	var spent unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &spent) // The id is that of clock_getcpuclockid(3).
+	return time.Duration(spent.Nano()), err
+}
+
+// checkDisk refuses a directory in memory, where an fsync does nothing.
+func checkDisk(directory string) error {
+	var system unix.Statfs_t
+	if err := unix.Statfs(directory, &system); err != nil {
+		return fmt.Errorf("%s: %w: set TMPDIR to a directory on a disk", directory, err)
+	}
+	if system.Type == unix.TMPFS_MAGIC {
+		return fmt.Errorf("%s is in memory, where an fsync does nothing: set TMPDIR to a directory on a disk", directory)
+	}
+	return nil
 }
 
 // settle gives each measurement the same machine: nothing waits to be written, and the memory that the page cache will
 // take has just been used. On a virtual machine, memory that has lain free is several times slower to fill.
 func settle(t harness.T, bytes int) {
 	time.Sleep(500 * time.Millisecond) // For the deletion of the last measurement's topic.
-	syscall.Sync()
+	unix.Sync()
 	path := filepath.Join(t.TempDir(), "primer")
 	file, err := os.Create(path)
 	harness.Must(t, err)

@@ -5,12 +5,10 @@
 package main
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/minnow/minnow/integration/harness"
 )
@@ -51,41 +49,35 @@ func inTurn[Entrant any](rounds int, entrants []Entrant, measure func(Entrant)) 
 }
 
 func main() {
-	var names []string
-	for _, known := range scenarios() {
-		names = append(names, known.name)
+	chosen, err := parseOptions(os.Args[1:])
+	if err == nil {
+		err = checkDisk(os.TempDir())
 	}
-	s := &session{results: make(results)}
-	only := flag.String("only", strings.Join(names, ","), "the scenarios to run")
-	brokers := flag.String("brokers", "minnow,kafka,kfake,bare", "the brokers to measure")
-	binary := flag.String("minnow", "", "a minnow binary, in place of one built from this checkout")
-	chart := flag.String("chart", "", "write the ratios to this SVG `file`")
-	flag.IntVar(&s.rounds, "rounds", 5, "how often each row is measured")
-	flag.Float64Var(&s.scale, "scale", 1, "the share of the full amount of work")
-	flag.Parse()
-
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(2)
+	}
+	s := &session{rounds: chosen.rounds, scale: chosen.scale, results: make(results)}
 	harness.Scope(func(t harness.T) {
-		for name := range strings.SplitSeq(*only, ",") {
-			if !slices.Contains(names, name) {
-				t.Fatalf("-only takes any of %s, and not %q", strings.Join(names, ","), name)
-			}
-		}
-		for name := range strings.SplitSeq(*brokers, ",") {
+		for _, name := range chosen.brokers {
 			if name == "bare" {
 				s.bare = build(t, filepath.Join(harness.Root(t), "integration"), "./bench/bare")
 			} else {
-				s.products = append(s.products, newProduct(t, name, *binary))
+				s.products = append(s.products, newProduct(t, name, chosen.minnow))
 			}
 		}
 		for _, known := range scenarios() {
-			if slices.Contains(strings.Split(*only, ","), known.name) {
+			if slices.Contains(chosen.scenarios, known.name) {
 				fmt.Fprintln(os.Stderr, "==", known.name)
 				known.run(s)
 			}
 		}
 		fmt.Printf("%s\n\n%s", describeMachine(t), s.results.table())
-		if *chart != "" {
-			harness.Must(t, os.WriteFile(*chart, []byte(s.results.chart()), 0o600))
+		if s.scale != 1 {
+			fmt.Printf("\nThese rows did %g times the work that their labels and the method describe.\n", s.scale)
+		}
+		if chosen.chart != "" {
+			harness.Must(t, os.WriteFile(chosen.chart, []byte(s.results.chart()), 0o600))
 		}
 	})
 }

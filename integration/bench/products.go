@@ -39,20 +39,18 @@ type product struct {
 	prepare func(t harness.T, properties harness.Properties, mode durability) func() *exec.Cmd
 }
 
+// newProduct takes a name that parseOptions has passed.
 func newProduct(t harness.T, name, minnowBinary string) product {
 	switch name {
-	case "minnow":
-		if minnowBinary == "" {
-			minnowBinary = build(t, harness.Root(t), "./cmd/minnow")
-		}
-		return product{minnow, minnowAt(minnowBinary)}
 	case "kafka":
 		return product{kafka, prepareKafka}
 	case "kfake":
 		return product{kfake, kfakeAt(build(t, filepath.Join(harness.Root(t), "integration"), "./bench/kfake"))}
 	}
-	t.Fatalf("-brokers takes any of minnow,kafka,kfake,bare, and not %q", name)
-	return product{}
+	if minnowBinary == "" {
+		minnowBinary = build(t, harness.Root(t), "./cmd/minnow")
+	}
+	return product{minnow, minnowAt(minnowBinary)}
 }
 
 // build compiles a command as a release would.
@@ -67,15 +65,18 @@ func build(t harness.T, module, path string) string {
 func minnowAt(binary string) func(harness.T, harness.Properties, durability) func() *exec.Cmd {
 	return func(t harness.T, properties harness.Properties, mode durability) func() *exec.Cmd {
 		arguments := []string{"--http", harness.FreeAddress(t), "--config", properties.File(t)}
-		if mode == cached {
-			arguments = append(arguments, "--durability", "os")
+		if level := map[durability]string{cached: "os", fsynced: "sync"}[mode]; level != "" {
+			arguments = append(arguments, "--durability", level)
 		}
 		return func() *exec.Cmd { return exec.Command(binary, arguments...) }
 	}
 }
 
 func prepareKafka(t harness.T, properties harness.Properties, mode durability) func() *exec.Cmd {
-	properties["log.segment.delete.delay.ms"] = "0" // The others free a deleted topic's page cache at once too.
+	if mode != asShipped {
+		// The others free a deleted topic's page cache at once. Kafka polls at this interval, so 0 would wake it every millisecond.
+		properties["log.segment.delete.delay.ms"] = "100"
+	}
 	if mode == fsynced {
 		properties["log.flush.interval.messages"] = "1"
 	}

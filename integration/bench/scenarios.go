@@ -130,6 +130,7 @@ func measureCluster(s *session) {
 
 // measurePartitions has at most three rounds, since each takes Kafka over a minute.
 func measurePartitions(s *session) {
+	const partitions = 50
 	var names []string
 	for number := range s.scaled(100) {
 		names = append(names, fmt.Sprint("topic-", number))
@@ -139,14 +140,14 @@ func measurePartitions(s *session) {
 			settle(t, 0)
 			d := p.deploy(t, 1, asShipped)
 			start := time.Now()
-			d.create(50, names...)
-			d.awaitServing(names...)
+			d.create(partitions, names...)
+			d.awaitServing(partitions, names...)
 			s.results.add(createMany, p.name, milliseconds(start))
 			time.Sleep(time.Second)
 			s.results.add(manyMemory, p.name, d.memory("VmRSS"))
 			d.kill()
 			d.launch()
-			d.awaitServing(names...)
+			d.awaitServing(partitions, names...)
 			s.results.add(restartMany, p.name, milliseconds(d.launched))
 		})
 	})

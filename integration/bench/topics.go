@@ -26,7 +26,7 @@ func (d *deployment) newTopic(partitions int32) topic {
 	d.topics++
 	name := fmt.Sprint("topic-", d.topics)
 	d.create(partitions, name)
-	created := d.awaitServing(name)[0]
+	created := d.awaitServing(partitions, name)[0]
 	for address, led := range created.led {
 		response, err := ask[*kmsg.ProduceResponse](address, produceRequest(name, batchOf(1, 1), led...))
 		harness.Must(d.t, errors.Join(err, refusalIn(response)))
@@ -47,14 +47,17 @@ func (d *deployment) create(partitions int32, names ...string) {
 }
 
 func (d *deployment) remove(gone topic) {
-	_, err := ask[*kmsg.DeleteTopicsResponse](d.addresses[0], &kmsg.DeleteTopicsRequest{Version: 4, TimeoutMillis: 60_000, TopicNames: []string{gone.name}})
+	response, err := ask[*kmsg.DeleteTopicsResponse](d.addresses[0], &kmsg.DeleteTopicsRequest{Version: 4, TimeoutMillis: 60_000, TopicNames: []string{gone.name}})
+	for _, deleted := range response.Topics {
+		err = errors.Join(err, kerr.ErrorForCode(deleted.ErrorCode))
+	}
 	harness.Must(d.t, err)
 }
 
-// awaitServing waits until the leader of every partition tells its end offset.
-func (d *deployment) awaitServing(names ...string) (topics []topic) {
+// awaitServing waits until each topic has so many partitions, and the leader of every one tells its end offset.
+func (d *deployment) awaitServing(partitions int32, names ...string) (topics []topic) {
 	d.await(func() (err error) {
-		if topics, err = d.locate(names); err == nil {
+		if topics, err = d.locate(partitions, names); err == nil {
 			_, err = countRecords(topics...)
 		}
 		return err
@@ -62,10 +65,13 @@ func (d *deployment) awaitServing(names ...string) (topics []topic) {
 	return topics
 }
 
-func (d *deployment) locate(names []string) (topics []topic, err error) {
+func (d *deployment) locate(partitions int32, names []string) (topics []topic, err error) {
 	metadata, err := askMetadata(d.addresses[0], names...)
 	if err != nil {
 		return nil, err
+	}
+	if len(metadata.Topics) != len(names) {
+		return nil, fmt.Errorf("%d of %d topics are listed", len(metadata.Topics), len(names))
 	}
 	addresses := make(map[int32]string)
 	for _, broker := range metadata.Brokers {
@@ -74,6 +80,9 @@ func (d *deployment) locate(names []string) (topics []topic, err error) {
 	for _, listed := range metadata.Topics {
 		if err := kerr.ErrorForCode(listed.ErrorCode); err != nil {
 			return nil, err
+		}
+		if len(listed.Partitions) != int(partitions) {
+			return nil, fmt.Errorf("%s has %d of %d partitions", *listed.Topic, len(listed.Partitions), partitions)
 		}
 		found := topic{name: *listed.Topic, led: make(map[string][]int32)}
 		for _, partition := range listed.Partitions {
