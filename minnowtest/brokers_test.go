@@ -125,7 +125,7 @@ func TestCoordinatorsMoveUnderTheirClients(t *testing.T) {
 		{"g", group, kafka.MoveGroupCoordinator("g", minnowtest.AnyBroker)},
 		{"x", transaction, kafka.MoveTransactionCoordinator("x", transaction%3+1)},
 	} {
-		response, err := once(t, connect(t, kafka), moved.from, &kmsg.FindCoordinatorRequest{CoordinatorType: int8(kind), CoordinatorKeys: []string{moved.key}})
+		response, err := once(t, kafka, moved.from, &kmsg.FindCoordinatorRequest{CoordinatorType: int8(kind), CoordinatorKeys: []string{moved.key}})
 		must(t, err)
 		if found := int(response.(*kmsg.FindCoordinatorResponse).Coordinators[0].NodeID); found != moved.to || found == moved.from {
 			t.Errorf("%+v: clients find %d", moved, found)
@@ -144,7 +144,7 @@ func TestKillAnswersNothingThatIsUnderWay(t *testing.T) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		_, err := once(t, connect(t, kafka), leader, kmsg.NewPtrListOffsetsRequest())
+		_, err := once(t, kafka, leader, kmsg.NewPtrListOffsetsRequest())
 		answered.Store(err == nil)
 	}()
 	held.WaitHits(1)

@@ -55,10 +55,9 @@ func TestFaultsForTheSameRequestsPlayInOrder(t *testing.T) {
 	kafka.Inject(minnowtest.Fault{API: "ListGroups", Broker: 1, Error: "COORDINATOR_LOAD_IN_PROGRESS", Times: 2})
 	kafka.Inject(minnowtest.Fault{API: "ListGroups", Broker: 1, Disconnect: true, Times: 1})
 	kafka.Inject(minnowtest.Fault{API: "LIST_GROUPS", Broker: 1, Error: "-1", Times: 1})
-	client := connect(t, kafka)
 	var outcomes []string
 	for _, broker := range []int{2, 1, 1, 1, 1, 1} {
-		if response, err := once(t, client, broker, kmsg.NewPtrListGroupsRequest()); err != nil {
+		if response, err := once(t, kafka, broker, kmsg.NewPtrListGroupsRequest()); err != nil {
 			outcomes = append(outcomes, "closed")
 		} else {
 			outcomes = append(outcomes, nameOf(response.(*kmsg.ListGroupsResponse).ErrorCode))
@@ -72,12 +71,11 @@ func TestFaultsForTheSameRequestsPlayInOrder(t *testing.T) {
 func TestADisconnectComesBeforeTheWorkAndALostAcknowledgementAfterIt(t *testing.T) {
 	t.Parallel()
 	f := startFailing(t)
-	client := connect(t, f.Cluster)
 	for topic, fault := range map[string]minnowtest.Fault{"undone": {Disconnect: true}, "done": {LoseAck: true}} {
 		fault.API, fault.Topic = "CreateTopics", topic
 		f.want("", func() { f.Inject(fault) })
 		request := &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: topic, NumPartitions: 1, ReplicationFactor: 1}}}
-		if _, err := once(t, client, 1, request); err == nil {
+		if _, err := once(t, f.Cluster, 1, request); err == nil {
 			t.Errorf("%s was answered", topic)
 		}
 	}

@@ -54,9 +54,10 @@ func send(t testing.TB, client *kgo.Client, topic, value string) error {
 	return client.ProduceSync(bounded(t), &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr()
 }
 
-// once sends one request to one broker, with no retry.
-func once(t testing.TB, client *kgo.Client, broker int, request kmsg.Request) (kmsg.Response, error) {
-	return client.Broker(broker).Request(bounded(t), request)
+// once sends one request to one broker, with no retry. The client is new, because franz-go reports a closed connection
+// before it drops it, and would fail a next request without sending it.
+func once(t testing.TB, kafka *minnowtest.Cluster, broker int, request kmsg.Request) (kmsg.Response, error) {
+	return connect(t, kafka).Broker(broker).Request(bounded(t), request)
 }
 
 func nameOf(code int16) string {
