@@ -102,8 +102,9 @@ func (r *run) version(key kmsg.Key) int16 {
 // has done what the request started, so the next step sees the outcome.
 func (s *session) send(request kmsg.Request, edits ...with) kmsg.Response {
 	s.awaitNewTopics()
+	s.prepare(request, edits)
 	defer s.takeTurn(request)()
-	return s.start(request, edits...)()
+	return s.startFrame(request, s.connection.frame(request))()
 }
 
 // start is send for a request that the broker will hold. Its reply becomes a
@@ -158,9 +159,9 @@ func (s *session) ask(request kmsg.Request, edits ...with) kmsg.Response {
 	if request.Key() != kmsg.CreateTopics.Int16() {
 		s.awaitNewTopics()
 	}
-	defer s.takeTurn(request)()
 	newest := with{"Version": s.served[kmsg.Key(request.Key())].newest}
 	s.prepare(request, append([]with{newest}, edits...))
+	defer s.takeTurn(request)()
 	s.write(s.connection.frame(request))
 	response, _ := s.receive(request)
 	if response == nil {

@@ -95,7 +95,8 @@ func (s *session) settle(request kmsg.Request, response kmsg.Response) {
 
 // takeTurn keeps the transactional writes of different scenarios apart. Kafka
 // verifies concurrent ones together, and then picks the error codes of all by
-// the request version of one.
+// the request version of one. The request must have had its edits, which may
+// be what makes it transactional.
 func (s *session) takeTurn(request kmsg.Request) (done func()) {
 	write, is := request.(*kmsg.ProduceRequest)
 	if !s.lags || request.Key() != kmsg.TxnOffsetCommit.Int16() && (!is || write.TransactionID == nil) {
