@@ -49,6 +49,12 @@ func kcat(t *testing.T, kafka, id string, arguments ...string) *exec.Cmd {
 	return harness.Kcat(t, append([]string{"-b", kafka, "-X", "client.id=" + id}, arguments...)...)
 }
 
+// restarting starts a client anew every 10 s. On a busy machine, one stranded librdkafka 2.16 in about
+// thirty loses a race in its return to the bootstrap address, and no broker hears from it again.
+func restarting(t *testing.T, kafka, part string) *exec.Cmd {
+	return harness.Python(t, append([]string{"testdata/confluent.py", kafka, part}, slices.Repeat([]string{"10"}, 18)...)...)
+}
+
 func TestStrandedClientsAreToldFromHealthChecks(t *testing.T) {
 	t.Parallel()
 	kafka, _ := serve(t, "--topic", "orders", "--advertise", harness.FreeAddress(t))
@@ -57,8 +63,8 @@ func TestStrandedClientsAreToldFromHealthChecks(t *testing.T) {
 		"kcat-producer":   withInput(kcat(t, kafka, "kcat-producer", "-P", "-t", "orders"), "value\n"),
 		"kcat-consumer":   kcat(t, kafka, "kcat-consumer", "-C", "-t", "orders"),
 		"kcat-group":      kcat(t, kafka, "kcat-group", "-G", "billing", "orders"),
-		"python-producer": harness.Python(t, "testdata/confluent.py", kafka, "python-producer"),
-		"python-group":    harness.Python(t, "testdata/confluent.py", kafka, "python-group"),
+		"python-producer": restarting(t, kafka, "python-producer"),
+		"python-group":    restarting(t, kafka, "python-group"),
 		"console-producer": withInput(
 			harness.Tool(t, "console-producer", "--bootstrap-server", kafka, "--topic", "orders"), "value\n"),
 		"kafkajs": harness.Node(t, "-e", `const producer = new (require("kafkajs").Kafka)({brokers: [process.argv[1]]}).producer()
