@@ -41,7 +41,7 @@ fuzz:
 		done; \
 	done
 
-# Takes a quiet Linux machine about 12 minutes. BENCHFLAGS=-h lists the ways to run less.
+# Takes two quiet cores about half an hour. BENCHFLAGS=-h lists the ways to run less.
 bench:
 	$(GO) -C integration run ./bench $(BENCHFLAGS)
 
