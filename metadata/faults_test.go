@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,10 +34,14 @@ type faults struct {
 	requests sync.WaitGroup
 	topics   sync.Map
 	blocks   sync.Map
+	// acknowledged counts the topics.
+	acknowledged atomic.Int64
 }
 
 func (f *faults) run() {
-	for round := range 25 {
+	// A plan may leave no quorum for all of its first rounds. It then goes on until there is something to lose.
+	const minRounds, maxRounds = 25, 250
+	for round := 0; round < minRounds || round < maxRounds && f.acknowledged.Load() == 0; round++ {
 		for id := range int32(3) {
 			if f.isUp(id + 1) {
 				f.request(f.members[id+1].Node, fmt.Sprint(round, "-", id))
@@ -49,13 +54,13 @@ func (f *faults) run() {
 	f.repair()
 	f.requests.Wait()
 	f.create(f.members[1], "afterwards", 1, 1)
-	image, acknowledged := f.settle(), 0
+	image := f.settle()
 	for id := range f.topics.Range {
-		if acknowledged++; image.TopicByID(id.([16]byte)) == nil {
+		if image.TopicByID(id.([16]byte)) == nil {
 			f.t.Errorf("topic %x is lost", id)
 		}
 	}
-	if acknowledged == 0 {
+	if f.acknowledged.Load() == 0 {
 		f.t.Error("nothing was acknowledged")
 	}
 }
@@ -78,6 +83,7 @@ func (f *faults) request(node *Node, name string) {
 		if response, err := node.Do(ctx, creating(name, 1, 1)); err == nil {
 			if topic := response.(*kmsg.CreateTopicsResponse).Topics[0]; topic.ErrorCode == errcode.None {
 				f.topics.Store(topic.TopicID, true)
+				f.acknowledged.Add(1)
 			}
 		}
 	})
