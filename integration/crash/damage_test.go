@@ -91,7 +91,7 @@ func newFilledStage(t *testing.T) *stage {
 func (s *stage) fill(name string, records int) {
 	s.t.Helper()
 	p := newProducer(s, name, kgo.ProducerBatchCompression(kgo.NoCompression()))
-	harness.Must(s.t, p.send(harness.Context(s.t), p.client, records, p.note))
+	harness.Must(s.t, p.send(harness.Context(s.t), p.client, randomPartitions(records), p.note))
 }
 
 // files returns the directory of partition 0, and its segments in order.

@@ -75,21 +75,28 @@ func newProducer(s *stage, name string, options ...kgo.Opt) *producer {
 }
 
 func (p *producer) step(ctx context.Context) error {
-	return p.send(ctx, p.client, 1+rand.IntN(60), p.note)
+	return p.send(ctx, p.client, randomPartitions(1+rand.IntN(60)), p.note)
 }
 
 func (p *producer) note(partition history.Partition, value string) *history.Write {
 	return p.history.Send(p.name, partition, value)
 }
 
-// send produces count records, each announced to the history by note, and waits for all their outcomes.
-func (p *sender) send(ctx context.Context, client *kgo.Client, count int, note func(history.Partition, string) *history.Write) error {
+func randomPartitions(count int) (indexes []int32) {
+	for range count {
+		indexes = append(indexes, rand.Int32N(partitions))
+	}
+	return indexes
+}
+
+// send produces a record for each of the partition indexes, announced to the history by note, and waits for all their outcomes.
+func (p *sender) send(ctx context.Context, client *kgo.Client, indexes []int32, note func(history.Partition, string) *history.Write) error {
 	var pending sync.WaitGroup
-	errs := make([]error, count)
-	for i := range count {
+	errs := make([]error, len(indexes))
+	for i, index := range indexes {
 		p.sent++
 		key := fmt.Sprint(p.name, "-", p.sent)
-		record := &kgo.Record{Topic: topic, Partition: rand.Int32N(partitions), Key: []byte(key), Value: valueFor([]byte(key))}
+		record := &kgo.Record{Topic: topic, Partition: index, Key: []byte(key), Value: valueFor([]byte(key))}
 		write := note(partition(record.Partition), key)
 		pending.Add(1)
 		client.Produce(ctx, record, func(record *kgo.Record, err error) {
