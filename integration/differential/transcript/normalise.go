@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -116,6 +117,7 @@ func (n *Normaliser) list(path string, list reflect.Value) Node {
 	if !ordered {
 		entries = n.sorted(path, entries)
 	}
+	n.sorted(path, hashOrderedTail(entries))
 	node := Node{Value: Present}
 	if len(entries) == 0 && list.Len() > 0 {
 		node.Value = null // as kmsg decodes the list of a broker that has no foreign entries
@@ -138,7 +140,7 @@ func (n *Normaliser) list(path string, list reflect.Value) Node {
 	return node
 }
 
-// sorted orders entries by what they look like before their new ids have
+// sorted orders entries in place by what they look like before their new ids have
 // aliases, so that both sides then hand out aliases in the same order.
 func (n *Normaliser) sorted(path string, entries []reflect.Value) []reflect.Value {
 	defer func(before bool) { n.peeking = before }(n.peeking)
@@ -166,6 +168,18 @@ func entryName(entry Node, index int) string {
 		}
 	}
 	return strconv.Itoa(index)
+}
+
+// hashOrderedTail returns the entries that Kafka appends from a hash table to a list that is otherwise in order.
+func hashOrderedTail(entries []reflect.Value) []reflect.Value {
+	start := len(entries)
+	for ; start > 0; start-- {
+		topic, ok := reflect.TypeAssert[kmsg.DescribeTopicPartitionsResponseTopic](entries[start-1])
+		if !ok || topic.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+			break
+		}
+	}
+	return entries[start:]
 }
 
 // hashOrdered reports whether Kafka fills the list from a hash table, which

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -115,6 +116,17 @@ func TestWhatCountsAsADifference(t *testing.T) {
 		}
 		return response
 	}
+	described := func(topics ...string) kmsg.Response {
+		response := &kmsg.DescribeTopicPartitionsResponse{}
+		for _, topic := range topics {
+			entry := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &topic}
+			if strings.HasPrefix(topic, "denied") {
+				entry.ErrorCode = kerr.TopicAuthorizationFailed.Code
+			}
+			response.Topics = append(response.Topics, entry)
+		}
+		return response
+	}
 	now := time.Now().UnixMilli()
 	for _, test := range []struct {
 		name             string
@@ -135,6 +147,9 @@ func TestWhatCountsAsADifference(t *testing.T) {
 		{"two chosen times", started(1e12), started(1e12 + 1), "DescribeTransactions.TransactionStates[<producer 1>].StartTimestamp"},
 		{"the order of a hash table", listed("a", "b"), listed("b", "a"), ""},
 		{"any other order", fetched("a", "b"), fetched("b", "a"), "Fetch.Topics.order"},
+		{"the order of denied topics", described("a", "denied1", "denied2"), described("a", "denied2", "denied1"), ""},
+		{"the order of the topics before them", described("a", "b", "denied"), described("b", "a", "denied"), "DescribeTopicPartitions.Topics.order"},
+		{"a denied topic that is not last", described("a", "denied"), described("denied", "a"), "DescribeTopicPartitions.Topics.order"},
 		{"a repeated entry", listed("a"), listed("a", "a"), "ListGroups.Groups[a#2]"},
 		{"the entries of other runs", listed(NamePrefix(1, false)+"a", NamePrefix(3, false)+"b"), listed(NamePrefix(2, false) + "a"), ""},
 	} {
