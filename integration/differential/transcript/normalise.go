@@ -115,9 +115,9 @@ func (n *Normaliser) list(path string, list reflect.Value) Node {
 	}
 	ordered := !hashOrdered(path)
 	if !ordered {
-		entries = n.sorted(path, entries)
+		n.sort(path, entries)
 	}
-	n.sorted(path, hashOrderedTail(entries))
+	n.sort(path, hashOrderedTail(entries))
 	node := Node{Value: Present}
 	if len(entries) == 0 && list.Len() > 0 {
 		node.Value = null // as kmsg decodes the list of a broker that has no foreign entries
@@ -140,9 +140,9 @@ func (n *Normaliser) list(path string, list reflect.Value) Node {
 	return node
 }
 
-// sorted orders entries in place by what they look like before their new ids have
+// sort orders entries by what they look like before their new ids have
 // aliases, so that both sides then hand out aliases in the same order.
-func (n *Normaliser) sorted(path string, entries []reflect.Value) []reflect.Value {
+func (n *Normaliser) sort(path string, entries []reflect.Value) {
 	defer func(before bool) { n.peeking = before }(n.peeking)
 	n.peeking = true
 	keys := make(map[reflect.Value]string, len(entries))
@@ -151,7 +151,6 @@ func (n *Normaliser) sorted(path string, entries []reflect.Value) []reflect.Valu
 		keys[entry] = entryName(node, 0) + " " + node.String()
 	}
 	slices.SortStableFunc(entries, func(a, b reflect.Value) int { return cmp.Compare(keys[a], keys[b]) })
-	return entries
 }
 
 // entryName tells an entry from the others of its list.
