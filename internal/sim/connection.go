@@ -91,6 +91,8 @@ type connection struct {
 
 	incoming      []packet
 	incomingBytes int
+	// holds counts the calls of Network.Hold that keep incoming from being read.
+	holds int
 	// err fails every operation from now on.
 	err                         error
 	readDeadline, writeDeadline time.Time
@@ -115,7 +117,7 @@ func (c *connection) Read(buffer []byte) (int, error) {
 			return 0, err
 		}
 		wakeAt := c.readDeadline
-		if len(c.incoming) > 0 && n.blocked[link{c.peer.process.machine, c.process.machine}] == 0 {
+		if len(c.incoming) > 0 && c.holds == 0 && n.blocked[link{c.peer.process.machine, c.process.machine}] == 0 {
 			arrival := c.incoming[0].arrival
 			if !time.Now().Before(arrival) {
 				return c.receive(buffer)

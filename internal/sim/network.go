@@ -56,6 +56,54 @@ func (n *Network) Block(from, to string) (unblock func()) {
 	return sync.OnceFunc(func() { change(-1) })
 }
 
+// Partition blocks both directions between each machine of one side and each of
+// the other, until heal is called. Nobody is told: connections stay open, and dials
+// time out. All that was written meanwhile arrives after heal, even if the sender
+// has since closed the connection or been killed, unless it has DropsOnClose.
+func (n *Network) Partition(side, otherSide []string) (heal func()) {
+	var unblocks []func()
+	for _, one := range side {
+		for _, other := range otherSide {
+			if one != other {
+				unblocks = append(unblocks, n.Block(one, other), n.Block(other, one))
+			}
+		}
+	}
+	return func() {
+		for _, unblock := range unblocks {
+			unblock()
+		}
+	}
+}
+
+// Hold stops what is sent in either direction over the connections that two machines
+// have now, until release is called. Later connections work. This is how a partition
+// ends for TCP: an old connection waits for its next retransmission, which can take
+// minutes, so its bytes arrive after those of the connection that replaced it.
+func (n *Network) Hold(one, other string) (release func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var held []*connection
+	for _, ends := range []link{{one, other}, {other, one}} {
+		if receiver := n.processes[ends.to]; receiver != nil {
+			for c := range receiver.connections {
+				if c.peer.process.machine == ends.from {
+					c.holds++
+					held = append(held, c)
+				}
+			}
+		}
+	}
+	return sync.OnceFunc(func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		for _, c := range held {
+			c.holds--
+			c.changed.Broadcast()
+		}
+	})
+}
+
 // Process is one run of a program on a machine.
 type Process struct {
 	network *Network

@@ -129,3 +129,26 @@ func TestResetIsAnErrorOfTheSystemAtBothEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestPartitionDeliversWhatAKilledProcessSent(t *testing.T) {
+	withPair(t, func(p pair) {
+		heal := p.Partition([]string{"a"}, []string{"b"})
+		p.send(p.client, "late")
+		p.a.Kill()
+		p.reads(p.server, "", os.ErrDeadlineExceeded)
+		heal()
+		p.reads(p.server, "late", syscall.ECONNRESET)
+	})
+}
+
+func TestHeldConnectionDeliversAfterItsReplacementWorks(t *testing.T) {
+	withPair(t, func(p pair) {
+		release := p.Hold("a", "b")
+		p.send(p.client, "late")
+		p.want(p.client.Close(), nil)
+		p.dials(nil)
+		p.reads(p.server, "", os.ErrDeadlineExceeded)
+		release()
+		p.reads(p.server, "late", nil)
+	})
+}

@@ -16,7 +16,20 @@ func (m *FS) Kill() *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.crashed = true
+	m.thawAll()
+	return m.clone()
+}
 
+// Copy returns a copy of the whole disk at this instant, as a snapshot of a virtual
+// machine would hold it, and leaves m running. The copy is what Kill would return:
+// call PowerCut on it for a snapshot of the block device alone.
+func (m *FS) Copy() *FS {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.clone()
+}
+
+func (m *FS) clone() *FS {
 	copies := clones{}
 	next := &FS{root: copies.of(m.root), capacity: m.capacity}
 	for _, operation := range m.unsynced {
@@ -33,10 +46,16 @@ func (m *FS) Kill() *FS {
 // synced. With a nil rng all of it is lost.
 func (m *FS) PowerCut(rng *rand.Rand) *FS {
 	next := m.Kill()
+	next.loseUnsynced(rng)
+	return next
+}
+
+// loseUnsynced is the power cut itself, on a file system that nobody uses yet.
+func (m *FS) loseUnsynced(rng *rand.Rand) {
 	if rng != nil {
 		lost := map[place]bool{}
 		keepInFour := rng.IntN(5)
-		for _, operation := range next.unsynced {
+		for _, operation := range m.unsynced {
 			if operation.touches(lost) || rng.IntN(4) >= keepInFour {
 				operation.addTo(lost)
 			} else {
@@ -44,9 +63,8 @@ func (m *FS) PowerCut(rng *rand.Rand) *FS {
 			}
 		}
 	}
-	next.unsynced = nil
-	next.root.reboot(rng)
-	return next
+	m.unsynced = nil
+	m.root.reboot(rng)
 }
 
 // reboot replaces what a process would see with what the disk has.

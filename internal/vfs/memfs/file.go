@@ -36,6 +36,7 @@ func (f *file) ifOpen(action func() error) func() error {
 }
 
 func (f *file) ReadAt(data []byte, offset int64) (n int, err error) {
+	f.fs.waitWhileHung(Read)
 	err = f.fs.locked("read", f.path, f.ifOpen(func() error {
 		if offset < 0 {
 			return fs.ErrInvalid

@@ -9,6 +9,9 @@
 //     later sync saves them, as on Linux.
 //   - An open file cannot be renamed, replaced or removed.
 //
+// It can also be copied (Copy), stop answering (Hang) and damage what was synced
+// (FlipBit, TearSector, TearingPowerCut).
+//
 // A relative path starts at the root. An FS is safe for concurrent use.
 package memfs
 
@@ -65,6 +68,7 @@ type FS struct {
 	// unsynced holds the directory operations that a power cut may undo, oldest first.
 	unsynced  []relinking
 	intercept func(Op) error
+	hangs     []*hang
 	crashed   bool
 	// capacity is 0 for a volume that never fills up.
 	capacity int64
@@ -84,6 +88,7 @@ func (m *FS) Intercept(hook func(op Op) error) {
 
 // mutate runs the hook, and then action under the lock.
 func (m *FS) mutate(kind Kind, path string, action func() error) error {
+	m.waitWhileHung(kind)
 	m.mu.Lock()
 	hook, crashed := m.intercept, m.crashed
 	m.mu.Unlock()

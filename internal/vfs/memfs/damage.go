@@ -1,0 +1,92 @@
+package memfs
+
+import (
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+)
+
+// Range is a part of a file.
+type Range struct {
+	Path           string
+	Offset, Length int64
+}
+
+// FlipBit inverts one bit (0 to 7) of a file, both in memory and on the disk.
+// Like all damage it is no operation: neither Intercept nor Hang sees it.
+func (m *FS) FlipBit(path string, offset int64, bit int) error {
+	return m.damage(path, offset, func(n *node) { n.overwrite(int(offset), []byte{n.data[offset] ^ 1<<bit}) })
+}
+
+// TearSector fills the 512-byte sector that holds offset with random bytes, both
+// in memory and on the disk. The file keeps its size.
+func (m *FS) TearSector(path string, offset int64, rng *rand.Rand) error {
+	return m.damage(path, offset, func(n *node) { n.tearSector(int(offset), rng) })
+}
+
+func (m *FS) damage(path string, offset int64, change func(*node)) error {
+	return m.locked("damage", path, func() error {
+		target, err := m.find(path)
+		if err != nil {
+			return err
+		}
+		if offset < 0 || offset >= int64(len(target.data)) {
+			return fs.ErrInvalid
+		}
+		change(target)
+		return nil
+	})
+}
+
+// TearingPowerCut is PowerCut on a disk that does not write a sector atomically,
+// as many SD cards do not. In each file with unsynced writes, the sector where the
+// first of them begins turns into random bytes, with whatever synced data it held.
+// The ranges that were destroyed in this way are returned.
+func (m *FS) TearingPowerCut(rng *rand.Rand) (*FS, []Range) {
+	next := m.Kill()
+	firstWrites := map[*node]int{}
+	next.root.walk("", func(_ string, n *node) {
+		if i := slices.IndexFunc(n.edits, func(e edit) bool { return len(e.data) > 0 }); i >= 0 {
+			firstWrites[n] = n.edits[i].offset
+		}
+	})
+	next.loseUnsynced(rng)
+	var torn []Range
+	next.root.walk("", func(path string, n *node) {
+		if offset, written := firstWrites[n]; written {
+			if start, length := n.tearSector(offset, rng); length > 0 {
+				torn = append(torn, Range{Path: path, Offset: int64(start), Length: int64(length)})
+			}
+		}
+	})
+	return next, torn
+}
+
+// walk visits the files under n in the order of their names.
+func (n *node) walk(path string, visit func(path string, file *node)) {
+	if !n.isDirectory() {
+		visit(path, n)
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.children)) {
+		n.children[name].walk(filepath.Join(path, name), visit)
+	}
+}
+
+func (n *node) tearSector(offset int, rng *rand.Rand) (start, length int) {
+	start = offset - offset%sectorBytes
+	noise := make([]byte, max(0, min(sectorBytes, len(n.data)-start)))
+	for i := range noise {
+		noise[i] = byte(rng.Uint32())
+	}
+	n.overwrite(start, noise)
+	return start, len(noise)
+}
+
+// overwrite changes bytes without changing the file's size or what is synced.
+func (n *node) overwrite(offset int, data []byte) {
+	for _, contents := range [][]byte{n.data, n.syncedData} {
+		copy(contents[min(offset, len(contents)):], data)
+	}
+}
