@@ -74,15 +74,15 @@ func (c *checker) checkPartition(ctx context.Context, key datadir.Key, isStored 
 			c.add(fault.Path, remedy, "%s", fault.Detail)
 		}
 	}
+	if remedy == Quarantine {
+		c.addLoss(key, found, state)
+	}
 	switch {
 	case remedy == Refill:
 		c.steps = append(c.steps, func(context.Context) error { return found.Condemn() })
 	case remedy != Manual && (found.Damaged() || options.ManifestLost):
 		// A repair also syncs all that a new manifest is going to promise.
 		c.steps = append(c.steps, func(ctx context.Context) error { return found.Repair(ctx, c.Settings.Topic(topic.Configs)) })
-	}
-	if remedy == Quarantine {
-		c.addLoss(key, found, state)
 	}
 	return datadir.Bounds{LogStart: found.Start, Synced: found.End}, nil
 }
@@ -143,4 +143,12 @@ func (c *checker) addLoss(key datadir.Key, found *log.Inspection, state *metadat
 		loss.Transactions = append(loss.Transactions, Transaction(aborted))
 	}
 	c.Losses = append(c.Losses, loss)
+	// This step comes before the partition's repair, so that no crash can hide the loss.
+	c.steps = append(c.steps, func(context.Context) error {
+		losses, err := c.dir.Losses()
+		if err != nil {
+			return err
+		}
+		return losses.Record(found.Losses()...)
+	})
 }

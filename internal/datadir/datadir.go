@@ -8,6 +8,7 @@
 //	minnow.clock      how the wall clock has jumped, which package dataclock owns
 //	minnow.unsynced   there while acknowledged writes may not be on disk
 //	minnow.forwarded  how far the uplink has taken each partition
+//	minnow.losses     the lost records that no operator has acknowledged
 //	metadata.db       the Raft log, which package metadata owns
 //	partitions/       a directory for each partition, which package log owns
 //
@@ -58,6 +59,7 @@ type Dir struct {
 	lock     io.Closer
 	identity identity
 	manifest *Manifest
+	losses   *Losses
 	unsynced bool
 }
 
@@ -131,6 +133,9 @@ func (d *Dir) load(want Wish, existingAncestor string) error {
 		err = d.resume(found)
 	}
 	if err != nil {
+		return d.unusable(err)
+	}
+	if d.losses, err = openLosses(d.fs, d.join(lossesName), d.identity.NodeID); err != nil {
 		return d.unusable(err)
 	}
 	d.manifest, err = openManifest(d.fs, d.join(manifestName))

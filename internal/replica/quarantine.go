@@ -73,14 +73,8 @@ func (s *Set) repairFiles(ctx context.Context, p *Partition) (repaired bool, err
 	if err != nil || !found.Damaged() {
 		return false, err
 	}
-	// The loss is told first, so that no crash can keep it untold.
-	for _, lost := range found.Lost {
-		s.Logger.Error("giving up damaged records, whose offsets will be skipped",
-			"topic", p.topic.name, "partition", p.index, "first", lost.First, "last", lost.Last)
-	}
-	for _, aborted := range found.Aborted {
-		s.Logger.Error("aborting a transaction whose marker may be among the damaged records",
-			"topic", p.topic.name, "partition", p.index, "producer", aborted.ProducerID, "first", aborted.FirstOffset)
+	if err := s.recordLosses(found.Losses()); err != nil {
+		return false, err
 	}
 	if err := found.Repair(ctx, p.Config()); err != nil {
 		return false, err
