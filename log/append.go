@@ -32,6 +32,8 @@ type AppendOptions struct {
 	Origin Origin
 	// TransactionVersion is that of the transaction which a marker ends.
 	TransactionVersion int16
+	// MarkerAttempt is the coordinator's attempt that brought a marker.
+	MarkerAttempt batch.MarkerAttempt
 	// Guard is what BeginVerification returned for a transactional batch. The
 	// zero Guard lets the batch open a transaction unverified.
 	Guard Guard
@@ -97,6 +99,7 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 	}
 	l.noteRecent(s)
 	l.apply(s, b, marker, nowMillis)
+	l.producers.noteMarkerAttempt(b.ProducerID(), options.MarkerAttempt)
 
 	appended := Appended{BaseOffset: b.BaseOffset(), End: l.offsets.End, LogAppendTime: noTimestamp}
 	if l.config.Batch.LogAppendTime {

@@ -46,7 +46,10 @@ type producer struct {
 	epoch            int16
 	batchCount       uint8
 	coordinatorEpoch int32
-	lastTimestamp    int64
+	// markerAttempt is the number of the last attempt under coordinatorEpoch whose
+	// marker this replica appended as the leader. It is not stored: see checkMarker.
+	markerAttempt uint64
+	lastTimestamp int64
 	// writtenMillis drives expiry, since the records' timestamps are the client's
 	// to choose. It is 0 after a replay, until a caller next brings the time.
 	writtenMillis    int64
@@ -113,7 +116,7 @@ func (ps *producers) check(b batch.Batch, marker batch.Marker, options AppendOpt
 		return staleEpoch(id, b.ProducerEpoch(), p.epoch)
 	}
 	if b.IsControl() {
-		return checkMarker(p, b, marker, options.TransactionVersion)
+		return checkMarker(p, b, marker, options)
 	}
 	if b.IsTransactional() {
 		if err := ps.checkGuard(b, options.Guard); err != nil {
@@ -161,25 +164,6 @@ func (ps *producers) checkSequence(p *producer, b batch.Batch, neverWritten bool
 	return nil
 }
 
-func checkMarker(p *producer, b batch.Batch, marker batch.Marker, transactionVersion int16) error {
-	if p == nil {
-		return nil
-	}
-	// A version 2 marker raises the epoch. With the same epoch it is a repeat,
-	// which is harmless unless it would end the next transaction. The last
-	// epoch cannot be raised.
-	if transactionVersion >= 2 && b.ProducerEpoch() == p.epoch && p.inTransaction() && p.epoch != math.MaxInt16 {
-		return errcode.New(errcode.InvalidProducerEpoch,
-			"the marker does not raise epoch %d of producer %d, so it belongs to an earlier transaction", p.epoch, b.ProducerID())
-	}
-	if marker.CoordinatorEpoch < p.coordinatorEpoch {
-		return errcode.New(errcode.TransactionCoordinatorFenced,
-			"the marker for producer %d comes from coordinator epoch %d, but the partition has seen %d",
-			b.ProducerID(), marker.CoordinatorEpoch, p.coordinatorEpoch)
-	}
-	return nil
-}
-
 // apply records a batch that is in the log. It judges nothing, because what
 // recovery replays was judged once, and compaction may have left gaps since.
 func (ps *producers) apply(b batch.Batch, marker batch.Marker, nowMillis int64, transactions *transactions) {
@@ -205,7 +189,9 @@ func (ps *producers) apply(b batch.Batch, marker batch.Marker, nowMillis int64, 
 			transactions.begin(p.transactionStart)
 		}
 	case b.Count() > 0: // Compaction leaves an empty batch where a marker has done its work.
-		p.coordinatorEpoch = marker.CoordinatorEpoch
+		if p.coordinatorEpoch != marker.CoordinatorEpoch {
+			p.coordinatorEpoch, p.markerAttempt = marker.CoordinatorEpoch, 0
+		}
 		if p.inTransaction() {
 			transactions.end(id, p.transactionStart, b.BaseOffset(), marker.Commit)
 			p.transactionStart = noOffset

@@ -13,8 +13,9 @@
 //   - A committed Prepare record is the decision. No marker is written before
 //     it, and whichever coordinator loads it goes on writing markers until every
 //     partition has one.
-//   - Nothing but the Complete record follows a Prepare record, so a repeated
-//     marker cannot end a later transaction.
+//   - The next transaction begins only after the Complete record, which follows
+//     the last attempt to write the markers. A partition refuses the earlier
+//     attempts from then on, so a late marker cannot end a later transaction.
 //   - For one producer id the epoch never falls. The highest epoch is kept back
 //     for fencing, and a producer that would need it gets a new id.
 //

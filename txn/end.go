@@ -23,6 +23,9 @@ type writeMarkers struct {
 	coordinatorEpoch int32
 }
 
+// resumeEnding takes up a transaction that was loaded in a Prepare state.
+type resumeEnding struct{ id string }
+
 // markersWritten follows writeMarkers.
 type markersWritten struct{ id string }
 
@@ -138,6 +141,16 @@ func (s *step) writeMarkers(id string, t transaction) {
 	s.output.Effects = append(s.output.Effects, writeMarkers{id: id, transaction: t, coordinatorEpoch: s.epoch})
 }
 
+// resumeEnding commits the decision again before it asks for the markers. Another
+// replica may hold a Complete record that the last coordinator never committed.
+// Were it elected next, it would begin the next transaction with this coordinator's
+// markers still on their way. A record committed in this epoch rules that out.
+func (s *step) resumeEnding(id string) {
+	t := s.transactions[id]
+	s.write(id, t)
+	s.writeMarkers(id, t)
+}
+
 func (s *step) complete(id string) {
 	t := s.transactions[id]
 	switch t.state {
@@ -153,12 +166,18 @@ func (s *step) complete(id string) {
 	s.wake(id)
 }
 
-// retryCompletion tries again later if the journal refused a Complete record.
-// Any other record has a client or a sweep to retry it.
-func (s *step) retryCompletion(refused []coord.Record) {
+// retryEnding tries again later if the journal refused a record of a transaction
+// that is decided. Any other record has a client or a sweep to retry it.
+func (s *step) retryEnding(refused []coord.Record) {
 	for _, record := range refused {
-		if id, err := decodeKey(record.Key); err == nil && s.transactions[id].isEnding() {
-			s.park(id, coord.Input{Message: markersWritten{id}})
+		id, err := decodeKey(record.Key)
+		if err != nil || !s.transactions[id].isEnding() {
+			continue
 		}
+		var retry any = resumeEnding{id}
+		if next, err := decodeValue(record.Value); err == nil && next.isComplete() {
+			retry = markersWritten{id}
+		}
+		s.park(id, coord.Input{Message: retry})
 	}
 }

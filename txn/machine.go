@@ -117,13 +117,15 @@ func (m *machine) handle(now coord.Time, input coord.Input, impatient bool) coor
 	case coord.Loaded:
 		s.resume(message.Epoch)
 	case coord.Refused:
-		s.retryCompletion(message.Records)
+		s.retryEnding(message.Records)
 	case initProducer:
 		s.initProducer(message)
 	case addPartitions:
 		s.addPartitions(message)
 	case endTransaction:
 		s.endTransaction(message)
+	case resumeEnding:
+		s.resumeEnding(message.id)
 	case markersWritten:
 		s.complete(message.id)
 	case timedOut:
@@ -148,7 +150,7 @@ func (s *step) resume(epoch int32) {
 	for _, id := range slices.Sorted(maps.Keys(s.transactions)) {
 		switch t := s.transactions[id]; {
 		case t.isEnding():
-			s.writeMarkers(id, t)
+			s.enqueue(s.now, readyInput{input: coord.Input{Message: resumeEnding{id}}})
 		case t.state == ongoing:
 			s.watch(id, t)
 		}

@@ -104,6 +104,8 @@ func (s *simulation) apply(record coord.Record) {
 		legal = exists && after.state == empty
 	case !exists:
 		legal = before.isIdle()
+	case before.isEnding() && after.isEnding():
+		legal = reflect.DeepEqual(before, after) // A new coordinator commits the decision again.
 	case before.isEnding():
 		legal = s.marked[id] && after.isComplete() && (before.state == prepareCommit) == (after.state == completeCommit)
 	case before.state == ongoing:

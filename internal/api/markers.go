@@ -35,10 +35,15 @@ func (s *Server) writeMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 		marker := &request.Markers[i]
 		// Every marker is appended before any is awaited, so that the syncs overlap.
 		commits := map[partitionName]func() error{}
-		for _, topic := range marker.Topics {
-			for _, index := range topic.Partitions {
-				if name := (partitionName{topic.Topic, index}); commits[name] == nil {
-					commits[name] = s.beginMarker(ctx, marker, image.Topic(topic.Topic), index)
+		for _, wanted := range marker.Topics {
+			topic := image.Topic(wanted.Topic)
+			topicID, attempt := decodeMarkerAttempt(&wanted.UnknownTags)
+			if attempt.Number != 0 {
+				topic = image.TopicByID(topicID) // The name may be another topic's by now.
+			}
+			for _, index := range wanted.Partitions {
+				if name := (partitionName{wanted.Topic, index}); commits[name] == nil {
+					commits[name] = s.beginMarker(ctx, marker, attempt, topic, index)
 				}
 			}
 		}
@@ -50,7 +55,9 @@ func (s *Server) writeMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 }
 
 // beginMarker starts to write a marker, and returns a function that finishes.
-func (s *Server) beginMarker(ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, topic *metadata.Topic, index int32) (commit func() error) {
+func (s *Server) beginMarker(
+	ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, attempt batch.MarkerAttempt, topic *metadata.Topic, index int32,
+) (commit func() error) {
 	partition, err := s.replicaOf(topic, index)
 	if err == nil && (marker.ProducerID < 0 || marker.ProducerEpoch < 0) {
 		err = &errcode.Error{Code: errcode.UnknownServerError}
@@ -59,12 +66,12 @@ func (s *Server) beginMarker(ctx context.Context, marker *kmsg.WriteTxnMarkersRe
 		return func() error { return err }
 	}
 	if topic.Name == metadata.OffsetsTopic {
-		return func() error { return s.endOffsets(ctx, marker, index) }
+		return func() error { return s.endOffsets(ctx, marker, attempt, index) }
 	}
 
 	write := replica.Write{NeedsISR: true}
 	write.LeaderEpoch, write.Now, write.Origin = replica.AnyEpoch, s.DataClock(), log.FromCoordinator
-	write.TransactionVersion = int16(marker.TransactionVersion)
+	write.TransactionVersion, write.MarkerAttempt = int16(marker.TransactionVersion), attempt
 	written, err := partition.Append(batch.NewMarker(marker.ProducerID, marker.ProducerEpoch,
 		batch.Marker{Commit: marker.Committed, CoordinatorEpoch: marker.CoordinatorEpoch}, write.Now.UnixMilli()), write)
 	if err != nil {
@@ -83,9 +90,9 @@ func (s *Server) beginMarker(ctx context.Context, marker *kmsg.WriteTxnMarkersRe
 }
 
 // endOffsets goes through the group coordinator, which holds the pending offsets.
-func (s *Server) endOffsets(ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, index int32) error {
+func (s *Server) endOffsets(ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, attempt batch.MarkerAttempt, index int32) error {
 	err := s.Groups.EndTransaction(ctx, index, marker.ProducerID, marker.ProducerEpoch,
-		coord.Marker{Commit: marker.Committed, CoordinatorEpoch: marker.CoordinatorEpoch, Version: int16(marker.TransactionVersion)})
+		coord.Marker{Commit: marker.Committed, CoordinatorEpoch: marker.CoordinatorEpoch, Version: int16(marker.TransactionVersion), Attempt: attempt})
 	switch errcode.Of(err) {
 	case errcode.NotCoordinator, errcode.CoordinatorLoadInProgress, errcode.CoordinatorNotAvailable:
 		// To a transaction coordinator this is a partition like any other.

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -38,51 +37,4 @@ func (s *Server) askTransactionCoordinator(ctx context.Context, request *kmsg.Ad
 		return s.Transactions.AddPartitionsToTxn(ctx, request)
 	}
 	return askPeer[*kmsg.AddPartitionsToTxnResponse](ctx, s, coordinator, request)
-}
-
-// RouteMarkers takes markers to the leaders of their partitions, all at once. The
-// response leaves out the partitions whose leader did not answer.
-func (s *Server) RouteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
-	merged := kmsg.NewPtrWriteTxnMarkersResponse()
-	var mu sync.Mutex
-	var deliveries sync.WaitGroup
-	for leader, share := range markersByLeader(s.Metadata.Image(), request) {
-		deliveries.Go(func() {
-			var response *kmsg.WriteTxnMarkersResponse
-			if leader == s.nodeID {
-				response = s.writeMarkers(ctx, share)
-			} else if response = askPeer[*kmsg.WriteTxnMarkersResponse](ctx, s, leader, share); response == nil {
-				return
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			merged.Markers = append(merged.Markers, response.Markers...)
-		})
-	}
-	deliveries.Wait()
-	return merged
-}
-
-func markersByLeader(image *metadata.Image, request *kmsg.WriteTxnMarkersRequest) map[int32]*kmsg.WriteTxnMarkersRequest {
-	shares := make(map[int32]*kmsg.WriteTxnMarkersRequest)
-	for _, marker := range request.Markers {
-		topics := make(map[int32][]kmsg.WriteTxnMarkersRequestMarkerTopic)
-		for _, wanted := range marker.Topics {
-			topic := image.Topic(wanted.Topic)
-			for _, index := range wanted.Partitions {
-				if topic != nil && int(index) < len(topic.Partitions) {
-					leader := topic.Partitions[index].Leader
-					topics[leader] = append(topics[leader], kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: wanted.Topic, Partitions: []int32{index}})
-				}
-			}
-		}
-		for leader := range topics {
-			if shares[leader] == nil {
-				shares[leader] = &kmsg.WriteTxnMarkersRequest{Version: request.Version}
-			}
-			marker.Topics = topics[leader]
-			shares[leader].Markers = append(shares[leader].Markers, marker)
-		}
-	}
-	return shares
 }

@@ -9,6 +9,7 @@ package api
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/minnow/minnow/groupcoord"
@@ -63,6 +64,8 @@ type Server struct {
 	workspace *batch.Workspace
 	// produces and fetches recycle the exchanges of those APIs.
 	produces, fetches sync.Pool
+	// markerAttempts counts the calls of RouteMarkers.
+	markerAttempts atomic.Uint64
 	// complaints takes the warnings that a client can cause at will.
 	complaints *lograte.Logger
 }

@@ -9,7 +9,11 @@
 // Runtime and Shards are safe for concurrent use. A Machine need not be.
 package coord
 
-import "time"
+import (
+	"time"
+
+	"github.com/minnow/minnow/protocol/batch"
+)
 
 // Machine is a deterministic state machine. It starts no goroutine, takes no
 // lock, does no I/O and reads no clock.
@@ -137,8 +141,9 @@ type Transaction struct {
 type Marker struct {
 	Commit           bool
 	CoordinatorEpoch int32
-	// Version is the transaction protocol's version. It is not stored.
+	// Version is the transaction protocol's version. Neither it nor Attempt is stored.
 	Version int16
+	Attempt batch.MarkerAttempt
 }
 
 // Journal is a machine's replicated log, for one leader epoch.

@@ -20,7 +20,7 @@ import (
 func (n *Node) secure(ctx context.Context) (err error) {
 	settings, network := n.settings.Load(), n.network
 	complaints := lograte.New(n.logger)
-	network.dialBroker = network.dial
+	network.dialBroker = peer.ResetOnClose(network.dial)
 	for _, l := range network.clients {
 		if l.gate, err = auth.NewGate(ctx, settings, l.Listener, userDirectory{n.latest.Load}, n.logger); err != nil {
 			return err
@@ -62,7 +62,7 @@ func (n *Node) securedDial(l config.Listener, complaints *lograte.Logger) (peer.
 		return nil, unable
 	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		socket, err := n.network.dial(ctx, network, address)
+		socket, err := peer.ResetOnClose(n.network.dial)(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}

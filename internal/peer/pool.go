@@ -35,6 +35,19 @@ const (
 // Dial has the signature of net.Dialer.DialContext.
 type Dial = func(ctx context.Context, network, address string) (net.Conn, error)
 
+// ResetOnClose returns a Dial whose connections are reset when they are closed. The
+// kernel then drops what it has not delivered. After an ordinary close it would go on
+// sending a request that was given up, for minutes.
+func ResetOnClose(dial Dial) Dial {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		socket, err := dial(ctx, network, address)
+		if tcp, ok := socket.(interface{ SetLinger(seconds int) error }); ok {
+			_ = tcp.SetLinger(0) // It fails only on a socket that is already broken.
+		}
+		return socket, err
+	}
+}
+
 // Pool reaches the live brokers of a cluster.
 type Pool struct {
 	nodeID   int32

@@ -90,3 +90,24 @@ func TestAnotherBrokerAtTheAddressIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestClosedConnectionIsReset(t *testing.T) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = listener.Close() }()
+	near, err := ResetOnClose(new(net.Dialer).DialContext)(t.Context(), "tcp", listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	far, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = far.Close() }()
+	_ = near.Close()
+	if _, err := io.ReadAll(far); err == nil {
+		t.Fatal("the connection ended in the ordinary way, which first delivers all that was written")
+	}
+}

@@ -87,7 +87,7 @@ func (j *journal) Append(records []coord.Record, now time.Time) (int64, error) {
 	write := Write{NeedsISR: true}
 	write.LeaderEpoch, write.Now, write.Origin = j.epoch, now, log.FromCoordinator
 	if transaction := records[0].Transaction; transaction != nil && transaction.Marker != nil {
-		write.TransactionVersion = transaction.Marker.Version
+		write.TransactionVersion, write.MarkerAttempt = transaction.Marker.Version, transaction.Marker.Attempt
 	}
 	encoded := j.encode(records, now.UnixMilli())
 	if limit := j.partition.Config().Batch.MaxBytes; len(encoded) > int(limit) {

@@ -11,6 +11,16 @@ type Marker struct {
 	CoordinatorEpoch int32
 }
 
+// MarkerAttempt identifies one attempt of a coordinator to have a marker written,
+// so that a partition can refuse an attempt that a later one has replaced. It is
+// not stored. A marker from an operator has the zero value.
+type MarkerAttempt struct {
+	// Number is above zero, and rises with every attempt in one coordinator epoch.
+	Number uint64
+	// LeaderEpoch is the partition's, as the coordinator knew it.
+	LeaderEpoch int32
+}
+
 const (
 	markerKeySize   = 4
 	markerValueSize = 6

@@ -1,0 +1,104 @@
+package api
+
+import (
+	"context"
+	"encoding/binary"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/batch"
+)
+
+// markerAttemptTag is a tagged field of Minnow's own on each topic of a
+// WriteTxnMarkers request, by which the leader knows a marker that arrives late:
+//
+//	topic id [16]byte | attempt number uint64 | leader epoch int32
+//
+// A broker that does not know the field skips it.
+const (
+	markerAttemptTag   = 10_000
+	markerAttemptBytes = 16 + 8 + 4
+)
+
+func encodeMarkerAttempt(topicID [16]byte, attempt batch.MarkerAttempt) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(topicID[:], attempt.Number), uint32(attempt.LeaderEpoch))
+}
+
+// decodeMarkerAttempt returns zero values if the tags have no attempt.
+func decodeMarkerAttempt(tags *kmsg.Tags) (topicID [16]byte, attempt batch.MarkerAttempt) {
+	tags.Each(func(tag uint32, field []byte) {
+		if tag == markerAttemptTag && len(field) >= markerAttemptBytes {
+			topicID = [16]byte(field)
+			attempt = batch.MarkerAttempt{Number: binary.BigEndian.Uint64(field[16:]), LeaderEpoch: int32(binary.BigEndian.Uint32(field[24:]))}
+		}
+	})
+	return topicID, attempt
+}
+
+// RouteMarkers takes markers to the leaders of their partitions, all at once. The
+// response leaves out the partitions whose leader did not answer.
+func (s *Server) RouteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+	merged := kmsg.NewPtrWriteTxnMarkersResponse()
+	// The number is taken first, so that a coordinator which has been replaced cannot get a higher one than its successor.
+	attempt := s.markerAttempts.Add(1)
+	if ctx.Err() != nil {
+		return merged
+	}
+	var mu sync.Mutex
+	var deliveries sync.WaitGroup
+	for leader, share := range markersByLeader(s.Metadata.Image(), request, attempt) {
+		deliveries.Go(func() {
+			var response *kmsg.WriteTxnMarkersResponse
+			if leader == s.nodeID {
+				response = s.writeMarkers(ctx, share)
+			} else if response = askPeer[*kmsg.WriteTxnMarkersResponse](ctx, s, leader, share); response == nil {
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			merged.Markers = append(merged.Markers, response.Markers...)
+		})
+	}
+	deliveries.Wait()
+	return merged
+}
+
+func markersByLeader(image *metadata.Image, request *kmsg.WriteTxnMarkersRequest, attempt uint64) map[int32]*kmsg.WriteTxnMarkersRequest {
+	shares := make(map[int32]*kmsg.WriteTxnMarkersRequest)
+	for _, marker := range request.Markers {
+		for leader, topics := range topicsByLeader(image, marker.Topics, attempt) {
+			if shares[leader] == nil {
+				shares[leader] = &kmsg.WriteTxnMarkersRequest{Version: request.Version}
+			}
+			marker.Topics = topics
+			shares[leader].Markers = append(shares[leader].Markers, marker)
+		}
+	}
+	return shares
+}
+
+// topicsByLeader lists a topic once for each leader epoch among a leader's partitions of it.
+func topicsByLeader(image *metadata.Image, all []kmsg.WriteTxnMarkersRequestMarkerTopic, attempt uint64) map[int32][]kmsg.WriteTxnMarkersRequestMarkerTopic {
+	type leadership struct{ leader, epoch int32 }
+	topics := make(map[int32][]kmsg.WriteTxnMarkersRequestMarkerTopic)
+	for _, wanted := range all {
+		topic, positions := image.Topic(wanted.Topic), make(map[leadership]int)
+		for _, index := range wanted.Partitions {
+			if topic == nil || int(index) >= len(topic.Partitions) {
+				continue
+			}
+			led := leadership{topic.Partitions[index].Leader, topic.Partitions[index].LeaderEpoch}
+			if _, listed := positions[led]; !listed {
+				entry := kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: wanted.Topic}
+				entry.UnknownTags.Set(markerAttemptTag, encodeMarkerAttempt(topic.ID, batch.MarkerAttempt{Number: attempt, LeaderEpoch: led.epoch}))
+				positions[led] = len(topics[led.leader])
+				topics[led.leader] = append(topics[led.leader], entry)
+			}
+			entry := &topics[led.leader][positions[led]]
+			entry.Partitions = append(entry.Partitions, index)
+		}
+	}
+	return topics
+}
