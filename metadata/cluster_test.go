@@ -363,3 +363,19 @@ func TestDamageIsReportedThroughAnyNode(t *testing.T) {
 		}
 	})
 }
+
+func TestCutOffBrokerLosesItsSessionBeforeItIsFenced(t *testing.T) {
+	for id := int32(1); id <= 3; id++ {
+		inClusterOfThree(t, func(c *cluster) {
+			c.settle()
+			cutOff, other := c.members[id], c.running(id)[0]
+			c.within(time.Second, "the broker has a session", cutOff.HasSession)
+			c.isolate(id)
+			c.within(10*time.Second, "the session ends", func() bool { return !cutOff.HasSession() })
+			if other.Image().Broker(id).Fenced {
+				t.Errorf("broker %d was fenced while it counted on its session", id)
+			}
+			c.within(10*time.Second, "the others have their sessions", other.HasSession)
+		})
+	}
+}

@@ -102,6 +102,9 @@ func emptyImage() *Image {
 // Offset returns how many records made the image.
 func (i *Image) Offset() int64 { return i.offset }
 
+// FormatLevel returns the level of the metadata's records. Every node of the cluster understands it.
+func (i *Image) FormatLevel() uint32 { return i.formatLevel }
+
 // ClusterID returns the id that the cluster was founded with.
 func (i *Image) ClusterID() string { return i.clusterID }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"time"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -22,9 +23,11 @@ func (n *Node) Register(ctx context.Context, broker Broker, mayHaveLostWrites bo
 	if broker.nonce = rand.Uint64() | 1; broker.DirectoryID == [16]byte{} {
 		broker.DirectoryID = n.options.DirectoryID
 	}
+	sent := time.Now()
 	if epoch, err = insist[int64](ctx, n, registration{broker: broker, mayHaveLostWrites: mayHaveLostWrites}); err != nil {
 		return 0, err
 	}
+	n.lastConfirmed.Store(&sent)
 	if n.self.CompareAndSwap(nil, &incarnation{id: broker.ID, epoch: epoch}) {
 		close(n.registered)
 	}
@@ -44,10 +47,7 @@ func (n *Node) sendHeartbeats() {
 	self, interval := *n.self.Load(), config.BrokerHeartbeatIntervalMs.Duration(n.options.Settings)
 	for {
 		// The controller expects none from a lone broker in its own process.
-		_, err := n.quorum.Await(n.ctx, func(status quorum.Status) bool {
-			brokers := n.Image().brokers
-			return status.Leader != n.options.RaftID || len(brokers) != 1 || brokers[0].Epoch != self.epoch || brokers[0].Fenced
-		})
+		_, err := n.quorum.Await(n.ctx, func(status quorum.Status) bool { return !n.isLoneBroker(status, self) })
 		if err != nil || n.ctx.Err() != nil {
 			return
 		}
@@ -62,10 +62,38 @@ func (n *Node) sendHeartbeats() {
 			return
 		}
 		ctx, cancel := context.WithTimeout(n.ctx, interval)
-		_, _, _ = n.send(ctx, heartbeat{incarnation: self, knowsFenced: listed.Fenced})
+		sent := time.Now()
+		// ask waits until the Image is as new as the answer, so HasSession sees any fencing before it.
+		if _, err := ask[done](ctx, n, heartbeat{incarnation: self, knowsFenced: listed.Fenced}); err == nil {
+			n.lastConfirmed.Store(&sent)
+		}
 		<-ctx.Done()
 		cancel()
 	}
+}
+
+// isLoneBroker reports whether this node is both the controller and the only broker.
+func (n *Node) isLoneBroker(status quorum.Status, self incarnation) bool {
+	brokers := n.Image().brokers
+	return status.Leader == n.options.RaftID && len(brokers) == 1 && brokers[0].Epoch == self.epoch && !brokers[0].Fenced
+}
+
+// HasSession reports whether the controller has recently confirmed this broker. If
+// not, the broker may have been fenced without knowing it, and others may lead its
+// partitions. The session is counted from when a heartbeat was sent, so it ends here
+// before it ends at the controller.
+func (n *Node) HasSession() bool {
+	self := n.self.Load()
+	status, _ := n.quorum.Watch()
+	if self == nil || status.Leader == 0 {
+		return false
+	}
+	if n.isLoneBroker(status, *self) {
+		return true
+	}
+	listed := n.Image().Broker(self.id)
+	return listed != nil && listed.Epoch == self.epoch && !listed.Fenced &&
+		time.Since(*n.lastConfirmed.Load()) < config.BrokerSessionTimeoutMs.Duration(n.options.Settings)
 }
 
 // ReportDamage takes this broker's replica of a partition out of the ISR and the

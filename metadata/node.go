@@ -21,6 +21,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -59,7 +60,9 @@ type Node struct {
 	// self is the broker's registration, once registered is closed.
 	self       atomic.Pointer[incarnation]
 	registered chan struct{}
-	failed     chan error
+	// lastConfirmed is when the last heartbeat or registration that succeeded was sent.
+	lastConfirmed atomic.Pointer[time.Time]
+	failed        chan error
 	// ctx ends when the quorum has stopped.
 	ctx   context.Context
 	stop  context.CancelFunc

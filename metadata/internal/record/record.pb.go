@@ -1386,8 +1386,11 @@ type Partition struct {
 	LastKnownEligible []int32                `protobuf:"varint,7,rep,packed,name=last_known_eligible,json=lastKnownEligible,proto3" json:"last_known_eligible,omitempty"`
 	Adding            []int32                `protobuf:"varint,8,rep,packed,name=adding,proto3" json:"adding,omitempty"`
 	Removing          []int32                `protobuf:"varint,9,rep,packed,name=removing,proto3" json:"removing,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// These two belong to format level 2.
+	Unverified    []int32 `protobuf:"varint,10,rep,packed,name=unverified,proto3" json:"unverified,omitempty"`
+	UncleanEpoch  int32   `protobuf:"varint,11,opt,name=unclean_epoch,json=uncleanEpoch,proto3" json:"unclean_epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Partition) Reset() {
@@ -1481,6 +1484,20 @@ func (x *Partition) GetRemoving() []int32 {
 		return x.Removing
 	}
 	return nil
+}
+
+func (x *Partition) GetUnverified() []int32 {
+	if x != nil {
+		return x.Unverified
+	}
+	return nil
+}
+
+func (x *Partition) GetUncleanEpoch() int32 {
+	if x != nil {
+		return x.UncleanEpoch
+	}
+	return 0
 }
 
 // ProducerIDsReserved takes every producer id below next out of use.
@@ -1902,7 +1919,7 @@ const file_record_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x1a.minnow.metadata.PartitionR\x05value:\x028\x01\"V\n" +
 	"\fPartitionRun\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x120\n" +
-	"\x05state\x18\x02 \x01(\v2\x1a.minnow.metadata.PartitionR\x05state\"\x9d\x02\n" +
+	"\x05state\x18\x02 \x01(\v2\x1a.minnow.metadata.PartitionR\x05state\"\xe2\x02\n" +
 	"\tPartition\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\x11R\x06leader\x12!\n" +
 	"\fleader_epoch\x18\x02 \x01(\x05R\vleaderEpoch\x12'\n" +
@@ -1912,7 +1929,12 @@ const file_record_proto_rawDesc = "" +
 	"\beligible\x18\x06 \x03(\x05R\beligible\x12.\n" +
 	"\x13last_known_eligible\x18\a \x03(\x05R\x11lastKnownEligible\x12\x16\n" +
 	"\x06adding\x18\b \x03(\x05R\x06adding\x12\x1a\n" +
-	"\bremoving\x18\t \x03(\x05R\bremoving\")\n" +
+	"\bremoving\x18\t \x03(\x05R\bremoving\x12\x1e\n" +
+	"\n" +
+	"unverified\x18\n" +
+	" \x03(\x05R\n" +
+	"unverified\x12#\n" +
+	"\runclean_epoch\x18\v \x01(\x05R\funcleanEpoch\")\n" +
 	"\x13ProducerIDsReserved\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x03R\x04next\"\xb8\x01\n" +
 	"\x12ScramCredentialSet\x12\x12\n" +

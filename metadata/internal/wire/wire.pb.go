@@ -35,9 +35,13 @@ type Hello struct {
 	// The leader, if the sender knows one.
 	Leader *Member `protobuf:"bytes,6,opt,name=leader,proto3" json:"leader,omitempty"`
 	// The Raft id of the node that was dialled. Zero asks only for its Hello.
-	Wanted        uint64 `protobuf:"fixed64,7,opt,name=wanted,proto3" json:"wanted,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Wanted uint64 `protobuf:"fixed64,7,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	// Random for each process. It tells apart two that run on copies of one data directory.
+	ProcessId uint64 `protobuf:"fixed64,8,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	// Set in an answer if the sender is connected to another process with the caller's Raft id.
+	KnowsOtherProcess bool `protobuf:"varint,9,opt,name=knows_other_process,json=knowsOtherProcess,proto3" json:"knows_other_process,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Hello) Reset() {
@@ -117,6 +121,20 @@ func (x *Hello) GetWanted() uint64 {
 		return x.Wanted
 	}
 	return 0
+}
+
+func (x *Hello) GetProcessId() uint64 {
+	if x != nil {
+		return x.ProcessId
+	}
+	return 0
+}
+
+func (x *Hello) GetKnowsOtherProcess() bool {
+	if x != nil {
+		return x.KnowsOtherProcess
+	}
+	return false
 }
 
 // Member is a node that follows the log. It is the context of a change of
@@ -285,6 +303,7 @@ type Call struct {
 	//	*Call_ProducerIds
 	//	*Call_Barrier
 	//	*Call_AwaitOffset
+	//	*Call_LogReports
 	Kind          isCall_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -415,6 +434,15 @@ func (x *Call) GetAwaitOffset() int64 {
 	return 0
 }
 
+func (x *Call) GetLogReports() *LogReports {
+	if x != nil {
+		if x, ok := x.Kind.(*Call_LogReports); ok {
+			return x.LogReports
+		}
+	}
+	return nil
+}
+
 type isCall_Kind interface {
 	isCall_Kind()
 }
@@ -457,6 +485,10 @@ type Call_AwaitOffset struct {
 	AwaitOffset int64 `protobuf:"varint,10,opt,name=await_offset,json=awaitOffset,proto3,oneof"`
 }
 
+type Call_LogReports struct {
+	LogReports *LogReports `protobuf:"bytes,11,opt,name=log_reports,json=logReports,proto3,oneof"`
+}
+
 func (*Call_Join) isCall_Kind() {}
 
 func (*Call_Kafka) isCall_Kind() {}
@@ -474,6 +506,8 @@ func (*Call_ProducerIds) isCall_Kind() {}
 func (*Call_Barrier) isCall_Kind() {}
 
 func (*Call_AwaitOffset) isCall_Kind() {}
+
+func (*Call_LogReports) isCall_Kind() {}
 
 // Answer is the reply to a Call.
 type Answer struct {
@@ -688,8 +722,10 @@ type Registration struct {
 	// An encoded Record of the kind BrokerRegistered.
 	Broker            []byte `protobuf:"bytes,1,opt,name=broker,proto3" json:"broker,omitempty"`
 	MayHaveLostWrites bool   `protobuf:"varint,2,opt,name=may_have_lost_writes,json=mayHaveLostWrites,proto3" json:"may_have_lost_writes,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The broker epoch in which the data directory was last shut down cleanly, or zero.
+	CleanShutdownEpoch int64 `protobuf:"varint,3,opt,name=clean_shutdown_epoch,json=cleanShutdownEpoch,proto3" json:"clean_shutdown_epoch,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Registration) Reset() {
@@ -734,6 +770,13 @@ func (x *Registration) GetMayHaveLostWrites() bool {
 		return x.MayHaveLostWrites
 	}
 	return false
+}
+
+func (x *Registration) GetCleanShutdownEpoch() int64 {
+	if x != nil {
+		return x.CleanShutdownEpoch
+	}
+	return 0
 }
 
 // Incarnation is one registration of a broker.
@@ -903,12 +946,166 @@ func (x *Damage) GetPartition() int32 {
 	return 0
 }
 
+// LogReports describes replicas to the controller, for elections.
+type LogReports struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sender        *Incarnation           `protobuf:"bytes,1,opt,name=sender,proto3" json:"sender,omitempty"`
+	Reports       []*LogReport           `protobuf:"bytes,2,rep,name=reports,proto3" json:"reports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogReports) Reset() {
+	*x = LogReports{}
+	mi := &file_wire_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogReports) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogReports) ProtoMessage() {}
+
+func (x *LogReports) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogReports.ProtoReflect.Descriptor instead.
+func (*LogReports) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *LogReports) GetSender() *Incarnation {
+	if x != nil {
+		return x.Sender
+	}
+	return nil
+}
+
+func (x *LogReports) GetReports() []*LogReport {
+	if x != nil {
+		return x.Reports
+	}
+	return nil
+}
+
+// LogReport has the fields of metadata.LogReport.
+type LogReport struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	TopicId           []byte                 `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	Partition         int32                  `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	LeaderEpoch       int32                  `protobuf:"varint,3,opt,name=leader_epoch,json=leaderEpoch,proto3" json:"leader_epoch,omitempty"`
+	LastEpoch         int32                  `protobuf:"zigzag32,4,opt,name=last_epoch,json=lastEpoch,proto3" json:"last_epoch,omitempty"`
+	End               int64                  `protobuf:"varint,5,opt,name=end,proto3" json:"end,omitempty"`
+	HighWatermark     int64                  `protobuf:"varint,6,opt,name=high_watermark,json=highWatermark,proto3" json:"high_watermark,omitempty"`
+	MayHaveLostWrites bool                   `protobuf:"varint,7,opt,name=may_have_lost_writes,json=mayHaveLostWrites,proto3" json:"may_have_lost_writes,omitempty"`
+	Reason            int32                  `protobuf:"varint,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *LogReport) Reset() {
+	*x = LogReport{}
+	mi := &file_wire_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogReport) ProtoMessage() {}
+
+func (x *LogReport) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogReport.ProtoReflect.Descriptor instead.
+func (*LogReport) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *LogReport) GetTopicId() []byte {
+	if x != nil {
+		return x.TopicId
+	}
+	return nil
+}
+
+func (x *LogReport) GetPartition() int32 {
+	if x != nil {
+		return x.Partition
+	}
+	return 0
+}
+
+func (x *LogReport) GetLeaderEpoch() int32 {
+	if x != nil {
+		return x.LeaderEpoch
+	}
+	return 0
+}
+
+func (x *LogReport) GetLastEpoch() int32 {
+	if x != nil {
+		return x.LastEpoch
+	}
+	return 0
+}
+
+func (x *LogReport) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+func (x *LogReport) GetHighWatermark() int64 {
+	if x != nil {
+		return x.HighWatermark
+	}
+	return 0
+}
+
+func (x *LogReport) GetMayHaveLostWrites() bool {
+	if x != nil {
+		return x.MayHaveLostWrites
+	}
+	return false
+}
+
+func (x *LogReport) GetReason() int32 {
+	if x != nil {
+		return x.Reason
+	}
+	return 0
+}
+
 var File_wire_proto protoreflect.FileDescriptor
 
 const file_wire_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"wire.proto\x12\rminnow.quorum\"\x87\x02\n" +
+	"wire.proto\x12\rminnow.quorum\"\xd6\x02\n" +
 	"\x05Hello\x12%\n" +
 	"\x0eoldest_version\x18\x01 \x01(\rR\roldestVersion\x12%\n" +
 	"\x0enewest_version\x18\x02 \x01(\rR\rnewestVersion\x12-\n" +
@@ -917,7 +1114,10 @@ const file_wire_proto_rawDesc = "" +
 	"cluster_id\x18\x04 \x01(\tR\tclusterId\x12\x1b\n" +
 	"\tquorum_id\x18\x05 \x01(\x06R\bquorumId\x12-\n" +
 	"\x06leader\x18\x06 \x01(\v2\x15.minnow.quorum.MemberR\x06leader\x12\x16\n" +
-	"\x06wanted\x18\a \x01(\x06R\x06wanted\"\xab\x01\n" +
+	"\x06wanted\x18\a \x01(\x06R\x06wanted\x12\x1d\n" +
+	"\n" +
+	"process_id\x18\b \x01(\x06R\tprocessId\x12.\n" +
+	"\x13knows_other_process\x18\t \x01(\bR\x11knowsOtherProcess\"\xab\x01\n" +
 	"\x06Member\x12\x17\n" +
 	"\araft_id\x18\x01 \x01(\x06R\x06raftId\x12\x17\n" +
 	"\anode_id\x18\x02 \x01(\x05R\x06nodeId\x12!\n" +
@@ -928,7 +1128,7 @@ const file_wire_proto_rawDesc = "" +
 	"\bSnapshot\x12\x1b\n" +
 	"\tquorum_id\x18\x01 \x01(\x06R\bquorumId\x12/\n" +
 	"\amembers\x18\x02 \x03(\v2\x15.minnow.quorum.MemberR\amembers\x12 \n" +
-	"\vapplication\x18\x03 \x01(\fR\vapplication\"\x91\x04\n" +
+	"\vapplication\x18\x03 \x01(\fR\vapplication\"\xcf\x04\n" +
 	"\x04Call\x12%\n" +
 	"\x0etimeout_millis\x18\x01 \x01(\x03R\rtimeoutMillis\x12+\n" +
 	"\x04join\x18\x02 \x01(\v2\x15.minnow.quorum.MemberH\x00R\x04join\x123\n" +
@@ -940,7 +1140,9 @@ const file_wire_proto_rawDesc = "" +
 	"\fproducer_ids\x18\b \x01(\v2\x14.minnow.quorum.EmptyH\x00R\vproducerIds\x120\n" +
 	"\abarrier\x18\t \x01(\v2\x14.minnow.quorum.EmptyH\x00R\abarrier\x12#\n" +
 	"\fawait_offset\x18\n" +
-	" \x01(\x03H\x00R\vawaitOffsetB\x06\n" +
+	" \x01(\x03H\x00R\vawaitOffset\x12<\n" +
+	"\vlog_reports\x18\v \x01(\v2\x19.minnow.quorum.LogReportsH\x00R\n" +
+	"logReportsB\x06\n" +
 	"\x04kind\"\xa0\x01\n" +
 	"\x06Answer\x12\x1d\n" +
 	"\n" +
@@ -954,10 +1156,11 @@ const file_wire_proto_rawDesc = "" +
 	"\fKafkaRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x05R\aversion\x12\x12\n" +
-	"\x04body\x18\x03 \x01(\fR\x04body\"W\n" +
+	"\x04body\x18\x03 \x01(\fR\x04body\"\x89\x01\n" +
 	"\fRegistration\x12\x16\n" +
 	"\x06broker\x18\x01 \x01(\fR\x06broker\x12/\n" +
-	"\x14may_have_lost_writes\x18\x02 \x01(\bR\x11mayHaveLostWrites\"3\n" +
+	"\x14may_have_lost_writes\x18\x02 \x01(\bR\x11mayHaveLostWrites\x120\n" +
+	"\x14clean_shutdown_epoch\x18\x03 \x01(\x03R\x12cleanShutdownEpoch\"3\n" +
 	"\vIncarnation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\"b\n" +
@@ -967,7 +1170,21 @@ const file_wire_proto_rawDesc = "" +
 	"\x06Damage\x122\n" +
 	"\x06sender\x18\x01 \x01(\v2\x1a.minnow.quorum.IncarnationR\x06sender\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\fR\atopicId\x12\x1c\n" +
-	"\tpartition\x18\x03 \x01(\x05R\tpartitionB8Z6github.com/minnow/minnow/metadata/internal/wireb\x06proto3"
+	"\tpartition\x18\x03 \x01(\x05R\tpartition\"t\n" +
+	"\n" +
+	"LogReports\x122\n" +
+	"\x06sender\x18\x01 \x01(\v2\x1a.minnow.quorum.IncarnationR\x06sender\x122\n" +
+	"\areports\x18\x02 \x03(\v2\x18.minnow.quorum.LogReportR\areports\"\x88\x02\n" +
+	"\tLogReport\x12\x19\n" +
+	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12!\n" +
+	"\fleader_epoch\x18\x03 \x01(\x05R\vleaderEpoch\x12\x1d\n" +
+	"\n" +
+	"last_epoch\x18\x04 \x01(\x11R\tlastEpoch\x12\x10\n" +
+	"\x03end\x18\x05 \x01(\x03R\x03end\x12%\n" +
+	"\x0ehigh_watermark\x18\x06 \x01(\x03R\rhighWatermark\x12/\n" +
+	"\x14may_have_lost_writes\x18\a \x01(\bR\x11mayHaveLostWrites\x12\x16\n" +
+	"\x06reason\x18\b \x01(\x05R\x06reasonB8Z6github.com/minnow/minnow/metadata/internal/wireb\x06proto3"
 
 var (
 	file_wire_proto_rawDescOnce sync.Once
@@ -981,7 +1198,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 	return file_wire_proto_rawDescData
 }
 
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_wire_proto_goTypes = []any{
 	(*Hello)(nil),        // 0: minnow.quorum.Hello
 	(*Member)(nil),       // 1: minnow.quorum.Member
@@ -994,6 +1211,8 @@ var file_wire_proto_goTypes = []any{
 	(*Incarnation)(nil),  // 8: minnow.quorum.Incarnation
 	(*Heartbeat)(nil),    // 9: minnow.quorum.Heartbeat
 	(*Damage)(nil),       // 10: minnow.quorum.Damage
+	(*LogReports)(nil),   // 11: minnow.quorum.LogReports
+	(*LogReport)(nil),    // 12: minnow.quorum.LogReport
 }
 var file_wire_proto_depIdxs = []int32{
 	1,  // 0: minnow.quorum.Hello.sender:type_name -> minnow.quorum.Member
@@ -1007,13 +1226,16 @@ var file_wire_proto_depIdxs = []int32{
 	10, // 8: minnow.quorum.Call.damage:type_name -> minnow.quorum.Damage
 	5,  // 9: minnow.quorum.Call.producer_ids:type_name -> minnow.quorum.Empty
 	5,  // 10: minnow.quorum.Call.barrier:type_name -> minnow.quorum.Empty
-	8,  // 11: minnow.quorum.Heartbeat.sender:type_name -> minnow.quorum.Incarnation
-	8,  // 12: minnow.quorum.Damage.sender:type_name -> minnow.quorum.Incarnation
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	11, // 11: minnow.quorum.Call.log_reports:type_name -> minnow.quorum.LogReports
+	8,  // 12: minnow.quorum.Heartbeat.sender:type_name -> minnow.quorum.Incarnation
+	8,  // 13: minnow.quorum.Damage.sender:type_name -> minnow.quorum.Incarnation
+	8,  // 14: minnow.quorum.LogReports.sender:type_name -> minnow.quorum.Incarnation
+	12, // 15: minnow.quorum.LogReports.reports:type_name -> minnow.quorum.LogReport
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -1031,6 +1253,7 @@ func file_wire_proto_init() {
 		(*Call_ProducerIds)(nil),
 		(*Call_Barrier)(nil),
 		(*Call_AwaitOffset)(nil),
+		(*Call_LogReports)(nil),
 	}
 	file_wire_proto_msgTypes[4].OneofWrappers = []any{
 		(*Answer_Kafka)(nil),
@@ -1042,7 +1265,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
