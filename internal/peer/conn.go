@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -14,11 +15,19 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// readStepBytes is how far a response's buffer grows ahead of its bytes.
-const readStepBytes = 4 << 20
+const (
+	// readStepBytes is how far a response's buffer grows ahead of its bytes.
+	readStepBytes = 4 << 20
+	// writeStepBytes is how much of a request must leave within one SilenceTimeout.
+	writeStepBytes = 64 << 10
+)
 
 // Conn is one connection to another broker. It takes one request at a time.
 type Conn struct {
+	// SilenceTimeout, unless it is zero, fails a request once no byte has moved for so long.
+	SilenceTimeout time.Duration
+	deadline       protocol.Deadline
+
 	link      *link
 	socket    net.Conn
 	formatter *kmsg.RequestFormatter
@@ -67,7 +76,7 @@ func (c *Conn) exchange(ctx context.Context, request kmsg.Request) (kmsg.Respons
 	stop := context.AfterFunc(ctx, func() { _ = c.socket.Close() })
 	c.correlationID++
 	c.buffer = c.formatter.AppendRequest(c.buffer[:0], request, c.correlationID)
-	_, err := c.socket.Write(c.buffer)
+	err := c.write(c.buffer)
 	if err == nil {
 		err = c.readFrame()
 	}
@@ -89,10 +98,32 @@ func (c *Conn) exchange(ctx context.Context, request kmsg.Request) (kmsg.Respons
 	return response, nil
 }
 
+func (c *Conn) write(request []byte) error {
+	for part := range slices.Chunk(request, writeStepBytes) {
+		if err := c.deadline.Allow(c.SilenceTimeout); err != nil {
+			return err
+		}
+		if _, err := c.socket.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// connReader gives each read of the socket a new SilenceTimeout.
+type connReader struct{ *Conn }
+
+func (r connReader) Read(into []byte) (int, error) {
+	if err := r.deadline.Allow(r.SilenceTimeout); err != nil {
+		return 0, err
+	}
+	return r.socket.Read(into)
+}
+
 // readFrame fills the buffer with what follows a response's correlation id.
 func (c *Conn) readFrame() error {
 	var start [8]byte
-	if _, err := io.ReadFull(c.socket, start[:]); err != nil {
+	if _, err := io.ReadFull(connReader{c}, start[:]); err != nil {
 		return err
 	}
 	size := int(int32(binary.BigEndian.Uint32(start[:]))) - 4
@@ -102,7 +133,7 @@ func (c *Conn) readFrame() error {
 	for c.buffer = c.buffer[:0]; len(c.buffer) < size; {
 		received, step := len(c.buffer), min(size-len(c.buffer), max(readStepBytes, len(c.buffer)))
 		c.buffer = slices.Grow(c.buffer, step)[:received+step]
-		if _, err := io.ReadFull(c.socket, c.buffer[received:]); err != nil {
+		if _, err := io.ReadFull(connReader{c}, c.buffer[received:]); err != nil {
 			return err
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 )
 
 const (
@@ -142,7 +143,7 @@ func (p *Pool) Connect(ctx context.Context, nodeID int32) (*Conn, error) {
 		return nil, err
 	}
 	conn := &Conn{
-		link: to, socket: socket,
+		link: to, socket: socket, deadline: protocol.NewDeadline(socket.SetDeadline),
 		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(fmt.Sprintf("broker-%d", p.nodeID))),
 		unlink:    context.AfterFunc(to.ctx, func() { _ = socket.Close() }),
 	}

@@ -93,14 +93,6 @@ func (s *fetchSession) forgetOthers(request *kmsg.FetchRequest) {
 	}
 }
 
-// target returns the partition for which the last request asked, or nil.
-func (s *fetchSession) target(key datadir.Key) *target {
-	if before := s.asked[key]; before != nil {
-		return before.target
-	}
-	return nil
-}
-
 // answered takes the session id of a response that has been taken in. Zero means
 // that the leader has declined the session.
 func (s *fetchSession) answered(id int32) {

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/peer"
+	"github.com/minnow/minnow/internal/turn"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -20,23 +22,40 @@ const (
 	// its election a moment after its follower. It doubles up to
 	// replica.fetch.backoff.ms.
 	minFetchBackoff = 2 * time.Millisecond
-	// fetchGrace is how much longer than its wait a fetch may take.
-	fetchGrace = 30 * time.Second
+	// fetchSilence is how long a fetch may go without a byte, beyond its wait at the
+	// leader. There is no limit on a whole fetch, which a slow link would never meet.
+	fetchSilence = 30 * time.Second
+	// shortFetchWait replaces replica.fetch.wait.max.ms while a fetcher has new partitions.
+	shortFetchWait = 10 * time.Millisecond
 )
 
 // fetcher copies the partitions that one other broker leads. A fetch offset is a
 // promise that everything before it is durable here.
+//
+// A fetch in flight is never cancelled: on a slow link, a steady stream of new
+// partitions would keep any from finishing. A new partition cannot wait for it
+// either, so it starts on a second connection. Once the main loop has begun a new
+// round, both use short waits until the partition has moved over.
 type fetcher struct {
 	set    *Set
 	leader int32
+	// applying keeps the two loops from changing one log at the same time.
+	applying turn.Lock
 
-	mu      sync.Mutex
-	targets map[datadir.Key]*target
-	// interrupt ends the present round, so that a new target need not wait for it.
-	// It is nil while no goroutine runs.
-	interrupt context.CancelFunc
+	mu sync.Mutex
+	// main has every partition but the new ones, which are in starter.
+	main, starter fetchLoop
+}
 
-	// The rest belongs to the fetcher's goroutine.
+// fetchLoop is a goroutine that fetches some of a fetcher's partitions on one connection.
+type fetchLoop struct {
+	*fetcher
+	// The fetcher's mutex guards these three.
+	targets   map[datadir.Key]*target
+	isRunning bool
+	rounds    uint64
+
+	// The rest belongs to the loop's goroutine.
 	conn    *peer.Conn
 	session fetchSession
 	backoff backoff
@@ -46,7 +65,9 @@ type fetcher struct {
 type target struct {
 	partition *Partition
 	epoch     int32
-	// backoff belongs to the fetcher's goroutine.
+	// addedInRound is the round of the main loop during which the target was added.
+	addedInRound uint64
+	// backoff belongs to the loop that has the target.
 	backoff backoff
 }
 
@@ -64,17 +85,22 @@ func (b *backoff) extend(limit time.Duration) {
 func (s *Set) copyFrom(leader int32, p *Partition, epoch int32) {
 	f := s.fetchers[leader]
 	if f == nil {
-		f = &fetcher{set: s, leader: leader, targets: make(map[datadir.Key]*target)}
+		f = &fetcher{set: s, leader: leader}
+		f.main = fetchLoop{fetcher: f, targets: make(map[datadir.Key]*target)}
+		f.starter = fetchLoop{fetcher: f, targets: make(map[datadir.Key]*target)}
 		s.fetchers[leader] = f
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.targets[p.key()] = &target{partition: p, epoch: epoch}
-	if f.interrupt == nil {
-		f.interrupt = func() {}
-		s.tasks.start(f.run)
+	loop := &f.main
+	if loop.isRunning {
+		loop = &f.starter
 	}
-	f.interrupt()
+	loop.targets[p.key()] = &target{partition: p, epoch: epoch, addedInRound: f.main.rounds}
+	if !loop.isRunning {
+		loop.isRunning = true
+		s.tasks.start(loop.run)
+	}
 }
 
 // stopCopying undoes copyFrom.
@@ -82,72 +108,96 @@ func (s *Set) stopCopying(leader int32, p *Partition) {
 	if f := s.fetchers[leader]; f != nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		delete(f.targets, p.key())
+		delete(f.main.targets, p.key())
+		delete(f.starter.targets, p.key())
 	}
 }
 
-func (f *fetcher) run(ctx context.Context) {
-	for {
-		round, cancel := context.WithCancel(ctx)
-		targets := f.beginRound(round, cancel)
-		if targets == nil {
-			cancel()
-			return
-		}
-		if err := f.fetch(round, targets); err == nil {
-			f.backoff = backoff{}
-		} else if f.disconnect(); round.Err() == nil {
-			f.set.Logger.Debug("cannot fetch from a leader", "leader", f.leader, "error", err)
-			f.backoff.extend(config.ReplicaFetchBackoffMs.Duration(f.set.Settings()))
-			pause(round, f.backoff.delay)
-		}
-		cancel()
-	}
-}
-
-// beginRound returns the targets, or nil if the goroutine is to end.
-func (f *fetcher) beginRound(round context.Context, interrupt context.CancelFunc) []*target {
+// currentTarget returns the target that a partition has now, or nil.
+func (f *fetcher) currentTarget(key datadir.Key) *target {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(f.targets) == 0 || round.Err() != nil {
-		f.disconnect()
-		f.interrupt, f.backoff = nil, backoff{}
-		return nil
-	}
-	f.interrupt = interrupt
-	return slices.Collect(maps.Values(f.targets))
+	return cmp.Or(f.main.targets[key], f.starter.targets[key])
 }
 
-func (f *fetcher) disconnect() {
-	if f.conn != nil {
-		f.conn.Close()
+func (l *fetchLoop) run(ctx context.Context) {
+	for {
+		targets, hasNew, goesOn := l.beginRound(ctx)
+		if !goesOn {
+			return
+		}
+		settings := l.set.Settings()
+		wait, maxBackoff := config.ReplicaFetchWaitMaxMs.Duration(settings), config.ReplicaFetchBackoffMs.Duration(settings)
+		if hasNew {
+			wait, maxBackoff = min(wait, shortFetchWait), min(maxBackoff, shortFetchWait)
+		}
+		if err := l.fetch(ctx, targets, wait); err == nil {
+			l.backoff = backoff{}
+		} else {
+			l.disconnect()
+			l.set.Logger.Debug("cannot fetch from a leader", "leader", l.leader, "error", err)
+			l.backoff.extend(maxBackoff)
+			pause(ctx, l.backoff.delay)
+		}
 	}
-	f.conn = nil
-	f.session.reset()
 }
 
-// fetch makes one request and takes in its response.
-func (f *fetcher) fetch(ctx context.Context, targets []*target) (err error) {
-	settings := f.set.Settings()
-	targets, wait := f.due(targets, config.ReplicaFetchWaitMaxMs.Duration(settings))
+// beginRound returns the loop's targets, whether the fetcher has new partitions,
+// and whether the loop's goroutine is to go on.
+func (l *fetchLoop) beginRound(ctx context.Context) (targets []*target, hasNew, goesOn bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l == &l.starter {
+		// A round of the main loop that began after a target was added has a short wait.
+		for key, t := range l.targets {
+			if t.addedInRound < l.main.rounds {
+				l.main.targets[key] = t
+				delete(l.targets, key)
+			}
+		}
+	}
+	hasNew = len(l.starter.targets) > 0
+	if len(l.targets) == 0 && !hasNew || ctx.Err() != nil {
+		l.disconnect()
+		l.isRunning, l.backoff = false, backoff{}
+		return nil, false, false
+	}
+	l.rounds++
+	return slices.Collect(maps.Values(l.targets)), hasNew, true
+}
+
+func (l *fetchLoop) disconnect() {
+	if l.conn != nil {
+		l.conn.Close()
+	}
+	l.conn = nil
+	l.session.reset()
+}
+
+// fetch makes one request and applies its response.
+func (l *fetchLoop) fetch(ctx context.Context, targets []*target, wait time.Duration) (err error) {
+	settings := l.set.Settings()
+	targets, wait = l.due(targets, wait)
 	makeDurable(targets)
-	request := f.session.request(targets, config.ReplicaFetchMaxBytes.Get(settings))
+	request := l.session.request(targets, config.ReplicaFetchMaxBytes.Get(settings))
 	if request == nil {
 		pause(ctx, wait)
 		return nil
 	}
-	request.ReplicaState.ID, request.ReplicaState.Epoch = f.set.NodeID, f.set.brokerEpoch.Load()
+	request.ReplicaState.ID, request.ReplicaState.Epoch = l.set.NodeID, l.set.brokerEpoch.Load()
 	request.MinBytes, request.MaxBytes = 1, config.ReplicaFetchResponseMaxBytes.Get(settings)
 	request.MaxWaitMillis = int32(wait.Milliseconds())
+	if l == &l.starter {
+		request.SessionEpoch = -1 // The leader would keep a session long after its partitions have moved over.
+	}
 
-	if f.conn == nil {
-		if f.conn, err = f.set.Peers.Connect(ctx, f.leader); err != nil {
+	if l.conn == nil {
+		if l.conn, err = l.set.Peers.Connect(ctx, l.leader); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, wait+fetchGrace)
-	defer cancel()
-	response, err := f.conn.RoundTrip(ctx, request)
+	l.conn.SilenceTimeout = wait + fetchSilence
+	response, err := l.conn.RoundTrip(ctx, request)
 	fetched, ok := response.(*kmsg.FetchResponse)
 	if !ok {
 		return err
@@ -155,8 +205,8 @@ func (f *fetcher) fetch(ctx context.Context, targets []*target) (err error) {
 	if fetched.ErrorCode != errcode.None {
 		return &errcode.Error{Code: fetched.ErrorCode}
 	}
-	f.takeIn(fetched, settings)
-	f.session.answered(fetched.SessionID)
+	l.applyResponse(fetched, settings)
+	l.session.answered(fetched.SessionID)
 	return nil
 }
 
@@ -192,30 +242,47 @@ func makeDurable(targets []*target) {
 	})
 }
 
-func (f *fetcher) takeIn(response *kmsg.FetchResponse, settings *config.Settings) {
+func (l *fetchLoop) applyResponse(response *kmsg.FetchResponse, settings *config.Settings) {
 	if len(response.Topics) == 0 {
-		f.conn.Release() // An idle follower keeps no buffer.
+		l.conn.Release() // An idle follower keeps no buffer.
 	}
 	for i := range response.Topics {
 		for j := range response.Topics[i].Partitions {
 			fetched := &response.Topics[i].Partitions[j]
-			t := f.session.target(datadir.Key{TopicID: response.Topics[i].TopicID, Partition: fetched.Partition})
-			if t == nil {
+			request := l.session.asked[datadir.Key{TopicID: response.Topics[i].TopicID, Partition: fetched.Partition}]
+			if request == nil {
 				continue
 			}
-			p := t.partition
-			if p.Config().FollowerThrottled.Contains(p.index, f.set.NodeID) {
-				f.set.followerQuota.spend(len(fetched.RecordBatches))
+			t, p := request.target, request.target.partition
+			if p.Config().FollowerThrottled.Contains(p.index, l.set.NodeID) {
+				l.set.followerQuota.spend(len(fetched.RecordBatches))
 			}
-			err := p.follow(t.epoch, fetched)
+			err := l.apply(request, fetched)
 			if err == nil {
 				t.backoff = backoff{}
 				continue
 			}
 			t.backoff.extend(config.ReplicaFetchBackoffMs.Duration(settings))
 			if code := errcode.Of(err); code == errcode.CorruptMessage || code == errcode.OffsetOutOfRange || code == errcode.UnknownServerError {
-				f.set.complaints.Warn("cannot copy from the leader", "topic", p.topic.name, "partition", p.index, "leader", f.leader, "error", err)
+				l.set.complaints.Warn("cannot copy from the leader", "topic", p.topic.name, "partition", p.index, "leader", l.leader, "error", err)
 			}
 		}
 	}
+}
+
+// apply gives a partition the leader's answer to what was asked for it.
+func (f *fetcher) apply(request *asked, fetched *kmsg.FetchResponseTopicPartition) error {
+	f.applying.Lock()
+	defer f.applying.Unlock()
+	p, epoch := request.target.partition, request.leaderEpoch
+	current, offsets := f.currentTarget(p.key()), p.log.Offsets()
+	if current == nil || current.partition != p || offsets.End != request.end || p.log.LastEpoch() != request.lastEpoch {
+		return nil // The answer is for a log that has changed, or is no longer copied from here.
+	}
+	if current.epoch != epoch && len(fetched.RecordBatches) > 0 {
+		// A reassignment raises the epoch under the same leader. The records still continue
+		// this log, and the next fetch checks them as it does any others.
+		epoch, fetched.HighWatermark = current.epoch, min(fetched.HighWatermark, offsets.HighWatermark)
+	}
+	return p.follow(epoch, fetched)
 }
