@@ -15,7 +15,6 @@ import (
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"github.com/youmark/pkcs8"
-	"software.sslmate.com/src/go-pkcs12"
 )
 
 const (
@@ -39,7 +38,7 @@ func parseStore(data []byte, storePassword, keyPassword string, wantsKey bool) (
 	case bytes.Contains(data, []byte(pemMarker)):
 		return parsePEM(string(data), keyPassword, wantsKey)
 	default:
-		return parsePKCS12(data, storePassword)
+		return parsePKCS12(data, storePassword, wantsKey)
 	}
 }
 
@@ -58,9 +57,12 @@ func parseJKS(data []byte, storePassword, keyPassword string, wantsKey bool) (pa
 			continue
 		}
 		chain, _ := entries.GetPrivateKeyEntryCertificateChain(alias) // It fails only for another kind of entry.
-		if encoded = append(encoded, chain...); !wantsKey {
+		if !wantsKey {
+			// As in Java, a key in a trust store stands for its own certificate, and not for its issuers.
+			encoded = append(encoded, chain[:min(len(chain), 1)]...)
 			continue
 		}
+		encoded = append(encoded, chain...)
 		entry, err := entries.GetPrivateKeyEntry(alias, []byte(keyPassword))
 		if err != nil {
 			return parsed, errors.New("ssl.key.password does not open its key")
@@ -75,19 +77,6 @@ func parseJKS(data []byte, storePassword, keyPassword string, wantsKey bool) (pa
 		}
 	}
 	return parsed, nil
-}
-
-func parsePKCS12(data []byte, password string) (store, error) {
-	if trusted, err := pkcs12.DecodeTrustStore(data, password); err == nil {
-		return store{certificates: trusted}, nil
-	}
-	key, first, others, err := pkcs12.DecodeChain(data, password)
-	if errors.Is(err, pkcs12.ErrIncorrectPassword) {
-		return store{}, errors.New("its password is wrong")
-	} else if err != nil {
-		return store{}, fmt.Errorf("it is not PEM, JKS or a PKCS12 store that can be read: %w", err)
-	}
-	return store{key: key, certificates: append([]*x509.Certificate{first}, others...)}, nil
 }
 
 // parsePEM also takes text whose line breaks were lost in a properties file.

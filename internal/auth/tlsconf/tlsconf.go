@@ -4,6 +4,7 @@
 package tlsconf
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -231,6 +232,7 @@ func (s *Source) Connect(ctx context.Context, socket net.Conn, host string) (*tl
 func (s *Source) ClientConfig() *tls.Config {
 	loaded, client := s.fresh(), s.base.Clone()
 	client.Certificates, client.RootCAs = loaded.identity, loaded.trusted
+	client.GetClientCertificate = loaded.certificateFor
 	if config.SSLProtocol.Get(s.settings) == "TLSv1.2" {
 		client.MaxVersion = tls.VersionTLS12
 	}
@@ -240,6 +242,19 @@ func (s *Source) ClientConfig() *tls.Config {
 		client.VerifyPeerCertificate = func(chain [][]byte, _ [][]*x509.Certificate) error { return verifyChain(chain, loaded.trusted) }
 	}
 	return client
+}
+
+// certificateFor returns the certificate to show to a server, if the server names its
+// issuer or the certificate itself. Go alone looks only for the issuer, and would show
+// nothing to a node that has the same key store as its trust store.
+func (m *material) certificateFor(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	for _, identity := range m.identity {
+		isItself := func(subject []byte) bool { return bytes.Equal(subject, identity.Leaf.RawSubject) }
+		if request.SupportsCertificate(&identity) == nil || slices.ContainsFunc(request.AcceptableCAs, isItself) {
+			return &identity, nil
+		}
+	}
+	return new(tls.Certificate), nil
 }
 
 func verifyChain(chain [][]byte, trusted *x509.CertPool) error {
