@@ -1,6 +1,7 @@
 # Three brokers that are also the controllers, for Kubernetes 1.28 or later. Clients bootstrap from minnow:9092.
 # Build the image from the Dockerfile, push it to your registry, and put its name below.
-# Anything that can reach the pods may read and write: see docs/security.md for logins.
+# Any pod may read and write on port 9092: see docs/security.md for logins.
+# The console, the API, metrics and backups are not on the network. Reach them with: kubectl port-forward minnow-0 8092
 apiVersion: v1
 kind: Service
 metadata:
@@ -24,7 +25,27 @@ spec:
     app.kubernetes.io/name: minnow
   ports:
     - {name: kafka, port: 9092}
-    - {name: http, port: 8092}
+---
+# Whoever reaches the controller port can change all metadata, so only the brokers may.
+# This needs a network plug-in that enforces policies.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: minnow
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: minnow
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - {port: 9092}
+    - from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: minnow
+      ports:
+        - {port: 9093}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -90,16 +111,14 @@ spec:
             - name: KAFKA_MIN_INSYNC_REPLICAS
               value: "2"
             - name: MINNOW_HTTP
-              value: ":8092"
-            - name: MINNOW_HTTP_HOSTS
-              value: minnow,minnow.$(NAMESPACE),minnow.$(NAMESPACE).svc
+              value: 127.0.0.1:8092
           ports:
             - {name: kafka, containerPort: 9092}
             - {name: controller, containerPort: 9093}
-            - {name: http, containerPort: 8092}
           # There is no liveness probe: a broker that cannot go on exits, and a restart does not help one that waits.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            exec:
+              command: [wget, -q, -O, /dev/null, "http://127.0.0.1:8092/readyz"]
             periodSeconds: 2
           resources:
             requests: {cpu: 100m, memory: 256Mi}

@@ -56,7 +56,7 @@ type container struct {
 		} `yaml:"valueFrom"`
 	}
 	ReadinessProbe struct {
-		HTTPGet struct{ Path string } `yaml:"httpGet"`
+		Exec struct{ Command []string }
 	} `yaml:"readinessProbe"`
 }
 
@@ -123,11 +123,43 @@ func TestTheStatefulSetFormsAClusterThatSurvivesARollingRestart(t *testing.T) {
 		stopCleanly(t, pod)
 		launch(index)
 		awaitRunning(pods[index])
-		wantOK(t, "http://127.0.0.1:"+images[index].of(t, "8092")+spec.ReadinessProbe.HTTPGet.Path)
+		probe := spec.ReadinessProbe.Exec.Command
+		wantOK(t, images[index].rewrite(t, probe[len(probe)-1]))
 	}
 	topics, err := endpoint.Admin(t).ListTopics(harness.Context(t))
 	harness.Must(t, err)
 	if got := topics["exercise"].Partitions[0].Replicas; len(got) != 3 || len(endpoint.ReadCommitted(t, "exercise")) != 1 {
 		t.Errorf("the record is gone, or its replicas are %v", got)
+	}
+}
+
+func TestTheStatefulSetOpensOnlyTheClientPortToOtherPods(t *testing.T) {
+	t.Parallel()
+	_, spec := readStatefulSet(t)
+	wantText(t, spec.variables(0), "\nMINNOW_HTTP=127.0.0.1:8092\n")
+
+	type selector struct {
+		MatchLabels map[string]string `yaml:"matchLabels"`
+	}
+	var rules []string
+	for document := range strings.SplitSeq(readFile(t, harness.Root(t), "deploy/kubernetes/minnow.yaml"), "\n---\n") {
+		var resource struct {
+			Spec struct {
+				PodSelector selector `yaml:"podSelector"`
+				Ingress     []struct {
+					From  []map[string]selector
+					Ports []struct{ Port int }
+				}
+			}
+		}
+		harness.Must(t, yaml.Unmarshal([]byte(document), &resource))
+		for _, rule := range resource.Spec.Ingress {
+			rules = append(rules, fmt.Sprint("to ", resource.Spec.PodSelector, " on ", rule.Ports, " from ", rule.From))
+		}
+	}
+	const brokers = "{map[app.kubernetes.io/name:minnow]}"
+	want := "to " + brokers + " on [{9092}] from []\nto " + brokers + " on [{9093}] from [map[podSelector:" + brokers + "]]"
+	if got := strings.Join(rules, "\n"); got != want {
+		t.Errorf("the network policy allows\n%s\nwant\n%s", got, want)
 	}
 }

@@ -115,6 +115,8 @@ func installPackage(t *testing.T, deb string) {
 	}
 	dpkg("--install", deb)
 	wantText(t, readFile(t, root, "etc/passwd"), "minnow:")
+	wantMode(t, filepath.Join(root, "etc/minnow"), 0o750)
+	wantMode(t, filepath.Join(root, "etc/minnow/server.properties"), 0o640)
 	enabled := only(t, root, "etc/systemd/system/multi-user.target.wants/minnow.service")
 
 	inRoot := strings.NewReplacer("/usr/", root+"/usr/", "/etc/", root+"/etc/", "/var/", root+"/var/")
