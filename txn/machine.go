@@ -77,8 +77,7 @@ type step struct {
 // Apply implements coord.Machine.
 func (m *machine) Apply(record coord.Record) error {
 	if record.Transaction != nil {
-		// WriteTxnMarkers can put a marker in any partition. Here it ends nothing.
-		return nil
+		return nil // A marker that an earlier release wrote here. It ends nothing.
 	}
 	id, err := decodeKey(record.Key)
 	if err != nil {

@@ -22,7 +22,7 @@ func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool 
 	remaining := slices.Clone(effect.transaction.partitions)
 	reported := false
 	for delay := minMarkerRetryDelay; ctx.Err() == nil; delay = min(2*delay, maxMarkerRetryDelay) {
-		remaining = slices.DeleteFunc(remaining, func(p topicPartition) bool { return !s.exists(p) })
+		remaining = slices.DeleteFunc(remaining, func(p topicPartition) bool { return !s.exists(p) || !TakesTransactions(p.topic) })
 		if len(remaining) == 0 {
 			return true
 		}

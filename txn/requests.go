@@ -95,7 +95,7 @@ func (s *Service) addForLeader(ctx context.Context, entry kmsg.AddPartitionsToTx
 // add adds all of the topics' partitions or none, or verifies them. As in Kafka,
 // one code for all follows the request's list, repeats included, while codes that
 // can differ name each partition once.
-func (s *Service) add(ctx context.Context, request addPartitions, topics []topicToAdd, allowInternal bool) []addedTopic {
+func (s *Service) add(ctx context.Context, request addPartitions, topics []topicToAdd, allowOffsets bool) []addedTopic {
 	for _, topic := range topics {
 		request.partitions = appendPartitions(request.partitions, topic.Topic, topic.Partitions)
 	}
@@ -107,7 +107,7 @@ func (s *Service) add(ctx context.Context, request addPartitions, topics []topic
 
 	faults := map[topicPartition]int16{}
 	for _, p := range request.partitions {
-		if !allowInternal && metadata.IsInternal(p.topic) {
+		if !TakesTransactions(p.topic) || !allowOffsets && p.topic == metadata.OffsetsTopic {
 			faults[p] = errcode.TopicAuthorizationFailed
 		} else if !s.exists(p) {
 			faults[p] = errcode.UnknownTopicOrPartition

@@ -120,6 +120,12 @@ func (s *Service) call(ctx context.Context, id string, message any) any {
 	return reply
 }
 
+// TakesTransactions reports whether a topic can be part of a transaction. Of the
+// internal topics only __consumer_offsets can, through TxnOffsetCommit.
+func TakesTransactions(topic string) bool {
+	return !metadata.IsInternal(topic) || topic == metadata.OffsetsTopic
+}
+
 func (s *Service) exists(p topicPartition) bool {
 	return p.partition >= 0 && int(p.partition) < s.config.Cluster.PartitionCount(p.topic)
 }

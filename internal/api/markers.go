@@ -14,6 +14,7 @@ import (
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
+	"github.com/minnow/minnow/txn"
 )
 
 func (s *Server) writeTxnMarkers(ctx context.Context, _ *Call, request *kmsg.WriteTxnMarkersRequest) kmsg.Response {
@@ -64,6 +65,10 @@ func (s *Server) beginMarker(
 	}
 	if err != nil {
 		return func() error { return err }
+	}
+	if !txn.TakesTransactions(topic.Name) {
+		// No transaction is open there. A refusal would make an older coordinator retry for good.
+		return func() error { return nil }
 	}
 	if topic.Name == metadata.OffsetsTopic {
 		return func() error { return s.endOffsets(ctx, marker, attempt, index) }

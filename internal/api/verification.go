@@ -201,6 +201,10 @@ func (s *Server) transactionalBatches(image *metadata.Image, request *kmsg.Produ
 }
 
 func (s *Server) beginVerification(write transactionalWrite, sent sentBatch) clearance {
+	if metadata.IsInternal(sent.name.topic) {
+		// Asking the coordinator would add the partition to the transaction.
+		return clearance{refusal: errcode.New(errcode.InvalidTopicException, "only the broker writes to %s", sent.name.topic)}
+	}
 	if _, err := sent.partition.LeaderEpoch(replica.AnyEpoch); err != nil {
 		return clearance{refusal: err}
 	}

@@ -173,7 +173,7 @@ func TestOperatorAbortsAHangingTransaction(t *testing.T) {
 	}
 	p.WantCommitted("held back")
 
-	b.Restart() // The coordinator loads past the markers in its own log.
+	b.Restart()
 	if state := b.Dial().TransactionState(); state != "Empty" {
 		t.Fatalf("the transaction is %q", state)
 	}

@@ -51,6 +51,9 @@ func newMachine(topics Topics) *machine {
 }
 
 func (m *machine) Apply(record coord.Record) error {
+	if record.Transaction != nil {
+		return nil // A marker that an earlier release wrote here. It ends nothing.
+	}
 	group, partition, s, err := parseRecord(record)
 	switch {
 	case err != nil:
