@@ -64,6 +64,8 @@ type Call struct {
 	arrived       observe.Moment
 	// access is nil if no rule applies to the client.
 	access *access.Caller
+	// isLate says that the request was not carried out, and its connection must be closed.
+	isLate bool
 }
 
 // Caller names the client to a coordinator.
@@ -206,6 +208,9 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 			return nil, err
 		}
 		exchange := &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
+			if call.isLate = s.isLate(ctx, call, request); call.isLate {
+				return nil
+			}
 			response := guarded(s, ctx, call, request)
 			if _, isAnswered := response.(Response); isAnswered {
 				s.witness.Exchange(witness.Caller{Seen: call.Seen, ClientID: call.ClientID, ToldHost: call.DialledHost}, request, response)
@@ -260,6 +265,8 @@ func (e *plainExchange) Finish(ctx context.Context, w *protocol.Writer) error {
 		// The handler may have been cut short. Every client retries after a closed
 		// connection, which cannot be said of any error code.
 		return ErrShutdown
+	case e.call.isLate:
+		return errLateRequest
 	case response == nil:
 		return protocol.Malformed("a %s v%d request has a value that the protocol does not allow", kmsg.NameForKey(e.key), e.version)
 	}

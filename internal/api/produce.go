@@ -75,7 +75,11 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		denials, requestErr = denyProduce(caller, image, request)
 	}
 	if requestErr == nil {
-		verdicts, requestErr = s.clearTransaction(ctx, image, request)
+		verdicts, requestErr = s.clearTransaction(ctx, &exchange.call, image, request)
+	}
+	if errors.Is(requestErr, errLateRequest) {
+		exchange.recycle()
+		return nil, requestErr
 	}
 	namedRecords := 0
 	for i := range request.Topics {

@@ -7,6 +7,7 @@
 package api
 
 import (
+	"hash/maphash"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -64,6 +65,7 @@ type Server struct {
 	workspace *batch.Workspace
 	// produces and fetches recycle the exchanges of those APIs.
 	produces, fetches sync.Pool
+	speakers          speakers
 	// markerAttempts counts the calls of RouteMarkers.
 	markerAttempts atomic.Uint64
 	// complaints takes the warnings that a client can cause at will.
@@ -85,5 +87,6 @@ func NewServer(services Services) *Server {
 		apis:       indexByKey(table()),
 		sessions:   newFetchSessions(settings),
 		complaints: lograte.New(services.Logger),
+		speakers:   speakers{seed: maphash.MakeSeed()},
 	}
 }

@@ -37,20 +37,6 @@ func (s *Server) createTopics(ctx context.Context, _ *Call, request *kmsg.Create
 	return response
 }
 
-func (s *Server) deleteTopics(ctx context.Context, _ *Call, request *kmsg.DeleteTopicsRequest) kmsg.Response {
-	decided, err := s.askController(ctx, request, request.TimeoutMillis)
-	if err == nil {
-		return decided
-	}
-	response := kmsg.NewPtrDeleteTopicsResponse()
-	for _, topic := range metadata.TopicsToDelete(request) {
-		response.Topics = append(response.Topics, kmsg.DeleteTopicsResponseTopic{
-			Topic: topic.Topic, TopicID: topic.TopicID, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
-		})
-	}
-	return response
-}
-
 func (s *Server) createPartitions(ctx context.Context, _ *Call, request *kmsg.CreatePartitionsRequest) kmsg.Response {
 	decided, err := s.askController(ctx, request, request.TimeoutMillis)
 	if err == nil {

@@ -141,7 +141,7 @@ func hasTransactionalRecords(request *kmsg.ProduceRequest) bool {
 // clearTransaction verifies a request's transactional batches, with one call to
 // the coordinator at most. It blocks the connection's reader meanwhile, so that
 // no later produce overtakes this one. An error refuses the whole request.
-func (s *Server) clearTransaction(ctx context.Context, image *metadata.Image, request *kmsg.ProduceRequest) (clearances, error) {
+func (s *Server) clearTransaction(ctx context.Context, call *Call, image *metadata.Image, request *kmsg.ProduceRequest) (clearances, error) {
 	if !hasTransactionalRecords(request) {
 		return nil, nil
 	}
@@ -155,6 +155,9 @@ func (s *Server) clearTransaction(ctx context.Context, image *metadata.Image, re
 			return nil, errcode.New(errcode.InvalidProducerIDMapping, "one request has transactional records of more than one producer")
 		}
 		write.producerID, write.producerEpoch = sent.ProducerID(), sent.ProducerEpoch()
+	}
+	if len(batches) > 0 && s.isLateWrite(call, write) {
+		return nil, errLateRequest
 	}
 	if !s.mustVerify(write) {
 		return nil, nil

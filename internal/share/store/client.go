@@ -35,35 +35,38 @@ type Client struct {
 
 // Create gives state to those of the partitions that have none, with Start as given.
 func (c *Client) Create(ctx context.Context, group string, entries []*Entry) {
-	c.initialize(ctx, group, entries, true)
+	c.each(ctx, group, entries, func(ctx context.Context, pending pendingEntries) { c.initialize(ctx, group, pending, nil) })
 }
 
 // Reset gives the partitions new state, with Start as given.
 func (c *Client) Reset(ctx context.Context, group string, entries []*Entry) {
-	c.initialize(ctx, group, entries, false)
+	c.eachIfUnchanged(ctx, group, entries, func(ctx context.Context, pending pendingEntries, listed listing) {
+		c.initialize(ctx, group, pending, listed)
+	})
 }
 
-func (c *Client) initialize(ctx context.Context, group string, entries []*Entry, keep bool) {
-	c.each(ctx, group, entries, func(ctx context.Context, pending pendingEntries) {
-		request := &kmsg.InitializeShareGroupStateRequest{GroupID: group}
-		if keep {
-			request.UnknownTags.Set(keepTag, nil)
+// initialize replaces state that is still as listed. With a nil listing it replaces none.
+func (c *Client) initialize(ctx context.Context, group string, pending pendingEntries, listed listing) {
+	request := &kmsg.InitializeShareGroupStateRequest{GroupID: group}
+	if listed == nil {
+		request.UnknownTags.Set(keepTag, nil)
+	}
+	for _, e := range pending {
+		p := kmsg.InitializeShareGroupStateRequestTopicPartition{Partition: e.Index, StateEpoch: anyEpoch, StartOffset: e.Start}
+		if listed != nil {
+			p.UnknownTags.Set(expectTag, encodeExpected(listed[e.Partition]))
 		}
-		for _, e := range pending {
-			request.Topics = append(request.Topics, kmsg.InitializeShareGroupStateRequestTopic{
-				TopicID:    e.TopicID,
-				Partitions: []kmsg.InitializeShareGroupStateRequestTopicPartition{{Partition: e.Index, StateEpoch: anyEpoch, StartOffset: e.Start}},
-			})
-		}
-		for _, topic := range send[kmsg.InitializeShareGroupStateResponse](ctx, c, request).Topics {
-			for _, p := range topic.Partitions {
-				// The caller knows of the partition, so the other broker soon will.
-				if p.ErrorCode != errcode.UnknownTopicOrPartition {
-					pending.settle(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
-				}
+		request.Topics = append(request.Topics,
+			kmsg.InitializeShareGroupStateRequestTopic{TopicID: e.TopicID, Partitions: []kmsg.InitializeShareGroupStateRequestTopicPartition{p}})
+	}
+	for _, topic := range send[kmsg.InitializeShareGroupStateResponse](ctx, c, request).Topics {
+		for _, p := range topic.Partitions {
+			// The caller knows of the partition, so the other broker soon will.
+			if p.ErrorCode != errcode.UnknownTopicOrPartition {
+				pending.settle(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
 			}
 		}
-	})
+	}
 }
 
 // Read fills in the partitions' progress for their leader, whose LeaderEpoch is given.
@@ -116,12 +119,13 @@ func (c *Client) Write(ctx context.Context, group string, entries []*Entry) {
 
 // Delete removes the partitions' state.
 func (c *Client) Delete(ctx context.Context, group string, entries []*Entry) {
-	c.each(ctx, group, entries, func(ctx context.Context, pending pendingEntries) {
+	c.eachIfUnchanged(ctx, group, entries, func(ctx context.Context, pending pendingEntries, listed listing) {
 		request := &kmsg.DeleteShareGroupStateRequest{GroupID: group}
 		for _, e := range pending {
-			request.Topics = append(request.Topics, kmsg.DeleteShareGroupStateRequestTopic{
-				TopicID: e.TopicID, Partitions: []kmsg.DeleteShareGroupStateRequestTopicPartition{{Partition: e.Index}},
-			})
+			p := kmsg.DeleteShareGroupStateRequestTopicPartition{Partition: e.Index}
+			p.UnknownTags.Set(expectTag, encodeExpected(listed[e.Partition]))
+			request.Topics = append(request.Topics,
+				kmsg.DeleteShareGroupStateRequestTopic{TopicID: e.TopicID, Partitions: []kmsg.DeleteShareGroupStateRequestTopicPartition{p}})
 		}
 		for _, topic := range send[kmsg.DeleteShareGroupStateResponse](ctx, c, request).Topics {
 			for _, p := range topic.Partitions {

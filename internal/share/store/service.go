@@ -21,6 +21,9 @@ const (
 	keepTag = 10_000
 	// listTag on ReadShareGroupStateSummary asks for all of the group's partitions.
 	listTag = 10_001
+	// expectTag on a partition of InitializeShareGroupState or DeleteShareGroupState
+	// makes the change depend on the state that its sender has seen.
+	expectTag = 10_002
 )
 
 // maxGroupIDBytes is what the key of a record has room for.
@@ -120,7 +123,11 @@ func (s *step) answerInitialize(request *kmsg.InitializeShareGroupStateRequest) 
 	for _, topic := range request.Topics {
 		results := kmsg.InitializeShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
-			err := s.initialize(Partition{topic.TopicID, p.Partition}, p.StateEpoch, p.StartOffset, keep)
+			partition := Partition{topic.TopicID, p.Partition}
+			err := s.checkExpected(partition, &p.UnknownTags)
+			if err == nil {
+				err = s.initialize(partition, p.StateEpoch, p.StartOffset, keep)
+			}
 			results.Partitions = append(results.Partitions, kmsg.InitializeShareGroupStateResponseTopicPartition{
 				Partition: p.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
 			})
@@ -182,7 +189,11 @@ func (s *step) answerDelete(request *kmsg.DeleteShareGroupStateRequest) kmsg.Res
 	for _, topic := range request.Topics {
 		results := kmsg.DeleteShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
-			err := s.remove(Partition{topic.TopicID, p.Partition})
+			partition := Partition{topic.TopicID, p.Partition}
+			err := s.checkExpected(partition, &p.UnknownTags)
+			if err == nil {
+				err = s.remove(partition)
+			}
 			results.Partitions = append(results.Partitions, kmsg.DeleteShareGroupStateResponseTopicPartition{
 				Partition: p.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
 			})

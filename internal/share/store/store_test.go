@@ -148,6 +148,33 @@ func TestAResetOrDeletionShutsOutTheLeaderThatReadBefore(t *testing.T) {
 	}
 }
 
+func TestALateResetOrDeletionLeavesLaterProgressAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		for _, change := range []call{f.Reset, f.Delete} {
+			f.want(errcode.None, f.Reset, Progress{Start: 9})
+			var late kmsg.Request
+			f.Send = func(ctx context.Context, group string, request kmsg.Request) (kmsg.Response, error) {
+				if _, isList := request.(*kmsg.ReadShareGroupStateSummaryRequest); !isList && late == nil {
+					late = request
+					return nil, context.DeadlineExceeded
+				}
+				return f.send(ctx, group, request)
+			}
+			f.want(errcode.None, change, Progress{Start: 2})
+			f.want(errcode.None, f.Create, Progress{})
+			progress := f.want(errcode.None, f.Read, Progress{})
+			progress.Start = 9
+			f.want(errcode.None, f.Write, progress)
+
+			_, _ = f.send(t.Context(), "group", late)
+			if got := f.want(errcode.None, f.Read, Progress{}); got.Start != 9 {
+				t.Errorf("a late %s has moved the start to %d", kmsg.NameForKey(late.Key()), got.Start)
+			}
+		}
+	})
+}
+
 func TestAClientRetriesUntilItsTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)

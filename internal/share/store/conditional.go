@@ -1,0 +1,66 @@
+package store
+
+// A reset or a deletion that its sender gave up may still arrive minutes later, when
+// the group is at work again. So each names the state that it is meant to replace,
+// and is refused if the state has changed since.
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+var errChanged = errcode.New(errcode.CoordinatorNotAvailable, "the state has changed since it was listed: ask again")
+
+// listing is the result of List, by partition.
+type listing map[Partition]*Entry
+
+// encodeExpected returns the value of expectTag, which is empty for a partition without state.
+func encodeExpected(e *Entry) []byte {
+	if e == nil {
+		return nil
+	}
+	field := binary.BigEndian.AppendUint32(nil, uint32(e.StateEpoch))
+	field = binary.BigEndian.AppendUint64(field, uint64(e.Start))
+	return binary.BigEndian.AppendUint32(field, uint32(e.Done))
+}
+
+// eachIfUnchanged is each for attempts that need the state as it is just before them.
+func (c *Client) eachIfUnchanged(ctx context.Context, group string, entries []*Entry, attempt func(context.Context, pendingEntries, listing)) {
+	c.each(ctx, group, entries, func(ctx context.Context, pending pendingEntries) {
+		all, err := c.List(ctx, group)
+		if err != nil {
+			for _, e := range pending {
+				e.Err = err
+			}
+			return
+		}
+		listed := make(listing, len(all))
+		for _, e := range all {
+			listed[e.Partition] = e
+		}
+		attempt(ctx, pending, listed)
+	})
+}
+
+// checkExpected refuses a change whose tags expect other state than the partition has.
+func (s *step) checkExpected(partition Partition, tags *kmsg.Tags) error {
+	found, err := s.find(partition)
+	if err != nil {
+		return err
+	}
+	var current *Entry
+	if found != nil {
+		current = &Entry{Progress: found.Progress, Done: found.done()}
+	}
+	tags.Each(func(tag uint32, expected []byte) {
+		if tag == expectTag && !bytes.Equal(expected, encodeExpected(current)) {
+			err = errChanged
+		}
+	})
+	return err
+}
