@@ -40,6 +40,7 @@ func sections() []section {
 		}},
 		{"Inspect and recover", []func(cli.Process) *cobra.Command{
 			doctorCommand,
+			clientcmd.Loss,
 			datacmd.Backup,
 			datacmd.Restore,
 			datacmd.Check,

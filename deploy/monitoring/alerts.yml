@@ -38,6 +38,12 @@ groups:
         annotations:
           summary: "Broker {{ $labels.node }} has damaged replicas: {{ $value }}."
           description: Its log names the files. Stop it and run minnow check.
+      - alert: MinnowRecordsLost
+        expr: max by (job) (minnow_lost_ranges) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} has lost ranges of acknowledged records: {{ $value }}."
+          description: See them with minnow loss list. The alert ends with minnow loss acknowledge.
       - alert: MinnowBrokerFenced
         expr: max by (job) (minnow_cluster_brokers{state="fenced"}) > 0
         for: 10m

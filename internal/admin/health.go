@@ -7,12 +7,14 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/report"
 )
 
 // The states of health.
 const (
 	Healthy   = "healthy"
-	Degraded  = "degraded"  // everything is served, with less redundancy than planned
+	Degraded  = "degraded"  // everything is served, with less redundancy than planned or after a loss
 	Unhealthy = "unhealthy" // something cannot be read or written
 )
 
@@ -25,6 +27,8 @@ type Health struct {
 	PartitionCount int `json:"partitionCount"`
 	// Problems has a sentence for each thing that is wrong.
 	Problems []string `json:"problems"`
+	// Losses has the lost records that no operator has acknowledged.
+	Losses []report.Loss `json:"losses"`
 }
 
 func (h *Health) report(status, format string, args ...any) {
@@ -76,6 +80,7 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 		health.report(status, "broker %d refuses records, because its disk or its disk budget is full", id)
 	}
 	c.checkPartitions(ctx, &health, metadata.Topics)
+	c.checkLosses(ctx, &health)
 	// This comes last: a request that waits for a controller holds up its connection.
 	asking, cancel := c.optional(ctx)
 	defer cancel()

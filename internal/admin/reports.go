@@ -16,12 +16,17 @@ import (
 // for one about the whole cluster, a single answer. It asks at a bootstrap address,
 // and so works when the advertised ones do not.
 func (c *Client) Reports(ctx context.Context, name string) ([]report.Answer, error) {
+	return c.askForReport(ctx, report.NewRequest(name), name, "describe the cluster")
+}
+
+// askForReport sends the request for a report. A refusal says "cannot", and then action.
+func (c *Client) askForReport(ctx context.Context, request *kmsg.DescribeClusterRequest, name, action string) ([]report.Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	var response kmsg.Response
 	var err error
 	for _, seed := range c.kafka.SeedBrokers() {
-		if response, err = seed.Request(ctx, report.NewRequest(name)); err == nil {
+		if response, err = seed.Request(ctx, request); err == nil {
 			break
 		}
 	}
@@ -30,7 +35,7 @@ func (c *Client) Reports(ctx context.Context, name string) ([]report.Answer, err
 		return nil, c.Explain(err)
 	}
 	if described.ErrorCode != errcode.None {
-		return nil, c.failure(kerr.ErrorForCode(described.ErrorCode), text(described.ErrorMessage), "describe the cluster")
+		return nil, c.failure(kerr.ErrorForCode(described.ErrorCode), text(described.ErrorMessage), "%s", action)
 	}
 	answers, err := report.Answers(described)
 	switch {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/acl"
+	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/internal/report"
@@ -33,6 +34,7 @@ type Broker struct {
 	Authorizer *acl.Authorizer
 	// Uplink is zero if there is none.
 	Uplink Uplink
+	Losses datadir.LossList
 }
 
 // Evidence is what one broker saw. Brokers of different releases exchange it, so its
@@ -46,6 +48,8 @@ type Evidence struct {
 	Transactions []transaction `json:"transactions"`
 	ListsAll     bool          `json:"listsAll"`
 
+	Losses datadir.LossList `json:"losses"`
+
 	id int32
 }
 
@@ -55,7 +59,7 @@ func (e *Evidence) age(at observe.Moment) time.Duration { return e.Now - at }
 
 // Collect returns the broker's evidence.
 func (b Broker) Collect(ctx context.Context) *Evidence {
-	e, now := &Evidence{Sightings: b.Recorder.Sightings(), id: b.NodeID}, time.Now().Round(0)
+	e, now := &Evidence{Sightings: b.Recorder.Sightings(), Losses: b.Losses, id: b.NodeID}, time.Now().Round(0)
 	groups := b.Groups.Survey(ctx, false)
 	exists := make(map[string]bool, len(groups))
 	for _, group := range groups {

@@ -63,6 +63,8 @@ func operations() []operation {
 		{pattern: "POST /api/v1/cluster/rebalance", run: rebalance, isLasting: true},
 		{pattern: "POST /api/v1/cluster/drain", run: drain, isLasting: true},
 		{pattern: "GET /api/v1/doctor", run: diagnose},
+		{pattern: "GET /api/v1/losses", run: listLosses},
+		{pattern: "POST /api/v1/losses/acknowledge", run: acknowledgeLosses},
 		{pattern: "GET /api/v1/reports/{name}", run: gatherReport},
 
 		{pattern: "GET /api/v1/topics", run: listTopics},

@@ -75,6 +75,7 @@ func (c collector) Collect(samples chan<- prometheus.Metric) {
 				s.connections(n)
 				s.traffic(n.Recorder(), server.Replicas)
 				s.partitions(n)
+				s.losses(n)
 				s.transactions(ctx, server.Transactions)
 				s.groups(ctx, n)
 			}
@@ -150,6 +151,6 @@ func largest[Item any](s *scrape, kind string, items []Item, size func(Item) int
 		slices.SortStableFunc(items, func(a, b Item) int { return cmp.Compare(size(b), size(a)) })
 	}
 	kept := min(len(items), s.maxSeries)
-	s.count(gauge("omitted_series", "Topics, partitions or groups that were left out of this scrape.", "kind"), int64(len(items)-kept), kind)
+	s.count(gauge("omitted_series", "Topics, partitions, groups or losses that were left out of this scrape.", "kind"), int64(len(items)-kept), kind)
 	return items[:kept]
 }

@@ -77,10 +77,12 @@ func (n *Node) newDesk() *report.Desk {
 	desk.Add(report.ClientsName, func(context.Context) (any, error) { return activity.Clients(n.recorder), nil })
 	desk.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
 	desk.AddForCluster(report.TimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
+	n.reportLosses(desk)
 	desk.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {
 		broker := doctor.Broker{
 			NodeID: n.Settings().NodeID(), Recorder: n.recorder, Image: n.Image(), Replicas: n.replicas,
 			Groups: n.server.Groups, Transactions: n.server.Transactions, Authorizer: access.NewAuthorizer(n.Settings()),
+			Losses: n.storage.dir.Losses().List(),
 		}
 		if evidence := n.uplink.Load(); evidence != nil {
 			broker.Uplink = (*evidence)()

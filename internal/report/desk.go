@@ -41,6 +41,8 @@ type Desk struct {
 
 	mu      sync.Mutex
 	entries map[string]entry
+
+	acknowledge func(ctx context.Context, ids []string) error
 }
 
 type entry struct {
@@ -60,6 +62,12 @@ func (d *Desk) AddForCluster(name string, source Source) {
 	d.add(name, entry{source: source, isForCluster: true})
 }
 
+// OnAcknowledge sets what is done with an acknowledgement of losses. It must be
+// called before Serve.
+func (d *Desk) OnAcknowledge(acknowledge func(ctx context.Context, ids []string) error) {
+	d.acknowledge = acknowledge
+}
+
 func (d *Desk) add(name string, added entry) {
 	added.building = make(chan struct{}, maxBuilding)
 	d.mu.Lock()
@@ -76,14 +84,19 @@ func (d *Desk) find(name string) (entry, bool) {
 
 // Serve adds to response the report that request asks for, if it asks for one.
 func (d *Desk) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest, response *kmsg.DescribeClusterResponse) {
-	encoded := field(&request.UnknownTags)
-	if encoded == nil {
+	if !IsAsked(request) {
 		return
 	}
-	var asked question
-	if json.Unmarshal(encoded, &asked) != nil {
+	asked, err := questionOf(request)
+	if err != nil {
 		response.ErrorCode, response.ErrorMessage = errcode.InvalidRequest, new("the request for a report is not valid JSON")
 		return
+	}
+	if len(asked.Acknowledge) > 0 {
+		if err := d.acknowledge(ctx, asked.Acknowledge); err != nil {
+			response.ErrorCode, response.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
+			return
+		}
 	}
 	var answers []Answer
 	if found, _ := d.find(asked.Name); asked.Local || found.isForCluster {
@@ -91,7 +104,7 @@ func (d *Desk) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest, 
 	} else {
 		answers = d.Gather(ctx, asked.Name)
 	}
-	encoded, _ = json.Marshal(answers) // Each document has been through package json.
+	encoded, _ := json.Marshal(answers) // Each document has been through package json.
 	response.UnknownTags.Set(tag, encoded)
 }
 

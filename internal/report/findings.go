@@ -60,6 +60,7 @@ const (
 	TopicTypo          = "topic_typo"
 	RefusedRecords     = "refused_records"
 	OfflinePartitions  = "offline_partitions"
+	LostRecords        = "lost_records"
 	SilentBroker       = "silent_broker"
 	UplinkDown         = "uplink_down"
 	UplinkStopped      = "uplink_stopped"

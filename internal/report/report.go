@@ -57,6 +57,8 @@ type question struct {
 	Name string `json:"name"`
 	// Local asks for the broker's own answer only.
 	Local bool `json:"local,omitempty"`
+	// Acknowledge has the ids of losses to acknowledge before the report is made.
+	Acknowledge []string `json:"acknowledge,omitempty"`
 }
 
 // NewRequest returns the request for a report of the whole cluster.
@@ -64,9 +66,14 @@ func NewRequest(name string) *kmsg.DescribeClusterRequest { return question{Name
 
 func (q question) request() *kmsg.DescribeClusterRequest {
 	request := kmsg.NewPtrDescribeClusterRequest()
-	encoded, _ := json.Marshal(q) // A string and a bool always encode.
+	encoded, _ := json.Marshal(q) // Strings and a bool always encode.
 	request.UnknownTags.Set(tag, encoded)
 	return request
+}
+
+func questionOf(request *kmsg.DescribeClusterRequest) (asked question, err error) {
+	err = json.Unmarshal(field(&request.UnknownTags), &asked)
+	return asked, err
 }
 
 // IsAsked reports whether a request asks for a report.

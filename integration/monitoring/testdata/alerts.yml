@@ -13,6 +13,7 @@ tests:
       - {series: 'minnow_under_min_isr_partitions{job="minnow", instance="a", node="1"}', values: 0x60}
       - {series: 'minnow_under_replicated_partitions{job="minnow", instance="a", node="1"}', values: 0x55 9x4}
       - {series: 'minnow_offline_replicas{job="minnow", instance="a", node="1"}', values: 0x60}
+      - {series: 'minnow_lost_ranges{job="minnow", instance="a", node="1"}', values: 0x60}
       - {series: 'minnow_disk_full{job="minnow", instance="a", node="1"}', values: 0x60}
       - {series: 'minnow_disk_size_bytes{job="minnow", instance="a", node="1"}', values: 1000x60}
       - {series: 'minnow_disk_free_bytes{job="minnow", instance="a", node="1"}', values: 100x60}
@@ -45,6 +46,7 @@ tests:
       - {series: 'minnow_under_min_isr_partitions{job="minnow", instance="a", node="1"}', values: 1x60}
       - {series: 'minnow_under_replicated_partitions{job="minnow", instance="a", node="1"}', values: 1x60}
       - {series: 'minnow_offline_replicas{job="minnow", instance="a", node="1"}', values: 1x60}
+      - {series: 'minnow_lost_ranges{job="minnow", instance="a", node="1"}', values: 1x60}
       - {series: 'minnow_disk_full{job="minnow", instance="a", node="1"}', values: 1x60}
       - {series: 'minnow_disk_size_bytes{job="minnow", instance="a", node="1"}', values: 1000x60}
       - {series: 'minnow_disk_free_bytes{job="minnow", instance="a", node="1"}', values: 190-1x60}
@@ -71,6 +73,7 @@ tests:
           - {labels: '{alertname="MinnowOfflinePartitions"}', value: 1}
           - {labels: '{alertname="MinnowUnderMinISR"}', value: 1}
           - {labels: '{alertname="MinnowOfflineReplicas"}', value: 1}
+          - {labels: '{alertname="MinnowRecordsLost"}', value: 1}
           - {labels: '{alertname="MinnowBrokerFenced"}', value: 1}
           - {labels: '{alertname="MinnowUnderReplicated"}', value: 1}
           - {labels: '{alertname="MinnowFrequentElections"}', value: 1}

@@ -24,12 +24,17 @@ func SASLAuthenticate(_ *Caller, _ *kmsg.SASLAuthenticateRequest, serve func() *
 }
 
 // DescribeCluster is open to all, as Metadata is. A report needs DESCRIBE on the
-// cluster, unless a broker asks for it.
+// cluster, unless a broker asks for it. Without that, the report of losses has those
+// of the topics that the caller may describe. Acknowledging one needs ALTER on the cluster.
 func DescribeCluster(c *Caller, request *kmsg.DescribeClusterRequest, serve func() *kmsg.DescribeClusterResponse) *kmsg.DescribeClusterResponse {
-	if report.IsAsked(request) && !c.canCluster(clusterAction) && !c.mayCluster(describe) {
+	isLimited := report.IsAsked(request) && !c.canCluster(clusterAction) && !c.canCluster(describe)
+	if isLimited && !report.AsksForLosses(request) && !c.mayCluster(describe) || report.Acknowledges(request) && !c.mayCluster(alter) {
 		return &kmsg.DescribeClusterResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
 	}
 	response := serve()
+	if isLimited {
+		report.KeepLosses(response, c.Sees)
+	}
 	if request.IncludeClusterAuthorizedOperations && response.ErrorCode == errcode.None {
 		response.ClusterAuthorizedOperations = c.operations(cluster, acl.ClusterName)
 	}

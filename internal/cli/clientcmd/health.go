@@ -21,7 +21,8 @@ func Health(p cli.Process) *cobra.Command {
 	c := newCommand(p, "health", "exit with 0 if the cluster is healthy")
 	c.Long = `A cluster is healthy if its quorum has a leader, every broker answers at its advertised
 address and has room on its disk, and every replica is in sync. It is degraded if a broker is
-down or a replica is behind, but all partitions can be read and written. Otherwise it is unhealthy.`
+down, a replica is behind or a loss of records has not been acknowledged (see minnow loss), but
+all partitions can be read and written. Otherwise it is unhealthy.`
 	c.Example = "minnow health --wait 30s"
 	wait := c.Flags().Duration("wait", 0, "keep trying for `DURATION`, as after a start")
 	allowDegraded := c.Flags().Bool("allow-degraded", false, "exit with 0 for a degraded cluster too")
@@ -73,5 +74,8 @@ func writeHealth(w io.Writer, health admin.Health) {
 	fmt.Fprintf(w, "%s: %s, %s\n", health.Status, cli.Count(health.Brokers, "broker"), cli.Count(health.PartitionCount, "partition"))
 	for _, problem := range health.Problems {
 		say(w, "  %s", problem)
+	}
+	if len(health.Losses) > 0 {
+		say(w, "See the lost records with minnow loss list, and then run minnow loss acknowledge.")
 	}
 }

@@ -1,11 +1,14 @@
 // "Why is nothing arriving?"
 
+import { call } from '../core/api.js';
 import * as format from '../core/format.js';
+import { Live } from '../core/live.js';
 import { href } from '../core/router.js';
 import { h } from '../core/view.js';
 import { icon } from '../ui/icons.js';
 import { badge, card, code, empty, muted, notice, pageHeader, sentence, since } from '../ui/layout.js';
 import { loaded } from '../ui/states.js';
+import { lossesCard } from './losses.js';
 
 /** @import {Context} from '../sources.js' */
 /** @import {IconName} from '../ui/icons.js' */
@@ -23,6 +26,7 @@ const checks = Object.entries({
   topic_typo: 'No topic was created by a likely typo',
   refused_records: 'No producer has its records refused',
   offline_partitions: 'Each partition has a leader',
+  lost_records: 'No loss of records waits to be acknowledged',
   silent_broker: 'Each broker answers',
   uplink_down: 'No uplink fails to reach its upstream',
   uplink_stopped: 'No partition has stopped being forwarded',
@@ -62,12 +66,14 @@ export function findingNotices(doctor, bears) {
 }
 
 /** @param {Context} context @returns {Page} */
-export function doctorPage({ doctor }) {
+export function doctorPage({ doctor, signal }) {
   void doctor.refresh();
+  const lost = new Live('losses', signal, () => call('GET /losses', {}, { signal }), 5000);
   return {
     title: 'Doctor',
     view: () => [
       pageHeader('Why is nothing arriving?', { summary: ['What the brokers saw that keeps records from getting through. In a terminal: ', code('minnow doctor')] }),
+      lossesCard(lost.data?.losses ?? []),
       loaded(doctor, ({ findings, omitted, brokers }) => {
         const passed = checks.filter(([kind]) => !findings.some((finding) => finding.kind === kind));
         return [
