@@ -97,7 +97,7 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 	if err := l.write(s, b); err != nil {
 		return Appended{}, err
 	}
-	l.noteRecent(s)
+	l.noteRecent(s, nowMillis)
 	l.apply(s, b, marker, nowMillis)
 	l.producers.noteMarkerAttempt(b.ProducerID(), options.MarkerAttempt)
 
@@ -109,7 +109,8 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 }
 
 // noteRecent remembers where the batch that is about to be applied begins.
-func (l *Log) noteRecent(s *segment) {
+func (l *Log) noteRecent(s *segment, nowMillis int64) {
+	l.noteWritten(nowMillis)
 	if len(l.recent) == maxRecentBatches {
 		l.recent = slices.Delete(l.recent, 0, maxRecentBatches/2)
 	}

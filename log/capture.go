@@ -129,15 +129,13 @@ func (c *Capture) Export(ctx context.Context, begin func(path string, sizeBytes 
 
 func (c *Capture) exportSegment(ctx context.Context, w io.Writer, s *segment, slice Slice) error {
 	s.file = slice.file
-	for cursor := c.log.scan(s, s.head(), s.size); cursor.more() && ctx.Err() == nil; {
+	for cursor := c.log.newVerifier(s, c.state.epochs, s.head(), s.size); cursor.more() && ctx.Err() == nil; {
 		b, err := cursor.batch()
 		switch {
 		case slice.isCut():
 			return errCut
 		case err != nil:
 			return err
-		case b.LastOffset() >= s.end:
-			return cursor.damage("the batch's offsets lie beyond its segment")
 		}
 		if _, err := w.Write(b); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package log
 
 import (
+	"math"
 	"slices"
 
 	"github.com/minnow/minnow/internal/vfs"
@@ -20,6 +21,7 @@ func (l *Log) Checkpoint() error {
 func (l *Log) checkpoint() error {
 	l.mu.Lock()
 	l.producers.dropUndos(l.offsets.HighWatermark)
+	l.recentFrom = math.MaxInt64
 	if err := l.writable(); err != nil || !l.stateDirty {
 		l.recent, l.spare = nil, nil
 		if len(l.producers.undos) == 0 {

@@ -182,7 +182,7 @@ func (c *compaction) pin(offset int64) (*segment, error) {
 // walk visits the batches of a pinned segment up to a position, each verified:
 // a damaged one must not be copied under a fresh checksum.
 func (c *compaction) walk(ctx context.Context, s *segment, limit int64, visit func(b batch.Batch, position int64) error) error {
-	cursor := c.log.scan(s, s.head(), limit)
+	cursor := c.log.verify(s, s.head(), limit)
 	// The buffer is taken and not shared, because visit may walk too.
 	cursor.window, c.window = c.window[:0], nil
 	defer func() { c.window = cursor.window }()
@@ -196,9 +196,6 @@ func (c *compaction) walk(ctx context.Context, s *segment, limit int64, visit fu
 		b, err := cursor.batch()
 		if err != nil {
 			return err
-		}
-		if b.LastOffset() >= s.end {
-			return cursor.damage("the batch's offsets lie beyond its segment")
 		}
 		if err := visit(b, cursor.at.position); errors.Is(err, batch.ErrMalformed) {
 			return cursor.damage(err.Error())

@@ -122,20 +122,22 @@ func (c *cursor) after(header batch.Batch) boundary {
 // advance moves past the batch at the cursor.
 func (c *cursor) advance(header batch.Batch) { c.at = c.after(header) }
 
-func (c *cursor) read(length int64) ([]byte, error) {
-	remaining := c.limit - c.at.position
+func (c *cursor) read(length int64) ([]byte, error) { return c.readAt(c.at.position, length) }
+
+func (c *cursor) readAt(position, length int64) ([]byte, error) {
+	remaining := c.limit - position
 	if length > remaining {
 		return nil, c.damage("the batch is cut short")
 	}
-	if skip := c.at.position - c.windowPosition; skip >= 0 && skip+length <= int64(len(c.window)) {
+	if skip := position - c.windowPosition; skip >= 0 && skip+length <= int64(len(c.window)) {
 		return c.window[skip : skip+length], nil
 	}
 	size := min(max(length, c.readAheadBytes), remaining)
 	if int64(cap(c.window)) < size {
 		c.window = make([]byte, size)
 	}
-	n, err := c.segment.file.ReadAt(c.window[:size], c.at.position)
-	c.window, c.windowPosition = c.window[:n], c.at.position
+	n, err := c.segment.file.ReadAt(c.window[:size], position)
+	c.window, c.windowPosition = c.window[:n], position
 	if int64(n) < length {
 		return nil, c.log.readError(c.segment, err)
 	}

@@ -86,7 +86,7 @@ func (l *Log) writeCopied(batches []byte, nowMillis int64) (rest []byte, err err
 		b := batch.Batch(written[:batch.Batch(written).Size()])
 		marker, _ := markerOf(b) // checkCopied has decoded it once.
 		l.gapUnsynced = l.gapUnsynced || b.BaseOffset() > s.end
-		l.noteRecent(s)
+		l.noteRecent(s, nowMillis)
 		l.apply(s, b, marker, nowMillis)
 		written = written[len(b):]
 	}

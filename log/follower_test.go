@@ -242,7 +242,7 @@ func TestTruncationMatchesTheModel(t *testing.T) {
 
 func scrubAll(f *fixture) (err error) {
 	for next := int64(0); err == nil && next < f.Offsets().End; {
-		next, err = f.Scrub(f.t.Context(), next, 1)
+		next, _, err = f.Scrub(f.t.Context(), next, 1)
 	}
 	return err
 }
@@ -296,7 +296,7 @@ func TestTruncationUnderReaders(t *testing.T) {
 	var group sync.WaitGroup
 	for _, action := range []func() error{
 		func() error { return readAndCheck(l, l.Offsets().End/2) },
-		func() error { _, err := l.Scrub(t.Context(), l.Offsets().End/2, 1000); return err },
+		func() error { _, _, err := l.Scrub(t.Context(), l.Offsets().End/2, 1000); return err },
 		func() error { _, _, err := l.MaxTimestamp(); return errors.Join(err, l.Checkpoint()) },
 	} {
 		group.Go(func() {

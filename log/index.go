@@ -231,8 +231,8 @@ func (l *Log) rebuildIndex(s *segment, rebuilds uint32, cause error) error {
 
 	l.warn("rebuilding an index", "file", s.fileName(indexSuffix), "cause", cause)
 	fresh := newSegment(s.segmentID)
-	for c := l.scan(s, s.head(), limit); c.more(); {
-		header, err := c.header()
+	for c := l.verify(s, s.head(), limit); c.more(); {
+		header, err := c.check()
 		if err != nil {
 			return err
 		}

@@ -27,6 +27,10 @@ type segmentWalk struct {
 	entries []indexEntry
 	// maxTimestamp is the greatest so far, as the index counts it.
 	maxTimestamp int64
+	// run is the gap run that the walk is in, and moved has the right base offsets of
+	// its batches by position, or nil if its checksum does not tell them.
+	run   gapRun
+	moved map[int64]int64
 	// err is the first failure to read. Nothing that the walk concludes after it counts.
 	err error
 }
@@ -149,7 +153,16 @@ func (w *segmentWalk) step(position int64) int64 {
 		return w.skip(position, position, "no sound batch begins here")
 	}
 	next := position + int64(b.Size())
-	right, doubtful := w.judge(b, next)
+	if run, isInRun := w.gapRunAt(position); isInRun && run != w.run {
+		if !w.enter(run) {
+			return w.skip(position, int64(run.to)-1, "the offsets of these batches are not those they were written with")
+		}
+		b = w.sound(position)
+	}
+	if b == nil {
+		return position // The read has failed.
+	}
+	right, doubtful := w.judge(b, position, next)
 	switch stored := (mend{b.BaseOffset(), b.LeaderEpoch()}); {
 	case right == stored:
 	case doubtful:
@@ -183,13 +196,15 @@ func (w *segmentWalk) mayBeTorn() bool {
 // judge returns the base offset and the leader epoch that a sound batch must have,
 // given its neighbours. The offset is noOffset if they do not tell, and doubtful
 // then says that the fault may as well be in the next batch.
-func (w *segmentWalk) judge(b batch.Batch, nextPosition int64) (right mend, doubtful bool) {
+func (w *segmentWalk) judge(b batch.Batch, position, nextPosition int64) (right mend, doubtful bool) {
 	right = mend{b.BaseOffset(), b.LeaderEpoch()}
 	var next batch.Batch
 	if right != (mend{w.End, w.LastEpoch}) {
 		next = w.header(w.ahead, nextPosition)
 	}
-	if b.BaseOffset() != w.End {
+	if written, known := w.writtenOffset(b, position); known {
+		right.baseOffset = written
+	} else if b.BaseOffset() != w.End {
 		// Compaction leaves gaps, and a follower copies them, but only below what is promised.
 		possible := w.fits(b) && (w.piece.generation > 0 || w.options.ManifestLost || b.LastOffset() < w.promised)
 		endWithoutGap := w.End + offsetsIn(b)

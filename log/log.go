@@ -100,6 +100,9 @@ type Log struct {
 	segments []*segment
 	// recent holds where the newest batches of the last segment begin.
 	recent []boundary
+	// recentFrom is the offset from which batches were written so recently that a
+	// read does not verify them. The first of them was written at recentSinceMillis.
+	recentFrom, recentSinceMillis int64
 	// spare is a buffer for reading batch headers, kept between reads.
 	spare []byte
 	// lingering holds the discarded segments that are still pinned.
@@ -149,6 +152,7 @@ func Open(options Options) (*Log, error) {
 
 		purgeLimit: math.MaxInt64,
 		heldFrom:   math.MaxInt64,
+		recentFrom: math.MaxInt64,
 	}
 	l.turnEnded.L = &l.mu
 	bounds, listed := l.manifest.Get(l.key)

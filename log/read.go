@@ -46,6 +46,9 @@ type Fetched struct {
 // offset or, in a gap, the next. They total at most maxBytes, except that with
 // atLeastOne the first may be larger. The caller must release the records.
 //
+// Batches are verified unless they were written a moment ago. The result ends
+// before a damaged one, and the read that begins there fails with vfs.ErrCorrupt.
+//
 // An offset outside the log is refused with OffsetOutOfRange; the result then
 // still has the log's offsets.
 func (l *Log) Read(offset int64, limit Limit, maxBytes int32, atLeastOne bool) (Fetched, error) {
@@ -71,7 +74,11 @@ func (l *Log) readSegment(offset int64, limit Limit, maxBytes int64, atLeastOne 
 	}
 	// Taken with the segment, since compaction changes the two together.
 	aborted := l.transactions.aborted
-	from, to, err := l.span(s, offset, visibleEnd, maxBytes, atLeastOne)
+	span := (*Log).span
+	if offset < l.recentFrom || s.generation > 0 {
+		span = (*Log).verifiedSpan
+	}
+	from, to, err := span(l, s, offset, visibleEnd, maxBytes, atLeastOne)
 	if err == nil {
 		fetched.Next = max(offset, to.offset)
 	}

@@ -36,6 +36,7 @@ type segment struct {
 	writtenMillis int64
 
 	index index
+	gaps  gapChecks
 	// file is opened by the first pin, and stays valid while there is one.
 	file vfs.File
 	pins int
@@ -67,6 +68,7 @@ func (s *segment) extend(header batch.Batch, indexIntervalBytes int32) {
 		s.firstTimestamp = header.MaxTimestamp()
 	}
 	s.index.note(indexEntry{boundary: s.tail(), maxTimestamp: s.maxTimestamp}, indexIntervalBytes)
+	s.gaps.note(header, s.tail())
 	if header.Count() > 0 {
 		s.maxTimestamp = max(s.maxTimestamp, header.MaxTimestamp())
 	}

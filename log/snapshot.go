@@ -2,7 +2,7 @@ package log
 
 // The checkpoint file is a vfs.Seal envelope around signed varints:
 //
-//	format (1), log start, log end, cleaned offset, 1 if written by a truncation or reset
+//	format (2), log start, log end, cleaned offset, 1 if written by a truncation or reset
 //	count, then for each segment:  base, generation, end, size, first timestamp,
 //	                               max timestamp, created, written, index entries
 //	count, then for each epoch:    epoch, first offset
@@ -12,6 +12,11 @@ package log
 //	count, then for each abort:    producer id, first offset, marker offset, stable offset
 //	the offset from which undos are complete
 //	count, then for each undo:     batch offset, 1 if the producer existed, the producer as above
+//
+// Format 1 ends there. Format 2 goes on:
+//
+//	for each segment:              bytes with unknown gaps, count,
+//	    then for each gap run:     first position, end position, checksum
 
 import (
 	"encoding/binary"
@@ -20,7 +25,7 @@ import (
 	"slices"
 )
 
-const snapshotFormat = 1
+const snapshotFormat = 2
 
 // snapshot is all that recovery would learn from reading a log up to end, and
 // what it could no longer learn from segments that are gone.
@@ -73,6 +78,13 @@ func (state *snapshot) encode() []byte {
 		put(u.offset, flag(u.existed))
 		putProducer(u.id, u.before)
 	}
+	for _, s := range state.segments {
+		runs := s.gaps.runs()
+		put(s.gaps.unknownBytes, int64(len(runs)))
+		for _, run := range runs {
+			put(int64(run.from), int64(run.to), int64(run.sum))
+		}
+	}
 	return data
 }
 
@@ -85,7 +97,7 @@ func flag(set bool) int64 {
 
 func decodeSnapshot(data []byte) (*snapshot, error) {
 	d := &decoder{data: data}
-	d.between(snapshotFormat, snapshotFormat)
+	format := d.between(1, snapshotFormat)
 	state := &snapshot{producers: make(map[int64]producer)}
 	state.start = d.between(0, math.MaxInt64)
 	state.end = d.between(state.start, math.MaxInt64)
@@ -116,6 +128,12 @@ func decodeSnapshot(data []byte) (*snapshot, error) {
 	state.undoFrom = d.any()
 	for range d.between(0, maxUndos) {
 		state.undos = append(state.undos, undo{offset: d.any(), existed: d.between(0, 1) == 1, id: d.any(), before: d.producer()})
+	}
+	for i := range state.segments {
+		s := &state.segments[i]
+		if s.gaps.unknownBytes = s.size; format >= 2 {
+			s.gaps = d.gaps(s.size)
+		}
 	}
 	if d.bad || len(d.data) > 0 {
 		return nil, damage("the checkpoint is malformed")
@@ -157,6 +175,15 @@ func (d *decoder) segment() *segment {
 	s.syncedSize = s.size
 	s.index.stored = d.between(0, math.MaxUint32)
 	return s
+}
+
+func (d *decoder) gaps(sizeBytes int64) gapChecks {
+	gaps := gapChecks{unknownBytes: d.between(0, sizeBytes)}
+	for range d.count() {
+		from := d.between(int64(gaps.last.to), sizeBytes)
+		gaps.push(gapRun{from: uint32(from), to: uint32(d.between(from+1, sizeBytes)), sum: uint64(d.any())})
+	}
+	return gaps
 }
 
 func (d *decoder) producer() producer {

@@ -74,10 +74,10 @@ func (l *Log) findTimeIn(s *segment, limit, timestamp, fromOffset int64) (found 
 			from = byTime
 		}
 	}
-	c := l.scan(s, from, limit)
+	c := l.verify(s, from, limit)
 	c.readAheadBytes = headerWindowBytes
 	for c.more() && !ok {
-		b, err := c.header()
+		b, err := c.check()
 		if err != nil {
 			return Found{}, false, err
 		}

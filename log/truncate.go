@@ -101,6 +101,7 @@ func (l *Log) truncate(offset int64, offsets Offsets) error {
 	l.mu.Lock()
 	if short.size > 0 {
 		s.end, s.size, s.syncedSize, s.maxTimestamp, s.index = short.end, short.size, short.size, short.maxTimestamp, short.index
+		s.gaps = short.gaps
 		place++
 	}
 	l.producers.restore(earlier, short.end)
@@ -133,8 +134,9 @@ func (l *Log) shortened(s *segment, offset int64) (*segment, error) {
 		short.end, short.size, short.maxTimestamp = entry.offset, entry.position, entry.maxTimestamp
 		short.index = index{stored: count, lastPosition: entry.position}
 	}
-	for c := l.scan(s, short.tail(), s.size); c.more(); {
-		header, err := c.header()
+	c := l.verify(s, short.tail(), s.size)
+	for c.more() && short.end < offset {
+		header, err := c.check()
 		if err != nil {
 			return nil, err
 		}
@@ -144,7 +146,9 @@ func (l *Log) shortened(s *segment, offset int64) (*segment, error) {
 		short.extend(header, interval)
 		c.advance(header)
 	}
-	return short, nil
+	var err error
+	short.gaps, err = c.gapsBefore(short.size)
+	return short, err
 }
 
 // producersBefore returns, for each producer with a batch at or above end, its
@@ -167,10 +171,13 @@ func (l *Log) producersBefore(end int64) (map[int64]*producer, error) {
 		l.mu.Lock()
 		err := l.openFile(s)
 		l.mu.Unlock()
-		for c := l.scan(s, s.head(), s.size); err == nil && c.more(); {
+		for c := l.verify(s, s.head(), s.size); err == nil && c.more(); {
 			var b batch.Batch
 			var marker batch.Marker
-			if b, marker, err = c.headerOrMarker(); err != nil {
+			if b, err = c.batch(); err == nil {
+				marker, err = c.marker(b)
+			}
+			if err != nil {
 				break
 			}
 			if id := b.ProducerID(); id >= 0 && b.BaseOffset() < end {

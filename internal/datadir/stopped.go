@@ -153,7 +153,7 @@ func (s *Stopped) SetListed(listed map[Key]Bounds) error {
 
 // DispensablePaths returns the sealed files that a node can do without. Any may be missing.
 func (s *Stopped) DispensablePaths() []string {
-	return []string{s.dir.join(forwardedName), s.dir.ClockPath()}
+	return []string{s.dir.join(forwardedName), s.dir.ClockPath(), s.dir.join(scrubName)}
 }
 
 // Close gives up the lock.

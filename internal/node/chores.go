@@ -36,16 +36,13 @@ func (n *Node) startChores(ctx context.Context, tasks *sync.WaitGroup) {
 		tasks.Go(func() { n.repeat(ctx, c, config.LogInitialTaskDelayMs.Duration(n.settings.Load())) })
 	}
 	n.keepClock(ctx, tasks)
-	// Scrubs are far apart, so the first goes by the calendar and no restart puts it off.
-	scrub := chore{config.ScrubIntervalMs.Duration, n.replicas.Scrub}
-	interval := scrub.interval(n.settings.Load())
-	tasks.Go(func() { n.repeat(ctx, scrub, time.Until(time.Now().Truncate(interval).Add(interval))) })
 }
 
 func (n *Node) chores() []chore {
 	return []chore{
 		{config.LogFlushOffsetCheckpointIntervalMs.Duration, n.checkpoint},
 		{func(*config.Settings) time.Duration { return manifestInterval }, n.flushManifest},
+		{n.replicas.UntilScrub, n.replicas.ScrubIfDue},
 		{func(s *config.Settings) time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s) / 2 }, func(context.Context) { n.replicas.ShrinkISRs() }},
 	}
 }

@@ -27,7 +27,7 @@ func (p *Partition) doubt(offset int64, bytes int) {
 	}
 	p.isDoubted = true
 	p.topic.set.tasks.start(func(ctx context.Context) {
-		if _, err := p.log.Scrub(ctx, offset, int64(bytes)); ctx.Err() == nil {
+		if _, _, err := p.log.Scrub(ctx, offset, int64(bytes)); ctx.Err() == nil {
 			_ = p.Vet(err)
 		}
 		p.mu.Lock()

@@ -90,6 +90,7 @@ type Set struct {
 	leaderQuota, followerQuota quota
 	forwarding                 forwarding
 	dropper                    space.Dropper
+	scrubber                   scrubber
 	ledger                     dropLedger
 
 	// quarantineRetries has when a fruitless repair may be repeated. Only Set.repair uses it.

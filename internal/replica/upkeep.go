@@ -43,32 +43,6 @@ func (s *Set) ExpireProducers(after time.Duration) {
 	}
 }
 
-// A scrub reads scrubStepBytes and then rests, which keeps it to 20 MiB/s.
-const (
-	scrubStepBytes = 1 << 20
-	scrubRest      = 50 * time.Millisecond
-)
-
-// Scrub checks every stored batch. Fetches send records without reading them, so
-// this is what finds a rotten disk while other replicas can still replace it.
-func (s *Set) Scrub(ctx context.Context) {
-	for _, p := range s.healthy() {
-		offsets := p.log.Offsets()
-		for from := offsets.Start; from < offsets.End; {
-			next, err := p.log.Scrub(ctx, from, scrubStepBytes)
-			if ctx.Err() != nil {
-				return
-			}
-			if p.Vet(err) != nil || next <= from {
-				break
-			}
-			if from = next; from < offsets.End {
-				pause(ctx, scrubRest)
-			}
-		}
-	}
-}
-
 // Roll ends the active segment of every log.
 func (s *Set) Roll() {
 	for _, p := range s.healthy() {
