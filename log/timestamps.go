@@ -85,7 +85,7 @@ func (l *Log) findTimeIn(s *segment, limit, timestamp, fromOffset int64) (found 
 			if b, err = c.batch(); err != nil {
 				return Found{}, false, err
 			}
-			err = batch.Scan(b, func(record *batch.Record) bool {
+			err = batch.Skim(b, func(record *batch.Record) bool {
 				found = Found{Offset: record.Offset, Timestamp: record.Timestamp, LeaderEpoch: b.LeaderEpoch()}
 				ok = record.Timestamp >= timestamp && record.Offset >= fromOffset
 				return !ok

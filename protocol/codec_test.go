@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -36,7 +37,7 @@ func (r testRecords) SendTo(w io.Writer) error {
 func written(t *testing.T, write func(*Writer) error) *testSocket {
 	t.Helper()
 	socket := &testSocket{}
-	writer := NewWriter(socket, NewMemory(0), time.Minute)
+	writer := NewWriter(socket, new(Buffers), nil, time.Minute)
 	if err := errors.Join(write(writer), writer.Flush()); err != nil {
 		t.Fatal(err)
 	}
@@ -130,21 +131,20 @@ func TestRepeatedProduceDecodesWithoutAllocating(t *testing.T) {
 }
 
 func TestASeriesOfProducesDoesNotPileUpRoom(t *testing.T) {
+	const partitions = 1000
 	decoded := kmsg.ProduceRequest{Version: 9}
 	for topics := 1; topics <= 10; topics++ {
 		request := &kmsg.ProduceRequest{Version: 9, Topics: make([]kmsg.ProduceRequestTopic, topics)}
-		request.Topics[topics-1].Partitions = slices.Repeat([]kmsg.ProduceRequestTopicPartition{{Records: []byte{}}}, MaxReusedEntries)
-		if err := DecodeProduce(&decoded, request.AppendTo(nil)); err != nil || roomOf(&decoded) >= 2*MaxReusedEntries {
-			t.Fatalf("after %d requests: room for %d entries, %v", topics, roomOf(&decoded), err)
+		request.Topics[topics-1].Partitions = slices.Repeat([]kmsg.ProduceRequestTopicPartition{{Records: []byte{}}}, partitions)
+		err := DecodeProduce(&decoded, request.AppendTo(nil))
+		ForgetProduce(&decoded, 64*partitions)
+		room := 0
+		for _, topic := range decoded.Topics[:cap(decoded.Topics)] {
+			room += cap(topic.Partitions)
 		}
-	}
-}
-
-func TestProduceWithTooManyEntriesIsRefused(t *testing.T) {
-	request := &kmsg.ProduceRequest{Version: 9, Topics: make([]kmsg.ProduceRequestTopic, maxProduceEntries+1)}
-	decoded := kmsg.ProduceRequest{Version: 9}
-	if err := DecodeProduce(&decoded, request.AppendTo(nil)); !errors.Is(err, ErrMalformed) || cap(decoded.Topics) > 0 {
-		t.Fatalf("got %v, with room for %d topics", err, cap(decoded.Topics))
+		if err != nil || room >= 2*partitions || topics == 1 && room == 0 {
+			t.Fatalf("after %d requests: room for %d partitions, %v", topics, room, err)
+		}
 	}
 }
 
@@ -159,9 +159,9 @@ func FuzzFrames(f *testing.F) {
 		f.Add(bytes.Repeat(formatter.AppendRequest(nil, request, 1), 2))
 	}
 	f.Add(frameOf(5000))
-	memory := NewMemory(1 << 20)
+	buffers := new(Buffers)
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		reader := NewReader(bytes.NewReader(stream), memory, testLimit)
+		reader := NewReader(bytes.NewReader(stream), buffers, nil, testLimit)
 		defer reader.Release()
 		for {
 			frame, err := reader.Next(t.Context())
@@ -193,6 +193,9 @@ func decodeFrame(t *testing.T, frame []byte) {
 		}
 	}
 	err = request.ReadFrom(body)
+	if contents, isWhole := LayoutOf(header.Key, header.Version).Count(body); err == nil && isWhole && contents.Entries < untaggedEntries(reflect.ValueOf(request)) {
+		t.Fatalf("counted %+v in %+v", contents, request)
+	}
 	theirs, isProduce := request.(*kmsg.ProduceRequest)
 	ours := &kmsg.ProduceRequest{Version: header.Version}
 	if !isProduce || header.Version < 3 || DecodeProduce(ours, body) != nil || err != nil {

@@ -17,8 +17,8 @@ type Records interface {
 // WriteFetch writes a Fetch response of version 4 or later. In place of each
 // partition's RecordBatches it sends the next of records, where nil is empty.
 func (w *Writer) WriteFetch(correlationID int32, response *kmsg.FetchResponse, records []Records) error {
-	fields := w.memory.take(1)
-	defer w.memory.put(fields)
+	fields := w.buffers.take(1)
+	defer w.buffers.put(fields)
 	encoder := &w.fetch
 	*encoder = fetchEncoder{version: response.Version, flexible: response.IsFlexible(), records: records}
 	defer func() { *encoder = fetchEncoder{} }()

@@ -11,7 +11,7 @@
 // Tags are there in an API's flexible versions only, and never in the header of
 // an ApiVersions response.
 //
-// A Reader and a Writer each belong to one goroutine; Memory is shared. The
+// A Reader and a Writer each belong to one goroutine; Buffers are shared. The
 // package is internal to Minnow and may change in any release.
 package protocol
 
@@ -64,11 +64,13 @@ func SkipTags(data []byte) ([]byte, error) {
 	return reader.Src, nil
 }
 
-func skipTags(reader *kbin.Reader) {
-	for count := reader.Uvarint(); count > 0 && reader.Ok(); count-- {
+// skipTags passes over tagged fields, and returns how many there were.
+func skipTags(reader *kbin.Reader) (skipped int64) {
+	for count := reader.Uvarint(); skipped < int64(count) && reader.Ok(); skipped++ {
 		reader.Uvarint()
 		reader.Span(int(reader.Uvarint()))
 	}
+	return skipped
 }
 
 // BodyOf sets a request's version, and returns its body from the rest of its frame.
@@ -83,7 +85,12 @@ func BodyOf(request kmsg.Request, version int16, rest []byte) ([]byte, error) {
 func Decode(request kmsg.Request, version int16, rest []byte) error {
 	body, err := BodyOf(request, version, rest)
 	if err == nil && request.ReadFrom(body) != nil {
-		err = Malformed("the body of a %s v%d request is cut short or has an impossible length", kmsg.NameForKey(request.Key()), version)
+		err = MalformedBody(request)
 	}
 	return err
+}
+
+// MalformedBody returns the error for a request that cannot be decoded.
+func MalformedBody(request kmsg.Request) error {
+	return Malformed("the body of a %s v%d request is cut short or has an impossible length", kmsg.NameForKey(request.Key()), request.GetVersion())
 }

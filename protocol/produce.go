@@ -7,24 +7,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// maxProduceEntries bounds the topics plus the partitions of one Produce
-// request. Its frame may be large, and an entry takes far more memory decoded
-// than on the wire.
-const maxProduceEntries = 200_000
-
-// MaxReusedEntries bounds the topics plus the partitions for which room is kept
-// from one Produce to the next. Each topic's place keeps the room of its largest
-// use, so without a bound a series of requests could pile up far more than one.
-const MaxReusedEntries = 8192
-
 // DecodeProduce decodes a Produce body of version 3 or later into request, whose
 // version must be set. It reuses the slices and strings that request holds, so a
 // connection that keeps to its topics allocates nothing. Records alias body.
 func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
-	if roomOf(request) > MaxReusedEntries {
-		request.Topics = nil
-	}
-	d := produceDecoder{reader: kbin.Reader{Src: body}, flexible: request.IsFlexible(), entriesLeft: maxProduceEntries}
+	d := produceDecoder{reader: kbin.Reader{Src: body}, flexible: request.IsFlexible()}
 	if id, isNull := d.string(); isNull {
 		request.TransactionID = nil
 	} else if request.TransactionID == nil || *request.TransactionID != string(id) {
@@ -37,28 +24,30 @@ func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
 		d.topic(&request.Topics[i], request.Version)
 	}
 	d.tags()
-	switch {
-	case d.entriesLeft < 0:
-		return Malformed("a Produce request names more than %d topics and partitions", maxProduceEntries)
-	case !d.reader.Ok():
-		return Malformed("the body of a Produce v%d request is cut short or has an impossible length", request.Version)
+	if !d.reader.Ok() {
+		return MalformedBody(request)
 	}
 	return nil
 }
 
-// roomOf returns how many topics and partitions request has room for.
-func roomOf(request *kmsg.ProduceRequest) int {
-	room := cap(request.Topics)
-	for _, topic := range request.Topics[:room] {
-		room += cap(topic.Partitions)
+// ForgetProduce readies a request for the next DecodeProduce, so that it does not pin its frame.
+// Each topic's place keeps the room of its largest use, so a series of requests could pile up far
+// more than one needs. If the request holds more than maxBytes, it is emptied.
+func ForgetProduce(request *kmsg.ProduceRequest, maxBytes int) {
+	const topicBytes, partitionBytes = 64, 40
+	heldBytes := 0
+	for _, topic := range request.Topics[:cap(request.Topics)] {
+		clear(topic.Partitions)
+		heldBytes += topicBytes + len(topic.Topic) + partitionBytes*cap(topic.Partitions)
 	}
-	return room
+	if heldBytes > maxBytes {
+		request.Topics = nil
+	}
 }
 
 type produceDecoder struct {
-	reader      kbin.Reader
-	flexible    bool
-	entriesLeft int
+	reader   kbin.Reader
+	flexible bool
 }
 
 func (d *produceDecoder) topic(topic *kmsg.ProduceRequestTopic, version int16) {
@@ -117,10 +106,6 @@ func (d *produceDecoder) length() int {
 func (d *produceDecoder) count() int {
 	count := d.length()
 	if count < 0 || count > len(d.reader.Src) {
-		d.fail()
-		return 0
-	}
-	if d.entriesLeft -= count; d.entriesLeft < 0 {
 		d.fail()
 		return 0
 	}

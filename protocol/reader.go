@@ -6,8 +6,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 const (
@@ -18,8 +21,6 @@ const (
 
 	sizeBytes      = 4
 	minHeaderBytes = 10
-	// growthFactor bounds a frame's buffer by a multiple of what has arrived.
-	growthFactor = 4
 )
 
 // Limit returns the largest frame allowed for an API, or a Malformed error if
@@ -28,21 +29,27 @@ type Limit func(key int16) (maxBytes int, err error)
 
 // Reader cuts a stream into request frames.
 type Reader struct {
-	source *bufio.Reader
-	memory *Memory
-	limit  Limit
+	source  *bufio.Reader
+	buffers *Buffers
+	account *budget.Account
+	limit   Limit
 	// keepBytes is 0 unless larger Produce frames are trimmed.
 	keepBytes int
 
 	// The current frame is either the next peekedBytes of source, or in large.
 	peekedBytes int
 	large       *buffer
-	lease       lease
+	// large has one of these leases, as arrival explains.
+	partial, whole budget.Lease
+	// fastBytes is the largest frame that has arrived quickly since the last slow one.
+	fastBytes int
+	// arrival is here to save each large frame an allocation.
+	arrival arrival
 }
 
 // NewReader returns a Reader. Release it when done with it.
-func NewReader(source io.Reader, memory *Memory, limit Limit) *Reader {
-	return &Reader{source: bufio.NewReaderSize(source, readAheadBytes), memory: memory, limit: limit}
+func NewReader(source io.Reader, buffers *Buffers, account *budget.Account, limit Limit) *Reader {
+	return &Reader{source: bufio.NewReaderSize(source, readAheadBytes), buffers: buffers, account: account, limit: limit}
 }
 
 // Wait releases the current frame and blocks until the next has begun to
@@ -64,9 +71,6 @@ func (r *Reader) Next(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if key, _ := r.source.Peek(2); r.keepBytes > 0 && size > r.keepBytes && int16(binary.BigEndian.Uint16(key)) == kmsg.Produce.Int16() {
-		return r.readTrimmed(ctx, size)
-	}
 	if size > readAheadBytes {
 		return r.readLarge(ctx, size)
 	}
@@ -83,10 +87,11 @@ func (r *Reader) Release() {
 	_, _ = r.source.Discard(r.peekedBytes) // Buffered bytes cannot fail.
 	r.peekedBytes = 0
 	if r.large != nil {
-		r.memory.put(r.large)
+		r.buffers.put(r.large)
 		r.large = nil
 	}
-	r.memory.release(&r.lease)
+	r.partial.Release()
+	r.whole.Release()
 }
 
 // readSize consumes a frame's size, once it has checked it against the limit of
@@ -118,33 +123,24 @@ func (r *Reader) readSize() (int, error) {
 	return size, err
 }
 
-// readLarge reads a frame into pooled memory. Unless a buffer of the full size
-// is lying about, it allocates only in step with the bytes that arrive.
+// readLarge reads a frame into a buffer from the budget.
 func (r *Reader) readLarge(ctx context.Context, size int) ([]byte, error) {
-	if start, err := r.source.Peek(readAheadBytes); err != nil {
+	start, err := r.source.Peek(readAheadBytes)
+	if err != nil {
 		return nil, truncated(err, len(start), size)
 	}
-	if spare := r.memory.reuse(capacityFor(size)); spare != nil {
-		if r.memory.tryReserve(&r.lease, cap(spare.bytes)) {
-			r.large = spare
-		} else {
-			r.memory.put(spare)
-		}
+	a := &r.arrival
+	*a = arrival{Reader: r, ctx: ctx, size: size, keptSize: size, began: time.Now()}
+	if r.keepBytes > 0 && size > r.keepBytes && int16(binary.BigEndian.Uint16(start)) == kmsg.Produce.Int16() {
+		a.keptSize = r.keepBytes
+		err = a.trim()
+	} else {
+		err = a.read(size)
 	}
-	for received := 0; received < size; received = len(r.large.bytes) {
-		if r.large == nil || received == cap(r.large.bytes) {
-			wanted := int(min(int64(size), growthFactor*int64(max(received, readAheadBytes))))
-			if err := r.memory.reserve(ctx, &r.lease, capacityFor(wanted)); err != nil {
-				return nil, err
-			}
-			r.large = r.memory.grow(r.large, wanted)
-		}
-		r.large.bytes = r.large.bytes[:min(size, cap(r.large.bytes))]
-		if count, err := io.ReadFull(r.source, r.large.bytes[received:]); err != nil {
-			return nil, truncated(err, received+count, size)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return r.large.bytes[:size:size], nil
+	return a.finish(), nil
 }
 
 func truncated(err error, received, size int) error {

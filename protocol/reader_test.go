@@ -11,6 +11,9 @@ import (
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
+	"time"
+
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 const testLimitBytes = 32 << 20
@@ -20,6 +23,10 @@ func testLimit(key int16) (int, error) {
 		return 0, Malformed("no API has the key %d", key)
 	}
 	return testLimitBytes, nil
+}
+
+func readerOf(source io.Reader, memory *budget.Budget) *Reader {
+	return NewReader(source, new(Buffers), memory.Open(func() { panic("evicted") }), testLimit)
 }
 
 // frameOf returns a Produce frame of size seeded bytes, with its size in front.
@@ -36,8 +43,8 @@ func TestFramesOfEverySizeComeBackWhole(t *testing.T) {
 	for _, size := range sizes {
 		stream = append(stream, frameOf(size)...)
 	}
-	memory := NewMemory(1 << 20)
-	reader := NewReader(iotest.HalfReader(bytes.NewReader(stream)), memory, testLimit)
+	memory := budget.New(1 << 20)
+	reader := readerOf(iotest.HalfReader(bytes.NewReader(stream)), memory)
 	for _, size := range sizes {
 		frame, err := reader.Next(t.Context())
 		if err != nil || !bytes.Equal(frame, frameOf(size)[sizeBytes:]) {
@@ -47,8 +54,8 @@ func TestFramesOfEverySizeComeBackWhole(t *testing.T) {
 	if _, err := reader.Next(t.Context()); !errors.Is(err, io.EOF) {
 		t.Fatalf("at the end: %v", err)
 	}
-	if memory.availableBytes != 1<<20 {
-		t.Fatalf("the budget ends at %d", memory.availableBytes)
+	if held := memory.HeldBytes(); held != 0 {
+		t.Fatalf("%d bytes are still held", held)
 	}
 }
 
@@ -64,7 +71,7 @@ func TestBadFramesNameTheirCause(t *testing.T) {
 		"50 of a frame's 100 bytes":  string(frameOf(100)[:54]),
 		"20000 of a frame's 30000 b": string(frameOf(30000)[:20004]),
 	} {
-		_, err := NewReader(strings.NewReader(stream), NewMemory(1<<20), testLimit).Next(t.Context())
+		_, err := readerOf(strings.NewReader(stream), budget.New(1<<20)).Next(t.Context())
 		if !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("want %q, got %v", cause, err)
 		}
@@ -72,42 +79,57 @@ func TestBadFramesNameTheirCause(t *testing.T) {
 }
 
 func TestDeclaredSizeTakesNoMemoryBeforeItsBytes(t *testing.T) {
-	for arrived, wantBytes := range map[int]int64{100: 0, 5000: 16 << 10, 100_000: 256 << 10} {
+	for arrived, wantBytes := range map[int]int64{100: 0, 5000: 8 << 10, 100_000: 128 << 10} {
 		stream := binary.BigEndian.AppendUint32(nil, testLimitBytes)
-		reader := NewReader(bytes.NewReader(append(stream, make([]byte, arrived)...)), NewMemory(1<<30), testLimit)
-		if _, err := reader.Next(t.Context()); err == nil || reader.lease.bytes != wantBytes {
-			t.Errorf("after %d bytes the frame holds %d, want %d (%v)", arrived, reader.lease.bytes, wantBytes, err)
+		reader := readerOf(bytes.NewReader(append(stream, make([]byte, arrived)...)), budget.New(1<<30))
+		_, err := reader.Next(t.Context())
+		if held := reader.partial.Bytes() + reader.whole.Bytes(); err == nil || held != wantBytes {
+			t.Errorf("after %d bytes the frame holds %d, want %d (%v)", arrived, held, wantBytes, err)
 		}
 	}
 }
 
-func TestReadersPastTheBudgetTakeTurnsAndSmallFramesPass(t *testing.T) {
+// link delivers bursts of 16 KiB, with a pause before each.
+type link struct {
+	source io.Reader
+	pause  time.Duration
+	burst  int
+}
+
+func (l *link) Read(into []byte) (int, error) {
+	if l.burst == 0 {
+		<-time.After(l.pause)
+		l.burst = 16 << 10
+	}
+	count, err := l.source.Read(into[:min(len(into), l.burst)])
+	l.burst -= count
+	return count, err
+}
+
+func TestSlowFramesArriveInTurnAndDelayNoFastOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const readers, size, budget = 8, 1 << 20, 256 << 10
-		memory := NewMemory(budget)
-		holding, proceed := make(chan struct{}, readers), make(chan struct{})
-		var group sync.WaitGroup
-		for range readers {
-			group.Go(func() {
-				reader := NewReader(bytes.NewReader(frameOf(size)), memory, testLimit)
-				defer reader.Release()
-				if _, err := reader.Next(t.Context()); err != nil {
-					t.Error(err)
-				}
-				holding <- struct{}{}
-				<-proceed
-			})
-		}
-		for turn := range readers {
-			synctest.Wait()
-			if len(holding) != turn+1 || memory.availableBytes < -size {
-				t.Fatalf("turn %d: %d frames read, %d bytes available", turn, len(holding), memory.availableBytes)
+		const senders, size, requestMemory = 20, 2 << 20, 4 << 20
+		memory, frame := budget.New(requestMemory), frameOf(size)
+		read := func(source io.Reader) {
+			reader := readerOf(source, memory)
+			defer reader.Release()
+			if got, err := reader.Next(t.Context()); err != nil || !bytes.Equal(got, frame[sizeBytes:]) {
+				t.Errorf("got %d bytes, %v", len(got), err)
 			}
-			if _, err := NewReader(bytes.NewReader(frameOf(100)), memory, testLimit).Next(t.Context()); err != nil {
-				t.Fatal(err)
+			if held := memory.HeldBytes(); held > 2*requestMemory {
+				t.Errorf("frames hold %d bytes", held)
 			}
-			proceed <- struct{}{}
 		}
-		group.Wait()
+		var slow sync.WaitGroup
+		for range senders {
+			slow.Go(func() { read(&link{source: bytes.NewReader(frame), pause: time.Second}) })
+		}
+		for range 20 {
+			began := <-time.After(time.Minute)
+			if read(bytes.NewReader(frame)); time.Since(began) != 0 {
+				t.Errorf("a fast frame waited for %v", time.Since(began))
+			}
+		}
+		slow.Wait()
 	})
 }

@@ -1,19 +1,17 @@
 package protocol
 
 import (
-	"bufio"
 	"bytes"
-	"context"
 	"encoding/binary"
-	"io"
 
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Some clients put all that they have buffered into one Produce request, and send
-// it again for ever if it is refused whole. So a frame that is too large for a
-// broker's memory is read as a stream, and keeps the batches that fit. The others
-// are replaced by these marks, which no batch can be mistaken for.
+// franz-go and sarama put all that they have buffered into one Produce request, up to
+// 100 MiB, and send it again for ever if it is refused whole. No amount of waiting makes
+// such a frame fit a small broker's budget. So a frame that could never fit is read as a
+// stream, and keeps the batches that do. The others are replaced by these marks, which no
+// batch can be mistaken for. A frame that can fit is never trimmed: it waits for memory.
 const (
 	deferredMark = "deferred"
 	oversizeMark = "oversize"
@@ -40,25 +38,19 @@ func Trimmed(records []byte) error {
 // TrimProduces has the Reader cut Produce frames down to keepBytes.
 func (r *Reader) TrimProduces(keepBytes int) { r.keepBytes = keepBytes }
 
-func (r *Reader) readTrimmed(ctx context.Context, size int) ([]byte, error) {
-	if start, err := r.source.Peek(readAheadBytes); err != nil {
-		return nil, truncated(err, len(start), size)
-	}
-	if err := r.memory.reserve(ctx, &r.lease, capacityFor(r.keepBytes)); err != nil {
-		return nil, err
-	}
-	r.large = r.memory.take(r.keepBytes)
-	t := trimmer{source: r.source, remaining: size, kept: r.large.bytes[:0:r.keepBytes]}
+// trim reads a Produce frame, and keeps at most keptSize bytes of it.
+func (a *arrival) trim() error {
+	t := trimmer{arrival: a}
 	t.produce()
-	t.skip(t.remaining)
-	return t.kept, truncated(t.err, size-t.remaining, size)
+	t.drop(a.size - a.received)
+	return t.err
 }
 
 // trimmer copies a frame field by field. After an error it does nothing, and reads zeros.
 type trimmer struct {
-	source     *bufio.Reader
-	remaining  int
-	kept       []byte
+	*arrival
+	// keptBytes is the length of the buffer.
+	keptBytes  int
 	isFlexible bool
 	err        error
 }
@@ -90,23 +82,31 @@ func (t *trimmer) produce() {
 }
 
 func (t *trimmer) records() {
-	start := len(t.kept)
+	start := t.keptBytes
 	size := t.length(4)
 	// An eighth is left for the fields of the partitions that follow.
-	room, mark := cap(t.kept)-cap(t.kept)/8, deferredMark
+	room, mark := t.keptSize-t.keptSize/8, deferredMark
 	if size <= max(room-start, len(mark)) {
 		t.copy(size)
 		return
 	}
-	if size > room-cap(t.kept)/8 {
+	if size > room-t.keptSize/8 {
 		mark = oversizeMark
 	}
-	if t.skip(size); t.isFlexible {
-		t.kept = append(t.kept[:start], byte(len(mark)+1))
-	} else {
-		t.kept = binary.BigEndian.AppendUint32(t.kept[:start], uint32(len(mark)))
+	if t.drop(size); t.keep(len(mark)) {
+		t.err = t.makeRoom(len(mark))
 	}
-	copy(t.extend(len(mark)), mark)
+	if t.err != nil {
+		return
+	}
+	kept := t.large.bytes[:start]
+	if t.isFlexible {
+		kept = append(kept, byte(len(mark)+1))
+	} else {
+		kept = binary.BigEndian.AppendUint32(kept, uint32(len(mark)))
+	}
+	t.large.bytes = append(kept, mark...)
+	t.keptBytes = len(t.large.bytes)
 }
 
 func (t *trimmer) tags() {
@@ -151,42 +151,35 @@ func (t *trimmer) varint() int {
 	return int(int32(value))
 }
 
+// copy keeps the frame's next bytes, and returns them.
 func (t *trimmer) copy(size int) []byte {
-	if !t.take(size) {
-		return nil
+	if t.has(size) && t.keep(size) {
+		if t.err = t.read(size); t.err == nil {
+			return t.large.bytes[t.keptBytes-size:]
+		}
 	}
-	field := t.extend(size)
-	if t.err == nil {
-		_, t.err = io.ReadFull(t.source, field)
-	}
-	return field
+	return nil
 }
 
-func (t *trimmer) skip(size int) {
-	if t.take(size) {
-		_, t.err = t.source.Discard(size)
+func (t *trimmer) drop(size int) {
+	if t.has(size) {
+		t.err = t.skip(size)
 	}
 }
 
-// take accounts for the frame's next bytes, and reports whether there are any to read.
-func (t *trimmer) take(size int) bool {
-	if t.err == nil && size > t.remaining {
+// has reports whether size is positive, and the frame has that much left.
+func (t *trimmer) has(size int) bool {
+	if t.err == nil && size > t.size-t.received {
 		t.err = Malformed("a Produce request is cut short")
 	}
-	if t.err != nil || size <= 0 {
-		return false
-	}
-	t.remaining -= size
-	return true
+	return t.err == nil && size > 0
 }
 
-func (t *trimmer) extend(size int) []byte {
-	if t.err == nil && size > cap(t.kept)-len(t.kept) {
+// keep counts bytes that are about to be kept, and reports whether they fit.
+func (t *trimmer) keep(size int) bool {
+	if t.err == nil && size > t.keptSize-t.keptBytes {
 		t.err = Malformed("a Produce request names more partitions than the broker's request memory allows")
 	}
-	if t.err != nil {
-		return nil
-	}
-	t.kept = t.kept[:len(t.kept)+size]
-	return t.kept[len(t.kept)-size:]
+	t.keptBytes += size
+	return t.err == nil
 }

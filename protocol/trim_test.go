@@ -17,7 +17,7 @@ import (
 const keptBytes = 64 << 10
 
 func trimming(stream []byte) *Reader {
-	r := NewReader(bytes.NewReader(stream), NewMemory(1<<20), func(int16) (int, error) { return math.MaxInt32, nil })
+	r := NewReader(bytes.NewReader(stream), new(Buffers), nil, func(int16) (int, error) { return math.MaxInt32, nil })
 	r.TrimProduces(keptBytes)
 	return r
 }

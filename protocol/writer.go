@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -13,7 +14,7 @@ import (
 )
 
 const (
-	// A connection buffers less on a broker with little memory.
+	// A Writer gathers minFlushBytes for one write, or maxFlushBytes if the budget has them to spare.
 	minFlushBytes, maxFlushBytes = 16 << 10, 128 << 10
 	// minSendBytes is where sending records from their file starts to beat
 	// copying them beside the bytes around them.
@@ -32,22 +33,47 @@ type Socket interface {
 // Writer frames responses, and gathers small ones into one write. It holds
 // memory only between a response and the next Flush.
 type Writer struct {
-	// Account, if set, is charged for what waits for the socket, and emptied by each Flush.
-	Account *budget.Account
-
 	socket   Socket
-	memory   *Memory
+	buffers  *Buffers
+	account  *budget.Account
 	timeout  time.Duration
 	deadline Deadline
 	pending  *buffer
+	// reserved is for one large response, and gathering for many small ones. Flush releases both.
+	reserved, gathering budget.Lease
 	// fetch is empty between responses. It is here to save each an allocation.
 	fetch fetchEncoder
 }
 
 // NewWriter returns a Writer that gives up on a write after timeout, unless
 // that is zero.
-func NewWriter(socket Socket, memory *Memory, timeout time.Duration) *Writer {
-	return &Writer{socket: socket, memory: memory, timeout: timeout, deadline: NewDeadline(socket.SetWriteDeadline)}
+func NewWriter(socket Socket, buffers *Buffers, account *budget.Account, timeout time.Duration) *Writer {
+	return &Writer{socket: socket, buffers: buffers, account: account, timeout: timeout, deadline: NewDeadline(socket.SetWriteDeadline)}
+}
+
+// Reserve waits until the next response may take so many bytes, in place of any reserved before.
+// Nothing may be buffered.
+func (w *Writer) Reserve(ctx context.Context, bytes int64) error {
+	return w.account.Take(ctx, &w.reserved, budget.Response, bytes)
+}
+
+// Release gives up the Writer's memory, when the response that it was for will not be written.
+func (w *Writer) Release() {
+	w.reserved.Release()
+	w.gathering.Release()
+}
+
+// Prepare makes room for the next Write, whose response is at most size bytes long. Unless that
+// much is reserved or to spare, it fails and returns how much to reserve.
+func (w *Writer) Prepare(size int) (neededBytes int64, ok bool) {
+	size += minHeaderBytes
+	neededBytes = int64(capacityFor(size))
+	if w.reserved.Bytes() < neededBytes && !w.account.TryTake(&w.reserved, budget.Response, neededBytes) {
+		return neededBytes, false
+	}
+	w.reserved.Shrink(neededBytes)
+	w.reserve(size)
+	return neededBytes, true
 }
 
 // Write buffers a response, at the version that it has been given.
@@ -68,27 +94,33 @@ func (w *Writer) Write(correlationID int32, response kmsg.Response) error {
 
 // Flush sends what is buffered.
 func (w *Writer) Flush() error {
+	defer w.Release()
 	if w.pending == nil {
 		return nil
 	}
 	err := w.deadline.Allow(w.timeout)
 	for rest := w.pending.bytes; len(rest) > 0 && err == nil; {
-		w.Account.Hold(int64(cap(w.pending.bytes)))
 		var sent int
 		sent, err = w.socket.Write(rest[:min(len(rest), stepBytes)])
 		rest = rest[sent:]
+		w.reserved.Progress()
 	}
-	w.Account.Release()
-	w.memory.put(w.pending)
+	w.buffers.put(w.pending)
 	w.pending = nil
 	return err
 }
 
 func (w *Writer) flushIfFull() error {
-	if size := len(w.pending.bytes); size < minFlushBytes || (size < w.memory.flushBytes && !w.Account.IsSpent()) {
+	if w.mayGather(len(w.pending.bytes)) {
 		return nil
 	}
 	return w.Flush()
+}
+
+// mayGather reports whether the Writer may buffer size bytes.
+func (w *Writer) mayGather(size int) bool {
+	return size <= minFlushBytes || size <= maxFlushBytes && w.reserved.Bytes() == 0 &&
+		(w.gathering.Bytes() > 0 || w.account.TryTake(&w.gathering, budget.Response, maxFlushBytes))
 }
 
 // reserve makes room for size more bytes.
@@ -96,7 +128,7 @@ func (w *Writer) reserve(size int) {
 	if w.pending != nil {
 		size += len(w.pending.bytes)
 	}
-	w.pending = w.memory.grow(w.pending, size)
+	w.pending = w.buffers.grow(w.pending, size)
 }
 
 func (w *Writer) writeBytes(data []byte) {
@@ -105,10 +137,12 @@ func (w *Writer) writeBytes(data []byte) {
 }
 
 func (w *Writer) writeRecords(records Records) error {
-	if records.Len() >= minSendBytes {
+	if records.Len() >= minSendBytes || !w.mayGather(len(w.pending.bytes)+records.Len()) {
 		if err := w.Flush(); err != nil {
 			return err
 		}
+	}
+	if records.Len() >= minSendBytes {
 		return records.SendTo(w.socket)
 	}
 	w.reserve(records.Len())

@@ -12,19 +12,24 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// maxDescribedConfigs bounds the work of one DescribeConfigs, in which a few
-// bytes ask for hundreds of configs. It has room for 27,000 topics.
-const maxDescribedConfigs = 1_000_000
+// In DescribeConfigs a few bytes ask for hundreds of configs.
+const (
+	// maxDescribedConfigs bounds the work of one request. It has room for 27,000 topics.
+	maxDescribedConfigs = 1_000_000
+	// describedConfigBytes is the memory that one config or synonym takes in a response.
+	describedConfigBytes = 200
+)
 
 func (s *Server) describeConfigs(ctx context.Context, _ *Call, request *kmsg.DescribeConfigsRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeConfigsResponse()
 	image, settings := s.Metadata.Image(), s.Settings()
-	tooMany := errcode.New(errcode.PolicyViolation, "one request can describe at most %d configs: split it", maxDescribedConfigs)
-	described := 0
+	described, roomBytes := 0, maxRequestBytes(settings)
+	tooMany := errcode.New(errcode.PolicyViolation,
+		"one request can describe at most %d configs, in %d bytes of memory: split it", maxDescribedConfigs, roomBytes)
 	for _, resource := range request.Resources {
 		var entries []config.Entry
 		var err error = tooMany
-		if described < maxDescribedConfigs {
+		if described < maxDescribedConfigs && roomBytes > 0 {
 			entries, err = s.configsOf(ctx, resource, image, settings)
 			described += len(entries)
 		}
@@ -41,12 +46,21 @@ func (s *Server) describeConfigs(ctx context.Context, _ *Call, request *kmsg.Des
 		}
 		for _, entry := range entries {
 			if len(wanted) == 0 || wanted[entry.Name] {
-				result.Configs = append(result.Configs, describedConfig(entry, request))
+				listed := describedConfig(entry, request)
+				result.Configs = append(result.Configs, listed)
+				roomBytes -= int64(describedConfigBytes*(1+len(listed.ConfigSynonyms)) + textBytes(listed.Value) + textBytes(listed.Documentation))
 			}
 		}
 		response.Resources = append(response.Resources, result)
 	}
 	return response
+}
+
+func textBytes(text *string) int {
+	if text == nil {
+		return 0
+	}
+	return len(*text)
 }
 
 func (s *Server) configsOf(ctx context.Context, resource kmsg.DescribeConfigsRequestResource, image *metadata.Image, settings *config.Settings) ([]config.Entry, error) {

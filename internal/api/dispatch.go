@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"reflect"
@@ -41,9 +40,8 @@ type Client struct {
 	DialledNode int32
 	// Seen takes what the client does, and may be nil.
 	Seen *observe.Connection
-	// Requests is charged for a decoded request that does not overlap, and Responses for a
-	// response that is being made. The connection releases them. They may be nil.
-	Requests, Responses *budget.Account
+	// Memory is charged for all that the client's requests allocate.
+	Memory *budget.Account
 
 	// WokeFetch is set by Begin when a waiting fetch has been given records. Its caller clears it.
 	WokeFetch bool
@@ -66,6 +64,10 @@ type Call struct {
 	access *access.Caller
 	// isLate says that the request was not carried out, and its connection must be closed.
 	isLate bool
+	// batchMemory is held while a batch is decompressed.
+	batchMemory budget.Lease
+	// response is for a handler that must reserve memory before it makes its response.
+	response *protocol.Writer
 }
 
 // Caller names the client to a coordinator.
@@ -78,8 +80,8 @@ type Exchange interface {
 	// Overlaps reports whether the request has already had its effect, so that
 	// the connection's next one may begin before this one has finished.
 	Overlaps() bool
-	// Finish waits for the response and writes it. It flushes w before it
-	// blocks. After an error the connection must be closed.
+	// Finish waits for the response, writes it, and releases the request's memory. It
+	// flushes w before it blocks. After an error the connection must be closed.
 	Finish(ctx context.Context, w *protocol.Writer) error
 }
 
@@ -87,9 +89,19 @@ type Exchange interface {
 type api struct {
 	key                    int16
 	minVersion, maxVersion int16
-	maxFrameBytes          int
+	cost                   cost
+	// layouts has the layout of each version, made when first needed.
+	layouts []func() *protocol.Layout
 	// begin gets what follows the client id in a frame, and must not keep it.
 	begin func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error)
+}
+
+func newAPI(key, minVersion, maxVersion int16, cost cost) *api {
+	row := &api{key: key, minVersion: minVersion, maxVersion: maxVersion, cost: cost}
+	for version := range maxVersion + 1 {
+		row.layouts = append(row.layouts, sync.OnceValue(func() *protocol.Layout { return protocol.LayoutOf(key, version) }))
+	}
+	return row
 }
 
 func indexByKey(rows []*api) []*api {
@@ -117,8 +129,8 @@ func (s *Server) FrameLimit(key int16) (maxBytes int, err error) {
 		return 0, err
 	}
 	settings := s.Settings()
-	if maxBytes = min(row.maxFrameBytes, int(config.SocketRequestMaxBytes.Get(settings))); key != kmsg.Produce.Int16() {
-		maxBytes = min(maxBytes, int(settings.MemoryShare(16))) // A Produce is trimmed instead.
+	if maxBytes = min(row.cost.maxFrameBytes, int(config.SocketRequestMaxBytes.Get(settings))); key != kmsg.Produce.Int16() {
+		maxBytes = min(maxBytes, int(maxRequestBytes(settings)/bodyCopies)) // A Produce is trimmed instead.
 	}
 	return maxBytes, nil
 }
@@ -149,9 +161,8 @@ func (s *Server) Begin(ctx context.Context, client *Client, frame []byte) (Excha
 	case header.Version >= row.minVersion && header.Version <= row.maxVersion:
 		return row.begin(s, ctx, call, header.Version, rest)
 	case header.Key == kmsg.ApiVersions.Int16():
-		return &plainExchange{call: call, handle: func(context.Context, *Call) kmsg.Response {
-			return unsupportedAPIVersions(row)
-		}}, nil
+		refuse := func(context.Context, *Call, kmsg.Request) kmsg.Response { return unsupportedAPIVersions(row) }
+		return &plainExchange{server: s, call: call, request: new(kmsg.ApiVersionsRequest), handle: refuse}, nil
 	default:
 		return nil, protocol.Malformed("%s v%d is not served: use v%d to v%d",
 			kmsg.NameForKey(header.Key), header.Version, row.minVersion, row.maxVersion)
@@ -179,11 +190,11 @@ func (s *Server) callerOf(client *Client) *access.Caller {
 // answered. It returns nil to have the connection closed, as Kafka does with a
 // request that makes no sense. The rule stands around it.
 func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
-	minVersion, maxVersion int16, maxFrameBytes int,
+	minVersion, maxVersion int16, cost cost,
 	rule func(*access.Caller, Request, func() Response) Response,
 	handler func(*Server, context.Context, *Call, Request) kmsg.Response,
 ) *api {
-	row := &api{key: Request(new(T)).Key(), minVersion: minVersion, maxVersion: maxVersion, maxFrameBytes: maxFrameBytes}
+	row := newAPI(Request(new(T)).Key(), minVersion, maxVersion, cost)
 	guarded := func(s *Server, ctx context.Context, call *Call, request Request) kmsg.Response {
 		if call.access = s.callerOf(call.Client); call.access == nil {
 			return handler(s, ctx, call, request)
@@ -203,76 +214,29 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 	}
 	shape := sync.OnceValue(func() witness.Shape { return witness.ShapeOf(reflect.TypeFor[U]()) })
 	row.begin = func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
-		request := Request(new(T))
-		if err := s.decode(ctx, call.Client, request, version, rest); err != nil {
+		e := &plainExchange{server: s, call: call, request: Request(new(T))}
+		var contents protocol.Contents
+		var err error
+		if e.body, contents, err = s.decode(ctx, row, call.Client, &e.memory, e.request, version, rest); err != nil {
 			return nil, err
 		}
-		exchange := &plainExchange{call: call, key: row.key, version: version, handle: func(ctx context.Context, call *Call) kmsg.Response {
+		e.listingBytes = cost.listingBytes(contents)
+		e.handle = func(ctx context.Context, call *Call, request kmsg.Request) kmsg.Response {
 			if call.isLate = s.isLate(ctx, call, request); call.isLate {
 				return nil
 			}
-			response := guarded(s, ctx, call, request)
+			return guarded(s, ctx, call, request.(Request)) //nolint:errcheck // It is the request above, or a copy.
+		}
+		e.note = func(response kmsg.Response) {
 			if _, isAnswered := response.(Response); isAnswered {
-				s.witness.Exchange(witness.Caller{Seen: call.Seen, ClientID: call.ClientID, ToldHost: call.DialledHost}, request, response)
+				s.witness.Exchange(witness.Caller{Seen: call.Seen, ClientID: call.ClientID, ToldHost: call.DialledHost}, e.request, response)
 				s.Recorder.Served(call.Seen, row.key, call.arrived, shape().FirstError(response))
 			}
-			return response
-		}}
-		if s.Faults.IsArmed() {
-			return &faultyExchange{exchange, s, request}, nil
 		}
-		return exchange, nil
+		if s.Faults.IsArmed() {
+			return faultyExchange{e}, nil
+		}
+		return e, nil
 	}
 	return row
-}
-
-// decode fills in a request from a copy of rest, once there is memory for it.
-func (s *Server) decode(ctx context.Context, client *Client, request kmsg.Request, version int16, rest []byte) error {
-	if err := client.Requests.Await(ctx, maxDecodedRatio*int64(len(rest))); err != nil {
-		return err
-	}
-	if err := protocol.Decode(request, version, bytes.Clone(rest)); err != nil {
-		return err
-	}
-	memoryBytes, err := weigh(request, len(rest), s.Settings())
-	if err != nil {
-		return err
-	}
-	return client.Requests.Await(ctx, memoryBytes)
-}
-
-// plainExchange runs a handler in its turn.
-type plainExchange struct {
-	call         Call
-	key, version int16
-	handle       func(context.Context, *Call) kmsg.Response
-}
-
-func (*plainExchange) Overlaps() bool { return false }
-
-func (e *plainExchange) Finish(ctx context.Context, w *protocol.Writer) error {
-	// The handler runs even if the client has gone: it may have sent a last
-	// LeaveGroup or commit without waiting for the answer.
-	flushErr := w.Flush()
-	if err := awaitRoomForResponse(ctx, e.call.Responses, e.key); err != nil {
-		return err
-	}
-	response := e.handle(ctx, &e.call)
-	switch {
-	case flushErr != nil:
-		return flushErr
-	case errors.Is(context.Cause(ctx), ErrShutdown):
-		// The handler may have been cut short. Every client retries after a closed
-		// connection, which cannot be said of any error code.
-		return ErrShutdown
-	case e.call.isLate:
-		return errLateRequest
-	case response == nil:
-		return protocol.Malformed("a %s v%d request has a value that the protocol does not allow", kmsg.NameForKey(e.key), e.version)
-	}
-	response.SetVersion(e.version)
-	if err := w.Write(e.call.correlationID, response); err != nil || e.call.Session == nil || e.call.Session.Failure() == nil {
-		return err
-	}
-	return errors.Join(w.Flush(), e.call.Session.Failure())
 }

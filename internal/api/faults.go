@@ -32,24 +32,27 @@ func injectedError(faults *fault.Verdict, topic string, partition int32) error {
 }
 
 // faultyExchange is a request that arrived while there were faults to meet.
-type faultyExchange struct {
-	*plainExchange
-	server  *Server
-	request kmsg.Request
-}
+type faultyExchange struct{ *plainExchange }
 
-func (e *faultyExchange) Finish(ctx context.Context, w *protocol.Writer) error {
+func (e faultyExchange) Finish(ctx context.Context, w *protocol.Writer) error {
+	defer e.memory.Release()
 	// The responses before this one are not to be delayed or lost. Finish meets any error again.
 	_ = w.Flush()
 	image := e.server.Metadata.Image()
-	faults, err := e.server.draw(ctx, kmsg.Key(e.key), e.call.ClientID, fault.Targets(e.request, image))
+	faults, err := e.server.draw(ctx, kmsg.Key(e.request.Key()), e.call.ClientID, fault.Targets(e.request, image))
 	if err != nil {
 		return err
 	}
 	if faults != nil {
-		handle := e.handle
-		e.handle = func(ctx context.Context, call *Call) kmsg.Response {
-			return faults.Answer(e.request, image, func() kmsg.Response { return handle(ctx, call) })
+		// Observers are told what the handler answered, and not what a fault made of it.
+		handle, note := e.handle, e.note
+		e.note = nil
+		e.handle = func(ctx context.Context, call *Call, request kmsg.Request) kmsg.Response {
+			return faults.Answer(request, image, func() kmsg.Response {
+				response := handle(ctx, call, request)
+				note(response)
+				return response
+			})
 		}
 		if faults.LosesResponse() {
 			return unanswered{e.plainExchange}.Finish(ctx, w)
@@ -65,7 +68,7 @@ func (unanswered) Overlaps() bool { return false }
 
 func (e unanswered) Finish(ctx context.Context, w *protocol.Writer) error {
 	_ = w.Flush()
-	_ = e.Exchange.Finish(ctx, protocol.NewWriter(nowhere{io.Discard}, protocol.NewMemory(0), 0))
+	_ = e.Exchange.Finish(ctx, protocol.NewWriter(nowhere{io.Discard}, new(protocol.Buffers), nil, 0))
 	return fault.ErrDisconnect
 }
 

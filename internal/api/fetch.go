@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/budget"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -24,28 +26,47 @@ const (
 	readCommitted   = 1
 )
 
+// contendedWait is the longest that a fetch waits for records if others are waiting for its memory.
+const contendedWait = 50 * time.Millisecond
+
 func isIsolationLevel(level int8) bool { return level == readUncommitted || level == readCommitted }
 
 // serveFetch returns the row of Fetch, whose records go from their files to the
 // socket without passing through its response.
-func serveFetch(minVersion, maxVersion int16, maxFrameBytes int) *api {
-	return &api{
-		key: kmsg.Fetch.Int16(), minVersion: minVersion, maxVersion: maxVersion, maxFrameBytes: maxFrameBytes,
-		begin: func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
-			f, _ := s.fetches.Get().(*fetch)
-			if f == nil {
-				f = new(fetch)
-			}
-			f.server, f.call, f.settings = s, call, s.Settings()
-			if err := s.decode(ctx, call.Client, &f.request, version, rest); err != nil {
-				return nil, err
-			}
-			if f.replicaID = f.request.ReplicaID; version >= 15 {
-				f.replicaID = f.request.ReplicaState.ID
-			}
-			return f, nil
-		},
+func serveFetch(minVersion, maxVersion int16, cost cost) *api {
+	row := newAPI(kmsg.Fetch.Int16(), minVersion, maxVersion, cost)
+	row.begin = func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
+		f, _ := s.fetches.Get().(*fetch)
+		if f == nil {
+			f = new(fetch)
+		}
+		f.server, f.call, f.settings = s, call, s.Settings()
+		if err := f.decode(ctx, row, version, rest); err != nil {
+			return nil, err
+		}
+		if f.replicaID = f.request.ReplicaID; version >= 15 {
+			f.replicaID = f.request.ReplicaState.ID
+		}
+		return f, nil
 	}
+	return row
+}
+
+// decode fills in the request, and takes memory for the partitions that it names and those of its session.
+func (f *fetch) decode(ctx context.Context, row *api, version int16, rest []byte) error {
+	if _, _, err := f.server.decode(ctx, row, f.call.Client, &f.memory, &f.request, version, rest); err != nil {
+		return err
+	}
+	sessionBytes := row.cost.entryBytes * int64(f.server.sessions.size(f.request.SessionID))
+	if sessionBytes == 0 || f.call.Memory.TryTake(&f.sessionMemory, budget.Request, sessionBytes) {
+		return nil
+	}
+	// A request may hold nothing while it waits for more of the same, so this one starts again.
+	f.request = kmsg.FetchRequest{}
+	if err := f.call.Memory.Take(ctx, &f.memory, budget.Request, f.memory.Bytes()+sessionBytes); err != nil {
+		return err
+	}
+	return protocol.Decode(&f.request, version, bytes.Clone(rest)) // It has been decoded once, so it does not fail.
 }
 
 // fetch is the Exchange of one Fetch request.
@@ -54,6 +75,8 @@ type fetch struct {
 	call     Call
 	request  kmsg.FetchRequest
 	settings *config.Settings
+	// memory is for the partitions that the request names, and sessionMemory for those of its session.
+	memory, sessionMemory budget.Lease
 	// replicaID is negative for a consumer.
 	replicaID int32
 	// denial refuses every partition to one that may not fetch as a follower.
@@ -74,6 +97,8 @@ type fetch struct {
 // recycle keeps an answered fetch's lists for another, unless they are unusually long.
 func (f *fetch) recycle() {
 	const maxKept = 128
+	f.memory.Release()
+	f.sessionMemory.Release()
 	if max(cap(f.positions), cap(f.request.Topics)) > maxKept {
 		return
 	}
@@ -114,10 +139,10 @@ type fetchPart struct {
 func (*fetch) Overlaps() bool { return false }
 
 func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
+	defer f.recycle()
 	if err := w.Flush(); err != nil {
 		return err
 	}
-	defer f.recycle()
 	response := &f.response
 	response.Version = f.request.Version
 	if !isIsolationLevel(f.request.IsolationLevel) {
@@ -221,7 +246,11 @@ func (f *fetch) await(ctx context.Context) {
 			f.parts[i].replica.Unwatch(watcher)
 		}
 	}()
-	deadline := time.NewTimer(time.Duration(f.request.MaxWaitMillis) * time.Millisecond)
+	wait := time.Duration(f.request.MaxWaitMillis) * time.Millisecond
+	if f.memory.IsWanted() || f.sessionMemory.IsWanted() {
+		wait = min(wait, contendedWait)
+	}
+	deadline := time.NewTimer(wait)
 	defer deadline.Stop()
 	for !f.read() {
 		select {

@@ -96,6 +96,19 @@ func newFetchSessions(settings *config.Settings) *fetchSessions {
 	}
 }
 
+// size returns how many partitions a session has, or 0 if there is no such session.
+func (all *fetchSessions) size(id int32) int {
+	if id == 0 {
+		return 0
+	}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if session := all.byID[id]; session != nil {
+		return session.charged
+	}
+	return 0
+}
+
 // fetchRound is one request's use of a session.
 type fetchRound struct {
 	positions []fetchPosition

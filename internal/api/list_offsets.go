@@ -7,6 +7,7 @@ import (
 
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -38,7 +39,7 @@ func knowsTimestamp(version int16, timestamp int64) bool {
 	return timestamp >= earliestOffset
 }
 
-func (s *Server) listOffsets(_ context.Context, _ *Call, request *kmsg.ListOffsetsRequest) kmsg.Response {
+func (s *Server) listOffsets(ctx context.Context, call *Call, request *kmsg.ListOffsetsRequest) kmsg.Response {
 	mentions := make(map[fetchKey]int)
 	for _, topic := range request.Topics {
 		for _, asked := range topic.Partitions {
@@ -68,7 +69,7 @@ func (s *Server) listOffsets(_ context.Context, _ *Call, request *kmsg.ListOffse
 			case err != nil:
 				result.ErrorCode = errcode.Of(err)
 			default:
-				result.ErrorCode = errcode.Of(listOffset(&result, partition, request, asked))
+				result.ErrorCode = errcode.Of(listOffset(&result, partition, request, asked, s.workspace(ctx, call)))
 			}
 			results.Partitions = append(results.Partitions, result)
 		}
@@ -82,8 +83,15 @@ func (s *Server) listOffsets(_ context.Context, _ *Call, request *kmsg.ListOffse
 // listOffset fills in the offset that was asked for, if there is one.
 func listOffset(
 	result *kmsg.ListOffsetsResponseTopicPartition, partition *replica.Partition,
-	request *kmsg.ListOffsetsRequest, asked kmsg.ListOffsetsRequestTopicPartition,
+	request *kmsg.ListOffsetsRequest, asked kmsg.ListOffsetsRequestTopicPartition, workspace batch.Workspace,
 ) error {
+	if asked.Timestamp >= 0 || asked.Timestamp == maxTimestampOffset {
+		// A search by time reads a batch and decompresses it.
+		if err := workspace.EnterForUnread(int64(partition.Config().Batch.MaxBytes)); err != nil {
+			return err
+		}
+		defer workspace.Leave()
+	}
 	records, wasSettled := partition.Log(), partition.IsSettled()
 	offsets := records.Offsets()
 	end := offsets.HighWatermark

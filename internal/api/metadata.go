@@ -30,7 +30,7 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 	}
 
 	wantsAll := request.Topics == nil || (request.Version == 0 && len(request.Topics) == 0)
-	if call.Responses.Await(ctx, metadataBytes(s.Metadata.Image(), wantsAll, names, ids)) != nil {
+	if call.response.Reserve(ctx, metadataBytes(s.Metadata.Image(), wantsAll, names, ids)) != nil {
 		return refuseMetadata(request, errcode.RequestTimedOut) // The connection is closing.
 	}
 	image := s.Metadata.Image()

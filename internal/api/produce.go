@@ -20,6 +20,7 @@ import (
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/budget"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -32,30 +33,48 @@ const (
 	// maxNamedRecords is how many records at fault a response lists, before it
 	// lists only the first of each batch. A compressed record may take a byte.
 	maxNamedRecords = 10_000
+	// namedRecordBytes is the memory that each of them takes, with its message and its encoding.
+	namedRecordBytes = 400
+	// These bound the memory that is kept from one request for the next.
+	maxReusedByConnection, maxReusedByExchange = 8 << 10, 512 << 10
 )
 
 // serveProduce returns the row of Produce, which appends as soon as a request
 // arrives and leaves only the wait for the commit to the connection's writer.
-func serveProduce(minVersion, maxVersion int16, maxFrameBytes int) *api {
-	return &api{
-		key: kmsg.Produce.Int16(), minVersion: minVersion, maxVersion: maxVersion, maxFrameBytes: maxFrameBytes,
-		begin: (*Server).produce,
+func serveProduce(minVersion, maxVersion int16, cost cost) *api {
+	row := newAPI(kmsg.Produce.Int16(), minVersion, maxVersion, cost)
+	row.begin = func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
+		if version < minProduceVersion {
+			return nil, protocol.Malformed("Produce v%d carries a record format from before Kafka 0.11: use a newer client", version)
+		}
+		request, keptBytes := &call.produce, maxReusedByConnection
+		body, _, memoryBytes, err := s.weigh(row, request, version, rest)
+		if err != nil {
+			return nil, err
+		}
+		exchange := s.newProduceExchange(call)
+		if err := call.Memory.Take(ctx, &exchange.memory, budget.Request, memoryBytes); err != nil {
+			return nil, err
+		}
+		if memoryBytes > budget.FreeBytes {
+			// What a connection keeps for its next request is outside the budget, so it must stay small.
+			request, keptBytes = &exchange.wideRequest, maxReusedByExchange
+			request.Version = version
+		}
+		var answer Exchange
+		if err = protocol.DecodeProduce(request, body); err == nil {
+			answer, err = s.produce(ctx, exchange, request, len(body))
+		}
+		if protocol.ForgetProduce(request, keptBytes); answer == nil {
+			exchange.recycle()
+		}
+		return answer, err
 	}
+	return row
 }
 
-func (s *Server) produce(ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
-	if version < minProduceVersion {
-		return nil, protocol.Malformed("Produce v%d carries a record format from before Kafka 0.11: use a newer client", version)
-	}
-	request := &call.produce
-	body, err := protocol.BodyOf(request, version, rest)
-	if err != nil {
-		return nil, err
-	}
-	defer forgetRecords(request)
-	if err := protocol.DecodeProduce(request, body); err != nil {
-		return nil, err
-	}
+func (s *Server) produce(ctx context.Context, exchange *produceExchange, request *kmsg.ProduceRequest, bodyBytes int) (_ Exchange, err error) {
+	call, version := &exchange.call, request.Version
 	request.Topics = slices.DeleteFunc(request.Topics, func(topic kmsg.ProduceRequestTopic) bool { return len(topic.Partitions) == 0 })
 	var faults *fault.Verdict
 	if s.Faults.IsArmed() {
@@ -64,9 +83,9 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		}
 	}
 
-	exchange := s.newProduceExchange(call, request)
-	exchange.budget.Workspace = s.workspace
-	exchange.response.ThrottleMillis = s.charge(&call, s.quotaOf(&call, quota.Produce), len(body))
+	exchange.prepare(request)
+	exchange.budget = batch.Budget{Workspace: s.workspace(ctx, call)}
+	exchange.response.ThrottleMillis = s.charge(call, s.quotaOf(call, quota.Produce), bodyBytes)
 	image := s.Metadata.Image()
 	var verdicts clearances
 	requestErr := checkPrefixes(image, request)
@@ -75,13 +94,12 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 		denials, requestErr = denyProduce(caller, image, request)
 	}
 	if requestErr == nil {
-		verdicts, requestErr = s.clearTransaction(ctx, &exchange.call, image, request)
+		verdicts, requestErr = s.clearTransaction(ctx, call, image, request)
 	}
 	if errors.Is(requestErr, errLateRequest) {
 		exchange.recycle()
 		return nil, requestErr
 	}
-	namedRecords := 0
 	for i := range request.Topics {
 		sent, results := &request.Topics[i], exchange.response.Topics[i].Partitions
 		topic, topicErr := topicKey{name: sent.Topic, id: sent.TopicID}.find(image, version >= 13)
@@ -96,12 +114,11 @@ func (s *Server) produce(ctx context.Context, call Call, version int16, rest []b
 			if err != nil {
 				witness.Refused(call.Seen, call.arrived, topic, err)
 				refuseRecords(&results[j], version, err)
-				namedRecords += nameRecords(&results[j], err, max(1, maxNamedRecords-namedRecords))
+				exchange.nameRecords(&results[j], err)
 			}
 		}
 	}
 	if request.Acks == acksNone {
-		defer exchange.recycle()
 		exchange.count()
 		return nil, exchange.firstRefusal()
 	}
@@ -161,13 +178,6 @@ func checkPrefixes(image *metadata.Image, request *kmsg.ProduceRequest) error {
 		}
 	}
 	return nil
-}
-
-// forgetRecords keeps a connection's reused request from pinning its last frame.
-func forgetRecords(request *kmsg.ProduceRequest) {
-	for i := range request.Topics {
-		clear(request.Topics[i].Partitions)
-	}
 }
 
 // appendRecords appends one partition's batch, and notes the commit to wait for.
@@ -246,15 +256,26 @@ func refuseRecords(result *kmsg.ProduceResponseTopicPartition, version int16, er
 	}
 }
 
-// nameRecords lists up to limit of the records that err blames, and returns how many.
-func nameRecords(result *kmsg.ProduceResponseTopicPartition, err error, limit int) int {
-	if rejection, ok := errors.AsType[*batch.Rejection](err); ok {
-		for _, record := range rejection.Records[:min(limit, len(rejection.Records))] {
-			result.ErrorRecords = append(result.ErrorRecords,
-				kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: record.Index, ErrorMessage: &record.Message})
-		}
+// nameRecords lists the records that err blames, or only the first if there is no room for more.
+func (e *produceExchange) nameRecords(result *kmsg.ProduceResponseTopicPartition, err error) {
+	rejection, ok := errors.AsType[*batch.Rejection](err)
+	if !ok {
+		return
 	}
-	return len(result.ErrorRecords)
+	count := min(len(rejection.Records), maxNamedRecords-e.namedRecords)
+	if count < 1 || !e.call.Memory.TryTake(&e.namedMemory, budget.Request, int64(e.namedRecords+count)*namedRecordBytes) {
+		count = 1
+	}
+	e.namedRecords += count
+	for _, record := range rejection.Records[:count] {
+		result.ErrorRecords = append(result.ErrorRecords,
+			kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: record.Index, ErrorMessage: &record.Message})
+	}
+}
+
+// workspace returns the memory in which a call's batches are decompressed.
+func (s *Server) workspace(ctx context.Context, call *Call) batch.Workspace {
+	return batch.Workspace{Context: ctx, Account: call.Memory, Lease: &call.batchMemory, MaxWindowBytes: s.Settings().MemoryShare(8)}
 }
 
 // ProduceBytes returns how much of one Produce request the broker holds in memory.

@@ -13,13 +13,9 @@ import (
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/budget"
 	"github.com/minnow/minnow/protocol/errcode"
 )
-
-// maxOverlappingEntries is the most topics plus partitions that a Produce may have
-// for the next to begin before it is answered. It bounds the memory of a client
-// that sends and does not read.
-const maxOverlappingEntries = 4096
 
 // produceExchange is a Produce request whose records have been appended.
 type produceExchange struct {
@@ -29,6 +25,11 @@ type produceExchange struct {
 	stage    replica.Stage
 	timeout  time.Duration
 	budget   batch.Budget
+	// memory is for the request's topics and partitions, and namedMemory for the records at fault that the response names.
+	memory, namedMemory budget.Lease
+	namedRecords        int
+	// wideRequest is used in place of the connection's request if there are many partitions.
+	wideRequest kmsg.ProduceRequest
 	// pending has the batches that were not committed as soon as appended.
 	pending []pendingCommit
 
@@ -44,19 +45,24 @@ type pendingCommit struct {
 	result    *kmsg.ProduceResponseTopicPartition
 }
 
-// newProduceExchange returns an exchange, mostly a recycled one, whose response
-// has a result for each partition of request.
-func (s *Server) newProduceExchange(call Call, request *kmsg.ProduceRequest) *produceExchange {
+// newProduceExchange returns an exchange, mostly a recycled one.
+func (s *Server) newProduceExchange(call Call) *produceExchange {
 	exchange, recycled := s.produces.Get().(*produceExchange)
 	if !recycled {
 		exchange = &produceExchange{server: s}
 		exchange.renewSettled()
 	}
-	exchange.call, exchange.timeout = call, time.Duration(request.TimeoutMillis)*time.Millisecond
-	if exchange.stage = replica.Durable; request.Acks == acksAll {
-		exchange.stage = replica.Committed
+	exchange.call = call
+	return exchange
+}
+
+// prepare gives the response a result for each partition of request.
+func (e *produceExchange) prepare(request *kmsg.ProduceRequest) {
+	e.timeout = time.Duration(request.TimeoutMillis) * time.Millisecond
+	if e.stage = replica.Durable; request.Acks == acksAll {
+		e.stage = replica.Committed
 	}
-	topics := slices.Grow(exchange.response.Topics[:0], len(request.Topics))[:len(request.Topics)]
+	topics := slices.Grow(e.response.Topics[:0], len(request.Topics))[:len(request.Topics)]
 	for i := range topics {
 		sent := &request.Topics[i]
 		topics[i].Topic, topics[i].TopicID, topics[i].Partitions = sent.Topic, sent.TopicID, topics[i].Partitions[:0]
@@ -66,8 +72,7 @@ func (s *Server) newProduceExchange(call Call, request *kmsg.ProduceRequest) *pr
 			topics[i].Partitions = append(topics[i].Partitions, result)
 		}
 	}
-	exchange.response = kmsg.ProduceResponse{Version: request.Version, Topics: topics}
-	return exchange
+	e.response = kmsg.ProduceResponse{Version: request.Version, Topics: topics}
 }
 
 func (e *produceExchange) renewSettled() {
@@ -75,14 +80,18 @@ func (e *produceExchange) renewSettled() {
 	e.settled, e.settle = settled, func(err error) { settled <- err }
 }
 
+// recycle releases the exchange's memory, and keeps it for another request unless it has grown large.
 func (e *produceExchange) recycle() {
-	clear(e.pending)
-	e.pending, e.call, e.budget = e.pending[:0], Call{}, batch.Budget{}
-	room := cap(e.response.Topics)
-	for _, topic := range e.response.Topics[:room] {
-		room += cap(topic.Partitions)
+	const resultBytes = 128
+	heldBytes := e.namedRecords * namedRecordBytes
+	for _, topic := range e.response.Topics[:cap(e.response.Topics)] {
+		heldBytes += len(topic.Topic) + resultBytes*(1+cap(topic.Partitions))
 	}
-	if room <= protocol.MaxReusedEntries {
+	e.memory.Release()
+	e.namedMemory.Release()
+	clear(e.pending)
+	e.pending, e.call, e.budget, e.namedRecords = e.pending[:0], Call{}, batch.Budget{}, 0
+	if heldBytes <= maxReusedByExchange {
 		e.server.produces.Put(e)
 	}
 }
@@ -116,16 +125,10 @@ func (e *produceExchange) nameOf(topic kmsg.ProduceResponseTopic) string {
 func IsSettled(exchange Exchange) bool {
 	e, isProduce := exchange.(*produceExchange)
 	// A client that is throttled must hear so before its connection goes quiet.
-	return isProduce && len(e.pending) == 0 && e.response.ThrottleMillis == 0 && e.Overlaps()
+	return isProduce && len(e.pending) == 0 && e.response.ThrottleMillis == 0
 }
 
-func (e *produceExchange) Overlaps() bool {
-	entries := len(e.response.Topics)
-	for i := range e.response.Topics {
-		entries += len(e.response.Topics[i].Partitions)
-	}
-	return entries <= maxOverlappingEntries
-}
+func (*produceExchange) Overlaps() bool { return true }
 
 func (e *produceExchange) Finish(ctx context.Context, w *protocol.Writer) error {
 	defer e.recycle()

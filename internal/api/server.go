@@ -26,7 +26,7 @@ import (
 	"github.com/minnow/minnow/internal/report"
 	"github.com/minnow/minnow/internal/share"
 	"github.com/minnow/minnow/metadata"
-	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/budget"
 	"github.com/minnow/minnow/txn"
 )
 
@@ -55,14 +55,15 @@ type Services struct {
 // Server answers the requests of one broker.
 type Server struct {
 	Services
+	// Memory is the broker's budget, with which each connection opens an account.
+	Memory *budget.Budget
 	nodeID int32
 	// apis is the table, indexed by key.
-	apis      []*api
-	guard     *access.Guard
-	witness   *witness.Witness
-	sessions  *fetchSessions
-	meter     quota.Meter
-	workspace *batch.Workspace
+	apis     []*api
+	guard    *access.Guard
+	witness  *witness.Witness
+	sessions *fetchSessions
+	meter    quota.Meter
 	// produces and fetches recycle the exchanges of those APIs.
 	produces, fetches sync.Pool
 	speakers          speakers
@@ -77,12 +78,12 @@ func NewServer(services Services) *Server {
 	settings := services.Settings()
 	return &Server{
 		Services: services,
+		Memory:   budget.New(config.RequestMemoryBytes.Get(settings)),
 		guard: &access.Guard{
 			Authorizer: access.NewAuthorizer(settings), PeerListener: services.PeerListener,
 			Image: services.Metadata.Image, Settings: services.Settings, Denials: lograte.New(services.Logger), Recorder: services.Recorder,
 		},
 		witness:    &witness.Witness{Recorder: services.Recorder, Image: services.Metadata.Image, Replicas: services.Replicas},
-		workspace:  batch.NewWorkspace(config.MemoryLimit.Get(settings)),
 		nodeID:     settings.NodeID(),
 		apis:       indexByKey(table()),
 		sessions:   newFetchSessions(settings),

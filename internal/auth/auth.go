@@ -51,9 +51,9 @@ type Gate struct {
 	// settings are scoped to the listener.
 	settings *config.Settings
 	// tls is nil without TLS, and logins without SASL.
-	tls    *tlsconf.Source
-	logins map[string]login
-	memory *protocol.Memory
+	tls     *tlsconf.Source
+	logins  map[string]login
+	buffers protocol.Buffers
 }
 
 // login is one enabled mechanism.
@@ -70,7 +70,7 @@ func NewGate(ctx context.Context, settings *config.Settings, listener config.Lis
 	if listener.Protocol == config.Plaintext {
 		return g, nil
 	}
-	g.settings, g.memory, logger = settings.Scoped(listener, ""), protocol.NewMemory(0), logger.With("listener", listener.Name)
+	g.settings, logger = settings.Scoped(listener, ""), logger.With("listener", listener.Name)
 	if listener.Protocol.UsesTLS() {
 		g.tls, err = tlsconf.New(g.settings, true, logger)
 	}

@@ -141,7 +141,7 @@ func (s *Session) finishLogin(step sasl.Step) error {
 // be reached from here, so none has to check for itself.
 func (s *Session) logIn(ctx context.Context, conn net.Conn, versions AnswerVersions) error {
 	maxBytes := int(config.SASLServerMaxReceiveSize.Get(s.gate.settings))
-	writer := protocol.NewWriter(conn, s.gate.memory, 0)
+	writer := protocol.NewWriter(conn, &s.gate.buffers, nil, 0)
 	for tokensAreBare := false; s.mechanism == ""; {
 		frame, err := protocol.ReadFrame(conn, maxBytes)
 		if err != nil {

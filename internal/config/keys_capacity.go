@@ -113,6 +113,7 @@ func (s *Settings) fitToCapacity() error {
 // memoryShares returns, for each key that the memory limit bounds, by how much it is divided.
 func memoryShares() map[string]int64 {
 	return map[string]int64{
+		string(SASLServerMaxReceiveSize):     2048,
 		string(RequestMemoryBytes):           16,
 		string(ReplicaFetchResponseMaxBytes): 32,
 		string(UplinkBufferBytes):            16,

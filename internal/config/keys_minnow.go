@@ -69,7 +69,7 @@ func minnowKeys() []key {
 		longKey(ScrubIntervalMs, "604800000").atLeast(1).
 			honoured("How often every stored batch is read again, to find damage while another replica can still repair it."),
 		sizeKey(RequestMemoryBytes, "268435456").atLeast(1 << 20).
-			honoured("The memory for requests that are being read. Decoded ones get as much again, and responses a quarter. Past it, connections wait."),
+			honoured("Sizes the memory budget for frames, requests, decompression and responses, which is eight times this in all. Past it, connections wait."),
 	}
 }
 

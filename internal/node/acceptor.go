@@ -15,7 +15,6 @@ import (
 	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/protocol"
-	"github.com/minnow/minnow/protocol/budget"
 )
 
 // acceptRetryDelay is the pause after a failed accept, which mostly means that
@@ -27,24 +26,17 @@ const memoryPerConnection = 128 << 10
 
 // acceptor takes clients from a broker's listeners and serves them.
 type acceptor struct {
-	server              *api.Server
-	memory              *protocol.Memory
-	requests, responses *budget.Budget
-	complaints          *lograte.Logger
-	tasks               sync.WaitGroup
-	admission           *admission
+	server     *api.Server
+	buffers    protocol.Buffers
+	complaints *lograte.Logger
+	tasks      sync.WaitGroup
+	admission  *admission
 }
 
 // startAcceptor serves clients until ctx ends and the listeners are closed.
 func startAcceptor(ctx context.Context, sockets *network, server *api.Server) *acceptor {
-	all, memoryBytes := sockets.clients, config.RequestMemoryBytes.Get(server.Settings())
-	a := &acceptor{
-		server:     server,
-		memory:     protocol.NewMemory(memoryBytes),
-		requests:   budget.New(memoryBytes),
-		responses:  budget.New(memoryBytes / 4),
-		complaints: lograte.New(server.Logger),
-	}
+	all := sockets.clients
+	a := &acceptor{server: server, complaints: lograte.New(server.Logger)}
 	maxOpen := min(shareDescriptors(vfs.DescriptorLimit()).connections, int32(server.Settings().MemoryShare(memoryPerConnection)))
 	a.admission = newAdmission(server.Settings, all, maxOpen, a.complaints)
 	for _, l := range all {
@@ -89,11 +81,14 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 		ID: id, Client: observe.Client{Host: host}, Address: socket.RemoteAddr().String(), LocalAddress: socket.LocalAddr().String(), Listener: l.Name,
 	})
 	defer seen.Close()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	memory := a.server.Memory.Open(func() { end(errEvicted) })
 	c := &connection{
 		socket:      socket,
-		client:      api.Client{Connection: id, Listener: l.Name, Host: host, Seen: seen},
+		client:      api.Client{Connection: id, Listener: l.Name, Host: host, Seen: seen, Memory: memory},
 		server:      a.server,
-		memory:      a.memory,
+		buffers:     &a.buffers,
 		idleTimeout: config.ConnectionsMaxIdleMs.Duration(a.server.Settings()),
 	}
 	if err := c.admit(ctx, l.gate); err != nil {
@@ -112,7 +107,7 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 		c.client.DialledHost, c.client.DialledNode = hostOf(socket.LocalAddr()), a.server.Settings().NodeID()
 	}
 	defer a.server.Disconnected(&c.client)
-	if err := c.serve(ctx, a.requests, a.responses); err != nil {
+	if err := c.serve(ctx, func() { end(nil) }); err != nil {
 		a.complaints.Warn("closed a connection", "client", socket.RemoteAddr(), "reason", err)
 	}
 	if err := c.client.Session.Failure(); err != nil {

@@ -27,7 +27,7 @@ func TestAClientThatKeepsMemoryFromOthersIsClosed(t *testing.T) {
 	everything := &kmsg.MetadataRequest{Version: 12}
 	for name, test := range map[string]struct{ holder, waiter kmsg.Request }{
 		"an unread response before Metadata":  {everything, everything},
-		"an unread response before a listing": {everything, &kmsg.ListGroupsRequest{}},
+		"an unread response before a listing": {everything, &kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 2000}},
 		"a parked request":                    {parked, nodetest.FetchRequest("wide", make([]int64, 1000)...)},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -62,12 +62,12 @@ func TestAClientThatKeepsMemoryFromOthersIsClosed(t *testing.T) {
 				}
 				for range 2 {
 					nodetest.Ask[kmsg.Response](other, test.waiter)
-					if waited := time.Since(began); waited != budget.Patience {
+					if waited := time.Since(began); waited != budget.Response.Timeout() {
 						t.Errorf("large requests have waited for %v", waited)
 					}
 				}
 				holder.WantClosed()
-				if synctest.Wait(); strings.Count(log.String(), "other clients were waiting for memory") != 1 {
+				if synctest.Wait(); strings.Count(log.String(), "other clients were waiting for the memory") != 1 {
 					t.Errorf("the log says %s", log)
 				}
 			})

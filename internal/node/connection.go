@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -17,7 +16,6 @@ import (
 	"github.com/minnow/minnow/internal/api"
 	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/protocol"
-	"github.com/minnow/minnow/protocol/budget"
 )
 
 const (
@@ -31,7 +29,7 @@ const (
 	shutdownGrace = time.Second
 )
 
-var errEvicted = fmt.Errorf("other clients were waiting for memory, and this one's request or unread response had held some for %v", budget.Patience)
+var errEvicted = errors.New("other clients were waiting for the memory that this one held for a stalled request or an unread response")
 
 // connection serves one client with two goroutines. The reader appends produces
 // as they arrive, so that they overlap. The writer runs all other requests, and
@@ -41,7 +39,7 @@ type connection struct {
 	socket      net.Conn
 	client      api.Client
 	server      *api.Server
-	memory      *protocol.Memory
+	buffers     *protocol.Buffers
 	idleTimeout time.Duration
 
 	// responses is the writing goroutine's while unanswered is above zero, and otherwise the reader's.
@@ -80,18 +78,12 @@ func (c *connection) admit(ctx context.Context, gate *auth.Gate) error {
 }
 
 // serve runs the connection to its end. It returns why that came, unless the
-// cause was an everyday one.
-func (c *connection) serve(ctx context.Context, requests, responses *budget.Budget) error {
+// cause was an everyday one. cancel ends ctx.
+func (c *connection) serve(ctx context.Context, cancel func()) error {
 	c.opened, c.deadline = time.Now(), protocol.NewDeadline(c.socket.SetReadDeadline)
 	c.exchanges, c.finished = make(chan api.Exchange, maxPipelined), make(chan struct{}, 1)
-	c.responses = protocol.NewWriter(c.socket, c.memory, c.idleTimeout)
-	ctx, end := context.WithCancelCause(ctx)
-	cancel, evict := func() { end(nil) }, func() { end(errEvicted) }
-	defer cancel()
-	c.client.Requests, c.client.Responses = requests.Open(evict), responses.Open(evict)
-	c.responses.Account = c.client.Responses
-	defer c.client.Requests.Release()
-	defer c.client.Responses.Release()
+	c.responses = protocol.NewWriter(c.socket, c.buffers, c.client.Memory, c.idleTimeout)
+	defer c.responses.Release()
 
 	var writeErr error
 	written := make(chan struct{})
@@ -155,7 +147,7 @@ func (c *connection) interrupt(written <-chan struct{}) {
 }
 
 func (c *connection) read(ctx context.Context) error {
-	frames := protocol.NewReader(c, c.memory, c.server.FrameLimit)
+	frames := protocol.NewReader(c, c.buffers, c.client.Memory, c.server.FrameLimit)
 	frames.TrimProduces(c.server.ProduceBytes())
 	defer frames.Release()
 	for mustWait := false; ; {
@@ -267,7 +259,6 @@ func (c *connection) write(ctx context.Context, cancel context.CancelFunc) (firs
 		c.answeredAt.Store(int64(time.Since(c.opened)))
 		c.unanswered.Add(-1)
 		if !overlaps {
-			c.client.Requests.Release()
 			c.finished <- struct{}{}
 		}
 	}

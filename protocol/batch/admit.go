@@ -52,11 +52,16 @@ func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64, 
 		return nil, errBudgetSpent
 	}
 	codec, level := rules.target(b.Codec())
-	if workspace := budget.Workspace; workspace != nil && (codec != Uncompressed || b.Codec() != Uncompressed) {
-		if err := workspace.enter(b); err != nil {
+	if codec != Uncompressed || b.Codec() != Uncompressed {
+		var rewriteBytes int64
+		if codec != b.Codec() {
+			level, rewriteBytes = budget.encoder(codec, level)
+			rewriteBytes += int64(min(int(rules.MaxBytes), maxDecompressedBytes))
+		}
+		if err := budget.Enter(b, rewriteBytes); err != nil {
 			return nil, err
 		}
-		defer workspace.leave()
+		defer budget.Leave()
 	}
 	found, err := inspect(b, rules, nowMillis, budget)
 	if err != nil {

@@ -25,8 +25,7 @@ var errBudgetSpent = errcode.New(errcode.NotEnoughReplicas,
 // Budget bounds the decompression that all the batches of one request cause. The
 // zero Budget is that of a new request.
 type Budget struct {
-	// Workspace is the broker's, or nil.
-	Workspace  *Workspace
+	Workspace
 	spentBytes int64
 }
 

@@ -64,6 +64,15 @@ func firstLZ4Frame(data []byte) ([]byte, error) {
 	return nil, io.ErrUnexpectedEOF
 }
 
+// lz4BlockBytes returns the block size that a frame declares: 64 KiB, 256 KiB, 1 MiB or 4 MiB.
+func lz4BlockBytes(data []byte) int64 {
+	const blockDescriptorAt = len(lz4Magic) + 1
+	if len(data) <= blockDescriptorAt {
+		return 0
+	}
+	return 1 << (8 + 2*(data[blockDescriptorAt]>>4&7))
+}
+
 func openLZ4Reader(data []byte) (decompressor, error) {
 	data, err := firstLZ4Frame(data)
 	if err != nil {

@@ -11,7 +11,12 @@ import (
 // Scan calls visit with each record of b in order, until visit returns false.
 // The record and its slices are valid only during the call. Scan holds one
 // decompressed record at a time, allocates nothing for each, and does not check the CRC.
-func Scan(b Batch, visit func(*Record) bool) error {
+func Scan(b Batch, visit func(*Record) bool) error { return scan(b, (*scanner).read, visit) }
+
+// Skim is Scan for a caller that needs only offsets and timestamps. It holds no large record whole.
+func Skim(b Batch, visit func(*Record) bool) error { return scan(b, (*scanner).skim, visit) }
+
+func scan(b Batch, read func(s *scanner, size int) error, visit func(*Record) bool) error {
 	s, err := openScanner(b)
 	if err != nil {
 		return err
@@ -21,7 +26,7 @@ func Scan(b Batch, visit func(*Record) bool) error {
 	for index := range b.Count() {
 		size, err := s.nextSize()
 		if err == nil {
-			err = s.read(size)
+			err = read(s, size)
 		}
 		if err != nil {
 			return fmt.Errorf("record %d: %w", index, err)

@@ -1,56 +1,90 @@
 package batch
 
 import (
+	"context"
+
 	"github.com/klauspost/compress/snappy"
 
+	"github.com/minnow/minnow/protocol/budget"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Workspace bounds the memory in which one broker's produced batches are
-// decompressed and compressed. A nil Workspace has no bound of its own.
+// Workspace is where a client's request gets the memory to decompress and compress batches.
+// The zero Workspace has no bound.
 type Workspace struct {
-	// places has a value for each batch that is being worked on.
-	places chan struct{}
-	// placeBytes is the most that one of them may need in one piece.
-	placeBytes int64
+	// Context ends a wait for memory.
+	Context context.Context //nolint:containedctx // A Workspace lasts for one request.
+	Account *budget.Account
+	// Lease holds the memory from Enter to Leave.
+	Lease *budget.Lease
+	// MaxWindowBytes is the largest zstd window or snappy block that the broker has memory for, or 0 for any.
+	MaxWindowBytes int64
 }
 
-// NewWorkspace returns the Workspace of a broker with a memory limit, or nil if that is 0.
-func NewWorkspace(memoryLimitBytes int64) *Workspace {
-	if memoryLimitBytes == 0 {
-		return nil
-	}
-	const limitPerPlace = 64 << 20
-	return &Workspace{places: make(chan struct{}, max(1, memoryLimitBytes/limitPerPlace)), placeBytes: memoryLimitBytes / 8}
-}
+// codecBytes is what a decoder needs beside its window, with the scanner's own buffer.
+const codecBytes = 384 << 10
 
-// enter waits for a place for a batch, unless the batch could never fit one.
-func (w *Workspace) enter(b Batch) error {
-	if needed := decoderBytes(b); needed > w.placeBytes {
+// Enter waits until there is the memory to scan a batch, and extraBytes more. It refuses a batch that could never fit.
+func (w Workspace) Enter(b Batch, extraBytes int64) error {
+	window := windowBytes(b)
+	if w.MaxWindowBytes > 0 && window > w.MaxWindowBytes && b.Codec() != LZ4 {
 		return errcode.New(errcode.MessageTooLarge,
-			"decompressing the batch takes %d bytes, and the broker's memory limit allows %d: send smaller batches", needed, w.placeBytes)
+			"decompressing the batch takes %d bytes, and the broker's memory limit allows %d: send smaller batches", window, w.MaxWindowBytes)
 	}
-	w.places <- struct{}{}
+	return w.take(window + codecBytes + extraBytes)
+}
+
+// EnterForUnread is Enter for batches that are still on disk, and have at most maxBatchBytes each.
+func (w Workspace) EnterForUnread(maxBatchBytes int64) error {
+	window := min(max(maxZstdWindowBytes, maxSnappyRatio*maxBatchBytes), maxSnappyBlockBytes)
+	return w.take(maxBatchBytes + window + codecBytes)
+}
+
+// Leave gives the memory back.
+func (w Workspace) Leave() {
+	if w.Lease != nil {
+		w.Lease.Release()
+	}
+}
+
+func (w Workspace) take(bytes int64) error {
+	if w.Lease != nil && w.Account.Take(w.Context, w.Lease, budget.Batch, bytes) != nil {
+		return errcode.New(errcode.RequestTimedOut, "the request ended while it waited for memory")
+	}
 	return nil
 }
 
-func (w *Workspace) leave() { <-w.places }
-
-// decoderBytes returns the size of the buffer that a batch's headers ask of its
-// decoder. Those of gzip and LZ4 are small whatever they ask.
-func decoderBytes(b Batch) (needed int64) {
+// windowBytes returns the size of the buffers that a batch's headers ask of its decoder.
+func windowBytes(b Batch) (needed int64) {
 	switch data := b[HeaderSize:]; b.Codec() {
 	case Snappy:
 		blocks := snappyReader{input: data, framed: hasXerialHeader(data)}
 		for block, err := blocks.nextBlock(); err == nil; block, err = blocks.nextBlock() {
-			if size, err := snappy.DecodedLen(block); err == nil && size/maxSnappyRatio <= len(block) {
+			if size, err := snappy.DecodedLen(block); err == nil && size/maxSnappyRatio <= len(block) && size <= maxSnappyBlockBytes {
 				needed = max(needed, int64(size))
 			}
 		}
+	case LZ4:
+		needed = 2 * lz4BlockBytes(data)
 	case Zstd:
-		if window, _, err := zstdWindow(data); err == nil && window <= maxZstdWindowBytes {
-			needed = int64(window)
-		}
+		window, _, _ := zstdWindow(data)
+		needed = int64(window)
 	}
 	return needed
+}
+
+// encoder returns the level at which to compress a batch again, and the memory that its encoder
+// takes. zstd's higher levels have large tables, so a broker with little memory does without them.
+func (w Workspace) encoder(codec Codec, level int) (fittingLevel int, bytes int64) {
+	switch codec {
+	case Uncompressed:
+		return level, 0
+	case Zstd:
+		if bytes = zstdEncoderBytes(level); w.MaxWindowBytes > 0 && bytes > w.MaxWindowBytes/2 {
+			return 0, zstdEncoderBytes(0)
+		}
+		return level, bytes
+	default:
+		return level, 1 << 20
+	}
 }

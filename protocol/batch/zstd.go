@@ -5,6 +5,8 @@ import (
 	"io"
 	"math/bits"
 	"sync"
+	"sync/atomic"
+	"weak"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -16,25 +18,38 @@ const (
 	zstdMaxBlockSize = 128 << 10
 	// zstdWriterWindow keeps an encoder small; few batches are longer.
 	zstdWriterWindow = 1 << 20
-	// maxPooledZstdWindow is the largest history worth keeping for the next batch.
-	maxPooledZstdWindow = 8 << 20
 )
 
 type zstdReader struct {
 	decoder *zstd.Decoder
 	input   zstdInput
-	large   bool // whether the decoder has grown too much to be kept
+	large   bool // whether the decoder has grown too much for the pool
 }
 
 var zstdReaders sync.Pool
+
+// largeZstdReader is the one large decoder that is kept, until the next garbage collection. A
+// pool would keep one for each core, outside the budget.
+var largeZstdReader atomic.Pointer[weak.Pointer[zstdReader]]
+
+func reuseZstdReader(window uint64) *zstdReader {
+	if window <= maxPooledBytes {
+		r, _ := zstdReaders.Get().(*zstdReader)
+		return r
+	}
+	if kept := largeZstdReader.Swap(nil); kept != nil {
+		return kept.Value()
+	}
+	return nil
+}
 
 func openZstdReader(data []byte) (decompressor, error) {
 	window, descriptor, err := zstdWindow(data)
 	if err != nil {
 		return nil, err
 	}
-	r, ok := zstdReaders.Get().(*zstdReader)
-	if !ok {
+	r := reuseZstdReader(window)
+	if r == nil {
 		// With a concurrency of 1 the decoder starts no goroutine and needs no Close.
 		decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
 			zstd.WithDecoderMaxWindow(maxZstdWindowBytes), zstd.WithDecoderMaxMemory(maxZstdWindowBytes))
@@ -44,43 +59,62 @@ func openZstdReader(data []byte) (decompressor, error) {
 		r = &zstdReader{decoder: decoder}
 	}
 	r.input = zstdInput{data: data, window: descriptor}
-	r.large = window > maxPooledZstdWindow
+	r.large = window > maxPooledBytes
 	if err := r.decoder.Reset(&r.input); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
 
-// zstdWindow returns the history that data's first frame needs, and the window
-// descriptor to put in place of its own, or 0.
+// zstdWindow returns the most history that any of data's frames needs, and the window descriptor
+// to put in place of the first frame's, or 0. It leaves out the frames that the decoder will refuse.
 func zstdWindow(data []byte) (window uint64, descriptor byte, err error) {
-	var frame zstd.Header
-	if err := frame.Decode(data); err != nil || frame.Skippable || frame.SingleSegment {
-		return max(frame.WindowSize, frame.FrameContentSize), 0, err
+	for rest := data; len(rest) > 0; {
+		var frame zstd.Header
+		isFirst := len(rest) == len(data)
+		if err := frame.Decode(rest); err != nil && isFirst {
+			return 0, 0, err
+		} else if err != nil {
+			break
+		}
+		size, contentBound := zstdFrameSize(&frame, rest)
+		rest = rest[min(size, uint64(len(rest))):]
+		needed := frame.WindowSize
+		if frame.SingleSegment {
+			needed = frame.FrameContentSize
+		} else if exponent := bits.Len64(contentBound - 1); isFirst && needed>>exponent > 0 {
+			// The decoder allocates the window that a frame declares, and Java declares
+			// megabytes for the smallest batch. No frame can refer further back than its
+			// own length, so the decoder is told that.
+			needed, descriptor = 1<<exponent, byte(exponent-10)<<3
+		}
+		if needed > maxZstdWindowBytes {
+			break
+		}
+		window = max(window, needed)
 	}
-	// The decoder allocates the window that a frame declares, and Java declares
-	// megabytes for the smallest batch. No frame can refer further back than its
-	// own length, so the decoder is told that.
-	if exponent := bits.Len64(zstdContentBound(data[frame.HeaderSize:]) - 1); frame.WindowSize>>exponent > 0 {
-		return 1 << exponent, byte(exponent-10) << 3, nil
-	}
-	return frame.WindowSize, 0, nil
+	return window, descriptor, nil
 }
 
-// zstdContentBound returns the most that a frame's blocks can decompress to.
-func zstdContentBound(blocks []byte) uint64 {
-	const headerSize, lastFlag, runLengthType = 3, 1, 1
-	bound := uint64(zstdMaxBlockSize)
-	for len(blocks) >= headerSize && blocks[0]&lastFlag == 0 {
-		header := int(blocks[0]) | int(blocks[1])<<8 | int(blocks[2])<<16
-		size := header >> 3
-		if header>>1&3 == runLengthType {
-			size = 1
-		}
-		blocks = blocks[min(headerSize+size, len(blocks)):]
-		bound += zstdMaxBlockSize
+// zstdFrameSize returns the length of the frame that data starts with, and the most that it can decompress to.
+func zstdFrameSize(frame *zstd.Header, data []byte) (size, contentBound uint64) {
+	const blockHeaderSize, checksumSize, lastFlag, runLengthType = 3, 4, 1, 1
+	if size = uint64(frame.HeaderSize); frame.Skippable {
+		return size + uint64(frame.SkippableSize), 0
 	}
-	return bound
+	for isLast := false; !isLast && size+blockHeaderSize <= uint64(len(data)); contentBound += zstdMaxBlockSize {
+		header := uint64(data[size]) | uint64(data[size+1])<<8 | uint64(data[size+2])<<16
+		if size += blockHeaderSize; header>>1&3 == runLengthType {
+			size++
+		} else {
+			size += header >> 3
+		}
+		isLast = header&lastFlag != 0
+	}
+	if frame.HasCheckSum {
+		size += checksumSize
+	}
+	return size, max(contentBound, zstdMaxBlockSize)
 }
 
 func (r *zstdReader) Read(into []byte) (int, error) {
@@ -93,7 +127,11 @@ func (r *zstdReader) Read(into []byte) (int, error) {
 
 func (r *zstdReader) release() {
 	r.input = zstdInput{}
-	if err := r.decoder.Reset(nil); err == nil && !r.large {
+	switch err := r.decoder.Reset(nil); {
+	case err != nil:
+	case r.large:
+		largeZstdReader.Store(new(weak.Make(r)))
+	default:
 		zstdReaders.Put(r)
 	}
 }
@@ -125,12 +163,28 @@ type zstdWriter struct {
 // zstdWriters has a pool for each level, since an encoder cannot change its own.
 var zstdWriters [zstd.SpeedBestCompression + 1]sync.Pool
 
-func openZstdWriter(kafkaLevel int, out *sink) compressor {
-	level := zstd.SpeedDefault
-	if kafkaLevel != 0 {
-		// The level beyond this one is too slow for a producer to wait on.
-		level = min(zstd.EncoderLevelFromZstd(kafkaLevel), zstd.SpeedBestCompression)
+func zstdLevel(kafkaLevel int) zstd.EncoderLevel {
+	if kafkaLevel == 0 {
+		return zstd.SpeedDefault
 	}
+	// The level beyond this one is too slow for a producer to wait on.
+	return min(zstd.EncoderLevelFromZstd(kafkaLevel), zstd.SpeedBestCompression)
+}
+
+// zstdEncoderBytes returns the memory of an encoder: its tables and its history.
+func zstdEncoderBytes(kafkaLevel int) int64 {
+	switch zstdLevel(kafkaLevel) {
+	case zstd.SpeedBestCompression:
+		return 38 << 20
+	case zstd.SpeedBetterCompression:
+		return 7 << 20
+	default:
+		return 4 << 20
+	}
+}
+
+func openZstdWriter(kafkaLevel int, out *sink) compressor {
+	level := zstdLevel(kafkaLevel)
 	if w, ok := zstdWriters[level].Get().(*zstdWriter); ok {
 		w.Reset(out)
 		return w

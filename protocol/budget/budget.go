@@ -1,165 +1,252 @@
-// Package budget bounds the memory that all of a broker's connections hold for one purpose, such as their responses.
-// It is internal to Minnow and may change in any release.
+// Package budget bounds the memory that clients can make a broker allocate. It is internal to Minnow and may change in
+// any release.
 //
-// A connection that wants memory waits, first come first served, until the others hold less than the limit. It then
-// takes all that it wants, so nothing is too large to be served and the total stays within the limit plus one taker's.
-// Small amounts are neither counted nor kept waiting: the number of connections bounds those. While somebody waits,
-// whoever has held memory for Patience without progress is evicted, so no client can keep it from the rest.
+// A broker has one Budget, and each connection has an Account with it. Code that is about to allocate for a client takes
+// a Lease on that much memory for one Use, and waits if there is none to spare.
 //
-// A Budget is safe for concurrent use, and has no goroutine. An Account is for one goroutine at a time.
+// Three rules keep clients from blocking each other:
+//
+//   - Each use has its own share of the budget, and the uses are in order. A request may wait for memory only while all
+//     that it holds is for earlier uses. So the holders of the last use can always finish, then those of the one before,
+//     and there is no deadlock.
+//   - Small leases have a queue and a reserve of their own, and a connection's first FreeBytes are not counted at all.
+//     So ordinary requests do not wait behind large ones.
+//   - While somebody waits, a holder that has made no progress for its use's timeout is evicted: its connection is closed.
+//
+// The budget refuses nothing. A lease that is larger than its share is granted when it can have the share to itself,
+// and callers refuse what would be too large even then.
+//
+// A Budget and an Account are safe for concurrent use. A Lease is for one goroutine at a time.
 package budget
 
 import (
-	"container/list"
 	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
+// Use is what memory is for.
+type Use int
+
+// The uses, in the order in which a request may wait for them.
 const (
-	// FreeBytes is the most that an account may hold without being counted.
-	FreeBytes = 64 << 10
-	// Patience is how long an account may stand still while others wait for its memory.
-	Patience = 5 * time.Second
+	// Operation is an operation of the HTTP API. It comes first, because it sends Kafka requests.
+	Operation Use = iota
+	// PartialFrame is the start of a request whose speed is not yet known. Nobody waits for it.
+	PartialFrame
+	// SlowFrame is a frame that will take long to arrive.
+	SlowFrame
+	// Frame is a frame that is expected to arrive at once.
+	Frame
+	// Request is a decoded request, and all that its handler makes of its entries.
+	Request
+	// Response is an encoded response, until the client has read it.
+	Response
+	// Listing is a response that is being made from the broker's state.
+	Listing
+	// Batch is the buffers in which a record batch is read, decompressed or compressed.
+	Batch
+
+	useCount
 )
 
-// Budget is what its accounts share.
+// rules gives each use its share, in quarters of minnow.request.memory.bytes, and the time
+// for which a holder may make no progress while others wait. Zero means for ever.
+var rules = [useCount]struct {
+	quarters int64
+	timeout  time.Duration
+}{
+	Operation:    {4, 2 * time.Second},
+	PartialFrame: {2, 0},
+	SlowFrame:    {2, 15 * time.Second},
+	Frame:        {2, 2 * time.Second},
+	Request:      {3, 5 * time.Second},
+	Response:     {2, 5 * time.Second},
+	Listing:      {2, 5 * time.Second},
+	Batch:        {8, 0},
+}
+
+// Timeout returns how long a holder may make no progress while others wait.
+func (u Use) Timeout() time.Duration { return rules[u].timeout }
+
+const (
+	// FreeBytes is how much an account may hold without being counted. The limit on connections bounds the total.
+	FreeBytes = 32 << 10
+	// A lease is small if it is at most a sixteenth of its share. Small leases get a quarter of the share in addition.
+	smallDivisor, reserveDivisor = 16, 4
+)
+
+// Budget is the memory that a broker's connections share.
 type Budget struct {
-	limitBytes int64
-	// heldBytes changes under mu.
-	heldBytes atomic.Int64
-
-	mu sync.Mutex
-	// holders has each *Account with memory, the one that has stood still for longest first.
-	holders list.List
-	// waiters has each *waiter. It is empty unless the budget is spent.
-	waiters list.List
-	// eviction is set while there are waiters.
-	eviction *time.Timer
+	// mu guards the pools, and the leases that are in them.
+	mu           sync.Mutex
+	small, large [useCount]pool
 }
 
-type waiter struct {
-	account *Account
-	bytes   int64
-	granted chan struct{}
+// New returns the Budget for a value of minnow.request.memory.bytes. It allocates nothing in advance.
+func New(requestMemoryBytes int64) *Budget {
+	b := new(Budget)
+	for use, rule := range rules {
+		share := requestMemoryBytes / 4 * rule.quarters
+		b.large[use] = pool{mu: &b.mu, limitBytes: share, timeout: rule.timeout}
+		b.small[use] = pool{mu: &b.mu, limitBytes: share / reserveDivisor, timeout: rule.timeout}
+	}
+	return b
 }
 
-// New returns a Budget.
-func New(limitBytes int64) *Budget { return &Budget{limitBytes: limitBytes} }
+// Share returns the most that a lease can have without exceeding the budget.
+func (b *Budget) Share(use Use) int64 { return b.large[use].limitBytes }
 
-// Account is one connection's part of a Budget. A nil Account has no limit.
+// HeldBytes returns the total of the leases that are counted.
+func (b *Budget) HeldBytes() (total int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for use := range useCount {
+		total += b.small[use].heldBytes + b.large[use].heldBytes
+	}
+	return total
+}
+
+// poolFor returns the pool that has room for a lease now, or else the one in which it must wait.
+func (b *Budget) poolFor(use Use, bytes int64) (p *pool, hasRoom bool) {
+	small, large := &b.small[use], &b.large[use]
+	switch {
+	case bytes > large.limitBytes/smallDivisor:
+		return large, large.admits(bytes)
+	case small.admits(bytes):
+		return small, true
+	case large.admits(bytes):
+		return large, true
+	}
+	return small, false
+}
+
+// Account is one connection's way to a Budget. A nil Account has no limit.
 type Account struct {
 	budget *Budget
 	evict  func()
-	bytes  int64
-
-	// These are under the budget's lock. place is nil after an eviction.
-	place      *list.Element
-	progressed time.Time
+	// freeBytes is the total of the account's leases that are not counted.
+	freeBytes atomic.Int64
 }
 
-// Open returns an empty account. evict must make its owner release it soon, and may neither block nor use the budget.
+// Open returns an account. evict must make its leases end soon, and may neither block nor use the budget.
 func (b *Budget) Open(evict func()) *Account { return &Account{budget: b, evict: evict} }
 
-// IsSpent reports whether Await would have an empty account wait for more than FreeBytes.
-func (a *Account) IsSpent() bool { return a != nil && a.budget.isSpent() }
-
-func (b *Budget) isSpent() bool { return b.heldBytes.Load() >= b.limitBytes }
-
-// Await is Hold for memory that has yet to be allocated, and waits for its turn. An account that holds some already does
-// not wait, or holders could wait for each other.
-func (a *Account) Await(ctx context.Context, bytes int64) error {
-	if a == nil || a.bytes > 0 || bytes <= FreeBytes {
-		a.Hold(bytes)
+// Take gives up what lease holds, and waits until it can hold bytes. It fails only if ctx ends during a wait.
+func (a *Account) Take(ctx context.Context, lease *Lease, use Use, bytes int64) error {
+	if lease.Release(); a.takeFree(lease, bytes) {
 		return nil
 	}
-	b := a.budget
-	b.mu.Lock()
-	if !b.isSpent() {
-		b.set(a, bytes)
-		b.mu.Unlock()
+	a.budget.mu.Lock()
+	p, hasRoom := a.budget.poolFor(use, bytes)
+	*lease = Lease{account: a, pool: p, bytes: bytes}
+	if hasRoom {
+		p.add(lease)
+		a.budget.mu.Unlock()
 		return nil
 	}
-	w := &waiter{account: a, bytes: bytes, granted: make(chan struct{})}
-	place := b.waiters.PushBack(w)
-	if b.eviction == nil {
-		b.eviction = time.AfterFunc(0, b.evictStalled)
-	}
-	b.mu.Unlock()
+	granted := p.enqueue(lease)
+	a.budget.mu.Unlock()
 
 	select {
-	case <-w.granted:
+	case <-granted:
 		return nil
 	case <-ctx.Done():
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.waiters.Remove(place) // It may have been granted just now.
-		b.set(a, 0)
-		b.grant()
-		return ctx.Err()
+		lease.Release()
+		return context.Cause(ctx)
 	}
 }
 
-// Hold says how much the account has now, and counts as progress. It never waits.
-func (a *Account) Hold(bytes int64) {
-	if bytes <= FreeBytes {
-		bytes = 0
-	}
-	if a == nil || (bytes == 0 && a.bytes == 0) {
-		return
+// TryTake is Take without the wait, so it may be called for any use at any time. If there is
+// no room, it returns false and lease keeps what it holds.
+func (a *Account) TryTake(lease *Lease, use Use, bytes int64) bool {
+	if a.takeFree(lease, bytes) {
+		return true
 	}
 	a.budget.mu.Lock()
 	defer a.budget.mu.Unlock()
-	a.budget.set(a, bytes)
-	a.budget.grant()
+	p, hasRoom := a.budget.poolFor(use, bytes)
+	if hasRoom {
+		// The new bytes are counted first, so that no waiter is given the same room.
+		p.heldBytes += bytes
+		lease.end()
+		p.heldBytes -= bytes
+		*lease = Lease{account: a, pool: p, bytes: bytes}
+		p.add(lease)
+	}
+	return hasRoom
 }
 
-// Release empties the account.
-func (a *Account) Release() { a.Hold(0) }
+func (a *Account) takeFree(lease *Lease, bytes int64) bool {
+	if a != nil && bytes > 0 && a.freeBytes.Add(bytes) > FreeBytes {
+		a.freeBytes.Add(-bytes)
+		return false
+	}
+	lease.Release()
+	lease.account, lease.bytes = a, bytes
+	return true
+}
 
-func (b *Budget) set(a *Account, bytes int64) {
-	b.heldBytes.Add(bytes - a.bytes)
-	a.bytes, a.progressed = bytes, time.Now()
+// Lease is memory that a connection holds. The zero Lease holds none. It is a field of its
+// owner, so that taking it allocates nothing, and it must not be copied while it is held.
+type Lease struct {
+	account *Account
+	// pool is nil unless the lease is counted.
+	pool  *pool
+	bytes int64
+
+	// These are guarded by the pool's mutex.
+	progressed time.Time
+	isEvicted  bool
+}
+
+// Bytes returns how much the lease holds.
+func (l *Lease) Bytes() int64 { return l.bytes }
+
+// Release gives the memory back. It does nothing to an empty lease.
+func (l *Lease) Release() {
+	if p := l.pool; p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+	}
+	l.end()
+}
+
+// end empties the lease. If it is counted, the caller holds the mutex.
+func (l *Lease) end() {
 	switch {
-	case bytes > 0 && a.place == nil:
-		a.place = b.holders.PushBack(a)
-	case bytes > 0:
-		b.holders.MoveToBack(a.place)
-	case a.place != nil:
-		b.holders.Remove(a.place)
-		a.place = nil
+	case l.pool != nil:
+		l.pool.remove(l)
+	case l.account != nil:
+		l.account.freeBytes.Add(-l.bytes)
 	}
+	*l = Lease{}
 }
 
-func (b *Budget) grant() {
-	for b.waiters.Len() > 0 && !b.isSpent() {
-		w, _ := b.waiters.Remove(b.waiters.Front()).(*waiter)
-		b.set(w.account, w.bytes)
-		close(w.granted)
-	}
-	if b.waiters.Len() == 0 && b.eviction != nil {
-		b.eviction.Stop()
-		b.eviction = nil
-	}
-}
-
-func (b *Budget) evictStalled() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.eviction == nil {
-		return
-	}
-	rest := Patience
-	for b.holders.Len() > 0 {
-		a, _ := b.holders.Front().Value.(*Account)
-		if stalled := time.Since(a.progressed); stalled < Patience {
-			rest -= stalled
-			break
+// Shrink gives back all but bytes, and counts as progress.
+func (l *Lease) Shrink(bytes int64) {
+	if p := l.pool; p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		l.progressed = time.Now()
+		if bytes < l.bytes {
+			p.heldBytes -= l.bytes - bytes
+			l.bytes = bytes
+			p.grant()
 		}
-		b.holders.Remove(a.place)
-		a.place = nil
-		a.evict()
 	}
-	b.eviction.Reset(rest)
+}
+
+// Progress puts off the lease's eviction.
+func (l *Lease) Progress() { l.Shrink(l.bytes) }
+
+// IsWanted reports whether others are waiting for the memory that the lease holds.
+func (l *Lease) IsWanted() bool {
+	if l.pool == nil {
+		return false
+	}
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	return len(l.pool.waiters) > 0
 }

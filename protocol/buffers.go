@@ -1,0 +1,72 @@
+package protocol
+
+import (
+	"math/bits"
+	"sync"
+)
+
+// Buffers come in powers of two. Those above the largest pooled size are rare
+// enough to leave to the garbage collector.
+const (
+	minBufferShift = 13 // 8 KiB
+	maxPooledShift = 24 // 16 MiB
+)
+
+// Buffers keeps the buffers of a broker's frames for reuse. Whoever takes one
+// has a lease on its capacity. The zero value is ready to use.
+type Buffers struct {
+	pools [maxPooledShift - minBufferShift + 1]sync.Pool
+}
+
+// buffer is a byte slice behind a pointer, which a pool takes without allocating.
+type buffer struct{ bytes []byte }
+
+// capacityFor returns the capacity of the buffer that holds size bytes.
+func capacityFor(size int) int {
+	if size > 1<<maxPooledShift {
+		return size
+	}
+	return 1 << max(minBufferShift, bits.Len(uint(max(size, 1)-1)))
+}
+
+// pool returns where buffers of a capacity are kept, or nil if they are not.
+func (b *Buffers) pool(capacity int) *sync.Pool {
+	class := bits.Len(uint(capacity)) - 1 - minBufferShift
+	if class < 0 || class >= len(b.pools) || bits.OnesCount(uint(capacity)) != 1 {
+		return nil
+	}
+	return &b.pools[class]
+}
+
+// take returns an empty buffer with room for size bytes.
+func (b *Buffers) take(size int) *buffer {
+	capacity := capacityFor(size)
+	if pool := b.pool(capacity); pool != nil {
+		if reused, ok := pool.Get().(*buffer); ok {
+			return reused
+		}
+	}
+	return &buffer{bytes: make([]byte, 0, capacity)}
+}
+
+// grow returns a buffer with the bytes of old, which may be nil, and room for
+// size in all.
+func (b *Buffers) grow(old *buffer, size int) *buffer {
+	if old == nil {
+		return b.take(size)
+	}
+	if size <= cap(old.bytes) {
+		return old
+	}
+	grown := b.take(size)
+	grown.bytes = append(grown.bytes, old.bytes...)
+	b.put(old)
+	return grown
+}
+
+func (b *Buffers) put(used *buffer) {
+	if pool := b.pool(cap(used.bytes)); pool != nil {
+		used.bytes = used.bytes[:0]
+		pool.Put(used)
+	}
+}
