@@ -122,6 +122,7 @@ func (l *Log) noteRecent(s *segment, nowMillis int64) {
 func (l *Log) apply(s *segment, b batch.Batch, marker batch.Marker, nowMillis int64) {
 	s.extend(b, l.config.IndexIntervalBytes)
 	s.writtenMillis = nowMillis
+	l.inheritPurged(b)
 	l.offsets.End = s.end
 	l.stateDirty = true
 	l.epochs.begin(b.LeaderEpoch(), b.BaseOffset())

@@ -89,6 +89,7 @@ func (l *Log) snapshot() *snapshot {
 		start:         l.offsets.Start,
 		end:           l.offsets.End,
 		cleanedOffset: l.cleanedOffset,
+		purged:        l.purged,
 		cut:           l.turns&cutTurn != 0,
 		segments:      make([]segment, len(l.segments)),
 		epochs:        slices.Clone(l.epochs),
@@ -112,6 +113,7 @@ func (l *Log) snapshot() *snapshot {
 func (l *Log) restore(state *snapshot) {
 	l.offsets.Start, l.offsets.End = state.start, state.end
 	l.cleanedOffset = state.cleanedOffset
+	l.restorePurged(state)
 	l.epochs = state.epochs
 	l.transactions.aborted = state.aborted
 	for _, s := range state.segments {

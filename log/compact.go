@@ -62,7 +62,9 @@ type compaction struct {
 	deleteHorizon         int64
 	deleteRetentionMillis int64
 	// purgeLimit is the offset from which they stay, whatever their time.
-	purgeLimit   int64
+	purgeLimit int64
+	// purged is the offset after the last one that this compaction has removed.
+	purged       int64
 	segmentBytes int64
 	// retentionMillis is negative unless segments are also deleted by age.
 	retentionMillis int64

@@ -46,6 +46,7 @@ func (m *merge) filterMarker(b batch.Batch) (left batch.Batch, changed bool, err
 		// A landmark stays whole, since some clients stumble over empty batches.
 		return b, false, nil
 	}
+	m.purged = max(m.purged, b.LastOffset()+1)
 	return nil, true, nil
 }
 
@@ -56,7 +57,10 @@ func (c *compaction) filterRecords(b batch.Batch) (left batch.Batch, changed boo
 	c.kept = c.kept[:0]
 	err = batch.Scan(b, func(record *batch.Record) bool {
 		// A record without a key is from before the topic was compacted. Kafka drops it too.
-		drop := aborted || record.Key == nil || record.Value == nil && expired || c.keys.supersedes(record.Key, record.Offset)
+		drop := aborted || record.Key == nil || c.keys.supersedes(record.Key, record.Offset)
+		if !drop && record.Value == nil && expired {
+			drop, c.purged = true, max(c.purged, record.Offset+1)
+		}
 		if c.kept = append(c.kept, !drop); !drop {
 			count, tombstones = count+1, tombstones || record.Value == nil
 		}

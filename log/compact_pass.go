@@ -145,6 +145,7 @@ func (m *merge) commit(end int64) error {
 	l := m.log
 	update := func() {
 		l.cleanedOffset, l.stateDirty = max(l.cleanedOffset, min(end, m.mapped)), true
+		l.purged = max(l.purged, m.purged)
 		if len(m.settled) == 0 {
 			return
 		}

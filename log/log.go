@@ -93,7 +93,6 @@ type Log struct {
 
 	mu        sync.Mutex
 	turnEnded sync.Cond
-	turns     turn
 
 	config   *config.Topic
 	offsets  Offsets
@@ -119,11 +118,14 @@ type Log struct {
 	// cleanedOffset is where the part that compaction has not yet seen begins.
 	cleanedOffset int64
 	purgeLimit    int64
+	// purged and sourcePurged are explained in purged.go.
+	purged, sourcePurged int64
 	// heldFrom is the offset from which retention and compaction change nothing.
 	heldFrom int64
 	// checkpointed is the end offset of the checkpoint known to be durable.
 	checkpointed int64
 
+	turns         turn
 	hasDirectory  bool
 	lacksIdentity bool // the directory was made on a disk too full for that file
 	listed        bool // the manifest durably lists the partition
@@ -150,9 +152,10 @@ func Open(options Options) (*Log, error) {
 		between:  options.Between,
 		config:   options.Config,
 
-		purgeLimit: math.MaxInt64,
-		heldFrom:   math.MaxInt64,
-		recentFrom: math.MaxInt64,
+		purgeLimit:   math.MaxInt64,
+		sourcePurged: UnknownPurged,
+		heldFrom:     math.MaxInt64,
+		recentFrom:   math.MaxInt64,
 	}
 	l.turnEnded.L = &l.mu
 	bounds, listed := l.manifest.Get(l.key)

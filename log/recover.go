@@ -188,6 +188,7 @@ func (r *recovery) bridge(offset int64) bool {
 	if s != nil {
 		s.end = offset
 	}
+	r.purged = offset
 	r.offsets.End = offset
 	return true
 }

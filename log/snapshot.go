@@ -17,6 +17,7 @@ package log
 //
 //	for each segment:              bytes with unknown gaps, count,
 //	    then for each gap run:     first position, end position, checksum
+//	the purged offset
 
 import (
 	"encoding/binary"
@@ -33,6 +34,8 @@ type snapshot struct {
 	start         int64
 	end           int64
 	cleanedOffset int64
+	// purged is UnknownPurged in format 1.
+	purged int64
 	// cut says that files were about to be shortened or removed.
 	cut       bool
 	segments  []segment
@@ -85,6 +88,7 @@ func (state *snapshot) encode() []byte {
 			put(int64(run.from), int64(run.to), int64(run.sum))
 		}
 	}
+	put(state.purged)
 	return data
 }
 
@@ -134,6 +138,9 @@ func decodeSnapshot(data []byte) (*snapshot, error) {
 		if s.gaps.unknownBytes = s.size; format >= 2 {
 			s.gaps = d.gaps(s.size)
 		}
+	}
+	if state.purged = UnknownPurged; format >= 2 {
+		state.purged = d.between(0, state.end)
 	}
 	if d.bad || len(d.data) > 0 {
 		return nil, damage("the checkpoint is malformed")

@@ -254,6 +254,7 @@ func (l *Log) dropFrom(place int, end int64) {
 	l.segments, l.lingering, l.recent = slices.Delete(l.segments, place, len(l.segments)), nil, nil
 	l.offsets.End, l.offsets.Synced, l.offsets.HighWatermark = end, end, min(l.offsets.HighWatermark, end)
 	l.cleanedOffset, l.checkpointed = min(l.cleanedOffset, end), min(l.checkpointed, end)
+	l.purged = min(l.purged, end)
 	l.epochs.dropFrom(end)
 	l.updateLastStable()
 	l.stateDirty = true
