@@ -3,73 +3,118 @@
 package simulation
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/minnow/minnow/internal/vfs"
 )
 
-const flippedBits = "flipped bits"
+// faultsPerSeed is how many faults a seed draws.
+const faultsPerSeed = 6
 
 // nemesis injects one seed's faults, from one goroutine.
+//
+// Faults overlap freely, with one rule: an acknowledged record may be on as few as
+// two replicas, so only one fault at a time may destroy stored data. Such a fault
+// begins with allowLoss.
 type nemesis struct {
 	*world
 	rng *rand.Rand
 	// cures end the faults that are in force, oldest first.
 	cures []func()
+	// hasDestroyed says that some stored data may not have been replaced yet.
+	hasDestroyed bool
+	// damage is what has been done to segments and may not have been mended yet.
+	damage []damagedBatch
 }
 
 type fault struct {
+	// name is what -faults calls it.
+	name   string
 	weight int
 	inject func(*nemesis)
 }
 
 func faults() []fault {
 	return []fault{
-		{4, func(n *nemesis) { n.crash(false) }},
-		{4, func(n *nemesis) { n.crash(true) }},
-		{2, (*nemesis).cutAllPower},
-		{2, (*nemesis).restartGracefully},
-		{4, (*nemesis).isolate},
-		{2, (*nemesis).split},
-		{3, (*nemesis).blockOneWay},
-		{3, (*nemesis).freeze},
-		{1, (*nemesis).resetConnections},
-		{2, (*nemesis).slowDisk},
-		{2, (*nemesis).failDisk},
-		{3, (*nemesis).reassign},
-		{2, (*nemesis).changeVoters},
-		{1, (*nemesis).flipBit},
-		{1, (*nemesis).wipe},
+		{"kill", 4, func(n *nemesis) { n.crash(false) }},
+		{"power-cut", 4, func(n *nemesis) { n.crash(true) }},
+		{"crash-all", 2, (*nemesis).crashAll},
+		{"shutdown", 2, (*nemesis).restartGracefully},
+		{"pause", 3, (*nemesis).freeze},
+		{"below-min-isr", 0, (*nemesis).restartBelowMinISR},
+
+		{"isolate", 4, (*nemesis).isolate},
+		{"split", 2, (*nemesis).split},
+		{"one-way", 3, (*nemesis).blockOneWay},
+		{"reset", 1, (*nemesis).resetConnections},
+		{"long-partition", 1, (*nemesis).partitionForLong},
+		{"late-bytes", 2, (*nemesis).delayOldConnections},
+
+		{"slow-disk", 2, (*nemesis).slowDisk},
+		{"failing-disk", 2, (*nemesis).failDisk},
+		{"hung-disk", 0, (*nemesis).hangDisk},
+		{"damage", 0, (*nemesis).damageReplicas},
+		{"torn-sectors", 0, (*nemesis).tearSectors},
+		{"torn-metadata", 0, (*nemesis).tearMetadata},
+		{"unmounted", 0, (*nemesis).unmountPartitions},
+		{"total-loss", 0, (*nemesis).damageEveryCopy},
+
+		{"wipe", 2, (*nemesis).wipe},
+		{"restore", 0, (*nemesis).restore},
+		{"duplicate", 0, (*nemesis).duplicate},
+
+		{"reassign", 3, (*nemesis).reassign},
+		{"move-back", 0, (*nemesis).moveAwayAndBack},
+		{"voters", 2, (*nemesis).changeVoters},
+		{"internal-produce", 1, (*nemesis).produceToInternalTopics},
 	}
 }
 
-// rage injects faults that overlap, and then heals them all.
-func (n *nemesis) rage(count int) {
-	var lottery []func(*nemesis)
-	for _, f := range faults() {
-		lottery = append(lottery, slices.Repeat([]func(*nemesis){f.inject}, f.weight)...)
+// chooseFaults returns the faults of a comma-separated list, or all for an empty one.
+func chooseFaults(list string) ([]fault, error) {
+	if list == "" {
+		return faults(), nil
 	}
-	for ; count > 0 && n.ctx.Err() == nil; count-- {
-		lottery[n.rng.IntN(len(lottery))](n)
+	var known []string
+	for _, f := range faults() {
+		known = append(known, f.name)
+	}
+	var chosen []fault
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.Index(known, name)
+		if i < 0 {
+			return nil, fmt.Errorf("there is no fault %q: choose from %s", name, strings.Join(known, ", "))
+		}
+		chosen = append(chosen, fault{name, 1, faults()[i].inject})
+	}
+	return chosen, nil
+}
+
+// run injects faults that overlap, and then waits until the cluster has recovered from them all.
+func (n *nemesis) run(kinds []fault) bool {
+	var lottery []fault
+	for _, f := range kinds {
+		lottery = append(lottery, slices.Repeat([]fault{f}, f.weight)...)
+	}
+	for count := *faultCount; count > 0 && n.ctx.Err() == nil; count-- {
+		lottery[n.rng.IntN(len(lottery))].inject(n)
 		// Some faults are over before anybody notices, and some outlast every timeout.
-		pause(n.ctx, n.upTo([]time.Duration{300 * time.Millisecond, 3 * time.Second, 7 * time.Second}[n.rng.IntN(3)]))
+		n.waitUpTo(oneOf(n.rng, 300*time.Millisecond, 3*time.Second, 7*time.Second))
 		for len(n.cures) > 0 && n.rng.IntN(3) > 0 {
 			n.cure(n.rng.IntN(len(n.cures)))
 		}
-		pause(n.ctx, n.upTo(time.Second))
+		n.waitUpTo(time.Second)
 	}
-	n.cureAll()
+	return n.settle()
 }
+
+func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+func (n *nemesis) oneIn(chances int) bool { return n.rng.IntN(chances) == 0 }
+
+func (n *nemesis) waitUpTo(limit time.Duration) { pause(n.ctx, n.upTo(limit)) }
 
 func (n *nemesis) upTo(limit time.Duration) time.Duration {
 	return time.Duration(n.rng.Int64N(limit.Milliseconds())) * time.Millisecond
@@ -99,6 +144,29 @@ func (n *nemesis) cureAll() {
 	}
 }
 
+// settle ends every fault, and waits until each replica is in sync and whole.
+func (n *nemesis) settle() bool {
+	n.cureAll()
+	if !n.converge() || len(n.damage) > 0 && (!n.awaitMended() || !n.converge()) {
+		return false
+	}
+	n.hasDestroyed = false
+	for _, m := range n.machines {
+		m.remedy = nil
+	}
+	return true
+}
+
+// allowLoss comes before a fault that destroys stored data. It waits until what the
+// last such fault destroyed has been replaced.
+func (n *nemesis) allowLoss() bool {
+	if n.hasDestroyed && !n.settle() {
+		return false
+	}
+	n.hasDestroyed = true
+	return true
+}
+
 // victim returns a machine that is up, having started one if need be.
 func (n *nemesis) victim() *machine {
 	m := n.machines[n.rng.IntN(len(n.machines))]
@@ -106,39 +174,11 @@ func (n *nemesis) victim() *machine {
 	return m
 }
 
-func (m *machine) ensureUp() {
-	if m.run == nil {
-		m.start()
-	}
-}
-
-func (n *nemesis) crash(losesPower bool) {
-	m, kind := n.victim(), "kills"
-	if losesPower {
-		kind = "power cuts"
-	}
-	m.crash(n.rng, losesPower)
-	n.begin(kind, m.name(), m.ensureUp)
-}
-
-// cutAllPower brings the machines back in any order, so that the one that knows
-// most may be the last.
-func (n *nemesis) cutAllPower() {
-	first := n.victim()
-	first.crash(n.rng, true)
-	n.count("power cuts of all", 1)
-	for _, m := range n.machines {
-		if m.run != nil {
-			m.crashNow(n.rng, true)
-		}
-		n.begin("power cuts", m.name(), m.ensureUp)
-	}
-}
-
-func (n *nemesis) restartGracefully() {
-	m := n.victim()
-	n.begin("shutdowns", m.name(), m.ensureUp)
-	m.shutDown()
+// shuffled returns the machines in a random order.
+func (n *nemesis) shuffled() []*machine {
+	machines := slices.Clone(n.machines)
+	n.rng.Shuffle(len(machines), func(i, j int) { machines[i], machines[j] = machines[j], machines[i] })
+	return machines
 }
 
 func names(machines []*machine) []string {
@@ -147,219 +187,4 @@ func names(machines []*machine) []string {
 		all = append(all, m.name())
 	}
 	return all
-}
-
-// block holds up what some machines send to others, and the reverse if bothWays.
-func (n *nemesis) block(senders, receivers []string, bothWays bool) (unblock func()) {
-	var unblocks []func()
-	for _, from := range senders {
-		for _, to := range receivers {
-			if from != to {
-				unblocks = append(unblocks, n.network.Block(from, to))
-			}
-			if from != to && bothWays {
-				unblocks = append(unblocks, n.network.Block(to, from))
-			}
-		}
-	}
-	return func() {
-		for _, unblock := range unblocks {
-			unblock()
-		}
-	}
-}
-
-// isolate leaves a node its clients, so that a deposed leader goes on taking records.
-func (n *nemesis) isolate() {
-	m := n.victim()
-	n.begin("partitions", m.name(), n.block([]string{m.name()}, names(n.machines), true))
-}
-
-func (n *nemesis) split() {
-	all := slices.Concat(names(n.machines), n.clientMachines)
-	var sides [2][]string
-	for _, name := range all {
-		side := n.rng.IntN(2)
-		sides[side] = append(sides[side], name)
-	}
-	n.begin("partitions", sides, n.block(sides[0], sides[1], true))
-}
-
-func (n *nemesis) blockOneWay() {
-	one := []string{n.victim().name()}
-	others := slices.DeleteFunc(slices.Concat(names(n.machines), n.clientMachines), func(string) bool { return n.rng.IntN(3) == 0 })
-	if n.rng.IntN(2) == 0 {
-		one, others = others, one
-	}
-	n.begin("one-way partitions", fmt.Sprint(one, " to ", others), n.block(one, others, false))
-}
-
-// freeze is as near to SIGSTOP as a goroutine allows: the process's timers run on,
-// but nothing reaches it or leaves it, and no sync returns.
-func (n *nemesis) freeze() {
-	m, duration := n.victim(), n.upTo(6*time.Second)
-	r := m.run
-	n.begin("pauses", fmt.Sprint(m.name(), " for ", duration), nil)
-	r.set(func() { r.stalledUntil = time.Now().Add(duration) })
-	time.AfterFunc(duration, n.block([]string{m.name()}, slices.Concat(names(n.machines), n.clientMachines), true))
-}
-
-func (n *nemesis) resetConnections() {
-	m := n.victim()
-	n.begin("resets", m.name(), nil)
-	m.run.process.ResetConnections()
-}
-
-func (n *nemesis) slowDisk() {
-	m, delay := n.victim(), n.upTo(1500*time.Millisecond)
-	r := m.run
-	r.set(func() { r.delay = delay })
-	n.begin("slow disks", fmt.Sprint(m.name(), " by ", delay), func() { r.set(func() { r.delay = 0 }) })
-}
-
-// failDisk is cured as an operator would, by a restart. There is no reboot, so
-// what a failed sync has dropped can still be read.
-func (n *nemesis) failDisk() {
-	m, operations := n.victim(), n.rng.IntN(20)
-	r := m.run
-	r.set(func() { r.failing, r.failIn = true, operations })
-	n.begin("failing disks", m.name(), func() {
-		if m.run == r {
-			m.crashNow(n.rng, false)
-			m.start()
-		}
-	})
-}
-
-// inBackground makes a request that the other faults may well defeat.
-func (n *nemesis) inBackground(what string, request func(context.Context) error) {
-	n.processes.Go(func() {
-		ctx, cancel := context.WithTimeout(n.ctx, 3*time.Second)
-		defer cancel()
-		err := request(ctx)
-		if n.note("%s: %v", what, err); err == nil {
-			n.count(what, 1)
-		}
-	})
-}
-
-func (n *nemesis) reassign() {
-	topic := []string{eventsTopic, queueTopic, tableTopic, "__consumer_offsets", "__transaction_state", "__share_group_state"}[n.rng.IntN(6)]
-	wanted := kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: n.rng.Int32N(partitions)}
-	for _, i := range n.rng.Perm(nodes)[:replicas] {
-		wanted.Replicas = append(wanted.Replicas, n.machines[i].id)
-	}
-	n.note("FAULT moving %s-%d to %v", topic, wanted.Partition, wanted.Replicas)
-	move := func(ctx context.Context) error {
-		request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
-		request.TimeoutMillis = 2000
-		request.Topics = []kmsg.AlterPartitionAssignmentsRequestTopic{
-			{Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{wanted}},
-		}
-		response, err := request.RequestWith(ctx, n.admin)
-		if err == nil {
-			err = kerr.ErrorForCode(response.ErrorCode)
-		}
-		if err != nil {
-			return err
-		}
-		return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
-	}
-	cancels, after := n.rng.IntN(4) == 0, n.upTo(100*time.Millisecond)
-	n.inBackground("reassignments", func(ctx context.Context) error {
-		err := move(ctx)
-		if err == nil && cancels && pause(ctx, after) {
-			wanted.Replicas = nil
-			n.note("cancelling the reassignment: %v", move(ctx))
-		}
-		return err
-	})
-}
-
-// changeVoters makes the one node that does not vote a voter or, if all do,
-// takes one's vote away.
-func (n *nemesis) changeVoters() {
-	choice := n.rng.IntN(nodes)
-	n.note("FAULT changing the voters")
-	n.inBackground("voter changes", func(ctx context.Context) error {
-		members, err := n.describeQuorum(ctx)
-		if err != nil {
-			return err
-		}
-		if len(members.CurrentVoters) == nodes {
-			leaving, request := members.CurrentVoters[choice], kmsg.NewPtrRemoveRaftVoterRequest()
-			request.VoterID, request.VoterDirectoryID = leaving.ReplicaID, leaving.ReplicaDirectoryID
-			response, err := request.RequestWith(ctx, n.admin)
-			if err != nil {
-				return err
-			}
-			return kerr.ErrorForCode(response.ErrorCode)
-		}
-		if len(members.Observers) == 0 {
-			return errors.New("there is no observer")
-		}
-		joining, request := members.Observers[0], kmsg.NewPtrAddRaftVoterRequest()
-		request.VoterID, request.VoterDirectoryID, request.TimeoutMillis = joining.ReplicaID, joining.ReplicaDirectoryID, 2000
-		request.Listeners = []kmsg.AddRaftVoterRequestListener{{Name: "CONTROLLER", Host: fmt.Sprint("node", joining.ReplicaID), Port: controllerPort}}
-		response, err := request.RequestWith(ctx, n.admin)
-		if err != nil {
-			return err
-		}
-		return kerr.ErrorForCode(response.ErrorCode)
-	})
-}
-
-// The last two faults destroy a copy. No system survives that together with any
-// other fault, so they wait for a sound cluster, and leave one.
-
-func (n *nemesis) wipe() {
-	if n.cureAll(); !n.converge() {
-		return
-	}
-	m := n.victim()
-	n.begin("wipes", m.name(), nil)
-	m.crashNow(n.rng, n.rng.IntN(2) == 0)
-	pause(n.ctx, n.upTo(4*time.Second))
-	m.wipe()
-	m.start()
-	n.converge()
-}
-
-func (n *nemesis) flipBit() {
-	if n.cureAll(); !n.converge() {
-		return
-	}
-	m := n.victim()
-	directory := filepath.Join(dataDirectory, "partitions", fmt.Sprintf("%x-%d", n.eventsID, n.rng.IntN(partitions)))
-	entries, _ := m.files.List(directory) // The node may have no such replica.
-	entries = slices.DeleteFunc(entries, func(entry vfs.Entry) bool { return !strings.HasSuffix(entry.Name, ".log") })
-	if len(entries) < 2 {
-		return
-	}
-	// Not the last segment, where a crash could pass the damage off as a torn write.
-	segment := entries[n.rng.IntN(len(entries)-1)]
-	position, repairs := n.rng.Int64N(segment.SizeBytes), n.counted("repairs")
-	n.begin(flippedBits, fmt.Sprint(m.name(), " ", directory, "/", segment.Name, " byte ", position), nil)
-	if err := flip(m.files, filepath.Join(directory, segment.Name), position, n.rng.IntN(8)); err != nil {
-		n.fail("flipping a bit: %v", err)
-	}
-	n.eventually("the flipped bit is found", func(context.Context) error {
-		if n.counted("repairs") == repairs {
-			return errors.New("no replica has been repaired")
-		}
-		return nil
-	})
-	n.converge()
-}
-
-func flip(files vfs.FS, path string, position int64, bit int) error {
-	file, err := files.Open(path)
-	if err != nil {
-		return err
-	}
-	var data [1]byte
-	_, readErr := file.ReadAt(data[:], position)
-	data[0] ^= 1 << bit
-	_, writeErr := file.WriteAt(data[:], position)
-	return errors.Join(readErr, writeErr, file.Close())
 }

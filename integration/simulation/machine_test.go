@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	dataDirectory = "data"
+	dataDirectory       = "data"
+	partitionsDirectory = dataDirectory + "/partitions"
 	// syncLatency leaves a power cut something to take.
 	syncLatency = 3 * time.Millisecond
 )
@@ -29,13 +30,23 @@ const (
 type machine struct {
 	world *world
 	id    int32
-	files *memfs.FS
-	store quorum.Store
-	// run is nil while the machine is down.
-	run *run
+	// host is the machine's name on the network, and advertised the one in its settings.
+	host, advertised string
+	// knowsPeers gives the first node of a grown cluster the addresses of the others.
+	knowsPeers bool
+	files      *memfs.FS
+	store      quorum.Store
+	// lastStopped is the disk as it was when a broker last stopped on it, or nil.
+	lastStopped *diskCopy
+	// remedy, if set, allows the broker to stop with an error. It is what the operator
+	// does before starting the broker again.
+	remedy func()
+	// run is nil while the machine is down, and cameUp is called when that ends.
+	run    *run
+	cameUp func()
 }
 
-func (m *machine) name() string { return fmt.Sprint("node", m.id) }
+func (m *machine) name() string { return m.host }
 
 // run is one life of a broker process.
 type run struct {
@@ -45,6 +56,8 @@ type run struct {
 	ready   chan struct{}
 	done    chan struct{}
 	dead    chan struct{}
+	// mayStop says that an error is no failure.
+	mayStop bool
 
 	// storeMu is held for a transaction, so that none lands after the process's death.
 	storeMu sync.Mutex
@@ -53,6 +66,10 @@ type run struct {
 	// stalledUntil holds back every sync, and delay is added to each.
 	stalledUntil time.Time
 	delay        time.Duration
+	// hangs holds a function that ends each hang of the disk. While metadataThawed is
+	// open, the metadata store hangs too.
+	hangs          []func()
+	metadataThawed chan struct{}
 	// failIn counts the operations before the disk fails, if it is going to.
 	failIn  int
 	failing bool
@@ -61,19 +78,50 @@ type run struct {
 	die   func()
 }
 
-func (m *machine) wipe() { m.files, m.store = memfs.New(), quorum.NewMemory() }
+func (m *machine) wipe() { m.files, m.store, m.lastStopped = memfs.New(), quorum.NewMemory(), nil }
+
+// diskCopy is all that a machine has stored at one instant.
+type diskCopy struct {
+	origin   string
+	files    *memfs.FS
+	metadata quorum.State
+}
+
+func (m *machine) copyDisk(how string) diskCopy {
+	if m.run != nil {
+		m.run.storeMu.Lock()
+		defer m.run.storeMu.Unlock()
+	}
+	metadata, _ := m.store.Load() // A store in memory cannot fail.
+	return diskCopy{fmt.Sprintf("%s at %.3f", how, time.Since(m.world.began).Seconds()), m.files.Copy(), metadata}
+}
+
+func (m *machine) restore(copied diskCopy) {
+	m.files, m.store = copied.files.Copy(), quorum.NewMemory()
+	if err := m.store.Save(copied.metadata); err != nil {
+		panic(err) // It was loaded from a store of the same kind.
+	}
+}
+
+func (m *machine) ensureUp() {
+	if m.run == nil {
+		m.start()
+	}
+}
 
 // start begins a broker, and does not wait for it.
 func (m *machine) start() {
 	w := m.world
 	ctx, stop := context.WithCancel(context.Background())
 	r := &run{
-		process: w.network.Start(m.name()), store: m.store, stop: stop,
+		process: w.network.Start(m.name()), store: m.store, stop: stop, mayStop: m.remedy != nil,
 		ready: make(chan struct{}), done: make(chan struct{}), dead: make(chan struct{}),
 	}
-	m.run = r
+	if m.run = r; m.cameUp != nil {
+		m.cameUp()
+	}
 	m.files.Intercept(func(op memfs.Op) error { return r.operate(op.Kind == memfs.Sync || op.Kind == memfs.SyncDir) })
-	settings, err := config.Resolve(config.Layer{Values: w.settings(m.id)})
+	settings, err := config.Resolve(config.Layer{Values: w.settings(m)})
 	if err != nil {
 		panic(err)
 	}
@@ -95,7 +143,11 @@ func (m *machine) start() {
 			}
 			err = b.Close()
 		}
-		if err != nil && !errors.Is(err, context.Canceled) && !r.hasExcuse() {
+		switch {
+		case err == nil || errors.Is(err, context.Canceled) || isClosed(r.dead):
+		case r.hasExcuse():
+			w.note("%s has stopped, as it may: %v", m.name(), err)
+		default:
 			w.fail("%s has stopped: %v", m.name(), err)
 		}
 		if !isClosed(r.dead) {
@@ -116,7 +168,7 @@ func isClosed(c chan struct{}) bool {
 func (r *run) hasExcuse() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.failing || isClosed(r.dead)
+	return r.failing || r.mayStop
 }
 
 // operate comes before each change to the disk. Only a sync waits: a write may
@@ -166,6 +218,13 @@ func (r *run) Load() (quorum.State, error) {
 }
 
 func (r *run) Save(change quorum.State) error {
+	var thawed chan struct{}
+	if r.set(func() { thawed = r.metadataThawed }); thawed != nil {
+		select {
+		case <-thawed:
+		case <-r.dead:
+		}
+	}
 	if err := r.operate(true); err != nil {
 		return err
 	}
@@ -178,6 +237,21 @@ func (r *run) Save(change quorum.State) error {
 }
 
 func (r *run) Close() error { return nil }
+
+// hang holds up every sync until thaw is called or the process ends.
+func (m *machine) hang(withMetadata bool) (thaw func()) {
+	r, thawFiles, thawed := m.run, m.files.Hang(memfs.Sync, memfs.SyncDir), make(chan struct{})
+	thaw = sync.OnceFunc(func() {
+		thawFiles()
+		close(thawed)
+	})
+	r.set(func() {
+		if r.hangs = append(r.hangs, thaw); withMetadata {
+			r.metadataThawed = thawed
+		}
+	})
+	return thaw
+}
 
 // end cuts a process off from the network and its disk. Its goroutines then wind
 // down unseen. It may be called more than once.
@@ -199,30 +273,59 @@ func (r *run) end(losesPower bool) {
 // crash kills the broker or cuts the machine's power, in the middle of one of its
 // next few disk operations.
 func (m *machine) crash(rng *rand.Rand, losesPower bool) {
+	m.awaitDeath(rng, losesPower)
+	m.crashNow(rng, losesPower)
+}
+
+// crashDuring is crash for a caller that decides itself what becomes of the unsynced writes.
+func (m *machine) crashDuring(rng *rand.Rand, losesPower bool) {
+	m.awaitDeath(rng, losesPower)
+	m.run.end(losesPower)
+	m.stopped("after a kill")
+}
+
+func (m *machine) awaitDeath(rng *rand.Rand, losesPower bool) {
 	r, operations := m.run, rng.IntN(12)
 	r.set(func() { r.dieIn, r.die = operations, func() { r.end(losesPower) } })
 	select {
 	case <-r.dead:
 	case <-time.After(300 * time.Millisecond):
 	}
-	m.crashNow(rng, losesPower)
 }
 
 func (m *machine) crashNow(rng *rand.Rand, losesPower bool) {
 	m.run.end(losesPower)
-	m.run, m.files = nil, m.files.Kill()
 	if losesPower {
 		m.files = m.files.PowerCut(rand.New(rand.NewPCG(rng.Uint64(), 0)))
+	}
+	m.stopped("after a crash")
+}
+
+// stopped follows the end of the process.
+func (m *machine) stopped(how string) {
+	m.run, m.files = nil, m.files.Kill()
+	copied := m.copyDisk(how)
+	m.lastStopped = &copied
+	if m.host == fmt.Sprint("node", m.id) {
+		m.cameUp = m.world.health.expectProblem(m.name() + " is down")
 	}
 }
 
 // shutDown stops the broker gracefully.
-func (m *machine) shutDown() {
-	m.run.stop()
-	select {
-	case <-m.run.done:
-	case <-time.After(patience):
-		m.world.fail("%s does not shut down", m.name())
+func (m *machine) shutDown() { shutDownTogether([]*machine{m}) }
+
+func shutDownTogether(machines []*machine) {
+	for _, m := range machines {
+		m.run.set(func() { callAll(m.run.hangs) })
+		m.run.stop()
 	}
-	m.crashNow(nil, false)
+	for _, m := range machines {
+		select {
+		case <-m.run.done:
+		case <-time.After(patience):
+			m.world.fail("%s does not shut down", m.name())
+		}
+		m.run.end(false)
+		m.stopped("after a shutdown")
+	}
 }

@@ -21,7 +21,10 @@ import (
 const (
 	shareGroup = "workers"
 	// shareLock is short, so that locks expire during most faults.
-	shareLock        = 3 * time.Second
+	shareLock = 3 * time.Second
+	// deposedGrace is how long a leader may go on delivering after another has taken over.
+	// It covers a node that learns of a planned move late, because its disk is slow.
+	deposedGrace     = 10 * time.Second
 	judgedDeliveries = "share deliveries by the newest leader"
 	// takeoverMessage is what a leader logs when it has read the group's state.
 	takeoverMessage = "took over a share group's partition"
@@ -69,6 +72,8 @@ type shareLedger struct {
 	leaders [partitions]struct {
 		node  int32
 		epoch int64
+		// deposed has when each earlier leader was replaced.
+		deposed [nodes + 1]time.Time
 	}
 }
 
@@ -81,16 +86,17 @@ func (l *shareLedger) noteTakeover(node int32, record slog.Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if leader, epoch := &l.leaders[values["partition"].Int64()], values["leader_epoch"].Int64(); epoch >= leader.epoch {
+		leader.deposed[leader.node] = time.Now()
 		leader.node, leader.epoch = node, epoch
 	}
 }
 
-// isDeposed reports whether another node has taken the partition over. A leader
-// that is cut off cannot know what its successor has finished.
-func (l *shareLedger) isDeposed(node, partition int32) bool {
+// deposedAt returns when another node took the partition over from this one, if it has.
+func (l *shareLedger) deposedAt(node, partition int32) (at time.Time, isDeposed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.leaders[partition].node != node
+	leader := &l.leaders[partition]
+	return leader.deposed[node], leader.node != node
 }
 
 type shareEvent struct {
@@ -193,15 +199,25 @@ func (k *worker) OnFetchRecordBuffered(record *kgo.Record) {
 	defer k.hookMu.Unlock()
 	now := time.Since(k.began)
 	var delivery span
+	var suspects, stale []int32
 	for node, fetch := range k.fetches {
 		if fetch.answered != now {
 			continue
 		}
-		if k.shares.isDeposed(node, record.Partition) {
-			k.count("share deliveries that may be a deposed leader's", 1)
-			return
+		suspects, delivery = append(suspects, node), fetch
+		if at, isDeposed := k.shares.deposedAt(node, record.Partition); isDeposed {
+			if at.IsZero() || k.began.Add(fetch.asked).Sub(at) < deposedGrace {
+				k.count("share deliveries that may be a deposed leader's", 1)
+				return
+			}
+			stale = append(stale, node)
 		}
-		delivery = fetch
+	}
+	if len(stale) > 0 {
+		if len(stale) == len(suspects) {
+			k.fail("%s got %s from one of %v, which lost the partition over %v before the fetch", k.name, record.Key, stale, deposedGrace)
+		}
+		return
 	}
 	if delivery.answered != now {
 		k.fail("%s: no fetch has brought %s", k.name, record.Key)

@@ -8,9 +8,11 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,19 +20,26 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/minnow/minnow/integration/harness"
 )
 
 var (
-	firstSeed = flag.Uint64("first", 1, "the first seed")
-	seedCount = flag.Uint64("seeds", harness.Size[uint64](10, 1000), "how many seeds to run")
+	firstSeed  = flag.Uint64("first", 1, "the first seed")
+	seedCount  = flag.Uint64("seeds", harness.Size[uint64](10, 1000), "how many seeds to run")
+	faultNames = flag.String("faults", "", "the kinds of fault, separated by commas; all by default")
+	faultCount = flag.Int("faults-per-seed", faultsPerSeed, "how many faults each seed has")
 )
 
-const faultsPerSeed = 6
+// realTimeLimit is far above the second or so that a seed takes.
+const realTimeLimit = 3 * time.Minute
 
 func TestClusterLosesNothing(t *testing.T) {
+	kinds, err := chooseFaults(*faultNames)
+	if err != nil {
+		t.Fatal(err)
+	}
+	debug.SetTraceback("all")
 	var mu sync.Mutex
 	total := tally{}
 	t.Cleanup(func() {
@@ -41,11 +50,16 @@ func TestClusterLosesNothing(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
+			var running atomic.Pointer[world]
+			defer time.AfterFunc(realTimeLimit, func() {
+				panic(fmt.Sprintf("seed %d spins, or waits for a mutex while the fake clock stands still:\n%s", seed, running.Load().story()))
+			}).Stop()
 			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(seed)
-				w.simulate()
+				w := newWorld(seed, t.TempDir)
+				running.Store(w)
+				w.simulate(kinds)
 				if len(w.failures) > 0 {
-					t.Errorf("%s\n\nThe story of seed %d:\n%s", strings.Join(w.failures, "\n"), seed, strings.Join(w.events, "\n"))
+					t.Errorf("%s\n\nThe story of seed %d:\n%s", strings.Join(w.failures, "\n"), seed, w.story())
 				}
 				mu.Lock()
 				defer mu.Unlock()
@@ -57,7 +71,9 @@ func TestClusterLosesNothing(t *testing.T) {
 	}
 }
 
-func (w *world) simulate() {
+func (w *world) simulate(kinds []fault) {
+	w.note("durable: %t, grown from one node: %t", w.isDurable(), w.isGrown())
+	w.processes.Go(w.health.watch)
 	w.admin = newClient(producerOptions(w.clientMachine("admin", false)))
 	for _, m := range w.machines {
 		m.start()
@@ -65,14 +81,15 @@ func (w *world) simulate() {
 	var table map[string]string
 	if w.converge() && w.eventually("the topics exist", w.createTopics) && w.eventually("the voters may change", w.allowVoterChanges) &&
 		w.eventually("the share group is configured", w.configureShareGroup) {
-		table = w.work()
+		table = w.work(kinds)
 	}
 
 	w.note("stopping")
 	w.admin.Close()
+	w.health.client.Close()
 	for _, m := range w.machines {
 		if m.run != nil {
-			m.crashNow(w.random("end"), true)
+			m.crashNow(w.random("end"), w.isDurable())
 		}
 	}
 	passed := w.ctx.Err() == nil
@@ -93,17 +110,15 @@ func (w *world) simulate() {
 }
 
 // work runs the clients through the faults, and returns what the table must hold.
-func (w *world) work() map[string]string {
+func (w *world) work(kinds []fault) map[string]string {
 	seen := &sync.Map{}
 	table := &tableWriter{producer: w.newProducer("table"), table: make(map[string]string)}
 	writers := w.startCrew(map[string]job{
-		"producer":   w.newProducer("producer"),
-		"table":      table,
-		"trimmer":    &trimmer{producer: w.newProducer("trimmer")},
-		"transactor": w.newTransactor("transactor", w.clientMachine("transactor", true)),
-		// Before transaction version 2, a late EndTxn can end the next transaction,
-		// in Kafka too, and a late OffsetCommit always undoes a newer one.
-		"old transactor": w.newTransactor("old", append(w.clientMachine("old", false), kgo.MaxVersions(kversion.V3_5_0()))),
+		"producer":       w.newProducer("producer"),
+		"table":          table,
+		"trimmer":        &trimmer{producer: w.newProducer("trimmer")},
+		"transactor":     w.newTransactor("transactor", false),
+		"old transactor": w.newTransactor("old", true),
 		"committer":      &committer{world: w, client: newClient(w.clientMachine("committer", false), kgo.RequestRetries(0))},
 	})
 	readers := w.startCrew(map[string]job{
@@ -113,13 +128,16 @@ func (w *world) work() map[string]string {
 		"worker 1": w.newWorker("worker1"),
 		"worker 2": w.newWorker("worker2"),
 		"worker 3": w.newWorker("worker3"),
+
+		"observer 1": w.newObserver(eventsTopic, 0),
+		"observer 2": w.newObserver(eventsTopic, 1),
+		"observer 3": w.newObserver(tableTopic, 0),
+		"observer 4": w.newObserver(tableTopic, 1),
 	})
 	defer readers.stop()
 
-	if writers.awaitProgress() {
-		(&nemesis{world: w, rng: w.random("faults")}).rage(faultsPerSeed)
-	}
-	_ = w.converge() && writers.awaitProgress()
+	faults := &nemesis{world: w, rng: w.random("faults")}
+	_ = writers.awaitProgress() && w.eventually("the internal topics exist", w.checkInternalTopics) && faults.run(kinds) && writers.awaitProgress()
 	writers.stop()
 	keys := w.readAll()
 	w.awaitGroup("the group", seen, keys)
@@ -131,7 +149,7 @@ func (w *world) work() map[string]string {
 	if w.groupKind() == consumerGroup && w.counted(consumerHeartbeats) == 0 {
 		w.fail("no member has spoken the consumer protocol")
 	}
-	if w.converge() {
+	if w.converge() && w.eventually("health says so", w.health.checkHealthy) {
 		w.eventually("the quorum is described", func(ctx context.Context) error {
 			members, err := w.describeQuorum(ctx)
 			if err == nil {
@@ -207,6 +225,16 @@ func (w *world) createTopics(ctx context.Context) error {
 	for _, topic := range response.Topics {
 		if err = errors.Join(err, kerr.ErrorForCode(topic.ErrorCode)); topic.Topic == eventsTopic {
 			w.eventsID = topic.TopicID
+		}
+	}
+	return err
+}
+
+func (w *world) checkInternalTopics(ctx context.Context) error {
+	err := w.checkSound(ctx)
+	for _, name := range internalTopics() {
+		if err == nil && w.described(name).Topic == nil {
+			err = fmt.Errorf("there is no %s", name)
 		}
 	}
 	return err

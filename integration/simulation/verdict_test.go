@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
 	"sync"
 
@@ -16,10 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/integration/history"
-	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/datadir"
-	"github.com/minnow/minnow/log"
-	"github.com/minnow/minnow/protocol/batch"
 )
 
 func (w *world) describeQuorum(ctx context.Context) (*kmsg.DescribeQuorumResponseTopicPartition, error) {
@@ -53,12 +47,19 @@ func (w *world) converge() bool {
 
 func (w *world) checkSound(ctx context.Context) error {
 	for _, m := range w.machines {
+		if isClosed(m.run.done) && m.remedy != nil {
+			w.note("the operator attends to %s", m.name())
+			m.crashNow(nil, false)
+			m.remedy()
+			m.remedy = nil
+			m.start()
+		}
 		if !isClosed(m.run.ready) {
 			return fmt.Errorf("%s is not ready", m.name())
 		}
 	}
 	for _, m := range w.machines {
-		view, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, w.admin.SeedBrokers()[m.id-1])
+		view, err := w.metadataOf(ctx, m)
 		if err != nil {
 			return err
 		}
@@ -72,13 +73,44 @@ func (w *world) checkSound(ctx context.Context) error {
 				}
 			}
 		}
-		w.topics = view.Topics
+		if w.topics = view.Topics; w.clusterID == "" {
+			w.clusterID = *view.ClusterID
+		}
 	}
 	members, err := w.describeQuorum(ctx)
-	if err == nil && len(members.CurrentVoters) < founders {
-		err = fmt.Errorf("the voters are %+v", members.CurrentVoters)
+	if err != nil {
+		return err
 	}
-	return err
+	if len(members.CurrentVoters) < founders {
+		return fmt.Errorf("the voters are %+v", members.CurrentVoters)
+	}
+	w.nonVoters = slices.Clone(w.machines)
+	for _, voter := range members.CurrentVoters {
+		w.nonVoters = slices.DeleteFunc(w.nonVoters, func(m *machine) bool { return m.id == voter.ReplicaID })
+	}
+	return nil
+}
+
+// metadataOf returns one node's view of all brokers and topics.
+func (w *world) metadataOf(ctx context.Context, m *machine) (*kmsg.MetadataResponse, error) {
+	return kmsg.NewPtrMetadataRequest().RequestWith(ctx, w.admin.SeedBrokers()[m.id-1])
+}
+
+// described returns a topic as it was when the cluster was last found sound.
+func (w *world) described(name string) kmsg.MetadataResponseTopic {
+	for _, topic := range w.topics {
+		if *topic.Topic == name {
+			return topic
+		}
+	}
+	return kmsg.MetadataResponseTopic{}
+}
+
+func (w *world) machinesOf(ids []int32) (machines []*machine) {
+	for _, id := range ids {
+		machines = append(machines, w.machines[id-1])
+	}
+	return machines
 }
 
 // readAll reads the events from their start up to a last record for each
@@ -120,123 +152,4 @@ func (w *world) awaitGroup(group string, seen *sync.Map, keys []string) {
 		}
 		return nil
 	})
-}
-
-// replica is what one node's disk holds of a partition.
-type replica struct {
-	machine *machine
-	batches []batch.Batch
-}
-
-// compareReplicas reads the disks of a cluster that has been stopped. Compaction
-// runs at different times on different nodes, so but for the events, only
-// the batches that two replicas both have must agree, in all but their records.
-func (w *world) compareReplicas(table map[string]string) {
-	for _, topic := range w.topics {
-		for _, p := range topic.Partitions {
-			name := fmt.Sprint(*topic.Topic, "-", p.Partition)
-			w.count("leader elections", int(p.LeaderEpoch))
-			var all []replica
-			for _, id := range p.Replicas {
-				batches, err := w.machines[id-1].read(*topic.Topic, datadir.Key{TopicID: topic.TopicID, Partition: p.Partition})
-				if err != nil {
-					w.fail("reading %s on node %d: %v", name, id, err)
-				}
-				all = append(all, replica{w.machines[id-1], batches})
-			}
-			for _, r := range all {
-				if err := r.agreesWith(all[0], *topic.Topic != eventsTopic); err != nil {
-					w.fail("%s differs on %s and %s: %v", name, r.machine.name(), all[0].machine.name(), err)
-				}
-				if !topic.IsInternal && r.end() != all[0].end() {
-					w.fail("%s ends at %d on %s, and at %d on %s", name, r.end(), r.machine.name(), all[0].end(), all[0].machine.name())
-				}
-				if got, want := r.table(), partitionOf(table, p.Partition); *topic.Topic == tableTopic && !maps.Equal(got, want) {
-					w.fail("%s on %s holds %v, want %v", name, r.machine.name(), got, want)
-				}
-			}
-		}
-	}
-}
-
-func (r replica) end() int64 {
-	if len(r.batches) == 0 {
-		return 0
-	}
-	return r.batches[len(r.batches)-1].LastOffset() + 1
-}
-
-func (r replica) agreesWith(other replica, compacted bool) error {
-	if !compacted && len(r.batches) != len(other.batches) {
-		return fmt.Errorf("%d batches against %d", len(r.batches), len(other.batches))
-	}
-	byOffset := make(map[int64]batch.Batch)
-	for _, b := range other.batches {
-		byOffset[b.BaseOffset()] = b
-	}
-	describe := func(b batch.Batch) string {
-		return fmt.Sprint(b.LastOffset(), b.LeaderEpoch(), b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), b.IsControl())
-	}
-	for _, b := range r.batches {
-		twin := byOffset[b.BaseOffset()]
-		if !compacted && !slices.Equal(b, twin) || twin != nil && describe(b) != describe(twin) {
-			return fmt.Errorf("at offset %d", b.BaseOffset())
-		}
-	}
-	return nil
-}
-
-func (r replica) table() map[string]string {
-	table := make(map[string]string)
-	for _, b := range r.batches {
-		// The batches have passed their checksums, and the comparison shows any gap.
-		_ = batch.Scan(b, func(record *batch.Record) bool {
-			if delete(table, string(record.Key)); record.Value != nil {
-				table[string(record.Key)] = string(record.Value)
-			}
-			return true
-		})
-	}
-	return table
-}
-
-func partitionOf(table map[string]string, index int32) map[string]string {
-	part := make(map[string]string)
-	for number := index; number < tableKeys; number += partitions {
-		if value, ok := table[tableKey(number)]; ok {
-			part[tableKey(number)] = value
-		}
-	}
-	return part
-}
-
-// read returns a partition's batches from a copy of the machine's disk.
-func (m *machine) read(topic string, key datadir.Key) (batches []batch.Batch, err error) {
-	files := m.files.Kill()
-	dir, err := datadir.Open(files, dataDirectory, datadir.Wish{NodeID: m.id, MetadataInMemory: true})
-	if err != nil {
-		return nil, err
-	}
-	opened, err := log.Open(log.Options{
-		FS: files, Root: dir.PartitionsPath(), Topic: topic, Key: key, Manifest: dir.Manifest(), OnDisk: true, Config: &config.Topic{},
-	})
-	if err != nil {
-		return nil, err
-	}
-	var data []byte
-	for offset := opened.Offsets().Start; offset < opened.Offsets().End && err == nil; {
-		var fetched log.Fetched
-		if fetched, err = opened.Read(offset, log.ToLogEnd, math.MaxInt32, true); err == nil {
-			data, err = fetched.Records.AppendTo(data)
-			fetched.Records.Release()
-		}
-		offset = fetched.Next
-	}
-	for len(data) > 0 && err == nil {
-		var b batch.Batch
-		if b, data, err = batch.Next(data); err == nil {
-			batches, err = append(batches, b), b.Verify()
-		}
-	}
-	return batches, err
 }

@@ -120,13 +120,18 @@ func (p *producer) finish() {
 	p.client.Close()
 }
 
-// tableWriter sets and deletes a few keys, and knows what the table must hold.
+// tableWriter sets and deletes a few keys, and knows what the table must hold. It keeps
+// moving on to new keys, so that no later write hides a deleted key that has come back.
 type tableWriter struct {
 	*producer
 	table map[string]string
+	// oldest is the first of the tableKeys numbers that are still written.
+	oldest int32
 }
 
 func tableKey(number int32) string { return fmt.Sprint("key-", number) }
+
+func tablePartition(key string) int32 { return int32(key[len(key)-1]) % partitions }
 
 func (t *tableWriter) step(context.Context) bool {
 	if t.client.BufferedProduceRecords() > 0 {
@@ -135,10 +140,14 @@ func (t *tableWriter) step(context.Context) bool {
 	caughtUp := t.sent > 0
 	for range 1 + t.rng.IntN(3) {
 		t.sent++
-		number := t.rng.Int32N(tableKeys)
+		number, deletes := t.oldest+t.rng.Int32N(tableKeys), t.rng.IntN(3) == 0
+		if t.rng.IntN(4) == 0 {
+			number, deletes = t.oldest, t.rng.IntN(5) > 0
+			t.oldest++
+		}
 		key := tableKey(number)
-		record := &kgo.Record{Topic: tableTopic, Partition: number % partitions, Key: []byte(key)}
-		if delete(t.table, key); t.rng.IntN(3) > 0 {
+		record := &kgo.Record{Topic: tableTopic, Partition: tablePartition(key), Key: []byte(key)}
+		if delete(t.table, key); !deletes {
 			record.Value = valueFor(fmt.Sprint("value-", t.sent))
 			t.table[key] = string(record.Value)
 		}

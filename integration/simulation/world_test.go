@@ -6,16 +6,19 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/integration/history"
+	"github.com/minnow/minnow/internal/admin"
 	"github.com/minnow/minnow/internal/sim"
 )
 
@@ -42,9 +45,26 @@ type world struct {
 	admin          *kgo.Client
 	history        history.History
 	shares         shareLedger
-	eventsID       [16]byte
-	// topics is the metadata of when the cluster was last found sound.
-	topics []kmsg.MetadataResponseTopic
+	health         *healthMonitor
+	// ledgers has the batches that were served, for each partition with an observer.
+	ledgers map[string]*batchLedger
+	// abortedValues holds what aborted transactions have written to the table.
+	abortedValues sync.Map
+	// openTransactions offers the moments at which a transaction of the old protocol is about
+	// to end. Whoever takes one closes the channel when the producer may go on.
+	openTransactions chan chan struct{}
+	// copierOptions are for the client that writes where it must not.
+	copierOptions []kgo.Opt
+	// scratchDirectory returns a new directory on the real disk.
+	scratchDirectory func() string
+	// mayReportDamage is set by the first fault that harms synced data.
+	mayReportDamage atomic.Bool
+
+	clusterID string
+	eventsID  [16]byte
+	// topics and nonVoters are as they were when the cluster was last found sound.
+	topics    []kmsg.MetadataResponseTopic
+	nonVoters []*machine
 	// ctx ends at the first failure.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -58,15 +78,25 @@ type world struct {
 // tally counts what happened, by name.
 type tally map[string]int
 
-func newWorld(seed uint64) *world {
-	w := &world{seed: seed, began: time.Now(), tally: tally{}}
+func newWorld(seed uint64, scratchDirectory func() string) *world {
+	w := &world{
+		seed: seed, began: time.Now(), tally: tally{}, scratchDirectory: scratchDirectory,
+		ledgers: make(map[string]*batchLedger), openTransactions: make(chan chan struct{}),
+	}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.network = sim.NewNetwork(time.Duration(1+seed%4) * time.Millisecond)
 	for id := range int32(nodes) {
-		m := &machine{world: w, id: id + 1}
+		host := fmt.Sprint("node", id+1)
+		m := &machine{world: w, id: id + 1, host: host, advertised: host}
 		m.wipe()
 		w.machines = append(w.machines, m)
 	}
+	client, err := admin.New(w.clientOptions(w.network.Start("health"))...)
+	if err != nil {
+		panic(err) // The options are constants.
+	}
+	w.health = &healthMonitor{world: w, client: client}
+	w.copierOptions = w.clientMachine("copier", true)
 	return w
 }
 
@@ -77,13 +107,19 @@ func (w *world) random(purpose string) *rand.Rand {
 	return rand.New(rand.NewChaCha8(key))
 }
 
-// settings leave failure detection and durability as they are by default. They
-// make everything else small and frequent.
-func (w *world) settings(id int32) map[string]string {
+// isDurable is false for the seeds that run under --durability os.
+func (w *world) isDurable() bool { return w.random("durability").IntN(4) > 0 }
+
+// isGrown is true for the seeds whose cluster began as a lone node, which the others joined.
+func (w *world) isGrown() bool { return w.random("founding").IntN(4) == 0 }
+
+// settings leave failure detection as it is by default. They make everything else
+// small and frequent.
+func (w *world) settings(m *machine) map[string]string {
 	settings := map[string]string{
-		"node.id":                   fmt.Sprint(id),
+		"node.id":                   fmt.Sprint(m.id),
 		"log.dirs":                  dataDirectory,
-		"listeners":                 fmt.Sprintf("PLAINTEXT://node%d:%d,CONTROLLER://node%[1]d:%[3]d", id, clientPort, controllerPort),
+		"listeners":                 fmt.Sprintf("PLAINTEXT://%s:%d,CONTROLLER://%[1]s:%[3]d", m.advertised, clientPort, controllerPort),
 		"controller.listener.names": "CONTROLLER",
 		"minnow.profile":            "kafka",
 
@@ -96,7 +132,8 @@ func (w *world) settings(id int32) map[string]string {
 		"log.flush.offset.checkpoint.interval.ms": "3000",
 		"log.cleaner.backoff.ms":                  "2000",
 		"log.retention.check.interval.ms":         "2000",
-		"minnow.scrub.interval.ms":                "5000",
+		"minnow.scrub.interval.ms":                oneOf(w.random("scrub"), "5000", "15000"),
+		"minnow.quarantine.enable":                oneOf(w.random("quarantine"), "true", "false"),
 
 		"share.coordinator.state.topic.num.partitions": "2",
 		"group.share.min.record.lock.duration.ms":      "1000",
@@ -107,19 +144,29 @@ func (w *world) settings(id int32) map[string]string {
 			settings["group."+protocol+"."+key], settings["group."+protocol+".min."+key] = value, value
 		}
 	}
-	var addresses []string
-	for founder := 1; founder <= founders; founder++ {
-		addresses = append(addresses, fmt.Sprintf("node%d:%d", founder, controllerPort))
+	if !w.isDurable() {
+		settings["minnow.durability"] = "os"
 	}
-	if id > founders {
-		settings["controller.quorum.bootstrap.servers"] = strings.Join(addresses, ",")
-		return settings
-	}
-	for i := range addresses {
-		addresses[i] = fmt.Sprint(i+1, "@", addresses[i])
-	}
-	settings["controller.quorum.voters"] = strings.Join(addresses, ",")
+	maps.Copy(settings, w.quorumSettings(m))
 	return settings
+}
+
+func (w *world) quorumSettings(m *machine) map[string]string {
+	var addresses, voters []string
+	for founder := 1; founder <= founders; founder++ {
+		address := fmt.Sprintf("node%d:%d", founder, controllerPort)
+		addresses, voters = append(addresses, address), append(voters, fmt.Sprint(founder, "@", address))
+	}
+	switch {
+	case m.id > founders || m.knowsPeers:
+		return map[string]string{"controller.quorum.bootstrap.servers": strings.Join(addresses, ",")}
+	case !w.isGrown():
+		return map[string]string{"controller.quorum.voters": strings.Join(voters, ",")}
+	case m.id == 1:
+		return nil
+	default:
+		return map[string]string{"controller.quorum.bootstrap.servers": addresses[0], "controller.quorum.auto.join.enable": "true"}
+	}
 }
 
 // clientMachine returns the options of the clients on a machine of their own.
@@ -128,6 +175,11 @@ func (w *world) clientMachine(name string, late bool) []kgo.Opt {
 	process := w.network.Start(name)
 	process.DropsOnClose = !late
 	w.clientMachines = append(w.clientMachines, name)
+	return w.clientOptions(process)
+}
+
+// clientOptions are for a client that, like librdkafka, does not check the CRCs of what it fetches.
+func (w *world) clientOptions(process *sim.Process) []kgo.Opt {
 	var seeds []string
 	for _, m := range w.machines {
 		seeds = append(seeds, fmt.Sprint(m.name(), ":", clientPort))
@@ -144,6 +196,7 @@ func (w *world) clientMachine(name string, late bool) []kgo.Opt {
 		kgo.MetadataMaxAge(5 * time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 150 * time.Millisecond }),
 		kgo.DisableClientMetrics(),
+		kgo.DisableFetchCRCValidation(),
 		// Otherwise a broker that stops before its first answer is taken to want SASL.
 		kgo.AlwaysRetryEOF(),
 	}
@@ -162,6 +215,12 @@ func (w *world) note(format string, args ...any) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.events = append(w.events, fmt.Sprintf("%8.3f ", time.Since(w.began).Seconds())+fmt.Sprintf(format, args...))
+}
+
+func (w *world) story() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return strings.Join(w.events, "\n")
 }
 
 func (w *world) count(what string, n int) {
@@ -223,7 +282,7 @@ func (r *recorder) Enabled(context.Context, slog.Level) bool { return !isClosed(
 func (r *recorder) Handle(_ context.Context, record slog.Record) error {
 	if record.Message == takeoverMessage {
 		r.world.shares.noteTakeover(r.node, record)
-	} else if record.Level < slog.LevelInfo {
+	} else if record.Level < slog.LevelInfo || strings.HasPrefix(record.Message, "the clock shows a time before") {
 		return nil
 	}
 	line := record.Message
@@ -241,8 +300,8 @@ func (r *recorder) Handle(_ context.Context, record slog.Record) error {
 			r.world.count(what, 1)
 		}
 	}
-	// Every fault here spares what was synced, unless it is one that flips a bit.
-	if strings.Contains(line, "stored data is damaged") && !strings.Contains(line, "rebuilding an index") && r.world.counted(flippedBits) == 0 {
+	// Every fault here spares what was synced, unless it says otherwise.
+	if strings.Contains(line, "stored data is damaged") && !strings.Contains(line, "rebuilding an index") && !r.world.mayReportDamage.Load() {
 		r.world.fail("%s reports damage: %s", r.source, line)
 	}
 	return nil

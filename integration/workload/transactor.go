@@ -97,6 +97,9 @@ func (x *Transactor) SendOffset(ctx context.Context) error {
 	return kerr.ErrorForCode(committed.Topics[0].Partitions[0].ErrorCode)
 }
 
+// Aborts reports whether End, given a choice and a failure, will never ask for a commit.
+func Aborts(choice int, failure error) bool { return failure != nil || choice <= 2 }
+
 // End commits for most choices below Endings, aborts for some, and for one leaves the
 // transaction to the next producer. So it does after a failure, which it returns.
 func (x *Transactor) End(ctx context.Context, transaction *history.Transaction, choice int, failure error) (committed bool, err error) {
@@ -105,7 +108,7 @@ func (x *Transactor) End(ctx context.Context, transaction *history.Transaction, 
 		transaction.Aborted()
 		x.Abandon()
 		return false, failure
-	case choice <= 2:
+	case Aborts(choice, nil):
 		transaction.Aborted()
 		return false, x.Client.EndTransaction(ctx, kgo.TryAbort)
 	}

@@ -26,6 +26,17 @@ func (m *FS) TearSector(path string, offset int64, rng *rand.Rand) error {
 	return m.damage(path, offset, func(n *node) { n.tearSector(int(offset), rng) })
 }
 
+// Contents returns a copy of a file's bytes, or nil if there is no such file. It does not
+// open the file, so it never gets in the way of a running process's renames and removals.
+func (m *FS) Contents(path string) []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if target, err := m.find(path); err == nil {
+		return slices.Clone(target.data)
+	}
+	return nil
+}
+
 func (m *FS) damage(path string, offset int64, change func(*node)) error {
 	return m.locked("damage", path, func() error {
 		target, err := m.find(path)
