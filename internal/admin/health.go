@@ -50,10 +50,12 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	defer cancel()
 	var probes sync.WaitGroup
 	failures := make([]error, len(cluster.Brokers))
+	views := make([]*kmsg.MetadataResponse, len(cluster.Brokers))
 	for i, broker := range cluster.Brokers {
 		if !broker.Fenced {
 			probes.Go(func() {
-				_, failures[i] = c.kafka.Broker(int(broker.ID)).Request(probing, kmsg.NewPtrApiVersionsRequest())
+				brokersOnly := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}
+				views[i], failures[i] = brokersOnly.RequestWith(probing, c.kafka.Broker(int(broker.ID)))
 			})
 		}
 	}
@@ -68,6 +70,10 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 			health.report(Degraded, "broker %d is down", broker.ID)
 		case failures[i] != nil:
 			health.report(Unhealthy, "broker %d does not answer at %s, the address that it advertises (%s)", broker.ID, broker.Address, rootCause(failures[i]))
+		case isMissingFromAny(views, broker.ID):
+			// The survey may have come from this very broker, which cannot know that it was fenced.
+			health.report(Degraded, "broker %d answers, but other brokers count it as down: it may be cut off from them", broker.ID)
+			health.Brokers++
 		default:
 			health.Brokers++
 		}
@@ -115,6 +121,12 @@ func (c *Client) checkPartitions(ctx context.Context, health *Health, topics []k
 	report(Unhealthy, "without a leader", offline)
 	report(Unhealthy, "below min.insync.replicas", unwritable)
 	report(Degraded, "with a replica out of sync", behind)
+}
+
+func isMissingFromAny(views []*kmsg.MetadataResponse, broker int32) bool {
+	return slices.ContainsFunc(views, func(view *kmsg.MetadataResponse) bool {
+		return view != nil && !slices.ContainsFunc(view.Brokers, func(listed kmsg.MetadataResponseBroker) bool { return listed.NodeID == broker })
+	})
 }
 
 func leadsAny(broker int32, topics []kmsg.MetadataResponseTopic) bool {
