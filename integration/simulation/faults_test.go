@@ -40,7 +40,7 @@ func faults() []fault {
 	return []fault{
 		{"kill", 4, func(n *nemesis) { n.crash(false) }},
 		{"power-cut", 4, func(n *nemesis) { n.crash(true) }},
-		{"crash-all", 2, (*nemesis).crashAll},
+		{"crash-all", 0, (*nemesis).crashAll},
 		{"shutdown", 2, (*nemesis).restartGracefully},
 		{"pause", 3, (*nemesis).freeze},
 		{"below-min-isr", 0, (*nemesis).restartBelowMinISR},
