@@ -70,7 +70,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 	}
 	part.fetched, err = records.Read(part.offset, f.limit(), maxBytes, atLeastOne)
 	part.cutShort = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
-	if !isLeader && errcode.Of(err) == errcode.OffsetOutOfRange {
+	if errcode.Of(err) == errcode.OffsetOutOfRange && (!isLeader || !f.isFollower() && part.replica.IsCutOff()) {
 		// Only the leader may say so: it makes a consumer skip or start again.
 		return &errcode.Error{Code: errcode.NotLeaderForPartition}
 	}

@@ -120,8 +120,8 @@ func listOffset(
 	if err != nil {
 		return partition.Vet(err)
 	}
-	if !wasSettled && request.ReplicaID == consumerReplicaID && (asked.Timestamp == latestOffset || !ok) {
-		// A new leader could answer with less than the last one did.
+	if request.ReplicaID == consumerReplicaID && (asked.Timestamp == latestOffset || !ok) && (!wasSettled || partition.IsCutOff()) {
+		// A new leader, or one that has been replaced, could answer with less than another did.
 		if request.Version < 5 {
 			return &errcode.Error{Code: errcode.LeaderNotAvailable}
 		}

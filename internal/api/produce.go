@@ -198,6 +198,9 @@ func (s *Server) appendRecords(
 		return errcode.New(errcode.InvalidTopicException, "only the broker writes to %s", topic.Name)
 	case err != nil:
 		return err
+	case request.Acks != acksAll && partition.IsCutOff():
+		// The record would be acknowledged now, and truncated when this broker is back.
+		return errcode.New(errcode.NotLeaderForPartition, "this broker reaches neither the controller nor its followers, and may no longer be the leader")
 	}
 
 	write := replica.Write{NeedsISR: request.Acks == acksAll}

@@ -159,3 +159,10 @@ type Journal interface {
 	// and holds no lock of its own while it does.
 	Await(end int64, done func(error))
 }
+
+// CutOffJournal is a Journal whose epoch can end without this broker hearing of it.
+type CutOffJournal interface {
+	Journal
+	// IsCutOff reports whether another broker may be writing the journal by now.
+	IsCutOff() bool
+}

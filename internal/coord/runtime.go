@@ -82,8 +82,12 @@ func Start(config Config) *Runtime {
 func (r *Runtime) Ready() <-chan struct{} { return r.ready }
 
 // Call gives the machine a request and waits for its reply. The machine gets
-// the request even if ctx has ended, unless it is still loading.
+// the request even if ctx has ended, unless it is still loading or is cut off.
 func (r *Runtime) Call(ctx context.Context, caller Caller, message any) (any, error) {
+	// A heartbeat or a read needs no commit, so nothing else would stop a stale answer.
+	if journal, ok := r.config.Journal.(CutOffJournal); ok && journal.IsCutOff() {
+		return nil, errNotCoordinator
+	}
 	current, err := r.awaitInstance(ctx)
 	if err != nil {
 		return nil, err

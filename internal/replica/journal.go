@@ -129,6 +129,9 @@ func (j *journal) encode(records []coord.Record, timestamp int64) batch.Batch {
 	return j.builder.Finish()
 }
 
+// IsCutOff implements coord.CutOffJournal.
+func (j *journal) IsCutOff() bool { return j.partition.IsCutOff() }
+
 func (j *journal) Await(end int64, done func(error)) {
 	j.partition.Await(Committed, j.epoch, end, done)
 }

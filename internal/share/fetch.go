@@ -21,6 +21,10 @@ const (
 	exactCount   = 1
 )
 
+// suspensionCheckInterval is how often a waiting fetch looks whether the controller
+// has confirmed this broker again.
+const suspensionCheckInterval = 100 * time.Millisecond
+
 // fetch is one ShareFetch request.
 type fetch struct {
 	*Service
@@ -152,17 +156,40 @@ func (f *fetch) deliver(ctx context.Context, deadline <-chan time.Time) {
 	changed := make(chan struct{}, 1)
 	defer f.watch(changed)()
 	for late := false; ctx.Err() == nil; {
+		var recheck <-chan time.Time
+		if slices.ContainsFunc(f.parts, (*part).isSuspended) {
+			recheck = time.After(suspensionCheckInterval)
+		}
 		if late || f.hasMinBytes() {
 			f.acquireAll()
+		}
+		if late {
+			f.refuseSuspended()
 		}
 		if late || f.delivering || slices.ContainsFunc(f.parts, func(p *part) bool { return p.err != nil }) {
 			return
 		}
 		select {
 		case <-changed:
+		case <-recheck:
 		case <-deadline:
 			late = true
 		case <-ctx.Done():
+		}
+	}
+}
+
+// isSuspended reports whether the part's records may be another leader's to deliver by now.
+func (p *part) isSuspended() bool {
+	return p.partition != nil && p.partition.source.MayBeReplaced()
+}
+
+// refuseSuspended sends the member to look for the leader. That is left to the end of
+// its wait, because it asks again at once, and may find no other leader.
+func (f *fetch) refuseSuspended() {
+	for _, part := range f.parts {
+		if part.err == nil && len(part.deliveries) == 0 && part.isSuspended() {
+			part.err = errNotLeader
 		}
 	}
 }

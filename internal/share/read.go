@@ -97,7 +97,7 @@ func (f *fetch) acquire(part *part) (again bool) {
 	}
 
 	f.mu.Lock()
-	if p.retired != nil || f.session.ended {
+	if p.retired != nil || f.session.ended || p.source.MayBeReplaced() {
 		f.mu.Unlock()
 		return false
 	}

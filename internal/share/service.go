@@ -10,7 +10,8 @@
 //   - An acknowledgement is answered with success only once the store has
 //     committed it, so an accepted record is never delivered again.
 //   - A leader reads a partition's state, which shuts out the leaders before it,
-//     before it delivers anything.
+//     before it delivers anything. It delivers nothing while it may have been
+//     replaced without knowing it.
 //
 // # Concurrency
 //
