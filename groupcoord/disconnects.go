@@ -11,7 +11,8 @@ import (
 type disconnected struct{ connection uint64 }
 
 // memberConnections holds the open connections that have spoken for a member, so
-// that the end of any other costs the machines nothing.
+// that the end of any other costs the machines nothing, and a survey can tell which
+// members have lost theirs.
 type memberConnections struct {
 	mu   sync.Mutex
 	open map[uint64]bool
@@ -19,7 +20,7 @@ type memberConnections struct {
 
 // watch notes that a connection speaks for a member.
 func (s *Service) watch(connection uint64) {
-	if !s.config.ReplaceDisconnected || connection == 0 {
+	if connection == 0 {
 		return
 	}
 	s.connections.mu.Lock()
@@ -37,8 +38,19 @@ func (s *Service) Disconnected(connection uint64) {
 	wasWatched := s.connections.open[connection]
 	delete(s.connections.open, connection)
 	s.connections.mu.Unlock()
-	if wasWatched {
+	if wasWatched && s.config.ReplaceDisconnected {
 		s.shards.TellAll(disconnected{connection})
+	}
+}
+
+// markDisconnected sets IsDisconnected for the members whose connections have closed.
+func (s *Service) markDisconnected(members []Seat) {
+	s.connections.mu.Lock()
+	defer s.connections.mu.Unlock()
+	for i := range members {
+		if m := &members[i]; m.Connection != 0 && !s.connections.open[m.Connection] {
+			m.IsDisconnected = true
+		}
 	}
 }
 

@@ -41,6 +41,9 @@ type survey struct{ withOffsets bool }
 func (s *Service) Survey(ctx context.Context, withOffsets bool) (all []Summary) {
 	for _, partition := range s.shards.Led() {
 		groups, _ := call[[]Summary](ctx, s, partition, coord.Caller{}, survey{withOffsets})
+		for _, group := range groups {
+			s.markDisconnected(group.Members)
+		}
 		all = append(all, groups...)
 	}
 	slices.SortFunc(all, func(a, b Summary) int { return strings.Compare(a.ID, b.ID) })

@@ -14,7 +14,11 @@ func (g *Group) Standing(s *step.Step) step.Standing {
 	standing := step.Standing{IsSettled: g.state == stable, For: s.Now.Monotonic.Sub(g.phaseBegan)}
 	timeout := g.rebalanceTimeout()
 	for _, m := range g.members {
-		seat := step.Seat{ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: timeout}
+		seat := step.Seat{
+			ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: timeout,
+			IsStatic: m.instanceID != nil, SessionTimeout: milliseconds(m.sessionMillis),
+			Connection: m.presence.Connection(), IsDisconnected: m.presence.IsLost(),
+		}
 		switch {
 		case g.state == preparingRebalance && g.initial == nil && m.parkedJoin == 0:
 			seat.Owes = step.Rejoin

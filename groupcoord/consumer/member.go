@@ -140,11 +140,14 @@ func (g *Group) stopTimers(m *member) {
 }
 
 func (g *Group) renewSession(s *step.Step, m *member) {
-	timeout := time.Duration(m.sessionMillis) * time.Millisecond
-	if !m.isClassic {
-		timeout = g.environment.Timings(g.id).SessionTimeout
+	g.environment.Timers.Set(&m.session, s.Now.Monotonic.Add(g.sessionTimeout(m)))
+}
+
+func (g *Group) sessionTimeout(m *member) time.Duration {
+	if m.isClassic {
+		return time.Duration(m.sessionMillis) * time.Millisecond
 	}
-	g.environment.Timers.Set(&m.session, s.Now.Monotonic.Add(timeout))
+	return g.environment.Timings(g.id).SessionTimeout
 }
 
 func (g *Group) startRebalanceTimeout(s *step.Step, m *member, timer *step.Timer) {

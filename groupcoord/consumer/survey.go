@@ -22,12 +22,18 @@ func (g *Group) Standing(s *step.Step) step.Standing {
 		standing.For -= g.environment.Timings(g.id).HeartbeatInterval
 	}
 	for _, m := range g.sortedMembers() {
-		seat := step.Seat{ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: time.Duration(m.rebalanceMillis) * time.Millisecond}
+		seat := step.Seat{
+			ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: time.Duration(m.rebalanceMillis) * time.Millisecond,
+			IsStatic: m.instanceID != "", SessionTimeout: g.sessionTimeout(m),
+			Connection: m.presence.Connection(), IsDisconnected: m.presence.IsLost(),
+		}
 		isSurplus := func(p assign.Partition) bool { return !g.plan.Targets[m.id].Has(p) }
 		if standing.IsSettled {
 			seat.Topics, seat.IsIdle = g.topicsOf(&m.subscription), len(m.assigned) == 0
 		} else if len(m.revoking) > 0 || slices.ContainsFunc(m.assigned, isSurplus) {
 			seat.Owes = step.Revoke
+		} else {
+			seat.KeepsPartitions = len(m.assigned) > 0 && !m.isReconciled(g.plan.AssignmentEpoch)
 		}
 		standing.Members = append(standing.Members, seat)
 	}

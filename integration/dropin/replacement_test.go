@@ -41,7 +41,7 @@ func startReader(t *testing.T, broker *harness.Broker, client, protocol string) 
 // replace kills a group's only consumer, has another join, and returns the time from the kill to its first record. It
 // demands that the broker gives the reason for the removal.
 func replace(t *testing.T, profile, client, protocol, reason string) time.Duration {
-	broker := harness.StartBroker(t, harness.Properties{"minnow.profile": profile, "offsets.topic.replication.factor": "1"})
+	broker := harness.StartBroker(t, harness.Properties{"minnow.profile": profile, "minnow.test.controls": "true", "offsets.topic.replication.factor": "1"})
 	broker.CreateTopic(t, "work", 1, nil)
 	feed := broker.StartFeed(t, func(int) *kgo.Record { return &kgo.Record{Topic: "work"} })
 	first, subscribeFirst := startReader(t, broker, client, protocol)

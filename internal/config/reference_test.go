@@ -65,7 +65,8 @@ func reference() string {
 
 func writeProfiles(page *strings.Builder) {
 	page.WriteString("\n## Profiles\n\nA profile is only a set of defaults. `kafka` has Kafka's. It is the default for a node with peers. `dev`, the default\n" +
-		"otherwise, lets code that was written for a cluster run at once on one broker.\n" +
+		"otherwise, lets code that was written for a cluster run at once on one broker. With `--ephemeral` or `--test-controls` it also\n" +
+		"sets [`minnow.replace.disconnected.members.enable`](groups.md#members-that-die).\n" +
 		"`edge` is for small machines. The tables further down give the defaults of `kafka`.\n\n" +
 		"| Key | `kafka` | `dev` | `edge` |\n|---|---|---|---|\n")
 	dev, edge := profileDefaults("dev"), profileDefaults("edge")

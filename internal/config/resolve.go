@@ -98,6 +98,10 @@ func (s *Settings) resolveProfile() error {
 		s.profile = map[string]string{string(Profile): "kafka"}
 	} else {
 		s.profile = profileDefaults(Profile.Get(s))
+		if Profile.Get(s) == "dev" && (Ephemeral.Get(s) || s.HasTestControls()) {
+			// This can give a partition to two live consumers, so only a broker for tests does it unasked.
+			s.profile[string(ReplaceDisconnectedMembers)] = "true"
+		}
 	}
 	s.derive()
 	return nil

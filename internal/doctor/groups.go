@@ -7,10 +7,15 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/groupcoord"
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/observe"
 	"github.com/minnow/minnow/internal/report"
 	"github.com/minnow/minnow/metadata"
 )
+
+// reconnectTime is how long a rebalance waits for a disconnected member before that is
+// reported. Some clients take a new connection for every generation.
+const reconnectTime = 2 * time.Second
 
 func clientOf(member groupcoord.Seat) observe.Client {
 	return observe.Client{Host: strings.TrimPrefix(member.Host, "/"), ID: observe.Clip(member.ClientID)}
@@ -31,11 +36,15 @@ func aboutMember(kind, group string, member groupcoord.Seat, now time.Time) repo
 
 func stalledRebalances(groups []groupcoord.Summary, now time.Time) (found []report.Finding) {
 	for _, group := range groups {
-		if group.IsSettled || group.For < patience {
+		if group.IsSettled || group.For < reconnectTime {
+			continue
+		}
+		if gone := disconnectedMembers(group); len(gone) > 0 {
+			found = append(found, waitsForDisconnected(group, gone, now))
 			continue
 		}
 		awaited := slices.DeleteFunc(slices.Clone(group.Members), func(member groupcoord.Seat) bool { return member.Owes == "" })
-		if len(awaited) == 0 {
+		if len(awaited) == 0 || group.For < patience {
 			continue
 		}
 		finding := aboutMember(report.StalledRebalance, group.ID, awaited[0], now)
@@ -48,6 +57,28 @@ func stalledRebalances(groups []groupcoord.Summary, now time.Time) (found []repo
 		found = append(found, finding)
 	}
 	return found
+}
+
+// disconnectedMembers returns the members without a connection that a rebalance waits for.
+func disconnectedMembers(group groupcoord.Summary) []groupcoord.Seat {
+	return slices.DeleteFunc(slices.Clone(group.Members), func(member groupcoord.Seat) bool {
+		return !member.IsDisconnected || member.Owes == "" && !member.KeepsPartitions
+	})
+}
+
+func waitsForDisconnected(group groupcoord.Summary, gone []groupcoord.Seat, now time.Time) report.Finding {
+	finding := aboutMember(report.StalledRebalance, group.ID, gone[0], now)
+	finding.Title = sentence("the rebalance of group %q is waiting for %s, which has disconnected", finding.Group, nameOf(clientOf(gone[0])))
+	finding.Evidence = fmt.Sprintf("The connection of %s closed without a request to leave the group. It may still be processing records, "+
+		"so it keeps its partitions until it returns or its session of %s ends.", memberNames(gone), span(gone[0].SessionTimeout))
+	if gone[0].IsStatic {
+		finding.Remedy = "It is a static member: start it again with the same group.instance.id, or wait for its session to end."
+		return finding
+	}
+	finding.Remedy = fmt.Sprintf("Close consumers on exit, or give them a shorter session timeout. To have such a member replaced at once, "+
+		"start the broker with `--set %s=true`. A consumer that was only cut off may then process the same records as its replacement.",
+		config.ReplaceDisconnectedMembers)
+	return finding
 }
 
 // idleMembers waits as long as for a rebalance, since a rolling restart has a member

@@ -4,6 +4,7 @@ package doctor_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -96,6 +97,31 @@ func TestMemberThatHoldsUpARebalanceIsNamedUntilItGoesOn(t *testing.T) {
 			w.Wait(10 * time.Second)
 			expectNothing(w, "after the rebalance")
 		}, "minnow.topics=orders:2")
+	})
+}
+
+func TestDisconnectedMemberKeepsItsPartitionAndIsNamedUntilItsSessionEnds(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, member func(...kgo.Opt) []kgo.Opt) {
+		lone(t, func(w *world) {
+			w.Poll(w.Client("office", "gone", member()...))
+			w.Wait(7 * time.Second)
+			w.Machine("office").Kill()
+			var assigned atomic.Int32
+			count := kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, added map[string][]int32) {
+				assigned.Add(int32(len(added["orders"])))
+			})
+			w.Poll(w.Client("annex", "successor", member(count)...))
+			w.Wait(9 * time.Second)
+			expect(w, report.StalledRebalance, `"billing"`, `"gone" on office`, "disconnected", "45 s", "minnow.replace.disconnected.members.enable=true")
+			if assigned.Load() > 0 {
+				w.T.Error("the partition has two owners")
+			}
+			w.Wait(45 * time.Second)
+			expectNothing(w, "after the session")
+			if assigned.Load() != 1 {
+				w.T.Error("the successor did not get the partition")
+			}
+		}, "minnow.topics=orders")
 	})
 }
 

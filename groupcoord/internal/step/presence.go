@@ -28,6 +28,9 @@ func (p *Presence) Lose(s *Step, connection uint64) bool {
 // IsLost reports whether the member has been silent since its connection closed.
 func (p *Presence) IsLost() bool { return !p.lostAt.IsZero() }
 
+// Connection returns the connection on which the member was last heard, or 0.
+func (p *Presence) Connection() uint64 { return p.connection }
+
 // GraceLeft returns how long a lost member still has to reconnect.
 func (p *Presence) GraceLeft(s *Step) time.Duration {
 	return max(0, reconnectGrace-s.Now.Monotonic.Sub(p.lostAt))

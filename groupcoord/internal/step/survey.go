@@ -23,6 +23,15 @@ type Seat struct {
 	Owes Duty
 	// Timeout is how long the group will wait for that.
 	Timeout time.Duration
+	// KeepsPartitions says that it has partitions which no rebalance will ask it for,
+	// and has yet to follow the group to its new epoch.
+	KeepsPartitions bool
+
+	IsStatic       bool
+	SessionTimeout time.Duration
+	// Connection is the one on which it was last heard, or 0. IsDisconnected says that it has closed.
+	Connection     uint64
+	IsDisconnected bool
 }
 
 // Duty is a member's next part in a rebalance, or empty if it has none.
