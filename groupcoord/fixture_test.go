@@ -2,6 +2,7 @@ package groupcoord
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"iter"
 	"slices"
@@ -126,6 +127,8 @@ func (t *memoryTopics) WasDeleted(id [16]byte) bool {
 
 // memoryJournal is a partition that can refuse writes, hold back commits and load slowly.
 type memoryJournal struct {
+	storesVersion1 bool
+
 	mu            sync.Mutex
 	maxBatchBytes int
 	batches       [][]coord.Record
@@ -182,11 +185,26 @@ func (j *memoryJournal) Append(records []coord.Record, _ time.Time) (int64, erro
 		return 0, &errcode.Error{Code: errcode.MessageTooLarge}
 	}
 	for i := range records {
+		if j.storesVersion1 {
+			records[i].Value = asVersion1(records[i])
+		}
 		records[i].Offset = j.end
 		j.end++
 	}
 	j.batches = append(j.batches, slices.Clone(records))
 	return j.end, nil
+}
+
+// asVersion1 returns a record's value as the first release wrote it, which differs for an offset with its own expiry.
+func asVersion1(record coord.Record) []byte {
+	var value kmsg.OffsetCommitValue
+	if !bytes.HasPrefix(record.Key, []byte{0, offsetRecordType}) || value.ReadFrom(record.Value) != nil {
+		return record.Value
+	}
+	value.UnknownTags.Each(func(_ uint32, expiry []byte) {
+		value.Version, value.ExpireTimestamp = 1, int64(binary.BigEndian.Uint64(expiry))
+	})
+	return value.AppendTo(nil)
 }
 
 func (j *memoryJournal) Await(_ int64, done func(error)) {

@@ -21,7 +21,7 @@ import (
 //
 //	type  key                      value
 //	0, 1  group, topic, partition  an offset: version 4, with the topic id as tag 0,
-//	                               or version 1 if the commit set its own expiry
+//	                               and as tag 10000 an expiry that the commit set
 //	2     group                    a classic group's generation: version 3
 //
 // Packages consumer and share have the types of their own records.
@@ -29,8 +29,10 @@ const (
 	legacyOffsetRecordType = 0
 	offsetRecordType       = 1
 
-	offsetValueVersion         = 4
-	expiringOffsetValueVersion = 1
+	offsetValueVersion = 4
+	// expiryTag is a tagged field of Minnow's own. Kafka stores such a commit in
+	// version 1, which has no topic id, so that it can outlive its topic.
+	expiryTag = 10_000
 )
 
 func encodeOffsetKey(key offsetKey) []byte {
@@ -46,11 +48,10 @@ func encodeOffsetValue(offset committedOffset) []byte {
 		LeaderEpoch:     offset.leaderEpoch,
 		Metadata:        offset.metadata,
 		CommitTimestamp: offset.commitMillis,
-		ExpireTimestamp: offset.expireMillis,
 		TopicID:         offset.topicID,
 	}
 	if offset.expireMillis != never {
-		value.Version = expiringOffsetValueVersion
+		value.UnknownTags.Set(expiryTag, binary.BigEndian.AppendUint64(nil, uint64(offset.expireMillis)))
 	}
 	return value.AppendTo(make([]byte, 0, 48+len(offset.metadata)))
 }
@@ -115,6 +116,11 @@ func (m *machine) applyOffset(record coord.Record) error {
 		topicID:      value.TopicID,
 		position:     record.Offset,
 	}
+	value.UnknownTags.Each(func(tag uint32, field []byte) {
+		if tag == expiryTag && len(field) == 8 {
+			offset.expireMillis = int64(binary.BigEndian.Uint64(field))
+		}
+	})
 	if record.Transaction != nil {
 		m.offsets.putPending(key, record.Transaction.ProducerID, offset)
 	} else {

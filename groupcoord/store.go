@@ -30,7 +30,7 @@ type committedOffset struct {
 	metadata     string
 	commitMillis int64
 	expireMillis int64
-	// topicID is zero if the record's version has no room for it.
+	// topicID is zero in a record of version 1, which an earlier release wrote for a commit with its own expiry.
 	topicID [16]byte
 	// position is the record's offset in the journal.
 	position int64

@@ -122,6 +122,8 @@ func (s *scene) controlBroker(c *command) bool {
 	case "disconnect":
 		s.service.Disconnected(s.connectionOf(c.words[0]))
 		s.clients.get(c.words[0]).connection = 0
+	case "store-version-1":
+		s.journal.locked(func() { s.journal.storesVersion1 = c.words[0] == "yes" })
 	case "resign":
 		s.service.Shards().Resign(0)
 	case "create-topic":
