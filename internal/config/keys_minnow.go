@@ -81,7 +81,6 @@ func profileDefaults(profile string) map[string]string {
 		return map[string]string{
 			string(CapReplicationFactor):         "true",
 			string(GroupInitialRebalanceDelayMs): "0",
-			string(ReplaceDisconnectedMembers):   "true",
 		}
 	case "edge":
 		return map[string]string{

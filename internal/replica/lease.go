@@ -18,7 +18,8 @@ func (p *Partition) MayBeReplaced() bool {
 	p.mu.Lock()
 	hasFollowers := p.replication != nil
 	p.mu.Unlock()
-	return hasFollowers && !p.topic.set.Controller.HasSession()
+	controller, keepsSessions := p.topic.set.Controller.(interface{ HasSession() bool })
+	return hasFollowers && keepsSessions && !controller.HasSession()
 }
 
 // IsCutOff is MayBeReplaced, unless the in-sync followers still fetch in this leader
