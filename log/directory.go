@@ -205,7 +205,7 @@ func (l *Log) leftovers(entries []vfs.Entry) []string {
 	var names []string
 	for _, entry := range entries {
 		id, suffix, ok := parseFileName(entry.Name)
-		if ok && (suffix == unfinishedSuffix || !live[id] && (suffix == segmentSuffix || suffix == indexSuffix)) {
+		if isPatchFile(entry.Name) || ok && (suffix == unfinishedSuffix || !live[id] && (suffix == segmentSuffix || suffix == indexSuffix)) {
 			names = append(names, entry.Name)
 		}
 	}

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/protocol/batch"
@@ -26,6 +28,12 @@ type InspectOptions struct {
 	// ManifestLost says that nothing is known of what was synced. A bad batch is
 	// then taken for a torn write only if no sound one follows it.
 	ManifestLost bool
+	// IsCompacted says that the topic's cleanup policy includes compaction.
+	IsCompacted bool
+	// SkipUnreadable takes blocks that fail with an I/O error for damage.
+	SkipUnreadable bool
+	// UseCopy ignores the segments, and reads what SaveCopy has stored.
+	UseCopy bool
 	// Visit, unless nil, sees each sound batch, which it must not keep.
 	Visit func(topic string, b batch.Batch)
 }
@@ -59,6 +67,10 @@ type Inspection struct {
 	Shape Shape
 
 	Start, End int64
+	// StoredEnd is End without the markers that Repair appends.
+	StoredEnd int64
+	// Purged is the offset below which compaction may have removed tombstones and markers.
+	Purged int64
 	// LastEpoch and the greatest values are -1 if there is none.
 	LastEpoch           int32
 	MaxCoordinatorEpoch int32
@@ -83,6 +95,10 @@ type Inspection struct {
 	saved  *snapshot
 	sizes  map[segmentID]int64
 	pieces []*piece
+	// promised is the offset up to which the log is known to have been synced.
+	promised int64
+	// epochs has those of the checkpoint and of the batches after it.
+	epochs epochs
 }
 
 // Damaged reports whether any fault is not harmless.
@@ -107,6 +123,14 @@ type piece struct {
 	holes []*hole
 	// mends has the right header fields of batches, by position.
 	mends map[int64]mend
+	// seeks has a boundary for each seekBytes of sound batches.
+	seeks []boundary
+
+	// isSplit says that the piece stands for its file only from start on.
+	isSplit bool
+	start   boundary
+	// isUnsynced has Repair write the piece anew although nothing in it changes.
+	isUnsynced bool
 }
 
 // hole is a run of bytes that holds no sound batch, and the offsets that it held.
@@ -117,6 +141,11 @@ type hole struct {
 	epoch int32
 	// inserted holds the batches that Repair puts in its place, by offset.
 	inserted map[int64]batch.Batch
+	// patch has the batches that it held, or is nil if they are lost.
+	patch *patch
+	// header is that of its only batch, and next the first sound batch after it. Either may be nil.
+	header batch.Batch
+	next   *Position
 }
 
 // mend is the two fields of a batch that its CRC does not cover.
@@ -128,15 +157,21 @@ type mend struct {
 // inspector is one call of Inspect.
 type inspector struct {
 	*Inspection
-	options InspectOptions
-	// promised is the offset up to which the log is known to have been synced.
-	promised     int64
+	options      InspectOptions
 	transactions transactionWatch
+	patches      []*patch
+	// trailing has the holes since the last sound batch.
+	trailing []*hole
 }
 
 // Inspect reads every batch, index and small file of a partition, and changes
 // nothing. Damage is in the result; an error is a failure to read.
 func Inspect(ctx context.Context, options InspectOptions) (*Inspection, error) {
+	var salvaging *salvagingFS
+	if options.SkipUnreadable {
+		salvaging = &salvagingFS{FS: options.FS, unreadable: make(map[string]map[int64]bool)}
+		options.FS = salvaging
+	}
 	n := &inspector{options: options, Inspection: &Inspection{
 		LastEpoch: noEpoch, MaxCoordinatorEpoch: noEpoch, MaxProducerID: -1, MaxTimestamp: noTimestamp,
 		log: &Log{fs: options.FS, root: options.Root, topic: options.Topic, key: options.Key}, sizes: make(map[segmentID]int64),
@@ -148,6 +183,11 @@ func Inspect(ctx context.Context, options InspectOptions) (*Inspection, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("inspect %s: %w", n.log.directory(), err)
+	}
+	if salvaging != nil {
+		for _, path := range slices.Sorted(maps.Keys(salvaging.unreadable)) {
+			n.fault(filepath.Base(path), "%d blocks of %d bytes cannot be read", salvaging.count(path), blockBytes)
+		}
 	}
 	return n.Inspection, nil
 }
@@ -175,9 +215,12 @@ func (n *inspector) readDirectory() error {
 		if id, suffix, ok := parseFileName(entry.Name); ok && suffix == segmentSuffix {
 			n.sizes[id] = entry.SizeBytes
 		} else if entry.Name == condemnedName {
-			n.fault(condemnedName, "the replica is marked as damaged, and waits to be copied afresh")
+			n.fault(condemnedName, "the replica is marked as damaged, and waits to be mended from the others")
 			n.SegmentsDamaged = true
 		}
+	}
+	if n.patches = patchesIn(entries, patchSuffix); n.options.UseCopy {
+		n.patches = patchesIn(entries, copySuffix)
 	}
 	if err := n.readIdentity(); err != nil {
 		return err
@@ -262,6 +305,9 @@ func (n *inspector) readSegments(ctx context.Context) error {
 	n.Start, n.promised = n.options.Bounds.LogStart, max(n.options.Bounds.LogStart, n.options.Bounds.Synced)
 	if n.saved != nil {
 		n.Start, n.promised = max(n.Start, n.saved.start), max(n.promised, n.saved.end)
+		n.log.config = &config.Topic{Compact: n.options.IsCompacted}
+		n.log.restorePurged(n.saved)
+		n.epochs, n.Purged = slices.Clone(n.saved.epochs), n.log.purged
 		for id, p := range n.saved.producers {
 			n.MaxProducerID, n.MaxCoordinatorEpoch = max(n.MaxProducerID, id), max(n.MaxCoordinatorEpoch, p.coordinatorEpoch)
 		}
@@ -273,6 +319,10 @@ func (n *inspector) readSegments(ctx context.Context) error {
 	}
 	if n.End = n.Start; len(pieces) > 0 {
 		n.End = min(n.End, pieces[0].base)
+	}
+	if n.options.UseCopy {
+		pieces = nil
+		n.readCopy()
 	}
 	for _, p := range pieces {
 		if p.base < n.End {
@@ -318,11 +368,10 @@ func (n *inspector) reach(offset int64) bool {
 	return true
 }
 
-// lose records a hole. header is that of the one batch in it, or nil if it may
-// have had any number.
-func (n *inspector) lose(p *piece, from, to boundary, header batch.Batch) {
-	h := &hole{from: from, to: to, epoch: max(n.LastEpoch, 0), inserted: make(map[int64]batch.Batch)}
-	p.holes, p.end, n.End, n.SegmentsDamaged = append(p.holes, h), to.offset, to.offset, true
+// giveUp records a hole that no patch covers.
+func (n *inspector) giveUp(p *piece, from, to boundary, header batch.Batch) {
+	h := &hole{from: from, to: to, epoch: max(n.LastEpoch, 0), inserted: make(map[int64]batch.Batch), header: header}
+	p.holes, p.end, n.End, n.trailing = append(p.holes, h), to.offset, to.offset, append(n.trailing, h)
 	n.transactions.cross(h, header)
 	lost := Range{max(from.offset, n.Start), to.offset - 1}
 	if count := len(n.Lost); count > 0 && n.Lost[count-1].Last+1 == lost.First {
@@ -338,6 +387,7 @@ func (n *inspector) finish() {
 	if n.saved != nil && n.End > n.Start {
 		n.LastEpoch = max(n.LastEpoch, n.saved.epochs.latest())
 	}
+	n.StoredEnd = n.End
 	var late []batch.Batch
 	if n.Aborted, late = n.transactions.finish(); len(late) > 0 {
 		p := &piece{segmentID: segmentID{base: n.End}}
@@ -352,7 +402,7 @@ func (n *inspector) finish() {
 	// A consumer can reach the log end only by way of a batch that ends there.
 	for _, p := range n.pieces {
 		for _, h := range p.holes {
-			if h.to.offset == n.End && h.from.offset < n.End && h.inserted[n.End-1] == nil {
+			if h.patch == nil && h.to.offset == n.End && h.from.offset < n.End && h.inserted[n.End-1] == nil {
 				h.inserted[n.End-1] = emptyBatch(n.MaxTimestamp)
 			}
 		}

@@ -270,16 +270,33 @@ func (w *segmentWalk) accept(b batch.Batch, position int64) {
 	if b.Count() > 0 {
 		w.maxTimestamp = max(w.maxTimestamp, b.MaxTimestamp())
 	}
+	if p := w.piece; position/seekBytes > int64(len(p.seeks)) {
+		p.seeks = append(p.seeks, boundary{w.End, position})
+	}
+	w.count(b)
+}
+
+// count takes in the log's next batch, from a segment or a patch.
+func (n *inspector) count(b batch.Batch) {
 	marker, _ := markerOf(b) // It has been decoded once.
 	if b.IsControl() {
-		w.MaxCoordinatorEpoch = max(w.MaxCoordinatorEpoch, marker.CoordinatorEpoch)
+		n.MaxCoordinatorEpoch = max(n.MaxCoordinatorEpoch, marker.CoordinatorEpoch)
 	}
-	w.End, w.LastEpoch = b.LastOffset()+1, b.LeaderEpoch()
-	w.MaxProducerID, w.MaxTimestamp = max(w.MaxProducerID, b.ProducerID()), max(w.MaxTimestamp, b.MaxTimestamp())
-	w.Batches, w.Bytes = w.Batches+1, w.Bytes+int64(len(b))
-	w.transactions.see(b, marker)
-	if w.options.Visit != nil {
-		w.options.Visit(w.Topic, b)
+	for _, h := range n.trailing {
+		h.next = &Position{b.BaseOffset(), b.LeaderEpoch()}
+	}
+	if n.trailing = nil; n.saved == nil || b.BaseOffset() >= n.saved.end {
+		n.epochs.begin(b.LeaderEpoch(), b.BaseOffset())
+		if b.BaseOffset() > max(n.End, n.Start) || int64(b.Count()) < offsetsIn(b) {
+			n.Purged = b.LastOffset() + 1 // Nothing tells what the missing records were.
+		}
+	}
+	n.End, n.LastEpoch = b.LastOffset()+1, b.LeaderEpoch()
+	n.MaxProducerID, n.MaxTimestamp = max(n.MaxProducerID, b.ProducerID()), max(n.MaxTimestamp, b.MaxTimestamp())
+	n.Batches, n.Bytes = n.Batches+1, n.Bytes+int64(len(b))
+	n.transactions.see(b, marker)
+	if n.options.Visit != nil {
+		n.options.Visit(n.Topic, b)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/protocol/batch"
 )
 
 // Repair makes the partition sound again, without the offsets in Lost. The others
@@ -42,25 +43,27 @@ func (n *Inspection) repair(ctx context.Context) error {
 		l.restore(n.saved)
 		l.segments = nil
 	}
-	ids := make([]segmentID, len(n.pieces))
-	for i, p := range n.pieces {
-		if ids[i] = p.segmentID; len(p.holes)+len(p.mends) > 0 {
-			ids[i] = n.nextGeneration(p.base)
-			if err := n.rewrite(ctx, p, ids[i]); err != nil {
-				return errors.Join(err, removeIfPresent(l.fs, l.path(ids[i].fileName(unfinishedSuffix))))
-			}
-		}
-	}
-	// Without a checkpoint a new segment counts as soon as it has its name, so what
-	// is in quarantine must be durable first.
-	if err := errors.Join(l.fs.SyncDir(l.directory()), l.fs.SyncDir(l.root)); err != nil {
+	ids, err := n.writePieces(ctx)
+	if err != nil {
 		return err
 	}
+	// The checkpoint knows more of the producers than the segments still do, unless the log was cut below it.
+	var savedEnd int64
+	if n.saved != nil && n.End >= n.saved.end {
+		savedEnd = n.saved.end
+	} else {
+		l.producers, l.transactions, l.epochs = producers{}, transactions{}, nil
+	}
+	var earlier history
 	for i, p := range n.pieces {
-		if err := n.adopt(ctx, p, ids[i]); err != nil {
+		if err := n.adopt(ctx, p, ids[i], savedEnd, &earlier); err != nil {
 			return err
 		}
 	}
+	if patchedFrom, isPatched := n.firstPatched(); isPatched {
+		earlier.takeIn(l, savedEnd, patchedFrom)
+	}
+	l.cleanedOffset, l.purged = min(l.cleanedOffset, n.End), min(max(l.purged, n.Purged), n.End)
 	l.offsets.Start, l.offsets.End = n.Start, n.End
 	l.dropBefore(n.Start)
 	if l.topic != "" {
@@ -83,6 +86,45 @@ func (n *Inspection) repair(ctx context.Context) error {
 		names = append(names, condemnedName)
 	}
 	return l.removeDurably(names)
+}
+
+// writePieces writes a new segment for each piece that changes, and returns the id that each piece then has.
+func (n *Inspection) writePieces(ctx context.Context) ([]segmentID, error) {
+	l := n.log
+	n.splitLarge(l.config.SegmentBytes)
+	ids := make([]segmentID, len(n.pieces))
+	for i, p := range n.pieces {
+		if ids[i] = p.segmentID; len(p.holes)+len(p.mends) == 0 && !p.isUnsynced {
+			continue
+		}
+		if !p.isSplit {
+			p.start = boundary{offset: p.base}
+		}
+		ids[i] = n.nextGeneration(p.start.offset)
+		if err := n.rewrite(ctx, p, ids[i]); err != nil {
+			return nil, errors.Join(err, removeIfPresent(l.fs, l.path(ids[i].fileName(unfinishedSuffix))))
+		}
+	}
+	// Without a checkpoint a new segment counts as soon as it has its name, so what
+	// is in quarantine must be durable first.
+	if err := errors.Join(l.fs.SyncDir(l.directory()), l.fs.SyncDir(l.root)); err != nil {
+		return nil, err
+	}
+	// For the same reason the later parts of a split piece go first, or their offsets
+	// could pass for a gap that compaction has left.
+	for i, p := range slices.Backward(n.pieces) {
+		if ids[i] == p.segmentID {
+			continue
+		}
+		err := l.fs.Rename(l.path(ids[i].fileName(unfinishedSuffix)), l.path(ids[i].fileName(segmentSuffix)))
+		if err == nil && p.isSplit {
+			err = l.fs.SyncDir(l.directory())
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return ids, nil
 }
 
 func (n *Inspection) nextGeneration(base int64) segmentID {
@@ -109,7 +151,7 @@ func (n *Inspection) rewrite(ctx context.Context, p *piece, id segmentID) (err e
 		defer func() { err = errors.Join(err, old.close()) }()
 	}
 	return writeSynced(l.fs, l.path(id.fileName(unfinishedSuffix)), func(w io.Writer) error {
-		c := l.scan(old, old.head(), 0)
+		c := l.scan(old, p.start, 0)
 		for _, h := range p.holes {
 			if err := errors.Join(p.copyBatches(ctx, w, c, h.from.position), n.quarantine(old, h), n.fill(w, h)); err != nil {
 				return err
@@ -123,15 +165,9 @@ func (n *Inspection) rewrite(ctx context.Context, p *piece, id segmentID) (err e
 // copyBatches copies from a cursor up to a position, mending on the way.
 func (p *piece) copyBatches(ctx context.Context, w io.Writer, c *cursor, limit int64) error {
 	for c.limit = limit; c.more() && ctx.Err() == nil; {
-		b, err := c.unchecked()
+		b, err := p.mendedBatch(c)
 		if err != nil {
 			return err
-		}
-		if right, wrong := p.mends[c.at.position]; wrong {
-			right.applyTo(b)
-		}
-		if b.Verify() != nil {
-			return c.damage("the batch has changed since it was inspected")
 		}
 		if _, err := w.Write(b); err != nil {
 			return err
@@ -141,8 +177,23 @@ func (p *piece) copyBatches(ctx context.Context, w io.Writer, c *cursor, limit i
 	return ctx.Err()
 }
 
+// mendedBatch returns the batch at a cursor, with the offset and leader epoch that it must have.
+func (p *piece) mendedBatch(c *cursor) (batch.Batch, error) {
+	b, err := c.unchecked()
+	if err != nil {
+		return nil, err
+	}
+	if right, wrong := p.mends[c.at.position]; wrong {
+		right.applyTo(b)
+	}
+	if b.Verify() != nil || b.BaseOffset() < c.at.offset {
+		return nil, c.damage("the batch has changed since it was inspected")
+	}
+	return b, nil
+}
+
 func (n *Inspection) quarantine(old *segment, h *hole) error {
-	if h.from.position == h.to.position {
+	if h.from.position == h.to.position || h.patch != nil {
 		return nil
 	}
 	name := fmt.Sprintf("%020d-%020d%s", h.from.offset, max(h.from.offset, h.to.offset-1), quarantineSuffix)
@@ -152,6 +203,12 @@ func (n *Inspection) quarantine(old *segment, h *hole) error {
 }
 
 func (n *Inspection) fill(w io.Writer, h *hole) error {
+	if h.patch != nil {
+		return n.log.eachBatch(h.patch, func(b batch.Batch) error {
+			_, err := w.Write(b)
+			return err
+		})
+	}
 	for _, offset := range slices.Sorted(maps.Keys(h.inserted)) {
 		epoch, _ := n.savedEpoch(offset)
 		if n.saved != nil && offset >= n.saved.end {
@@ -167,13 +224,8 @@ func (n *Inspection) fill(w io.Writer, h *hole) error {
 }
 
 // adopt adds a piece to the log's memory as the segment id, synced and with a new index.
-func (n *Inspection) adopt(ctx context.Context, p *piece, id segmentID) (err error) {
+func (n *Inspection) adopt(ctx context.Context, p *piece, id segmentID, savedEnd int64, earlier *history) (err error) {
 	l, s, size := n.log, newSegment(id), p.size
-	if id != p.segmentID {
-		if err := l.fs.Rename(l.path(id.fileName(unfinishedSuffix)), l.path(id.fileName(segmentSuffix))); err != nil {
-			return err
-		}
-	}
 	if err := l.openFile(s); err != nil {
 		return err
 	}
@@ -192,8 +244,8 @@ func (n *Inspection) adopt(ctx context.Context, p *piece, id segmentID) (err err
 		if err != nil {
 			return err
 		}
-		// The checkpoint knows more of the producers than the segments still do.
-		if n.saved != nil && b.BaseOffset() < n.saved.end {
+		if b.BaseOffset() < savedEnd {
+			earlier.see(b, marker)
 			s.extend(b, l.config.IndexIntervalBytes)
 		} else {
 			l.apply(s, b, marker, 0)
@@ -232,7 +284,7 @@ func writeSynced(files vfs.FS, path string, write func(io.Writer) error) error {
 }
 
 // Condemn marks the partition as damaged and changes nothing else. Open refuses it
-// from then on, which has a cluster copy it afresh. Repair lifts the mark.
+// from then on, which has a cluster mend it from the other replicas. Repair lifts the mark.
 func (n *Inspection) Condemn() error {
 	l := n.log
 	err := vfs.ReplaceFile(l.fs, l.path(condemnedName), nil)

@@ -18,7 +18,7 @@ var ErrNoSpace error = errcode.New(errcode.KafkaStorageError, "the broker's disk
 // IsSegment reports whether path names a file of records.
 func IsSegment(path string) bool {
 	suffix := filepath.Ext(path)
-	return suffix == segmentSuffix || suffix == unfinishedSuffix
+	return suffix == segmentSuffix || suffix == unfinishedSuffix || isPatchFile(path)
 }
 
 // write puts batches at the end of s, the last segment. The caller holds mu.

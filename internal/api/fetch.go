@@ -153,6 +153,9 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 			f.replicaID = -1 // It gets no follower's session either.
 		}
 	}
+	if f.isFollower() && replica.IsMendRequest(&f.request) {
+		return w.Write(f.call.correlationID, f.server.Replicas.ServeMend(&f.request))
+	}
 	round, err := f.server.sessions.begin(&f.request, f.isFollower(), time.Now(), f.positions)
 	if err != nil {
 		response.ErrorCode = errcode.Of(err)

@@ -35,7 +35,7 @@ const (
 	None Remedy = "none"
 	// Rebuild makes a file again from others, and loses nothing.
 	Rebuild Remedy = "rebuild"
-	// Refill has a replica copied afresh from its leader after the next start.
+	// Refill has a replica mended from the others after the next start.
 	Refill Remedy = "refill"
 	// Quarantine gives up offsets.
 	Quarantine Remedy = "quarantine"

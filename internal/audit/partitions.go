@@ -44,6 +44,7 @@ func (c *checker) checkPartition(ctx context.Context, key datadir.Key, isStored 
 	topic, state := c.describe(key)
 	options := log.InspectOptions{
 		FS: c.dir.Files(), Root: c.dir.PartitionsPath(), Topic: topic.Name, Key: key, Bounds: c.dir.Listed[key], ManifestLost: c.dir.Listed == nil,
+		IsCompacted: c.Settings.Topic(topic.Configs).Compact, SkipUnreadable: true,
 	}
 	path := log.Directory(options.Root, key)
 	if c.image != nil && state == nil && !isStored {

@@ -64,6 +64,7 @@ type Partition struct {
 	isReported bool
 	// isDamaged says that it went offline for damage. It is set before Set.repair is told.
 	isDamaged bool
+	mending   mending
 
 	// term is held while a fetcher changes the log, which may wait for the disk,
 	// and while the leader epoch changes. It is taken before mu.

@@ -63,6 +63,8 @@ func (s *Set) drop(p *Partition) {
 
 // discard removes a replica's files, and tries until that works or ctx ends.
 func (s *Set) discard(ctx context.Context, p *Partition) (isGone bool) {
+	p.mending.files.Lock()
+	defer p.mending.files.Unlock()
 	if p.log != nil && p.log.Remove() == nil {
 		return true
 	}
@@ -72,7 +74,7 @@ func (s *Set) discard(ctx context.Context, p *Partition) (isGone bool) {
 			return true
 		}
 		s.complaints.Warn("cannot remove the files of a replica", "topic", p.topic.name, "partition", p.index, "error", err)
-		pause(ctx, refillDelay)
+		pause(ctx, repairDelay)
 	}
 	return false
 }

@@ -9,8 +9,8 @@
 // so neither a producer nor a consumer is told of a record that a power cut could
 // take back.
 //
-// An I/O error or damage takes a replica offline, and is never retried. If the
-// partition has another leader that serves, the replica is then copied afresh.
+// An I/O error or damage takes a replica offline, and is never retried. What
+// it has lost is then fetched from the other replicas, as mend.go describes.
 //
 // Set and Partition are safe for concurrent use. A Partition's lock is taken
 // before its log's, and is not held while the disk syncs or a waiter is called.
@@ -86,7 +86,7 @@ type Set struct {
 	tasks                      tasks
 	syncer                     syncer
 	proposals                  backlog[*proposal]
-	repairs                    backlog[*Partition]
+	repairs, mends             backlog[*Partition]
 	leaderQuota, followerQuota quota
 	forwarding                 forwarding
 	dropper                    space.Dropper
@@ -140,7 +140,8 @@ func NewSet(options Options) *Set {
 	s.dropper = s.shed
 	s.tasks.ctx, s.tasks.cancel = context.WithCancel(context.Background())
 	s.proposals = backlog[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}
-	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repair, retryDelay: refillDelay}
+	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repair, retryDelay: repairDelay}
+	s.mends = backlog[*Partition]{tasks: &s.tasks, work: s.mend, retryDelay: repairDelay / 4}
 	return s
 }
 

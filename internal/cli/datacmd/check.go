@@ -89,7 +89,7 @@ func printReport(w io.Writer, report *audit.Report) {
 	remedies := map[audit.Remedy]string{
 		audit.None:       "no damage",
 		audit.Rebuild:    "damage; a repair loses nothing",
-		audit.Refill:     "damage; a repair has the replica copied from its leader",
+		audit.Refill:     "damage; a repair has the replica mended from the others",
 		audit.Quarantine: "damage; a repair gives up records of this partition",
 		audit.Manual:     "damage; --repair cannot mend it",
 	}

@@ -2,12 +2,9 @@ package datacmd
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -123,7 +120,7 @@ func TestCheckFindsMetadataThatIsOlderThanThePartitions(t *testing.T) {
 	s.wantOffsets("later", 0, "[0 1]")
 }
 
-func TestRepairHasADamagedReplicaCopiedAndGivesUpNothing(t *testing.T) {
+func TestRepairHasADamagedReplicaMendedAndGivesUpNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 3, "min.insync.replicas", "3")
 	s.start(1, 2, 3)
@@ -133,9 +130,9 @@ func TestRepairHasADamagedReplicaCopiedAndGivesUpNothing(t *testing.T) {
 	segment := filepath.Join(s.partitionDir(2, "orders", 0), "00000000000000000000.log")
 	s.stop(2)
 	s.flip(segment, secondBatch)
-	s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(2)), "copied from its leader")
+	s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(2)), "mended from the others")
 	s.start(2)
-	s.await("the replica is replaced", func() bool { return strings.Contains(s.log(), "copying a damaged replica afresh") })
+	s.await("the replica is replaced", func() bool { return strings.Contains(s.log(), "mended a replica") })
 	s.wantOffsets("orders", 0, "[0 1 2 3]")
 	s.stop(1, 2, 3)
 	var report audit.Report
@@ -144,7 +141,7 @@ func TestRepairHasADamagedReplicaCopiedAndGivesUpNothing(t *testing.T) {
 	}
 }
 
-func TestADamagedReplicaIsKeptWhileItsLeaderIsDamagedToo(t *testing.T) {
+func TestReplicasThatWereAllMarkedAsDamagedMendEachOther(t *testing.T) {
 	t.Parallel()
 	s, all := newSite(t, 3), []int32{1, 2, 3}
 	s.start(all...)
@@ -159,20 +156,15 @@ func TestADamagedReplicaIsKeptWhileItsLeaderIsDamagedToo(t *testing.T) {
 	// Each node counts on the others, and each has records that they have lost.
 	for i, id := range all {
 		s.flip(segments[i], 100+400*i)
-		s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(id)), "copied from its leader")
+		s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(id)), "mended from the others")
 	}
 	s.start(all...)
-	s.await("both followers have decided", func() bool {
-		return !slices.ContainsFunc(all, func(id int32) bool {
-			decided := regexp.MustCompile(fmt.Sprintf(`(keeping|copying) a damaged replica.* self=%d `, id))
-			return s.nodes[id].Image().Topic("orders").Partitions[0].Leader != id && !decided.MatchString(s.log())
-		})
-	})
+	s.await("all three are mended", func() bool { return strings.Count(s.log(), "mended a replica") == 3 })
+	s.awaitHealth(3)
+	s.wantOffsets("orders", 0, "[0 1 2 3]")
 	s.stop(all...)
-	for _, segment := range segments {
-		if info, err := os.Stat(segment); err != nil || info.Size() < 4*300 {
-			t.Errorf("%s is gone or empty: %v", segment, err)
-		}
+	for _, id := range all {
+		s.minnow(cli.ExitSuccess, "check", "--data-dir", s.dir(id))
 	}
 }
 

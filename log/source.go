@@ -1,0 +1,99 @@
+package log
+
+import (
+	"errors"
+	"slices"
+	"sort"
+)
+
+// seekBytes is how far apart the places are at which a read of an inspected piece can begin.
+const seekBytes = 1 << 20
+
+// ErrAlsoLost is the answer of a damaged replica that is asked for offsets in one of its own holes.
+var ErrAlsoLost = errors.New("this replica has lost those offsets too")
+
+// ReadPart returns sound batches of an inspected replica from an offset on, for
+// another replica that has lost them. With ErrAlsoLost, the part's To is the next
+// offset worth asking for. It may run beside other calls of itself, Shares and
+// SavePatch, but not beside Repair or Mend.
+func (n *Inspection) ReadPart(offset, maxBytes int64) (part Part, err error) {
+	part = Part{From: offset, To: offset, Purged: n.Purged}
+	i := slices.IndexFunc(n.pieces, func(p *piece) bool { return p.end > offset })
+	if i < 0 || offset < n.Start {
+		part.To = max(offset, n.Start)
+		return part, ErrAlsoLost
+	}
+	p := n.pieces[i]
+	from, to := boundary{offset: p.base}, boundary{p.end, p.size}
+	for _, h := range p.holes {
+		if h.to.offset <= offset {
+			from = h.to
+			continue
+		}
+		if h.from.offset <= offset {
+			part.To = h.to.offset
+			return part, ErrAlsoLost
+		}
+		to = h.from
+		break
+	}
+	if j := sort.Search(len(p.seeks), func(j int) bool { return p.seeks[j].offset > offset }); j > 0 && p.seeks[j-1].position > from.position {
+		from = p.seeks[j-1]
+	}
+	if from.position == to.position {
+		part.To = to.offset
+		return part, nil
+	}
+	s := newSegment(p.segmentID)
+	if err := n.log.openFile(s); err != nil {
+		return part, err
+	}
+	defer func() { err = errors.Join(err, s.close()) }()
+	for c := n.log.scan(s, from, to.position); c.more(); {
+		b, err := p.mendedBatch(c)
+		if err != nil {
+			return part, err
+		}
+		if len(part.Batches) > 0 && int64(len(part.Batches)+len(b)) > maxBytes {
+			return part, nil
+		}
+		if b.LastOffset() >= offset {
+			part.Batches, part.To = append(part.Batches, b...), b.LastOffset()+1
+		}
+		c.advance(b)
+	}
+	part.To = to.offset
+	return part, nil
+}
+
+// Shares reports whether an inspected replica's history passes through a position.
+func (n *Inspection) Shares(position Position) bool {
+	return n.epochs.reach(position, n.StoredEnd)
+}
+
+// ReadPart is Inspection.ReadPart for a replica that is open.
+func (l *Log) ReadPart(offset int64, maxBytes int32) (Part, error) {
+	fetched, err := l.Read(offset, ToLogEnd, maxBytes, true)
+	defer fetched.Records.Release()
+	part := Part{From: offset, To: fetched.Next, Purged: l.Purged()}
+	if err == nil {
+		part.Batches, err = fetched.Records.AppendTo(nil)
+	}
+	return part, err
+}
+
+// Shares reports whether the log's history passes through a position.
+func (l *Log) Shares(position Position) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.epochs.reach(position, l.offsets.End)
+}
+
+// Truncations counts how often the log has been truncated or reset since it was opened.
+func (l *Log) Truncations() uint32 { return l.cuts.Load() }
+
+// reach reports whether a position's epoch is among these, and goes on beyond its offset.
+func (e epochs) reach(position Position, logEnd int64) bool {
+	i := slices.IndexFunc(e, func(start epochStart) bool { return start.epoch == position.Epoch })
+	return i >= 0 && position.Offset < logEnd && (i+1 == len(e) || position.Offset < e[i+1].offset)
+}
