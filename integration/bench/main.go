@@ -22,7 +22,7 @@ type scenario struct {
 func scenarios() []scenario {
 	return []scenario{
 		{"start", measureStart}, {"cached", measureCached}, {"fsynced", measureFsynced}, {"partitions", measurePartitions},
-		{"cluster", measureCluster}, {"tools", measureTools},
+		{"old", measureOld}, {"cluster", measureCluster}, {"tools", measureTools},
 	}
 }
 

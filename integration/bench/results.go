@@ -23,6 +23,8 @@ const (
 	bulkProduceCPU
 	bulkFetch
 	bulkFetchCPU
+	oldFetch
+	oldFetchCPU
 	smallProduce
 	medianLatency
 	tailLatency
@@ -56,6 +58,8 @@ func (r row) heading() heading {
 		bulkProduceCPU:  {"Bulk produce, broker CPU", "s/GB", 3},
 		bulkFetch:       {"Bulk fetch", "MB/s", 1.5},
 		bulkFetchCPU:    {"Bulk fetch, broker CPU", "s/GB", 2},
+		oldFetch:        {"Bulk fetch of old records", "MB/s", 1},
+		oldFetchCPU:     {"Bulk fetch of old records, broker CPU", "s/GB", 0},
 		smallProduce:    {"Small produces", "requests/s", 4},
 		medianLatency:   {"Send to waiting consumer, p50", "ms", 2.5},
 		tailLatency:     {"Send to waiting consumer, p99", "ms", 2.5},

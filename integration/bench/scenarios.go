@@ -101,6 +101,25 @@ func measureCached(s *session) {
 	})
 }
 
+// measureOld reads records from before a restart, which Minnow verifies before it sends them. They are in the page
+// cache, where verifying costs the most in comparison.
+func measureOld(s *session) {
+	durable := slices.DeleteFunc(slices.Clone(s.products), func(p product) bool { return p.name == kfake })
+	stored, records := make(map[*deployment]topic), int64(0)
+	s.compete(contest{products: durable, size: 1, mode: cached}, func(d *deployment, add func(row, float64), isWarmUp bool) {
+		if isWarmUp {
+			writing := bulk(s.scaled(bulkRequests))
+			written, spent := d.produce(writing)
+			d.kill()
+			d.launch()
+			stored[d], records = d.awaitServing(writing.partitions, written.name)[0], spent.records
+		}
+		spent := d.fetch(stored[d], records, isWarmUp)
+		add(oldFetch, spent.megabytesPerSecond())
+		add(oldFetchCPU, spent.cpuPerGigabyte())
+	})
+}
+
 func measureFsynced(s *session) {
 	s.compete(contest{products: s.products, size: 1, mode: fsynced, bare: limitFsynced}, func(d *deployment, add func(row, float64), isWarmUp bool) {
 		requests := s.scaled(16_000)
