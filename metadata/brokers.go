@@ -18,8 +18,8 @@ type incarnation struct {
 type (
 	// registration is answered with the broker's new epoch.
 	registration struct {
-		broker            Broker
-		mayHaveLostWrites bool
+		broker  Broker
+		lastRun LastRun
 	}
 	// heartbeat keeps a session alive. It unfences a broker that has seen itself
 	// fenced, and so knows what it no longer leads.
@@ -60,19 +60,34 @@ func (c *controller) register(message registration) outcome {
 	// A broker that was unregistered may have been wiped since, too. One without a
 	// directory was given up by a recovery, which left it only what nobody else has.
 	r.emptied = previous == nil || previous.DirectoryID != broker.DirectoryID && previous.DirectoryID != [16]byte{}
-	if r.emptied || message.mayHaveLostWrites {
+	isVerified := previous != nil && previous.Epoch == message.lastRun.CleanShutdownEpoch
+	canCompareLogs := c.image.formatLevel >= VerifiedReplicasLevel
+	if r.emptied || message.lastRun.MayHaveLostWrites && !canCompareLogs {
 		r.distrusted = broker.ID
 	}
 	if previous == nil {
 		r.growInternalTopics(broker.ID)
 	}
 	decided := r.everyPartition(func(p *Partition) bool {
-		// A sole replica is the best there is, whatever it has lost.
-		if r.distrusted == NoLeader || len(p.Replicas) == 1 || !slices.Contains(p.Replicas, broker.ID) {
-			return p.Leader == NoLeader
+		switch {
+		case !slices.Contains(p.Replicas, broker.ID):
+		case len(p.Replicas) == 1:
+			// A sole replica is the best there is, whatever it has lost.
+			if r.emptied && canCompareLogs {
+				*p = p.withUncleanEpoch(p.LeaderEpoch + 1)
+				return true
+			}
+		case r.distrusted == broker.ID:
+			p.ISR = without(p.ISR, broker.ID)
+			return true
+		case !isVerified && canCompareLogs && slices.Contains(p.complete(), broker.ID):
+			*p = p.withUnverified(append(without(p.Unverified(), broker.ID), broker.ID))
+			if p.Leader == broker.ID {
+				p.Leader = NoLeader
+			}
+			return true
 		}
-		p.ISR = without(p.ISR, broker.ID)
-		return true
+		return !p.TakesWrites()
 	})
 	// This record comes last, so that every partition which the broker then leads gets a new epoch.
 	decided.records, decided.response = append(decided.records, brokerRecord(&broker)), broker.Epoch
@@ -126,7 +141,7 @@ func (c *controller) shutDown(message shutdown) outcome {
 			return false
 		}
 		p.ISR = without(p.ISR, broker.ID)
-		return p.Leader != broker.ID || r.firstActive(p.Replicas, slices.Concat(p.ISR, p.Eligible())) != NoLeader
+		return p.Leader != broker.ID || r.firstVerified(*p, p.complete()) != NoLeader
 	}).withState(broker, "moved leadership away from a broker that is shutting down")
 }
 

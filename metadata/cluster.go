@@ -32,6 +32,19 @@ func (c *controller) found() outcome {
 	}}
 }
 
+// allNodesUpgraded tells the controller that every node understands formatLevel.
+type allNodesUpgraded struct{}
+
+// formatRaised is the effect of raising the format level.
+type formatRaised struct{}
+
+func (c *controller) raiseFormatLevel() outcome {
+	if c.image.formatLevel >= formatLevel {
+		return outcome{}
+	}
+	return outcome{records: []*record.Record{formatRecord(formatLevel)}, effects: []any{formatRaised{}}}
+}
+
 func (c *controller) reserveProducerIDs() outcome {
 	first := c.image.nextProducerID
 	return outcome{response: first, records: []*record.Record{producerIDsRecord(first + producerIDBlock)}}

@@ -108,7 +108,7 @@ func (c *cluster) launch(m *member) error {
 	defer cancel()
 	var err error
 	if m.Node, err = Start(ctx, options); err == nil && options.Settings.IsBroker() {
-		m.epoch, err = m.Register(ctx, Broker{ID: m.id}, false)
+		m.epoch, err = m.Register(ctx, Broker{ID: m.id}, LastRun{})
 	}
 	return err
 }

@@ -39,6 +39,8 @@ type controller struct {
 	now time.Time
 	// lastHeard starts the session of each unfenced broker.
 	lastHeard map[int32]time.Time
+	// comparisons holds what brokers have reported of the logs of partitions that await an election.
+	comparisons map[partitionKey]*comparison
 	// electionDue says that a change of configs may have allowed an unclean election.
 	electionDue bool
 	// lastRebalance is when first replicas were last offered the lead, or the controller began.
@@ -61,7 +63,10 @@ type barrier struct{}
 // newController returns a controller that starts, at its first step,
 // from the image that committed then returns.
 func newController(settings *config.Settings, committed func() *Image, random *rand.Rand) *controller {
-	return &controller{static: settings, committed: committed, random: random, lastHeard: make(map[int32]time.Time)}
+	return &controller{
+		static: settings, committed: committed, random: random,
+		lastHeard: make(map[int32]time.Time), comparisons: make(map[partitionKey]*comparison),
+	}
 }
 
 // Apply takes a proposed record into the speculative image.
@@ -155,6 +160,10 @@ func (c *controller) decide(message any) outcome {
 		return c.loseContact(message)
 	case damage:
 		return c.distrustReplica(message)
+	case logReports:
+		return c.takeLogReports(message)
+	case allNodesUpgraded:
+		return c.raiseFormatLevel()
 	case *kmsg.AlterPartitionRequest:
 		return c.alterPartition(message)
 	case producerIDsWanted:

@@ -133,7 +133,7 @@ func (p *promises) runLife(store quorum.Store, life, workers int) {
 
 	refusals := make([]error, workers+1)
 	var epoch int64
-	if epoch, refusals[workers] = node.Register(p.t.Context(), Broker{ID: 1}, false); refusals[workers] == nil {
+	if epoch, refusals[workers] = node.Register(p.t.Context(), Broker{ID: 1}, LastRun{}); refusals[workers] == nil {
 		if epoch <= p.lastBrokerEpoch {
 			p.t.Errorf("broker epoch %d came after %d", epoch, p.lastBrokerEpoch)
 		}

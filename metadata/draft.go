@@ -196,9 +196,9 @@ func editTopic(topic *Topic, edit func(*Topic, *Partition) bool) *Topic {
 }
 
 // forgetEligible answers a change of the minimum ISR, after which a leader may
-// commit what the eligible replicas lack. Without a leader nothing is committed.
+// commit what the eligible replicas lack. Without writes nothing is committed.
 func forgetEligible(_ *Topic, partition *Partition) bool {
-	if partition.Leader == NoLeader || len(partition.Eligible()) == 0 {
+	if !partition.TakesWrites() || len(partition.Eligible()) == 0 {
 		return false
 	}
 	*partition = partition.withEligible(nil, nil)

@@ -10,6 +10,15 @@ func (n *Node) perform(_ context.Context, effect any) any {
 	case uncleanElection:
 		n.logger.Warn("elected a leader that may lack acknowledged records",
 			"topic", effect.topic, "partition", effect.partition, "leader", effect.leader)
+	case readOnlyElection:
+		n.logger.Warn("a partition is read-only, because its leader restarted after a crash and may lack acknowledged records: "+
+			"start one of the missing replicas, or else ask for an unclean election",
+			"topic", effect.topic, "partition", effect.partition, "leader", effect.leader, "missing", effect.missing)
+	case leaderReplaced:
+		n.logger.Warn("replaced a leader that lacks committed records by a follower that has them",
+			"topic", effect.topic, "partition", effect.partition, "previous", effect.previous, "leader", effect.leader)
+	case formatRaised:
+		n.logger.Info("every node is upgraded, so the metadata now has the new format", "level", formatLevel)
 	case leadersRebalanced:
 		n.logger.Info("gave partitions back to their preferred leaders", "partitions", effect.partitions)
 	case brokerEvent:

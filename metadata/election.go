@@ -7,7 +7,7 @@ import (
 )
 
 // revision collects the changes that one step makes to partitions. Every change
-// of a leader, an ISR or the replicas goes through settle.
+// of a leader, an ISR or the replicas goes through store.
 type revision struct {
 	image    *Image
 	settings *config.Settings
@@ -16,9 +16,8 @@ type revision struct {
 	// distrusted is a broker whose replicas may lack what they once had, or NoLeader.
 	distrusted int32
 	// emptied says that they have nothing at all.
-	emptied bool
-	// unclean allows unclean elections whatever the configs say.
-	unclean bool
+	emptied     bool
+	comparisons map[partitionKey]*comparison
 
 	configs map[*Topic]*config.Topic
 	order   []*Topic
@@ -34,7 +33,7 @@ type uncleanElection struct {
 
 func (c *controller) revise() *revision {
 	return &revision{
-		image: c.image, settings: c.settings(), distrusted: NoLeader,
+		image: c.image, settings: c.settings(), distrusted: NoLeader, comparisons: c.comparisons,
 		configs: make(map[*Topic]*config.Topic), changed: make(map[*Topic]map[int32]Partition),
 	}
 }
@@ -48,27 +47,36 @@ func (r *revision) current(topic *Topic, index int32) Partition {
 }
 
 // settle takes a partition to the state next, and returns what that comes to.
-// It ends a reassignment that is done, elects a leader unless next has one in its
-// ISR, keeps the eligible replicas up to date, and raises the epochs if anything changed.
+// It ends a reassignment that is done, elects a leader unless next has a verified one
+// in its ISR, and keeps the eligible replicas up to date.
 func (r *revision) settle(topic *Topic, index int32, next Partition) Partition {
-	old := r.current(topic, index)
-	next = r.withStandbys(old, r.completed(next))
-	if !slices.Contains(next.ISR, next.Leader) {
+	next = r.withStandbys(r.current(topic, index), r.completed(next))
+	if !slices.Contains(next.ISR, next.Leader) || !next.TakesWrites() {
 		next = r.completed(r.elect(topic, index, next))
 	}
-	if next.Leader != NoLeader {
+	return r.store(topic, index, next)
+}
+
+// store makes next the partition's state, and raises the epochs if anything changed.
+func (r *revision) store(topic *Topic, index int32, next Partition) Partition {
+	old := r.current(topic, index)
+	if next.TakesWrites() {
 		eligible := next.Eligible()
 		if len(eligible) > 0 && len(next.ISR) >= min(int(r.configOf(topic).MinInSyncReplicas), len(next.Replicas)) {
 			eligible = nil
 		}
 		next = next.withEligible(eligible, nil)
 	}
+	if unverified := next.Unverified(); len(unverified) > 0 {
+		next = next.withUnverified(without(unverified, without(unverified, next.complete()...)...))
+	}
 	if next.equal(old) {
 		return old
 	}
 	next.LeaderEpoch, next.PartitionEpoch = old.LeaderEpoch, old.PartitionEpoch+1
+	isNewLeadership := next.Leader != old.Leader || next.TakesWrites() != old.TakesWrites() || next.UncleanEpoch() != old.UncleanEpoch()
 	// A new epoch also turns away the fetches of a replica that was dropped.
-	if next.Leader != old.Leader || len(without(old.Replicas, next.Replicas...)) > 0 {
+	if isNewLeadership || len(without(old.Replicas, next.Replicas...)) > 0 {
 		next.LeaderEpoch++
 	}
 	if r.changed[topic] == nil {
@@ -94,32 +102,57 @@ func (r *revision) withStandbys(old, next Partition) Partition {
 	return next.withEligible(eligible, lastKnown)
 }
 
-// elect prefers replicas that have all that is committed: the ISR, and then the
-// eligible ones. Among equals, the order of the replicas decides.
+// elect prefers verified replicas that have all that is committed: the ISR, and then
+// the eligible ones. Among equals, the order of the replicas decides. If only unverified
+// ones are running, it leaves the choice to compareLogs.
 func (r *revision) elect(topic *Topic, index int32, p Partition) Partition {
-	if p.Leader = r.firstActive(p.Replicas, p.ISR); p.Leader != NoLeader {
+	if leader := r.firstVerified(p, p.ISR); leader != NoLeader {
+		p.Leader = leader
 		return p
 	}
-	// Any that are left in the ISR cannot lead for now, and so can only stand by.
-	eligible := slices.Concat(p.ISR, p.Eligible())
-	if p.Leader = r.firstActive(p.Replicas, eligible); p.Leader != NoLeader {
-		p.ISR = []int32{p.Leader}
-		return p.withEligible(without(eligible, p.Leader), nil)
+	complete := p.complete()
+	if leader := r.firstVerified(p, complete); leader != NoLeader {
+		return p.ledBy(leader)
 	}
-	if len(eligible) == 0 {
-		p.Leader = r.firstActive(p.Replicas, p.LastKnownEligible())
+	if slices.Contains(p.ISR, p.Leader) {
+		return p // The read-only leader stays.
 	}
-	if p.Leader == NoLeader && (r.unclean || len(p.Replicas) == 1 || r.configOf(topic).UncleanElection) {
-		p.Leader = r.firstActive(p.Replicas, p.Replicas)
+	leader := NoLeader
+	if len(complete) == 0 {
+		leader = r.firstActive(p.Replicas, p.LastKnownEligible())
 	}
-	if p.ISR = nil; p.Leader == NoLeader {
-		return p.withEligible(eligible, p.LastKnownEligible())
+	awaitsComparison := r.firstActive(p.Replicas, complete) != NoLeader
+	if leader == NoLeader && !awaitsComparison && (len(p.Replicas) == 1 || r.configOf(topic).UncleanElection) {
+		leader = r.firstActive(p.Replicas, p.Replicas)
 	}
-	if len(p.Replicas) > 1 {
-		r.effects = append(r.effects, uncleanElection{topic: topic.Name, partition: index, leader: p.Leader})
+	switch {
+	case leader == NoLeader:
+		// Any that are left in the ISR cannot lead for now, and so can only stand by.
+		p.Leader, p.ISR = NoLeader, nil
+		return p.withEligible(complete, p.LastKnownEligible())
+	case len(p.Replicas) == 1:
+		return p.ledBy(leader)
+	default:
+		return r.electUnclean(topic, index, p, leader)
 	}
-	p.ISR = []int32{p.Leader}
-	return p.withEligible(nil, nil)
+}
+
+// electUnclean makes the log of one replica the partition's, whatever it lacks. From
+// then on the other replicas may truncate committed records to match it.
+func (r *revision) electUnclean(topic *Topic, index int32, p Partition, leader int32) Partition {
+	r.effects = append(r.effects, uncleanElection{topic: topic.Name, partition: index, leader: leader})
+	if leader != p.Leader || !p.TakesWrites() {
+		p = p.ledBy(leader).withEligible(nil, nil)
+	}
+	if r.image.formatLevel < VerifiedReplicasLevel {
+		return p
+	}
+	return p.withUncleanEpoch(r.current(topic, index).LeaderEpoch + 1)
+}
+
+// firstVerified returns the first running replica among some that needs no comparison to lead.
+func (r *revision) firstVerified(p Partition, among []int32) int32 {
+	return r.firstActive(p.Replicas, without(among, p.Unverified()...))
 }
 
 func (r *revision) firstActive(replicas, among []int32) int32 {
@@ -159,7 +192,7 @@ func (r *revision) everyPartition(edit func(*Partition) bool) outcome {
 }
 
 func (r *revision) electWhereLeaderless() outcome {
-	return r.everyPartition(func(p *Partition) bool { return p.Leader == NoLeader })
+	return r.everyPartition(func(p *Partition) bool { return !p.TakesWrites() })
 }
 
 // outcome returns the changes made, with a response.

@@ -136,10 +136,13 @@ func dump(image *Image) string {
 
 func dumpPartition(p Partition) string {
 	text := fmt.Appendf(nil, "leader %d, epochs %d/%d, replicas %v, ISR %v", p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.Replicas, p.ISR)
-	for position, brokers := range [][]int32{p.Eligible(), p.LastKnownEligible(), p.Adding(), p.Removing()} {
+	for position, brokers := range [][]int32{p.Eligible(), p.LastKnownEligible(), p.Unverified(), p.Adding(), p.Removing()} {
 		if len(brokers) > 0 {
-			text = fmt.Appendf(text, ", %s %v", []string{"eligible", "last known", "adding", "removing"}[position], brokers)
+			text = fmt.Appendf(text, ", %s %v", []string{"eligible", "last known", "unverified", "adding", "removing"}[position], brokers)
 		}
+	}
+	if p.UncleanEpoch() > 0 {
+		text = fmt.Appendf(text, ", unclean epoch %d", p.UncleanEpoch())
 	}
 	return string(text)
 }

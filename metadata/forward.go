@@ -186,7 +186,11 @@ func encodeCall(message any) (*wire.Call, error) {
 		if err != nil {
 			return nil, errcode.New(errcode.InvalidRequest, "the registration cannot be sent: %v", err)
 		}
-		call.Kind = &wire.Call_Registration{Registration: &wire.Registration{Broker: broker, MayHaveLostWrites: m.mayHaveLostWrites}}
+		call.Kind = &wire.Call_Registration{Registration: &wire.Registration{
+			Broker: broker, MayHaveLostWrites: m.lastRun.MayHaveLostWrites, CleanShutdownEpoch: m.lastRun.CleanShutdownEpoch,
+		}}
+	case logReports:
+		call.Kind = &wire.Call_LogReports{LogReports: m.encode()}
 	case heartbeat:
 		call.Kind = &wire.Call_Heartbeat{Heartbeat: &wire.Heartbeat{Sender: m.encode(), KnowsFenced: m.knowsFenced}}
 	case shutdown:
@@ -215,7 +219,10 @@ func decodeCall(call *wire.Call) (any, error) {
 		if proto.Unmarshal(kind.Registration.GetBroker(), &registered) != nil || registered.GetBrokerRegistered() == nil {
 			return nil, errors.New("it has no broker")
 		}
-		return registration{broker: *decodeBroker(registered.GetBrokerRegistered()), mayHaveLostWrites: kind.Registration.GetMayHaveLostWrites()}, nil
+		lastRun := LastRun{CleanShutdownEpoch: kind.Registration.GetCleanShutdownEpoch(), MayHaveLostWrites: kind.Registration.GetMayHaveLostWrites()}
+		return registration{broker: *decodeBroker(registered.GetBrokerRegistered()), lastRun: lastRun}, nil
+	case *wire.Call_LogReports:
+		return decodeLogReports(kind.LogReports), nil
 	case *wire.Call_Heartbeat:
 		return heartbeat{decodeIncarnation(kind.Heartbeat.GetSender()), kind.Heartbeat.GetKnowsFenced()}, nil
 	case *wire.Call_Shutdown:
@@ -247,4 +254,28 @@ func (i incarnation) encode() *wire.Incarnation { return &wire.Incarnation{Id: i
 
 func decodeIncarnation(encoded *wire.Incarnation) incarnation {
 	return incarnation{id: encoded.GetId(), epoch: encoded.GetEpoch()}
+}
+
+func (m logReports) encode() *wire.LogReports {
+	encoded := &wire.LogReports{Sender: m.incarnation.encode()}
+	for _, r := range m.reports {
+		encoded.Reports = append(encoded.Reports, &wire.LogReport{
+			TopicId: r.TopicID[:], Partition: r.Partition, LeaderEpoch: r.LeaderEpoch, Reason: int32(r.Reason),
+			LastEpoch: r.LastEpoch, End: r.End, HighWatermark: r.HighWatermark, MayHaveLostWrites: r.MayHaveLostWrites,
+		})
+	}
+	return encoded
+}
+
+func decodeLogReports(encoded *wire.LogReports) logReports {
+	message := logReports{incarnation: decodeIncarnation(encoded.GetSender())}
+	for _, r := range encoded.GetReports() {
+		report := LogReport{
+			Partition: r.GetPartition(), LeaderEpoch: r.GetLeaderEpoch(), Reason: ReportReason(r.GetReason()),
+			LastEpoch: r.GetLastEpoch(), End: r.GetEnd(), HighWatermark: r.GetHighWatermark(), MayHaveLostWrites: r.GetMayHaveLostWrites(),
+		}
+		copy(report.TopicID[:], r.GetTopicId())
+		message.reports = append(message.reports, report)
+	}
+	return message
 }

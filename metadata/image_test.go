@@ -53,7 +53,7 @@ func randomStep(r *rig, random *rand.Rand) {
 	default:
 		index := random.Int32N(int32(len(topic.Partitions)))
 		partition := topic.Partitions[index]
-		partition.Leader, partition.ISR = NoLeader, partition.ISR[:1]
+		partition.Leader, partition.ISR = NoLeader, partition.ISR[:min(1, len(partition.ISR))]
 		r.write(changedPartitionsRecord(topic.ID, map[int32]Partition{index: partition}))
 	}
 }

@@ -62,7 +62,7 @@ func (r *revision) checkISR(sender int32, topic *Topic, proposal kmsg.AlterParti
 		return p, errcode.NotController
 	case proposal.LeaderEpoch < p.LeaderEpoch:
 		return p, errcode.FencedLeaderEpoch
-	case sender != p.Leader:
+	case sender != p.Leader || !p.TakesWrites():
 		return p, errcode.InvalidRequest
 	case proposal.PartitionEpoch < p.PartitionEpoch:
 		return p, errcode.InvalidUpdateVersion
@@ -85,6 +85,10 @@ func (r *revision) checkISR(sender int32, topic *Topic, proposal kmsg.AlterParti
 		if !isCurrent && !slices.Contains(p.ISR, member.BrokerID) {
 			return p, errcode.IneligibleReplica
 		}
+		// A leader states the epoch of an unverified replica only once it has caught up.
+		if isCurrent && member.BrokerEpoch != anyEpoch && slices.Contains(p.Unverified(), member.BrokerID) {
+			p = p.withUnverified(without(p.Unverified(), member.BrokerID))
+		}
 	}
 	p.ISR = isr
 	return p, errcode.None
@@ -99,7 +103,7 @@ func (c *controller) distrustReplica(message damage) outcome {
 	if topic == nil || message.partition < 0 || int(message.partition) >= len(topic.Partitions) {
 		return r.outcome(done{})
 	}
-	if p := topic.Partitions[message.partition]; len(without(slices.Concat(p.ISR, p.Eligible()), message.id)) > 0 {
+	if p := topic.Partitions[message.partition]; len(without(p.complete(), message.id)) > 0 {
 		// Taking the broker for fenced keeps even an unclean election from choosing it.
 		r.changing, r.distrusted, r.emptied = &Broker{ID: message.id, Fenced: true}, message.id, true
 		// The new epoch shuts out a proposal on its way that would add the replica.

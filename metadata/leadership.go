@@ -1,6 +1,8 @@
 package metadata
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -11,15 +13,15 @@ import (
 
 // The election types of ElectLeaders.
 const (
-	electPreferred = 0
-	electUnclean   = 1
+	preferredElectionType = 0
+	uncleanElectionType   = 1
 )
 
 // leadersRebalanced is the effect of giving partitions back to their first replicas.
 type leadersRebalanced struct{ partitions int }
 
 func (c *controller) electLeaders(request *kmsg.ElectLeadersRequest) outcome {
-	if request.ElectionType != electPreferred && request.ElectionType != electUnclean {
+	if request.ElectionType != preferredElectionType && request.ElectionType != uncleanElectionType {
 		return refuse(errcode.InvalidRequest, "there is no election type %d", request.ElectionType)
 	}
 	if total(request.Topics, func(t kmsg.ElectLeadersRequestTopic) int { return len(t.Partitions) }) > maxNamedPartitions {
@@ -32,7 +34,6 @@ func (c *controller) electLeaders(request *kmsg.ElectLeadersRequest) outcome {
 		}
 	}
 	r := c.revise()
-	r.unclean = request.ElectionType == electUnclean
 	response := &kmsg.ElectLeadersResponse{}
 	for _, wanted := range asked {
 		answered := kmsg.ElectLeadersResponseTopic{Topic: wanted.Topic}
@@ -40,7 +41,7 @@ func (c *controller) electLeaders(request *kmsg.ElectLeadersRequest) outcome {
 			topic, err := c.image.topicWith(wanted.Topic, index)
 			switch {
 			case err != nil:
-			case r.unclean:
+			case request.ElectionType == uncleanElectionType:
 				err = r.electAny(topic, index)
 			default:
 				err = r.electPreferred(topic, index)
@@ -60,7 +61,7 @@ func (r *revision) electPreferred(topic *Topic, index int32) error {
 	switch {
 	case p.Leader == p.Replicas[0]:
 		return &errcode.Error{Code: errcode.ElectionNotNeeded, Message: "the first replica leads already"}
-	case r.firstActive(p.Replicas[:1], p.ISR) == NoLeader:
+	case r.firstVerified(p, p.ISR) != p.Replicas[0]:
 		return &errcode.Error{Code: errcode.PreferredLeaderNotAvailable, Message: "the first replica is down or not in sync"}
 	}
 	p.Leader = p.Replicas[0]
@@ -68,14 +69,28 @@ func (r *revision) electPreferred(topic *Topic, index int32) error {
 	return nil
 }
 
+// electAny holds an unclean election. A partition without a leader that takes writes gets
+// the most complete of the running replicas. One whose follower has other committed
+// records than its leader keeps that leader, and the follower gives its records up.
 func (r *revision) electAny(topic *Topic, index int32) error {
-	p := r.current(topic, index)
-	switch {
-	case p.Leader != NoLeader:
+	p, reports := r.current(topic, index), r.reportsOn(topic, index)
+	hasDiverged := func(report LogReport) bool { return report.Reason == LeaderHasDiverged }
+	leader := p.Leader
+	if !p.TakesWrites() {
+		leader = mostComplete(p, reports)
+	} else if !slices.ContainsFunc(slices.Collect(maps.Values(reports)), hasDiverged) {
 		return &errcode.Error{Code: errcode.ElectionNotNeeded, Message: "the partition has a leader"}
-	case r.settle(topic, index, p).Leader == NoLeader:
+	}
+	// The logs of running replicas are reported within moments. One that is not may be damaged.
+	for _, among := range [][]int32{p.complete(), p.Replicas} {
+		if leader == NoLeader {
+			leader = r.firstActive(p.Replicas, among)
+		}
+	}
+	if leader == NoLeader {
 		return &errcode.Error{Code: errcode.EligibleLeadersNotAvailable, Message: "every replica is down"}
 	}
+	r.store(topic, index, r.electUnclean(topic, index, p, leader))
 	return nil
 }
 
@@ -92,7 +107,7 @@ func (c *controller) rebalanceLeaders() outcome {
 	c.lastRebalance = c.now
 	r, moved := c.revise(), 0
 	decided := r.everyPartition(func(p *Partition) bool {
-		if p.Leader == p.Replicas[0] || r.firstActive(p.Replicas[:1], p.ISR) == NoLeader {
+		if p.Leader == p.Replicas[0] || r.firstVerified(*p, p.ISR) != p.Replicas[0] {
 			return false
 		}
 		p.Leader = p.Replicas[0]

@@ -12,19 +12,29 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
+// LastRun is what a broker's data directory says about the last process that used it.
+type LastRun struct {
+	// CleanShutdownEpoch is the broker epoch in which it was last shut down cleanly, or
+	// zero. If that is the epoch that the controller knows, no process has run as this
+	// broker since, so the directory is not an old copy (KIP-966).
+	CleanShutdownEpoch int64
+	// MayHaveLostWrites means that it acknowledged writes before it synced them, and crashed.
+	MayHaveLostWrites bool
+}
+
 // Register starts a new incarnation of this node's broker, in one commit, and
 // returns when the Image has it. From then on the node sends heartbeats, and
 // gets the broker unfenced whenever it has been fenced.
 //
-// A broker whose data directory is new, or that may have lost writes which it
-// had acknowledged, loses its place in every ISR. Any other keeps its places,
-// and leads its partitions again with a higher leader epoch.
-func (n *Node) Register(ctx context.Context, broker Broker, mayHaveLostWrites bool) (epoch int64, err error) {
+// A broker that proves a clean shutdown keeps its places in ISRs, and leads its
+// partitions again with a higher leader epoch. One whose data directory is new loses
+// those places. Any other keeps them, as an unverified replica.
+func (n *Node) Register(ctx context.Context, broker Broker, lastRun LastRun) (epoch int64, err error) {
 	if broker.nonce = rand.Uint64() | 1; broker.DirectoryID == [16]byte{} {
 		broker.DirectoryID = n.options.DirectoryID
 	}
 	sent := time.Now()
-	if epoch, err = insist[int64](ctx, n, registration{broker: broker, mayHaveLostWrites: mayHaveLostWrites}); err != nil {
+	if epoch, err = insist[int64](ctx, n, registration{broker: broker, lastRun: lastRun}); err != nil {
 		return 0, err
 	}
 	n.lastConfirmed.Store(&sent)
@@ -104,6 +114,13 @@ func (n *Node) ReportDamage(ctx context.Context, topicID [16]byte, partition int
 		return errcode.New(errcode.BrokerIDNotRegistered, "the broker has yet to register")
 	}
 	_, err := ask[done](ctx, n, damage{incarnation: *self, topicID: topicID, partition: partition})
+	return err
+}
+
+// ReportLogs describes some of this broker's replicas to the controller, which may
+// then elect a leader. The format level must be at least VerifiedReplicasLevel.
+func (n *Node) ReportLogs(ctx context.Context, brokerEpoch int64, reports []LogReport) error {
+	_, err := ask[done](ctx, n, logReports{incarnation{id: n.options.Settings.NodeID(), epoch: brokerEpoch}, reports})
 	return err
 }
 

@@ -56,7 +56,7 @@ func startRegistered(t *testing.T, options Options) *Node {
 	node, err := Start(t.Context(), options)
 	noError(t, err)
 	t.Cleanup(func() { noError(t, node.Close()) })
-	_, err = node.Register(t.Context(), Broker{ID: 1}, false)
+	_, err = node.Register(t.Context(), Broker{ID: 1}, LastRun{})
 	noError(t, err)
 	return node
 }
@@ -258,7 +258,7 @@ func TestWhatCannotBeDoneIsRefusedAndHarmsNothing(t *testing.T) {
 	if _, err := node.Do(t.Context(), kmsg.NewPtrFetchRequest()); errcode.Of(err) != errcode.InvalidRequest {
 		t.Errorf("a request that is not the controller's: %v", err)
 	}
-	if _, err := node.Register(t.Context(), Broker{ID: 2, Rack: "\xff"}, false); errcode.Of(err) != errcode.InvalidRequest {
+	if _, err := node.Register(t.Context(), Broker{ID: 2, Rack: "\xff"}, LastRun{}); errcode.Of(err) != errcode.InvalidRequest {
 		t.Errorf("a rack that is not text: %v", err)
 	}
 	_, err := createOn(t.Context(), node, "a")

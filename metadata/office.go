@@ -105,6 +105,9 @@ func (n *Node) supervise() {
 				}
 				predecessor = 0
 			}
+			if level := n.Image().formatLevel; status.AllUpgraded && level > 0 && level < formatLevel {
+				held.controller.Tell(allNodesUpgraded{})
+			}
 			for _, id := range without(status.Dead, last.Dead...) {
 				held.controller.Tell(lostContact{id: id, dead: true})
 			}

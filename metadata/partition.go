@@ -14,9 +14,10 @@ type Partition struct {
 	transit *transit
 }
 
-// transit is what a partition has only during a failure or a reassignment.
+// transit is what a partition has only during a failure or a reassignment, or after an unclean election.
 type transit struct {
-	eligible, lastKnown, adding, removing []int32
+	eligible, lastKnown, unverified, adding, removing []int32
+	uncleanEpoch                                      int32
 }
 
 func (p Partition) inTransit() transit {
@@ -41,16 +42,57 @@ func (p Partition) Adding() []int32 { return p.inTransit().adding }
 // Removing returns those of the Replicas that a reassignment under way will drop.
 func (p Partition) Removing() []int32 { return p.inTransit().removing }
 
+// Unverified returns those of the ISR and the eligible replicas whose broker has
+// restarted without proof of a clean shutdown. See log_comparison.go.
+func (p Partition) Unverified() []int32 { return p.inTransit().unverified }
+
+// UncleanEpoch returns the leader epoch that began with the last unclean election, or
+// zero if there was none. Only records of earlier epochs may be truncated once committed.
+func (p Partition) UncleanEpoch() int32 { return p.inTransit().uncleanEpoch }
+
+// TakesWrites reports whether the partition has a leader that is not read-only. An
+// unverified leader is: it serves what it knows to be committed, and nobody follows it.
+func (p Partition) TakesWrites() bool {
+	return p.Leader != NoLeader && !slices.Contains(p.Unverified(), p.Leader)
+}
+
+// complete returns the replicas that were given every committed record.
+func (p Partition) complete() []int32 { return slices.Concat(p.ISR, p.Eligible()) }
+
+// ledBy returns p with a verified leader, which is alone in the ISR. The other complete replicas stay eligible.
+func (p Partition) ledBy(leader int32) Partition {
+	eligible := without(p.complete(), leader)
+	p.Leader, p.ISR = leader, []int32{leader}
+	return p.withEligible(eligible, nil).withUnverified(without(p.Unverified(), leader))
+}
+
 func (p Partition) withEligible(eligible, lastKnown []int32) Partition {
-	return p.with(transit{eligible: eligible, lastKnown: lastKnown, adding: p.Adding(), removing: p.Removing()})
+	t := p.inTransit()
+	t.eligible, t.lastKnown = eligible, lastKnown
+	return p.with(t)
+}
+
+func (p Partition) withUnverified(unverified []int32) Partition {
+	t := p.inTransit()
+	t.unverified = unverified
+	return p.with(t)
+}
+
+func (p Partition) withUncleanEpoch(epoch int32) Partition {
+	t := p.inTransit()
+	t.uncleanEpoch = epoch
+	return p.with(t)
 }
 
 func (p Partition) withReassignment(adding, removing []int32) Partition {
-	return p.with(transit{eligible: p.Eligible(), lastKnown: p.LastKnownEligible(), adding: adding, removing: removing})
+	t := p.inTransit()
+	t.adding, t.removing = adding, removing
+	return p.with(t)
 }
 
 func (p Partition) with(t transit) Partition {
-	if p.transit = nil; len(t.eligible)+len(t.lastKnown)+len(t.adding)+len(t.removing) > 0 {
+	p.transit = nil
+	if len(t.eligible)+len(t.lastKnown)+len(t.unverified)+len(t.adding)+len(t.removing) > 0 || t.uncleanEpoch > 0 {
 		p.transit = new(t)
 	}
 	return p
@@ -60,6 +102,7 @@ func (p Partition) equal(other Partition) bool {
 	return p.Leader == other.Leader && p.LeaderEpoch == other.LeaderEpoch && p.PartitionEpoch == other.PartitionEpoch &&
 		slices.Equal(p.Replicas, other.Replicas) && slices.Equal(p.ISR, other.ISR) &&
 		slices.Equal(p.Eligible(), other.Eligible()) && slices.Equal(p.LastKnownEligible(), other.LastKnownEligible()) &&
+		slices.Equal(p.Unverified(), other.Unverified()) && p.UncleanEpoch() == other.UncleanEpoch() &&
 		slices.Equal(p.Adding(), other.Adding()) && slices.Equal(p.Removing(), other.Removing())
 }
 

@@ -42,11 +42,11 @@ func (r *revision) completed(p Partition) Partition {
 	if len(target) >= len(original) {
 		lagging = without(lagging, original...)
 	}
-	if len(lagging) > 0 || r.firstActive(target, p.ISR) == NoLeader {
+	if len(lagging) > 0 || r.firstActive(target, without(p.ISR, p.Unverified()...)) == NoLeader {
 		return p
 	}
 	p.Replicas, p.ISR = target, without(p.ISR, p.Removing()...)
-	return p.with(transit{eligible: without(p.Eligible(), p.Removing()...)})
+	return p.withEligible(without(p.Eligible(), p.Removing()...), nil).withReassignment(nil, nil)
 }
 
 func (c *controller) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequest) outcome {
@@ -114,7 +114,7 @@ func (r *revision) cancelReassignment(topic *Topic, index int32) error {
 	if !p.isReassigning() {
 		return errcode.New(errcode.NoReassignmentInProgress, "the partition is not being reassigned")
 	}
-	original, whole := p.originalReplicas(), slices.Concat(p.ISR, p.Eligible())
+	original, whole := p.originalReplicas(), without(p.complete(), p.Unverified()...)
 	safe := r.firstActive(original, whole) != NoLeader
 	if p.Leader == NoLeader {
 		safe = len(without(original, whole...)) < len(original)

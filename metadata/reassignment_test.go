@@ -63,7 +63,11 @@ func (m moves) run(verb string, ids []int32) int16 {
 	switch verb {
 	case "join":
 		for _, id := range ids {
-			m.ask(registration{broker: Broker{ID: id}})
+			var lastRun LastRun
+			if known := m.image().Broker(id); known != nil {
+				lastRun.CleanShutdownEpoch = known.Epoch
+			}
+			m.ask(registration{broker: Broker{ID: id}, lastRun: lastRun})
 		}
 	case "kill":
 		for _, id := range ids {
@@ -86,7 +90,7 @@ func (m moves) run(verb string, ids []int32) int16 {
 	case "elect-preferred", "elect-unclean":
 		request := &kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{{Topic: m.topic, Partitions: append(ids, 0)}}}
 		if verb == "elect-unclean" {
-			request.ElectionType = electUnclean
+			request.ElectionType = uncleanElectionType
 		}
 		return m.ask(request).(*kmsg.ElectLeadersResponse).Topics[0].Partitions[0].ErrorCode
 	case "wait-seconds":

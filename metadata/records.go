@@ -9,7 +9,11 @@ import (
 )
 
 // formatLevel is the newest level of record.proto that this code understands.
-const formatLevel = 1
+const formatLevel = 2
+
+// VerifiedReplicasLevel is the format level from which partitions record their
+// unverified replicas and their last unclean election.
+const VerifiedReplicasLevel = 2
 
 func formatRecord(level uint32) *record.Record {
 	return &record.Record{Kind: &record.Record_FormatRaised{FormatRaised: &record.FormatRaised{Level: level}}}
@@ -127,6 +131,7 @@ func encodePartition(p Partition) *record.Partition {
 	return &record.Partition{
 		Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, PartitionEpoch: p.PartitionEpoch, Replicas: p.Replicas, Isr: p.ISR,
 		Eligible: p.Eligible(), LastKnownEligible: p.LastKnownEligible(), Adding: p.Adding(), Removing: p.Removing(),
+		Unverified: p.Unverified(), UncleanEpoch: p.UncleanEpoch(),
 	}
 }
 
@@ -138,8 +143,10 @@ func decodePartition(encoded *record.Partition) Partition {
 	if slices.Equal(p.ISR, p.Replicas) {
 		p.ISR = p.Replicas
 	}
-	return p.withEligible(encoded.GetEligible(), encoded.GetLastKnownEligible()).
-		withReassignment(encoded.GetAdding(), encoded.GetRemoving())
+	return p.with(transit{
+		eligible: encoded.GetEligible(), lastKnown: encoded.GetLastKnownEligible(), unverified: encoded.GetUnverified(),
+		adding: encoded.GetAdding(), removing: encoded.GetRemoving(), uncleanEpoch: encoded.GetUncleanEpoch(),
+	})
 }
 
 func encodeRuns(partitions []Partition) []*record.PartitionRun {

@@ -12,13 +12,34 @@ import (
 
 func (s *script) register(id int32, how string) {
 	broker := Broker{ID: id, DirectoryID: [16]byte{15: 1}} // Only a recovery leaves a broker without one.
+	lastRun := LastRun{MayHaveLostWrites: how == "lossy"}
 	if known := s.rig.image().Broker(id); known != nil {
 		broker.DirectoryID = known.DirectoryID
+		if how == "" {
+			lastRun.CleanShutdownEpoch = known.Epoch
+		}
 	}
 	if how == "wiped" {
 		broker.DirectoryID[0]++
 	}
-	s.send(registration{broker: broker, mayHaveLostWrites: how == "lossy"})
+	s.send(registration{broker: broker, lastRun: lastRun})
+}
+
+func (s *script) reportLog(words []string) {
+	report := LogReport{
+		TopicID: s.ids[words[0]], LeaderEpoch: s.rig.image().Topic(words[0]).Partitions[0].LeaderEpoch,
+		LastEpoch: s.number(words[2]), End: int64(s.number(words[3])), HighWatermark: int64(s.number(words[4])),
+		MayHaveLostWrites: slices.Contains(words, "lossy"),
+	}
+	switch words[len(words)-1] {
+	case "leader-behind":
+		report.Reason = LeaderIsBehind
+	case "leader-diverged":
+		report.Reason = LeaderHasDiverged
+	case "stale":
+		report.LeaderEpoch--
+	}
+	s.send(logReports{incarnation: s.incarnation(words[1]), reports: []LogReport{report}})
 }
 
 func (s *script) incarnation(word string) incarnation {
@@ -39,6 +60,16 @@ func (s *script) runFailover(verb string, words []string) {
 	case "configure":
 		key, value, _ := strings.Cut(words[1], "=")
 		s.rig.write(topicConfigsRecord(s.ids[words[0]], map[string]string{key: value}))
+	case "report":
+		s.reportLog(words)
+	case "elect-unclean":
+		s.send(&kmsg.ElectLeadersRequest{
+			ElectionType: uncleanElectionType, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: words[0], Partitions: []int32{0}}},
+		})
+	case "format":
+		s.rig.write(formatRecord(uint32(s.number(words[0]))))
+	case "upgraded":
+		s.send(allNodesUpgraded{})
 	case "isr":
 		s.proposeISR(words)
 	case "wait":

@@ -19,7 +19,9 @@ import (
 // regenerate the output, and read the difference.
 //
 //	start [KEY=VALUE...]                        a new cluster
-//	register ID [wiped|lossy], producer-ids
+//	register ID [wiped|crashed|lossy]           lossy is a crash under --durability os
+//	report NAME ID EPOCH END HIGH-WATERMARK [lossy|stale|leader-behind|leader-diverged]
+//	elect-unclean NAME, format LEVEL, upgraded, producer-ids
 //	fence ID                                    sets the flag and nothing else
 //	heartbeat ID [knows-fenced], dead ID, shutdown ID, wait DURATION
 //	isr NAME SENDER BROKER,... [stale-WHAT]     AlterPartition for the first partition
@@ -199,6 +201,8 @@ func (s *script) send(message any) {
 			code = topic.Partitions[0].ErrorCode
 		}
 		s.print("%s", errcode.Name(code))
+	case *kmsg.ElectLeadersResponse:
+		s.print("%s", errcode.Name(response.Topics[0].Partitions[0].ErrorCode))
 	case done, nil:
 	default:
 		s.print("%v", response)

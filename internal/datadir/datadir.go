@@ -1,12 +1,13 @@
 // Package datadir owns the top of a broker's data directory:
 //
-//	minnow.identity   the format version and whose directory this is; never changes
+//	minnow.identity   the format version and whose directory this is
 //	minnow.lock       locked while a broker runs
-//	minnow.manifest   the partitions that must exist, and how long they must be
+//	minnow.manifest   the partitions that must exist, how long they must be, and their high watermarks
 //	minnow.reserve    space held back for when the disk is full, which package space owns
 //	minnow.restoring  there from the start of a restore to its end
 //	minnow.clock      how the wall clock has jumped, which package dataclock owns
 //	minnow.unsynced   there while acknowledged writes may not be on disk
+//	minnow.shutdown   the broker epoch of the last clean shutdown
 //	minnow.forwarded  how far the uplink has taken each partition
 //	minnow.losses     the lost records that no operator has acknowledged
 //	metadata.db       the Raft log, which package metadata owns
@@ -176,6 +177,13 @@ func (d *Dir) resume(found contents) error {
 	}
 	if err := d.fs.MkdirAll(d.PartitionsPath()); err != nil {
 		return err
+	}
+	if d.identity.Format < formatVersion {
+		// Older files stay readable as they are. The number keeps older releases away from the newer ones.
+		d.identity.Format = formatVersion
+		if err := vfs.ReplaceFile(d.fs, d.join(identityName), d.identity.encode()); err != nil {
+			return err
+		}
 	}
 	if !found.hasManifest {
 		return vfs.ReplaceFile(d.fs, d.join(manifestName), encodeManifest(nil))

@@ -68,7 +68,7 @@ func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
 		{name: "someone's", add: map[string][]byte{"notes\n.txt": data}, message: `holds "notes\n.txt"`},
 		{name: "other node", used: true, wish: Wish{NodeID: 2}, message: "belongs to node 1, not node 2"},
 		{name: "other cluster", used: true, wish: Wish{NodeID: 1, ClusterID: "theirs"}, message: `cluster "ours", not cluster "theirs"`},
-		{name: "newer format", used: true, add: map[string][]byte{identityName: vfs.Seal([]byte(`{"format":2,"nodeId":"x"}`))}, message: "has format 2"},
+		{name: "newer format", used: true, add: map[string][]byte{identityName: vfs.Seal([]byte(`{"format":3,"nodeId":"x"}`))}, message: "has format 3"},
 		{name: "garbled identity", used: true, add: map[string][]byte{identityName: data}, message: "unreadable minnow.identity", damage: true},
 		{name: "hollow identity", used: true, add: map[string][]byte{identityName: vfs.Seal([]byte(`{}`))}, message: "unreadable minnow.identity", damage: true},
 		{name: "no identity", used: true, remove: []string{identityName}, message: "minnow.identity is missing", damage: true},

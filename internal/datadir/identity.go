@@ -11,7 +11,7 @@ import (
 )
 
 // formatVersion covers every file in the directory. It only rises.
-const formatVersion = 1
+const formatVersion = 2
 
 // identity is stored as sealed JSON.
 type identity struct {

@@ -4,7 +4,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/minnow/minnow/internal/vfs"
 )
@@ -14,8 +17,12 @@ import (
 //
 //	file    | mark | mark | frame | frame | ...
 //	mark    | CRC-32C 4 | synced length of the file 8 |
-//	frame   | CRC-32C 4 | count 4 | count changes |
-//	change  | listed 1 | topic id 16 | partition 4 | log start 8 | synced 8 |
+//	frame   | CRC-32C 4 | count 4 | count entries |
+//	entry   | kind 1 | topic id 16 | partition 4 | log start 8 | offset 8 |
+//
+// An entry of kind 0 unlists a partition, and one of kind 1 lists it with its synced
+// offset. Both set its high watermark to zero. Kind 2, which format 1 lacks, follows
+// either, and its offset is the high watermark.
 //
 // A checksum covers the rest of its mark or frame. Marks tell a torn tail from
 // damage: the file must be sound up to the higher one, and is cut at the first
@@ -34,11 +41,39 @@ const (
 	growthFactor    = 4
 )
 
+// The kinds of entry.
+const (
+	unlistedEntry byte = iota
+	listedEntry
+	highWatermarkEntry
+)
+
 // change is a partition's new state.
 type change struct {
-	key    Key
-	bounds Bounds
-	listed bool
+	key           Key
+	bounds        Bounds
+	listed        bool
+	highWatermark int64
+}
+
+// manifestState is what a manifest holds. A partition that has never been synced is not
+// listed, and may have a high watermark all the same.
+type manifestState struct {
+	entries        map[Key]Bounds
+	highWatermarks map[Key]int64
+}
+
+func (s manifestState) changes(keys iter.Seq[Key]) (changes []change) {
+	for _, key := range slices.Compact(slices.SortedFunc(keys, compareKeys)) {
+		bounds, listed := s.entries[key]
+		changes = append(changes, change{key: key, bounds: bounds, listed: listed, highWatermark: s.highWatermarks[key]})
+	}
+	return changes
+}
+
+// all returns the changes that make the state from nothing.
+func (s manifestState) all() []change {
+	return s.changes(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(s.entries)), maps.Keys(s.highWatermarks))))
 }
 
 // journal is the manifest's open file. It is not safe for concurrent use.
@@ -50,20 +85,20 @@ type journal struct {
 	nextMark int64 // 0 or 1
 }
 
-func openJournal(files vfs.FS, path string) (*journal, map[Key]Bounds, error) {
+func openJournal(files vfs.FS, path string) (*journal, manifestState, error) {
 	data, err := vfs.ReadFile(files, path)
 	if err != nil {
-		return nil, nil, err
+		return nil, manifestState{}, err
 	}
 	synced, olderMark := decodeMarks(data)
-	entries, sound := decodeFrames(data)
+	state, sound := decodeFrames(data)
 	if synced < headerBytes || sound < synced {
-		return nil, nil, fmt.Errorf("%w: %s is cut short or unreadable from byte %d: %s",
+		return nil, manifestState{}, fmt.Errorf("%w: %s is cut short or unreadable from byte %d: %s",
 			vfs.ErrCorrupt, path, min(synced, sound), Advice(filepath.Dir(path)))
 	}
 	j := &journal{fs: files, path: path, length: sound, nextMark: olderMark}
 	if j.file, err = files.Open(path); err != nil {
-		return nil, nil, err
+		return nil, manifestState{}, err
 	}
 	if int64(len(data)) > synced {
 		// Sound frames beyond the mark are about to be relied on, and may be only in the page cache.
@@ -76,10 +111,10 @@ func openJournal(files vfs.FS, path string) (*journal, map[Key]Bounds, error) {
 			err = j.syncAndMark()
 		}
 		if err != nil {
-			return nil, nil, errors.Join(err, j.close())
+			return nil, manifestState{}, errors.Join(err, j.close())
 		}
 	}
-	return j, entries, nil
+	return j, state, nil
 }
 
 func (j *journal) append(changes []change) error {
@@ -140,18 +175,24 @@ func encodeMark(length int64) []byte {
 }
 
 func encodeFrame(changes []change) []byte {
-	frame := make([]byte, checksumBytes, frameHeaderBytes+len(changes)*changeBytes)
-	frame = binary.BigEndian.AppendUint32(frame, uint32(len(changes)))
-	for _, c := range changes {
-		var listed byte
-		if c.listed {
-			listed = 1
-		}
-		frame = append(append(frame, listed), c.key.TopicID[:]...)
-		frame = binary.BigEndian.AppendUint32(frame, uint32(c.key.Partition))
-		frame = binary.BigEndian.AppendUint64(frame, uint64(c.bounds.LogStart))
-		frame = binary.BigEndian.AppendUint64(frame, uint64(c.bounds.Synced))
+	frame := make([]byte, frameHeaderBytes, frameHeaderBytes+len(changes)*changeBytes)
+	add := func(kind byte, key Key, logStart, offset int64) {
+		frame = append(append(frame, kind), key.TopicID[:]...)
+		frame = binary.BigEndian.AppendUint32(frame, uint32(key.Partition))
+		frame = binary.BigEndian.AppendUint64(frame, uint64(logStart))
+		frame = binary.BigEndian.AppendUint64(frame, uint64(offset))
 	}
+	for _, c := range changes {
+		kind := unlistedEntry
+		if c.listed {
+			kind = listedEntry
+		}
+		add(kind, c.key, c.bounds.LogStart, c.bounds.Synced)
+		if c.highWatermark > 0 {
+			add(highWatermarkEntry, c.key, 0, c.highWatermark)
+		}
+	}
+	binary.BigEndian.PutUint32(frame[checksumBytes:], uint32((len(frame)-frameHeaderBytes)/changeBytes))
 	return withChecksum(frame)
 }
 
@@ -170,8 +211,8 @@ func decodeMarks(data []byte) (synced, older int64) {
 }
 
 // decodeFrames replays frames up to the first fault, and returns where that is.
-func decodeFrames(data []byte) (entries map[Key]Bounds, sound int64) {
-	entries = map[Key]Bounds{}
+func decodeFrames(data []byte) (state manifestState, sound int64) {
+	state = manifestState{entries: map[Key]Bounds{}, highWatermarks: map[Key]int64{}}
 	rest := data[min(headerBytes, len(data)):]
 	for len(rest) >= frameHeaderBytes {
 		size := frameHeaderBytes + changeBytes*int64(binary.BigEndian.Uint32(rest[checksumBytes:]))
@@ -180,15 +221,20 @@ func decodeFrames(data []byte) (entries map[Key]Bounds, sound int64) {
 		}
 		for c := rest[frameHeaderBytes:size]; len(c) > 0; c = c[changeBytes:] {
 			key := Key{TopicID: [16]byte(c[1:17]), Partition: int32(binary.BigEndian.Uint32(c[17:]))}
-			if c[0] == 0 {
-				delete(entries, key)
-			} else {
-				entries[key] = Bounds{LogStart: int64(binary.BigEndian.Uint64(c[21:])), Synced: int64(binary.BigEndian.Uint64(c[29:]))}
+			logStart, offset := int64(binary.BigEndian.Uint64(c[21:])), int64(binary.BigEndian.Uint64(c[29:]))
+			delete(state.highWatermarks, key)
+			switch c[0] {
+			case unlistedEntry:
+				delete(state.entries, key)
+			case listedEntry:
+				state.entries[key] = Bounds{LogStart: logStart, Synced: offset}
+			case highWatermarkEntry:
+				state.highWatermarks[key] = offset
 			}
 		}
 		rest = rest[size:]
 	}
-	return entries, int64(len(data) - len(rest))
+	return state, int64(len(data) - len(rest))
 }
 
 func withChecksum(block []byte) []byte {

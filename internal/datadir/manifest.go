@@ -30,10 +30,10 @@ type Bounds struct {
 }
 
 // Manifest lists the partitions that have data, so that a missing or shortened
-// log is never taken for an empty one. Changes are in memory until Flush.
+// log is never taken for an empty one. It also holds their high watermarks. Changes are in memory until Flush.
 type Manifest struct {
-	mu      sync.Mutex
-	entries map[Key]Bounds
+	mu sync.Mutex
+	manifestState
 	// changed holds the keys that no flush has picked up yet.
 	changed map[Key]struct{}
 	// started and finished count flushes. They differ while one is writing, and
@@ -46,11 +46,11 @@ type Manifest struct {
 }
 
 func openManifest(files vfs.FS, path string) (*Manifest, error) {
-	journal, entries, err := openJournal(files, path)
+	journal, state, err := openJournal(files, path)
 	if err != nil {
 		return nil, err
 	}
-	m := &Manifest{entries: entries, changed: map[Key]struct{}{}, journal: journal}
+	m := &Manifest{manifestState: state, changed: map[Key]struct{}{}, journal: journal}
 	m.flushEnded.L = &m.mu
 	return m, nil
 }
@@ -63,22 +63,45 @@ func (m *Manifest) Get(key Key) (Bounds, bool) {
 	return bounds, listed
 }
 
-// Put lists a partition, or changes its bounds.
+// Put lists a partition, or changes its bounds. A log that is cut back takes its high watermark with it.
 func (m *Manifest) Put(key Key, bounds Bounds) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if old, listed := m.entries[key]; !listed || old != bounds {
-		m.entries[key] = bounds
-		m.changed[key] = struct{}{}
+	old, listed := m.entries[key]
+	if listed && old == bounds {
+		return
+	}
+	m.entries[key] = bounds
+	m.changed[key] = struct{}{}
+	if bounds.Synced < old.Synced && bounds.Synced < m.highWatermarks[key] {
+		m.highWatermarks[key] = bounds.Synced
 	}
 }
 
-// Delete takes a partition off the list.
+// Delete forgets a partition.
 func (m *Manifest) Delete(key Key) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if _, listed := m.entries[key]; listed {
-		delete(m.entries, key)
+	if _, listed := m.entries[key]; listed || m.highWatermarks[key] > 0 {
+		m.changed[key] = struct{}{}
+	}
+	delete(m.entries, key)
+	delete(m.highWatermarks, key)
+}
+
+// HighWatermark returns a partition's high watermark, or zero if it has none.
+func (m *Manifest) HighWatermark(key Key) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.highWatermarks[key]
+}
+
+// SetHighWatermark changes a partition's high watermark.
+func (m *Manifest) SetHighWatermark(key Key, offset int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.highWatermarks[key] != offset {
+		m.highWatermarks[key] = offset
 		m.changed[key] = struct{}{}
 	}
 }
@@ -111,14 +134,9 @@ func (m *Manifest) Flush() error {
 
 // writeChanges is called with m.mu held, and lets go of it while it writes.
 func (m *Manifest) writeChanges() {
-	keys, write := maps.Keys(m.changed), m.journal.append
-	if m.journal.hasOutgrown(len(m.entries)) {
-		keys, write = maps.Keys(m.entries), m.journal.rewrite
-	}
-	var changes []change
-	for _, key := range slices.SortedFunc(keys, compareKeys) {
-		bounds, listed := m.entries[key]
-		changes = append(changes, change{key: key, bounds: bounds, listed: listed})
+	changes, write := m.changes(maps.Keys(m.changed)), m.journal.append
+	if m.journal.hasOutgrown(len(m.entries) + len(m.highWatermarks)) {
+		changes, write = m.all(), m.journal.rewrite
 	}
 	m.changed = map[Key]struct{}{}
 	m.started++

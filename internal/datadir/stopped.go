@@ -36,6 +36,8 @@ type Stopped struct {
 	ManifestFault string
 	// HasPartitions says that the node has held records.
 	HasPartitions bool
+
+	highWatermarks map[Key]int64
 }
 
 // OpenStopped locks a data directory that has been used, and changes nothing in it.
@@ -98,12 +100,12 @@ func (s *Stopped) readManifest() error {
 		return fmt.Errorf("cannot be read: %w", err)
 	}
 	synced, _ := decodeMarks(data)
-	entries, sound := decodeFrames(data)
+	state, sound := decodeFrames(data)
 	if synced < headerBytes || sound < synced {
 		s.ManifestFault = fmt.Sprintf("it is cut short or unreadable from byte %d", min(synced, sound))
 		return nil
 	}
-	if s.Listed = entries; !checksumHolds(data[:markBytes]) || !checksumHolds(data[markBytes:headerBytes]) {
+	if s.Listed, s.highWatermarks = state.entries, state.highWatermarks; !checksumHolds(data[:markBytes]) || !checksumHolds(data[markBytes:headerBytes]) {
 		s.ManifestFault = "one of its two marks fails its checksum"
 	}
 	return nil
@@ -143,12 +145,12 @@ func (s *Stopped) SetOwner(owner Owner) error {
 
 // SetListed durably replaces the manifest. What it promises must be synced.
 func (s *Stopped) SetListed(listed map[Key]Bounds) error {
-	var state []change
-	for _, key := range slices.SortedFunc(maps.Keys(listed), compareKeys) {
-		state = append(state, change{key: key, bounds: listed[key], listed: true})
+	state := manifestState{entries: listed, highWatermarks: make(map[Key]int64)}
+	for key, bounds := range listed {
+		state.highWatermarks[key] = min(s.highWatermarks[key], bounds.Synced)
 	}
 	s.Listed, s.ManifestFault = listed, ""
-	return vfs.ReplaceFile(s.dir.fs, s.ManifestPath(), encodeManifest(state))
+	return vfs.ReplaceFile(s.dir.fs, s.ManifestPath(), encodeManifest(state.all()))
 }
 
 // DispensablePaths returns the sealed files that a node can do without. Any may be missing.

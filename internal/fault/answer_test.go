@@ -26,7 +26,7 @@ func imageOfTwoTopics(t *testing.T) *metadata.Image {
 		t.Fatal(err)
 	}
 	defer node.Close()
-	if _, err := node.Register(t.Context(), metadata.Broker{ID: 1}, false); err != nil {
+	if _, err := node.Register(t.Context(), metadata.Broker{ID: 1}, metadata.LastRun{}); err != nil {
 		t.Fatal(err)
 	}
 	topics := []kmsg.CreateTopicsRequestTopic{{Topic: "a", NumPartitions: 2, ReplicationFactor: 1}, {Topic: "b", NumPartitions: 2, ReplicationFactor: 1}}

@@ -122,13 +122,15 @@ func (n *Node) startBroker(ctx context.Context) error {
 		NodeID: settings.NodeID(), Settings: n.settings.Load, FS: n.storage.files, Dir: n.storage.dir, Space: n.storage.guard,
 		Syncs: &n.recorder.Syncs, Controller: n.metadata, Peers: n.peers, DataClock: n.clock.Now, Between: n.clock.Between, Logger: n.logger,
 	})
-	isRegistered := false
+	// Only a cluster tracks clean shutdowns. A lone broker has no other replica to elect.
+	mayHavePeers := settings.HasPeers() || n.network.controller != nil
+	var epoch int64
 	n.closers = append(n.closers, func() error {
 		n.peers.Close()
-		if err := n.replicas.Close(); err != nil || !isRegistered {
+		if err := n.replicas.Close(); err != nil || epoch == 0 || !mayHavePeers {
 			return err
 		}
-		return n.storage.dir.SetUnsynced(false)
+		return n.storage.dir.RecordCleanShutdown(epoch)
 	})
 
 	services := api.Services{
@@ -152,13 +154,12 @@ func (n *Node) startBroker(ctx context.Context) error {
 		return err
 	}
 	self := metadata.Broker{ID: settings.NodeID(), Rack: config.BrokerRack.Get(settings), Endpoints: n.network.endpoints()}
-	epoch, err := n.metadata.Register(ctx, self, n.storage.dir.MayHaveLostWrites())
+	lastRun := metadata.LastRun{CleanShutdownEpoch: n.storage.dir.CleanShutdownEpoch(), MayHaveLostWrites: n.storage.dir.MayHaveLostWrites()}
+	registered, err := n.metadata.Register(ctx, self, lastRun)
 	if err != nil {
 		return fmt.Errorf("registering the broker: %w", err)
 	}
-	isRegistered = true
-	// Only a node that can have peers has anybody to be distrusted in favour of.
-	mayHavePeers := settings.HasPeers() || n.network.controller != nil
+	epoch = registered
 	if err := n.storage.dir.SetUnsynced(mayHavePeers && config.Durability.Get(settings) == config.DurabilityOS); err != nil {
 		return err
 	}

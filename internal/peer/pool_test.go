@@ -31,7 +31,7 @@ func restarts(t *testing.T) (images [2]*metadata.Image) {
 	defer func() { _ = node.Close() }()
 	broker := metadata.Broker{ID: 2, Endpoints: []metadata.Endpoint{{Listener: "PEERS", Host: "two", Port: 9092}}}
 	for _, registered := range []metadata.Broker{{ID: 1}, broker, broker} {
-		if _, err := node.Register(t.Context(), registered, false); err != nil {
+		if _, err := node.Register(t.Context(), registered, metadata.LastRun{}); err != nil {
 			t.Fatal(err)
 		}
 		images[0], images[1] = images[1], node.Image()

@@ -29,6 +29,7 @@ func (p *Partition) change(mutate func()) (offsets log.Offsets) {
 		durable := p.durableEnd(offsets)
 		if committed := p.replicatedEnd(durable); committed > offsets.HighWatermark {
 			offsets = p.log.AdvanceHighWatermark(committed)
+			p.storeHighWatermark(offsets.HighWatermark)
 			p.wake(wakeAll)
 		}
 		done[Durable] = p.waiters[Durable].takeUpTo(durable)

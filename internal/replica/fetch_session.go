@@ -51,7 +51,7 @@ func (s *fetchSession) request(targets []*target, maxBytes int32) *kmsg.FetchReq
 			continue
 		}
 		included++
-		now := position{start: offsets.Start, end: offsets.End, leaderEpoch: t.epoch, lastEpoch: p.log.LastEpoch(), maxBytes: maxBytes}
+		now := position{start: offsets.Start, end: offsets.End, leaderEpoch: t.epoch, lastEpoch: p.epochToCheck(offsets.End), maxBytes: maxBytes}
 		before := s.asked[p.key()]
 		if before == nil || before.position != now {
 			before = &asked{position: now}

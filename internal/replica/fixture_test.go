@@ -58,7 +58,7 @@ func (f *fixture) registerBrokers(settings *config.Settings) {
 	node, err := metadata.Start(f.t.Context(), metadata.Options{Settings: settings, RaftID: 1, Store: quorum.NewMemory()})
 	f.must(err)
 	for id := range int32(3) {
-		_, err := node.Register(f.t.Context(), metadata.Broker{ID: id + 1}, false)
+		_, err := node.Register(f.t.Context(), metadata.Broker{ID: id + 1}, metadata.LastRun{})
 		f.must(err)
 	}
 	f.image = node.Image()
@@ -88,6 +88,8 @@ func (f *fixture) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, 
 }
 
 func (*fixture) ReportDamage(context.Context, [16]byte, int32) error { return nil }
+
+func (*fixture) ReportLogs(context.Context, int64, []metadata.LogReport) error { return nil }
 
 // decide gives the replica the partition's next state.
 func (f *fixture) decide(leader, epoch int32, isr ...int32) {

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -31,7 +31,7 @@ func (p *Partition) follow(epoch int32, fetched *kmsg.FetchResponseTopicPartitio
 	case fetched.ErrorCode != errcode.None:
 		return &errcode.Error{Code: fetched.ErrorCode}
 	case fetched.DivergingEpoch.EndOffset >= 0:
-		return p.Vet(p.truncateToEpoch(fetched.DivergingEpoch.Epoch, fetched.DivergingEpoch.EndOffset))
+		return p.Vet(p.truncateToEpoch(fetched))
 	default:
 		return p.Vet(p.copyRecords(epoch, fetched))
 	}
@@ -93,12 +93,14 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 	after := p.log.AdvanceHighWatermark(fetched.HighWatermark)
 	fetched.UnknownTags.Each(p.takeForwardedField)
 	p.mu.Lock()
+	p.objection = metadata.AwaitsElection
 	fetched.UnknownTags.Each(func(tag uint32, value []byte) {
 		if tag == ReplicatedToAllTag && len(value) == 8 {
 			p.replicatedToAll = int64(binary.BigEndian.Uint64(value))
 		}
 	})
 	if after.HighWatermark > before.HighWatermark {
+		p.storeHighWatermark(after.HighWatermark)
 		p.wake(wakeAll)
 	}
 	p.mu.Unlock()
@@ -106,43 +108,4 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 		return cmp.Or(p.log.DeleteBefore(start), refusal)
 	}
 	return refusal
-}
-
-// truncateToEpoch takes the leader's newest epoch that is not above this log's
-// last, with its end. If this log has no such epoch, the next fetch asks again
-// from an older one.
-func (p *Partition) truncateToEpoch(epoch int32, leaderEnd int64) error {
-	end := min(leaderEnd, p.log.Offsets().End)
-	if _, ownEnd := p.log.EndOfEpoch(epoch); ownEnd >= 0 {
-		end = min(end, ownEnd)
-	}
-	if end == p.log.Offsets().End {
-		return errcode.New(errcode.UnknownServerError, "the leader says that the logs diverge at the end of epoch %d, but they do not", epoch)
-	}
-	return p.cutAt(end)
-}
-
-// reenterRange deals with a log that ends before the leader's begins, or after
-// it ends without having an epoch to compare.
-func (p *Partition) reenterRange(fetched *kmsg.FetchResponseTopicPartition) error {
-	offsets := p.log.Offsets()
-	switch {
-	case fetched.LogStartOffset < 0:
-	case offsets.End < fetched.LogStartOffset:
-		return p.log.ResetTo(fetched.LogStartOffset)
-	case offsets.End > fetched.HighWatermark:
-		return p.cutAt(fetched.HighWatermark)
-	}
-	return &errcode.Error{Code: errcode.OffsetOutOfRange}
-}
-
-// cutAt removes the records from offset on.
-func (p *Partition) cutAt(offset int64) error {
-	offsets := p.log.Offsets()
-	message := "truncating a replica to match its leader"
-	if offset < offsets.HighWatermark && offsets.Start < offsets.HighWatermark {
-		message = fmt.Sprintf("%s, below its high watermark of %d", message, offsets.HighWatermark)
-	}
-	p.topic.set.Logger.Info(message, "topic", p.topic.name, "partition", p.index, "from", offsets.End, "to", offset)
-	return p.log.TruncateTo(offset)
 }

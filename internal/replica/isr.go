@@ -43,6 +43,10 @@ func (p *Partition) propose(isr []int32, now time.Time) {
 		member := kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{BrokerID: id, BrokerEpoch: set.brokerEpoch.Load()}
 		if f := p.follower(id); f != nil {
 			member.BrokerEpoch = f.brokerEpoch
+			// Stating the epoch of an unverified follower tells the controller that it has caught up.
+			if slices.Contains(p.state.Unverified(), id) && !p.hasCaughtUp(f) && slices.Contains(p.state.ISR, id) {
+				member.BrokerEpoch = unknown
+			}
 		}
 		request.NewEpochISR = append(request.NewEpochISR, member)
 	}

@@ -53,6 +53,10 @@ func (p *Partition) trackFollowers(stateMoved bool) {
 	} else if !stateMoved {
 		return
 	}
+	p.storeHighWatermark(p.log.Offsets().HighWatermark)
+	if len(p.state.ISR) < p.minISR() {
+		p.topic.set.stoppedCommitting.add(p)
+	}
 	followers := make([]follower, 0, len(p.state.Replicas)-1)
 	for _, id := range p.state.Replicas {
 		if known := p.follower(id); known != nil {
@@ -93,9 +97,9 @@ func (p *Partition) replicatedEnd(durable int64) int64 {
 	if p.replication == nil {
 		return durable
 	}
-	if len(p.state.ISR) < p.minISR() {
-		// Standing still is what lets the controller elect a replica that left an ISR
-		// this small: it has all that was ever committed.
+	if len(p.state.ISR) < p.minISR() || !p.state.TakesWrites() {
+		// The high watermark stops while the ISR is below its minimum. That makes eligible
+		// leader replicas safe to elect (KIP-966).
 		return unknown
 	}
 	for i := range p.replication.followers {
@@ -174,10 +178,23 @@ func (p *Partition) NoteProgress(progress Progress, now time.Time) {
 		}
 		f.brokerEpoch, f.start, f.end = progress.BrokerEpoch, progress.Start, progress.End
 		f.lastFetch, f.endAtLastFetch, f.sentBytes = now, offsets.End, 0
-		if f.end >= max(offsets.HighWatermark, p.epochStart) && !slices.Contains(p.state.ISR, f.id) && p.mayJoin(f) {
+		isInSync, isUnverified := slices.Contains(p.state.ISR, f.id), slices.Contains(p.state.Unverified(), f.id)
+		switch {
+		case !p.state.TakesWrites():
+		case !isInSync && p.hasCaughtUp(f):
 			p.propose(append(slices.Clone(p.state.ISR), f.id), now)
+		case isUnverified && p.hasCaughtUp(f):
+			p.propose(p.state.ISR, now)
+		case isUnverified && isInSync && f.end < offsets.HighWatermark:
+			// It has lost committed records, and writes must not wait while it copies them again.
+			p.propose(slices.DeleteFunc(slices.Clone(p.state.ISR), func(id int32) bool { return id == f.id }), now)
 		}
 	})
+}
+
+// hasCaughtUp reports whether a live follower has every record that may be committed.
+func (p *Partition) hasCaughtUp(f *follower) bool {
+	return f.end >= max(p.log.Offsets().HighWatermark, p.epochStart) && p.mayJoin(f)
 }
 
 // NoteSent takes in the size of the records in the answer to a follower's fetch.

@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
@@ -66,6 +67,9 @@ type Partition struct {
 	isDamaged bool
 	mending   mending
 
+	// uncheckedEnd is a log end from which the follower fetches without the check for divergence, or zero.
+	uncheckedEnd atomic.Int64
+
 	// term is held while a fetcher changes the log, which may wait for the disk,
 	// and while the leader epoch changes. It is taken before mu.
 	term turn.Lock
@@ -81,6 +85,10 @@ type Partition struct {
 	replicatedToAll int64
 	// isDoubted is set while records that a follower did not take await their check.
 	isDoubted bool
+	// objection is why this follower refuses to truncate in the present leader epoch, or else AwaitsElection.
+	objection metadata.ReportReason
+	// isReporting is set while the partition is among those whose logs are reported to the controller.
+	isReporting bool
 	// syncGoal is the log end that must be synced before anything past what is
 	// synced now counts as durable.
 	syncGoal int64
@@ -165,6 +173,10 @@ func (p *Partition) appendLocked(records batch.Batch, write Write) (log.Appended
 	if err := p.checkLeader(write.LeaderEpoch); err != nil {
 		return log.Appended{}, err
 	}
+	if !p.state.TakesWrites() {
+		return log.Appended{}, errcode.New(errcode.NotEnoughReplicas,
+			"the partition is read-only until another replica confirms that its leader, which has crashed, lost no records")
+	}
 	if write.NeedsISR && len(p.state.ISR) < p.minISR() {
 		return log.Appended{}, errcode.New(errcode.NotEnoughReplicas,
 			"%d replicas are in sync, and min.insync.replicas asks for %d", len(p.state.ISR), p.minISR())
@@ -237,7 +249,8 @@ func (p *Partition) adopt(state metadata.Partition) (isNewTerm bool, previousLea
 	defer p.term.Unlock()
 	p.become(following) // What waits for a commit belongs to the epoch of its append.
 	p.change(func() {
-		p.state, p.syncGoal = state, 0
+		p.state, p.syncGoal, p.objection = state, 0, metadata.AwaitsElection
+		p.uncheckedEnd.Store(0)
 		if p.role != following || state.Leader != p.topic.set.NodeID {
 			return
 		}

@@ -89,13 +89,20 @@ func (s *Set) host(descriptions []*metadata.Topic, stored map[datadir.Key]bool) 
 	if s.brokerEpoch.Load() == unknown {
 		return
 	}
+	s.recordUncleanElections(descriptions)
+	var withoutWrites []*Partition
 	for _, description := range descriptions {
 		for index, p := range s.topics[description.ID].partitions {
-			if p != nil {
-				s.assign(p, description.Partitions[index])
+			if p == nil {
+				continue
+			}
+			s.assign(p, description.Partitions[index])
+			if !p.state.TakesWrites() {
+				withoutWrites = append(withoutWrites, p)
 			}
 		}
 	}
+	s.startReporting(withoutWrites...)
 }
 
 // configure returns a topic, new or known, with its present size and configuration.
@@ -143,6 +150,9 @@ func (p *Partition) open(onDisk bool) {
 		Between:  set.Between,
 		Logger:   set.Logger,
 	})
+	if err == nil {
+		err = p.restoreHighWatermark()
+	}
 	if err != nil {
 		p.become(offline)
 		set.noteOffline(p, err)
@@ -158,9 +168,10 @@ func (s *Set) assign(p *Partition, state metadata.Partition) {
 	s.endTerm(p, previousLeader)
 	coordinator := s.coordinators[p.topic.name]
 	switch role := p.currentRole(); {
+	case !state.TakesWrites():
 	case role == leading && coordinator != nil:
 		coordinator.Lead(p.index, state.LeaderEpoch, &journal{partition: p, epoch: state.LeaderEpoch})
-	case role == following && state.Leader != metadata.NoLeader:
+	case role == following:
 		s.copyFrom(state.Leader, p, state.LeaderEpoch)
 	}
 }

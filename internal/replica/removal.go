@@ -66,6 +66,7 @@ func (s *Set) discard(ctx context.Context, p *Partition) (isGone bool) {
 	p.mending.files.Lock()
 	defer p.mending.files.Unlock()
 	if p.log != nil && p.log.Remove() == nil {
+		s.Dir.Manifest().Delete(p.key()) // A log that was never synced leaves its high watermark there.
 		return true
 	}
 	for ctx.Err() == nil {

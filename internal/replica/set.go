@@ -50,6 +50,7 @@ type Coordinator interface {
 type Controller interface {
 	Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error)
 	ReportDamage(ctx context.Context, topicID [16]byte, partition int32) error
+	ReportLogs(ctx context.Context, brokerEpoch int64, reports []metadata.LogReport) error
 }
 
 // Options describe a Set.
@@ -74,8 +75,10 @@ type Options struct {
 type Set struct {
 	Options
 	syncsEveryAppend bool
-	coordinators     map[string]Coordinator
-	complaints       *lograte.Logger
+	// mayHaveLostWrites says that this run or the last acknowledged writes before it synced them.
+	mayHaveLostWrites bool
+	coordinators      map[string]Coordinator
+	complaints        *lograte.Logger
 
 	image atomic.Pointer[metadata.Image]
 	// brokerEpoch is unknown until Serve. Until then no replica leads or follows.
@@ -87,6 +90,7 @@ type Set struct {
 	syncer                     syncer
 	proposals                  backlog[*proposal]
 	repairs, mends             backlog[*Partition]
+	reports, stoppedCommitting backlog[*Partition]
 	leaderQuota, followerQuota quota
 	forwarding                 forwarding
 	dropper                    space.Dropper
@@ -135,6 +139,7 @@ func NewSet(options Options) *Set {
 		dropping:          make(map[datadir.Key]bool),
 		topics:            make(map[[16]byte]*topic),
 	}
+	s.mayHaveLostWrites = config.Durability.Get(settings) == config.DurabilityOS || s.Dir.MayHaveLostWrites()
 	s.brokerEpoch.Store(unknown)
 	s.forwarding.reassigned = make(chan struct{}, 1)
 	s.dropper = s.shed
@@ -142,6 +147,8 @@ func NewSet(options Options) *Set {
 	s.proposals = backlog[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}
 	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repair, retryDelay: repairDelay}
 	s.mends = backlog[*Partition]{tasks: &s.tasks, work: s.mend, retryDelay: repairDelay / 4}
+	s.reports = backlog[*Partition]{tasks: &s.tasks, work: s.sendReports, retryDelay: reportInterval}
+	s.stoppedCommitting = backlog[*Partition]{tasks: &s.tasks, work: s.flushHighWatermarks}
 	return s
 }
 

@@ -44,10 +44,10 @@ type backlog[T any] struct {
 	running bool
 }
 
-func (b *backlog[T]) add(item T) {
+func (b *backlog[T]) add(items ...T) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.items = append(b.items, item)
+	b.items = append(b.items, items...)
 	if !b.running {
 		b.running = true
 		b.tasks.start(b.drain)

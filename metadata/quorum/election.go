@@ -8,6 +8,8 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/minnow/minnow/metadata/internal/transport"
 )
 
 // campaignTicks is how long a hurried campaign is given before the next.
@@ -119,17 +121,20 @@ func (r *replica) publish() {
 		peers[r.guide.RaftID] = r.node.addressesOf(r.guide)
 	}
 	var dead []int32
+	allUpgraded := true
 	for _, member := range r.roster.without(r.id).members {
 		peers[member.RaftID] = append(r.node.addressesOf(member), peers[member.RaftID]...)
-		if r.node.transport.Contact(member.RaftID).Dead {
+		contact := r.node.transport.Contact(member.RaftID)
+		if contact.Dead {
 			dead = append(dead, member.NodeID)
 		}
+		allUpgraded = allUpgraded && contact.Version >= transport.NewestVersion
 	}
 	r.node.transport.Keep(peers)
 	reachable := r.isReachable(r.roster)
 	r.node.post(func(s *Status) {
 		s.Term, s.Leader, s.Members, s.quorumID = r.term, r.leader, r.roster.members, r.roster.quorumID
-		s.Dead, s.Reachable = dead, reachable
+		s.Dead, s.Reachable, s.AllUpgraded = dead, reachable, allUpgraded
 	})
 }
 

@@ -118,6 +118,9 @@ func (n *Node) seekPlace(status Status, hasMetLeader bool) error {
 		if err := found.checkBelonging(n); err != nil && !hasMetLeader {
 			return err
 		}
+		if err := found.checkUnique(n); err != nil {
+			return err
+		}
 		if others, canFound := found.founders(n); canFound && len(status.Members) == 0 {
 			n.step(func(r *replica) error { return r.foundAndCampaign(others) })
 			return nil
@@ -201,6 +204,35 @@ func (found findings) checkBelonging(n *Node) error {
 		return refusal
 	}
 	return nil
+}
+
+// checkUnique fails if another node is connected to a second process with this node's Raft id.
+// After a power cut that may be the last run, whose connections take a moment to time out.
+func (found findings) checkUnique(n *Node) error {
+	for _, f := range found {
+		if errors.Is(f.err, transport.ErrDuplicate) {
+			return n.duplicateError(f.err)
+		}
+	}
+	return nil
+}
+
+// checkSoleVoterIsUnique looks for this node at the address that the cluster knows it by.
+// The only voter needs nobody's vote, so no other node would refuse a copy of it.
+func (n *Node) checkSoleVoterIsUnique(ctx context.Context) error {
+	voters := n.replica.roster.voters()
+	if len(n.replica.roster.members) < 2 || len(voters) != 1 || voters[0].RaftID != n.options.Self.RaftID {
+		return nil
+	}
+	if _, err := n.transport.Probe(ctx, voters[0].Address); errors.Is(err, transport.ErrDuplicate) {
+		return n.duplicateError(fmt.Errorf("%w, at %s", err, voters[0].Address))
+	}
+	return nil
+}
+
+func (n *Node) duplicateError(cause error) error {
+	return errcode.New(errcode.DuplicateBrokerRegistration, "%v: this data directory and that process's are copies of node %d's, "+
+		"so run only one of them; a new node needs an empty data directory and its own node.id", cause, n.options.Self.NodeID)
 }
 
 // founders returns the other founders, if this node is to found the quorum:

@@ -86,5 +86,37 @@ func (r *replica) take(message *raftpb.Message) {
 			r.forgetLeader()
 		}
 	}
+	if kind == raftpb.MsgHeartbeat && r.hasLostEntries(message) {
+		r.endTerm(message)
+		return
+	}
 	_ = r.raft.Step(message) // It fails only for an answer from a node that is no longer a member.
+	if kind == raftpb.MsgHeartbeatResp && r.leader == r.id && message.GetTerm() > r.term {
+		r.campaign() // A follower has called endTerm, and there is no other leader to wait for.
+	}
+}
+
+// hasLostEntries reports whether a heartbeat relies on entries that this node acknowledged
+// in an earlier run and may no longer have, as when its disk is restored from an old copy.
+// Raft would commit whatever the log holds at that index, or panic if it holds nothing.
+func (r *replica) hasLostEntries(heartbeat *raftpb.Message) bool {
+	status, index := r.raft.BasicStatus(), heartbeat.GetCommit()
+	if heartbeat.GetTerm() < status.GetTerm() || index <= status.GetCommit() {
+		return false
+	}
+	if r.acknowledged.term == heartbeat.GetTerm() && index <= r.acknowledged.index {
+		return false
+	}
+	term, err := r.log.Term(index)
+	return err != nil || term != heartbeat.GetTerm()
+}
+
+// endTerm answers a heartbeat from the next term, which makes its sender step down.
+// A leader never takes back what a follower has acknowledged, but the leader of a new
+// term starts by asking how far each log goes, and then sends what is missing.
+func (r *replica) endTerm(heartbeat *raftpb.Message) {
+	r.node.options.Logger.Warn("this node's metadata is older than what it has acknowledged, as after a restore from a copy; "+
+		"asking for a new election, after which it will catch up", "has", r.lastIndex(), "acknowledged", heartbeat.GetCommit())
+	_ = r.raft.Step(&raftpb.Message{Type: heartbeat.Type, From: heartbeat.From, To: heartbeat.To, Term: new(heartbeat.GetTerm() + 1)})
+	r.forgetLeader()
 }

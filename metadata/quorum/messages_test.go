@@ -1,14 +1,11 @@
 package quorum
 
 import (
-	"errors"
 	"testing"
 	"testing/synctest"
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/minnow/minnow/internal/vfs"
 )
 
 func TestMalformedMessagesNeverReachRaft(t *testing.T) {
@@ -47,14 +44,18 @@ func TestMalformedMessagesNeverReachRaft(t *testing.T) {
 }
 
 // This is what a node hears whose metadata was put back from an old copy.
-func TestLostEntriesStopTheNodeWithAnError(t *testing.T) {
-	node, _ := start(t, NewMemory())
-	payload, err := proto.Marshal(&raftpb.Message{
-		Type: raftpb.MsgHeartbeat.Enum(), From: new(uint64(2)), To: new(uint64(testID)), Term: new(uint64(9)), Commit: new(uint64(50)),
+func TestLostEntriesEndTheTermAndCommitNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node, _ := start(t, NewMemory())
+		payload, err := proto.Marshal(&raftpb.Message{
+			Type: raftpb.MsgHeartbeat.Enum(), From: new(uint64(2)), To: new(uint64(testID)), Term: new(uint64(9)), Commit: new(uint64(50)),
+		})
+		must(t, err)
+		before, _ := node.Watch()
+		must(t, node.receive(2, payload))
+		synctest.Wait()
+		if status, _ := node.Watch(); node.Err() != nil || status.Term != 10 || status.Applied != before.Applied {
+			t.Errorf("error %v, status %+v", node.Err(), status)
+		}
 	})
-	must(t, err)
-	must(t, node.receive(2, payload))
-	if <-node.Done(); !errors.Is(node.Err(), vfs.ErrCorrupt) {
-		t.Errorf("stopped with %v", node.Err())
-	}
 }

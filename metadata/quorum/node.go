@@ -149,6 +149,9 @@ func (n *Node) Start(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := n.checkSoleVoterIsUnique(ctx); err != nil {
+		return err
+	}
 	for _, task := range []func() error{n.replica.run, n.save, n.apply, n.attend} {
 		n.running.Go(func() {
 			if err := task(); err != nil {

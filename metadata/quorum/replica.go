@@ -41,6 +41,8 @@ type replica struct {
 
 	term, leader uint64
 	election     election
+	// acknowledged is how far this process has told the leader of a term that their logs agree.
+	acknowledged struct{ term, index uint64 }
 	// isStale says that the node's Status lags.
 	isStale bool
 }
@@ -239,6 +241,12 @@ func (r *replica) route(messages []*raftpb.Message) {
 		if kind == raftpb.MsgSnap {
 			// If it is lost after all, the next probe finds that out.
 			r.raft.ReportSnapshot(message.GetTo(), raft.SnapshotFinish)
+		}
+		if kind == raftpb.MsgAppResp && !message.GetReject() {
+			if r.acknowledged.term != message.GetTerm() {
+				r.acknowledged.term, r.acknowledged.index = message.GetTerm(), 0
+			}
+			r.acknowledged.index = max(r.acknowledged.index, message.GetIndex())
 		}
 		if (kind == raftpb.MsgVoteResp || kind == raftpb.MsgPreVoteResp) && !message.GetReject() {
 			r.yield()

@@ -22,6 +22,8 @@ type Status struct {
 	Dead []int32
 	// Reachable means that this node is connected to a majority of the voters.
 	Reachable bool
+	// AllUpgraded means that every member is known to run this release or a later one.
+	AllUpgraded bool
 
 	quorumID    uint64
 	appliedTerm uint64

@@ -16,7 +16,9 @@ import (
 )
 
 const (
-	protocolVersion = 1
+	oldestVersion = 1
+	// NewestVersion rises with the format level of the metadata, so it tells which level a peer understands.
+	NewestVersion = 2
 	// connectTimeout covers a dial and its handshake.
 	connectTimeout = 2 * time.Second
 	// windowsRefused is WSAECONNREFUSED, which does not match syscall.ECONNREFUSED.
@@ -26,6 +28,10 @@ const (
 var (
 	// ErrForeign reports a node that this one must not work with.
 	ErrForeign = errors.New("it is not of this cluster")
+	// ErrDuplicate reports a peer that is connected to another process with this node's Raft id.
+	ErrDuplicate = errors.New("another process is already running as this node")
+	// errSecondProcess is the other side of ErrDuplicate.
+	errSecondProcess = errors.New("it runs on a copy of that node's data directory")
 	// errReplaced reports another node at the address of the one that was wanted.
 	errReplaced = errors.New("another node has taken over the address")
 )
@@ -64,7 +70,8 @@ func (t *Transport) connect(ctx context.Context, address string, wanted uint64) 
 func (t *Transport) shakeHands(ctx context.Context, conn net.Conn, wanted uint64, dialled bool) (theirs *wire.Hello, err error) {
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	ours := t.config.Hello()
-	ours.OldestVersion, ours.NewestVersion, ours.Wanted = protocolVersion, protocolVersion, wanted
+	ours.OldestVersion, ours.NewestVersion, ours.Wanted = oldestVersion, NewestVersion, wanted
+	ours.ProcessId = t.processID
 	if dialled {
 		err = writeHello(conn, ours)
 	}
@@ -72,6 +79,9 @@ func (t *Transport) shakeHands(ctx context.Context, conn net.Conn, wanted uint64
 		theirs, err = readHello(conn)
 	}
 	if err == nil && !dialled {
+		t.mu.Lock()
+		ours.KnowsOtherProcess = t.peers[theirs.GetSender().GetRaftId()].isOtherProcess(theirs)
+		t.mu.Unlock()
 		err = writeHello(conn, ours)
 	}
 	if !stop() {
@@ -125,6 +135,12 @@ func compare(ours, theirs *wire.Hello) error {
 		return fmt.Errorf("%w: node %d has cluster id %q, and this one %q", ErrForeign, node, theirID, ourID)
 	case ours.GetQuorumId() != 0 && theirs.GetQuorumId() != 0 && ours.GetQuorumId() != theirs.GetQuorumId():
 		return fmt.Errorf("%w: node %d has the data of a cluster that was founded separately", ErrForeign, node)
+	case theirs.GetKnowsOtherProcess():
+		return fmt.Errorf("%w, and node %d is connected to it", ErrDuplicate, node)
+	case ours.GetKnowsOtherProcess():
+		return fmt.Errorf("a second process claims to be node %d: %w", node, errSecondProcess)
+	case ours.GetSender().GetRaftId() == theirs.GetSender().GetRaftId() && ours.GetProcessId() != theirs.GetProcessId():
+		return ErrDuplicate
 	}
 	return nil
 }

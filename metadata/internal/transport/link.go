@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/minnow/minnow/metadata/internal/wire"
 )
 
 const (
@@ -23,6 +25,8 @@ type peer struct {
 	// streams has the newest last. Two ends that dial at once keep both.
 	streams []*stream
 	dead    bool
+	// hello is that of the newest stream there has been.
+	hello *wire.Hello
 	// wasReset says that the last stream was closed, and did not fall silent.
 	wasReset bool
 
@@ -32,6 +36,13 @@ type peer struct {
 }
 
 func (p *peer) hear() { p.lastHeard.Store(new(time.Now())) }
+
+// isOtherProcess reports whether a hello with this peer's Raft id comes from another
+// process than the one that is connected. The connected one keeps its place: a copy of
+// its data directory must neither vote for it nor take over its partitions.
+func (p *peer) isOtherProcess(hello *wire.Hello) bool {
+	return p.newest() != nil && p.hello.GetProcessId() != hello.GetProcessId()
+}
 
 func (p *peer) newest() *stream {
 	if p == nil || len(p.streams) == 0 {
@@ -79,10 +90,10 @@ func (t *Transport) dial(ctx context.Context, p *peer, addresses []string, prefe
 	first := max(slices.Index(addresses, *preferred), 0)
 	dead := false
 	for position, address := range slices.Concat(addresses[first:], addresses[:first]) {
-		conn, _, err := t.connect(ctx, address, p.id)
+		conn, theirs, err := t.connect(ctx, address, p.id)
 		if err == nil {
 			*preferred = address
-			t.attach(p.id, conn)
+			t.attach(theirs, conn)
 			return true
 		}
 		if errors.Is(err, ErrForeign) || errors.Is(err, errProtocol) {

@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"os"
 	"slices"
@@ -54,6 +55,8 @@ type Contact struct {
 	Dead bool
 	// LastHeard is no earlier than when the peer became known.
 	LastHeard time.Time
+	// Version is the newest version of the protocol that it speaks, or zero if it has never connected.
+	Version uint32
 }
 
 // Transport is one node's connections.
@@ -63,6 +66,7 @@ type Transport struct {
 	ctx        context.Context
 	cancel     context.CancelFunc
 	tasks      sync.WaitGroup
+	processID  uint64
 
 	mu    sync.Mutex
 	peers map[uint64]*peer
@@ -70,7 +74,7 @@ type Transport struct {
 
 // New returns a Transport that does nothing until Listen or Keep.
 func New(config Config) *Transport {
-	t := &Transport{config: config, complaints: lograte.New(config.Logger), peers: make(map[uint64]*peer)}
+	t := &Transport{config: config, complaints: lograte.New(config.Logger), peers: make(map[uint64]*peer), processID: rand.Uint64() | 1}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	return t
 }
@@ -127,7 +131,7 @@ func (t *Transport) Contact(id uint64) Contact {
 	if p == nil {
 		return Contact{}
 	}
-	return Contact{Connected: len(p.streams) > 0, Dead: p.dead, LastHeard: *p.lastHeard.Load()}
+	return Contact{Connected: len(p.streams) > 0, Dead: p.dead, LastHeard: *p.lastHeard.Load(), Version: p.hello.GetNewestVersion()}
 }
 
 // Close closes the listener first, so that a peer whose connection then ends is
@@ -193,21 +197,31 @@ func (t *Transport) admit(conn net.Conn) {
 	theirs, err := t.shakeHands(ctx, conn, 0, false)
 	cancel()
 	if err == nil && theirs.GetWanted() == t.config.Hello().GetSender().GetRaftId() {
-		<-t.attach(theirs.GetSender().GetRaftId(), conn).ctx.Done()
+		<-t.attach(theirs, conn)
 		return
 	}
-	if errors.Is(err, ErrForeign) || errors.Is(err, errProtocol) {
+	if errors.Is(err, ErrForeign) || errors.Is(err, errProtocol) || errors.Is(err, errSecondProcess) {
 		t.complaints.Warn("refused a connection to the controller listener", "from", conn.RemoteAddr(), "error", err)
 	}
 	_ = conn.Close()
 }
 
-// attach runs a stream on a connection until either end closes it.
-func (t *Transport) attach(id uint64, conn net.Conn) *stream {
+// attach runs a stream on a connection until either end closes it, and returns a
+// channel that is closed then.
+func (t *Transport) attach(theirs *wire.Hello, conn net.Conn) <-chan struct{} {
+	id := theirs.GetSender().GetRaftId()
 	s := &stream{conn: conn, queue: make(chan frame, maxQueuedFrames), answers: make(map[uint64]chan []byte)}
 	s.ctx, s.end = context.WithCancel(t.ctx)
 	t.mu.Lock()
 	s.peer = t.peer(id)
+	if s.peer.isOtherProcess(theirs) {
+		// The other process has connected since this one's handshake.
+		t.mu.Unlock()
+		s.end()
+		_ = conn.Close()
+		return s.ctx.Done()
+	}
+	s.peer.hello = theirs
 	s.peer.streams, s.peer.dead, s.peer.wasReset = append(s.peer.streams, s), false, true
 	t.mu.Unlock()
 	s.peer.hear()
@@ -229,7 +243,7 @@ func (t *Transport) attach(id uint64, conn net.Conn) *stream {
 		t.detach(s)
 		t.config.Changed(id)
 	})
-	return s
+	return s.ctx.Done()
 }
 
 // detach takes a stream that has ended out of use. It may be called twice.

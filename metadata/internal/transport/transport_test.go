@@ -128,7 +128,7 @@ func TestBadInputClosesThatConnectionOnly(t *testing.T) {
 		"HTTP":                 []byte("GET / HTTP/1.1\r\n\r\n"),
 		"an oversized hello":   append([]byte(magic), huge...),
 		"a hello from nobody":  frames(&wire.Hello{}, message),
-		"a later version":      frames(hello(2, 1), message),
+		"a later version":      frames(hello(NewestVersion+1, 1), message),
 		"another node's hello": frames(hello(1, 7), message),
 		"an oversized frame":   append(frames(hello(1, 1)), huge...),
 		"an unknown frame":     frames(hello(1, 1), frame{kind: 99}, message),
