@@ -3,6 +3,7 @@
 package admin_test
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -24,11 +25,10 @@ func TestHealthDoesNotBelieveABrokerThatIsCutOff(t *testing.T) {
 		defer cluster.Network.Partition([]string{"node1"}, []string{"node2", "node3"})()
 		nodetest.Eventually(t, "node 1 is fenced", func() bool { return cluster.Nodes[2].LiveBrokers() == 2 && cluster.Nodes[3].LiveBrokers() == 2 })
 
-		// The client sends each request to another broker, so some checks begin with the stale one.
-		for range 20 {
-			if health, err := client.Health(t.Context()); err != nil || health.Status == admin.Healthy {
-				t.Fatalf("health is %+v, with the error %v", health, err)
-			}
+		// The first answer comes from node 1, which still lists all three brokers.
+		health, err := client.Health(t.Context())
+		if err != nil || health.Status == admin.Healthy || !strings.Contains(health.Problems[0], "broker 1 answers, but other brokers count it as down") {
+			t.Fatalf("health is %+v, with the error %v", health, err)
 		}
 	})
 }
