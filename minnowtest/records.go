@@ -19,6 +19,9 @@ type Record struct {
 	Partition int32
 	// Offset is set by the broker.
 	Offset int64
+	// AllowExpired lets [Cluster.Produce] write a record whose Timestamp is already past
+	// the topic's retention. The broker deletes such a record at its next check.
+	AllowExpired bool
 }
 
 // Header is one header of a [Record].
@@ -41,7 +44,7 @@ func (c *Cluster) Produce(topic string, records ...Record) {
 	c.t.Helper()
 	given := make([]control.Record, len(records))
 	for i, r := range records {
-		given[i] = control.Record{Key: r.Key, Value: r.Value, Timestamp: r.Timestamp, Partition: r.Partition}
+		given[i] = control.Record{Key: r.Key, Value: r.Value, Timestamp: r.Timestamp, Partition: r.Partition, AllowExpired: r.AllowExpired}
 		for _, header := range r.Headers {
 			given[i].Headers = append(given[i].Headers, control.Header(header))
 		}

@@ -58,7 +58,7 @@ func withRecords(t *testing.T, records []NewRecord) *Client {
 		t.Fatal(err)
 	}
 	t.Cleanup(client.Close)
-	if _, err := client.Produce(t.Context(), "t", records); err != nil {
+	if _, err := client.Produce(t.Context(), "t", records, false); err != nil {
 		t.Fatal(err)
 	}
 	return client

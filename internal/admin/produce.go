@@ -6,12 +6,16 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/seed"
 )
 
 const (
@@ -19,6 +23,8 @@ const (
 	MaxRecordBytes = 64 << 20
 	// defaultBatchBytes is Kafka's default for max.message.bytes.
 	defaultBatchBytes = 1<<20 + 12
+	// defaultRetention is Kafka's default for retention.ms.
+	defaultRetention = 7 * 24 * time.Hour
 	// batchOverheadBytes is room for the framing of a batch and of its one record,
 	// and headerOverheadBytes for that of a header.
 	batchOverheadBytes  = 96
@@ -44,13 +50,18 @@ type Receipt struct {
 // Producer writes to one topic, idempotently and with acks=all. One goroutine at
 // a time may use it.
 type Producer struct {
+	// AllowsExpired has Check pass a record that is already past the topic's retention.
+	AllowsExpired bool
+
 	client     *Client
 	kafka      *kgo.Client
 	closing    sync.Once
 	topic      kmsg.MetadataResponseTopic
 	batchBytes int
 	needsKeys  bool
-	byKey      kgo.TopicPartitioner
+	// retentionMillis is negative if the topic deletes no record for its timestamp.
+	retentionMillis int64
+	byKey           kgo.TopicPartitioner
 	// led is the partitions that take records without a key, in turn.
 	led          []partitionKey
 	keylessBytes int64
@@ -78,14 +89,8 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	p.fullBrokers = sync.OnceValue(func() []int32 { return c.fullBrokers(context.WithoutCancel(ctx)) })
 	p.keylessBytes = rand.Int64N(int64(len(p.led))) * stickyBytes
 	// A user who may write need not be allowed to see configs. The broker then does the checking.
-	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy)
-	for _, config := range described[name] {
-		if config.Name == cleanupPolicy {
-			p.needsKeys = isCompacted(text(config.Value))
-		} else if limit, err := strconv.Atoi(text(config.Value)); err == nil {
-			p.batchBytes = min(limit, MaxRecordBytes)
-		}
-	}
+	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy, "retention.ms", "message.timestamp.type")
+	p.takeConfigs(described[name])
 	const smallestBatchBytes = 512 // that kgo can be set to
 	p.kafka, err = c.sibling(append([]kgo.Opt{
 		kgo.DefaultProduceTopic(name),
@@ -100,7 +105,27 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	return p, err
 }
 
-// Check returns an error if the topic is known to refuse a record.
+// takeConfigs goes by Kafka's defaults for what the broker has not told.
+func (p *Producer) takeConfigs(configs []Config) {
+	topic := config.Topic{Delete: true, RetentionMillis: defaultRetention.Milliseconds()}
+	for _, c := range configs {
+		value := text(c.Value)
+		number, err := strconv.ParseInt(value, 10, 64)
+		switch {
+		case c.Name == cleanupPolicy:
+			p.needsKeys, topic.Delete = isCompacted(value), strings.Contains(value, "delete")
+		case c.Name == "message.timestamp.type":
+			topic.Batch.LogAppendTime = value == "LogAppendTime"
+		case c.Name == "retention.ms" && err == nil:
+			topic.RetentionMillis = number
+		case c.Name == "max.message.bytes" && err == nil:
+			p.batchBytes = int(min(number, MaxRecordBytes))
+		}
+	}
+	p.retentionMillis = seed.RetentionOf(&topic)
+}
+
+// Check returns an error if the topic is known to refuse a record, or to delete it at once.
 func (p *Producer) Check(record *kgo.Record) error {
 	name := text(p.topic.Topic)
 	if size := sizeOf(record); size+batchOverheadBytes+headerOverheadBytes*len(record.Headers) > p.batchBytes {
@@ -109,6 +134,11 @@ func (p *Producer) Check(record *kgo.Record) error {
 	}
 	if p.needsKeys && record.Key == nil {
 		return errorf(Invalid, "the record has no key, which the compacted topic %q needs", name).withCode(kerr.InvalidRecord.Message)
+	}
+	if !p.AllowsExpired && !record.Timestamp.IsZero() {
+		if err := seed.CheckRetention(record.Timestamp.UnixMilli(), p.retentionMillis, time.Now(), "pass --allow-expired (allowExpired over HTTP)"); err != nil {
+			return errorf(Invalid, "%v", err).withCode(kerr.InvalidTimestamp.Message)
+		}
 	}
 	if record.Partition == AnyPartition {
 		return nil
@@ -183,12 +213,13 @@ func (p *Producer) Close() { p.closing.Do(p.kafka.Close) }
 
 // Produce writes a few records, and returns a receipt for each. It checks them
 // all before it writes any.
-func (c *Client) Produce(ctx context.Context, topic string, records []NewRecord) ([]Receipt, error) {
+func (c *Client) Produce(ctx context.Context, topic string, records []NewRecord, allowExpired bool) ([]Receipt, error) {
 	producer, err := c.NewProducer(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
 	defer producer.Close()
+	producer.AllowsExpired = allowExpired
 	decoded := make([]*kgo.Record, len(records))
 	for i, record := range records {
 		if decoded[i], err = record.Decode(); err == nil {

@@ -31,6 +31,8 @@ type Record struct {
 	Timestamp  time.Time
 	Partition  int32
 	Offset     int64
+	// AllowExpired lets Produce write a record that is already past its topic's retention.
+	AllowExpired bool
 }
 
 // Header is one header of a Record.
@@ -78,7 +80,17 @@ func (c *Controls) Produce(ctx context.Context, name string, records []Record) e
 		return refuse(Invalid, "only the broker writes to %s", name)
 	}
 	byPartition := make(map[int32][]Record)
+	n, err := c.witness()
+	if err != nil {
+		return err
+	}
+	retention := seed.RetentionOf(n.Settings().Topic(topic.Configs))
 	for _, record := range records {
+		if !record.Timestamp.IsZero() && !record.AllowExpired {
+			if err := seed.CheckRetention(record.Timestamp.UnixMilli(), retention, c.cluster.Clock().Now(), "set AllowExpired"); err != nil {
+				return refuse(Invalid, "no record was written to %s: %v", name, err)
+			}
+		}
 		index := record.Partition
 		if record.Key != nil {
 			if index = seed.PartitionOfKey(record.Key, int32(len(topic.Partitions))); record.Partition != 0 && record.Partition != index {

@@ -12,6 +12,8 @@ const (
 // newRecords is records to write, in order.
 type newRecords struct {
 	Records []admin.NewRecord `json:"records"`
+	// AllowExpired lets records be written whose timestamps are already past the topic's retention.
+	AllowExpired bool `json:"allowExpired,omitempty"`
 }
 
 // receiptList tells where each record was written, in the order of the request.
@@ -46,6 +48,6 @@ func produceRecords(c *call) (any, error) {
 	if count := len(given.Records); count == 0 || count > maxProduceRecords {
 		return nil, invalidf("records has %d entries, but must have from 1 to %d", count, maxProduceRecords)
 	}
-	receipts, err := c.admin.Produce(c.ctx, c.name("topic"), given.Records)
+	receipts, err := c.admin.Produce(c.ctx, c.name("topic"), given.Records, given.AllowExpired)
 	return receiptList{receipts}, err
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestRecordsComeBackExactly(t *testing.T) {
-	e := start(t, "minnow.topics", "t")
+	e := start(t, "minnow.topics", "t", "log.retention.ms", "-1")
 	e.ok("POST /api/v1/topics/t/records", `{"records": [
 		{"key": "<script>", "value": "Needle é", "timestamp": 1000, "headers": [{"key": "h", "value": null}]},
 		{"key": "", "value": "/wA=", "valueEncoding": "base64", "timestamp": 2000},

@@ -65,3 +65,28 @@ func TestEachLeaderOfAClusterSeedsItsOwnPartitions(t *testing.T) {
 		}
 	}
 }
+
+func TestSeedingThatWasCutShortIsCompleted(t *testing.T) {
+	// Each record fills a batch. The shorter file leaves the log as a kill after the second would.
+	file := func(letters ...string) string {
+		text := "topics:\n- name: t\n  records:\n"
+		for _, letter := range letters {
+			text += "  - value: " + strings.Repeat(letter, 10_000) + "\n"
+		}
+		return text
+	}
+	path := seedFile(t, file("a", "b"))
+	b := nodetest.Start(t, "minnow.seed", path)
+	for _, step := range []struct {
+		file    string
+		wantEnd int64
+	}{{file("a", "x", "c"), 2}, {file("a", "b", "c", "d"), 4}, {file("a", "b", "c", "d"), 4}} {
+		if err := os.WriteFile(path, []byte(step.file), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		b.Restart()
+		if got := b.Dial().Fetch(nodetest.FetchRequest("t", 0))[0].HighWatermark; got != step.wantEnd {
+			t.Fatalf("the high watermark is %d, want %d", got, step.wantEnd)
+		}
+	}
+}

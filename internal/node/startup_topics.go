@@ -25,6 +25,9 @@ func (n *Node) populate(ctx context.Context, initial *seed.Seed) (*seed.Commits,
 	if n.server == nil {
 		return &seed.Commits{}, nil
 	}
+	if err := initial.CheckNewTopics(n.Image(), n.Settings(), n.server.DataClock()); err != nil {
+		return nil, err
+	}
 	topics := slices.Clone(initial.Topics)
 	for _, spec := range n.Settings().StartupTopics() {
 		if !slices.ContainsFunc(initial.Topics, func(seeded seed.Topic) bool { return seeded.Name == spec.Name }) {

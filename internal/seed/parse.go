@@ -53,7 +53,7 @@ func parse(data []byte, settings *config.Settings, now time.Time) (*Seed, error)
 }
 
 func (p *parser) topic(node *yaml.Node) Topic {
-	fields := p.fields(node, "a topic", "name", "partitions", "replicas", "configs", "records")
+	fields := p.fields(node, "a topic", "name", "partitions", "replicas", "configs", "records", "allowExpired")
 	topic := Topic{Name: p.text(fields["name"], "name"), Line: node.Line, records: make(map[int32][]record)}
 	switch err := metadata.ValidateTopicName(topic.Name); {
 	case topic.Name == "":
@@ -76,6 +76,9 @@ func (p *parser) topic(node *yaml.Node) Topic {
 	}
 	if topic.Partitions < 0 {
 		topic.Partitions = config.NumPartitions.Get(p.settings)
+	}
+	if allow := p.open(fields["allowExpired"]); allow != nil && allow.Decode(&topic.allowsExpired) != nil {
+		p.fail(fields["allowExpired"], "allowExpired must be true or false")
 	}
 	topic.Configs = p.configs(fields["configs"], flagged.Configs())
 	if p.err == nil {
@@ -119,7 +122,7 @@ func (p *parser) records(topic *Topic, node *yaml.Node) {
 			p.fail(item, "a record is empty: for one without a value, write value: null")
 		}
 		fields := p.fields(item, "a record", "key", "value", "headers", "partition", "timestamp", "keyBase64", "valueBase64")
-		next := record{Record: batch.Record{Key: p.either(fields, "key"), Value: p.either(fields, "value"), Headers: p.headers(fields["headers"])}}
+		next := record{line: item.Line, Record: batch.Record{Key: p.either(fields, "key"), Value: p.either(fields, "value"), Headers: p.headers(fields["headers"])}}
 		next.Timestamp, next.isStamped = p.timestamp(fields["timestamp"])
 		if cmp.Or(fields["value"], fields["valueBase64"]) == nil {
 			p.fail(item, "a record lacks its value: for a tombstone, write value: null")
@@ -181,7 +184,7 @@ func (p *parser) timestamp(node *yaml.Node) (millis int64, isGiven bool) {
 	}
 	text := p.text(node, "timestamp")
 	if millis, err := strconv.ParseInt(text, 10, 64); err == nil && millis >= 0 {
-		if len(text) == len("1700000000") {
+		if looksLikeSeconds(millis) {
 			p.fail(node, "the timestamp %s looks like seconds: write %[1]s000, or a time such as 2026-01-31T12:00:00Z", text)
 		}
 		return millis, true

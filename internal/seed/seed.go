@@ -4,8 +4,8 @@
 // Invariants:
 //   - All that a topic's configuration could refuse is checked when the file is
 //     read, so a bad file touches no data and its error names a line.
-//   - Only a partition that has never had a record is written to, so a broker can
-//     be started again with the same file.
+//   - Only a partition that has never had a record, or whose seeding was cut short,
+//     is written to, so a broker can be started again with the same file.
 //
 // A Seed does not change once it is read, so any goroutine may use it.
 package seed
@@ -47,12 +47,15 @@ type Topic struct {
 	Line int
 
 	records map[int32][]record
+	// allowsExpired lets records be written that are already past the retention.
+	allowsExpired bool
 }
 
 type record struct {
 	batch.Record
 	// isStamped says that the file gave the timestamp.
 	isStamped bool
+	line      int
 }
 
 // Load reads the file that the settings name. Without one the Seed is empty.

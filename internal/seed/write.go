@@ -1,6 +1,7 @@
 package seed
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
@@ -29,7 +30,7 @@ type Commits struct {
 }
 
 // Write appends the records of each partition that this broker leads and that has
-// never had one. Their commit may take followers, so it does not wait for that.
+// yet to get them. Their commit may take followers, so it does not wait for that.
 func (s *Seed) Write(image *metadata.Image, replicas *replica.Set, now time.Time, logger *slog.Logger) (*Commits, error) {
 	commits := &Commits{}
 	for _, wanted := range s.Topics {
@@ -38,40 +39,70 @@ func (s *Seed) Write(image *metadata.Image, replicas *replica.Set, now time.Time
 		if topic == nil || len(topic.Partitions) != int(wanted.Partitions) {
 			continue
 		}
-		written, expired := 0, 0
+		written := 0
 		for _, index := range slices.Sorted(maps.Keys(wanted.records)) {
 			if topic.Partitions[index].Leader != replicas.NodeID {
 				continue
 			}
 			partition, err := replicas.Partition(topic.ID, index)
-			if err != nil || partition.Log() == nil || partition.Log().Offsets().End > 0 {
+			if err != nil || partition.Log() == nil {
 				continue
 			}
-			if err := commits.append(partition, wanted.records[index], now); err != nil {
+			records := unwritten(partition, wanted.records[index], now)
+			if len(records) == 0 {
+				continue
+			}
+			if err := wanted.checkRetention(records, RetentionOf(partition.Config()), now); err != nil {
+				return nil, err
+			}
+			if err := commits.append(partition, records, now); err != nil {
 				return nil, fmt.Errorf("cannot seed partition %d of the topic %s, on line %d: %s", index, wanted.Name, wanted.Line, messageOf(err))
 			}
-			written += len(wanted.records[index])
-			expired += countExpired(partition, wanted.records[index], now)
+			written += len(records)
 		}
 		if written > 0 {
 			logger.Info("seeded a topic", "topic", wanted.Name, "records", written)
-		}
-		if expired > 0 {
-			logger.Warn("seeded records are older than the topic keeps any, and may soon be deleted: set its retention.ms to -1",
-				"topic", wanted.Name, "records", expired)
 		}
 	}
 	return commits, nil
 }
 
-func countExpired(partition *replica.Partition, records []record, now time.Time) (count int) {
-	topic := partition.Config()
-	for _, r := range records {
-		if r.isStamped && topic.Delete && topic.RetentionMillis >= 0 && now.UnixMilli()-r.Timestamp > topic.RetentionMillis {
-			count++
-		}
+// unwritten returns the records that a partition is still to get: all if it has never had
+// one, and the rest if its log ends with one of the batches that seeding makes of them,
+// as a crash in the middle leaves it.
+func unwritten(partition *replica.Partition, records []record, now time.Time) []record {
+	end := partition.Log().Offsets().End
+	var builder batch.Builder
+	rest := records
+	for len(rest) > 0 && int64(len(records)-len(rest)) < end {
+		rest = fill(&builder, rest, min(batchBytes, int(partition.Config().Batch.MaxBytes)), now)
 	}
-	return count
+	if end > 0 && (len(rest) == 0 || int64(len(records)-len(rest)) != end || !endsWith(partition.Log(), records[:end], builder.Count())) {
+		return nil
+	}
+	return rest
+}
+
+// endsWith reports whether the last batch of a log is the last count of some records, at their offsets.
+func endsWith(stored *log.Log, records []record, count int) bool {
+	fetched, err := stored.Read(int64(len(records)-1), log.ToLogEnd, 0, true)
+	if err != nil {
+		return false
+	}
+	defer fetched.Records.Release()
+	data, readErr := fetched.Records.AppendTo(nil)
+	last, _, err := batch.Next(data)
+	if readErr != nil || err != nil || last.Verify() != nil {
+		return false
+	}
+	equal := 0
+	err = batch.Scan(last, func(r *batch.Record) bool {
+		if r.Offset < int64(len(records)) && bytes.Equal(r.Key, records[r.Offset].Key) && bytes.Equal(r.Value, records[r.Offset].Value) {
+			equal++
+		}
+		return true
+	})
+	return err == nil && equal == count
 }
 
 func (c *Commits) append(partition *replica.Partition, records []record, now time.Time) error {

@@ -71,6 +71,7 @@ echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow pro
 	flags.BoolVar(&r.tombstones, "tombstones", false, "write an empty value as null, which deletes its key")
 	codec := flags.StringP("compression", "z", "none", "compress with `CODEC`: gzip, snappy, lz4 or zstd")
 	create := flags.Bool("create", false, "create the topic if it does not exist")
+	allowExpired := flags.Bool("allow-expired", false, "write records whose timestamps are already past the topic's retention")
 	c.completeFlag("compression", oneOf(slices.Sorted(maps.Keys(codecs()))...))
 
 	var inputs []input
@@ -90,6 +91,7 @@ echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow pro
 			return err
 		}
 		defer producer.Close()
+		producer.AllowsExpired = *allowExpired
 		if len(args) == 1 && cli.IsTerminal(p.Stdin) {
 			c.note("Each line that you type becomes a record of %s. End with Ctrl-D.", args[0])
 		}

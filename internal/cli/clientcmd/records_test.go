@@ -47,10 +47,10 @@ func TestRecordsSurviveACopyThroughJSONAndStayTextInATerminal(t *testing.T) {
 {"topic":"a","partition":1,"offset":0,"timestamp":6,"key":"/w==","keyEncoding":"base64","value":null,"headers":[{"key":"h","value":null},{"key":"h","value":"/g==","valueEncoding":"base64"}]}
 {"topic":"a","partition":1,"offset":1,"timestamp":7,"key":"","value":"","headers":[]}
 `
-	s.with(records).prints("produce a --json",
+	s.with(records).prints("produce a --json --allow-expired",
 		`{"topic":"a","records":3,"bytes":11,"partitions":[{"partition":0,"records":1,"firstOffset":0,"lastOffset":0},{"partition":1,"records":2,"firstOffset":0,"lastOffset":1}]}`+"\n")
 	s.prints("consume a --json", records)
-	s.with(s.ok("consume a --json")).ok("produce b --json")
+	s.with(s.ok("consume a --json")).ok("produce b --json --allow-expired")
 	s.prints("consume b --json", strings.ReplaceAll(records, `"topic":"a"`, `"topic":"b"`))
 	s.prints("consume a -p 0", "\x1b[2J<b>\u009b\n\n")
 	s.typing("").prints("consume a -p 0", `\x1b[2J<b>\u009b\n`+"\n")
@@ -73,7 +73,7 @@ func TestKeysGoWhereOtherClientsSendThem(t *testing.T) {
 func TestConsumeSeeksAndStops(t *testing.T) {
 	t.Parallel()
 	s := startCluster(t, 1, "minnow.topics=t:2", "log.retention.ms=-1")
-	s.with(`{"value":"a","timestamp":1000}` + "\n" + `{"value":"b","timestamp":2000}` + "\n" + `{"value":"c"}`).ok("produce t --json -p 0")
+	s.with(`{"value":"a","timestamp":1000}` + "\n" + `{"value":"b","timestamp":2000}` + "\n" + `{"value":"c"}`).ok("produce t --json -p 0 --allow-expired")
 	s.with("X\n").ok("produce t -p 1")
 	for flags, want := range map[string]string{
 		"--from 1": "bc", "--from -1": "cX", "--from 0:2": "cX", "--from latest": "", "--from 99": "", "--from 1h": "cX", "--from @9000000000000": "",
