@@ -32,7 +32,7 @@ func uplinkCommand(p cli.Process) *cobra.Command {
 	}
 	connection, output := cli.NewConnection(command, p), cli.NewOutput(command, p)
 	showsAll := command.Flags().Bool("all", false, "list the partitions that are current too, and every event")
-	checks := command.Flags().Bool("check", false, "exit with 1 unless every uplink is connected and no partition is stopped")
+	checks := command.Flags().Bool("check", false, "exit with 1 unless every uplink is connected and in no loop, and no partition is stopped")
 	command.RunE = connection.Run(func(ctx context.Context, client *admin.Client, _ []string) error {
 		answers, err := client.Reports(ctx, uplink.ReportName)
 		if err != nil {
@@ -44,7 +44,7 @@ func uplinkCommand(p cli.Process) *cobra.Command {
 		}
 		err = output.Print(answers, func(w io.Writer) { printUplinks(w, answers, reports, *showsAll) })
 		isUnwell := func(r uplink.Report) bool {
-			return r.StoppedPartitions > 0 || r.State != uplink.StateIdle && r.State != uplink.StateForwarding
+			return r.StoppedPartitions > 0 || r.Loop != "" || r.State != uplink.StateIdle && r.State != uplink.StateForwarding
 		}
 		if err == nil && *checks && slices.ContainsFunc(reports, isUnwell) {
 			return errors.New("not everything is being forwarded")
@@ -106,6 +106,12 @@ func printUplinkSummary(w io.Writer, broker int32, r uplink.Report) {
 	table.Row("Backlog", backlog)
 	table.Row("Forwarded", fmt.Sprintf("%s since the start, with %s sent and %s received",
 		cli.Count(r.ForwardedRecords, "record"), cli.Bytes(r.SentBytes), cli.Bytes(r.ReceivedBytes)))
+	if r.Loop != "" {
+		table.Row("Loop", r.Loop)
+	}
+	if r.RestampedRecords > 0 {
+		table.Row("Restamped", cli.Count(r.RestampedRecords, "record"))
+	}
 	if r.DeadLetterRecords > 0 {
 		table.Row("Dead letters", r.DeadLetterRecords)
 	}
@@ -113,7 +119,11 @@ func printUplinkSummary(w io.Writer, broker int32, r uplink.Report) {
 		table.Row("Lost", cli.Count(r.LostRecords, "record"))
 	}
 	if r.LastError != nil {
-		table.Row("Last error", r.LastError.Time.Format(time.RFC3339)+" "+r.LastError.Message)
+		status := " (has passed) "
+		if r.LastError.Ongoing {
+			status = " (ongoing) "
+		}
+		table.Row("Last error", r.LastError.Time.Format(time.RFC3339)+status+r.LastError.Message)
 	}
 	table.Flush()
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -31,15 +32,22 @@ type setting struct {
 	site, kafka *harness.Broker
 	link        *link
 	epoch       time.Time
+	// serviceAddress leads to the same Kafka, with the limits of managed services.
+	serviceAddress string
 }
 
 func newSetting(t *testing.T) *setting {
-	properties := harness.SingleNode(t, harness.Properties{"transaction.state.log.num.partitions": "1", "auto.create.topics.enable": "false"})
+	properties := harness.SingleNode(t, harness.Properties{
+		"transaction.state.log.num.partitions": "1", "auto.create.topics.enable": "false", "socket.request.max.bytes": strconv.Itoa(eventHubsRequestBytes),
+	})
 	near, far := harness.FreeAddress(t), harness.FreeAddress(t)
-	properties["listeners"] += ",SITES://" + far
-	properties["advertised.listeners"] += ",SITES://" + near
-	properties["listener.security.protocol.map"] += ",SITES:PLAINTEXT"
+	serviceNear, serviceFar := harness.FreeAddress(t), harness.FreeAddress(t)
+	properties["listeners"] += ",SITES://" + far + ",SERVICE://" + serviceFar
+	properties["advertised.listeners"] += ",SITES://" + near + ",SERVICE://" + serviceNear
+	properties["listener.security.protocol.map"] += ",SITES:PLAINTEXT,SERVICE:PLAINTEXT"
 	s := &setting{T: t, kafka: harness.StartKafka(t, properties), link: startLink(t, near, far), epoch: time.Now().Add(-time.Hour)}
+	s.serviceAddress = serviceNear
+	startService(t, serviceNear, serviceFar)
 	s.site = harness.StartMinnow(t, harness.SingleNode(t, harness.Properties{
 		"minnow.profile": "edge", "minnow.uplink.bootstrap.servers": near, "minnow.uplink.topic.prefix": "site.",
 		"minnow.uplink.linger.ms": "0", "minnow.uplink.buffer.bytes": "4194304", "minnow.uplink.dead.letter.topic": "refused",
@@ -164,6 +172,7 @@ func TestUplinkToKafka(t *testing.T) {
 		{"records arrive exactly once and in order through faults", exactlyOnce},
 		{"refused records go to the dead-letter topic", deadLetters},
 		{"a recreated topic is noticed", recreated},
+		{"a managed service's refusals and wrong timestamps are adapted to", managedService},
 	} {
 		// The steps share the processes, which belong to the whole test.
 		t.Log(step.name)
@@ -229,6 +238,7 @@ func deadLetters(s *setting) {
 	for _, other := range records {
 		records[5].Value = append(records[5].Value[:len(records[5].Value):len(records[5].Value)], other.Value...)
 	}
+	// A refused timestamp is replaced, and makes no dead letter.
 	records[20].Timestamp, records[39].Key = time.UnixMilli(1), nil
 	harness.Must(s, s.client(s.site).ProduceSync(harness.Context(s), records...).FirstErr())
 	s.awaitCaughtUp()
@@ -239,7 +249,7 @@ func deadLetters(s *setting) {
 		code, _, _ := strings.Cut(string(record.Headers[6].Value), ":")
 		refused += fmt.Sprintf("%s %s; ", record.Headers[4].Value, code)
 	})
-	if taken != 37 || refused != "5 MESSAGE_TOO_LARGE; 20 INVALID_TIMESTAMP; 39 INVALID_RECORD; " {
+	if taken != 38 || refused != "5 MESSAGE_TOO_LARGE; 39 INVALID_RECORD; " {
 		s.Errorf("Kafka took %d records, and the dead letters are %s", taken, refused)
 	}
 }

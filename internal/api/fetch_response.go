@@ -102,7 +102,7 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 	case f.isFollower():
 		part.replica.NoteSent(f.replicaID, fetched.Records.Len())
 		if part.forwarded != "" {
-			result.UnknownTags.Set(replica.ForwardedTag, []byte(part.forwarded))
+			replica.SetForwardedTags(&result.UnknownTags, part.forwarded)
 		}
 		if part.replica.Config().Compact {
 			result.UnknownTags.Set(replica.ReplicatedToAllTag, binary.BigEndian.AppendUint64(nil, uint64(part.replica.ReplicatedToAll())))

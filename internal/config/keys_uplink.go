@@ -59,7 +59,7 @@ func uplinkKeys() []key {
 		stringKey(UplinkDeadLetterTopic, "").must(topicNameOrEmpty).dynamic().
 			honoured("The upstream topic for records that the upstream refuses. Without one, such a record stops its partition."),
 		stringKey(UplinkCompressionType, "zstd").oneOf("none", "gzip", "snappy", "lz4", "zstd").
-			honoured("How records are compressed on their way upstream."),
+			honoured("How records are compressed on their way upstream. If the upstream refuses the codec, the uplink tries gzip and then none."),
 		sizeKey(UplinkBytesPerSecond, "0").must(uplinkRate).dynamic().
 			honoured("The most that this broker's uplink sends and receives, counted after compression and TLS."),
 		intKey(UplinkLingerMs, "1000").between(0, 3_600_000).
@@ -95,13 +95,31 @@ func (s *Settings) Uplink() Uplink {
 }
 
 // Forwards reports whether the uplink covers a topic.
-func (s *Settings) Forwards(topic string) bool {
+func (s *Settings) Forwards(topic string) bool { return s.forwarded.Matches(topic) }
+
+// TopicFilter is the topics that an uplink covers. The zero value has none.
+type TopicFilter struct {
+	included, excluded []*regexp.Regexp
+	positionsTopic     string
+}
+
+// NewTopicFilter takes the values of UplinkTopics, UplinkTopicsExclude and
+// UplinkPositionsTopic. A list with a malformed expression matches nothing.
+func NewTopicFilter(topics, exclude []string, positionsTopic string) TopicFilter {
+	filter := TopicFilter{positionsTopic: positionsTopic}
+	filter.included, _ = wholeNamePatterns(topics)
+	filter.excluded, _ = wholeNamePatterns(exclude)
+	return filter
+}
+
+// Matches reports whether a topic is forwarded.
+func (f TopicFilter) Matches(topic string) bool {
 	matches := func(pattern *regexp.Regexp) bool { return pattern.MatchString(topic) }
 	// A broker that is itself an upstream holds the positions of others, which mean nothing further up.
-	if strings.HasPrefix(topic, "__") || topic == UplinkPositionsTopic.Get(s) {
+	if strings.HasPrefix(topic, "__") || topic == f.positionsTopic {
 		return false
 	}
-	return slices.ContainsFunc(s.forwarded, matches) && !slices.ContainsFunc(s.notForwarded, matches)
+	return slices.ContainsFunc(f.included, matches) && !slices.ContainsFunc(f.excluded, matches)
 }
 
 func (s *Settings) resolveUplink() error {
@@ -112,8 +130,7 @@ func (s *Settings) resolveUplink() error {
 		return blame(UplinkDeadLetterTopic, "%s and %s name the same topic: give each its own", UplinkDeadLetterTopic, UplinkPositionsTopic)
 	}
 	// The keys' rules have checked the expressions.
-	s.forwarded, _ = wholeNamePatterns(UplinkTopics.Get(s))
-	s.notForwarded, _ = wholeNamePatterns(UplinkTopicsExclude.Get(s))
+	s.forwarded = NewTopicFilter(UplinkTopics.Get(s), UplinkTopicsExclude.Get(s), UplinkPositionsTopic.Get(s))
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -27,8 +26,8 @@ type Settings struct {
 	voters         []Voter
 	bootstrapPeers []string
 	startupTopics  []TopicSpec
-	// forwarded and notForwarded are the patterns of an uplink that is on.
-	forwarded, notForwarded []*regexp.Regexp
+	// forwarded is the topics of an uplink that is on.
+	forwarded TopicFilter
 }
 
 func (s *Settings) value(name string) *value {

@@ -91,7 +91,7 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 	}
 	before := p.log.Offsets()
 	after := p.log.AdvanceHighWatermark(fetched.HighWatermark)
-	fetched.UnknownTags.Each(p.takeForwardedField)
+	p.takeForwardedTags(&fetched.UnknownTags)
 	p.mu.Lock()
 	p.objection = metadata.AwaitsElection
 	fetched.UnknownTags.Each(func(tag uint32, value []byte) {

@@ -8,14 +8,22 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/turn"
 )
 
-// ForwardedTag is the tagged field of a Fetch response's partition in which a
-// leader tells a follower, and no client, how far the partition is upstream: an
-// int64 offset and an int32 leader epoch, as in datadir.Forwarded.
-const ForwardedTag = 10_001
+// In these tagged fields of a Fetch response's partition a leader tells a follower, and
+// no client, how far the partition is upstream, as in datadir.Forwarded.
+const (
+	// forwardedTag has an int64 offset and an int32 leader epoch.
+	forwardedTag = 10_001
+	// forwardedLostTag has the int64 count of lost offsets, and is left out for none.
+	forwardedLostTag = 10_030
+
+	forwardedTagBytes = 12
+)
 
 // markSaveDelay is how far the stored marks may lag. A stale mark only holds more
 // than it need, so they are saved seldom, which spares a flash card.
@@ -31,6 +39,7 @@ type forwarding struct {
 
 	mu                     sync.Mutex
 	marks                  map[datadir.Key]datadir.Forwarded
+	totals                 datadir.ForwardingTotals
 	isUnsaved, isSaveTimed bool
 }
 
@@ -54,7 +63,7 @@ func (p *Partition) ForwardingMark() datadir.Forwarded {
 	mark := f.marks[p.key()]
 	f.mu.Unlock()
 	if epoch, end := p.log.EndOfEpoch(mark.LeaderEpoch); end >= 0 && end < mark.Next {
-		mark = datadir.Forwarded{Next: end, LeaderEpoch: epoch}
+		mark.Next, mark.LeaderEpoch = end, epoch
 	}
 	return mark
 }
@@ -97,7 +106,7 @@ func (p *Partition) SetForwardingMark(mark datadir.Forwarded) {
 	})
 }
 
-// SaveForwarded stores the marks, if they have changed. It should precede the
+// SaveForwarded stores the marks and totals, if they have changed. It should precede the
 // deletion of forwarded records, which a stale mark would later take for a gap.
 // A failure, as on a full disk, is logged and must not hold up that deletion.
 func (s *Set) SaveForwarded() {
@@ -111,11 +120,11 @@ func (s *Set) SaveForwarded() {
 	}
 	image := s.image.Load()
 	maps.DeleteFunc(f.marks, func(key datadir.Key, _ datadir.Forwarded) bool { return image.TopicByID(key.TopicID) == nil })
-	marks := maps.Clone(f.marks)
+	marks, totals := maps.Clone(f.marks), f.totals
 	f.isUnsaved = false
 	f.mu.Unlock()
 
-	if err := s.Dir.WriteForwarded(marks); err != nil {
+	if err := s.Dir.WriteForwarded(marks, totals); err != nil {
 		s.complaints.Warn("cannot store how far the uplink has come", "error", err)
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -124,13 +133,31 @@ func (s *Set) SaveForwarded() {
 }
 
 func (s *Set) loadForwarded() {
-	if !s.Settings().HasUplink() {
-		return
-	}
 	var err error
-	if s.forwarding.marks, err = s.Dir.ReadForwarded(); err != nil {
-		s.Logger.Warn("every record counts as not forwarded until the uplink knows better", "error", err)
+	if s.forwarding.marks, s.forwarding.totals, err = s.Dir.ReadForwarded(); err != nil {
+		s.Logger.Warn("cannot read how far the uplink has come; keeping all records until it reloads its positions", "error", err)
 	}
+}
+
+// ForwardingTotals returns the counts since the data directory was made.
+func (s *Set) ForwardingTotals() datadir.ForwardingTotals {
+	s.forwarding.mu.Lock()
+	defer s.forwarding.mu.Unlock()
+	return s.forwarding.totals
+}
+
+// changeTotals leaves it to the caller to call SaveForwarded.
+func (s *Set) changeTotals(change func(*datadir.ForwardingTotals)) {
+	s.forwarding.mu.Lock()
+	defer s.forwarding.mu.Unlock()
+	change(&s.forwarding.totals)
+	s.forwarding.isUnsaved = true
+}
+
+// AddLostWithDeletedTopics durably counts offsets of deleted topics that were never forwarded.
+func (s *Set) AddLostWithDeletedTopics(offsets int64) {
+	s.changeTotals(func(totals *datadir.ForwardingTotals) { totals.LostWithDeletedTopics += offsets })
+	s.SaveForwarded()
 }
 
 // holdForUplink tells the log what retention and compaction must leave alone.
@@ -142,18 +169,40 @@ func (p *Partition) holdForUplink() {
 	p.log.Hold(next)
 }
 
-// ForwardedField returns the value of ForwardedTag, which is empty if there is nothing to tell.
+// ForwardedField returns the forwarding mark for SetForwardedTags, or "" if there is nothing to tell.
 func (p *Partition) ForwardedField() string {
 	if !p.topic.isForwarded {
 		return ""
 	}
 	mark := p.ForwardingMark()
-	return string(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(mark.Next)), uint32(mark.LeaderEpoch)))
+	field := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, uint64(mark.Next)), uint32(mark.LeaderEpoch))
+	if mark.Lost > 0 {
+		field = binary.BigEndian.AppendUint64(field, uint64(mark.Lost))
+	}
+	return string(field)
 }
 
-func (p *Partition) takeForwardedField(tag uint32, value []byte) {
-	if tag == ForwardedTag && len(value) == 12 {
-		p.SetForwardingMark(datadir.Forwarded{Next: int64(binary.BigEndian.Uint64(value)), LeaderEpoch: int32(binary.BigEndian.Uint32(value[8:]))})
+// SetForwardedTags puts a result of ForwardedField into a response to a follower.
+func SetForwardedTags(tags *kmsg.Tags, field string) {
+	tags.Set(forwardedTag, []byte(field[:forwardedTagBytes]))
+	if len(field) > forwardedTagBytes {
+		tags.Set(forwardedLostTag, []byte(field[forwardedTagBytes:]))
+	}
+}
+
+func (p *Partition) takeForwardedTags(tags *kmsg.Tags) {
+	var mark datadir.Forwarded
+	isTold := false
+	tags.Each(func(tag uint32, value []byte) {
+		switch {
+		case tag == forwardedTag && len(value) == forwardedTagBytes:
+			mark.Next, mark.LeaderEpoch, isTold = int64(binary.BigEndian.Uint64(value)), int32(binary.BigEndian.Uint32(value[8:])), true
+		case tag == forwardedLostTag && len(value) == 8:
+			mark.Lost = int64(binary.BigEndian.Uint64(value))
+		}
+	})
+	if isTold {
+		p.SetForwardingMark(mark)
 	}
 }
 

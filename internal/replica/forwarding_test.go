@@ -29,7 +29,7 @@ func TestAMarkDoesNotCoverRecordsThatReplacedTheForwardedOnes(t *testing.T) {
 		want(2)
 
 		set.SaveForwarded()
-		stored, err := set.Dir.ReadForwarded()
+		stored, _, err := set.Dir.ReadForwarded()
 		f.must(err)
 		if len(stored) != 0 {
 			f.t.Errorf("the marks of a topic that the metadata does not have are kept: %v", stored)

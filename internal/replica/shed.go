@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
 )
@@ -40,43 +41,44 @@ type Drop struct {
 }
 
 // DropTotals adds up drops.
-type DropTotals struct {
-	Ranges  int64 `json:"ranges"`
-	Offsets int64 `json:"offsets"`
-	Bytes   int64 `json:"bytes"`
-}
+type DropTotals = datadir.DropTotals
 
-// Drops is what has been dropped since the broker's start.
+// Drops is what has been dropped. The totals outlast a restart.
 type Drops struct {
 	Forwarded   DropTotals `json:"forwarded"`
 	Unforwarded DropTotals `json:"unforwarded"`
-	// Latest has the oldest first.
+	// Latest has the oldest first, and none from before the broker's start.
 	Latest []Drop `json:"latest"`
 }
 
 type dropLedger struct {
-	mu    sync.Mutex
-	drops Drops
+	mu     sync.Mutex
+	latest []Drop
 }
 
-func (l *dropLedger) add(drop Drop) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	totals := &l.drops.Unforwarded
-	if drop.Forwarded {
-		totals = &l.drops.Forwarded
-	}
-	*totals = DropTotals{totals.Ranges + 1, totals.Offsets + drop.End - drop.Start, totals.Bytes + drop.Bytes}
-	l.drops.Latest = append(l.drops.Latest[max(0, len(l.drops.Latest)+1-keptDrops):], drop)
+func (s *Set) noteDrop(drop Drop) {
+	s.Logger.Warn("dropped records to make room on the disk", "topic", drop.Topic, "partition", drop.Partition,
+		"from", drop.Start, "to", drop.End-1, "bytes", drop.Bytes, "forwarded", drop.Forwarded)
+	s.ledger.mu.Lock()
+	defer s.ledger.mu.Unlock()
+	s.ledger.latest = append(s.ledger.latest[max(0, len(s.ledger.latest)+1-keptDrops):], drop)
+	s.changeTotals(func(all *datadir.ForwardingTotals) {
+		totals := &all.DroppedUnforwarded
+		if drop.Forwarded {
+			totals = &all.DroppedForwarded
+		}
+		totals.Ranges++
+		totals.Offsets += drop.End - drop.Start
+		totals.Bytes += drop.Bytes
+	})
 }
 
 // Drops returns what has been deleted to make room.
 func (s *Set) Drops() Drops {
 	s.ledger.mu.Lock()
 	defer s.ledger.mu.Unlock()
-	drops := s.ledger.drops
-	drops.Latest = append([]Drop{}, drops.Latest...)
-	return drops
+	totals := s.ForwardingTotals()
+	return Drops{Forwarded: totals.DroppedForwarded, Unforwarded: totals.DroppedUnforwarded, Latest: append([]Drop{}, s.ledger.latest...)}
 }
 
 // TendSpace brings a broker that no producer writes to under its disk budget.
@@ -103,7 +105,8 @@ func (s *Set) shed(wantedBytes int64) (droppedBytes int64) {
 		}
 	}
 	if len(byPriority) > 0 {
-		s.SaveForwarded() // Or after a crash the uplink could take what goes now for a gap.
+		s.SaveForwarded()       // Or after a crash the uplink could take what goes now for a gap.
+		defer s.SaveForwarded() // for the totals
 	}
 	for _, forwardedOnly := range []bool{true, false} {
 		for _, priority := range slices.Sorted(maps.Keys(byPriority)) {
@@ -176,16 +179,36 @@ func (s *Set) dropOldest(candidates []candidate, wantedBytes int64, forwarded bo
 	var mu sync.Mutex
 	inParallel(slices.Collect(maps.Keys(chosen)), func(p *Partition) {
 		drop := chosen[p]
+		drop.Time = s.DataClock()
+		parts := s.splitAtForwarded(p, *drop)
 		if drop.End <= drop.Start || p.Vet(p.log.DeleteBefore(drop.End)) != nil {
 			return
 		}
-		drop.Time = s.DataClock()
-		s.ledger.add(*drop)
-		s.Logger.Warn("dropped records to make room on the disk", "topic", drop.Topic, "partition", drop.Partition,
-			"from", drop.Start, "to", drop.End-1, "bytes", drop.Bytes, "forwarded", drop.Forwarded)
+		for _, part := range parts {
+			s.noteDrop(part)
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		droppedBytes += drop.Bytes
 	})
 	return droppedBytes
+}
+
+// splitAtForwarded divides a drop into what the uplink has delivered and what it has
+// not. Whole segments are dropped, and the uplink is seldom at the start of one.
+func (s *Set) splitAtForwarded(p *Partition, drop Drop) []Drop {
+	next, held := s.Forwarded(p)
+	if !held || next <= drop.Start {
+		return []Drop{drop}
+	}
+	delivered, rest := drop, drop
+	if delivered.Forwarded = true; next >= drop.End {
+		return []Drop{delivered}
+	}
+	// A log that cannot be read fails the deletion as well.
+	fromNext, _ := p.log.BacklogFrom(next)
+	fromStart, _ := p.log.BacklogFrom(drop.Start)
+	delivered.End, delivered.Bytes = next, min(max(fromStart.Bytes-fromNext.Bytes, 0), drop.Bytes)
+	rest.Start, rest.Bytes, rest.Forwarded = next, drop.Bytes-delivered.Bytes, false
+	return []Drop{delivered, rest}
 }

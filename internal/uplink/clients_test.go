@@ -122,7 +122,11 @@ func (w *world) numbersOf(records []*kgo.Record) map[int32][]int {
 	for _, record := range records {
 		var source int32
 		var number int
-		_, err := fmt.Sscan(string(record.Key), &source, &number)
+		label := record.Key
+		if label == nil {
+			label = record.Value // A test has taken the key away.
+		}
+		_, err := fmt.Sscan(string(label), &source, &number)
 		w.must(err)
 		if place, found := places[source]; found && place != record.Partition {
 			w.Fatalf("the records of partition %d are in both %d and %d", source, place, record.Partition)

@@ -21,9 +21,6 @@ const (
 	describeInterval = 5 * time.Minute
 	// maxTopicsPerRequest keeps a Metadata response small enough for a slow link.
 	maxTopicsPerRequest = 50
-	// A topic that has been created is looked for this often, at doubling delays.
-	maxCreationChecks = 8
-	creationDelay     = 20 * time.Millisecond
 
 	noLeader = -1
 )
@@ -43,50 +40,11 @@ func (t target) String() string { return fmt.Sprintf("%s-%d", t.topic, t.partiti
 type destination struct {
 	id      [16]byte
 	leaders []int32
+	times   timeLimits
 	// err is why the topic cannot be written to.
 	err error
 	// describedAt is zero if the description is known to be out of date.
 	describedAt time.Time
-}
-
-// blueprint is how to create an upstream topic that is missing.
-type blueprint struct {
-	partitions int32
-	// isPrecious asks for three replicas if there are that many brokers, whatever
-	// the upstream's default.
-	isPrecious bool
-	configs    map[string]string
-}
-
-func positionsBlueprint() blueprint {
-	// Compaction never touches the active segment, and keeps markers as long as
-	// tombstones. Both are read whole after a restart, so both are kept small.
-	return blueprint{partitions: 1, isPrecious: true, configs: map[string]string{
-		"cleanup.policy": "compact", "segment.bytes": "1048576", "min.cleanable.dirty.ratio": "0.1", "delete.retention.ms": "3600000",
-		"message.timestamp.type": "LogAppendTime",
-	}}
-}
-
-func deadLetterBlueprint() blueprint {
-	return blueprint{partitions: 1, configs: map[string]string{
-		"cleanup.policy": "delete", "max.message.bytes": "8388608", "message.timestamp.type": "LogAppendTime",
-	}}
-}
-
-// blueprintOf copies what decides whether a topic's records are taken and what they
-// mean. How long they are kept is the upstream's business.
-func (s *session) blueprintOf(l *lane) blueprint {
-	plan := blueprint{partitions: l.Key.Partition + 1, configs: map[string]string{"cleanup.policy": "delete", "message.timestamp.type": "CreateTime"}}
-	if l.Config().Compact {
-		plan.configs["cleanup.policy"] = "compact"
-	}
-	if topic := s.node.Image().TopicByID(l.Key.TopicID); topic != nil {
-		plan.partitions = int32(len(topic.Partitions))
-		if limit, isSet := topic.Configs["max.message.bytes"]; isSet {
-			plan.configs["max.message.bytes"] = limit
-		}
-	}
-	return plan
 }
 
 func (s *session) positionsLeader() int32 {
@@ -97,7 +55,7 @@ func (s *session) positionsLeader() int32 {
 // not the one of the last session.
 func (s *session) openPositionsTopic(ctx context.Context) error {
 	name := s.settings.PositionsTopic
-	if err := s.resolve(ctx, map[string]blueprint{name: positionsBlueprint()}); err != nil {
+	if err := s.resolve(ctx, map[string]*blueprint{name: positionsBlueprint()}); err != nil {
 		return err
 	}
 	topic := s.destinations[name]
@@ -121,28 +79,17 @@ func (s *session) openPositionsTopic(ctx context.Context) error {
 // checkCompacted refuses a positions topic that would lose the position of a quiet
 // partition. An upstream that does not tell is trusted.
 func (s *session) checkCompacted(ctx context.Context, name string) error {
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	request.Resources = []kmsg.DescribeConfigsRequestResource{{
-		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: []string{"cleanup.policy"},
-	}}
-	response, err := ask[*kmsg.DescribeConfigsResponse](ctx, s, s.client.Broker(int(s.positionsLeader())), request)
-	if err != nil {
-		return fmt.Errorf("describing %s: %w", name, err)
+	configs, err := s.describeConfigs(ctx, s.client.Broker(int(s.positionsLeader())), []string{name}, "cleanup.policy")
+	if policy := configs[name].values["cleanup.policy"]; strings.Contains(policy, "delete") {
+		return fmt.Errorf("the upstream topic %s has cleanup.policy=%.40s, under which positions expire: set it to compact", name, policy)
 	}
-	for _, resource := range response.Resources {
-		for _, entry := range resource.Configs {
-			if entry.Name == "cleanup.policy" && entry.Value != nil && strings.Contains(*entry.Value, "delete") {
-				return fmt.Errorf("the upstream topic %s has cleanup.policy=%.40s, under which positions expire: set it to compact", name, *entry.Value)
-			}
-		}
-	}
-	return nil
+	return err
 }
 
 // resolveFor brings the destinations of some lanes up to date, with the uplink's own topics.
 func (s *session) resolveFor(ctx context.Context, lanes []*lane) error {
-	wanted := make(map[string]blueprint)
-	want := func(name string, plan func() blueprint) {
+	wanted := make(map[string]*blueprint)
+	want := func(name string, plan func() *blueprint) {
 		known := s.destinations[name]
 		if _, found := wanted[name]; !found && (known == nil || known.err != nil || time.Since(known.describedAt) > describeInterval) {
 			wanted[name] = plan()
@@ -156,7 +103,7 @@ func (s *session) resolveFor(ctx context.Context, lanes []*lane) error {
 	}
 	for _, l := range lanes {
 		if l.hasRecords() && !s.isOwnTopic(l.upstreamTopic) {
-			want(l.upstreamTopic, func() blueprint { return s.blueprintOf(l) })
+			want(l.upstreamTopic, func() *blueprint { return s.blueprintOf(l) })
 		}
 	}
 	return s.resolve(ctx, wanted)
@@ -168,13 +115,13 @@ func (s *session) isOwnTopic(name string) bool {
 
 // resolve describes topics, and creates the missing ones if it may. Trouble with
 // one topic is left in its destination, unless that is the positions topic.
-func (s *session) resolve(ctx context.Context, wanted map[string]blueprint) error {
+func (s *session) resolve(ctx context.Context, wanted map[string]*blueprint) error {
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(wanted)), maxTopicsPerRequest) {
 		brokers, err := s.describe(ctx, names)
 		if err != nil {
 			return err
 		}
-		missing := slices.DeleteFunc(names, func(name string) bool { return errcode.Of(s.destinations[name].err) != errcode.UnknownTopicOrPartition })
+		missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return errcode.Of(s.destinations[name].err) != errcode.UnknownTopicOrPartition })
 		if !s.settings.CreatesTopics {
 			for _, name := range missing {
 				s.destinations[name].err = fmt.Errorf("it does not exist: create it, or set %s=true", config.UplinkCreateTopics)
@@ -183,6 +130,9 @@ func (s *session) resolve(ctx context.Context, wanted map[string]blueprint) erro
 			if err := s.create(ctx, missing, wanted, brokers); err != nil {
 				return err
 			}
+		}
+		if err := s.readTimeLimits(ctx, names, missing); err != nil {
+			return err
 		}
 	}
 	if _, isWanted := wanted[s.settings.PositionsTopic]; !isWanted {
@@ -212,6 +162,9 @@ func (s *session) describe(ctx context.Context, names []string) (brokers int, er
 	if err := s.checkNotSelf(response); err != nil {
 		return 0, err
 	}
+	if s.upstreamID = unnamedCluster; response.ClusterID != nil && *response.ClusterID != "" {
+		s.upstreamID = *response.ClusterID
+	}
 	described := make(map[string]*destination)
 	for _, topic := range response.Topics {
 		if topic.Topic != nil {
@@ -234,7 +187,7 @@ func (s *session) describe(ctx context.Context, names []string) (brokers int, er
 // checkNotSelf refuses to forward records to the cluster that they come from, which would never end.
 func (s *session) checkNotSelf(response *kmsg.MetadataResponse) error {
 	if response.ClusterID != nil && *response.ClusterID == s.clusterID {
-		return fmt.Errorf("the upstream has this cluster's own id, %s: correct %s, or give the two different ids", s.clusterID, config.UplinkBootstrapServers)
+		return fmt.Errorf("the upstream has this cluster's own id, %s, so forwarding would be a loop: correct %s, or give the two different ids", s.clusterID, config.UplinkBootstrapServers)
 	}
 	return nil
 }
@@ -256,44 +209,34 @@ func destinationOf(topic kmsg.MetadataResponseTopic) *destination {
 	return d
 }
 
-// create makes topics, and waits a little for them to have leaders.
-func (s *session) create(ctx context.Context, names []string, plans map[string]blueprint, brokers int) error {
-	const preciousReplicas, defaultReplicas = 3, -1
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.TimeoutMillis = int32(upstreamWait.Milliseconds())
-	for _, name := range names {
-		plan := plans[name]
-		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: plan.partitions, ReplicationFactor: defaultReplicas}
-		if plan.isPrecious && brokers >= preciousReplicas {
-			topic.ReplicationFactor = preciousReplicas
-		}
-		for _, key := range slices.Sorted(maps.Keys(plan.configs)) {
-			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: new(plan.configs[key])})
-		}
-		request.Topics = append(request.Topics, topic)
+// topicConfigs is what the upstream has told of a topic's configs.
+type topicConfigs struct {
+	code   int16
+	values map[string]string
+}
+
+// describeConfigs returns some configs of some topics. An upstream may tell none, for
+// want of an ACL or of the API, and that is no error.
+func (s *session) describeConfigs(ctx context.Context, to kmsg.Requestor, topics []string, keys ...string) (map[string]topicConfigs, error) {
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	for _, name := range topics {
+		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: keys})
 	}
-	response, err := ask[*kmsg.CreateTopicsResponse](ctx, s, s.client, request)
-	if err != nil {
-		return fmt.Errorf("creating %s upstream: %w", names[0], err)
+	described := make(map[string]topicConfigs)
+	response, err := ask[*kmsg.DescribeConfigsResponse](ctx, s, to, request)
+	if isMissingAPI(err) {
+		return described, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the configs of %s: %w", topics[0], err)
 	}
-	var awaited []string
-	for _, topic := range response.Topics {
-		switch {
-		case !slices.Contains(names, topic.Topic):
-		case topic.ErrorCode == errcode.None || topic.ErrorCode == errcode.TopicAlreadyExists:
-			awaited = append(awaited, topic.Topic)
-		default:
-			// Not wrapped: being denied the creation is no refusal of the records.
-			s.destinations[topic.Topic].err = errors.New("it does not exist and cannot be created: " + reasonOf(topic.ErrorCode, topic.ErrorMessage))
+	for _, resource := range response.Resources {
+		configs := topicConfigs{code: resource.ErrorCode, values: make(map[string]string)}
+		for _, entry := range resource.Configs {
+			if entry.Value != nil {
+				configs.values[entry.Name] = *entry.Value
+			}
 		}
+		described[resource.ResourceName] = configs
 	}
-	for check := 0; check < maxCreationChecks && len(awaited) > 0 && pause(ctx, creationDelay<<check); check++ {
-		if _, err := s.describe(ctx, awaited); err != nil {
-			return err
-		}
-		awaited = slices.DeleteFunc(awaited, func(name string) bool {
-			return s.destinations[name].err == nil && !slices.Contains(s.destinations[name].leaders, noLeader)
-		})
-	}
-	return nil
+	return described, nil
 }

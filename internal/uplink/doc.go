@@ -22,6 +22,12 @@
 //   - Only synced records are sent, and a position carries its leader epoch and a
 //     checksum, so offsets that come to mean other records are noticed.
 //
+// # Why they stay, and do not come back
+//
+// timestamps.go keeps the upstream's retention from deleting a record as it arrives,
+// and route.go finds uplinks that form a loop. create.go and limits.go adapt to what
+// a managed service refuses.
+//
 // # Concurrency
 //
 // One goroutine does all the work. It changes what a report shows under a mutex,

@@ -27,6 +27,12 @@ const (
 	EventPositionsLost = "positions_lost"
 	// EventDeadLetter is records that went to the dead-letter topic.
 	EventDeadLetter = "dead_letter"
+	// EventRestamped is records that were sent with the current time in place of their own.
+	EventRestamped = "restamped"
+	// EventAdapted is a codec or a topic's config that the upstream refused, and that was given up.
+	EventAdapted = "adapted"
+	// EventLoop is uplinks that would send records back to where they came from.
+	EventLoop = "loop"
 	// EventLongTransaction is a record that needs more than the usual transaction timeout.
 	EventLongTransaction = "long_transaction"
 )
@@ -38,9 +44,10 @@ const (
 
 // Event is something that the upstream's readers may have to know of.
 type Event struct {
-	Time  time.Time `json:"time"`
-	Kind  string    `json:"kind"`
-	Topic string    `json:"topic"`
+	Time time.Time `json:"time"`
+	Kind string    `json:"kind"`
+	// Topic is empty for an event of the whole uplink.
+	Topic string `json:"topic"`
 	// Partition is -1 for the whole topic.
 	Partition int32  `json:"partition"`
 	Message   string `json:"message"`
@@ -118,7 +125,7 @@ func causeOf(err error) string {
 	if errors.Is(err, errStalled) {
 		return CauseStalled
 	}
-	if _, isNetwork := errors.AsType[*net.OpError](err); isNetwork || errors.Is(err, io.EOF) {
+	if _, isNetwork := errors.AsType[*net.OpError](err); isNetwork || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return CauseNetwork
 	}
 	return CauseOther

@@ -147,7 +147,8 @@ func TestAnotherSitesOpenTransactionNeitherHidesPositionsNorHoldsUpARestart(t *t
 			w.Errorf("the restart took %s", took)
 		}
 		w.hub.wantRecords("site.t", "0-19")
-		if visible := w.hub.consume("minnow-uplink-positions"); len(visible) > 0 {
+		isNodeRecord := func(r *kgo.Record) bool { return !r.Attrs.IsTransactional() }
+		if visible := slices.DeleteFunc(w.hub.consume("minnow-uplink-positions"), isNodeRecord); len(visible) > 0 {
 			w.Fatalf("the other transaction was not open all along: %d positions can be read", len(visible))
 		}
 	})

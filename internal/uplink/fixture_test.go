@@ -19,8 +19,10 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/dataclock"
 	"github.com/minnow/minnow/internal/node"
 	"github.com/minnow/minnow/internal/sim"
+	"github.com/minnow/minnow/internal/uplink/servicetest"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/internal/vfs/memfs"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -95,6 +97,10 @@ type machine struct {
 	settings map[string]string
 	files    *memfs.FS
 	store    quorum.Store
+
+	// clockError is how far the machine's clock is ahead. service, if set, stands between it and the hub.
+	clockError time.Duration
+	service    *servicetest.Service
 
 	process *sim.Process
 	node    *node.Node
@@ -171,10 +177,18 @@ func (m *machine) start() {
 		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := process.Dial(ctx, network, address)
 			if err == nil && strings.HasPrefix(address, "hub") && !strings.HasPrefix(m.name, "hub") {
+				if m.service != nil {
+					near, far := net.Pipe()
+					go m.service.Relay(far, conn)
+					conn = near
+				}
 				conn = &wire{Conn: conn, machine: m}
 			}
 			return conn, err
 		},
+	}
+	if m.clockError != 0 {
+		options.Clock = dataclock.New(dataclock.Options{Earliest: dataclock.BuildDate(), Wall: func() time.Time { return time.Now().Add(m.clockError) }})
 	}
 	if settings.HasUplink() {
 		options.Attach = append(options.Attach, func(ctx context.Context, n *node.Node) {

@@ -27,7 +27,7 @@ func describeRecord(r *kgo.Record) string {
 func TestRecordsArriveAsTheyWereInEveryCodec(t *testing.T) {
 	for codec, name := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, nil, func(w *world) {
+			simulate(t, []string{"log.retention.ms", "-1"}, func(w *world) {
 				site := w.startSite("minnow.uplink.compression.type", name, "minnow.uplink.topics", "sensors.*")
 				site.createTopic("sensors", 2)
 				site.createTopic("local", 1)
@@ -231,7 +231,7 @@ func TestAtLeastOnceUsesNeitherTransactionsNorAPositionsTopic(t *testing.T) {
 		site := w.newMachine("site", siteSettings("minnow.uplink.delivery", "at-least-once")...)
 		var losesAnswer atomic.Bool
 		site.intercept(func(key int16, request []byte, conn net.Conn) bool {
-			if !slices.Contains([]kmsg.Key{kmsg.ApiVersions, kmsg.Metadata, kmsg.CreateTopics, kmsg.Produce}, kmsg.Key(key)) {
+			if !slices.Contains([]kmsg.Key{kmsg.ApiVersions, kmsg.Metadata, kmsg.CreateTopics, kmsg.DescribeConfigs, kmsg.DescribeCluster, kmsg.Produce}, kmsg.Key(key)) {
 				w.Errorf("it sends %s", kmsg.NameForKey(key))
 			}
 			return kmsg.Key(key) == kmsg.Produce && losesAnswer.CompareAndSwap(true, false) && deliverAndClose(request, conn)

@@ -50,8 +50,8 @@ type lane struct {
 	doubtOffset int64
 	// committed is guarded by the uplink's mutex. sent is the same outside a transaction.
 	committed, sent position
-	// sentRecords and sentDeadLetters lie between the two.
-	sentRecords, sentDeadLetters int64
+	// These count the records between the two. Restamped ones are among sentRecords.
+	sentRecords, sentRestamped, sentDeadLetters int64
 	// mustStore asks for the position to be written although it has not moved.
 	mustStore bool
 	turn      uint64
@@ -62,13 +62,16 @@ type lane struct {
 	refusedBytes int
 	// denial is its reason for refusing the topic, which holds for one parcel.
 	denial string
+	// isRetentionAssumed says that the upstream did not tell the retention when records were last restamped.
+	isRetentionAssumed bool
 	// maxBytes and maxRecords are lowered to narrow down a refusal that names no record.
 	maxBytes, maxRecords int
 
-	// trouble is guarded by the uplink's mutex.
-	trouble    trouble
-	retryAt    time.Time
-	retryDelay time.Duration
+	// trouble and loop are guarded by the uplink's mutex. loop is set while the lane's
+	// records would come back to this cluster.
+	trouble, loop trouble
+	retryAt       time.Time
+	retryDelay    time.Duration
 }
 
 // trouble is why a lane does not move, if it does not.
@@ -76,6 +79,7 @@ type trouble struct {
 	reason string
 	// isStop says that waiting will not help: somebody has to change something.
 	isStop bool
+	since  time.Time
 }
 
 func (u *uplink) newLane(led replica.Led) *lane {
@@ -92,7 +96,8 @@ func (u *uplink) newLane(led replica.Led) *lane {
 	return l
 }
 
-func (l *lane) hasRecords() bool { return l.sent.Next < l.Log().Offsets().LastStable }
+// hasRecords reports whether the lane has records that it may send.
+func (l *lane) hasRecords() bool { return !l.loop.isStop && l.sent.Next < l.Log().Offsets().LastStable }
 
 func (l *lane) isDue(now time.Time) bool {
 	return !now.Before(l.retryAt) && (l.standing != settled || l.mustStore || l.hasRecords())
@@ -142,6 +147,7 @@ func (u *uplink) refresh() {
 		}
 	}
 	u.locked(func() { u.lanes = lanes })
+	u.stopLoops()
 	u.noteDeleted(deleted)
 	for _, l := range added {
 		l.Watch(watcher)
@@ -152,18 +158,21 @@ func (u *uplink) refresh() {
 }
 
 func (u *uplink) noteDeleted(lanes []*lane) {
-	lost := make(map[string]int64)
+	lost, total := make(map[string]int64), int64(0)
 	for _, l := range lanes {
 		delete(u.firstEpochs, l.Key)
 		lost[l.Topic] += max(l.Log().Offsets().LastStable-l.committed.Next, 0)
-		u.locked(func() { u.summary.LostRecords += l.committed.Lost })
+		total += l.committed.Lost
 		if u.isExactlyOnce() && (l.standing != settled || l.committed.UpstreamTopic != "") {
 			u.discardPosition(l.Key)
 		}
 	}
 	for _, topic := range slices.Sorted(maps.Keys(lost)) {
-		u.locked(func() { u.summary.LostRecords += lost[topic] })
+		total += lost[topic]
 		u.noteEvent(EventDeleted, topic, wholeTopic, fmt.Sprintf("the topic was deleted here, with %d records not known to be forwarded", lost[topic]))
+	}
+	if total > 0 {
+		u.replicas.AddLostWithDeletedTopics(total)
 	}
 }
 
@@ -206,6 +215,9 @@ func (u *uplink) stop(l *lane, reason string, retryBytes int) {
 func (u *uplink) hold(l *lane, cause trouble, longestDelay time.Duration) {
 	l.retryDelay = min(max(2*l.retryDelay, minRetryDelay), max(maxRetryDelay, longestDelay), time.Hour)
 	l.retryAt = time.Now().Add(l.retryDelay)
+	if cause.since = l.trouble.since; cause.reason != l.trouble.reason {
+		cause.since = time.Now()
+	}
 	u.locked(func() { l.trouble = cause })
 }
 
@@ -221,6 +233,9 @@ func (u *uplink) release(l *lane) {
 // confirm takes what a lane has sent for safely upstream.
 func (u *uplink) confirm(l *lane) {
 	before, after := l.committed, l.sent
+	if l.sentRestamped > 0 {
+		u.noteRestamped(l)
+	}
 	if lost := after.Lost - before.Lost; lost > 0 {
 		u.noteEvent(EventGap, l.Topic, l.Key.Partition,
 			fmt.Sprintf("%d records between offsets %d and %d were deleted or damaged here before they were forwarded", lost, before.Next, after.Next-1))
@@ -235,6 +250,7 @@ func (u *uplink) confirm(l *lane) {
 	}
 	u.locked(func() {
 		u.summary.ForwardedRecords += l.sentRecords
+		u.summary.RestampedRecords += l.sentRestamped
 		u.summary.DeadLetterRecords += l.sentDeadLetters
 		if l.sentRecords > 0 {
 			u.summary.LastForwardedAt = time.Now()
@@ -250,8 +266,10 @@ func (u *uplink) moveTo(l *lane, at position) {
 	u.locked(func() { l.committed = at })
 	l.standing = settled
 	l.takeBack()
-	l.SetForwardingMark(datadir.Forwarded{Next: at.Next, LeaderEpoch: at.LeaderEpoch})
+	l.SetForwardingMark(datadir.Forwarded{Next: at.Next, LeaderEpoch: at.LeaderEpoch, Lost: at.Lost})
 }
 
 // takeBack forgets what a lane has sent in a transaction that will not commit.
-func (l *lane) takeBack() { l.sent, l.sentRecords, l.sentDeadLetters = l.committed, 0, 0 }
+func (l *lane) takeBack() {
+	l.sent, l.sentRecords, l.sentRestamped, l.sentDeadLetters = l.committed, 0, 0, 0
+}

@@ -20,6 +20,7 @@ func (u *uplink) emitMetrics(emit observe.Emit) {
 	gauge("stopped_partitions", "Partitions that are not forwarded until somebody changes something.", float64(r.StoppedPartitions))
 	gauge("lost_records", "Records that were deleted before they were forwarded.", float64(r.LostRecords))
 	counter("forwarded_records", "Records that the upstream has committed.", r.ForwardedRecords)
+	counter("restamped_records", "Forwarded records that were sent with the current time in place of their own.", r.RestampedRecords)
 	counter("dead_letter_records", "Records that went to the dead-letter topic.", r.DeadLetterRecords)
 	counter("sent_bytes", "Bytes sent to the upstream, after compression and TLS.", r.SentBytes)
 	counter("received_bytes", "Bytes received from the upstream.", r.ReceivedBytes)

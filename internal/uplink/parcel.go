@@ -1,7 +1,6 @@
 package uplink
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strconv"
 
@@ -24,6 +23,11 @@ type parcel struct {
 	leader int32
 	// isDeadLetter says that the upstream has refused these records at their own topic.
 	isDeadLetter bool
+	// times is the timestamps that are kept, and restamped counts the records with others.
+	times     timeRange
+	restamped int64
+	// maxBytes bounds a batch of several records.
+	maxBytes int
 
 	// records is nil if only markers, aborted records or a gap were passed.
 	records batch.Batch
@@ -45,7 +49,8 @@ func (s *session) fill(p *parcel, room int, takesAny bool) error {
 		p.end.Lost += start - p.end.Next
 		p.end.Next = start
 	}
-	fetched, data, err := s.read(l, p.end.Next, log.ToLastStable, min(room, l.maxBytes))
+	p.maxBytes = min(room, l.maxBytes, s.requestLimit.current())
+	fetched, data, err := s.read(l, p.end.Next, log.ToLastStable, p.maxBytes)
 	if err != nil {
 		return err
 	}
@@ -98,14 +103,20 @@ func (s *session) add(p *parcel, record *batch.Record, room int, takesAny bool) 
 		return false
 	}
 	sent := *record
+	isRestamped := !p.isDeadLetter && !p.times.contains(record.Timestamp)
 	if p.isDeadLetter {
 		sent.Timestamp, sent.Headers = noTimestamp, s.deadLetterHeaders(l, record)
+	} else if isRestamped {
+		restamp(&sent, p.times.replacement)
 	}
 	size := s.builder.Size() + len(sent.Key) + len(sent.Value) + len(sent.Headers) + recordOverheadBytes
-	if count > 0 && size > min(room, l.maxBytes) || size > room && !takesAny {
+	if count > 0 && size > p.maxBytes || size > room && !takesAny {
 		return false
 	}
 	s.builder.Add(sent)
+	if isRestamped {
+		p.restamped++
+	}
 	s.offsets = append(s.offsets, record.Offset)
 	p.end.LastOffset, p.end.LastChecksum = record.Offset, checksumOf(record)
 	return true
@@ -162,21 +173,12 @@ func (s *session) deadLetterHeaders(l *lane, record *batch.Record) []byte {
 	if !isListed {
 		reason = l.denial
 	}
-	added := [][2]string{
+	return withHeaders(record.Headers, [][2]string{
 		{"minnow.uplink.cluster.id", s.clusterID},
 		{"minnow.uplink.topic", l.Topic},
 		{"minnow.uplink.partition", strconv.Itoa(int(l.Key.Partition))},
 		{"minnow.uplink.offset", strconv.FormatInt(record.Offset, 10)},
-		{"minnow.uplink.timestamp", strconv.FormatInt(record.Timestamp, 10)},
+		{timestampHeader, strconv.FormatInt(record.Timestamp, 10)},
 		{"minnow.uplink.error", reason},
-	}
-	// The log has checked that headers, if there are any, begin with their count.
-	count, countBytes := binary.Varint(record.Headers)
-	headers := append(binary.AppendVarint(nil, count+int64(len(added))), record.Headers[max(countBytes, 0):]...)
-	for _, header := range added {
-		for _, text := range header {
-			headers = append(binary.AppendVarint(headers, int64(len(text))), text...)
-		}
-	}
-	return headers
+	}...)
 }

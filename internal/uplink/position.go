@@ -53,7 +53,7 @@ func positionAtMark(led replica.Led) position {
 	mark := led.ForwardingMark()
 	return position{
 		Version: positionVersion, Topic: led.Topic, Next: min(mark.Next, led.Log().Offsets().End), LeaderEpoch: mark.LeaderEpoch,
-		LastOffset: noOffset, UpstreamPartition: noPartition,
+		LastOffset: noOffset, Lost: mark.Lost, UpstreamPartition: noPartition,
 	}
 }
 

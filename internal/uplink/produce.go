@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,46 +34,73 @@ type written struct {
 type outcome struct {
 	err        error
 	baseOffset int64
+	// appendMillis is the upstream's time if the topic uses LogAppendTime, and otherwise -1.
+	appendMillis int64
 	// atFault lists the records for which the batch was refused, if the upstream tells.
 	atFault []kmsg.ProduceResponseTopicPartitionErrorRecord
 }
 
+// produceCall is one Produce request, and how it ended.
+type produceCall struct {
+	request *kmsg.ProduceRequest
+	leader  int32
+	bytes   int
+
+	response *kmsg.ProduceResponse
+	err      error
+}
+
 // produce sends parcels to their leaders, to all at once, and returns their outcomes in order.
 func (s *session) produce(ctx context.Context, parcels []*parcel, isTransactional bool) []outcome {
-	requests := make(map[int32]*kmsg.ProduceRequest)
-	for _, p := range parcels {
-		request := requests[p.leader]
-		if request == nil {
-			request = &kmsg.ProduceRequest{Acks: allReplicas, TimeoutMillis: int32(upstreamWait.Milliseconds())}
-			requests[p.leader] = request
+	const partitionOverheadBytes = 32
+	var calls []*produceCall
+	latest, callOf := make(map[int32]*produceCall), make([]*produceCall, len(parcels))
+	for i, p := range parcels {
+		call, bytes := latest[p.leader], len(p.records)+len(p.to.topic)+partitionOverheadBytes
+		if call == nil || call.bytes+bytes > s.requestLimit.current() {
+			call = &produceCall{leader: p.leader, request: &kmsg.ProduceRequest{Acks: allReplicas, TimeoutMillis: int32(upstreamWait.Milliseconds())}}
+			calls, latest[p.leader] = append(calls, call), call
 		}
 		if isTransactional {
-			request.TransactionID = new(s.transactionalID(s.nodeID))
+			call.request.TransactionID = new(s.transactionalID(s.nodeID))
 			p.records.SetTransaction(s.producer.id, s.producer.epoch, s.written[p.to].nextSequence)
 		}
-		addToProduce(request, p)
+		addToProduce(call.request, p)
+		callOf[i], call.bytes = call, call.bytes+bytes
 	}
 
-	outcomes := make([]outcome, len(parcels))
 	var sending sync.WaitGroup
-	for leader, request := range requests {
+	for _, call := range calls {
 		sending.Go(func() {
-			response, err := ask[*kmsg.ProduceResponse](ctx, s, s.client.Broker(int(leader)), request)
-			for i, p := range parcels {
-				if p.leader == leader {
-					outcomes[i] = outcomeOf(p.to, response, err)
-				}
-			}
+			call.response, call.err = ask[*kmsg.ProduceResponse](ctx, s, s.client.Broker(int(call.leader)), call.request)
 		})
 	}
 	sending.Wait()
+	s.noteRequestSizes(calls)
 
+	outcomes := make([]outcome, len(parcels))
 	for i, p := range parcels {
-		if outcomes[i].err == nil {
+		if outcomes[i] = outcomeOf(p.to, callOf[i].response, callOf[i].err); outcomes[i].err == nil {
 			outcomes[i].err = s.noteWritten(p, outcomes[i].baseOffset, isTransactional)
 		}
 	}
 	return outcomes
+}
+
+// noteRequestSizes tells the request limit how some calls ended. A closed connection
+// fails all the requests on it, so only the largest is suspected.
+func (s *session) noteRequestSizes(calls []*produceCall) {
+	var largest *produceCall
+	for _, call := range calls {
+		if call.err == nil {
+			s.requestLimit.noteAnswered(call.bytes)
+		} else if isClosedConnection(call.err) && (largest == nil || call.bytes > largest.bytes) {
+			largest = call
+		}
+	}
+	if largest != nil && s.requestLimit.noteClosed(largest.bytes) {
+		largest.err = fmt.Errorf("%w (%d bytes): %w", errRequestTooLarge, largest.bytes, largest.err)
+	}
 }
 
 func addToProduce(request *kmsg.ProduceRequest, p *parcel) {
@@ -93,7 +121,10 @@ func outcomeOf(to target, response *kmsg.ProduceResponse, err error) outcome {
 	for _, topic := range response.Topics {
 		for i := 0; topic.Topic == to.topic && i < len(topic.Partitions); i++ {
 			if partition := &topic.Partitions[i]; partition.Partition == to.partition {
-				return outcome{err: refusal(partition.ErrorCode, partition.ErrorMessage), baseOffset: partition.BaseOffset, atFault: partition.ErrorRecords}
+				return outcome{
+					err: refusal(partition.ErrorCode, partition.ErrorMessage), baseOffset: partition.BaseOffset,
+					appendMillis: partition.LogAppendTime, atFault: partition.ErrorRecords,
+				}
 			}
 		}
 	}
@@ -120,6 +151,9 @@ func (t *transaction) noteRefusal(p *parcel, failed outcome) bool {
 	refused, isRefusal := errors.AsType[*upstreamError](failed.err)
 	if !isRefusal {
 		return false
+	}
+	if t.noteRefusedCodec(p.records, failed) || refused.code == errcode.InvalidTimestamp && t.restampsRefused(p, failed) {
+		return true
 	}
 	l, count := p.lane, len(p.offsets)
 	switch refused.code {
@@ -153,6 +187,25 @@ func (t *transaction) noteRefusal(p *parcel, failed outcome) bool {
 		l.refuse(p.offsets[0], refused.reason, len(p.records))
 	}
 	return true
+}
+
+// restampsRefused reports whether a parcel with a refused timestamp will be restamped. If the
+// upstream names no record, the parcel first has to be narrowed down to one.
+func (t *transaction) restampsRefused(p *parcel, failed outcome) bool {
+	switch {
+	case p.isDeadLetter:
+		return false
+	case len(failed.atFault) == 0:
+		return len(p.offsets) == 1 && t.noteRefusedTimestamp(p, 0)
+	}
+	// Kafka answers INVALID_TIMESTAMP if any of the records that it names has that fault.
+	for _, record := range failed.atFault {
+		index := int64(record.RelativeOffset)
+		if index >= 0 && index < int64(len(p.offsets)) && (record.ErrorMessage == nil || strings.Contains(strings.ToLower(*record.ErrorMessage), "timestamp")) {
+			return t.noteRefusedTimestamp(p, index)
+		}
+	}
+	return false
 }
 
 // noteAtFault reports whether the upstream has named any record of a parcel.

@@ -26,7 +26,7 @@ type spoiler struct {
 func spoilers() map[string]spoiler {
 	return map[string]spoiler{
 		"MESSAGE_TOO_LARGE": {"max.message.bytes", "5000", "100000", func(r *kgo.Record) { r.Value = numbered("", 0, 0, 1, 9000)[0].Value }},
-		"INVALID_TIMESTAMP": {"message.timestamp.before.max.ms", "86400000", "9223372036854775807", func(r *kgo.Record) { r.Timestamp = time.UnixMilli(1234) }},
+		"INVALID_RECORD":    {"cleanup.policy", "compact", "delete", func(r *kgo.Record) { r.Key, r.Value = nil, r.Key }},
 	}
 }
 

@@ -2,6 +2,7 @@ package uplink
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -39,9 +40,12 @@ type Report struct {
 
 	Backlog
 	StoppedPartitions int `json:"stoppedPartitions"`
+	// Loop describes the loop that this uplink is part of. The topics that would circle are stopped.
+	Loop string `json:"loop,omitempty"`
 
 	// These count from the broker's start. The bytes are those on the link.
 	ForwardedRecords  int64 `json:"forwardedRecords"`
+	RestampedRecords  int64 `json:"restampedRecords"`
 	DeadLetterRecords int64 `json:"deadLetterRecords"`
 	SentBytes         int64 `json:"sentBytes"`
 	ReceivedBytes     int64 `json:"receivedBytes"`
@@ -50,7 +54,7 @@ type Report struct {
 	LastForwardedAt time.Time `json:"lastForwardedAt,omitzero"`
 	// FailingSince is the first of the failed attempts, while the state is retrying.
 	FailingSince time.Time `json:"failingSince,omitzero"`
-	// LastError stays after its cause has passed.
+	// LastError is an error that still holds records up, or else the latest one.
 	LastError *Failure `json:"lastError,omitempty"`
 
 	// Partitions has the worst first.
@@ -68,7 +72,7 @@ type Backlog struct {
 	BacklogBytes int64 `json:"backlogBytes"`
 	// BacklogAgeMs goes by the timestamp of the first batch that waits.
 	BacklogAgeMs int64 `json:"backlogAgeMs"`
-	// LostRecords were deleted before they were forwarded.
+	// LostRecords were deleted before they were forwarded. The count outlasts a restart.
 	LostRecords int64 `json:"lostRecords"`
 }
 
@@ -85,6 +89,8 @@ type Failure struct {
 	// Cause is the name of a Kafka error code, or one of the constants below.
 	Cause   string `json:"cause"`
 	Message string `json:"message"`
+	// Ongoing is false once the error has passed.
+	Ongoing bool `json:"ongoing"`
 }
 
 // The causes of a Failure that have no Kafka error code.
@@ -109,6 +115,8 @@ type Partition struct {
 	EndOffset int64 `json:"endOffset"`
 	Backlog
 	Error string `json:"error,omitempty"`
+
+	errorSince time.Time
 }
 
 // report asks the replicas what is led, since the lanes stand still while a request stalls.
@@ -120,7 +128,7 @@ func (u *uplink) report() Report {
 	})
 	slices.Reverse(r.Events)
 	r.SentBytes, r.ReceivedBytes = u.link.sentBytes.Load(), u.link.receivedBytes.Load()
-	r.Partitions = []Partition{}
+	r.Partitions, r.LostRecords = []Partition{}, u.replicas.ForwardingTotals().LostWithDeletedTopics
 	prefix := u.node.Settings().Uplink().TopicPrefix
 	for _, led := range u.replicas.ToForward() {
 		p := u.describeLane(led)
@@ -138,7 +146,28 @@ func (u *uplink) report() Report {
 		return cmp.Or(cmp.Compare(slices.Index(worstFirst, a.State), slices.Index(worstFirst, b.State)),
 			cmp.Compare(b.BacklogRecords, a.BacklogRecords), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
+	r.LastError = r.currentError()
 	return r
+}
+
+// currentError prefers what still holds records up to a later error that has passed.
+func (r Report) currentError() *Failure {
+	if r.State == StateRetrying {
+		ongoing := *r.LastError
+		ongoing.Ongoing = true
+		return &ongoing
+	}
+	if len(r.Partitions) == 0 || r.Partitions[0].Error == "" {
+		return r.LastError
+	}
+	worst := r.Partitions[0]
+	ongoing := &Failure{Time: worst.errorSince, Cause: CauseOther, Message: fmt.Sprintf("%s-%d: %s", worst.Topic, worst.Partition, worst.Error), Ongoing: true}
+	if worst.State == StateStopped {
+		ongoing.Cause = CauseStopped
+	} else if r.LastError != nil && r.LastError.Message == worst.Error {
+		ongoing.Cause = r.LastError.Cause
+	}
+	return ongoing
 }
 
 func (r Report) abridged() Report {
@@ -151,13 +180,13 @@ func (u *uplink) describeLane(led replica.Led) Partition {
 	at, cause := positionAtMark(led), trouble{}
 	u.locked(func() {
 		if l := u.lanes[led.Key]; l != nil && l.Led == led {
-			at, cause = l.committed, l.trouble
+			at, cause = l.committed, cmp.Or(l.loop, l.trouble)
 		}
 	})
 	offsets := led.Log().Offsets()
 	p := Partition{
 		Topic: led.Topic, Partition: led.Key.Partition, UpstreamPartition: at.UpstreamPartition, Priority: led.Config().Priority,
-		State: StateCurrent, NextOffset: max(at.Next, offsets.Start), EndOffset: offsets.LastStable, Error: cause.reason,
+		State: StateCurrent, NextOffset: max(at.Next, offsets.Start), EndOffset: offsets.LastStable, Error: cause.reason, errorSince: cause.since,
 	}
 	p.LostRecords = at.Lost + p.NextOffset - at.Next
 	if p.NextOffset < p.EndOffset {

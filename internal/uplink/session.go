@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -41,6 +42,9 @@ type session struct {
 	client    *kgo.Client
 	clusterID string
 	nodeID    int32
+	// upstreamID is the upstream's cluster id.
+	upstreamID string
+	clock      upstreamClock
 	// slow is the one record that this session is for, or nil for an ordinary one.
 	slow    *slowRecord
 	timeout time.Duration
@@ -70,7 +74,7 @@ func (u *uplink) openSession(ctx context.Context) (*session, error) {
 	s := &session{
 		uplink: u, clusterID: u.node.Image().ClusterID(), nodeID: u.node.Settings().NodeID(), slow: u.slow, timeout: transactionTimeout,
 		coordinators: make(map[int32]int32), destinations: make(map[string]*destination), written: make(map[target]written),
-		packer: batch.Packer{Codec: codecNamed(u.settings.Compression), IsThorough: u.settings.BufferBytes >= thoroughBufferBytes},
+		packer: batch.Packer{Codec: u.codec, IsThorough: u.settings.BufferBytes >= thoroughBufferBytes},
 	}
 	if u.slow = nil; s.slow != nil {
 		s.timeout = s.slow.timeout
@@ -79,7 +83,10 @@ func (u *uplink) openSession(ctx context.Context) (*session, error) {
 	if s.client, err = s.newClient(); err != nil {
 		return nil, err
 	}
-	if err := s.begin(ctx); err != nil {
+	if err = s.begin(ctx); err == nil {
+		err = s.openRoute(ctx)
+	}
+	if err != nil {
 		s.client.Close()
 		return nil, err
 	}
@@ -194,6 +201,11 @@ func ask[Response kmsg.Response](ctx context.Context, s *session, to kmsg.Reques
 	}
 	typed, _ := response.(Response)
 	return typed, err
+}
+
+// isMissingAPI reports whether a request failed because the upstream does not have its API.
+func isMissingAPI(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "broker is too old") // kgo does not export this error.
 }
 
 // refusal returns an upstream's error code as an error, and nil for none.

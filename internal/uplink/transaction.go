@@ -2,6 +2,7 @@ package uplink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -11,10 +12,9 @@ import (
 )
 
 const (
-	// A transaction moves at most maxLanes, and removes at most maxRemovals positions,
-	// which keeps its batch of positions below Kafka's default limit.
-	maxLanes    = 500
-	maxRemovals = 500
+	// bytesPerLane is room for a position and for the removal of another. With it the
+	// request limit bounds the lanes of a transaction, whose positions are one batch.
+	bytesPerLane = 2000
 )
 
 // transaction is waves and the positions after them. When delivery is at least
@@ -24,6 +24,8 @@ type transaction struct {
 	// touched has the lanes whose positions it moves or stores.
 	touched map[*lane]bool
 	added   map[target]bool
+	// hasSent says that the upstream has taken records in it.
+	hasSent bool
 	// loneBytes is that of the last wave.
 	loneBytes int
 }
@@ -35,6 +37,9 @@ func (s *session) forward(ctx context.Context) (hasMore bool, err error) {
 	}
 	t := &transaction{session: s, touched: make(map[*lane]bool), added: make(map[target]bool)}
 	began := time.Now()
+	if err := t.readClock(ctx); err != nil {
+		return false, err
+	}
 	if hasMore, err = t.sendWaves(ctx, began); err == nil && s.isExactlyOnce() {
 		err = t.commit(ctx)
 	}
@@ -54,8 +59,10 @@ func (s *session) forward(ctx context.Context) (hasMore bool, err error) {
 	return hasMore, err
 }
 
+func (t *transaction) maxLanes() int { return t.requestLimit.current() / bytesPerLane }
+
 func (t *transaction) hasRoomFor(l *lane, parcels int) bool {
-	return t.touched[l] || len(t.touched)+parcels < maxLanes
+	return t.touched[l] || len(t.touched)+parcels < t.maxLanes()
 }
 
 func (t *transaction) sendWaves(ctx context.Context, began time.Time) (hasMore bool, err error) {
@@ -92,6 +99,7 @@ func (t *transaction) send(ctx context.Context, parcels []*parcel) (hasRefusals 
 		p := admitted[i]
 		if outcome.err == nil {
 			t.advance(p)
+			t.hasSent = true
 			continue
 		}
 		hasRefusals = true
@@ -99,7 +107,9 @@ func (t *transaction) send(ctx context.Context, parcels []*parcel) (hasRefusals 
 			// The upstream may have the batch, so only an abort makes the outcome known.
 			// Should this partition or its broker be the one at fault, the others go first.
 			err = fmt.Errorf("writing to %s: %w", p.to, outcome.err)
-			if !isFencing(errcode.Of(outcome.err)) && ctx.Err() == nil {
+			if errors.Is(err, errRequestTooLarge) && len(admitted) == 1 && len(p.offsets) == 1 {
+				t.stop(p.lane, fmt.Sprintf("the record at offset %d takes %d bytes, and %v", p.offsets[0], len(p.records), errRequestTooLarge), len(p.records))
+			} else if !isFencing(errcode.Of(outcome.err)) && ctx.Err() == nil {
 				t.putOff(p.lane, err.Error())
 			}
 		}
@@ -161,6 +171,10 @@ func (t *transaction) advance(p *parcel) {
 	} else {
 		l.sentRecords += int64(len(p.offsets))
 	}
+	if p.restamped > 0 {
+		l.sentRestamped += p.restamped
+		l.isRetentionAssumed = t.destinations[p.to.topic].times.isRetentionAssumed
+	}
 	if p.end.Next != l.sent.Next {
 		t.release(l)
 	}
@@ -177,7 +191,7 @@ func (t *transaction) commit(ctx context.Context) error {
 	}
 	var removed []datadir.Key
 	for key := range t.obsolete {
-		if len(removed) < maxRemovals {
+		if len(removed) < t.maxLanes() {
 			removed = append(removed, key)
 			t.builder.Add(batch.Record{Timestamp: noTimestamp, Key: positionKey(t.clusterID, key)})
 		}
@@ -191,8 +205,7 @@ func (t *transaction) commit(ctx context.Context) error {
 	var offset int64
 	if t.builder.Count() > 0 {
 		var err error
-		t.arena = t.packer.Append(t.arena[:0], t.builder.Finish())
-		if offset, err = t.writePositions(ctx, t.arena, true); err != nil {
+		if offset, err = t.writePositions(ctx, t.builder.Finish(), true); err != nil {
 			return err
 		}
 	}
@@ -208,12 +221,20 @@ func (t *transaction) commit(ctx context.Context) error {
 	return nil
 }
 
-// writePositions appends a batch to the positions topic, and returns its first offset.
+// writePositions appends an uncompressed batch to the positions topic, and returns its first offset.
 func (s *session) writePositions(ctx context.Context, records batch.Batch, isTransactional bool) (int64, error) {
-	p := &parcel{to: target{s.settings.PositionsTopic, positionsPartition}, leader: s.positionsLeader(), records: records}
-	outcome := s.produce(ctx, []*parcel{p}, isTransactional)[0]
-	if outcome.err != nil {
-		return 0, fmt.Errorf("writing to %s: %w", p.to.topic, outcome.err)
+	for {
+		s.arena = s.packer.Append(s.arena[:0], records)
+		p := &parcel{to: target{s.settings.PositionsTopic, positionsPartition}, leader: s.positionsLeader(), records: s.arena}
+		outcome := s.produce(ctx, []*parcel{p}, isTransactional)[0]
+		if outcome.err == nil {
+			if outcome.appendMillis > 0 {
+				s.clock = clockReading(outcome.appendMillis)
+			}
+			return outcome.baseOffset, nil
+		}
+		if !s.noteRefusedCodec(p.records, outcome) {
+			return 0, fmt.Errorf("writing to %s: %w", p.to.topic, outcome.err)
+		}
 	}
-	return outcome.baseOffset, nil
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/node"
 	"github.com/minnow/minnow/internal/replica"
+	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/protocol/batch"
 )
 
 const (
@@ -35,10 +37,13 @@ type uplink struct {
 	logger     *slog.Logger
 	complaints *lograte.Logger
 	// settings is as of the last refresh.
-	settings config.Uplink
-	link     link
-	window   window
-	// committed is signalled by the lanes' partitions.
+	settings     config.Uplink
+	link         link
+	window       window
+	requestLimit requestLimit
+	// codec is the configured one, until the upstream refuses it.
+	codec batch.Codec
+	// committed is signalled by the lanes' partitions, and by a question for the route.
 	committed chan struct{}
 
 	// turns counts parcels, to serve lanes of one priority in rotation.
@@ -57,8 +62,19 @@ type uplink struct {
 	// reconnectDelay is zero unless the last session failed before it achieved anything.
 	reconnectDelay time.Duration
 
+	// loops says whether a topic's records would circle on the route, as of routeAskedAt.
+	loops        func(topic string) bool
+	routeAskedAt time.Time
+	// routeRetryDelay doubles while an uplink further on does not know its upstream, and is otherwise zero.
+	routeRetryDelay time.Duration
+
 	mu    sync.Mutex
 	lanes map[datadir.Key]*lane
+	route route
+	// upstreamHasReports says that the upstream is a Minnow, which may have an uplink of its own.
+	upstreamHasReports bool
+	// isRouteWanted is set when another uplink has asked for the route.
+	isRouteWanted bool
 	// summary has the parts of a report that are not computed from the lanes.
 	summary Report
 }
@@ -82,6 +98,7 @@ func newUplink(n *node.Node) *uplink {
 		node: n, replicas: n.Server().Replicas, logger: n.Logger(), complaints: lograte.New(n.Logger()), settings: settings,
 		link:        link{dial: n.DialOut, bytesPerSecond: func() int64 { return config.UplinkBytesPerSecond.Get(n.Settings()) }},
 		window:      newWindow(settings.BufferBytes),
+		codec:       codecNamed(settings.Compression),
 		committed:   make(chan struct{}, 1),
 		obsolete:    make(map[datadir.Key]bool),
 		firstEpochs: make(map[datadir.Key]bool),
@@ -89,6 +106,9 @@ func newUplink(n *node.Node) *uplink {
 		summary:     Report{State: StateConnecting, Upstream: settings.BootstrapServers, Delivery: settings.Delivery},
 	}
 	n.Report(ReportName, func(context.Context) (any, error) { return u.report().abridged(), nil })
+	u.route = route{u.ownHop("")}
+	u.loops = u.route.loopFinder()
+	n.Report(report.UplinkRouteName, u.serveRoute)
 	n.Metrics(u.emitMetrics)
 	n.WatchUplink(u.evidence)
 	return u
@@ -118,6 +138,9 @@ func (u *uplink) runSession(ctx context.Context) error {
 	for ctx.Err() == nil {
 		u.refreshIfReassigned()
 		if err := s.settle(ctx); err != nil {
+			return err
+		}
+		if err := s.refreshRoute(ctx); err != nil {
 			return err
 		}
 		if s.slow == nil && !u.hasWork() {
@@ -157,7 +180,7 @@ func (u *uplink) hasWork() bool {
 			return true
 		}
 	}
-	return len(u.obsolete) > 0 || u.slow != nil
+	return len(u.obsolete) > 0 || u.slow != nil || u.isRouteDue()
 }
 
 // await reports whether something about the lanes comes to hold before ctx ends or timeout fires.
@@ -185,10 +208,14 @@ func (u *uplink) await(ctx context.Context, holds func() bool, timeout <-chan ti
 	}
 }
 
-// nextRetry fires when the first lane that is put off falls due. It is nil if none is.
+// nextRetry fires when the first lane that is put off falls due, or the route does. It
+// is nil if there is neither.
 func (u *uplink) nextRetry() <-chan time.Time {
 	now := time.Now()
 	var first time.Time
+	if due := u.routeDueAt(); due.After(now) {
+		first = due
+	}
 	for _, l := range u.lanes {
 		if l.retryAt.After(now) && (first.IsZero() || l.retryAt.Before(first)) {
 			first = l.retryAt

@@ -40,6 +40,14 @@ func (t *transaction) packWave() wave {
 			break
 		}
 		p, isPending := t.nextParcel(l, taken, room, len(w.parcels) == 0)
+		if p != nil && t.requestLimit.mayBeTooLarge(len(p.records)) {
+			// If it costs the connection, it must take no other records with it, time after time.
+			if len(w.parcels) > 0 || t.hasSent {
+				p, isPending = nil, true
+			} else {
+				room = 0
+			}
+		}
 		if p != nil && p.records != nil {
 			w.parcels, taken[p.to] = append(w.parcels, p), true
 			room -= p.rawBytes + parcelOverheadBytes
@@ -157,6 +165,7 @@ func (t *transaction) address(p *parcel) bool {
 			p.to.partition = pinned
 		}
 		p.end.UpstreamPartition = p.to.partition
+		p.times = t.timeRangeOf(topic.times)
 	}
 	if p.leader = topic.leaders[p.to.partition]; p.leader == noLeader {
 		topic.describedAt = time.Time{}

@@ -26,8 +26,12 @@ func SASLAuthenticate(_ *Caller, _ *kmsg.SASLAuthenticateRequest, serve func() *
 // DescribeCluster is open to all, as Metadata is. A report needs DESCRIBE on the
 // cluster, unless a broker asks for it. Without that, the report of losses has those
 // of the topics that the caller may describe. Acknowledging one needs ALTER on the cluster.
+// The uplink's route needs only WRITE on some topic, which every uplink that asks for it has.
 func DescribeCluster(c *Caller, request *kmsg.DescribeClusterRequest, serve func() *kmsg.DescribeClusterResponse) *kmsg.DescribeClusterResponse {
 	isLimited := report.IsAsked(request) && !c.canCluster(clusterAction) && !c.canCluster(describe)
+	if isLimited && report.IsUplinkRouteAsked(request) {
+		isLimited = !c.guard.Authorizer.AllowsSome(c.image.ACLs(), c.who, write, topic)
+	}
 	if isLimited && !report.AsksForLosses(request) && !c.mayCluster(describe) || report.Acknowledges(request) && !c.mayCluster(alter) {
 		return &kmsg.DescribeClusterResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
 	}

@@ -53,6 +53,14 @@ function dropsCard(answers) {
   }));
 }
 
+/** @param {number} broker @param {Api.UplinkReport} report */
+function errorNotice(broker, { state, lastError, loop }) {
+  if (loop) return notice('bad', h('b', null, `The uplink of broker ${broker} is in a loop. `), sentence(loop));
+  if (!lastError) return null;
+  if (!lastError.ongoing) return notice('plain', h('b', null, `The last error of broker ${broker}, ${format.ago(lastError.time)}, has passed. `), sentence(lastError.message));
+  return notice('bad', h('b', null, state === 'retrying' ? `Broker ${broker} cannot forward. ` : `Broker ${broker} cannot forward every partition. `), sentence(lastError.message));
+}
+
 /** @param {{broker: number, report: Api.UplinkReport}[]} answers Those of the brokers that have an uplink. */
 function uplinkView(answers) {
   const reports = answers.map(({ report }) => report);
@@ -62,11 +70,11 @@ function uplinkView(answers) {
   const backlog = total((report) => report.backlogRecords);
   const [lost, stopped] = [total((report) => report.lostRecords), total((report) => report.stoppedPartitions)];
   const refused = total((report) => report.deadLetterRecords);
+  const restamped = total((report) => report.restampedRecords);
   const omitted = total((report) => report.omittedPartitions);
   const events = answers.flatMap(({ broker, report }) => report.events.map((event) => ({ ...event, broker })));
   return [
-    answers.map(({ broker, report: { state, lastError } }) => lastError && notice(state === 'retrying' ? 'bad' : 'plain',
-      h('b', null, state === 'retrying' ? `Broker ${broker} cannot forward. ` : `The last error of broker ${broker}, ${format.ago(lastError.time)}, has passed. `), sentence(lastError.message))),
+    answers.map(({ broker, report }) => errorNotice(broker, report)),
     stats([
       { label: 'Uplink', value: format.words(worst.state), note: stopped > 0 ? `${format.plural(stopped, 'partition')} stopped` : worst.delivery.replaceAll('-', ' '), tone: stopped > 0 && 'bad' },
       { label: 'Backlog', value: format.count(backlog), note: `records, ${format.bytes(total((report) => report.backlogBytes))}` },
@@ -74,6 +82,7 @@ function uplinkView(answers) {
         note: worst.lastForwardedAt && `last sent ${format.ago(worst.lastForwardedAt)}` },
       { label: 'Forwarded', value: format.count(total((report) => report.forwardedRecords)), note: `${format.bytes(total((report) => report.sentBytes))} sent` },
       { label: 'Lost', value: format.count(lost), note: 'deleted while waiting', tone: lost > 0 && 'bad' },
+      restamped > 0 && { label: 'Restamped', value: format.count(restamped), note: 'sent with the current time', tone: 'warn' },
       refused > 0 && { label: 'Dead letters', value: format.count(refused), note: 'refused upstream', tone: 'warn' },
     ]),
     card('Forwarded partitions', muted(`to ${worst.upstream.join(', ')}${omitted > 0 ? `; ${format.count(omitted)} more are not listed` : ''}`), table({

@@ -1,0 +1,17 @@
+package report
+
+import (
+	"encoding/json"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// UplinkRouteName is a report from each broker that has an uplink, which says where its
+// records go. Uplinks ask their upstreams for it, to find loops.
+const UplinkRouteName = "uplink-route"
+
+// IsUplinkRouteAsked reports whether a request asks for that report.
+func IsUplinkRouteAsked(request *kmsg.DescribeClusterRequest) bool {
+	var asked question
+	return json.Unmarshal(field(&request.UnknownTags), &asked) == nil && asked.Name == UplinkRouteName
+}

@@ -1,0 +1,204 @@
+package uplink
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// A topic that has been created is looked for this often, at doubling delays.
+	maxCreationChecks = 8
+	creationDelay     = 20 * time.Millisecond
+
+	defaultReplicas = -1
+	safeReplicas    = 3
+)
+
+// blueprint is how to create an upstream topic that is missing. Managed services refuse
+// some configs and counts, so it also has what to ask for instead.
+type blueprint struct {
+	partitions int32
+	// isPrecious asks for three replicas if there are that many brokers, whatever
+	// the upstream's default.
+	isPrecious bool
+	// isCompacted is never given up, since retention would then delete the latest values.
+	isCompacted bool
+	// configs has the values to try for each config, best first. After the last, the
+	// config is left to the upstream.
+	configs map[string][]string
+	// replicas has the replication factors to try, best first.
+	replicas []int16
+	// refusals has the upstream's reasons for the attempts so far.
+	refusals []string
+}
+
+func positionsBlueprint() *blueprint {
+	// Compaction never touches the active segment, and keeps markers as long as
+	// tombstones. Both are read whole after a restart, so both are kept small. The
+	// second values are for Confluent Cloud, whose smallest segment is 50 MiB.
+	return &blueprint{partitions: 1, isPrecious: true, isCompacted: true, configs: map[string][]string{
+		"segment.bytes": {"1048576", "52428800"}, "segment.ms": {"3600000", "14400000"},
+		"min.cleanable.dirty.ratio": {"0.1"}, "delete.retention.ms": {"3600000"}, "message.timestamp.type": {"LogAppendTime"},
+	}}
+}
+
+func deadLetterBlueprint() *blueprint {
+	return &blueprint{partitions: 1, configs: map[string][]string{
+		"cleanup.policy": {"delete"}, "max.message.bytes": messageLimitsFrom(8 << 20), "message.timestamp.type": {"LogAppendTime"},
+	}}
+}
+
+// messageLimitsFrom returns a max.message.bytes, and the smaller ones at which services commonly stop.
+func messageLimitsFrom(wanted int) []string {
+	limits := []string{strconv.Itoa(wanted)}
+	for _, limit := range []int{8 << 20, 2 << 20} {
+		if limit < wanted {
+			limits = append(limits, strconv.Itoa(limit))
+		}
+	}
+	return limits
+}
+
+// blueprintOf copies what decides whether a topic's records are taken and what they
+// mean. How long they are kept is the upstream's business.
+func (s *session) blueprintOf(l *lane) *blueprint {
+	plan := &blueprint{partitions: l.Key.Partition + 1, isCompacted: l.Config().Compact, configs: map[string][]string{"message.timestamp.type": {"CreateTime"}}}
+	if !plan.isCompacted {
+		plan.configs["cleanup.policy"] = []string{"delete"}
+	}
+	if topic := s.node.Image().TopicByID(l.Key.TopicID); topic != nil {
+		plan.partitions = int32(len(topic.Partitions))
+		if _, isSet := topic.Configs["max.message.bytes"]; isSet {
+			plan.configs["max.message.bytes"] = messageLimitsFrom(int(l.Config().Batch.MaxBytes))
+		}
+	}
+	return plan
+}
+
+func (b *blueprint) request(name string) kmsg.CreateTopicsRequestTopic {
+	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: b.partitions, ReplicationFactor: b.replicas[0]}
+	if b.isCompacted {
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: "cleanup.policy", Value: new("compact")})
+	}
+	for _, key := range slices.Sorted(maps.Keys(b.configs)) {
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: new(b.configs[key][0])})
+	}
+	return topic
+}
+
+// concede gives up what a refusal objects to, and reports whether there was anything to
+// give up. No standard says how a policy words its refusals. So it goes by the names in
+// the message, and without one gives up every config that it can do without.
+func (b *blueprint) concede(code int16, message string) bool {
+	if !slices.Contains([]int16{
+		errcode.PolicyViolation, errcode.InvalidConfig, errcode.InvalidRequest, errcode.InvalidReplicationFactor, errcode.InvalidPartitions,
+	}, code) {
+		return false
+	}
+	message = strings.ToLower(message)
+	isAboutReplicas := code == errcode.InvalidReplicationFactor || strings.Contains(message, "replica")
+	switch {
+	case b.concedeNamedConfigs(message):
+	case isAboutReplicas:
+		// Only a policy gets fewer replicas. The other cause is brokers that are down for now.
+		return b.concedeReplicas(code == errcode.PolicyViolation)
+	case (code == errcode.InvalidPartitions || strings.Contains(message, "partition")) && b.partitions > 1:
+		b.partitions /= 2
+	case len(b.configs) > 0:
+		clear(b.configs)
+	default:
+		return b.concedeReplicas(false)
+	}
+	return true
+}
+
+func (b *blueprint) concedeNamedConfigs(message string) (isNamed bool) {
+	for key, values := range b.configs {
+		if !strings.Contains(message, key) {
+			continue
+		}
+		isNamed, b.configs[key] = true, values[1:]
+		if len(values) == 1 {
+			delete(b.configs, key)
+		}
+	}
+	return isNamed
+}
+
+func (b *blueprint) concedeReplicas(mayBeFew bool) bool {
+	b.replicas = b.replicas[1:]
+	return len(b.replicas) > 0 && (mayBeFew || b.replicas[0] == defaultReplicas || b.replicas[0] == safeReplicas)
+}
+
+// create makes topics, and waits a little for them to have leaders.
+func (s *session) create(ctx context.Context, names []string, plans map[string]*blueprint, brokers int) error {
+	for _, name := range names {
+		plans[name].replicas = []int16{defaultReplicas, safeReplicas, 2, 1}
+		if plans[name].isPrecious && brokers >= safeReplicas {
+			plans[name].replicas = []int16{safeReplicas, defaultReplicas, 2, 1}
+		}
+	}
+	var awaited []string
+	for len(names) > 0 { // Each round takes something from each blueprint that is left.
+		created, conceded, err := s.tryToCreate(ctx, names, plans)
+		if err != nil {
+			return err
+		}
+		awaited, names = append(awaited, created...), conceded
+	}
+	for check := 0; check < maxCreationChecks && len(awaited) > 0 && pause(ctx, creationDelay<<check); check++ {
+		if _, err := s.describe(ctx, awaited); err != nil {
+			return err
+		}
+		awaited = slices.DeleteFunc(awaited, func(name string) bool {
+			return s.destinations[name].err == nil && !slices.Contains(s.destinations[name].leaders, noLeader)
+		})
+	}
+	return nil
+}
+
+// tryToCreate returns the topics that now exist, and those to ask for again with less.
+func (s *session) tryToCreate(ctx context.Context, names []string, plans map[string]*blueprint) (created, conceded []string, err error) {
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.TimeoutMillis = int32(upstreamWait.Milliseconds())
+	for _, name := range names {
+		request.Topics = append(request.Topics, plans[name].request(name))
+	}
+	response, err := ask[*kmsg.CreateTopicsResponse](ctx, s, s.client, request)
+	if err != nil {
+		return nil, nil, fmt.Errorf("creating %s upstream: %w", names[0], err)
+	}
+	for _, name := range names {
+		i := slices.IndexFunc(response.Topics, func(topic kmsg.CreateTopicsResponseTopic) bool { return topic.Topic == name })
+		if i < 0 {
+			return nil, nil, errIncomplete
+		}
+		plan, code := plans[name], response.Topics[i].ErrorCode
+		if code == errcode.None && len(plan.refusals) > 0 {
+			s.noteEvent(EventAdapted, "", wholeTopic, fmt.Sprintf("the upstream topic %s was created with less than the uplink asked for, after %s",
+				name, strings.Join(slices.Compact(plan.refusals), "; ")))
+		}
+		if code == errcode.None || code == errcode.TopicAlreadyExists {
+			created = append(created, name)
+			continue
+		}
+		reason := reasonOf(code, response.Topics[i].ErrorMessage)
+		plan.refusals = append(plan.refusals, reason)
+		if plan.concede(code, reason) {
+			conceded = append(conceded, name)
+		} else {
+			// Not wrapped: being denied the creation is no refusal of the records.
+			s.destinations[name].err = fmt.Errorf("it does not exist and cannot be created: %s", reason)
+		}
+	}
+	return created, conceded, nil
+}
