@@ -38,7 +38,7 @@ of dynamic configs. Passwords are hidden.`,
 	command.Flags().AddFlagSet(serveflags.New())
 	command.RunE = func(command *cobra.Command, words []string) error {
 		logger := slog.New(slog.NewTextHandler(p.Stderr, nil))
-		settings, err := serveflags.Settings(command.Flags(), p.Environment, logger)
+		settings, err := serveflags.SettingsToServe(command.Flags(), p.Environment, logger)
 		if err != nil {
 			return cli.WithExitCode(cli.ExitUsage, err)
 		}

@@ -39,7 +39,7 @@ func serveCommand(p cli.Process) *cobra.Command {
 // serve runs brokers until ctx ends or one of them fails.
 func serve(ctx context.Context, p cli.Process, flags *pflag.FlagSet) error {
 	logger := slog.New(slog.NewTextHandler(p.Stderr, nil))
-	settings, err := serveflags.Settings(flags, p.Environment, logger)
+	settings, err := serveflags.SettingsToServe(flags, p.Environment, logger)
 	if err != nil {
 		return cli.WithExitCode(cli.ExitUsage, err)
 	}

@@ -98,3 +98,24 @@ func TestHealthChecksAndInitContainersFindKafkasTools(t *testing.T) {
 	stopCleanly(t, container)
 	check("kafka-topics ... --list", 1, i.of(t, "9092"))
 }
+
+func TestNoVariableOrFlagMovesTheImagesData(t *testing.T) {
+	t.Parallel()
+	i := newImage(t)
+	stopCleanly(t, i.start(oneListener, "--topic", "kept"))
+	container := i.start(oneListener + "KAFKA_CFG_NUM_PARTITIONS=3")
+	wantText(t, harness.Output(t, i.command("", "kafka-topics", "--list", "--bootstrap-server", i.published().Address)), "kept")
+	stopCleanly(t, container)
+
+	elsewhere := i.path("/elsewhere")
+	for variable, flags := range map[string][]string{
+		"KAFKA_LOG_DIRS=" + elsewhere:  nil,
+		"MINNOW_DATA_DIR=" + elsewhere: nil,
+		"KAFKA_NUM_PARTITIONS=1":       {"--data-dir", elsewhere},
+		"MINNOW_CONFIG=" + writeFile(t, i.path("/server.properties"), "log.dir="+elsewhere): nil,
+	} {
+		if result := harness.Run(t, i.command(oneListener+variable, flags...)); result.ExitCode != 2 || !strings.Contains(result.Stderr, "/var/lib/kafka/data") {
+			t.Errorf("%s %s: exit %d: %s", variable, flags, result.ExitCode, result.Stderr)
+		}
+	}
+}

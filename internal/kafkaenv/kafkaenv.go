@@ -62,6 +62,7 @@ func Translate(options Options) (Translation, error) {
 	}
 	t.clusterID()
 	t.topics()
+	t.clientCertificates()
 	t.javaOptions()
 	t.settings()
 	if err := t.stores(); err != nil {

@@ -41,6 +41,7 @@ func TestVariablesSpellKeys(t *testing.T) {
 		"KAFKA_NUM_PARTITIONS=3":                             "num.partitions=3",
 		"KAFKA_CFG_NUM_PARTITIONS=4;KAFKA_NUM_PARTITIONS=3":  "num.partitions=4",
 		"KAFKA_MINNOW_DURABILITY=os":                         "minnow.durability=os",
+		"KAFKA_TLS_CLIENT_AUTH=required":                     "ssl.client.auth=required",
 		"KAFKA_LOG_DIRS=":                                    "",
 		"KAFKA_SSL_ENDPOINT_IDENTIFICATION_ALGORITHM=":       "ssl.endpoint.identification.algorithm=",
 		"CLUSTER_ID=a;KAFKA_CLUSTER_ID=b":                    "minnow.cluster.id=a",

@@ -45,6 +45,14 @@ func (t *translator) stores() error {
 	return nil
 }
 
+// clientCertificates follows Bitnami's variable, since ignoring it would let in clients without a certificate.
+func (t *translator) clientCertificates() {
+	const variable = "KAFKA_TLS_CLIENT_AUTH"
+	if mode := t.take(variable); mode != "" {
+		t.set(variable, string(config.SSLClientAuth), mode)
+	}
+}
+
 func readPassword(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -29,7 +29,7 @@ func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error
 		if variable == cli.URLVariable {
 			continue // It is there for the command under "minnow run", which may start a broker too.
 		}
-		if cli.IsClientVariable(variable) {
+		if cli.IsClientVariable(variable) || variable == imageRootVariable {
 			continue
 		}
 		if name, ok := keyless[variable]; !ok {
