@@ -1,6 +1,8 @@
 package metadata
 
 import (
+	"fmt"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
@@ -101,11 +103,14 @@ func (c *creation) create(wanted kmsg.CreateTopicsRequestTopic) (*Topic, error) 
 	topic := &Topic{Name: wanted.Topic, ID: c.randomID(), Configs: configs, Partitions: partitions}
 	c.items += 1 + len(configs) + len(partitions)
 	c.partitions += len(partitions)
-	c.decided.records = append(c.decided.records, topicRecord(topic))
 	c.decided.noteInert("topic "+topic.Name, config.InertTopicConfigs(configs))
 	if requested, granted := c.replicationFactor(wanted), len(partitions[0].Replicas); granted < requested && len(wanted.ReplicaAssignment) == 0 {
 		c.decided.effects = append(c.decided.effects, replicationCapped{topic: topic.Name, requested: requested, granted: granted})
+		if !IsInternal(topic.Name) {
+			topic.RequestedReplicas = requested
+		}
 	}
+	c.decided.records = append(c.decided.records, topicRecord(topic))
 	return topic, nil
 }
 
@@ -155,7 +160,7 @@ func (c *creation) placed(wanted kmsg.CreateTopicsRequestTopic) ([]Partition, er
 		return nil, errcode.New(errcode.InvalidPartitions,
 			"the number of partitions is %d: give at least 1, or -1 for the default", count)
 	}
-	if config.CapReplicationFactor.Get(c.effective) {
+	if c.effective.CapsReplicationFactor(len(c.image.brokers)) {
 		replicationFactor = min(replicationFactor, max(len(c.image.brokers), 1))
 	}
 	return place(c.image.brokers, nil, count, replicationFactor, c.random)
@@ -188,6 +193,11 @@ func (c *creation) describe(name string, topic *Topic, err error) kmsg.CreateTop
 	}
 	result.TopicID = topic.ID
 	result.NumPartitions, result.ReplicationFactor = int32(len(topic.Partitions)), int16(len(topic.Partitions[0].Replicas))
+	if topic.RequestedReplicas > 0 {
+		// A message without an error code is a warning, which Minnow's own tools show.
+		result.ErrorMessage = new(fmt.Sprintf("the replication factor of %s is %d, not %d, because the cluster has no more brokers",
+			name, result.ReplicationFactor, topic.RequestedReplicas))
+	}
 	for _, entry := range c.effective.DescribeCreatedTopic(topic.Configs) {
 		result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{
 			Name: entry.Name, Value: entry.Value, ReadOnly: entry.ReadOnly, Source: int8(entry.Source), IsSensitive: entry.Sensitive,

@@ -229,6 +229,7 @@ func (d *draft) createTopic(created *record.TopicCreated) error {
 	}
 	topic := &Topic{
 		Name: created.GetName(), ID: [16]byte(created.GetId()), Configs: decodeConfigs(created.GetConfigs()), Partitions: partitions,
+		RequestedReplicas: int(created.GetRequestedReplicas()),
 	}
 	d.names.Insert(created.GetId(), topic.Name)
 	d.image.partitionCount += len(partitions)

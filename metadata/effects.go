@@ -24,7 +24,11 @@ func (n *Node) perform(_ context.Context, effect any) any {
 	case brokerEvent:
 		n.logger.Info(effect.what, "broker", effect.id)
 	case replicationCapped:
-		n.logger.Info("capped the replication factor at the number of brokers",
+		log := n.logger.Warn
+		if IsInternal(effect.topic) {
+			log = n.logger.Info // Their default is 3, which nobody has asked for.
+		}
+		log("capped the replication factor at the number of brokers",
 			"topic", effect.topic, "requested", effect.requested, "granted", effect.granted)
 	}
 	return nil

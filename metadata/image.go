@@ -81,6 +81,8 @@ type Topic struct {
 	// Configs holds the topic's overrides only.
 	Configs    map[string]string
 	Partitions []Partition
+	// RequestedReplicas is the replication factor that was asked for if it was capped, and otherwise 0.
+	RequestedReplicas int
 }
 
 // Change says how an image differs from the one before it.

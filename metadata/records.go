@@ -76,6 +76,7 @@ func brokerConfigsRecord(id int32, configs map[string]string) *record.Record {
 func topicRecord(topic *Topic) *record.Record {
 	created := &record.TopicCreated{
 		Id: topic.ID[:], Name: topic.Name, Configs: encodeConfigs(topic.Configs), Partitions: encodeRuns(topic.Partitions),
+		RequestedReplicas: int32(topic.RequestedReplicas),
 	}
 	return &record.Record{Kind: &record.Record_TopicCreated{TopicCreated: created}}
 }

@@ -120,6 +120,12 @@ func (a ACL) binding() (acl.Binding, error) {
 	}, err
 }
 
+// HasInapplicableOperation reports whether no request needs the ACL's operation on its type of resource.
+func (a ACL) HasInapplicableOperation() bool {
+	b, err := a.binding()
+	return err == nil && !acl.AppliesTo(b.Operation, b.Type)
+}
+
 func sortACLs(acls []ACL) []ACL {
 	fields := func(a ACL) []string {
 		return []string{a.Principal, a.ResourceType, a.ResourceName, a.Pattern, a.Operation, a.Permission, a.Host}
@@ -162,7 +168,7 @@ func (c *Client) ACLs(ctx context.Context, filters ...ACL) ([]ACL, error) {
 }
 
 // CreateACLs creates ACLs, and returns them with their defaults. One that exists
-// is no error.
+// is no error. It trims their texts, and creates none if one could not match what was meant.
 func (c *Client) CreateACLs(ctx context.Context, acls []ACL) ([]ACL, error) {
 	request := kmsg.NewPtrCreateACLsRequest()
 	var created []ACL
@@ -170,6 +176,9 @@ func (c *Client) CreateACLs(ctx context.Context, acls []ACL) ([]ACL, error) {
 		b, err := wanted.binding()
 		if err != nil {
 			return nil, err
+		}
+		if b = b.Trimmed(); b.Mistake() != "" {
+			return nil, errorf(Invalid, "the ACL would have no effect, because %s", b.Mistake())
 		}
 		created = append(created, aclOf(b))
 		request.Creations = append(request.Creations, kmsg.CreateACLsRequestCreation{

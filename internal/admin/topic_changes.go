@@ -28,6 +28,8 @@ type CreatedTopic struct {
 	Name              string `json:"name"`
 	PartitionCount    int32  `json:"partitionCount"`
 	ReplicationFactor int16  `json:"replicationFactor"`
+	// Warning is there if the topic has fewer replicas than were asked for.
+	Warning string `json:"warning,omitempty"`
 }
 
 // TopicChange is a change to a topic. Configs that it does not name keep their values.
@@ -76,7 +78,7 @@ func (c *Client) CreateTopic(ctx context.Context, topic NewTopic) (CreatedTopic,
 	if err := cmp.Or(err, response.Err); err != nil {
 		return CreatedTopic{}, c.failure(err, response.ErrMessage, "create topic %q", topic.Name)
 	}
-	created := CreatedTopic{topic.Name, response.NumPartitions, response.ReplicationFactor}
+	created := CreatedTopic{topic.Name, response.NumPartitions, response.ReplicationFactor, response.ErrMessage}
 	if !topic.DryRun {
 		// The response lacks the counts for a caller who may not see configs.
 		c.settleTopic(ctx, topic.Name, func(shown kmsg.MetadataResponseTopic) bool {

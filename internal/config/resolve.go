@@ -102,6 +102,7 @@ func (s *Settings) resolveProfile() error {
 			// This can give a partition to two live consumers, so only a broker for tests does it unasked.
 			s.profile[string(ReplaceDisconnectedMembers)] = "true"
 		}
+		s.fitEdgeToCluster()
 	}
 	s.derive()
 	return nil

@@ -66,7 +66,7 @@ func Diagnose(image *metadata.Image, now time.Time, answers []report.Answer) rep
 		}
 		found = append(found, evidence.Findings...)
 	}
-	found = slices.Concat(found, c.offlinePartitions(), c.lostRecords(), c.unreachableAddresses(), c.failedLogins(), c.refusedRecords(),
+	found = slices.Concat(found, c.offlinePartitions(), c.cappedReplication(), c.ineffectiveACLs(), c.lostRecords(), c.unreachableAddresses(), c.failedLogins(), c.refusedRecords(),
 		c.typos(), c.startsAtEnd(), c.openTransactions())
 	result.Findings, result.Omitted = arrange(found)
 	return result

@@ -61,6 +61,8 @@ const (
 	RefusedRecords     = "refused_records"
 	OfflinePartitions  = "offline_partitions"
 	LostRecords        = "lost_records"
+	CappedReplication  = "capped_replication"
+	IneffectiveACL     = "ineffective_acl"
 	SilentBroker       = "silent_broker"
 	UplinkDown         = "uplink_down"
 	UplinkStopped      = "uplink_stopped"

@@ -136,6 +136,20 @@ func (a *aclFlags) combinations(pattern string) (acls []admin.ACL) {
 	return acls
 }
 
+// withoutByProducts drops the combinations that mean nothing, such as write on a group,
+// if both the operation and the type of resource have a use in another combination.
+func withoutByProducts(acls []admin.ACL) []admin.ACL {
+	operations, types := make(map[string]bool), make(map[string]bool)
+	for _, a := range acls {
+		if !a.HasInapplicableOperation() {
+			operations[a.Operation], types[a.ResourceType] = true, true
+		}
+	}
+	return slices.DeleteFunc(acls, func(a admin.ACL) bool {
+		return a.HasInapplicableOperation() && operations[a.Operation] && types[a.ResourceType]
+	})
+}
+
 func writeACLs(w io.Writer, acls []admin.ACL) {
 	table := cli.NewTable(w, "PRINCIPAL", "PERMISSION", "OPERATION", "RESOURCE", "NAME", "PATTERN", "HOST")
 	for _, a := range acls {
@@ -183,7 +197,7 @@ minnow acl create --principal bob --operation write --topic logs. --prefixed`
 		return flags.check()
 	})
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		acls, err := client.CreateACLs(ctx, flags.combinations("literal"))
+		acls, err := client.CreateACLs(ctx, withoutByProducts(flags.combinations("literal")))
 		if err != nil {
 			return err
 		}

@@ -47,6 +47,11 @@ func topicCreate(p cli.Process) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for _, result := range results {
+			if result.Warning != "" {
+				fmt.Fprintf(p.Stderr, "warning: %s\n", cli.Safe(result.Warning))
+			}
+		}
 		return c.output.Print(results, func(w io.Writer) {
 			for _, result := range results {
 				opening := "Created topic %s with"

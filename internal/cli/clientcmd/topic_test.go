@@ -98,3 +98,10 @@ func TestAWrongCommandLineIsRefusedBeforeConnecting(t *testing.T) {
 		s.expect(cli.ExitUsage, line, want)
 	}
 }
+
+func TestTopicCreateWarnsOfACappedReplicationFactor(t *testing.T) {
+	t.Parallel()
+	s := startCluster(t, 1)
+	s.ok("topic create orders --replicas 3 --dry-run", "warning: the replication factor of orders is 1, not 3")
+	s.ok("topic create orders --replicas 3", "warning: the replication factor of orders is 1, not 3", "Created topic orders")
+}

@@ -1050,13 +1050,15 @@ func (x *Config) GetValue() []byte {
 
 // TopicCreated adds a topic.
 type TopicCreated struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Configs       []*Config              `protobuf:"bytes,3,rep,name=configs,proto3" json:"configs,omitempty"`
-	Partitions    []*PartitionRun        `protobuf:"bytes,4,rep,name=partitions,proto3" json:"partitions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Configs    []*Config              `protobuf:"bytes,3,rep,name=configs,proto3" json:"configs,omitempty"`
+	Partitions []*PartitionRun        `protobuf:"bytes,4,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	// requested_replicas is set only if the topic got fewer. It informs people, so a node may ignore it.
+	RequestedReplicas int32 `protobuf:"varint,5,opt,name=requested_replicas,json=requestedReplicas,proto3" json:"requested_replicas,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *TopicCreated) Reset() {
@@ -1115,6 +1117,13 @@ func (x *TopicCreated) GetPartitions() []*PartitionRun {
 		return x.Partitions
 	}
 	return nil
+}
+
+func (x *TopicCreated) GetRequestedReplicas() int32 {
+	if x != nil {
+		return x.RequestedReplicas
+	}
+	return 0
 }
 
 // TopicConfigsSet replaces a topic's overrides.
@@ -1891,14 +1900,15 @@ const file_record_proto_rawDesc = "" +
 	"\aconfigs\x18\x02 \x03(\v2\x17.minnow.metadata.ConfigR\aconfigs\"2\n" +
 	"\x06Config\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\xa4\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\xd3\x01\n" +
 	"\fTopicCreated\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x121\n" +
 	"\aconfigs\x18\x03 \x03(\v2\x17.minnow.metadata.ConfigR\aconfigs\x12=\n" +
 	"\n" +
 	"partitions\x18\x04 \x03(\v2\x1d.minnow.metadata.PartitionRunR\n" +
-	"partitions\"T\n" +
+	"partitions\x12-\n" +
+	"\x12requested_replicas\x18\x05 \x01(\x05R\x11requestedReplicas\"T\n" +
 	"\x0fTopicConfigsSet\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x121\n" +
 	"\aconfigs\x18\x02 \x03(\v2\x17.minnow.metadata.ConfigR\aconfigs\"\x1e\n" +

@@ -100,7 +100,7 @@ function setPassword(users, user) {
     action: user ? 'Change the password' : 'Create',
     body: () => [
       !user && field('Name', input(form, 'name', { required: true, class: 'mono' })),
-      field('Password', input(form, 'password', { type: 'password', required: true, autocomplete: 'new-password' }), 'The cluster keeps only a salted hash, so note it now.'),
+      field('Password', input(form, 'password', { type: 'password', required: true, autocomplete: 'new-password' }), `The cluster keeps only a salted hash, so note it now.${user ? ' Connections that used the old one will end.' : ''}`),
     ],
     async submit() {
       const name = user?.name ?? form.name.trim();
@@ -116,7 +116,7 @@ function setPassword(users, user) {
 function deleteUser({ name }) {
   confirm({
     title: `Delete ${name}?`,
-    text: 'The user can no longer log in. Its ACLs stay.',
+    text: 'The user can no longer log in, and its connections end. Its ACLs stay.',
     action: 'Delete the user',
     async submit() {
       await call('DELETE /users/{user}', { user: name });

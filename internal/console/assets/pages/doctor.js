@@ -20,6 +20,8 @@ const checks = Object.entries({
   started_at_end: 'No group started after the records',
   idle_members: 'Each member of a group has a partition',
   stalled_rebalance: 'No rebalance waits for a member',
+  capped_replication: 'No topic has fewer replicas than were asked for',
+  ineffective_acl: 'No Deny ACL is misspelt',
   open_transaction: 'No open transaction holds a consumer',
   access_denied: 'No request is denied by an ACL',
   login_failed: 'No login fails',

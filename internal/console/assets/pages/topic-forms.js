@@ -44,7 +44,7 @@ export function createTopic() {
         body: { name: form.name.trim(), partitionCount: Number(form.partitions) || undefined, replicationFactor: Number(form.replicas) || undefined, configs },
       });
       go(href(['topics', created.name]));
-      return `Created ${created.name} with ${format.plural(created.partitionCount, 'partition')}.`;
+      return `Created ${created.name} with ${format.plural(created.partitionCount, 'partition')}${created.warning ? `, but ${created.warning}` : ''}.`;
     },
   });
 }

@@ -1,0 +1,143 @@
+package acl
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	topicCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+	maxTopicLength  = 249
+)
+
+// isInvisible reports whether a character shows as nothing, or as a space.
+func isInvisible(r rune) bool {
+	const brailleBlank = '\u2800'
+	return unicode.IsSpace(r) || r == brailleBlank ||
+		unicode.In(r, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+// Trimmed returns the binding without the invisible characters that pasting leaves around its texts.
+func (b Binding) Trimmed() Binding {
+	trim := func(text string) string { return strings.TrimFunc(text, isInvisible) }
+	kind, name, _ := strings.Cut(b.Principal, ":")
+	b.Principal, b.Name, b.Host = trim(kind)+":"+trim(name), trim(b.Name), trim(b.Host)
+	return b
+}
+
+// Mistake says why a binding would not match what its author meant, or returns "".
+// Kafka stores such a binding, so only tools for people refuse it.
+func (b Binding) Mistake() string {
+	for _, text := range []string{b.Principal, b.Name, b.Host} {
+		if strings.ContainsFunc(text, func(r rune) bool { return r == unicode.ReplacementChar || r != ' ' && isInvisible(r) }) {
+			return fmt.Sprintf("%+.100q has an invisible character: type it again", text)
+		}
+	}
+	for _, mistake := range []string{principalMistake(b.Principal), b.nameMistake(), hostMistake(b.Host)} {
+		if mistake != "" {
+			return mistake
+		}
+	}
+	if !AppliesTo(b.Operation, b.Type) {
+		return fmt.Sprintf("no request needs %s on a resource of the type %s", b.Operation, b.Type)
+	}
+	return ""
+}
+
+// AppliesTo reports whether any request needs an operation on a type of resource.
+func AppliesTo(operation kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
+	const (
+		read, write, create   = kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationCreate
+		remove, alter         = kmsg.ACLOperationDelete, kmsg.ACLOperationAlter
+		describe              = kmsg.ACLOperationDescribe
+		readConfig, setConfig = kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs
+	)
+	var needed []kmsg.ACLOperation
+	switch kind {
+	case kmsg.ACLResourceTypeTopic:
+		needed = []kmsg.ACLOperation{read, write, create, remove, alter, describe, readConfig, setConfig}
+	case kmsg.ACLResourceTypeGroup:
+		needed = []kmsg.ACLOperation{read, remove, describe, readConfig, setConfig}
+	case kmsg.ACLResourceTypeCluster:
+		needed = []kmsg.ACLOperation{create, remove, alter, describe, readConfig, setConfig, kmsg.ACLOperationClusterAction, kmsg.ACLOperationIdempotentWrite}
+	case kmsg.ACLResourceTypeTransactionalId:
+		needed = []kmsg.ACLOperation{write, describe, TwoPhaseCommit}
+	default:
+		return false // The other types are for delegation tokens, which Minnow does not have.
+	}
+	return operation == kmsg.ACLOperationAll || slices.Contains(needed, operation)
+}
+
+func isQuoted(text string) bool { return strings.Trim(text, "\"'`“”‘’") != text }
+
+func principalMistake(principal string) string {
+	kind, name, _ := strings.Cut(principal, ":")
+	switch {
+	case kind != "User":
+		return fmt.Sprintf("the principal %.100q must begin with User:, in that spelling", principal)
+	case name == "":
+		return "the principal has no name: write User:NAME, or User:* for all"
+	case strings.Contains(name, "User:"):
+		return fmt.Sprintf("the principal %.100q has User: twice: make an ACL for each user", principal)
+	case isQuoted(name):
+		return fmt.Sprintf("the quotes in the principal %.100q would be part of the name: leave them out", principal)
+	case strings.Contains(name, "="):
+		return subjectMistake(name)
+	case name != Wildcard && strings.Contains(name, Wildcard):
+		return fmt.Sprintf("the * in the principal %.100q would stand for itself: name one user, or User:* for all", principal)
+	case strings.ContainsAny(name, ",;"):
+		return fmt.Sprintf("the principal %.100q would be one name, not a list: make an ACL for each user", principal)
+	}
+	return ""
+}
+
+// subjectMistake checks the name of a certificate, which keytool and OpenSSL print
+// in other forms than the one that a broker compares. It may have a * of its own.
+func subjectMistake(subject string) string {
+	unescaped := strings.NewReplacer(`\\`, "x", `\,`, "x", `\ `, "x", `\=`, "x").Replace(subject)
+	if strings.Contains(unescaped, ", ") || strings.Contains(unescaped, " ,") || strings.Contains(unescaped, " = ") || unescaped[0] == '/' {
+		return fmt.Sprintf("a broker never writes a certificate's subject as %.100q: write it as in CN=alice,O=Example", subject)
+	}
+	return ""
+}
+
+func (b Binding) nameMistake() string {
+	isPrefixed := b.Pattern == kmsg.ACLResourcePatternTypePrefixed
+	switch {
+	case b.Name == "":
+		return "the resource has no name: give * for all"
+	case b.Name == Wildcard && !isPrefixed:
+		return ""
+	case strings.Contains(b.Name, Wildcard):
+		return fmt.Sprintf("the * in %.100q would stand for itself: give a prefix without it and the pattern prefixed, or * alone for all", b.Name)
+	case strings.Contains(b.Name, ","):
+		return fmt.Sprintf("%.100q would be one name, not a list: make an ACL for each", b.Name)
+	case isQuoted(b.Name):
+		return fmt.Sprintf("the quotes in %.100q would be part of the name: leave them out", b.Name)
+	case b.Type != kmsg.ACLResourceTypeTopic:
+		return ""
+	case strings.Trim(b.Name, topicCharacters) != "" || len(b.Name) > maxTopicLength || !isPrefixed && (b.Name == "." || b.Name == ".."):
+		return fmt.Sprintf("no topic can be named %+.100q: a name has up to %d letters, digits, dots, dashes and underscores", b.Name, maxTopicLength)
+	}
+	return ""
+}
+
+func hostMistake(host string) string {
+	addresses := newEntry(Binding{Host: host}).addresses
+	switch first := addresses.Addr(); {
+	case host == Wildcard:
+		return ""
+	case !addresses.IsValid():
+		return fmt.Sprintf("the host %.100q is compared with a client's IP address: give an address, a CIDR range, or * for all", host)
+	case first.Is4In6():
+		return fmt.Sprintf("the host %q is an IPv4 range in the form of IPv6: write it as in 10.0.0.0/8", host)
+	case addresses.IsSingleIP() && (first.IsUnspecified() || first.IsMulticast() || first == netip.AddrFrom4([4]byte{255, 255, 255, 255})):
+		return fmt.Sprintf("no client has the address %s: give * for all", host)
+	}
+	return ""
+}
