@@ -103,10 +103,13 @@ func (u NewUser) credentials() ([]Credential, error) {
 }
 
 // SetUser creates a user, or replaces its password. The password itself does not
-// travel to the broker.
+// travel to the broker. It fails if the old password would go on working.
 func (c *Client) SetUser(ctx context.Context, user NewUser) (User, error) {
 	credentials, err := user.credentials()
 	if err != nil {
+		return User{}, err
+	}
+	if err := c.checkPasswordCanChange(ctx, user.Name); err != nil {
 		return User{}, err
 	}
 	// A request may name a user only once.
@@ -129,12 +132,23 @@ func (c *Client) SetUser(ctx context.Context, user NewUser) (User, error) {
 		stored, err := c.DescribeUser(ctx, user.Name)
 		return err != nil && KindOf(err) != NotFound || slices.Equal(stored.Credentials, credentials)
 	})
+	c.settleUsers(ctx)
 	return User{user.Name, credentials}, nil
 }
 
-// DeleteUser deletes a stored user. Its ACLs and its open connections stay.
+// DeleteUser deletes a stored user. Its ACLs stay. It fails if the user could still log in.
 func (c *Client) DeleteUser(ctx context.Context, name string) error {
-	deleted, err := c.deleteCredentials(ctx, name, scramMechanisms())
+	if err := c.CheckUserDeletable(ctx, name); err != nil {
+		return err
+	}
+	// No request may follow the last deletion, which ends the connection of a user who deletes itself.
+	mechanisms := scramMechanisms()
+	if user, err := c.DescribeUser(ctx, name); err == nil {
+		mechanisms = slices.DeleteFunc(mechanisms, func(mechanism kadm.ScramMechanism) bool {
+			return !slices.ContainsFunc(user.Credentials, func(stored Credential) bool { return stored.Mechanism == mechanism.String() })
+		})
+	}
+	deleted, err := c.deleteCredentials(ctx, name, mechanisms)
 	if err != nil {
 		return err
 	}
@@ -145,6 +159,7 @@ func (c *Client) DeleteUser(ctx context.Context, name string) error {
 		_, err := c.DescribeUser(ctx, name)
 		return err != nil
 	})
+	c.settleUsers(ctx)
 	return nil
 }
 

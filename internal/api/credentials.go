@@ -2,10 +2,12 @@ package api
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/auth"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -42,10 +44,30 @@ func (s *Server) describeScramCredentials(_ context.Context, _ *Call, request *k
 	return response
 }
 
-func (s *Server) alterScramCredentials(ctx context.Context, _ *Call, request *kmsg.AlterUserSCRAMCredentialsRequest) kmsg.Response {
+func (s *Server) alterScramCredentials(ctx context.Context, call *Call, request *kmsg.AlterUserSCRAMCredentialsRequest) kmsg.Response {
+	refused := s.refusedCredentialChanges(call, request)
+	request.Deletions = slices.DeleteFunc(request.Deletions, func(d kmsg.AlterUserSCRAMCredentialsRequestDeletion) bool { return refused[d.Name] != nil })
+	request.Upsertions = slices.DeleteFunc(request.Upsertions, func(u kmsg.AlterUserSCRAMCredentialsRequestUpsertion) bool { return refused[u.Name] != nil })
+	response := s.forwardCredentialChanges(ctx, request)
+	for _, result := range response.Results {
+		if result.ErrorCode == errcode.None && auth.Principal(result.User) == call.Session.Principal() {
+			call.Session.KeepAfterPasswordChange()
+		}
+	}
+	for _, user := range slices.Sorted(maps.Keys(refused)) {
+		response.Results = append(response.Results, credentialResult(user, refused[user]))
+	}
+	return response
+}
+
+func credentialResult(user string, err error) kmsg.AlterUserSCRAMCredentialsResponseResult {
+	return kmsg.AlterUserSCRAMCredentialsResponseResult{User: user, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+}
+
+func (s *Server) forwardCredentialChanges(ctx context.Context, request *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
 	decided, err := s.askController(ctx, request, untimedMillis)
-	if err == nil {
-		return decided
+	if response, ok := decided.(*kmsg.AlterUserSCRAMCredentialsResponse); ok && err == nil {
+		return response
 	}
 	var users []string
 	for _, deletion := range request.Deletions {
@@ -57,8 +79,7 @@ func (s *Server) alterScramCredentials(ctx context.Context, _ *Call, request *km
 	slices.Sort(users)
 	response := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	for _, user := range slices.Compact(users) {
-		response.Results = append(response.Results,
-			kmsg.AlterUserSCRAMCredentialsResponseResult{User: user, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)})
+		response.Results = append(response.Results, credentialResult(user, err))
 	}
 	return response
 }

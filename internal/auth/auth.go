@@ -7,6 +7,7 @@ package auth
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -46,6 +47,14 @@ type Directory interface {
 	Secret() string
 }
 
+// emptyDirectory has no users, and is its own secret.
+type emptyDirectory string
+
+func (emptyDirectory) ScramCredential(_, _ string) (sasl.Credential, bool) {
+	return sasl.Credential{}, false
+}
+func (d emptyDirectory) Secret() string { return string(d) }
+
 // Gate is the security of one listener.
 type Gate struct {
 	// settings are scoped to the listener.
@@ -54,6 +63,9 @@ type Gate struct {
 	tls     *tlsconf.Source
 	logins  map[string]login
 	buffers protocol.Buffers
+	// stored finds nothing on a listener that must work before there is any metadata.
+	stored   sasl.Lookup
+	accounts Accounts
 }
 
 // login is one enabled mechanism.
@@ -61,12 +73,20 @@ type login struct {
 	start sasl.Mechanism
 	// lifetime is how long a session lasts, or zero for as long as its connection.
 	lifetime time.Duration
+	// origins has the users that the settings give a password, and firstUser is the first of minnow.users.
+	origins   map[string]Origin
+	firstUser string
+	// isForNodesOnly means that the mechanism is not offered to clients.
+	isForNodesOnly bool
 }
 
 // NewGate checks a listener's security settings and reads the files that they name.
 // The directory is nil for a listener that must work before there is any metadata.
 func NewGate(ctx context.Context, settings *config.Settings, listener config.Listener, directory Directory, logger *slog.Logger) (g *Gate, err error) {
-	g = &Gate{settings: settings}
+	if directory == nil {
+		directory = emptyDirectory(rand.Text())
+	}
+	g = &Gate{settings: settings, stored: directory.ScramCredential}
 	if listener.Protocol == config.Plaintext {
 		return g, nil
 	}

@@ -1,14 +1,12 @@
 package auth
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/minnow/minnow/internal/auth/sasl"
@@ -30,10 +28,7 @@ type Identity struct {
 	Principal string
 	// Expiry is when the token runs out, or zero.
 	Expiry time.Time
-	// mechanism is that of the user's SCRAM password, if that was the proof, and
-	// storedKey is what the metadata then held for it.
-	mechanism string
-	storedKey []byte
+	proof  sasl.Proof
 }
 
 // Holds reports whether the proof would still pass: the token has not run out, and
@@ -42,11 +37,9 @@ func (i Identity) Holds(directory Directory) bool {
 	if !i.Expiry.IsZero() && time.Now().After(i.Expiry) {
 		return false
 	}
-	if i.mechanism == "" {
-		return true
-	}
-	stored, _ := directory.ScramCredential(strings.TrimPrefix(i.Principal, userPrefix), i.mechanism)
-	return bytes.Equal(stored.StoredKey, i.storedKey)
+	return i.proof.Holds(func(user, mechanism string) (sasl.Credential, bool) {
+		return directory.ScramCredential(user, mechanism)
+	})
 }
 
 // TakesPasswords reports whether the listener has PLAIN or SCRAM.
@@ -62,14 +55,16 @@ func (g *Gate) TakesCertificates() bool {
 	return g.logins == nil && g.tls != nil && g.tls.AsksForCertificate()
 }
 
-func (g *Gate) has(mechanism string) bool { return g.logins[mechanism].start != nil }
+func (g *Gate) has(mechanism string) bool {
+	return g.logins[mechanism].start != nil && !g.logins[mechanism].isForNodesOnly
+}
 
 // ErrNoCredentials means that a client showed nothing of a kind that a listener takes.
 var ErrNoCredentials = errors.New("the listener takes no credentials of this kind")
 
 // Identify returns who the listener would take a client with these credentials
 // for. It never returns Anonymous. Its error is for the log, not for the client.
-func (g *Gate) Identify(ctx context.Context, c Credentials, directory Directory) (Identity, error) {
+func (g *Gate) Identify(ctx context.Context, c Credentials) (Identity, error) {
 	switch {
 	case g.TakesCertificates() && len(c.Chain) > 0:
 		user, err := g.tls.VerifiedUser(c.Chain)
@@ -82,7 +77,7 @@ func (g *Gate) Identify(ctx context.Context, c Credentials, directory Directory)
 		}
 	}
 	if c.User != "" {
-		return g.checkPassword(ctx, c, directory)
+		return g.checkPassword(ctx, c)
 	}
 	if !g.TakesTokens() {
 		return Identity{}, ErrNoCredentials
@@ -93,22 +88,15 @@ func (g *Gate) Identify(ctx context.Context, c Credentials, directory Directory)
 
 // checkPassword holds the conversations that a client would, so that a password
 // passes here exactly if it does on the listener.
-func (g *Gate) checkPassword(ctx context.Context, c Credentials, directory Directory) (Identity, error) {
+func (g *Gate) checkPassword(ctx context.Context, c Credentials) (Identity, error) {
 	var failure error
 	for _, name := range []string{sasl.Plain, sasl.ScramSHA256, sasl.ScramSHA512} {
 		if !g.has(name) {
 			continue
 		}
-		var identity Identity
-		if name != sasl.Plain && directory != nil {
-			// Read first, so that a change during the check ends the identity.
-			stored, _ := directory.ScramCredential(c.User, name)
-			identity.mechanism, identity.storedKey = name, stored.StoredKey
-		}
 		step, err := sasl.ShowPassword(ctx, name, g.logins[name].start(c.Host), c.User, c.Password)
 		if err == nil {
-			identity.Principal = userPrefix + step.User
-			return identity, nil
+			return Identity{Principal: userPrefix + step.User, proof: step.Proof}, nil
 		}
 		if failure == nil || errors.Is(failure, sasl.ErrNoSuchUser) {
 			failure = fmt.Errorf("a login with %s failed: %w", name, err)

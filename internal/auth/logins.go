@@ -3,7 +3,6 @@ package auth
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -34,19 +33,20 @@ func newLogins(
 		}
 		chosen := login{lifetime: config.ConnectionsMaxReauthMs.Duration(m.settings)}
 		switch name {
-		case sasl.Plain:
-			chosen.start, err = m.plain()
 		case sasl.OAuthBearer:
 			chosen.start, err = m.oauthBearer(ctx, logger)
 		case sasl.GSSAPI:
 			chosen.start, err = m.gssapi()
 		default:
-			chosen.start, err = m.scram(directory)
+			err = m.withPasswords(&chosen, directory)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		logins[name] = chosen
+	}
+	if nodeLogin, ok := plainForNodes(settings, listener); ok {
+		logins[sasl.Plain] = nodeLogin
 	}
 	return logins, nil
 }
@@ -117,50 +117,6 @@ func (m *mechanism) own() (user, bool) {
 		return m.users[0], true
 	}
 	return user{}, false
-}
-
-// passwords returns the users that the settings name. The node's own is among
-// them, since no format step could have stored it.
-func (m *mechanism) passwords() map[string]string {
-	passwords := make(map[string]string)
-	for _, u := range m.users {
-		passwords[u.name] = u.password
-	}
-	if own, ok := m.own(); ok {
-		passwords[own.name] = own.password
-	}
-	for option, password := range m.options {
-		if name, ok := strings.CutPrefix(option, "user_"); ok {
-			passwords[name] = password
-		}
-	}
-	return passwords
-}
-
-func (m *mechanism) errNoUsers() error {
-	return fmt.Errorf("there are no users: pass --user, or set %s", m.jaasKey())
-}
-
-func (m *mechanism) plain() (sasl.Mechanism, error) {
-	passwords := m.passwords()
-	if len(passwords) == 0 {
-		return nil, m.errNoUsers()
-	}
-	return sasl.NewPlain(passwords), nil
-}
-
-func (m *mechanism) scram(directory Directory) (sasl.Mechanism, error) {
-	users := sasl.ScramUsers{Passwords: m.passwords()}
-	if directory != nil {
-		users.SaltKey = directory.Secret
-		users.Stored = func(user string) (sasl.Credential, bool) { return directory.ScramCredential(user, m.name) }
-	} else if saltKey := rand.Text(); len(users.Passwords) > 0 {
-		users.SaltKey = func() string { return saltKey }
-		users.Stored = func(string) (sasl.Credential, bool) { return sasl.Credential{}, false }
-	} else {
-		return nil, m.errNoUsers()
-	}
-	return sasl.NewScram(m.name, users), nil
 }
 
 func (m *mechanism) oauthBearer(ctx context.Context, logger *slog.Logger) (sasl.Mechanism, error) {

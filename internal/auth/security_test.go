@@ -290,7 +290,7 @@ func TestSecuritySettingThatCannotWorkStopsTheStart(t *testing.T) {
 		"line 2 is not NAME":      withPlain("minnow.users", "a:secret\nsecret"),
 		"for the second time":     withPlain("minnow.users", "a:b", "minnow.users.file", ca.file("users")),
 		"keyTab and principal":    {"listeners", "SASL_PLAINTEXT://127.0.0.1:0"},
-		"no listener asks for":    withTLS(ca.settings("minnow.users", twoUsers)...),
+		"no listener asks for":    withTLS(ca.settings("minnow.users", twoUsers, "ssl.client.auth", "required")...),
 		"needs a listener and a ": withPlain("sasl.jaas.config", `PlainLoginModule required user_a="secret";`),
 	} {
 		unused := filepath.Join(t.TempDir(), "data")
@@ -317,7 +317,8 @@ func TestOnlyAListenerBeyondLoopbackWithoutLoginsIsWarnedOf(t *testing.T) {
 }
 
 func TestListenerThatUsersDoNotGuardIsWarnedOfOnLoopbackToo(t *testing.T) {
-	b := nodetest.Start(t, newAuthority(t).settings("listeners", "PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0", "minnow.users", twoUsers)...)
+	b := nodetest.Start(t, newAuthority(t).settings("listeners", "PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0", "minnow.users", twoUsers,
+		"listener.security.protocol.map", "PLAINTEXT:SASL_PLAINTEXT,SSL:SSL")...)
 	if !strings.Contains(b.Log.String(), `no login or certificate" listener=SSL`) {
 		t.Fatal("there is no warning")
 	}

@@ -31,6 +31,11 @@ type Session struct {
 	mechanism string
 	// expiry is when the client must have logged in again, or zero.
 	expiry time.Time
+	// proof tells whether the password of the login is still the user's.
+	proof sasl.Proof
+	// isNode means that the connection began as those of nodes do, and unlike those of
+	// clients: with a SaslHandshake that has no client id.
+	isNode bool
 
 	// conversation is the login in progress, if any, with the mechanism asked for.
 	conversation sasl.Conversation
@@ -52,10 +57,23 @@ func (s *Session) Allow(key int16) error {
 		return s.failure
 	case s.conversation != nil && key != kmsg.SASLAuthenticate.Int16():
 		return protocol.Malformed("%s came in the middle of a SASL login", kmsg.NameForKey(key))
-	case s.conversation == nil && !s.expiry.IsZero() && key != kmsg.SASLHandshake.Int16() && time.Now().After(s.expiry):
+	case s.conversation != nil || key == kmsg.SASLHandshake.Int16():
+		return nil
+	case !s.expiry.IsZero() && time.Now().After(s.expiry):
 		return fmt.Errorf("the SASL session of %q has expired", s.principal)
+	case !s.proof.Holds(s.gate.stored):
+		return fmt.Errorf("the password of %q has been changed or deleted since it logged in", s.principal)
 	}
 	return nil
+}
+
+// KeepAfterPasswordChange lets a client go on after it has changed its own password,
+// which takes one request for each mechanism.
+func (s *Session) KeepAfterPasswordChange() { s.proof = s.proof.Renewed(s.gate.stored) }
+
+// CouldBeNode reports whether the client did not log in by a mechanism that only clients use.
+func (s *Session) CouldBeNode() bool {
+	return s.mechanism != sasl.OAuthBearer && s.mechanism != sasl.GSSAPI
 }
 
 func (s *Session) takeUser(user string, err error) error {
@@ -74,7 +92,7 @@ func (s *Session) Handshake(request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandsh
 	}
 	response.SupportedMechanisms = config.SASLEnabledMechanisms.Get(s.gate.settings)
 	switch chosen, isEnabled := s.gate.logins[request.Mechanism]; {
-	case !isEnabled:
+	case !isEnabled || (chosen.isForNodesOnly && !s.isNode):
 		s.failure = fmt.Errorf("the client asked for the SASL mechanism %.40q, which is %w", request.Mechanism, ErrMechanismDisabled)
 	case s.mechanism != "" && s.mechanism != request.Mechanism:
 		s.failure = fmt.Errorf("%q logged in with %s, and may not change to %s", s.principal, s.mechanism, request.Mechanism)
@@ -129,10 +147,10 @@ func (s *Session) finishLogin(step sasl.Step) error {
 		return fmt.Errorf("%q may not become %q on the same connection", s.principal, step.User)
 	}
 	s.principal, s.mechanism, s.conversation = userPrefix+step.User, s.asked, nil
-	if lifetime := s.gate.logins[s.mechanism].lifetime; lifetime > 0 {
-		if s.expiry = time.Now().Add(lifetime); !step.Expiry.IsZero() && step.Expiry.Before(s.expiry) {
-			s.expiry = step.Expiry
-		}
+	// As in Kafka, a session ends with its token whatever connections.max.reauth.ms is (KIP-368).
+	s.proof, s.expiry = step.Proof, step.Expiry
+	if lifetime := s.gate.logins[s.mechanism].lifetime; lifetime > 0 && (s.expiry.IsZero() || time.Until(s.expiry) > lifetime) {
+		s.expiry = time.Now().Add(lifetime)
 	}
 	return nil
 }
@@ -142,10 +160,14 @@ func (s *Session) finishLogin(step sasl.Step) error {
 func (s *Session) logIn(ctx context.Context, conn net.Conn, versions AnswerVersions) error {
 	maxBytes := int(config.SASLServerMaxReceiveSize.Get(s.gate.settings))
 	writer := protocol.NewWriter(conn, &s.gate.buffers, nil, 0)
-	for tokensAreBare := false; s.mechanism == ""; {
+	for tokensAreBare, isFirst := false, true; s.mechanism == ""; isFirst = false {
 		frame, err := protocol.ReadFrame(conn, maxBytes)
 		if err != nil {
 			return err
+		}
+		if isFirst {
+			header, _, err := protocol.ParseHeader(frame)
+			s.isNode = err == nil && header.Key == kmsg.SASLHandshake.Int16() && header.Version == 1 && len(header.ClientID) == 0
 		}
 		if !tokensAreBare {
 			tokensAreBare, err = s.answer(ctx, frame, writer, versions)

@@ -45,7 +45,7 @@ func ofNode(n *node.Node, metadataOnly bool) (*Cut, error) {
 // an archive holds every record and credential.
 func Route() httpapi.Route {
 	turn := make(chan struct{}, 1)
-	return httpapi.Route{Pattern: "GET " + Path, Needs: kmsg.ACLOperationClusterAction, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return httpapi.Route{Pattern: "GET " + Path, Needs: kmsg.ACLOperationClusterAction, GivesSecrets: true, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var metadataOnly bool
 		switch r.URL.RawQuery {
 		case "", "metadataOnly=false":

@@ -18,7 +18,7 @@ func accessKeys() []key {
 		stringKey(AuthorizerClassName, "").must(kafkasAuthorizer).
 			honoured("Turns ACLs on."),
 		stringKey(SuperUsers, null).must(principals).internal().
-			honoured("With ACLs on, the principals that may do everything."),
+			honoured("The principals that may download a backup and, with ACLs on, do everything."),
 		boolKey(AllowEveryoneIfNoACLFound, "false").internal().
 			honoured("With ACLs on, whether a resource that no ACL covers is open to all."),
 	}
@@ -54,3 +54,8 @@ func (s *Settings) HasAuthorizer() bool { return AuthorizerClassName.Get(s) != "
 
 // SuperUsers returns the principals that may do everything.
 func (s *Settings) SuperUsers() []string { return splitPrincipals(SuperUsers.Get(s)) }
+
+// DeniesByDefault reports whether a principal has only the rights that it was given.
+func (s *Settings) DeniesByDefault() bool {
+	return s.HasAuthorizer() && !AllowEveryoneIfNoACLFound.Get(s)
+}

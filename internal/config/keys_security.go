@@ -103,7 +103,7 @@ func tlsKeys() []key {
 func saslKeys() []key {
 	return []key{
 		listKey(SASLEnabledMechanisms, "GSSAPI").oneOf(mechanisms()...).perBroker().
-			honoured("The mechanisms that SASL listeners offer. With minnow.users, the default is PLAIN and both of SCRAM."),
+			honoured("The mechanisms that SASL listeners offer. With minnow.users, the default is both of SCRAM, and PLAIN too with TLS or on loopback."),
 		passwordKey(string(SASLJAASConfig)).perBroker().
 			honoured("A mechanism's login module and its options. It needs the prefix listener.name.LISTENER.MECHANISM."),
 		classKey(string(SASLServerCallbackHandlerClass), null).oneOf(SignedTokenHandler, oldSignedTokenHandler, UnsignedTokenHandler, plainHandler).
@@ -144,7 +144,7 @@ func saslKeys() []key {
 			honoured("As sasl.mechanism.inter.broker.protocol, for the controller listener."),
 
 		passwordKey(string(Users)).notEmpty().
-			honoured("Users for PLAIN and SCRAM, one NAME:PASSWORD a line. Unless listener.security.protocol.map is set, they make each plaintext listener SASL_PLAINTEXT."),
+			honoured("Users for PLAIN and SCRAM, one NAME:PASSWORD a line. Unless listener.security.protocol.map is set, they add SASL to each listener that does not require a certificate."),
 		stringKey(UsersFile, null).must(nonEmptyPath).
 			honoured("A file of further users, in the form of minnow.users."),
 		stringKey(JAASFile, null).must(nonEmptyPath).

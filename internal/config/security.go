@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 )
@@ -51,6 +52,8 @@ func (s *Settings) protocolOf(name string, isController bool) (Protocol, error) 
 		return "", blame(ListenerSecurityProtocolMap, "%s lacks the listener %s: add %[2]s:PLAINTEXT", ListenerSecurityProtocolMap, name)
 	case s.HasUsers() && !isMapped && (protocol == "" || protocol == string(Plaintext)):
 		return SASLPlaintext, nil
+	case s.HasUsers() && !isMapped && protocol == string(SSL) && SSLClientAuth.Get(s.Scoped(Listener{Name: name, Protocol: SSL}, "")) != "required":
+		return SASLSSL, nil
 	case protocol == "":
 		return Plaintext, nil
 	}
@@ -80,7 +83,9 @@ func (s *Settings) Scoped(listener Listener, mechanism string) *Settings {
 	if listener.Protocol == SASLSSL {
 		delete(scoped.values, string(SSLClientAuth)) // As in Kafka, where it once had no effect there.
 	}
-	if s.HasUsers() && !s.isStatic(string(SASLEnabledMechanisms)) {
+	if s.WithholdsPlain(listener) {
+		scoped.override(string(SASLEnabledMechanisms), "SCRAM-SHA-256,SCRAM-SHA-512")
+	} else if s.HasUsers() && !s.isStatic(string(SASLEnabledMechanisms)) {
 		scoped.override(string(SASLEnabledMechanisms), "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512")
 	}
 	prefixes := []string{listenerPrefix + strings.ToLower(listener.Name) + "."}
@@ -95,6 +100,25 @@ func (s *Settings) Scoped(listener Listener, mechanism string) *Settings {
 		}
 	}
 	return &scoped
+}
+
+// WithholdsPlain reports whether PLAIN is left out of the mechanisms that minnow.users
+// gives a listener, because it would carry passwords over a network in the clear.
+func (s *Settings) WithholdsPlain(listener Listener) bool {
+	if !s.HasUsers() || listener.Protocol != SASLPlaintext || isLoopback(listener.Host) {
+		return false
+	}
+	for name := range s.static {
+		if name == string(SASLEnabledMechanisms) || strings.EqualFold(name, listenerPrefix+listener.Name+"."+string(SASLEnabledMechanisms)) {
+			return false
+		}
+	}
+	return true
+}
+
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
 
 const listenerPrefix = "listener.name."
@@ -223,6 +247,10 @@ func (s *Settings) securityNotes() (notes []string) {
 		notes = append(notes, "these settings protect nothing, because no listener that they are for has their protocol: "+strings.Join(unused, ", "))
 	}
 	for _, l := range s.listeners {
+		if s.WithholdsPlain(l) && !l.Controller {
+			notes = append(notes, fmt.Sprintf("the listener %s offers SCRAM but not PLAIN, which would send passwords over the network in the clear: "+
+				"for clients that need PLAIN, use TLS or set %s", l.Name, SASLEnabledMechanisms))
+		}
 		if l.Protocol == SASLSSL && SSLClientAuth.Get(s) != "none" && !SSLClientAuth.IsSet(s.Scoped(l, "")) {
 			notes = append(notes, fmt.Sprintf("%s has no effect on a SASL_SSL listener: set %s%s.%[1]s", SSLClientAuth, listenerPrefix, strings.ToLower(l.Name)))
 		}

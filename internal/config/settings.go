@@ -121,10 +121,11 @@ func (s *Settings) Notes() []string {
 	if inert := InertBrokerConfigs(s.static); len(inert) > 0 {
 		notes = append(notes, "these settings have no effect in Minnow: "+strings.Join(inert, ", "))
 	}
-	for _, name := range []string{string(SuperUsers), string(AllowEveryoneIfNoACLFound)} {
-		if s.isStatic(name) && !s.HasAuthorizer() {
-			notes = append(notes, fmt.Sprintf("%s has no effect, because %s is not set: everyone may do everything", name, AuthorizerClassName))
-		}
+	if s.isStatic(string(SuperUsers)) && !s.HasAuthorizer() {
+		notes = append(notes, fmt.Sprintf("%s has no effect but on backups, because %s is not set: everyone may use every topic", SuperUsers, AuthorizerClassName))
+	}
+	if name := string(AllowEveryoneIfNoACLFound); s.isStatic(name) && !s.HasAuthorizer() {
+		notes = append(notes, fmt.Sprintf("%s has no effect, because %s is not set: everyone may do everything", name, AuthorizerClassName))
 	}
 	if name := string(s.dataDirKey()); Ephemeral.Get(s) && s.isStatic(name) {
 		notes = append(notes, name+" has no effect, because an ephemeral broker uses a temporary directory")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,18 @@ var (
 	errLoginFailed  = Errorf(http.StatusUnauthorized, "LOGIN_FAILED", "the credentials are not valid")
 	errSessionEnded = Errorf(http.StatusUnauthorized, "LOGIN_REQUIRED", "the session has ended: log in again")
 )
+
+const adviceOnTLS = "give the broker a key and set minnow.http.tls=on, or set minnow.http.tls=off if the network or a proxy protects it"
+
+var errLoginInTheClear = Errorf(http.StatusBadRequest, "TLS_REQUIRED", "a login from another machine needs TLS: %s", adviceOnTLS)
+
+// wouldExposeLogin reports whether a caller at an IP address would have to send its
+// credentials over a network in the clear, without the settings having asked for that.
+// Such a caller gets neither a challenge nor the console's login form.
+func (s *service) wouldExposeLogin(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return s.listener.tls == nil && !address.IsLoopback() && config.HTTPTLS.Get(s.settings) != config.HTTPOff && needsLogin(s.node())
+}
 
 func needsLogin(n *node.Node) bool { return slices.ContainsFunc(n.Gates(), (*auth.Gate).Authenticates) }
 
@@ -85,7 +98,7 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 			if gate.TakesCertificates() != byCertificate {
 				continue
 			}
-			identity, err := gate.Identify(r.Context(), credentials, n.Users())
+			identity, err := gate.Identify(r.Context(), credentials)
 			if err == nil {
 				witness(r, n, func(seen *observe.Connection) { seen.Admitted(identity.Principal) })
 				return identity, nil

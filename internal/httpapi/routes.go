@@ -25,6 +25,9 @@ type Route struct {
 	// Needs is what the ACLs must allow the caller to do to the cluster. With the zero
 	// value, the handler has to authorize by itself.
 	Needs kmsg.ACLOperation
+	// GivesSecrets limits the route to administrators wherever Needs could be met
+	// without anybody having granted it.
+	GivesSecrets bool
 	// MaxBodyBytes bounds the request's body. Zero means 1 MiB.
 	MaxBodyBytes int64
 	Handler      http.Handler
@@ -88,9 +91,9 @@ func (s *service) guard(route Route) http.Handler {
 			s.challenge(w, r, err)
 			return
 		}
-		if route.Needs != kmsg.ACLOperationUnknown && !caller.Node.AllowsOnCluster(caller.Principal, caller.Host, route.Needs) {
+		if err := authorize(caller, route); err != nil {
 			s.complaints.Warn("denied an HTTP request", "principal", caller.Principal, "host", caller.Host, "route", route.Pattern)
-			WriteError(w, Errorf(http.StatusForbidden, "CLUSTER_AUTHORIZATION_FAILED", "%s needs %s on the cluster for this", caller.Principal, route.Needs))
+			WriteError(w, err)
 			return
 		}
 		limit := cmp.Or(route.MaxBodyBytes, defaultMaxBodyBytes)
@@ -100,6 +103,18 @@ func (s *service) guard(route Route) http.Handler {
 		}
 		http.MaxBytesHandler(route.Handler, limit).ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
 	})
+}
+
+func authorize(caller Caller, route Route) error {
+	const code = "CLUSTER_AUTHORIZATION_FAILED"
+	n := caller.Node
+	switch {
+	case route.Needs != kmsg.ACLOperationUnknown && !n.AllowsOnCluster(caller.Principal, caller.Host, route.Needs):
+		return Errorf(http.StatusForbidden, code, "%s needs %s on the cluster for this", caller.Principal, route.Needs)
+	case route.GivesSecrets && needsLogin(n) && !n.Settings().DeniesByDefault() && !n.Accounts().IsAdministrator(caller.Principal):
+		return Errorf(http.StatusForbidden, code, "%s is not an administrator: log in as one of super.users or, if that is not set, as the first user of --user", caller.Principal)
+	}
+	return nil
 }
 
 // serveTheRest answers in JSON where the mux would in text.

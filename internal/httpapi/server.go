@@ -141,6 +141,8 @@ func (s *Server) Serve(options Options) {
 	case bound.IP.IsLoopback():
 	case !needsLogin:
 		s.logger.Warn("anybody who can reach HTTP can use it, since no listener asks for a login or certificate", "address", bound)
+	case s.listener.tls == nil && config.HTTPTLS.Get(s.settings) != config.HTTPOff:
+		s.logger.Warn("HTTP serves only health to other machines, since their passwords would cross the network in the clear: "+adviceOnTLS, "address", bound)
 	case s.listener.tls == nil:
 		s.logger.Warn("passwords cross the network in the clear, since HTTP has no TLS", "address", bound)
 	}
@@ -190,6 +192,9 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	err := s.screen(r)
 	if err == nil && served == nil {
 		err = errStarting
+	}
+	if err == nil && served.wouldExposeLogin(connectionOf(r).host) {
+		err = errLoginInTheClear
 	}
 	if err != nil {
 		WriteError(w, err)

@@ -76,6 +76,7 @@ func (n *Node) newDesk() *report.Desk {
 	desk := report.NewDesk(report.Cluster{Self: n.Settings().NodeID(), Live: live, Ask: n.peers.Do})
 	desk.Add(report.ClientsName, func(context.Context) (any, error) { return activity.Clients(n.recorder), nil })
 	desk.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
+	desk.Add(report.UsersName, n.reportUsers)
 	desk.AddForCluster(report.TimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
 	n.reportLosses(desk)
 	desk.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {

@@ -41,6 +41,7 @@ func (n *Node) secure(ctx context.Context) (err error) {
 			l.socket = &quorumListener{Listener: l.socket, gate: l.gate, settings: settings, complaints: complaints}
 		}
 	}
+	n.shareAccounts()
 	network.dialController, err = n.securedDial(settings.QuorumListener(), complaints)
 	return err
 }
@@ -124,8 +125,11 @@ func (l *quorumListener) admit(socket net.Conn) (net.Conn, error) {
 	if err != nil || !l.gate.Authenticates() {
 		return conn, err
 	}
+	if !session.CouldBeNode() {
+		return nil, fmt.Errorf("%q logged in with a token or a ticket, but nodes use a password or a certificate", session.Principal())
+	}
 	superUsers := l.settings.SuperUsers()
-	isRestricted := len(superUsers) > 0 || (l.settings.HasAuthorizer() && !config.AllowEveryoneIfNoACLFound.Get(l.settings))
+	isRestricted := len(superUsers) > 0 || l.settings.DeniesByDefault()
 	if isRestricted && !slices.Contains(superUsers, session.Principal()) {
 		return nil, fmt.Errorf("%q is not one of super.users", session.Principal())
 	}

@@ -9,23 +9,42 @@ import (
 	"strings"
 )
 
-// NewPlain returns PLAIN (RFC 4616) for users with the given passwords.
-func NewPlain(passwords map[string]string) Mechanism {
+// NewPlain returns PLAIN (RFC 4616) for the users that have a password in the settings.
+func NewPlain(users Users) Mechanism {
 	login := func(_ context.Context, token []byte) (Step, error) {
 		fields := strings.SplitN(string(token), "\x00", 4)
 		if len(fields) != 3 || fields[1] == "" || fields[2] == "" {
 			return Step{}, errSyntax
 		}
-		user := fields[1]
-		password, isKnown := passwords[user]
-		// Hashes have one length, so the comparison tells nothing of the password's.
-		given, wanted := sha256.Sum256([]byte(fields[2])), sha256.Sum256([]byte(password))
-		if subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 || !isKnown {
+		user, given := fields[1], fields[2]
+		configured, isKnown := users.Passwords[user]
+		proof := users.proofFor(user, Plain)
+		if !isRightPassword(given, configured, proof) || !isKnown {
 			return Step{}, wrongCredentials(user, isKnown)
 		}
-		return Step{Challenge: []byte{}, User: user}, checkAuthorizationID(fields[0], user)
+		return Step{Challenge: []byte{}, User: user, Proof: proof}, checkAuthorizationID(fields[0], user)
 	}
 	return func(string) Conversation { return login }
+}
+
+// isRightPassword checks a password against the stored credentials, if there are any.
+// It must match all of them, since one that differs may be a newer password.
+func isRightPassword(given, configured string, proof Proof) bool {
+	if !proof.hasCredential() {
+		// Hashes have one length, so the comparison tells nothing of the password's.
+		givenHash, wantedHash := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(configured))
+		return subtle.ConstantTimeCompare(givenHash[:], wantedHash[:]) == 1
+	}
+	for _, stored := range proof.entries {
+		if stored.StoredKey == nil {
+			continue
+		}
+		login := &scramLogin{newHash: hashOf(stored.mechanism), credential: stored.Credential}
+		if login.derive(given) != nil || subtle.ConstantTimeCompare(login.credential.StoredKey, stored.StoredKey) != 1 {
+			return false
+		}
+	}
+	return true
 }
 
 // ErrNoSuchUser is the failure of a login by a user whom the mechanism does not know.

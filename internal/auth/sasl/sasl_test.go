@@ -21,7 +21,7 @@ import (
 )
 
 func TestPlainTakesOnlyTheRightPasswordForOneself(t *testing.T) {
-	plain := NewPlain(map[string]string{"alice": "secret"})
+	plain := NewPlain(Users{Passwords: map[string]string{"alice": "secret"}})
 	for token, want := range map[string]bool{
 		"\x00alice\x00secret": true, "alice\x00alice\x00secret": true,
 		"root\x00alice\x00secret": false, "\x00alice\x00secre": false, "\x00bob\x00": false, "\x00alice\x00secret\x00": false, "": false,
@@ -33,8 +33,8 @@ func TestPlainTakesOnlyTheRightPasswordForOneself(t *testing.T) {
 }
 
 func testScram() Mechanism {
-	return NewScram(ScramSHA256, ScramUsers{
-		Stored: func(string) (Credential, bool) { return Credential{}, false }, Passwords: map[string]string{"a,b": "secret"},
+	return NewScram(ScramSHA256, Users{
+		Stored: func(_, _ string) (Credential, bool) { return Credential{}, false }, Passwords: map[string]string{"a,b": "secret"},
 		SaltKey: func() string { return "cluster" },
 	})
 }
@@ -165,7 +165,7 @@ func FuzzTokens(f *testing.F) {
 	keys := &KeySet{minAge: time.Hour, turn: make(chan struct{}, 1)}
 	keys.current.Store(&keyList{attempted: time.Now()})
 	guarded := []Mechanism{
-		NewPlain(map[string]string{"alice": "not to be guessed, 4f1d"}), testScram(), NewOAuthBearer(TokenRules{Keys: keys, UserClaim: "sub"}), realm.service,
+		NewPlain(Users{Passwords: map[string]string{"alice": "not to be guessed, 4f1d"}}), testScram(), NewOAuthBearer(TokenRules{Keys: keys, UserClaim: "sub"}), realm.service,
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		_, _ = NewOAuthBearer(TokenRules{UserClaim: "sub", Scopes: []string{"s"}})("")(t.Context(), first)

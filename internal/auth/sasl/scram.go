@@ -23,33 +23,20 @@ const defaultIterations = 4096
 // A login keeps several copies of that message, and sends its nonce back.
 const maxFirstMessageBytes = 32 << 10
 
-// Credential is what a server keeps of a SCRAM password.
-type Credential struct {
-	Salt, StoredKey, ServerKey []byte
-	Iterations                 int32
-}
-
-// ScramUsers is who may log in with one SCRAM mechanism.
-type ScramUsers struct {
-	// Stored looks up a credential. It beats Passwords.
-	Stored    func(user string) (Credential, bool)
-	Passwords map[string]string
-	// SaltKey returns a value that strangers do not know, and that stays the same.
-	// Users without a stored credential get their salt from it, unknown ones too.
-	SaltKey func() string
+func hashOf(mechanism string) func() hash.Hash {
+	if mechanism == ScramSHA512 {
+		return sha512.New
+	}
+	return sha256.New
 }
 
 // NewScram returns ScramSHA256 or ScramSHA512 (RFC 5802).
 //
 // The exchange is written out here because no library takes the doubled nonce of
 // librdkafka before 2.6.1, which the client's proof covers.
-func NewScram(name string, users ScramUsers) Mechanism {
-	newHash := sha256.New
-	if name == ScramSHA512 {
-		newHash = sha512.New
-	}
+func NewScram(name string, users Users) Mechanism {
 	return func(string) Conversation {
-		login := &scramLogin{newHash: newHash, users: users}
+		login := &scramLogin{mechanism: name, newHash: hashOf(name), users: users}
 		return func(_ context.Context, token []byte) (Step, error) {
 			if login.nonce == "" {
 				return login.challenge(string(token))
@@ -60,14 +47,16 @@ func NewScram(name string, users ScramUsers) Mechanism {
 }
 
 type scramLogin struct {
-	newHash func() hash.Hash
-	users   ScramUsers
+	mechanism string
+	newHash   func() hash.Hash
+	users     Users
 
 	header, user       string
 	clientNonce, nonce string
 	// transcript is the messages so far, which both proofs sign.
 	transcript string
 	credential Credential
+	stored     Proof
 }
 
 // attributes returns the values of a message's first attributes, which must have
@@ -104,8 +93,8 @@ func (l *scramLogin) challenge(message string) (Step, error) {
 	}
 	l.header, l.user, l.clientNonce = header, unescapeName(fields[0]), fields[1]
 	l.nonce = l.clientNonce + rand.Text()
-	var isStored bool
-	if l.credential, isStored = l.users.Stored(l.user); !isStored {
+	l.stored = l.users.proofFor(l.user, l.mechanism)
+	if l.credential = l.stored.credentialFor(l.mechanism); l.credential.StoredKey == nil {
 		// In the form of the salts that Kafka's tools make.
 		salt := new(big.Int).SetBytes(l.mac([]byte(l.users.SaltKey()), l.user)[:16]).Text(36)
 		l.credential = Credential{Salt: []byte(salt), Iterations: defaultIterations}
@@ -125,7 +114,7 @@ func (l *scramLogin) verify(message string) (Step, error) {
 	if fields[1] != l.nonce && fields[1] != l.clientNonce+l.nonce {
 		return Step{}, errors.New("the client's nonce is not the one that it was given")
 	}
-	if password, isKnown := l.users.Passwords[l.user]; l.credential.StoredKey == nil && isKnown {
+	if password, isKnown := l.users.Passwords[l.user]; isKnown && !l.stored.hasCredential() {
 		if err := l.derive(password); err != nil {
 			return Step{}, err
 		}
@@ -134,8 +123,12 @@ func (l *scramLogin) verify(message string) (Step, error) {
 	if !hmac.Equal(l.hash(proof), l.credential.StoredKey) {
 		return Step{}, wrongCredentials(l.user, l.credential.StoredKey != nil)
 	}
+	// The client decides how long ago the credential was read.
+	if !l.stored.Holds(l.users.Stored) {
+		return Step{}, WrongPasswordError{l.user}
+	}
 	signature := l.mac(l.credential.ServerKey, l.transcript+final)
-	return Step{Challenge: []byte("v=" + base64.StdEncoding.EncodeToString(signature)), User: l.user}, nil
+	return Step{Challenge: []byte("v=" + base64.StdEncoding.EncodeToString(signature)), User: l.user, Proof: l.stored}, nil
 }
 
 func (l *scramLogin) derive(password string) error {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/pbkdf2"
 	"crypto/rand"
-	"crypto/sha256"
-	"crypto/sha512"
 	"crypto/subtle"
 	"encoding/base64"
 	"strconv"
@@ -18,10 +16,7 @@ func ShowPassword(ctx context.Context, mechanism string, server Conversation, us
 	if mechanism == Plain {
 		return server(ctx, []byte("\x00"+user+"\x00"+password))
 	}
-	client := &scramLogin{newHash: sha256.New}
-	if mechanism == ScramSHA512 {
-		client.newHash = sha512.New
-	}
+	client := &scramLogin{newHash: hashOf(mechanism)}
 	const header = "n,,"
 	first := "n=" + strings.NewReplacer("=", "=3D", ",", "=2C").Replace(user) + ",r=" + rand.Text()
 	step, err := server(ctx, []byte(header+first))

@@ -107,3 +107,27 @@ func TestUsersAndACLsDecideWhoMayDoWhat(t *testing.T) {
 	s.ok("user delete alice -y")
 	s.expect(cli.ExitDenied, "topic list"+alice)
 }
+
+func TestAUserOfTheSettingsGetsANewPasswordButIsNotDeleted(t *testing.T) {
+	t.Parallel()
+	s := startCluster(t, 1, "minnow.users=admin:secret\nalice:old", "connection.failed.authentication.delay.ms=0")
+	s.expect(cli.ExitFailure, "user delete alice -y --if-exists -u admin:secret", "remove it there and restart")
+	s.with("new\n").ok("user password alice -u admin:secret", "Changed")
+	s.expect(cli.ExitDenied, "topic list -u alice:old --mechanism PLAIN")
+	s.ok("topic list -u alice:new --mechanism PLAIN")
+}
+
+func TestACLCreateRefusesWhatCannotMatch(t *testing.T) {
+	t.Parallel()
+	s := startCluster(t, 1, "super.users=User:ANONYMOUS", "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer")
+	for flags, cause := range map[string]string{
+		"--principal alice --topic orders,secrets":          "not a list",
+		"--principal alice --topic orders --host localhost": "IP address",
+		"--principal user:alice --topic orders":             "begin with User:",
+		"--principal alice --transactional-id a":            "no request needs READ",
+	} {
+		s.expect(cli.ExitUsage, "acl create --deny -o read "+flags, cause)
+	}
+	s.prints("acl list --json", "[]\n")
+	s.ok("acl create --principal alice -o read -o write --topic orders\u200b --group billing", "topic orders literal", "Created 3 ACLs")
+}

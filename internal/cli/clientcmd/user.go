@@ -71,6 +71,11 @@ func userSet(p cli.Process, isNew bool) *cobra.Command {
 	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
 		wanted.Name = args[0]
 		old, err := client.DescribeUser(ctx, wanted.Name)
+		if !isNew && admin.KindOf(err) == admin.NotFound {
+			if origin, _ := client.UserOrigin(ctx, wanted.Name); origin != "" {
+				err = nil // The password is in a broker's settings.
+			}
+		}
 		switch {
 		case isNew && err == nil:
 			return fmt.Errorf("user %q exists: change its password with minnow user password %s", wanted.Name, cli.Quote(wanted.Name))
@@ -115,6 +120,9 @@ func userDelete(p cli.Process) *cobra.Command {
 	return deleteCommand(p, "delete users; their ACLs stay", deletable{
 		noun: "user", names: userNames, remove: (*admin.Client).DeleteUser,
 		inspect: func(ctx context.Context, client *admin.Client, name string) (string, error) {
+			if err := client.CheckUserDeletable(ctx, name); err != nil {
+				return "", err
+			}
 			_, err := client.DescribeUser(ctx, name)
 			return "", err
 		},

@@ -254,6 +254,15 @@ func TestTheBackupRouteRefusesAParameterThatItDoesNotKnow(t *testing.T) {
 	}
 }
 
+func TestWithoutACLsOnlyTheFirstUserGetsABackup(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1, "minnow.users", "root:secret\nguest:secret\n")
+	s.start(1)
+	url, archive := s.serveBackups(1), s.path("archive")
+	s.wantText(s.minnow(cli.ExitDenied, "backup", archive, "--url", url, "--user", "guest:secret"), "not an administrator")
+	s.minnow(cli.ExitSuccess, "backup", archive, "--url", url, "--user", "root:secret")
+}
+
 func TestABackupNeedsTheRightsOfABrokerAndKeepsMetadataEncrypted(t *testing.T) {
 	t.Parallel()
 	key := filepath.Join(t.TempDir(), "key")

@@ -1,0 +1,74 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/minnow/minnow/internal/auth"
+	"github.com/minnow/minnow/internal/report"
+)
+
+// userReports returns the report of each broker that gives one. Kafka gives none, and a
+// caller who may not ask is also refused the change that it is about to make.
+func (c *Client) userReports(ctx context.Context) (reports []report.Users, err error) {
+	answers, err := c.Reports(ctx, report.UsersName)
+	if kind := KindOf(err); err != nil && kind != Unsupported && kind != NotFound && kind != Denied {
+		return nil, err
+	}
+	for _, answer := range answers {
+		var users report.Users
+		if answer.Decode(&users) == nil {
+			reports = append(reports, users)
+		}
+	}
+	return reports, nil
+}
+
+// UserOrigin returns where the settings of any live broker give a user a password, or "".
+func (c *Client) UserOrigin(ctx context.Context, name string) (origin auth.Origin, err error) {
+	reports, err := c.userReports(ctx)
+	for _, users := range reports {
+		if found := auth.Origin(users.Origins[name]); found != "" && (origin == "" || origin == auth.Replaceable) {
+			origin = found
+		}
+	}
+	return origin, err
+}
+
+// checkPasswordCanChange refuses a change after which the old password would still work.
+func (c *Client) checkPasswordCanChange(ctx context.Context, name string) error {
+	switch origin, err := c.UserOrigin(ctx, name); origin {
+	case auth.NodeLogin:
+		return errorf(Conflict, "the nodes log in to each other as %q, the first user of --user: change the password there, and restart every node", name)
+	case auth.LoginModule:
+		return errorf(Conflict, "%q has a password in a broker's login module, which would go on working: change or remove it there, and restart", name)
+	default:
+		return err
+	}
+}
+
+// CheckUserDeletable returns an error for a user that could still log in after its deletion.
+func (c *Client) CheckUserDeletable(ctx context.Context, name string) error {
+	switch origin, err := c.UserOrigin(ctx, name); origin {
+	case "":
+		return err
+	case auth.Replaceable:
+		return errorf(Conflict, "%q has a password in a broker's settings, such as --user: remove it there and restart, or lock the user out now with a new password", name)
+	default:
+		return errorf(Conflict, "%q has a password in a broker's settings, such as --user or a login module: remove it there, and restart", name)
+	}
+}
+
+// settleUsers waits until every live broker knows of the changes that any of them knows of.
+func (c *Client) settleUsers(ctx context.Context) {
+	var latest int64
+	c.settle(ctx, func() bool {
+		reports, _ := c.userReports(ctx) // The change is made, and the caller may have changed its own password.
+		if latest == 0 {
+			for _, users := range reports {
+				latest = max(latest, users.MetadataOffset)
+			}
+		}
+		return !slices.ContainsFunc(reports, func(users report.Users) bool { return users.MetadataOffset < latest })
+	})
+}
