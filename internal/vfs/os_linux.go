@@ -69,3 +69,9 @@ func (f osFile) Allocate(offset, length int64) error {
 	}
 	return err
 }
+
+// blockBytes is the unit of a volume's block counts. Linux's Bsize is only the
+// preferred size of a transfer, which on virtiofs is 256 times as much.
+func blockBytes(volume *unix.Statfs_t) int64 {
+	return int64(volume.Frsize) //nolint:unconvert // The field's type differs by architecture.
+}

@@ -52,8 +52,11 @@ func volumeSpace(path string) (Space, error) {
 	if err := unix.Statfs(path, &volume); err != nil {
 		return Space{}, &fs.PathError{Op: "statfs", Path: path, Err: err}
 	}
-	blockBytes := int64(volume.Bsize) //nolint:unconvert // The field's type differs by platform.
-	return Space{TotalBytes: int64(volume.Blocks) * blockBytes, UsableBytes: int64(volume.Bavail) * blockBytes}, nil
+	return spaceOf(&volume), nil
+}
+
+func spaceOf(volume *unix.Statfs_t) Space {
+	return Space{TotalBytes: int64(volume.Blocks) * blockBytes(volume), UsableBytes: int64(volume.Bavail) * blockBytes(volume)}
 }
 
 func noSpaceErrors() []error { return []error{unix.ENOSPC, unix.EDQUOT} }
