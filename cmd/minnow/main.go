@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -22,6 +23,9 @@ import (
 const echoWindow = 500 * time.Millisecond
 
 func main() {
+	// Go would end a crash with exit code 2, which here means a wrong setting, and tells a
+	// service manager not to restart the broker. This ends it with SIGABRT instead.
+	debug.SetTraceback("crash")
 	// A broker must outlive whoever reads its log.
 	signal.Ignore(syscall.SIGPIPE)
 	os.Exit(run(untilSignal(), cli.Process{
