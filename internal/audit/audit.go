@@ -147,6 +147,9 @@ func (c *checker) checkMetadata() ([]quorum.Member, error) {
 	if err == nil {
 		c.image, err = metadata.Replay(stored)
 	}
+	if err == nil && stored.MetaPageDamaged {
+		c.add(path, None, "one of its two meta pages is garbled; nothing is lost, and the file is written again at start-up")
+	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !c.dir.HasPartitions:
 		c.add(path, None, "it is missing, as after a first start that was cut short")
@@ -198,7 +201,7 @@ func (c *checker) checkIdentity(members []quorum.Member) {
 	}
 	if len(members) != 1 {
 		c.add(path, Manual, "it is missing or damaged, and the metadata does not tell whose directory this is: "+
-			"copy that file from a copy of this directory, run minnow restore into a new one, or give a node of a cluster an empty one")
+			"copy that file from a copy of this directory, run minnow restore into a new one, or %s", datadir.ReplacementAdvice)
 		return
 	}
 	c.owner = &datadir.Owner{NodeID: members[0].NodeID, RaftID: members[0].RaftID, DirectoryID: members[0].DirectoryID}

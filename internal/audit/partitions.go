@@ -105,7 +105,7 @@ func (c *checker) compareWithMetadata(path string, found *log.Inspection, state 
 	case c.image == nil:
 	case state == nil:
 		c.add(path, Manual, "the metadata lacks this partition of topic %q, so it is not served: "+
-			"if the topic was not deleted, run minnow metadata recover; if it was, remove the directory and check again", found.Topic)
+			"if the topic was not deleted, run minnow metadata recover; if it was, move the directory away and check again", found.Topic)
 	case found.LastEpoch > state.LeaderEpoch:
 		c.add(path, Manual, "it has records of leader epoch %d, but the metadata has only reached %d: run minnow metadata recover",
 			found.LastEpoch, state.LeaderEpoch)

@@ -247,8 +247,12 @@ func Advice(path string) string {
 }
 
 // MetadataAdvice ends a message about metadata that is damaged or missing.
-const MetadataAdvice = "run minnow metadata recover, whose --help has the steps; " +
-	"a node of a cluster that still has its majority needs only an empty data directory"
+const MetadataAdvice = "run minnow metadata recover, whose --help has the steps, or " + ReplacementAdvice
+
+// ReplacementAdvice ends a message about damage that replacing the node also mends. It
+// has a condition, since the node may hold the only copy of some partitions.
+const ReplacementAdvice = "if minnow health shows that the rest of its cluster has a quorum and a leader for every partition, " +
+	"move this directory aside and start the node with an empty data directory"
 
 // Quote returns a path as one word of a shell's command line.
 func Quote(path string) string {

@@ -59,13 +59,15 @@ type head struct {
 }
 
 // OpenBolt opens the Store in a bbolt file, which it creates if there is none,
-// and rewrites if it is not under the first of keys. Damage matches
+// and rewrites if it is not under the first of keys or has a garbled meta page. Damage matches
 // vfs.ErrCorrupt, a file in use vfs.ErrLocked, and a missing key ErrWrongKey.
 func OpenBolt(path string, keys Keys) (Store, error) {
 	store := &boltStore{path: path, keys: keys}
-	err := checkBoltFile(path)
+	salvaged, err := store.checkFile()
 	if errors.Is(err, fs.ErrNotExist) {
 		err = store.create(State{})
+	} else if salvaged != nil {
+		err = store.create(*salvaged)
 	}
 	if err == nil {
 		err = store.open()
@@ -79,6 +81,14 @@ func OpenBolt(path string, keys Keys) (Store, error) {
 		return nil, fmt.Errorf("opening the metadata in %s: %w", path, err)
 	}
 	return store, nil
+}
+
+func (b *boltStore) checkFile() (salvaged *State, err error) {
+	data, err := os.ReadFile(b.path)
+	if err != nil {
+		return nil, err
+	}
+	return b.check(data)
 }
 
 func (b *boltStore) open() error {
@@ -100,11 +110,11 @@ func (b *boltStore) rotate() error {
 	var state State
 	isCurrent := false
 	err := b.transact(false, func(tx *bbolt.Tx) (err error) {
-		if _, err := b.readHead(tx, uint64(tx.ID())); err != nil {
+		if _, err := b.readHead(valuesOf(tx), uint64(tx.ID())); err != nil {
 			return err
 		}
 		if isCurrent = keyIDOf(tx.Bucket([]byte(stateBucket)).Get([]byte(headKey))) == b.keys.active; !isCurrent {
-			state, err = b.readState(tx)
+			state, err = b.readState(valuesOf(tx), uint64(tx.ID()))
 		}
 		return err
 	})
@@ -162,12 +172,13 @@ func (b *boltStore) create(state State) error {
 	return disk.SyncDir(filepath.Dir(b.path))
 }
 
-// guard turns bbolt's panics, and faults on its memory map, into errors.
+// guard turns bbolt's panics, and faults on its memory map, into errors. They prove no
+// damage, since the file has passed its check, and a disk that fails to read also faults.
 func guard(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = corrupt("%v", cause)
+			err = fmt.Errorf("bbolt failed (%v): check that the disk works, and start again", cause)
 		}
 	}()
 	return use()
@@ -176,7 +187,7 @@ func guard(use func() error) (err error) {
 func (b *boltStore) Load() (State, error) {
 	var state State
 	err := b.transact(false, func(tx *bbolt.Tx) (err error) {
-		state, err = b.readState(tx)
+		state, err = b.readState(valuesOf(tx), uint64(tx.ID()))
 		return err
 	})
 	if err != nil {
@@ -213,7 +224,7 @@ func (b *boltStore) Close() error {
 // reading the file again, and so would fault a second time with the lock held.
 func (b *boltStore) transact(writable bool, use func(*bbolt.Tx) error) error {
 	if b.wedged {
-		return corrupt("the file could not be read")
+		return errors.New("the file could not be read")
 	}
 	return guard(func() error {
 		b.wedged = true
@@ -231,25 +242,37 @@ func (b *boltStore) transact(writable bool, use func(*bbolt.Tx) error) error {
 	})
 }
 
-func (b *boltStore) readState(tx *bbolt.Tx) (State, error) {
-	stored, err := b.readHead(tx, uint64(tx.ID()))
+// values returns the value of a key in a bucket, or nil.
+type values func(bucket string, key []byte) []byte
+
+func valuesOf(tx *bbolt.Tx) values {
+	return func(name string, key []byte) []byte {
+		if bucket := tx.Bucket([]byte(name)); bucket != nil {
+			return bucket.Get(key)
+		}
+		return nil
+	}
+}
+
+// readState returns the state that the given transaction must have left.
+func (b *boltStore) readState(file values, writtenBy uint64) (State, error) {
+	stored, err := b.readHead(file, writtenBy)
 	if err != nil {
 		return State{}, err
 	}
 	state := State{HardState: stored.hardState}
 	if stored.span.snapshot > 0 {
 		state.Snapshot = &raftpb.Snapshot{}
-		if err := b.get(tx.Bucket([]byte(snapshotBucket)), []byte(snapshotKey), state.Snapshot); err != nil {
+		if err := b.get(file, snapshotBucket, []byte(snapshotKey), state.Snapshot); err != nil {
 			return State{}, err
 		}
 		if index := state.Snapshot.GetMetadata().GetIndex(); index != stored.span.snapshot {
 			return State{}, corrupt("the snapshot is at index %d and not %d", index, stored.span.snapshot)
 		}
 	}
-	log := tx.Bucket([]byte(logBucket))
 	for index := stored.span.snapshot + 1; index <= stored.span.last; index++ {
 		entry := &raftpb.Entry{}
-		if err := b.get(log, entryKey(index), entry); err != nil {
+		if err := b.get(file, logBucket, entryKey(index), entry); err != nil {
 			return State{}, err
 		}
 		state.Entries = append(state.Entries, entry)
@@ -258,7 +281,7 @@ func (b *boltStore) readState(tx *bbolt.Tx) (State, error) {
 }
 
 func (b *boltStore) writeChange(tx *bbolt.Tx, change State) error {
-	before, err := b.readHead(tx, uint64(tx.ID()-1))
+	before, err := b.readHead(valuesOf(tx), uint64(tx.ID()-1))
 	if err != nil {
 		return err
 	}
@@ -301,28 +324,30 @@ func (b *boltStore) write(tx *bbolt.Tx, before head, change State) (err error) {
 }
 
 // readHead returns the head, which the given transaction must have written.
-func (b *boltStore) readHead(tx *bbolt.Tx, writtenBy uint64) (head, error) {
-	for _, name := range []string{stateBucket, snapshotBucket, logBucket} {
-		if tx.Bucket([]byte(name)) == nil {
-			return head{}, corrupt("bucket %q is missing", name)
-		}
+func (b *boltStore) readHead(file values, writtenBy uint64) (head, error) {
+	transaction, stored, err := b.decodeHead(file(stateBucket, []byte(headKey)))
+	if err == nil && transaction != writtenBy {
+		err = corrupt("the head is not that of the last transaction, %d", writtenBy)
 	}
-	key := []byte(headKey)
-	payload, err := b.keys.unseal(key, tx.Bucket([]byte(stateBucket)).Get(key))
+	return stored, err
+}
+
+func (b *boltStore) decodeHead(value []byte) (writtenBy uint64, stored head, err error) {
+	payload, err := b.keys.unseal([]byte(headKey), value)
 	if err != nil {
-		return head{}, err
+		return 0, head{}, err
 	}
-	if len(payload) < headBytes || binary.BigEndian.Uint64(payload) != writtenBy {
-		return head{}, corrupt("the head is not that of the last transaction, %d", writtenBy)
+	if len(payload) < headBytes {
+		return 0, head{}, corrupt("the head is cut short")
 	}
-	stored := head{span: span{snapshot: binary.BigEndian.Uint64(payload[8:]), last: binary.BigEndian.Uint64(payload[16:])}}
+	stored.span = span{snapshot: binary.BigEndian.Uint64(payload[8:]), last: binary.BigEndian.Uint64(payload[16:])}
 	if len(payload) > headBytes {
 		stored.hardState = &raftpb.HardState{}
 		if err := proto.Unmarshal(payload[headBytes:], stored.hardState); err != nil {
-			return head{}, corrupt("the head does not decode: %v", err)
+			return 0, head{}, corrupt("the head does not decode: %v", err)
 		}
 	}
-	return stored, nil
+	return binary.BigEndian.Uint64(payload), stored, nil
 }
 
 func (b *boltStore) writeHead(tx *bbolt.Tx, stored head) error {
@@ -337,8 +362,8 @@ func (b *boltStore) writeHead(tx *bbolt.Tx, stored head) error {
 	return tx.Bucket([]byte(stateBucket)).Put(key, b.keys.seal(key, payload))
 }
 
-func (b *boltStore) get(bucket *bbolt.Bucket, key []byte, into proto.Message) error {
-	payload, err := b.keys.unseal(key, bucket.Get(key))
+func (b *boltStore) get(file values, bucket string, key []byte, into proto.Message) error {
+	payload, err := b.keys.unseal(key, file(bucket, key))
 	if err != nil {
 		return err
 	}

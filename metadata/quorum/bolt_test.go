@@ -54,7 +54,7 @@ func newSample(t *testing.T) sample {
 	must(t, store.Close())
 	s.bytes, err = os.ReadFile(s.path)
 	must(t, err)
-	meta, err := newestMeta(s.bytes)
+	meta, _, err := newestMeta(s.bytes)
 	must(t, err)
 	s.bytes = s.bytes[:uint64At(meta, 40)*pageBytes]
 	return s
@@ -136,11 +136,5 @@ func TestShortenedFileIsReported(t *testing.T) {
 		if !s.judge(t, s.bytes[:size], "the end of the file", size) {
 			t.Errorf("a file cut to %d of %d bytes was accepted", size, len(s.bytes))
 		}
-	}
-}
-
-func TestPanicBecomesCorruption(t *testing.T) {
-	if err := guard(func() error { panic("page 7 already freed") }); !errors.Is(err, vfs.ErrCorrupt) {
-		t.Errorf("got %v", err)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/fnv"
-	"os"
 )
 
 // bbolt trusts its own pages, and three kinds of damage get past both recover
@@ -27,6 +26,14 @@ const (
 	elementBytes      = 16
 	bucketHeaderBytes = 16
 
+	// These are places within a meta.
+	metaRootAt        = 16
+	metaFreeListAt    = 32
+	metaPagesAt       = 40
+	metaTransactionAt = 48
+	// emptyFileTransaction is the id of the last transaction in a file that bbolt has just made.
+	emptyFileTransaction = 1
+
 	branchPage   = 0x01
 	leafPage     = 0x02
 	metaPage     = 0x04
@@ -36,54 +43,83 @@ const (
 )
 
 type boltFile struct {
-	data []byte
-	// claimed marks the pages that were met, each of which has one owner.
-	claimed []bool
+	data  []byte
+	pages uint64
+	// claimed has the pages that were met, each of which has one owner.
+	claimed map[uint64]bool
+	// values has the values that were met, by bucket and key.
+	values  map[[2]string][]byte
+	buckets map[string]bool
 }
 
-func checkBoltFile(path string) error {
-	data, err := os.ReadFile(path)
+func newBoltFile(data []byte, pages uint64) *boltFile {
+	return &boltFile{data: data, pages: pages, claimed: make(map[uint64]bool), values: make(map[[2]string][]byte), buckets: make(map[string]bool)}
+}
+
+func (f *boltFile) value(bucket string, key []byte) []byte {
+	return f.values[[2]string{bucket, string(key)}]
+}
+
+// check returns no state for a file that bbolt may open. For one with a garbled meta
+// page, it returns the state that a new file must be made of.
+func (b *boltStore) check(data []byte) (*State, error) {
+	meta, areBothSound, err := newestMeta(data)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	meta, err := newestMeta(data)
+	if areBothSound {
+		return nil, checkTransaction(data, meta)
+	}
+	state, err := b.salvage(data, meta)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	root, freeList, pages := uint64At(meta, 16), uint64At(meta, 32), uint64At(meta, 40)
-	if pages < 2 || pages > uint64(len(data)/pageBytes) {
+	return &state, nil
+}
+
+// checkTransaction checks all the pages that a meta leads to.
+func checkTransaction(data, meta []byte) error {
+	pages := uint64At(meta, metaPagesAt)
+	if pages < 4 || pages > uint64(len(data)/pageBytes) {
 		return corrupt("the file has %d bytes, too few for its %d pages", len(data), pages)
 	}
-	file := boltFile{data: data, claimed: make([]bool, pages)}
-	if _, err := file.checkTree(root); err != nil {
+	file := newBoltFile(data, pages)
+	if _, err := file.checkTree(uint64At(meta, metaRootAt), ""); err != nil {
 		return err
 	}
-	return file.checkFreeList(freeList)
+	for _, name := range []string{stateBucket, snapshotBucket, logBucket} {
+		if !file.buckets[name] {
+			return corrupt("bucket %q is missing", name)
+		}
+	}
+	return file.checkFreeList(uint64At(meta, metaFreeListAt))
 }
 
-// newestMeta wants both meta pages sound. Each is written within one sector,
-// which a power cut does not tear, and a bad one may have been the newer.
-func newestMeta(data []byte) (newest []byte, err error) {
+// newestMeta returns the newer of the meta pages that are sound.
+func newestMeta(data []byte) (newest []byte, areBothSound bool, err error) {
 	if len(data) < 2*pageBytes {
-		return nil, corrupt("the file has only %d bytes", len(data))
+		return nil, false, corrupt("the file has only %d bytes", len(data))
 	}
+	areBothSound = true
 	for id := range 2 {
 		page := data[id*pageBytes:]
 		meta := page[pageHeaderBytes:][:metaBytes]
 		sum := fnv.New64a()
 		sum.Write(meta[:metaBytes-8])
 		if sum.Sum64() != uint64At(meta, metaBytes-8) || uint64At(page, 0) != uint64(id) || uint16At(page, 8) != metaPage {
-			return nil, corrupt("meta page %d fails its checksum", id)
-		}
-		if newest == nil || uint64At(meta, 48) > uint64At(newest, 48) {
+			areBothSound = false
+		} else if newest == nil || uint64At(meta, metaTransactionAt) > uint64At(newest, metaTransactionAt) {
 			newest = meta
 		}
 	}
-	return newest, nil
+	if newest == nil {
+		return nil, false, corrupt("both meta pages fail their checksums")
+	}
+	return newest, areBothSound, nil
 }
 
 func (f *boltFile) claim(id uint64) error {
-	if id < 2 || id >= uint64(len(f.claimed)) || f.claimed[id] {
+	if id < 2 || id >= f.pages || f.claimed[id] {
 		return corrupt("page %d is out of range or used twice", id)
 	}
 	f.claimed[id] = true
@@ -108,16 +144,16 @@ func (f *boltFile) page(id uint64) ([]byte, error) {
 	return page[:(1+overflow)*pageBytes], nil
 }
 
-// checkTree checks the pages from id down, and returns their first key.
-func (f *boltFile) checkTree(id uint64) (firstKey []byte, err error) {
+// checkTree checks the pages of a bucket from id down, and returns their first key.
+func (f *boltFile) checkTree(id uint64, bucket string) (firstKey []byte, err error) {
 	page, err := f.page(id)
 	if err != nil {
 		return nil, err
 	}
-	return f.checkNode(page)
+	return f.checkNode(page, bucket)
 }
 
-func (f *boltFile) checkNode(page []byte) (firstKey []byte, err error) {
+func (f *boltFile) checkNode(page []byte, bucket string) (firstKey []byte, err error) {
 	kind, count := uint16At(page, 8), uint16At(page, 10)
 	isNode := kind == leafPage || kind == branchPage && count > 0
 	if !isNode || pageHeaderBytes+count*elementBytes > uint64(len(page)) {
@@ -130,7 +166,7 @@ func (f *boltFile) checkNode(page []byte) (firstKey []byte, err error) {
 		if kind == branchPage {
 			check = f.checkBranchElement
 		}
-		key, err := check(element)
+		key, err := check(element, bucket)
 		if err != nil {
 			return nil, err
 		}
@@ -144,10 +180,10 @@ func (f *boltFile) checkNode(page []byte) (firstKey []byte, err error) {
 	return firstKey, nil
 }
 
-func (f *boltFile) checkBranchElement(element []byte) (key []byte, err error) {
+func (f *boltFile) checkBranchElement(element []byte, bucket string) (key []byte, err error) {
 	start, child := uint32At(element, 0), uint64At(element, 8)
 	end := start + uint32At(element, 4)
-	if key, err = f.checkTree(child); err != nil {
+	if key, err = f.checkTree(child, bucket); err != nil {
 		return nil, err
 	}
 	if end > uint64(len(element)) || !bytes.Equal(element[start:end], key) {
@@ -156,7 +192,7 @@ func (f *boltFile) checkBranchElement(element []byte) (key []byte, err error) {
 	return key, nil
 }
 
-func (f *boltFile) checkLeafElement(element []byte) (key []byte, err error) {
+func (f *boltFile) checkLeafElement(element []byte, bucket string) (key []byte, err error) {
 	flags, start := uint32At(element, 0), uint32At(element, 4)
 	middle := start + uint32At(element, 8)
 	end := middle + uint32At(element, 12)
@@ -164,12 +200,16 @@ func (f *boltFile) checkLeafElement(element []byte) (key []byte, err error) {
 		return nil, corrupt("a leaf has a bad element")
 	}
 	key, value := element[start:middle], element[middle:end]
+	if flags != bucketFlag {
+		f.values[[2]string{bucket, string(key)}] = value
+		return key, nil
+	}
+	f.buckets[string(key)] = true
 	switch {
-	case flags != bucketFlag:
 	case len(value) >= bucketHeaderBytes && uint64At(value, 0) != 0:
-		_, err = f.checkTree(uint64At(value, 0))
+		_, err = f.checkTree(uint64At(value, 0), string(key))
 	case len(value) >= bucketHeaderBytes+pageHeaderBytes:
-		_, err = f.checkNode(value[bucketHeaderBytes:])
+		_, err = f.checkNode(value[bucketHeaderBytes:], string(key))
 	default:
 		err = corrupt("bucket %q is cut short", key)
 	}

@@ -3,6 +3,7 @@ package quorum
 import (
 	"fmt"
 	"math"
+	"runtime/debug"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -125,11 +126,12 @@ func (r *replica) stabilise(change State) (err error) {
 }
 
 func (r *replica) run() (err error) {
-	// Raft panics at what it cannot reconcile with its log, such as a leader that
-	// knows of entries which this node once acknowledged and has lost.
+	// A panic may be a bug here or in another node, so it proves nothing about the stored data.
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = corrupt("the metadata contradicts that of the other nodes: wipe this node's data directory (%v)", cause)
+			r.node.options.Logger.Error("the Raft loop has panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("the metadata quorum met an internal error (%v): keep the data directory as it is, "+
+				"start the node again, and report this with its log", cause)
 		}
 	}()
 	var ticks <-chan time.Time

@@ -20,6 +20,8 @@ type Log struct {
 	Snapshot      []byte
 	SnapshotIndex uint64
 	Entries       []Entry
+	// MetaPageDamaged says that the file has a garbled meta page, which has cost nothing.
+	MetaPageDamaged bool
 }
 
 // Entry is a proposal, a change of members, or else the first entry of a term.
@@ -35,7 +37,14 @@ type Entry struct {
 // those of OpenBolt, and fs.ErrNotExist.
 func ReadBolt(path string, keys Keys) (*Log, error) {
 	store := &boltStore{path: path, keys: keys, readOnly: true}
-	err := checkBoltFile(path)
+	salvaged, err := store.checkFile()
+	if salvaged != nil {
+		log, err := salvaged.log()
+		if err == nil {
+			log.MetaPageDamaged = true
+		}
+		return log, err
+	}
 	if err == nil {
 		err = store.open()
 	}
