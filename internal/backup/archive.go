@@ -31,16 +31,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 
 	headerName      = "minnow-backup.json"
 	metadataName    = "metadata"
+	clockName       = "clock"
+	lossesName      = "losses"
 	partitionPrefix = "partitions/"
 	checksumName    = "checksum"
 	errorName       = "error"
@@ -49,6 +52,7 @@ const (
 
 	maxHeaderBytes   = 64 << 10
 	maxMetadataBytes = 1 << 30
+	maxSmallBytes    = 16 << 20
 	// trailerBytes is what follows the checksum: the rest of its block, and tar's two empty ones.
 	trailerBytes = 3*512 - checksumBytes
 	// checksumBytes counts the line end too.
@@ -91,6 +95,9 @@ type Archive struct {
 	SHA256 string `json:"sha256"`
 
 	sealedImage []byte
+	// clock and losses are empty in format 1.
+	clock  []byte
+	losses datadir.LossList
 }
 
 // Image decrypts and decodes the metadata.
@@ -182,6 +189,15 @@ func (a *Archive) readFront(entries *tar.Reader) error {
 	}
 	if a.sealedImage, ok = readEntry(entries, metadataName, maxMetadataBytes); !ok {
 		return damaged("its metadata is missing or cut short")
+	}
+	if a.Format == 1 {
+		return nil
+	}
+	if a.clock, ok = readEntry(entries, clockName, maxSmallBytes); !ok {
+		return damaged("its clock is missing or cut short")
+	}
+	if text, ok = readEntry(entries, lossesName, maxSmallBytes); !ok || json.Unmarshal(text, &a.losses) != nil {
+		return damaged("its list of losses is missing or malformed")
 	}
 	return nil
 }

@@ -138,7 +138,7 @@ func archiveOf(t *testing.T, header string, more ...tar.Header) []byte {
 func TestAnArchiveWithOtherContentsIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 	const full, checkpoint = `{"format":1,"kind":"full"}`, "partitions/000000000000000000000000000000ab-0/checkpoint"
 	for want, archive := range map[string][]byte{
-		"run a newer Minnow":   archiveOf(t, `{"format":2,"kind":[]}`),
+		"run a newer Minnow":   archiveOf(t, `{"format":3,"kind":[]}`),
 		"decompress it":        []byte("\x1f\x8b\x08\x00"),
 		"header is malformed":  archiveOf(t, `{"format":1,"kind":"half"}`),
 		`"partitions/../evil"`: archiveOf(t, full, tar.Header{Name: "partitions/../evil"}),

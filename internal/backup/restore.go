@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,14 +102,16 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) error {
 		return err
 	}
 	survey, listed := rebuild.NewSurvey(r.dir.Owner), make(memoryManifest)
+	newestMillis := int64(-1)
 	for _, key := range r.dir.Keys(stored) {
 		found, err := r.ready(ctx, key, listed)
 		if err != nil {
 			return err
 		}
 		survey.Add(key, found)
+		newestMillis = max(newestMillis, found.MaxTimestamp)
 	}
-	if err := r.dir.SetListed(listed); err != nil {
+	if err := cmp.Or(r.dir.SetListed(listed), r.pauseClock(time.UnixMilli(newestMillis)), r.restoreLosses()); err != nil {
 		return err
 	}
 	// An earlier restore of this archive has given out ids that no disk remembers. A new
@@ -127,6 +130,14 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) error {
 		return err
 	}
 	return r.dir.FinishRestore()
+}
+
+func (r *restorer) restoreLosses() error {
+	losses, err := r.dir.Losses()
+	if err != nil {
+		return err
+	}
+	return losses.Merge(r.Archive.losses)
 }
 
 // ready checks an extracted partition, gives it its indexes, and lists it.

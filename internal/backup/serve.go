@@ -34,7 +34,7 @@ func ofNode(n *node.Node, metadataOnly bool) (*Cut, error) {
 		return nil, err
 	}
 	cut := newCut(id, members, n.MetadataKeys(), image)
-	if cut.addRecords(captures); !isLone(id, members, image) {
+	if cut.addRecords(captures, n.ClockHistory(), n.Losses()); !isLone(id, members, image) {
 		cut.Release()
 		return nil, errors.New("another broker has just joined: try again")
 	}

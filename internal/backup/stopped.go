@@ -67,7 +67,8 @@ func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, 
 	if err != nil {
 		return err
 	}
-	cut.addRecords(captures)
+	clock, _ := vfs.ReadFile(files, dir.ClockPath()) // A restore can do without it, as a start can.
+	cut.addRecords(captures, clock, dir.Losses().List().Losses)
 	return cut.Write(ctx, to)
 }
 

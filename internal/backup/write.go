@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
@@ -29,6 +30,9 @@ type Cut struct {
 	image    *metadata.Image
 	keys     quorum.Keys
 	captures []*log.Capture
+	// clock and losses belong with the records.
+	clock  []byte
+	losses []datadir.Loss
 }
 
 func newCut(nodeID int32, members []quorum.Member, keys quorum.Keys, image *metadata.Image) *Cut {
@@ -53,7 +57,8 @@ func isLone(nodeID int32, members []quorum.Member, image *metadata.Image) bool {
 	return len(members) == 1 && len(brokers) == 1 && brokers[0].ID == nodeID
 }
 
-func (c *Cut) addRecords(captures []*log.Capture) {
+func (c *Cut) addRecords(captures []*log.Capture, clock []byte, losses []datadir.Loss) {
+	c.clock, c.losses = clock, losses
 	slices.SortFunc(captures, func(a, b *log.Capture) int {
 		one, other := a.Key(), b.Key()
 		return cmp.Or(bytes.Compare(one.TopicID[:], other.TopicID[:]), cmp.Compare(one.Partition, other.Partition))
@@ -141,7 +146,12 @@ func (c *Cut) writeContents(ctx context.Context, w *archiveWriter) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(w.put(headerName, append(header, '\n')), w.put(metadataName, c.keys.Seal(metadataPurpose, image))); err != nil {
+	losses, err := json.Marshal(datadir.LossList{Losses: c.losses})
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(w.put(headerName, append(header, '\n')), w.put(metadataName, c.keys.Seal(metadataPurpose, image)),
+		w.put(clockName, c.clock), w.put(lossesName, losses)); err != nil {
 		return err
 	}
 	for _, capture := range c.captures {

@@ -12,6 +12,9 @@ import (
 // MetadataKeys returns the keys that encrypt the node's metadata, and so its backups.
 func (n *Node) MetadataKeys() quorum.Keys { return n.storage.keys }
 
+// ClockHistory returns the data clock as it is saved, for a backup.
+func (n *Node) ClockHistory() []byte { return n.clock.History() }
+
 func adviseOnMetadata(err error) error {
 	if errors.Is(err, vfs.ErrCorrupt) {
 		return fmt.Errorf("%w: %s", err, datadir.MetadataAdvice)
