@@ -45,7 +45,7 @@ const (
 	LossMissingFiles = "missing_files"
 	// LossRecovery is records that may have been only on nodes that were given up.
 	LossRecovery = "metadata_recovery"
-	// LossUnlisted stands for losses whose details only the brokers' logs have.
+	// LossUnlisted stands for losses that cannot be listed one by one.
 	LossUnlisted = "unlisted"
 )
 
@@ -109,7 +109,7 @@ func openLosses(files vfs.FS, path string, nodeID int32) (*Losses, error) {
 		return nil, fmt.Errorf("reading %s: %w", path, err)
 	}
 	if payload, err := vfs.Unseal(data); err != nil || json.Unmarshal(payload, list) != nil {
-		damaged := l.stamp(unlistedLoss(lossesName + " was damaged, so earlier losses may be missing from this list"))
+		damaged := l.stamp(UnlistedLoss(lossesName + " was damaged, so earlier losses may be missing from this list"))
 		// The same id after each restart keeps other brokers from listing it many times.
 		damaged.ID = fmt.Sprintf("%04x%08x", uint16(nodeID), vfs.Checksum(data))
 		*list = LossList{Losses: []Loss{damaged}}
@@ -117,7 +117,8 @@ func openLosses(files vfs.FS, path string, nodeID int32) (*Losses, error) {
 	return l, nil
 }
 
-func unlistedLoss(detail string) Loss {
+// UnlistedLoss returns a loss that stands for others, which detail describes.
+func UnlistedLoss(detail string) Loss {
 	return Loss{Partition: -1, First: UnknownOffset, Last: UnknownOffset, Cause: LossUnlisted, Detail: detail}
 }
 
@@ -146,7 +147,7 @@ func (l *Losses) Record(losses ...Loss) error {
 		}
 		for _, loss := range losses {
 			if loss = withoutStamp(loss); !listed[loss] && len(list.Losses) >= maxLosses {
-				loss = unlistedLoss(fmt.Sprintf("more than %d ranges were lost, and only the brokers' logs have the rest", maxLosses))
+				loss = UnlistedLoss(fmt.Sprintf("more than %d ranges were lost, and only the brokers' logs have the rest", maxLosses))
 			}
 			if !listed[loss] {
 				listed[loss] = true

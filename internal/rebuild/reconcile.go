@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/metadata"
 )
 
@@ -30,7 +31,12 @@ type Findings struct {
 	PartitionsEmptied []string `json:"partitionsEmptied"`
 	// PartitionsBehind had all their in-sync replicas there, and may lack records.
 	PartitionsBehind []string `json:"partitionsBehind"`
-	NextProducerID   int64    `json:"nextProducerId"`
+	// TopicsHeld have a backup's configs, apart from those that delete records.
+	TopicsHeld     []HeldTopic `json:"topicsHeld"`
+	NextProducerID int64       `json:"nextProducerId"`
+
+	// losses has one for each partition that is emptied or behind.
+	losses []datadir.Loss
 }
 
 // held is a replica, and the node that has it.
@@ -50,6 +56,8 @@ type storedTopic struct {
 
 type reconciler struct {
 	base *metadata.Image
+	// configs replace those that base has for some topics.
+	configs map[ID]map[string]string
 	// surviving has the brokers with a survey, and brokers those and then the lost ones.
 	surviving, brokers []int32
 	coordinatorEpoch   int32
@@ -59,8 +67,13 @@ type reconciler struct {
 // Reconcile returns base as it must be for the surveyed disks. Brokers without a
 // survey count as lost.
 func Reconcile(base *metadata.Image, surveys []*Survey) (*metadata.Image, *Findings, error) {
-	r := &reconciler{base: base, findings: Findings{
+	return reconcile(base, surveys, nil)
+}
+
+func reconcile(base *metadata.Image, surveys []*Survey, configs map[ID]map[string]string) (*metadata.Image, *Findings, error) {
+	r := &reconciler{base: base, configs: configs, findings: Findings{
 		TopicsAdded: []string{}, TopicsGrown: []string{}, TopicsLeftOut: []ID{}, PartitionsEmptied: []string{}, PartitionsBehind: []string{},
+		TopicsHeld: []HeldTopic{},
 	}}
 	amendment := metadata.Amendment{Directories: make(map[int32][16]byte), NextProducerID: base.NextProducerID()}
 	for _, survey := range surveys {
@@ -165,6 +178,9 @@ func (r *reconciler) place(stored *storedTopic) *metadata.Topic {
 	} else if topic.Configs = known.Configs; copy(topic.Partitions, known.Partitions) < len(topic.Partitions) {
 		r.findings.TopicsGrown = append(r.findings.TopicsGrown, topic.Name)
 	}
+	if configs, isReplaced := r.configs[stored.id]; isReplaced {
+		topic.Configs = configs
+	}
 	for index, was := range topic.Partitions {
 		holders := stored.replicas[int32(index)]
 		p := r.withReplicas(was, index, holders, int(stored.replicationFactor))
@@ -185,12 +201,30 @@ func (r *reconciler) place(stored *storedTopic) *metadata.Topic {
 		name, complete := fmt.Sprintf("%s-%d", topic.Name, index), slices.Concat(was.ISR, was.Eligible())
 		if len(candidates) == 0 {
 			candidates, r.findings.PartitionsEmptied = p.Replicas, append(r.findings.PartitionsEmptied, name)
+			r.noteLoss(topic.Name, index, datadir.UnknownOffset, "all of the partition's replicas were lost")
 		} else if len(complete) > 0 && len(r.survivorsOf(complete)) == 0 {
 			r.findings.PartitionsBehind = append(r.findings.PartitionsBehind, name)
+			r.noteLoss(topic.Name, index, endOn(candidates[0], holders), "all of the partition's in-sync replicas were lost, and may have had more")
 		}
 		topic.Partitions[index] = p.Leaderless(candidates)
 	}
 	return topic
+}
+
+func (r *reconciler) noteLoss(topic string, index int, first int64, detail string) {
+	r.findings.losses = append(r.findings.losses, datadir.Loss{
+		Topic: topic, Partition: int32(index), First: first, Last: datadir.UnknownOffset, Cause: datadir.LossRecovery, Detail: detail,
+	})
+}
+
+// endOn returns the end offset of a node's replica, which is 0 if it has no files.
+func endOn(node int32, holders []held) int64 {
+	for _, holder := range holders {
+		if holder.node == node {
+			return holder.EndOffset
+		}
+	}
+	return 0
 }
 
 // cautiousConfigs stand in for configs that are lost. They delete nothing.

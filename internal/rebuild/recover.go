@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -25,9 +26,11 @@ type Backup struct {
 	Image func() (*metadata.Image, error)
 }
 
-// Options describe a recovery. All but Keys must be the same on every node.
+// Options describe a recovery. All but Keys and Settings must be the same on every node.
 type Options struct {
 	Keys quorum.Keys
+	// Settings are needed with a Backup, for the defaults of its topics.
+	Settings *config.Settings
 	// Surveys has one for each node that survives, this one included.
 	Surveys []*Survey
 	// Lost lists the brokers whose disks are gone.
@@ -55,6 +58,8 @@ type Plan struct {
 	dir   *datadir.Stopped
 	keys  quorum.Keys
 	state quorum.State
+	// losses are recorded before the metadata is replaced.
+	losses []datadir.Loss
 }
 
 // NewPlan checks a recovery and works out this node's part. It writes nothing.
@@ -71,6 +76,7 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 		return nil, err
 	}
 	if plan.Founder != own.NodeID {
+		plan.losses = options.lossesForOthers(plan.Founder, image)
 		return plan, nil
 	}
 	if options.Backup != nil {
@@ -87,9 +93,16 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 		}
 	}
 	plan.BackupUnrelated = options.Backup != nil && isUnrelated(image, options.Surveys)
-	if image, plan.Findings, err = Reconcile(image, options.Surveys); err != nil {
+	var configs map[ID]map[string]string
+	var held []HeldTopic
+	if options.Backup != nil {
+		configs, held = holdDeletion(image, options.Surveys, options.Settings)
+	}
+	if image, plan.Findings, err = reconcile(image, options.Surveys, configs); err != nil {
 		return nil, err
 	}
+	plan.Findings.TopicsHeld = append(plan.Findings.TopicsHeld, held...)
+	plan.losses = append(plan.Findings.losses, options.unknownLosses()...)
 	// With a later term, this node is the founder again if the recovery is repeated.
 	var term uint64
 	for _, survey := range options.Surveys {
@@ -97,6 +110,29 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 	}
 	plan.state, err = Found(dir.Owner, term+1, image)
 	return plan, err
+}
+
+// unknownLosses stands for what no finding can name: lost brokers may have had the only
+// good replica of any partition, if the metadata that would tell is gone too.
+func (o *Options) unknownLosses() []datadir.Loss {
+	if len(o.Lost) == 0 || o.Backup == nil && !o.SegmentsOnly {
+		return nil
+	}
+	return []datadir.Loss{datadir.UnlistedLoss(fmt.Sprintf("any partition may lack records that only the lost brokers %v had", o.Lost))}
+}
+
+// lossesForOthers returns what a node records that is not the founder. That is nothing,
+// unless the founder holds no records: it may then be only a controller, which no client asks.
+func (o *Options) lossesForOthers(founder int32, own *metadata.Image) []datadir.Loss {
+	if slices.ContainsFunc(o.Surveys, func(s *Survey) bool { return s.NodeID == founder && len(s.Replicas) > 0 }) {
+		return nil
+	}
+	if own != nil {
+		if _, findings, err := Reconcile(own, o.Surveys); err == nil {
+			return append(findings.losses, o.unknownLosses()...)
+		}
+	}
+	return o.unknownLosses()
 }
 
 // isUnrelated reports whether the disks have records, and nothing ties them to an image.
@@ -184,6 +220,13 @@ func (o *Options) founder() (int32, error) {
 func (p *Plan) Apply() error {
 	if err := p.keepOld(); err != nil {
 		return fmt.Errorf("keeping a copy of the old metadata: %w", err)
+	}
+	losses, err := p.dir.Losses()
+	if err == nil {
+		err = losses.Record(p.losses...)
+	}
+	if err != nil {
+		return err
 	}
 	return quorum.WriteBolt(p.dir.MetadataPath(), p.keys, p.state)
 }

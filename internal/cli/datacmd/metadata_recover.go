@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -130,7 +132,7 @@ func (r *recovery) run(ctx context.Context, dir *datadir.Stopped, surveys []stri
 }
 
 func (r *recovery) gather(ctx context.Context, dir *datadir.Stopped, surveys []string) error {
-	if r.options.Keys = r.node.keys; r.archive != "" {
+	if r.options.Keys, r.options.Settings = r.node.keys, r.node.settings; r.archive != "" {
 		archive, err := verifyArchive(ctx, r.node.process, r.archive)
 		if err != nil {
 			return err
@@ -159,9 +161,7 @@ func (r *recovery) gather(ctx context.Context, dir *datadir.Stopped, surveys []s
 // printCaveats names the losses that no finding can, since the metadata that would tell of them is gone.
 func printCaveats(w io.Writer, options rebuild.Options) {
 	if options.Backup != nil {
-		fmt.Fprintln(w, "Configs, users and ACLs go back to the backup's. A retention that has since been raised deletes records soon after the start.\n"+
-			"For an hour in which to raise it again, start every node with:\n"+
-			"  --set log.initial.task.delay.ms=3600000 --set log.retention.check.interval.ms=3600000")
+		fmt.Fprintln(w, "Configs, users and ACLs go back to the backup's.")
 	}
 	if len(options.Lost) > 0 && (options.Backup != nil || options.SegmentsOnly) {
 		fmt.Fprintln(w, "Nothing tells which replicas the lost brokers had at the end, so any partition may lack records that only they had.")
@@ -196,4 +196,24 @@ func printPlan(w io.Writer, plan *rebuild.Plan) {
 	list("Topic ids that stay on disk unserved, since they have no name or a later topic has it", leftOut)
 	list("Partitions that begin empty, since all their replicas are lost", findings.PartitionsEmptied)
 	list("Partitions that may lack records, since all their in-sync replicas are lost", findings.PartitionsBehind)
+	printHeld(w, findings.TopicsHeld)
+}
+
+// printHeld lists every topic, since each takes a decision.
+func printHeld(w io.Writer, topics []rebuild.HeldTopic) {
+	if len(topics) > 0 {
+		fmt.Fprintln(w, "These topics delete and compact nothing for now, since their configs may have changed after the backup.\n"+
+			"Where the backup's are still right, put them back once the cluster runs:")
+	}
+	for _, held := range topics {
+		command := "  minnow topic alter " + held.Topic
+		for _, key := range slices.Sorted(maps.Keys(held.BackupConfigs)) {
+			if value := held.BackupConfigs[key]; value == nil {
+				command += " --unset " + key
+			} else {
+				command += " --config " + key + "=" + datadir.Quote(*value)
+			}
+		}
+		fmt.Fprintln(w, cli.Safe(command))
+	}
 }

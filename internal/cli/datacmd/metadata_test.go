@@ -59,7 +59,7 @@ func TestAnOlderBackupAndTheSegmentsGiveAWorkingCluster(t *testing.T) {
 	s, all := newSite(t, 3), []int32{1, 2, 3}
 	s.start(all...)
 	s.awaitHealth(3)
-	s.createTopic("early", 1, 3, map[string]*string{"retention.ms": new("86400000")})
+	s.createTopic("early", 1, 3, map[string]*string{"retention.ms": new("86400000"), "segment.ms": new("86400000")})
 	s.createTopic("renewed", 1, 3, nil)
 	s.produce("early", 0, 2)
 	s.produce("renewed", 0, 3)
@@ -99,7 +99,7 @@ func TestAnOlderBackupAndTheSegmentsGiveAWorkingCluster(t *testing.T) {
 	s.awaitHealth(3)
 	image := s.nodes[3].Image()
 	early, later := image.Topic("early"), image.Topic("later")
-	if image.ClusterID() != clusterID || early.Configs["retention.ms"] != "86400000" || early.Partitions[0].LeaderEpoch <= leaderEpoch ||
+	if image.ClusterID() != clusterID || early.Configs["retention.ms"] != "-1" || early.Configs["segment.ms"] != "86400000" || early.Partitions[0].LeaderEpoch <= leaderEpoch ||
 		later.Configs["retention.ms"] != "-1" || len(later.Partitions) != 4 || len(later.Partitions[3].Replicas) != 2 {
 		t.Errorf("cluster %s has %+v and %+v", image.ClusterID(), early, later)
 	}
@@ -154,6 +154,9 @@ func TestAClusterComesBackFromALostMajority(t *testing.T) {
 	s.start(3)
 	s.start(1, 2)
 	s.awaitHealth(3)
+	if lost := s.operate(1, cli.ExitSuccess, "loss", "list"); strings.Count(lost, "all of the partition's replicas were lost") != 2 {
+		t.Errorf("the losses are\n%s", lost)
+	}
 	for index, p := range single.Partitions {
 		s.wantOffsets("single", int32(index), map[bool]string{true: "[0]", false: "[]"}[p.Replicas[0] == 3])
 	}
@@ -215,7 +218,7 @@ func TestARecoveryFromABackupNamesWhatItCannotKnow(t *testing.T) {
 	s.start(1)
 	s.stop(1)
 	s.minnow(cli.ExitSuccess, "backup", s.path("archive"), "--data-dir", s.dir(1))
-	const retention, lost = "A retention that has since been raised", "any partition may lack records"
+	const configs, lost = "go back to the backup's", "any partition may lack records"
 	for flags, want := range map[string][2]bool{
 		"--lost=2":                 {false, false},
 		"--segments-only":          {false, false},
@@ -227,7 +230,7 @@ func TestARecoveryFromABackupNamesWhatItCannotKnow(t *testing.T) {
 		for flag := range strings.FieldsSeq(flags) {
 			command = append(command, strings.Replace(flag, "FILE", s.path("archive"), 1))
 		}
-		if plan := s.minnow(cli.ExitSuccess, command...); want != [2]bool{strings.Contains(plan, retention), strings.Contains(plan, lost)} {
+		if plan := s.minnow(cli.ExitSuccess, command...); want != [2]bool{strings.Contains(plan, configs), strings.Contains(plan, lost)} {
 			t.Errorf("with %s the plan is %s", flags, plan)
 		}
 	}
