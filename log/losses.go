@@ -13,8 +13,12 @@ func (n *Inspection) Losses() []datadir.Loss {
 	if topic == "" {
 		topic = fmt.Sprintf("%x", key.TopicID)
 	}
+	cause := datadir.LossQuarantine
+	if n.IsMissing() {
+		cause = datadir.LossMissingFiles
+	}
 	for _, lost := range n.Lost {
-		losses = append(losses, datadir.Loss{Topic: topic, Partition: key.Partition, First: lost.First, Last: lost.Last, Cause: datadir.LossQuarantine})
+		losses = append(losses, datadir.Loss{Topic: topic, Partition: key.Partition, First: lost.First, Last: lost.Last, Cause: cause})
 	}
 	for _, aborted := range n.Aborted {
 		losses = append(losses, datadir.Loss{
@@ -24,3 +28,8 @@ func (n *Inspection) Losses() []datadir.Loss {
 	}
 	return losses
 }
+
+// IsMissing reports whether records are lost because the partition's directory is gone,
+// or has neither a checkpoint nor a segment. That is what a volume looks like while it
+// is not mounted, so only an operator may give them up.
+func (n *Inspection) IsMissing() bool { return len(n.Lost) > 0 && n.saved == nil && len(n.sizes) == 0 }

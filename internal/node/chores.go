@@ -42,6 +42,7 @@ func (n *Node) chores() []chore {
 	return []chore{
 		{config.LogFlushOffsetCheckpointIntervalMs.Duration, n.checkpoint},
 		{func(*config.Settings) time.Duration { return manifestInterval }, n.flushManifest},
+		{func(*config.Settings) time.Duration { return shareLossesInterval }, n.shareLosses},
 		{n.replicas.UntilScrub, n.replicas.ScrubIfDue},
 		{func(s *config.Settings) time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s) / 2 }, func(context.Context) { n.replicas.ShrinkISRs() }},
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/report"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -86,10 +85,6 @@ func (n *Node) acknowledgeLosses(ctx context.Context, desk *report.Desk, ids []s
 	// A broker that misses this learns of it the next time that it shares its losses.
 	desk.Gather(ctx, copyLossesName)
 	return nil
-}
-
-func (n *Node) lossSharing() chore {
-	return chore{func(*config.Settings) time.Duration { return shareLossesInterval }, n.shareLosses}
 }
 
 // shareLosses learns of acknowledgements, and has the brokers that lack one of this

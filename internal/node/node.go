@@ -97,7 +97,6 @@ func (n *Node) run(life context.Context, attached []func(context.Context, *Node)
 	if n.server != nil {
 		tasks.Go(startAcceptor(serving, n.network, n.server).wait)
 		n.startChores(serving, &tasks)
-		tasks.Go(func() { n.repeat(serving, n.lossSharing(), unlimitedRest) })
 		for _, work := range attached {
 			tasks.Go(func() { work(serving, n) })
 		}

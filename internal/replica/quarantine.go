@@ -73,6 +73,9 @@ func (s *Set) repairFiles(ctx context.Context, p *Partition) (repaired bool, err
 	if err != nil || !found.Damaged() {
 		return false, err
 	}
+	if found.IsMissing() {
+		return false, fmt.Errorf("%s is missing or empty: %s", log.Directory(s.Dir.PartitionsPath(), p.key()), datadir.MissingAdvice(s.Dir.Path()))
+	}
 	if err := s.recordLosses(found.Losses()); err != nil {
 		return false, err
 	}
