@@ -3,6 +3,7 @@ package clients
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -43,6 +44,10 @@ func TestTransactionsCommitAbortAndFence(t *testing.T) {
 			outcomes := client.driver.(transactor).transact(t, broker.Address, client.name+"-writer", group, script)
 			if !slices.Equal(outcomes, wantOutcomes) {
 				t.Fatalf("the transactions ended as %q, want %q", outcomes, wantOutcomes)
+			}
+
+			if log := broker.Stderr(); strings.Contains(log, "one that the client gave up") {
+				t.Errorf("the client's ordinary use of its connections was taken for a late request:\n%s", log)
 			}
 
 			broker.Restart()
