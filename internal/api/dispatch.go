@@ -46,6 +46,9 @@ type Client struct {
 	// WokeFetch is set by Begin when a waiting fetch has been given records. Its caller clears it.
 	WokeFetch bool
 
+	// hasAwaitedClose belongs to isLateAdminRequest.
+	hasAwaitedClose bool
+
 	// throttledUntil is set by a request that went over a quota.
 	throttledUntil atomic.Pointer[time.Time]
 

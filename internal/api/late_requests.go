@@ -25,7 +25,10 @@ const (
 	// maxSubjects is how many of the latest subjects are remembered at least, and twice that at most.
 	maxSubjects = 1 << 15
 	// closeWait is how long the end of an abandoned connection may take to follow its last request.
-	closeWait = time.Second
+	// Both were waiting in the client's kernel, so they mostly arrive together.
+	closeWait = 5 * time.Millisecond
+	// retryTime is how soon a client that was still using a connection asks again on a new one.
+	retryTime = 5 * time.Second
 )
 
 var errLateRequest = errors.New("its request may be one that the client gave up, since the client has gone on over another connection")
@@ -44,6 +47,11 @@ type speaker struct {
 	connection uint64
 	// coordinatorEpoch tells whether the client may have gone on with another broker since.
 	coordinatorEpoch int32
+	// refusedAt is when a request on an older connection was last refused.
+	refusedAt time.Time
+	// usesPool says that such a request was repeated at once. The client spreads its
+	// requests over several live connections, and none is closed for that again.
+	usesPool bool
 }
 
 // speakers holds a speaker for the hash of each recent subject.
@@ -53,29 +61,34 @@ type speakers struct {
 	recent, older map[uint64]speaker
 }
 
-// advance reports whether the call's connection is the subject's speaker or a newer one.
-// If so, or with force, that connection is the speaker from now on.
-func (s *speakers) advance(call *Call, about subject, coordinatorEpoch int32, force bool) (isCurrent bool) {
+// advance reports whether the call's connection is the subject's speaker or a newer one,
+// which is the speaker from now on.
+func (s *speakers) advance(call *Call, about subject, coordinatorEpoch int32) (isCurrent bool) {
 	type clientSubject struct {
 		principal, clientID string
 		subject
 	}
 	key := maphash.Comparable(s.seed, clientSubject{call.Principal, call.ClientID, about})
-	next := speaker{call.Connection, coordinatorEpoch}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	last, known := s.recent[key]
 	if !known {
 		last, known = s.older[key]
 	}
-	isCurrent = !known || next == last || next.connection > last.connection
-	if isCurrent || force {
-		if s.recent == nil || len(s.recent) >= maxSubjects {
-			s.older, s.recent = s.recent, make(map[uint64]speaker)
-		}
-		s.recent[key] = next
+	switch {
+	case !known || call.Connection > last.connection:
+		last.usesPool = last.usesPool || time.Since(last.refusedAt) < retryTime
+		last.connection, last.coordinatorEpoch, isCurrent = call.Connection, coordinatorEpoch, true
+	case call.Connection == last.connection:
+		isCurrent = coordinatorEpoch == last.coordinatorEpoch
+	default:
+		last.refusedAt = time.Now()
 	}
-	return isCurrent
+	if s.recent == nil || len(s.recent) >= maxSubjects {
+		s.older, s.recent = s.recent, make(map[uint64]speaker)
+	}
+	s.recent[key] = last
+	return isCurrent || last.usesPool
 }
 
 // isLate reports whether a request must not be carried out, because it may have been given up.
@@ -107,25 +120,30 @@ func (s *Server) isLateAtCoordinator(call *Call, stateTopic, key string, about s
 		return false
 	}
 	state := &topic.Partitions[coord.PartitionFor(key, len(topic.Partitions))]
-	return state.Leader == s.nodeID && !s.speakers.advance(call, about, state.LeaderEpoch, false)
+	return state.Leader == s.nodeID && !s.speakers.advance(call, about, state.LeaderEpoch)
 }
 
 // isLateWrite is for a Produce of the classic transaction protocol, whose producer
 // epoch does not say which transaction it belongs to.
 func (s *Server) isLateWrite(call *Call, write transactionalWrite) bool {
-	return !write.addsPartitions && !s.speakers.advance(call, subject{kmsg.Produce, "", write.producerID, write.producerEpoch}, 0, false)
+	return !write.addsPartitions && !s.speakers.advance(call, subject{kmsg.Produce, "", write.producerID, write.producerEpoch}, 0)
 }
 
-// isLateAdminRequest is more lenient, because two live admin clients often share a client
-// id, and some never ask again. It takes the request for late only if its connection ends.
+// isLateAdminRequest is more lenient, because admin clients use several connections, share
+// client ids, and may never ask again. It takes the request for late only if its connection
+// ends with it, and waits for that only once on each connection.
 func (s *Server) isLateAdminRequest(ctx context.Context, call *Call, request kmsg.Request) bool {
 	isCurrent := true
 	for _, name := range namesAtRisk(request) {
-		isCurrent = s.speakers.advance(call, subject{api: kmsg.Key(request.Key()), name: name}, 0, true) && isCurrent
+		isCurrent = s.speakers.advance(call, subject{api: kmsg.Key(request.Key()), name: name}, 0) && isCurrent
 	}
 	if isCurrent {
 		return false
 	}
+	if call.hasAwaitedClose {
+		return ctx.Err() != nil
+	}
+	call.hasAwaitedClose = true
 	select {
 	case <-ctx.Done():
 		return true

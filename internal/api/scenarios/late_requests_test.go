@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"net"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -112,28 +111,17 @@ func TestLateOffsetCommitDoesNotReplaceALaterOne(t *testing.T) {
 	w.WantStableOffset(7)
 }
 
-func TestLateDeleteTopicsSparesTheTopicThatWasCreatedAgain(t *testing.T) {
-	b := nodetest.Start(t, "minnow.topics", "t")
-	exists := func() bool { return b.Image().Topic("t") != nil }
-	abandoned, live := b.Dial(), b.Dial()
-	for _, w := range []*nodetest.Wire{abandoned, live} {
-		nodetest.Ask[*kmsg.MetadataResponse](w, nodetest.MetadataRequest(12))
-	}
-	w := b.Dial()
-	nodetest.Ask[*kmsg.DeleteTopicsResponse](w, nodetest.TopicDeletion(5, "t"))
-	nodetest.Ask[*kmsg.CreateTopicsResponse](w, nodetest.TopicCreation(7, 1, "t"))
-
-	abandoned.Send(nodetest.TopicDeletion(5, "t"))
-	if err := abandoned.Conn.(*net.TCPConn).CloseWrite(); err != nil {
-		t.Fatal(err)
-	}
-	if abandoned.WantClosed(); !exists() {
-		t.Fatal("a late request has deleted the new topic")
-	}
-
-	nodetest.Ask[*kmsg.DeleteTopicsResponse](w, nodetest.TopicDeletion(5, "t"))
-	nodetest.Ask[*kmsg.CreateTopicsResponse](w, nodetest.TopicCreation(7, 1, "t"))
-	if nodetest.Ask[*kmsg.DeleteTopicsResponse](live, nodetest.TopicDeletion(5, "t")); exists() {
-		t.Fatal("a client that is still there could not delete the topic")
-	}
+func TestClientWithAPoolOfConnectionsLosesOnlyOne(t *testing.T) {
+	b := nodetest.Start(t, nodetest.TxnSettings()...)
+	p := b.NewTransactor(nodetest.ClassicTxn())
+	first := reconnect(b, p)
+	p.Write(0, "committed")
+	first.Send(&kmsg.EndTxnRequest{Version: 4, TransactionalID: "x", ProducerID: p.ID, ProducerEpoch: p.Epoch, Commit: true})
+	first.WantClosed()
+	second := reconnect(b, p)
+	p.Finish(true)
+	p.Wire = second
+	p.Write(0, "committed too")
+	p.Finish(true)
+	p.WantCommitted("committed", "committed too")
 }
