@@ -87,6 +87,8 @@ func (f *fixture) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, 
 	}
 }
 
+func (*fixture) HasSession() bool { return true }
+
 func (*fixture) ReportDamage(context.Context, [16]byte, int32) error { return nil }
 
 func (*fixture) ReportLogs(context.Context, int64, []metadata.LogReport) error { return nil }

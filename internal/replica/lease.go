@@ -18,8 +18,7 @@ func (p *Partition) MayBeReplaced() bool {
 	p.mu.Lock()
 	hasFollowers := p.replication != nil
 	p.mu.Unlock()
-	controller, keepsSessions := p.topic.set.Controller.(interface{ HasSession() bool })
-	return hasFollowers && keepsSessions && !controller.HasSession()
+	return hasFollowers && !p.topic.set.Controller.HasSession()
 }
 
 // IsCutOff is MayBeReplaced, unless the in-sync followers still fetch in this leader

@@ -51,6 +51,8 @@ type Controller interface {
 	Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error)
 	ReportDamage(ctx context.Context, topicID [16]byte, partition int32) error
 	ReportLogs(ctx context.Context, brokerEpoch int64, reports []metadata.LogReport) error
+	// HasSession reports whether the controller has recently confirmed this broker.
+	HasSession() bool
 }
 
 // Options describe a Set.
