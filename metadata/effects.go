@@ -12,7 +12,7 @@ func (n *Node) perform(_ context.Context, effect any) any {
 			"topic", effect.topic, "partition", effect.partition, "leader", effect.leader)
 	case readOnlyElection:
 		n.logger.Warn("a partition is read-only, because its leader restarted after a crash and may lack acknowledged records: "+
-			"start one of the missing replicas, or else ask for an unclean election",
+			"start one of the missing replicas, or else run minnow cluster elect-unclean",
 			"topic", effect.topic, "partition", effect.partition, "leader", effect.leader, "missing", effect.missing)
 	case leaderReplaced:
 		n.logger.Warn("replaced a leader that lacks committed records by a follower that has them",

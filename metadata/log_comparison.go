@@ -178,7 +178,8 @@ func (r *revision) compareLogs(topic *Topic, index int32, timedOut bool) {
 		r.store(topic, index, r.electUnclean(topic, index, p, best))
 	case best != p.Leader && slices.Contains(complete, best):
 		r.effects = append(r.effects, readOnlyElection{topic.Name, index, best, missing})
-		r.store(topic, index, p.ledBy(best).withUnverified(p.Unverified()))
+		readOnly := p.ledBy(best).withUnverified(p.Unverified())
+		r.store(topic, index, readOnly.withEligible(readOnly.Eligible(), []int32{best}))
 	}
 }
 

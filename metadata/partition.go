@@ -32,8 +32,8 @@ func (p Partition) inTransit() transit {
 // committed, and may lead.
 func (p Partition) Eligible() []int32 { return p.inTransit().eligible }
 
-// LastKnownEligible holds the last leader of a partition that has none. It
-// leads again if every eligible replica turns out to have lost writes.
+// LastKnownEligible holds the last leader of a partition that takes no writes. Below
+// VerifiedReplicasLevel, it leads again if every eligible replica has lost writes.
 func (p Partition) LastKnownEligible() []int32 { return p.inTransit().lastKnown }
 
 // Adding returns those of the Replicas that a reassignment under way adds.

@@ -119,6 +119,7 @@ func (c *Client) checkPartitions(ctx context.Context, health *Health, topics []k
 		}
 	}
 	report(Unhealthy, "without a leader", offline)
+	report(Unhealthy, "read-only until a second replica returns, or until minnow cluster elect-unclean", c.readOnlyPartitions(ctx, lacking(topics)))
 	report(Unhealthy, "below min.insync.replicas", unwritable)
 	report(Degraded, "with a replica out of sync", behind)
 }

@@ -45,7 +45,12 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 	}
 	records := part.replica.Log()
 	part.fetched.Offsets = records.Offsets()
-	if err := checkDivergence(part, records); err != nil || part.diverged {
+	err = checkDivergence(part, records)
+	if (part.diverged || part.offset > part.fetched.End) && part.replica.IsReadOnly() {
+		// The reader may be right, and this log the one that has lost records.
+		part.diverged, err = false, &errcode.Error{Code: errcode.NotLeaderForPartition}
+	}
+	if err != nil || part.diverged {
 		return err
 	}
 	switch {

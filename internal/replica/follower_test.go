@@ -58,3 +58,17 @@ func TestFetchOffsetIsNeverPastWhatIsOnDisk(t *testing.T) {
 		}
 	})
 }
+
+func TestFollowerKeepsCommittedRecordsOfAnEpochThatItsLeaderCompactedAway(t *testing.T) {
+	withReplica(t, map[string]string{"cleanup.policy": "compact"}, func(f *fixture) {
+		f.decide(2, 5, 2, 3)
+		f.copy(0, 1, 1)
+		f.log.AdvanceHighWatermark(2)
+		fetched := kmsg.NewFetchResponseTopicPartition()
+		fetched.HighWatermark, fetched.DivergingEpoch.Epoch, fetched.DivergingEpoch.EndOffset = 9, 0, 7
+		f.must(f.follow(5, &fetched))
+		if end := f.log.Offsets().End; end != 2 || f.epochToCheck(end) != AnyEpoch {
+			t.Errorf("the log ends at %d, and the next fetch states epoch %d", end, f.epochToCheck(end))
+		}
+	})
+}

@@ -22,6 +22,13 @@ const (
 	maxReports = 10_000
 )
 
+// IsReadOnly reports whether the partition waits for an election, or has a leader that is not yet verified.
+func (p *Partition) IsReadOnly() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !p.state.TakesWrites()
+}
+
 // logReport returns what the controller needs to know of the log, if anything. The caller holds mu.
 func (p *Partition) logReport() (report metadata.LogReport, isNeeded bool) {
 	if p.role >= offline || p.state.TakesWrites() && p.objection == metadata.AwaitsElection {

@@ -93,7 +93,7 @@ func (p *Partition) refuseTruncation(offset, leaderHighWatermark int64) error {
 	if leaderHighWatermark > offset {
 		objection = metadata.LeaderHasDiverged
 		outcome = "the leader has committed others at their offsets, so this replica stays out of sync: " +
-			"save its directory, and then ask for an unclean election to give them up"
+			"save its directory, and then run minnow cluster elect-unclean to give them up"
 	}
 	p.mu.Lock()
 	isNews, leader := p.objection != objection, p.state.Leader

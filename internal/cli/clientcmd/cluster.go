@@ -17,7 +17,7 @@ import (
 // Cluster returns the commands for brokers and the quorum.
 func Cluster(p cli.Process) *cobra.Command {
 	return cli.Group("cluster", "show the brokers, even their load, drain and remove one",
-		clusterStatus(p), clusterRebalance(p), clusterDrain(p), clusterCancel(p), clusterPromote(p), clusterRemove(p))
+		clusterStatus(p), clusterRebalance(p), clusterDrain(p), clusterCancel(p), clusterPromote(p), clusterRemove(p), clusterElectUnclean(p))
 }
 
 func clusterStatus(p cli.Process) *cobra.Command {
