@@ -3,6 +3,8 @@ package log
 import (
 	"slices"
 	"sort"
+
+	"github.com/minnow/minnow/internal/datadir"
 )
 
 // noEpoch and noOffset are Kafka's values for an epoch and an offset that are unknown.
@@ -40,6 +42,16 @@ func (e *epochs) begin(epoch int32, offset int64) {
 // place returns the index of the epoch that holds offset, or -1.
 func (e epochs) place(offset int64) int {
 	return sort.Search(len(e), func(i int) bool { return e[i].offset > offset }) - 1
+}
+
+// lastBelow returns the last few epochs that begin below offset.
+func (e epochs) lastBelow(offset int64) (last [datadir.MaxMarkedEpochs]datadir.EpochStart, count int) {
+	below := e[:e.place(offset-1)+1]
+	below = below[max(len(below)-len(last), 0):]
+	for i, start := range below {
+		last[i] = datadir.EpochStart{Epoch: start.epoch, Offset: start.offset}
+	}
+	return last, len(below)
 }
 
 func (e *epochs) dropBefore(offset int64) {

@@ -97,6 +97,8 @@ type Inspection struct {
 	pieces []*piece
 	// promised is the offset up to which the log is known to have been synced.
 	promised int64
+	// mark is that of the last sync, or nil.
+	mark *datadir.SyncMark
 	// epochs has those of the checkpoint and of the batches after it.
 	epochs epochs
 }
@@ -176,7 +178,7 @@ func Inspect(ctx context.Context, options InspectOptions) (*Inspection, error) {
 		LastEpoch: noEpoch, MaxCoordinatorEpoch: noEpoch, MaxProducerID: -1, MaxTimestamp: noTimestamp,
 		log: &Log{fs: options.FS, root: options.Root, topic: options.Topic, key: options.Key}, sizes: make(map[segmentID]int64),
 	}}
-	n.log.turnEnded.L = &n.log.mu
+	n.log.turnEnded.L, n.mark = &n.log.mu, options.Bounds.Mark
 	err := n.readDirectory()
 	if n.Topic = n.log.topic; err == nil && !n.Foreign {
 		err = n.readSegments(ctx)
@@ -373,6 +375,11 @@ func (n *inspector) giveUp(p *piece, from, to boundary, header batch.Batch) {
 	h := &hole{from: from, to: to, epoch: max(n.LastEpoch, 0), inserted: make(map[int64]batch.Batch), header: header}
 	p.holes, p.end, n.End, n.trailing = append(p.holes, h), to.offset, to.offset, append(n.trailing, h)
 	n.transactions.cross(h, header)
+	if n.mark != nil {
+		if epoch, known := n.mark.EpochAt(min(to.offset, n.mark.End) - 1); known {
+			n.LastEpoch = max(n.LastEpoch, epoch)
+		}
+	}
 	lost := Range{max(from.offset, n.Start), to.offset - 1}
 	if count := len(n.Lost); count > 0 && n.Lost[count-1].Last+1 == lost.First {
 		n.Lost[count-1].Last = lost.Last

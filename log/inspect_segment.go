@@ -249,10 +249,10 @@ func (w *segmentWalk) leastEnd() int64 {
 	return end
 }
 
-// savedEpoch returns the leader epoch of an offset, if the checkpoint has it.
+// savedEpoch returns the leader epoch of an offset, if the checkpoint or the last sync's mark has it.
 func (n *Inspection) savedEpoch(offset int64) (epoch int32, known bool) {
 	if n.saved == nil || offset >= n.saved.end || n.saved.epochs.place(offset) < 0 {
-		return noEpoch, false
+		return n.mark.EpochAt(offset)
 	}
 	return n.saved.epochs[n.saved.epochs.place(offset)].epoch, true
 }

@@ -50,6 +50,7 @@ type Manifest interface {
 	Put(datadir.Key, datadir.Bounds)
 	Delete(datadir.Key)
 	Flush() error
+	MarkSynced(key datadir.Key, end int64, epochs [datadir.MaxMarkedEpochs]datadir.EpochStart, epochCount int)
 }
 
 // Options says which partition to open, and where.

@@ -86,12 +86,12 @@ func TestFileOperationsOfAppendSyncAndCheckpoint(t *testing.T) {
 		want   string
 	}{
 		{"first append", appendOne, "mkdir DIR, create partition, write partition, create .log, write .log"},
-		{"first sync", f.acknowledge, "sync .log, syncdir DIR, syncdir partitions, " + flush},
+		{"first sync", f.acknowledge, "sync .log, syncdir DIR, syncdir partitions, " + flush + ", create minnow.synced, write minnow.synced"},
 		{"append", appendOne, "write .log"},
-		{"sync", f.acknowledge, "sync .log"},
+		{"sync", f.acknowledge, "sync .log, write minnow.synced"},
 		{"idle sync", f.acknowledge, ""},
 		{"roll", appendOne, "create 2.log, write 2.log"},
-		{"sync after a roll", f.acknowledge, "sync 2.log, syncdir DIR, " + flush},
+		{"sync after a roll", f.acknowledge, "sync 2.log, syncdir DIR, " + flush + ", write minnow.synced"},
 		{"checkpoint", checkpoint, "create checkpoint.tmp, write checkpoint.tmp, sync checkpoint.tmp, rename checkpoint, syncdir DIR"},
 		{"idle checkpoint", checkpoint, ""},
 		{"new epoch", func() { f.BeginEpoch(9); checkpoint() }, ""},

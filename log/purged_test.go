@@ -24,7 +24,11 @@ func TestFollowerTakesOnThePurgedOffsetAsFarAsItHasCopiedGaps(t *testing.T) {
 }
 
 func TestGapsCountAsPurgedAfterACrash(t *testing.T) {
-	f := copyWithGap(t, 4)
+	f := newFixture(t, compactedConfig(1<<20))
+	f.SetSourcePurged(4)
+	f.must(f.follow(placed(sized(200, 1), 0, 0), placed(sized(200, 1), 10, 0)))
+	f.takeTurn(maintenanceTurn) // The crash comes before the checkpoint that follows this sync.
+	f.acknowledge()
 	f.cutPower()
 	equal(t, "the purged offset", f.Purged(), 10)
 }

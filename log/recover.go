@@ -236,6 +236,9 @@ func (r *recovery) next(c *cursor) (b batch.Batch, marker batch.Marker, err erro
 	if b.LeaderEpoch() < r.epochs.latest() {
 		return nil, marker, c.damage("the batch's leader epoch is out of order")
 	}
+	if written, known := r.bounds.Mark.EpochAt(b.LastOffset()); known && b.LeaderEpoch() != written {
+		return nil, marker, c.damage("the batch's leader epoch is not the one it was written with")
+	}
 	marker, err = c.marker(b)
 	return b, marker, err
 }

@@ -210,8 +210,8 @@ func (n *Inspection) fill(w io.Writer, h *hole) error {
 		})
 	}
 	for _, offset := range slices.Sorted(maps.Keys(h.inserted)) {
-		epoch, _ := n.savedEpoch(offset)
-		if n.saved != nil && offset >= n.saved.end {
+		epoch, known := n.savedEpoch(offset)
+		if !known && n.saved != nil && offset >= n.saved.end {
 			epoch = n.saved.epochs.latest()
 		}
 		b := h.inserted[offset]

@@ -94,11 +94,6 @@ func TestAFlippedBitCostsItsBatchAtMost(t *testing.T) {
 				f.flip(disk, f.segmentPath(victim/perSegment*perSegment), int(victim%perSegment)*size*8+bit)
 				found := f.repairAndOpen(disk)
 				inEpoch := bit/8 >= 12 && bit/8 < 16
-				if inEpoch && !clean {
-					// Past the checkpoint, a higher epoch at a segment's end may be a true one.
-					equal(t, "lost ranges", len(found.Lost), 0)
-					continue
-				}
 				want := []Range{{victim, victim}}
 				if bit/8 < 8 || inEpoch {
 					want = nil

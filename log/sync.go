@@ -1,6 +1,7 @@
 package log
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/minnow/minnow/internal/datadir"
@@ -9,11 +10,22 @@ import (
 // Sync makes everything appended so far durable, and returns the offset below
 // which that holds. It costs one fdatasync, or none if a concurrent call has
 // done the work. After a roll it also syncs the directory and the manifest, and
-// the first time the directory's parent. A failure is final.
+// the first time the directory's parent. After a follower has copied across a gap it
+// writes a checkpoint. A failure is final.
 func (l *Log) Sync() (synced int64, err error) {
 	l.takeTurn(syncTurn)
-	defer l.endTurn(syncTurn)
+	l.mu.Lock()
+	hasNewGap := l.gapUnsynced
+	l.mu.Unlock()
 	err = l.sync()
+	l.endTurn(syncTurn)
+	// Only the checkpoint stores the checksums of gaps. Whoever has the turn is writing one.
+	if err == nil && hasNewGap && l.tryTurn(maintenanceTurn) {
+		if err = l.checkpoint(); errors.Is(err, ErrNoSpace) {
+			err = nil
+		}
+		l.endTurn(maintenanceTurn)
+	}
 	return l.Offsets().Synced, err
 }
 
@@ -34,6 +46,7 @@ func (l *Log) sync() error {
 	dirty, err := l.pinUnsynced(space[:0])
 	bounds := datadir.Bounds{LogStart: l.offsets.Start, Synced: l.offsets.End}
 	names, listed := l.namesDirty, l.listed
+	lastEpochs, epochCount := l.epochs.lastBelow(bounds.Synced)
 	// Flushing after a roll means that no whole segment with acknowledged records
 	// can go missing unnoticed, and recovery believes only the gaps that the
 	// manifest covers.
@@ -58,6 +71,7 @@ func (l *Log) sync() error {
 	if err != nil {
 		return l.fail("sync the segments", err)
 	}
+	l.manifest.MarkSynced(l.key, bounds.Synced, lastEpochs, epochCount)
 
 	l.mu.Lock()
 	l.offsets.Synced, l.listed = bounds.Synced, true

@@ -184,3 +184,33 @@ func TestVerifyingALargeBatchTakesLittleMemory(t *testing.T) {
 }
 
 func discardExport(string, int64) (io.Writer, error) { return io.Discard, nil }
+
+func TestDamageJustBeforeAKillIsNoTornWrite(t *testing.T) {
+	for name, harm := range map[string]func([]byte) []byte{
+		"the records":      func(data []byte) []byte { data[550] ^= 1; return data },
+		"the leader epoch": func(data []byte) []byte { data[415] ^= 4; return data },
+		"the base offset":  func(data []byte) []byte { data[407] ^= 4; return data },
+		"the last batch":   func(data []byte) []byte { return data[:400] },
+	} {
+		f := newFixture(t, testConfig())
+		for range 3 {
+			f.fill(1)
+			f.acknowledge()
+		}
+		disk := f.disk.Kill()
+		f.edit(disk, f.segmentPath(0), harm)
+		equal(t, "damage to "+name, isDamage(successor(t, f).openOn(disk)), true)
+		f.repairAndOpen(disk.Kill())
+		equal(t, "the next offset", f.add(sized(200, testMillis)), 3)
+	}
+}
+
+func TestAMovedBatchIsFoundAfterAFollowerIsKilled(t *testing.T) {
+	f := newFixture(t, testConfig())
+	f.copyAt(1, 0, 40, 100)
+	f.acknowledge()
+	size, disk := len(f.all()[0]), f.disk.Kill()
+	f.flip(disk, f.segmentPath(0), (size+7)*8+1)
+	f.must(f.openOn(disk))
+	equal(t, "damage", isDamage(scrubAll(f)), true)
+}

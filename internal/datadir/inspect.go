@@ -104,7 +104,7 @@ func (d *Dir) survey() (contents, error) {
 			}
 			found.hasPartitions = slices.ContainsFunc(partitions, func(e vfs.Entry) bool { return !isHarmless(e.Name) })
 		case lockName, reserveName, identityName + vfs.TemporarySuffix, manifestName + vfs.TemporarySuffix:
-		case clockName, clockName + vfs.TemporarySuffix:
+		case clockName, clockName + vfs.TemporarySuffix, scrubName, scrubName + vfs.TemporarySuffix, syncMarksName:
 		case "meta.properties", "__cluster_metadata-0", "recovery-point-offset-checkpoint":
 			found.isKafkas = true
 		default:

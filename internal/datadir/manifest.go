@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -27,6 +28,8 @@ type Bounds struct {
 	LogStart int64
 	// Synced is a lower bound on the offset up to which the log is on disk.
 	Synced int64
+	// Mark is what the last run noted after its last sync of the log, or nil. Put ignores it.
+	Mark *SyncMark
 }
 
 // Manifest lists the partitions that have data, so that a missing or shortened
@@ -43,6 +46,7 @@ type Manifest struct {
 	// err is the first failure to write. What the file holds is unknown after it.
 	err     error
 	journal *journal
+	marks   *syncMarks
 }
 
 func openManifest(files vfs.FS, path string) (*Manifest, error) {
@@ -52,6 +56,13 @@ func openManifest(files vfs.FS, path string) (*Manifest, error) {
 	}
 	m := &Manifest{manifestState: state, changed: map[Key]struct{}{}, journal: journal}
 	m.flushEnded.L = &m.mu
+	var raised []Key
+	if m.marks, raised, err = readSyncMarks(files, filepath.Join(filepath.Dir(path), syncMarksName), m.entries); err != nil {
+		return nil, errors.Join(err, journal.close())
+	}
+	for _, key := range raised {
+		m.changed[key] = struct{}{}
+	}
 	return m, nil
 }
 
@@ -68,6 +79,10 @@ func (m *Manifest) Put(key Key, bounds Bounds) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old, listed := m.entries[key]
+	if bounds.Mark = old.Mark; bounds.Synced < old.Synced {
+		bounds.Mark = nil
+		m.marks.outdate(key)
+	}
 	if listed && old == bounds {
 		return
 	}
@@ -84,6 +99,9 @@ func (m *Manifest) Delete(key Key) {
 	defer m.mu.Unlock()
 	if _, listed := m.entries[key]; listed || m.highWatermarks[key] > 0 {
 		m.changed[key] = struct{}{}
+	}
+	if _, listed := m.entries[key]; listed {
+		m.marks.outdate(key)
 	}
 	delete(m.entries, key)
 	delete(m.highWatermarks, key)
@@ -142,7 +160,10 @@ func (m *Manifest) writeChanges() {
 	m.started++
 
 	m.mu.Unlock()
-	err := write(changes)
+	err := m.marks.eraseOutdated()
+	if err == nil {
+		err = write(changes)
+	}
 	m.mu.Lock()
 
 	if err != nil {
@@ -160,5 +181,5 @@ func (m *Manifest) close() error {
 	}
 	m.err = errors.New("the manifest is closed")
 	m.mu.Unlock()
-	return errors.Join(err, m.journal.close())
+	return errors.Join(err, m.journal.close(), m.marks.close())
 }

@@ -14,7 +14,7 @@ const (
 	// minChoreInterval keeps an interval of zero from spinning.
 	minChoreInterval = 10 * time.Millisecond
 	// manifestInterval is how far the manifest may lag behind the logs, and so how
-	// much of a log could go missing after a crash without being noticed.
+	// much of a log could go missing in a power cut without being noticed.
 	manifestInterval = 2 * time.Second
 	// spaceInterval is how soon a broker without producers notices what its disk holds.
 	spaceInterval = 15 * time.Second

@@ -107,9 +107,10 @@ func TestMendingFindsTheDamageOfItsSource(t *testing.T) {
 func TestMissingAndShortFilesAreMendedAtTheStart(t *testing.T) {
 	c, values := withRecords(t, []int32{1, 2, 3}, "internal.segment.bytes", "1024")
 	for i, harm := range []func(b *nodetest.Broker) error{
-		func(b *nodetest.Broker) error { return os.RemoveAll(filepath.Dir(segments(b)[0])) },
 		func(b *nodetest.Broker) error { return os.Remove(segments(b)[1]) },
 		func(b *nodetest.Broker) error { return os.Truncate(segments(b)[2], 600) },
+		// By now this is the last replica in the ISR.
+		func(b *nodetest.Broker) error { return os.RemoveAll(filepath.Dir(segments(b)[0])) },
 	} {
 		id := int32(i + 1)
 		c.Stop(id)
