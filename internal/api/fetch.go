@@ -154,6 +154,9 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 		}
 	}
 	if f.isFollower() && replica.IsMendRequest(&f.request) {
+		if err := w.Reserve(ctx, replica.MendResponseBytes); err != nil {
+			return err
+		}
 		return w.Write(f.call.correlationID, f.server.Replicas.ServeMend(&f.request))
 	}
 	round, err := f.server.sessions.begin(&f.request, f.isFollower(), time.Now(), f.positions)

@@ -116,7 +116,7 @@ func (m *mender) run(ctx context.Context) error {
 			err = errors.Join(err, copyErr)
 		}
 	}
-	if options.MayCut = errors.Is(err, errLeaderHasTheRest); err != nil && !options.MayCut {
+	if options.MayCut = errors.Is(err, errLeaderHasTheRest) && !m.wouldCutCommitted(); err != nil && !options.MayCut {
 		return err
 	}
 	patched, err := m.inspect(ctx, useCopy)
@@ -131,6 +131,14 @@ func (m *mender) run(ctx context.Context) error {
 	}
 	m.topic.set.Logger.Warn("mended a replica", "topic", m.topic.name, "partition", m.index, "logEnd", patched.End)
 	return nil
+}
+
+// wouldCutCommitted reports whether committed records follow the first hole. As in any
+// truncation, those go only after an unclean election.
+func (m *mender) wouldCutCommitted() bool {
+	set, first := m.topic.set, m.mending.holes[0]
+	return !first.IsAtEnd() && first.To < set.Dir.Manifest().HighWatermark(m.key()) &&
+		set.image.Load().FormatLevel() >= metadata.VerifiedReplicasLevel && m.found.LastEpoch >= m.assignment.UncleanEpoch()
 }
 
 // closeForGood waits for the fetches that are still being sent from the old files.

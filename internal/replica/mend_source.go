@@ -25,6 +25,8 @@ const (
 	MendTag = 10_010
 	// maxPartBytes bounds one answer, apart from a first batch that is larger.
 	maxPartBytes = 1 << 20
+	// MendResponseBytes is the memory that an answer takes, once as read and once as encoded.
+	MendResponseBytes = 2 * maxPartBytes
 	// partTimeout lets a part arrive over a slow link.
 	partTimeout = time.Minute
 )

@@ -224,3 +224,24 @@ func TestReplicaThatWasCompactedLessIsCopiedWhole(t *testing.T) {
 		t.Fatalf("the follower has the keys %q", keys)
 	}
 }
+
+func TestConsumerGetsTheBatchesBeforeDamageAndNoMore(t *testing.T) {
+	c, values := withRecords(t, []int32{1})
+	c.Stop(1)
+	flipRecord(c.Brokers[1], 4)
+	c.Brokers[1].Start()
+	w := c.AwaitState(1, 1)
+	w.AwaitValues(0, values[:4]...)
+	nodetest.WantCode(t, w.Fetch(nodetest.FetchRequest("t", 4))[0].ErrorCode, errcode.KafkaStorageError)
+}
+
+func TestMovedBatchOfTheLeaderIsNotCopiedToANewReplica(t *testing.T) {
+	c, values := withRecords(t, []int32{1, 2})
+	editSegmentWith(c.Brokers[1], "record 0", func(data []byte, _ int) []byte {
+		data[2*batch.Batch(data).Size()+7] ^= 1 // Base offset 2 becomes 3.
+		return data
+	})
+	c.Brokers[1].Server().Replicas.Checkpoint()
+	c.Brokers[1].Dial().Reassign(1, 2, 3)
+	awaitMended(c, values, 1, 2, 3)
+}

@@ -134,6 +134,9 @@ func (f *fetch) read(p *partition, wanted window.Extent) (reading, error) {
 		// Only a response's first batch may be larger than the member allows.
 		if err != nil || fetched.Next <= r.Last+1 || fetched.Records.Len() > int(room) && (before > 0 || f.delivering) {
 			fetched.Records.Release()
+			if before > 0 {
+				err = nil // The batches before damage are delivered, and the next fetch meets it.
+			}
 			return r, err
 		}
 		r.data, err = fetched.Records.AppendTo(r.data)
