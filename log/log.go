@@ -65,6 +65,8 @@ type Options struct {
 	OnDisk bool
 	Config *config.Topic
 	Shape  Shape
+	// LeaderEpoch, unless nil, is the partition's latest. No batch can have a later one.
+	LeaderEpoch *int32
 	// Between returns the milliseconds that passed from one wall time to another. Nil
 	// takes their difference.
 	Between func(fromMillis, toMillis int64) int64
@@ -164,7 +166,7 @@ func Open(options Options) (*Log, error) {
 		return l, nil
 	}
 	l.listed = listed
-	if err := l.recover(bounds); err != nil {
+	if err := l.recover(bounds, options.LeaderEpoch); err != nil {
 		return nil, errors.Join(fmt.Errorf("open partition %s: %w", l.name(), err), l.closeFiles())
 	}
 	return l, nil

@@ -20,6 +20,8 @@ type recovery struct {
 	// bounds is what the manifest promises: zero for an unlisted partition.
 	bounds  datadir.Bounds
 	entries []vfs.Entry
+	// leaderEpoch is that of Options.
+	leaderEpoch *int32
 	// sizes holds the size of each segment file.
 	sizes map[segmentID]int64
 	// rebuilding says that there is no checkpoint to begin from.
@@ -30,7 +32,7 @@ type recovery struct {
 	stop error
 }
 
-func (l *Log) recover(bounds datadir.Bounds) error {
+func (l *Log) recover(bounds datadir.Bounds, leaderEpoch *int32) error {
 	entries, err := l.fs.List(l.directory())
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && l.listed:
@@ -45,7 +47,7 @@ func (l *Log) recover(bounds datadir.Bounds) error {
 	// A process that was killed may have left names that are not yet durable.
 	l.hasDirectory, l.namesDirty = true, true
 
-	r := &recovery{Log: l, bounds: bounds, entries: entries, sizes: make(map[segmentID]int64)}
+	r := &recovery{Log: l, bounds: bounds, leaderEpoch: leaderEpoch, entries: entries, sizes: make(map[segmentID]int64)}
 	for _, entry := range entries {
 		if id, suffix, ok := parseFileName(entry.Name); ok && suffix == segmentSuffix {
 			r.sizes[id] = entry.SizeBytes
@@ -239,8 +241,22 @@ func (r *recovery) next(c *cursor) (b batch.Batch, marker batch.Marker, err erro
 	if written, known := r.bounds.Mark.EpochAt(b.LastOffset()); known && b.LeaderEpoch() != written {
 		return nil, marker, c.damage("the batch's leader epoch is not the one it was written with")
 	}
+	if b.LeaderEpoch() > r.epochs.latest() && b.BaseOffset() >= r.bounds.Synced && !r.mayBeginEpoch(c, b) {
+		return nil, marker, c.damage("the batch's leader epoch is too high")
+	}
 	marker, err = c.marker(b)
 	return b, marker, err
+}
+
+// mayBeginEpoch judges a batch with a new leader epoch that no sync has recorded. A
+// flipped bit there must not be believed: the log would refuse all later batches.
+func (r *recovery) mayBeginEpoch(c *cursor, b batch.Batch) bool {
+	if r.leaderEpoch != nil && b.LeaderEpoch() > *r.leaderEpoch {
+		return false
+	}
+	ahead := cursor{log: r.Log, segment: c.segment, at: c.after(b), limit: c.limit}
+	next, err := ahead.batch()
+	return err != nil || next.LeaderEpoch() >= b.LeaderEpoch() || next.LeaderEpoch() < r.epochs.latest()
 }
 
 // repair makes the files say what the log's memory says, durably. After a clean

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/protocol/batch"
 )
@@ -213,4 +214,21 @@ func TestAMovedBatchIsFoundAfterAFollowerIsKilled(t *testing.T) {
 	f.flip(disk, f.segmentPath(0), (size+7)*8+1)
 	f.must(f.openOn(disk))
 	equal(t, "damage", isDamage(scrubAll(f)), true)
+}
+
+func TestAFlippedEpochThatWasNeverSyncedIsNotBelieved(t *testing.T) {
+	for _, victim := range []int64{1, 2} {
+		f := newFixture(t, testConfig())
+		f.fill(3)
+		f.flip(f.disk, f.segmentPath(0), (int(victim)*200+15)*8+2)
+		// The next batch gives the first victim away, and the partition's own epoch the last.
+		options := Options{FS: f.disk.Kill(), Root: f.root, Topic: "orders", Key: testKey(), OnDisk: true, Config: f.topic}
+		dir, err := datadir.Open(options.FS, "data", datadir.Wish{NodeID: 1, MetadataInMemory: true})
+		f.must(err)
+		options.Manifest, options.LeaderEpoch = dir.Manifest(), new(int32(9-3*victim))
+		l, err := Open(options)
+		f.must(err)
+		equal(t, "the log end", l.Offsets().End, victim)
+		equal(t, "the last epoch", l.LastEpoch(), 0)
+	}
 }

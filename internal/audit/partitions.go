@@ -16,6 +16,9 @@ func (c *checker) checkPartitions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := c.dir.ReadSyncMarks(); err != nil {
+		return err
+	}
 	keys, listed := c.dir.Keys(stored), make(map[datadir.Key]datadir.Bounds)
 	for done, key := range keys {
 		if c.Progress != nil {

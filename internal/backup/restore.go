@@ -211,3 +211,7 @@ func (m memoryManifest) Flush() error                               { return nil
 func (a *Archive) ForRecovery(keys quorum.Keys) *rebuild.Backup {
 	return &rebuild.Backup{ClusterID: a.ClusterID, Controllers: a.Controllers, Image: func() (*metadata.Image, error) { return a.Image(keys) }}
 }
+
+// MarkSynced does nothing: a restore writes a manifest that promises all of each log.
+func (memoryManifest) MarkSynced(datadir.Key, int64, [datadir.MaxMarkedEpochs]datadir.EpochStart, int) {
+}

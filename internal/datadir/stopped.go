@@ -108,8 +108,7 @@ func (s *Stopped) readManifest() error {
 	if s.Listed, s.highWatermarks = state.entries, state.highWatermarks; !checksumHolds(data[:markBytes]) || !checksumHolds(data[markBytes:headerBytes]) {
 		s.ManifestFault = "one of its two marks fails its checksum"
 	}
-	_, _, err = readSyncMarks(s.dir.fs, s.dir.join(syncMarksName), s.Listed)
-	return err
+	return nil
 }
 
 // Files returns the file system that the directory is on.
@@ -151,14 +150,6 @@ func (s *Stopped) SetListed(listed map[Key]Bounds) error {
 		state.highWatermarks[key] = min(s.highWatermarks[key], bounds.Synced)
 	}
 	s.Listed, s.ManifestFault = listed, ""
-	// The marks belong to the old manifest, and may promise more than the new one.
-	if err := s.dir.fs.Remove(s.dir.join(syncMarksName)); err == nil {
-		if err := s.dir.fs.SyncDir(filepath.Dir(s.ManifestPath())); err != nil {
-			return err
-		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
 	return vfs.ReplaceFile(s.dir.fs, s.ManifestPath(), encodeManifest(state.all()))
 }
 

@@ -206,3 +206,9 @@ func (s *syncMarks) close() error {
 	s.file = nil
 	return file.Close()
 }
+
+// ReadSyncMarks raises Listed to what the last run synced after it last flushed the manifest.
+func (s *Stopped) ReadSyncMarks() error {
+	_, _, err := readSyncMarks(s.dir.fs, s.dir.join(syncMarksName), s.Listed)
+	return err
+}
