@@ -134,6 +134,10 @@ func Check(ctx context.Context, dir *datadir.Stopped, options Options) (*Report,
 	if err := c.checkPartitions(ctx); err != nil {
 		return nil, err
 	}
+	if owner := dir.Owner; owner != nil && len(c.steps) > 0 {
+		// A repair writes files of the present format, so the directory gets that number first.
+		c.steps = slices.Insert(c.steps, 0, func(context.Context) error { return dir.SetOwner(*owner) })
+	}
 	return c.Report, nil
 }
 
