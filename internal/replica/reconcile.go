@@ -149,6 +149,8 @@ func (p *Partition) open(onDisk bool) {
 		Config:   p.Config(),
 		Between:  set.Between,
 		Logger:   set.Logger,
+
+		LeaderEpoch: p.latestLeaderEpoch(),
 	})
 	if err == nil {
 		err = p.restoreHighWatermark()
@@ -157,6 +159,15 @@ func (p *Partition) open(onDisk bool) {
 		p.become(offline)
 		set.noteOffline(p, err)
 	}
+}
+
+// latestLeaderEpoch goes by the image, since a replica has no state before Serve.
+func (p *Partition) latestLeaderEpoch() *int32 {
+	description := p.topic.set.image.Load().TopicByID(p.topic.id)
+	if description == nil || int(p.index) >= len(description.Partitions) {
+		return nil
+	}
+	return new(description.Partitions[p.index].LeaderEpoch)
 }
 
 // assign gives a replica its state, and with a new term its fetcher or coordinator.
