@@ -218,8 +218,10 @@ func TestNodeOfAnotherClusterIsRefused(t *testing.T) {
 
 		// Even the right id does not help data that began as a cluster of its own.
 		stranger.settings = []string{"minnow.cluster.id=" + ours}
+		c.kill(1, 2) // It would join them if they dialled it.
 		c.start(3)
 		c.kill(3)
+		c.start(1, 2)
 		stranger.settings = []string{threeVoters}
 		refuses("founded separately")
 		c.create(c.members[1], "unharmed", 1, 1)

@@ -74,8 +74,10 @@ func (n *Node) sendHeartbeats() {
 		ctx, cancel := context.WithTimeout(n.ctx, interval)
 		sent := time.Now()
 		// ask waits until the Image is as new as the answer, so HasSession sees any fencing before it.
-		if _, err := ask[done](ctx, n, heartbeat{incarnation: self, knowsFenced: listed.Fenced}); err == nil {
-			n.lastConfirmed.Store(&sent)
+		if !n.HasSteppedAside() {
+			if _, err := ask[done](ctx, n, heartbeat{incarnation: self, knowsFenced: listed.Fenced}); err == nil {
+				n.lastConfirmed.Store(&sent)
+			}
 		}
 		<-ctx.Done()
 		cancel()

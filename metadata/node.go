@@ -44,6 +44,8 @@ type Options struct {
 	// Store is closed with the node, or if Start fails.
 	Store  quorum.Store
 	Logger *slog.Logger
+	// IsDiskStalled may be nil. While it returns true, the node leaves its duties to others.
+	IsDiskStalled func() bool
 	// OnCommit gets each image committed after Start, on one goroutine and in
 	// order, before Image returns it and before the requests that caused it are
 	// answered. The next commit waits for it, so it must not wait for the controller.
@@ -101,6 +103,7 @@ func (n *Node) quorumOptions() quorum.Options {
 		Self:  quorum.Member{RaftID: n.options.RaftID, NodeID: settings.NodeID(), DirectoryID: n.options.DirectoryID, Address: n.options.Address},
 		Store: n.options.Store, Listener: n.options.Listener, Dial: n.options.Dial, Application: n.ledger, Logger: n.logger,
 		ElectionTimeout: config.ControllerQuorumElectionTimeoutMs.Duration(settings),
+		OldPeersWait:    n.oldPeersWait(), ClusterID: config.ClusterID.Get(settings), IsDiskStalled: n.options.IsDiskStalled,
 	}
 	if options.Dial == nil {
 		options.Dial = new(net.Dialer).DialContext

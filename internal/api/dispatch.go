@@ -225,6 +225,9 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 		}
 		e.listingBytes = cost.listingBytes(contents)
 		e.handle = func(ctx context.Context, call *Call, request kmsg.Request) kmsg.Response {
+			if refusal := s.resignedResponse(request); refusal != nil {
+				return refusal
+			}
 			if call.isLate = s.isLate(ctx, call, request); call.isLate {
 				return nil
 			}

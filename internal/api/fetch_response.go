@@ -104,6 +104,9 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 		if part.forwarded != "" {
 			replica.SetForwardedTags(&result.UnknownTags, part.forwarded)
 		}
+		if purged := part.replica.Log().Purged(); fetched.Records.Len() > 0 && (purged > 0 || part.replica.Config().Compact) {
+			result.UnknownTags.Set(replica.PurgedTag, binary.BigEndian.AppendUint64(nil, uint64(purged)))
+		}
 		if part.replica.Config().Compact {
 			result.UnknownTags.Set(replica.ReplicatedToAllTag, binary.BigEndian.AppendUint64(nil, uint64(part.replica.ReplicatedToAll())))
 		}

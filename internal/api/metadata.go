@@ -62,7 +62,7 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 	// Any broker takes admin requests, so each names itself as the controller.
 	response.ClusterID, response.ControllerID = new(image.ClusterID()), s.nodeID
 	for _, broker := range image.Brokers() {
-		if at, ok := call.liveAddressOf(broker); ok {
+		if at, ok := s.servingAddressOf(call, broker); ok {
 			response.Brokers = append(response.Brokers,
 				kmsg.MetadataResponseBroker{NodeID: at.nodeID, Host: at.host, Port: at.port, Rack: at.rack})
 		}
@@ -182,7 +182,7 @@ func (s *Server) partitionMetadata(call *Call, image *metadata.Image, topic *met
 	}
 	leaderIsLive := false
 	for _, replica := range state.Replicas {
-		_, isLive := call.liveAddressOf(image.Broker(replica))
+		_, isLive := s.servingAddressOf(call, image.Broker(replica))
 		if !isLive || (replica == s.nodeID && s.Replicas.IsOffline(topic.ID, index)) {
 			partition.OfflineReplicas = append(partition.OfflineReplicas, replica)
 		} else if replica == state.Leader {

@@ -9,6 +9,7 @@ const (
 	ControllerQuorumElectionTimeoutMs   Int32 = "controller.quorum.election.timeout.ms"
 	BrokerHeartbeatIntervalMs           Int32 = "broker.heartbeat.interval.ms"
 	BrokerSessionTimeoutMs              Int32 = "broker.session.timeout.ms"
+	DiskTimeoutMs                       Int32 = "minnow.disk.timeout.ms"
 	ControlledShutdownEnable            Bool  = "controlled.shutdown.enable"
 	AutoLeaderRebalanceEnable           Bool  = "auto.leader.rebalance.enable"
 	LeaderImbalanceCheckIntervalSeconds Int64 = "leader.imbalance.check.interval.seconds"
@@ -45,6 +46,8 @@ func clusterKeys() []key {
 			honoured("How often a broker tells the controller that it is alive. Kafka's default is 2000."),
 		intKey(BrokerSessionTimeoutMs, "3000").atLeast(1).
 			honoured("How long a broker may stay silent before its partitions get other leaders. Kafka's default is 9000."),
+		intKey(DiskTimeoutMs, "8000").atLeast(100).
+			honoured("How long the disk may leave a file operation unanswered before the node reports it and lets other brokers take over."),
 		boolKey(ControlledShutdownEnable, "true").
 			honoured("Whether a broker hands its partitions to others before it shuts down."),
 		boolKey(AutoLeaderRebalanceEnable, "true").

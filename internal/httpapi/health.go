@@ -1,8 +1,8 @@
 package httpapi
 
 import (
+	"errors"
 	"net/http"
-	"slices"
 
 	"github.com/minnow/minnow/internal/node"
 )
@@ -14,7 +14,7 @@ type liveness struct {
 }
 
 // answerProbe answers /healthz and /readyz. They are open to all, so they tell
-// nothing but the verdict.
+// nothing but the verdict and its kind of cause.
 func answerProbe(w http.ResponseWriter, r *http.Request, served *service) {
 	switch {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
@@ -23,21 +23,22 @@ func answerProbe(w http.ResponseWriter, r *http.Request, served *service) {
 		WriteJSON(w, http.StatusOK, liveness{"ok"})
 	case served == nil:
 		WriteError(w, errStarting)
-	case !slices.ContainsFunc(served.Nodes(), isReady):
-		WriteError(w, Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the broker is stopped, shutting down, fenced, or without a controller"))
 	default:
-		WriteJSON(w, http.StatusOK, liveness{"ok"})
+		answerReadiness(w, served.Nodes())
 	}
 }
 
-func isReady(n *node.Node) bool {
-	if n.Server() == nil {
-		return true
+// answerReadiness passes if any node of the process is ready.
+func answerReadiness(w http.ResponseWriter, nodes []*node.Node) {
+	err := errors.New("the broker is stopped")
+	for _, n := range nodes {
+		n.TouchDisk()
+		if err = n.Ready(); err == nil {
+			WriteJSON(w, http.StatusOK, liveness{"ok"})
+			return
+		}
 	}
-	// A broker that is cut off cannot learn that it has been fenced.
-	if quorum, _ := n.Metadata().Quorum(); quorum.Leader == 0 {
-		return false
-	}
-	self := n.Image().Broker(n.Settings().NodeID())
-	return self != nil && !self.Fenced && !self.ShuttingDown
+	WriteError(w, Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "%v", err))
 }
+
+func isReady(n *node.Node) bool { return n.Ready() == nil }

@@ -27,6 +27,7 @@ const memoryPerConnection = 128 << 10
 // acceptor takes clients from a broker's listeners and serves them.
 type acceptor struct {
 	server     *api.Server
+	nextStall  func() context.Context
 	buffers    protocol.Buffers
 	complaints *lograte.Logger
 	tasks      sync.WaitGroup
@@ -36,7 +37,7 @@ type acceptor struct {
 // startAcceptor serves clients until ctx ends and the listeners are closed.
 func startAcceptor(ctx context.Context, sockets *network, server *api.Server) *acceptor {
 	all := sockets.clients
-	a := &acceptor{server: server, complaints: lograte.New(server.Logger)}
+	a := &acceptor{server: server, nextStall: sockets.nextStall, complaints: lograte.New(server.Logger)}
 	maxOpen := min(shareDescriptors(vfs.DescriptorLimit()).connections, int32(server.Settings().MemoryShare(memoryPerConnection)))
 	a.admission = newAdmission(server.Settings, all, maxOpen, a.complaints)
 	for _, l := range all {
@@ -76,6 +77,12 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 		return
 	}
 	defer a.admission.dismiss(l.Name, host)
+	// A request that waits for a stalled disk would keep its client from looking for another broker.
+	defer context.AfterFunc(a.nextStall(), func() {
+		if a.server.Metadata.HasSteppedAside() {
+			_ = socket.Close()
+		}
+	})()
 	listen.TuneLoopback(socket)
 	seen := a.server.Recorder.Connect(observe.State{
 		ID: id, Client: observe.Client{Host: host}, Address: socket.RemoteAddr().String(), LocalAddress: socket.LocalAddr().String(), Listener: l.Name,

@@ -147,7 +147,7 @@ func (c *connection) interrupt(written <-chan struct{}) {
 }
 
 func (c *connection) read(ctx context.Context) error {
-	frames := protocol.NewReader(c, c.buffers, c.client.Memory, c.server.FrameLimit)
+	frames := protocol.NewReader(c, c.buffers, c.client.Memory, c.server.AdmitFrame)
 	frames.TrimProduces(c.server.ProduceBytes())
 	defer frames.Release()
 	for mustWait := false; ; {

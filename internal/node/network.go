@@ -34,6 +34,8 @@ type network struct {
 	dial, dialBroker, dialController peer.Dial
 	// guests carries the connections that this process makes to its own broker.
 	guests chan net.Conn
+	// nextStall returns a context that ends when the disk next stalls. It is set once the disk is open.
+	nextStall func() context.Context
 }
 
 // openNetwork binds every listener that the node needs, or none.

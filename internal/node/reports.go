@@ -91,9 +91,12 @@ func (n *Node) newDesk() *report.Desk {
 		return broker.Collect(ctx), nil
 	})
 	desk.AddForCluster(report.FindingsName, func(ctx context.Context) (any, error) {
+		stalls := make(chan []report.Stall, 1)
+		go func() { stalls <- n.gatherStalls(ctx) }()
 		evidence := desk.Gather(ctx, doctor.EvidenceName)
-		return doctor.Diagnose(n.Image(), time.Now(), evidence), nil
+		return doctor.WithStalls(doctor.Diagnose(n.Image(), time.Now(), evidence), <-stalls, time.Now()), nil
 	})
+	n.addStallReports(desk)
 	return desk
 }
 

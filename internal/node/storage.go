@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/space"
+	"github.com/minnow/minnow/internal/stall"
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -19,6 +21,7 @@ type storage struct {
 	files *vfs.Cache
 	dir   *datadir.Dir
 	guard *space.Guard
+	watch *stall.Watch
 	store quorum.Store
 	keys  quorum.Keys
 	// temporary is a directory to remove on close, or empty.
@@ -36,18 +39,18 @@ type Disk struct {
 }
 
 // openDisk opens the storage on a disk, or with nil on the operating system's.
-func openDisk(disk *Disk, settings *config.Settings) (*storage, error) {
+func openDisk(disk *Disk, settings *config.Settings, logger *slog.Logger) (*storage, error) {
 	if disk != nil {
-		return openStorage(disk.Files, cmp.Or(disk.Path, settings.DataDir()), disk.Metadata, settings)
+		return openStorage(disk.Files, cmp.Or(disk.Path, settings.DataDir()), disk.Metadata, settings, logger)
 	}
 	if !config.Ephemeral.Get(settings) {
-		return openStorage(vfs.OS(), settings.DataDir(), nil, settings)
+		return openStorage(vfs.OS(), settings.DataDir(), nil, settings, logger)
 	}
 	path, err := os.MkdirTemp("", "minnow-")
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a temporary data directory: %w", err)
 	}
-	opened, err := openStorage(vfs.WithoutSync(vfs.OS()), path, quorum.NewMemory(), settings)
+	opened, err := openStorage(vfs.WithoutSync(vfs.OS()), path, quorum.NewMemory(), settings, logger)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(path))
 	}
@@ -57,16 +60,23 @@ func openDisk(disk *Disk, settings *config.Settings) (*storage, error) {
 
 // openStorage opens the data directory at path. Metadata goes to store or, if
 // that is nil, to a file in the directory.
-func openStorage(files vfs.FS, path string, store quorum.Store, settings *config.Settings) (*storage, error) {
+func openStorage(files vfs.FS, path string, store quorum.Store, settings *config.Settings, logger *slog.Logger) (_ *storage, err error) {
 	var keys quorum.Keys
 	if keyFile := config.EncryptionKeyFile.Get(settings); keyFile != "" {
-		var err error
 		if keys, err = quorum.ReadKeys(keyFile); err != nil {
 			return nil, err
 		}
 	}
+	watch := stall.NewWatch(stall.Options{
+		Files: files, DataPath: path, PartitionsPath: datadir.PartitionsPath(path), Timeout: config.DiskTimeoutMs.Duration(settings), Logger: logger,
+	})
+	defer func() {
+		if err != nil {
+			watch.Close()
+		}
+	}()
 	guard := space.NewGuard(space.Options{
-		FS: files, Path: path, ReservePath: datadir.ReservePath(path), HoldsRecords: log.IsSegment,
+		FS: watch.Files(), Path: path, ReservePath: datadir.ReservePath(path), HoldsRecords: log.IsSegment,
 		BudgetBytes: config.DiskBudget.Get(settings), SegmentBytes: settings.Topic(nil).SegmentBytes,
 	})
 	cache := vfs.NewCache(guard.Files(), int(shareDescriptors(vfs.DescriptorLimit()).files))
@@ -82,10 +92,11 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 		}
 		store = guardStore(store, guard, dir.MetadataPath())
 	}
-	return &storage{files: cache, dir: dir, guard: guard, store: store, keys: keys}, nil
+	return &storage{files: cache, dir: dir, guard: guard, watch: watch, store: watchedStore{store, watch}, keys: keys}, nil
 }
 
 func (s *storage) close() error {
+	s.watch.Close()
 	err := s.dir.Close()
 	if s.temporary != "" {
 		err = errors.Join(err, os.RemoveAll(s.temporary))

@@ -44,6 +44,8 @@ type Node struct {
 	peers    *peer.Pool
 	replicas *replica.Set
 	server   *api.Server
+	// hasCaughtUp is set once every replica has been in sync, until the broker is fenced.
+	hasCaughtUp atomic.Bool
 	// failed takes the first error that the node cannot go on after.
 	failed chan error
 	// closers undo the start-up, last to first.
@@ -91,10 +93,11 @@ func assemble(ctx context.Context, options Options, sockets *network, logger *sl
 
 func (n *Node) joinQuorum(ctx context.Context, disk *Disk) (err error) {
 	settings := n.settings.Load()
-	if n.storage, err = openDisk(disk, settings); err != nil {
+	if n.storage, err = openDisk(disk, settings, n.logger); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.storage.close)
+	n.network.nextStall = n.storage.watch.NextStall
 	if err := n.storage.guard.Begin(n.logger); err != nil {
 		return errors.Join(fmt.Errorf("measuring the data directory: %w", err), n.storage.store.Close())
 	}
@@ -102,7 +105,7 @@ func (n *Node) joinQuorum(ctx context.Context, disk *Disk) (err error) {
 	// The metadata node closes the store, even if it fails to start.
 	options := metadata.Options{
 		Settings: settings, RaftID: n.storage.dir.RaftID(), Store: timedStore{n.storage.store, &n.recorder.MetadataSyncs}, Logger: n.logger, OnCommit: n.onCommit,
-		DirectoryID: n.storage.dir.DirectoryID(), Dial: n.network.dialController,
+		DirectoryID: n.storage.dir.DirectoryID(), Dial: n.network.dialController, IsDiskStalled: n.storage.watch.IsStalled,
 	}
 	if l := n.network.controller; l != nil {
 		options.Listener, options.Address = l.socket, l.advertised()
@@ -187,6 +190,7 @@ func (n *Node) onCommit(image *metadata.Image, change metadata.Change) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	previous := n.latest.Swap(image)
+	n.noteFencing(image)
 	n.timeline.Note(previous, image, change)
 	if n.following {
 		n.follow(image, change)

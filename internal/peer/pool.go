@@ -13,6 +13,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -100,7 +101,7 @@ func (p *Pool) Update(image *metadata.Image) {
 				continue
 			}
 			added := &link{
-				nodeID: broker.ID, epoch: broker.Epoch, address: net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port))),
+				nodeID: broker.ID, epoch: broker.Epoch, address: addressOf(endpoint),
 				calls: make(chan struct{}, maxCalls), idle: make(chan idleConn, maxIdle),
 			}
 			added.ctx, added.cancel = context.WithCancel(context.Background())
@@ -135,6 +136,10 @@ func (p *Pool) Connect(ctx context.Context, nodeID int32) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	return p.connect(ctx, to, clusterID)
+}
+
+func (p *Pool) connect(ctx context.Context, to *link, clusterID string) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	defer context.AfterFunc(to.ctx, cancel)()
@@ -188,6 +193,27 @@ func (p *Pool) Do(ctx context.Context, nodeID int32, request kmsg.Request) (kmsg
 		conn.Close()
 	}
 	return response, nil
+}
+
+// DoOnce is Do on a connection of its own, for a broker that may be fenced.
+func (p *Pool) DoOnce(ctx context.Context, broker *metadata.Broker, request kmsg.Request) (kmsg.Response, error) {
+	position := slices.IndexFunc(broker.Endpoints, func(e metadata.Endpoint) bool { return e.Listener == p.listener })
+	if position < 0 {
+		return nil, fmt.Errorf("broker %d has no listener %s", broker.ID, p.listener)
+	}
+	p.mu.Lock()
+	clusterID := p.clusterID
+	p.mu.Unlock()
+	conn, err := p.connect(ctx, &link{nodeID: broker.ID, address: addressOf(broker.Endpoints[position]), ctx: ctx}, clusterID)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.RoundTrip(ctx, request)
+}
+
+func addressOf(endpoint metadata.Endpoint) string {
+	return net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port)))
 }
 
 func (l *link) takeIdle() *Conn {

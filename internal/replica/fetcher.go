@@ -205,7 +205,7 @@ func (l *fetchLoop) fetch(ctx context.Context, targets []*target, wait time.Dura
 	if fetched.ErrorCode != errcode.None {
 		return &errcode.Error{Code: fetched.ErrorCode}
 	}
-	l.applyResponse(fetched, settings)
+	l.applyResponse(ctx, fetched, settings)
 	l.session.answered(fetched.SessionID)
 	return nil
 }
@@ -242,7 +242,7 @@ func makeDurable(targets []*target) {
 	})
 }
 
-func (l *fetchLoop) applyResponse(response *kmsg.FetchResponse, settings *config.Settings) {
+func (l *fetchLoop) applyResponse(ctx context.Context, response *kmsg.FetchResponse, settings *config.Settings) {
 	if len(response.Topics) == 0 {
 		l.conn.Release() // An idle follower keeps no buffer.
 	}
@@ -257,7 +257,7 @@ func (l *fetchLoop) applyResponse(response *kmsg.FetchResponse, settings *config
 			if p.Config().FollowerThrottled.Contains(p.index, l.set.NodeID) {
 				l.set.followerQuota.spend(len(fetched.RecordBatches))
 			}
-			err := l.apply(request, fetched)
+			err := l.apply(ctx, request, fetched)
 			if err == nil {
 				t.backoff = backoff{}
 				continue
@@ -271,12 +271,12 @@ func (l *fetchLoop) applyResponse(response *kmsg.FetchResponse, settings *config
 }
 
 // apply gives a partition the leader's answer to what was asked for it.
-func (f *fetcher) apply(request *asked, fetched *kmsg.FetchResponseTopicPartition) error {
+func (f *fetcher) apply(ctx context.Context, request *asked, fetched *kmsg.FetchResponseTopicPartition) error {
 	f.applying.Lock()
 	defer f.applying.Unlock()
 	p, epoch := request.target.partition, request.leaderEpoch
 	current, offsets := f.currentTarget(p.key()), p.log.Offsets()
-	if current == nil || current.partition != p || offsets.End != request.end || p.log.LastEpoch() != request.lastEpoch {
+	if current == nil || current.partition != p || offsets.End != request.end || p.epochToCheck(offsets.End) != request.lastEpoch {
 		return nil // The answer is for a log that has changed, or is no longer copied from here.
 	}
 	if current.epoch != epoch && len(fetched.RecordBatches) > 0 {
@@ -284,5 +284,5 @@ func (f *fetcher) apply(request *asked, fetched *kmsg.FetchResponseTopicPartitio
 		// this log, and the next fetch checks them as it does any others.
 		epoch, fetched.HighWatermark = current.epoch, min(fetched.HighWatermark, offsets.HighWatermark)
 	}
-	return p.follow(epoch, fetched)
+	return p.followOrRestart(ctx, epoch, request.leaderEpoch, fetched)
 }

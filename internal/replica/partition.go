@@ -72,7 +72,8 @@ type Partition struct {
 
 	// term is held while a fetcher changes the log, which may wait for the disk,
 	// and while the leader epoch changes. It is taken before mu.
-	term turn.Lock
+	term    turn.Lock
+	copying copyState
 
 	mu    sync.Mutex
 	role  role

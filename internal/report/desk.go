@@ -162,10 +162,28 @@ func (e entry) build(ctx context.Context) ([]byte, error) {
 	defer cancel()
 	select {
 	case e.building <- struct{}{}:
-		defer func() { <-e.building }()
 	case <-ctx.Done():
 		return nil, errors.New("too many are asking for this report: try again")
 	}
+	// A source may wait for a lock that is held across a hung file operation. It then keeps
+	// its place in building, so such goroutines do not pile up.
+	var document []byte
+	built := make(chan error, 1)
+	go func() {
+		var err error
+		document, err = e.encode(ctx)
+		<-e.building
+		built <- err
+	}()
+	select {
+	case err := <-built:
+		return document, err
+	case <-ctx.Done():
+		return nil, errors.New("the broker could not make the report in time")
+	}
+}
+
+func (e entry) encode(ctx context.Context) ([]byte, error) {
 	value, err := e.source(ctx)
 	if err != nil {
 		return nil, err

@@ -23,6 +23,8 @@ type election struct {
 	ticksLeft, ticksToWait int
 	// silentTicks counts from the leader's last message.
 	silentTicks int
+	// ticksSinceOffer counts from the election, or from when a leader with a stalled disk last offered its place.
+	ticksSinceOffer int
 }
 
 // hurry has the live voters campaign in turn, so that they do not split the vote.
@@ -62,6 +64,7 @@ func (r *replica) tick() {
 		}
 	}
 	r.dropAbsentLearner()
+	r.handOverIfStalled()
 }
 
 func (r *replica) forgetLeader() {

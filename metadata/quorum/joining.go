@@ -121,7 +121,7 @@ func (n *Node) seekPlace(status Status, hasMetLeader bool) error {
 		if err := found.checkUnique(n); err != nil {
 			return err
 		}
-		if others, canFound := found.founders(n); canFound && len(status.Members) == 0 {
+		if others, canFound := found.founders(n); canFound && len(status.Members) == 0 && !status.isExpected {
 			n.step(func(r *replica) error { return r.foundAndCampaign(others) })
 			return nil
 		}
@@ -157,10 +157,10 @@ type finding struct {
 // survey stops early at the first node that knows a leader.
 func (n *Node) survey(ctx context.Context) findings {
 	var found findings
-	for _, seed := range n.options.Seeds {
+	status, _ := n.Watch()
+	for _, seed := range slices.Concat(n.options.Seeds, status.callers) {
 		found = append(found, finding{Seed: seed})
 	}
-	status, _ := n.Watch()
 	for _, member := range status.Members {
 		isSeed := slices.ContainsFunc(found, func(f finding) bool { return f.Address == member.Address })
 		if !isSeed && member.Address != "" && member.RaftID != n.options.Self.RaftID {
@@ -190,7 +190,8 @@ func (found findings) checkBelonging(n *Node) error {
 	for _, f := range found {
 		if errors.Is(f.err, transport.ErrForeign) {
 			strangers, refusal = strangers+1, fmt.Errorf("cannot work with the node at %s, because %w; "+
-				"correct the settings, or give this node an empty data directory", f.Address, f.err)
+				"correct the settings, or move aside the data directory of the node that has the wrong one, and start it with an empty data directory: "+
+				"if the other node was wiped and has founded a new cluster, this one has the records", f.Address, f.err)
 		} else if f.hello.GetQuorumId() != 0 && f.hello.GetSender().GetRaftId() != n.options.Self.RaftID {
 			return nil
 		}
@@ -200,6 +201,8 @@ func (found findings) checkBelonging(n *Node) error {
 	if n.options.Founder {
 		named++
 	}
+	// The settings of a cluster that has grown may name only its first node.
+	named = max(named, len(roster{members: status.Members}.voters()))
 	if len(status.Members) <= 1 || 2*strangers > named {
 		return refusal
 	}

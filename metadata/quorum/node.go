@@ -67,12 +67,18 @@ type Options struct {
 	Listener net.Listener
 	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	// Seeds are the other nodes that the settings name. Without any, an empty
-	// node founds a quorum by itself.
+	// node founds a quorum by itself, unless one dials it within OldPeersWait.
 	Seeds []Seed
 	// Founder says that this node is listed along with the Seeds that are founders.
 	Founder bool
 	// WantsVote makes a node that joins a voter once it has caught up.
-	WantsVote       bool
+	WantsVote bool
+	// OldPeersWait is how long a node without Seeds listens for other members before it goes on alone.
+	OldPeersWait time.Duration
+	// ClusterID is the one that the settings ask for, if any.
+	ClusterID string
+	// IsDiskStalled may be nil. While it returns true, the node avoids leading.
+	IsDiskStalled   func() bool
 	ElectionTimeout time.Duration
 	Application     Application
 	Logger          *slog.Logger
@@ -119,7 +125,7 @@ func Open(options Options) (*Node, error) {
 	n.board.open(n.ctx)
 	n.transport = transport.New(transport.Config{
 		Listener: options.Listener, Dial: options.Dial, Logger: options.Logger,
-		Hello: n.hello, Receive: n.receive, Serve: n.serve, Changed: n.contactChanged,
+		Hello: n.hello, Receive: n.receiveUnlessOutgrown, Dialled: n.noteCaller, Serve: n.serve, Changed: n.contactChanged,
 	})
 	if err := n.load(); err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -143,6 +149,9 @@ func (n *Node) load() (err error) {
 func (n *Node) Start(ctx context.Context) error {
 	n.replica.publish()
 	n.transport.Listen()
+	if err := n.awaitOldPeers(ctx); err != nil {
+		return err
+	}
 	// Such a node needs nobody's vote, and would go on as a cluster of its own.
 	if len(n.replica.roster.members) == 1 && len(n.options.Seeds) > 0 {
 		if err := n.survey(ctx).checkBelonging(n); err != nil {

@@ -75,7 +75,7 @@ func restoreReplica(n *Node, state State) (r *replica, stored work, err error) {
 	}
 	stored, r.next = r.next, work{}
 	stored.installed = state.Snapshot
-	if state.Snapshot == nil && len(n.options.Seeds) == 0 {
+	if state.Snapshot == nil && len(n.options.Seeds) == 0 && n.options.OldPeersWait == 0 {
 		err = r.found(nil)
 	}
 	return r, stored, err
@@ -236,8 +236,7 @@ func (r *replica) commit(entries []*raftpb.Entry) error {
 // route sends heartbeats now, and holds other messages for the save. A heartbeat
 // claims no more than what its receiver has acknowledged, and its answer nothing.
 func (r *replica) route(messages []*raftpb.Message) {
-	since := r.node.savingSince.Load()
-	isStuck := since != nil && time.Since(*since) > stuckElections*r.node.options.ElectionTimeout
+	isStuck := r.node.isSaveStuck()
 	for _, message := range messages {
 		kind := message.GetType()
 		if kind == raftpb.MsgSnap {

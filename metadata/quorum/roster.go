@@ -23,6 +23,9 @@ type Member struct {
 	candidate bool
 }
 
+// IsCandidate reports whether the member becomes a voter once it has caught up.
+func (m Member) IsCandidate() bool { return m.candidate }
+
 func (m Member) encode() *wire.Member {
 	return &wire.Member{
 		RaftId: m.RaftID, NodeId: m.NodeID, DirectoryId: m.DirectoryID[:], Address: m.Address, Voter: m.Voter, Candidate: m.candidate,

@@ -27,6 +27,9 @@ type Status struct {
 
 	quorumID    uint64
 	appliedTerm uint64
+	// isExpected says that a cluster has dialled this node while it was empty, and callers where its members are.
+	isExpected bool
+	callers    []Seed
 	// reign ends when the term or the leader changes.
 	reign context.Context
 }

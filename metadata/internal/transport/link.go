@@ -96,7 +96,10 @@ func (t *Transport) dial(ctx context.Context, p *peer, addresses []string, prefe
 			t.attach(theirs, conn)
 			return true
 		}
-		if errors.Is(err, ErrForeign) || errors.Is(err, errProtocol) {
+		if errors.Is(err, ErrForeign) {
+			t.complaints.Warn("cannot work with a peer: if it was wiped it has founded a cluster of its own, "+
+				"and rejoins when it is started with an empty data directory", "address", address, "error", err)
+		} else if errors.Is(err, errProtocol) {
 			t.complaints.Warn("cannot work with a peer", "address", address, "error", err)
 		}
 		dead = dead || position == 0 && provesDeath(err)

@@ -44,6 +44,8 @@ type Config struct {
 	Receive func(from uint64, payload []byte) error
 	// Serve returns the answer to a call, which is not empty.
 	Serve func(ctx context.Context, from uint64, payload []byte) []byte
+	// Dialled, if set, gets the hello of each node that dials this one, even if it is then refused.
+	Dialled func(*wire.Hello)
 	// Changed says that the Contact with a peer has changed.
 	Changed func(peer uint64)
 }
@@ -196,6 +198,9 @@ func (t *Transport) admit(conn net.Conn) {
 	ctx, cancel := context.WithTimeout(t.ctx, connectTimeout)
 	theirs, err := t.shakeHands(ctx, conn, 0, false)
 	cancel()
+	if theirs != nil && t.config.Dialled != nil {
+		t.config.Dialled(theirs)
+	}
 	if err == nil && theirs.GetWanted() == t.config.Hello().GetSender().GetRaftId() {
 		<-t.attach(theirs, conn)
 		return

@@ -29,6 +29,7 @@ const checks = Object.entries({
   refused_records: 'No producer has its records refused',
   offline_partitions: 'Each partition has a leader',
   lost_records: 'No loss of records waits to be acknowledged',
+  stalled_disk: 'Each disk answers',
   silent_broker: 'Each broker answers',
   uplink_down: 'No uplink fails to reach its upstream',
   uplink_stopped: 'No partition has stopped being forwarded',
