@@ -131,6 +131,9 @@ func Check(ctx context.Context, dir *datadir.Stopped, options Options) (*Report,
 	if err := c.checkDispensable(); err != nil {
 		return nil, err
 	}
+	if err := c.checkVolume(); err != nil {
+		return nil, err
+	}
 	if err := c.checkPartitions(ctx); err != nil {
 		return nil, err
 	}
@@ -170,6 +173,16 @@ func (c *checker) checkMetadata() ([]quorum.Member, error) {
 		return stored.Members, nil
 	}
 	return nil, nil
+}
+
+func (c *checker) checkVolume() error {
+	err := c.dir.CheckVolume()
+	if !errors.Is(err, datadir.ErrVolumeMissing) {
+		return err
+	}
+	c.add(c.dir.PartitionsPath(), Rebuild, "it is missing or empty, so %v: mount that, and repair only if it is gone for good", datadir.ErrVolumeMissing)
+	c.steps = append(c.steps, func(context.Context) error { return c.dir.AcceptVolume() })
+	return nil
 }
 
 func (c *checker) checkDispensable() error {

@@ -134,7 +134,7 @@ func TestUnwritableDirectoryIsRefusedAndLeftUnlocked(t *testing.T) {
 
 func TestStartsSyncLittle(t *testing.T) {
 	files := memfs.New()
-	for _, want := range []int{4, 1} {
+	for _, want := range []int{5, 1} {
 		syncs := countSyncs(files)
 		check(t, open(t, files).Close())
 		if *syncs != want {

@@ -43,6 +43,7 @@ func (n *Node) chores() []chore {
 		{config.LogFlushOffsetCheckpointIntervalMs.Duration, n.checkpoint},
 		{func(*config.Settings) time.Duration { return manifestInterval }, n.flushManifest},
 		{func(*config.Settings) time.Duration { return shareLossesInterval }, n.shareLosses},
+		{func(*config.Settings) time.Duration { return spaceInterval }, n.checkVolume},
 		{n.replicas.UntilScrub, n.replicas.ScrubIfDue},
 		{func(s *config.Settings) time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s) / 2 }, func(context.Context) { n.replicas.ShrinkISRs() }},
 	}
@@ -80,6 +81,14 @@ func (n *Node) compact(ctx context.Context) {
 func (n *Node) flushManifest(context.Context) {
 	if err := n.storage.dir.Manifest().Flush(); err != nil {
 		n.fail(fmt.Errorf("writing the manifest: %w", err))
+	}
+}
+
+// checkVolume stops a broker whose partitions have gone away. It serves them again at
+// the first start that finds them.
+func (n *Node) checkVolume(context.Context) {
+	if err := n.storage.dir.CheckVolume(); err != nil {
+		n.fail(err)
 	}
 }
 

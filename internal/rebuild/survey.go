@@ -180,6 +180,9 @@ func glance(dir *datadir.Stopped, keys quorum.Keys) (*Survey, *metadata.Image, e
 	if dir.Owner == nil || dir.Listed == nil {
 		return nil, nil, fmt.Errorf("data directory %s has a damaged identity or manifest: first %s", dir.Path(), datadir.Advice(dir.Path()))
 	}
+	if err := dir.CheckVolume(); err != nil {
+		return nil, nil, err
+	}
 	survey := NewSurvey(dir.Owner)
 	stored, err := quorum.ReadBolt(dir.MetadataPath(), keys)
 	var image *metadata.Image

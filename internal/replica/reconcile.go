@@ -139,7 +139,7 @@ func (p *Partition) open(onDisk bool) {
 	var err error
 	p.opened = time.Now()
 	p.log, err = log.Open(log.Options{
-		FS:       set.FS,
+		FS:       set.Dir.OnVolume(set.FS),
 		Root:     set.Dir.PartitionsPath(),
 		Topic:    p.topic.name,
 		Key:      p.key(),

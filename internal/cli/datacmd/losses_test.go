@@ -46,3 +46,23 @@ func TestWhatARepairGivesUpShowsUntilItIsAcknowledged(t *testing.T) {
 	s.operate(1, cli.ExitSuccess, "health")
 	s.wantText(s.operate(1, cli.ExitSuccess, "loss", "acknowledge", "--all"), "Nothing to acknowledge.")
 }
+
+func TestARepairIsTheWayOnWhenTheVolumeIsGoneForGood(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1, "minnow.profile", "edge", "minnow.topics", "orders")
+	s.start(1)
+	s.produce("orders", 0, 5)
+	s.stop(1)
+	s.must(os.RemoveAll(filepath.Join(s.dir(1), "partitions")))
+	s.wantText(s.minnow(cli.ExitFailure, "check", "--data-dir", s.dir(1)), "may not be mounted", "0 to 4")
+	s.wantText(s.minnow(cli.ExitFailure, "metadata", "recover", "--yes", "--data-dir", s.dir(1)), "may not be mounted")
+	s.minnow(cli.ExitUsage, "check", "--repair", "--data-dir", s.dir(1))
+	if s.tryStart(1) == nil {
+		t.Fatal("the broker started before anybody agreed to the loss")
+	}
+	s.minnow(cli.ExitSuccess, "check", "--repair", "--yes", "--data-dir", s.dir(1))
+	s.start(1)
+	s.produce("orders", 0, 1)
+	s.wantOffsets("orders", 0, "[5]")
+	s.wantText(s.operate(1, cli.ExitFailure, "health"), "orders-0, offsets 0 to 4 (missing_files)")
+}
