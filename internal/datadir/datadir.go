@@ -11,7 +11,7 @@
 //	minnow.forwarded  how far the uplink has taken each partition
 //	minnow.losses     the lost records that no operator has acknowledged
 //	metadata.db       the Raft log, which package metadata owns
-//	partitions/       a directory for each partition, which package log owns
+//	partitions/       a directory for each partition, which package log owns, and minnow.volume
 //
 // Open changes nothing in a directory that it refuses. The first three files
 // and partitions/ are durable before Open first returns, so metadata or a
@@ -73,7 +73,7 @@ func Open(files vfs.FS, path string, want Wish) (*Dir, error) {
 		return nil, err
 	}
 	existing := d.nearestExistingAncestor()
-	if err := files.MkdirAll(d.path); err != nil {
+	if err := d.makeDirectory(d.path); err != nil {
 		return nil, d.unusable(err)
 	}
 	lock, err := files.Lock(d.join(lockName))
@@ -149,7 +149,7 @@ func (d *Dir) load(want Wish, existingAncestor string) error {
 // create lays out a new directory. The identity comes last, and its sync of the
 // directory covers the other names.
 func (d *Dir) create(existingAncestor string) error {
-	if err := d.fs.MkdirAll(d.PartitionsPath()); err != nil {
+	if err := d.markVolume(); err != nil {
 		return err
 	}
 	if err := vfs.WriteFile(d.fs, d.join(manifestName), encodeManifest(nil)); err != nil {
@@ -175,7 +175,7 @@ func (d *Dir) resume(found contents) error {
 	if err := errors.Join(probe.Close(), d.fs.Remove(scratch)); err != nil {
 		return err
 	}
-	if err := d.fs.MkdirAll(d.PartitionsPath()); err != nil {
+	if err := d.markVolume(); err != nil {
 		return err
 	}
 	if d.identity.Format < formatVersion {
@@ -206,5 +206,8 @@ func (d *Dir) nearestExistingAncestor() string {
 }
 
 func (d *Dir) unusable(cause error) error {
+	if errors.Is(cause, ErrVolumeMissing) {
+		return cause
+	}
 	return fmt.Errorf("data directory %s cannot be used (%w): make it a writable directory or pass another --data-dir", d.path, cause)
 }

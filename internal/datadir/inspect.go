@@ -17,6 +17,7 @@ type contents struct {
 	hasManifest   bool
 	hasMetadata   bool
 	hasPartitions bool
+	hasVolumeMark bool
 	// manifestInUse says that the manifest has listed a partition.
 	manifestInUse bool
 	unsynced      bool
@@ -65,7 +66,7 @@ func (d *Dir) inspect(want Wish) (contents, error) {
 	case (found.hasPartitions || found.manifestInUse) && !found.hasMetadata && !want.MetadataInMemory:
 		return found, d.missing(metadataName)
 	}
-	return found, nil
+	return found, d.checkVolume(found, found.identity.Format)
 }
 
 func (d *Dir) missing(name string) error {
@@ -102,7 +103,8 @@ func (d *Dir) survey() (contents, error) {
 			if err != nil {
 				return found, err
 			}
-			found.hasPartitions = slices.ContainsFunc(partitions, func(e vfs.Entry) bool { return !isHarmless(e.Name) })
+			found.hasVolumeMark = slices.ContainsFunc(partitions, func(e vfs.Entry) bool { return e.Name == volumeMarkName })
+			found.hasPartitions = slices.ContainsFunc(partitions, func(e vfs.Entry) bool { return e.Name != volumeMarkName && !isHarmless(e.Name) })
 		case lockName, reserveName, identityName + vfs.TemporarySuffix, manifestName + vfs.TemporarySuffix:
 		case clockName, clockName + vfs.TemporarySuffix, scrubName, scrubName + vfs.TemporarySuffix, syncMarksName:
 		case "meta.properties", "__cluster_metadata-0", "recovery-point-offset-checkpoint":
