@@ -16,8 +16,8 @@ const maxSweptPerStep = 10_000
 // expire asks a machine to delete the offsets and groups that are past retention.
 type expire struct{}
 
-// topicsChanged says that topics have come, gone or grown.
-type topicsChanged struct{ deleted []string }
+// topicsChanged says that topics have come, gone or grown. names has the first two kinds.
+type topicsChanged struct{ names, deleted []string }
 
 // sweep visits groups in the background, one batch of tombstones at a time. It
 // always deletes the offsets of deleted topics, and on request what has expired.
@@ -46,10 +46,12 @@ func (s *Service) IsExpiring(ctx context.Context) bool {
 // TopicsChanged reports that topics were created, deleted or given more partitions,
 // so that assignments follow. The offsets of the deleted ones go with them; the
 // call must come before their names can be used again.
-func (s *Service) TopicsChanged(deleted []string) { s.shards.TellAll(topicsChanged{deleted}) }
+func (s *Service) TopicsChanged(created, deleted []string) {
+	s.shards.TellAll(topicsChanged{deleted: deleted, names: slices.Concat(created, deleted)})
+}
 
 func (m *machine) topicsChanged(s *step.Step, change topicsChanged) {
-	m.consumer.TopicsChanged(s)
+	m.consumer.TopicsChanged(s, change.names)
 	m.share.TopicsChanged()
 	for _, name := range change.deleted {
 		if users := m.offsets.byTopic[name]; users != nil {

@@ -262,7 +262,7 @@ func (s *simulation) actAsBroker(group string) {
 		s.ask("admin", deleteGroups{group, "simple"})
 	case "recreate-topic":
 		s.topics.delete("payments")
-		s.tell(topicsChanged{[]string{"payments"}})
+		s.tell(topicsChanged{names: []string{"payments"}, deleted: []string{"payments"}})
 		s.topics.create("payments", 3)
 	case "restart":
 		s.load()

@@ -128,17 +128,17 @@ func (s *scene) controlBroker(c *command) bool {
 		s.service.Shards().Resign(0)
 	case "create-topic":
 		s.topics.create(c.words[0], 3)
-		s.service.TopicsChanged(nil)
+		s.service.TopicsChanged(c.words[:1], nil)
 	case "grow-topic":
 		s.topics.grow(c.words[0], c.asNumber(c.words[1]))
-		s.service.TopicsChanged(nil)
+		s.service.TopicsChanged(nil, nil)
 	case "configure":
 		s.groupConfigs.Store(new(c.options))
 		c.options = nil
 	case "delete-topic":
 		s.topics.delete(c.words[0])
 		if c.text("unheard", "") == "" {
-			s.service.TopicsChanged(c.words)
+			s.service.TopicsChanged(nil, c.words)
 		}
 	case "end-transaction":
 		marker := coord.Marker{Commit: c.words[0] == "commit"}

@@ -1,8 +1,8 @@
 package consumer
 
 import (
+	"iter"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 
@@ -10,43 +10,72 @@ import (
 	"github.com/minnow/minnow/internal/coord"
 )
 
-// regexInterval is the least time between two scans of all topics for one group.
-const regexInterval = time.Second
+// A group matches its members' regular expressions in scans. A scan looks at all topics only if
+// a subscription is new or its subscribers' rights have changed. Otherwise it looks only at the
+// topics that were created or deleted since the last one. A long scan takes many short steps,
+// because heartbeats and metadata commits wait while a step runs.
+const (
+	// regexInterval is the least time between the starts of two scans for one group.
+	regexInterval = time.Second
+	// scanStepWork is the work of one step, in characters times an expression's size: some 10 ms.
+	scanStepWork = 1_000_000
+	scanPause    = 10 * time.Millisecond
+	// maxChangedTopics is how many names a group keeps for its next scan, before it settles for a scan of all.
+	maxChangedTopics = 1000
+)
 
 type regexRefresh struct {
 	timer step.Timer
-	// notBefore is when the next scan may run.
+	// notBefore is when the next scan may start, and next is what it must look at.
 	notBefore time.Time
+	next      scope
+	// scan is nil unless one is under way.
+	scan *scan
 	// sights holds, by member, what those with a regex may know of. It is not
 	// stored: their heartbeats bring it.
 	sights map[string]coord.Sight
 }
 
-// compileRegex returns an expression that matches whole topic names only.
-func compileRegex(expression string) (*regexp.Regexp, error) {
-	compiled, err := regexp.Compile(expression)
-	if err == nil {
-		// With this, a match of the whole name is the one that is found.
-		compiled.Longest()
-	}
-	return compiled, err
+// scope is all topics, or only the ones that have changed.
+type scope struct {
+	isAll   bool
+	changed []string
 }
 
-func matchesWhole(compiled *regexp.Regexp, name string) bool {
-	span := compiled.FindStringIndex(name)
-	return span != nil && span[0] == 0 && span[1] == len(name)
+type scan struct {
+	scope
+	sights map[string][]coord.Sight
+	// remaining has the expressions that are not done. The first has seen the names up to lastName.
+	remaining []string
+	lastName  string
+	matched   map[string][]string
 }
 
 // TopicsChanged tells the groups that topics were created, deleted or given more
-// partitions. Each looks at its own with its next heartbeat.
-func (e *Environment) TopicsChanged(s *step.Step) {
+// partitions, and names the first two kinds. Each group looks at its own with its next heartbeat.
+func (e *Environment) TopicsChanged(s *step.Step, names []string) {
 	e.watch.TopicsChanged()
+	if len(names) == 0 {
+		return
+	}
 	for _, id := range slices.Sorted(maps.Keys(e.withRegexes)) {
-		e.withRegexes[id].scheduleRegexes(s)
+		g := e.withRegexes[id]
+		if next := &g.regexes.next; next.isAll || len(next.changed)+len(names) > maxChangedTopics {
+			*next = scope{isAll: true}
+		} else {
+			next.changed = append(next.changed, names...)
+		}
+		g.scheduleScan(s)
 	}
 }
 
+// scheduleRegexes has the group match its expressions against all topics.
 func (g *Group) scheduleRegexes(s *step.Step) {
+	g.regexes.next = scope{isAll: true}
+	g.scheduleScan(s)
+}
+
+func (g *Group) scheduleScan(s *step.Step) {
 	e := g.environment
 	if len(g.summary.regexes) == 0 {
 		delete(e.withRegexes, g.id)
@@ -56,25 +85,38 @@ func (g *Group) scheduleRegexes(s *step.Step) {
 		e.withRegexes = make(map[string]*Group)
 	}
 	e.withRegexes[g.id] = g
-	e.Timers.Set(&g.regexes.timer, s.Now.Monotonic.Add(max(g.regexes.notBefore.Sub(s.Now.Monotonic), 0)))
+	if g.regexes.scan == nil {
+		e.Timers.Set(&g.regexes.timer, s.Now.Monotonic.Add(max(g.regexes.notBefore.Sub(s.Now.Monotonic), 0)))
+	}
 }
 
-// resolveRegexes matches the members' expressions against all topics. It is a
-// step of its own, so that no heartbeat waits for it.
+// resolveRegexes takes one step of a scan, and after the last stores what it found.
 func (g *Group) resolveRegexes(s *step.Step) {
-	g.regexes.notBefore = s.Now.Monotonic.Add(regexInterval)
-	// If the records are refused, this tries again.
-	g.environment.Timers.Set(&g.regexes.timer, g.regexes.notBefore)
-	s.Then(func() { g.environment.Timers.Stop(&g.regexes.timer) })
+	refresh, timers := &g.regexes, g.environment.Timers
+	if refresh.scan == nil {
+		refresh.notBefore = s.Now.Monotonic.Add(regexInterval)
+		refresh.scan, refresh.next = g.newScan(refresh.next), scope{}
+	}
+	if !refresh.scan.advance(g.environment.Topics) {
+		timers.Set(&refresh.timer, s.Now.Monotonic.Add(scanPause))
+		return
+	}
+	found, next := refresh.scan.matched, refresh.next
 
-	after, changed, sights := g.summary.clone(), false, g.sightsByRegex()
-	for _, regex := range slices.Sorted(maps.Keys(g.summary.regexes)) {
-		if g.environment.HasACLs && len(sights[regex]) == 0 {
-			continue // The next heartbeat of a subscriber brings another scan.
+	// If the records are refused, this starts again.
+	refresh.scan, refresh.next = nil, scope{isAll: true}
+	timers.Set(&refresh.timer, refresh.notBefore)
+	s.Then(func() {
+		if refresh.next = next; !next.isAll && len(next.changed) == 0 {
+			timers.Stop(&refresh.timer)
 		}
-		matched := g.match(regex, sights[regex])
+	})
+
+	after, changed := g.summary.clone(), false
+	for _, regex := range slices.Sorted(maps.Keys(found)) {
+		matched := found[regex]
 		before, wasResolved := g.resolved[regex]
-		if isSame := slices.Equal(matched, before); !isSame || !wasResolved {
+		if isSame := slices.Equal(matched, before); g.summary.regexes[regex] > 0 && (!isSame || !wasResolved) {
 			g.writeRegex(s, regex, matched)
 			after.topics.add(-1, before...)
 			after.topics.add(+1, matched...)
@@ -83,6 +125,70 @@ func (g *Group) resolveRegexes(s *step.Step) {
 	}
 	if len(s.Records) > 0 {
 		g.plan.AdvanceEpoch(s, after.subscribed(), changed)
+	}
+}
+
+func (g *Group) newScan(wanted scope) *scan {
+	slices.Sort(wanted.changed)
+	wanted.changed = slices.Compact(wanted.changed)
+	isChanged := func(name string) bool {
+		_, found := slices.BinarySearch(wanted.changed, name)
+		return found
+	}
+	started := &scan{scope: wanted, sights: g.sightsByRegex(), matched: make(map[string][]string)}
+	for _, regex := range slices.Sorted(maps.Keys(g.summary.regexes)) {
+		if g.environment.HasACLs && len(started.sights[regex]) == 0 {
+			continue // The next heartbeat of a subscriber brings another scan.
+		}
+		started.remaining, started.matched[regex] = append(started.remaining, regex), nil
+		if !wanted.isAll {
+			started.matched[regex] = slices.DeleteFunc(slices.Clone(g.resolved[regex]), isChanged)
+		}
+	}
+	return started
+}
+
+// advance does one step's work, and reports whether the scan is done. An expression matches the
+// topics that all its subscribers see, since any of them may be assigned any of the topics.
+func (c *scan) advance(topics Topics) (isDone bool) {
+	const compileWork = 100 // as many characters
+	for work := 0; len(c.remaining) > 0; c.remaining, c.lastName = c.remaining[1:], "" {
+		if work >= scanStepWork {
+			return false
+		}
+		regex := c.remaining[0]
+		compiled, err := compileRegex(regex)
+		if err != nil {
+			continue
+		}
+		work += compileWork * compiled.size
+		for name := range c.names(topics) {
+			if name <= c.lastName {
+				continue
+			}
+			if compiled.matches(name) && !slices.ContainsFunc(c.sights[regex], func(sight coord.Sight) bool { return !sight.Sees(name) }) {
+				c.matched[regex] = append(c.matched[regex], name)
+			}
+			if c.lastName, work = name, work+len(name)*compiled.size; work >= scanStepWork {
+				return false
+			}
+		}
+		slices.Sort(c.matched[regex])
+	}
+	return true
+}
+
+// names yields, in order, the topics of the scope that exist.
+func (s scope) names(topics Topics) iter.Seq[string] {
+	if s.isAll {
+		return topics.Names()
+	}
+	return func(yield func(string) bool) {
+		for _, name := range s.changed {
+			if _, partitions := topics.Lookup(name); partitions > 0 && !yield(name) {
+				return
+			}
+		}
 	}
 }
 
@@ -109,20 +215,4 @@ func (g *Group) sightsByRegex() map[string][]coord.Sight {
 		}
 	}
 	return byRegex
-}
-
-// match returns the topics that all the sights see, since any of the subscribers
-// may be assigned any of them.
-func (g *Group) match(regex string, sights []coord.Sight) []string {
-	compiled, err := compileRegex(regex)
-	if err != nil {
-		return nil
-	}
-	var matched []string
-	for name := range g.environment.Topics.Names() {
-		if matchesWhole(compiled, name) && !slices.ContainsFunc(sights, func(sight coord.Sight) bool { return !sight.Sees(name) }) {
-			matched = append(matched, name)
-		}
-	}
-	return matched
 }

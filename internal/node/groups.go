@@ -38,17 +38,24 @@ func (n *Node) reportTopics(before, after *metadata.Image, change metadata.Chang
 		for topic := range before.Topics() {
 			ids = append(ids, topic.ID)
 		}
+		for topic := range after.Topics() {
+			if before.TopicByID(topic.ID) == nil {
+				ids = append(ids, topic.ID)
+			}
+		}
 	}
-	var deleted []string
+	var created, deleted []string
 	changed := change.All
 	for _, id := range ids {
 		was, is := before.TopicByID(id), after.TopicByID(id)
 		if was != nil && is == nil {
 			deleted = append(deleted, was.Name)
+		} else if was == nil && is != nil {
+			created = append(created, is.Name)
 		}
 		changed = changed || was == nil || is == nil || len(was.Partitions) != len(is.Partitions)
 	}
 	if changed {
-		n.server.Groups.TopicsChanged(deleted)
+		n.server.Groups.TopicsChanged(created, deleted)
 	}
 }
