@@ -83,12 +83,13 @@ func (s *Server) beginMarker(
 		return func() error { return err }
 	}
 	settled := make(chan error, 1)
-	partition.Await(replica.Committed, written.LeaderEpoch, written.End, func(err error) { settled <- err })
+	partition.Notify(replica.Committed, written.LeaderEpoch, written.End, settled)
 	return func() error {
 		select {
 		case err := <-settled:
 			return err
 		case <-ctx.Done():
+			partition.StopNotifying(replica.Committed, settled)
 			return ctx.Err()
 		}
 	}

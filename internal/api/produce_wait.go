@@ -33,9 +33,8 @@ type produceExchange struct {
 	// pending has the batches that were not committed as soon as appended.
 	pending []pendingCommit
 
-	// settled takes the outcome of a wait, from settle.
+	// settled takes the outcome of a wait.
 	settled chan error
-	settle  func(error)
 }
 
 type pendingCommit struct {
@@ -49,8 +48,7 @@ type pendingCommit struct {
 func (s *Server) newProduceExchange(call Call) *produceExchange {
 	exchange, recycled := s.produces.Get().(*produceExchange)
 	if !recycled {
-		exchange = &produceExchange{server: s}
-		exchange.renewSettled()
+		exchange = &produceExchange{server: s, settled: make(chan error, 1)}
 	}
 	exchange.call = call
 	return exchange
@@ -73,11 +71,6 @@ func (e *produceExchange) prepare(request *kmsg.ProduceRequest) {
 		}
 	}
 	e.response = kmsg.ProduceResponse{Version: request.Version, Topics: topics}
-}
-
-func (e *produceExchange) renewSettled() {
-	settled := make(chan error, 1)
-	e.settled, e.settle = settled, func(err error) { settled <- err }
 }
 
 // recycle releases the exchange's memory, and keeps it for another request unless it has grown large.
@@ -135,7 +128,7 @@ func (e *produceExchange) Finish(ctx context.Context, w *protocol.Writer) error 
 	var flushErr error
 	for i := range e.pending {
 		commit := &e.pending[i]
-		commit.partition.Await(e.stage, commit.written.LeaderEpoch, commit.written.End, e.settle)
+		commit.partition.Notify(e.stage, commit.written.LeaderEpoch, commit.written.End, e.settled)
 		if len(e.settled) == 0 && flushErr == nil {
 			flushErr = w.Flush()
 		}
@@ -164,7 +157,7 @@ func (e *produceExchange) count() {
 	e.server.Recorder.Served(e.call.Seen, kmsg.Produce.Int16(), e.call.arrived, code)
 }
 
-// outcome waits for settle. As in Kafka, the request's timeout bounds the wait for
+// outcome waits for a commit. As in Kafka, the request's timeout bounds the wait for
 // other brokers, but not that for this one's disk.
 func (e *produceExchange) outcome(ctx context.Context, commit *pendingCommit) error {
 	if len(e.settled) > 0 || e.stage == replica.Durable || !commit.written.Replicated {
@@ -178,7 +171,7 @@ func (e *produceExchange) outcome(ctx context.Context, commit *pendingCommit) er
 	case <-deadline.C:
 	case <-ctx.Done():
 	}
-	e.renewSettled() // The old one has an outcome still to come.
+	commit.partition.StopNotifying(e.stage, e.settled)
 	return &errcode.Error{Code: errcode.RequestTimedOut}
 }
 

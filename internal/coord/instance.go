@@ -104,6 +104,9 @@ func (in *instance) write(now Time, records []Record) error {
 	if len(records) == 0 {
 		return nil
 	}
+	if !in.outbox.admitWrite(now.Monotonic, in.runtime.config.CommitTimeout) {
+		return errCommitTimeout
+	}
 	end, err := in.runtime.config.Journal.Append(records, now.Data)
 	if err != nil {
 		return err

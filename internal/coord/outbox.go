@@ -18,7 +18,14 @@ type outbox struct {
 	committed int64
 	// awaited is the highest end that the journal was asked to report.
 	awaited int64
+	// stalledSteps counts the steps with records since the last commit, which began at stalledSince.
+	stalledSteps int
+	stalledSince time.Time
 }
+
+// maxStalledSteps is how many steps may write while the journal commits nothing for longer than
+// the commit timeout. Each leaves state, effects and a waiter in memory until it is committed.
+const maxStalledSteps = 64
 
 type heldOutput struct {
 	end     int64
@@ -73,10 +80,29 @@ func (o *outbox) await(ctx context.Context, w waiter, commitTimeout time.Duratio
 	}
 }
 
+// forget drops a caller that has stopped waiting, and its reply if that is held.
 func (o *outbox) forget(ticket Ticket) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.waiters, ticket)
+	for i := range o.held {
+		o.held[i].replies = slices.DeleteFunc(o.held[i].replies, func(reply Reply) bool { return reply.Ticket == ticket })
+	}
+	o.held = slices.DeleteFunc(o.held, func(output heldOutput) bool { return len(output.replies) == 0 && len(output.effects) == 0 })
+}
+
+// admitWrite counts a step that has records, unless commits have stalled.
+func (o *outbox) admitWrite(now time.Time, commitTimeout time.Duration) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.stalledSteps == 0 || o.committed >= o.awaited {
+		o.stalledSteps, o.stalledSince = 0, now
+	}
+	if o.stalledSteps >= maxStalledSteps && now.Sub(o.stalledSince) > commitTimeout {
+		return false
+	}
+	o.stalledSteps++
+	return true
 }
 
 // hold takes the output of a step that saw the journal up to end. It delivers
@@ -117,7 +143,7 @@ func (o *outbox) needsCommit(end int64) bool {
 func (o *outbox) release(end int64) (effects []any) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.committed = max(o.committed, end)
+	o.committed, o.stalledSteps = max(o.committed, end), 0
 	released := 0
 	for _, output := range o.held {
 		if output.end > o.committed {

@@ -203,6 +203,22 @@ func TestCommitTimeoutFailsOnlyTheReply(t *testing.T) {
 	})
 }
 
+func TestStalledCommitsHoldNoRepliesAndBoundedWrites(t *testing.T) {
+	withRuntime(t, func(t *testing.T, f fixture) {
+		for range 10 * maxStalledSteps {
+			f.want(f.send(add("a")), nil, errcode.RequestTimedOut)
+			f.want(f.send(read{}), nil, errcode.RequestTimedOut)
+		}
+		if held, awaited := len(f.current.outbox.held), len(f.journal.waiters); held > 0 || awaited != maxStalledSteps {
+			t.Errorf("%d outputs are held, and the journal has %d waiters", held, awaited)
+		}
+		f.journal.settle(nil)
+		added := f.send(add("b"))
+		f.journal.settle(nil)
+		f.want(added, "added", errcode.None)
+	})
+}
+
 func TestParkedRequestOutlastsTheCommitTimeout(t *testing.T) {
 	withRuntime(t, func(t *testing.T, f fixture) {
 		parked := f.send(addLater(time.Minute))

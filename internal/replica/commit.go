@@ -53,18 +53,41 @@ func (p *Partition) durableEnd(offsets log.Offsets) int64 {
 // a leader epoch, or with the refusal that ends that epoch. It may do so before
 // it returns. done must not block.
 func (p *Partition) Await(stage Stage, epoch int32, end int64, done func(error)) {
+	p.await(stage, epoch, waiter{end: end, done: done})
+}
+
+// Notify is Await for a caller that may give up, which it must then do with StopNotifying.
+// outcome must have room for the one value that it is sent.
+func (p *Partition) Notify(stage Stage, epoch int32, end int64, outcome chan error) {
+	p.await(stage, epoch, waiter{end: end, outcome: outcome})
+}
+
+// StopNotifying undoes a Notify whose outcome has not been received, and leaves the channel empty.
+func (p *Partition) StopNotifying(stage Stage, outcome chan error) {
+	p.mu.Lock()
+	position := slices.IndexFunc(p.waiters[stage], func(one waiter) bool { return one.outcome == outcome })
+	if position >= 0 {
+		p.waiters[stage] = slices.Delete(p.waiters[stage], position, position+1)
+	}
+	p.mu.Unlock()
+	if position < 0 {
+		<-outcome // It has been taken, and is being told.
+	}
+}
+
+func (p *Partition) await(stage Stage, epoch int32, one waiter) {
 	p.mu.Lock()
 	err := p.role.refusal()
 	if err == nil && epoch != p.state.LeaderEpoch {
 		err = errNotLeader
 	}
-	if err == nil && end > p.reached(stage) {
-		p.waiters[stage].add(waiter{end: end, done: done})
+	if err == nil && one.end > p.reached(stage) {
+		p.waiters[stage].add(one)
 		p.mu.Unlock()
 		return
 	}
 	p.mu.Unlock()
-	done(err)
+	one.finish(err)
 }
 
 func (p *Partition) reached(stage Stage) int64 {
@@ -84,8 +107,18 @@ func (p *Partition) IsSettled() bool {
 }
 
 type waiter struct {
-	end  int64
-	done func(error)
+	end int64
+	// One of these is set.
+	done    func(error)
+	outcome chan error
+}
+
+func (w waiter) finish(err error) {
+	if w.done != nil {
+		w.done(err)
+	} else {
+		w.outcome <- err
+	}
 }
 
 // waiters is in order of end.
@@ -113,7 +146,7 @@ func (w *waiters) takeUpTo(end int64) waiters {
 
 func (w waiters) finish(err error) {
 	for _, one := range w {
-		one.done(err)
+		one.finish(err)
 	}
 }
 
