@@ -54,7 +54,7 @@ func (a *acceptor) accept(ctx context.Context, l *listener) {
 	for {
 		socket, err := l.socket.Accept()
 		if err == nil {
-			a.tasks.Go(func() { a.serve(ctx, l, socket) })
+			a.admit(ctx, l, socket)
 			continue
 		}
 		if ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
@@ -68,7 +68,9 @@ func (a *acceptor) accept(ctx context.Context, l *listener) {
 	}
 }
 
-func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
+// admit serves a connection, or closes it before the next is accepted, so that a burst of
+// them cannot take the descriptors that the disk needs.
+func (a *acceptor) admit(ctx context.Context, l *listener, socket net.Conn) {
 	host := hostOf(socket.RemoteAddr())
 	id, err := a.admission.admit(l.Name, host)
 	if err != nil {
@@ -76,7 +78,13 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn) {
 		_ = socket.Close()
 		return
 	}
-	defer a.admission.dismiss(l.Name, host)
+	a.tasks.Go(func() {
+		defer a.admission.dismiss(l.Name, host)
+		a.serve(ctx, l, socket, id, host)
+	})
+}
+
+func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn, id uint64, host string) {
 	// A request that waits for a stalled disk would keep its client from looking for another broker.
 	defer context.AfterFunc(a.nextStall(), func() {
 		if a.server.Metadata.HasSteppedAside() {

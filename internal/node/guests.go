@@ -103,7 +103,7 @@ func (a *acceptor) acceptGuests(ctx context.Context, sockets *network) {
 	for l := sockets.guestListener(a.server.Settings()); ; {
 		select {
 		case guest := <-sockets.guests:
-			a.tasks.Go(func() { a.serve(ctx, l, guest) })
+			a.admit(ctx, l, guest)
 		case <-ctx.Done():
 			return
 		}

@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 
+	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
 )
@@ -16,6 +17,9 @@ const maxAdmissions = 3
 // for a follower.
 func (p *Partition) withSpace(bytes int, origin log.Origin, isCopy bool, write func() error) error {
 	set, size := p.topic.set, int64(bytes)
+	if cache, isCache := set.FS.(*vfs.Cache); isCache {
+		cache.KeepSomeClean() // Or the write might have to, under the partition's lock.
+	}
 	if origin == log.FromCoordinator || metadata.IsInternal(p.topic.name) {
 		for {
 			if err := write(); !errors.Is(err, log.ErrNoSpace) || !set.Space.Spare(size) {

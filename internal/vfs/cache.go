@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 )
 
 // ErrInUse reports an attempt to rename or remove a file that is open.
@@ -17,10 +18,16 @@ var ErrInUse = errors.New("the file is open")
 //
 // A written file is synced before it gives up its descriptor, since a write
 // error is reported only to descriptors that were open when it happened. A
-// failed sync fails every later write and sync of that File.
+// failed sync fails every later write and sync of that File. Files are opened under
+// their users' locks, where nobody should wait for another file's sync. So a miss evicts
+// a clean file, and writers see to it with KeepSomeClean that there are some.
 type Cache struct {
 	FS
 	maxOpen int
+	// dirtyFiles counts the files that are written and not synced.
+	dirtyFiles atomic.Int32
+	// sends counts the calls of SendTo that hold a descriptor.
+	sends atomic.Int32
 
 	// mu is taken before a file's, and only on a miss.
 	mu sync.Mutex
@@ -67,18 +74,46 @@ func (c *Cache) Descriptors() int {
 
 // CloseIdle gives up the descriptors that have not been used since its last call.
 func (c *Cache) CloseIdle() {
-	c.mu.Lock()
-	remaining := c.open.Len()
-	c.mu.Unlock()
-	for remaining > 0 {
-		var victim *cachedFile
+	for _, file := range c.oldest(c.Descriptors(), (*cachedFile).wasIdle) {
+		file.clean()
 		c.mu.Lock()
-		victim, remaining = c.takeVictim(remaining)
+		isVictim := c.take(file)
 		c.mu.Unlock()
-		if victim != nil {
-			victim.evict()
+		if isVictim {
+			file.evict()
 		}
 	}
+}
+
+// KeepSomeClean syncs files while more than three quarters of the limit are dirty. Call it
+// before a write, without holding a lock that others need.
+func (c *Cache) KeepSomeClean() {
+	for int(c.dirtyFiles.Load()) > c.maxOpen-c.maxOpen/4 {
+		if !c.cleanOne() {
+			return
+		}
+	}
+}
+
+// cleanOne syncs the idle dirty file that is next to be evicted, if there is one.
+func (c *Cache) cleanOne() bool {
+	found := c.oldest(1, (*cachedFile).isIdleAndDirty)
+	for _, file := range found {
+		file.clean()
+	}
+	return len(found) > 0
+}
+
+// oldest returns up to count cached files that pass a test.
+func (c *Cache) oldest(count int, test func(*cachedFile) bool) (files []*cachedFile) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for place := c.open.Front(); place != nil && len(files) < count; place = place.Next() {
+		if file := place.Value.(*cachedFile); test(file) {
+			files = append(files, file)
+		}
+	}
+	return files
 }
 
 func (c *Cache) checkClosed(operation, path string) error {
@@ -112,34 +147,48 @@ func (c *Cache) makeRoom() {
 	}
 }
 
-// evictBeyond evicts one idle file if more than keep are cached, and reports
-// whether it did.
+// evictBeyond evicts one idle file if more than keep are cached, and reports whether it
+// did. It syncs one only if none is clean.
 func (c *Cache) evictBeyond(keep int) bool {
-	var victim *cachedFile
-	c.mu.Lock()
-	if c.open.Len() > keep {
-		victim, _ = c.takeVictim(2 * c.open.Len())
+	for {
+		c.mu.Lock()
+		isOver := c.open.Len() > keep
+		var victim *cachedFile
+		if isOver {
+			victim = c.takeVictim()
+		}
+		c.mu.Unlock()
+		if victim != nil {
+			victim.evict()
+			return true
+		}
+		if !isOver || !c.cleanOne() {
+			return false
+		}
 	}
-	c.mu.Unlock()
-	if victim != nil {
-		victim.evict()
-	}
-	return victim != nil
 }
 
-// takeVictim looks at up to budget files, giving a second chance to those used
-// since they were last looked at. This approximates least-recently-used order
-// without a shared lock on a hit. The caller holds c.mu, and must evict the victim.
-func (c *Cache) takeVictim(budget int) (victim *cachedFile, remaining int) {
-	for ; budget > 0 && c.open.Len() > 0; budget-- {
+// takeVictim finds a clean idle file, giving a second chance to those used since they
+// were last looked at. This approximates least-recently-used order without a shared
+// lock on a hit. The caller holds c.mu, and must evict the victim.
+func (c *Cache) takeVictim() *cachedFile {
+	for range 2 * c.open.Len() {
 		file := c.open.Front().Value.(*cachedFile)
-		if file.beginEviction() {
-			c.open.Remove(file.place)
-			return file, budget - 1
+		if file.wasIdle() && c.take(file) {
+			return file
 		}
 		c.open.MoveToBack(file.place)
 	}
-	return nil, 0
+	return nil
+}
+
+// take removes a file from the cache if it is clean and idle. The caller holds c.mu, and must then evict it.
+func (c *Cache) take(file *cachedFile) bool {
+	isTaken := file.beginEviction()
+	if isTaken {
+		c.open.Remove(file.place)
+	}
+	return isTaken
 }
 
 func (c *Cache) reopened(file *cachedFile) {

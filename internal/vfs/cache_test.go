@@ -106,6 +106,49 @@ func TestStalledSendBlocksNobody(t *testing.T) {
 	})
 }
 
+func TestStalledSendsLeaveDescriptorsForOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const maxOpen, readers = 4, 20
+		d, cache, _ := newCachedDisk(t, maxOpen)
+		var pipes []io.Reader
+		for i := range readers {
+			file := d.create(strconv.Itoa(i), "xyz")
+			reader, writer := io.Pipe()
+			pipes = append(pipes, reader)
+			go func() { _ = writer.CloseWithError(file.SendTo(writer, 0, 3)) }()
+			synctest.Wait()
+		}
+		wantDescriptors(t, cache, maxOpen)
+		for _, pipe := range pipes {
+			if got, err := io.ReadAll(pipe); err != nil || string(got) != "xyz" {
+				t.Errorf("read %q, %v", got, err)
+			}
+		}
+	})
+}
+
+func TestAMissSyncsNothingIfWritersKeepSomeFilesClean(t *testing.T) {
+	d, cache, memory := newCachedDisk(t, 8)
+	isLocked, syncs := false, 0
+	memory.Intercept(func(op memfs.Op) error {
+		if op.Kind == memfs.Sync {
+			if syncs++; isLocked {
+				t.Error("a file was synced on a miss")
+			}
+		}
+		return nil
+	})
+	for i := range 100 {
+		cache.KeepSomeClean()
+		isLocked = true
+		d.create(strconv.Itoa(i), "x")
+		isLocked = false
+	}
+	if wantDescriptors(t, cache, 8); syncs < 92 {
+		t.Errorf("92 files were evicted after %d syncs", syncs)
+	}
+}
+
 func TestManyGoroutinesShareFewDescriptors(t *testing.T) {
 	const fileCount, workers, maxOpen = 12, 6, 3
 	d, cache, memory := newCachedDisk(t, maxOpen)

@@ -34,7 +34,14 @@ func (f *cachedFile) ReadAt(data []byte, offset int64) (int, error) {
 	return descriptor.ReadAt(data, offset)
 }
 
+// SendTo holds the descriptor for as long as its reader takes. So once half of the cache's are
+// held that way, it copies instead, which needs the descriptor only for each read.
 func (f *cachedFile) SendTo(w io.Writer, offset, length int64) error {
+	if int(f.cache.sends.Add(1)) > (f.cache.maxOpen+1)/2 {
+		f.cache.sends.Add(-1)
+		return CopyRange(w, f, offset, length)
+	}
+	defer f.cache.sends.Add(-1)
 	descriptor, err := f.acquire(false)
 	if err != nil {
 		return err
@@ -78,18 +85,35 @@ func (f *cachedFile) Sync() error {
 		return err
 	}
 	defer f.release(false)
+	return f.sync(descriptor)
+}
 
+// clean syncs the file if it is dirty, without counting as a use. A failure is for its next write or sync to report.
+func (f *cachedFile) clean() {
+	f.mu.Lock()
+	descriptor, isDirty := f.descriptor, f.dirty
+	if isDirty {
+		f.users++
+	}
+	f.mu.Unlock()
+	if isDirty {
+		defer f.release(false)
+		_ = f.sync(descriptor)
+	}
+}
+
+func (f *cachedFile) sync(descriptor File) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for f.syncing {
 		f.changed.Wait()
 	}
-	if f.syncErr != nil {
+	if f.setDirty(false); f.syncErr != nil {
 		return f.syncErr
 	}
-	f.syncing, f.dirty = true, false
+	f.syncing = true
 	f.mu.Unlock()
-	err = descriptor.Sync()
+	err := descriptor.Sync()
 	f.mu.Lock()
 	f.syncing, f.syncErr = false, err
 	f.changed.Broadcast()
@@ -106,6 +130,7 @@ func (f *cachedFile) Close() error {
 		f.mu.Unlock()
 		return &fs.PathError{Op: "close", Path: f.path, Err: fs.ErrClosed}
 	}
+	f.setDirty(false)
 	f.closed = true
 	descriptor, unused := f.descriptor, f.users == 0
 	f.mu.Unlock()
@@ -157,7 +182,9 @@ func (f *cachedFile) reopen() error {
 func (f *cachedFile) release(wrote bool) {
 	f.mu.Lock()
 	f.users--
-	f.dirty = f.dirty || wrote
+	if wrote && !f.closed {
+		f.setDirty(true)
+	}
 	descriptor, last := f.descriptor, f.closed && f.users == 0
 	f.mu.Unlock()
 	if last {
@@ -165,29 +192,45 @@ func (f *cachedFile) release(wrote bool) {
 	}
 }
 
-// beginEviction reports whether the file is idle, and if so holds off its users
+// setDirty is called with f.mu held.
+func (f *cachedFile) setDirty(dirty bool) {
+	if dirty && !f.dirty {
+		f.cache.dirtyFiles.Add(1)
+	} else if !dirty && f.dirty {
+		f.cache.dirtyFiles.Add(-1)
+	}
+	f.dirty = dirty
+}
+
+// wasIdle reports whether the file has gone unused since the last call.
+func (f *cachedFile) wasIdle() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	wasUsed := f.recent
+	f.recent = false
+	return !wasUsed
+}
+
+func (f *cachedFile) isIdleAndDirty() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.dirty && f.users == 0
+}
+
+// beginEviction reports whether the file is clean and idle, and if so holds off its users
 // until evict has run.
 func (f *cachedFile) beginEviction() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	idle := !f.recent && f.users == 0 && !f.switching && !f.closed
-	f.recent = false
+	idle := f.descriptor != nil && !f.dirty && f.users == 0 && !f.switching && !f.closed
 	f.switching = f.switching || idle
 	return idle
 }
 
 func (f *cachedFile) evict() {
-	f.mu.Lock()
-	descriptor, dirty, err := f.descriptor, f.dirty, f.syncErr
-	f.mu.Unlock()
-
-	if dirty && err == nil {
-		err = descriptor.Sync()
-	}
-	_ = descriptor.Close() // Whatever a close could report, the sync already has.
-
+	_ = f.descriptor.Close() // Whatever a close could report, the last sync already has.
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.descriptor, f.dirty, f.syncErr, f.switching = nil, false, err, false
+	f.descriptor, f.switching = nil, false
 	f.changed.Broadcast()
 }
