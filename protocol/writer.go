@@ -57,6 +57,11 @@ func (w *Writer) Reserve(ctx context.Context, bytes int64) error {
 	return w.account.Take(ctx, &w.reserved, budget.Response, bytes)
 }
 
+// TryReserve is Reserve without the wait. It keeps a reservation that is larger.
+func (w *Writer) TryReserve(bytes int64) bool {
+	return w.reserved.Bytes() >= bytes || w.account.TryTake(&w.reserved, budget.Response, bytes)
+}
+
 // Release gives up the Writer's memory, when the response that it was for will not be written.
 func (w *Writer) Release() {
 	w.reserved.Release()
@@ -68,7 +73,7 @@ func (w *Writer) Release() {
 func (w *Writer) Prepare(size int) (neededBytes int64, ok bool) {
 	size += minHeaderBytes
 	neededBytes = int64(capacityFor(size))
-	if w.reserved.Bytes() < neededBytes && !w.account.TryTake(&w.reserved, budget.Response, neededBytes) {
+	if !w.TryReserve(neededBytes) {
 		return neededBytes, false
 	}
 	w.reserved.Shrink(neededBytes)

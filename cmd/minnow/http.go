@@ -15,6 +15,9 @@ import (
 	"github.com/minnow/minnow/internal/metrics"
 )
 
+// scrapeBytes is the memory of one scrape of /metrics: its samples, and the compressor.
+const scrapeBytes = 2 << 20
+
 // listenHTTP returns nil if HTTP is off.
 func listenHTTP(ctx context.Context, settings *config.Settings, logger *slog.Logger) (*httpapi.Server, error) {
 	if _, _, isOn := settings.HTTPAddress(); !isOn {
@@ -30,7 +33,9 @@ func serveHTTP(server *httpapi.Server, cluster *localcluster.Cluster) {
 // httpRoutes lists what is served beside the API and the console. Each route is in
 // openapi.json, with the tag "mounted".
 func httpRoutes(cluster *localcluster.Cluster) (routes []httpapi.Route) {
-	routes = append(routes, httpapi.Route{Pattern: "GET /metrics", Needs: kmsg.ACLOperationDescribe, Handler: metrics.Handler(cluster.Nodes, release())})
+	routes = append(routes, httpapi.Route{
+		Pattern: "GET /metrics", Needs: kmsg.ACLOperationDescribe, MemoryBytes: scrapeBytes, Handler: metrics.Handler(cluster.Nodes, release()),
+	})
 	routes = append(routes, backup.Route())
 	routes = append(routes, controlhttp.Routes(cluster)...)
 	return routes

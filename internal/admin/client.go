@@ -30,6 +30,8 @@ type Client struct {
 	admin   *kadm.Client
 	timeout time.Duration
 	dials   *dialWatcher
+	// memory is nil unless Bound has been called.
+	memory *Memory
 }
 
 // New returns a Client, which connects on first use.

@@ -83,6 +83,11 @@ func (s *scanner) fetchOnce(ctx context.Context, partition int32, from, to int64
 		return nil, 0, cmp.Or(kerr.ErrorForCode(response.ErrorCode), error(kerr.RequestTimedOut))
 	}
 	answer := &response.Topics[0].Partitions[0]
+	if memory := s.client.memory; memory != nil {
+		if answer.RecordBatches, err = memory.excerpt(ctx, answer.RecordBatches, from); err != nil {
+			return nil, 0, err
+		}
+	}
 	options := kgo.ProcessFetchPartitionOpts{Topic: name, Partition: partition, Offset: from, IsolationLevel: isolation(s.committed)}
 	fetched, next := kgo.ProcessFetchPartition(options, answer, s.decompressor, nil)
 	switch {

@@ -202,7 +202,7 @@ func weightOf(record *kgo.Record) int {
 }
 
 func (p *pager) fits(count, bytes int) bool {
-	return count <= p.query.Limit && (count <= 1 || bytes <= MaxPageBytes)
+	return count <= p.query.Limit && (count <= 1 || bytes <= p.scanner.client.pageBytes())
 }
 
 func (p *pager) offer(c *cursor, record Record, bytes int) {

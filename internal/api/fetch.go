@@ -77,6 +77,8 @@ type fetch struct {
 	settings *config.Settings
 	// memory is for the partitions that the request names, and sessionMemory for those of its session.
 	memory, sessionMemory budget.Lease
+	// checksumMemory is held while the logs are read.
+	checksumMemory budget.Lease
 	// replicaID is negative for a consumer.
 	replicaID int32
 	// denial refuses every partition to one that may not fetch as a follower.

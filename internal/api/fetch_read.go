@@ -1,13 +1,18 @@
 package api
 
 import (
+	"context"
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/replica"
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/protocol/budget"
 	"github.com/minnow/minnow/protocol/errcode"
 )
+
+// checksumBytes is the buffer in which a log checks the records that a read returns.
+const checksumBytes = 64 << 10
 
 var errOutOfRange = &errcode.Error{Code: errcode.OffsetOutOfRange}
 
@@ -16,17 +21,18 @@ var errOutOfRange = &errcode.Error{Code: errcode.OffsetOutOfRange}
 // batch, so that a reader always gets on.
 func (f *fetch) read() (enough bool) {
 	f.release()
-	budget := min(f.request.MaxBytes, config.FetchMaxBytes.Get(f.settings))
-	wanted := int64(min(f.request.MinBytes, budget))
+	defer f.checksumMemory.Release()
+	room := min(f.request.MaxBytes, config.FetchMaxBytes.Get(f.settings))
+	wanted := int64(min(f.request.MinBytes, room))
 	isFirst := true
 	for i := range f.known {
 		part := &f.parts[i]
 		if part.replica != nil {
-			part.err = f.readPart(part, max(0, min(budget, part.maxBytes)), isFirst)
+			part.err = f.readPart(part, max(0, min(room, part.maxBytes)), isFirst)
 		}
 		enough = enough || part.err != nil || part.diverged || part.redirected || f.hasNewsForFollower(part)
 		size := int32(part.fetched.Records.Len())
-		budget = max(0, budget-size)
+		room = max(0, room-size)
 		isFirst = isFirst && size == 0
 		if part.cutShort {
 			// Waiting would not bring this partition's share any nearer.
@@ -72,6 +78,10 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 	}
 	if part.maxBytes < 0 && part.offset >= part.fetched.Start && part.offset < part.fetched.Upto(f.limit()) {
 		return errNonsense
+	}
+	if part.offset < part.fetched.Upto(f.limit()) && f.checksumMemory.Bytes() == 0 {
+		// Its holders wait only for the disk, so this wait needs no other end.
+		_ = f.call.Memory.Take(context.Background(), &f.checksumMemory, budget.Checksum, checksumBytes)
 	}
 	part.fetched, err = records.Read(part.offset, f.limit(), maxBytes, atLeastOne)
 	part.cutShort = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())

@@ -29,7 +29,7 @@ func (s *Server) shareFetch(ctx context.Context, call *Call, request *kmsg.Share
 	}
 	limit := s.quotaOf(call, quota.Fetch)
 	request.MaxBytes = withinQuota(limit, request.MaxBytes)
-	response := s.Shares.Fetch(ctx, call.Connection, call.access.ConsumeByID, request)
+	response := s.Shares.Fetch(ctx, call.Connection, call.access.ConsumeByID, call.response, request)
 	recordBytes := 0
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {

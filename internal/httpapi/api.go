@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"io"
 	"net"
 	"net/http"
 	"time"
@@ -14,19 +15,12 @@ import (
 )
 
 const (
-	// maxBrief bounds the operations that run at once. One more waits for up to
-	// briefPatience, so that a burst from a script passes.
-	maxBrief      = 32
-	briefPatience = 2 * time.Second
-	briefTimeout  = time.Minute
-	// maxLasting bounds the operations that go on for as long as their caller stays.
+	briefTimeout = time.Minute
+	// maxLasting bounds the operations that go on for as long as their caller stays. They hold
+	// no lease in between their steps, since others would wait for it without end.
 	maxLasting = 32
-	// memoryPerOperation is how much of a memory limit it takes to allow one of each kind.
-	memoryPerOperation = 16 << 20
-
-	// tailFetchBytes is what a tail fetches from a partition at once. It is small,
-	// because the memory is the broker's.
-	tailFetchBytes = 128 << 10
+	// memoryPerLasting is how much of a memory limit it takes to allow one.
+	memoryPerLasting = 16 << 20
 
 	// clientID names the API's own Kafka connections.
 	clientID = "minnow-http"
@@ -37,7 +31,7 @@ var openAPI string
 
 func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write([]byte(openAPI)) // There is nobody left to tell.
+	_, _ = io.WriteString(w, openAPI) // There is nobody left to tell.
 }
 
 // operation is a route of the API.
@@ -51,6 +45,7 @@ type operation struct {
 	status       int
 	maxBodyBytes int64
 	isLasting    bool
+	holds        holding
 }
 
 // operations lists the API. openapi.json describes each row.
@@ -62,36 +57,36 @@ func operations() []operation {
 		{pattern: "GET /api/v1/cluster/health", run: checkHealth},
 		{pattern: "POST /api/v1/cluster/rebalance", run: rebalance, isLasting: true},
 		{pattern: "POST /api/v1/cluster/drain", run: drain, isLasting: true},
-		{pattern: "GET /api/v1/doctor", run: diagnose},
+		{pattern: "GET /api/v1/doctor", run: diagnose, holds: aListing},
 		{pattern: "GET /api/v1/losses", run: listLosses},
 		{pattern: "POST /api/v1/losses/acknowledge", run: acknowledgeLosses},
-		{pattern: "GET /api/v1/reports/{name}", run: gatherReport},
+		{pattern: "GET /api/v1/reports/{name}", run: gatherReport, holds: aListing},
 
-		{pattern: "GET /api/v1/topics", run: listTopics},
+		{pattern: "GET /api/v1/topics", run: listTopics, holds: aListing},
 		{pattern: "POST /api/v1/topics", run: createTopic, status: http.StatusCreated},
 		{pattern: "GET /api/v1/topics/{topic}", run: describeTopic},
 		{pattern: "PATCH /api/v1/topics/{topic}", run: alterTopic},
 		{pattern: "DELETE /api/v1/topics/{topic}", run: deleteTopic},
 		{pattern: "POST /api/v1/topics/{topic}/truncate", run: truncateTopic},
 
-		{pattern: "GET /api/v1/topics/{topic}/records", run: readRecords, parameters: selectionParameters("backward", "limit")},
+		{pattern: "GET /api/v1/topics/{topic}/records", run: readRecords, parameters: selectionParameters("backward", "limit"), holds: aPage},
 		{pattern: "GET /api/v1/topics/{topic}/records/tail", run: tailRecords, parameters: selectionParameters("limit", "maxRate"), isLasting: true},
 		{pattern: "POST /api/v1/topics/{topic}/records", run: produceRecords, maxBodyBytes: maxProduceBytes},
 
-		{pattern: "GET /api/v1/groups", run: listGroups},
-		{pattern: "GET /api/v1/groups/{group}", run: describeGroup, parameters: group},
+		{pattern: "GET /api/v1/groups", run: listGroups, holds: aListing},
+		{pattern: "GET /api/v1/groups/{group}", run: describeGroup, parameters: group, holds: aListing},
 		{pattern: "DELETE /api/v1/groups/{group}", run: deleteGroup, parameters: group},
 		{pattern: "POST /api/v1/groups/{group}/reset", run: resetGroup, parameters: group},
 
-		{pattern: "GET /api/v1/transactions", run: listTransactions},
+		{pattern: "GET /api/v1/transactions", run: listTransactions, holds: aListing},
 		{pattern: "GET /api/v1/transactions/{transaction}", run: describeTransaction, parameters: transaction},
 		{pattern: "POST /api/v1/transactions/{transaction}/abort", run: abortTransaction, parameters: transaction},
 
-		{pattern: "GET /api/v1/acls", run: listACLs, parameters: acl},
+		{pattern: "GET /api/v1/acls", run: listACLs, parameters: acl, holds: aListing},
 		{pattern: "POST /api/v1/acls", run: createACLs},
 		{pattern: "DELETE /api/v1/acls", run: deleteACL, parameters: acl},
 
-		{pattern: "GET /api/v1/users", run: listUsers},
+		{pattern: "GET /api/v1/users", run: listUsers, holds: aListing},
 		{pattern: "GET /api/v1/users/{user}", run: describeUser, parameters: user},
 		{pattern: "PUT /api/v1/users/{user}", run: setUser, parameters: user},
 		{pattern: "DELETE /api/v1/users/{user}", run: deleteUser, parameters: user},
@@ -101,7 +96,8 @@ func operations() []operation {
 // apiRoutes ask for no ACL, since the broker judges what they send it.
 func (s *service) apiRoutes() (routes []Route) {
 	for _, o := range operations() {
-		routes = append(routes, Route{Pattern: o.pattern, MaxBodyBytes: o.maxBodyBytes, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		memoryBytes := s.listener.limits.bytesFor(o.holds)
+		routes = append(routes, Route{Pattern: o.pattern, MaxBodyBytes: o.maxBodyBytes, MemoryBytes: memoryBytes, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			c := &call{writer: w, request: r, caller: CallerOf(r)}
 			switch reply, err := s.perform(o, c); {
 			case c.hasReplied:
@@ -121,22 +117,26 @@ func (s *service) perform(o operation, c *call) (reply any, err error) {
 	if err := c.readQuery(o.parameters); err != nil {
 		return nil, err
 	}
-	slots, patience := s.lasting, time.Duration(0)
-	if c.ctx = c.request.Context(); !o.isLasting {
+	m := &connectionOf(c.request).meter
+	if c.ctx = c.request.Context(); o.isLasting {
+		if err := s.lasting.take(); err != nil {
+			return nil, err
+		}
+		defer s.lasting.give()
+		m.operation.Release()
+	} else {
 		var cancel context.CancelFunc
 		c.ctx, cancel = context.WithTimeoutCause(c.ctx, briefTimeout, errTimedOut)
 		defer cancel()
-		slots, patience = s.brief, briefPatience
 	}
-	if err := slots.take(c.ctx, patience); err != nil {
-		return nil, err
-	}
-	defer slots.give()
 
 	if c.admin, err = connect(c.caller); err != nil {
 		return nil, err
 	}
 	defer c.admin.Close()
+	memory := m.records
+	memory.Account = m.account
+	c.admin.Bound(memory)
 	if reply, err = o.run(c); err != nil && c.ctx.Err() != nil {
 		return nil, context.Cause(c.ctx)
 	}
@@ -163,24 +163,17 @@ func connect(caller Caller) (*admin.Client, error) {
 		}
 		return conn, nil
 	}
-	return admin.New(kgo.SeedBrokers(caller.Node.GuestAddr()), kgo.Dialer(dial), kgo.ClientID(clientID), kgo.FetchMaxPartitionBytes(tailFetchBytes))
+	return admin.New(kgo.SeedBrokers(caller.Node.GuestAddr()), kgo.Dialer(dial), kgo.ClientID(clientID))
 }
 
 // slots holds a value for each operation that runs.
 type slots chan struct{}
 
-func (s slots) take(ctx context.Context, patience time.Duration) error {
+func (s slots) take() error {
 	select {
 	case s <- struct{}{}:
 		return nil
 	default:
-	}
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(patience):
 		return Errorf(http.StatusTooManyRequests, "TOO_MANY_REQUESTS", "%d requests of this kind are running already: try again shortly", cap(s))
 	}
 }

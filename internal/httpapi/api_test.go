@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -147,17 +146,6 @@ func TestAUserIsStoredAndListed(t *testing.T) {
 	admin.ok("GET /api/v1/users/bob").has("credentials", "[map[iterations:4097 mechanism:SCRAM-SHA-512]]")
 	admin.as("bob", "x").ok("GET /who").has("principal", "User:bob")
 	admin.call("PUT /api/v1/users/bob").fails(400, "INVALID_REQUEST", "password")
-}
-
-func TestAnOperationPastTheLimitWaitsBrieflyForItsTurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := make(slots, 1)
-		first, second := s.take(t.Context(), 0), s.take(t.Context(), briefPatience)
-		go s.give()
-		if third := s.take(t.Context(), briefPatience); first != nil || problemOf(second).Code != "TOO_MANY_REQUESTS" || third != nil {
-			t.Error(first, second, third)
-		}
-	})
 }
 
 func BenchmarkListingAThousandTopics(b *testing.B) {

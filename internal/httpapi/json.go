@@ -20,13 +20,19 @@ func WriteJSON(w http.ResponseWriter, status int, reply any) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(append(body, '\n')) // There is nobody left to tell.
+	_, _ = w.Write(body) // There is nobody left to tell.
+	_, _ = io.WriteString(w, "\n")
 }
 
 // ReadJSON decodes a request's body, which must be one JSON object with no unknown
 // field. No body counts as {}. The error is for WriteError.
 func ReadJSON(r *http.Request, into any) error {
-	body, err := io.ReadAll(r.Body)
+	m := &connectionOf(r).meter
+	m.operation.Progress() // A client that trickles its body may be evicted.
+	received := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
+	_, err := received.ReadFrom(r.Body)
+	m.operation.Pause()
+	body := received.Bytes()
 	if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {
 		return err
 	} else if err != nil {
@@ -38,6 +44,9 @@ func ReadJSON(r *http.Request, into any) error {
 	if !utf8.Valid(body) {
 		return invalidf("the body is not UTF-8") // The decoder would replace the bytes in silence.
 	}
+	if countValues(body) > m.jsonValues {
+		return Errorf(http.StatusRequestEntityTooLarge, "BODY_TOO_LARGE", "the body has more than %d JSON values: split it", m.jsonValues)
+	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {
@@ -47,6 +56,21 @@ func ReadJSON(r *http.Request, into any) error {
 		return invalidf("the body goes on after its JSON value, on line %d", lineAt(body, decoder.InputOffset()))
 	}
 	return nil
+}
+
+// countValues returns about how many values the arrays and objects of a JSON text have.
+func countValues(text []byte) (count int64) {
+	for i, isInString := 0, false; i < len(text); i++ {
+		switch char := text[i]; {
+		case char == '\\':
+			i++
+		case char == '"':
+			isInString = !isInString
+		case !isInString && (char == ',' || char == '[' || char == '{'):
+			count++
+		}
+	}
+	return count
 }
 
 func explainJSON(err error, body []byte) error {

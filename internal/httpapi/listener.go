@@ -15,12 +15,13 @@ import (
 	"github.com/minnow/minnow/internal/auth/tlsconf"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 const (
 	maxConnections = 256
-	// maxConnectionsPerHost leaves room for probes while one client is at its limit.
-	maxConnectionsPerHost = 128
+	// memoryPerConnection is how much of a memory limit it takes to allow one.
+	memoryPerConnection = 512 << 10
 	// tlsHandshakeRecord is the first byte from a TLS client, and begins no HTTP method.
 	tlsHandshakeRecord = 0x16
 )
@@ -33,6 +34,11 @@ type listener struct {
 	// tls is nil if there is none.
 	tls                *tlsconf.Source
 	asksForCertificate bool
+	// maxOpen bounds the connections. One host may have half, which leaves room for probes.
+	maxOpen int
+	limits  limits
+	// memory returns the budget of a running broker, or nil.
+	memory func() *budget.Budget
 
 	mu          sync.Mutex
 	connections []*connection
@@ -55,12 +61,15 @@ func (l *listener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		c := &connection{Conn: socket, listener: l}
+		if c.limits = l.limits; l.memory() != nil {
+			c.account = l.memory().Open(func() { go socket.Close() }) //nolint:errcheck // Its handler finds out.
+		}
 		c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
 		if l.admit(c) {
 			return c, nil
 		}
 		l.complaints.Warn("refused an HTTP connection, since there are too many", "client", socket.RemoteAddr(),
-			"limit", maxConnections, "limitPerHost", maxConnectionsPerHost)
+			"limit", l.maxOpen, "limitPerHost", l.maxOpen/2)
 		_ = socket.Close()
 	}
 }
@@ -68,7 +77,7 @@ func (l *listener) Accept() (net.Conn, error) {
 func (l *listener) admit(c *connection) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.connections) >= maxConnections || l.open[c.host] >= maxConnectionsPerHost {
+	if len(l.connections) >= l.maxOpen || l.open[c.host] >= l.maxOpen/2 {
 		return false
 	}
 	l.connections = append(l.connections, c)
@@ -103,6 +112,7 @@ func (l *listener) closeUnused() {
 // silent client holds up nobody else.
 type connection struct {
 	net.Conn
+	meter
 	listener *listener
 	host     string
 	used     atomic.Bool
@@ -142,6 +152,10 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	n, err := c.stream.Read(buffer)
 	if n > 0 {
 		c.used.Store(true)
+		if err := c.noteRead(buffer[:n]); err != nil {
+			c.listener.complaints.Warn("closed an HTTP connection", "client", c.RemoteAddr(), "reason", err)
+			return 0, net.ErrClosed
+		}
 	}
 	return n, err
 }
@@ -153,7 +167,9 @@ func (c *connection) Write(data []byte) (int, error) {
 	}
 	const stepBytes = 256 << 10
 	written := 0
+	defer c.operation.Pause()
 	for step := range slices.Chunk(data, stepBytes) {
+		c.operation.Progress()
 		_ = c.SetWriteDeadline(time.Now().Add(stallTimeout)) // A closed socket fails the write too.
 		n, err := c.stream.Write(step)
 		if written += n; err != nil {

@@ -37,7 +37,15 @@ func readRecords(c *call) (any, error) {
 	if c.mistake != nil {
 		return nil, c.mistake
 	}
-	return c.admin.Records(c.ctx, query)
+	page, err := c.admin.Records(c.ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	c.hasReplied = true
+	c.writer.Header().Set("Content-Type", "application/json")
+	w := newRecordWriter(c.writer)
+	w.page(page)
+	return nil, w.Flush()
 }
 
 func produceRecords(c *call) (any, error) {

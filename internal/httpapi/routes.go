@@ -11,7 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 // defaultMaxBodyBytes has room for thousands of ACLs, configs or offsets.
@@ -30,7 +32,9 @@ type Route struct {
 	GivesSecrets bool
 	// MaxBodyBytes bounds the request's body. Zero means 1 MiB.
 	MaxBodyBytes int64
-	Handler      http.Handler
+	// MemoryBytes is what the handler needs of the broker's budget, beyond what its body and query take.
+	MemoryBytes int64
+	Handler     http.Handler
 }
 
 // service is what Serve adds to a Server.
@@ -41,15 +45,22 @@ type service struct {
 	mux func() *http.ServeMux
 	// latest is the node that was last seen running. Its rules of access stay in force
 	// while none is.
-	latest         atomic.Pointer[node.Node]
-	sessions       sessions
-	brief, lasting slots
+	latest   atomic.Pointer[node.Node]
+	sessions sessions
+	// lasting has a value for each operation that goes on for as long as its caller stays.
+	lasting slots
+	// memory is the budget of the first node. It outlives that node, as connections do.
+	memory *budget.Budget
 }
 
 func newService(server *Server, options Options) *service {
 	s := &service{Server: server, Options: options}
-	affordable := s.node().Settings().MemoryShare(memoryPerOperation)
-	s.brief, s.lasting = make(slots, min(maxBrief, affordable)), make(slots, min(maxLasting, affordable))
+	if n := s.node(); n != nil && n.Server() != nil {
+		s.memory = n.Server().Memory
+	} else {
+		s.memory = budget.New(config.RequestMemoryBytes.Get(s.settings))
+	}
+	s.lasting = make(slots, min(maxLasting, s.node().Settings().MemoryShare(memoryPerLasting)))
 	s.mux = sync.OnceValue(s.newMux)
 	return s
 }
@@ -65,7 +76,7 @@ func (s *service) node() *node.Node {
 func (s *service) newMux() *http.ServeMux {
 	mux := http.NewServeMux()
 	for pattern, handler := range s.openRoutes() {
-		mux.Handle(pattern, http.MaxBytesHandler(handler, maxHeaderBytes))
+		mux.Handle(pattern, metered(handler, maxHeaderBytes, 0))
 	}
 	for _, route := range slices.Concat(s.apiRoutes(), s.Routes) {
 		mux.Handle(route.Pattern, s.guard(route))
@@ -96,12 +107,8 @@ func (s *service) guard(route Route) http.Handler {
 			WriteError(w, err)
 			return
 		}
-		limit := cmp.Or(route.MaxBodyBytes, defaultMaxBodyBytes)
-		if r.ContentLength > limit {
-			WriteError(w, &http.MaxBytesError{Limit: limit})
-			return
-		}
-		http.MaxBytesHandler(route.Handler, limit).ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+		r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller))
+		metered(route.Handler, cmp.Or(route.MaxBodyBytes, defaultMaxBodyBytes), route.MemoryBytes).ServeHTTP(w, r)
 	})
 }
 

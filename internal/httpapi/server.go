@@ -27,6 +27,7 @@ import (
 	"github.com/minnow/minnow/internal/listen"
 	"github.com/minnow/minnow/internal/lograte"
 	"github.com/minnow/minnow/internal/node"
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 const (
@@ -75,7 +76,10 @@ type Server struct {
 func Listen(ctx context.Context, settings *config.Settings, logger *slog.Logger) (s *Server, err error) {
 	s = &Server{settings: settings, logger: logger, complaints: lograte.New(logger), stopped: make(chan struct{})}
 	s.hosts = sync.OnceValue(func() hostNames { return hostNamesOf(settings) })
-	s.listener = &listener{complaints: s.complaints, asksForCertificate: asksForCertificate(settings), open: make(map[string]int)}
+	s.listener = &listener{
+		complaints: s.complaints, asksForCertificate: asksForCertificate(settings), open: make(map[string]int), limits: limitsOf(settings), memory: s.memory,
+		maxOpen: int(min(maxConnections, settings.MemoryShare(memoryPerConnection), int64(node.HTTPDescriptors()))),
+	}
 	if security := settings.HTTPSecurity(); security != nil {
 		if s.listener.tls, err = tlsconf.New(security, true, logger.With("listener", "HTTP")); err != nil {
 			return nil, fmt.Errorf("HTTPS: %w", err)
@@ -91,6 +95,7 @@ func Listen(ctx context.Context, settings *config.Settings, logger *slog.Logger)
 		Handler: http.HandlerFunc(s.handle), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelError),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, ReadTimeout: stallTimeout, IdleTimeout: stallTimeout,
 		BaseContext: func(net.Listener) context.Context { return life },
+		ConnState:   func(c net.Conn, state http.ConnState) { c.(*connection).noteState(state) }, //nolint:errcheck // The listener makes no other kind.
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connectionKey{}, c)
 		},
@@ -102,6 +107,14 @@ func Listen(ctx context.Context, settings *config.Settings, logger *slog.Logger)
 		}
 	}()
 	return s, nil
+}
+
+// memory returns the budget that requests draw from, or nil before Serve.
+func (s *Server) memory() *budget.Budget {
+	if served := s.service.Load(); served != nil {
+		return served.memory
+	}
+	return nil
 }
 
 func (s *Server) bind(ctx context.Context) (net.Listener, error) {

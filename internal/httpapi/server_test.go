@@ -132,7 +132,7 @@ func TestAMalformedBodyIsExplained(t *testing.T) {
 func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
 	e := start(t)
 	var open []net.Conn
-	for range maxConnectionsPerHost + 1 {
+	for range maxConnections/2 + 1 {
 		conn, err := net.Dial("tcp", e.server.Addr())
 		if err != nil {
 			t.Fatal(err)
@@ -140,7 +140,7 @@ func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
 		defer conn.Close()
 		open = append(open, conn)
 	}
-	if _, err := open[maxConnectionsPerHost].Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+	if _, err := open[maxConnections/2].Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Fatal("the connection past the limit got", err)
 	}
 	_ = open[0].Close()

@@ -12,8 +12,12 @@ import (
 	"github.com/minnow/minnow/internal/admin"
 )
 
-// heartbeatInterval keeps a proxy from taking a quiet tail for a dead one.
-const heartbeatInterval = 15 * time.Second
+const (
+	// heartbeatInterval keeps a proxy from taking a quiet tail for a dead one.
+	heartbeatInterval = 15 * time.Second
+	// pollInterval is the least time between two looks at a quiet topic.
+	pollInterval = 100 * time.Millisecond
+)
 
 // tailEvent is one line of a tail. It has at most one field. A line with none comes
 // first, once the place to begin at is fixed, and then every 15 seconds.
@@ -32,62 +36,64 @@ type tail struct {
 	// maxRate is in records a second, or 0. sent counts those of the second that began at second.
 	maxRate, sent int
 	second        time.Time
+	// wrote is when the last line was sent.
+	wrote time.Time
 }
 
 func tailRecords(c *call) (any, error) {
-	stream := admin.Stream{Selection: selectionOf(c), Follow: true, Limit: int64(c.count("limit"))}
-	stream.From = cmp.Or(stream.From, admin.Latest)
+	selection, limit := selectionOf(c), int64(c.count("limit"))
+	selection.From = cmp.Or(selection.From, admin.Latest)
 	t := &tail{call: c, maxRate: c.count("maxRate")}
 	if c.mistake != nil {
 		return nil, c.mistake
 	}
-	err := t.follow(stream)
-	if err != nil && t.hasReplied {
-		_ = t.write(tailEvent{Error: new(problemOf(err))}) // The reader may be why.
+	ctx, stop := context.WithCancelCause(c.ctx)
+	defer stop(nil)
+	go func() {
+		select {
+		case <-c.caller.Node.Done():
+			stop(errShuttingDown) // Its successor is another node, which a new request will find.
+		case <-ctx.Done():
+		}
+	}()
+	poller, err := c.admin.NewPoller(ctx, selection, limit)
+	if err == nil {
+		err = t.send(nil)
+	}
+	for err == nil && !poller.IsDone() {
+		err = t.step(ctx, poller)
+	}
+	if err != nil {
+		if err = cmp.Or(context.Cause(ctx), err); t.hasReplied {
+			_ = t.write(tailEvent{Error: new(problemOf(err))}) // The reader may be why.
+		}
 	}
 	return nil, err
 }
 
-// follow consumes on a goroutine of its own, so that heartbeats pass while it waits.
-func (t *tail) follow(stream admin.Stream) error {
-	ctx, stop := context.WithCancelCause(t.ctx)
-	defer stop(nil)
-	fetches := make(chan []*kgo.Record)
-	stream.Started = func() { fetches <- nil }
-	var failure error
-	go func() {
-		defer close(fetches)
-		_, failure = t.admin.Consume(ctx, stream, func(records []*kgo.Record) error {
-			fetches <- records
-			return nil
-		})
-	}()
-
-	heartbeats := time.NewTicker(heartbeatInterval)
-	defer heartbeats.Stop()
-	for stopped := t.caller.Node.Done(); ; {
-		var records []*kgo.Record
-		select {
-		case <-heartbeats.C:
-			if !t.hasReplied {
-				continue
-			}
-		case <-stopped:
-			// Its successor is another node, which a new request will find.
-			stopped = nil
-			stop(errShuttingDown)
-		case fetched, isOpen := <-fetches:
-			if records = fetched; !isOpen {
-				return cmp.Or(context.Cause(ctx), failure)
-			}
-		}
-		if ctx.Err() != nil {
-			continue
-		}
-		if err := t.send(records); err != nil {
-			stop(err)
-		}
+// step sends one fetch's records or a heartbeat, or else waits a little.
+func (t *tail) step(ctx context.Context, poller *admin.Poller) error {
+	began := time.Now()
+	if began.Sub(t.wrote) >= heartbeatInterval {
+		return t.send(nil)
 	}
+	hasRecords, err := poller.Poll(ctx)
+	if err != nil || ctx.Err() != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	if !hasRecords {
+		select {
+		case <-time.After(max(pollInterval, 4*time.Since(began))): // A topic with many partitions is polled less often.
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	}
+	m := &connectionOf(t.request).meter
+	if err := m.take(ctx, m.readingBytes); err != nil {
+		return err
+	}
+	defer m.operation.Release()
+	return poller.Read(ctx, t.send)
 }
 
 // send writes the newest records that the rate allows, or a heartbeat for none.
@@ -100,16 +106,21 @@ func (t *tail) send(records []*kgo.Record) error {
 		t.writer.Header().Set("Content-Type", "application/x-ndjson")
 		t.writer.Header().Set("X-Accel-Buffering", "no") // Or nginx would hold the lines back.
 	}
-	skipped := len(records) - t.allowance(len(records), time.Now())
+	t.wrote = time.Now()
+	skipped := len(records) - t.allowance(len(records), t.wrote)
 	if skipped > 0 || len(records) == 0 {
 		if err := t.write(tailEvent{Skipped: skipped}); err != nil {
 			return err
 		}
 	}
+	w := newRecordWriter(t.writer)
 	for _, record := range records[skipped:] {
-		if err := t.write(tailEvent{Record: new(admin.RecordOf(record))}); err != nil {
-			return err
-		}
+		w.printf(`{"record":`)
+		w.record(new(admin.RecordOf(record)))
+		w.printf("}\n")
+	}
+	if err := w.Flush(); err != nil {
+		return err
 	}
 	return http.NewResponseController(t.writer).Flush()
 }

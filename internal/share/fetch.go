@@ -30,6 +30,7 @@ type fetch struct {
 	*Service
 	request  *kmsg.ShareFetchRequest
 	permit   Permit
+	memory   Memory
 	policy   policy
 	session  *session
 	receipts receipts
@@ -39,6 +40,9 @@ type fetch struct {
 	// records and bytes are how much more the response has room for.
 	records int64
 	bytes   int32
+	// heldBytes is what has been read for the response. missingBytes is set by a read that found no memory.
+	heldBytes    int
+	missingBytes int64
 	// delivering is set once the response has a record.
 	delivering bool
 }
@@ -57,8 +61,8 @@ type part struct {
 }
 
 // Fetch answers a ShareFetch that came on a connection.
-func (s *Service) Fetch(ctx context.Context, connection uint64, permit Permit, request *kmsg.ShareFetchRequest) *kmsg.ShareFetchResponse {
-	f := &fetch{Service: s, request: request, permit: permit, receipts: make(receipts)}
+func (s *Service) Fetch(ctx context.Context, connection uint64, permit Permit, memory Memory, request *kmsg.ShareFetchRequest) *kmsg.ShareFetchResponse {
+	f := &fetch{Service: s, request: request, permit: permit, memory: memory, receipts: make(receipts)}
 	deadline := time.NewTimer(time.Duration(request.MaxWaitMillis) * time.Millisecond)
 	defer deadline.Stop()
 	if err := f.begin(connection); err != nil {
@@ -161,7 +165,7 @@ func (f *fetch) deliver(ctx context.Context, deadline <-chan time.Time) {
 			recheck = time.After(suspensionCheckInterval)
 		}
 		if late || f.hasMinBytes() {
-			f.acquireAll()
+			f.acquireAll(ctx)
 		}
 		if late {
 			f.refuseSuspended()

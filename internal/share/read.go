@@ -1,6 +1,7 @@
 package share
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -15,9 +16,20 @@ const (
 	// firstReadBytes is where a read begins, to double until it has enough records.
 	// Members ask for hundreds of records but allow tens of megabytes.
 	firstReadBytes = 32 << 10
+	// recordCopies is how often records are in memory: in a buffer that grows as they are read, and encoded.
+	recordCopies = 3
 	// maxEmptyReads bounds the aborted or compacted stretches that one look at a partition passes over.
 	maxEmptyReads = 64
 )
+
+// Memory is where a fetch gets the memory for its records, which it reads and does not send from their files.
+type Memory interface {
+	// Reserve waits until the response may take so many bytes.
+	Reserve(ctx context.Context, bytes int64) error
+	// TryReserve is Reserve without the wait.
+	TryReserve(bytes int64) bool
+	Release()
+}
 
 func (f *fetch) limit() log.Limit {
 	if f.policy.ReadCommitted {
@@ -47,8 +59,22 @@ func (f *fetch) hasMinBytes() bool {
 	return false
 }
 
-// acquireAll takes records from one partition after another, while there is room.
-func (f *fetch) acquireAll() {
+// acquireAll takes records, and waits for memory if there is none for the first of them. It does
+// not wait under a partition's lock, whose next holder may have the memory that it needs.
+func (f *fetch) acquireAll(ctx context.Context) {
+	for {
+		f.missingBytes = 0
+		if f.acquireFromEach(); f.delivering {
+			return
+		}
+		if f.memory.Release(); f.missingBytes == 0 || f.memory.Reserve(ctx, f.missingBytes) != nil {
+			return
+		}
+	}
+}
+
+// acquireFromEach takes records from one partition after another, while there is room.
+func (f *fetch) acquireFromEach() {
 	for _, part := range f.parts {
 		if p := part.partition; p != nil && part.err == nil && f.records > 0 && f.bytes > 0 {
 			p.reading.Lock()
@@ -114,7 +140,9 @@ func (f *fetch) acquire(part *part) (again bool) {
 	for _, d := range deliveries {
 		f.records, f.delivering = f.records-(d.Last-d.First+1), true
 	}
-	f.bytes -= int32(len(part.batches))
+	if f.bytes -= int32(len(part.batches)); len(deliveries) > 0 {
+		f.heldBytes += len(found.data)
+	}
 	return skipped && len(deliveries) == 0
 }
 
@@ -138,6 +166,11 @@ func (f *fetch) read(p *partition, wanted window.Extent) (reading, error) {
 				err = nil // The batches before damage are delivered, and the next fetch meets it.
 			}
 			return r, err
+		}
+		if neededBytes := recordCopies * int64(f.heldBytes+before+fetched.Records.Len()); !f.memory.TryReserve(neededBytes) {
+			fetched.Records.Release()
+			f.missingBytes = max(f.missingBytes, neededBytes)
+			return r, nil
 		}
 		r.data, err = fetched.Records.AppendTo(r.data)
 		fetched.Records.Release()

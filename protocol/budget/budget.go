@@ -47,6 +47,8 @@ const (
 	Listing
 	// Batch is the buffers in which a record batch is read, decompressed or compressed.
 	Batch
+	// Checksum is the buffer in which a fetch checks stored records before it sends them.
+	Checksum
 
 	useCount
 )
@@ -65,6 +67,7 @@ var rules = [useCount]struct {
 	Response:     {2, 5 * time.Second},
 	Listing:      {2, 5 * time.Second},
 	Batch:        {8, 0},
+	Checksum:     {1, 0},
 }
 
 // Timeout returns how long a holder may make no progress while others wait.
@@ -197,7 +200,7 @@ type Lease struct {
 	bytes int64
 
 	// These are guarded by the pool's mutex.
-	progressed time.Time
+	progressed time.Time // zero during a pause
 	isEvicted  bool
 }
 
@@ -240,6 +243,15 @@ func (l *Lease) Shrink(bytes int64) {
 
 // Progress puts off the lease's eviction.
 func (l *Lease) Progress() { l.Shrink(l.bytes) }
+
+// Pause exempts the lease from eviction until its next Progress.
+func (l *Lease) Pause() {
+	if p := l.pool; p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		l.progressed = time.Time{}
+	}
+}
 
 // IsWanted reports whether others are waiting for the memory that the lease holds.
 func (l *Lease) IsWanted() bool {

@@ -138,7 +138,7 @@ func TestRequestsThatTakeUsesInOrderAllFinishWithinTheBudget(t *testing.T) {
 						t.Error(err)
 					}
 					defer leases[use].Release()
-					if <-time.After(time.Duration(random.IntN(1000))); b.HeldBytes() > 8*requestMemory {
+					if <-time.After(time.Duration(random.IntN(1000))); b.HeldBytes() > 33*requestMemory/4 {
 						t.Errorf("%d bytes are held", b.HeldBytes())
 					}
 				}

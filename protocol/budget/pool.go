@@ -97,7 +97,7 @@ func (p *pool) evictStalled() {
 			continue
 		}
 		keptBytes += lease.bytes
-		if time.Since(lease.progressed) >= p.timeout {
+		if !lease.progressed.IsZero() && time.Since(lease.progressed) >= p.timeout {
 			stalled = append(stalled, lease)
 		}
 	}

@@ -1,0 +1,144 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol/budget"
+)
+
+// What a request takes from the broker's budget, beside its route's MemoryBytes.
+const (
+	// bodyCopies is how often a body is in memory: as it came, in the JSON decoder, decoded, and in a Kafka request.
+	bodyCopies = 4
+	// valueBytes is what one JSON value can take once it is decoded and sent on.
+	valueBytes = 256
+	// queryCopies is for a query's lists of partitions and offsets.
+	queryCopies = 16
+	// headerCopies and headerLineBytes are for net/http's map of headers.
+	headerCopies, headerLineBytes = 3, 128
+	// clientBytes is for an operation's Kafka client.
+	clientBytes = 192 << 10
+
+	// memoryPatience is how long a request waits for memory before it gets 429.
+	memoryPatience = 10 * time.Second
+)
+
+var (
+	errNoMemory       = Errorf(http.StatusTooManyRequests, "TOO_MANY_REQUESTS", "other requests are using the broker's memory: try again shortly")
+	errHeaderNoMemory = errors.New("there is no memory for a request with such large headers")
+)
+
+// limits are the bounds that follow from the memory limit.
+type limits struct {
+	bodyBytes  int64
+	jsonValues int64
+	// records bounds what an operation holds of a topic's records.
+	records admin.Memory
+	// readingBytes is what such an operation takes from the budget.
+	readingBytes int64
+}
+
+func limitsOf(settings *config.Settings) limits {
+	return limits{
+		bodyBytes:  settings.MemoryShare(40),
+		jsonValues: min(500_000, settings.MemoryShare(4096)),
+		records: admin.Memory{
+			PageBytes: int(min(admin.MaxPageBytes, settings.MemoryShare(64))), RecordBytes: int(min(32<<20, settings.MemoryShare(32))),
+		},
+		readingBytes: min(32<<20, settings.MemoryShare(16)),
+	}
+}
+
+// holding is what an operation has in memory, beside its Kafka client.
+type holding int
+
+const (
+	// oneThing is a topic, a user or the like.
+	oneThing holding = iota
+	// aListing is all the topics or groups. Its size is not known in advance, so few run at once.
+	aListing
+	aPage
+)
+
+func (l limits) bytesFor(held holding) int64 {
+	return clientBytes + [...]int64{oneThing: 0, aListing: l.readingBytes / 4, aPage: l.readingBytes}[held]
+}
+
+// meter is one connection's part of the budget.
+type meter struct {
+	limits
+	// account is nil until a broker runs, and then nothing but probes is served.
+	account *budget.Account
+	// operation belongs to the goroutine that runs the connection's handlers.
+	operation budget.Lease
+
+	// mu guards the rest, since net/http also reads in the background.
+	mu          sync.Mutex
+	header      budget.Lease
+	isInHandler bool
+}
+
+// noteRead charges for bytes that are read before a request's handler begins.
+func (m *meter) noteRead(data []byte) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	neededBytes := m.header.Bytes() + int64(headerCopies*len(data)+headerLineBytes*bytes.Count(data, []byte("\n")))
+	if !m.isInHandler && !m.account.TryTake(&m.header, budget.PartialFrame, neededBytes) {
+		return errHeaderNoMemory
+	}
+	return nil
+}
+
+// noteState follows a connection from one request to the next.
+func (m *meter) noteState(state http.ConnState) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.isInHandler = state != http.StateIdle && state != http.StateNew; state != http.StateActive {
+		m.header.Release()
+	}
+}
+
+// take waits until the connection's operation holds so much. Its holder is evicted only for
+// a client that stalls, so the lease is paused unless the client is being waited for.
+func (m *meter) take(ctx context.Context, bytes int64) error {
+	if err := m.account.Take(ctx, &m.operation, budget.Operation, bytes); err != nil {
+		return err
+	}
+	m.operation.Pause()
+	return nil
+}
+
+// metered runs a route's handler once there is memory for it, with its body limited.
+func metered(handler http.Handler, maxBodyBytes, memoryBytes int64) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		m := &connectionOf(r).meter
+		limit, bodyBytes := min(maxBodyBytes, m.bodyBytes), r.ContentLength
+		if bodyBytes > limit {
+			if bodyBytes <= maxBodyBytes {
+				// A broker with more memory takes this body, so its client may well read no reply before it has sent it all.
+				_, _ = io.Copy(io.Discard, r.Body)
+			}
+			WriteError(w, &http.MaxBytesError{Limit: limit})
+			return
+		} else if bodyBytes < 0 {
+			bodyBytes = limit
+		}
+		ctx, cancel := context.WithTimeoutCause(r.Context(), memoryPatience, errNoMemory)
+		defer cancel()
+		cost := memoryBytes + bodyCopies*bodyBytes + valueBytes*min(bodyBytes/2, m.jsonValues) + queryCopies*int64(len(r.URL.RawQuery))
+		if err := m.take(ctx, cost); err != nil {
+			WriteError(w, err)
+			return
+		}
+		defer m.operation.Release()
+		http.MaxBytesHandler(handler, limit).ServeHTTP(w, r)
+	})
+}
