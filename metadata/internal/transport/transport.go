@@ -22,11 +22,13 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/lograte"
+	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/metadata/internal/wire"
 )
 
 // maxInbound bounds the connections that the listener has open.
-const maxInbound = 1024
+// They may have only a few of the process's descriptors, which the disk needs too.
+func maxInbound() int32 { return min(max(vfs.DescriptorLimit()/16, 16), 1024) }
 
 // ErrUnreachable fails a call that had no connection, or lost it. The call may
 // have been carried out.
@@ -169,7 +171,7 @@ func (t *Transport) forgetIfUnused(p *peer) {
 }
 
 func (t *Transport) accept() {
-	open := make(chan struct{}, maxInbound)
+	open := make(chan struct{}, maxInbound())
 	for t.ctx.Err() == nil {
 		conn, err := t.config.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -187,7 +189,7 @@ func (t *Transport) accept() {
 				<-open
 			})
 		default:
-			t.complaints.Warn("the controller listener has too many connections", "limit", maxInbound)
+			t.complaints.Warn("the controller listener has too many connections", "limit", cap(open))
 			_ = conn.Close()
 		}
 	}
