@@ -16,8 +16,8 @@ import (
 // big-endian, and widths are in bytes.
 //
 //	file    | mark | mark | frame | frame | ...
-//	mark    | CRC-32C 4 | synced length of the file 8 |
-//	frame   | CRC-32C 4 | count 4 | count entries |
+//	mark    | CRC-32C 4 | synced length of the file 8 | padding |
+//	frame   | CRC-32C 4 | count 4 | count entries | padding |
 //	entry   | kind 1 | topic id 16 | partition 4 | log start 8 | offset 8 |
 //
 // An entry of kind 0 unlists a partition, and one of kind 1 lists it with its synced
@@ -29,12 +29,17 @@ import (
 // fault beyond it. A mark is written after the sync that it reports, and needs
 // no sync of its own, since a stale one is still true. The two take turns, so a
 // torn mark leaves the other.
+//
+// Zeros pad each mark and frame to whole sectors. Some disks garble the sector that
+// they are writing when the power fails, and it must hold nothing that was synced.
+// Format 1 had no padding, and such a file is rewritten when it is opened.
 const (
-	checksumBytes    = 4
-	markBytes        = checksumBytes + 8
-	headerBytes      = 2 * markBytes
-	frameHeaderBytes = checksumBytes + 4
-	changeBytes      = 1 + 16 + 4 + 8 + 8
+	checksumBytes     = 4
+	sectorBytes       = 512
+	unpaddedMarkBytes = checksumBytes + 8
+	headerBytes       = 2 * sectorBytes
+	frameHeaderBytes  = checksumBytes + 4
+	changeBytes       = 1 + 16 + 4 + 8 + 8
 
 	// The journal is rewritten once it is this long, and growthFactor times what it lists.
 	minRewriteBytes = 64 << 10
@@ -90,13 +95,15 @@ func openJournal(files vfs.FS, path string) (*journal, manifestState, error) {
 	if err != nil {
 		return nil, manifestState{}, err
 	}
-	synced, olderMark := decodeMarks(data)
-	state, sound := decodeFrames(data)
-	if synced < headerBytes || sound < synced {
-		return nil, manifestState{}, fmt.Errorf("%w: %s is cut short or unreadable from byte %d: %s",
-			vfs.ErrCorrupt, path, min(synced, sound), Advice(filepath.Dir(path)))
+	found, err := decodeJournal(data)
+	if err != nil {
+		return nil, manifestState{}, fmt.Errorf("%w: %s is %w: %s", vfs.ErrCorrupt, path, err, Advice(filepath.Dir(path)))
 	}
-	j := &journal{fs: files, path: path, length: sound, nextMark: olderMark}
+	state, synced, sound := found.state, found.synced, found.sound
+	j := &journal{fs: files, path: path, length: sound, nextMark: found.olderMark}
+	if !found.isPadded {
+		return j, state, j.rewrite(state.all())
+	}
 	if j.file, err = files.Open(path); err != nil {
 		return nil, manifestState{}, err
 	}
@@ -130,7 +137,7 @@ func (j *journal) syncAndMark() error {
 	if err := j.file.Sync(); err != nil {
 		return err
 	}
-	_, err := j.file.WriteAt(encodeMark(j.length), j.nextMark*markBytes)
+	_, err := j.file.WriteAt(encodeMark(j.length), j.nextMark*sectorBytes)
 	j.nextMark = 1 - j.nextMark
 	return err
 }
@@ -171,7 +178,7 @@ func encodeManifest(state []change) []byte {
 }
 
 func encodeMark(length int64) []byte {
-	return withChecksum(binary.BigEndian.AppendUint64(make([]byte, checksumBytes), uint64(length)))
+	return withChecksum(padded(binary.BigEndian.AppendUint64(make([]byte, checksumBytes), uint64(length))))
 }
 
 func encodeFrame(changes []change) []byte {
@@ -193,33 +200,73 @@ func encodeFrame(changes []change) []byte {
 		}
 	}
 	binary.BigEndian.PutUint32(frame[checksumBytes:], uint32((len(frame)-frameHeaderBytes)/changeBytes))
-	return withChecksum(frame)
+	return withChecksum(padded(frame))
 }
 
-// decodeMarks returns the higher sound mark, or zero, and which mark to write next.
-func decodeMarks(data []byte) (synced, older int64) {
-	if len(data) < headerBytes {
-		return 0, 0
+func paddedSize(size int64) int64 { return (size + sectorBytes - 1) / sectorBytes * sectorBytes }
+
+func padded(block []byte) []byte {
+	size := int64(len(block))
+	return append(block, make([]byte, paddedSize(size)-size)...)
+}
+
+// decodedJournal is what a manifest's file holds.
+type decodedJournal struct {
+	state    manifestState
+	isPadded bool
+	// synced is the higher sound mark, and sound is where the first bad frame begins.
+	synced, sound int64
+	// soundMarks counts the marks whose checksums hold, and olderMark is the one to write next.
+	soundMarks, olderMark int64
+}
+
+// decodeJournal fails if the file is not sound as far as it is known to have been synced.
+func decodeJournal(data []byte) (found decodedJournal, err error) {
+	markBytes := int64(sectorBytes)
+	if found.decodeMarks(data, markBytes); found.soundMarks == 0 {
+		markBytes = unpaddedMarkBytes
+		found.decodeMarks(data, markBytes)
+	}
+	if found.soundMarks > 0 {
+		found.isPadded = markBytes == sectorBytes
+		found.state, found.sound = decodeFrames(data, 2*markBytes, found.isPadded)
+	}
+	if found.synced < 2*markBytes || found.sound < found.synced {
+		return decodedJournal{}, fmt.Errorf("cut short or unreadable from byte %d", min(found.synced, found.sound))
+	}
+	return found, nil
+}
+
+func (d *decodedJournal) decodeMarks(data []byte, markBytes int64) {
+	if int64(len(data)) < 2*markBytes {
+		return
 	}
 	for index := range int64(2) {
 		mark := data[index*markBytes:][:markBytes]
-		if length := int64(binary.BigEndian.Uint64(mark[checksumBytes:])); checksumHolds(mark) && length > synced {
-			synced, older = length, 1-index
+		if !checksumHolds(mark) {
+			continue
+		}
+		d.soundMarks++
+		if length := int64(binary.BigEndian.Uint64(mark[checksumBytes:])); length > d.synced {
+			d.synced, d.olderMark = length, 1-index
 		}
 	}
-	return synced, older
 }
 
-// decodeFrames replays frames up to the first fault, and returns where that is.
-func decodeFrames(data []byte) (state manifestState, sound int64) {
+// decodeFrames replays the frames from start up to the first fault, and returns where that is.
+func decodeFrames(data []byte, start int64, isPadded bool) (state manifestState, sound int64) {
 	state = manifestState{entries: map[Key]Bounds{}, highWatermarks: map[Key]int64{}}
-	rest := data[min(headerBytes, len(data)):]
+	rest := data[start:]
 	for len(rest) >= frameHeaderBytes {
-		size := frameHeaderBytes + changeBytes*int64(binary.BigEndian.Uint32(rest[checksumBytes:]))
+		used := frameHeaderBytes + changeBytes*int64(binary.BigEndian.Uint32(rest[checksumBytes:]))
+		size := used
+		if isPadded {
+			size = paddedSize(used)
+		}
 		if size > int64(len(rest)) || !checksumHolds(rest[:size]) {
 			break
 		}
-		for c := rest[frameHeaderBytes:size]; len(c) > 0; c = c[changeBytes:] {
+		for c := rest[frameHeaderBytes:used]; len(c) > 0; c = c[changeBytes:] {
 			key := Key{TopicID: [16]byte(c[1:17]), Partition: int32(binary.BigEndian.Uint32(c[17:]))}
 			logStart, offset := int64(binary.BigEndian.Uint64(c[21:])), int64(binary.BigEndian.Uint64(c[29:]))
 			delete(state.highWatermarks, key)

@@ -38,7 +38,7 @@ func TestFlushWritesOnlyWhatChanged(t *testing.T) {
 	check(t, m.Flush())
 	m.Put(key(1), Bounds{Synced: 2})
 	check(t, m.Flush())
-	if grown := m.journal.length - before; *syncs != 1 || grown != frameHeaderBytes+changeBytes {
+	if grown := m.journal.length - before; *syncs != 1 || grown != sectorBytes {
 		t.Fatalf("one change took %d syncs and %d bytes", *syncs, grown)
 	}
 }
@@ -117,6 +117,29 @@ func TestDamageIsNeverTakenForATornTail(t *testing.T) {
 	}
 	check(t, reopen(append(slices.Clone(sound), make([]byte, 100)...)))
 	check(t, reopen(append(slices.Clone(sound), "a frame that was never finished"...)))
+}
+
+func TestTornSectorLosesNoFlush(t *testing.T) {
+	// The three operations of a flush are the frame's write, the sync and the mark's write.
+	for operation := range 4 {
+		for flushes := range 3 {
+			files := memfs.New()
+			m := open(t, files).Manifest()
+			for partition := range flushes {
+				m.Put(key(partition), Bounds{Synced: 1})
+				check(t, m.Flush())
+			}
+			killAt(files, operation)
+			m.Put(key(flushes), Bounds{Synced: 1})
+			if m.Flush() == nil {
+				flushes++
+			}
+			next, _ := files.TearingPowerCut(rand.New(rand.NewPCG(1, 0)))
+			if got := open(t, next).Manifest().Keys(); len(got) < flushes {
+				t.Errorf("%d flushes and a tear at operation %d left %v", flushes, operation, got)
+			}
+		}
+	}
 }
 
 // promises is what a broker has been told about its directory.

@@ -99,13 +99,10 @@ func (s *Stopped) readManifest() error {
 	if err != nil {
 		return fmt.Errorf("cannot be read: %w", err)
 	}
-	synced, _ := decodeMarks(data)
-	state, sound := decodeFrames(data)
-	if synced < headerBytes || sound < synced {
-		s.ManifestFault = fmt.Sprintf("it is cut short or unreadable from byte %d", min(synced, sound))
-		return nil
-	}
-	if s.Listed, s.highWatermarks = state.entries, state.highWatermarks; !checksumHolds(data[:markBytes]) || !checksumHolds(data[markBytes:headerBytes]) {
+	found, fault := decodeJournal(data)
+	if fault != nil {
+		s.ManifestFault = fmt.Sprint("it is ", fault)
+	} else if s.Listed, s.highWatermarks = found.state.entries, found.state.highWatermarks; found.soundMarks < 2 {
 		s.ManifestFault = "one of its two marks fails its checksum"
 	}
 	return nil
