@@ -54,8 +54,7 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	for i, broker := range cluster.Brokers {
 		if !broker.Fenced {
 			probes.Go(func() {
-				brokersOnly := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}
-				views[i], failures[i] = brokersOnly.RequestWith(probing, c.kafka.Broker(int(broker.ID)))
+				views[i], failures[i] = kmsg.NewPtrMetadataRequest().RequestWith(probing, c.kafka.Broker(int(broker.ID)))
 			})
 		}
 	}
@@ -85,6 +84,7 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 		}
 		health.report(status, "broker %d refuses records, because its disk or its disk budget is full", id)
 	}
+	markFailedLeaders(metadata.Topics, cluster.Brokers, views)
 	c.checkPartitions(ctx, &health, metadata.Topics)
 	c.checkLosses(ctx, &health)
 	// This comes last: a request that waits for a controller holds up its connection.
@@ -122,6 +122,31 @@ func (c *Client) checkPartitions(ctx context.Context, health *Health, topics []k
 	report(Unhealthy, "read-only until a second replica returns, or until minnow cluster elect-unclean", c.readOnlyPartitions(ctx, lacking(topics)))
 	report(Unhealthy, "below min.insync.replicas", unwritable)
 	report(Degraded, "with a replica out of sync", behind)
+}
+
+// markFailedLeaders takes the leader from each partition whose leader calls its own replica
+// offline. If there is no other replica to elect, only that broker's view shows it.
+func markFailedLeaders(topics []kmsg.MetadataResponseTopic, brokers []Broker, views []*kmsg.MetadataResponse) {
+	offlineOn := make(map[partitionKey][]int32)
+	for i, view := range views {
+		if view == nil {
+			continue
+		}
+		for _, topic := range view.Topics {
+			for _, partition := range topic.Partitions {
+				if key := (partitionKey{text(topic.Topic), partition.Partition}); slices.Contains(partition.OfflineReplicas, brokers[i].ID) {
+					offlineOn[key] = append(offlineOn[key], brokers[i].ID)
+				}
+			}
+		}
+	}
+	for _, topic := range topics {
+		for i, partition := range topic.Partitions {
+			if slices.Contains(offlineOn[partitionKey{text(topic.Topic), partition.Partition}], partition.Leader) {
+				topic.Partitions[i].Leader = -1
+			}
+		}
+	}
 }
 
 func isMissingFromAny(views []*kmsg.MetadataResponse, broker int32) bool {

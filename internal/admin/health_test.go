@@ -4,6 +4,7 @@ package admin_test
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 
@@ -11,6 +12,9 @@ import (
 
 	"github.com/minnow/minnow/internal/admin"
 	"github.com/minnow/minnow/internal/node/nodetest"
+	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/errcode"
 )
 
 func TestHealthDoesNotBelieveABrokerThatIsCutOff(t *testing.T) {
@@ -28,6 +32,31 @@ func TestHealthDoesNotBelieveABrokerThatIsCutOff(t *testing.T) {
 		// The first answer comes from node 1, which still lists all three brokers.
 		health, err := client.Health(t.Context())
 		if err != nil || health.Status == admin.Healthy || !strings.Contains(health.Problems[0], "broker 1 answers, but other brokers count it as down") {
+			t.Fatalf("health is %+v, with the error %v", health, err)
+		}
+	})
+}
+
+func TestHealthShowsAnOnlyReplicaThatIsOfflineOnAnotherBroker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := nodetest.NewSimulatedCluster(t)
+		cluster.Start(1, 2, 3)
+		cluster.CreateTopic("t", []int32{2})
+		leader := cluster.AwaitState(2, 2)
+		cluster.Nodes[2].Options.Disk.Files.(*memfs.FS).Intercept(func(op memfs.Op) error {
+			if strings.HasSuffix(op.Path, ".log") {
+				return syscall.EIO
+			}
+			return nil
+		})
+		nodetest.WantCode(t, leader.Produce("t", 0, nodetest.BatchOf(batch.Plain(), "a")).ErrorCode, errcode.KafkaStorageError)
+
+		client, err := admin.New(kgo.SeedBrokers("node1:9092"), kgo.Dialer(cluster.DialContext))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer client.Close()
+		if health, err := client.Health(t.Context()); err != nil || health.Status != admin.Unhealthy {
 			t.Fatalf("health is %+v, with the error %v", health, err)
 		}
 	})
