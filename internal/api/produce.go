@@ -97,7 +97,6 @@ func (s *Server) produce(ctx context.Context, exchange *produceExchange, request
 		verdicts, requestErr = s.clearTransaction(ctx, call, image, request)
 	}
 	if errors.Is(requestErr, errLateRequest) {
-		exchange.recycle()
 		return nil, requestErr
 	}
 	for i := range request.Topics {
