@@ -52,6 +52,7 @@ func (r *replica) yield() { r.election.ticksToWait = campaignTicks }
 
 func (r *replica) tick() {
 	r.raft.Tick()
+	r.tickFirstElection()
 	e := &r.election
 	// A learner has no election timeout, and would trust a lost leader for ever.
 	if e.silentTicks++; e.silentTicks > 2*electionTicks && r.leader != r.id {
@@ -82,6 +83,7 @@ func (r *replica) noteLeader() {
 		return
 	}
 	r.election, r.settledAt = election{}, r.lastIndex()
+	r.firstElection = firstElection{isOver: true}
 	if leader, found := r.roster.byRaftID(r.leader); found && len(r.roster.members) > 1 {
 		r.node.options.Logger.Info("the quorum has a new leader", "leader", leader.NodeID, "term", r.term)
 	}

@@ -90,6 +90,9 @@ func (r *replica) take(message *raftpb.Message) {
 		r.endTerm(message)
 		return
 	}
+	if r.holdsBack(message) {
+		return
+	}
 	_ = r.raft.Step(message) // It fails only for an answer from a node that is no longer a member.
 	if kind == raftpb.MsgHeartbeatResp && r.leader == r.id && message.GetTerm() > r.term {
 		r.campaign() // A follower has called endTerm, and there is no other leader to wait for.

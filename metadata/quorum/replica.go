@@ -40,8 +40,9 @@ type replica struct {
 	// guide is a leader that was heard of, and may not be in the roster.
 	guide Member
 
-	term, leader uint64
-	election     election
+	term, leader  uint64
+	election      election
+	firstElection firstElection
 	// acknowledged is how far this process has told the leader of a term that their logs agree.
 	acknowledged struct{ term, index uint64 }
 	// isStale says that the node's Status lags.
