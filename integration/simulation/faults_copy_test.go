@@ -9,26 +9,29 @@ import (
 )
 
 // canBeWiped is false for the first node of a grown cluster, whose settings name no other
-// node. Only its peers' calls tell it that it is not new, so wipe gives it a sound cluster.
+// node. Only its peers' calls tell it that it is not new, so it needs a sound cluster.
 func (n *nemesis) canBeWiped(m *machine) bool { return !n.isGrown() || m.id != 1 || m.knowsPeers }
 
 func (n *nemesis) wipe() {
-	m := oneOf(n.rng, n.machines...)
-	if !n.canBeWiped(n.machines[0]) && n.oneIn(2) && *faultNames != "" {
-		m = n.machines[0]
+	if m := oneOf(n.rng, n.machines...); !n.canBeWiped(m) {
+		n.wipeFirstNode()
+	} else if n.allowLoss() {
+		n.replaceDisk(m)
 	}
-	if n.canBeWiped(m) {
-		if n.allowLoss() {
-			n.replaceDisk(m)
-		}
+}
+
+// wipeFirstNode lets the node rejoin, or else stop and be told where its peers are.
+func (n *nemesis) wipeFirstNode() {
+	if !n.settle() {
 		return
 	}
-	if *faultNames != "" && n.settle() {
+	m := n.machines[0]
+	if !n.canBeWiped(m) {
 		n.count("wipes of a grown cluster's first node", 1)
 		m.remedy = func() { m.knowsPeers = true }
-		n.replaceDisk(m)
-		n.settle()
 	}
+	n.replaceDisk(m)
+	n.settle()
 }
 
 func (n *nemesis) replaceDisk(m *machine) {

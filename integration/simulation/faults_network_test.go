@@ -72,7 +72,7 @@ func (n *nemesis) resetConnections() {
 // faults are in force. Afterwards the old connections stay silent for a while, as TCP's
 // do until their next retransmission, and then deliver what they held.
 func (n *nemesis) partitionForLong() {
-	m, duration := n.victim(), 20*time.Second+n.upTo(oneOf(n.rng, 10*time.Second, 160*time.Second))
+	m, duration := n.victim(), 20*time.Second+n.upTo(oneOf(n.rng, 10*time.Second, 10*time.Second, 160*time.Second))
 	var heal func()
 	var detail any
 	switch n.rng.IntN(4) {
@@ -88,7 +88,10 @@ func (n *nemesis) partitionForLong() {
 		detail, heal = fmt.Sprint(m.name(), " with ", companions), n.cutOff(m, companions)
 	}
 	n.begin("long partitions", fmt.Sprint(detail, " for ", duration), nil)
-	pause(n.ctx, duration)
+	pause(n.ctx, 20*time.Second)
+	n.isQuiet.Store(true)
+	pause(n.ctx, duration-20*time.Second)
+	n.isQuiet.Store(false)
 	for _, one := range n.machines {
 		for _, other := range n.everyMachine() {
 			if other != one.name() && n.oneIn(3) {

@@ -10,8 +10,12 @@ import (
 	"time"
 )
 
-// faultsPerSeed is how many faults a seed draws.
-const faultsPerSeed = 6
+// A seed draws faultsPerSeed faults, or fewer if they fill faultPeriod. What a seed
+// costs is in proportion to its fake time.
+const (
+	faultsPerSeed = 6
+	faultPeriod   = 30 * time.Second
+)
 
 // nemesis injects one seed's faults, from one goroutine.
 //
@@ -40,10 +44,10 @@ func faults() []fault {
 	return []fault{
 		{"kill", 4, func(n *nemesis) { n.crash(false) }},
 		{"power-cut", 4, func(n *nemesis) { n.crash(true) }},
-		{"crash-all", 0, (*nemesis).crashAll},
+		{"crash-all", 2, (*nemesis).crashAll},
 		{"shutdown", 2, (*nemesis).restartGracefully},
 		{"pause", 3, (*nemesis).freeze},
-		{"below-min-isr", 0, (*nemesis).restartBelowMinISR},
+		{"below-min-isr", 1, (*nemesis).restartBelowMinISR},
 
 		{"isolate", 4, (*nemesis).isolate},
 		{"split", 2, (*nemesis).split},
@@ -54,19 +58,20 @@ func faults() []fault {
 
 		{"slow-disk", 2, (*nemesis).slowDisk},
 		{"failing-disk", 2, (*nemesis).failDisk},
-		{"hung-disk", 0, (*nemesis).hangDisk},
-		{"damage", 0, (*nemesis).damageReplicas},
-		{"torn-sectors", 0, (*nemesis).tearSectors},
-		{"torn-metadata", 0, (*nemesis).tearMetadata},
-		{"unmounted", 0, (*nemesis).unmountPartitions},
-		{"total-loss", 0, (*nemesis).damageEveryCopy},
+		{"hung-disk", 2, (*nemesis).hangDisk},
+		{"damage", 3, (*nemesis).damageReplicas},
+		{"torn-sectors", 2, (*nemesis).tearSectors},
+		{"torn-metadata", 1, (*nemesis).tearMetadata},
+		{"unmounted", 1, (*nemesis).unmountPartitions},
+		{"total-loss", 1, (*nemesis).damageEveryCopy},
 
 		{"wipe", 2, (*nemesis).wipe},
-		{"restore", 0, (*nemesis).restore},
-		{"duplicate", 0, (*nemesis).duplicate},
+		{"wipe-first", 1, (*nemesis).wipeFirstNode},
+		{"restore", 3, (*nemesis).restore},
+		{"duplicate", 1, (*nemesis).duplicate},
 
 		{"reassign", 3, (*nemesis).reassign},
-		{"move-back", 0, (*nemesis).moveAwayAndBack},
+		{"move-back", 1, (*nemesis).moveAwayAndBack},
 		{"voters", 2, (*nemesis).changeVoters},
 		{"internal-produce", 1, (*nemesis).produceToInternalTopics},
 	}
@@ -98,7 +103,8 @@ func (n *nemesis) run(kinds []fault) bool {
 	for _, f := range kinds {
 		lottery = append(lottery, slices.Repeat([]fault{f}, f.weight)...)
 	}
-	for count := *faultCount; count > 0 && n.ctx.Err() == nil; count-- {
+	end := time.Now().Add(faultPeriod)
+	for count := *faultCount; count > 0 && time.Now().Before(end) && n.ctx.Err() == nil; count-- {
 		lottery[n.rng.IntN(len(lottery))].inject(n)
 		// Some faults are over before anybody notices, and some outlast every timeout.
 		n.waitUpTo(oneOf(n.rng, 300*time.Millisecond, 3*time.Second, 7*time.Second))

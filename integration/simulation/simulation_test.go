@@ -26,9 +26,9 @@ import (
 
 var (
 	firstSeed  = flag.Uint64("first", 1, "the first seed")
-	seedCount  = flag.Uint64("seeds", harness.Size[uint64](10, 1000), "how many seeds to run")
+	seedCount  = flag.Uint64("seeds", harness.Size[uint64](20, 1000), "how many seeds to run")
 	faultNames = flag.String("faults", "", "the kinds of fault, separated by commas; all by default")
-	faultCount = flag.Int("faults-per-seed", faultsPerSeed, "how many faults each seed has")
+	faultCount = flag.Int("faults-per-seed", faultsPerSeed, "how many faults a seed has at most")
 )
 
 // realTimeLimit is far above the second or so that a seed takes.
@@ -40,6 +40,7 @@ func TestClusterLosesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	debug.SetTraceback("all")
+	debug.SetGCPercent(400) // A seed makes much garbage and keeps little.
 	var mu sync.Mutex
 	total := tally{}
 	t.Cleanup(func() {
@@ -85,6 +86,7 @@ func (w *world) simulate(kinds []fault) {
 	}
 
 	w.note("stopping")
+	w.count("seconds of fake time", int(time.Since(w.began).Seconds()))
 	w.admin.Close()
 	w.health.client.Close()
 	for _, m := range w.machines {
@@ -178,6 +180,9 @@ func (w *world) startCrew(workloads map[string]job) *crew {
 		c.working.Go(func() {
 			defer work.finish()
 			for rng := w.random(name + " pace"); pause(ctx, time.Duration(rng.IntN(500))*time.Millisecond); {
+				if w.isQuiet.Load() {
+					pause(ctx, time.Duration(rng.IntN(10))*time.Second)
+				}
 				if work.step(ctx) {
 					c.progress.Store(name, true)
 				}

@@ -59,6 +59,8 @@ type world struct {
 	scratchDirectory func() string
 	// mayReportDamage is set by the first fault that harms synced data.
 	mayReportDamage atomic.Bool
+	// isQuiet slows the clients down, which keeps minutes of fake time cheap.
+	isQuiet atomic.Bool
 
 	clusterID string
 	eventsID  [16]byte
@@ -292,9 +294,9 @@ func (r *recorder) Handle(_ context.Context, record slog.Record) error {
 	})
 	r.world.note("%s: %s", r.source, line)
 	for words, what := range map[string]string{
-		"truncating a replica":      "truncations",
-		"cutting off a write":       "torn tails",
-		"copying a damaged replica": "repairs",
+		"truncating a replica": "truncations",
+		"cutting off a write":  "torn tails",
+		"mended a replica":     "mended replicas",
 	} {
 		if strings.Contains(record.Message, words) {
 			r.world.count(what, 1)
