@@ -10,6 +10,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"testing/synctest"
 	"time"
 
 	"github.com/minnow/minnow/internal/datadir"
@@ -80,8 +81,12 @@ func (r offsetRange) overlaps(other offsetRange) bool {
 	return r.first <= other.last && other.first <= r.last
 }
 
-// damageReplicas stops some or all replicas of a partition and damages each, in such a
-// way that every record is still sound on one. If that leaves room, it wipes a replica too,
+// recentPeriod is two checkpoints. For that long a running broker may send what it has
+// written without reading it, as if from the page cache.
+const recentPeriod = 7 * time.Second
+
+// damageReplicas damages some or all replicas of a partition, running or stopped, in such
+// a way that every record is still sound on one. If that leaves room, it wipes a replica too,
 // which then copies from a leader that does not yet know of its damage.
 func (n *nemesis) damageReplicas() {
 	if !n.settle() || !n.allowLoss() {
@@ -112,12 +117,18 @@ func (n *nemesis) damageReplicas() {
 
 	n.mayReportDamage.Store(true)
 	n.count(fmt.Sprint("partitions damaged on ", len(victims), " replicas"), 1)
-	together := n.oneIn(2)
+	whileRunning, together := n.oneIn(3), n.oneIn(2)
+	if whileRunning {
+		pause(n.ctx, recentPeriod)
+		synctest.Wait() // No segment changes until the damage is done.
+	}
 	for _, m := range victims {
-		n.stop(m)
+		if !whileRunning {
+			n.stop(m)
+		}
 		destroyed = append(destroyed, n.damageReplica(m, *topic.Topic, key, end, destroyed)...)
 		if !together {
-			m.start()
+			m.ensureUp()
 		}
 	}
 	for _, m := range victims {

@@ -103,9 +103,9 @@ func (n *nemesis) partitionForLong() {
 	heal()
 }
 
-// delayOldConnections stalls the connections between some nodes at the worst moment:
-// just before a transaction of the old protocol ends. They deliver what they held in
-// the middle of that producer's next transaction.
+// delayOldConnections stalls the connections between some nodes, or those of the clients
+// whose requests carry no sequence number, at the worst moment: just before a transaction of
+// the old protocol ends. They deliver what they held during that producer's next transaction.
 func (n *nemesis) delayOldConnections() {
 	var pairs [][2]string
 	for i, one := range n.machines {
@@ -113,6 +113,12 @@ func (n *nemesis) delayOldConnections() {
 			if !n.oneIn(3) {
 				pairs = append(pairs, [2]string{one.name(), other.name()})
 			}
+		}
+	}
+	if n.oneIn(3) {
+		pairs = nil
+		for _, m := range n.machines {
+			pairs = append(pairs, [2]string{"old", m.name()}, [2]string{"committer", m.name()})
 		}
 	}
 	var releases []func()

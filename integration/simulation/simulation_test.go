@@ -121,7 +121,7 @@ func (w *world) work(kinds []fault) map[string]string {
 		"trimmer":        &trimmer{producer: w.newProducer("trimmer")},
 		"transactor":     w.newTransactor("transactor", false),
 		"old transactor": w.newTransactor("old", true),
-		"committer":      &committer{world: w, client: newClient(w.clientMachine("committer", false), kgo.RequestRetries(0))},
+		"committer":      &committer{world: w, client: newClient(w.clientMachine("committer", true), kgo.RequestRetries(0))},
 	})
 	readers := w.startCrew(map[string]job{
 		"reader":   w.newReader("reader"),

@@ -27,9 +27,7 @@ type transactor struct {
 func oldProtocol() kgo.Opt { return kgo.MaxVersions(kversion.V3_5_0()) }
 
 func (w *world) newTransactor(name string, isOld bool) *transactor {
-	// In the old protocol a client's own late EndTxn looks like that of its next
-	// transaction, which no broker can help. So its closed connections deliver nothing.
-	options := append(producerOptions(w.clientMachine(name, !isOld)), kgo.TransactionalID(name), kgo.TransactionTimeout(8*time.Second))
+	options := append(producerOptions(w.clientMachine(name, true)), kgo.TransactionalID(name), kgo.TransactionTimeout(8*time.Second))
 	if isOld {
 		options = append(options, oldProtocol())
 	}
