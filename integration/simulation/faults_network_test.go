@@ -83,7 +83,12 @@ func (n *nemesis) partitionForLong() {
 		other := n.victim()
 		detail, heal = m.name()+" from "+other.name(), n.network.Partition([]string{m.name()}, []string{other.name()})
 	default:
-		// A member of the share group goes on asking this node for records.
+		// The node has a backlog for the share group, and one member asks for it long
+		// after the others have finished it at the new leader.
+		m = n.machines[oneOf(n.rng, n.described(eventsTopic).Partitions...).Leader-1]
+		m.ensureUp()
+		time.AfterFunc(deposedGrace+6*time.Second, n.network.Partition([]string{m.name()}, []string{"worker1", "worker2", "worker3"}))
+		pause(n.ctx, time.Second)
 		companions := []string{"worker1", oneOf(n.rng, n.clientMachines...)}
 		detail, heal = fmt.Sprint(m.name(), " with ", companions), n.cutOff(m, companions)
 	}
