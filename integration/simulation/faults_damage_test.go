@@ -118,7 +118,10 @@ func (n *nemesis) damageReplicas() {
 	n.mayReportDamage.Store(true)
 	n.count(fmt.Sprint("partitions damaged on ", len(victims), " replicas"), 1)
 	whileRunning, together := n.oneIn(3), n.oneIn(2)
-	if whileRunning {
+	// Under --durability os, damage to what was never synced looks like a power cut, and
+	// costs that replica the rest of its log. That mode promises nothing if it happens to all.
+	hitsAll := len(victims) == replicas || len(victims) == replicas-1 && wiped != nil
+	if whileRunning || hitsAll && !n.isDurable() {
 		pause(n.ctx, recentPeriod)
 		synctest.Wait() // No segment changes until the damage is done.
 	}
