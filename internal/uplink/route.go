@@ -43,7 +43,7 @@ const (
 // hop is one cluster's uplink.
 type hop struct {
 	ClusterID string `json:"clusterId"`
-	// UpstreamID is empty until the uplink has reached its upstream.
+	// UpstreamID is empty until the uplink has reached its upstream, or while it is unknown whether the cluster has an uplink.
 	UpstreamID     string   `json:"upstreamId"`
 	TopicPrefix    string   `json:"topicPrefix"`
 	Topics         []string `json:"topics"`
@@ -62,8 +62,11 @@ func (u *uplink) ownHop(upstreamID string) hop {
 	}
 }
 
+// isComplete reports whether the route is known to its end.
 func (r route) isComplete() bool { return r[len(r)-1].UpstreamID != "" }
-func (r route) isRing() bool     { return r[len(r)-1].UpstreamID == r[0].ClusterID }
+
+// isRing reports whether the route leads back to its first cluster.
+func (r route) isRing() bool { return r[len(r)-1].UpstreamID == r[0].ClusterID }
 
 // followedBy adds the upstream's route, up to the first cluster that comes twice.
 func (r route) followedBy(further route) route {
@@ -118,8 +121,10 @@ func (u *uplink) serveRoute(context.Context) (any, error) {
 	var known route
 	u.locked(func() {
 		known = u.route
-		// In a ring that is known as one, the questions would themselves go round for ever.
-		u.isRouteWanted = u.upstreamHasReports && !known.isRing()
+		// Each lap of questions tells one more member of a ring that it is in one. After
+		// enough laps for all of them, the questions must stop going round.
+		isSettled := known.isRing() && time.Since(u.routeChangedAt) > 2*time.Duration(len(known))*minRouteInterval
+		u.isRouteWanted = u.upstreamHasReports && !isSettled
 	})
 	select {
 	case u.committed <- struct{}{}:
@@ -150,8 +155,15 @@ func (u *uplink) isRouteDue() bool {
 // openRoute learns the route at the start of a session.
 func (s *session) openRoute(ctx context.Context) error {
 	for waits := 0; ; waits++ {
-		if err := s.askRoute(ctx); err != nil || s.route.isComplete() || waits == maxRouteWaits || !pause(ctx, minRouteInterval) {
+		knownHops := len(s.route)
+		if err := s.askRoute(ctx); err != nil {
 			return err
+		}
+		if len(s.route) > knownHops {
+			waits = 0 // Uplinks that start together learn one more hop with each question.
+		}
+		if s.route.isComplete() || waits == maxRouteWaits || !pause(ctx, minRouteInterval) {
+			return nil
 		}
 	}
 }
@@ -169,8 +181,9 @@ func (s *session) refreshRoute(ctx context.Context) error {
 func (s *session) askRoute(ctx context.Context) error {
 	s.locked(func() {
 		// The upstream may be asking for this route at the same moment, and needs to see its own id.
+		// Others must not take the upstream for the route's end, so it gets a hop that leads nowhere yet.
 		if s.route[0].UpstreamID != s.upstreamID {
-			s.route = route{s.ownHop(s.upstreamID)}
+			s.route = route{s.ownHop(s.upstreamID), {ClusterID: s.upstreamID}}
 		}
 		s.isRouteWanted = false
 	})
@@ -183,7 +196,12 @@ func (s *session) askRoute(ctx context.Context) error {
 		answers, err = report.Answers(response)
 	}
 	learned := route{s.ownHop(s.upstreamID)}.followedBy(furthestRoute(answers))
-	s.locked(func() { s.route, s.upstreamHasReports = learned, err == nil || errors.Is(err, report.ErrUnknown) })
+	s.locked(func() {
+		if !slices.EqualFunc(s.route, learned, func(a, b hop) bool { return a.UpstreamID == b.UpstreamID }) {
+			s.routeChangedAt = time.Now()
+		}
+		s.route, s.upstreamHasReports = learned, err == nil || errors.Is(err, report.ErrUnknown)
+	})
 	s.routeAskedAt, s.loops = time.Now(), learned.loopFinder()
 	if s.routeRetryDelay = min(max(2*s.routeRetryDelay, minRouteInterval), maxIdleReconnectDelay); learned.isComplete() {
 		s.routeRetryDelay = 0

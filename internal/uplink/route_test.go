@@ -37,10 +37,10 @@ func (m *machine) recordCount() (count int) {
 // wantLoop demands that every machine reports the loop, and that none has a record twice.
 func (w *world) wantLoop(ring []*machine) {
 	w.Helper()
-	// A member that has nothing to send hears of it last, from the others' retries.
+	// The last link may wait for its next attempt to connect.
 	if took := w.await("all know of the loop", func() bool {
 		return !slices.ContainsFunc(ring, func(m *machine) bool { return m.report().Loop == "" })
-	}); took > 3*loopRetryInterval {
+	}); took > maxReconnectDelay+10*time.Second {
 		w.Errorf("that took %s", took)
 	}
 	w.wait(15 * time.Second)
@@ -71,6 +71,29 @@ func TestALoopIsStoppedBeforeARecordComesBack(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestALoopIsFoundWhenAllItsBrokersStartTogether(t *testing.T) {
+	for _, size := range []int{2, 3, 4, 7} {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			simulate(t, nil, func(w *world) {
+				ring := w.newRing(size, false)
+				for _, m := range ring {
+					m.start()
+				}
+				ring[0].createTopic("t", 1)
+				ring[0].fill("t", 1, 0, 1)
+				w.wantLoop(ring)
+
+				// Once all know, the questions stop going round, but for each member's own retries.
+				before := ring[0].report().SentBytes
+				w.wait(10 * loopRetryInterval)
+				if sent := ring[0].report().SentBytes - before; sent > 2000 {
+					w.Errorf("it sent %d bytes in ten minutes", sent)
+				}
+			})
+		})
 	}
 }
 

@@ -71,6 +71,8 @@ type uplink struct {
 	mu    sync.Mutex
 	lanes map[datadir.Key]*lane
 	route route
+	// routeChangedAt is when the route last came to lead through other clusters.
+	routeChangedAt time.Time
 	// upstreamHasReports says that the upstream is a Minnow, which may have an uplink of its own.
 	upstreamHasReports bool
 	// isRouteWanted is set when another uplink has asked for the route.
