@@ -90,22 +90,35 @@ func (n *Node) isLoneBroker(status quorum.Status, self incarnation) bool {
 	return status.Leader == n.options.RaftID && len(brokers) == 1 && brokers[0].Epoch == self.epoch && !brokers[0].Fenced
 }
 
-// HasSession reports whether the controller has recently confirmed this broker. If
-// not, the broker may have been fenced without knowing it, and others may lead its
-// partitions. The session is counted from when a heartbeat was sent, so it ends here
-// before it ends at the controller.
+// HasSession reports whether this broker can be sure that it has not been fenced. If
+// not, others may lead its partitions without its knowing. The session is counted from
+// when a heartbeat was sent, so it ends here before it ends at the controller. It also
+// ends while no controller is known, since one that had been deposed may have answered.
 func (n *Node) HasSession() bool {
 	self := n.self.Load()
-	status, _ := n.quorum.Watch()
-	if self == nil || status.Leader == 0 {
+	if self == nil {
 		return false
 	}
-	if n.isLoneBroker(status, *self) {
+	if listed := n.Image().Broker(self.id); listed == nil || listed.Epoch != self.epoch || listed.Fenced {
+		return false
+	}
+	status, _ := n.quorum.Watch()
+	if n.isInEveryMajority(status) || n.isLoneBroker(status, *self) {
 		return true
 	}
-	listed := n.Image().Broker(self.id)
-	return listed != nil && listed.Epoch == self.epoch && !listed.Fenced &&
-		time.Since(*n.lastConfirmed.Load()) < config.BrokerSessionTimeoutMs.Duration(n.options.Settings)
+	return status.Leader != 0 && time.Since(*n.lastConfirmed.Load()) < config.BrokerSessionTimeoutMs.Duration(n.options.Settings)
+}
+
+// isInEveryMajority reports whether this node is one of at most two voters, so that nothing is decided without it.
+func (n *Node) isInEveryMajority(status quorum.Status) bool {
+	voters, isVoter := 0, false
+	for _, member := range status.Members {
+		if member.Voter {
+			voters++
+			isVoter = isVoter || member.RaftID == n.options.RaftID
+		}
+	}
+	return isVoter && voters <= 2
 }
 
 // ReportDamage takes this broker's replica of a partition out of the ISR and the

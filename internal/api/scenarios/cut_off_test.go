@@ -86,6 +86,16 @@ func TestLeaderWithoutAControllerGoesOnUnlessItHasLostItsFollowersToo(t *testing
 	}
 }
 
+func TestOneOfTwoVotersGoesOnAloneSinceNobodyCanReplaceIt(t *testing.T) {
+	withReplicas(t, 2, []int32{1, 2}, func(world *observetest.World, w *nodetest.Wire) {
+		before := unconfirmedAnswers(w)
+		nodetest.WantCode(world.T, before["produce"], errcode.None)
+		world.Network.Partition([]string{"node1"}, []string{"node2"})
+		world.Wait(20 * time.Second)
+		wantAnswers(w, before)
+	})
+}
+
 func TestShareLeaderStopsAcquiringBeforeAnotherIsChosen(t *testing.T) {
 	withReplicas(t, 3, []int32{1, 2, 3}, func(world *observetest.World, w *nodetest.Wire) {
 		start := &kmsg.AlterShareGroupOffsetsRequest{GroupID: "g", Topics: []kmsg.AlterShareGroupOffsetsRequestTopic{
