@@ -46,7 +46,7 @@ type Client struct {
 	// WokeFetch is set by Begin when a waiting fetch has been given records. Its caller clears it.
 	WokeFetch bool
 
-	// hasAwaitedClose belongs to isLateAdminRequest.
+	// hasAwaitedClose belongs to isAbandoned.
 	hasAwaitedClose bool
 
 	// throttledUntil is set by a request that went over a quota.

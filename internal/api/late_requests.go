@@ -4,9 +4,14 @@ package api
 // Its kernel may still deliver the first request minutes later, when the client has
 // long moved on. Most requests carry an epoch or a sequence number that makes such a
 // copy harmless. For those that do not, the broker remembers the newest connection on
-// which a client has spoken of each subject, and does not carry out what then arrives
-// on an older one. It closes that connection instead: a client that was still
-// listening reconnects and asks again.
+// which the client has sent that kind of request. One that then arrives on an older
+// connection may be late, and there are two rules for it:
+//
+//   - A transactional request is not carried out, since it could decide the wrong
+//     transaction. The broker closes the connection. Producers keep to one connection
+//     for each kind of request, and retry when they lose it.
+//   - An offset commit or an admin request is dropped only if its connection ends right
+//     after it. Clients do spread these over several connections, and may not retry.
 
 import (
 	"context"
@@ -22,73 +27,63 @@ import (
 )
 
 const (
-	// maxSubjects is how many of the latest subjects are remembered at least, and twice that at most.
-	maxSubjects = 1 << 15
+	// maxOrderKeys is how many of the latest keys are remembered at least, and twice that at most.
+	maxOrderKeys = 1 << 15
 	// closeWait is how long the end of an abandoned connection may take to follow its last request.
 	// Both were waiting in the client's kernel, so they mostly arrive together.
 	closeWait = 5 * time.Millisecond
-	// retryTime is how soon a client that was still using a connection asks again on a new one.
-	retryTime = 5 * time.Second
 )
 
-var errLateRequest = errors.New("its request may be one that the client gave up, since the client has gone on over another connection")
+var errLateRequest = errors.New("its request may be one that the client gave up: the client has since used a newer connection, or its coordinator has changed")
 
-// subject is what a client's requests must reach the broker in order for.
-type subject struct {
-	// api stands for all the requests that a client sends over one connection.
-	api           kmsg.Key
+// orderKey names the requests of one client that must take effect in the order in which it sent them.
+type orderKey struct {
+	// api is EndTxn for all the requests that change a transaction at its coordinator.
+	api kmsg.Key
+	// name is that of a topic, a group, a member or a transactional id.
 	name          string
 	producerID    int64
 	producerEpoch int16
 }
 
-// speaker is where a subject was last heard of.
-type speaker struct {
-	connection uint64
-	// coordinatorEpoch tells whether the client may have gone on with another broker since.
+// newestConnection is the newest one that has carried a request with some orderKey.
+type newestConnection struct {
+	id uint64
+	// coordinatorEpoch is as of the connection's first such request. If it has changed,
+	// the client may have gone on with another broker meanwhile.
 	coordinatorEpoch int32
-	// refusedAt is when a request on an older connection was last refused.
-	refusedAt time.Time
-	// usesPool says that such a request was repeated at once. The client spreads its
-	// requests over several live connections, and none is closed for that again.
-	usesPool bool
 }
 
-// speakers holds a speaker for the hash of each recent subject.
-type speakers struct {
+// connectionOrder has the newest connection for each recent key, by a hash of the key and of who the client is.
+type connectionOrder struct {
 	mu            sync.Mutex
 	seed          maphash.Seed
-	recent, older map[uint64]speaker
+	recent, older map[uint64]newestConnection
 }
 
-// advance reports whether the call's connection is the subject's speaker or a newer one,
-// which is the speaker from now on.
-func (s *speakers) advance(call *Call, about subject, coordinatorEpoch int32) (isCurrent bool) {
-	type clientSubject struct {
+// note takes in a request, and reports whether it is in order: the client has sent none
+// with the same key on a newer connection, and cannot have sent one to another coordinator.
+func (o *connectionOrder) note(call *Call, key orderKey, coordinatorEpoch int32) (isInOrder bool) {
+	type clientKey struct {
 		principal, clientID string
-		subject
+		orderKey
 	}
-	key := maphash.Comparable(s.seed, clientSubject{call.Principal, call.ClientID, about})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	last, known := s.recent[key]
+	hash := maphash.Comparable(o.seed, clientKey{call.Principal, call.ClientID, key})
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	newest, known := o.recent[hash]
 	if !known {
-		last, known = s.older[key]
+		newest, known = o.older[hash]
 	}
-	switch {
-	case !known || call.Connection > last.connection:
-		last.usesPool = last.usesPool || time.Since(last.refusedAt) < retryTime
-		last.connection, last.coordinatorEpoch, isCurrent = call.Connection, coordinatorEpoch, true
-	case call.Connection == last.connection:
-		isCurrent = coordinatorEpoch == last.coordinatorEpoch
-	default:
-		last.refusedAt = time.Now()
+	current := newestConnection{call.Connection, coordinatorEpoch}
+	if !known || current.id > newest.id {
+		newest = current
 	}
-	if s.recent == nil || len(s.recent) >= maxSubjects {
-		s.older, s.recent = s.recent, make(map[uint64]speaker)
+	if o.recent == nil || len(o.recent) >= maxOrderKeys {
+		o.older, o.recent = o.recent, make(map[uint64]newestConnection)
 	}
-	s.recent[key] = last
-	return isCurrent || last.usesPool
+	o.recent[hash] = newest
+	return current == newest
 }
 
 // isLate reports whether a request must not be carried out, because it may have been given up.
@@ -96,48 +91,46 @@ func (s *Server) isLate(ctx context.Context, call *Call, request kmsg.Request) b
 	const groups, transactions = metadata.OffsetsTopic, metadata.TransactionsTopic
 	switch r := request.(type) {
 	case *kmsg.InitProducerIDRequest:
-		return r.TransactionalID != nil && s.isLateAtCoordinator(call, transactions, *r.TransactionalID, subject{api: kmsg.InitProducerID, name: *r.TransactionalID})
+		return r.TransactionalID != nil && s.isLateAtCoordinator(call, transactions, *r.TransactionalID, orderKey{api: kmsg.InitProducerID, name: *r.TransactionalID})
 	case *kmsg.AddPartitionsToTxnRequest:
-		return r.Version < 4 && s.isLateAtCoordinator(call, transactions, r.TransactionalID, subject{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
+		return r.Version < 4 && s.isLateAtCoordinator(call, transactions, r.TransactionalID, orderKey{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
 	case *kmsg.AddOffsetsToTxnRequest:
-		return s.isLateAtCoordinator(call, transactions, r.TransactionalID, subject{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
+		return s.isLateAtCoordinator(call, transactions, r.TransactionalID, orderKey{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
 	case *kmsg.EndTxnRequest:
-		return r.Version < 5 && s.isLateAtCoordinator(call, transactions, r.TransactionalID, subject{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
+		return r.Version < 5 && s.isLateAtCoordinator(call, transactions, r.TransactionalID, orderKey{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
 	case *kmsg.TxnOffsetCommitRequest:
-		return r.Version < 5 && s.isLateAtCoordinator(call, groups, r.Group, subject{kmsg.TxnOffsetCommit, r.Group, r.ProducerID, r.ProducerEpoch})
-	case *kmsg.OffsetCommitRequest:
-		// Consumers that are not members cannot be told apart.
-		return r.MemberID != "" && s.isLateAtCoordinator(call, groups, r.Group, subject{api: kmsg.OffsetCommit, name: r.Group + "/" + r.MemberID})
+		return r.Version < 5 && s.isLateAtCoordinator(call, groups, r.Group, orderKey{kmsg.TxnOffsetCommit, r.Group, r.ProducerID, r.ProducerEpoch})
 	default:
-		return s.isLateAdminRequest(ctx, call, request)
+		return s.isAbandoned(ctx, call, request)
 	}
 }
 
 // isLateAtCoordinator is for a request to the coordinator of key, whose state is in the given topic.
-func (s *Server) isLateAtCoordinator(call *Call, stateTopic, key string, about subject) bool {
+func (s *Server) isLateAtCoordinator(call *Call, stateTopic, key string, order orderKey) bool {
 	topic := s.Metadata.Image().Topic(stateTopic)
 	if topic == nil {
 		return false
 	}
 	state := &topic.Partitions[coord.PartitionFor(key, len(topic.Partitions))]
-	return state.Leader == s.nodeID && !s.speakers.advance(call, about, state.LeaderEpoch)
+	return state.Leader == s.nodeID && !s.connectionOrder.note(call, order, state.LeaderEpoch)
 }
 
 // isLateWrite is for a Produce of the classic transaction protocol, whose producer
 // epoch does not say which transaction it belongs to.
 func (s *Server) isLateWrite(call *Call, write transactionalWrite) bool {
-	return !write.addsPartitions && !s.speakers.advance(call, subject{kmsg.Produce, "", write.producerID, write.producerEpoch}, 0)
+	return !write.addsPartitions && !s.connectionOrder.note(call, orderKey{kmsg.Produce, "", write.producerID, write.producerEpoch}, 0)
 }
 
-// isLateAdminRequest is more lenient, because admin clients use several connections, share
-// client ids, and may never ask again. It takes the request for late only if its connection
-// ends with it, and waits for that only once on each connection.
-func (s *Server) isLateAdminRequest(ctx context.Context, call *Call, request kmsg.Request) bool {
-	isCurrent := true
+// isAbandoned reports whether an offset commit or an admin request is out of order, and its
+// connection ends with it. It waits for that end only once on each connection.
+func (s *Server) isAbandoned(ctx context.Context, call *Call, request kmsg.Request) bool {
+	mayBeLate := false
 	for _, name := range namesAtRisk(request) {
-		isCurrent = s.speakers.advance(call, subject{api: kmsg.Key(request.Key()), name: name}, 0) && isCurrent
+		if !s.connectionOrder.note(call, orderKey{api: kmsg.Key(request.Key()), name: name}, 0) {
+			mayBeLate = true
+		}
 	}
-	if isCurrent {
+	if !mayBeLate {
 		return false
 	}
 	if call.hasAwaitedClose {
@@ -152,9 +145,13 @@ func (s *Server) isLateAdminRequest(ctx context.Context, call *Call, request kms
 	}
 }
 
-// namesAtRisk returns the topics, groups or brokers of which an admin request can destroy something.
+// namesAtRisk returns the members, topics, groups or brokers of which a request can overwrite or delete something.
 func namesAtRisk(request kmsg.Request) (names []string) {
 	switch r := request.(type) {
+	case *kmsg.OffsetCommitRequest:
+		if r.MemberID != "" { // Consumers that are not members cannot be told apart.
+			return []string{r.Group + "/" + r.MemberID}
+		}
 	case *kmsg.DeleteTopicsRequest:
 		for _, topic := range metadata.TopicsToDelete(r) {
 			if topic.Topic != nil {

@@ -66,7 +66,7 @@ type Server struct {
 	meter    quota.Meter
 	// produces and fetches recycle the exchanges of those APIs.
 	produces, fetches sync.Pool
-	speakers          speakers
+	connectionOrder   connectionOrder
 	// markerAttempts counts the calls of RouteMarkers.
 	markerAttempts atomic.Uint64
 	// complaints takes the warnings that a client can cause at will.
@@ -83,11 +83,11 @@ func NewServer(services Services) *Server {
 			Authorizer: access.NewAuthorizer(settings), PeerListener: services.PeerListener,
 			Image: services.Metadata.Image, Settings: services.Settings, Denials: lograte.New(services.Logger), Recorder: services.Recorder,
 		},
-		witness:    &witness.Witness{Recorder: services.Recorder, Image: services.Metadata.Image, Replicas: services.Replicas},
-		nodeID:     settings.NodeID(),
-		apis:       indexByKey(table()),
-		sessions:   newFetchSessions(settings),
-		complaints: lograte.New(services.Logger),
-		speakers:   speakers{seed: maphash.MakeSeed()},
+		witness:         &witness.Witness{Recorder: services.Recorder, Image: services.Metadata.Image, Replicas: services.Replicas},
+		nodeID:          settings.NodeID(),
+		apis:            indexByKey(table()),
+		sessions:        newFetchSessions(settings),
+		complaints:      lograte.New(services.Logger),
+		connectionOrder: connectionOrder{seed: maphash.MakeSeed()},
 	}
 }

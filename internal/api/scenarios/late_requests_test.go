@@ -6,7 +6,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/node/nodetest"
-	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // reconnect gives the producer a new connection, and returns the one that it gave up.
@@ -91,37 +90,17 @@ func TestLateInitProducerIDDoesNotFenceTheProducerThatSentIt(t *testing.T) {
 	p.WantCommitted("committed")
 }
 
-func TestLateOffsetCommitDoesNotReplaceALaterOne(t *testing.T) {
-	b := nodetest.Start(t, nodetest.TxnSettings()...)
-	abandoned := b.NewTransactor(nodetest.ClassicTxn()).Wire // The group has a coordinator now.
-	join := kmsg.NewPtrConsumerGroupHeartbeatRequest()
-	join.Version, join.Group, join.MemberID, join.RebalanceTimeoutMillis = 1, "g", "m", 60_000
-	join.SubscribedTopicNames, join.Topics = []string{"t"}, []kmsg.ConsumerGroupHeartbeatRequestTopic{}
-	joined := nodetest.Ask[*kmsg.ConsumerGroupHeartbeatResponse](abandoned, join)
-	nodetest.WantCode(t, joined.ErrorCode, errcode.None)
-	commit := func(offset int64) *kmsg.OffsetCommitRequest {
-		return &kmsg.OffsetCommitRequest{Version: 9, Group: "g", MemberID: "m", Generation: joined.MemberEpoch, Topics: []kmsg.OffsetCommitRequestTopic{
-			{Topic: "t", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset}}},
-		}}
-	}
-	w := b.Dial()
-	nodetest.WantCode(t, nodetest.Ask[*kmsg.OffsetCommitResponse](w, commit(7)).Topics[0].Partitions[0].ErrorCode, errcode.None)
-	abandoned.Send(commit(3))
-	abandoned.WantClosed()
-	w.WantStableOffset(7)
-}
-
-func TestClientWithAPoolOfConnectionsLosesOnlyOne(t *testing.T) {
+func TestEveryLateEndTxnIsRefusedOnALinkThatKeepsFailing(t *testing.T) {
 	b := nodetest.Start(t, nodetest.TxnSettings()...)
 	p := b.NewTransactor(nodetest.ClassicTxn())
-	first := reconnect(b, p)
-	p.Write(0, "committed")
-	first.Send(&kmsg.EndTxnRequest{Version: 4, TransactionalID: "x", ProducerID: p.ID, ProducerEpoch: p.Epoch, Commit: true})
-	first.WantClosed()
-	second := reconnect(b, p)
-	p.Finish(true)
-	p.Wire = second
-	p.Write(0, "committed too")
-	p.Finish(true)
-	p.WantCommitted("committed", "committed too")
+	for range 3 {
+		p.Write(0, "committed")
+		abandoned := reconnect(b, p)
+		p.Finish(true)
+		p.Write(0, "aborted")
+		abandoned.Send(&kmsg.EndTxnRequest{Version: 4, TransactionalID: "x", ProducerID: p.ID, ProducerEpoch: p.Epoch, Commit: true})
+		abandoned.WantClosed()
+		p.Finish(false)
+	}
+	p.WantCommitted("committed", "committed", "committed")
 }
