@@ -48,12 +48,12 @@ func (s *Server) RouteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 	}
 	var mu sync.Mutex
 	var deliveries sync.WaitGroup
-	for leader, share := range markersByLeader(s.Metadata.Image(), request, attempt) {
+	for leader, part := range markersByLeader(s.Metadata.Image(), request, attempt) {
 		deliveries.Go(func() {
 			var response *kmsg.WriteTxnMarkersResponse
 			if leader == s.nodeID {
-				response = s.writeMarkers(ctx, share)
-			} else if response = askPeer[*kmsg.WriteTxnMarkersResponse](ctx, s, leader, share); response == nil {
+				response = s.writeMarkers(ctx, part)
+			} else if response = askPeer[*kmsg.WriteTxnMarkersResponse](ctx, s, leader, part); response == nil {
 				return
 			}
 			mu.Lock()
@@ -66,17 +66,17 @@ func (s *Server) RouteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 }
 
 func markersByLeader(image *metadata.Image, request *kmsg.WriteTxnMarkersRequest, attempt uint64) map[int32]*kmsg.WriteTxnMarkersRequest {
-	shares := make(map[int32]*kmsg.WriteTxnMarkersRequest)
+	byLeader := make(map[int32]*kmsg.WriteTxnMarkersRequest)
 	for _, marker := range request.Markers {
 		for leader, topics := range topicsByLeader(image, marker.Topics, attempt) {
-			if shares[leader] == nil {
-				shares[leader] = &kmsg.WriteTxnMarkersRequest{Version: request.Version}
+			if byLeader[leader] == nil {
+				byLeader[leader] = &kmsg.WriteTxnMarkersRequest{Version: request.Version}
 			}
 			marker.Topics = topics
-			shares[leader].Markers = append(shares[leader].Markers, marker)
+			byLeader[leader].Markers = append(byLeader[leader].Markers, marker)
 		}
 	}
-	return shares
+	return byLeader
 }
 
 // topicsByLeader lists a topic once for each leader epoch among a leader's partitions of it.

@@ -23,13 +23,13 @@ const (
 	safeReplicas    = 3
 )
 
-// blueprint is how to create an upstream topic that is missing. Managed services refuse
+// topicPlan is how to create an upstream topic that is missing. Managed services refuse
 // some configs and counts, so it also has what to ask for instead.
-type blueprint struct {
+type topicPlan struct {
 	partitions int32
-	// isPrecious asks for three replicas if there are that many brokers, whatever
+	// wantsThreeReplicas asks for three replicas if there are that many brokers, whatever
 	// the upstream's default.
-	isPrecious bool
+	wantsThreeReplicas bool
 	// isCompacted is never given up, since retention would then delete the latest values.
 	isCompacted bool
 	// configs has the values to try for each config, best first. After the last, the
@@ -41,18 +41,18 @@ type blueprint struct {
 	refusals []string
 }
 
-func positionsBlueprint() *blueprint {
+func positionsPlan() *topicPlan {
 	// Compaction never touches the active segment, and keeps markers as long as
 	// tombstones. Both are read whole after a restart, so both are kept small. The
 	// second values are for Confluent Cloud, whose smallest segment is 50 MiB.
-	return &blueprint{partitions: 1, isPrecious: true, isCompacted: true, configs: map[string][]string{
+	return &topicPlan{partitions: 1, wantsThreeReplicas: true, isCompacted: true, configs: map[string][]string{
 		"segment.bytes": {"1048576", "52428800"}, "segment.ms": {"3600000", "14400000"},
 		"min.cleanable.dirty.ratio": {"0.1"}, "delete.retention.ms": {"3600000"}, "message.timestamp.type": {"LogAppendTime"},
 	}}
 }
 
-func deadLetterBlueprint() *blueprint {
-	return &blueprint{partitions: 1, configs: map[string][]string{
+func deadLetterPlan() *topicPlan {
+	return &topicPlan{partitions: 1, configs: map[string][]string{
 		"cleanup.policy": {"delete"}, "max.message.bytes": messageLimitsFrom(8 << 20), "message.timestamp.type": {"LogAppendTime"},
 	}}
 }
@@ -68,10 +68,10 @@ func messageLimitsFrom(wanted int) []string {
 	return limits
 }
 
-// blueprintOf copies what decides whether a topic's records are taken and what they
+// planOf copies what decides whether a topic's records are taken and what they
 // mean. How long they are kept is the upstream's business.
-func (s *session) blueprintOf(l *lane) *blueprint {
-	plan := &blueprint{partitions: l.Key.Partition + 1, isCompacted: l.Config().Compact, configs: map[string][]string{"message.timestamp.type": {"CreateTime"}}}
+func (s *session) planOf(l *lane) *topicPlan {
+	plan := &topicPlan{partitions: l.Key.Partition + 1, isCompacted: l.Config().Compact, configs: map[string][]string{"message.timestamp.type": {"CreateTime"}}}
 	if !plan.isCompacted {
 		plan.configs["cleanup.policy"] = []string{"delete"}
 	}
@@ -84,21 +84,21 @@ func (s *session) blueprintOf(l *lane) *blueprint {
 	return plan
 }
 
-func (b *blueprint) request(name string) kmsg.CreateTopicsRequestTopic {
-	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: b.partitions, ReplicationFactor: b.replicas[0]}
-	if b.isCompacted {
+func (p *topicPlan) request(name string) kmsg.CreateTopicsRequestTopic {
+	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: p.partitions, ReplicationFactor: p.replicas[0]}
+	if p.isCompacted {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: "cleanup.policy", Value: new("compact")})
 	}
-	for _, key := range slices.Sorted(maps.Keys(b.configs)) {
-		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: new(b.configs[key][0])})
+	for _, key := range slices.Sorted(maps.Keys(p.configs)) {
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: new(p.configs[key][0])})
 	}
 	return topic
 }
 
-// concede gives up what a refusal objects to, and reports whether there was anything to
+// relax gives up what a refusal objects to, and reports whether there was anything to
 // give up. No standard says how a policy words its refusals. So it goes by the names in
 // the message, and without one gives up every config that it can do without.
-func (b *blueprint) concede(code int16, message string) bool {
+func (p *topicPlan) relax(code int16, message string) bool {
 	if !slices.Contains([]int16{
 		errcode.PolicyViolation, errcode.InvalidConfig, errcode.InvalidRequest, errcode.InvalidReplicationFactor, errcode.InvalidPartitions,
 	}, code) {
@@ -107,53 +107,53 @@ func (b *blueprint) concede(code int16, message string) bool {
 	message = strings.ToLower(message)
 	isAboutReplicas := code == errcode.InvalidReplicationFactor || strings.Contains(message, "replica")
 	switch {
-	case b.concedeNamedConfigs(message):
+	case p.relaxNamedConfigs(message):
 	case isAboutReplicas:
 		// Only a policy gets fewer replicas. The other cause is brokers that are down for now.
-		return b.concedeReplicas(code == errcode.PolicyViolation)
-	case (code == errcode.InvalidPartitions || strings.Contains(message, "partition")) && b.partitions > 1:
-		b.partitions /= 2
-	case len(b.configs) > 0:
-		clear(b.configs)
+		return p.relaxReplicas(code == errcode.PolicyViolation)
+	case (code == errcode.InvalidPartitions || strings.Contains(message, "partition")) && p.partitions > 1:
+		p.partitions /= 2
+	case len(p.configs) > 0:
+		clear(p.configs)
 	default:
-		return b.concedeReplicas(false)
+		return p.relaxReplicas(false)
 	}
 	return true
 }
 
-func (b *blueprint) concedeNamedConfigs(message string) (isNamed bool) {
-	for key, values := range b.configs {
+func (p *topicPlan) relaxNamedConfigs(message string) (isNamed bool) {
+	for key, values := range p.configs {
 		if !strings.Contains(message, key) {
 			continue
 		}
-		isNamed, b.configs[key] = true, values[1:]
+		isNamed, p.configs[key] = true, values[1:]
 		if len(values) == 1 {
-			delete(b.configs, key)
+			delete(p.configs, key)
 		}
 	}
 	return isNamed
 }
 
-func (b *blueprint) concedeReplicas(mayBeFew bool) bool {
-	b.replicas = b.replicas[1:]
-	return len(b.replicas) > 0 && (mayBeFew || b.replicas[0] == defaultReplicas || b.replicas[0] == safeReplicas)
+func (p *topicPlan) relaxReplicas(mayBeFew bool) bool {
+	p.replicas = p.replicas[1:]
+	return len(p.replicas) > 0 && (mayBeFew || p.replicas[0] == defaultReplicas || p.replicas[0] == safeReplicas)
 }
 
 // create makes topics, and waits a little for them to have leaders.
-func (s *session) create(ctx context.Context, names []string, plans map[string]*blueprint, brokers int) error {
+func (s *session) create(ctx context.Context, names []string, plans map[string]*topicPlan, brokers int) error {
 	for _, name := range names {
 		plans[name].replicas = []int16{defaultReplicas, safeReplicas, 2, 1}
-		if plans[name].isPrecious && brokers >= safeReplicas {
+		if plans[name].wantsThreeReplicas && brokers >= safeReplicas {
 			plans[name].replicas = []int16{safeReplicas, defaultReplicas, 2, 1}
 		}
 	}
 	var awaited []string
-	for len(names) > 0 { // Each round takes something from each blueprint that is left.
-		created, conceded, err := s.tryToCreate(ctx, names, plans)
+	for len(names) > 0 { // Each round takes something from each plan that is left.
+		created, retried, err := s.tryToCreate(ctx, names, plans)
 		if err != nil {
 			return err
 		}
-		awaited, names = append(awaited, created...), conceded
+		awaited, names = append(awaited, created...), retried
 	}
 	for check := 0; check < maxCreationChecks && len(awaited) > 0 && pause(ctx, creationDelay<<check); check++ {
 		if _, err := s.describe(ctx, awaited); err != nil {
@@ -167,7 +167,7 @@ func (s *session) create(ctx context.Context, names []string, plans map[string]*
 }
 
 // tryToCreate returns the topics that now exist, and those to ask for again with less.
-func (s *session) tryToCreate(ctx context.Context, names []string, plans map[string]*blueprint) (created, conceded []string, err error) {
+func (s *session) tryToCreate(ctx context.Context, names []string, plans map[string]*topicPlan) (created, retried []string, err error) {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.TimeoutMillis = int32(upstreamWait.Milliseconds())
 	for _, name := range names {
@@ -193,12 +193,12 @@ func (s *session) tryToCreate(ctx context.Context, names []string, plans map[str
 		}
 		reason := reasonOf(code, response.Topics[i].ErrorMessage)
 		plan.refusals = append(plan.refusals, reason)
-		if plan.concede(code, reason) {
-			conceded = append(conceded, name)
+		if plan.relax(code, reason) {
+			retried = append(retried, name)
 		} else {
 			// Not wrapped: being denied the creation is no refusal of the records.
 			s.destinations[name].err = fmt.Errorf("it does not exist and cannot be created: %s", reason)
 		}
 	}
-	return created, conceded, nil
+	return created, retried, nil
 }

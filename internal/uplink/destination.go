@@ -55,7 +55,7 @@ func (s *session) positionsLeader() int32 {
 // not the one of the last session.
 func (s *session) openPositionsTopic(ctx context.Context) error {
 	name := s.settings.PositionsTopic
-	if err := s.resolve(ctx, map[string]*blueprint{name: positionsBlueprint()}); err != nil {
+	if err := s.resolve(ctx, map[string]*topicPlan{name: positionsPlan()}); err != nil {
 		return err
 	}
 	topic := s.destinations[name]
@@ -88,22 +88,22 @@ func (s *session) checkCompacted(ctx context.Context, name string) error {
 
 // resolveFor brings the destinations of some lanes up to date, with the uplink's own topics.
 func (s *session) resolveFor(ctx context.Context, lanes []*lane) error {
-	wanted := make(map[string]*blueprint)
-	want := func(name string, plan func() *blueprint) {
+	wanted := make(map[string]*topicPlan)
+	want := func(name string, plan func() *topicPlan) {
 		known := s.destinations[name]
 		if _, found := wanted[name]; !found && (known == nil || known.err != nil || time.Since(known.describedAt) > describeInterval) {
 			wanted[name] = plan()
 		}
 	}
 	if s.isExactlyOnce() {
-		want(s.settings.PositionsTopic, positionsBlueprint)
+		want(s.settings.PositionsTopic, positionsPlan)
 	}
 	if s.settings.DeadLetterTopic != "" && s.settings.DeadLetterTopic != s.settings.PositionsTopic {
-		want(s.settings.DeadLetterTopic, deadLetterBlueprint)
+		want(s.settings.DeadLetterTopic, deadLetterPlan)
 	}
 	for _, l := range lanes {
 		if l.hasRecords() && !s.isOwnTopic(l.upstreamTopic) {
-			want(l.upstreamTopic, func() *blueprint { return s.blueprintOf(l) })
+			want(l.upstreamTopic, func() *topicPlan { return s.planOf(l) })
 		}
 	}
 	return s.resolve(ctx, wanted)
@@ -115,7 +115,7 @@ func (s *session) isOwnTopic(name string) bool {
 
 // resolve describes topics, and creates the missing ones if it may. Trouble with
 // one topic is left in its destination, unless that is the positions topic.
-func (s *session) resolve(ctx context.Context, wanted map[string]*blueprint) error {
+func (s *session) resolve(ctx context.Context, wanted map[string]*topicPlan) error {
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(wanted)), maxTopicsPerRequest) {
 		brokers, err := s.describe(ctx, names)
 		if err != nil {

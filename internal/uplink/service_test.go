@@ -117,9 +117,9 @@ func TestCompactionIsNeverGivenUp(t *testing.T) {
 
 func TestBrokersThatAreDownDoNotCostATopicItsReplicas(t *testing.T) {
 	for code, want := range map[int16][]int16{errcode.InvalidReplicationFactor: {-1, 3}, errcode.PolicyViolation: {-1, 3, 2, 1}} {
-		plan := &blueprint{partitions: 1, replicas: []int16{defaultReplicas, safeReplicas, 2, 1}}
+		plan := &topicPlan{partitions: 1, replicas: []int16{defaultReplicas, safeReplicas, 2, 1}}
 		tried := []int16{plan.request("t").ReplicationFactor}
-		for plan.concede(code, "that replication factor is not possible") {
+		for plan.relax(code, "that replication factor is not possible") {
 			tried = append(tried, plan.request("t").ReplicationFactor)
 		}
 		if !slices.Equal(tried, want) {
