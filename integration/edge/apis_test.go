@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"reflect"
 	"slices"
@@ -177,8 +178,7 @@ func costlyExpressions(*target) (requests []kmsg.Request) {
 }
 
 // floodAPIs sends each API's costliest requests, from clients that behave and then from clients that stall.
-// It returns the most special of them.
-func (g *target) floodAPIs(isWanted func(kmsg.Key) bool) (special [][]byte) {
+func (g *target) floodAPIs(isWanted func(kmsg.Key) bool) {
 	cases := apiCases()
 	for _, api := range g.ask(kmsg.NewPtrApiVersionsRequest()).(*kmsg.ApiVersionsResponse).ApiKeys {
 		key := kmsg.Key(api.ApiKey)
@@ -199,15 +199,16 @@ func (g *target) floodAPIs(isWanted func(kmsg.Key) bool) (special [][]byte) {
 		})
 		g.floodKafka(key.Name(), frames, time.Millisecond)
 		if costly.special != nil {
-			frames = nil
-			for _, request := range costly.special(g) {
-				frames = append(frames, frameOf(request))
-			}
-			g.floodKafka(key.Name()+", special", frames, 300*time.Millisecond)
-			special = append(special, frames[:min(len(frames), 7)]...)
+			g.floodKafka(key.Name()+", special", g.specialFrames(costly), 300*time.Millisecond)
 		}
 	}
-	return special
+}
+
+func (g *target) specialFrames(costly apiCase) (frames [][]byte) {
+	for _, request := range costly.special(g) {
+		frames = append(frames, frameOf(request))
+	}
+	return frames
 }
 
 func (g *target) floodKafka(name string, frames [][]byte, stallTime time.Duration) {
@@ -221,10 +222,25 @@ func (g *target) floodKafka(name string, frames [][]byte, stallTime time.Duratio
 
 func TestNoRequestTakesABrokerPastItsMemoryLimit(t *testing.T) {
 	g := startTarget(t, 64*mebibyte, 6000, "--memory-limit", "64MiB")
-	frames := g.floodAPIs(func(kmsg.Key) bool { return true })
-	requests := g.floodRoutes(func(string) bool { return true })
+	g.floodAPIs(func(kmsg.Key) bool { return true })
+	g.floodRoutes(func(string) bool { return true })
+}
 
-	// These stall for long enough that holders are evicted, while HTTP clients do the same.
+// These clients fill every share of the budget at once, and stall for long enough that holders are evicted.
+func TestAllKindsOfCostlyRequestTogetherStayWithinTheMemoryLimit(t *testing.T) {
+	g := startTarget(t, 64*mebibyte, 0, "--memory-limit", "64MiB")
+	var frames, requests [][]byte
+	cases := apiCases()
+	for _, key := range slices.Sorted(maps.Keys(cases)) {
+		if cases[key].special != nil {
+			special := g.specialFrames(cases[key])
+			frames = append(frames, special[:min(len(special), 7)]...)
+		}
+	}
+	for _, route := range []string{"GET /api/v1/topics/{topic}/records", "GET /api/v1/topics/{topic}/records/tail", "POST /api/v1/topics/{topic}/records"} {
+		own, _ := routeCases()[route].messages(route, g.httpAddress)
+		requests = append(requests, own...)
+	}
 	for index := range floodConnections {
 		socket := g.dial(g.httpAddress)
 		defer socket.Close()

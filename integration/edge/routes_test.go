@@ -124,8 +124,8 @@ func (c routeCase) messages(route, host string) (own, padded [][]byte) {
 }
 
 // floodRoutes sends each route's costliest requests, from clients that stall and then from clients
-// that behave. It returns those that read or write records.
-func (g *target) floodRoutes(isWanted func(route string) bool) (ofRecords [][]byte) {
+// that behave.
+func (g *target) floodRoutes(isWanted func(route string) bool) {
 	cases := routeCases()
 	for _, route := range g.routes() {
 		costly, hasCase := cases[route]
@@ -138,7 +138,7 @@ func (g *target) floodRoutes(isWanted func(route string) bool) (ofRecords [][]by
 		own, padded := costly.messages(route, g.httpAddress)
 		stallTime := time.Millisecond
 		if strings.Contains(route, "/records") {
-			ofRecords, stallTime = append(ofRecords, own...), 300*time.Millisecond
+			stallTime = 300*time.Millisecond
 		}
 		pick := func(index int) []byte {
 			if index >= floodConnections-2*len(padded) {
@@ -157,8 +157,6 @@ func (g *target) floodRoutes(isWanted func(route string) bool) (ofRecords [][]by
 			}
 		})
 	}
-	g.awaitHTTPConnectionsClosed()
-	return ofRecords
 }
 
 // awaitHTTPConnectionsClosed waits until the broker has let go of the last flood, since one host may have only 64 connections.
