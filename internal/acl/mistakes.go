@@ -13,6 +13,7 @@ import (
 const (
 	topicCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 	maxTopicLength  = 249
+	anonymous       = "ANONYMOUS"
 )
 
 // isInvisible reports whether a character shows as nothing, or as a space.
@@ -22,11 +23,13 @@ func isInvisible(r rune) bool {
 		unicode.In(r, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
-// Trimmed returns the binding without the invisible characters that pasting leaves around its texts.
+// Trim returns a name without the spaces and invisible characters that pasting leaves around it.
+func Trim(name string) string { return strings.TrimFunc(name, isInvisible) }
+
+// Trimmed returns the binding with Trim applied to its principal, name and host.
 func (b Binding) Trimmed() Binding {
-	trim := func(text string) string { return strings.TrimFunc(text, isInvisible) }
 	kind, name, _ := strings.Cut(b.Principal, ":")
-	b.Principal, b.Name, b.Host = trim(kind)+":"+trim(name), trim(b.Name), trim(b.Host)
+	b.Principal, b.Name, b.Host = Trim(kind)+":"+Trim(name), Trim(b.Name), Trim(b.Host)
 	return b
 }
 
@@ -86,6 +89,8 @@ func principalMistake(principal string) string {
 		return fmt.Sprintf("the principal %.100q has User: twice: make an ACL for each user", principal)
 	case isQuoted(name):
 		return fmt.Sprintf("the quotes in the principal %.100q would be part of the name: leave them out", principal)
+	case name != anonymous && strings.EqualFold(name, anonymous):
+		return fmt.Sprintf("a client without a login is not %q: write User:%s", principal, anonymous)
 	case strings.Contains(name, "="):
 		return subjectMistake(name)
 	case name != Wildcard && strings.Contains(name, Wildcard):
@@ -99,8 +104,9 @@ func principalMistake(principal string) string {
 // subjectMistake checks the name of a certificate, which keytool and OpenSSL print
 // in other forms than the one that a broker compares. It may have a * of its own.
 func subjectMistake(subject string) string {
-	unescaped := strings.NewReplacer(`\\`, "x", `\,`, "x", `\ `, "x", `\=`, "x").Replace(subject)
-	if strings.Contains(unescaped, ", ") || strings.Contains(unescaped, " ,") || strings.Contains(unescaped, " = ") || unescaped[0] == '/' {
+	unescaped := strings.NewReplacer(`\\`, "x", `\,`, "x", `\ `, "x", `\=`, "x", `\;`, "x").Replace(subject)
+	has := func(separator string) bool { return strings.Contains(unescaped, separator) }
+	if slices.ContainsFunc([]string{", ", " ,", " = ", ";"}, has) || strings.HasPrefix(subject, "/") || strings.HasPrefix(subject, "subject=") {
 		return fmt.Sprintf("a broker never writes a certificate's subject as %.100q: write it as in CN=alice,O=Example", subject)
 	}
 	return ""

@@ -50,6 +50,7 @@ func TestAnACLThatCannotMatchIsAMistake(t *testing.T) {
 			"user:alice": "begin with User:", "Group:ops": "begin with User:", "User:": "no name", "User:User:alice": "twice", "User:a;User:b": "twice",
 			"User:alice,bob": "not a list", "User:svc-*": "stand for itself", "User:'alice'": "quotes", "User:al\u200dice": "invisible",
 			"User:CN=alice, O=Acme": "subject", "User:CN = alice": "subject", "User:/O=Acme/CN=alice": "subject",
+			"User:subject=CN=alice": "subject", "User:CN=alice;O=Acme": "subject", "User:anonymous": "User:ANONYMOUS",
 		},
 		"host": {
 			"localhost": "IP address", "10.0.0.*": "IP address", "10.0.0.1:9092": "IP address", "10.0.0.1,10.0.0.2": "IP address", "[::1]": "IP address",

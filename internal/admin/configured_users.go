@@ -8,8 +8,8 @@ import (
 	"github.com/minnow/minnow/internal/report"
 )
 
-// userReports returns the report of each broker that gives one. Kafka gives none, and a
-// caller who may not ask is also refused the change that it is about to make.
+// userReports returns the report of each broker that gives one. Kafka gives none. A denial
+// is no error here, because the broker will then deny the change itself.
 func (c *Client) userReports(ctx context.Context) (reports []report.Users, err error) {
 	answers, err := c.Reports(ctx, report.UsersName)
 	if kind := KindOf(err); err != nil && kind != Unsupported && kind != NotFound && kind != Denied {
@@ -39,7 +39,7 @@ func (c *Client) UserOrigin(ctx context.Context, name string) (origin auth.Origi
 func (c *Client) checkPasswordCanChange(ctx context.Context, name string) error {
 	switch origin, err := c.UserOrigin(ctx, name); origin {
 	case auth.NodeLogin:
-		return errorf(Conflict, "the nodes log in to each other as %q, the first user of --user: change the password there, and restart every node", name)
+		return errorf(Conflict, "%s", auth.NodeLoginAdvice(name))
 	case auth.LoginModule:
 		return errorf(Conflict, "%q has a password in a broker's login module, which would go on working: change or remove it there, and restart", name)
 	default:
@@ -59,11 +59,11 @@ func (c *Client) CheckUserDeletable(ctx context.Context, name string) error {
 	}
 }
 
-// settleUsers waits until every live broker knows of the changes that any of them knows of.
+// settleUsers waits until every live broker has the newest metadata that any of them has now.
 func (c *Client) settleUsers(ctx context.Context) {
 	var latest int64
 	c.settle(ctx, func() bool {
-		reports, _ := c.userReports(ctx) // The change is made, and the caller may have changed its own password.
+		reports, _ := c.userReports(ctx) // This fails for a caller who has just changed its own password.
 		if latest == 0 {
 			for _, users := range reports {
 				latest = max(latest, users.MetadataOffset)

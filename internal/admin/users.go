@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/minnow/minnow/internal/acl"
 )
 
 // The iterations of SCRAM that Kafka allows. The least is the default.
@@ -84,6 +86,9 @@ func (u NewUser) credentials() ([]Credential, error) {
 	switch {
 	case u.Name == "" || u.Password == "":
 		return nil, errorf(Invalid, "a user needs a name and a password")
+	case acl.Trim(u.Name) != u.Name:
+		// It would be a second user, and the one that was meant would keep its old password.
+		return nil, errorf(Invalid, "the user name %+.100q begins or ends with a space or an invisible character: remove that", u.Name)
 	case iterations < MinIterations || iterations > MaxIterations:
 		return nil, errorf(Invalid, "the iterations are %d, but must be from %d to %d", iterations, MinIterations, MaxIterations)
 	}

@@ -24,8 +24,7 @@ func (s *Server) refusedCredentialChanges(call *Call, request *kmsg.AlterUserSCR
 	}
 	for _, upsertion := range request.Upsertions {
 		if accounts.Origins[upsertion.Name] == auth.NodeLogin {
-			refused[upsertion.Name] = errcode.New(errcode.PolicyViolation,
-				"the nodes log in to each other as %q, the first user of --user: change the password there, and restart every node", upsertion.Name)
+			refused[upsertion.Name] = errcode.New(errcode.PolicyViolation, "%s", auth.NodeLoginAdvice(upsertion.Name))
 		}
 		protectAdministrator(upsertion.Name)
 	}
@@ -46,9 +45,9 @@ func hasOtherCredential(image *metadata.Image, deletion kmsg.AlterUserSCRAMCrede
 	})
 }
 
-// mayChangeAdministrators keeps a user from becoming an administrator by giving one a
-// new password, where no ACL has to allow that. A listener without logins stays open,
-// since it is where the first users are created.
+// mayChangeAdministrators reports whether the caller may change an administrator's password.
+// Without this rule, and without ACLs, any user could become an administrator that way. Clients
+// of a listener without logins may, since that is where the first users are created.
 func (s *Server) mayChangeAdministrators(call *Call, accounts auth.Accounts) bool {
 	if s.Settings().DeniesByDefault() {
 		return true

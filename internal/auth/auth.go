@@ -7,7 +7,6 @@ package auth
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -47,14 +46,6 @@ type Directory interface {
 	Secret() string
 }
 
-// emptyDirectory has no users, and is its own secret.
-type emptyDirectory string
-
-func (emptyDirectory) ScramCredential(_, _ string) (sasl.Credential, bool) {
-	return sasl.Credential{}, false
-}
-func (d emptyDirectory) Secret() string { return string(d) }
-
 // Gate is the security of one listener.
 type Gate struct {
 	// settings are scoped to the listener.
@@ -63,8 +54,8 @@ type Gate struct {
 	tls     *tlsconf.Source
 	logins  map[string]login
 	buffers protocol.Buffers
-	// stored finds nothing on a listener that must work before there is any metadata.
-	stored   sasl.Lookup
+	// lookUp is nil on a listener that must work before there is any metadata.
+	lookUp   sasl.Lookup
 	accounts Accounts
 }
 
@@ -83,10 +74,10 @@ type login struct {
 // NewGate checks a listener's security settings and reads the files that they name.
 // The directory is nil for a listener that must work before there is any metadata.
 func NewGate(ctx context.Context, settings *config.Settings, listener config.Listener, directory Directory, logger *slog.Logger) (g *Gate, err error) {
-	if directory == nil {
-		directory = emptyDirectory(rand.Text())
+	g = &Gate{settings: settings}
+	if directory != nil {
+		g.lookUp = directory.ScramCredential
 	}
-	g = &Gate{settings: settings, stored: directory.ScramCredential}
 	if listener.Protocol == config.Plaintext {
 		return g, nil
 	}

@@ -52,6 +52,9 @@ func (d *Dialer) chooseLogin(listener config.Listener) error {
 		key = config.SASLMechanismControllerProtocol
 	}
 	name, enabled := key.Get(d.settings), config.SASLEnabledMechanisms.Get(d.settings.Scoped(listener, ""))
+	if d.settings.WithholdsPlain(listener) && hasPlainModuleUser(d.settings, listener) {
+		enabled = []string{sasl.Plain} // With SCRAM the node would be another user, who may lack its rights.
+	}
 	if i := slices.IndexFunc(enabled, func(name string) bool { return slices.Contains(usable, name) }); i >= 0 && !key.IsSet(d.settings) {
 		name = enabled[i]
 	}
@@ -75,6 +78,15 @@ func (d *Dialer) chooseLogin(listener config.Listener) error {
 		d.mechanism = scram.Auth{User: own.name, Pass: own.password}.AsSha512Mechanism()
 	}
 	return nil
+}
+
+func hasPlainModuleUser(settings *config.Settings, listener config.Listener) bool {
+	m, err := readMechanism(settings, listener, sasl.Plain)
+	if err != nil {
+		return false // A login module that cannot be read gives the node no user.
+	}
+	_, ok := m.moduleUser()
+	return ok
 }
 
 // Secure takes a socket to the node at address through TLS and SASL, and returns

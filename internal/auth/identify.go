@@ -28,7 +28,8 @@ type Identity struct {
 	Principal string
 	// Expiry is when the token runs out, or zero.
 	Expiry time.Time
-	proof  sasl.Proof
+	// stored tells whether the password, if that was the proof, has changed.
+	stored sasl.Snapshot
 }
 
 // Holds reports whether the proof would still pass: the token has not run out, and
@@ -37,7 +38,7 @@ func (i Identity) Holds(directory Directory) bool {
 	if !i.Expiry.IsZero() && time.Now().After(i.Expiry) {
 		return false
 	}
-	return i.proof.Holds(func(user, mechanism string) (sasl.Credential, bool) {
+	return i.stored.IsCurrent(func(user, mechanism string) (sasl.Credential, bool) {
 		return directory.ScramCredential(user, mechanism)
 	})
 }
@@ -96,7 +97,7 @@ func (g *Gate) checkPassword(ctx context.Context, c Credentials) (Identity, erro
 		}
 		step, err := sasl.ShowPassword(ctx, name, g.logins[name].start(c.Host), c.User, c.Password)
 		if err == nil {
-			return Identity{Principal: userPrefix + step.User, proof: step.Proof}, nil
+			return Identity{Principal: userPrefix + step.User, stored: step.Stored}, nil
 		}
 		if failure == nil || errors.Is(failure, sasl.ErrNoSuchUser) {
 			failure = fmt.Errorf("a login with %s failed: %w", name, err)

@@ -108,9 +108,15 @@ func (m *mechanism) readModules() (source string, modules []jaas.Module, err err
 	return source, sections["KafkaServer"], err
 }
 
+// moduleUser returns the username and password of the login module, if it has them.
+func (m *mechanism) moduleUser() (user, bool) {
+	own := user{m.options["username"], m.options["password"]}
+	return own, own.name != "" && own.password != ""
+}
+
 // own returns who this node is when it logs in to another, if it is anybody.
 func (m *mechanism) own() (user, bool) {
-	if own := (user{m.options["username"], m.options["password"]}); own.name != "" && own.password != "" {
+	if own, ok := m.moduleUser(); ok {
 		return own, true
 	}
 	if len(m.users) > 0 {

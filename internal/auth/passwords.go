@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,21 +10,26 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// withPasswords sets a login up for PLAIN or SCRAM.
+// withPasswords sets a login up for PLAIN or SCRAM. The directory may be nil.
 func (m *mechanism) withPasswords(chosen *login, directory Directory) error {
 	passwords, origins := m.passwords()
-	if len(passwords) == 0 && (m.name == sasl.Plain || m.listener.Controller) {
+	if len(passwords) == 0 && (m.name == sasl.Plain || directory == nil) {
 		return fmt.Errorf("there are no users: pass --user, or set %s", m.jaasKey())
 	}
-	users := sasl.Users{Passwords: passwords, Replaceable: make(map[string]bool), SaltKey: directory.Secret, Stored: directory.ScramCredential}
+	saltKey := rand.Text()
+	users := sasl.Users{Passwords: passwords, Replaceable: make(map[string]bool), SaltKey: func() string { return saltKey }}
+	if directory != nil {
+		users.SaltKey, users.Stored = directory.Secret, directory.ScramCredential
+	}
 	for name, origin := range origins {
 		users.Replaceable[name] = origin == Replaceable
+		if origin == NodeLogin {
+			users.NodeUser = name
+		}
 	}
-	if chosen.origins = origins; len(m.users) > 0 {
+	chosen.origins = origins
+	if len(m.users) > 0 {
 		chosen.firstUser = m.users[0].name
-	}
-	if origins[chosen.firstUser] == NodeLogin {
-		users.NeverStored = chosen.firstUser
 	}
 	if m.name == sasl.Plain {
 		chosen.start = sasl.NewPlain(users)
@@ -43,21 +49,21 @@ func (m *mechanism) passwords() (map[string]string, map[string]Origin) {
 	if len(m.users) > 0 && nodesLogIn(m.settings) {
 		origins[m.users[0].name] = NodeLogin
 	}
-	inModule := Replaceable
+	moduleOrigin := Replaceable
 	if m.name == sasl.Plain {
-		inModule = LoginModule
+		moduleOrigin = LoginModule
 	}
-	if name, password := m.options["username"], m.options["password"]; name != "" && password != "" {
-		if passwords[name], origins[name] = password, inModule; nodesLogIn(m.settings) {
-			origins[name] = LoginModule
-		}
+	own, hasOwn := m.moduleUser()
+	if hasOwn {
+		passwords[own.name], origins[own.name] = own.password, moduleOrigin
 	}
 	for option, password := range m.options {
 		if name, ok := strings.CutPrefix(option, "user_"); ok {
-			if passwords[name] = password; origins[name] != LoginModule {
-				origins[name] = inModule
-			}
+			passwords[name], origins[name] = password, moduleOrigin
 		}
+	}
+	if hasOwn && nodesLogIn(m.settings) {
+		origins[own.name] = LoginModule
 	}
 	return passwords, origins
 }
@@ -70,9 +76,9 @@ func nodesLogIn(settings *config.Settings) bool {
 		(settings.QuorumListener().Protocol.UsesSASL() || slices.ContainsFunc(settings.Listeners(), isBetweenBrokers))
 }
 
-// plainForNodes returns PLAIN for the node's own user, on a listener between nodes that
-// by default does not offer it. Nodes of the first release log in with PLAIN, and so does
-// one whose own listener is on loopback.
+// plainForNodes returns PLAIN for the node's own user alone, on a listener between nodes
+// that does not offer it to clients. A node logs in with PLAIN if its settings ask for that,
+// if its own listener is on loopback, or if it runs the first release.
 func plainForNodes(settings *config.Settings, listener config.Listener) (login, bool) {
 	isBetweenNodes := listener.Controller || listener.Name == settings.InterBrokerListener()
 	if !isBetweenNodes || !nodesLogIn(settings) || !settings.WithholdsPlain(listener) {

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,9 @@ import (
 
 	"github.com/minnow/minnow/internal/admin"
 	"github.com/minnow/minnow/internal/api"
+	"github.com/minnow/minnow/internal/auth"
+	"github.com/minnow/minnow/internal/auth/sasl"
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -71,6 +75,7 @@ func TestAChangedPasswordWorksNowhereEvenAfterARestart(t *testing.T) {
 		nodetest.WantCode(t, logIn(renewing, "alice", "old").ErrorCode, errcode.SaslAuthenticationFailed)
 		wantMechanisms(b, "alice", "old", "")
 		b.Restart()
+		b.AwaitLog("ignoring the passwords that the settings give these users")
 		wantMechanisms(b, "alice", "old", "")
 		wantMechanisms(b, "alice", "new", want)
 	}
@@ -148,6 +153,58 @@ func TestAChangeReachesEveryNodeButTheNodesOwnPasswordCannotChange(t *testing.T)
 	}
 }
 
+func TestAControllerListenerDoesNotBringAnOldPasswordBack(t *testing.T) {
+	b := nodetest.Start(t, withOldPassword()...)
+	if _, err := toolOf(b, "admin", "secret").SetUser(t.Context(), admin.NewUser{Name: "admin", Password: "new"}); err != nil {
+		t.Fatal(err)
+	}
+	if err := b.Close(); err != nil {
+		t.Fatal(err)
+	}
+	b.Values["listeners"], b.Values["controller.listener.names"] = "PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0", "CONTROLLER"
+	wantCause(t, b.TryStart(), "give the current password there")
+
+	b.Values["minnow.users"] = "admin:new"
+	b.Start()
+	wantMechanisms(b, "admin", "secret", "")
+	wantMechanisms(b, "admin", "new", everyMechanism)
+}
+
+func TestAPastedSpaceDoesNotMakeASecondUser(t *testing.T) {
+	tool := toolOf(nodetest.Start(t, withOldPassword()...), "admin", "secret")
+	for _, name := range []string{"alice ", "\talice", "alice\u200b"} {
+		_, err := tool.SetUser(t.Context(), admin.NewUser{Name: name, Password: "new"})
+		wantCause(t, err, "begins or ends with a space")
+	}
+}
+
+// fullDirectory has a stored credential for every user.
+type fullDirectory struct{}
+
+func (fullDirectory) Secret() string { return "secret" }
+
+func (fullDirectory) ScramCredential(_, _ string) (sasl.Credential, bool) {
+	return sasl.Credential{StoredKey: []byte("key")}, true
+}
+
+func TestAStoredCredentialDoesNotEndALoginToAController(t *testing.T) {
+	settings, err := config.Resolve(config.Layer{Values: nodetest.SettingsOf(
+		"listeners", "PLAINTEXT://:9092,CONTROLLER://:9093", "controller.listener.names", "CONTROLLER",
+		"listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT", "sasl.enabled.mechanisms", "SCRAM-SHA-256",
+		"listener.name.controller.scram-sha-256.sasl.jaas.config", `ScramLoginModule required username="admin" password="secret";`)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	gate, err := auth.NewGate(t.Context(), settings, settings.QuorumListener(), nil, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	identity, err := gate.Identify(t.Context(), auth.Credentials{User: "admin", Password: "secret"})
+	if err != nil || !identity.Holds(fullDirectory{}) {
+		t.Errorf("the login gave %v, or ended at once", err)
+	}
+}
+
 func TestWithoutACLsAUserCannotGiveTheAdministratorAPassword(t *testing.T) {
 	b := nodetest.Start(t, withOldPassword()...)
 	_, err := toolOf(b, "alice", "old").SetUser(t.Context(), admin.NewUser{Name: "admin", Password: "mine"})
@@ -201,16 +258,43 @@ func TestANodeThatLogsInWithPlainIsStillAdmittedWhereClientsAreNotOfferedIt(t *t
 	w.WantClosed()
 }
 
+func TestNodesLogInAsTheUserOfPlainsLoginModuleWhereClientsAreNotOfferedPlain(t *testing.T) {
+	const module = `PlainLoginModule required username="node" password="node-secret";`
+	c := nodetest.FormCluster(t, withOldPassword("listeners", "PLAINTEXT://:0,CONTROLLER://:9093", "advertised.listeners", "PLAINTEXT://127.0.0.1:0",
+		"minnow.topics", "t:1:3", "min.insync.replicas", "3", "authorizer.class.name", authorizer, "super.users", "User:node;User:alice",
+		"listener.name.plaintext.plain.sasl.jaas.config", module, "listener.name.controller.plain.sasl.jaas.config", module)...)
+	client := c.Brokers[1].Client(kgo.SASL(passwordLogins("alice", "old")[1]))
+	if err := client.ProduceSync(t.Context(), &kgo.Record{Topic: "t"}).FirstErr(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// logInWithToken returns the answer to an OAUTHBEARER login of alice with an unsigned token.
+func logInWithToken(w *nodetest.Wire, lifetime time.Duration) *kmsg.SASLAuthenticateResponse {
+	w.T.Helper()
+	encode := base64.RawURLEncoding.EncodeToString
+	token := encode([]byte(`{"alg":"none"}`)) + "." + encode(fmt.Appendf(nil, `{"sub":"alice","exp":%d}`, time.Now().Add(lifetime).Unix())) + "."
+	nodetest.Ask[kmsg.Response](w, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "OAUTHBEARER"})
+	return nodetest.Ask[*kmsg.SASLAuthenticateResponse](w, &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: []byte("n,,\x01auth=Bearer " + token + "\x01\x01")})
+}
+
+func TestAClientsTokenDoesNotAdmitItToTheQuorum(t *testing.T) {
+	const module = `OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="node";`
+	c := nodetest.FormCluster(t, withOldPassword("sasl.enabled.mechanisms", "OAUTHBEARER,SCRAM-SHA-256",
+		"listener.name.plaintext.oauthbearer.sasl.jaas.config", module, "listener.name.controller.oauthbearer.sasl.jaas.config", module)...)
+	w := nodetest.Dial(t, c.ControllerAddr("node1:9093"))
+	nodetest.WantCode(t, logInWithToken(w, time.Hour).ErrorCode, errcode.None)
+	w.WantClosed()
+	c.Brokers[1].AwaitLog("nodes use a password or a certificate")
+}
+
 func TestASessionEndsWithItsTokenWhateverTheReauthSettingIs(t *testing.T) {
 	for _, reauth := range []string{"0", "86400000"} {
 		b := nodetest.Start(t, "listeners", "SASL_PLAINTEXT://127.0.0.1:0", "sasl.enabled.mechanisms", "OAUTHBEARER", "connections.max.reauth.ms", reauth,
 			"listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config", `OAuthBearerLoginModule required unsecuredValidatorAllowableClockSkewMs="600000";`)
 		w := b.Dial()
 		showToken := func(lifetime time.Duration) time.Duration {
-			encode := base64.RawURLEncoding.EncodeToString
-			token := encode([]byte(`{"alg":"none"}`)) + "." + encode(fmt.Appendf(nil, `{"sub":"alice","exp":%d}`, time.Now().Add(lifetime).Unix())) + "."
-			nodetest.Ask[kmsg.Response](w, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "OAUTHBEARER"})
-			answer := nodetest.Ask[*kmsg.SASLAuthenticateResponse](w, &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: []byte("n,,\x01auth=Bearer " + token + "\x01\x01")})
+			answer := logInWithToken(w, lifetime)
 			nodetest.WantCode(t, answer.ErrorCode, errcode.None)
 			return time.Duration(answer.SessionLifetimeMillis) * time.Millisecond
 		}

@@ -31,11 +31,11 @@ type Session struct {
 	mechanism string
 	// expiry is when the client must have logged in again, or zero.
 	expiry time.Time
-	// proof tells whether the password of the login is still the user's.
-	proof sasl.Proof
-	// isNode means that the connection began as those of nodes do, and unlike those of
-	// clients: with a SaslHandshake that has no client id.
-	isNode bool
+	// stored tells whether the password of the login is still the user's.
+	stored sasl.Snapshot
+	// looksLikeNode means that the first request was a SaslHandshake without a client id.
+	// It grants no right: it only keeps ordinary clients from sending a password in the clear.
+	looksLikeNode bool
 
 	// conversation is the login in progress, if any, with the mechanism asked for.
 	conversation sasl.Conversation
@@ -61,7 +61,7 @@ func (s *Session) Allow(key int16) error {
 		return nil
 	case !s.expiry.IsZero() && time.Now().After(s.expiry):
 		return fmt.Errorf("the SASL session of %q has expired", s.principal)
-	case !s.proof.Holds(s.gate.stored):
+	case !s.stored.IsCurrent(s.gate.lookUp):
 		return fmt.Errorf("the password of %q has been changed or deleted since it logged in", s.principal)
 	}
 	return nil
@@ -69,11 +69,11 @@ func (s *Session) Allow(key int16) error {
 
 // KeepAfterPasswordChange lets a client go on after it has changed its own password,
 // which takes one request for each mechanism.
-func (s *Session) KeepAfterPasswordChange() { s.proof = s.proof.Renewed(s.gate.stored) }
+func (s *Session) KeepAfterPasswordChange() { s.stored = s.stored.Renewed(s.gate.lookUp) }
 
-// CouldBeNode reports whether the client did not log in by a mechanism that only clients use.
-func (s *Session) CouldBeNode() bool {
-	return s.mechanism != sasl.OAuthBearer && s.mechanism != sasl.GSSAPI
+// UsedTokenOrTicket reports whether the login was by OAUTHBEARER or GSSAPI, which no node uses.
+func (s *Session) UsedTokenOrTicket() bool {
+	return s.mechanism == sasl.OAuthBearer || s.mechanism == sasl.GSSAPI
 }
 
 func (s *Session) takeUser(user string, err error) error {
@@ -92,7 +92,7 @@ func (s *Session) Handshake(request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandsh
 	}
 	response.SupportedMechanisms = config.SASLEnabledMechanisms.Get(s.gate.settings)
 	switch chosen, isEnabled := s.gate.logins[request.Mechanism]; {
-	case !isEnabled || (chosen.isForNodesOnly && !s.isNode):
+	case !isEnabled || (chosen.isForNodesOnly && !s.looksLikeNode):
 		s.failure = fmt.Errorf("the client asked for the SASL mechanism %.40q, which is %w", request.Mechanism, ErrMechanismDisabled)
 	case s.mechanism != "" && s.mechanism != request.Mechanism:
 		s.failure = fmt.Errorf("%q logged in with %s, and may not change to %s", s.principal, s.mechanism, request.Mechanism)
@@ -148,7 +148,7 @@ func (s *Session) finishLogin(step sasl.Step) error {
 	}
 	s.principal, s.mechanism, s.conversation = userPrefix+step.User, s.asked, nil
 	// As in Kafka, a session ends with its token whatever connections.max.reauth.ms is (KIP-368).
-	s.proof, s.expiry = step.Proof, step.Expiry
+	s.stored, s.expiry = step.Stored, step.Expiry
 	if lifetime := s.gate.logins[s.mechanism].lifetime; lifetime > 0 && (s.expiry.IsZero() || time.Until(s.expiry) > lifetime) {
 		s.expiry = time.Now().Add(lifetime)
 	}
@@ -167,7 +167,7 @@ func (s *Session) logIn(ctx context.Context, conn net.Conn, versions AnswerVersi
 		}
 		if isFirst {
 			header, _, err := protocol.ParseHeader(frame)
-			s.isNode = err == nil && header.Key == kmsg.SASLHandshake.Int16() && header.Version == 1 && len(header.ClientID) == 0
+			s.looksLikeNode = err == nil && header.Key == kmsg.SASLHandshake.Int16() && header.Version == 1 && len(header.ClientID) == 0
 		}
 		if !tokensAreBare {
 			tokensAreBare, err = s.answer(ctx, frame, writer, versions)

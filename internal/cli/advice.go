@@ -51,7 +51,7 @@ func adviceFor(code string) string {
 	case admin.CodeLoginRequired:
 		return "pass --user NAME"
 	case kerr.UnsupportedSaslMechanism.Message:
-		return "choose another with --mechanism, such as PLAIN"
+		return "choose another with --mechanism: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
 	case kerr.RequestTimedOut.Message:
 		return "it may still take effect; see minnow health"
 	case kerr.IllegalSaslState.Message:

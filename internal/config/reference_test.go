@@ -68,6 +68,8 @@ func writeProfiles(page *strings.Builder) {
 		"otherwise, lets code that was written for a cluster run at once on one broker. With `--ephemeral` or `--test-controls` it also\n" +
 		"sets [`minnow.replace.disconnected.members.enable`](groups.md#members-that-die).\n" +
 		"`edge` is for small machines. The tables further down give the defaults of `kafka`.\n\n" +
+		"A cluster caps the replication factor only if you ask for `dev` or set `minnow.cap.replication.factor.enable` yourself. So `edge` caps it\n" +
+		"only on a lone broker, and with two voters it gives the internal topics two replicas.\n\n" +
 		"| Key | `kafka` | `dev` | `edge` |\n|---|---|---|---|\n")
 	dev, edge := profileDefaults("dev"), profileDefaults("edge")
 	names := slices.AppendSeq(slices.Collect(maps.Keys(dev)), maps.Keys(edge))

@@ -27,8 +27,8 @@ type Route struct {
 	// Needs is what the ACLs must allow the caller to do to the cluster. With the zero
 	// value, the handler has to authorize by itself.
 	Needs kmsg.ACLOperation
-	// GivesSecrets limits the route to administrators wherever Needs could be met
-	// without anybody having granted it.
+	// GivesSecrets limits the route to administrators if clients log in, and ACLs are
+	// off or allow everyone by default. Needs would then let any user through.
 	GivesSecrets bool
 	// MaxBodyBytes bounds the request's body. Zero means 1 MiB.
 	MaxBodyBytes int64

@@ -44,14 +44,14 @@ func CheckZooKeeper(settings *config.Settings, environment []string) error {
 	if strings.TrimSpace(connect.text) == "" || hasQuorum {
 		return nil
 	}
-	sign, brokers := b.signOfOthers()
-	if sign == "" {
+	evidence, brokers := b.clusterEvidence()
+	if evidence == "" {
 		return nil
 	}
 	return fmt.Errorf("%s with %s describes one of several brokers, but Minnow has no ZooKeeper, so each would run alone with a part of the records. "+
 		"For a lone broker, remove %[1]s. For a cluster, start every broker on an empty data directory, with its own id and controller port, and "+
 		"the same list of all their ids and hosts. For this one, set %[3]s",
-		connect.name, sign, strings.Join(b.clusterSettings(brokers), " "))
+		connect.name, evidence, strings.Join(b.clusterSettings(brokers), " "))
 }
 
 func readZooKeeperBroker(settings *config.Settings, environment []string) zooKeeperBroker {
@@ -80,25 +80,25 @@ func readZooKeeperBroker(settings *config.Settings, environment []string) zooKee
 	return b
 }
 
-// signOfOthers returns a setting that a lone broker would not have, if there is one,
+// clusterEvidence returns a setting that a lone broker would not have, if there is one,
 // and the least number of brokers that it implies.
-func (b zooKeeperBroker) signOfOthers() (sign string, brokers int) {
+func (b zooKeeperBroker) clusterEvidence() (evidence string, brokers int) {
 	for _, key := range slices.Sorted(maps.Keys(b.values)) {
 		countsReplicas := strings.HasSuffix(key, "replication.factor") || strings.HasSuffix(key, ".min.isr") || key == "min.insync.replicas"
 		if count, _ := strconv.Atoi(strings.TrimSpace(b.values[key].text)); countsReplicas && count > max(brokers, 1) {
-			sign, brokers = fmt.Sprintf("%s=%d", b.values[key].name, count), count
+			evidence, brokers = fmt.Sprintf("%s=%d", b.values[key].name, count), count
 		}
 	}
 	for _, topic := range b.settings.StartupTopics() {
 		if count := int(topic.Replicas); count > max(brokers, 1) {
-			sign, brokers = fmt.Sprintf("%d replicas of the topic %s", count, topic.Name), count
+			evidence, brokers = fmt.Sprintf("%d replicas of the topic %s", count, topic.Name), count
 		}
 	}
 	id, source := b.id()
 	if !isFirstID(id) {
-		sign = cmp.Or(sign, source)
+		evidence = cmp.Or(evidence, source)
 	}
-	return cmp.Or(sign, b.values["broker.id.command"].name), brokers
+	return cmp.Or(evidence, b.values["broker.id.command"].name), brokers
 }
 
 // id returns the broker's id and where it comes from. ZooKeeper could hand ids out,
@@ -108,7 +108,7 @@ func (b zooKeeperBroker) id() (id int, source string) {
 		return int(b.settings.NodeID()), fmt.Sprintf("%s=%d", own.name, b.settings.NodeID())
 	}
 	for _, l := range b.settings.Listeners() {
-		if match := regexp.MustCompile(`^(?:kafka|broker)[-_]?(\d{1,2})(?:\.|$)`).FindStringSubmatch(l.AdvertisedHost); match != nil {
+		if match := regexp.MustCompile(`^(?:kafka|broker|kafka[-_]?broker)[-_]?(\d{1,2})(?:\.|$)`).FindStringSubmatch(l.AdvertisedHost); match != nil {
 			id, _ = strconv.Atoi(match[1])
 			return id, "the host name " + l.AdvertisedHost
 		}

@@ -49,6 +49,7 @@ func TestAMemberOfAZooKeeperClusterIsToldWhatToSet(t *testing.T) {
 			"remove zookeeper.connect.", "set listeners=PLAINTEXT://localhost:9094,CONTROLLER://:9702 controller.quorum.voters=1@localhost:9701,2@localhost:9702,",
 		},
 		zooKeeper + "KAFKA_ADVERTISED_HOST_NAME=kafka3":                    {"the host name kafka3", "KAFKA_NODE_ID=3 "},
+		zooKeeper + "KAFKA_ADVERTISED_HOST_NAME=kafka-broker-2":            {"the host name kafka-broker-2", "=1@kafka-broker-1:"},
 		zooKeeper + "KAFKA_CREATE_TOPICS=a:1:1,b:1:2":                      {"2 replicas of the topic b", "2@HOST-OF-BROKER-2:9702"},
 		zooKeeper + "BROKER_ID_COMMAND=hostname":                           {"with BROKER_ID_COMMAND"},
 		zooKeeper + "KAFKA_BROKER_ID=102":                                  {"=101@", ",103@"},

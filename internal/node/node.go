@@ -63,7 +63,10 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 		sockets.close()
 		return nil, err
 	}
-	seeded, err := n.populate(ctx, initial)
+	var seeded *seed.Commits
+	if err = n.checkStoredPasswords(); err == nil {
+		seeded, err = n.populate(ctx, initial)
+	}
 	if err != nil {
 		_ = n.disassemble() // The first error is the one to explain.
 		sockets.close()

@@ -125,7 +125,7 @@ func (l *quorumListener) admit(socket net.Conn) (net.Conn, error) {
 	if err != nil || !l.gate.Authenticates() {
 		return conn, err
 	}
-	if !session.CouldBeNode() {
+	if session.UsedTokenOrTicket() {
 		return nil, fmt.Errorf("%q logged in with a token or a ticket, but nodes use a password or a certificate", session.Principal())
 	}
 	superUsers := l.settings.SuperUsers()

@@ -1,6 +1,9 @@
 package sasl
 
-import "bytes"
+import (
+	"bytes"
+	"crypto/subtle"
+)
 
 // Credential is what a server keeps of a SCRAM password.
 type Credential struct {
@@ -19,84 +22,94 @@ type Users struct {
 	// Replaceable has the users whose password in the settings stops working as soon as
 	// a credential is stored for any mechanism.
 	Replaceable map[string]bool
-	// NeverStored, if set, is a user for whom only the password in the settings counts.
-	NeverStored string
-	Stored      Lookup
+	// NodeUser, if set, is the user that nodes log in as. Only its password in the settings counts.
+	NodeUser string
+	// Stored is nil on a listener that must work before there is any metadata.
+	Stored Lookup
 	// SaltKey returns a value that strangers do not know, and that stays the same.
 	// Users without a stored credential get their salt from it, unknown ones too.
 	SaltKey func() string
 }
 
-// Proof is what was stored for a user when its password was checked. The zero
-// value depends on nothing that is stored.
-type Proof struct {
-	user    string
-	entries []proofEntry
+// Snapshot is what was stored for a user when its password was checked. A session keeps
+// it to notice a later change. The zero value is for a login that no stored credential affects.
+type Snapshot struct {
+	user string
+	// credentials is by mechanism. It has a zero Credential where none was stored.
+	credentials map[string]Credential
 }
 
-// proofEntry has a zero Credential if none was stored for the mechanism.
-type proofEntry struct {
-	mechanism string
-	Credential
-}
-
-// proofFor reads the stored credentials that decide a login with a mechanism.
-func (u Users) proofFor(user, mechanism string) Proof {
-	if user == u.NeverStored {
-		return Proof{}
+// snapshotFor reads the stored credentials that decide a login with a mechanism.
+func (u Users) snapshotFor(user, mechanism string) Snapshot {
+	if u.Stored == nil || user == u.NodeUser {
+		return Snapshot{}
 	}
 	if mechanism != Plain {
-		if own := readProof(u.Stored, user, mechanism); own.hasCredential() || !u.Replaceable[user] {
+		if own := readSnapshot(u.Stored, user, mechanism); own.HasCredential() || !u.Replaceable[user] {
 			return own
 		}
 	}
 	if u.Replaceable[user] {
-		return readProof(u.Stored, user, ScramSHA256, ScramSHA512)
+		return ReadSnapshot(u.Stored, user)
 	}
-	return Proof{}
+	return Snapshot{}
 }
 
-func readProof(stored Lookup, user string, mechanisms ...string) Proof {
-	proof := Proof{user: user}
+// ReadSnapshot reads what is stored for a user, for every mechanism.
+func ReadSnapshot(stored Lookup, user string) Snapshot {
+	return readSnapshot(stored, user, ScramSHA256, ScramSHA512)
+}
+
+func readSnapshot(stored Lookup, user string, mechanisms ...string) Snapshot {
+	snapshot := Snapshot{user: user, credentials: make(map[string]Credential)}
 	for _, mechanism := range mechanisms {
-		credential, _ := stored(user, mechanism)
-		proof.entries = append(proof.entries, proofEntry{mechanism, credential})
+		snapshot.credentials[mechanism], _ = stored(user, mechanism)
 	}
-	return proof
+	return snapshot
 }
 
-func (p Proof) hasCredential() bool {
-	for _, entry := range p.entries {
-		if entry.StoredKey != nil {
+// HasCredential reports whether anything was stored for the user.
+func (s Snapshot) HasCredential() bool {
+	for _, credential := range s.credentials {
+		if credential.StoredKey != nil {
 			return true
 		}
 	}
 	return false
 }
 
-func (p Proof) credentialFor(mechanism string) Credential {
-	for _, entry := range p.entries {
-		if entry.mechanism == mechanism {
-			return entry.Credential
+// Contradicts reports whether any stored credential is for another password. One is
+// enough, since it may be the newest.
+func (s Snapshot) Contradicts(password string) bool {
+	for mechanism, stored := range s.credentials {
+		if stored.StoredKey == nil {
+			continue
+		}
+		login := &scramLogin{newHash: hashOf(mechanism), credential: stored}
+		if login.derive(password) != nil || subtle.ConstantTimeCompare(login.credential.StoredKey, stored.StoredKey) != 1 {
+			return true
 		}
 	}
-	return Credential{}
+	return false
 }
 
-// Holds reports whether the password has been neither changed nor deleted since it was checked.
-func (p Proof) Holds(stored Lookup) bool {
-	for _, entry := range p.entries {
-		if now, _ := stored(p.user, entry.mechanism); !bytes.Equal(now.StoredKey, entry.StoredKey) {
+// IsCurrent reports whether the password has been neither changed nor deleted since it was checked.
+func (s Snapshot) IsCurrent(stored Lookup) bool {
+	for mechanism, then := range s.credentials {
+		if now, _ := stored(s.user, mechanism); !bytes.Equal(now.StoredKey, then.StoredKey) {
 			return false
 		}
 	}
 	return true
 }
 
-// Renewed returns a Proof of what is stored now, unless the user has been deleted.
-func (p Proof) Renewed(stored Lookup) Proof {
-	if renewed := readProof(stored, p.user, ScramSHA256, ScramSHA512); len(p.entries) > 0 && renewed.hasCredential() {
+// Renewed returns a Snapshot of what is stored now. That of a deleted user stays out of date.
+func (s Snapshot) Renewed(stored Lookup) Snapshot {
+	if s.credentials == nil {
+		return s
+	}
+	if renewed := ReadSnapshot(stored, s.user); renewed.HasCredential() {
 		return renewed
 	}
-	return p
+	return s
 }

@@ -18,33 +18,24 @@ func NewPlain(users Users) Mechanism {
 		}
 		user, given := fields[1], fields[2]
 		configured, isKnown := users.Passwords[user]
-		proof := users.proofFor(user, Plain)
-		if !isRightPassword(given, configured, proof) || !isKnown {
+		stored := users.snapshotFor(user, Plain)
+		if !isRightPassword(given, configured, stored) || !isKnown {
 			return Step{}, wrongCredentials(user, isKnown)
 		}
-		return Step{Challenge: []byte{}, User: user, Proof: proof}, checkAuthorizationID(fields[0], user)
+		return Step{Challenge: []byte{}, User: user, Stored: stored}, checkAuthorizationID(fields[0], user)
 	}
 	return func(string) Conversation { return login }
 }
 
-// isRightPassword checks a password against the stored credentials, if there are any.
-// It must match all of them, since one that differs may be a newer password.
-func isRightPassword(given, configured string, proof Proof) bool {
-	if !proof.hasCredential() {
-		// Hashes have one length, so the comparison tells nothing of the password's.
-		givenHash, wantedHash := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(configured))
-		return subtle.ConstantTimeCompare(givenHash[:], wantedHash[:]) == 1
+// isRightPassword checks a password against the stored credentials or, if there are
+// none, against the one in the settings.
+func isRightPassword(given, configured string, stored Snapshot) bool {
+	if stored.HasCredential() {
+		return !stored.Contradicts(given)
 	}
-	for _, stored := range proof.entries {
-		if stored.StoredKey == nil {
-			continue
-		}
-		login := &scramLogin{newHash: hashOf(stored.mechanism), credential: stored.Credential}
-		if login.derive(given) != nil || subtle.ConstantTimeCompare(login.credential.StoredKey, stored.StoredKey) != 1 {
-			return false
-		}
-	}
-	return true
+	// Hashes have one length, so the comparison tells nothing of the password's.
+	givenHash, wantedHash := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(configured))
+	return subtle.ConstantTimeCompare(givenHash[:], wantedHash[:]) == 1
 }
 
 // ErrNoSuchUser is the failure of a login by a user whom the mechanism does not know.

@@ -37,8 +37,8 @@ type Step struct {
 	User string
 	// Expiry is when the user's credential runs out, or zero.
 	Expiry time.Time
-	// Proof tells later whether the user's password is still the same.
-	Proof Proof
+	// Stored tells later whether the user's password is still the same.
+	Stored Snapshot
 }
 
 var errSyntax = errors.New("the token does not have the mechanism's form")

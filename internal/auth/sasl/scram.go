@@ -56,7 +56,7 @@ type scramLogin struct {
 	// transcript is the messages so far, which both proofs sign.
 	transcript string
 	credential Credential
-	stored     Proof
+	stored     Snapshot
 }
 
 // attributes returns the values of a message's first attributes, which must have
@@ -93,8 +93,8 @@ func (l *scramLogin) challenge(message string) (Step, error) {
 	}
 	l.header, l.user, l.clientNonce = header, unescapeName(fields[0]), fields[1]
 	l.nonce = l.clientNonce + rand.Text()
-	l.stored = l.users.proofFor(l.user, l.mechanism)
-	if l.credential = l.stored.credentialFor(l.mechanism); l.credential.StoredKey == nil {
+	l.stored = l.users.snapshotFor(l.user, l.mechanism)
+	if l.credential = l.stored.credentials[l.mechanism]; l.credential.StoredKey == nil {
 		// In the form of the salts that Kafka's tools make.
 		salt := new(big.Int).SetBytes(l.mac([]byte(l.users.SaltKey()), l.user)[:16]).Text(36)
 		l.credential = Credential{Salt: []byte(salt), Iterations: defaultIterations}
@@ -114,7 +114,7 @@ func (l *scramLogin) verify(message string) (Step, error) {
 	if fields[1] != l.nonce && fields[1] != l.clientNonce+l.nonce {
 		return Step{}, errors.New("the client's nonce is not the one that it was given")
 	}
-	if password, isKnown := l.users.Passwords[l.user]; isKnown && !l.stored.hasCredential() {
+	if password, isKnown := l.users.Passwords[l.user]; isKnown && !l.stored.HasCredential() {
 		if err := l.derive(password); err != nil {
 			return Step{}, err
 		}
@@ -123,12 +123,12 @@ func (l *scramLogin) verify(message string) (Step, error) {
 	if !hmac.Equal(l.hash(proof), l.credential.StoredKey) {
 		return Step{}, wrongCredentials(l.user, l.credential.StoredKey != nil)
 	}
-	// The client decides how long ago the credential was read.
-	if !l.stored.Holds(l.users.Stored) {
+	// The password may have changed while the client held back its second message.
+	if !l.stored.IsCurrent(l.users.Stored) {
 		return Step{}, WrongPasswordError{l.user}
 	}
 	signature := l.mac(l.credential.ServerKey, l.transcript+final)
-	return Step{Challenge: []byte("v=" + base64.StdEncoding.EncodeToString(signature)), User: l.user, Proof: l.stored}, nil
+	return Step{Challenge: []byte("v=" + base64.StdEncoding.EncodeToString(signature)), User: l.user, Stored: l.stored}, nil
 }
 
 func (l *scramLogin) derive(password string) error {

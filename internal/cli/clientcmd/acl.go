@@ -136,9 +136,9 @@ func (a *aclFlags) combinations(pattern string) (acls []admin.ACL) {
 	return acls
 }
 
-// withoutByProducts drops the combinations that mean nothing, such as write on a group,
+// withoutInapplicable drops the combinations that mean nothing, such as write on a group,
 // if both the operation and the type of resource have a use in another combination.
-func withoutByProducts(acls []admin.ACL) []admin.ACL {
+func withoutInapplicable(acls []admin.ACL) []admin.ACL {
 	operations, types := make(map[string]bool), make(map[string]bool)
 	for _, a := range acls {
 		if !a.HasInapplicableOperation() {
@@ -197,7 +197,7 @@ minnow acl create --principal bob --operation write --topic logs. --prefixed`
 		return flags.check()
 	})
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		acls, err := client.CreateACLs(ctx, withoutByProducts(flags.combinations("literal")))
+		acls, err := client.CreateACLs(ctx, withoutInapplicable(flags.combinations("literal")))
 		if err != nil {
 			return err
 		}
