@@ -37,12 +37,21 @@ func TestTheComposeFileStartsAHealthyBroker(t *testing.T) {
 
 func wantOK(t *testing.T, url string) {
 	t.Helper()
+	if err := checkOK(url); err != nil {
+		t.Error(err)
+	}
+}
+
+func checkOK(url string) error {
 	response, err := http.Get(url)
-	harness.Must(t, err)
+	if err != nil {
+		return err
+	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		t.Errorf("%s: %s", url, response.Status)
+		return fmt.Errorf("%s: %s", url, response.Status)
 	}
+	return nil
 }
 
 // container is the part of a pod that decides how the broker starts.
@@ -124,7 +133,9 @@ func TestTheStatefulSetFormsAClusterThatSurvivesARollingRestart(t *testing.T) {
 		launch(index)
 		awaitRunning(pods[index])
 		probe := spec.ReadinessProbe.Exec.Command
-		wantOK(t, images[index].rewrite(t, probe[len(probe)-1]))
+		// As in a rollout, the next pod waits until this one's replicas have caught up.
+		url := images[index].rewrite(t, probe[len(probe)-1])
+		harness.Eventually(t, func() error { return checkOK(url) })
 	}
 	topics, err := endpoint.Admin(t).ListTopics(harness.Context(t))
 	harness.Must(t, err)
