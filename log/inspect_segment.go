@@ -148,20 +148,14 @@ func offsetsIn(header batch.Batch) int64 { return header.LastOffset() - header.B
 
 // step takes in what is at a position, and returns where the walk goes on.
 func (w *segmentWalk) step(position int64) int64 {
+	if run, isInRun := w.gapRunAt(position); isInRun && run != w.run && !w.enter(run) {
+		return w.skip(position, int64(run.to)-1, "the offsets of these batches are not those they were written with")
+	}
 	b := w.sound(position)
 	if b == nil {
 		return w.skip(position, position, "no sound batch begins here")
 	}
 	next := position + int64(b.Size())
-	if run, isInRun := w.gapRunAt(position); isInRun && run != w.run {
-		if !w.enter(run) {
-			return w.skip(position, int64(run.to)-1, "the offsets of these batches are not those they were written with")
-		}
-		b = w.sound(position)
-	}
-	if b == nil {
-		return position // The read has failed.
-	}
 	right, doubtful := w.judge(b, position, next)
 	switch stored := (mend{b.BaseOffset(), b.LeaderEpoch()}); {
 	case right == stored:
@@ -337,7 +331,7 @@ func (w *segmentWalk) search(position, claimedEnd int64) (found boundary, ok boo
 			continue
 		}
 		position += int64(skipped)
-		header := w.header(w.ahead, position)
+		header := w.headerAsWritten(position)
 		if header != nil && w.fits(header) && header.BaseOffset() > w.End {
 			found = boundary{header.BaseOffset(), position}
 			if (position == claimedEnd || w.chains(position, claimedEnd)) && w.sound(position) != nil {
@@ -347,6 +341,21 @@ func (w *segmentWalk) search(position, claimedEnd int64) (found boundary, ok boo
 		position++
 	}
 	return boundary{}, false
+}
+
+// headerAsWritten is header with the base offset that the checksum of its gap run tells.
+// A hole ends at the offset of the batch after it, which may have moved too.
+func (w *segmentWalk) headerAsWritten(position int64) batch.Batch {
+	header := slices.Clone(w.header(w.ahead, position))
+	if run, isInRun := w.gapRunAt(position); header != nil && isInRun {
+		if run != w.run && !w.enter(run) {
+			w.run = gapRun{} // The next step enters it again, and gives it up.
+		}
+		if offset, hasMoved := w.moved[position]; hasMoved {
+			header.SetBaseOffset(offset)
+		}
+	}
+	return header
 }
 
 // chains reports whether batches follow one another from a position to beyond the

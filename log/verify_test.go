@@ -95,6 +95,18 @@ func TestRepairPutsAMovedBatchBack(t *testing.T) {
 	}
 }
 
+func TestRepairPutsBackAMovedBatchThatFollowsADamagedOne(t *testing.T) {
+	f := newFixture(t, testConfig())
+	f.copyAt(1, 24, 64, 100, 300)
+	original := f.all()
+	disk, size := f.stop(), len(original[0])
+	f.flip(disk, f.segmentPath(0), (size-1)*8)
+	f.flip(disk, f.segmentPath(0), (size+7)*8+1)
+	lost := f.repairAndOpen(disk).Lost
+	equalSlices(t, "the loss", lost, []Range{{0, 63}})
+	f.wantAllBut(original, lost)
+}
+
 func TestOffsetsThatCannotBeToldAreGivenUp(t *testing.T) {
 	f := newFixture(t, testConfig())
 	f.copyAt(1, 0, 40, 100, 200)
