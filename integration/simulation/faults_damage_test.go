@@ -25,17 +25,16 @@ type storedBatch struct {
 	position int64
 }
 
-// damagedBatch is a batch as it is after the damage.
-type damagedBatch struct {
+// damagedPart is a batch or a sector of a segment, as it is after the damage.
+type damagedPart struct {
 	machine *machine
-	key     datadir.Key
+	path    string
 	bytes   []byte
 }
 
-// segmentsOf returns the contents of a replica's segments, by path.
-func (m *machine) segmentsOf(key datadir.Key) map[string][]byte {
+// segmentsIn returns the contents of a replica's segments, by path.
+func (m *machine) segmentsIn(directory string) map[string][]byte {
 	segments := make(map[string][]byte)
-	directory := filepath.Join(partitionsDirectory, fmt.Sprintf("%x-%d", key.TopicID, key.Partition))
 	entries, _ := m.files.List(directory) // A replica without records has no directory.
 	for _, entry := range entries {
 		if path := filepath.Join(directory, entry.Name); log.IsSegment(path) {
@@ -47,7 +46,7 @@ func (m *machine) segmentsOf(key datadir.Key) map[string][]byte {
 
 // batchesOf returns the batches of a replica, up to any torn write at its end.
 func (m *machine) batchesOf(key datadir.Key) (batches []storedBatch) {
-	segments := m.segmentsOf(key)
+	segments := m.segmentsIn(log.Directory(partitionsDirectory, key))
 	for _, path := range slices.Sorted(maps.Keys(segments)) {
 		data := segments[path]
 		for b, rest, err := batch.Next(data); err == nil; b, rest, err = batch.Next(rest) {
@@ -177,7 +176,7 @@ func (n *nemesis) damageReplica(m *machine, topic string, key datadir.Key, end i
 			return destroyed
 		}
 		destroyed = append(destroyed, offsets)
-		n.damage = append(n.damage, damagedBatch{m, key, m.files.Contents(target.path)[target.position:][:len(target.Batch)]})
+		n.damage = append(n.damage, damagedPart{m, target.path, m.files.Contents(target.path)[target.position:][:len(target.Batch)]})
 	}
 	return destroyed
 }
@@ -196,7 +195,7 @@ func (n *nemesis) awaitMended() bool {
 	defer func() { n.damage = nil }()
 	return n.eventually("the damage is mended", func(context.Context) error {
 		for _, damaged := range n.damage {
-			for path, data := range damaged.machine.segmentsOf(damaged.key) {
+			for path, data := range damaged.machine.segmentsIn(filepath.Dir(damaged.path)) {
 				if bytes.Contains(data, damaged.bytes) {
 					return fmt.Errorf("%s still has it in %s", damaged.machine.name(), path)
 				}

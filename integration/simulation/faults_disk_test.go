@@ -14,6 +14,7 @@ import (
 
 	"github.com/minnow/minnow/internal/vfs"
 	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
@@ -91,6 +92,12 @@ func (n *nemesis) tearSectors() {
 	var torn []memfs.Range
 	m.files, torn = m.files.TearingPowerCut(rand.New(rand.NewPCG(n.rng.Uint64(), 0)))
 	n.mayReportDamage.Store(true)
+	for _, part := range torn {
+		// Fewer random bytes could turn up again by chance.
+		if log.IsSegment(part.Path) && part.Length >= 4 {
+			n.damage = append(n.damage, damagedPart{m, part.Path, m.files.Contents(part.Path)[part.Offset:][:part.Length]})
+		}
+	}
 	n.count("torn sectors", len(torn))
 	n.begin("power cuts that tear sectors", fmt.Sprint(m.name(), " ", torn), m.ensureUp)
 }

@@ -30,7 +30,7 @@ type nemesis struct {
 	// hasDestroyed says that some stored data may not have been replaced yet.
 	hasDestroyed bool
 	// damage is what has been done to segments and may not have been mended yet.
-	damage []damagedBatch
+	damage []damagedPart
 }
 
 type fault struct {
