@@ -190,6 +190,7 @@ func (n *nemesis) unmountPartitions() {
 	m.remedy = nil
 	m.shutDown()
 
+	m.lastStopped = nil // That copy lacks the volume.
 	n.note("CURE missing volumes")
 	err = errors.Join(err, m.files.RemoveAll(partitionsDirectory), m.files.Rename(volume, partitionsDirectory), m.files.SyncDir(dataDirectory))
 	if err != nil {
