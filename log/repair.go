@@ -285,8 +285,10 @@ func writeSynced(files vfs.FS, path string, write func(io.Writer) error) error {
 
 // Condemn marks the partition as damaged and changes nothing else. Open refuses it
 // from then on, which has a cluster mend it from the other replicas. Repair lifts the mark.
-func (n *Inspection) Condemn() error {
-	l := n.log
+func (n *Inspection) Condemn() error { return n.log.Condemn() }
+
+// Condemn is Inspection.Condemn for a log in which a read has met damage.
+func (l *Log) Condemn() error {
 	err := vfs.ReplaceFile(l.fs, l.path(condemnedName), nil)
 	if isNotExist(err) {
 		return nil // A missing directory is refused as it is.

@@ -3,16 +3,20 @@
 package admin_test
 
 import (
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -32,6 +36,35 @@ func TestHealthDoesNotBelieveABrokerThatIsCutOff(t *testing.T) {
 		// The first answer comes from node 1, which still lists all three brokers.
 		health, err := client.Health(t.Context())
 		if err != nil || health.Status == admin.Healthy || !strings.Contains(health.Problems[0], "broker 1 answers, but other brokers count it as down") {
+			t.Fatalf("health is %+v, with the error %v", health, err)
+		}
+	})
+}
+
+func TestHealthShowsDamageToAnOnlyReplicaAfterARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := nodetest.NewSimulated(t)
+		broker := cluster.Add(1)
+		cluster.Start(1)
+		cluster.CreateTopic("t", []int32{1})
+		cluster.AwaitState(1, 1).MustProduce("t", 0, "a")
+		directory := log.Directory(filepath.Join(broker.Options.Disk.Path, "partitions"), datadir.Key{TopicID: broker.Image().Topic("t").ID})
+		cluster.Stop(1)
+		if err := broker.Options.Disk.Files.(*memfs.FS).FlipBit(filepath.Join(directory, "00000000000000000000.log"), batch.HeaderSize, 0); err != nil {
+			t.Fatal(err)
+		}
+		cluster.Start(1)
+		nodetest.WantCode(t, cluster.Dial(1).Fetch(nodetest.FetchRequest("t", 0))[0].ErrorCode, errcode.KafkaStorageError)
+		<-time.After(time.Second)
+		cluster.Stop(1)
+		cluster.Start(1)
+
+		client, err := admin.New(kgo.SeedBrokers("node1:9092"), kgo.Dialer(cluster.DialContext))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer client.Close()
+		if health, err := client.Health(t.Context()); err != nil || health.Status != admin.Unhealthy {
 			t.Fatalf("health is %+v, with the error %v", health, err)
 		}
 	})

@@ -60,6 +60,12 @@ func (s *Set) repair(ctx context.Context, broken []*Partition) (again []*Partiti
 			}
 			continue
 		}
+		if role == offline && p.isDamaged && len(state.Replicas) == 1 && p.log != nil {
+			// Start-up reads no old records, so after a restart the partition would look sound.
+			if err := p.log.Condemn(); err != nil {
+				s.Logger.Warn("cannot mark a partition as damaged", "topic", p.topic.name, "partition", p.index, "error", err)
+			}
+		}
 		if role != offline || len(state.Replicas) == 1 {
 			continue // There is no other copy, or no longer a need for this one.
 		}
