@@ -54,7 +54,7 @@ type Clock struct {
 
 	mu      sync.Mutex
 	history history
-	// changed is closed and replaced when an era begins.
+	// changed is closed and replaced when the history gains an era.
 	changed  chan struct{}
 	restored bool
 }
@@ -143,6 +143,10 @@ func (c *Clock) judge(beforeMillis, afterMillis int64) {
 
 func (c *Clock) begin(next era) {
 	c.history = c.history.with(next)
+	c.announceChange()
+}
+
+func (c *Clock) announceChange() {
 	close(c.changed)
 	c.changed = make(chan struct{})
 }
@@ -176,7 +180,7 @@ func (c *Clock) Advance(by time.Duration) {
 	time.Sleep(time.Millisecond)
 }
 
-// Changed returns a channel that is closed at the next jump or advance.
+// Changed returns a channel that is closed at the next jump, advance or adoption.
 func (c *Clock) Changed() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()

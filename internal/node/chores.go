@@ -32,10 +32,15 @@ func (n *Node) startChores(ctx context.Context, tasks *sync.WaitGroup) {
 	for _, c := range n.chores() {
 		tasks.Go(func() { n.repeat(ctx, c, unlimitedRest) })
 	}
+	n.keepClock(ctx, tasks)
 	for _, c := range n.cleanups() {
+		cleanUp := c.run
+		c.run = func(ctx context.Context) {
+			n.adoptPeerClocks(ctx)
+			cleanUp(ctx)
+		}
 		tasks.Go(func() { n.repeat(ctx, c, config.LogInitialTaskDelayMs.Duration(n.settings.Load())) })
 	}
-	n.keepClock(ctx, tasks)
 }
 
 func (n *Node) chores() []chore {

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/dataclock"
+	"github.com/minnow/minnow/metadata"
 )
 
 const (
@@ -18,6 +20,8 @@ const (
 	// firstClockSave is how soon a new data directory learns what time it is.
 	firstClockSave = 10 * time.Second
 	expiryPoll     = time.Millisecond
+	// clockHistoryName is the report in which a broker gives the history of its data clock.
+	clockHistoryName = "clock_history"
 )
 
 // NewClock returns the data clock for a node's settings.
@@ -76,9 +80,28 @@ func (n *Node) keepClock(ctx context.Context, tasks *sync.WaitGroup) {
 	})
 }
 
+// adoptPeerClocks asks each other broker, once, how its clock jumped before this one
+// began. It comes before anything expires, since records from that time may be here.
+func (n *Node) adoptPeerClocks(ctx context.Context) {
+	isUnheard := func(broker *metadata.Broker) bool {
+		_, isHeard := n.heardClocks.Load(broker.ID)
+		return !isHeard && !broker.Fenced && broker.ID != n.Settings().NodeID()
+	}
+	if !slices.ContainsFunc(n.Image().Brokers(), isUnheard) {
+		return
+	}
+	for _, answer := range n.server.Reports.Gather(ctx, clockHistoryName) {
+		var history []byte
+		if answer.Decode(&history) == nil && n.clock.Adopt(history) == nil {
+			n.heardClocks.Store(answer.Broker, true)
+		}
+	}
+}
+
 // Expire runs the retention, expiry and compaction that are due, and returns when
 // they are done. It first ends every active segment, which they would pass over.
 func (n *Node) Expire(ctx context.Context) error {
+	n.adoptPeerClocks(ctx)
 	n.replicas.Roll()
 	n.replicas.Retain(ctx)
 	n.replicas.ExpireProducers(config.ProducerIDExpirationMs.Duration(n.Settings()))

@@ -78,6 +78,7 @@ func (n *Node) newDesk() *report.Desk {
 	desk.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
 	desk.Add(report.UsersName, n.reportUsers)
 	desk.AddForCluster(report.TimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
+	desk.Add(clockHistoryName, func(context.Context) (any, error) { return n.clock.History(), nil })
 	n.reportLosses(desk)
 	desk.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {
 		broker := doctor.Broker{

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,8 @@ const handOverTimeout = 10 * time.Second
 type Node struct {
 	logger *slog.Logger
 	clock  *dataclock.Clock
+	// heardClocks has the ids of the brokers whose clock's history this node has adopted.
+	heardClocks sync.Map
 	// faults is nil unless tests may control the node.
 	faults *fault.Set
 	// compacting keeps compactions from overlapping.
