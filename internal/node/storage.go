@@ -90,6 +90,9 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 		if store, err = quorum.OpenBolt(dir.MetadataPath(), keys); err != nil {
 			return nil, errors.Join(adviseOnMetadata(err), dir.Close())
 		}
+		if quorum.WasSalvaged(store) {
+			logger.Warn("repaired a garbled meta page; nothing was lost, but check the disk", "path", dir.MetadataPath())
+		}
 		store = guardStore(store, guard, dir.MetadataPath())
 	}
 	return &storage{files: cache, dir: dir, guard: guard, watch: watch, store: watchedStore{store, watch}, keys: keys}, nil

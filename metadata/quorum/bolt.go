@@ -50,6 +50,8 @@ type boltStore struct {
 	readOnly bool
 	// wedged means that bbolt panicked with a lock held, which it never releases.
 	wedged bool
+	// wasSalvaged means that the file had a garbled meta page when it was opened.
+	wasSalvaged bool
 }
 
 // head is the value that every transaction rewrites.
@@ -67,7 +69,7 @@ func OpenBolt(path string, keys Keys) (Store, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = store.create(State{})
 	} else if salvaged != nil {
-		err = store.create(*salvaged)
+		store.wasSalvaged, err = true, store.create(*salvaged)
 	}
 	if err == nil {
 		err = store.open()

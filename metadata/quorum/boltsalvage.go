@@ -22,6 +22,12 @@ import (
 // because N+1 would have reused its pages. Anything else may have lost a committed
 // transaction, and is refused.
 
+// WasSalvaged reports whether OpenBolt had to write a store's file again for a garbled meta page.
+func WasSalvaged(store Store) bool {
+	opened, isBolt := store.(*boltStore)
+	return isBolt && opened.wasSalvaged
+}
+
 // salvage returns the last state that was written to a file with one sound meta page.
 func (b *boltStore) salvage(data, meta []byte) (State, error) {
 	last := uint64At(meta, metaTransactionAt)
