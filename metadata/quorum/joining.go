@@ -190,8 +190,8 @@ func (found findings) checkBelonging(n *Node) error {
 	for _, f := range found {
 		if errors.Is(f.err, transport.ErrForeign) {
 			strangers, refusal = strangers+1, fmt.Errorf("cannot work with the node at %s, because %w; "+
-				"correct the settings, or move aside the data directory of the node that has the wrong one, and start it with an empty data directory: "+
-				"if the other node was wiped and has founded a new cluster, this one has the records", f.Address, f.err)
+				"check the addresses and log.dirs of both nodes, and delete nothing, since either directory may hold the only copy of some records; "+
+				"a node that was wiped and has founded a new cluster, or that a recovery gave up as lost, rejoins with an empty data directory", f.Address, f.err)
 		} else if f.hello.GetQuorumId() != 0 && f.hello.GetSender().GetRaftId() != n.options.Self.RaftID {
 			return nil
 		}

@@ -98,7 +98,7 @@ func (t *Transport) dial(ctx context.Context, p *peer, addresses []string, prefe
 		}
 		if errors.Is(err, ErrForeign) {
 			t.complaints.Warn("cannot work with a peer: if it was wiped it has founded a cluster of its own, "+
-				"and rejoins when it is started with an empty data directory", "address", address, "error", err)
+				"and rejoins when its new data directory is moved aside; otherwise check its address and log.dirs", "address", address, "error", err)
 		} else if errors.Is(err, errProtocol) {
 			t.complaints.Warn("cannot work with a peer", "address", address, "error", err)
 		}
