@@ -79,18 +79,23 @@ func TestTheFirstFormatStillRestores(t *testing.T) {
 	}
 }
 
-func TestASecondRestoreOfAnArchiveGivesOutOtherProducerIDs(t *testing.T) {
+func TestASecondRestoreOfAnArchiveGivesOutOtherProducerIDsAndLeaderEpochs(t *testing.T) {
 	archive, err := Verify(t.Context(), bytes.NewReader(firstFormat(t)))
 	must(t, err)
-	firstIDAfter := func(age time.Duration) int64 {
+	restoredAfter := func(age time.Duration) *metadata.Image {
 		r := &restorer{files: vfs.OS(), settings: settingsFor(t, t.TempDir()), writeStore: quorum.WriteBolt, now: archive.Created.Add(age)}
 		must(t, r.restore(t.Context(), bytes.NewReader(firstFormat(t))))
 		stored, err := quorum.ReadBolt(r.dir.MetadataPath(), quorum.Keys{})
 		must(t, err)
 		image, err := metadata.Replay(stored)
 		must(t, err)
-		return image.NextProducerID()
+		return image
 	}
+	epochAfter := func(age time.Duration) int32 { return restoredAfter(age).Topic("orders").Partitions[0].LeaderEpoch }
+	if first, second := epochAfter(0), epochAfter(time.Minute); second != first+60 {
+		t.Errorf("leader epochs go on from %d, and a minute later from %d", first, second)
+	}
+	firstIDAfter := func(age time.Duration) int64 { return restoredAfter(age).NextProducerID() }
 	atOnce := firstIDAfter(0)
 	if later := firstIDAfter(time.Minute); later != atOnce+60*producerIDsPerSecond {
 		t.Errorf("ids go on from %d, and a minute later from %d", atOnce, later)

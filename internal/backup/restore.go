@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -118,6 +119,8 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) error {
 	// producer that shared one with a running client would have records taken for duplicates.
 	age := max(r.now.Sub(r.Archive.Created), 0)
 	survey.MaxProducerID = max(survey.MaxProducerID, r.image.NextProducerID()-1) + int64(age/time.Second)*producerIDsPerSecond
+	// Its leader epochs must not come again either, or a consumer would not notice that the log has changed.
+	survey.UnseenEpochs = int32(min(age/time.Second, math.MaxInt32))
 	image, _, err := rebuild.Reconcile(r.image, []*rebuild.Survey{survey})
 	if err != nil {
 		return err

@@ -61,6 +61,7 @@ type reconciler struct {
 	// surviving has the brokers with a survey, and brokers those and then the lost ones.
 	surviving, brokers []int32
 	coordinatorEpoch   int32
+	unseenEpochs       int32
 	findings           Findings
 }
 
@@ -82,6 +83,7 @@ func reconcile(base *metadata.Image, surveys []*Survey, configs map[ID]map[strin
 		}
 		amendment.NextProducerID = max(amendment.NextProducerID, survey.MaxProducerID+1)
 		r.coordinatorEpoch = max(r.coordinatorEpoch, survey.MaxCoordinatorEpoch)
+		r.unseenEpochs = max(r.unseenEpochs, survey.UnseenEpochs)
 	}
 	amendment.NextProducerID += producerIDMargin
 	r.findings.NextProducerID = amendment.NextProducerID
@@ -192,6 +194,7 @@ func (r *reconciler) place(stored *storedTopic) *metadata.Topic {
 			// Its leader epochs are those of the coordinators, which partitions remember.
 			epoch = max(epoch, r.coordinatorEpoch)
 		}
+		epoch += min(r.unseenEpochs, (math.MaxInt32-max(epoch, 0))/2)
 		p.LeaderEpoch, p.PartitionEpoch = raise(epoch), raise(was.PartitionEpoch)
 
 		candidates := best(holders)

@@ -54,6 +54,8 @@ type Survey struct {
 	MaxProducerID       int64     `json:"maxProducerId"`
 	MaxCoordinatorEpoch int32     `json:"maxCoordinatorEpoch"`
 	Replicas            []Replica `json:"replicas"`
+	// UnseenEpochs is how many leader epochs an earlier restore of the same archive may have used.
+	UnseenEpochs int32 `json:"-"`
 }
 
 // Position is where a node's metadata log ends.
