@@ -217,7 +217,7 @@ func (n *inspector) readDirectory() error {
 		if id, suffix, ok := parseFileName(entry.Name); ok && suffix == segmentSuffix {
 			n.sizes[id] = entry.SizeBytes
 		} else if entry.Name == condemnedName {
-			n.fault(condemnedName, "the replica is marked as damaged, and waits to be mended from the others")
+			n.fault(condemnedName, "the replica is marked as damaged, and stays offline until it is mended or repaired")
 			n.SegmentsDamaged = true
 		}
 	}

@@ -42,7 +42,7 @@ func (l *Log) recover(bounds datadir.Bounds, leaderEpoch *int32) error {
 	case err != nil:
 		return err
 	case isCondemned(entries):
-		return damage("minnow check has found damage in %s", l.directory())
+		return damage("damage was found earlier in %s", l.directory())
 	}
 	// A process that was killed may have left names that are not yet durable.
 	l.hasDirectory, l.namesDirty = true, true

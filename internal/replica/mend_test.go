@@ -235,6 +235,21 @@ func TestConsumerGetsTheBatchesBeforeDamageAndNoMore(t *testing.T) {
 	nodetest.WantCode(t, w.Fetch(nodetest.FetchRequest("t", 4))[0].ErrorCode, errcode.KafkaStorageError)
 }
 
+func TestOnlyReplicaStaysOfflineAfterARestart(t *testing.T) {
+	c, _ := withRecords(t, []int32{1})
+	b := c.Brokers[1]
+	flipRecord(b, 4)
+	scrub(b)
+	nodetest.Eventually(t, "the replica is marked", func() bool {
+		_, err := os.Stat(filepath.Join(filepath.Dir(segments(b)[0]), "damaged"))
+		return err == nil
+	})
+	c.Stop(1)
+	b.Start()
+	b.AwaitLog("damage was found earlier")
+	nodetest.WantCode(t, b.Dial().Fetch(nodetest.FetchRequest("t", 0))[0].ErrorCode, errcode.KafkaStorageError)
+}
+
 func TestMovedBatchOfTheLeaderIsNotCopiedToANewReplica(t *testing.T) {
 	c, values := withRecords(t, []int32{1, 2})
 	editSegmentWith(c.Brokers[1], "record 0", func(data []byte, _ int) []byte {
