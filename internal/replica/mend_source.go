@@ -152,6 +152,21 @@ func (m *mender) askSource(ctx context.Context, source int32, offset int64, last
 	return got, err
 }
 
+// isSoundOn reads a range of offsets from a source, which verifies them as it sends them.
+func (m *mender) isSoundOn(ctx context.Context, source int32, from, to int64) bool {
+	for from < to {
+		got, err := m.askSource(ctx, source, from, AnyEpoch)
+		if err != nil || !got.IsOnline || got.ErrorCode != errcode.None && got.ErrorCode != errcode.OffsetOutOfRange {
+			return false
+		}
+		if got.Next <= from {
+			break // It has no later batch.
+		}
+		from = got.Next
+	}
+	return true
+}
+
 // guessState makes up for what the first release does not tell. A gap may be a damaged
 // offset there, so it counts as compaction that allows nothing but an exact replacement.
 func (a *answer) guessState(offset int64, isCompacted bool) {

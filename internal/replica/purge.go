@@ -18,7 +18,8 @@ import (
 // would keep deleted keys and show aborted records, so it empties its log and copies afresh.
 //
 // That loses nothing: the leader has just confirmed that the follower's log is a prefix of
-// its own, and a replica that the controller could elect never empties its log.
+// its own, and a replica that the controller could elect never empties its log. If the leader
+// is the only replica in sync, it must first show that its own copy of that prefix is sound.
 
 // PurgedTag is the tagged field of a Fetch response's partition in which a leader tells a
 // follower, as an int64, the purged offset that its log had when the records were read.
@@ -38,6 +39,10 @@ type copyState struct {
 	hasAnswer bool
 	// leaderIsOffline says that the leader's own replica has failed. It needs no lock.
 	leaderIsOffline atomic.Bool
+	// soundInEpoch is the leader epoch in which the leader was read without damage, or nil.
+	// isCheckingLeader is set while it is being read. Neither needs the lock.
+	soundInEpoch     atomic.Pointer[int32]
+	isCheckingLeader atomic.Bool
 }
 
 // followOrRestart is follow for a log that may have to begin again. The leader sent the
@@ -115,6 +120,9 @@ func (p *Partition) restartBelowPurged(purged int64, fetched *kmsg.FetchResponse
 	case offsets.Start == offsets.End && !p.log.HasOpenTransaction():
 		return nil // There is nothing for a tombstone or a marker to apply to.
 	case !p.isElectable():
+		if !p.hasSoundCopyElsewhere(offsets) {
+			return errNotLeader // The next fetch asks again.
+		}
 		p.topic.set.Logger.Warn("copying a replica afresh, because its leader has purged tombstones or transaction markers that it lacks",
 			"topic", p.topic.name, "partition", p.index, "logEnd", offsets.End, "purgedBelow", purged)
 		return p.log.ResetTo(fetched.LogStartOffset)
@@ -123,6 +131,27 @@ func (p *Partition) restartBelowPurged(purged int64, fetched *kmsg.FetchResponse
 	}
 	// It has all that is committed, and nothing else is ever purged: the leader's figure is an estimate.
 	return nil
+}
+
+// hasSoundCopyElsewhere reports whether the log can be emptied without leaving a damaged
+// leader with nothing to be mended from. If that is not known yet, it begins to find out.
+func (p *Partition) hasSoundCopyElsewhere(offsets log.Offsets) bool {
+	p.mu.Lock()
+	assignment := p.state
+	p.mu.Unlock()
+	if epoch := p.copying.soundInEpoch.Load(); len(assignment.ISR) > 1 || epoch != nil && *epoch == assignment.LeaderEpoch {
+		return true
+	}
+	if p.copying.isCheckingLeader.CompareAndSwap(false, true) {
+		p.topic.set.tasks.start(func(ctx context.Context) {
+			defer p.copying.isCheckingLeader.Store(false)
+			reader := &mender{Partition: p, silent: make(map[int32]bool)}
+			if reader.isSoundOn(ctx, assignment.Leader, offsets.Start, offsets.End) {
+				p.copying.soundInEpoch.Store(&assignment.LeaderEpoch)
+			}
+		})
+	}
+	return false
 }
 
 // restartIfCutBelow empties a log that was truncated into its compacted part, as after an

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/internal/node/nodetest"
 	"github.com/minnow/minnow/internal/vfs/memfs"
 	"github.com/minnow/minnow/log"
@@ -155,6 +156,43 @@ func TestReplicaRestoredFromBeforeAPurgeCopiesAfresh(t *testing.T) {
 		c.AwaitState(1, 1, 2, 3)
 		c.wantKeys(3, "committed", "filler")
 	})
+}
+
+func TestReturningReplicaMendsItsOnlyLeaderBeforeItCopiesAfresh(t *testing.T) {
+	withCompacted(t, func(t *testing.T, c compacted) {
+		c.write(c.plain, "rotten", []byte("the only sound copy"))
+		c.begin()
+		c.Stop(3)
+		c.Dial(1).Reassign(1)
+		c.finish()
+		c.Stop(1)
+		c.flipIn(1, "the only sound copy")
+		c.Nodes[1].Values["log.cleaner.enable"] = "false" // Compaction would meet the damage first.
+		c.Start(1)
+		c.Dial(1).Reassign(1, 3)
+		c.Start(3)
+		c.AwaitState(1, 1, 3)
+		c.Nodes[1].AwaitLog("mended a replica")
+		c.wantKeys(3, "committed", "filler", "rotten")
+	})
+}
+
+// flipIn damages the segment of a broker that holds some text.
+func (c compacted) flipIn(id int32, text string) {
+	c.T.Helper()
+	disk := c.Nodes[id].Options.Disk
+	files := disk.Files.(*memfs.FS)
+	directory := log.Directory(datadir.PartitionsPath(disk.Path), datadir.Key{TopicID: c.Nodes[id].Image().Topic("t").ID})
+	entries, err := files.List(directory)
+	c.must(err)
+	for _, entry := range entries {
+		path := directory + "/" + entry.Name
+		if position := strings.Index(string(files.Contents(path)), text); position >= 0 {
+			c.must(files.FlipBit(path, int64(position), 0))
+			return
+		}
+	}
+	c.T.Fatalf("no segment has %q", text)
 }
 
 func TestReplicaThatOnlyWasDownKeepsItsLog(t *testing.T) {
