@@ -33,6 +33,8 @@ type Hole struct {
 	// To is exclusive.
 	From, To int64
 	found    *hole
+	// isOneBatch says that the hole had a single batch. Any offsets after it were a gap.
+	isOneBatch bool
 }
 
 // Position is an offset and the leader epoch that wrote it. Two logs that share a
@@ -56,7 +58,9 @@ func (n *Inspection) Holes() (holes []Hole) {
 	for _, p := range n.pieces {
 		for _, h := range p.holes {
 			if h.patch == nil && max(h.from.offset, n.Start) < h.to.offset && h.from.offset < n.StoredEnd {
-				holes = append(holes, Hole{From: h.from.offset, To: h.to.offset, found: h})
+				// A file that was shortened may have had more batches.
+				isOneBatch := h.header != nil && (h.to.position < p.size || p.closed && p.size == p.listed.size)
+				holes = append(holes, Hole{From: h.from.offset, To: h.to.offset, found: h, isOneBatch: isOneBatch})
 			}
 		}
 	}
@@ -100,6 +104,17 @@ func (n *Inspection) SavePatch(h Hole, part Part) error {
 	}
 	part.From = h.From
 	return n.save(part, patchSuffix)
+}
+
+// Widen makes a part cover the whole hole if it has the hole's only batch. So a replica
+// whose log ends in the gap that compaction left after that batch can still mend it.
+func (h Hole) Widen(part Part) Part {
+	if h.isOneBatch && part.To < h.To && h.From == h.found.from.offset {
+		if only := h.found.pick(part.Batches); only != nil {
+			part.Batches, part.To = only, h.To
+		}
+	}
+	return part
 }
 
 // pick returns the very batch that a hole had, if it had just one.

@@ -266,7 +266,7 @@ func (m *mender) fetchPart(ctx context.Context, hole log.Hole) (next int64, err 
 				err = errDiverged // Its log ends earlier.
 			}
 		default:
-			err = m.savePatch(ctx, source, hole, got, part)
+			part, err = m.savePatch(ctx, source, hole, got, part)
 		}
 		if err == nil {
 			return part.To, nil
@@ -285,14 +285,16 @@ func (m *mender) isDeleted(source int32, got answer, offset int64) bool {
 	return source == m.assignment.Leader && got.ErrorCode == errcode.OffsetOutOfRange && got.LogStartOffset > offset && !m.isCountedOn()
 }
 
-func (m *mender) savePatch(ctx context.Context, source int32, hole log.Hole, got answer, part log.Part) error {
+// savePatch returns the part as it was saved.
+func (m *mender) savePatch(ctx context.Context, source int32, hole log.Hole, got answer, part log.Part) (log.Part, error) {
 	// Where nothing is left of this log's history, only what is committed is surely part of it.
 	if positions := m.found.PositionsFrom(hole, part.To-1); len(positions) > 0 || part.To > got.HighWatermark {
 		if err := m.checkShared(ctx, source, got, positions); err != nil {
-			return err
+			return part, err
 		}
 	}
-	return m.found.SavePatch(hole, part)
+	part = hole.Widen(part)
+	return part, m.found.SavePatch(hole, part)
 }
 
 // fetchCopy saves all of one sound replica's batches, for a log that cannot be mixed
