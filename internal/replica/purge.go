@@ -39,11 +39,12 @@ type copyState struct {
 	hasAnswer bool
 	// leaderIsOffline says that the leader's own replica has failed. It needs no lock.
 	leaderIsOffline atomic.Bool
-	// soundInEpoch is the leader epoch in which the leader was read without damage, or nil.
-	// isCheckingLeader is set while it is being read. Neither needs the lock.
-	soundInEpoch     atomic.Pointer[int32]
-	isCheckingLeader atomic.Bool
+	// soundBelowEpoch is one more than the leader epoch in which the leader was last read without
+	// damage, or checkingLeader while it is being read. It needs no lock.
+	soundBelowEpoch atomic.Int32
 }
+
+const checkingLeader = -1
 
 // followOrRestart is follow for a log that may have to begin again. The leader sent the
 // answer in sentEpoch, which is earlier than epoch if a reassignment came between.
@@ -139,16 +140,19 @@ func (p *Partition) hasSoundCopyElsewhere(offsets log.Offsets) bool {
 	p.mu.Lock()
 	assignment := p.state
 	p.mu.Unlock()
-	if epoch := p.copying.soundInEpoch.Load(); len(assignment.ISR) > 1 || epoch != nil && *epoch == assignment.LeaderEpoch {
+	checked := &p.copying.soundBelowEpoch
+	last := checked.Load()
+	if len(assignment.ISR) > 1 || last > assignment.LeaderEpoch {
 		return true
 	}
-	if p.copying.isCheckingLeader.CompareAndSwap(false, true) {
+	if last != checkingLeader {
+		checked.Store(checkingLeader)
 		p.topic.set.tasks.start(func(ctx context.Context) {
-			defer p.copying.isCheckingLeader.Store(false)
 			reader := &mender{Partition: p, silent: make(map[int32]bool)}
 			if reader.isSoundOn(ctx, assignment.Leader, offsets.Start, offsets.End) {
-				p.copying.soundInEpoch.Store(&assignment.LeaderEpoch)
+				last = assignment.LeaderEpoch + 1
 			}
+			checked.Store(last)
 		})
 	}
 	return false
