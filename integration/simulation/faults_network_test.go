@@ -88,6 +88,11 @@ func (n *nemesis) partitionForLong() {
 		m = n.machines[oneOf(n.rng, n.described(eventsTopic).Partitions...).Leader-1]
 		m.ensureUp()
 		time.AfterFunc(deposedGrace+6*time.Second, n.network.Partition([]string{m.name()}, []string{"worker1", "worker2", "worker3"}))
+		n.processes.Go(func() {
+			if pause(n.ctx, deposedGrace+8*time.Second) {
+				n.askFormerShareLeader(m)
+			}
+		})
 		pause(n.ctx, time.Second)
 		companions := []string{"worker1", oneOf(n.rng, n.clientMachines...)}
 		detail, heal = fmt.Sprint(m.name(), " with ", companions), n.cutOff(m, companions)

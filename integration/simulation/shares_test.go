@@ -99,6 +99,33 @@ func (l *shareLedger) deposedAt(node, partition int32) (at time.Time, isDeposed 
 	return leader.deposed[node], leader.node != node
 }
 
+// askFormerShareLeader fetches from the partitions that a node has lost, as a member with
+// old metadata would. It must get nothing.
+func (w *world) askFormerShareLeader(m *machine) {
+	topic := kmsg.ShareFetchRequestTopic{TopicID: w.eventsID}
+	for index := range int32(partitions) {
+		if at, isDeposed := w.shares.deposedAt(m.id, index); isDeposed && !at.IsZero() && time.Since(at) > deposedGrace {
+			topic.Partitions = append(topic.Partitions, kmsg.ShareFetchRequestTopicPartition{Partition: index})
+		}
+	}
+	request := kmsg.NewPtrShareFetchRequest()
+	request.GroupID, request.MemberID, request.Topics = new(shareGroup), new("AAAAAAAAAAAAAAAAAAAAAg"), []kmsg.ShareFetchRequestTopic{topic}
+	request.MaxRecords, request.BatchSize = 10, 10
+	ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+	defer cancel()
+	response, err := request.RequestWith(ctx, w.admin.SeedBrokers()[m.id-1])
+	if err != nil {
+		return // The node may be down.
+	}
+	for _, answered := range response.Topics {
+		for _, p := range answered.Partitions {
+			if _, isDeposed := w.shares.deposedAt(m.id, p.Partition); isDeposed && len(p.AcquiredRecords) > 0 {
+				w.fail("%s delivers %s-%d to the share group, over %v after losing it", m.name(), eventsTopic, p.Partition, deposedGrace)
+			}
+		}
+	}
+}
+
 type shareEvent struct {
 	member, key string
 	at          time.Duration
