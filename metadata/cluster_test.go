@@ -358,10 +358,25 @@ func TestDamageIsReportedThroughAnyNode(t *testing.T) {
 	inClusterOfThree(t, func(c *cluster) {
 		topic := c.create(c.members[1], "t", 1, 3)
 		for _, m := range c.running() {
-			noError(c.t, m.ReportDamage(c.t.Context(), topic.ID, 0))
+			c.within(2*time.Second, "the report is taken", func() bool { return m.ReportDamage(c.t.Context(), topic.ID, 0) == nil })
 		}
 		if p := c.settle().Topic("t").Partitions[0]; p.Leader != 3 || len(p.ISR) != 1 {
 			c.t.Errorf("the last replica should stay: %s", dumpPartition(p))
+		}
+	})
+}
+
+func TestDamagedReplicasAreNotAllDroppedInFavourOfOneThatHasJustDied(t *testing.T) {
+	inClusterOfThree(t, func(c *cluster) {
+		topic := c.create(c.members[1], "t", 1, 3)
+		silent := c.running(c.controller().id)[0]
+		c.isolate(silent.id)
+		damaged := c.running(silent.id)
+		for _, m := range damaged {
+			c.within(10*time.Second, "the report is taken", func() bool { return m.ReportDamage(c.t.Context(), topic.ID, 0) == nil })
+		}
+		if p := damaged[1].Image().Topic("t").Partitions[0]; p.Leader != damaged[1].id {
+			c.t.Errorf("the second damaged replica should stay: %s", dumpPartition(p))
 		}
 	})
 }

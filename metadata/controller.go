@@ -39,6 +39,8 @@ type controller struct {
 	now time.Time
 	// lastHeard starts the session of each unfenced broker.
 	lastHeard map[int32]time.Time
+	// damageReported is when each broker began its latest reports of damage.
+	damageReported map[int32]time.Time
 	// comparisons holds what brokers have reported of the logs of partitions that await an election.
 	comparisons map[partitionKey]*comparison
 	// electionDue says that a change of configs may have allowed an unclean election.
@@ -65,7 +67,7 @@ type barrier struct{}
 func newController(settings *config.Settings, committed func() *Image, random *rand.Rand) *controller {
 	return &controller{
 		static: settings, committed: committed, random: random,
-		lastHeard: make(map[int32]time.Time), comparisons: make(map[partitionKey]*comparison),
+		lastHeard: make(map[int32]time.Time), damageReported: make(map[int32]time.Time), comparisons: make(map[partitionKey]*comparison),
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -103,12 +104,34 @@ func (c *controller) distrustReplica(message damage) outcome {
 	if topic == nil || message.partition < 0 || int(message.partition) >= len(topic.Partitions) {
 		return r.outcome(done{})
 	}
-	if p := topic.Partitions[message.partition]; len(without(p.complete(), message.id)) > 0 {
-		// Taking the broker for fenced keeps even an unclean election from choosing it.
-		r.changing, r.distrusted, r.emptied = &Broker{ID: message.id, Fenced: true}, message.id, true
-		// The new epoch shuts out a proposal on its way that would add the replica.
-		p.ISR, p.PartitionEpoch = without(p.ISR, message.id), p.PartitionEpoch+1
-		r.settle(topic, message.partition, p)
+	p := topic.Partitions[message.partition]
+	others := without(p.complete(), message.id)
+	if len(others) == 0 {
+		return r.outcome(done{})
 	}
+	// A damaged log can be mended, but not counted on again once it is dropped. So it is
+	// not dropped in favour of a single replica whose broker may be gone for good.
+	if len(others) == 1 && slices.Contains(p.complete(), message.id) {
+		if other := c.image.Broker(others[0]); other == nil || other.Fenced {
+			return r.outcome(done{})
+		}
+		if !c.heardSinceDamageReport(others[0], message.id) {
+			return refuse(errcode.ReplicaNotAvailable, "waiting for a heartbeat of broker %d, which has the only other complete replica", others[0])
+		}
+	}
+	// Taking the broker for fenced keeps even an unclean election from choosing it.
+	r.changing, r.distrusted, r.emptied = &Broker{ID: message.id, Fenced: true}, message.id, true
+	// The new epoch shuts out a proposal on its way that would add the replica.
+	p.ISR, p.PartitionEpoch = without(p.ISR, message.id), p.PartitionEpoch+1
+	r.settle(topic, message.partition, p)
 	return r.outcome(done{})
+}
+
+// heardSinceDamageReport reports whether a broker has sent a heartbeat since another began
+// to report damage. The reporter repeats its report until it is answered.
+func (c *controller) heardSinceDamageReport(id, reporter int32) bool {
+	if c.now.Sub(c.damageReported[reporter]) > config.BrokerSessionTimeoutMs.Duration(c.static) {
+		c.damageReported[reporter] = c.now
+	}
+	return c.lastHeard[id].After(c.damageReported[reporter])
 }

@@ -122,7 +122,7 @@ func (n *Node) isInEveryMajority(status quorum.Status) bool {
 }
 
 // ReportDamage takes this broker's replica of a partition out of the ISR and the
-// eligible replicas, unless it is the only one in them.
+// eligible replicas, unless no other of them is running. After an error, ask again.
 func (n *Node) ReportDamage(ctx context.Context, topicID [16]byte, partition int32) error {
 	self := n.self.Load()
 	if self == nil {

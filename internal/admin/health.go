@@ -86,6 +86,7 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	}
 	markFailedLeaders(metadata.Topics, cluster.Brokers, views)
 	c.checkPartitions(ctx, &health, metadata.Topics)
+	c.checkStalls(ctx, &health)
 	c.checkLosses(ctx, &health)
 	// This comes last: a request that waits for a controller holds up its connection.
 	asking, cancel := c.optional(ctx)

@@ -44,7 +44,6 @@ func (c *Client) AcknowledgeLosses(ctx context.Context, ids []string) error {
 }
 
 func (c *Client) checkLosses(ctx context.Context, health *Health) {
-	c.checkStalls(ctx, health) // A stalled disk is one reason for silence, so it is listed first.
 	asking, cancel := c.optional(ctx)
 	defer cancel()
 	found, err := c.Losses(asking)

@@ -175,8 +175,11 @@ func (d *Dir) resume(found contents) error {
 	if err := errors.Join(probe.Close(), d.fs.Remove(scratch)); err != nil {
 		return err
 	}
-	if err := d.markVolume(); err != nil {
-		return err
+	// The mark is durable before the identity says format 2.
+	if !found.hasVolumeMark || d.identity.Format < volumeMarkFormat {
+		if err := d.markVolume(); err != nil {
+			return err
+		}
 	}
 	if d.identity.Format < formatVersion {
 		// Older files stay readable as they are. The number keeps older releases away from the newer ones.

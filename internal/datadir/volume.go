@@ -68,11 +68,9 @@ func (d *Dir) checkVolume(found contents, format int) error {
 	return d.checkUnmarkedVolume(stopped.Keys(nil))
 }
 
-// markVolume durably makes partitions/ and its mark, if they are not there.
+// markVolume durably makes partitions/ and its mark. It makes a mark that exists again,
+// since a start that was killed may not have synced it.
 func (d *Dir) markVolume() error {
-	if _, err := d.fs.Space(d.volumeMarkPath()); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
 	if err := d.makeDirectory(d.PartitionsPath()); err != nil {
 		return err
 	}

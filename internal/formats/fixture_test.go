@@ -50,7 +50,8 @@ type site struct {
 func start(t *testing.T, path string, clock *dataclock.Clock, more map[string]string) *site {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	s := &site{T: t, ctx: ctx, hub: minnowtest.Start(t, minnowtest.WithSetting("minnow.topics", "readings"))}
+	s := &site{T: t, ctx: ctx, hub: minnowtest.Start(t,
+		minnowtest.WithSetting("minnow.topics", "readings"), minnowtest.WithSetting("log.retention.ms", "-1"))}
 	settings, err := config.Resolve(config.Layer{Values: map[string]string{
 		"log.dirs": path, "listeners": "PLAINTEXT://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0",
 		"sasl.enabled.mechanisms": "SCRAM-SHA-256,SCRAM-SHA-512", "auto.create.topics.enable": "false",

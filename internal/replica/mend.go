@@ -72,6 +72,12 @@ func (s *Set) mend(ctx context.Context, broken []*Partition) (again []*Partition
 			p.mending.lastComplaint = err.Error()
 			s.complaints.Warn("keeping a damaged replica as it is, and trying again", "topic", p.topic.name, "partition", p.index, "error", err)
 		}
+		if m.isCountedOn() {
+			// Another complete replica may have returned since, and can take over.
+			reporting, cancel := context.WithTimeout(ctx, controllerTimeout)
+			_ = s.Controller.ReportDamage(reporting, p.topic.id, p.index) // The next attempt asks again.
+			cancel()
+		}
 		p.mending.backoff.delay = max(p.mending.backoff.delay, repairDelay/4)
 		p.mending.backoff.extend(maxMendDelay)
 		again = append(again, p)

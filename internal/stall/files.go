@@ -26,7 +26,11 @@ func (f watchedFS) open(open func(string) (vfs.File, error), path string) (vfs.F
 	if err != nil {
 		return nil, err
 	}
-	return &watchedFile{file, f.watch, f.watch.volumeOf(path)}, nil
+	watched := &watchedFile{file, f.watch, f.watch.volumeOf(path)}
+	if allocator, canAllocate := file.(vfs.Allocator); canAllocate {
+		return watchedAllocator{watched, allocator}, nil
+	}
+	return watched, nil
 }
 
 func (f watchedFS) Rename(oldPath, newPath string) error {
@@ -100,6 +104,17 @@ func (f *watchedFile) Sync() error {
 func (f *watchedFile) Close() error {
 	defer f.watch.end(f.begin(lengthy))
 	return f.File.Close()
+}
+
+// watchedAllocator is a watched file that is a vfs.Allocator, as the disk's reserve needs.
+type watchedAllocator struct {
+	*watchedFile
+	allocator vfs.Allocator
+}
+
+func (f watchedAllocator) Allocate(offset, length int64) error {
+	defer f.watch.end(f.begin(lengthy))
+	return f.allocator.Allocate(offset, length)
 }
 
 // SendTo times only the reading of the file: a client may be as slow as it likes.

@@ -127,7 +127,7 @@ func TestAnInterruptedDrainLeavesNoMoveAndNoThrottle(t *testing.T) {
 func TestHealthTellsDegradedFromUnhealthy(t *testing.T) {
 	t.Parallel()
 	s := startCluster(t, 3, "minnow.topics=t:1:3")
-	s.eventually("health --json", `{"status":"healthy","brokerCount":3,"partitionCount":1,"problems":[]}`)
+	s.eventually("health --json", `{"status":"healthy","brokerCount":3,"partitionCount":1,"problems":[],"losses":[]}`)
 	must(t, s.cluster.Stop(3))
 	s.eventually("health", "degraded: 2 brokers, 1 partition broker 3 is down partitions with a replica out of sync: 1, such as t-0")
 	s.expect(cli.ExitFailure, "health")
