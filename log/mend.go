@@ -120,7 +120,7 @@ func (h *history) see(b batch.Batch, marker batch.Marker) {
 
 // takeIn corrects the checkpoint's state of a log whose holes from an offset on were patched.
 func (h *history) takeIn(l *Log, savedEnd, patchedFrom int64) {
-	l.transactions.aborted = append(h.transactions.aborted, l.transactions.aborted.from(savedEnd)...)
+	l.transactions.aborted = slices.Concat(h.transactions.aborted, l.transactions.aborted.from(savedEnd))
 	for _, e := range l.epochs {
 		if len(h.epochs) == 0 || e.offset > h.epochs[len(h.epochs)-1].offset {
 			h.epochs.begin(e.epoch, e.offset)

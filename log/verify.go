@@ -171,7 +171,7 @@ func (l *Log) verifiedSpan(s *segment, offset, visibleEnd, maxBytes int64, atLea
 		header, err := v.placedHeader()
 		if err == nil {
 			next, isFirst := v.after(header), v.at == from
-			if next.offset > visibleEnd && !isFirst || next.position-from.position > maxBytes && !(isFirst && atLeastOne) {
+			if next.offset > visibleEnd && !isFirst || next.position-from.position > maxBytes && (!isFirst || !atLeastOne) {
 				break
 			}
 			// A damaged offset must not pass for a batch that is not yet visible.

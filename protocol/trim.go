@@ -105,7 +105,8 @@ func (t *trimmer) records() {
 	} else {
 		kept = binary.BigEndian.AppendUint32(kept, uint32(len(mark)))
 	}
-	t.large.bytes = append(kept, mark...)
+	kept = append(kept, mark...)
+	t.large.bytes = kept
 	t.keptBytes = len(t.large.bytes)
 }
 

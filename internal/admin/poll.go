@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -55,8 +56,8 @@ func (p *Poller) Poll(ctx context.Context) (hasRecords bool, err error) {
 	if KindOf(err) == Denied {
 		return false, err
 	}
-	for i := len(p.spans) - 1; i >= 0; i-- {
-		if end, known := ends[partitionKey{text(topic.Topic), p.spans[i].partition}]; known && end > p.spans[i].at {
+	for i, span := range slices.Backward(p.spans) {
+		if end, known := ends[partitionKey{text(topic.Topic), span.partition}]; known && end > span.at {
 			p.spans[i].end, p.turn, hasRecords = end, i, true
 		}
 	}

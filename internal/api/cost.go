@@ -70,7 +70,7 @@ func lists(maxFrameBytes int, entryBytes int64) cost {
 // describes returns the cost of an API that lists the state of each thing that its request names.
 func describes[Request kmsg.Request](mentions func(Request) int) cost {
 	described := lists(large, 512)
-	described.mentions = func(request kmsg.Request) int { return mentions(request.(Request)) } //nolint:errcheck // A row gets only its own requests.
+	described.mentions = func(request kmsg.Request) int { return mentions(request.(Request)) } // A row gets only its own requests.
 	return described
 }
 

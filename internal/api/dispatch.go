@@ -231,7 +231,7 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 			if call.isLate = s.isLate(ctx, call, request); call.isLate {
 				return nil
 			}
-			return guarded(s, ctx, call, request.(Request)) //nolint:errcheck // It is the request above, or a copy.
+			return guarded(s, ctx, call, request.(Request)) // It is the request above, or a copy.
 		}
 		e.note = func(response kmsg.Response) {
 			if _, isAnswered := response.(Response); isAnswered {

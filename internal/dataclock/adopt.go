@@ -29,7 +29,7 @@ func (c *Clock) Adopt(file []byte) error {
 	if len(earlier) < 2 {
 		return nil // Their clock ran steadily until this one began.
 	}
-	merged := append(earlier, c.history...)
+	merged := slices.Concat(earlier, c.history)
 	c.history = merged[max(len(merged)-maxEras, 0):]
 	c.announceChange()
 	return nil

@@ -103,7 +103,8 @@ func remedyFor(code int16, topic string) string {
 	case errcode.MessageTooLarge, errcode.RecordListTooLarge:
 		return fmt.Sprintf("Send smaller batches, or raise the topic's limit: `minnow topic alter %s --config max.message.bytes=BYTES`.", name)
 	case errcode.NotEnoughReplicas:
-		return fmt.Sprintf("Bring back the replicas that `minnow topic describe %s` shows out of sync, or lower the topic's min.insync.replicas.", name)
+		return fmt.Sprintf("Bring back the replicas that `minnow topic describe %s` shows out of sync, or lower the topic's min.insync.replicas. "+
+			"If `minnow health` calls the partition read-only, only a replica's return or `minnow cluster elect-unclean` helps.", name)
 	case errcode.InvalidTimestamp:
 		return "Set the producer's clock, or widen the topic's message.timestamp.before.max.ms and message.timestamp.after.max.ms."
 	case errcode.InvalidRecord, errcode.CorruptMessage:

@@ -62,7 +62,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		}
 		c := &connection{Conn: socket, listener: l}
 		if c.limits = l.limits; l.memory() != nil {
-			c.account = l.memory().Open(func() { go socket.Close() }) //nolint:errcheck // Its handler finds out.
+			c.account = l.memory().Open(func() { go socket.Close() }) // Its handler finds out.
 		}
 		c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
 		if l.admit(c) {

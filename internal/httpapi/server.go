@@ -95,7 +95,7 @@ func Listen(ctx context.Context, settings *config.Settings, logger *slog.Logger)
 		Handler: http.HandlerFunc(s.handle), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelError),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, ReadTimeout: stallTimeout, IdleTimeout: stallTimeout,
 		BaseContext: func(net.Listener) context.Context { return life },
-		ConnState:   func(c net.Conn, state http.ConnState) { c.(*connection).noteState(state) }, //nolint:errcheck // The listener makes no other kind.
+		ConnState:   func(c net.Conn, state http.ConnState) { c.(*connection).noteState(state) }, // The listener makes no other kind.
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connectionKey{}, c)
 		},

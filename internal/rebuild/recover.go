@@ -102,7 +102,7 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 		return nil, err
 	}
 	plan.Findings.TopicsHeld = append(plan.Findings.TopicsHeld, held...)
-	plan.losses = append(plan.Findings.losses, options.unknownLosses()...)
+	plan.losses = slices.Concat(plan.Findings.losses, options.unknownLosses())
 	// With a later term, this node is the founder again if the recovery is repeated.
 	var term uint64
 	for _, survey := range options.Surveys {

@@ -206,14 +206,14 @@ func printHeld(w io.Writer, topics []rebuild.HeldTopic) {
 			"Where the backup's are still right, put them back once the cluster runs:")
 	}
 	for _, held := range topics {
-		command := "  minnow topic alter " + held.Topic
+		command := []string{"  minnow topic alter", held.Topic}
 		for _, key := range slices.Sorted(maps.Keys(held.BackupConfigs)) {
 			if value := held.BackupConfigs[key]; value == nil {
-				command += " --unset " + key
+				command = append(command, "--unset", key)
 			} else {
-				command += " --config " + key + "=" + datadir.Quote(*value)
+				command = append(command, "--config", key+"="+datadir.Quote(*value))
 			}
 		}
-		fmt.Fprintln(w, cli.Safe(command))
+		fmt.Fprintln(w, cli.Safe(strings.Join(command, " ")))
 	}
 }
