@@ -86,7 +86,7 @@ func (n *Node) DialAs(ctx context.Context, address, principal, host string) (net
 }
 
 func (n *Node) dialSelfAs(ctx context.Context, principal, host string) (net.Conn, error) {
-	near, far := net.Pipe()
+	near, far := newPipe()
 	guest := auth.Vouched{Principal: principal, Conn: guestConn{far, guestAddress(n.GuestAddr()), guestAddress(net.JoinHostPort(host, "0"))}}
 	select {
 	case n.network.guests <- guest:
