@@ -15,6 +15,9 @@ import (
 // replayChunkBytes is how much of a log a replay reads at a time.
 const replayChunkBytes = 1 << 20
 
+// maxKeptBatchBytes is the largest batch whose buffer a journal keeps for the next. A broker may have over a hundred journals.
+const maxKeptBatchBytes = 16 << 10
+
 // journal is a partition of an internal topic, as the coord.Journal of one
 // leader epoch.
 type journal struct {
@@ -90,8 +93,10 @@ func (j *journal) Append(records []coord.Record, now time.Time) (int64, error) {
 		write.TransactionVersion, write.MarkerAttempt = transaction.Marker.Version, transaction.Marker.Attempt
 	}
 	encoded := j.encode(records, now.UnixMilli())
-	if limit := j.partition.Config().Batch.MaxBytes; len(encoded) > int(limit) {
+	if len(encoded) > maxKeptBatchBytes {
 		j.builder = batch.Builder{}
+	}
+	if limit := j.partition.Config().Batch.MaxBytes; len(encoded) > int(limit) {
 		return 0, errcode.New(errcode.MessageTooLarge, "%d bytes of state are over the max.message.bytes of %s, which is %d",
 			len(encoded), j.partition.topic.name, limit)
 	}
