@@ -14,6 +14,8 @@ const (
 	maxRegexBytes = 16 << 10
 	// maxRepeatedSize is how much counted repeats, such as x{1,249}, may add to an expression's size.
 	maxRepeatedSize = 2000
+	// maxOperators bounds the terms that are not plain text. Each takes hundreds of bytes to parse and to match.
+	maxOperators = 2000
 	// maxUnicodeTerms bounds the terms that can stand for thousands of characters. No topic's name has any of those.
 	maxUnicodeTerms = 32
 )
@@ -32,6 +34,9 @@ func compileRegex(expression string) (*matcher, error) {
 	if unicodeTerms(expression) > maxUnicodeTerms {
 		return nil, fmt.Errorf("the expression has more than %d Unicode classes and characters; topic names are ASCII", maxUnicodeTerms)
 	}
+	if operators(expression) > maxOperators {
+		return nil, fmt.Errorf("the expression has more than %d operators, such as . * | and (", maxOperators)
+	}
 	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if err != nil {
 		return nil, err
@@ -47,6 +52,14 @@ func compileRegex(expression string) (*matcher, error) {
 	// With this, a match of the whole name is the one that is found.
 	compiled.Longest()
 	return &matcher{compiled: compiled, size: expanded}, nil
+}
+
+// operators counts the characters that can begin a term other than plain text. An escaped dot is plain text.
+func operators(expression string) (count int) {
+	for _, operator := range `.*+?{([|^$\` {
+		count += strings.Count(expression, string(operator))
+	}
+	return count - 2*strings.Count(expression, `\.`)
 }
 
 func unicodeTerms(expression string) int {

@@ -20,6 +20,7 @@ func TestCostlyExpressionsAreRefusedAndOrdinaryOnesAreNot(t *testing.T) {
 		strings.Repeat(".{0,1000}", 300): "counted repeats",
 		"(" + names[0] + "){1000}":       "counted repeats",
 		strings.Repeat(`\pL`, 1000):      "Unicode",
+		strings.Repeat(".?", 8000):       "2000 operators",
 		strings.Repeat(".", 20_000):      "20000 bytes",
 	} {
 		if _, err := compileRegex(expression); (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
