@@ -56,6 +56,7 @@ func (e *Endpoint) CreateTopic(t T, topic string, partitions int32, configs Prop
 		values[key] = &value
 	}
 	admin, ctx := e.Admin(t), Context(t)
+	defer admin.Close()
 	created, err := admin.CreateTopic(ctx, partitions, e.Replicas, values, topic)
 	Must(t, err)
 	Eventually(t, func() error {
