@@ -124,7 +124,7 @@ func costlyProduces(*target) []kmsg.Request {
 	large := batchOf(batch.Uncompressed, 1, batch.Record{Value: noise(1_000_000)})
 	return []kmsg.Request{
 		produceTo("sink", zstdBomb(20)),
-		produceTo("sink", recompress(7, batch.Snappy, func(records []byte) []byte { return snappy.Encode(nil, records) })),
+		produceTo("sink", recompress(4, batch.Snappy, func(records []byte) []byte { return snappy.Encode(nil, records) })),
 		produceTo("sink", recompress(10, batch.LZ4, func(records []byte) []byte {
 			var compressed bytes.Buffer
 			writer := lz4.NewWriter(&compressed) // Its blocks are the largest.
@@ -168,6 +168,7 @@ func costlySeeks(*target) (requests []kmsg.Request) {
 func costlyExpressions(*target) (requests []kmsg.Request) {
 	for index, expression := range []string{
 		strings.Repeat(".{0,1000}", 1000), strings.Repeat(`\pL`, 5000), strings.Repeat(".?", 8000), strings.Repeat("(a|b)", 3000) + ".{0,1000}",
+		strings.Repeat("a?", 1998) + ".{0,1000}", strings.Repeat("(a|b)", 999) + ".{0,1000}", strings.Repeat("names.", 2000),
 	} {
 		requests = append(requests, &kmsg.ConsumerGroupHeartbeatRequest{
 			Version: 1, Group: fmt.Sprint("regex", index), MemberID: "m", RebalanceTimeoutMillis: 60_000,
@@ -224,11 +225,14 @@ func TestNoRequestTakesABrokerPastItsMemoryLimit(t *testing.T) {
 	g := startTarget(t, 64*mebibyte, 6000, "--memory-limit", "64MiB")
 	g.floodAPIs(func(kmsg.Key) bool { return true })
 	g.floodRoutes(func(string) bool { return true })
+	for range 3 {
+		g.floodAllKinds()
+	}
 }
 
-// These clients fill every share of the budget at once, and stall for long enough that holders are evicted.
-func TestAllKindsOfCostlyRequestTogetherStayWithinTheMemoryLimit(t *testing.T) {
-	g := startTarget(t, 64*mebibyte, 0, "--memory-limit", "64MiB")
+// floodAllKinds fills every share of the budget at once, and stalls for long enough that holders are evicted.
+func (g *target) floodAllKinds() {
+	g.awaitHTTPConnectionsClosed()
 	var frames, requests [][]byte
 	cases := apiCases()
 	for _, key := range slices.Sorted(maps.Keys(cases)) {

@@ -268,16 +268,16 @@ func batchOf(codec batch.Codec, count int, record batch.Record) []byte {
 	return builder.Finish()
 }
 
-// zstdBomb returns a batch of a few KB, with records of 1 MiB and the largest window that 64 MiB allows.
+// zstdBomb returns a batch of a few KB, with records of nearly 1 MiB and the largest window that 64 MiB allows.
 func zstdBomb(count int) []byte {
-	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(8*mebibyte), zstd.WithSingleSegment(false))
+	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(4*mebibyte), zstd.WithSingleSegment(false))
 	return recompress(count, batch.Zstd, func(records []byte) []byte { return encoder.EncodeAll(records, nil) })
 }
 
-// recompress returns a batch with records of 1 MiB, as another compressor than the broker's own would write it.
+// recompress returns a batch with records of nearly 1 MiB, as another compressor than the broker's own would write it.
 func recompress(count int, codec batch.Codec, compress func([]byte) []byte) []byte {
 	const lengthAt, checksumAt, attributesAt = 8, 17, 21
-	plain := batchOf(batch.Uncompressed, count, batch.Record{Value: make([]byte, mebibyte)})
+	plain := batchOf(batch.Uncompressed, count, batch.Record{Value: make([]byte, mebibyte-100)})
 	b := slices.Concat(plain[:batch.HeaderSize], compress(plain[batch.HeaderSize:]))
 	binary.BigEndian.PutUint32(b[lengthAt:], uint32(len(b)-lengthAt-4))
 	binary.BigEndian.PutUint16(b[attributesAt:], uint16(codec))

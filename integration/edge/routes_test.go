@@ -138,7 +138,7 @@ func (g *target) floodRoutes(isWanted func(route string) bool) {
 		own, padded := costly.messages(route, g.httpAddress)
 		stallTime := time.Millisecond
 		if strings.Contains(route, "/records") {
-			stallTime = 300*time.Millisecond
+			stallTime = 300 * time.Millisecond
 		}
 		pick := func(index int) []byte {
 			if index >= floodConnections-2*len(padded) {

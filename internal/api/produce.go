@@ -277,7 +277,7 @@ func (e *produceExchange) nameRecords(result *kmsg.ProduceResponseTopicPartition
 
 // workspace returns the memory in which a call's batches are decompressed.
 func (s *Server) workspace(ctx context.Context, call *Call) batch.Workspace {
-	return batch.Workspace{Context: ctx, Account: call.Memory, Lease: &call.batchMemory, MaxWindowBytes: s.Settings().MemoryShare(8)}
+	return batch.Workspace{Context: ctx, Account: call.Memory, Lease: &call.batchMemory, MaxWindowBytes: s.Settings().MemoryShare(16)}
 }
 
 // ProduceBytes returns how much of one Produce request the broker holds in memory.

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -10,83 +9,187 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
+// An LZ4 frame has this layout, in little-endian numbers. The flags tell which of the optional parts are there.
+//
+//	magic | flags | block size | [content size uint64] | header checksum byte |
+//	{ size uint32 | block | [checksum uint32] }... | 0 uint32 | [content checksum uint32]
 const (
 	lz4Magic = "\x04\x22\x4d\x18"
-	// These flags are in the byte after the magic.
+
+	lz4Version             = 0x40
 	lz4IndependentFlag     = 0x20
 	lz4BlockChecksumFlag   = 0x10
 	lz4ContentSizeFlag     = 0x08
 	lz4ContentChecksumFlag = 0x04
+	lz4Flags               = lz4IndependentFlag | lz4BlockChecksumFlag | lz4ContentSizeFlag | lz4ContentChecksumFlag
+	// lz4StoredFlag, in a block's size, marks one that is not compressed.
+	lz4StoredFlag = 1 << 31
+
+	// maxLZ4Ratio is the best that the format can do.
+	maxLZ4Ratio = 255
 	// lz4DefaultLevel is the level at which Kafka uses the fast compressor. Any
 	// other, lower ones too, selects the thorough one.
 	lz4DefaultLevel = 9
 )
 
 var (
-	errLZ4Frame  = errors.New("lz4: the data is not a frame")
-	errLZ4Linked = errors.New("lz4: the frame's blocks are linked, which Java consumers cannot read")
+	errLZ4Frame    = errors.New("lz4: the data is not a frame")
+	errLZ4Linked   = errors.New("lz4: the frame's blocks are linked, which Java consumers cannot read")
+	errLZ4Checksum = errors.New("lz4: a checksum does not match")
+	errLZ4Size     = errors.New("lz4: the data does not have the size that the frame declares")
 )
 
-// lz4Reader holds two blocks at most, and the format caps a block at 4 MiB.
+// lz4Reader decodes one frame. Java consumers read no further, so records in a second frame must
+// not pass for part of the batch.
+//
+// lz4.Reader is not used, because it takes two buffers of the declared block size and keeps them in
+// pools of its own, outside the budget. Go's clients declare 4 MiB for the smallest batch.
 type lz4Reader struct {
-	*lz4.Reader
-	input bytes.Reader
+	input         []byte // what follows the last block that was decoded
+	flags         byte
+	maxBlockBytes int
+	contentBytes  uint64 // as declared, or 0
+	content       xxh32
+	decodedBytes  uint64
+	pending       []byte // decoded and not yet read
+	buffer        []byte
+	err           error // io.EOF after the frame's end
 }
 
-var lz4Readers = sync.Pool{New: func() any { return &lz4Reader{Reader: lz4.NewReader(nil)} }}
-
-// firstLZ4Frame cuts data after its first frame. Java consumers read no further,
-// so records in a second frame must not pass for part of the batch.
-func firstLZ4Frame(data []byte) ([]byte, error) {
-	if len(data) <= len(lz4Magic) || string(data[:len(lz4Magic)]) != lz4Magic {
-		return nil, errLZ4Frame
-	}
-	flags := data[len(lz4Magic)]
-	if flags&lz4IndependentFlag == 0 {
-		return nil, errLZ4Linked
-	}
-	sizeIf := func(flag byte, size int64) int64 {
-		if flags&flag == 0 {
-			return 0
-		}
-		return size
-	}
-	const descriptorSize = 3
-	end := int64(len(lz4Magic)) + descriptorSize + sizeIf(lz4ContentSizeFlag, 8)
-	for end+4 <= int64(len(data)) {
-		size := binary.LittleEndian.Uint32(data[end:])
-		if end += 4; size == 0 {
-			return data[:min(end+sizeIf(lz4ContentChecksumFlag, 4), int64(len(data)))], nil
-		}
-		// The top bit marks a block that is stored as it is.
-		end += int64(size&^(1<<31)) + sizeIf(lz4BlockChecksumFlag, 4)
-	}
-	return nil, io.ErrUnexpectedEOF
-}
-
-// lz4BlockBytes returns the block size that a frame declares: 64 KiB, 256 KiB, 1 MiB or 4 MiB.
-func lz4BlockBytes(data []byte) int64 {
-	const blockDescriptorAt = len(lz4Magic) + 1
-	if len(data) <= blockDescriptorAt {
-		return 0
-	}
-	return 1 << (8 + 2*(data[blockDescriptorAt]>>4&7))
-}
+var lz4Readers = sync.Pool{New: func() any { return new(lz4Reader) }}
 
 func openLZ4Reader(data []byte) (decompressor, error) {
-	data, err := firstLZ4Frame(data)
-	if err != nil {
+	r := lz4Readers.Get().(*lz4Reader)
+	if err := r.readHeader(data); err != nil {
+		r.release()
 		return nil, err
 	}
-	r := lz4Readers.Get().(*lz4Reader)
-	r.input.Reset(data)
-	r.Reset(&r.input)
 	return r, nil
 }
 
+// lz4BlockBytes returns the most that one block of a frame can decode to.
+func lz4BlockBytes(data []byte) int64 {
+	var r lz4Reader
+	if r.readHeader(data) != nil {
+		return 0
+	}
+	return min(int64(r.maxBlockBytes), maxLZ4Ratio*int64(len(data)))
+}
+
+func (r *lz4Reader) readHeader(data []byte) error {
+	const flagsAt, blockSizeAt, contentSizeAt = 4, 5, 6
+	if len(data) <= contentSizeAt || string(data[:flagsAt]) != lz4Magic {
+		return errLZ4Frame
+	}
+	r.flags, r.content = data[flagsAt], newXXH32()
+	checksumAt := contentSizeAt
+	if r.flags&lz4ContentSizeFlag != 0 {
+		checksumAt += 8
+	}
+	// The valid codes are 0x40, 0x50, 0x60 and 0x70, for 64 KiB, 256 KiB, 1 MiB and 4 MiB.
+	sizeCode := data[blockSizeAt]
+	switch {
+	case r.flags&^lz4Flags != lz4Version || sizeCode&^0x30 != 0x40 || len(data) <= checksumAt:
+		return errLZ4Frame
+	case r.flags&lz4IndependentFlag == 0:
+		return errLZ4Linked
+	case data[checksumAt] != byte(xxh32Of(data[flagsAt:checksumAt])>>8):
+		return errLZ4Checksum
+	case r.flags&lz4ContentSizeFlag != 0:
+		r.contentBytes = binary.LittleEndian.Uint64(data[contentSizeAt:])
+	}
+	r.input, r.maxBlockBytes = data[checksumAt+1:], 1<<(8+2*(sizeCode>>4))
+	return nil
+}
+
+func (r *lz4Reader) Read(into []byte) (int, error) {
+	for len(r.pending) == 0 {
+		if r.err != nil {
+			return 0, r.err
+		}
+		r.pending, r.err = r.nextBlock()
+		r.decodedBytes += uint64(len(r.pending))
+		if r.flags&lz4ContentChecksumFlag != 0 {
+			r.content.write(r.pending)
+		}
+	}
+	n := copy(into, r.pending)
+	r.pending = r.pending[n:]
+	return n, nil
+}
+
+// nextBlock returns a block's content, or io.EOF at the end of a sound frame.
+func (r *lz4Reader) nextBlock() ([]byte, error) {
+	header, err := r.readUint32()
+	size := int(header &^ lz4StoredFlag)
+	switch {
+	case err != nil:
+		return nil, err
+	case header == 0:
+		return nil, r.end()
+	case size > r.maxBlockBytes:
+		return nil, errLZ4Size
+	case size > len(r.input):
+		return nil, io.ErrUnexpectedEOF
+	}
+	block := r.input[:size]
+	if r.input = r.input[size:]; r.flags&lz4BlockChecksumFlag != 0 {
+		if err := r.readChecksum(xxh32Of(block)); err != nil {
+			return nil, err
+		}
+	}
+	if header&lz4StoredFlag != 0 {
+		return block, nil
+	}
+	return r.decode(block)
+}
+
+// decode doubles the buffer until a block fits, since a block does not tell its decoded size.
+func (r *lz4Reader) decode(block []byte) ([]byte, error) {
+	most := min(r.maxBlockBytes, maxLZ4Ratio*len(block))
+	for size := max(windowSize, cap(r.buffer)); ; size *= 2 {
+		resize(&r.buffer, size)
+		n, err := lz4.UncompressBlock(block, r.buffer[:min(size, most)])
+		if err == nil {
+			return r.buffer[:n], nil
+		}
+		if size >= most {
+			return nil, err
+		}
+	}
+}
+
+func (r *lz4Reader) end() error {
+	if r.contentBytes != 0 && r.contentBytes != r.decodedBytes {
+		return errLZ4Size
+	}
+	if r.flags&lz4ContentChecksumFlag != 0 {
+		if err := r.readChecksum(r.content.sum()); err != nil {
+			return err
+		}
+	}
+	return io.EOF
+}
+
+func (r *lz4Reader) readChecksum(want uint32) error {
+	stored, err := r.readUint32()
+	if err == nil && stored != want {
+		return errLZ4Checksum
+	}
+	return err
+}
+
+func (r *lz4Reader) readUint32() (uint32, error) {
+	if len(r.input) < 4 {
+		return 0, io.ErrUnexpectedEOF
+	}
+	number := binary.LittleEndian.Uint32(r.input)
+	r.input = r.input[4:]
+	return number, nil
+}
+
 func (r *lz4Reader) release() {
-	r.Reset(nil)
-	r.input.Reset(nil)
+	*r = lz4Reader{buffer: reusable(r.buffer)}
 	lz4Readers.Put(r)
 }
 

@@ -95,7 +95,7 @@ func (r *snappyReader) decode(block []byte) error {
 	case size > maxSnappyBlockBytes:
 		return errSnappyBlock
 	}
-	r.buffer = slices.Grow(r.buffer[:0], size)[:size]
+	resize(&r.buffer, size)
 	// The lenient decoder also takes S2's extensions, which no consumer could read.
 	r.pending, err = snappy.DecodeStrict(r.buffer, block)
 	return err

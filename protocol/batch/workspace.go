@@ -27,6 +27,7 @@ const codecBytes = 384 << 10
 // Enter waits until there is the memory to scan a batch, and extraBytes more. It refuses a batch that could never fit.
 func (w Workspace) Enter(b Batch, extraBytes int64) error {
 	window := windowBytes(b)
+	// An LZ4 block is at most 4 MiB, and its header may overstate it by far, so that is never a reason to refuse.
 	if w.MaxWindowBytes > 0 && window > w.MaxWindowBytes && b.Codec() != LZ4 {
 		return errcode.New(errcode.MessageTooLarge,
 			"decompressing the batch takes %d bytes, and the broker's memory limit allows %d: send smaller batches", window, w.MaxWindowBytes)
@@ -65,7 +66,7 @@ func windowBytes(b Batch) (needed int64) {
 			}
 		}
 	case LZ4:
-		needed = 2 * lz4BlockBytes(data)
+		needed = lz4BlockBytes(data)
 	case Zstd:
 		window, _, _ := zstdWindow(data)
 		needed = int64(window)
@@ -80,7 +81,7 @@ func (w Workspace) encoder(codec Codec, level int) (fittingLevel int, bytes int6
 	case Uncompressed:
 		return level, 0
 	case Zstd:
-		if bytes = zstdEncoderBytes(level); w.MaxWindowBytes > 0 && bytes > w.MaxWindowBytes/2 {
+		if bytes = zstdEncoderBytes(level); w.MaxWindowBytes > 0 && bytes > w.MaxWindowBytes {
 			return 0, zstdEncoderBytes(0)
 		}
 		return level, bytes

@@ -40,7 +40,7 @@ func TestABatchWhoseDecoderWouldNotFitTheWorkspaceIsRefused(t *testing.T) {
 		b.setAttributes(uint16(test.codec))
 		b.seal()
 		for limit, want := range map[int64]int16{0: errcode.None, 64 << 20: errcode.MessageTooLarge, 256 << 20: errcode.None} {
-			if _, err := Admit(b, 9, rules, 0, &Budget{Workspace: Workspace{MaxWindowBytes: limit / 8}}); errcode.Of(err) != want {
+			if _, err := Admit(b, 9, rules, 0, &Budget{Workspace: Workspace{MaxWindowBytes: limit / 16}}); errcode.Of(err) != want {
 				t.Errorf("%s under a limit of %d: %v", name, limit, err)
 			}
 		}

@@ -50,6 +50,7 @@ func openZstdReader(data []byte) (decompressor, error) {
 	}
 	r := reuseZstdReader(window)
 	if r == nil {
+		makeRoom(int(window))
 		// With a concurrency of 1 the decoder starts no goroutine and needs no Close.
 		decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
 			zstd.WithDecoderMaxWindow(maxZstdWindowBytes), zstd.WithDecoderMaxMemory(maxZstdWindowBytes))

@@ -60,7 +60,7 @@ var rules = [useCount]struct {
 	timeout  time.Duration
 }{
 	Operation:    {4, 2 * time.Second},
-	PartialFrame: {2, 0},
+	PartialFrame: {1, 0},
 	SlowFrame:    {2, 15 * time.Second},
 	Frame:        {2, 2 * time.Second},
 	Request:      {3, 5 * time.Second},

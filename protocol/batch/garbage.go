@@ -1,0 +1,36 @@
+package batch
+
+import (
+	"runtime"
+	"runtime/metrics"
+)
+
+// makeRoom collects garbage now if a large allocation would pass the runtime's memory limit. The
+// runtime itself allocates first and collects afterwards, so the buffer of the previous batch,
+// whose lease has ended, would still be in memory beside the new one.
+func makeRoom(bytes int) {
+	if bytes <= maxPooledBytes {
+		return
+	}
+	samples := []metrics.Sample{
+		{Name: "/gc/gomemlimit:bytes"},
+		{Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
+	}
+	metrics.Read(samples)
+	limit, used := samples[0].Value.Uint64(), samples[1].Value.Uint64()-samples[2].Value.Uint64()-samples[3].Value.Uint64()
+	if used+uint64(bytes) > limit {
+		runtime.GC()
+	}
+}
+
+// resize gives a buffer a length, and replaces it if it is too small. The contents are not kept.
+func resize(buffer *[]byte, size int) {
+	if size > cap(*buffer) {
+		*buffer = nil // so that makeRoom can free it
+		makeRoom(size)
+		*buffer = make([]byte, size)
+	}
+	*buffer = (*buffer)[:size]
+}
