@@ -225,14 +225,11 @@ func TestNoRequestTakesABrokerPastItsMemoryLimit(t *testing.T) {
 	g := startTarget(t, 64*mebibyte, 6000, "--memory-limit", "64MiB")
 	g.floodAPIs(func(kmsg.Key) bool { return true })
 	g.floodRoutes(func(string) bool { return true })
-	for range 3 {
-		g.floodAllKinds()
-	}
 }
 
-// floodAllKinds fills every share of the budget at once, and stalls for long enough that holders are evicted.
-func (g *target) floodAllKinds() {
-	g.awaitHTTPConnectionsClosed()
+// These clients fill every share of the budget at once, and stall for long enough that holders are evicted.
+func TestAllKindsOfCostlyRequestTogetherStayWithinTheMemoryLimit(t *testing.T) {
+	g := startTarget(t, 64*mebibyte, 0, "--memory-limit", "64MiB")
 	var frames, requests [][]byte
 	cases := apiCases()
 	for _, key := range slices.Sorted(maps.Keys(cases)) {

@@ -223,6 +223,7 @@ func (p *pager) offer(c *cursor, record Record, bytes int) {
 		last := p.kept[len(p.kept)-1]
 		p.kept, p.keptBytes, p.barrier = slices.Delete(p.kept, len(p.kept)-1, len(p.kept)), p.keptBytes-last.bytes, &last
 		p.turnAway(last)
+		last.record = Record{} // The barrier needs only its place in the order, and the record may be large.
 	}
 }
 
