@@ -14,11 +14,11 @@ import (
 
 // The groups spread over all the partitions of the offsets topic, and each replaces its large commit with a small one.
 func TestLargeCommitsLeaveNoBuffersBehind(t *testing.T) {
-	const partitions = 200
+	const partitions = 140
 	broker := startEdge(t, harness.Properties{"offsets.topic.num.partitions": "50", "minnow.durability": "os"}, "--memory-limit", "64MiB")
 	broker.CreateTopic(t, "t", partitions, nil)
 	admin := broker.Admin(t)
-	for group := range 60 {
+	for group := range 120 {
 		for _, metadata := range []string{strings.Repeat("m", 4000), "m"} {
 			var offsets kadm.Offsets
 			for partition := range int32(partitions) {
