@@ -50,7 +50,7 @@ func labelsByMetric(scrape string) map[string][]string {
 // scrapeOfEverything returns that of a broker which has had cause to show every family.
 func scrapeOfEverything(t *testing.T) string {
 	upstream, _ := serve(t)
-	kafka, web := serve(t, "--topic", "orders:2", "--disk-budget", "1GiB",
+	kafka, web := serveWith(t, "--data-dir", directoryWithALoss(t), "--topic", "orders:2", "--disk-budget", "1GiB",
 		"--set", "minnow.uplink.bootstrap.servers="+upstream, "--set", "minnow.uplink.topics=orders")
 	harness.Output(t, withInput(harness.Kcat(t, "-b", kafka, "-P", "-t", "orders"), "one\ntwo\n"))
 	harness.Output(t, harness.Kcat(t, "-b", kafka, "-G", "billing", "-X", "auto.offset.reset=earliest", "-c", "2", "orders"))

@@ -3,6 +3,7 @@ package acl
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -78,6 +79,12 @@ func AppliesTo(operation kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
 
 func isQuoted(text string) bool { return strings.Trim(text, "\"'`“”‘’") != text }
 
+// A user's name may hold any character, so only these forms are taken for something else.
+var (
+	subjectStart = regexp.MustCompile(`^/?[A-Za-z0-9.]+ *=`)
+	nameList     = regexp.MustCompile(`^[\pL\pN _.@/:-]*([,;][\pL\pN _.@/:-]*)+$`)
+)
+
 func principalMistake(principal string) string {
 	kind, name, _ := strings.Cut(principal, ":")
 	switch {
@@ -91,11 +98,11 @@ func principalMistake(principal string) string {
 		return fmt.Sprintf("the quotes in the principal %.100q would be part of the name: leave them out", principal)
 	case name != anonymous && strings.EqualFold(name, anonymous):
 		return fmt.Sprintf("a client without a login is not %q: write User:%s", principal, anonymous)
-	case strings.Contains(name, "="):
+	case subjectStart.MatchString(name):
 		return subjectMistake(name)
 	case name != Wildcard && strings.Contains(name, Wildcard):
 		return fmt.Sprintf("the * in the principal %.100q would stand for itself: name one user, or User:* for all", principal)
-	case strings.ContainsAny(name, ",;"):
+	case nameList.MatchString(name):
 		return fmt.Sprintf("the principal %.100q would be one name, not a list: make an ACL for each user", principal)
 	}
 	return ""

@@ -76,7 +76,7 @@ func TestAnUnusualACLThatCanMatchIsNoMistake(t *testing.T) {
 		"topic":     {"*", "__consumer_offsets", "a.b-C_9"},
 		"prefix":    {".", "logs."},
 		"group":     {"*", "billing team", "größe/a:b"},
-		"principal": {"User:*", "User:Zoë Ng", `User:CN=a b,O=Acme\, Inc.`, "User:CN=*.example.com", "User:kafka/host@EXAMPLE.COM", "User:system:serviceaccount:a:b"},
+		"principal": {"User:*", "User:Zoë Ng", "User:<b id=a>&amp;</b>", `User:CN=a b,O=Acme\, Inc.`, "User:CN=*.example.com", "User:kafka/host@EXAMPLE.COM", "User:system:serviceaccount:a:b"},
 		"host":      {"10.0.0.1", "0:0:0:0:0:0:0:1", "::ffff:10.0.0.1", "10.0.0.5/8", "0.0.0.0/0", "2001:db8::/32"},
 	} {
 		for _, text := range texts {
