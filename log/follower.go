@@ -42,6 +42,19 @@ func (l *Log) AppendAsFollower(batches []byte, now time.Time) (end int64, err er
 	return l.offsets.End, err
 }
 
+// SyncGaps syncs the log if it has been appended to across a gap since the last sync. Recovery
+// takes a gap that the manifest does not cover for a torn write, and would cut the log there.
+func (l *Log) SyncGaps() error {
+	l.mu.Lock()
+	hasGap := l.gapUnsynced
+	l.mu.Unlock()
+	if !hasGap {
+		return nil
+	}
+	_, err := l.Sync()
+	return err
+}
+
 // checkCopied checks what can be told of a leader's batches without the log.
 func checkCopied(batches []byte) error {
 	end, epoch := int64(0), int32(0)

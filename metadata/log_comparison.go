@@ -168,8 +168,8 @@ func (r *revision) compareLogs(topic *Topic, index int32, timedOut bool) {
 		return // No replica that is running is known to have the committed records.
 	}
 	best := mostComplete(p, reports)
-	// A lone complete replica waits for the others too: they show if it has gone back.
-	allReported := len(reports) == len(p.Replicas) || len(missing) == 0 && len(complete) > 1
+	// Unless two complete replicas sync their writes, the others are waited for too: they may have more.
+	allReported := len(reports) == len(p.Replicas) || len(missing) == 0 && synced > 1
 	switch {
 	case !allReported && !timedOut:
 	case len(missing) == 0 || synced > 1:

@@ -61,8 +61,8 @@ func (d *Dir) checkVolume(found contents, format int) error {
 	if err := stopped.readManifest(); err != nil {
 		return fmt.Errorf("data directory %s %w", d.path, err)
 	}
-	// The metadata is made after the mark, so a first start that was cut short has none.
-	if len(stopped.Listed) == 0 && (format < volumeMarkFormat || !found.hasMetadata) {
+	// The metadata and minnow.unsynced are made after the mark, so a first start that was cut short has neither.
+	if len(stopped.Listed) == 0 && (format < volumeMarkFormat || !found.hasMetadata && !found.unsynced) {
 		return nil
 	}
 	return d.checkUnmarkedVolume(stopped.Keys(nil))

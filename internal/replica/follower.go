@@ -90,6 +90,12 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 		return refusal
 	}
 	before := p.log.Offsets()
+	// The next fetch promises that these records survive a kill. If a sync is owed, it comes before that anyway.
+	if !p.owesSync(before) {
+		if err := p.log.SyncGaps(); err != nil {
+			return err
+		}
+	}
 	after := p.log.AdvanceHighWatermark(fetched.HighWatermark)
 	p.takeForwardedTags(&fetched.UnknownTags)
 	p.mu.Lock()

@@ -59,6 +59,38 @@ func TestFetchOffsetIsNeverPastWhatIsOnDisk(t *testing.T) {
 	})
 }
 
+func TestFollowerThatDoesNotSyncEveryAppendSyncsAcrossAGap(t *testing.T) {
+	withReplica(t, map[string]string{"cleanup.policy": "compact"}, func(f *fixture) {
+		f.topic.set.syncsEveryAppend = false
+		f.decide(2, 5, 2, 3)
+		f.copy(0)
+		records := oneRecord()
+		records.SetBaseOffset(7)
+		records.SetLeaderEpoch(0)
+		fetched := kmsg.NewFetchResponseTopicPartition()
+		fetched.RecordBatches = records
+		f.must(f.follow(5, &fetched))
+		if synced := f.log.Offsets().Synced; synced != 8 {
+			t.Errorf("the log is synced up to %d", synced)
+		}
+	})
+}
+
+func TestFollowerKeepsACommittedRecordWhereItsLeaderHasAnother(t *testing.T) {
+	withReplica(t, map[string]string{"cleanup.policy": "compact"}, func(f *fixture) {
+		f.decide(2, 5, 2, 3)
+		f.copy(0, 3)
+		f.log.AdvanceHighWatermark(2)
+		for _, leaderHighWatermark := range []int64{2, 9} {
+			fetched := divergence(0, 2)
+			fetched.HighWatermark = leaderHighWatermark
+			if err := f.follow(5, fetched); err == nil || f.log.Offsets().End != 2 || f.epochToCheck(2) != 3 {
+				t.Errorf("error %v, the log ends at %d, and the next fetch states epoch %d", err, f.log.Offsets().End, f.epochToCheck(2))
+			}
+		}
+	})
+}
+
 func TestFollowerKeepsCommittedRecordsOfAnEpochThatItsLeaderCompactedAway(t *testing.T) {
 	withReplica(t, map[string]string{"cleanup.policy": "compact"}, func(f *fixture) {
 		f.decide(2, 5, 2, 3)

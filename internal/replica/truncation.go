@@ -28,13 +28,21 @@ func (p *Partition) truncateToEpoch(fetched *kmsg.FetchResponseTopicPartition) e
 		return errcode.New(errcode.UnknownServerError, "the leader says that the logs diverge at the end of epoch %d, but they do not", epoch)
 	}
 	// A leader that copied a compacted log does not know the epochs that had no batch left.
-	// It has committed as much as this log, so only the uncommitted records are in doubt.
+	// It has then committed later batches, which replaced those, and only the uncommitted
+	// records are in doubt. An answer that has already shown a real divergence still counts.
 	committed := offsets.HighWatermark
-	if end < committed && p.Config().Compact && min(leaderEnd, fetched.HighWatermark) >= committed && p.protectsCommitted() {
+	mayBeCompacted := p.Config().Compact && committed <= leaderEnd && leaderEnd < fetched.HighWatermark
+	if end < committed && mayBeCompacted && !p.hasObjection() && p.protectsCommitted() {
 		p.uncheckedEnd.Store(committed)
 		end = committed
 	}
 	return p.truncate(end, fetched.HighWatermark)
+}
+
+func (p *Partition) hasObjection() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.objection != metadata.AwaitsElection
 }
 
 // epochToCheck returns the epoch by which the leader is to check this log for divergence, or -1 for no check.
