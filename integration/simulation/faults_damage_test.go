@@ -10,6 +10,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"testing"
 	"testing/synctest"
 	"time"
 
@@ -30,6 +31,40 @@ type damagedPart struct {
 	machine *machine
 	path    string
 	bytes   []byte
+}
+
+// remainsIn reports whether a segment still holds the damage. Recovery may cut off the
+// end of a torn sector and keep its start, so the segment that was hit must also be sound.
+func (d damagedPart) remainsIn(path string, segment []byte) bool {
+	return bytes.Contains(segment, d.bytes) || path == d.path && !isSound(segment)
+}
+
+// isSound reports whether a segment is all whole batches with the right checksums.
+func isSound(segment []byte) bool {
+	for len(segment) > 0 {
+		b, rest, err := batch.Next(segment)
+		if err != nil || b.Verify() != nil {
+			return false
+		}
+		segment = rest
+	}
+	return true
+}
+
+func TestTornSectorRemainsAfterItsEndIsCutOff(t *testing.T) {
+	var builder batch.Builder
+	builder.Reset(batch.Plain())
+	builder.Add(batch.Record{Value: []byte("acknowledged")})
+	sound := builder.Finish()
+	sector := damagedPart{path: "segment", bytes: bytes.Repeat([]byte{0xa5}, 512)}
+	for keptBytes := 1; keptBytes <= len(sound); keptBytes++ {
+		if !sector.remainsIn(sector.path, slices.Concat(sound[:len(sound)-keptBytes], sector.bytes[:keptBytes])) {
+			t.Errorf("a segment that keeps %d bytes of the sector passes for mended", keptBytes)
+		}
+	}
+	if sector.remainsIn(sector.path, sound) {
+		t.Error("a sound segment passes for damaged")
+	}
 }
 
 // segmentsIn returns the contents of a replica's segments, by path.
@@ -196,7 +231,7 @@ func (n *nemesis) awaitMended() bool {
 	return n.eventually("the damage is mended", func(context.Context) error {
 		for _, damaged := range n.damage {
 			for path, data := range damaged.machine.segmentsIn(filepath.Dir(damaged.path)) {
-				if bytes.Contains(data, damaged.bytes) {
+				if damaged.remainsIn(path, data) {
 					return fmt.Errorf("%s still has it in %s", damaged.machine.name(), path)
 				}
 			}
