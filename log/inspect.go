@@ -164,6 +164,8 @@ type inspector struct {
 	patches      []*patch
 	// trailing has the holes since the last sound batch.
 	trailing []*hole
+	// unread has the pieces after the one that is being read.
+	unread []*piece
 }
 
 // Inspect reads every batch, index and small file of a partition, and changes
@@ -326,8 +328,8 @@ func (n *inspector) readSegments(ctx context.Context) error {
 		pieces = nil
 		n.readCopy()
 	}
-	for _, p := range pieces {
-		if p.base < n.End {
+	for i, p := range pieces {
+		if n.unread = pieces[i+1:]; p.base < n.End {
 			continue // A compaction has replaced it.
 		}
 		if p.base > n.End && !n.reach(p.base) {

@@ -217,10 +217,61 @@ func (w *segmentWalk) judge(b batch.Batch, position, nextPosition int64) (right 
 		right.epoch = saved
 	} else if right.epoch < max(w.LastEpoch, 0) {
 		right.epoch = max(w.LastEpoch, 0)
-	} else if next != nil && right.epoch > next.LeaderEpoch() && next.LeaderEpoch() >= max(w.LastEpoch, 0) {
-		right.epoch = next.LeaderEpoch()
+	} else if right.epoch > max(w.LastEpoch, 0) {
+		if next == nil {
+			next = w.distantWitness(nextPosition, right.epoch)
+		}
+		if next != nil && right.epoch > next.LeaderEpoch() && next.LeaderEpoch() >= max(w.LastEpoch, 0) {
+			right.epoch = next.LeaderEpoch()
+		}
 	}
 	return right, false
+}
+
+// distantWitness returns the header of the first sound batch beyond the damage or the
+// segment's end at a position, to check a new leader epoch by. One that is too high
+// must not be believed, or all later batches would be raised to it. The result is nil
+// if there is no such batch, or if the one after it bears the epoch out.
+func (w *segmentWalk) distantWitness(position int64, epoch int32) (witness batch.Batch) {
+	for _, p := range slices.Concat([]*piece{w.piece}, w.unread) {
+		var after batch.Batch
+		if witness, after = w.firstSoundIn(*p, position); after != nil && after.LeaderEpoch() == epoch {
+			return nil
+		}
+		if position = 0; witness != nil {
+			break
+		}
+	}
+	return witness
+}
+
+// firstSoundIn returns the headers of a piece's first sound batch from a position on,
+// and of the batch after it. Either may be nil. The walk stays where it is.
+func (w *segmentWalk) firstSoundIn(p piece, position int64) (first, second batch.Batch) {
+	if p.size = w.sizes[p.segmentID]; p.closed {
+		p.size = min(p.size, p.listed.size)
+	}
+	if w.err != nil || position >= p.size {
+		return nil, nil
+	}
+	s := newSegment(p.segmentID)
+	if w.err = w.log.openFile(s); w.err != nil {
+		return nil, nil
+	}
+	scout := &segmentWalk{inspector: w.inspector, piece: &p}
+	scout.batches, scout.ahead = w.log.scan(s, s.head(), p.size), w.log.scan(s, s.head(), p.size)
+	scout.ahead.readAheadBytes = headerWindowBytes
+	claimedEnd := position
+	if header := scout.header(scout.ahead, position); header != nil && scout.sound(position) == nil {
+		claimedEnd += int64(header.Size())
+	}
+	if found, ok := scout.search(position, claimedEnd); ok {
+		if first = slices.Clone(scout.header(scout.ahead, found.position)); first != nil {
+			second = slices.Clone(scout.header(scout.ahead, found.position+int64(first.Size())))
+		}
+	}
+	w.err = errors.Join(scout.err, s.close())
+	return first, second
 }
 
 // fits reports whether a batch's offsets lie between the log end and the segment's ceiling.

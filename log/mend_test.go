@@ -130,6 +130,31 @@ func TestADamagedReplicaGivesItsSoundBatches(t *testing.T) {
 	equal(t, "all but the damaged batch", bytes.Equal(given, append(joined(original[:2]), joined(original[3:])...)), true)
 }
 
+func TestAFlippedEpochDoesNotSpreadPastDamageOrASegmentsEnd(t *testing.T) {
+	const epochByte = 15
+	for name, test := range map[string]struct{ flipped, broken int }{
+		"a segment's end":            {flipped: 4, broken: 7},
+		"damage":                     {flipped: 1, broken: 2},
+		"a segment's end and damage": {flipped: 4, broken: 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source := newFixture(t, segmentsOf(1000))
+			source.fill(9)
+			f := replicaOf(source, 1000)
+			// The manifest promises every batch, and the power cut takes the mark with their epochs.
+			disk := f.crash().PowerCut(nil)
+			f.flip(disk, f.segmentPath(0), (test.flipped*200+epochByte)*8+2)
+			f.flip(disk, f.segmentPath(int64(test.broken/5*5)), (test.broken%5*200+magicPosition)*8)
+			found, err := f.inspect(disk, false)
+			f.must(err)
+			hole := found.Holes()[0]
+			equalSlices(t, "what a source must share", found.PositionsFrom(hole, hole.From), []Position{{Offset: hole.To}})
+			f.must(f.mendFrom(disk, source))
+			f.wantMended(disk, source)
+		})
+	}
+}
+
 func TestAPatchBringsBackNoAbortedRecordAsCommitted(t *testing.T) {
 	source := newFixture(t, compactedConfig(1<<20))
 	source.put(batch.Plain(), "a=1")
