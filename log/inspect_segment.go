@@ -204,6 +204,9 @@ func (w *segmentWalk) judge(b batch.Batch, position, nextPosition int64) (right 
 		endWithoutGap := w.End + offsetsIn(b)
 		overlaps := next != nil && next.BaseOffset() <= b.LastOffset() && next.BaseOffset() >= endWithoutGap
 		switch {
+		case next == nil && nextPosition < w.piece.size && w.piece.generation == 0:
+			// Only the next batch could confirm the gap, and that is damaged. This one may have moved onto its offsets.
+			return mend{baseOffset: noOffset}, false
 		case possible && !overlaps:
 		case next != nil && next.BaseOffset() == endWithoutGap, nextPosition == w.piece.size && w.leastEnd() == endWithoutGap:
 			right.baseOffset = w.End

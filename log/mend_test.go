@@ -155,6 +155,18 @@ func TestAFlippedEpochDoesNotSpreadPastDamageOrASegmentsEnd(t *testing.T) {
 	}
 }
 
+func TestABatchThatMovedOntoADamagedOneIsMendedWithIt(t *testing.T) {
+	const offsetByte, batchBytes = 7, 200
+	source := newFixture(t, segmentsOf(1<<20))
+	source.fill(9)
+	f := replicaOf(source, 1<<20)
+	disk := f.crash()
+	f.flip(disk, f.segmentPath(0), (6*batchBytes+offsetByte)*8)
+	f.flip(disk, f.segmentPath(0), (7*batchBytes+magicPosition)*8)
+	f.must(f.mendFrom(disk, source))
+	f.wantMended(disk, source)
+}
+
 func TestAPatchBringsBackNoAbortedRecordAsCommitted(t *testing.T) {
 	source := newFixture(t, compactedConfig(1<<20))
 	source.put(batch.Plain(), "a=1")
