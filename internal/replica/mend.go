@@ -28,8 +28,12 @@ type mending struct {
 	files turn.Lock
 	// found is nil until the replica has been read.
 	found atomic.Pointer[log.Inspection]
+	// mendAttempts belongs to Set.mend. It is nil before the first, which keeps a sound replica small.
+	*mendAttempts
+}
 
-	// The rest belongs to Set.mend.
+// mendAttempts is what one attempt to mend a replica leaves for the next.
+type mendAttempts struct {
 	holes   []log.Hole
 	backoff backoff
 	// hasFailedWrite says that the log may have lost batches that followers have.
@@ -51,6 +55,9 @@ type mender struct {
 func (s *Set) mend(ctx context.Context, broken []*Partition) (again []*Partition) {
 	silent := make(map[int32]bool)
 	for _, p := range broken {
+		if p.mending.mendAttempts == nil {
+			p.mending.mendAttempts = new(mendAttempts)
+		}
 		if time.Now().Before(p.mending.backoff.until) {
 			again = append(again, p)
 			continue
