@@ -12,8 +12,8 @@ import (
 // A follower truncates the records that its leader does not have, and finds them by
 // leader epoch (KIP-101, KIP-595). Kafka trusts the leader in this without limit. Here
 // a follower keeps what it knows to be committed, unless an unclean election has been
-// held since. A leader that lacks committed records has gone back in time, and the
-// follower tells the controller.
+// held since. A leader that lacks committed records has lost them, as when its disk is
+// restored from an old copy, and the follower tells the controller.
 
 // truncateToEpoch takes the leader's newest epoch that is not above this log's
 // last, with its end. If this log has no such epoch, the next fetch asks again
