@@ -93,48 +93,48 @@ linters:
     depguard:
       rules:
         foundations:
-          files: ["**/protocol/**", "**/internal/vfs/**", "!$test"]
+          files: ["**/protocol/**", "**/internal/platform/vfs/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/minnow/minnow, desc: protocol and vfs are at the bottom of the import graph}
           allow:
             - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/vfs
+            - github.com/minnow/minnow/internal/platform/vfs
         support:
           files:
-            - "${config-path}/internal/acl/**"
+            - "${config-path}/internal/security/acl/**"
             - "${config-path}/internal/config/**"
             - "${config-path}/internal/coord/**"
-            - "${config-path}/internal/dataclock/**"
-            - "${config-path}/internal/datadir/**"
-            - "${config-path}/internal/listen/**"
-            - "${config-path}/internal/lograte/**"
-            - "${config-path}/internal/quota/**"
-            - "${config-path}/internal/report/**"
-            - "${config-path}/internal/sim/**"
-            - "${config-path}/internal/space/**"
-            - "${config-path}/internal/turn/**"
-            - "${config-path}/internal/observe/*.go"
+            - "${config-path}/internal/platform/dataclock/**"
+            - "${config-path}/log/datadir/**"
+            - "${config-path}/broker/network/listen/**"
+            - "${config-path}/internal/platform/lograte/**"
+            - "${config-path}/internal/security/quota/**"
+            - "${config-path}/broker/monitor/report/**"
+            - "${config-path}/internal/platform/simnet/**"
+            - "${config-path}/log/datadir/space/**"
+            - "${config-path}/internal/platform/fifo/**"
+            - "${config-path}/broker/monitor/*.go"
             - "!$test"
           list-mode: lax
           deny:
             - {pkg: github.com/minnow/minnow, desc: this package is below log and metadata}
           allow:
             - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/turn
-            - github.com/minnow/minnow/internal/vfs
+            - github.com/minnow/minnow/internal/platform/fifo
+            - github.com/minnow/minnow/internal/platform/vfs
         auth:
           files:
-            - "${config-path}/internal/auth/**"
+            - "${config-path}/internal/security/auth/**"
             - "!$test"
           list-mode: lax
           deny:
             - {pkg: github.com/minnow/minnow, desc: auth knows a connection and nothing that it asks for}
           allow:
             - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/auth
+            - github.com/minnow/minnow/internal/security/auth
             - github.com/minnow/minnow/internal/config
-            - github.com/minnow/minnow/internal/lograte
+            - github.com/minnow/minnow/internal/platform/lograte
         log:
           files: ["${config-path}/log/**", "!$test"]
           list-mode: lax
@@ -144,8 +144,8 @@ linters:
             - github.com/minnow/minnow/log
             - github.com/minnow/minnow/protocol
             - github.com/minnow/minnow/internal/config
-            - github.com/minnow/minnow/internal/datadir
-            - github.com/minnow/minnow/internal/vfs
+            - github.com/minnow/minnow/log/datadir
+            - github.com/minnow/minnow/internal/platform/vfs
         metadata:
           files: ["${config-path}/metadata/**", "!$test"]
           list-mode: lax
@@ -153,14 +153,14 @@ linters:
             - {pkg: github.com/minnow/minnow, desc: metadata imports neither log nor anything above it}
           allow:
             - github.com/minnow/minnow/metadata
-            - github.com/minnow/minnow/internal/acl
+            - github.com/minnow/minnow/internal/security/acl
             - github.com/minnow/minnow/protocol
             - github.com/minnow/minnow/internal/config
             - github.com/minnow/minnow/internal/coord
-            - github.com/minnow/minnow/internal/datadir
-            - github.com/minnow/minnow/internal/lograte
-            - github.com/minnow/minnow/internal/quota
-            - github.com/minnow/minnow/internal/vfs
+            - github.com/minnow/minnow/log/datadir
+            - github.com/minnow/minnow/internal/platform/lograte
+            - github.com/minnow/minnow/internal/security/quota
+            - github.com/minnow/minnow/internal/platform/vfs
         groupcoord:
           files: ["${config-path}/groupcoord/**", "!$test"]
           list-mode: lax
@@ -185,8 +185,8 @@ linters:
             - github.com/minnow/minnow/internal/coord
         peers:
           files:
-            - "${config-path}/internal/fault/**"
-            - "${config-path}/internal/peer/**"
+            - "${config-path}/internal/testcluster/fault/**"
+            - "${config-path}/broker/peer/**"
             - "!$test"
           list-mode: lax
           deny:
@@ -194,10 +194,10 @@ linters:
           allow:
             - github.com/minnow/minnow/metadata
             - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/vfs
+            - github.com/minnow/minnow/internal/platform/vfs
         replica:
           files:
-            - "${config-path}/internal/replica/**"
+            - "${config-path}/broker/replica/**"
             - "!$test"
           list-mode: lax
           deny:
@@ -205,37 +205,37 @@ linters:
             - {pkg: github.com/minnow/minnow/txn, desc: replica stands beside the coordinators}
         services:
           files:
-            - "${config-path}/internal/doctor/**"
-            - "${config-path}/internal/observe/activity/**"
-            - "${config-path}/internal/replica/**"
-            - "${config-path}/internal/seed/**"
-            - "${config-path}/internal/share/**"
+            - "${config-path}/broker/monitor/doctor/**"
+            - "${config-path}/broker/monitor/activity/**"
+            - "${config-path}/broker/replica/**"
+            - "${config-path}/internal/testcluster/seed/**"
+            - "${config-path}/broker/share/**"
             - "!$test"
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow/internal/api, desc: api is above what its handlers use}
-            - {pkg: github.com/minnow/minnow/internal/node, desc: node is above the parts that it wires}
+            - {pkg: github.com/minnow/minnow/broker/api, desc: api is above what its handlers use}
+            - {pkg: github.com/minnow/minnow/broker/node, desc: node is above the parts that it wires}
         api:
           files:
-            - "${config-path}/internal/api/**"
+            - "${config-path}/broker/api/**"
             - "!$test"
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow/internal/node, desc: node is above api}
+            - {pkg: github.com/minnow/minnow/broker/node, desc: node is above api}
         embeddable:
           files:
             - "${config-path}/broker/**"
             - "${config-path}/minnowtest/**"
-            - "${config-path}/internal/control/*.go"
-            - "${config-path}/internal/localcluster/**"
-            - "${config-path}/internal/node/*.go"
+            - "${config-path}/internal/testcluster/control/*.go"
+            - "${config-path}/internal/testcluster/localcluster/**"
+            - "${config-path}/broker/node/*.go"
             - "!$test"
           list-mode: lax
           deny:
             - {pkg: github.com/twmb/franz-go/pkg/kgo, desc: an embedded broker brings no client into a user's build}
             - {pkg: github.com/minnow/minnow/internal/admin, desc: an embedded broker brings no client into a user's build}
-            - {pkg: github.com/minnow/minnow/internal/httpapi, desc: the command attaches HTTP}
-            - {pkg: github.com/minnow/minnow/internal/uplink, desc: the command attaches the uplink}
+            - {pkg: github.com/minnow/minnow/cmd/minnow/internal/web/httpapi, desc: the command attaches HTTP}
+            - {pkg: github.com/minnow/minnow/internal/link/uplink, desc: the command attaches the uplink}
         helpers:
           files:
             - "$all"
@@ -243,8 +243,8 @@ linters:
           list-mode: lax
           deny:
             - {pkg: github.com/minnow/minnow/internal/coord/coordtest, desc: only tests use it}
-            - {pkg: github.com/minnow/minnow/internal/node/nodetest, desc: only tests use it}
-            - {pkg: github.com/minnow/minnow/internal/observe/observetest, desc: only tests use it}
+            - {pkg: github.com/minnow/minnow/broker/node/nodetest, desc: only tests use it}
+            - {pkg: github.com/minnow/minnow/broker/monitor/monitortest, desc: only tests use it}
 
   exclusions:
     presets: [std-error-handling]

@@ -53,8 +53,8 @@ lint: lint-console
 
 # Checks the JSDoc types of the console and of its tests, against types made from the OpenAPI file.
 lint-console: .cache/console/package.json
-	node internal/console/api-types.js <internal/httpapi/openapi.json >.cache/console/api.d.ts
-	.cache/console/node_modules/.bin/tsc -p internal/console
+	node cmd/minnow/internal/web/console/api-types.js <cmd/minnow/internal/web/httpapi/openapi.json >.cache/console/api.d.ts
+	.cache/console/node_modules/.bin/tsc -p cmd/minnow/internal/web/console
 	.cache/console/node_modules/.bin/tsc -p integration/console
 
 .cache/console/package.json: integration/harness/pins/package.json

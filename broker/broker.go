@@ -19,8 +19,8 @@ import (
 	"log/slog"
 	"net"
 
+	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/node"
 )
 
 // Config describes a broker. The zero value is one on localhost:9092 that keeps

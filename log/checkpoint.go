@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 // Checkpoint syncs the log and saves its state, so that recovery reads only what

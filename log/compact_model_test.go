@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

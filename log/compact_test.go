@@ -14,8 +14,8 @@ import (
 	"unsafe"
 
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/vfs"
-	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/internal/platform/memfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

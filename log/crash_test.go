@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/minnow/minnow/internal/datadir"
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/datadir"
 )
 
 // The names in a partition's directory.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/log/datadir"
 )
 
 // noEpoch and noOffset are Kafka's values for an epoch and an offset that are unknown.

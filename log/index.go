@@ -18,7 +18,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 const (

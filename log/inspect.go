@@ -11,8 +11,8 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/datadir"
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

@@ -8,7 +8,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

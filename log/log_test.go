@@ -13,9 +13,9 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/minnow/minnow/internal/datadir"
-	"github.com/minnow/minnow/internal/vfs"
-	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/internal/platform/memfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )

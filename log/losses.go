@@ -3,7 +3,7 @@ package log
 import (
 	"fmt"
 
-	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/log/datadir"
 )
 
 // Losses returns what Repair gives up. The caller records them before it repairs.

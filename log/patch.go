@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

@@ -3,7 +3,7 @@ package log
 import (
 	"testing"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 // copyWithGap has a follower copy the offsets 0 and 10 from a log with a purged offset.

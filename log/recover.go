@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/minnow/minnow/internal/datadir"
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/minnow/minnow/internal/vfs"
-	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/internal/platform/memfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 // readCounter counts the bytes read from segments.

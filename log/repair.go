@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

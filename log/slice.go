@@ -4,7 +4,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 // Slice is a run of whole batches in a segment file. It stays readable until it

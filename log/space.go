@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 

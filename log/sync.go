@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/minnow/minnow/internal/datadir"
+	"github.com/minnow/minnow/log/datadir"
 )
 
 // Sync makes everything appended so far durable, and returns the offset below

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 // blockBytes is the unit in which a disk fails to read.

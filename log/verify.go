@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

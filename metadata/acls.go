@@ -3,7 +3,7 @@ package metadata
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/acl"
+	"github.com/minnow/minnow/internal/security/acl"
 	"github.com/minnow/minnow/metadata/internal/record"
 	"github.com/minnow/minnow/protocol/errcode"
 )

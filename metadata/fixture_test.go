@@ -12,7 +12,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
-	"github.com/minnow/minnow/internal/quota"
+	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/metadata/internal/record"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 
-	"github.com/minnow/minnow/internal/acl"
-	"github.com/minnow/minnow/internal/quota"
+	"github.com/minnow/minnow/internal/security/acl"
+	"github.com/minnow/minnow/internal/security/quota"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/metadata/quorum"
 	"github.com/minnow/minnow/protocol/errcode"
 )

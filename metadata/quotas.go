@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/quota"
+	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/metadata/internal/record"
 )
 

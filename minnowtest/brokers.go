@@ -5,7 +5,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/minnow/minnow/internal/control"
+	"github.com/minnow/minnow/internal/testcluster/control"
 	"github.com/minnow/minnow/metadata"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/minnow/minnow/internal/fault"
+	"github.com/minnow/minnow/internal/testcluster/fault"
 )
 
 // Fault says which of the clients' requests go wrong, and how. A field that is left

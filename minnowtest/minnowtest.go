@@ -32,8 +32,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/minnow/minnow/internal/control"
-	"github.com/minnow/minnow/internal/localcluster"
+	"github.com/minnow/minnow/internal/testcluster/control"
+	"github.com/minnow/minnow/internal/testcluster/localcluster"
 )
 
 // TB is the part of [testing.TB] that the package uses. A *testing.T, a *testing.B

@@ -276,7 +276,7 @@ func TestAUsersBuildGetsNoClientAndNoServerButTheBroker(t *testing.T) {
 	t.Parallel()
 	packages, err := exec.Command("go", "list", "-deps", ".").Output()
 	must(t, err)
-	for _, unwanted := range []string{"/kgo\n", "/kadm\n", "cobra", "prometheus", "/httpapi", "/console", "internal/uplink\n", "\ntesting\n"} {
+	for _, unwanted := range []string{"/kgo\n", "/kadm\n", "cobra", "prometheus", "/httpapi", "/console", "internal/link/uplink\n", "\ntesting\n"} {
 		if strings.Contains(string(packages), unwanted) {
 			t.Errorf("minnowtest depends on %q", unwanted)
 		}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/minnow/minnow/internal/sim"
+	"github.com/minnow/minnow/internal/platform/simnet"
 )
 
 // brokersHost never resolves, so a client that was not given Dial cannot reach some
@@ -15,12 +15,12 @@ const brokersHost = "minnow.invalid"
 
 // network is the one in memory.
 type network struct {
-	brokers, clients *sim.Process
+	brokers, clients *simnet.Process
 	ports            atomic.Int32
 }
 
 func newNetwork() *network {
-	wires := sim.NewNetwork(0)
+	wires := simnet.NewNetwork(0)
 	return &network{brokers: wires.Start(brokersHost), clients: wires.Start("127.0.0.1")}
 }
 

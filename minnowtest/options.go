@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/localcluster"
+	"github.com/minnow/minnow/internal/testcluster/localcluster"
 )
 
 // Option changes what [Start] starts. Of two that disagree, the later wins. The zero

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/minnow/minnow/internal/control"
+	"github.com/minnow/minnow/internal/testcluster/control"
 )
 
 // Record is one record of a topic.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/minnow/minnow/internal/cli"
-	"github.com/minnow/minnow/internal/cli/clientcmd"
-	"github.com/minnow/minnow/internal/cli/datacmd"
-	"github.com/minnow/minnow/internal/cli/serveflags"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli/clientcmd"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli/datacmd"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli/serveflags"
 )
 
 // section is the commands that help lists under one heading.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 )
 
 // runToEnd runs a command that ends by itself.

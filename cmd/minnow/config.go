@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/minnow/minnow/internal/cli"
-	"github.com/minnow/minnow/internal/cli/serveflags"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli/serveflags"
 	"github.com/minnow/minnow/internal/config"
 )
 

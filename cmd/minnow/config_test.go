@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 )
 
 func TestConfigTellsWhereEachValueComesFrom(t *testing.T) {

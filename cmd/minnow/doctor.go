@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
-	"github.com/minnow/minnow/internal/cli"
-	"github.com/minnow/minnow/internal/report"
 )
 
 func doctorCommand(p cli.Process) *cobra.Command {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/minnow/minnow/internal/cli"
-	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 )
 
 func TestFindingsAreWrappedAroundCommandsAndStayText(t *testing.T) {
@@ -28,7 +28,7 @@ func TestFindingsAreWrappedAroundCommandsAndStayText(t *testing.T) {
 }
 
 func TestTheCommandsThatTheDoctorAdvisesParse(t *testing.T) {
-	paths, _ := filepath.Glob("../../internal/doctor/*.go")
+	paths, _ := filepath.Glob("../../broker/monitor/doctor/*.go")
 	var advised int
 	for _, path := range paths {
 		source, err := os.ReadFile(path)

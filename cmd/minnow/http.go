@@ -6,13 +6,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/backup"
+	"github.com/minnow/minnow/cmd/minnow/internal/recovery/backup"
+	"github.com/minnow/minnow/cmd/minnow/internal/web/console"
+	"github.com/minnow/minnow/cmd/minnow/internal/web/controlhttp"
+	"github.com/minnow/minnow/cmd/minnow/internal/web/httpapi"
+	"github.com/minnow/minnow/cmd/minnow/internal/web/metrics"
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/console"
-	"github.com/minnow/minnow/internal/control/controlhttp"
-	"github.com/minnow/minnow/internal/httpapi"
-	"github.com/minnow/minnow/internal/localcluster"
-	"github.com/minnow/minnow/internal/metrics"
+	"github.com/minnow/minnow/internal/testcluster/localcluster"
 )
 
 // scrapeBytes is the memory of one scrape of /metrics: its samples, and the compressor.

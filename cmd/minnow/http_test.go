@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/minnow/minnow/internal/cli"
-	"github.com/minnow/minnow/internal/cli/serveflags"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli/serveflags"
 )
 
 func TestATakenHTTPPortIsOneSentenceAndTouchesNoData(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 func TestEveryJSONFieldIsInCamelCase(t *testing.T) {
 	exempt := map[string]string{
-		"internal/clientconf/oauth.go": "its names are OAuth's",
-		"internal/datadir/identity.go": "only Minnow reads its sealed file",
+		"internal/security/clientconf/oauth.go": "its names are OAuth's",
+		"log/datadir/identity.go":               "only Minnow reads its sealed file",
 	}
 	tag, camelCase := regexp.MustCompile(`json:"([^",]+)`), regexp.MustCompile(`^(-|[a-z]+([A-Z][a-z]+)*[0-9]*)$`)
 	module, fields := os.DirFS("../.."), 0

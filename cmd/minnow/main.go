@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 )
 
 // echoWindow is how long further signals count as copies of the first. Wrappers

@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 )
 
 // roleVariable makes the test binary a child that signals can be sent to.

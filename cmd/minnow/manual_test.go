@@ -16,7 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 )
 
 // A block that serves stays running for those after it, and a text block is the

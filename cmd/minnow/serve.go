@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/minnow/minnow/internal/cli"
-	"github.com/minnow/minnow/internal/cli/serveflags"
+	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli/serveflags"
+	"github.com/minnow/minnow/cmd/minnow/internal/web/httpapi"
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/httpapi"
-	"github.com/minnow/minnow/internal/localcluster"
-	"github.com/minnow/minnow/internal/node"
-	"github.com/minnow/minnow/internal/uplink"
+	"github.com/minnow/minnow/internal/link/uplink"
+	"github.com/minnow/minnow/internal/testcluster/localcluster"
 )
 
 const settingsHelp = `Settings have Kafka's names. Flags beat MINNOW_* variables (MINNOW_NUM_PARTITIONS=3),

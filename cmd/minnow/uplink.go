@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
-	"github.com/minnow/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/report"
-	"github.com/minnow/minnow/internal/uplink"
+	"github.com/minnow/minnow/internal/link/uplink"
 )
 
 // shownEvents is how many of each broker's events are listed without --all.

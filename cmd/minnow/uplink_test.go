@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/minnow/minnow/internal/report"
-	"github.com/minnow/minnow/internal/uplink"
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/link/uplink"
 )
 
 func TestTheUplinksStatusShowsWhatNeedsAttentionAndKeepsTextHarmless(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/minnow/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 )
 
 func versionCommand(p cli.Process) *cobra.Command {

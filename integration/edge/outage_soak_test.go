@@ -14,7 +14,7 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// internal/node has the same test on fake time, and measures the heap.
+// broker/node has the same test on fake time, and measures the heap.
 func TestASurvivorsMemoryIsFlatWhileClientsRetryForFiveMinutes(t *testing.T) {
 	cluster := harness.StartMinnowCluster(t, 3, harness.Properties{"minnow.memory.limit": "64MiB", "offsets.commit.timeout.ms": "100", "default.replication.factor": "3"})
 	cluster.CreateTopic(t, "t", 3, nil)

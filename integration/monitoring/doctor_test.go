@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/integration/harness"
-	"github.com/minnow/minnow/internal/report"
 )
 
 // slowly spaces out a check that starts a process, which would otherwise starve the clients.

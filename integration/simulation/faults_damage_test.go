@@ -14,8 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

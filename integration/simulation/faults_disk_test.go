@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/minnow/minnow/internal/vfs"
-	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/internal/platform/memfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata/quorum"
 )

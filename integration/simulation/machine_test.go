@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/node"
-	"github.com/minnow/minnow/internal/sim"
-	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/internal/platform/memfs"
+	"github.com/minnow/minnow/internal/platform/simnet"
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
@@ -50,7 +50,7 @@ func (m *machine) name() string { return m.host }
 
 // run is one life of a broker process.
 type run struct {
-	process *sim.Process
+	process *simnet.Process
 	store   quorum.Store
 	stop    context.CancelFunc
 	ready   chan struct{}

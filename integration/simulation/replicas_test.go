@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/datadir"
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol/batch"
 )
 

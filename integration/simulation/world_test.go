@@ -19,7 +19,7 @@ import (
 
 	"github.com/minnow/minnow/integration/history"
 	"github.com/minnow/minnow/internal/admin"
-	"github.com/minnow/minnow/internal/sim"
+	"github.com/minnow/minnow/internal/platform/simnet"
 )
 
 const (
@@ -37,7 +37,7 @@ const (
 type world struct {
 	seed     uint64
 	began    time.Time
-	network  *sim.Network
+	network  *simnet.Network
 	machines []*machine
 	// clientMachines names the machines of the clients, for partitions to cut off.
 	clientMachines []string
@@ -86,7 +86,7 @@ func newWorld(seed uint64, scratchDirectory func() string) *world {
 		ledgers: make(map[string]*batchLedger), openTransactions: make(chan chan struct{}),
 	}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
-	w.network = sim.NewNetwork(time.Duration(1+seed%4) * time.Millisecond)
+	w.network = simnet.NewNetwork(time.Duration(1+seed%4) * time.Millisecond)
 	for id := range int32(nodes) {
 		host := fmt.Sprint("node", id+1)
 		m := &machine{world: w, id: id + 1, host: host, advertised: host}
@@ -181,7 +181,7 @@ func (w *world) clientMachine(name string, late bool) []kgo.Opt {
 }
 
 // clientOptions are for a client that, like librdkafka, does not check the CRCs of what it fetches.
-func (w *world) clientOptions(process *sim.Process) []kgo.Opt {
+func (w *world) clientOptions(process *simnet.Process) []kgo.Opt {
 	var seeds []string
 	for _, m := range w.machines {
 		seeds = append(seeds, fmt.Sprint(m.name(), ":", clientPort))

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/integration/harness"
-	"github.com/minnow/minnow/internal/uplink/servicetest"
+	"github.com/minnow/minnow/internal/link/uplink/servicetest"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )

@@ -16,9 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/integration/harness"
-	"github.com/minnow/minnow/internal/report"
-	"github.com/minnow/minnow/internal/uplink"
+	"github.com/minnow/minnow/internal/link/uplink"
 )
 
 const (

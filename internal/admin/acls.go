@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/acl"
+	"github.com/minnow/minnow/internal/security/acl"
 )
 
 // ACL allows or denies a principal one operation on some resources. As a filter,

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/minnow/minnow/internal/auth"
-	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/security/auth"
 )
 
 // userReports returns the report of each broker that gives one. Kafka gives none. A denial

@@ -3,7 +3,7 @@ package admin
 import (
 	"context"
 
-	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/broker/monitor/report"
 )
 
 // fullBrokers returns those that refuse records for lack of space. Only Minnow

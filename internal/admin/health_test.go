@@ -12,11 +12,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/minnow/minnow/broker/node/nodetest"
 	"github.com/minnow/minnow/internal/admin"
-	"github.com/minnow/minnow/internal/datadir"
-	"github.com/minnow/minnow/internal/node/nodetest"
-	"github.com/minnow/minnow/internal/vfs/memfs"
+	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )

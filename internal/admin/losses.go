@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/broker/monitor/report"
 )
 
 const (

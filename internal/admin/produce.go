@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/seed"
+	"github.com/minnow/minnow/internal/testcluster/seed"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/broker/monitor/report"
 )
 
 // Promote gives a node that follows the quorum a vote, unless it has one, and

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 

@@ -3,7 +3,7 @@ package admin
 import (
 	"context"
 
-	"github.com/minnow/minnow/internal/report"
+	"github.com/minnow/minnow/broker/monitor/report"
 )
 
 // checkStalls reports the disks that do not answer. Only Minnow tells, and only a user who may describe the cluster.

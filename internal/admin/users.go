@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/minnow/minnow/internal/acl"
+	"github.com/minnow/minnow/internal/security/acl"
 )
 
 // The iterations of SCRAM that Kafka allows. The least is the default.

@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 // Reading a mapped page that the file no longer has raises the same signal as

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 func TestFileInUseIsRefused(t *testing.T) {

@@ -3,7 +3,7 @@ package quorum
 import (
 	"errors"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 // bbolt commits by syncing a transaction's pages, and then writing the meta page

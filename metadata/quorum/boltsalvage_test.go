@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 // version is a file after one transaction.

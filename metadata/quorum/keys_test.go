@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
 func keyLine(fill byte) string {

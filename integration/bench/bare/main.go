@@ -22,7 +22,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"github.com/minnow/minnow/internal/listen"
+	"github.com/minnow/minnow/broker/network/listen"
 )
 
 const blocksPerSync = 5

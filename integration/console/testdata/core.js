@@ -4,7 +4,7 @@ const assert = require('node:assert/strict');
 const { it } = require('node:test');
 
 it('reads and writes JSON without rounding', async () => {
-  const { layOut, parse, stringify } = await import('../../../internal/console/assets/core/json.js');
+  const { layOut, parse, stringify } = await import('../../../cmd/minnow/internal/web/console/assets/core/json.js');
   const text = '{"max":9223372036854775807,"min":-9223372036854775808,"safe":9007199254740991,"fraction":0.12345678901234566,"text":"\\"9007199254740993\\\\","list":[9007199254740993,null]}';
   assert.deepEqual(parse(text), {
     max: 2n ** 63n - 1n, min: -(2n ** 63n), safe: 2 ** 53 - 1, fraction: 0.12345678901234566, text: '"9007199254740993\\', list: [2n ** 53n + 1n, null],
@@ -20,8 +20,8 @@ it('reads and writes JSON without rounding', async () => {
 });
 
 it('reads what people type, and says what is wrong with it', async () => {
-  const format = await import('../../../internal/console/assets/core/format.js');
-  const { fromHex } = await import('../../../internal/console/assets/core/bytes.js');
+  const format = await import('../../../cmd/minnow/internal/web/console/assets/core/format.js');
+  const { fromHex } = await import('../../../cmd/minnow/internal/web/console/assets/core/bytes.js');
   assert.equal(format.parseOffset(' 9,223,372,036,854,775,807 '), 2n ** 63n - 1n);
   for (const typed of ['9223372036854775808', '1.5', '1,5', '1e3', '-1', '']) assert.throws(() => format.parseOffset(typed), /offset/, typed);
 
@@ -40,7 +40,7 @@ it('reads what people type, and says what is wrong with it', async () => {
 });
 
 it('writes figures for people', async () => {
-  const format = await import('../../../internal/console/assets/core/format.js');
+  const format = await import('../../../cmd/minnow/internal/web/console/assets/core/format.js');
   assert.deepEqual([2n ** 63n - 1n, 0, -1, null].map(format.count), ['9,223,372,036,854,775,807', '0', '–', '–']);
   assert.deepEqual([0, 1023, 1536, 1024 ** 2, 2n ** 63n].map(format.bytes), ['0 B', '1023 B', '1.5 KiB', '1 MiB', '8 EiB']);
   assert.deepEqual([999, 61_000, 3_605_000, 604_800_000].map(format.duration), ['999 ms', '1 min 1 s', '1 h', '7 d']);
@@ -51,7 +51,7 @@ it('writes figures for people', async () => {
 });
 
 it('turns counters into rates, across brokers and restarts', async () => {
-  const { TrafficHistory } = await import('../../../internal/console/assets/core/history.js');
+  const { TrafficHistory } = await import('../../../cmd/minnow/internal/web/console/assets/core/history.js');
   /** @param {number} broker @param {number} second @param {number | bigint} recordsIn */
   const answer = (broker, second, recordsIn, startedAt = 'first') => {
     const traffic = { recordsIn, recordsOut: 0, bytesIn: 0, bytesOut: 0 };

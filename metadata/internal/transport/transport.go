@@ -21,8 +21,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/minnow/minnow/internal/lograte"
-	"github.com/minnow/minnow/internal/vfs"
+	"github.com/minnow/minnow/internal/platform/lograte"
+	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/metadata/internal/wire"
 )
 

@@ -1,0 +1,152 @@
+package access
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/security/acl"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Metadata shows the topics with DESCRIBE, and needs CREATE for one that asking would create.
+func Metadata(c *Caller, request *kmsg.MetadataRequest, serve func() *kmsg.MetadataResponse) *kmsg.MetadataResponse {
+	everything := request.Topics == nil || request.Version == 0 && len(request.Topics) == 0
+	refused := withdraw(&request.Topics, func(t *kmsg.MetadataRequestTopic) int16 {
+		return unless(t.Topic == nil || t.TopicID != [16]byte{} || c.mayAskFor(*t.Topic, request), topicDenied)
+	}, func(t *kmsg.MetadataRequestTopic, _ int16) kmsg.MetadataResponseTopic {
+		return deniedTopic(t.Topic, [16]byte{})
+	})
+
+	response := serve()
+	switch {
+	case everything:
+		keep(&response.Topics, func(t kmsg.MetadataResponseTopic) bool { return c.Sees(*t.Topic) })
+	case len(request.Topics) == 0:
+		response.Topics = nil // To version 0, no topics are all topics.
+	}
+	for i := range response.Topics {
+		switch t := &response.Topics[i]; {
+		case t.Topic == nil || response.ErrorCode != errcode.None:
+		case !c.may(describe, topic, *t.Topic):
+			*t = deniedTopic(nil, t.TopicID) // It was asked for by id.
+		case request.IncludeTopicAuthorizedOperations:
+			t.AuthorizedOperations = c.operations(topic, *t.Topic)
+		}
+	}
+	if request.IncludeClusterAuthorizedOperations {
+		response.AuthorizedOperations = c.operations(cluster, acl.ClusterName)
+	}
+	response.Topics = append(response.Topics, refused...)
+	return response
+}
+
+func (c *Caller) mayAskFor(name string, request *kmsg.MetadataRequest) bool {
+	creates := (request.Version < 4 || request.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(c.guard.Settings())
+	return c.may(describe, topic, name) && (!creates || c.image.Topic(name) != nil || c.mayCreate(name))
+}
+
+func (c *Caller) mayCreate(name string) bool {
+	return c.canCluster(create) || c.may(create, topic, name)
+}
+
+func deniedTopic(name *string, id [16]byte) kmsg.MetadataResponseTopic {
+	denied := kmsg.NewMetadataResponseTopic()
+	denied.ErrorCode, denied.Topic, denied.TopicID = topicDenied, name, id
+	return denied
+}
+
+// DescribeTopicPartitions needs DESCRIBE on each topic. The handler itself leaves
+// out the others, so that its pages are full and its cursor names none of them.
+func DescribeTopicPartitions(c *Caller, request *kmsg.DescribeTopicPartitionsRequest, serve func() *kmsg.DescribeTopicPartitionsResponse) *kmsg.DescribeTopicPartitionsResponse {
+	response := serve()
+	for i := range response.Topics {
+		if t := &response.Topics[i]; t.AuthorizedOperations > 0 {
+			t.AuthorizedOperations = c.operations(topic, *t.Topic)
+		}
+	}
+	var denied []string
+	for _, asked := range request.Topics {
+		if (request.Cursor == nil || asked.Topic >= request.Cursor.Topic) && !c.may(describe, topic, asked.Topic) {
+			denied = append(denied, asked.Topic)
+		}
+	}
+	slices.Sort(denied)
+	for _, name := range slices.Compact(denied) {
+		refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
+		refused.Topic, refused.ErrorCode = &name, topicDenied
+		response.Topics = append(response.Topics, refused)
+	}
+	return response
+}
+
+// CreateTopics needs CREATE on the cluster or on each topic, and tells of a new
+// topic only with DESCRIBE_CONFIGS.
+func CreateTopics(c *Caller, request *kmsg.CreateTopicsRequest, serve func() *kmsg.CreateTopicsResponse) *kmsg.CreateTopicsResponse {
+	refused := withdraw(&request.Topics,
+		func(t *kmsg.CreateTopicsRequestTopic) int16 { return unless(c.mayCreate(t.Topic), topicDenied) },
+		func(t *kmsg.CreateTopicsRequestTopic, code int16) kmsg.CreateTopicsResponseTopic {
+			return metadata.CreateTopicsFailure(t.Topic, &errcode.Error{Code: code, Message: *reason(code)})
+		})
+	response := serve()
+	for i := range response.Topics {
+		if t := &response.Topics[i]; t.ErrorCode == errcode.None && !c.can(describeConfigs, topic, t.Topic) {
+			t.ConfigErrorCode, t.Configs, t.NumPartitions, t.ReplicationFactor = topicDenied, t.Configs[:0], -1, -1
+		}
+	}
+	response.Topics = append(response.Topics, refused...)
+	return response
+}
+
+// DeleteTopics needs DELETE on the cluster or on each topic. Only with DESCRIBE
+// does a caller learn that a topic is missing, or an id's name.
+func DeleteTopics(c *Caller, request *kmsg.DeleteTopicsRequest, serve func() *kmsg.DeleteTopicsResponse) *kmsg.DeleteTopicsResponse {
+	if c.canCluster(remove) {
+		return serve()
+	}
+	refusal := func(name string) int16 {
+		if c.Sees(name) && c.image.Topic(name) == nil {
+			return errcode.UnknownTopicOrPartition
+		}
+		return unless(c.may(describe, topic, name) && c.may(remove, topic, name), topicDenied)
+	}
+	refused := withdraw(&request.TopicNames, func(name *string) int16 { return refusal(*name) },
+		func(name *string, code int16) kmsg.DeleteTopicsResponseTopic {
+			return kmsg.DeleteTopicsResponseTopic{Topic: name, ErrorCode: code, ErrorMessage: reason(code)}
+		})
+	refused = append(refused, withdraw(&request.Topics, func(t *kmsg.DeleteTopicsRequestTopic) int16 {
+		switch hasID := t.TopicID != [16]byte{}; {
+		case hasID == (t.Topic != nil):
+			return errcode.None // The controller refuses both and neither.
+		case !hasID:
+			return refusal(*t.Topic)
+		case c.image.TopicByID(t.TopicID) == nil:
+			return errcode.UnknownTopicID
+		}
+		return refusal(c.image.TopicByID(t.TopicID).Name)
+	}, func(t *kmsg.DeleteTopicsRequestTopic, code int16) kmsg.DeleteTopicsResponseTopic {
+		if c.seesID(t.TopicID) {
+			t.Topic = &c.image.TopicByID(t.TopicID).Name
+		}
+		return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: code, ErrorMessage: reason(code)}
+	})...)
+	response := serve()
+	response.Topics = append(response.Topics, refused...)
+	return response
+}
+
+// CreatePartitions needs ALTER on each topic.
+func CreatePartitions(c *Caller, request *kmsg.CreatePartitionsRequest, serve func() *kmsg.CreatePartitionsResponse) *kmsg.CreatePartitionsResponse {
+	refused := withdraw(&request.Topics,
+		func(t *kmsg.CreatePartitionsRequestTopic) int16 {
+			return unless(c.may(alter, topic, t.Topic), topicDenied)
+		},
+		func(t *kmsg.CreatePartitionsRequestTopic, code int16) kmsg.CreatePartitionsResponseTopic {
+			return kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code}
+		})
+	response := serve()
+	response.Topics = append(response.Topics, refused...)
+	return response
+}

@@ -1,0 +1,156 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/protocol/budget"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// checksumBytes is the buffer in which a log checks the records that a read returns.
+const checksumBytes = 64 << 10
+
+var errOutOfRange = &errcode.Error{Code: errcode.OffsetOutOfRange}
+
+// read reads every partition afresh, and reports whether that is worth sending.
+// Only the first partition with records may go over the size limits, by one
+// batch, so that a reader always gets on.
+func (f *fetch) read() (enough bool) {
+	f.release()
+	defer f.checksumMemory.Release()
+	room := min(f.request.MaxBytes, config.FetchMaxBytes.Get(f.settings))
+	wanted := int64(min(f.request.MinBytes, room))
+	isFirst := true
+	for i := range f.known {
+		part := &f.parts[i]
+		if part.replica != nil {
+			part.err = f.readPart(part, max(0, min(room, part.maxBytes)), isFirst)
+		}
+		enough = enough || part.err != nil || part.diverged || part.redirected || f.hasNewsForFollower(part)
+		size := int32(part.fetched.Records.Len())
+		room = max(0, room-size)
+		isFirst = isFirst && size == 0
+		if part.cutShort {
+			// Waiting would not bring this partition's share any nearer.
+			size = max(size, part.maxBytes)
+		}
+		wanted -= int64(size)
+	}
+	f.hasRead = true
+	return enough || wanted <= 0
+}
+
+func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error {
+	isLeader, err := f.checkRole(part)
+	if err != nil {
+		return err
+	}
+	records := part.replica.Log()
+	part.fetched.Offsets = records.Offsets()
+	err = checkDivergence(part, records)
+	if (part.diverged || part.offset > part.fetched.End) && part.replica.IsReadOnly() {
+		// The reader may be right, and this log the one that has lost records.
+		part.diverged, err = false, &errcode.Error{Code: errcode.NotLeaderForPartition}
+	}
+	if err != nil || part.diverged {
+		return err
+	}
+	switch {
+	case f.isFollower():
+		if !f.hasRead && part.offset >= part.fetched.Start && part.offset <= part.fetched.End {
+			part.replica.NoteProgress(replica.Progress{
+				ReplicaID: f.replicaID, BrokerEpoch: f.request.ReplicaState.Epoch, LeaderEpoch: part.leaderEpoch,
+				Start: part.logStart, End: part.offset,
+			}, time.Now())
+		}
+		part.forwarded = part.replica.ForwardedField()
+		if part.replica.IsThrottled(f.replicaID) {
+			return nil
+		}
+	case isLeader && f.mayReadFollower():
+		if part.nearest, part.redirected = part.replica.NearestReplica(f.request.Rack, part.offset); part.redirected {
+			return nil
+		}
+	}
+	if part.maxBytes < 0 && part.offset >= part.fetched.Start && part.offset < part.fetched.Upto(f.limit()) {
+		return errNonsense
+	}
+	if part.offset < part.fetched.Upto(f.limit()) && f.checksumMemory.Bytes() == 0 {
+		// Its holders wait only for the disk, so this wait needs no other end.
+		_ = f.call.Memory.Take(context.Background(), &f.checksumMemory, budget.Checksum, checksumBytes)
+	}
+	part.fetched, err = records.Read(part.offset, f.limit(), maxBytes, atLeastOne)
+	part.cutShort = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
+	if errcode.Of(err) == errcode.OffsetOutOfRange && (!isLeader || !f.isFollower() && part.replica.IsCutOff()) {
+		// Only the leader may say so: it makes a consumer skip or start again.
+		return &errcode.Error{Code: errcode.NotLeaderForPartition}
+	}
+	return part.replica.Vet(err)
+}
+
+// checkRole returns nil if this broker may serve the partition to this reader.
+func (f *fetch) checkRole(part *fetchPart) (isLeader bool, err error) {
+	switch {
+	case f.isFollower():
+		return true, part.replica.CheckFollower(f.replicaID, part.leaderEpoch)
+	case f.mayReadFollower():
+		return part.replica.CheckReplica(part.leaderEpoch)
+	default:
+		_, err := part.replica.LeaderEpoch(part.leaderEpoch)
+		return true, err
+	}
+}
+
+// checkDivergence notes whether the reader has records that this log has not,
+// going by the epoch of the last that it read.
+func checkDivergence(part *fetchPart, records *log.Log) error {
+	if part.lastFetchedEpoch < 0 {
+		return nil
+	}
+	part.epoch, part.epochEnd = records.EndOfEpoch(part.lastFetchedEpoch)
+	if part.epochEnd < 0 || part.offset < part.fetched.Start {
+		return errOutOfRange
+	}
+	part.diverged = part.epoch < part.lastFetchedEpoch || part.epochEnd < part.offset
+	return nil
+}
+
+func (f *fetch) isFollower() bool { return f.replicaID >= 0 }
+
+func (f *fetch) mayReadFollower() bool {
+	return f.request.Version >= 11 && f.settings.FetchesFromNearestReplica()
+}
+
+// limit returns how far into a log the reader may see.
+func (f *fetch) limit() log.Limit {
+	switch {
+	case f.isFollower():
+		return log.ToLogEnd
+	case f.request.IsolationLevel == readCommitted:
+		return log.ToLastStable
+	default:
+		return log.ToHighWatermark
+	}
+}
+
+// hasNewsForFollower reports whether a follower's fetch should return without
+// records: because DeleteRecords waits for it to move its log start, or because
+// its own consumers wait for the high watermark.
+func (f *fetch) hasNewsForFollower(part *fetchPart) bool {
+	if !f.isFollower() || !part.told.isKnown {
+		return false
+	}
+	return part.fetched.Start != part.told.logStart ||
+		(part.fetched.HighWatermark != part.told.highWatermark && f.settings.FetchesFromNearestReplica())
+}
+
+func (f *fetch) release() {
+	for i := range f.known {
+		f.parts[i].fetched.Records.Release()
+		f.parts[i].fetched = log.Fetched{}
+	}
+}

@@ -1,0 +1,93 @@
+// Package api answers Kafka's requests. One table lists the APIs, and each
+// handler, in a file named for its API or family, turns a request into calls on
+// the replicas, the controller and the coordinators.
+//
+// A Server is safe for concurrent use. Each connection calls Begin from one
+// goroutine, and Finish in the same order, mostly from another.
+package api
+
+import (
+	"hash/maphash"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/minnow/minnow/broker/api/access"
+	"github.com/minnow/minnow/broker/api/witness"
+	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/broker/peer"
+	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/share"
+	"github.com/minnow/minnow/groupcoord"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/lograte"
+	"github.com/minnow/minnow/internal/security/quota"
+	"github.com/minnow/minnow/internal/testcluster/fault"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/budget"
+	"github.com/minnow/minnow/txn"
+)
+
+// Services are the parts of a broker that handlers use.
+type Services struct {
+	// Settings returns the broker's settings, with dynamic changes applied.
+	Settings     func() *config.Settings
+	DataClock    func() time.Time
+	Logger       *slog.Logger
+	Metadata     *metadata.Node
+	Replicas     *replica.Set
+	Peers        *peer.Pool
+	Groups       *groupcoord.Service
+	Transactions *txn.Service
+	Shares       *share.Service
+	Reports      *report.Desk
+	Recorder     *monitor.Recorder
+	// DoubtsClock, if set, says when a time is unfit to judge producers' timestamps by.
+	DoubtsClock func(time.Time) bool
+	// Faults is nil unless the broker has opted in to the controls for tests.
+	Faults *fault.Set
+	// PeerListener is the inter-broker listener if it authenticates, and otherwise empty.
+	PeerListener string
+}
+
+// Server answers the requests of one broker.
+type Server struct {
+	Services
+	// Memory is the broker's budget, with which each connection opens an account.
+	Memory *budget.Budget
+	nodeID int32
+	// apis is the table, indexed by key.
+	apis     []*api
+	guard    *access.Guard
+	witness  *witness.Witness
+	sessions *fetchSessions
+	meter    quota.Meter
+	// produces and fetches recycle the exchanges of those APIs.
+	produces, fetches sync.Pool
+	connectionOrder   connectionOrder
+	// markerAttempts counts the calls of RouteMarkers.
+	markerAttempts atomic.Uint64
+	// complaints takes the warnings that a client can cause at will.
+	complaints *lograte.Logger
+}
+
+// NewServer returns a Server.
+func NewServer(services Services) *Server {
+	settings := services.Settings()
+	return &Server{
+		Services: services,
+		Memory:   budget.New(config.RequestMemoryBytes.Get(settings)),
+		guard: &access.Guard{
+			Authorizer: access.NewAuthorizer(settings), PeerListener: services.PeerListener,
+			Image: services.Metadata.Image, Settings: services.Settings, Denials: lograte.New(services.Logger), Recorder: services.Recorder,
+		},
+		witness:         &witness.Witness{Recorder: services.Recorder, Image: services.Metadata.Image, Replicas: services.Replicas},
+		nodeID:          settings.NodeID(),
+		apis:            indexByKey(table()),
+		sessions:        newFetchSessions(settings),
+		complaints:      lograte.New(services.Logger),
+		connectionOrder: connectionOrder{seed: maphash.MakeSeed()},
+	}
+}

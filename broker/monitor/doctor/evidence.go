@@ -1,0 +1,80 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/groupcoord"
+	"github.com/minnow/minnow/internal/security/acl"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/txn"
+)
+
+const (
+	// EvidenceName is the report in which brokers tell one another what they saw.
+	EvidenceName = "evidence"
+	// maxLocalFindings bounds those of one kind in an Evidence.
+	maxLocalFindings = 256
+)
+
+// Broker is the parts of a broker that have evidence.
+type Broker struct {
+	NodeID       int32
+	Recorder     *monitor.Recorder
+	Image        *metadata.Image
+	Replicas     *replica.Set
+	Groups       *groupcoord.Service
+	Transactions *txn.Service
+	// Authorizer is nil if there are no ACLs.
+	Authorizer *acl.Authorizer
+	// Uplink is zero if there is none.
+	Uplink Uplink
+	Losses datadir.LossList
+}
+
+// Evidence is what one broker saw. Brokers of different releases exchange it, so its
+// JSON may gain fields and must not change others.
+type Evidence struct {
+	monitor.Sightings
+	// Findings are those that the broker could make by itself.
+	Findings []report.Finding `json:"findings"`
+	Holds    []hold           `json:"holds"`
+	// Transactions are the unfinished ones that it coordinates, all of them if ListsAll.
+	Transactions []transaction `json:"transactions"`
+	ListsAll     bool          `json:"listsAll"`
+
+	Losses datadir.LossList `json:"losses"`
+
+	id int32
+}
+
+// age returns how long ago something happened on this broker. Ages can be compared
+// across brokers, whatever their clocks say.
+func (e *Evidence) age(at monitor.Moment) time.Duration { return e.Now - at }
+
+// Collect returns the broker's evidence.
+func (b Broker) Collect(ctx context.Context) *Evidence {
+	e, now := &Evidence{Sightings: b.Recorder.Sightings(), Losses: b.Losses, id: b.NodeID}, time.Now().Round(0)
+	groups := b.Groups.Survey(ctx, false)
+	exists := make(map[string]bool, len(groups))
+	for _, group := range groups {
+		exists[monitor.Clip(group.ID)] = true
+	}
+	e.FreshStarts = slices.DeleteFunc(e.FreshStarts, func(start monitor.FreshStart) bool { return !exists[start.Group] })
+
+	for _, found := range [][]report.Finding{
+		b.denials(e, now), b.offlineReplicas(now), stalledRebalances(groups, now), idleMembers(b.Image, groups, now),
+		misspeltSubscriptions(b.Image, groups, now), b.failingUplink(now), b.stoppedUplink(now),
+	} {
+		e.Findings = append(e.Findings, found[:min(len(found), maxLocalFindings)]...)
+	}
+	e.Denials = nil
+	e.Holds = b.holds(e)
+	e.Transactions, e.ListsAll = b.unfinishedTransactions(ctx)
+	return e
+}

@@ -1,0 +1,110 @@
+package doctor
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/security/acl"
+)
+
+// denials returns the recent ones that the ACLs would repeat.
+func (b Broker) denials(e *Evidence, now time.Time) (found []report.Finding) {
+	for _, denial := range e.Denials {
+		operation, kind := kmsg.ACLOperation(denial.Operation), kmsg.ACLResourceType(denial.Type)
+		if e.age(denial.Last) > memory || b.isSettled(denial.Denied) {
+			continue
+		}
+		finding := report.Finding{
+			Kind: report.AccessDenied, Severity: report.SeverityError, Time: now.Add(-e.age(denial.Last)), Principal: denial.Principal, Host: denial.Host,
+		}
+		resource := fmt.Sprintf("%s %q", strings.ToLower(strings.ReplaceAll(kind.String(), "_", " ")), denial.Name)
+		flag := fmt.Sprintf("--%s %s", flagWord(kind), argument(denial.Name, "NAME"))
+		switch kind {
+		case kmsg.ACLResourceTypeTopic:
+			finding.Topic = denial.Name
+		case kmsg.ACLResourceTypeGroup:
+			finding.Group = denial.Name
+		case kmsg.ACLResourceTypeTransactionalId:
+			finding.TransactionalID = denial.Name
+		default:
+			resource, flag = "the cluster", "--cluster"
+		}
+		finding.Title = fmt.Sprintf("%q on %s was denied %s on %s.", denial.Principal, denial.Host, operation, resource)
+		finding.Evidence = fmt.Sprintf("Broker %d refused it %s, last %s ago.", b.NodeID, times(denial.Count), span(e.age(denial.Last)))
+		finding.Remedy = fmt.Sprintf("If it should be allowed, run `minnow acl create --principal %s --operation %s %s`, and look in "+
+			"`minnow acl list` for a DENY, which beats any ALLOW.", argument(denial.Principal, "PRINCIPAL"), flagWord(operation), flag)
+		if b.Authorizer == nil {
+			finding.Remedy = "Only brokers may do this, on the listener that inter.broker.listener.name names: check that setting on each broker."
+		}
+		found = append(found, finding)
+	}
+	return found
+}
+
+func flagWord(name fmt.Stringer) string {
+	return strings.ToLower(strings.ReplaceAll(name.String(), "_", "-"))
+}
+
+// isSettled reports whether what was denied would now be allowed, or is no longer needed.
+func (b Broker) isSettled(denied monitor.Denied) bool {
+	if b.Authorizer == nil {
+		return false
+	}
+	who := acl.Subject{Principal: denied.Principal, Host: denied.Host}
+	operation, kind := kmsg.ACLOperation(denied.Operation), kmsg.ACLResourceType(denied.Type)
+	if operation == kmsg.ACLOperationCreate && kind == kmsg.ACLResourceTypeTopic &&
+		(b.Image.Topic(denied.Name) != nil || b.Authorizer.Allows(b.Image.ACLs(), who, operation, kmsg.ACLResourceTypeCluster, acl.ClusterName)) {
+		return true
+	}
+	if operation == kmsg.ACLOperationIdempotentWrite && b.Authorizer.AllowsSome(b.Image.ACLs(), who, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic) {
+		return true
+	}
+	return b.Authorizer.Allows(b.Image.ACLs(), who, operation, kind, denied.Name)
+}
+
+func (c *cluster) failedLogins() (found []report.Finding) {
+	// opened has the age of the newest connection on which each client has done any work.
+	opened := make(map[monitor.Login]time.Duration)
+	for _, uses := range c.uses {
+		for _, u := range uses {
+			// A failure may have come before the client gave its id or its name.
+			for _, login := range []monitor.Login{{Client: u.Client, Principal: u.Principal}, {Client: u.Client}, {Client: monitor.Client{Host: u.Client.Host}}} {
+				if age, isKnown := opened[login]; !isKnown || u.broker.age(u.Opened) < age {
+					opened[login] = u.broker.age(u.Opened)
+				}
+			}
+		}
+	}
+	for _, broker := range c.brokers {
+		for _, failure := range broker.LoginFailures {
+			age := broker.age(failure.Last)
+			if since, hasWorked := opened[monitor.Login{Client: failure.Client, Principal: failure.Principal}]; age <= memory && (!hasWorked || since >= age) {
+				found = append(found, c.failedLogin(broker, failure))
+			}
+		}
+	}
+	return found
+}
+
+func (c *cluster) failedLogin(broker *Evidence, failure monitor.LoginFailure) report.Finding {
+	as, remedy := "", fmt.Sprintf("Make the client's security.protocol, sasl.mechanism, credentials and trusted certificates match the listener %s. "+
+		"`minnow user list` shows the SCRAM users.", failure.Listener)
+	if failure.Principal != "" {
+		as = fmt.Sprintf(" as %q", failure.Principal)
+		remedy = fmt.Sprintf("Correct the password in the client. A SCRAM user gets a new one with `minnow user password %s`.",
+			argument(strings.TrimPrefix(failure.Principal, "User:"), "USER"))
+	}
+	age := broker.age(failure.Last)
+	return report.Finding{
+		Kind: report.LoginFailed, Severity: report.SeverityError, Time: c.now.Add(-age),
+		ClientID: failure.Client.ID, Host: failure.Client.Host, Principal: failure.Principal,
+		Title:    sentence("%s failed to log in%s on the listener %s", nameOf(failure.Client), as, failure.Listener),
+		Evidence: fmt.Sprintf("Broker %d turned it away %s, last %s ago: %s.", broker.id, times(failure.Count), span(age), failure.Reason),
+		Remedy:   remedy,
+	}
+}

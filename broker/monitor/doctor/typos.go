@@ -1,0 +1,126 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/groupcoord"
+	"github.com/minnow/minnow/metadata"
+)
+
+// maxSuspects is how many names are compared with that of every topic.
+const maxSuspects = 128
+
+type creation struct {
+	monitor.Creation
+	age time.Duration
+}
+
+// typos finds topics that a client created by using a name close to that of an older
+// one, and through which no record has passed.
+func (c *cluster) typos() (found []report.Finding) {
+	var created []creation
+	for _, broker := range c.brokers {
+		for _, seen := range broker.Creations {
+			if c.image.TopicByID(seen.TopicID) != nil {
+				created = append(created, creation{seen, broker.age(seen.At)})
+			}
+		}
+	}
+	slices.SortFunc(created, func(a, b creation) int { return cmp.Compare(a.age, b.age) })
+	newer := make(map[string]bool)
+	for _, suspect := range created[:min(len(created), maxSuspects)] {
+		newer[suspect.Topic] = true
+		lastUse, isRead := suspect.age, false
+		for _, u := range c.uses[suspect.Topic] {
+			lastUse, isRead = min(lastUse, u.broker.age(u.Last)), isRead || !u.Writes && u.Records > 0
+		}
+		if suspect.age < settling || lastUse > memory || isRead {
+			continue
+		}
+		if meant := closest(c.image, suspect.Topic, newer); meant != "" && !c.knowsBetter(suspect, meant, lastUse) {
+			found = append(found, c.typo(suspect, meant, lastUse))
+		}
+	}
+	return found
+}
+
+// closest returns a topic of which name may be a misspelling, or nothing.
+func closest(image *metadata.Image, name string, excluded map[string]bool) string {
+	for topic := range image.Topics() {
+		if isMisspelling(name, topic.Name) && !excluded[topic.Name] && !metadata.IsInternal(topic.Name) {
+			return topic.Name
+		}
+	}
+	return ""
+}
+
+// knowsBetter reports whether the client has since been corrected, or uses a word and
+// its plural side by side, and so means to.
+func (c *cluster) knowsBetter(suspect creation, meant string, lastUse time.Duration) bool {
+	own := slices.DeleteFunc(slices.Clone(c.uses[suspect.Topic]), func(u use) bool { return u.Client != suspect.Client })
+	isPlural := strings.TrimSuffix(suspect.Topic, "s") == strings.TrimSuffix(meant, "s")
+	for _, other := range c.uses[meant] {
+		if other.Client != suspect.Client {
+			continue
+		}
+		isLater := other.broker.age(other.Opened) < lastUse
+		if len(own) == 0 && isLater || slices.ContainsFunc(own, func(u use) bool {
+			return u.Writes == other.Writes && (isLater || isPlural)
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *cluster) typo(suspect creation, meant string, lastUse time.Duration) report.Finding {
+	var written int64
+	for _, u := range c.uses[suspect.Topic] {
+		if u.Writes {
+			written += u.Records
+		}
+	}
+	traffic := "Nothing has been written to it."
+	if written > 0 {
+		traffic = fmt.Sprintf("It has been sent %s, and no consumer has read any.", count(written, "record"))
+	}
+	return report.Finding{
+		Kind: report.TopicTypo, Severity: report.SeverityWarning, Time: c.now.Add(-lastUse),
+		Topic: suspect.Topic, ClientID: suspect.Client.ID, Host: suspect.Client.Host,
+		Title:    fmt.Sprintf("Topic %q was created on first use, and may be a typo for %q.", suspect.Topic, meant),
+		Evidence: fmt.Sprintf("It did not exist until %s asked for it, %s ago. %s", nameOf(suspect.Client), span(suspect.age), traffic),
+		Remedy: fmt.Sprintf("Correct whichever name is wrong in its client, then delete the stray topic, as with `minnow topic delete %s`. "+
+			"With auto.create.topics.enable=false a wrong name is an error.", argument(suspect.Topic, "TOPIC")),
+	}
+}
+
+// misspeltSubscriptions finds the same mistake in a consumer that creates no topics.
+func misspeltSubscriptions(image *metadata.Image, groups []groupcoord.Summary, now time.Time) (found []report.Finding) {
+	meantBy := make(map[string]string)
+	for _, group := range groups {
+		for _, member := range group.Members {
+			for _, name := range member.Topics {
+				if group.For < patience || image.Topic(name) != nil || metadata.ValidateTopicName(name) != nil {
+					continue
+				}
+				if _, isKnown := meantBy[name]; !isKnown && len(meantBy) < maxSuspects {
+					meantBy[name] = closest(image, name, nil)
+				}
+				if meant := meantBy[name]; meant != "" && !slices.Contains(member.Topics, meant) && len(found) < maxLocalFindings {
+					finding := aboutMember(report.TopicTypo, group.ID, member, now)
+					finding.Title = fmt.Sprintf("Group %q subscribes to %q, which may be a typo for %q.", finding.Group, name, meant)
+					finding.Evidence = sentence("%s has waited %s for that topic, which does not exist", nameOf(clientOf(member)), span(group.For))
+					finding.Remedy = fmt.Sprintf("Correct the name in the consumer, or create the topic: `minnow topic create %s`.", argument(name, "TOPIC"))
+					found = append(found, finding)
+				}
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,70 @@
+package doctor
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/minnow/minnow/broker/monitor/report"
+)
+
+// Uplink is what the doctor weighs of a broker's uplink.
+type Uplink struct {
+	Upstream       []string
+	BacklogRecords int64
+	// FailingFor is how long every attempt has failed, and Failure how the last one did.
+	FailingFor time.Duration
+	Failure    string
+	Stops      []UplinkStop
+}
+
+// UplinkStop is a partition that is not forwarded until somebody changes something.
+type UplinkStop struct {
+	Topic          string
+	Partition      int32
+	BacklogRecords int64
+	Reason         string
+}
+
+func (b Broker) failingUplink(now time.Time) []report.Finding {
+	if b.Uplink.FailingFor < settling {
+		return nil
+	}
+	severity, backlog := report.SeverityWarning, "No record waits yet."
+	if b.Uplink.BacklogRecords > 0 {
+		severity, backlog = report.SeverityError, sentence("its backlog is %s", count(b.Uplink.BacklogRecords, "record"))
+	}
+	return []report.Finding{{
+		Kind: report.UplinkDown, Severity: severity, Time: now,
+		Title:    fmt.Sprintf("Broker %d cannot forward to %s.", b.NodeID, few(b.Uplink.Upstream)),
+		Evidence: fmt.Sprintf("Its uplink has failed for %s, last with: %s. %s", span(b.Uplink.FailingFor), strings.TrimSuffix(b.Uplink.Failure, "."), backlog),
+		Remedy: "Check the link, the upstream, and the login in the file that minnow.uplink.client.config names. " +
+			"The uplink keeps trying, and `minnow uplink` shows what waits.",
+	}}
+}
+
+// stoppedUplink has a finding for each topic, since one cause tends to stop all its partitions.
+func (b Broker) stoppedUplink(now time.Time) (found []report.Finding) {
+	byTopic := make(map[string][]UplinkStop)
+	var topics []string
+	for _, stop := range b.Uplink.Stops {
+		if byTopic[stop.Topic] == nil {
+			topics = append(topics, stop.Topic)
+		}
+		byTopic[stop.Topic] = append(byTopic[stop.Topic], stop)
+	}
+	for _, topic := range topics {
+		stops := byTopic[topic]
+		var backlog int64
+		for _, stop := range stops {
+			backlog += stop.BacklogRecords
+		}
+		found = append(found, report.Finding{
+			Kind: report.UplinkStopped, Severity: report.SeverityError, Time: now, Topic: topic,
+			Title:    fmt.Sprintf("Broker %d has stopped forwarding %s of topic %q.", b.NodeID, count(len(stops), "partition"), topic),
+			Evidence: fmt.Sprintf("Partition %d: %s. The backlog is %s.", stops[0].Partition, strings.TrimSuffix(stops[0].Reason, "."), count(backlog, "record")),
+			Remedy:   "Remove that cause, and the uplink goes on by itself. The other partitions are not held up. `minnow uplink` lists each one.",
+		})
+	}
+	return found
+}

@@ -1,0 +1,76 @@
+package doctor
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/minnow/minnow/broker/monitor"
+)
+
+// nameOf names a client in the middle of a sentence.
+func nameOf(client monitor.Client) string {
+	if client.ID == "" {
+		return "a client on " + client.Host
+	}
+	return fmt.Sprintf("client %q on %s", client.ID, client.Host)
+}
+
+// sentence gives a text a capital and a full stop.
+func sentence(format string, arguments ...any) string {
+	text := fmt.Sprintf(format, arguments...)
+	return strings.ToUpper(text[:1]) + text[1:] + "."
+}
+
+func count[Number int | int64](n Number, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func times(n int64) string {
+	if n == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times", n)
+}
+
+// span rounds a duration to what a person would say.
+func span(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%d s", max(d, 0).Round(time.Second)/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%d min", d.Round(time.Minute)/time.Minute)
+	default:
+		return fmt.Sprintf("%d h", d.Round(time.Hour)/time.Hour)
+	}
+}
+
+// few joins the first items of a list.
+func few(items []string) string {
+	const shown = 3
+	if len(items) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+	}
+	return strings.Join(items, ", ")
+}
+
+// argument writes a name so that a command which is pasted into a shell takes it as
+// one word and nothing else. Where quotes cannot see to that, it gives placeholder.
+func argument(name, placeholder string) string {
+	isRisky := func(char rune) bool { return !unicode.IsPrint(char) || strings.ContainsRune("'\"`\\\uFFFD", char) }
+	isSpecial := func(char rune) bool {
+		return char > unicode.MaxASCII || !unicode.IsLetter(char) && !unicode.IsDigit(char) && !strings.ContainsRune("._-:", char)
+	}
+	switch {
+	case name == "" || name[0] == '-' || strings.ContainsFunc(name, isRisky):
+		return placeholder
+	case strings.ContainsFunc(name, isSpecial):
+		return "'" + name + "'"
+	default:
+		return name
+	}
+}

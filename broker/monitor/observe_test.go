@@ -1,0 +1,158 @@
+package monitor
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+)
+
+func connect(r *Recorder, id int) *Connection {
+	return r.Connect(State{ID: uint64(id), Client: Client{Host: fmt.Sprint("host", id)}, Listener: "PLAINTEXT"})
+}
+
+func TestWhatIsRememberedIsBoundedWhateverClientsDo(t *testing.T) {
+	r := NewRecorder()
+	long := strings.Repeat("é", 16_000)
+	for i := range maxSightings + 200 {
+		c, name := connect(r, i), fmt.Sprint(i, long)
+		topic := fmt.Sprint("topic", i)
+		c.Request(r.Now(), 0, name, true)
+		c.Introduce(Application, name, name)
+		c.AskedForLeaders(Directions{Topic: topic, Leaders: make([]int32, 100)})
+		c.AskedForCoordinator(name, false, 1, "")
+		c.FoundNoOffsets(name, topic, 1)
+		c.Sought(topic, 0, 1)
+		c.Created(topic, [16]byte{})
+		c.FailedLogin(name, name)
+		c.Refused(r.Now(), topic, 10, name)
+		r.Deny(Denied{Principal: name, Name: name})
+		c.Close()
+	}
+	seen := r.Sightings()
+	for kind, count := range map[string]int{
+		"uses": len(seen.Uses), "arrivals": len(seen.Arrivals), "inquiries": len(seen.Inquiries), "starts": len(seen.FreshStarts),
+		"seeks": len(seen.Seeks), "creations": len(seen.Creations), "denials": len(seen.Denials), "logins": len(seen.LoginFailures),
+	} {
+		if count != maxSightings {
+			t.Errorf("%d %s are remembered", count, kind)
+		}
+	}
+	if newest := fmt.Sprint("topic", maxSightings+199); seen.Creations[0].Topic != newest || seen.Creations[maxSightings-1].Topic != "topic200" {
+		t.Errorf("the creations run from %s to %s", seen.Creations[0].Topic, seen.Creations[maxSightings-1].Topic)
+	}
+	if encoded, _ := json.Marshal(seen); len(encoded) > 6<<20 || len(r.Connections()) > 0 {
+		t.Errorf("the sightings take %d bytes, and %d connections are open", len(encoded), len(r.Connections()))
+	}
+}
+
+func TestOpenConnectionsAreBoundedInSightingsButCountedInFull(t *testing.T) {
+	r := NewRecorder()
+	const connections, topics = 70, 100
+	for i := range connections {
+		c := connect(r, i)
+		for topic := range topics {
+			c.Wrote(r.Now(), fmt.Sprint(topic), 10, 1)
+		}
+		if state, uses := c.Read(); len(uses) != maxUses || state.RecordsIn != topics {
+			t.Fatalf("%d topics are followed, and %d records counted", len(uses), state.RecordsIn)
+		}
+	}
+	if uses := r.Sightings().Uses; len(uses) != maxOpenUses {
+		t.Errorf("%d uses are passed on", len(uses))
+	}
+}
+
+func TestOnlyApplicationsLeaveEvidence(t *testing.T) {
+	r := NewRecorder()
+	for id, role := range []Role{Broker, Console} {
+		c := connect(r, id)
+		c.Introduce(role, "minnow", "1")
+		c.Request(r.Now(), 1, "minnow", true)
+		c.Fetched(r.Now(), Delivery{Topic: "t", Bytes: 1, Records: 1})
+		c.Sought("t", 0, 1)
+		if role == Console {
+			c.Close()
+		}
+	}
+	if seen := r.Sightings(); len(seen.Uses)+len(seen.Arrivals)+len(seen.Seeks) > 0 {
+		t.Errorf("seen: %+v", seen)
+	}
+}
+
+func TestClippedTextIsValid(t *testing.T) {
+	for _, text := range []string{strings.Repeat("é", 200), strings.Repeat("a\xff", 200), "\xff"} {
+		if clipped := Clip(text); !utf8.ValidString(clipped) || len(clipped) > maxTextBytes || clipped == "" {
+			t.Errorf("%d bytes became %q", len(text), clipped)
+		}
+	}
+}
+
+func TestProduceAndFetchAllocateNothing(t *testing.T) {
+	r := NewRecorder()
+	c := connect(r, 1)
+	allocations := testing.AllocsPerRun(100, func() {
+		now := r.Now()
+		c.Request(now, 0, "client", true)
+		c.Wrote(now, "t", 100, 1)
+		c.Fetched(now, Delivery{Topic: "t", Bytes: 100, Records: 1, IsHeld: true})
+		r.Traffic.In(100, 1)
+		r.Served(c, 0, now, 6)
+	})
+	if allocations > 0 {
+		t.Errorf("%v allocations", allocations)
+	}
+}
+
+func TestHistogramCountsUpToEachBound(t *testing.T) {
+	var h Histogram
+	for _, took := range []time.Duration{0, time.Millisecond, time.Millisecond + time.Microsecond, time.Minute} {
+		h.Observe(took)
+	}
+	count, sum, upTo := h.Read()
+	if count != 4 || h.Count() != 4 || sum != 60.002001 || upTo[0.0001] != 1 || upTo[0.001] != 2 || upTo[0.0025] != 3 || upTo[30] != 3 {
+		t.Errorf("count %d, sum %v, buckets %v", count, sum, upTo)
+	}
+}
+
+func TestErrorsAreCountedByCode(t *testing.T) {
+	r := NewRecorder()
+	for _, code := range []int16{0, 3, 3, -1, 30_000} {
+		r.Served(nil, 3, r.Now(), code)
+	}
+	api := maps.Collect(r.APIs())[3]
+	if got := maps.Collect(api.Errors()); api.Durations.Count() != 5 || !maps.Equal(got, map[int16]int64{3: 2, -1: 2}) {
+		t.Errorf("%d requests had the errors %v", api.Durations.Count(), got)
+	}
+}
+
+func TestStuckPartitionTakesTheHoldFromBusyOnes(t *testing.T) {
+	var hold Hold
+	for second := range int64(5) {
+		now := time.Duration(second+1) * time.Second
+		hold.follow(now, Delivery{Partition: 0, IsHeld: true, StableOffset: second})
+		hold.follow(now, Delivery{Partition: 1, IsHeld: true, StableOffset: 7})
+	}
+	if want := (Hold{Partition: 1, Offset: 7, Since: 2 * time.Second, Last: 5 * time.Second}); hold != want {
+		t.Errorf("the hold is %+v", hold)
+	}
+}
+
+// BenchmarkRecordingAProduce is all that observing adds to a produce of one batch.
+func BenchmarkRecordingAProduce(b *testing.B) {
+	r := NewRecorder()
+	var topic Traffic
+	b.RunParallel(func(pb *testing.PB) {
+		for c := connect(r, 1); pb.Next(); {
+			now := r.Now()
+			c.Request(now, 0, "client", true)
+			r.Traffic.In(100, 1)
+			topic.In(100, 1)
+			c.Wrote(now, "orders", 100, 1)
+			r.Served(c, 0, now, 0)
+		}
+	})
+}

@@ -1,0 +1,114 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/minnow/minnow/broker/api/access"
+	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/broker/monitor/activity"
+	"github.com/minnow/minnow/broker/monitor/doctor"
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/log/datadir/space"
+	"github.com/minnow/minnow/metadata/quorum"
+)
+
+// observation is what a node knows of its own doings.
+type observation struct {
+	recorder *monitor.Recorder
+	timeline *activity.Timeline
+
+	collectorsMu sync.Mutex
+	collectors   []func(monitor.Emit)
+
+	uplink atomic.Pointer[func() doctor.Uplink]
+}
+
+// Recorder returns what the node has seen.
+func (n *Node) Recorder() *monitor.Recorder { return n.recorder }
+
+// Timeline returns the changes to the metadata since the node started.
+func (n *Node) Timeline() *activity.Timeline { return n.timeline }
+
+// DiskState returns how much room the node has.
+func (n *Node) DiskState() space.State { return n.storage.guard.State() }
+
+// Report registers a JSON document that clients with DESCRIBE on the cluster may
+// ask for by name. It does nothing on a node that is only a controller.
+func (n *Node) Report(name string, source func(ctx context.Context) (any, error)) {
+	if n.server != nil {
+		n.server.Reports.Add(name, source)
+	}
+}
+
+// WatchUplink has the doctor weigh what evidence returns.
+func (n *Node) WatchUplink(evidence func() doctor.Uplink) { n.uplink.Store(&evidence) }
+
+// Metrics registers a function that adds samples to each scrape of /metrics.
+func (n *Node) Metrics(collect func(emit monitor.Emit)) {
+	n.collectorsMu.Lock()
+	defer n.collectorsMu.Unlock()
+	n.collectors = append(n.collectors, collect)
+}
+
+// EmitMetrics runs the functions that were registered with Metrics.
+func (n *Node) EmitMetrics(emit monitor.Emit) {
+	n.collectorsMu.Lock()
+	collectors := slices.Clone(n.collectors)
+	n.collectorsMu.Unlock()
+	for _, collect := range collectors {
+		collect(emit)
+	}
+}
+
+func (n *Node) newDesk() *report.Desk {
+	live := func() (ids []int32) {
+		for _, broker := range n.Image().Brokers() {
+			if !broker.Fenced {
+				ids = append(ids, broker.ID)
+			}
+		}
+		return ids
+	}
+	desk := report.NewDesk(report.Cluster{Self: n.Settings().NodeID(), Live: live, Ask: n.peers.Do})
+	desk.Add(report.ClientsName, func(context.Context) (any, error) { return activity.Clients(n.recorder), nil })
+	desk.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
+	desk.Add(report.UsersName, n.reportUsers)
+	desk.AddForCluster(report.TimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
+	desk.Add(clockHistoryName, func(context.Context) (any, error) { return n.clock.History(), nil })
+	n.reportLosses(desk)
+	desk.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {
+		broker := doctor.Broker{
+			NodeID: n.Settings().NodeID(), Recorder: n.recorder, Image: n.Image(), Replicas: n.replicas,
+			Groups: n.server.Groups, Transactions: n.server.Transactions, Authorizer: access.NewAuthorizer(n.Settings()),
+			Losses: n.storage.dir.Losses().List(),
+		}
+		if evidence := n.uplink.Load(); evidence != nil {
+			broker.Uplink = (*evidence)()
+		}
+		return broker.Collect(ctx), nil
+	})
+	desk.AddForCluster(report.FindingsName, func(ctx context.Context) (any, error) {
+		stalls := make(chan []report.Stall, 1)
+		go func() { stalls <- n.gatherStalls(ctx) }()
+		evidence := desk.Gather(ctx, doctor.EvidenceName)
+		return doctor.WithStalls(doctor.Diagnose(n.Image(), time.Now(), evidence), <-stalls, time.Now()), nil
+	})
+	n.addStallReports(desk)
+	return desk
+}
+
+// timedStore times the saves of the Raft log, each of which ends in a sync.
+type timedStore struct {
+	quorum.Store
+	saves *monitor.Histogram
+}
+
+func (s timedStore) Save(change quorum.State) error {
+	began := time.Now()
+	defer func() { s.saves.Observe(time.Since(began)) }()
+	return s.Store.Save(change)
+}

@@ -1,0 +1,108 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/testcluster/seed"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// brokersPatience is how long the start-up topics wait for the other voters to
+	// register, so that their replicas are spread over all of them.
+	brokersPatience = 10 * time.Second
+	brokersPoll     = 2 * time.Millisecond
+)
+
+// populate puts the start-up topics and the seed in place, before any client can write.
+func (n *Node) populate(ctx context.Context, initial *seed.Seed) (*seed.Commits, error) {
+	if n.server == nil {
+		return &seed.Commits{}, nil
+	}
+	if err := initial.CheckNewTopics(n.Image(), n.Settings(), n.server.DataClock()); err != nil {
+		return nil, err
+	}
+	topics := slices.Clone(initial.Topics)
+	for _, spec := range n.Settings().StartupTopics() {
+		if !slices.ContainsFunc(initial.Topics, func(seeded seed.Topic) bool { return seeded.Name == spec.Name }) {
+			topics = append(topics, seed.Topic{Name: spec.Name, Partitions: spec.Partitions, Replicas: spec.Replicas, Configs: spec.Configs()})
+		}
+	}
+	if err := n.createStartupTopics(ctx, topics); err != nil {
+		return nil, err
+	}
+	return initial.Write(n.Image(), n.replicas, n.server.DataClock(), n.logger)
+}
+
+// createStartupTopics creates those of some topics that are missing.
+func (n *Node) createStartupTopics(ctx context.Context, topics []seed.Topic) error {
+	var missing []kmsg.CreateTopicsRequestTopic
+	for _, topic := range topics {
+		if existing := n.metadata.Image().Topic(topic.Name); existing == nil {
+			wanted := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: topic.Partitions, ReplicationFactor: topic.Replicas}
+			for name, value := range topic.Configs {
+				wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+			}
+			missing = append(missing, wanted)
+		} else if topic.Partitions > 0 && int(topic.Partitions) != len(existing.Partitions) {
+			n.logger.Warn("a start-up topic already exists with another number of partitions, and is left as it is",
+				"topic", topic.Name, "partitions", len(existing.Partitions))
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	n.awaitBrokers(ctx, len(n.settings.Load().Voters()))
+	return n.createTopics(ctx, missing)
+}
+
+// createTopics takes one commit, unless the topics are too much for one request.
+func (n *Node) createTopics(ctx context.Context, topics []kmsg.CreateTopicsRequestTopic) error {
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Version, request.Topics = request.MaxVersion(), topics
+	response, err := n.metadata.Do(ctx, request)
+	if errcode.Of(err) == errcode.PolicyViolation {
+		half := len(topics) / 2
+		if half == 0 {
+			return fmt.Errorf("cannot create the topic %q with so many partitions at once: begin with fewer, and add the rest later", topics[0].Topic)
+		}
+		if err := n.createTopics(ctx, topics[:half]); err != nil {
+			return err
+		}
+		return n.createTopics(ctx, topics[half:])
+	}
+	created, ok := response.(*kmsg.CreateTopicsResponse)
+	if !ok {
+		return fmt.Errorf("creating the start-up topics: %w", err)
+	}
+	for _, topic := range created.Topics {
+		// Another broker with the same settings may have been quicker.
+		if topic.ErrorCode != errcode.None && topic.ErrorCode != errcode.TopicAlreadyExists {
+			reason := errcode.Name(topic.ErrorCode)
+			if topic.ErrorMessage != nil {
+				reason = *topic.ErrorMessage
+			}
+			return fmt.Errorf("cannot create the topic %q: %s", topic.Topic, reason)
+		}
+	}
+	return nil
+}
+
+// awaitBrokers waits, for a while, until count brokers are live.
+func (n *Node) awaitBrokers(ctx context.Context, count int) {
+	ctx, cancel := context.WithTimeout(ctx, brokersPatience)
+	defer cancel()
+	isFenced := func(broker *metadata.Broker) bool { return broker.Fenced }
+	for ctx.Err() == nil && len(slices.DeleteFunc(slices.Clone(n.metadata.Image().Brokers()), isFenced)) < count {
+		select {
+		case <-time.After(brokersPoll):
+		case <-ctx.Done():
+		}
+	}
+}

@@ -1,0 +1,288 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/broker/peer"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/fifo"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// minFetchBackoff is short because the usual error is a leader that hears of
+	// its election a moment after its follower. It doubles up to
+	// replica.fetch.backoff.ms.
+	minFetchBackoff = 2 * time.Millisecond
+	// fetchSilence is how long a fetch may go without a byte, beyond its wait at the
+	// leader. There is no limit on a whole fetch, which a slow link would never meet.
+	fetchSilence = 30 * time.Second
+	// shortFetchWait replaces replica.fetch.wait.max.ms while a fetcher has new partitions.
+	shortFetchWait = 10 * time.Millisecond
+)
+
+// fetcher copies the partitions that one other broker leads. A fetch offset is a
+// promise that everything before it is durable here.
+//
+// A fetch in flight is never cancelled: on a slow link, a steady stream of new
+// partitions would keep any from finishing. A new partition cannot wait for it
+// either, so it starts on a second connection. Once the main loop has begun a new
+// round, both use short waits until the partition has moved over.
+type fetcher struct {
+	set    *Set
+	leader int32
+	// applying keeps the two loops from changing one log at the same time.
+	applying fifo.Mutex
+
+	mu sync.Mutex
+	// main has every partition but the new ones, which are in starter.
+	main, starter fetchLoop
+}
+
+// fetchLoop is a goroutine that fetches some of a fetcher's partitions on one connection.
+type fetchLoop struct {
+	*fetcher
+	// The fetcher's mutex guards these three.
+	targets   map[datadir.Key]*target
+	isRunning bool
+	rounds    uint64
+
+	// The rest belongs to the loop's goroutine.
+	conn    *peer.Conn
+	session fetchSession
+	backoff backoff
+}
+
+// target is a partition to copy, in one leader epoch.
+type target struct {
+	partition *Partition
+	epoch     int32
+	// addedInRound is the round of the main loop during which the target was added.
+	addedInRound uint64
+	// backoff belongs to the loop that has the target.
+	backoff backoff
+}
+
+type backoff struct {
+	delay time.Duration
+	until time.Time
+}
+
+func (b *backoff) extend(limit time.Duration) {
+	b.delay = max(min(2*b.delay, limit), minFetchBackoff)
+	b.until = time.Now().Add(b.delay)
+}
+
+// copyFrom has a partition copied from its leader. Only the reconciler calls it.
+func (s *Set) copyFrom(leader int32, p *Partition, epoch int32) {
+	f := s.fetchers[leader]
+	if f == nil {
+		f = &fetcher{set: s, leader: leader}
+		f.main = fetchLoop{fetcher: f, targets: make(map[datadir.Key]*target)}
+		f.starter = fetchLoop{fetcher: f, targets: make(map[datadir.Key]*target)}
+		s.fetchers[leader] = f
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	loop := &f.main
+	if loop.isRunning {
+		loop = &f.starter
+	}
+	loop.targets[p.key()] = &target{partition: p, epoch: epoch, addedInRound: f.main.rounds}
+	if !loop.isRunning {
+		loop.isRunning = true
+		s.tasks.start(loop.run)
+	}
+}
+
+// stopCopying undoes copyFrom.
+func (s *Set) stopCopying(leader int32, p *Partition) {
+	if f := s.fetchers[leader]; f != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.main.targets, p.key())
+		delete(f.starter.targets, p.key())
+	}
+}
+
+// currentTarget returns the target that a partition has now, or nil.
+func (f *fetcher) currentTarget(key datadir.Key) *target {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return cmp.Or(f.main.targets[key], f.starter.targets[key])
+}
+
+func (l *fetchLoop) run(ctx context.Context) {
+	for {
+		targets, hasNew, goesOn := l.beginRound(ctx)
+		if !goesOn {
+			return
+		}
+		settings := l.set.Settings()
+		wait, maxBackoff := config.ReplicaFetchWaitMaxMs.Duration(settings), config.ReplicaFetchBackoffMs.Duration(settings)
+		if hasNew {
+			wait, maxBackoff = min(wait, shortFetchWait), min(maxBackoff, shortFetchWait)
+		}
+		if err := l.fetch(ctx, targets, wait); err == nil {
+			l.backoff = backoff{}
+		} else {
+			l.disconnect()
+			l.set.Logger.Debug("cannot fetch from a leader", "leader", l.leader, "error", err)
+			l.backoff.extend(maxBackoff)
+			pause(ctx, l.backoff.delay)
+		}
+	}
+}
+
+// beginRound returns the loop's targets, whether the fetcher has new partitions,
+// and whether the loop's goroutine is to go on.
+func (l *fetchLoop) beginRound(ctx context.Context) (targets []*target, hasNew, goesOn bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l == &l.starter {
+		// A round of the main loop that began after a target was added has a short wait.
+		for key, t := range l.targets {
+			if t.addedInRound < l.main.rounds {
+				l.main.targets[key] = t
+				delete(l.targets, key)
+			}
+		}
+	}
+	hasNew = len(l.starter.targets) > 0
+	if len(l.targets) == 0 && !hasNew || ctx.Err() != nil {
+		l.disconnect()
+		l.isRunning, l.backoff = false, backoff{}
+		return nil, false, false
+	}
+	l.rounds++
+	return slices.Collect(maps.Values(l.targets)), hasNew, true
+}
+
+func (l *fetchLoop) disconnect() {
+	if l.conn != nil {
+		l.conn.Close()
+	}
+	l.conn = nil
+	l.session.reset()
+}
+
+// fetch makes one request and applies its response.
+func (l *fetchLoop) fetch(ctx context.Context, targets []*target, wait time.Duration) (err error) {
+	settings := l.set.Settings()
+	targets, wait = l.due(targets, wait)
+	makeDurable(targets)
+	request := l.session.request(targets, config.ReplicaFetchMaxBytes.Get(settings))
+	if request == nil {
+		pause(ctx, wait)
+		return nil
+	}
+	request.ReplicaState.ID, request.ReplicaState.Epoch = l.set.NodeID, l.set.brokerEpoch.Load()
+	request.MinBytes, request.MaxBytes = 1, config.ReplicaFetchResponseMaxBytes.Get(settings)
+	request.MaxWaitMillis = int32(wait.Milliseconds())
+	if l == &l.starter {
+		request.SessionEpoch = -1 // The leader would keep a session long after its partitions have moved over.
+	}
+
+	if l.conn == nil {
+		if l.conn, err = l.set.Peers.Connect(ctx, l.leader); err != nil {
+			return err
+		}
+	}
+	l.conn.SilenceTimeout = wait + fetchSilence
+	response, err := l.conn.RoundTrip(ctx, request)
+	fetched, ok := response.(*kmsg.FetchResponse)
+	if !ok {
+		return err
+	}
+	if fetched.ErrorCode != errcode.None {
+		return &errcode.Error{Code: fetched.ErrorCode}
+	}
+	l.applyResponse(ctx, fetched, settings)
+	l.session.answered(fetched.SessionID)
+	return nil
+}
+
+// due returns the targets to fetch now, and how long the fetch may wait before
+// another becomes due.
+func (f *fetcher) due(targets []*target, wait time.Duration) ([]*target, time.Duration) {
+	now := time.Now()
+	overQuota := f.set.followerQuota.debt(config.FollowerReplicationThrottledRate.Get(f.set.Settings()), now)
+	targets = slices.DeleteFunc(targets, func(t *target) bool {
+		delay := t.backoff.until.Sub(now)
+		if overQuota > 0 && t.partition.isThrottledHere() {
+			delay = max(delay, overQuota)
+		}
+		if delay > 0 {
+			wait = min(wait, delay+time.Millisecond)
+		}
+		return delay > 0
+	})
+	return targets, max(wait, time.Millisecond)
+}
+
+// makeDurable syncs, in parallel, the logs that owe the disk something.
+func makeDurable(targets []*target) {
+	var owing []*Partition
+	for _, t := range targets {
+		if p := t.partition; p.owesSync(p.log.Offsets()) {
+			owing = append(owing, p)
+		}
+	}
+	inParallel(owing, func(p *Partition) {
+		_, err := p.log.Sync()
+		_ = p.Vet(err)
+	})
+}
+
+func (l *fetchLoop) applyResponse(ctx context.Context, response *kmsg.FetchResponse, settings *config.Settings) {
+	if len(response.Topics) == 0 {
+		l.conn.Release() // An idle follower keeps no buffer.
+	}
+	for i := range response.Topics {
+		for j := range response.Topics[i].Partitions {
+			fetched := &response.Topics[i].Partitions[j]
+			request := l.session.asked[datadir.Key{TopicID: response.Topics[i].TopicID, Partition: fetched.Partition}]
+			if request == nil {
+				continue
+			}
+			t, p := request.target, request.target.partition
+			if p.Config().FollowerThrottled.Contains(p.index, l.set.NodeID) {
+				l.set.followerQuota.spend(len(fetched.RecordBatches))
+			}
+			err := l.apply(ctx, request, fetched)
+			if err == nil {
+				t.backoff = backoff{}
+				continue
+			}
+			t.backoff.extend(config.ReplicaFetchBackoffMs.Duration(settings))
+			if code := errcode.Of(err); code == errcode.CorruptMessage || code == errcode.OffsetOutOfRange || code == errcode.UnknownServerError {
+				l.set.complaints.Warn("cannot copy from the leader", "topic", p.topic.name, "partition", p.index, "leader", l.leader, "error", err)
+			}
+		}
+	}
+}
+
+// apply gives a partition the leader's answer to what was asked for it.
+func (f *fetcher) apply(ctx context.Context, request *asked, fetched *kmsg.FetchResponseTopicPartition) error {
+	f.applying.Lock()
+	defer f.applying.Unlock()
+	p, epoch := request.target.partition, request.leaderEpoch
+	current, offsets := f.currentTarget(p.key()), p.log.Offsets()
+	if current == nil || current.partition != p || offsets.End != request.end || p.epochToCheck(offsets.End) != request.lastEpoch {
+		return nil // The answer is for a log that has changed, or is no longer copied from here.
+	}
+	if current.epoch != epoch && len(fetched.RecordBatches) > 0 {
+		// A reassignment raises the epoch under the same leader. The records still continue
+		// this log, and the next fetch checks them as it does any others.
+		epoch, fetched.HighWatermark = current.epoch, min(fetched.HighWatermark, offsets.HighWatermark)
+	}
+	return p.followOrRestart(ctx, epoch, request.leaderEpoch, fetched)
+}

@@ -1,0 +1,130 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// controllerTimeout bounds one request to the controller, and controllerRetry
+	// is the pause before a failed or refused one is made again.
+	controllerTimeout = 10 * time.Second
+	controllerRetry   = 200 * time.Millisecond
+	// maxProposals is how many ISR changes share one request.
+	maxProposals = 5000
+)
+
+// proposal is an ISR that a leader has asked for. It stands until the partition's
+// state moves on, since after a timeout it may still take effect.
+type proposal struct {
+	partition *Partition
+	isr       []int32
+	// request belongs to the goroutine that sends proposals.
+	request kmsg.AlterPartitionRequestTopicPartition
+}
+
+// propose asks the controller for a new ISR, unless it is already being asked.
+func (p *Partition) propose(isr []int32, now time.Time) {
+	if p.replication.proposal != nil || now.Before(p.replication.proposeAfter) {
+		return
+	}
+	set := p.topic.set
+	request := kmsg.AlterPartitionRequestTopicPartition{
+		Partition: p.index, LeaderEpoch: p.state.LeaderEpoch, PartitionEpoch: p.state.PartitionEpoch,
+	}
+	for _, id := range isr {
+		// The epochs let the controller refuse a broker that has restarted since it fetched.
+		member := kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{BrokerID: id, BrokerEpoch: set.brokerEpoch.Load()}
+		if f := p.follower(id); f != nil {
+			member.BrokerEpoch = f.brokerEpoch
+			// Stating the epoch of an unverified follower tells the controller that it has caught up.
+			if slices.Contains(p.state.Unverified(), id) && !p.hasCaughtUp(f) && slices.Contains(p.state.ISR, id) {
+				member.BrokerEpoch = unknown
+			}
+		}
+		request.NewEpochISR = append(request.NewEpochISR, member)
+	}
+	p.replication.proposal = &proposal{partition: p, isr: isr, request: request}
+	set.proposals.add(p.replication.proposal)
+}
+
+// stands reports whether the proposal still awaits its outcome.
+func (r *proposal) stands() bool {
+	r.partition.mu.Lock()
+	defer r.partition.mu.Unlock()
+	return r.partition.replication != nil && r.partition.replication.proposal == r
+}
+
+// sendProposals takes proposals to the controller, and returns those to send again.
+func (s *Set) sendProposals(ctx context.Context, queued []*proposal) (again []*proposal) {
+	queued = slices.DeleteFunc(queued, func(r *proposal) bool { return !r.stands() })
+	for sent := range slices.Chunk(queued, maxProposals) {
+		results := s.alterPartitions(ctx, sent)
+		for _, r := range sent {
+			if result, answered := results[r.partition.key()]; !answered || !r.settle(result) {
+				again = append(again, r)
+			}
+		}
+	}
+	return again
+}
+
+func (s *Set) alterPartitions(ctx context.Context, sent []*proposal) map[datadir.Key]kmsg.AlterPartitionResponseTopicPartition {
+	request := &kmsg.AlterPartitionRequest{Version: 3, BrokerID: s.NodeID, BrokerEpoch: s.brokerEpoch.Load()}
+	positions := make(map[*topic]int)
+	for _, r := range sent {
+		position, listed := positions[r.partition.topic]
+		if !listed {
+			position, positions[r.partition.topic] = len(request.Topics), len(request.Topics)
+			request.Topics = append(request.Topics, kmsg.AlterPartitionRequestTopic{TopicID: r.partition.topic.id})
+		}
+		request.Topics[position].Partitions = append(request.Topics[position].Partitions, r.request)
+	}
+	ctx, cancel := context.WithTimeout(ctx, controllerTimeout)
+	defer cancel()
+	response, err := s.Controller.Do(ctx, request)
+	answer, ok := response.(*kmsg.AlterPartitionResponse)
+	if err != nil || !ok {
+		return nil
+	}
+	results := make(map[datadir.Key]kmsg.AlterPartitionResponseTopicPartition)
+	for _, t := range answer.Topics {
+		for _, result := range t.Partitions {
+			results[datadir.Key{TopicID: t.TopidID, Partition: result.Partition}] = result
+		}
+	}
+	return results
+}
+
+// settle takes the controller's answer, and reports whether that was the last that
+// it needs. One that tells of a newer state leaves the proposal standing until
+// that state arrives, as it may be the very change.
+func (r *proposal) settle(result kmsg.AlterPartitionResponseTopicPartition) (isFinal bool) {
+	switch result.ErrorCode {
+	case errcode.None, errcode.InvalidUpdateVersion, errcode.FencedLeaderEpoch, errcode.NewLeaderElected:
+		return true
+	}
+	r.partition.change(func() {
+		p := r.partition
+		if isFinal = p.replication == nil || p.replication.proposal != r; isFinal {
+			return
+		}
+		if isFinal = result.ErrorCode != errcode.IneligibleReplica; isFinal {
+			p.replication.proposal, p.replication.proposeAfter = nil, time.Now().Add(controllerRetry)
+			return
+		}
+		// An earlier copy of the request may yet arrive, when the newcomer is eligible
+		// again. Asking for the ISR as it is raises the epoch, which shuts that out.
+		r.request.NewEpochISR = slices.DeleteFunc(slices.Clone(r.request.NewEpochISR),
+			func(member kmsg.AlterPartitionRequestTopicPartitionNewEpochISR) bool {
+				return !slices.Contains(p.state.ISR, member.BrokerID)
+			})
+	})
+	return isFinal
+}

@@ -1,0 +1,31 @@
+package replica
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/minnow/minnow/broker/monitor"
+)
+
+// Traffic returns the counters that the partition shares with the rest of its topic.
+// They last as long as this broker has a replica of the topic.
+func (p *Partition) Traffic() *monitor.Traffic { return &p.topic.traffic }
+
+// Hosted is a topic of which this broker has a replica.
+type Hosted struct {
+	Name    string
+	ID      [16]byte
+	Traffic *monitor.Traffic
+}
+
+// Hosted returns this broker's topics, by name.
+func (s *Set) Hosted() []Hosted {
+	s.mu.RLock()
+	hosted := make([]Hosted, 0, len(s.topics))
+	for _, t := range s.topics {
+		hosted = append(hosted, Hosted{t.name, t.id, &t.traffic})
+	}
+	s.mu.RUnlock()
+	slices.SortFunc(hosted, func(a, b Hosted) int { return strings.Compare(a.Name, b.Name) })
+	return hosted
+}

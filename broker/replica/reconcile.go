@@ -1,0 +1,195 @@
+package replica
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/metadata"
+)
+
+// Load recovers the replicas that image gives this broker. A damaged one goes
+// offline, and the others serve. The image must have caught up with the quorum.
+func (s *Set) Load(image *metadata.Image) error {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	stored, err := log.Stored(s.FS, s.Dir.PartitionsPath())
+	if err != nil {
+		return fmt.Errorf("listing the partitions: %w", err)
+	}
+	s.image.Store(image)
+	s.loadForwarded()
+	s.host(slices.Collect(image.Topics()), stored)
+	return s.sweep(image, stored)
+}
+
+// Serve lets the replicas lead and follow. It waits for the broker's registration,
+// since until then a leader epoch may be one that an earlier run has used.
+func (s *Set) Serve(brokerEpoch int64) {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	s.brokerEpoch.Store(brokerEpoch)
+	s.host(slices.Collect(s.image.Load().Topics()), nil)
+}
+
+// Reconcile makes the replicas match image, given what has changed in it.
+func (s *Set) Reconcile(image *metadata.Image, change metadata.Change) {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	previous := s.image.Swap(image)
+	ids := change.Topics
+	// Brokers matter too: a fenced follower no longer holds back a high watermark.
+	if change.All || change.BrokerConfigs || !slices.Equal(previous.Brokers(), image.Brokers()) {
+		ids = nil
+		for id := range s.topics {
+			if image.TopicByID(id) == nil {
+				ids = append(ids, id)
+			}
+		}
+		for description := range image.Topics() {
+			ids = append(ids, description.ID)
+		}
+	}
+	var changed []*metadata.Topic
+	for _, id := range ids {
+		if description := image.TopicByID(id); description != nil {
+			changed = append(changed, description)
+		} else if t := s.topics[id]; t != nil {
+			s.removeTopic(t, image.WasDeleted(id))
+		}
+	}
+	s.host(changed, nil)
+}
+
+// host opens the replicas of some topics that this broker has been given, drops
+// those that have been taken from it, and gives the rest their state.
+func (s *Set) host(descriptions []*metadata.Topic, stored map[datadir.Key]bool) {
+	defer s.signalReassigned()
+	var unopened []*Partition
+	for _, description := range descriptions {
+		t := s.configure(description)
+		for index, state := range description.Partitions {
+			p, isWanted := t.partitions[index], slices.Contains(state.Replicas, s.NodeID)
+			if p == nil && isWanted && !s.dropping[datadir.Key{TopicID: t.id, Partition: int32(index)}] {
+				p = &Partition{topic: t, index: int32(index), state: metadata.Partition{Leader: metadata.NoLeader, LeaderEpoch: AnyEpoch}}
+				p.shape = log.Shape{Partitions: int32(len(description.Partitions)), Replicas: int32(len(state.Replicas) - len(state.Removing()))}
+				unopened = append(unopened, p)
+			} else if p != nil && !isWanted {
+				s.drop(p)
+			}
+		}
+	}
+	inParallel(unopened, func(p *Partition) { p.open(stored[p.key()]) })
+	for _, p := range unopened {
+		p.beginMark()
+		s.place(p.topic, p.index, p)
+	}
+	if s.brokerEpoch.Load() == unknown {
+		return
+	}
+	s.recordUncleanElections(descriptions)
+	var withoutWrites []*Partition
+	for _, description := range descriptions {
+		for index, p := range s.topics[description.ID].partitions {
+			if p == nil {
+				continue
+			}
+			s.assign(p, description.Partitions[index])
+			if !p.state.TakesWrites() {
+				withoutWrites = append(withoutWrites, p)
+			}
+		}
+	}
+	s.startReporting(withoutWrites...)
+}
+
+// configure returns a topic, new or known, with its present size and configuration.
+func (s *Set) configure(description *metadata.Topic) *topic {
+	t := s.topics[description.ID]
+	if t == nil {
+		t = &topic{set: s, name: description.Name, id: description.ID, isForwarded: s.Settings().Forwards(description.Name)}
+	}
+	topicConfig := s.Settings().Topic(description.Configs)
+	if t.config.Swap(topicConfig) != topicConfig {
+		for _, p := range t.partitions {
+			if p != nil && p.log != nil {
+				p.log.SetConfig(topicConfig)
+			}
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.topics[t.id] = t
+	t.partitions = append(t.partitions, make([]*Partition, len(description.Partitions)-len(t.partitions))...)
+	return t
+}
+
+func (s *Set) place(t *topic, index int32, p *Partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.partitions[index] = p
+}
+
+func (p *Partition) key() datadir.Key { return datadir.Key{TopicID: p.topic.id, Partition: p.index} }
+
+func (p *Partition) open(onDisk bool) {
+	set := p.topic.set
+	var err error
+	p.opened = time.Now()
+	p.log, err = log.Open(log.Options{
+		FS:       set.Dir.OnVolume(set.FS),
+		Root:     set.Dir.PartitionsPath(),
+		Topic:    p.topic.name,
+		Key:      p.key(),
+		Shape:    p.shape,
+		OnDisk:   onDisk,
+		Manifest: set.Dir.Manifest(),
+		Config:   p.Config(),
+		Between:  set.Between,
+		Logger:   set.Logger,
+
+		LeaderEpoch: p.latestLeaderEpoch(),
+	})
+	if err == nil {
+		err = p.restoreHighWatermark()
+	}
+	if err != nil {
+		p.become(offline)
+		set.noteOffline(p, err)
+	}
+}
+
+// latestLeaderEpoch goes by the image, since a replica has no state before Serve.
+func (p *Partition) latestLeaderEpoch() *int32 {
+	description := p.topic.set.image.Load().TopicByID(p.topic.id)
+	if description == nil || int(p.index) >= len(description.Partitions) {
+		return nil
+	}
+	return new(description.Partitions[p.index].LeaderEpoch)
+}
+
+// assign gives a replica its state, and with a new term its fetcher or coordinator.
+func (s *Set) assign(p *Partition, state metadata.Partition) {
+	isNewTerm, previousLeader := p.adopt(state)
+	if !isNewTerm {
+		return
+	}
+	s.endTerm(p, previousLeader)
+	coordinator := s.coordinators[p.topic.name]
+	switch role := p.currentRole(); {
+	case !state.TakesWrites():
+	case role == leading && coordinator != nil:
+		coordinator.Lead(p.index, state.LeaderEpoch, &journal{partition: p, epoch: state.LeaderEpoch})
+	case role == following:
+		s.copyFrom(state.Leader, p, state.LeaderEpoch)
+	}
+}
+
+func (s *Set) endTerm(p *Partition, leader int32) {
+	s.stopCopying(leader, p)
+	if coordinator := s.coordinators[p.topic.name]; coordinator != nil && leader == s.NodeID {
+		coordinator.Resign(p.index)
+	}
+}

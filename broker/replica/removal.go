@@ -1,0 +1,121 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/metadata"
+)
+
+// Files are removed in the background, since that waits for the last fetch that
+// is being sent from them. If it is cut short, the next Load finishes it.
+
+// retire takes a replica out of service for good.
+func (s *Set) retire(p *Partition, last role) {
+	p.term.Lock()
+	p.become(last)
+	p.term.Unlock()
+	s.endTerm(p, p.state.Leader)
+}
+
+// removeTopic stops the replicas of a topic that is gone at once. If its deletion
+// is on record, their files go too.
+func (s *Set) removeTopic(t *topic, wasDeleted bool) {
+	s.mu.Lock()
+	delete(s.topics, t.id)
+	s.mu.Unlock()
+	hosted := slices.DeleteFunc(slices.Clone(t.partitions), func(p *Partition) bool { return p == nil })
+	for _, p := range hosted {
+		s.retire(p, deleted)
+	}
+	s.tasks.start(func(ctx context.Context) {
+		for _, p := range hosted {
+			if wasDeleted {
+				s.discard(ctx, p)
+			} else if p.log != nil {
+				_ = p.log.Close() // Nobody will read it again.
+			}
+		}
+	})
+}
+
+// drop deletes one replica of a topic that goes on. If the partition is this
+// broker's when that is done, it gets a new and empty replica.
+func (s *Set) drop(p *Partition) {
+	s.retire(p, closed)
+	s.place(p.topic, p.index, nil)
+	s.dropping[p.key()] = true
+	s.tasks.start(func(ctx context.Context) {
+		if !s.discard(ctx, p) {
+			return
+		}
+		s.reconciling.Lock()
+		defer s.reconciling.Unlock()
+		delete(s.dropping, p.key())
+		if description := s.image.Load().TopicByID(p.topic.id); description != nil {
+			s.host([]*metadata.Topic{description}, nil)
+		}
+	})
+}
+
+// discard removes a replica's files, and tries until that works or ctx ends.
+func (s *Set) discard(ctx context.Context, p *Partition) (isGone bool) {
+	p.mending.files.Lock()
+	defer p.mending.files.Unlock()
+	if p.log != nil && p.log.Remove() == nil {
+		s.Dir.Manifest().Delete(p.key()) // A log that was never synced leaves its high watermark there.
+		return true
+	}
+	for ctx.Err() == nil {
+		err := s.removeStored(p.key())
+		if err == nil {
+			return true
+		}
+		s.complaints.Warn("cannot remove the files of a replica", "topic", p.topic.name, "partition", p.index, "error", err)
+		pause(ctx, repairDelay)
+	}
+	return false
+}
+
+// removeStored deletes replicas that are not open. Their files go first: unlisted,
+// what a crash left of them would pass for a sound log.
+func (s *Set) removeStored(keys ...datadir.Key) error {
+	for _, key := range keys {
+		if err := log.RemoveStored(s.FS, s.Dir.PartitionsPath(), key); err != nil {
+			return err
+		}
+		s.Dir.Manifest().Delete(key)
+	}
+	return s.Dir.Manifest().Flush()
+}
+
+// sweep deals with the partitions on disk that are not this broker's. Only a
+// committed deletion or reassignment allows their removal: otherwise it may be
+// the metadata that is wrong.
+func (s *Set) sweep(image *metadata.Image, stored map[datadir.Key]bool) error {
+	keys := s.Dir.Manifest().Keys()
+	for key := range stored {
+		if _, listed := s.Dir.Manifest().Get(key); !listed {
+			keys = append(keys, key)
+		}
+	}
+	var unwanted []datadir.Key
+	for _, key := range keys {
+		if _, err := s.Partition(key.TopicID, key.Partition); err == nil {
+			continue
+		}
+		if known := image.TopicByID(key.TopicID); image.WasDeleted(key.TopicID) || (known != nil && int(key.Partition) < len(known.Partitions)) {
+			unwanted = append(unwanted, key)
+		} else {
+			s.Logger.Warn("a partition on disk belongs to no topic, and is left as it is",
+				"topicID", fmt.Sprintf("%x", key.TopicID), "partition", key.Partition)
+		}
+	}
+	if err := s.removeStored(unwanted...); err != nil {
+		return fmt.Errorf("removing replicas that are no longer this broker's: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,242 @@
+// Package replica owns the partitions that one broker hosts: which are open,
+// which it leads and follows, when they are synced, how far they are committed,
+// and who is waiting for that.
+//
+// Replication is Kafka's. Followers fetch from the leader and truncate by leader
+// epoch; the leader changes the ISR only through the controller. The high
+// watermark is the one measure of "committed": every replica that the controller
+// could elect has the log below it. Under sync durability that means on its disk,
+// so neither a producer nor a consumer is told of a record that a power cut could
+// take back.
+//
+// An I/O error or damage takes a replica offline, and is never retried. What
+// it has lost is then fetched from the other replicas, as mend.go describes.
+//
+// Set and Partition are safe for concurrent use. A Partition's lock is taken
+// before its log's, and is not held while the disk syncs or a waiter is called.
+package replica
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/broker/peer"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/fifo"
+	"github.com/minnow/minnow/internal/platform/lograte"
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/datadir/space"
+	"github.com/minnow/minnow/metadata"
+)
+
+// Coordinator keeps its state in the partitions of an internal topic.
+type Coordinator interface {
+	Lead(partition, epoch int32, journal coord.Journal)
+	Resign(partition int32)
+}
+
+// Controller decides on ISRs and leaders. Its methods return once the decision
+// has been given to Reconcile.
+type Controller interface {
+	Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error)
+	ReportDamage(ctx context.Context, topicID [16]byte, partition int32) error
+	ReportLogs(ctx context.Context, brokerEpoch int64, reports []metadata.LogReport) error
+	// HasSession reports whether the controller has recently confirmed this broker.
+	HasSession() bool
+}
+
+// Options describe a Set.
+type Options struct {
+	NodeID int32
+	// Settings returns the broker's settings, with dynamic changes applied.
+	Settings   func() *config.Settings
+	FS         vfs.FS
+	Dir        *datadir.Dir
+	Space      *space.Guard
+	Controller Controller
+	Peers      *peer.Pool
+	DataClock  func() time.Time
+	// Between is that of log.Options.
+	Between func(fromMillis, toMillis int64) int64
+	Logger  *slog.Logger
+	// Syncs, if set, times the syncs that appends ask for.
+	Syncs *monitor.Histogram
+}
+
+// Set is the replicas of one broker.
+type Set struct {
+	Options
+	syncsEveryAppend bool
+	// mayHaveLostWrites says that this run or the last acknowledged writes before it synced them.
+	mayHaveLostWrites bool
+	coordinators      map[string]Coordinator
+	complaints        *lograte.Logger
+
+	image atomic.Pointer[metadata.Image]
+	// brokerEpoch is unknown until Serve. Until then no replica leads or follows.
+	brokerEpoch atomic.Int64
+	// hasOffline is set for good when the first replica goes offline.
+	hasOffline atomic.Bool
+
+	tasks                      tasks
+	syncer                     syncer
+	proposals                  backlog[*proposal]
+	repairs, mends             backlog[*Partition]
+	reports, stoppedCommitting backlog[*Partition]
+	leaderQuota, followerQuota quota
+	forwarding                 forwarding
+	dropper                    space.Dropper
+	scrubber                   scrubber
+	ledger                     dropLedger
+
+	// quarantineRetries has when a fruitless repair may be repeated. Only Set.repair uses it.
+	quarantineRetries map[datadir.Key]time.Time
+
+	// reconciling is held by whoever opens, assigns or closes replicas.
+	reconciling fifo.Mutex
+	fetchers    map[int32]*fetcher
+	// dropping has the replicas whose directories cannot be used again yet.
+	dropping map[datadir.Key]bool
+
+	// mu lets requests read what the reconciler writes.
+	mu     sync.RWMutex
+	topics map[[16]byte]*topic
+}
+
+// topic is what the replicas of one topic share.
+type topic struct {
+	set    *Set
+	name   string
+	id     [16]byte
+	config atomic.Pointer[config.Topic]
+	// isForwarded says that the uplink covers the topic.
+	isForwarded bool
+	// hasLedOthers is set for good when one of the replicas first has followers.
+	hasLedOthers atomic.Bool
+	traffic      monitor.Traffic
+	// partitions is indexed by partition, with nil for those hosted elsewhere.
+	partitions []*Partition
+}
+
+// NewSet returns a Set with no partitions.
+func NewSet(options Options) *Set {
+	settings := options.Settings()
+	s := &Set{
+		Options:           options,
+		syncsEveryAppend:  config.Durability.Get(settings) == config.DurabilitySync && !config.Ephemeral.Get(settings),
+		coordinators:      make(map[string]Coordinator),
+		complaints:        lograte.New(options.Logger),
+		fetchers:          make(map[int32]*fetcher),
+		quarantineRetries: make(map[datadir.Key]time.Time),
+		dropping:          make(map[datadir.Key]bool),
+		topics:            make(map[[16]byte]*topic),
+	}
+	s.mayHaveLostWrites = config.Durability.Get(settings) == config.DurabilityOS || s.Dir.MayHaveLostWrites()
+	s.brokerEpoch.Store(unknown)
+	s.forwarding.reassigned = make(chan struct{}, 1)
+	s.dropper = s.shed
+	s.tasks.ctx, s.tasks.cancel = context.WithCancel(context.Background())
+	s.proposals = backlog[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}
+	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repair, retryDelay: repairDelay}
+	s.mends = backlog[*Partition]{tasks: &s.tasks, work: s.mend, retryDelay: repairDelay / 4}
+	s.reports = backlog[*Partition]{tasks: &s.tasks, work: s.sendReports, retryDelay: reportInterval}
+	s.stoppedCommitting = backlog[*Partition]{tasks: &s.tasks, work: s.flushHighWatermarks}
+	return s
+}
+
+// Attach has a coordinator told of the leadership of a topic's partitions. It
+// must be called before Load.
+func (s *Set) Attach(topic string, coordinator Coordinator) { s.coordinators[topic] = coordinator }
+
+// Partition returns this broker's replica of a partition that exists, or
+// NOT_LEADER_OR_FOLLOWER if it has none.
+func (s *Set) Partition(topicID [16]byte, index int32) (*Partition, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if t := s.topics[topicID]; t != nil && index >= 0 && int(index) < len(t.partitions) && t.partitions[index] != nil {
+		return t.partitions[index], nil
+	}
+	return nil, errNotLeader
+}
+
+// IsOffline reports whether this broker's replica of a partition has failed.
+func (s *Set) IsOffline(topicID [16]byte, index int32) bool {
+	if !s.hasOffline.Load() {
+		return false
+	}
+	p, err := s.Partition(topicID, index)
+	return err == nil && p.currentRole() == offline
+}
+
+// all returns every replica.
+func (s *Set) all() []*Partition { return s.ofTopics(func(*topic) bool { return true }) }
+
+// ofTopics returns the replicas of some topics. Chores call it on an idle broker, so it
+// makes no more garbage than its result.
+func (s *Set) ofTopics(isWanted func(*topic) bool) []*Partition {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	count := 0
+	for _, t := range s.topics {
+		if isWanted(t) {
+			count += len(t.partitions)
+		}
+	}
+	partitions := make([]*Partition, 0, count)
+	for _, t := range s.topics {
+		if isWanted(t) {
+			partitions = append(partitions, t.partitions...)
+		}
+	}
+	return slices.DeleteFunc(partitions, func(p *Partition) bool { return p == nil })
+}
+
+// Close makes everything that was appended durable, and closes the logs. Reconcile
+// must not be called during or after it. An error means that a replica which was
+// sound may have lost writes.
+func (s *Set) Close() (err error) {
+	s.tasks.stop()
+	s.SaveForwarded()
+	s.syncer.close()
+	var mu sync.Mutex
+	inParallel(s.all(), func(p *Partition) {
+		wasOffline := p.become(closed) == offline
+		if p.log == nil {
+			return
+		}
+		if closeErr := p.log.Close(); closeErr != nil && !wasOffline {
+			mu.Lock()
+			defer mu.Unlock()
+			err = errors.Join(err, closeErr)
+		}
+	})
+	return err
+}
+
+// inParallel visits every partition, several at a time, for work that waits on
+// the disk.
+func inParallel(partitions []*Partition, visit func(*Partition)) {
+	var next atomic.Int64
+	work := func() {
+		for i := next.Add(1) - 1; i < int64(len(partitions)); i = next.Add(1) - 1 {
+			visit(partitions[i])
+		}
+	}
+	const maxWorkers = 32
+	var others sync.WaitGroup
+	for range min(maxWorkers, len(partitions)) - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
+}

@@ -1,0 +1,160 @@
+package share
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/broker/share/store"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Prepare gives a group state for those partitions of an assignment that have
+// none. The group's coordinator calls it before a member hears of the assignment.
+func (s *Service) Prepare(ctx context.Context, group string, assigned []store.Partition) error {
+	entries := make([]*store.Entry, len(assigned))
+	for i, id := range assigned {
+		entries[i] = &store.Entry{Partition: id, Progress: store.Progress{Start: store.NoOffset}}
+	}
+	return s.inTurn(ctx, group, func() error {
+		s.client.Create(ctx, group, entries)
+		return firstError(entries)
+	})
+}
+
+// DeleteState removes all the state of a share group without members. It goes
+// before the group itself, so that a new group of that name cannot inherit it.
+func (s *Service) DeleteState(ctx context.Context, group string) error {
+	return s.whileEmpty(ctx, group, false, func() error {
+		entries, err := s.list(ctx, group)
+		if err != nil {
+			return err
+		}
+		s.client.Delete(ctx, group, entries)
+		return firstError(entries)
+	})
+}
+
+// AlterOffsets answers AlterShareGroupOffsets.
+func (s *Service) AlterOffsets(ctx context.Context, request *kmsg.AlterShareGroupOffsetsRequest) kmsg.Response {
+	image, entries := s.Image(), make(map[store.Partition]*store.Entry)
+	for _, asked := range request.Topics {
+		for _, p := range asked.Partitions {
+			if id, ok := partitionOf(image.Topic(asked.Topic), p.Partition); ok {
+				entries[id] = &store.Entry{Partition: id, Progress: store.Progress{Start: p.StartOffset}}
+			}
+		}
+	}
+	err := s.whileEmpty(ctx, request.GroupID, true, func() error {
+		s.client.Reset(ctx, request.GroupID, slices.Collect(maps.Values(entries)))
+		return nil
+	})
+	response := &kmsg.AlterShareGroupOffsetsResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+	if err != nil {
+		return response
+	}
+	for _, asked := range request.Topics {
+		topic := image.Topic(asked.Topic)
+		results := kmsg.AlterShareGroupOffsetsResponseTopic{Topic: asked.Topic, TopicID: idOf(topic)}
+		for _, p := range asked.Partitions {
+			var err error = errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
+			if id, ok := partitionOf(topic, p.Partition); ok {
+				err = entries[id].Err
+			}
+			results.Partitions = append(results.Partitions,
+				kmsg.AlterShareGroupOffsetsResponseTopicPartition{Partition: p.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)})
+		}
+		response.Topics = append(response.Topics, results)
+	}
+	return response
+}
+
+// DeleteOffsets answers DeleteShareGroupOffsets.
+func (s *Service) DeleteOffsets(ctx context.Context, request *kmsg.DeleteShareGroupOffsetsRequest) kmsg.Response {
+	image, response := s.Image(), &kmsg.DeleteShareGroupOffsetsResponse{}
+	err := s.whileEmpty(ctx, request.GroupID, false, func() error {
+		entries, err := s.list(ctx, request.GroupID)
+		if err != nil {
+			return err
+		}
+		byTopic := make(map[[16]byte][]*store.Entry)
+		for _, e := range entries {
+			byTopic[e.TopicID] = append(byTopic[e.TopicID], e)
+		}
+		for _, asked := range request.Topics {
+			result := kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: asked.Topic}
+			var err error = errcode.New(errcode.UnknownTopicOrPartition, "the group has no offsets in this topic")
+			if id := idOf(image.Topic(asked.Topic)); byTopic[id] != nil {
+				s.client.Delete(ctx, request.GroupID, byTopic[id])
+				result.TopicID, err = id, firstError(byTopic[id])
+				delete(byTopic, id)
+			}
+			result.ErrorCode, result.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
+			response.Topics = append(response.Topics, result)
+		}
+		return nil
+	})
+	response.ErrorCode, response.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
+	return response
+}
+
+// whileEmpty makes a change to a group that has no members.
+func (s *Service) whileEmpty(ctx context.Context, group string, create bool, change func() error) error {
+	if group == "" {
+		return errcode.New(errcode.InvalidGroupID, "the group id is empty")
+	}
+	return s.inTurn(ctx, group, func() error {
+		empty, err := s.Groups.VetShareGroup(ctx, group, create)
+		if err != nil {
+			return err
+		}
+		if !empty {
+			return errcode.New(errcode.NonEmptyGroup, "the group has members: stop them first")
+		}
+		return change()
+	})
+}
+
+func (s *Service) inTurn(ctx context.Context, group string, work func() error) error {
+	turn := s.turns[coord.PartitionFor(group, len(s.turns))]
+	select {
+	case turn <- struct{}{}:
+		defer func() { <-turn }()
+		return work()
+	case <-ctx.Done():
+		return &errcode.Error{Code: errcode.CoordinatorNotAvailable}
+	}
+}
+
+// list is the store's List, except that asking does not create the store.
+func (s *Service) list(ctx context.Context, group string) ([]*store.Entry, error) {
+	if s.Image().Topic(metadata.ShareStateTopic) == nil {
+		return nil, nil
+	}
+	return s.client.List(ctx, group)
+}
+
+func firstError(entries []*store.Entry) error {
+	for _, e := range entries {
+		if e.Err != nil {
+			return e.Err
+		}
+	}
+	return nil
+}
+
+// partitionOf names a partition of a topic, which may be nil, if it exists.
+func partitionOf(topic *metadata.Topic, index int32) (store.Partition, bool) {
+	return store.Partition{TopicID: idOf(topic), Index: index}, topic != nil && index >= 0 && int(index) < len(topic.Partitions)
+}
+
+func idOf(topic *metadata.Topic) [16]byte {
+	if topic == nil {
+		return [16]byte{}
+	}
+	return topic.ID
+}

@@ -1,0 +1,180 @@
+package share
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/minnow/minnow/broker/share/store"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// The epochs of the requests that open and close a session.
+	openingEpoch = 0
+	closingEpoch = -1
+
+	// maxMemberIDBytes is the length of a UUID as text.
+	maxMemberIDBytes = 36
+	// maxSessionPartitions bounds what one member may fetch from on one broker.
+	maxSessionPartitions = 20_000
+)
+
+// group is what this broker knows of a share group. It exists while the group
+// has a session here, or changes to store. The service's mutex guards it.
+type group struct {
+	service    *Service
+	id         string
+	sessions   map[string]*session
+	partitions map[store.Partition]*partition
+	// dirty holds the partitions with changes that no write has yet taken up.
+	dirty  map[*partition]struct{}
+	saving bool
+}
+
+// session is one member's run of requests. The service's mutex guards it.
+type session struct {
+	group      *group
+	member     string
+	connection uint64
+	nextEpoch  int32
+	ended      bool
+	wanted     map[store.Partition]*subscription
+}
+
+// subscription is a partition in a session.
+type subscription struct {
+	// loaded is set once the session has held the leader's state against the
+	// store's, which an operator may have reset since the leader read it.
+	loaded bool
+	// reported is set while the member knows that the partition is in order.
+	reported bool
+}
+
+// identify checks the ids of a request.
+func identify(groupID, memberID *string) error {
+	switch {
+	case groupID == nil:
+		return errcode.New(errcode.InvalidRequest, "the request has no group id")
+	case memberID == nil || *memberID == "" || len(*memberID) > maxMemberIDBytes:
+		return errcode.New(errcode.InvalidRequest, "a member id must have from 1 to %d bytes", maxMemberIDBytes)
+	}
+	return nil
+}
+
+// openSession starts a member's session. One that it had before ends, but the
+// member keeps its records. The caller holds mu.
+func (s *Service) openSession(groupID, member string, connection uint64) (*session, error) {
+	g := s.groups[groupID]
+	if g != nil && g.sessions[member] != nil {
+		g.sessions[member].unlist()
+	}
+	if limit := config.GroupShareMaxShareSessions.Get(s.Settings()); s.sessionCount >= int(limit) {
+		return nil, errcode.New(errcode.ShareSessionLimitReached, "the broker has its group.share.max.share.sessions of %d", limit)
+	}
+	if g == nil {
+		g = &group{
+			service: s, id: groupID, sessions: make(map[string]*session),
+			partitions: make(map[store.Partition]*partition), dirty: make(map[*partition]struct{}),
+		}
+		s.groups[groupID] = g
+	}
+	opened := &session{group: g, member: member, connection: connection, nextEpoch: 1, wanted: make(map[store.Partition]*subscription)}
+	if s.sessions[connection] == nil {
+		s.sessions[connection] = make(map[*session]struct{})
+	}
+	g.sessions[member], s.sessions[connection][opened] = opened, struct{}{}
+	s.sessionCount++
+	return opened, nil
+}
+
+// continueSession returns the session in which a request is the next. The caller holds mu.
+func (s *Service) continueSession(groupID, member string, epoch int32) (*session, error) {
+	var found *session
+	if g := s.groups[groupID]; g != nil {
+		found = g.sessions[member]
+	}
+	switch {
+	case epoch == openingEpoch:
+		return nil, errcode.New(errcode.InvalidShareSessionEpoch, "only a fetch can open a share session")
+	case found == nil:
+		return nil, errcode.New(errcode.ShareSessionNotFound, "the member has no share session on this broker")
+	case epoch == closingEpoch:
+	case epoch != found.nextEpoch:
+		return nil, errcode.New(errcode.InvalidShareSessionEpoch, "the session's next epoch is %d, not %d", found.nextEpoch, epoch)
+	default:
+		found.nextEpoch = epoch%math.MaxInt32 + 1
+	}
+	return found, nil
+}
+
+// Disconnected ends the sessions of a connection that has closed.
+func (s *Service) Disconnected(connection uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for orphan := range s.sessions[connection] {
+		orphan.end()
+	}
+}
+
+// end closes the session, and hands the member's records to the others.
+func (n *session) end() {
+	n.unlist()
+	g := n.group
+	limits := g.service.policyOf(g.id).limits
+	for _, p := range g.partitions {
+		if p.window.Release(n.member, limits) {
+			p.changed()
+		}
+	}
+	g.dropIfUnused()
+}
+
+func (n *session) unlist() {
+	s := n.group.service
+	n.ended = true
+	delete(n.group.sessions, n.member)
+	if delete(s.sessions[n.connection], n); len(s.sessions[n.connection]) == 0 {
+		delete(s.sessions, n.connection)
+	}
+	s.sessionCount--
+}
+
+// subscribe changes the partitions that the session fetches from.
+func (n *session) subscribe(added, forgotten []store.Partition) error {
+	for _, id := range added {
+		if n.wanted[id] != nil {
+			continue
+		}
+		if len(n.wanted) == maxSessionPartitions {
+			return errcode.New(errcode.InvalidRequest, "a share session may have %d partitions", maxSessionPartitions)
+		}
+		n.wanted[id] = &subscription{}
+	}
+	for _, id := range forgotten {
+		delete(n.wanted, id)
+	}
+	return nil
+}
+
+// rotation returns the session's partitions, beginning with another for each
+// request, so that a busy one cannot starve the rest.
+func (n *session) rotation() []store.Partition {
+	ids := slices.SortedFunc(maps.Keys(n.wanted), store.Partition.Compare)
+	if len(ids) == 0 {
+		return nil
+	}
+	first := int(n.nextEpoch-1) % len(ids)
+	return slices.Concat(ids[first:], ids[:first])
+}
+
+func (g *group) dropIfUnused() {
+	if len(g.sessions) > 0 || g.saving {
+		return
+	}
+	for _, p := range g.partitions {
+		p.retire(errNotLeader)
+	}
+	delete(g.service.groups, g.id)
+}

@@ -1,0 +1,157 @@
+package clientcmd
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/admin"
+)
+
+// Cluster returns the commands for brokers and the quorum.
+func Cluster(p cli.Process) *cobra.Command {
+	return cli.Group("cluster", "show the brokers, even their load, drain and remove one",
+		clusterStatus(p), clusterRebalance(p), clusterDrain(p), clusterCancel(p), clusterPromote(p), clusterRemove(p), clusterElectUnclean(p))
+}
+
+func clusterStatus(p cli.Process) *cobra.Command {
+	c := newCommand(p, "status", "show the brokers and the quorum")
+	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
+		cluster, err := client.Cluster(ctx)
+		if err != nil {
+			return err
+		}
+		return c.output.Print(cluster, func(w io.Writer) { writeCluster(w, cluster) })
+	})
+}
+
+func writeCluster(w io.Writer, cluster admin.Cluster) {
+	summary := cli.NewTable(w)
+	summary.Row("Cluster:", cluster.ID)
+	summary.Row("Topics:", cluster.TopicCount)
+	summary.Row("Partitions:", cluster.PartitionCount)
+	summary.Row("State:", stateOf(cluster.Offline, cluster.UnderReplicated))
+	if cluster.Quorum == nil {
+		summary.Row("Quorum:", "not known: it has no leader, or this user may not describe the cluster")
+	}
+	if cluster.Moving != nil && *cluster.Moving > 0 {
+		summary.Row("Moving:", cluster.Moving)
+	}
+	summary.Flush()
+
+	fmt.Fprintln(w)
+	table := cli.NewTable(w, "NODE", "ADDRESS", "RACK", "STATE", "QUORUM", "LEADERS", "REPLICAS", "SIZE")
+	for _, broker := range cluster.Brokers {
+		state := "up"
+		if broker.Fenced {
+			state = "down"
+		}
+		table.Row(broker.ID, broker.Address, broker.Rack, state, quorumRole(cluster.Quorum, broker.ID), broker.Leaders, broker.Replicas, sizeCell(broker.Bytes))
+	}
+	if cluster.Quorum != nil {
+		for _, node := range cluster.Quorum.Nodes {
+			if node.Voter && !slices.ContainsFunc(cluster.Brokers, func(broker admin.Broker) bool { return broker.ID == node.ID }) {
+				table.Row(node.ID, "", "", "", quorumRole(cluster.Quorum, node.ID), "", "", "")
+			}
+		}
+	}
+	table.Flush()
+}
+
+func quorumRole(quorum *admin.Quorum, id int32) string {
+	if quorum == nil {
+		return ""
+	}
+	switch index := slices.IndexFunc(quorum.Nodes, func(node admin.QuorumNode) bool { return node.ID == id }); {
+	case id == quorum.Leader:
+		return "leader"
+	case index < 0:
+		return ""
+	case quorum.Nodes[index].Voter:
+		return "voter"
+	}
+	return "observer"
+}
+
+func parseNodes(args []string) (ids []int32, err error) {
+	for _, arg := range args {
+		id, err := strconv.ParseUint(arg, 10, 31)
+		if err != nil {
+			return nil, fmt.Errorf("%q is not a node's id: see minnow cluster status", arg)
+		}
+		ids = append(ids, int32(id))
+	}
+	return ids, nil
+}
+
+func brokerIDs(client *admin.Client, ctx context.Context) (ids []string, err error) { //nolint:revive // It has the shape of a method.
+	cluster, err := client.Cluster(ctx)
+	for _, broker := range cluster.Brokers {
+		ids = append(ids, strconv.Itoa(int(broker.ID)))
+	}
+	return ids, err
+}
+
+func clusterPromote(p cli.Process) *cobra.Command {
+	c := newCommand(p, "promote NODE", "give an observer a vote in the quorum")
+	c.Long = "Makes a running node that has the controller role a voter, once it has caught up with the metadata."
+	c.completeArguments(brokerIDs)
+	var ids []int32
+	c.check(func(args []string) (err error) {
+		ids, err = parseNodes(args)
+		return err
+	})
+	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
+		quorum, err := client.Promote(ctx, ids[0])
+		if err != nil {
+			return err
+		}
+		return c.output.Print(quorum, func(w io.Writer) { say(w, "Node %d is a voter.", ids[0]) })
+	})
+}
+
+func clusterRemove(p cli.Process) *cobra.Command {
+	c := newCommand(p, "remove NODE", "take a drained node out of the cluster")
+	c.Long = `Takes a node's vote in the quorum, and makes the cluster forget its broker. The node must
+have no replicas. A broker can be forgotten only once it has stopped, so a running voter
+only loses its vote: stop it then, and run the command again.`
+	c.completeArguments(brokerIDs)
+	dryRun := new(bool)
+	c.dryRunFlag(dryRun)
+	confirmation := cli.NewConfirmation(c.Command, p)
+	var ids []int32
+	c.check(func(args []string) (err error) {
+		ids, err = parseNodes(args)
+		return err
+	})
+	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
+		removal, err := client.PlanRemoval(ctx, ids[0])
+		if err != nil {
+			return err
+		}
+		var steps []string
+		if removal.UpgradeQuorum {
+			steps = append(steps, "raise kraft.version to 1 for good")
+		}
+		if removal.RemoveVote {
+			steps = append(steps, fmt.Sprintf("take the vote of node %d", removal.Node))
+		}
+		if removal.Unregister {
+			steps = append(steps, fmt.Sprintf("unregister broker %d", removal.Node))
+		}
+		outcome := fmt.Sprintf("Removed node %d. Take it out of the other nodes' settings.", removal.Node)
+		if removal.Running {
+			outcome = fmt.Sprintf("Node %d no longer votes. Stop it, and run minnow cluster remove %[1]d again.", removal.Node)
+		}
+		return c.carryOut(ctx, confirmation, change{
+			action: strings.Join(steps, " and "), dryRun: *dryRun, result: removal, outcome: outcome,
+			apply: func() error { return client.Remove(ctx, removal) },
+		})
+	})
+}

@@ -1,0 +1,134 @@
+package clientcmd
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/admin"
+)
+
+// Consume returns the command that reads records.
+func Consume(p cli.Process) *cobra.Command {
+	c := newCommand(p, "consume TOPIC", "print a topic's records")
+	c.Long = `Prints the value of each record on a line, one partition after another, and stops at the
+end that the topic had when the command began. A pipe or a file gets the exact bytes, and
+a terminal gets escapes for whatever is not plain text.
+
+` + positionHelp
+	c.Example = `minnow consume orders --from -10 --long
+minnow consume orders --from 15m --search alice --json
+minnow consume orders --from latest --follow`
+	c.completeArguments((*admin.Client).TopicNames)
+	var stream admin.Stream
+	flags, printer := c.Flags(), recordPrinter{out: bufio.NewWriterSize(p.Stdout, 64<<10), terminal: cli.IsTerminal(p.Stdout)}
+	flags.Lookup("json").Usage = "print each record as a line of JSON"
+	flags.BoolVarP(&printer.long, "long", "l", false, "also print the partition, offset, time, key and headers")
+	flags.StringVarP(&printer.separator, "key-separator", "K", "", "print each key and `TEXT` before the value; \\t is a tab")
+	flags.BoolVar(&printer.raw, "raw", false, "print no line end after a value")
+	c.positionFlag(&stream.From, "from", "begin at `POSITION` (default earliest)")
+	c.positionFlag(&stream.Until, "until", "stop before `POSITION`")
+	flags.BoolVarP(&stream.Follow, "follow", "f", false, "wait for new records until interrupted")
+	flags.Int64VarP(&stream.Limit, "limit", "n", 0, "stop after `N` records")
+	flags.Int32SliceVarP(&stream.Partitions, "partition", "p", nil, "read only partition `N`; repeatable")
+	flags.StringVarP(&stream.Search, "search", "s", "", "print only records with `TEXT` in the key, value or headers, in any case")
+	flags.StringVarP(&stream.Group, "group", "g", "", "resume from the offsets of `GROUP`, and commit what is printed")
+	flags.BoolVar(&stream.Uncommitted, "uncommitted", false, "include open and aborted transactions")
+	c.completeFlag("group", c.connection.Complete((*admin.Client).GroupNames))
+	c.check(func([]string) error {
+		printer.json, printer.separator = c.output.JSON, unescape(printer.separator)
+		if flags.Changed("limit") && stream.Limit < 1 {
+			return fmt.Errorf("--limit is %d, but must be at least 1", stream.Limit)
+		}
+		if flags.Changed("group") && stream.Group == "" {
+			return errors.New("--group is empty")
+		}
+		return errors.Join(c.exclusive("json", "long", "key-separator", "raw"), c.exclusive("follow", "until"))
+	})
+	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
+		progress := cli.NewProgress(p)
+		defer progress.Done()
+		stream.Topic = args[0]
+		stream.Progress = func(passed, total int64) {
+			// In a pipeline the terminal belongs to the program at its end.
+			if printer.terminal || cli.IsFile(p.Stdout) {
+				progress.Update("Read %d of %d offsets (%.0f%%)", passed, total, 100*float64(passed)/float64(total))
+			}
+		}
+		if stream.Follow && printer.terminal {
+			stream.Started = func() { c.note("Following %s. End with Ctrl-C.", stream.Topic) }
+		}
+		reading, err := client.Consume(ctx, stream, func(records []*kgo.Record) error {
+			if printer.terminal {
+				progress.Done()
+			}
+			return printer.print(records)
+		})
+		if progress.Done(); reading.Held > 0 {
+			c.note("An open transaction holds back the last %s: see minnow transaction list, or pass --uncommitted.", cli.Count(reading.Held, "offset"))
+		} else if err == nil && reading.Delivered == 0 && printer.terminal && !stream.Follow {
+			c.note("No records. --follow waits for new ones.")
+		}
+		return err
+	})
+}
+
+// recordPrinter writes records in one of the forms of `consume`.
+type recordPrinter struct {
+	out                       *bufio.Writer
+	terminal, json, long, raw bool
+	separator                 string
+}
+
+// print returns once the records have left the process, so they may be committed.
+// Its writer keeps the first error for Flush.
+func (p recordPrinter) print(records []*kgo.Record) error {
+	for _, record := range records {
+		switch {
+		case p.json:
+			_ = cli.WriteJSON(p.out, admin.RecordOf(record))
+		case p.long:
+			p.printLong(record)
+		default:
+			if p.separator != "" {
+				p.printBytes(record.Key)
+				_, _ = p.out.WriteString(p.separator)
+			}
+			if p.printBytes(record.Value); !p.raw {
+				_ = p.out.WriteByte('\n')
+			}
+		}
+	}
+	return p.out.Flush()
+}
+
+func (p recordPrinter) printBytes(data []byte) {
+	if p.terminal {
+		data = []byte(cli.Safe(string(data)))
+	}
+	_, _ = p.out.Write(data)
+}
+
+// printLong is for reading, so it always keeps a record to one line.
+func (p recordPrinter) printLong(record *kgo.Record) {
+	show := func(data []byte) string {
+		if data == nil {
+			return "(null)"
+		}
+		return string(data)
+	}
+	fields := []string{fmt.Sprintf("%d:%d", record.Partition, record.Offset), record.Timestamp.UTC().Format("2006-01-02T15:04:05.000Z")}
+	if record.Key != nil {
+		fields = append(fields, "key="+show(record.Key))
+	}
+	for _, header := range record.Headers {
+		fields = append(fields, "["+header.Key+"="+show(header.Value)+"]")
+	}
+	say(p.out, "%s  %s", strings.Join(fields, "  "), show(record.Value))
+}

@@ -1,0 +1,81 @@
+package clientcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/admin"
+)
+
+// healthInterval is the pause between two checks of `health --wait`.
+const healthInterval = 100 * time.Millisecond
+
+// Health returns the command that tells by its exit code whether a cluster serves.
+func Health(p cli.Process) *cobra.Command {
+	c := newCommand(p, "health", "exit with 0 if the cluster is healthy")
+	c.Long = `A cluster is healthy if its quorum has a leader, every broker answers at its advertised
+address and has room on its disk, and every replica is in sync. It is degraded if a broker is
+down, a replica is behind or a loss of records has not been acknowledged (see minnow loss), but
+all partitions can be read and written. Otherwise it is unhealthy.`
+	c.Example = "minnow health --wait 30s"
+	wait := c.Flags().Duration("wait", 0, "keep trying for `DURATION`, as after a start")
+	allowDegraded := c.Flags().Bool("allow-degraded", false, "exit with 0 for a degraded cluster too")
+	isGood := func(health admin.Health) bool {
+		return health.Status == admin.Healthy || *allowDegraded && health.Status == admin.Degraded
+	}
+	c.RunE = func(*cobra.Command, []string) error {
+		ctx := c.Context()
+		client, err := c.connection.Open(ctx)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		health, err := awaitHealth(ctx, client, *wait, isGood, cli.NewProgress(p))
+		if err != nil {
+			return cli.Advise(err)
+		}
+		if err := c.output.Print(health, func(w io.Writer) { writeHealth(w, health) }); err != nil || isGood(health) {
+			return err
+		}
+		return errors.New("the cluster is " + health.Status)
+	}
+	return c.Command
+}
+
+func awaitHealth(ctx context.Context, client *admin.Client, wait time.Duration, isGood func(admin.Health) bool, progress *cli.Progress) (health admin.Health, err error) {
+	defer progress.Done()
+	for deadline := time.Now().Add(wait); ; {
+		if err = client.Ping(ctx); err == nil {
+			health, err = client.Health(ctx)
+		}
+		switch {
+		case err == nil && isGood(health), err != nil && admin.KindOf(err) != admin.Unavailable, !time.Now().Before(deadline):
+			return health, err
+		case err != nil:
+			progress.Update("Waiting: %v", err)
+		default:
+			progress.Update("Waiting: %s", health.Problems[0])
+		}
+		select {
+		case <-time.After(healthInterval):
+		case <-ctx.Done():
+			return health, ctx.Err()
+		}
+	}
+}
+
+func writeHealth(w io.Writer, health admin.Health) {
+	fmt.Fprintf(w, "%s: %s, %s\n", health.Status, cli.Count(health.Brokers, "broker"), cli.Count(health.PartitionCount, "partition"))
+	for _, problem := range health.Problems {
+		say(w, "  %s", problem)
+	}
+	if len(health.Losses) > 0 {
+		say(w, "See the lost records with minnow loss list, and then run minnow loss acknowledge.")
+	}
+}

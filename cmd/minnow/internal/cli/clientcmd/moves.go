@@ -1,0 +1,159 @@
+package clientcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/admin"
+)
+
+const movesHelp = `
+Partitions serve while they move. The command waits until they have, and Ctrl-C calls
+off the moves that are not finished; running it again goes on from there.`
+
+// mover is the flags and the course of a command that carries out a plan.
+type mover struct {
+	command
+	throttle     rate
+	dryRun       bool
+	confirmation *cli.Confirmation
+}
+
+func newMover(c command) *mover {
+	m := &mover{command: c}
+	c.Flags().Var(&m.throttle, "throttle", "copy at most `SIZE` a second to or from each broker, such as 10MiB")
+	c.dryRunFlag(&m.dryRun)
+	m.confirmation = cli.NewConfirmation(c.Command, c.process)
+	return m
+}
+
+func (m *mover) execute(ctx context.Context, client *admin.Client, plan admin.Plan, idle string) error {
+	if len(plan.Moves) == 0 {
+		return m.output.Print(plan, func(w io.Writer) { say(w, "%s", idle) })
+	}
+	action := fmt.Sprintf("move %s and copy %s", cli.Count(len(plan.Moves), "partition"), cli.Bytes(plan.Bytes))
+	var shrunk int
+	for _, move := range plan.Moves {
+		if len(move.To) < len(move.From) {
+			shrunk++
+		}
+	}
+	if shrunk > 0 {
+		action += fmt.Sprintf(", leaving %d with fewer replicas", shrunk)
+	}
+	return m.carryOut(ctx, m.confirmation, change{
+		action: action, dryRun: m.dryRun, result: plan, outcome: "Moved " + cli.Count(len(plan.Moves), "partition") + ".",
+		show: func(w io.Writer) { writePlan(w, plan, m.dryRun) },
+		apply: func() error {
+			progress := cli.NewProgress(m.process)
+			defer progress.Done()
+			var last admin.MoveProgress
+			err := client.Execute(ctx, plan, int64(m.throttle), func(now admin.MoveProgress) {
+				last = now
+				progress.Update("Moved %d of %d partitions, and copied %s of %s", now.Moved, len(plan.Moves), cli.Bytes(now.Copied), cli.Bytes(plan.Bytes))
+			})
+			if _, uncleaned := errors.AsType[*admin.Error](err); errors.Is(err, context.Canceled) && !uncleaned {
+				return fmt.Errorf("interrupted after %d of %d moves: the others were called off", last.Moved, len(plan.Moves))
+			}
+			return err
+		},
+	})
+}
+
+func writePlan(w io.Writer, plan admin.Plan, withMoves bool) {
+	if withMoves {
+		table := cli.NewTable(w, "TOPIC", "PARTITION", "FROM", "TO", "COPY")
+		for _, move := range plan.Moves {
+			table.Row(move.Topic, move.Partition, move.From, move.To, cli.Bytes(move.Bytes))
+		}
+		table.Flush()
+		fmt.Fprintln(w)
+	}
+	table := cli.NewTable(w, "BROKER", "REPLICAS", "LEADERS")
+	for _, b := range plan.Brokers {
+		table.Row(b.ID, fmt.Sprintf("%d -> %d", b.ReplicasBefore, b.ReplicasAfter), fmt.Sprintf("%d -> %d", b.LeadersBefore, b.LeadersAfter))
+	}
+	table.Flush()
+}
+
+func clusterRebalance(p cli.Process) *cobra.Command {
+	c := newCommand(p, "rebalance", "even replicas and leaders over the brokers")
+	c.Long = "Evens the replicas and leaders of each topic, and of all together, keeping each partition on\nas many racks as it can be.\n" + movesHelp
+	c.Example = "minnow cluster rebalance --throttle 20MiB"
+	excluded := c.Flags().Int32Slice("exclude", nil, "leave the replicas of broker `ID` as they are, and give it none; repeatable")
+	m := newMover(c)
+	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
+		plan, err := client.PlanRebalance(ctx, *excluded)
+		if err != nil {
+			return err
+		}
+		return m.execute(ctx, client, plan, "The cluster is balanced.")
+	})
+}
+
+func clusterDrain(p cli.Process) *cobra.Command {
+	c := newCommand(p, "drain BROKER...", "move every replica off brokers")
+	c.Long = "Moves every replica off the brokers, which may be down, to the least loaded of the others.\n" + movesHelp
+	c.completeArguments(brokerIDs)
+	shrink := c.Flags().Bool("shrink", false, "drop a replica that no other broker can take")
+	m := newMover(c)
+	var ids []int32
+	c.check(func(args []string) (err error) {
+		ids, err = parseNodes(args)
+		return err
+	})
+	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
+		plan, err := client.PlanDrain(ctx, ids, *shrink)
+		if err != nil {
+			return err
+		}
+		return m.execute(ctx, client, plan, "There are no replicas to move.")
+	})
+}
+
+// cancellation is the result of `cluster cancel`.
+type cancellation struct {
+	Cancelled int `json:"cancelled"`
+}
+
+func clusterCancel(p cli.Process) *cobra.Command {
+	c := newCommand(p, "cancel", "call off all moves of partitions, and remove their throttles")
+	c.Long = "Calls off every move, whichever tool began it, and removes every throttle on replication.\nUse it after a rebalance or a drain was killed."
+	confirmation := cli.NewConfirmation(c.Command, p)
+	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
+		if err := confirmation.Ask(ctx, "call off every move of a partition, and remove every throttle on replication"); err != nil {
+			return err
+		}
+		count, err := client.CancelMoves(ctx)
+		if err != nil {
+			return err
+		}
+		return c.output.Print(cancellation{count}, func(w io.Writer) { say(w, "Called off %s.", cli.Count(count, "move")) })
+	})
+}
+
+// rate is a flag for bytes a second.
+type rate int64
+
+func (r *rate) String() string { return strconv.FormatInt(int64(*r), 10) }
+func (r *rate) Type() string   { return "size" }
+
+func (r *rate) Set(text string) error {
+	text = strings.TrimSuffix(strings.ToLower(text), "/s")
+	digits := strings.TrimRight(text, "kmgib ")
+	units := map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+	number, err := strconv.ParseFloat(digits, 64)
+	bytes := number * units[strings.TrimSpace(text[len(digits):])]
+	if isSensible := bytes >= 1<<10 && bytes <= 1<<50; err != nil || !isSensible {
+		return errors.New("it must be a size from 1KiB up, such as 500KiB or 10MiB")
+	}
+	*r = rate(bytes)
+	return nil
+}

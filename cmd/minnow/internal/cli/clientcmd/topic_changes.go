@@ -1,0 +1,227 @@
+package clientcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/internal/admin"
+)
+
+// creation is the result for one topic of `topic create`.
+type creation struct {
+	admin.CreatedTopic
+	// Existed is only ever true with --if-not-exists.
+	Existed bool `json:"existed"`
+}
+
+func topicCreate(p cli.Process) *cobra.Command {
+	c := newCommand(p, "create TOPIC...", "create topics")
+	c.Example = "minnow topic create orders --partitions 6 --config retention.ms=86400000"
+	var wanted admin.NewTopic
+	c.Flags().Int32VarP(&wanted.PartitionCount, "partitions", "p", 0, "make `N` partitions (default: the broker's)")
+	c.Flags().Int16VarP(&wanted.ReplicationFactor, "replicas", "r", 0, "keep `N` replicas of each (default: the broker's)")
+	configs := c.Flags().StringArrayP("config", "c", nil, "set a config, as `KEY=VALUE`; repeatable")
+	ifNotExists := c.Flags().Bool("if-not-exists", false, "leave a topic that exists as it is")
+	c.dryRunFlag(&wanted.DryRun)
+	c.check(func([]string) (err error) {
+		wanted.Configs, err = assignments("config", *configs)
+		return errors.Join(err, c.positive("partitions", wanted.PartitionCount), c.positive("replicas", int32(wanted.ReplicationFactor)))
+	})
+	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
+		names := distinct(args)
+		if len(names) > 1 && !wanted.DryRun {
+			trial := wanted
+			trial.DryRun = true
+			if _, err := createTopics(ctx, client, trial, names, *ifNotExists); err != nil {
+				return err
+			}
+		}
+		results, err := createTopics(ctx, client, wanted, names, *ifNotExists)
+		if err != nil {
+			return err
+		}
+		for _, result := range results {
+			if result.Warning != "" {
+				fmt.Fprintf(p.Stderr, "warning: %s\n", cli.Safe(result.Warning))
+			}
+		}
+		return c.output.Print(results, func(w io.Writer) {
+			for _, result := range results {
+				opening := "Created topic %s with"
+				if result.Existed {
+					opening = "Topic %s exists already, with"
+				} else if wanted.DryRun {
+					opening = "This would create topic %s with"
+				}
+				say(w, opening+" %s and %s.", result.Name, cli.Count(result.PartitionCount, "partition"), cli.Count(int(result.ReplicationFactor), "replica"))
+			}
+		})
+	})
+}
+
+func createTopics(ctx context.Context, client *admin.Client, wanted admin.NewTopic, names []string, ifNotExists bool) (results []creation, err error) {
+	var made []string
+	for _, wanted.Name = range names {
+		created, err := client.CreateTopic(ctx, wanted)
+		existed := ifNotExists && admin.KindOf(err) == admin.Conflict
+		if existed {
+			var topic admin.TopicDetail
+			topic, err = client.DescribeTopic(ctx, wanted.Name)
+			created = admin.CreatedTopic{Name: topic.Name, PartitionCount: int32(topic.PartitionCount), ReplicationFactor: int16(topic.ReplicationFactor)}
+		}
+		if err != nil {
+			return nil, after(err, "created", made)
+		}
+		if results = append(results, creation{created, existed}); !existed && !wanted.DryRun {
+			made = append(made, wanted.Name)
+		}
+	}
+	return results, nil
+}
+
+// positive returns an error if a flag was given a count below 1.
+func (c command) positive(flag string, count int32) error {
+	if c.Flags().Changed(flag) && count < 1 {
+		return fmt.Errorf("--%s is %d, but must be at least 1", flag, count)
+	}
+	return nil
+}
+
+// alteration is the result of `topic alter`.
+type alteration struct {
+	Name           string             `json:"name"`
+	PartitionCount int32              `json:"partitionCount"`
+	Configs        map[string]*string `json:"configs"`
+}
+
+func topicAlter(p cli.Process) *cobra.Command {
+	c := newCommand(p, "alter TOPIC", "change a topic's configs, or add partitions")
+	c.Long = `Changes the configs that are named, and no others. Adding partitions cannot be undone,
+and sends keys to other partitions than before, so it asks first if the topic has records.`
+	c.Example = "minnow topic alter orders --config cleanup.policy=compact --unset retention.ms"
+	c.completeArguments((*admin.Client).TopicNames)
+	wanted := admin.TopicChange{Configs: make(map[string]*string)}
+	c.Flags().Int32VarP(&wanted.PartitionCount, "partitions", "p", 0, "raise the number of partitions to `N`")
+	configs := c.Flags().StringArrayP("config", "c", nil, "set a config, as `KEY=VALUE`; repeatable")
+	unset := c.Flags().StringArray("unset", nil, "return the config `KEY` to its default; repeatable")
+	dryRun := new(bool)
+	c.dryRunFlag(dryRun)
+	confirmation := cli.NewConfirmation(c.Command, p)
+	c.check(func([]string) error {
+		values, err := assignments("config", *configs)
+		for name, value := range values {
+			wanted.Configs[name] = &value
+		}
+		for _, name := range *unset {
+			if wanted.Configs[name] != nil {
+				return fmt.Errorf("%s is both set and unset", name)
+			}
+			wanted.Configs[name] = nil
+		}
+		if err == nil && len(wanted.Configs) == 0 && !c.Flags().Changed("partitions") {
+			return errors.New("topic alter needs --config, --unset or --partitions")
+		}
+		return errors.Join(err, c.positive("partitions", wanted.PartitionCount))
+	})
+	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
+		topic, err := client.DescribeTopic(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		trial := wanted
+		trial.DryRun = true
+		if err := client.AlterTopic(ctx, topic.Name, trial); err != nil {
+			return err
+		}
+		action, count := fmt.Sprintf("change topic %q", topic.Name), max(wanted.PartitionCount, int32(topic.PartitionCount))
+		if int(count) > topic.PartitionCount && (topic.Records == nil || *topic.Records > 0) {
+			action = fmt.Sprintf("give topic %q %d partitions for good, and send its keys to other partitions than before", topic.Name, count)
+		} else {
+			confirmation.Given = true
+		}
+		return c.carryOut(ctx, confirmation, change{
+			action: action, dryRun: *dryRun, result: alteration{topic.Name, count, wanted.Configs}, outcome: "Changed topic " + topic.Name + ".",
+			show:  func(w io.Writer) { writeAlteration(w, topic, wanted) },
+			apply: func() error { return client.AlterTopic(ctx, topic.Name, wanted) },
+		})
+	})
+}
+
+func writeAlteration(w io.Writer, topic admin.TopicDetail, wanted admin.TopicChange) {
+	table := cli.NewTable(w, "SETTING", "FROM", "TO")
+	if wanted.PartitionCount > 0 {
+		table.Row("partitions", topic.PartitionCount, wanted.PartitionCount)
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted.Configs)) {
+		var from, to *string = nil, new("(default)")
+		if index := slices.IndexFunc(topic.Configs, func(config admin.Config) bool { return config.Name == name }); index >= 0 {
+			from = topic.Configs[index].Value
+		}
+		if wanted.Configs[name] != nil {
+			to = wanted.Configs[name]
+		}
+		table.Row(name, from, to)
+	}
+	table.Flush()
+}
+
+func topicTruncate(p cli.Process) *cobra.Command {
+	c := newCommand(p, "truncate TOPIC", "delete a topic's oldest records, or all of them")
+	c.Long = "Deletes the records before a position. The topic and its offsets stay.\n\n" + positionHelp
+	c.Example = "minnow topic truncate orders --before 7d"
+	c.completeArguments((*admin.Client).TopicNames)
+	var wanted admin.Truncation
+	c.positionFlag(&wanted.Before, "before", "delete what is before `POSITION`; latest empties the topic")
+	c.Flags().Int32SliceVarP(&wanted.Partitions, "partition", "p", nil, "only in partition `N`; repeatable")
+	dryRun := new(bool)
+	c.dryRunFlag(dryRun)
+	confirmation := cli.NewConfirmation(c.Command, p)
+	c.check(func([]string) error {
+		if wanted.Before == "" {
+			return errors.New("topic truncate needs --before POSITION: latest deletes every record")
+		}
+		return nil
+	})
+	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
+		wanted.DryRun = true
+		changes, err := client.TruncateTopic(ctx, args[0], wanted)
+		if err != nil {
+			return err
+		}
+		// Records that arrive while the user thinks were not agreed to.
+		var records int64
+		starts := make(map[int32]int64)
+		for _, change := range changes {
+			starts[change.Partition], records = change.To, records+change.To-*change.From
+		}
+		return c.carryOut(ctx, confirmation, change{
+			action: fmt.Sprintf("delete %s of topic %q", cli.Count(records, "record"), args[0]),
+			dryRun: *dryRun, result: changes, outcome: "Deleted " + cli.Count(records, "record") + ".",
+			show: func(w io.Writer) { writeOffsetChanges(w, changes) },
+			apply: func() error {
+				_, err := client.TruncateTopic(ctx, args[0], admin.Truncation{Before: admin.PositionOf(starts)})
+				return err
+			},
+		})
+	})
+}
+
+func topicDelete(p cli.Process) *cobra.Command {
+	return deleteCommand(p, "delete topics with their records", deletable{
+		noun: "topic", names: (*admin.Client).TopicNames, remove: (*admin.Client).DeleteTopic,
+		inspect: func(ctx context.Context, client *admin.Client, name string) (string, error) {
+			topic, err := client.DescribeTopic(ctx, name)
+			if err != nil || topic.Records == nil {
+				return "", err
+			}
+			return " with " + cli.Count(*topic.Records, "record"), topic.CheckNotInternal()
+		},
+	})
+}

@@ -1,0 +1,244 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/security/clientconf"
+)
+
+// The variables that stand in for connection flags.
+const (
+	bootstrapVariable    = "MINNOW_BOOTSTRAP"
+	clientConfigVariable = "MINNOW_CLIENT_CONFIG"
+	userVariable         = "MINNOW_CLIENT_USER"
+	passwordVariable     = "MINNOW_CLIENT_PASSWORD"
+	// commonVariable is what many applications read, and `minnow run` sets.
+	commonVariable = "KAFKA_BOOTSTRAP_SERVERS"
+)
+
+const (
+	defaultBootstrap = "localhost:9092"
+	defaultPort      = "9092"
+	minTimeout       = 100 * time.Millisecond
+	maxTimeout       = 15 * time.Minute
+	// completionTimeout keeps a shell from hanging on the Tab key.
+	completionTimeout = time.Second
+)
+
+// URLVariable names the environment variable with the address of a broker's HTTP endpoint.
+const URLVariable = "MINNOW_URL"
+
+// IsClientVariable reports whether an environment variable is for the commands that
+// connect to a cluster, and so is no setting of a broker.
+func IsClientVariable(name string) bool {
+	return slices.Contains([]string{bootstrapVariable, clientConfigVariable, userVariable, passwordVariable}, name)
+}
+
+// Connection is the flags by which a command reaches a cluster.
+type Connection struct {
+	process Process
+	flags   *pflag.FlagSet
+
+	bootstrap, clientConfig     string
+	assignments                 []string
+	tls                         bool
+	authority, certificate, key string
+	user, mechanism             string
+	timeout                     time.Duration
+}
+
+// NewConnection gives a command the flags for a cluster's address, TLS and login.
+func NewConnection(command *cobra.Command, p Process) *Connection {
+	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
+	c := &Connection{process: p, flags: flags}
+	flags.SortFlags = false
+	flags.StringVarP(&c.bootstrap, "bootstrap", "b", "", "connect to `HOST:PORT`, or one of several with commas between (default "+defaultBootstrap+")")
+	flags.StringVarP(&c.user, "user", "u", "", "log in as `NAME[:PASSWORD]`; without a password, ask for it or take "+passwordVariable)
+	flags.StringVar(&c.mechanism, "mechanism", "", "log in by `NAME`: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
+	flags.BoolVar(&c.tls, "tls", false, "use TLS, trusting the system's authorities")
+	flags.StringVar(&c.authority, "tls-ca", "", "use TLS, trusting the authorities in `FILE`")
+	flags.StringVar(&c.certificate, "tls-cert", "", "use TLS, and show the certificate in `FILE`")
+	flags.StringVar(&c.key, "tls-key", "", "the certificate's key is in a `FILE` of its own")
+	flags.StringVar(&c.clientConfig, "client-config", "", "read the address, TLS and login from `FILE`, a Kafka client.properties")
+	flags.StringArrayVarP(&c.assignments, "client-property", "X", nil, "set one such property, as `KEY=VALUE`; repeatable")
+	flags.DurationVar(&c.timeout, "timeout", admin.DefaultTimeout, "wait at most `DURATION` for each answer")
+	// Those who come from Kafka's scripts have these in their fingers.
+	flags.StringVar(&c.bootstrap, "bootstrap-server", "", "")
+	flags.StringVar(&c.clientConfig, "command-config", "", "")
+	flags.VisitAll(func(flag *pflag.Flag) {
+		flag.Annotations, flag.Hidden = map[string][]string{sectionAnnotation: {"Connection"}}, flag.Usage == ""
+	})
+	command.Flags().AddFlagSet(flags)
+	return c
+}
+
+// Run returns a command's RunE, which connects, does the work, and gives a failure
+// its exit code and the way out.
+func (c *Connection) Run(work func(ctx context.Context, client *admin.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		client, err := c.Open(command.Context())
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		if err = client.Ping(command.Context()); err == nil {
+			err = work(command.Context(), client, args)
+		}
+		return Advise(err)
+	}
+}
+
+// Complete returns a completion function that offers names from the cluster.
+func (c *Connection) Complete(names func(*admin.Client, context.Context) ([]string, error)) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+		defer cancel()
+		c.process.Stdin, c.timeout = nil, completionTimeout // Nobody can be asked for a password here.
+		var offered []string
+		if client, err := c.Open(ctx); err == nil {
+			defer client.Close()
+			offered, _ = names(client, ctx) // A shell has nowhere to show an error.
+		}
+		// A shell script handles what is offered, so a name that it could take for code is not.
+		return slices.DeleteFunc(offered, func(name string) bool {
+			return !strings.HasPrefix(name, prefix) || slices.Contains(args, name) || Quote(name) != name
+		}), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// Open returns a client that has yet to connect. Flags beat the environment, which
+// beats the file.
+func (c *Connection) Open(ctx context.Context) (*admin.Client, error) {
+	options, err := c.options(ctx)
+	if errors.Is(err, context.Canceled) {
+		return nil, err
+	} else if err != nil {
+		return nil, WithExitCode(ExitUsage, err)
+	}
+	client, err := admin.New(options...)
+	return client, Advise(err)
+}
+
+func (c *Connection) options(ctx context.Context) ([]kgo.Opt, error) {
+	if c.timeout < minTimeout || c.timeout > maxTimeout {
+		return nil, fmt.Errorf("--timeout is %v, but must be from %v to %v", c.timeout, minTimeout, maxTimeout)
+	}
+	// A shell variable that is not set must not aim a command at the default cluster.
+	for _, name := range []string{"bootstrap", "bootstrap-server", "client-config", "command-config", "user", "tls-ca", "tls-cert"} {
+		if flag := c.flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return nil, fmt.Errorf("--%s is empty", name)
+		}
+	}
+	properties, err := c.properties()
+	if err != nil {
+		return nil, err
+	}
+	seeds, err := parseBootstrap(cmp.Or(c.bootstrap, properties[clientconf.BootstrapServers], c.process.Getenv(commonVariable), defaultBootstrap))
+	if err != nil {
+		return nil, err
+	}
+	if err := c.addSecurity(ctx, properties); err != nil {
+		return nil, err
+	}
+	security, err := clientconf.Parse(properties, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
+	}
+	return append(security.Options(),
+		kgo.SeedBrokers(seeds...),
+		kgo.ClientID(cmp.Or(properties[clientconf.ClientID], "minnow-cli")),
+		kgo.RetryTimeout(c.timeout),
+		kgo.RequestRetries(math.MaxInt32), // Only the timeout ends them.
+		kgo.RequestTimeoutOverhead(max(c.timeout, time.Second)),
+		// An address that swallows packets must leave time for the next.
+		kgo.DialTimeout(c.timeout/time.Duration(min(len(seeds)+1, 4))),
+	), nil
+}
+
+func (c *Connection) properties() (properties map[string]string, err error) {
+	properties = make(map[string]string)
+	if path := cmp.Or(c.clientConfig, c.process.Getenv(clientConfigVariable)); path != "" {
+		if properties, err = clientconf.ReadProperties(path); err != nil {
+			return nil, err
+		}
+	}
+	// A file that is named on the command line is as deliberate as a flag.
+	if address := c.process.Getenv(bootstrapVariable); address != "" && (c.clientConfig == "" || properties[clientconf.BootstrapServers] == "") {
+		properties[clientconf.BootstrapServers] = address
+	}
+	for _, assignment := range c.assignments {
+		name, value, ok := strings.Cut(assignment, "=")
+		if !ok {
+			// What follows another separator may be a password.
+			return nil, fmt.Errorf("-X takes KEY=VALUE, but no = follows %q", assignment[:strings.IndexAny(assignment+" ", ": ")])
+		}
+		if !clientconf.Knows(name) && name != clientconf.BootstrapServers && name != clientconf.ClientID {
+			return nil, fmt.Errorf("-X %s would have no effect: only bootstrap.servers, client.id and the security properties do", name)
+		}
+		properties[name] = value
+	}
+	return properties, nil
+}
+
+// addSecurity lays the flags over the properties. A flag can turn TLS or a login
+// on, and never off.
+func (c *Connection) addSecurity(ctx context.Context, properties map[string]string) (err error) {
+	user, password, _ := strings.Cut(cmp.Or(c.user, c.process.Getenv(userVariable)), ":")
+	password = cmp.Or(password, c.process.Getenv(passwordVariable))
+	if user != "" && password == "" {
+		if !IsTerminal(c.process.Stdin) {
+			return fmt.Errorf("the user %q needs a password: set %s, or pass --user NAME:PASSWORD", user, passwordVariable)
+		}
+		if password, err = ReadPassword(ctx, c.process, fmt.Sprintf("Password of %s: ", user)); err != nil {
+			return err
+		}
+	}
+	if user == "" && properties[clientconf.Username] == "" {
+		password = "" // It is for some other command.
+	}
+	for name, value := range map[string]string{
+		clientconf.Username: user, clientconf.Password: password, clientconf.Mechanism: c.mechanism,
+		clientconf.AuthorityFile: c.authority, clientconf.CertificateFile: c.certificate, clientconf.KeyFile: c.key,
+	} {
+		if value != "" {
+			properties[name] = value
+		}
+	}
+	return clientconf.Require(properties, c.tls || c.authority+c.certificate+c.key != "", user+c.mechanism != "")
+}
+
+// parseBootstrap also takes what Testcontainers and some consoles hand out: a
+// listener's name before the address, as in PLAINTEXT://localhost:9092.
+func parseBootstrap(list string) (seeds []string, err error) {
+	for entry := range strings.SplitSeq(list, ",") {
+		address := strings.TrimSpace(entry)
+		if scheme, rest, found := strings.Cut(address, "://"); found && !strings.HasPrefix(strings.ToLower(scheme), "http") {
+			address = rest
+		}
+		if !strings.Contains(address, ":") || strings.HasSuffix(address, "]") {
+			address += ":" + defaultPort
+		}
+		host, port, err := net.SplitHostPort(address)
+		number, notNumber := strconv.ParseUint(port, 10, 16)
+		if _, hostIsNumber := strconv.Atoi(host); err != nil || notNumber != nil || number == 0 || hostIsNumber == nil || strings.TrimSpace(entry) == "" {
+			return nil, fmt.Errorf("the bootstrap address %q is not HOST:PORT", entry)
+		}
+		seeds = append(seeds, net.JoinHostPort(cmp.Or(host, "localhost"), port))
+	}
+	return seeds, nil
+}

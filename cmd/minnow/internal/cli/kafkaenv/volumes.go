@@ -1,0 +1,131 @@
+package kafkaenv
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/log/datadir"
+)
+
+// Where the images keep their data.
+const (
+	apacheDataDir  = "/var/lib/kafka/data"
+	bitnamiDataDir = "/bitnami/kafka/data"
+)
+
+// image is the file system of a container.
+type image struct {
+	root   string
+	mounts []string
+}
+
+// ImageDataDir returns the data directory of a broker in the container image at root.
+// Existing data decides where that is, so no change of a variable or a flag can start
+// an empty broker beside it: settings that name another place are an error.
+func ImageDataDir(root string, settings *config.Settings, environment []string) (string, error) {
+	i := image{root: root, mounts: mountPoints(root)}
+	static := settings.Static()
+	isNamed := static[string(config.LogDirs)] != "" || static[string(config.LogDir)] != ""
+	if config.Ephemeral.Get(settings) || isNamed && hasMinnowData(settings.DataDir()) {
+		return settings.DataDir(), nil
+	}
+	usual, elsewhere := i.existingData(settings.NodeID())
+	switch found := slices.Concat(usual, elsewhere); {
+	case isNamed && len(found) > 0:
+		source := settings.SourceOf(string(config.LogDirs))
+		if static[string(config.LogDirs)] == "" {
+			source = settings.SourceOf(string(config.LogDir))
+		}
+		return "", fmt.Errorf("%s puts the data in %s, which has none, but this broker's data is in %s: name that directory, or move, delete or unmount it first",
+			source, settings.DataDir(), found[0])
+	case isNamed:
+		return settings.DataDir(), nil
+	case len(usual) == 1:
+		return usual[0], nil
+	case len(found) > 0:
+		return "", fmt.Errorf("there is a broker's data in %s: set KAFKA_LOG_DIRS to the directory to use", strings.Join(found, " and in "))
+	}
+	isBitnami := slices.ContainsFunc(environment, func(entry string) bool { return strings.HasPrefix(entry, bitnamiPrefix) })
+	return i.path(i.dirForNewData(isBitnami)), nil
+}
+
+func (i image) path(inside string) string { return filepath.Join(i.root, inside) }
+
+func (i image) has(inside string) bool {
+	_, err := os.Stat(i.path(inside))
+	return err == nil
+}
+
+// existingData returns the images' own directories that have data, and the directories
+// at the top of other volumes that have this node's. Several nodes may share such a volume.
+func (i image) existingData(nodeID int32) (usual, elsewhere []string) {
+	for _, inside := range []string{apacheDataDir, bitnamiDataDir} {
+		if hasMinnowData(i.path(inside)) {
+			usual = append(usual, i.path(inside))
+		}
+	}
+	for _, mount := range i.mounts {
+		candidates := []string{i.path(mount)}
+		entries, _ := os.ReadDir(i.path(mount)) // What cannot be read is not this broker's.
+		for _, entry := range entries {
+			if entry.IsDir() {
+				candidates = append(candidates, filepath.Join(i.path(mount), entry.Name()))
+			}
+		}
+		for _, path := range candidates {
+			if owner, ok := datadir.NodeIDOf(path); ok && owner == nodeID && !slices.Contains(usual, path) && !slices.Contains(elsewhere, path) {
+				elsewhere = append(elsewhere, path)
+			}
+		}
+	}
+	return usual, elsewhere
+}
+
+// hasMinnowData also counts a damaged directory, and that of several brokers in one process.
+func hasMinnowData(path string) bool {
+	entries, _ := os.ReadDir(path) // The broker says what is wrong with the one that it is given.
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		isOneOfSeveral, _ := filepath.Match("broker-*-of-*", entry.Name())
+		return isOneOfSeveral || slices.Contains([]string{"minnow.identity", "metadata.db", "partitions"}, entry.Name())
+	})
+}
+
+// dirForNewData prefers a directory with Kafka's data, which the broker then refuses,
+// and next one that is on a volume. Only if neither is do the variables decide.
+func (i image) dirForNewData(hasBitnamiVariable bool) string {
+	isOnVolume := func(inside string) bool {
+		return slices.ContainsFunc(i.mounts, func(mount string) bool { return strings.HasPrefix(inside+"/", mount+"/") })
+	}
+	switch {
+	case i.has(bitnamiDataDir + "/meta.properties"):
+		return bitnamiDataDir
+	case i.has(apacheDataDir + "/meta.properties"):
+		return apacheDataDir
+	case isOnVolume(bitnamiDataDir): // The other is a volume even if nobody asked for one.
+		return bitnamiDataDir
+	case !isOnVolume(apacheDataDir) && (hasBitnamiVariable || i.has(bitnamiDataDir)):
+		return bitnamiDataDir
+	}
+	return apacheDataDir
+}
+
+// mountPoints returns where something is mounted in the container, apart from the system's own mounts.
+func mountPoints(root string) (mounts []string) {
+	const mountPointField = 4
+	table, _ := os.ReadFile(filepath.Join(root, "/proc/self/mountinfo")) // Without it, no volume is known.
+	for line := range strings.Lines(string(table)) {
+		fields := strings.Fields(line)
+		if len(fields) <= mountPointField {
+			continue
+		}
+		mount := strings.ReplaceAll(fields[mountPointField], `\040`, " ")
+		if top, _, _ := strings.Cut(mount[1:], "/"); !slices.Contains([]string{"", "proc", "sys", "dev"}, top) {
+			mounts = append(mounts, mount)
+		}
+	}
+	return mounts
+}

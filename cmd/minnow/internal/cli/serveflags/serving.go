@@ -1,0 +1,45 @@
+package serveflags
+
+import (
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/minnow/minnow/cmd/minnow/internal/cli/kafkaenv"
+	"github.com/minnow/minnow/internal/config"
+)
+
+// imageRootVariable is set by the start script of the container image, to the top of its files.
+const imageRootVariable = "MINNOW_IMAGE_ROOT"
+
+// SettingsToServe is Settings for a broker that is about to start. It refuses those
+// with which a broker would hide records from its clients, while the commands for a
+// stopped node's data still take them.
+func SettingsToServe(flags *pflag.FlagSet, environment []string, logger *slog.Logger) (*config.Settings, error) {
+	settings, err := Settings(flags, environment, logger)
+	if err != nil {
+		return nil, err
+	}
+	var kafkaVariables []string
+	if isImage, _ := flags.GetBool("kafka-env"); isImage {
+		kafkaVariables = environment
+	}
+	if count, _ := flags.GetInt("brokers"); count == 1 {
+		if err := kafkaenv.CheckZooKeeper(settings, kafkaVariables); err != nil {
+			return nil, err
+		}
+	}
+
+	const assignment = imageRootVariable + "="
+	index := slices.IndexFunc(environment, func(entry string) bool { return strings.HasPrefix(entry, assignment) })
+	if index < 0 {
+		return settings, nil
+	}
+	path, err := kafkaenv.ImageDataDir(strings.TrimPrefix(environment[index], assignment), settings, environment)
+	if err != nil || path == settings.DataDir() {
+		return settings, err
+	}
+	return Settings(flags, environment, slog.New(slog.DiscardHandler), config.Layer{Source: "the image", Values: map[string]string{string(config.LogDir): path}})
+}

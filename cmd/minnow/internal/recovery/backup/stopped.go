@@ -1,0 +1,96 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/quorum"
+)
+
+// maxOpenFiles keeps a backup or a restore of many segments within any descriptor limit.
+const maxOpenFiles = 64
+
+// WriteStopped writes an archive of the data directory of a node that is not
+// running. For a full one, it first recovers the partitions as a start would.
+func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, keys quorum.Keys, metadataOnly bool) (err error) {
+	files := vfs.NewCache(vfs.OS(), maxOpenFiles)
+	stopped, err := datadir.OpenStopped(files, settings.DataDir())
+	if err != nil {
+		return err
+	}
+	if err := stopped.Close(); err != nil {
+		return err
+	}
+	var wish datadir.Wish
+	if stopped.Owner != nil {
+		wish.NodeID = stopped.Owner.NodeID
+	}
+	dir, err := datadir.Open(files, settings.DataDir(), wish)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	stored, err := quorum.ReadBolt(dir.MetadataPath(), keys)
+	if err != nil {
+		return err
+	}
+	image, err := metadata.Replay(stored)
+	if err != nil {
+		return err
+	}
+	if image.ClusterID() == "" {
+		return fmt.Errorf("the node in %s has not joined a cluster yet", dir.Path())
+	}
+	cut := newCut(wish.NodeID, stored.Members, keys, image)
+	if metadataOnly || !isLone(wish.NodeID, stored.Members, image) {
+		return cut.Write(ctx, to)
+	}
+
+	logs, err := openLogs(files, dir, image, settings)
+	defer func() {
+		cut.Release()
+		for _, l := range logs {
+			err = errors.Join(err, l.Close())
+		}
+	}()
+	if err != nil {
+		return err
+	}
+	captures, err := log.CaptureTogether(logs)
+	if err != nil {
+		return err
+	}
+	clock, _ := vfs.ReadFile(files, dir.ClockPath()) // A restore can do without it, as a start can.
+	cut.addRecords(captures, clock, dir.Losses().List().Losses)
+	return cut.Write(ctx, to)
+}
+
+// openLogs returns those that it has opened even with an error.
+func openLogs(files vfs.FS, dir *datadir.Dir, image *metadata.Image, settings *config.Settings) (logs []*log.Log, err error) {
+	stored, err := log.Stored(files, dir.PartitionsPath())
+	if err != nil {
+		return nil, err
+	}
+	for topic := range image.Topics() {
+		topicConfig := settings.Topic(topic.Configs)
+		for index, state := range topic.Partitions {
+			key := datadir.Key{TopicID: topic.ID, Partition: int32(index)}
+			l, err := log.Open(log.Options{
+				FS: files, Root: dir.PartitionsPath(), Topic: topic.Name, Key: key, Manifest: dir.Manifest(), OnDisk: stored[key],
+				Config: topicConfig, Shape: log.Shape{Partitions: int32(len(topic.Partitions)), Replicas: int32(len(state.Replicas))},
+			})
+			if err != nil {
+				return logs, fmt.Errorf("%w: %s", err, datadir.Advice(dir.Path()))
+			}
+			logs = append(logs, l)
+		}
+	}
+	return logs, nil
+}

@@ -1,0 +1,191 @@
+package backup
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/quorum"
+)
+
+// Cut is a node at one instant. It holds segments on disk until it is released.
+type Cut struct {
+	header   Header
+	image    *metadata.Image
+	keys     quorum.Keys
+	captures []*log.Capture
+	// clock and losses belong with the records.
+	clock  []byte
+	losses []datadir.Loss
+}
+
+func newCut(nodeID int32, members []quorum.Member, keys quorum.Keys, image *metadata.Image) *Cut {
+	c := &Cut{image: image, keys: keys, header: Header{
+		Format: formatVersion, Kind: MetadataOnly, Created: time.Now().UTC().Truncate(time.Second),
+		ClusterID: image.ClusterID(), NodeID: nodeID, Controllers: []int32{}, Encrypted: keys.Encrypts(),
+	}}
+	for _, member := range members {
+		if member.Voter || member.Address != "" {
+			c.header.Controllers = append(c.header.Controllers, member.NodeID)
+		}
+	}
+	for range image.Topics() {
+		c.header.Topics++
+	}
+	return c
+}
+
+// isLone reports whether a node is all of its cluster, and so has every record.
+func isLone(nodeID int32, members []quorum.Member, image *metadata.Image) bool {
+	brokers := image.Brokers()
+	return len(members) == 1 && len(brokers) == 1 && brokers[0].ID == nodeID
+}
+
+func (c *Cut) addRecords(captures []*log.Capture, clock []byte, losses []datadir.Loss) {
+	c.clock, c.losses = clock, losses
+	slices.SortFunc(captures, func(a, b *log.Capture) int {
+		one, other := a.Key(), b.Key()
+		return cmp.Or(bytes.Compare(one.TopicID[:], other.TopicID[:]), cmp.Compare(one.Partition, other.Partition))
+	})
+	c.captures, c.header.Kind, c.header.Partitions = captures, Full, len(captures)
+	for _, capture := range captures {
+		c.header.SegmentBytes += capture.SizeBytes()
+	}
+}
+
+// Release lets go of the segments. It may be called more than once.
+func (c *Cut) Release() {
+	for _, capture := range c.captures {
+		capture.Release()
+	}
+}
+
+// archiveWriter writes entries, and knows how much of the last one is owed.
+type archiveWriter struct {
+	entries *tar.Writer
+	created time.Time
+	owed    int64
+}
+
+func (w *archiveWriter) begin(name string, sizeBytes int64) error {
+	err := w.entries.WriteHeader(&tar.Header{Name: name, Size: sizeBytes, Mode: 0o600, ModTime: w.created, Format: tar.FormatUSTAR})
+	w.owed = sizeBytes
+	return err
+}
+
+func (w *archiveWriter) Write(data []byte) (int, error) {
+	n, err := w.entries.Write(data)
+	w.owed -= int64(n)
+	return n, err
+}
+
+func (w *archiveWriter) put(name string, contents []byte) error {
+	if err := w.begin(name, int64(len(contents))); err != nil {
+		return err
+	}
+	_, err := w.Write(contents)
+	return err
+}
+
+// abandon ends the archive with the cause of its failure, for a reader that gets no other word.
+func (w *archiveWriter) abandon(ctx context.Context, cause error) {
+	zeros := make([]byte, bufferBytes)
+	for w.owed > 0 {
+		if _, err := w.Write(zeros[:min(w.owed, bufferBytes)]); err != nil || ctx.Err() != nil {
+			return
+		}
+	}
+	_ = w.put(errorName, []byte(cause.Error())) // The archive is incomplete either way.
+}
+
+// Write writes the archive, once. Damage in a segment matches vfs.ErrCorrupt.
+func (c *Cut) Write(ctx context.Context, to io.Writer) error {
+	// A clock that is wrong by centuries must not prevent a backup.
+	created := time.Unix(min(max(c.header.Created.Unix(), 0), 1<<33-1), 0)
+	buffered, sum := bufio.NewWriterSize(to, bufferBytes), sha256.New()
+	w := &archiveWriter{entries: tar.NewWriter(io.MultiWriter(buffered, sum)), created: created}
+	if err := c.writeContents(ctx, w); err != nil {
+		if errors.Is(err, vfs.ErrCorrupt) {
+			err = fmt.Errorf("%w: stop the broker and run minnow check", err)
+		}
+		w.abandon(ctx, err)
+		_ = buffered.Flush() // The first error is the one to report.
+		return err
+	}
+	if err := w.begin(checksumName, checksumBytes); err != nil {
+		return err
+	}
+	if _, err := io.WriteString(w, hex.EncodeToString(sum.Sum(nil))+"\n"); err != nil {
+		return err
+	}
+	return cmp.Or(w.entries.Close(), buffered.Flush())
+}
+
+func (c *Cut) writeContents(ctx context.Context, w *archiveWriter) error {
+	header, err := json.Marshal(c.header)
+	if err != nil {
+		return err
+	}
+	image, err := c.image.Encode()
+	if err != nil {
+		return err
+	}
+	losses, err := json.Marshal(datadir.LossList{Losses: c.losses})
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(w.put(headerName, append(header, '\n')), w.put(metadataName, c.keys.Seal(metadataPurpose, image)),
+		w.put(clockName, c.clock), w.put(lossesName, losses)); err != nil {
+		return err
+	}
+	for _, capture := range c.captures {
+		err := capture.Export(ctx, func(path string, sizeBytes int64) (io.Writer, error) {
+			return w, w.begin(partitionPrefix+path, sizeBytes)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Save verifies an archive as it copies it to a file. The file gets its name only
+// when it is whole and synced, and until then any earlier one of that name stays.
+func Save(ctx context.Context, r io.Reader, path string) (archive *Archive, err error) {
+	// The mode keeps credentials from other users.
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	defer func() {
+		if err != nil {
+			_ = os.Remove(file.Name()) // Its name says what it is.
+		}
+	}()
+	if archive, err = Verify(ctx, io.TeeReader(r, file)); err == nil {
+		err = file.Sync()
+	}
+	if err = cmp.Or(err, file.Close()); err != nil {
+		return nil, err
+	}
+	if err = vfs.OS().Rename(file.Name(), path); err != nil {
+		return nil, err
+	}
+	return archive, vfs.OS().SyncDir(filepath.Dir(path))
+}

@@ -1,0 +1,314 @@
+package rebuild
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/metadata"
+)
+
+// Clients that are still running know of epochs and producer ids that no disk has.
+// They ignore metadata with a lower epoch, and must share their id with nobody.
+const (
+	epochMargin      = 10_000
+	producerIDMargin = 1 << 32
+)
+
+// Findings is how the disks differ from the metadata. Partitions are named as TOPIC-N.
+type Findings struct {
+	// TopicsAdded were on disk and not in the metadata, so their configs are lost.
+	TopicsAdded []string `json:"topicsAdded"`
+	// TopicsGrown have more partitions on disk.
+	TopicsGrown []string `json:"topicsGrown"`
+	// TopicsLeftOut stay on disk, unserved: they have no name, or a later topic has it.
+	TopicsLeftOut []ID `json:"topicsLeftOut"`
+	// PartitionsEmptied had all their replicas on lost brokers.
+	PartitionsEmptied []string `json:"partitionsEmptied"`
+	// PartitionsBehind had all their in-sync replicas there, and may lack records.
+	PartitionsBehind []string `json:"partitionsBehind"`
+	// TopicsHeld have a backup's configs, apart from those that delete records.
+	TopicsHeld     []HeldTopic `json:"topicsHeld"`
+	NextProducerID int64       `json:"nextProducerId"`
+
+	// losses has one for each partition that is emptied or behind.
+	losses []datadir.Loss
+}
+
+// held is a replica, and the node that has it.
+type held struct {
+	Replica
+	node int32
+}
+
+// storedTopic is what all the disks together say of a topic.
+type storedTopic struct {
+	id                            ID
+	name                          string
+	partitions, replicationFactor int32
+	maxTimestamp                  int64
+	replicas                      map[int32][]held
+}
+
+type reconciler struct {
+	base *metadata.Image
+	// configs replace those that base has for some topics.
+	configs map[ID]map[string]string
+	// surviving has the brokers with a survey, and brokers those and then the lost ones.
+	surviving, brokers []int32
+	coordinatorEpoch   int32
+	unseenEpochs       int32
+	findings           Findings
+}
+
+// Reconcile returns base as it must be for the surveyed disks. Brokers without a
+// survey count as lost.
+func Reconcile(base *metadata.Image, surveys []*Survey) (*metadata.Image, *Findings, error) {
+	return reconcile(base, surveys, nil)
+}
+
+func reconcile(base *metadata.Image, surveys []*Survey, configs map[ID]map[string]string) (*metadata.Image, *Findings, error) {
+	r := &reconciler{base: base, configs: configs, findings: Findings{
+		TopicsAdded: []string{}, TopicsGrown: []string{}, TopicsLeftOut: []ID{}, PartitionsEmptied: []string{}, PartitionsBehind: []string{},
+		TopicsHeld: []HeldTopic{},
+	}}
+	amendment := metadata.Amendment{Directories: make(map[int32][16]byte), NextProducerID: base.NextProducerID()}
+	for _, survey := range surveys {
+		if len(survey.Replicas) > 0 || base.Broker(survey.NodeID) != nil {
+			amendment.Directories[survey.NodeID] = survey.DirectoryID
+		}
+		amendment.NextProducerID = max(amendment.NextProducerID, survey.MaxProducerID+1)
+		r.coordinatorEpoch = max(r.coordinatorEpoch, survey.MaxCoordinatorEpoch)
+		r.unseenEpochs = max(r.unseenEpochs, survey.UnseenEpochs)
+	}
+	amendment.NextProducerID += producerIDMargin
+	r.findings.NextProducerID = amendment.NextProducerID
+	r.surviving = slices.Sorted(maps.Keys(amendment.Directories))
+	r.brokers = slices.Concat(r.surviving, unsurveyed(base, surveys))
+
+	stored, err := gather(base, surveys)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, topic := range r.choose(stored) {
+		amendment.Topics = append(amendment.Topics, r.place(topic))
+	}
+	image, err := base.Amend(amendment)
+	return image, &r.findings, err
+}
+
+// unsurveyed returns the brokers of an image that have no survey.
+func unsurveyed(image *metadata.Image, surveys []*Survey) (ids []int32) {
+	for _, broker := range image.Brokers() {
+		if !slices.ContainsFunc(surveys, func(s *Survey) bool { return s.NodeID == broker.ID }) {
+			ids = append(ids, broker.ID)
+		}
+	}
+	return ids
+}
+
+// gather returns every topic of the image or the disks, apart from deleted ones.
+func gather(base *metadata.Image, surveys []*Survey) (map[ID]*storedTopic, error) {
+	topics := make(map[ID]*storedTopic)
+	for known := range base.Topics() {
+		first := known.Partitions[0]
+		topics[known.ID] = &storedTopic{
+			id: known.ID, name: known.Name, partitions: int32(len(known.Partitions)),
+			replicationFactor: int32(len(first.Replicas) - len(first.Removing())), maxTimestamp: math.MinInt64,
+		}
+	}
+	for _, survey := range surveys {
+		for _, replica := range survey.Replicas {
+			if replica.Partition < 0 || replica.Partition >= maxPartitions || replica.Partitions > maxPartitions {
+				return nil, fmt.Errorf("node %d has partition %d of %d of topic %q, which no cluster can have",
+					survey.NodeID, replica.Partition, replica.Partitions, replica.Topic)
+			}
+			topic := topics[replica.TopicID]
+			if topic == nil {
+				topic = &storedTopic{id: replica.TopicID, maxTimestamp: math.MinInt64}
+				topics[topic.id] = topic
+			}
+			topic.add(held{replica, survey.NodeID})
+		}
+	}
+	total := 0
+	for id, topic := range topics {
+		if base.TopicByID(id) == nil && base.WasDeleted(id) {
+			delete(topics, id)
+		} else if total += int(topic.partitions); total > maxPartitions {
+			return nil, fmt.Errorf("the surveys come to more than the %d partitions that a cluster can have", maxPartitions)
+		}
+	}
+	return topics, nil
+}
+
+func (t *storedTopic) add(replica held) {
+	if t.replicas == nil {
+		t.replicas = make(map[int32][]held)
+	}
+	t.replicas[replica.Partition] = append(t.replicas[replica.Partition], replica)
+	t.name, t.maxTimestamp = cmp.Or(t.name, replica.Topic), max(t.maxTimestamp, replica.MaxTimestamp)
+	t.partitions = max(t.partitions, replica.Partitions, replica.Partition+1)
+	t.replicationFactor = max(t.replicationFactor, replica.ReplicationFactor, 1)
+}
+
+// choose returns one topic for each name, in order of name. Where a topic was
+// deleted and made again, that is the one with the latest record.
+func (r *reconciler) choose(stored map[ID]*storedTopic) (chosen []*storedTopic) {
+	topics := slices.SortedFunc(maps.Values(stored), func(a, b *storedTopic) int {
+		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(b.maxTimestamp, a.maxTimestamp), bytes.Compare(a.id[:], b.id[:]))
+	})
+	for i, topic := range topics {
+		if metadata.ValidateTopicName(topic.name) == nil && (i == 0 || topics[i-1].name != topic.name) {
+			chosen = append(chosen, topic)
+		} else if len(topic.replicas) > 0 {
+			r.findings.TopicsLeftOut = append(r.findings.TopicsLeftOut, topic.id)
+		}
+	}
+	return chosen
+}
+
+// place returns a topic with each partition on the brokers that have its records.
+func (r *reconciler) place(stored *storedTopic) *metadata.Topic {
+	topic := &metadata.Topic{Name: stored.name, ID: stored.id, Partitions: make([]metadata.Partition, stored.partitions)}
+	if known := r.base.TopicByID(stored.id); known == nil {
+		topic.Configs, r.findings.TopicsAdded = cautiousConfigs(topic.Name), append(r.findings.TopicsAdded, topic.Name)
+	} else if topic.Configs = known.Configs; copy(topic.Partitions, known.Partitions) < len(topic.Partitions) {
+		r.findings.TopicsGrown = append(r.findings.TopicsGrown, topic.Name)
+	}
+	if configs, isReplaced := r.configs[stored.id]; isReplaced {
+		topic.Configs = configs
+	}
+	for index, was := range topic.Partitions {
+		holders := stored.replicas[int32(index)]
+		p := r.withReplicas(was, index, holders, int(stored.replicationFactor))
+		epoch := was.LeaderEpoch
+		for _, holder := range holders {
+			epoch = max(epoch, holder.LeaderEpoch)
+		}
+		if topic.Name == metadata.TransactionsTopic {
+			// Its leader epochs are those of the coordinators, which partitions remember.
+			epoch = max(epoch, r.coordinatorEpoch)
+		}
+		epoch += min(r.unseenEpochs, (math.MaxInt32-max(epoch, 0))/2)
+		p.LeaderEpoch, p.PartitionEpoch = raise(epoch), raise(was.PartitionEpoch)
+
+		candidates := best(holders)
+		if len(candidates) == 0 {
+			candidates = r.survivorsOf(p.Replicas)
+		}
+		name, complete := fmt.Sprintf("%s-%d", topic.Name, index), slices.Concat(was.ISR, was.Eligible())
+		if len(candidates) == 0 {
+			candidates, r.findings.PartitionsEmptied = p.Replicas, append(r.findings.PartitionsEmptied, name)
+			r.noteLoss(topic.Name, index, datadir.UnknownOffset, "all of the partition's replicas were lost")
+		} else if len(complete) > 0 && len(r.survivorsOf(complete)) == 0 {
+			r.findings.PartitionsBehind = append(r.findings.PartitionsBehind, name)
+			r.noteLoss(topic.Name, index, endOn(candidates[0], holders), "all of the partition's in-sync replicas were lost, and may have had more")
+		}
+		topic.Partitions[index] = p.Leaderless(candidates)
+	}
+	return topic
+}
+
+func (r *reconciler) noteLoss(topic string, index int, first int64, detail string) {
+	r.findings.losses = append(r.findings.losses, datadir.Loss{
+		Topic: topic, Partition: int32(index), First: first, Last: datadir.UnknownOffset, Cause: datadir.LossRecovery, Detail: detail,
+	})
+}
+
+// endOn returns the end offset of a node's replica, which is 0 if it has no files.
+func endOn(node int32, holders []held) int64 {
+	for _, holder := range holders {
+		if holder.node == node {
+			return holder.EndOffset
+		}
+	}
+	return 0
+}
+
+// cautiousConfigs stand in for configs that are lost. They delete nothing.
+func cautiousConfigs(topic string) map[string]string {
+	if metadata.IsInternal(topic) {
+		return map[string]string{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": "104857600"}
+	}
+	return map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+}
+
+// raise leaves room above an epoch that damage has made absurd.
+func raise(epoch int32) int32 {
+	if int64(epoch) > math.MaxInt32-100*epochMargin {
+		return min(epoch, math.MaxInt32-1) + 1
+	}
+	return epoch + epochMargin
+}
+
+// withReplicas keeps a partition's replicas if they include all that hold it. A
+// broker would otherwise take its copy for one that was reassigned, and delete it.
+func (r *reconciler) withReplicas(p metadata.Partition, index int, holders []held, replicationFactor int) metadata.Partition {
+	var replicas []int32
+	for _, holder := range holders {
+		replicas = append(replicas, holder.node)
+	}
+	if len(p.Replicas) > 0 {
+		if !slices.ContainsFunc(replicas, func(id int32) bool { return !slices.Contains(p.Replicas, id) }) {
+			return p
+		}
+		replicationFactor = len(p.Replicas) - len(p.Removing())
+	}
+	slices.Sort(replicas)
+	// Beginning at another broker for each partition spreads the leaders.
+	replicas = rotated(replicas, index)
+	for _, id := range slices.Concat(p.Replicas, rotated(r.surviving, index), r.brokers) {
+		if len(replicas) < replicationFactor && !slices.Contains(replicas, id) {
+			replicas = append(replicas, id)
+		}
+	}
+	return p.On(replicas)
+}
+
+func rotated(ids []int32, by int) []int32 {
+	if len(ids) == 0 {
+		return nil
+	}
+	return slices.Concat(ids[by%len(ids):], ids[:by%len(ids)])
+}
+
+func (r *reconciler) survivorsOf(ids []int32) []int32 {
+	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return !slices.Contains(r.surviving, id) })
+}
+
+// best returns the nodes whose replicas have every committed record that any has.
+// As in Raft, those are the longest of the ones that end in the latest epoch.
+func best(holders []held) (ids []int32) {
+	if len(holders) == 0 {
+		return nil
+	}
+	// A log that retention has emptied has no epoch, but all below its start was committed.
+	committed := slices.MaxFunc(holders, func(a, b held) int { return cmp.Compare(a.StartOffset, b.StartOffset) }).StartOffset
+	compare := func(a, b held) int {
+		return cmp.Or(cmp.Compare(min(a.EndOffset, committed), min(b.EndOffset, committed)),
+			cmp.Compare(a.LeaderEpoch, b.LeaderEpoch), cmp.Compare(a.EndOffset, b.EndOffset), compareFlags(!a.Damaged, !b.Damaged))
+	}
+	top := slices.MaxFunc(holders, compare)
+	for _, holder := range holders {
+		if compare(holder, top) == 0 {
+			ids = append(ids, holder.node)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+func compareFlags(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}

@@ -1,0 +1,224 @@
+// Package rebuild makes the metadata from which a cluster can start again, after
+// it has lost a majority of its voters or every copy of its metadata.
+//
+// It works on stopped nodes. A Survey says what one node's disk holds. Given the
+// surveys of all that survive, Recover amends the newest metadata there is, a
+// survivor's or a backup's, until it agrees with the disks. One node gets the result
+// as the only voter of a new quorum, and the others get an empty store and join it.
+//
+// It never changes a partition's files, and writes no metadata under which a
+// broker would delete a replica that a survey lists, unless its topic's deletion is
+// on record. Leader epochs and producer ids go on above all that were found.
+//
+// Nothing here is safe for concurrent use; the directory's lock keeps brokers out.
+package rebuild
+
+import (
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/txn"
+)
+
+const (
+	surveyFormat = 1
+	// maxSurveyBytes has room for a million replicas with the longest names.
+	maxSurveyBytes = 512 << 20
+	maxPartitions  = 1_000_000
+	// maxProducerID is beyond any id that a cluster gives out. A client can put any
+	// number in a batch, and must not be able to use up the ids that way.
+	maxProducerID = math.MaxInt64 / 2
+)
+
+// Survey is what one stopped node has on disk. It holds no secret and no record.
+type Survey struct {
+	Format      int   `json:"format"`
+	NodeID      int32 `json:"nodeId"`
+	DirectoryID ID    `json:"directoryId"`
+	// ClusterID is empty if neither the metadata nor the settings gave one.
+	ClusterID string `json:"clusterId"`
+	// Metadata is zero if the node has none that can be read.
+	Metadata            Position  `json:"metadata"`
+	MaxProducerID       int64     `json:"maxProducerId"`
+	MaxCoordinatorEpoch int32     `json:"maxCoordinatorEpoch"`
+	Replicas            []Replica `json:"replicas"`
+	// UnseenEpochs is how many leader epochs an earlier restore of the same archive may have used.
+	UnseenEpochs int32 `json:"-"`
+}
+
+// Position is where a node's metadata log ends.
+type Position struct {
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+	// Controller says that the node can vote.
+	Controller bool `json:"controller"`
+}
+
+// Replica is one partition's directory that has held records.
+type Replica struct {
+	TopicID ID `json:"topicId"`
+	// Topic is empty, and the two counts zero, if the directory does not say.
+	Topic             string `json:"topic"`
+	Partition         int32  `json:"partition"`
+	Partitions        int32  `json:"partitionCount"`
+	ReplicationFactor int32  `json:"replicationFactor"`
+	StartOffset       int64  `json:"startOffset"`
+	EndOffset         int64  `json:"endOffset"`
+	LeaderEpoch       int32  `json:"leaderEpoch"`
+	MaxTimestamp      int64  `json:"maxTimestamp"`
+	Damaged           bool   `json:"damaged"`
+}
+
+// ID is the id of a topic or a directory, in hexadecimal as text.
+type ID [16]byte
+
+// MarshalText implements encoding.TextMarshaler.
+func (id ID) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, id[:]), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (id *ID) UnmarshalText(text []byte) error {
+	decoded, err := hex.AppendDecode(nil, text)
+	if err != nil || len(decoded) != len(id) {
+		return fmt.Errorf("%.40q is not 32 hexadecimal digits", text)
+	}
+	*id = ID(decoded)
+	return nil
+}
+
+// Progress is told how many of a node's partitions have been read. It may be nil.
+type Progress func(done, total int)
+
+// Take reads all of a stopped node's partitions, and changes nothing.
+func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress Progress) (*Survey, error) {
+	survey, _, err := glance(dir, keys)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := log.Stored(dir.Files(), dir.PartitionsPath())
+	if err != nil {
+		return nil, err
+	}
+	partitions := dir.Keys(stored)
+	for done, key := range partitions {
+		if progress != nil {
+			progress(done, len(partitions))
+		}
+		var ledger txn.Ledger
+		found, err := log.Inspect(ctx, log.InspectOptions{
+			FS: dir.Files(), Root: dir.PartitionsPath(), Key: key, Bounds: dir.Listed[key], Visit: survey.watch(&ledger),
+		})
+		if err != nil {
+			return nil, err
+		}
+		if found.Foreign {
+			return nil, fmt.Errorf("%s: %s: %s", found.Faults[0].Path, found.Faults[0].Detail, datadir.Advice(dir.Path()))
+		}
+		survey.noteProducer(ledger.MaxProducerID)
+		survey.Add(key, found)
+	}
+	return survey, nil
+}
+
+// watch finds the producer ids that were given out and never written with, too.
+func (s *Survey) watch(ledger *txn.Ledger) func(string, batch.Batch) {
+	return func(topic string, b batch.Batch) {
+		if s.noteProducer(b.ProducerID()); topic == metadata.TransactionsTopic {
+			_ = Replay(ledger, b) // What cannot be read names no producer.
+		}
+	}
+}
+
+// Replay gives a ledger the records of a batch of __transaction_state.
+func Replay(ledger *txn.Ledger, b batch.Batch) (err error) {
+	if b.IsTransactional() {
+		return nil
+	}
+	scanErr := batch.Scan(b, func(record *batch.Record) bool {
+		err = ledger.Apply(record.Key, record.Value)
+		return err == nil
+	})
+	return errors.Join(scanErr, err)
+}
+
+func (s *Survey) noteProducer(id int64) {
+	if id <= maxProducerID {
+		s.MaxProducerID = max(s.MaxProducerID, id)
+	}
+}
+
+// NewSurvey returns the survey of a node with no metadata and no partitions.
+func NewSurvey(owner *datadir.Owner) *Survey {
+	return &Survey{Format: surveyFormat, NodeID: owner.NodeID, DirectoryID: owner.DirectoryID, ClusterID: owner.ClusterID, Replicas: []Replica{}}
+}
+
+// Add takes in one partition.
+func (s *Survey) Add(key datadir.Key, found *log.Inspection) {
+	s.noteProducer(found.MaxProducerID)
+	if s.MaxCoordinatorEpoch = max(s.MaxCoordinatorEpoch, found.MaxCoordinatorEpoch); found.End == 0 {
+		return
+	}
+	s.Replicas = append(s.Replicas, Replica{
+		TopicID: key.TopicID, Topic: found.Topic, Partition: key.Partition,
+		Partitions: found.Shape.Partitions, ReplicationFactor: found.Shape.Replicas,
+		StartOffset: found.Start, EndOffset: found.End, LeaderEpoch: found.LastEpoch, MaxTimestamp: found.MaxTimestamp, Damaged: found.SegmentsDamaged,
+	})
+}
+
+// glance returns a survey without the partitions, and the node's image, which is
+// nil if it has none that can be read.
+func glance(dir *datadir.Stopped, keys quorum.Keys) (*Survey, *metadata.Image, error) {
+	if dir.Owner == nil || dir.Listed == nil {
+		return nil, nil, fmt.Errorf("data directory %s has a damaged identity or manifest: first %s", dir.Path(), datadir.Advice(dir.Path()))
+	}
+	if err := dir.CheckVolume(); err != nil {
+		return nil, nil, err
+	}
+	survey := NewSurvey(dir.Owner)
+	stored, err := quorum.ReadBolt(dir.MetadataPath(), keys)
+	var image *metadata.Image
+	if err == nil {
+		image, err = metadata.Replay(stored)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, vfs.ErrCorrupt), err == nil && stored.Index == 0:
+		return survey, nil, nil
+	case errors.Is(err, quorum.ErrWrongKey):
+		return nil, nil, fmt.Errorf("%w; if the key is lost, move that file away", err)
+	case err != nil:
+		return nil, nil, err
+	}
+	survey.ClusterID, survey.Metadata = image.ClusterID(), Position{Term: stored.Term, Index: stored.Index}
+	for _, member := range stored.Members {
+		if member.RaftID == dir.Owner.RaftID {
+			survey.Metadata.Controller = member.Voter || member.Address != ""
+		}
+	}
+	return survey, image, nil
+}
+
+// ReadSurvey decodes and checks a survey in JSON.
+func ReadSurvey(r io.Reader) (*Survey, error) {
+	var survey Survey
+	if err := json.NewDecoder(io.LimitReader(r, maxSurveyBytes)).Decode(&survey); err != nil {
+		return nil, fmt.Errorf("it is not what minnow metadata survey prints: %w", err)
+	}
+	if survey.Format > surveyFormat {
+		return nil, fmt.Errorf("it has format %d, and this Minnow reads formats up to %d: run a newer Minnow", survey.Format, surveyFormat)
+	}
+	if survey.Format < 1 || survey.NodeID < 0 || survey.DirectoryID == (ID{}) || survey.MaxProducerID > maxProducerID {
+		return nil, errors.New("it is not what minnow metadata survey prints")
+	}
+	return &survey, nil
+}

@@ -1,0 +1,179 @@
+package controlhttp
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/minnow/minnow/cmd/minnow/internal/web/httpapi"
+	"github.com/minnow/minnow/internal/testcluster/control"
+	"github.com/minnow/minnow/internal/testcluster/fault"
+)
+
+// body decodes a request's body. A route without one reads control.Done, so that a
+// field which would be ignored is refused.
+func body[T any](c call) (decoded T, err error) {
+	err = httpapi.ReadJSON(c.request, &decoded)
+	return decoded, err
+}
+
+func settle(ctx context.Context, c call) (any, error) {
+	wanted, err := body[control.Settling](c)
+	if err != nil {
+		return nil, err
+	}
+	return control.Done{}, c.WaitSettled(ctx, wanted.Groups)
+}
+
+func describe(f *fault.Fault) control.Injection {
+	return control.Injection{ID: f.ID, Fault: f.Spec, Hits: f.Hits()}
+}
+
+func listFaults(_ context.Context, c call) (any, error) {
+	listed := control.Injections{Faults: []control.Injection{}}
+	for _, f := range c.Faults() {
+		listed.Faults = append(listed.Faults, describe(f))
+	}
+	return listed, nil
+}
+
+func inject(_ context.Context, c call) (any, error) {
+	spec, err := body[fault.Spec](c)
+	if err != nil {
+		return nil, err
+	}
+	injected, err := c.Inject(spec)
+	if err != nil {
+		return nil, err
+	}
+	return describe(injected), nil
+}
+
+func clearFaults(_ context.Context, c call) (any, error) {
+	if _, err := body[control.Done](c); err != nil {
+		return nil, err
+	}
+	c.ClearFaults()
+	return control.Done{}, nil
+}
+
+func (c call) namedFault() (*fault.Fault, error) {
+	text := c.request.PathValue("fault")
+	id, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return nil, httpapi.Errorf(http.StatusNotFound, string(control.UnknownFault), "there is no fault %.100q: an id is a number", text)
+	}
+	return c.Fault(id)
+}
+
+func describeFault(_ context.Context, c call) (any, error) {
+	f, err := c.namedFault()
+	if err != nil {
+		return nil, err
+	}
+	return describe(f), nil
+}
+
+func clearFault(_ context.Context, c call) (any, error) {
+	f, err := c.namedFault()
+	if err != nil {
+		return nil, err
+	}
+	c.ClearFault(f)
+	return describe(f), nil
+}
+
+func waitHits(ctx context.Context, c call) (any, error) {
+	f, err := c.namedFault()
+	if err != nil {
+		return nil, err
+	}
+	wanted, err := body[control.HitCount](c)
+	if err != nil {
+		return nil, err
+	}
+	if wanted.Hits < 0 {
+		return nil, invalidf("hits cannot be %d", wanted.Hits)
+	}
+	err = c.WaitHits(ctx, f, max(wanted.Hits, 1))
+	return describe(f), err
+}
+
+func listBrokers(_ context.Context, c call) (any, error) {
+	var listed control.BrokerStates
+	for _, b := range c.Brokers() {
+		state := "stopped"
+		if b.Node != nil {
+			state = "running"
+		} else if b.Starting {
+			state = "starting"
+		}
+		listed.Brokers = append(listed.Brokers, control.BrokerState{ID: b.ID, Address: b.Address, State: state, Isolated: b.Isolated})
+	}
+	return listed, nil
+}
+
+func onBroker(change func(*control.Controls, context.Context, int32) error) func(context.Context, call) (any, error) {
+	return func(ctx context.Context, c call) (any, error) {
+		text := c.request.PathValue("broker")
+		id, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			return nil, httpapi.Errorf(http.StatusNotFound, string(control.UnknownBroker), "there is no broker %.100q: an id is a number", text)
+		}
+		if _, err := body[control.Done](c); err != nil {
+			return nil, err
+		}
+		if err := change(c.Controls, ctx, int32(id)); err != nil {
+			return nil, err
+		}
+		return listBrokers(ctx, c)
+	}
+}
+
+func moveLeader(ctx context.Context, c call) (any, error) {
+	move, err := body[control.LeaderMove](c)
+	if err != nil {
+		return nil, err
+	}
+	id, err := c.MoveLeader(ctx, move.Topic, move.Partition, move.Broker)
+	return control.Moved{Broker: id}, err
+}
+
+func moveCoordinator(ctx context.Context, c call) (any, error) {
+	move, err := body[control.CoordinatorMove](c)
+	if err != nil {
+		return nil, err
+	}
+	if (move.Group == "") == (move.TransactionalID == "") {
+		return nil, invalidf("give either group or transactionalId")
+	}
+	id, err := c.MoveCoordinator(ctx, control.Owner{ID: move.Group + move.TransactionalID, Transactional: move.Group == ""}, move.Broker)
+	return control.Moved{Broker: id}, err
+}
+
+func rebalance(ctx context.Context, c call) (any, error) {
+	wanted, err := body[control.Rebalancing](c)
+	if err != nil {
+		return nil, err
+	}
+	return control.Done{}, c.Rebalance(ctx, wanted.Group)
+}
+
+func advance(ctx context.Context, c call) (any, error) {
+	wanted, err := body[control.Advancing](c)
+	if err != nil {
+		return nil, err
+	}
+	if wanted.Millis < 1 || wanted.Millis > control.MaxAdvance.Milliseconds() {
+		return nil, invalidf("ms must be from 1 to %d, which is 100 years, not %d", control.MaxAdvance.Milliseconds(), wanted.Millis)
+	}
+	return control.Done{}, c.Advance(ctx, time.Duration(wanted.Millis)*time.Millisecond)
+}
+
+func reset(ctx context.Context, c call) (any, error) {
+	if _, err := body[control.Done](c); err != nil {
+		return nil, err
+	}
+	return control.Done{}, c.Reset(ctx, nil)
+}

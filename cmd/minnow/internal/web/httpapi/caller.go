@@ -1,0 +1,146 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/security/auth"
+)
+
+// Caller is the sender of a request that has passed the guard.
+type Caller struct {
+	// Principal is as ACLs have it, such as "User:alice", and Host is an IP address.
+	Principal, Host string
+	// Node is the node that judged the caller. It is a stopped one only if none runs.
+	Node *node.Node
+	// isStillKnown reports whether the caller's proof holds, for a request that lasts.
+	isStillKnown func() bool
+}
+
+type callerKey struct{}
+
+// CallerOf returns the sender of a request that a Route's handler was given.
+func CallerOf(r *http.Request) Caller {
+	caller, _ := r.Context().Value(callerKey{}).(Caller)
+	return caller
+}
+
+// What a client is told does not depend on what was wrong with its credentials.
+var (
+	errLoginNeeded  = Errorf(http.StatusUnauthorized, "LOGIN_REQUIRED", "this broker needs a login: send a user and password, a bearer token or a client certificate, as its listeners take them")
+	errLoginFailed  = Errorf(http.StatusUnauthorized, "LOGIN_FAILED", "the credentials are not valid")
+	errSessionEnded = Errorf(http.StatusUnauthorized, "LOGIN_REQUIRED", "the session has ended: log in again")
+)
+
+const adviceOnTLS = "give the broker a key and set minnow.http.tls=on, or set minnow.http.tls=off if the network or a proxy protects it"
+
+var errLoginInTheClear = Errorf(http.StatusBadRequest, "TLS_REQUIRED", "a login from another machine needs TLS: %s", adviceOnTLS)
+
+// wouldExposeLogin reports whether a caller at an IP address would have to send its
+// credentials over a network in the clear, without the settings having asked for that.
+// Such a caller gets neither a challenge nor the console's login form.
+func (s *service) wouldExposeLogin(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return s.listener.tls == nil && !address.IsLoopback() && config.HTTPTLS.Get(s.settings) != config.HTTPOff && needsLogin(s.node())
+}
+
+func needsLogin(n *node.Node) bool { return slices.ContainsFunc(n.Gates(), (*auth.Gate).Authenticates) }
+
+func (s *service) authenticate(r *http.Request) (Caller, error) {
+	caller := Caller{Principal: auth.Anonymous, Host: connectionOf(r).host, Node: s.node(), isStillKnown: func() bool { return true }}
+	token := bearerToken(r)
+	if strings.HasPrefix(token, sessionPrefix) {
+		find := func() (auth.Identity, bool) { return s.sessions.find(token, s.node().Users()) }
+		identity, found := find()
+		if !found && needsLogin(caller.Node) {
+			return caller, errSessionEnded
+		}
+		if found {
+			caller.Principal, caller.isStillKnown = identity.Principal, func() bool { _, found := find(); return found }
+		}
+		return caller, nil
+	}
+
+	user, password, _ := r.BasicAuth()
+	identity, err := s.identify(r, caller.Node, auth.Credentials{User: user, Password: password, Token: token})
+	if err == nil {
+		caller.Principal, caller.isStillKnown = identity.Principal, func() bool { return identity.Holds(s.node().Users()) }
+	} else if errors.Is(err, errLoginNeeded) && !needsLogin(caller.Node) {
+		return caller, nil
+	}
+	return caller, err
+}
+
+func bearerToken(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+// identify asks each listener who it would take the caller for. A password or token
+// beats a certificate, which a browser may have sent unasked.
+func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Credentials) (auth.Identity, error) {
+	answerAt := time.Now().Add(config.ConnectionFailedAuthenticationDelayMs.Duration(n.Settings()))
+	credentials.Host = connectionOf(r).host
+	_, credentials.Chain = connectionOf(r).security()
+	var failure error
+	for _, byCertificate := range []bool{false, true} {
+		for _, gate := range n.Gates() {
+			if gate.TakesCertificates() != byCertificate {
+				continue
+			}
+			identity, err := gate.Identify(r.Context(), credentials)
+			if err == nil {
+				witness(r, n, func(seen *monitor.Connection) { seen.Admitted(identity.Principal) })
+				return identity, nil
+			}
+			if !errors.Is(err, auth.ErrNoCredentials) {
+				failure = err
+			}
+		}
+		if failure != nil {
+			s.complaints.Warn("refused an HTTP login", "client", r.RemoteAddr, "reason", failure)
+			witness(r, n, func(seen *monitor.Connection) { seen.FailedLogin(auth.Claimant(failure), failure.Error()) })
+			waitUntil(r.Context(), answerAt) // This slows down guessing, and hides how far the check came.
+			return auth.Identity{}, errLoginFailed
+		}
+	}
+	return auth.Identity{}, errLoginNeeded
+}
+
+// witness tells the doctor of a login, as of one on a listener.
+func witness(r *http.Request, n *node.Node, tell func(*monitor.Connection)) {
+	if server := n.Server(); server != nil {
+		seen := server.Recorder.Connect(monitor.State{
+			Client: monitor.Client{Host: connectionOf(r).host}, Role: monitor.Console, Address: r.RemoteAddr, Listener: "HTTP",
+		})
+		tell(seen)
+		seen.Close()
+	}
+}
+
+func waitUntil(ctx context.Context, moment time.Time) {
+	select {
+	case <-time.After(time.Until(moment)):
+	case <-ctx.Done():
+	}
+}
+
+// challenge refuses a caller, and says how to log in. A script in a page gets no
+// challenge for a password, at which its browser would open a dialog.
+func (s *service) challenge(w http.ResponseWriter, r *http.Request, err error) {
+	if r.Header.Get("X-Requested-With") == "" && slices.ContainsFunc(s.node().Gates(), (*auth.Gate).TakesPasswords) {
+		w.Header().Add("WWW-Authenticate", `Basic realm="Minnow", charset="UTF-8"`)
+	}
+	w.Header().Add("WWW-Authenticate", `Bearer realm="Minnow"`)
+	WriteError(w, err)
+}

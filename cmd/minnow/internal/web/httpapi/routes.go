@@ -1,0 +1,150 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol/budget"
+)
+
+// defaultMaxBodyBytes has room for thousands of ACLs, configs or offsets.
+const defaultMaxBodyBytes = 1 << 20
+
+// Route is a handler behind the guard. It is reached only by a request from this
+// origin or from no browser, whose caller has authenticated if any listener needs that.
+type Route struct {
+	// Pattern is one of http.ServeMux, such as "GET /metrics".
+	Pattern string
+	// Needs is what the ACLs must allow the caller to do to the cluster. With the zero
+	// value, the handler has to authorize by itself.
+	Needs kmsg.ACLOperation
+	// GivesSecrets limits the route to administrators if clients log in, and ACLs are
+	// off or allow everyone by default. Needs would then let any user through.
+	GivesSecrets bool
+	// MaxBodyBytes bounds the request's body. Zero means 1 MiB.
+	MaxBodyBytes int64
+	// MemoryBytes is what the handler needs of the broker's budget, beyond what its body and query take.
+	MemoryBytes int64
+	Handler     http.Handler
+}
+
+// service is what Serve adds to a Server.
+type service struct {
+	*Server
+	Options
+	// mux is built for the first request, since most brokers never get one.
+	mux func() *http.ServeMux
+	// latest is the node that was last seen running. Its rules of access stay in force
+	// while none is.
+	latest   atomic.Pointer[node.Node]
+	sessions sessions
+	// lasting has a value for each operation that goes on for as long as its caller stays.
+	lasting slots
+	// memory is the budget of the first node. It outlives that node, as connections do.
+	memory *budget.Budget
+}
+
+func newService(server *Server, options Options) *service {
+	s := &service{Server: server, Options: options}
+	if n := s.node(); n != nil && n.Server() != nil {
+		s.memory = n.Server().Memory
+	} else {
+		s.memory = budget.New(config.RequestMemoryBytes.Get(s.settings))
+	}
+	s.lasting = make(slots, min(maxLasting, s.node().Settings().MemoryShare(memoryPerLasting)))
+	s.mux = sync.OnceValue(s.newMux)
+	return s
+}
+
+// node returns a ready node if there is one, else a running one, else a stopped one.
+func (s *service) node() *node.Node {
+	if running := s.Nodes(); len(running) > 0 {
+		s.latest.Store(running[max(0, slices.IndexFunc(running, isReady))])
+	}
+	return s.latest.Load()
+}
+
+func (s *service) newMux() *http.ServeMux {
+	mux := http.NewServeMux()
+	for pattern, handler := range s.openRoutes() {
+		mux.Handle(pattern, metered(handler, maxHeaderBytes, 0))
+	}
+	for _, route := range slices.Concat(s.apiRoutes(), s.Routes) {
+		mux.Handle(route.Pattern, s.guard(route))
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { s.serveTheRest(mux, w, r) })
+	return mux
+}
+
+// openRoutes are those that need no login.
+func (s *service) openRoutes() map[string]http.HandlerFunc {
+	return map[string]http.HandlerFunc{
+		"GET /api/v1/openapi.json": serveOpenAPI,
+		"GET /api/v1/session":      s.describeSession,
+		"POST /api/v1/session":     s.logIn,
+		"DELETE /api/v1/session":   s.logOut,
+	}
+}
+
+func (s *service) guard(route Route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		caller, err := s.authenticate(r)
+		if err != nil {
+			s.challenge(w, r, err)
+			return
+		}
+		if err := authorize(caller, route); err != nil {
+			s.complaints.Warn("denied an HTTP request", "principal", caller.Principal, "host", caller.Host, "route", route.Pattern)
+			WriteError(w, err)
+			return
+		}
+		r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller))
+		metered(route.Handler, cmp.Or(route.MaxBodyBytes, defaultMaxBodyBytes), route.MemoryBytes).ServeHTTP(w, r)
+	})
+}
+
+func authorize(caller Caller, route Route) error {
+	const code = "CLUSTER_AUTHORIZATION_FAILED"
+	n := caller.Node
+	switch {
+	case route.Needs != kmsg.ACLOperationUnknown && !n.AllowsOnCluster(caller.Principal, caller.Host, route.Needs):
+		return Errorf(http.StatusForbidden, code, "%s needs %s on the cluster for this", caller.Principal, route.Needs)
+	case route.GivesSecrets && needsLogin(n) && !n.Settings().DeniesByDefault() && !n.Accounts().IsAdministrator(caller.Principal):
+		return Errorf(http.StatusForbidden, code, "%s is not an administrator: log in as one of super.users or, if that is not set, as the first user of --user", caller.Principal)
+	}
+	return nil
+}
+
+// serveTheRest answers in JSON where the mux would in text.
+func (s *service) serveTheRest(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
+			allowed = append(allowed, method)
+		}
+	}
+	isRead := r.Method == http.MethodGet || r.Method == http.MethodHead
+	switch {
+	case len(allowed) > 0:
+		refuseMethod(w, r, allowed)
+	case s.Console != nil && isRead && !strings.HasPrefix(r.URL.Path, "/api/"):
+		w.Header().Set("Cache-Control", "no-cache")
+		s.Console.ServeHTTP(w, r)
+	default:
+		WriteError(w, Errorf(http.StatusNotFound, "NO_SUCH_ROUTE", "nothing is served at %.200q: /api/v1/openapi.json lists the routes", r.URL.Path))
+	}
+}
+
+func refuseMethod(w http.ResponseWriter, r *http.Request, allowed []string) {
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	WriteError(w, Errorf(http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "this path takes %s, not %.20s", strings.Join(allowed, " or "), r.Method))
+}

@@ -1,0 +1,87 @@
+package metrics
+
+import (
+	"strconv"
+
+	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/metadata"
+)
+
+// stored is one replica, or with only topic and sizeBytes, all replicas of a topic.
+type stored struct {
+	topic                           string
+	index                           int32
+	sizeBytes, start, highWatermark int64
+}
+
+// census is the replicas of one broker.
+type census struct {
+	topics, partitions                                                  []stored
+	replicas, led, underReplicated, underMinISR, offline, unstable, all int64
+}
+
+func (c *census) add(self int32, replicas *replica.Set, topic *metadata.Topic) {
+	whole := stored{topic: topic.Name}
+	for i := range topic.Partitions {
+		index, state := int32(i), &topic.Partitions[i]
+		partition, err := replicas.Partition(topic.ID, index)
+		if err != nil {
+			continue
+		}
+		if c.replicas++; partition.Log() == nil || replicas.IsOffline(topic.ID, index) {
+			c.offline++
+			continue
+		}
+		offsets, size := partition.Log().Offsets(), partition.Log().SizeBytes()
+		whole.sizeBytes += size
+		if offsets.End > 0 {
+			c.partitions = append(c.partitions, stored{topic.Name, index, size, offsets.Start, offsets.HighWatermark})
+		}
+		if state.Leader != self {
+			continue
+		}
+		c.led++
+		c.unstable += offsets.HighWatermark - offsets.LastStable
+		// A replica that a reassignment is still copying is not missed.
+		if len(state.ISR) < len(state.Replicas)-len(state.Adding()) {
+			c.underReplicated++
+		}
+		if len(state.ISR) < min(int(partition.Config().MinInSyncReplicas), len(state.Replicas)) {
+			c.underMinISR++
+		}
+	}
+	if c.all += whole.sizeBytes; whole.sizeBytes > 0 {
+		c.topics = append(c.topics, whole)
+	}
+}
+
+func (s *scrape) partitions(n *node.Node) {
+	var c census
+	for topic := range n.Image().Topics() {
+		c.add(n.Settings().NodeID(), n.Server().Replicas, topic)
+	}
+	s.count(gauge("replicas", "Partitions of which this broker has a replica."), c.replicas)
+	s.count(gauge("offline_replicas", "Replicas that damage or a disk error has taken offline."), c.offline)
+	s.count(gauge("led_partitions", "Partitions that this broker leads."), c.led)
+	s.count(gauge("under_replicated_partitions", "Led partitions with a replica out of sync."), c.underReplicated)
+	s.count(gauge("under_min_isr_partitions", "Led partitions that refuse acks=all for lack of in-sync replicas."), c.underMinISR)
+	s.count(gauge("unstable_records", "Offsets of led partitions that open transactions keep from read_committed consumers."), c.unstable)
+	s.count(gauge("stored_bytes", "Size of the segments of all replicas."), c.all)
+
+	timeline := n.Timeline()
+	s.count(counter("leader_changes_total", "Times that this broker took over a partition."), timeline.LeaderChanges.Load())
+	s.count(counter("isr_shrinks_total", "Times that the ISR of a led partition lost a replica."), timeline.ISRShrinks.Load())
+	s.count(counter("isr_expansions_total", "Times that the ISR of a led partition gained a replica."), timeline.ISRExpansions.Load())
+
+	size := func(item stored) int64 { return item.sizeBytes }
+	for _, topic := range largest(s, "topic_size", c.topics, size) {
+		s.count(gauge("topic_size_bytes", "Size of this broker's replicas of a topic.", "topic"), topic.sizeBytes, topic.topic)
+	}
+	for _, p := range largest(s, "partition", c.partitions, size) {
+		index := strconv.Itoa(int(p.index))
+		s.count(gauge("partition_size_bytes", "Size of a replica's segments.", "topic", "partition"), p.sizeBytes, p.topic, index)
+		s.count(gauge("partition_start_offset", "A replica's log start offset.", "topic", "partition"), p.start, p.topic, index)
+		s.count(gauge("partition_high_watermark", "A replica's high watermark.", "topic", "partition"), p.highWatermark, p.topic, index)
+	}
+}

@@ -1,0 +1,93 @@
+package uplink
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol/batch"
+)
+
+// positionsLog builds the batches of a positions topic.
+type positionsLog struct {
+	data []byte
+	end  int64
+}
+
+func (l *positionsLog) add(b batch.Batch) {
+	b.SetBaseOffset(l.end)
+	l.data, l.end = append(l.data, b...), b.LastOffset()+1
+}
+
+func (l *positionsLog) write(producerID int64, epoch int16, key []byte, value string) {
+	var builder batch.Builder
+	builder.Reset(batch.Header{ProducerID: producerID, ProducerEpoch: epoch, Transactional: true})
+	builder.Add(batch.Record{Key: key, Value: []byte(value)})
+	l.add(builder.Finish())
+}
+
+func (l *positionsLog) finish(producerID int64, commit bool) {
+	l.add(batch.NewMarker(producerID, 0, batch.Marker{Commit: commit}, 0))
+}
+
+func TestTheLedgerTakesOnlyCommittedPositionsOfItsOwnCluster(t *testing.T) {
+	first, second := datadir.Key{TopicID: [16]byte{1}}, datadir.Key{TopicID: [16]byte{1}, Partition: 1}
+	var topic positionsLog
+	topic.write(9, 0, positionKey("ours/too", first), "of another cluster, and open")
+	topic.write(1, 0, positionKey("ours", first), "committed")
+	topic.write(2, 0, positionKey("ours", second), "open")
+	topic.finish(1, true)
+	topic.write(1, 0, positionKey("ours", first), "aborted")
+	topic.finish(1, false)
+	topic.write(3, 0, positionKey("theirs", first), "of another cluster")
+	topic.finish(3, true)
+
+	// A fetch may end anywhere, and a session after it.
+	for cut := range len(topic.data) {
+		l := newLedger("ours", 0)
+		for _, data := range [][]byte{topic.data[:cut], topic.data} {
+			if l.reopen(); l.takeIn(data) != nil {
+				t.Fatalf("a fetch of %d bytes is an error", len(data))
+			}
+		}
+		if len(l.positions) != 1 || string(l.positions[first]) != "committed" || l.isOpen(first) || !l.isOpen(second) || l.next != topic.end {
+			t.Fatalf("after a break at byte %d the ledger is %+v", cut, l)
+		}
+	}
+}
+
+func TestAnAbortThatCompactionRemovesDuringABreakIsNotTakenForACommit(t *testing.T) {
+	key := datadir.Key{TopicID: [16]byte{1}}
+	var before positionsLog
+	before.write(1, 0, positionKey("ours", key), "aborted")
+	after := positionsLog{end: 3}
+	after.finish(1, true)
+
+	l := newLedger("ours", 0)
+	for _, data := range [][]byte{before.data, after.data} {
+		if l.reopen(); l.takeIn(data) != nil || len(l.positions) > 0 {
+			t.Fatalf("the ledger is %+v", l)
+		}
+	}
+}
+
+func TestThePositionsFormatStaysAsItIs(t *testing.T) {
+	const stored = `{"version":1,"topic":"t","nextOffset":7,"leaderEpoch":2,"lastOffset":5,"lastChecksum":3808858755,"lostRecords":1,` +
+		`"upstreamTopic":"site.t","upstreamTopicId":"AgAAAAAAAAAAAAAAAAAAAA","upstreamPartition":3}`
+	want := position{
+		Version: 1, Topic: "t", Next: 7, LeaderEpoch: 2, LastOffset: 5, Lost: 1,
+		LastChecksum:  checksumOf(&batch.Record{Timestamp: 1 << 40, Key: []byte("1234"), Value: []byte("56789")}),
+		UpstreamTopic: "site.t", UpstreamTopicID: topicIDText([16]byte{2}), UpstreamPartition: 3,
+	}
+	if got, err := decodePosition([]byte(stored)); err != nil || got != want || string(want.encode()) != stored {
+		t.Errorf("%s is read as %+v: %v", want.encode(), got, err)
+	}
+	if key := positionKey("cluster", datadir.Key{TopicID: [16]byte{1}, Partition: 4}); !bytes.Equal(key, []byte("cluster/AQAAAAAAAAAAAAAAAAAAAA/4")) {
+		t.Errorf("the key is %s", key)
+	}
+	for _, bad := range []string{"", "7", "{}", `{"version":2}`, `{"version":1,"nextOffset":-1}`} {
+		if _, err := decodePosition([]byte(bad)); err == nil {
+			t.Errorf("%q passes for a position", bad)
+		}
+	}
+}

@@ -1,0 +1,244 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/config"
+)
+
+// Uplinks that form a loop would copy a record for ever. They find that out without
+// marking any record. Before it sends anything, an uplink asks its upstream for that
+// cluster's route: the settings of its uplink, and of all those after it. If the route
+// leads back here, the uplink follows each topic's name along it, and stops the topics
+// that would go round for ever. Two clusters can still send each other different topics.
+//
+// Being asked makes an uplink ask its own upstream again, so news of an added uplink
+// travels round a ring even while no records do.
+const (
+	// maxHops bounds a route, and so the rings that are found.
+	maxHops = 32
+	// minRouteInterval is the least time between two questions to the upstream.
+	minRouteInterval = time.Second
+	// maxRouteWaits is how often a session asks again before it forwards, while an uplink
+	// further on does not know its upstream. That one may be offline for weeks.
+	maxRouteWaits = 3
+	// loopRetryInterval is how often a loop is checked for having been removed.
+	loopRetryInterval = time.Minute
+
+	// unnamedCluster stands for the id of an upstream that has none.
+	unnamedCluster = "(no id)"
+	// sampleTopic stands for topics that do not exist yet.
+	sampleTopic       = "new-topic"
+	maxTopicNameBytes = 249
+)
+
+// hop is one cluster's uplink.
+type hop struct {
+	ClusterID string `json:"clusterId"`
+	// UpstreamID is empty until the uplink has reached its upstream, or while it is unknown whether the cluster has an uplink.
+	UpstreamID     string   `json:"upstreamId"`
+	TopicPrefix    string   `json:"topicPrefix"`
+	Topics         []string `json:"topics"`
+	TopicsExclude  []string `json:"topicsExclude"`
+	PositionsTopic string   `json:"positionsTopic"`
+}
+
+// route is a cluster's uplink, and those that its records then pass through.
+type route []hop
+
+func (u *uplink) ownHop(upstreamID string) hop {
+	settings := u.node.Settings()
+	return hop{
+		ClusterID: u.node.Image().ClusterID(), UpstreamID: upstreamID, TopicPrefix: config.UplinkTopicPrefix.Get(settings),
+		Topics: config.UplinkTopics.Get(settings), TopicsExclude: config.UplinkTopicsExclude.Get(settings), PositionsTopic: config.UplinkPositionsTopic.Get(settings),
+	}
+}
+
+// isComplete reports whether the route is known to its end.
+func (r route) isComplete() bool { return r[len(r)-1].UpstreamID != "" }
+
+// isRing reports whether the route leads back to its first cluster.
+func (r route) isRing() bool { return r[len(r)-1].UpstreamID == r[0].ClusterID }
+
+// followedBy adds the upstream's route, up to the first cluster that comes twice.
+func (r route) followedBy(further route) route {
+	for _, next := range further {
+		if len(r) == maxHops || slices.ContainsFunc(r, func(h hop) bool { return h.ClusterID == next.ClusterID }) {
+			break
+		}
+		r = append(r, next)
+	}
+	return r
+}
+
+// loopFinder returns a function that says whether a topic's records would circle for ever.
+func (r route) loopFinder() func(topic string) bool {
+	never := func(string) bool { return false }
+	if !r.isRing() {
+		return never
+	}
+	filters := make([]config.TopicFilter, len(r))
+	for i, h := range r {
+		filters[i] = config.NewTopicFilter(h.Topics, h.TopicsExclude, h.PositionsTopic)
+	}
+	return func(topic string) bool {
+		// With prefixes the name grows on each lap, and the copying ends only when it is too long.
+		for len(topic) <= maxTopicNameBytes {
+			before := topic
+			for i, h := range r {
+				if !filters[i].Matches(topic) {
+					return false
+				}
+				topic = h.TopicPrefix + topic
+			}
+			if topic == before {
+				break
+			}
+		}
+		return true
+	}
+}
+
+func (r route) describeLoop() string {
+	var clusters []string
+	for _, h := range r {
+		clusters = append(clusters, fmt.Sprintf("%.100s", h.ClusterID))
+	}
+	return fmt.Sprintf("the uplinks of the clusters %s form a loop, in which records would be copied for ever: remove one, or narrow its %s or %s",
+		strings.Join(clusters, ", "), config.UplinkTopics, config.UplinkTopicsExclude)
+}
+
+// serveRoute answers an uplink that forwards to this cluster.
+func (u *uplink) serveRoute(context.Context) (any, error) {
+	var known route
+	u.locked(func() {
+		known = u.route
+		// Each lap of questions tells one more member of a ring that it is in one. After
+		// enough laps for all of them, the questions must stop going round.
+		isSettled := known.isRing() && time.Since(u.routeChangedAt) > 2*time.Duration(len(known))*minRouteInterval
+		u.isRouteWanted = u.upstreamHasReports && !isSettled
+	})
+	select {
+	case u.committed <- struct{}{}:
+	default:
+	}
+	return known, nil
+}
+
+// routeDueAt returns when to ask for the route even if there is nothing to send, or zero for never.
+func (u *uplink) routeDueAt() (due time.Time) {
+	u.locked(func() {
+		if u.isRouteWanted {
+			due = u.routeAskedAt.Add(minRouteInterval)
+		} else if u.summary.Loop != "" {
+			due = u.routeAskedAt.Add(loopRetryInterval)
+		} else if u.routeRetryDelay > 0 {
+			due = u.routeAskedAt.Add(u.routeRetryDelay)
+		}
+	})
+	return due
+}
+
+func (u *uplink) isRouteDue() bool {
+	due := u.routeDueAt()
+	return !due.IsZero() && !time.Now().Before(due)
+}
+
+// openRoute learns the route at the start of a session.
+func (s *session) openRoute(ctx context.Context) error {
+	for waits := 0; ; waits++ {
+		knownHops := len(s.route)
+		if err := s.askRoute(ctx); err != nil {
+			return err
+		}
+		if len(s.route) > knownHops {
+			waits = 0 // Uplinks that start together learn one more hop with each question.
+		}
+		if s.route.isComplete() || waits == maxRouteWaits || !pause(ctx, minRouteInterval) {
+			return nil
+		}
+	}
+}
+
+// refreshRoute keeps the route up to date during a session.
+func (s *session) refreshRoute(ctx context.Context) error {
+	// An uplink further on can close a ring at any moment, once it reaches its upstream.
+	isStale := time.Since(s.routeAskedAt) > describeInterval || !s.route.isComplete() && time.Since(s.routeAskedAt) > 10*minRouteInterval
+	if s.isRouteDue() || isStale && s.upstreamHasReports {
+		return s.askRoute(ctx)
+	}
+	return nil
+}
+
+func (s *session) askRoute(ctx context.Context) error {
+	s.locked(func() {
+		// The upstream may be asking for this route at the same moment, and needs to see its own id.
+		// Others must not take the upstream for the route's end, so it gets a hop that leads nowhere yet.
+		if s.route[0].UpstreamID != s.upstreamID {
+			s.route = route{s.ownHop(s.upstreamID), {ClusterID: s.upstreamID}}
+		}
+		s.isRouteWanted = false
+	})
+	response, err := ask[*kmsg.DescribeClusterResponse](ctx, s, s.client, report.NewRequest(report.UplinkRouteName))
+	if err != nil && !isMissingAPI(err) {
+		return fmt.Errorf("asking where the upstream forwards to: %w", err)
+	}
+	var answers []report.Answer
+	if err == nil {
+		answers, err = report.Answers(response)
+	}
+	learned := route{s.ownHop(s.upstreamID)}.followedBy(furthestRoute(answers))
+	s.locked(func() {
+		if !slices.EqualFunc(s.route, learned, func(a, b hop) bool { return a.UpstreamID == b.UpstreamID }) {
+			s.routeChangedAt = time.Now()
+		}
+		s.route, s.upstreamHasReports = learned, err == nil || errors.Is(err, report.ErrUnknown)
+	})
+	s.routeAskedAt, s.loops = time.Now(), learned.loopFinder()
+	if s.routeRetryDelay = min(max(2*s.routeRetryDelay, minRouteInterval), maxIdleReconnectDelay); learned.isComplete() {
+		s.routeRetryDelay = 0
+	}
+	s.stopLoops()
+	return nil
+}
+
+// furthestRoute picks among the answers of a cluster's brokers, some of which may have been idle for long.
+func furthestRoute(answers []report.Answer) (furthest route) {
+	for _, answer := range answers {
+		var r route
+		if answer.Decode(&r) == nil && len(r) > 0 && (len(r) > len(furthest) || len(r) == len(furthest) && r.isComplete()) {
+			furthest = r
+		}
+	}
+	return furthest
+}
+
+// stopLoops stops the lanes whose records would circle, and lets the others go on.
+func (u *uplink) stopLoops() {
+	loop := ""
+	if u.loops(sampleTopic) {
+		loop = u.route.describeLoop()
+	}
+	for _, l := range u.lanes {
+		cause := trouble{}
+		if u.loops(l.Topic) {
+			loop = u.route.describeLoop()
+			cause = trouble{reason: loop, isStop: true, since: time.Now()}
+		}
+		if cause.reason != l.loop.reason {
+			u.locked(func() { l.loop = cause })
+		}
+	}
+	if loop != "" && loop != u.summary.Loop {
+		u.noteEvent(EventLoop, "", wholeTopic, loop)
+	}
+	u.locked(func() { u.summary.Loop = loop })
+}

@@ -1,0 +1,149 @@
+// Package auth establishes who is at the other end of a connection, by TLS and
+// SASL, before any of its requests is served. It also logs this node in to others.
+//
+// A Gate and a Dialer are safe for concurrent use. A Session belongs to one
+// connection, whose requests use it one at a time.
+package auth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/security/sasl"
+	"github.com/minnow/minnow/internal/security/tlsconf"
+	"github.com/minnow/minnow/protocol"
+)
+
+// Anonymous is the principal of a client that has not said who it is.
+const Anonymous = userPrefix + "ANONYMOUS"
+
+const userPrefix = "User:"
+
+// ErrIncomplete is the error of a client that fell silent before it was admitted.
+var ErrIncomplete = errors.New("TLS and SASL were not complete")
+
+// ErrMechanismDisabled is in the error of a client that asked for a SASL mechanism
+// which the listener lacks. The client is told of the others, and may come back with one.
+var ErrMechanismDisabled = errors.New("not enabled")
+
+// Claimant returns the principal whose password was wrong, if that is why a login failed.
+func Claimant(err error) string {
+	if wrong, isWrong := errors.AsType[sasl.WrongPasswordError](err); isWrong {
+		return userPrefix + wrong.User
+	}
+	return ""
+}
+
+// Directory is the users that the cluster's metadata holds.
+type Directory interface {
+	ScramCredential(user, mechanism string) (sasl.Credential, bool)
+	// Secret is the same on every node and after every restart.
+	Secret() string
+}
+
+// Gate is the security of one listener.
+type Gate struct {
+	// settings are scoped to the listener.
+	settings *config.Settings
+	// tls is nil without TLS, and logins without SASL.
+	tls     *tlsconf.Source
+	logins  map[string]login
+	buffers protocol.Buffers
+	// lookUp is nil on a listener that must work before there is any metadata.
+	lookUp   sasl.Lookup
+	accounts Accounts
+}
+
+// login is one enabled mechanism.
+type login struct {
+	start sasl.Mechanism
+	// lifetime is how long a session lasts, or zero for as long as its connection.
+	lifetime time.Duration
+	// origins has the users that the settings give a password, and firstUser is the first of minnow.users.
+	origins   map[string]Origin
+	firstUser string
+	// isForNodesOnly means that the mechanism is not offered to clients.
+	isForNodesOnly bool
+}
+
+// NewGate checks a listener's security settings and reads the files that they name.
+// The directory is nil for a listener that must work before there is any metadata.
+func NewGate(ctx context.Context, settings *config.Settings, listener config.Listener, directory Directory, logger *slog.Logger) (g *Gate, err error) {
+	g = &Gate{settings: settings}
+	if directory != nil {
+		g.lookUp = directory.ScramCredential
+	}
+	if listener.Protocol == config.Plaintext {
+		return g, nil
+	}
+	g.settings, logger = settings.Scoped(listener, ""), logger.With("listener", listener.Name)
+	if listener.Protocol.UsesTLS() {
+		g.tls, err = tlsconf.New(g.settings, true, logger)
+	}
+	if listener.Protocol.UsesSASL() && err == nil {
+		g.logins, err = newLogins(ctx, settings, listener, directory, logger)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the listener %s: %w", listener.Name, err)
+	}
+	return g, nil
+}
+
+// Authenticates reports whether every client must prove who it is.
+func (g *Gate) Authenticates() bool {
+	return g.logins != nil || (g.tls != nil && g.tls.RequiresCertificate())
+}
+
+// AnswerVersions answers an ApiVersions request, which alone may come before a login.
+type AnswerVersions func(ctx context.Context, frame []byte, w *protocol.Writer) error
+
+// Admit takes a new connection through TLS and SASL, and returns the one to go on
+// with. After an error the socket must be closed. versions may be nil.
+func (g *Gate) Admit(ctx context.Context, socket net.Conn, versions AnswerVersions) (net.Conn, *Session, error) {
+	session := &Session{gate: g, principal: Anonymous}
+	if vouched, ok := socket.(Vouched); ok {
+		session.principal = vouched.Principal
+		return socket, session, nil
+	}
+	if g.tls == nil && g.logins == nil {
+		return socket, session, nil
+	}
+	session.clientHost, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
+	conn := socket
+	err := withinHandshakeTime(ctx, g.settings, socket, func(ctx context.Context) error {
+		if g.tls != nil {
+			secured, err := g.tls.Accept(ctx, socket)
+			if err != nil {
+				return fmt.Errorf("the TLS handshake failed: %w", err)
+			}
+			if conn = secured; g.logins == nil {
+				return session.takeUser(g.tls.User(secured))
+			}
+		}
+		return session.logIn(ctx, conn, versions)
+	})
+	return conn, session, err
+}
+
+// withinHandshakeTime closes the socket if handshake takes too long. That leaves
+// the socket's deadlines to its owner.
+func withinHandshakeTime(ctx context.Context, settings *config.Settings, socket net.Conn, handshake func(context.Context) error) error {
+	timeout := config.HandshakeTimeoutMs.Duration(settings)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	err := handshake(ctx)
+	switch {
+	case stop():
+		return err
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return fmt.Errorf("%w within %v", ErrIncomplete, timeout)
+	default:
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,114 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/minnow/minnow/internal/security/sasl"
+)
+
+// Credentials is what a client shows all at once, as over HTTP.
+type Credentials struct {
+	User, Password string
+	// Token is a JSON web token. It is looked at only if there is no User.
+	Token string
+	// Chain is the certificates whose key the client has proved to hold.
+	Chain []*x509.Certificate
+	// Host is the client's IP address.
+	Host string
+}
+
+// Identity is who a client has proved to be.
+type Identity struct {
+	Principal string
+	// Expiry is when the token runs out, or zero.
+	Expiry time.Time
+	// stored tells whether the password, if that was the proof, has changed.
+	stored sasl.Snapshot
+}
+
+// Holds reports whether the proof would still pass: the token has not run out, and
+// the password has been neither changed nor deleted.
+func (i Identity) Holds(directory Directory) bool {
+	if !i.Expiry.IsZero() && time.Now().After(i.Expiry) {
+		return false
+	}
+	return i.stored.IsCurrent(func(user, mechanism string) (sasl.Credential, bool) {
+		return directory.ScramCredential(user, mechanism)
+	})
+}
+
+// TakesPasswords reports whether the listener has PLAIN or SCRAM.
+func (g *Gate) TakesPasswords() bool {
+	return g.has(sasl.Plain) || g.has(sasl.ScramSHA256) || g.has(sasl.ScramSHA512)
+}
+
+// TakesTokens reports whether the listener has OAUTHBEARER.
+func (g *Gate) TakesTokens() bool { return g.has(sasl.OAuthBearer) }
+
+// TakesCertificates reports whether the listener knows clients by their certificates.
+func (g *Gate) TakesCertificates() bool {
+	return g.logins == nil && g.tls != nil && g.tls.AsksForCertificate()
+}
+
+func (g *Gate) has(mechanism string) bool {
+	return g.logins[mechanism].start != nil && !g.logins[mechanism].isForNodesOnly
+}
+
+// ErrNoCredentials means that a client showed nothing of a kind that a listener takes.
+var ErrNoCredentials = errors.New("the listener takes no credentials of this kind")
+
+// Identify returns who the listener would take a client with these credentials
+// for. It never returns Anonymous. Its error is for the log, not for the client.
+func (g *Gate) Identify(ctx context.Context, c Credentials) (Identity, error) {
+	switch {
+	case g.TakesCertificates() && len(c.Chain) > 0:
+		user, err := g.tls.VerifiedUser(c.Chain)
+		return Identity{Principal: userPrefix + user}, err
+	case g.logins == nil || (c.User == "" && c.Token == ""):
+		return Identity{}, ErrNoCredentials
+	case g.tls != nil && g.tls.RequiresCertificate():
+		if err := g.tls.Verify(c.Chain); err != nil {
+			return Identity{}, err
+		}
+	}
+	if c.User != "" {
+		return g.checkPassword(ctx, c)
+	}
+	if !g.TakesTokens() {
+		return Identity{}, ErrNoCredentials
+	}
+	step, err := sasl.ShowToken(ctx, g.logins[sasl.OAuthBearer].start(c.Host), c.Token)
+	return Identity{Principal: userPrefix + step.User, Expiry: step.Expiry}, err
+}
+
+// checkPassword holds the conversations that a client would, so that a password
+// passes here exactly if it does on the listener.
+func (g *Gate) checkPassword(ctx context.Context, c Credentials) (Identity, error) {
+	var failure error
+	for _, name := range []string{sasl.Plain, sasl.ScramSHA256, sasl.ScramSHA512} {
+		if !g.has(name) {
+			continue
+		}
+		step, err := sasl.ShowPassword(ctx, name, g.logins[name].start(c.Host), c.User, c.Password)
+		if err == nil {
+			return Identity{Principal: userPrefix + step.User, stored: step.Stored}, nil
+		}
+		if failure == nil || errors.Is(failure, sasl.ErrNoSuchUser) {
+			failure = fmt.Errorf("a login with %s failed: %w", name, err)
+		}
+	}
+	return Identity{}, cmp.Or(failure, ErrNoCredentials)
+}
+
+// Vouched is a connection within this process, for a client that has been
+// identified already. Every Gate admits it as it is.
+type Vouched struct {
+	net.Conn
+	Principal string
+}

@@ -1,0 +1,166 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/minnow/minnow/internal/testcluster/localcluster"
+	"github.com/minnow/minnow/metadata"
+)
+
+// MaxAdvance is the most that one call ages data by.
+const MaxAdvance = 100 * 365 * 24 * time.Hour
+
+// Brokers describes every broker, in order of id.
+func (c *Controls) Brokers() []localcluster.Broker { return c.cluster.Brokers() }
+
+// Stop shuts a broker down in good order, and returns when the others have taken over.
+func (c *Controls) Stop(ctx context.Context, id int32) error {
+	return c.change(ctx, id, func() error { return c.cluster.Stop(id) })
+}
+
+// Kill stops a broker without warning, and returns when the others have taken over.
+func (c *Controls) Kill(ctx context.Context, id int32) error {
+	return c.change(ctx, id, func() error { return c.cluster.Kill(id) })
+}
+
+// Restart starts a broker on its ports and data, after stopping it if it runs, and
+// returns when it is in sync. Short of a majority it leaves the broker starting.
+func (c *Controls) Restart(ctx context.Context, id int32) error {
+	return c.change(ctx, id, func() error {
+		if err := c.cluster.Stop(id); err != nil {
+			return err
+		}
+		ready, err := c.cluster.Launch(id)
+		if b, _ := c.broker(id); err != nil || b.Isolated || !c.hasMajority() {
+			return err
+		}
+		if err = ready(ctx); err != nil && ctx.Err() != nil {
+			return refuse(TimedOut, "timed out: broker %d is still starting", id)
+		}
+		return err
+	})
+}
+
+// Isolate cuts a broker off from the others, and returns when they have taken over.
+func (c *Controls) Isolate(ctx context.Context, id int32) error {
+	return c.change(ctx, id, func() error {
+		if len(c.cluster.Brokers()) == 1 {
+			return refuse(Impossible, "a lone broker has no peers to be isolated from: inject a fault to cut it off from its clients")
+		}
+		return c.cluster.Isolate(id, true)
+	})
+}
+
+// Heal undoes Isolate, and returns when the broker is in sync.
+func (c *Controls) Heal(ctx context.Context, id int32) error {
+	return c.change(ctx, id, func() error { return c.cluster.Isolate(id, false) })
+}
+
+// change does something to a broker, and waits for the cluster to have taken it in.
+// Without a majority of the voters it cannot.
+func (c *Controls) change(ctx context.Context, id int32, apply func() error) error {
+	if _, err := c.broker(id); err != nil {
+		return err
+	}
+	if err := c.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer c.endTurn()
+	c.noteProducerIDs()
+	if err := apply(); err != nil {
+		return err
+	}
+	return await(ctx, func() error {
+		if !c.hasMajority() {
+			return nil
+		}
+		return c.disagreement(id)
+	})
+}
+
+func isJoined(b localcluster.Broker) bool { return (b.Node != nil || b.Starting) && !b.Isolated }
+
+func (c *Controls) hasMajority() bool {
+	brokers := c.cluster.Brokers()
+	all := len(brokers)
+	return 2*len(slices.DeleteFunc(brokers, func(b localcluster.Broker) bool { return !isJoined(b) })) > all
+}
+
+// disagreement returns where a joined broker's metadata is behind the facts.
+func (c *Controls) disagreement(changed int32) error {
+	brokers := c.cluster.Brokers()
+	for _, b := range brokers {
+		if !isJoined(b) {
+			continue
+		}
+		if b.Starting {
+			return fmt.Errorf("broker %d is still starting", b.ID)
+		}
+		image := b.Node.Image()
+		for _, other := range brokers {
+			listed := image.Broker(other.ID)
+			if isLive := listed != nil && !listed.Fenced; isLive && !isJoined(other) {
+				return fmt.Errorf("broker %d has not yet learned that broker %d is gone", b.ID, other.ID)
+			} else if isJoined(other) && (!isLive || listed.ShuttingDown) {
+				return fmt.Errorf("broker %d has not yet learned that broker %d is back", b.ID, other.ID)
+			}
+		}
+		if err := c.unreadyPartition(image, changed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unreadyPartition returns a partition whose leader does not serve it, or whose
+// replica on the broker that was changed is live and yet not in sync.
+func (c *Controls) unreadyPartition(image *metadata.Image, changed int32) error {
+	listed := image.Broker(changed)
+	isLive := listed != nil && !listed.Fenced
+	for topic := range image.Topics() {
+		for index, p := range topic.Partitions {
+			if p.Leader == metadata.NoLeader {
+				continue
+			}
+			if _, _, err := c.leading(topic, int32(index)); err != nil {
+				return err
+			}
+			if isLive && slices.Contains(p.Replicas, changed) && !slices.Contains(p.ISR, changed) {
+				return fmt.Errorf("broker %d is not yet in sync for %s-%d", changed, topic.Name, index)
+			}
+		}
+	}
+	return nil
+}
+
+// Advance ages all that is stored, and returns when the retention, expiry and
+// compaction that this makes due have run on every running broker.
+func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
+	if by < time.Millisecond || by > MaxAdvance {
+		return refuse(Invalid, "the clock cannot advance by %v: give from a millisecond to 100 years", by)
+	}
+	if err := c.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer c.endTurn()
+	// A coordinator that is still loading would miss its turn.
+	if err := await(ctx, func() error { return c.loadingCoordinator(ctx) }); err != nil {
+		return err
+	}
+	c.cluster.Clock().Advance(by)
+	var expiries sync.WaitGroup
+	nodes := c.cluster.Nodes()
+	failures := make([]error, len(nodes))
+	for i, n := range nodes {
+		expiries.Go(func() { failures[i] = n.Expire(ctx) })
+	}
+	if expiries.Wait(); errors.Join(failures...) != nil {
+		return refuse(TimedOut, "timed out: the clock has advanced, but retention and compaction are not done")
+	}
+	return nil
+}

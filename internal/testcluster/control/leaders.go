@@ -1,0 +1,219 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Leader returns the broker that leads a partition, or metadata.NoLeader.
+func (c *Controls) Leader(name string, index int32) (int32, error) {
+	topic, err := c.topic(name, index)
+	if err != nil {
+		return 0, err
+	}
+	return topic.Partitions[index].Leader, nil
+}
+
+// MoveLeader makes a broker the preferred replica and the leader of a partition, and
+// returns it once all brokers say so. If it has no replica, it takes the leader's.
+// With a nil wish it is any running broker but the present leader.
+func (c *Controls) MoveLeader(ctx context.Context, name string, index int32, wish *int32) (int32, error) {
+	if err := c.takeTurn(ctx); err != nil {
+		return 0, err
+	}
+	defer c.endTurn()
+	topic, err := c.topic(name, index)
+	if err != nil {
+		return 0, err
+	}
+	p := topic.Partitions[index]
+	to, err := c.heir(p, wish)
+	if err != nil {
+		return 0, err
+	}
+	if p.Leader == metadata.NoLeader {
+		return 0, refuse(Impossible, "%s-%d has no leader to copy it from: restart one of the brokers %v", name, index, p.Replicas)
+	}
+	dropped := to
+	if !slices.Contains(p.Replicas, to) {
+		dropped = p.Leader
+	}
+	replicas := append([]int32{to}, slices.DeleteFunc(slices.Clone(p.Replicas), func(id int32) bool { return id == dropped })...)
+	return to, await(ctx, func() error { return c.approach(ctx, name, index, replicas) })
+}
+
+// heir checks the broker that is to lead, or picks one: in sync if there is any.
+func (c *Controls) heir(p metadata.Partition, wish *int32) (int32, error) {
+	candidates := slices.Clone(p.ISR)
+	for _, b := range c.cluster.Brokers() {
+		candidates = append(candidates, b.ID)
+	}
+	candidates = slices.DeleteFunc(candidates, func(id int32) bool { return id == p.Leader })
+	if wish != nil {
+		if _, err := c.broker(*wish); err != nil {
+			return 0, err
+		}
+		candidates = []int32{*wish}
+	}
+	if !c.hasMajority() {
+		return 0, refuse(Impossible, "nothing can move while most of the brokers are stopped or isolated")
+	}
+	for _, id := range candidates {
+		if b, _ := c.broker(id); b.Node != nil && !b.Isolated {
+			return id, nil
+		}
+	}
+	if wish == nil {
+		return 0, refuse(Impossible, "there is no other running broker to move to")
+	}
+	return 0, refuse(Impossible, "broker %d is stopped or isolated, so it cannot lead", *wish)
+}
+
+// approach takes the next step towards a partition having the given replicas, led by
+// the first, and returns what is still missing.
+func (c *Controls) approach(ctx context.Context, name string, index int32, replicas []int32) error {
+	nodes, err := c.joined()
+	if err != nil {
+		return err
+	}
+	topic, err := c.topic(name, index)
+	if err != nil {
+		return err
+	}
+	var step kmsg.Request
+	switch p := topic.Partitions[index]; {
+	case len(p.Adding())+len(p.Removing()) > 0:
+	case !slices.Equal(p.Replicas, replicas):
+		step = &kmsg.AlterPartitionAssignmentsRequest{Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
+			{Topic: name, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: index, Replicas: replicas}}},
+		}}
+	case p.Leader == replicas[0]:
+		return c.unannounced(nodes, topic, index)
+	case slices.Contains(p.ISR, replicas[0]):
+		step = &kmsg.ElectLeadersRequest{Version: 2, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: name, Partitions: []int32{index}}}}
+	}
+	if step != nil {
+		// Whatever the controller refuses shows in the next look.
+		if _, err := nodes[0].Metadata().Do(ctx, step); err != nil {
+			return fmt.Errorf("the controller does not answer: %w", err)
+		}
+	}
+	return fmt.Errorf("broker %d is not yet in sync for %s-%d", replicas[0], name, index)
+}
+
+// unannounced returns nil once a partition's leader serves it, and all brokers name it.
+func (c *Controls) unannounced(nodes []*node.Node, topic *metadata.Topic, index int32) error {
+	for _, n := range nodes {
+		known := n.Image().TopicByID(topic.ID)
+		if known == nil || int(index) >= len(known.Partitions) || known.Partitions[index].LeaderEpoch < topic.Partitions[index].LeaderEpoch {
+			return fmt.Errorf("broker %d does not yet know the leader of %s-%d", n.Settings().NodeID(), topic.Name, index)
+		}
+	}
+	_, _, err := c.leading(topic, index)
+	return err
+}
+
+// Owner is what has a coordinator: a group or, if Transactional, a transactional id.
+type Owner struct {
+	ID            string
+	Transactional bool
+}
+
+// home returns the partition that holds an owner's state, whose topic it creates if need be.
+func (c *Controls) home(ctx context.Context, owner Owner) (topic *metadata.Topic, index int32, err error) {
+	if owner.ID == "" {
+		return nil, 0, refuse(Invalid, "the group or transactional id is empty")
+	}
+	n, err := c.witness()
+	if err != nil {
+		return nil, 0, err
+	}
+	find := n.Server().OffsetsTopic
+	if owner.Transactional {
+		find = n.Server().TransactionsTopic
+	}
+	if topic, err = find(ctx); err != nil {
+		return nil, 0, refuse(Impossible, "%v", err)
+	}
+	return topic, coord.PartitionFor(owner.ID, len(topic.Partitions)), nil
+}
+
+// Coordinator returns the broker that coordinates an owner, which need not exist yet,
+// or metadata.NoLeader.
+func (c *Controls) Coordinator(ctx context.Context, owner Owner) (int32, error) {
+	topic, index, err := c.home(ctx, owner)
+	if err != nil {
+		return 0, err
+	}
+	return topic.Partitions[index].Leader, nil
+}
+
+// MoveCoordinator is MoveLeader for the partition that holds an owner's state, and
+// returns once the new coordinator has loaded that.
+func (c *Controls) MoveCoordinator(ctx context.Context, owner Owner, wish *int32) (int32, error) {
+	topic, index, err := c.home(ctx, owner)
+	if err != nil {
+		return 0, err
+	}
+	to, err := c.MoveLeader(ctx, topic.Name, index, wish)
+	if err != nil {
+		return 0, err
+	}
+	return to, await(ctx, func() error { return c.loadingCoordinator(ctx) })
+}
+
+func (c *Controls) loadingCoordinator(ctx context.Context) error {
+	for _, b := range c.cluster.Brokers() {
+		if b.Node == nil || b.Isolated {
+			continue
+		}
+		groups := b.Node.Server().Groups.ListGroups(ctx, &kmsg.ListGroupsRequest{})
+		transactions := b.Node.Server().Transactions.ListTransactions(ctx, kmsg.NewPtrListTransactionsRequest())
+		if groups.ErrorCode != errcode.None || transactions.ErrorCode != errcode.None {
+			return fmt.Errorf("the coordinators of broker %d are not ready", b.ID)
+		}
+	}
+	return nil
+}
+
+// groupCoordinator returns nil, and no error, if no group has ever existed.
+func (c *Controls) groupCoordinator(group string) (*node.Node, error) {
+	n, err := c.witness()
+	if err != nil {
+		return nil, err
+	}
+	topic := n.Image().Topic(metadata.OffsetsTopic)
+	if topic == nil {
+		return nil, nil
+	}
+	n, _, err = c.leading(topic, coord.PartitionFor(group, len(topic.Partitions)))
+	return n, err
+}
+
+// Rebalance starts a rebalance of a group, which its members hear of with their next heartbeat.
+func (c *Controls) Rebalance(ctx context.Context, group string) error {
+	unknown := refuse(UnknownGroup, "there is no group %.249q", group)
+	return await(ctx, func() error {
+		n, err := c.groupCoordinator(group)
+		if err != nil {
+			return err
+		} else if n == nil {
+			return unknown
+		}
+		switch err = n.Server().Groups.Rebalance(ctx, group); errcode.Of(err) {
+		case errcode.GroupIDNotFound:
+			return unknown
+		case errcode.InvalidRequest:
+			return refuse(Impossible, "%s", *errcode.MessageOf(err))
+		}
+		return err
+	})
+}

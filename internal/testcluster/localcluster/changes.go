@@ -1,0 +1,118 @@
+package localcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/internal/config"
+)
+
+// handOverTimeout bounds the wait for other brokers to take over from one that stops.
+const handOverTimeout = 10 * time.Second
+
+// change runs in its turn, unless the cluster has been closed by then.
+func (c *Cluster) change(run func() error) error {
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	if c.closed {
+		return ErrClosed
+	}
+	return run()
+}
+
+func (c *Cluster) changeOne(id int32, run func(*member) error) error {
+	index := slices.IndexFunc(c.members, func(m *member) bool { return m.id == id })
+	if index < 0 {
+		return fmt.Errorf("there is no broker %d", id)
+	}
+	return c.change(func() error { return run(c.members[index]) })
+}
+
+// Stop shuts a broker down after it has handed its partitions to the others. It
+// does nothing to one that is stopped.
+func (c *Cluster) Stop(id int32) error {
+	return c.halt(id, func(n *node.Node) error {
+		// The brokers' own setting is off, for when they all stop together.
+		if config.ControlledShutdownEnable.Get(c.plan.settings) && !config.ControlledShutdownEnable.Get(n.Settings()) {
+			ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
+			defer cancel()
+			if err := n.Metadata().HandOver(ctx); err != nil {
+				n.Logger().Warn("stopping without having handed over to other nodes", "error", err)
+			}
+		}
+		return n.Close()
+	})
+}
+
+// Kill stops a broker without a word to its clients or its peers.
+func (c *Cluster) Kill(id int32) error { return c.halt(id, (*node.Node).Kill) }
+
+func (c *Cluster) halt(id int32, stop func(*node.Node) error) error {
+	return c.changeOne(id, func(m *member) error {
+		defer m.ports.reserve()
+		return m.end(stop)
+	})
+}
+
+// Launch starts a broker on its ports and data, unless it is running or starting.
+// It does not wait, since a start takes a majority of the voters; ready does, until
+// its context ends, which leaves the broker starting.
+func (c *Cluster) Launch(id int32) (ready func(context.Context) error, err error) {
+	var begun *life
+	err = c.changeOne(id, func(m *member) error {
+		begun = m.life.Load()
+		if running, starting := begun.state(); running == nil && !starting {
+			begun = c.launch(context.Background(), m)
+		}
+		return nil
+	})
+	return func(ctx context.Context) error {
+		select {
+		case <-begun.ready:
+			return begun.err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}, err
+}
+
+// Isolate cuts a broker off from the others, or joins it to them again. Its
+// clients still reach it.
+func (c *Cluster) Isolate(id int32, isolated bool) error {
+	return c.changeOne(id, func(*member) error {
+		c.links.isolate(id, isolated)
+		return nil
+	})
+}
+
+// Reset replaces an ephemeral cluster by a new one, with the same id and ports.
+func (c *Cluster) Reset(ctx context.Context, clusterID string) error {
+	if !config.Ephemeral.Get(c.plan.settings) {
+		return errors.New("only an ephemeral cluster can be reset")
+	}
+	return c.change(func() error {
+		err := c.each(func(m *member) error {
+			defer m.ports.reserve()
+			// What goes wrong with data that is being thrown away is of no interest.
+			_ = m.end((*node.Node).Kill)
+			c.links.isolate(m.id, false)
+			values := m.settings.Static()
+			values[string(config.ClusterID)] = clusterID
+			settings, err := config.Resolve(config.Layer{Values: values})
+			if err != nil {
+				return err
+			}
+			m.settings = settings
+			return m.wipe()
+		})
+		if err != nil {
+			return err
+		}
+		c.clock.Store(node.NewClock(c.plan.settings, c.options.Logger))
+		return c.startAll(ctx)
+	})
+}

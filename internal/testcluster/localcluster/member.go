@@ -1,0 +1,109 @@
+package localcluster
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/metadata/quorum"
+)
+
+// member is all of a broker that outlives its node.
+type member struct {
+	id       int32
+	settings *config.Settings
+	ports    ports
+	// disk holds an ephemeral broker's data, from its first start on.
+	disk *node.Disk
+
+	address atomic.Pointer[string]
+	// life is nil while the broker is stopped.
+	life atomic.Pointer[life]
+}
+
+// life is one run of a broker.
+type life struct {
+	abandonStart context.CancelFunc
+	// ready is closed once node or err is set.
+	ready chan struct{}
+	node  *node.Node
+	err   error
+}
+
+func (l *life) state() (running *node.Node, starting bool) {
+	if l == nil {
+		return nil, false
+	}
+	select {
+	case <-l.ready:
+		return l.node, false
+	default:
+		return nil, true
+	}
+}
+
+// launch starts a stopped broker in the background.
+func (c *Cluster) launch(ctx context.Context, m *member) *life {
+	begun := &life{ready: make(chan struct{})}
+	ctx, begun.abandonStart = context.WithCancel(ctx)
+	m.life.Store(begun)
+	options := node.Options{
+		Settings: m.settings, Logger: c.options.Logger, Attach: c.options.Attach, Clock: c.Clock(), Faults: c.faults,
+		Listen: m.ports.reopen(c.options.Listen), Dial: c.links.dialerOf(m.id),
+	}
+	if len(c.members) > 1 {
+		options.Logger = options.Logger.With("self", m.id)
+	}
+	c.tasks.Go(func() {
+		if options.Disk, begun.err = m.openDisk(); begun.err == nil {
+			begun.node, begun.err = node.Start(ctx, options)
+		}
+		begun.abandonStart()
+		if close(begun.ready); begun.err != nil {
+			return
+		}
+		if <-begun.node.Done(); m.life.Load() == begun {
+			c.finish()
+		}
+	})
+	return begun
+}
+
+// end stops the broker in the given way, if it has been started.
+func (m *member) end(stop func(*node.Node) error) error {
+	last := m.life.Swap(nil)
+	if last == nil {
+		return nil
+	}
+	last.abandonStart()
+	if <-last.ready; last.node == nil {
+		return nil
+	}
+	return stop(last.node)
+}
+
+// openDisk returns nil for a broker that has a data directory.
+func (m *member) openDisk() (*node.Disk, error) {
+	if m.disk == nil && config.Ephemeral.Get(m.settings) {
+		path, err := os.MkdirTemp("", "minnow-")
+		if err != nil {
+			return nil, fmt.Errorf("cannot make a temporary data directory: %w", err)
+		}
+		m.disk = &node.Disk{Files: vfs.WithoutSync(vfs.OS()), Path: path, Metadata: quorum.NewMemory()}
+	}
+	return m.disk, nil
+}
+
+// wipe removes the data of an ephemeral broker that is stopped.
+func (m *member) wipe() error {
+	if m.disk == nil {
+		return nil
+	}
+	path := m.disk.Path
+	m.disk = nil
+	return os.RemoveAll(path)
+}

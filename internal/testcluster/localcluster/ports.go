@@ -1,0 +1,81 @@
+package localcluster
+
+import (
+	"context"
+	"net"
+	"strconv"
+
+	"github.com/minnow/minnow/broker/network/listen"
+)
+
+type listenFunc = func(ctx context.Context, network, address string) (net.Listener, error)
+
+func listenOnSystem(ctx context.Context, _, address string) (net.Listener, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	number, err := strconv.Atoi(port)
+	if err != nil {
+		return nil, err
+	}
+	return listen.TCP(ctx, host, number)
+}
+
+// ports are those of one broker, in the order in which its node asks for them.
+type ports []*port
+
+type port struct {
+	bound net.Addr
+	// waiting is a listener that was opened before the node, until that takes it.
+	waiting net.Listener
+	// release ends the hold on a port that nothing listens on.
+	release func()
+}
+
+// reopen returns how the broker's next node listens: on the ports of the last.
+func (p *ports) reopen(open listenFunc) listenFunc {
+	asked := 0
+	return func(ctx context.Context, network, address string) (net.Listener, error) {
+		if asked++; asked > len(*p) {
+			listener, err := open(ctx, network, address)
+			if err == nil {
+				*p = append(*p, &port{bound: listener.Addr()})
+			}
+			return listener, err
+		}
+		known := (*p)[asked-1]
+		if listener := known.waiting; listener != nil {
+			known.waiting = nil
+			return listener, nil
+		}
+		known.free()
+		host, _, _ := net.SplitHostPort(address)
+		return open(ctx, network, net.JoinHostPort(host, strconv.Itoa(listen.Port(known.bound))))
+	}
+}
+
+// reserve keeps the ports of a stopped broker from being given to somebody else.
+func (p *ports) reserve() {
+	for _, known := range *p {
+		if address, isReal := known.bound.(*net.TCPAddr); isReal && known.release == nil {
+			known.release = hold(address)
+		}
+	}
+}
+
+func (p *ports) close() {
+	for _, known := range *p {
+		known.free()
+	}
+}
+
+func (p *port) free() {
+	if p.waiting != nil {
+		_ = p.waiting.Close()
+	}
+	if p.release != nil {
+		p.release()
+	}
+	p.waiting, p.release = nil, nil
+}

@@ -1,0 +1,132 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/minnow/minnow/internal/platform/vfs"
+)
+
+// contents is what a look at the directory found.
+type contents struct {
+	identity      *identity
+	hasIdentity   bool
+	hasManifest   bool
+	hasMetadata   bool
+	hasPartitions bool
+	hasVolumeMark bool
+	// manifestInUse says that the manifest has listed a partition.
+	manifestInUse bool
+	unsynced      bool
+	restoring     bool
+	isKafkas      bool
+	// stranger is a name that is neither Minnow's nor harmless.
+	stranger string
+}
+
+// inspect reads the directory, and refuses it unless want may use it.
+func (d *Dir) inspect(want Wish) (contents, error) {
+	found, err := d.survey()
+	if err != nil {
+		return found, d.unusable(err)
+	}
+	if found.restoring {
+		return found, d.halfRestored()
+	}
+	used := found.hasMetadata || found.hasPartitions || found.manifestInUse
+	if !found.hasIdentity {
+		switch {
+		case found.isKafkas:
+			return found, fmt.Errorf("data directory %s belongs to Apache Kafka, whose files Minnow does not use: pass another --data-dir", d.path)
+		case found.stranger != "":
+			return found, fmt.Errorf("data directory %s is not Minnow's, as it holds %q: pass an empty or new directory as --data-dir", d.path, found.stranger)
+		case used:
+			return found, d.missing(identityName)
+		}
+		return found, nil
+	}
+
+	file, err := vfs.ReadFile(d.fs, d.join(identityName))
+	if err != nil {
+		return found, d.unusable(err)
+	}
+	if found.identity, err = decodeIdentity(file); err == nil {
+		err = found.identity.check(want)
+	}
+	switch {
+	case errors.Is(err, vfs.ErrCorrupt):
+		return found, fmt.Errorf("data directory %s %w: %s", d.path, err, Advice(d.path))
+	case err != nil:
+		return found, fmt.Errorf("data directory %s %w", d.path, err)
+	case used && !found.hasManifest:
+		return found, d.missing(manifestName)
+	case (found.hasPartitions || found.manifestInUse) && !found.hasMetadata && !want.MetadataInMemory:
+		return found, d.missing(metadataName)
+	}
+	return found, d.checkVolume(found, found.identity.Format)
+}
+
+func (d *Dir) missing(name string) error {
+	advice := Advice(d.path)
+	if name == metadataName {
+		advice = MetadataAdvice
+	}
+	return fmt.Errorf("%w: data directory %s has been used, but its %s is missing: %s", vfs.ErrCorrupt, d.path, name, advice)
+}
+
+func (d *Dir) survey() (contents, error) {
+	var found contents
+	entries, err := d.fs.List(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return found, nil
+	}
+	if err != nil {
+		return found, err
+	}
+	for _, entry := range entries {
+		switch entry.Name {
+		case identityName:
+			found.hasIdentity = true
+		case manifestName:
+			found.hasManifest, found.manifestInUse = true, entry.SizeBytes > headerBytes
+		case restoringName:
+			found.restoring = true
+		case unsyncedName:
+			found.unsynced = true
+		case metadataName:
+			found.hasMetadata = entry.SizeBytes > 0
+		case partitionsName:
+			partitions, err := d.fs.List(d.PartitionsPath())
+			if err != nil {
+				return found, err
+			}
+			found.hasVolumeMark = slices.ContainsFunc(partitions, func(e vfs.Entry) bool { return e.Name == volumeMarkName })
+			found.hasPartitions = slices.ContainsFunc(partitions, func(e vfs.Entry) bool { return e.Name != volumeMarkName && !isHarmless(e.Name) })
+		case lockName, reserveName, identityName + vfs.TemporarySuffix, manifestName + vfs.TemporarySuffix:
+		case clockName, clockName + vfs.TemporarySuffix, scrubName, scrubName + vfs.TemporarySuffix, syncMarksName:
+		case "meta.properties", "__cluster_metadata-0", "recovery-point-offset-checkpoint":
+			found.isKafkas = true
+		default:
+			if found.stranger == "" && !isHarmless(entry.Name) {
+				found.stranger = entry.Name
+			}
+		}
+	}
+	return found, nil
+}
+
+// isHarmless reports whether name is one that file systems, desktops and
+// version control put into directories that people think of as empty.
+func isHarmless(name string) bool {
+	switch name {
+	case "lost+found", ".snapshot", ".snapshots", ".zfs",
+		".DS_Store", ".fseventsd", ".Spotlight-V100", ".TemporaryItems",
+		"System Volume Information", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini",
+		".gitignore", ".gitkeep", ".keep", "CACHEDIR.TAG":
+		return true
+	}
+	return strings.HasPrefix(name, ".Trash") || strings.HasPrefix(name, "._")
+}
