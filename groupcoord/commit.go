@@ -8,6 +8,7 @@ import (
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -26,7 +27,7 @@ type commitOffsets struct {
 	overtaken func() bool
 }
 
-func (c *commitOffsets) partitions(yield func(topicID [16]byte, index int32) bool) {
+func (c *commitOffsets) partitions(yield func(topicID protocol.TopicID, index int32) bool) {
 	for _, topic := range c.topics {
 		for _, change := range topic.partitions {
 			if change.code == errcode.None && !yield(topic.id, change.partition) {
@@ -155,7 +156,7 @@ func (m *machine) commit(s *step.Step, message *commitOffsets) int16 {
 			}
 			offset.offset, offset.leaderEpoch, offset.metadata, offset.topicID = change.offset, change.leaderEpoch, change.metadata, topic.id
 			s.Records = append(s.Records, coord.Record{
-				Key:         encodeOffsetKey(offsetKey{message.group, topicPartition{topic.name, change.partition}}),
+				Key:         encodeOffsetKey(offsetKey{message.group, protocol.TopicPartition{topic.name, change.partition}}),
 				Value:       encodeOffsetValue(offset),
 				Transaction: message.transaction,
 			})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -133,7 +134,7 @@ func (m *machine) deleteOffsets(s *step.Step, message deleteOffsets) offsetsDele
 			continue
 		}
 		for _, change := range topic.partitions {
-			if key := (topicPartition{topic.name, change.partition}); m.offsets.of(message.group)[key] != nil {
+			if key := (protocol.TopicPartition{topic.name, change.partition}); m.offsets.of(message.group)[key] != nil {
 				s.Write(encodeOffsetKey(offsetKey{message.group, key}), nil)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 )
 
 // maxSweptPerStep is how many groups and offsets one step of a sweep looks at
@@ -105,9 +106,9 @@ func (m *machine) sweepGroup(batch *tombstones, id string, expiring bool) bool {
 		return true
 	}
 	slots := m.offsets.of(id)
-	var doomed []topicPartition
+	var doomed []protocol.TopicPartition
 	for partition, held := range slots {
-		if m.holdsOnlyOrphans(partition.topic, held) || expiring && m.hasExpired(batch.Step, owner, partition.topic, held) {
+		if m.holdsOnlyOrphans(partition.Topic, held) || expiring && m.hasExpired(batch.Step, owner, partition.Topic, held) {
 			doomed = append(doomed, partition)
 		}
 	}
@@ -146,7 +147,7 @@ func (m *machine) hasPending(topic string, held *slot) bool {
 
 // isOrphan reports whether the topic that an offset was committed for is gone.
 func (m *machine) isOrphan(topic string, offset committedOffset) bool {
-	if offset.topicID != [16]byte{} {
+	if !offset.topicID.IsZero() {
 		return m.topics.WasDeleted(offset.topicID)
 	}
 	_, partitions := m.topics.Lookup(topic)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -121,7 +122,7 @@ func (m *machine) fetch(message fetchOffsets) any {
 	for i, topic := range message.topics {
 		fetched[i] = fetchedTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: make([]fetchedPartition, len(topic.Partitions))}
 		for j, partition := range topic.Partitions {
-			fetched[i].Partitions[j] = m.fetchPartition(message, topicPartition{topic.Topic, partition})
+			fetched[i].Partitions[j] = m.fetchPartition(message, protocol.TopicPartition{topic.Topic, partition})
 		}
 	}
 	return fetched
@@ -132,15 +133,15 @@ func (m *machine) fetchAll(message fetchOffsets) []fetchedTopic {
 	slots := m.offsets.of(message.group)
 	for _, partition := range m.offsets.partitions(message.group) {
 		held := slots[partition]
-		if !held.hasCommitted || m.isOrphan(partition.topic, held.committed) {
+		if !held.hasCommitted || m.isOrphan(partition.Topic, held.committed) {
 			continue
 		}
-		if len(fetched) == 0 || fetched[len(fetched)-1].Topic != partition.topic {
+		if len(fetched) == 0 || fetched[len(fetched)-1].Topic != partition.Topic {
 			id := held.committed.topicID
-			if id == [16]byte{} {
-				id, _ = m.topics.Lookup(partition.topic)
+			if id.IsZero() {
+				id, _ = m.topics.Lookup(partition.Topic)
 			}
-			fetched = append(fetched, fetchedTopic{Topic: partition.topic, TopicID: id})
+			fetched = append(fetched, fetchedTopic{Topic: partition.Topic, TopicID: id})
 		}
 		last := &fetched[len(fetched)-1]
 		last.Partitions = append(last.Partitions, m.fetchPartition(message, partition))
@@ -148,16 +149,16 @@ func (m *machine) fetchAll(message fetchOffsets) []fetchedTopic {
 	return fetched
 }
 
-func (m *machine) fetchPartition(message fetchOffsets, key topicPartition) fetchedPartition {
+func (m *machine) fetchPartition(message fetchOffsets, key protocol.TopicPartition) fetchedPartition {
 	held := m.offsets.of(message.group)[key]
 	switch {
-	case held != nil && message.requireStable && m.hasPending(key.topic, held):
-		return noOffset(key.partition, errcode.UnstableOffsetCommit)
-	case held == nil || !held.hasCommitted || m.isOrphan(key.topic, held.committed):
-		return noOffset(key.partition, errcode.None)
+	case held != nil && message.requireStable && m.hasPending(key.Topic, held):
+		return noOffset(key.Partition, errcode.UnstableOffsetCommit)
+	case held == nil || !held.hasCommitted || m.isOrphan(key.Topic, held.committed):
+		return noOffset(key.Partition, errcode.None)
 	}
 	return fetchedPartition{
-		Partition:   key.partition,
+		Partition:   key.Partition,
 		Offset:      held.committed.offset,
 		LeaderEpoch: held.committed.leaderEpoch,
 		Metadata:    new(held.committed.metadata),

@@ -15,6 +15,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -58,9 +59,11 @@ func newMemoryTopics() *memoryTopics {
 	return &memoryTopics{created: []memoryTopic{{metadata.OffsetsTopic, 1}, {"orders", 3}, {"payments", 3}}}
 }
 
-func topicID(serial int) [16]byte { return [16]byte{14: byte(serial >> 8), 15: byte(serial)} }
+func topicID(serial int) protocol.TopicID {
+	return protocol.TopicID{14: byte(serial >> 8), 15: byte(serial)}
+}
 
-func topicSerial(id [16]byte) int { return int(id[14])<<8 | int(id[15]) }
+func topicSerial(id protocol.TopicID) int { return int(id[14])<<8 | int(id[15]) }
 
 func (t *memoryTopics) create(name string, partitions int) {
 	t.mu.Lock()
@@ -78,7 +81,7 @@ func (t *memoryTopics) delete(name string) {
 	}
 }
 
-func (t *memoryTopics) Lookup(name string) ([16]byte, int) {
+func (t *memoryTopics) Lookup(name string) (protocol.TopicID, int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for serial, topic := range t.created {
@@ -86,10 +89,10 @@ func (t *memoryTopics) Lookup(name string) ([16]byte, int) {
 			return topicID(serial), topic.partitions
 		}
 	}
-	return [16]byte{}, 0
+	return protocol.TopicID{}, 0
 }
 
-func (t *memoryTopics) Name(id [16]byte) string {
+func (t *memoryTopics) Name(id protocol.TopicID) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if serial := topicSerial(id); serial > 0 && serial < len(t.created) {
@@ -118,7 +121,7 @@ func (t *memoryTopics) Names() iter.Seq[string] {
 	return slices.Values(names)
 }
 
-func (t *memoryTopics) WasDeleted(id [16]byte) bool {
+func (t *memoryTopics) WasDeleted(id protocol.TopicID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	serial := topicSerial(id)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/minnow/minnow/groupcoord/classic"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -39,7 +40,7 @@ func formatNullable(text *string) string {
 	return *text
 }
 
-func formatTopic(name string, id [16]byte) string {
+func formatTopic(name string, id protocol.TopicID) string {
 	return cmp.Or(name, fmt.Sprintf("#%d", topicSerial(id)))
 }
 

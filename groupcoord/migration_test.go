@@ -13,6 +13,7 @@ import (
 	"github.com/minnow/minnow/groupcoord/consumer"
 	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -187,7 +188,7 @@ func (f *fleet) receive(address string, response any) {
 		var assigned assign.Set
 		for _, topic := range r.Assignment.Topics {
 			for _, index := range topic.Partitions {
-				assigned = append(assigned, assign.Partition{Topic: topic.TopicID, Index: index})
+				assigned = append(assigned, protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: index})
 			}
 		}
 		i.epoch, i.assigned = r.MemberEpoch, assigned
@@ -254,7 +255,7 @@ func (f *fleet) decodeAssignment(encoded []byte) (set assign.Set) {
 	for _, topic := range decoded.Topics {
 		id, _ := f.topics.Lookup(topic.Topic)
 		for _, index := range topic.Partitions {
-			set = append(set, assign.Partition{Topic: id, Index: index})
+			set = append(set, protocol.TopicIDPartition{TopicID: id, Partition: index})
 		}
 	}
 	return set
@@ -283,7 +284,7 @@ func (f *fleet) checkConvergence() {
 	}
 	id, count := f.topics.Lookup("orders")
 	for _, i := range f.instances {
-		count -= len(i.owned.Filter(func(p assign.Partition) bool { return p.Topic == id }))
+		count -= len(i.owned.Filter(func(p protocol.TopicIDPartition) bool { return p.TopicID == id }))
 	}
 	if count != 0 {
 		f.fail("%d partitions have no owner in %+v", count, f.machine.groups["g"].List())

@@ -14,6 +14,7 @@ import (
 	"github.com/minnow/minnow/groupcoord/share"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -37,8 +38,8 @@ const (
 
 func encodeOffsetKey(key offsetKey) []byte {
 	return (&kmsg.OffsetCommitKey{
-		Version: offsetRecordType, Group: key.group, Topic: key.topic, Partition: key.partition,
-	}).AppendTo(make([]byte, 0, 10+len(key.group)+len(key.topic)))
+		Version: offsetRecordType, Group: key.group, Topic: key.Topic, Partition: key.Partition,
+	}).AppendTo(make([]byte, 0, 10+len(key.group)+len(key.Topic)))
 }
 
 func encodeOffsetValue(offset committedOffset) []byte {
@@ -95,7 +96,7 @@ func (m *machine) applyOffset(record coord.Record) error {
 	if err := decoded.ReadFrom(record.Key); err != nil {
 		return fmt.Errorf("decoding an offset's key: %w", err)
 	}
-	key := offsetKey{decoded.Group, topicPartition{decoded.Topic, decoded.Partition}}
+	key := offsetKey{decoded.Group, protocol.TopicPartition{decoded.Topic, decoded.Partition}}
 	if record.Value == nil {
 		m.offsets.remove(key)
 		return nil

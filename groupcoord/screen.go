@@ -1,12 +1,16 @@
 package groupcoord
 
-import "github.com/minnow/minnow/protocol/errcode"
+import (
+	"github.com/minnow/minnow/protocol/errcode"
+
+	"github.com/minnow/minnow/protocol"
+)
 
 // topicChange is a topic of OffsetCommit, TxnOffsetCommit or OffsetDelete, which
 // all have one shape and answer each partition with a code.
 type topicChange struct {
 	name       string
-	id         [16]byte
+	id         protocol.TopicID
 	partitions []partitionChange
 }
 
@@ -75,7 +79,7 @@ func (r screened) merged() []topicChange {
 	}
 	type identity struct {
 		name string
-		id   [16]byte
+		id   protocol.TopicID
 	}
 	var merged []topicChange
 	indexes := make(map[identity]int)

@@ -5,23 +5,20 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // never is the expiry time of an offset that has none of its own.
 const never = -1
 
-type topicPartition struct {
-	topic     string
-	partition int32
-}
-
-func compareTopicPartitions(a, b topicPartition) int {
-	return cmp.Or(strings.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
+func compareTopicPartitions(a, b protocol.TopicPartition) int {
+	return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 }
 
 type offsetKey struct {
 	group string
-	topicPartition
+	protocol.TopicPartition
 }
 
 type committedOffset struct {
@@ -31,7 +28,7 @@ type committedOffset struct {
 	commitMillis int64
 	expireMillis int64
 	// topicID is zero in a record of version 1, which an earlier release wrote for a commit with its own expiry.
-	topicID [16]byte
+	topicID protocol.TopicID
 	// position is the record's offset in the journal.
 	position int64
 }
@@ -55,7 +52,7 @@ type topicUsers struct {
 
 // offsetStore holds the offsets of one machine. Only Apply changes them.
 type offsetStore struct {
-	byGroup    map[string]map[topicPartition]*slot
+	byGroup    map[string]map[protocol.TopicPartition]*slot
 	byTopic    map[string]*topicUsers
 	byProducer map[int64]map[offsetKey]struct{}
 	// end is the position after that of the latest offset.
@@ -64,16 +61,16 @@ type offsetStore struct {
 
 func newOffsetStore() offsetStore {
 	return offsetStore{
-		byGroup:    make(map[string]map[topicPartition]*slot),
+		byGroup:    make(map[string]map[protocol.TopicPartition]*slot),
 		byTopic:    make(map[string]*topicUsers),
 		byProducer: make(map[int64]map[offsetKey]struct{}),
 	}
 }
 
-func (o *offsetStore) of(group string) map[topicPartition]*slot { return o.byGroup[group] }
+func (o *offsetStore) of(group string) map[protocol.TopicPartition]*slot { return o.byGroup[group] }
 
 // partitions returns those that a group has slots for, in order.
-func (o *offsetStore) partitions(group string) []topicPartition {
+func (o *offsetStore) partitions(group string) []protocol.TopicPartition {
 	return slices.SortedFunc(maps.Keys(o.byGroup[group]), compareTopicPartitions)
 }
 
@@ -98,7 +95,7 @@ func (o *offsetStore) putPending(key offsetKey, producerID int64, offset committ
 
 func (o *offsetStore) endTransaction(producerID int64, commit bool) {
 	for key := range o.byProducer[producerID] {
-		target := o.byGroup[key.group][key.topicPartition]
+		target := o.byGroup[key.group][key.TopicPartition]
 		offset := target.pending[producerID]
 		if delete(target.pending, producerID); len(target.pending) == 0 {
 			target.pending = nil
@@ -114,25 +111,25 @@ func (o *offsetStore) endTransaction(producerID int64, commit bool) {
 }
 
 func (o *offsetStore) ensure(key offsetKey) *slot {
-	if found := o.byGroup[key.group][key.topicPartition]; found != nil {
+	if found := o.byGroup[key.group][key.TopicPartition]; found != nil {
 		return found
 	}
 	if o.byGroup[key.group] == nil {
-		o.byGroup[key.group] = make(map[topicPartition]*slot)
+		o.byGroup[key.group] = make(map[protocol.TopicPartition]*slot)
 	}
-	if o.byTopic[key.topic] == nil {
-		o.byTopic[key.topic] = &topicUsers{slots: make(map[string]int)}
+	if o.byTopic[key.Topic] == nil {
+		o.byTopic[key.Topic] = &topicUsers{slots: make(map[string]int)}
 	}
 	created := &slot{}
-	o.byGroup[key.group][key.topicPartition] = created
-	o.byTopic[key.topic].slots[key.group]++
+	o.byGroup[key.group][key.TopicPartition] = created
+	o.byTopic[key.Topic].slots[key.group]++
 	return created
 }
 
 // remove drops a slot with its pending offsets: the tombstone is the later record.
 func (o *offsetStore) remove(key offsetKey) {
 	slots := o.byGroup[key.group]
-	target := slots[key.topicPartition]
+	target := slots[key.TopicPartition]
 	if target == nil {
 		return
 	}
@@ -141,14 +138,14 @@ func (o *offsetStore) remove(key offsetKey) {
 			delete(o.byProducer, producerID)
 		}
 	}
-	if delete(slots, key.topicPartition); len(slots) == 0 {
+	if delete(slots, key.TopicPartition); len(slots) == 0 {
 		delete(o.byGroup, key.group)
 	}
-	users := o.byTopic[key.topic]
+	users := o.byTopic[key.Topic]
 	if users.slots[key.group]--; users.slots[key.group] == 0 {
 		delete(users.slots, key.group)
 	}
 	if len(users.slots) == 0 {
-		delete(o.byTopic, key.topic)
+		delete(o.byTopic, key.Topic)
 	}
 }

@@ -61,7 +61,7 @@ func (m *machine) survey(s *step.Step, message survey) []Summary {
 		if message.withOffsets {
 			for _, key := range m.offsets.partitions(id) {
 				if found := m.offsets.of(id)[key]; found.hasCommitted {
-					summary.Offsets = append(summary.Offsets, Position{key.topic, key.partition, found.committed.offset})
+					summary.Offsets = append(summary.Offsets, Position{key.Topic, key.Partition, found.committed.offset})
 				}
 			}
 		}

@@ -1,6 +1,10 @@
 package groupcoord
 
-import "github.com/minnow/minnow/groupcoord/internal/step"
+import (
+	"github.com/minnow/minnow/groupcoord/internal/step"
+
+	"github.com/minnow/minnow/protocol"
+)
 
 const (
 	batchOverheadBytes  = 61
@@ -36,7 +40,7 @@ func (t *tombstones) keep(count int) bool {
 
 // deleteOffsets deletes as many of a group's offsets as fit, and reports whether
 // that was all of them.
-func (t *tombstones) deleteOffsets(id string, partitions []topicPartition) bool {
+func (t *tombstones) deleteOffsets(id string, partitions []protocol.TopicPartition) bool {
 	for _, partition := range partitions {
 		t.Write(encodeOffsetKey(offsetKey{id, partition}), nil)
 		if !t.keep(len(t.Records) - 1) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/minnow/minnow/groupcoord/consumer"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Topics answers from the cluster's latest metadata, without waiting.
@@ -12,14 +13,14 @@ type Topics interface {
 	consumer.Topics
 	// WasDeleted reports whether a topic with this id is known to be gone, as
 	// opposed to not yet heard of.
-	WasDeleted(id [16]byte) bool
+	WasDeleted(id protocol.TopicID) bool
 }
 
 // LatestImage makes Topics of a function that returns the latest metadata.
 type LatestImage func() *metadata.Image
 
 // Lookup implements Topics.
-func (latest LatestImage) Lookup(name string) (id [16]byte, partitions int) {
+func (latest LatestImage) Lookup(name string) (id protocol.TopicID, partitions int) {
 	if topic := latest().Topic(name); topic != nil {
 		return topic.ID, len(topic.Partitions)
 	}
@@ -27,7 +28,7 @@ func (latest LatestImage) Lookup(name string) (id [16]byte, partitions int) {
 }
 
 // Name implements Topics.
-func (latest LatestImage) Name(id [16]byte) string {
+func (latest LatestImage) Name(id protocol.TopicID) string {
 	if topic := latest().TopicByID(id); topic != nil {
 		return topic.Name
 	}
@@ -46,4 +47,4 @@ func (latest LatestImage) Names() iter.Seq[string] {
 }
 
 // WasDeleted implements Topics.
-func (latest LatestImage) WasDeleted(id [16]byte) bool { return latest().WasDeleted(id) }
+func (latest LatestImage) WasDeleted(id protocol.TopicID) bool { return latest().WasDeleted(id) }

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Capture is a log as it was at one instant. Until it is released, retention and
@@ -84,7 +84,7 @@ func (c *Capture) take() error {
 }
 
 // Key names the partition.
-func (c *Capture) Key() datadir.Key { return c.log.key }
+func (c *Capture) Key() protocol.TopicIDPartition { return c.log.key }
 
 // SizeBytes returns the size of the captured segments.
 func (c *Capture) SizeBytes() (total int64) {
@@ -154,11 +154,13 @@ func (c *Capture) Release() {
 }
 
 // Directory returns the path of a partition's directory.
-func Directory(root string, key datadir.Key) string { return filepath.Join(root, directoryName(key)) }
+func Directory(root string, key protocol.TopicIDPartition) string {
+	return filepath.Join(root, directoryName(key))
+}
 
 // ParseExported returns the partition of a path that Export can have given, and
 // an error for any other. No such path leads out of the root.
-func ParseExported(path string) (datadir.Key, error) {
+func ParseExported(path string) (protocol.TopicIDPartition, error) {
 	directory, name, _ := strings.Cut(path, "/")
 	key, isPartition := parseDirectoryName(directory)
 	_, suffix, isSegmentFile := parseFileName(name)

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 )
 
 // The names in a partition's directory.
@@ -28,12 +28,12 @@ const (
 )
 
 // Stored returns the partitions that have a directory under root.
-func Stored(files vfs.FS, root string) (map[datadir.Key]bool, error) {
+func Stored(files vfs.FS, root string) (map[protocol.TopicIDPartition]bool, error) {
 	entries, err := files.List(root)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("list partitions: %w", err)
 	}
-	stored := make(map[datadir.Key]bool, len(entries))
+	stored := make(map[protocol.TopicIDPartition]bool, len(entries))
 	for _, entry := range entries {
 		if key, ok := parseDirectoryName(entry.Name); ok && entry.IsDir {
 			stored[key] = true
@@ -44,7 +44,7 @@ func Stored(files vfs.FS, root string) (map[datadir.Key]bool, error) {
 
 // RemoveStored deletes the directory of a partition that is not open. It leaves
 // the manifest to the caller.
-func RemoveStored(files vfs.FS, root string, key datadir.Key) error {
+func RemoveStored(files vfs.FS, root string, key protocol.TopicIDPartition) error {
 	if err := files.RemoveAll(filepath.Join(root, directoryName(key))); err != nil {
 		return fmt.Errorf("remove a partition's directory: %w", err)
 	}
@@ -53,12 +53,12 @@ func RemoveStored(files vfs.FS, root string, key datadir.Key) error {
 
 // directoryName spells the topic id in hexadecimal, since Kafka's base64 form
 // needs a file system that tells upper case from lower.
-func directoryName(key datadir.Key) string {
+func directoryName(key protocol.TopicIDPartition) string {
 	return fmt.Sprintf("%x-%d", key.TopicID, key.Partition)
 }
 
-func parseDirectoryName(name string) (datadir.Key, bool) {
-	var key datadir.Key
+func parseDirectoryName(name string) (protocol.TopicIDPartition, bool) {
+	var key protocol.TopicIDPartition
 	idText, partitionText, _ := strings.Cut(name, "-")
 	id, idErr := hex.DecodeString(idText)
 	partition, partitionErr := strconv.ParseInt(partitionText, 10, 32)

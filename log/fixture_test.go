@@ -16,6 +16,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -23,8 +24,8 @@ import (
 // testMillis is the time at which tests begin, and their records' usual timestamp.
 const testMillis = 1_700_000_000_000
 
-func testKey() datadir.Key {
-	return datadir.Key{TopicID: [16]byte{0xab, 15: 0xcd}, Partition: 3}
+func testKey() protocol.TopicIDPartition {
+	return protocol.TopicIDPartition{TopicID: [16]byte{0xab, 15: 0xcd}, Partition: 3}
 }
 
 // testConfig never rolls, deletes or compacts until a test says so.

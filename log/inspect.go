@@ -13,6 +13,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -22,7 +23,7 @@ type InspectOptions struct {
 	Root string
 	// Topic may be empty, and is then what the directory says.
 	Topic string
-	Key   datadir.Key
+	Key   protocol.TopicIDPartition
 	// Bounds is what the manifest promises: zero for an unlisted partition.
 	Bounds datadir.Bounds
 	// ManifestLost says that nothing is known of what was synced. A bad batch is

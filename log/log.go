@@ -37,6 +37,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -46,11 +47,11 @@ var ErrClosed error = errcode.New(errcode.NotLeaderForPartition, "the partition 
 
 // Manifest is the data directory's list of partitions that hold records.
 type Manifest interface {
-	Get(datadir.Key) (datadir.Bounds, bool)
-	Put(datadir.Key, datadir.Bounds)
-	Delete(datadir.Key)
+	Get(protocol.TopicIDPartition) (datadir.Bounds, bool)
+	Put(protocol.TopicIDPartition, datadir.Bounds)
+	Delete(protocol.TopicIDPartition)
 	Flush() error
-	MarkSynced(key datadir.Key, end int64, epochs [datadir.MaxMarkedEpochs]datadir.EpochStart, epochCount int)
+	MarkSynced(key protocol.TopicIDPartition, end int64, epochs [datadir.MaxMarkedEpochs]datadir.EpochStart, epochCount int)
 }
 
 // Options says which partition to open, and where.
@@ -59,7 +60,7 @@ type Options struct {
 	// Root holds the directories of all partitions. Its own name must be durable.
 	Root     string
 	Topic    string
-	Key      datadir.Key
+	Key      protocol.TopicIDPartition
 	Manifest Manifest
 	// OnDisk says that Stored found a directory for Key.
 	OnDisk bool
@@ -88,7 +89,7 @@ type Log struct {
 	fs       vfs.FS
 	root     string
 	topic    string
-	key      datadir.Key
+	key      protocol.TopicIDPartition
 	shape    Shape
 	manifest Manifest
 	logger   *slog.Logger

@@ -16,6 +16,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -143,7 +144,7 @@ func TestJitterSpreadsPartitionsWithinItsBound(t *testing.T) {
 	topic.SegmentMillis, topic.SegmentJitterMillis = 10_000, 1000
 	seen := map[int64]bool{}
 	for partition := range int32(50) {
-		l := &Log{key: datadir.Key{Partition: partition}, config: topic}
+		l := &Log{key: protocol.TopicIDPartition{Partition: partition}, config: topic}
 		millis := l.rollMillis(newSegment(segmentID{}))
 		equal(t, "within the jitter", millis > 9000 && millis <= 10_000, true)
 		seen[millis] = true

@@ -10,6 +10,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -140,7 +141,7 @@ func (n *Inspection) firstPatched() (offset int64, found bool) {
 }
 
 // MoveAside renames a partition's directory, which belongs to another, out of the way.
-func MoveAside(files vfs.FS, root string, key datadir.Key) (string, error) {
+func MoveAside(files vfs.FS, root string, key protocol.TopicIDPartition) (string, error) {
 	aside := Directory(root, key) + ".foreign"
 	return aside, errors.Join(files.Rename(Directory(root, key), aside), files.SyncDir(root))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -42,7 +43,7 @@ type controller struct {
 	// damageReported is when each broker began its latest reports of damage.
 	damageReported map[int32]time.Time
 	// comparisons holds what brokers have reported of the logs of partitions that await an election.
-	comparisons map[partitionKey]*comparison
+	comparisons map[protocol.TopicIDPartition]*comparison
 	// electionDue says that a change of configs may have allowed an unclean election.
 	electionDue bool
 	// lastRebalance is when first replicas were last offered the lead, or the controller began.
@@ -67,7 +68,7 @@ type barrier struct{}
 func newController(settings *config.Settings, committed func() *Image, random *rand.Rand) *controller {
 	return &controller{
 		static: settings, committed: committed, random: random,
-		lastHeard: make(map[int32]time.Time), damageReported: make(map[int32]time.Time), comparisons: make(map[partitionKey]*comparison),
+		lastHeard: make(map[int32]time.Time), damageReported: make(map[int32]time.Time), comparisons: make(map[protocol.TopicIDPartition]*comparison),
 	}
 }
 

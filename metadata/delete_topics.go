@@ -5,6 +5,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -12,10 +13,10 @@ import (
 type target struct {
 	name    string
 	hasName bool
-	id      [16]byte
+	id      protocol.TopicID
 }
 
-func (t target) hasID() bool { return t.id != [16]byte{} }
+func (t target) hasID() bool { return !t.id.IsZero() }
 
 func (t target) isSound() bool { return t.hasName != t.hasID() }
 

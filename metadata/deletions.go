@@ -1,6 +1,10 @@
 package metadata
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/minnow/minnow/protocol"
+)
 
 // minDeletions is how many of the latest deletions are always remembered: more
 // than one request can make. Forgetting errs on the safe side, since a broker
@@ -15,12 +19,12 @@ type deletions struct {
 }
 
 type deletion struct {
-	topicID [16]byte
+	topicID protocol.TopicID
 	older   *deletion
 }
 
 // with adds an id. Dropping the older half at once keeps the average cost constant.
-func (d deletions) with(topicID [16]byte) deletions {
+func (d deletions) with(topicID protocol.TopicID) deletions {
 	if d.count == 2*minDeletions {
 		kept := d.oldestFirst()[minDeletions:]
 		d = deletions{}
@@ -31,7 +35,7 @@ func (d deletions) with(topicID [16]byte) deletions {
 	return deletions{newest: &deletion{topicID: topicID, older: d.newest}, count: d.count + 1}
 }
 
-func (d deletions) contains(topicID [16]byte) bool {
+func (d deletions) contains(topicID protocol.TopicID) bool {
 	for link := d.newest; link != nil; link = link.older {
 		if link.topicID == topicID {
 			return true
@@ -40,8 +44,8 @@ func (d deletions) contains(topicID [16]byte) bool {
 	return false
 }
 
-func (d deletions) oldestFirst() [][16]byte {
-	ids := make([][16]byte, 0, d.count)
+func (d deletions) oldestFirst() []protocol.TopicID {
+	ids := make([]protocol.TopicID, 0, d.count)
 	for link := d.newest; link != nil; link = link.older {
 		ids = append(ids, link.topicID)
 	}

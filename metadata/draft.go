@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol"
 )
 
 // errNewerFormat is not damage: the records are sound, and beyond this code.
@@ -44,7 +45,7 @@ func newDraft(base *Image) *draft {
 func (d *draft) finish() (*Image, Change) {
 	image := d.image
 	image.topics, image.names = d.topics.CommitOnly(), d.names.CommitOnly()
-	slices.SortFunc(d.change.Topics, func(a, b [16]byte) int { return bytes.Compare(a[:], b[:]) })
+	slices.SortFunc(d.change.Topics, func(a, b protocol.TopicID) int { return bytes.Compare(a[:], b[:]) })
 	d.change.Topics = slices.Compact(d.change.Topics)
 	return &image, d.change
 }
@@ -228,7 +229,7 @@ func (d *draft) createTopic(created *record.TopicCreated) error {
 		return err
 	}
 	topic := &Topic{
-		Name: created.GetName(), ID: [16]byte(created.GetId()), Configs: decodeConfigs(created.GetConfigs()), Partitions: partitions,
+		Name: created.GetName(), ID: protocol.TopicID(created.GetId()), Configs: decodeConfigs(created.GetConfigs()), Partitions: partitions,
 		RequestedReplicas: int(created.GetRequestedReplicas()),
 	}
 	d.names.Insert(created.GetId(), topic.Name)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol"
 )
 
 // revision collects the changes that one step makes to partitions. Every change
@@ -17,7 +18,7 @@ type revision struct {
 	distrusted int32
 	// emptied says that they have nothing at all.
 	emptied     bool
-	comparisons map[partitionKey]*comparison
+	comparisons map[protocol.TopicIDPartition]*comparison
 
 	configs map[*Topic]*config.Topic
 	order   []*Topic

@@ -9,6 +9,7 @@ import (
 
 	"github.com/minnow/minnow/internal/security/acl"
 	"github.com/minnow/minnow/internal/security/quota"
+	"github.com/minnow/minnow/protocol"
 )
 
 const (
@@ -77,7 +78,7 @@ type Endpoint struct {
 // Topic is a topic and the state of its partitions, of which it has at least one.
 type Topic struct {
 	Name string
-	ID   [16]byte
+	ID   protocol.TopicID
 	// Configs holds the topic's overrides only.
 	Configs    map[string]string
 	Partitions []Partition
@@ -88,7 +89,7 @@ type Topic struct {
 // Change says how an image differs from the one before it.
 type Change struct {
 	// Topics were created, altered or deleted. Each is listed once.
-	Topics        [][16]byte
+	Topics        []protocol.TopicID
 	BrokerConfigs bool
 	// All means that a snapshot was installed. The other fields are still complete.
 	All bool
@@ -144,7 +145,7 @@ func (i *Image) Topic(name string) *Topic {
 }
 
 // TopicByID returns the topic with that id, or nil.
-func (i *Image) TopicByID(id [16]byte) *Topic {
+func (i *Image) TopicByID(id protocol.TopicID) *Topic {
 	if name, found := i.names.Get(id[:]); found {
 		return i.Topic(name)
 	}
@@ -166,4 +167,4 @@ func (i *Image) SharesGroupConfigs(other *Image) bool { return i.groupConfigs ==
 
 // WasDeleted reports whether the deletion of a topic is on record, which alone
 // allows its data to be removed. Old deletions are forgotten, so false proves nothing.
-func (i *Image) WasDeleted(topicID [16]byte) bool { return i.deletions.contains(topicID) }
+func (i *Image) WasDeleted(topicID protocol.TopicID) bool { return i.deletions.contains(topicID) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -105,7 +106,7 @@ func replay(t *testing.T, image *Image, log [][]byte) (*Image, Change) {
 
 func checkChange(t *testing.T, before, after *Image, change Change) {
 	t.Helper()
-	if len(tally(change.Topics, func(id [16]byte) [16]byte { return id })) != len(change.Topics) {
+	if len(tally(change.Topics, func(id protocol.TopicID) protocol.TopicID { return id })) != len(change.Topics) {
 		t.Fatalf("the change lists a topic twice: %x", change.Topics)
 	}
 	if fmt.Sprint(before.brokerConfigs) != fmt.Sprint(after.brokerConfigs) && !change.BrokerConfigs {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -15,7 +16,7 @@ const anyEpoch = -1
 // damage is a broker's word that its replica of a partition is unusable.
 type damage struct {
 	incarnation
-	topicID   [16]byte
+	topicID   protocol.TopicID
 	partition int32
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -123,7 +124,7 @@ func (n *Node) isInEveryMajority(status quorum.Status) bool {
 
 // ReportDamage takes this broker's replica of a partition out of the ISR and the
 // eligible replicas, unless no other of them is running. After an error, ask again.
-func (n *Node) ReportDamage(ctx context.Context, topicID [16]byte, partition int32) error {
+func (n *Node) ReportDamage(ctx context.Context, topicID protocol.TopicID, partition int32) error {
 	self := n.self.Load()
 	if self == nil {
 		return errcode.New(errcode.BrokerIDNotRegistered, "the broker has yet to register")

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // Electing by log comparison (the "unclean recovery" of KIP-966).
@@ -44,7 +46,7 @@ const (
 
 // LogReport describes one replica's log during one leader epoch.
 type LogReport struct {
-	TopicID                [16]byte
+	TopicID                protocol.TopicID
 	Partition, LeaderEpoch int32
 	Reason                 ReportReason
 	// LastEpoch is the leader epoch of the last batch, or -1.
@@ -60,11 +62,6 @@ type LogReport struct {
 type logReports struct {
 	incarnation
 	reports []LogReport
-}
-
-type partitionKey struct {
-	topicID [16]byte
-	index   int32
 }
 
 // comparison holds the reports on one partition in one leader epoch, by broker.
@@ -103,7 +100,7 @@ func (c *controller) takeLogReports(message logReports) outcome {
 		}
 	}
 	for _, report := range message.reports {
-		key := partitionKey{report.TopicID, report.Partition}
+		key := protocol.TopicIDPartition{report.TopicID, report.Partition}
 		topic := c.image.topicInEpoch(key, report.LeaderEpoch)
 		if topic == nil {
 			continue
@@ -112,24 +109,24 @@ func (c *controller) takeLogReports(message logReports) outcome {
 			c.comparisons[key] = &comparison{leaderEpoch: report.LeaderEpoch, began: c.now, reports: make(map[int32]brokerReport)}
 		}
 		c.comparisons[key].reports[message.id] = brokerReport{report, message.epoch}
-		switch p := r.current(topic, key.index); {
+		switch p := r.current(topic, key.Partition); {
 		case !p.TakesWrites():
-			r.compareLogs(topic, key.index, c.now.Sub(c.comparisons[key].began) >= comparisonTimeout)
+			r.compareLogs(topic, key.Partition, c.now.Sub(c.comparisons[key].began) >= comparisonTimeout)
 		case !slices.Contains(p.Replicas, message.id) || !r.broker(message.id).isActive():
 		case report.Reason == LeaderIsBehind:
-			r.effects = append(r.effects, leaderReplaced{topic.Name, key.index, p.Leader, message.id})
-			r.store(topic, key.index, p.ledBy(message.id).withEligible(nil, nil))
+			r.effects = append(r.effects, leaderReplaced{topic.Name, key.Partition, p.Leader, message.id})
+			r.store(topic, key.Partition, p.ledBy(message.id).withEligible(nil, nil))
 		case report.Reason == LeaderHasDiverged && r.configOf(topic).UncleanElection:
-			r.store(topic, key.index, r.electUnclean(topic, key.index, p, p.Leader))
+			r.store(topic, key.Partition, r.electUnclean(topic, key.Partition, p, p.Leader))
 		}
 	}
 	return r.outcome(done{})
 }
 
 // topicInEpoch returns the topic of a partition if the partition is in the given leader epoch, or else nil.
-func (i *Image) topicInEpoch(key partitionKey, leaderEpoch int32) *Topic {
-	topic := i.TopicByID(key.topicID)
-	if topic == nil || key.index < 0 || int(key.index) >= len(topic.Partitions) || topic.Partitions[key.index].LeaderEpoch != leaderEpoch {
+func (i *Image) topicInEpoch(key protocol.TopicIDPartition, leaderEpoch int32) *Topic {
+	topic := i.TopicByID(key.TopicID)
+	if topic == nil || key.Partition < 0 || int(key.Partition) >= len(topic.Partitions) || topic.Partitions[key.Partition].LeaderEpoch != leaderEpoch {
 		return nil
 	}
 	return topic
@@ -138,7 +135,7 @@ func (i *Image) topicInEpoch(key partitionKey, leaderEpoch int32) *Topic {
 // reportsOn returns the reports that still hold: those of running replicas, which
 // have not restarted since, for the partition's present leader epoch.
 func (r *revision) reportsOn(topic *Topic, index int32) map[int32]LogReport {
-	p, found := r.current(topic, index), r.comparisons[partitionKey{topic.ID, index}]
+	p, found := r.current(topic, index), r.comparisons[protocol.TopicIDPartition{topic.ID, index}]
 	if found == nil || found.leaderEpoch != p.LeaderEpoch {
 		return nil
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -167,7 +168,7 @@ func TestNothingIsSeenOrAnsweredBeforeItsCommitIsAnnounced(t *testing.T) {
 		if one.ErrorCode != errcode.None {
 			one, other = other, one
 		}
-		if other.ErrorCode != errcode.TopicAlreadyExists || !slices.Equal(change.Topics, [][16]byte{one.TopicID}) {
+		if other.ErrorCode != errcode.TopicAlreadyExists || !slices.Equal(change.Topics, []protocol.TopicID{one.TopicID}) {
 			t.Errorf("announced %+v, and answered %d and %d", change, one.ErrorCode, other.ErrorCode)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol"
 )
 
 // formatLevel is the newest level of record.proto that this code understands.
@@ -82,21 +83,21 @@ func topicRecord(topic *Topic) *record.Record {
 }
 
 // topicConfigsRecord replaces all the overrides of a topic.
-func topicConfigsRecord(id [16]byte, configs map[string]string) *record.Record {
+func topicConfigsRecord(id protocol.TopicID, configs map[string]string) *record.Record {
 	set := &record.TopicConfigsSet{Id: id[:], Configs: encodeConfigs(configs)}
 	return &record.Record{Kind: &record.Record_TopicConfigsSet{TopicConfigsSet: set}}
 }
 
-func deletionRecord(id [16]byte) *record.Record {
+func deletionRecord(id protocol.TopicID) *record.Record {
 	return &record.Record{Kind: &record.Record_TopicDeleted{TopicDeleted: &record.TopicDeleted{Id: id[:]}}}
 }
 
-func addedPartitionsRecord(topicID [16]byte, partitions []Partition) *record.Record {
+func addedPartitionsRecord(topicID protocol.TopicID, partitions []Partition) *record.Record {
 	added := &record.PartitionsAdded{TopicId: topicID[:], Partitions: encodeRuns(partitions)}
 	return &record.Record{Kind: &record.Record_PartitionsAdded{PartitionsAdded: added}}
 }
 
-func changedPartitionsRecord(topicID [16]byte, partitions map[int32]Partition) *record.Record {
+func changedPartitionsRecord(topicID protocol.TopicID, partitions map[int32]Partition) *record.Record {
 	changed := &record.PartitionsChanged{TopicId: topicID[:], Partitions: make(map[int32]*record.Partition)}
 	for index, partition := range partitions {
 		changed.Partitions[index] = encodePartition(partition)

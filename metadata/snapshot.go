@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol"
 )
 
 // encode gives equal messages equal bytes, whatever the order of their maps.
@@ -69,7 +70,7 @@ func decodeSnapshot(encoded []byte) (*Image, error) {
 		if len(id) != topicIDBytes {
 			return nil, unusable(what, errors.New("a deleted topic's id is cut short"))
 		}
-		d.image.deletions = d.image.deletions.with([16]byte(id))
+		d.image.deletions = d.image.deletions.with(protocol.TopicID(id))
 	}
 	d.image.offset = snapshot.GetOffset()
 	image, _ := d.finish()

@@ -3,6 +3,7 @@ package txn
 import (
 	"slices"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -23,7 +24,7 @@ type addPartitions struct {
 
 func (s *step) addPartitions(request addPartitions) {
 	t, known := s.transactions[request.id]
-	isMissing := func(p topicPartition) bool { return !t.partitions.contains(p) }
+	isMissing := func(p protocol.TopicPartition) bool { return !t.partitions.contains(p) }
 	switch {
 	case known && t.isEnding() && !request.verifyOnly:
 		// The producer is judged afterwards: EndTxn may have given it an id that takes over only then.

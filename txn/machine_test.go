@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -241,7 +242,7 @@ func TestTransactionTooWideToEndIsRefused(t *testing.T) {
 	s := newSimulation(t, 0)
 	add := addPartitions{id: "old", producer: s.machine.transactions["old"].producer}
 	for partition := range int32(maxRecordBytes / 4) {
-		add.partitions = append(add.partitions, topicPartition{"a", partition})
+		add.partitions = append(add.partitions, protocol.TopicPartition{"a", partition})
 	}
 	output := s.machine.Step(s.now, coord.Input{Ticket: 1, Message: add})
 	if len(output.Records) > 0 || output.Replies[0].Response.(outcome).code != errcode.UnknownServerError {

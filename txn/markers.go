@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -22,17 +23,17 @@ func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool 
 	remaining := slices.Clone(effect.transaction.partitions)
 	reported := false
 	for delay := minMarkerRetryDelay; ctx.Err() == nil; delay = min(2*delay, maxMarkerRetryDelay) {
-		remaining = slices.DeleteFunc(remaining, func(p topicPartition) bool { return !s.exists(p) || !TakesTransactions(p.topic) })
+		remaining = slices.DeleteFunc(remaining, func(p protocol.TopicPartition) bool { return !s.exists(p) || !TakesTransactions(p.Topic) })
 		if len(remaining) == 0 {
 			return true
 		}
 		codes := markerCodes(s.config.WriteMarkers(ctx, markerRequest(effect, remaining)))
-		remaining = slices.DeleteFunc(remaining, func(p topicPartition) bool {
+		remaining = slices.DeleteFunc(remaining, func(p protocol.TopicPartition) bool {
 			code, answered := codes[p]
 			if code == errcode.InvalidProducerEpoch {
 				// No retry can succeed, and waiting would lock the transactional id for good.
 				s.config.Logger.Warn("a partition has seen a later epoch of the producer, and gets no marker",
-					"transactional_id", effect.id, "topic", p.topic, "partition", p.partition)
+					"transactional_id", effect.id, "topic", p.Topic, "partition", p.Partition)
 				return true
 			}
 			return answered && code == errcode.None
@@ -47,7 +48,7 @@ func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool 
 				cause = errcode.Name(code)
 			}
 			s.config.Logger.Warn("cannot write a transaction's marker; still trying", "transactional_id", effect.id,
-				"topic", first.topic, "partition", first.partition, "error", cause)
+				"topic", first.Topic, "partition", first.Partition, "error", cause)
 		}
 		select {
 		case <-time.After(delay):
@@ -74,12 +75,12 @@ func markerRequest(effect writeMarkers, partitions partitionSet) *kmsg.WriteTxnM
 	return request
 }
 
-func markerCodes(response *kmsg.WriteTxnMarkersResponse) map[topicPartition]int16 {
-	codes := map[topicPartition]int16{}
+func markerCodes(response *kmsg.WriteTxnMarkersResponse) map[protocol.TopicPartition]int16 {
+	codes := map[protocol.TopicPartition]int16{}
 	for _, marker := range response.Markers {
 		for _, topic := range marker.Topics {
 			for _, partition := range topic.Partitions {
-				codes[topicPartition{topic.Topic, partition.Partition}] = partition.ErrorCode
+				codes[protocol.TopicPartition{topic.Topic, partition.Partition}] = partition.ErrorCode
 			}
 		}
 	}

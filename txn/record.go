@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 )
 
 const (
@@ -42,25 +43,20 @@ type producer struct {
 
 func noProducer() producer { return producer{noProducerID, noEpoch} }
 
-type topicPartition struct {
-	topic     string
-	partition int32
-}
-
-func comparePartitions(a, b topicPartition) int {
-	return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
+func comparePartitions(a, b protocol.TopicPartition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 }
 
 // partitionSet is sorted, has no repeats, and is never changed in place.
-type partitionSet []topicPartition
+type partitionSet []protocol.TopicPartition
 
-func (s partitionSet) with(more ...topicPartition) partitionSet {
+func (s partitionSet) with(more ...protocol.TopicPartition) partitionSet {
 	union := slices.Concat(s, more)
 	slices.SortFunc(union, comparePartitions)
 	return slices.Compact(union)
 }
 
-func (s partitionSet) contains(member topicPartition) bool {
+func (s partitionSet) contains(member protocol.TopicPartition) bool {
 	_, found := slices.BinarySearchFunc(s, member, comparePartitions)
 	return found
 }
@@ -68,10 +64,10 @@ func (s partitionSet) contains(member topicPartition) bool {
 // byTopic yields each topic with its partitions.
 func (s partitionSet) byTopic(yield func(topic string, partitions []int32) bool) {
 	for len(s) > 0 {
-		topic := s[0].topic
+		topic := s[0].Topic
 		var partitions []int32
-		for ; len(s) > 0 && s[0].topic == topic; s = s[1:] {
-			partitions = append(partitions, s[0].partition)
+		for ; len(s) > 0 && s[0].Topic == topic; s = s[1:] {
+			partitions = append(partitions, s[0].Partition)
 		}
 		if !yield(topic, partitions) {
 			return
@@ -193,9 +189,9 @@ func decodeValue(data []byte) (transaction, error) {
 	return t, nil
 }
 
-func appendPartitions(list []topicPartition, topic string, partitions []int32) []topicPartition {
+func appendPartitions(list []protocol.TopicPartition, topic string, partitions []int32) []protocol.TopicPartition {
 	for _, partition := range partitions {
-		list = append(list, topicPartition{topic, partition})
+		list = append(list, protocol.TopicPartition{topic, partition})
 	}
 	return list
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -105,23 +106,23 @@ func (s *Service) add(ctx context.Context, request addPartitions, topics []topic
 		distinct = append(distinct, topicToAdd{Topic: topic, Partitions: partitions})
 	}
 
-	faults := map[topicPartition]int16{}
+	faults := map[protocol.TopicPartition]int16{}
 	for _, p := range request.partitions {
-		if !TakesTransactions(p.topic) || !allowOffsets && p.topic == metadata.OffsetsTopic {
+		if !TakesTransactions(p.Topic) || !allowOffsets && p.Topic == metadata.OffsetsTopic {
 			faults[p] = errcode.TopicAuthorizationFailed
 		} else if !s.exists(p) {
 			faults[p] = errcode.UnknownTopicOrPartition
 		}
 	}
 	if len(faults) > 0 {
-		return addedTopics(distinct, func(p topicPartition) int16 { return cmp.Or(faults[p], errcode.OperationNotAttempted) })
+		return addedTopics(distinct, func(p protocol.TopicPartition) int16 { return cmp.Or(faults[p], errcode.OperationNotAttempted) })
 	}
 
 	reply := s.call(ctx, request.id, request)
 	if request.verifyOnly {
 		topics = distinct
 	}
-	return addedTopics(topics, func(p topicPartition) int16 {
+	return addedTopics(topics, func(p protocol.TopicPartition) int16 {
 		members, verified := reply.(partitionSet)
 		switch {
 		case !verified:
@@ -134,11 +135,11 @@ func (s *Service) add(ctx context.Context, request addPartitions, topics []topic
 	})
 }
 
-func addedTopics(topics []topicToAdd, codeOf func(topicPartition) int16) (results []addedTopic) {
+func addedTopics(topics []topicToAdd, codeOf func(protocol.TopicPartition) int16) (results []addedTopic) {
 	for _, topic := range topics {
 		result := addedTopic{Topic: topic.Topic}
 		for _, partition := range topic.Partitions {
-			result.Partitions = append(result.Partitions, addedPartition{Partition: partition, ErrorCode: codeOf(topicPartition{topic.Topic, partition})})
+			result.Partitions = append(result.Partitions, addedPartition{Partition: partition, ErrorCode: codeOf(protocol.TopicPartition{topic.Topic, partition})})
 		}
 		results = append(results, result)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -126,6 +127,6 @@ func TakesTransactions(topic string) bool {
 	return !metadata.IsInternal(topic) || topic == metadata.OffsetsTopic
 }
 
-func (s *Service) exists(p topicPartition) bool {
-	return p.partition >= 0 && int(p.partition) < s.config.Cluster.PartitionCount(p.topic)
+func (s *Service) exists(p protocol.TopicPartition) bool {
+	return p.Partition >= 0 && int(p.Partition) < s.config.Cluster.PartitionCount(p.Topic)
 }

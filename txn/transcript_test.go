@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord/coordtest"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -205,8 +206,8 @@ func (s *script) addRequest(verifyOnly bool, args []string) *kmsg.AddPartitionsT
 	entry := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: args[1], ProducerID: held.id, ProducerEpoch: held.epoch, VerifyOnly: verifyOnly}
 	for _, word := range args[3:] {
 		p := s.partition(word)
-		request.Topics = append(request.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: p.topic, Partitions: []int32{p.partition}})
-		entry.Topics = append(entry.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: p.topic, Partitions: []int32{p.partition}})
+		request.Topics = append(request.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: p.Topic, Partitions: []int32{p.Partition}})
+		entry.Topics = append(entry.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: p.Topic, Partitions: []int32{p.Partition}})
 	}
 	request.Transactions = append(request.Transactions, entry)
 	return request
@@ -264,7 +265,7 @@ func (s *script) formatDescribed(response *kmsg.DescribeTransactionsResponse) st
 		if d.StartTimestamp != noTimestamp {
 			started = time.UnixMilli(d.StartTimestamp).Sub(s.start).String()
 		}
-		var partitions []topicPartition
+		var partitions []protocol.TopicPartition
 		for _, topic := range d.Topics {
 			partitions = appendPartitions(partitions, topic.Topic, topic.Partitions)
 		}
@@ -306,9 +307,9 @@ func (s *script) producer(word string) producer {
 	return producer{int64(s.number(id)), int16(s.number(epoch))}
 }
 
-func (s *script) partition(word string) topicPartition {
+func (s *script) partition(word string) protocol.TopicPartition {
 	topic, number, _ := strings.Cut(word, "-")
-	return topicPartition{topic, int32(s.number(number))}
+	return protocol.TopicPartition{topic, int32(s.number(number))}
 }
 
 func (s *script) code(name string) int16 {

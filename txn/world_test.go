@@ -13,6 +13,7 @@ import (
 
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -42,7 +43,7 @@ type world struct {
 	protocol       int16
 	nextID         int64
 	controllerDown bool
-	markerCodes    map[topicPartition]int16
+	markerCodes    map[protocol.TopicPartition]int16
 	clockSkew      time.Duration
 }
 
@@ -51,7 +52,7 @@ func newWorld() *world {
 		topics:      map[string]int{"a": 2, "b": 1, metadata.TransactionsTopic: 1, metadata.OffsetsTopic: 3},
 		protocol:    protocolEpochBump,
 		nextID:      100,
-		markerCodes: map[topicPartition]int16{},
+		markerCodes: map[protocol.TopicPartition]int16{},
 	}
 }
 
@@ -127,11 +128,11 @@ func (w *world) writeMarkers(_ context.Context, request *kmsg.WriteTxnMarkersReq
 	defer w.lock()()
 	marker := request.Markers[0]
 	var answer kmsg.WriteTxnMarkersResponseMarker
-	var written []topicPartition
+	var written []protocol.TopicPartition
 	for _, topic := range marker.Topics {
 		answered := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic}
 		for _, p := range appendPartitions(nil, topic.Topic, topic.Partitions) {
-			answered.Partitions = append(answered.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: p.partition, ErrorCode: w.markerCodes[p]})
+			answered.Partitions = append(answered.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: p.Partition, ErrorCode: w.markerCodes[p]})
 			if w.markerCodes[p] == errcode.None {
 				written = append(written, p)
 			}
@@ -161,10 +162,10 @@ func formatRecord(record coord.Record) string {
 	return text
 }
 
-func formatPartitions(partitions []topicPartition) string {
+func formatPartitions(partitions []protocol.TopicPartition) string {
 	var text strings.Builder
 	for _, p := range slices.SortedFunc(slices.Values(partitions), comparePartitions) {
-		fmt.Fprintf(&text, " %s-%d", p.topic, p.partition)
+		fmt.Fprintf(&text, " %s-%d", p.Topic, p.Partition)
 	}
 	return text.String()
 }

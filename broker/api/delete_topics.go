@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -47,9 +48,9 @@ func deletionFailure(topic kmsg.DeleteTopicsRequestTopic, err error) kmsg.Delete
 // and may reach one twice. By then the name can belong to a new topic.
 //
 // A topic that the request points at twice is left for the controller to refuse.
-func deletionByID(image *metadata.Image, request *kmsg.DeleteTopicsRequest) (*kmsg.DeleteTopicsRequest, map[[16]byte]string) {
+func deletionByID(image *metadata.Image, request *kmsg.DeleteTopicsRequest) (*kmsg.DeleteTopicsRequest, map[protocol.TopicID]string) {
 	topics := metadata.TopicsToDelete(request)
-	nameCounts, idCounts := make(map[string]int), make(map[[16]byte]int)
+	nameCounts, idCounts := make(map[string]int), make(map[protocol.TopicID]int)
 	for _, topic := range topics {
 		if topic.Topic == nil {
 			idCounts[topic.TopicID]++
@@ -57,12 +58,12 @@ func deletionByID(image *metadata.Image, request *kmsg.DeleteTopicsRequest) (*km
 			nameCounts[*topic.Topic]++
 		}
 	}
-	names := make(map[[16]byte]string)
+	names := make(map[protocol.TopicID]string)
 	for i, topic := range topics {
 		if topic.Topic == nil || topic.TopicID != [16]byte{} || nameCounts[*topic.Topic] > 1 {
 			continue
 		}
-		var id [16]byte
+		var id protocol.TopicID
 		if known := image.Topic(*topic.Topic); known != nil {
 			id = known.ID
 		} else {

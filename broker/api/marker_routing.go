@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -22,15 +23,15 @@ const (
 	markerAttemptBytes = 16 + 8 + 4
 )
 
-func encodeMarkerAttempt(topicID [16]byte, attempt batch.MarkerAttempt) []byte {
+func encodeMarkerAttempt(topicID protocol.TopicID, attempt batch.MarkerAttempt) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(topicID[:], attempt.Number), uint32(attempt.LeaderEpoch))
 }
 
 // decodeMarkerAttempt returns zero values if the tags have no attempt.
-func decodeMarkerAttempt(tags *kmsg.Tags) (topicID [16]byte, attempt batch.MarkerAttempt) {
+func decodeMarkerAttempt(tags *kmsg.Tags) (topicID protocol.TopicID, attempt batch.MarkerAttempt) {
 	tags.Each(func(tag uint32, field []byte) {
 		if tag == markerAttemptTag && len(field) >= markerAttemptBytes {
-			topicID = [16]byte(field)
+			topicID = protocol.TopicID(field)
 			attempt = batch.MarkerAttempt{Number: binary.BigEndian.Uint64(field[16:]), LeaderEpoch: int32(binary.BigEndian.Uint32(field[24:]))}
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 	"github.com/minnow/minnow/txn"
@@ -24,7 +25,7 @@ func (s *Server) writeTxnMarkers(ctx context.Context, _ *Call, request *kmsg.Wri
 // markerKey is one result of a WriteTxnMarkers response.
 type markerKey struct {
 	producerID int64
-	partitionName
+	protocol.TopicPartition
 }
 
 // writeMarkers ends transactions in the partitions that this broker leads, for a
@@ -35,7 +36,7 @@ func (s *Server) writeMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 	for i := range request.Markers {
 		marker := &request.Markers[i]
 		// Every marker is appended before any is awaited, so that the syncs overlap.
-		commits := map[partitionName]func() error{}
+		commits := map[protocol.TopicPartition]func() error{}
 		for _, wanted := range marker.Topics {
 			topic := image.Topic(wanted.Topic)
 			topicID, attempt := decodeMarkerAttempt(&wanted.UnknownTags)
@@ -43,7 +44,7 @@ func (s *Server) writeMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 				topic = image.TopicByID(topicID) // The name may be another topic's by now.
 			}
 			for _, index := range wanted.Partitions {
-				if name := (partitionName{wanted.Topic, index}); commits[name] == nil {
+				if name := (protocol.TopicPartition{wanted.Topic, index}); commits[name] == nil {
 					commits[name] = s.beginMarker(ctx, marker, attempt, topic, index)
 				}
 			}
@@ -110,7 +111,7 @@ func (s *Server) endOffsets(ctx context.Context, marker *kmsg.WriteTxnMarkersReq
 
 func markersResponse(codes map[markerKey]int16) *kmsg.WriteTxnMarkersResponse {
 	keys := slices.SortedFunc(maps.Keys(codes), func(a, b markerKey) int {
-		return cmp.Or(cmp.Compare(a.producerID, b.producerID), cmp.Compare(a.topic, b.topic), cmp.Compare(a.index, b.index))
+		return cmp.Or(cmp.Compare(a.producerID, b.producerID), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
 	response := kmsg.NewPtrWriteTxnMarkersResponse()
 	var marker *kmsg.WriteTxnMarkersResponseMarker
@@ -120,11 +121,11 @@ func markersResponse(codes map[markerKey]int16) *kmsg.WriteTxnMarkersResponse {
 			response.Markers = append(response.Markers, kmsg.WriteTxnMarkersResponseMarker{ProducerID: key.producerID})
 			marker, topic = &response.Markers[len(response.Markers)-1], nil
 		}
-		if topic == nil || topic.Topic != key.topic {
-			marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: key.topic})
+		if topic == nil || topic.Topic != key.Topic {
+			marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: key.Topic})
 			topic = &marker.Topics[len(marker.Topics)-1]
 		}
-		topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: key.index, ErrorCode: codes[key]})
+		topic.Partitions = append(topic.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: key.Partition, ErrorCode: codes[key]})
 	}
 	return response
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -71,7 +72,7 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 }
 
 // metadataBytes estimates the memory that it takes to describe all topics, or some.
-func metadataBytes(image *metadata.Image, wantsAll bool, names []string, ids [][16]byte) (total int64) {
+func metadataBytes(image *metadata.Image, wantsAll bool, names []string, ids []protocol.TopicID) (total int64) {
 	add := func(topic *metadata.Topic) {
 		if topic != nil {
 			total += topicMetadataBytes + partitionMetadataBytes*int64(len(topic.Partitions))
@@ -93,11 +94,11 @@ func metadataBytes(image *metadata.Image, wantsAll bool, names []string, ids [][
 
 // askedTopics returns the distinct topics of a request, if it is valid. As in
 // Kafka, one id among them makes all the names count for nothing.
-func askedTopics(request *kmsg.MetadataRequest) (names []string, ids [][16]byte, refusal int16) {
+func askedTopics(request *kmsg.MetadataRequest) (names []string, ids []protocol.TopicID, refusal int16) {
 	seen := make(map[topicKey]bool, len(request.Topics))
 	for _, topic := range request.Topics {
 		key := topicKey{id: topic.TopicID}
-		hasID := key.id != [16]byte{}
+		hasID := !key.id.IsZero()
 		if request.Version < 12 && (hasID || topic.Topic == nil) {
 			return nil, nil, errcode.InvalidRequest
 		}
@@ -136,7 +137,7 @@ func refuseMetadata(request *kmsg.MetadataRequest, code int16) kmsg.Response {
 	return response
 }
 
-func (s *Server) topicMetadataByID(call *Call, image *metadata.Image, id [16]byte) kmsg.MetadataResponseTopic {
+func (s *Server) topicMetadataByID(call *Call, image *metadata.Image, id protocol.TopicID) kmsg.MetadataResponseTopic {
 	if topic := image.TopicByID(id); topic != nil {
 		return s.topicMetadata(call, image, topic)
 	}

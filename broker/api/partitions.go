@@ -3,6 +3,7 @@ package api
 import (
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -18,7 +19,7 @@ var (
 // versions, by id.
 type topicKey struct {
 	name string
-	id   [16]byte
+	id   protocol.TopicID
 }
 
 // find returns the topic, or the error for one that does not exist.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -83,7 +84,7 @@ type leaderHints struct {
 	addresses []address
 }
 
-func (h *leaderHints) add(topicID [16]byte, index int32) (leader, epoch int32) {
+func (h *leaderHints) add(topicID protocol.TopicID, index int32) (leader, epoch int32) {
 	topic := h.image.TopicByID(topicID)
 	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
 		return -1, -1

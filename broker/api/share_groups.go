@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/broker/share/store"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -25,10 +25,10 @@ func (s *Server) shareGroupHeartbeat(ctx context.Context, call *Call, request *k
 	if response.Assignment == nil || len(response.Assignment.TopicPartitions) == 0 {
 		return response
 	}
-	var assigned []store.Partition
+	var assigned []protocol.TopicIDPartition
 	for _, topic := range response.Assignment.TopicPartitions {
 		for _, index := range topic.Partitions {
-			assigned = append(assigned, store.Partition{TopicID: topic.TopicID, Index: index})
+			assigned = append(assigned, protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: index})
 		}
 	}
 	if err := s.Shares.Prepare(ctx, request.GroupID, assigned); err != nil {

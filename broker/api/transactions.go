@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -45,8 +46,8 @@ func (s *Server) txnOffsetCommit(ctx context.Context, _ *Call, request *kmsg.Txn
 		if !s.mustVerify(write) {
 			return nil
 		}
-		name := partitionName{metadata.OffsetsTopic, partition}
-		if code := s.verify(ctx, write, []partitionName{name})[name]; code != errcode.None {
+		name := protocol.TopicPartition{metadata.OffsetsTopic, partition}
+		if code := s.verify(ctx, write, []protocol.TopicPartition{name})[name]; code != errcode.None {
 			return &errcode.Error{Code: code}
 		}
 		return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -18,11 +19,6 @@ import (
 // for good. So the leader asks before a transaction's first write.
 
 var errNoTransactionalID = errcode.New(errcode.TransactionalIDAuthorizationFailed, "transactional records need a transactional id in their request")
-
-type partitionName struct {
-	topic string
-	index int32
-}
 
 // transactionalWrite is a request that writes within a transaction.
 type transactionalWrite struct {
@@ -42,17 +38,17 @@ func (s *Server) mustVerify(write transactionalWrite) bool {
 
 // verify makes sure that partitions are in the writer's open transaction, and
 // returns a code for each.
-func (s *Server) verify(ctx context.Context, write transactionalWrite, partitions []partitionName) map[partitionName]int16 {
+func (s *Server) verify(ctx context.Context, write transactionalWrite, partitions []protocol.TopicPartition) map[protocol.TopicPartition]int16 {
 	entry := kmsg.AddPartitionsToTxnRequestTransaction{
 		TransactionalID: write.transactionalID, ProducerID: write.producerID, ProducerEpoch: write.producerEpoch, VerifyOnly: !write.addsPartitions,
 	}
 	for _, p := range partitions {
-		entry.Topics = append(entry.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: p.topic, Partitions: []int32{p.index}})
+		entry.Topics = append(entry.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: p.Topic, Partitions: []int32{p.Partition}})
 	}
 	request := kmsg.NewPtrAddPartitionsToTxnRequest()
 	request.Version, request.Transactions = request.MaxVersion(), []kmsg.AddPartitionsToTxnRequestTransaction{entry}
 
-	codes := make(map[partitionName]int16, len(partitions))
+	codes := make(map[protocol.TopicPartition]int16, len(partitions))
 	for _, p := range partitions {
 		codes[p] = errcode.CoordinatorNotAvailable
 	}
@@ -62,7 +58,7 @@ func (s *Server) verify(ctx context.Context, write transactionalWrite, partition
 	}
 	for _, topic := range response.Transactions[0].Topics {
 		for _, result := range topic.Partitions {
-			codes[partitionName{topic.Topic, result.Partition}] = write.translate(result.ErrorCode)
+			codes[protocol.TopicPartition{topic.Topic, result.Partition}] = write.translate(result.ErrorCode)
 		}
 	}
 	return codes
@@ -164,7 +160,7 @@ func (s *Server) clearTransaction(ctx context.Context, call *Call, image *metada
 	}
 
 	verdicts := make(clearances, len(batches))
-	var unverified []partitionName
+	var unverified []protocol.TopicPartition
 	for _, sent := range batches {
 		verdict := s.beginVerification(write, sent)
 		if verdicts[sent.partition] = verdict; verdict.guard.Needed() {
@@ -185,7 +181,7 @@ func (s *Server) clearTransaction(ctx context.Context, call *Call, image *metada
 
 type sentBatch struct {
 	batch.Batch
-	name      partitionName
+	name      protocol.TopicPartition
 	partition *replica.Partition
 }
 
@@ -196,7 +192,7 @@ func (s *Server) transactionalBatches(image *metadata.Image, request *kmsg.Produ
 		for _, p := range sent.Partitions {
 			records, transactional := transactionalBatch(p.Records)
 			if partition, err := s.replicaOf(topic, p.Partition); err == nil && transactional && records.ProducerID() >= 0 {
-				batches = append(batches, sentBatch{records, partitionName{topic.Name, p.Partition}, partition})
+				batches = append(batches, sentBatch{records, protocol.TopicPartition{topic.Name, p.Partition}, partition})
 			}
 		}
 	}
@@ -204,9 +200,9 @@ func (s *Server) transactionalBatches(image *metadata.Image, request *kmsg.Produ
 }
 
 func (s *Server) beginVerification(write transactionalWrite, sent sentBatch) clearance {
-	if metadata.IsInternal(sent.name.topic) {
+	if metadata.IsInternal(sent.name.Topic) {
 		// Asking the coordinator would add the partition to the transaction.
-		return clearance{refusal: errcode.New(errcode.InvalidTopicException, "only the broker writes to %s", sent.name.topic)}
+		return clearance{refusal: errcode.New(errcode.InvalidTopicException, "only the broker writes to %s", sent.name.Topic)}
 	}
 	if _, err := sent.partition.LeaderEpoch(replica.AnyEpoch); err != nil {
 		return clearance{refusal: err}

@@ -1,6 +1,10 @@
 package monitor
 
-import "time"
+import (
+	"time"
+
+	"github.com/minnow/minnow/protocol"
+)
 
 // seekSpan is how long after its first a connection's seeks count as one start.
 const seekSpan = 30 * time.Second
@@ -90,14 +94,14 @@ func (c *Connection) Sought(topic string, partition int32, records int64) {
 
 // Creation is a topic that was created because a client asked for its metadata.
 type Creation struct {
-	Client  Client   `json:"client"`
-	Topic   string   `json:"topic"`
-	TopicID [16]byte `json:"topicId"`
-	At      Moment   `json:"at"`
+	Client  Client           `json:"client"`
+	Topic   string           `json:"topic"`
+	TopicID protocol.TopicID `json:"topicId"`
+	At      Moment           `json:"at"`
 }
 
 // Created notes a Creation.
-func (c *Connection) Created(topic string, id [16]byte) {
+func (c *Connection) Created(topic string, id protocol.TopicID) {
 	if state, counts := c.application(); counts {
 		r := c.recorder
 		r.mu.Lock()

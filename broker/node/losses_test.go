@@ -16,6 +16,7 @@ import (
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -43,7 +44,7 @@ func cutShort(t *testing.T) (*memfs.FS, quorum.Store) {
 	for _, value := range []string{"a", "b", "c"} {
 		w.MustProduce("t", 0, value)
 	}
-	directory := log.Directory("data/partitions", datadir.Key{TopicID: b.Image().Topic("t").ID})
+	directory := log.Directory("data/partitions", protocol.TopicIDPartition{TopicID: b.Image().Topic("t").ID})
 	must(t, b.Close())
 	segment, err := files.Open(filepath.Join(directory, "00000000000000000000.log"))
 	must(t, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/minnow/minnow/broker/node/nodetest"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -91,7 +92,7 @@ func TestNothingIsGivenUpForOneMissingDirectory(t *testing.T) {
 	for name, absence := range absences {
 		t.Run(name, func(t *testing.T) {
 			b, partitions := startEdge(t, "a", "b")
-			directory := log.Directory(partitions, datadir.Key{TopicID: b.Image().Topic("t").ID})
+			directory := log.Directory(partitions, protocol.TopicIDPartition{TopicID: b.Image().Topic("t").ID})
 			must(t, b.Close())
 			mount := unmount(t, directory, absence)
 			b.Start()

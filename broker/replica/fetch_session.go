@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 )
 
 // fetchSession is a follower's side of a fetch session: it remembers what the
@@ -14,7 +14,7 @@ type fetchSession struct {
 	// id is the leader's name for the session. With an epoch of zero it only tells
 	// the leader which session a full request replaces.
 	id, epoch int32
-	asked     map[datadir.Key]*asked
+	asked     map[protocol.TopicIDPartition]*asked
 	// round counts requests, to find the partitions that the latest left out.
 	round uint64
 }
@@ -38,7 +38,7 @@ func (s *fetchSession) reset() { s.epoch, s.asked = 0, nil }
 // request returns the next request for targets, or nil if none can be fetched.
 func (s *fetchSession) request(targets []*target, maxBytes int32) *kmsg.FetchRequest {
 	if s.asked == nil {
-		s.asked = make(map[datadir.Key]*asked)
+		s.asked = make(map[protocol.TopicIDPartition]*asked)
 	}
 	s.round++
 	request := kmsg.NewPtrFetchRequest()
@@ -70,7 +70,7 @@ func (s *fetchSession) request(targets []*target, maxBytes int32) *kmsg.FetchReq
 	return request
 }
 
-func addToFetch(request *kmsg.FetchRequest, key datadir.Key, at position) {
+func addToFetch(request *kmsg.FetchRequest, key protocol.TopicIDPartition, at position) {
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.PartitionMaxBytes = key.Partition, at.maxBytes
 	partition.LogStartOffset, partition.FetchOffset = at.start, at.end

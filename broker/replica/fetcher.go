@@ -13,7 +13,7 @@ import (
 	"github.com/minnow/minnow/broker/peer"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/fifo"
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -51,7 +51,7 @@ type fetcher struct {
 type fetchLoop struct {
 	*fetcher
 	// The fetcher's mutex guards these three.
-	targets   map[datadir.Key]*target
+	targets   map[protocol.TopicIDPartition]*target
 	isRunning bool
 	rounds    uint64
 
@@ -86,8 +86,8 @@ func (s *Set) copyFrom(leader int32, p *Partition, epoch int32) {
 	f := s.fetchers[leader]
 	if f == nil {
 		f = &fetcher{set: s, leader: leader}
-		f.main = fetchLoop{fetcher: f, targets: make(map[datadir.Key]*target)}
-		f.starter = fetchLoop{fetcher: f, targets: make(map[datadir.Key]*target)}
+		f.main = fetchLoop{fetcher: f, targets: make(map[protocol.TopicIDPartition]*target)}
+		f.starter = fetchLoop{fetcher: f, targets: make(map[protocol.TopicIDPartition]*target)}
 		s.fetchers[leader] = f
 	}
 	f.mu.Lock()
@@ -114,7 +114,7 @@ func (s *Set) stopCopying(leader int32, p *Partition) {
 }
 
 // currentTarget returns the target that a partition has now, or nil.
-func (f *fetcher) currentTarget(key datadir.Key) *target {
+func (f *fetcher) currentTarget(key protocol.TopicIDPartition) *target {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return cmp.Or(f.main.targets[key], f.starter.targets[key])
@@ -249,7 +249,7 @@ func (l *fetchLoop) applyResponse(ctx context.Context, response *kmsg.FetchRespo
 	for i := range response.Topics {
 		for j := range response.Topics[i].Partitions {
 			fetched := &response.Topics[i].Partitions[j]
-			request := l.session.asked[datadir.Key{TopicID: response.Topics[i].TopicID, Partition: fetched.Partition}]
+			request := l.session.asked[protocol.TopicIDPartition{TopicID: response.Topics[i].TopicID, Partition: fetched.Partition}]
 			if request == nil {
 				continue
 			}

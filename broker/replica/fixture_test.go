@@ -15,6 +15,7 @@ import (
 	"github.com/minnow/minnow/log/datadir/space"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -46,7 +47,7 @@ func withReplica(t *testing.T, configs map[string]string, test func(*fixture)) {
 		})
 		defer func() { f.must(set.Close()) }()
 		f.must(set.Load(f.image))
-		topic := &metadata.Topic{Name: "t", ID: [16]byte{1}, Configs: configs, Partitions: []metadata.Partition{{Replicas: []int32{1, 2, 3}}}}
+		topic := &metadata.Topic{Name: "t", ID: protocol.TopicID{1}, Configs: configs, Partitions: []metadata.Partition{{Replicas: []int32{1, 2, 3}}}}
 		set.host([]*metadata.Topic{topic}, nil)
 		f.Partition, err = set.Partition(topic.ID, 0)
 		f.must(err)
@@ -89,7 +90,7 @@ func (f *fixture) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, 
 
 func (*fixture) HasSession() bool { return true }
 
-func (*fixture) ReportDamage(context.Context, [16]byte, int32) error { return nil }
+func (*fixture) ReportDamage(context.Context, protocol.TopicID, int32) error { return nil }
 
 func (*fixture) ReportLogs(context.Context, int64, []metadata.LogReport) error { return nil }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/fifo"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 )
 
 // In these tagged fields of a Fetch response's partition a leader tells a follower, and
@@ -38,7 +39,7 @@ type forwarding struct {
 	saving fifo.Mutex
 
 	mu                     sync.Mutex
-	marks                  map[datadir.Key]datadir.Forwarded
+	marks                  map[protocol.TopicIDPartition]datadir.Forwarded
 	totals                 datadir.ForwardingTotals
 	isUnsaved, isSaveTimed bool
 }
@@ -119,7 +120,9 @@ func (s *Set) SaveForwarded() {
 		return
 	}
 	image := s.image.Load()
-	maps.DeleteFunc(f.marks, func(key datadir.Key, _ datadir.Forwarded) bool { return image.TopicByID(key.TopicID) == nil })
+	maps.DeleteFunc(f.marks, func(key protocol.TopicIDPartition, _ datadir.Forwarded) bool {
+		return image.TopicByID(key.TopicID) == nil
+	})
 	marks, totals := maps.Clone(f.marks), f.totals
 	f.isUnsaved = false
 	f.mu.Unlock()
@@ -210,7 +213,7 @@ func (p *Partition) takeForwardedTags(tags *kmsg.Tags) {
 type Led struct {
 	*Partition
 	Topic string
-	Key   datadir.Key
+	Key   protocol.TopicIDPartition
 	Epoch int32
 }
 

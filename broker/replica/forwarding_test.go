@@ -4,12 +4,13 @@ import (
 	"testing"
 
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 )
 
 func TestAMarkDoesNotCoverRecordsThatReplacedTheForwardedOnes(t *testing.T) {
 	withReplica(t, nil, func(f *fixture) {
 		set := f.topic.set
-		f.topic.isForwarded, set.forwarding.marks = true, map[datadir.Key]datadir.Forwarded{}
+		f.topic.isForwarded, set.forwarding.marks = true, map[protocol.TopicIDPartition]datadir.Forwarded{}
 		want := func(offset int64) {
 			f.t.Helper()
 			if next, held := set.Forwarded(f.Partition); next != offset || !held {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -75,7 +75,7 @@ func (s *Set) sendProposals(ctx context.Context, queued []*proposal) (again []*p
 	return again
 }
 
-func (s *Set) alterPartitions(ctx context.Context, sent []*proposal) map[datadir.Key]kmsg.AlterPartitionResponseTopicPartition {
+func (s *Set) alterPartitions(ctx context.Context, sent []*proposal) map[protocol.TopicIDPartition]kmsg.AlterPartitionResponseTopicPartition {
 	request := &kmsg.AlterPartitionRequest{Version: 3, BrokerID: s.NodeID, BrokerEpoch: s.brokerEpoch.Load()}
 	positions := make(map[*topic]int)
 	for _, r := range sent {
@@ -93,10 +93,10 @@ func (s *Set) alterPartitions(ctx context.Context, sent []*proposal) map[datadir
 	if err != nil || !ok {
 		return nil
 	}
-	results := make(map[datadir.Key]kmsg.AlterPartitionResponseTopicPartition)
+	results := make(map[protocol.TopicIDPartition]kmsg.AlterPartitionResponseTopicPartition)
 	for _, t := range answer.Topics {
 		for _, result := range t.Partitions {
-			results[datadir.Key{TopicID: t.TopidID, Partition: result.Partition}] = result
+			results[protocol.TopicIDPartition{TopicID: t.TopidID, Partition: result.Partition}] = result
 		}
 	}
 	return results

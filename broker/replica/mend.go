@@ -11,8 +11,8 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/fifo"
 	"github.com/minnow/minnow/log"
-	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -102,7 +102,7 @@ func (s *Set) reopen(p *Partition) {
 	}
 	s.retire(p, closed)
 	s.place(p.topic, p.index, nil)
-	s.host([]*metadata.Topic{description}, map[datadir.Key]bool{p.key(): true})
+	s.host([]*metadata.Topic{description}, map[protocol.TopicIDPartition]bool{p.key(): true})
 }
 
 func (m *mender) run(ctx context.Context) error {

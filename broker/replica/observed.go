@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Traffic returns the counters that the partition shares with the rest of its topic.
@@ -14,7 +15,7 @@ func (p *Partition) Traffic() *monitor.Traffic { return &p.topic.traffic }
 // Hosted is a topic of which this broker has a replica.
 type Hosted struct {
 	Name    string
-	ID      [16]byte
+	ID      protocol.TopicID
 	Traffic *monitor.Traffic
 }
 

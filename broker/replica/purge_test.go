@@ -17,6 +17,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -182,7 +183,7 @@ func (c compacted) flipIn(id int32, text string) {
 	c.T.Helper()
 	disk := c.Nodes[id].Options.Disk
 	files := disk.Files.(*memfs.FS)
-	directory := log.Directory(datadir.PartitionsPath(disk.Path), datadir.Key{TopicID: c.Nodes[id].Image().Topic("t").ID})
+	directory := log.Directory(datadir.PartitionsPath(disk.Path), protocol.TopicIDPartition{TopicID: c.Nodes[id].Image().Topic("t").ID})
 	entries, err := files.List(directory)
 	c.must(err)
 	for _, entry := range entries {

@@ -9,6 +9,7 @@ import (
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 )
 
 // quarantineRetryDelay is how long a partition is left alone after a repair that
@@ -54,7 +55,7 @@ func (s *Set) quarantine(ctx context.Context, p *Partition) bool {
 	delete(s.dropping, key)
 	image := s.image.Load()
 	if description := image.TopicByID(key.TopicID); description != nil {
-		s.host([]*metadata.Topic{description}, map[datadir.Key]bool{key: true})
+		s.host([]*metadata.Topic{description}, map[protocol.TopicIDPartition]bool{key: true})
 	} else if image.WasDeleted(key.TopicID) {
 		_ = s.removeStored(key) // Otherwise the next Load does.
 	}

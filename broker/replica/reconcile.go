@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/log"
-	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Load recovers the replicas that image gives this broker. A damaged one goes
@@ -65,14 +65,14 @@ func (s *Set) Reconcile(image *metadata.Image, change metadata.Change) {
 
 // host opens the replicas of some topics that this broker has been given, drops
 // those that have been taken from it, and gives the rest their state.
-func (s *Set) host(descriptions []*metadata.Topic, stored map[datadir.Key]bool) {
+func (s *Set) host(descriptions []*metadata.Topic, stored map[protocol.TopicIDPartition]bool) {
 	defer s.signalReassigned()
 	var unopened []*Partition
 	for _, description := range descriptions {
 		t := s.configure(description)
 		for index, state := range description.Partitions {
 			p, isWanted := t.partitions[index], slices.Contains(state.Replicas, s.NodeID)
-			if p == nil && isWanted && !s.dropping[datadir.Key{TopicID: t.id, Partition: int32(index)}] {
+			if p == nil && isWanted && !s.dropping[protocol.TopicIDPartition{TopicID: t.id, Partition: int32(index)}] {
 				p = &Partition{topic: t, index: int32(index), state: metadata.Partition{Leader: metadata.NoLeader, LeaderEpoch: AnyEpoch}}
 				p.shape = log.Shape{Partitions: int32(len(description.Partitions)), Replicas: int32(len(state.Replicas) - len(state.Removing()))}
 				unopened = append(unopened, p)
@@ -132,7 +132,9 @@ func (s *Set) place(t *topic, index int32, p *Partition) {
 	t.partitions[index] = p
 }
 
-func (p *Partition) key() datadir.Key { return datadir.Key{TopicID: p.topic.id, Partition: p.index} }
+func (p *Partition) key() protocol.TopicIDPartition {
+	return protocol.TopicIDPartition{TopicID: p.topic.id, Partition: p.index}
+}
 
 func (p *Partition) open(onDisk bool) {
 	set := p.topic.set

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/log"
-	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Files are removed in the background, since that waits for the last fetch that
@@ -82,7 +82,7 @@ func (s *Set) discard(ctx context.Context, p *Partition) (isGone bool) {
 
 // removeStored deletes replicas that are not open. Their files go first: unlisted,
 // what a crash left of them would pass for a sound log.
-func (s *Set) removeStored(keys ...datadir.Key) error {
+func (s *Set) removeStored(keys ...protocol.TopicIDPartition) error {
 	for _, key := range keys {
 		if err := log.RemoveStored(s.FS, s.Dir.PartitionsPath(), key); err != nil {
 			return err
@@ -95,14 +95,14 @@ func (s *Set) removeStored(keys ...datadir.Key) error {
 // sweep deals with the partitions on disk that are not this broker's. Only a
 // committed deletion or reassignment allows their removal: otherwise it may be
 // the metadata that is wrong.
-func (s *Set) sweep(image *metadata.Image, stored map[datadir.Key]bool) error {
+func (s *Set) sweep(image *metadata.Image, stored map[protocol.TopicIDPartition]bool) error {
 	keys := s.Dir.Manifest().Keys()
 	for key := range stored {
 		if _, listed := s.Dir.Manifest().Get(key); !listed {
 			keys = append(keys, key)
 		}
 	}
-	var unwanted []datadir.Key
+	var unwanted []protocol.TopicIDPartition
 	for _, key := range keys {
 		if _, err := s.Partition(key.TopicID, key.Partition); err == nil {
 			continue

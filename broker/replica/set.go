@@ -37,6 +37,7 @@ import (
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/log/datadir/space"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Coordinator keeps its state in the partitions of an internal topic.
@@ -49,7 +50,7 @@ type Coordinator interface {
 // has been given to Reconcile.
 type Controller interface {
 	Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error)
-	ReportDamage(ctx context.Context, topicID [16]byte, partition int32) error
+	ReportDamage(ctx context.Context, topicID protocol.TopicID, partition int32) error
 	ReportLogs(ctx context.Context, brokerEpoch int64, reports []metadata.LogReport) error
 	// HasSession reports whether the controller has recently confirmed this broker.
 	HasSession() bool
@@ -100,24 +101,24 @@ type Set struct {
 	ledger                     dropLedger
 
 	// quarantineRetries has when a fruitless repair may be repeated. Only Set.repair uses it.
-	quarantineRetries map[datadir.Key]time.Time
+	quarantineRetries map[protocol.TopicIDPartition]time.Time
 
 	// reconciling is held by whoever opens, assigns or closes replicas.
 	reconciling fifo.Mutex
 	fetchers    map[int32]*fetcher
 	// dropping has the replicas whose directories cannot be used again yet.
-	dropping map[datadir.Key]bool
+	dropping map[protocol.TopicIDPartition]bool
 
 	// mu lets requests read what the reconciler writes.
 	mu     sync.RWMutex
-	topics map[[16]byte]*topic
+	topics map[protocol.TopicID]*topic
 }
 
 // topic is what the replicas of one topic share.
 type topic struct {
 	set    *Set
 	name   string
-	id     [16]byte
+	id     protocol.TopicID
 	config atomic.Pointer[config.Topic]
 	// isForwarded says that the uplink covers the topic.
 	isForwarded bool
@@ -137,9 +138,9 @@ func NewSet(options Options) *Set {
 		coordinators:      make(map[string]Coordinator),
 		complaints:        lograte.New(options.Logger),
 		fetchers:          make(map[int32]*fetcher),
-		quarantineRetries: make(map[datadir.Key]time.Time),
-		dropping:          make(map[datadir.Key]bool),
-		topics:            make(map[[16]byte]*topic),
+		quarantineRetries: make(map[protocol.TopicIDPartition]time.Time),
+		dropping:          make(map[protocol.TopicIDPartition]bool),
+		topics:            make(map[protocol.TopicID]*topic),
 	}
 	s.mayHaveLostWrites = config.Durability.Get(settings) == config.DurabilityOS || s.Dir.MayHaveLostWrites()
 	s.brokerEpoch.Store(unknown)
@@ -160,7 +161,7 @@ func (s *Set) Attach(topic string, coordinator Coordinator) { s.coordinators[top
 
 // Partition returns this broker's replica of a partition that exists, or
 // NOT_LEADER_OR_FOLLOWER if it has none.
-func (s *Set) Partition(topicID [16]byte, index int32) (*Partition, error) {
+func (s *Set) Partition(topicID protocol.TopicID, index int32) (*Partition, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if t := s.topics[topicID]; t != nil && index >= 0 && int(index) < len(t.partitions) && t.partitions[index] != nil {
@@ -170,7 +171,7 @@ func (s *Set) Partition(topicID [16]byte, index int32) (*Partition, error) {
 }
 
 // IsOffline reports whether this broker's replica of a partition has failed.
-func (s *Set) IsOffline(topicID [16]byte, index int32) bool {
+func (s *Set) IsOffline(topicID protocol.TopicID, index int32) bool {
 	if !s.hasOffline.Load() {
 		return false
 	}

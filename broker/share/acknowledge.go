@@ -8,16 +8,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/broker/share/store"
 	"github.com/minnow/minnow/broker/share/window"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // Permit returns why a client may not read a topic, or nil.
-type Permit func(topicID [16]byte) error
+type Permit func(topicID protocol.TopicID) error
 
 // receipts is the acknowledgements of one request, by partition.
-type receipts map[store.Partition]*receipt
+type receipts map[protocol.TopicIDPartition]*receipt
 
 type receipt struct {
 	acknowledgements []window.Acknowledgement
@@ -26,7 +26,7 @@ type receipt struct {
 	err    error
 }
 
-func (r receipts) add(id store.Partition, first, last int64, verdicts []int8) {
+func (r receipts) add(id protocol.TopicIDPartition, first, last int64, verdicts []int8) {
 	if r[id] == nil {
 		r[id] = &receipt{}
 	}
@@ -78,7 +78,7 @@ func (s *Service) Acknowledge(ctx context.Context, permit Permit, request *kmsg.
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
 			for _, b := range p.AcknowledgementBatches {
-				all.add(store.Partition{TopicID: topic.TopicID, Index: p.Partition}, b.FirstOffset, b.LastOffset, b.AcknowledgeTypes)
+				all.add(protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition}, b.FirstOffset, b.LastOffset, b.AcknowledgeTypes)
 			}
 		}
 	}
@@ -89,13 +89,13 @@ func (s *Service) Acknowledge(ctx context.Context, permit Permit, request *kmsg.
 	all.await(ctx)
 
 	response := &kmsg.ShareAcknowledgeResponse{AcquisitionLockTimeoutMillis: int32(current.LockDuration.Milliseconds())}
-	for _, id := range slices.SortedFunc(maps.Keys(all), store.Partition.Compare) {
+	for _, id := range slices.SortedFunc(maps.Keys(all), protocol.TopicIDPartition.Compare) {
 		if n := len(response.Topics); n == 0 || response.Topics[n-1].TopicID != id.TopicID {
 			response.Topics = append(response.Topics, kmsg.ShareAcknowledgeResponseTopic{TopicID: id.TopicID})
 		}
 		topic, err := &response.Topics[len(response.Topics)-1], all[id].err
 		topic.Partitions = append(topic.Partitions,
-			kmsg.ShareAcknowledgeResponseTopicPartition{Partition: id.Index, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)})
+			kmsg.ShareAcknowledgeResponseTopicPartition{Partition: id.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)})
 	}
 	return response
 }

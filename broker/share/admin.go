@@ -10,15 +10,16 @@ import (
 	"github.com/minnow/minnow/broker/share/store"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // Prepare gives a group state for those partitions of an assignment that have
 // none. The group's coordinator calls it before a member hears of the assignment.
-func (s *Service) Prepare(ctx context.Context, group string, assigned []store.Partition) error {
+func (s *Service) Prepare(ctx context.Context, group string, assigned []protocol.TopicIDPartition) error {
 	entries := make([]*store.Entry, len(assigned))
 	for i, id := range assigned {
-		entries[i] = &store.Entry{Partition: id, Progress: store.Progress{Start: store.NoOffset}}
+		entries[i] = &store.Entry{TopicIDPartition: id, Progress: store.Progress{Start: store.NoOffset}}
 	}
 	return s.inTurn(ctx, group, func() error {
 		s.client.Create(ctx, group, entries)
@@ -41,11 +42,11 @@ func (s *Service) DeleteState(ctx context.Context, group string) error {
 
 // AlterOffsets answers AlterShareGroupOffsets.
 func (s *Service) AlterOffsets(ctx context.Context, request *kmsg.AlterShareGroupOffsetsRequest) kmsg.Response {
-	image, entries := s.Image(), make(map[store.Partition]*store.Entry)
+	image, entries := s.Image(), make(map[protocol.TopicIDPartition]*store.Entry)
 	for _, asked := range request.Topics {
 		for _, p := range asked.Partitions {
 			if id, ok := partitionOf(image.Topic(asked.Topic), p.Partition); ok {
-				entries[id] = &store.Entry{Partition: id, Progress: store.Progress{Start: p.StartOffset}}
+				entries[id] = &store.Entry{TopicIDPartition: id, Progress: store.Progress{Start: p.StartOffset}}
 			}
 		}
 	}
@@ -81,7 +82,7 @@ func (s *Service) DeleteOffsets(ctx context.Context, request *kmsg.DeleteShareGr
 		if err != nil {
 			return err
 		}
-		byTopic := make(map[[16]byte][]*store.Entry)
+		byTopic := make(map[protocol.TopicID][]*store.Entry)
 		for _, e := range entries {
 			byTopic[e.TopicID] = append(byTopic[e.TopicID], e)
 		}
@@ -148,13 +149,13 @@ func firstError(entries []*store.Entry) error {
 }
 
 // partitionOf names a partition of a topic, which may be nil, if it exists.
-func partitionOf(topic *metadata.Topic, index int32) (store.Partition, bool) {
-	return store.Partition{TopicID: idOf(topic), Index: index}, topic != nil && index >= 0 && int(index) < len(topic.Partitions)
+func partitionOf(topic *metadata.Topic, index int32) (protocol.TopicIDPartition, bool) {
+	return protocol.TopicIDPartition{TopicID: idOf(topic), Partition: index}, topic != nil && index >= 0 && int(index) < len(topic.Partitions)
 }
 
-func idOf(topic *metadata.Topic) [16]byte {
+func idOf(topic *metadata.Topic) protocol.TopicID {
 	if topic == nil {
-		return [16]byte{}
+		return protocol.TopicID{}
 	}
 	return topic.ID
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log"
-	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol"
 )
 
 func TestShareDeliveryEndsBeforeADamagedBatch(t *testing.T) {
@@ -20,7 +20,7 @@ func TestShareDeliveryEndsBeforeADamagedBatch(t *testing.T) {
 	s.want("produce 2", "ok")
 	s.want("produce 2", "ok")
 	b.Server().Replicas.Checkpoint()
-	path := log.Directory("data/partitions", datadir.Key{TopicID: s.topicID}) + "/00000000000000000000.log"
+	path := log.Directory("data/partitions", protocol.TopicIDPartition{TopicID: s.topicID}) + "/00000000000000000000.log"
 	data, err := vfs.ReadFile(disk, path)
 	if err == nil {
 		err = disk.FlipBit(path, int64(len(data)-2), 0)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/minnow/minnow/broker/share/store"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -48,17 +49,17 @@ func (s *Service) describe(
 	if asked.Topics == nil {
 		asked.Topics = topicsOf(image, entries)
 	}
-	started := make(map[store.Partition]*store.Entry)
+	started := make(map[protocol.TopicIDPartition]*store.Entry)
 	for _, e := range entries {
 		if e.Start != store.NoOffset {
-			started[e.Partition] = e
+			started[e.TopicIDPartition] = e
 		}
 	}
 	ends := s.highWatermarks(ctx, image, started)
 	for _, wanted := range asked.Topics {
 		topic := kmsg.DescribeShareGroupOffsetsResponseGroupTopic{Topic: wanted.Topic, TopicID: idOf(image.Topic(wanted.Topic))}
 		for _, index := range wanted.Partitions {
-			id := store.Partition{TopicID: topic.TopicID, Index: index}
+			id := protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: index}
 			result := kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition{Partition: index, StartOffset: store.NoOffset, Lag: unknownLag}
 			if e := started[id]; e != nil && e.Err == nil {
 				result.StartOffset, result.LeaderEpoch, result.Lag = e.Start, e.LeaderEpoch, ends[id]-e.Start-int64(e.Done)
@@ -82,14 +83,14 @@ func topicsOf(image *metadata.Image, entries []*store.Entry) (topics []kmsg.Desc
 		if n := len(topics); n == 0 || topics[n-1].Topic != topic.Name {
 			topics = append(topics, kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: topic.Name})
 		}
-		topics[len(topics)-1].Partitions = append(topics[len(topics)-1].Partitions, e.Index)
+		topics[len(topics)-1].Partitions = append(topics[len(topics)-1].Partitions, e.Partition)
 	}
 	return topics
 }
 
 // highWatermarks asks the partitions' leaders, and sets Err in the entries of those that do not say.
-func (s *Service) highWatermarks(ctx context.Context, image *metadata.Image, entries map[store.Partition]*store.Entry) map[store.Partition]int64 {
-	ends, requests := make(map[store.Partition]int64), make(map[int32]*kmsg.ListOffsetsRequest)
+func (s *Service) highWatermarks(ctx context.Context, image *metadata.Image, entries map[protocol.TopicIDPartition]*store.Entry) map[protocol.TopicIDPartition]int64 {
+	ends, requests := make(map[protocol.TopicIDPartition]int64), make(map[int32]*kmsg.ListOffsetsRequest)
 	for id, e := range entries {
 		source, _, err := s.leaderOf(id)
 		if e.Err = err; err == nil {
@@ -97,15 +98,15 @@ func (s *Service) highWatermarks(ctx context.Context, image *metadata.Image, ent
 			continue
 		}
 		topic := image.TopicByID(id.TopicID)
-		if _, ok := partitionOf(topic, id.Index); !ok || topic.Partitions[id.Index].Leader == s.NodeID {
+		if _, ok := partitionOf(topic, id.Partition); !ok || topic.Partitions[id.Partition].Leader == s.NodeID {
 			continue
 		}
-		leader := topic.Partitions[id.Index].Leader
+		leader := topic.Partitions[id.Partition].Leader
 		if requests[leader] == nil {
 			requests[leader] = &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1}
 		}
 		requests[leader].Topics = append(requests[leader].Topics, kmsg.ListOffsetsRequestTopic{
-			Topic: topic.Name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Partition: id.Index, CurrentLeaderEpoch: -1, Timestamp: latestTimestamp}},
+			Topic: topic.Name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Partition: id.Partition, CurrentLeaderEpoch: -1, Timestamp: latestTimestamp}},
 		})
 	}
 

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/broker/replica"
-	"github.com/minnow/minnow/broker/share/store"
 	"github.com/minnow/minnow/broker/share/window"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -49,7 +49,7 @@ type fetch struct {
 
 // part is one partition of a fetch.
 type part struct {
-	id           store.Partition
+	id           protocol.TopicIDPartition
 	subscription *subscription
 	partition    *partition
 
@@ -122,10 +122,10 @@ func (f *fetch) begin(connection uint64) (err error) {
 	return nil
 }
 
-func (f *fetch) parse() (added, forgotten []store.Partition) {
+func (f *fetch) parse() (added, forgotten []protocol.TopicIDPartition) {
 	for _, topic := range f.request.Topics {
 		for _, p := range topic.Partitions {
-			id := store.Partition{TopicID: topic.TopicID, Index: p.Partition}
+			id := protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition}
 			added = append(added, id)
 			for _, b := range p.AcknowledgementBatches {
 				f.receipts.add(id, b.FirstOffset, b.LastOffset, b.AcknowledgeTypes)
@@ -134,7 +134,7 @@ func (f *fetch) parse() (added, forgotten []store.Partition) {
 	}
 	for _, topic := range f.request.ForgottenTopicsData {
 		for _, index := range topic.Partitions {
-			forgotten = append(forgotten, store.Partition{TopicID: topic.TopicID, Index: index})
+			forgotten = append(forgotten, protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: index})
 		}
 	}
 	return added, forgotten
@@ -221,10 +221,10 @@ func (f *fetch) watch(changed chan<- struct{}) (stop func()) {
 
 // response lists the partitions that have news, or whose records were acknowledged.
 func (f *fetch) response() *kmsg.ShareFetchResponse {
-	results := make(map[store.Partition]*kmsg.ShareFetchResponseTopicPartition)
-	resultFor := func(id store.Partition) *kmsg.ShareFetchResponseTopicPartition {
+	results := make(map[protocol.TopicIDPartition]*kmsg.ShareFetchResponseTopicPartition)
+	resultFor := func(id protocol.TopicIDPartition) *kmsg.ShareFetchResponseTopicPartition {
 		if results[id] == nil {
-			results[id] = &kmsg.ShareFetchResponseTopicPartition{Partition: id.Index, Records: []byte{}}
+			results[id] = &kmsg.ShareFetchResponseTopicPartition{Partition: id.Partition, Records: []byte{}}
 		}
 		return results[id]
 	}
@@ -243,7 +243,7 @@ func (f *fetch) response() *kmsg.ShareFetchResponse {
 	}
 
 	response := &kmsg.ShareFetchResponse{AcquisitionLockTimeoutMillis: int32(f.policy.LockDuration.Milliseconds())}
-	for _, id := range slices.SortedFunc(maps.Keys(results), store.Partition.Compare) {
+	for _, id := range slices.SortedFunc(maps.Keys(results), protocol.TopicIDPartition.Compare) {
 		if n := len(response.Topics); n == 0 || response.Topics[n-1].TopicID != id.TopicID {
 			response.Topics = append(response.Topics, kmsg.ShareFetchResponseTopic{TopicID: id.TopicID})
 		}

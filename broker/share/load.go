@@ -58,7 +58,7 @@ func (f *fetch) findPartitions() (loads []*loading) {
 			part.partition = p
 		} else {
 			l := &loading{part: part, source: source}
-			l.Partition, l.LeaderEpoch = part.id, epoch
+			l.TopicIDPartition, l.LeaderEpoch = part.id, epoch
 			loads = append(loads, l)
 		}
 	}
@@ -75,18 +75,18 @@ func (f *fetch) install(loads []*loading) map[*part]<-chan error {
 		if l.Err != nil || l.part.err != nil || f.session.ended || f.life.Err() != nil {
 			continue
 		}
-		p := g.current(l.Partition)
+		p := g.current(l.TopicIDPartition)
 		if p != nil && p.leaderEpoch <= l.LeaderEpoch && p.stateEpoch < l.StateEpoch {
 			p.retire(errNotLeader)
 			p = nil
 		}
 		if p == nil {
 			p = &partition{
-				group: g, id: l.Partition, source: l.source, leaderEpoch: l.LeaderEpoch, stateEpoch: l.StateEpoch,
+				group: g, id: l.TopicIDPartition, source: l.source, leaderEpoch: l.LeaderEpoch, stateEpoch: l.StateEpoch,
 				window: window.New(l.Start, l.Ranges), watchers: make(map[chan<- struct{}]struct{}),
 			}
 			g.partitions[p.id] = p
-			f.Logger.Debug("took over a share group's partition", "group", g.id, "topic_id", p.id.TopicID, "partition", p.id.Index, "leader_epoch", p.leaderEpoch)
+			f.Logger.Debug("took over a share group's partition", "group", g.id, "topic_id", p.id.TopicID, "partition", p.id.Partition, "leader_epoch", p.leaderEpoch)
 		}
 		// The write of a fresh start may fail, so the session's next fetch reads again.
 		if l.part.partition, l.part.subscription.loaded = p, !l.fresh; l.fresh {

@@ -8,6 +8,7 @@ import (
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/broker/share/store"
 	"github.com/minnow/minnow/broker/share/window"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -18,7 +19,7 @@ const saveRetryDelay = time.Second
 // state epoch. The service's mutex guards what changes.
 type partition struct {
 	group                   *group
-	id                      store.Partition
+	id                      protocol.TopicIDPartition
 	source                  *replica.Partition
 	leaderEpoch, stateEpoch int32
 	// reading lets one fetch at a time read the log, or all would read the same
@@ -37,7 +38,7 @@ type partition struct {
 }
 
 // current returns a group's partition if it still serves. The caller holds mu.
-func (g *group) current(id store.Partition) *partition {
+func (g *group) current(id protocol.TopicIDPartition) *partition {
 	p := g.partitions[id]
 	if p == nil {
 		return nil
@@ -171,7 +172,7 @@ func (g *group) beginWrites() (writes []*write, entries []*store.Entry) {
 			continue
 		}
 		w := &write{partition: p, waiting: p.waiting}
-		w.Partition, w.StateEpoch, w.LeaderEpoch = p.id, p.stateEpoch, p.leaderEpoch
+		w.TopicIDPartition, w.StateEpoch, w.LeaderEpoch = p.id, p.stateEpoch, p.leaderEpoch
 		w.Start, w.Ranges = p.window.Stored()
 		writes, entries, p.waiting = append(writes, w), append(entries, &w.Entry), nil
 	}

@@ -34,6 +34,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -141,14 +142,14 @@ var (
 )
 
 // leaderOf returns this broker's replica of a partition that it leads, and its epoch.
-func (s *Service) leaderOf(id store.Partition) (*replica.Partition, int32, error) {
+func (s *Service) leaderOf(id protocol.TopicIDPartition) (*replica.Partition, int32, error) {
 	switch topic := s.Image().TopicByID(id.TopicID); {
 	case topic == nil:
 		return nil, 0, errUnknownTopicID
-	case id.Index < 0 || int(id.Index) >= len(topic.Partitions):
+	case id.Partition < 0 || int(id.Partition) >= len(topic.Partitions):
 		return nil, 0, errUnknownPartition
 	}
-	source, err := s.Replicas.Partition(id.TopicID, id.Index)
+	source, err := s.Replicas.Partition(id.TopicID, id.Partition)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -160,13 +161,13 @@ func (s *Service) leaderOf(id store.Partition) (*replica.Partition, int32, error
 type Topics func() *metadata.Image
 
 // Has implements store.Topics.
-func (image Topics) Has(partition store.Partition) bool {
+func (image Topics) Has(partition protocol.TopicIDPartition) bool {
 	topic := image().TopicByID(partition.TopicID)
-	return topic != nil && int(partition.Index) < len(topic.Partitions)
+	return topic != nil && int(partition.Partition) < len(topic.Partitions)
 }
 
 // WasDeleted implements store.Topics.
-func (image Topics) WasDeleted(topicID [16]byte) bool { return image().WasDeleted(topicID) }
+func (image Topics) WasDeleted(topicID protocol.TopicID) bool { return image().WasDeleted(topicID) }
 
 // StatePartitions implements store.Topics.
 func (image Topics) StatePartitions() int {

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/minnow/minnow/broker/share/store"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -27,7 +27,7 @@ type group struct {
 	service    *Service
 	id         string
 	sessions   map[string]*session
-	partitions map[store.Partition]*partition
+	partitions map[protocol.TopicIDPartition]*partition
 	// dirty holds the partitions with changes that no write has yet taken up.
 	dirty  map[*partition]struct{}
 	saving bool
@@ -40,7 +40,7 @@ type session struct {
 	connection uint64
 	nextEpoch  int32
 	ended      bool
-	wanted     map[store.Partition]*subscription
+	wanted     map[protocol.TopicIDPartition]*subscription
 }
 
 // subscription is a partition in a session.
@@ -76,11 +76,11 @@ func (s *Service) openSession(groupID, member string, connection uint64) (*sessi
 	if g == nil {
 		g = &group{
 			service: s, id: groupID, sessions: make(map[string]*session),
-			partitions: make(map[store.Partition]*partition), dirty: make(map[*partition]struct{}),
+			partitions: make(map[protocol.TopicIDPartition]*partition), dirty: make(map[*partition]struct{}),
 		}
 		s.groups[groupID] = g
 	}
-	opened := &session{group: g, member: member, connection: connection, nextEpoch: 1, wanted: make(map[store.Partition]*subscription)}
+	opened := &session{group: g, member: member, connection: connection, nextEpoch: 1, wanted: make(map[protocol.TopicIDPartition]*subscription)}
 	if s.sessions[connection] == nil {
 		s.sessions[connection] = make(map[*session]struct{})
 	}
@@ -142,7 +142,7 @@ func (n *session) unlist() {
 }
 
 // subscribe changes the partitions that the session fetches from.
-func (n *session) subscribe(added, forgotten []store.Partition) error {
+func (n *session) subscribe(added, forgotten []protocol.TopicIDPartition) error {
 	for _, id := range added {
 		if n.wanted[id] != nil {
 			continue
@@ -160,8 +160,8 @@ func (n *session) subscribe(added, forgotten []store.Partition) error {
 
 // rotation returns the session's partitions, beginning with another for each
 // request, so that a busy one cannot starve the rest.
-func (n *session) rotation() []store.Partition {
-	ids := slices.SortedFunc(maps.Keys(n.wanted), store.Partition.Compare)
+func (n *session) rotation() []protocol.TopicIDPartition {
+	ids := slices.SortedFunc(maps.Keys(n.wanted), protocol.TopicIDPartition.Compare)
 	if len(ids) == 0 {
 		return nil
 	}

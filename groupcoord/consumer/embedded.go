@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Classic consumers embed their subscription and their assignment as bytes. Each
@@ -42,7 +43,7 @@ func decodeSubscription(metadata []byte) (decoded kmsg.ConsumerMemberMetadata, o
 }
 
 func (g *Group) ownedBy(subscription kmsg.ConsumerMemberMetadata) assign.Set {
-	var partitions []assign.Partition
+	var partitions []protocol.TopicIDPartition
 	for _, owned := range subscription.OwnedPartitions {
 		partitions = g.appendPartitions(partitions, owned.Topic, owned.Partitions)
 	}
@@ -56,21 +57,21 @@ func (g *Group) decodeAssignment(encoded []byte) (assign.Set, bool) {
 	if decoded.ReadFrom(encoded) != nil || len(decoded.UserData) > 0 {
 		return nil, false
 	}
-	var partitions []assign.Partition
+	var partitions []protocol.TopicIDPartition
 	for _, topic := range decoded.Topics {
 		partitions = g.appendPartitions(partitions, topic.Topic, topic.Partitions)
 	}
 	return assign.NewSet(partitions), true
 }
 
-func (g *Group) appendPartitions(partitions []assign.Partition, topic string, indexes []int32) []assign.Partition {
+func (g *Group) appendPartitions(partitions []protocol.TopicIDPartition, topic string, indexes []int32) []protocol.TopicIDPartition {
 	id, count := g.environment.Topics.Lookup(topic)
 	if count == 0 {
 		return partitions
 	}
 	partitions = slices.Grow(partitions, len(indexes))
 	for _, index := range indexes {
-		partitions = append(partitions, assign.Partition{Topic: id, Index: index})
+		partitions = append(partitions, protocol.TopicIDPartition{TopicID: id, Partition: index})
 	}
 	return partitions
 }

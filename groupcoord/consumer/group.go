@@ -29,6 +29,7 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/plan"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Config holds the broker's settings for consumer groups.
@@ -85,7 +86,7 @@ type Group struct {
 	summary    summary
 	// owners counts the members that hold each partition. It passes 1 only while a
 	// compacted journal is replayed.
-	owners map[assign.Partition]int
+	owners map[protocol.TopicIDPartition]int
 
 	regexes regexRefresh
 	// hasLostMembers spares requests the search for members without a connection.
@@ -97,7 +98,7 @@ func New(environment *Environment, id string) *Group {
 	g := &Group{
 		environment: environment, id: id, plan: plan.New(id, planFormat(), environment.Topics, &environment.watch),
 		members: make(map[string]*member), resolved: make(map[string][]string),
-		byInstance: make(map[string]*member), summary: newSummary(), owners: make(map[assign.Partition]int),
+		byInstance: make(map[string]*member), summary: newSummary(), owners: make(map[protocol.TopicIDPartition]int),
 	}
 	g.regexes.timer.Fire = g.resolveRegexes
 	return g

@@ -10,6 +10,7 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/codec"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -100,10 +101,10 @@ func ownedPartitions(topics []kmsg.ConsumerGroupHeartbeatRequestTopic) *assign.S
 	if topics == nil {
 		return nil
 	}
-	var partitions []assign.Partition
+	var partitions []protocol.TopicIDPartition
 	for _, topic := range topics {
 		for _, index := range topic.Partitions {
-			partitions = append(partitions, assign.Partition{Topic: topic.TopicID, Index: index})
+			partitions = append(partitions, protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: index})
 		}
 	}
 	return new(assign.NewSet(partitions))
@@ -119,7 +120,7 @@ func (g *Group) beginHeartbeat(request *kmsg.ConsumerGroupHeartbeatRequest, owne
 		// A member is one epoch behind if it missed a response. That is safe unless
 		// it owns what it has since been relieved of.
 		if request.MemberEpoch != m.epoch && (request.MemberEpoch > m.epoch || request.MemberEpoch != m.previousEpoch ||
-			owned == nil || slices.ContainsFunc(*owned, func(p assign.Partition) bool { return !m.assigned.Has(p) })) {
+			owned == nil || slices.ContainsFunc(*owned, func(p protocol.TopicIDPartition) bool { return !m.assigned.Has(p) })) {
 			return nil, errcode.New(errcode.FencedMemberEpoch,
 				"the member's epoch is %d, not %d: it must give up its partitions and join again", m.epoch, request.MemberEpoch)
 		}

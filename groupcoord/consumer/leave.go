@@ -5,8 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/protocol"
 )
 
 func (g *Group) consumerLeave(s *step.Step, request *kmsg.ConsumerGroupHeartbeatRequest) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
@@ -18,7 +18,7 @@ func (g *Group) consumerLeave(s *step.Step, request *kmsg.ConsumerGroupHeartbeat
 		// The member keeps its assignment for its successor, until its session ends.
 		// The successor may commit for all of it, whatever its own epoch.
 		away := m.progress
-		away.epoch, away.revoking, away.heldSince = awayEpoch, nil, map[assign.Partition]int32{}
+		away.epoch, away.revoking, away.heldSince = awayEpoch, nil, map[protocol.TopicIDPartition]int32{}
 		g.writeProgress(s, m.id, &away)
 		s.Then(func() { g.watchRevocation(s, m) })
 	} else {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -77,7 +78,7 @@ type progress struct {
 	state                memberState
 	assigned, revoking   assign.Set
 	// heldSince has the epoch in which each of those partitions was assigned.
-	heldSince map[assign.Partition]int32
+	heldSince map[protocol.TopicIDPartition]int32
 }
 
 func newProgress() progress { return progress{previousEpoch: -1} }

@@ -9,6 +9,7 @@ import (
 	"github.com/minnow/minnow/groupcoord/classic"
 	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -70,8 +71,8 @@ func (g *Group) adopt(stored classic.MemberSnapshot, generation int32) bool {
 	}}
 	update(&sub.instanceID, stored.InstanceID)
 	update(&sub.rackID, embedded.Rack)
-	assigned = assigned.Filter(func(p assign.Partition) bool { return g.owners[p] == 0 })
-	heldSince := make(map[assign.Partition]int32, len(assigned))
+	assigned = assigned.Filter(func(p protocol.TopicIDPartition) bool { return g.owners[p] == 0 })
+	heldSince := make(map[protocol.TopicIDPartition]int32, len(assigned))
 	for _, partition := range assigned {
 		heldSince[partition] = generation
 	}
@@ -87,7 +88,7 @@ func (g *Group) adopt(stored classic.MemberSnapshot, generation int32) bool {
 // has been assigned since. A cooperative member may still be giving that up.
 func (g *Group) adoptRevocation(stored classic.MemberSnapshot) {
 	embedded, _ := decodeSubscription(stored.Subscription)
-	revoking := g.ownedBy(embedded).Filter(func(p assign.Partition) bool { return g.owners[p] == 0 })
+	revoking := g.ownedBy(embedded).Filter(func(p protocol.TopicIDPartition) bool { return g.owners[p] == 0 })
 	if m := g.members[stored.MemberID]; len(revoking) > 0 {
 		next := m.progress
 		next.state, next.revoking = unrevoked, revoking
@@ -101,7 +102,7 @@ func (g *Group) isAllAssigned() bool {
 	for name := range g.summary.topics {
 		id, count := g.environment.Topics.Lookup(name)
 		for index := range int32(count) {
-			if !all.Has(assign.Partition{Topic: id, Index: index}) {
+			if !all.Has(protocol.TopicIDPartition{TopicID: id, Partition: index}) {
 				return false
 			}
 		}

@@ -1,8 +1,8 @@
 package consumer
 
 import (
-	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -30,7 +30,7 @@ func (g *Group) AdmitCommit(_ *step.Step, commit step.Commit) int16 {
 		return stale
 	}
 	for topic, index := range commit.Partitions {
-		if since, isHeld := m.heldSince[assign.Partition{Topic: topic, Index: index}]; !isHeld || commit.Epoch < since {
+		if since, isHeld := m.heldSince[protocol.TopicIDPartition{TopicID: topic, Partition: index}]; !isHeld || commit.Epoch < since {
 			return stale
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/protocol"
 )
 
 // reconcile takes a member as far towards its target as is safe. owned is what
@@ -28,12 +29,12 @@ func mayOwn(owned *assign.Set, partitions assign.Set) bool {
 func (g *Group) approach(c *change, assignmentEpoch int32, owned *assign.Set) {
 	wanted := c.target.Filter(g.subscribedBy(&c.subscription))
 	kept := c.assigned.Filter(wanted.Has)
-	if surplus := c.assigned.Filter(func(p assign.Partition) bool { return !wanted.Has(p) }); len(surplus) > 0 && mayOwn(owned, surplus) {
+	if surplus := c.assigned.Filter(func(p protocol.TopicIDPartition) bool { return !wanted.Has(p) }); len(surplus) > 0 && mayOwn(owned, surplus) {
 		c.advance(c.epoch, unrevoked, kept, surplus)
 		return
 	}
-	granted := wanted.Filter(func(p assign.Partition) bool { return g.owners[p] == 0 || kept.Has(p) || c.revoking.Has(p) })
-	heldSince := make(map[assign.Partition]int32, len(granted))
+	granted := wanted.Filter(func(p protocol.TopicIDPartition) bool { return g.owners[p] == 0 || kept.Has(p) || c.revoking.Has(p) })
+	heldSince := make(map[protocol.TopicIDPartition]int32, len(granted))
 	for _, partition := range granted {
 		if heldSince[partition] = assignmentEpoch; kept.Has(partition) {
 			heldSince[partition] = c.heldSince[partition]
@@ -54,7 +55,7 @@ func (g *Group) dropUnsubscribed(c *change, owned *assign.Set) {
 	if len(kept) == len(c.assigned) {
 		return
 	}
-	revoking := assign.NewSet(slices.Concat(c.revoking, c.assigned.Filter(func(p assign.Partition) bool { return !kept.Has(p) })))
+	revoking := assign.NewSet(slices.Concat(c.revoking, c.assigned.Filter(func(p protocol.TopicIDPartition) bool { return !kept.Has(p) })))
 	if mayOwn(owned, revoking) {
 		c.advance(c.epoch, unrevoked, kept, revoking)
 	} else {
@@ -67,10 +68,10 @@ func (p *progress) advance(epoch int32, state memberState, assigned, revoking as
 }
 
 // subscribedBy returns a test for whether a partition is of a subscribed topic.
-func (g *Group) subscribedBy(subscription *subscription) func(assign.Partition) bool {
+func (g *Group) subscribedBy(subscription *subscription) func(protocol.TopicIDPartition) bool {
 	topics := g.topicsOf(subscription)
-	return func(p assign.Partition) bool {
-		name := g.environment.Topics.Name(p.Topic)
+	return func(p protocol.TopicIDPartition) bool {
+		name := g.environment.Topics.Name(p.TopicID)
 		_, found := slices.BinarySearch(topics, name)
 		return found && name != ""
 	}
@@ -78,5 +79,5 @@ func (g *Group) subscribedBy(subscription *subscription) func(assign.Partition) 
 
 // isWaiting reports whether another member still owns a part of a member's target.
 func (g *Group) isWaiting(m *member) bool {
-	return slices.ContainsFunc(g.plan.Targets[m.id], func(p assign.Partition) bool { return !m.assigned.Has(p) && g.owners[p] > 0 })
+	return slices.ContainsFunc(g.plan.Targets[m.id], func(p protocol.TopicIDPartition) bool { return !m.assigned.Has(p) && g.owners[p] > 0 })
 }

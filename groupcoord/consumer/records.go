@@ -11,6 +11,7 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/codec"
 	"github.com/minnow/minnow/groupcoord/internal/plan"
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/protocol"
 )
 
 // The types of a consumer group's records.
@@ -70,7 +71,7 @@ func (g *Group) writeProgress(s *step.Step, memberID string, p *progress) {
 }
 
 func readProgress(r *codec.Reader) progress {
-	p := progress{epoch: r.Int32(), previousEpoch: r.Int32(), state: memberState(r.Int8()), heldSince: make(map[assign.Partition]int32)}
+	p := progress{epoch: r.Int32(), previousEpoch: r.Int32(), state: memberState(r.Int8()), heldSince: make(map[protocol.TopicIDPartition]int32)}
 	p.assigned, p.revoking = r.Partitions(p.heldSince), r.Partitions(p.heldSince)
 	return p
 }

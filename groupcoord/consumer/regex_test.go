@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 func TestCostlyExpressionsAreRefusedAndOrdinaryOnesAreNot(t *testing.T) {
@@ -41,7 +43,7 @@ func (l *topicList) Names() iter.Seq[string] {
 	return slices.Values(l.names)
 }
 
-func (l *topicList) Lookup(name string) (id [16]byte, partitions int) {
+func (l *topicList) Lookup(name string) (id protocol.TopicID, partitions int) {
 	if slices.Contains(l.names, name) {
 		partitions = 1
 	}

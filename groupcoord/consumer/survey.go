@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Standing returns how far the members have got towards their targets.
@@ -27,7 +27,7 @@ func (g *Group) Standing(s *step.Step) step.Standing {
 			IsStatic: m.instanceID != "", SessionTimeout: g.sessionTimeout(m),
 			Connection: m.presence.Connection(), IsDisconnected: m.presence.IsLost(),
 		}
-		isSurplus := func(p assign.Partition) bool { return !g.plan.Targets[m.id].Has(p) }
+		isSurplus := func(p protocol.TopicIDPartition) bool { return !g.plan.Targets[m.id].Has(p) }
 		if standing.IsSettled {
 			seat.Topics, seat.IsIdle = g.topicsOf(&m.subscription), len(m.assigned) == 0
 		} else if len(m.revoking) > 0 || slices.ContainsFunc(m.assigned, isSurplus) {

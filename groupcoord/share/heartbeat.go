@@ -12,6 +12,7 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/codec"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -121,8 +122,8 @@ func (g *Group) reconcile(s *step.Step, before, next *member) {
 	if next.epoch != assignmentEpoch {
 		next.previousEpoch, next.epoch = next.epoch, assignmentEpoch
 	}
-	next.assigned = target.Filter(func(p assign.Partition) bool {
-		_, isSubscribed := slices.BinarySearch(next.topics, g.environment.Topics.Name(p.Topic))
+	next.assigned = target.Filter(func(p protocol.TopicIDPartition) bool {
+		_, isSubscribed := slices.BinarySearch(next.topics, g.environment.Topics.Name(p.TopicID))
 		return isSubscribed
 	})
 	g.writeProgress(s, next)

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/log"
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -80,7 +80,7 @@ func (m *machine) segmentsIn(directory string) map[string][]byte {
 }
 
 // batchesOf returns the batches of a replica, up to any torn write at its end.
-func (m *machine) batchesOf(key datadir.Key) (batches []storedBatch) {
+func (m *machine) batchesOf(key protocol.TopicIDPartition) (batches []storedBatch) {
 	segments := m.segmentsIn(log.Directory(partitionsDirectory, key))
 	for _, path := range slices.Sorted(maps.Keys(segments)) {
 		data := segments[path]
@@ -128,7 +128,7 @@ func (n *nemesis) damageReplicas() {
 	}
 	topic := n.described(oneOf(n.rng, eventsTopic, eventsTopic, tableTopic, tableTopic, queueTopic, oneOf(n.rng, internalTopics()...)))
 	p := oneOf(n.rng, topic.Partitions...)
-	key := datadir.Key{TopicID: topic.TopicID, Partition: p.Partition}
+	key := protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition}
 	holders := slices.DeleteFunc(n.shuffled(), func(m *machine) bool { return !slices.Contains(p.Replicas, m.id) })
 
 	// What lies above the shortest replica's end may be acknowledged with fewer copies.
@@ -179,7 +179,7 @@ func (n *nemesis) damageReplicas() {
 
 // damageReplica damages up to three places below end, and returns their offsets. It spares
 // the records that the other replicas have lost twice.
-func (n *nemesis) damageReplica(m *machine, topic string, key datadir.Key, end int64, elsewhere []offsetRange) (destroyed []offsetRange) {
+func (n *nemesis) damageReplica(m *machine, topic string, key protocol.TopicIDPartition, end int64, elsewhere []offsetRange) (destroyed []offsetRange) {
 	const sectorBytes = 512
 	batches := m.batchesOf(key)
 	for attempts := 1 + n.rng.IntN(3); attempts > 0 && len(batches) > 0; attempts-- {
@@ -255,7 +255,7 @@ func (n *nemesis) damageEveryCopy() {
 	n.begin("total losses", names(holders), nil)
 	for _, m := range holders {
 		m.shutDown()
-		first := m.batchesOf(datadir.Key{TopicID: topic.id})[0]
+		first := m.batchesOf(protocol.TopicIDPartition{TopicID: topic.id})[0]
 		if err := m.files.FlipBit(first.path, first.position+int64(len(first.Batch))-2, 0); err != nil {
 			n.fail("damaging a segment: %v", err)
 		}

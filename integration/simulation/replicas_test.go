@@ -12,6 +12,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -31,7 +32,7 @@ func (w *world) compareReplicas(table map[string]string) {
 			w.count("leader elections", int(p.LeaderEpoch))
 			var all []replica
 			for _, id := range p.Replicas {
-				batches, err := w.machines[id-1].read(*topic.Topic, datadir.Key{TopicID: topic.TopicID, Partition: p.Partition})
+				batches, err := w.machines[id-1].read(*topic.Topic, protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition})
 				if err != nil {
 					w.fail("reading %s on node %d: %v", name, id, err)
 				}
@@ -154,7 +155,7 @@ func partitionOf(table map[string]string, index int32) map[string]string {
 }
 
 // read returns a partition's batches from a copy of the machine's disk.
-func (m *machine) read(topic string, key datadir.Key) (batches []batch.Batch, err error) {
+func (m *machine) read(topic string, key protocol.TopicIDPartition) (batches []batch.Batch, err error) {
 	files := m.files.Kill()
 	dir, err := datadir.Open(files, dataDirectory, datadir.Wish{NodeID: m.id, MetadataInMemory: true})
 	if err != nil {

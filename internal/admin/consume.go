@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // Selection says which records of a topic to read.
@@ -144,7 +146,7 @@ func (c *Client) narrow(ctx context.Context, stream Stream, spans []span) error 
 			return errorf(Invalid, "group %q is a share group, which has no offsets to resume from", stream.Group)
 		}
 		for i, span := range spans {
-			if offset, committed := group.committed[partitionKey{stream.Topic, span.partition}]; committed {
+			if offset, committed := group.committed[protocol.TopicPartition{stream.Topic, span.partition}]; committed {
 				spans[i].at = max(offset, span.start)
 			}
 		}
@@ -194,9 +196,9 @@ func scan(ctx context.Context, stream Stream, scanner *scanner, spans []span, d 
 func (c *Client) held(ctx context.Context, topic string, spans []span) (count int64) {
 	ctx, cancel := c.optional(ctx)
 	defer cancel()
-	var keys []partitionKey
+	var keys []protocol.TopicPartition
 	for _, span := range spans {
-		keys = append(keys, partitionKey{topic, span.partition})
+		keys = append(keys, protocol.TopicPartition{topic, span.partition})
 	}
 	ends, _ := c.listOffsets(ctx, keys, logEnd, false)
 	stables, _ := c.listOffsets(ctx, keys, logEnd, true)

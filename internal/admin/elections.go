@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -60,7 +61,7 @@ func (c *Client) ElectUnclean(ctx context.Context, topics []string) ([]Election,
 		}
 	}
 	slices.SortFunc(elections, func(a, b Election) int {
-		return partitionKey{a.Topic, a.Partition}.compare(partitionKey{b.Topic, b.Partition})
+		return protocol.TopicPartition{a.Topic, a.Partition}.Compare(protocol.TopicPartition{b.Topic, b.Partition})
 	})
 	return elections, nil
 }
@@ -68,7 +69,7 @@ func (c *Client) ElectUnclean(ctx context.Context, topics []string) ([]Election,
 // readOnlyPartitions returns the partitions of some topics whose leader has crashed, and
 // takes no writes until another replica confirms its log. Only those have both a leader
 // and a last known eligible leader. It returns none if the cluster does not say.
-func (c *Client) readOnlyPartitions(ctx context.Context, topics []kmsg.MetadataResponseTopic) (keys []partitionKey) {
+func (c *Client) readOnlyPartitions(ctx context.Context, topics []kmsg.MetadataResponseTopic) (keys []protocol.TopicPartition) {
 	ctx, cancel := c.optional(ctx)
 	defer cancel()
 	request := kmsg.NewPtrDescribeTopicPartitionsRequest()
@@ -83,7 +84,7 @@ func (c *Client) readOnlyPartitions(ctx context.Context, topics []kmsg.MetadataR
 		for _, topic := range response.Topics {
 			for _, partition := range topic.Partitions {
 				if partition.LeaderID >= 0 && len(partition.LastKnownELR) > 0 {
-					keys = append(keys, partitionKey{text(topic.Topic), partition.Partition})
+					keys = append(keys, protocol.TopicPartition{text(topic.Topic), partition.Partition})
 				}
 			}
 		}

@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // fetchBytes is what one fetch asks for. A larger batch still comes whole.
@@ -95,8 +97,8 @@ func (s *scanner) fetchOnce(ctx context.Context, partition int32, from, to int64
 		return fetched.Records, next, nil
 	case errors.Is(fetched.Err, kerr.OffsetOutOfRange):
 		// Retention has overtaken the reader, or the log has lost its end.
-		key := partitionKey{name, partition}
-		starts, err := s.client.listOffsets(ctx, []partitionKey{key}, logStart, false)
+		key := protocol.TopicPartition{name, partition}
+		starts, err := s.client.listOffsets(ctx, []protocol.TopicPartition{key}, logStart, false)
 		if starts[key] > from {
 			return nil, starts[key], nil
 		}

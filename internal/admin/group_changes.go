@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // Reset asks for a group's offsets to be moved. It has one of To, Shift and Offsets.
@@ -87,9 +89,9 @@ func (r Reset) targets(group *GroupDetail) map[string]Position {
 		note(change.Topic, change.Partition, change.To)
 	}
 	for key, offset := range group.committed {
-		if len(r.Offsets) == 0 && (len(r.Topics) == 0 || slices.Contains(r.Topics, key.topic)) {
+		if len(r.Offsets) == 0 && (len(r.Topics) == 0 || slices.Contains(r.Topics, key.Topic)) {
 			const farthest = 1 << 62 // keeps the sum from overflowing
-			note(key.topic, key.partition, min(offset, farthest-1)+min(r.Shift, farthest))
+			note(key.Topic, key.Partition, min(offset, farthest-1)+min(r.Shift, farthest))
 		}
 	}
 	targets := make(map[string]Position)
@@ -113,7 +115,7 @@ func (c *Client) planReset(ctx context.Context, group *GroupDetail, reset Reset)
 		}
 		for _, span := range spans {
 			if !span.unnamed {
-				changes = append(changes, OffsetChange{topic, span.partition, group.committed.of(partitionKey{topic, span.partition}), span.at})
+				changes = append(changes, OffsetChange{topic, span.partition, group.committed.of(protocol.TopicPartition{topic, span.partition}), span.at})
 			}
 		}
 	}

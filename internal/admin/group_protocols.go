@@ -8,6 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // describeGroups gives listed groups their members and offsets, each by the
@@ -57,7 +59,7 @@ func (g *GroupDetail) addMember(member Member, assigned kadm.TopicsSet) {
 
 func (g *GroupDetail) addOffset(topic string, partition int32, offset int64, lag *int64) {
 	if offset >= 0 {
-		g.committed[partitionKey{topic, partition}] = offset
+		g.committed[protocol.TopicPartition{topic, partition}] = offset
 		g.Offsets = append(g.Offsets, GroupOffset{Topic: topic, Partition: partition, Offset: &offset, Lag: lag})
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // The types of group.
@@ -161,7 +163,7 @@ func (c *Client) measureLag(ctx context.Context, groups groupSet) {
 	for _, group := range groups {
 		for i := range group.Offsets {
 			row := &group.Offsets[i]
-			row.EndOffset = ends.of(partitionKey{row.Topic, row.Partition})
+			row.EndOffset = ends.of(protocol.TopicPartition{row.Topic, row.Partition})
 			if row.Lag = cmp.Or(row.Lag, distance(row.Offset, row.EndOffset)); row.Lag != nil {
 				group.Lag = cmp.Or(group.Lag, new(int64))
 				*group.Lag += *row.Lag
@@ -173,13 +175,13 @@ func (c *Client) measureLag(ctx context.Context, groups groupSet) {
 // tabulate adds rows for the partitions that are assigned but have no offset, and
 // names each row's member.
 func (g *GroupDetail) tabulate() {
-	owners := make(map[partitionKey][]string)
+	owners := make(map[protocol.TopicPartition][]string)
 	for _, member := range g.Members {
 		for _, assigned := range member.Assignment {
 			for _, partition := range assigned.Partitions {
-				key := partitionKey{assigned.Topic, partition}
+				key := protocol.TopicPartition{assigned.Topic, partition}
 				if _, committed := g.committed[key]; !committed && owners[key] == nil {
-					g.Offsets = append(g.Offsets, GroupOffset{Topic: key.topic, Partition: partition})
+					g.Offsets = append(g.Offsets, GroupOffset{Topic: key.Topic, Partition: partition})
 				}
 				owners[key] = append(owners[key], member.ID)
 			}
@@ -187,10 +189,10 @@ func (g *GroupDetail) tabulate() {
 	}
 	slices.SortFunc(g.Members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(g.Offsets, func(a, b GroupOffset) int {
-		return partitionKey{a.Topic, a.Partition}.compare(partitionKey{b.Topic, b.Partition})
+		return protocol.TopicPartition{a.Topic, a.Partition}.Compare(protocol.TopicPartition{b.Topic, b.Partition})
 	})
 	for i, row := range g.Offsets {
-		if members := owners[partitionKey{row.Topic, row.Partition}]; len(members) == 1 {
+		if members := owners[protocol.TopicPartition{row.Topic, row.Partition}]; len(members) == 1 {
 			g.Offsets[i].MemberID = members[0]
 		}
 		g.Topics = append(g.Topics, row.Topic)

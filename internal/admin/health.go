@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/protocol"
 )
 
 // The states of health.
@@ -99,12 +100,12 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 
 func (c *Client) checkPartitions(ctx context.Context, health *Health, topics []kmsg.MetadataResponseTopic) {
 	minimums := c.configOfTopics(ctx, lacking(topics), "min.insync.replicas")
-	var offline, unwritable, behind []partitionKey
+	var offline, unwritable, behind []protocol.TopicPartition
 	for _, topic := range topics {
 		var minimum int
 		_, _ = fmt.Sscan(minimums[text(topic.Topic)], &minimum) // It stays 0 if it cannot be seen.
 		for _, partition := range topic.Partitions {
-			switch key := (partitionKey{text(topic.Topic), partition.Partition}); {
+			switch key := (protocol.TopicPartition{text(topic.Topic), partition.Partition}); {
 			case partition.Leader < 0:
 				offline = append(offline, key)
 			case len(partition.ISR) < min(minimum, len(partition.Replicas)):
@@ -114,9 +115,9 @@ func (c *Client) checkPartitions(ctx context.Context, health *Health, topics []k
 			}
 		}
 	}
-	report := func(status, fault string, keys []partitionKey) {
+	report := func(status, fault string, keys []protocol.TopicPartition) {
 		if len(keys) > 0 {
-			health.report(status, "partitions %s: %d, such as %s-%d", fault, len(keys), keys[0].topic, keys[0].partition)
+			health.report(status, "partitions %s: %d, such as %s-%d", fault, len(keys), keys[0].Topic, keys[0].Partition)
 		}
 	}
 	report(Unhealthy, "without a leader", offline)
@@ -128,14 +129,14 @@ func (c *Client) checkPartitions(ctx context.Context, health *Health, topics []k
 // markFailedLeaders takes the leader from each partition whose leader calls its own replica
 // offline. If there is no other replica to elect, only that broker's view shows it.
 func markFailedLeaders(topics []kmsg.MetadataResponseTopic, brokers []Broker, views []*kmsg.MetadataResponse) {
-	offlineOn := make(map[partitionKey][]int32)
+	offlineOn := make(map[protocol.TopicPartition][]int32)
 	for i, view := range views {
 		if view == nil {
 			continue
 		}
 		for _, topic := range view.Topics {
 			for _, partition := range topic.Partitions {
-				if key := (partitionKey{text(topic.Topic), partition.Partition}); slices.Contains(partition.OfflineReplicas, brokers[i].ID) {
+				if key := (protocol.TopicPartition{text(topic.Topic), partition.Partition}); slices.Contains(partition.OfflineReplicas, brokers[i].ID) {
 					offlineOn[key] = append(offlineOn[key], brokers[i].ID)
 				}
 			}
@@ -143,7 +144,7 @@ func markFailedLeaders(topics []kmsg.MetadataResponseTopic, brokers []Broker, vi
 	}
 	for _, topic := range topics {
 		for i, partition := range topic.Partitions {
-			if slices.Contains(offlineOn[partitionKey{text(topic.Topic), partition.Partition}], partition.Leader) {
+			if slices.Contains(offlineOn[protocol.TopicPartition{text(topic.Topic), partition.Partition}], partition.Leader) {
 				topic.Partitions[i].Leader = -1
 			}
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/minnow/minnow/internal/admin"
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/log"
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -48,7 +48,7 @@ func TestHealthShowsDamageToAnOnlyReplicaAfterARestart(t *testing.T) {
 		cluster.Start(1)
 		cluster.CreateTopic("t", []int32{1})
 		cluster.AwaitState(1, 1).MustProduce("t", 0, "a")
-		directory := log.Directory(filepath.Join(broker.Options.Disk.Path, "partitions"), datadir.Key{TopicID: broker.Image().Topic("t").ID})
+		directory := log.Directory(filepath.Join(broker.Options.Disk.Path, "partitions"), protocol.TopicIDPartition{TopicID: broker.Image().Topic("t").ID})
 		cluster.Stop(1)
 		if err := broker.Options.Disk.Files.(*memfs.FS).FlipBit(filepath.Join(directory, "00000000000000000000.log"), batch.HeaderSize, 0); err != nil {
 			t.Fatal(err)

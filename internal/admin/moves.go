@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -43,7 +44,7 @@ func (c *Client) Execute(ctx context.Context, plan Plan, throttle int64, progres
 	var done MoveProgress
 	for moves := range slices.Chunk(plan.Moves, movesAtOnce) {
 		if err = c.move(ctx, moves, &done, progress); err != nil {
-			var keys []partitionKey
+			var keys []protocol.TopicPartition
 			for _, move := range moves {
 				keys = append(keys, move.key())
 			}
@@ -83,13 +84,13 @@ func (c *Client) move(ctx context.Context, moves []Move, done *MoveProgress, pro
 }
 
 // measure adds to done what has become of the moves that are under way.
-func (c *Client) measure(ctx context.Context, moves []Move, moving []partitionKey, partitions kadm.TopicsSet, done MoveProgress) MoveProgress {
+func (c *Client) measure(ctx context.Context, moves []Move, moving []protocol.TopicPartition, partitions kadm.TopicsSet, done MoveProgress) MoveProgress {
 	var sizes map[int32]figures
 	if len(moving) > 0 {
 		sizes = c.replicaSizes(ctx, partitions)
 	}
 	for _, move := range moves {
-		if _, isMoving := slices.BinarySearchFunc(moving, move.key(), partitionKey.compare); !isMoving {
+		if _, isMoving := slices.BinarySearchFunc(moving, move.key(), protocol.TopicPartition.Compare); !isMoving {
 			done.Moved, done.Copied = done.Moved+1, done.Copied+move.Bytes
 			continue
 		}
@@ -132,10 +133,10 @@ func (c *Client) lead(ctx context.Context, moves []Move, partitions kadm.TopicsS
 // checkMoves returns a move that has not happened, and the partitions that are not
 // led by their first replica although it is in sync. It passes over deleted topics.
 func checkMoves(moves []Move, metadata *kmsg.MetadataResponse) (astray *Move, unled kadm.TopicsSet) {
-	states := make(map[partitionKey]kmsg.MetadataResponseTopicPartition)
+	states := make(map[protocol.TopicPartition]kmsg.MetadataResponseTopicPartition)
 	for _, topic := range metadata.Topics {
 		for _, partition := range topic.Partitions {
-			states[partitionKey{text(topic.Topic), partition.Partition}] = partition
+			states[protocol.TopicPartition{text(topic.Topic), partition.Partition}] = partition
 		}
 	}
 	for _, move := range moves {
@@ -161,19 +162,19 @@ func (c *Client) reassign(ctx context.Context, request kadm.AlterPartitionAssign
 	return err
 }
 
-func (c *Client) callOff(ctx context.Context, keys []partitionKey) error {
+func (c *Client) callOff(ctx context.Context, keys []protocol.TopicPartition) error {
 	if len(keys) == 0 {
 		return nil
 	}
 	var request kadm.AlterPartitionAssignmentsReq
 	for _, key := range keys {
-		request.CancelAssign(key.topic, key.partition)
+		request.CancelAssign(key.Topic, key.Partition)
 	}
 	return c.reassign(ctx, request)
 }
 
 // reassignments returns the partitions that are being moved, sorted.
-func (c *Client) reassignments(ctx context.Context) (keys []partitionKey, err error) {
+func (c *Client) reassignments(ctx context.Context) (keys []protocol.TopicPartition, err error) {
 	response, err := (&kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: c.timeoutMillis()}).RequestWith(ctx, c.kafka)
 	if err == nil && response.ErrorCode != errcode.None {
 		err = kerr.ErrorForCode(response.ErrorCode)
@@ -183,10 +184,10 @@ func (c *Client) reassignments(ctx context.Context) (keys []partitionKey, err er
 	}
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {
-			keys = append(keys, partitionKey{topic.Topic, partition.Partition})
+			keys = append(keys, protocol.TopicPartition{topic.Topic, partition.Partition})
 		}
 	}
-	slices.SortFunc(keys, partitionKey.compare)
+	slices.SortFunc(keys, protocol.TopicPartition.Compare)
 	return keys, nil
 }
 

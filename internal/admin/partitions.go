@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -17,15 +18,6 @@ import (
 type TopicPartitions struct {
 	Topic      string  `json:"topic"`
 	Partitions []int32 `json:"partitions"`
-}
-
-type partitionKey struct {
-	topic     string
-	partition int32
-}
-
-func (k partitionKey) compare(other partitionKey) int {
-	return cmp.Or(cmp.Compare(k.topic, other.topic), cmp.Compare(k.partition, other.partition))
 }
 
 func byTopic(set kadm.TopicsSet) []TopicPartitions {
@@ -37,9 +29,9 @@ func byTopic(set kadm.TopicsSet) []TopicPartitions {
 }
 
 // figures has a number for each partition for which one is known.
-type figures map[partitionKey]int64
+type figures map[protocol.TopicPartition]int64
 
-func (f figures) of(key partitionKey) *int64 {
+func (f figures) of(key protocol.TopicPartition) *int64 {
 	if figure, known := f[key]; known {
 		return &figure
 	}
@@ -88,8 +80,8 @@ func (c *Client) topicMetadata(ctx context.Context, name string) (kmsg.MetadataR
 }
 
 // choose returns the keys of some partitions of a topic, or of all for none.
-func choose(topic kmsg.MetadataResponseTopic, partitions []int32) ([]partitionKey, error) {
-	var keys []partitionKey
+func choose(topic kmsg.MetadataResponseTopic, partitions []int32) ([]protocol.TopicPartition, error) {
+	var keys []protocol.TopicPartition
 	for _, partition := range partitions {
 		if err := checkPartition(text(topic.Topic), partition, len(topic.Partitions)); err != nil {
 			return nil, err
@@ -97,7 +89,7 @@ func choose(topic kmsg.MetadataResponseTopic, partitions []int32) ([]partitionKe
 	}
 	for _, partition := range topic.Partitions {
 		if len(partitions) == 0 || slices.Contains(partitions, partition.Partition) {
-			keys = append(keys, partitionKey{text(topic.Topic), partition.Partition})
+			keys = append(keys, protocol.TopicPartition{text(topic.Topic), partition.Partition})
 		}
 	}
 	return keys, nil
@@ -111,11 +103,11 @@ func checkPartition(topic string, partition int32, count int) error {
 }
 
 // ledPartitions returns the partitions that have a leader to ask.
-func ledPartitions(topics ...kmsg.MetadataResponseTopic) (keys []partitionKey) {
+func ledPartitions(topics ...kmsg.MetadataResponseTopic) (keys []protocol.TopicPartition) {
 	for _, topic := range topics {
 		for _, partition := range topic.Partitions {
 			if partition.Leader >= 0 {
-				keys = append(keys, partitionKey{text(topic.Topic), partition.Partition})
+				keys = append(keys, protocol.TopicPartition{text(topic.Topic), partition.Partition})
 			}
 		}
 	}
@@ -130,7 +122,7 @@ const (
 
 // listOffsets returns the offsets that it could get, and the first failure. The
 // keys of a topic must be adjacent.
-func (c *Client) listOffsets(ctx context.Context, keys []partitionKey, timestamp int64, committed bool) (figures, error) {
+func (c *Client) listOffsets(ctx context.Context, keys []protocol.TopicPartition, timestamp int64, committed bool) (figures, error) {
 	offsets := make(figures, len(keys))
 	if len(keys) == 0 {
 		return offsets, nil
@@ -138,11 +130,11 @@ func (c *Client) listOffsets(ctx context.Context, keys []partitionKey, timestamp
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.TimeoutMillis, request.IsolationLevel = c.timeoutMillis(), isolationLevel(committed)
 	for i, key := range keys {
-		if i == 0 || keys[i-1].topic != key.topic {
-			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: key.topic})
+		if i == 0 || keys[i-1].Topic != key.Topic {
+			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: key.Topic})
 		}
 		topic, partition := &request.Topics[len(request.Topics)-1], kmsg.NewListOffsetsRequestTopicPartition()
-		partition.Partition, partition.Timestamp = key.partition, timestamp
+		partition.Partition, partition.Timestamp = key.Partition, timestamp
 		topic.Partitions = append(topic.Partitions, partition)
 	}
 	var failed error
@@ -155,7 +147,7 @@ func (c *Client) listOffsets(ctx context.Context, keys []partitionKey, timestamp
 		for _, topic := range response.Topics {
 			for _, partition := range topic.Partitions {
 				if err := kerr.ErrorForCode(partition.ErrorCode); err == nil {
-					offsets[partitionKey{topic.Topic, partition.Partition}] = partition.Offset
+					offsets[protocol.TopicPartition{topic.Topic, partition.Partition}] = partition.Offset
 				} else if failed == nil {
 					failed = c.failure(err, "", "list the offsets of partition %d of %q", partition.Partition, topic.Topic)
 				}
@@ -185,7 +177,7 @@ func (c *Client) replicaSizes(ctx context.Context, topics kadm.TopicsSet) map[in
 		}
 		directories.EachPartition(func(replica kadm.DescribedLogDirPartition) {
 			if !replica.IsFuture {
-				sizes[broker][partitionKey{replica.Topic, replica.Partition}] = replica.Size
+				sizes[broker][protocol.TopicPartition{replica.Topic, replica.Partition}] = replica.Size
 			}
 		})
 	}

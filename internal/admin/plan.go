@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/admin/balance"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Plan is the moves that would rebalance a cluster or drain a broker.
@@ -39,7 +40,7 @@ type BrokerLoad struct {
 	LeadersAfter   int   `json:"leadersAfter"`
 }
 
-func (m Move) key() partitionKey { return partitionKey{m.Topic, m.Partition} }
+func (m Move) key() protocol.TopicPartition { return protocol.TopicPartition{m.Topic, m.Partition} }
 
 // added returns the brokers that must copy the partition.
 func (m Move) added() []int32 {
@@ -80,7 +81,7 @@ func (c *Client) plan(ctx context.Context, aside []int32, arrange func(Cluster, 
 	if moving, err := c.reassignments(ctx); err != nil {
 		return Plan{}, err
 	} else if len(moving) > 0 {
-		return Plan{}, errorf(Conflict, "partitions are being moved already, such as %s-%d", moving[0].topic, moving[0].partition).
+		return Plan{}, errorf(Conflict, "partitions are being moved already, such as %s-%d", moving[0].Topic, moving[0].Partition).
 			withCode(kerr.ReassignmentInProgress.Message)
 	}
 	cluster, metadata, err := c.survey(ctx)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // Poller follows a topic one fetch at a time. Unlike a consumer it reads nothing ahead, so it
@@ -57,17 +59,17 @@ func (p *Poller) Poll(ctx context.Context) (hasRecords bool, err error) {
 		return false, err
 	}
 	for i, span := range slices.Backward(p.spans) {
-		if end, known := ends[partitionKey{text(topic.Topic), span.partition}]; known && end > span.at {
+		if end, known := ends[protocol.TopicPartition{text(topic.Topic), span.partition}]; known && end > span.at {
 			p.spans[i].end, p.turn, hasRecords = end, i, true
 		}
 	}
 	return hasRecords, nil
 }
 
-func (p *Poller) ledKeys(topic *kmsg.MetadataResponseTopic) (keys []partitionKey) {
+func (p *Poller) ledKeys(topic *kmsg.MetadataResponseTopic) (keys []protocol.TopicPartition) {
 	for _, span := range p.spans {
 		if topic.Partitions[span.partition].Leader >= 0 {
-			keys = append(keys, partitionKey{text(topic.Topic), span.partition})
+			keys = append(keys, protocol.TopicPartition{text(topic.Topic), span.partition})
 		}
 	}
 	return keys

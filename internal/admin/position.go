@@ -151,7 +151,7 @@ func (c *Client) locate(ctx context.Context, name string, partitions []int32, po
 		return err
 	})
 	for _, key := range keys {
-		spans = append(spans, wanted.within(span{partition: key.partition, start: starts[key], end: max(starts[key], ends[key])}, found[key]))
+		spans = append(spans, wanted.within(span{partition: key.Partition, start: starts[key], end: max(starts[key], ends[key])}, found[key]))
 	}
 	return topic, spans, err
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/testcluster/seed"
+	"github.com/minnow/minnow/protocol"
 )
 
 const (
@@ -63,7 +64,7 @@ type Producer struct {
 	retentionMillis int64
 	byKey           kgo.TopicPartitioner
 	// led is the partitions that take records without a key, in turn.
-	led          []partitionKey
+	led          []protocol.TopicPartition
 	keylessBytes int64
 
 	// kgo's own delivery timeout counts from a record's timestamp, which may be old. So
@@ -154,7 +155,7 @@ func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.
 	case record.Key != nil:
 		record.Partition = int32(p.byKey.Partition(record, len(p.topic.Partitions)))
 	default:
-		record.Partition = p.led[p.keylessBytes/stickyBytes%int64(len(p.led))].partition
+		record.Partition = p.led[p.keylessBytes/stickyBytes%int64(len(p.led))].Partition
 		p.keylessBytes += int64(sizeOf(record) + headerOverheadBytes)
 	}
 	p.count(1)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // Topic is the summary of a topic.
@@ -148,7 +150,7 @@ func (c *Client) detail(ctx context.Context, topics []kmsg.MetadataResponseTopic
 		detail.Topic = summarize(topic)
 		detail.Records, detail.Bytes = new(int64), new(int64)
 		for _, partition := range topic.Partitions {
-			key := partitionKey{detail.Name, partition.Partition}
+			key := protocol.TopicPartition{detail.Name, partition.Partition}
 			state := Partition{
 				Partition: partition.Partition, Leader: partition.Leader, LeaderEpoch: partition.LeaderEpoch,
 				Replicas: list(partition.Replicas), ISR: list(partition.ISR),
@@ -178,7 +180,7 @@ func summarize(topic kmsg.MetadataResponseTopic) Topic {
 	return summary
 }
 
-func formatID(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+func formatID(id protocol.TopicID) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
 
 // distance returns how far an offset is ahead of another, if both are known.
 func distance(from, to *int64) *int64 {

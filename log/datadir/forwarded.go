@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/protocol"
 )
 
 // The file of forwarding marks is sealed, and replaced whole. It holds a header, and
@@ -53,8 +54,8 @@ type ForwardingTotals struct {
 }
 
 // ReadForwarded returns what WriteForwarded last stored, which may be nothing.
-func (d *Dir) ReadForwarded() (map[Key]Forwarded, ForwardingTotals, error) {
-	marks, totals := make(map[Key]Forwarded), ForwardingTotals{}
+func (d *Dir) ReadForwarded() (map[protocol.TopicIDPartition]Forwarded, ForwardingTotals, error) {
+	marks, totals := make(map[protocol.TopicIDPartition]Forwarded), ForwardingTotals{}
 	data, err := vfs.ReadFile(d.fs, d.join(forwardedName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return marks, totals, nil
@@ -74,7 +75,7 @@ func (d *Dir) ReadForwarded() (map[Key]Forwarded, ForwardingTotals, error) {
 		return marks, ForwardingTotals{}, fmt.Errorf("reading %s: %w", d.join(forwardedName), err)
 	}
 	for entry := range slices.Chunk(data, entryBytes) {
-		key := Key{TopicID: [16]byte(entry), Partition: int32(binary.BigEndian.Uint32(entry[16:]))}
+		key := protocol.TopicIDPartition{TopicID: protocol.TopicID(entry), Partition: int32(binary.BigEndian.Uint32(entry[16:]))}
 		mark := Forwarded{Next: int64(binary.BigEndian.Uint64(entry[20:])), LeaderEpoch: int32(binary.BigEndian.Uint32(entry[28:]))}
 		if entryBytes == forwardedEntryBytes {
 			mark.Lost = int64(binary.BigEndian.Uint64(entry[32:]))
@@ -85,10 +86,10 @@ func (d *Dir) ReadForwarded() (map[Key]Forwarded, ForwardingTotals, error) {
 }
 
 // WriteForwarded durably replaces the marks and the totals. Calls must not overlap.
-func (d *Dir) WriteForwarded(marks map[Key]Forwarded, totals ForwardingTotals) error {
+func (d *Dir) WriteForwarded(marks map[protocol.TopicIDPartition]Forwarded, totals ForwardingTotals) error {
 	data := append(make([]byte, 0, forwardedHeaderBytes+len(marks)*forwardedEntryBytes), forwardedVersion)
 	data, _ = binary.Append(data, binary.BigEndian, totals) // Its size is fixed.
-	for _, key := range slices.SortedFunc(maps.Keys(marks), compareKeys) {
+	for _, key := range slices.SortedFunc(maps.Keys(marks), protocol.TopicIDPartition.Compare) {
 		data = binary.BigEndian.AppendUint32(append(data, key.TopicID[:]...), uint32(key.Partition))
 		data = binary.BigEndian.AppendUint64(data, uint64(marks[key].Next))
 		data = binary.BigEndian.AppendUint32(data, uint32(marks[key].LeaderEpoch))

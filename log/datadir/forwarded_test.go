@@ -9,6 +9,7 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/protocol"
 )
 
 func TestForwardingMarksOfFormat1AreReadAndWrittenAgain(t *testing.T) {
@@ -17,7 +18,7 @@ func TestForwardingMarksOfFormat1AreReadAndWrittenAgain(t *testing.T) {
 		02000000000000000000000000000000 00000003 0000000100000064 00000005
 		07000000000000000000000000000000 00000000 0000000000000000 ffffffff`), ""))
 	check(t, err)
-	want := map[Key]Forwarded{
+	want := map[protocol.TopicIDPartition]Forwarded{
 		{TopicID: [16]byte{2}, Partition: 3}: {Next: 1<<32 + 100, LeaderEpoch: 5},
 		{TopicID: [16]byte{7}}:               {LeaderEpoch: -1},
 	}
@@ -34,7 +35,7 @@ func TestForwardingMarksOfFormat1AreReadAndWrittenAgain(t *testing.T) {
 	check(t, vfs.ReplaceFile(files, dir.join(forwardedName), vfs.Seal(entries)))
 	wantStored()
 
-	want[Key{TopicID: [16]byte{9}}] = Forwarded{Next: 8, Lost: 6}
+	want[protocol.TopicIDPartition{TopicID: [16]byte{9}}] = Forwarded{Next: 8, Lost: 6}
 	wantTotals = ForwardingTotals{LostWithDeletedTopics: 1, DroppedForwarded: DropTotals{2, 3, 4}, DroppedUnforwarded: DropTotals{5, 6, 7}}
 	check(t, dir.WriteForwarded(want, wantTotals))
 	wantStored()

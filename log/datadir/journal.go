@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/protocol"
 )
 
 // The manifest's file is a journal with one frame for each flush. Numbers are
@@ -55,7 +56,7 @@ const (
 
 // change is a partition's new state.
 type change struct {
-	key           Key
+	key           protocol.TopicIDPartition
 	bounds        Bounds
 	listed        bool
 	highWatermark int64
@@ -64,12 +65,12 @@ type change struct {
 // manifestState is what a manifest holds. A partition that has never been synced is not
 // listed, and may have a high watermark all the same.
 type manifestState struct {
-	entries        map[Key]Bounds
-	highWatermarks map[Key]int64
+	entries        map[protocol.TopicIDPartition]Bounds
+	highWatermarks map[protocol.TopicIDPartition]int64
 }
 
-func (s manifestState) changes(keys iter.Seq[Key]) (changes []change) {
-	for _, key := range slices.Compact(slices.SortedFunc(keys, compareKeys)) {
+func (s manifestState) changes(keys iter.Seq[protocol.TopicIDPartition]) (changes []change) {
+	for _, key := range slices.Compact(slices.SortedFunc(keys, protocol.TopicIDPartition.Compare)) {
 		bounds, listed := s.entries[key]
 		changes = append(changes, change{key: key, bounds: bounds, listed: listed, highWatermark: s.highWatermarks[key]})
 	}
@@ -183,7 +184,7 @@ func encodeMark(length int64) []byte {
 
 func encodeFrame(changes []change) []byte {
 	frame := make([]byte, frameHeaderBytes, frameHeaderBytes+len(changes)*changeBytes)
-	add := func(kind byte, key Key, logStart, offset int64) {
+	add := func(kind byte, key protocol.TopicIDPartition, logStart, offset int64) {
 		frame = append(append(frame, kind), key.TopicID[:]...)
 		frame = binary.BigEndian.AppendUint32(frame, uint32(key.Partition))
 		frame = binary.BigEndian.AppendUint64(frame, uint64(logStart))
@@ -255,7 +256,7 @@ func (d *decodedJournal) decodeMarks(data []byte, markBytes int64) {
 
 // decodeFrames replays the frames from start up to the first fault, and returns where that is.
 func decodeFrames(data []byte, start int64, isPadded bool) (state manifestState, sound int64) {
-	state = manifestState{entries: map[Key]Bounds{}, highWatermarks: map[Key]int64{}}
+	state = manifestState{entries: map[protocol.TopicIDPartition]Bounds{}, highWatermarks: map[protocol.TopicIDPartition]int64{}}
 	rest := data[start:]
 	for len(rest) >= frameHeaderBytes {
 		used := frameHeaderBytes + changeBytes*int64(binary.BigEndian.Uint32(rest[checksumBytes:]))
@@ -267,7 +268,7 @@ func decodeFrames(data []byte, start int64, isPadded bool) (state manifestState,
 			break
 		}
 		for c := rest[frameHeaderBytes:used]; len(c) > 0; c = c[changeBytes:] {
-			key := Key{TopicID: [16]byte(c[1:17]), Partition: int32(binary.BigEndian.Uint32(c[17:]))}
+			key := protocol.TopicIDPartition{TopicID: protocol.TopicID(c[1:17]), Partition: int32(binary.BigEndian.Uint32(c[17:]))}
 			logStart, offset := int64(binary.BigEndian.Uint64(c[21:])), int64(binary.BigEndian.Uint64(c[29:]))
 			delete(state.highWatermarks, key)
 			switch c[0] {

@@ -1,8 +1,6 @@
 package datadir
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,17 +9,8 @@ import (
 	"sync"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/protocol"
 )
-
-// Key names a partition.
-type Key struct {
-	TopicID   [16]byte
-	Partition int32
-}
-
-func compareKeys(a, b Key) int {
-	return cmp.Or(bytes.Compare(a.TopicID[:], b.TopicID[:]), cmp.Compare(a.Partition, b.Partition))
-}
 
 // Bounds is the range of offsets that a partition's log must cover.
 type Bounds struct {
@@ -38,7 +27,7 @@ type Manifest struct {
 	mu sync.Mutex
 	manifestState
 	// changed holds the keys that no flush has picked up yet.
-	changed map[Key]struct{}
+	changed map[protocol.TopicIDPartition]struct{}
 	// started and finished count flushes. They differ while one is writing, and
 	// only that one may use journal.
 	started, finished uint64
@@ -54,9 +43,9 @@ func openManifest(files vfs.FS, path string) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manifest{manifestState: state, changed: map[Key]struct{}{}, journal: journal}
+	m := &Manifest{manifestState: state, changed: map[protocol.TopicIDPartition]struct{}{}, journal: journal}
 	m.flushEnded.L = &m.mu
-	var raised []Key
+	var raised []protocol.TopicIDPartition
 	if m.marks, raised, err = readSyncMarks(files, filepath.Join(filepath.Dir(path), syncMarksName), m.entries); err != nil {
 		return nil, errors.Join(err, journal.close())
 	}
@@ -67,7 +56,7 @@ func openManifest(files vfs.FS, path string) (*Manifest, error) {
 }
 
 // Get returns a partition's bounds, if it is listed.
-func (m *Manifest) Get(key Key) (Bounds, bool) {
+func (m *Manifest) Get(key protocol.TopicIDPartition) (Bounds, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	bounds, listed := m.entries[key]
@@ -75,7 +64,7 @@ func (m *Manifest) Get(key Key) (Bounds, bool) {
 }
 
 // Put lists a partition, or changes its bounds. A log that is cut back takes its high watermark with it.
-func (m *Manifest) Put(key Key, bounds Bounds) {
+func (m *Manifest) Put(key protocol.TopicIDPartition, bounds Bounds) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old, listed := m.entries[key]
@@ -94,7 +83,7 @@ func (m *Manifest) Put(key Key, bounds Bounds) {
 }
 
 // Delete forgets a partition.
-func (m *Manifest) Delete(key Key) {
+func (m *Manifest) Delete(key protocol.TopicIDPartition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if _, listed := m.entries[key]; listed || m.highWatermarks[key] > 0 {
@@ -108,14 +97,14 @@ func (m *Manifest) Delete(key Key) {
 }
 
 // HighWatermark returns a partition's high watermark, or zero if it has none.
-func (m *Manifest) HighWatermark(key Key) int64 {
+func (m *Manifest) HighWatermark(key protocol.TopicIDPartition) int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.highWatermarks[key]
 }
 
 // SetHighWatermark changes a partition's high watermark.
-func (m *Manifest) SetHighWatermark(key Key, offset int64) {
+func (m *Manifest) SetHighWatermark(key protocol.TopicIDPartition, offset int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.highWatermarks[key] != offset {
@@ -125,10 +114,10 @@ func (m *Manifest) SetHighWatermark(key Key, offset int64) {
 }
 
 // Keys returns the listed partitions in order.
-func (m *Manifest) Keys() []Key {
+func (m *Manifest) Keys() []protocol.TopicIDPartition {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(m.entries), compareKeys)
+	return slices.SortedFunc(maps.Keys(m.entries), protocol.TopicIDPartition.Compare)
 }
 
 // Flush makes every earlier Put and Delete durable. Concurrent callers share
@@ -156,7 +145,7 @@ func (m *Manifest) writeChanges() {
 	if m.journal.hasOutgrown(len(m.entries) + len(m.highWatermarks)) {
 		changes, write = m.all(), m.journal.rewrite
 	}
-	m.changed = map[Key]struct{}{}
+	m.changed = map[protocol.TopicIDPartition]struct{}{}
 	m.started++
 
 	m.mu.Unlock()

@@ -13,12 +13,15 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/protocol"
 )
 
-func key(partition int) Key { return Key{TopicID: [16]byte{7}, Partition: int32(partition)} }
+func key(partition int) protocol.TopicIDPartition {
+	return protocol.TopicIDPartition{TopicID: [16]byte{7}, Partition: int32(partition)}
+}
 
-func listed(m *Manifest) map[Key]Bounds {
-	entries := map[Key]Bounds{}
+func listed(m *Manifest) map[protocol.TopicIDPartition]Bounds {
+	entries := map[protocol.TopicIDPartition]Bounds{}
 	for _, key := range m.Keys() {
 		entries[key], _ = m.Get(key)
 	}
@@ -146,7 +149,7 @@ func TestTornSectorLosesNoFlush(t *testing.T) {
 type promises struct {
 	raftID uint64
 	// The manifest must hold flushed, or else flushing if a flush was under way.
-	flushed, flushing map[Key]Bounds
+	flushed, flushing map[protocol.TopicIDPartition]Bounds
 }
 
 // live opens the directory, checks the promises, and flushes until done or crashed.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/protocol"
 )
 
 // The file of the scrub's progress is sealed, and replaced whole. Numbers are
@@ -22,12 +23,9 @@ type ScrubProgress struct {
 	FinishedMillis int64
 	// IsRunning says that a pass is under way, and goes on at Offset of partition Key.
 	IsRunning bool
-	Key       Key
+	Key       protocol.TopicIDPartition
 	Offset    int64
 }
-
-// Compare orders keys by topic id and then by partition.
-func (k Key) Compare(other Key) int { return compareKeys(k, other) }
 
 // ReadScrubProgress returns what WriteScrubProgress last stored.
 func (d *Dir) ReadScrubProgress() (ScrubProgress, error) {
@@ -44,7 +42,7 @@ func (d *Dir) ReadScrubProgress() (ScrubProgress, error) {
 	return ScrubProgress{
 		FinishedMillis: int64(binary.BigEndian.Uint64(data)),
 		IsRunning:      data[8] != 0,
-		Key:            Key{TopicID: [16]byte(data[9:]), Partition: int32(binary.BigEndian.Uint32(data[25:]))},
+		Key:            protocol.TopicIDPartition{TopicID: protocol.TopicID(data[9:]), Partition: int32(binary.BigEndian.Uint32(data[25:]))},
 		Offset:         int64(binary.BigEndian.Uint64(data[29:])),
 	}, nil
 }

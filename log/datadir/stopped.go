@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Owner is whose directory it is.
@@ -31,13 +32,13 @@ type Stopped struct {
 	Owner       *Owner
 	RawIdentity []byte
 	// Listed is the manifest's content, or nil if that is missing or damaged.
-	Listed map[Key]Bounds
+	Listed map[protocol.TopicIDPartition]Bounds
 	// ManifestFault says what is wrong with the manifest, if anything.
 	ManifestFault string
 	// HasPartitions says that the node has held records.
 	HasPartitions bool
 
-	highWatermarks map[Key]int64
+	highWatermarks map[protocol.TopicIDPartition]int64
 }
 
 // OpenStopped locks a data directory that has been used, and changes nothing in it.
@@ -127,9 +128,9 @@ func (s *Stopped) MetadataPath() string { return s.dir.MetadataPath() }
 func (s *Stopped) PartitionsPath() string { return s.dir.PartitionsPath() }
 
 // Keys returns, in order, the partitions that are listed or among stored.
-func (s *Stopped) Keys(stored map[Key]bool) []Key {
+func (s *Stopped) Keys(stored map[protocol.TopicIDPartition]bool) []protocol.TopicIDPartition {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(stored)), maps.Keys(s.Listed))
-	slices.SortFunc(keys, compareKeys)
+	slices.SortFunc(keys, protocol.TopicIDPartition.Compare)
 	return slices.Compact(keys)
 }
 
@@ -141,8 +142,8 @@ func (s *Stopped) SetOwner(owner Owner) error {
 }
 
 // SetListed durably replaces the manifest. What it promises must be synced.
-func (s *Stopped) SetListed(listed map[Key]Bounds) error {
-	state := manifestState{entries: listed, highWatermarks: make(map[Key]int64)}
+func (s *Stopped) SetListed(listed map[protocol.TopicIDPartition]Bounds) error {
+	state := manifestState{entries: listed, highWatermarks: make(map[protocol.TopicIDPartition]int64)}
 	for key, bounds := range listed {
 		state.highWatermarks[key] = min(s.highWatermarks[key], bounds.Synced)
 	}
@@ -173,7 +174,7 @@ func BeginRestore(files vfs.FS, path string, nodeID int32) (*Stopped, error) {
 		return nil, err
 	}
 	d.identity = newIdentity(Wish{NodeID: nodeID})
-	s := &Stopped{dir: d, Owner: d.identity.owner(), Listed: map[Key]Bounds{}}
+	s := &Stopped{dir: d, Owner: d.identity.owner(), Listed: map[protocol.TopicIDPartition]Bounds{}}
 	if err := d.checkRestorable(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

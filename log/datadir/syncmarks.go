@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/protocol"
 )
 
 // The manifest is flushed only every few seconds. Without more, damage to records that
@@ -61,7 +62,7 @@ type syncMarks struct {
 	file   vfs.File // nil until it is first written
 	exists bool
 	closed bool
-	slots  map[Key]int64
+	slots  map[protocol.TopicIDPartition]int64
 	count  int64
 	free   []int64
 	// outdated slots must be durably erased before the manifest promises less than they do.
@@ -72,8 +73,8 @@ type syncMarks struct {
 
 // readSyncMarks raises the bounds of the listed partitions to their marks. A slot that
 // fails its checksum is no mark.
-func readSyncMarks(files vfs.FS, path string, listed map[Key]Bounds) (marks *syncMarks, raised []Key, err error) {
-	marks = &syncMarks{fs: files, path: path, slots: make(map[Key]int64)}
+func readSyncMarks(files vfs.FS, path string, listed map[protocol.TopicIDPartition]Bounds) (marks *syncMarks, raised []protocol.TopicIDPartition, err error) {
+	marks = &syncMarks{fs: files, path: path, slots: make(map[protocol.TopicIDPartition]int64)}
 	data, err := vfs.ReadFile(files, path)
 	if marks.exists = err == nil; errors.Is(err, fs.ErrNotExist) {
 		err = nil
@@ -97,22 +98,22 @@ func readSyncMarks(files vfs.FS, path string, listed map[Key]Bounds) (marks *syn
 	return marks, raised, err
 }
 
-func decodeSlot(slot []byte) (Key, *SyncMark) {
+func decodeSlot(slot []byte) (protocol.TopicIDPartition, *SyncMark) {
 	if !checksumHolds(slot) || slot[epochsAt-1] > MaxMarkedEpochs {
-		return Key{}, nil
+		return protocol.TopicIDPartition{}, nil
 	}
 	mark := &SyncMark{End: int64(binary.BigEndian.Uint64(slot[24:]))}
 	for i := range int(slot[epochsAt-1]) {
 		entry := slot[epochsAt+i*epochBytes:]
 		mark.Epochs = append(mark.Epochs, EpochStart{int32(binary.BigEndian.Uint32(entry)), int64(binary.BigEndian.Uint64(entry[4:]))})
 	}
-	return Key{TopicID: [16]byte(slot[4:]), Partition: int32(binary.BigEndian.Uint32(slot[20:]))}, mark
+	return protocol.TopicIDPartition{TopicID: protocol.TopicID(slot[4:]), Partition: int32(binary.BigEndian.Uint32(slot[20:]))}, mark
 }
 
 // MarkSynced notes that a listed partition is on disk up to an offset, with its last
 // leader epochs. It costs one write and no sync. If that fails the older mark stays,
 // which is still true.
-func (m *Manifest) MarkSynced(key Key, end int64, epochs [MaxMarkedEpochs]EpochStart, epochCount int) {
+func (m *Manifest) MarkSynced(key protocol.TopicIDPartition, end int64, epochs [MaxMarkedEpochs]EpochStart, epochCount int) {
 	s := m.marks
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -156,7 +157,7 @@ func (s *syncMarks) open() (err error) {
 }
 
 // outdate gives up a partition's mark, because its log is about to become shorter.
-func (s *syncMarks) outdate(key Key) {
+func (s *syncMarks) outdate(key protocol.TopicIDPartition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if slot, hasSlot := s.slots[key]; hasSlot {

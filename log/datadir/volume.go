@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/protocol"
 )
 
 // partitions/ is often a volume of its own, or a link to one. An empty file in it
@@ -41,7 +42,7 @@ func (d *Dir) CheckVolume() error {
 
 // checkUnmarkedVolume accepts a partitions/ without the mark if it has one of the
 // listed partitions, as it does when only the partitions were copied to a new disk.
-func (d *Dir) checkUnmarkedVolume(listed []Key) error {
+func (d *Dir) checkUnmarkedVolume(listed []protocol.TopicIDPartition) error {
 	for _, key := range listed {
 		name := fmt.Sprintf("%x-%d", key.TopicID, key.Partition)
 		if _, err := d.fs.Space(filepath.Join(d.PartitionsPath(), name)); !errors.Is(err, fs.ErrNotExist) {

@@ -21,6 +21,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/security/acl"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -122,7 +123,7 @@ func (c *Caller) MayActAsOthers() bool { return c.mayCluster(clusterAction) }
 
 // topicRefusal returns why the caller may not do something to a topic that a
 // request gives by name or by id, or None.
-func (c *Caller) topicRefusal(operation kmsg.ACLOperation, name string, id [16]byte, byID bool) int16 {
+func (c *Caller) topicRefusal(operation kmsg.ACLOperation, name string, id protocol.TopicID, byID bool) int16 {
 	if byID {
 		found := c.image.TopicByID(id)
 		if found == nil {
@@ -139,7 +140,7 @@ func (c *Caller) topicRefusal(operation kmsg.ACLOperation, name string, id [16]b
 // Sees reports whether the caller may know of a topic.
 func (c *Caller) Sees(name string) bool { return c.can(describe, topic, name) }
 
-func (c *Caller) seesID(id [16]byte) bool {
+func (c *Caller) seesID(id protocol.TopicID) bool {
 	found := c.image.TopicByID(id)
 	return found != nil && c.Sees(found.Name)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -66,7 +67,7 @@ func ShareAcknowledge(c *Caller, request *kmsg.ShareAcknowledgeRequest, serve fu
 func (c *Caller) mayShare(id *string) bool { return id == nil || c.may(read, group, *id) }
 
 // ConsumeByID returns why the caller may not read a topic, or nil.
-func (c *Caller) ConsumeByID(id [16]byte) error {
+func (c *Caller) ConsumeByID(id protocol.TopicID) error {
 	if c == nil {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/security/acl"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -17,7 +18,7 @@ func Metadata(c *Caller, request *kmsg.MetadataRequest, serve func() *kmsg.Metad
 	refused := withdraw(&request.Topics, func(t *kmsg.MetadataRequestTopic) int16 {
 		return unless(t.Topic == nil || t.TopicID != [16]byte{} || c.mayAskFor(*t.Topic, request), topicDenied)
 	}, func(t *kmsg.MetadataRequestTopic, _ int16) kmsg.MetadataResponseTopic {
-		return deniedTopic(t.Topic, [16]byte{})
+		return deniedTopic(t.Topic, protocol.TopicID{})
 	})
 
 	response := serve()
@@ -52,7 +53,7 @@ func (c *Caller) mayCreate(name string) bool {
 	return c.canCluster(create) || c.may(create, topic, name)
 }
 
-func deniedTopic(name *string, id [16]byte) kmsg.MetadataResponseTopic {
+func deniedTopic(name *string, id protocol.TopicID) kmsg.MetadataResponseTopic {
 	denied := kmsg.NewMetadataResponseTopic()
 	denied.ErrorCode, denied.Topic, denied.TopicID = topicDenied, name, id
 	return denied

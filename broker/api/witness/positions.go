@@ -5,6 +5,7 @@ import (
 
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -12,7 +13,7 @@ import (
 // tool that asks about everything from wiping out what is known of consumers.
 const maxNoted = 256
 
-func (w *Witness) topic(name string, id [16]byte) *metadata.Topic {
+func (w *Witness) topic(name string, id protocol.TopicID) *metadata.Topic {
 	if name == "" {
 		return w.Image().TopicByID(id)
 	}
@@ -21,7 +22,7 @@ func (w *Witness) topic(name string, id [16]byte) *metadata.Topic {
 
 // freshStarts notes the partitions for which a group turned out to have no offset.
 func (w *Witness) freshStarts(caller Caller, request *kmsg.OffsetFetchRequest, response *kmsg.OffsetFetchResponse) {
-	note := func(group, name string, id [16]byte, partitions monitor.Partitions) {
+	note := func(group, name string, id protocol.TopicID, partitions monitor.Partitions) {
 		if topic := w.topic(name, id); topic != nil && partitions != 0 {
 			caller.Seen.FoundNoOffsets(group, topic.Name, partitions)
 		}
@@ -35,7 +36,7 @@ func (w *Witness) freshStarts(caller Caller, request *kmsg.OffsetFetchRequest, r
 					missing = missing.With(p.Partition)
 				}
 			}
-			note(request.Group, topic.Topic, [16]byte{}, missing)
+			note(request.Group, topic.Topic, protocol.TopicID{}, missing)
 		}
 		return
 	}

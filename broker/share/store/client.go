@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -17,7 +18,7 @@ const (
 
 // Entry is one partition in a call of a Client, which fills in Err.
 type Entry struct {
-	Partition
+	protocol.TopicIDPartition
 	Progress
 	// Done is set by List only. It counts the offsets above Start that are done.
 	Done int32
@@ -52,9 +53,9 @@ func (c *Client) initialize(ctx context.Context, group string, pending pendingEn
 		request.UnknownTags.Set(keepTag, nil)
 	}
 	for _, e := range pending {
-		p := kmsg.InitializeShareGroupStateRequestTopicPartition{Partition: e.Index, StateEpoch: anyEpoch, StartOffset: e.Start}
+		p := kmsg.InitializeShareGroupStateRequestTopicPartition{Partition: e.Partition, StateEpoch: anyEpoch, StartOffset: e.Start}
 		if listed != nil {
-			p.UnknownTags.Set(expectTag, encodeExpected(listed[e.Partition]))
+			p.UnknownTags.Set(expectTag, encodeExpected(listed[e.TopicIDPartition]))
 		}
 		request.Topics = append(request.Topics,
 			kmsg.InitializeShareGroupStateRequestTopic{TopicID: e.TopicID, Partitions: []kmsg.InitializeShareGroupStateRequestTopicPartition{p}})
@@ -75,7 +76,7 @@ func (c *Client) Read(ctx context.Context, group string, entries []*Entry) {
 		request := &kmsg.ReadShareGroupStateRequest{GroupID: group}
 		for _, e := range pending {
 			request.Topics = append(request.Topics, kmsg.ReadShareGroupStateRequestTopic{
-				TopicID: e.TopicID, Partitions: []kmsg.ReadShareGroupStateRequestTopicPartition{{Partition: e.Index, LeaderEpoch: e.LeaderEpoch}},
+				TopicID: e.TopicID, Partitions: []kmsg.ReadShareGroupStateRequestTopicPartition{{Partition: e.Partition, LeaderEpoch: e.LeaderEpoch}},
 			})
 		}
 		for _, topic := range send[kmsg.ReadShareGroupStateResponse](ctx, c, request).Topics {
@@ -99,7 +100,7 @@ func (c *Client) Write(ctx context.Context, group string, entries []*Entry) {
 		request := &kmsg.WriteShareGroupStateRequest{Version: 1, GroupID: group}
 		for _, e := range pending {
 			p := kmsg.WriteShareGroupStateRequestTopicPartition{
-				Partition: e.Index, StateEpoch: e.StateEpoch, LeaderEpoch: e.LeaderEpoch, StartOffset: e.Start, DeliveryCompleteCount: e.done(),
+				Partition: e.Partition, StateEpoch: e.StateEpoch, LeaderEpoch: e.LeaderEpoch, StartOffset: e.Start, DeliveryCompleteCount: e.done(),
 			}
 			for _, r := range e.Ranges {
 				p.StateBatches = append(p.StateBatches, kmsg.WriteShareGroupStateRequestTopicPartitionStateBatch{
@@ -122,8 +123,8 @@ func (c *Client) Delete(ctx context.Context, group string, entries []*Entry) {
 	c.eachIfUnchanged(ctx, group, entries, func(ctx context.Context, pending pendingEntries, listed listing) {
 		request := &kmsg.DeleteShareGroupStateRequest{GroupID: group}
 		for _, e := range pending {
-			p := kmsg.DeleteShareGroupStateRequestTopicPartition{Partition: e.Index}
-			p.UnknownTags.Set(expectTag, encodeExpected(listed[e.Partition]))
+			p := kmsg.DeleteShareGroupStateRequestTopicPartition{Partition: e.Partition}
+			p.UnknownTags.Set(expectTag, encodeExpected(listed[e.TopicIDPartition]))
 			request.Topics = append(request.Topics,
 				kmsg.DeleteShareGroupStateRequestTopic{TopicID: e.TopicID, Partitions: []kmsg.DeleteShareGroupStateRequestTopicPartition{p}})
 		}
@@ -154,7 +155,7 @@ func (c *Client) List(ctx context.Context, group string) (entries []*Entry, err 
 					continue
 				}
 				entries = append(entries, &Entry{
-					Partition: Partition{topic.TopicID, p.Partition}, Done: p.DeliveryCompleteCount,
+					TopicIDPartition: protocol.TopicIDPartition{topic.TopicID, p.Partition}, Done: p.DeliveryCompleteCount,
 					Progress: Progress{StateEpoch: p.StateEpoch, LeaderEpoch: p.LeaderEpoch, Start: p.StartOffset},
 				})
 			}
@@ -192,7 +193,7 @@ func (c *Client) each(ctx context.Context, group string, entries []*Entry, attem
 		pending, size := make(pendingEntries), 0
 		for _, e := range entries {
 			if IsUnavailable(e.Err) && (size == 0 || size+recordBytes(group, len(e.Ranges)) <= maxBatchBytes) {
-				pending[e.Partition], size = e, size+recordBytes(group, len(e.Ranges))
+				pending[e.TopicIDPartition], size = e, size+recordBytes(group, len(e.Ranges))
 			}
 		}
 		if len(pending) == 0 {
@@ -213,11 +214,11 @@ func (c *Client) each(ctx context.Context, group string, entries []*Entry, attem
 // IsUnavailable reports whether an entry's error may pass.
 func IsUnavailable(err error) bool { return errcode.Of(err) == errcode.CoordinatorNotAvailable }
 
-type pendingEntries map[Partition]*Entry
+type pendingEntries map[protocol.TopicIDPartition]*Entry
 
 // settle records a result, and returns its entry if that has succeeded.
-func (p pendingEntries) settle(topicID [16]byte, index int32, code int16, message *string) *Entry {
-	e := p[Partition{topicID, index}]
+func (p pendingEntries) settle(topicID protocol.TopicID, index int32, code int16, message *string) *Entry {
+	e := p[protocol.TopicIDPartition{topicID, index}]
 	if e == nil {
 		return nil
 	}

@@ -11,13 +11,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
 var errChanged = errcode.New(errcode.CoordinatorNotAvailable, "the state has changed since it was listed: ask again")
 
 // listing is the result of List, by partition.
-type listing map[Partition]*Entry
+type listing map[protocol.TopicIDPartition]*Entry
 
 // encodeExpected returns the value of expectTag, which is empty for a partition without state.
 func encodeExpected(e *Entry) []byte {
@@ -41,14 +42,14 @@ func (c *Client) eachIfUnchanged(ctx context.Context, group string, entries []*E
 		}
 		listed := make(listing, len(all))
 		for _, e := range all {
-			listed[e.Partition] = e
+			listed[e.TopicIDPartition] = e
 		}
 		attempt(ctx, pending, listed)
 	})
 }
 
 // checkExpected refuses a change whose tags expect other state than the partition has.
-func (s *step) checkExpected(partition Partition, tags *kmsg.Tags) error {
+func (s *step) checkExpected(partition protocol.TopicIDPartition, tags *kmsg.Tags) error {
 	found, err := s.find(partition)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -30,9 +31,9 @@ var (
 
 // Topics is what the machine needs to know of the cluster's topics.
 type Topics interface {
-	Has(Partition) bool
+	Has(protocol.TopicIDPartition) bool
 	// WasDeleted is not the opposite of Has: this broker may not yet know of a new topic.
-	WasDeleted(topicID [16]byte) bool
+	WasDeleted(topicID protocol.TopicID) bool
 	// StatePartitions returns the partition count of the state topic, or 0 if it does not exist.
 	StatePartitions() int
 }
@@ -40,14 +41,14 @@ type Topics interface {
 // machine is the coord.Machine of one partition of the state topic.
 type machine struct {
 	topics Topics
-	groups map[string]map[Partition]*snapshot
+	groups map[string]map[protocol.TopicIDPartition]*snapshot
 	// stateEpoch is the highest that a record has had.
 	stateEpoch int32
 	sweepAt    time.Time
 }
 
 func newMachine(topics Topics) *machine {
-	return &machine{topics: topics, groups: make(map[string]map[Partition]*snapshot)}
+	return &machine{topics: topics, groups: make(map[string]map[protocol.TopicIDPartition]*snapshot)}
 }
 
 func (m *machine) Apply(record coord.Record) error {
@@ -64,7 +65,7 @@ func (m *machine) Apply(record coord.Record) error {
 		}
 		return nil
 	case m.groups[group] == nil:
-		m.groups[group] = make(map[Partition]*snapshot)
+		m.groups[group] = make(map[protocol.TopicIDPartition]*snapshot)
 	}
 	m.groups[group][partition], m.stateEpoch = s, max(m.stateEpoch, s.StateEpoch)
 	return nil
@@ -75,9 +76,9 @@ func (m *machine) Step(now coord.Time, input coord.Input) (output coord.Output) 
 		m.sweepAt = now.Monotonic.Add(sweepInterval)
 	}
 	if request, ok := input.Message.(kmsg.Request); ok {
-		s := &step{machine: m, now: now.Data, group: groupOf(request), changed: make(map[Partition]*snapshot)}
+		s := &step{machine: m, now: now.Data, group: groupOf(request), changed: make(map[protocol.TopicIDPartition]*snapshot)}
 		output.Reply(input.Ticket, s.answer(request))
-		for _, partition := range slices.SortedFunc(maps.Keys(s.changed), Partition.Compare) {
+		for _, partition := range slices.SortedFunc(maps.Keys(s.changed), protocol.TopicIDPartition.Compare) {
 			output.Records = append(output.Records, newRecord(s.group, partition, s.changed[partition]))
 		}
 	}
@@ -96,7 +97,7 @@ func (m *machine) Tick(now coord.Time) (output coord.Output) {
 	size := 0
 	m.sweepAt = now.Monotonic.Add(sweepInterval)
 	for _, group := range slices.Sorted(maps.Keys(m.groups)) {
-		for _, partition := range slices.SortedFunc(maps.Keys(m.groups[group]), Partition.Compare) {
+		for _, partition := range slices.SortedFunc(maps.Keys(m.groups[group]), protocol.TopicIDPartition.Compare) {
 			if !m.topics.WasDeleted(partition.TopicID) {
 				continue
 			}
@@ -120,20 +121,20 @@ type step struct {
 	now     time.Time
 	group   string
 	// changed holds what the step will record, with nil for a deletion.
-	changed map[Partition]*snapshot
+	changed map[protocol.TopicIDPartition]*snapshot
 	// size is that of its snapshots. A client cannot know it: a read stores what it finds again.
 	size int
 }
 
 // find returns a partition's state, which is nil if the group has none.
-func (s *step) find(partition Partition) (*snapshot, error) {
+func (s *step) find(partition protocol.TopicIDPartition) (*snapshot, error) {
 	switch {
 	case s.refusal != nil:
 		return nil, s.refusal
 	case s.size > maxBatchBytes:
 		return nil, errBatchFull
-	case partition.Index < 0:
-		return nil, errcode.New(errcode.InvalidRequest, "there is no partition %d", partition.Index)
+	case partition.Partition < 0:
+		return nil, errcode.New(errcode.InvalidRequest, "there is no partition %d", partition.Partition)
 	}
 	if changed, ok := s.changed[partition]; ok {
 		return changed, nil
@@ -142,7 +143,7 @@ func (s *step) find(partition Partition) (*snapshot, error) {
 }
 
 // findKnown is find, but refuses a partition that has no state and never existed.
-func (s *step) findKnown(partition Partition) (*snapshot, error) {
+func (s *step) findKnown(partition protocol.TopicIDPartition) (*snapshot, error) {
 	found, err := s.find(partition)
 	if err == nil && found == nil && !s.topics.Has(partition) && !s.topics.WasDeleted(partition.TopicID) {
 		return nil, errUnknownPartition
@@ -151,7 +152,7 @@ func (s *step) findKnown(partition Partition) (*snapshot, error) {
 }
 
 // findAsLeader is find for a partition's leader, which needs state that no later leader has read.
-func (s *step) findAsLeader(partition Partition, leaderEpoch int32) (*snapshot, error) {
+func (s *step) findAsLeader(partition protocol.TopicIDPartition, leaderEpoch int32) (*snapshot, error) {
 	found, err := s.find(partition)
 	switch {
 	case err != nil:
@@ -164,7 +165,7 @@ func (s *step) findAsLeader(partition Partition, leaderEpoch int32) (*snapshot, 
 	return found, nil
 }
 
-func (s *step) record(partition Partition, previous *snapshot, progress Progress) {
+func (s *step) record(partition protocol.TopicIDPartition, previous *snapshot, progress Progress) {
 	next := &snapshot{Progress: progress, createdMillis: s.now.UnixMilli(), writtenMillis: s.now.UnixMilli()}
 	if previous != nil {
 		next.epoch, next.createdMillis = (previous.epoch+1)&math.MaxInt32, previous.createdMillis
@@ -174,7 +175,7 @@ func (s *step) record(partition Partition, previous *snapshot, progress Progress
 }
 
 // initialize creates a partition's state, or unless keep is set, resets it.
-func (s *step) initialize(partition Partition, stateEpoch int32, start int64, keep bool) error {
+func (s *step) initialize(partition protocol.TopicIDPartition, stateEpoch int32, start int64, keep bool) error {
 	found, err := s.find(partition)
 	switch {
 	case err != nil || found != nil && keep:
@@ -205,7 +206,7 @@ func staleState(stateEpoch int32, found *snapshot) error {
 }
 
 // read returns a partition's state to its leader, and shuts out those before it.
-func (s *step) read(partition Partition, leaderEpoch int32) (Progress, error) {
+func (s *step) read(partition protocol.TopicIDPartition, leaderEpoch int32) (Progress, error) {
 	found, err := s.findAsLeader(partition, leaderEpoch)
 	if err != nil {
 		return Progress{}, err
@@ -218,7 +219,7 @@ func (s *step) read(partition Partition, leaderEpoch int32) (Progress, error) {
 	return progress, nil
 }
 
-func (s *step) write(partition Partition, written Progress) error {
+func (s *step) write(partition protocol.TopicIDPartition, written Progress) error {
 	found, err := s.findAsLeader(partition, written.LeaderEpoch)
 	switch {
 	case err != nil:
@@ -236,7 +237,7 @@ func (s *step) write(partition Partition, written Progress) error {
 	return nil
 }
 
-func (s *step) remove(partition Partition) error {
+func (s *step) remove(partition protocol.TopicIDPartition) error {
 	found, err := s.findKnown(partition)
 	if found != nil {
 		s.changed[partition] = nil

@@ -14,24 +14,11 @@
 package store
 
 import (
-	"bytes"
-	"cmp"
 	"math"
 )
 
 // NoOffset is the start of a partition that the group has never fetched from.
 const NoOffset = -1
-
-// Partition names a partition of a topic that a group consumes.
-type Partition struct {
-	TopicID [16]byte
-	Index   int32
-}
-
-// Compare orders partitions by topic id, and then by index.
-func (p Partition) Compare(other Partition) int {
-	return cmp.Or(bytes.Compare(p.TopicID[:], other.TopicID[:]), cmp.Compare(p.Index, other.Index))
-}
 
 // State is where a record stands with a group, numbered as Kafka stores it.
 type State int8

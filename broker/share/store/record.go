@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 )
 
 // A record is Kafka's ShareSnapshot, so that Kafka's formatter can print the topic:
@@ -33,9 +34,9 @@ type snapshot struct {
 }
 
 // newRecord returns a tombstone for a nil snapshot.
-func newRecord(group string, partition Partition, s *snapshot) coord.Record {
+func newRecord(group string, partition protocol.TopicIDPartition, s *snapshot) coord.Record {
 	key := kbin.AppendString(kbin.AppendInt16(nil, snapshotType), group)
-	key = kbin.AppendInt32(kbin.AppendUuid(key, partition.TopicID), partition.Index)
+	key = kbin.AppendInt32(kbin.AppendUuid(key, partition.TopicID), partition.Partition)
 	if s == nil {
 		return coord.Record{Key: key}
 	}
@@ -56,12 +57,12 @@ func newRecord(group string, partition Partition, s *snapshot) coord.Record {
 }
 
 // parseRecord is the inverse of newRecord.
-func parseRecord(record coord.Record) (group string, partition Partition, s *snapshot, err error) {
+func parseRecord(record coord.Record) (group string, partition protocol.TopicIDPartition, s *snapshot, err error) {
 	key := kbin.Reader{Src: record.Key}
 	kind := key.Int16()
-	group, partition = key.String(), Partition{TopicID: key.Uuid(), Index: key.Int32()}
+	group, partition = key.String(), protocol.TopicIDPartition{TopicID: key.Uuid(), Partition: key.Int32()}
 	if !key.Ok() || kind != snapshotType {
-		return "", Partition{}, nil, errBadRecord
+		return "", protocol.TopicIDPartition{}, nil, errBadRecord
 	}
 	if record.Value == nil {
 		return group, partition, nil, nil
@@ -79,7 +80,7 @@ func parseRecord(record coord.Record) (group string, partition Partition, s *sna
 		}
 	}
 	if !value.Ok() || version != snapshotVersion || !validRanges(s.Ranges) {
-		return "", Partition{}, nil, errBadRecord
+		return "", protocol.TopicIDPartition{}, nil, errBadRecord
 	}
 	return group, partition, s, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -123,7 +124,7 @@ func (s *step) answerInitialize(request *kmsg.InitializeShareGroupStateRequest) 
 	for _, topic := range request.Topics {
 		results := kmsg.InitializeShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
-			partition := Partition{topic.TopicID, p.Partition}
+			partition := protocol.TopicIDPartition{topic.TopicID, p.Partition}
 			err := s.checkExpected(partition, &p.UnknownTags)
 			if err == nil {
 				err = s.initialize(partition, p.StateEpoch, p.StartOffset, keep)
@@ -139,11 +140,11 @@ func (s *step) answerInitialize(request *kmsg.InitializeShareGroupStateRequest) 
 
 func (s *step) answerRead(request *kmsg.ReadShareGroupStateRequest) kmsg.Response {
 	response := kmsg.NewPtrReadShareGroupStateResponse()
-	answered := make(map[Partition]bool)
+	answered := make(map[protocol.TopicIDPartition]bool)
 	for _, topic := range request.Topics {
 		results := kmsg.ReadShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
-			partition := Partition{topic.TopicID, p.Partition}
+			partition := protocol.TopicIDPartition{topic.TopicID, p.Partition}
 			if answered[partition] { // or a small request could ask for a huge response
 				continue
 			}
@@ -174,7 +175,7 @@ func (s *step) answerWrite(request *kmsg.WriteShareGroupStateRequest) kmsg.Respo
 			for _, b := range p.StateBatches {
 				written.Ranges = append(written.Ranges, Range{b.FirstOffset, b.LastOffset, State(b.DeliveryState), b.DeliveryCount})
 			}
-			err := s.write(Partition{topic.TopicID, p.Partition}, written)
+			err := s.write(protocol.TopicIDPartition{topic.TopicID, p.Partition}, written)
 			results.Partitions = append(results.Partitions, kmsg.WriteShareGroupStateResponseTopicPartition{
 				Partition: p.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
 			})
@@ -189,7 +190,7 @@ func (s *step) answerDelete(request *kmsg.DeleteShareGroupStateRequest) kmsg.Res
 	for _, topic := range request.Topics {
 		results := kmsg.DeleteShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
-			partition := Partition{topic.TopicID, p.Partition}
+			partition := protocol.TopicIDPartition{topic.TopicID, p.Partition}
 			err := s.checkExpected(partition, &p.UnknownTags)
 			if err == nil {
 				err = s.remove(partition)
@@ -204,23 +205,23 @@ func (s *step) answerDelete(request *kmsg.DeleteShareGroupStateRequest) kmsg.Res
 }
 
 func (s *step) answerSummary(request *kmsg.ReadShareGroupStateSummaryRequest) kmsg.Response {
-	var partitions []Partition
+	var partitions []protocol.TopicIDPartition
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
-			partitions = append(partitions, Partition{topic.TopicID, p.Partition})
+			partitions = append(partitions, protocol.TopicIDPartition{topic.TopicID, p.Partition})
 		}
 	}
 	if hasTag(&request.UnknownTags, listTag) {
-		partitions = []Partition{{}} // to carry the refusal, since the response has no code of its own
+		partitions = []protocol.TopicIDPartition{{}} // to carry the refusal, since the response has no code of its own
 		if s.refusal == nil {
-			partitions = slices.SortedFunc(maps.Keys(s.groups[s.group]), Partition.Compare)
+			partitions = slices.SortedFunc(maps.Keys(s.groups[s.group]), protocol.TopicIDPartition.Compare)
 		}
 	}
 	response := kmsg.NewPtrReadShareGroupStateSummaryResponse()
 	for _, partition := range partitions {
 		found, err := s.findKnown(partition)
 		result := kmsg.ReadShareGroupStateSummaryResponseTopicPartition{
-			Partition: partition.Index, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err), DeliveryCompleteCount: -1,
+			Partition: partition.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err), DeliveryCompleteCount: -1,
 		}
 		if err == nil {
 			result.StartOffset = NoOffset

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -22,18 +23,18 @@ type fixture struct {
 	t       *testing.T
 	machine *machine
 	journal []coord.Record
-	deleted map[[16]byte]bool
+	deleted map[protocol.TopicID]bool
 	// outages is how many more requests are refused.
 	outages int
 }
 
-func (f *fixture) Has(p Partition) bool             { return !f.deleted[p.TopicID] }
-func (f *fixture) WasDeleted(topicID [16]byte) bool { return f.deleted[topicID] }
+func (f *fixture) Has(p protocol.TopicIDPartition) bool     { return !f.deleted[p.TopicID] }
+func (f *fixture) WasDeleted(topicID protocol.TopicID) bool { return f.deleted[topicID] }
 
 func (f *fixture) StatePartitions() int { return 1 }
 
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{t: t, deleted: make(map[[16]byte]bool)}
+	f := &fixture{t: t, deleted: make(map[protocol.TopicID]bool)}
 	f.machine, f.Client = newMachine(f), Client{Send: f.send, Timeout: 5 * time.Second}
 	return f
 }
@@ -88,7 +89,7 @@ type call func(context.Context, string, []*Entry)
 // want makes a call for one partition of one group, and checks its code.
 func (f *fixture) want(code int16, do call, progress Progress) Progress {
 	f.t.Helper()
-	e := &Entry{Partition: Partition{TopicID: [16]byte{1}, Index: 2}, Progress: progress}
+	e := &Entry{TopicIDPartition: protocol.TopicIDPartition{TopicID: protocol.TopicID{1}, Partition: 2}, Progress: progress}
 	if do(f.t.Context(), "group", []*Entry{e}); errcode.Of(e.Err) != code {
 		f.t.Fatalf("got %v, want %s", e.Err, errcode.Name(code))
 	}
@@ -196,10 +197,10 @@ func TestManyPartitionsAreCreatedAndSweptInBatchesThatFit(t *testing.T) {
 	f, group := newFixture(t), strings.Repeat("g", 1000)
 	var entries []*Entry
 	for index := range int32(3000) {
-		entries = append(entries, &Entry{Partition: Partition{TopicID: [16]byte{byte(index % 2)}, Index: index}})
+		entries = append(entries, &Entry{TopicIDPartition: protocol.TopicIDPartition{TopicID: protocol.TopicID{byte(index % 2)}, Partition: index}})
 	}
 	f.Create(t.Context(), group, entries)
-	f.deleted[[16]byte{1}] = true
+	f.deleted[protocol.TopicID{1}] = true
 	for at := f.machine.Deadline(); len(f.machine.groups[group]) > len(entries)/2; at = f.machine.Deadline() {
 		records := f.machine.Tick(coord.Time{Monotonic: at}).Records
 		if f.apply(records); len(records) == 0 {
@@ -248,7 +249,7 @@ func TestMergingTakesTheFurtherAccountOfEachOffset(t *testing.T) {
 
 func TestADamagedRecordStopsTheMachine(t *testing.T) {
 	s := &snapshot{Progress: Progress{1, 2, 3, []Range{{3, 4, Archived, 5}}}, epoch: 6, createdMillis: 7, writtenMillis: 8}
-	record := newRecord("group", Partition{[16]byte{9}, 10}, s)
+	record := newRecord("group", protocol.TopicIDPartition{protocol.TopicID{9}, 10}, s)
 	if _, _, parsed, err := parseRecord(record); err != nil || !reflect.DeepEqual(parsed, s) {
 		t.Fatalf("got %+v, error %v", parsed, err)
 	}
@@ -276,12 +277,12 @@ func TestANewLeaderReadsMoreStateThanFitsOneBatch(t *testing.T) {
 	} {
 		entries := make([]*Entry, 60)
 		for i := range entries {
-			entries[i] = &Entry{Partition: Partition{TopicID: [16]byte{1}, Index: int32(i)}, Progress: stage.progress}
+			entries[i] = &Entry{TopicIDPartition: protocol.TopicIDPartition{TopicID: protocol.TopicID{1}, Partition: int32(i)}, Progress: stage.progress}
 		}
 		stage.do(t.Context(), "group", entries)
 		for _, e := range entries {
 			if e.Err != nil || e.LeaderEpoch == 1 && !slices.Equal(e.Ranges, scattered) {
-				t.Fatalf("partition %d has %d ranges, and the error %v", e.Index, len(e.Ranges), e.Err)
+				t.Fatalf("partition %d has %d ranges, and the error %v", e.Partition, len(e.Ranges), e.Err)
 			}
 		}
 	}

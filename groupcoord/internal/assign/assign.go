@@ -4,56 +4,42 @@
 package assign
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"iter"
 	"slices"
+
+	"github.com/minnow/minnow/protocol"
 )
 
-// Partition is one partition of a topic.
-type Partition struct {
-	Topic [16]byte
-	Index int32
-}
-
-// compare orders partitions by topic id and then by index.
-func compare(a, b Partition) int {
-	if a.Topic == b.Topic {
-		return cmp.Compare(a.Index, b.Index)
-	}
-	return bytes.Compare(a.Topic[:], b.Topic[:])
-}
-
-// Set is partitions in the order of compare, each once. It is never modified.
-type Set []Partition
+// Set is partitions in the order of their Compare method, each once. It is never modified.
+type Set []protocol.TopicIDPartition
 
 // NewSet sorts partitions in place and drops repeats.
-func NewSet(partitions []Partition) Set {
-	slices.SortFunc(partitions, compare)
+func NewSet(partitions []protocol.TopicIDPartition) Set {
+	slices.SortFunc(partitions, protocol.TopicIDPartition.Compare)
 	return slices.Compact(partitions)
 }
 
 // Has reports whether the set holds a partition.
-func (s Set) Has(partition Partition) bool {
-	_, found := slices.BinarySearchFunc(s, partition, compare)
+func (s Set) Has(partition protocol.TopicIDPartition) bool {
+	_, found := slices.BinarySearchFunc(s, partition, protocol.TopicIDPartition.Compare)
 	return found
 }
 
 // Filter returns the partitions that pass a test.
-func (s Set) Filter(keep func(Partition) bool) Set {
-	return slices.DeleteFunc(slices.Clone(s), func(p Partition) bool { return !keep(p) })
+func (s Set) Filter(keep func(protocol.TopicIDPartition) bool) Set {
+	return slices.DeleteFunc(slices.Clone(s), func(p protocol.TopicIDPartition) bool { return !keep(p) })
 }
 
 // ByTopic yields each topic of the set with the indexes of its partitions.
-func (s Set) ByTopic() iter.Seq2[[16]byte, []int32] {
-	return func(yield func([16]byte, []int32) bool) {
+func (s Set) ByTopic() iter.Seq2[protocol.TopicID, []int32] {
+	return func(yield func(protocol.TopicID, []int32) bool) {
 		for rest := s; len(rest) > 0; {
 			var indexes []int32
-			topic := rest[0].Topic
-			for ; len(rest) > 0 && rest[0].Topic == topic; rest = rest[1:] {
-				indexes = append(indexes, rest[0].Index)
+			topic := rest[0].TopicID
+			for ; len(rest) > 0 && rest[0].TopicID == topic; rest = rest[1:] {
+				indexes = append(indexes, rest[0].Partition)
 			}
 			if !yield(topic, indexes) {
 				return
@@ -66,9 +52,9 @@ func (s Set) ByTopic() iter.Seq2[[16]byte, []int32] {
 type Catalog interface {
 	// Lookup returns a topic's id and partition count, which is zero if there is
 	// no such topic.
-	Lookup(name string) (id [16]byte, partitions int)
+	Lookup(name string) (id protocol.TopicID, partitions int)
 	// Name returns the name of the topic with an id, or "".
-	Name(id [16]byte) string
+	Name(id protocol.TopicID) string
 }
 
 // Fingerprint sums up what an assignment depends on in the named topics, in any

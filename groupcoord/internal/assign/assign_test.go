@@ -7,20 +7,22 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // catalog has the partition counts of the topics "0", "1" and so on.
 type catalog []int
 
-func (c catalog) Lookup(name string) (id [16]byte, partitions int) {
+func (c catalog) Lookup(name string) (id protocol.TopicID, partitions int) {
 	number, _ := strconv.Atoi(name)
 	if number >= len(c) {
 		return id, 0
 	}
-	return [16]byte{1, byte(number >> 8), byte(number)}, c[number]
+	return protocol.TopicID{1, byte(number >> 8), byte(number)}, c[number]
 }
 
-func (c catalog) Name(id [16]byte) string { return strconv.Itoa(int(id[1])<<8 | int(id[2])) }
+func (c catalog) Name(id protocol.TopicID) string { return strconv.Itoa(int(id[1])<<8 | int(id[2])) }
 
 func (c catalog) names() []string {
 	names := make([]string, len(c))
@@ -57,15 +59,15 @@ func evolve(t *testing.T, assignor func(Catalog, []Member) []Set, alike bool, ch
 }
 
 // readers checks that members get only what they subscribe to, and all of it between them.
-func readers(t *testing.T, topics catalog, members []Member, sets []Set) map[Partition]int {
-	counts := make(map[Partition]int)
+func readers(t *testing.T, topics catalog, members []Member, sets []Set) map[protocol.TopicIDPartition]int {
+	counts := make(map[protocol.TopicIDPartition]int)
 	for i, set := range sets {
 		if !slices.Equal(set, NewSet(slices.Clone(set))) {
 			t.Errorf("%v is not a set", set)
 		}
 		for _, partition := range set {
-			name := topics.Name(partition.Topic)
-			if _, count := topics.Lookup(name); !slices.Contains(members[i].Topics, name) || int(partition.Index) >= count {
+			name := topics.Name(partition.TopicID)
+			if _, count := topics.Lookup(name); !slices.Contains(members[i].Topics, name) || int(partition.Partition) >= count {
 				t.Errorf("member %d may not have %v", i, partition)
 			}
 			counts[partition]++
@@ -75,7 +77,7 @@ func readers(t *testing.T, topics catalog, members []Member, sets []Set) map[Par
 		for _, name := range member.Topics {
 			id, count := topics.Lookup(name)
 			for index := range int32(count) {
-				if counts[Partition{id, index}] == 0 {
+				if counts[protocol.TopicIDPartition{id, index}] == 0 {
 					t.Errorf("nobody has %s/%d", name, index)
 				}
 			}
@@ -108,7 +110,7 @@ func TestUniformLeavesNoMoveThatWouldHelp(t *testing.T) {
 		wantUnchangedByARerun(t, Uniform, topics, members, sets)
 		for _, set := range sets {
 			for other, member := range members {
-				if len(set) >= len(sets[other])+2 && slices.ContainsFunc(set, func(p Partition) bool { return slices.Contains(member.Topics, topics.Name(p.Topic)) }) {
+				if len(set) >= len(sets[other])+2 && slices.ContainsFunc(set, func(p protocol.TopicIDPartition) bool { return slices.Contains(member.Topics, topics.Name(p.TopicID)) }) {
 					t.Errorf("member %d could take one of %v", other, set)
 				}
 			}
@@ -122,9 +124,9 @@ func TestUniformMovesTheFewestPartitionsAmongEqualSubscribers(t *testing.T) {
 		quota, spare := total/len(members), total%len(members)
 		kept, keepable := 0, 0
 		for i, member := range members {
-			existing := len(member.Current.Filter(func(p Partition) bool {
-				_, count := topics.Lookup(topics.Name(p.Topic))
-				return int(p.Index) < count
+			existing := len(member.Current.Filter(func(p protocol.TopicIDPartition) bool {
+				_, count := topics.Lookup(topics.Name(p.TopicID))
+				return int(p.Partition) < count
 			}))
 			if keepable += min(existing, quota); existing > quota && spare > 0 {
 				keepable, spare = keepable+1, spare-1

@@ -3,22 +3,24 @@ package assign
 import (
 	"bytes"
 	"slices"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // problem is a group's subscriptions with topics, partitions and members numbered.
 type problem struct {
 	members []Member
 	topics  []topic
-	byID    map[[16]byte]int
+	byID    map[protocol.TopicID]int
 	pools   []pool
 	// partitionCount is the number of partitions of all topics together.
 	partitionCount int
 }
 
 type topic struct {
-	id [16]byte
+	id protocol.TopicID
 	// The topic's partitions have the numbers from first to first+count-1. They
-	// rise with the order of compare.
+	// rise with the order of their Compare method.
 	first, count int
 	pool         int
 }
@@ -32,7 +34,7 @@ type pool struct {
 }
 
 func newProblem(catalog Catalog, members []Member) *problem {
-	p := &problem{members: members, byID: make(map[[16]byte]int)}
+	p := &problem{members: members, byID: make(map[protocol.TopicID]int)}
 	subscriptions := p.resolve(catalog)
 	p.formPools(subscriptions)
 	order := make([]int, len(p.topics))
@@ -127,23 +129,23 @@ func (p *problem) partitionsOf(pool pool) []int {
 // eachKeepable visits the partitions that a member has and may still have.
 func (p *problem) eachKeepable(member int, visit func(pool, partition int)) {
 	for _, partition := range p.members[member].Current {
-		number, exists := p.byID[partition.Topic]
-		if !exists || partition.Index < 0 || int(partition.Index) >= p.topics[number].count {
+		number, exists := p.byID[partition.TopicID]
+		if !exists || partition.Partition < 0 || int(partition.Partition) >= p.topics[number].count {
 			continue
 		}
 		t := p.topics[number]
 		if _, subscribes := slices.BinarySearch(p.pools[t.pool].subscribers, member); subscribes {
-			visit(t.pool, t.first+int(partition.Index))
+			visit(t.pool, t.first+int(partition.Partition))
 		}
 	}
 }
 
 // sets turns each member's partition numbers into a Set.
 func (p *problem) sets(numbers [][]int) []Set {
-	partitions := make([]Partition, p.partitionCount)
+	partitions := make([]protocol.TopicIDPartition, p.partitionCount)
 	for _, t := range p.topics {
 		for index := range t.count {
-			partitions[t.first+index] = Partition{t.id, int32(index)}
+			partitions[t.first+index] = protocol.TopicIDPartition{t.id, int32(index)}
 		}
 	}
 	sets := make([]Set, len(numbers))

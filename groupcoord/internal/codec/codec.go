@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/minnow/minnow/groupcoord/internal/assign"
+	"github.com/minnow/minnow/protocol"
 )
 
 // MaxStringBytes is the longest string that a record can hold.
@@ -108,7 +109,7 @@ func Int64Tag(value int64) Writer {
 
 // Partitions appends a set as an array of topics. Unless epochs is nil, each
 // topic has a tag with the epochs of its partitions.
-func (w Writer) Partitions(set assign.Set, epochs map[assign.Partition]int32) Writer {
+func (w Writer) Partitions(set assign.Set, epochs map[protocol.TopicIDPartition]int32) Writer {
 	var topics Writer
 	count := 0
 	for topic, indexes := range set.ByTopic() {
@@ -116,7 +117,7 @@ func (w Writer) Partitions(set assign.Set, epochs map[assign.Partition]int32) Wr
 		if epochs != nil {
 			tag = tag.Count(len(indexes))
 			for _, index := range indexes {
-				tag = tag.Int32(epochs[assign.Partition{Topic: topic, Index: index}])
+				tag = tag.Int32(epochs[protocol.TopicIDPartition{TopicID: topic, Partition: index}])
 			}
 		}
 		topics = append(topics, topic[:]...).int32s(indexes).End(tag)
@@ -188,12 +189,12 @@ func (r *Reader) End() *Reader {
 
 // Partitions undoes Writer.Partitions. Unless epochs is nil it adds to it those
 // that the record has.
-func (r *Reader) Partitions(epochs map[assign.Partition]int32) assign.Set {
-	var partitions []assign.Partition
+func (r *Reader) Partitions(epochs map[protocol.TopicIDPartition]int32) assign.Set {
+	var partitions []protocol.TopicIDPartition
 	for range r.CompactArrayLen() {
 		topic, indexes, tagged := r.Uuid(), r.int32s(), r.End().int32s()
 		for i, index := range indexes {
-			partitions = append(partitions, assign.Partition{Topic: topic, Index: index})
+			partitions = append(partitions, protocol.TopicIDPartition{TopicID: topic, Partition: index})
 			if epochs != nil && i < len(tagged) {
 				epochs[partitions[len(partitions)-1]] = tagged[i]
 			}

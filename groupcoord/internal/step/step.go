@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Step is one step of the machine: its time, and the output gathered so far.
@@ -64,5 +65,5 @@ type Commit struct {
 	// KnowsEpochs says that the request's version has the codes of consumer groups.
 	KnowsEpochs bool
 	// Partitions yields the topic id and the index of each partition.
-	Partitions iter.Seq2[[16]byte, int32]
+	Partitions iter.Seq2[protocol.TopicID, int32]
 }

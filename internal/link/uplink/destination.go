@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -38,7 +39,7 @@ func (t target) String() string { return fmt.Sprintf("%s-%d", t.topic, t.partiti
 
 // destination is an upstream topic, as last described.
 type destination struct {
-	id      [16]byte
+	id      protocol.TopicID
 	leaders []int32
 	times   timeLimits
 	// err is why the topic cannot be written to.
@@ -59,13 +60,13 @@ func (s *session) openPositionsTopic(ctx context.Context) error {
 		return err
 	}
 	topic := s.destinations[name]
-	if topic.id == s.positionsTopicID && topic.id != [16]byte{} {
+	if topic.id == s.positionsTopicID && !topic.id.IsZero() {
 		return nil
 	}
 	if err := s.checkCompacted(ctx, name); err != nil {
 		return err
 	}
-	if s.positionsTopicID != [16]byte{} {
+	if !s.positionsTopicID.IsZero() {
 		s.noteEvent(EventPositionsLost, name, wholeTopic, "the positions topic was recreated upstream, and is filled again from what this broker knows")
 		s.ledger = nil
 		for _, l := range s.lanes {
@@ -176,7 +177,7 @@ func (s *session) describe(ctx context.Context, names []string) (brokers int, er
 		if current == nil {
 			return 0, errIncomplete
 		}
-		if previous != nil && previous.id != [16]byte{} && previous.id != current.id {
+		if previous != nil && !previous.id.IsZero() && previous.id != current.id {
 			return 0, fmt.Errorf("%s %w", name, errReplaced)
 		}
 		s.destinations[name] = current

@@ -9,6 +9,7 @@ import (
 
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -123,7 +124,7 @@ func (u *uplink) refresh() {
 	watcher := replica.Watcher{Changed: u.committed}
 	previous, deadLetterTopic := u.lanes, u.settings.DeadLetterTopic
 	u.settings = u.node.Settings().Uplink()
-	lanes := make(map[datadir.Key]*lane, len(previous))
+	lanes := make(map[protocol.TopicIDPartition]*lane, len(previous))
 	var added []*lane
 	for _, led := range u.replicas.ToForward() {
 		l := previous[led.Key]
@@ -176,7 +177,7 @@ func (u *uplink) noteDeleted(lanes []*lane) {
 	}
 }
 
-func (u *uplink) discardPosition(key datadir.Key) {
+func (u *uplink) discardPosition(key protocol.TopicIDPartition) {
 	if len(u.obsolete) < maxObsolete {
 		u.obsolete[key] = true
 	}

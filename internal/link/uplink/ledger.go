@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -23,7 +23,7 @@ type ledger struct {
 	clusterID string
 	// The records from offset from up to next have been taken in.
 	from, next int64
-	positions  map[datadir.Key][]byte
+	positions  map[protocol.TopicIDPartition][]byte
 	nodes      map[int32]bool
 	// open has, by producer id, the transactions whose markers have not been reached.
 	open map[int64]*openTransaction
@@ -32,13 +32,13 @@ type ledger struct {
 type openTransaction struct {
 	firstOffset int64
 	epoch       int16
-	positions   map[datadir.Key][]byte
+	positions   map[protocol.TopicIDPartition][]byte
 }
 
 func newLedger(clusterID string, from int64) *ledger {
 	return &ledger{
 		clusterID: clusterID, from: from, next: from,
-		positions: make(map[datadir.Key][]byte), nodes: make(map[int32]bool), open: make(map[int64]*openTransaction),
+		positions: make(map[protocol.TopicIDPartition][]byte), nodes: make(map[int32]bool), open: make(map[int64]*openTransaction),
 	}
 }
 
@@ -52,7 +52,7 @@ func (l *ledger) reopen() {
 }
 
 // isOpen reports whether a transaction that has not ended would move a partition's position.
-func (l *ledger) isOpen(key datadir.Key) bool {
+func (l *ledger) isOpen(key protocol.TopicIDPartition) bool {
 	for _, transaction := range l.open {
 		if _, found := transaction.positions[key]; found {
 			return true
@@ -112,7 +112,7 @@ func (l *ledger) takeInBatch(b batch.Batch) error {
 			l.positions[about.partition] = bytes.Clone(record.Value)
 		default:
 			if transaction == nil || transaction.epoch != b.ProducerEpoch() {
-				transaction = &openTransaction{firstOffset: b.BaseOffset(), epoch: b.ProducerEpoch(), positions: make(map[datadir.Key][]byte)}
+				transaction = &openTransaction{firstOffset: b.BaseOffset(), epoch: b.ProducerEpoch(), positions: make(map[protocol.TopicIDPartition][]byte)}
 				l.open[b.ProducerID()] = transaction
 			}
 			transaction.positions[about.partition] = bytes.Clone(record.Value)

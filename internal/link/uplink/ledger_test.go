@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -31,7 +31,7 @@ func (l *positionsLog) finish(producerID int64, commit bool) {
 }
 
 func TestTheLedgerTakesOnlyCommittedPositionsOfItsOwnCluster(t *testing.T) {
-	first, second := datadir.Key{TopicID: [16]byte{1}}, datadir.Key{TopicID: [16]byte{1}, Partition: 1}
+	first, second := protocol.TopicIDPartition{TopicID: [16]byte{1}}, protocol.TopicIDPartition{TopicID: [16]byte{1}, Partition: 1}
 	var topic positionsLog
 	topic.write(9, 0, positionKey("ours/too", first), "of another cluster, and open")
 	topic.write(1, 0, positionKey("ours", first), "committed")
@@ -57,7 +57,7 @@ func TestTheLedgerTakesOnlyCommittedPositionsOfItsOwnCluster(t *testing.T) {
 }
 
 func TestAnAbortThatCompactionRemovesDuringABreakIsNotTakenForACommit(t *testing.T) {
-	key := datadir.Key{TopicID: [16]byte{1}}
+	key := protocol.TopicIDPartition{TopicID: [16]byte{1}}
 	var before positionsLog
 	before.write(1, 0, positionKey("ours", key), "aborted")
 	after := positionsLog{end: 3}
@@ -82,7 +82,7 @@ func TestThePositionsFormatStaysAsItIs(t *testing.T) {
 	if got, err := decodePosition([]byte(stored)); err != nil || got != want || string(want.encode()) != stored {
 		t.Errorf("%s is read as %+v: %v", want.encode(), got, err)
 	}
-	if key := positionKey("cluster", datadir.Key{TopicID: [16]byte{1}, Partition: 4}); !bytes.Equal(key, []byte("cluster/AQAAAAAAAAAAAAAAAAAAAA/4")) {
+	if key := positionKey("cluster", protocol.TopicIDPartition{TopicID: [16]byte{1}, Partition: 4}); !bytes.Equal(key, []byte("cluster/AQAAAAAAAAAAAAAAAAAAAA/4")) {
 		t.Errorf("the key is %s", key)
 	}
 	for _, bad := range []string{"", "7", "{}", `{"version":2}`, `{"version":1,"nextOffset":-1}`} {

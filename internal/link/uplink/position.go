@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/broker/replica"
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -88,14 +88,14 @@ func checksumOf(record *batch.Record) uint32 {
 }
 
 // topicIDText is as Kafka's tools print a topic id, and empty for none.
-func topicIDText(id [16]byte) string {
-	if id == [16]byte{} {
+func topicIDText(id protocol.TopicID) string {
+	if id.IsZero() {
 		return ""
 	}
 	return base64.RawURLEncoding.EncodeToString(id[:])
 }
 
-func positionKey(clusterID string, key datadir.Key) []byte {
+func positionKey(clusterID string, key protocol.TopicIDPartition) []byte {
 	return fmt.Appendf(nil, "%s/%s/%d", clusterID, topicIDText(key.TopicID), key.Partition)
 }
 
@@ -107,7 +107,7 @@ func nodeKey(clusterID string, nodeID int32) []byte {
 type subject struct {
 	isNode    bool
 	nodeID    int32
-	partition datadir.Key
+	partition protocol.TopicIDPartition
 }
 
 // parseKey reports false for a key of another cluster, or of a kind that is not known.
@@ -125,5 +125,5 @@ func parseKey(clusterID string, key []byte) (subject, bool) {
 	if err != nil || len(id) != 16 {
 		return subject{}, false
 	}
-	return subject{partition: datadir.Key{TopicID: [16]byte(id), Partition: int32(number)}}, true
+	return subject{partition: protocol.TopicIDPartition{TopicID: protocol.TopicID(id), Partition: int32(number)}}, true
 }

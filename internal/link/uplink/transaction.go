@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -189,7 +189,7 @@ func (t *transaction) commit(ctx context.Context) error {
 	for l := range t.touched {
 		t.builder.Add(batch.Record{Timestamp: noTimestamp, Key: positionKey(t.clusterID, l.Key), Value: l.sent.encode()})
 	}
-	var removed []datadir.Key
+	var removed []protocol.TopicIDPartition
 	for key := range t.obsolete {
 		if len(removed) < t.maxLanes() {
 			removed = append(removed, key)

@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/lograte"
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -49,14 +49,14 @@ type uplink struct {
 	// turns counts parcels, to serve lanes of one priority in rotation.
 	turns uint64
 	// positionsTopicID is the upstream topic that was last checked and used.
-	positionsTopicID [16]byte
+	positionsTopicID protocol.TopicID
 	// ledger is a reading of that topic that is under way, or nil.
 	ledger *ledger
 	// obsolete has the partitions of deleted topics whose positions are to be removed.
-	obsolete map[datadir.Key]bool
+	obsolete map[protocol.TopicIDPartition]bool
 	// firstEpochs has the partitions that have had a lane in leader epoch 0. A repair
 	// opens a log again without a new epoch.
-	firstEpochs map[datadir.Key]bool
+	firstEpochs map[protocol.TopicIDPartition]bool
 	// slow is the record for which the next session is opened, or nil.
 	slow *slowRecord
 	// reconnectDelay is zero unless the last session failed before it achieved anything.
@@ -69,7 +69,7 @@ type uplink struct {
 	routeRetryDelay time.Duration
 
 	mu    sync.Mutex
-	lanes map[datadir.Key]*lane
+	lanes map[protocol.TopicIDPartition]*lane
 	route route
 	// routeChangedAt is when the route last came to lead through other clusters.
 	routeChangedAt time.Time
@@ -102,9 +102,9 @@ func newUplink(n *node.Node) *uplink {
 		window:      newWindow(settings.BufferBytes),
 		codec:       codecNamed(settings.Compression),
 		committed:   make(chan struct{}, 1),
-		obsolete:    make(map[datadir.Key]bool),
-		firstEpochs: make(map[datadir.Key]bool),
-		lanes:       make(map[datadir.Key]*lane),
+		obsolete:    make(map[protocol.TopicIDPartition]bool),
+		firstEpochs: make(map[protocol.TopicIDPartition]bool),
+		lanes:       make(map[protocol.TopicIDPartition]*lane),
 		summary:     Report{State: StateConnecting, Upstream: settings.BootstrapServers, Delivery: settings.Delivery},
 	}
 	n.Report(ReportName, func(context.Context) (any, error) { return u.report().abridged(), nil })

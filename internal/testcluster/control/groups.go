@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/broker/api"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -122,24 +123,19 @@ func describeShare(ctx context.Context, server *api.Server, id string) membershi
 	return m
 }
 
-type topicPartition struct {
-	topic     string
-	partition int32
-}
-
 func readOffsets(ctx context.Context, server *api.Server, group string, positions []position) error {
 	response := server.Groups.OffsetFetch(ctx, &kmsg.OffsetFetchRequest{Version: 7, Group: group})
 	if response.ErrorCode != errcode.None {
 		return fmt.Errorf("the coordinator of the group %.249q answers %s", group, errcode.Name(response.ErrorCode))
 	}
-	committed := make(map[topicPartition]int64)
+	committed := make(map[protocol.TopicPartition]int64)
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
-			committed[topicPartition{topic.Topic, p.Partition}] = p.Offset
+			committed[protocol.TopicPartition{topic.Topic, p.Partition}] = p.Offset
 		}
 	}
 	for i, p := range positions {
-		if offset, found := committed[topicPartition{p.topic, p.partition}]; found {
+		if offset, found := committed[protocol.TopicPartition{p.topic, p.partition}]; found {
 			positions[i].offset = offset
 		}
 	}
@@ -150,16 +146,16 @@ func readOffsets(ctx context.Context, server *api.Server, group string, position
 // default a share group skips whatever is written before that.
 func readShareOffsets(ctx context.Context, server *api.Server, group string, positions []position) error {
 	request := &kmsg.DescribeShareGroupOffsetsRequest{Version: 1, Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}}}
-	started := make(map[topicPartition]int64)
+	started := make(map[protocol.TopicPartition]int64)
 	for _, topic := range server.Shares.DescribeOffsets(ctx, request).(*kmsg.DescribeShareGroupOffsetsResponse).Groups[0].Topics {
 		for _, p := range topic.Partitions {
 			if p.ErrorCode == errcode.None && p.StartOffset >= 0 {
-				started[topicPartition{topic.Topic, p.Partition}] = p.StartOffset
+				started[protocol.TopicPartition{topic.Topic, p.Partition}] = p.StartOffset
 			}
 		}
 	}
 	for i, p := range positions {
-		offset, found := started[topicPartition{p.topic, p.partition}]
+		offset, found := started[protocol.TopicPartition{p.topic, p.partition}]
 		if !found {
 			return fmt.Errorf("the share group %.249q has not yet fetched from %s-%d", group, p.topic, p.partition)
 		}

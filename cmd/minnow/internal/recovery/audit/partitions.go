@@ -9,6 +9,7 @@ import (
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 )
 
 func (c *checker) checkPartitions(ctx context.Context) error {
@@ -19,7 +20,7 @@ func (c *checker) checkPartitions(ctx context.Context) error {
 	if err := c.dir.ReadSyncMarks(); err != nil {
 		return err
 	}
-	keys, listed := c.dir.Keys(stored), make(map[datadir.Key]datadir.Bounds)
+	keys, listed := c.dir.Keys(stored), make(map[protocol.TopicIDPartition]datadir.Bounds)
 	for done, key := range keys {
 		if c.Progress != nil {
 			c.Progress(done, len(keys))
@@ -34,7 +35,7 @@ func (c *checker) checkPartitions(ctx context.Context) error {
 	if c.dir.Listed != nil {
 		listed = c.dir.Listed
 	} else {
-		maps.DeleteFunc(listed, func(_ datadir.Key, bounds datadir.Bounds) bool { return bounds.Synced == 0 })
+		maps.DeleteFunc(listed, func(_ protocol.TopicIDPartition, bounds datadir.Bounds) bool { return bounds.Synced == 0 })
 	}
 	c.add(c.dir.ManifestPath(), Rebuild, "%s", c.dir.ManifestFault)
 	// It comes last: with a manifest, the next check would take more for torn writes.
@@ -43,7 +44,7 @@ func (c *checker) checkPartitions(ctx context.Context) error {
 }
 
 // checkPartition returns what a new manifest may promise of the partition.
-func (c *checker) checkPartition(ctx context.Context, key datadir.Key, isStored bool) (datadir.Bounds, error) {
+func (c *checker) checkPartition(ctx context.Context, key protocol.TopicIDPartition, isStored bool) (datadir.Bounds, error) {
 	topic, state := c.describe(key)
 	options := log.InspectOptions{
 		FS: c.dir.Files(), Root: c.dir.PartitionsPath(), Topic: topic.Name, Key: key, Bounds: c.dir.Listed[key], ManifestLost: c.dir.Listed == nil,
@@ -92,7 +93,7 @@ func (c *checker) checkPartition(ctx context.Context, key datadir.Key, isStored 
 }
 
 // describe returns what the metadata has of a partition: an empty topic, and no state, if nothing.
-func (c *checker) describe(key datadir.Key) (*metadata.Topic, *metadata.Partition) {
+func (c *checker) describe(key protocol.TopicIDPartition) (*metadata.Topic, *metadata.Partition) {
 	if c.image == nil || c.image.TopicByID(key.TopicID) == nil {
 		return &metadata.Topic{}, nil
 	}
@@ -135,7 +136,7 @@ func (c *checker) remedyFor(found *log.Inspection, state *metadata.Partition) Re
 	return Quarantine
 }
 
-func (c *checker) addLoss(key datadir.Key, found *log.Inspection, state *metadata.Partition) {
+func (c *checker) addLoss(key protocol.TopicIDPartition, found *log.Inspection, state *metadata.Partition) {
 	loss := Loss{Topic: found.Topic, Partition: key.Partition, Offsets: append([]log.Range{}, found.Lost...), Transactions: []Transaction{}}
 	if loss.OtherReplicas = []int32{}; state != nil && len(state.Replicas) > 1 {
 		loss.OtherReplicas = slices.DeleteFunc(slices.Clone(state.Replicas), func(id int32) bool { return !c.isAnother(id) })

@@ -17,6 +17,7 @@ import (
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/txn"
 )
@@ -144,7 +145,7 @@ func (r *restorer) restoreLosses() error {
 }
 
 // ready checks an extracted partition, gives it its indexes, and lists it.
-func (r *restorer) ready(ctx context.Context, key datadir.Key, listed memoryManifest) (*log.Inspection, error) {
+func (r *restorer) ready(ctx context.Context, key protocol.TopicIDPartition, listed memoryManifest) (*log.Inspection, error) {
 	topic := r.image.TopicByID(key.TopicID)
 	if topic == nil {
 		return nil, damaged("it has a partition of topic %x, which its metadata lacks", key.TopicID)
@@ -199,16 +200,16 @@ func (r *restorer) abort(ledger *txn.Ledger, options log.Options) (err error) {
 }
 
 // memoryManifest is a log.Manifest that is written once, when the restore is complete.
-type memoryManifest map[datadir.Key]datadir.Bounds
+type memoryManifest map[protocol.TopicIDPartition]datadir.Bounds
 
-func (m memoryManifest) Get(key datadir.Key) (datadir.Bounds, bool) {
+func (m memoryManifest) Get(key protocol.TopicIDPartition) (datadir.Bounds, bool) {
 	bounds, listed := m[key]
 	return bounds, listed
 }
 
-func (m memoryManifest) Put(key datadir.Key, bounds datadir.Bounds) { m[key] = bounds }
-func (m memoryManifest) Delete(key datadir.Key)                     { delete(m, key) }
-func (m memoryManifest) Flush() error                               { return nil }
+func (m memoryManifest) Put(key protocol.TopicIDPartition, bounds datadir.Bounds) { m[key] = bounds }
+func (m memoryManifest) Delete(key protocol.TopicIDPartition)                     { delete(m, key) }
+func (m memoryManifest) Flush() error                                             { return nil }
 
 // ForRecovery returns the archive's metadata as a recovery takes it.
 func (a *Archive) ForRecovery(keys quorum.Keys) *rebuild.Backup {
@@ -216,5 +217,5 @@ func (a *Archive) ForRecovery(keys quorum.Keys) *rebuild.Backup {
 }
 
 // MarkSynced does nothing: a restore writes a manifest that promises all of each log.
-func (memoryManifest) MarkSynced(datadir.Key, int64, [datadir.MaxMarkedEpochs]datadir.EpochStart, int) {
+func (memoryManifest) MarkSynced(protocol.TopicIDPartition, int64, [datadir.MaxMarkedEpochs]datadir.EpochStart, int) {
 }

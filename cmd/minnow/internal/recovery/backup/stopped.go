@@ -12,6 +12,7 @@ import (
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol"
 )
 
 // maxOpenFiles keeps a backup or a restore of many segments within any descriptor limit.
@@ -81,7 +82,7 @@ func openLogs(files vfs.FS, dir *datadir.Dir, image *metadata.Image, settings *c
 	for topic := range image.Topics() {
 		topicConfig := settings.Topic(topic.Configs)
 		for index, state := range topic.Partitions {
-			key := datadir.Key{TopicID: topic.ID, Partition: int32(index)}
+			key := protocol.TopicIDPartition{TopicID: topic.ID, Partition: int32(index)}
 			l, err := log.Open(log.Options{
 				FS: files, Root: dir.PartitionsPath(), Topic: topic.Name, Key: key, Manifest: dir.Manifest(), OnDisk: stored[key],
 				Config: topicConfig, Shape: log.Shape{Partitions: int32(len(topic.Partitions)), Replicas: int32(len(state.Replicas))},

@@ -30,7 +30,7 @@ func holdDeletion(image *metadata.Image, surveys []*Survey, settings *config.Set
 	settings = settings.WithDynamic(image.BrokerConfigs(metadata.ClusterWide), image.BrokerConfigs(settings.NodeID()))
 	configs = make(map[ID]map[string]string)
 	for topic := range image.Topics() {
-		if !hasRecords[topic.ID] || metadata.IsInternal(topic.Name) {
+		if !hasRecords[ID(topic.ID)] || metadata.IsInternal(topic.Name) {
 			continue
 		}
 		changed, replaced := keepingConfigs(settings.Topic(topic.Configs)), make(map[string]*string)
@@ -42,9 +42,9 @@ func holdDeletion(image *metadata.Image, surveys []*Survey, settings *config.Set
 			}
 		}
 		if len(replaced) > 0 {
-			configs[topic.ID] = make(map[string]string)
-			maps.Copy(configs[topic.ID], topic.Configs)
-			maps.Copy(configs[topic.ID], changed)
+			configs[ID(topic.ID)] = make(map[string]string)
+			maps.Copy(configs[ID(topic.ID)], topic.Configs)
+			maps.Copy(configs[ID(topic.ID)], changed)
 			held = append(held, HeldTopic{Topic: topic.Name, BackupConfigs: replaced})
 		}
 	}

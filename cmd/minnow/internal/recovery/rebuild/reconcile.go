@@ -10,6 +10,7 @@ import (
 
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 )
 
 // Clients that are still running know of epochs and producer ids that no disk has.
@@ -116,8 +117,8 @@ func gather(base *metadata.Image, surveys []*Survey) (map[ID]*storedTopic, error
 	topics := make(map[ID]*storedTopic)
 	for known := range base.Topics() {
 		first := known.Partitions[0]
-		topics[known.ID] = &storedTopic{
-			id: known.ID, name: known.Name, partitions: int32(len(known.Partitions)),
+		topics[ID(known.ID)] = &storedTopic{
+			id: ID(known.ID), name: known.Name, partitions: int32(len(known.Partitions)),
 			replicationFactor: int32(len(first.Replicas) - len(first.Removing())), maxTimestamp: math.MinInt64,
 		}
 	}
@@ -137,7 +138,7 @@ func gather(base *metadata.Image, surveys []*Survey) (map[ID]*storedTopic, error
 	}
 	total := 0
 	for id, topic := range topics {
-		if base.TopicByID(id) == nil && base.WasDeleted(id) {
+		if base.TopicByID(protocol.TopicID(id)) == nil && base.WasDeleted(protocol.TopicID(id)) {
 			delete(topics, id)
 		} else if total += int(topic.partitions); total > maxPartitions {
 			return nil, fmt.Errorf("the surveys come to more than the %d partitions that a cluster can have", maxPartitions)
@@ -174,8 +175,8 @@ func (r *reconciler) choose(stored map[ID]*storedTopic) (chosen []*storedTopic) 
 
 // place returns a topic with each partition on the brokers that have its records.
 func (r *reconciler) place(stored *storedTopic) *metadata.Topic {
-	topic := &metadata.Topic{Name: stored.name, ID: stored.id, Partitions: make([]metadata.Partition, stored.partitions)}
-	if known := r.base.TopicByID(stored.id); known == nil {
+	topic := &metadata.Topic{Name: stored.name, ID: protocol.TopicID(stored.id), Partitions: make([]metadata.Partition, stored.partitions)}
+	if known := r.base.TopicByID(protocol.TopicID(stored.id)); known == nil {
 		topic.Configs, r.findings.TopicsAdded = cautiousConfigs(topic.Name), append(r.findings.TopicsAdded, topic.Name)
 	} else if topic.Configs = known.Configs; copy(topic.Partitions, known.Partitions) < len(topic.Partitions) {
 		r.findings.TopicsGrown = append(r.findings.TopicsGrown, topic.Name)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 )
 
 func reconciled(t *testing.T, base *metadata.Image, surveys ...*Survey) (*metadata.Image, *Findings) {
@@ -75,7 +76,7 @@ func TestTheLatestTopicOfANameKeepsIt(t *testing.T) {
 	image, findings := reconciled(t, base, surveyOf(1, old, renewed, nameless))
 	want(t, "the topic's id", image.Topic("orders").ID[0], "2")
 	want(t, "topics left out", findings.TopicsLeftOut, fmt.Sprint([]ID{{3}, {1}}))
-	want(t, "whether a broker may delete the old one", image.WasDeleted(old.TopicID), "false")
+	want(t, "whether a broker may delete the old one", image.WasDeleted(protocol.TopicID(old.TopicID)), "false")
 }
 
 func TestEpochsAndProducerIDsGoOnPastThoseOnDisk(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol"
 )
 
 // AnyFounder leaves the choice of the founder to NewPlan.
@@ -138,7 +139,7 @@ func (o *Options) lossesForOthers(founder int32, own *metadata.Image) []datadir.
 // isUnrelated reports whether the disks have records, and nothing ties them to an image.
 func isUnrelated(image *metadata.Image, surveys []*Survey) (unrelated bool) {
 	for _, survey := range surveys {
-		if survey.ClusterID != "" || slices.ContainsFunc(survey.Replicas, func(r Replica) bool { return image.TopicByID(r.TopicID) != nil }) {
+		if survey.ClusterID != "" || slices.ContainsFunc(survey.Replicas, func(r Replica) bool { return image.TopicByID(protocol.TopicID(r.TopicID)) != nil }) {
 			return false
 		}
 		unrelated = unrelated || len(survey.Replicas) > 0

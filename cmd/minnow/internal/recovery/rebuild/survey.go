@@ -28,6 +28,7 @@ import (
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/quorum"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/txn"
 )
@@ -164,13 +165,13 @@ func NewSurvey(owner *datadir.Owner) *Survey {
 }
 
 // Add takes in one partition.
-func (s *Survey) Add(key datadir.Key, found *log.Inspection) {
+func (s *Survey) Add(key protocol.TopicIDPartition, found *log.Inspection) {
 	s.noteProducer(found.MaxProducerID)
 	if s.MaxCoordinatorEpoch = max(s.MaxCoordinatorEpoch, found.MaxCoordinatorEpoch); found.End == 0 {
 		return
 	}
 	s.Replicas = append(s.Replicas, Replica{
-		TopicID: key.TopicID, Topic: found.Topic, Partition: key.Partition,
+		TopicID: ID(key.TopicID), Topic: found.Topic, Partition: key.Partition,
 		Partitions: found.Shape.Partitions, ReplicationFactor: found.Shape.Replicas,
 		StartOffset: found.Start, EndOffset: found.End, LeaderEpoch: found.LastEpoch, MaxTimestamp: found.MaxTimestamp, Damaged: found.SegmentsDamaged,
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/groupcoord"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 	"github.com/minnow/minnow/txn"
 )
@@ -58,12 +59,12 @@ func (s *scrape) groups(ctx context.Context, n *node.Node) {
 		// A sum over some partitions would pass for the lag of all.
 		unknown := make(map[string]bool)
 		for _, committed := range group.Offsets {
-			if end, exists := ends[partitionKey{committed.Topic, committed.Partition}]; exists && end < 0 {
+			if end, exists := ends[protocol.TopicPartition{committed.Topic, committed.Partition}]; exists && end < 0 {
 				unknown[committed.Topic] = true
 			}
 		}
 		for _, committed := range group.Offsets {
-			if end, exists := ends[partitionKey{committed.Topic, committed.Partition}]; exists && committed.Offset >= 0 && !unknown[committed.Topic] {
+			if end, exists := ends[protocol.TopicPartition{committed.Topic, committed.Partition}]; exists && committed.Offset >= 0 && !unknown[committed.Topic] {
 				lags.add(id, committed.Topic, max(0, end-committed.Offset))
 			}
 		}
@@ -80,27 +81,22 @@ func (s *scrape) groups(ctx context.Context, n *node.Node) {
 	}
 }
 
-type partitionKey struct {
-	topic string
-	index int32
-}
-
 // logEnds returns the log end of each existing partition for which a group has an
 // offset, or -1 if its leader did not say. It asks other brokers with
 // OffsetForLeaderEpoch which, unlike ListOffsets, a broker's ACLs always allow.
-func logEnds(ctx context.Context, n *node.Node, groups []groupcoord.Summary) map[partitionKey]int64 {
+func logEnds(ctx context.Context, n *node.Node, groups []groupcoord.Summary) map[protocol.TopicPartition]int64 {
 	image, server := n.Image(), n.Server()
-	ends, requests := make(map[partitionKey]int64), make(map[int32]*kmsg.OffsetForLeaderEpochRequest)
+	ends, requests := make(map[protocol.TopicPartition]int64), make(map[int32]*kmsg.OffsetForLeaderEpochRequest)
 	for _, group := range groups {
 		for _, committed := range group.Offsets {
-			key, topic := partitionKey{committed.Topic, committed.Partition}, image.Topic(committed.Topic)
-			if _, isKnown := ends[key]; isKnown || topic == nil || key.index < 0 || int(key.index) >= len(topic.Partitions) {
+			key, topic := protocol.TopicPartition{committed.Topic, committed.Partition}, image.Topic(committed.Topic)
+			if _, isKnown := ends[key]; isKnown || topic == nil || key.Partition < 0 || int(key.Partition) >= len(topic.Partitions) {
 				continue
 			}
 			ends[key] = -1
-			if state := &topic.Partitions[key.index]; state.Leader != n.Settings().NodeID() {
+			if state := &topic.Partitions[key.Partition]; state.Leader != n.Settings().NodeID() {
 				requests[state.Leader] = askForEnd(requests[state.Leader], key, state.LeaderEpoch)
-			} else if partition, err := server.Replicas.Partition(topic.ID, key.index); err == nil && partition.Log() != nil {
+			} else if partition, err := server.Replicas.Partition(topic.ID, key.Partition); err == nil && partition.Log() != nil {
 				ends[key] = partition.Log().Offsets().End
 			}
 		}
@@ -118,7 +114,7 @@ func logEnds(ctx context.Context, n *node.Node, groups []groupcoord.Summary) map
 			defer mu.Unlock()
 			for _, topic := range response.Topics {
 				for _, partition := range topic.Partitions {
-					ends[partitionKey{topic.Topic, partition.Partition}] = partition.EndOffset
+					ends[protocol.TopicPartition{topic.Topic, partition.Partition}] = partition.EndOffset
 				}
 			}
 		})
@@ -128,15 +124,15 @@ func logEnds(ctx context.Context, n *node.Node, groups []groupcoord.Summary) map
 }
 
 // askForEnd adds a partition to a request, which may be nil.
-func askForEnd(request *kmsg.OffsetForLeaderEpochRequest, key partitionKey, epoch int32) *kmsg.OffsetForLeaderEpochRequest {
+func askForEnd(request *kmsg.OffsetForLeaderEpochRequest, key protocol.TopicPartition, epoch int32) *kmsg.OffsetForLeaderEpochRequest {
 	if request == nil {
 		request = kmsg.NewPtrOffsetForLeaderEpochRequest()
 		request.Version = request.MaxVersion()
 	}
-	if len(request.Topics) == 0 || request.Topics[len(request.Topics)-1].Topic != key.topic {
-		request.Topics = append(request.Topics, kmsg.OffsetForLeaderEpochRequestTopic{Topic: key.topic})
+	if len(request.Topics) == 0 || request.Topics[len(request.Topics)-1].Topic != key.Topic {
+		request.Topics = append(request.Topics, kmsg.OffsetForLeaderEpochRequestTopic{Topic: key.Topic})
 	}
 	last := &request.Topics[len(request.Topics)-1]
-	last.Partitions = append(last.Partitions, kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: key.index, CurrentLeaderEpoch: epoch, LeaderEpoch: epoch})
+	last.Partitions = append(last.Partitions, kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: key.Partition, CurrentLeaderEpoch: epoch, LeaderEpoch: epoch})
 	return request
 }
