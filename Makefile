@@ -2,6 +2,8 @@
 
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
+# The linter's cache holds absolute paths, so two checkouts must not share one.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 # Further flags for go test, such as -race or -run=Name.
 TESTFLAGS ?=
 # How long `make fuzz` spends on each target.
