@@ -62,7 +62,7 @@ type Call struct {
 	*Client
 	ClientID      string
 	correlationID int32
-	arrived       monitor.Moment
+	arrived       monitor.Uptime
 	// access is nil if no rule applies to the client.
 	access *access.Caller
 	// isLate says that the request was not carried out, and its connection must be closed.

@@ -50,11 +50,11 @@ func (f *fetch) count(code int16) {
 				recorder.ReplicationBytesOut.Add(int64(size))
 			}
 		case part.topic != noted || fetched.Records.Len() > 0 || f.request.IsolationLevel == readCommitted:
-			got := monitor.Delivery{Topic: part.topic.Name, Partition: part.key.index, StableOffset: fetched.LastStable}
+			got := monitor.FetchResult{Topic: part.topic.Name, Partition: part.key.index, StableOffset: fetched.LastStable}
 			if got.Bytes = int64(fetched.Records.Len()); got.Bytes > 0 {
 				got.Records = fetched.Next - part.offset
 			}
-			got.IsHeld = f.request.IsolationLevel == readCommitted && part.offset >= fetched.LastStable && fetched.LastStable < fetched.HighWatermark
+			got.IsBlocked = f.request.IsolationLevel == readCommitted && part.offset >= fetched.LastStable && fetched.LastStable < fetched.HighWatermark
 			f.server.witness.Delivered(f.call.Seen, now, part.replica, got)
 			noted = part.topic
 		}

@@ -42,7 +42,7 @@ type Services struct {
 	Groups       *groupcoord.Service
 	Transactions *txn.Service
 	Shares       *share.Service
-	Reports      *report.Desk
+	Reports      *report.Server
 	Recorder     *monitor.Recorder
 	// DoubtsClock, if set, says when a time is unfit to judge producers' timestamps by.
 	DoubtsClock func(time.Time) bool

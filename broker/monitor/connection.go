@@ -37,11 +37,11 @@ type State struct {
 	Principal string
 	Group     string
 
-	Opened, Admitted, LastRequest Moment
-	LastKey                       int16
-	Requests                      int64
-	// HasArrived says that the client came by the advertised address.
-	HasArrived bool
+	Opened, Authenticated, LastRequest Uptime
+	LastKey                            int16
+	Requests                           int64
+	// UsedAdvertisedAddress says that the client came by the advertised address.
+	UsedAdvertisedAddress bool
 
 	BytesIn, BytesOut, RecordsIn, RecordsOut int64
 }
@@ -57,9 +57,9 @@ type Connection struct {
 	state State
 	// clientID is the latest as it was sent, which the connection holds in any case.
 	clientID string
-	uses     map[useKey]*Use
+	uses     map[useKey]*TopicUse
 	// askedForCoordinator is when it first did.
-	askedForCoordinator Moment
+	askedForCoordinator Uptime
 }
 
 // Connect notes a new connection, of which state has the id, host and addresses.
@@ -105,17 +105,17 @@ func (c *Connection) State() State {
 }
 
 // Read returns what is known of the connection, and its uses of topics by name.
-func (c *Connection) Read() (State, []Use) {
+func (c *Connection) Read() (State, []TopicUse) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	uses := make([]Use, 0, len(c.uses))
+	uses := make([]TopicUse, 0, len(c.uses))
 	for _, use := range c.uses {
 		copied := *use
 		copied.Client, copied.Principal = c.state.Client, c.state.Principal
 		copied.Opened = c.state.Opened
 		uses = append(uses, copied)
 	}
-	slices.SortFunc(uses, func(a, b Use) int { return cmp.Compare(a.Topic, b.Topic) })
+	slices.SortFunc(uses, func(a, b TopicUse) int { return cmp.Compare(a.Topic, b.Topic) })
 	return c.state, uses
 }
 
@@ -129,27 +129,27 @@ func (c *Connection) change(edit func(*State)) {
 
 // Request notes that a request has arrived. isRouted says that clients send it only
 // to a broker that they chose from the metadata.
-func (c *Connection) Request(now Moment, key int16, clientID string, isRouted bool) {
+func (c *Connection) Request(now Uptime, key int16, clientID string, isRouted bool) {
 	if c == nil {
 		return
 	}
 	c.mu.Lock()
 	if clientID != c.clientID {
-		c.clientID, c.state.Client.ID = clientID, Clip(clientID)
+		c.clientID, c.state.Client.ID = clientID, Truncate(clientID)
 	}
 	c.state.LastRequest, c.state.LastKey = now, key
 	c.state.Requests++
-	isNews := isRouted && !c.state.HasArrived
+	isNews := isRouted && !c.state.UsedAdvertisedAddress
 	c.mu.Unlock()
 	if isNews {
-		c.Arrive()
+		c.UsedAdvertisedAddress()
 	}
 }
 
-// Introduce notes what a client says of itself.
-func (c *Connection) Introduce(role Role, software, version string) {
+// SetSoftware notes what a client says of itself.
+func (c *Connection) SetSoftware(role Role, software, version string) {
 	c.change(func(s *State) {
-		s.Role, s.Software, s.SoftwareVersion = role, Clip(software), Clip(version)
+		s.Role, s.Software, s.SoftwareVersion = role, Truncate(software), Truncate(version)
 		c.role.Store(uint32(role))
 	})
 }
@@ -166,7 +166,7 @@ func (c *Connection) Role() Role {
 func (c *Connection) Join(group string) {
 	c.change(func(s *State) {
 		if s.Group != group {
-			s.Group = Clip(group)
+			s.Group = Truncate(group)
 		}
 	})
 }

@@ -104,7 +104,7 @@ func (a *API) Errors() iter.Seq2[int16, int64] {
 
 // Served counts a request that arrived at began, with the first error code of its
 // response or zero.
-func (r *Recorder) Served(on *Connection, key int16, began Moment, errorCode int16) {
+func (r *Recorder) Served(on *Connection, key int16, began Uptime, errorCode int16) {
 	if on.Role() == Application {
 		if r.Requests.Add(1); errorCode != 0 {
 			r.Errors.Add(1)

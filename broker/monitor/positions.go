@@ -20,13 +20,13 @@ type startKey struct {
 	group, topic string
 }
 
-// FreshStart is a client's learning that its group has no offset for some partitions.
-type FreshStart struct {
+// MissingOffsets is a client's learning that its group has no offset for some partitions.
+type MissingOffsets struct {
 	Client     Client     `json:"client"`
 	Group      string     `json:"group"`
 	Topic      string     `json:"topic"`
 	Partitions Partitions `json:"partitions"`
-	At         Moment     `json:"at"`
+	At         Uptime     `json:"at"`
 }
 
 // FoundNoOffsets notes a FreshStart on an existing topic. A question soon after the
@@ -36,19 +36,19 @@ func (c *Connection) FoundNoOffsets(group, topic string, partitions Partitions) 
 	if !counts {
 		return
 	}
-	r, key := c.recorder, startKey{state.Client, Clip(group), Clip(topic)}
+	r, key := c.recorder, startKey{state.Client, Truncate(group), Truncate(topic)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	start, now := r.starts.touch(key), r.Now()
 	if start.At == 0 || now-start.At > seekSpan {
-		*start = FreshStart{Client: state.Client, Group: key.group, Topic: key.topic, At: now}
+		*start = MissingOffsets{Client: state.Client, Group: key.group, Topic: key.topic, At: now}
 	}
 	start.Partitions |= partitions
 }
 
 // ResetOffsets notes that a group's offsets for a topic were set from outside the group.
 func (r *Recorder) ResetOffsets(group, topic string) {
-	group = Clip(group)
+	group = Truncate(group)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for key := range r.starts.byKey {
@@ -63,18 +63,18 @@ type seekKey struct {
 	topic      string
 }
 
-// Seek is a connection's first asking for the end of partitions that have records.
-type Seek struct {
+// EndOffsetLookup is a connection's first asking for the end of partitions that have records.
+type EndOffsetLookup struct {
 	Client     Client     `json:"client"`
 	Topic      string     `json:"topic"`
 	Partitions Partitions `json:"partitions"`
 	// Records counts the offsets before the ends.
 	Records int64  `json:"records"`
-	At      Moment `json:"at"`
+	At      Uptime `json:"at"`
 }
 
-// Sought notes a request for the end of a partition that has records.
-func (c *Connection) Sought(topic string, partition int32, records int64) {
+// AskedForEndOffset notes a request for the end of a partition that has records.
+func (c *Connection) AskedForEndOffset(topic string, partition int32, records int64) {
 	state, counts := c.application()
 	if !counts {
 		return
@@ -84,7 +84,7 @@ func (c *Connection) Sought(topic string, partition int32, records int64) {
 	defer r.mu.Unlock()
 	seek, now := r.seeks.touch(seekKey{state.ID, topic}), r.Now()
 	if seek.At == 0 {
-		*seek = Seek{Client: state.Client, Topic: Clip(topic), At: now}
+		*seek = EndOffsetLookup{Client: state.Client, Topic: Truncate(topic), At: now}
 	}
 	if with := seek.Partitions.With(partition); with != seek.Partitions && now-seek.At <= seekSpan {
 		seek.Partitions = with
@@ -92,12 +92,12 @@ func (c *Connection) Sought(topic string, partition int32, records int64) {
 	}
 }
 
-// Creation is a topic that was created because a client asked for its metadata.
-type Creation struct {
+// AutoCreatedTopic is a topic that was created because a client asked for its metadata.
+type AutoCreatedTopic struct {
 	Client  Client           `json:"client"`
 	Topic   string           `json:"topic"`
 	TopicID protocol.TopicID `json:"topicId"`
-	At      Moment           `json:"at"`
+	At      Uptime           `json:"at"`
 }
 
 // Created notes a Creation.
@@ -106,6 +106,6 @@ func (c *Connection) Created(topic string, id protocol.TopicID) {
 		r := c.recorder
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		*r.creations.touch(topic) = Creation{Client: state.Client, Topic: topic, TopicID: id, At: r.Now()}
+		*r.creations.touch(topic) = AutoCreatedTopic{Client: state.Client, Topic: topic, TopicID: id, At: r.Now()}
 	}
 }

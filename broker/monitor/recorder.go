@@ -19,15 +19,15 @@ import (
 )
 
 const (
-	// maxSightings is the size of each table.
-	maxSightings = 1024
+	// maxTableEntries is the size of each table.
+	maxTableEntries = 1024
 	// maxTextBytes has room for any topic's name.
 	maxTextBytes = 255
 )
 
-// Moment is a time on one broker's monotonic clock, counted from its start. Zero
+// Uptime is a time on one broker's monotonic clock, counted from its start. Zero
 // means never.
-type Moment = time.Duration
+type Uptime = time.Duration
 
 // Recorder is what one node has seen.
 type Recorder struct {
@@ -50,15 +50,15 @@ type Recorder struct {
 	mu          sync.Mutex
 	connections map[*Connection]struct{}
 	// pastUses has those of closed connections.
-	pastUses   table[pastUseKey, Use]
-	inquiries  table[inquiryKey, Inquiry]
+	pastUses   table[pastUseKey, TopicUse]
+	lookups    table[lookupKey, Lookups]
 	arrivals   table[Arrival, Arrival]
-	seeks      table[seekKey, Seek]
-	starts     table[startKey, FreshStart]
-	creations  table[string, Creation]
+	seeks      table[seekKey, EndOffsetLookup]
+	starts     table[startKey, MissingOffsets]
+	creations  table[string, AutoCreatedTopic]
 	denials    table[Denied, Denial]
 	logins     table[Login, LoginFailure]
-	admissions table[Login, Moment]
+	admissions table[Login, Uptime]
 }
 
 // NewRecorder returns a Recorder that has seen nothing.
@@ -67,10 +67,10 @@ func NewRecorder() *Recorder {
 }
 
 // Now returns the present Moment.
-func (r *Recorder) Now() Moment { return max(time.Since(r.started), 1) }
+func (r *Recorder) Now() Uptime { return max(time.Since(r.started), 1) }
 
 // Time returns a Moment as a time of day. It follows the wall clock if that is set.
-func (r *Recorder) Time(at Moment) time.Time {
+func (r *Recorder) Time(at Uptime) time.Time {
 	if at == 0 {
 		return time.Time{}
 	}
@@ -83,8 +83,8 @@ func (r *Recorder) Time(at Moment) time.Time {
 // StartedAt returns when the counters were zero.
 func (r *Recorder) StartedAt() time.Time { return r.started }
 
-// Clip returns as much of a client's text as is remembered, in memory of its own.
+// Truncate returns as much of a client's text as is remembered, in memory of its own.
 // Bytes that are not UTF-8 become a question mark.
-func Clip(text string) string {
+func Truncate(text string) string {
 	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], "?"))
 }

@@ -13,13 +13,13 @@ type Denied struct {
 type Denial struct {
 	Denied
 	Count int64  `json:"count"`
-	Last  Moment `json:"last"`
+	Last  Uptime `json:"last"`
 }
 
 // Deny notes a refusal of the authorizer.
 func (r *Recorder) Deny(denied Denied) {
 	r.Denials.Add(1)
-	denied.Principal, denied.Name = Clip(denied.Principal), Clip(denied.Name)
+	denied.Principal, denied.Name = Truncate(denied.Principal), Truncate(denied.Name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	denial := r.denials.touch(denied)
@@ -40,7 +40,7 @@ type LoginFailure struct {
 	Login
 	Reason string `json:"reason"`
 	Count  int64  `json:"count"`
-	Last   Moment `json:"last"`
+	Last   Uptime `json:"last"`
 	// isNegotiation means that the client has only ever asked for a mechanism that the listener lacks.
 	isNegotiation bool
 }
@@ -55,7 +55,7 @@ func (c *Connection) RefusedMechanism(reason string) { c.failLogin("", reason, t
 func (c *Connection) failLogin(principal, reason string, isNegotiation bool) {
 	state, r := c.State(), c.recorder
 	r.FailedLogins.Add(1)
-	login := Login{state.Client, state.Listener, Clip(principal)}
+	login := Login{state.Client, state.Listener, Truncate(principal)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// A refused connection is held for a while, so the next may have got in already.
@@ -63,20 +63,20 @@ func (c *Connection) failLogin(principal, reason string, isNegotiation bool) {
 		return
 	}
 	failure := r.logins.touch(login)
-	failure.Login, failure.Reason, failure.Last = login, Clip(reason), r.Now()
+	failure.Login, failure.Reason, failure.Last = login, Truncate(reason), r.Now()
 	failure.isNegotiation = isNegotiation && (failure.Count == 0 || failure.isNegotiation)
 	failure.Count++
 }
 
-// Admitted notes who the client turned out to be, which settles its earlier failures.
-func (c *Connection) Admitted(principal string) {
-	c.change(func(s *State) { s.Principal, s.Admitted = Clip(principal), c.recorder.Now() })
+// Authenticated notes who the client turned out to be, which settles its earlier failures.
+func (c *Connection) Authenticated(principal string) {
+	c.change(func(s *State) { s.Principal, s.Authenticated = Truncate(principal), c.recorder.Now() })
 	state, r := c.State(), c.recorder
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.logins.remove(Login{state.Client, state.Listener, state.Principal})
 	nameless := Login{Client: state.Client, Listener: state.Listener}
-	*r.admissions.touch(nameless) = state.Admitted
+	*r.admissions.touch(nameless) = state.Authenticated
 	if failure := r.logins.find(nameless); failure != nil && failure.isNegotiation {
 		r.logins.remove(nameless)
 	}

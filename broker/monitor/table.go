@@ -20,7 +20,7 @@ func (t *table[Key, Value]) touch(key Key) *Value {
 	if element == nil {
 		if t.byKey == nil {
 			t.byKey = make(map[Key]*list.Element)
-		} else if len(t.byKey) == maxSightings {
+		} else if len(t.byKey) == maxTableEntries {
 			t.remove(t.order.Back().Value.(*row[Key, Value]).key)
 		}
 		element = t.order.PushFront(&row[Key, Value]{key: key})

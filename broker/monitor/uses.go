@@ -5,8 +5,8 @@ import "time"
 const (
 	// maxUses is how many topics are followed on one connection.
 	maxUses = 64
-	// staleHold is how long a hold is kept once its partition is no longer fetched.
-	staleHold = time.Minute
+	// staleWait is how long a hold is kept once its partition is no longer fetched.
+	staleWait = time.Minute
 )
 
 type useKey struct {
@@ -19,22 +19,22 @@ type pastUseKey struct {
 	useKey
 }
 
-// Use is one connection's writing to a topic, or its reading of one.
-type Use struct {
+// TopicUse is one connection's writing to a topic, or its reading of one.
+type TopicUse struct {
 	Client    Client `json:"client"`
 	Principal string `json:"principal"`
-	Opened    Moment `json:"opened"`
+	Opened    Uptime `json:"opened"`
 	Topic     string `json:"topic"`
 	Writes    bool   `json:"writes,omitempty"`
 
-	First Moment `json:"first"`
-	Last  Moment `json:"last"`
+	First Uptime `json:"first"`
+	Last  Uptime `json:"last"`
 	// Records counts those that were written or sent, most lately at LastRecords.
 	Records     int64  `json:"records,omitempty"`
-	LastRecords Moment `json:"lastRecords,omitempty"`
+	LastRecords Uptime `json:"lastRecords,omitempty"`
 
-	Refusal Refusal `json:"refusal,omitzero"`
-	Hold    Hold    `json:"hold,omitzero"`
+	Refusal Refusal         `json:"refusal,omitzero"`
+	Wait    TransactionWait `json:"hold,omitzero"`
 }
 
 // Refusal is the latest of the refusals since the last batch that was accepted.
@@ -42,29 +42,29 @@ type Refusal struct {
 	Code    int16  `json:"code"`
 	Message string `json:"message"`
 	Count   int64  `json:"count"`
-	Since   Moment `json:"since"`
+	Since   Uptime `json:"since"`
 }
 
-// Hold is a read_committed reader's wait at the first offset of an open transaction.
-type Hold struct {
+// TransactionWait is a read_committed reader's wait at the first offset of an open transaction.
+type TransactionWait struct {
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
-	Since     Moment `json:"since"`
-	Last      Moment `json:"last"`
+	Since     Uptime `json:"since"`
+	Last      Uptime `json:"last"`
 }
 
 // use returns the record of a topic, or nil if the connection has too many. The
 // caller holds mu.
-func (c *Connection) use(key useKey, now Moment) *Use {
+func (c *Connection) use(key useKey, now Uptime) *TopicUse {
 	use := c.uses[key]
 	if use == nil {
 		if len(c.uses) == maxUses {
 			return nil
 		}
 		if c.uses == nil {
-			c.uses = make(map[useKey]*Use)
+			c.uses = make(map[useKey]*TopicUse)
 		}
-		use = &Use{Topic: key.topic, Writes: key.writes, First: now}
+		use = &TopicUse{Topic: key.topic, Writes: key.writes, First: now}
 		c.uses[key] = use
 	}
 	use.Last = now
@@ -72,7 +72,7 @@ func (c *Connection) use(key useKey, now Moment) *Use {
 }
 
 // Wrote notes a batch that was appended to an existing topic.
-func (c *Connection) Wrote(now Moment, topic string, bytes, records int64) {
+func (c *Connection) Wrote(now Uptime, topic string, bytes, records int64) {
 	if c == nil {
 		return
 	}
@@ -87,7 +87,7 @@ func (c *Connection) Wrote(now Moment, topic string, bytes, records int64) {
 }
 
 // Refused notes a batch that an existing topic did not take.
-func (c *Connection) Refused(now Moment, topic string, code int16, message string) {
+func (c *Connection) Refused(now Uptime, topic string, code int16, message string) {
 	if c == nil {
 		return
 	}
@@ -97,23 +97,23 @@ func (c *Connection) Refused(now Moment, topic string, code int16, message strin
 		if use.Refusal.Count++; use.Refusal.Count == 1 {
 			use.Refusal.Since = now
 		}
-		use.Refusal.Code, use.Refusal.Message = code, Clip(message)
+		use.Refusal.Code, use.Refusal.Message = code, Truncate(message)
 	}
 }
 
-// Delivery is what one fetch got from one partition.
-type Delivery struct {
+// FetchResult is what one fetch got from one partition.
+type FetchResult struct {
 	Topic          string
 	Partition      int32
 	Bytes, Records int64
-	// IsHeld says that the reader could go no further than StableOffset, though there
+	// IsBlocked says that the reader could go no further than StableOffset, though there
 	// are records beyond.
-	IsHeld       bool
+	IsBlocked    bool
 	StableOffset int64
 }
 
 // Fetched notes a consumer's fetch from an existing topic.
-func (c *Connection) Fetched(now Moment, got Delivery) {
+func (c *Connection) Fetched(now Uptime, got FetchResult) {
 	if c == nil {
 		return
 	}
@@ -129,19 +129,19 @@ func (c *Connection) Fetched(now Moment, got Delivery) {
 		use.Records += got.Records
 		use.LastRecords = now
 	}
-	use.Hold.follow(now, got)
+	use.Wait.follow(now, got)
 }
 
 // follow keeps one hold for a topic. A hold that ends leaves its place to the next
 // partition, so that busy partitions cannot keep a stuck one out.
-func (h *Hold) follow(now Moment, got Delivery) {
+func (h *TransactionWait) follow(now Uptime, got FetchResult) {
 	isSame := h.Since != 0 && h.Partition == got.Partition
 	switch {
-	case isSame && got.IsHeld && got.StableOffset == h.Offset:
+	case isSame && got.IsBlocked && got.StableOffset == h.Offset:
 		h.Last = now
 	case isSame:
-		*h = Hold{}
-	case got.IsHeld && (h.Since == 0 || now-h.Last > staleHold):
-		*h = Hold{Partition: got.Partition, Offset: got.StableOffset, Since: now, Last: now}
+		*h = TransactionWait{}
+	case got.IsBlocked && (h.Since == 0 || now-h.Last > staleWait):
+		*h = TransactionWait{Partition: got.Partition, Offset: got.StableOffset, Since: now, Last: now}
 	}
 }

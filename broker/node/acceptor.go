@@ -117,7 +117,7 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn, id u
 		}
 		return
 	}
-	seen.Admitted(c.client.Principal)
+	seen.Authenticated(c.client.Principal)
 	if l.AdvertisedHost == "" && len(a.server.Metadata.Image().Brokers()) == 1 {
 		c.client.DialledHost, c.client.DialledNode = hostOf(socket.LocalAddr()), a.server.Settings().NodeID()
 	}

@@ -25,7 +25,7 @@ const (
 // Losses returns the lost records that this node knows of and no operator has acknowledged.
 func (n *Node) Losses() []datadir.Loss { return n.storage.dir.Losses().List().Losses }
 
-func (n *Node) reportLosses(desk *report.Desk) {
+func (n *Node) reportLosses(desk *report.Server) {
 	desk.Add(lossListName, func(context.Context) (any, error) { return n.storage.dir.Losses().List(), nil })
 	desk.Add(copyLossesName, func(ctx context.Context) (any, error) {
 		lists, _ := gatherLosses(ctx, desk)
@@ -36,7 +36,7 @@ func (n *Node) reportLosses(desk *report.Desk) {
 }
 
 // gatherLosses returns the list of each live broker, this one included.
-func gatherLosses(ctx context.Context, desk *report.Desk) (lists []datadir.LossList, silent []int32) {
+func gatherLosses(ctx context.Context, desk *report.Server) (lists []datadir.LossList, silent []int32) {
 	for _, answer := range desk.Gather(ctx, lossListName) {
 		var list datadir.LossList
 		if answer.Decode(&list) == nil {
@@ -49,7 +49,7 @@ func gatherLosses(ctx context.Context, desk *report.Desk) (lists []datadir.LossL
 }
 
 // clusterLosses writes nothing, so that it answers even if the disk does not.
-func clusterLosses(ctx context.Context, desk *report.Desk) report.Losses {
+func clusterLosses(ctx context.Context, desk *report.Server) report.Losses {
 	lists, silent := gatherLosses(ctx, desk)
 	var merged datadir.LossList
 	merged.Merge(lists...)
@@ -61,7 +61,7 @@ func clusterLosses(ctx context.Context, desk *report.Desk) report.Losses {
 }
 
 // acknowledgeLosses acknowledges all of ids or none. It may be repeated.
-func (n *Node) acknowledgeLosses(ctx context.Context, desk *report.Desk, ids []string) error {
+func (n *Node) acknowledgeLosses(ctx context.Context, desk *report.Server, ids []string) error {
 	lists, _ := gatherLosses(ctx, desk)
 	known := make(map[string]bool)
 	for _, list := range lists {

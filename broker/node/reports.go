@@ -64,7 +64,7 @@ func (n *Node) EmitMetrics(emit monitor.Emit) {
 	}
 }
 
-func (n *Node) newDesk() *report.Desk {
+func (n *Node) newDesk() *report.Server {
 	live := func() (ids []int32) {
 		for _, broker := range n.Image().Brokers() {
 			if !broker.Fenced {
@@ -73,7 +73,7 @@ func (n *Node) newDesk() *report.Desk {
 		}
 		return ids
 	}
-	desk := report.NewDesk(report.Cluster{Self: n.Settings().NodeID(), Live: live, Ask: n.peers.Do})
+	desk := report.NewServer(report.Cluster{Self: n.Settings().NodeID(), Live: live, Ask: n.peers.Do})
 	desk.Add(report.ClientsName, func(context.Context) (any, error) { return activity.Clients(n.recorder), nil })
 	desk.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
 	desk.Add(report.UsersName, n.reportUsers)

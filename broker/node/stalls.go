@@ -33,7 +33,7 @@ func (s watchedStore) Save(change quorum.State) error {
 	return s.watch.Sync(func() error { return s.Store.Save(change) })
 }
 
-func (n *Node) addStallReports(desk *report.Desk) {
+func (n *Node) addStallReports(desk *report.Server) {
 	desk.AddForCluster(ownStallName, func(ctx context.Context) (any, error) { return n.ownStall(ctx), nil })
 	desk.AddForCluster(report.StallsName, func(ctx context.Context) (any, error) { return n.gatherStalls(ctx), nil })
 }

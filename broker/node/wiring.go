@@ -194,7 +194,7 @@ func (n *Node) onCommit(image *metadata.Image, change metadata.Change) {
 	defer n.mu.Unlock()
 	previous := n.latest.Swap(image)
 	n.noteFencing(image)
-	n.timeline.Note(previous, image, change)
+	n.timeline.Record(previous, image, change)
 	if n.following {
 		n.follow(image, change)
 		n.reportTopics(previous, image, change)

@@ -28,8 +28,8 @@ func SASLAuthenticate(_ *Caller, _ *kmsg.SASLAuthenticateRequest, serve func() *
 // of the topics that the caller may describe. Acknowledging one needs ALTER on the cluster.
 // The uplink's route needs only WRITE on some topic, which every uplink that asks for it has.
 func DescribeCluster(c *Caller, request *kmsg.DescribeClusterRequest, serve func() *kmsg.DescribeClusterResponse) *kmsg.DescribeClusterResponse {
-	isLimited := report.IsAsked(request) && !c.canCluster(clusterAction) && !c.canCluster(describe)
-	if isLimited && report.IsUplinkRouteAsked(request) {
+	isLimited := report.IsRequested(request) && !c.canCluster(clusterAction) && !c.canCluster(describe)
+	if isLimited && report.AsksForUplinkRoute(request) {
 		isLimited = !c.guard.Authorizer.AllowsSome(c.image.ACLs(), c.who, write, topic)
 	}
 	if isLimited && !report.AsksForLosses(request) && !c.mayCluster(describe) || report.Acknowledges(request) && !c.mayCluster(alter) {
@@ -37,7 +37,7 @@ func DescribeCluster(c *Caller, request *kmsg.DescribeClusterRequest, serve func
 	}
 	response := serve()
 	if isLimited {
-		report.KeepLosses(response, c.Sees)
+		report.FilterLosses(response, c.Sees)
 	}
 	if request.IncludeClusterAuthorizedOperations && response.ErrorCode == errcode.None {
 		response.ClusterAuthorizedOperations = c.operations(cluster, acl.ClusterName)

@@ -84,7 +84,7 @@ func (w *Witness) seeks(caller Caller, request *kmsg.ListOffsetsRequest) {
 				continue
 			}
 			if offsets := partition.Log().Offsets(); offsets.HighWatermark > offsets.Start {
-				caller.Seen.Sought(topic.Name, p.Partition, offsets.HighWatermark-offsets.Start)
+				caller.Seen.AskedForEndOffset(topic.Name, p.Partition, offsets.HighWatermark-offsets.Start)
 			}
 		}
 	}
@@ -101,7 +101,7 @@ func (w *Witness) shares(caller Caller, response *kmsg.ShareFetchResponse) {
 			if topic == nil || err != nil || p.ErrorCode != errcode.None {
 				continue
 			}
-			got := monitor.Delivery{Topic: topic.Name, Partition: p.Partition, Bytes: int64(len(p.Records))}
+			got := monitor.FetchResult{Topic: topic.Name, Partition: p.Partition, Bytes: int64(len(p.Records))}
 			for _, acquired := range p.AcquiredRecords {
 				got.Records += acquired.LastOffset - acquired.FirstOffset + 1
 			}

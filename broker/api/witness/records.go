@@ -9,7 +9,7 @@ import (
 )
 
 // Appended counts a producer's batch.
-func (w *Witness) Appended(seen *monitor.Connection, now monitor.Moment, topic string, partition *replica.Partition, records batch.Batch) {
+func (w *Witness) Appended(seen *monitor.Connection, now monitor.Uptime, topic string, partition *replica.Partition, records batch.Batch) {
 	bytes, count := int64(len(records)), int64(records.Count())
 	w.Recorder.Traffic.In(bytes, count)
 	partition.Traffic().In(bytes, count)
@@ -18,7 +18,7 @@ func (w *Witness) Appended(seen *monitor.Connection, now monitor.Moment, topic s
 
 // Refused notes a batch that its topic, which may be nil, did not take. It passes
 // over the refusals from which clients recover by themselves.
-func Refused(seen *monitor.Connection, now monitor.Moment, topic *metadata.Topic, err error) {
+func Refused(seen *monitor.Connection, now monitor.Uptime, topic *metadata.Topic, err error) {
 	switch code := errcode.Of(err); code {
 	case errcode.MessageTooLarge, errcode.RecordListTooLarge, errcode.InvalidRecord, errcode.InvalidTimestamp, errcode.CorruptMessage,
 		errcode.NotEnoughReplicas, errcode.KafkaStorageError, errcode.PolicyViolation:
@@ -35,7 +35,7 @@ func Refused(seen *monitor.Connection, now monitor.Moment, topic *metadata.Topic
 
 // Delivered counts what a consumer got from a partition, which may be nothing. What
 // somebody looks at in the console is not traffic.
-func (w *Witness) Delivered(seen *monitor.Connection, now monitor.Moment, partition *replica.Partition, got monitor.Delivery) {
+func (w *Witness) Delivered(seen *monitor.Connection, now monitor.Uptime, partition *replica.Partition, got monitor.FetchResult) {
 	if got.Bytes > 0 && seen.Role() != monitor.Console {
 		w.Recorder.Traffic.Out(got.Bytes, got.Records)
 		partition.Traffic().Out(got.Bytes, got.Records)

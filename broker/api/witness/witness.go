@@ -63,7 +63,7 @@ func (w *Witness) Exchange(caller Caller, request kmsg.Request, response kmsg.Re
 		if request.(*kmsg.InitProducerIDRequest).TransactionalID == nil {
 			caller.Seen.AskedForProducerID()
 		} else {
-			caller.Seen.Arrive()
+			caller.Seen.UsedAdvertisedAddress()
 		}
 	case *kmsg.OffsetFetchResponse:
 		w.freshStarts(caller, request.(*kmsg.OffsetFetchRequest), response)
@@ -85,10 +85,10 @@ func introduction(caller Caller, request *kmsg.ApiVersionsRequest, response *kms
 	} else if request.ClientSoftwareName == "minnow" && request.ClientSoftwareVersion == "peer" {
 		role = monitor.Broker
 	}
-	caller.Seen.Introduce(role, request.ClientSoftwareName, request.ClientSoftwareVersion)
+	caller.Seen.SetSoftware(role, request.ClientSoftwareName, request.ClientSoftwareVersion)
 	// A client names the broker that it means to reach only if it has it from the metadata.
 	if request.ClusterID != nil && response.ErrorCode == errcode.None {
-		caller.Seen.Arrive()
+		caller.Seen.UsedAdvertisedAddress()
 	}
 }
 
@@ -96,8 +96,8 @@ func directions(caller Caller, request *kmsg.MetadataRequest, response *kmsg.Met
 	if len(request.Topics) == 0 || len(response.Topics) == 0 || response.Topics[0].Topic == nil {
 		return
 	}
-	given := monitor.Directions{
-		Topic: *response.Topics[0].Topic, WouldCreate: request.Version < 4 || request.AllowAutoTopicCreation, ToldHost: caller.ToldHost,
+	given := monitor.LeaderLookup{
+		Topic: *response.Topics[0].Topic, WouldCreate: request.Version < 4 || request.AllowAutoTopicCreation, AdvertisedHost: caller.ToldHost,
 	}
 	for i := range response.Topics {
 		topic := &response.Topics[i]

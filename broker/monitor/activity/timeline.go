@@ -33,7 +33,7 @@ type Timeline struct {
 }
 
 type event struct {
-	at     monitor.Moment
+	at     monitor.Uptime
 	offset int64
 
 	kind, subject, topic, summary string
@@ -44,8 +44,8 @@ func NewTimeline(nodeID int32, recorder *monitor.Recorder) *Timeline {
 	return &Timeline{nodeID: nodeID, recorder: recorder}
 }
 
-// Note adds what one commit changed. before is nil if it is not known.
-func (t *Timeline) Note(before, after *metadata.Image, change metadata.Change) {
+// Record adds what one commit changed. before is nil if it is not known.
+func (t *Timeline) Record(before, after *metadata.Image, change metadata.Change) {
 	if t.Commits.Add(1); before == nil {
 		return
 	}
@@ -101,6 +101,6 @@ func (c *commit) addForTopic(kind, subject, topic, format string, arguments ...a
 	if c.counts[kind]++; c.counts[kind] == maxOfKind+1 {
 		c.overflowed = append(c.overflowed, kind)
 	} else if c.counts[kind] <= maxOfKind {
-		c.events = append(c.events, event{kind: kind, subject: monitor.Clip(subject), topic: topic, summary: fmt.Sprintf(format, arguments...)})
+		c.events = append(c.events, event{kind: kind, subject: monitor.Truncate(subject), topic: topic, summary: fmt.Sprintf(format, arguments...)})
 	}
 }

@@ -53,12 +53,12 @@ func editedKeys(before, after map[string]string) string {
 	var edits examples
 	for _, key := range slices.Sorted(maps.Keys(after)) {
 		if old, had := before[key]; !had || old != after[key] {
-			edits.add("%s was set", monitor.Clip(key))
+			edits.add("%s was set", monitor.Truncate(key))
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(before)) {
 		if _, has := after[key]; !has {
-			edits.add("%s was removed", monitor.Clip(key))
+			edits.add("%s was removed", monitor.Truncate(key))
 		}
 	}
 	return edits.String()
@@ -102,7 +102,7 @@ func (c *commit) groupConfigs() {
 	}
 	for _, group := range groups {
 		if edits := editedKeys(c.before.GroupConfigs(group), c.after.GroupConfigs(group)); edits != "" {
-			c.add("config", group, "The configuration of group %q changed: %s.", monitor.Clip(group), edits)
+			c.add("config", group, "The configuration of group %q changed: %s.", monitor.Truncate(group), edits)
 		}
 	}
 }
@@ -117,9 +117,9 @@ func (c *commit) users() {
 			name := [...]string{"SCRAM-SHA-256", "SCRAM-SHA-512"}[i]
 			was, had := c.before.ScramCredential(user, mechanism)
 			if is, has := c.after.ScramCredential(user, mechanism); had && !has {
-				c.add("user", user, "The %s credential of user %q was deleted.", name, monitor.Clip(user))
+				c.add("user", user, "The %s credential of user %q was deleted.", name, monitor.Truncate(user))
 			} else if !reflect.DeepEqual(was, is) {
-				c.add("user", user, "The %s credential of user %q was set.", name, monitor.Clip(user))
+				c.add("user", user, "The %s credential of user %q was set.", name, monitor.Truncate(user))
 			}
 		}
 	}
@@ -142,7 +142,7 @@ func (c *commit) acls() {
 
 func (c *commit) acl(verb string, b acl.Binding) {
 	c.add("acl", b.Principal, "An ACL was %s: %s %s on %s %s %q for %q from host %q.", verb, b.Permission, b.Operation,
-		strings.ToLower(b.Pattern.String()), strings.ToLower(b.Type.String()), monitor.Clip(b.Name), monitor.Clip(b.Principal), monitor.Clip(b.Host))
+		strings.ToLower(b.Pattern.String()), strings.ToLower(b.Type.String()), monitor.Truncate(b.Name), monitor.Truncate(b.Principal), monitor.Truncate(b.Host))
 }
 
 func (c *commit) quotas() {
@@ -167,7 +167,7 @@ func (c *commit) quotas() {
 func nameOf(kind string, part quota.Part) []string {
 	switch part.Scope {
 	case quota.Named:
-		return []string{kind + " " + strconv.Quote(monitor.Clip(part.Name))}
+		return []string{kind + " " + strconv.Quote(monitor.Truncate(part.Name))}
 	case quota.Default:
 		return []string{"each " + kind}
 	default:

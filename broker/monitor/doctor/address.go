@@ -44,8 +44,8 @@ type direction struct {
 
 func (c *cluster) unreachableAddresses() (found []report.Finding) {
 	for _, asked := range c.brokers {
-		for i := range asked.Inquiries {
-			inquiry := &asked.Inquiries[i]
+		for i := range asked.Lookups {
+			inquiry := &asked.Lookups[i]
 			if sent, isStranded := c.stranded(asked, inquiry); isStranded {
 				found = append(found, c.unreachableAddress(asked, inquiry, sent))
 			}
@@ -55,7 +55,7 @@ func (c *cluster) unreachableAddresses() (found []report.Finding) {
 }
 
 // stranded returns where a client is trying to go, if it lately was and has not got there.
-func (c *cluster) stranded(asked *Evidence, inquiry *monitor.Inquiry) (direction, bool) {
+func (c *cluster) stranded(asked *Evidence, inquiry *monitor.Lookups) (direction, bool) {
 	for _, streak := range []monitor.Streak{inquiry.ForCoordinator.Present, inquiry.ForCoordinator.Earlier} {
 		if sent, isStranded := c.seeksCoordinator(inquiry, streak); isStranded && asked.age(streak.Last) <= memory {
 			return sent, true
@@ -69,7 +69,7 @@ func (c *cluster) stranded(asked *Evidence, inquiry *monitor.Inquiry) (direction
 	return direction{}, false
 }
 
-func (c *cluster) seeksCoordinator(inquiry *monitor.Inquiry, streak monitor.Streak) (direction, bool) {
+func (c *cluster) seeksCoordinator(inquiry *monitor.Lookups, streak monitor.Streak) (direction, bool) {
 	insists := repeats(streak, memory) || lasts(streak) && pace(streak) <= stormPace
 	if !insists || c.mayHaveArrived(inquiry.Coordinator, inquiry.Client.Host, inquiry.Listener) {
 		return direction{}, false
@@ -81,7 +81,7 @@ func (c *cluster) seeksCoordinator(inquiry *monitor.Inquiry, streak monitor.Stre
 	return direction{inquiry.Coordinator, fmt.Sprintf("the coordinator of %s %q", kind, inquiry.Key), streak}, true
 }
 
-func (c *cluster) seeksLeaders(asked *Evidence, inquiry *monitor.Inquiry, streak monitor.Streak) (direction, bool) {
+func (c *cluster) seeksLeaders(asked *Evidence, inquiry *monitor.Lookups, streak monitor.Streak) (direction, bool) {
 	host, listener := inquiry.Client.Host, inquiry.Listener
 	missed := slices.DeleteFunc(slices.Clone(inquiry.Leaders), func(id int32) bool { return c.mayHaveArrived(id, host, listener) })
 	if len(missed) == 0 || !repeats(streak, steadyPace) {
@@ -128,11 +128,11 @@ func (c *cluster) mayHaveArrived(broker int32, host, listener string) bool {
 }
 
 // told returns the HOST:PORT that a client was given for a broker.
-func (c *cluster) told(asked *Evidence, inquiry *monitor.Inquiry, id int32) string {
+func (c *cluster) told(asked *Evidence, inquiry *monitor.Lookups, id int32) string {
 	if broker := c.image.Broker(id); broker != nil {
 		for _, endpoint := range broker.Endpoints {
-			if id == asked.id && inquiry.ToldHost != "" {
-				endpoint.Host = inquiry.ToldHost
+			if id == asked.id && inquiry.AdvertisedHost != "" {
+				endpoint.Host = inquiry.AdvertisedHost
 			}
 			if endpoint.Listener == inquiry.Listener {
 				return net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port)))
@@ -142,7 +142,7 @@ func (c *cluster) told(asked *Evidence, inquiry *monitor.Inquiry, id int32) stri
 	return ""
 }
 
-func doubtOf(inquiry *monitor.Inquiry, told string) doubt {
+func doubtOf(inquiry *monitor.Lookups, told string) doubt {
 	toldHost, toldPort, _ := net.SplitHostPort(told)
 	_, reachedPort, _ := net.SplitHostPort(inquiry.Reached)
 	switch {
@@ -160,7 +160,7 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && address.IsLoopback()
 }
 
-func (c *cluster) unreachableAddress(asked *Evidence, inquiry *monitor.Inquiry, sent direction) report.Finding {
+func (c *cluster) unreachableAddress(asked *Evidence, inquiry *monitor.Lookups, sent direction) report.Finding {
 	told := c.told(asked, inquiry, sent.broker)
 	remedy := fmt.Sprintf("Make %s reachable from the client, or give broker %d an address that is: --advertise HOST:PORT, "+
 		"or the entry for %s in advertised.listeners. Behind a container's port mapping that is the host's name and the published port.",

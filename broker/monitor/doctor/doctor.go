@@ -44,7 +44,7 @@ type cluster struct {
 
 // use is an monitor.Use with the broker on whose clock its moments are.
 type use struct {
-	*monitor.Use
+	*monitor.TopicUse
 	broker *Evidence
 }
 

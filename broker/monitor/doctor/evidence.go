@@ -40,7 +40,7 @@ type Broker struct {
 // Evidence is what one broker saw. Brokers of different releases exchange it, so its
 // JSON may gain fields and must not change others.
 type Evidence struct {
-	monitor.Sightings
+	monitor.ClientActivity
 	// Findings are those that the broker could make by itself.
 	Findings []report.Finding `json:"findings"`
 	Holds    []hold           `json:"holds"`
@@ -55,17 +55,17 @@ type Evidence struct {
 
 // age returns how long ago something happened on this broker. Ages can be compared
 // across brokers, whatever their clocks say.
-func (e *Evidence) age(at monitor.Moment) time.Duration { return e.Now - at }
+func (e *Evidence) age(at monitor.Uptime) time.Duration { return e.Now - at }
 
 // Collect returns the broker's evidence.
 func (b Broker) Collect(ctx context.Context) *Evidence {
-	e, now := &Evidence{Sightings: b.Recorder.Sightings(), Losses: b.Losses, id: b.NodeID}, time.Now().Round(0)
+	e, now := &Evidence{ClientActivity: b.Recorder.ClientActivity(), Losses: b.Losses, id: b.NodeID}, time.Now().Round(0)
 	groups := b.Groups.Survey(ctx, false)
 	exists := make(map[string]bool, len(groups))
 	for _, group := range groups {
-		exists[monitor.Clip(group.ID)] = true
+		exists[monitor.Truncate(group.ID)] = true
 	}
-	e.FreshStarts = slices.DeleteFunc(e.FreshStarts, func(start monitor.FreshStart) bool { return !exists[start.Group] })
+	e.MissingOffsets = slices.DeleteFunc(e.MissingOffsets, func(start monitor.MissingOffsets) bool { return !exists[start.Group] })
 
 	for _, found := range [][]report.Finding{
 		b.denials(e, now), b.offlineReplicas(now), stalledRebalances(groups, now), idleMembers(b.Image, groups, now),

@@ -18,20 +18,20 @@ import (
 const reconnectTime = 2 * time.Second
 
 func clientOf(member groupcoord.Seat) monitor.Client {
-	return monitor.Client{Host: strings.TrimPrefix(member.Host, "/"), ID: monitor.Clip(member.ClientID)}
+	return monitor.Client{Host: strings.TrimPrefix(member.Host, "/"), ID: monitor.Truncate(member.ClientID)}
 }
 
 func memberNames(members []groupcoord.Seat) string {
 	var names []string
 	for _, member := range members {
-		names = append(names, fmt.Sprintf("member %q (%s)", monitor.Clip(member.ID), nameOf(clientOf(member))))
+		names = append(names, fmt.Sprintf("member %q (%s)", monitor.Truncate(member.ID), nameOf(clientOf(member))))
 	}
 	return few(names)
 }
 
 func aboutMember(kind, group string, member groupcoord.Seat, now time.Time) report.Finding {
 	client := clientOf(member)
-	return report.Finding{Kind: kind, Severity: report.SeverityWarning, Time: now, Group: monitor.Clip(group), ClientID: client.ID, Host: client.Host}
+	return report.Finding{Kind: kind, Severity: report.SeverityWarning, Time: now, Group: monitor.Truncate(group), ClientID: client.ID, Host: client.Host}
 }
 
 func stalledRebalances(groups []groupcoord.Summary, now time.Time) (found []report.Finding) {

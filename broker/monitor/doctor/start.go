@@ -20,7 +20,7 @@ const (
 // questions, but does not go on to fetch.
 func (c *cluster) startsAtEnd() (found []report.Finding) {
 	for _, coordinator := range c.brokers {
-		for _, start := range coordinator.FreshStarts {
+		for _, start := range coordinator.MissingOffsets {
 			age := coordinator.age(start.At)
 			if age < settling || c.image.Topic(start.Topic) == nil {
 				continue
@@ -36,7 +36,7 @@ func (c *cluster) startsAtEnd() (found []report.Finding) {
 
 // starved reports whether a client has lately fetched from a topic, and has got nothing
 // since its start. It returns the age of its last fetch.
-func (c *cluster) starved(start monitor.FreshStart, startAge time.Duration) (lastFetch time.Duration, isStarved bool) {
+func (c *cluster) starved(start monitor.MissingOffsets, startAge time.Duration) (lastFetch time.Duration, isStarved bool) {
 	lastFetch = memory + 1
 	for _, u := range c.uses[start.Topic] {
 		if u.Writes || u.Client != start.Client {
@@ -51,12 +51,12 @@ func (c *cluster) starved(start monitor.FreshStart, startAge time.Duration) (las
 }
 
 // skipped returns how many records lay before the ends that a client asked for at its start.
-func (c *cluster) skipped(start monitor.FreshStart, startAge time.Duration) (records int64) {
+func (c *cluster) skipped(start monitor.MissingOffsets, startAge time.Duration) (records int64) {
 	for _, leader := range c.brokers {
 		// Members with one client id ask for different partitions, and a member that
 		// reconnects for the same ones.
 		var counted monitor.Partitions
-		for _, seek := range leader.Seeks {
+		for _, seek := range leader.EndOffsetLookups {
 			age := leader.age(seek.At)
 			if seek.Client == start.Client && seek.Topic == start.Topic && seek.Partitions&start.Partitions&^counted != 0 &&
 				age <= startAge+skew && age >= startAge-seekWindow {
@@ -67,7 +67,7 @@ func (c *cluster) skipped(start monitor.FreshStart, startAge time.Duration) (rec
 	return records
 }
 
-func (c *cluster) startedAtEnd(start monitor.FreshStart, skipped int64, lastFetch time.Duration) report.Finding {
+func (c *cluster) startedAtEnd(start monitor.MissingOffsets, skipped int64, lastFetch time.Duration) report.Finding {
 	return report.Finding{
 		Kind: report.StartedAtEnd, Severity: report.SeverityWarning, Time: c.now.Add(-lastFetch),
 		Group: start.Group, Topic: start.Topic, ClientID: start.Client.ID, Host: start.Client.Host,

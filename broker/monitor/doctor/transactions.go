@@ -20,7 +20,7 @@ const (
 
 // hold is a reader's wait for a transaction that is still open.
 type hold struct {
-	monitor.Hold
+	monitor.TransactionWait
 	Client     monitor.Client `json:"client"`
 	Topic      string         `json:"topic"`
 	ProducerID int64          `json:"producerId"`
@@ -38,17 +38,17 @@ type transaction struct {
 func (b Broker) holds(e *Evidence) (holds []hold) {
 	for _, u := range e.Uses {
 		topic := b.Image.Topic(u.Topic)
-		if u.Hold.Since == 0 || e.age(u.Hold.Since) < patience || e.age(u.Hold.Last) > memory || topic == nil {
+		if u.Wait.Since == 0 || e.age(u.Wait.Since) < patience || e.age(u.Wait.Last) > memory || topic == nil {
 			continue
 		}
-		partition, err := b.Replicas.Partition(topic.ID, u.Hold.Partition)
+		partition, err := b.Replicas.Partition(topic.ID, u.Wait.Partition)
 		if err != nil || partition.Log() == nil || len(holds) == maxLocalFindings {
 			continue
 		}
 		offsets := partition.Log().Offsets()
 		for _, producer := range partition.Log().Producers() {
-			if offsets.LastStable == u.Hold.Offset && producer.TransactionStart >= 0 && max(producer.TransactionStart, offsets.Start) == u.Hold.Offset {
-				holds = append(holds, hold{u.Hold, u.Client, u.Topic, producer.ID, offsets.HighWatermark - u.Hold.Offset})
+			if offsets.LastStable == u.Wait.Offset && producer.TransactionStart >= 0 && max(producer.TransactionStart, offsets.Start) == u.Wait.Offset {
+				holds = append(holds, hold{u.Wait, u.Client, u.Topic, producer.ID, offsets.HighWatermark - u.Wait.Offset})
 			}
 		}
 	}
@@ -69,7 +69,7 @@ func (b Broker) unfinishedTransactions(ctx context.Context) (unfinished []transa
 	for _, state := range b.Transactions.DescribeTransactions(ctx, request).TransactionStates {
 		if isComplete = isComplete && state.ErrorCode == errcode.None; state.ErrorCode == errcode.None {
 			unfinished = append(unfinished,
-				transaction{monitor.Clip(state.TransactionalID), state.ProducerID, time.Duration(state.TimeoutMillis) * time.Millisecond})
+				transaction{monitor.Truncate(state.TransactionalID), state.ProducerID, time.Duration(state.TimeoutMillis) * time.Millisecond})
 		}
 	}
 	return unfinished, isComplete

@@ -17,7 +17,7 @@ import (
 const maxSuspects = 128
 
 type creation struct {
-	monitor.Creation
+	monitor.AutoCreatedTopic
 	age time.Duration
 }
 
@@ -26,7 +26,7 @@ type creation struct {
 func (c *cluster) typos() (found []report.Finding) {
 	var created []creation
 	for _, broker := range c.brokers {
-		for _, seen := range broker.Creations {
+		for _, seen := range broker.AutoCreatedTopics {
 			if c.image.TopicByID(seen.TopicID) != nil {
 				created = append(created, creation{seen, broker.age(seen.At)})
 			}

@@ -82,9 +82,9 @@ func AsksForLosses(request *kmsg.DescribeClusterRequest) bool {
 	return err == nil && asked.Name == LossesName
 }
 
-// KeepLosses takes the losses of other topics out of the response to such a request.
+// FilterLosses takes the losses of other topics out of the response to such a request.
 // A loss without a topic stays, since it may be of any.
-func KeepLosses(response *kmsg.DescribeClusterResponse, keepsTopic func(string) bool) {
+func FilterLosses(response *kmsg.DescribeClusterResponse, keepsTopic func(string) bool) {
 	answers, err := Answers(response)
 	if err != nil {
 		return

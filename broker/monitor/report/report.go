@@ -76,8 +76,10 @@ func questionOf(request *kmsg.DescribeClusterRequest) (asked question, err error
 	return asked, err
 }
 
-// IsAsked reports whether a request asks for a report.
-func IsAsked(request *kmsg.DescribeClusterRequest) bool { return field(&request.UnknownTags) != nil }
+// IsRequested reports whether a request asks for a report.
+func IsRequested(request *kmsg.DescribeClusterRequest) bool {
+	return field(&request.UnknownTags) != nil
+}
 
 // Answers returns those in the response to a request of NewRequest, in order of
 // broker. A refusal is an *errcode.Error.

@@ -10,8 +10,8 @@ import (
 // records go. Uplinks ask their upstreams for it, to find loops.
 const UplinkRouteName = "uplink-route"
 
-// IsUplinkRouteAsked reports whether a request asks for that report.
-func IsUplinkRouteAsked(request *kmsg.DescribeClusterRequest) bool {
+// AsksForUplinkRoute reports whether a request asks for that report.
+func AsksForUplinkRoute(request *kmsg.DescribeClusterRequest) bool {
 	var asked question
 	return json.Unmarshal(field(&request.UnknownTags), &asked) == nil && asked.Name == UplinkRouteName
 }

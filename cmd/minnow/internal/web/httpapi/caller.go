@@ -100,7 +100,7 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 			}
 			identity, err := gate.Identify(r.Context(), credentials)
 			if err == nil {
-				witness(r, n, func(seen *monitor.Connection) { seen.Admitted(identity.Principal) })
+				witness(r, n, func(seen *monitor.Connection) { seen.Authenticated(identity.Principal) })
 				return identity, nil
 			}
 			if !errors.Is(err, auth.ErrNoCredentials) {

@@ -52,7 +52,7 @@ func (s *scrape) groups(ctx context.Context, n *node.Node) {
 	ends := logEnds(ctx, n, groups)
 	var states, members, lags sums
 	for _, group := range groups {
-		id := monitor.Clip(group.ID)
+		id := monitor.Truncate(group.ID)
 		if states.add(group.Type, group.State, 1); group.Type != "share" {
 			members.add(id, "", int64(len(group.Members)))
 		}

@@ -23,9 +23,9 @@ type Arrival struct {
 	Listener string `json:"listener"`
 }
 
-// Arrive notes that the connection was made to the advertised address.
-func (c *Connection) Arrive() {
-	c.change(func(s *State) { s.HasArrived = true })
+// UsedAdvertisedAddress notes that the connection was made to the advertised address.
+func (c *Connection) UsedAdvertisedAddress() {
+	c.change(func(s *State) { s.UsedAdvertisedAddress = true })
 	if state, counts := c.application(); counts {
 		arrival := Arrival{state.Client.Host, state.Listener}
 		c.recorder.mu.Lock()
@@ -34,20 +34,20 @@ func (c *Connection) Arrive() {
 	}
 }
 
-type inquiryKey struct {
+type lookupKey struct {
 	client   Client
 	listener string
 }
 
-// Inquiry is a client's asking where it should go.
-type Inquiry struct {
+// Lookups is a client's asking where it should go.
+type Lookups struct {
 	Client   Client `json:"client"`
 	Listener string `json:"listener"`
 	Software string `json:"software"`
 	// Reached is the local HOST:PORT of its latest connection.
 	Reached string `json:"reached"`
-	// ToldHost, if set, was given to it in place of this broker's advertised host.
-	ToldHost string `json:"toldHost,omitempty"`
+	// AdvertisedHost, if set, was given to it in place of this broker's advertised host.
+	AdvertisedHost string `json:"toldHost,omitempty"`
 
 	// ForLeaders counts the requests for the leaders of named topics, all of which had one.
 	ForLeaders Streaks `json:"forLeaders,omitzero"`
@@ -57,7 +57,7 @@ type Inquiry struct {
 	// WouldCreate says that it lets missing topics be created, as producers do.
 	WouldCreate bool `json:"wouldCreate,omitempty"`
 	// ProducerID is when it last asked for one.
-	ProducerID Moment `json:"producerId,omitempty"`
+	ProducerID Uptime `json:"producerId,omitempty"`
 
 	// ForCoordinator counts the requests for the coordinator of Key, which is Coordinator.
 	ForCoordinator Streaks `json:"forCoordinator,omitzero"`
@@ -68,8 +68,8 @@ type Inquiry struct {
 
 // Streak is a run of one question, without a long pause.
 type Streak struct {
-	First Moment `json:"first"`
-	Last  Moment `json:"last"`
+	First Uptime `json:"first"`
+	Last  Uptime `json:"last"`
 	Count int64  `json:"count"`
 	// Lingering counts those that came on a connection which was admitted a while before
 	// or, for a coordinator, which had asked a while before.
@@ -83,7 +83,7 @@ type Streaks struct {
 	Earlier Streak `json:"earlier,omitzero"`
 }
 
-func (s *Streaks) add(now, since Moment, gap time.Duration) {
+func (s *Streaks) add(now, since Uptime, gap time.Duration) {
 	if s.Present.Count == 0 || now-s.Present.Last > gap {
 		if s.Present.Last-s.Present.First >= lingering {
 			s.Earlier = s.Present
@@ -96,7 +96,7 @@ func (s *Streaks) add(now, since Moment, gap time.Duration) {
 	}
 }
 
-func (c *Connection) inquire(edit func(inquiry *Inquiry, now, admitted Moment)) {
+func (c *Connection) updateLookups(edit func(lookups *Lookups, now, admitted Uptime)) {
 	state, counts := c.application()
 	if !counts {
 		return
@@ -104,43 +104,43 @@ func (c *Connection) inquire(edit func(inquiry *Inquiry, now, admitted Moment)) 
 	r := c.recorder
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	inquiry := r.inquiries.touch(inquiryKey{state.Client, state.Listener})
-	inquiry.Client, inquiry.Listener, inquiry.Software, inquiry.Reached = state.Client, state.Listener, state.Software, state.LocalAddress
-	edit(inquiry, r.Now(), state.Admitted)
+	lookups := r.lookups.touch(lookupKey{state.Client, state.Listener})
+	lookups.Client, lookups.Listener, lookups.Software, lookups.Reached = state.Client, state.Listener, state.Software, state.LocalAddress
+	edit(lookups, r.Now(), state.Authenticated)
 }
 
-// Directions is the answer to a request for the leaders of existing topics.
-type Directions struct {
-	Topic       string
-	Leaders     []int32
-	WouldCreate bool
-	ToldHost    string
+// LeaderLookup is the answer to a request for the leaders of existing topics.
+type LeaderLookup struct {
+	Topic          string
+	Leaders        []int32
+	WouldCreate    bool
+	AdvertisedHost string
 }
 
 // AskedForLeaders notes a Metadata request that named topics, all of which had leaders.
-func (c *Connection) AskedForLeaders(given Directions) {
-	c.inquire(func(inquiry *Inquiry, now, admitted Moment) {
-		inquiry.ForLeaders.add(now, admitted, leadersGap)
-		inquiry.Topic, inquiry.WouldCreate, inquiry.ToldHost = Clip(given.Topic), given.WouldCreate, given.ToldHost
-		inquiry.Leaders = append([]int32(nil), given.Leaders[:min(len(given.Leaders), maxLeaders)]...)
+func (c *Connection) AskedForLeaders(given LeaderLookup) {
+	c.updateLookups(func(lookups *Lookups, now, admitted Uptime) {
+		lookups.ForLeaders.add(now, admitted, leadersGap)
+		lookups.Topic, lookups.WouldCreate, lookups.AdvertisedHost = Truncate(given.Topic), given.WouldCreate, given.AdvertisedHost
+		lookups.Leaders = append([]int32(nil), given.Leaders[:min(len(given.Leaders), maxLeaders)]...)
 	})
 }
 
 // AskedForCoordinator notes that a client was told the coordinator of a group or a
 // transactional id.
 func (c *Connection) AskedForCoordinator(key string, isTransaction bool, coordinator int32, toldHost string) {
-	var firstAsked Moment
+	var firstAsked Uptime
 	c.change(func(*State) {
 		c.askedForCoordinator = cmp.Or(c.askedForCoordinator, c.recorder.Now())
 		firstAsked = c.askedForCoordinator
 	})
-	c.inquire(func(inquiry *Inquiry, now, _ Moment) {
-		inquiry.ForCoordinator.add(now, firstAsked, coordinatorGap)
-		inquiry.Key, inquiry.IsTransaction, inquiry.Coordinator, inquiry.ToldHost = Clip(key), isTransaction, coordinator, toldHost
+	c.updateLookups(func(lookups *Lookups, now, _ Uptime) {
+		lookups.ForCoordinator.add(now, firstAsked, coordinatorGap)
+		lookups.Key, lookups.IsTransaction, lookups.Coordinator, lookups.AdvertisedHost = Truncate(key), isTransaction, coordinator, toldHost
 	})
 }
 
 // AskedForProducerID notes that a client is a producer.
 func (c *Connection) AskedForProducerID() {
-	c.inquire(func(inquiry *Inquiry, now, _ Moment) { inquiry.ProducerID = now })
+	c.updateLookups(func(lookups *Lookups, now, _ Uptime) { lookups.ProducerID = now })
 }

@@ -14,8 +14,8 @@ import (
 )
 
 // newDesks returns those of brokers 1 to 3, in a cluster whose broker 4 never answers.
-func newDesks() map[int32]*Desk {
-	desks := make(map[int32]*Desk)
+func newDesks() map[int32]*Server {
+	desks := make(map[int32]*Server)
 	ask := func(ctx context.Context, nodeID int32, request kmsg.Request) (kmsg.Response, error) {
 		if desks[nodeID] == nil {
 			<-ctx.Done()
@@ -24,12 +24,12 @@ func newDesks() map[int32]*Desk {
 		return serve(ctx, desks[nodeID], request.(*kmsg.DescribeClusterRequest)), nil
 	}
 	for id := int32(1); id <= 3; id++ {
-		desks[id] = NewDesk(Cluster{Self: id, Live: func() []int32 { return []int32{1, 2, 3, 4} }, Ask: ask})
+		desks[id] = NewServer(Cluster{Self: id, Live: func() []int32 { return []int32{1, 2, 3, 4} }, Ask: ask})
 	}
 	return desks
 }
 
-func serve(ctx context.Context, desk *Desk, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+func serve(ctx context.Context, desk *Server, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
 	response := kmsg.NewPtrDescribeClusterResponse()
 	desk.Serve(ctx, request, response)
 	return response
@@ -64,7 +64,7 @@ func TestReportForTheClusterComesFromOneBroker(t *testing.T) {
 }
 
 func TestWhatCannotBeAnsweredIsSaid(t *testing.T) {
-	desk := NewDesk(Cluster{Self: 1, Live: func() []int32 { return nil }})
+	desk := NewServer(Cluster{Self: 1, Live: func() []int32 { return nil }})
 	desk.Add("huge", always(strings.Repeat("x", maxBytes)))
 	if answers, _ := Answers(serve(t.Context(), desk, NewRequest("huge"))); len(answers) != 1 || !strings.Contains(answers[0].Error, "the limit is") {
 		t.Errorf("an oversized report gave %d answers", len(answers))
@@ -84,7 +84,7 @@ func TestWhatCannotBeAnsweredIsSaid(t *testing.T) {
 
 func TestOnlyAFewCopiesOfAReportAreBuiltAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		desk, building := NewDesk(Cluster{Self: 1, Live: func() []int32 { return nil }}), make(chan struct{}, 10)
+		desk, building := NewServer(Cluster{Self: 1, Live: func() []int32 { return nil }}), make(chan struct{}, 10)
 		desk.Add("slow", func(context.Context) (any, error) {
 			building <- struct{}{}
 			<-t.Context().Done()

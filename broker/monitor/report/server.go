@@ -19,8 +19,8 @@ const (
 	maxBytes = 16 << 20
 	// maxBuilding is how many copies of one report a broker builds at once.
 	maxBuilding = 2
-	// patience is how long a broker has for its own answer.
-	patience = 3 * time.Second
+	// brokerTimeout is how long a broker has for its own answer.
+	brokerTimeout = 3 * time.Second
 )
 
 // Source returns a report, for encoding/json to encode.
@@ -35,8 +35,8 @@ type Cluster struct {
 	Ask  func(ctx context.Context, nodeID int32, request kmsg.Request) (kmsg.Response, error)
 }
 
-// Desk holds one broker's reports, and answers for them.
-type Desk struct {
+// Server holds one broker's reports, and answers for them.
+type Server struct {
 	cluster Cluster
 
 	mu      sync.Mutex
@@ -51,31 +51,33 @@ type entry struct {
 	building     chan struct{}
 }
 
-// NewDesk returns a Desk with no reports.
-func NewDesk(cluster Cluster) *Desk { return &Desk{cluster: cluster, entries: make(map[string]entry)} }
+// NewServer returns a Desk with no reports.
+func NewServer(cluster Cluster) *Server {
+	return &Server{cluster: cluster, entries: make(map[string]entry)}
+}
 
 // Add registers a report of which each broker has its own, in place of any other of that name.
-func (d *Desk) Add(name string, source Source) { d.add(name, entry{source: source}) }
+func (d *Server) Add(name string, source Source) { d.add(name, entry{source: source}) }
 
 // AddForCluster registers a report that one broker gives for all.
-func (d *Desk) AddForCluster(name string, source Source) {
+func (d *Server) AddForCluster(name string, source Source) {
 	d.add(name, entry{source: source, isForCluster: true})
 }
 
 // OnAcknowledge sets what is done with an acknowledgement of losses. It must be
 // called before Serve.
-func (d *Desk) OnAcknowledge(acknowledge func(ctx context.Context, ids []string) error) {
+func (d *Server) OnAcknowledge(acknowledge func(ctx context.Context, ids []string) error) {
 	d.acknowledge = acknowledge
 }
 
-func (d *Desk) add(name string, added entry) {
+func (d *Server) add(name string, added entry) {
 	added.building = make(chan struct{}, maxBuilding)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.entries[name] = added
 }
 
-func (d *Desk) find(name string) (entry, bool) {
+func (d *Server) find(name string) (entry, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	found, isKnown := d.entries[name]
@@ -83,8 +85,8 @@ func (d *Desk) find(name string) (entry, bool) {
 }
 
 // Serve adds to response the report that request asks for, if it asks for one.
-func (d *Desk) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest, response *kmsg.DescribeClusterResponse) {
-	if !IsAsked(request) {
+func (d *Server) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest, response *kmsg.DescribeClusterResponse) {
+	if !IsRequested(request) {
 		return
 	}
 	asked, err := questionOf(request)
@@ -110,8 +112,8 @@ func (d *Desk) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest, 
 
 // Gather returns the answer of each live broker that has a report of that name,
 // or that failed to say, in order of broker.
-func (d *Desk) Gather(ctx context.Context, name string) []Answer {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (d *Server) Gather(ctx context.Context, name string) []Answer {
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	brokers := d.cluster.Live()
 	if position, isListed := slices.BinarySearch(brokers, d.cluster.Self); !isListed {
@@ -132,7 +134,7 @@ func (d *Desk) Gather(ctx context.Context, name string) []Answer {
 	return slices.Concat(answers...)
 }
 
-func (d *Desk) ask(ctx context.Context, broker int32, name string) (answers []Answer) {
+func (d *Server) ask(ctx context.Context, broker int32, name string) (answers []Answer) {
 	response, err := d.cluster.Ask(ctx, broker, question{Name: name, Local: true}.request())
 	if described, ok := response.(*kmsg.DescribeClusterResponse); ok && err == nil {
 		answers, err = Answers(described)
@@ -144,7 +146,7 @@ func (d *Desk) ask(ctx context.Context, broker int32, name string) (answers []An
 }
 
 // own returns this broker's answer, or none if it has no such report.
-func (d *Desk) own(ctx context.Context, name string) []Answer {
+func (d *Server) own(ctx context.Context, name string) []Answer {
 	found, isKnown := d.find(name)
 	if !isKnown {
 		return nil
@@ -158,7 +160,7 @@ func (d *Desk) own(ctx context.Context, name string) []Answer {
 
 func (e entry) build(ctx context.Context) ([]byte, error) {
 	// A report for the cluster must outlast its wait for the other brokers.
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*brokerTimeout)
 	defer cancel()
 	select {
 	case e.building <- struct{}{}:

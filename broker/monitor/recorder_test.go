@@ -17,32 +17,32 @@ func connect(r *Recorder, id int) *Connection {
 func TestWhatIsRememberedIsBoundedWhateverClientsDo(t *testing.T) {
 	r := NewRecorder()
 	long := strings.Repeat("é", 16_000)
-	for i := range maxSightings + 200 {
+	for i := range maxTableEntries + 200 {
 		c, name := connect(r, i), fmt.Sprint(i, long)
 		topic := fmt.Sprint("topic", i)
 		c.Request(r.Now(), 0, name, true)
-		c.Introduce(Application, name, name)
-		c.AskedForLeaders(Directions{Topic: topic, Leaders: make([]int32, 100)})
+		c.SetSoftware(Application, name, name)
+		c.AskedForLeaders(LeaderLookup{Topic: topic, Leaders: make([]int32, 100)})
 		c.AskedForCoordinator(name, false, 1, "")
 		c.FoundNoOffsets(name, topic, 1)
-		c.Sought(topic, 0, 1)
+		c.AskedForEndOffset(topic, 0, 1)
 		c.Created(topic, [16]byte{})
 		c.FailedLogin(name, name)
 		c.Refused(r.Now(), topic, 10, name)
 		r.Deny(Denied{Principal: name, Name: name})
 		c.Close()
 	}
-	seen := r.Sightings()
+	seen := r.ClientActivity()
 	for kind, count := range map[string]int{
-		"uses": len(seen.Uses), "arrivals": len(seen.Arrivals), "inquiries": len(seen.Inquiries), "starts": len(seen.FreshStarts),
-		"seeks": len(seen.Seeks), "creations": len(seen.Creations), "denials": len(seen.Denials), "logins": len(seen.LoginFailures),
+		"uses": len(seen.Uses), "arrivals": len(seen.Arrivals), "inquiries": len(seen.Lookups), "starts": len(seen.MissingOffsets),
+		"seeks": len(seen.EndOffsetLookups), "creations": len(seen.AutoCreatedTopics), "denials": len(seen.Denials), "logins": len(seen.LoginFailures),
 	} {
-		if count != maxSightings {
+		if count != maxTableEntries {
 			t.Errorf("%d %s are remembered", count, kind)
 		}
 	}
-	if newest := fmt.Sprint("topic", maxSightings+199); seen.Creations[0].Topic != newest || seen.Creations[maxSightings-1].Topic != "topic200" {
-		t.Errorf("the creations run from %s to %s", seen.Creations[0].Topic, seen.Creations[maxSightings-1].Topic)
+	if newest := fmt.Sprint("topic", maxTableEntries+199); seen.AutoCreatedTopics[0].Topic != newest || seen.AutoCreatedTopics[maxTableEntries-1].Topic != "topic200" {
+		t.Errorf("the creations run from %s to %s", seen.AutoCreatedTopics[0].Topic, seen.AutoCreatedTopics[maxTableEntries-1].Topic)
 	}
 	if encoded, _ := json.Marshal(seen); len(encoded) > 6<<20 || len(r.Connections()) > 0 {
 		t.Errorf("the sightings take %d bytes, and %d connections are open", len(encoded), len(r.Connections()))
@@ -61,7 +61,7 @@ func TestOpenConnectionsAreBoundedInSightingsButCountedInFull(t *testing.T) {
 			t.Fatalf("%d topics are followed, and %d records counted", len(uses), state.RecordsIn)
 		}
 	}
-	if uses := r.Sightings().Uses; len(uses) != maxOpenUses {
+	if uses := r.ClientActivity().Uses; len(uses) != maxOpenUses {
 		t.Errorf("%d uses are passed on", len(uses))
 	}
 }
@@ -70,22 +70,22 @@ func TestOnlyApplicationsLeaveEvidence(t *testing.T) {
 	r := NewRecorder()
 	for id, role := range []Role{Broker, Console} {
 		c := connect(r, id)
-		c.Introduce(role, "minnow", "1")
+		c.SetSoftware(role, "minnow", "1")
 		c.Request(r.Now(), 1, "minnow", true)
-		c.Fetched(r.Now(), Delivery{Topic: "t", Bytes: 1, Records: 1})
-		c.Sought("t", 0, 1)
+		c.Fetched(r.Now(), FetchResult{Topic: "t", Bytes: 1, Records: 1})
+		c.AskedForEndOffset("t", 0, 1)
 		if role == Console {
 			c.Close()
 		}
 	}
-	if seen := r.Sightings(); len(seen.Uses)+len(seen.Arrivals)+len(seen.Seeks) > 0 {
+	if seen := r.ClientActivity(); len(seen.Uses)+len(seen.Arrivals)+len(seen.EndOffsetLookups) > 0 {
 		t.Errorf("seen: %+v", seen)
 	}
 }
 
 func TestClippedTextIsValid(t *testing.T) {
 	for _, text := range []string{strings.Repeat("é", 200), strings.Repeat("a\xff", 200), "\xff"} {
-		if clipped := Clip(text); !utf8.ValidString(clipped) || len(clipped) > maxTextBytes || clipped == "" {
+		if clipped := Truncate(text); !utf8.ValidString(clipped) || len(clipped) > maxTextBytes || clipped == "" {
 			t.Errorf("%d bytes became %q", len(text), clipped)
 		}
 	}
@@ -98,7 +98,7 @@ func TestProduceAndFetchAllocateNothing(t *testing.T) {
 		now := r.Now()
 		c.Request(now, 0, "client", true)
 		c.Wrote(now, "t", 100, 1)
-		c.Fetched(now, Delivery{Topic: "t", Bytes: 100, Records: 1, IsHeld: true})
+		c.Fetched(now, FetchResult{Topic: "t", Bytes: 100, Records: 1, IsBlocked: true})
 		r.Traffic.In(100, 1)
 		r.Served(c, 0, now, 6)
 	})
@@ -130,13 +130,13 @@ func TestErrorsAreCountedByCode(t *testing.T) {
 }
 
 func TestStuckPartitionTakesTheHoldFromBusyOnes(t *testing.T) {
-	var hold Hold
+	var hold TransactionWait
 	for second := range int64(5) {
 		now := time.Duration(second+1) * time.Second
-		hold.follow(now, Delivery{Partition: 0, IsHeld: true, StableOffset: second})
-		hold.follow(now, Delivery{Partition: 1, IsHeld: true, StableOffset: 7})
+		hold.follow(now, FetchResult{Partition: 0, IsBlocked: true, StableOffset: second})
+		hold.follow(now, FetchResult{Partition: 1, IsBlocked: true, StableOffset: 7})
 	}
-	if want := (Hold{Partition: 1, Offset: 7, Since: 2 * time.Second, Last: 5 * time.Second}); hold != want {
+	if want := (TransactionWait{Partition: 1, Offset: 7, Since: 2 * time.Second, Last: 5 * time.Second}); hold != want {
 		t.Errorf("the hold is %+v", hold)
 	}
 }
