@@ -33,7 +33,7 @@ func (s *Service) DeleteGroups(ctx context.Context, request *kmsg.DeleteGroupsRe
 	}
 	for _, partition := range slices.Sorted(maps.Keys(byPartition)) {
 		for ids := byPartition[partition]; len(ids) > 0; {
-			codes, err := call[[]int16](ctx, s, partition, coord.Caller{}, ids)
+			codes, err := call[[]int16](ctx, s, partition, coord.Client{}, ids)
 			if err != nil {
 				codes = slices.Repeat([]int16{codeFor(err)}, len(ids))
 			}

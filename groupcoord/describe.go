@@ -109,7 +109,7 @@ func (s *Service) ListGroups(ctx context.Context, request *kmsg.ListGroupsReques
 	}
 	response := &kmsg.ListGroupsResponse{}
 	for _, partition := range s.shards.Led() {
-		groups, err := call[[]kmsg.ListGroupsResponseGroup](ctx, s, partition, coord.Caller{}, message)
+		groups, err := call[[]kmsg.ListGroupsResponseGroup](ctx, s, partition, coord.Client{}, message)
 		// The groups of a partition that has just moved away are its new leader's to list.
 		if code := codeFor(err); code != errcode.None && code != errcode.NotCoordinator {
 			return &kmsg.ListGroupsResponse{ErrorCode: code}

@@ -39,7 +39,7 @@ type isSweeping struct{}
 // IsExpiring reports whether any work of Expire is left.
 func (s *Service) IsExpiring(ctx context.Context) bool {
 	return slices.ContainsFunc(s.shards.Led(), func(partition int32) bool {
-		sweeping, _ := call[bool](ctx, s, partition, coord.Caller{}, isSweeping{})
+		sweeping, _ := call[bool](ctx, s, partition, coord.Client{}, isSweeping{})
 		return sweeping
 	})
 }

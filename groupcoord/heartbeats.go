@@ -15,7 +15,7 @@ import (
 // ConsumerGroupHeartbeat is the one request of a consumer group's member: it
 // joins, follows its assignment and leaves with it.
 func (s *Service) ConsumerGroupHeartbeat(
-	ctx context.Context, caller coord.Caller, request *kmsg.ConsumerGroupHeartbeatRequest,
+	ctx context.Context, caller coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest,
 ) (response *kmsg.ConsumerGroupHeartbeatResponse) {
 	err := s.config.Consumer.Validate(request)
 	for err == nil && response == nil {
@@ -37,7 +37,7 @@ func (m *machine) consumerHeartbeat(s *step.Step, input coord.Input, request *km
 	former := m.classicGroup(request.Group)
 	found, err := m.consumerGroupFor(s, request)
 	if err == nil {
-		response, err = found.ConsumerHeartbeat(s, input.Caller, request)
+		response, err = found.ConsumerHeartbeat(s, input.Client, request)
 	}
 	if err != nil {
 		s.Abandon()
@@ -80,7 +80,7 @@ func (m *machine) consumerGroupFor(s *step.Step, request *kmsg.ConsumerGroupHear
 // ShareGroupHeartbeat is the request with which a share group's member joins,
 // learns its partitions and leaves.
 func (s *Service) ShareGroupHeartbeat(
-	ctx context.Context, caller coord.Caller, request *kmsg.ShareGroupHeartbeatRequest,
+	ctx context.Context, caller coord.Client, request *kmsg.ShareGroupHeartbeatRequest,
 ) (response *kmsg.ShareGroupHeartbeatResponse) {
 	err := share.Validate(request)
 	for err == nil && response == nil {
@@ -101,7 +101,7 @@ func (m *machine) shareHeartbeat(s *step.Step, input coord.Input, request *kmsg.
 	var response *kmsg.ShareGroupHeartbeatResponse
 	found, err := m.shareGroupFor(request.GroupID, request.MemberEpoch == 0)
 	if err == nil {
-		response, err = found.Heartbeat(s, input.Caller, request)
+		response, err = found.Heartbeat(s, input.Client, request)
 	}
 	if err != nil {
 		s.Reply(input.Ticket, err)

@@ -84,10 +84,10 @@ func newMachine(given *surroundings) *machine {
 
 // Step implements coord.Machine.
 func (m *machine) Step(now coord.Time, input coord.Input) coord.Output {
-	s := &step.Step{Now: now, Connection: input.Caller.Connection}
+	s := &step.Step{Now: now, Connection: input.Client.Connection}
 	switch message := input.Message.(type) {
 	case *kmsg.JoinGroupRequest:
-		m.join(s, input.Ticket, input.Caller, message)
+		m.join(s, input.Ticket, input.Client, message)
 	case *kmsg.SyncGroupRequest:
 		m.sync(s, input.Ticket, message)
 	case *kmsg.HeartbeatRequest:

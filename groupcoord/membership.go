@@ -15,7 +15,7 @@ import (
 )
 
 // JoinGroup returns when the member has a generation, or has been refused one.
-func (s *Service) JoinGroup(ctx context.Context, caller coord.Caller, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+func (s *Service) JoinGroup(ctx context.Context, caller coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	response := s.joinGroup(ctx, caller, request)
 	// A missing protocol name is empty below v7, and null from then on.
 	if response.Protocol == nil || *response.Protocol == "" {
@@ -27,7 +27,7 @@ func (s *Service) JoinGroup(ctx context.Context, caller coord.Caller, request *k
 	return response
 }
 
-func (s *Service) joinGroup(ctx context.Context, caller coord.Caller, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+func (s *Service) joinGroup(ctx context.Context, caller coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	if !isValidGroupID(request.Group) {
 		return classic.JoinError(errcode.InvalidGroupID, request.MemberID)
 	}
@@ -48,14 +48,14 @@ func (s *Service) joinGroup(ctx context.Context, caller coord.Caller, request *k
 
 // classicHost is a group that members of the classic protocol can belong to.
 type classicHost interface {
-	Join(s *step.Step, ticket coord.Ticket, caller coord.Caller, request *kmsg.JoinGroupRequest)
+	Join(s *step.Step, ticket coord.Ticket, caller coord.Client, request *kmsg.JoinGroupRequest)
 	Sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupRequest)
 	Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16
 	Leave(s *step.Step, leavers []kmsg.LeaveGroupRequestMember) []int16
 }
 
 // join answers nil if it has only cleared the way, and the request must come again.
-func (m *machine) join(s *step.Step, ticket coord.Ticket, caller coord.Caller, request *kmsg.JoinGroupRequest) {
+func (m *machine) join(s *step.Step, ticket coord.Ticket, caller coord.Client, request *kmsg.JoinGroupRequest) {
 	found := m.groups[request.Group]
 	host, isHost := found.(classicHost)
 	consumerGroup, isConsumerGroup := found.(*consumer.Group)
@@ -87,7 +87,7 @@ func (s *Service) SyncGroup(ctx context.Context, connection uint64, request *kms
 	if !isValidGroupID(request.Group) {
 		return classic.SyncError(errcode.InvalidGroupID)
 	}
-	response, err := call[*kmsg.SyncGroupResponse](ctx, s, s.partitionFor(request.Group), coord.Caller{Connection: connection}, request)
+	response, err := call[*kmsg.SyncGroupResponse](ctx, s, s.partitionFor(request.Group), coord.Client{Connection: connection}, request)
 	if err != nil {
 		return classic.SyncError(codeFor(err))
 	}
@@ -107,7 +107,7 @@ func (s *Service) Heartbeat(ctx context.Context, connection uint64, request *kms
 	if !isValidGroupID(request.Group) {
 		return &kmsg.HeartbeatResponse{ErrorCode: errcode.InvalidGroupID}
 	}
-	code, err := call[int16](ctx, s, s.partitionFor(request.Group), coord.Caller{Connection: connection}, request)
+	code, err := call[int16](ctx, s, s.partitionFor(request.Group), coord.Client{Connection: connection}, request)
 	// Sessions start afresh when a load ends, so until then a member can carry on.
 	if err != nil && codeFor(err) != errcode.CoordinatorLoadInProgress {
 		code = codeFor(err)

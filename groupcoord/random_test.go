@@ -129,7 +129,7 @@ func (s *simulation) tell(message any) {
 func (s *simulation) ask(client string, message any) {
 	s.lastTicket++
 	s.waiting[s.lastTicket] = client
-	s.carryOut(s.machine.Step(s.now, coord.Input{Ticket: s.lastTicket, Caller: coord.Caller{ClientID: client, Connection: connectionOf(client)}, Message: message}))
+	s.carryOut(s.machine.Step(s.now, coord.Input{Ticket: s.lastTicket, Client: coord.Client{ClientID: client, Connection: connectionOf(client)}, Message: message}))
 }
 
 // connectionOf lets the clients of two groups share a connection.

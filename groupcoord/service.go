@@ -91,7 +91,7 @@ func (s *Service) partitionFor(group string) int32 {
 }
 
 // call gives a message to a partition's machine, whose answer to it is a T or a refusal.
-func call[T any](ctx context.Context, s *Service, partition int32, caller coord.Caller, message any) (T, error) {
+func call[T any](ctx context.Context, s *Service, partition int32, caller coord.Client, message any) (T, error) {
 	if caller.Host != "" {
 		caller.Host = formatHost(caller.Host)
 	}
@@ -106,7 +106,7 @@ func call[T any](ctx context.Context, s *Service, partition int32, caller coord.
 
 // ask is call for a message about one group, whoever sent it.
 func ask[T any](ctx context.Context, s *Service, group string, message any) (T, error) {
-	return call[T](ctx, s, s.partitionFor(group), coord.Caller{}, message)
+	return call[T](ctx, s, s.partitionFor(group), coord.Client{}, message)
 }
 
 // codeFor is coord.CodeFor for group clients, to whom a broken connection means

@@ -108,7 +108,7 @@ func TestGroupIDTooLongForARecordIsRefused(t *testing.T) {
 		s := newScene(t)
 		for _, line := range []string{"join a", "commit a orders/0@1", "txn-commit a orders/0@1"} {
 			request := s.clients.request(parseCommand(t, line+" group="+strings.Repeat("g", maxStringBytes+1)), s.topics)
-			wantText(t, formatResponse(serve(t.Context(), s.service, coord.Caller{}, request)), "INVALID_GROUP_ID")
+			wantText(t, formatResponse(serve(t.Context(), s.service, coord.Client{}, request)), "INVALID_GROUP_ID")
 		}
 	})
 }

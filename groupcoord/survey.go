@@ -40,7 +40,7 @@ type survey struct{ withOffsets bool }
 // Survey returns the groups of this broker by id, apart from those still being loaded.
 func (s *Service) Survey(ctx context.Context, withOffsets bool) (all []Summary) {
 	for _, partition := range s.shards.Led() {
-		groups, _ := call[[]Summary](ctx, s, partition, coord.Caller{}, survey{withOffsets})
+		groups, _ := call[[]Summary](ctx, s, partition, coord.Client{}, survey{withOffsets})
 		for _, group := range groups {
 			s.markDisconnected(group.Members)
 		}

@@ -78,7 +78,7 @@ func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffs
 		if err := verify(ctx, partition); err != nil {
 			return codeFor(err)
 		}
-		code, err := call[int16](ctx, s, partition, coord.Caller{}, message)
+		code, err := call[int16](ctx, s, partition, coord.Client{}, message)
 		if err != nil {
 			return codeFor(err)
 		}
@@ -103,7 +103,7 @@ type endTransaction struct{ transaction coord.Transaction }
 // offsets there take effect or are dropped with it.
 func (s *Service) EndTransaction(ctx context.Context, partition int32, producerID int64, epoch int16, marker coord.Marker) error {
 	s.markerCount(producerID).Add(1)
-	_, err := s.shards.Call(ctx, partition, coord.Caller{},
+	_, err := s.shards.Call(ctx, partition, coord.Client{},
 		endTransaction{coord.Transaction{ProducerID: producerID, ProducerEpoch: epoch, Marker: &marker}})
 	return err
 }

@@ -180,7 +180,7 @@ func (s *scene) send(c *command) {
 	if err := decoded.ReadFrom(frame); err != nil {
 		s.t.Fatalf("%s: %v", c.line, err)
 	}
-	caller := coord.Caller{ClientID: sent.client, Host: "127.0.0.1", Connection: s.connectionOf(sent.client)}
+	caller := coord.Client{ClientID: sent.client, Host: "127.0.0.1", Connection: s.connectionOf(sent.client)}
 	go func() {
 		response := serve(context.Background(), service, caller, decoded)
 		// The frame goes back to its pool, and the response over the wire.
@@ -204,7 +204,7 @@ func (s *scene) connectionOf(name string) uint64 {
 	return self.connection
 }
 
-func serve(ctx context.Context, service *Service, caller coord.Caller, request kmsg.Request) kmsg.Response {
+func serve(ctx context.Context, service *Service, caller coord.Client, request kmsg.Request) kmsg.Response {
 	switch request := request.(type) {
 	case *kmsg.ConsumerGroupHeartbeatRequest:
 		return service.ConsumerGroupHeartbeat(ctx, caller, request)

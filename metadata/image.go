@@ -17,6 +17,8 @@ const (
 	NoLeader int32 = -1
 	// ClusterWide is the broker id of the configs that apply to every broker.
 	ClusterWide int32 = -1
+	// MaxClusterPartitions bounds the memory of an image, and so of every broker.
+	MaxClusterPartitions = 1_000_000
 )
 
 // Image is the cluster's metadata at one point of the log. Nothing that can be
@@ -62,12 +64,12 @@ type Broker struct {
 	Fenced       bool
 	ShuttingDown bool
 	Endpoints    []Endpoint
-	// nonce is random for each process, so that a registration can be sent twice.
-	nonce uint64
+	// Nonce is random for each process, so that a registration can be sent twice.
+	Nonce uint64
 }
 
-// isActive reports whether a broker, which may be nil, may become a leader or join an ISR.
-func (b *Broker) isActive() bool { return b != nil && !b.Fenced && !b.ShuttingDown }
+// IsActive reports whether a broker, which may be nil, may become a leader or join an ISR.
+func (b *Broker) IsActive() bool { return b != nil && !b.Fenced && !b.ShuttingDown }
 
 // Endpoint is the advertised address of one of a broker's listeners.
 type Endpoint struct {
@@ -95,7 +97,7 @@ type Change struct {
 	All bool
 }
 
-func emptyImage() *Image {
+func EmptyImage() *Image {
 	return &Image{
 		topics: iradix.New[*Topic](), names: iradix.New[string](), groupConfigs: iradix.New[map[string]string](),
 		scramUsers: iradix.New[scramUser](),
@@ -138,6 +140,12 @@ func (i *Image) Features() (levels map[string]int16, epoch int64) {
 	return i.features, i.featuresEpoch
 }
 
+// FeatureLevel returns the finalized level of a feature.
+func (i *Image) FeatureLevel(name string) int16 { return i.features[name] }
+
+// PartitionCount returns the number of partitions of all topics together.
+func (i *Image) PartitionCount() int { return i.partitionCount }
+
 // Topic returns the topic of that name, or nil.
 func (i *Image) Topic(name string) *Topic {
 	topic, _ := i.topics.Get([]byte(name))
@@ -168,3 +176,10 @@ func (i *Image) SharesGroupConfigs(other *Image) bool { return i.groupConfigs ==
 // WasDeleted reports whether the deletion of a topic is on record, which alone
 // allows its data to be removed. Old deletions are forgotten, so false proves nothing.
 func (i *Image) WasDeleted(topicID protocol.TopicID) bool { return i.deletions.contains(topicID) }
+
+// MinISRConfig must be the same on every broker, or they would disagree on what
+// is committed. So Kafka keeps it cluster-wide from a cluster's first day.
+const MinISRConfig = "min.insync.replicas"
+
+// DeletedTopics returns the ids for which WasDeleted is true, oldest first.
+func (i *Image) DeletedTopics() []protocol.TopicID { return i.deletions.oldestFirst() }

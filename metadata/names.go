@@ -13,8 +13,8 @@ const (
 	TransactionsTopic = "__transaction_state"
 	// ShareStateTopic holds how far share groups have come in each partition.
 	ShareStateTopic = "__share_group_state"
-	// logTopic is the name by which Kafka's tools know the metadata log. No topic has it.
-	logTopic = "__cluster_metadata"
+	// LogTopic is the name by which Kafka's tools know the metadata log. No topic has it.
+	LogTopic = "__cluster_metadata"
 
 	maxTopicNameBytes = 249
 )
@@ -43,6 +43,10 @@ func isForbiddenInName(r rune) bool {
 	isAlphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 	return !isAlphanumeric && r != '.' && r != '_' && r != '-'
 }
+
+// CollidingTopic returns a topic whose name equals name if '.' and '_' are treated as
+// the same character, or nil. Kafka forbids such pairs, because their metric names collide.
+func (i *Image) CollidingTopic(name string) *Topic { return i.lookalike("", name) }
 
 // lookalike returns a topic whose name is prefix and then rest, but for '.' in
 // place of '_' or the reverse in rest. It follows only spellings that some

@@ -56,35 +56,35 @@ func (p Partition) TakesWrites() bool {
 	return p.Leader != NoLeader && !slices.Contains(p.Unverified(), p.Leader)
 }
 
-// complete returns the replicas that were given every committed record.
-func (p Partition) complete() []int32 { return slices.Concat(p.ISR, p.Eligible()) }
+// CompleteReplicas returns the replicas that were given every committed record.
+func (p Partition) CompleteReplicas() []int32 { return slices.Concat(p.ISR, p.Eligible()) }
 
-// ledBy returns p with a verified leader, which is alone in the ISR. The other complete replicas stay eligible.
-func (p Partition) ledBy(leader int32) Partition {
-	eligible := without(p.complete(), leader)
+// WithLeader returns p with a verified leader, which is alone in the ISR. The other complete replicas stay eligible.
+func (p Partition) WithLeader(leader int32) Partition {
+	eligible := Without(p.CompleteReplicas(), leader)
 	p.Leader, p.ISR = leader, []int32{leader}
-	return p.withEligible(eligible, nil).withUnverified(without(p.Unverified(), leader))
+	return p.WithEligible(eligible, nil).WithUnverified(Without(p.Unverified(), leader))
 }
 
-func (p Partition) withEligible(eligible, lastKnown []int32) Partition {
+func (p Partition) WithEligible(eligible, lastKnown []int32) Partition {
 	t := p.inTransit()
 	t.eligible, t.lastKnown = eligible, lastKnown
 	return p.with(t)
 }
 
-func (p Partition) withUnverified(unverified []int32) Partition {
+func (p Partition) WithUnverified(unverified []int32) Partition {
 	t := p.inTransit()
 	t.unverified = unverified
 	return p.with(t)
 }
 
-func (p Partition) withUncleanEpoch(epoch int32) Partition {
+func (p Partition) WithUncleanEpoch(epoch int32) Partition {
 	t := p.inTransit()
 	t.uncleanEpoch = epoch
 	return p.with(t)
 }
 
-func (p Partition) withReassignment(adding, removing []int32) Partition {
+func (p Partition) WithReassignment(adding, removing []int32) Partition {
 	t := p.inTransit()
 	t.adding, t.removing = adding, removing
 	return p.with(t)
@@ -98,7 +98,7 @@ func (p Partition) with(t transit) Partition {
 	return p
 }
 
-func (p Partition) equal(other Partition) bool {
+func (p Partition) Equal(other Partition) bool {
 	return p.Leader == other.Leader && p.LeaderEpoch == other.LeaderEpoch && p.PartitionEpoch == other.PartitionEpoch &&
 		slices.Equal(p.Replicas, other.Replicas) && slices.Equal(p.ISR, other.ISR) &&
 		slices.Equal(p.Eligible(), other.Eligible()) && slices.Equal(p.LastKnownEligible(), other.LastKnownEligible()) &&
@@ -106,7 +106,23 @@ func (p Partition) equal(other Partition) bool {
 		slices.Equal(p.Adding(), other.Adding()) && slices.Equal(p.Removing(), other.Removing())
 }
 
-// without returns a new list of the brokers that are not among dropped.
-func without(brokers []int32, dropped ...int32) []int32 {
+// Without returns a new list of the brokers that are not among dropped.
+func Without(brokers []int32, dropped ...int32) []int32 {
 	return slices.DeleteFunc(slices.Clone(brokers), func(id int32) bool { return slices.Contains(dropped, id) })
+}
+
+func (p Partition) IsReassigning() bool { return len(p.Adding())+len(p.Removing()) > 0 }
+
+func (p Partition) OriginalReplicas() []int32 { return Without(p.Replicas, p.Adding()...) }
+
+func (p Partition) TargetReplicas() []int32 { return Without(p.Replicas, p.Removing()...) }
+
+// ReassignedTo starts a reassignment, or gives the one under way a new target.
+func (p Partition) ReassignedTo(target []int32) Partition {
+	original, removing := p.OriginalReplicas(), Without(p.Replicas, target...)
+	slices.Sort(removing)
+	p.Replicas = slices.Concat(target, removing)
+	adding := Without(p.Replicas, original...)
+	slices.Sort(adding)
+	return p.WithReassignment(adding, removing)
 }

@@ -9,22 +9,22 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// formatLevel is the newest level of record.proto that this code understands.
-const formatLevel = 2
+// LatestFormatLevel is the newest level of record.proto that this code understands.
+const LatestFormatLevel = 2
 
 // VerifiedReplicasLevel is the format level from which partitions record their
 // unverified replicas and their last unclean election.
 const VerifiedReplicasLevel = 2
 
-func formatRecord(level uint32) *record.Record {
+func FormatRecord(level uint32) *record.Record {
 	return &record.Record{Kind: &record.Record_FormatRaised{FormatRaised: &record.FormatRaised{Level: level}}}
 }
 
-func clusterRecord(id string, secret [16]byte) *record.Record {
+func ClusterRecord(id string, secret [16]byte) *record.Record {
 	return &record.Record{Kind: &record.Record_ClusterFounded{ClusterFounded: &record.ClusterFounded{ClusterId: id, Secret: secret[:]}}}
 }
 
-func featuresRecord(levels map[string]int16, epoch int64) *record.Record {
+func FeaturesRecord(levels map[string]int16, epoch int64) *record.Record {
 	set := &record.FeaturesSet{Levels: make(map[string]int32), Epoch: epoch}
 	for name, level := range levels {
 		if level > 0 {
@@ -34,10 +34,10 @@ func featuresRecord(levels map[string]int16, epoch int64) *record.Record {
 	return &record.Record{Kind: &record.Record_FeaturesSet{FeaturesSet: set}}
 }
 
-func brokerRecord(broker *Broker) *record.Record {
+func BrokerRecord(broker *Broker) *record.Record {
 	registered := &record.BrokerRegistered{
 		Id: broker.ID, Epoch: broker.Epoch, DirectoryId: broker.DirectoryID[:], Rack: broker.Rack,
-		Fenced: broker.Fenced, ShuttingDown: broker.ShuttingDown, Nonce: broker.nonce,
+		Fenced: broker.Fenced, ShuttingDown: broker.ShuttingDown, Nonce: broker.Nonce,
 	}
 	for _, endpoint := range broker.Endpoints {
 		registered.Endpoints = append(registered.Endpoints,
@@ -46,10 +46,10 @@ func brokerRecord(broker *Broker) *record.Record {
 	return &record.Record{Kind: &record.Record_BrokerRegistered{BrokerRegistered: registered}}
 }
 
-func decodeBroker(registered *record.BrokerRegistered) *Broker {
+func DecodeBroker(registered *record.BrokerRegistered) *Broker {
 	broker := &Broker{
 		ID: registered.GetId(), Epoch: registered.GetEpoch(), Rack: registered.GetRack(),
-		Fenced: registered.GetFenced(), ShuttingDown: registered.GetShuttingDown(), nonce: registered.GetNonce(),
+		Fenced: registered.GetFenced(), ShuttingDown: registered.GetShuttingDown(), Nonce: registered.GetNonce(),
 	}
 	copy(broker.DirectoryID[:], registered.GetDirectoryId())
 	for _, endpoint := range registered.GetEndpoints() {
@@ -59,22 +59,22 @@ func decodeBroker(registered *record.BrokerRegistered) *Broker {
 	return broker
 }
 
-func brokerStateRecord(broker *Broker) *record.Record {
+func BrokerStateRecord(broker *Broker) *record.Record {
 	set := &record.BrokerStateSet{Id: broker.ID, Fenced: broker.Fenced, ShuttingDown: broker.ShuttingDown}
 	return &record.Record{Kind: &record.Record_BrokerStateSet{BrokerStateSet: set}}
 }
 
-func unregistrationRecord(id int32) *record.Record {
+func UnregistrationRecord(id int32) *record.Record {
 	return &record.Record{Kind: &record.Record_BrokerUnregistered{BrokerUnregistered: &record.BrokerUnregistered{Id: id}}}
 }
 
-// brokerConfigsRecord replaces all the dynamic configs of a broker, or the ClusterWide ones.
-func brokerConfigsRecord(id int32, configs map[string]string) *record.Record {
+// BrokerConfigsRecord replaces all the dynamic configs of a broker, or the ClusterWide ones.
+func BrokerConfigsRecord(id int32, configs map[string]string) *record.Record {
 	set := &record.BrokerConfigsSet{Id: id, Configs: encodeConfigs(configs)}
 	return &record.Record{Kind: &record.Record_BrokerConfigsSet{BrokerConfigsSet: set}}
 }
 
-func topicRecord(topic *Topic) *record.Record {
+func TopicRecord(topic *Topic) *record.Record {
 	created := &record.TopicCreated{
 		Id: topic.ID[:], Name: topic.Name, Configs: encodeConfigs(topic.Configs), Partitions: encodeRuns(topic.Partitions),
 		RequestedReplicas: int32(topic.RequestedReplicas),
@@ -82,22 +82,22 @@ func topicRecord(topic *Topic) *record.Record {
 	return &record.Record{Kind: &record.Record_TopicCreated{TopicCreated: created}}
 }
 
-// topicConfigsRecord replaces all the overrides of a topic.
-func topicConfigsRecord(id protocol.TopicID, configs map[string]string) *record.Record {
+// TopicConfigsRecord replaces all the overrides of a topic.
+func TopicConfigsRecord(id protocol.TopicID, configs map[string]string) *record.Record {
 	set := &record.TopicConfigsSet{Id: id[:], Configs: encodeConfigs(configs)}
 	return &record.Record{Kind: &record.Record_TopicConfigsSet{TopicConfigsSet: set}}
 }
 
-func deletionRecord(id protocol.TopicID) *record.Record {
+func DeletionRecord(id protocol.TopicID) *record.Record {
 	return &record.Record{Kind: &record.Record_TopicDeleted{TopicDeleted: &record.TopicDeleted{Id: id[:]}}}
 }
 
-func addedPartitionsRecord(topicID protocol.TopicID, partitions []Partition) *record.Record {
+func AddedPartitionsRecord(topicID protocol.TopicID, partitions []Partition) *record.Record {
 	added := &record.PartitionsAdded{TopicId: topicID[:], Partitions: encodeRuns(partitions)}
 	return &record.Record{Kind: &record.Record_PartitionsAdded{PartitionsAdded: added}}
 }
 
-func changedPartitionsRecord(topicID protocol.TopicID, partitions map[int32]Partition) *record.Record {
+func ChangedPartitionsRecord(topicID protocol.TopicID, partitions map[int32]Partition) *record.Record {
 	changed := &record.PartitionsChanged{TopicId: topicID[:], Partitions: make(map[int32]*record.Partition)}
 	for index, partition := range partitions {
 		changed.Partitions[index] = encodePartition(partition)
@@ -105,7 +105,7 @@ func changedPartitionsRecord(topicID protocol.TopicID, partitions map[int32]Part
 	return &record.Record{Kind: &record.Record_PartitionsChanged{PartitionsChanged: changed}}
 }
 
-func producerIDsRecord(next int64) *record.Record {
+func ProducerIDsRecord(next int64) *record.Record {
 	reserved := &record.ProducerIDsReserved{Next: next}
 	return &record.Record{Kind: &record.Record_ProducerIdsReserved{ProducerIdsReserved: reserved}}
 }
@@ -154,7 +154,7 @@ func decodePartition(encoded *record.Partition) Partition {
 func encodeRuns(partitions []Partition) []*record.PartitionRun {
 	var runs []*record.PartitionRun
 	for index, partition := range partitions {
-		if index == 0 || !partition.equal(partitions[index-1]) {
+		if index == 0 || !partition.Equal(partitions[index-1]) {
 			runs = append(runs, &record.PartitionRun{State: encodePartition(partition)})
 		}
 		runs[len(runs)-1].Count++
@@ -168,7 +168,7 @@ func decodeRuns(existing []Partition, runs []*record.PartitionRun) ([]Partition,
 	for _, run := range runs {
 		added += uint64(run.GetCount())
 	}
-	if added == 0 || added > maxClusterPartitions {
+	if added == 0 || added > MaxClusterPartitions {
 		return nil, errors.New("its number of partitions is out of range")
 	}
 	partitions := append(make([]Partition, 0, len(existing)+int(added)), existing...)

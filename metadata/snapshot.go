@@ -11,58 +11,55 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// encode gives equal messages equal bytes, whatever the order of their maps.
-func encode(message proto.Message) ([]byte, error) {
-	return proto.MarshalOptions{Deterministic: true}.Marshal(message)
-}
-
 func snapshotRecords(image *Image) []*record.Record {
 	records := []*record.Record{
-		formatRecord(image.formatLevel),
-		clusterRecord(image.clusterID, image.secret),
-		featuresRecord(image.features, image.featuresEpoch),
-		producerIDsRecord(image.nextProducerID),
+		FormatRecord(image.formatLevel),
+		ClusterRecord(image.clusterID, image.secret),
+		FeaturesRecord(image.features, image.featuresEpoch),
+		ProducerIDsRecord(image.nextProducerID),
 	}
 	// Brokers come before topics, or registering them would raise leader epochs.
 	for _, broker := range image.brokers {
-		records = append(records, brokerRecord(broker))
+		records = append(records, BrokerRecord(broker))
 	}
 	for _, id := range slices.Sorted(maps.Keys(image.brokerConfigs)) {
-		records = append(records, brokerConfigsRecord(id, image.brokerConfigs[id]))
+		records = append(records, BrokerConfigsRecord(id, image.brokerConfigs[id]))
 	}
 	for id := range image.ConfiguredGroups() {
-		records = append(records, groupConfigsRecord(id, image.GroupConfigs(id)))
+		records = append(records, GroupConfigsRecord(id, image.GroupConfigs(id)))
 	}
 	records = append(records, image.scramRecords()...)
 	for entity, rates := range image.quotas.All() {
-		records = append(records, quotaRecord(entity, rates))
+		records = append(records, QuotaRecord(entity, rates))
 	}
 	for binding := range image.acls.All() {
-		records = append(records, aclRecord(binding, false))
+		records = append(records, ACLRecord(binding, false))
 	}
 	for topic := range image.Topics() {
-		records = append(records, topicRecord(topic))
+		records = append(records, TopicRecord(topic))
 	}
 	return records
 }
 
-func encodeSnapshot(image *Image) ([]byte, error) {
-	snapshot := &record.Snapshot{Offset: image.offset, Records: snapshotRecords(image)}
-	for _, id := range image.deletions.oldestFirst() {
+// Encode returns the image as a snapshot. The snapshot contains secrets.
+func (i *Image) Encode() ([]byte, error) {
+	snapshot := &record.Snapshot{Offset: i.offset, Records: snapshotRecords(i)}
+	for _, id := range i.DeletedTopics() {
 		snapshot.DeletedTopicIds = append(snapshot.DeletedTopicIds, id[:]...)
 	}
-	return encode(snapshot)
+	return record.Encode(snapshot)
 }
 
-func decodeSnapshot(encoded []byte) (*Image, error) {
+// DecodeImage reverses Encode. Empty input gives the image of a cluster that has no records yet.
+func DecodeImage(encoded []byte) (*Image, error) {
 	const what = "the metadata snapshot"
 	var snapshot record.Snapshot
 	if err := proto.Unmarshal(encoded, &snapshot); err != nil {
 		return nil, unusable(what, err)
 	}
-	d := newDraft(emptyImage())
+	d := NewDelta(EmptyImage())
 	for _, r := range snapshot.GetRecords() {
-		if err := d.apply(r); err != nil {
+		if err := d.applyRecord(r); err != nil {
 			return nil, unusable(what, err)
 		}
 	}
@@ -73,6 +70,6 @@ func decodeSnapshot(encoded []byte) (*Image, error) {
 		d.image.deletions = d.image.deletions.with(protocol.TopicID(id))
 	}
 	d.image.offset = snapshot.GetOffset()
-	image, _ := d.finish()
+	image, _ := d.Finish()
 	return image, nil
 }

@@ -13,36 +13,22 @@ import (
 // Replay returns the image at the end of a stopped node's log. That takes in
 // entries not known to be committed, since the cluster may have acted on them.
 func Replay(log *quorum.Log) (*Image, error) {
-	l := newLedger(&Node{})
-	if len(log.Snapshot) > 0 {
-		if err := l.Restore(log.Snapshot); err != nil {
+	base, err := DecodeImage(log.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	delta := NewDelta(base)
+	for _, entry := range log.Entries {
+		if err := delta.ApplyBatch(entry.Proposal); err != nil {
 			return nil, err
 		}
 	}
-	var proposals [][]byte
-	for _, entry := range log.Entries {
-		proposals = append(proposals, entry.Proposal)
-	}
-	if _, err := l.Apply(log.Term, proposals); err != nil {
-		return nil, err
-	}
-	return l.image.Load(), nil
+	image, _ := delta.Finish()
+	return image, nil
 }
-
-// Encode returns the image in the form of a snapshot. It holds secrets.
-func (i *Image) Encode() ([]byte, error) { return encodeSnapshot(i) }
-
-// DecodeImage undoes Encode. No bytes give the image of a cluster that is yet to be founded.
-func DecodeImage(encoded []byte) (*Image, error) { return decodeSnapshot(encoded) }
 
 // NextProducerID returns the lowest producer id that no block has reserved.
 func (i *Image) NextProducerID() int64 { return i.nextProducerID }
-
-// Members returns the quorum's members, in order of node id.
-func (n *Node) Members() []quorum.Member {
-	status, _ := n.quorum.Watch()
-	return status.Members
-}
 
 // Amendment is what a look at the disks of a stopped cluster says about its metadata.
 type Amendment struct {
@@ -57,13 +43,13 @@ type Amendment struct {
 // Leaderless returns p waiting for the first of some replicas to register and lead it.
 func (p Partition) Leaderless(candidates []int32) Partition {
 	p.Leader, p.ISR = NoLeader, nil
-	return p.withEligible(candidates, candidates[:1])
+	return p.WithEligible(candidates, candidates[:1])
 }
 
-// On returns p with other replicas, and no reassignment under way.
-func (p Partition) On(replicas []int32) Partition {
+// WithReplicas returns p with other replicas, and no reassignment under way.
+func (p Partition) WithReplicas(replicas []int32) Partition {
 	p.Replicas = replicas
-	return p.withReassignment(nil, nil)
+	return p.WithReassignment(nil, nil)
 }
 
 // Amend returns the image from which a stopped cluster can start again: every
@@ -81,7 +67,7 @@ func (i *Image) Amend(amendment Amendment) (*Image, error) {
 	next.brokers = nil
 	for _, id := range slices.Sorted(maps.Keys(brokers)) {
 		broker := brokers[id]
-		broker.ID, broker.DirectoryID, broker.Fenced, broker.ShuttingDown, broker.nonce = id, amendment.Directories[id], true, false, 0
+		broker.ID, broker.DirectoryID, broker.Fenced, broker.ShuttingDown, broker.Nonce = id, amendment.Directories[id], true, false, 0
 		next.brokers = append(next.brokers, &broker)
 	}
 	topics, partitions := iradix.New[*Topic]().Txn(), 0
@@ -89,13 +75,13 @@ func (i *Image) Amend(amendment Amendment) (*Image, error) {
 		topics.Insert([]byte(topic.Name), topic)
 		partitions += len(topic.Partitions)
 	}
-	if next.topics = topics.CommitOnly(); partitions > maxClusterPartitions {
-		return nil, fmt.Errorf("the topics have %d partitions, and a cluster has at most %d", partitions, maxClusterPartitions)
+	if next.topics = topics.CommitOnly(); partitions > MaxClusterPartitions {
+		return nil, fmt.Errorf("the topics have %d partitions, and a cluster has at most %d", partitions, MaxClusterPartitions)
 	}
 	// Going through records makes the rest of the image, and proves that it can be stored.
-	encoded, err := encodeSnapshot(&next)
+	encoded, err := next.Encode()
 	if err != nil {
 		return nil, err
 	}
-	return decodeSnapshot(encoded)
+	return DecodeImage(encoded)
 }

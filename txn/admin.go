@@ -74,7 +74,7 @@ func (s *Service) ListTransactions(ctx context.Context, request *kmsg.ListTransa
 	}
 	var found []listing
 	for _, partition := range s.shards.Led() {
-		reply, err := s.shards.Call(ctx, partition, coord.Caller{}, filter)
+		reply, err := s.shards.Call(ctx, partition, coord.Client{}, filter)
 		if err != nil {
 			// A partial list would pass for a whole one.
 			response.ErrorCode = errcode.CoordinatorLoadInProgress

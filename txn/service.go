@@ -114,7 +114,7 @@ func (s *Service) call(ctx context.Context, id string, message any) any {
 	if partitions == 0 {
 		return outcome{errcode.NotCoordinator, noProducer()}
 	}
-	reply, err := s.shards.Call(ctx, coord.PartitionFor(id, partitions), coord.Caller{}, message)
+	reply, err := s.shards.Call(ctx, coord.PartitionFor(id, partitions), coord.Client{}, message)
 	if err != nil {
 		return outcome{coord.CodeFor(err), noProducer()}
 	}

@@ -46,7 +46,7 @@ type sweepNow struct{}
 func (s *Service) ExpireIDs(ctx context.Context) {
 	for _, partition := range s.shards.Led() {
 		for more := any(true); more == true; {
-			more, _ = s.shards.Call(ctx, partition, coord.Caller{}, sweepNow{})
+			more, _ = s.shards.Call(ctx, partition, coord.Client{}, sweepNow{})
 		}
 	}
 }

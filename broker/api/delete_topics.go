@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -33,7 +34,7 @@ func (s *Server) deleteTopics(ctx context.Context, _ *Call, request *kmsg.Delete
 		return response
 	}
 	response := kmsg.NewPtrDeleteTopicsResponse()
-	for _, topic := range metadata.TopicsToDelete(request) {
+	for _, topic := range controller.TopicsToDelete(request) {
 		response.Topics = append(response.Topics, deletionFailure(topic, err))
 	}
 	return response
@@ -49,7 +50,7 @@ func deletionFailure(topic kmsg.DeleteTopicsRequestTopic, err error) kmsg.Delete
 //
 // A topic that the request points at twice is left for the controller to refuse.
 func deletionByID(image *metadata.Image, request *kmsg.DeleteTopicsRequest) (*kmsg.DeleteTopicsRequest, map[protocol.TopicID]string) {
-	topics := metadata.TopicsToDelete(request)
+	topics := controller.TopicsToDelete(request)
 	nameCounts, idCounts := make(map[string]int), make(map[protocol.TopicID]int)
 	for _, topic := range topics {
 		if topic.Topic == nil {

@@ -74,8 +74,8 @@ type Call struct {
 }
 
 // Caller names the client to a coordinator.
-func (c *Call) Caller() coord.Caller {
-	return coord.Caller{ClientID: c.ClientID, Host: c.Host, Connection: c.Connection, Sight: c.access.Sight()}
+func (c *Call) Caller() coord.Client {
+	return coord.Client{ClientID: c.ClientID, Host: c.Host, Connection: c.Connection, Sight: c.access.Sight()}
 }
 
 // Exchange is a request that has yet to be answered.

@@ -24,6 +24,7 @@ import (
 
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 )
 
 const (
@@ -153,7 +154,7 @@ func namesAtRisk(request kmsg.Request) (names []string) {
 			return []string{r.Group + "/" + r.MemberID}
 		}
 	case *kmsg.DeleteTopicsRequest:
-		for _, topic := range metadata.TopicsToDelete(r) {
+		for _, topic := range controller.TopicsToDelete(r) {
 			if topic.Topic != nil {
 				names = append(names, *topic.Topic)
 			}

@@ -25,7 +25,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/internal/testcluster/fault"
-	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/protocol/budget"
 	"github.com/minnow/minnow/txn"
 )
@@ -36,7 +36,7 @@ type Services struct {
 	Settings     func() *config.Settings
 	DataClock    func() time.Time
 	Logger       *slog.Logger
-	Metadata     *metadata.Node
+	Metadata     *controller.Service
 	Replicas     *replica.Set
 	Peers        *peer.Pool
 	Groups       *groupcoord.Service

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -32,7 +32,7 @@ func (s *Server) createTopics(ctx context.Context, _ *Call, request *kmsg.Create
 	}
 	response := kmsg.NewPtrCreateTopicsResponse()
 	for _, topic := range request.Topics {
-		response.Topics = append(response.Topics, metadata.CreateTopicsFailure(topic.Topic, err))
+		response.Topics = append(response.Topics, controller.CreateTopicsFailure(topic.Topic, err))
 	}
 	return response
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/fault"
 	"github.com/minnow/minnow/internal/testcluster/seed"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 )
 
 // errKilled is a shutdown that owes clients no last response.
@@ -136,7 +137,7 @@ func (n *Node) Settings() *config.Settings { return n.settings.Load() }
 func (n *Node) Image() *metadata.Image { return n.metadata.Image() }
 
 // Metadata returns the node's part in the metadata quorum.
-func (n *Node) Metadata() *metadata.Node { return n.metadata }
+func (n *Node) Metadata() *controller.Service { return n.metadata }
 
 // Logger returns the node's log.
 func (n *Node) Logger() *slog.Logger { return n.logger }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/txn"
 )
 
@@ -40,7 +41,7 @@ func (n *Node) startTransactions() *txn.Service {
 
 // transactionCluster is the metadata as a txn.Cluster.
 type transactionCluster struct {
-	*metadata.Node
+	*controller.Service
 	latest func() *metadata.Image
 }
 

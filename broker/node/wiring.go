@@ -20,6 +20,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/fifo"
 	"github.com/minnow/minnow/internal/testcluster/fault"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 )
 
 // handOverTimeout bounds the wait for other brokers to take over at shutdown.
@@ -41,7 +42,7 @@ type Node struct {
 	// settingsChanged is closed and replaced after each change of settings.
 	settingsChanged atomic.Pointer[chan struct{}]
 	storage         *storage
-	metadata        *metadata.Node
+	metadata        *controller.Service
 	observation
 	// peers, replicas and server are nil on a node that is only a controller.
 	peers    *peer.Pool
@@ -106,14 +107,14 @@ func (n *Node) joinQuorum(ctx context.Context, disk *Disk) (err error) {
 	}
 
 	// The metadata node closes the store, even if it fails to start.
-	options := metadata.Options{
+	options := controller.Options{
 		Settings: settings, RaftID: n.storage.dir.RaftID(), Store: timedStore{n.storage.store, &n.recorder.MetadataSyncs}, Logger: n.logger, OnCommit: n.onCommit,
 		DirectoryID: n.storage.dir.DirectoryID(), Dial: n.network.dialController, IsDiskStalled: n.storage.watch.IsStalled,
 	}
 	if l := n.network.controller; l != nil {
 		options.Listener, options.Address = l.socket, l.advertised()
 	}
-	if n.metadata, err = metadata.Start(ctx, options); err != nil {
+	if n.metadata, err = controller.Start(ctx, options); err != nil {
 		return adviseOnMetadata(err)
 	}
 	n.closers = append(n.closers, n.metadata.Close)
@@ -160,7 +161,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 		return err
 	}
 	self := metadata.Broker{ID: settings.NodeID(), Rack: config.BrokerRack.Get(settings), Endpoints: n.network.endpoints()}
-	lastRun := metadata.LastRun{CleanShutdownEpoch: n.storage.dir.CleanShutdownEpoch(), MayHaveLostWrites: n.storage.dir.MayHaveLostWrites()}
+	lastRun := controller.LastRun{CleanShutdownEpoch: n.storage.dir.CleanShutdownEpoch(), MayHaveLostWrites: n.storage.dir.MayHaveLostWrites()}
 	registered, err := n.metadata.Register(ctx, self, lastRun)
 	if err != nil {
 		return fmt.Errorf("registering the broker: %w", err)

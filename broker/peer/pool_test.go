@@ -13,6 +13,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/metadata/quorum"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -24,14 +25,14 @@ func restarts(t *testing.T) (images [2]*metadata.Image) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	node, err := metadata.Start(t.Context(), metadata.Options{Settings: settings, RaftID: 1, Store: quorum.NewMemory()})
+	node, err := controller.Start(t.Context(), controller.Options{Settings: settings, RaftID: 1, Store: quorum.NewMemory()})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _ = node.Close() }()
 	broker := metadata.Broker{ID: 2, Endpoints: []metadata.Endpoint{{Listener: "PEERS", Host: "two", Port: 9092}}}
 	for _, registered := range []metadata.Broker{{ID: 1}, broker, broker} {
-		if _, err := node.Register(t.Context(), registered, metadata.LastRun{}); err != nil {
+		if _, err := node.Register(t.Context(), registered, controller.LastRun{}); err != nil {
 			t.Fatal(err)
 		}
 		images[0], images[1] = images[1], node.Image()

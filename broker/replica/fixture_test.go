@@ -14,6 +14,7 @@ import (
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/log/datadir/space"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/metadata/quorum"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
@@ -56,10 +57,10 @@ func withReplica(t *testing.T, configs map[string]string, test func(*fixture)) {
 }
 
 func (f *fixture) registerBrokers(settings *config.Settings) {
-	node, err := metadata.Start(f.t.Context(), metadata.Options{Settings: settings, RaftID: 1, Store: quorum.NewMemory()})
+	node, err := controller.Start(f.t.Context(), controller.Options{Settings: settings, RaftID: 1, Store: quorum.NewMemory()})
 	f.must(err)
 	for id := range int32(3) {
-		_, err := node.Register(f.t.Context(), metadata.Broker{ID: id + 1}, metadata.LastRun{})
+		_, err := node.Register(f.t.Context(), metadata.Broker{ID: id + 1}, controller.LastRun{})
 		f.must(err)
 	}
 	f.image = node.Image()

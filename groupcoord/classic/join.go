@@ -20,7 +20,7 @@ const (
 type join struct {
 	*step.Step
 	ticket  coord.Ticket
-	caller  coord.Caller
+	caller  coord.Client
 	request *kmsg.JoinGroupRequest
 	// protocols is the request's list, copied.
 	protocols []protocol
@@ -48,7 +48,7 @@ func RebalanceMillis(request *kmsg.JoinGroupRequest) int32 {
 }
 
 // Join answers a JoinGroup request, or parks it until the join phase ends.
-func (g *Group) Join(s *step.Step, ticket coord.Ticket, caller coord.Caller, request *kmsg.JoinGroupRequest) {
+func (g *Group) Join(s *step.Step, ticket coord.Ticket, caller coord.Client, request *kmsg.JoinGroupRequest) {
 	j := &join{Step: s, ticket: ticket, caller: caller, request: request}
 	switch {
 	case !g.hasSeatFor(request.MemberID):

@@ -19,7 +19,7 @@ const parked = int16(-100)
 
 type fixture struct {
 	group  *Group
-	caller coord.Caller
+	caller coord.Client
 	ticket coord.Ticket
 }
 

@@ -17,11 +17,11 @@ import (
 // assignment, and its Heartbeat tells it when to join again.
 
 // Join answers a classic member's JoinGroup.
-func (g *Group) Join(s *step.Step, ticket coord.Ticket, caller coord.Caller, request *kmsg.JoinGroupRequest) {
+func (g *Group) Join(s *step.Step, ticket coord.Ticket, caller coord.Client, request *kmsg.JoinGroupRequest) {
 	s.Reply(ticket, g.join(s, caller, request))
 }
 
-func (g *Group) join(s *step.Step, caller coord.Caller, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+func (g *Group) join(s *step.Step, caller coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	if code := g.admitClassic(request); code != errcode.None {
 		return classic.JoinError(code, "")
 	}

@@ -55,7 +55,7 @@ func faultOf(request *kmsg.ConsumerGroupHeartbeatRequest) string {
 
 // ConsumerHeartbeat handles a valid heartbeat. After an error it has written nothing.
 func (g *Group) ConsumerHeartbeat(
-	s *step.Step, caller coord.Caller, request *kmsg.ConsumerGroupHeartbeatRequest,
+	s *step.Step, caller coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest,
 ) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
 	if request.MemberEpoch < joinEpoch {
 		return g.consumerLeave(s, request)
@@ -142,7 +142,7 @@ func (g *Group) beginHeartbeat(request *kmsg.ConsumerGroupHeartbeatRequest, owne
 }
 
 // takeOver applies a heartbeat's fields, of which null ones are unchanged.
-func (c *change) takeOver(caller coord.Caller, request *kmsg.ConsumerGroupHeartbeatRequest) {
+func (c *change) takeOver(caller coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest) {
 	update(&c.instanceID, request.InstanceID)
 	update(&c.rackID, request.RackID)
 	update(&c.assignor, request.ServerAssignor)

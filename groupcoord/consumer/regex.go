@@ -33,7 +33,7 @@ type regexRefresh struct {
 	scan *scan
 	// sights holds, by member, what those with a regex may know of. It is not
 	// stored: their heartbeats bring it.
-	sights map[string]coord.Sight
+	sights map[string]coord.TopicAuthorizer
 }
 
 // scope is all topics, or only the ones that have changed.
@@ -44,7 +44,7 @@ type scope struct {
 
 type scan struct {
 	scope
-	sights map[string][]coord.Sight
+	sights map[string][]coord.TopicAuthorizer
 	// remaining has the expressions that are not done. The first has seen the names up to lastName.
 	remaining []string
 	lastName  string
@@ -166,7 +166,7 @@ func (c *scan) advance(topics Topics) (isDone bool) {
 			if name <= c.lastName {
 				continue
 			}
-			if compiled.matches(name) && !slices.ContainsFunc(c.sights[regex], func(sight coord.Sight) bool { return !sight.Sees(name) }) {
+			if compiled.matches(name) && !slices.ContainsFunc(c.sights[regex], func(sight coord.TopicAuthorizer) bool { return !sight.Sees(name) }) {
 				c.matched[regex] = append(c.matched[regex], name)
 			}
 			if c.lastName, work = name, work+len(name)*compiled.size; work >= scanStepWork {
@@ -192,12 +192,12 @@ func (s scope) names(topics Topics) iter.Seq[string] {
 	}
 }
 
-func (g *Group) noteSight(s *step.Step, memberID string, sight coord.Sight) {
+func (g *Group) noteSight(s *step.Step, memberID string, sight coord.TopicAuthorizer) {
 	if g.regexes.sights[memberID] == sight {
 		return
 	}
 	if g.regexes.sights == nil {
-		g.regexes.sights = make(map[string]coord.Sight)
+		g.regexes.sights = make(map[string]coord.TopicAuthorizer)
 	}
 	g.regexes.sights[memberID] = sight
 	g.scheduleRegexes(s)
@@ -205,8 +205,8 @@ func (g *Group) noteSight(s *step.Step, memberID string, sight coord.Sight) {
 
 // sightsByRegex returns the distinct sights of each regex's subscribers, and
 // forgets those of members that have none any more.
-func (g *Group) sightsByRegex() map[string][]coord.Sight {
-	byRegex := make(map[string][]coord.Sight)
+func (g *Group) sightsByRegex() map[string][]coord.TopicAuthorizer {
+	byRegex := make(map[string][]coord.TopicAuthorizer)
 	for id, sight := range g.regexes.sights {
 		if m := g.members[id]; m == nil || m.regex == "" {
 			delete(g.regexes.sights, id)

@@ -43,7 +43,7 @@ func Validate(request *kmsg.ShareGroupHeartbeatRequest) error {
 }
 
 // Heartbeat handles a valid heartbeat. After an error it has written nothing.
-func (g *Group) Heartbeat(s *step.Step, caller coord.Caller, request *kmsg.ShareGroupHeartbeatRequest) (*kmsg.ShareGroupHeartbeatResponse, error) {
+func (g *Group) Heartbeat(s *step.Step, caller coord.Client, request *kmsg.ShareGroupHeartbeatRequest) (*kmsg.ShareGroupHeartbeatResponse, error) {
 	stored := g.members[request.MemberID]
 	if err := g.admit(stored, request); err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (g *Group) admit(stored *member, request *kmsg.ShareGroupHeartbeatRequest) 
 
 // subscribe returns a copy of a member with a heartbeat's fields, of which null
 // ones are unchanged.
-func (g *Group) subscribe(s *step.Step, before *member, caller coord.Caller, request *kmsg.ShareGroupHeartbeatRequest) *member {
+func (g *Group) subscribe(s *step.Step, before *member, caller coord.Client, request *kmsg.ShareGroupHeartbeatRequest) *member {
 	next := &member{id: before.id, subscription: before.subscription, progress: before.progress}
 	next.clientID, next.clientHost = caller.ClientID, caller.Host
 	if request.RackID != nil {

@@ -55,27 +55,27 @@ func (t Time) MillisSince(earlierMillis int64, between func(fromMillis, toMillis
 // Ticket pairs a request with its reply. Zero means that nobody is waiting.
 type Ticket uint64
 
-// Caller is the client behind a request.
-type Caller struct {
+// Client is the client behind a request.
+type Client struct {
 	ClientID string
 	// Host is the client's IP address.
 	Host string
 	// Connection tells apart the connections of one broker.
 	Connection uint64
 	// Sight is nil unless ACLs are on.
-	Sight Sight
+	Sight TopicAuthorizer
 }
 
-// Sight is what a client may know of, under the ACLs of one moment. Two are equal
+// TopicAuthorizer is what a client may know of, under the ACLs of one moment. Two are equal
 // only if they see the same.
-type Sight interface {
+type TopicAuthorizer interface {
 	Sees(topic string) bool
 }
 
 // Input is a request or an event.
 type Input struct {
 	Ticket Ticket
-	Caller Caller
+	Client Client
 	// Message is a kmsg request, a type of the machine's own, or one of the
 	// runtime's events: Loaded or Refused.
 	Message any

@@ -83,7 +83,7 @@ func (r *Runtime) Ready() <-chan struct{} { return r.ready }
 
 // Call gives the machine a request and waits for its reply. The machine gets
 // the request even if ctx has ended, unless it is still loading or is cut off.
-func (r *Runtime) Call(ctx context.Context, caller Caller, message any) (any, error) {
+func (r *Runtime) Call(ctx context.Context, caller Client, message any) (any, error) {
 	// A heartbeat or a read needs no commit, so nothing else would stop a stale answer.
 	if journal, ok := r.config.Journal.(CutOffJournal); ok && journal.IsCutOff() {
 		return nil, errNotCoordinator
@@ -93,7 +93,7 @@ func (r *Runtime) Call(ctx context.Context, caller Caller, message any) (any, er
 		return nil, err
 	}
 	waiting := current.outbox.expect()
-	current.step(Input{Ticket: waiting.ticket, Caller: caller, Message: message})
+	current.step(Input{Ticket: waiting.ticket, Client: caller, Message: message})
 	return current.outbox.await(ctx, waiting, r.config.CommitTimeout)
 }
 

@@ -157,7 +157,7 @@ func withRuntime(t *testing.T, test func(t *testing.T, f fixture)) {
 func (f fixture) send(message any) chan outcome {
 	results := make(chan outcome, 1)
 	go func() {
-		response, err := f.Call(f.t.Context(), Caller{}, message)
+		response, err := f.Call(f.t.Context(), Client{}, message)
 		results <- outcome{response: response, err: err}
 	}()
 	synctest.Wait()
@@ -267,7 +267,7 @@ func TestShardAnswersByItsStateOfLoading(t *testing.T) {
 		defer shards.Close()
 		want := func(response any, code int16) {
 			t.Helper()
-			got, err := shards.Call(t.Context(), 7, Caller{}, read{})
+			got, err := shards.Call(t.Context(), 7, Client{}, read{})
 			if got != response || errcode.Of(err) != code {
 				t.Fatalf("got %v, %v; want %v, %s", got, err, response, errcode.Name(code))
 			}

@@ -70,7 +70,7 @@ func (s *Shards) Resign(partition int32) {
 }
 
 // Call gives a partition's machine a request and waits for its reply.
-func (s *Shards) Call(ctx context.Context, partition int32, caller Caller, message any) (any, error) {
+func (s *Shards) Call(ctx context.Context, partition int32, caller Client, message any) (any, error) {
 	runtime := s.runtime(partition)
 	if runtime == nil {
 		return nil, errNotCoordinator

@@ -28,7 +28,7 @@ func notLeader() error {
 // WithLeader calls try with the leader's Raft id, and again with each later one
 // for as long as try fails with NOT_CONTROLLER, cannot reach it, or is cut
 // short by an election. So try may take effect more than once.
-func (n *Node) WithLeader(ctx context.Context, try func(ctx context.Context, leader uint64) error) error {
+func (n *Raft) WithLeader(ctx context.Context, try func(ctx context.Context, leader uint64) error) error {
 	for {
 		status, err := n.Await(ctx, func(s Status) bool { return s.Leader != raft.None })
 		if err != nil {
@@ -53,7 +53,7 @@ func (n *Node) WithLeader(ctx context.Context, try func(ctx context.Context, lea
 }
 
 // Call asks another node's Application. A refusal is an *errcode.Error.
-func (n *Node) Call(ctx context.Context, to uint64, call *wire.Call) (*wire.Answer, error) {
+func (n *Raft) Call(ctx context.Context, to uint64, call *wire.Call) (*wire.Answer, error) {
 	call.TimeoutMillis = maxCallTime.Milliseconds()
 	if deadline, bounded := ctx.Deadline(); bounded {
 		call.TimeoutMillis = time.Until(deadline).Milliseconds() + 1
@@ -87,7 +87,7 @@ func Refusal(err error) *wire.Answer {
 	return answer
 }
 
-func (n *Node) serve(ctx context.Context, from uint64, payload []byte) []byte {
+func (n *Raft) serve(ctx context.Context, from uint64, payload []byte) []byte {
 	call := &wire.Call{}
 	var answer *wire.Answer
 	err := proto.Unmarshal(payload, call)

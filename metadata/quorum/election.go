@@ -89,7 +89,7 @@ func (r *replica) noteLeader() {
 	}
 }
 
-func (n *Node) contactChanged(peer uint64) {
+func (n *Raft) contactChanged(peer uint64) {
 	n.step(func(r *replica) error {
 		r.isStale = true
 		contact := n.transport.Contact(peer)
@@ -176,7 +176,7 @@ func (r *replica) isLive(id uint64) bool {
 
 // StepDown hands Raft's leadership to another voter, if this node has it and
 // there is one to take it. It gives up after an election timeout, as Raft does.
-func (n *Node) StepDown(ctx context.Context) {
+func (n *Raft) StepDown(ctx context.Context) {
 	if offered, err := inspect(n, func(r *replica) (bool, error) { return r.transfer(), nil }); err != nil || !offered {
 		return
 	}

@@ -41,7 +41,7 @@ type Seed struct {
 }
 
 // addressesOf puts the settings before the log, since they can be corrected while no quorum works.
-func (n *Node) addressesOf(member Member) (addresses []string) {
+func (n *Raft) addressesOf(member Member) (addresses []string) {
 	for _, seed := range n.options.Seeds {
 		if seed.NodeID == member.NodeID && seed.Address != member.Address {
 			addresses = append(addresses, seed.Address)
@@ -53,7 +53,7 @@ func (n *Node) addressesOf(member Member) (addresses []string) {
 	return addresses
 }
 
-func (n *Node) hello() *wire.Hello {
+func (n *Raft) hello() *wire.Hello {
 	status, _ := n.Watch()
 	hello := &wire.Hello{Sender: n.options.Self.encode(), ClusterId: n.options.Application.ClusterID(), QuorumId: status.quorumID}
 	if leader, found := status.Member(status.Leader); found {
@@ -64,7 +64,7 @@ func (n *Node) hello() *wire.Hello {
 
 // attend keeps this node a member, at its present address. It looks for the
 // leader whenever none is heard from, since the node may have been dropped.
-func (n *Node) attend() error {
+func (n *Raft) attend() error {
 	hasMetLeader, delay := false, retryDelay
 	contested, nextNotice := time.Time{}, time.Now().Add(firstNotice)
 	for {
@@ -97,13 +97,13 @@ func (n *Node) attend() error {
 }
 
 // isInPlace reports whether there is a leader, who lists this node as it wishes.
-func (n *Node) isInPlace(status Status) bool {
+func (n *Raft) isInPlace(status Status) bool {
 	self := n.options.Self
 	listed, found := status.Member(self.RaftID)
 	return status.Leader != raft.None && found && !listed.candidate && listed.Address == self.Address
 }
 
-func (n *Node) awaitPlace(patience time.Duration) bool {
+func (n *Raft) awaitPlace(patience time.Duration) bool {
 	ctx, cancel := context.WithTimeout(n.ctx, patience)
 	defer cancel()
 	_, err := n.Await(ctx, n.isInPlace)
@@ -111,7 +111,7 @@ func (n *Node) awaitPlace(patience time.Duration) bool {
 }
 
 // seekPlace takes one step towards being a member, or returns what is in the way.
-func (n *Node) seekPlace(status Status, hasMetLeader bool) error {
+func (n *Raft) seekPlace(status Status, hasMetLeader bool) error {
 	leader := status.Leader
 	if leader == raft.None {
 		found := n.survey(status.reign)
@@ -155,7 +155,7 @@ type finding struct {
 }
 
 // survey stops early at the first node that knows a leader.
-func (n *Node) survey(ctx context.Context) findings {
+func (n *Raft) survey(ctx context.Context) findings {
 	var found findings
 	status, _ := n.Watch()
 	for _, seed := range slices.Concat(n.options.Seeds, status.callers) {
@@ -184,7 +184,7 @@ func (n *Node) survey(ctx context.Context) findings {
 
 // checkBelonging fails if this node is the odd one out. One stranger among the
 // seeds must not stop a sound cluster from starting.
-func (found findings) checkBelonging(n *Node) error {
+func (found findings) checkBelonging(n *Raft) error {
 	var refusal error
 	strangers := 0
 	for _, f := range found {
@@ -211,7 +211,7 @@ func (found findings) checkBelonging(n *Node) error {
 
 // checkUnique fails if another node is connected to a second process with this node's Raft id.
 // After a power cut that may be the last run, whose connections take a moment to time out.
-func (found findings) checkUnique(n *Node) error {
+func (found findings) checkUnique(n *Raft) error {
 	for _, f := range found {
 		if errors.Is(f.err, transport.ErrDuplicate) {
 			return n.duplicateError(f.err)
@@ -222,7 +222,7 @@ func (found findings) checkUnique(n *Node) error {
 
 // checkSoleVoterIsUnique looks for this node at the address that the cluster knows it by.
 // The only voter needs nobody's vote, so no other node would refuse a copy of it.
-func (n *Node) checkSoleVoterIsUnique(ctx context.Context) error {
+func (n *Raft) checkSoleVoterIsUnique(ctx context.Context) error {
 	voters := n.replica.roster.voters()
 	if len(n.replica.roster.members) < 2 || len(voters) != 1 || voters[0].RaftID != n.options.Self.RaftID {
 		return nil
@@ -233,14 +233,14 @@ func (n *Node) checkSoleVoterIsUnique(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) duplicateError(cause error) error {
+func (n *Raft) duplicateError(cause error) error {
 	return errcode.New(errcode.DuplicateBrokerRegistration, "%v: this data directory and that process's are copies of node %d's, "+
 		"so run only one of them; a new node needs an empty data directory and its own node.id", cause, n.options.Self.NodeID)
 }
 
 // founders returns the other founders, if this node is to found the quorum:
 // nobody has one, every founder is there, and this one has the lowest node id.
-func (found findings) founders(n *Node) (others []Member, canFound bool) {
+func (found findings) founders(n *Raft) (others []Member, canFound bool) {
 	self, isFounder := n.options.Self, n.options.Founder
 	for _, f := range found {
 		sender := decodeMember(f.hello.GetSender())

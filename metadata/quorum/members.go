@@ -30,7 +30,7 @@ type Progress struct {
 
 // Describe returns the commit index and the progress of each member. Like the
 // changes of members, it fails with NOT_CONTROLLER unless this node leads.
-func (n *Node) Describe() (committed uint64, members []Progress, err error) {
+func (n *Raft) Describe() (committed uint64, members []Progress, err error) {
 	status, err := inspect(n, func(r *replica) (raft.Status, error) {
 		if r.leader != r.id {
 			return raft.Status{}, notLeader()
@@ -52,7 +52,7 @@ func (n *Node) Describe() (committed uint64, members []Progress, err error) {
 }
 
 // AddVoter promotes a learner, waiting for it to join and catch up.
-func (n *Node) AddVoter(ctx context.Context, nodeID int32, directoryID [16]byte) error {
+func (n *Raft) AddVoter(ctx context.Context, nodeID int32, directoryID [16]byte) error {
 	proposed := false
 	return n.converge(ctx, func(r *replica) (bool, error) {
 		member, found := r.roster.byNodeID(nodeID)
@@ -73,7 +73,7 @@ func (n *Node) AddVoter(ctx context.Context, nodeID int32, directoryID [16]byte)
 
 // RemoveVoter makes a voter a learner. The leader first hands over, and then
 // fails with NOT_CONTROLLER so that its successor is asked.
-func (n *Node) RemoveVoter(ctx context.Context, nodeID int32, directoryID [16]byte) error {
+func (n *Raft) RemoveVoter(ctx context.Context, nodeID int32, directoryID [16]byte) error {
 	proposed := false
 	return n.converge(ctx, func(r *replica) (bool, error) {
 		member, _ := r.roster.byNodeID(nodeID)
@@ -96,7 +96,7 @@ func (n *Node) RemoveVoter(ctx context.Context, nodeID int32, directoryID [16]by
 // admit lists a node that asks to be. A node id that comes back with a new Raft
 // id was wiped: it has forgotten its votes and its log, so the old member goes,
 // and the new one votes in its place only once it has caught up.
-func (n *Node) admit(ctx context.Context, wish Member) error {
+func (n *Raft) admit(ctx context.Context, wish Member) error {
 	return n.converge(ctx, func(r *replica) (bool, error) {
 		listed, found := r.roster.byNodeID(wish.NodeID)
 		switch {
@@ -139,7 +139,7 @@ func (r *replica) dropAbsentLearner() {
 
 // converge runs step, which proposes at most one change of members, whenever
 // none is under way. It returns once step is satisfied and that is saved.
-func (n *Node) converge(ctx context.Context, step func(*replica) (satisfied bool, err error)) error {
+func (n *Raft) converge(ctx context.Context, step func(*replica) (satisfied bool, err error)) error {
 	for ctx.Err() == nil {
 		_, changed := n.Watch()
 		index, err := inspect(n, func(r *replica) (uint64, error) {

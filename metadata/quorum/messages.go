@@ -8,14 +8,14 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-func (n *Node) send(message *raftpb.Message) {
+func (n *Raft) send(message *raftpb.Message) {
 	// Raft's messages have no field that could fail to encode.
 	if payload, err := proto.Marshal(message); err == nil {
 		n.transport.Send(message.GetTo(), payload)
 	}
 }
 
-func (n *Node) receive(from uint64, payload []byte) error {
+func (n *Raft) receive(from uint64, payload []byte) error {
 	message := &raftpb.Message{}
 	if err := proto.Unmarshal(payload, message); err != nil {
 		return err

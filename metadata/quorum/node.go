@@ -84,8 +84,8 @@ type Options struct {
 	Logger          *slog.Logger
 }
 
-// Node is one member of the quorum.
-type Node struct {
+// Raft is one member of the quorum.
+type Raft struct {
 	options   Options
 	transport *transport.Transport
 	// replica belongs to the goroutine that takes from steps and proposals.
@@ -116,8 +116,8 @@ func (p proposal) cost() int64 { return int64(len(p.data) + entryOverheadBytes) 
 
 // Open brings the Application up to all that the Store knows to be committed.
 // It writes nothing, so the caller can still turn that state down.
-func Open(options Options) (*Node, error) {
-	n := &Node{
+func Open(options Options) (*Raft, error) {
+	n := &Raft{
 		options: options, steps: make(chan func(*replica) error, maxQueuedSteps), applier: applier{application: options.Application},
 		proposals: newMailbox[proposal](), unsaved: newMailbox[work](), unapplied: newMailbox[work](),
 	}
@@ -133,7 +133,7 @@ func Open(options Options) (*Node, error) {
 	return n, nil
 }
 
-func (n *Node) load() (err error) {
+func (n *Raft) load() (err error) {
 	state, err := n.options.Store.Load()
 	if err != nil {
 		return err
@@ -146,7 +146,7 @@ func (n *Node) load() (err error) {
 }
 
 // Start sets the node going, and returns without waiting for a leader.
-func (n *Node) Start(ctx context.Context) error {
+func (n *Raft) Start(ctx context.Context) error {
 	n.replica.publish()
 	n.transport.Listen()
 	if err := n.awaitOldPeers(ctx); err != nil {
@@ -175,7 +175,7 @@ func (n *Node) Start(ctx context.Context) error {
 // term, some first ones are committed, in order: all, if this node goes on
 // leading in that term. Those that wait together share one transaction. After
 // an error nothing was queued.
-func (n *Node) Propose(term uint64, data []byte) error {
+func (n *Raft) Propose(term uint64, data []byte) error {
 	if n.ctx.Err() != nil {
 		return ErrStopped
 	}
@@ -189,10 +189,10 @@ func (n *Node) Propose(term uint64, data []byte) error {
 }
 
 // Done is closed when the node is closed or has failed.
-func (n *Node) Done() <-chan struct{} { return n.ctx.Done() }
+func (n *Raft) Done() <-chan struct{} { return n.ctx.Done() }
 
 // Err returns the failure that stopped the node, if one did.
-func (n *Node) Err() error {
+func (n *Raft) Err() error {
 	if err := context.Cause(n.ctx); !errors.Is(err, ErrStopped) {
 		return err
 	}
@@ -200,7 +200,7 @@ func (n *Node) Err() error {
 }
 
 // Close stops the node and closes its Store. Proposals still queued are dropped.
-func (n *Node) Close() error {
+func (n *Raft) Close() error {
 	n.stop(ErrStopped)
 	n.transport.Close()
 	n.running.Wait()
@@ -208,7 +208,7 @@ func (n *Node) Close() error {
 }
 
 // step has Raft's goroutine run use, whose error stops the node.
-func (n *Node) step(use func(*replica) error) {
+func (n *Raft) step(use func(*replica) error) {
 	select {
 	case n.steps <- use:
 	case <-n.ctx.Done():
@@ -216,7 +216,7 @@ func (n *Node) step(use func(*replica) error) {
 }
 
 // inspect has Raft's goroutine run use, and returns its result.
-func inspect[T any](n *Node, use func(*replica) (T, error)) (T, error) {
+func inspect[T any](n *Raft, use func(*replica) (T, error)) (T, error) {
 	var result T
 	finished := make(chan error, 1)
 	n.step(func(r *replica) error {

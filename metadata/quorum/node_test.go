@@ -71,19 +71,19 @@ func options(store Store, application Application) Options {
 	}
 }
 
-func lead(t *testing.T, node *Node) {
+func lead(t *testing.T, node *Raft) {
 	t.Helper()
 	must(t, node.Start(t.Context()))
 	_, err := node.Await(t.Context(), func(s Status) bool { return s.Leading })
 	must(t, err)
 }
 
-func termOf(node *Node) uint64 {
+func termOf(node *Raft) uint64 {
 	status, _ := node.Watch()
 	return status.Term
 }
 
-func start(t *testing.T, store Store) (*Node, *list) {
+func start(t *testing.T, store Store) (*Raft, *list) {
 	t.Helper()
 	application := &list{}
 	node, err := Open(options(store, application))
@@ -93,7 +93,7 @@ func start(t *testing.T, store Store) (*Node, *list) {
 	return node, application
 }
 
-func propose(t *testing.T, node *Node, items ...string) {
+func propose(t *testing.T, node *Raft, items ...string) {
 	t.Helper()
 	for _, item := range items {
 		must(t, node.Propose(termOf(node), []byte(item)))

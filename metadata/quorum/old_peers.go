@@ -19,7 +19,7 @@ import (
 
 // awaitOldPeers gives them time to dial a node that would otherwise go on alone, and
 // then founds a quorum if it is empty and none has.
-func (n *Node) awaitOldPeers(ctx context.Context) error {
+func (n *Raft) awaitOldPeers(ctx context.Context) error {
 	members := n.replica.roster.members
 	if n.options.OldPeersWait == 0 || len(n.options.Seeds) > 0 || len(members) > 1 {
 		return nil
@@ -37,7 +37,7 @@ func (n *Node) awaitOldPeers(ctx context.Context) error {
 }
 
 // noteCaller takes the hello of each node that has dialled this one, whether or not they can work together.
-func (n *Node) noteCaller(hello *wire.Hello) {
+func (n *Raft) noteCaller(hello *wire.Hello) {
 	status, _ := n.Watch()
 	// One that wants no Raft id is only looking around, and a configured cluster id says that the two are meant to be apart.
 	if hello.GetWanted() == 0 || hello.GetQuorumId() == 0 || hello.GetQuorumId() == status.quorumID ||
@@ -68,12 +68,12 @@ func (n *Node) noteCaller(hello *wire.Hello) {
 
 const rejoinAdvice = "to rejoin, move this data directory aside, keeping it for any records that only it has, and start the node with an empty one"
 
-func (n *Node) isAlone(status Status) bool {
+func (n *Raft) isAlone(status Status) bool {
 	return len(status.Members) == 1 && status.Members[0].RaftID == n.options.Self.RaftID
 }
 
 // receiveUnlessOutgrown stops a node that takes itself for the only member when another one leads.
-func (n *Node) receiveUnlessOutgrown(from uint64, payload []byte) error {
+func (n *Raft) receiveUnlessOutgrown(from uint64, payload []byte) error {
 	if status, _ := n.Watch(); n.isAlone(status) {
 		message := &raftpb.Message{}
 		if proto.Unmarshal(payload, message) == nil && (message.GetType() == raftpb.MsgHeartbeat || message.GetType() == raftpb.MsgApp) {

@@ -32,7 +32,7 @@ func (w *work) isEmpty() bool {
 }
 
 // save puts all the work that is waiting into one transaction, again and again.
-func (n *Node) save() error {
+func (n *Raft) save() error {
 	var change State
 	for {
 		batch := n.unsaved.await(n.ctx)
@@ -64,7 +64,7 @@ func (n *Node) save() error {
 	}
 }
 
-func (n *Node) apply() error {
+func (n *Raft) apply() error {
 	a := &n.applier
 	for {
 		n.post(func(s *Status) { s.Applied, s.appliedTerm = a.index, a.term })

@@ -26,7 +26,7 @@ const (
 // safe because nothing that rests on a write is seen before the write is saved.
 // A lone node's election, or a proposal with its commit, is thus one transaction.
 type replica struct {
-	node   *Node
+	node   *Raft
 	id     uint64
 	raft   *raft.RawNode
 	log    *raft.MemoryStorage
@@ -66,7 +66,7 @@ func (l raftLog) Snapshot() (*raftpb.Snapshot, error) {
 }
 
 // restoreReplica also returns what state holds for the application.
-func restoreReplica(n *Node, state State) (r *replica, stored work, err error) {
+func restoreReplica(n *Raft, state State) (r *replica, stored work, err error) {
 	r = &replica{node: n, id: n.options.Self.RaftID}
 	if err := r.restore(state); err != nil {
 		return nil, work{}, err

@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-func (n *Node) isDiskStalled() bool {
+func (n *Raft) isDiskStalled() bool {
 	return n.options.IsDiskStalled != nil && n.options.IsDiskStalled()
 }
 
 // isSaveStuck reports whether a transaction has taken so long that the node should
 // fall silent, so that one with a working disk takes over.
-func (n *Node) isSaveStuck() bool {
+func (n *Raft) isSaveStuck() bool {
 	since, limit := n.savingSince.Load(), n.options.ElectionTimeout
 	if since == nil {
 		return false

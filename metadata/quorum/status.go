@@ -60,7 +60,7 @@ func (b *board) open(node context.Context) {
 	b.status.reign, b.endReign = context.WithCancel(node)
 }
 
-func (n *Node) post(edit func(*Status)) {
+func (n *Raft) post(edit func(*Status)) {
 	b := &n.board
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -76,7 +76,7 @@ func (n *Node) post(edit func(*Status)) {
 }
 
 // Watch returns the status, and a channel that is closed when it next changes.
-func (n *Node) Watch() (Status, <-chan struct{}) {
+func (n *Raft) Watch() (Status, <-chan struct{}) {
 	n.board.mu.Lock()
 	defer n.board.mu.Unlock()
 	return n.board.status, n.board.changed
@@ -84,7 +84,7 @@ func (n *Node) Watch() (Status, <-chan struct{}) {
 
 // Await returns the first status for which holds is true. It looks again after
 // everything that the Application is given.
-func (n *Node) Await(ctx context.Context, holds func(Status) bool) (Status, error) {
+func (n *Raft) Await(ctx context.Context, holds func(Status) bool) (Status, error) {
 	for {
 		status, changed := n.Watch()
 		if holds(status) {
@@ -101,4 +101,4 @@ func (n *Node) Await(ctx context.Context, holds func(Status) bool) (Status, erro
 }
 
 // LastHeard returns when anything last came from another member.
-func (n *Node) LastHeard(raftID uint64) time.Time { return n.transport.Contact(raftID).LastHeard }
+func (n *Raft) LastHeard(raftID uint64) time.Time { return n.transport.Contact(raftID).LastHeard }

@@ -147,7 +147,7 @@ func (c *Caller) seesID(id protocol.TopicID) bool {
 
 // Sight returns what the caller may know of, for a coordinator to keep. It is
 // nil if there is no authorizer.
-func (c *Caller) Sight() coord.Sight {
+func (c *Caller) Sight() coord.TopicAuthorizer {
 	if c == nil || c.guard.Authorizer == nil {
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/security/acl"
-	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -89,7 +89,7 @@ func CreateTopics(c *Caller, request *kmsg.CreateTopicsRequest, serve func() *km
 	refused := withdraw(&request.Topics,
 		func(t *kmsg.CreateTopicsRequestTopic) int16 { return unless(c.mayCreate(t.Topic), topicDenied) },
 		func(t *kmsg.CreateTopicsRequestTopic, code int16) kmsg.CreateTopicsResponseTopic {
-			return metadata.CreateTopicsFailure(t.Topic, &errcode.Error{Code: code, Message: *reason(code)})
+			return controller.CreateTopicsFailure(t.Topic, &errcode.Error{Code: code, Message: *reason(code)})
 		})
 	response := serve()
 	for i := range response.Topics {

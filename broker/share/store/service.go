@@ -64,7 +64,7 @@ func (s *Service) Serve(ctx context.Context, request kmsg.Request) kmsg.Response
 		refusal = &errcode.Error{Code: errcode.NotCoordinator}
 	default:
 		var reply any
-		reply, refusal = s.Call(ctx, coord.PartitionFor(group, count), coord.Caller{}, request)
+		reply, refusal = s.Call(ctx, coord.PartitionFor(group, count), coord.Client{}, request)
 		if response, ok := reply.(kmsg.Response); ok && refusal == nil {
 			return response
 		}

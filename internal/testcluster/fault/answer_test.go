@@ -11,6 +11,7 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/metadata/quorum"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -21,12 +22,12 @@ func imageOfTwoTopics(t *testing.T) *metadata.Image {
 	if err != nil {
 		t.Fatal(err)
 	}
-	node, err := metadata.Start(t.Context(), metadata.Options{Settings: settings, RaftID: 1, Store: quorum.NewMemory()})
+	node, err := controller.Start(t.Context(), controller.Options{Settings: settings, RaftID: 1, Store: quorum.NewMemory()})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer node.Close()
-	if _, err := node.Register(t.Context(), metadata.Broker{ID: 1}, metadata.LastRun{}); err != nil {
+	if _, err := node.Register(t.Context(), metadata.Broker{ID: 1}, controller.LastRun{}); err != nil {
 		t.Fatal(err)
 	}
 	topics := []kmsg.CreateTopicsRequestTopic{{Topic: "a", NumPartitions: 2, ReplicationFactor: 1}, {Topic: "b", NumPartitions: 2, ReplicationFactor: 1}}

@@ -268,7 +268,7 @@ func (r *reconciler) withReplicas(p metadata.Partition, index int, holders []hel
 			replicas = append(replicas, id)
 		}
 	}
-	return p.On(replicas)
+	return p.WithReplicas(replicas)
 }
 
 func rotated(ids []int32, by int) []int32 {

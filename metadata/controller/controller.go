@@ -1,0 +1,252 @@
+package controller
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// maxRequestItems is Kafka's bound on what one request may create or
+	// delete. In CreateTopics, each topic, partition and config counts as one.
+	maxRequestItems = 10_000
+	// maxNamedPartitions bounds a request that mostly looks, and so holds up the controller.
+	maxNamedPartitions = 100_000
+)
+
+// machine is the coord.Machine that decides every change of metadata.
+type machine struct {
+	static    *config.Settings
+	committed func() *metadata.Image
+	random    *rand.Rand
+
+	// image includes every record proposed before the current step.
+	image *metadata.Image
+	// pending holds the records applied since, if there are any.
+	pending *metadata.Delta
+
+	// The rest is soft state, which a new controller starts afresh.
+
+	// now is the monotonic time of the current step.
+	now time.Time
+	// lastHeard starts the session of each unfenced broker.
+	lastHeard map[int32]time.Time
+	// damageReported is when each broker began its latest reports of damage.
+	damageReported map[int32]time.Time
+	// comparisons holds what brokers have reported of the logs of partitions that await an election.
+	comparisons map[protocol.TopicIDPartition]*comparison
+	// electionDue says that a change of configs may have allowed an unclean election.
+	electionDue bool
+	// lastRebalance is when first replicas were last offered the lead, or the controller began.
+	lastRebalance time.Time
+}
+
+// outcome is the controller's decision on one message.
+type outcome struct {
+	// response is an error if the message is refused as a whole.
+	response any
+	records  []*record.Record
+	effects  []any
+	// immediate spares the response the wait for the commit.
+	immediate bool
+}
+
+// barrier is answered once all that came before it is committed.
+type barrier struct{}
+
+// newController returns a controller that starts, at its first step,
+// from the image that committed then returns.
+func newController(settings *config.Settings, committed func() *metadata.Image, random *rand.Rand) *machine {
+	return &machine{
+		static: settings, committed: committed, random: random,
+		lastHeard: make(map[int32]time.Time), damageReported: make(map[int32]time.Time), comparisons: make(map[protocol.TopicIDPartition]*comparison),
+	}
+}
+
+// Apply takes a proposed record into the speculative image.
+func (c *machine) Apply(r coord.Record) error {
+	if c.pending == nil {
+		c.pending = metadata.NewDelta(c.image)
+	}
+	err := c.pending.Apply(r.Offset, r.Value)
+	c.electionDue = c.electionDue || c.pending.ConfigsChanged && len(c.image.Brokers()) > 1
+	return err
+}
+
+// Step answers every message at once.
+func (c *machine) Step(now coord.Time, input coord.Input) coord.Output {
+	c.begin(now)
+	return c.decide(input.Message).output(input.Ticket)
+}
+
+// Deadline is zero on a lone broker, which therefore has no timer.
+func (c *machine) Deadline() time.Time {
+	if c.electionDue {
+		return c.now
+	}
+	_, expiry := c.nextExpiry()
+	if rebalance := c.nextRebalance(); expiry.IsZero() || !rebalance.IsZero() && rebalance.Before(expiry) {
+		return rebalance
+	}
+	return expiry
+}
+
+// Tick does one piece of the work that is due.
+func (c *machine) Tick(now coord.Time) coord.Output {
+	c.begin(now)
+	if c.electionDue {
+		c.electionDue = false
+		return c.revise().electWhereLeaderless().output(0)
+	}
+	if due := c.nextRebalance(); !due.IsZero() && !due.After(c.now) {
+		return c.rebalanceLeaders().output(0)
+	}
+	return c.expireSession().output(0)
+}
+
+// begin brings the image up to date for a step.
+func (c *machine) begin(now coord.Time) {
+	c.now = now.Monotonic
+	if c.pending != nil {
+		c.image, _ = c.pending.Finish()
+		c.pending = nil
+	}
+	// When the committed image has caught up, keeping both would double the memory.
+	if committed := c.committed(); c.image == nil || committed.Offset() == c.image.Offset() {
+		c.image = committed
+	}
+}
+
+func (o outcome) output(ticket coord.Ticket) coord.Output {
+	output := coord.Output{Effects: o.effects}
+	for _, r := range o.records {
+		value, err := record.Encode(r)
+		if err != nil {
+			output = coord.Output{}
+			o.response = errcode.New(errcode.InvalidRequest, "the change cannot be stored: %v", err)
+			break
+		}
+		output.Records = append(output.Records, coord.Record{Value: value})
+	}
+	if ticket != 0 {
+		output.Replies = []coord.Reply{{Ticket: ticket, Response: o.response, Immediate: o.immediate}}
+	}
+	return output
+}
+
+func (c *machine) decide(message any) outcome {
+	switch message := message.(type) {
+	case coord.Loaded:
+		c.startSessions()
+		c.lastRebalance = c.now
+		return c.found()
+	case coord.Refused:
+		return outcome{}
+	case barrier:
+		return outcome{response: done{}}
+	case registration:
+		return c.register(message)
+	case heartbeat:
+		return c.heartbeat(message)
+	case shutdown:
+		return c.shutDown(message)
+	case lostContact:
+		return c.loseContact(message)
+	case damage:
+		return c.distrustReplica(message)
+	case logReports:
+		return c.takeLogReports(message)
+	case allNodesUpgraded:
+		return c.raiseFormatLevel()
+	case *kmsg.AlterPartitionRequest:
+		return c.alterPartition(message)
+	case producerIDsWanted:
+		return c.reserveProducerIDs()
+	case *kmsg.CreateTopicsRequest:
+		return c.createTopics(message)
+	case *kmsg.DeleteTopicsRequest:
+		return c.deleteTopics(message)
+	case *kmsg.CreatePartitionsRequest:
+		return c.createPartitions(message)
+	case *kmsg.AlterConfigsRequest:
+		return c.alterConfigs(message)
+	case *kmsg.IncrementalAlterConfigsRequest:
+		return c.incrementalAlterConfigs(message)
+	case *kmsg.ElectLeadersRequest:
+		return c.electLeaders(message)
+	case *kmsg.AlterPartitionAssignmentsRequest:
+		return c.alterReassignments(message)
+	case *kmsg.ListPartitionReassignmentsRequest:
+		return c.listReassignments(message)
+	case *kmsg.UnregisterBrokerRequest:
+		return c.unregisterBroker(message)
+	case *kmsg.AlterUserSCRAMCredentialsRequest:
+		return c.alterScramCredentials(message)
+	case *kmsg.AlterClientQuotasRequest:
+		return c.alterQuotas(message)
+	case *kmsg.CreateACLsRequest:
+		return c.createACLs(message)
+	case *kmsg.DeleteACLsRequest:
+		return c.deleteACLs(message)
+	case *kmsg.UpdateFeaturesRequest:
+		return c.updateFeatures(message)
+	default:
+		return refuse(errcode.InvalidRequest, "the controller does not take a %T", message)
+	}
+}
+
+// refuse turns down a whole message.
+func refuse(code int16, format string, args ...any) outcome {
+	return outcome{response: errcode.New(code, format, args...)}
+}
+
+// settings returns this node's settings under the dynamic configs of the image.
+func (c *machine) settings() *config.Settings {
+	clusterWide, own := c.image.BrokerConfigs(metadata.ClusterWide), c.image.BrokerConfigs(c.static.NodeID())
+	if len(clusterWide)+len(own) == 0 {
+		return c.static
+	}
+	return c.static.WithDynamic(clusterWide, own)
+}
+
+// tally counts how often each key occurs among the items of a request.
+func tally[Item any, Key comparable](items []Item, key func(Item) Key) map[Key]int {
+	counts := make(map[Key]int)
+	for _, item := range items {
+		counts[key(item)]++
+	}
+	return counts
+}
+
+func tooManyItems(what string) error {
+	return errcode.New(errcode.PolicyViolation, "one request can hold at most %d %s: split it", maxRequestItems, what)
+}
+
+// checkRoom refuses partitions that would take the cluster past its limit.
+func (c *machine) checkRoom(added int) error {
+	if c.image.PartitionCount()+added > metadata.MaxClusterPartitions {
+		return errcode.New(errcode.PolicyViolation,
+			"the cluster has %d partitions and can hold %d: delete some topics first", c.image.PartitionCount(), metadata.MaxClusterPartitions)
+	}
+	return nil
+}
+
+func refuseTooManyNamed() outcome {
+	return refuse(errcode.PolicyViolation, "one request can name at most %d partitions: split it, or name none to mean all", maxNamedPartitions)
+}
+
+// total adds up the sizes of a request's items.
+func total[Item any](items []Item, size func(Item) int) (sum int) {
+	for _, item := range items {
+		sum += size(item)
+	}
+	return sum
+}

@@ -1,0 +1,81 @@
+package controller
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/internal/record"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+func (c *machine) createPartitions(request *kmsg.CreatePartitionsRequest) outcome {
+	mentions := tally(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
+	var asked int64
+	for _, wanted := range request.Topics {
+		if topic := c.image.Topic(wanted.Topic); topic != nil && mentions[wanted.Topic] == 1 {
+			asked += max(int64(wanted.Count)-int64(len(topic.Partitions)), 0)
+		}
+	}
+	if asked > maxRequestItems {
+		return outcome{response: tooManyItems("new partitions")}
+	}
+
+	response := kmsg.NewPtrCreatePartitionsResponse()
+	var records []*record.Record
+	accepted := 0
+	for _, wanted := range request.Topics {
+		var added []metadata.Partition
+		var err error
+		topic := c.image.Topic(wanted.Topic)
+		switch mentions[wanted.Topic] {
+		case 0:
+			continue
+		case 1:
+			added, err = c.grow(topic, wanted)
+		default:
+			err = namedTwice(wanted.Topic)
+		}
+		// A name is answered once, however often it comes.
+		delete(mentions, wanted.Topic)
+		if err == nil {
+			err = c.checkRoom(accepted + len(added))
+		}
+		if err == nil {
+			accepted += len(added)
+			records = append(records, metadata.AddedPartitionsRecord(topic.ID, added))
+		}
+		response.Topics = append(response.Topics,
+			kmsg.CreatePartitionsResponseTopic{Topic: wanted.Topic, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)})
+	}
+	if request.ValidateOnly {
+		records = nil
+	}
+	return outcome{response: response, records: records}
+}
+
+// grow returns the partitions to add to a topic, which may be nil.
+func (c *machine) grow(topic *metadata.Topic, wanted kmsg.CreatePartitionsRequestTopic) ([]metadata.Partition, error) {
+	if topic == nil {
+		return nil, &errcode.Error{Code: errcode.UnknownTopicOrPartition}
+	}
+	if int(wanted.Count) <= len(topic.Partitions) {
+		return nil, errcode.New(errcode.InvalidPartitions,
+			"topic %q has %d partitions, and %d is not more", topic.Name, len(topic.Partitions), wanted.Count)
+	}
+	count, replicationFactor := int(wanted.Count)-len(topic.Partitions), len(topic.Partitions[0].Replicas)
+	if wanted.Assignment == nil {
+		return place(c.image.Brokers(), topic.Partitions, count, replicationFactor, c.random)
+	}
+	if len(wanted.Assignment) != count {
+		return nil, errcode.New(errcode.InvalidReplicaAssignment,
+			"the request adds %d partitions but assigns %d", count, len(wanted.Assignment))
+	}
+	added := make([]metadata.Partition, count)
+	for index, assignment := range wanted.Assignment {
+		var err error
+		if added[index], err = c.assign(assignment.Replicas, replicationFactor); err != nil {
+			return nil, err
+		}
+	}
+	return added, nil
+}

@@ -1,0 +1,125 @@
+package controller
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// candidate is a broker and its share of one topic.
+type candidate struct {
+	*metadata.Broker
+	leads, holds int
+}
+
+// place chooses the replicas of count more partitions for a topic that has
+// existing ones. Leadership is spread evenly over the unfenced brokers. Each
+// partition spans as many racks as it can, and within that the brokers that
+// hold least of the topic come first. A random order breaks ties, which spreads
+// topics over the cluster, and a broker's partitions over its peers when it fails.
+func place(brokers []*metadata.Broker, existing []metadata.Partition, count, replicationFactor int, random *rand.Rand) ([]metadata.Partition, error) {
+	if replicationFactor > len(brokers) {
+		return nil, errcode.New(errcode.InvalidReplicationFactor,
+			"replication factor %d is more than the number of brokers, which is %d", replicationFactor, len(brokers))
+	}
+	if !slices.ContainsFunc(brokers, (*metadata.Broker).IsActive) {
+		return nil, errcode.New(errcode.InvalidReplicationFactor, "every broker is fenced, so none can lead a new partition")
+	}
+	candidates := candidatesOf(brokers, existing)
+	partitions := make([]metadata.Partition, count)
+	for index := range partitions {
+		random.Shuffle(len(candidates), func(a, b int) { candidates[a], candidates[b] = candidates[b], candidates[a] })
+		partition := &partitions[index]
+		// The chosen brokers gather at the front.
+		for slot := range replicationFactor {
+			best := slot + bestCandidate(candidates[slot:], candidates[:slot])
+			candidates[slot], candidates[best] = candidates[best], candidates[slot]
+			chosen := &candidates[slot]
+			chosen.holds++
+			partition.Replicas = append(partition.Replicas, chosen.ID)
+			if chosen.IsActive() {
+				partition.ISR = append(partition.ISR, chosen.ID)
+			}
+		}
+		candidates[0].leads++
+		partition.Leader = candidates[0].ID
+	}
+	return partitions, nil
+}
+
+func candidatesOf(brokers []*metadata.Broker, existing []metadata.Partition) []candidate {
+	candidates := make([]candidate, len(brokers))
+	for position, broker := range brokers {
+		c := candidate{Broker: broker}
+		for _, partition := range existing {
+			if slot := slices.Index(partition.Replicas, broker.ID); slot >= 0 {
+				c.holds++
+				if slot == 0 {
+					c.leads++
+				}
+			}
+		}
+		candidates[position] = c
+	}
+	return candidates
+}
+
+// bestCandidate returns the position in free of the replica to follow chosen.
+func bestCandidate(free, chosen []candidate) int {
+	best, bestCost := 0, free[0].cost(chosen)
+	for position, c := range free {
+		if cost := c.cost(chosen); slices.Compare(cost[:], bestCost[:]) < 0 {
+			best, bestCost = position, cost
+		}
+	}
+	return best
+}
+
+// cost ranks a broker as the replica to follow chosen, weightiest part first.
+func (c candidate) cost(chosen []candidate) [3]int {
+	fenced := 0
+	if !c.IsActive() {
+		fenced = 1
+	}
+	if len(chosen) == 0 {
+		return [3]int{fenced, c.leads, c.holds}
+	}
+	sameRack := 0
+	for _, other := range chosen {
+		if other.Rack == c.Rack {
+			sameRack++
+		}
+	}
+	return [3]int{sameRack, fenced, c.holds}
+}
+
+// assign makes a partition on replicas that a client chose.
+func (c *machine) assign(replicas []int32, replicationFactor int) (metadata.Partition, error) {
+	invalid := func(format string, args ...any) (metadata.Partition, error) {
+		return metadata.Partition{}, errcode.New(errcode.InvalidReplicaAssignment, format, args...)
+	}
+	if len(replicas) == 0 {
+		return invalid("a partition is assigned to no broker")
+	}
+	partition := metadata.Partition{Replicas: replicas}
+	for slot, id := range replicas {
+		switch broker := c.image.Broker(id); {
+		case broker == nil:
+			return invalid("a partition is assigned to broker %d, which is not registered", id)
+		case slices.Contains(replicas[:slot], id):
+			return invalid("a partition is assigned to broker %d twice", id)
+		case broker.IsActive():
+			partition.ISR = append(partition.ISR, id)
+		}
+	}
+	if len(replicas) != replicationFactor {
+		return invalid("a partition is assigned %d replicas where the others have %d", len(replicas), replicationFactor)
+	}
+	if len(partition.ISR) == 0 {
+		return invalid("a partition is assigned to brokers %v, which are all fenced", replicas)
+	}
+	partition.Leader = partition.ISR[0]
+	return partition, nil
+}

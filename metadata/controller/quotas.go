@@ -1,0 +1,19 @@
+package controller
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/metadata"
+)
+
+func (c *machine) alterQuotas(request *kmsg.AlterClientQuotasRequest) outcome {
+	if len(request.Entries) > maxRequestItems {
+		return outcome{response: tooManyItems("quota entities")}
+	}
+	response, changes := c.image.Quotas().Alter(request)
+	decided := outcome{response: response}
+	for _, change := range changes {
+		decided.records = append(decided.records, metadata.QuotaRecord(change.Entity, change.Rates))
+	}
+	return decided
+}

@@ -1,0 +1,193 @@
+package controller
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// While a partition is being reassigned, its Replicas are the target, in order,
+// and then those to be removed. Replicas without Adding is where it started, and
+// Replicas without Removing is where it is going. A replica that an earlier
+// target added and the present one does not want is in both lists.
+
+// completed ends a partition's reassignment if that is safe: every new replica
+// is in sync, and one of the target can lead. When the replication factor falls,
+// the whole target must be in sync, or too few copies might be left.
+func (r *revision) completed(p metadata.Partition) metadata.Partition {
+	if !p.IsReassigning() {
+		return p
+	}
+	target, original := p.TargetReplicas(), p.OriginalReplicas()
+	lagging := metadata.Without(target, p.ISR...)
+	if len(target) >= len(original) {
+		lagging = metadata.Without(lagging, original...)
+	}
+	if len(lagging) > 0 || r.firstActive(target, metadata.Without(p.ISR, p.Unverified()...)) == metadata.NoLeader {
+		return p
+	}
+	p.Replicas, p.ISR = target, metadata.Without(p.ISR, p.Removing()...)
+	return p.WithEligible(metadata.Without(p.Eligible(), p.Removing()...), nil).WithReassignment(nil, nil)
+}
+
+func (c *machine) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequest) outcome {
+	if total(request.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) int { return len(t.Partitions) }) > maxRequestItems {
+		return outcome{response: tooManyItems("partitions")}
+	}
+	mayResize := request.Version == 0 || request.AllowReplicationFactorChange
+	response := &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: mayResize}
+	if len(request.Topics) == 0 {
+		response.ErrorMessage = new("") // As in Kafka.
+	}
+	r := c.revise()
+	for _, asked := range request.Topics {
+		answered := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: asked.Topic}
+		for _, wanted := range asked.Partitions {
+			topic, err := c.topicWith(asked.Topic, wanted.Partition)
+			switch {
+			case err != nil:
+			case wanted.Replicas == nil:
+				err = r.cancelReassignment(topic, wanted.Partition)
+			default:
+				err = r.reassign(topic, wanted.Partition, wanted.Replicas, mayResize)
+			}
+			answered.Partitions = append(answered.Partitions, kmsg.AlterPartitionAssignmentsResponseTopicPartition{
+				Partition: wanted.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
+			})
+		}
+		response.Topics = append(response.Topics, answered)
+	}
+	return r.outcome(response)
+}
+
+// topicWith returns the named topic if it has the partition.
+func (c *machine) topicWith(name string, index int32) (*metadata.Topic, error) {
+	topic := c.image.Topic(name)
+	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+		return nil, errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
+	}
+	return topic, nil
+}
+
+func (r *revision) reassign(topic *metadata.Topic, index int32, target []int32, mayResize bool) error {
+	if len(target) == 0 {
+		return errcode.New(errcode.InvalidReplicaAssignment, "the partition is assigned to no broker")
+	}
+	for slot, id := range target {
+		if r.broker(id) == nil {
+			return errcode.New(errcode.InvalidReplicaAssignment, "the partition is assigned to broker %d, which is not registered", id)
+		}
+		if slices.Contains(target[:slot], id) {
+			return errcode.New(errcode.InvalidReplicaAssignment, "the partition is assigned to broker %d twice", id)
+		}
+	}
+	p := r.current(topic, index)
+	if factor := len(p.TargetReplicas()); !mayResize && len(target) != factor {
+		return errcode.New(errcode.InvalidReplicationFactor,
+			"the replication factor would go from %d to %d, which the request does not allow", factor, len(target))
+	}
+	r.settle(topic, index, p.ReassignedTo(target))
+	return nil
+}
+
+func (r *revision) cancelReassignment(topic *metadata.Topic, index int32) error {
+	p := r.current(topic, index)
+	if !p.IsReassigning() {
+		return errcode.New(errcode.NoReassignmentInProgress, "the partition is not being reassigned")
+	}
+	original, whole := p.OriginalReplicas(), metadata.Without(p.CompleteReplicas(), p.Unverified()...)
+	safe := r.firstActive(original, whole) != metadata.NoLeader
+	if p.Leader == metadata.NoLeader {
+		safe = len(metadata.Without(original, whole...)) < len(original)
+	}
+	if !safe && !r.configOf(topic).UncleanElection {
+		return errcode.New(errcode.InvalidReplicaAssignment,
+			"no original replica is in sync, so cancelling would lose records: wait for one, or allow unclean elections")
+	}
+	p.Replicas, p.ISR = original, metadata.Without(p.ISR, p.Adding()...)
+	r.settle(topic, index, p.WithReassignment(nil, nil))
+	return nil
+}
+
+func (c *machine) listReassignments(request *kmsg.ListPartitionReassignmentsRequest) outcome {
+	if total(request.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) int { return len(t.Partitions) }) > maxNamedPartitions {
+		return refuseTooManyNamed()
+	}
+	response := &kmsg.ListPartitionReassignmentsResponse{}
+	list := func(topic *metadata.Topic, indexes []int32) {
+		listed := kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic.Name}
+		for _, index := range indexes {
+			if index < 0 || int(index) >= len(topic.Partitions) {
+				continue
+			}
+			if p := topic.Partitions[index]; p.IsReassigning() {
+				listed.Partitions = append(listed.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
+					Partition: index, Replicas: p.Replicas, AddingReplicas: p.Adding(), RemovingReplicas: p.Removing(),
+				})
+			}
+		}
+		if len(listed.Partitions) > 0 {
+			response.Topics = append(response.Topics, listed)
+		}
+	}
+	if request.Topics == nil {
+		for topic := range c.image.Topics() {
+			list(topic, partitionIndexes(topic))
+		}
+	}
+	for _, asked := range request.Topics {
+		if topic := c.image.Topic(asked.Topic); topic != nil {
+			list(topic, asked.Partitions)
+		}
+	}
+	return outcome{response: response}
+}
+
+func partitionIndexes(t *metadata.Topic) []int32 {
+	indexes := make([]int32, len(t.Partitions))
+	for index := range indexes {
+		indexes[index] = int32(index)
+	}
+	return indexes
+}
+
+// growInternalTopics gives a broker that joins the cluster a replica of each
+// internal partition that has fewer than its setting asks for. Only joining does
+// this, so an operator who drains a broker is not undone by its restart.
+func (r *revision) growInternalTopics(newcomer int32) {
+	for _, internal := range []struct {
+		name   string
+		factor config.Int16
+	}{
+		{metadata.OffsetsTopic, config.OffsetsTopicReplicationFactor},
+		{metadata.TransactionsTopic, config.TransactionStateLogReplicationFactor},
+		{metadata.ShareStateTopic, config.ShareStateTopicReplicationFactor},
+	} {
+		topic := r.image.Topic(internal.name)
+		if topic == nil {
+			continue
+		}
+		for _, index := range partitionIndexes(topic) {
+			p := r.current(topic, index)
+			if target := p.TargetReplicas(); len(target) < int(internal.factor.Get(r.settings)) && !slices.Contains(p.Replicas, newcomer) {
+				r.settle(topic, index, p.ReassignedTo(append(target, newcomer)))
+			}
+		}
+	}
+}
+
+// unregisterBroker forgets a broker. As in Kafka, it stays among the replicas of
+// any partition that was not moved away from it.
+func (c *machine) unregisterBroker(request *kmsg.UnregisterBrokerRequest) outcome {
+	if c.image.Broker(request.BrokerID) == nil {
+		return refuse(errcode.BrokerIDNotRegistered, "broker %d is not registered", request.BrokerID)
+	}
+	decided := c.fence(request.BrokerID, "is being unregistered")
+	decided.records = append(decided.records, metadata.UnregistrationRecord(request.BrokerID))
+	decided.response = &kmsg.UnregisterBrokerResponse{ErrorMessage: new("")}
+	return decided
+}

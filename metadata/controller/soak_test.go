@@ -1,0 +1,5 @@
+//go:build soak
+
+package controller
+
+const faultSeeds = 1000

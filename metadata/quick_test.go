@@ -1,5 +1,0 @@
-//go:build !soak
-
-package metadata
-
-const faultSeeds = 8
