@@ -44,7 +44,7 @@ func (s *Service) Disconnected(connection uint64) {
 }
 
 // markDisconnected sets IsDisconnected for the members whose connections have closed.
-func (s *Service) markDisconnected(members []Seat) {
+func (s *Service) markDisconnected(members []MemberStatus) {
 	s.connections.mu.Lock()
 	defer s.connections.mu.Unlock()
 	for i := range members {

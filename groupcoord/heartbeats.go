@@ -132,10 +132,10 @@ type vetShareGroup struct {
 	create bool
 }
 
-// VetShareGroup reports whether a share group has no members, which the requests
+// CheckShareGroup reports whether a share group has no members, which the requests
 // that change its offsets need to know. With create it makes a missing group. Its
 // error is an *errcode.Error that is fit for a client.
-func (s *Service) VetShareGroup(ctx context.Context, group string, create bool) (empty bool, err error) {
+func (s *Service) CheckShareGroup(ctx context.Context, group string, create bool) (empty bool, err error) {
 	if !isValidGroupID(group) {
 		return false, &errcode.Error{Code: errcode.InvalidGroupID}
 	}

@@ -157,7 +157,7 @@ func TestVettingAShareGroupMayCreateIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t)
 		vet := func(group string, create bool) string {
-			empty, err := s.service.VetShareGroup(t.Context(), group, create)
+			empty, err := s.service.CheckShareGroup(t.Context(), group, create)
 			return fmt.Sprint(empty, " ", formatCode(errcode.Of(err)))
 		}
 		wantText(t, vet("", true), "INVALID_GROUP_ID")

@@ -10,10 +10,10 @@ import (
 )
 
 type (
-	// Standing is how far a group of consumers has got with sharing out its partitions.
-	Standing = step.Standing
-	// Seat is one member in a Standing.
-	Seat = step.Seat
+	// GroupStatus is how far a group of consumers has got with sharing out its partitions.
+	GroupStatus = step.GroupStatus
+	// MemberStatus is one member in a Standing.
+	MemberStatus = step.MemberStatus
 )
 
 // Summary is one group, for monitoring.
@@ -22,7 +22,7 @@ type Summary struct {
 	// Type and State are as in ListGroups.
 	Type, State string
 	// Standing is zero for a share group.
-	Standing
+	GroupStatus
 	Offsets []Position
 }
 
@@ -37,8 +37,8 @@ type Position struct {
 // commits are stuck, and can bear to see what is not yet committed.
 type survey struct{ withOffsets bool }
 
-// Survey returns the groups of this broker by id, apart from those still being loaded.
-func (s *Service) Survey(ctx context.Context, withOffsets bool) (all []Summary) {
+// Summaries returns the groups of this broker by id, apart from those still being loaded.
+func (s *Service) Summaries(ctx context.Context, withOffsets bool) (all []Summary) {
 	for _, partition := range s.shards.Led() {
 		groups, _ := call[[]Summary](ctx, s, partition, coord.Client{}, survey{withOffsets})
 		for _, group := range groups {
@@ -55,8 +55,8 @@ func (m *machine) survey(s *step.Step, message survey) []Summary {
 	for _, id := range m.groupIDs() {
 		listed := m.groups[id].List()
 		summary := Summary{ID: id, Type: listed.GroupType, State: listed.GroupState}
-		if consumers, ok := m.groups[id].(interface{ Standing(*step.Step) Standing }); ok {
-			summary.Standing = consumers.Standing(s)
+		if consumers, ok := m.groups[id].(interface{ Standing(*step.Step) GroupStatus }); ok {
+			summary.GroupStatus = consumers.Standing(s)
 		}
 		if message.withOffsets {
 			for _, key := range m.offsets.partitions(id) {

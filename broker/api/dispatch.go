@@ -75,7 +75,7 @@ type Call struct {
 
 // Caller names the client to a coordinator.
 func (c *Call) Caller() coord.Client {
-	return coord.Client{ClientID: c.ClientID, Host: c.Host, Connection: c.Connection, Sight: c.access.Sight()}
+	return coord.Client{ClientID: c.ClientID, Host: c.Host, Connection: c.Connection, Authorizer: c.access.Sight()}
 }
 
 // Exchange is a request that has yet to be answered.

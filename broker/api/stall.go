@@ -16,7 +16,7 @@ var errSteppedAside = errors.New("the disk has stopped answering, so clients mus
 // request that could wait for its disk. That sends the client to look for another broker, and what
 // it needs for that is still answered.
 func (s *Server) AdmitFrame(key int16) (maxBytes int, err error) {
-	if !s.Metadata.HasSteppedAside() || isForCoordinator(key) {
+	if !s.Metadata.IsDiskStalled() || isForCoordinator(key) {
 		return s.FrameLimit(key)
 	}
 	switch kmsg.Key(key) {
@@ -39,7 +39,7 @@ func isForCoordinator(key int16) bool {
 // resignedResponse returns NOT_COORDINATOR from a broker that has stepped aside, and otherwise
 // nil. A closed connection would not do: franz-go keeps a coordinator for as long as it can be dialled.
 func (s *Server) resignedResponse(request kmsg.Request) kmsg.Response {
-	if !s.Metadata.HasSteppedAside() || !isForCoordinator(request.Key()) {
+	if !s.Metadata.IsDiskStalled() || !isForCoordinator(request.Key()) {
 		return nil
 	}
 	code := errcode.NotCoordinator
@@ -51,7 +51,7 @@ func (s *Server) resignedResponse(request kmsg.Request) kmsg.Response {
 
 // servingAddressOf is liveAddressOf, except that a broker which has stepped aside leaves itself out.
 func (s *Server) servingAddressOf(call *Call, broker *metadata.Broker) (address, bool) {
-	if broker != nil && broker.ID == s.nodeID && s.Metadata.HasSteppedAside() {
+	if broker != nil && broker.ID == s.nodeID && s.Metadata.IsDiskStalled() {
 		return address{}, false
 	}
 	return call.liveAddressOf(broker)

@@ -87,7 +87,7 @@ func (a *acceptor) admit(ctx context.Context, l *listener, socket net.Conn) {
 func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn, id uint64, host string) {
 	// A request that waits for a stalled disk would keep its client from looking for another broker.
 	defer context.AfterFunc(a.nextStall(), func() {
-		if a.server.Metadata.HasSteppedAside() {
+		if a.server.Metadata.IsDiskStalled() {
 			_ = socket.Close()
 		}
 	})()

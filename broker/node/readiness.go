@@ -16,7 +16,7 @@ func (n *Node) Ready() error {
 	switch {
 	case n.storage.watch.IsStalled():
 		return errors.New("the disk has stopped answering")
-	case n.metadata.AwaitsVote():
+	case n.metadata.IsJoiningVoters():
 		return errors.New("the node has yet to become a voter")
 	case n.server == nil:
 		return nil

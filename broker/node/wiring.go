@@ -242,7 +242,7 @@ func (n *Node) handOver(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
-	if err := n.metadata.HandOver(ctx); err != nil {
+	if err := n.metadata.ControlledShutdown(ctx); err != nil {
 		n.logger.Warn("stopping without having handed over to other nodes", "error", err)
 	}
 }

@@ -109,7 +109,7 @@ func (s *Service) whileEmpty(ctx context.Context, group string, create bool, cha
 		return errcode.New(errcode.InvalidGroupID, "the group id is empty")
 	}
 	return s.inTurn(ctx, group, func() error {
-		empty, err := s.Groups.VetShareGroup(ctx, group, create)
+		empty, err := s.Groups.CheckShareGroup(ctx, group, create)
 		if err != nil {
 			return err
 		}

@@ -40,9 +40,9 @@ import (
 
 // Groups is the group coordinator, which knows the members.
 type Groups interface {
-	// VetShareGroup reports whether a share group has no members. It refuses any
+	// CheckShareGroup reports whether a share group has no members. It refuses any
 	// other group, and one that does not exist unless it is to create it.
-	VetShareGroup(ctx context.Context, group string, create bool) (empty bool, err error)
+	CheckShareGroup(ctx context.Context, group string, create bool) (empty bool, err error)
 }
 
 // Peers sends requests to other brokers.

@@ -10,20 +10,20 @@ import (
 const streamsProtocol = "stream"
 
 // Standing returns how far the group has got with its rebalance.
-func (g *Group) Standing(s *step.Step) step.Standing {
-	standing := step.Standing{IsSettled: g.state == stable, For: s.Now.Monotonic.Sub(g.phaseBegan)}
+func (g *Group) Standing(s *step.Step) step.GroupStatus {
+	standing := step.GroupStatus{IsStable: g.state == stable, Duration: s.Now.Monotonic.Sub(g.phaseBegan)}
 	timeout := g.rebalanceTimeout()
 	for _, m := range g.members {
-		seat := step.Seat{
+		seat := step.MemberStatus{
 			ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: timeout,
 			IsStatic: m.instanceID != nil, SessionTimeout: milliseconds(m.sessionMillis),
 			Connection: m.presence.Connection(), IsDisconnected: m.presence.IsLost(),
 		}
 		switch {
 		case g.state == preparingRebalance && g.initial == nil && m.parkedJoin == 0:
-			seat.Owes = step.Rejoin
+			seat.PendingAction = step.Rejoin
 		case g.state == completingRebalance && m == g.leader:
-			seat.Owes = step.Assign
+			seat.PendingAction = step.Assign
 		case g.state == stable && g.protocolType == consumerProtocolType && *g.protocol != streamsProtocol:
 			seat.Topics, seat.IsIdle = subscribedTopics(m.metadata(g.protocol)), assignsNothing(m.assignment)
 		}

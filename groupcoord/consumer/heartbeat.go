@@ -76,8 +76,8 @@ func (g *Group) ConsumerHeartbeat(
 	}
 	assignedBefore := c.assigned
 	g.carryOut(s, c, owned)
-	if caller.Sight != nil && c.regex != "" {
-		s.Then(func() { g.noteSight(s, c.id, caller.Sight) })
+	if caller.Authorizer != nil && c.regex != "" {
+		s.Then(func() { g.noteSight(s, c.id, caller.Authorizer) })
 	}
 
 	response := &kmsg.ConsumerGroupHeartbeatResponse{

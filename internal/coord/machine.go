@@ -62,8 +62,8 @@ type Client struct {
 	Host string
 	// Connection tells apart the connections of one broker.
 	Connection uint64
-	// Sight is nil unless ACLs are on.
-	Sight TopicAuthorizer
+	// Authorizer is nil unless ACLs are on.
+	Authorizer TopicAuthorizer
 }
 
 // TopicAuthorizer is what a client may know of, under the ACLs of one moment. Two are equal

@@ -340,7 +340,7 @@ func TestHandOver(t *testing.T) {
 		leaving := c.controller()
 		c.create(leaving, "t", 6, 3)
 		began := time.Now()
-		noError(c.t, leaving.HandOver(c.t.Context()))
+		noError(c.t, leaving.ControlledShutdown(c.t.Context()))
 		for _, m := range c.running() {
 			if hasDuties(m.Image(), leaving.id) || leaving.status().Leader == leaving.disk.id {
 				c.t.Fatalf("node %d sees\n%s", m.id, dump(m.Image()))
@@ -348,7 +348,7 @@ func TestHandOver(t *testing.T) {
 		}
 		c.kill(leaving.id)
 		c.kill(c.controller().id)
-		c.wantCode(c.running()[0].HandOver(c.t.Context()), errcode.NotController)
+		c.wantCode(c.running()[0].ControlledShutdown(c.t.Context()), errcode.NotController)
 		if took := time.Since(began); took > 200*time.Millisecond {
 			c.t.Errorf("handing over with a quorum and without took %v", took)
 		}

@@ -76,7 +76,7 @@ func (n *Service) sendHeartbeats() {
 		ctx, cancel := context.WithTimeout(n.ctx, interval)
 		sent := time.Now()
 		// ask waits until the Image is as new as the answer, so HasSession sees any fencing before it.
-		if !n.HasSteppedAside() {
+		if !n.IsDiskStalled() {
 			if _, err := ask[done](ctx, n, heartbeat{incarnation: self, knowsFenced: listed.Fenced}); err == nil {
 				n.lastConfirmed.Store(&sent)
 			}
@@ -141,10 +141,10 @@ func (n *Service) ReportLogs(ctx context.Context, brokerEpoch int64, reports []m
 	return err
 }
 
-// HandOver prepares for a shutdown: it moves this broker's leaderships and
+// ControlledShutdown prepares for a shutdown: it moves this broker's leaderships and
 // places in ISRs to others, and then the quorum's leadership. It returns at once
 // on a lone node, and as soon as no majority of the voters is in reach.
-func (n *Service) HandOver(ctx context.Context) error {
+func (n *Service) ControlledShutdown(ctx context.Context) error {
 	self, image := n.self.Load(), n.Image()
 	if self != nil && len(image.Brokers()) > 1 && image.Broker(self.id) != nil {
 		asking, cancel := context.WithCancel(ctx)

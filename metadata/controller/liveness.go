@@ -26,15 +26,15 @@ func (n *Service) oldPeersWait() time.Duration {
 	return oldPeersWait
 }
 
-// HasSteppedAside reports whether this broker has stopped its heartbeats because its disk has
+// IsDiskStalled reports whether this broker has stopped its heartbeats because its disk has
 // stalled, so that others take over. Its Image may never show that, since it waits for the disk
 // too. The only broker of a cluster has nobody to make way for.
-func (n *Service) HasSteppedAside() bool {
+func (n *Service) IsDiskStalled() bool {
 	return n.options.IsDiskStalled != nil && n.options.IsDiskStalled() && len(n.Image().Brokers()) > 1
 }
 
-// AwaitsVote reports whether this node is to be a voter and has yet to become one, as after a wipe.
-func (n *Service) AwaitsVote() bool {
+// IsJoiningVoters reports whether this node is to be a voter and has yet to become one, as after a wipe.
+func (n *Service) IsJoiningVoters() bool {
 	status, raftID := n.Quorum()
 	self, _ := status.Member(raftID)
 	return self.IsCandidate()

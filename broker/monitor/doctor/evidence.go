@@ -60,7 +60,7 @@ func (e *Evidence) age(at monitor.Uptime) time.Duration { return e.Now - at }
 // Collect returns the broker's evidence.
 func (b Broker) Collect(ctx context.Context) *Evidence {
 	e, now := &Evidence{ClientActivity: b.Recorder.ClientActivity(), Losses: b.Losses, id: b.NodeID}, time.Now().Round(0)
-	groups := b.Groups.Survey(ctx, false)
+	groups := b.Groups.Summaries(ctx, false)
 	exists := make(map[string]bool, len(groups))
 	for _, group := range groups {
 		exists[monitor.Truncate(group.ID)] = true

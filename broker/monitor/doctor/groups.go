@@ -17,11 +17,11 @@ import (
 // reported. Some clients take a new connection for every generation.
 const reconnectTime = 2 * time.Second
 
-func clientOf(member groupcoord.Seat) monitor.Client {
+func clientOf(member groupcoord.MemberStatus) monitor.Client {
 	return monitor.Client{Host: strings.TrimPrefix(member.Host, "/"), ID: monitor.Truncate(member.ClientID)}
 }
 
-func memberNames(members []groupcoord.Seat) string {
+func memberNames(members []groupcoord.MemberStatus) string {
 	var names []string
 	for _, member := range members {
 		names = append(names, fmt.Sprintf("member %q (%s)", monitor.Truncate(member.ID), nameOf(clientOf(member))))
@@ -29,28 +29,28 @@ func memberNames(members []groupcoord.Seat) string {
 	return few(names)
 }
 
-func aboutMember(kind, group string, member groupcoord.Seat, now time.Time) report.Finding {
+func aboutMember(kind, group string, member groupcoord.MemberStatus, now time.Time) report.Finding {
 	client := clientOf(member)
 	return report.Finding{Kind: kind, Severity: report.SeverityWarning, Time: now, Group: monitor.Truncate(group), ClientID: client.ID, Host: client.Host}
 }
 
 func stalledRebalances(groups []groupcoord.Summary, now time.Time) (found []report.Finding) {
 	for _, group := range groups {
-		if group.IsSettled || group.For < reconnectTime {
+		if group.IsStable || group.Duration < reconnectTime {
 			continue
 		}
 		if gone := disconnectedMembers(group); len(gone) > 0 {
 			found = append(found, waitsForDisconnected(group, gone, now))
 			continue
 		}
-		awaited := slices.DeleteFunc(slices.Clone(group.Members), func(member groupcoord.Seat) bool { return member.Owes == "" })
-		if len(awaited) == 0 || group.For < patience {
+		awaited := slices.DeleteFunc(slices.Clone(group.Members), func(member groupcoord.MemberStatus) bool { return member.PendingAction == "" })
+		if len(awaited) == 0 || group.Duration < patience {
 			continue
 		}
 		finding := aboutMember(report.StalledRebalance, group.ID, awaited[0], now)
 		finding.Title = sentence("the rebalance of group %q is waiting for %s", finding.Group, nameOf(clientOf(awaited[0])))
 		finding.Evidence = fmt.Sprintf("For %s the group has waited for %s to %s. Until then partitions cannot pass to the other members.",
-			span(group.For), memberNames(awaited), awaited[0].Owes)
+			span(group.Duration), memberNames(awaited), awaited[0].PendingAction)
 		finding.Remedy = fmt.Sprintf("If that client is running, it is stuck between polls or in a rebalance callback: make it return sooner, as with a lower "+
 			"max.poll.records, or it is dropped when the rebalance has taken %s. If it was killed, it is dropped when its session times out: "+
 			"close consumers on exit.", span(awaited[0].Timeout))
@@ -60,13 +60,13 @@ func stalledRebalances(groups []groupcoord.Summary, now time.Time) (found []repo
 }
 
 // disconnectedMembers returns the members without a connection that a rebalance waits for.
-func disconnectedMembers(group groupcoord.Summary) []groupcoord.Seat {
-	return slices.DeleteFunc(slices.Clone(group.Members), func(member groupcoord.Seat) bool {
-		return !member.IsDisconnected || member.Owes == "" && !member.KeepsPartitions
+func disconnectedMembers(group groupcoord.Summary) []groupcoord.MemberStatus {
+	return slices.DeleteFunc(slices.Clone(group.Members), func(member groupcoord.MemberStatus) bool {
+		return !member.IsDisconnected || member.PendingAction == "" && !member.KeepsPartitions
 	})
 }
 
-func waitsForDisconnected(group groupcoord.Summary, gone []groupcoord.Seat, now time.Time) report.Finding {
+func waitsForDisconnected(group groupcoord.Summary, gone []groupcoord.MemberStatus, now time.Time) report.Finding {
 	finding := aboutMember(report.StalledRebalance, group.ID, gone[0], now)
 	finding.Title = sentence("the rebalance of group %q is waiting for %s, which has disconnected", finding.Group, nameOf(clientOf(gone[0])))
 	finding.Evidence = fmt.Sprintf("The connection of %s closed without a request to leave the group. It may still be processing records, "+
@@ -85,7 +85,7 @@ func waitsForDisconnected(group groupcoord.Summary, gone []groupcoord.Seat, now 
 // too many for a while.
 func idleMembers(image *metadata.Image, groups []groupcoord.Summary, now time.Time) (found []report.Finding) {
 	for _, group := range groups {
-		if !group.IsSettled || group.For < patience {
+		if !group.IsStable || group.Duration < patience {
 			continue
 		}
 		subscribers := make(map[string]int)
@@ -94,7 +94,7 @@ func idleMembers(image *metadata.Image, groups []groupcoord.Summary, now time.Ti
 				subscribers[name]++
 			}
 		}
-		var idle []groupcoord.Seat
+		var idle []groupcoord.MemberStatus
 		var crowded *metadata.Topic
 		for _, member := range group.Members {
 			if topic := crowdedOut(image, member, subscribers); topic != nil {
@@ -118,7 +118,7 @@ func idleMembers(image *metadata.Image, groups []groupcoord.Summary, now time.Ti
 
 // crowdedOut returns the largest topic of a member that is idle because all of its
 // topics have too few partitions, and otherwise nil.
-func crowdedOut(image *metadata.Image, member groupcoord.Seat, subscribers map[string]int) (largest *metadata.Topic) {
+func crowdedOut(image *metadata.Image, member groupcoord.MemberStatus, subscribers map[string]int) (largest *metadata.Topic) {
 	if !member.IsIdle {
 		return nil
 	}

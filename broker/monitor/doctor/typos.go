@@ -106,7 +106,7 @@ func misspeltSubscriptions(image *metadata.Image, groups []groupcoord.Summary, n
 	for _, group := range groups {
 		for _, member := range group.Members {
 			for _, name := range member.Topics {
-				if group.For < patience || image.Topic(name) != nil || metadata.ValidateTopicName(name) != nil {
+				if group.Duration < patience || image.Topic(name) != nil || metadata.ValidateTopicName(name) != nil {
 					continue
 				}
 				if _, isKnown := meantBy[name]; !isKnown && len(meantBy) < maxSuspects {
@@ -115,7 +115,7 @@ func misspeltSubscriptions(image *metadata.Image, groups []groupcoord.Summary, n
 				if meant := meantBy[name]; meant != "" && !slices.Contains(member.Topics, meant) && len(found) < maxLocalFindings {
 					finding := aboutMember(report.TopicTypo, group.ID, member, now)
 					finding.Title = fmt.Sprintf("Group %q subscribes to %q, which may be a typo for %q.", finding.Group, name, meant)
-					finding.Evidence = sentence("%s has waited %s for that topic, which does not exist", nameOf(clientOf(member)), span(group.For))
+					finding.Evidence = sentence("%s has waited %s for that topic, which does not exist", nameOf(clientOf(member)), span(group.Duration))
 					finding.Remedy = fmt.Sprintf("Correct the name in the consumer, or create the topic: `minnow topic create %s`.", argument(name, "TOPIC"))
 					found = append(found, finding)
 				}

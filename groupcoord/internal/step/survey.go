@@ -2,25 +2,25 @@ package step
 
 import "time"
 
-// Standing is how far a group of consumers has got with sharing out its partitions.
-type Standing struct {
-	// IsSettled says that every member has its assignment.
-	IsSettled bool
-	// For is how long the group has been settled, or else how long its awaited members
+// GroupStatus is how far a group of consumers has got with sharing out its partitions.
+type GroupStatus struct {
+	// IsStable says that every member has its assignment.
+	IsStable bool
+	// Duration is how long the group has been settled, or else how long its awaited members
 	// have been overdue.
-	For     time.Duration
-	Members []Seat
+	Duration time.Duration
+	Members  []MemberStatus
 }
 
-// Seat is one member in a Standing.
-type Seat struct {
+// MemberStatus is one member in a Standing.
+type MemberStatus struct {
 	ID, ClientID, Host string
 	// Topics are those that it subscribes to, if the group is settled and they are known.
 	Topics []string
 	// IsIdle says that it has no partition.
 	IsIdle bool
-	// Owes is what the rebalance waits for from it.
-	Owes Duty
+	// PendingAction is what the rebalance waits for from it.
+	PendingAction RebalanceAction
 	// Timeout is how long the group will wait for that.
 	Timeout time.Duration
 	// KeepsPartitions says that it has partitions which no rebalance will ask it for,
@@ -34,12 +34,12 @@ type Seat struct {
 	IsDisconnected bool
 }
 
-// Duty is a member's next part in a rebalance, or empty if it has none.
-type Duty string
+// RebalanceAction is a member's next part in a rebalance, or empty if it has none.
+type RebalanceAction string
 
 // The duties, as verbs.
 const (
-	Rejoin Duty = "rejoin"
-	Assign Duty = "send the assignment"
-	Revoke Duty = "give up partitions"
+	Rejoin RebalanceAction = "rejoin"
+	Assign RebalanceAction = "send the assignment"
+	Revoke RebalanceAction = "give up partitions"
 )

@@ -40,7 +40,7 @@ func (c *Cluster) Stop(id int32) error {
 		if config.ControlledShutdownEnable.Get(c.plan.settings) && !config.ControlledShutdownEnable.Get(n.Settings()) {
 			ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 			defer cancel()
-			if err := n.Metadata().HandOver(ctx); err != nil {
+			if err := n.Metadata().ControlledShutdown(ctx); err != nil {
 				n.Logger().Warn("stopping without having handed over to other nodes", "error", err)
 			}
 		}

@@ -150,7 +150,7 @@ func (r *restorer) ready(ctx context.Context, key protocol.TopicIDPartition, lis
 	if topic == nil {
 		return nil, damaged("it has a partition of topic %x, which its metadata lacks", key.TopicID)
 	}
-	var ledger txn.Ledger
+	var ledger txn.LogScanner
 	var unreadable error
 	found, err := log.Inspect(ctx, log.InspectOptions{
 		FS: r.files, Root: r.dir.PartitionsPath(), Topic: topic.Name, Key: key,
@@ -177,8 +177,8 @@ func (r *restorer) ready(ctx context.Context, key protocol.TopicIDPartition, lis
 }
 
 // abort appends the decisions against a partition's open transactions.
-func (r *restorer) abort(ledger *txn.Ledger, options log.Options) (err error) {
-	records := ledger.Aborts(r.now)
+func (r *restorer) abort(ledger *txn.LogScanner, options log.Options) (err error) {
+	records := ledger.AbortRecords(r.now)
 	if r.TransactionsAborted += len(records); len(records) == 0 {
 		return nil
 	}

@@ -116,7 +116,7 @@ func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress 
 		if progress != nil {
 			progress(done, len(partitions))
 		}
-		var ledger txn.Ledger
+		var ledger txn.LogScanner
 		found, err := log.Inspect(ctx, log.InspectOptions{
 			FS: dir.Files(), Root: dir.PartitionsPath(), Key: key, Bounds: dir.Listed[key], Visit: survey.watch(&ledger),
 		})
@@ -133,7 +133,7 @@ func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress 
 }
 
 // watch finds the producer ids that were given out and never written with, too.
-func (s *Survey) watch(ledger *txn.Ledger) func(string, batch.Batch) {
+func (s *Survey) watch(ledger *txn.LogScanner) func(string, batch.Batch) {
 	return func(topic string, b batch.Batch) {
 		if s.noteProducer(b.ProducerID()); topic == metadata.TransactionsTopic {
 			_ = Replay(ledger, b) // What cannot be read names no producer.
@@ -142,7 +142,7 @@ func (s *Survey) watch(ledger *txn.Ledger) func(string, batch.Batch) {
 }
 
 // Replay gives a ledger the records of a batch of __transaction_state.
-func Replay(ledger *txn.Ledger, b batch.Batch) (err error) {
+func Replay(ledger *txn.LogScanner, b batch.Batch) (err error) {
 	if b.IsTransactional() {
 		return nil
 	}

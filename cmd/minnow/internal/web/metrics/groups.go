@@ -48,7 +48,7 @@ func (s *sums) add(first, second string, value int64) {
 }
 
 func (s *scrape) groups(ctx context.Context, n *node.Node) {
-	groups := n.Server().Groups.Survey(ctx, true)
+	groups := n.Server().Groups.Summaries(ctx, true)
 	ends := logEnds(ctx, n, groups)
 	var states, members, lags sums
 	for _, group := range groups {
