@@ -107,7 +107,6 @@ linters:
             - "${config-path}/internal/coord/**"
             - "${config-path}/internal/platform/dataclock/**"
             - "${config-path}/log/datadir/**"
-            - "${config-path}/broker/network/listen/**"
             - "${config-path}/internal/platform/lograte/**"
             - "${config-path}/internal/security/quota/**"
             - "${config-path}/broker/monitor/report/**"

@@ -73,33 +73,15 @@ func ownerOf(request *kmsg.FindCoordinatorRequest, key string) (string, error) {
 	return "", errcode.New(errcode.InvalidRequest, "the coordinator of share state is found from version 6 on, by group:topic id:partition")
 }
 
-// coordinatorTopic returns the internal topic of a kind of coordinator, which it
-// creates on first use.
+// coordinatorTopic returns the internal topic of a kind of coordinator, and creates it on first use.
 func (s *Server) coordinatorTopic(ctx context.Context, kind int8) (*metadata.Topic, error) {
-	var name string
 	switch kind {
 	case groupCoordinator:
-		name = metadata.OffsetsTopic
+		return s.Topics.InternalTopic(ctx, metadata.OffsetsTopic)
 	case transactionCoordinator:
-		name = metadata.TransactionsTopic
+		return s.Topics.InternalTopic(ctx, metadata.TransactionsTopic)
 	case shareCoordinator:
-		name = metadata.ShareStateTopic
-	default:
-		return nil, errcode.New(errcode.InvalidRequest, "this broker has no coordinator of type %d", kind)
+		return s.Topics.InternalTopic(ctx, metadata.ShareStateTopic)
 	}
-	refusals := s.createMissing(ctx, []string{name})
-	if topic := s.Metadata.Image().Topic(name); topic != nil {
-		return topic, nil
-	}
-	return nil, errcode.New(errcode.CoordinatorNotAvailable, "%s could not be created: %s", name, errcode.Name(refusals[name]))
-}
-
-// OffsetsTopic returns __consumer_offsets, which it creates on first use.
-func (s *Server) OffsetsTopic(ctx context.Context) (*metadata.Topic, error) {
-	return s.coordinatorTopic(ctx, groupCoordinator)
-}
-
-// TransactionsTopic returns __transaction_state, which it creates on first use.
-func (s *Server) TransactionsTopic(ctx context.Context) (*metadata.Topic, error) {
-	return s.coordinatorTopic(ctx, transactionCoordinator)
+	return nil, errcode.New(errcode.InvalidRequest, "this broker has no coordinator of type %d", kind)
 }

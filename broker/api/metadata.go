@@ -26,7 +26,7 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 	var refusals map[string]int16
 	if (request.Version < 4 || request.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(s.Settings()) {
 		before := s.Metadata.Image()
-		refusals = s.createMissing(ctx, names)
+		refusals = s.Topics.CreateMissing(ctx, names)
 		s.witness.Created(call.Seen, before, names)
 	}
 

@@ -2,13 +2,14 @@ package api
 
 import (
 	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/routing"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
 var (
-	errUnknownPartition = &errcode.Error{Code: errcode.UnknownTopicOrPartition}
+	errUnknownPartition = routing.ErrUnknownPartition
 	errUnknownTopicID   = &errcode.Error{Code: errcode.UnknownTopicID}
 	errRecreated        = &errcode.Error{Code: errcode.InconsistentTopicID}
 	// errNonsense is Kafka's answer to a field whose value has no meaning.
@@ -38,10 +39,7 @@ func (k topicKey) find(image *metadata.Image, byID bool) (*metadata.Topic, error
 
 // replicaOf returns this broker's replica of a partition. The topic may be nil.
 func (s *Server) replicaOf(topic *metadata.Topic, index int32) (*replica.Partition, error) {
-	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
-		return nil, errUnknownPartition
-	}
-	return s.Replicas.Partition(topic.ID, index)
+	return routing.LocalReplica(s.Replicas, topic, index)
 }
 
 // leaderOf is replicaOf for a partition that this broker must lead, in the

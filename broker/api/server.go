@@ -10,15 +10,14 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/minnow/minnow/broker/api/access"
 	"github.com/minnow/minnow/broker/api/witness"
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/monitor/report"
-	"github.com/minnow/minnow/broker/peer"
 	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/routing"
 	"github.com/minnow/minnow/broker/share"
 	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/config"
@@ -26,7 +25,6 @@ import (
 	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/internal/testcluster/fault"
 	"github.com/minnow/minnow/metadata/controller"
-	"github.com/minnow/minnow/protocol/budget"
 	"github.com/minnow/minnow/txn"
 )
 
@@ -38,7 +36,8 @@ type Services struct {
 	Logger       *slog.Logger
 	Metadata     *controller.Service
 	Replicas     *replica.Set
-	Peers        *peer.Pool
+	Router       *routing.Router
+	Topics       *routing.TopicCreator
 	Groups       *groupcoord.Service
 	Transactions *txn.Service
 	Shares       *share.Service
@@ -55,8 +54,6 @@ type Services struct {
 // Server answers the requests of one broker.
 type Server struct {
 	Services
-	// Memory is the broker's budget, with which each connection opens an account.
-	Memory *budget.Budget
 	nodeID int32
 	// apis is the table, indexed by key.
 	apis     []*api
@@ -67,10 +64,6 @@ type Server struct {
 	// produces and fetches recycle the exchanges of those APIs.
 	produces, fetches sync.Pool
 	connectionOrder   connectionOrder
-	// markerAttempts counts the calls of RouteMarkers.
-	markerAttempts atomic.Uint64
-	// complaints takes the warnings that a client can cause at will.
-	complaints *lograte.Logger
 }
 
 // NewServer returns a Server.
@@ -78,7 +71,6 @@ func NewServer(services Services) *Server {
 	settings := services.Settings()
 	return &Server{
 		Services: services,
-		Memory:   budget.New(config.RequestMemoryBytes.Get(settings)),
 		guard: &access.Guard{
 			Authorizer: access.NewAuthorizer(settings), PeerListener: services.PeerListener,
 			Image: services.Metadata.Image, Settings: services.Settings, Denials: lograte.New(services.Logger), Recorder: services.Recorder,
@@ -87,7 +79,6 @@ func NewServer(services Services) *Server {
 		nodeID:          settings.NodeID(),
 		apis:            indexByKey(table()),
 		sessions:        newFetchSessions(settings),
-		complaints:      lograte.New(services.Logger),
 		connectionOrder: connectionOrder{seed: maphash.MakeSeed()},
 	}
 }

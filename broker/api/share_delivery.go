@@ -19,11 +19,6 @@ func (s *Server) Disconnected(client *Client) {
 	s.Shares.Disconnected(client.Connection)
 }
 
-// ShareStateTopic returns the topic of share groups' state, which it creates on first use.
-func (s *Server) ShareStateTopic(ctx context.Context) (*metadata.Topic, error) {
-	return s.coordinatorTopic(ctx, shareCoordinator)
-}
-
 func (s *Server) shareFetch(ctx context.Context, call *Call, request *kmsg.ShareFetchRequest) kmsg.Response {
 	if !s.servesShareGroups() {
 		return &kmsg.ShareFetchResponse{ErrorCode: errcode.UnsupportedVersion}

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/minnow/minnow/broker/api/access"
 	"github.com/minnow/minnow/internal/security/auth"
 )
@@ -105,3 +107,6 @@ func table() []*api {
 		serve(0, 2, lists(small, 512), access.ListTransactions, (*Server).listTransactions),
 	}
 }
+
+// Serves reports whether the broker serves an API.
+func Serves(key kmsg.Key) bool { return indexByKey(table())[key] != nil }

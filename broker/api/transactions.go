@@ -53,3 +53,7 @@ func (s *Server) txnOffsetCommit(ctx context.Context, _ *Call, request *kmsg.Txn
 		return nil
 	})
 }
+
+func (s *Server) writeTxnMarkers(ctx context.Context, _ *Call, request *kmsg.WriteTxnMarkersRequest) kmsg.Response {
+	return s.Router.WriteMarkers(ctx, request)
+}

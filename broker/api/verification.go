@@ -52,7 +52,7 @@ func (s *Server) verify(ctx context.Context, write transactionalWrite, partition
 	for _, p := range partitions {
 		codes[p] = errcode.CoordinatorNotAvailable
 	}
-	response := s.askTransactionCoordinator(ctx, request)
+	response := s.Router.AddPartitionsToTxn(ctx, s.Transactions, request)
 	if response == nil || len(response.Transactions) == 0 {
 		return codes
 	}

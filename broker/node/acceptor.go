@@ -9,12 +9,13 @@ import (
 
 	"github.com/minnow/minnow/broker/api"
 	"github.com/minnow/minnow/broker/monitor"
-	"github.com/minnow/minnow/broker/network/listen"
+	listen "github.com/minnow/minnow/broker/network"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/internal/security/auth"
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 // acceptRetryDelay is the pause after a failed accept, which mostly means that
@@ -27,6 +28,7 @@ const memoryPerConnection = 128 << 10
 // acceptor takes clients from a broker's listeners and serves them.
 type acceptor struct {
 	server     *api.Server
+	memory     *budget.Budget
 	nextStall  func() context.Context
 	buffers    protocol.Buffers
 	complaints *lograte.Logger
@@ -35,9 +37,9 @@ type acceptor struct {
 }
 
 // startAcceptor serves clients until ctx ends and the listeners are closed.
-func startAcceptor(ctx context.Context, sockets *network, server *api.Server) *acceptor {
+func startAcceptor(ctx context.Context, sockets *network, server *api.Server, memory *budget.Budget) *acceptor {
 	all := sockets.clients
-	a := &acceptor{server: server, nextStall: sockets.nextStall, complaints: lograte.New(server.Logger)}
+	a := &acceptor{server: server, memory: memory, nextStall: sockets.nextStall, complaints: lograte.New(server.Logger)}
 	maxOpen := min(shareDescriptors(vfs.DescriptorLimit()).connections, int32(server.Settings().MemoryShare(memoryPerConnection)))
 	a.admission = newAdmission(server.Settings, all, maxOpen, a.complaints)
 	for _, l := range all {
@@ -98,7 +100,7 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn, id u
 	defer seen.Close()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	memory := a.server.Memory.Open(func() { end(errEvicted) })
+	memory := a.memory.Open(func() { end(errEvicted) })
 	c := &connection{
 		socket:      socket,
 		client:      api.Client{Connection: id, Listener: l.Name, Host: host, Seen: seen, Memory: memory},

@@ -61,7 +61,7 @@ func (n *Node) cleanups() []chore {
 		{config.LogRetentionCheckIntervalMs.Duration, n.replicas.Retain},
 		{config.LogCleanerBackoffMs.Duration, n.compact},
 		{func(*config.Settings) time.Duration { return spaceInterval }, func(context.Context) { n.replicas.TendSpace() }},
-		{config.OffsetsRetentionCheckIntervalMs.Duration, func(context.Context) { n.server.Groups.Expire() }},
+		{config.OffsetsRetentionCheckIntervalMs.Duration, func(context.Context) { n.groups.Expire() }},
 		{config.ProducerIDExpirationCheckIntervalMs.Duration, func(context.Context) {
 			n.replicas.ExpireProducers(config.ProducerIDExpirationMs.Duration(n.settings.Load()))
 		}},

@@ -90,7 +90,7 @@ func (n *Node) adoptPeerClocks(ctx context.Context) {
 	if !slices.ContainsFunc(n.Image().Brokers(), isUnheard) {
 		return
 	}
-	for _, answer := range n.server.Reports.Gather(ctx, clockHistoryName) {
+	for _, answer := range n.reports.Gather(ctx, clockHistoryName) {
 		var history []byte
 		if answer.Decode(&history) == nil && n.clock.Adopt(history) == nil {
 			n.heardClocks.Store(answer.Broker, true)
@@ -105,8 +105,8 @@ func (n *Node) Expire(ctx context.Context) error {
 	n.replicas.Roll()
 	n.replicas.Retain(ctx)
 	n.replicas.ExpireProducers(config.ProducerIDExpirationMs.Duration(n.Settings()))
-	n.server.Transactions.ExpireIDs(ctx)
-	for n.server.Groups.Expire(); ctx.Err() == nil && n.server.Groups.IsExpiring(ctx); {
+	n.transactions.ExpireIDs(ctx)
+	for n.groups.Expire(); ctx.Err() == nil && n.groups.IsExpiring(ctx); {
 		time.Sleep(expiryPoll)
 	}
 	n.compact(ctx)

@@ -58,7 +58,7 @@ func (n *Node) GuestAddr() string { return n.network.guestListener(n.Settings())
 // at an IP address, which the caller has authenticated. The address is GuestAddr, or
 // one that metadata on such a connection gave. No other is ever dialled.
 func (n *Node) DialAs(ctx context.Context, address, principal, host string) (net.Conn, error) {
-	if n.server == nil {
+	if !n.IsBroker() {
 		return nil, errors.New("this node is only a controller")
 	}
 	if address == n.GuestAddr() {

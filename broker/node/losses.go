@@ -93,12 +93,12 @@ func (n *Node) shareLosses(ctx context.Context) {
 	if len(n.Losses()) == 0 {
 		return
 	}
-	lists, _ := gatherLosses(ctx, n.server.Reports)
+	lists, _ := gatherLosses(ctx, n.reports)
 	if err := n.storage.dir.Losses().Merge(lists...); err != nil {
 		n.logger.Warn("cannot copy the other brokers' lists of lost records", "error", err)
 	}
 	sameID := func(a, b datadir.Loss) bool { return a.ID == b.ID }
 	if slices.ContainsFunc(lists, func(list datadir.LossList) bool { return !slices.EqualFunc(list.Losses, n.Losses(), sameID) }) {
-		n.server.Reports.Gather(ctx, copyLossesName)
+		n.reports.Gather(ctx, copyLossesName)
 	}
 }

@@ -71,7 +71,7 @@ func TestNoPowerCutHidesAQuarantine(t *testing.T) {
 		b := &nodetest.Broker{T: t, Values: nodetest.SettingsOf("minnow.profile", "edge")}
 		if b.Options.Disk = nodetest.InMemory(m.files, m); b.TryStart() == nil {
 			nodetest.Eventually(t, "the repair ends or the power fails", func() bool {
-				return m.isCut() || len(b.Losses()) > 0 && !b.Server().Replicas.IsOffline(b.Image().Topic("t").ID, 0) && isHosted(b)
+				return m.isCut() || len(b.Losses()) > 0 && !b.Replicas().IsOffline(b.Image().Topic("t").ID, 0) && isHosted(b)
 			})
 			wasCut = m.isCut()
 			_ = b.Kill() // Its disk may be gone.
@@ -88,7 +88,7 @@ func TestNoPowerCutHidesAQuarantine(t *testing.T) {
 }
 
 func isHosted(b *nodetest.Broker) bool {
-	_, err := b.Server().Replicas.Partition(b.Image().Topic("t").ID, 0)
+	_, err := b.Replicas().Partition(b.Image().Topic("t").ID, 0)
 	return err == nil
 }
 
@@ -118,7 +118,7 @@ func TestAQuarantineShowsAcrossRestartsUntilItIsAcknowledged(t *testing.T) {
 func TestALossOutlivesItsBrokerAndItsAcknowledgementReachesOneThatWasDown(t *testing.T) {
 	t.Parallel()
 	c := nodetest.StartCluster(t)
-	must(t, c.Brokers[1].Server().Replicas.Dir.Losses().Record(datadir.Loss{Topic: "t", First: 100, Last: 199, Cause: datadir.LossUncleanElection}))
+	must(t, c.Brokers[1].Replicas().Dir.Losses().Record(datadir.Loss{Topic: "t", First: 100, Last: 199, Cause: datadir.LossUncleanElection}))
 	listedAt := func(id int32) []report.Loss {
 		found, err := operatorOf(t, c.Brokers[id]).Losses(t.Context())
 		must(t, err)

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/minnow/minnow/broker/network/listen"
+	listen "github.com/minnow/minnow/broker/network"
 	"github.com/minnow/minnow/broker/peer"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/security/auth"
@@ -52,7 +52,7 @@ func openNetwork(ctx context.Context, options Options) (*network, error) {
 		socket, err := bind(ctx, l, options.Listen)
 		if err != nil {
 			n.close()
-			return nil, listen.Explain(l.Host, l.Port, err)
+			return nil, listen.ExplainListenError(l.Host, l.Port, err)
 		}
 		if opened := (&listener{Listener: l, socket: socket}); l.Controller {
 			n.controller = opened
@@ -67,7 +67,7 @@ func bind(ctx context.Context, wanted config.Listener, custom listenFunc) (net.L
 	if custom != nil {
 		return custom(ctx, "tcp", net.JoinHostPort(wanted.Host, strconv.Itoa(wanted.Port)))
 	}
-	return listen.TCP(ctx, wanted.Host, wanted.Port)
+	return listen.ListenTCP(ctx, wanted.Host, wanted.Port)
 }
 
 // advertisedHost is the machine's name for a wildcard that has no other. A lone
@@ -144,4 +144,13 @@ func hostOf(address net.Addr) string {
 		return address.String()
 	}
 	return host
+}
+
+func (n *network) peerListener(settings *config.Settings) string {
+	for _, l := range n.clients {
+		if l.Name == settings.InterBrokerListener() && l.gate.Authenticates() {
+			return l.Name
+		}
+	}
+	return ""
 }

@@ -98,8 +98,8 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 func (n *Node) run(life context.Context, attached []func(context.Context, *Node)) error {
 	serving, stopServing := context.WithCancelCause(context.WithoutCancel(life))
 	var tasks sync.WaitGroup
-	if n.server != nil {
-		tasks.Go(startAcceptor(serving, n.network, n.server).wait)
+	if n.IsBroker() {
+		tasks.Go(startAcceptor(serving, n.network, n.server, n.memory).wait)
 		n.startChores(serving, &tasks)
 		for _, work := range attached {
 			tasks.Go(func() { work(serving, n) })
@@ -141,10 +141,6 @@ func (n *Node) Metadata() *controller.Service { return n.metadata }
 
 // Logger returns the node's log.
 func (n *Node) Logger() *slog.Logger { return n.logger }
-
-// Server returns the request handlers and their services, or nil on a node that is
-// only a controller.
-func (n *Node) Server() *api.Server { return n.server }
 
 // LiveBrokers returns how many brokers this one now tells its clients of, itself
 // included. Start may return before it has heard of those that start beside it.

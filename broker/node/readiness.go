@@ -18,7 +18,7 @@ func (n *Node) Ready() error {
 		return errors.New("the disk has stopped answering")
 	case n.metadata.IsJoiningVoters():
 		return errors.New("the node has yet to become a voter")
-	case n.server == nil:
+	case !n.IsBroker():
 		return nil
 	}
 	// A broker that is cut off cannot learn that it has been fenced.

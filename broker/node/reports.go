@@ -39,8 +39,8 @@ func (n *Node) DiskState() space.State { return n.storage.guard.State() }
 // Report registers a JSON document that clients with DESCRIBE on the cluster may
 // ask for by name. It does nothing on a node that is only a controller.
 func (n *Node) Report(name string, source func(ctx context.Context) (any, error)) {
-	if n.server != nil {
-		n.server.Reports.Add(name, source)
+	if n.IsBroker() {
+		n.reports.Add(name, source)
 	}
 }
 
@@ -83,7 +83,7 @@ func (n *Node) newDesk() *report.Server {
 	desk.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {
 		broker := doctor.Broker{
 			NodeID: n.Settings().NodeID(), Recorder: n.recorder, Image: n.Image(), Replicas: n.replicas,
-			Groups: n.server.Groups, Transactions: n.server.Transactions, Authorizer: access.NewAuthorizer(n.Settings()),
+			Groups: n.groups, Transactions: n.transactions, Authorizer: access.NewAuthorizer(n.Settings()),
 			Losses: n.storage.dir.Losses().List(),
 		}
 		if evidence := n.uplink.Load(); evidence != nil {

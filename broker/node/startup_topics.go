@@ -22,10 +22,10 @@ const (
 
 // populate puts the start-up topics and the seed in place, before any client can write.
 func (n *Node) populate(ctx context.Context, initial *seed.Seed) (*seed.Commits, error) {
-	if n.server == nil {
+	if !n.IsBroker() {
 		return &seed.Commits{}, nil
 	}
-	if err := initial.CheckNewTopics(n.Image(), n.Settings(), n.server.DataClock()); err != nil {
+	if err := initial.CheckNewTopics(n.Image(), n.Settings(), n.clock.Now()); err != nil {
 		return nil, err
 	}
 	topics := slices.Clone(initial.Topics)
@@ -37,7 +37,7 @@ func (n *Node) populate(ctx context.Context, initial *seed.Seed) (*seed.Commits,
 	if err := n.createStartupTopics(ctx, topics); err != nil {
 		return nil, err
 	}
-	return initial.Write(n.Image(), n.replicas, n.server.DataClock(), n.logger)
+	return initial.Write(n.Image(), n.replicas, n.clock.Now(), n.logger)
 }
 
 // createStartupTopics creates those of some topics that are missing.

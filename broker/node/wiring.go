@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/minnow/minnow/broker/api"
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/monitor/activity"
 	"github.com/minnow/minnow/broker/peer"
@@ -44,10 +43,7 @@ type Node struct {
 	storage         *storage
 	metadata        *controller.Service
 	observation
-	// peers, replicas and server are nil on a node that is only a controller.
-	peers    *peer.Pool
-	replicas *replica.Set
-	server   *api.Server
+	services
 	// hasCaughtUp is set once every replica has been in sync, until the broker is fenced.
 	hasCaughtUp atomic.Bool
 	// failed takes the first error that the node cannot go on after.
@@ -140,20 +136,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 		return n.storage.dir.RecordCleanShutdown(epoch)
 	})
 
-	services := api.Services{
-		Settings: n.settings.Load, DataClock: n.clock.Now, Logger: n.logger, Metadata: n.metadata, Replicas: n.replicas, Peers: n.peers,
-		DoubtsClock: n.clock.Doubts, Faults: n.faults,
-	}
-	for _, l := range n.network.clients {
-		if l.Name == settings.InterBrokerListener() && l.gate.Authenticates() {
-			services.PeerListener = l.Name
-		}
-	}
-	services.Groups = n.startGroups()
-	services.Transactions = n.startTransactions()
-	services.Shares = n.startShares(services.Groups)
-	services.Reports, services.Recorder = n.newDesk(), n.recorder
-	n.server = api.NewServer(services)
+	n.startServices()
 	n.reportDisk()
 
 	// Recovery comes first, so that the broker is not elected while it cannot serve.
@@ -198,7 +181,7 @@ func (n *Node) onCommit(image *metadata.Image, change metadata.Change) {
 	n.timeline.Record(previous, image, change)
 	if n.following {
 		n.follow(image, change)
-		n.reportTopics(previous, image, change)
+		n.notifyGroupsOfTopics(previous, image, change)
 	}
 }
 

@@ -53,7 +53,7 @@ func flipRecord(b *nodetest.Broker, index int) {
 	})
 }
 
-func scrub(b *nodetest.Broker) { b.Server().Replicas.Scrub(b.T.Context()) }
+func scrub(b *nodetest.Broker) { b.Replicas().Scrub(b.T.Context()) }
 
 // awaitMended waits until every replica is in sync and serves all the values.
 func awaitMended(c *nodetest.Cluster, values []string, replicas ...int32) {
@@ -99,7 +99,7 @@ func TestMendingFindsTheDamageOfItsSource(t *testing.T) {
 	c, values := withRecords(t, []int32{1, 2})
 	flipRecord(c.Brokers[1], 1)
 	flipRecord(c.Brokers[2], 3)
-	c.Brokers[1].Server().Replicas.Checkpoint()
+	c.Brokers[1].Replicas().Checkpoint()
 	scrub(c.Brokers[2])
 	awaitMended(c, values, 1, 2)
 }
@@ -209,7 +209,7 @@ func TestReplicaThatWasCompactedLessIsCopiedWhole(t *testing.T) {
 	write("last", []byte("record 1"))
 	nodetest.Eventually(t, "the leader has purged the tombstone", func() bool {
 		write("filler", make([]byte, 600))
-		c.Brokers[1].Server().Replicas.Compact(t.Context(), 1<<20)
+		c.Brokers[1].Replicas().Compact(t.Context(), 1<<20)
 		return slices.Equal(keysOf(1), []string{"kept", "last"})
 	})
 	// Without its tombstone, the follower would keep the deleted key for ever.
@@ -256,7 +256,7 @@ func TestMovedBatchOfTheLeaderIsNotCopiedToANewReplica(t *testing.T) {
 		data[2*batch.Batch(data).Size()+7] ^= 1 // Base offset 2 becomes 3.
 		return data
 	})
-	c.Brokers[1].Server().Replicas.Checkpoint()
+	c.Brokers[1].Replicas().Checkpoint()
 	c.Brokers[1].Dial().Reassign(1, 2, 3)
 	awaitMended(c, values, 1, 2, 3)
 }

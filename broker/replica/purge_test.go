@@ -81,7 +81,7 @@ func (c compacted) fill() {
 
 func (c compacted) logOf(id int32) *log.Log {
 	c.T.Helper()
-	replica, err := c.Nodes[id].Server().Replicas.Partition(c.Nodes[id].Image().Topic("t").ID, 0)
+	replica, err := c.Nodes[id].Replicas().Partition(c.Nodes[id].Image().Topic("t").ID, 0)
 	c.must(err)
 	return replica.Log()
 }

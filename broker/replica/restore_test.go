@@ -113,7 +113,7 @@ func clusterWithOneVoter(t *testing.T) *nodetest.Cluster {
 func awaitCommitted(b *nodetest.Broker, end int64) {
 	b.T.Helper()
 	nodetest.Eventually(b.T, "the follower knows the high watermark", func() bool {
-		p, err := b.Server().Replicas.Partition(b.Image().Topic("t").ID, 0)
+		p, err := b.Replicas().Partition(b.Image().Topic("t").ID, 0)
 		return err == nil && p.Log().Offsets().HighWatermark == end
 	})
 }

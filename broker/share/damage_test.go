@@ -19,7 +19,7 @@ func TestShareDeliveryEndsBeforeADamagedBatch(t *testing.T) {
 	s.want("fetch a 0 partitions=0", "NONE | p0")
 	s.want("produce 2", "ok")
 	s.want("produce 2", "ok")
-	b.Server().Replicas.Checkpoint()
+	b.Replicas().Checkpoint()
 	path := log.Directory("data/partitions", protocol.TopicIDPartition{TopicID: s.topicID}) + "/00000000000000000000.log"
 	data, err := vfs.ReadFile(disk, path)
 	if err == nil {

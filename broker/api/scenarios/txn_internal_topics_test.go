@@ -22,7 +22,7 @@ func internalTopics() []string {
 func startWithInternalTopics(t *testing.T, protocol nodetest.TxnProtocol) (*nodetest.Broker, *nodetest.Transactor) {
 	b := nodetest.Start(t, "minnow.topics", "t:3", "offsets.topic.num.partitions", "1",
 		"transaction.state.log.num.partitions", "1", "share.coordinator.state.topic.num.partitions", "1")
-	if _, err := b.Server().ShareStateTopic(t.Context()); err != nil {
+	if _, err := b.Topics().InternalTopic(t.Context(), metadata.ShareStateTopic); err != nil {
 		t.Fatal(err)
 	}
 	return b, b.NewTransactor(protocol)
@@ -65,7 +65,7 @@ func TestRefusedWriteToAnInternalTopicLeavesNoMarker(t *testing.T) {
 func TestEveryCoordinatorLoadsALogThatHoldsAStrayMarker(t *testing.T) {
 	b, _ := startWithInternalTopics(t, nodetest.ClassicTxn())
 	for _, topic := range internalTopics() {
-		partition, err := b.Server().Replicas.Partition(b.Image().Topic(topic).ID, 0)
+		partition, err := b.Replicas().Partition(b.Image().Topic(topic).ID, 0)
 		if err != nil {
 			t.Fatal(err)
 		}

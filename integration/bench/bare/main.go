@@ -22,7 +22,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"github.com/minnow/minnow/broker/network/listen"
+	"github.com/minnow/minnow/broker/network"
 )
 
 const blocksPerSync = 5
@@ -45,7 +45,7 @@ func main() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		listen.TuneLoopback(socket)
+		network.TuneLoopback(socket)
 		go func() {
 			defer socket.Close()
 			if err := s.handle(socket); err != nil && !errors.Is(err, io.EOF) {

@@ -170,7 +170,7 @@ func TestACutLinkStallsUpstreamReadersFor30Seconds(t *testing.T) {
 				site.fill("t", 1, 0, 10)
 				<-held
 				c.stop(site)
-				upstream, err := w.hub.node.Server().Replicas.Partition(w.hub.node.Image().Topic("site.t").ID, 0)
+				upstream, err := w.hub.node.Replicas().Partition(w.hub.node.Image().Topic("site.t").ID, 0)
 				w.must(err)
 				took := w.await("readers can go on", func() bool { return upstream.Log().Offsets().LastStable > 0 })
 				if took < c.least || took > c.least+3*time.Second {

@@ -21,7 +21,7 @@ func eagerCleanups() []string {
 // forwardedOf returns what the disk budget is told of a topic's first partition, and the offsets of its log.
 func (m *machine) forwardedOf(topic string) (int64, log.Offsets) {
 	m.Helper()
-	replicas := m.node.Server().Replicas
+	replicas := m.node.Replicas()
 	partition, err := replicas.Partition(m.node.Image().Topic(topic).ID, 0)
 	m.must(err)
 	next, _ := replicas.Forwarded(partition)

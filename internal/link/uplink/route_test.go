@@ -28,7 +28,7 @@ func (w *world) newRing(size int, hasPrefixes bool, settings ...string) (ring []
 
 // recordCount counts the records in all topics but the uplink's and the broker's own.
 func (m *machine) recordCount() (count int) {
-	for _, led := range m.node.Server().Replicas.ToForward() {
+	for _, led := range m.node.Replicas().ToForward() {
 		count += len(m.consume(led.Topic))
 	}
 	return count

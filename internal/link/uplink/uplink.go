@@ -97,7 +97,7 @@ func Attach(ctx context.Context, n *node.Node) {
 func newUplink(n *node.Node) *uplink {
 	settings := n.Settings().Uplink()
 	u := &uplink{
-		node: n, replicas: n.Server().Replicas, logger: n.Logger(), complaints: lograte.New(n.Logger()), settings: settings,
+		node: n, replicas: n.Replicas(), logger: n.Logger(), complaints: lograte.New(n.Logger()), settings: settings,
 		link:        link{dial: n.DialOut, bytesPerSecond: func() int64 { return config.UplinkBytesPerSecond.Get(n.Settings()) }},
 		window:      newWindow(settings.BufferBytes),
 		codec:       codecNamed(settings.Compression),

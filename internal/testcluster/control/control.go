@@ -173,7 +173,7 @@ func (c *Controls) leading(topic *metadata.Topic, index int32) (*node.Node, *rep
 	if err != nil || leader.Node == nil {
 		return nil, nil, fmt.Errorf("%s-%d has no running leader", topic.Name, index)
 	}
-	partition, err := leader.Node.Server().Replicas.Partition(topic.ID, index)
+	partition, err := leader.Node.Replicas().Partition(topic.ID, index)
 	if err == nil {
 		_, err = partition.LeaderEpoch(replica.AnyEpoch)
 	}

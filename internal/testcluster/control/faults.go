@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/broker/api"
 	"github.com/minnow/minnow/internal/testcluster/fault"
 )
 
@@ -27,10 +28,8 @@ func (c *Controls) Inject(spec fault.Spec) (*fault.Fault, error) {
 			return nil, err
 		}
 	}
-	if n, _ := c.witness(); n != nil && key != fault.AnyAPI {
-		if _, err := n.Server().FrameLimit(key.Int16()); err != nil {
-			return nil, refuse(Invalid, "no fault can match %s, which the broker does not serve", key.Name())
-		}
+	if key != fault.AnyAPI && !api.Serves(key) {
+		return nil, refuse(Invalid, "no fault can match %s, which the broker does not serve", key.Name())
 	}
 	injected, err := c.cluster.Faults().Add(spec)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/broker/api"
+	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -38,9 +38,9 @@ func (c *Controls) positionsOf(ctx context.Context, group string) ([]position, e
 		return nil, err
 	}
 	m := membership{code: errcode.GroupIDNotFound}
-	for _, describe := range []func(context.Context, *api.Server, string) membership{describeClassic, describeConsumer, describeShare} {
+	for _, describe := range []func(context.Context, *node.Node, string) membership{describeClassic, describeConsumer, describeShare} {
 		if n != nil && m.code == errcode.GroupIDNotFound {
-			m = describe(ctx, n.Server(), group)
+			m = describe(ctx, n, group)
 		}
 	}
 	switch {
@@ -68,13 +68,13 @@ func (c *Controls) positionsOf(ctx context.Context, group string) ([]position, e
 		}
 	}
 	if m.isShare {
-		return positions, readShareOffsets(ctx, n.Server(), group, positions)
+		return positions, readShareOffsets(ctx, n, group, positions)
 	}
-	return positions, readOffsets(ctx, n.Server(), group, positions)
+	return positions, readOffsets(ctx, n, group, positions)
 }
 
-func describeClassic(ctx context.Context, server *api.Server, id string) membership {
-	group := server.Groups.DescribeGroups(ctx, &kmsg.DescribeGroupsRequest{Version: 6, Groups: []string{id}}).Groups[0]
+func describeClassic(ctx context.Context, n *node.Node, id string) membership {
+	group := n.Groups().DescribeGroups(ctx, &kmsg.DescribeGroupsRequest{Version: 6, Groups: []string{id}}).Groups[0]
 	m := membership{code: group.ErrorCode, state: group.State, members: len(group.Members)}
 	// Only consumers have partitions. Connect's workers, for one, share out other things.
 	if group.ProtocolType != "consumer" {
@@ -95,8 +95,8 @@ func describeClassic(ctx context.Context, server *api.Server, id string) members
 	return m
 }
 
-func describeConsumer(ctx context.Context, server *api.Server, id string) membership {
-	group := server.Groups.ConsumerGroupDescribe(ctx, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{id}}).Groups[0]
+func describeConsumer(ctx context.Context, n *node.Node, id string) membership {
+	group := n.Groups().ConsumerGroupDescribe(ctx, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{id}}).Groups[0]
 	m := membership{code: group.ErrorCode, state: group.State, members: len(group.Members)}
 	for _, member := range group.Members {
 		for _, topic := range member.SubscribedTopics {
@@ -109,8 +109,8 @@ func describeConsumer(ctx context.Context, server *api.Server, id string) member
 	return m
 }
 
-func describeShare(ctx context.Context, server *api.Server, id string) membership {
-	group := server.Groups.ShareGroupDescribe(ctx, &kmsg.ShareGroupDescribeRequest{GroupIDs: []string{id}}).Groups[0]
+func describeShare(ctx context.Context, n *node.Node, id string) membership {
+	group := n.Groups().ShareGroupDescribe(ctx, &kmsg.ShareGroupDescribeRequest{GroupIDs: []string{id}}).Groups[0]
 	m := membership{code: group.ErrorCode, state: group.GroupState, members: len(group.Members), isShare: true}
 	for _, member := range group.Members {
 		for _, topic := range member.SubscribedTopicNames {
@@ -123,8 +123,8 @@ func describeShare(ctx context.Context, server *api.Server, id string) membershi
 	return m
 }
 
-func readOffsets(ctx context.Context, server *api.Server, group string, positions []position) error {
-	response := server.Groups.OffsetFetch(ctx, &kmsg.OffsetFetchRequest{Version: 7, Group: group})
+func readOffsets(ctx context.Context, n *node.Node, group string, positions []position) error {
+	response := n.Groups().OffsetFetch(ctx, &kmsg.OffsetFetchRequest{Version: 7, Group: group})
 	if response.ErrorCode != errcode.None {
 		return fmt.Errorf("the coordinator of the group %.249q answers %s", group, errcode.Name(response.ErrorCode))
 	}
@@ -144,10 +144,10 @@ func readOffsets(ctx context.Context, server *api.Server, group string, position
 
 // readShareOffsets also wants every partition to have been fetched from, since by
 // default a share group skips whatever is written before that.
-func readShareOffsets(ctx context.Context, server *api.Server, group string, positions []position) error {
+func readShareOffsets(ctx context.Context, n *node.Node, group string, positions []position) error {
 	request := &kmsg.DescribeShareGroupOffsetsRequest{Version: 1, Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}}}
 	started := make(map[protocol.TopicPartition]int64)
-	for _, topic := range server.Shares.DescribeOffsets(ctx, request).(*kmsg.DescribeShareGroupOffsetsResponse).Groups[0].Topics {
+	for _, topic := range n.Shares().DescribeOffsets(ctx, request).(*kmsg.DescribeShareGroupOffsetsResponse).Groups[0].Topics {
 		for _, p := range topic.Partitions {
 			if p.ErrorCode == errcode.None && p.StartOffset >= 0 {
 				started[protocol.TopicPartition{topic.Topic, p.Partition}] = p.StartOffset

@@ -136,11 +136,11 @@ func (c *Controls) home(ctx context.Context, owner Owner) (topic *metadata.Topic
 	if err != nil {
 		return nil, 0, err
 	}
-	find := n.Server().OffsetsTopic
+	name := metadata.OffsetsTopic
 	if owner.Transactional {
-		find = n.Server().TransactionsTopic
+		name = metadata.TransactionsTopic
 	}
-	if topic, err = find(ctx); err != nil {
+	if topic, err = n.Topics().InternalTopic(ctx, name); err != nil {
 		return nil, 0, refuse(Impossible, "%v", err)
 	}
 	return topic, coord.PartitionFor(owner.ID, len(topic.Partitions)), nil
@@ -175,8 +175,8 @@ func (c *Controls) loadingCoordinator(ctx context.Context) error {
 		if b.Node == nil || b.Isolated {
 			continue
 		}
-		groups := b.Node.Server().Groups.ListGroups(ctx, &kmsg.ListGroupsRequest{})
-		transactions := b.Node.Server().Transactions.ListTransactions(ctx, kmsg.NewPtrListTransactionsRequest())
+		groups := b.Node.Groups().ListGroups(ctx, &kmsg.ListGroupsRequest{})
+		transactions := b.Node.Transactions().ListTransactions(ctx, kmsg.NewPtrListTransactionsRequest())
 		if groups.ErrorCode != errcode.None || transactions.ErrorCode != errcode.None {
 			return fmt.Errorf("the coordinators of broker %d are not ready", b.ID)
 		}
@@ -208,7 +208,7 @@ func (c *Controls) Rebalance(ctx context.Context, group string) error {
 		} else if n == nil {
 			return unknown
 		}
-		switch err = n.Server().Groups.Rebalance(ctx, group); errcode.Of(err) {
+		switch err = n.Groups().Rebalance(ctx, group); errcode.Of(err) {
 		case errcode.GroupIDNotFound:
 			return unknown
 		case errcode.InvalidRequest:

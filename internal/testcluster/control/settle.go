@@ -75,7 +75,7 @@ func (c *Controls) transactionsIn(ctx context.Context, states ...string) (obstac
 	request := kmsg.NewPtrListTransactionsRequest()
 	request.StateFilters = states
 	for _, n := range nodes {
-		response := n.Server().Transactions.ListTransactions(ctx, request)
+		response := n.Transactions().ListTransactions(ctx, request)
 		if response.ErrorCode != errcode.None {
 			obstacles = append(obstacles, fmt.Errorf("the transaction coordinator of broker %d is not ready", n.Settings().NodeID()))
 		}

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/minnow/minnow/broker/network/listen"
+	"github.com/minnow/minnow/broker/network"
 	"github.com/minnow/minnow/internal/config"
 )
 
@@ -96,7 +96,7 @@ func (c *Cluster) enrol(ctx context.Context) (err error) {
 			return
 		}
 		if listener, cause := c.options.Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(number))); cause != nil {
-			err = listen.Explain(host, number, cause)
+			err = network.ExplainListenError(host, number, cause)
 		} else {
 			m.ports = append(m.ports, &port{bound: listener.Addr(), waiting: listener})
 		}
@@ -124,7 +124,7 @@ func (c *Cluster) enrol(ctx context.Context) (err error) {
 	return nil
 }
 
-func (m *member) clientPort() int           { return listen.Port(m.ports[0].bound) }
+func (m *member) clientPort() int           { return network.Port(m.ports[0].bound) }
 func (m *member) controllerAddress() string { return m.ports[1].bound.String() }
 
 func nthPort(first int, id int32) int {

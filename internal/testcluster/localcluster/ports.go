@@ -5,10 +5,10 @@ import (
 	"net"
 	"strconv"
 
-	"github.com/minnow/minnow/broker/network/listen"
+	"github.com/minnow/minnow/broker/network"
 )
 
-type listenFunc = func(ctx context.Context, network, address string) (net.Listener, error)
+type listenFunc = func(ctx context.Context, kind, address string) (net.Listener, error)
 
 func listenOnSystem(ctx context.Context, _, address string) (net.Listener, error) {
 	host, port, err := net.SplitHostPort(address)
@@ -19,7 +19,7 @@ func listenOnSystem(ctx context.Context, _, address string) (net.Listener, error
 	if err != nil {
 		return nil, err
 	}
-	return listen.TCP(ctx, host, number)
+	return network.ListenTCP(ctx, host, number)
 }
 
 // ports are those of one broker, in the order in which its node asks for them.
@@ -36,9 +36,9 @@ type port struct {
 // reopen returns how the broker's next node listens: on the ports of the last.
 func (p *ports) reopen(open listenFunc) listenFunc {
 	asked := 0
-	return func(ctx context.Context, network, address string) (net.Listener, error) {
+	return func(ctx context.Context, kind, address string) (net.Listener, error) {
 		if asked++; asked > len(*p) {
-			listener, err := open(ctx, network, address)
+			listener, err := open(ctx, kind, address)
 			if err == nil {
 				*p = append(*p, &port{bound: listener.Addr()})
 			}
@@ -51,7 +51,7 @@ func (p *ports) reopen(open listenFunc) listenFunc {
 		}
 		known.free()
 		host, _, _ := net.SplitHostPort(address)
-		return open(ctx, network, net.JoinHostPort(host, strconv.Itoa(listen.Port(known.bound))))
+		return open(ctx, kind, net.JoinHostPort(host, strconv.Itoa(network.Port(known.bound))))
 	}
 }
 

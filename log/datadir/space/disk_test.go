@@ -84,7 +84,7 @@ func (d *smallDisk) hog() {
 
 func (d *smallDisk) offsets(topic string, partition int32) (start, end int64) {
 	d.T.Helper()
-	replica, err := d.Server().Replicas.Partition(d.Image().Topic(topic).ID, partition)
+	replica, err := d.Replicas().Partition(d.Image().Topic(topic).ID, partition)
 	if err != nil {
 		d.T.Fatal(err)
 	}
@@ -165,7 +165,7 @@ func TestTheReserveOutlastsAnotherProgramThatTakesEveryFreeByte(t *testing.T) {
 	if start, end := d.offsets("kept", 0); start != 20 || end != 30 {
 		t.Fatalf("the log has offsets %d to %d", start, end)
 	}
-	d.Server().Replicas.Checkpoint()
+	d.Replicas().Checkpoint()
 	if reserve, err := vfs.ReadFile(d.files, datadir.ReservePath("data")); len(reserve) < 3<<20 {
 		t.Fatalf("a few small writes have left %d bytes of the reserve (%v)", len(reserve), err)
 	}
@@ -206,7 +206,7 @@ func TestEveryWriteToADroppableTopicSucceedsWithinTheBudget(t *testing.T) {
 		start, _ := d.offsets("readings", partition)
 		gone += start
 	}
-	drops := d.Server().Replicas.Drops().Unforwarded
+	drops := d.Replicas().Drops().Unforwarded
 	if logged := strings.Count(d.Log.String(), "dropped records"); gone == 0 || drops.Offsets != gone || int64(logged) != drops.Ranges {
 		t.Errorf("%d records are gone; %+v were counted and %d ranges logged", gone, drops, logged)
 	}
@@ -229,7 +229,7 @@ func TestOnlyWhatMayGoIsDroppedAndTheLeastImportantFirst(t *testing.T) {
 	}
 	d.fill("orders")
 	var order []string
-	for _, drop := range d.Server().Replicas.Drops().Latest {
+	for _, drop := range d.Replicas().Drops().Latest {
 		order = append(order, drop.Topic)
 	}
 	if order = slices.Compact(order); !slices.Equal(order, []string{"debug", "alarms"}) {
@@ -247,7 +247,7 @@ func TestABrokerThatIsOverANewBudgetStillWorksAndGetsUnderIt(t *testing.T) {
 	d.Restart()
 	d.w = d.Dial()
 	d.commit(7)
-	d.Server().Replicas.TendSpace()
+	d.Replicas().TendSpace()
 	if size, err := vfs.TreeBytes(d.files, "data"); err != nil || size > smallDiskBytes {
 		t.Fatalf("the directory takes %d bytes (%v)", size, err)
 	}
@@ -274,7 +274,7 @@ func TestRecordsStampedByAWrongClockAreNotTakenForTheOldest(t *testing.T) {
 	write("fresh", wall())
 	d.create("kept", 1)
 	d.fill("kept")
-	if first := d.Server().Replicas.Drops().Latest[0]; first.Topic != "older" {
+	if first := d.Replicas().Drops().Latest[0]; first.Topic != "older" {
 		t.Fatalf("the first drop is %+v", first)
 	}
 }

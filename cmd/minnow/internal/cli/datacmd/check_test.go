@@ -181,7 +181,7 @@ func TestTheEdgeProfileQuarantinesDamageAndServesOn(t *testing.T) {
 	s.wantText(s.log(), `giving up damaged records, whose offsets will be skipped" self=1 topic=orders partition=0 first=3 last=4`)
 
 	s.flip(filepath.Join(directory, "00000000000000000000.1.log"), secondBatch)
-	s.nodes[1].Server().Replicas.Scrub(s.ctx)
+	s.nodes[1].Replicas().Scrub(s.ctx)
 	s.wantOffsets("orders", 0, "[0 2 5]")
 	if kept, err := filepath.Glob(filepath.Join(directory, "*.quarantine")); err != nil || len(kept) != 2 {
 		t.Errorf("in quarantine are %v, %v", kept, err)

@@ -74,7 +74,7 @@ func TestAnArchiveKeepsTheAgeOfItsRecordsAndItsLosses(t *testing.T) {
 	b.Start()
 	record := kgo.Record{Topic: "orders", Timestamp: time.Now()}
 	must(t, b.Client().ProduceSync(t.Context(), &record).FirstErr())
-	must(t, b.Server().Replicas.Dir.Losses().Record(datadir.Loss{Topic: "orders", Cause: datadir.LossQuarantine}))
+	must(t, b.Replicas().Dir.Losses().Record(datadir.Loss{Topic: "orders", Cause: datadir.LossQuarantine}))
 	clock.Advance(3 * day)
 	cut, err := ofNode(b.Node, false)
 	must(t, err)

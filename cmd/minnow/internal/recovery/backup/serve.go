@@ -26,10 +26,10 @@ const (
 // only the metadata is wanted. Calls for one node must not overlap.
 func ofNode(n *node.Node, metadataOnly bool) (*Cut, error) {
 	id, members := n.Settings().NodeID(), n.Metadata().Members()
-	if metadataOnly || n.Server() == nil || !isLone(id, members, n.Image()) {
+	if metadataOnly || !n.IsBroker() || !isLone(id, members, n.Image()) {
 		return newCut(id, members, n.MetadataKeys(), n.Image()), nil
 	}
-	image, captures, err := n.Server().Replicas.Capture()
+	image, captures, err := n.Replicas().Capture()
 	if err != nil {
 		return nil, err
 	}

@@ -80,7 +80,7 @@ func TestABrokerThatDidNotOptInIsNotTouched(t *testing.T) {
 			for _, r := range routes() {
 				f.want(r.method+" /test"+strings.NewReplacer("{fault}", "1", "{broker}", "1").Replace(r.path), 403, "--test-controls")
 			}
-			if nodes := f.cluster.Nodes(); len(nodes) != 1 || nodes[0].Server().Faults != nil {
+			if nodes := f.cluster.Nodes(); len(nodes) != 1 || nodes[0].Faults() != nil {
 				t.Error("the broker has stopped, or looks for faults")
 			}
 		})

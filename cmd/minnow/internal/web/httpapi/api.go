@@ -151,7 +151,7 @@ func connect(caller Caller) (*admin.Client, error) {
 		return nil, Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "no broker is running")
 	default:
 	}
-	if caller.Node.Server() == nil {
+	if !caller.Node.IsBroker() {
 		return nil, Errorf(http.StatusNotImplemented, "UNSUPPORTED", "this node is only a controller: use the HTTP address of a broker")
 	}
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {

@@ -119,8 +119,8 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 
 // witness tells the doctor of a login, as of one on a listener.
 func witness(r *http.Request, n *node.Node, tell func(*monitor.Connection)) {
-	if server := n.Server(); server != nil {
-		seen := server.Recorder.Connect(monitor.State{
+	if n.IsBroker() {
+		seen := n.Recorder().Connect(monitor.State{
 			Client: monitor.Client{Host: connectionOf(r).host}, Role: monitor.Console, Address: r.RemoteAddr, Listener: "HTTP",
 		})
 		tell(seen)

@@ -15,7 +15,7 @@ func TestLossesAreSeenByTopicAndAcknowledgedWithAlterOnTheCluster(t *testing.T) 
 		root.ok("POST /api/v1/acls", fmt.Sprintf(
 			`{"acls": [{"principal": "User:alice", "operation": %q, "resourceType": %q, "resourceName": %q}]}`, operation, resourceType, name))
 	}
-	err := e.node().Server().Replicas.Dir.Losses().Record(
+	err := e.node().Replicas().Dir.Losses().Record(
 		datadir.Loss{Topic: "open", First: 3, Last: 4, Cause: datadir.LossQuarantine},
 		datadir.Loss{Topic: "secret", First: 7, Last: datadir.UnknownOffset, Cause: datadir.LossUncleanElection})
 	if err != nil {

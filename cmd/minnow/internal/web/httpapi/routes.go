@@ -55,8 +55,8 @@ type service struct {
 
 func newService(server *Server, options Options) *service {
 	s := &service{Server: server, Options: options}
-	if n := s.node(); n != nil && n.Server() != nil {
-		s.memory = n.Server().Memory
+	if n := s.node(); n != nil && n.IsBroker() {
+		s.memory = n.Memory()
 	} else {
 		s.memory = budget.New(config.RequestMemoryBytes.Get(s.settings))
 	}

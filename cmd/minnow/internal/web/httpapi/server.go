@@ -22,7 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/minnow/minnow/broker/network/listen"
+	"github.com/minnow/minnow/broker/network"
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/lograte"
@@ -123,16 +123,16 @@ func (s *Server) bind(ctx context.Context) (net.Listener, error) {
 	if isDefault && slices.ContainsFunc(s.settings.Listeners(), func(l config.Listener) bool { return l.Port == port }) {
 		s.displaced, port = true, 0
 	}
-	socket, err := listen.TCP(ctx, host, port)
-	if isDefault && listen.IsAddressInUse(err) {
+	socket, err := network.ListenTCP(ctx, host, port)
+	if isDefault && network.IsAddressInUse(err) {
 		s.displaced = true
-		socket, err = listen.TCP(ctx, host, 0)
+		socket, err = network.ListenTCP(ctx, host, 0)
 	}
 	switch {
-	case listen.IsAddressInUse(err):
+	case network.IsAddressInUse(err):
 		return nil, fmt.Errorf("port %d is in use: pass another to --http, or --http off", port)
 	case err != nil:
-		return nil, fmt.Errorf("--http: %w", listen.Explain(host, port, err))
+		return nil, fmt.Errorf("--http: %w", network.ExplainListenError(host, port, err))
 	}
 	return socket, nil
 }

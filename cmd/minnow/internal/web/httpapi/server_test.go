@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/minnow/minnow/broker/network/listen"
+	"github.com/minnow/minnow/broker/network"
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/broker/node/nodetest"
 )
@@ -51,7 +51,7 @@ func TestOnlyTheDefaultPortGivesWay(t *testing.T) {
 	second.ok("GET /readyz")
 
 	_, err := Listen(t.Context(), resolve(t, "minnow.http", second.server.Addr()), slog.New(slog.DiscardHandler))
-	want := "port " + strconv.Itoa(listen.Port(second.server.listener.Addr())) + " is in use: pass another to --http, or --http off"
+	want := "port " + strconv.Itoa(network.Port(second.server.listener.Addr())) + " is in use: pass another to --http, or --http off"
 	if err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}

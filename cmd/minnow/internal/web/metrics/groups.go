@@ -48,7 +48,7 @@ func (s *sums) add(first, second string, value int64) {
 }
 
 func (s *scrape) groups(ctx context.Context, n *node.Node) {
-	groups := n.Server().Groups.Summaries(ctx, true)
+	groups := n.Groups().Summaries(ctx, true)
 	ends := logEnds(ctx, n, groups)
 	var states, members, lags sums
 	for _, group := range groups {
@@ -85,7 +85,7 @@ func (s *scrape) groups(ctx context.Context, n *node.Node) {
 // offset, or -1 if its leader did not say. It asks other brokers with
 // OffsetForLeaderEpoch which, unlike ListOffsets, a broker's ACLs always allow.
 func logEnds(ctx context.Context, n *node.Node, groups []groupcoord.Summary) map[protocol.TopicPartition]int64 {
-	image, server := n.Image(), n.Server()
+	image := n.Image()
 	ends, requests := make(map[protocol.TopicPartition]int64), make(map[int32]*kmsg.OffsetForLeaderEpochRequest)
 	for _, group := range groups {
 		for _, committed := range group.Offsets {
@@ -96,7 +96,7 @@ func logEnds(ctx context.Context, n *node.Node, groups []groupcoord.Summary) map
 			ends[key] = -1
 			if state := &topic.Partitions[key.Partition]; state.Leader != n.Settings().NodeID() {
 				requests[state.Leader] = askForEnd(requests[state.Leader], key, state.LeaderEpoch)
-			} else if partition, err := server.Replicas.Partition(topic.ID, key.Partition); err == nil && partition.Log() != nil {
+			} else if partition, err := n.Replicas().Partition(topic.ID, key.Partition); err == nil && partition.Log() != nil {
 				ends[key] = partition.Log().Offsets().End
 			}
 		}
@@ -105,7 +105,7 @@ func logEnds(ctx context.Context, n *node.Node, groups []groupcoord.Summary) map
 	var asking sync.WaitGroup
 	for leader, request := range requests {
 		asking.Go(func() {
-			answer, err := server.Peers.Do(ctx, leader, request)
+			answer, err := n.Peers().Do(ctx, leader, request)
 			response, ok := answer.(*kmsg.OffsetForLeaderEpochResponse)
 			if err != nil || !ok {
 				return

@@ -34,12 +34,12 @@ func (s *scrape) disk(n *node.Node) {
 		s.count(gauge("disk_budget_bytes", "The disk budget."), state.BudgetBytes)
 		s.count(gauge("disk_budget_used_bytes", "What the data directory takes of the disk budget."), state.UsedBytes)
 	}
-	if n.Server() == nil {
+	if !n.IsBroker() {
 		return
 	}
 	s.histogram(syncs, &n.Recorder().Syncs, "partition")
 	s.count(counter("disk_refused_batches_total", "Batches refused for lack of space."), state.RefusedBatches)
-	drops := n.Server().Replicas.Drops()
+	drops := n.Replicas().Drops()
 	dropped := counter("disk_dropped_records_total", "Records dropped to make room, by whether the uplink had forwarded them.", "forwarded")
 	s.count(dropped, drops.Forwarded.Offsets, "true")
 	s.count(dropped, drops.Unforwarded.Offsets, "false")

@@ -70,13 +70,13 @@ func (c collector) Collect(samples chan<- prometheus.Metric) {
 			s.quorum(n)
 			s.cluster(n.Image())
 			s.disk(n)
-			if server := n.Server(); server != nil {
+			if n.IsBroker() {
 				s.requests(n.Recorder())
 				s.connections(n)
-				s.traffic(n.Recorder(), server.Replicas)
+				s.traffic(n.Recorder(), n.Replicas())
 				s.partitions(n)
 				s.losses(n)
-				s.transactions(ctx, server.Transactions)
+				s.transactions(ctx, n.Transactions())
 				s.groups(ctx, n)
 			}
 			n.EmitMetrics(s.emit)

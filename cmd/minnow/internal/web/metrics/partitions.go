@@ -59,7 +59,7 @@ func (c *census) add(self int32, replicas *replica.Set, topic *metadata.Topic) {
 func (s *scrape) partitions(n *node.Node) {
 	var c census
 	for topic := range n.Image().Topics() {
-		c.add(n.Settings().NodeID(), n.Server().Replicas, topic)
+		c.add(n.Settings().NodeID(), n.Replicas(), topic)
 	}
 	s.count(gauge("replicas", "Partitions of which this broker has a replica."), c.replicas)
 	s.count(gauge("offline_replicas", "Replicas that damage or a disk error has taken offline."), c.offline)

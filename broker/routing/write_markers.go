@@ -1,4 +1,4 @@
-package api
+package routing
 
 import (
 	"cmp"
@@ -18,21 +18,17 @@ import (
 	"github.com/minnow/minnow/txn"
 )
 
-func (s *Server) writeTxnMarkers(ctx context.Context, _ *Call, request *kmsg.WriteTxnMarkersRequest) kmsg.Response {
-	return s.writeMarkers(ctx, request)
-}
-
-// markerKey is one result of a WriteTxnMarkers response.
+// markerKey identifies one result in a WriteTxnMarkers response.
 type markerKey struct {
 	producerID int64
 	protocol.TopicPartition
 }
 
-// writeMarkers ends transactions in the partitions that this broker leads, for a
-// coordinator or for an operator who aborts one. It returns when the markers are
-// committed.
-func (s *Server) writeMarkers(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
-	image, codes := s.Metadata.Image(), map[markerKey]int16{}
+// WriteMarkers appends commit or abort markers (KIP-98) to partitions that this broker leads, and
+// returns when they are committed. The request comes from a transaction coordinator, or from an
+// operator who aborts a hanging transaction (KIP-664).
+func (r *Router) WriteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+	image, codes := r.Image(), map[markerKey]int16{}
 	for i := range request.Markers {
 		marker := &request.Markers[i]
 		// Every marker is appended before any is awaited, so that the syncs overlap.
@@ -41,11 +37,11 @@ func (s *Server) writeMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 			topic := image.Topic(wanted.Topic)
 			topicID, attempt := decodeMarkerAttempt(&wanted.UnknownTags)
 			if attempt.Number != 0 {
-				topic = image.TopicByID(topicID) // The name may be another topic's by now.
+				topic = image.TopicByID(topicID) // The topic may have been deleted and created again under its name.
 			}
 			for _, index := range wanted.Partitions {
 				if name := (protocol.TopicPartition{wanted.Topic, index}); commits[name] == nil {
-					commits[name] = s.beginMarker(ctx, marker, attempt, topic, index)
+					commits[name] = r.beginMarker(ctx, marker, attempt, topic, index)
 				}
 			}
 		}
@@ -56,11 +52,11 @@ func (s *Server) writeMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 	return markersResponse(codes)
 }
 
-// beginMarker starts to write a marker, and returns a function that finishes.
-func (s *Server) beginMarker(
+// beginMarker appends a marker, and returns a function that waits until the marker is committed.
+func (r *Router) beginMarker(
 	ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, attempt batch.MarkerAttempt, topic *metadata.Topic, index int32,
 ) (commit func() error) {
-	partition, err := s.replicaOf(topic, index)
+	partition, err := LocalReplica(r.Replicas, topic, index)
 	if err == nil && (marker.ProducerID < 0 || marker.ProducerEpoch < 0) {
 		err = &errcode.Error{Code: errcode.UnknownServerError}
 	}
@@ -68,41 +64,43 @@ func (s *Server) beginMarker(
 		return func() error { return err }
 	}
 	if !txn.TakesTransactions(topic.Name) {
-		// No transaction is open there. A refusal would make an older coordinator retry for good.
+		// No transaction can be open in this topic. An error would make a coordinator of an older
+		// release retry forever.
 		return func() error { return nil }
 	}
 	if topic.Name == metadata.OffsetsTopic {
-		return func() error { return s.endOffsets(ctx, marker, attempt, index) }
+		return func() error { return r.endOffsets(ctx, marker, attempt, index) }
 	}
 
 	write := replica.Write{NeedsISR: true}
-	write.LeaderEpoch, write.Now, write.Origin = replica.AnyEpoch, s.DataClock(), log.FromCoordinator
+	write.LeaderEpoch, write.Now, write.Origin = replica.AnyEpoch, r.DataClock(), log.FromCoordinator
 	write.TransactionVersion, write.MarkerAttempt = int16(marker.TransactionVersion), attempt
 	written, err := partition.Append(batch.NewMarker(marker.ProducerID, marker.ProducerEpoch,
 		batch.Marker{Commit: marker.Committed, CoordinatorEpoch: marker.CoordinatorEpoch}, write.Now.UnixMilli()), write)
 	if err != nil {
 		return func() error { return err }
 	}
-	settled := make(chan error, 1)
-	partition.Notify(replica.Committed, written.LeaderEpoch, written.End, settled)
+	committed := make(chan error, 1)
+	partition.Notify(replica.Committed, written.LeaderEpoch, written.End, committed)
 	return func() error {
 		select {
-		case err := <-settled:
+		case err := <-committed:
 			return err
 		case <-ctx.Done():
-			partition.StopNotifying(replica.Committed, settled)
+			partition.StopNotifying(replica.Committed, committed)
 			return ctx.Err()
 		}
 	}
 }
 
-// endOffsets goes through the group coordinator, which holds the pending offsets.
-func (s *Server) endOffsets(ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, attempt batch.MarkerAttempt, index int32) error {
-	err := s.Groups.EndTransaction(ctx, index, marker.ProducerID, marker.ProducerEpoch,
+// endOffsets writes a marker to __consumer_offsets. It goes through the group coordinator, which holds
+// the transaction's pending offsets in memory.
+func (r *Router) endOffsets(ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, attempt batch.MarkerAttempt, index int32) error {
+	err := r.Groups.EndTransaction(ctx, index, marker.ProducerID, marker.ProducerEpoch,
 		coord.Marker{Commit: marker.Committed, CoordinatorEpoch: marker.CoordinatorEpoch, Version: int16(marker.TransactionVersion), Attempt: attempt})
 	switch errcode.Of(err) {
 	case errcode.NotCoordinator, errcode.CoordinatorLoadInProgress, errcode.CoordinatorNotAvailable:
-		// To a transaction coordinator this is a partition like any other.
+		// The transaction coordinator expects the errors of a partition leader.
 		return &errcode.Error{Code: errcode.NotLeaderForPartition}
 	default:
 		return err

@@ -1,4 +1,4 @@
-package api
+package routing
 
 import (
 	"context"
@@ -12,16 +12,8 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// markerAttemptTag is a tagged field of Minnow's own on each topic of a
-// WriteTxnMarkers request, by which the leader knows a marker that arrives late:
-//
-//	topic id [16]byte | attempt number uint64 | leader epoch int32
-//
-// A broker that does not know the field skips it.
-const (
-	markerAttemptTag   = 10_000
-	markerAttemptBytes = 16 + 8 + 4
-)
+// markerAttemptBytes is the size of the field protocol.MarkerAttemptTag.
+const markerAttemptBytes = 16 + 8 + 4
 
 func encodeMarkerAttempt(topicID protocol.TopicID, attempt batch.MarkerAttempt) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(topicID[:], attempt.Number), uint32(attempt.LeaderEpoch))
@@ -30,7 +22,7 @@ func encodeMarkerAttempt(topicID protocol.TopicID, attempt batch.MarkerAttempt) 
 // decodeMarkerAttempt returns zero values if the tags have no attempt.
 func decodeMarkerAttempt(tags *kmsg.Tags) (topicID protocol.TopicID, attempt batch.MarkerAttempt) {
 	tags.Each(func(tag uint32, field []byte) {
-		if tag == markerAttemptTag && len(field) >= markerAttemptBytes {
+		if tag == protocol.MarkerAttemptTag && len(field) >= markerAttemptBytes {
 			topicID = protocol.TopicID(field)
 			attempt = batch.MarkerAttempt{Number: binary.BigEndian.Uint64(field[16:]), LeaderEpoch: int32(binary.BigEndian.Uint32(field[24:]))}
 		}
@@ -38,23 +30,28 @@ func decodeMarkerAttempt(tags *kmsg.Tags) (topicID protocol.TopicID, attempt bat
 	return topicID, attempt
 }
 
-// RouteMarkers takes markers to the leaders of their partitions, all at once. The
-// response leaves out the partitions whose leader did not answer.
-func (s *Server) RouteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+// SendMarkers takes a coordinator's transaction markers to the leaders of their partitions, in
+// parallel, as Kafka's TransactionMarkerChannelManager does. The response leaves out the partitions
+// whose leader did not answer, and the coordinator retries those.
+func (r *Router) SendMarkers(ctx context.Context, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	merged := kmsg.NewPtrWriteTxnMarkersResponse()
-	// The number is taken first, so that a coordinator which has been replaced cannot get a higher one than its successor.
-	attempt := s.markerAttempts.Add(1)
+	// Take the number before checking ctx. Otherwise a coordinator that has been replaced could get a
+	// higher number than its successor on this broker.
+	attempt := r.markerAttempts.Add(1)
 	if ctx.Err() != nil {
 		return merged
 	}
 	var mu sync.Mutex
 	var deliveries sync.WaitGroup
-	for leader, part := range markersByLeader(s.Metadata.Image(), request, attempt) {
+	for leader, part := range markersByLeader(r.Image(), request, attempt) {
 		deliveries.Go(func() {
 			var response *kmsg.WriteTxnMarkersResponse
-			if leader == s.nodeID {
-				response = s.writeMarkers(ctx, part)
-			} else if response = askPeer[*kmsg.WriteTxnMarkersResponse](ctx, s, leader, part); response == nil {
+			if leader == r.NodeID {
+				response = r.WriteMarkers(ctx, part)
+			} else {
+				response, _ = r.send(ctx, leader, part).(*kmsg.WriteTxnMarkersResponse)
+			}
+			if response == nil {
 				return
 			}
 			mu.Lock()
@@ -80,7 +77,8 @@ func markersByLeader(image *metadata.Image, request *kmsg.WriteTxnMarkersRequest
 	return byLeader
 }
 
-// topicsByLeader lists a topic once for each leader epoch among a leader's partitions of it.
+// topicsByLeader groups partitions by their leader. The attempt tag holds one leader epoch, so a topic
+// is listed once for each distinct epoch among the leader's partitions.
 func topicsByLeader(image *metadata.Image, all []kmsg.WriteTxnMarkersRequestMarkerTopic, attempt uint64) map[int32][]kmsg.WriteTxnMarkersRequestMarkerTopic {
 	type leadership struct{ leader, epoch int32 }
 	topics := make(map[int32][]kmsg.WriteTxnMarkersRequestMarkerTopic)
@@ -93,7 +91,7 @@ func topicsByLeader(image *metadata.Image, all []kmsg.WriteTxnMarkersRequestMark
 			led := leadership{topic.Partitions[index].Leader, topic.Partitions[index].LeaderEpoch}
 			if _, listed := positions[led]; !listed {
 				entry := kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: wanted.Topic}
-				entry.UnknownTags.Set(markerAttemptTag, encodeMarkerAttempt(topic.ID, batch.MarkerAttempt{Number: attempt, LeaderEpoch: led.epoch}))
+				entry.UnknownTags.Set(protocol.MarkerAttemptTag, encodeMarkerAttempt(topic.ID, batch.MarkerAttempt{Number: attempt, LeaderEpoch: led.epoch}))
 				positions[led] = len(topics[led.leader])
 				topics[led.leader] = append(topics[led.leader], entry)
 			}

@@ -1,4 +1,4 @@
-package listen
+package network
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func mustListen(t *testing.T, host string) net.Listener {
 	t.Helper()
-	listener, err := TCP(t.Context(), host, 0)
+	listener, err := ListenTCP(t.Context(), host, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,7 +52,7 @@ func TestLocalhostIsTakenOnce(t *testing.T) {
 	}
 	port := Port(listener.Addr())
 	for _, host := range []string{"localhost", "127.0.0.1"} {
-		if _, err := TCP(t.Context(), host, port); err == nil || !strings.Contains(Explain(host, port, err).Error(), "is in use") {
+		if _, err := ListenTCP(t.Context(), host, port); err == nil || !strings.Contains(ExplainListenError(host, port, err).Error(), "is in use") {
 			t.Errorf("%s: got %v", host, err)
 		}
 	}

@@ -1,6 +1,6 @@
 // Package listen opens a listener on the operating system's network, and says
 // in one sentence why when it cannot. Its listeners are safe for concurrent use.
-package listen
+package network
 
 import (
 	"context"
@@ -12,10 +12,10 @@ import (
 	"syscall"
 )
 
-// TCP listens on a host and a port, where 0 is any free one. For localhost it
+// ListenTCP listens on a host and a port, where 0 is any free one. For localhost it
 // takes one port on both loopback addresses, since clients differ in which of
 // them they try. A machine may lack the IPv6 one.
-func TCP(ctx context.Context, host string, port int) (net.Listener, error) {
+func ListenTCP(ctx context.Context, host string, port int) (net.Listener, error) {
 	open := func(network, host string, port int) (net.Listener, error) {
 		return new(net.ListenConfig).Listen(ctx, network, net.JoinHostPort(host, strconv.Itoa(port)))
 	}
@@ -49,8 +49,8 @@ func Port(address net.Addr) int {
 	return number
 }
 
-// Explain turns a failure to listen into a sentence for a person.
-func Explain(host string, port int, err error) error {
+// ExplainListenError turns a failure to listen into a sentence for a person.
+func ExplainListenError(host string, port int, err error) error {
 	if IsAddressInUse(err) {
 		return fmt.Errorf("port %d is in use: stop the other broker or pass --listen", port)
 	}

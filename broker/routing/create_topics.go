@@ -1,4 +1,4 @@
-package api
+package routing
 
 import (
 	"context"
@@ -8,22 +8,41 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// autoCreateTimeout is how long a request waits for the topics that it causes
-// to be created, before its client is told to ask again.
+// autoCreateTimeout is how long a request waits for topics to be created on first use. After that its
+// client gets a retriable error.
 const autoCreateTimeout = 5 * time.Second
 
-// createMissing creates those of the named topics that do not exist, with the
-// broker's defaults. It returns an error code for each that it could not create.
-func (s *Server) createMissing(ctx context.Context, names []string) map[string]int16 {
-	image := s.Metadata.Image()
+// TopicCreator creates topics on first use, as Kafka's AutoTopicCreationManager does.
+type TopicCreator struct {
+	Settings func() *config.Settings
+	Metadata *controller.Service
+	Warnings *lograte.Logger
+}
+
+// InternalTopic returns one of the broker's own topics, such as __consumer_offsets, and creates it
+// if it does not exist.
+func (c *TopicCreator) InternalTopic(ctx context.Context, name string) (*metadata.Topic, error) {
+	codes := c.CreateMissing(ctx, []string{name})
+	if topic := c.Metadata.Image().Topic(name); topic != nil {
+		return topic, nil
+	}
+	return nil, errcode.New(errcode.CoordinatorNotAvailable, "%s could not be created: %s", name, errcode.Name(codes[name]))
+}
+
+// CreateMissing creates the named topics that do not exist, with the broker's defaults. It returns
+// the controller's error code, which may be None, for each topic that it tried to create.
+func (c *TopicCreator) CreateMissing(ctx context.Context, names []string) map[string]int16 {
+	image := c.Metadata.Image()
 	request := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: int32(autoCreateTimeout.Milliseconds())}
 	for _, name := range names {
 		if image.Topic(name) == nil && metadata.ValidateTopicName(name) == nil {
-			request.Topics = append(request.Topics, defaultTopic(s.Settings(), name))
+			request.Topics = append(request.Topics, defaultTopic(c.Settings(), name))
 		}
 	}
 	if len(request.Topics) == 0 {
@@ -31,31 +50,32 @@ func (s *Server) createMissing(ctx context.Context, names []string) map[string]i
 	}
 	ctx, cancel := context.WithTimeout(ctx, autoCreateTimeout)
 	defer cancel()
-	response, err := s.Metadata.Do(ctx, request)
-	refusals := make(map[string]int16)
+	response, err := c.Metadata.Do(ctx, request)
+	codes := make(map[string]int16)
 	created, ok := response.(*kmsg.CreateTopicsResponse)
 	if err != nil || !ok {
 		for _, topic := range request.Topics {
-			refusals[topic.Topic] = errcode.RequestTimedOut
+			codes[topic.Topic] = errcode.RequestTimedOut
 		}
-		return refusals
+		return codes
 	}
 	for _, topic := range created.Topics {
+		codes[topic.Topic] = topic.ErrorCode
 		if topic.ErrorCode == errcode.None || topic.ErrorCode == errcode.TopicAlreadyExists {
 			continue
 		}
-		refusals[topic.Topic] = topic.ErrorCode
-		// The client hears only that the topic is missing, and keeps asking.
+		// The client learns only that the topic is missing, so the reason goes to the log.
 		reason := &errcode.Error{Code: topic.ErrorCode}
 		if topic.ErrorMessage != nil {
 			reason.Message = *topic.ErrorMessage
 		}
-		s.complaints.Warn("cannot create a topic on first use", "topic", topic.Topic, "error", reason)
+		c.Warnings.Warn("cannot create a topic on first use", "topic", topic.Topic, "error", reason)
 	}
-	return refusals
+	return codes
 }
 
-// defaultTopic describes a topic that nobody has described.
+// defaultTopic returns the definition of a topic that is created on first use. Internal topics have
+// settings of their own, and any other topic gets the controller's defaults.
 func defaultTopic(settings *config.Settings, name string) kmsg.CreateTopicsRequestTopic {
 	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1}
 	set := func(key string, value any) {
