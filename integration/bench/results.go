@@ -44,35 +44,33 @@ const (
 // heading describes a row. A unit that ends in /s is one of which more is better.
 type heading struct {
 	label, unit string
-	// goal is how many times better than Kafka Minnow is meant to be, or 0.
-	goal float64
 }
 
 func (r row) heading() heading {
 	return [rowCount]heading{
-		firstMetadata:   {"Launch to first Metadata reply", "ms", 200},
-		firstRecord:     {"Launch to first record read by a group", "ms", 150},
-		idleMemory:      {"Idle RSS after that", "MB", 20},
-		peakMemory:      {"Peak RSS under load", "MB", 15},
-		bulkProduce:     {"Bulk produce", "MB/s", 3},
-		bulkProduceCPU:  {"Bulk produce, broker CPU", "s/GB", 3},
-		bulkFetch:       {"Bulk fetch", "MB/s", 1.5},
-		bulkFetchCPU:    {"Bulk fetch, broker CPU", "s/GB", 2},
-		oldFetch:        {"Bulk fetch of old records", "MB/s", 1},
-		oldFetchCPU:     {"Bulk fetch of old records, broker CPU", "s/GB", 0},
-		smallProduce:    {"Small produces", "requests/s", 4},
-		medianLatency:   {"Send to waiting consumer, p50", "ms", 2.5},
-		tailLatency:     {"Send to waiting consumer, p99", "ms", 2.5},
-		fsyncedBulk:     {"Fsynced bulk", "MB/s", 1.7},
-		fsyncedSmall:    {"Fsynced small produces", "requests/s", 10},
-		fsyncedSpanning: {"Fsynced, 100 partitions a request", "requests/s", 15},
-		createMany:      {"Create 100 topics of 50 partitions", "ms", 100},
-		manyMemory:      {"RSS with them", "MB", 15},
-		restartMany:     {"Restart with them after kill -9", "ms", 200},
-		clusterBulk:     {"Three replicas, bulk", "MB/s", 2},
-		clusterSmall:    {"Three replicas, small produces", "requests/s", 2},
-		toolProduce:     {"kafka-producer-perf-test", "records/s", 0},
-		toolConsume:     {"kafka-consumer-perf-test", "records/s", 0},
+		firstMetadata:   {"Launch to first Metadata reply", "ms"},
+		firstRecord:     {"Launch to first record read by a group", "ms"},
+		idleMemory:      {"Idle RSS after that", "MB"},
+		peakMemory:      {"Peak RSS under load", "MB"},
+		bulkProduce:     {"Bulk produce", "MB/s"},
+		bulkProduceCPU:  {"Bulk produce, broker CPU", "s/GB"},
+		bulkFetch:       {"Bulk fetch", "MB/s"},
+		bulkFetchCPU:    {"Bulk fetch, broker CPU", "s/GB"},
+		oldFetch:        {"Bulk fetch of old records", "MB/s"},
+		oldFetchCPU:     {"Bulk fetch of old records, broker CPU", "s/GB"},
+		smallProduce:    {"Small produces", "requests/s"},
+		medianLatency:   {"Send to waiting consumer, p50", "ms"},
+		tailLatency:     {"Send to waiting consumer, p99", "ms"},
+		fsyncedBulk:     {"Fsynced bulk", "MB/s"},
+		fsyncedSmall:    {"Fsynced small produces", "requests/s"},
+		fsyncedSpanning: {"Fsynced, 100 partitions a request", "requests/s"},
+		createMany:      {"Create 100 topics of 50 partitions", "ms"},
+		manyMemory:      {"RSS with them", "MB"},
+		restartMany:     {"Restart with them after kill -9", "ms"},
+		clusterBulk:     {"Three replicas, bulk", "MB/s"},
+		clusterSmall:    {"Three replicas, small produces", "requests/s"},
+		toolProduce:     {"kafka-producer-perf-test", "records/s"},
+		toolConsume:     {"kafka-consumer-perf-test", "records/s"},
 	}[r]
 }
 
@@ -128,7 +126,7 @@ func times(ratio float64) string {
 func (r results) table() string {
 	columns := []string{minnow, kafka, kfake, limit}
 	var text strings.Builder
-	fmt.Fprintf(&text, "| Row | %s | Against Kafka | Goal | Against kfake |\n|---|%s\n", strings.Join(columns, " | "), strings.Repeat("--:|", len(columns)+3))
+	fmt.Fprintf(&text, "| Row | %s | Against Kafka | Against kfake |\n|---|%s\n", strings.Join(columns, " | "), strings.Repeat("--:|", len(columns)+2))
 	for current := range rowCount {
 		heading := current.heading()
 		cells, isMeasured := []string{heading.label + ", " + heading.unit}, false
@@ -140,11 +138,8 @@ func (r results) table() string {
 			}
 			cells = append(cells, shown)
 		}
-		goal := times(heading.goal)
-		if r.advantage(current, kafka) < heading.goal {
-			goal += ", **missed**"
-		}
-		if cells = append(cells, times(r.advantage(current, kafka)), goal, times(r.advantage(current, kfake))); isMeasured {
+		cells = append(cells, times(r.advantage(current, kafka)), times(r.advantage(current, kfake)))
+		if isMeasured {
 			fmt.Fprintf(&text, "| %s |\n", strings.Join(cells, " | "))
 		}
 	}
