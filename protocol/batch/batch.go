@@ -27,6 +27,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"math"
 )
 
@@ -96,6 +97,16 @@ func Next(data []byte) (b Batch, rest []byte, err error) {
 		return nil, data, ErrTruncated
 	}
 	return data[:size:size], data[size:], nil
+}
+
+// All iterates over the batches of data, and stops in silence at one that Next refuses.
+func All(data []byte) iter.Seq[Batch] {
+	return func(yield func(Batch) bool) {
+		b, rest, err := Next(data)
+		for err == nil && yield(b) {
+			b, rest, err = Next(rest)
+		}
+	}
 }
 
 // Verify checks that b is one whole batch of the right format with the right CRC.

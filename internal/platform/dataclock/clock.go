@@ -43,7 +43,8 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Clock is a wall clock with a memory.
+// Clock is a wall clock that remembers its jumps. Now and Between also work on a nil Clock,
+// which is the plain system clock.
 type Clock struct {
 	options Options
 	started time.Time
@@ -100,6 +101,9 @@ func (c *Clock) read() (wall time.Time, skewMillis int64) {
 
 // Now returns the wall time, and notices if that has jumped.
 func (c *Clock) Now() time.Time {
+	if c == nil {
+		return time.Now()
+	}
 	wall, skewMillis := c.read()
 	if isJump(skewMillis - c.skewMillis.Load()) {
 		c.mu.Lock()
@@ -159,6 +163,9 @@ func (c *Clock) Doubts(now time.Time) bool {
 
 // Between returns the milliseconds that passed from one wall time to another.
 func (c *Clock) Between(fromMillis, toMillis int64) int64 {
+	if c == nil {
+		return toMillis - fromMillis
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.history) == 1 {
