@@ -36,7 +36,7 @@ type AppendOptions struct {
 	MarkerAttempt batch.MarkerAttempt
 	// Guard is what BeginVerification returned for a transactional batch. The
 	// zero Guard lets the batch open a transaction unverified.
-	Guard Guard
+	Guard VerificationGuard
 }
 
 // Appended says where a batch is in the log.

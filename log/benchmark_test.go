@@ -14,7 +14,7 @@ import (
 func openOnDisk(t testing.TB, topic *config.Topic, maxOpen int) (*Log, *vfs.Cache) {
 	t.Helper()
 	disk := vfs.WithoutSync(vfs.OS())
-	dir, err := datadir.Open(disk, t.TempDir(), datadir.Wish{NodeID: 1, MetadataInMemory: true})
+	dir, err := datadir.Open(disk, t.TempDir(), datadir.OpenOptions{NodeID: 1, MetadataInMemory: true})
 	equal(t, "open the directory", err, nil)
 	files := vfs.NewCache(disk, maxOpen)
 	l, err := Open(Options{FS: files, Root: dir.PartitionsPath(), Topic: "orders", Key: testKey(), Manifest: dir.Manifest(), Config: topic})

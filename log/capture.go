@@ -103,7 +103,7 @@ func (c *Capture) Export(ctx context.Context, begin func(path string, sizeBytes 
 	for _, file := range []struct {
 		name string
 		data []byte
-	}{{identityName, l.sealedIdentity()}, {checkpointName, vfs.Seal(c.state.encode())}} {
+	}{{identityName, l.sealedIdentity()}, {checkpointName, vfs.AddChecksum(c.state.encode())}} {
 		w, err := begin(directory+file.name, int64(len(file.data)))
 		if err == nil {
 			_, err = w.Write(file.data)

@@ -56,7 +56,7 @@ func (l *Log) checkpoint() error {
 	}
 	l.endTurn(indexTurn)
 
-	err := vfs.ReplaceFile(l.fs, l.path(checkpointName), vfs.Seal(state.encode()))
+	err := vfs.ReplaceFile(l.fs, l.path(checkpointName), vfs.AddChecksum(state.encode()))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {

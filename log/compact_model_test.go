@@ -235,7 +235,7 @@ func (h *keyedHistory) step() {
 		h.resume(disk)
 	case 3:
 		h.ExpireProducers(h.now, 20*time.Millisecond)
-		h.must(h.Retain(h.now))
+		h.must(h.ApplyRetention(h.now))
 	case 4:
 		h.must(h.DeleteBefore(h.rng.Int64N(h.Offsets().LastStable/3 + 1)))
 	case 5, 6:

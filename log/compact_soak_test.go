@@ -31,7 +31,7 @@ func TestSoakTenMillionKeysFitTheCleanersMemory(t *testing.T) {
 
 	disk := vfs.OS()
 	f := &fixture{t: t, now: time.UnixMilli(testMillis)}
-	dir, err := datadir.Open(disk, t.TempDir(), datadir.Wish{NodeID: 1, MetadataInMemory: true})
+	dir, err := datadir.Open(disk, t.TempDir(), datadir.OpenOptions{NodeID: 1, MetadataInMemory: true})
 	f.must(err)
 	defer func() { f.must(dir.Close()) }()
 	f.Log, err = Open(Options{FS: disk, Root: dir.PartitionsPath(), Key: testKey(), Manifest: dir.Manifest(), Config: compactedConfig(32 << 20)})

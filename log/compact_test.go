@@ -214,7 +214,7 @@ func TestMergingDoesNotPutOffRetention(t *testing.T) {
 	for i := range 20 {
 		f.segmentOf(fmt.Sprint(i, "=x"))
 		f.compact()
-		f.must(f.Retain(f.now))
+		f.must(f.ApplyRetention(f.now))
 		if age := f.now.UnixMilli() - f.consume()[0].timestamp; age > 2*topic.RetentionMillis || len(f.segments) > 2 {
 			t.Fatalf("after %d hours the oldest record is %d ms old, in %d segments", i, age, len(f.segments))
 		}
@@ -368,7 +368,7 @@ func TestRemovalDuringACompactionLeavesNoFile(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 		f.must(<-removed)
-		stored, err := Stored(f.disk, f.root)
+		stored, err := ListStored(f.disk, f.root)
 		f.must(err)
 		equal(t, "directories", len(stored), 0)
 	})
@@ -413,7 +413,7 @@ func TestCompactionBesideAppendsReadsAndRetention(t *testing.T) {
 	for _, work := range []func() error{
 		func() error { return f.Compact(t.Context(), f.now, NewCleaner(0)) },
 		func() error { return f.Compact(t.Context(), f.now, NewCleaner(0)) },
-		func() error { return errors.Join(f.Retain(f.now), f.Checkpoint()) },
+		func() error { return errors.Join(f.ApplyRetention(f.now), f.Checkpoint()) },
 		func() error { return readRising(f.Log) },
 	} {
 		nudge := make(chan struct{})

@@ -27,8 +27,8 @@ const (
 	condemnedName = "damaged"
 )
 
-// Stored returns the partitions that have a directory under root.
-func Stored(files vfs.FS, root string) (map[protocol.TopicIDPartition]bool, error) {
+// ListStored returns the partitions that have a directory under root.
+func ListStored(files vfs.FS, root string) (map[protocol.TopicIDPartition]bool, error) {
 	entries, err := files.List(root)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("list partitions: %w", err)
@@ -119,19 +119,19 @@ func (l *Log) identity() string {
 	return fmt.Sprintf("\ntopic=%s\ntopic.id=%x\npartition=%d\n", l.topic, l.key.TopicID, l.key.Partition)
 }
 
-// Shape is the size of a partition's topic when the partition was opened. Its
+// TopicSize is the size of a partition's topic when the partition was opened. Its
 // directory records it, for the day when the metadata is lost. Zero is unknown.
-type Shape struct {
+type TopicSize struct {
 	Partitions, Replicas int32
 }
 
 func (l *Log) sealedIdentity() []byte {
-	return vfs.Seal(fmt.Appendf(nil, "%spartitions=%d\nreplicas=%d\n", l.identity(), l.shape.Partitions, l.shape.Replicas))
+	return vfs.AddChecksum(fmt.Appendf(nil, "%spartitions=%d\nreplicas=%d\n", l.identity(), l.shape.Partitions, l.shape.Replicas))
 }
 
 func (l *Log) isIdentifiedBy(text []byte) bool { return strings.HasPrefix(string(text), l.identity()) }
 
-func parseIdentity(text string) (topic string, shape Shape) {
+func parseIdentity(text string) (topic string, shape TopicSize) {
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
 		number, _ := strconv.ParseUint(value, 10, 31)
@@ -173,7 +173,7 @@ func readSealed(files vfs.FS, path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return vfs.Unseal(sealed)
+	return vfs.VerifyChecksum(sealed)
 }
 
 func writeUnsynced(files vfs.FS, path string, data []byte) error {

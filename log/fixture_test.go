@@ -70,10 +70,10 @@ func newFixture(t testing.TB, topic *config.Topic) *fixture {
 // openOn starts as a broker does.
 func (f *fixture) openOn(disk *memfs.FS) (err error) {
 	f.disk = disk
-	if f.dir, err = datadir.Open(disk, "data", datadir.Wish{NodeID: 1, MetadataInMemory: true}); err != nil {
+	if f.dir, err = datadir.Open(disk, "data", datadir.OpenOptions{NodeID: 1, MetadataInMemory: true}); err != nil {
 		return err
 	}
-	stored, err := Stored(disk, f.dir.PartitionsPath())
+	stored, err := ListStored(disk, f.dir.PartitionsPath())
 	if err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (f *fixture) acknowledge() {
 }
 
 // fetch returns what one Read finds, having released it.
-func (f *fixture) fetch(offset int64, limit Limit, maxBytes int32, atLeastOne bool) ([]batch.Batch, Fetched) {
+func (f *fixture) fetch(offset int64, limit Isolation, maxBytes int32, atLeastOne bool) ([]batch.Batch, Fetched) {
 	f.t.Helper()
 	fetched, err := f.Read(offset, limit, maxBytes, atLeastOne)
 	f.must(err)

@@ -2,9 +2,9 @@ package log
 
 import "math"
 
-// Hold keeps retention and compaction off every segment that reaches above
+// RetainFrom keeps retention and compaction off every segment that reaches above
 // offset. DeleteBefore, which somebody asks for, is not held.
-func (l *Log) Hold(offset int64) {
+func (l *Log) RetainFrom(offset int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.heldFrom = offset

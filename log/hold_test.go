@@ -15,7 +15,7 @@ func TestRetentionStopsAtTheSegmentThatIsHeld(t *testing.T) {
 	f.fill(7)
 	f.acknowledge()
 	for _, step := range []struct{ held, start int64 }{{0, 0}, {1, 0}, {3, 2}, {6, 6}, {7, 7}} {
-		f.Hold(step.held)
+		f.RetainFrom(step.held)
 		equal(t, "start", f.retainedAfter(time.Hour), step.start)
 	}
 }
@@ -31,7 +31,7 @@ func TestCompactionStopsAtTheSegmentThatIsHeld(t *testing.T) {
 		f.add(builder.Finish())
 	}
 	f.acknowledge()
-	f.Hold(3)
+	f.RetainFrom(3)
 	f.must(f.Compact(t.Context(), f.now, NewCleaner(1<<20)))
 	equalSlices(t, "batches", baseOffsets(f.all()), []int64{2, 3, 4, 5})
 }

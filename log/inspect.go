@@ -65,7 +65,7 @@ func (r Range) String() string {
 type Inspection struct {
 	// Topic is empty if neither the options nor the directory name it.
 	Topic string
-	Shape Shape
+	Shape TopicSize
 
 	Start, End int64
 	// StoredEnd is End without the markers that Repair appends.
@@ -148,7 +148,7 @@ type hole struct {
 	patch *patch
 	// header is that of its only batch, and next the first sound batch after it. Either may be nil.
 	header batch.Batch
-	next   *Position
+	next   *EpochOffset
 }
 
 // mend is the two fields of a batch that its CRC does not cover.

@@ -331,7 +331,7 @@ func (n *inspector) count(b batch.Batch) {
 		n.MaxCoordinatorEpoch = max(n.MaxCoordinatorEpoch, marker.CoordinatorEpoch)
 	}
 	for _, h := range n.trailing {
-		h.next = &Position{b.BaseOffset(), b.LeaderEpoch()}
+		h.next = &EpochOffset{b.BaseOffset(), b.LeaderEpoch()}
 	}
 	if n.trailing = nil; n.saved == nil || b.BaseOffset() >= n.saved.end {
 		n.epochs.begin(b.LeaderEpoch(), b.BaseOffset())

@@ -65,7 +65,7 @@ type Options struct {
 	// OnDisk says that Stored found a directory for Key.
 	OnDisk bool
 	Config *config.Topic
-	Shape  Shape
+	Shape  TopicSize
 	// LeaderEpoch, unless nil, is the partition's latest. No batch can have a later one.
 	LeaderEpoch *int32
 	// Between returns the milliseconds that passed from one wall time to another. Nil
@@ -90,7 +90,7 @@ type Log struct {
 	root     string
 	topic    string
 	key      protocol.TopicIDPartition
-	shape    Shape
+	shape    TopicSize
 	manifest Manifest
 	logger   *slog.Logger
 	between  func(fromMillis, toMillis int64) int64

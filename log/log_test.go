@@ -31,7 +31,7 @@ func TestEmptyPartitionNeedsNoFileAndLittleMemory(t *testing.T) {
 	fetched, readErr := l.Read(0, ToLogEnd, 100, true)
 	_, found, timeErr := l.MaxTimestamp()
 	l.ExpireProducers(f.now, 0)
-	f.must(errors.Join(syncErr, readErr, timeErr, l.Checkpoint(), l.Retain(f.now), l.DeleteBefore(0), l.Close(), l.Remove()))
+	f.must(errors.Join(syncErr, readErr, timeErr, l.Checkpoint(), l.ApplyRetention(f.now), l.DeleteBefore(0), l.Close(), l.Remove()))
 	equal(t, "offsets", fetched.Offsets, Offsets{})
 	equal(t, "a record is found", found, false)
 	equal(t, "listed partitions", len(f.dir.Manifest().Keys()), 0)
@@ -197,7 +197,7 @@ func TestFailedSyncIsFinal(t *testing.T) {
 		equal(t, "the disk's error", errors.Is(err, syscall.EIO), true)
 	}
 	_, appendErr := f.Append(sized(200, testMillis), f.options())
-	for _, err := range []error{appendErr, f.Checkpoint(), f.DeleteBefore(1), f.Retain(f.now), f.Close()} {
+	for _, err := range []error{appendErr, f.Checkpoint(), f.DeleteBefore(1), f.ApplyRetention(f.now), f.Close()} {
 		equal(t, "the disk's error", errors.Is(err, syscall.EIO), true)
 	}
 }
@@ -242,7 +242,7 @@ func TestClosedLogRefusesWork(t *testing.T) {
 	_, readErr := f.Read(0, ToLogEnd, 100, true)
 	_, syncErr := f.Sync()
 	_, _, timeErr := f.OffsetForTime(0)
-	for _, err := range []error{appendErr, readErr, syncErr, timeErr, f.Checkpoint(), f.Retain(f.now)} {
+	for _, err := range []error{appendErr, readErr, syncErr, timeErr, f.Checkpoint(), f.ApplyRetention(f.now)} {
 		equal(t, "closed", errors.Is(err, ErrClosed), true)
 	}
 }
@@ -258,7 +258,7 @@ func TestRemoveCanBeCutShortAnywhere(t *testing.T) {
 			f.must(err)
 		}
 		disk := f.disk.PowerCut(seeded(uint64(n)))
-		dir, err := datadir.Open(disk, "data", datadir.Wish{NodeID: 1, MetadataInMemory: true})
+		dir, err := datadir.Open(disk, "data", datadir.OpenOptions{NodeID: 1, MetadataInMemory: true})
 		f.must(err)
 		if _, listed := dir.Manifest().Get(testKey()); listed {
 			equal(t, "listed after Remove returned", reached, true)
@@ -267,7 +267,7 @@ func TestRemoveCanBeCutShortAnywhere(t *testing.T) {
 			continue
 		}
 		f.must(RemoveStored(disk, dir.PartitionsPath(), testKey()))
-		stored, err := Stored(disk, dir.PartitionsPath())
+		stored, err := ListStored(disk, dir.PartitionsPath())
 		f.must(err)
 		equal(t, "stored partitions", len(stored), 0)
 	}
@@ -275,13 +275,13 @@ func TestRemoveCanBeCutShortAnywhere(t *testing.T) {
 
 func TestStoredListsOnlyPartitionDirectories(t *testing.T) {
 	disk := memfs.New()
-	stored, err := Stored(disk, "root")
+	stored, err := ListStored(disk, "root")
 	equal(t, "without a root", len(stored) == 0 && err == nil, true)
 	name := directoryName(testKey())
 	for _, other := range []string{name, "lost+found", "orders-3", "ab-3", strings.ToUpper(name) + "0", name + "x"} {
 		equal(t, "mkdir", disk.MkdirAll(filepath.Join("root", other)), nil)
 	}
-	stored, err = Stored(disk, "root")
+	stored, err = ListStored(disk, "root")
 	equal(t, "stored", len(stored) == 1 && stored[testKey()] && err == nil, true)
 }
 
@@ -311,7 +311,7 @@ func TestConcurrentUse(t *testing.T) {
 			}
 		})
 	}
-	repeat(func() error { return errors.Join(l.Checkpoint(), l.Retain(time.UnixMilli(testMillis))) })
+	repeat(func() error { return errors.Join(l.Checkpoint(), l.ApplyRetention(time.UnixMilli(testMillis))) })
 	repeat(func() error { _, _, err := l.OffsetForTime(l.Offsets().End - 300); return err })
 	for _, lag := range []int64{1, 200, batches} {
 		repeat(func() error { return readAndCheck(l, max(l.Offsets().Start, l.Offsets().End-lag)) })

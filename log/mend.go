@@ -14,21 +14,21 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// MendOptions says how to finish mending a replica.
-type MendOptions struct {
+// PatchOptions says how to finish mending a replica.
+type PatchOptions struct {
 	Config   *config.Topic
 	Manifest Manifest
-	// MayCut lets the log end where its first hole begins, for a replica that will copy
+	// MayTruncate lets the log end where its first hole begins, for a replica that will copy
 	// the rest from its leader. The bytes from there on stay, in files that end in ".quarantine".
-	MayCut bool
+	MayTruncate bool
 	// Purged is the purged offset of the replica that InspectOptions.UseCopy stands for.
 	Purged int64
 }
 
-// Mend is Repair for a replica that gives up no offset: patches must cover its holes.
-func (n *Inspection) Mend(ctx context.Context, options MendOptions) error {
+// RepairFromPatches is Repair for a replica that gives up no offset: patches must cover its holes.
+func (n *Inspection) RepairFromPatches(ctx context.Context, options PatchOptions) error {
 	holes := n.Holes()
-	if len(holes) > 0 && !options.MayCut {
+	if len(holes) > 0 && !options.MayTruncate {
 		return damage("nothing replaces offsets %s of %s", Range{holes[0].From, holes[0].To - 1}, n.log.directory())
 	}
 	// Only the leader may append markers to a replica.

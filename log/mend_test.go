@@ -17,7 +17,7 @@ import (
 
 // mendFrom mends the stopped replica on a disk from one that is open, a batch at a time.
 func (f *fixture) mendFrom(disk vfs.FS, source *fixture) (err error) {
-	dir, err := datadir.Open(disk, "data", datadir.Wish{NodeID: 1, MetadataInMemory: true})
+	dir, err := datadir.Open(disk, "data", datadir.OpenOptions{NodeID: 1, MetadataInMemory: true})
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func (f *fixture) mendFrom(disk vfs.FS, source *fixture) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := found.Condemn(); err != nil {
+	if err := found.MarkDamaged(); err != nil {
 		return err
 	}
 	for _, hole := range found.Holes() {
@@ -47,7 +47,7 @@ func (f *fixture) mendFrom(disk vfs.FS, source *fixture) (err error) {
 	if found, err = Inspect(f.t.Context(), options); err != nil {
 		return err
 	}
-	return found.Mend(f.t.Context(), MendOptions{Config: f.topic, Manifest: dir.Manifest()})
+	return found.RepairFromPatches(f.t.Context(), PatchOptions{Config: f.topic, Manifest: dir.Manifest()})
 }
 
 // replicaOf returns a log with a source's batches, in segments of its own size.
@@ -148,7 +148,7 @@ func TestAFlippedEpochDoesNotSpreadPastDamageOrASegmentsEnd(t *testing.T) {
 			found, err := f.inspect(disk, false)
 			f.must(err)
 			hole := found.Holes()[0]
-			equalSlices(t, "what a source must share", found.PositionsFrom(hole, hole.From), []Position{{Offset: hole.To}})
+			equalSlices(t, "what a source must share", found.EpochOffsetsFrom(hole, hole.From), []EpochOffset{{Offset: hole.To}})
 			f.must(f.mendFrom(disk, source))
 			f.wantMended(disk, source)
 		})

@@ -134,7 +134,7 @@ func (m *model) step(f *fixture, rng *rand.Rand) error {
 		err = f.DeleteBefore(m.maxStart)
 	default:
 		m.maxStart = offsets.HighWatermark
-		err = f.Retain(f.now)
+		err = f.ApplyRetention(f.now)
 	}
 	offsets = f.Offsets()
 	m.synced, m.minStart = offsets.Synced, offsets.Start
@@ -227,11 +227,11 @@ func (m *model) compareRead(f *fixture, offset int64, maxBytes int32, aborted []
 
 func (m *model) compareTime(f *fixture, timestamp int64) {
 	start := f.Offsets().Start
-	var want []Found
+	var want []TimestampOffset
 	for _, b := range m.from(start) {
 		f.must(batch.Scan(b, func(record *batch.Record) bool {
 			if record.Offset >= start && record.Timestamp >= timestamp {
-				want = append(want, Found{record.Offset, record.Timestamp, b.LeaderEpoch()})
+				want = append(want, TimestampOffset{record.Offset, record.Timestamp, b.LeaderEpoch()})
 			}
 			return true
 		}))

@@ -37,9 +37,9 @@ type Hole struct {
 	isOneBatch bool
 }
 
-// Position is an offset and the leader epoch that wrote it. Two logs that share a
+// EpochOffset is an offset and the leader epoch that wrote it. Two logs that share a
 // position have the same history up to it.
-type Position struct {
+type EpochOffset struct {
 	Offset int64
 	Epoch  int32
 }
@@ -70,16 +70,16 @@ func (n *Inspection) Holes() (holes []Hole) {
 // IsAtEnd reports whether no sound batch follows the hole.
 func (h Hole) IsAtEnd() bool { return h.found.next == nil }
 
-// PositionsFrom returns what is known of this log's history at an offset of a hole
+// EpochOffsetsFrom returns what is known of this log's history at an offset of a hole
 // or after it. A replica that shares one of them has the right batches up to there.
-func (n *Inspection) PositionsFrom(h Hole, offset int64) (known []Position) {
+func (n *Inspection) EpochOffsetsFrom(h Hole, offset int64) (known []EpochOffset) {
 	if epoch, isKnown := n.savedEpoch(offset); isKnown {
-		known = append(known, Position{offset, epoch})
+		known = append(known, EpochOffset{offset, epoch})
 	}
 	if h.found.next != nil {
 		known = append(known, *h.found.next)
 	} else if epoch, isKnown := n.savedEpoch(h.found.to.offset - 1); isKnown {
-		known = append(known, Position{h.found.to.offset - 1, epoch})
+		known = append(known, EpochOffset{h.found.to.offset - 1, epoch})
 	}
 	return known
 }
@@ -172,7 +172,7 @@ func (n *Inspection) save(part Part, suffix string) error {
 	if err := l.fs.MkdirAll(l.directory()); err != nil {
 		return err
 	}
-	return vfs.ReplaceFile(l.fs, l.path(patchName(part.From, part.To, suffix)), vfs.Seal(part.Batches))
+	return vfs.ReplaceFile(l.fs, l.path(patchName(part.From, part.To, suffix)), vfs.AddChecksum(part.Batches))
 }
 
 // patch is a file with the batches of the offsets from one up to another.

@@ -51,7 +51,7 @@ func TestCompactedLogOfFormat1MayHavePurgedAnything(t *testing.T) {
 	state.segments[0].gaps = gapChecks{}
 	data = state.encode()
 	data[0] = 2 // The varint 1.
-	f.must(vfs.ReplaceFile(disk, path, vfs.Seal(data[:len(data)-3])))
+	f.must(vfs.ReplaceFile(disk, path, vfs.AddChecksum(data[:len(data)-3])))
 	f.must(f.openOn(disk))
 	equal(t, "the purged offset", f.Purged(), 11)
 }

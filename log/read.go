@@ -7,12 +7,12 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Limit says how far a reader may see.
-type Limit uint8
+// Isolation says how far a reader may see.
+type Isolation uint8
 
 const (
 	// ToLogEnd is for followers, and for coordinators that are loading.
-	ToLogEnd Limit = iota
+	ToLogEnd Isolation = iota
 	// ToHighWatermark is read_uncommitted.
 	ToHighWatermark
 	// ToLastStable is read_committed.
@@ -20,7 +20,7 @@ const (
 )
 
 // Upto returns the offset below which a reader with the given limit may see.
-func (o Offsets) Upto(limit Limit) int64 {
+func (o Offsets) Upto(limit Isolation) int64 {
 	switch limit {
 	case ToHighWatermark:
 		return o.HighWatermark
@@ -51,7 +51,7 @@ type Fetched struct {
 //
 // An offset outside the log is refused with OffsetOutOfRange; the result then
 // still has the log's offsets.
-func (l *Log) Read(offset int64, limit Limit, maxBytes int32, atLeastOne bool) (Fetched, error) {
+func (l *Log) Read(offset int64, limit Isolation, maxBytes int32, atLeastOne bool) (Fetched, error) {
 	for {
 		fetched, err := l.readSegment(offset, limit, int64(maxBytes), atLeastOne)
 		if err != nil || fetched.Records.Len() > 0 || fetched.Next == offset {
@@ -62,7 +62,7 @@ func (l *Log) Read(offset int64, limit Limit, maxBytes int32, atLeastOne bool) (
 	}
 }
 
-func (l *Log) readSegment(offset int64, limit Limit, maxBytes int64, atLeastOne bool) (Fetched, error) {
+func (l *Log) readSegment(offset int64, limit Isolation, maxBytes int64, atLeastOne bool) (Fetched, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.awaitCut()

@@ -32,7 +32,7 @@ func TestReadBounds(t *testing.T) {
 		for _, c := range []struct {
 			name       string
 			offset     int64
-			limit      Limit
+			limit      Isolation
 			maxBytes   int32
 			atLeastOne bool
 			want       []int64
@@ -260,22 +260,22 @@ func TestTimeLookupFindsTheRecord(t *testing.T) {
 	f.add(stamped(compressed, 250, 900, 900))
 	f.add(stamped(batch.Plain(), 900, 400))
 	f.acknowledge()
-	lookUp := func(timestamp int64) Found {
+	lookUp := func(timestamp int64) TimestampOffset {
 		found, ok, err := f.OffsetForTime(timestamp)
 		f.must(err)
 		equal(t, "found", ok, timestamp <= 900)
 		return found
 	}
 	warmAndCold(f, func() {
-		equal(t, "before all", lookUp(0), Found{1, 100, 0})
-		equal(t, "inside a batch", lookUp(200), Found{2, 300, 0})
-		equal(t, "past timestamps that run backwards", lookUp(301), Found{7, 900, 2})
+		equal(t, "before all", lookUp(0), TimestampOffset{1, 100, 0})
+		equal(t, "inside a batch", lookUp(200), TimestampOffset{2, 300, 0})
+		equal(t, "past timestamps that run backwards", lookUp(301), TimestampOffset{7, 900, 2})
 		lookUp(901)
 		greatest, _, err := f.MaxTimestamp()
 		f.must(err)
-		equal(t, "greatest", greatest, Found{7, 900, 2})
+		equal(t, "greatest", greatest, TimestampOffset{7, 900, 2})
 	})
 	f.must(f.DeleteBefore(3))
-	equal(t, "from the log start", lookUp(0), Found{3, 200, 0})
-	equal(t, "in a later segment than the deleted match", lookUp(250), Found{6, 250, 2})
+	equal(t, "from the log start", lookUp(0), TimestampOffset{3, 200, 0})
+	equal(t, "in a later segment than the deleted match", lookUp(250), TimestampOffset{6, 250, 2})
 }

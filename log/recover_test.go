@@ -128,7 +128,7 @@ func TestDamageIsReportedAndLeftAlone(t *testing.T) {
 		"last batch missing":     shorten(4, 200),
 		"last segment emptied":   shorten(4, 0),
 		"another topic's records": func(f *fixture, disk *memfs.FS) {
-			f.must(vfs.WriteFile(disk, f.path(identityName), vfs.Seal([]byte("topic=other"))))
+			f.must(vfs.WriteFile(disk, f.path(identityName), vfs.AddChecksum([]byte("topic=other"))))
 		},
 	}
 	stops := map[string]func(*fixture) *memfs.FS{
@@ -186,7 +186,7 @@ func TestLostCheckpointAndIdentityAreRebuilt(t *testing.T) {
 	for name, spoil := range map[string]func([]byte) []byte{
 		"emptied":   func([]byte) []byte { return nil },
 		"flipped":   func(data []byte) []byte { data[12] ^= 1; return data },
-		"malformed": func([]byte) []byte { return vfs.Seal([]byte{2, 0, 9}) },
+		"malformed": func([]byte) []byte { return vfs.AddChecksum([]byte{2, 0, 9}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, m, rng := newFixture(t, segmentsOf(1500)), &model{}, seeded(4)
@@ -250,7 +250,7 @@ func FuzzRecovery(fuzz *testing.F) {
 		// fails to decode leaves the outcome certain.
 		_, err := decodeSnapshot(checkpoint)
 		believed := err == nil
-		f.must(vfs.WriteFile(disk, f.path(checkpointName), vfs.Seal(checkpoint)))
+		f.must(vfs.WriteFile(disk, f.path(checkpointName), vfs.AddChecksum(checkpoint)))
 
 		if err := f.openOn(disk); believed && errors.Is(err, vfs.ErrCorrupt) {
 			return

@@ -74,7 +74,7 @@ func (n *Inspection) repair(ctx context.Context) error {
 	if err := l.fs.SyncDir(l.directory()); err != nil {
 		return err
 	}
-	if err := vfs.ReplaceFile(l.fs, l.path(checkpointName), vfs.Seal(l.snapshot().encode())); err != nil {
+	if err := vfs.ReplaceFile(l.fs, l.path(checkpointName), vfs.AddChecksum(l.snapshot().encode())); err != nil {
 		return err
 	}
 	entries, err := l.fs.List(l.directory())
@@ -283,12 +283,12 @@ func writeSynced(files vfs.FS, path string, write func(io.Writer) error) error {
 	return errors.Join(err, file.Close())
 }
 
-// Condemn marks the partition as damaged and changes nothing else. Open refuses it
+// MarkDamaged marks the partition as damaged and changes nothing else. Open refuses it
 // from then on, which has a cluster mend it from the other replicas. Repair lifts the mark.
-func (n *Inspection) Condemn() error { return n.log.Condemn() }
+func (n *Inspection) MarkDamaged() error { return n.log.MarkDamaged() }
 
-// Condemn is Inspection.Condemn for a log in which a read has met damage.
-func (l *Log) Condemn() error {
+// MarkDamaged is Inspection.Condemn for a log in which a read has met damage.
+func (l *Log) MarkDamaged() error {
 	err := vfs.ReplaceFile(l.fs, l.path(condemnedName), nil)
 	if isNotExist(err) {
 		return nil // A missing directory is refused as it is.

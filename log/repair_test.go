@@ -18,7 +18,7 @@ import (
 
 // inspect reads the stopped partition on a disk and, if asked, repairs it.
 func (f *fixture) inspect(disk *memfs.FS, repair bool) (found *Inspection, err error) {
-	dir, err := datadir.Open(disk, "data", datadir.Wish{NodeID: 1, MetadataInMemory: true})
+	dir, err := datadir.Open(disk, "data", datadir.OpenOptions{NodeID: 1, MetadataInMemory: true})
 	if err != nil {
 		return nil, err
 	}
@@ -287,7 +287,7 @@ func TestACondemnedReplicaDoesNotOpenUntilItIsRepaired(t *testing.T) {
 	f.fill(3)
 	disk := f.stop()
 	found, err := f.inspect(disk, false)
-	f.must(errors.Join(err, found.Condemn()))
+	f.must(errors.Join(err, found.MarkDamaged()))
 	if err := f.openOn(disk.PowerCut(nil)); !errors.Is(err, vfs.ErrCorrupt) {
 		t.Fatalf("got %v, want damage", err)
 	}

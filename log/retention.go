@@ -24,10 +24,10 @@ func (l *Log) DeleteBefore(offset int64) error {
 	})
 }
 
-// Retain deletes the oldest segments that retention.ms and retention.bytes no
+// ApplyRetention deletes the oldest segments that retention.ms and retention.bytes no
 // longer cover, if the topic's cleanup policy includes deletion. Nothing at or
 // above the high watermark goes. The last segment may, and the log keeps its end.
-func (l *Log) Retain(now time.Time) error {
+func (l *Log) ApplyRetention(now time.Time) error {
 	l.takeTurn(maintenanceTurn)
 	defer l.endTurn(maintenanceTurn)
 	return l.raiseStart(func() (int64, error) { return l.retainedFrom(now.UnixMilli()), nil })

@@ -9,7 +9,7 @@ import (
 
 func (f *fixture) retainedAfter(elapsed time.Duration) int64 {
 	f.t.Helper()
-	f.must(f.Retain(f.now.Add(elapsed)))
+	f.must(f.ApplyRetention(f.now.Add(elapsed)))
 	return f.Offsets().Start
 }
 

@@ -66,8 +66,8 @@ func (n *Inspection) ReadPart(offset, maxBytes int64) (part Part, err error) {
 	return part, nil
 }
 
-// Shares reports whether an inspected replica's history passes through a position.
-func (n *Inspection) Shares(position Position) bool {
+// Contains reports whether an inspected replica's history passes through a position.
+func (n *Inspection) Contains(position EpochOffset) bool {
 	return n.epochs.reach(position, n.StoredEnd)
 }
 
@@ -82,8 +82,8 @@ func (l *Log) ReadPart(offset int64, maxBytes int32) (Part, error) {
 	return part, err
 }
 
-// Shares reports whether the log's history passes through a position.
-func (l *Log) Shares(position Position) bool {
+// Contains reports whether the log's history passes through a position.
+func (l *Log) Contains(position EpochOffset) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.epochs.reach(position, l.offsets.End)
@@ -93,7 +93,7 @@ func (l *Log) Shares(position Position) bool {
 func (l *Log) Truncations() uint32 { return l.cuts.Load() }
 
 // reach reports whether a position's epoch is among these, and goes on beyond its offset.
-func (e epochs) reach(position Position, logEnd int64) bool {
+func (e epochs) reach(position EpochOffset, logEnd int64) bool {
 	i := slices.IndexFunc(e, func(start epochStart) bool { return start.epoch == position.Epoch })
 	return i >= 0 && position.Offset < logEnd && (i+1 == len(e) || position.Offset < e[i+1].offset)
 }

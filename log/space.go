@@ -52,8 +52,8 @@ func (l *Log) cannotStart(err error) error {
 	return l.failLocked("start a segment", err)
 }
 
-// Extent is the records of one segment.
-type Extent struct {
+// SegmentInfo is the records of one segment.
+type SegmentInfo struct {
 	End       int64
 	SizeBytes int64
 	// AgeMillis is that of the youngest record up to End, as retention measures it.
@@ -62,16 +62,16 @@ type Extent struct {
 	IsActive bool
 }
 
-// Extents describes the segments, oldest first. DeleteBefore frees the space of
+// Segments describes the segments, oldest first. DeleteBefore frees the space of
 // one when it is given its end.
-func (l *Log) Extents(now time.Time) []Extent {
+func (l *Log) Segments(now time.Time) []SegmentInfo {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	extents := slices.Grow([]Extent(nil), len(l.segments))
+	extents := slices.Grow([]SegmentInfo(nil), len(l.segments))
 	nowMillis, age := now.UnixMilli(), int64(math.MaxInt64)
 	for _, s := range l.segments {
 		age = min(age, l.ageMillis(s.newestMillis(nowMillis), nowMillis))
-		extents = append(extents, Extent{End: s.end, SizeBytes: s.size, AgeMillis: age, IsActive: s == l.last() && !s.sealed})
+		extents = append(extents, SegmentInfo{End: s.end, SizeBytes: s.size, AgeMillis: age, IsActive: s == l.last() && !s.sealed})
 	}
 	return extents
 }

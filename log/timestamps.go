@@ -6,8 +6,8 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// Found is a record that a lookup by time found.
-type Found struct {
+// TimestampOffset is a record that a lookup by time found.
+type TimestampOffset struct {
 	Offset      int64
 	Timestamp   int64
 	LeaderEpoch int32
@@ -15,13 +15,13 @@ type Found struct {
 
 // OffsetForTime returns the first record, from the log start to the log end,
 // whose timestamp is at or after the given one. The caller applies its reader's limit.
-func (l *Log) OffsetForTime(timestamp int64) (Found, bool, error) {
+func (l *Log) OffsetForTime(timestamp int64) (TimestampOffset, bool, error) {
 	return l.findTime(timestamp, l.Offsets().Start)
 }
 
 // MaxTimestamp returns the first record with the log's greatest timestamp. As in
 // Kafka, that may be one below the log start whose segment is still there.
-func (l *Log) MaxTimestamp() (Found, bool, error) {
+func (l *Log) MaxTimestamp() (TimestampOffset, bool, error) {
 	l.mu.Lock()
 	greatest := int64(noTimestamp)
 	for _, s := range l.segments {
@@ -31,11 +31,11 @@ func (l *Log) MaxTimestamp() (Found, bool, error) {
 	return l.findTime(greatest, 0)
 }
 
-func (l *Log) findTime(timestamp, fromOffset int64) (Found, bool, error) {
+func (l *Log) findTime(timestamp, fromOffset int64) (TimestampOffset, bool, error) {
 	for {
 		s, tail, err := l.pinForTime(timestamp, fromOffset)
 		if s == nil {
-			return Found{}, false, err
+			return TimestampOffset{}, false, err
 		}
 		found, ok, err := l.findTimeIn(s, tail.position, timestamp, fromOffset)
 		l.unpin(s)
@@ -66,7 +66,7 @@ func (l *Log) pinForTime(timestamp, fromOffset int64) (*segment, boundary, error
 	return nil, boundary{}, nil
 }
 
-func (l *Log) findTimeIn(s *segment, limit, timestamp, fromOffset int64) (found Found, ok bool, err error) {
+func (l *Log) findTimeIn(s *segment, limit, timestamp, fromOffset int64) (found TimestampOffset, ok bool, err error) {
 	from := l.searchIndex(s, goal{maxOffset: fromOffset, maxPosition: limit, maxTimestamp: math.MaxInt64})
 	if timestamp > noTimestamp {
 		byTime := l.searchIndex(s, goal{maxOffset: math.MaxInt64, maxPosition: limit, maxTimestamp: timestamp - 1})
@@ -79,19 +79,19 @@ func (l *Log) findTimeIn(s *segment, limit, timestamp, fromOffset int64) (found 
 	for c.more() && !ok {
 		b, err := c.check()
 		if err != nil {
-			return Found{}, false, err
+			return TimestampOffset{}, false, err
 		}
 		if b.MaxTimestamp() >= timestamp && b.LastOffset() >= fromOffset {
 			if b, err = c.batch(); err != nil {
-				return Found{}, false, err
+				return TimestampOffset{}, false, err
 			}
-			err = batch.Skim(b, func(record *batch.Record) bool {
-				found = Found{Offset: record.Offset, Timestamp: record.Timestamp, LeaderEpoch: b.LeaderEpoch()}
+			err = batch.ScanOffsets(b, func(record *batch.Record) bool {
+				found = TimestampOffset{Offset: record.Offset, Timestamp: record.Timestamp, LeaderEpoch: b.LeaderEpoch()}
 				ok = record.Timestamp >= timestamp && record.Offset >= fromOffset
 				return !ok
 			})
 			if err != nil {
-				return Found{}, false, c.damage("the batch's records cannot be read: " + err.Error())
+				return TimestampOffset{}, false, c.damage("the batch's records cannot be read: " + err.Error())
 			}
 		}
 		c.advance(b)

@@ -56,7 +56,7 @@ func TestAbortedListIsSortedAndOnlyForReadCommitted(t *testing.T) {
 	f.add(abortMarker(1, 0)) // A repeat aborts nothing more.
 	f.acknowledge()
 	warmAndCold(f, func() {
-		aborted := func(offset int64, limit Limit, maxBytes int32) []AbortedTransaction {
+		aborted := func(offset int64, limit Isolation, maxBytes int32) []AbortedTransaction {
 			_, fetched := f.fetch(offset, limit, maxBytes, true)
 			return fetched.Aborted
 		}

@@ -11,17 +11,17 @@ import (
 // verification and not yet written.
 const maxVerifications = 10_000
 
-// Guard ties a coordinator's word that a transaction is open to the append that
+// VerificationGuard ties a coordinator's word that a transaction is open to the append that
 // relies on it. If a marker arrives in between, Append refuses the batch, which
 // would otherwise open a transaction that nobody is going to end.
-type Guard struct {
+type VerificationGuard struct {
 	issued bool
 	// id is 0 if the transaction was already open in this log.
 	id uint64
 }
 
 // Needed reports whether the coordinator must be asked before the append.
-func (g Guard) Needed() bool { return g.id != 0 }
+func (g VerificationGuard) Needed() bool { return g.id != 0 }
 
 // verification is a transaction's first write, waiting for its coordinator.
 type verification struct {
@@ -36,15 +36,15 @@ type verification struct {
 // its coordinator is asked. transactionVersion is 2 if the request follows the
 // protocol in which every transaction has its own epoch. A coordinator's batch
 // has sequence -1. The error is a refusal for the client.
-func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32, transactionVersion int16, now time.Time) (Guard, error) {
+func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32, transactionVersion int16, now time.Time) (VerificationGuard, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ps := &l.producers
 	if p := ps.byID[producerID]; p != nil && epoch < p.epoch {
-		return Guard{}, staleEpoch(producerID, epoch, p.epoch)
+		return VerificationGuard{}, staleEpoch(producerID, epoch, p.epoch)
 	}
 	if ps.transactionOpen(producerID, epoch) {
-		return Guard{issued: true}, nil
+		return VerificationGuard{issued: true}, nil
 	}
 
 	pending, ok := ps.verifications[producerID]
@@ -65,7 +65,7 @@ func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32, t
 		pending.lowestSequence = min(pending.lowestSequence, sequence)
 	}
 	ps.verifications[producerID] = pending
-	return Guard{issued: true, id: pending.guard}, nil
+	return VerificationGuard{issued: true, id: pending.guard}, nil
 }
 
 // makeRoomForVerification drops the older half of a full table. Those are
@@ -89,7 +89,7 @@ func (ps *producers) transactionOpen(id int64, epoch int16) bool {
 	return p != nil && p.inTransaction() && p.epoch == epoch
 }
 
-func (ps *producers) checkGuard(b batch.Batch, guard Guard) error {
+func (ps *producers) checkGuard(b batch.Batch, guard VerificationGuard) error {
 	id := b.ProducerID()
 	if !guard.issued || ps.transactionOpen(id, b.ProducerEpoch()) || guard.Needed() && ps.verifications[id].guard == guard.id {
 		return nil

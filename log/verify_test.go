@@ -235,7 +235,7 @@ func TestAFlippedEpochThatWasNeverSyncedIsNotBelieved(t *testing.T) {
 		f.flip(f.disk, f.segmentPath(0), (int(victim)*200+15)*8+2)
 		// The next batch gives the first victim away, and the partition's own epoch the last.
 		options := Options{FS: f.disk.Kill(), Root: f.root, Topic: "orders", Key: testKey(), OnDisk: true, Config: f.topic}
-		dir, err := datadir.Open(options.FS, "data", datadir.Wish{NodeID: 1, MetadataInMemory: true})
+		dir, err := datadir.Open(options.FS, "data", datadir.OpenOptions{NodeID: 1, MetadataInMemory: true})
 		f.must(err)
 		options.Manifest, options.LeaderEpoch = dir.Manifest(), new(int32(9-3*victim))
 		l, err := Open(options)

@@ -137,7 +137,7 @@ func TestASeriesOfProducesDoesNotPileUpRoom(t *testing.T) {
 		request := &kmsg.ProduceRequest{Version: 9, Topics: make([]kmsg.ProduceRequestTopic, topics)}
 		request.Topics[topics-1].Partitions = slices.Repeat([]kmsg.ProduceRequestTopicPartition{{Records: []byte{}}}, partitions)
 		err := DecodeProduce(&decoded, request.AppendTo(nil))
-		ForgetProduce(&decoded, 64*partitions)
+		ResetProduce(&decoded, 64*partitions)
 		room := 0
 		for _, topic := range decoded.Topics[:cap(decoded.Topics)] {
 			room += cap(topic.Partitions)

@@ -12,8 +12,8 @@ type Deadline struct {
 // NewDeadline takes a socket's SetReadDeadline or SetWriteDeadline.
 func NewDeadline(set func(time.Time) error) Deadline { return Deadline{set: set} }
 
-// Allow gives the socket so long from now, or for ever if patience is not positive.
-func (d *Deadline) Allow(patience time.Duration) error {
+// Extend gives the socket so long from now, or for ever if patience is not positive.
+func (d *Deadline) Extend(patience time.Duration) error {
 	var wanted time.Time
 	if patience > 0 {
 		wanted = time.Now().Add(patience)

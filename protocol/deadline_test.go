@@ -22,7 +22,7 @@ func TestADeadlineMovesOnlyWhenItWouldBeLateOrNoticeablyEarly(t *testing.T) {
 			{0, 0}, {0, time.Minute}, {50 * time.Millisecond, time.Minute}, {50 * time.Millisecond, time.Minute}, {0, time.Second}, {0, 0}, {0, 0},
 		} {
 			time.Sleep(step.pause)
-			if err := deadline.Allow(step.patience); err != nil {
+			if err := deadline.Extend(step.patience); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -30,10 +30,10 @@ func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
 	return nil
 }
 
-// ForgetProduce readies a request for the next DecodeProduce, so that it does not pin its frame.
+// ResetProduce readies a request for the next DecodeProduce, so that it does not pin its frame.
 // Each topic's place keeps the room of its largest use, so a series of requests could pile up far
 // more than one needs. If the request holds more than maxBytes, it is emptied.
-func ForgetProduce(request *kmsg.ProduceRequest, maxBytes int) {
+func ResetProduce(request *kmsg.ProduceRequest, maxBytes int) {
 	const topicBytes, partitionBytes = 64, 40
 	heldBytes := 0
 	for _, topic := range request.Topics[:cap(request.Topics)] {

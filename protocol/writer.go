@@ -103,7 +103,7 @@ func (w *Writer) Flush() error {
 	if w.pending == nil {
 		return nil
 	}
-	err := w.deadline.Allow(w.timeout)
+	err := w.deadline.Extend(w.timeout)
 	for rest := w.pending.bytes; len(rest) > 0 && err == nil; {
 		var sent int
 		sent, err = w.socket.Write(rest[:min(len(rest), stepBytes)])

@@ -89,7 +89,7 @@ func (s *Server) deleteOnLeader(topic *metadata.Topic, index int32, d *deletion)
 	if d.offset == upToHighWatermark {
 		d.offset = partition.Log().Offsets().HighWatermark
 	}
-	if err := partition.Vet(partition.Log().DeleteBefore(d.offset)); err != nil {
+	if err := partition.OfflineOnStorageError(partition.Log().DeleteBefore(d.offset)); err != nil {
 		return err
 	}
 	d.partition = partition

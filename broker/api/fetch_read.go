@@ -62,7 +62,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 	switch {
 	case f.isFollower():
 		if !f.hasRead && part.offset >= part.fetched.Start && part.offset <= part.fetched.End {
-			part.replica.NoteProgress(replica.Progress{
+			part.replica.UpdateFollower(replica.FollowerFetch{
 				ReplicaID: f.replicaID, BrokerEpoch: f.request.ReplicaState.Epoch, LeaderEpoch: part.leaderEpoch,
 				Start: part.logStart, End: part.offset,
 			}, time.Now())
@@ -72,7 +72,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 			return nil
 		}
 	case isLeader && f.mayReadFollower():
-		if part.nearest, part.redirected = part.replica.NearestReplica(f.request.Rack, part.offset); part.redirected {
+		if part.nearest, part.redirected = part.replica.PreferredReadReplica(f.request.Rack, part.offset); part.redirected {
 			return nil
 		}
 	}
@@ -89,7 +89,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 		// Only the leader may say so: it makes a consumer skip or start again.
 		return &errcode.Error{Code: errcode.NotLeaderForPartition}
 	}
-	return part.replica.Vet(err)
+	return part.replica.OfflineOnStorageError(err)
 }
 
 // checkRole returns nil if this broker may serve the partition to this reader.
@@ -126,7 +126,7 @@ func (f *fetch) mayReadFollower() bool {
 }
 
 // limit returns how far into a log the reader may see.
-func (f *fetch) limit() log.Limit {
+func (f *fetch) limit() log.Isolation {
 	switch {
 	case f.isFollower():
 		return log.ToLogEnd

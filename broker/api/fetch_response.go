@@ -100,7 +100,7 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 	case part.redirected:
 		result.PreferredReadReplica = part.nearest
 	case f.isFollower():
-		part.replica.NoteSent(f.replicaID, fetched.Records.Len())
+		part.replica.RecordSentBytes(f.replicaID, fetched.Records.Len())
 		if part.forwarded != "" {
 			replica.SetForwardedTags(&result.UnknownTags, part.forwarded)
 		}

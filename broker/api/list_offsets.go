@@ -87,12 +87,12 @@ func listOffset(
 ) error {
 	if asked.Timestamp >= 0 || asked.Timestamp == maxTimestampOffset {
 		// A search by time reads a batch and decompresses it.
-		if err := workspace.EnterForUnread(int64(partition.Config().Batch.MaxBytes)); err != nil {
+		if err := workspace.AcquireForUnread(int64(partition.Config().Batch.MaxBytes)); err != nil {
 			return err
 		}
-		defer workspace.Leave()
+		defer workspace.Release()
 	}
-	records, wasSettled := partition.Log(), partition.IsSettled()
+	records, wasSettled := partition.Log(), partition.IsHighWatermarkCurrent()
 	offsets := records.Offsets()
 	end := offsets.HighWatermark
 	if request.ReplicaID != consumerReplicaID {
@@ -101,7 +101,7 @@ func listOffset(
 		end = offsets.LastStable
 	}
 
-	found, ok, err := log.Found{Timestamp: -1}, true, error(nil)
+	found, ok, err := log.TimestampOffset{Timestamp: -1}, true, error(nil)
 	switch asked.Timestamp {
 	case latestOffset:
 		found.Offset = end
@@ -118,7 +118,7 @@ func listOffset(
 		ok = ok && found.Offset < end
 	}
 	if err != nil {
-		return partition.Vet(err)
+		return partition.OfflineOnStorageError(err)
 	}
 	if request.ReplicaID == consumerReplicaID && (asked.Timestamp == latestOffset || !ok) && (!wasSettled || partition.IsCutOff()) {
 		// A new leader, or one that has been replaced, could answer with less than another did.

@@ -65,7 +65,7 @@ func serveProduce(minVersion, maxVersion int16, cost cost) *api {
 		if err = protocol.DecodeProduce(request, body); err == nil {
 			answer, err = s.produce(ctx, exchange, request, len(body))
 		}
-		if protocol.ForgetProduce(request, keptBytes); answer == nil {
+		if protocol.ResetProduce(request, keptBytes); answer == nil {
 			exchange.recycle()
 		}
 		return answer, err
@@ -205,7 +205,7 @@ func (s *Server) appendRecords(
 	write := replica.Write{NeedsISR: request.Acks == acksAll}
 	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, s.DataClock(), log.FromClient, verdict.guard
 	var written replica.Written
-	admitted, err := batch.Admit(records, request.Version, s.batchRules(partition, write.Now), write.Now.UnixMilli(), &exchange.budget)
+	admitted, err := batch.Validate(records, request.Version, s.batchRules(partition, write.Now), write.Now.UnixMilli(), &exchange.budget)
 	if err == nil {
 		written, err = partition.Append(admitted, write)
 	}

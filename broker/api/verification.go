@@ -97,7 +97,7 @@ func (w transactionalWrite) produceRefusal(code int16) error {
 // clearance is the verdict on the transactional batch for one partition.
 type clearance struct {
 	// guard has the log check that no marker has arrived since the verification.
-	guard   log.Guard
+	guard   log.VerificationGuard
 	refusal error
 }
 

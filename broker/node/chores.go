@@ -58,7 +58,7 @@ func (n *Node) chores() []chore {
 // broker that restarts often would never delete anything.
 func (n *Node) cleanups() []chore {
 	return []chore{
-		{config.LogRetentionCheckIntervalMs.Duration, n.replicas.Retain},
+		{config.LogRetentionCheckIntervalMs.Duration, n.replicas.ApplyRetention},
 		{config.LogCleanerBackoffMs.Duration, n.compact},
 		{func(*config.Settings) time.Duration { return spaceInterval }, func(context.Context) { n.replicas.TendSpace() }},
 		{config.OffsetsRetentionCheckIntervalMs.Duration, func(context.Context) { n.groups.Expire() }},

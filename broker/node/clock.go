@@ -44,7 +44,7 @@ func (n *Node) restoreClock() {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		n.logger.Warn("cannot read how the clock has jumped before, so all stored timestamps are believed", "error", err)
 	}
-	if jumped || n.clock.Doubts(n.clock.Now()) {
+	if jumped || n.clock.IsUnreliable(n.clock.Now()) {
 		n.saveClock()
 	}
 }
@@ -61,7 +61,7 @@ func (n *Node) keepClock(ctx context.Context, tasks *sync.WaitGroup) {
 	if config.Ephemeral.Get(n.Settings()) {
 		return
 	}
-	changed, savedEnds := n.clock.Changed(), n.replicas.Ends()
+	changed, savedEnds := n.clock.Changed(), n.replicas.SumOfEndOffsets()
 	tasks.Go(func() {
 		for rest, isLast := firstClockSave, false; !isLast; rest = clockSaveInterval {
 			select {
@@ -71,7 +71,7 @@ func (n *Node) keepClock(ctx context.Context, tasks *sync.WaitGroup) {
 				isLast = true
 			}
 			n.clock.Now() // Reading it is what finds a jump.
-			latest, ends := n.clock.Changed(), n.replicas.Ends()
+			latest, ends := n.clock.Changed(), n.replicas.SumOfEndOffsets()
 			if latest != changed || ends != savedEnds {
 				changed, savedEnds = latest, ends
 				n.saveClock()
@@ -103,7 +103,7 @@ func (n *Node) adoptPeerClocks(ctx context.Context) {
 func (n *Node) Expire(ctx context.Context) error {
 	n.adoptPeerClocks(ctx)
 	n.replicas.Roll()
-	n.replicas.Retain(ctx)
+	n.replicas.ApplyRetention(ctx)
 	n.replicas.ExpireProducers(config.ProducerIDExpirationMs.Duration(n.Settings()))
 	n.transactions.ExpireIDs(ctx)
 	for n.groups.Expire(); ctx.Err() == nil && n.groups.IsExpiring(ctx); {

@@ -233,7 +233,7 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	if err := c.flush(); err != nil {
 		return 0, net.ErrClosed // A write that timed out must not pass for an idle client.
 	}
-	if err := c.deadline.Allow(c.patience); err != nil {
+	if err := c.deadline.Extend(c.patience); err != nil {
 		return 0, err
 	}
 	if c.interrupted.Load() {

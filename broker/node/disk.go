@@ -19,13 +19,13 @@ const metadataStepBytes = 64 << 10
 // guard of the data directory's space.
 type guardedStore struct {
 	quorum.Store
-	guard *space.Guard
+	guard *space.Limiter
 	path  string
 	// taken is the space that the file has been charged for.
 	taken int64
 }
 
-func guardStore(store quorum.Store, guard *space.Guard, path string) quorum.Store {
+func guardStore(store quorum.Store, guard *space.Limiter, path string) quorum.Store {
 	s := &guardedStore{Store: store, guard: guard, path: path}
 	s.taken = s.size()
 	return s
@@ -33,7 +33,7 @@ func guardStore(store quorum.Store, guard *space.Guard, path string) quorum.Stor
 
 func (s *guardedStore) Save(change quorum.State) error {
 	err := s.Store.Save(change)
-	for errors.Is(err, quorum.ErrNoSpace) && s.guard.SpareLast(metadataStepBytes) {
+	for errors.Is(err, quorum.ErrNoSpace) && s.guard.UseLastReserve(metadataStepBytes) {
 		err = s.Store.Save(change)
 	}
 	size := s.size()

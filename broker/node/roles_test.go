@@ -38,7 +38,7 @@ func TestEveryKindOfBrokerKnowsThatAPowerCutMayHaveCostItWrites(t *testing.T) {
 		c.Brokers[id].Start()
 	}
 	for id, disk := range disks {
-		reopened, err := datadir.Open(disk.PowerCut(nil), "data", datadir.Wish{NodeID: id, MetadataInMemory: true})
+		reopened, err := datadir.Open(disk.PowerCut(nil), "data", datadir.OpenOptions{NodeID: id, MetadataInMemory: true})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -77,7 +77,7 @@ func (n *Node) startServices() {
 	n.startShares(settings)
 	n.reports = n.newDesk()
 	n.server = api.NewServer(api.Services{
-		Settings: n.Settings, DataClock: n.clock.Now, DoubtsClock: n.clock.Doubts, Logger: n.logger,
+		Settings: n.Settings, DataClock: n.clock.Now, DoubtsClock: n.clock.IsUnreliable, Logger: n.logger,
 		Metadata: n.metadata, Replicas: n.replicas, Topics: n.topics, Router: n.router,
 		Groups: n.groups, Transactions: n.transactions, Shares: n.shares,
 		Reports: n.reports, Recorder: n.recorder, Faults: n.faults, PeerListener: n.network.peerListener(settings),

@@ -26,7 +26,7 @@ const (
 // watchedStore times the transactions of the metadata store, which writes its file by itself.
 type watchedStore struct {
 	quorum.Store
-	watch *stall.Watch
+	watch *stall.Detector
 }
 
 func (s watchedStore) Save(change quorum.State) error {

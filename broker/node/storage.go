@@ -20,8 +20,8 @@ import (
 type storage struct {
 	files *vfs.Cache
 	dir   *datadir.Dir
-	guard *space.Guard
-	watch *stall.Watch
+	guard *space.Limiter
+	watch *stall.Detector
 	store quorum.Store
 	keys  quorum.Keys
 	// temporary is a directory to remove on close, or empty.
@@ -67,7 +67,7 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 			return nil, err
 		}
 	}
-	watch := stall.NewWatch(stall.Options{
+	watch := stall.NewDetector(stall.Options{
 		Files: files, DataPath: path, PartitionsPath: datadir.PartitionsPath(path), Timeout: config.DiskTimeoutMs.Duration(settings), Logger: logger,
 	})
 	defer func() {
@@ -75,12 +75,12 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 			watch.Close()
 		}
 	}()
-	guard := space.NewGuard(space.Options{
+	guard := space.NewLimiter(space.Options{
 		FS: watch.Files(), Path: path, ReservePath: datadir.ReservePath(path), HoldsRecords: log.IsSegment,
 		BudgetBytes: config.DiskBudget.Get(settings), SegmentBytes: settings.Topic(nil).SegmentBytes,
 	})
 	cache := vfs.NewCache(guard.Files(), int(shareDescriptors(vfs.DescriptorLimit()).files))
-	dir, err := datadir.Open(cache, path, datadir.Wish{
+	dir, err := datadir.Open(cache, path, datadir.OpenOptions{
 		NodeID: settings.NodeID(), ClusterID: config.ClusterID.Get(settings), MetadataInMemory: store != nil,
 	})
 	if err != nil {

@@ -100,7 +100,7 @@ func (c *Conn) exchange(ctx context.Context, request kmsg.Request) (kmsg.Respons
 
 func (c *Conn) write(request []byte) error {
 	for part := range slices.Chunk(request, writeStepBytes) {
-		if err := c.deadline.Allow(c.SilenceTimeout); err != nil {
+		if err := c.deadline.Extend(c.SilenceTimeout); err != nil {
 			return err
 		}
 		if _, err := c.socket.Write(part); err != nil {
@@ -114,7 +114,7 @@ func (c *Conn) write(request []byte) error {
 type connReader struct{ *Conn }
 
 func (r connReader) Read(into []byte) (int, error) {
-	if err := r.deadline.Allow(r.SilenceTimeout); err != nil {
+	if err := r.deadline.Extend(r.SilenceTimeout); err != nil {
 		return 0, err
 	}
 	return r.socket.Read(into)

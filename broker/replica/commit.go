@@ -98,9 +98,9 @@ func (p *Partition) reached(stage Stage) int64 {
 	return offsets.HighWatermark
 }
 
-// IsSettled reports whether the high watermark has reached the start of this
+// IsHighWatermarkCurrent reports whether the high watermark has reached the start of this
 // leader's epoch. Until then it may be behind what the last leader told clients.
-func (p *Partition) IsSettled() bool {
+func (p *Partition) IsHighWatermarkCurrent() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.log.Offsets().HighWatermark >= p.epochStart

@@ -44,7 +44,7 @@ func (p *Partition) compact(ctx context.Context, cleaner *log.Cleaner) {
 	if !errors.Is(err, vfs.ErrCorrupt) {
 		_, harm = p.log.Sync()
 	}
-	if p.Vet(harm) == nil {
+	if p.OfflineOnStorageError(harm) == nil {
 		p.compactionRetry = time.Now().Add(compactionRetryDelay)
 		s.Logger.Warn("compaction failed and will be tried again", "topic", p.topic.name, "partition", p.index, "error", err)
 	}

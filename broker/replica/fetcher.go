@@ -238,7 +238,7 @@ func makeDurable(targets []*target) {
 	}
 	inParallel(owing, func(p *Partition) {
 		_, err := p.log.Sync()
-		_ = p.Vet(err)
+		_ = p.OfflineOnStorageError(err)
 	})
 }
 

@@ -39,11 +39,11 @@ func withReplica(t *testing.T, configs map[string]string, test func(*fixture)) {
 		f.must(err)
 		f.registerBrokers(settings)
 		disk := memfs.New()
-		dir, err := datadir.Open(disk, "data", datadir.Wish{NodeID: 1, MetadataInMemory: true})
+		dir, err := datadir.Open(disk, "data", datadir.OpenOptions{NodeID: 1, MetadataInMemory: true})
 		f.must(err)
 		set := NewSet(Options{
 			NodeID: 1, Settings: func() *config.Settings { return settings }, FS: disk, Dir: dir,
-			Space:      space.NewGuard(space.Options{FS: disk, Path: "data", ReservePath: "data/reserve"}),
+			Space:      space.NewLimiter(space.Options{FS: disk, Path: "data", ReservePath: "data/reserve"}),
 			Controller: f, DataClock: time.Now, Logger: slog.New(slog.DiscardHandler),
 		})
 		defer func() { f.must(set.Close()) }()
@@ -123,7 +123,7 @@ func (f *fixture) write() <-chan error {
 
 // fetchedBy is a fetch of a follower's present incarnation.
 func (f *fixture) fetchedBy(id int32, end int64) {
-	f.NoteProgress(Progress{ReplicaID: id, BrokerEpoch: f.image.Broker(id).Epoch, LeaderEpoch: f.state.LeaderEpoch, End: end}, time.Now())
+	f.UpdateFollower(FollowerFetch{ReplicaID: id, BrokerEpoch: f.image.Broker(id).Epoch, LeaderEpoch: f.state.LeaderEpoch, End: end}, time.Now())
 	synctest.Wait()
 }
 

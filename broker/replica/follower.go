@@ -27,13 +27,13 @@ func (p *Partition) follow(epoch int32, fetched *kmsg.FetchResponseTopicPartitio
 	}
 	switch {
 	case fetched.ErrorCode == errcode.OffsetOutOfRange:
-		return p.Vet(p.reenterRange(fetched))
+		return p.OfflineOnStorageError(p.reenterRange(fetched))
 	case fetched.ErrorCode != errcode.None:
 		return &errcode.Error{Code: fetched.ErrorCode}
 	case fetched.DivergingEpoch.EndOffset >= 0:
-		return p.Vet(p.truncateToEpoch(fetched))
+		return p.OfflineOnStorageError(p.truncateToEpoch(fetched))
 	default:
-		return p.Vet(p.copyRecords(epoch, fetched))
+		return p.OfflineOnStorageError(p.copyRecords(epoch, fetched))
 	}
 }
 

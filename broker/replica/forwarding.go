@@ -39,7 +39,7 @@ type forwarding struct {
 	saving fifo.Mutex
 
 	mu                     sync.Mutex
-	marks                  map[protocol.TopicIDPartition]datadir.Forwarded
+	marks                  map[protocol.TopicIDPartition]datadir.ForwardingMark
 	totals                 datadir.ForwardingTotals
 	isUnsaved, isSaveTimed bool
 }
@@ -58,7 +58,7 @@ func (s *Set) Forwarded(p *Partition) (next int64, held bool) {
 
 // ForwardingMark returns what SetForwardingMark was last given, here or on a
 // leader, less any records that the log has lost since. It may be below the log start.
-func (p *Partition) ForwardingMark() datadir.Forwarded {
+func (p *Partition) ForwardingMark() datadir.ForwardingMark {
 	f := &p.topic.set.forwarding
 	f.mu.Lock()
 	mark := f.marks[p.key()]
@@ -80,12 +80,12 @@ func (p *Partition) beginMark() {
 	_, found := f.marks[p.key()]
 	f.mu.Unlock()
 	if !found {
-		p.SetForwardingMark(datadir.Forwarded{Next: p.log.Offsets().Start, LeaderEpoch: AnyEpoch})
+		p.SetForwardingMark(datadir.ForwardingMark{Next: p.log.Offsets().Start, LeaderEpoch: AnyEpoch})
 	}
 }
 
 // SetForwardingMark records how far the partition is upstream. It does not wait for the disk.
-func (p *Partition) SetForwardingMark(mark datadir.Forwarded) {
+func (p *Partition) SetForwardingMark(mark datadir.ForwardingMark) {
 	s := p.topic.set
 	f := &s.forwarding
 	f.mu.Lock()
@@ -120,7 +120,7 @@ func (s *Set) SaveForwarded() {
 		return
 	}
 	image := s.image.Load()
-	maps.DeleteFunc(f.marks, func(key protocol.TopicIDPartition, _ datadir.Forwarded) bool {
+	maps.DeleteFunc(f.marks, func(key protocol.TopicIDPartition, _ datadir.ForwardingMark) bool {
 		return image.TopicByID(key.TopicID) == nil
 	})
 	marks, totals := maps.Clone(f.marks), f.totals
@@ -169,7 +169,7 @@ func (p *Partition) holdForUplink() {
 	if !held {
 		next = math.MaxInt64
 	}
-	p.log.Hold(next)
+	p.log.RetainFrom(next)
 }
 
 // ForwardedField returns the forwarding mark for SetForwardedTags, or "" if there is nothing to tell.
@@ -194,7 +194,7 @@ func SetForwardedTags(tags *kmsg.Tags, field string) {
 }
 
 func (p *Partition) takeForwardedTags(tags *kmsg.Tags) {
-	var mark datadir.Forwarded
+	var mark datadir.ForwardingMark
 	isTold := false
 	tags.Each(func(tag uint32, value []byte) {
 		switch {

@@ -10,7 +10,7 @@ import (
 func TestAMarkDoesNotCoverRecordsThatReplacedTheForwardedOnes(t *testing.T) {
 	withReplica(t, nil, func(f *fixture) {
 		set := f.topic.set
-		f.topic.isForwarded, set.forwarding.marks = true, map[protocol.TopicIDPartition]datadir.Forwarded{}
+		f.topic.isForwarded, set.forwarding.marks = true, map[protocol.TopicIDPartition]datadir.ForwardingMark{}
 		want := func(offset int64) {
 			f.t.Helper()
 			if next, held := set.Forwarded(f.Partition); next != offset || !held {
@@ -20,7 +20,7 @@ func TestAMarkDoesNotCoverRecordsThatReplacedTheForwardedOnes(t *testing.T) {
 		f.decide(2, 1, 2)
 		f.copy(1, 1)
 		want(0)
-		f.SetForwardingMark(datadir.Forwarded{Next: 4, LeaderEpoch: 1})
+		f.SetForwardingMark(datadir.ForwardingMark{Next: 4, LeaderEpoch: 1})
 		want(2)
 
 		f.decide(1, 2, 1) // An unclean election: offsets 2 and 3 are used again.

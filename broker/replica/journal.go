@@ -40,7 +40,7 @@ func (j *journal) Replay(apply func(coord.Record) error) (int64, error) {
 			fetched.Records.Release()
 		}
 		if err != nil {
-			return 0, j.partition.Vet(err)
+			return 0, j.partition.OfflineOnStorageError(err)
 		}
 		if len(chunk) == 0 {
 			break // Compaction has left nothing before the end.
@@ -51,7 +51,7 @@ func (j *journal) Replay(apply func(coord.Record) error) (int64, error) {
 				err = records.Verify()
 			}
 			if err != nil {
-				return 0, j.partition.Vet(fmt.Errorf("%w: the batch at offset %d: %s", vfs.ErrCorrupt, next, err.Error()))
+				return 0, j.partition.OfflineOnStorageError(fmt.Errorf("%w: the batch at offset %d: %s", vfs.ErrCorrupt, next, err.Error()))
 			}
 			if err := replayBatch(records, apply); err != nil {
 				return 0, fmt.Errorf("replaying the batch at offset %d: %w", records.BaseOffset(), err)

@@ -130,9 +130,9 @@ func (p *Partition) mayJoin(f *follower) bool {
 	return broker != nil && !broker.Fenced && !broker.ShuttingDown && broker.Epoch == f.brokerEpoch
 }
 
-// Progress is what a follower's fetch says of its log, which does not diverge
+// FollowerFetch is what a follower's fetch says of its log, which does not diverge
 // from the leader's.
-type Progress struct {
+type FollowerFetch struct {
 	ReplicaID   int32
 	BrokerEpoch int64
 	LeaderEpoch int32
@@ -153,9 +153,9 @@ func (p *Partition) CheckFollower(replicaID, leaderEpoch int32) error {
 	return errNotLeader
 }
 
-// NoteProgress takes in a follower's fetch, which may commit records and bring
+// UpdateFollower takes in a follower's fetch, which may commit records and bring
 // the follower into the ISR.
-func (p *Partition) NoteProgress(progress Progress, now time.Time) {
+func (p *Partition) UpdateFollower(progress FollowerFetch, now time.Time) {
 	p.change(func() {
 		f := p.follower(progress.ReplicaID)
 		if f == nil || progress.LeaderEpoch != p.state.LeaderEpoch || progress.BrokerEpoch < f.brokerEpoch {
@@ -197,8 +197,8 @@ func (p *Partition) hasCaughtUp(f *follower) bool {
 	return f.end >= max(p.log.Offsets().HighWatermark, p.epochStart) && p.mayJoin(f)
 }
 
-// NoteSent takes in the size of the records in the answer to a follower's fetch.
-func (p *Partition) NoteSent(replicaID int32, bytes int) {
+// RecordSentBytes takes in the size of the records in the answer to a follower's fetch.
+func (p *Partition) RecordSentBytes(replicaID int32, bytes int) {
 	if set := p.topic.set; p.Config().LeaderThrottled.Contains(p.index, set.NodeID) {
 		set.leaderQuota.spend(bytes)
 	}
@@ -230,9 +230,9 @@ func (s *Set) ShrinkISRs() {
 	}
 }
 
-// NearestReplica returns the in-sync follower from which a client in a rack had
+// PreferredReadReplica returns the in-sync follower from which a client in a rack had
 // better read an offset, if there is one.
-func (p *Partition) NearestReplica(rack string, offset int64) (id int32, found bool) {
+func (p *Partition) PreferredReadReplica(rack string, offset int64) (id int32, found bool) {
 	image := p.topic.set.image.Load()
 	isNear := func(id int32) bool { return image.Broker(id) != nil && image.Broker(id).Rack == rack }
 	p.mu.Lock()

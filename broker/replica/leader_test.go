@@ -70,8 +70,8 @@ func TestFollowerJoinsOnlyFromTheEpochStartAndInItsPresentIncarnation(t *testing
 		f.copy(0, 0)
 		f.decide(1, 1, 1, 2)
 		present := f.image.Broker(3).Epoch
-		f.NoteProgress(Progress{ReplicaID: 3, BrokerEpoch: present - 1, LeaderEpoch: 1, End: 2}, time.Now())
-		f.NoteProgress(Progress{ReplicaID: 3, BrokerEpoch: present, LeaderEpoch: 0, End: 2}, time.Now())
+		f.UpdateFollower(FollowerFetch{ReplicaID: 3, BrokerEpoch: present - 1, LeaderEpoch: 1, End: 2}, time.Now())
+		f.UpdateFollower(FollowerFetch{ReplicaID: 3, BrokerEpoch: present, LeaderEpoch: 0, End: 2}, time.Now())
 		f.fetchedBy(3, 1)
 		if f.wantHighWatermark(0); len(f.asked) > 0 {
 			f.t.Fatalf("asked for %+v", <-f.asked)

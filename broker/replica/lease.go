@@ -11,10 +11,10 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// MayBeReplaced reports whether the controller may have chosen another leader for a
+// MayHaveLostLeadership reports whether the controller may have chosen another leader for a
 // partition that this broker believes it leads. It is true from before the controller
 // would give up on this broker, and also while no controller can be reached at all.
-func (p *Partition) MayBeReplaced() bool {
+func (p *Partition) MayHaveLostLeadership() bool {
 	p.mu.Lock()
 	hasFollowers := p.replication != nil
 	p.mu.Unlock()
@@ -25,7 +25,7 @@ func (p *Partition) MayBeReplaced() bool {
 // epoch. So it stays false while only the controllers are down, at the price of
 // turning true up to one broker session after another leader has been chosen.
 func (p *Partition) IsCutOff() bool {
-	if !p.MayBeReplaced() {
+	if !p.MayHaveLostLeadership() {
 		return false
 	}
 	session := config.BrokerSessionTimeoutMs.Duration(p.topic.set.Settings())

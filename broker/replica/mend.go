@@ -119,7 +119,7 @@ func (m *mender) run(ctx context.Context) error {
 		m.closeForGood()
 		return nil
 	}
-	options := log.MendOptions{Config: m.Config(), Manifest: m.topic.set.Dir.Manifest()}
+	options := log.PatchOptions{Config: m.Config(), Manifest: m.topic.set.Dir.Manifest()}
 	useCopy, err := false, m.fetchHoles(ctx)
 	if errors.Is(err, log.ErrCompactedDifferently) {
 		var copyErr error
@@ -129,7 +129,7 @@ func (m *mender) run(ctx context.Context) error {
 			err = errors.Join(err, copyErr)
 		}
 	}
-	if options.MayCut = errors.Is(err, errLeaderHasTheRest) && !m.wouldCutCommitted(); err != nil && !options.MayCut {
+	if options.MayTruncate = errors.Is(err, errLeaderHasTheRest) && !m.wouldCutCommitted(); err != nil && !options.MayTruncate {
 		return err
 	}
 	patched, err := m.inspect(ctx, useCopy)
@@ -139,7 +139,7 @@ func (m *mender) run(ctx context.Context) error {
 	m.closeForGood()
 	// After a failure, the next attempt must see the files as they then are.
 	m.mending.found.Store(nil)
-	if err := patched.Mend(ctx, options); err != nil {
+	if err := patched.RepairFromPatches(ctx, options); err != nil {
 		return err
 	}
 	m.topic.set.Logger.Warn("mended a replica", "topic", m.topic.name, "partition", m.index, "logEnd", patched.End)
@@ -176,7 +176,7 @@ func (m *mender) inspectOnce(ctx context.Context) (err error) {
 	state.found.Store(m.found)
 	if m.found.SegmentsDamaged {
 		// A start does not read old batches, so without this mark it would forget the damage.
-		return m.found.Condemn()
+		return m.found.MarkDamaged()
 	}
 	return nil
 }
@@ -301,7 +301,7 @@ func (m *mender) isDeleted(source int32, got answer, offset int64) bool {
 // savePatch returns the part as it was saved.
 func (m *mender) savePatch(ctx context.Context, source int32, hole log.Hole, got answer, part log.Part) (log.Part, error) {
 	// Where nothing is left of this log's history, only what is committed is surely part of it.
-	if positions := m.found.PositionsFrom(hole, part.To-1); len(positions) > 0 || part.To > got.HighWatermark {
+	if positions := m.found.EpochOffsetsFrom(hole, part.To-1); len(positions) > 0 || part.To > got.HighWatermark {
 		if err := m.checkShared(ctx, source, got, positions); err != nil {
 			return part, err
 		}
@@ -333,7 +333,7 @@ func (m *mender) fetchCopyFrom(ctx context.Context, source int32) (purged int64,
 		err = errors.New("it is not known to be sound")
 	}
 	if err == nil {
-		err = m.checkShared(ctx, source, first, []log.Position{{Offset: end - 1, Epoch: m.found.LastEpoch}})
+		err = m.checkShared(ctx, source, first, []log.EpochOffset{{Offset: end - 1, Epoch: m.found.LastEpoch}})
 	}
 	if err == nil {
 		err = m.found.BeginCopy()

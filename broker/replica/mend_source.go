@@ -75,7 +75,7 @@ func (s *Set) ServeMend(request *kmsg.FetchRequest) *kmsg.FetchResponse {
 }
 
 func (p *Partition) serveMend(asked kmsg.FetchRequestTopicPartition, result *kmsg.FetchResponseTopicPartition) (state sourceState, err error) {
-	position := log.Position{Offset: asked.FetchOffset - 1, Epoch: asked.LastFetchedEpoch}
+	position := log.EpochOffset{Offset: asked.FetchOffset - 1, Epoch: asked.LastFetchedEpoch}
 	isProbe, shares := position.Epoch >= 0, true
 	var part log.Part
 	state = sourceState{Next: asked.FetchOffset, Version: p.opened.UnixNano(), IsOnline: p.currentRole() < offline}
@@ -84,15 +84,15 @@ func (p *Partition) serveMend(asked kmsg.FetchRequestTopicPartition, result *kms
 		offsets := p.log.Offsets()
 		result.HighWatermark, result.LogStartOffset = offsets.HighWatermark, offsets.Start
 		if state.Version += int64(p.log.Truncations()); isProbe {
-			shares = p.log.Shares(position)
+			shares = p.log.Contains(position)
 		} else {
 			part, err = p.log.ReadPart(asked.FetchOffset, maxPartBytes)
-			err, part.To = p.Vet(err), max(part.To, offsets.Start)
+			err, part.To = p.OfflineOnStorageError(err), max(part.To, offsets.Start)
 		}
 	case found == nil:
 		return state, errOffline // It has yet to be inspected.
 	case isProbe:
-		state.Version, shares = state.Version-1, found.Shares(position)
+		state.Version, shares = state.Version-1, found.Contains(position)
 	default:
 		state.Version--
 		if part, err = found.ReadPart(asked.FetchOffset, maxPartBytes); err != nil {
@@ -196,7 +196,7 @@ func (a *answer) part(from, to int64) log.Part {
 var errDiverged = errors.New("its log does not have the same leader epochs")
 
 // checkShared returns nil if the log that gave an answer passes through one of some positions.
-func (m *mender) checkShared(ctx context.Context, source int32, given answer, positions []log.Position) error {
+func (m *mender) checkShared(ctx context.Context, source int32, given answer, positions []log.EpochOffset) error {
 	for _, position := range positions {
 		got, err := m.askSource(ctx, source, position.Offset+1, position.Epoch)
 		switch {

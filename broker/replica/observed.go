@@ -12,21 +12,21 @@ import (
 // They last as long as this broker has a replica of the topic.
 func (p *Partition) Traffic() *monitor.Traffic { return &p.topic.traffic }
 
-// Hosted is a topic of which this broker has a replica.
-type Hosted struct {
+// HostedTopic is a topic of which this broker has a replica.
+type HostedTopic struct {
 	Name    string
 	ID      protocol.TopicID
 	Traffic *monitor.Traffic
 }
 
-// Hosted returns this broker's topics, by name.
-func (s *Set) Hosted() []Hosted {
+// HostedTopics returns this broker's topics, by name.
+func (s *Set) HostedTopics() []HostedTopic {
 	s.mu.RLock()
-	hosted := make([]Hosted, 0, len(s.topics))
+	hosted := make([]HostedTopic, 0, len(s.topics))
 	for _, t := range s.topics {
-		hosted = append(hosted, Hosted{t.name, t.id, &t.traffic})
+		hosted = append(hosted, HostedTopic{t.name, t.id, &t.traffic})
 	}
 	s.mu.RUnlock()
-	slices.SortFunc(hosted, func(a, b Hosted) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(hosted, func(a, b HostedTopic) int { return strings.Compare(a.Name, b.Name) })
 	return hosted
 }

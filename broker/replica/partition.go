@@ -55,7 +55,7 @@ func (r role) refusal() error {
 type Partition struct {
 	topic *topic
 	index int32
-	shape log.Shape
+	shape log.TopicSize
 	// log is nil if it could not be opened, and the partition is then offline.
 	log    *log.Log
 	opened time.Time
@@ -167,7 +167,7 @@ func (p *Partition) Append(records batch.Batch, write Write) (written Written, e
 		written.IsCommitted, written.LogStart = err == nil && offsets.HighWatermark >= written.End, offsets.Start
 		return err
 	})
-	return written, p.Vet(err)
+	return written, p.OfflineOnStorageError(err)
 }
 
 func (p *Partition) appendLocked(records batch.Batch, write Write) (log.Appended, error) {
@@ -196,10 +196,10 @@ func (p *Partition) minISR() int {
 	return min(int(p.Config().MinInSyncReplicas), len(p.state.Replicas))
 }
 
-// Vet takes the result of an operation on the partition's log. A refusal passes
+// OfflineOnStorageError takes the result of an operation on the partition's log. A refusal passes
 // through; any other error takes the partition offline, and becomes the refusal
 // that says so.
-func (p *Partition) Vet(err error) error {
+func (p *Partition) OfflineOnStorageError(err error) error {
 	if _, isRefusal := errors.AsType[*errcode.Error](err); err == nil || isRefusal {
 		return err
 	}

@@ -21,7 +21,7 @@ func TestReplicaAddedToARestoredBrokerKeepsItsOldRecords(t *testing.T) {
 		disk := s.Nodes[1].Options.Disk
 		s.Start(1, 2, 3)
 		s.Stop(1)
-		if err := dataclock.SavePaused(disk.Files, disk.Path+"/minnow.clock", dataclock.Guess(backedUp, backedUp)); err != nil {
+		if err := dataclock.SavePaused(disk.Files, disk.Path+"/minnow.clock", dataclock.EstimateHistory(backedUp, backedUp)); err != nil {
 			t.Fatal(err)
 		}
 		s.Start(1)

@@ -80,7 +80,7 @@ func (p *Partition) asFollower(epoch int32, change func() error) error {
 	if isLeader, err := p.CheckReplica(epoch); err != nil || isLeader {
 		return errNotLeader
 	}
-	return p.Vet(change())
+	return p.OfflineOnStorageError(change())
 }
 
 // restartIfPurged empties the log if the leader's records cannot safely continue it.

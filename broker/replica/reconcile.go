@@ -15,7 +15,7 @@ import (
 func (s *Set) Load(image *metadata.Image) error {
 	s.reconciling.Lock()
 	defer s.reconciling.Unlock()
-	stored, err := log.Stored(s.FS, s.Dir.PartitionsPath())
+	stored, err := log.ListStored(s.FS, s.Dir.PartitionsPath())
 	if err != nil {
 		return fmt.Errorf("listing the partitions: %w", err)
 	}
@@ -74,7 +74,7 @@ func (s *Set) host(descriptions []*metadata.Topic, stored map[protocol.TopicIDPa
 			p, isWanted := t.partitions[index], slices.Contains(state.Replicas, s.NodeID)
 			if p == nil && isWanted && !s.dropping[protocol.TopicIDPartition{TopicID: t.id, Partition: int32(index)}] {
 				p = &Partition{topic: t, index: int32(index), state: metadata.Partition{Leader: metadata.NoLeader, LeaderEpoch: AnyEpoch}}
-				p.shape = log.Shape{Partitions: int32(len(description.Partitions)), Replicas: int32(len(state.Replicas) - len(state.Removing()))}
+				p.shape = log.TopicSize{Partitions: int32(len(description.Partitions)), Replicas: int32(len(state.Replicas) - len(state.Removing()))}
 				unopened = append(unopened, p)
 			} else if p != nil && !isWanted {
 				s.drop(p)

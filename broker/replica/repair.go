@@ -25,7 +25,7 @@ func (p *Partition) doubt(offset int64, bytes int) {
 	p.isDoubted = true
 	p.topic.set.tasks.start(func(ctx context.Context) {
 		if _, _, err := p.log.Scrub(ctx, offset, int64(bytes)); ctx.Err() == nil {
-			_ = p.Vet(err)
+			_ = p.OfflineOnStorageError(err)
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -62,7 +62,7 @@ func (s *Set) repair(ctx context.Context, broken []*Partition) (again []*Partiti
 		}
 		if role == offline && p.isDamaged && len(state.Replicas) == 1 && p.log != nil {
 			// Start-up reads no old records, so after a restart the partition would look sound.
-			if err := p.log.Condemn(); err != nil {
+			if err := p.log.MarkDamaged(); err != nil {
 				s.Logger.Warn("cannot mark a partition as damaged", "topic", p.topic.name, "partition", p.index, "error", err)
 			}
 		}

@@ -112,7 +112,7 @@ func (s *Set) scrubPartition(ctx context.Context, p *Partition) {
 	c := &s.scrubber
 	for end := p.log.Offsets().End; c.progress.Offset < end; {
 		next, readBytes, err := p.log.Scrub(ctx, c.progress.Offset, scrubStepBytes)
-		if ctx.Err() != nil || p.Vet(err) != nil || next <= c.progress.Offset {
+		if ctx.Err() != nil || p.OfflineOnStorageError(err) != nil || next <= c.progress.Offset {
 			return
 		}
 		c.progress.Offset = next

@@ -63,7 +63,7 @@ type Options struct {
 	Settings   func() *config.Settings
 	FS         vfs.FS
 	Dir        *datadir.Dir
-	Space      *space.Guard
+	Space      *space.Limiter
 	Controller Controller
 	Peers      *peer.Pool
 	DataClock  func() time.Time

@@ -82,11 +82,11 @@ func (s *Set) Drops() Drops {
 }
 
 // TendSpace brings a broker that no producer writes to under its disk budget.
-func (s *Set) TendSpace() { s.Space.Tend(s.dropper) }
+func (s *Set) TendSpace() { s.Space.Enforce(s.dropper) }
 
 // candidate is a segment that may be dropped.
 type candidate struct {
-	log.Extent
+	log.SegmentInfo
 	partition *Partition
 }
 
@@ -120,7 +120,7 @@ func (s *Set) shed(wantedBytes int64) (droppedBytes int64) {
 }
 
 func (p *Partition) rollIfLarge(minBytes int64) {
-	extents := p.log.Extents(p.topic.set.DataClock())
+	extents := p.log.Segments(p.topic.set.DataClock())
 	if len(extents) > 0 && extents[len(extents)-1].SizeBytes >= max(minBytes, p.log.SizeBytes()/4) {
 		p.log.Roll()
 	}
@@ -139,7 +139,7 @@ func (s *Set) candidates(partitions []*Partition, forwardedOnly bool) (found []c
 		} else if p.Config().Drop != config.DropOldest {
 			continue
 		}
-		for _, extent := range p.log.Extents(now) {
+		for _, extent := range p.log.Segments(now) {
 			if extent.End <= limit {
 				found = append(found, candidate{extent, p})
 			}
@@ -181,7 +181,7 @@ func (s *Set) dropOldest(candidates []candidate, wantedBytes int64, forwarded bo
 		drop := chosen[p]
 		drop.Time = s.DataClock()
 		parts := s.splitAtForwarded(p, *drop)
-		if drop.End <= drop.Start || p.Vet(p.log.DeleteBefore(drop.End)) != nil {
+		if drop.End <= drop.Start || p.OfflineOnStorageError(p.log.DeleteBefore(drop.End)) != nil {
 			return
 		}
 		for _, part := range parts {

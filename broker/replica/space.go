@@ -18,11 +18,11 @@ const maxAdmissions = 3
 func (p *Partition) withSpace(bytes int, origin log.Origin, isCopy bool, write func() error) error {
 	set, size := p.topic.set, int64(bytes)
 	if cache, isCache := set.FS.(*vfs.Cache); isCache {
-		cache.KeepSomeClean() // Or the write might have to, under the partition's lock.
+		cache.LimitDirtyFiles() // Or the write might have to, under the partition's lock.
 	}
 	if origin == log.FromCoordinator || metadata.IsInternal(p.topic.name) {
 		for {
-			if err := write(); !errors.Is(err, log.ErrNoSpace) || !set.Space.Spare(size) {
+			if err := write(); !errors.Is(err, log.ErrNoSpace) || !set.Space.UseReserve(size) {
 				return err
 			}
 		}

@@ -61,7 +61,7 @@ func (p *Partition) sync() {
 	began := time.Now()
 	_, err := p.log.Sync()
 	p.topic.set.Syncs.Observe(time.Since(began))
-	_ = p.Vet(err)
+	_ = p.OfflineOnStorageError(err)
 
 	p.change(func() {
 		if p.syncRunning = false; p.syncQueued {

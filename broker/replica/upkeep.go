@@ -19,19 +19,19 @@ func (s *Set) Checkpoint() {
 		if err == nil {
 			err = p.log.Checkpoint()
 		}
-		_ = p.Vet(err)
+		_ = p.OfflineOnStorageError(err)
 	})
 }
 
-// Retain deletes the segments that retention no longer covers.
-func (s *Set) Retain(ctx context.Context) {
+// ApplyRetention deletes the segments that retention no longer covers.
+func (s *Set) ApplyRetention(ctx context.Context) {
 	s.SaveForwarded()
 	for _, p := range s.healthy() {
 		if ctx.Err() != nil {
 			return
 		}
 		p.holdForUplink()
-		_ = p.Vet(p.log.Retain(s.DataClock()))
+		_ = p.OfflineOnStorageError(p.log.ApplyRetention(s.DataClock()))
 	}
 }
 
@@ -50,8 +50,8 @@ func (s *Set) Roll() {
 	}
 }
 
-// Ends returns the sum of the logs' end offsets, which changes with every append.
-func (s *Set) Ends() (sum int64) {
+// SumOfEndOffsets returns the sum of the logs' end offsets, which changes with every append.
+func (s *Set) SumOfEndOffsets() (sum int64) {
 	for _, p := range s.healthy() {
 		sum += p.log.Offsets().End
 	}

@@ -185,7 +185,7 @@ func (f *fetch) deliver(ctx context.Context, deadline <-chan time.Time) {
 
 // isSuspended reports whether the part's records may be another leader's to deliver by now.
 func (p *part) isSuspended() bool {
-	return p.partition != nil && p.partition.source.MayBeReplaced()
+	return p.partition != nil && p.partition.source.MayHaveLostLeadership()
 }
 
 // refuseSuspended sends the member to look for the leader. That is left to the end of

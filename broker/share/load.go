@@ -107,7 +107,7 @@ func (f *fetch) firstOffset(source *replica.Partition) (int64, error) {
 	}
 	found, ok, err := source.Log().OffsetForTime(max(0, f.DataClock().Add(-f.policy.StartAge).UnixMilli()))
 	if !ok {
-		return offsets.HighWatermark, source.Vet(err)
+		return offsets.HighWatermark, source.OfflineOnStorageError(err)
 	}
 	return min(found.Offset, offsets.HighWatermark), nil
 }

@@ -31,7 +31,7 @@ type Memory interface {
 	Release()
 }
 
-func (f *fetch) limit() log.Limit {
+func (f *fetch) limit() log.Isolation {
 	if f.policy.ReadCommitted {
 		return log.ToLastStable
 	}
@@ -118,12 +118,12 @@ func (f *fetch) acquire(part *part) (again bool) {
 	if errcode.Of(err) == errcode.OffsetOutOfRange {
 		return true // Retention has just moved the log start.
 	}
-	if part.err = p.source.Vet(err); part.err != nil {
+	if part.err = p.source.OfflineOnStorageError(err); part.err != nil {
 		return false
 	}
 
 	f.mu.Lock()
-	if p.retired != nil || f.session.ended || p.source.MayBeReplaced() {
+	if p.retired != nil || f.session.ended || p.source.MayHaveLostLeadership() {
 		f.mu.Unlock()
 		return false
 	}

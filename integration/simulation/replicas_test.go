@@ -157,7 +157,7 @@ func partitionOf(table map[string]string, index int32) map[string]string {
 // read returns a partition's batches from a copy of the machine's disk.
 func (m *machine) read(topic string, key protocol.TopicIDPartition) (batches []batch.Batch, err error) {
 	files := m.files.Kill()
-	dir, err := datadir.Open(files, dataDirectory, datadir.Wish{NodeID: m.id, MetadataInMemory: true})
+	dir, err := datadir.Open(files, dataDirectory, datadir.OpenOptions{NodeID: m.id, MetadataInMemory: true})
 	if err != nil {
 		return nil, err
 	}

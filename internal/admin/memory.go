@@ -34,7 +34,7 @@ func (c *Client) pageBytes() int {
 // excerpt returns the batches of a fetch uncompressed, and cut down to a page's worth of records from an offset on.
 func (m *Memory) excerpt(ctx context.Context, batches []byte, from int64) (kept []byte, err error) {
 	workspace := batch.Workspace{Context: ctx, Account: m.Account, Lease: new(budget.Lease)}
-	defer workspace.Leave()
+	defer workspace.Release()
 	keptWeight, weight := 0, 0
 	accept := func(record *batch.Record, size int) bool {
 		headers, _ := binary.Varint(record.Headers)
@@ -50,7 +50,7 @@ func (m *Memory) excerpt(ctx context.Context, batches []byte, from int64) (kept 
 			return nil, err
 		}
 		if b.Codec() != batch.Uncompressed {
-			if err := workspace.Enter(b, int64(m.RecordBytes)); err != nil {
+			if err := workspace.Acquire(b, int64(m.RecordBytes)); err != nil {
 				return nil, err
 			}
 		}

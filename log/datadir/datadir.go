@@ -43,8 +43,8 @@ const (
 	partitionsName = "partitions"
 )
 
-// Wish is the broker that wants to use a directory.
-type Wish struct {
+// OpenOptions is the broker that wants to use a directory.
+type OpenOptions struct {
 	NodeID int32
 	// ClusterID is empty if any cluster will do.
 	ClusterID string
@@ -66,7 +66,7 @@ type Dir struct {
 
 // Open checks and locks the data directory at path, making it if need be.
 // Damage is reported with an error that matches vfs.ErrCorrupt.
-func Open(files vfs.FS, path string, want Wish) (*Dir, error) {
+func Open(files vfs.FS, path string, want OpenOptions) (*Dir, error) {
 	d := &Dir{fs: files, path: filepath.Clean(path)}
 	// Look before locking, which would leave a file in someone else's directory.
 	if _, err := d.inspect(want); err != nil {
@@ -121,7 +121,7 @@ func (d *Dir) Close() error { return errors.Join(d.manifest.close(), d.lock.Clos
 func (d *Dir) join(name string) string { return filepath.Join(d.path, name) }
 
 // load finishes Open under the lock.
-func (d *Dir) load(want Wish, existingAncestor string) error {
+func (d *Dir) load(want OpenOptions, existingAncestor string) error {
 	found, err := d.inspect(want)
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ func check(t *testing.T, err error) {
 
 func open(t *testing.T, files vfs.FS) *Dir {
 	t.Helper()
-	d, err := Open(files, root, Wish{NodeID: 1, MetadataInMemory: true})
+	d, err := Open(files, root, OpenOptions{NodeID: 1, MetadataInMemory: true})
 	check(t, err)
 	return d
 }
@@ -35,13 +35,13 @@ func put(t *testing.T, files vfs.FS, name string, contents []byte) {
 
 func TestIdentityLastsOnARealDisk(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "data")
-	first, err := Open(vfs.OS(), path, Wish{ClusterID: "c"})
+	first, err := Open(vfs.OS(), path, OpenOptions{ClusterID: "c"})
 	check(t, err)
-	if _, err := Open(vfs.OS(), path, Wish{}); !errors.Is(err, vfs.ErrLocked) {
+	if _, err := Open(vfs.OS(), path, OpenOptions{}); !errors.Is(err, vfs.ErrLocked) {
 		t.Fatalf("a second broker got %v", err)
 	}
 	check(t, first.Close())
-	second, err := Open(vfs.OS(), path, Wish{})
+	second, err := Open(vfs.OS(), path, OpenOptions{})
 	check(t, err)
 	defer func() { check(t, second.Close()) }()
 	if second.RaftID() != first.RaftID() || second.DirectoryID() != first.DirectoryID() {
@@ -53,24 +53,24 @@ func TestIdentityLastsOnARealDisk(t *testing.T) {
 }
 
 func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
-	wish := Wish{NodeID: 1, ClusterID: "ours"}
+	wish := OpenOptions{NodeID: 1, ClusterID: "ours"}
 	data := []byte("data")
 	for _, c := range []struct {
 		name    string
 		used    bool // The case starts from a directory with metadata and a partition.
 		add     map[string][]byte
 		remove  []string
-		wish    Wish
+		wish    OpenOptions
 		message string
 		damage  bool
 	}{
 		{name: "Kafka's", add: map[string][]byte{"a-0/0.log": data, "meta.properties": data}, message: "belongs to Apache Kafka"},
 		{name: "someone's", add: map[string][]byte{"notes\n.txt": data}, message: `holds "notes\n.txt"`},
-		{name: "other node", used: true, wish: Wish{NodeID: 2}, message: "belongs to node 1, not node 2"},
-		{name: "other cluster", used: true, wish: Wish{NodeID: 1, ClusterID: "theirs"}, message: `cluster "ours", not cluster "theirs"`},
-		{name: "newer format", used: true, add: map[string][]byte{identityName: vfs.Seal([]byte(`{"format":3,"nodeId":"x"}`))}, message: "has format 3"},
+		{name: "other node", used: true, wish: OpenOptions{NodeID: 2}, message: "belongs to node 1, not node 2"},
+		{name: "other cluster", used: true, wish: OpenOptions{NodeID: 1, ClusterID: "theirs"}, message: `cluster "ours", not cluster "theirs"`},
+		{name: "newer format", used: true, add: map[string][]byte{identityName: vfs.AddChecksum([]byte(`{"format":3,"nodeId":"x"}`))}, message: "has format 3"},
 		{name: "garbled identity", used: true, add: map[string][]byte{identityName: data}, message: "unreadable minnow.identity", damage: true},
-		{name: "hollow identity", used: true, add: map[string][]byte{identityName: vfs.Seal([]byte(`{}`))}, message: "unreadable minnow.identity", damage: true},
+		{name: "hollow identity", used: true, add: map[string][]byte{identityName: vfs.AddChecksum([]byte(`{}`))}, message: "unreadable minnow.identity", damage: true},
 		{name: "no identity", used: true, remove: []string{identityName}, message: "minnow.identity is missing", damage: true},
 		{name: "no manifest", used: true, remove: []string{manifestName}, message: "minnow.manifest is missing", damage: true},
 		{name: "no manifest and no partitions", used: true, remove: []string{manifestName, partitionsName}, message: "minnow.manifest is missing", damage: true},
@@ -92,7 +92,7 @@ func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
 			for _, name := range c.remove {
 				check(t, files.RemoveAll(filepath.Join(root, name)))
 			}
-			if c.wish == (Wish{}) {
+			if c.wish == (OpenOptions{}) {
 				c.wish = wish
 			}
 			files.Intercept(func(op memfs.Op) error {
@@ -124,7 +124,7 @@ func TestUnwritableDirectoryIsRefusedAndLeftUnlocked(t *testing.T) {
 			}
 			return nil
 		})
-		if _, err := Open(files, root, Wish{NodeID: 1}); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "writable") {
+		if _, err := Open(files, root, OpenOptions{NodeID: 1}); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "writable") {
 			t.Fatalf("got %v", err)
 		}
 		files.Intercept(nil)

@@ -28,8 +28,8 @@ const (
 	forwardedEntryBytes        = forwardedFormat1EntryBytes + 8
 )
 
-// Forwarded says how far a partition is known to be upstream.
-type Forwarded struct {
+// ForwardingMark says how far a partition is known to be upstream.
+type ForwardingMark struct {
 	// Next is the first offset that is not.
 	Next int64
 	// LeaderEpoch is that of the offset before Next, or -1. It tells whether a log
@@ -54,14 +54,14 @@ type ForwardingTotals struct {
 }
 
 // ReadForwarded returns what WriteForwarded last stored, which may be nothing.
-func (d *Dir) ReadForwarded() (map[protocol.TopicIDPartition]Forwarded, ForwardingTotals, error) {
-	marks, totals := make(map[protocol.TopicIDPartition]Forwarded), ForwardingTotals{}
+func (d *Dir) ReadForwarded() (map[protocol.TopicIDPartition]ForwardingMark, ForwardingTotals, error) {
+	marks, totals := make(map[protocol.TopicIDPartition]ForwardingMark), ForwardingTotals{}
 	data, err := vfs.ReadFile(d.fs, d.join(forwardedName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return marks, totals, nil
 	}
 	if err == nil {
-		data, err = vfs.Unseal(data)
+		data, err = vfs.VerifyChecksum(data)
 	}
 	entryBytes := forwardedFormat1EntryBytes
 	if err == nil && len(data)%2 == 1 && len(data) >= forwardedHeaderBytes && data[0] == forwardedVersion {
@@ -76,7 +76,7 @@ func (d *Dir) ReadForwarded() (map[protocol.TopicIDPartition]Forwarded, Forwardi
 	}
 	for entry := range slices.Chunk(data, entryBytes) {
 		key := protocol.TopicIDPartition{TopicID: protocol.TopicID(entry), Partition: int32(binary.BigEndian.Uint32(entry[16:]))}
-		mark := Forwarded{Next: int64(binary.BigEndian.Uint64(entry[20:])), LeaderEpoch: int32(binary.BigEndian.Uint32(entry[28:]))}
+		mark := ForwardingMark{Next: int64(binary.BigEndian.Uint64(entry[20:])), LeaderEpoch: int32(binary.BigEndian.Uint32(entry[28:]))}
 		if entryBytes == forwardedEntryBytes {
 			mark.Lost = int64(binary.BigEndian.Uint64(entry[32:]))
 		}
@@ -86,7 +86,7 @@ func (d *Dir) ReadForwarded() (map[protocol.TopicIDPartition]Forwarded, Forwardi
 }
 
 // WriteForwarded durably replaces the marks and the totals. Calls must not overlap.
-func (d *Dir) WriteForwarded(marks map[protocol.TopicIDPartition]Forwarded, totals ForwardingTotals) error {
+func (d *Dir) WriteForwarded(marks map[protocol.TopicIDPartition]ForwardingMark, totals ForwardingTotals) error {
 	data := append(make([]byte, 0, forwardedHeaderBytes+len(marks)*forwardedEntryBytes), forwardedVersion)
 	data, _ = binary.Append(data, binary.BigEndian, totals) // Its size is fixed.
 	for _, key := range slices.SortedFunc(maps.Keys(marks), protocol.TopicIDPartition.Compare) {
@@ -95,7 +95,7 @@ func (d *Dir) WriteForwarded(marks map[protocol.TopicIDPartition]Forwarded, tota
 		data = binary.BigEndian.AppendUint32(data, uint32(marks[key].LeaderEpoch))
 		data = binary.BigEndian.AppendUint64(data, uint64(marks[key].Lost))
 	}
-	if err := vfs.ReplaceFile(d.fs, d.join(forwardedName), vfs.Seal(data)); err != nil {
+	if err := vfs.ReplaceFile(d.fs, d.join(forwardedName), vfs.AddChecksum(data)); err != nil {
 		return fmt.Errorf("writing %s: %w", d.join(forwardedName), err)
 	}
 	return nil

@@ -26,7 +26,7 @@ type identity struct {
 
 const directoryIDBytes = 16
 
-func newIdentity(want Wish) identity {
+func newIdentity(want OpenOptions) identity {
 	directoryID := make([]byte, directoryIDBytes)
 	_, _ = rand.Read(directoryID) // It never fails.
 	return identity{
@@ -44,12 +44,12 @@ func (i *identity) encode() []byte {
 	if err != nil {
 		panic(err) // Every field is of a type that JSON can hold.
 	}
-	return vfs.Seal(payload)
+	return vfs.AddChecksum(payload)
 }
 
 // decodeIdentity returns errors that continue the words "data directory PATH".
 func decodeIdentity(file []byte) (*identity, error) {
-	payload, err := vfs.Unseal(file)
+	payload, err := vfs.VerifyChecksum(file)
 	if err != nil {
 		return nil, unreadableIdentity(err)
 	}
@@ -72,7 +72,7 @@ func unreadableIdentity(cause error) error {
 }
 
 // check returns errors that continue the words "data directory PATH".
-func (i *identity) check(want Wish) error {
+func (i *identity) check(want OpenOptions) error {
 	if i.NodeID != want.NodeID {
 		return fmt.Errorf("belongs to node %d, not node %d: set node.id=%d or pass another --data-dir", i.NodeID, want.NodeID, i.NodeID)
 	}

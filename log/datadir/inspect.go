@@ -28,7 +28,7 @@ type contents struct {
 }
 
 // inspect reads the directory, and refuses it unless want may use it.
-func (d *Dir) inspect(want Wish) (contents, error) {
+func (d *Dir) inspect(want OpenOptions) (contents, error) {
 	found, err := d.survey()
 	if err != nil {
 		return found, d.unusable(err)

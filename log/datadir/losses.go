@@ -108,7 +108,7 @@ func openLosses(files vfs.FS, path string, nodeID int32) (*Losses, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", path, err)
 	}
-	if payload, err := vfs.Unseal(data); err != nil || json.Unmarshal(payload, list) != nil {
+	if payload, err := vfs.VerifyChecksum(data); err != nil || json.Unmarshal(payload, list) != nil {
 		damaged := l.stamp(UnlistedLoss(lossesName + " was damaged, so earlier losses may be missing from this list"))
 		// The same id after each restart keeps other brokers from listing it many times.
 		damaged.ID = fmt.Sprintf("%04x%08x", uint16(nodeID), vfs.Checksum(data))
@@ -204,7 +204,7 @@ func (l *Losses) update(change func(*LossList)) error {
 	}
 	payload, err := json.Marshal(list)
 	if err == nil {
-		err = vfs.ReplaceFile(l.fs, l.path, vfs.Seal(payload))
+		err = vfs.ReplaceFile(l.fs, l.path, vfs.AddChecksum(payload))
 	}
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", l.path, err)

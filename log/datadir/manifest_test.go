@@ -102,7 +102,7 @@ func TestDamageIsNeverTakenForATornTail(t *testing.T) {
 	reopen := func(contents []byte) error {
 		next := files.Kill()
 		put(t, next, manifestName, contents)
-		d, err := Open(next, root, Wish{NodeID: 1, MetadataInMemory: true})
+		d, err := Open(next, root, OpenOptions{NodeID: 1, MetadataInMemory: true})
 		if err == nil && !maps.Equal(listed(d.Manifest()), want) {
 			t.Fatalf("the manifest opened as %v", listed(d.Manifest()))
 		}
@@ -154,7 +154,7 @@ type promises struct {
 
 // live opens the directory, checks the promises, and flushes until done or crashed.
 func (p *promises) live(t *testing.T, files *memfs.FS, flushes int) (crashed bool) {
-	d, err := Open(files, root, Wish{NodeID: 1, MetadataInMemory: true})
+	d, err := Open(files, root, OpenOptions{NodeID: 1, MetadataInMemory: true})
 	if errors.Is(err, memfs.ErrCrashed) {
 		return true
 	}

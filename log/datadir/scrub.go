@@ -31,7 +31,7 @@ type ScrubProgress struct {
 func (d *Dir) ReadScrubProgress() (ScrubProgress, error) {
 	data, err := vfs.ReadFile(d.fs, d.join(scrubName))
 	if err == nil {
-		data, err = vfs.Unseal(data)
+		data, err = vfs.VerifyChecksum(data)
 	}
 	if err == nil && len(data) != scrubBytes {
 		err = fmt.Errorf("%w: it has %d bytes", vfs.ErrCorrupt, len(data))
@@ -57,7 +57,7 @@ func (d *Dir) WriteScrubProgress(progress ScrubProgress) error {
 	data = append(append(data, isRunning), progress.Key.TopicID[:]...)
 	data = binary.BigEndian.AppendUint32(data, uint32(progress.Key.Partition))
 	data = binary.BigEndian.AppendUint64(data, uint64(progress.Offset))
-	if err := vfs.ReplaceFile(d.fs, d.join(scrubName), vfs.Seal(data)); err != nil {
+	if err := vfs.ReplaceFile(d.fs, d.join(scrubName), vfs.AddChecksum(data)); err != nil {
 		return fmt.Errorf("writing %s: %w", d.join(scrubName), err)
 	}
 	return nil

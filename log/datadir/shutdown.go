@@ -15,7 +15,7 @@ const shutdownName = "minnow.shutdown"
 func (d *Dir) CleanShutdownEpoch() int64 {
 	data, err := vfs.ReadFile(d.fs, d.join(shutdownName))
 	if err == nil {
-		data, err = vfs.Unseal(data)
+		data, err = vfs.VerifyChecksum(data)
 	}
 	if err != nil || len(data) != 8 {
 		return 0
@@ -29,7 +29,7 @@ func (d *Dir) RecordCleanShutdown(brokerEpoch int64) error {
 	if err := d.SetUnsynced(false); err != nil {
 		return err
 	}
-	err := vfs.ReplaceFile(d.fs, d.join(shutdownName), vfs.Seal(binary.BigEndian.AppendUint64(nil, uint64(brokerEpoch))))
+	err := vfs.ReplaceFile(d.fs, d.join(shutdownName), vfs.AddChecksum(binary.BigEndian.AppendUint64(nil, uint64(brokerEpoch))))
 	if vfs.IsNoSpace(err) {
 		return nil // The next start counts as one after a crash, which loses nothing.
 	}

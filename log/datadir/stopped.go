@@ -151,8 +151,8 @@ func (s *Stopped) SetListed(listed map[protocol.TopicIDPartition]Bounds) error {
 	return vfs.ReplaceFile(s.dir.fs, s.ManifestPath(), encodeManifest(state.all()))
 }
 
-// DispensablePaths returns the sealed files that a node can do without. Any may be missing.
-func (s *Stopped) DispensablePaths() []string {
+// OptionalPaths returns the sealed files that a node can do without. Any may be missing.
+func (s *Stopped) OptionalPaths() []string {
 	return []string{s.dir.join(forwardedName), s.dir.ClockPath(), s.dir.join(scrubName)}
 }
 
@@ -173,7 +173,7 @@ func BeginRestore(files vfs.FS, path string, nodeID int32) (*Stopped, error) {
 	if err := d.lockStopped(); err != nil {
 		return nil, err
 	}
-	d.identity = newIdentity(Wish{NodeID: nodeID})
+	d.identity = newIdentity(OpenOptions{NodeID: nodeID})
 	s := &Stopped{dir: d, Owner: d.identity.owner(), Listed: map[protocol.TopicIDPartition]Bounds{}}
 	if err := d.checkRestorable(); err != nil {
 		return nil, errors.Join(err, s.Close())

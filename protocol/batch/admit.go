@@ -33,14 +33,14 @@ func (r *Rejection) Error() string { return r.Refusal.Error() }
 // Unwrap returns the refusal, for its wire code.
 func (r *Rejection) Unwrap() error { return r.Refusal }
 
-// Admit checks one partition's records of a Produce request and returns the
+// Validate checks one partition's records of a Produce request and returns the
 // batch to append, with a true max timestamp and in the topic's codec. That is
 // records itself, changed in place, unless it had to be encoded again.
 //
 // Every error unwraps to an *errcode.Error. The checks run in Kafka's order, so
 // a batch with several faults gets the code that Kafka would give it. Where that
 // is UnknownServerError, the message still names the cause.
-func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64, budget *Budget) (Batch, error) {
+func Validate(records []byte, produceVersion int16, rules *Rules, nowMillis int64, budget *Budget) (Batch, error) {
 	b, err := single(records, produceVersion)
 	if err != nil {
 		return nil, err
@@ -58,10 +58,10 @@ func Admit(records []byte, produceVersion int16, rules *Rules, nowMillis int64, 
 			level, rewriteBytes = budget.encoder(codec, level)
 			rewriteBytes += int64(min(int(rules.MaxBytes), maxDecompressedBytes))
 		}
-		if err := budget.Enter(b, rewriteBytes); err != nil {
+		if err := budget.Acquire(b, rewriteBytes); err != nil {
 			return nil, err
 		}
-		defer budget.Leave()
+		defer budget.Release()
 	}
 	found, err := inspect(b, rules, nowMillis, budget)
 	if err != nil {

@@ -20,14 +20,14 @@ func TestAdmitLeavesAGoodBatchWhereAndAsItIs(t *testing.T) {
 	for _, codec := range allCodecs {
 		d, _ := variedDraft(codec)
 		records := d.encode()
-		if b := must(Admit(records, newestProduce, defaultRules(), now, new(Budget))); &b[0] != &records[0] || !bytes.Equal(b, d.encode()) {
+		if b := must(Validate(records, newestProduce, defaultRules(), now, new(Budget))); &b[0] != &records[0] || !bytes.Equal(b, d.encode()) {
 			t.Errorf("%s: the batch was copied or changed", codec)
 		}
 	}
 }
 
 func TestAdmitRefusesNullRecords(t *testing.T) {
-	if _, err := Admit(nil, newestProduce, defaultRules(), now, new(Budget)); errcode.Of(err) != errcode.InvalidRecord {
+	if _, err := Validate(nil, newestProduce, defaultRules(), now, new(Budget)); errcode.Of(err) != errcode.InvalidRecord {
 		t.Errorf("got %v", err)
 	}
 }
@@ -40,7 +40,7 @@ func TestAdmitStampsLogAppendTimeOnEveryRecord(t *testing.T) {
 		for i := range want {
 			want[i].Timestamp = now + 77
 		}
-		expectRecords(t, must(Admit(d.encode(), newestProduce, rules, now+77, new(Budget))), want)
+		expectRecords(t, must(Validate(d.encode(), newestProduce, rules, now+77, new(Budget))), want)
 	}
 }
 
@@ -51,7 +51,7 @@ func TestAdmitRecompressesBetweenAllCodecs(t *testing.T) {
 			rules.Compression = stored.String()
 			d, _ := variedDraft(sent)
 			want, _ := variedDraft(stored)
-			b := must(Admit(d.encode(), newestProduce, rules, now, new(Budget)))
+			b := must(Validate(d.encode(), newestProduce, rules, now, new(Budget)))
 			if b.Verify() != nil || !bytes.Equal(decodeDraft(b).encode(), want.encode()) {
 				t.Errorf("%s to %s changed the batch", sent, stored)
 			}
@@ -67,7 +67,7 @@ func TestCompressionLevelsTakeEffect(t *testing.T) {
 	size := func(codec Codec, level int) int {
 		rules := defaultRules()
 		rules.Compression, rules.GzipLevel, rules.LZ4Level, rules.ZstdLevel = codec.String(), level, level, level
-		b := must(Admit(d.encode(), newestProduce, rules, now, new(Budget)))
+		b := must(Validate(d.encode(), newestProduce, rules, now, new(Budget)))
 		checkAdmitted(t, b, rules)
 		return len(b)
 	}
@@ -85,12 +85,12 @@ func TestTimestampBoundsAreInclusive(t *testing.T) {
 	for i, delta := range []int64{-11, -10, 20, 21} {
 		d.records[i].TimestampDelta64 = delta
 	}
-	if _, err := Admit(d.encode(), newestProduce, rules, now, new(Budget)); !slices.Equal(faultyRecords(err), []int32{0, 3}) {
+	if _, err := Validate(d.encode(), newestProduce, rules, now, new(Budget)); !slices.Equal(faultyRecords(err), []int32{0, 3}) {
 		t.Errorf("got %v for records %v", err, faultyRecords(err))
 	}
 	rules.BeforeMaxMillis, rules.AfterMaxMillis = math.MaxInt64, math.MaxInt64
 	d.FirstTimestamp = math.MaxInt64 - 21
-	if _, err := Admit(d.encode(), newestProduce, rules, now, new(Budget)); err != nil {
+	if _, err := Validate(d.encode(), newestProduce, rules, now, new(Budget)); err != nil {
 		t.Errorf("without bounds: %v", err)
 	}
 }
@@ -98,7 +98,7 @@ func TestTimestampBoundsAreInclusive(t *testing.T) {
 func TestRecordErrorsAreBounded(t *testing.T) {
 	d, rules := newDraft(Uncompressed, maxRecordErrors+5), defaultRules()
 	d.FirstTimestamp += 2 * hour
-	if _, err := Admit(d.encode(), newestProduce, rules, now, new(Budget)); len(faultyRecords(err)) != maxRecordErrors {
+	if _, err := Validate(d.encode(), newestProduce, rules, now, new(Budget)); len(faultyRecords(err)) != maxRecordErrors {
 		t.Errorf("got %d record errors", len(faultyRecords(err)))
 	}
 }
@@ -111,7 +111,7 @@ func TestALargeRecordIsCheckedAsStrictlyAsASmallOne(t *testing.T) {
 		body := append(appendBytes([]byte{0, 0, 0, 1}, make([]byte, 2*maxPooledBytes)), tail...)
 		d := newDraft(LZ4, 1)
 		d.plain = replaceWith(appendBytes(nil, body))
-		if _, err := Admit(d.encode(), newestProduce, defaultRules(), now, new(Budget)); (err == nil) != valid {
+		if _, err := Validate(d.encode(), newestProduce, defaultRules(), now, new(Budget)); (err == nil) != valid {
 			t.Errorf("headers %x: got %v", tail, err)
 		}
 	}
@@ -134,7 +134,7 @@ func admitMeasured(records []byte, compression string) (allocated uint64, err er
 	rules.MaxBytes, rules.Compression = 4<<20, compression
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	_, err = Admit(records, newestProduce, rules, now, new(Budget))
+	_, err = Validate(records, newestProduce, rules, now, new(Budget))
 	runtime.ReadMemStats(&after)
 	return after.TotalAlloc - before.TotalAlloc, err
 }
@@ -188,11 +188,11 @@ func TestABatchThatIsGivenUpCostsWhatItsCodecMayHaveReadAhead(t *testing.T) {
 	records, budget := d.encode(), new(Budget)
 	checked := 0
 	for ; checked <= budgetBytes/readAheadBytes; checked++ {
-		if _, err := Admit(records, newestProduce, defaultRules(), now, budget); errcode.Of(err) != errcode.InvalidRecord {
+		if _, err := Validate(records, newestProduce, defaultRules(), now, budget); errcode.Of(err) != errcode.InvalidRecord {
 			break
 		}
 	}
-	if _, err := Admit(records, newestProduce, defaultRules(), now, budget); checked == 0 || errcode.Of(err) != errcode.NotEnoughReplicas {
+	if _, err := Validate(records, newestProduce, defaultRules(), now, budget); checked == 0 || errcode.Of(err) != errcode.NotEnoughReplicas {
 		t.Errorf("after %d faulty batches: %v", checked, err)
 	}
 }
@@ -200,7 +200,7 @@ func TestABatchThatIsGivenUpCostsWhatItsCodecMayHaveReadAhead(t *testing.T) {
 func TestASmallBatchCostsOnlyItsRecords(t *testing.T) {
 	for codec := Uncompressed; codec <= Zstd; codec++ {
 		var budget Budget
-		must(Admit(newDraft(codec, 3).encode(), newestProduce, defaultRules(), now, &budget))
+		must(Validate(newDraft(codec, 3).encode(), newestProduce, defaultRules(), now, &budget))
 		want := len(newDraft(Uncompressed, 3).encode()) - HeaderSize
 		if codec == Uncompressed {
 			want = 0
@@ -239,7 +239,7 @@ func TestAllocationsDoNotGrowWithTheRecords(t *testing.T) {
 	for _, codec := range allCodecs {
 		records, rules := newDraft(codec, 2000).encode(), defaultRules()
 		allocations := testing.AllocsPerRun(20, func() {
-			must(0, Scan(must(Admit(records, newestProduce, rules, now, new(Budget))), func(*Record) bool { return true }))
+			must(0, Scan(must(Validate(records, newestProduce, rules, now, new(Budget))), func(*Record) bool { return true }))
 		})
 		// The race detector makes pools drop a quarter of what they are given.
 		if allocations > 50 || codec == Uncompressed && allocations > 0 {
@@ -269,7 +269,7 @@ func FuzzAdmit(f *testing.F) {
 
 		// Scan also reads what a damaged disk holds, which nothing has admitted.
 		sent, scanErr := scanAll(records)
-		b, err := Admit(records, newestProduce, rules, now, new(Budget))
+		b, err := Validate(records, newestProduce, rules, now, new(Budget))
 		if err != nil {
 			if _, ok := errors.AsType[*errcode.Error](err); !ok {
 				t.Fatalf("%v is not a refusal", err)

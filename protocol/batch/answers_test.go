@@ -55,7 +55,7 @@ func TestAdmitAnswersAsKafkaDoes(t *testing.T) {
 		for _, codec := range a.eachCodec() {
 			t.Run(a.name+"/"+codec.String(), func(t *testing.T) {
 				records, version, rules := a.request(codec)
-				b, err := Admit(records, version, rules, now, new(Budget))
+				b, err := Validate(records, version, rules, now, new(Budget))
 				if _, refusal := errors.AsType[*errcode.Error](err); errcode.Of(err) != a.code || refusal != (err != nil) {
 					t.Fatalf("got %v, want %s", err, errcode.Name(a.code))
 				}

@@ -30,7 +30,7 @@ func benchmark(b *testing.B, step func(Batch) error) {
 func BenchmarkAdmit(b *testing.B) {
 	rules := defaultRules()
 	benchmark(b, func(records Batch) error {
-		_, err := Admit(records, newestProduce, rules, now, new(Budget))
+		_, err := Validate(records, newestProduce, rules, now, new(Budget))
 		return err
 	})
 }

@@ -13,8 +13,8 @@ import (
 // decompressed record at a time, allocates nothing for each, and does not check the CRC.
 func Scan(b Batch, visit func(*Record) bool) error { return scan(b, (*scanner).read, visit) }
 
-// Skim is Scan for a caller that needs only offsets and timestamps. It holds no large record whole.
-func Skim(b Batch, visit func(*Record) bool) error { return scan(b, (*scanner).skim, visit) }
+// ScanOffsets is Scan for a caller that needs only offsets and timestamps. It holds no large record whole.
+func ScanOffsets(b Batch, visit func(*Record) bool) error { return scan(b, (*scanner).skim, visit) }
 
 func scan(b Batch, read func(s *scanner, size int) error, visit func(*Record) bool) error {
 	s, err := openScanner(b)

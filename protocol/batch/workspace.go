@@ -24,8 +24,8 @@ type Workspace struct {
 // codecBytes is what a decoder needs beside its window, with the scanner's own buffer.
 const codecBytes = 384 << 10
 
-// Enter waits until there is the memory to scan a batch, and extraBytes more. It refuses a batch that could never fit.
-func (w Workspace) Enter(b Batch, extraBytes int64) error {
+// Acquire waits until there is the memory to scan a batch, and extraBytes more. It refuses a batch that could never fit.
+func (w Workspace) Acquire(b Batch, extraBytes int64) error {
 	window := windowBytes(b)
 	// An LZ4 block is at most 4 MiB, and its header may overstate it by far, so that is never a reason to refuse.
 	if w.MaxWindowBytes > 0 && window > w.MaxWindowBytes && b.Codec() != LZ4 {
@@ -35,14 +35,14 @@ func (w Workspace) Enter(b Batch, extraBytes int64) error {
 	return w.take(window + codecBytes + extraBytes)
 }
 
-// EnterForUnread is Enter for batches that are still on disk, and have at most maxBatchBytes each.
-func (w Workspace) EnterForUnread(maxBatchBytes int64) error {
+// AcquireForUnread is Enter for batches that are still on disk, and have at most maxBatchBytes each.
+func (w Workspace) AcquireForUnread(maxBatchBytes int64) error {
 	window := min(max(maxZstdWindowBytes, maxSnappyRatio*maxBatchBytes), maxSnappyBlockBytes)
 	return w.take(maxBatchBytes + window + codecBytes)
 }
 
-// Leave gives the memory back.
-func (w Workspace) Leave() {
+// Release gives the memory back.
+func (w Workspace) Release() {
 	if w.Lease != nil {
 		w.Lease.Release()
 	}

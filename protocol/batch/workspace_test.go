@@ -40,7 +40,7 @@ func TestABatchWhoseDecoderWouldNotFitTheWorkspaceIsRefused(t *testing.T) {
 		b.setAttributes(uint16(test.codec))
 		b.seal()
 		for limit, want := range map[int64]int16{0: errcode.None, 64 << 20: errcode.MessageTooLarge, 256 << 20: errcode.None} {
-			if _, err := Admit(b, 9, rules, 0, &Budget{Workspace: Workspace{MaxWindowBytes: limit / 16}}); errcode.Of(err) != want {
+			if _, err := Validate(b, 9, rules, 0, &Budget{Workspace: Workspace{MaxWindowBytes: limit / 16}}); errcode.Of(err) != want {
 				t.Errorf("%s under a limit of %d: %v", name, limit, err)
 			}
 		}
@@ -59,7 +59,7 @@ func TestDecompressionWaitsForTheBudgetWithoutAMemoryLimit(t *testing.T) {
 		admitted := make(chan error, 1)
 		go func() {
 			rules := &Rules{MaxBytes: 1 << 20, MaxRecordBytes: math.MaxInt32, BeforeMaxMillis: math.MaxInt64, AfterMaxMillis: math.MaxInt64}
-			_, err := Admit(builder.Finish(), 9, rules, 0, &Budget{Workspace: Workspace{Context: t.Context(), Account: memory.Open(nil), Lease: new(budget.Lease)}})
+			_, err := Validate(builder.Finish(), 9, rules, 0, &Budget{Workspace: Workspace{Context: t.Context(), Account: memory.Open(nil), Lease: new(budget.Lease)}})
 			admitted <- err
 		}()
 		if synctest.Wait(); len(admitted) > 0 {

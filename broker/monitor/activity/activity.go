@@ -32,7 +32,7 @@ func Counters(recorder *monitor.Recorder, replicas *replica.Set) report.Counters
 			counters.Connections++
 		}
 	}
-	for _, topic := range replicas.Hosted() {
+	for _, topic := range replicas.HostedTopics() {
 		if traffic := read(topic.Traffic); traffic != (report.Traffic{}) {
 			counters.Topics = append(counters.Topics, report.TopicTraffic{Topic: topic.Name, Traffic: traffic})
 		}

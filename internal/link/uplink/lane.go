@@ -267,7 +267,7 @@ func (u *uplink) moveTo(l *lane, at position) {
 	u.locked(func() { l.committed = at })
 	l.standing = settled
 	l.takeBack()
-	l.SetForwardingMark(datadir.Forwarded{Next: at.Next, LeaderEpoch: at.LeaderEpoch, Lost: at.Lost})
+	l.SetForwardingMark(datadir.ForwardingMark{Next: at.Next, LeaderEpoch: at.LeaderEpoch, Lost: at.Lost})
 }
 
 // takeBack forgets what a lane has sent in a transaction that will not commit.

@@ -83,7 +83,7 @@ func (s *session) fill(p *parcel, room int, takesAny bool) error {
 }
 
 // read returns batches of a lane's log, which are valid until the next call.
-func (s *session) read(l *lane, offset int64, limit log.Limit, maxBytes int) (log.Fetched, []byte, error) {
+func (s *session) read(l *lane, offset int64, limit log.Isolation, maxBytes int) (log.Fetched, []byte, error) {
 	fetched, err := l.Log().Read(offset, limit, int32(maxBytes), true)
 	if err != nil {
 		return fetched, nil, err

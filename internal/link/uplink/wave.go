@@ -130,7 +130,7 @@ func (t *transaction) noteUnreadable(l *lane, err error) bool {
 	// Failing both, it would only stop the partition's other readers as well.
 	topic := t.node.Image().TopicByID(l.Key.TopicID)
 	if t.replicas.Quarantines() || topic != nil && int(l.Key.Partition) < len(topic.Partitions) && len(topic.Partitions[l.Key.Partition].ISR) > 1 {
-		_ = l.Vet(err)
+		_ = l.OfflineOnStorageError(err)
 	}
 	t.stop(l, "cannot read the log: "+err.Error(), 0)
 	return false

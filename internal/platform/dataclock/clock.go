@@ -155,8 +155,8 @@ func (c *Clock) announceChange() {
 	c.changed = make(chan struct{})
 }
 
-// Doubts reports whether a reading of Now is unfit to judge producers' timestamps by.
-func (c *Clock) Doubts(now time.Time) bool {
+// IsUnreliable reports whether a reading of Now is unfit to judge producers' timestamps by.
+func (c *Clock) IsUnreliable(now time.Time) bool {
 	until := c.doubtedUntil.Load()
 	return now.Before(c.options.Earliest) || until != 0 && time.Since(c.started) < time.Duration(until)
 }

@@ -107,12 +107,12 @@ func TestABootIn1970KeepsAgeingAndItsStampsOutliveTheCorrection(t *testing.T) {
 		during := m.stamp()
 		time.Sleep(2 * time.Hour)
 		m.expect("a stamp of the last run", before, day+2*time.Hour)
-		if !m.Doubts(m.Now()) {
+		if !m.IsUnreliable(m.Now()) {
 			t.Error("1970 is believed")
 		}
 		m.off = 0
 		m.expect("a stamp of 1970", during, 2*time.Hour)
-		if m.Doubts(m.Now()) {
+		if m.IsUnreliable(m.Now()) {
 			t.Error("the corrected clock is doubted")
 		}
 		m.reboot(time.Hour, 0)
@@ -125,15 +125,15 @@ func TestDowntimeCountsUnlessItIsIncredible(t *testing.T) {
 		stamp := m.stamp()
 		m.reboot(20*day, 0)
 		m.expect("after 20 days, the stamp", stamp, 20*day)
-		if m.Doubts(m.Now()) {
+		if m.IsUnreliable(m.Now()) {
 			t.Error("an ordinary restart is doubted")
 		}
 		m.reboot(time.Hour, 10*year)
 		m.expect("after ten years, the stamp", stamp, 20*day)
-		if !m.Doubts(m.Now()) {
+		if !m.IsUnreliable(m.Now()) {
 			t.Error("ten years are believed at once")
 		}
-		if time.Sleep(doubtPeriod); m.Doubts(m.Now()) {
+		if time.Sleep(doubtPeriod); m.IsUnreliable(m.Now()) {
 			t.Error("the clock is doubted for ever")
 		}
 	})
@@ -163,7 +163,7 @@ func TestAdvanceAgesOnlyWhatCameBefore(t *testing.T) {
 		m.expect("the first stamp", first, 7*day+time.Hour)
 		m.expect("the second stamp", second, time.Hour)
 		m.expect("a new stamp", m.stamp(), 0)
-		if !m.Now().Equal(time.Now()) || m.Doubts(m.Now()) {
+		if !m.Now().Equal(time.Now()) || m.IsUnreliable(m.Now()) {
 			t.Error("the wall time has moved, or is doubted")
 		}
 	})
@@ -209,7 +209,7 @@ func TestAHistoryIsBoundedAndTakesAnyTimestamp(t *testing.T) {
 }
 
 func TestADamagedHistoryIsRefused(t *testing.T) {
-	for _, file := range [][]byte{nil, []byte("MNW1 and so on"), vfs.Seal(nil), vfs.Seal(make([]byte, eraBytes+1))} {
+	for _, file := range [][]byte{nil, []byte("MNW1 and so on"), vfs.AddChecksum(nil), vfs.AddChecksum(make([]byte, eraBytes+1))} {
 		files := memfs.New()
 		if err := vfs.WriteFile(files, "clock", file); err != nil {
 			t.Fatal(err)
@@ -223,6 +223,6 @@ func TestADamagedHistoryIsRefused(t *testing.T) {
 func BenchmarkNow(b *testing.B) {
 	clock := New(Options{Earliest: BuildDate()})
 	for b.Loop() {
-		clock.Doubts(clock.Now())
+		clock.IsUnreliable(clock.Now())
 	}
 }

@@ -42,7 +42,7 @@ func encode(eras history, isPaused bool) []byte {
 	if isPaused {
 		payload = append(payload, pausedMark)
 	}
-	return vfs.Seal(payload)
+	return vfs.AddChecksum(payload)
 }
 
 // Restore puts a saved history before this run, and reports whether the clock
@@ -80,7 +80,7 @@ func (c *Clock) Restore(files vfs.FS, path string) (jumped bool, err error) {
 }
 
 func decode(file []byte) (saved history, isPaused bool, err error) {
-	payload, err := vfs.Unseal(file)
+	payload, err := vfs.VerifyChecksum(file)
 	if err != nil {
 		return nil, false, err
 	}

@@ -12,9 +12,9 @@ func Check(file []byte) error {
 	return err
 }
 
-// Guess returns a saved history for data that comes without one, from its newest
+// EstimateHistory returns a saved history for data that comes without one, from its newest
 // timestamp and the time at which it was copied.
-func Guess(newest, copied time.Time) []byte {
+func EstimateHistory(newest, copied time.Time) []byte {
 	newestMillis, copiedMillis := newest.UnixMilli(), copied.UnixMilli()
 	if newestMillis < 0 || max(copiedMillis-newestMillis, newestMillis-copiedMillis) <= maxDowntimeMillis {
 		return encode(history{{from: copiedMillis, to: copiedMillis}}, false)

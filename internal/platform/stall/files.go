@@ -8,11 +8,11 @@ import (
 )
 
 // Files returns the file system whose operations are timed.
-func (w *Watch) Files() vfs.FS { return watchedFS{w.options.Files, w} }
+func (w *Detector) Files() vfs.FS { return watchedFS{w.options.Files, w} }
 
 type watchedFS struct {
 	vfs.FS
-	watch *Watch
+	watch *Detector
 }
 
 func (f watchedFS) begin(k kind, path string) int { return f.watch.begin(k, f.watch.volumeOf(path)) }
@@ -70,7 +70,7 @@ func (f watchedFS) Space(path string) (vfs.Space, error) {
 
 type watchedFile struct {
 	vfs.File
-	watch  *Watch
+	watch  *Detector
 	volume volume
 }
 

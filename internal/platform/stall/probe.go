@@ -28,7 +28,7 @@ type State struct {
 
 // startProbe writes and syncs a small file, unless that is under way. An error, such as
 // that of a full disk, is an answer too. The caller holds mu.
-func (w *Watch) startProbe(v volume) {
+func (w *Detector) startProbe(v volume) {
 	state, began := &w.volumes[v], w.now
 	if state.isProbing || w.isClosed {
 		return
@@ -46,7 +46,7 @@ func (w *Watch) startProbe(v volume) {
 
 // Touch starts operations that a frozen volume holds up, so that an idle node notices too.
 // They change nothing on the disk, so frequent health checks do not wear it.
-func (w *Watch) Touch() {
+func (w *Detector) Touch() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for v := range volumeCount {
@@ -69,7 +69,7 @@ func (w *Watch) Touch() {
 }
 
 // Check touches the disk, and gives it two seconds to finish that and what is in flight.
-func (w *Watch) Check(ctx context.Context) State {
+func (w *Detector) Check(ctx context.Context) State {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	w.Touch()

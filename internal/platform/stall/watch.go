@@ -68,8 +68,8 @@ type Options struct {
 	Logger                   *slog.Logger
 }
 
-// Watch times the operations on one node's disk.
-type Watch struct {
+// Detector times the operations on one node's disk.
+type Detector struct {
 	options   Options
 	isStalled atomic.Bool
 	wake      chan struct{}
@@ -101,9 +101,9 @@ type volumeState struct {
 	isProbing, isTouching bool
 }
 
-// NewWatch returns a Watch that must be closed.
-func NewWatch(options Options) *Watch {
-	w := &Watch{options: options, wake: make(chan struct{}, 1), closed: make(chan struct{})}
+// NewDetector returns a Watch that must be closed.
+func NewDetector(options Options) *Detector {
+	w := &Detector{options: options, wake: make(chan struct{}, 1), closed: make(chan struct{})}
 	w.volumes[dataVolume].path, w.volumes[partitionsVolume].path = options.DataPath, options.PartitionsPath
 	w.nextStall, w.announceStall = context.WithCancel(context.Background())
 	w.tasks.Go(w.run)
@@ -111,7 +111,7 @@ func NewWatch(options Options) *Watch {
 }
 
 // Close ends the Watch's own work. Unlike the other methods, it waits for a probe in flight.
-func (w *Watch) Close() {
+func (w *Detector) Close() {
 	w.mu.Lock()
 	w.isClosed = true
 	w.mu.Unlock()
@@ -120,22 +120,22 @@ func (w *Watch) Close() {
 }
 
 // IsStalled reports whether the disk has stopped answering.
-func (w *Watch) IsStalled() bool { return w.isStalled.Load() }
+func (w *Detector) IsStalled() bool { return w.isStalled.Load() }
 
 // NextStall returns a context that ends when the next stall begins.
-func (w *Watch) NextStall() context.Context {
+func (w *Detector) NextStall() context.Context {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.nextStall
 }
 
 // Sync times a sync in the data directory that does not go through Files.
-func (w *Watch) Sync(run func() error) error {
+func (w *Detector) Sync(run func() error) error {
 	defer w.end(w.begin(syncing, dataVolume))
 	return run()
 }
 
-func (w *Watch) volumeOf(path string) volume {
+func (w *Detector) volumeOf(path string) volume {
 	if strings.HasPrefix(path, w.options.PartitionsPath) {
 		return partitionsVolume
 	}
@@ -143,7 +143,7 @@ func (w *Watch) volumeOf(path string) volume {
 }
 
 // begin returns the position to give to end.
-func (w *Watch) begin(k kind, v volume) (position int) {
+func (w *Detector) begin(k kind, v volume) (position int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if last := len(w.free) - 1; last >= 0 {
@@ -160,7 +160,7 @@ func (w *Watch) begin(k kind, v volume) (position int) {
 	return position
 }
 
-func (w *Watch) end(position int) {
+func (w *Detector) end(position int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if ended := w.operations[position]; ended.kind == syncing {
@@ -169,7 +169,7 @@ func (w *Watch) end(position int) {
 	w.operations[position].kind, w.free = unused, append(w.free, position)
 }
 
-func (w *Watch) run() {
+func (w *Detector) run() {
 	for wake, tick := w.wake, (<-chan time.Time)(nil); ; {
 		select {
 		case <-wake:
@@ -186,7 +186,7 @@ func (w *Watch) run() {
 }
 
 // tick reports whether another is needed.
-func (w *Watch) tick() (goesOn bool) {
+func (w *Detector) tick() (goesOn bool) {
 	w.mu.Lock()
 	w.now++
 	overdue, isOverdue := w.findOverdue()
@@ -215,7 +215,7 @@ func (w *Watch) tick() (goesOn bool) {
 }
 
 // findOverdue returns a volume with an operation whose time is up. The caller holds mu.
-func (w *Watch) findOverdue() (overdue volume, found bool) {
+func (w *Detector) findOverdue() (overdue volume, found bool) {
 	for _, o := range w.operations {
 		if o.kind == unused {
 			continue
@@ -231,7 +231,7 @@ func (w *Watch) findOverdue() (overdue volume, found bool) {
 	return overdue, found
 }
 
-func (w *Watch) ticksWaited(o operation) int64 {
+func (w *Detector) ticksWaited(o operation) int64 {
 	if o.kind == quick {
 		return w.now - o.began
 	}
@@ -240,7 +240,7 @@ func (w *Watch) ticksWaited(o operation) int64 {
 
 // hasRecovered reports whether every volume has taken a write since an operation was
 // last overdue, and tries those that have not. The caller holds mu.
-func (w *Watch) hasRecovered() bool {
+func (w *Detector) hasRecovered() bool {
 	recovered := true
 	for v := range volumeCount {
 		if w.volumes[v].probedFrom <= w.lastOverdue {

@@ -24,10 +24,10 @@ func (f slowFile) Sync() error {
 	return f.File.Sync()
 }
 
-func withWatch(t *testing.T, test func(t *testing.T, w *Watch, disk *memfs.FS, file vfs.File)) {
+func withWatch(t *testing.T, test func(t *testing.T, w *Detector, disk *memfs.FS, file vfs.File)) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := memfs.New()
-		w := NewWatch(Options{Files: disk, DataPath: "data", PartitionsPath: "data/partitions", Timeout: timeout, Logger: slog.New(slog.DiscardHandler)})
+		w := NewDetector(Options{Files: disk, DataPath: "data", PartitionsPath: "data/partitions", Timeout: timeout, Logger: slog.New(slog.DiscardHandler)})
 		defer w.Close()
 		if err := disk.MkdirAll("data/partitions"); err != nil {
 			t.Fatal(err)
@@ -43,7 +43,7 @@ func withWatch(t *testing.T, test func(t *testing.T, w *Watch, disk *memfs.FS, f
 	})
 }
 
-func wantStalledAfter(t *testing.T, w *Watch, wait time.Duration, want bool) {
+func wantStalledAfter(t *testing.T, w *Detector, wait time.Duration, want bool) {
 	t.Helper()
 	<-time.After(wait)
 	if w.IsStalled() != want {
@@ -52,15 +52,15 @@ func wantStalledAfter(t *testing.T, w *Watch, wait time.Duration, want bool) {
 }
 
 func TestHungOperationIsAStallUntilTheDiskAnswers(t *testing.T) {
-	for name, operate := range map[string]func(*Watch, vfs.File){
-		"read":  func(_ *Watch, file vfs.File) { _, _ = file.ReadAt(make([]byte, 1), 0) },
-		"send":  func(_ *Watch, file vfs.File) { _ = file.SendTo(io.Discard, 0, 1) },
-		"write": func(_ *Watch, file vfs.File) { _, _ = file.WriteAt([]byte("x"), 0) },
-		"sync":  func(_ *Watch, file vfs.File) { _ = file.Sync() },
-		"touch": func(w *Watch, _ vfs.File) { w.Touch() },
+	for name, operate := range map[string]func(*Detector, vfs.File){
+		"read":  func(_ *Detector, file vfs.File) { _, _ = file.ReadAt(make([]byte, 1), 0) },
+		"send":  func(_ *Detector, file vfs.File) { _ = file.SendTo(io.Discard, 0, 1) },
+		"write": func(_ *Detector, file vfs.File) { _, _ = file.WriteAt([]byte("x"), 0) },
+		"sync":  func(_ *Detector, file vfs.File) { _ = file.Sync() },
+		"touch": func(w *Detector, _ vfs.File) { w.Touch() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			withWatch(t, func(t *testing.T, w *Watch, disk *memfs.FS, file vfs.File) {
+			withWatch(t, func(t *testing.T, w *Detector, disk *memfs.FS, file vfs.File) {
 				thaw := disk.Hang()
 				go operate(w, file)
 				if state := w.Check(t.Context()); state != (State{Waited: checkTimeout}) {
@@ -79,7 +79,7 @@ func TestHungOperationIsAStallUntilTheDiskAnswers(t *testing.T) {
 }
 
 func TestLongSyncIsNoStallWhileShortOnesFinish(t *testing.T) {
-	withWatch(t, func(t *testing.T, w *Watch, _ *memfs.FS, file vfs.File) {
+	withWatch(t, func(t *testing.T, w *Detector, _ *memfs.FS, file vfs.File) {
 		next := w.NextStall()
 		large := &watchedFile{slowFile{file.(*watchedFile).File, 5 * timeout}, w, partitionsVolume}
 		if err := large.Sync(); err != nil || next.Err() != nil {
@@ -89,7 +89,7 @@ func TestLongSyncIsNoStallWhileShortOnesFinish(t *testing.T) {
 }
 
 func TestSlowClientIsNoStall(t *testing.T) {
-	withWatch(t, func(t *testing.T, w *Watch, _ *memfs.FS, file vfs.File) {
+	withWatch(t, func(t *testing.T, w *Detector, _ *memfs.FS, file vfs.File) {
 		client, socket := io.Pipe()
 		go func() { _ = file.SendTo(socket, 0, 1) }()
 		wantStalledAfter(t, w, 20*timeout, false)

@@ -85,9 +85,9 @@ func (c *Cache) CloseIdle() {
 	}
 }
 
-// KeepSomeClean syncs files while more than three quarters of the limit are dirty. Call it
+// LimitDirtyFiles syncs files while more than three quarters of the limit are dirty. Call it
 // before a write, without holding a lock that others need.
-func (c *Cache) KeepSomeClean() {
+func (c *Cache) LimitDirtyFiles() {
 	for int(c.dirtyFiles.Load()) > c.maxOpen-c.maxOpen/4 {
 		if !c.cleanOne() {
 			return

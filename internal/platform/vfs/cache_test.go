@@ -139,7 +139,7 @@ func TestAMissSyncsNothingIfWritersKeepSomeFilesClean(t *testing.T) {
 		return nil
 	})
 	for i := range 100 {
-		cache.KeepSomeClean()
+		cache.LimitDirtyFiles()
 		isLocked = true
 		d.create(strconv.Itoa(i), "x")
 		isLocked = false

@@ -173,14 +173,14 @@ func TestSendToWriter(t *testing.T) {
 }
 
 func TestUnsealNoticesEveryFlipAndCut(t *testing.T) {
-	sealed := vfs.Seal([]byte("payload"))
-	if payload, err := vfs.Unseal(sealed); string(payload) != "payload" || err != nil {
+	sealed := vfs.AddChecksum([]byte("payload"))
+	if payload, err := vfs.VerifyChecksum(sealed); string(payload) != "payload" || err != nil {
 		t.Fatalf("got %q, %v", payload, err)
 	}
 	for i := range sealed {
 		flipped := slices.Clone(sealed)
 		flipped[i] ^= 1
-		wantError(t, errorOf(vfs.Unseal(flipped)), vfs.ErrCorrupt)
-		wantError(t, errorOf(vfs.Unseal(sealed[:i])), vfs.ErrCorrupt)
+		wantError(t, errorOf(vfs.VerifyChecksum(flipped)), vfs.ErrCorrupt)
+		wantError(t, errorOf(vfs.VerifyChecksum(sealed[:i])), vfs.ErrCorrupt)
 	}
 }

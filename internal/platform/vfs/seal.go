@@ -20,15 +20,15 @@ const (
 	sealBytes = len(sealMagic) + 4
 )
 
-// Seal returns payload in an envelope that lets Unseal notice damage.
-func Seal(payload []byte) []byte {
+// AddChecksum returns payload in an envelope that lets Unseal notice damage.
+func AddChecksum(payload []byte) []byte {
 	sealed := append(make([]byte, 0, sealBytes+len(payload)), sealMagic...)
 	sealed = binary.BigEndian.AppendUint32(sealed, Checksum(payload))
 	return append(sealed, payload...)
 }
 
-// Unseal returns the payload within file. Its errors match ErrCorrupt.
-func Unseal(file []byte) ([]byte, error) {
+// VerifyChecksum returns the payload within file. Its errors match ErrCorrupt.
+func VerifyChecksum(file []byte) ([]byte, error) {
 	if len(file) < sealBytes || string(file[:len(sealMagic)]) != sealMagic {
 		return nil, fmt.Errorf("%w: the header is missing", ErrCorrupt)
 	}

@@ -133,7 +133,7 @@ func (c *Controls) append(ctx context.Context, partition *replica.Partition, rec
 		}
 		builder.Reset(batch.Plain())
 		builder.Add(batch.Record{Timestamp: record.Timestamp.UnixMilli(), Key: record.Key, Value: record.Value, Headers: encodeHeaders(record.Headers)})
-		admitted, err := batch.Admit(builder.Finish(), new(kmsg.ProduceRequest).MaxVersion(), &partition.Config().Batch, now.UnixMilli(), new(batch.Budget))
+		admitted, err := batch.Validate(builder.Finish(), new(kmsg.ProduceRequest).MaxVersion(), &partition.Config().Batch, now.UnixMilli(), new(batch.Budget))
 		if err != nil {
 			return err
 		}

@@ -112,7 +112,7 @@ func (c *Commits) append(partition *replica.Partition, records []record, now tim
 	var last replica.Written
 	for len(records) > 0 {
 		records = fill(&builder, records, min(batchBytes, int(rules.MaxBytes)), now)
-		admitted, err := batch.Admit(builder.Finish(), new(kmsg.ProduceRequest).MaxVersion(), rules, now.UnixMilli(), new(batch.Budget))
+		admitted, err := batch.Validate(builder.Finish(), new(kmsg.ProduceRequest).MaxVersion(), rules, now.UnixMilli(), new(batch.Budget))
 		if err != nil {
 			return err
 		}

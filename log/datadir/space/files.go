@@ -14,17 +14,17 @@ import (
 // as at the end of the volume; any other write draws on the reserve.
 //
 // One File at a time may change the size of a file.
-func (g *Guard) Files() vfs.FS { return meteredFS{g.options.FS, g} }
+func (g *Limiter) Files() vfs.FS { return meteredFS{g.options.FS, g} }
 
 type meteredFS struct {
 	vfs.FS
-	guard *Guard
+	guard *Limiter
 }
 
 // insist repeats an operation that finds no space, while the reserve has some.
-func (g *Guard) insist(bytes int64, operation func() error) error {
+func (g *Limiter) insist(bytes int64, operation func() error) error {
 	for {
-		if err := operation(); !vfs.IsNoSpace(err) || !g.SpareLast(bytes) {
+		if err := operation(); !vfs.IsNoSpace(err) || !g.UseLastReserve(bytes) {
 			return err
 		}
 	}
@@ -107,7 +107,7 @@ func (m meteredFS) treeBytes(path string) int64 {
 
 type meteredFile struct {
 	vfs.File
-	guard        *Guard
+	guard        *Limiter
 	holdsRecords bool
 
 	mu sync.Mutex

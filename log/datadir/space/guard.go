@@ -57,8 +57,8 @@ type Options struct {
 	HoldsRecords func(path string) bool
 }
 
-// Guard watches over the space of one data directory.
-type Guard struct {
+// Limiter watches over the space of one data directory.
+type Limiter struct {
 	options Options
 	logger  *slog.Logger
 	reserve reserve
@@ -83,9 +83,9 @@ type Guard struct {
 // left, and returns how much it has deleted.
 type Dropper func(wantedBytes int64) int64
 
-// NewGuard returns a Guard that has not touched the disk.
-func NewGuard(options Options) *Guard {
-	g := &Guard{options: options, logger: slog.New(slog.DiscardHandler)}
+// NewLimiter returns a Guard that has not touched the disk.
+func NewLimiter(options Options) *Limiter {
+	g := &Limiter{options: options, logger: slog.New(slog.DiscardHandler)}
 	g.reserve.guard = g
 	g.limit.Store(boundless)
 	g.ceiling.Store(closed)
@@ -93,7 +93,7 @@ func NewGuard(options Options) *Guard {
 }
 
 // Begin puts the budget in force. Nothing else may be using the Guard or the directory.
-func (g *Guard) Begin(logger *slog.Logger) error {
+func (g *Limiter) Begin(logger *slog.Logger) error {
 	g.logger = logger
 	if g.options.BudgetBytes == 0 {
 		return nil
@@ -111,7 +111,7 @@ func (g *Guard) Begin(logger *slog.Logger) error {
 // Admit reports whether there is room for a producer's records, which drop may be
 // asked to make. If so, the caller writes them and then calls Release. isCopy says
 // that another broker has taken them already.
-func (g *Guard) Admit(bytes int64, isCopy bool, drop Dropper) bool {
+func (g *Limiter) Admit(bytes int64, isCopy bool, drop Dropper) bool {
 	if g.promise(bytes) {
 		return true
 	}
@@ -134,11 +134,11 @@ func (g *Guard) Admit(bytes int64, isCopy bool, drop Dropper) bool {
 }
 
 // Release ends what Admit began.
-func (g *Guard) Release(bytes int64) { g.promised.Add(-bytes) }
+func (g *Limiter) Release(bytes int64) { g.promised.Add(-bytes) }
 
-// Tend does what a producer's arrival would, for a broker that has none: it gets
+// Enforce does what a producer's arrival would, for a broker that has none: it gets
 // under the budget, and notices that there is space again.
-func (g *Guard) Tend(drop Dropper) {
+func (g *Limiter) Enforce(drop Dropper) {
 	g.admitting.Lock()
 	defer g.admitting.Unlock()
 	if g.options.BudgetBytes > 0 || g.isFull.Load() {
@@ -146,21 +146,21 @@ func (g *Guard) Tend(drop Dropper) {
 	}
 }
 
-// Spare gives up some of the reserve for a coordinator's records, and reports
+// UseReserve gives up some of the reserve for a coordinator's records, and reports
 // whether it could. It keeps back what deleting data and restarting take.
-func (g *Guard) Spare(bytes int64) bool { return g.reserve.spend(bytes, lastReserveBytes) }
+func (g *Limiter) UseReserve(bytes int64) bool { return g.reserve.spend(bytes, lastReserveBytes) }
 
-// SpareLast is Spare for the metadata, which may have all of the reserve.
-func (g *Guard) SpareLast(bytes int64) bool { return g.reserve.spend(bytes, 0) }
+// UseLastReserve is Spare for the metadata, which may have all of the reserve.
+func (g *Limiter) UseLastReserve(bytes int64) bool { return g.reserve.spend(bytes, 0) }
 
 // Charge accounts for the growth of a file that is not written through Files.
-func (g *Guard) Charge(bytes int64) {
+func (g *Limiter) Charge(bytes int64) {
 	if over := g.used.Add(bytes) - g.limit.Load(); over > 0 && bytes > 0 {
-		g.SpareLast(over)
+		g.UseLastReserve(over)
 	}
 }
 
-func (g *Guard) promise(bytes int64) bool {
+func (g *Limiter) promise(bytes int64) bool {
 	if g.promised.Add(bytes)+g.used.Load() <= g.ceiling.Load() {
 		return true
 	}
@@ -169,7 +169,7 @@ func (g *Guard) promise(bytes int64) bool {
 }
 
 // makeRoom promises bytes if it can. The caller has the turn.
-func (g *Guard) makeRoom(bytes int64, drop Dropper) bool {
+func (g *Limiter) makeRoom(bytes int64, drop Dropper) bool {
 	g.ceiling.Store(closed)
 	deadline := time.Now().Add(patience)
 	// expected is what used will be once the files of dropped segments are gone.
@@ -204,7 +204,7 @@ func (g *Guard) makeRoom(bytes int64, drop Dropper) bool {
 }
 
 // room returns how much more the directory can take, and how much of that is headroom.
-func (g *Guard) room() (free, headroom int64) {
+func (g *Limiter) room() (free, headroom int64) {
 	free, total := int64(boundless), int64(boundless)
 	// A volume that cannot tell still says when a write does not fit.
 	if volume, err := g.options.FS.Space(g.options.Path); err == nil && volume.TotalBytes > 0 {
@@ -222,7 +222,7 @@ func (g *Guard) room() (free, headroom int64) {
 	return free, headroom
 }
 
-func (g *Guard) open() {
+func (g *Limiter) open() {
 	if budget := g.options.BudgetBytes; budget > 0 {
 		g.limit.Store(budget)
 	}
@@ -231,7 +231,7 @@ func (g *Guard) open() {
 	}
 }
 
-func (g *Guard) refuse() {
+func (g *Limiter) refuse() {
 	if g.refusedAt = time.Now(); !g.isFull.Swap(true) {
 		state := g.State()
 		g.logger.Warn("the disk is full, and records are refused until there is room: delete records or topics, or set minnow.drop",
@@ -253,7 +253,7 @@ type State struct {
 }
 
 // State returns how full the directory is.
-func (g *Guard) State() State {
+func (g *Limiter) State() State {
 	volume, _ := g.options.FS.Space(g.options.Path) // Zeros say that it is not known.
 	state := State{
 		Full: g.isFull.Load(), BudgetBytes: g.options.BudgetBytes, RefusedBatches: g.refusals.Load(),

@@ -20,7 +20,7 @@ const (
 // reserve is a file that only takes up space. It is made when the first record is
 // admitted, and is never read: its size is all that matters.
 type reserve struct {
-	guard *Guard
+	guard *Limiter
 
 	mu      sync.Mutex
 	isKnown bool

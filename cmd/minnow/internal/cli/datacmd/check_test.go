@@ -27,7 +27,7 @@ func TestCheckFindsAFlippedBitInEachKindOfFile(t *testing.T) {
 	sound.must(err)
 	sound.stop(1)
 	// Only a node with an uplink writes this one.
-	sound.must(os.WriteFile(filepath.Join(sound.dir(1), "minnow.forwarded"), vfs.Seal(make([]byte, 32)), 0o600))
+	sound.must(os.WriteFile(filepath.Join(sound.dir(1), "minnow.forwarded"), vfs.AddChecksum(make([]byte, 32)), 0o600))
 	sound.wantText(sound.minnow(cli.ExitSuccess, "check", "--data-dir", sound.dir(1)), "Checked 1 partition", "no damage")
 	store, err := os.ReadFile(filepath.Join(sound.dir(1), "metadata.db"))
 	sound.must(err)

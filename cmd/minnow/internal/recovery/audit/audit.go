@@ -186,10 +186,10 @@ func (c *checker) checkVolume() error {
 }
 
 func (c *checker) checkDispensable() error {
-	for _, path := range c.dir.DispensablePaths() {
+	for _, path := range c.dir.OptionalPaths() {
 		sealed, err := vfs.ReadFile(c.dir.Files(), path)
 		if err == nil {
-			_, err = vfs.Unseal(sealed)
+			_, err = vfs.VerifyChecksum(sealed)
 		}
 		if errors.Is(err, vfs.ErrCorrupt) {
 			c.add(path, Rebuild, "it fails its checksum; without it, the node begins a new one")

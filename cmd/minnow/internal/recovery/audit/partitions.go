@@ -13,7 +13,7 @@ import (
 )
 
 func (c *checker) checkPartitions(ctx context.Context) error {
-	stored, err := log.Stored(c.dir.Files(), c.dir.PartitionsPath())
+	stored, err := log.ListStored(c.dir.Files(), c.dir.PartitionsPath())
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (c *checker) checkPartition(ctx context.Context, key protocol.TopicIDPartit
 	}
 	switch {
 	case remedy == Refill:
-		c.steps = append(c.steps, func(context.Context) error { return found.Condemn() })
+		c.steps = append(c.steps, func(context.Context) error { return found.MarkDamaged() })
 	case remedy != Manual && (found.Damaged() || options.ManifestLost):
 		// A repair also syncs all that a new manifest is going to promise.
 		c.steps = append(c.steps, func(ctx context.Context) error { return found.Repair(ctx, c.Settings.Topic(topic.Configs)) })

@@ -16,7 +16,7 @@ func (r *restorer) pauseClock(newest time.Time) error {
 	}
 	history := r.Archive.clock
 	if dataclock.Check(history) != nil {
-		history = dataclock.Guess(newest, r.Archive.Created)
+		history = dataclock.EstimateHistory(newest, r.Archive.Created)
 	}
 	return dataclock.SavePaused(r.files, r.dir.ClockPath(), history)
 }

@@ -169,7 +169,7 @@ func restoreOn(t *testing.T, disk vfs.FS, archive io.ReadSeeker) error {
 
 // logEnds returns what a broker would find, having refused any damage.
 func logEnds(t *testing.T, disk vfs.FS) (ends []int64, err error) {
-	dir, err := datadir.Open(disk, "site/data", datadir.Wish{NodeID: 1})
+	dir, err := datadir.Open(disk, "site/data", datadir.OpenOptions{NodeID: 1})
 	if err != nil {
 		return nil, err
 	}

@@ -99,7 +99,7 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) error {
 	if again.SHA256 != r.Archive.SHA256 {
 		return errors.New("the archive changed while it was read")
 	}
-	stored, err := log.Stored(r.files, r.dir.PartitionsPath())
+	stored, err := log.ListStored(r.files, r.dir.PartitionsPath())
 	if err != nil {
 		return err
 	}

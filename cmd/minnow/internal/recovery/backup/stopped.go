@@ -29,7 +29,7 @@ func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, 
 	if err := stopped.Close(); err != nil {
 		return err
 	}
-	var wish datadir.Wish
+	var wish datadir.OpenOptions
 	if stopped.Owner != nil {
 		wish.NodeID = stopped.Owner.NodeID
 	}
@@ -75,7 +75,7 @@ func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, 
 
 // openLogs returns those that it has opened even with an error.
 func openLogs(files vfs.FS, dir *datadir.Dir, image *metadata.Image, settings *config.Settings) (logs []*log.Log, err error) {
-	stored, err := log.Stored(files, dir.PartitionsPath())
+	stored, err := log.ListStored(files, dir.PartitionsPath())
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func openLogs(files vfs.FS, dir *datadir.Dir, image *metadata.Image, settings *c
 			key := protocol.TopicIDPartition{TopicID: topic.ID, Partition: int32(index)}
 			l, err := log.Open(log.Options{
 				FS: files, Root: dir.PartitionsPath(), Topic: topic.Name, Key: key, Manifest: dir.Manifest(), OnDisk: stored[key],
-				Config: topicConfig, Shape: log.Shape{Partitions: int32(len(topic.Partitions)), Replicas: int32(len(state.Replicas))},
+				Config: topicConfig, Shape: log.TopicSize{Partitions: int32(len(topic.Partitions)), Replicas: int32(len(state.Replicas))},
 			})
 			if err != nil {
 				return logs, fmt.Errorf("%w: %s", err, datadir.Advice(dir.Path()))

@@ -55,7 +55,7 @@ func formatOf(t *testing.T, path string) int {
 	var identity struct{ Format int }
 	data, err := os.ReadFile(filepath.Join(path, "minnow.identity"))
 	if err == nil {
-		data, err = vfs.Unseal(data)
+		data, err = vfs.VerifyChecksum(data)
 	}
 	if err := errors.Join(err, json.Unmarshal(data, &identity)); err != nil {
 		t.Fatal(err)

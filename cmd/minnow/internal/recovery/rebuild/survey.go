@@ -107,7 +107,7 @@ func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress 
 	if err != nil {
 		return nil, err
 	}
-	stored, err := log.Stored(dir.Files(), dir.PartitionsPath())
+	stored, err := log.ListStored(dir.Files(), dir.PartitionsPath())
 	if err != nil {
 		return nil, err
 	}

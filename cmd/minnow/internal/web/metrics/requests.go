@@ -41,11 +41,11 @@ func (s *scrape) traffic(recorder *monitor.Recorder, replicas *replica.Set) {
 
 	// Sizes are read once, as they must not change during a sort.
 	type used struct {
-		replica.Hosted
+		replica.HostedTopic
 		bytes int64
 	}
 	var topics []used
-	for _, topic := range replicas.Hosted() {
+	for _, topic := range replicas.HostedTopics() {
 		if bytes := topic.Traffic.BytesIn.Load() + topic.Traffic.BytesOut.Load(); bytes > 0 {
 			topics = append(topics, used{topic, bytes})
 		}
