@@ -8,6 +8,7 @@ import (
 	"github.com/minnow/minnow/groupcoord/classic"
 	"github.com/minnow/minnow/groupcoord/consumer"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 )
 
 const (
@@ -20,11 +21,10 @@ const (
 
 // Config holds the broker's settings for groups and offsets.
 type Config struct {
-	// Between returns the milliseconds that passed from one wall time to another. Nil
-	// takes their difference.
-	Between  func(fromMillis, toMillis int64) int64
-	Classic  classic.Config
-	Consumer consumer.Config
+	// DataClock measures ages across jumps of the wall clock. It may be nil.
+	DataClock *dataclock.Clock
+	Classic   classic.Config
+	Consumer  consumer.Config
 	// ShareMaxSize is the most members that a share group may have.
 	ShareMaxSize int
 	// ReplaceDisconnected lets a dynamic member whose connection has closed be removed

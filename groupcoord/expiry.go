@@ -126,7 +126,7 @@ func (m *machine) hasExpired(s *step.Step, owner group, topic string, held *slot
 	if committed := held.committed; committed.expireMillis != never {
 		startMillis, retentionMillis = committed.commitMillis, committed.expireMillis-committed.commitMillis
 	}
-	return running && s.Now.MillisSince(startMillis, m.config.Between) >= retentionMillis
+	return running && s.Now.MillisSince(startMillis, m.config.DataClock) >= retentionMillis
 }
 
 // holdsOnlyOrphans guards a tombstone, which would also take with it an offset

@@ -14,6 +14,7 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -25,7 +26,7 @@ type Options struct {
 	// GroupConfig returns the present configuration of one group.
 	GroupConfig func(id string) config.Group
 	// DataClock and CommitTimeout are passed on to each partition's runtime.
-	DataClock     func() time.Time
+	DataClock     *dataclock.Clock
 	CommitTimeout time.Duration
 	Logger        *slog.Logger
 }

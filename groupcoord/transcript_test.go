@@ -16,6 +16,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/internal/coord/coordtest"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -72,9 +73,9 @@ func (s *scene) restart() {
 	if s.service != nil {
 		s.service.Shards().Close()
 	}
-	s.service = New(Options{Config: s.config, Topics: s.topics, Logger: s.logger, DataClock: func() time.Time {
+	s.service = New(Options{Config: s.config, Topics: s.topics, Logger: s.logger, DataClock: dataclock.New(dataclock.Options{Wall: func() time.Time {
 		return time.Now().Add(time.Duration(s.aged.Load()))
-	}, GroupConfig: func(string) config.Group { return s.settings.Group(*s.groupConfigs.Load()) }})
+	}}), GroupConfig: func(string) config.Group { return s.settings.Group(*s.groupConfigs.Load()) }})
 	s.service.newUUID = s.newUUID
 	s.service.Shards().Lead(0, 1, s.journal)
 	synctest.Wait()

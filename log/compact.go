@@ -144,7 +144,7 @@ func (l *Log) cleanable(dirty, nowMillis int64) (end int64, due bool) {
 			continue
 		}
 		active := s == l.last() && !s.sealed
-		young := topic.MinCompactionLagMillis > 0 && l.ageMillis(s.newestMillis(nowMillis), nowMillis) < topic.MinCompactionLagMillis
+		young := topic.MinCompactionLagMillis > 0 && l.clock.Between(s.newestMillis(nowMillis), nowMillis) < topic.MinCompactionLagMillis
 		if active || young || s.end > min(l.offsets.LastStable, l.heldFrom) {
 			break
 		}
@@ -153,7 +153,7 @@ func (l *Log) cleanable(dirty, nowMillis int64) (end int64, due bool) {
 		if oldestMillis < 0 {
 			oldestMillis = s.newestMillis(nowMillis)
 		}
-		overdue = overdue || l.ageMillis(oldestMillis, nowMillis) > topic.MaxCompactionLagMillis
+		overdue = overdue || l.clock.Between(oldestMillis, nowMillis) > topic.MaxCompactionLagMillis
 	}
 	return end, dirtyBytes > 0 && (overdue || float64(dirtyBytes) > topic.MinCleanableRatio*float64(cleanBytes+dirtyBytes))
 }

@@ -120,5 +120,5 @@ func (c *compaction) isAborted(b batch.Batch) bool {
 // hasPassed measures from when a horizon was set, since the clock may have jumped since.
 func (c *compaction) hasPassed(horizon int64) bool {
 	waitMillis := min(c.deleteRetentionMillis, max(horizon, 0))
-	return c.log.ageMillis(horizon-waitMillis, c.nowMillis) >= waitMillis
+	return c.log.clock.Between(horizon-waitMillis, c.nowMillis) >= waitMillis
 }

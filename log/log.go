@@ -35,6 +35,7 @@ import (
 	"syscall"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol"
@@ -68,9 +69,8 @@ type Options struct {
 	Shape  TopicSize
 	// LeaderEpoch, unless nil, is the partition's latest. No batch can have a later one.
 	LeaderEpoch *int32
-	// Between returns the milliseconds that passed from one wall time to another. Nil
-	// takes their difference.
-	Between func(fromMillis, toMillis int64) int64
+	// DataClock measures ages across jumps of the wall clock. It may be nil.
+	DataClock *dataclock.Clock
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -93,7 +93,7 @@ type Log struct {
 	shape    TopicSize
 	manifest Manifest
 	logger   *slog.Logger
-	between  func(fromMillis, toMillis int64) int64
+	clock    *dataclock.Clock
 
 	mu        sync.Mutex
 	turnEnded sync.Cond
@@ -153,7 +153,7 @@ func Open(options Options) (*Log, error) {
 		shape:    options.Shape,
 		manifest: options.Manifest,
 		logger:   options.Logger,
-		between:  options.Between,
+		clock:    options.DataClock,
 		config:   options.Config,
 
 		purgeLimit:   math.MaxInt64,

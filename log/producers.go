@@ -232,7 +232,7 @@ func (ps *producers) evict(count int) {
 // and have no transaction open, and verifications that were begun as long ago.
 func (l *Log) ExpireProducers(now time.Time, after time.Duration) {
 	nowMillis := now.UnixMilli()
-	expired := func(millis int64) bool { return l.ageMillis(millis, nowMillis) >= after.Milliseconds() }
+	expired := func(millis int64) bool { return l.clock.Between(millis, nowMillis) >= after.Milliseconds() }
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for id, p := range l.producers.byID {

@@ -44,7 +44,7 @@ func (l *Log) retainedFrom(nowMillis int64) int64 {
 		size -= s.size
 		surplus := topic.RetentionBytes >= 0 && size >= topic.RetentionBytes
 		newestMillis := s.newestMillis(nowMillis)
-		expired := topic.RetentionMillis >= 0 && l.ageMillis(newestMillis, nowMillis) > topic.RetentionMillis
+		expired := topic.RetentionMillis >= 0 && l.clock.Between(newestMillis, nowMillis) > topic.RetentionMillis
 		if !surplus && !expired && topic.RetentionMillis >= 0 && nowMillis-newestMillis > topic.RetentionMillis {
 			// Only doubt of the clock keeps it, so it goes when a newer one is surely old enough.
 			doubtedMillis = max(doubtedMillis, newestMillis)
@@ -113,12 +113,4 @@ func (l *Log) dropBefore(offset int64) []*segment {
 	dropped := slices.Clone(l.segments[:n])
 	l.segments = slices.Delete(l.segments, 0, n)
 	return dropped
-}
-
-// ageMillis is the age of a timestamp, which jumps of the clock do not change.
-func (l *Log) ageMillis(timestampMillis, nowMillis int64) int64 {
-	if l.between == nil {
-		return nowMillis - timestampMillis
-	}
-	return l.between(timestampMillis, nowMillis)
 }

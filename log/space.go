@@ -70,7 +70,7 @@ func (l *Log) Segments(now time.Time) []SegmentInfo {
 	extents := slices.Grow([]SegmentInfo(nil), len(l.segments))
 	nowMillis, age := now.UnixMilli(), int64(math.MaxInt64)
 	for _, s := range l.segments {
-		age = min(age, l.ageMillis(s.newestMillis(nowMillis), nowMillis))
+		age = min(age, l.clock.Between(s.newestMillis(nowMillis), nowMillis))
 		extents = append(extents, SegmentInfo{End: s.end, SizeBytes: s.size, AgeMillis: age, IsActive: s == l.last() && !s.sealed})
 	}
 	return extents

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -35,9 +36,8 @@ type Policy struct {
 	// OffsetsPartitions is how many partitions __consumer_offsets will have, for
 	// as long as it does not exist.
 	OffsetsPartitions int
-	// Between returns the milliseconds that passed from one wall time to another. Nil
-	// takes their difference.
-	Between func(fromMillis, toMillis int64) int64
+	// DataClock measures ages across jumps of the wall clock. It may be nil.
+	DataClock *dataclock.Clock
 }
 
 // Config describes a Service.
@@ -49,7 +49,7 @@ type Config struct {
 	// response leaves out is tried again.
 	WriteMarkers func(context.Context, *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse
 	// DataClock defaults to the wall clock.
-	DataClock func() time.Time
+	DataClock *dataclock.Clock
 	Logger    *slog.Logger
 }
 

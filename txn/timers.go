@@ -120,7 +120,7 @@ func (s *step) wake(id string) {
 // how much has passed, and however that jumped, no more than all of it remains.
 func (s *step) watch(id string, t transaction) {
 	timeoutMillis := int64(t.timeoutMillis)
-	elapsedMillis := min(max(s.now.MillisSince(t.startedMillis, s.policy.Between), 0), timeoutMillis)
+	elapsedMillis := min(max(s.now.MillisSince(t.startedMillis, s.policy.DataClock), 0), timeoutMillis)
 	s.deadlines[id] = s.now.Monotonic.Add(time.Duration(timeoutMillis-elapsedMillis) * time.Millisecond)
 	if s.nextTimeoutSweep.IsZero() {
 		s.nextTimeoutSweep = s.now.Monotonic.Add(s.policy.TimeoutSweepInterval)
@@ -190,7 +190,7 @@ func (s *step) expire(ids []string) {
 
 func (m *machine) hasExpired(id string, now coord.Time) bool {
 	t, known := m.transactions[id]
-	return known && t.isIdle() && now.MillisSince(t.updatedMillis, m.policy.Between) >= m.policy.IDExpiration.Milliseconds()
+	return known && t.isIdle() && now.MillisSince(t.updatedMillis, m.policy.DataClock) >= m.policy.IDExpiration.Milliseconds()
 }
 
 func isDue(deadline time.Time, now coord.Time) bool {

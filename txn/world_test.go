@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -57,7 +58,7 @@ func newWorld() *world {
 }
 
 func (w *world) newService() *Service {
-	return New(Config{Cluster: w, Policy: testPolicy(), WriteMarkers: w.writeMarkers, DataClock: w.now})
+	return New(Config{Cluster: w, Policy: testPolicy(), WriteMarkers: w.writeMarkers, DataClock: dataclock.New(dataclock.Options{Wall: w.now})})
 }
 
 func (w *world) lock() (unlock func()) {

@@ -203,7 +203,7 @@ func (s *Server) appendRecords(
 	}
 
 	write := replica.Write{NeedsISR: request.Acks == acksAll}
-	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, s.DataClock(), log.FromClient, verdict.guard
+	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, s.DataClock.Now(), log.FromClient, verdict.guard
 	var written replica.Written
 	admitted, err := batch.Validate(records, request.Version, s.batchRules(partition, write.Now), write.Now.UnixMilli(), &exchange.budget)
 	if err == nil {
@@ -235,7 +235,7 @@ func (s *Server) appendRecords(
 // is more likely the broker's clock that is wrong than the producer's.
 func (s *Server) batchRules(partition *replica.Partition, now time.Time) *batch.Rules {
 	rules := &partition.Config().Batch
-	if s.DoubtsClock != nil && s.DoubtsClock(now) {
+	if s.DataClock.IsUnreliable(now) {
 		rules = new(*rules)
 		rules.BeforeMaxMillis, rules.AfterMaxMillis = math.MaxInt64, math.MaxInt64
 	}

@@ -10,7 +10,6 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/minnow/minnow/broker/api/access"
 	"github.com/minnow/minnow/broker/api/witness"
@@ -21,6 +20,7 @@ import (
 	"github.com/minnow/minnow/broker/share"
 	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/internal/testcluster/fault"
@@ -32,7 +32,7 @@ import (
 type Services struct {
 	// Settings returns the broker's settings, with dynamic changes applied.
 	Settings     func() *config.Settings
-	DataClock    func() time.Time
+	DataClock    *dataclock.Clock
 	Logger       *slog.Logger
 	Metadata     *controller.Service
 	Replicas     *replica.Set
@@ -43,8 +43,6 @@ type Services struct {
 	Shares       *share.Service
 	Reports      *report.Server
 	Recorder     *monitor.Recorder
-	// DoubtsClock, if set, says when a time is unfit to judge producers' timestamps by.
-	DoubtsClock func(time.Time) bool
 	// Faults is nil unless the broker has opted in to the controls for tests.
 	Faults *fault.Set
 	// PeerListener is the inter-broker listener if it authenticates, and otherwise empty.

@@ -211,6 +211,6 @@ func (s *Server) beginVerification(write transactionalWrite, sent sentBatch) cle
 	if write.addsPartitions {
 		transactionVersion = 2
 	}
-	guard, err := sent.partition.Log().BeginVerification(write.producerID, write.producerEpoch, sent.BaseSequence(), transactionVersion, s.DataClock())
+	guard, err := sent.partition.Log().BeginVerification(write.producerID, write.producerEpoch, sent.BaseSequence(), transactionVersion, s.DataClock.Now())
 	return clearance{guard: guard, refusal: err}
 }

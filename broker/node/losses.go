@@ -53,11 +53,7 @@ func clusterLosses(ctx context.Context, desk *report.Server) report.Losses {
 	lists, silent := gatherLosses(ctx, desk)
 	var merged datadir.LossList
 	merged.Merge(lists...)
-	result := report.Losses{Losses: []report.Loss{}, SilentBrokers: append([]int32{}, silent...)}
-	for _, loss := range merged.Losses {
-		result.Losses = append(result.Losses, report.Loss(loss))
-	}
-	return result
+	return report.Losses{Losses: append([]datadir.Loss{}, merged.Losses...), SilentBrokers: append([]int32{}, silent...)}
 }
 
 // acknowledgeLosses acknowledges all of ids or none. It may be repeated.

@@ -80,7 +80,7 @@ func TestNoPowerCutHidesAQuarantine(t *testing.T) {
 		b = nodetest.StartOn(t, m.afterCut(t, rand.New(rand.NewPCG(uint64(steps), 0))), "minnow.profile", "edge")
 		w := b.Dial()
 		nodetest.Eventually(t, "the partition is served", func() bool { return isServed(w) })
-		if losses := b.Losses(); len(losses) != 1 || report.Loss(losses[0]).String() != "t-0, offsets 2 (quarantine)" {
+		if losses := b.Losses(); len(losses) != 1 || losses[0].String() != "t-0, offsets 2 (quarantine)" {
 			t.Fatalf("after a cut at step %d, the losses are %v", steps, losses)
 		}
 		must(t, b.Close())
@@ -119,7 +119,7 @@ func TestALossOutlivesItsBrokerAndItsAcknowledgementReachesOneThatWasDown(t *tes
 	t.Parallel()
 	c := nodetest.StartCluster(t)
 	must(t, c.Brokers[1].Replicas().Dir.Losses().Record(datadir.Loss{Topic: "t", First: 100, Last: 199, Cause: datadir.LossUncleanElection}))
-	listedAt := func(id int32) []report.Loss {
+	listedAt := func(id int32) []datadir.Loss {
 		found, err := operatorOf(t, c.Brokers[id]).Losses(t.Context())
 		must(t, err)
 		return found.Losses

@@ -71,13 +71,13 @@ func (n *Node) startServices() {
 	n.startGroups(settings)
 	n.router = &routing.Router{
 		NodeID: settings.NodeID(), Image: n.Image, Replicas: n.replicas, Groups: n.groups, Peers: n.peers,
-		DataClock: n.clock.Now, Logger: n.logger,
+		DataClock: n.clock, Logger: n.logger,
 	}
 	n.startTransactions(settings)
 	n.startShares(settings)
 	n.reports = n.newDesk()
 	n.server = api.NewServer(api.Services{
-		Settings: n.Settings, DataClock: n.clock.Now, DoubtsClock: n.clock.IsUnreliable, Logger: n.logger,
+		Settings: n.Settings, DataClock: n.clock, Logger: n.logger,
 		Metadata: n.metadata, Replicas: n.replicas, Topics: n.topics, Router: n.router,
 		Groups: n.groups, Transactions: n.transactions, Shares: n.shares,
 		Reports: n.reports, Recorder: n.recorder, Faults: n.faults, PeerListener: n.network.peerListener(settings),
@@ -95,14 +95,14 @@ func (n *Node) startServices() {
 // that this broker comes to lead.
 func (n *Node) startGroups(settings *config.Settings) {
 	groupConfig := groupcoord.ConfigFrom(settings)
-	groupConfig.Between = n.clock.Between
+	groupConfig.DataClock = n.clock
 	n.groups = groupcoord.New(groupcoord.Options{
 		Config: groupConfig,
 		Topics: groupcoord.LatestImage(n.latest.Load),
 		GroupConfig: func(id string) config.Group {
 			return n.settings.Load().Group(n.latest.Load().GroupConfigs(id))
 		},
-		DataClock:     n.clock.Now,
+		DataClock:     n.clock,
 		CommitTimeout: config.OffsetsCommitTimeoutMs.Duration(settings),
 		Logger:        n.logger,
 	})
@@ -150,11 +150,11 @@ func (n *Node) startTransactions(settings *config.Settings) {
 			IDExpiration:         config.TransactionalIDExpirationMs.Duration(settings),
 			TimeoutSweepInterval: config.TransactionAbortTimedOutTransactionCleanupIntervalMs.Duration(settings),
 			ExpirySweepInterval:  config.TransactionRemoveExpiredTransactionCleanupIntervalMs.Duration(settings),
-			Between:              n.clock.Between,
+			DataClock:            n.clock,
 			OffsetsPartitions:    int(config.OffsetsTopicNumPartitions.Get(settings)),
 		},
 		WriteMarkers: n.router.SendMarkers,
-		DataClock:    n.clock.Now,
+		DataClock:    n.clock,
 		Logger:       n.logger,
 	})
 	n.replicas.Attach(metadata.TransactionsTopic, n.transactions.Shards())
@@ -183,13 +183,13 @@ func (c transactionCluster) TransactionVersion() int16 {
 func (n *Node) startShares(settings *config.Settings) {
 	state := store.NewService(store.Options{
 		Topics:        share.Topics(n.latest.Load),
-		DataClock:     n.clock.Now,
+		DataClock:     n.clock,
 		CommitTimeout: config.ShareCoordinatorWriteTimeoutMs.Duration(settings),
 		Logger:        n.logger,
 	})
 	n.replicas.Attach(metadata.ShareStateTopic, state)
 	n.shares = share.New(share.Options{
-		NodeID: settings.NodeID(), Settings: n.settings.Load, DataClock: n.clock.Now, Image: n.latest.Load,
+		NodeID: settings.NodeID(), Settings: n.settings.Load, DataClock: n.clock, Image: n.latest.Load,
 		Replicas: n.replicas, Groups: n.groups, Peers: n.peers, Store: state, Logger: n.logger,
 		StateTopic: func(ctx context.Context) (*metadata.Topic, error) {
 			return n.topics.InternalTopic(ctx, metadata.ShareStateTopic)

@@ -123,7 +123,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 	n.peers = peer.NewPool(settings.NodeID(), settings.InterBrokerListener(), n.network.dialBroker)
 	n.replicas = replica.NewSet(replica.Options{
 		NodeID: settings.NodeID(), Settings: n.settings.Load, FS: n.storage.files, Dir: n.storage.dir, Space: n.storage.guard,
-		Syncs: &n.recorder.Syncs, Controller: n.metadata, Peers: n.peers, DataClock: n.clock.Now, Between: n.clock.Between, Logger: n.logger,
+		Syncs: &n.recorder.Syncs, Controller: n.metadata, Peers: n.peers, DataClock: n.clock, Logger: n.logger,
 	})
 	// Only a cluster tracks clean shutdowns. A lone broker has no other replica to elect.
 	mayHavePeers := settings.HasPeers() || n.network.controller != nil

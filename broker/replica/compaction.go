@@ -35,7 +35,7 @@ func (p *Partition) compact(ctx context.Context, cleaner *log.Cleaner) {
 	}
 	p.holdForUplink()
 	p.log.LimitPurge(p.ReplicatedToAll())
-	err := p.log.Compact(ctx, s.DataClock(), cleaner)
+	err := p.log.Compact(ctx, s.DataClock.Now(), cleaner)
 	if err == nil || ctx.Err() != nil || errors.Is(err, log.ErrClosed) {
 		return
 	}

@@ -44,7 +44,7 @@ func withReplica(t *testing.T, configs map[string]string, test func(*fixture)) {
 		set := NewSet(Options{
 			NodeID: 1, Settings: func() *config.Settings { return settings }, FS: disk, Dir: dir,
 			Space:      space.NewLimiter(space.Options{FS: disk, Path: "data", ReservePath: "data/reserve"}),
-			Controller: f, DataClock: time.Now, Logger: slog.New(slog.DiscardHandler),
+			Controller: f, Logger: slog.New(slog.DiscardHandler),
 		})
 		defer func() { f.must(set.Close()) }()
 		f.must(set.Load(f.image))

@@ -65,7 +65,7 @@ func (p *Partition) appendFetched(epoch int32, batches []byte) error {
 		}
 	}
 	return p.withSpace(len(batches), originOf(batches), true, func() error {
-		end, err := p.log.AppendAsFollower(batches, p.topic.set.DataClock())
+		end, err := p.log.AppendAsFollower(batches, p.topic.set.DataClock.Now())
 		for next, rest, cut := batch.Next(batches); err != nil && cut == nil && next.LastOffset() < end; next, rest, cut = batch.Next(rest) {
 			batches = rest // A second try begins with what was not written.
 		}

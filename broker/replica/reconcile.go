@@ -141,16 +141,16 @@ func (p *Partition) open(onDisk bool) {
 	var err error
 	p.opened = time.Now()
 	p.log, err = log.Open(log.Options{
-		FS:       set.Dir.OnVolume(set.FS),
-		Root:     set.Dir.PartitionsPath(),
-		Topic:    p.topic.name,
-		Key:      p.key(),
-		Shape:    p.shape,
-		OnDisk:   onDisk,
-		Manifest: set.Dir.Manifest(),
-		Config:   p.Config(),
-		Between:  set.Between,
-		Logger:   set.Logger,
+		FS:        set.Dir.OnVolume(set.FS),
+		Root:      set.Dir.PartitionsPath(),
+		Topic:     p.topic.name,
+		Key:       p.key(),
+		Shape:     p.shape,
+		OnDisk:    onDisk,
+		Manifest:  set.Dir.Manifest(),
+		Config:    p.Config(),
+		DataClock: set.DataClock,
+		Logger:    set.Logger,
 
 		LeaderEpoch: p.latestLeaderEpoch(),
 	})

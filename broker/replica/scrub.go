@@ -43,7 +43,7 @@ func (s *Set) UntilScrub(settings *config.Settings) time.Duration {
 	if finished == nil {
 		return 0
 	}
-	ageMillis := s.Between(*finished, s.DataClock().UnixMilli())
+	ageMillis := s.DataClock.Between(*finished, s.DataClock.Now().UnixMilli())
 	if ageMillis < 0 {
 		return 0 // The stored time is wrong, and must not put the scrub off.
 	}
@@ -102,7 +102,7 @@ func (s *Set) scrub(ctx context.Context) {
 			return
 		}
 	}
-	finished := s.DataClock().UnixMilli()
+	finished := s.DataClock.Now().UnixMilli()
 	c.progress = datadir.ScrubProgress{FinishedMillis: finished}
 	c.finishedMillis.Store(&finished)
 	s.saveScrubProgress()

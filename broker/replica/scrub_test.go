@@ -13,7 +13,7 @@ import (
 // forgetScrub leaves the scrub with only what it has stored, as a restart does.
 func (f *fixture) forgetScrub() *Set {
 	set := f.topic.set
-	set.scrubber, set.Between = scrubber{}, func(from, to int64) int64 { return to - from }
+	set.scrubber = scrubber{}
 	return set
 }
 

@@ -31,6 +31,7 @@ import (
 	"github.com/minnow/minnow/broker/peer"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/internal/platform/fifo"
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/platform/vfs"
@@ -66,10 +67,8 @@ type Options struct {
 	Space      *space.Limiter
 	Controller Controller
 	Peers      *peer.Pool
-	DataClock  func() time.Time
-	// Between is that of log.Options.
-	Between func(fromMillis, toMillis int64) int64
-	Logger  *slog.Logger
+	DataClock  *dataclock.Clock
+	Logger     *slog.Logger
 	// Syncs, if set, times the syncs that appends ask for.
 	Syncs *monitor.Histogram
 }

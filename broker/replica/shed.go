@@ -120,7 +120,7 @@ func (s *Set) shed(wantedBytes int64) (droppedBytes int64) {
 }
 
 func (p *Partition) rollIfLarge(minBytes int64) {
-	extents := p.log.Segments(p.topic.set.DataClock())
+	extents := p.log.Segments(p.topic.set.DataClock.Now())
 	if len(extents) > 0 && extents[len(extents)-1].SizeBytes >= max(minBytes, p.log.SizeBytes()/4) {
 		p.log.Roll()
 	}
@@ -128,7 +128,7 @@ func (p *Partition) rollIfLarge(minBytes int64) {
 
 // candidates returns the segments of some partitions that may go, in the order in which they should.
 func (s *Set) candidates(partitions []*Partition, forwardedOnly bool) (found []candidate) {
-	now := s.DataClock()
+	now := s.DataClock.Now()
 	for _, p := range partitions {
 		limit := int64(math.MaxInt64)
 		if forwardedOnly {
@@ -179,7 +179,7 @@ func (s *Set) dropOldest(candidates []candidate, wantedBytes int64, forwarded bo
 	var mu sync.Mutex
 	inParallel(slices.Collect(maps.Keys(chosen)), func(p *Partition) {
 		drop := chosen[p]
-		drop.Time = s.DataClock()
+		drop.Time = s.DataClock.Now()
 		parts := s.splitAtForwarded(p, *drop)
 		if drop.End <= drop.Start || p.OfflineOnStorageError(p.log.DeleteBefore(drop.End)) != nil {
 			return

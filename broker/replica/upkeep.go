@@ -31,13 +31,13 @@ func (s *Set) ApplyRetention(ctx context.Context) {
 			return
 		}
 		p.holdForUplink()
-		_ = p.OfflineOnStorageError(p.log.ApplyRetention(s.DataClock()))
+		_ = p.OfflineOnStorageError(p.log.ApplyRetention(s.DataClock.Now()))
 	}
 }
 
 // ExpireProducers forgets the producers that have not written for a while.
 func (s *Set) ExpireProducers(after time.Duration) {
-	now := s.DataClock()
+	now := s.DataClock.Now()
 	for _, p := range s.healthy() {
 		p.log.ExpireProducers(now, after)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
 	"github.com/minnow/minnow/txn"
@@ -35,7 +36,7 @@ type Router struct {
 	Replicas  *replica.Set
 	Groups    *groupcoord.Service
 	Peers     *peer.Pool
-	DataClock func() time.Time
+	DataClock *dataclock.Clock
 	Logger    *slog.Logger
 
 	// markerAttempts counts the calls of SendMarkers.

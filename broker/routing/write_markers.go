@@ -73,7 +73,7 @@ func (r *Router) beginMarker(
 	}
 
 	write := replica.Write{NeedsISR: true}
-	write.LeaderEpoch, write.Now, write.Origin = replica.AnyEpoch, r.DataClock(), log.FromCoordinator
+	write.LeaderEpoch, write.Now, write.Origin = replica.AnyEpoch, r.DataClock.Now(), log.FromCoordinator
 	write.TransactionVersion, write.MarkerAttempt = int16(marker.TransactionVersion), attempt
 	written, err := partition.Append(batch.NewMarker(marker.ProducerID, marker.ProducerEpoch,
 		batch.Marker{Commit: marker.Committed, CoordinatorEpoch: marker.CoordinatorEpoch}, write.Now.UnixMilli()), write)

@@ -105,7 +105,7 @@ func (f *fetch) firstOffset(source *replica.Partition) (int64, error) {
 	case config.StartLatest:
 		return offsets.HighWatermark, nil
 	}
-	found, ok, err := source.Log().OffsetForTime(max(0, f.DataClock().Add(-f.policy.StartAge).UnixMilli()))
+	found, ok, err := source.Log().OffsetForTime(max(0, f.DataClock.Now().Add(-f.policy.StartAge).UnixMilli()))
 	if !ok {
 		return offsets.HighWatermark, source.OfflineOnStorageError(err)
 	}

@@ -3,7 +3,6 @@ package share
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/minnow/minnow/broker/share/window"
@@ -188,23 +187,13 @@ func (f *fetch) read(p *partition, wanted window.Extent) (reading, error) {
 // list adds the batches of data to the supply, apart from empty and aborted ones.
 // Share consumers are sent no aborted list, so the broker must apply it.
 func (r *reading) list(data []byte, aborted []log.AbortedTransaction) error {
-	var aborting []int64
-	for len(data) > 0 {
-		b, rest, err := batch.Next(data)
+	for b, err := range log.ReadCommitted(data, aborted) {
 		if err != nil {
 			return fmt.Errorf("the batches after offset %d: %w", r.Last, err)
 		}
-		for ; len(aborted) > 0 && aborted[0].FirstOffset <= b.LastOffset(); aborted = aborted[1:] {
-			aborting = append(aborting, aborted[0].ProducerID)
-		}
-		i := slices.Index(aborting, b.ProducerID())
-		if i >= 0 && b.IsControl() {
-			aborting = slices.Delete(aborting, i, i+1)
-		}
-		if b.Count() > 0 && (i < 0 || b.IsControl()) {
+		if b.Count() > 0 && !b.IsAborted {
 			r.Batches = append(r.Batches, window.Extent{First: b.BaseOffset(), Last: b.LastOffset()})
 		}
-		data = rest
 	}
 	return nil
 }

@@ -24,7 +24,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -33,6 +32,7 @@ import (
 	"github.com/minnow/minnow/broker/share/window"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -62,7 +62,7 @@ type Options struct {
 	// StateTopic returns the store's topic, which it creates on first use.
 	StateTopic func(context.Context) (*metadata.Topic, error)
 	Settings   func() *config.Settings
-	DataClock  func() time.Time
+	DataClock  *dataclock.Clock
 	Logger     *slog.Logger
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -29,7 +29,7 @@ type Health struct {
 	// Problems has a sentence for each thing that is wrong.
 	Problems []string `json:"problems"`
 	// Losses has the lost records that no operator has acknowledged.
-	Losses []report.Loss `json:"losses"`
+	Losses []datadir.Loss `json:"losses"`
 }
 
 func (h *Health) report(status, format string, args ...any) {

@@ -64,7 +64,7 @@ func (in *instance) advance(step func(Time) Output) {
 		in.outbox.fail()
 		return
 	}
-	now := Time{Monotonic: time.Now(), Data: in.runtime.config.DataClock()}
+	now := Time{Monotonic: time.Now(), Data: in.runtime.config.DataClock.Now()}
 	refused, err := in.carryOut(now, step(now))
 	if err != nil {
 		in.runtime.discard(in, err)

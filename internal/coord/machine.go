@@ -12,6 +12,7 @@ package coord
 import (
 	"time"
 
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -43,13 +44,9 @@ type Time struct {
 	Data time.Time
 }
 
-// MillisSince returns the age of an earlier Data time: by between, which knows how
-// the wall clock has jumped, or if that is nil by subtraction.
-func (t Time) MillisSince(earlierMillis int64, between func(fromMillis, toMillis int64) int64) int64 {
-	if between == nil {
-		return t.Data.UnixMilli() - earlierMillis
-	}
-	return between(earlierMillis, t.Data.UnixMilli())
+// MillisSince returns the age of an earlier Data time, not counting jumps of the wall clock.
+func (t Time) MillisSince(earlierMillis int64, clock *dataclock.Clock) int64 {
+	return clock.Between(earlierMillis, t.Data.UnixMilli())
 }
 
 // Ticket pairs a request with its reply. Zero means that nobody is waiting.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -37,7 +38,7 @@ type Config struct {
 	// the machine that asked for the effect, and of no later one.
 	Perform func(ctx context.Context, effect any) (followUp any)
 	// DataClock defaults to the wall clock.
-	DataClock func() time.Time
+	DataClock *dataclock.Clock
 	// CommitTimeout bounds how long a reply is held. It defaults to 5 s.
 	CommitTimeout time.Duration
 	Logger        *slog.Logger
@@ -62,9 +63,7 @@ type Runtime struct {
 
 // Start begins to load a machine, and returns at once.
 func Start(config Config) *Runtime {
-	if config.DataClock == nil {
-		config.DataClock = time.Now
-	}
+
 	if config.CommitTimeout <= 0 {
 		config.CommitTimeout = defaultCommitTimeout
 	}

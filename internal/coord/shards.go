@@ -9,13 +9,15 @@ import (
 	"sync"
 	"time"
 	"unicode/utf16"
+
+	"github.com/minnow/minnow/internal/platform/dataclock"
 )
 
 // ShardsConfig describes the runtimes of a Shards. Its fields are those of Config.
 type ShardsConfig struct {
 	NewMachine    func(partition int32) Machine
 	Perform       func(ctx context.Context, effect any) (followUp any)
-	DataClock     func() time.Time
+	DataClock     *dataclock.Clock
 	CommitTimeout time.Duration
 	Logger        *slog.Logger
 }

@@ -49,21 +49,48 @@ const (
 	LossUnlisted = "unlisted"
 )
 
-// Loss is a range of acknowledged records that was given up.
+// Loss is a range of records that the cluster had acknowledged, and has given up.
 type Loss struct {
-	// ID names the loss in an acknowledgement. Record sets it, and Time and Broker.
-	ID   string    `json:"id"`
+	// ID names the loss in an acknowledgement.
+	ID string `json:"id"`
+	// Time is when the records were given up.
 	Time time.Time `json:"time"`
-	// Broker is the node that gave the records up.
-	Broker    int32  `json:"broker"`
+	// Broker is the node that gave them up.
+	Broker int32 `json:"broker"`
+	// Topic is empty if the cause is "unlisted".
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
-	// First and Last are offsets, both included. Either may be UnknownOffset.
-	First int64  `json:"first"`
-	Last  int64  `json:"last"`
+	// First is the first lost offset, or -1 if that is not known.
+	First int64 `json:"first"`
+	// Last is the last lost offset, or -1 if that is not known.
+	Last int64 `json:"last"`
+	// Cause is a stable word for scripts, such as "quarantine" or "unclean_election".
 	Cause string `json:"cause"`
-	// Detail is a sentence for the operator, or empty.
+	// Detail may say more.
 	Detail string `json:"detail,omitempty"`
+}
+
+// Offsets describes the range, as in "40 to 49".
+func (l Loss) Offsets() string {
+	switch {
+	case l.First < 0 && l.Last < 0:
+		return "unknown"
+	case l.First < 0:
+		return fmt.Sprintf("up to %d", l.Last)
+	case l.Last < 0:
+		return fmt.Sprintf("from %d", l.First)
+	case l.First == l.Last:
+		return fmt.Sprint(l.First)
+	}
+	return fmt.Sprintf("%d to %d", l.First, l.Last)
+}
+
+// String describes the loss, as in "orders-0, offsets 40 to 49 (quarantine)".
+func (l Loss) String() string {
+	if l.Topic == "" {
+		return l.Detail
+	}
+	return fmt.Sprintf("%s-%d, offsets %s (%s)", l.Topic, l.Partition, l.Offsets(), l.Cause)
 }
 
 // LossList is all that a broker knows of losses, its own and those of other brokers.

@@ -15,9 +15,9 @@ func (c *cluster) lostRecords() (found []report.Finding) {
 		lists = append(lists, broker.Losses)
 	}
 	merged.Merge(lists...)
-	byTopic := make(map[string][]report.Loss)
+	byTopic := make(map[string][]datadir.Loss)
 	for _, loss := range merged.Losses {
-		byTopic[loss.Topic] = append(byTopic[loss.Topic], report.Loss(loss))
+		byTopic[loss.Topic] = append(byTopic[loss.Topic], loss)
 	}
 	for topic, losses := range byTopic {
 		var ranges []string

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -33,7 +34,7 @@ const maxGroupIDBytes = 1<<15 - 1
 // Options describe a Service.
 type Options struct {
 	Topics        Topics
-	DataClock     func() time.Time
+	DataClock     *dataclock.Clock
 	CommitTimeout time.Duration
 	Logger        *slog.Logger
 }

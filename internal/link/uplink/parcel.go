@@ -126,10 +126,9 @@ func (s *session) add(p *parcel, record *batch.Record, room int, takesAny bool) 
 // on, and returns the offset of the first that it declines, or where to read on.
 // It also counts the offsets on the way that are missing from the log.
 func eachCommitted(data []byte, fetched log.Fetched, from int64, take func(*batch.Record) bool) (next, missing int64, err error) {
-	aborted, isAborting := fetched.Aborted, make(map[int64]bool)
-	for next = from; len(data) > 0; {
-		var b batch.Batch
-		if b, data, err = batch.Next(data); err == nil {
+	next = from
+	for b, err := range log.ReadCommitted(data, fetched.Aborted) {
+		if err == nil {
 			err = b.Verify()
 		}
 		if err != nil {
@@ -141,14 +140,9 @@ func eachCommitted(data []byte, fetched log.Fetched, from int64, take func(*batc
 		}
 		missing += max(firstRecord-next, 0)
 		next = max(next, firstRecord)
-		for ; len(aborted) > 0 && aborted[0].FirstOffset <= b.LastOffset(); aborted = aborted[1:] {
-			isAborting[aborted[0].ProducerID] = true
-		}
-		if b.IsControl() {
-			delete(isAborting, b.ProducerID())
-		} else if !b.IsTransactional() || !isAborting[b.ProducerID()] {
+		if b.IsVisible() {
 			isDeclined := false
-			err = batch.Scan(b, func(record *batch.Record) bool {
+			err = batch.Scan(b.Batch, func(record *batch.Record) bool {
 				if isDeclined = record.Offset >= from && !take(record); isDeclined {
 					next = record.Offset
 				} else {

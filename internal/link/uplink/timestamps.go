@@ -142,7 +142,7 @@ func (r timeRange) contains(timestamp int64) bool {
 // that guess is known to be wrong, the replacement is no timestamp at all, which
 // Kafka always accepts and ages by the time of its segment's file.
 func (s *session) timeRangeOf(limits timeLimits) timeRange {
-	now := s.replicas.DataClock().UnixMilli()
+	now := s.replicas.DataClock.Now().UnixMilli()
 	replacement := now
 	if !s.clock.readAt.IsZero() {
 		now = s.clock.millis + time.Since(s.clock.readAt).Milliseconds()

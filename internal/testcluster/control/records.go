@@ -224,25 +224,19 @@ func readCommitted(source *log.Log, from int64, visit func(Record) bool) error {
 }
 
 func visitCommitted(batches []byte, aborted []log.AbortedTransaction, from int64, visit func(Record) bool) (more bool, err error) {
-	aborting := make(map[int64]bool)
-	for more = true; more && err == nil && len(batches) > 0; {
-		var b batch.Batch
-		if b, batches, err = batch.Next(batches); err != nil {
-			break
-		}
-		for ; len(aborted) > 0 && aborted[0].FirstOffset <= b.LastOffset(); aborted = aborted[1:] {
-			aborting[aborted[0].ProducerID] = true
-		}
-		if b.IsControl() {
-			delete(aborting, b.ProducerID())
-		} else if !b.IsTransactional() || !aborting[b.ProducerID()] {
-			err = batch.Scan(b, func(stored *batch.Record) bool {
-				more = stored.Offset < from || visit(decode(b, stored))
+	more = true
+	for b, err := range log.ReadCommitted(batches, aborted) {
+		if err == nil && b.IsVisible() {
+			err = batch.Scan(b.Batch, func(stored *batch.Record) bool {
+				more = stored.Offset < from || visit(decode(b.Batch, stored))
 				return more
 			})
 		}
+		if err != nil || !more {
+			return more, err
+		}
 	}
-	return more, err
+	return true, nil
 }
 
 func decode(b batch.Batch, stored *batch.Record) Record {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/log/datadir"
 )
 
 // Loss returns the commands for lost records.
@@ -36,7 +36,7 @@ func lossList(p cli.Process) *cobra.Command {
 	})
 }
 
-func writeLosses(w io.Writer, losses []report.Loss) {
+func writeLosses(w io.Writer, losses []datadir.Loss) {
 	table := cli.NewTable(w, "ID", "TIME", "BROKER", "TOPIC", "PARTITION", "OFFSETS", "CAUSE", "DETAIL")
 	for _, loss := range losses {
 		table.Row(loss.ID, loss.Time, loss.Broker, loss.Topic, loss.Partition, loss.Offsets(), loss.Cause, loss.Detail)
@@ -72,7 +72,7 @@ func lossAcknowledge(p cli.Process) *cobra.Command {
 			}
 		}
 		if !*all {
-			chosen = slices.DeleteFunc(chosen, func(loss report.Loss) bool { return !slices.Contains(args, loss.ID) })
+			chosen = slices.DeleteFunc(chosen, func(loss datadir.Loss) bool { return !slices.Contains(args, loss.ID) })
 		}
 		if len(chosen) == 0 {
 			return c.output.Print(chosen, func(w io.Writer) { say(w, "Nothing to acknowledge.") })
@@ -86,7 +86,7 @@ func lossAcknowledge(p cli.Process) *cobra.Command {
 	})
 }
 
-func lossIDs(losses []report.Loss) (ids []string) {
+func lossIDs(losses []datadir.Loss) (ids []string) {
 	for _, loss := range losses {
 		ids = append(ids, loss.ID)
 	}

@@ -8,13 +8,13 @@ import { confirm } from '../ui/dialog.js';
 import { badge, card, muted, since } from '../ui/layout.js';
 import { table } from '../ui/table.js';
 
-/** @param {Api.ReportLoss} loss */
+/** @param {Api.DatadirLoss} loss */
 function offsetsOf({ first, last }) {
   const [from, to] = [first, last].map((offset) => (offset < 0 ? 'unknown' : format.offset(offset)));
   return from === to ? from : `${from} to ${to}`;
 }
 
-/** @param {Api.ReportLoss[]} losses */
+/** @param {Api.DatadirLoss[]} losses */
 function acknowledge(losses) {
   const ranges = format.plural(losses.length, 'lost range');
   confirm({
@@ -28,7 +28,7 @@ function acknowledge(losses) {
   });
 }
 
-/** @param {Api.ReportLoss[]} losses */
+/** @param {Api.DatadirLoss[]} losses */
 export function lossesCard(losses) {
   return losses.length > 0 && card('Lost records', button('Acknowledge all', () => acknowledge(losses), { icon: 'check' }), table({
     noun: 'range', scope: 'losses-', rows: losses, key: ({ id }) => id, empty: muted('No records are lost.'),
