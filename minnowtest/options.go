@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -93,11 +92,7 @@ func (c *choices) plan() (localcluster.Plan, error) {
 	if c.inMemory {
 		host = brokersHost
 	}
-	const mostReplicas = 3
-	base := map[string]string{
-		string(config.Ephemeral): "true", string(config.HTTP): config.HTTPOff,
-		string(config.DefaultReplicationFactor): strconv.Itoa(max(1, min(c.brokers, mostReplicas))),
-	}
+	base := map[string]string{string(config.Ephemeral): "true", string(config.HTTP): config.HTTPOff}
 	if _, found := c.settings[string(config.Listeners)]; !found {
 		base[string(config.Listen)] = host + ":0"
 	}

@@ -116,7 +116,7 @@ func honouredKeys() []key {
 		intKey(NumPartitions, "1").atLeast(1).
 			honoured("The partition count of a topic that is created without one."),
 		intKey(DefaultReplicationFactor, "1").
-			honoured("The replication factor of a topic that is created without one."),
+			honoured("The replication factor of a topic that is created without one. If you do not set it, a cluster uses one replica for each broker, up to three."),
 		longKey(LogInitialTaskDelayMs, "30000").atLeast(0).internal().
 			honoured("How soon after start-up retention, compaction and the expiry of offsets and producers first run, at the latest."),
 		longKey(LogRetentionCheckIntervalMs, "300000").atLeast(1).

@@ -1,5 +1,18 @@
 package config
 
+// clusterReplicationFactor is how many replicas a topic gets by default in a cluster.
+// Kafka's default of one would lose acknowledged records with any single disk.
+const clusterReplicationFactor = 3
+
+// ReplicationFactorFor returns the replication factor of a topic that is created
+// without one, in a cluster with so many registered brokers.
+func (s *Settings) ReplicationFactorFor(brokers int) int {
+	if s.isStatic(string(DefaultReplicationFactor)) {
+		return int(DefaultReplicationFactor.Get(s))
+	}
+	return max(1, min(brokers, clusterReplicationFactor))
+}
+
 // CapsReplicationFactor reports whether a replication factor above the number of
 // brokers is lowered to it. A cluster does so only if the key or the dev profile was
 // asked for, also when it has grown from a lone broker.

@@ -23,3 +23,17 @@ func TestOnlyALoneBrokerCapsTheReplicationFactorUnasked(t *testing.T) {
 		t.Error("a pair of edge nodes must cap nothing, and still have groups and transactions")
 	}
 }
+
+func TestAClusterReplicatesTopicsUnlessToldOtherwise(t *testing.T) {
+	for brokers, want := range map[int]int{0: 1, 1: 1, 2: 2, 3: 3, 9: 3} {
+		if got := resolve(t, "num.partitions=1").ReplicationFactorFor(brokers); got != want {
+			t.Errorf("%d brokers: got %d replicas, want %d", brokers, got, want)
+		}
+	}
+	if got := resolve(t, "default.replication.factor=1").ReplicationFactorFor(3); got != 1 {
+		t.Errorf("got %d replicas, though 1 was set", got)
+	}
+	if got := DefaultReplicationFactor.Get(resolve(t, combined+threeVoters)); got != 3 {
+		t.Errorf("a node with peers describes its default as %d, want 3", got)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 )
 
 // Layer is one source of settings.
@@ -103,6 +104,9 @@ func (s *Settings) resolveProfile() error {
 			s.profile[string(ReplaceDisconnectedMembers)] = "true"
 		}
 		s.fitEdgeToCluster()
+	}
+	if s.HasPeers() {
+		s.profile[string(DefaultReplicationFactor)] = strconv.Itoa(clusterReplicationFactor)
 	}
 	s.derive()
 	return nil

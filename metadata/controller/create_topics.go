@@ -146,7 +146,7 @@ func overridesOf(configs []kmsg.CreateTopicsRequestTopicConfig) (map[string]stri
 
 func (c *creation) replicationFactor(wanted kmsg.CreateTopicsRequestTopic) int {
 	if wanted.ReplicationFactor == useDefault {
-		return int(config.DefaultReplicationFactor.Get(c.effective))
+		return c.effective.ReplicationFactorFor(len(c.image.Brokers()))
 	}
 	return int(wanted.ReplicationFactor)
 }
