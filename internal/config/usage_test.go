@@ -66,8 +66,8 @@ func scanModule(t *testing.T) *usage {
 		switch {
 		case err != nil:
 			return err
-		// The command only sets keys, and integration is a module of tests.
-		case entry.IsDir() && path != root && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "cmd" || entry.Name() == "integration"):
+		// The command line only sets keys, and integration is a module of tests.
+		case entry.IsDir() && path != root && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "cli" || entry.Name() == "integration"):
 			return fs.SkipDir
 		case strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go"):
 			return u.scan(path)
