@@ -11,6 +11,7 @@ import (
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 func doctorCommand(p cli.Process) *cobra.Command {
@@ -31,14 +32,14 @@ func doctorCommand(p cli.Process) *cobra.Command {
 		if err := output.Print(found, func(w io.Writer) { writeFindings(w, found) }); err != nil || len(found.Findings) == 0 {
 			return err
 		}
-		return fmt.Errorf("found %s", cli.Count(len(found.Findings)+found.Omitted, "problem"))
+		return fmt.Errorf("found %s", wording.Count(len(found.Findings)+found.Omitted, "problem"))
 	})
 	return command
 }
 
 func writeFindings(w io.Writer, found report.Findings) {
 	if len(found.Findings) == 0 {
-		fmt.Fprintf(w, "Nothing is wrong in what %s saw.\n", cli.Count(len(found.Brokers), "broker"))
+		fmt.Fprintf(w, "Nothing is wrong in what %s saw.\n", wording.Count(len(found.Brokers), "broker"))
 		fmt.Fprintln(w, "A client that has only just started may need 15 seconds to show a problem.")
 		fmt.Fprintln(w, "One that never reached a broker leaves no trace: check its bootstrap address.")
 	}

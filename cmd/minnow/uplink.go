@@ -17,6 +17,7 @@ import (
 	"github.com/minnow/minnow/internal/admin"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/link/uplink"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // shownEvents is how many of each broker's events are listed without --all.
@@ -97,26 +98,26 @@ func printUplinkSummary(w io.Writer, broker int32, r uplink.Report) {
 	table.Row("Upstream", fmt.Sprintf("%s (%s)", strings.Join(r.Upstream, ","), r.Delivery))
 	state, backlog := r.State, "none"
 	if r.StoppedPartitions > 0 {
-		state += ", " + cli.Count(r.StoppedPartitions, "partition") + " stopped"
+		state += ", " + wording.Count(r.StoppedPartitions, "partition") + " stopped"
 	}
 	if r.BacklogRecords > 0 {
-		backlog = fmt.Sprintf("%s, %s, the oldest %s old", cli.Count(r.BacklogRecords, "record"), cli.Bytes(r.BacklogBytes), backlogAge(r.Backlog))
+		backlog = fmt.Sprintf("%s, %s, the oldest %s old", wording.Count(r.BacklogRecords, "record"), cli.Bytes(r.BacklogBytes), backlogAge(r.Backlog))
 	}
 	table.Row("State", state)
 	table.Row("Backlog", backlog)
 	table.Row("Forwarded", fmt.Sprintf("%s since the start, with %s sent and %s received",
-		cli.Count(r.ForwardedRecords, "record"), cli.Bytes(r.SentBytes), cli.Bytes(r.ReceivedBytes)))
+		wording.Count(r.ForwardedRecords, "record"), cli.Bytes(r.SentBytes), cli.Bytes(r.ReceivedBytes)))
 	if r.Loop != "" {
 		table.Row("Loop", r.Loop)
 	}
 	if r.RestampedRecords > 0 {
-		table.Row("Restamped", cli.Count(r.RestampedRecords, "record"))
+		table.Row("Restamped", wording.Count(r.RestampedRecords, "record"))
 	}
 	if r.DeadLetterRecords > 0 {
 		table.Row("Dead letters", r.DeadLetterRecords)
 	}
 	if r.LostRecords > 0 {
-		table.Row("Lost", cli.Count(r.LostRecords, "record"))
+		table.Row("Lost", wording.Count(r.LostRecords, "record"))
 	}
 	if r.LastError != nil {
 		status := " (has passed) "
@@ -140,7 +141,7 @@ func printUplinkPartitions(w io.Writer, r uplink.Report, showsAll bool) {
 	}
 	table.Flush()
 	if r.OmittedPartitions > 0 && len(shown) == len(r.Partitions) {
-		fmt.Fprintf(w, "and %s that are no worse\n", cli.Count(r.OmittedPartitions, "partition"))
+		fmt.Fprintf(w, "and %s that are no worse\n", wording.Count(r.OmittedPartitions, "partition"))
 	}
 }
 

@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -159,18 +160,13 @@ func kindOfCode(refusal *kerr.Error) Kind {
 
 // missing returns the error for a name that is not among those that exist.
 func missing(code *kerr.Error, noun, name string, existing []string) error {
-	const longestName = 249 // bounds the work of comparing
 	err := errorf(NotFound, "%s %q does not exist", noun, name).withCode(code.Message)
-	best, bestDistance := "", min(len(name)/3, 2)+1
-	for _, other := range existing {
-		if len(name) > longestName || max(len(name)-len(other), len(other)-len(name)) >= bestDistance {
-			continue
-		}
-		if distance := config.EditDistance(strings.ToLower(name), strings.ToLower(other)); distance < bestDistance && other != name {
-			best, bestDistance = other, distance
-		}
+	const longestName = 249 // bounds the work of comparing
+	if len(name) > longestName {
+		return err
 	}
-	if best != "" {
+	others := slices.DeleteFunc(slices.Clone(existing), func(other string) bool { return other == name })
+	if best := wording.Closest(name, others, min(len(name)/3, 2)); best != "" {
 		err.Message += fmt.Sprintf(": did you mean %q?", best)
 	}
 	return err

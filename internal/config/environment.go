@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 const (
@@ -57,7 +59,7 @@ func IsBrokerKey(name string) bool {
 
 // MisspeltBrokerKey returns the other key that is a slip of the finger from name, or "".
 func MisspeltBrokerKey(name string) string {
-	if match := brokerTable.nearest(name); match != "" && match != name && EditDistance(name, match) <= 2 {
+	if match := brokerTable.nearest(name); match != "" && match != name && wording.EditDistance(name, match) <= 2 {
 		return match
 	}
 	return ""
@@ -92,7 +94,7 @@ func nearestVariable(variable string) string {
 		bestDistance = 2 // Two edits turn one short word into another.
 	}
 	for _, candidate := range candidates {
-		if distance := EditDistance(variable, candidate); distance < bestDistance {
+		if distance := wording.EditDistance(variable, candidate); distance < bestDistance {
 			best, bestDistance = candidate, distance
 		}
 	}

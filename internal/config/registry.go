@@ -2,8 +2,11 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // The registry. It is built once and never changed.
@@ -88,32 +91,8 @@ func (t *table) nearest(name string) string {
 		return keyOfFlag
 	}
 	// The prefix that Minnow's keys share makes none of them more alike.
-	best, bestDistance := "", len(strings.TrimPrefix(name, ownPrefix))*2/5+1
-	for i := range t.keys {
-		if distance := EditDistance(name, t.keys[i].name); distance < bestDistance {
-			best, bestDistance = t.keys[i].name, distance
-		}
-	}
-	return best
-}
-
-// EditDistance counts the insertions, deletions and replacements that turn a into b.
-func EditDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+	maxEdits := len(strings.TrimPrefix(name, ownPrefix)) * 2 / 5
+	return wording.Closest(name, slices.Sorted(maps.Keys(t.byName)), maxEdits)
 }
 
 // withoutEffect lists the names among configs that are not honoured keys.

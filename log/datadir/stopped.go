@@ -7,9 +7,9 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -241,7 +241,7 @@ func (d *Dir) halfRestored() error {
 
 // Advice ends a message about damage to the data directory at path.
 func Advice(path string) string {
-	return "run minnow check --data-dir " + Quote(path) + ", which says what can be repaired and at what cost"
+	return "run minnow check --data-dir " + wording.ShellQuote(path) + ", which says what can be repaired and at what cost"
 }
 
 // MetadataAdvice ends a message about metadata that is damaged or missing.
@@ -251,14 +251,3 @@ const MetadataAdvice = "run minnow metadata recover, whose --help has the steps,
 // has a condition, since the node may hold the only copy of some partitions.
 const ReplacementAdvice = "if minnow health shows that the rest of its cluster has a quorum and a leader for every partition, " +
 	"move this directory aside and start the node with an empty data directory"
-
-// Quote returns a path as one word of a shell's command line.
-func Quote(path string) string {
-	isPlain := func(r rune) bool {
-		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("_-.:/", r) || r == filepath.Separator
-	}
-	if strings.ContainsFunc(path, func(r rune) bool { return !isPlain(r) }) {
-		return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
-	}
-	return path
-}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -26,7 +27,7 @@ var ErrVolumeMissing = errors.New("its volume may not be mounted")
 // MissingAdvice ends a message about records whose directory is missing.
 func MissingAdvice(path string) string {
 	return "mount the volume or put the directory back, and nothing is lost; if it is gone for good, " +
-		"run minnow check --repair --data-dir " + Quote(path) + " while the broker is stopped"
+		"run minnow check --repair --data-dir " + wording.ShellQuote(path) + " while the broker is stopped"
 }
 
 func (d *Dir) volumeMarkPath() string { return filepath.Join(d.PartitionsPath(), volumeMarkName) }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/metadata"
 )
 
@@ -42,7 +43,7 @@ func (c *commit) topic(was, is *metadata.Topic) {
 	case was == nil && is == nil:
 	case was == nil:
 		c.addForTopic("topic", is.Name, is.Name, "Topic %q was created with %s and %s.",
-			is.Name, count(len(is.Partitions), "partition"), count(len(is.Partitions[0].Replicas), "replica"))
+			is.Name, wording.Count(len(is.Partitions), "partition"), wording.Count(len(is.Partitions[0].Replicas), "replica"))
 	case is == nil:
 		c.add("topic", was.Name, "Topic %q was deleted.", was.Name)
 	default:
@@ -128,11 +129,4 @@ func (e *examples) String() string {
 		return fmt.Sprintf("%s, and %d more", strings.Join(e.first, ", "), e.total-len(e.first))
 	}
 	return strings.Join(e.first, ", ")
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/metadata"
 )
 
@@ -108,7 +109,7 @@ func idleMembers(image *metadata.Image, groups []groupcoord.Summary, now time.Ti
 		finding.Topic = crowded.Name
 		finding.Title = sentence("group %q has more members than topic %q has partitions", finding.Group, crowded.Name)
 		finding.Evidence = fmt.Sprintf("%d members subscribe to its %s, and a partition goes to one member. Nothing is assigned to %s.",
-			subscribers[crowded.Name], count(len(crowded.Partitions), "partition"), memberNames(idle))
+			subscribers[crowded.Name], wording.Count(len(crowded.Partitions), "partition"), memberNames(idle))
 		finding.Remedy = fmt.Sprintf("Run fewer members, or add partitions: `minnow topic alter %s --partitions %d`. "+
 			"If each consumer is to get every record, give each a group.id of its own.", argument(crowded.Name, "TOPIC"), subscribers[crowded.Name])
 		found = append(found, finding)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/log/datadir"
 )
 
@@ -24,7 +25,7 @@ func (c *cluster) lostRecords() (found []report.Finding) {
 		for _, loss := range losses {
 			ranges = append(ranges, loss.String())
 		}
-		title := fmt.Sprintf("Topic %q has lost %s of records.", topic, count(len(losses), "range"))
+		title := fmt.Sprintf("Topic %q has lost %s of records.", topic, wording.Count(len(losses), "range"))
 		if topic == "" {
 			title = "The list of lost records is not complete."
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -38,7 +39,7 @@ func (c *cluster) offlinePartitions() (found []report.Finding) {
 		if len(partitions) > 0 {
 			found = append(found, report.Finding{
 				Kind: report.OfflinePartitions, Severity: report.SeverityError, Time: c.now, Topic: topic.Name,
-				Title:    fmt.Sprintf("Topic %q has %s without a leader.", topic.Name, count(len(partitions), "partition")),
+				Title:    fmt.Sprintf("Topic %q has %s without a leader.", topic.Name, wording.Count(len(partitions), "partition")),
 				Evidence: fmt.Sprintf("No replica that has every committed record is live and sound for partition %s. The replicas are on %s.", few(partitions), few(replicas)),
 				Remedy:   "Start the brokers that `minnow cluster status` shows as down. If they are up, their logs name the damage.",
 			})
@@ -59,7 +60,7 @@ func (b Broker) offlineReplicas(now time.Time) (found []report.Finding) {
 		if len(partitions) > 0 {
 			found = append(found, report.Finding{
 				Kind: report.OfflinePartitions, Severity: report.SeverityError, Time: now, Topic: topic.Name,
-				Title:    fmt.Sprintf("Topic %q has %s offline on broker %d.", topic.Name, count(len(partitions), "partition"), b.NodeID),
+				Title:    fmt.Sprintf("Topic %q has %s offline on broker %d.", topic.Name, wording.Count(len(partitions), "partition"), b.NodeID),
 				Evidence: fmt.Sprintf("The broker met damage or a disk error in partition %s, and no other replica has taken over.", few(partitions)),
 				Remedy:   "The broker's log names the file. Stop the broker and run `minnow check` on its data directory.",
 			})

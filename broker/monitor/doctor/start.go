@@ -6,6 +6,7 @@ import (
 
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 const (
@@ -73,7 +74,7 @@ func (c *cluster) startedAtEnd(start monitor.MissingOffsets, skipped int64, last
 		Group: start.Group, Topic: start.Topic, ClientID: start.Client.ID, Host: start.Client.Host,
 		Title: sentence("group %q started at the end of topic %q, after its records", start.Group, start.Topic),
 		Evidence: sentence("the group had no committed offset, so %s asked for the latest and skipped %s. It has been sent nothing since",
-			nameOf(start.Client), count(skipped, "record")),
+			nameOf(start.Client), wording.Count(skipped, "record")),
 		Remedy: fmt.Sprintf("To read them, stop the group's consumers and run `minnow group reset %s --topic %s --to earliest`. "+
 			"Set auto.offset.reset=earliest in the consumer for new groups to start at the beginning.",
 			argument(start.Group, "GROUP"), argument(start.Topic, "TOPIC")),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -103,7 +104,7 @@ func (c *cluster) openTransactions() (found []report.Finding) {
 			}
 			finding.Title = sentence("%s is held on topic %q by an open transaction of %s", nameOf(held.Client), held.Topic, owner)
 			finding.Evidence = fmt.Sprintf("It reads with read_committed, and reached offset %d of partition %d, where the transaction begins, %s ago. "+
-				"It cannot have the %s from there on until the transaction ends.", held.Offset, held.Partition, span(leader.age(held.Since)), count(held.Behind, "record"))
+				"It cannot have the %s from there on until the transaction ends.", held.Offset, held.Partition, span(leader.age(held.Since)), wording.Count(held.Behind, "record"))
 			found = append(found, finding)
 		}
 	}

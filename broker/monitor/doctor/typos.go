@@ -10,6 +10,7 @@ import (
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/groupcoord"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/metadata"
 )
 
@@ -88,7 +89,7 @@ func (c *cluster) typo(suspect creation, meant string, lastUse time.Duration) re
 	}
 	traffic := "Nothing has been written to it."
 	if written > 0 {
-		traffic = fmt.Sprintf("It has been sent %s, and no consumer has read any.", count(written, "record"))
+		traffic = fmt.Sprintf("It has been sent %s, and no consumer has read any.", wording.Count(written, "record"))
 	}
 	return report.Finding{
 		Kind: report.TopicTypo, Severity: report.SeverityWarning, Time: c.now.Add(-lastUse),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // Uplink is what the doctor weighs of a broker's uplink.
@@ -32,7 +33,7 @@ func (b Broker) failingUplink(now time.Time) []report.Finding {
 	}
 	severity, backlog := report.SeverityWarning, "No record waits yet."
 	if b.Uplink.BacklogRecords > 0 {
-		severity, backlog = report.SeverityError, sentence("its backlog is %s", count(b.Uplink.BacklogRecords, "record"))
+		severity, backlog = report.SeverityError, sentence("its backlog is %s", wording.Count(b.Uplink.BacklogRecords, "record"))
 	}
 	return []report.Finding{{
 		Kind: report.UplinkDown, Severity: severity, Time: now,
@@ -61,8 +62,8 @@ func (b Broker) stoppedUplink(now time.Time) (found []report.Finding) {
 		}
 		found = append(found, report.Finding{
 			Kind: report.UplinkStopped, Severity: report.SeverityError, Time: now, Topic: topic,
-			Title:    fmt.Sprintf("Broker %d has stopped forwarding %s of topic %q.", b.NodeID, count(len(stops), "partition"), topic),
-			Evidence: fmt.Sprintf("Partition %d: %s. The backlog is %s.", stops[0].Partition, strings.TrimSuffix(stops[0].Reason, "."), count(backlog, "record")),
+			Title:    fmt.Sprintf("Broker %d has stopped forwarding %s of topic %q.", b.NodeID, wording.Count(len(stops), "partition"), topic),
+			Evidence: fmt.Sprintf("Partition %d: %s. The backlog is %s.", stops[0].Partition, strings.TrimSuffix(stops[0].Reason, "."), wording.Count(backlog, "record")),
 			Remedy:   "Remove that cause, and the uplink goes on by itself. The other partitions are not held up. `minnow uplink` lists each one.",
 		})
 	}

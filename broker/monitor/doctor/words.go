@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // nameOf names a client in the middle of a sentence.
@@ -21,13 +22,6 @@ func nameOf(client monitor.Client) string {
 func sentence(format string, arguments ...any) string {
 	text := fmt.Sprintf(format, arguments...)
 	return strings.ToUpper(text[:1]) + text[1:] + "."
-}
-
-func count[Number int | int64](n Number, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func times(n int64) string {
@@ -62,15 +56,8 @@ func few(items []string) string {
 // one word and nothing else. Where quotes cannot see to that, it gives placeholder.
 func argument(name, placeholder string) string {
 	isRisky := func(char rune) bool { return !unicode.IsPrint(char) || strings.ContainsRune("'\"`\\\uFFFD", char) }
-	isSpecial := func(char rune) bool {
-		return char > unicode.MaxASCII || !unicode.IsLetter(char) && !unicode.IsDigit(char) && !strings.ContainsRune("._-:", char)
-	}
-	switch {
-	case name == "" || name[0] == '-' || strings.ContainsFunc(name, isRisky):
+	if name == "" || name[0] == '-' || strings.ContainsFunc(name, isRisky) {
 		return placeholder
-	case strings.ContainsFunc(name, isSpecial):
-		return "'" + name + "'"
-	default:
-		return name
 	}
+	return wording.ShellQuote(name)
 }

@@ -28,10 +28,9 @@ func TestNothingThatATerminalActsOnIsPrinted(t *testing.T) {
 	}
 }
 
-func TestSizesAndShellWords(t *testing.T) {
+func TestSizes(t *testing.T) {
 	for got, want := range map[string]string{
 		Bytes(1023): "1023 B", Bytes(1536): "1.5 KiB", Bytes(1<<20 - 1): "1.0 MiB", Bytes(1<<63 - 1): "8.0 EiB",
-		Quote("a.b-1"): "a.b-1", Quote("$(a) 'b"): `'$(a) '\''b'`, Quote(""): "''",
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/internal/security/clientconf"
 )
 
@@ -116,7 +117,7 @@ func (c *Connection) Complete(names func(*admin.Client, context.Context) ([]stri
 		}
 		// A shell script handles what is offered, so a name that it could take for code is not.
 		return slices.DeleteFunc(offered, func(name string) bool {
-			return !strings.HasPrefix(name, prefix) || slices.Contains(args, name) || Quote(name) != name
+			return !strings.HasPrefix(name, prefix) || slices.Contains(args, name) || wording.ShellQuote(name) != name
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
 }

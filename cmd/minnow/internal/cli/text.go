@@ -46,23 +46,3 @@ func Bytes(count int64) string {
 	}
 	return fmt.Sprintf("%.1f %ciB", value, "KMGTPE"[unit])
 }
-
-// Count returns a number with its noun, such as "1 record" or "2 records".
-func Count[N ~int | ~int32 | ~int64](count N, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", count, noun)
-}
-
-// Quote returns a word as it must be typed in a POSIX shell, for a command that a
-// message suggests.
-func Quote(word string) string {
-	needsQuotes := func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-:,/@+", r)
-	}
-	if word != "" && !strings.ContainsFunc(word, needsQuotes) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}

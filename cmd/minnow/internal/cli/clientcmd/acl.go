@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/internal/security/acl"
 )
 
@@ -203,7 +204,7 @@ minnow acl create --principal bob --operation write --topic logs. --prefixed`
 		}
 		return c.output.Print(acls, func(w io.Writer) {
 			writeACLs(w, acls)
-			say(w, "Created %s.", cli.Count(len(acls), "ACL"))
+			say(w, "Created %s.", wording.Count(len(acls), "ACL"))
 		})
 	})
 }
@@ -231,7 +232,7 @@ func aclDelete(p cli.Process) *cobra.Command {
 			return cli.WithExitCode(cli.ExitNotFound, errors.New("no ACL matches: see minnow acl list"))
 		}
 		return c.carryOut(ctx, confirmation, change{
-			action: "delete " + cli.Count(len(acls), "ACL"), dryRun: *dryRun, result: acls, outcome: "Deleted " + cli.Count(len(acls), "ACL") + ".",
+			action: "delete " + wording.Count(len(acls), "ACL"), dryRun: *dryRun, result: acls, outcome: "Deleted " + wording.Count(len(acls), "ACL") + ".",
 			show: func(w io.Writer) { writeACLs(w, acls) },
 			apply: func() error {
 				_, err := client.DeleteACLs(ctx, acls)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // Consume returns the command that reads records.
@@ -71,7 +72,7 @@ minnow consume orders --from latest --follow`
 			return printer.print(records)
 		})
 		if progress.Done(); reading.Held > 0 {
-			c.note("An open transaction holds back the last %s: see minnow transaction list, or pass --uncommitted.", cli.Count(reading.Held, "offset"))
+			c.note("An open transaction holds back the last %s: see minnow transaction list, or pass --uncommitted.", wording.Count(reading.Held, "offset"))
 		} else if err == nil && reading.Delivered == 0 && printer.terminal && !stream.Follow {
 			c.note("No records. --follow waits for new ones.")
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // Group returns the commands for consumer groups and share groups.
@@ -129,9 +130,9 @@ minnow group reset billing --topic orders --partition 0 --shift 1`
 		if err != nil {
 			return err
 		}
-		action := fmt.Sprintf("move %s of group %q", cli.Count(len(changes), "offset"), name)
+		action := fmt.Sprintf("move %s of group %q", wording.Count(len(changes), "offset"), name)
 		if group, err := client.DescribeGroup(ctx, name); admin.KindOf(err) == admin.NotFound {
-			action = fmt.Sprintf("create group %q with %s", name, cli.Count(len(changes), "offset"))
+			action = fmt.Sprintf("create group %q with %s", name, wording.Count(len(changes), "offset"))
 		} else if err := group.CheckIdle(); err != nil && !*dryRun {
 			return err
 		}
@@ -154,7 +155,7 @@ func groupDelete(p cli.Process) *cobra.Command {
 			if err != nil {
 				return "", err
 			}
-			return " with " + cli.Count(len(group.Offsets), "offset"), group.CheckIdle()
+			return " with " + wording.Count(len(group.Offsets), "offset"), group.CheckIdle()
 		},
 	})
 }

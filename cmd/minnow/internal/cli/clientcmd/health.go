@@ -11,6 +11,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // healthInterval is the pause between two checks of `health --wait`.
@@ -71,7 +72,7 @@ func awaitHealth(ctx context.Context, client *admin.Client, wait time.Duration, 
 }
 
 func writeHealth(w io.Writer, health admin.Health) {
-	fmt.Fprintf(w, "%s: %s, %s\n", health.Status, cli.Count(health.Brokers, "broker"), cli.Count(health.PartitionCount, "partition"))
+	fmt.Fprintf(w, "%s: %s, %s\n", health.Status, wording.Count(health.Brokers, "broker"), wording.Count(health.PartitionCount, "partition"))
 	for _, problem := range health.Problems {
 		say(w, "  %s", problem)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/log/datadir"
 )
 
@@ -77,7 +78,7 @@ func lossAcknowledge(p cli.Process) *cobra.Command {
 		if len(chosen) == 0 {
 			return c.output.Print(chosen, func(w io.Writer) { say(w, "Nothing to acknowledge.") })
 		}
-		ranges := cli.Count(len(chosen), "lost range")
+		ranges := wording.Count(len(chosen), "lost range")
 		return c.carryOut(ctx, confirmation, change{
 			action: "stop reporting " + ranges, result: chosen, outcome: "Acknowledged " + ranges + ".",
 			show:  func(w io.Writer) { writeLosses(w, chosen) },

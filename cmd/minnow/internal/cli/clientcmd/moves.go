@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 const movesHelp = `
@@ -38,7 +39,7 @@ func (m *mover) execute(ctx context.Context, client *admin.Client, plan admin.Pl
 	if len(plan.Moves) == 0 {
 		return m.output.Print(plan, func(w io.Writer) { say(w, "%s", idle) })
 	}
-	action := fmt.Sprintf("move %s and copy %s", cli.Count(len(plan.Moves), "partition"), cli.Bytes(plan.Bytes))
+	action := fmt.Sprintf("move %s and copy %s", wording.Count(len(plan.Moves), "partition"), cli.Bytes(plan.Bytes))
 	var shrunk int
 	for _, move := range plan.Moves {
 		if len(move.To) < len(move.From) {
@@ -49,7 +50,7 @@ func (m *mover) execute(ctx context.Context, client *admin.Client, plan admin.Pl
 		action += fmt.Sprintf(", leaving %d with fewer replicas", shrunk)
 	}
 	return m.carryOut(ctx, m.confirmation, change{
-		action: action, dryRun: m.dryRun, result: plan, outcome: "Moved " + cli.Count(len(plan.Moves), "partition") + ".",
+		action: action, dryRun: m.dryRun, result: plan, outcome: "Moved " + wording.Count(len(plan.Moves), "partition") + ".",
 		show: func(w io.Writer) { writePlan(w, plan, m.dryRun) },
 		apply: func() error {
 			progress := cli.NewProgress(m.process)
@@ -135,7 +136,7 @@ func clusterCancel(p cli.Process) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.output.Print(cancellation{count}, func(w io.Writer) { say(w, "Called off %s.", cli.Count(count, "move")) })
+		return c.output.Print(cancellation{count}, func(w io.Writer) { say(w, "Called off %s.", wording.Count(count, "move")) })
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/cmd/minnow/internal/cli/recordfile"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 func codecs() map[string]kgo.CompressionCodec {
@@ -101,7 +102,7 @@ echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow pro
 		}
 		result.Topic = args[0]
 		return c.output.Print(result, func(w io.Writer) {
-			say(w, "Wrote %s (%s) to %s.", cli.Count(result.Records, "record"), cli.Bytes(result.Bytes), result.Topic)
+			say(w, "Wrote %s (%s) to %s.", wording.Count(result.Records, "record"), cli.Bytes(result.Bytes), result.Topic)
 		})
 	})
 }

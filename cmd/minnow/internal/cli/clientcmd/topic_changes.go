@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // creation is the result for one topic of `topic create`.
@@ -60,7 +61,7 @@ func topicCreate(p cli.Process) *cobra.Command {
 				} else if wanted.DryRun {
 					opening = "This would create topic %s with"
 				}
-				say(w, opening+" %s and %s.", result.Name, cli.Count(result.PartitionCount, "partition"), cli.Count(int(result.ReplicationFactor), "replica"))
+				say(w, opening+" %s and %s.", result.Name, wording.Count(result.PartitionCount, "partition"), wording.Count(int(result.ReplicationFactor), "replica"))
 			}
 		})
 	})
@@ -202,8 +203,8 @@ func topicTruncate(p cli.Process) *cobra.Command {
 			starts[change.Partition], records = change.To, records+change.To-*change.From
 		}
 		return c.carryOut(ctx, confirmation, change{
-			action: fmt.Sprintf("delete %s of topic %q", cli.Count(records, "record"), args[0]),
-			dryRun: *dryRun, result: changes, outcome: "Deleted " + cli.Count(records, "record") + ".",
+			action: fmt.Sprintf("delete %s of topic %q", wording.Count(records, "record"), args[0]),
+			dryRun: *dryRun, result: changes, outcome: "Deleted " + wording.Count(records, "record") + ".",
 			show: func(w io.Writer) { writeOffsetChanges(w, changes) },
 			apply: func() error {
 				_, err := client.TruncateTopic(ctx, args[0], admin.Truncation{Before: admin.PositionOf(starts)})
@@ -221,7 +222,7 @@ func topicDelete(p cli.Process) *cobra.Command {
 			if err != nil || topic.Records == nil {
 				return "", err
 			}
-			return " with " + cli.Count(*topic.Records, "record"), topic.CheckNotInternal()
+			return " with " + wording.Count(*topic.Records, "record"), topic.CheckNotInternal()
 		},
 	})
 }

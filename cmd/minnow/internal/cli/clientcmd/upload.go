@@ -15,6 +15,7 @@ import (
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/cmd/minnow/internal/cli/recordfile"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // progressStride is how many records pass between two looks at the clock.
@@ -78,7 +79,7 @@ func (u *upload) run(ctx context.Context, inputs []input) (written, error) {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
 	if err = cmp.Or(u.failure, err, flushErr); err != nil {
-		return written{}, cli.WithExitCode(exitCodeOf(err), fmt.Errorf("%w (%s written)", cli.Advise(err), cli.Count(u.total.Records, "record")))
+		return written{}, cli.WithExitCode(exitCodeOf(err), fmt.Errorf("%w (%s written)", cli.Advise(err), wording.Count(u.total.Records, "record")))
 	}
 	u.total.Partitions = []writtenPartition{}
 	for _, partition := range slices.Sorted(maps.Keys(u.partitions)) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // User returns the commands for the users that a cluster stores.
@@ -78,7 +79,7 @@ func userSet(p cli.Process, isNew bool) *cobra.Command {
 		}
 		switch {
 		case isNew && err == nil:
-			return fmt.Errorf("user %q exists: change its password with minnow user password %s", wanted.Name, cli.Quote(wanted.Name))
+			return fmt.Errorf("user %q exists: change its password with minnow user password %s", wanted.Name, wording.ShellQuote(wanted.Name))
 		case err != nil && (!isNew || admin.KindOf(err) != admin.NotFound):
 			return err
 		}

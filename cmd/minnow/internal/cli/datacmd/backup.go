@@ -11,6 +11,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/cmd/minnow/internal/recovery/backup"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/log/datadir"
 )
 
@@ -138,9 +139,9 @@ put that metadata over records that have survived, use minnow metadata recover.`
 		return output.Print(restored, func(w io.Writer) {
 			fmt.Fprintf(w, "Restored %s.\n", describeArchive(restored.Archive))
 			if count := restored.TransactionsAborted; count > 0 {
-				fmt.Fprintf(w, "Aborted %s.\n", cli.Count(count, "open transaction"))
+				fmt.Fprintf(w, "Aborted %s.\n", wording.Count(count, "open transaction"))
 			}
-			fmt.Fprintf(w, "Start node %d with --data-dir %s.\n", restored.NodeID, cli.Safe(datadir.Quote(node.settings.DataDir())))
+			fmt.Fprintf(w, "Start node %d with --data-dir %s.\n", restored.NodeID, cli.Safe(wording.ShellQuote(node.settings.DataDir())))
 		})
 	}
 	return command

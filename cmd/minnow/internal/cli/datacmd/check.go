@@ -10,6 +10,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/cmd/minnow/internal/recovery/audit"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/log/datadir"
 )
 
@@ -63,7 +64,7 @@ func (c *checker) check(ctx context.Context, dir *datadir.Stopped, repair bool) 
 	repairable, manual := report.Count(audit.Rebuild, audit.Refill, audit.Quarantine), report.Count(audit.Manual)
 	if repair && repairable > 0 {
 		if len(report.Losses) > 0 {
-			err = c.confirmation.Ask(ctx, "give up records of %s", cli.Count(len(report.Losses), "partition"))
+			err = c.confirmation.Ask(ctx, "give up records of %s", wording.Count(len(report.Losses), "partition"))
 		}
 		if err == nil {
 			err = report.Repair(ctx)
@@ -71,16 +72,16 @@ func (c *checker) check(ctx context.Context, dir *datadir.Stopped, repair bool) 
 	}
 	err = errors.Join(err, c.output.Print(report, func(w io.Writer) {
 		if report.Repaired {
-			fmt.Fprintf(w, "Repaired %s.\n", cli.Count(repairable, "problem"))
+			fmt.Fprintf(w, "Repaired %s.\n", wording.Count(repairable, "problem"))
 		}
 	}))
 	switch {
 	case err != nil:
 		return err
 	case repairable > 0 && !report.Repaired:
-		return fmt.Errorf("found %s, of which minnow check --repair can mend %d", cli.Count(repairable+manual, "problem"), repairable)
+		return fmt.Errorf("found %s, of which minnow check --repair can mend %d", wording.Count(repairable+manual, "problem"), repairable)
 	case manual > 0:
-		return fmt.Errorf("found %s that --repair cannot mend", cli.Count(manual, "problem"))
+		return fmt.Errorf("found %s that --repair cannot mend", wording.Count(manual, "problem"))
 	}
 	return nil
 }
@@ -99,7 +100,7 @@ func printReport(w io.Writer, report *audit.Report) {
 	for _, loss := range report.Losses {
 		name := fmt.Sprintf("%s-%d", cli.Safe(loss.Topic), loss.Partition)
 		for _, offsets := range loss.Offsets {
-			fmt.Fprintf(w, "A repair gives up %s of %s: %s.\n", cli.Count(offsets.Last-offsets.First+1, "offset"), name, offsets)
+			fmt.Fprintf(w, "A repair gives up %s of %s: %s.\n", wording.Count(offsets.Last-offsets.First+1, "offset"), name, offsets)
 		}
 		for _, transaction := range loss.Transactions {
 			fmt.Fprintf(w, "A repair aborts producer %d's transaction from offset %d of %s, whose marker may be lost.\n",
@@ -112,7 +113,7 @@ func printReport(w io.Writer, report *audit.Report) {
 	}
 	verdict := "no damage"
 	if damage := len(report.Problems) - report.Count(audit.None); damage > 0 {
-		verdict = cli.Count(damage, "problem")
+		verdict = wording.Count(damage, "problem")
 	}
-	fmt.Fprintf(w, "Checked %s with %s of records, and found %s.\n", cli.Count(report.Partitions, "partition"), cli.Bytes(report.Bytes), verdict)
+	fmt.Fprintf(w, "Checked %s with %s of records, and found %s.\n", wording.Count(report.Partitions, "partition"), cli.Bytes(report.Bytes), verdict)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/cmd/minnow/internal/recovery/rebuild"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/log/datadir"
 )
 
@@ -211,7 +212,7 @@ func printHeld(w io.Writer, topics []rebuild.HeldTopic) {
 			if value := held.BackupConfigs[key]; value == nil {
 				command = append(command, "--unset", key)
 			} else {
-				command = append(command, "--config", key+"="+datadir.Quote(*value))
+				command = append(command, "--config", key+"="+wording.ShellQuote(*value))
 			}
 		}
 		fmt.Fprintln(w, cli.Safe(strings.Join(command, " ")))

@@ -23,6 +23,7 @@ import (
 	"github.com/minnow/minnow/cmd/minnow/internal/recovery/backup"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata/quorum"
 )
@@ -79,7 +80,7 @@ func (n *stoppedNode) with(work func(*datadir.Stopped) error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		if brokers, _ := fs.Glob(os.DirFS(n.settings.DataDir()), "broker-*-of-*"); len(brokers) > 0 {
 			return cli.Usagef("%s holds the nodes of a cluster: pass one of them, as in --data-dir %s",
-				n.settings.DataDir(), datadir.Quote(filepath.Join(n.settings.DataDir(), brokers[0])))
+				n.settings.DataDir(), wording.ShellQuote(filepath.Join(n.settings.DataDir(), brokers[0])))
 		}
 		return cli.WithExitCode(cli.ExitNotFound, err)
 	}
@@ -94,7 +95,7 @@ func (n *stoppedNode) with(work func(*datadir.Stopped) error) error {
 }
 
 func partitionProgress(progress *cli.Progress) func(done, total int) {
-	return func(done, total int) { progress.Update("read %d of %s", done, cli.Count(total, "partition")) }
+	return func(done, total int) { progress.Update("read %d of %s", done, wording.Count(total, "partition")) }
 }
 
 // openInput opens a file that the command line names.
@@ -141,9 +142,9 @@ func (r *countingReader) Read(data []byte) (int, error) {
 
 // describeArchive returns what an archive holds, to follow a word such as "saved".
 func describeArchive(archive *backup.Archive) string {
-	contents := cli.Count(archive.Topics, "topic") + " and no records"
+	contents := wording.Count(archive.Topics, "topic") + " and no records"
 	if archive.Kind == backup.Full {
-		contents = fmt.Sprintf("%s and %s of records", cli.Count(archive.Topics, "topic"), cli.Bytes(archive.SegmentBytes))
+		contents = fmt.Sprintf("%s and %s of records", wording.Count(archive.Topics, "topic"), cli.Bytes(archive.SegmentBytes))
 	}
 	return fmt.Sprintf("a %s backup of cluster %s, taken %s, with %s",
 		archive.Kind, cli.Safe(archive.ClusterID), archive.Created.Format("2006-01-02 15:04:05 MST"), contents)
