@@ -54,7 +54,7 @@ func TestAMistakeIsOneSentenceAndTouchesNothing(t *testing.T) {
 		{"", "--topic a:0", `--topic: the topic "a:0"`},
 		{"", "--set num.partitions", "--set takes KEY=VALUE"},
 		{"", "--config=", "cannot read the settings file"},
-		{"MINNOW_CONFIG=" + file, "", file + `, line 1: "num.partitons" is not a setting: did you mean num.partitions?`},
+		{"MINNOW_CONFIG=" + file, "", file + `: "num.partitons" is not a setting: did you mean num.partitions?`},
 		{"MINNOW_NUM_PARTITIONS=0", "", "MINNOW_NUM_PARTITIONS: num.partitions is \"0\", but must be at least 1"},
 		{"MINNOW_DURABILTY=os", "", "did you mean MINNOW_DURABILITY?"},
 	} {

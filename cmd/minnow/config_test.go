@@ -19,7 +19,7 @@ func TestConfigTellsWhereEachValueComesFrom(t *testing.T) {
 	table := strings.Join(strings.Fields(strings.ReplaceAll(stdout, "\n", " ; ")), " ")
 	for _, want := range []string{
 		"num.partitions KAFKA_NUM_PARTITIONS 5", "node.id KAFKA_BROKER_ID 6", "message.max.bytes MINNOW_MESSAGE_MAX_BYTES 7",
-		"log.retention.hours " + file + ", line 2 3", "num.io.threads " + file + ", line 3 4 (no effect)",
+		"log.retention.hours " + file + " 3", "num.io.threads " + file + " 4 (no effect)",
 		"listeners --listen PLAINTEXT://127.0.0.1:8", "ssl.key.password KAFKA_SSL_KEY_PASSWORD (hidden)",
 		"group.initial.rebalance.delay.ms profile dev 0", "minnow.durability default sync",
 	} {

@@ -14,15 +14,6 @@ type Layer struct {
 	// may be empty.
 	Source string
 	Values map[string]string
-	// Lines says where in a file each value stands. It may be nil.
-	Lines map[string]int
-}
-
-func (l Layer) sourceOf(name string) string {
-	if line := l.Lines[name]; line > 0 {
-		return fmt.Sprintf("%s, line %d", l.Source, line)
-	}
-	return l.Source
 }
 
 // Resolve merges layers, of which a later one wins, over the defaults of the
@@ -35,7 +26,7 @@ func Resolve(layers ...Layer) (*Settings, error) {
 			delete(s.static, supersedes(name))
 		}
 		for name, text := range layer.Values {
-			s.static[name], sources[name] = text, layer.sourceOf(name)
+			s.static[name], sources[name] = text, layer.Source
 		}
 	}
 	if err := s.resolve(); err != nil {

@@ -9,9 +9,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
+
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 const (
@@ -45,20 +45,12 @@ func ReadKeys(path string) (Keys, error) {
 }
 
 func readKeys(path string) (Keys, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return Keys{}, errors.Unwrap(err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxKeyFileBytes+1))
+	text, err := textfile.Read(path, maxKeyFileBytes)
 	if err != nil {
 		return Keys{}, err
 	}
-	if len(text) > maxKeyFileBytes {
-		return Keys{}, fmt.Errorf("it has more than %d bytes", maxKeyFileBytes)
-	}
 	keys, isFirst := Keys{path: path, ciphers: make(map[uint32]cipher.AEAD)}, true
-	for number, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+	for number, line := range strings.Split(string(text), "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}

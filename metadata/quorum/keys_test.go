@@ -102,7 +102,7 @@ func TestBadKeyFileIsNamedButNotQuoted(t *testing.T) {
 		"line 3 is not":       keyFile(t, keyLine(1), "", noKeyWord),
 		"line 1 is not":       keyFile(t, keyLine(1)[4:]),
 		"repeats an earlier":  keyFile(t, keyLine(1), keyLine(1)),
-		"more than 65536 byt": keyFile(t, strings.Repeat("#", maxKeyFileBytes+1)),
+		"larger than 65536 b": keyFile(t, strings.Repeat("#", maxKeyFileBytes+1)),
 	} {
 		_, err := ReadKeys(path)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "AQEB") {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/textfile"
 	"github.com/minnow/minnow/internal/security/jaas"
 	"github.com/minnow/minnow/internal/security/sasl"
 )
@@ -98,10 +99,11 @@ func (m *mechanism) readModules() (source string, modules []jaas.Module, err err
 		return m.jaasKey(), modules, err
 	}
 	source = fmt.Sprintf("%s %q", config.JAASFile, path)
-	if text, err = readText(path); err != nil {
+	file, err := textfile.Read(path, maxFileBytes)
+	if err != nil {
 		return source, nil, err
 	}
-	sections, err := jaas.ParseFile(text)
+	sections, err := jaas.ParseFile(string(file))
 	if own, ok := sections[strings.ToLower(m.listener.Name)+".KafkaServer"]; ok {
 		return source, own, err
 	}

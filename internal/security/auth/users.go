@@ -1,14 +1,11 @@
 package auth
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 // maxFileBytes bounds a file of users or a JAAS file, at about 100,000 users.
@@ -28,9 +25,9 @@ func readUsers(settings *config.Settings) ([]user, error) {
 		return users, nil
 	}
 	var more []user
-	text, err := readText(path)
+	text, err := textfile.Read(path, maxFileBytes)
 	if err == nil {
-		more, err = parseUsers(text, seen)
+		more, err = parseUsers(string(text), seen)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s %q: %w", config.UsersFile, path, err)
@@ -41,7 +38,7 @@ func readUsers(settings *config.Settings) ([]user, error) {
 // parseUsers reads a NAME:PASSWORD from each line that is not blank or a comment.
 // It adds the names to seen, which must have none of them.
 func parseUsers(text string, seen map[string]bool) (users []user, err error) {
-	for index, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+	for index, line := range strings.Split(text, "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
@@ -56,17 +53,4 @@ func parseUsers(text string, seen map[string]bool) (users []user, err error) {
 		seen[u.name], users = true, append(users, u)
 	}
 	return users, nil
-}
-
-func readText(path string) (string, error) {
-	file, err := os.Open(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", pathErr.Err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(data) > maxFileBytes {
-		return "", fmt.Errorf("it is larger than %d bytes", maxFileBytes)
-	}
-	return string(data), err
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
+
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 const (
@@ -68,7 +70,7 @@ func oauthBearer(properties, options map[string]string) (sasl.Mechanism, error) 
 
 func (s *tokenSource) token(ctx context.Context) (string, error) {
 	if s.endpoint.Scheme == "file" {
-		data, err := readSmallFile(cmp.Or(s.endpoint.Opaque, s.endpoint.Path))
+		data, err := textfile.Read(cmp.Or(s.endpoint.Opaque, s.endpoint.Path), maxFileBytes)
 		return strings.TrimSpace(string(data)), err
 	}
 	form := url.Values{"grant_type": {"client_credentials"}}

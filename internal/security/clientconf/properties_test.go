@@ -23,6 +23,7 @@ func TestPropertiesAreReadAsJavaReadsThem(t *testing.T) {
 		"plain":                   "a=x,y\nb=${a}:é\n",
 		"no final newline":        "a=x,y\nb=${a}:é",
 		"byte order mark":         "\ufeffa=x,y\nb=${a}:é\n",
+		"UTF-16":                  "\xff\xfea\x00=\x00x\x00,\x00y\x00\n\x00b\x00=\x00$\x00{\x00a\x00}\x00:\x00\xe9\x00",
 		"CRLF":                    "a=x,y\r\nb=${a}:é\r\n",
 		"CR":                      "a=x,y\rb=${a}:é\r",
 		"colon and space":         "a : x,y\n  b ${a}:é\n",
@@ -41,7 +42,7 @@ func TestPropertiesAreReadAsJavaReadsThem(t *testing.T) {
 
 func TestUnreadablePropertiesAreRefusedWithTheCause(t *testing.T) {
 	for want, path := range map[string]string{
-		"UTF-16":                    writeFile(t, "\xff\xfea\x00=\x001\x00"),
+		"UTF-16":                    writeFile(t, "a\x00=\x001\x00"),
 		`"log.dirs" is not UTF-8`:   writeFile(t, "log.dirs=caf\xe9\n"),
 		"larger than 1048576 bytes": writeFile(t, strings.Repeat("#\n", 1<<19+1)),
 		"Line 2":                    writeFile(t, "a=1\nlog.dirs=C:\\users\n"),
@@ -50,13 +51,5 @@ func TestUnreadablePropertiesAreRefusedWithTheCause(t *testing.T) {
 		if _, err := ReadProperties(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v; want an error with %q", err, want)
 		}
-	}
-}
-
-func TestEachValueHasTheLineOnWhichItBegins(t *testing.T) {
-	const content = "\ufeff# a comment is not continued\\\r\na=1,\\\r\n  b=2\r\n\r\nc : C:\\\\\rd\\ e=\nf=1\nf=2"
-	want := map[string]int{"a": 2, "c": 5, "d e": 6, "f": 8}
-	if _, got, err := ReadNumberedProperties(writeFile(t, content)); err != nil || !maps.Equal(got, want) {
-		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/textfile"
 	"github.com/minnow/minnow/internal/security/tlsconf"
 )
 
@@ -43,7 +44,7 @@ func tlsConfig(properties map[string]string, logger *slog.Logger) (*tls.Config, 
 		if keyPath := cmp.Or(properties[KeyFile], path); keyPath != path {
 			delete(values, string(config.SSLKeystoreLocation))
 			for key, path := range map[config.String]string{config.SSLKeystoreKey: keyPath, config.SSLKeystoreCertificateChain: path} {
-				data, err := readSmallFile(path)
+				data, err := textfile.Read(path, maxFileBytes)
 				if err != nil {
 					return nil, fmt.Errorf("cannot read %q: %w", path, err)
 				}

@@ -33,7 +33,7 @@ func ParseModules(text string) ([]Module, error) {
 
 // ParseFile returns a file's sections by name.
 func ParseFile(text string) (map[string][]Module, error) {
-	s := newScanner(strings.TrimPrefix(text, "\ufeff"))
+	s := newScanner(text)
 	sections := make(map[string][]Module)
 	for s.err == nil && s.kind != end {
 		name := s.expect(word, "a section's name")

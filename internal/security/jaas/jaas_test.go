@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-const sample = "\ufeff// users\r\nKafkaServer {\r\n" + `  org.apache.kafka.common.security.plain.PlainLoginModule required /* ours */
+const sample = "// users\r\nKafkaServer {\r\n" + `  org.apache.kafka.common.security.plain.PlainLoginModule required /* ours */
     username="admin" password='a"b;\\\'\t'
     user_bob=pw-1;
   com.sun.security.auth.module.Krb5LoginModule Optional useKeyTab=true keyTab="/etc/k.keytab";

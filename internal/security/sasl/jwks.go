@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 const (
@@ -95,7 +97,7 @@ func (s *KeySet) read(ctx context.Context) (keys []jose.JSONWebKey, err error) {
 	}
 	defer body.Close()
 	var set struct{ Keys []json.RawMessage }
-	if err := json.NewDecoder(io.LimitReader(body, maxKeySetBytes)).Decode(&set); err != nil {
+	if err := json.NewDecoder(textfile.Decode(io.LimitReader(body, maxKeySetBytes))).Decode(&set); err != nil {
 		return nil, fmt.Errorf("it is not a JWKS of at most %d bytes: %w", maxKeySetBytes, err)
 	}
 	for _, encoded := range set.Keys {

@@ -11,7 +11,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
 	"os"
@@ -20,6 +19,7 @@ import (
 	"sync/atomic"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 // maxStoreBytes is room for the certificates of every public authority, ten times.
@@ -150,7 +150,7 @@ func (s *Source) readStore(location, inlineKey config.String, inline string, pas
 		return fmt.Errorf("both %s and %s are set: remove one", location, inlineKey)
 	case path != "":
 		name = fmt.Sprintf("%s %q", location, path)
-		data, err = readFile(path)
+		data, err = textfile.Read(path, maxStoreBytes) // A binary store passes through unchanged.
 	}
 	var parsed store
 	if err == nil {
@@ -163,17 +163,6 @@ func (s *Source) readStore(location, inlineKey config.String, inline string, pas
 		return fmt.Errorf("cannot use %s: %w", name, err)
 	}
 	return nil
-}
-
-func readFile(path string) ([]byte, error) {
-	if file, err := os.Stat(path); err == nil && file.Size() > maxStoreBytes {
-		return nil, fmt.Errorf("it is larger than %d bytes", maxStoreBytes)
-	}
-	data, err := os.ReadFile(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, pathErr.Err
-	}
-	return data, err
 }
 
 // fresh returns the stores' content, after reading them again if they have changed.

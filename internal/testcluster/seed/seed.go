@@ -13,12 +13,11 @@ package seed
 import (
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/textfile"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -65,9 +64,6 @@ func Load(settings *config.Settings) (*Seed, error) {
 		return &Seed{}, nil
 	}
 	data, err := readFile(path)
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathError.Err
-	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the seed file %q: %w", path, err)
 	}
@@ -83,14 +79,5 @@ func readFile(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("it is larger than %d MiB: send the rest with minnow produce", maxFileBytes>>20)
-	}
-	return data, err
+	return textfile.Read(path, maxFileBytes)
 }

@@ -3,6 +3,7 @@ package seed
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 func settingsOf(t testing.TB, values map[string]string) *config.Settings {
@@ -29,7 +31,11 @@ func settingsOf(t testing.TB, values map[string]string) *config.Settings {
 
 // describe parses a file, and returns its topics or its error as text.
 func describe(t testing.TB, file string) string {
-	seed, err := parse([]byte(file), settingsOf(t, map[string]string{"num.partitions": "2", "minnow.topics": "flagged:4:1:compact"}), time.UnixMilli(1_800_000_000_000))
+	decoded, err := io.ReadAll(textfile.Decode(strings.NewReader(file)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	seed, err := parse(decoded, settingsOf(t, map[string]string{"num.partitions": "2", "minnow.topics": "flagged:4:1:compact"}), time.UnixMilli(1_800_000_000_000))
 	if err != nil {
 		return err.Error()
 	}
@@ -127,14 +133,14 @@ func TestAFaultIsNamedByItsLine(t *testing.T) {
 		topic + "  - {name: flagged, partitions: 3}": "line 3: the topic flagged is also given with --topic",
 		topic + "    partitions: 0\n":                `line 3: partitions is "0", but must be a whole number from 1`,
 		topic + "    name: u\n":                      `line 3: a topic has "name" twice`,
-		topic + "\tpartitions: 1\n    replicas: 1\n": "line 3: this is not YAML: indent with spaces, not tabs",
+		topic + "\tpartitions: 1\n    replicas: 1\n": "line 2 or after: this is not YAML or JSON: found a tab character",
 		topic + "    configs:\n      segment.ms: 9\n      retension.ms: 1\n":                "line 5: \"retension.ms\" is not a topic config: did you mean retention.ms?",
 		topic + "    configs:\n      retention.ms: 7d\n":                                    `line 4: retention.ms is "7d"`,
 		topic + "    configs: {cleanup.policy: compact}\n    records:\n      - value: a\n":  "line 5: a record of a compacted topic needs a key",
 		topic + "    configs: {max.message.bytes: 70}\n    records:\n      - value: long\n": "line 5: the record takes 72 bytes",
-		records + "     - value: a\n      - value: b\n":                                     "line 5: this is not YAML",
-		records + "      - value: a: b\n      - value: b\n":                                 "line 5: this is not YAML",
-		records + "      - value: *absent\n      - value: b":                                "line 5: this is not YAML: unknown anchor",
+		records + "     - value: a\n      - value: b\n":                                     "line 1 or after: this is not YAML or JSON: did not find expected key",
+		records + "      - value: a: b\n      - value: b\n":                                 "line 5 or after: this is not YAML or JSON: mapping values are not allowed",
+		records + "      - value: *absent\n      - value: b":                                "line 1 or after: this is not YAML or JSON: unknown anchor 'absent'",
 		records + "      - value: caf\xe9\n":                                                "line 5: this is not UTF-8",
 		records + "      - value: !important thing\n":                                       "line 5: value begins with \"!important\", which YAML takes for a tag",
 		records + "      - value: {id:1}\n":                                                 `line 5: value has the name "id:1" and no value`,
@@ -149,10 +155,10 @@ func TestAFaultIsNamedByItsLine(t *testing.T) {
 		records + "        timestamp: 2026-01-31 12:00\n":                                   "line 5: the timestamp \"2026-01-31 12:00\" must be a time with its zone",
 		records + "        timestamp: 1700000000\n":                                         "line 5: the timestamp 1700000000 looks like seconds",
 		records + "        timestamp: 2999-01-01T00:00:00Z":                                 "line 4: the record's timestamp is further ahead",
-		"{\"topics\": [\n{\"name\": \"t\"}\n{}]}":                                           "line 3: this is not JSON",
+		"{\"topics\": [\n{\"name\": \"t\"}\n{}]}":                                           "line 2 or after: this is not YAML or JSON: did not find expected ',' or ']'",
 		"{\"topics\": [\n{\"name\": \"t\",\n\"replicas\": 1.5}]}":                           `line 3: replicas is "1.5"`,
-		"// Topics.\n{\n\"topics\": []}":                                                    "line 1: this is not JSON",
-		"topics:\n- name:\u00a0t\n  partitions: 1\n":                                        "line 2: this is not YAML: a no-break space",
+		"// Topics.\n{\n\"topics\": []}":                                                    "line 3 or after: this is not YAML or JSON: mapping values are not allowed",
+		"topics:\n- name:\u00a0t\n  partitions: 1\n":                                        "line 3 or after: this is not YAML or JSON: mapping values are not allowed",
 		bomb + "]\n": "line 4: with its aliases written out, the file is over 16 times as large",
 	} {
 		if got := describe(t, file); !strings.HasPrefix(got, want) {
@@ -169,7 +175,7 @@ func TestAnUnreadableFileIsNamed(t *testing.T) {
 	if err := os.Truncate(large, maxFileBytes+1); err != nil {
 		t.Fatal(err)
 	}
-	for path, want := range map[string]string{large: "larger than 32 MiB", t.TempDir(): "not a regular file", large + ".absent": "large.yaml.absent"} {
+	for path, want := range map[string]string{large: "larger than 33554432 bytes", t.TempDir(): "not a regular file", large + ".absent": "large.yaml.absent"} {
 		if _, err := Load(settingsOf(t, map[string]string{"minnow.seed": path})); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

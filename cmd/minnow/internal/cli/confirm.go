@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 // maxAnswerBytes bounds an answer or a password.
@@ -51,12 +53,15 @@ func (c *Confirmation) Ask(ctx context.Context, format string, args ...any) erro
 // ReadPassword asks for a password at the terminal without showing it, or else
 // takes the first line of standard input.
 func ReadPassword(ctx context.Context, p Process, prompt string) (string, error) {
+	if p.Stdin == nil {
+		return "", nil
+	}
 	file, isFile := p.Stdin.(*os.File)
 	if IsTerminal(p.Stdin) {
 		fmt.Fprint(p.Stderr, Safe(prompt))
 	}
 	if !isFile || !IsTerminal(file) {
-		return readUnlessDone(ctx, func() (string, error) { return readLine(p.Stdin) })
+		return readUnlessDone(ctx, func() (string, error) { return readLine(textfile.Decode(p.Stdin)) })
 	}
 	descriptor := int(file.Fd())
 	state, err := term.GetState(descriptor)
@@ -74,9 +79,6 @@ func ReadPassword(ctx context.Context, p Process, prompt string) (string, error)
 }
 
 func readLine(r io.Reader) (string, error) {
-	if r == nil {
-		return "", nil
-	}
 	line, err := bufio.NewReaderSize(r, maxAnswerBytes).ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
 		return "", fmt.Errorf("the line on standard input is longer than %d bytes", maxAnswerBytes)
@@ -84,7 +86,7 @@ func readLine(r io.Reader) (string, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return "", err
 	}
-	return strings.TrimPrefix(strings.TrimRight(string(line), "\r\n"), "\ufeff"), nil
+	return strings.TrimRight(string(line), "\r\n"), nil
 }
 
 // readUnlessDone lets a signal end the wait for a read, which itself cannot be

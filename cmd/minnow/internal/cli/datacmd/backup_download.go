@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/cmd/minnow/internal/recovery/backup"
+	"github.com/minnow/minnow/internal/platform/textfile"
 	"github.com/minnow/minnow/internal/security/clientconf"
 )
 
@@ -112,9 +112,13 @@ func (d *download) prepare(ctx context.Context, metadataOnly bool) (*http.Reques
 
 func (d *download) logIn(ctx context.Context, request *http.Request) (err error) {
 	if d.tokenFile != "" {
-		token, err := os.ReadFile(d.tokenFile)
+		const maxTokenBytes = 1 << 20
+		token, err := textfile.Read(d.tokenFile, maxTokenBytes)
+		if err != nil {
+			return fmt.Errorf("cannot read the token file %q: %w", d.tokenFile, err)
+		}
 		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
-		return err
+		return nil
 	}
 	user, password, _ := strings.Cut(cmp.Or(d.user, d.process.Getenv("MINNOW_CLIENT_USER")), ":")
 	if user == "" {

@@ -1,15 +1,12 @@
 package kafkaenv
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 // maxCredentialsBytes is far above any password.
@@ -32,14 +29,12 @@ func (t *translator) stores() error {
 	} {
 		variable := credentials[0]
 		if file := t.take(variable); file != "" {
-			password, err := readPassword(filepath.Join(t.SecretsDir, file))
-			if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-				err = pathError.Err // People put the password itself in the variable.
-			}
+			// The error must not show the path, because people put the password itself in the variable.
+			password, err := textfile.Read(filepath.Join(t.SecretsDir, file), maxCredentialsBytes)
 			if err != nil {
 				return fmt.Errorf("%s must name a file in %s that holds a password: %w", variable, t.SecretsDir, err)
 			}
-			t.set(variable, credentials[1], password)
+			t.set(variable, credentials[1], strings.TrimRight(string(password), "\r\n"))
 		}
 	}
 	return nil
@@ -51,19 +46,6 @@ func (t *translator) clientCertificates() {
 	if mode := t.take(variable); mode != "" {
 		t.set(variable, string(config.SSLClientAuth), mode)
 	}
-}
-
-func readPassword(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxCredentialsBytes+1))
-	if len(data) > maxCredentialsBytes {
-		return "", fmt.Errorf("it is larger than %d bytes", maxCredentialsBytes)
-	}
-	return strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"), err
 }
 
 // javaOptions takes the path of the JAAS file out of the JVM's options, and leaves

@@ -14,10 +14,9 @@ import (
 	"io"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 // maxLineBytes has room for the largest record in base64.
@@ -96,7 +95,7 @@ func (r *Reader) nextLine() ([]byte, error) {
 	}
 	for r.lines.Scan() {
 		r.number++
-		// Files that were joined bring their marks along.
+		// Files that were concatenated have a byte order mark at the start of each.
 		line := bytes.TrimPrefix(r.lines.Bytes(), []byte(byteOrderMark))
 		if len(bytes.TrimSpace(line)) > 0 {
 			return line, nil
@@ -112,8 +111,9 @@ func (r *Reader) nextLine() ([]byte, error) {
 	return nil, err
 }
 
-// decoded turns UTF-16 into UTF-8. It looks at one byte only, so that a short line
-// that was typed does not wait for more.
+// decoded converts UTF-16 to UTF-8. [textfile.Decode] waits for three bytes, which would
+// hold back a first line of one character from a terminal or a pipe. So it is used only if
+// the first byte can begin a UTF-16 byte order mark.
 func decoded(input io.Reader) io.Reader {
 	buffered := bufio.NewReader(input)
 	first, err := buffered.Peek(1)
@@ -121,7 +121,7 @@ func decoded(input io.Reader) io.Reader {
 		return failed{err} // Peek has used the error up, and a terminal would not repeat its end.
 	}
 	if first[0] >= 0xfe {
-		return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
+		return textfile.Decode(buffered)
 	}
 	return buffered
 }

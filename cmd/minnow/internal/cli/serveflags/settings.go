@@ -53,11 +53,11 @@ func Settings(flags *pflag.FlagSet, environment []string, logger *slog.Logger, d
 	var file []config.Layer
 	if flag := flags.Lookup("config"); flag.Changed {
 		path := flag.Value.String()
-		values, lines, err := clientconf.ReadNumberedProperties(path)
+		values, err := clientconf.ReadProperties(path)
 		if err != nil {
 			return nil, err
 		}
-		file = []config.Layer{{Source: path, Values: values, Lines: lines}}
+		file = []config.Layer{{Source: path, Values: values}}
 	}
 	variables, ignored, err := config.FromEnvironment(environment)
 	if err != nil {

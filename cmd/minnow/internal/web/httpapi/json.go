@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 // WriteJSON sends a reply. Markup in it is escaped, so it is harmless wherever it is shown.
@@ -30,7 +32,7 @@ func ReadJSON(r *http.Request, into any) error {
 	m := &connectionOf(r).meter
 	m.operation.Progress() // A client that trickles its body may be evicted.
 	received := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
-	_, err := received.ReadFrom(r.Body)
+	_, err := received.ReadFrom(textfile.Decode(r.Body))
 	m.operation.Pause()
 	body := received.Bytes()
 	if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {
@@ -38,7 +40,7 @@ func ReadJSON(r *http.Request, into any) error {
 	} else if err != nil {
 		return invalidf("the body did not arrive whole: %v", err)
 	}
-	if body = bytes.TrimPrefix(body, []byte("\ufeff")); len(bytes.TrimSpace(body)) == 0 {
+	if len(bytes.TrimSpace(body)) == 0 {
 		return nil
 	}
 	if !utf8.Valid(body) {
