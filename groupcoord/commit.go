@@ -95,7 +95,7 @@ func (s *Service) commit(ctx context.Context, request *kmsg.OffsetCommitRequest,
 		retentionMillis: request.RetentionTimeMillis,
 		topics:          topics,
 	}
-	code, err := ask[int16](ctx, s, request.Group, message)
+	code, err := call(ctx, s, s.partitionFor(request.Group), (*machine).commit, message)
 	if err != nil {
 		return codeFor(err)
 	}
@@ -121,28 +121,28 @@ func javaLength(text string) int {
 	return length
 }
 
-func (m *machine) commit(s *step.Step, message *commitOffsets) int16 {
+func (m *machine) commit(s *step.Step, message *commitOffsets) (int16, error) {
 	if message.overtaken != nil && message.overtaken() {
-		return errcode.ConcurrentTransactions
+		return errcode.ConcurrentTransactions, nil
 	}
 	if code := m.checkKeyBytes(message.group, message.topics); code != errcode.None {
-		return code
+		return code, nil
 	}
 	owner := m.groups[message.group]
 	switch {
 	case owner != nil:
 	case message.Epoch >= 0 && message.KnowsEpochs:
-		return errcode.GroupIDNotFound
+		return errcode.GroupIDNotFound, nil
 	case message.Epoch >= 0:
-		return errcode.IllegalGeneration
+		return errcode.IllegalGeneration, nil
 	case m.isFull():
-		return errcode.PolicyViolation
+		return errcode.PolicyViolation, nil
 	default:
 		owner = m.createGroup(message.group)
 	}
 	message.Transactional, message.Partitions = message.transaction != nil, message.partitions
 	if code := owner.AdmitCommit(s, message.Commit); code != errcode.None {
-		return code
+		return code, nil
 	}
 
 	offset := committedOffset{commitMillis: s.Now.Data.UnixMilli(), expireMillis: never}
@@ -162,7 +162,7 @@ func (m *machine) commit(s *step.Step, message *commitOffsets) int16 {
 			})
 		}
 	}
-	return errcode.None
+	return errcode.None, nil
 }
 
 // maxRetentionMillis keeps a retention of "for ever" from wrapping into the past.

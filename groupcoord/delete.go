@@ -9,20 +9,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
-	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
-
-// deleteGroups holds distinct ids. It is answered with a code for as many of the
-// first ones as one batch could finish, which may be none.
-type deleteGroups []string
 
 // DeleteGroups deletes empty groups with their offsets.
 func (s *Service) DeleteGroups(ctx context.Context, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
 	response := &kmsg.DeleteGroupsResponse{}
 	indexes := make(map[string]int)
-	byPartition := make(map[int32]deleteGroups)
+	byPartition := make(map[int32][]string)
 	for _, id := range request.Groups {
 		if _, seen := indexes[id]; !seen {
 			indexes[id] = len(response.Groups)
@@ -33,7 +28,7 @@ func (s *Service) DeleteGroups(ctx context.Context, request *kmsg.DeleteGroupsRe
 	}
 	for _, partition := range slices.Sorted(maps.Keys(byPartition)) {
 		for ids := byPartition[partition]; len(ids) > 0; {
-			codes, err := call[[]int16](ctx, s, partition, coord.Client{}, ids)
+			codes, err := call(ctx, s, partition, (*machine).deleteGroups, ids)
 			if err != nil {
 				codes = slices.Repeat([]int16{codeFor(err)}, len(ids))
 			}
@@ -46,7 +41,9 @@ func (s *Service) DeleteGroups(ctx context.Context, request *kmsg.DeleteGroupsRe
 	return response
 }
 
-func (m *machine) deleteGroups(s *step.Step, ids deleteGroups) []int16 {
+// deleteGroups deletes as many of the groups as fit in one batch, in order, and returns a
+// code for each one that it finished. That may be none, if a group has many offsets.
+func (m *machine) deleteGroups(s *step.Step, ids []string) ([]int16, error) {
 	var codes []int16
 	batch := m.newTombstones(s)
 	for _, id := range ids {
@@ -63,24 +60,18 @@ func (m *machine) deleteGroups(s *step.Step, ids deleteGroups) []int16 {
 					// With a batch of its own the group may yet go all at once.
 					s.Records = s.Records[:written]
 				}
-				return codes
+				return codes, nil
 			}
 			codes = append(codes, errcode.None)
 		}
 	}
-	return codes
+	return codes, nil
 }
 
-// deleteOffsets is answered with an offsetsDeleted.
+// deleteOffsets is the part of an OffsetDelete request that reaches the machine.
 type deleteOffsets struct {
 	group  string
 	topics []topicChange
-}
-
-type offsetsDeleted struct {
-	code int16
-	// inUse marks the topics that were left alone, because the group consumes them.
-	inUse []bool
 }
 
 // OffsetDelete deletes a group's offsets for topics that it no longer consumes.
@@ -96,14 +87,11 @@ func (s *Service) OffsetDelete(ctx context.Context, request *kmsg.OffsetDeleteRe
 		}
 	}
 	changes := s.screen(topics, false)
-	result, err := ask[offsetsDeleted](ctx, s, request.Group, deleteOffsets{request.Group, changes.accepted})
+	subscribed, err := call(ctx, s, s.partitionFor(request.Group), (*machine).deleteOffsets, deleteOffsets{request.Group, changes.accepted})
 	if err != nil {
-		result.code = codeFor(err)
+		return &kmsg.OffsetDeleteResponse{ErrorCode: codeFor(err)}
 	}
-	if result.code != errcode.None {
-		return &kmsg.OffsetDeleteResponse{ErrorCode: result.code}
-	}
-	for i, inUse := range result.inUse {
+	for i, inUse := range subscribed {
 		if inUse {
 			screened{accepted: changes.accepted[i : i+1]}.fail(errcode.GroupSubscribedToTopic)
 		}
@@ -120,13 +108,14 @@ func (s *Service) OffsetDelete(ctx context.Context, request *kmsg.OffsetDeleteRe
 	return response
 }
 
-func (m *machine) deleteOffsets(s *step.Step, message deleteOffsets) offsetsDeleted {
+// deleteOffsets returns, for each topic, whether it was skipped because the group is subscribed to it.
+func (m *machine) deleteOffsets(s *step.Step, message deleteOffsets) ([]bool, error) {
 	owner := m.groups[message.group]
 	if owner == nil {
-		return offsetsDeleted{code: errcode.GroupIDNotFound}
+		return nil, &errcode.Error{Code: errcode.GroupIDNotFound}
 	}
 	if code := cmp.Or(owner.AdmitOffsetDelete(), m.checkKeyBytes(message.group, message.topics)); code != errcode.None {
-		return offsetsDeleted{code: code}
+		return nil, &errcode.Error{Code: code}
 	}
 	inUse := make([]bool, len(message.topics))
 	for i, topic := range message.topics {
@@ -139,5 +128,5 @@ func (m *machine) deleteOffsets(s *step.Step, message deleteOffsets) offsetsDele
 			}
 		}
 	}
-	return offsetsDeleted{inUse: inUse}
+	return inUse, nil
 }

@@ -9,19 +9,16 @@ import (
 
 	"github.com/minnow/minnow/groupcoord/classic"
 	"github.com/minnow/minnow/groupcoord/consumer"
+	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/groupcoord/share"
-	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol/errcode"
 )
-
-// describeGroup is answered with an entry of the response for its kind of group.
-type describeGroup struct{ id, kind string }
 
 // DescribeGroups describes classic groups, in the order of the request.
 func (s *Service) DescribeGroups(ctx context.Context, request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	response := &kmsg.DescribeGroupsResponse{}
 	for _, id := range request.Groups {
-		described, err := ask[kmsg.DescribeGroupsResponseGroup](ctx, s, id, describeGroup{id, "classic"})
+		described, err := describe(ctx, s, id, "classic", (*classic.Group).Describe)
 		if err != nil {
 			described.Default()
 			described.Group, described.ErrorCode, described.ErrorMessage = id, codeFor(err), messageFor(err)
@@ -40,7 +37,7 @@ func (s *Service) DescribeGroups(ctx context.Context, request *kmsg.DescribeGrou
 func (s *Service) ConsumerGroupDescribe(ctx context.Context, request *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
 	response := &kmsg.ConsumerGroupDescribeResponse{}
 	for _, id := range request.Groups {
-		described, err := describeNamed[kmsg.ConsumerGroupDescribeResponseGroup](ctx, s, describeGroup{id, "consumer"})
+		described, err := describe(ctx, s, id, "consumer", (*consumer.Group).Describe)
 		if err != nil {
 			described.Default()
 			described.Group, described.ErrorCode, described.ErrorMessage = id, codeFor(err), messageFor(err)
@@ -54,7 +51,7 @@ func (s *Service) ConsumerGroupDescribe(ctx context.Context, request *kmsg.Consu
 func (s *Service) ShareGroupDescribe(ctx context.Context, request *kmsg.ShareGroupDescribeRequest) *kmsg.ShareGroupDescribeResponse {
 	response := &kmsg.ShareGroupDescribeResponse{}
 	for _, id := range request.GroupIDs {
-		described, err := describeNamed[kmsg.ShareGroupDescribeResponseGroup](ctx, s, describeGroup{id, "share"})
+		described, err := describe(ctx, s, id, "share", (*share.Group).Describe)
 		if err != nil {
 			described.Default()
 			described.GroupID, described.ErrorCode, described.ErrorMessage = id, codeFor(err), messageFor(err)
@@ -64,30 +61,17 @@ func (s *Service) ShareGroupDescribe(ctx context.Context, request *kmsg.ShareGro
 	return response
 }
 
-// describeNamed is for the kinds of group that cannot have the empty id.
-func describeNamed[T any](ctx context.Context, s *Service, message describeGroup) (described T, err error) {
-	if message.id == "" {
-		return described, &errcode.Error{Code: errcode.InvalidGroupID}
+// describe describes a group, which must be of type G. Only a classic group can have the empty id.
+func describe[G group, R any](ctx context.Context, s *Service, id, groupType string, describeGroup func(G) R) (none R, err error) {
+	if id == "" && groupType != "classic" {
+		return none, &errcode.Error{Code: errcode.InvalidGroupID}
 	}
-	return ask[T](ctx, s, message.id, message)
-}
-
-func (m *machine) describe(message describeGroup) any {
-	switch found := m.groups[message.id].(type) {
-	case *classic.Group:
-		if message.kind == "classic" {
-			return found.Describe()
+	return call(ctx, s, s.partitionFor(id), func(m *machine, _ *step.Step, id string) (R, error) {
+		if found, ok := m.groups[id].(G); ok {
+			return describeGroup(found), nil
 		}
-	case *consumer.Group:
-		if message.kind == "consumer" {
-			return found.Describe()
-		}
-	case *share.Group:
-		if message.kind == "share" {
-			return found.Describe()
-		}
-	}
-	return m.notFound(message.id, message.kind)
+		return none, m.notFound(id, groupType)
+	}, id)
 }
 
 // listGroups is answered with a []kmsg.ListGroupsResponseGroup.
@@ -109,7 +93,7 @@ func (s *Service) ListGroups(ctx context.Context, request *kmsg.ListGroupsReques
 	}
 	response := &kmsg.ListGroupsResponse{}
 	for _, partition := range s.shards.Led() {
-		groups, err := call[[]kmsg.ListGroupsResponseGroup](ctx, s, partition, coord.Client{}, message)
+		groups, err := call(ctx, s, partition, (*machine).list, message)
 		// The groups of a partition that has just moved away are its new leader's to list.
 		if code := codeFor(err); code != errcode.None && code != errcode.NotCoordinator {
 			return &kmsg.ListGroupsResponse{ErrorCode: code}
@@ -120,12 +104,12 @@ func (s *Service) ListGroups(ctx context.Context, request *kmsg.ListGroupsReques
 	return response
 }
 
-func (m *machine) list(message listGroups) []kmsg.ListGroupsResponseGroup {
+func (m *machine) list(_ *step.Step, message listGroups) ([]kmsg.ListGroupsResponseGroup, error) {
 	var listed []kmsg.ListGroupsResponseGroup
 	for _, id := range m.groupIDs() {
 		if entry := m.groups[id].List(); message.states.passes(entry.GroupState) && message.types.passes(entry.GroupType) {
 			listed = append(listed, entry)
 		}
 	}
-	return listed
+	return listed, nil
 }

@@ -6,10 +6,6 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
-// disconnected tells a machine that a client's connection has closed. Machines
-// hear of that only under Config.ReplaceDisconnected.
-type disconnected struct{ connection uint64 }
-
 // memberConnections holds the open connections that have spoken for a member, so
 // that the end of any other costs the machines nothing, and a survey can tell which
 // members have lost theirs.
@@ -39,7 +35,7 @@ func (s *Service) Disconnected(connection uint64) {
 	delete(s.connections.open, connection)
 	s.connections.mu.Unlock()
 	if wasWatched && s.config.ReplaceDisconnected {
-		s.shards.TellAll(disconnected{connection})
+		s.tellAll(func(m *machine, current *step.Step) { m.disconnected(current, connection) })
 	}
 }
 

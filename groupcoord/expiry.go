@@ -6,19 +6,12 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
-	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol"
 )
 
 // maxSweptPerStep is how many groups and offsets one step of a sweep looks at
 // before it lets requests in.
 const maxSweptPerStep = 10_000
-
-// expire asks a machine to delete the offsets and groups that are past retention.
-type expire struct{}
-
-// topicsChanged says that topics have come, gone or grown. names has the first two kinds.
-type topicsChanged struct{ names, deleted []string }
 
 // sweep visits groups in the background, one batch of tombstones at a time. It
 // always deletes the offsets of deleted topics, and on request what has expired.
@@ -31,15 +24,17 @@ type sweep struct {
 
 // Expire deletes the offsets and empty groups that are past retention on the
 // data clock. It returns at once.
-func (s *Service) Expire() { s.shards.TellAll(expire{}) }
+func (s *Service) Expire() { s.tellAll((*machine).expire) }
 
 // isSweeping is answered with a bool.
-type isSweeping struct{}
+func (m *machine) expire(s *step.Step) { m.startSweep(s, m.groupIDs(), true) }
+
+func (m *machine) isSweeping(*step.Step, struct{}) (bool, error) { return len(m.sweep.queue) > 0, nil }
 
 // IsExpiring reports whether any work of Expire is left.
 func (s *Service) IsExpiring(ctx context.Context) bool {
 	return slices.ContainsFunc(s.shards.Led(), func(partition int32) bool {
-		sweeping, _ := call[bool](ctx, s, partition, coord.Client{}, isSweeping{})
+		sweeping, _ := call(ctx, s, partition, (*machine).isSweeping, struct{}{})
 		return sweeping
 	})
 }
@@ -48,13 +43,13 @@ func (s *Service) IsExpiring(ctx context.Context) bool {
 // so that assignments follow. The offsets of the deleted ones go with them; the
 // call must come before their names can be used again.
 func (s *Service) TopicsChanged(created, deleted []string) {
-	s.shards.TellAll(topicsChanged{deleted: deleted, names: slices.Concat(created, deleted)})
+	s.tellAll(func(m *machine, current *step.Step) { m.topicsChanged(current, created, deleted) })
 }
 
-func (m *machine) topicsChanged(s *step.Step, change topicsChanged) {
-	m.consumer.TopicsChanged(s, change.names)
+func (m *machine) topicsChanged(s *step.Step, created, deleted []string) {
+	m.consumer.TopicsChanged(s, slices.Concat(created, deleted))
 	m.share.TopicsChanged()
-	for _, name := range change.deleted {
+	for _, name := range deleted {
 		if users := m.offsets.byTopic[name]; users != nil {
 			users.deletedBefore = m.offsets.end
 			m.startSweep(s, slices.Sorted(maps.Keys(users.slots)), false)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -87,7 +88,7 @@ func (s *Service) resolveIDs(topics []kmsg.OffsetFetchRequestGroupTopic) (known 
 }
 
 func (s *Service) fetch(ctx context.Context, message fetchOffsets) ([]fetchedTopic, int16) {
-	topics, err := ask[[]fetchedTopic](ctx, s, message.group, message)
+	topics, err := call(ctx, s, s.partitionFor(message.group), (*machine).fetch, message)
 	code := codeFor(err)
 	if code == errcode.CoordinatorNotAvailable {
 		// Older Java consumers do not retry a fetch on that code.
@@ -109,14 +110,14 @@ func noOffset(partition int32, code int16) fetchedPartition {
 	return fetchedPartition{Partition: partition, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code}
 }
 
-func (m *machine) fetch(message fetchOffsets) any {
+func (m *machine) fetch(_ *step.Step, message fetchOffsets) ([]fetchedTopic, error) {
 	if owner := m.groups[message.group]; owner != nil {
 		if code := owner.AdmitFetch(message.memberID, message.epoch); code != errcode.None {
-			return &errcode.Error{Code: code}
+			return nil, &errcode.Error{Code: code}
 		}
 	}
 	if message.topics == nil {
-		return m.fetchAll(message)
+		return m.fetchAll(message), nil
 	}
 	fetched := make([]fetchedTopic, len(message.topics))
 	for i, topic := range message.topics {
@@ -125,7 +126,7 @@ func (m *machine) fetch(message fetchOffsets) any {
 			fetched[i].Partitions[j] = m.fetchPartition(message, protocol.TopicPartition{topic.Topic, partition})
 		}
 	}
-	return fetched
+	return fetched, nil
 }
 
 func (m *machine) fetchAll(message fetchOffsets) []fetchedTopic {

@@ -19,7 +19,7 @@ func (s *Service) ConsumerGroupHeartbeat(
 ) (response *kmsg.ConsumerGroupHeartbeatResponse) {
 	err := s.config.Consumer.Validate(request)
 	for err == nil && response == nil {
-		response, err = call[*kmsg.ConsumerGroupHeartbeatResponse](ctx, s, s.partitionFor(request.Group), caller, request)
+		response, err = callAsMember(ctx, s, request.Group, caller, (*machine).consumerHeartbeat, request)
 	}
 	if err != nil {
 		return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: codeFor(err), ErrorMessage: messageFor(err)}
@@ -28,27 +28,31 @@ func (s *Service) ConsumerGroupHeartbeat(
 }
 
 // consumerHeartbeat answers nil if it has only cleared the way, and the request must come again.
-func (m *machine) consumerHeartbeat(s *step.Step, input coord.Input, request *kmsg.ConsumerGroupHeartbeatRequest) {
+func (m *machine) consumerHeartbeat(
+	s *step.Step, ticket coord.Ticket[*kmsg.ConsumerGroupHeartbeatResponse], caller coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest,
+) {
 	if found, ok := m.groups[request.Group].(*consumer.Group); ok && found.MakeWay(s, request.MemberID, request.MemberEpoch == 0) {
-		s.Reply(input.Ticket, nil)
+		s.Reply(ticket.With(nil))
 		return
 	}
 	var response *kmsg.ConsumerGroupHeartbeatResponse
 	former := m.classicGroup(request.Group)
 	found, err := m.consumerGroupFor(s, request)
 	if err == nil {
-		response, err = found.ConsumerHeartbeat(s, input.Client, request)
+		response, err = found.ConsumerHeartbeat(s, caller, request)
 	}
 	if err != nil {
 		s.Abandon()
-		s.Reply(input.Ticket, err)
+		s.Reply(ticket.Fail(err))
 		return
 	}
 	if former != nil {
 		former.Dismiss(s)
 	}
-	isPlain := len(s.Records) == 0 && response.Assignment == nil && response.MemberEpoch == request.MemberEpoch
-	s.Replies = append(s.Replies, coord.Reply{Ticket: input.Ticket, Response: response, Immediate: isPlain})
+	reply := ticket.With(response)
+	// A heartbeat that changes nothing need not wait for the commit.
+	reply.Immediate = len(s.Records) == 0 && response.Assignment == nil && response.MemberEpoch == request.MemberEpoch
+	s.Reply(reply)
 }
 
 // consumerGroupFor finds a heartbeat's group. For a member that joins it may draft
@@ -84,7 +88,7 @@ func (s *Service) ShareGroupHeartbeat(
 ) (response *kmsg.ShareGroupHeartbeatResponse) {
 	err := share.Validate(request)
 	for err == nil && response == nil {
-		response, err = call[*kmsg.ShareGroupHeartbeatResponse](ctx, s, s.partitionFor(request.GroupID), caller, request)
+		response, err = callAsMember(ctx, s, request.GroupID, caller, (*machine).shareHeartbeat, request)
 	}
 	if err != nil {
 		return &kmsg.ShareGroupHeartbeatResponse{ErrorCode: codeFor(err), ErrorMessage: messageFor(err)}
@@ -93,22 +97,26 @@ func (s *Service) ShareGroupHeartbeat(
 }
 
 // shareHeartbeat answers nil if it has only cleared the way, and the request must come again.
-func (m *machine) shareHeartbeat(s *step.Step, input coord.Input, request *kmsg.ShareGroupHeartbeatRequest) {
+func (m *machine) shareHeartbeat(
+	s *step.Step, ticket coord.Ticket[*kmsg.ShareGroupHeartbeatResponse], caller coord.Client, request *kmsg.ShareGroupHeartbeatRequest,
+) {
 	if found, ok := m.groups[request.GroupID].(*share.Group); ok && request.MemberEpoch == 0 && found.MakeWay(s, request.MemberID) {
-		s.Reply(input.Ticket, nil)
+		s.Reply(ticket.With(nil))
 		return
 	}
 	var response *kmsg.ShareGroupHeartbeatResponse
 	found, err := m.shareGroupFor(request.GroupID, request.MemberEpoch == 0)
 	if err == nil {
-		response, err = found.Heartbeat(s, input.Client, request)
+		response, err = found.Heartbeat(s, caller, request)
 	}
 	if err != nil {
-		s.Reply(input.Ticket, err)
+		s.Reply(ticket.Fail(err))
 		return
 	}
-	isPlain := len(s.Records) == 0 && response.Assignment == nil && response.MemberEpoch == request.MemberEpoch
-	s.Replies = append(s.Replies, coord.Reply{Ticket: input.Ticket, Response: response, Immediate: isPlain})
+	reply := ticket.With(response)
+	// A heartbeat that changes nothing need not wait for the commit.
+	reply.Immediate = len(s.Records) == 0 && response.Assignment == nil && response.MemberEpoch == request.MemberEpoch
+	s.Reply(reply)
 }
 
 // shareGroupFor finds a share group, or if create is set drafts one.
@@ -126,8 +134,8 @@ func (m *machine) shareGroupFor(id string, create bool) (*share.Group, error) {
 	return created, nil
 }
 
-// vetShareGroup is answered with whether the group is empty.
-type vetShareGroup struct {
+// checkShareGroup is answered with whether the group is empty.
+type checkShareGroup struct {
 	group  string
 	create bool
 }
@@ -139,20 +147,20 @@ func (s *Service) CheckShareGroup(ctx context.Context, group string, create bool
 	if !isValidGroupID(group) {
 		return false, &errcode.Error{Code: errcode.InvalidGroupID}
 	}
-	empty, err = ask[bool](ctx, s, group, vetShareGroup{group, create})
+	empty, err = call(ctx, s, s.partitionFor(group), (*machine).checkShareGroup, checkShareGroup{group, create})
 	if code := codeFor(err); err != nil && messageFor(err) == nil {
 		err = &errcode.Error{Code: code}
 	}
 	return empty, err
 }
 
-func (m *machine) vetShareGroup(s *step.Step, message vetShareGroup) any {
+func (m *machine) checkShareGroup(s *step.Step, message checkShareGroup) (isEmpty bool, err error) {
 	found, err := m.shareGroupFor(message.group, message.create)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if m.groups[message.group] == nil {
 		found.WriteCreation(s)
 	}
-	return found.IsEmpty()
+	return found.IsEmpty(), nil
 }

@@ -1,7 +1,6 @@
 package groupcoord
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -82,43 +81,23 @@ func newMachine(given *surroundings) *machine {
 	return m
 }
 
-// Step implements coord.Machine.
-func (m *machine) Step(now coord.Time, input coord.Input) coord.Output {
-	s := &step.Step{Now: now, Connection: input.Client.Connection}
-	switch message := input.Message.(type) {
-	case *kmsg.JoinGroupRequest:
-		m.join(s, input.Ticket, input.Client, message)
-	case *kmsg.SyncGroupRequest:
-		m.sync(s, input.Ticket, message)
-	case *kmsg.HeartbeatRequest:
-		s.Replies = append(s.Replies, coord.Reply{Ticket: input.Ticket, Response: m.heartbeat(s, message), Immediate: true})
-	case *kmsg.ConsumerGroupHeartbeatRequest:
-		m.consumerHeartbeat(s, input, message)
-	case *kmsg.ShareGroupHeartbeatRequest:
-		m.shareHeartbeat(s, input, message)
-	case survey:
-		s.Replies = append(s.Replies, coord.Reply{Ticket: input.Ticket, Response: m.survey(s, message), Immediate: true})
-	case coord.Loaded:
-		m.resume(s)
-	case coord.Refused:
-		m.refused(s, message)
-	case expire:
-		m.startSweep(s, m.groupIDs(), true)
-	case disconnected:
-		m.disconnected(s, message.connection)
-	case topicsChanged:
-		m.topicsChanged(s, message)
-	default:
-		s.Reply(input.Ticket, m.answer(s, message))
+// Loaded starts the timers of the loaded groups.
+func (m *machine) Loaded(now coord.Time, _ int32) step.Output {
+	s := &step.Step{Now: now}
+	ids := m.groupIDs()
+	for _, id := range ids {
+		m.groups[id].Resume(s)
 	}
+	// A topic may have been deleted while this partition had no coordinator.
+	m.startSweep(s, ids, false)
 	return m.finish(s)
 }
 
 // finish ends a step. Its follow-ups wait for the last of its records.
-func (m *machine) finish(s *step.Step) coord.Output {
+func (m *machine) finish(s *step.Step) step.Output {
 	if len(s.Events) > 0 {
 		// Effects run side by side, so lines stay in order only within one.
-		s.Effects = []any{s.Events}
+		s.Effects = [][]step.Event{s.Events}
 	}
 	if m.unapplied, m.followUps = len(s.Records), s.FollowUps; m.unapplied == 0 {
 		m.followUp()
@@ -133,53 +112,14 @@ func (m *machine) followUp() {
 	m.followUps, m.draft = nil, nil
 }
 
-// answer handles the requests that are never parked.
-func (m *machine) answer(s *step.Step, message any) any {
-	switch message := message.(type) {
-	case *commitOffsets:
-		return m.commit(s, message)
-	case fetchOffsets:
-		return m.fetch(message)
-	case deleteOffsets:
-		return m.deleteOffsets(s, message)
-	case endTransaction:
-		s.Records = []coord.Record{{Transaction: &message.transaction}}
-		return struct{}{}
-	case leaveGroup:
-		return m.leave(s, message)
-	case describeGroup:
-		return m.describe(message)
-	case vetShareGroup:
-		return m.vetShareGroup(s, message)
-	case isSweeping:
-		return len(m.sweep.queue) > 0
-	case forceRebalance:
-		return m.forceRebalance(s, message)
-	case listGroups:
-		return m.list(message)
-	case deleteGroups:
-		return m.deleteGroups(s, message)
-	}
-	panic(fmt.Sprintf("groupcoord: no handler for a %T", message))
-}
-
 // Deadline implements coord.Machine.
 func (m *machine) Deadline() time.Time { return m.timers.Next() }
 
 // Tick implements coord.Machine.
-func (m *machine) Tick(now coord.Time) coord.Output {
+func (m *machine) Tick(now coord.Time) step.Output {
 	s := &step.Step{Now: now}
 	m.timers.FireNext(s)
 	return m.finish(s)
-}
-
-func (m *machine) resume(s *step.Step) {
-	ids := m.groupIDs()
-	for _, id := range ids {
-		m.groups[id].Resume(s)
-	}
-	// A topic may have been deleted while no coordinator was there to hear of it.
-	m.startSweep(s, ids, false)
 }
 
 func (m *machine) groupIDs() []string { return slices.Sorted(maps.Keys(m.groups)) }

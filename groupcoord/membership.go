@@ -36,7 +36,7 @@ func (s *Service) joinGroup(ctx context.Context, caller coord.Client, request *k
 		return classic.JoinError(errcode.InvalidSessionTimeout, request.MemberID)
 	}
 	for {
-		response, err := call[*kmsg.JoinGroupResponse](ctx, s, s.partitionFor(request.Group), caller, request)
+		response, err := callAsMember(ctx, s, request.Group, caller, (*machine).join, request)
 		if err != nil {
 			return classic.JoinError(codeFor(err), "")
 		}
@@ -48,32 +48,32 @@ func (s *Service) joinGroup(ctx context.Context, caller coord.Client, request *k
 
 // classicHost is a group that members of the classic protocol can belong to.
 type classicHost interface {
-	Join(s *step.Step, ticket coord.Ticket, caller coord.Client, request *kmsg.JoinGroupRequest)
-	Sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupRequest)
+	Join(s *step.Step, ticket classic.JoinTicket, caller coord.Client, request *kmsg.JoinGroupRequest)
+	Sync(s *step.Step, ticket classic.SyncTicket, request *kmsg.SyncGroupRequest)
 	Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16
 	Leave(s *step.Step, leavers []kmsg.LeaveGroupRequestMember) []int16
 }
 
 // join answers nil if it has only cleared the way, and the request must come again.
-func (m *machine) join(s *step.Step, ticket coord.Ticket, caller coord.Client, request *kmsg.JoinGroupRequest) {
+func (m *machine) join(s *step.Step, ticket classic.JoinTicket, caller coord.Client, request *kmsg.JoinGroupRequest) {
 	found := m.groups[request.Group]
 	host, isHost := found.(classicHost)
 	consumerGroup, isConsumerGroup := found.(*consumer.Group)
 	switch {
 	case isConsumerGroup && consumerGroup.MakeWay(s, request.MemberID, true):
-		s.Reply(ticket, nil)
+		s.Reply(ticket.With(nil))
 	case isHost && (m.classicGroup(request.Group) != nil || !found.IsEmpty()):
 		host.Join(s, ticket, caller, request)
 	case found != nil && !isHost:
-		s.Reply(ticket, classic.JoinError(errcode.InconsistentGroupProtocol, ""))
+		s.Reply(ticket.With(classic.JoinError(errcode.InconsistentGroupProtocol, "")))
 	case request.MemberID != "":
-		s.Reply(ticket, classic.JoinError(errcode.UnknownMemberID, request.MemberID))
+		s.Reply(ticket.With(classic.JoinError(errcode.UnknownMemberID, request.MemberID)))
 	case found != nil:
 		// An empty consumer group gives way to a classic one, and leaves it its offsets.
 		found.WriteTombstone(s)
-		s.Reply(ticket, nil)
+		s.Reply(ticket.With(nil))
 	case m.isFull():
-		s.Reply(ticket, classic.JoinError(errcode.PolicyViolation, ""))
+		s.Reply(ticket.With(classic.JoinError(errcode.PolicyViolation, "")))
 	default:
 		m.createGroup(request.Group).Join(s, ticket, caller, request)
 	}
@@ -87,18 +87,18 @@ func (s *Service) SyncGroup(ctx context.Context, connection uint64, request *kms
 	if !isValidGroupID(request.Group) {
 		return classic.SyncError(errcode.InvalidGroupID)
 	}
-	response, err := call[*kmsg.SyncGroupResponse](ctx, s, s.partitionFor(request.Group), coord.Client{Connection: connection}, request)
+	response, err := callAsMember(ctx, s, request.Group, coord.Client{Connection: connection}, (*machine).sync, request)
 	if err != nil {
 		return classic.SyncError(codeFor(err))
 	}
 	return response
 }
 
-func (m *machine) sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupRequest) {
+func (m *machine) sync(s *step.Step, ticket classic.SyncTicket, _ coord.Client, request *kmsg.SyncGroupRequest) {
 	if found, ok := m.groups[request.Group].(classicHost); ok {
 		found.Sync(s, ticket, request)
 	} else {
-		s.Reply(ticket, classic.SyncError(errcode.UnknownMemberID))
+		s.Reply(ticket.With(classic.SyncError(errcode.UnknownMemberID)))
 	}
 }
 
@@ -107,7 +107,7 @@ func (s *Service) Heartbeat(ctx context.Context, connection uint64, request *kms
 	if !isValidGroupID(request.Group) {
 		return &kmsg.HeartbeatResponse{ErrorCode: errcode.InvalidGroupID}
 	}
-	code, err := call[int16](ctx, s, s.partitionFor(request.Group), coord.Client{Connection: connection}, request)
+	code, err := callAsMember(ctx, s, request.Group, coord.Client{Connection: connection}, (*machine).heartbeat, request)
 	// Sessions start afresh when a load ends, so until then a member can carry on.
 	if err != nil && codeFor(err) != errcode.CoordinatorLoadInProgress {
 		code = codeFor(err)
@@ -115,11 +115,12 @@ func (s *Service) Heartbeat(ctx context.Context, connection uint64, request *kms
 	return &kmsg.HeartbeatResponse{ErrorCode: code}
 }
 
-func (m *machine) heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
+func (m *machine) heartbeat(s *step.Step, ticket coord.Ticket[int16], _ coord.Client, request *kmsg.HeartbeatRequest) {
+	code := errcode.UnknownMemberID
 	if found, ok := m.groups[request.Group].(classicHost); ok {
-		return found.Heartbeat(s, request)
+		code = found.Heartbeat(s, request)
 	}
-	return errcode.UnknownMemberID
+	s.ReplyNow(ticket.With(code))
 }
 
 // leaveGroup is answered with a code for each member.
@@ -138,7 +139,7 @@ func (s *Service) LeaveGroup(ctx context.Context, request *kmsg.LeaveGroupReques
 	if !batched {
 		members = []kmsg.LeaveGroupRequestMember{{MemberID: request.MemberID}}
 	}
-	codes, err := ask[[]int16](ctx, s, request.Group, leaveGroup{request.Group, members})
+	codes, err := call(ctx, s, s.partitionFor(request.Group), (*machine).leave, leaveGroup{request.Group, members})
 	if err != nil {
 		return &kmsg.LeaveGroupResponse{ErrorCode: codeFor(err)}
 	}
@@ -154,9 +155,9 @@ func (s *Service) LeaveGroup(ctx context.Context, request *kmsg.LeaveGroupReques
 	return response
 }
 
-func (m *machine) leave(s *step.Step, message leaveGroup) []int16 {
+func (m *machine) leave(s *step.Step, message leaveGroup) ([]int16, error) {
 	if found, ok := m.groups[message.group].(classicHost); ok {
-		return found.Leave(s, message.members)
+		return found.Leave(s, message.members), nil
 	}
-	return slices.Repeat([]int16{errcode.UnknownMemberID}, len(message.members))
+	return slices.Repeat([]int16{errcode.UnknownMemberID}, len(message.members)), nil
 }

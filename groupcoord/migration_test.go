@@ -104,7 +104,7 @@ func (f *fleet) disturb() {
 	case "grow":
 		_, count := f.topics.Lookup("payments")
 		f.topics.grow("payments", count+1)
-		f.tell(topicsChanged{})
+		f.topicsChanged()
 	}
 }
 
@@ -117,10 +117,10 @@ func (f *fleet) cycle(i *instance, saysGoodbye bool) {
 		i.isRunning, i.isClassic, i.mustJoin, i.topics = true, f.random.IntN(3) > 0, true, []string{"orders"}
 	case !saysGoodbye:
 	case was.isClassic:
-		f.ask(was.address(), leaveGroup{"g", []kmsg.LeaveGroupRequestMember{{MemberID: was.memberID}}})
+		ask(f.simulation, was.address(), (*machine).leave, leaveGroup{"g", []kmsg.LeaveGroupRequestMember{{MemberID: was.memberID}}})
 	default:
 		epoch := map[bool]int32{false: -1, true: -2}[was.isStatic]
-		f.ask(was.address(), &kmsg.ConsumerGroupHeartbeatRequest{Group: "g", MemberID: was.address(), MemberEpoch: epoch, InstanceID: was.instanceID()})
+		f.send(was.address(), &kmsg.ConsumerGroupHeartbeatRequest{Group: "g", MemberID: was.address(), MemberEpoch: epoch, InstanceID: was.instanceID()})
 	}
 }
 
@@ -129,7 +129,7 @@ func (f *fleet) turn() {
 	for _, index := range f.random.Perm(len(f.instances)) {
 		if i := f.instances[index]; i.isRunning && !i.isUnanswered {
 			i.isUnanswered = true
-			f.ask(i.address(), f.nextRequest(i))
+			f.send(i.address(), f.nextRequest(i))
 			f.pass(0)
 		}
 	}
@@ -262,13 +262,12 @@ func (f *fleet) decodeAssignment(encoded []byte) (set assign.Set) {
 }
 
 func (f *fleet) checkConsumerReplays() {
-	message := describeGroup{"g", "consumer"}
-	live := f.machine.describe(message)
+	live := describeAny(f.machine, "g")
 	if _, isConsumer := f.machine.groups["g"].(*consumer.Group); !isConsumer {
 		return
 	}
 	for _, records := range [][]coord.Record{f.records(), compact(f.records())} {
-		if replayed := f.replay(records).describe(message); !reflect.DeepEqual(live, replayed) {
+		if replayed := describeAny(f.replay(records), "g"); !reflect.DeepEqual(live, replayed) {
 			f.fail("the live group is %+v, and %d records give %+v", live, len(records), replayed)
 		}
 	}

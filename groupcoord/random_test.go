@@ -14,9 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/classic"
+	"github.com/minnow/minnow/groupcoord/consumer"
 	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/codec"
 	"github.com/minnow/minnow/groupcoord/internal/step"
+	"github.com/minnow/minnow/groupcoord/share"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -62,9 +64,9 @@ type simulation struct {
 	now     coord.Time
 
 	clients    clients
-	lastTicket coord.Ticket
+	lastTicket uint64
 	// waiting holds the client behind each request that is not yet answered.
-	waiting map[coord.Ticket]string
+	waiting map[uint64]string
 	// onResponse, if set, gets each answer, or nil for one that failed.
 	onResponse func(client string, response any)
 	history    strings.Builder
@@ -87,7 +89,7 @@ func simulate(t *testing.T, seed uint64) *simulation {
 	for i := range randomSteps {
 		s.act()
 		if seed%4 == 3 && i%11 == 0 {
-			s.tell(disconnected{connectionOf(fmt.Sprint(1 + i%4))})
+			s.tell(func(m *machine, current *step.Step) { m.disconnected(current, connectionOf(fmt.Sprint(1+i%4))) })
 		}
 		s.pass(0)
 		if i%50 == 0 {
@@ -118,18 +120,62 @@ func (s *simulation) replay(records []coord.Record) *machine {
 func (s *simulation) records() []coord.Record { return slices.Concat(s.journal.batches...) }
 
 func (s *simulation) load() {
-	s.machine, s.waiting = s.replay(s.records()), make(map[coord.Ticket]string)
-	s.tell(coord.Loaded{})
+	s.machine, s.waiting = s.replay(s.records()), make(map[uint64]string)
+	s.carryOut(s.machine.Loaded(s.now, 0))
 }
 
-func (s *simulation) tell(message any) {
-	s.carryOut(s.machine.Step(s.now, coord.Input{Message: message}))
+func (s *simulation) tell(handle func(*machine, *step.Step)) {
+	current := &step.Step{Now: s.now}
+	handle(s.machine, current)
+	s.carryOut(s.machine.finish(current))
 }
 
-func (s *simulation) ask(client string, message any) {
+func (s *simulation) topicsChanged(deleted ...string) {
+	s.tell(func(m *machine, current *step.Step) { m.topicsChanged(current, nil, deleted) })
+}
+
+func (s *simulation) newTicket(client string) uint64 {
 	s.lastTicket++
 	s.waiting[s.lastTicket] = client
-	s.carryOut(s.machine.Step(s.now, coord.Input{Ticket: s.lastTicket, Client: coord.Client{ClientID: client, Connection: connectionOf(client)}, Message: message}))
+	return s.lastTicket
+}
+
+func ask[Q, R any](s *simulation, client string, handle handler[Q, R], request Q) {
+	s.carryOut(handle.run(s.machine, s.now, coord.Ticket[R](s.newTicket(client)), request))
+}
+
+func askAsMember[Q, R any](s *simulation, client string, handle memberHandler[Q, R], request Q) {
+	current := &step.Step{Now: s.now, Connection: connectionOf(client)}
+	handle(s.machine, current, coord.Ticket[R](s.newTicket(client)), coord.Client{ClientID: client, Connection: current.Connection}, request)
+	s.carryOut(s.machine.finish(current))
+}
+
+func (s *simulation) send(client string, request kmsg.Request) {
+	switch request := request.(type) {
+	case *kmsg.JoinGroupRequest:
+		askAsMember(s, client, (*machine).join, request)
+	case *kmsg.SyncGroupRequest:
+		askAsMember(s, client, (*machine).sync, request)
+	case *kmsg.HeartbeatRequest:
+		askAsMember(s, client, (*machine).heartbeat, request)
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		askAsMember(s, client, (*machine).consumerHeartbeat, request)
+	default:
+		s.fail("cannot send a %T", request)
+	}
+}
+
+// describeAny returns the description of a group of any type, or nil.
+func describeAny(m *machine, id string) any {
+	switch found := m.groups[id].(type) {
+	case *classic.Group:
+		return found.Describe()
+	case *consumer.Group:
+		return found.Describe()
+	case *share.Group:
+		return found.Describe()
+	}
+	return nil
 }
 
 // connectionOf lets the clients of two groups share a connection.
@@ -145,7 +191,7 @@ func (s *simulation) pass(duration time.Duration) {
 	}
 }
 
-func (s *simulation) carryOut(output coord.Output) {
+func (s *simulation) carryOut(output step.Output) {
 	var err error
 	if len(output.Records) > 0 {
 		_, err = s.journal.Append(output.Records, s.now.Data)
@@ -154,23 +200,29 @@ func (s *simulation) carryOut(output coord.Output) {
 		s.fail("%d tombstones do not fit a batch", len(output.Records))
 	}
 	for _, reply := range output.Replies {
-		client, isWaiting := s.waiting[reply.Ticket]
-		if !isWaiting {
-			s.fail("request %d was answered twice", reply.Ticket)
+		ticket, result, failure := reply.Unpack()
+		if failure != nil {
+			result = failure
+		} else if value := reflect.ValueOf(result); value.Kind() == reflect.Pointer && value.IsNil() {
+			result = nil // The machine wants the request again.
 		}
-		delete(s.waiting, reply.Ticket)
-		if response, ok := reply.Response.(kmsg.Response); ok && err == nil {
+		client, isWaiting := s.waiting[ticket]
+		if !isWaiting {
+			s.fail("request %d was answered twice", ticket)
+		}
+		delete(s.waiting, ticket)
+		if response, ok := result.(kmsg.Response); ok && err == nil {
 			s.clients.learn(client, response)
 			fmt.Fprintf(&s.history, "  %s: %s\n", client, formatResponse(response))
 		} else if err == nil {
-			fmt.Fprintf(&s.history, "  %s: %v\n", client, reply.Response)
+			fmt.Fprintf(&s.history, "  %s: %v\n", client, result)
 		}
 		if s.onResponse != nil {
-			s.onResponse(client, map[bool]any{true: reply.Response}[err == nil])
+			s.onResponse(client, map[bool]any{true: result}[err == nil])
 		}
 	}
 	if err != nil {
-		s.tell(coord.Refused{Records: output.Records, Err: err})
+		s.carryOut(s.machine.Refused(s.now, output.Records, err))
 		return
 	}
 	for _, record := range output.Records {
@@ -206,7 +258,7 @@ func (s *simulation) actAsMember(group, client string) {
 	switch {
 	case s.random.IntN(15) == 0:
 		self := s.clients.get(client)
-		s.ask(client, leaveGroup{group, []kmsg.LeaveGroupRequestMember{{MemberID: self.memberID}}})
+		ask(s, client, (*machine).leave, leaveGroup{group, []kmsg.LeaveGroupRequestMember{{MemberID: self.memberID}}})
 		self.memberID = ""
 		return
 	case strings.HasPrefix(line, "join"):
@@ -222,7 +274,7 @@ func (s *simulation) actAsMember(group, client string) {
 		line += fmt.Sprintf(" %[1]s1:%[2]d %[1]s2:b %[1]s3:c", group, s.lastTicket)
 	}
 	fmt.Fprintln(&s.history, line)
-	s.ask(client, s.clients.request(parseCommand(s.t, line), s.topics))
+	s.send(client, s.clients.request(parseCommand(s.t, line), s.topics))
 }
 
 func (s *simulation) actOnOffsets(group, client string) {
@@ -236,11 +288,11 @@ func (s *simulation) actOnOffsets(group, client string) {
 	transaction := coord.Transaction{ProducerID: s.random.Int64N(3)}
 	switch s.random.IntN(8) {
 	case 0:
-		s.ask(client, deleteOffsets{commit.group, topics})
+		ask(s, client, (*machine).deleteOffsets, deleteOffsets{commit.group, topics})
 		return
 	case 1, 2:
 		transaction.Marker = &coord.Marker{Commit: s.random.IntN(3) > 0}
-		s.ask(client, endTransaction{transaction})
+		ask(s, client, (*machine).writeMarker, &transaction)
 		return
 	case 3, 4:
 		commit.transaction = &transaction
@@ -249,7 +301,7 @@ func (s *simulation) actOnOffsets(group, client string) {
 	case 6:
 		commit.MemberID, commit.Epoch = self.memberID, self.generation
 	}
-	s.ask(client, commit)
+	ask(s, client, (*machine).commit, commit)
 }
 
 func (s *simulation) actAsBroker(group string) {
@@ -258,12 +310,12 @@ func (s *simulation) actAsBroker(group string) {
 	switch event {
 	case "expire":
 		s.now.Data = s.now.Data.Add(100 * time.Hour)
-		s.tell(expire{})
+		s.tell((*machine).expire)
 	case "delete-groups":
-		s.ask("admin", deleteGroups{group, "simple"})
+		ask(s, "admin", (*machine).deleteGroups, []string{group, "simple"})
 	case "recreate-topic":
 		s.topics.delete("payments")
-		s.tell(topicsChanged{names: []string{"payments"}, deleted: []string{"payments"}})
+		s.topicsChanged("payments")
 		s.topics.create("payments", 3)
 	case "restart":
 		s.load()
@@ -280,8 +332,7 @@ func (s *simulation) checkGroupRecord(record coord.Record) {
 	if record.Value == nil || key.ReadFrom(record.Key) != nil || key.Version != classic.RecordType {
 		return
 	}
-	id := describeGroup{key.Group, "classic"}
-	if live, replayed := s.machine.describe(id), s.replay([]coord.Record{record}).describe(id); !reflect.DeepEqual(live, replayed) {
+	if live, replayed := describeAny(s.machine, key.Group), describeAny(s.replay([]coord.Record{record}), key.Group); !reflect.DeepEqual(live, replayed) {
 		s.fail("the live group is %+v, and its record gives %+v", live, replayed)
 	}
 }
@@ -296,7 +347,7 @@ func (s *simulation) checkReplays() {
 		s.fail("compaction changed the offsets")
 	}
 	for id := range compacted.groups {
-		if !reflect.DeepEqual(replayed.describe(describeGroup{id, compacted.groups[id].List().GroupType}), compacted.describe(describeGroup{id, compacted.groups[id].List().GroupType})) {
+		if !reflect.DeepEqual(describeAny(replayed, id), describeAny(compacted, id)) {
 			s.fail("compaction changed group %s", id)
 		}
 	}
@@ -344,13 +395,13 @@ func compact(records []coord.Record) []coord.Record {
 func (s *simulation) checkAllDrains() {
 	s.journal.refusal = errcode.None
 	for producerID := range int64(3) {
-		s.ask("coordinator", endTransaction{coord.Transaction{ProducerID: producerID, Marker: &coord.Marker{}}})
+		ask(s, "coordinator", (*machine).writeMarker, &coord.Transaction{ProducerID: producerID, Marker: &coord.Marker{}})
 	}
 	for range 20 {
 		s.pass(time.Minute)
 	}
 	s.now.Data = s.now.Data.Add(s.config.OffsetsRetention)
-	s.tell(expire{})
+	s.tell((*machine).expire)
 	s.pass(0)
 	if len(s.waiting) > 0 || !s.machine.Deadline().IsZero() {
 		s.fail("requests %v are unanswered, and the deadline is %v", s.waiting, s.machine.Deadline())
@@ -382,7 +433,7 @@ func FuzzApply(f *testing.F) {
 			return
 		}
 		now := coord.Time{Monotonic: time.Unix(1, 0), Data: time.Unix(1, 0)}
-		m.Step(now, coord.Input{Message: coord.Loaded{}})
+		m.Loaded(now, 0)
 		for ticks := 0; !m.Deadline().IsZero(); ticks++ {
 			if ticks > len(value)+10 {
 				t.Fatal("the loaded group never drains")

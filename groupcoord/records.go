@@ -181,15 +181,16 @@ func applyPart[G groupOfParts](m *machine, record coord.Record, lastType int16, 
 	return nil
 }
 
-// refused reacts to a step whose records were not written.
-func (m *machine) refused(s *step.Step, refusal coord.Refused) {
-	first := refusal.Records[0]
+// Refused implements coord.Machine.
+func (m *machine) Refused(now coord.Time, records []coord.Record, err error) step.Output {
+	s := &step.Step{Now: now}
+	first := records[0]
 	// The key of every record but a marker starts as a group's does.
 	var key kmsg.GroupMetadataKey
 	if key.ReadFrom(first.Key) != nil {
-		return
+		return m.finish(s)
 	}
-	if errcode.Of(refusal.Err) == errcode.MessageTooLarge {
+	if errcode.Of(err) == errcode.MessageTooLarge {
 		// The client is told UNKNOWN_SERVER_ERROR, as by Kafka, so only the log has the cause.
 		s.Log("a group's write is too large: raise max.message.bytes of "+metadata.OffsetsTopic, "group", key.Group)
 	}
@@ -200,4 +201,5 @@ func (m *machine) refused(s *step.Step, refusal coord.Refused) {
 	case key.Version == classic.RecordType:
 		m.classicGroup(key.Group).Refused(s)
 	}
+	return m.finish(s)
 }

@@ -35,7 +35,7 @@ type Options struct {
 // copies the byte slices that it keeps, and leaves a response's version unset.
 type Service struct {
 	surroundings
-	shards *coord.Shards
+	shards *coord.Shards[*machine, []step.Event]
 	// markers counts the transactions ended so far, by producer id modulo its length.
 	markers [1024]atomic.Uint32
 	// loads counts the machines made. Each may find markers that another leader wrote.
@@ -51,13 +51,12 @@ func New(options Options) *Service {
 		logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Service{surroundings: surroundings{options.Config, options.Topics, options.GroupConfig, randomUUID}}
-	s.shards = coord.NewShards(coord.ShardsConfig{
-		NewMachine: func(int32) coord.Machine {
+	s.shards = coord.NewShards(coord.Config[*machine, []step.Event]{
+		NewMachine: func() *machine {
 			s.loads.Add(1)
 			return newMachine(&s.surroundings)
 		},
-		Perform: func(ctx context.Context, effect any) any {
-			events, _ := effect.([]step.Event)
+		Perform: func(ctx context.Context, events []step.Event) coord.Operation[*machine, []step.Event] {
 			for _, event := range events {
 				logger.InfoContext(ctx, event.Message, event.Attributes...)
 			}
@@ -72,7 +71,7 @@ func New(options Options) *Service {
 
 // Shards returns the machines, for the broker to tell them which partitions it
 // leads, and to close them.
-func (s *Service) Shards() *coord.Shards { return s.shards }
+func (s *Service) Shards() *coord.Shards[*machine, []step.Event] { return s.shards }
 
 func randomUUID() string {
 	var id [16]byte
@@ -91,23 +90,51 @@ func (s *Service) partitionFor(group string) int32 {
 	return coord.PartitionFor(group, partitions)
 }
 
-// call gives a message to a partition's machine, whose answer to it is a T or a refusal.
-func call[T any](ctx context.Context, s *Service, partition int32, caller coord.Client, message any) (T, error) {
-	if caller.Host != "" {
-		caller.Host = formatHost(caller.Host)
+// memberHandler handles a request of type Q from a group member. It answers the ticket
+// itself, in this step or in a later one.
+type memberHandler[Q, R any] func(m *machine, s *step.Step, ticket coord.Ticket[R], client coord.Client, request Q)
+
+// callAsMember runs a member's request on the machine that owns its group.
+func callAsMember[Q, R any](ctx context.Context, s *Service, group string, client coord.Client, handle memberHandler[Q, R], request Q) (R, error) {
+	if client.Host != "" {
+		client.Host = formatHost(client.Host)
 	}
-	s.watch(caller.Connection)
-	response, err := s.shards.Call(ctx, partition, caller, message)
-	if refusal, ok := response.(error); ok {
-		err = refusal
-	}
-	answer, _ := response.(T)
-	return answer, err
+	s.watch(client.Connection)
+	return coord.Call(ctx, s.shards.Runtime(s.partitionFor(group)), func(m *machine, now coord.Time, ticket coord.Ticket[R]) step.Output {
+		current := &step.Step{Now: now, Connection: client.Connection}
+		handle(m, current, ticket, client, request)
+		return m.finish(current)
+	})
 }
 
-// ask is call for a message about one group, whoever sent it.
-func ask[T any](ctx context.Context, s *Service, group string, message any) (T, error) {
-	return call[T](ctx, s, s.partitionFor(group), coord.Client{}, message)
+// handler handles a request of type Q that is always answered in the same step.
+type handler[Q, R any] func(m *machine, s *step.Step, request Q) (R, error)
+
+// run runs the handler in one step, and replies with its result.
+func (handle handler[Q, R]) run(m *machine, now coord.Time, ticket coord.Ticket[R], request Q) step.Output {
+	s := &step.Step{Now: now}
+	if response, err := handle(m, s, request); err != nil {
+		s.Reply(ticket.Fail(err))
+	} else {
+		s.Reply(ticket.With(response))
+	}
+	return m.finish(s)
+}
+
+// call runs a request on the machine of one partition of __consumer_offsets.
+func call[Q, R any](ctx context.Context, s *Service, partition int32, handle handler[Q, R], request Q) (R, error) {
+	return coord.Call(ctx, s.shards.Runtime(partition), func(m *machine, now coord.Time, ticket coord.Ticket[R]) step.Output {
+		return handle.run(m, now, ticket, request)
+	})
+}
+
+// tellAll runs an event on every machine of this broker.
+func (s *Service) tellAll(handle func(*machine, *step.Step)) {
+	s.shards.TellAll(func(m *machine, now coord.Time) step.Output {
+		current := &step.Step{Now: now}
+		handle(m, current)
+		return m.finish(current)
+	})
 }
 
 // codeFor is coord.CodeFor for group clients, to whom a broken connection means

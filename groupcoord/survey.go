@@ -33,14 +33,14 @@ type Position struct {
 	Offset    int64
 }
 
-// survey is answered with a []Summary, at once: monitoring is needed most when
-// commits are stuck, and can bear to see what is not yet committed.
-type survey struct{ withOffsets bool }
-
 // Summaries returns the groups of this broker by id, apart from those still being loaded.
 func (s *Service) Summaries(ctx context.Context, withOffsets bool) (all []Summary) {
 	for _, partition := range s.shards.Led() {
-		groups, _ := call[[]Summary](ctx, s, partition, coord.Client{}, survey{withOffsets})
+		groups, _ := coord.Call(ctx, s.shards.Runtime(partition), func(m *machine, now coord.Time, ticket coord.Ticket[[]Summary]) (output step.Output) {
+			// Do not wait for the commit: monitoring is needed most when commits are stuck.
+			output.ReplyNow(ticket.With(m.summaries(&step.Step{Now: now}, withOffsets)))
+			return output
+		})
 		for _, group := range groups {
 			s.markDisconnected(group.Members)
 		}
@@ -50,7 +50,7 @@ func (s *Service) Summaries(ctx context.Context, withOffsets bool) (all []Summar
 	return all
 }
 
-func (m *machine) survey(s *step.Step, message survey) []Summary {
+func (m *machine) summaries(s *step.Step, withOffsets bool) []Summary {
 	summaries := make([]Summary, 0, len(m.groups))
 	for _, id := range m.groupIDs() {
 		listed := m.groups[id].List()
@@ -58,7 +58,7 @@ func (m *machine) survey(s *step.Step, message survey) []Summary {
 		if consumers, ok := m.groups[id].(interface{ Standing(*step.Step) GroupStatus }); ok {
 			summary.GroupStatus = consumers.Standing(s)
 		}
-		if message.withOffsets {
+		if withOffsets {
 			for _, key := range m.offsets.partitions(id) {
 				if found := m.offsets.of(id)[key]; found.hasCommitted {
 					summary.Offsets = append(summary.Offsets, Position{key.Topic, key.Partition, found.committed.offset})

@@ -78,7 +78,7 @@ func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffs
 		if err := verify(ctx, partition); err != nil {
 			return codeFor(err)
 		}
-		code, err := call[int16](ctx, s, partition, coord.Client{}, message)
+		code, err := call(ctx, s, partition, (*machine).commit, message)
 		if err != nil {
 			return codeFor(err)
 		}
@@ -96,14 +96,16 @@ func (s *Service) markerCount(producerID int64) *atomic.Uint32 {
 }
 
 // endTransaction writes a marker.
-type endTransaction struct{ transaction coord.Transaction }
+func (m *machine) writeMarker(s *step.Step, transaction *coord.Transaction) (struct{}, error) {
+	s.Records = []coord.Record{{Transaction: transaction}}
+	return struct{}{}, nil
+}
 
 // EndTransaction writes a transaction's marker to one partition of
 // __consumer_offsets, and returns when it is committed. The producer's pending
 // offsets there take effect or are dropped with it.
 func (s *Service) EndTransaction(ctx context.Context, partition int32, producerID int64, epoch int16, marker coord.Marker) error {
 	s.markerCount(producerID).Add(1)
-	_, err := s.shards.Call(ctx, partition, coord.Client{},
-		endTransaction{coord.Transaction{ProducerID: producerID, ProducerEpoch: epoch, Marker: &marker}})
+	_, err := call(ctx, s, partition, (*machine).writeMarker, &coord.Transaction{ProducerID: producerID, ProducerEpoch: epoch, Marker: &marker})
 	return err
 }

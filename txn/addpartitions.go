@@ -22,7 +22,7 @@ type addPartitions struct {
 	verifyOnly bool
 }
 
-func (s *step) addPartitions(request addPartitions) {
+func (request addPartitions) handle(s *step) {
 	t, known := s.transactions[request.id]
 	isMissing := func(p protocol.TopicPartition) bool { return !t.partitions.contains(p) }
 	switch {
@@ -36,7 +36,7 @@ func (s *step) addPartitions(request addPartitions) {
 	case t.isEnding():
 		s.awaitMarkers(request.id)
 	case request.verifyOnly:
-		s.reply(t.partitions)
+		s.reply(outcome{partitions: t.partitions})
 	case t.state == ongoing && !slices.ContainsFunc(request.partitions, isMissing):
 		s.accept(t.producer)
 	default:
@@ -57,7 +57,7 @@ func (s *step) widen(request addPartitions, t transaction) {
 		return
 	}
 	if opens {
-		s.watch(request.id, t)
+		s.startTimeout(s.now, request.id, t)
 	}
 	s.output.Records = append(s.output.Records, record)
 	s.accept(t.producer)

@@ -17,11 +17,8 @@ type (
 	listing     = kmsg.ListTransactionsResponseTransactionState
 )
 
-// describe asks about one id. Its reply is a description, or an outcome that refuses.
-type describe struct{ id string }
-
-// list asks for the ids that pass every filter. Its reply is a []listing.
-type list struct {
+// listFilter selects the transactions that ListTransactions returns.
+type listFilter struct {
 	// A nil filter lets everything pass.
 	states      map[kmsg.TransactionState]bool
 	producerIDs map[int64]bool
@@ -34,21 +31,21 @@ type list struct {
 func (s *Service) DescribeTransactions(ctx context.Context, request *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	response := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range request.TransactionalIDs {
-		reply := s.call(ctx, id, describe{id})
-		described, found := reply.(description)
-		if !found {
-			described = description{TransactionalID: id, ErrorCode: reply.(outcome).code}
+		described, err := call(ctx, s, id, func(m *machine, _ coord.Time, ticket coord.Ticket[description]) output {
+			return output{Replies: []coord.Reply{ticket.With(m.describe(id))}}
+		})
+		if err != nil {
+			described = description{TransactionalID: id, ErrorCode: coord.CodeFor(err)}
 		}
 		response.TransactionStates = append(response.TransactionStates, described)
 	}
 	return response
 }
 
-func (s *step) describe(id string) {
-	t, known := s.transactions[id]
+func (m *machine) describe(id string) description {
+	t, known := m.transactions[id]
 	if !known {
-		s.refuse(errcode.TransactionalIDNotFound)
-		return
+		return description{TransactionalID: id, ErrorCode: errcode.TransactionalIDNotFound}
 	}
 	described := description{
 		TransactionalID: id,
@@ -61,7 +58,7 @@ func (s *step) describe(id string) {
 	for topic, partitions := range t.partitions.byTopic {
 		described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: partitions})
 	}
-	s.reply(described)
+	return described
 }
 
 // ListTransactions answers the request of that name, for the ids that this broker coordinates.
@@ -74,19 +71,19 @@ func (s *Service) ListTransactions(ctx context.Context, request *kmsg.ListTransa
 	}
 	var found []listing
 	for _, partition := range s.shards.Led() {
-		reply, err := s.shards.Call(ctx, partition, coord.Client{}, filter)
+		listed, err := coord.Call(ctx, s.shards.Runtime(partition), filter.list)
 		if err != nil {
 			// A partial list would pass for a whole one.
 			response.ErrorCode = errcode.CoordinatorLoadInProgress
 			return response
 		}
-		found = append(found, reply.([]listing)...)
+		found = append(found, listed...)
 	}
 	response.TransactionStates, response.UnknownStateFilters = found, unknownStates
 	return response
 }
 
-func parseFilter(request *kmsg.ListTransactionsRequest) (filter list, unknownStates []string, err error) {
+func parseFilter(request *kmsg.ListTransactionsRequest) (filter listFilter, unknownStates []string, err error) {
 	filter.minAgeMillis = request.DurationFilterMillis
 	if len(request.StateFilters) > 0 {
 		filter.states = map[kmsg.TransactionState]bool{}
@@ -113,18 +110,18 @@ func parseFilter(request *kmsg.ListTransactionsRequest) (filter list, unknownSta
 	return filter, unknownStates, err
 }
 
-func (s *step) list(filter list) {
+func (f listFilter) list(m *machine, now coord.Time, ticket coord.Ticket[[]listing]) output {
 	var found []listing
-	for id, t := range s.transactions {
-		if filter.passes(id, t, s.now) {
+	for id, t := range m.transactions {
+		if f.passes(id, t, now) {
 			found = append(found, listing{TransactionalID: id, ProducerID: t.producer.id, TransactionState: t.state.String()})
 		}
 	}
 	slices.SortFunc(found, func(a, b listing) int { return cmp.Compare(a.TransactionalID, b.TransactionalID) })
-	s.reply(found)
+	return output{Replies: []coord.Reply{ticket.With(found)}}
 }
 
-func (f list) passes(id string, t transaction, now coord.Time) bool {
+func (f listFilter) passes(id string, t transaction, now coord.Time) bool {
 	return (f.states == nil || f.states[t.state]) &&
 		(f.producerIDs == nil || f.producerIDs[t.producer.id]) &&
 		(f.minAgeMillis < 0 || now.Data.UnixMilli()-t.startedMillis > f.minAgeMillis) &&

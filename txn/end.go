@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"context"
 	"math"
 
 	"github.com/minnow/minnow/internal/coord"
@@ -23,13 +24,18 @@ type writeMarkers struct {
 	coordinatorEpoch int32
 }
 
-// resumeEnding takes up a transaction that was loaded in a Prepare state.
-type resumeEnding struct{ id string }
-
 // markersWritten follows writeMarkers.
-type markersWritten struct{ id string }
+func (e writeMarkers) perform(ctx context.Context, s *Service) operation {
+	if !s.deliverMarkers(ctx, e) {
+		return nil
+	}
+	return markersWritten(e.id).run
+}
 
-func (s *step) endTransaction(request endTransaction) {
+// markersWritten is the event that completes a transaction.
+func markersWritten(id string) input { return input{handle: func(s *step) { s.complete(id) }} }
+
+func (request endTransaction) handle(s *step) {
 	t, known := s.transactions[request.id]
 	switch {
 	case !known:
@@ -114,10 +120,11 @@ func (s *step) decide(id string, t transaction, commit bool, protocol int16) (tr
 	}
 	if t.protocol = protocol; protocol == protocolEpochBump {
 		if t.producer.epoch >= lastUsableEpoch {
-			if s.needFreshID() {
+			nextID, ok := s.freshID()
+			if !ok {
 				return t, false
 			}
-			t.nextID = s.freshID
+			t.nextID = nextID
 		}
 		t.producer.epoch, t.previousEpoch = nextEpoch(t.producer.epoch), t.producer.epoch
 	}
@@ -166,18 +173,19 @@ func (s *step) complete(id string) {
 	s.wake(id)
 }
 
-// retryEnding tries again later if the journal refused a record of a transaction
-// that is decided. Any other record has a client or a sweep to retry it.
-func (s *step) retryEnding(refused []coord.Record) {
-	for _, record := range refused {
+// Refused schedules a retry if the journal rejected a record of a decided transaction.
+// Any other record is retried by its client or by a sweep.
+func (m *machine) Refused(now coord.Time, records []coord.Record, _ error) output {
+	for _, record := range records {
 		id, err := decodeKey(record.Key)
-		if err != nil || !s.transactions[id].isEnding() {
+		if err != nil || !m.transactions[id].isEnding() {
 			continue
 		}
-		var retry any = resumeEnding{id}
+		retry := input{handle: func(s *step) { s.resumeEnding(id) }}
 		if next, err := decodeValue(record.Value); err == nil && next.isComplete() {
-			retry = markersWritten{id}
+			retry = markersWritten(id)
 		}
-		s.park(id, coord.Input{Message: retry})
+		m.park(now, id, retry)
 	}
+	return output{}
 }

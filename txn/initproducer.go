@@ -11,7 +11,7 @@ type initProducer struct {
 	held producer
 }
 
-func (s *step) initProducer(request initProducer) {
+func (request initProducer) handle(s *step) {
 	t, known := s.transactions[request.id]
 	held := request.held
 	isNew := held == noProducer()
@@ -20,8 +20,8 @@ func (s *step) initProducer(request initProducer) {
 		s.refuse(errcode.PolicyViolation)
 	case !known:
 		// Whatever the producer holds has expired, so it starts afresh.
-		if !s.needFreshID() {
-			t = transaction{producer: producer{s.freshID, 0}, nextID: noProducerID}
+		if id, ok := s.freshID(); ok {
+			t = transaction{producer: producer{id, 0}, nextID: noProducerID}
 			s.start(request, t, t.producer, noEpoch)
 		}
 	case t.isEnding():
@@ -36,8 +36,8 @@ func (s *step) initProducer(request initProducer) {
 	case isNew || held.epoch == t.producer.epoch:
 		if t.producer.epoch < lastUsableEpoch {
 			s.start(request, t, producer{t.producer.id, t.producer.epoch + 1}, held.epoch)
-		} else if !s.needFreshID() {
-			s.start(request, t, producer{s.freshID, 0}, held.epoch)
+		} else if id, ok := s.freshID(); ok {
+			s.start(request, t, producer{id, 0}, held.epoch)
 		}
 	case held.epoch == t.previousEpoch:
 		s.start(request, t, t.producer, t.previousEpoch)

@@ -1,7 +1,7 @@
 package txn
 
 import (
-	"fmt"
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -31,7 +31,7 @@ type machine struct {
 	parked []parkedInput
 	// ready holds inputs for Tick to handle. Each needs a step of its own, to see
 	// the records of the one before.
-	ready      []readyInput
+	ready      []input
 	readySince time.Time
 	// The next sweeps, or zero while there is nothing to sweep.
 	nextTimeoutSweep, nextExpirySweep time.Time
@@ -51,27 +51,57 @@ func newMachine(policy Policy, clusterProtocol func() int16) *machine {
 type outcome struct {
 	code     int16
 	producer producer
+	// partitions is the open transaction's partitions, in the reply to a verification.
+	partitions partitionSet
 }
 
-// allocateProducerID is the effect that fetches an id for input.
-type allocateProducerID struct{ input coord.Input }
+func refusal(code int16) outcome { return outcome{code: code, producer: noProducer()} }
 
-// producerIDAllocated hands input back. Its id is noProducerID after a failure.
-type producerIDAllocated struct {
-	input coord.Input
-	id    int64
+// input is a request or an internal event. It can be parked and handled again later.
+type input struct {
+	// ticket is zero for an event.
+	ticket coord.Ticket[outcome]
+	handle func(*step)
+	// freshID is a producer id that was allocated for this input, or nil.
+	freshID *int64
+	// wasParked is true if the input has already waited for markers, and must not wait again.
+	wasParked bool
 }
 
-// step is one input on its way through the machine.
+// effect is work that the machine needs done outside itself: allocateProducerID or writeMarkers.
+type effect interface {
+	// perform returns the step that gives the machine the result, or nil.
+	perform(context.Context, *Service) operation
+}
+
+type (
+	output    = coord.Output[effect]
+	operation = coord.Operation[*machine, effect]
+)
+
+// allocateProducerID is the effect that gets a new producer id, and then handles input again.
+type allocateProducerID struct{ input input }
+
+func (e allocateProducerID) perform(ctx context.Context, s *Service) operation {
+	return e.allocated(s.nextProducerID(ctx))
+}
+
+// allocated returns the follow-up of the effect. id is noProducerID after a failure.
+func (e allocateProducerID) allocated(id int64) operation {
+	retry := e.input
+	retry.freshID, retry.wasParked = &id, false
+	if id == noProducerID {
+		retry.handle = func(s *step) { s.refuse(errcode.CoordinatorLoadInProgress) }
+	}
+	return retry.run
+}
+
+// step is the handling of one input.
 type step struct {
 	*machine
-	now   coord.Time
-	input coord.Input
-	// freshID is a producer id that was allocated for this input, or noProducerID.
-	freshID int64
-	// impatient says that the input has been parked for long enough.
-	impatient bool
-	output    coord.Output
+	now    coord.Time
+	input  input
+	output output
 }
 
 // Apply implements coord.Machine.
@@ -98,66 +128,30 @@ func (m *machine) Apply(record coord.Record) error {
 	return nil
 }
 
-// Step implements coord.Machine.
-func (m *machine) Step(now coord.Time, input coord.Input) coord.Output {
-	return m.handle(now, input, false)
-}
-
-func (m *machine) handle(now coord.Time, input coord.Input, impatient bool) coord.Output {
-	s := step{machine: m, now: now, input: input, freshID: noProducerID, impatient: impatient}
-	if allocated, ok := input.Message.(producerIDAllocated); ok {
-		s.input, s.freshID = allocated.input, allocated.id
-		if allocated.id == noProducerID {
-			s.refuse(errcode.CoordinatorLoadInProgress)
-			return s.output
-		}
-	}
-	switch message := s.input.Message.(type) {
-	case coord.Loaded:
-		s.resume(message.Epoch)
-	case coord.Refused:
-		s.retryEnding(message.Records)
-	case initProducer:
-		s.initProducer(message)
-	case addPartitions:
-		s.addPartitions(message)
-	case endTransaction:
-		s.endTransaction(message)
-	case resumeEnding:
-		s.resumeEnding(message.id)
-	case markersWritten:
-		s.complete(message.id)
-	case timedOut:
-		s.abortIfTimedOut(message.id)
-	case expire:
-		s.expire(message.ids)
-	case sweepNow:
-		s.sweepNow()
-	case describe:
-		s.describe(message.id)
-	case list:
-		s.list(message)
-	default:
-		panic(fmt.Sprintf("the transaction coordinator was given a %T", message))
-	}
+// run handles the input in one step of the machine.
+func (in input) run(m *machine, now coord.Time) output {
+	s := step{machine: m, now: now, input: in}
+	in.handle(&s)
 	return s.output
 }
 
-// resume takes up the work that the previous coordinator left.
-func (s *step) resume(epoch int32) {
-	s.epoch = epoch
-	for _, id := range slices.Sorted(maps.Keys(s.transactions)) {
-		switch t := s.transactions[id]; {
+// Loaded continues the work that the previous coordinator left unfinished: it writes the
+// markers of decided transactions, and restarts the timeouts of open ones.
+func (m *machine) Loaded(now coord.Time, epoch int32) output {
+	m.epoch = epoch
+	for _, id := range slices.Sorted(maps.Keys(m.transactions)) {
+		switch t := m.transactions[id]; {
 		case t.isEnding():
-			s.enqueue(s.now, readyInput{input: coord.Input{Message: resumeEnding{id}}})
+			m.enqueue(now, input{handle: func(s *step) { s.resumeEnding(id) }})
 		case t.state == ongoing:
-			s.watch(id, t)
+			m.startTimeout(now, id, t)
 		}
 	}
-	if len(s.transactions) > 0 {
-		// At once, or a broker that restarts often would never expire anything.
-		s.nextExpirySweep = s.now.Monotonic
+	if len(m.transactions) > 0 {
+		// Sweep at once. Otherwise a broker that restarts often would never expire an id.
+		m.nextExpirySweep = now.Monotonic
 	}
+	return output{}
 }
 
 func (s *step) write(id string, t transaction) {
@@ -167,21 +161,22 @@ func (s *step) write(id string, t transaction) {
 	}
 }
 
-func (s *step) reply(response any) {
-	if s.input.Ticket != 0 {
-		s.output.Reply(s.input.Ticket, response)
+func (s *step) reply(response outcome) {
+	if s.input.ticket != 0 {
+		s.output.Reply(s.input.ticket.With(response))
 	}
 }
 
-func (s *step) accept(current producer) { s.reply(outcome{errcode.None, current}) }
+func (s *step) accept(current producer) { s.reply(outcome{producer: current}) }
 
-func (s *step) refuse(code int16) { s.reply(outcome{code, noProducer()}) }
+func (s *step) refuse(code int16) { s.reply(refusal(code)) }
 
-// needFreshID reports whether the input has to wait for a producer id. If so, it
-// will be handled again from the start.
-func (s *step) needFreshID() bool {
-	if s.freshID == noProducerID {
+// freshID returns the new producer id for this input. If none has been allocated yet, it
+// requests one and returns false, and the input is later handled again from the start.
+func (s *step) freshID() (id int64, ok bool) {
+	if s.input.freshID == nil {
 		s.output.Effects = append(s.output.Effects, allocateProducerID{s.input})
+		return noProducerID, false
 	}
-	return s.freshID == noProducerID
+	return *s.input.freshID, true
 }

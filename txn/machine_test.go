@@ -26,9 +26,9 @@ type simulation struct {
 
 	machine *machine
 	journal []coord.Record
-	effects []any
-	waiting map[coord.Ticket]any
-	tickets coord.Ticket
+	effects []effect
+	waiting map[uint64]request
+	tickets uint64
 	nextID  int64
 	// marked says that the markers of an id's current Prepare record are written.
 	marked map[string]bool
@@ -58,20 +58,28 @@ func (s *simulation) load(records []coord.Record) *machine {
 }
 
 func (s *simulation) reload() {
-	s.machine, s.effects, s.waiting = s.load(s.journal), nil, map[coord.Ticket]any{}
-	s.step(coord.Input{Message: coord.Loaded{}})
+	s.machine, s.effects, s.waiting = s.load(s.journal), nil, map[uint64]request{}
+	s.carryOut(s.machine.Loaded(s.now, 0))
 }
 
-func (s *simulation) step(input coord.Input) { s.carryOut(s.machine.Step(s.now, input)) }
+type request interface{ handle(*step) }
 
-func (s *simulation) carryOut(output coord.Output) {
+func (s *simulation) step(next operation) { s.carryOut(next(s.machine, s.now)) }
+
+func outcomeOf(reply coord.Reply) outcome {
+	_, response, _ := reply.Unpack()
+	return response.(outcome)
+}
+
+func (s *simulation) carryOut(output output) {
 	for _, reply := range output.Replies {
-		request, waiting := s.waiting[reply.Ticket]
+		ticket, _, _ := reply.Unpack()
+		request, waiting := s.waiting[ticket]
 		if !waiting {
-			s.t.Fatalf("ticket %d was answered twice", reply.Ticket)
+			s.t.Fatalf("ticket %d was answered twice", ticket)
 		}
-		delete(s.waiting, reply.Ticket)
-		result, _ := reply.Response.(outcome)
+		delete(s.waiting, ticket)
+		result := outcomeOf(reply)
 		_, isInit := request.(initProducer)
 		if fences := isInit && result.code == errcode.ConcurrentTransactions; result.code != errcode.None && !fences && len(output.Records) > 0 {
 			s.t.Fatalf("%+v was refused with %s, and yet wrote a record", request, errcode.Name(result.code))
@@ -81,7 +89,7 @@ func (s *simulation) carryOut(output coord.Output) {
 		}
 	}
 	if len(output.Records) > 0 && !s.healed && s.rng.IntN(10) == 0 {
-		s.step(coord.Input{Message: coord.Refused{Records: output.Records}})
+		s.carryOut(s.machine.Refused(s.now, output.Records, nil))
 		return
 	}
 	for _, record := range output.Records {
@@ -131,18 +139,18 @@ func (s *simulation) performAnEffect() {
 	s.effects = slices.Delete(s.effects, index, index+1)
 	switch effect := effect.(type) {
 	case allocateProducerID:
-		allocated := producerIDAllocated{effect.input, noProducerID}
+		allocated := int64(noProducerID)
 		if s.healed || s.rng.IntN(5) > 0 {
-			allocated.id = s.nextID
+			allocated = s.nextID
 			s.nextID++
 		}
-		s.step(coord.Input{Message: allocated})
+		s.step(effect.allocated(allocated))
 	case writeMarkers:
 		if stored := s.machine.transactions[effect.id]; !stored.isEnding() || !reflect.DeepEqual(stored, effect.transaction) {
 			s.t.Fatalf("markers for %+v are written while the journal says %+v", effect.transaction, stored)
 		}
 		s.marked[effect.id] = true
-		s.step(coord.Input{Message: markersWritten{effect.id}})
+		s.step(markersWritten(effect.id).run)
 	}
 }
 
@@ -163,10 +171,10 @@ func (s *simulation) sendARequest() {
 	protocol := pick[int16](s.rng, protocolClassic, protocolEpochBump)
 	add := addPartitions{id, held, partitionSet{{pick(s.rng, "a", "b"), s.rng.Int32N(3)}}, protocol, s.rng.IntN(5) == 0}
 	end := endTransaction{id, held, s.rng.IntN(2) == 0, protocol}
-	request := pick[any](s.rng, add, add, end, end, initProducer{id, 1 + s.rng.Int32N(30_000), pick(s.rng, held, noProducer())})
+	request := pick[request](s.rng, add, add, end, end, initProducer{id, 1 + s.rng.Int32N(30_000), pick(s.rng, held, noProducer())})
 	s.tickets++
 	s.waiting[s.tickets] = request
-	s.step(coord.Input{Ticket: s.tickets, Message: request})
+	s.step(input{ticket: coord.Ticket[outcome](s.tickets), handle: request.handle}.run)
 }
 
 func (s *simulation) checkReplay() {
@@ -244,8 +252,8 @@ func TestTransactionTooWideToEndIsRefused(t *testing.T) {
 	for partition := range int32(maxRecordBytes / 4) {
 		add.partitions = append(add.partitions, protocol.TopicPartition{"a", partition})
 	}
-	output := s.machine.Step(s.now, coord.Input{Ticket: 1, Message: add})
-	if len(output.Records) > 0 || output.Replies[0].Response.(outcome).code != errcode.UnknownServerError {
+	output := input{ticket: 1, handle: add.handle}.run(s.machine, s.now)
+	if len(output.Records) > 0 || outcomeOf(output.Replies[0]).code != errcode.UnknownServerError {
 		t.Fatalf("got %d records and %+v", len(output.Records), output.Replies)
 	}
 }
@@ -254,20 +262,20 @@ func TestFullPartitionTakesNoNewIDButServesThoseItHas(t *testing.T) {
 	s := newSimulation(t, 0)
 	s.machine.maxIDs = 1
 	for id, want := range map[string]int16{"new": errcode.PolicyViolation, "old": errcode.None} {
-		output := s.machine.Step(s.now, coord.Input{Ticket: 1, Message: initProducer{id: id, timeoutMillis: 1000, held: noProducer()}})
-		if len(output.Replies) != 1 || output.Replies[0].Response.(outcome).code != want {
+		output := input{ticket: 1, handle: initProducer{id: id, timeoutMillis: 1000, held: noProducer()}.handle}.run(s.machine, s.now)
+		if len(output.Replies) != 1 || outcomeOf(output.Replies[0]).code != want {
 			t.Errorf("%s got %+v", id, output)
 		}
 	}
 }
 
 func TestUnreadableRecordsStopTheLoad(t *testing.T) {
-	sound := encodeRecord("x", transaction{state: ongoing, partitions: partitionSet{{"a", 0}}})
+	valid := encodeRecord("x", transaction{state: ongoing, partitions: partitionSet{{"a", 0}}})
 	for name, record := range map[string]coord.Record{
-		"no key":        {Value: sound.Value},
-		"key version":   {Key: append([]byte{0, 9}, sound.Key[2:]...), Value: sound.Value},
-		"value version": {Key: sound.Key, Value: append([]byte{0, 9}, sound.Value[2:]...)},
-		"short value":   {Key: sound.Key, Value: sound.Value[:20]},
+		"no key":        {Value: valid.Value},
+		"key version":   {Key: append([]byte{0, 9}, valid.Key[2:]...), Value: valid.Value},
+		"value version": {Key: valid.Key, Value: append([]byte{0, 9}, valid.Value[2:]...)},
+		"short value":   {Key: valid.Key, Value: valid.Value[:20]},
 		"state":         encodeRecord("x", transaction{state: 6}),
 	} {
 		if newMachine(testPolicy(), nil).Apply(record) == nil {

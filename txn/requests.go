@@ -34,16 +34,16 @@ func (s *Service) initProducer(ctx context.Context, request *kmsg.InitProducerID
 	id, held, timeoutMillis := request.TransactionalID, producer{request.ProducerID, request.ProducerEpoch}, request.TransactionTimeoutMillis
 	switch {
 	case (held.id == noProducerID) != (held.epoch == noEpoch), id != nil && *id == "":
-		return outcome{errcode.InvalidRequest, noProducer()}
+		return refusal(errcode.InvalidRequest)
 	case id == nil:
 		if fresh := s.nextProducerID(ctx); fresh != noProducerID {
-			return outcome{errcode.None, producer{fresh, 0}}
+			return outcome{producer: producer{fresh, 0}}
 		}
-		return outcome{errcode.CoordinatorLoadInProgress, noProducer()}
+		return refusal(errcode.CoordinatorLoadInProgress)
 	case timeoutMillis <= 0 || int64(timeoutMillis) > s.config.Policy.MaxTimeout.Milliseconds():
-		return outcome{errcode.InvalidTransactionTimeout, noProducer()}
+		return refusal(errcode.InvalidTransactionTimeout)
 	}
-	return s.call(ctx, *id, initProducer{id: *id, timeoutMillis: timeoutMillis, held: held}).(outcome)
+	return s.update(ctx, *id, initProducer{id: *id, timeoutMillis: timeoutMillis, held: held}.handle)
 }
 
 // AddPartitionsToTxn answers the request of that name: a producer's up to
@@ -118,20 +118,15 @@ func (s *Service) add(ctx context.Context, request addPartitions, topics []topic
 		return addedTopics(distinct, func(p protocol.TopicPartition) int16 { return cmp.Or(faults[p], errcode.OperationNotAttempted) })
 	}
 
-	reply := s.call(ctx, request.id, request)
+	reply := s.update(ctx, request.id, request.handle)
 	if request.verifyOnly {
 		topics = distinct
 	}
 	return addedTopics(topics, func(p protocol.TopicPartition) int16 {
-		members, verified := reply.(partitionSet)
-		switch {
-		case !verified:
-			return reply.(outcome).code
-		case members.contains(p):
-			return errcode.None
-		default:
+		if request.verifyOnly && reply.code == errcode.None && !reply.partitions.contains(p) {
 			return errcode.TransactionAbortable
 		}
+		return reply.code
 	})
 }
 
@@ -149,12 +144,12 @@ func addedTopics(topics []topicToAdd, codeOf func(protocol.TopicPartition) int16
 // AddOffsetsToTxn answers the request of that name.
 func (s *Service) AddOffsetsToTxn(ctx context.Context, request *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
 	count := cmp.Or(s.config.Cluster.PartitionCount(metadata.OffsetsTopic), s.config.Policy.OffsetsPartitions)
-	result := s.call(ctx, request.TransactionalID, addPartitions{
+	result := s.update(ctx, request.TransactionalID, addPartitions{
 		id:         request.TransactionalID,
 		producer:   producer{request.ProducerID, request.ProducerEpoch},
 		partitions: partitionSet{{metadata.OffsetsTopic, coord.PartitionFor(request.Group, count)}},
 		protocol:   protocolClassic,
-	}).(outcome)
+	}.handle)
 	response := kmsg.NewPtrAddOffsetsToTxnResponse()
 	response.ErrorCode = fencedAs(result.code, request.Version >= othersKnowFenced)
 	return response
@@ -167,7 +162,7 @@ func (s *Service) EndTxn(ctx context.Context, request *kmsg.EndTxnRequest) *kmsg
 	if request.Version >= endBumpsTheEpoch {
 		end.protocol = protocolEpochBump
 	}
-	result := s.call(ctx, end.id, end).(outcome)
+	result := s.update(ctx, end.id, end.handle)
 	response := kmsg.NewPtrEndTxnResponse()
 	response.ErrorCode = fencedAs(result.code, request.Version >= othersKnowFenced)
 	response.ProducerID, response.ProducerEpoch = result.producer.id, result.producer.epoch

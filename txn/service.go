@@ -2,7 +2,6 @@ package txn
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -57,7 +56,7 @@ type Config struct {
 type Service struct {
 	config Config
 	ids    *producerIDs
-	shards *coord.Shards
+	shards *coord.Shards[*machine, effect]
 }
 
 // New returns a Service that coordinates nothing until its Shards lead a partition.
@@ -66,9 +65,9 @@ func New(config Config) *Service {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Service{config: config, ids: newProducerIDs(config.Cluster.AllocateProducerIDs)}
-	s.shards = coord.NewShards(coord.ShardsConfig{
-		NewMachine: func(int32) coord.Machine { return newMachine(config.Policy, config.Cluster.TransactionVersion) },
-		Perform:    s.perform,
+	s.shards = coord.NewShards(coord.Config[*machine, effect]{
+		NewMachine: func() *machine { return newMachine(config.Policy, config.Cluster.TransactionVersion) },
+		Perform:    func(ctx context.Context, e effect) operation { return e.perform(ctx, s) },
 		DataClock:  config.DataClock,
 		Logger:     config.Logger,
 	})
@@ -77,24 +76,10 @@ func New(config Config) *Service {
 
 // Shards returns the machines, for the broker to tell them which partitions of
 // __transaction_state it leads.
-func (s *Service) Shards() *coord.Shards { return s.shards }
+func (s *Service) Shards() *coord.Shards[*machine, effect] { return s.shards }
 
 // Close returns once no more markers are being written.
 func (s *Service) Close() { s.shards.Close() }
-
-func (s *Service) perform(ctx context.Context, effect any) any {
-	switch effect := effect.(type) {
-	case allocateProducerID:
-		return producerIDAllocated{input: effect.input, id: s.nextProducerID(ctx)}
-	case writeMarkers:
-		if s.deliverMarkers(ctx, effect) {
-			return markersWritten{effect.id}
-		}
-		return nil
-	default:
-		panic(fmt.Sprintf("the transaction coordinator asked for a %T", effect))
-	}
-}
 
 // nextProducerID returns noProducerID if the controller has none to give now.
 func (s *Service) nextProducerID(ctx context.Context) int64 {
@@ -105,20 +90,27 @@ func (s *Service) nextProducerID(ctx context.Context) int64 {
 	return id
 }
 
-// call returns the reply of id's machine, or an outcome that says why there is none.
-func (s *Service) call(ctx context.Context, id string, message any) any {
+// call runs a request on the machine that owns a transactional id.
+func call[R any](ctx context.Context, s *Service, id string, request func(*machine, coord.Time, coord.Ticket[R]) output) (response R, err error) {
 	if id == "" || len(id) > maxIDBytes {
-		return outcome{errcode.InvalidRequest, noProducer()}
+		return response, &errcode.Error{Code: errcode.InvalidRequest}
 	}
 	partitions := s.config.Cluster.PartitionCount(metadata.TransactionsTopic)
 	if partitions == 0 {
-		return outcome{errcode.NotCoordinator, noProducer()}
+		return response, &errcode.Error{Code: errcode.NotCoordinator}
 	}
-	reply, err := s.shards.Call(ctx, coord.PartitionFor(id, partitions), coord.Client{}, message)
+	return coord.Call(ctx, s.shards.Runtime(coord.PartitionFor(id, partitions)), request)
+}
+
+// update runs a request that may change a transaction. A failure is returned as the outcome's code.
+func (s *Service) update(ctx context.Context, id string, handle func(*step)) outcome {
+	result, err := call(ctx, s, id, func(m *machine, now coord.Time, ticket coord.Ticket[outcome]) output {
+		return input{ticket: ticket, handle: handle}.run(m, now)
+	})
 	if err != nil {
-		return outcome{coord.CodeFor(err), noProducer()}
+		return refusal(coord.CodeFor(err))
 	}
-	return reply
+	return result
 }
 
 // TakesTransactions reports whether a topic can be part of a transaction. Of the

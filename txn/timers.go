@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// markerPatience is how long a request waits for the last transaction's
+	// markerWait is how long a request waits for the last transaction's
 	// markers before it is told to retry. They take about one sync, and a client's
 	// back-off takes far longer.
-	markerPatience = 500 * time.Millisecond
+	markerWait = 500 * time.Millisecond
 
 	// maxExpiryBatchBytes keeps a batch of tombstones well under any batch limit.
 	maxExpiryBatchBytes = 64 << 10
@@ -23,39 +23,24 @@ const (
 
 type parkedInput struct {
 	id    string
-	input coord.Input
+	input input
 	until time.Time
 }
 
-type readyInput struct {
-	input     coord.Input
-	impatient bool
-}
-
-// timedOut and expire are what the sweeps find. Each is checked again when its turn comes.
-type (
-	timedOut struct{ id string }
-	expire   struct{ ids []string }
-)
-
-// sweepNow asks for the idle ids to be expired ahead of their sweep. It is answered
-// with whether any was due.
-type sweepNow struct{}
-
-// ExpireIDs forgets the transactional ids that have been idle for too long.
+// ExpireIDs deletes the transactional ids that have been idle for too long, without
+// waiting for the next sweep.
 func (s *Service) ExpireIDs(ctx context.Context) {
 	for _, partition := range s.shards.Led() {
-		for more := any(true); more == true; {
-			more, _ = s.shards.Call(ctx, partition, coord.Client{}, sweepNow{})
+		for more := true; more; {
+			more, _ = coord.Call(ctx, s.shards.Runtime(partition), (*machine).expireOneBatch)
 		}
 	}
 }
 
-// sweepNow expires one batch of ids.
-func (s *step) sweepNow() {
-	due := s.idleIDs(s.now)
-	s.expire(due[:batchOf(due)])
-	s.reply(len(due) > 0)
+// expireOneBatch deletes one batch of idle ids, and replies whether there were any.
+func (m *machine) expireOneBatch(now coord.Time, ticket coord.Ticket[bool]) output {
+	due := m.idleIDs(now)
+	return output{Records: m.tombstonesOfExpired(now, due[:batchOf(due)]), Replies: []coord.Reply{ticket.With(len(due) > 0)}}
 }
 
 // Deadline implements coord.Machine.
@@ -71,9 +56,9 @@ func (m *machine) Deadline() time.Time {
 }
 
 // Tick implements coord.Machine.
-func (m *machine) Tick(now coord.Time) coord.Output {
+func (m *machine) Tick(now coord.Time) output {
 	for len(m.parked) > 0 && isDue(m.parked[0].until, now) {
-		m.enqueue(now, readyInput{input: m.parked[0].input, impatient: true})
+		m.enqueue(now, m.parked[0].input)
 		m.parked = m.parked[1:]
 	}
 	if isDue(m.nextTimeoutSweep, now) {
@@ -83,47 +68,50 @@ func (m *machine) Tick(now coord.Time) coord.Output {
 		m.sweepIdleIDs(now)
 	}
 	if len(m.ready) == 0 {
-		return coord.Output{}
+		return output{}
 	}
 	next := m.ready[0]
 	m.ready = m.ready[1:]
-	return m.handle(now, next.input, next.impatient)
+	return next.run(m, now)
 }
 
-func (m *machine) enqueue(now coord.Time, input readyInput) {
-	m.ready, m.readySince = append(m.ready, input), now.Monotonic
+func (m *machine) enqueue(now coord.Time, next input) {
+	m.ready, m.readySince = append(m.ready, next), now.Monotonic
 }
 
 // awaitMarkers holds the request until id's transaction is complete.
 func (s *step) awaitMarkers(id string) {
-	if s.impatient {
+	if s.input.wasParked {
 		s.refuse(errcode.ConcurrentTransactions)
 	} else {
-		s.park(id, s.input)
+		s.park(s.now, id, s.input)
 	}
 }
 
-func (s *step) park(id string, input coord.Input) {
-	s.parked = append(s.parked, parkedInput{id: id, input: input, until: s.now.Monotonic.Add(markerPatience)})
+// park holds an input until id's transaction is complete, or for at most markerWait.
+func (m *machine) park(now coord.Time, id string, waiting input) {
+	waiting.freshID, waiting.wasParked = nil, true
+	m.parked = append(m.parked, parkedInput{id: id, input: waiting, until: now.Monotonic.Add(markerWait)})
 }
 
 func (s *step) wake(id string) {
 	s.parked = slices.DeleteFunc(s.parked, func(parked parkedInput) bool {
 		if parked.id == id {
-			s.enqueue(s.now, readyInput{input: parked.input, impatient: true})
+			s.enqueue(s.now, parked.input)
 		}
 		return parked.id == id
 	})
 }
 
-// watch starts a transaction's timeout. After a load only the data clock knows
-// how much has passed, and however that jumped, no more than all of it remains.
-func (s *step) watch(id string, t transaction) {
+// startTimeout starts a transaction's timeout. After a load, only the data clock can tell
+// how much of the timeout has passed. That clock may have jumped, so the elapsed time is
+// clamped between zero and the whole timeout.
+func (m *machine) startTimeout(now coord.Time, id string, t transaction) {
 	timeoutMillis := int64(t.timeoutMillis)
-	elapsedMillis := min(max(s.now.MillisSince(t.startedMillis, s.policy.DataClock), 0), timeoutMillis)
-	s.deadlines[id] = s.now.Monotonic.Add(time.Duration(timeoutMillis-elapsedMillis) * time.Millisecond)
-	if s.nextTimeoutSweep.IsZero() {
-		s.nextTimeoutSweep = s.now.Monotonic.Add(s.policy.TimeoutSweepInterval)
+	elapsedMillis := min(max(now.MillisSince(t.startedMillis, m.policy.DataClock), 0), timeoutMillis)
+	m.deadlines[id] = now.Monotonic.Add(time.Duration(timeoutMillis-elapsedMillis) * time.Millisecond)
+	if m.nextTimeoutSweep.IsZero() {
+		m.nextTimeoutSweep = now.Monotonic.Add(m.policy.TimeoutSweepInterval)
 	}
 }
 
@@ -138,7 +126,7 @@ func (m *machine) sweepTimeouts(now coord.Time) {
 	}
 	slices.Sort(due)
 	for _, id := range due {
-		m.enqueue(now, readyInput{input: coord.Input{Message: timedOut{id}}})
+		m.enqueue(now, input{handle: func(s *step) { s.abortIfTimedOut(id) }})
 	}
 	if m.nextTimeoutSweep = (time.Time{}); len(m.deadlines) > 0 {
 		m.nextTimeoutSweep = now.Monotonic.Add(m.policy.TimeoutSweepInterval)
@@ -171,21 +159,23 @@ func batchOf(ids []string) (count int) {
 
 func (m *machine) sweepIdleIDs(now coord.Time) {
 	for due := m.idleIDs(now); len(due) > 0; {
-		count := batchOf(due)
-		m.enqueue(now, readyInput{input: coord.Input{Message: expire{due[:count]}}})
-		due = due[count:]
+		batch := due[:batchOf(due)]
+		m.enqueue(now, input{handle: func(s *step) { s.output.Records = s.tombstonesOfExpired(s.now, batch) }})
+		due = due[len(batch):]
 	}
 	if m.nextExpirySweep = (time.Time{}); len(m.transactions) > 0 {
 		m.nextExpirySweep = now.Monotonic.Add(m.policy.ExpirySweepInterval)
 	}
 }
 
-func (s *step) expire(ids []string) {
+// tombstonesOfExpired checks each id again, because it may have been used since the sweep found it.
+func (m *machine) tombstonesOfExpired(now coord.Time, ids []string) (records []coord.Record) {
 	for _, id := range ids {
-		if s.hasExpired(id, s.now) {
-			s.output.Records = append(s.output.Records, tombstone(id))
+		if m.hasExpired(id, now) {
+			records = append(records, tombstone(id))
 		}
 	}
+	return records
 }
 
 func (m *machine) hasExpired(id string, now coord.Time) bool {

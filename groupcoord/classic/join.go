@@ -16,17 +16,20 @@ const (
 	firstVersionSkippingAssignment = 9
 )
 
+// JoinTicket identifies a waiting JoinGroup request.
+type JoinTicket = coord.Ticket[*kmsg.JoinGroupResponse]
+
 // join is one JoinGroup request on its way through the group.
 type join struct {
 	*step.Step
-	ticket  coord.Ticket
+	ticket  JoinTicket
 	caller  coord.Client
 	request *kmsg.JoinGroupRequest
 	// protocols is the request's list, copied.
 	protocols []protocol
 }
 
-func (j *join) refuse(code int16, memberID string) { j.Reply(j.ticket, JoinError(code, memberID)) }
+func (j *join) refuse(code int16, memberID string) { j.Reply(j.ticket.With(JoinError(code, memberID))) }
 
 // JoinError returns a JoinGroup response that carries only a code and an id.
 func JoinError(code int16, memberID string) *kmsg.JoinGroupResponse {
@@ -48,7 +51,7 @@ func RebalanceMillis(request *kmsg.JoinGroupRequest) int32 {
 }
 
 // Join answers a JoinGroup request, or parks it until the join phase ends.
-func (g *Group) Join(s *step.Step, ticket coord.Ticket, caller coord.Client, request *kmsg.JoinGroupRequest) {
+func (g *Group) Join(s *step.Step, ticket JoinTicket, caller coord.Client, request *kmsg.JoinGroupRequest) {
 	j := &join{Step: s, ticket: ticket, caller: caller, request: request}
 	switch {
 	case !g.hasSeatFor(request.MemberID):
@@ -132,7 +135,7 @@ func (g *Group) joinWithID(j *join) {
 	default:
 		// The member missed its response, and is told of its generation again.
 		g.hear(j.Step, m)
-		j.Reply(j.ticket, g.joined(m))
+		j.Reply(j.ticket.With(g.joined(m)))
 	}
 }
 
@@ -185,7 +188,7 @@ func (g *Group) replaceStatic(j *join, m *member) {
 		response.LeaderID, response.Members = formerLeaderID, nil
 	}
 	g.writeRecord(j.Step, func(m *member) []byte { return m.assignment })
-	j.Reply(j.ticket, response)
+	j.Reply(j.ticket.With(response))
 }
 
 // update takes over a member's timeouts and protocols from its request.
@@ -210,7 +213,7 @@ func (g *Group) park(j *join, m *member) {
 
 func (g *Group) answerJoin(s *step.Step, m *member, response *kmsg.JoinGroupResponse) {
 	if m.parkedJoin != 0 {
-		s.Reply(m.parkedJoin, response)
+		s.Reply(m.parkedJoin.With(response))
 		m.parkedJoin = 0
 		g.joining--
 	}

@@ -20,7 +20,7 @@ const parked = int16(-100)
 type fixture struct {
 	group  *Group
 	caller coord.Client
-	ticket coord.Ticket
+	ticket JoinTicket
 }
 
 func newFixture() *fixture {
@@ -38,8 +38,8 @@ func (f *fixture) join(change func(*kmsg.JoinGroupRequest)) int16 {
 	var s step.Step
 	f.group.Join(&s, f.ticket, f.caller, request)
 	for _, reply := range s.Replies {
-		if response, ok := reply.Response.(*kmsg.JoinGroupResponse); ok && reply.Ticket == f.ticket {
-			return response.ErrorCode
+		if ticket, response, _ := reply.Unpack(); ticket == uint64(f.ticket) {
+			return response.(*kmsg.JoinGroupResponse).ErrorCode
 		}
 	}
 	return parked

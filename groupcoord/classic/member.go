@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/groupcoord/internal/step"
-	"github.com/minnow/minnow/internal/coord"
 )
 
 type member struct {
@@ -28,8 +27,8 @@ type member struct {
 	// absence runs while a rebalance waits for a member that has lost its connection.
 	absence step.Timer
 	// parkedJoin and parkedSync are zero unless such a request is waiting.
-	parkedJoin coord.Ticket
-	parkedSync coord.Ticket
+	parkedJoin JoinTicket
+	parkedSync SyncTicket
 	// isNew is set until the member's first join is answered.
 	isNew bool
 	// unsynced is set from the start of a generation until the member's SyncGroup.

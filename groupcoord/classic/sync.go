@@ -11,27 +11,30 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
+// SyncTicket identifies a waiting SyncGroup request.
+type SyncTicket = coord.Ticket[*kmsg.SyncGroupResponse]
+
 // SyncError returns a SyncGroup response that carries only a code.
 func SyncError(code int16) *kmsg.SyncGroupResponse {
 	return &kmsg.SyncGroupResponse{ErrorCode: code}
 }
 
 // Sync answers a SyncGroup request, or parks it until the leader's arrives.
-func (g *Group) Sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupRequest) {
+func (g *Group) Sync(s *step.Step, ticket SyncTicket, request *kmsg.SyncGroupRequest) {
 	m, code := g.identifyCurrent(request.MemberID, request.InstanceID, request.Generation)
 	if m != nil {
 		g.hear(s, m)
 	}
 	switch {
 	case code != errcode.None:
-		s.Reply(ticket, SyncError(code))
+		s.Reply(ticket.With(SyncError(code)))
 	case differ(request.ProtocolType, &g.protocolType) || differ(request.Protocol, g.protocol):
-		s.Reply(ticket, SyncError(errcode.InconsistentGroupProtocol))
+		s.Reply(ticket.With(SyncError(errcode.InconsistentGroupProtocol)))
 	case g.state == preparingRebalance:
-		s.Reply(ticket, SyncError(errcode.RebalanceInProgress))
+		s.Reply(ticket.With(SyncError(errcode.RebalanceInProgress)))
 	case g.state == stable:
 		g.markSynced(m)
-		s.Reply(ticket, g.synced(m.assignment))
+		s.Reply(ticket.With(g.synced(m.assignment)))
 	default:
 		g.markSynced(m)
 		m.answerSync(s, SyncError(errcode.RebalanceInProgress))
@@ -72,7 +75,7 @@ func (m *member) answerSync(s *step.Step, response *kmsg.SyncGroupResponse) (was
 	if m.parkedSync == 0 {
 		return false
 	}
-	s.Reply(m.parkedSync, response)
+	s.Reply(m.parkedSync.With(response))
 	m.parkedSync = 0
 	return true
 }

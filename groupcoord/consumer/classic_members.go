@@ -17,8 +17,8 @@ import (
 // assignment, and its Heartbeat tells it when to join again.
 
 // Join answers a classic member's JoinGroup.
-func (g *Group) Join(s *step.Step, ticket coord.Ticket, caller coord.Client, request *kmsg.JoinGroupRequest) {
-	s.Reply(ticket, g.join(s, caller, request))
+func (g *Group) Join(s *step.Step, ticket classic.JoinTicket, caller coord.Client, request *kmsg.JoinGroupRequest) {
+	s.Reply(ticket.With(g.join(s, caller, request)))
 }
 
 func (g *Group) join(s *step.Step, caller coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
@@ -95,22 +95,22 @@ func (g *Group) identifyClassic(memberID string, instanceID *string, generation 
 }
 
 // Sync answers a classic member's SyncGroup.
-func (g *Group) Sync(s *step.Step, ticket coord.Ticket, request *kmsg.SyncGroupRequest) {
+func (g *Group) Sync(s *step.Step, ticket classic.SyncTicket, request *kmsg.SyncGroupRequest) {
 	m, code := g.identifyClassic(request.MemberID, request.InstanceID, request.Generation)
 	switch {
 	case code != errcode.None:
-		s.Reply(ticket, classic.SyncError(code))
+		s.Reply(ticket.With(classic.SyncError(code)))
 	case request.ProtocolType != nil && *request.ProtocolType != protocolType, request.Protocol != nil && *request.Protocol != m.protocols[0].Name:
-		s.Reply(ticket, classic.SyncError(errcode.InconsistentGroupProtocol))
+		s.Reply(ticket.With(classic.SyncError(errcode.InconsistentGroupProtocol)))
 	case m.epoch < g.plan.AssignmentEpoch && m.state != unrevoked:
-		s.Reply(ticket, classic.SyncError(g.demandJoin(s, m)))
+		s.Reply(ticket.With(classic.SyncError(g.demandJoin(s, m))))
 	default:
 		g.environment.Timers.Stop(&m.sync)
 		m.presence.Hear(s)
 		g.renewSession(s, m)
-		s.Reply(ticket, &kmsg.SyncGroupResponse{
+		s.Reply(ticket.With(&kmsg.SyncGroupResponse{
 			ProtocolType: request.ProtocolType, Protocol: request.Protocol, MemberAssignment: g.encodeAssignment(m.assigned, m.protocols[0].Metadata),
-		})
+		}))
 	}
 }
 

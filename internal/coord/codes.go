@@ -2,8 +2,8 @@ package coord
 
 import "github.com/minnow/minnow/protocol/errcode"
 
-// CodeFor turns a failure of the journal into a code that clients act on: to them
-// it is the coordinator that failed, not a partition.
+// CodeFor maps a failure of the journal to the error code that a coordinator returns. Clients
+// do not know about the journal's partition, so they must see a coordinator error.
 func CodeFor(err error) int16 {
 	switch code := errcode.Of(err); code {
 	case errcode.UnknownTopicOrPartition, errcode.NotEnoughReplicas, errcode.NotEnoughReplicasAfterAppend, errcode.RequestTimedOut:

@@ -11,53 +11,52 @@ import (
 )
 
 const (
-	// refusedTickDelay keeps due work that the journal refuses from spinning.
+	// refusedTickDelay delays the next tick after the journal has rejected a write, so that a
+	// timer does not retry in a tight loop.
 	refusedTickDelay = 100 * time.Millisecond
-	// maxRefusals is how often a machine may answer a refusal with more records
-	// that are refused, before it is discarded.
+	// maxRefusals is how many rejected writes in a row one step may cause, through
+	// Machine.Refused, before the machine is discarded.
 	maxRefusals = 3
 )
 
 // instance is one machine, from its load until it is discarded.
-type instance struct {
-	runtime *Runtime
+type instance[M Machine[E], E any] struct {
+	runtime *Runtime[M, E]
 	ctx     context.Context
 	cancel  context.CancelFunc
-	outbox  outbox
+	outbox  outbox[E]
 
 	// mu serialises steps. Commits arrive through the outbox, which has its own
 	// lock, because a journal may report one from inside Append.
 	mu      sync.Mutex
-	machine Machine
+	machine M
 	end     int64
 	timer   *time.Timer
 	// armedFor is when timer will fire, or zero.
 	armedFor time.Time
 }
 
-func newInstance(runtime *Runtime, machine Machine, end int64) *instance {
-	in := &instance{runtime: runtime, machine: machine, end: end}
+func newInstance[M Machine[E], E any](runtime *Runtime[M, E], machine M, end int64) *instance[M, E] {
+	in := &instance[M, E]{runtime: runtime, machine: machine, end: end}
 	in.ctx, in.cancel = context.WithCancel(runtime.ctx)
 	return in
 }
 
-func (in *instance) step(input Input) {
-	in.advance(func(now Time) Output { return in.machine.Step(now, input) })
-}
-
-// tick runs what is due, letting requests in between the steps.
-func (in *instance) tick() {
-	in.advance(func(now Time) Output {
+// tick runs one piece of due work. If more is due the timer fires again, so requests can
+// run in between.
+func (in *instance[M, E]) tick() {
+	in.step(func(machine M, now Time) Output[E] {
 		in.armedFor = time.Time{}
-		if due := in.machine.Deadline(); due.IsZero() || due.After(now.Monotonic) {
-			return Output{}
+		if due := machine.Deadline(); due.IsZero() || due.After(now.Monotonic) {
+			return Output[E]{}
 		}
-		return in.machine.Tick(now)
+		return machine.Tick(now)
 	})
 }
 
-// advance takes one step of the machine and sees its output through.
-func (in *instance) advance(step func(Time) Output) {
+// step runs one operation on the machine, writes its records, and asks the journal to report
+// their commit.
+func (in *instance[M, E]) step(operation Operation[M, E]) {
 	in.mu.Lock()
 	if in.ctx.Err() != nil {
 		in.mu.Unlock()
@@ -65,7 +64,7 @@ func (in *instance) advance(step func(Time) Output) {
 		return
 	}
 	now := Time{Monotonic: time.Now(), Data: in.runtime.config.DataClock.Now()}
-	refused, err := in.carryOut(now, step(now))
+	refused, err := in.handleOutput(now, operation(in.machine, now))
 	if err != nil {
 		in.runtime.discard(in, err)
 	} else if refused {
@@ -81,9 +80,9 @@ func (in *instance) advance(step func(Time) Output) {
 	}
 }
 
-// carryOut appends and applies an output's records and hands the rest to the
+// handleOutput appends and applies an output's records and hands the rest to the
 // outbox. An error means that the machine and the journal may disagree.
-func (in *instance) carryOut(now Time, output Output) (refused bool, err error) {
+func (in *instance[M, E]) handleOutput(now Time, output Output[E]) (refused bool, err error) {
 	for range maxRefusals {
 		err = in.write(now, output.Records)
 		if err == nil {
@@ -95,12 +94,12 @@ func (in *instance) carryOut(now Time, output Output) (refused bool, err error) 
 		}
 		refused = true
 		in.outbox.refuse(output.Replies, err)
-		output = in.machine.Step(now, Input{Message: Refused{Records: output.Records, Err: err}})
+		output = in.machine.Refused(now, output.Records, err)
 	}
 	return refused, err
 }
 
-func (in *instance) write(now Time, records []Record) error {
+func (in *instance[M, E]) write(now Time, records []Record) error {
 	if len(records) == 0 {
 		return nil
 	}
@@ -114,22 +113,24 @@ func (in *instance) write(now Time, records []Record) error {
 	in.end = end
 	for _, record := range records {
 		if err := in.machine.Apply(record); err != nil {
-			// Not wrapped: the record is written, so this must not pass for a refusal.
+			// The error is not wrapped. The record was written, and an *errcode.Error would
+			// mean that it was not.
 			return fmt.Errorf("applying the record at offset %d: %s", record.Offset, err.Error())
 		}
 	}
 	return nil
 }
 
-// arm sets the timer for the machine's deadline. A timer that fires too early
-// does no harm, so it is only ever moved forward.
-func (in *instance) arm(now time.Time, minDelay time.Duration) {
+// arm sets the timer for the machine's deadline. A timer that fires too early is harmless, so a
+// running timer is only ever moved to an earlier time.
+func (in *instance[M, E]) arm(now time.Time, minDelay time.Duration) {
 	due := in.machine.Deadline()
 	if due.IsZero() {
 		return
 	}
 	delay := max(due.Sub(now), minDelay)
-	if due = now.Add(delay); !in.armedFor.IsZero() && !due.Before(in.armedFor) {
+	due = now.Add(delay)
+	if !in.armedFor.IsZero() && !due.Before(in.armedFor) {
 		return
 	}
 	in.armedFor = due
@@ -140,7 +141,7 @@ func (in *instance) arm(now time.Time, minDelay time.Duration) {
 	}
 }
 
-func (in *instance) committed(end int64, err error) {
+func (in *instance[M, E]) committed(end int64, err error) {
 	if err != nil {
 		in.runtime.discard(in, err)
 		return
@@ -148,18 +149,18 @@ func (in *instance) committed(end int64, err error) {
 	in.perform(in.outbox.release(end))
 }
 
-func (in *instance) perform(effects []any) {
+func (in *instance[M, E]) perform(effects []E) {
 	for _, effect := range effects {
 		in.runtime.spawn(func() {
 			if followUp := in.runtime.config.Perform(in.ctx, effect); followUp != nil {
-				in.step(Input{Message: followUp})
+				in.step(followUp)
 			}
 		})
 	}
 }
 
 // stop returns once the machine can take no further step.
-func (in *instance) stop() {
+func (in *instance[M, E]) stop() {
 	in.cancel()
 	in.mu.Lock()
 	if in.timer != nil {

@@ -1,12 +1,24 @@
-// Package coord runs the state machines of the controller and the coordinators.
+// Package coord runs the state machines of the controller and of the group, transaction and
+// share coordinators. It corresponds to Kafka's CoordinatorRuntime.
 //
-// A Machine decides; the Runtime does everything else. It loads the machine
-// from its Journal, steps it one input at a time, appends and applies the
-// records of each step, and holds the step's replies and effects until all that
-// the step could have seen is committed. Nothing rolls back: after an I/O error
-// the runtime discards the machine and loads a new one.
+// A [Machine] holds the state and makes the decisions. The [Runtime] does all I/O and all
+// waiting for it:
 //
-// Runtime and Shards are safe for concurrent use. A Machine need not be.
+//  1. It loads the machine by replaying its [Journal], a replicated log.
+//  2. It runs one operation at a time on the machine. Each such step returns an [Output].
+//  3. It appends the output's records to the journal and applies them to the machine at once,
+//     without waiting for the commit.
+//  4. It holds the output's replies and effects until the journal has committed every record
+//     that the step could have seen.
+//
+// Nothing is rolled back. If an append fails with an unknown result, or leadership is lost, the
+// runtime discards the machine and loads a new one.
+//
+// Requests are functions that the caller passes to [Call], and each carries a [Ticket] for its
+// type of response, so a reply of the wrong type does not compile. Throughout the package, M is
+// the type of the machine and E is the type of its effects.
+//
+// Runtime and Shards are safe for concurrent use. A Machine does not have to be.
 package coord
 
 import (
@@ -16,25 +28,36 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// Machine is a deterministic state machine. It starts no goroutine, takes no
-// lock, does no I/O and reads no clock.
+// Machine is a deterministic state machine with effects of type E. It starts no
+// goroutine, takes no lock, does no I/O and reads no clock.
 //
-// Its durable state changes only in Apply, so that the live machine equals a
-// replay of its journal. Step and Tick may change soft state, such as sessions
-// and parked requests, which a reload is free to forget.
-type Machine interface {
-	// Apply takes in one record, live or on replay. It must copy what it keeps
-	// of the record's bytes. An error stops the machine from serving.
+// Its durable state changes only in Apply, so the live machine always equals a replay
+// of its journal. Other steps may change soft state, such as sessions and parked
+// requests, which is lost on a reload.
+type Machine[E any] interface {
+	// Apply applies one record, live or on replay. It must copy any of the record's
+	// bytes that it keeps. An error stops the machine from serving.
 	Apply(record Record) error
-	// Step handles one input. A request is answered exactly once, by this step
-	// or a later one.
-	Step(now Time, input Input) Output
-	// Deadline returns the monotonic time at which Tick is next due, or zero.
+	// Loaded is the machine's first step, after the replay of its journal. epoch is the
+	// journal's leader epoch, which Kafka calls the coordinator epoch.
+	Loaded(now Time, epoch int32) Output[E]
+	// Refused reports that the journal rejected the records of the machine's last output.
+	// None of them was applied, the output's effects were dropped, and its replies failed
+	// with err.
+	Refused(now Time, records []Record, err error) Output[E]
+	// Deadline returns the monotonic time at which Tick is next due, or zero for never.
 	Deadline() time.Time
-	// Tick handles work that is due. The runtime calls it again for as long as
-	// Deadline has passed, so one call may do a part that fits one batch.
-	Tick(now Time) Output
+	// Tick does work that is due. The runtime keeps calling it while Deadline is in the
+	// past, so one call may do only as much as fits in one batch.
+	Tick(now Time) Output[E]
 }
+
+// Operation is one step of a machine that no caller waits for: an event, or the result
+// of an effect.
+type Operation[M, E any] func(machine M, now Time) Output[E]
+
+// NoEffect is the effect type of a machine that has no effects.
+type NoEffect struct{}
 
 // Time is one instant on both of the broker's clocks.
 type Time struct {
@@ -49,76 +72,70 @@ func (t Time) MillisSince(earlierMillis int64, clock *dataclock.Clock) int64 {
 	return clock.Between(earlierMillis, t.Data.UnixMilli())
 }
 
-// Ticket pairs a request with its reply. Zero means that nobody is waiting.
-type Ticket uint64
+// Ticket identifies a waiting request whose response has type R. The machine must
+// answer each ticket exactly once, in the step that received it or in a later one.
+// The zero Ticket means that nobody is waiting.
+type Ticket[R any] uint64
 
-// Client is the client behind a request.
+// With returns the reply that delivers response to the request.
+func (t Ticket[R]) With(response R) Reply { return Reply{ticket: uint64(t), response: response} }
+
+// Fail returns the reply that makes the request's Call return err.
+func (t Ticket[R]) Fail(err error) Reply { return Reply{ticket: uint64(t), err: err} }
+
+// Reply is the answer to one request. Only a Ticket can make one.
+type Reply struct {
+	ticket   uint64
+	response any
+	err      error
+	// Immediate sends the reply without waiting for the commit. It is for plain
+	// heartbeats and for monitoring, which must not wait for a disk.
+	Immediate bool
+}
+
+// Unpack returns the contents of the reply, for tests that run a machine without a Runtime.
+func (r Reply) Unpack() (ticket uint64, response any, err error) { return r.ticket, r.response, r.err }
+
+// Client identifies the sender of a request.
 type Client struct {
 	ClientID string
 	// Host is the client's IP address.
 	Host string
-	// Connection tells apart the connections of one broker.
+	// Connection is unique among the client connections of this broker.
 	Connection uint64
 	// Authorizer is nil unless ACLs are on.
 	Authorizer TopicAuthorizer
 }
 
-// TopicAuthorizer is what a client may know of, under the ACLs of one moment. Two are equal
-// only if they see the same.
+// TopicAuthorizer checks one client's access to topics under one version of the ACLs.
+// Implementations must be comparable, and equal values must give the same answers.
 type TopicAuthorizer interface {
+	// Sees reports whether the client may describe a topic.
 	Sees(topic string) bool
 }
 
-// Input is a request or an event.
-type Input struct {
-	Ticket Ticket
-	Client Client
-	// Message is a kmsg request, a type of the machine's own, or one of the
-	// runtime's events: Loaded or Refused.
-	Message any
-}
-
-// Loaded is a machine's first input, after the replay of its journal.
-type Loaded struct {
-	// Epoch is the leader epoch of the journal, which is the coordinator epoch.
-	Epoch int32
-}
-
-// Refused tells a machine that the journal did not take the records of its last
-// output. None was applied, the output's effects were dropped, and its replies
-// have failed with Err.
-type Refused struct {
-	Records []Record
-	Err     error
-}
-
-// Output is what a step asks of the runtime.
-type Output struct {
-	// Records are appended as one batch, all or none, and then applied.
+// Output is the result of one step of a machine.
+type Output[E any] struct {
+	// Records are appended as one atomic batch, and then applied.
 	Records []Record
 	Replies []Reply
-	// Effects go to Config.Perform once the journal is committed up to here.
-	Effects []any
+	// Effects are passed to Config.Perform once the journal has committed this step.
+	Effects []E
 }
 
-// Reply answers the request that came with Ticket.
-type Reply struct {
-	Ticket   Ticket
-	Response any
-	// Immediate skips the wait for the commit. It is for plain heartbeats, which
-	// must not wait on a disk.
-	Immediate bool
-}
+// Reply adds a reply that is held until the commit.
+func (o *Output[E]) Reply(reply Reply) { o.Replies = append(o.Replies, reply) }
 
-// Reply adds a reply that waits for the commit.
-func (o *Output) Reply(ticket Ticket, response any) {
-	o.Replies = append(o.Replies, Reply{Ticket: ticket, Response: response})
+// ReplyNow adds a reply that does not wait for the commit.
+func (o *Output[E]) ReplyNow(reply Reply) {
+	reply.Immediate = true
+	o.Reply(reply)
 }
 
 // Record is one entry of a journal. A nil Value is a tombstone.
 type Record struct {
 	Key, Value []byte
-	// Offset is the record's place in the journal, which sets it.
+	// Offset is the record's position in the journal. The journal sets it.
 	Offset int64
 	// Transaction is nil outside transactions, and the same for every record of
 	// one Output.
@@ -129,12 +146,12 @@ type Record struct {
 type Transaction struct {
 	ProducerID    int64
 	ProducerEpoch int16
-	// Marker, if set, makes the record the transaction's end. It then has no
-	// key or value, and is alone in its Output.
+	// Marker is set on the control record that ends the transaction. That record has no key or
+	// value, and is the only record of its Output.
 	Marker *Marker
 }
 
-// Marker is the end of a transaction.
+// Marker is the commit or abort marker that ends a transaction.
 type Marker struct {
 	Commit           bool
 	CoordinatorEpoch int32
@@ -145,21 +162,22 @@ type Marker struct {
 
 // Journal is a machine's replicated log, for one leader epoch.
 type Journal interface {
-	// Replay passes every record up to the log end to apply, and returns that end.
+	// Replay passes every record up to the log end offset to apply, and returns that offset.
 	Replay(apply func(Record) error) (end int64, err error)
 	// Append writes records as one batch without waiting for a disk or a peer,
 	// sets their offsets and returns the new log end. After an *errcode.Error
 	// nothing was written; after any other error the outcome is unknown.
 	Append(records []Record, now time.Time) (end int64, err error)
-	// Await calls done once: with nil when everything before end is committed,
-	// or with an error when the epoch is lost. It may do so before it returns,
-	// and holds no lock of its own while it does.
+	// Await calls done exactly once: with nil when every record before end is committed, or
+	// with an error when the leader epoch ends. It may call done before it returns, and must
+	// not hold a lock during the call.
 	Await(end int64, done func(error))
 }
 
-// CutOffJournal is a Journal whose epoch can end without this broker hearing of it.
+// CutOffJournal is a Journal whose leader can be replaced without this broker noticing, for
+// example during a network partition.
 type CutOffJournal interface {
 	Journal
-	// IsCutOff reports whether another broker may be writing the journal by now.
+	// IsCutOff reports whether another broker may already have become the journal's leader.
 	IsCutOff() bool
 }

@@ -9,31 +9,34 @@ import (
 
 // outbox connects callers with their replies, and holds replies and effects
 // until the journal is committed up to the step that made them.
-type outbox struct {
+type outbox[E any] struct {
 	mu         sync.Mutex
-	lastTicket Ticket
-	waiters    map[Ticket]chan outcome
-	// held is in order of end.
-	held      []heldOutput
+	lastTicket uint64
+	waiters    map[uint64]chan outcome
+	// held is sorted by end offset.
+	held      []heldOutput[E]
 	committed int64
-	// awaited is the highest end that the journal was asked to report.
+	// awaited is the highest end offset passed to Journal.Await.
 	awaited int64
-	// stalledSteps counts the steps with records since the last commit, which began at stalledSince.
+	// stalledSteps counts the steps that have written since the last commit. The first of them
+	// ran at stalledSince.
 	stalledSteps int
 	stalledSince time.Time
 }
 
-// maxStalledSteps is how many steps may write while the journal commits nothing for longer than
-// the commit timeout. Each leaves state, effects and a waiter in memory until it is committed.
+// maxStalledSteps limits the steps that may write once the journal has committed nothing for a
+// whole commit timeout. Each such step keeps state, effects and a waiter in memory until it is
+// committed.
 const maxStalledSteps = 64
 
-type heldOutput struct {
+type heldOutput[E any] struct {
 	end     int64
 	replies []Reply
-	effects []any
+	effects []E
 }
 
-// outcome is a reply, a failure, or word that the reply exists and is held.
+// outcome is what a caller receives: a response, an error, or notice that its reply is ready
+// and waits for the commit.
 type outcome struct {
 	response any
 	err      error
@@ -41,17 +44,17 @@ type outcome struct {
 }
 
 type waiter struct {
-	ticket Ticket
-	// outcomes has room for "held" and the end, so that no send blocks.
+	ticket uint64
+	// outcomes has room for the "held" notice and the final outcome, so no send blocks.
 	outcomes chan outcome
 }
 
-// expect registers a caller.
-func (o *outbox) expect() waiter {
+// register adds a waiting caller and gives it a ticket.
+func (o *outbox[E]) register() waiter {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.waiters == nil {
-		o.waiters = make(map[Ticket]chan outcome)
+		o.waiters = make(map[uint64]chan outcome)
 	}
 	o.lastTicket++
 	w := waiter{ticket: o.lastTicket, outcomes: make(chan outcome, 2)}
@@ -61,7 +64,7 @@ func (o *outbox) expect() waiter {
 
 // await waits for a caller's reply. The commit timeout runs only while that
 // reply is held, not while the machine has the request parked.
-func (o *outbox) await(ctx context.Context, w waiter, commitTimeout time.Duration) (any, error) {
+func (o *outbox[E]) await(ctx context.Context, w waiter, commitTimeout time.Duration) (any, error) {
 	var timeout <-chan time.Time
 	for {
 		select {
@@ -81,18 +84,19 @@ func (o *outbox) await(ctx context.Context, w waiter, commitTimeout time.Duratio
 }
 
 // forget drops a caller that has stopped waiting, and its reply if that is held.
-func (o *outbox) forget(ticket Ticket) {
+func (o *outbox[E]) forget(ticket uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.waiters, ticket)
 	for i := range o.held {
-		o.held[i].replies = slices.DeleteFunc(o.held[i].replies, func(reply Reply) bool { return reply.Ticket == ticket })
+		o.held[i].replies = slices.DeleteFunc(o.held[i].replies, func(reply Reply) bool { return reply.ticket == ticket })
 	}
-	o.held = slices.DeleteFunc(o.held, func(output heldOutput) bool { return len(output.replies) == 0 && len(output.effects) == 0 })
+	o.held = slices.DeleteFunc(o.held, func(output heldOutput[E]) bool { return len(output.replies) == 0 && len(output.effects) == 0 })
 }
 
-// admitWrite counts a step that has records, unless commits have stalled.
-func (o *outbox) admitWrite(now time.Time, commitTimeout time.Duration) bool {
+// admitWrite counts a step that has records. It returns false if commits have stalled for too
+// long to allow another write.
+func (o *outbox[E]) admitWrite(now time.Time, commitTimeout time.Duration) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.stalledSteps == 0 || o.committed >= o.awaited {
@@ -105,16 +109,16 @@ func (o *outbox) admitWrite(now time.Time, commitTimeout time.Duration) bool {
 	return true
 }
 
-// hold takes the output of a step that saw the journal up to end. It delivers
-// the replies, and returns the effects, that need not wait.
-func (o *outbox) hold(end int64, output Output) (effects []any) {
+// hold takes the output of a step that saw the journal up to end. It delivers the replies that
+// need not wait for the commit, returns the effects that need not wait, and keeps the rest.
+func (o *outbox[E]) hold(end int64, output Output[E]) (effects []E) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var replies []Reply
 	for _, reply := range output.Replies {
 		if reply.Immediate || end <= o.committed {
-			o.deliver(reply.Ticket, outcome{response: reply.Response})
-		} else if outcomes, ok := o.waiters[reply.Ticket]; ok && len(outcomes) == 0 {
+			o.deliver(reply.ticket, outcome{response: reply.response, err: reply.err})
+		} else if outcomes, ok := o.waiters[reply.ticket]; ok && len(outcomes) == 0 {
 			outcomes <- outcome{held: true}
 			replies = append(replies, reply)
 		}
@@ -123,13 +127,14 @@ func (o *outbox) hold(end int64, output Output) (effects []any) {
 		return output.Effects
 	}
 	if len(replies) > 0 || len(output.Effects) > 0 {
-		o.held = append(o.held, heldOutput{end: end, replies: replies, effects: output.Effects})
+		o.held = append(o.held, heldOutput[E]{end: end, replies: replies, effects: output.Effects})
 	}
 	return nil
 }
 
-// needsCommit reports whether the journal has yet to be asked about end.
-func (o *outbox) needsCommit(end int64) bool {
+// needsCommit reports whether Journal.Await must be called for end. It returns true only once
+// for each offset.
+func (o *outbox[E]) needsCommit(end int64) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if end <= o.awaited {
@@ -139,8 +144,9 @@ func (o *outbox) needsCommit(end int64) bool {
 	return true
 }
 
-// release delivers the replies, and returns the effects, held for ends up to end.
-func (o *outbox) release(end int64) (effects []any) {
+// release records that the journal is committed up to end. It delivers the replies that were
+// waiting for that, and returns the effects.
+func (o *outbox[E]) release(end int64) (effects []E) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.committed, o.stalledSteps = max(o.committed, end), 0
@@ -150,7 +156,7 @@ func (o *outbox) release(end int64) (effects []any) {
 			break
 		}
 		for _, reply := range output.replies {
-			o.deliver(reply.Ticket, outcome{response: reply.Response})
+			o.deliver(reply.ticket, outcome{response: reply.response, err: reply.err})
 		}
 		effects = append(effects, output.effects...)
 		released++
@@ -160,16 +166,16 @@ func (o *outbox) release(end int64) (effects []any) {
 }
 
 // refuse fails the replies of an output whose records the journal refused.
-func (o *outbox) refuse(replies []Reply, err error) {
+func (o *outbox[E]) refuse(replies []Reply, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, reply := range replies {
-		o.deliver(reply.Ticket, outcome{err: err})
+		o.deliver(reply.ticket, outcome{err: err})
 	}
 }
 
-// fail sends every caller away, because the machine is gone.
-func (o *outbox) fail() {
+// fail answers every caller with NOT_COORDINATOR, because the machine was discarded.
+func (o *outbox[E]) fail() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for ticket := range o.waiters {
@@ -178,7 +184,7 @@ func (o *outbox) fail() {
 	o.held = nil
 }
 
-func (o *outbox) deliver(ticket Ticket, result outcome) {
+func (o *outbox[E]) deliver(ticket uint64, result outcome) {
 	if outcomes, ok := o.waiters[ticket]; ok {
 		delete(o.waiters, ticket)
 		outcomes <- result

@@ -6,14 +6,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
 const (
-	// loadPatience is how long a request waits for a load before it is told to
-	// retry. Most loads end sooner, and a client's back-off takes longer.
-	loadPatience = 500 * time.Millisecond
+	// loadWait is how long a request waits for a load before it gets
+	// COORDINATOR_LOAD_IN_PROGRESS. Most loads finish sooner, and a client's retry backoff is
+	// longer.
+	loadWait = 500 * time.Millisecond
 
 	defaultCommitTimeout = 5 * time.Second
 	minReloadDelay       = 50 * time.Millisecond
@@ -27,16 +29,16 @@ var (
 )
 
 // Config describes a Runtime.
-type Config struct {
+type Config[M, E any] struct {
 	Journal Journal
 	// Epoch is the journal's leader epoch.
 	Epoch int32
-	// NewMachine returns an empty machine, once for each load.
-	NewMachine func() Machine
-	// Perform carries out an effect, on a goroutine of its own. Its context ends
-	// when the machine is discarded. A result other than nil becomes an input of
-	// the machine that asked for the effect, and of no later one.
-	Perform func(ctx context.Context, effect any) (followUp any)
+	// NewMachine returns an empty machine. It is called once for each load.
+	NewMachine func() M
+	// Perform carries out an effect on its own goroutine. ctx ends when the machine is
+	// discarded. If followUp is not nil it runs on the machine that produced the effect,
+	// never on a later one.
+	Perform func(ctx context.Context, effect E) (followUp Operation[M, E])
 	// DataClock defaults to the wall clock.
 	DataClock *dataclock.Clock
 	// CommitTimeout bounds how long a reply is held. It defaults to 5 s.
@@ -44,25 +46,25 @@ type Config struct {
 	Logger        *slog.Logger
 }
 
-// Runtime runs one machine on one journal, and loads it again whenever it has
-// to be discarded. Between requests it has no goroutine.
-type Runtime struct {
-	config Config
+// Runtime runs one machine on one journal, and reloads the machine whenever it has to be
+// discarded. Steps run on the caller's goroutine, so an idle Runtime has no goroutine.
+type Runtime[M Machine[E], E any] struct {
+	config Config[M, E]
 	ctx    context.Context
 	cancel context.CancelFunc
 	ready  chan struct{}
 	tasks  sync.WaitGroup
 
 	mu sync.Mutex
-	// current is nil during a load, which closes loaded when it ends.
-	current *instance
+	// current is nil during a load. loaded is closed when that load ends.
+	current *instance[M, E]
 	loaded  chan struct{}
-	// backlog holds what Tell was given during a load.
-	backlog []any
+	// backlog holds the operations passed to Tell during a load.
+	backlog []Operation[M, E]
 }
 
 // Start begins to load a machine, and returns at once.
-func Start(config Config) *Runtime {
+func Start[M Machine[E], E any](config Config[M, E]) *Runtime[M, E] {
 
 	if config.CommitTimeout <= 0 {
 		config.CommitTimeout = defaultCommitTimeout
@@ -70,52 +72,55 @@ func Start(config Config) *Runtime {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
-	r := &Runtime{config: config, ready: make(chan struct{})}
+	r := &Runtime[M, E]{config: config, ready: make(chan struct{})}
 	r.loaded = r.ready
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	r.spawn(func() { r.load(0) })
+	r.spawn(func() { r.load(false) })
 	return r
 }
 
 // Ready is closed when the first load has ended.
-func (r *Runtime) Ready() <-chan struct{} { return r.ready }
+func (r *Runtime[M, E]) Ready() <-chan struct{} { return r.ready }
 
-// Call gives the machine a request and waits for its reply. The machine gets
-// the request even if ctx has ended, unless it is still loading or is cut off.
-func (r *Runtime) Call(ctx context.Context, caller Client, message any) (any, error) {
-	// A heartbeat or a read needs no commit, so nothing else would stop a stale answer.
-	if journal, ok := r.config.Journal.(CutOffJournal); ok && journal.IsCutOff() {
-		return nil, errNotCoordinator
-	}
+// Call runs request on the machine and waits for the reply to its ticket. The request
+// runs even if ctx has ended, unless the machine is still loading or its journal is cut
+// off. A nil runtime returns NOT_COORDINATOR.
+func Call[R any, M Machine[E], E any](
+	ctx context.Context, r *Runtime[M, E], request func(machine M, now Time, ticket Ticket[R]) Output[E],
+) (response R, err error) {
 	current, err := r.awaitInstance(ctx)
 	if err != nil {
-		return nil, err
+		return response, err
 	}
-	waiting := current.outbox.expect()
-	current.step(Input{Ticket: waiting.ticket, Client: caller, Message: message})
-	return current.outbox.await(ctx, waiting, r.config.CommitTimeout)
+	waiting := current.outbox.register()
+	current.step(func(machine M, now Time) Output[E] { return request(machine, now, Ticket[R](waiting.ticket)) })
+	reply, err := current.outbox.await(ctx, waiting, r.config.CommitTimeout)
+	if reply != nil {
+		response = reply.(R) // Ticket[R].With made the reply.
+	}
+	return response, err
 }
 
-// Tell gives the machine an input that has no reply. One that arrives during a
-// load is kept for its end, up to maxBacklog of them.
-func (r *Runtime) Tell(message any) {
+// Tell runs an operation that has no reply. During a load, up to maxBacklog operations
+// are queued and run when the load ends.
+func (r *Runtime[M, E]) Tell(operation Operation[M, E]) {
 	r.mu.Lock()
 	current := r.current
 	if current == nil && len(r.backlog) < maxBacklog {
-		r.backlog = append(r.backlog, message)
+		r.backlog = append(r.backlog, operation)
 	}
 	r.mu.Unlock()
 	if current != nil {
-		current.step(Input{Message: message})
+		current.step(operation)
 	}
 }
 
-// maxBacklog bounds the memory behind a journal that cannot be loaded.
+// maxBacklog bounds the memory used while a journal cannot be loaded.
 const maxBacklog = 10_000
 
 // Close fails every waiting request with NOT_COORDINATOR, and returns when the
 // load and all effects have stopped.
-func (r *Runtime) Close() {
+func (r *Runtime[M, E]) Close() {
 	r.mu.Lock()
 	r.cancel()
 	current := r.current
@@ -127,8 +132,17 @@ func (r *Runtime) Close() {
 	r.tasks.Wait()
 }
 
-func (r *Runtime) awaitInstance(ctx context.Context) (*instance, error) {
-	var patience <-chan time.Time
+// awaitInstance returns the machine that may serve a request, waiting briefly for a load.
+func (r *Runtime[M, E]) awaitInstance(ctx context.Context) (*instance[M, E], error) {
+	if r == nil {
+		return nil, errNotCoordinator
+	}
+	// Heartbeats and reads do not wait for a commit, so only this check stops a
+	// replaced leader from giving stale answers.
+	if journal, ok := r.config.Journal.(CutOffJournal); ok && journal.IsCutOff() {
+		return nil, errNotCoordinator
+	}
+	var timeout <-chan time.Time
 	for {
 		r.mu.Lock()
 		current, loaded := r.current, r.loaded
@@ -139,13 +153,13 @@ func (r *Runtime) awaitInstance(ctx context.Context) (*instance, error) {
 		if r.ctx.Err() != nil {
 			return nil, errNotCoordinator
 		}
-		if patience == nil {
-			patience = time.After(loadPatience)
+		if timeout == nil {
+			timeout = time.After(loadWait)
 		}
 		select {
 		case <-loaded:
 		case <-r.ctx.Done():
-		case <-patience:
+		case <-timeout:
 			return nil, errLoading
 		case <-ctx.Done():
 			return nil, errLoading
@@ -154,7 +168,7 @@ func (r *Runtime) awaitInstance(ctx context.Context) (*instance, error) {
 }
 
 // spawn runs task on a goroutine that Close waits for, unless Close has begun.
-func (r *Runtime) spawn(task func()) {
+func (r *Runtime[M, E]) spawn(task func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx.Err() == nil {
@@ -162,15 +176,13 @@ func (r *Runtime) spawn(task func()) {
 	}
 }
 
-// load replays the journal into a new machine, until that works.
-func (r *Runtime) load(delay time.Duration) {
-	for ; ; delay = min(max(2*delay, minReloadDelay), maxReloadDelay) {
-		if delay > 0 {
-			select {
-			case <-time.After(delay):
-			case <-r.ctx.Done():
-				return
-			}
+// load replays the journal into a new machine, and retries until that succeeds. A reload
+// waits before its first attempt too, so that a machine that keeps failing cannot spin.
+func (r *Runtime[M, E]) load(isReload bool) {
+	retry := backoff.Backoff{Min: minReloadDelay, Max: maxReloadDelay}
+	for mustWait := isReload; ; mustWait = true {
+		if mustWait && retry.Wait(r.ctx) != nil {
+			return
 		}
 		machine := r.config.NewMachine()
 		end, err := r.config.Journal.Replay(func(record Record) error {
@@ -187,7 +199,7 @@ func (r *Runtime) load(delay time.Duration) {
 			continue
 		}
 		loaded := newInstance(r, machine, end)
-		loaded.step(Input{Message: Loaded{Epoch: r.config.Epoch}})
+		loaded.step(func(machine M, now Time) Output[E] { return machine.Loaded(now, r.config.Epoch) })
 		if r.install(loaded) {
 			return
 		}
@@ -195,8 +207,8 @@ func (r *Runtime) load(delay time.Duration) {
 	}
 }
 
-// install lets a loaded machine serve, unless it or the runtime has stopped.
-func (r *Runtime) install(loaded *instance) bool {
+// install makes a loaded machine the current one, unless it or the runtime has stopped.
+func (r *Runtime[M, E]) install(loaded *instance[M, E]) bool {
 	r.mu.Lock()
 	if loaded.ctx.Err() != nil {
 		r.mu.Unlock()
@@ -207,14 +219,14 @@ func (r *Runtime) install(loaded *instance) bool {
 	backlog := r.backlog
 	r.backlog = nil
 	r.mu.Unlock()
-	for _, message := range backlog {
-		loaded.step(Input{Message: message})
+	for _, operation := range backlog {
+		loaded.step(operation)
 	}
 	return true
 }
 
 // discard replaces a machine that may no longer match its journal.
-func (r *Runtime) discard(failed *instance, cause error) {
+func (r *Runtime[M, E]) discard(failed *instance[M, E], cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	failed.cancel()
@@ -227,6 +239,6 @@ func (r *Runtime) discard(failed *instance, cause error) {
 	r.current, r.loaded = nil, make(chan struct{})
 	r.tasks.Go(func() {
 		failed.stop()
-		r.load(minReloadDelay)
+		r.load(true)
 	})
 }

@@ -3,6 +3,7 @@ package coord
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -61,8 +62,8 @@ func (j *testJournal) Await(end int64, done func(error)) {
 	j.mu.Unlock()
 }
 
-// settle ends every wait, by a commit or with err.
-func (j *testJournal) settle(err error) {
+// finishWaits ends every wait, by a commit or with err.
+func (j *testJournal) finishWaits(err error) {
 	j.mu.Lock()
 	waiters := j.waiters
 	j.waiters = nil
@@ -84,19 +85,46 @@ func (j *testJournal) failAppends(err error) {
 	j.appendErr = err
 }
 
-type (
-	add       string
-	addLater  time.Duration
-	notify    string
-	read      struct{}
-	heartbeat struct{}
-)
+type wordOutput = Output[string]
+
+// request is a test's request to a wordMachine.
+type request = func(*wordMachine, Time, Ticket[string]) wordOutput
+
+func add(word string) request {
+	return func(_ *wordMachine, _ Time, ticket Ticket[string]) wordOutput {
+		return wordOutput{Records: []Record{{Value: []byte(word)}}, Replies: []Reply{ticket.With("added")}}
+	}
+}
+
+func addLater(delay time.Duration) request {
+	return func(m *wordMachine, now Time, ticket Ticket[string]) wordOutput {
+		m.parked, m.due = ticket, now.Monotonic.Add(delay)
+		return wordOutput{}
+	}
+}
+
+// write adds a word with no reply, and asks for effects.
+func write(word string, effects ...string) Operation[*wordMachine, string] {
+	return func(*wordMachine, Time) wordOutput {
+		return wordOutput{Records: []Record{{Value: []byte(word)}}, Effects: effects}
+	}
+}
+
+func read(m *wordMachine, _ Time, ticket Ticket[string]) (output wordOutput) {
+	output.Reply(ticket.With(strings.Join(m.words, " ")))
+	return output
+}
+
+func heartbeat(m *wordMachine, _ Time, ticket Ticket[string]) (output wordOutput) {
+	output.ReplyNow(ticket.With(fmt.Sprint(m.refusals)))
+	return output
+}
 
 // wordMachine keeps a list of words, and answers with all of them.
 type wordMachine struct {
 	words    []string
 	refusals int
-	parked   Ticket
+	parked   Ticket[string]
 	due      time.Time
 }
 
@@ -105,35 +133,24 @@ func (m *wordMachine) Apply(record Record) error {
 	return nil
 }
 
-func (m *wordMachine) Step(now Time, input Input) (output Output) {
-	switch message := input.Message.(type) {
-	case add:
-		output.Records = []Record{{Value: []byte(message)}}
-		output.Reply(input.Ticket, "added")
-	case notify:
-		output.Records = []Record{{Value: []byte(message)}}
-		output.Effects = []any{string(message)}
-	case addLater:
-		m.parked, m.due = input.Ticket, now.Monotonic.Add(time.Duration(message))
-	case read:
-		output.Reply(input.Ticket, strings.Join(m.words, " "))
-	case heartbeat:
-		output.Replies = []Reply{{Ticket: input.Ticket, Response: m.refusals, Immediate: true}}
-	case Refused:
-		m.refusals++
-	}
-	return output
+func newWordMachine() *wordMachine { return &wordMachine{} }
+
+func (m *wordMachine) Loaded(Time, int32) wordOutput { return wordOutput{} }
+
+func (m *wordMachine) Refused(Time, []Record, error) wordOutput {
+	m.refusals++
+	return wordOutput{}
 }
 
 func (m *wordMachine) Deadline() time.Time { return m.due }
 
-func (m *wordMachine) Tick(now Time) Output {
+func (m *wordMachine) Tick(now Time) wordOutput {
 	m.due = time.Time{}
-	return m.Step(now, Input{Ticket: m.parked, Message: add("late")})
+	return add("late")(m, now, m.parked)
 }
 
 type fixture struct {
-	*Runtime
+	*Runtime[*wordMachine, string]
 	t       *testing.T
 	journal *testJournal
 }
@@ -142,10 +159,12 @@ func withRuntime(t *testing.T, test func(t *testing.T, f fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		journal := &testJournal{}
-		runtime := Start(Config{
+		runtime := Start(Config[*wordMachine, string]{
 			Journal:    journal,
-			NewMachine: func() Machine { return &wordMachine{} },
-			Perform:    func(_ context.Context, effect any) any { return add("after-" + effect.(string)) },
+			NewMachine: newWordMachine,
+			Perform: func(_ context.Context, effect string) Operation[*wordMachine, string] {
+				return write("after-" + effect)
+			},
 		})
 		defer runtime.Close()
 		<-runtime.Ready()
@@ -154,17 +173,17 @@ func withRuntime(t *testing.T, test func(t *testing.T, f fixture)) {
 }
 
 // send starts a call, and returns when it has ended or is waiting.
-func (f fixture) send(message any) chan outcome {
+func (f fixture) send(message request) chan outcome {
 	results := make(chan outcome, 1)
 	go func() {
-		response, err := f.Call(f.t.Context(), Client{}, message)
+		response, err := Call(f.t.Context(), f.Runtime, message)
 		results <- outcome{response: response, err: err}
 	}()
 	synctest.Wait()
 	return results
 }
 
-func (f fixture) want(results chan outcome, response any, code int16) {
+func (f fixture) want(results chan outcome, response string, code int16) {
 	f.t.Helper()
 	if got := <-results; got.response != response || errcode.Of(got.err) != code {
 		f.t.Fatalf("got %v, %v; want %v, %s", got.response, got.err, response, errcode.Name(code))
@@ -173,48 +192,62 @@ func (f fixture) want(results chan outcome, response any, code int16) {
 
 func TestWritesAndReadsWaitForTheCommitButHeartbeatsDoNot(t *testing.T) {
 	withRuntime(t, func(t *testing.T, f fixture) {
-		written, seen := f.send(add("a")), f.send(read{})
-		f.want(f.send(heartbeat{}), 0, errcode.None)
+		written, seen := f.send(add("a")), f.send(read)
+		f.want(f.send(heartbeat), "0", errcode.None)
 		if len(written)+len(seen) > 0 {
 			t.Fatal("a reply left before the commit")
 		}
-		f.journal.settle(nil)
+		f.journal.finishWaits(nil)
 		f.want(written, "added", errcode.None)
 		f.want(seen, "a", errcode.None)
 	})
 }
 
+func TestFailedReplyWaitsForTheCommitAndBecomesTheError(t *testing.T) {
+	withRuntime(t, func(t *testing.T, f fixture) {
+		f.Tell(write("a"))
+		failed := f.send(func(_ *wordMachine, _ Time, ticket Ticket[string]) wordOutput {
+			return wordOutput{Replies: []Reply{ticket.Fail(errcode.New(errcode.InvalidRequest, "no"))}}
+		})
+		if len(failed) > 0 {
+			t.Fatal("the error left before the commit")
+		}
+		f.journal.finishWaits(nil)
+		f.want(failed, "", errcode.InvalidRequest)
+	})
+}
+
 func TestEffectsWaitForTheCommitAndReportBack(t *testing.T) {
 	withRuntime(t, func(t *testing.T, f fixture) {
-		f.Tell(notify("a"))
-		before := f.send(read{})
-		f.journal.settle(nil)
+		f.Tell(write("a", "a"))
+		before := f.send(read)
+		f.journal.finishWaits(nil)
 		f.want(before, "a", errcode.None)
-		f.journal.settle(nil)
-		f.want(f.send(read{}), "a after-a", errcode.None)
+		f.journal.finishWaits(nil)
+		f.want(f.send(read), "a after-a", errcode.None)
 	})
 }
 
 func TestCommitTimeoutFailsOnlyTheReply(t *testing.T) {
 	withRuntime(t, func(t *testing.T, f fixture) {
-		f.want(f.send(add("a")), nil, errcode.RequestTimedOut)
-		f.journal.settle(nil)
-		f.want(f.send(read{}), "a", errcode.None)
+		f.want(f.send(add("a")), "", errcode.RequestTimedOut)
+		f.journal.finishWaits(nil)
+		f.want(f.send(read), "a", errcode.None)
 	})
 }
 
 func TestStalledCommitsHoldNoRepliesAndBoundedWrites(t *testing.T) {
 	withRuntime(t, func(t *testing.T, f fixture) {
 		for range 10 * maxStalledSteps {
-			f.want(f.send(add("a")), nil, errcode.RequestTimedOut)
-			f.want(f.send(read{}), nil, errcode.RequestTimedOut)
+			f.want(f.send(add("a")), "", errcode.RequestTimedOut)
+			f.want(f.send(read), "", errcode.RequestTimedOut)
 		}
 		if held, awaited := len(f.current.outbox.held), len(f.journal.waiters); held > 0 || awaited != maxStalledSteps {
 			t.Errorf("%d outputs are held, and the journal has %d waiters", held, awaited)
 		}
-		f.journal.settle(nil)
+		f.journal.finishWaits(nil)
 		added := f.send(add("b"))
-		f.journal.settle(nil)
+		f.journal.finishWaits(nil)
 		f.want(added, "added", errcode.None)
 	})
 }
@@ -224,7 +257,7 @@ func TestParkedRequestOutlastsTheCommitTimeout(t *testing.T) {
 		parked := f.send(addLater(time.Minute))
 		<-time.After(time.Minute)
 		synctest.Wait()
-		f.journal.settle(nil)
+		f.journal.finishWaits(nil)
 		f.want(parked, "added", errcode.None)
 	})
 }
@@ -232,9 +265,9 @@ func TestParkedRequestOutlastsTheCommitTimeout(t *testing.T) {
 func TestRefusedRecordsAreNotApplied(t *testing.T) {
 	withRuntime(t, func(t *testing.T, f fixture) {
 		f.journal.failAppends(errcode.New(errcode.NotEnoughReplicas, "too few"))
-		f.want(f.send(add("a")), nil, errcode.NotEnoughReplicas)
-		f.want(f.send(read{}), "", errcode.None)
-		f.want(f.send(heartbeat{}), 1, errcode.None)
+		f.want(f.send(add("a")), "", errcode.NotEnoughReplicas)
+		f.want(f.send(read), "", errcode.None)
+		f.want(f.send(heartbeat), "1", errcode.None)
 	})
 }
 
@@ -242,42 +275,42 @@ func TestFailedAppendReloadsTheMachine(t *testing.T) {
 	withRuntime(t, func(t *testing.T, f fixture) {
 		held, parked := f.send(add("a")), f.send(addLater(time.Hour))
 		f.journal.failAppends(errors.New("disk on fire"))
-		f.want(f.send(add("b")), nil, errcode.NotCoordinator)
-		f.want(held, nil, errcode.NotCoordinator)
-		f.want(parked, nil, errcode.NotCoordinator)
-		f.journal.settle(nil)
-		f.want(f.send(read{}), "a", errcode.None)
+		f.want(f.send(add("b")), "", errcode.NotCoordinator)
+		f.want(held, "", errcode.NotCoordinator)
+		f.want(parked, "", errcode.NotCoordinator)
+		f.journal.finishWaits(nil)
+		f.want(f.send(read), "a", errcode.None)
 	})
 }
 
 func TestLostEpochFailsHeldRepliesAndDropsEffects(t *testing.T) {
 	withRuntime(t, func(t *testing.T, f fixture) {
-		f.Tell(notify("a"))
+		f.Tell(write("a", "a"))
 		held := f.send(add("b"))
-		f.journal.settle(errcode.New(errcode.NotLeaderForPartition, "moved"))
-		f.want(held, nil, errcode.NotCoordinator)
-		f.journal.settle(nil)
-		f.want(f.send(read{}), "a b", errcode.None)
+		f.journal.finishWaits(errcode.New(errcode.NotLeaderForPartition, "moved"))
+		f.want(held, "", errcode.NotCoordinator)
+		f.journal.finishWaits(nil)
+		f.want(f.send(read), "a b", errcode.None)
 	})
 }
 
 func TestShardAnswersByItsStateOfLoading(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		shards := NewShards(ShardsConfig{NewMachine: func(int32) Machine { return &wordMachine{} }})
+		shards := NewShards(Config[*wordMachine, string]{NewMachine: newWordMachine})
 		defer shards.Close()
-		want := func(response any, code int16) {
+		want := func(response string, code int16) {
 			t.Helper()
-			got, err := shards.Call(t.Context(), 7, Client{}, read{})
+			got, err := Call(t.Context(), shards.Runtime(7), read)
 			if got != response || errcode.Of(err) != code {
 				t.Fatalf("got %v, %v; want %v, %s", got, err, response, errcode.Name(code))
 			}
 		}
-		want(nil, errcode.NotCoordinator)
+		want("", errcode.NotCoordinator)
 
 		journal := &testJournal{records: []Record{{Value: []byte("old")}}, committed: 2, replayGate: make(chan struct{})}
 		shards.Lead(7, 0, journal)
-		want(nil, errcode.CoordinatorLoadInProgress)
-		shards.TellAll(add("told"))
+		want("", errcode.CoordinatorLoadInProgress)
+		shards.TellAll(write("told"))
 		close(journal.replayGate)
 		synctest.Wait()
 		want("old told", errcode.None)
@@ -286,7 +319,7 @@ func TestShardAnswersByItsStateOfLoading(t *testing.T) {
 		}
 
 		shards.Resign(7)
-		want(nil, errcode.NotCoordinator)
+		want("", errcode.NotCoordinator)
 	})
 }
 

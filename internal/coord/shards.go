@@ -1,67 +1,49 @@
 package coord
 
 import (
-	"context"
 	"log/slog"
 	"maps"
 	"math"
 	"slices"
 	"sync"
-	"time"
 	"unicode/utf16"
-
-	"github.com/minnow/minnow/internal/platform/dataclock"
 )
-
-// ShardsConfig describes the runtimes of a Shards. Its fields are those of Config.
-type ShardsConfig struct {
-	NewMachine    func(partition int32) Machine
-	Perform       func(ctx context.Context, effect any) (followUp any)
-	DataClock     *dataclock.Clock
-	CommitTimeout time.Duration
-	Logger        *slog.Logger
-}
 
 // Shards runs one machine for each partition of an internal topic that this
 // broker leads.
-type Shards struct {
-	config ShardsConfig
+type Shards[M Machine[E], E any] struct {
+	config Config[M, E]
 
 	mu       sync.RWMutex
-	runtimes map[int32]*Runtime
+	runtimes map[int32]*Runtime[M, E]
 	closed   bool
 }
 
-// NewShards returns a Shards that leads nothing yet.
-func NewShards(config ShardsConfig) *Shards {
+// NewShards returns a Shards that leads no partition yet. Each partition's runtime gets
+// a copy of config, with its own Journal and Epoch.
+func NewShards[M Machine[E], E any](config Config[M, E]) *Shards[M, E] {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
-	return &Shards{config: config, runtimes: make(map[int32]*Runtime)}
+	return &Shards[M, E]{config: config, runtimes: make(map[int32]*Runtime[M, E])}
 }
 
 // Lead loads a partition's machine from journal, in place of any earlier one.
 // Lead and Resign must not run at once for the same partition.
-func (s *Shards) Lead(partition, epoch int32, journal Journal) {
+func (s *Shards[M, E]) Lead(partition, epoch int32, journal Journal) {
 	s.Resign(partition)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return
 	}
-	s.runtimes[partition] = Start(Config{
-		Journal:       journal,
-		Epoch:         epoch,
-		NewMachine:    func() Machine { return s.config.NewMachine(partition) },
-		Perform:       s.config.Perform,
-		DataClock:     s.config.DataClock,
-		CommitTimeout: s.config.CommitTimeout,
-		Logger:        s.config.Logger.With("partition", partition),
-	})
+	config := s.config
+	config.Journal, config.Epoch, config.Logger = journal, epoch, config.Logger.With("partition", partition)
+	s.runtimes[partition] = Start(config)
 }
 
 // Resign discards a partition's machine, if it has one.
-func (s *Shards) Resign(partition int32) {
+func (s *Shards[M, E]) Resign(partition int32) {
 	s.mu.Lock()
 	runtime := s.runtimes[partition]
 	delete(s.runtimes, partition)
@@ -71,33 +53,24 @@ func (s *Shards) Resign(partition int32) {
 	}
 }
 
-// Call gives a partition's machine a request and waits for its reply.
-func (s *Shards) Call(ctx context.Context, partition int32, caller Client, message any) (any, error) {
-	runtime := s.runtime(partition)
-	if runtime == nil {
-		return nil, errNotCoordinator
-	}
-	return runtime.Call(ctx, caller, message)
-}
-
-// TellAll gives every machine an input that has no reply.
-func (s *Shards) TellAll(message any) {
+// TellAll runs an operation that has no reply on every machine.
+func (s *Shards[M, E]) TellAll(operation Operation[M, E]) {
 	for _, partition := range s.Led() {
-		if runtime := s.runtime(partition); runtime != nil {
-			runtime.Tell(message)
+		if runtime := s.Runtime(partition); runtime != nil {
+			runtime.Tell(operation)
 		}
 	}
 }
 
 // Led returns the partitions that have a machine, in order.
-func (s *Shards) Led() []int32 {
+func (s *Shards[M, E]) Led() []int32 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.Sorted(maps.Keys(s.runtimes))
 }
 
-// Close resigns from every partition, for good.
-func (s *Shards) Close() {
+// Close discards every machine. Later calls of Lead do nothing.
+func (s *Shards[M, E]) Close() {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
@@ -106,7 +79,9 @@ func (s *Shards) Close() {
 	}
 }
 
-func (s *Shards) runtime(partition int32) *Runtime {
+// Runtime returns a partition's runtime, to be passed to Call. It is nil if this broker
+// does not lead the partition.
+func (s *Shards[M, E]) Runtime(partition int32) *Runtime[M, E] {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.runtimes[partition]

@@ -19,7 +19,7 @@ const (
 
 func (c *machine) createACLs(request *kmsg.CreateACLsRequest) outcome {
 	if len(request.Creations) > maxRequestItems {
-		return outcome{response: tooManyItems("ACLs")}
+		return outcome{err: tooManyItems("ACLs")}
 	}
 	response := kmsg.NewPtrCreateACLsResponse()
 	decided := outcome{response: response}

@@ -36,8 +36,6 @@ type (
 		dead  bool
 		since time.Time
 	}
-	// done answers a message that has no result.
-	done struct{}
 )
 
 // brokerEvent is the effect of changing a broker's state.
@@ -46,14 +44,14 @@ type brokerEvent struct {
 	what string
 }
 
-func (c *machine) register(message registration) outcome {
+func (message registration) decide(c *machine) outcome {
 	broker := message.broker
 	if broker.ID < 0 {
 		return refuse(errcode.InvalidRequest, "broker id %d is negative", broker.ID)
 	}
 	previous := c.image.Broker(broker.ID)
 	if previous != nil && broker.Nonce != 0 && previous.Nonce == broker.Nonce {
-		return outcome{response: previous.Epoch}
+		return outcome{number: previous.Epoch}
 	}
 	broker.Epoch, broker.Fenced, broker.ShuttingDown = c.image.Offset(), false, false
 	r := c.revise()
@@ -91,7 +89,7 @@ func (c *machine) register(message registration) outcome {
 		return !p.TakesWrites()
 	})
 	// This record comes last, so that every partition which the broker then leads gets a new epoch.
-	decided.records, decided.response = append(decided.records, metadata.BrokerRecord(&broker)), broker.Epoch
+	decided.records, decided.number = append(decided.records, metadata.BrokerRecord(&broker)), broker.Epoch
 	if c.isAlone() {
 		c.startSessions()
 	}
@@ -111,16 +109,16 @@ func (c *machine) brokerOf(sender incarnation) (*metadata.Broker, error) {
 	}
 }
 
-func (c *machine) heartbeat(message heartbeat) outcome {
+func (message heartbeat) decide(c *machine) outcome {
 	broker, err := c.brokerOf(message.incarnation)
 	if err != nil {
-		return outcome{response: err}
+		return outcome{err: err}
 	}
 	if !broker.Fenced {
 		c.lastHeard[broker.ID] = c.now
 	}
 	if !broker.Fenced || !message.knowsFenced || broker.ShuttingDown {
-		return outcome{response: done{}, immediate: true}
+		return outcome{immediate: true}
 	}
 	broker.Fenced, c.lastHeard[broker.ID] = false, c.now
 	r := c.revise()
@@ -129,10 +127,10 @@ func (c *machine) heartbeat(message heartbeat) outcome {
 }
 
 // shutDown leaves a broker only the partitions that nobody else could lead.
-func (c *machine) shutDown(message shutdown) outcome {
+func (message shutdown) decide(c *machine) outcome {
 	broker, err := c.brokerOf(message.incarnation)
 	if err != nil {
-		return outcome{response: err}
+		return outcome{err: err}
 	}
 	broker.ShuttingDown = true
 	r := c.revise()
@@ -168,7 +166,7 @@ func (o outcome) withState(broker *metadata.Broker, what string) outcome {
 	return o
 }
 
-func (c *machine) loseContact(message lostContact) outcome {
+func (message lostContact) decide(c *machine) outcome {
 	if broker := c.image.Broker(message.id); broker == nil || broker.Fenced {
 		return outcome{}
 	}

@@ -38,16 +38,16 @@ type allNodesUpgraded struct{}
 // formatRaised is the effect of raising the format level.
 type formatRaised struct{}
 
-func (c *machine) raiseFormatLevel() outcome {
+func (allNodesUpgraded) decide(c *machine) outcome {
 	if c.image.FormatLevel() >= metadata.LatestFormatLevel {
 		return outcome{}
 	}
-	return outcome{records: []*record.Record{metadata.FormatRecord(metadata.LatestFormatLevel)}, effects: []any{formatRaised{}}}
+	return outcome{records: []*record.Record{metadata.FormatRecord(metadata.LatestFormatLevel)}, effects: []effect{formatRaised{}}}
 }
 
-func (c *machine) reserveProducerIDs() outcome {
+func (producerIDsWanted) decide(c *machine) outcome {
 	first := c.image.NextProducerID()
-	return outcome{response: first, records: []*record.Record{metadata.ProducerIDsRecord(first + producerIDBlock)}}
+	return outcome{number: first, records: []*record.Record{metadata.ProducerIDsRecord(first + producerIDBlock)}}
 }
 
 // randomID returns an id for a cluster or a topic. Kafka reserves ids that

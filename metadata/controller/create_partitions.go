@@ -17,7 +17,7 @@ func (c *machine) createPartitions(request *kmsg.CreatePartitionsRequest) outcom
 		}
 	}
 	if asked > maxRequestItems {
-		return outcome{response: tooManyItems("new partitions")}
+		return outcome{err: tooManyItems("new partitions")}
 	}
 
 	response := kmsg.NewPtrCreatePartitionsResponse()

@@ -38,7 +38,7 @@ func (c *machine) createTopics(request *kmsg.CreateTopicsRequest) outcome {
 		}
 	}
 	if asked > maxRequestItems {
-		return outcome{response: tooManyItems("new partitions")}
+		return outcome{err: tooManyItems("new partitions")}
 	}
 
 	response := kmsg.NewPtrCreateTopicsResponse()
@@ -55,7 +55,7 @@ func (c *machine) createTopics(request *kmsg.CreateTopicsRequest) outcome {
 		}
 		topic, err := work.create(wanted)
 		if work.items > maxRequestItems {
-			return outcome{response: tooManyItems("topics, partitions and configs together")}
+			return outcome{err: tooManyItems("topics, partitions and configs together")}
 		}
 		response.Topics = append(response.Topics, work.describe(wanted.Topic, topic, err))
 	}

@@ -26,7 +26,7 @@ const (
 // change only one credential of a user, and the user's first fault is the answer.
 func (c *machine) alterScramCredentials(request *kmsg.AlterUserSCRAMCredentialsRequest) outcome {
 	if len(request.Deletions)+len(request.Upsertions) > maxRequestItems {
-		return outcome{response: tooManyItems("credentials")}
+		return outcome{err: tooManyItems("credentials")}
 	}
 	type change struct {
 		record *record.Record

@@ -1,39 +1,49 @@
 package controller
 
 import (
-	"context"
+	"log/slog"
 
 	"github.com/minnow/minnow/metadata"
 )
 
-// perform logs what the controller did, once that is committed.
-func (n *Service) perform(_ context.Context, effect any) any {
-	switch effect := effect.(type) {
-	case inertConfigs:
-		n.logger.Warn("these configs have no effect in Minnow", "resource", effect.resource, "configs", effect.names)
-	case uncleanElection:
-		n.logger.Warn("elected a leader that may lack acknowledged records",
-			"topic", effect.topic, "partition", effect.partition, "leader", effect.leader)
-	case readOnlyElection:
-		n.logger.Warn("a partition is read-only, because its leader restarted after a crash and may lack acknowledged records: "+
-			"start one of the missing replicas, or else run minnow cluster elect-unclean",
-			"topic", effect.topic, "partition", effect.partition, "leader", effect.leader, "missing", effect.missing)
-	case leaderReplaced:
-		n.logger.Warn("replaced a leader that lacks committed records by a follower that has them",
-			"topic", effect.topic, "partition", effect.partition, "previous", effect.previous, "leader", effect.leader)
-	case formatRaised:
-		n.logger.Info("every node is upgraded, so the metadata now has the new format", "level", metadata.LatestFormatLevel)
-	case leadersRebalanced:
-		n.logger.Info("gave partitions back to their preferred leaders", "partitions", effect.partitions)
-	case brokerEvent:
-		n.logger.Info(effect.what, "broker", effect.id)
-	case replicationCapped:
-		log := n.logger.Warn
-		if metadata.IsInternal(effect.topic) {
-			log = n.logger.Info // Their default is 3, which nobody has asked for.
-		}
-		log("capped the replication factor at the number of brokers",
-			"topic", effect.topic, "requested", effect.requested, "granted", effect.granted)
+// effect is something that the controller did. It is logged once its records are committed.
+type effect interface {
+	log(*slog.Logger)
+}
+
+func (e inertConfigs) log(logger *slog.Logger) {
+	logger.Warn("these configs have no effect in Minnow", "resource", e.resource, "configs", e.names)
+}
+
+func (e uncleanElection) log(logger *slog.Logger) {
+	logger.Warn("elected a leader that may lack acknowledged records", "topic", e.topic, "partition", e.partition, "leader", e.leader)
+}
+
+func (e readOnlyElection) log(logger *slog.Logger) {
+	logger.Warn("a partition is read-only, because its leader restarted after a crash and may lack acknowledged records: "+
+		"start one of the missing replicas, or else run minnow cluster elect-unclean",
+		"topic", e.topic, "partition", e.partition, "leader", e.leader, "missing", e.missing)
+}
+
+func (e leaderReplaced) log(logger *slog.Logger) {
+	logger.Warn("replaced a leader that lacks committed records by a follower that has them",
+		"topic", e.topic, "partition", e.partition, "previous", e.previous, "leader", e.leader)
+}
+
+func (formatRaised) log(logger *slog.Logger) {
+	logger.Info("every node is upgraded, so the metadata now has the new format", "level", metadata.LatestFormatLevel)
+}
+
+func (e leadersRebalanced) log(logger *slog.Logger) {
+	logger.Info("gave partitions back to their preferred leaders", "partitions", e.partitions)
+}
+
+func (e brokerEvent) log(logger *slog.Logger) { logger.Info(e.what, "broker", e.id) }
+
+func (e replicationCapped) log(logger *slog.Logger) {
+	log := logger.Warn
+	if metadata.IsInternal(e.topic) {
+		log = logger.Info // Internal topics default to three replicas, so the user did nothing wrong.
 	}
-	return nil
+	log("capped the replication factor at the number of brokers", "topic", e.topic, "requested", e.requested, "granted", e.granted)
 }

@@ -3,6 +3,8 @@ package controller
 import (
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
@@ -24,7 +26,7 @@ type revision struct {
 	configs map[*metadata.Topic]*config.Topic
 	order   []*metadata.Topic
 	changed map[*metadata.Topic]map[int32]metadata.Partition
-	effects []any
+	effects []effect
 }
 
 // uncleanElection is the effect of electing a replica that may lack committed records.
@@ -190,7 +192,7 @@ func (r *revision) everyPartition(edit func(*metadata.Partition) bool) outcome {
 			}
 		}
 	}
-	return r.outcome(done{})
+	return r.outcome(nil)
 }
 
 func (r *revision) electWhereLeaderless() outcome {
@@ -198,7 +200,7 @@ func (r *revision) electWhereLeaderless() outcome {
 }
 
 // outcome returns the changes made, with a response.
-func (r *revision) outcome(response any) outcome {
+func (r *revision) outcome(response kmsg.Response) outcome {
 	decided := outcome{response: response, effects: r.effects}
 	for _, topic := range r.order {
 		decided.records = append(decided.records, metadata.ChangedPartitionsRecord(topic.ID, r.changed[topic]))

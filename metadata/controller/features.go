@@ -48,7 +48,7 @@ func (c *machine) updateFeatures(request *kmsg.UpdateFeaturesRequest) outcome {
 	for _, name := range slices.Sorted(maps.Keys(updates)) {
 		update := updates[name]
 		if err := checkFeatureUpdate(update, levels[name]); err != nil {
-			return outcome{response: err}
+			return outcome{err: err}
 		}
 		changed = changed || levels[name] != update.MaxVersionLevel
 		levels[name] = update.MaxVersionLevel

@@ -49,17 +49,32 @@ type rig struct {
 
 func newRig(t testing.TB, seed uint64, settings ...string) *rig {
 	r := &rig{t: t, now: time.Unix(1, 0), controller: newController(settingsOf(t, settings...), metadata.EmptyImage, rand.New(rand.NewPCG(seed, 0)))}
-	r.step(coord.Loaded{})
+	r.take(r.controller.Loaded(coord.Time{Monotonic: r.now}, 0))
 	return r
 }
 
-func (r *rig) step(message any) coord.Output {
+// step runs a message, or a request of Kafka's protocol.
+func (r *rig) step(input any) output {
 	r.t.Helper()
-	output := r.controller.Step(coord.Time{Monotonic: r.now}, coord.Input{Ticket: 1, Message: message})
-	return r.take(output)
+	if request, isKafka := input.(kmsg.Request); isKafka {
+		input = kafkaRequest{request}
+	}
+	return r.take(r.controller.step(coord.Time{Monotonic: r.now}, 1, input.(message)))
 }
 
-func (r *rig) take(output coord.Output) coord.Output {
+// resultOf returns the error, Kafka response or number with which a step replied, or nil.
+func resultOf(input any, output output) any {
+	_, response, err := output.Replies[0].Unpack()
+	if err != nil {
+		return err
+	}
+	if m, ok := input.(message); ok && returnsNumber(m) {
+		return response.(reply).number
+	}
+	return response.(reply).response
+}
+
+func (r *rig) take(output output) output {
 	r.t.Helper()
 	for _, proposed := range output.Records {
 		r.append(proposed.Value)
@@ -69,7 +84,7 @@ func (r *rig) take(output coord.Output) coord.Output {
 
 func (r *rig) ask(message any) any {
 	r.t.Helper()
-	return r.step(message).Replies[0].Response
+	return resultOf(message, r.step(message))
 }
 
 // write appends a record that no request leads to.

@@ -97,25 +97,25 @@ func (r *revision) checkISR(sender int32, topic *metadata.Topic, proposal kmsg.A
 	return p, errcode.None
 }
 
-func (c *machine) distrustReplica(message damage) outcome {
+func (message damage) decide(c *machine) outcome {
 	if _, err := c.brokerOf(message.incarnation); err != nil {
-		return outcome{response: err}
+		return outcome{err: err}
 	}
 	r := c.revise()
 	topic := c.image.TopicByID(message.topicID)
 	if topic == nil || message.partition < 0 || int(message.partition) >= len(topic.Partitions) {
-		return r.outcome(done{})
+		return r.outcome(nil)
 	}
 	p := topic.Partitions[message.partition]
 	others := metadata.Without(p.CompleteReplicas(), message.id)
 	if len(others) == 0 {
-		return r.outcome(done{})
+		return r.outcome(nil)
 	}
 	// A damaged log can be mended, but not counted on again once it is dropped. So it is
 	// not dropped in favour of a single replica whose broker may be gone for good.
 	if len(others) == 1 && slices.Contains(p.CompleteReplicas(), message.id) {
 		if other := c.image.Broker(others[0]); other == nil || other.Fenced {
-			return r.outcome(done{})
+			return r.outcome(nil)
 		}
 		if !c.heardSinceDamageReport(others[0], message.id) {
 			return refuse(errcode.ReplicaNotAvailable, "waiting for a heartbeat of broker %d, which has the only other complete replica", others[0])
@@ -126,7 +126,7 @@ func (c *machine) distrustReplica(message damage) outcome {
 	// The new epoch shuts out a proposal on its way that would add the replica.
 	p.ISR, p.PartitionEpoch = metadata.Without(p.ISR, message.id), p.PartitionEpoch+1
 	r.settle(topic, message.partition, p)
-	return r.outcome(done{})
+	return r.outcome(nil)
 }
 
 // heardSinceDamageReport reports whether a broker has sent a heartbeat since another began

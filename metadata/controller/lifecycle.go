@@ -36,9 +36,11 @@ func (n *Service) Register(ctx context.Context, broker metadata.Broker, lastRun 
 		broker.DirectoryID = n.options.DirectoryID
 	}
 	sent := time.Now()
-	if epoch, err = insist[int64](ctx, n, registration{broker: broker, lastRun: lastRun}); err != nil {
+	result, err := n.callWithRetry(ctx, registration{broker: broker, lastRun: lastRun})
+	if err != nil {
 		return 0, err
 	}
+	epoch = result.number
 	n.lastConfirmed.Store(&sent)
 	if n.self.CompareAndSwap(nil, &incarnation{id: broker.ID, epoch: epoch}) {
 		close(n.registered)
@@ -77,7 +79,7 @@ func (n *Service) sendHeartbeats() {
 		sent := time.Now()
 		// ask waits until the Image is as new as the answer, so HasSession sees any fencing before it.
 		if !n.IsDiskStalled() {
-			if _, err := ask[done](ctx, n, heartbeat{incarnation: self, knowsFenced: listed.Fenced}); err == nil {
+			if _, err := n.call(ctx, heartbeat{incarnation: self, knowsFenced: listed.Fenced}); err == nil {
 				n.lastConfirmed.Store(&sent)
 			}
 		}
@@ -130,14 +132,14 @@ func (n *Service) ReportDamage(ctx context.Context, topicID protocol.TopicID, pa
 	if self == nil {
 		return errcode.New(errcode.BrokerIDNotRegistered, "the broker has yet to register")
 	}
-	_, err := ask[done](ctx, n, damage{incarnation: *self, topicID: topicID, partition: partition})
+	_, err := n.call(ctx, damage{incarnation: *self, topicID: topicID, partition: partition})
 	return err
 }
 
 // ReportLogs describes some of this broker's replicas to the controller, which may
 // then elect a leader. The format level must be at least VerifiedReplicasLevel.
 func (n *Service) ReportLogs(ctx context.Context, brokerEpoch int64, reports []metadata.LogReport) error {
-	_, err := ask[done](ctx, n, logReports{incarnation{id: n.options.Settings.NodeID(), epoch: brokerEpoch}, reports})
+	_, err := n.call(ctx, logReports{incarnation{id: n.options.Settings.NodeID(), epoch: brokerEpoch}, reports})
 	return err
 }
 
@@ -157,7 +159,7 @@ func (n *Service) ControlledShutdown(ctx context.Context) error {
 			}
 			cancel()
 		}()
-		_, err := ask[done](asking, n, shutdown{*self})
+		_, err := n.call(asking, shutdown{*self})
 		cancel()
 		if <-watched; err != nil {
 			return cmp.Or(unreachable, err)

@@ -63,9 +63,9 @@ type (
 	}
 )
 
-func (c *machine) takeLogReports(message logReports) outcome {
+func (message logReports) decide(c *machine) outcome {
 	if _, err := c.brokerOf(message.incarnation); err != nil {
-		return outcome{response: err}
+		return outcome{err: err}
 	}
 	r := c.revise()
 	for key, old := range c.comparisons {
@@ -94,7 +94,7 @@ func (c *machine) takeLogReports(message logReports) outcome {
 			r.store(topic, key.Partition, r.electUnclean(topic, key.Partition, p, p.Leader))
 		}
 	}
-	return r.outcome(done{})
+	return r.outcome(nil)
 }
 
 // topicInEpoch returns the topic of a partition if the partition is in the given leader epoch, or else nil.

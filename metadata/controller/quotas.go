@@ -8,7 +8,7 @@ import (
 
 func (c *machine) alterQuotas(request *kmsg.AlterClientQuotasRequest) outcome {
 	if len(request.Entries) > maxRequestItems {
-		return outcome{response: tooManyItems("quota entities")}
+		return outcome{err: tooManyItems("quota entities")}
 	}
 	response, changes := c.image.Quotas().Alter(request)
 	decided := outcome{response: response}

@@ -36,7 +36,7 @@ func (r *revision) completed(p metadata.Partition) metadata.Partition {
 
 func (c *machine) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequest) outcome {
 	if total(request.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) int { return len(t.Partitions) }) > maxRequestItems {
-		return outcome{response: tooManyItems("partitions")}
+		return outcome{err: tooManyItems("partitions")}
 	}
 	mayResize := request.Version == 0 || request.AllowReplicationFactorChange
 	response := &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: mayResize}

@@ -87,7 +87,7 @@ func TestACLsAreStoredOnceAndDeletedByFilter(t *testing.T) {
 	}
 	r := newRig(t, 1)
 	output := r.step(&kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{allow("a"), allow("a"), allow(""), allow("b\xff")}})
-	results := output.Replies[0].Response.(*kmsg.CreateACLsResponse).Results
+	results := resultOf(nil, output).(*kmsg.CreateACLsResponse).Results
 	if len(output.Records) != 2 || results[1].ErrorCode != errcode.None || results[2].ErrorCode != errcode.InvalidRequest {
 		t.Fatalf("%d records and %+v", len(output.Records), results)
 	}

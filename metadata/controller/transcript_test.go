@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/internal/coord/coordtest"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
@@ -172,7 +171,7 @@ func (s *script) show(name string) {
 
 func (s *script) send(message any) {
 	output := s.rig.step(message)
-	switch response := output.Replies[0].Response.(type) {
+	switch response := resultOf(message, output).(type) {
 	case *kmsg.CreateTopicsResponse:
 		for _, topic := range response.Topics {
 			if topic.ErrorCode == errcode.None {
@@ -205,14 +204,14 @@ func (s *script) send(message any) {
 		s.print("%s", errcode.Name(code))
 	case *kmsg.ElectLeadersResponse:
 		s.print("%s", errcode.Name(response.Topics[0].Partitions[0].ErrorCode))
-	case done, nil:
+	case nil:
 	default:
 		s.print("%v", response)
 	}
 	s.printWork(output)
 }
 
-func (s *script) printWork(output coord.Output) {
+func (s *script) printWork(output output) {
 	for _, effect := range output.Effects {
 		s.print("effect %T%+v", effect, effect)
 	}

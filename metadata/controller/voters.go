@@ -15,10 +15,10 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// decideOnVoters answers the requests that concern the quorum and not the
-// controller. For any other message it returns neither a response nor an error.
-func (n *Service) decideOnVoters(ctx context.Context, message any) (any, error) {
-	switch request := message.(type) {
+// handleQuorumRequest answers the requests that the Raft layer handles without the controller's
+// state machine (KIP-853). For any other request it returns nil, nil.
+func (n *Service) handleQuorumRequest(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	switch request := request.(type) {
 	case *kmsg.DescribeQuorumRequest:
 		return n.describeQuorum(request)
 	case *kmsg.AddRaftVoterRequest:

@@ -47,6 +47,8 @@ type machine struct {
 	sweepAt    time.Time
 }
 
+type output = coord.Output[coord.NoEffect]
+
 func newMachine(topics Topics) *machine {
 	return &machine{topics: topics, groups: make(map[string]map[protocol.TopicIDPartition]*snapshot)}
 }
@@ -71,18 +73,23 @@ func (m *machine) Apply(record coord.Record) error {
 	return nil
 }
 
-func (m *machine) Step(now coord.Time, input coord.Input) (output coord.Output) {
-	if m.sweepAt.IsZero() {
-		m.sweepAt = now.Monotonic.Add(sweepInterval)
+// Loaded schedules the first sweep.
+func (m *machine) Loaded(now coord.Time, _ int32) output {
+	m.sweepAt = now.Monotonic.Add(sweepInterval)
+	return output{}
+}
+
+// Refused does nothing: clients retry their requests, and the next sweep retries deletions.
+func (m *machine) Refused(coord.Time, []coord.Record, error) output { return output{} }
+
+// serve handles one of the five share state requests.
+func (m *machine) serve(now coord.Time, request kmsg.Request) (response kmsg.Response, records []coord.Record) {
+	s := &step{machine: m, now: now.Data, group: groupOf(request), changed: make(map[protocol.TopicIDPartition]*snapshot)}
+	response = s.answer(request)
+	for _, partition := range slices.SortedFunc(maps.Keys(s.changed), protocol.TopicIDPartition.Compare) {
+		records = append(records, newRecord(s.group, partition, s.changed[partition]))
 	}
-	if request, ok := input.Message.(kmsg.Request); ok {
-		s := &step{machine: m, now: now.Data, group: groupOf(request), changed: make(map[protocol.TopicIDPartition]*snapshot)}
-		output.Reply(input.Ticket, s.answer(request))
-		for _, partition := range slices.SortedFunc(maps.Keys(s.changed), protocol.TopicIDPartition.Compare) {
-			output.Records = append(output.Records, newRecord(s.group, partition, s.changed[partition]))
-		}
-	}
-	return output
+	return response, records
 }
 
 func (m *machine) Deadline() time.Time {
@@ -93,7 +100,7 @@ func (m *machine) Deadline() time.Time {
 }
 
 // Tick removes the state of deleted topics, a batch at a time.
-func (m *machine) Tick(now coord.Time) (output coord.Output) {
+func (m *machine) Tick(now coord.Time) (result output) {
 	size := 0
 	m.sweepAt = now.Monotonic.Add(sweepInterval)
 	for _, group := range slices.Sorted(maps.Keys(m.groups)) {
@@ -101,14 +108,14 @@ func (m *machine) Tick(now coord.Time) (output coord.Output) {
 			if !m.topics.WasDeleted(partition.TopicID) {
 				continue
 			}
-			output.Records = append(output.Records, newRecord(group, partition, nil))
+			result.Records = append(result.Records, newRecord(group, partition, nil))
 			if size += recordBytes(group, 0); size > maxBatchBytes {
 				m.sweepAt = now.Monotonic.Add(time.Second)
-				return output
+				return result
 			}
 		}
 	}
-	return output
+	return result
 }
 
 // recordBytes is at least the size of a record with so many ranges.

@@ -41,14 +41,14 @@ type Options struct {
 
 // Service answers the requests for the state that this broker keeps.
 type Service struct {
-	*coord.Shards
+	*coord.Shards[*machine, coord.NoEffect]
 	topics Topics
 }
 
 // NewService returns a Service that leads nothing yet.
 func NewService(options Options) *Service {
-	return &Service{topics: options.Topics, Shards: coord.NewShards(coord.ShardsConfig{
-		NewMachine: func(int32) coord.Machine { return newMachine(options.Topics) },
+	return &Service{topics: options.Topics, Shards: coord.NewShards(coord.Config[*machine, coord.NoEffect]{
+		NewMachine: func() *machine { return newMachine(options.Topics) },
 		DataClock:  options.DataClock, CommitTimeout: options.CommitTimeout, Logger: options.Logger,
 	})}
 }
@@ -64,11 +64,15 @@ func (s *Service) Serve(ctx context.Context, request kmsg.Request) kmsg.Response
 	case count == 0:
 		refusal = &errcode.Error{Code: errcode.NotCoordinator}
 	default:
-		var reply any
-		reply, refusal = s.Call(ctx, coord.PartitionFor(group, count), coord.Client{}, request)
-		if response, ok := reply.(kmsg.Response); ok && refusal == nil {
+		runtime := s.Runtime(coord.PartitionFor(group, count))
+		response, err := coord.Call(ctx, runtime, func(m *machine, now coord.Time, ticket coord.Ticket[kmsg.Response]) output {
+			response, records := m.serve(now, request)
+			return output{Records: records, Replies: []coord.Reply{ticket.With(response)}}
+		})
+		if err == nil {
 			return response
 		}
+		refusal = err
 	}
 	return (&step{refusal: refusal}).answer(request)
 }

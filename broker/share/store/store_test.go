@@ -36,6 +36,7 @@ func (f *fixture) StatePartitions() int { return 1 }
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, deleted: make(map[protocol.TopicID]bool)}
 	f.machine, f.Client = newMachine(f), Client{Send: f.send, Timeout: 5 * time.Second}
+	f.machine.Loaded(now(), 0)
 	return f
 }
 
@@ -51,9 +52,9 @@ func (f *fixture) send(_ context.Context, _ string, sent kmsg.Request) (kmsg.Res
 		f.outages--
 		return (&step{refusal: &errcode.Error{Code: errcode.CoordinatorLoadInProgress}}).answer(request), nil
 	}
-	output := f.machine.Step(now(), coord.Input{Message: request})
-	f.apply(output.Records)
-	return output.Replies[0].Response.(kmsg.Response), nil
+	response, records := f.machine.serve(now(), request)
+	f.apply(records)
+	return response, nil
 }
 
 func (f *fixture) apply(records []coord.Record) {

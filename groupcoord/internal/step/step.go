@@ -17,12 +17,15 @@ type Step struct {
 	Now coord.Time
 	// Connection is the one that the step's request came on, or zero.
 	Connection uint64
-	coord.Output
+	Output
 	// Events holds what Log was given.
 	Events []Event
 	// FollowUps holds what Then was given.
 	FollowUps []func()
 }
+
+// Output is the result of a step. Its only effect is a list of events to log.
+type Output = coord.Output[[]Event]
 
 // Event is a line in the broker's log.
 type Event struct {

@@ -49,18 +49,19 @@ type machine struct {
 	lastRebalance time.Time
 }
 
-// outcome is the controller's decision on one message.
+// outcome is the controller's decision on one message, like Kafka's ControllerResult.
 type outcome struct {
-	// response is an error if the message is refused as a whole.
-	response any
+	// response and number make up the reply, unless err rejects the whole message.
+	response kmsg.Response
+	number   int64
+	err      error
 	records  []*record.Record
-	effects  []any
-	// immediate spares the response the wait for the commit.
+	effects  []effect
+	// immediate sends the reply without waiting for the commit.
 	immediate bool
 }
 
-// barrier is answered once all that came before it is committed.
-type barrier struct{}
+type output = coord.Output[effect]
 
 // newController returns a controller that starts, at its first step,
 // from the image that committed then returns.
@@ -81,10 +82,24 @@ func (c *machine) Apply(r coord.Record) error {
 	return err
 }
 
-// Step answers every message at once.
-func (c *machine) Step(now coord.Time, input coord.Input) coord.Output {
+// Loaded starts the sessions of the brokers, and writes the first records of a new cluster.
+func (c *machine) Loaded(now coord.Time, _ int32) output {
 	c.begin(now)
-	return c.decide(input.Message).output(input.Ticket)
+	c.startSessions()
+	c.lastRebalance = c.now
+	return c.found().output(0)
+}
+
+// Refused does nothing, because the sender of the rejected request has received the error.
+func (c *machine) Refused(now coord.Time, _ []coord.Record, _ error) output {
+	c.begin(now)
+	return output{}
+}
+
+// step handles one message. The controller never parks a request.
+func (c *machine) step(now coord.Time, ticket coord.Ticket[reply], m message) output {
+	c.begin(now)
+	return m.decide(c).output(ticket)
 }
 
 // Deadline is zero on a lone broker, which therefore has no timer.
@@ -100,7 +115,7 @@ func (c *machine) Deadline() time.Time {
 }
 
 // Tick does one piece of the work that is due.
-func (c *machine) Tick(now coord.Time) coord.Output {
+func (c *machine) Tick(now coord.Time) output {
 	c.begin(now)
 	if c.electionDue {
 		c.electionDue = false
@@ -125,87 +140,31 @@ func (c *machine) begin(now coord.Time) {
 	}
 }
 
-func (o outcome) output(ticket coord.Ticket) coord.Output {
-	output := coord.Output{Effects: o.effects}
+// output encodes the outcome for the runtime. ticket is zero if nobody waits for a reply.
+func (o outcome) output(ticket coord.Ticket[reply]) output {
+	result := output{Effects: o.effects}
 	for _, r := range o.records {
 		value, err := record.Encode(r)
 		if err != nil {
-			output = coord.Output{}
-			o.response = errcode.New(errcode.InvalidRequest, "the change cannot be stored: %v", err)
-			break
+			return refuse(errcode.InvalidRequest, "the change cannot be stored: %v", err).output(ticket)
 		}
-		output.Records = append(output.Records, coord.Record{Value: value})
+		result.Records = append(result.Records, coord.Record{Value: value})
 	}
-	if ticket != 0 {
-		output.Replies = []coord.Reply{{Ticket: ticket, Response: o.response, Immediate: o.immediate}}
-	}
-	return output
-}
-
-func (c *machine) decide(message any) outcome {
-	switch message := message.(type) {
-	case coord.Loaded:
-		c.startSessions()
-		c.lastRebalance = c.now
-		return c.found()
-	case coord.Refused:
-		return outcome{}
-	case barrier:
-		return outcome{response: done{}}
-	case registration:
-		return c.register(message)
-	case heartbeat:
-		return c.heartbeat(message)
-	case shutdown:
-		return c.shutDown(message)
-	case lostContact:
-		return c.loseContact(message)
-	case damage:
-		return c.distrustReplica(message)
-	case logReports:
-		return c.takeLogReports(message)
-	case allNodesUpgraded:
-		return c.raiseFormatLevel()
-	case *kmsg.AlterPartitionRequest:
-		return c.alterPartition(message)
-	case producerIDsWanted:
-		return c.reserveProducerIDs()
-	case *kmsg.CreateTopicsRequest:
-		return c.createTopics(message)
-	case *kmsg.DeleteTopicsRequest:
-		return c.deleteTopics(message)
-	case *kmsg.CreatePartitionsRequest:
-		return c.createPartitions(message)
-	case *kmsg.AlterConfigsRequest:
-		return c.alterConfigs(message)
-	case *kmsg.IncrementalAlterConfigsRequest:
-		return c.incrementalAlterConfigs(message)
-	case *kmsg.ElectLeadersRequest:
-		return c.electLeaders(message)
-	case *kmsg.AlterPartitionAssignmentsRequest:
-		return c.alterReassignments(message)
-	case *kmsg.ListPartitionReassignmentsRequest:
-		return c.listReassignments(message)
-	case *kmsg.UnregisterBrokerRequest:
-		return c.unregisterBroker(message)
-	case *kmsg.AlterUserSCRAMCredentialsRequest:
-		return c.alterScramCredentials(message)
-	case *kmsg.AlterClientQuotasRequest:
-		return c.alterQuotas(message)
-	case *kmsg.CreateACLsRequest:
-		return c.createACLs(message)
-	case *kmsg.DeleteACLsRequest:
-		return c.deleteACLs(message)
-	case *kmsg.UpdateFeaturesRequest:
-		return c.updateFeatures(message)
+	switch {
+	case ticket == 0:
+	case o.err != nil:
+		result.Reply(ticket.Fail(o.err))
+	case o.immediate:
+		result.ReplyNow(ticket.With(reply{o.response, o.number}))
 	default:
-		return refuse(errcode.InvalidRequest, "the controller does not take a %T", message)
+		result.Reply(ticket.With(reply{o.response, o.number}))
 	}
+	return result
 }
 
 // refuse turns down a whole message.
 func refuse(code int16, format string, args ...any) outcome {
-	return outcome{response: errcode.New(code, format, args...)}
+	return outcome{err: errcode.New(code, format, args...)}
 }
 
 // settings returns this node's settings under the dynamic configs of the image.

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	cryptorand "crypto/rand"
 	"errors"
 	"math/rand/v2"
@@ -23,7 +24,7 @@ var errNotController = errcode.New(errcode.NotController, "this node is not the 
 type office struct {
 	term       uint64
 	quorum     *quorum.Raft
-	controller *coord.Runtime
+	controller *coord.Runtime[*machine, effect]
 
 	mu sync.Mutex
 	// end is the offset after the last record proposed.
@@ -61,9 +62,13 @@ func (n *Service) officeFor(term uint64) *office {
 	opened := &office{term: term, quorum: n.quorum, end: offset, committed: offset}
 	// Commits must find the office before its controller proposes anything.
 	n.offices.current.Store(opened)
-	opened.controller = coord.Start(coord.Config{
-		Journal: opened, Epoch: int32(term), Perform: n.perform, CommitTimeout: maxWait, Logger: n.logger,
-		NewMachine: func() coord.Machine { return newController(n.options.Settings, n.Image, newRandom()) },
+	opened.controller = coord.Start(coord.Config[*machine, effect]{
+		Journal: opened, Epoch: int32(term), CommitTimeout: maxWait, Logger: n.logger,
+		NewMachine: func() *machine { return newController(n.options.Settings, n.Image, newRandom()) },
+		Perform: func(_ context.Context, e effect) coord.Operation[*machine, effect] {
+			e.log(n.logger)
+			return nil
+		},
 	})
 	return opened
 }
@@ -102,15 +107,15 @@ func (n *Service) supervise() {
 			if !last.Leading || last.Term != status.Term {
 				last.Dead = nil
 				if member, found := status.Member(predecessor); found {
-					held.controller.Tell(lostContact{id: member.NodeID, since: n.quorum.LastHeard(predecessor)})
+					held.tell(lostContact{id: member.NodeID, since: n.quorum.LastHeard(predecessor)})
 				}
 				predecessor = 0
 			}
 			if level := n.Image().FormatLevel(); status.AllUpgraded && level > 0 && level < metadata.LatestFormatLevel {
-				held.controller.Tell(allNodesUpgraded{})
+				held.tell(allNodesUpgraded{})
 			}
 			for _, id := range metadata.Without(status.Dead, last.Dead...) {
-				held.controller.Tell(lostContact{id: id, dead: true})
+				held.tell(lostContact{id: id, dead: true})
 			}
 		}
 		if last = status; status.Leader != 0 && status.Leader != n.options.RaftID {
@@ -125,6 +130,11 @@ func (n *Service) supervise() {
 			return
 		}
 	}
+}
+
+// tell gives the controller a message that has no reply.
+func (o *office) tell(m message) {
+	o.controller.Tell(func(c *machine, now coord.Time) output { return c.step(now, 0, m) })
 }
 
 // close may be called twice, and on nil.

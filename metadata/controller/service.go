@@ -133,7 +133,7 @@ func (n *Service) catchUp(ctx context.Context) error {
 	if err := n.quorum.Start(ctx); err != nil {
 		return err
 	}
-	if _, err := insist[done](ctx, n, barrier{}); err != nil {
+	if _, err := n.callWithRetry(ctx, barrier{}); err != nil {
 		return err
 	}
 	return n.checkClusterID()
@@ -158,15 +158,17 @@ func (n *Service) Image() *metadata.Image { return n.ledger.image.Load() }
 // for every item of the request, and after NOT_CONTROLLER or a timeout the
 // changes may still have been made.
 func (n *Service) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	return ask[kmsg.Response](ctx, n, request)
+	result, err := n.call(ctx, kafkaRequest{request})
+	return result.response, err
 }
 
 // AllocateProducerIDs reserves a block of ids that nobody had or will have.
 func (n *Service) AllocateProducerIDs(ctx context.Context) (first int64, count int32, err error) {
-	if first, err = ask[int64](ctx, n, producerIDsWanted{}); err != nil {
+	result, err := n.call(ctx, producerIDsWanted{})
+	if err != nil {
 		return 0, 0, err
 	}
-	return first, producerIDBlock, nil
+	return result.number, producerIDBlock, nil
 }
 
 // Quorum returns this node's view of the Raft quorum, and its own id there.
