@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Voter is one of the controllers that found a cluster.
+// Voter is an entry of controller.quorum.voters: one of the cluster's initial controllers.
 type Voter struct {
 	ID      int32
 	Address string // HOST:PORT of its controller listener
@@ -20,17 +20,16 @@ func (s *Settings) IsBroker() bool { return slices.Contains(ProcessRoles.Get(s),
 // IsController reports whether this node may vote on metadata.
 func (s *Settings) IsController() bool { return slices.Contains(ProcessRoles.Get(s), "controller") }
 
-// Voters returns controller.quorum.voters, which may be empty. If it is not, it
-// has this node exactly if this node is a controller.
+// Voters returns controller.quorum.voters, which may be empty. A non-empty list includes
+// this node if and only if this node is a controller.
 func (s *Settings) Voters() []Voter { return slices.Clone(s.voters) }
 
-// BootstrapPeers returns the HOST:PORT of each of
-// controller.quorum.bootstrap.servers that is not plainly this node. One of them
-// may still be an alias of it.
+// BootstrapPeers returns controller.quorum.bootstrap.servers without this node's own
+// address. An alias of this node may remain.
 func (s *Settings) BootstrapPeers() []string { return slices.Clone(s.bootstrapPeers) }
 
-// HasPeers reports whether the settings name another node. Without one, an empty
-// node founds a cluster by itself.
+// HasPeers reports whether the settings name another node. If they do not, a node with an
+// empty data directory starts a new cluster by itself.
 func (s *Settings) HasPeers() bool {
 	return len(s.bootstrapPeers) > 0 || slices.ContainsFunc(s.voters, func(v Voter) bool { return v.ID != s.NodeID() })
 }
@@ -63,7 +62,8 @@ func (s *Settings) InterBrokerListener() string {
 	return forClients[max(0, indexOfListener(forClients, "PLAINTEXT"))].Name
 }
 
-// FetchesFromNearestReplica reports whether consumers are sent to a replica in their rack.
+// FetchesFromNearestReplica reports whether consumers are sent to a replica in their rack
+// (KIP-392).
 func (s *Settings) FetchesFromNearestReplica() bool {
 	return ReplicaSelectorClass.Get(s) == rackAwareSelector
 }
@@ -74,18 +74,18 @@ func (s *Settings) resolveQuorum() error {
 		number, ok := kindInt.parse(id)
 		host, port, err := splitAddress(address)
 		if !ok || number.integer < 0 || err != nil || host == "" {
-			return blame(ControllerQuorumVoters, "%s has %s, which is not ID@HOST:PORT", ControllerQuorumVoters, quote(item))
+			return keyErrorf(ControllerQuorumVoters, "%s has %s, which is not ID@HOST:PORT", ControllerQuorumVoters, quote(item))
 		}
 		voter := Voter{int32(number.integer), net.JoinHostPort(host, strconv.Itoa(port))}
 		if slices.ContainsFunc(s.voters, func(other Voter) bool { return other.ID == voter.ID || other.Address == voter.Address }) {
-			return blame(ControllerQuorumVoters, "%s has the id or the address of %s twice", ControllerQuorumVoters, quote(item))
+			return keyErrorf(ControllerQuorumVoters, "%s has the id or the address of %s twice", ControllerQuorumVoters, quote(item))
 		}
 		s.voters = append(s.voters, voter)
 	}
 	for _, item := range ControllerQuorumBootstrapServers.Get(s) {
 		host, port, err := splitAddress(item)
 		if err != nil || host == "" {
-			return blame(ControllerQuorumBootstrapServers, "%s has %s, which is not HOST:PORT", ControllerQuorumBootstrapServers, quote(item))
+			return keyErrorf(ControllerQuorumBootstrapServers, "%s has %s, which is not HOST:PORT", ControllerQuorumBootstrapServers, quote(item))
 		}
 		if !s.isOwnControllerAddress(host, port) {
 			s.bootstrapPeers = append(s.bootstrapPeers, net.JoinHostPort(host, strconv.Itoa(port)))
@@ -125,16 +125,16 @@ func (s *Settings) checkRoles() error {
 	controller, hasListener := s.ControllerListener()
 	switch {
 	case s.IsController() && len(s.voters) > 0 && !isVoter:
-		return blame(ControllerQuorumVoters, "%s lacks this node, %d: add it, set process.roles=broker, or join with %s instead",
+		return keyErrorf(ControllerQuorumVoters, "%s lacks this node, %d: add it, set process.roles=broker, or join with %s instead",
 			ControllerQuorumVoters, s.NodeID(), ControllerQuorumBootstrapServers)
 	case s.IsController() && s.HasPeers() && !hasListener:
-		return blame(Listeners, "a controller with peers needs a listener for them: add one named in %s, such as CONTROLLER://:9093, to listeners", ControllerListenerNames)
+		return keyErrorf(Listeners, "a controller with peers needs a listener for them: add one named in %s, such as CONTROLLER://:9093, to listeners", ControllerListenerNames)
 	case !s.IsController() && isVoter:
-		return blame(ProcessRoles, "node %d is in %s, so process.roles must include controller", s.NodeID(), ControllerQuorumVoters)
+		return keyErrorf(ProcessRoles, "node %d is in %s, so process.roles must include controller", s.NodeID(), ControllerQuorumVoters)
 	case !s.IsController() && hasListener:
-		return blame(Listeners, "listeners has the controller listener %s, but process.roles does not include controller", controller.Name)
+		return keyErrorf(Listeners, "listeners has the controller listener %s, but process.roles does not include controller", controller.Name)
 	case !s.IsController() && !s.HasPeers():
-		return blame(ProcessRoles, "a node that is only a broker needs %s or %s", ControllerQuorumVoters, ControllerQuorumBootstrapServers)
+		return keyErrorf(ProcessRoles, "a node that is only a broker needs %s or %s", ControllerQuorumVoters, ControllerQuorumBootstrapServers)
 	}
 	if name := s.InterBrokerListener(); name != "" {
 		if i := indexOfListener(s.listeners, name); i < 0 || s.listeners[i].Controller {
@@ -142,14 +142,13 @@ func (s *Settings) checkRoles() error {
 			if key.Get(s) == "" {
 				key = SecurityInterBrokerProtocol
 			}
-			return blame(key, "%s is %s, which is not one of the listeners for clients", key, quote(name))
+			return keyErrorf(key, "%s is %s, which is not one of the listeners for clients", key, quote(name))
 		}
 	}
 	return nil
 }
 
-// advertiseToPeers gives a host to each listener on a wildcard that other nodes
-// must be able to name.
+// advertiseToPeers gives an advertised host to each wildcard listener that other nodes must reach.
 func (s *Settings) advertiseToPeers() {
 	voter, isVoter := s.ownVoter()
 	for i := range s.listeners {
@@ -168,4 +167,25 @@ func hostName() string {
 		return name
 	}
 	return "localhost"
+}
+
+// clusterReplicationFactor is how many replicas a topic gets by default in a cluster.
+// Kafka's default of one would lose acknowledged records with any single disk.
+const clusterReplicationFactor = 3
+
+// ReplicationFactorFor returns the default replication factor for a cluster with the given
+// number of registered brokers.
+func (s *Settings) ReplicationFactorFor(brokers int) int {
+	if s.isStatic(string(DefaultReplicationFactor)) {
+		return int(DefaultReplicationFactor.Get(s))
+	}
+	return max(1, min(brokers, clusterReplicationFactor))
+}
+
+// CapsReplicationFactor reports whether a replication factor above the number of brokers is
+// lowered instead of refused. With several brokers that happens only if the user set the
+// key or the dev profile explicitly, even if the cluster began as a single broker.
+func (s *Settings) CapsReplicationFactor(brokers int) bool {
+	isAskedFor := s.isStatic(string(CapReplicationFactor)) || s.isStatic(string(Profile)) && Profile.Get(s) == "dev"
+	return CapReplicationFactor.Get(s) && (brokers <= 1 || isAskedFor)
 }

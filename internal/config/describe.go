@@ -15,11 +15,11 @@ type Entry struct {
 	Type      kmsg.ConfigType
 	ReadOnly  bool
 	Sensitive bool
-	Help      string    // empty for a name that the registry does not know
-	Synonyms  []Synonym // strongest first
+	Help      string    // empty for an unknown name
+	Synonyms  []Synonym // highest precedence first
 }
 
-// Synonym is one place that gives a config a value.
+// Synonym is one source of a config's value, as DescribeConfigs reports it (KIP-226).
 type Synonym struct {
 	Name   string
 	Value  *string
@@ -48,9 +48,10 @@ func (s *Settings) DescribeTopic(overrides map[string]string) []Entry {
 	return entries
 }
 
-// DescribeCreatedTopic is DescribeTopic for the reply to CreateTopics. Kafka
-// finds the sources for that reply in another way: there a weaker synonym, such
-// as log.retention.hours, counts too. It also repeats an override as it was written.
+// DescribeCreatedTopic is DescribeTopic for a CreateTopics response (KIP-525), which Kafka
+// builds differently in two ways. A synonym of lower precedence, such as
+// log.retention.hours, makes the source static. And an override is returned exactly as it
+// was written.
 func (s *Settings) DescribeCreatedTopic(overrides map[string]string) []Entry {
 	entries := s.DescribeTopic(overrides)
 	for i := range entries {
@@ -85,7 +86,7 @@ func (s *Settings) DescribeBroker() []Entry {
 		case k == nil:
 			v.text = *synonyms[0].Value
 		case name != family[0] && s.isDynamic(family[0]):
-			v = k.fallback // Kafka forgets the weaker synonyms of a dynamic config.
+			v = k.defaultValue // Once a config is dynamic, Kafka resets its lower synonyms.
 		default:
 			v = *s.value(name)
 		}
@@ -110,7 +111,7 @@ func (s *Settings) DescribeGroup(overrides map[string]string) []Entry {
 	var entries []Entry
 	for i := range groupTable.keys {
 		k := &groupTable.keys[i]
-		v, synonyms := k.fallback, []Synonym{{k.name, k.fallback.pointer(), kmsg.ConfigSourceDefaultConfig}}
+		v, synonyms := k.defaultValue, []Synonym{{k.name, k.defaultValue.pointer(), kmsg.ConfigSourceDefaultConfig}}
 		if len(k.parents) > 0 {
 			v, synonyms = *s.value(k.parents[0]), s.synonyms(k.parents[0], k.parents)
 		}
@@ -132,7 +133,7 @@ func DescribeClientMetrics() []Entry {
 	var entries []Entry
 	for i := range clientMetricsTable.keys {
 		k := &clientMetricsTable.keys[i]
-		entries = append(entries, newEntry(k.name, k, k.fallback, nil))
+		entries = append(entries, newEntry(k.name, k, k.defaultValue, nil))
 	}
 	return entries
 }
@@ -143,8 +144,8 @@ func (s *Settings) isDynamic(name string) bool {
 	return clusterWide || thisBroker
 }
 
-// familyOf returns the broker keys that set the same thing as name, strongest
-// first. They include name.
+// familyOf returns name and the other broker keys that set the same thing, such as
+// log.retention.ms and log.retention.hours, highest precedence first.
 func familyOf(name string) []string {
 	if base := listenerOverride(name); base != nil {
 		return []string{name, base.name}
@@ -161,8 +162,8 @@ func familyOf(name string) []string {
 	return []string{name}
 }
 
-// synonyms lists the values of a family of keys, strongest first. As in Kafka,
-// the list begins at the first value of name itself, and is empty without one.
+// synonyms lists the values of a family of keys, highest precedence first. As in Kafka, the
+// list begins at the first value of name itself, and is empty if name has none.
 func (s *Settings) synonyms(name string, family []string) []Synonym {
 	var list []Synonym
 	add := func(member, text string, source kmsg.ConfigSource) {
@@ -187,8 +188,8 @@ func (s *Settings) synonyms(name string, family []string) []Synonym {
 	for _, member := range family {
 		if text, ok := s.profile[member]; ok {
 			add(member, text, kmsg.ConfigSourceDefaultConfig)
-		} else if k := brokerTable.byName[member]; k != nil && !k.fallback.null && (!k.ours || len(list) == 0) {
-			add(member, k.fallback.text, kmsg.ConfigSourceDefaultConfig)
+		} else if k := brokerTable.byName[member]; k != nil && !k.defaultValue.null && (!k.hasOwnDefault || len(list) == 0) {
+			add(member, k.defaultValue.text, kmsg.ConfigSourceDefaultConfig)
 		}
 	}
 	return list
@@ -209,8 +210,8 @@ func newBrokerEntry(name string, v value, synonyms []Synonym) Entry {
 	return entry
 }
 
-// newEntry describes a config. Without a key nothing is known of it, so it may
-// be a secret.
+// newEntry describes a config. If k is nil the config is unknown, and its value is hidden
+// because it may be a secret.
 func newEntry(name string, k *key, v value, synonyms []Synonym) Entry {
 	entry := Entry{Name: name, Value: v.pointer(), Source: kmsg.ConfigSourceDefaultConfig, Synonyms: synonyms}
 	if len(synonyms) > 0 {
@@ -219,7 +220,8 @@ func newEntry(name string, k *key, v value, synonyms []Synonym) Entry {
 	if k != nil {
 		entry.Type, entry.Help = kmsg.ConfigType(k.kind), k.explain()
 	}
-	if entry.Sensitive = k == nil || k.kind == kindPassword; entry.Sensitive {
+	entry.Sensitive = k == nil || k.kind == kindPassword
+	if entry.Sensitive {
 		entry.Value = nil
 		for i := range synonyms {
 			synonyms[i].Value = nil
@@ -233,8 +235,8 @@ func (k *key) explain() string {
 	switch {
 	case k.help != "":
 		return k.help
-	case k.lacking != "":
-		return "Cannot be changed: this version of Minnow does not have " + k.lacking + "."
+	case k.missingFeature != "":
+		return "Cannot be changed: this version of Minnow does not have " + k.missingFeature + "."
 	default:
 		return "Has no effect in Minnow."
 	}

@@ -15,11 +15,11 @@ const (
 	ownPrefix      = "minnow."
 )
 
-// FromEnvironment returns a layer for each MINNOW_* variable, given as
-// NAME=VALUE, that stands for a key. An empty variable counts as unset.
+// FromEnvironment returns a layer for each MINNOW_* variable that names a key. The entries
+// have the form NAME=VALUE, and an empty value counts as unset.
 //
-// Scripts and Kubernetes make variables with this prefix for their own ends, so
-// one that is not a key is returned in ignored, unless it looks like a misspelling.
+// Scripts and Kubernetes also create variables with this prefix. So a variable that names
+// no key is returned in ignored, and is an error only if it looks like a misspelling.
 func FromEnvironment(environment []string) (layers []Layer, ignored []string, err error) {
 	var own []Layer
 	for _, entry := range slices.Sorted(slices.Values(environment)) {
@@ -37,7 +37,7 @@ func FromEnvironment(environment []string) (layers []Layer, ignored []string, er
 		case strings.HasPrefix(name, listenerPrefix):
 			return nil, nil, fmt.Errorf("the variable %s is not a setting: write an underscore in a listener's name as two, and a dash as three", quote(variable))
 		default:
-			if match := nearestVariable(variable); match != "" {
+			if match := suggestVariable(variable); match != "" {
 				return nil, nil, fmt.Errorf("the variable %s is not a setting: did you mean %s?", quote(variable), match)
 			}
 			ignored = append(ignored, variable)
@@ -52,27 +52,27 @@ func flagVariables() map[string]string {
 	return map[string]string{"MINNOW_DATA_DIR": string(LogDirs), "MINNOW_TOPIC": string(Topics)}
 }
 
-// IsBrokerKey reports whether name is a key of the registry, or sets one for a listener.
+// IsBrokerKey reports whether name is a broker key, or sets one for a listener.
 func IsBrokerKey(name string) bool {
 	return brokerTable.byName[name] != nil || listenerOverride(name) != nil
 }
 
-// MisspeltBrokerKey returns the other key that is a slip of the finger from name, or "".
+// MisspeltBrokerKey returns the key for which name is probably a typo, or "".
 func MisspeltBrokerKey(name string) string {
-	if match := brokerTable.nearest(name); match != "" && match != name && wording.EditDistance(name, match) <= 2 {
+	if match := brokerTable.suggest(name); match != "" && match != name && wording.EditDistance(name, match) <= 2 {
 		return match
 	}
 	return ""
 }
 
-// KeyOfSpelling reads what follows a variable's prefix as Kafka's images do: one
-// underscore is a dot, two are an underscore and three are a dash.
-func KeyOfSpelling(spelling string) string {
+// KeyOfVariableName converts a variable's name, without its prefix, to a key. As in Kafka's
+// Docker images, one underscore is a dot, two are an underscore and three are a dash.
+func KeyOfVariableName(spelling string) string {
 	return strings.NewReplacer("___", "-", "__", "_", "_", ".").Replace(strings.ToLower(spelling))
 }
 
 func keyOfVariable(variable string) string {
-	name := KeyOfSpelling(strings.TrimPrefix(variable, variablePrefix))
+	name := KeyOfVariableName(strings.TrimPrefix(variable, variablePrefix))
 	if brokerTable.byName[ownPrefix+name] != nil {
 		return ownPrefix + name
 	}
@@ -83,22 +83,17 @@ func variableOfKey(name string) string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(strings.TrimPrefix(name, ownPrefix), ".", "_"))
 }
 
-// nearestVariable returns the variable that is a slip of the finger away, or "".
-func nearestVariable(variable string) string {
+// suggestVariable returns the variable for which the given one is probably a typo, or "".
+func suggestVariable(variable string) string {
 	candidates := slices.Sorted(maps.Keys(flagVariables()))
 	for i := range brokerTable.keys {
 		candidates = append(candidates, variableOfKey(brokerTable.keys[i].name))
 	}
-	best, bestDistance := "", 3
+	maxEdits := 2
 	if len(variable) <= len("MINNOW_HTTP") {
-		bestDistance = 2 // Two edits turn one short word into another.
+		maxEdits = 1 // Two edits can turn one short word into another.
 	}
-	for _, candidate := range candidates {
-		if distance := wording.EditDistance(variable, candidate); distance < bestDistance {
-			best, bestDistance = candidate, distance
-		}
-	}
-	return best
+	return wording.Closest(variable, candidates, maxEdits)
 }
 
 // IsServiceLink reports whether Kubernetes made a variable, as it does in every

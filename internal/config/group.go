@@ -19,7 +19,8 @@ type Group struct {
 	overrides map[string]string
 }
 
-// GroupTimings paces the members of a consumer or share group.
+// GroupTimings is the timeouts and intervals of a consumer group (KIP-848) or a share group
+// (KIP-932).
 type GroupTimings struct {
 	SessionTimeout, HeartbeatInterval, AssignmentInterval time.Duration
 }
@@ -27,14 +28,14 @@ type GroupTimings struct {
 // Group returns the configuration of a group with the given overrides.
 func (s *Settings) Group(overrides map[string]string) Group { return Group{s, overrides} }
 
-// ConsumerTimings returns the timings that apply if it is a consumer group.
+// ConsumerTimings returns the group's timings as a consumer group.
 func (g Group) ConsumerTimings() GroupTimings {
 	return GroupTimings{
 		g.duration("consumer.session.timeout.ms"), g.duration("consumer.heartbeat.interval.ms"), g.duration("consumer.assignment.interval.ms"),
 	}
 }
 
-// ShareTimings returns the timings that apply if it is a share group.
+// ShareTimings returns the group's timings as a share group.
 func (g Group) ShareTimings() GroupTimings {
 	return GroupTimings{
 		g.duration("share.session.timeout.ms"), g.duration("share.heartbeat.interval.ms"), g.duration("share.assignment.interval.ms"),
@@ -45,12 +46,12 @@ func (g Group) duration(name string) time.Duration {
 	return time.Duration(g.value(name).integer) * time.Millisecond
 }
 
-// value keeps an override within the broker's bounds, which may have changed
-// since it was set.
+// value returns a group config. An override is clamped to the broker's minimum and maximum,
+// which may have changed since it was set.
 func (g Group) value(name string) value {
 	k := groupTable.byName[name]
 	if text, ok := g.overrides[name]; ok {
-		if v, ok := k.read(text); ok {
+		if v, ok := k.convert(text); ok {
 			if lowest, highest := g.settings.rangeOf(name); k.kind == kindInt {
 				return integerValue(min(max(v.integer, lowest), highest))
 			}
@@ -60,10 +61,11 @@ func (g Group) value(name string) value {
 	if len(k.parents) > 0 {
 		return *g.settings.value(k.parents[0])
 	}
-	return k.fallback
+	return k.defaultValue
 }
 
-// boundsOf names the broker keys that would bound a group config.
+// boundsOf returns the names of the broker keys for a group config's minimum and maximum.
+// They may not exist.
 func boundsOf(name string) (lowest, highest string) {
 	protocol, rest, _ := strings.Cut(name, ".")
 	rest = strings.TrimPrefix(rest, "num.")
@@ -104,11 +106,11 @@ func (s *Settings) checkGroup(overrides map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(overrides)) {
 		k := groupTable.byName[name]
 		if k == nil {
-			return groupTable.unknown(name, "group config")
+			return groupTable.unknownKeyError(name, "group config")
 		}
 		v, err := k.parse(overrides[name])
 		if err == nil {
-			err = k.supports(v)
+			err = k.checkSupported(v)
 		}
 		if err != nil {
 			return err
@@ -126,7 +128,8 @@ func (s *Settings) checkGroup(overrides map[string]string) error {
 	return nil
 }
 
-// checkGroupDefaults holds the broker's defaults for groups to its own bounds.
+// checkGroupDefaults checks that the broker's defaults for groups are within its minimums
+// and maximums.
 func (s *Settings) checkGroupDefaults() error {
 	for _, k := range groupTable.keys {
 		if k.kind != kindInt || k.help == "" {
@@ -135,29 +138,22 @@ func (s *Settings) checkGroupDefaults() error {
 		name := k.parents[0]
 		if lowest, highest := s.rangeOf(k.name); s.value(name).integer < lowest || s.value(name).integer > highest {
 			lowestName, highestName := boundsOf(k.name)
-			return blame(name, "%s must be from %s to %s, which are %d and %d", name, lowestName, highestName, lowest, highest)
+			return keyErrorf(name, "%s must be from %s to %s, which are %d and %d", name, lowestName, highestName, lowest, highest)
 		}
 	}
 	for _, protocol := range []string{"group.consumer", "group.share"} {
 		session, heartbeat := protocol+".session.timeout.ms", protocol+".heartbeat.interval.ms"
 		if s.value(session).integer <= s.value(heartbeat).integer {
-			return blame(session, "%s must be above %s", session, heartbeat)
+			return keyErrorf(session, "%s must be above %s", session, heartbeat)
 		}
 	}
 	return nil
 }
 
-func offsetReset() rule {
-	return rule{func(v value) bool {
-		_, isAge := resetAge(v.text)
-		return isAge || v.text == "earliest" || v.text == "latest"
-	}, "earliest, latest, or by_duration: and an ISO 8601 duration such as PT1H"}
-}
-
 var byDuration = regexp.MustCompile(`^by_duration:(?i:P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d{0,9})?)S)?)?)$`)
 
-// resetAge reads the form of share.auto.offset.reset that names an age. One that
-// a Duration cannot hold becomes 290 years.
+// resetAge parses the by_duration form of share.auto.offset.reset. The age is capped at 290
+// years, to fit a Duration.
 func resetAge(text string) (age time.Duration, ok bool) {
 	match := byDuration.FindStringSubmatch(text)
 	if match == nil || strings.ContainsAny(text[len(text)-1:], "PpTt") {
@@ -169,4 +165,42 @@ func resetAge(text string) (age time.Duration, ok bool) {
 		seconds += count * unit
 	}
 	return time.Duration(min(seconds, 290*365*86400) * float64(time.Second)), true
+}
+
+// ShareDelivery says how records are delivered to a share group.
+type ShareDelivery struct {
+	DeliveryLimit int16
+	MaxLocks      int64
+	LockDuration  time.Duration
+	Renewable     bool
+	ReadCommitted bool
+	// StartAge says where the group starts in a partition that it has never fetched from. It is
+	// StartLatest, StartEarliest, or the age of the oldest record to deliver.
+	StartAge time.Duration
+}
+
+// The values of ShareDelivery.StartAge that are not ages.
+const (
+	StartLatest   time.Duration = -1
+	StartEarliest time.Duration = -2
+)
+
+// ShareDelivery returns the group's delivery settings as a share group.
+func (g Group) ShareDelivery() ShareDelivery {
+	delivery := ShareDelivery{
+		DeliveryLimit: int16(g.value("share.delivery.count.limit").integer),
+		MaxLocks:      g.value("share.partition.max.record.locks").integer,
+		LockDuration:  g.duration("share.record.lock.duration.ms"),
+		Renewable:     g.value("share.renew.acknowledge.enable").text == "true",
+		ReadCommitted: g.value("share.isolation.level").text == "read_committed",
+	}
+	switch reset := g.value("share.auto.offset.reset").text; reset {
+	case "latest":
+		delivery.StartAge = StartLatest
+	case "earliest":
+		delivery.StartAge = StartEarliest
+	default:
+		delivery.StartAge, _ = resetAge(reset)
+	}
+	return delivery
 }

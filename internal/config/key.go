@@ -1,20 +1,21 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"time"
 )
 
-// Defaults that would be hard to read as text.
+// Default values that are clearer by name.
 const (
 	null    = "\x00" // the key has no value unless it is set
 	maxInt  = "2147483647"
 	maxLong = "9223372036854775807"
 )
 
-// scope says how far a broker key can be changed while the broker runs.
+// scope says whether a broker key is a dynamic config, and at which level (KIP-226).
 type scope int8
 
 const (
@@ -23,27 +24,21 @@ const (
 	clusterWide       // for one broker, or as the default of all
 )
 
-// key is one row of the registry. Its methods return a changed copy, so that a
-// row reads as one expression.
+// key defines one setting. Its methods return a modified copy, so that a definition can be
+// written as one chain of calls.
 type key struct {
-	name     string
-	kind     kind
-	fallback value
-	rule     rule
-	scope    scope
-	repeats  bool     // a list that may hold an item twice, or an empty one
-	hasUnits bool     // a number of bytes that may be written as 64MiB
-	ours     bool     // Kafka has no default, so ours is no synonym of a value that is set
-	hidden   bool     // described only when it is set
-	help     string   // empty unless the key is honoured
-	lacking  string   // the missing feature that any other value than the default asks for
-	parents  []string // the broker keys that a topic config inherits from, strongest first
-}
-
-// rule limits a key's values beyond their type.
-type rule struct {
-	holds func(value) bool
-	wants string // completes "it must be ..."
+	name           string
+	kind           kind
+	defaultValue   value
+	rule           rule
+	scope          scope
+	repeats        bool     // a list that may have duplicate or empty items
+	hasUnits       bool     // a number of bytes that may be written as 64MiB
+	hasOwnDefault  bool     // the default is Minnow's, so DescribeConfigs omits it as a synonym once the key is set
+	hidden         bool     // DescribeConfigs lists the key only if it is set
+	help           string   // empty unless the key is honoured
+	missingFeature string   // for a refused key, the missing feature that a non-default value needs
+	parents        []string // the broker keys that a topic or group config inherits from, highest precedence first
 }
 
 func intKey(name Int32, fallback string) key     { return newKey(string(name), kindInt, fallback) }
@@ -57,10 +52,10 @@ func classKey(name, fallback string) key         { return newKey(name, kindClass
 func passwordKey(name string) key                { return newKey(name, kindPassword, null) }
 
 func newKey(name string, kind kind, fallback string) key {
-	k := key{name: name, kind: kind, fallback: value{null: true}}
+	k := key{name: name, kind: kind, defaultValue: value{null: true}}
 	if fallback != null {
 		var ok bool
-		if k.fallback, ok = kind.parse(fallback); !ok {
+		if k.defaultValue, ok = kind.parse(fallback); !ok {
 			panic("config: the default of " + name + " is not of its type")
 		}
 	}
@@ -70,69 +65,14 @@ func newKey(name string, kind kind, fallback string) key {
 func (k key) dynamic() key                   { k.scope = clusterWide; return k }
 func (k key) perBroker() key                 { k.scope = perBroker; return k }
 func (k key) repeating() key                 { k.repeats = true; return k }
-func (k key) ownDefault() key                { k.ours = true; return k }
+func (k key) ownDefault() key                { k.hasOwnDefault = true; return k }
 func (k key) internal() key                  { k.hidden = true; return k }
 func (k key) honoured(help string) key       { k.help = help; return k }
-func (k key) needs(feature string) key       { k.lacking = feature; return k }
+func (k key) needs(feature string) key       { k.missingFeature = feature; return k }
 func (k key) inherits(parents ...string) key { k.parents = parents; return k }
 
-// must adds a rule to those that the key has.
-func (k key) must(next func() rule) key { return k.with(next()) }
-
-func (k key) with(next rule) key {
-	if first := k.rule; first.holds != nil {
-		k.rule = rule{func(v value) bool { return first.holds(v) && next.holds(v) }, first.wants + ", and " + next.wants}
-	} else {
-		k.rule = next
-	}
-	return k
-}
-
-func (k key) atLeast(low int64) key {
-	return k.with(rule{func(v value) bool { return v.integer >= low }, fmt.Sprint("at least ", low)})
-}
-
-func (k key) between(low, high float64) key {
-	return k.with(rule{
-		func(v value) bool { return !(v.real < low) && !(v.real > high) },
-		fmt.Sprintf("from %s to %s", plainNumber(low), plainNumber(high)),
-	})
-}
-
-func (k key) notEmpty() key {
-	return k.with(rule{func(v value) bool { return v.text != "" }, "other than empty"})
-}
-
-func (k key) oneOf(choices ...string) key {
-	if k.kind == kindList {
-		return k.with(rule{
-			func(v value) bool {
-				return !slices.ContainsFunc(v.items, func(item string) bool { return !slices.Contains(choices, item) })
-			},
-			"any of " + strings.Join(choices, ", "),
-		})
-	}
-	return k.with(rule{
-		func(v value) bool { return slices.Contains(choices, v.text) },
-		"one of " + strings.Join(choices, ", "),
-	})
-}
-
-func (k key) oneOfAnyCase(choices ...string) key {
-	var named []string
-	for _, choice := range choices {
-		named = append(named, cmp.Or(choice, "empty"))
-	}
-	return k.with(rule{
-		func(v value) bool {
-			return slices.ContainsFunc(choices, func(choice string) bool { return strings.EqualFold(choice, v.text) })
-		},
-		"one of " + strings.Join(named, ", "),
-	})
-}
-
-// read returns text as a value of this key's type, without applying its rule.
-func (k *key) read(text string) (value, bool) {
+// convert returns text as a value of this key's type, without applying its rule.
+func (k *key) convert(text string) (value, bool) {
 	if k.hasUnits {
 		return parseSize(text)
 	}
@@ -149,26 +89,92 @@ func (k *key) read(text string) (value, bool) {
 	return v, ok
 }
 
-// parse returns text as a value of this key. Its error names the key and, as
-// the only invalid password is an empty one, may quote the text.
+// parse converts and validates text. Its error quotes the text. That cannot leak a
+// password, because the only invalid password is an empty one.
 func (k *key) parse(text string) (value, error) {
-	v, ok := k.read(text)
+	v, ok := k.convert(text)
 	if !ok && k.hasUnits {
 		return v, fmt.Errorf("%s is %s, but must be a size such as 64MiB or 2GB", k.name, quote(text))
 	}
 	if !ok {
-		return v, fmt.Errorf("%s is %s, but must be %s", k.name, quote(text), k.kind.wants())
+		return v, fmt.Errorf("%s is %s, but must be %s", k.name, quote(text), k.kind.expected())
 	}
-	if k.rule.holds != nil && !k.rule.holds(v) {
-		return v, fmt.Errorf("%s is %s, but must be %s", k.name, quote(text), k.rule.wants)
+	if k.rule.accepts != nil && !k.rule.accepts(v) {
+		return v, fmt.Errorf("%s is %s, but must be %s", k.name, quote(text), k.rule.expected)
 	}
 	return v, nil
 }
 
-// supports returns an error if v asks for a feature that Minnow lacks.
-func (k *key) supports(v value) error {
-	if k.lacking == "" || v.text == "" || v.text == k.fallback.text {
+// checkSupported returns an error if v asks for a feature that Minnow lacks.
+func (k *key) checkSupported(v value) error {
+	if k.missingFeature == "" || v.text == "" || v.text == k.defaultValue.text {
 		return nil
 	}
-	return fmt.Errorf("%s asks for %s, which this version of Minnow does not have: remove the setting", k.name, k.lacking)
+	return fmt.Errorf("%s asks for %s, which this version of Minnow does not have: remove the setting", k.name, k.missingFeature)
+}
+
+// sizeKey defines a number of bytes that may have a unit. Only Minnow's own keys take units.
+func sizeKey(name Int64, fallback string) key {
+	k := longKey(name, fallback)
+	k.hasUnits = true
+	return k
+}
+
+// These types pair the name of a broker key with the Go type of its value. For a key
+// that has no value, Get returns the zero value.
+type (
+	// Bool is a key that is true or false.
+	Bool string
+	// Int16 is a key of Kafka's type short.
+	Int16 string
+	// Int32 is a key of Kafka's type int.
+	Int32 string
+	// Int64 is a key of Kafka's type long.
+	Int64 string
+	// String is a key whose value is text.
+	String string
+	// List is a key whose value is comma-separated items.
+	List string
+)
+
+// Get returns the key's value in s.
+func (k Bool) Get(s *Settings) bool { return s.value(string(k)).text == "true" }
+
+// Get returns the key's value in s.
+func (k Int16) Get(s *Settings) int16 { return int16(s.value(string(k)).integer) }
+
+// Get returns the key's value in s.
+func (k Int32) Get(s *Settings) int32 { return int32(s.value(string(k)).integer) }
+
+// Get returns the key's value in s.
+func (k Int64) Get(s *Settings) int64 { return s.value(string(k)).integer }
+
+// Get returns the key's value in s.
+func (k String) Get(s *Settings) string { return s.value(string(k)).text }
+
+// Get returns the key's items in s. The caller must not change them.
+func (k List) Get(s *Settings) []string { return s.value(string(k)).items }
+
+// Duration returns the key's value in s, in the unit that ends its name.
+func (k Int32) Duration(s *Settings) time.Duration { return Int64(k).Duration(s) }
+
+// Duration returns the key's value in s, in the unit that ends its name. A value
+// too large for a Duration is capped.
+func (k Int64) Duration(s *Settings) time.Duration {
+	unit := unitOf(string(k))
+	limit := int64(math.MaxInt64 / unit)
+	return time.Duration(max(-limit, min(k.Get(s), limit))) * unit
+}
+
+func unitOf(name string) time.Duration {
+	switch {
+	case strings.HasSuffix(name, ".hours"):
+		return time.Hour
+	case strings.HasSuffix(name, ".minutes"):
+		return time.Minute
+	case strings.HasSuffix(name, ".seconds"):
+		return time.Second
+	default:
+		return time.Millisecond
+	}
 }

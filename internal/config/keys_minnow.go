@@ -73,40 +73,83 @@ func minnowKeys() []key {
 	}
 }
 
-// profileDefaults returns the defaults that a profile puts in place of the
-// registry's, which are those of the kafka profile.
-func profileDefaults(profile string) map[string]string {
-	switch profile {
-	case "dev":
-		return map[string]string{
-			string(CapReplicationFactor):         "true",
-			string(GroupInitialRebalanceDelayMs): "0",
-		}
-	case "edge":
-		return map[string]string{
-			string(CapReplicationFactor):             "true",
-			string(RequestMemoryBytes):               "16777216",
-			string(UplinkBufferBytes):                "4194304",
-			string(QuarantineEnable):                 "true",
-			string(FetchMaxBytes):                    "4194304",
-			string(ReplicaFetchResponseMaxBytes):     "2097152",
-			string(LogCleanerDedupeBufferSize):       "4194304",
-			"log.segment.bytes":                      "16777216",
-			string(OffsetsTopicNumPartitions):        "1",
-			string(OffsetsTopicSegmentBytes):         "1048576",
-			string(TransactionStateLogNumPartitions): "1",
-			string(TransactionStateLogSegmentBytes):  "1048576",
-			string(ShareStateTopicNumPartitions):     "1",
-			string(ShareStateTopicSegmentBytes):      "1048576",
-		}
+// The keys that fit a broker to a small machine.
+const (
+	DiskBudget  Int64 = "minnow.disk.budget"
+	MemoryLimit Int64 = "minnow.memory.limit"
+)
+
+const (
+	minDiskBudget = 16 << 20
+	// MinMemoryLimit is the smallest memory limit under which a broker works.
+	MinMemoryLimit = 48 << 20
+)
+
+func capacityKeys() []key {
+	return []key{
+		sizeKey(DiskBudget, "0").zeroOrAtLeast(minDiskBudget).
+			honoured("The most that the data directory may take. 0 leaves that to the volume."),
+		sizeKey(MemoryLimit, "0").zeroOrAtLeast(MinMemoryLimit).
+			honoured("The memory that the broker is sized for. 0 is no limit. The command's default is its cgroup's limit."),
 	}
-	return nil
 }
 
-// HasTestControls reports whether the broker has opted in to the controls for tests.
-func (s *Settings) HasTestControls() bool {
-	if s.isStatic(string(TestControls)) {
-		return TestControls.Get(s)
+// UplinkPrefix begins every key of the uplink.
+const UplinkPrefix = "minnow.uplink."
+
+// The uplink's keys.
+const (
+	UplinkBootstrapServers      List   = "minnow.uplink.bootstrap.servers"
+	UplinkClientConfig          String = "minnow.uplink.client.config"
+	UplinkTopics                List   = "minnow.uplink.topics"
+	UplinkTopicsExclude         List   = "minnow.uplink.topics.exclude"
+	UplinkTopicPrefix           String = "minnow.uplink.topic.prefix"
+	UplinkCreateTopics          Bool   = "minnow.uplink.create.topics.enable"
+	UplinkDelivery              String = "minnow.uplink.delivery"
+	UplinkPositionsTopic        String = "minnow.uplink.positions.topic"
+	UplinkTransactionalIDPrefix String = "minnow.uplink.transactional.id.prefix"
+	UplinkDeadLetterTopic       String = "minnow.uplink.dead.letter.topic"
+	UplinkCompressionType       String = "minnow.uplink.compression.type"
+	UplinkBytesPerSecond        Int64  = "minnow.uplink.bytes.per.second"
+	UplinkLingerMs              Int32  = "minnow.uplink.linger.ms"
+	UplinkBufferBytes           Int64  = "minnow.uplink.buffer.bytes"
+)
+
+// The values of UplinkDelivery.
+const (
+	ExactlyOnce = "exactly-once"
+	AtLeastOnce = "at-least-once"
+)
+
+func uplinkKeys() []key {
+	return []key{
+		listKey(UplinkBootstrapServers, "").must(hostsAndPorts).
+			honoured("The Kafka or Minnow to which records are forwarded. Empty turns the uplink off."),
+		stringKey(UplinkClientConfig, null).must(nonEmptyPath).
+			honoured("A Kafka client's properties file with the upstream's security.protocol, sasl.* and ssl.* keys. It is read for each connection."),
+		listKey(UplinkTopics, ".*").must(regularExpressions).notEmpty().
+			honoured("The topics to forward. An expression must match the whole name. Names that begin with two underscores are never forwarded."),
+		listKey(UplinkTopicsExclude, "").must(regularExpressions).
+			honoured("Topics not to forward, although minnow.uplink.topics matches them."),
+		stringKey(UplinkTopicPrefix, "").must(namePrefix).
+			honoured("What is put before a topic's name upstream, such as the name of the site and a dot."),
+		boolKey(UplinkCreateTopics, "true").
+			honoured("Whether the uplink creates the topics that it misses upstream."),
+		stringKey(UplinkDelivery, ExactlyOnce).oneOf(ExactlyOnce, AtLeastOnce).
+			honoured("How often a record may arrive. Exactly once needs transactions and a compacted topic upstream."),
+		stringKey(UplinkPositionsTopic, "minnow-uplink-positions").must(topicNameOrEmpty).notEmpty().
+			honoured("The compacted upstream topic that holds how far each partition has been forwarded. Sites may share it."),
+		stringKey(UplinkTransactionalIDPrefix, "minnow-uplink-").must(namePrefix).
+			honoured("The start of the uplink's transactional id, which goes on with the cluster id and the node id."),
+		stringKey(UplinkDeadLetterTopic, "").must(topicNameOrEmpty).dynamic().
+			honoured("The upstream topic for records that the upstream refuses. Without one, such a record stops its partition."),
+		stringKey(UplinkCompressionType, "zstd").oneOf("none", "gzip", "snappy", "lz4", "zstd").
+			honoured("How records are compressed on their way upstream. If the upstream refuses the codec, the uplink tries gzip and then none."),
+		sizeKey(UplinkBytesPerSecond, "0").must(uplinkRate).dynamic().
+			honoured("The most that this broker's uplink sends and receives, counted after compression and TLS."),
+		intKey(UplinkLingerMs, "1000").between(0, 3_600_000).
+			honoured("How long the uplink gathers new records once it has caught up. Longer costs less traffic."),
+		sizeKey(UplinkBufferBytes, "16777216").atLeast(2 << 20).
+			honoured("The memory of the uplink, compression included. Only a batch or a record above an eighth of it takes more."),
 	}
-	return Ephemeral.Get(s) && s.IsBroker() && !s.HasPeers()
 }

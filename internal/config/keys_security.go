@@ -49,7 +49,7 @@ const (
 	HandshakeTimeoutMs Int32  = "minnow.handshake.timeout.ms"
 )
 
-// The callback handlers of Kafka whose work Minnow does.
+// The callback handler classes of Kafka that Minnow has built in.
 const (
 	oauthPackage          = "org.apache.kafka.common.security.oauthbearer."
 	SignedTokenHandler    = oauthPackage + "OAuthBearerValidatorCallbackHandler"
@@ -58,8 +58,8 @@ const (
 	plainHandler          = "org.apache.kafka.common.security.plain.internals.PlainServerCallbackHandler"
 )
 
-// authenticationKeys are fixed for as long as the broker runs, whatever scope
-// Kafka gives them: it is the files that they name which can change.
+// authenticationKeys cannot be changed while the broker runs, even where Kafka makes them
+// dynamic. The files that they name can change, and are reloaded.
 func authenticationKeys() []key {
 	return append(tlsKeys(), saslKeys()...)
 }
@@ -151,5 +151,25 @@ func saslKeys() []key {
 			honoured("A JAAS file, whose LISTENER.KafkaServer or KafkaServer section stands in for a missing sasl.jaas.config."),
 		intKey(HandshakeTimeoutMs, "10000").atLeast(1).
 			honoured("How long a new connection may take over TLS and SASL."),
+	}
+}
+
+// Kafka's keys for ACLs.
+const (
+	AuthorizerClassName       String = "authorizer.class.name"
+	SuperUsers                String = "super.users"
+	AllowEveryoneIfNoACLFound Bool   = "allow.everyone.if.no.acl.found"
+)
+
+// accessKeys are the keys for ACLs. Kafka's broker does not list the last two in
+// DescribeConfigs, because only its authorizer reads them.
+func accessKeys() []key {
+	return []key{
+		stringKey(AuthorizerClassName, "").must(kafkasAuthorizer).
+			honoured("Turns ACLs on."),
+		stringKey(SuperUsers, null).must(principals).internal().
+			honoured("The principals that may download a backup and, with ACLs on, do everything."),
+		boolKey(AllowEveryoneIfNoACLFound, "false").internal().
+			honoured("With ACLs on, whether a resource that no ACL covers is open to all."),
 	}
 }

@@ -146,3 +146,26 @@ func topicDefaultKeys() []key {
 		boolKey("unclean.leader.election.enable", "false").dynamic(),
 	}
 }
+
+// The values of the topic config minnow.drop.
+const (
+	DropNever     = "never"
+	DropForwarded = "forwarded"
+	DropOldest    = "oldest"
+)
+
+const (
+	dropKey     = "minnow.drop"
+	priorityKey = "minnow.priority"
+)
+
+// ownTopicKeys are Minnow's own topic configs. They are described only when set, so that
+// Kafka's tools list the same configs as on Kafka.
+func ownTopicKeys() []key {
+	return []key{
+		stringKey(dropKey, DropNever).oneOf(DropNever, DropForwarded, DropOldest).inherits(dropKey).internal().
+			honoured("What may be deleted when the disk is full: nothing, what the uplink has forwarded, or that and then the oldest records. A compacted topic does not inherit it."),
+		intKey(priorityKey, "0").internal().
+			honoured("How much the topic matters. A higher one is forwarded sooner and dropped later."),
+	}
+}

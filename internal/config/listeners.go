@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"errors"
+	"math"
 	"net"
 	"net/netip"
 	"slices"
@@ -10,7 +11,7 @@ import (
 	"strings"
 )
 
-// Listener is an address to listen on, with the one that its clients are told.
+// Listener is an address to listen on, together with the address that is advertised for it.
 type Listener struct {
 	Name string // in upper case
 	Host string // without brackets; empty for every interface
@@ -18,8 +19,8 @@ type Listener struct {
 
 	Protocol Protocol
 
-	// AdvertisedHost is empty if a lone broker's listener is on a wildcard and has
-	// no advertised address: each client is told the address on which it arrived.
+	// AdvertisedHost is empty if a single broker listens on a wildcard address and advertises
+	// none. Each client is then given the local address of its own connection.
 	AdvertisedHost string
 	// AdvertisedPort is 0 for the port that the listener is bound to.
 	AdvertisedPort int
@@ -43,9 +44,9 @@ func (s *Settings) resolveListeners() error {
 	first := slices.IndexFunc(listeners, func(l Listener) bool { return !l.Controller })
 	switch {
 	case first < 0 && s.IsBroker():
-		return blame(Listeners, "listeners has only controller listeners: add one for clients")
+		return keyErrorf(Listeners, "listeners has only controller listeners: add one for clients")
 	case first >= 0 && !s.IsBroker():
-		return blame(Listeners, "listeners has %s, but a node that is only a controller serves no clients: list only its controller listener", listeners[first].Name)
+		return keyErrorf(Listeners, "listeners has %s, but a node that is only a controller serves no clients: list only its controller listener", listeners[first].Name)
 	}
 	if err := s.advertise(listeners); err != nil {
 		return err
@@ -54,12 +55,12 @@ func (s *Settings) resolveListeners() error {
 		return err
 	}
 	if s.isStatic(string(Listen)) || s.isStatic(string(Advertise)) {
-		s.restate(listeners)
+		s.rewriteListenerKeys(listeners)
 	}
 	for i := range listeners {
 		l := &listeners[i]
 		if slices.ContainsFunc(listeners[:i], l.clashes) {
-			return blame(Listeners, "listeners uses port %d twice: give each listener its own", l.Port)
+			return keyErrorf(Listeners, "listeners uses port %d twice: give each listener its own", l.Port)
 		}
 		if l.AdvertisedHost == "" && !isWildcard(l.Host) {
 			l.AdvertisedHost = l.Host
@@ -78,15 +79,15 @@ func (s *Settings) parseListeners(key List) ([]Listener, error) {
 	for _, item := range key.Get(s) {
 		name, address, ok := strings.Cut(item, "://")
 		if !ok || !consistsOf(name, letters+digits+"._-") {
-			return nil, blame(key, "%s has %s, which is not NAME://HOST:PORT", key, quote(item))
+			return nil, keyErrorf(key, "%s has %s, which is not NAME://HOST:PORT", key, quote(item))
 		}
 		host, port, err := splitAddress(address)
 		if err != nil {
-			return nil, blame(key, "%s has %s, %w", key, quote(item), err)
+			return nil, keyErrorf(key, "%s has %s, %w", key, quote(item), err)
 		}
 		name = strings.ToUpper(name)
 		if indexOfListener(listeners, name) >= 0 {
-			return nil, blame(key, "%s names the listener %s twice", key, name)
+			return nil, keyErrorf(key, "%s names the listener %s twice", key, name)
 		}
 		listeners = append(listeners, Listener{Name: name, Host: host, Port: port})
 	}
@@ -97,7 +98,7 @@ func indexOfListener(listeners []Listener, name string) int {
 	return slices.IndexFunc(listeners, func(l Listener) bool { return l.Name == name })
 }
 
-// advertise gives listeners the addresses in advertised.listeners.
+// advertise applies advertised.listeners.
 func (s *Settings) advertise(listeners []Listener) error {
 	advertised, err := s.parseListeners(AdvertisedListeners)
 	if err != nil {
@@ -106,24 +107,25 @@ func (s *Settings) advertise(listeners []Listener) error {
 	for _, address := range advertised {
 		i := indexOfListener(listeners, address.Name)
 		if i < 0 {
-			return blame(AdvertisedListeners, "advertised.listeners names %s, which is not in listeners", address.Name)
+			return keyErrorf(AdvertisedListeners, "advertised.listeners names %s, which is not in listeners", address.Name)
 		}
 		if address.Host != "" && isWildcard(address.Host) {
-			return blame(AdvertisedListeners, "advertised.listeners has %s, which no client can dial: give a host name or a real address", address.Host)
+			return keyErrorf(AdvertisedListeners, "advertised.listeners has %s, which no client can dial: give a host name or a real address", address.Host)
 		}
 		listeners[i].AdvertisedHost, listeners[i].AdvertisedPort = address.Host, address.Port
 	}
 	return nil
 }
 
-// applyShorthands applies minnow.listen and minnow.advertise.
+// applyShorthands applies minnow.listen and minnow.advertise, which are the flags --listen
+// and --advertise.
 func (s *Settings) applyShorthands(l *Listener) error {
 	if s.isStatic(string(Listen)) {
 		host, port, err := splitAddress(Listen.Get(s))
 		if err != nil {
-			return blame(Listen, "cannot listen on %s, %w", quote(Listen.Get(s)), err)
+			return keyErrorf(Listen, "cannot listen on %s, %w", quote(Listen.Get(s)), err)
 		}
-		// An advertised port that only repeated the old one moves with it.
+		// If the advertised port was the same as the old port, it follows the new one.
 		if l.AdvertisedPort == l.Port {
 			l.AdvertisedPort = 0
 		}
@@ -132,19 +134,19 @@ func (s *Settings) applyShorthands(l *Listener) error {
 	if s.isStatic(string(Advertise)) {
 		host, port, err := splitAddress(Advertise.Get(s))
 		if err != nil {
-			return blame(Advertise, "cannot advertise %s, %w", quote(Advertise.Get(s)), err)
+			return keyErrorf(Advertise, "cannot advertise %s, %w", quote(Advertise.Get(s)), err)
 		}
 		if host != "" && isWildcard(host) {
-			return blame(Advertise, "cannot advertise %s, which no client can dial: give a host name or a real address", host)
+			return keyErrorf(Advertise, "cannot advertise %s, which no client can dial: give a host name or a real address", host)
 		}
 		l.AdvertisedHost, l.AdvertisedPort = host, port
 	}
 	return nil
 }
 
-// restate writes listeners back under Kafka's keys, so that DescribeConfigs
-// shows what the shorthands made of them.
-func (s *Settings) restate(listeners []Listener) {
+// rewriteListenerKeys rewrites listeners and advertised.listeners, so that DescribeConfigs shows the
+// effect of --listen and --advertise.
+func (s *Settings) rewriteListenerKeys(listeners []Listener) {
 	var bound, advertised []string
 	for _, l := range listeners {
 		bound = append(bound, l.Name+"://"+net.JoinHostPort(l.Host, strconv.Itoa(l.Port)))
@@ -179,7 +181,8 @@ func isWildcard(host string) bool {
 	return host == "" || err == nil && address.IsUnspecified()
 }
 
-// splitAddress reads HOST:PORT. Its error goes on from a quotation of the text.
+// splitAddress parses HOST:PORT. Its error is a clause that follows the quoted address in a
+// message.
 func splitAddress(address string) (string, int, error) {
 	host, portText, err := net.SplitHostPort(address)
 	if err != nil || len(host) > 255 || host != "" && !consistsOf(host, letters+digits+"._-:%") {
@@ -198,8 +201,8 @@ func (s *Settings) HTTPAddress() (host string, port int, isOn bool) {
 	return host, port, err == nil
 }
 
-// HTTPSecurity returns the settings that hold the key of HTTPS, or nil if HTTP is
-// served without TLS.
+// HTTPSecurity returns the settings from which HTTPS takes its key and certificate, or nil
+// if HTTP is served without TLS.
 func (s *Settings) HTTPSecurity() *Settings {
 	secured := slices.IndexFunc(s.listeners, func(l Listener) bool { return l.Protocol.UsesTLS() && l.Controller != s.IsBroker() })
 	switch mode := HTTPTLS.Get(s); {
@@ -209,4 +212,35 @@ func (s *Settings) HTTPSecurity() *Settings {
 		return s
 	}
 	return nil
+}
+
+// ListenerMaxConnections returns listener.name.LISTENER.max.connections, which applies in
+// addition to the broker's max.connections (KIP-402).
+func (s *Settings) ListenerMaxConnections(listener string) int32 {
+	name := "listener.name." + strings.ToLower(listener) + "." + string(MaxConnections)
+	for _, source := range []map[string]string{s.thisBroker, s.clusterWide, s.static} {
+		if text, found := source[name]; found {
+			if limit, err := brokerTable.byName[string(MaxConnections)].parse(text); err == nil {
+				return int32(limit.integer)
+			}
+		}
+	}
+	return math.MaxInt32
+}
+
+// ConnectionsPerHost returns max.connections.per.ip.overrides, by address or host name.
+func (s *Settings) ConnectionsPerHost() map[string]int32 {
+	limits := make(map[string]int32)
+	for _, item := range splitList(MaxConnectionsPerIPOverrides.Get(s)) {
+		at := strings.LastIndexByte(item, ':')
+		// A number that is out of range is parsed as math.MaxInt32.
+		limit, _ := strconv.ParseInt(item[at+1:], 10, 32)
+		limits[strings.Trim(item[:at], "[] ")] = int32(limit)
+	}
+	return limits
+}
+
+func isListenerLimit(name string) bool {
+	k := listenerOverride(name)
+	return k != nil && name == strings.ToLower(name) && k.name == string(MaxConnections)
 }

@@ -35,7 +35,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 func reference() string {
 	own := func(k *key) bool { return strings.HasPrefix(k.name, ownPrefix) }
 	honoured := func(k *key) bool { return k.help != "" }
-	refused := func(k *key) bool { return k.lacking != "" }
+	refused := func(k *key) bool { return k.missingFeature != "" }
 	inert := func(k *key) bool { return !honoured(k) && !refused(k) }
 
 	var page strings.Builder
@@ -75,7 +75,7 @@ func writeProfiles(page *strings.Builder) {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(dev)), maps.Keys(edge))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		kafka := brokerTable.byName[name].fallback.text
+		kafka := brokerTable.byName[name].defaultValue.text
 		fmt.Fprintf(page, "| `%s` | %s | %s | %s |\n", name, kafka, cmp.Or(dev[name], kafka), cmp.Or(edge[name], kafka))
 	}
 }
@@ -95,11 +95,11 @@ func writeTable(page *strings.Builder, t *table, include func(*key) bool) {
 		if k.hasUnits {
 			values = "size"
 		}
-		if k.rule.wants != "" {
-			values += ", " + strings.Replace(k.rule.wants, "other than empty", "not empty", 1)
+		if k.rule.expected != "" {
+			values += ", " + strings.Replace(k.rule.expected, "other than empty", "not empty", 1)
 		}
-		if k.fallback.text != "" {
-			fallback = "`" + strings.ReplaceAll(k.fallback.text, ",", "`,`") + "`"
+		if k.defaultValue.text != "" {
+			fallback = "`" + strings.ReplaceAll(k.defaultValue.text, ",", "`,`") + "`"
 		}
 		if k.scope == clusterWide {
 			meaning += " Dynamic."

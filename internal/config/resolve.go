@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 )
 
 // Layer is one source of settings.
@@ -16,8 +15,9 @@ type Layer struct {
 	Values map[string]string
 }
 
-// Resolve merges layers, of which a later one wins, over the defaults of the
-// profile that they choose. Its error is one sentence for a person.
+// Resolve merges layers over the defaults of the profile that they select, and validates
+// the result. A later layer overrides an earlier one. The error is one sentence for the
+// user, and names the layer at fault.
 func Resolve(layers ...Layer) (*Settings, error) {
 	sources := make(map[string]string)
 	s := &Settings{static: make(map[string]string), sources: sources}
@@ -38,8 +38,8 @@ func Resolve(layers ...Layer) (*Settings, error) {
 	return s, nil
 }
 
-// supersedes returns the key of an earlier layer that would otherwise win over
-// name or contradict it, or "".
+// supersedes returns the key that name replaces when a later layer sets name, or "". If the
+// earlier key stayed, it would override name or contradict it.
 func supersedes(name string) string {
 	switch name {
 	case string(Listeners):
@@ -56,13 +56,13 @@ func supersedes(name string) string {
 	return ""
 }
 
-// keyError is a fault that one key is to blame for.
+// keyError is an error in one key. Resolve adds where that key was set.
 type keyError struct {
 	name string
 	error
 }
 
-func blame[Key ~string](name Key, format string, args ...any) error {
+func keyErrorf[Key ~string](name Key, format string, args ...any) error {
 	return &keyError{string(name), fmt.Errorf(format, args...)}
 }
 
@@ -75,7 +75,7 @@ func (s *Settings) resolve() error {
 	s.derive()
 	for _, step := range []func() error{
 		s.resolveNodeID, s.resolveListeners, s.resolveQuorum, s.checkSecurity, s.resolveProfile, s.fitToCapacity,
-		s.resolveStartupTopics, s.resolveUplink, s.checkDataDir, s.checkTogether,
+		s.resolveStartupTopics, s.resolveUplink, s.checkDataDir, s.checkCrossKeyRules,
 	} {
 		if err := step(); err != nil {
 			return err
@@ -84,35 +84,16 @@ func (s *Settings) resolve() error {
 	return nil
 }
 
-// resolveProfile comes after the quorum, which decides its default.
-func (s *Settings) resolveProfile() error {
-	if s.HasPeers() && !s.isStatic(string(Profile)) {
-		s.profile = map[string]string{string(Profile): "kafka"}
-	} else {
-		s.profile = profileDefaults(Profile.Get(s))
-		if Profile.Get(s) == "dev" && (Ephemeral.Get(s) || s.HasTestControls()) {
-			// This can give a partition to two live consumers, so only a broker for tests does it unasked.
-			s.profile[string(ReplaceDisconnectedMembers)] = "true"
-		}
-		s.fitEdgeToCluster()
-	}
-	if s.HasPeers() {
-		s.profile[string(DefaultReplicationFactor)] = strconv.Itoa(clusterReplicationFactor)
-	}
-	s.derive()
-	return nil
-}
-
 func checkStatic(name, text string) error {
 	k := brokerTable.byName[name]
 	if k == nil {
-		return checkForeign(name, text)
+		return checkUnknownKey(name, text)
 	}
 	v, err := k.parse(text)
 	if err != nil {
 		return err
 	}
-	return k.supports(v)
+	return k.checkSupported(v)
 }
 
 // resolveNodeID gives node.id and broker.id each other's value, as Kafka does.
@@ -123,7 +104,7 @@ func (s *Settings) resolveNodeID() error {
 		s.static[node], s.sources[node] = s.static[broker], s.sources[broker]
 		s.derive()
 	case s.isStatic(broker) && BrokerID.Get(s) >= 0 && BrokerID.Get(s) != NodeID.Get(s):
-		return blame(BrokerID, "broker.id is %d but node.id is %d: set only node.id", BrokerID.Get(s), NodeID.Get(s))
+		return keyErrorf(BrokerID, "broker.id is %d but node.id is %d: set only node.id", BrokerID.Get(s), NodeID.Get(s))
 	case s.isStatic(node):
 		s.static[broker], s.sources[broker] = s.static[node], s.sources[node]
 	}
@@ -133,36 +114,36 @@ func (s *Settings) resolveNodeID() error {
 func (s *Settings) checkDataDir() error {
 	name := s.dataDirKey()
 	if count := len(name.Get(s)); count > 1 {
-		return blame(name, "%s is a comma-separated list of %d directories, but Minnow keeps its data in one", name, count)
+		return keyErrorf(name, "%s is a comma-separated list of %d directories, but Minnow keeps its data in one", name, count)
 	}
 	return nil
 }
 
-// checkTogether holds the rules that span keys, and those that Kafka applies
-// only once it has read them all. Dynamic changes must keep them too.
-func (s *Settings) checkTogether() error {
+// checkCrossKeyRules checks the rules that involve several keys, and the rules that Kafka
+// applies only after parsing. Dynamic config changes are checked against them too.
+func (s *Settings) checkCrossKeyRules() error {
 	for _, name := range topicTable.byName["retention.ms"].parents {
 		if v := s.value(name); !v.null {
 			if v.integer == 0 {
-				return blame(name, "%s is 0, but must be at least 1, or -1 for no limit", name)
+				return keyErrorf(name, "%s is 0, but must be at least 1, or -1 for no limit", name)
 			}
 			break
 		}
 	}
 	if topic := s.topicDefaults; topic.MinCompactionLagMillis > topic.MaxCompactionLagMillis {
-		return blame("log.cleaner.min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms must not be above log.cleaner.max.compaction.lag.ms")
+		return keyErrorf("log.cleaner.min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms must not be above log.cleaner.max.compaction.lag.ms")
 	}
 	if s.value("max.connections.per.ip").integer == 0 && s.value("max.connections.per.ip.overrides").text == "" {
-		return blame("max.connections.per.ip", "max.connections.per.ip is 0, which lets no client in")
+		return keyErrorf("max.connections.per.ip", "max.connections.per.ip is 0, which lets no client in")
 	}
 	if BrokerHeartbeatIntervalMs.Get(s) >= BrokerSessionTimeoutMs.Get(s) {
-		return blame(BrokerHeartbeatIntervalMs, "%s must be below %s, which is %d", BrokerHeartbeatIntervalMs, BrokerSessionTimeoutMs, BrokerSessionTimeoutMs.Get(s))
+		return keyErrorf(BrokerHeartbeatIntervalMs, "%s must be below %s, which is %d", BrokerHeartbeatIntervalMs, BrokerSessionTimeoutMs, BrokerSessionTimeoutMs.Get(s))
 	}
 	if int64(ReplicaFetchWaitMaxMs.Get(s)) > ReplicaLagTimeMaxMs.Get(s) {
-		return blame(ReplicaLagTimeMaxMs, "%s must not be below %s, or idle followers would fall out of sync", ReplicaLagTimeMaxMs, ReplicaFetchWaitMaxMs)
+		return keyErrorf(ReplicaLagTimeMaxMs, "%s must not be below %s, or idle followers would fall out of sync", ReplicaLagTimeMaxMs, ReplicaFetchWaitMaxMs)
 	}
 	if GroupMinSessionTimeoutMs.Get(s) > GroupMaxSessionTimeoutMs.Get(s) {
-		return blame(GroupMinSessionTimeoutMs, "%s must not be above %s", GroupMinSessionTimeoutMs, GroupMaxSessionTimeoutMs)
+		return keyErrorf(GroupMinSessionTimeoutMs, "%s must not be above %s", GroupMinSessionTimeoutMs, GroupMaxSessionTimeoutMs)
 	}
 	return s.checkGroupDefaults()
 }

@@ -38,8 +38,9 @@ func (s *Settings) protocolOf(name string, isController bool) (Protocol, error) 
 	protocol := ""
 	for _, pair := range splitList(ListenerSecurityProtocolMap.Get(s)) {
 		listener, mapped, ok := strings.Cut(pair, ":")
-		if mapped = strings.ToUpper(trim(mapped)); !ok || !slices.Contains(protocols(), mapped) {
-			return "", blame(ListenerSecurityProtocolMap, "%s has %s, which is not NAME:PROTOCOL with one of %s",
+		mapped = strings.ToUpper(trim(mapped))
+		if !ok || !slices.Contains(protocols(), mapped) {
+			return "", keyErrorf(ListenerSecurityProtocolMap, "%s has %s, which is not NAME:PROTOCOL with one of %s",
 				ListenerSecurityProtocolMap, quote(pair), strings.Join(protocols(), ", "))
 		}
 		if strings.EqualFold(trim(listener), name) {
@@ -49,7 +50,7 @@ func (s *Settings) protocolOf(name string, isController bool) (Protocol, error) 
 	isMapped := s.isStatic(string(ListenerSecurityProtocolMap))
 	switch {
 	case protocol == "" && isMapped && !isController:
-		return "", blame(ListenerSecurityProtocolMap, "%s lacks the listener %s: add %[2]s:PLAINTEXT", ListenerSecurityProtocolMap, name)
+		return "", keyErrorf(ListenerSecurityProtocolMap, "%s lacks the listener %s: add %[2]s:PLAINTEXT", ListenerSecurityProtocolMap, name)
 	case s.HasUsers() && !isMapped && (protocol == "" || protocol == string(Plaintext)):
 		return SASLPlaintext, nil
 	case s.HasUsers() && !isMapped && protocol == string(SSL) && SSLClientAuth.Get(s.Scoped(Listener{Name: name, Protocol: SSL}, "")) != "required":
@@ -74,14 +75,14 @@ func (s *Settings) QuorumListener() Listener {
 	return Listener{Name: name, Protocol: protocol, Controller: true}
 }
 
-// Scoped returns the settings as a listener sees them, with its own
-// listener.name.LISTENER.KEY in place of KEY. Unless mechanism is empty,
-// listener.name.LISTENER.MECHANISM.KEY beats both.
+// Scoped returns the settings that apply to one listener: listener.name.LISTENER.KEY
+// overrides KEY (KIP-103). If mechanism is not empty, listener.name.LISTENER.MECHANISM.KEY
+// overrides both.
 func (s *Settings) Scoped(listener Listener, mechanism string) *Settings {
 	scoped := *s
 	scoped.values = maps.Clone(s.values)
 	if listener.Protocol == SASLSSL {
-		delete(scoped.values, string(SSLClientAuth)) // As in Kafka, where it once had no effect there.
+		delete(scoped.values, string(SSLClientAuth)) // As in Kafka, only the listener's own key counts here (KIP-684).
 	}
 	if s.WithholdsPlain(listener) {
 		scoped.override(string(SASLEnabledMechanisms), "SCRAM-SHA-256,SCRAM-SHA-512")
@@ -134,23 +135,24 @@ func (s *Settings) override(name, text string) {
 // IsSet reports whether a key has a value other than by default.
 func (k String) IsSet(s *Settings) bool { return s.values[string(k)] != nil }
 
-// checkSecurity refuses settings that would seem to protect what they do not.
+// checkSecurity refuses security settings that look effective but would protect nothing.
 func (s *Settings) checkSecurity() error {
 	if s.HasUsers() && !slices.ContainsFunc(s.listeners, func(l Listener) bool { return l.Protocol.UsesSASL() }) {
-		return blame(Users, "there are users, but no listener asks for a login: map one to SASL_PLAINTEXT or SASL_SSL in %s", ListenerSecurityProtocolMap)
+		return keyErrorf(Users, "there are users, but no listener asks for a login: map one to SASL_PLAINTEXT or SASL_SSL in %s", ListenerSecurityProtocolMap)
 	}
 	if s.isStatic(string(SASLJAASConfig)) {
-		return blame(SASLJAASConfig, "%s needs a listener and a mechanism: set listener.name.LISTENER.MECHANISM.%[1]s", SASLJAASConfig)
+		return keyErrorf(SASLJAASConfig, "%s needs a listener and a mechanism: set listener.name.LISTENER.MECHANISM.%[1]s", SASLJAASConfig)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.static)) {
 		if err := s.checkSecurityOverride(name); err != nil {
 			return &keyError{name, err}
 		}
 	}
-	// A misspelt protocol is a name like any other, and would be served in the clear.
+	// A listener with a misspelt protocol as its name, such as SASL_SLL, would be plaintext.
+	unused := s.unusedSecurity()
 	for _, l := range s.listeners {
-		if unused := s.unusedSecurity(); len(unused) > 0 && !l.Controller && !s.isMapped(l.Name) {
-			return blame(Listeners, "%s protects nothing, because the listener %s is not named after a protocol: rename it, or give it one in %s",
+		if len(unused) > 0 && !l.Controller && !s.isMapped(l.Name) {
+			return keyErrorf(Listeners, "%s protects nothing, because the listener %s is not named after a protocol: rename it, or give it one in %s",
 				unused[0], l.Name, ListenerSecurityProtocolMap)
 		}
 	}
@@ -172,7 +174,8 @@ func splitOverride(name string, k *key) (listener, mechanism string) {
 	return listener, mechanism
 }
 
-// checkSecurityOverride refuses a security key behind a prefix where nothing reads it.
+// checkSecurityOverride refuses a security key whose listener or mechanism prefix would
+// make it unused.
 func (s *Settings) checkSecurityOverride(name string) error {
 	k := listenerOverride(name)
 	if k != nil && isNodeWideSecurityKey(k) {
@@ -207,7 +210,8 @@ func isListenerSecurity(name string) bool {
 	return k != nil && protocolsFor(k) != nil
 }
 
-// protocolsFor tells which protocols read a key. It is nil unless the key is one of TLS or SASL.
+// protocolsFor returns a function that reports whether a protocol uses a key. It returns
+// nil unless the key is about TLS or SASL.
 func protocolsFor(k *key) func(Protocol) bool {
 	switch {
 	case k.name == string(JAASFile):
@@ -221,7 +225,7 @@ func protocolsFor(k *key) func(Protocol) bool {
 	}
 }
 
-// unusedSecurity returns the keys that are set for a protocol which none of their listeners has.
+// unusedSecurity returns the TLS and SASL keys that are set, but that no listener uses.
 func (s *Settings) unusedSecurity() (unused []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.static)) {
 		k, listener := brokerTable.byName[name], ""
@@ -241,7 +245,7 @@ func (s *Settings) unusedSecurity() (unused []string) {
 	return unused
 }
 
-// securityNotes names the settings that Kafka, too, starts with, but that protect less than they seem to.
+// securityNotes warns of settings that Kafka also accepts, but that protect less than they seem to.
 func (s *Settings) securityNotes() (notes []string) {
 	if unused := s.unusedSecurity(); len(unused) > 0 {
 		notes = append(notes, "these settings protect nothing, because no listener that they are for has their protocol: "+strings.Join(unused, ", "))
@@ -262,8 +266,8 @@ func isAuthenticationKey(k *key) bool {
 	return k != nil && k.help != "" && (strings.HasPrefix(k.name, "ssl.") || strings.HasPrefix(k.name, "sasl.") || k.name == string(ConnectionsMaxReauthMs))
 }
 
-// checkDynamicSecurity allows only what Kafka's users do to have a store read
-// again: setting its location to what it is.
+// checkDynamicSecurity allows one dynamic change to TLS: setting a store's location to its
+// current value, which is how Kafka's users trigger a reload.
 func (s *Settings) checkDynamicSecurity(name, text string, k *key) error {
 	if k.name != string(SSLKeystoreLocation) && k.name != string(SSLTruststoreLocation) {
 		return fmt.Errorf("%s cannot be changed while the broker runs", quote(name))
@@ -274,4 +278,25 @@ func (s *Settings) checkDynamicSecurity(name, text string, k *key) error {
 		}
 	}
 	return fmt.Errorf("%s cannot be changed while the broker runs: replace the file, which the broker then reads again", quote(name))
+}
+
+// splitPrincipals splits at semicolons only, because a certificate's subject contains commas.
+func splitPrincipals(text string) (list []string) {
+	for principal := range strings.SplitSeq(text, ";") {
+		if principal = trim(principal); principal != "" {
+			list = append(list, principal)
+		}
+	}
+	return list
+}
+
+// HasAuthorizer reports whether ACLs are on.
+func (s *Settings) HasAuthorizer() bool { return AuthorizerClassName.Get(s) != "" }
+
+// SuperUsers returns the principals that may do everything.
+func (s *Settings) SuperUsers() []string { return splitPrincipals(SuperUsers.Get(s)) }
+
+// DeniesByDefault reports whether a principal has only the rights that it was given.
+func (s *Settings) DeniesByDefault() bool {
+	return s.HasAuthorizer() && !AllowEveryoneIfNoACLFound.Get(s)
 }

@@ -10,23 +10,23 @@ import (
 
 // Settings is a broker's validated configuration.
 type Settings struct {
-	// Where values come from, as text, weakest first. The registry's defaults
-	// lie below them all.
+	// These four maps hold the values as text, from the lowest precedence to the highest.
+	// A key that is in none of them has its default from the table.
 	profile     map[string]string
 	static      map[string]string
 	clusterWide map[string]string
 	thisBroker  map[string]string
-	// sources names the layer behind each static value, and the limit behind each lowered default.
+	// sources says where each static value was set, or which limit lowered a default.
 	sources map[string]string
 
-	values        map[string]*value // the strongest value of each key that those four set
+	values        map[string]*value // the parsed, effective value of each key in the four maps
 	topicDefaults *Topic
 
 	listeners      []Listener
 	voters         []Voter
 	bootstrapPeers []string
 	startupTopics  []TopicSpec
-	// forwarded is the topics of an uplink that is on.
+	// forwarded selects the topics that the uplink forwards. It is empty if the uplink is off.
 	forwarded TopicFilter
 }
 
@@ -34,10 +34,10 @@ func (s *Settings) value(name string) *value {
 	if v, ok := s.values[name]; ok {
 		return v
 	}
-	return &brokerTable.byName[name].fallback
+	return &brokerTable.byName[name].defaultValue
 }
 
-// derive computes what follows from the four sources.
+// derive recomputes values and topicDefaults from the four maps.
 func (s *Settings) derive() {
 	s.values = make(map[string]*value, len(s.profile)+len(s.static))
 	overlay := func(source map[string]string, least scope) {
@@ -51,8 +51,7 @@ func (s *Settings) derive() {
 	}
 	overlay(s.profile, readOnly)
 	overlay(s.static, readOnly)
-	// What another version of Minnow has stored may not be valid for this one,
-	// and is then passed over.
+	// A dynamic config stored by another version of Minnow may be invalid for this one. It is ignored.
 	overlay(s.clusterWide, clusterWide)
 	overlay(s.thisBroker, perBroker)
 	s.topicDefaults = s.newTopic(nil)
@@ -71,8 +70,8 @@ func (s *Settings) WithDynamic(clusterWide, thisBroker map[string]string) *Setti
 // the same settings again.
 func (s *Settings) Static() map[string]string { return maps.Clone(s.static) }
 
-// SourceOf names where a key's value comes from, dynamic configs aside: a layer,
-// a limit that has lowered it, the profile, or the default.
+// SourceOf says where a key's value comes from: a layer, a limit that lowered it, the
+// profile, or the default. It ignores dynamic configs.
 func (s *Settings) SourceOf(name string) string {
 	if _, ofProfile := s.profile[name]; ofProfile && !s.isStatic(name) && name != string(Profile) {
 		return cmp.Or(s.sources[name], "profile "+Profile.Get(s))
@@ -114,8 +113,7 @@ func (s *Settings) Listeners() []Listener { return slices.Clone(s.listeners) }
 // StartupTopics returns the topics that must exist before the broker is ready.
 func (s *Settings) StartupTopics() []TopicSpec { return slices.Clone(s.startupTopics) }
 
-// Notes returns the sentences to log once at start-up. They name the keys that
-// were set but have no effect.
+// Notes returns the warnings to log at start-up, about keys that are set but have no effect.
 func (s *Settings) Notes() []string {
 	notes := append(s.securityNotes(), s.uplinkNotes()...)
 	if inert := InertBrokerConfigs(s.static); len(inert) > 0 {
@@ -135,10 +133,18 @@ func (s *Settings) Notes() []string {
 		if k == nil || k.help == "" || !s.isDynamic(strongest) {
 			continue
 		}
-		if given, _ := k.read(s.static[name]); name != strongest || given.text != s.value(name).text {
+		if given, _ := k.convert(s.static[name]); name != strongest || given.text != s.value(name).text {
 			notes = append(notes, fmt.Sprintf("%s has no effect, because the dynamic config %s is %s: change that with kafka-configs",
 				name, strongest, quote(s.value(strongest).text)))
 		}
 	}
 	return notes
+}
+
+// HasTestControls reports whether tests may inject faults and control the broker over HTTP.
+func (s *Settings) HasTestControls() bool {
+	if s.isStatic(string(TestControls)) {
+		return TestControls.Get(s)
+	}
+	return Ephemeral.Get(s) && s.IsBroker() && !s.HasPeers()
 }

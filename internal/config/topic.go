@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,7 +45,7 @@ type Topic struct {
 	Batch batch.Rules
 }
 
-// ReplicaSet is some of a topic's replicas. The zero value has none.
+// ReplicaSet is the replicas of a topic that are throttled (KIP-73). The zero value is empty.
 type ReplicaSet struct {
 	all bool
 	// listed is a pointer so that Topics can be compared.
@@ -73,8 +74,8 @@ func newReplicaSet(list value) ReplicaSet {
 	return ReplicaSet{listed: &listed}
 }
 
-// Topic returns the configuration of a topic with the given overrides. One that
-// is not of its key's type is passed over.
+// Topic returns the configuration of a topic with the given overrides. An override that
+// cannot be parsed is ignored.
 func (s *Settings) Topic(overrides map[string]string) *Topic {
 	if len(overrides) == 0 {
 		return s.topicDefaults
@@ -91,7 +92,7 @@ func (s *Settings) newTopic(overrides map[string]string) *Topic {
 	}
 	drop := get(dropKey).text
 	if _, isOwn := overrides[dropKey]; !isOwn && slices.Contains(policy, "compact") {
-		drop = DropNever // Its oldest record may be the only one of its key.
+		drop = DropNever // A compacted topic's oldest record may be the only one for its key.
 	}
 	return &Topic{
 		Drop:                   drop,
@@ -132,7 +133,7 @@ func (s *Settings) newTopic(overrides map[string]string) *Topic {
 // topicValue returns a topic's override of k, or else what it inherits.
 func (s *Settings) topicValue(k *key, overrides map[string]string) value {
 	if text, ok := overrides[k.name]; ok {
-		if v, ok := k.read(text); ok {
+		if v, ok := k.convert(text); ok {
 			return v
 		}
 	}
@@ -148,7 +149,7 @@ func (s *Settings) topicValue(k *key, overrides map[string]string) value {
 			return *v
 		}
 	}
-	return k.fallback
+	return k.defaultValue
 }
 
 // ValidateTopic checks a topic's overrides as Kafka does. Its error is an
@@ -164,7 +165,7 @@ func checkTopic(overrides map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(overrides)) {
 		k := topicTable.byName[name]
 		if k == nil {
-			return topicTable.unknown(name, "topic config")
+			return topicTable.unknownKeyError(name, "topic config")
 		}
 		if err := checkSize(name, overrides[name]); err != nil {
 			return err
@@ -173,7 +174,7 @@ func checkTopic(overrides map[string]string) error {
 		if err != nil {
 			return err
 		}
-		if err := k.supports(v); err != nil {
+		if err := k.checkSupported(v); err != nil {
 			return err
 		}
 	}
@@ -182,4 +183,67 @@ func checkTopic(overrides map[string]string) error {
 		return errors.New("min.compaction.lag.ms must not be above max.compaction.lag.ms")
 	}
 	return nil
+}
+
+// TopicSpec is a topic to create at start-up.
+type TopicSpec struct {
+	Name       string
+	Partitions int32 // -1 for num.partitions
+	Replicas   int16 // -1 for default.replication.factor
+	// CleanupPolicy is compact or delete, or empty for the broker's default.
+	CleanupPolicy string
+}
+
+// Configs returns the topic's own configs, in a new map.
+func (spec TopicSpec) Configs() map[string]string {
+	configs := make(map[string]string)
+	if spec.CleanupPolicy != "" {
+		configs["cleanup.policy"] = spec.CleanupPolicy
+	}
+	return configs
+}
+
+func (s *Settings) resolveStartupTopics() error {
+	for _, item := range Topics.Get(s) {
+		spec, ok := parseTopicSpec(item)
+		if !ok {
+			return keyErrorf(Topics, "the topic %s is not NAME[:PARTITIONS[:REPLICAS]] with counts of at least 1, and then perhaps :compact", quote(item))
+		}
+		// The controller validates names too, but only after the data directory has been
+		// opened. A bad setting must fail before that.
+		if !isTopicName(spec.Name) {
+			return keyErrorf(Topics, "%s is not a topic name: use up to 249 letters, digits, dots, underscores or dashes", quote(spec.Name))
+		}
+		switch i := slices.IndexFunc(s.startupTopics, func(other TopicSpec) bool { return other.Name == spec.Name }); {
+		case i < 0:
+			s.startupTopics = append(s.startupTopics, spec)
+		case s.startupTopics[i] != spec:
+			return keyErrorf(Topics, "the topic %s is given twice with different counts", spec.Name)
+		}
+	}
+	return nil
+}
+
+func parseTopicSpec(item string) (TopicSpec, bool) {
+	fields := strings.Split(item, ":")
+	spec := TopicSpec{Name: fields[0], Partitions: -1, Replicas: -1}
+	if len(fields) > 1 {
+		partitions, err := strconv.ParseInt(fields[1], 10, 32)
+		if err != nil || partitions < 1 {
+			return spec, false
+		}
+		spec.Partitions = int32(partitions)
+	}
+	if len(fields) > 2 {
+		replicas, err := strconv.ParseInt(fields[2], 10, 16)
+		if err != nil || replicas < 1 {
+			return spec, false
+		}
+		spec.Replicas = int16(replicas)
+	}
+	if len(fields) > 3 {
+		spec.CleanupPolicy = fields[3]
+		return spec, len(fields) == 4 && (fields[3] == "compact" || fields[3] == "delete")
+	}
+	return spec, true
 }

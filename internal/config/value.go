@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // kind is a key's type, numbered as in DescribeConfigs replies.
@@ -55,8 +56,8 @@ func (k kind) parse(text string) (value, bool) {
 	}
 }
 
-// wants completes "it must be ..." for a kind that not every text fits.
-func (k kind) wants() string {
+// expected describes the valid values of a kind, to complete the message "it must be ...".
+func (k kind) expected() string {
 	switch k {
 	case kindBool:
 		return "true or false"
@@ -146,4 +147,23 @@ func quote(text string) string {
 		return strconv.Quote(strings.ToValidUTF8(text[:limit], "")) + "..."
 	}
 	return strconv.Quote(text)
+}
+
+// parseSize reads a number of bytes, such as 1.5GiB or "500 MB". A bare K, M, G
+// or T is binary, as it is to Docker, systemd and Java.
+func parseSize(text string) (value, bool) {
+	text = strings.ToLower(trim(text))
+	digits := strings.TrimRightFunc(text, unicode.IsLetter)
+	unit, digits := text[len(digits):], trim(digits)
+	if unit == "" || unit == "b" {
+		return parseInteger(digits, 64)
+	}
+	base, isUnit := map[string]float64{"": 1024, "i": 1024, "ib": 1024, "b": 1000}[unit[1:]]
+	power := strings.IndexByte("kmgt", unit[0]) + 1
+	number, err := strconv.ParseFloat(digits, 64)
+	bytes := number * math.Pow(base, float64(power))
+	if !isUnit || power == 0 || err != nil || strings.Trim(digits, "0123456789.") != "" || bytes >= math.MaxInt64 {
+		return value{}, false
+	}
+	return integerValue(int64(math.Ceil(bytes))), true
 }

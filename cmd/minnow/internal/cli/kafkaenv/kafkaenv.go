@@ -90,7 +90,7 @@ func (t *translator) names() []string { return slices.Sorted(maps.Keys(t.variabl
 func keyOf(variable string) string {
 	for _, known := range []string{bitnamiPrefix, prefix} {
 		if rest, ok := strings.CutPrefix(variable, known); ok {
-			return config.KeyOfSpelling(rest)
+			return config.KeyOfVariableName(rest)
 		}
 	}
 	return ""

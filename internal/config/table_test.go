@@ -11,10 +11,10 @@ func TestTheRegistryIsConsistent(t *testing.T) {
 			t.Error("a key is listed twice")
 		}
 		for _, k := range table.keys {
-			if _, err := k.parse(k.fallback.text); err != nil && !k.fallback.null {
+			if _, err := k.parse(k.defaultValue.text); err != nil && !k.defaultValue.null {
 				t.Errorf("a default breaks its rule: %v", err)
 			}
-			if k.help != "" && k.lacking != "" {
+			if k.help != "" && k.missingFeature != "" {
 				t.Errorf("%s is both honoured and refused", k.name)
 			}
 			for _, parent := range k.parents {
@@ -50,7 +50,7 @@ func TestMinnowsKeysAreNamedAndReadAlike(t *testing.T) {
 
 func TestAKeyOfMinnowsIsNotSuggestedForItsPrefixAlone(t *testing.T) {
 	for name, want := range map[string]string{"minnow.brokers": "", "minnow.durabilty": string(Durability), "minow.durability": string(Durability)} {
-		if got := brokerTable.nearest(name); got != want {
+		if got := brokerTable.suggest(name); got != want {
 			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}
