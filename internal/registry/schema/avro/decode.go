@@ -1,0 +1,308 @@
+package avro
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/minnow/minnow/internal/registry/schema/decimal"
+	"github.com/minnow/minnow/internal/registry/schema/jsontree"
+)
+
+var (
+	errTruncated = errors.New("the record ends too early")
+	errTooDeep   = fmt.Errorf("the record is nested more than %d levels deep", jsontree.MaxDepth)
+)
+
+// Decode returns a record as JSON. A union's value is bare, unless Encode would need the name of its branch.
+func (s *Schema) Decode(payload []byte) ([]byte, error) {
+	d := decoder{out: make([]byte, 0, 64+2*len(payload))}
+	if err := d.run(s.root, payload); err != nil {
+		return nil, err
+	}
+	return d.out, nil
+}
+
+// Validate checks that the payload is exactly one value of the schema.
+func (s *Schema) Validate(payload []byte) error {
+	d := decoder{validating: true, out: make([]byte, 0, 64)}
+	return d.run(s.root, payload)
+}
+
+// decoder prints JSON while it reads, so it holds no more in memory than its output.
+type decoder struct {
+	validating bool // Drop the output as it is made.
+	rest       []byte
+	out        []byte
+	// limit bounds the size of the JSON. Values such as null take no bytes, so a short payload
+	// can claim any number of them.
+	limit, dropped int64
+	depth          int
+}
+
+func (d *decoder) run(root *node, payload []byte) error {
+	size := int64(len(payload))
+	d.rest, d.limit = payload, min(64<<10+256*size, max(16<<20, 8*size))
+	if err := d.value(root); err != nil {
+		return err
+	}
+	if len(d.rest) > 0 {
+		return fmt.Errorf("%d bytes are left after the end of the record", len(d.rest))
+	}
+	return nil
+}
+
+func (d *decoder) long() (int64, error) {
+	number, size := binary.Varint(d.rest)
+	if size == 0 {
+		return 0, errTruncated
+	}
+	if size < 0 {
+		return 0, errors.New("a number has more than 64 bits")
+	}
+	d.rest = d.rest[size:]
+	return number, nil
+}
+
+func (d *decoder) take(size int64) ([]byte, error) {
+	if size < 0 {
+		return nil, fmt.Errorf("a length of %d is negative", size)
+	}
+	if size > int64(len(d.rest)) {
+		return nil, errTruncated
+	}
+	data := d.rest[:size]
+	d.rest = d.rest[size:]
+	return data, nil
+}
+
+func (d *decoder) lengthPrefixed() ([]byte, error) {
+	size, err := d.long()
+	if err != nil {
+		return nil, err
+	}
+	return d.take(size)
+}
+
+func (d *decoder) index(n *node, count int) (int64, error) {
+	index, err := d.long()
+	if err == nil && (index < 0 || index >= int64(count)) {
+		err = fmt.Errorf("%s has no index %d", n, index)
+	}
+	return index, err
+}
+
+func (d *decoder) value(n *node) error {
+	if d.dropped+int64(len(d.out)) > d.limit {
+		return fmt.Errorf("the record would be more than %d bytes of JSON", d.limit)
+	}
+	if d.validating {
+		d.dropped += int64(len(d.out))
+		d.out = d.out[:0]
+	}
+	switch n.kind {
+	case "null":
+		d.out = append(d.out, "null"...)
+		return nil
+	case "boolean":
+		return d.boolean()
+	case "int", "long":
+		return d.integer(n)
+	case "float", "double":
+		return d.float(n.bits())
+	case "string":
+		return d.string()
+	case "bytes", "fixed":
+		return d.bytes(n)
+	case "enum":
+		index, err := d.index(n, len(n.symbols))
+		if err == nil {
+			d.out = jsontree.AppendString(d.out, n.symbols[index])
+		}
+		return err
+	}
+	if d.depth++; d.depth >= jsontree.MaxDepth {
+		return errTooDeep
+	}
+	defer func() { d.depth-- }()
+	switch n.kind {
+	case "record":
+		return d.record(n)
+	case "union":
+		return d.union(n)
+	case "array":
+		return d.blocks(n, '[', ']')
+	}
+	return d.blocks(n, '{', '}')
+}
+
+func (d *decoder) boolean() error {
+	data, err := d.take(1)
+	if err != nil {
+		return err
+	}
+	if data[0] > 1 {
+		return fmt.Errorf("the byte %d is not a boolean", data[0])
+	}
+	d.out = strconv.AppendBool(d.out, data[0] == 1)
+	return nil
+}
+
+func (d *decoder) integer(n *node) error {
+	number, err := d.long()
+	switch {
+	case err != nil:
+		return err
+	case n.kind == "int" && number != int64(int32(number)):
+		return fmt.Errorf("%d does not fit an int", number)
+	case n.logicalType != "" && !d.validating:
+		d.out = n.appendTime(d.out, number)
+	default:
+		d.out = strconv.AppendInt(d.out, number, 10)
+	}
+	return nil
+}
+
+func (d *decoder) float(bits int) error {
+	data, err := d.take(int64(bits / 8))
+	if err != nil {
+		return err
+	}
+	number := float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
+	if bits == 64 {
+		number = math.Float64frombits(binary.LittleEndian.Uint64(data))
+	}
+	switch size := math.Abs(number); {
+	case math.IsNaN(number):
+		d.out = append(d.out, `"NaN"`...)
+	case math.IsInf(number, 1):
+		d.out = append(d.out, `"Infinity"`...)
+	case math.IsInf(number, -1):
+		d.out = append(d.out, `"-Infinity"`...)
+	case size != 0 && (size < 1e-6 || size >= 1e21):
+		d.out = strconv.AppendFloat(d.out, number, 'e', -1, bits)
+	default:
+		d.out = strconv.AppendFloat(d.out, number, 'f', -1, bits)
+	}
+	return nil
+}
+
+func (d *decoder) string() error {
+	data, err := d.lengthPrefixed()
+	if err != nil {
+		return err
+	}
+	if !utf8.Valid(data) {
+		return errors.New("a string is not UTF-8")
+	}
+	if !d.validating {
+		d.out = jsontree.AppendString(d.out, data)
+	}
+	return nil
+}
+
+func (d *decoder) bytes(n *node) (err error) {
+	var data []byte
+	if n.kind == "fixed" {
+		data, err = d.take(int64(n.size))
+	} else {
+		data, err = d.lengthPrefixed()
+	}
+	if err != nil {
+		return err
+	}
+	if n.logicalType == "decimal" && (len(data) > decimal.MaxBytes || d.validating && !n.holdsDecimal(data)) {
+		return fmt.Errorf("the decimal has more than %d digits", n.precision)
+	}
+	if !d.validating {
+		d.out = n.appendBytes(d.out, data)
+	}
+	return nil
+}
+
+func (d *decoder) record(n *node) error {
+	d.out = append(d.out, '{')
+	for i, f := range n.fields {
+		if i > 0 {
+			d.out = append(d.out, ',')
+		}
+		d.out = append(jsontree.AppendString(d.out, f.name), ':')
+		if err := d.value(f.node); err != nil {
+			return jsontree.InField(f.name, err)
+		}
+	}
+	d.out = append(d.out, '}')
+	return nil
+}
+
+// blocks reads an array or a map: blocks of items, each after its count, until a count of zero.
+func (d *decoder) blocks(n *node, opening, closing byte) error {
+	d.out = append(d.out, opening)
+	for index := 0; ; {
+		count, err := d.long()
+		if count < 0 { // The block's size in bytes follows.
+			count = -max(count, -math.MaxInt64)
+			_, err = d.long()
+		}
+		if err != nil || count == 0 {
+			d.out = append(d.out, closing)
+			return err
+		}
+		for range count {
+			if err := d.item(n, index); err != nil {
+				return jsontree.InItem(index, err)
+			}
+			index++
+		}
+	}
+}
+
+func (d *decoder) item(n *node, index int) error {
+	if index > 0 {
+		d.out = append(d.out, ',')
+	}
+	if n.kind == "map" {
+		if err := d.string(); err != nil {
+			return err
+		}
+		d.out = append(d.out, ':')
+	}
+	return d.value(n.element)
+}
+
+func (d *decoder) union(n *node) error {
+	index, err := d.index(n, len(n.branches))
+	if err != nil {
+		return err
+	}
+	branch, start := n.branches[index], len(d.out)
+	if err := d.value(branch); err != nil || d.validating {
+		return err
+	}
+	if n.needsTag(branch, d.out[start:]) {
+		tag := append(jsontree.AppendString([]byte{'{'}, branch.name.String()), ':')
+		d.out = append(slices.Insert(d.out, start, tag...), '}')
+	}
+	return nil
+}
+
+// needsTag reports whether the printed value of a union's branch could be taken for another branch's.
+func (n *node) needsTag(branch *node, printed []byte) bool {
+	kind := branch.jsonKind()
+	switch {
+	case n.printedAs[kind] > 1:
+		return true
+	case (kind == jsontree.String) != (printed[0] == '"'): // NaN, or a date beyond the year 9999.
+		return len(n.branches)-n.printedAs[jsontree.Null] > 1
+	case bytes.HasPrefix(printed, []byte(`{"`)): // The first key could be read as a tag.
+		firstKey, _, _ := bytes.Cut(printed[2:], []byte(`"`))
+		_, isTag := n.positions[string(firstKey)]
+		return isTag
+	}
+	return false
+}

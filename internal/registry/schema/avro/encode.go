@@ -1,0 +1,249 @@
+package avro
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/minnow/minnow/internal/registry/schema/decimal"
+	"github.com/minnow/minnow/internal/registry/schema/jsontree"
+)
+
+var errTooComplex = errors.New("the record is too large or too ambiguous to encode: name the branches of its unions")
+
+// Encode turns JSON into a record. It takes what Decode prints, and Avro's JSON encoding.
+// A missing field gets its default, or else null if its type allows that.
+func (s *Schema) Encode(text []byte) ([]byte, error) {
+	tree, err := jsontree.Parse(string(text))
+	if err != nil {
+		return nil, err
+	}
+	// Defaults can make a record larger than its JSON.
+	e := encoder{out: []byte{}, limit: 8<<20 + 4*len(text)}
+	if err := e.value(s.root, tree); err != nil {
+		return nil, err
+	}
+	return e.out, nil
+}
+
+type encoder struct {
+	out                 []byte
+	limit, steps, depth int
+	inDefault           bool // A default is always in Avro's JSON encoding, but without the names of branches.
+}
+
+func mismatch(n *node, v *jsontree.Value) error {
+	if n.logicalType != "" {
+		return fmt.Errorf("expected %s, found %s", n.logicalType, v.Brief())
+	}
+	return fmt.Errorf("expected %s, found %s", n, v.Brief())
+}
+
+func (e *encoder) exhausted() bool { return e.steps > maxSteps || len(e.out) > e.limit }
+
+func (e *encoder) long(number int) { e.out = binary.AppendVarint(e.out, int64(number)) }
+
+func (e *encoder) string(text string) {
+	e.long(len(text))
+	e.out = append(e.out, text...)
+}
+
+func (e *encoder) value(n *node, v *jsontree.Value) error {
+	if e.steps += 1 + len(v.Text)/64; e.exhausted() {
+		return errTooComplex
+	}
+	e.depth++
+	defer func() { e.depth-- }()
+	if e.depth > jsontree.MaxDepth {
+		return errTooDeep
+	}
+	switch n.kind {
+	case "union":
+		return e.union(n, v)
+	case "int", "long":
+		return e.integer(n, v)
+	case "float", "double":
+		return e.float(n, v)
+	case "bytes", "fixed":
+		return e.bytes(n, v)
+	}
+	if v.Kind != n.jsonKind() {
+		return mismatch(n, v)
+	}
+	switch n.kind {
+	case "boolean":
+		e.out = append(e.out, 0)
+		if v.Text == "true" {
+			e.out[len(e.out)-1] = 1
+		}
+	case "string":
+		e.string(v.Text)
+	case "enum":
+		position, known := n.positions[v.Text]
+		if !known {
+			return fmt.Errorf("%s is not a symbol of %s", v.Brief(), n)
+		}
+		e.long(position)
+	case "record":
+		return e.record(n, v)
+	case "array", "map":
+		return e.block(n, v)
+	}
+	return nil
+}
+
+func (e *encoder) integer(n *node, v *jsontree.Value) error {
+	if v.Kind == jsontree.String && n.logicalType != "" {
+		number, err := n.parseTime(v.Text)
+		e.out = binary.AppendVarint(e.out, number)
+		return err
+	}
+	if v.Kind != jsontree.Number {
+		return mismatch(n, v)
+	}
+	digits := v.Text
+	if !v.IsIntegerLiteral() {
+		if exact, ok := decimal.Parse(digits); ok && exact.IsInt() {
+			digits = exact.Num().String()
+		}
+	}
+	number, err := strconv.ParseInt(digits, 10, n.bits())
+	if err != nil {
+		return fmt.Errorf("%s is not a whole number of %d bits", v.Brief(), n.bits())
+	}
+	e.out = binary.AppendVarint(e.out, number)
+	return nil
+}
+
+func (e *encoder) float(n *node, v *jsontree.Value) error {
+	isSpecial := v.Text == "NaN" || v.Text == "Infinity" || v.Text == "-Infinity"
+	if v.Kind != jsontree.Number && !isSpecial && !e.inDefault {
+		return mismatch(n, v)
+	}
+	number, err := strconv.ParseFloat(v.Text, n.bits())
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s does not fit a %s", v.Brief(), n)
+	case n.kind == "float":
+		e.out = binary.LittleEndian.AppendUint32(e.out, math.Float32bits(float32(number)))
+	default:
+		e.out = binary.LittleEndian.AppendUint64(e.out, math.Float64bits(number))
+	}
+	return nil
+}
+
+func (e *encoder) bytes(n *node, v *jsontree.Value) error {
+	data, err := n.parseBytes(v, e.inDefault)
+	switch {
+	case err != nil:
+		return err
+	case n.kind == "bytes":
+		e.long(len(data))
+	case len(data) != n.size:
+		return fmt.Errorf("%s has %d bytes, and %s has %d", n, n.size, v.Brief(), len(data))
+	}
+	e.out = append(e.out, data...)
+	return nil
+}
+
+func (e *encoder) block(n *node, v *jsontree.Value) error {
+	if len(v.Items) > 0 {
+		e.long(len(v.Items))
+	}
+	for i := range v.Items {
+		item := &v.Items[i]
+		if n.kind == "map" {
+			e.string(item.Key)
+		}
+		if err := e.value(n.element, item); err != nil {
+			if n.kind == "map" {
+				return jsontree.InField(item.Key, err)
+			}
+			return jsontree.InItem(i, err)
+		}
+	}
+	e.long(0)
+	return nil
+}
+
+func (e *encoder) record(n *node, v *jsontree.Value) error {
+	e.steps += len(n.fields)
+	given := make([]*jsontree.Value, len(n.fields))
+	for i := range v.Items {
+		member := &v.Items[i]
+		if position, known := n.positions[member.Key]; known {
+			given[position] = member
+		} else if !e.inDefault {
+			return jsontree.InField(member.Key, fmt.Errorf("%s has no such field", n))
+		}
+	}
+	for i, f := range n.fields {
+		if err := e.field(f, given[i]); err != nil {
+			return jsontree.InField(f.name, err)
+		}
+	}
+	return nil
+}
+
+func (e *encoder) field(f *field, v *jsontree.Value) error {
+	switch {
+	case v != nil:
+		return e.value(f.node, v)
+	case f.defaultValue != nil:
+		defer func(before bool) { e.inDefault = before }(e.inDefault)
+		e.inDefault = true
+		return e.value(f.node, f.defaultValue)
+	case f.node.printedAs[jsontree.Null] > 0:
+		return e.value(f.node, &jsontree.Value{Kind: jsontree.Null, Text: "null"})
+	}
+	return errors.New("it is missing, and has no default")
+}
+
+// union writes the first branch that takes the value. It tries the branch that the value names, then
+// the branches that print as the value's kind of JSON, and then the others.
+func (e *encoder) union(n *node, v *jsontree.Value) error {
+	start := len(e.out)
+	var failures []error
+	try := func(index int, value *jsontree.Value, likely bool) bool {
+		e.out = e.out[:start]
+		e.long(index)
+		err := e.value(n.branches[index], value)
+		if err != nil {
+			e.steps += 10 // An error costs more than a value.
+			if likely {
+				failures = append(failures, err)
+			}
+		}
+		return err == nil
+	}
+	if v.Kind == jsontree.Object && len(v.Items) == 1 && !e.inDefault {
+		if index, isTag := n.positions[v.Items[0].Key]; isTag {
+			if try(index, &v.Items[0], true) {
+				return nil
+			}
+			if n.printedAs[jsontree.Object] != 1 {
+				return failures[0]
+			}
+		}
+	}
+	namedBranch := len(failures) == 1
+	for _, likely := range []bool{true, false} {
+		for index, branch := range n.branches {
+			if e.steps++; e.exhausted() {
+				return errTooComplex
+			}
+			if (branch.jsonKind() == v.Kind) == likely && try(index, v, likely) {
+				return nil
+			}
+		}
+	}
+	if namedBranch || len(failures) == 1 {
+		return failures[0]
+	}
+	if len(failures) > 1 {
+		return fmt.Errorf(`%s fits no branch of %s: write {"branch name": value} to see why`, v.Brief(), n)
+	}
+	return mismatch(n, v)
+}

@@ -1,0 +1,137 @@
+// Package avro parses, prints and compares Avro schemas as a schema registry does, and converts
+// records between Avro's binary encoding and JSON. A Schema is safe for concurrent use.
+package avro
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/minnow/minnow/internal/registry/schema/jsontree"
+)
+
+// Schema is a parsed Avro schema with the named types of its references.
+type Schema struct {
+	root *node
+	text string
+}
+
+// name is the name of a record, enum or fixed type. An unnamed type has an empty namespace, and its kind as local.
+type name struct{ namespace, local string }
+
+// qualify resolves a name as it is written inside a namespace.
+func qualify(written, namespace string) name {
+	if dot := strings.LastIndexByte(written, '.'); dot >= 0 {
+		return name{written[:dot], written[dot+1:]}
+	}
+	return name{namespace, written}
+}
+
+func (n name) String() string {
+	if n.namespace == "" {
+		return n.local
+	}
+	return n.namespace + "." + n.local
+}
+
+// node is one type. Named types are shared, so nodes can form cycles.
+type node struct {
+	kind       string // A primitive's name, or record, enum, fixed, array, map or union.
+	name       name
+	aliases    []name
+	doc        *jsontree.Value
+	properties []jsontree.Value
+	referenced bool // It is defined in another schema.
+
+	isError     bool // The record is declared as "error".
+	fields      []*field
+	symbols     []string
+	enumDefault *jsontree.Value
+	size        int
+	element     *node // An array's items, or a map's values.
+	branches    []*node
+	positions   map[string]int           // Of the fields, symbols or branches, by name.
+	printedAs   [jsontree.Object + 1]int // How many branches of a union print as each kind of JSON.
+
+	logicalType      string // Empty unless it is known and suits the type.
+	precision, scale int
+}
+
+type field struct {
+	name         string
+	node         *node
+	doc          *jsontree.Value
+	defaultValue *jsontree.Value
+	order        string
+	aliases      []string
+	properties   []jsontree.Value
+}
+
+func (n *node) isNamed() bool { return n.kind == "record" || n.kind == "enum" || n.kind == "fixed" }
+
+// String describes the type for a message.
+func (n *node) String() string {
+	switch {
+	case n.isNamed():
+		return n.kind + " " + n.name.String()
+	case n.kind == "union":
+		var names []string
+		for _, branch := range n.branches[:min(len(n.branches), 20)] {
+			names = append(names, branch.name.String())
+		}
+		return "union [" + jsontree.Shorten(strings.Join(names, ", ")) + "]"
+	}
+	return n.kind
+}
+
+// Parse parses a schema, which may use the named types that its references define.
+// With strict set, it also checks the spelling of names and the types of defaults.
+func Parse(text string, references []string, strict bool) (*Schema, error) {
+	p := parser{named: map[name]*node{}}
+	for i, reference := range references {
+		if _, err := p.document(reference); err != nil {
+			return nil, fmt.Errorf("reference %d: %w", i+1, err)
+		}
+		for _, definition := range p.definitions {
+			definition.referenced = true
+		}
+	}
+	p.strict = strict
+	root, err := p.document(text)
+	if err != nil {
+		return nil, err
+	}
+	s := &Schema{root: root}
+	s.text, err = (&printer{}).print(root)
+	return s, err
+}
+
+// Text returns the text that the registry stores.
+func (s *Schema) Text() string { return s.text }
+
+// Name returns the full name of the schema's type, if it is a named one.
+func (s *Schema) Name() string {
+	if !s.root.isNamed() {
+		return ""
+	}
+	return s.root.name.String()
+}
+
+// Key returns the text with properties and aliases sorted. A look-up ignores their order.
+func (s *Schema) Key() string {
+	text, _ := (&printer{sorted: true}).print(s.root) // It is as deep as Text, which Parse has printed.
+	return text
+}
+
+// Normalized returns Key with one spelling for each default.
+func (s *Schema) Normalized() string {
+	text, _ := (&printer{sorted: true, normalizeDefaults: true}).print(s.root) // As in Key.
+	return text
+}
+
+// Formatted returns the text with the referenced types written out if format is "resolved", and Text otherwise.
+func (s *Schema) Formatted(format string) (string, error) {
+	if format != "resolved" {
+		return s.text, nil
+	}
+	return (&printer{resolved: true}).print(s.root)
+}
