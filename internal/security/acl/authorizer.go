@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Authorizer decides from a Set. A nil one allows everything.
+// Authorizer decides whether a request is allowed. A nil Authorizer allows everything.
 type Authorizer struct {
 	superUsers map[string]bool
 	// openIfUnlisted allows everyone the resources that no binding covers.
@@ -23,15 +23,15 @@ func NewAuthorizer(superUsers []string, openIfUnlisted bool) *Authorizer {
 	return a
 }
 
-// Subject is who asks.
+// Subject is the client that makes a request.
 type Subject struct {
 	Principal string
-	// Host is the IP address that it asks from.
+	// Host is the client's IP address.
 	Host string
 }
 
-// Allows reports whether a subject may do something to a resource. A binding
-// that denies beats any that allows.
+// Allows reports whether a subject may perform an operation on a resource. A deny overrides
+// any allow.
 func (a *Authorizer) Allows(acls Set, who Subject, operation kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
 	if a == nil || a.superUsers[who.Principal] {
 		return true
@@ -56,10 +56,10 @@ func (a *Authorizer) Allows(acls Set, who Subject, operation kmsg.ACLOperation, 
 	return !listed
 }
 
-// AllowsSome reports whether a subject may do something to any resource of a
-// type. It looks at all the bindings of that subject.
+// AllowsSome reports whether a subject may perform an operation on at least one resource of
+// a type, like Kafka's authorizeByResourceType (KIP-679). It scans the subject's bindings.
 func (a *Authorizer) AllowsSome(acls Set, who Subject, operation kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
-	// No binding has this name or a prefix of it, so only wildcards and defaults decide.
+	// No binding has the empty name, so this tests only wildcards and the default.
 	if a.Allows(acls, who, operation, kind, "") {
 		return true
 	}
@@ -67,7 +67,7 @@ func (a *Authorizer) AllowsSome(acls Set, who Subject, operation kmsg.ACLOperati
 		for e := range acls.under(append(appendPrincipal(nil, principal), byte(kind))) {
 			name := e.Name
 			if e.Pattern == kmsg.ACLResourcePatternTypePrefixed {
-				name += "\x00" // One of the endless names under it, which no literal denies.
+				name += "\x00" // A name with this prefix that no literal binding can deny.
 			}
 			if e.allows(who, operation) && a.Allows(acls, who, operation, kind, name) {
 				return true
@@ -89,7 +89,7 @@ func (e *entry) names(operation kmsg.ACLOperation) bool {
 	return e.Operation == operation || e.Operation == kmsg.ACLOperationAll
 }
 
-// implies reports whether allowing one operation allows another. Denying one denies no other.
+// implies reports whether allowing one operation also allows another. A deny implies nothing.
 func implies(granted, wanted kmsg.ACLOperation) bool {
 	switch granted {
 	case kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationDelete, kmsg.ACLOperationAlter:

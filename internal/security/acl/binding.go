@@ -1,7 +1,8 @@
-// Package acl owns access control lists: what one is, an immutable indexed set
-// of them, and the decision that Kafka's standard authorizer would make from it.
+// Package acl has access control lists: a Binding is one ACL, a Set is an indexed
+// collection of them, and an Authorizer makes the same decisions from a Set as Kafka's
+// StandardAuthorizer (KIP-801). Prefixed patterns follow KIP-290.
 //
-// A Set and an Authorizer never change once made, so any goroutine may use them.
+// A Set and an Authorizer are immutable, so any goroutine may use them.
 package acl
 
 import (
@@ -21,7 +22,7 @@ const (
 	// everyone is the principal that stands for all.
 	everyone = "User:*"
 
-	// TwoPhaseCommit is the last of Kafka's operations.
+	// TwoPhaseCommit is the operation with the highest code (KIP-939).
 	TwoPhaseCommit kmsg.ACLOperation = 15
 
 	// maxTextBytes bounds a binding's name, principal and host.
@@ -45,11 +46,11 @@ func (b Binding) Validate() error {
 	var reason string
 	switch {
 	case b.Type < kmsg.ACLResourceTypeTopic || b.Type > kmsg.ACLResourceTypeUser:
-		reason = "its resource type is not one"
+		reason = "its resource type is unknown"
 	case b.Pattern != kmsg.ACLResourcePatternTypeLiteral && b.Pattern != kmsg.ACLResourcePatternTypePrefixed:
 		reason = "its pattern must be literal or prefixed"
 	case b.Operation < kmsg.ACLOperationAll || b.Operation > TwoPhaseCommit:
-		reason = "its operation is not one"
+		reason = "its operation is unknown"
 	case b.Permission != kmsg.ACLPermissionTypeAllow && b.Permission != kmsg.ACLPermissionTypeDeny:
 		reason = "it must allow or deny"
 	case b.Type == kmsg.ACLResourceTypeCluster && b.Name != ClusterName:
@@ -68,7 +69,7 @@ func (b Binding) Validate() error {
 	return errcode.New(errcode.InvalidRequest, "the ACL is not valid: %s", reason)
 }
 
-// Filter selects bindings. A nil text, or the Any of an enumeration, selects all.
+// Filter selects bindings. A field that is nil, or has the value Any, matches everything.
 type Filter struct {
 	Type       kmsg.ACLResourceType
 	Name       *string

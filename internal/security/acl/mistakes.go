@@ -34,8 +34,9 @@ func (b Binding) Trimmed() Binding {
 	return b
 }
 
-// Mistake says why a binding would not match what its author meant, or returns "".
-// Kafka stores such a binding, so only tools for people refuse it.
+// Mistake explains why a binding would not match what its author meant, or returns "".
+// Kafka stores such a binding, and so does the broker. Only the command line and the
+// console refuse it.
 func (b Binding) Mistake() string {
 	for _, text := range []string{b.Principal, b.Name, b.Host} {
 		if strings.ContainsFunc(text, func(r rune) bool { return r == unicode.ReplacementChar || r != ' ' && isInvisible(r) }) {
@@ -79,7 +80,7 @@ func AppliesTo(operation kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
 
 func isQuoted(text string) bool { return strings.Trim(text, "\"'`“”‘’") != text }
 
-// A user's name may hold any character, so only these forms are taken for something else.
+// A user's name may contain any character. These match a certificate subject, and a list of names.
 var (
 	subjectStart = regexp.MustCompile(`^/?[A-Za-z0-9.]+ *=`)
 	nameList     = regexp.MustCompile(`^[\pL\pN _.@/:-]*([,;][\pL\pN _.@/:-]*)+$`)
@@ -108,8 +109,8 @@ func principalMistake(principal string) string {
 	return ""
 }
 
-// subjectMistake checks the name of a certificate, which keytool and OpenSSL print
-// in other forms than the one that a broker compares. It may have a * of its own.
+// subjectMistake checks a certificate's subject. keytool and OpenSSL print subjects in
+// other forms than the one that a broker compares. A subject may contain a literal *.
 func subjectMistake(subject string) string {
 	unescaped := strings.NewReplacer(`\\`, "x", `\,`, "x", `\ `, "x", `\=`, "x", `\;`, "x").Replace(subject)
 	has := func(separator string) bool { return strings.Contains(unescaped, separator) }

@@ -18,7 +18,7 @@ import (
 type Set struct {
 	// entries is keyed by principal, then resource.
 	entries *iradix.Tree[[]entry]
-	// resources counts the bindings of each resource, whoever they are for.
+	// resources counts the bindings of each resource, over all principals.
 	resources *iradix.Tree[int]
 	count     int
 }
@@ -146,8 +146,9 @@ func (s Set) under(prefix []byte) iter.Seq[*entry] {
 	}
 }
 
-// covering visits what a tree holds, under a key that has been begun, for each
-// pattern that covers a resource: its name, the wildcard, and each of its prefixes.
+// covering calls visit with the tree's value for each pattern that matches a resource: its
+// literal name, the wildcard, and each prefix of the name. key is the start of the tree's
+// keys.
 func covering[T any](tree *iradix.Tree[T], key []byte, kind kmsg.ACLResourceType, name string, visit func(T)) {
 	for _, literal := range [...]string{name, Wildcard} {
 		if found, ok := tree.Get(appendResource(key, kind, kmsg.ACLResourcePatternTypeLiteral, literal)); ok {

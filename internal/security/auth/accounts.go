@@ -8,8 +8,8 @@ import (
 	"github.com/minnow/minnow/internal/security/sasl"
 )
 
-// Origin says where the settings give a user's password, which decides whether a
-// stored password can take its place.
+// Origin says which setting has a user's password. It decides whether a SCRAM credential
+// stored in the metadata overrides that password.
 type Origin string
 
 // The origins.
@@ -17,10 +17,10 @@ const (
 	// Replaceable is a password that works only while none is stored for its user.
 	Replaceable Origin = "replaceable"
 	// NodeLogin is the password of the first of minnow.users, if nodes log in to each other.
-	// They do so before they have any metadata, so no stored password applies.
+	// They do so before they have any metadata, so a stored credential cannot override it.
 	NodeLogin Origin = "node-login"
-	// LoginModule is a password in PLAIN's login module, or the one in a module that nodes
-	// log in with. As in Kafka, what is stored for other mechanisms does not affect it.
+	// LoginModule is a password in a JAAS login module, either PLAIN's or the one that nodes
+	// log in with. As in Kafka, credentials stored for other mechanisms do not affect it.
 	LoginModule Origin = "login-module"
 )
 
@@ -42,8 +42,8 @@ func (g *Gate) Accounts() Accounts { return g.accounts }
 // Accounts returns the users in the settings of the node that the client is connected to.
 func (s *Session) Accounts() Accounts { return s.gate.accounts }
 
-// ShareAccounts tells each gate of a node about the users of all of them. It must be
-// called before any of them is used.
+// ShareAccounts gives each of a node's authenticators the users of all its listeners. Call
+// it before any of them is used.
 func ShareAccounts(settings *config.Settings, gates []*Gate) {
 	accounts := Accounts{Origins: make(map[string]Origin), administrators: settings.SuperUsers()}
 	for _, gate := range gates {
@@ -81,7 +81,7 @@ func (a Accounts) ReplacedUsers(directory Directory) (names []string) {
 }
 
 // CheckNodePassword returns an error if nodes would log in with a password that a stored
-// one has replaced. The old password would then work again, for clients too.
+// credential has replaced. That would make the old password valid again, for clients too.
 func (a Accounts) CheckNodePassword(settings *config.Settings, directory Directory) error {
 	users, err := readUsers(settings)
 	if err != nil || len(users) == 0 {
@@ -95,5 +95,5 @@ func (a Accounts) CheckNodePassword(settings *config.Settings, directory Directo
 	return nil
 }
 
-// Principal returns the name that ACLs have for a user.
+// Principal returns a user's name as it appears in ACLs.
 func Principal(user string) string { return userPrefix + user }

@@ -1,8 +1,9 @@
-// Package auth establishes who is at the other end of a connection, by TLS and
-// SASL, before any of its requests is served. It also logs this node in to others.
+// Package auth authenticates a connection, by TLS and SASL, before any of its requests is
+// served. It also logs this node in to other nodes.
 //
-// A Gate and a Dialer are safe for concurrent use. A Session belongs to one
-// connection, whose requests use it one at a time.
+// An Authenticator serves one listener, like Kafka's ChannelBuilder and
+// SaslServerAuthenticator together, and a Dialer is the connecting side. Both are safe for
+// concurrent use. A Session belongs to one connection, whose requests use it one at a time.
 package auth
 
 import (
@@ -19,16 +20,17 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Anonymous is the principal of a client that has not said who it is.
+// Anonymous is the principal of a client that has not authenticated.
 const Anonymous = userPrefix + "ANONYMOUS"
 
 const userPrefix = "User:"
 
-// ErrIncomplete is the error of a client that fell silent before it was admitted.
+// ErrIncomplete means that a client did not finish authenticating in time.
 var ErrIncomplete = errors.New("TLS and SASL were not complete")
 
-// ErrMechanismDisabled is in the error of a client that asked for a SASL mechanism
-// which the listener lacks. The client is told of the others, and may come back with one.
+// ErrMechanismDisabled means that a client asked for a SASL mechanism that the listener
+// lacks. The response lists the enabled ones, so the client may reconnect with one of
+// those.
 var ErrMechanismDisabled = errors.New("not enabled")
 
 // Claimant returns the principal whose password was wrong, if that is why a login failed.
@@ -39,14 +41,14 @@ func Claimant(err error) string {
 	return ""
 }
 
-// Directory is the users that the cluster's metadata holds.
+// Directory gives access to the SCRAM users in the cluster's metadata.
 type Directory interface {
 	ScramCredential(user, mechanism string) (sasl.Credential, bool)
-	// Secret is the same on every node and after every restart.
+	// Secret returns a value that is the same on every node and after every restart.
 	Secret() string
 }
 
-// Gate is the security of one listener.
+// Gate authenticates the clients of one listener.
 type Gate struct {
 	// settings are scoped to the listener.
 	settings *config.Settings
@@ -54,7 +56,7 @@ type Gate struct {
 	tls     *tlsconf.Source
 	logins  map[string]login
 	buffers protocol.Buffers
-	// lookUp is nil on a listener that must work before there is any metadata.
+	// lookUp is nil on the controller listener, which must work before there is any metadata.
 	lookUp   sasl.Lookup
 	accounts Accounts
 }
@@ -64,7 +66,7 @@ type login struct {
 	start sasl.Mechanism
 	// lifetime is how long a session lasts, or zero for as long as its connection.
 	lifetime time.Duration
-	// origins has the users that the settings give a password, and firstUser is the first of minnow.users.
+	// origins has the users whose password is in the settings. firstUser is the first of minnow.users.
 	origins   map[string]Origin
 	firstUser string
 	// isForNodesOnly means that the mechanism is not offered to clients.
@@ -99,15 +101,17 @@ func (g *Gate) Authenticates() bool {
 	return g.logins != nil || (g.tls != nil && g.tls.RequiresCertificate())
 }
 
-// AnswerVersions answers an ApiVersions request, which alone may come before a login.
+// AnswerVersions answers ApiVersions, the only request other than SASL's that is allowed
+// before a login.
 type AnswerVersions func(ctx context.Context, frame []byte, w *protocol.Writer) error
 
-// Admit takes a new connection through TLS and SASL, and returns the one to go on
-// with. After an error the socket must be closed. versions may be nil.
+// Admit performs the TLS handshake and the SASL login on a new socket, and returns the
+// connection to use from then on. After an error the caller must close the socket. versions
+// may be nil.
 func (g *Gate) Admit(ctx context.Context, socket net.Conn, versions AnswerVersions) (net.Conn, *Session, error) {
 	session := &Session{gate: g, principal: Anonymous}
-	if vouched, ok := socket.(Vouched); ok {
-		session.principal = vouched.Principal
+	if trusted, ok := socket.(Vouched); ok {
+		session.principal = trusted.Principal
 		return socket, session, nil
 	}
 	if g.tls == nil && g.logins == nil {
@@ -121,7 +125,8 @@ func (g *Gate) Admit(ctx context.Context, socket net.Conn, versions AnswerVersio
 			if err != nil {
 				return fmt.Errorf("the TLS handshake failed: %w", err)
 			}
-			if conn = secured; g.logins == nil {
+			conn = secured
+			if g.logins == nil {
 				return session.takeUser(g.tls.User(secured))
 			}
 		}
@@ -130,8 +135,8 @@ func (g *Gate) Admit(ctx context.Context, socket net.Conn, versions AnswerVersio
 	return conn, session, err
 }
 
-// withinHandshakeTime closes the socket if handshake takes too long. That leaves
-// the socket's deadlines to its owner.
+// withinHandshakeTime runs handshake, and closes the socket if that takes too long. It does
+// not use the socket's deadlines, which belong to the caller.
 func withinHandshakeTime(ctx context.Context, settings *config.Settings, socket net.Conn, handshake func(context.Context) error) error {
 	timeout := config.HandshakeTimeoutMs.Duration(settings)
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -22,7 +22,7 @@ import (
 // maxAnswerBytes bounds another node's answer during a login.
 const maxAnswerBytes = 64 << 10
 
-// Dialer is a node's side of the security of a listener that it connects to.
+// Dialer performs TLS and SASL on this node's connections to another node's listener.
 type Dialer struct {
 	settings *config.Settings
 	// tls is nil without TLS, and mechanism without SASL.
@@ -69,7 +69,8 @@ func (d *Dialer) chooseLogin(listener config.Listener) error {
 	if !ok {
 		return fmt.Errorf("this node has no user of its own: give %s the options username and password, or pass --user", m.jaasKey())
 	}
-	switch d.user = own.name; name {
+	d.user = own.name
+	switch name {
 	case sasl.Plain:
 		d.mechanism = plain.Auth{User: own.name, Pass: own.password}.AsMechanism()
 	case sasl.ScramSHA256:
@@ -89,8 +90,9 @@ func hasPlainModuleUser(settings *config.Settings, listener config.Listener) boo
 	return ok
 }
 
-// Secure takes a socket to the node at address through TLS and SASL, and returns
-// the connection to go on with. After an error the socket must be closed.
+// Secure performs the TLS handshake and the SASL login on a socket to the node at address,
+// and returns the connection to use from then on. After an error the caller must close the
+// socket.
 func (d *Dialer) Secure(ctx context.Context, socket net.Conn, address string) (net.Conn, error) {
 	if d.tls == nil && d.mechanism == nil {
 		return socket, nil

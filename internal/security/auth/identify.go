@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/internal/security/sasl"
 )
 
-// Credentials is what a client shows all at once, as over HTTP.
+// Credentials is what a client presents in a single request, as over HTTP.
 type Credentials struct {
 	User, Password string
 	// Token is a JSON web token. It is looked at only if there is no User.
@@ -32,8 +32,8 @@ type Identity struct {
 	stored sasl.Snapshot
 }
 
-// Holds reports whether the proof would still pass: the token has not run out, and
-// the password has been neither changed nor deleted.
+// Holds reports whether the identity is still valid: its token has not expired, and its
+// password has not been changed or deleted.
 func (i Identity) Holds(directory Directory) bool {
 	if !i.Expiry.IsZero() && time.Now().After(i.Expiry) {
 		return false
@@ -60,11 +60,12 @@ func (g *Gate) has(mechanism string) bool {
 	return g.logins[mechanism].start != nil && !g.logins[mechanism].isForNodesOnly
 }
 
-// ErrNoCredentials means that a client showed nothing of a kind that a listener takes.
+// ErrNoCredentials means that a client presented no credentials of a kind that the listener
+// accepts.
 var ErrNoCredentials = errors.New("the listener takes no credentials of this kind")
 
-// Identify returns who the listener would take a client with these credentials
-// for. It never returns Anonymous. Its error is for the log, not for the client.
+// Identify authenticates credentials as the listener would. It never returns Anonymous. Its
+// error is for the log, not for the client.
 func (g *Gate) Identify(ctx context.Context, c Credentials) (Identity, error) {
 	switch {
 	case g.TakesCertificates() && len(c.Chain) > 0:
@@ -87,8 +88,8 @@ func (g *Gate) Identify(ctx context.Context, c Credentials) (Identity, error) {
 	return Identity{Principal: userPrefix + step.User, Expiry: step.Expiry}, err
 }
 
-// checkPassword holds the conversations that a client would, so that a password
-// passes here exactly if it does on the listener.
+// checkPassword runs the listener's real SASL conversations, so that a password is valid
+// here exactly when it is valid on the listener.
 func (g *Gate) checkPassword(ctx context.Context, c Credentials) (Identity, error) {
 	var failure error
 	for _, name := range []string{sasl.Plain, sasl.ScramSHA256, sasl.ScramSHA512} {
@@ -106,8 +107,8 @@ func (g *Gate) checkPassword(ctx context.Context, c Credentials) (Identity, erro
 	return Identity{}, cmp.Or(failure, ErrNoCredentials)
 }
 
-// Vouched is a connection within this process, for a client that has been
-// identified already. Every Gate admits it as it is.
+// Vouched is an in-process connection for a client that is already authenticated, such as a
+// user of the console. Admit accepts it without TLS or SASL.
 type Vouched struct {
 	net.Conn
 	Principal string

@@ -68,7 +68,7 @@ func readMechanism(settings *config.Settings, listener config.Listener, name str
 		return nil, err
 	}
 	if listener.Controller && len(m.users) > 0 {
-		m.users = m.users[:1] // The others are clients, which must not pass for nodes.
+		m.users = m.users[:1] // The other users are clients, and must not log in as nodes.
 	}
 	source, modules, err := m.readModules()
 	if err != nil {
@@ -116,7 +116,7 @@ func (m *mechanism) moduleUser() (user, bool) {
 	return own, own.name != "" && own.password != ""
 }
 
-// own returns who this node is when it logs in to another, if it is anybody.
+// own returns the user as which this node logs in to other nodes, if it has one.
 func (m *mechanism) own() (user, bool) {
 	if own, ok := m.moduleUser(); ok {
 		return own, true
@@ -154,8 +154,9 @@ func (m *mechanism) oauthBearer(ctx context.Context, logger *slog.Logger) (sasl.
 	return sasl.NewOAuthBearer(rules), nil
 }
 
-// unsignedBearer takes anybody's word for who they are, so it must be asked for:
-// by Kafka's handler for that, or by one of that handler's options.
+// unsignedBearer accepts unsigned tokens, so anyone can claim any name. The user must
+// therefore opt in, by naming Kafka's handler for unsigned tokens or by setting one of that
+// handler's options.
 func (m *mechanism) unsignedBearer(handler string, logger *slog.Logger) (sasl.Mechanism, error) {
 	hasOption := slices.ContainsFunc(slices.Collect(maps.Keys(m.options)), func(option string) bool { return strings.HasPrefix(option, "unsecured") })
 	if handler != config.UnsignedTokenHandler && (handler != "" || !hasOption) {

@@ -39,8 +39,8 @@ func (m *mechanism) withPasswords(chosen *login, directory Directory) error {
 	return nil
 }
 
-// passwords returns the users that the settings name. The node's own is among
-// them, since no format step could have stored it.
+// passwords returns the users in the settings. They include the node's own user, because
+// Minnow has no storage format step that could store its credential (as KIP-900 does).
 func (m *mechanism) passwords() (map[string]string, map[string]Origin) {
 	passwords, origins := make(map[string]string), make(map[string]Origin)
 	for _, u := range m.users {
@@ -68,7 +68,7 @@ func (m *mechanism) passwords() (map[string]string, map[string]Origin) {
 	return passwords, origins
 }
 
-// nodesLogIn reports whether the node can have peers, and knows them by SASL.
+// nodesLogIn reports whether the node can have peers, and authenticates them with SASL.
 func nodesLogIn(settings *config.Settings) bool {
 	_, canGrow := settings.ControllerListener()
 	isBetweenBrokers := func(l config.Listener) bool { return l.Name == settings.InterBrokerListener() && l.Protocol.UsesSASL() }
@@ -76,9 +76,9 @@ func nodesLogIn(settings *config.Settings) bool {
 		(settings.QuorumListener().Protocol.UsesSASL() || slices.ContainsFunc(settings.Listeners(), isBetweenBrokers))
 }
 
-// plainForNodes returns PLAIN for the node's own user alone, on a listener between nodes
-// that does not offer it to clients. A node logs in with PLAIN if its settings ask for that,
-// if its own listener is on loopback, or if it runs the first release.
+// plainForNodes enables PLAIN for the node's own user only, on an inter-node listener that
+// does not offer PLAIN to clients. Another node uses PLAIN if its settings say so, if its
+// own listener is on loopback, or if it runs the first release.
 func plainForNodes(settings *config.Settings, listener config.Listener) (login, bool) {
 	isBetweenNodes := listener.Controller || listener.Name == settings.InterBrokerListener()
 	if !isBetweenNodes || !nodesLogIn(settings) || !settings.WithholdsPlain(listener) {

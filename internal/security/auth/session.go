@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/security/sasl"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -22,22 +23,23 @@ const (
 	MaxAuthenticateVersion = 2
 )
 
-// Session is what is known of the client of one connection.
+// Session is the authentication state of one connection.
 type Session struct {
 	gate       *Gate
 	clientHost string
 	principal  string
-	// mechanism is that of the login, once one has succeeded.
+	// mechanism is empty until a login has succeeded.
 	mechanism string
-	// expiry is when the client must have logged in again, or zero.
+	// expiry is when the client must have re-authenticated (KIP-368), or zero for never.
 	expiry time.Time
-	// stored tells whether the password of the login is still the user's.
+	// stored detects a change of the password that the client logged in with.
 	stored sasl.Snapshot
-	// looksLikeNode means that the first request was a SaslHandshake without a client id.
-	// It grants no right: it only keeps ordinary clients from sending a password in the clear.
+	// looksLikeNode means that the first request was a SaslHandshake without a client id, as
+	// nodes send. It grants no rights. It only keeps ordinary clients from choosing the PLAIN
+	// of plainForNodes, and so from sending a password in the clear.
 	looksLikeNode bool
 
-	// conversation is the login in progress, if any, with the mechanism asked for.
+	// conversation is the login in progress, if any, and asked is its mechanism.
 	conversation sasl.Conversation
 	asked        string
 	failure      error
@@ -67,8 +69,8 @@ func (s *Session) Allow(key int16) error {
 	return nil
 }
 
-// KeepAfterPasswordChange lets a client go on after it has changed its own password,
-// which takes one request for each mechanism.
+// KeepAfterPasswordChange keeps the session valid after the client has changed its own
+// password. A full change takes one request for each mechanism.
 func (s *Session) KeepAfterPasswordChange() { s.stored = s.stored.Renewed(s.gate.lookUp) }
 
 // UsedTokenOrTicket reports whether the login was by OAUTHBEARER or GSSAPI, which no node uses.
@@ -83,7 +85,7 @@ func (s *Session) takeUser(user string, err error) error {
 	return err
 }
 
-// Handshake begins a login: the first, or another for a session that expires.
+// Handshake handles SaslHandshake, which begins the first login or a re-authentication.
 func (s *Session) Handshake(request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
 	response := &kmsg.SASLHandshakeResponse{Version: request.Version}
 	if s.gate.logins == nil || (s.mechanism != "" && (s.expiry.IsZero() || request.Version == 0)) {
@@ -104,14 +106,15 @@ func (s *Session) Handshake(request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandsh
 	return response
 }
 
-// Authenticate takes the next token of a login.
+// Authenticate handles SaslAuthenticate (KIP-152), which carries the next token of a login.
 func (s *Session) Authenticate(ctx context.Context, request *kmsg.SASLAuthenticateRequest) *kmsg.SASLAuthenticateResponse {
 	response := &kmsg.SASLAuthenticateResponse{Version: request.Version, ErrorMessage: new("")}
 	if s.conversation == nil {
 		response.ErrorCode, response.ErrorMessage = errcode.IllegalSaslState, new("no SASL login is in progress on this connection")
 		return response
 	}
-	if response.SASLAuthBytes = s.step(ctx, request.SASLAuthBytes); s.failure != nil {
+	response.SASLAuthBytes = s.step(ctx, request.SASLAuthBytes)
+	if s.failure != nil {
 		response.ErrorCode = errcode.SaslAuthenticationFailed
 		response.ErrorMessage = new("Authentication failed: the credentials are not valid for " + s.asked)
 		if errors.Is(s.failure, sasl.ErrInvalidToken) {
@@ -124,7 +127,7 @@ func (s *Session) Authenticate(ctx context.Context, request *kmsg.SASLAuthentica
 }
 
 // step returns the challenge for a token. A failure takes a fixed time, which slows
-// down guessing and hides how far the check had come.
+// down guessing and hides which check failed.
 func (s *Session) step(ctx context.Context, token []byte) []byte {
 	answerAt := time.Now().Add(config.ConnectionFailedAuthenticationDelayMs.Duration(s.gate.settings))
 	step, err := s.conversation(ctx, token)
@@ -135,10 +138,7 @@ func (s *Session) step(ctx context.Context, token []byte) []byte {
 		return step.Challenge
 	}
 	s.failure = fmt.Errorf("a login with %s failed: %w", s.asked, err)
-	select {
-	case <-time.After(time.Until(answerAt)):
-	case <-ctx.Done():
-	}
+	_ = backoff.Sleep(ctx, time.Until(answerAt)) // The login has failed either way.
 	return nil
 }
 
@@ -155,8 +155,8 @@ func (s *Session) finishLogin(step sasl.Step) error {
 	return nil
 }
 
-// logIn serves a connection until its first login has succeeded. No other API can
-// be reached from here, so none has to check for itself.
+// logIn serves a connection until its first login succeeds. The other APIs cannot be
+// reached from here, so their handlers need not check for a login.
 func (s *Session) logIn(ctx context.Context, conn net.Conn, versions AnswerVersions) error {
 	maxBytes := int(config.SASLServerMaxReceiveSize.Get(s.gate.settings))
 	writer := protocol.NewWriter(conn, &s.gate.buffers, nil, 0)
@@ -181,8 +181,8 @@ func (s *Session) logIn(ctx context.Context, conn net.Conn, versions AnswerVersi
 	return nil
 }
 
-// answer serves a request of a client that has not logged in. After the first
-// version of SaslHandshake, tokens come in frames without any header.
+// answer serves one request from a client that has not logged in. tokensAreBare is true
+// after SaslHandshake version 0, whose tokens follow as frames without a request header.
 func (s *Session) answer(ctx context.Context, frame []byte, w *protocol.Writer, versions AnswerVersions) (tokensAreBare bool, err error) {
 	header, rest, err := protocol.ParseHeader(frame)
 	if err := cmp.Or(err, s.Allow(header.Key)); err != nil {

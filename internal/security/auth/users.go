@@ -13,7 +13,7 @@ const maxFileBytes = 8 << 20
 
 type user struct{ name, password string }
 
-// readUsers returns those of minnow.users, then those of minnow.users.file.
+// readUsers returns the users in minnow.users, followed by the users in minnow.users.file.
 func readUsers(settings *config.Settings) ([]user, error) {
 	seen := make(map[string]bool)
 	users, err := parseUsers(config.Users.Get(settings), seen)
@@ -36,10 +36,11 @@ func readUsers(settings *config.Settings) ([]user, error) {
 }
 
 // parseUsers reads a NAME:PASSWORD from each line that is not blank or a comment.
-// It adds the names to seen, which must have none of them.
+// It adds the names to seen. A name that is already there is an error.
 func parseUsers(text string, seen map[string]bool) (users []user, err error) {
 	for index, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		name, password, _ := strings.Cut(line, ":")

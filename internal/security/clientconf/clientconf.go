@@ -1,7 +1,6 @@
-// Package clientconf turns a Kafka client's properties into the TLS and SASL of a
-// franz-go client. It takes the Java client's names, and librdkafka's for the same
-// things. A security property that it cannot honour is an error, and no error
-// quotes a secret.
+// Package clientconf turns a Kafka client's properties into the TLS and SASL options of a
+// franz-go client. It accepts the property names of both the Java client and librdkafka. An
+// unsupported security property is an error, and no error quotes a secret.
 //
 // A Security is safe for concurrent use.
 package clientconf
@@ -91,7 +90,7 @@ func Parse(properties map[string]string, logger *slog.Logger) (security Security
 	return security, err
 }
 
-// layers returns which of TLS and SASL the properties ask for.
+// layers reports whether the properties ask for TLS, and for SASL.
 func layers(properties map[string]string) (hasTLS, hasSASL bool, err error) {
 	switch protocol := config.Protocol(strings.ToUpper(strings.TrimSpace(properties[Protocol]))); protocol {
 	case config.Plaintext, config.SSL, config.SASLPlaintext, config.SASLSSL:
@@ -105,11 +104,12 @@ func layers(properties map[string]string) (hasTLS, hasSASL bool, err error) {
 	return false, false, fmt.Errorf("%s is %.40q, but must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL", Protocol, properties[Protocol])
 }
 
-// Require sets security.protocol to have TLS or SASL besides what it had.
+// Require adds TLS or SASL to the security.protocol in properties.
 func Require(properties map[string]string, needsTLS, needsSASL bool) error {
 	hasTLS, hasSASL, err := layers(properties)
 	protocol := config.Plaintext
-	switch hasTLS, hasSASL = hasTLS || needsTLS, hasSASL || needsSASL; {
+	hasTLS, hasSASL = hasTLS || needsTLS, hasSASL || needsSASL
+	switch {
 	case hasTLS && hasSASL:
 		protocol = config.SASLSSL
 	case hasTLS:
@@ -121,8 +121,8 @@ func Require(properties map[string]string, needsTLS, needsSASL bool) error {
 	return err
 }
 
-// isHarmless reports whether a property only names the Java class that does what
-// this package does anyway.
+// isHarmless reports whether a property only names a Java class whose behaviour this
+// package has built in.
 func isHarmless(name, value string) bool {
 	return name == "sasl.login.callback.handler.class" && strings.HasSuffix(strings.TrimSpace(value), ".OAuthBearerLoginCallbackHandler")
 }

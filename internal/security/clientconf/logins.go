@@ -33,7 +33,8 @@ func logins(mechanism string, properties map[string]string, hasTLS bool) ([]sasl
 	asScram := scram.Auth{User: user, Pass: password, IsToken: module.Options["tokenauth"] == "true"}
 
 	var chosen []sasl.Mechanism
-	switch mechanism = cmp.Or(mechanism, implied[module.Class]); mechanism {
+	mechanism = cmp.Or(mechanism, implied[module.Class])
+	switch mechanism {
 	case "OAUTHBEARER":
 		bearer, err := oauthBearer(properties, module.Options)
 		return []sasl.Mechanism{bearer}, err
@@ -44,8 +45,9 @@ func logins(mechanism string, properties map[string]string, hasTLS bool) ([]sasl
 	case "SCRAM-SHA-512":
 		chosen = append(chosen, asScram.AsSha512Mechanism())
 	case "":
-		// Unasked, a password goes over the network only inside TLS.
-		if chosen = append(chosen, asScram.AsSha256Mechanism(), asScram.AsSha512Mechanism()); hasTLS {
+		// PLAIN sends the password itself, so by default it is tried only over TLS.
+		chosen = append(chosen, asScram.AsSha256Mechanism(), asScram.AsSha512Mechanism())
+		if hasTLS {
 			chosen = append(chosen, asPlain)
 		}
 	default:

@@ -61,7 +61,7 @@ func oauthBearer(properties, options map[string]string) (sasl.Mechanism, error) 
 	return oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
 		token, err := source.token(ctx)
 		if err != nil {
-			// Not wrapped, or a failure to reach the issuer would pass for one to reach a broker.
+			// Do not wrap err, or an unreachable issuer would be reported as an unreachable broker.
 			return oauth.Auth{}, fmt.Errorf("cannot get a token from %s: %s", endpoint.Redacted(), err.Error())
 		}
 		return oauth.Auth{Token: token, Extensions: extensions}, nil

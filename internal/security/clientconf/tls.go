@@ -11,7 +11,7 @@ import (
 	"github.com/minnow/minnow/internal/security/tlsconf"
 )
 
-// storeProperties are those that a client shares with a broker.
+// storeProperties are the TLS properties that have the same names for clients and brokers.
 func storeProperties() []string {
 	return []string{
 		string(config.SSLKeystoreLocation), string(config.SSLKeystorePassword), string(config.SSLKeystoreType),

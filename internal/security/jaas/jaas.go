@@ -18,7 +18,7 @@ import (
 
 // Module is one login module.
 type Module struct {
-	// Class is without its package.
+	// Class is the Java class's name without its package.
 	Class   string
 	Options map[string]string
 }
@@ -71,7 +71,7 @@ const (
 	word = 'w' // bare or quoted
 )
 
-// scanner has the present token, or the first error.
+// scanner holds the current token, and the first error.
 type scanner struct {
 	source, rest string
 	kind         byte
@@ -105,7 +105,8 @@ const space = " \t\r\n\f"
 
 func (s *scanner) next() {
 	s.skipBlanks()
-	switch s.text = ""; {
+	s.text = ""
+	switch {
 	case s.rest == "":
 		s.kind = end
 	case strings.IndexByte("{};=", s.rest[0]) >= 0:
@@ -123,7 +124,8 @@ func (s *scanner) next() {
 
 func (s *scanner) skipBlanks() {
 	for {
-		switch s.rest = strings.TrimLeft(s.rest, space); {
+		s.rest = strings.TrimLeft(s.rest, space)
+		switch {
 		case strings.HasPrefix(s.rest, "//"):
 			_, s.rest, _ = strings.Cut(s.rest, "\n")
 		case strings.HasPrefix(s.rest, "/*"):

@@ -1,6 +1,8 @@
-// Package localca is a certificate authority in a directory, for trying out TLS.
-// Every file is PEM. ca.pem is what everybody trusts and ca.key signs; each other
-// file holds a key with its certificate, a form that Java and OpenSSL both read.
+// Package localca is a small certificate authority in a directory, for trying out TLS.
+//
+// All its files are PEM. ca.pem is the authority's certificate and ca.key is its key. Every
+// other file holds a key together with its certificate, a form that both Java and OpenSSL
+// read. The package has no state.
 package localca
 
 import (
@@ -30,10 +32,10 @@ const (
 	signerFile    = "ca.key"
 )
 
-// MaxDays is the life of the authority, and so the most that a certificate can have.
+// MaxDays is the lifetime of the authority, and so the longest lifetime of a certificate.
 const MaxDays = 3650
 
-// Wish is the certificates that a directory should have.
+// Wish lists the certificates that a directory should have.
 type Wish struct {
 	// Hosts are the broker's names and addresses, besides those of loopback.
 	Hosts    []string
@@ -48,15 +50,15 @@ type File struct {
 }
 
 // Check refuses names that cannot be put in a certificate or a file's name.
-func (w Wish) Check() error {
+func (r Wish) Check() error {
 	isName := regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`).MatchString
-	for _, client := range w.Clients {
+	for _, client := range r.Clients {
 		if file := strings.ToLower(client) + ".pem"; !isName(client) || file == AuthorityFile || file == BrokerFile {
 			return fmt.Errorf("%q cannot name a client: use up to 64 letters, digits, dots, dashes and underscores, and not ca or broker", client)
 		}
 	}
 	isHost := regexp.MustCompile(`^(\*\.)?[A-Za-z0-9][A-Za-z0-9._-]{0,250}$`).MatchString
-	for _, host := range w.Hosts {
+	for _, host := range r.Hosts {
 		if !isHost(host) && net.ParseIP(host) == nil {
 			return fmt.Errorf("%q is neither a host name nor an IP address", host)
 		}
@@ -64,24 +66,25 @@ func (w Wish) Check() error {
 	return nil
 }
 
-// Write makes those files of a checked wish that a directory lacks.
-func Write(directory string, wish Wish) ([]File, error) {
+// Write creates the files that a directory lacks. The request must have passed Check.
+func Write(directory string, request Wish) ([]File, error) {
 	authority, isNew, err := openAuthority(directory)
 	if err != nil {
 		return nil, err
 	}
 	files := []File{{AuthorityFile, isNew}, {signerFile, isNew}}
-	for _, name := range append([]string{"broker"}, wish.Clients...) {
-		template := newTemplate(name, wish.Lifetime)
+	for _, name := range append([]string{"broker"}, request.Clients...) {
+		template := newTemplate(name, request.Lifetime)
 		template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
 		var hosts []string
 		if name+".pem" == BrokerFile {
-			hosts = append([]string{"localhost", "127.0.0.1", "::1"}, wish.Hosts...)
+			hosts = append([]string{"localhost", "127.0.0.1", "::1"}, request.Hosts...)
 			serveHosts(template, hosts)
 		}
 		path := filepath.Join(directory, name+".pem")
 		existing, err := tls.LoadX509KeyPair(path, path)
-		if isNew = errors.Is(err, fs.ErrNotExist); isNew {
+		isNew = errors.Is(err, fs.ErrNotExist)
+		if isNew {
 			err = issue(template, &authority, path, path)
 		} else if err == nil {
 			err = checkKept(existing.Leaf, authority.Leaf, hosts)
@@ -107,9 +110,10 @@ func openAuthority(directory string) (authority tls.Certificate, isNew bool, err
 	if _, err := os.Stat(certificatePath); errors.Is(err, fs.ErrNotExist) {
 		template := newTemplate("Minnow local authority", MaxDays*24*time.Hour)
 		template.IsCA, template.MaxPathLenZero, template.KeyUsage = true, true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
-		if isNew, err = true, issue(template, nil, keyPath, certificatePath); err != nil {
+		if err := issue(template, nil, keyPath, certificatePath); err != nil {
 			return authority, false, err
 		}
+		isNew = true
 	}
 	if authority, err = tls.LoadX509KeyPair(certificatePath, keyPath); err != nil {
 		return authority, false, fmt.Errorf("cannot use the authority in %s: %w", directory, err)

@@ -11,7 +11,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// The names of the protocol.
+// The entity types and quota keys of the protocol.
 const (
 	userType   = "user"
 	clientType = "client-id"
@@ -31,27 +31,28 @@ type Change struct {
 	Rates  Rates
 }
 
-// Alter decides each entry of a request by itself.
+// Alter handles AlterClientQuotas (KIP-546). Each entry succeeds or fails independently. It
+// returns the changes to commit, and does not modify t.
 func (t Table) Alter(request *kmsg.AlterClientQuotasRequest) (*kmsg.AlterClientQuotasResponse, []Change) {
 	entities := make([][]kmsg.AlterClientQuotasResponseEntryEntity, len(request.Entries))
 	mentions := make(map[string]int)
 	for position, asked := range request.Entries {
 		entities[position] = EntityOf(asked)
-		mentions[spell(entities[position])]++
+		mentions[entityKey(entities[position])]++
 	}
 	response := kmsg.NewPtrAlterClientQuotasResponse()
 	var changes []Change
 	for position, asked := range request.Entries {
-		spelling := spell(entities[position])
-		if mentions[spelling] == 0 {
+		key := entityKey(entities[position])
+		if mentions[key] == 0 {
 			continue
 		}
 		change, err := t.decide(entities[position], asked.Ops)
-		if mentions[spelling] > 1 {
+		if mentions[key] > 1 {
 			err = invalid("the request has this entity more than once")
 		}
 		// An entity is answered once, however often it comes.
-		delete(mentions, spelling)
+		delete(mentions, key)
 		if err == nil && change.Rates != t.Get(change.Entity) {
 			t, changes = t.With(change.Entity, change.Rates), append(changes, change)
 		}
@@ -65,7 +66,8 @@ func (t Table) Alter(request *kmsg.AlterClientQuotasRequest) (*kmsg.AlterClientQ
 	return response, changes
 }
 
-// EntityOf returns an entry's entity as a response has it. Of two parts of one type the last counts.
+// EntityOf converts an entry's entity to the form used in responses. If an entity type is
+// repeated, the last one counts.
 func EntityOf(asked kmsg.AlterClientQuotasRequestEntry) (entity []kmsg.AlterClientQuotasResponseEntryEntity) {
 	names := make(map[string]*string)
 	for _, part := range asked.Entity {
@@ -77,10 +79,11 @@ func EntityOf(asked kmsg.AlterClientQuotasRequestEntry) (entity []kmsg.AlterClie
 	return entity
 }
 
-func spell(entity []kmsg.AlterClientQuotasResponseEntryEntity) string {
+func entityKey(entity []kmsg.AlterClientQuotasResponseEntryEntity) string {
 	var text []byte
 	for _, part := range entity {
-		if text = fmt.Appendf(text, "%q", part.Type); part.Name != nil {
+		text = fmt.Appendf(text, "%q", part.Type)
+		if part.Name != nil {
 			text = fmt.Appendf(text, "=%q", *part.Name)
 		}
 	}

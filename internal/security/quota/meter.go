@@ -8,17 +8,17 @@ import (
 )
 
 const (
-	// maxThrottle bounds one pause, so that a client that has left is noticed.
-	// What is still owed after it brings the next.
+	// maxThrottle limits one throttle time, so that a client that has disconnected is noticed.
+	// If the account is still negative after it, the next request is throttled too.
 	maxThrottle = time.Minute
-	// maxAccounts bounds the memory behind a default quota, under which each new
-	// client id opens an account. Past it, newcomers share one.
+	// maxAccounts limits the memory used by a default quota, under which each new client id
+	// gets its own account. Beyond this number, new clients share one account.
 	maxAccounts   = 100_000
 	sweepInterval = time.Second
 )
 
-// Meter keeps a balance for each account, which grows at the rate of its Limit
-// up to one second's worth. The zero Meter is ready for use.
+// Meter keeps a token bucket for each account. The bucket's balance grows at the rate of
+// its Limit, up to one second's worth of bytes. The zero Meter is ready for use.
 type Meter struct {
 	mu sync.Mutex
 	// balances is keyed by a hash, since a client id may be 32 KB long.
@@ -36,7 +36,8 @@ func (b balance) bytesAt(now time.Time) float64 {
 	return min(b.bytes+b.rate*max(now.Sub(b.at), 0).Seconds(), b.rate)
 }
 
-// Charge takes bytes from a balance, and returns how long it will be overdrawn.
+// Charge subtracts bytes from a balance, and returns the throttle time: how long the
+// balance will be negative.
 func (m *Meter) Charge(limit Limit, bytes int, now time.Time) time.Duration {
 	if limit.BytesPerSecond == 0 {
 		return 0

@@ -1,6 +1,7 @@
-// Package quota limits how fast clients produce and fetch. A Table holds the
-// limits, and is immutable, so that it can be part of a metadata image. A Meter
-// measures one broker's clients against them. Both are safe for concurrent use.
+// Package quota limits how fast clients produce and fetch, by user and client id (KIP-13,
+// KIP-55). A Table holds the limits, and is immutable so that it can be part of a metadata
+// image. A Meter measures one broker's clients against them, like Kafka's
+// ClientQuotaManager. Both are safe for concurrent use.
 package quota
 
 import (
@@ -10,7 +11,7 @@ import (
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 )
 
-// Direction is what a limit is on.
+// Direction says whether a limit applies to fetching or to producing.
 type Direction int
 
 // The directions, which index Rates.
@@ -19,7 +20,7 @@ const (
 	Produce
 )
 
-// Rates holds the bytes a second that each Direction may take, or 0 for any number.
+// Rates holds the limit of each Direction in bytes per second, or 0 for no limit.
 type Rates [2]int64
 
 // Scope says which users, or which client ids, an Entity is about.
@@ -27,9 +28,9 @@ type Scope uint8
 
 // The scopes, from the least specific.
 const (
-	// Unspecified leaves this part out, so that all who differ only in it share one quota.
+	// Unspecified ignores this part, so clients that differ only in it share one quota.
 	Unspecified Scope = iota
-	// Default gives each one that has no quota by name a quota of its own.
+	// Default gives a separate quota to each user or client id that has no named quota.
 	Default
 	Named
 )
@@ -107,13 +108,13 @@ type Limit struct {
 	account        account
 }
 
-// account is who shares a Limit.
+// account identifies the clients that share one Limit.
 type account struct {
 	direction Direction
 	holder    Entity
 }
 
-// Limit returns the most specific quota for a client. The user weighs more than the client id.
+// Limit returns the most specific quota for a client. The user takes precedence over the client id.
 func (t Table) Limit(direction Direction, user, clientID string) Limit {
 	if t.Len() == 0 {
 		return Limit{}

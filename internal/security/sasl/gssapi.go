@@ -25,10 +25,12 @@ import (
 	"github.com/jcmturner/gokrb5/v8/messages"
 	"github.com/jcmturner/gokrb5/v8/spnego"
 	"github.com/jcmturner/gokrb5/v8/types"
+
+	"github.com/minnow/minnow/internal/security/principal"
 )
 
 const (
-	// maxClockSkew is Kerberos's customary one.
+	// maxClockSkew is the usual limit in Kerberos.
 	maxClockSkew = 5 * time.Minute
 	// noSecurityLayer is the only layer on offer: encryption is left to TLS.
 	noSecurityLayer = 1
@@ -48,7 +50,7 @@ type Kerberos struct {
 type kerberosService struct {
 	Kerberos
 	keytab *keytab.Keytab
-	rules  []localRule
+	rules  principal.KerberosRules
 
 	mu sync.Mutex
 	// seen has the authenticators that are recent enough to be replayed.
@@ -71,7 +73,7 @@ func NewGSSAPI(k Kerberos) (Mechanism, error) {
 	if !hasKey {
 		return nil, fmt.Errorf("the keytab %q has no key for the principal %q of the service %q", k.KeytabPath, k.Principal, k.Service)
 	}
-	if service.rules, err = parseLocalRules(k.Rules); err != nil {
+	if service.rules, err = principal.ParseKerberosRules(k.Rules); err != nil {
 		return nil, err
 	}
 	return func(clientHost string) Conversation {
@@ -85,7 +87,7 @@ func (s *kerberosService) serves(components []string, realm string) bool {
 		(s.Principal == "*" || s.Principal == name || s.Principal == name+"@"+realm)
 }
 
-// isReplay reports whether an authenticator has been shown before.
+// isReplay reports whether an authenticator has been used before.
 func (s *kerberosService) isReplay(cipher []byte) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -143,13 +145,15 @@ func (l *kerberosLogin) acceptTicket(token []byte) (Step, error) {
 	if l.service.isReplay(request.EncryptedAuthenticator.Cipher) {
 		return Step{}, errors.New("the authenticator has been used before")
 	}
-	// Only the ticket is the KDC's word; the client writes its authenticator itself.
+	// Take the name from the ticket, which the KDC issued. The client wrote the authenticator.
 	client := &ticket.DecryptedEncPart
 	l.principal = client.CName.PrincipalNameString() + "@" + client.CRealm
-	if l.user = localName(l.service.rules, client.CName.NameString, client.CRealm, ticket.Realm); l.user == "" {
+	l.user = l.service.rules.User(client.CName.NameString, client.CRealm, ticket.Realm)
+	if l.user == "" {
 		return Step{}, fmt.Errorf("none of sasl.kerberos.principal.to.local.rules is for %q", l.principal)
 	}
-	if l.key, l.sequence = client.Key, request.Authenticator.SeqNumber; len(request.Authenticator.SubKey.KeyValue) > 0 {
+	l.key, l.sequence = client.Key, request.Authenticator.SeqNumber
+	if len(request.Authenticator.SubKey.KeyValue) > 0 {
 		l.key = request.Authenticator.SubKey
 	}
 	if !slices.Contains([]int32{
@@ -163,9 +167,9 @@ func (l *kerberosLogin) acceptTicket(token []byte) (Step, error) {
 	return l.proveIdentity(request)
 }
 
-// proveIdentity answers a client that wants to know that this is the service.
+// proveIdentity sends the AP-REP message of mutual authentication.
 func (l *kerberosLogin) proveIdentity(request *messages.APReq) (Step, error) {
-	l.sequence = int64(request.Authenticator.Cusec) + 1 // Any will do that is positive in 32 bits.
+	l.sequence = int64(request.Authenticator.Cusec) + 1 // Any positive 32-bit number will do.
 	proof, err := asn1.Marshal(messages.EncAPRepPart{CTime: request.Authenticator.CTime, Cusec: request.Authenticator.Cusec, SequenceNumber: l.sequence})
 	if err != nil {
 		return Step{}, err
@@ -206,6 +210,6 @@ func (l *kerberosLogin) acceptLayer(token []byte) (Step, error) {
 	if ok, _ := choice.Verify(l.key, keyusage.GSSAPI_INITIATOR_SEAL); !ok || len(choice.Payload) < 4 || choice.Payload[0] != noSecurityLayer {
 		return Step{}, fmt.Errorf("the last token of %q is not signed with its session key, or asks for a security layer", l.principal)
 	}
-	// Kafka, too, goes by the ticket whoever the client asks to act as.
+	// Like Kafka, ignore the authorization id that the client sent, and use the ticket's user.
 	return Step{User: l.user}, nil
 }

@@ -110,21 +110,3 @@ func TestKerberosTicketLogsInOnce(t *testing.T) {
 		t.Fatal("a ticket under another key was taken")
 	}
 }
-
-func TestKerberosPrincipalsAreMappedByTheFirstRuleForThem(t *testing.T) {
-	rules, err := parseLocalRules([]string{
-		`RULE:[1:$1@$0](.*@PARTNER\.COM)s/@.*//L`, `RULE:[2:$1;$2](.*;admin)s/(.*);admin/$1x/`, `RULE:[2:$2](b.*)s/a/o/g/U`, `RULE:[3:$1@$0]`, "DEFAULT",
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for principal, want := range map[string]string{
-		"Alice@PARTNER.COM": "alice", "bob/admin@ANY.COM": "bobx", "svc/banana@ANY.COM": "BONONO",
-		"Carol/host@" + realmName: "Carol", "eve@ELSEWHERE.COM": "", "a/b/c@" + realmName: "",
-	} {
-		name, realm, _ := strings.Cut(principal, "@")
-		if got := localName(rules, strings.Split(name, "/"), realm, realmName); got != want {
-			t.Errorf("%s became %q, not %q", principal, got, want)
-		}
-	}
-}

@@ -23,8 +23,9 @@ const (
 	keySetTimeout  = 5 * time.Second
 )
 
-// KeySet is the public keys that sign tokens. It has no goroutine: the login that
-// finds the keys old, or meets an unknown one, reads them again.
+// KeySet is the public keys that sign tokens, read from a JWKS endpoint (KIP-768). It has
+// no goroutine. A login reloads the keys if they are too old, or if its token names an
+// unknown key.
 type KeySet struct {
 	location *url.URL
 	// The keys are read again after maxAge, but never within minAge of an attempt.
@@ -32,8 +33,8 @@ type KeySet struct {
 	logger         *slog.Logger
 
 	current atomic.Pointer[keyList]
-	// turn is held by the login that is reading.
-	turn chan struct{}
+	// reloading is a lock that can be waited for with a context.
+	reloading chan struct{}
 }
 
 type keyList struct {
@@ -47,7 +48,7 @@ func NewKeySet(ctx context.Context, location string, maxAge, minAge time.Duratio
 	if err != nil {
 		return nil, errors.New("it is not a URL")
 	}
-	s := &KeySet{location: parsed, maxAge: maxAge, minAge: minAge, logger: logger, turn: make(chan struct{}, 1)}
+	s := &KeySet{location: parsed, maxAge: maxAge, minAge: minAge, logger: logger, reloading: make(chan struct{}, 1)}
 	keys, err := s.read(ctx)
 	s.current.Store(&keyList{keys: keys, read: time.Now(), attempted: time.Now()})
 	return s, err
@@ -60,14 +61,15 @@ func (s *KeySet) find(ctx context.Context, id string) []jose.JSONWebKey {
 		return found
 	}
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.reloading <- struct{}{}:
+		defer func() { <-s.reloading }()
 	case <-ctx.Done():
 		return nil
 	}
-	if list = s.current.Load(); time.Since(list.attempted) >= s.minAge {
+	list = s.current.Load()
+	if time.Since(list.attempted) >= s.minAge {
 		list = &keyList{keys: list.keys, read: list.read}
-		// If a login that runs out of time could spoil the attempt, a stranger could keep revoked keys in use.
+		// Ignore the login's cancellation, or an attacker could abort every reload and keep revoked keys valid.
 		if keys, err := s.read(context.WithoutCancel(ctx)); err != nil {
 			s.logger.Warn("cannot read the JWKS again, so its old keys stay in use", "error", err)
 		} else {

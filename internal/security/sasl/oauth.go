@@ -17,9 +17,9 @@ import (
 // ErrInvalidToken is OAuth's status for a token that fails any check. Clients look for its text.
 var ErrInvalidToken = errors.New("invalid_token")
 
-// TokenRules says which bearer tokens are good.
+// TokenRules says which bearer tokens are valid.
 type TokenRules struct {
-	// Keys is nil to take unsigned tokens, and no others.
+	// If Keys is nil, only unsigned tokens are accepted.
 	Keys *KeySet
 	// Issuer and Audiences are checked unless they are empty.
 	Issuer    string
@@ -42,9 +42,10 @@ func NewOAuthBearer(rules TokenRules) Mechanism {
 			if err != nil {
 				return Step{}, err
 			}
-			var step Step
-			if step, refusal = rules.check(ctx, token); refusal != nil {
-				// The mechanism has the client acknowledge this before the login fails.
+			step, err := rules.check(ctx, token)
+			if err != nil {
+				// RFC 7628 sends the error as a challenge. The login fails when the client replies.
+				refusal = err
 				return Step{Challenge: []byte(`{"status":"invalid_token"}`)}, nil
 			}
 			return step, checkAuthorizationID(authorizationID, step.User)

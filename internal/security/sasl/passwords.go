@@ -14,10 +14,10 @@ type Credential struct {
 // Lookup returns the credential that the cluster stores for a user and a SCRAM mechanism.
 type Lookup func(user, mechanism string) (Credential, bool)
 
-// Users is who may log in with one mechanism that takes passwords.
+// Users is the users who may log in with one password mechanism.
 type Users struct {
-	// Passwords are those in the broker's settings. With SCRAM, a stored credential for
-	// that same mechanism takes the place of one.
+	// Passwords come from the broker's settings. With SCRAM, a stored credential for the same
+	// mechanism overrides the password.
 	Passwords map[string]string
 	// Replaceable has the users whose password in the settings stops working as soon as
 	// a credential is stored for any mechanism.
@@ -26,13 +26,14 @@ type Users struct {
 	NodeUser string
 	// Stored is nil on a listener that must work before there is any metadata.
 	Stored Lookup
-	// SaltKey returns a value that strangers do not know, and that stays the same.
-	// Users without a stored credential get their salt from it, unknown ones too.
+	// SaltKey returns a secret that never changes. It is used to derive a salt for users
+	// without a stored credential, so that the salt does not reveal whether a user exists.
 	SaltKey func() string
 }
 
-// Snapshot is what was stored for a user when its password was checked. A session keeps
-// it to notice a later change. The zero value is for a login that no stored credential affects.
+// Snapshot is a user's stored credentials at the time of a login. A session keeps it to
+// detect a later password change. The zero value is for a login that does not depend on
+// stored credentials.
 type Snapshot struct {
 	user string
 	// credentials is by mechanism. It has a zero Credential where none was stored.
@@ -78,8 +79,8 @@ func (s Snapshot) HasCredential() bool {
 	return false
 }
 
-// Contradicts reports whether any stored credential is for another password. One is
-// enough, since it may be the newest.
+// Contradicts reports whether any stored credential is for a different password. One
+// mismatch is enough, because that credential may be the most recent.
 func (s Snapshot) Contradicts(password string) bool {
 	for mechanism, stored := range s.credentials {
 		if stored.StoredKey == nil {
@@ -103,7 +104,8 @@ func (s Snapshot) IsCurrent(stored Lookup) bool {
 	return true
 }
 
-// Renewed returns a Snapshot of what is stored now. That of a deleted user stays out of date.
+// Renewed returns a Snapshot of the current credentials. If the user has been deleted it
+// returns s, which stays out of date.
 func (s Snapshot) Renewed(stored Lookup) Snapshot {
 	if s.credentials == nil {
 		return s

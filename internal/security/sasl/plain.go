@@ -33,7 +33,7 @@ func isRightPassword(given, configured string, stored Snapshot) bool {
 	if stored.HasCredential() {
 		return !stored.Contradicts(given)
 	}
-	// Hashes have one length, so the comparison tells nothing of the password's.
+	// Compare hashes, so that the time taken does not reveal the password's length.
 	givenHash, wantedHash := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(configured))
 	return subtle.ConstantTimeCompare(givenHash[:], wantedHash[:]) == 1
 }
@@ -41,8 +41,8 @@ func isRightPassword(given, configured string, stored Snapshot) bool {
 // ErrNoSuchUser is the failure of a login by a user whom the mechanism does not know.
 var ErrNoSuchUser = errors.New("there is no such user")
 
-// wrongCredentials leaves out the name of an unknown user, which may well be a
-// password in the wrong field.
+// wrongCredentials returns the error for a failed login. It omits the name of an unknown
+// user, which may be a password typed into the wrong field.
 func wrongCredentials(user string, isKnown bool) error {
 	if !isKnown {
 		return ErrNoSuchUser

@@ -1,8 +1,9 @@
-// Package sasl has the server's side of the SASL mechanisms. A Mechanism is safe
-// for concurrent use, and gives each login a Conversation of its own.
+// Package sasl implements the server's side of the SASL mechanisms PLAIN, SCRAM (KIP-84),
+// OAUTHBEARER (KIP-255) and GSSAPI. A Mechanism is safe for concurrent use, and starts a
+// Conversation for each login.
 //
-// An error from a conversation is for the broker's log. What the client is told
-// must not depend on it, so that a wrong user looks like a wrong password.
+// An error from a Conversation is only for the broker's log. The response to the client
+// must not depend on it, so that an unknown user looks the same as a wrong password.
 package sasl
 
 import (
@@ -25,7 +26,7 @@ const (
 // Mechanism starts a login for the client at an IP address.
 type Mechanism func(clientHost string) Conversation
 
-// Conversation takes each of a client's tokens in turn, until it returns an error
+// Conversation is called with each token that the client sends, until it returns an error
 // or a Step with a User.
 type Conversation func(ctx context.Context, token []byte) (Step, error)
 
@@ -37,7 +38,7 @@ type Step struct {
 	User string
 	// Expiry is when the user's credential runs out, or zero.
 	Expiry time.Time
-	// Stored tells later whether the user's password is still the same.
+	// Stored lets the session detect a later change of the user's password.
 	Stored Snapshot
 }
 
@@ -51,8 +52,8 @@ func checkAuthorizationID(wanted, user string) error {
 	return nil
 }
 
-// cutHeader splits off the header with which SCRAM and OAUTHBEARER begin, which
-// declines channel binding and may name somebody to act as.
+// cutHeader splits off the GS2 header that begins a SCRAM or OAUTHBEARER message. The
+// header must decline channel binding, and may have an authorization id.
 func cutHeader(message string) (header, authorizationID, rest string, err error) {
 	fields := strings.SplitN(message, ",", 3)
 	if len(fields) != 3 || (fields[0] != "n" && fields[0] != "y") {

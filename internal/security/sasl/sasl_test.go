@@ -162,7 +162,7 @@ func FuzzTokens(f *testing.F) {
 	f.Add([]byte("n,a=a=2Cb,n=a=2Cb,r=x,tokenauth=false"), []byte("c=biws,r=x,p="+base64.StdEncoding.EncodeToString(make([]byte, 32))))
 	f.Add([]byte("n,,\x01auth=Bearer eyJhbGciOiJub25lIn0.eyJzdWIiOiJhIiwiZXhwIjo0MDAwMDAwMDAwfQ.\x01\x01"), []byte{1})
 	f.Add(ticket, []byte{})
-	keys := &KeySet{minAge: time.Hour, turn: make(chan struct{}, 1)}
+	keys := &KeySet{minAge: time.Hour, reloading: make(chan struct{}, 1)}
 	keys.current.Store(&keyList{attempted: time.Now()})
 	guarded := []Mechanism{
 		NewPlain(Users{Passwords: map[string]string{"alice": "not to be guessed, 4f1d"}}), testScram(), NewOAuthBearer(TokenRules{Keys: keys, UserClaim: "sub"}), realm.service,

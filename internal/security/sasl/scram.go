@@ -32,8 +32,8 @@ func hashOf(mechanism string) func() hash.Hash {
 
 // NewScram returns ScramSHA256 or ScramSHA512 (RFC 5802).
 //
-// The exchange is written out here because no library takes the doubled nonce of
-// librdkafka before 2.6.1, which the client's proof covers.
+// No library is used, because librdkafka before 2.6.1 sends its nonce twice in the final
+// message. The client's proof covers that message, and no library accepts it.
 func NewScram(name string, users Users) Mechanism {
 	return func(string) Conversation {
 		login := &scramLogin{mechanism: name, newHash: hashOf(name), users: users}
@@ -94,8 +94,9 @@ func (l *scramLogin) challenge(message string) (Step, error) {
 	l.header, l.user, l.clientNonce = header, unescapeName(fields[0]), fields[1]
 	l.nonce = l.clientNonce + rand.Text()
 	l.stored = l.users.snapshotFor(l.user, l.mechanism)
-	if l.credential = l.stored.credentials[l.mechanism]; l.credential.StoredKey == nil {
-		// In the form of the salts that Kafka's tools make.
+	l.credential = l.stored.credentials[l.mechanism]
+	if l.credential.StoredKey == nil {
+		// Derive a salt that looks like the ones that Kafka's tools generate.
 		salt := new(big.Int).SetBytes(l.mac([]byte(l.users.SaltKey()), l.user)[:16]).Text(36)
 		l.credential = Credential{Salt: []byte(salt), Iterations: defaultIterations}
 	}

@@ -29,8 +29,8 @@ func parsePKCS12(data []byte, password string, wantsKey bool) (store, error) {
 		return parsed, nil
 	}
 
-	// As a trust store, a file with a key stands for that key's own certificate and
-	// for its trusted entries, as in Java. The issuers in the key's chain are not trusted.
+	// As in Java, a trust store that contains a key trusts that key's own certificate and the
+	// trusted entries. It does not trust the issuers in the key's chain.
 	identity, err := parsed.identity()
 	if err != nil {
 		return store{}, err
@@ -42,17 +42,17 @@ func parsePKCS12(data []byte, password string, wantsKey bool) (store, error) {
 	return store{certificates: trusted}, nil
 }
 
-// hasTrustedEntry reports whether any certificate of a store with a key has Java's
-// mark. The library shows that mark only by refusing to convert it.
+// hasTrustedEntry reports whether any certificate in a store with a key has
+// trustedEntryAttribute. The library reveals the attribute only by failing to convert it.
 func hasTrustedEntry(data []byte, password string) bool {
 	_, err := pkcs12.ToPEM(data, password) //nolint:staticcheck // Its deprecated output is not used.
 	return err != nil && strings.Contains(err.Error(), trustedEntryAttribute)
 }
 
-// trustedEntries picks the trusted entries from the certificates of a store that has
-// at least one. Java writes a key's chain in order from the leaf, and writes an issuer
-// a second time if it is also a trusted entry. A certificate that could be part of the
-// chain is left out, so an error can only trust too little.
+// trustedEntries picks the trusted entries out of the certificates of a store that has at
+// least one. Java writes a key's chain in order from the leaf, and writes an issuer a
+// second time if it is also a trusted entry. Any certificate that could belong to the chain
+// is left out, so a wrong guess trusts too little, never too much.
 func trustedEntries(certificates []*x509.Certificate, leaf int) []*x509.Certificate {
 	end := leaf + 1
 	for end < len(certificates) && isIssuer(certificates[end], certificates[end-1]) {

@@ -29,8 +29,8 @@ type store struct {
 	certificates []*x509.Certificate
 }
 
-// parseStore reads a store in any of the three formats. Java does not mind a
-// store of another type than the settings say, so they are often wrong.
+// parseStore reads a store in any of the three formats, and ignores the configured type.
+// Java tolerates a wrong ssl.keystore.type, so working configurations often have one.
 func parseStore(data []byte, storePassword, keyPassword string, wantsKey bool) (store, error) {
 	switch {
 	case bytes.HasPrefix(data, []byte(jksMagic)):
@@ -44,7 +44,7 @@ func parseStore(data []byte, storePassword, keyPassword string, wantsKey bool) (
 
 func parseJKS(data []byte, storePassword, keyPassword string, wantsKey bool) (parsed store, err error) {
 	entries := keystore.New(keystore.WithOrderedAliases())
-	// The password only checks the file, so Java reads a trust store without it.
+	// The password only protects the file's integrity, so Java reads a trust store without it.
 	if err := entries.Load(bytes.NewReader(data), []byte(storePassword)); err != nil && (storePassword != "" || wantsKey || len(entries.Aliases()) == 0) {
 		return parsed, errors.New("its password is wrong, or it is damaged")
 	}
@@ -58,7 +58,7 @@ func parseJKS(data []byte, storePassword, keyPassword string, wantsKey bool) (pa
 		}
 		chain, _ := entries.GetPrivateKeyEntryCertificateChain(alias) // It fails only for another kind of entry.
 		if !wantsKey {
-			// As in Java, a key in a trust store stands for its own certificate, and not for its issuers.
+			// As in Java, a key entry in a trust store trusts its own certificate, but not its issuers.
 			encoded = append(encoded, chain[:min(len(chain), 1)]...)
 			continue
 		}
@@ -79,7 +79,7 @@ func parseJKS(data []byte, storePassword, keyPassword string, wantsKey bool) (pa
 	return parsed, nil
 }
 
-// parsePEM also takes text whose line breaks were lost in a properties file.
+// parsePEM also accepts text whose line breaks were lost in a properties file.
 func parsePEM(text, keyPassword string, wantsKey bool) (parsed store, err error) {
 	for _, match := range regexp.MustCompile(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END`).FindAllStringSubmatch(text, -1) {
 		kind, body := match[1], strings.Join(strings.Fields(match[2]), "\n")

@@ -1,6 +1,6 @@
-// Package tlsconf turns Kafka's ssl.* settings into TLS connections and user
-// names. It reads key and trust stores in PEM, PKCS12 and JKS, and reads them
-// again when their files change. A Source is safe for concurrent use.
+// Package tlsconf turns Kafka's ssl.* settings into TLS connections, like Kafka's
+// SslFactory. It reads key stores and trust stores in PEM (KIP-651), PKCS12 and JKS, and
+// reloads them when their files change. A Source is safe for concurrent use.
 package tlsconf
 
 import (
@@ -20,31 +20,34 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/textfile"
+	"github.com/minnow/minnow/internal/security/principal"
 )
 
-// maxStoreBytes is room for the certificates of every public authority, ten times.
+// maxStoreBytes is ten times the size of a store with every public certificate authority.
 const maxStoreBytes = 4 << 20
 
-// Source is the TLS of one listener, for accepting on it and for dialling it.
+// Source is the TLS configuration of one listener, for both accepting and dialling connections.
 type Source struct {
 	settings *config.Settings
 	logger   *slog.Logger
 	base     *tls.Config
-	rules    []nameRule
+	rules    principal.CertificateRules
 
 	reloading sync.Mutex
 	current   atomic.Pointer[material]
 }
 
-// material is what the stores held, when their files had the given stamps.
+// material is the content of the key store and the trust store.
 type material struct {
+	// stamps identifies the versions of the files that were read.
 	stamps   string
 	identity []tls.Certificate
 	// trusted is nil without a trust store.
 	trusted *x509.CertPool
 }
 
-// New returns the Source for a listener's settings. One that only dials may lack a key.
+// New returns the Source for a listener's settings. If accepts is false the Source only
+// dials, and needs no key.
 func New(settings *config.Settings, accepts bool, logger *slog.Logger) (*Source, error) {
 	s := &Source{settings: settings, logger: logger}
 	loaded, err := s.load()
@@ -52,7 +55,7 @@ func New(settings *config.Settings, accepts bool, logger *slog.Logger) (*Source,
 		return nil, err
 	}
 	s.current.Store(loaded)
-	if s.rules, err = parseNameRules(config.SSLPrincipalMappingRules.Get(settings)); err != nil {
+	if s.rules, err = principal.ParseCertificateRules(config.SSLPrincipalMappingRules.Get(settings)); err != nil {
 		return nil, err
 	}
 	if s.base, err = baseConfig(settings); err != nil {
@@ -92,7 +95,7 @@ func baseConfig(settings *config.Settings) (*tls.Config, error) {
 			}
 		}
 		allows12, allows13 = allows12 && len(base.CipherSuites) > 0, allows13 && len(modern) > 0
-		// Go does not let the suites of TLS 1.3 be chosen, only refused afterwards.
+		// Go does not let us choose TLS 1.3 suites, so check the suite after the handshake.
 		base.VerifyConnection = func(state tls.ConnectionState) error {
 			if state.Version == tls.VersionTLS13 && !slices.Contains(modern, state.CipherSuite) {
 				return fmt.Errorf("the handshake chose %s, which %s leaves out", tls.CipherSuiteName(state.CipherSuite), config.SSLCipherSuites)
@@ -111,7 +114,7 @@ func baseConfig(settings *config.Settings) (*tls.Config, error) {
 	return base, nil
 }
 
-// stamps returns a text that changes with either store's file.
+// stamps returns the sizes and modification times of the stores' files, to detect a change.
 func (s *Source) stamps() (stamps string) {
 	for _, key := range []config.String{config.SSLKeystoreLocation, config.SSLTruststoreLocation} {
 		if file, err := os.Stat(key.Get(s.settings)); err == nil {
@@ -139,7 +142,8 @@ func (s *Source) load() (*material, error) {
 	})
 }
 
-// readStore passes use the store that is at location or else inline, if any is.
+// readStore parses the store that is configured, either as a file at location or as inline
+// text, and passes it to use. It does nothing if neither is set.
 func (s *Source) readStore(location, inlineKey config.String, inline string, password config.String, use func(store) error) error {
 	path, data, name := location.Get(s.settings), []byte(inline), string(inlineKey)
 	var err error
@@ -165,8 +169,9 @@ func (s *Source) readStore(location, inlineKey config.String, inline string, pas
 	return nil
 }
 
-// fresh returns the stores' content, after reading them again if they have changed.
-// A store that cannot be read, as while it is being written, leaves the old in use.
+// fresh returns the stores' content, and reloads them first if their files have changed. If
+// a store cannot be read, for example while it is being written, the old content stays in
+// use.
 func (s *Source) fresh() *material {
 	current, stamps := s.current.Load(), s.stamps()
 	if stamps == current.stamps {
@@ -174,7 +179,8 @@ func (s *Source) fresh() *material {
 	}
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	if current = s.current.Load(); stamps == current.stamps {
+	current = s.current.Load()
+	if stamps == current.stamps {
 		return current
 	}
 	loaded, err := s.load()
@@ -188,7 +194,7 @@ func (s *Source) fresh() *material {
 	return loaded
 }
 
-// RequiresCertificate reports whether every client is known by its certificate.
+// RequiresCertificate reports whether every client must present a certificate.
 func (s *Source) RequiresCertificate() bool {
 	return s.base.ClientAuth == tls.RequireAndVerifyClientCert
 }
@@ -202,7 +208,7 @@ func (s *Source) Accept(ctx context.Context, socket net.Conn) (*tls.Conn, error)
 	if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
 		return nil, errors.New("the client speaks plaintext, but the listener needs TLS")
 	}
-	// An alert comes as a network's error, which would pass for a client that has left.
+	// Go reports a TLS alert as a network error, which would look like an ordinary disconnect.
 	if alert, ok := errors.AsType[*net.OpError](err); ok && (alert.Op == "remote error" || alert.Op == "local error") {
 		return nil, fmt.Errorf("the client may not trust the broker's certificate (%s)", alert.Error())
 	}
@@ -217,7 +223,8 @@ func (s *Source) Connect(ctx context.Context, socket net.Conn, host string) (*tl
 	return conn, conn.HandshakeContext(ctx)
 }
 
-// ClientConfig returns the TLS for dialling, with what the stores hold now and no ServerName.
+// ClientConfig returns the configuration for dialling, with the stores' current content and
+// no ServerName.
 func (s *Source) ClientConfig() *tls.Config {
 	loaded, client := s.fresh(), s.base.Clone()
 	client.Certificates, client.RootCAs = loaded.identity, loaded.trusted
@@ -233,9 +240,9 @@ func (s *Source) ClientConfig() *tls.Config {
 	return client
 }
 
-// certificateFor returns the certificate to show to a server, if the server names its
-// issuer or the certificate itself. Go alone looks only for the issuer, and would show
-// nothing to a node that has the same key store as its trust store.
+// certificateFor returns the client certificate to present, if the server accepts its
+// issuer or the certificate itself. Go checks only the issuer, and so would present nothing
+// to a node that uses its key store as its trust store.
 func (m *material) certificateFor(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	for _, identity := range m.identity {
 		isItself := func(subject []byte) bool { return bytes.Equal(subject, identity.Leaf.RawSubject) }
@@ -270,11 +277,9 @@ func (s *Source) User(conn *tls.Conn) (string, error) {
 }
 
 func (s *Source) userOf(certificate *x509.Certificate) (string, error) {
-	subject := distinguishedName(certificate.RawSubject)
-	for _, rule := range s.rules {
-		if user := rule.apply(subject); user != "" {
-			return user, nil
-		}
+	subject := principal.DistinguishedName(certificate.RawSubject)
+	if user := s.rules.User(subject); user != "" {
+		return user, nil
 	}
 	return "", fmt.Errorf("none of %s matches the certificate's subject, %q", config.SSLPrincipalMappingRules, cmp.Or(subject, "(empty)"))
 }

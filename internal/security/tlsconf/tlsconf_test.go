@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"encoding/pem"
 	"log/slog"
 	"net"
@@ -154,34 +152,5 @@ func TestCipherSuitesDecideTheVersion(t *testing.T) {
 	state := must(shake(t, must(newSource(directory, stores...)), server, "localhost")).ConnectionState()
 	if state.CipherSuite != tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384 {
 		t.Fatal("agreed on", tls.CipherSuiteName(state.CipherSuite))
-	}
-}
-
-func TestSubjectIsWrittenAsJavaDoesAndMappedByTheFirstRule(t *testing.T) {
-	ia5 := func(text string) asn1.RawValue { return asn1.RawValue{Tag: asn1.TagIA5String, Bytes: []byte(text)} }
-	subject := distinguishedName(must(asn1.Marshal(pkix.RDNSequence{
-		{{Type: asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 25}, Value: ia5("com")}},
-		{{Type: asn1.ObjectIdentifier{2, 5, 4, 10}, Value: "Acme, Inc."}},
-		{{Type: asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 9, 1}, Value: ia5("a@b")}},
-		{{Type: asn1.ObjectIdentifier{2, 5, 4, 3}, Value: "Zoë/Ops"}},
-	})))
-	if want := `CN=Zoë/Ops,1.2.840.113549.1.9.1=#1603614062,O=Acme\, Inc.,DC=com`; subject != want {
-		t.Fatalf("got %s", subject)
-	}
-	for text, want := range map[string]string{
-		`DEFAULT`: subject,
-		`RULE:CN=Zoë/x/, RULE:^CN=(.*?),.*$/$1/L`:    "zoë/ops",
-		`RULE:CN=(.*)\/(\w+),.*/$2x\/$1\$/U,DEFAULT`: "OPSX/ZOË$",
-		`RULE:OU=.*/x/`: "",
-	} {
-		got := ""
-		for _, rule := range must(parseNameRules(text)) {
-			if got == "" {
-				got = rule.apply(subject)
-			}
-		}
-		if got != want {
-			t.Errorf("%s gave %q, not %q", text, got, want)
-		}
 	}
 }

@@ -1,21 +1,22 @@
-// Package servicetest stands in front of a broker, and refuses what managed Kafka
-// services refuse. Only tests use it. A Service must not change while it relays.
+// Package servicetest is a proxy in front of a broker that imitates a managed Kafka
+// service, by refusing what such services refuse. Only tests use it. A Service must not be
+// changed while it relays.
 package servicetest
 
 import (
-	"encoding/binary"
-	"io"
+	"math"
 	"net"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Service is the rules. The zero value refuses nothing.
+// Service says what to refuse. The zero value refuses nothing.
 type Service struct {
 	// MaxRequestBytes, unless zero, is the size above which a request closes the connection.
 	MaxRequestBytes int
@@ -35,11 +36,12 @@ func (s *Service) Relay(client, broker net.Conn) {
 	defer client.Close()
 	defer broker.Close()
 	for {
-		frame, err := readFrame(client)
+		frame, err := protocol.ReadFrame(client, math.MaxInt32)
 		if err != nil || s.MaxRequestBytes > 0 && len(frame) > s.MaxRequestBytes {
 			return
 		}
-		if frame, err = s.answer(frame, broker); err != nil || writeFrame(client, frame) != nil {
+		frame, err = s.answer(frame, broker)
+		if err != nil || protocol.WriteFrame(client, frame) != nil {
 			return
 		}
 	}
@@ -75,7 +77,8 @@ func (s *Service) answer(frame []byte, broker net.Conn) ([]byte, error) {
 	return response.AppendTo(slices.Clone(answered[:responseHeaderBytes])), nil
 }
 
-// filter takes what is refused out of a request, and returns what puts the refusals into the response.
+// filter removes the refused parts from a request. It returns a function that adds their
+// errors to the response.
 func (s *Service) filter(request kmsg.Request) (amend func(kmsg.Response)) {
 	switch request := request.(type) {
 	case *kmsg.ProduceRequest:
@@ -138,23 +141,8 @@ func (s *Service) filterCreateTopics(request *kmsg.CreateTopicsRequest) func(kms
 }
 
 func exchange(broker net.Conn, frame []byte) ([]byte, error) {
-	if err := writeFrame(broker, frame); err != nil {
+	if err := protocol.WriteFrame(broker, frame); err != nil {
 		return nil, err
 	}
-	return readFrame(broker)
-}
-
-func readFrame(from io.Reader) ([]byte, error) {
-	var size uint32
-	if err := binary.Read(from, binary.BigEndian, &size); err != nil {
-		return nil, err
-	}
-	frame := make([]byte, size)
-	_, err := io.ReadFull(from, frame)
-	return frame, err
-}
-
-func writeFrame(to io.Writer, frame []byte) error {
-	_, err := to.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
-	return err
+	return protocol.ReadFrame(broker, math.MaxInt32)
 }

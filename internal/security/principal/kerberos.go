@@ -1,20 +1,18 @@
-package sasl
+package principal
 
 import (
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/minnow/minnow/internal/security/rewrite"
 )
 
-// localRule maps Kerberos principals to user names. It is DEFAULT, or
+// kerberosRule maps Kerberos principals to user names. It is DEFAULT, or
 //
 //	RULE:[COMPONENTS:FORMAT](FILTER)s/FROM/TO/[g]/[LU]
 //
-// of which all that follows the bracket is optional.
-type localRule struct {
+// Everything after the closing bracket is optional.
+type kerberosRule struct {
 	// components is zero for DEFAULT.
 	components   int
 	format       string
@@ -24,18 +22,22 @@ type localRule struct {
 	letterCase   string
 }
 
-func parseLocalRules(texts []string) (rules []localRule, err error) {
+// KerberosRules maps Kerberos principals to user names.
+type KerberosRules []kerberosRule
+
+// ParseKerberosRules parses the items of sasl.kerberos.principal.to.local.rules.
+func ParseKerberosRules(texts []string) (rules KerberosRules, err error) {
 	syntax := regexp.MustCompile(`^RULE:\[([1-9]):([^\]]*)\](?:\(([^)]*)\))?(?:s/([^/]*)/([^/]*)/(g)?)?/?([LU])?$`)
 	for _, text := range texts {
 		if text == "DEFAULT" {
-			rules = append(rules, localRule{})
+			rules = append(rules, kerberosRule{})
 			continue
 		}
 		match := syntax.FindStringSubmatch(text)
 		if match == nil {
 			return nil, fmt.Errorf("sasl.kerberos.principal.to.local.rules has %q, which is not RULE:[N:FORMAT](FILTER)s/FROM/TO/ or DEFAULT", text)
 		}
-		rule := localRule{format: match[2], to: rewrite.Template(match[5]), everywhere: match[6] != "", letterCase: match[7]}
+		rule := kerberosRule{format: match[2], to: template(match[5]), everywhere: match[6] != "", letterCase: match[7]}
 		rule.components, _ = strconv.Atoi(match[1])
 		if match[3] != "" {
 			rule.filter, err = regexp.Compile("^(?:" + match[3] + ")$")
@@ -51,9 +53,9 @@ func parseLocalRules(texts []string) (rules []localRule, err error) {
 	return rules, nil
 }
 
-// localName returns the result of the first rule that is for a principal, or "".
-// DEFAULT is for the principals of the broker's own realm.
-func localName(rules []localRule, components []string, realm, ownRealm string) string {
+// User returns the name given by the first rule that matches a principal, or "". DEFAULT
+// matches the principals of the broker's own realm.
+func (rules KerberosRules) User(components []string, realm, ownRealm string) string {
 	for _, rule := range rules {
 		if rule.components == 0 && realm == ownRealm && len(components) > 0 {
 			return components[0]
@@ -66,16 +68,17 @@ func localName(rules []localRule, components []string, realm, ownRealm string) s
 			fields = append(fields, "$"+strconv.Itoa(i+1), component)
 		}
 		if name := strings.NewReplacer(fields...).Replace(rule.format); rule.filter == nil || rule.filter.MatchString(name) {
-			if name = rule.substitute(name); strings.ContainsAny(name, "/@") {
+			name = rule.substitute(name)
+			if strings.ContainsAny(name, "/@") {
 				return ""
 			}
-			return rewrite.InCase(name, rule.letterCase)
+			return inCase(name, rule.letterCase)
 		}
 	}
 	return ""
 }
 
-func (r localRule) substitute(name string) string {
+func (r kerberosRule) substitute(name string) string {
 	if r.from == nil {
 		return name
 	}

@@ -1,6 +1,7 @@
-package tlsconf
+package principal
 
 import (
+	"cmp"
 	"encoding/asn1"
 	"fmt"
 	"regexp"
@@ -8,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/security/rewrite"
 )
 
 type attribute struct {
@@ -16,12 +16,12 @@ type attribute struct {
 	Value asn1.RawValue
 }
 
-// attributeSET is named for encoding/asn1, which goes by the suffix.
+// attributeSET must have this name: encoding/asn1 reads a type whose name ends in SET as a set.
 type attributeSET []attribute
 
-// distinguishedName writes a subject as Java does (RFC 2253), since that is the
-// form in which people's ACLs and mapping rules have it.
-func distinguishedName(rawSubject []byte) string {
+// DistinguishedName formats a certificate's subject as Java does (RFC 2253), because
+// existing ACLs and mapping rules are written for that form.
+func DistinguishedName(rawSubject []byte) string {
 	var sets []attributeSET
 	if _, err := asn1.Unmarshal(rawSubject, &sets); err != nil {
 		return ""
@@ -44,10 +44,7 @@ func (a attribute) String() string {
 	}[a.Type.String()]
 	var text string
 	if _, err := asn1.Unmarshal(a.Value.FullBytes, &text); err != nil || !hasKeyword {
-		if !hasKeyword {
-			keyword = a.Type.String()
-		}
-		return fmt.Sprintf("%s=#%x", keyword, a.Value.FullBytes)
+		return fmt.Sprintf("%s=#%x", cmp.Or(keyword, a.Type.String()), a.Value.FullBytes)
 	}
 	var escaped strings.Builder
 	for i, char := range text {
@@ -59,15 +56,19 @@ func (a attribute) String() string {
 	return keyword + "=" + escaped.String()
 }
 
-// nameRule maps the subjects that match it whole. The zero rule is DEFAULT, which
-// keeps any subject as it is.
-type nameRule struct {
+// certificateRule maps the subjects that match its whole pattern. The zero value is the
+// rule DEFAULT, which keeps any subject unchanged.
+type certificateRule struct {
 	pattern     *regexp.Regexp
 	replacement string
 	letterCase  string
 }
 
-func parseNameRules(text string) (rules []nameRule, err error) {
+// CertificateRules maps certificate subjects to user names.
+type CertificateRules []certificateRule
+
+// ParseCertificateRules parses the value of ssl.principal.mapping.rules.
+func ParseCertificateRules(text string) (rules CertificateRules, err error) {
 	const slashed = `((?:\\.|[^\\/])*)/`
 	syntax := regexp.MustCompile(`^\s*(?:DEFAULT|RULE:` + slashed + slashed + `([LU]?))\s*(?:,|$)`)
 	for rest := text; strings.TrimSpace(rest) != ""; {
@@ -75,9 +76,10 @@ func parseNameRules(text string) (rules []nameRule, err error) {
 		if match == nil {
 			return nil, fmt.Errorf("%s has %q, which is not RULE:PATTERN/REPLACEMENT/[LU] or DEFAULT", config.SSLPrincipalMappingRules, rest)
 		}
-		var rule nameRule
-		if rest = rest[len(match[0]):]; strings.Contains(match[0], "RULE:") {
-			rule = nameRule{replacement: rewrite.Template(match[2]), letterCase: match[3]}
+		var rule certificateRule
+		rest = rest[len(match[0]):]
+		if strings.Contains(match[0], "RULE:") {
+			rule = certificateRule{replacement: template(match[2]), letterCase: match[3]}
 			if rule.pattern, err = regexp.Compile("^(?:" + match[1] + ")$"); err != nil {
 				return nil, fmt.Errorf("%s has a pattern that is not RE2: %w", config.SSLPrincipalMappingRules, err)
 			}
@@ -87,14 +89,17 @@ func parseNameRules(text string) (rules []nameRule, err error) {
 	return rules, nil
 }
 
-// apply returns "" for a subject that the rule is not for.
-func (r nameRule) apply(subject string) string {
-	switch {
-	case r.pattern == nil:
-		return subject
-	case r.pattern.MatchString(subject):
-		return rewrite.InCase(r.pattern.ReplaceAllString(subject, r.replacement), r.letterCase)
-	default:
-		return ""
+// User returns the first name that a rule gives for a subject, or "" if no rule matches.
+func (rules CertificateRules) User(subject string) string {
+	for _, rule := range rules {
+		if rule.pattern == nil && subject != "" {
+			return subject
+		}
+		if rule.pattern != nil && rule.pattern.MatchString(subject) {
+			if user := rule.pattern.ReplaceAllString(subject, rule.replacement); user != "" {
+				return inCase(user, rule.letterCase)
+			}
+		}
 	}
+	return ""
 }

@@ -12,9 +12,9 @@ import (
 // AsksForCertificate reports whether clients may or must show a certificate.
 func (s *Source) AsksForCertificate() bool { return s.base.ClientAuth != tls.NoClientCert }
 
-// AcceptUnverified performs a server's handshake that needs no certificate of the
-// client. If it asks for one, the chain means nothing until it has passed Verify.
-// That lets one port serve the clients of listeners with different trust stores.
+// AcceptUnverified performs a server's handshake in which a client certificate is optional
+// and is not checked. The caller must pass the chain to Verify before trusting it. This
+// lets the HTTP port serve the clients of several listeners with different trust stores.
 func (s *Source) AcceptUnverified(ctx context.Context, socket net.Conn, askForCertificate bool) (*tls.Conn, error) {
 	server := s.base.Clone()
 	server.Certificates, server.ClientAuth = s.fresh().identity, tls.NoClientCert
