@@ -114,7 +114,7 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn, id u
 			if errors.Is(err, auth.ErrMechanismDisabled) {
 				seen.RefusedMechanism(err.Error())
 			} else if !errors.Is(err, auth.ErrIncomplete) { // A check of the port may well say nothing.
-				seen.FailedLogin(auth.Claimant(err), err.Error())
+				seen.FailedLogin(auth.WrongPasswordPrincipal(err), err.Error())
 			}
 		}
 		return
@@ -128,6 +128,6 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn, id u
 		a.complaints.Warn("closed a connection", "client", socket.RemoteAddr(), "reason", err)
 	}
 	if err := c.client.Session.Failure(); err != nil {
-		seen.FailedLogin(auth.Claimant(err), err.Error())
+		seen.FailedLogin(auth.WrongPasswordPrincipal(err), err.Error())
 	}
 }

@@ -63,7 +63,7 @@ type connection struct {
 }
 
 // admit takes the connection through the security of its listener.
-func (c *connection) admit(ctx context.Context, gate *auth.Gate) error {
+func (c *connection) admit(ctx context.Context, gate *auth.Authenticator) error {
 	socket, session, err := gate.Admit(ctx, c.socket, func(ctx context.Context, frame []byte, w *protocol.Writer) error {
 		exchange, err := c.server.Begin(ctx, &c.client, frame)
 		if err != nil {

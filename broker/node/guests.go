@@ -21,9 +21,9 @@ import (
 
 // Gates returns the security of each listener for clients or, on a node that is
 // only a controller, that of the controller's listener.
-func (n *Node) Gates() (gates []*auth.Gate) {
+func (n *Node) Gates() (gates []*auth.Authenticator) {
 	if len(n.network.clients) == 0 {
-		return []*auth.Gate{n.network.controller.gate}
+		return []*auth.Authenticator{n.network.controller.gate}
 	}
 	for _, l := range n.network.clients {
 		gates = append(gates, l.gate)
@@ -87,7 +87,7 @@ func (n *Node) DialAs(ctx context.Context, address, principal, host string) (net
 
 func (n *Node) dialSelfAs(ctx context.Context, principal, host string) (net.Conn, error) {
 	near, far := newPipe()
-	guest := auth.Vouched{Principal: principal, Conn: guestConn{far, guestAddress(n.GuestAddr()), guestAddress(net.JoinHostPort(host, "0"))}}
+	guest := auth.TrustedConn{Principal: principal, Conn: guestConn{far, guestAddress(n.GuestAddr()), guestAddress(net.JoinHostPort(host, "0"))}}
 	select {
 	case n.network.guests <- guest:
 		return near, nil

@@ -22,7 +22,7 @@ type listenFunc = func(ctx context.Context, network, address string) (net.Listen
 type listener struct {
 	config.Listener
 	socket net.Listener
-	gate   *auth.Gate
+	gate   *auth.Authenticator
 }
 
 // network is a node's listeners, and its way to other nodes.

@@ -22,7 +22,7 @@ func (n *Node) secure(ctx context.Context) (err error) {
 	complaints := lograte.New(n.logger)
 	network.dialBroker = peer.ResetOnClose(network.dial)
 	for _, l := range network.clients {
-		if l.gate, err = auth.NewGate(ctx, settings, l.Listener, userDirectory{n.latest.Load}, n.logger); err != nil {
+		if l.gate, err = auth.NewAuthenticator(ctx, settings, l.Listener, userDirectory{n.latest.Load}, n.logger); err != nil {
 			return err
 		}
 		n.warnIfOpen(l)
@@ -33,7 +33,7 @@ func (n *Node) secure(ctx context.Context) (err error) {
 		}
 	}
 	if l := network.controller; l != nil {
-		if l.gate, err = auth.NewGate(ctx, settings, l.Listener, nil, n.logger); err != nil {
+		if l.gate, err = auth.NewAuthenticator(ctx, settings, l.Listener, nil, n.logger); err != nil {
 			return err
 		}
 		n.warnIfOpen(l)
@@ -99,7 +99,7 @@ func (d userDirectory) ScramCredential(user, mechanism string) (sasl.Credential,
 // knows nothing of TLS or SASL.
 type quorumListener struct {
 	net.Listener
-	gate       *auth.Gate
+	gate       *auth.Authenticator
 	settings   *config.Settings
 	complaints *lograte.Logger
 }

@@ -29,13 +29,13 @@ trying out TLS. Files that exist are kept, so run it again to add a client.`,
 		if *days < 1 || *days > localca.MaxDays {
 			return cli.Usagef("--days is %d, but must be from 1 to %d", *days, localca.MaxDays)
 		}
-		return certs(p, *directory, localca.Wish{Hosts: *hosts, Clients: *clients, Lifetime: time.Duration(*days) * 24 * time.Hour})
+		return certs(p, *directory, localca.Request{Hosts: *hosts, Clients: *clients, Lifetime: time.Duration(*days) * 24 * time.Hour})
 	}
 	return command
 }
 
 // certs writes a local authority's files, and says how to use them.
-func certs(p cli.Process, directory string, wish localca.Wish) error {
+func certs(p cli.Process, directory string, wish localca.Request) error {
 	if err := wish.Check(); err != nil {
 		return cli.WithExitCode(cli.ExitUsage, err)
 	}

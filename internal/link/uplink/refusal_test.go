@@ -143,7 +143,7 @@ func TestADeniedTopicStopsOrGoesToTheDeadLetterTopic(t *testing.T) {
 func TestWrongCredentialsStopNothingLocalAndCanBeCorrectedWhileRunning(t *testing.T) {
 	directory := t.TempDir()
 	simulate(t, nil, func(w *world) {
-		_, err := localca.Write(directory, localca.Wish{Hosts: []string{"hub"}, Lifetime: 24 * time.Hour})
+		_, err := localca.Write(directory, localca.Request{Hosts: []string{"hub"}, Lifetime: 24 * time.Hour})
 		w.must(err)
 		w.hub.shutDown()
 		w.hub.set("listeners", "PLAINTEXT://hub:9092,SASL_SSL://hub:9094", "sasl.enabled.mechanisms", "PLAIN",

@@ -37,14 +37,14 @@ type Accounts struct {
 }
 
 // Accounts returns the users in the settings of all the node's listeners.
-func (g *Gate) Accounts() Accounts { return g.accounts }
+func (g *Authenticator) Accounts() Accounts { return g.accounts }
 
 // Accounts returns the users in the settings of the node that the client is connected to.
-func (s *Session) Accounts() Accounts { return s.gate.accounts }
+func (s *Session) Accounts() Accounts { return s.authenticator.accounts }
 
 // ShareAccounts gives each of a node's authenticators the users of all its listeners. Call
 // it before any of them is used.
-func ShareAccounts(settings *config.Settings, gates []*Gate) {
+func ShareAccounts(settings *config.Settings, gates []*Authenticator) {
 	accounts := Accounts{Origins: make(map[string]Origin), administrators: settings.SuperUsers()}
 	for _, gate := range gates {
 		for _, enabled := range gate.logins {
@@ -88,7 +88,7 @@ func (a Accounts) CheckNodePassword(settings *config.Settings, directory Directo
 		return err
 	}
 	first := users[0]
-	if a.Origins[first.name] == NodeLogin && sasl.ReadSnapshot(directory.ScramCredential, first.name).Contradicts(first.password) {
+	if a.Origins[first.name] == NodeLogin && sasl.ReadSnapshot(directory.ScramCredential, first.name).HasOtherPassword(first.password) {
 		return fmt.Errorf("the password of %q has been changed, but with a controller listener only the one in --user would count: "+
 			"give the current password there, or put another user first", first.name)
 	}

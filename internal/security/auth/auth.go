@@ -33,8 +33,8 @@ var ErrIncomplete = errors.New("TLS and SASL were not complete")
 // those.
 var ErrMechanismDisabled = errors.New("not enabled")
 
-// Claimant returns the principal whose password was wrong, if that is why a login failed.
-func Claimant(err error) string {
+// WrongPasswordPrincipal returns the principal whose password was wrong, if that is why a login failed.
+func WrongPasswordPrincipal(err error) string {
 	if wrong, isWrong := errors.AsType[sasl.WrongPasswordError](err); isWrong {
 		return userPrefix + wrong.User
 	}
@@ -48,8 +48,8 @@ type Directory interface {
 	Secret() string
 }
 
-// Gate authenticates the clients of one listener.
-type Gate struct {
+// Authenticator authenticates the clients of one listener.
+type Authenticator struct {
 	// settings are scoped to the listener.
 	settings *config.Settings
 	// tls is nil without TLS, and logins without SASL.
@@ -73,10 +73,10 @@ type login struct {
 	isForNodesOnly bool
 }
 
-// NewGate checks a listener's security settings and reads the files that they name.
+// NewAuthenticator checks a listener's security settings and reads the files that they name.
 // The directory is nil for a listener that must work before there is any metadata.
-func NewGate(ctx context.Context, settings *config.Settings, listener config.Listener, directory Directory, logger *slog.Logger) (g *Gate, err error) {
-	g = &Gate{settings: settings}
+func NewAuthenticator(ctx context.Context, settings *config.Settings, listener config.Listener, directory Directory, logger *slog.Logger) (g *Authenticator, err error) {
+	g = &Authenticator{settings: settings}
 	if directory != nil {
 		g.lookUp = directory.ScramCredential
 	}
@@ -97,7 +97,7 @@ func NewGate(ctx context.Context, settings *config.Settings, listener config.Lis
 }
 
 // Authenticates reports whether every client must prove who it is.
-func (g *Gate) Authenticates() bool {
+func (g *Authenticator) Authenticates() bool {
 	return g.logins != nil || (g.tls != nil && g.tls.RequiresCertificate())
 }
 
@@ -108,9 +108,9 @@ type AnswerVersions func(ctx context.Context, frame []byte, w *protocol.Writer) 
 // Admit performs the TLS handshake and the SASL login on a new socket, and returns the
 // connection to use from then on. After an error the caller must close the socket. versions
 // may be nil.
-func (g *Gate) Admit(ctx context.Context, socket net.Conn, versions AnswerVersions) (net.Conn, *Session, error) {
-	session := &Session{gate: g, principal: Anonymous}
-	if trusted, ok := socket.(Vouched); ok {
+func (g *Authenticator) Admit(ctx context.Context, socket net.Conn, versions AnswerVersions) (net.Conn, *Session, error) {
+	session := &Session{authenticator: g, principal: Anonymous}
+	if trusted, ok := socket.(TrustedConn); ok {
 		session.principal = trusted.Principal
 		return socket, session, nil
 	}
@@ -127,7 +127,7 @@ func (g *Gate) Admit(ctx context.Context, socket net.Conn, versions AnswerVersio
 			}
 			conn = secured
 			if g.logins == nil {
-				return session.takeUser(g.tls.User(secured))
+				return session.setUser(g.tls.User(secured))
 			}
 		}
 		return session.logIn(ctx, conn, versions)

@@ -65,7 +65,7 @@ func (d *Dialer) chooseLogin(listener config.Listener) error {
 	if err != nil {
 		return err
 	}
-	own, ok := m.own()
+	own, ok := m.nodeUser()
 	if !ok {
 		return fmt.Errorf("this node has no user of its own: give %s the options username and password, or pass --user", m.jaasKey())
 	}

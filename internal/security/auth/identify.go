@@ -32,9 +32,9 @@ type Identity struct {
 	stored sasl.Snapshot
 }
 
-// Holds reports whether the identity is still valid: its token has not expired, and its
+// IsValid reports whether the identity is still valid: its token has not expired, and its
 // password has not been changed or deleted.
-func (i Identity) Holds(directory Directory) bool {
+func (i Identity) IsValid(directory Directory) bool {
 	if !i.Expiry.IsZero() && time.Now().After(i.Expiry) {
 		return false
 	}
@@ -44,19 +44,19 @@ func (i Identity) Holds(directory Directory) bool {
 }
 
 // TakesPasswords reports whether the listener has PLAIN or SCRAM.
-func (g *Gate) TakesPasswords() bool {
+func (g *Authenticator) TakesPasswords() bool {
 	return g.has(sasl.Plain) || g.has(sasl.ScramSHA256) || g.has(sasl.ScramSHA512)
 }
 
 // TakesTokens reports whether the listener has OAUTHBEARER.
-func (g *Gate) TakesTokens() bool { return g.has(sasl.OAuthBearer) }
+func (g *Authenticator) TakesTokens() bool { return g.has(sasl.OAuthBearer) }
 
 // TakesCertificates reports whether the listener knows clients by their certificates.
-func (g *Gate) TakesCertificates() bool {
+func (g *Authenticator) TakesCertificates() bool {
 	return g.logins == nil && g.tls != nil && g.tls.AsksForCertificate()
 }
 
-func (g *Gate) has(mechanism string) bool {
+func (g *Authenticator) has(mechanism string) bool {
 	return g.logins[mechanism].start != nil && !g.logins[mechanism].isForNodesOnly
 }
 
@@ -66,7 +66,7 @@ var ErrNoCredentials = errors.New("the listener takes no credentials of this kin
 
 // Identify authenticates credentials as the listener would. It never returns Anonymous. Its
 // error is for the log, not for the client.
-func (g *Gate) Identify(ctx context.Context, c Credentials) (Identity, error) {
+func (g *Authenticator) Identify(ctx context.Context, c Credentials) (Identity, error) {
 	switch {
 	case g.TakesCertificates() && len(c.Chain) > 0:
 		user, err := g.tls.VerifiedUser(c.Chain)
@@ -84,19 +84,19 @@ func (g *Gate) Identify(ctx context.Context, c Credentials) (Identity, error) {
 	if !g.TakesTokens() {
 		return Identity{}, ErrNoCredentials
 	}
-	step, err := sasl.ShowToken(ctx, g.logins[sasl.OAuthBearer].start(c.Host), c.Token)
+	step, err := sasl.CheckToken(ctx, g.logins[sasl.OAuthBearer].start(c.Host), c.Token)
 	return Identity{Principal: userPrefix + step.User, Expiry: step.Expiry}, err
 }
 
 // checkPassword runs the listener's real SASL conversations, so that a password is valid
 // here exactly when it is valid on the listener.
-func (g *Gate) checkPassword(ctx context.Context, c Credentials) (Identity, error) {
+func (g *Authenticator) checkPassword(ctx context.Context, c Credentials) (Identity, error) {
 	var failure error
 	for _, name := range []string{sasl.Plain, sasl.ScramSHA256, sasl.ScramSHA512} {
 		if !g.has(name) {
 			continue
 		}
-		step, err := sasl.ShowPassword(ctx, name, g.logins[name].start(c.Host), c.User, c.Password)
+		step, err := sasl.CheckPassword(ctx, name, g.logins[name].start(c.Host), c.User, c.Password)
 		if err == nil {
 			return Identity{Principal: userPrefix + step.User, stored: step.Stored}, nil
 		}
@@ -107,9 +107,9 @@ func (g *Gate) checkPassword(ctx context.Context, c Credentials) (Identity, erro
 	return Identity{}, cmp.Or(failure, ErrNoCredentials)
 }
 
-// Vouched is an in-process connection for a client that is already authenticated, such as a
+// TrustedConn is an in-process connection for a client that is already authenticated, such as a
 // user of the console. Admit accepts it without TLS or SASL.
-type Vouched struct {
+type TrustedConn struct {
 	net.Conn
 	Principal string
 }

@@ -116,8 +116,8 @@ func (m *mechanism) moduleUser() (user, bool) {
 	return own, own.name != "" && own.password != ""
 }
 
-// own returns the user as which this node logs in to other nodes, if it has one.
-func (m *mechanism) own() (user, bool) {
+// nodeUser returns the user as which this node logs in to other nodes, if it has one.
+func (m *mechanism) nodeUser() (user, bool) {
 	if own, ok := m.moduleUser(); ok {
 		return own, true
 	}

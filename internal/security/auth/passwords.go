@@ -88,7 +88,7 @@ func plainForNodes(settings *config.Settings, listener config.Listener) (login, 
 	if err != nil {
 		return login{}, false
 	}
-	own, _ := m.own()
+	own, _ := m.nodeUser()
 	return login{
 		start:    sasl.NewPlain(sasl.Users{Passwords: map[string]string{own.name: own.password}}),
 		lifetime: config.ConnectionsMaxReauthMs.Duration(m.settings), isForNodesOnly: true,

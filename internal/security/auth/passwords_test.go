@@ -195,12 +195,12 @@ func TestAStoredCredentialDoesNotEndALoginToAController(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	gate, err := auth.NewGate(t.Context(), settings, settings.QuorumListener(), nil, slog.New(slog.DiscardHandler))
+	gate, err := auth.NewAuthenticator(t.Context(), settings, settings.QuorumListener(), nil, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
 	identity, err := gate.Identify(t.Context(), auth.Credentials{User: "admin", Password: "secret"})
-	if err != nil || !identity.Holds(fullDirectory{}) {
+	if err != nil || !identity.IsValid(fullDirectory{}) {
 		t.Errorf("the login gave %v, or ended at once", err)
 	}
 }

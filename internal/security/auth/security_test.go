@@ -39,7 +39,7 @@ type authority string
 func newAuthority(t *testing.T) authority {
 	t.Helper()
 	directory := t.TempDir()
-	wish := localca.Wish{Hosts: []string{"node1", "node2", "node3"}, Clients: []string{"alice", "bob"}, Lifetime: time.Hour}
+	wish := localca.Request{Hosts: []string{"node1", "node2", "node3"}, Clients: []string{"alice", "bob"}, Lifetime: time.Hour}
 	if _, err := localca.Write(directory, wish); err != nil {
 		t.Fatal(err)
 	}

@@ -25,9 +25,9 @@ const (
 
 // Session is the authentication state of one connection.
 type Session struct {
-	gate       *Gate
-	clientHost string
-	principal  string
+	authenticator *Authenticator
+	clientHost    string
+	principal     string
 	// mechanism is empty until a login has succeeded.
 	mechanism string
 	// expiry is when the client must have re-authenticated (KIP-368), or zero for never.
@@ -39,10 +39,10 @@ type Session struct {
 	// of plainForNodes, and so from sending a password in the clear.
 	looksLikeNode bool
 
-	// conversation is the login in progress, if any, and asked is its mechanism.
-	conversation sasl.Conversation
-	asked        string
-	failure      error
+	// conversation is the login in progress, if any, and requestedMechanism is its mechanism.
+	conversation       sasl.Conversation
+	requestedMechanism string
+	failure            error
 }
 
 // Principal returns the client's name as ACLs have it, such as "User:alice".
@@ -63,7 +63,7 @@ func (s *Session) Allow(key int16) error {
 		return nil
 	case !s.expiry.IsZero() && time.Now().After(s.expiry):
 		return fmt.Errorf("the SASL session of %q has expired", s.principal)
-	case !s.stored.IsCurrent(s.gate.lookUp):
+	case !s.stored.IsCurrent(s.authenticator.lookUp):
 		return fmt.Errorf("the password of %q has been changed or deleted since it logged in", s.principal)
 	}
 	return nil
@@ -71,14 +71,14 @@ func (s *Session) Allow(key int16) error {
 
 // KeepAfterPasswordChange keeps the session valid after the client has changed its own
 // password. A full change takes one request for each mechanism.
-func (s *Session) KeepAfterPasswordChange() { s.stored = s.stored.Renewed(s.gate.lookUp) }
+func (s *Session) KeepAfterPasswordChange() { s.stored = s.stored.Renewed(s.authenticator.lookUp) }
 
 // UsedTokenOrTicket reports whether the login was by OAUTHBEARER or GSSAPI, which no node uses.
 func (s *Session) UsedTokenOrTicket() bool {
 	return s.mechanism == sasl.OAuthBearer || s.mechanism == sasl.GSSAPI
 }
 
-func (s *Session) takeUser(user string, err error) error {
+func (s *Session) setUser(user string, err error) error {
 	if user != "" {
 		s.principal = userPrefix + user
 	}
@@ -88,18 +88,18 @@ func (s *Session) takeUser(user string, err error) error {
 // Handshake handles SaslHandshake, which begins the first login or a re-authentication.
 func (s *Session) Handshake(request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
 	response := &kmsg.SASLHandshakeResponse{Version: request.Version}
-	if s.gate.logins == nil || (s.mechanism != "" && (s.expiry.IsZero() || request.Version == 0)) {
+	if s.authenticator.logins == nil || (s.mechanism != "" && (s.expiry.IsZero() || request.Version == 0)) {
 		response.ErrorCode = errcode.IllegalSaslState
 		return response
 	}
-	response.SupportedMechanisms = config.SASLEnabledMechanisms.Get(s.gate.settings)
-	switch chosen, isEnabled := s.gate.logins[request.Mechanism]; {
+	response.SupportedMechanisms = config.SASLEnabledMechanisms.Get(s.authenticator.settings)
+	switch chosen, isEnabled := s.authenticator.logins[request.Mechanism]; {
 	case !isEnabled || (chosen.isForNodesOnly && !s.looksLikeNode):
 		s.failure = fmt.Errorf("the client asked for the SASL mechanism %.40q, which is %w", request.Mechanism, ErrMechanismDisabled)
 	case s.mechanism != "" && s.mechanism != request.Mechanism:
 		s.failure = fmt.Errorf("%q logged in with %s, and may not change to %s", s.principal, s.mechanism, request.Mechanism)
 	default:
-		s.conversation, s.asked = chosen.start(s.clientHost), request.Mechanism
+		s.conversation, s.requestedMechanism = chosen.start(s.clientHost), request.Mechanism
 		return response
 	}
 	response.ErrorCode = errcode.UnsupportedSaslMechanism
@@ -116,7 +116,7 @@ func (s *Session) Authenticate(ctx context.Context, request *kmsg.SASLAuthentica
 	response.SASLAuthBytes = s.step(ctx, request.SASLAuthBytes)
 	if s.failure != nil {
 		response.ErrorCode = errcode.SaslAuthenticationFailed
-		response.ErrorMessage = new("Authentication failed: the credentials are not valid for " + s.asked)
+		response.ErrorMessage = new("Authentication failed: the credentials are not valid for " + s.requestedMechanism)
 		if errors.Is(s.failure, sasl.ErrInvalidToken) {
 			*response.ErrorMessage += ": " + sasl.ErrInvalidToken.Error()
 		}
@@ -129,7 +129,7 @@ func (s *Session) Authenticate(ctx context.Context, request *kmsg.SASLAuthentica
 // step returns the challenge for a token. A failure takes a fixed time, which slows
 // down guessing and hides which check failed.
 func (s *Session) step(ctx context.Context, token []byte) []byte {
-	answerAt := time.Now().Add(config.ConnectionFailedAuthenticationDelayMs.Duration(s.gate.settings))
+	answerAt := time.Now().Add(config.ConnectionFailedAuthenticationDelayMs.Duration(s.authenticator.settings))
 	step, err := s.conversation(ctx, token)
 	if err == nil && step.User != "" {
 		err = s.finishLogin(step)
@@ -137,7 +137,7 @@ func (s *Session) step(ctx context.Context, token []byte) []byte {
 	if err == nil {
 		return step.Challenge
 	}
-	s.failure = fmt.Errorf("a login with %s failed: %w", s.asked, err)
+	s.failure = fmt.Errorf("a login with %s failed: %w", s.requestedMechanism, err)
 	_ = backoff.Sleep(ctx, time.Until(answerAt)) // The login has failed either way.
 	return nil
 }
@@ -146,10 +146,10 @@ func (s *Session) finishLogin(step sasl.Step) error {
 	if s.mechanism != "" && s.principal != userPrefix+step.User {
 		return fmt.Errorf("%q may not become %q on the same connection", s.principal, step.User)
 	}
-	s.principal, s.mechanism, s.conversation = userPrefix+step.User, s.asked, nil
+	s.principal, s.mechanism, s.conversation = userPrefix+step.User, s.requestedMechanism, nil
 	// As in Kafka, a session ends with its token whatever connections.max.reauth.ms is (KIP-368).
 	s.stored, s.expiry = step.Stored, step.Expiry
-	if lifetime := s.gate.logins[s.mechanism].lifetime; lifetime > 0 && (s.expiry.IsZero() || time.Until(s.expiry) > lifetime) {
+	if lifetime := s.authenticator.logins[s.mechanism].lifetime; lifetime > 0 && (s.expiry.IsZero() || time.Until(s.expiry) > lifetime) {
 		s.expiry = time.Now().Add(lifetime)
 	}
 	return nil
@@ -158,8 +158,8 @@ func (s *Session) finishLogin(step sasl.Step) error {
 // logIn serves a connection until its first login succeeds. The other APIs cannot be
 // reached from here, so their handlers need not check for a login.
 func (s *Session) logIn(ctx context.Context, conn net.Conn, versions AnswerVersions) error {
-	maxBytes := int(config.SASLServerMaxReceiveSize.Get(s.gate.settings))
-	writer := protocol.NewWriter(conn, &s.gate.buffers, nil, 0)
+	maxBytes := int(config.SASLServerMaxReceiveSize.Get(s.authenticator.settings))
+	writer := protocol.NewWriter(conn, &s.authenticator.buffers, nil, 0)
 	for tokensAreBare, isFirst := false, true; s.mechanism == ""; isFirst = false {
 		frame, err := protocol.ReadFrame(conn, maxBytes)
 		if err != nil {

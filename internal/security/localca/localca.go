@@ -35,8 +35,8 @@ const (
 // MaxDays is the lifetime of the authority, and so the longest lifetime of a certificate.
 const MaxDays = 3650
 
-// Wish lists the certificates that a directory should have.
-type Wish struct {
+// Request lists the certificates that a directory should have.
+type Request struct {
 	// Hosts are the broker's names and addresses, besides those of loopback.
 	Hosts    []string
 	Clients  []string
@@ -50,7 +50,7 @@ type File struct {
 }
 
 // Check refuses names that cannot be put in a certificate or a file's name.
-func (r Wish) Check() error {
+func (r Request) Check() error {
 	isName := regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`).MatchString
 	for _, client := range r.Clients {
 		if file := strings.ToLower(client) + ".pem"; !isName(client) || file == AuthorityFile || file == BrokerFile {
@@ -67,7 +67,7 @@ func (r Wish) Check() error {
 }
 
 // Write creates the files that a directory lacks. The request must have passed Check.
-func Write(directory string, request Wish) ([]File, error) {
+func Write(directory string, request Request) ([]File, error) {
 	authority, isNew, err := openAuthority(directory)
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func Write(directory string, request Wish) ([]File, error) {
 		if isNew {
 			err = issue(template, &authority, path, path)
 		} else if err == nil {
-			err = checkKept(existing.Leaf, authority.Leaf, hosts)
+			err = checkExisting(existing.Leaf, authority.Leaf, hosts)
 		}
 		if err != nil {
 			return files, fmt.Errorf("%s: %w", path, err)
@@ -97,7 +97,7 @@ func Write(directory string, request Wish) ([]File, error) {
 	return files, nil
 }
 
-func checkKept(certificate, authority *x509.Certificate, hosts []string) error {
+func checkExisting(certificate, authority *x509.Certificate, hosts []string) error {
 	lacks := func(host string) bool { return certificate.VerifyHostname(strings.Replace(host, "*", "any", 1)) != nil }
 	if certificate.CheckSignatureFrom(authority) != nil || time.Now().After(certificate.NotAfter) || slices.ContainsFunc(hosts, lacks) {
 		return errors.New("it has expired, is for other hosts or is from another authority: remove it to have it made again")

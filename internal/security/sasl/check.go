@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// ShowPassword checks a password that arrived by another protocol, such as HTTP. It runs a
+// CheckPassword checks a password that arrived by another protocol, such as HTTP. It runs a
 // PLAIN or SCRAM conversation, acting as the client.
-func ShowPassword(ctx context.Context, mechanism string, server Conversation, user, password string) (Step, error) {
+func CheckPassword(ctx context.Context, mechanism string, server Conversation, user, password string) (Step, error) {
 	if mechanism == Plain {
 		return server(ctx, []byte("\x00"+user+"\x00"+password))
 	}
@@ -39,8 +39,8 @@ func ShowPassword(ctx context.Context, mechanism string, server Conversation, us
 	return server(ctx, []byte(final+",p="+base64.StdEncoding.EncodeToString(proof)))
 }
 
-// ShowToken checks a bearer token. It runs an OAUTHBEARER conversation, acting as the client.
-func ShowToken(ctx context.Context, server Conversation, token string) (Step, error) {
+// CheckToken checks a bearer token. It runs an OAUTHBEARER conversation, acting as the client.
+func CheckToken(ctx context.Context, server Conversation, token string) (Step, error) {
 	step, err := server(ctx, []byte("n,,\x01auth=Bearer "+token+"\x01\x01"))
 	if err == nil && step.User == "" {
 		return server(ctx, []byte("\x01")) // Acknowledge the error challenge, to get the error.

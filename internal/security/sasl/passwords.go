@@ -79,9 +79,9 @@ func (s Snapshot) HasCredential() bool {
 	return false
 }
 
-// Contradicts reports whether any stored credential is for a different password. One
+// HasOtherPassword reports whether any stored credential is for a different password. One
 // mismatch is enough, because that credential may be the most recent.
-func (s Snapshot) Contradicts(password string) bool {
+func (s Snapshot) HasOtherPassword(password string) bool {
 	for mechanism, stored := range s.credentials {
 		if stored.StoredKey == nil {
 			continue

@@ -31,7 +31,7 @@ func NewPlain(users Users) Mechanism {
 // none, against the one in the settings.
 func isRightPassword(given, configured string, stored Snapshot) bool {
 	if stored.HasCredential() {
-		return !stored.Contradicts(given)
+		return !stored.HasOtherPassword(given)
 	}
 	// Compare hashes, so that the time taken does not reveal the password's length.
 	givenHash, wantedHash := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(configured))

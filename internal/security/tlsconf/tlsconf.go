@@ -34,11 +34,11 @@ type Source struct {
 	rules    principal.CertificateRules
 
 	reloading sync.Mutex
-	current   atomic.Pointer[material]
+	current   atomic.Pointer[storeContent]
 }
 
-// material is the content of the key store and the trust store.
-type material struct {
+// storeContent is the content of the key store and the trust store.
+type storeContent struct {
 	// stamps identifies the versions of the files that were read.
 	stamps   string
 	identity []tls.Certificate
@@ -124,8 +124,8 @@ func (s *Source) stamps() (stamps string) {
 	return stamps
 }
 
-func (s *Source) load() (*material, error) {
-	loaded, settings := &material{stamps: s.stamps()}, s.settings
+func (s *Source) load() (*storeContent, error) {
+	loaded, settings := &storeContent{stamps: s.stamps()}, s.settings
 	inline := config.SSLKeystoreKey.Get(settings) + config.SSLKeystoreCertificateChain.Get(settings)
 	err := s.readStore(config.SSLKeystoreLocation, config.SSLKeystoreKey, inline, config.SSLKeystorePassword, func(keys store) error {
 		identity, err := keys.identity()
@@ -169,10 +169,10 @@ func (s *Source) readStore(location, inlineKey config.String, inline string, pas
 	return nil
 }
 
-// fresh returns the stores' content, and reloads them first if their files have changed. If
+// reloadIfChanged returns the stores' content, and reloads them first if their files have changed. If
 // a store cannot be read, for example while it is being written, the old content stays in
 // use.
-func (s *Source) fresh() *material {
+func (s *Source) reloadIfChanged() *storeContent {
 	current, stamps := s.current.Load(), s.stamps()
 	if stamps == current.stamps {
 		return current
@@ -186,7 +186,7 @@ func (s *Source) fresh() *material {
 	loaded, err := s.load()
 	if err != nil {
 		s.logger.Error("a TLS store has changed, but the old one stays in use", "error", err)
-		loaded = &material{stamps: stamps, identity: current.identity, trusted: current.trusted}
+		loaded = &storeContent{stamps: stamps, identity: current.identity, trusted: current.trusted}
 	} else {
 		s.logger.Info("read the TLS stores again")
 	}
@@ -201,7 +201,7 @@ func (s *Source) RequiresCertificate() bool {
 
 // Accept performs a server's handshake.
 func (s *Source) Accept(ctx context.Context, socket net.Conn) (*tls.Conn, error) {
-	loaded, server := s.fresh(), s.base.Clone()
+	loaded, server := s.reloadIfChanged(), s.base.Clone()
 	server.Certificates, server.ClientCAs = loaded.identity, loaded.trusted
 	conn := tls.Server(socket, server)
 	err := conn.HandshakeContext(ctx)
@@ -226,7 +226,7 @@ func (s *Source) Connect(ctx context.Context, socket net.Conn, host string) (*tl
 // ClientConfig returns the configuration for dialling, with the stores' current content and
 // no ServerName.
 func (s *Source) ClientConfig() *tls.Config {
-	loaded, client := s.fresh(), s.base.Clone()
+	loaded, client := s.reloadIfChanged(), s.base.Clone()
 	client.Certificates, client.RootCAs = loaded.identity, loaded.trusted
 	client.GetClientCertificate = loaded.certificateFor
 	if config.SSLProtocol.Get(s.settings) == "TLSv1.2" {
@@ -243,7 +243,7 @@ func (s *Source) ClientConfig() *tls.Config {
 // certificateFor returns the client certificate to present, if the server accepts its
 // issuer or the certificate itself. Go checks only the issuer, and so would present nothing
 // to a node that uses its key store as its trust store.
-func (m *material) certificateFor(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+func (m *storeContent) certificateFor(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	for _, identity := range m.identity {
 		isItself := func(subject []byte) bool { return bytes.Equal(subject, identity.Leaf.RawSubject) }
 		if request.SupportsCertificate(&identity) == nil || slices.ContainsFunc(request.AcceptableCAs, isItself) {

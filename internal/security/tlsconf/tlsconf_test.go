@@ -32,7 +32,7 @@ func must[T any](value T, err error) T {
 func writeStores(t *testing.T) string {
 	t.Helper()
 	directory := t.TempDir()
-	must(localca.Write(directory, localca.Wish{Lifetime: time.Hour}))
+	must(localca.Write(directory, localca.Request{Lifetime: time.Hour}))
 	path := func(name string) string { return filepath.Join(directory, name) }
 	broker, ca := must(tls.LoadX509KeyPair(path("broker.pem"), path("broker.pem"))), must(tls.LoadX509KeyPair(path("ca.pem"), path("ca.key")))
 

@@ -43,7 +43,7 @@ func TestAStoreWithAKeyTrustsWhatJavaDoes(t *testing.T) {
 
 func TestAKeyStoreAsTrustStoreTrustsItsOwnCertificateInBothDirections(t *testing.T) {
 	directory := t.TempDir()
-	must(localca.Write(directory, localca.Wish{Clients: []string{"alice"}, Lifetime: time.Hour}))
+	must(localca.Write(directory, localca.Request{Clients: []string{"alice"}, Lifetime: time.Hour}))
 	path := func(name string) string { return filepath.Join(directory, name) }
 	ca := must(tls.LoadX509KeyPair(path("ca.pem"), path("ca.key")))
 	for _, owner := range []string{"broker", "alice"} {

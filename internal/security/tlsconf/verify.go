@@ -17,7 +17,7 @@ func (s *Source) AsksForCertificate() bool { return s.base.ClientAuth != tls.NoC
 // lets the HTTP port serve the clients of several listeners with different trust stores.
 func (s *Source) AcceptUnverified(ctx context.Context, socket net.Conn, askForCertificate bool) (*tls.Conn, error) {
 	server := s.base.Clone()
-	server.Certificates, server.ClientAuth = s.fresh().identity, tls.NoClientCert
+	server.Certificates, server.ClientAuth = s.reloadIfChanged().identity, tls.NoClientCert
 	if askForCertificate {
 		server.ClientAuth = tls.RequestClientCert
 	}
@@ -27,7 +27,7 @@ func (s *Source) AcceptUnverified(ctx context.Context, socket net.Conn, askForCe
 
 // Verify checks a client's chain as Accept would.
 func (s *Source) Verify(chain []*x509.Certificate) error {
-	trusted := s.fresh().trusted
+	trusted := s.reloadIfChanged().trusted
 	if len(chain) == 0 || trusted == nil {
 		return errors.New("the listener needs a client certificate")
 	}

@@ -55,7 +55,7 @@ func TestAWrongAdvertisedAddressIsExplained(t *testing.T) {
 func TestTLSWorksByFlagsOrFileAndEachMistakeNamesItsFlag(t *testing.T) {
 	t.Parallel()
 	directory := t.TempDir()
-	_, err := localca.Write(directory, localca.Wish{Clients: []string{"alice"}, Lifetime: time.Hour})
+	_, err := localca.Write(directory, localca.Request{Clients: []string{"alice"}, Lifetime: time.Hour})
 	must(t, err)
 	authority, alice := filepath.Join(directory, localca.AuthorityFile), filepath.Join(directory, "alice.pem")
 	s := startCluster(t, 1, "listeners=SSL://127.0.0.1:0", "ssl.client.auth=required",

@@ -52,7 +52,9 @@ func (s *service) wouldExposeLogin(host string) bool {
 	return s.listener.tls == nil && !address.IsLoopback() && config.HTTPTLS.Get(s.settings) != config.HTTPOff && needsLogin(s.node())
 }
 
-func needsLogin(n *node.Node) bool { return slices.ContainsFunc(n.Gates(), (*auth.Gate).Authenticates) }
+func needsLogin(n *node.Node) bool {
+	return slices.ContainsFunc(n.Gates(), (*auth.Authenticator).Authenticates)
+}
 
 func (s *service) authenticate(r *http.Request) (Caller, error) {
 	caller := Caller{Principal: auth.Anonymous, Host: connectionOf(r).host, Node: s.node(), isStillKnown: func() bool { return true }}
@@ -72,7 +74,7 @@ func (s *service) authenticate(r *http.Request) (Caller, error) {
 	user, password, _ := r.BasicAuth()
 	identity, err := s.identify(r, caller.Node, auth.Credentials{User: user, Password: password, Token: token})
 	if err == nil {
-		caller.Principal, caller.isStillKnown = identity.Principal, func() bool { return identity.Holds(s.node().Users()) }
+		caller.Principal, caller.isStillKnown = identity.Principal, func() bool { return identity.IsValid(s.node().Users()) }
 	} else if errors.Is(err, errLoginNeeded) && !needsLogin(caller.Node) {
 		return caller, nil
 	}
@@ -109,7 +111,9 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 		}
 		if failure != nil {
 			s.complaints.Warn("refused an HTTP login", "client", r.RemoteAddr, "reason", failure)
-			witness(r, n, func(seen *monitor.Connection) { seen.FailedLogin(auth.Claimant(failure), failure.Error()) })
+			witness(r, n, func(seen *monitor.Connection) {
+				seen.FailedLogin(auth.WrongPasswordPrincipal(failure), failure.Error())
+			})
 			waitUntil(r.Context(), answerAt) // This slows down guessing, and hides how far the check came.
 			return auth.Identity{}, errLoginFailed
 		}
@@ -138,7 +142,7 @@ func waitUntil(ctx context.Context, moment time.Time) {
 // challenge refuses a caller, and says how to log in. A script in a page gets no
 // challenge for a password, at which its browser would open a dialog.
 func (s *service) challenge(w http.ResponseWriter, r *http.Request, err error) {
-	if r.Header.Get("X-Requested-With") == "" && slices.ContainsFunc(s.node().Gates(), (*auth.Gate).TakesPasswords) {
+	if r.Header.Get("X-Requested-With") == "" && slices.ContainsFunc(s.node().Gates(), (*auth.Authenticator).TakesPasswords) {
 		w.Header().Add("WWW-Authenticate", `Basic realm="Minnow", charset="UTF-8"`)
 	}
 	w.Header().Add("WWW-Authenticate", `Bearer realm="Minnow"`)

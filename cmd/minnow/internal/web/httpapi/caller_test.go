@@ -129,7 +129,7 @@ type authority string
 func newAuthority(t *testing.T) authority {
 	t.Helper()
 	directory := t.TempDir()
-	if _, err := localca.Write(directory, localca.Wish{Clients: []string{"bob"}, Lifetime: time.Hour}); err != nil {
+	if _, err := localca.Write(directory, localca.Request{Clients: []string{"bob"}, Lifetime: time.Hour}); err != nil {
 		t.Fatal(err)
 	}
 	return authority(directory)

@@ -46,8 +46,8 @@ type login struct {
 func (s *service) sessionOf(principal *string) session {
 	n := s.node()
 	described := session{Principal: principal, LoginRequired: needsLogin(n), Methods: []string{}}
-	for method, takes := range map[string]func(*auth.Gate) bool{
-		"password": (*auth.Gate).TakesPasswords, "token": (*auth.Gate).TakesTokens, "certificate": (*auth.Gate).TakesCertificates,
+	for method, takes := range map[string]func(*auth.Authenticator) bool{
+		"password": (*auth.Authenticator).TakesPasswords, "token": (*auth.Authenticator).TakesTokens, "certificate": (*auth.Authenticator).TakesCertificates,
 	} {
 		if slices.ContainsFunc(n.Gates(), takes) {
 			described.Methods = append(described.Methods, method)
@@ -132,7 +132,7 @@ func (s *sessions) open(identity auth.Identity) (token string) {
 func (s *sessions) find(token string, users auth.Directory) (auth.Identity, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i := slices.IndexFunc(s.all, hasToken(token)); i >= 0 && s.all[i].identity.Holds(users) {
+	if i := slices.IndexFunc(s.all, hasToken(token)); i >= 0 && s.all[i].identity.IsValid(users) {
 		return s.all[i].identity, true
 	}
 	return auth.Identity{}, false
