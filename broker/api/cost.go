@@ -87,9 +87,9 @@ func (c cost) listingBytes(contents protocol.Contents) int64 {
 	return max(leastListingBytes, c.listedBytes*contents.Entries)
 }
 
-// weigh sets a request's version, and returns its body, its contents and their cost. It refuses
+// measure sets a request's version, and returns its body, its contents and their cost. It refuses
 // a request that costs more than the broker could ever spare.
-func (s *Server) weigh(row *api, request kmsg.Request, version int16, rest []byte) (body []byte, contents protocol.Contents, memoryBytes int64, err error) {
+func (s *Server) measure(row *row, request kmsg.Request, version int16, rest []byte) (body []byte, contents protocol.Contents, memoryBytes int64, err error) {
 	if body, err = protocol.BodyOf(request, version, rest); err != nil {
 		return nil, contents, 0, err
 	}
@@ -113,9 +113,9 @@ func (s *Server) weigh(row *api, request kmsg.Request, version int16, rest []byt
 // decode waits until lease holds the memory for a request, and then fills the request in from a
 // copy of its body, which it returns. After an error the lease is empty.
 func (s *Server) decode(
-	ctx context.Context, row *api, client *Client, lease *budget.Lease, request kmsg.Request, version int16, rest []byte,
+	ctx context.Context, row *row, client *Client, lease *budget.Lease, request kmsg.Request, version int16, rest []byte,
 ) ([]byte, protocol.Contents, error) {
-	body, contents, memoryBytes, err := s.weigh(row, request, version, rest)
+	body, contents, memoryBytes, err := s.measure(row, request, version, rest)
 	if err == nil {
 		err = client.Memory.Take(ctx, lease, budget.Request, memoryBytes)
 	}
@@ -169,4 +169,36 @@ func sizeOf(value reflect.Value) (size int) {
 	default:
 		return int(value.Type().Size())
 	}
+}
+
+// checkMentions refuses a request that names one thing so often that its response would be many
+// times the broker's state. Kafka answers each mention, but no client sends more than one.
+func checkMentions(request kmsg.Request, mentions int, settings *config.Settings) error {
+	const least, most, memoryPerMention = 2, 16, 32 << 20
+	if allowed := min(max(settings.MemoryShare(memoryPerMention), least), most); int64(mentions) > allowed {
+		return protocol.Malformed("a %s request names the same group, transaction or partition more than %d times", kmsg.NameForKey(request.Key()), allowed)
+	}
+	return nil
+}
+
+// tally counts how often each key is named.
+type tally[Key comparable] struct {
+	counts map[Key]int
+	most   int
+}
+
+func (t *tally[Key]) add(key Key) {
+	if t.counts == nil {
+		t.counts = make(map[Key]int)
+	}
+	t.counts[key]++
+	t.most = max(t.most, t.counts[key])
+}
+
+func mostFrequent(names []string) int {
+	var named tally[string]
+	for _, name := range names {
+		named.add(name)
+	}
+	return named.most
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/broker/monitor/observer"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/budget"
 )
@@ -13,6 +14,7 @@ import (
 // plainExchange runs a handler in its turn.
 type plainExchange struct {
 	server *Server
+	row    *row
 	call   Call
 	// request was decoded from body. memory is the lease on both.
 	request kmsg.Request
@@ -21,10 +23,12 @@ type plainExchange struct {
 	// listingBytes is 0 unless the API's cost says that it lists the broker's state.
 	listingBytes int64
 
-	handle func(context.Context, *Call, kmsg.Request) kmsg.Response
-	// note, if set, tells the broker's observers of the response.
-	note func(kmsg.Response)
+	handle func(*Server, context.Context, *Call, kmsg.Request) kmsg.Response
+	// observe is nil if the response is not to be recorded.
+	observe observer.Hook
 }
+
+func (e *plainExchange) start(context.Context) (Exchange, error) { return e, nil }
 
 func (*plainExchange) Overlaps() bool { return false }
 
@@ -67,15 +71,15 @@ func (e *plainExchange) respond(ctx context.Context, w *protocol.Writer) (kmsg.R
 		if err := e.call.Memory.Take(ctx, &listing, budget.Listing, e.listingBytes); err != nil {
 			return nil, err
 		}
-		response := e.handle(ctx, &e.call, e.request)
+		response := e.handle(e.server, ctx, &e.call, e.request)
 		if response == nil {
 			return nil, nil
 		}
 		size := encodedSize(response)
 		neededBytes, hasRoom := w.Prepare(size)
 		if hasRoom || e.listingBytes == 0 {
-			if e.note != nil {
-				e.note(response)
+			if e.observe != nil {
+				e.observe(e.server.observer, &e.call.observed, e.request, response)
 			}
 			if !hasRoom {
 				if err := w.Reserve(ctx, neededBytes); err != nil {

@@ -1,134 +1,183 @@
 package api
 
+// This file wraps requests in the faults that a test has injected (package fault). Nothing in it
+// runs on a broker whose test controls are off.
+
 import (
+	"cmp"
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/testcluster/fault"
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
+	"github.com/minnow/minnow/protocol/reject"
 )
 
-// Nothing here runs on a broker without Faults.
-
-// draw returns the faults that a request meets, or nil, once their delays are over.
-func (s *Server) draw(ctx context.Context, key kmsg.Key, clientID string, targets []fault.Target) (*fault.Verdict, error) {
-	verdict := s.Faults.Draw(fault.Request{Broker: s.nodeID, Key: key, ClientID: clientID, Targets: targets})
-	if verdict == nil {
-		return nil, nil
+func withFaults(request decodedRequest) decodedRequest {
+	switch request := request.(type) {
+	case *produce:
+		return faultyProduce{request}
+	case *fetch:
+		return faultyFetch{request}
+	default:
+		return faultyExchange{request.(*plainExchange)}
 	}
-	return verdict, verdict.Admit(ctx)
 }
 
-func injectedError(faults *fault.Verdict, topic string, partition int32) error {
-	if code := faults.Code(fault.Target{Topic: topic, Partition: partition}); code != errcode.None {
+// matchFaults returns the faults that match a request, or nil, after their delays have passed. It
+// returns an error if the connection must be closed without handling the request.
+func (s *Server) matchFaults(ctx context.Context, key kmsg.Key, call *Call, targets []protocol.TopicPartition) (*fault.Verdict, error) {
+	faults := s.Faults.Draw(fault.Request{Broker: s.nodeID, Key: key, ClientID: call.ClientID, Targets: targets})
+	if faults == nil {
+		return nil, nil
+	}
+	return faults, faults.Admit(ctx)
+}
+
+func injectedError(faults *fault.Verdict, partition protocol.TopicPartition) error {
+	if code := faults.Code(partition); code != errcode.None {
 		return errcode.New(code, "a test injected this error")
 	}
 	return nil
 }
 
-// faultyExchange is a request that arrived while there were faults to meet.
+// faultyExchange wraps any request but Produce and Fetch.
 type faultyExchange struct{ *plainExchange }
+
+func (e faultyExchange) start(context.Context) (Exchange, error) {
+	if !e.server.Faults.IsArmed() {
+		return e.plainExchange, nil
+	}
+	return e, nil
+}
 
 func (e faultyExchange) Finish(ctx context.Context, w *protocol.Writer) error {
 	defer e.memory.Release()
-	// The responses before this one are not to be delayed or lost. Finish meets any error again.
+	// Earlier responses must not be delayed or lost. If this fails, so does the flush in Finish.
 	_ = w.Flush()
-	image := e.server.Metadata.Image()
-	faults, err := e.server.draw(ctx, kmsg.Key(e.request.Key()), e.call.ClientID, fault.Targets(e.request, image))
+	image, place := e.server.Metadata.Image(), e.row.errorPlace
+	faults, err := e.server.matchFaults(ctx, kmsg.Key(e.row.key), &e.call, fault.Targets(e.request, place, image))
 	if err != nil {
 		return err
 	}
-	if faults != nil {
-		// Observers are told what the handler answered, and not what a fault made of it.
-		handle, note := e.handle, e.note
-		e.note = nil
-		e.handle = func(ctx context.Context, call *Call, request kmsg.Request) kmsg.Response {
-			return faults.Answer(request, image, func() kmsg.Response {
-				response := handle(ctx, call, request)
-				note(response)
-				return response
-			})
-		}
-		if faults.LosesResponse() {
-			return unanswered{e.plainExchange}.Finish(ctx, w)
-		}
+	if faults == nil {
+		return e.plainExchange.Finish(ctx, w)
+	}
+	// The observer gets the handler's own response, without the injected errors.
+	handle, observe := e.handle, e.observe
+	e.observe = nil
+	e.handle = func(s *Server, ctx context.Context, call *Call, request kmsg.Request) kmsg.Response {
+		return faults.Respond(request, place, image, func() kmsg.Response {
+			response := handle(s, ctx, call, request)
+			observe(s.observer, &call.observed, request, response)
+			return response
+		})
+	}
+	if faults.LosesResponse() {
+		return lostResponse{e.plainExchange}.Finish(ctx, w)
 	}
 	return e.plainExchange.Finish(ctx, w)
 }
 
-// unanswered is an exchange whose response is lost with its connection.
-type unanswered struct{ Exchange }
+// faultyProduce rejects batches before the produce is handled, and changes its response afterwards.
+type faultyProduce struct{ *produce }
 
-func (unanswered) Overlaps() bool { return false }
-
-func (e unanswered) Finish(ctx context.Context, w *protocol.Writer) error {
-	_ = w.Flush()
-	_ = e.Exchange.Finish(ctx, protocol.NewWriter(nowhere{io.Discard}, new(protocol.Buffers), nil, 0))
-	return fault.ErrDisconnect
-}
-
-type nowhere struct{ io.Writer }
-
-func (nowhere) SetWriteDeadline(time.Time) error { return nil }
-
-func (s *Server) drawForProduce(ctx context.Context, clientID string, request *kmsg.ProduceRequest) (*fault.Verdict, error) {
-	return s.draw(ctx, kmsg.Produce, clientID, fault.Targets(request, s.Metadata.Image()))
-}
-
-// afterFaults spoils the response to records that have been appended.
-func (e *produceExchange) afterFaults(faults *fault.Verdict) Exchange {
-	if faults.LosesResponse() {
-		return unanswered{e}
+func (p faultyProduce) start(ctx context.Context) (Exchange, error) {
+	s := p.server
+	if !s.Faults.IsArmed() {
+		return p.produce.start(ctx)
 	}
-	for _, topic := range e.response.Topics {
-		for i := range topic.Partitions {
-			if result := &topic.Partitions[i]; result.ErrorCode == errcode.None {
-				result.ErrorCode = faults.LateCode(fault.Target{Topic: e.nameOf(topic), Partition: result.Partition})
-			}
+	faults, err := s.matchFaults(ctx, kmsg.Produce, &p.call, fault.Targets(p.request, reject.PerPartition, s.Metadata.Image()))
+	if err != nil {
+		p.recycle()
+		return nil, err
+	}
+	if faults == nil {
+		return p.produce.start(ctx)
+	}
+	p.listBatches()
+	for i := range p.batches {
+		if b := &p.batches[i]; b.topic != nil {
+			p.reject(b, injectedError(faults, b.name()))
 		}
 	}
-	return e
+	exchange, err := p.handle(ctx)
+	if exchange == nil {
+		return nil, err
+	}
+	if faults.LosesResponse() {
+		return lostResponse{exchange}, nil
+	}
+	for i := range p.batches {
+		if b := &p.batches[i]; b.result.ErrorCode == errcode.None {
+			b.result.ErrorCode = faults.LateCode(b.name())
+		}
+	}
+	return exchange, nil
 }
 
-// awaitUnderFaults is await for a broker that has Faults. A consumer nearly always
-// has a fetch waiting, so one that met no fault when it came may meet one as it leaves.
-func (f *fetch) awaitUnderFaults(ctx context.Context) error {
-	met, err := f.meetFaults(ctx)
-	if err != nil {
+// faultyFetch matches faults before a fetch waits and, if none matched, again after it. A consumer
+// nearly always has a fetch waiting, which would otherwise miss a fault that was just injected.
+type faultyFetch struct{ *fetch }
+
+func (f faultyFetch) start(context.Context) (Exchange, error) { return f, nil }
+
+func (f faultyFetch) Finish(ctx context.Context, w *protocol.Writer) error {
+	return f.handle(ctx, w, func(f *fetch, ctx context.Context) error {
+		hasMatched, err := injectIntoFetch(ctx, f)
+		if err == nil {
+			err = f.readAndWait(ctx)
+		}
+		if err == nil && !hasMatched && ctx.Err() == nil {
+			_, err = injectIntoFetch(ctx, f)
+		}
 		return err
-	}
-	if f.await(ctx); !met && ctx.Err() == nil {
-		_, err = f.meetFaults(ctx)
-	}
-	return err
+	})
 }
 
-func (f *fetch) meetFaults(ctx context.Context) (met bool, err error) {
+func injectIntoFetch(ctx context.Context, f *fetch) (hasMatched bool, err error) {
 	if !f.server.Faults.IsArmed() {
 		return false, nil
 	}
-	var targets []fault.Target
+	var targets []protocol.TopicPartition
 	for _, part := range f.parts[:f.known] {
-		targets = append(targets, fault.Target{Topic: part.topic.Name, Partition: part.key.index})
+		targets = append(targets, protocol.TopicPartition{Topic: cmp.Or(part.topic, &metadata.Topic{Name: part.LastTopicName}).Name, Partition: part.Partition})
 	}
-	faults, err := f.server.draw(ctx, kmsg.Fetch, f.call.ClientID, targets)
+	faults, err := f.server.matchFaults(ctx, kmsg.Fetch, &f.call, slices.Clone(targets))
 	switch {
 	case faults == nil || err != nil:
 		return false, err
 	case faults.LosesResponse():
 		return true, fault.ErrDisconnect
 	}
-	for i := range f.known {
-		part := &f.parts[i]
-		if injected := injectedError(faults, part.topic.Name, part.key.index); injected != nil {
+	for i, target := range targets {
+		if injected := injectedError(faults, target); injected != nil {
+			part := &f.parts[i]
 			part.fetched.Records.Release()
 			part.replica, part.err, part.fetched = nil, injected, log.Fetched{}
 		}
 	}
 	return true, nil
 }
+
+// lostResponse handles its request, and then closes the connection without sending the response.
+type lostResponse struct{ Exchange }
+
+func (lostResponse) Overlaps() bool { return false }
+
+func (e lostResponse) Finish(ctx context.Context, w *protocol.Writer) error {
+	_ = w.Flush()
+	_ = e.Exchange.Finish(ctx, protocol.NewWriter(discard{io.Discard}, new(protocol.Buffers), nil, 0))
+	return fault.ErrDisconnect
+}
+
+type discard struct{ io.Writer }
+
+func (discard) SetWriteDeadline(time.Time) error { return nil }

@@ -1,5 +1,15 @@
 package api
 
+// A Fetch takes the steps that it takes in Kafka's handleFetchRequest and ReplicaManager:
+//
+//  1. validate the request, and find its partitions through its session (package fetchsession);
+//  2. authorize each partition, and find its replica;
+//  3. read the logs (fetch_read.go), and wait for more records if there are too few;
+//  4. reply (fetch_response.go).
+//
+// Consumers and followers send the same request. Records go from their files to the socket
+// without being copied into the response.
+
 import (
 	"bytes"
 	"cmp"
@@ -10,6 +20,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/broker/api/fetchsession"
+	"github.com/minnow/minnow/broker/monitor/observer"
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/security/quota"
@@ -17,7 +29,6 @@ import (
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/budget"
-	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // The isolation levels of Fetch and ListOffsets.
@@ -26,48 +37,10 @@ const (
 	readCommitted   = 1
 )
 
-// contendedWait is the longest that a fetch waits for records if others are waiting for its memory.
+// contendedWait is the longest that a fetch waits for records while other requests wait for its memory.
 const contendedWait = 50 * time.Millisecond
 
 func isIsolationLevel(level int8) bool { return level == readUncommitted || level == readCommitted }
-
-// serveFetch returns the row of Fetch, whose records go from their files to the
-// socket without passing through its response.
-func serveFetch(minVersion, maxVersion int16, cost cost) *api {
-	row := newAPI(kmsg.Fetch.Int16(), minVersion, maxVersion, cost)
-	row.begin = func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
-		f, _ := s.fetches.Get().(*fetch)
-		if f == nil {
-			f = new(fetch)
-		}
-		f.server, f.call, f.settings = s, call, s.Settings()
-		if err := f.decode(ctx, row, version, rest); err != nil {
-			return nil, err
-		}
-		if f.replicaID = f.request.ReplicaID; version >= 15 {
-			f.replicaID = f.request.ReplicaState.ID
-		}
-		return f, nil
-	}
-	return row
-}
-
-// decode fills in the request, and takes memory for the partitions that it names and those of its session.
-func (f *fetch) decode(ctx context.Context, row *api, version int16, rest []byte) error {
-	if _, _, err := f.server.decode(ctx, row, f.call.Client, &f.memory, &f.request, version, rest); err != nil {
-		return err
-	}
-	sessionBytes := row.cost.entryBytes * int64(f.server.sessions.size(f.request.SessionID))
-	if sessionBytes == 0 || f.call.Memory.TryTake(&f.sessionMemory, budget.Request, sessionBytes) {
-		return nil
-	}
-	// A request may hold nothing while it waits for more of the same, so this one starts again.
-	f.request = kmsg.FetchRequest{}
-	if err := f.call.Memory.Take(ctx, &f.memory, budget.Request, f.memory.Bytes()+sessionBytes); err != nil {
-		return err
-	}
-	return protocol.Decode(&f.request, version, bytes.Clone(rest)) // It has been decoded once, so it does not fail.
-}
 
 // fetch is the Exchange of one Fetch request.
 type fetch struct {
@@ -81,19 +54,22 @@ type fetch struct {
 	checksumMemory budget.Lease
 	// replicaID is negative for a consumer.
 	replicaID int32
-	// denial refuses every partition to one that may not fetch as a follower.
-	denial  error
+	// followerDenial is set if the client claimed to be a follower without the right to.
+	followerDenial error
+	quota          quota.Limit
+	// hasRead is set after the first read of the logs.
 	hasRead bool
-	// parts has the partitions that exist, then those that do not.
+	// parts has one entry for each partition. The first known of them exist and are authorized.
 	parts []fetchPart
 	known int
 
-	// These are here so that their memory serves the next fetch.
+	// These are fields only so that the next fetch can reuse their memory.
 	response  kmsg.FetchResponse
-	positions []fetchPosition
-	reported  []*fetchPart
+	positions []fetchsession.Position
+	included  []*fetchPart
 	records   []protocol.Records
 	results   []kmsg.FetchResponseTopicPartition
+	reads     []observer.Read
 }
 
 // recycle keeps an answered fetch's lists for another, unless they are unusually long.
@@ -107,7 +83,8 @@ func (f *fetch) recycle() {
 	server := f.server
 	*f = fetch{
 		request: kmsg.FetchRequest{Topics: emptied(f.request.Topics)}, response: kmsg.FetchResponse{Topics: emptied(f.response.Topics)},
-		positions: emptied(f.positions), parts: emptied(f.parts), reported: emptied(f.reported), records: emptied(f.records), results: emptied(f.results),
+		positions: emptied(f.positions), parts: emptied(f.parts), included: emptied(f.included),
+		records: emptied(f.records), results: emptied(f.results), reads: emptied(f.reads),
 	}
 	server.fetches.Put(f)
 }
@@ -119,7 +96,7 @@ func emptied[T any](values []T) []T {
 
 // fetchPart is one partition of a fetch.
 type fetchPart struct {
-	fetchPosition
+	fetchsession.Position
 	topic   *metadata.Topic
 	replica *replica.Partition
 	// forwarded is what a follower is told of the uplink's progress.
@@ -138,80 +115,124 @@ type fetchPart struct {
 	cutShort bool
 }
 
+// decodeFetch decodes a Fetch request into a pooled exchange.
+func (s *Server) decodeFetch(ctx context.Context, row *row, call Call, version int16, rest []byte) (decodedRequest, error) {
+	f, isPooled := s.fetches.Get().(*fetch)
+	if !isPooled {
+		f = new(fetch)
+	}
+	f.server, f.call, f.settings = s, call, s.Settings()
+	if err := f.decode(ctx, row, version, rest); err != nil {
+		return nil, err
+	}
+	f.response.Version, f.replicaID = version, f.request.ReplicaID
+	if version >= 15 {
+		f.replicaID = f.request.ReplicaState.ID // KIP-903 moved the field.
+	}
+	return f, nil
+}
+
+// decode fills in the request, and takes memory for the partitions that it names and those of its session.
+func (f *fetch) decode(ctx context.Context, row *row, version int16, rest []byte) error {
+	if _, _, err := f.server.decode(ctx, row, f.call.Client, &f.memory, &f.request, version, rest); err != nil {
+		return err
+	}
+	sessionBytes := row.cost.entryBytes * int64(f.server.sessions.Size(f.request.SessionID))
+	if sessionBytes == 0 || f.call.Memory.TryTake(&f.sessionMemory, budget.Request, sessionBytes) {
+		return nil
+	}
+	// A request may hold nothing while it waits for more of the same, so this one starts again.
+	f.request = kmsg.FetchRequest{}
+	if err := f.call.Memory.Take(ctx, &f.memory, budget.Request, f.memory.Bytes()+sessionBytes); err != nil {
+		return err
+	}
+	return protocol.Decode(&f.request, version, bytes.Clone(rest)) // It has been decoded once, so it does not fail.
+}
+
+func (f *fetch) start(context.Context) (Exchange, error) { return f, nil }
+
 func (*fetch) Overlaps() bool { return false }
 
 func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
+	return f.handle(ctx, w, (*fetch).readAndWait)
+}
+
+// handle takes the steps of a fetch. The third is a parameter so that faults.go can wrap it.
+func (f *fetch) handle(ctx context.Context, w *protocol.Writer, readAndWait func(*fetch, context.Context) error) error {
 	defer f.recycle()
 	if err := w.Flush(); err != nil {
 		return err
 	}
-	response := &f.response
-	response.Version = f.request.Version
 	if !isIsolationLevel(f.request.IsolationLevel) {
-		return f.refuse(w, response, errNonsense)
+		return f.replyInvalid(w)
 	}
-	if f.call.access = f.server.callerOf(f.call.Client); f.isFollower() {
-		if f.denial = f.call.access.Replicate(); f.denial != nil {
-			f.replicaID = -1 // It gets no follower's session either.
-		}
-	}
+	f.authorizeFollower()
 	if f.isFollower() && replica.IsMendRequest(&f.request) {
-		if err := w.Reserve(ctx, replica.MendResponseBytes); err != nil {
-			return err
-		}
-		return w.Write(f.call.correlationID, f.server.Replicas.ServeMend(&f.request))
+		return f.replyToRepair(ctx, w)
 	}
-	round, err := f.server.sessions.begin(&f.request, f.isFollower(), time.Now(), f.positions)
+	session, err := f.server.sessions.Begin(&f.request, f.isFollower(), time.Now(), f.positions)
 	if err != nil {
-		response.ErrorCode = errcode.Of(err)
-		f.count(response.ErrorCode)
-		return w.WriteFetch(f.call.correlationID, response, nil)
+		return f.replyWithError(w, err)
 	}
-	var limit quota.Limit
-	if !f.isFollower() {
-		limit = f.server.quotaOf(&f.call, quota.Fetch)
-		f.request.MaxBytes = withinQuota(limit, f.request.MaxBytes)
-	}
-	f.positions = round.positions
-	f.resolve()
-	defer f.release()
-	if f.server.Faults == nil {
-		f.await(ctx)
-	} else if err := f.awaitUnderFaults(ctx); err != nil {
+	f.positions = session.Positions
+	f.findReplicas()
+	f.applyQuota()
+
+	defer f.releaseRecords()
+	if err := readAndWait(f, ctx); err != nil {
 		return err
 	}
-	if errors.Is(context.Cause(ctx), ErrShutdown) {
-		return ErrShutdown
-	}
-	response.SessionID, f.reported = f.server.sessions.finish(round, f.parts, time.Now(), f.reported)
-	recordBytes := 0
-	for _, part := range f.reported {
-		recordBytes += part.fetched.Records.Len()
-	}
-	f.count(errcode.None)
-	response.ThrottleMillis = f.server.charge(&f.call, limit, recordBytes)
-	return w.WriteFetch(f.call.correlationID, response, f.report(response, f.reported))
+	return f.reply(w, session)
 }
 
-// resolve finds the partitions' replicas.
-func (f *fetch) resolve() {
+// authorizeFollower checks that a client which claims to be a follower is a broker. If it is not,
+// it is treated as a consumer that is denied every partition, so it gets no follower's session.
+func (f *fetch) authorizeFollower() {
+	f.call.access = f.server.accessOf(f.call.Client)
+	if !f.isFollower() {
+		return
+	}
+	f.followerDenial = f.call.access.Replicate()
+	if f.followerDenial != nil {
+		f.replicaID = consumerReplicaID
+	}
+}
+
+// authorize returns why the client may not read a partition, or nil. It runs for every fetch, so
+// that a change of the ACLs also applies to existing sessions.
+func (f *fetch) authorize(part *fetchPart) error {
+	switch {
+	case f.followerDenial != nil || f.isFollower():
+		return f.followerDenial
+	case part.topic != nil:
+		return f.call.access.Consume(part.topic.Name)
+	case errors.Is(part.err, errUnknownTopicID):
+		return nil // An unknown id has no name to authorize.
+	}
+	return f.call.access.Consume(cmp.Or(part.LastTopicName, part.Topic))
+}
+
+// findReplicas authorizes each partition and finds its replica. It orders the partitions as Kafka's
+// response does: those that exist, those with an unknown topic id, and then the missing or denied.
+func (f *fetch) findReplicas() {
 	image := f.server.Metadata.Image()
 	f.parts = slices.Grow(f.parts, len(f.positions))
 	var unknownIDs, missing []fetchPart
 	for _, position := range f.positions {
-		part := fetchPart{fetchPosition: position}
-		if part.topic, part.err = position.key.topic.find(image, f.request.Version >= 13); part.err == nil {
-			part.replica, part.err = f.server.replicaOf(part.topic, position.key.index)
+		part := fetchPart{Position: position, topic: findTopic(image, position.Topic, position.TopicID, f.usesTopicIDs())}
+		switch {
+		case part.topic != nil:
+			part.replica, part.err = f.server.replicaOf(part.topic, part.Partition)
+		case !f.usesTopicIDs() || part.LastTopicName == "":
+			part.err = unknownTopic(f.usesTopicIDs())
+		case image.Topic(part.LastTopicName) != nil:
+			part.err = errRecreated // The topic was deleted during the session, and created again.
+		default:
+			part.err = errUnknownPartition
 		}
-		if errors.Is(part.err, errUnknownTopicID) && position.topicName != "" {
-			// The topic was deleted during the session, and may have been created again.
-			if part.err = errUnknownPartition; image.Topic(position.topicName) != nil {
-				part.err = errRecreated
-			}
-		}
-		switch denial := f.deny(&part); {
+		switch denial := f.authorize(&part); {
 		case denial != nil:
-			missing = append(missing, fetchPart{fetchPosition: position, err: denial})
+			missing = append(missing, fetchPart{Position: position, err: denial})
 		case errors.Is(part.err, errUnknownTopicID):
 			unknownIDs = append(unknownIDs, part)
 		case errors.Is(part.err, errUnknownPartition):
@@ -224,26 +245,32 @@ func (f *fetch) resolve() {
 	f.parts = append(append(f.parts, unknownIDs...), missing...)
 }
 
-// deny returns why the reader may not have a partition, or nil. It is asked with
-// each fetch, so that a session does not outlive its ACLs.
-func (f *fetch) deny(part *fetchPart) error {
-	switch {
-	case f.denial != nil || f.isFollower():
-		return f.denial
-	case part.topic != nil:
-		return f.call.access.Consume(part.topic.Name)
-	case errors.Is(part.err, errUnknownTopicID):
-		return nil
+func (f *fetch) usesTopicIDs() bool { return f.request.Version >= 13 }
+
+// applyQuota lowers the size of a consumer's fetch to fit its quota.
+func (f *fetch) applyQuota() {
+	if !f.isFollower() {
+		f.quota = f.server.quotaOf(&f.call, quota.Fetch)
+		f.request.MaxBytes = withinQuota(f.quota, f.request.MaxBytes)
 	}
-	return f.call.access.Consume(cmp.Or(part.topicName, part.key.topic.name))
+}
+
+// readAndWait reads the logs until there is enough for a response, or the client's maximum wait has
+// passed. It returns an error only if the broker is shutting down.
+func (f *fetch) readAndWait(ctx context.Context) error {
+	// A follower may learn of a topic before its leader does. It is answered at once, so that it retries.
+	hasUnknownForFollower := f.isFollower() && f.known < len(f.parts)
+	if isEnough := f.read(); !isEnough && f.request.MaxWaitMillis > 0 && f.known > 0 && !hasUnknownForFollower {
+		f.await(ctx)
+	}
+	if errors.Is(context.Cause(ctx), ErrShutdown) {
+		return ErrShutdown
+	}
+	return nil
 }
 
 // await reads until there is enough to answer with, or the client's wait is over.
 func (f *fetch) await(ctx context.Context) {
-	// A follower may hear of a topic before its leader, and asks again at once.
-	if f.read() || f.request.MaxWaitMillis <= 0 || f.known == 0 || (f.isFollower() && f.known < len(f.parts)) {
-		return
-	}
 	changed := make(chan struct{}, 1)
 	watcher := replica.Watcher{Changed: changed, IsFollower: f.isFollower()}
 	for i := range f.known {

@@ -20,7 +20,7 @@ var errOutOfRange = &errcode.Error{Code: errcode.OffsetOutOfRange}
 // Only the first partition with records may go over the size limits, by one
 // batch, so that a reader always gets on.
 func (f *fetch) read() (enough bool) {
-	f.release()
+	f.releaseRecords()
 	defer f.checksumMemory.Release()
 	room := min(f.request.MaxBytes, config.FetchMaxBytes.Get(f.settings))
 	wanted := int64(min(f.request.MinBytes, room))
@@ -28,15 +28,15 @@ func (f *fetch) read() (enough bool) {
 	for i := range f.known {
 		part := &f.parts[i]
 		if part.replica != nil {
-			part.err = f.readPart(part, max(0, min(room, part.maxBytes)), isFirst)
+			part.err = f.readPart(part, max(0, min(room, part.MaxBytes)), isFirst)
 		}
-		enough = enough || part.err != nil || part.diverged || part.redirected || f.hasNewsForFollower(part)
+		enough = enough || part.err != nil || part.diverged || part.redirected || f.hasUpdateForFollower(part)
 		size := int32(part.fetched.Records.Len())
 		room = max(0, room-size)
 		isFirst = isFirst && size == 0
 		if part.cutShort {
 			// Waiting would not bring this partition's share any nearer.
-			size = max(size, part.maxBytes)
+			size = max(size, part.MaxBytes)
 		}
 		wanted -= int64(size)
 	}
@@ -52,7 +52,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 	records := part.replica.Log()
 	part.fetched.Offsets = records.Offsets()
 	err = checkDivergence(part, records)
-	if (part.diverged || part.offset > part.fetched.End) && part.replica.IsReadOnly() {
+	if (part.diverged || part.Offset > part.fetched.End) && part.replica.IsReadOnly() {
 		// The reader may be right, and this log the one that has lost records.
 		part.diverged, err = false, &errcode.Error{Code: errcode.NotLeaderForPartition}
 	}
@@ -61,10 +61,10 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 	}
 	switch {
 	case f.isFollower():
-		if !f.hasRead && part.offset >= part.fetched.Start && part.offset <= part.fetched.End {
+		if !f.hasRead && part.Offset >= part.fetched.Start && part.Offset <= part.fetched.End {
 			part.replica.UpdateFollower(replica.FollowerFetch{
-				ReplicaID: f.replicaID, BrokerEpoch: f.request.ReplicaState.Epoch, LeaderEpoch: part.leaderEpoch,
-				Start: part.logStart, End: part.offset,
+				ReplicaID: f.replicaID, BrokerEpoch: f.request.ReplicaState.Epoch, LeaderEpoch: part.LeaderEpoch,
+				Start: part.LogStart, End: part.Offset,
 			}, time.Now())
 		}
 		part.forwarded = part.replica.ForwardedField()
@@ -72,18 +72,19 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 			return nil
 		}
 	case isLeader && f.mayReadFollower():
-		if part.nearest, part.redirected = part.replica.PreferredReadReplica(f.request.Rack, part.offset); part.redirected {
+		part.nearest, part.redirected = part.replica.PreferredReadReplica(f.request.Rack, part.Offset)
+		if part.redirected {
 			return nil
 		}
 	}
-	if part.maxBytes < 0 && part.offset >= part.fetched.Start && part.offset < part.fetched.Upto(f.limit()) {
-		return errNonsense
+	if part.MaxBytes < 0 && part.Offset >= part.fetched.Start && part.Offset < part.fetched.Upto(f.limit()) {
+		return errMeaninglessValue
 	}
-	if part.offset < part.fetched.Upto(f.limit()) && f.checksumMemory.Bytes() == 0 {
+	if part.Offset < part.fetched.Upto(f.limit()) && f.checksumMemory.Bytes() == 0 {
 		// Its holders wait only for the disk, so this wait needs no other end.
 		_ = f.call.Memory.Take(context.Background(), &f.checksumMemory, budget.Checksum, checksumBytes)
 	}
-	part.fetched, err = records.Read(part.offset, f.limit(), maxBytes, atLeastOne)
+	part.fetched, err = records.Read(part.Offset, f.limit(), maxBytes, atLeastOne)
 	part.cutShort = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
 	if errcode.Of(err) == errcode.OffsetOutOfRange && (!isLeader || !f.isFollower() && part.replica.IsCutOff()) {
 		// Only the leader may say so: it makes a consumer skip or start again.
@@ -96,11 +97,11 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 func (f *fetch) checkRole(part *fetchPart) (isLeader bool, err error) {
 	switch {
 	case f.isFollower():
-		return true, part.replica.CheckFollower(f.replicaID, part.leaderEpoch)
+		return true, part.replica.CheckFollower(f.replicaID, part.LeaderEpoch)
 	case f.mayReadFollower():
-		return part.replica.CheckReplica(part.leaderEpoch)
+		return part.replica.CheckReplica(part.LeaderEpoch)
 	default:
-		_, err := part.replica.LeaderEpoch(part.leaderEpoch)
+		_, err := part.replica.LeaderEpoch(part.LeaderEpoch)
 		return true, err
 	}
 }
@@ -108,14 +109,14 @@ func (f *fetch) checkRole(part *fetchPart) (isLeader bool, err error) {
 // checkDivergence notes whether the reader has records that this log has not,
 // going by the epoch of the last that it read.
 func checkDivergence(part *fetchPart, records *log.Log) error {
-	if part.lastFetchedEpoch < 0 {
+	if part.LastFetchedEpoch < 0 {
 		return nil
 	}
-	part.epoch, part.epochEnd = records.EndOfEpoch(part.lastFetchedEpoch)
-	if part.epochEnd < 0 || part.offset < part.fetched.Start {
+	part.epoch, part.epochEnd = records.EndOfEpoch(part.LastFetchedEpoch)
+	if part.epochEnd < 0 || part.Offset < part.fetched.Start {
 		return errOutOfRange
 	}
-	part.diverged = part.epoch < part.lastFetchedEpoch || part.epochEnd < part.offset
+	part.diverged = part.epoch < part.LastFetchedEpoch || part.epochEnd < part.Offset
 	return nil
 }
 
@@ -137,18 +138,18 @@ func (f *fetch) limit() log.Isolation {
 	}
 }
 
-// hasNewsForFollower reports whether a follower's fetch should return without
+// hasUpdateForFollower reports whether a follower's fetch should return without
 // records: because DeleteRecords waits for it to move its log start, or because
 // its own consumers wait for the high watermark.
-func (f *fetch) hasNewsForFollower(part *fetchPart) bool {
-	if !f.isFollower() || !part.told.isKnown {
+func (f *fetch) hasUpdateForFollower(part *fetchPart) bool {
+	if !f.isFollower() || !part.Sent.IsKnown {
 		return false
 	}
-	return part.fetched.Start != part.told.logStart ||
-		(part.fetched.HighWatermark != part.told.highWatermark && f.settings.FetchesFromNearestReplica())
+	return part.fetched.Start != part.Sent.LogStart ||
+		(part.fetched.HighWatermark != part.Sent.HighWatermark && f.settings.FetchesFromNearestReplica())
 }
 
-func (f *fetch) release() {
+func (f *fetch) releaseRecords() {
 	for i := range f.known {
 		f.parts[i].fetched.Records.Release()
 		f.parts[i].fetched = log.Fetched{}

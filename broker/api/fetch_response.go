@@ -2,82 +2,101 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
-	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/broker/api/fetchsession"
 	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/broker/monitor/observer"
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// report puts parts into response, and returns their records in the same order.
-func (f *fetch) report(response *kmsg.FetchResponse, parts []*fetchPart) []protocol.Records {
-	f.records, f.results = slices.Grow(f.records, len(parts))[:len(parts)], slices.Grow(f.results, len(parts))[:len(parts)]
-	records, results := f.records, f.results
+// reply updates the session, and sends the partitions that the session says the client needs.
+func (f *fetch) reply(w *protocol.Writer, session fetchsession.Context) error {
+	recordBytes := 0
+	f.response.SessionID = f.server.sessions.Finish(session, time.Now(), f.sessionResult, func(i int) {
+		f.included = append(f.included, &f.parts[i])
+		recordBytes += f.parts[i].fetched.Records.Len()
+	})
+	f.response.ThrottleMillis = f.server.chargeQuota(&f.call, f.quota, recordBytes)
+	return f.write(w)
+}
+
+// replyWithError sends a response with a top-level error.
+func (f *fetch) replyWithError(w *protocol.Writer, err error) error {
+	f.response.ErrorCode = errcode.Of(err)
+	return f.write(w)
+}
+
+// replyInvalid answers a request with a meaningless value. The versions that name topics repeat the
+// error for each partition.
+func (f *fetch) replyInvalid(w *protocol.Writer) error {
+	if !f.usesTopicIDs() {
+		for _, position := range fetchsession.PositionsOf(&f.request, nil) {
+			f.included = append(f.included, &fetchPart{Position: position, err: errMeaninglessValue})
+		}
+	}
+	return f.replyWithError(w, errMeaninglessValue)
+}
+
+// replyToRepair answers a replica that asks for an intact copy of records (see protocol.RepairTag).
+func (f *fetch) replyToRepair(ctx context.Context, w *protocol.Writer) error {
+	if err := w.Reserve(ctx, replica.MendResponseBytes); err != nil {
+		return err
+	}
+	return w.Write(f.call.correlationID, f.server.Replicas.ServeMend(&f.request))
+}
+
+func (f *fetch) sessionResult(i int) fetchsession.Result {
+	part := &f.parts[i]
+	result := fetchsession.Result{Key: part.Key, MustSend: part.err != nil || part.diverged || part.redirected}
+	if part.topic != nil {
+		result.TopicName = part.topic.Name
+	}
+	// After an error the offsets stay unknown, so the first response without the error includes them.
+	if fetched := &part.fetched; part.err == nil {
+		result.HasRecords = fetched.Records.Len() > 0
+		result.Offsets = fetchsession.Offsets{
+			IsKnown: true, HighWatermark: fetched.HighWatermark, LastStable: fetched.LastStable, LogStart: fetched.Start, Forwarded: part.forwarded,
+		}
+	}
+	return result
+}
+
+// write sends the response with the included partitions.
+func (f *fetch) write(w *protocol.Writer) error {
+	f.observe()
+	parts := f.included
+	f.records, f.results = resized(f.records, len(parts)), resized(f.results, len(parts))
 	first := 0
 	for i, part := range parts {
-		f.describe(&results[i], part)
-		f.redirect(response, &results[i], part)
+		f.describe(&f.results[i], part)
+		f.addLeaderHint(&f.results[i], part)
 		if part.err == nil {
-			records[i] = &part.fetched.Records
+			f.records[i] = &part.fetched.Records
 		}
-		if topic := part.key.topic; i+1 == len(parts) || parts[i+1].key.topic != topic {
-			response.Topics = append(response.Topics,
-				kmsg.FetchResponseTopic{Topic: topic.name, TopicID: topic.id, Partitions: results[first : i+1]})
+		if i+1 == len(parts) || parts[i+1].Topic != part.Topic || parts[i+1].TopicID != part.TopicID {
+			f.response.Topics = append(f.response.Topics,
+				kmsg.FetchResponseTopic{Topic: part.Topic, TopicID: part.TopicID, Partitions: f.results[first : i+1]})
 			first = i + 1
 		}
 	}
-	return records
-}
-
-// count notes that the request has been served, and what its reader got.
-func (f *fetch) count(code int16) {
-	recorder := f.server.Recorder
-	now := recorder.Now()
-	var noted *metadata.Topic
-	for i := range f.parts {
-		part := &f.parts[i]
-		switch fetched := &part.fetched; {
-		case part.err != nil:
-			code = cmp.Or(code, errcode.Of(part.err))
-		case f.isFollower():
-			if size := fetched.Records.Len(); size > 0 {
-				recorder.ReplicationBytesOut.Add(int64(size))
-			}
-		case part.topic != noted || fetched.Records.Len() > 0 || f.request.IsolationLevel == readCommitted:
-			got := monitor.FetchResult{Topic: part.topic.Name, Partition: part.key.index, StableOffset: fetched.LastStable}
-			if got.Bytes = int64(fetched.Records.Len()); got.Bytes > 0 {
-				got.Records = fetched.Next - part.offset
-			}
-			got.IsBlocked = f.request.IsolationLevel == readCommitted && part.offset >= fetched.LastStable && fetched.LastStable < fetched.HighWatermark
-			f.server.witness.Delivered(f.call.Seen, now, part.replica, got)
-			noted = part.topic
-		}
+	if f.isFollower() {
+		f.response.Brokers = nil // A follower has the addresses in its own metadata.
 	}
-	recorder.Served(f.call.Seen, kmsg.Fetch.Int16(), f.call.arrived, code)
-}
-
-// refuse answers with one error, which the versions that name topics repeat for each partition.
-func (f *fetch) refuse(w *protocol.Writer, response *kmsg.FetchResponse, err error) error {
-	response.ErrorCode = errcode.Of(err)
-	f.count(response.ErrorCode)
-	var parts []*fetchPart
-	if response.Version < 13 {
-		for _, position := range positionsOf(&f.request, nil) {
-			parts = append(parts, &fetchPart{fetchPosition: position, err: err})
-		}
-	}
-	return w.WriteFetch(f.call.correlationID, response, f.report(response, parts))
+	return w.WriteFetch(f.call.correlationID, &f.response, f.records)
 }
 
 func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPart) {
 	result.Default()
-	result.Partition, result.ErrorCode = part.key.index, errcode.Of(part.err)
+	result.Partition, result.ErrorCode = part.Partition, errcode.Of(part.err)
 	if result.ErrorCode == errcode.KafkaStorageError && f.request.Version < 6 {
 		result.ErrorCode = errcode.NotLeaderForPartition
 	}
@@ -88,7 +107,7 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 			result.HighWatermark, result.LogStartOffset = part.fetched.HighWatermark, part.fetched.Start
 		}
 		if part.replica == nil && !errors.Is(part.err, errRecreated) {
-			result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+			result.AbortedTransactions = noAbortedTransactions()
 		}
 		return
 	}
@@ -118,18 +137,35 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 	}
 }
 
-// redirect names the leader to a client that has the wrong one or the wrong
-// epoch, which saves it a Metadata request.
-func (f *fetch) redirect(response *kmsg.FetchResponse, result *kmsg.FetchResponseTopicPartition, part *fetchPart) {
-	if response.Version < 16 || (result.ErrorCode != errcode.NotLeaderForPartition && result.ErrorCode != errcode.FencedLeaderEpoch) {
-		return
+// addLeaderHint names the leader to a client that has the wrong leader or the wrong leader epoch.
+func (f *fetch) addLeaderHint(result *kmsg.FetchResponseTopicPartition, part *fetchPart) {
+	if f.response.Version >= 16 && isWrongLeader(result.ErrorCode) {
+		image, hint := f.server.Metadata.Image(), &result.CurrentLeader
+		hint.LeaderID, hint.LeaderEpoch = leaderHint(f.call.Client, image, image.TopicByID(part.TopicID), part.Partition, &f.response.Brokers)
 	}
-	at, epoch, found := f.server.leaderAddress(f.call.Client, part.key.topic, true, part.key.index)
-	if !found {
-		return
+}
+
+// observe passes the outcome of the request to the observer. Idle partitions must cost little, so
+// of those it passes only one for each topic, unless an open transaction could be blocking them.
+func (f *fetch) observe() {
+	firstCode, isReadCommitted := f.response.ErrorCode, f.request.IsolationLevel == readCommitted
+	var lastTopic *metadata.Topic
+	for i := range f.parts {
+		part, fetched := &f.parts[i], &f.parts[i].fetched
+		if part.err != nil {
+			firstCode = cmp.Or(firstCode, errcode.Of(part.err))
+			continue
+		}
+		if fetched.Records.Len() == 0 && (f.isFollower() || part.topic == lastTopic && !isReadCommitted) {
+			continue
+		}
+		read := monitor.FetchResult{Topic: part.topic.Name, Partition: part.Partition, Bytes: int64(fetched.Records.Len()), StableOffset: fetched.LastStable}
+		if read.Bytes > 0 {
+			read.Records = fetched.Next - part.Offset
+		}
+		read.IsBlocked = isReadCommitted && part.Offset >= fetched.LastStable && fetched.LastStable < fetched.HighWatermark
+		f.reads = append(f.reads, observer.Read{Replica: part.replica, FetchResult: read})
+		lastTopic = part.topic
 	}
-	result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = at.nodeID, epoch
-	if !f.isFollower() && !slices.ContainsFunc(response.Brokers, func(listed kmsg.FetchResponseBroker) bool { return listed.NodeID == at.nodeID }) {
-		response.Brokers = append(response.Brokers, kmsg.FetchResponseBroker{NodeID: at.nodeID, Host: at.host, Port: at.port, Rack: at.rack})
-	}
+	f.server.observer.Fetched(&f.call.observed, f.isFollower(), f.reads, firstCode)
 }

@@ -23,8 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/coord"
-	"github.com/minnow/minnow/metadata"
-	"github.com/minnow/minnow/metadata/controller"
+	"github.com/minnow/minnow/internal/platform/backoff"
 )
 
 const (
@@ -64,7 +63,7 @@ type connectionOrder struct {
 
 // note takes in a request, and reports whether it is in order: the client has sent none
 // with the same key on a newer connection, and cannot have sent one to another coordinator.
-func (o *connectionOrder) note(call *Call, key orderKey, coordinatorEpoch int32) (isInOrder bool) {
+func (o *connectionOrder) record(call *Call, key orderKey, coordinatorEpoch int32) (isInOrder bool) {
 	type clientKey struct {
 		principal, clientID string
 		orderKey
@@ -87,25 +86,6 @@ func (o *connectionOrder) note(call *Call, key orderKey, coordinatorEpoch int32)
 	return current == newest
 }
 
-// isLate reports whether a request must not be carried out, because it may have been given up.
-func (s *Server) isLate(ctx context.Context, call *Call, request kmsg.Request) bool {
-	const groups, transactions = metadata.OffsetsTopic, metadata.TransactionsTopic
-	switch r := request.(type) {
-	case *kmsg.InitProducerIDRequest:
-		return r.TransactionalID != nil && s.isLateAtCoordinator(call, transactions, *r.TransactionalID, orderKey{api: kmsg.InitProducerID, name: *r.TransactionalID})
-	case *kmsg.AddPartitionsToTxnRequest:
-		return r.Version < 4 && s.isLateAtCoordinator(call, transactions, r.TransactionalID, orderKey{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
-	case *kmsg.AddOffsetsToTxnRequest:
-		return s.isLateAtCoordinator(call, transactions, r.TransactionalID, orderKey{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
-	case *kmsg.EndTxnRequest:
-		return r.Version < 5 && s.isLateAtCoordinator(call, transactions, r.TransactionalID, orderKey{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
-	case *kmsg.TxnOffsetCommitRequest:
-		return r.Version < 5 && s.isLateAtCoordinator(call, groups, r.Group, orderKey{kmsg.TxnOffsetCommit, r.Group, r.ProducerID, r.ProducerEpoch})
-	default:
-		return s.isAbandoned(ctx, call, request)
-	}
-}
-
 // isLateAtCoordinator is for a request to the coordinator of key, whose state is in the given topic.
 func (s *Server) isLateAtCoordinator(call *Call, stateTopic, key string, order orderKey) bool {
 	topic := s.Metadata.Image().Topic(stateTopic)
@@ -113,72 +93,44 @@ func (s *Server) isLateAtCoordinator(call *Call, stateTopic, key string, order o
 		return false
 	}
 	state := &topic.Partitions[coord.PartitionFor(key, len(topic.Partitions))]
-	return state.Leader == s.nodeID && !s.connectionOrder.note(call, order, state.LeaderEpoch)
+	return state.Leader == s.nodeID && !s.connectionOrder.record(call, order, state.LeaderEpoch)
 }
 
 // isLateWrite is for a Produce of the classic transaction protocol, whose producer
 // epoch does not say which transaction it belongs to.
 func (s *Server) isLateWrite(call *Call, write transactionalWrite) bool {
-	return !write.addsPartitions && !s.connectionOrder.note(call, orderKey{kmsg.Produce, "", write.producerID, write.producerEpoch}, 0)
+	return !write.addsPartitions && !s.connectionOrder.record(call, orderKey{kmsg.Produce, "", write.producerID, write.producerEpoch}, 0)
 }
 
-// isAbandoned reports whether an offset commit or an admin request is out of order, and its
-// connection ends with it. It waits for that end only once on each connection.
-func (s *Server) isAbandoned(ctx context.Context, call *Call, request kmsg.Request) bool {
-	mayBeLate := false
-	for _, name := range namesAtRisk(request) {
-		if !s.connectionOrder.note(call, orderKey{api: kmsg.Key(request.Key()), name: name}, 0) {
-			mayBeLate = true
+// isAbandoned is the check for an offset commit or an admin request. names are the members, topics,
+// groups or brokers of which the request can overwrite or delete something. The request is late if
+// it is out of order for one of them, and its connection closes right after it. The broker waits for
+// that close only once on each connection.
+func (s *Server) isAbandoned(ctx context.Context, call *Call, api kmsg.Key, names ...string) bool {
+	isInOrder := true
+	for _, name := range names {
+		if !s.connectionOrder.record(call, orderKey{api: api, name: name}, 0) {
+			isInOrder = false
 		}
 	}
-	if !mayBeLate {
+	if isInOrder {
 		return false
 	}
 	if call.hasAwaitedClose {
 		return ctx.Err() != nil
 	}
 	call.hasAwaitedClose = true
-	select {
-	case <-ctx.Done():
-		return true
-	case <-time.After(closeWait):
-		return false
-	}
+	return backoff.Sleep(ctx, closeWait) != nil
 }
 
-// namesAtRisk returns the members, topics, groups or brokers of which a request can overwrite or delete something.
-func namesAtRisk(request kmsg.Request) (names []string) {
-	switch r := request.(type) {
-	case *kmsg.OffsetCommitRequest:
-		if r.MemberID != "" { // Consumers that are not members cannot be told apart.
-			return []string{r.Group + "/" + r.MemberID}
-		}
-	case *kmsg.DeleteTopicsRequest:
-		for _, topic := range controller.TopicsToDelete(r) {
-			if topic.Topic != nil {
-				names = append(names, *topic.Topic)
-			}
-		}
-	case *kmsg.DeleteRecordsRequest:
-		for _, topic := range r.Topics {
-			names = append(names, topic.Topic)
-		}
-	case *kmsg.AlterConfigsRequest:
-		for _, resource := range r.Resources {
-			names = append(names, resource.ResourceName)
-		}
-	case *kmsg.IncrementalAlterConfigsRequest:
-		for _, resource := range r.Resources {
-			names = append(names, resource.ResourceName)
-		}
-	case *kmsg.DeleteGroupsRequest:
-		return r.Groups
-	case *kmsg.OffsetDeleteRequest:
-		return []string{r.Group}
-	case *kmsg.AlterShareGroupOffsetsRequest:
-		return []string{r.GroupID}
-	case *kmsg.DeleteShareGroupOffsetsRequest:
-		return []string{r.GroupID}
+// neverLate is the check for an API whose late requests do no harm, or are not worth tracking.
+func neverLate[Request kmsg.Request](*Server, context.Context, *Call, Request) bool { return false }
+
+// namesOf returns the name of each item.
+func namesOf[Item any](items []Item, name func(Item) string) []string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = name(item)
 	}
 	return names
 }

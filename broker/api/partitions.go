@@ -1,6 +1,10 @@
 package api
 
 import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/broker/routing"
 	"github.com/minnow/minnow/metadata"
@@ -12,29 +16,23 @@ var (
 	errUnknownPartition = routing.ErrUnknownPartition
 	errUnknownTopicID   = &errcode.Error{Code: errcode.UnknownTopicID}
 	errRecreated        = &errcode.Error{Code: errcode.InconsistentTopicID}
-	// errNonsense is Kafka's answer to a field whose value has no meaning.
-	errNonsense = &errcode.Error{Code: errcode.UnknownServerError}
 )
 
-// topicKey is how a request names a topic: by name or, in an API's newer
-// versions, by id.
-type topicKey struct {
-	name string
-	id   protocol.TopicID
+// findTopic returns the topic that a request names, or nil. Newer versions of an API name topics by
+// id (KIP-516).
+func findTopic(image *metadata.Image, name string, id protocol.TopicID, byID bool) *metadata.Topic {
+	if byID {
+		return image.TopicByID(id)
+	}
+	return image.Topic(name)
 }
 
-// find returns the topic, or the error for one that does not exist.
-func (k topicKey) find(image *metadata.Image, byID bool) (*metadata.Topic, error) {
-	if !byID {
-		if topic := image.Topic(k.name); topic != nil {
-			return topic, nil
-		}
-		return nil, errUnknownPartition
+// unknownTopic returns the error for a topic that findTopic did not find.
+func unknownTopic(byID bool) error {
+	if byID {
+		return errUnknownTopicID
 	}
-	if topic := image.TopicByID(k.id); topic != nil {
-		return topic, nil
-	}
-	return nil, errUnknownTopicID
+	return errUnknownPartition
 }
 
 // replicaOf returns this broker's replica of a partition. The topic may be nil.
@@ -55,13 +53,65 @@ func (s *Server) leaderOf(topic *metadata.Topic, index, clientEpoch int32) (*rep
 	return partition, nil
 }
 
-// leaderAddress returns where a client finds a partition's leader, and its epoch.
-func (s *Server) leaderAddress(client *Client, key topicKey, byID bool, index int32) (at address, epoch int32, found bool) {
-	image := s.Metadata.Image()
-	topic, err := key.find(image, byID)
-	if err != nil || int(index) >= len(topic.Partitions) {
-		return address{}, 0, false
+// addressOf returns a broker's address on the client's listener, if it has one.
+// The broker may be nil.
+func (c *Client) addressOf(broker *metadata.Broker) (at kmsg.MetadataResponseBroker, found bool) {
+	if broker == nil {
+		return at, false
 	}
-	at, found = client.liveAddressOf(image.Broker(topic.Partitions[index].Leader))
-	return at, topic.Partitions[index].LeaderEpoch, found
+	for _, endpoint := range broker.Endpoints {
+		if endpoint.Listener != c.Listener {
+			continue
+		}
+		at = kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: endpoint.Host, Port: endpoint.Port}
+		if c.DialledHost != "" && broker.ID == c.DialledNode {
+			at.Host = c.DialledHost
+		}
+		if broker.Rack != "" {
+			at.Rack = &broker.Rack
+		}
+		return at, true
+	}
+	return at, false
+}
+
+// liveAddressOf is addressOf for a broker that must be serving.
+func (c *Client) liveAddressOf(broker *metadata.Broker) (at kmsg.MetadataResponseBroker, found bool) {
+	if broker == nil || broker.Fenced {
+		return at, false
+	}
+	return c.addressOf(broker)
+}
+
+func isWrongLeader(code int16) bool {
+	return code == errcode.NotLeaderForPartition || code == errcode.FencedLeaderEpoch
+}
+
+// endpoint matches the broker entries of Produce, Fetch, ShareFetch and ShareAcknowledge responses.
+type endpoint interface {
+	~struct {
+		NodeID      int32
+		Host        string
+		Port        int32
+		Rack        *string
+		UnknownTags kmsg.Tags
+	}
+}
+
+// leaderHint returns the current leader of a partition, or -1, for a client that has sent a request
+// to the wrong broker. It adds the leader's address to endpoints, which saves the client a Metadata
+// request (KIP-951). The topic may be nil.
+func leaderHint[E endpoint](client *Client, image *metadata.Image, topic *metadata.Topic, index int32, endpoints *[]E) (leader, epoch int32) {
+	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+		return -1, -1
+	}
+	state := &topic.Partitions[index]
+	at, found := client.liveAddressOf(image.Broker(state.Leader))
+	if !found {
+		return -1, -1
+	}
+	if !slices.ContainsFunc(*endpoints, func(listed E) bool { return kmsg.MetadataResponseBroker(listed).NodeID == at.NodeID }) {
+		*endpoints = append(*endpoints, E(at))
+	}
+	return state.Leader, state.LeaderEpoch
 }

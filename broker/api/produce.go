@@ -1,7 +1,17 @@
 package api
 
+// A Produce takes the steps that it takes in Kafka's handleProduceRequest and ReplicaManager:
+//
+//  1. authorize the transactional id and the topics;
+//  2. verify a transactional write with its coordinator (produce_transactions.go);
+//  3. validate each batch, and append it to the leader's log;
+//  4. wait until the batches are committed, and reply (produce_response.go).
+//
+// The connection's reader takes the first three steps as soon as the request arrives, and leaves
+// the last to the writer. So the produces of one connection share their syncs, and still take
+// effect in order. A produce without errors or transactions does not allocate.
+
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -10,12 +20,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/broker/api/access"
-	"github.com/minnow/minnow/broker/api/witness"
+	"github.com/minnow/minnow/broker/monitor/observer"
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/security/quota"
-	"github.com/minnow/minnow/internal/testcluster/fault"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
@@ -25,210 +33,293 @@ import (
 )
 
 const (
-	// minProduceVersion is the first with the only record format that is stored.
-	minProduceVersion = 3
-	// batchOverheadBytes is by how much the default message.max.bytes is above a power of two.
+	acksNone, acksAll = 0, -1
+	// batchOverheadBytes is how far the default message.max.bytes is above a power of two.
 	batchOverheadBytes = 12
-	acksNone, acksAll  = 0, -1
-	// maxNamedRecords is how many records at fault a response lists, before it
-	// lists only the first of each batch. A compressed record may take a byte.
-	maxNamedRecords = 10_000
-	// namedRecordBytes is the memory that each of them takes, with its message and its encoding.
-	namedRecordBytes = 400
-	// These bound the memory that is kept from one request for the next.
+	// These limit the memory that a connection and a pooled exchange keep for the next request.
 	maxReusedByConnection, maxReusedByExchange = 8 << 10, 512 << 10
 )
 
-// serveProduce returns the row of Produce, which appends as soon as a request
-// arrives and leaves only the wait for the commit to the connection's writer.
-func serveProduce(minVersion, maxVersion int16, cost cost) *api {
-	row := newAPI(kmsg.Produce.Int16(), minVersion, maxVersion, cost)
-	row.begin = func(s *Server, ctx context.Context, call Call, version int16, rest []byte) (Exchange, error) {
-		if version < minProduceVersion {
-			return nil, protocol.Malformed("Produce v%d carries a record format from before Kafka 0.11: use a newer client", version)
-		}
-		request, keptBytes := &call.produce, maxReusedByConnection
-		body, _, memoryBytes, err := s.weigh(row, request, version, rest)
-		if err != nil {
-			return nil, err
-		}
-		exchange := s.newProduceExchange(call)
-		if err := call.Memory.Take(ctx, &exchange.memory, budget.Request, memoryBytes); err != nil {
-			return nil, err
-		}
-		if memoryBytes > budget.FreeBytes {
-			// What a connection keeps for its next request is outside the budget, so it must stay small.
-			request, keptBytes = &exchange.wideRequest, maxReusedByExchange
-			request.Version = version
-		}
-		var answer Exchange
-		if err = protocol.DecodeProduce(request, body); err == nil {
-			answer, err = s.produce(ctx, exchange, request, len(body))
-		}
-		if protocol.ResetProduce(request, keptBytes); answer == nil {
-			exchange.recycle()
-		}
-		return answer, err
-	}
-	return row
+// produce is the Exchange of one Produce request.
+type produce struct {
+	server *Server
+	call   Call
+	// request points into the connection's frame, so it is nil once the batches have been appended.
+	// It is the connection's own request or, if there are many partitions, largeRequest.
+	request      *kmsg.ProduceRequest
+	largeRequest kmsg.ProduceRequest
+	bodyBytes    int
+	// image is the metadata in which the request's topics were looked up.
+	image *metadata.Image
+	// batches has one entry for each partition of the request, in order.
+	batches []produceBatch
+	budget  batch.Budget
+	// memory covers the request's topics and partitions.
+	memory budget.Lease
+
+	response kmsg.ProduceResponse
+	// recordErrors counts the invalid records that the response lists, and recordErrorMemory covers them.
+	recordErrors      int
+	recordErrorMemory budget.Lease
+	// pending has the batches that were appended and have yet to reach stage.
+	pending []pendingCommit
+	stage   replica.Stage
+	timeout time.Duration
+	// committed receives the outcome of the wait for one pending batch.
+	committed chan error
+	// writes is for the observer.
+	writes []observer.Write
 }
 
-func (s *Server) produce(ctx context.Context, exchange *produceExchange, request *kmsg.ProduceRequest, bodyBytes int) (_ Exchange, err error) {
-	call, version := &exchange.call, request.Version
-	request.Topics = slices.DeleteFunc(request.Topics, func(topic kmsg.ProduceRequestTopic) bool { return len(topic.Partitions) == 0 })
-	var faults *fault.Verdict
-	if s.Faults.IsArmed() {
-		if faults, err = s.drawForProduce(ctx, call.ClientID, request); err != nil {
-			return nil, err
-		}
-	}
+// produceBatch is the records of a Produce request for one partition.
+type produceBatch struct {
+	// topic is nil if it does not exist.
+	topic   *metadata.Topic
+	records []byte
+	result  *kmsg.ProduceResponseTopicPartition
+	// replica is this broker's replica of the partition. If there is none, replicaErr says why.
+	replica    *replica.Partition
+	replicaErr error
+	// guard lets the log check that no transaction marker has arrived since the verification.
+	guard log.VerificationGuard
 
-	exchange.prepare(request)
-	exchange.budget = batch.Budget{Workspace: s.workspace(ctx, call)}
-	exchange.response.ThrottleMillis = s.charge(call, s.quotaOf(call, quota.Produce), bodyBytes)
-	image := s.Metadata.Image()
-	var verdicts clearances
-	requestErr := checkPrefixes(image, request)
-	var denials map[int]error
-	if caller := s.callerOf(call.Client); caller != nil && requestErr == nil {
-		denials, requestErr = denyProduce(caller, image, request)
-	}
-	if requestErr == nil {
-		verdicts, requestErr = s.clearTransaction(ctx, call, image, request)
-	}
-	if errors.Is(requestErr, errLateRequest) {
-		return nil, requestErr
-	}
-	for i := range request.Topics {
-		sent, results := &request.Topics[i], exchange.response.Topics[i].Partitions
-		topic, topicErr := topicKey{name: sent.Topic, id: sent.TopicID}.find(image, version >= 13)
-		for j := range sent.Partitions {
-			err := cmp.Or(requestErr, denials[i], topicErr, protocol.Trimmed(sent.Partitions[j].Records))
-			if err == nil && faults != nil {
-				err = injectedError(faults, topic.Name, results[j].Partition)
-			}
-			if err == nil {
-				err = s.appendRecords(exchange, request, verdicts, topic, sent.Partitions[j].Records, &results[j])
-			}
-			if err != nil {
-				witness.Refused(call.Seen, call.arrived, topic, err)
-				refuseRecords(&results[j], version, err)
-				exchange.nameRecords(&results[j], err)
-			}
-		}
-	}
-	if request.Acks == acksNone {
-		exchange.count()
-		return nil, exchange.firstRefusal()
-	}
-	if faults != nil {
-		return exchange.afterFaults(faults), nil
-	}
-	return exchange, nil
+	// The append sets either its size or rejectedWith. A retry of a batch in the log sets neither.
+	appendedBytes, appendedRecords int32
+	rejectedWith                   int16
 }
 
-// denyProduce returns why the caller may not write to some of a request's topics,
-// by position, or to any. It takes the records of those out of the request, so
-// that no transaction comes to include them.
-func denyProduce(caller *access.Caller, image *metadata.Image, request *kmsg.ProduceRequest) (denials map[int]error, whole error) {
-	if request.TransactionID != nil && hasTransactionalRecords(request) {
-		if err := caller.ProduceInTransaction(*request.TransactionID); err != nil {
-			return nil, err
-		}
+// decodeProduce decodes a Produce request without copying its records.
+func (s *Server) decodeProduce(ctx context.Context, row *row, call Call, version int16, rest []byte) (decodedRequest, error) {
+	if version < minProduceVersion {
+		return nil, protocol.Malformed("Produce v%d carries a record format from before Kafka 0.11: use a newer client", version)
 	}
-	for i := range request.Topics {
-		sent := &request.Topics[i]
-		name := sent.Topic
-		if request.Version >= 13 {
-			topic := image.TopicByID(sent.TopicID)
-			if topic == nil {
-				continue
-			}
-			name = topic.Name
-		}
-		if err := caller.Produce(name); err != nil {
-			if denials == nil {
-				denials = make(map[int]error)
-			}
-			denials[i] = err
-			for j := range sent.Partitions {
-				sent.Partitions[j].Records = nil
-			}
-		}
+	body, _, memoryBytes, err := s.measure(row, &call.produce, version, rest)
+	if err != nil {
+		return nil, err
 	}
-	return denials, nil
-}
-
-func checkPrefixes(image *metadata.Image, request *kmsg.ProduceRequest) error {
-	for i := range request.Topics {
-		for j := range request.Topics[i].Partitions {
-			sent := &request.Topics[i].Partitions[j]
-			err := batch.CheckPrefix(sent.Records, request.Version)
-			if err == nil || protocol.Trimmed(sent.Records) != nil {
-				continue
-			}
-			// Kafka looks at the codec only if the partition exists, and no newer version does.
-			if topic := image.Topic(request.Topics[i].Topic); topic == nil || sent.Partition < 0 || int(sent.Partition) >= len(topic.Partitions) {
-				err = batch.CheckPrefix(sent.Records, request.MaxVersion())
-			}
-			if err != nil {
-				return err
-			}
-		}
+	p, isPooled := s.produces.Get().(*produce)
+	if !isPooled {
+		p = &produce{server: s, committed: make(chan error, 1)}
 	}
-	return nil
-}
-
-// appendRecords appends one partition's batch, and notes the commit to wait for.
-func (s *Server) appendRecords(
-	exchange *produceExchange, request *kmsg.ProduceRequest, verdicts clearances,
-	topic *metadata.Topic, records []byte, result *kmsg.ProduceResponseTopicPartition,
-) error {
-	partition, err := s.replicaOf(topic, result.Partition)
-	verdict := verdicts.of(partition, records)
-	switch {
-	case errors.Is(err, errUnknownPartition):
-		return err
-	case verdict.refusal != nil:
-		return verdict.refusal
-	case request.Acks < acksAll || request.Acks > 1:
-		return &errcode.Error{Code: errcode.InvalidRequiredAcks}
-	case metadata.IsInternal(topic.Name):
-		return errcode.New(errcode.InvalidTopicException, "only the broker writes to %s", topic.Name)
-	case err != nil:
-		return err
-	case request.Acks != acksAll && partition.IsCutOff():
-		// The record would be acknowledged now, and truncated when this broker is back.
-		return errcode.New(errcode.NotLeaderForPartition, "this broker reaches neither the controller nor its followers, and may no longer be the leader")
+	p.call, p.request, p.bodyBytes = call, &call.produce, len(body)
+	if memoryBytes > budget.FreeBytes {
+		// The connection keeps its own request outside the memory budget, so that one must stay small.
+		p.request = &p.largeRequest
+		p.request.Version = version
 	}
-
-	write := replica.Write{NeedsISR: request.Acks == acksAll}
-	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, s.DataClock.Now(), log.FromClient, verdict.guard
-	var written replica.Written
-	admitted, err := batch.Validate(records, request.Version, s.batchRules(partition, write.Now), write.Now.UnixMilli(), &exchange.budget)
+	err = call.Memory.Take(ctx, &p.memory, budget.Request, memoryBytes)
 	if err == nil {
-		written, err = partition.Append(admitted, write)
+		err = protocol.DecodeProduce(p.request, body)
 	}
 	if err != nil {
-		if partition.Log() != nil && tellsLogStart(err) && batch.IsSingle(records, request.Version) {
-			result.LogStartOffset = partition.Log().Offsets().Start
+		p.recycle()
+		return nil, err
+	}
+	p.request.Topics = slices.DeleteFunc(p.request.Topics, func(topic kmsg.ProduceRequestTopic) bool { return len(topic.Partitions) == 0 })
+	return p, nil
+}
+
+func (p *produce) start(ctx context.Context) (Exchange, error) {
+	p.listBatches()
+	return p.handle(ctx)
+}
+
+// handle takes the steps up to the append. An error from one of the first steps rejects all batches.
+// A step can also reject single batches, which are then not appended.
+func (p *produce) handle(ctx context.Context) (Exchange, error) {
+	s, acks := p.server, p.request.Acks
+	p.response.ThrottleMillis = s.chargeQuota(&p.call, s.quotaOf(&p.call, quota.Produce), p.bodyBytes)
+
+	err := p.checkRecordFormats()
+	if err == nil {
+		err = p.authorize()
+	}
+	if err == nil {
+		p.findReplicas()
+		err = p.verifyTransaction(ctx)
+	}
+	if errors.Is(err, errLateRequest) {
+		p.recycle()
+		return nil, err
+	}
+	if err != nil {
+		p.rejectAll(err)
+	}
+
+	p.budget = batch.Budget{Workspace: s.workspace(ctx, &p.call)}
+	for i := range p.batches {
+		if b := &p.batches[i]; b.result.ErrorCode == errcode.None {
+			p.reject(b, p.appendBatch(b))
 		}
-		return err
 	}
-	if !written.Duplicate {
-		s.witness.Appended(exchange.call.Seen, exchange.call.arrived, topic.Name, partition, admitted)
+	p.releaseRequest()
+
+	if acks == acksNone {
+		return nil, p.finishWithoutResponse()
 	}
-	result.BaseOffset, result.LogAppendTime, result.LogStartOffset = written.BaseOffset, written.LogAppendTime, written.LogStart
-	if written.IsCommitted {
-		exchange.call.WokeFetch = exchange.call.WokeFetch || written.IsWatched
+	return p, nil
+}
+
+// listBatches looks up the request's topics, and gives each partition a batch and a result.
+func (p *produce) listBatches() {
+	request := p.request
+	p.image = p.server.Metadata.Image()
+	p.timeout = time.Duration(request.TimeoutMillis) * time.Millisecond
+	p.stage = replica.Durable
+	if request.Acks == acksAll {
+		p.stage = replica.Committed
+	}
+	count := 0
+	for i := range request.Topics {
+		count += len(request.Topics[i].Partitions)
+	}
+	p.batches = slices.Grow(p.batches, count)
+	topics := resized(p.response.Topics, len(request.Topics))
+	for i := range topics {
+		sent := &request.Topics[i]
+		topic, results := findTopic(p.image, sent.Topic, sent.TopicID, p.usesTopicIDs()), resized(topics[i].Partitions, len(sent.Partitions))
+		topics[i].Topic, topics[i].TopicID, topics[i].Partitions = sent.Topic, sent.TopicID, results
+		for j := range results {
+			results[j] = kmsg.NewProduceResponseTopicPartition()
+			results[j].Partition, results[j].BaseOffset = sent.Partitions[j].Partition, -1
+			p.batches = append(p.batches, produceBatch{topic: topic, records: sent.Partitions[j].Records, result: &results[j]})
+		}
+	}
+	p.response = kmsg.ProduceResponse{Version: request.Version, Topics: topics}
+}
+
+// resized returns a slice of the given length that reuses the memory of values if it can.
+func resized[T any](values []T, length int) []T { return slices.Grow(values[:0], length)[:length] }
+
+func (p *produce) usesTopicIDs() bool { return p.request.Version >= 13 }
+
+// checkRecordFormats makes the checks that Kafka makes while it parses the request: each partition
+// must have one batch, in a format and with a codec that the request's version allows.
+func (p *produce) checkRecordFormats() error {
+	for i := range p.batches {
+		b := &p.batches[i]
+		err := batch.CheckPrefix(b.records, codecCheckVersion(p.request, b))
+		if err != nil && protocol.Trimmed(b.records) == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// authorize rejects the batches for topics that the client may not write to. It returns an error if
+// the client may not use the transactional id.
+func (p *produce) authorize() error {
+	checker := p.server.accessOf(p.call.Client)
+	if checker == nil {
 		return nil
 	}
-	commit := pendingCommit{partition: partition, written: written, result: result}
-	if written.Replicated {
-		commit.appended = time.Now()
+	if id := p.request.TransactionID; id != nil && p.isTransactional() {
+		if err := checker.ProduceInTransaction(*id); err != nil {
+			return err
+		}
 	}
-	exchange.pending = append(exchange.pending, commit)
+	rest := p.batches
+	for _, sent := range p.request.Topics {
+		batches, name := rest[:len(sent.Partitions)], sent.Topic
+		rest = rest[len(batches):]
+		if topic := batches[0].topic; topic != nil {
+			name = topic.Name
+		} else if p.usesTopicIDs() {
+			continue // An unknown id has no name to authorize.
+		}
+		if err := checker.Produce(name); err != nil {
+			for i := range batches {
+				p.reject(&batches[i], err)
+				batches[i].records = nil // This keeps the partition from being added to a transaction.
+			}
+		}
+	}
 	return nil
+}
+
+// findReplicas finds the replica for each batch. It rejects the batches for unknown partitions, and
+// those that the connection's reader dropped for lack of memory.
+func (p *produce) findReplicas() {
+	for i := range p.batches {
+		b := &p.batches[i]
+		if b.topic == nil {
+			p.reject(b, unknownTopic(p.usesTopicIDs()))
+			continue
+		}
+		p.reject(b, protocol.Trimmed(b.records))
+		b.replica, b.replicaErr = p.server.replicaOf(b.topic, b.result.Partition)
+		if errors.Is(b.replicaErr, errUnknownPartition) {
+			p.reject(b, b.replicaErr)
+		}
+	}
+}
+
+// checkWritable returns why this broker cannot take a client's write to the batch's partition.
+func (p *produce) checkWritable(b *produceBatch) error {
+	switch acks := p.request.Acks; {
+	case acks < acksAll || acks > 1:
+		return &errcode.Error{Code: errcode.InvalidRequiredAcks}
+	case metadata.IsInternal(b.topic.Name):
+		return errInternalTopic(b.topic)
+	case b.replicaErr != nil:
+		return b.replicaErr
+	case acks != acksAll && b.replica.IsCutOff():
+		// The records would be acknowledged now, and truncated when this broker rejoins the cluster.
+		return errcode.New(errcode.NotLeaderForPartition, "this broker reaches neither the controller nor its followers, and may no longer be the leader")
+	}
+	return nil
+}
+
+func errInternalTopic(topic *metadata.Topic) error {
+	return errcode.New(errcode.InvalidTopicException, "only the broker writes to %s", topic.Name)
+}
+
+// appendBatch validates one batch and appends it to the leader's log. If the batch is not committed
+// at once, it is added to the pending ones.
+func (p *produce) appendBatch(b *produceBatch) error {
+	if err := p.checkWritable(b); err != nil {
+		return err
+	}
+	now := p.server.DataClock.Now()
+	valid, err := batch.Validate(b.records, p.request.Version, p.server.batchRules(b.replica, now), now.UnixMilli(), &p.budget)
+	if err != nil {
+		return withLogStart(b, p.request.Version, err)
+	}
+
+	write := replica.Write{NeedsISR: p.request.Acks == acksAll}
+	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, now, log.FromClient, b.guard
+	written, err := b.replica.Append(valid, write)
+	if err != nil {
+		return withLogStart(b, p.request.Version, err)
+	}
+
+	b.result.BaseOffset, b.result.LogAppendTime, b.result.LogStartOffset = written.BaseOffset, written.LogAppendTime, written.LogStart
+	if !written.Duplicate {
+		b.appendedBytes, b.appendedRecords = int32(len(valid)), valid.Count()
+	}
+	if written.IsCommitted {
+		p.call.WokeFetch = p.call.WokeFetch || written.IsWatched
+		return nil
+	}
+	commit := pendingCommit{batch: b, written: written}
+	if written.Replicated {
+		commit.deadline = time.Now().Add(p.timeout)
+	}
+	p.pending = append(p.pending, commit)
+	return nil
+}
+
+// releaseRequest drops all references to the connection's frame, which the next request will reuse.
+func (p *produce) releaseRequest() {
+	keptBytes := maxReusedByConnection
+	if p.request == &p.largeRequest {
+		keptBytes = maxReusedByExchange
+	}
+	protocol.ResetProduce(p.request, keptBytes)
+	p.request, p.image = nil, nil
+	for i := range p.batches {
+		p.batches[i].records = nil
+	}
 }
 
 // batchRules returns a partition's rules, without the bounds on timestamps while it
@@ -240,39 +331,6 @@ func (s *Server) batchRules(partition *replica.Partition, now time.Time) *batch.
 		rules.BeforeMaxMillis, rules.AfterMaxMillis = math.MaxInt64, math.MaxInt64
 	}
 	return rules
-}
-
-// tellsLogStart reports whether Kafka's refusal of a batch carries the log start offset.
-func tellsLogStart(err error) bool {
-	switch errcode.Of(err) {
-	case errcode.CorruptMessage, errcode.MessageTooLarge, errcode.RecordListTooLarge, errcode.NotLeaderForPartition, errcode.KafkaStorageError:
-		return false
-	}
-	return true
-}
-
-func refuseRecords(result *kmsg.ProduceResponseTopicPartition, version int16, err error) {
-	result.ErrorCode, result.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
-	if result.ErrorCode == errcode.KafkaStorageError && version < 4 {
-		result.ErrorCode = errcode.NotLeaderForPartition
-	}
-}
-
-// nameRecords lists the records that err blames, or only the first if there is no room for more.
-func (e *produceExchange) nameRecords(result *kmsg.ProduceResponseTopicPartition, err error) {
-	rejection, ok := errors.AsType[*batch.Rejection](err)
-	if !ok {
-		return
-	}
-	count := min(len(rejection.Records), maxNamedRecords-e.namedRecords)
-	if count < 1 || !e.call.Memory.TryTake(&e.namedMemory, budget.Request, int64(e.namedRecords+count)*namedRecordBytes) {
-		count = 1
-	}
-	e.namedRecords += count
-	for _, record := range rejection.Records[:count] {
-		result.ErrorRecords = append(result.ErrorRecords,
-			kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: record.Index, ErrorMessage: &record.Message})
-	}
 }
 
 // workspace returns the memory in which a call's batches are decompressed.

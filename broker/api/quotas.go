@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -16,9 +17,9 @@ func (s *Server) describeClientQuotas(_ context.Context, _ *Call, request *kmsg.
 }
 
 func (s *Server) alterClientQuotas(ctx context.Context, _ *Call, request *kmsg.AlterClientQuotasRequest) kmsg.Response {
-	decided, err := s.askController(ctx, request, untimedMillis)
+	forwarded, err := s.callController(ctx, request, defaultTimeoutMillis)
 	if err == nil {
-		return decided
+		return forwarded
 	}
 	response := kmsg.NewPtrAlterClientQuotasResponse()
 	for _, entry := range request.Entries {
@@ -48,11 +49,11 @@ func withinQuota(limit quota.Limit, maxBytes int32) int32 {
 	return int32(min(int64(maxBytes), limit.BytesPerSecond))
 }
 
-// charge counts bytes against a quota, and returns the throttle time of the
+// chargeQuota counts bytes against a quota, and returns the throttle time of the
 // response. That is sent at once, and the connection then goes unread for that
 // long: a client that waits by itself loses nothing more, and one that does not
 // is held all the same.
-func (s *Server) charge(call *Call, limit quota.Limit, bytes int) (throttleMillis int32) {
+func (s *Server) chargeQuota(call *Call, limit quota.Limit, bytes int) (throttleMillis int32) {
 	if limit.BytesPerSecond == 0 {
 		return 0
 	}
@@ -66,11 +67,7 @@ func (s *Server) charge(call *Call, limit quota.Limit, bytes int) (throttleMilli
 
 // AwaitThrottle returns when the connection's next request may be read, or ctx has ended.
 func (c *Client) AwaitThrottle(ctx context.Context) {
-	if c.throttledUntil.Load() == nil {
-		return
-	}
-	select {
-	case <-time.After(time.Until(*c.throttledUntil.Swap(nil))):
-	case <-ctx.Done():
+	if c.throttledUntil.Load() != nil {
+		_ = backoff.Sleep(ctx, time.Until(*c.throttledUntil.Swap(nil)))
 	}
 }

@@ -1,9 +1,20 @@
-// Package api answers Kafka's requests. One table lists the APIs, and each
-// handler, in a file named for its API or family, turns a request into calls on
-// the replicas, the controller and the coordinators.
+// Package api answers Kafka's requests, as KafkaApis does in Kafka.
 //
-// A Server is safe for concurrent use. Each connection calls Begin from one
-// goroutine, and Finish in the same order, mostly from another.
+// Start with table.go, which has one row for each API, and columns.go, which explains the columns.
+// A request then takes this path:
+//
+//   - dispatch.go finds its row, and cost.go takes the memory for it and decodes it.
+//   - exchange.go applies the row's rules (disk_stall.go, late_requests.go and package access), runs
+//     the handler and writes the response.
+//   - The handlers are in handle_*.go. Produce and Fetch have exchanges of their own, in produce*.go
+//     and fetch*.go, so that they need not allocate or copy records.
+//
+// The handlers contain no monitoring and no test faults. Package observer is told of each finished
+// request, and faults.go wraps a request only on a broker whose test controls are on. quirks.go has
+// the accidents of Kafka's that we copy, and protocol/extensions.go what we add to its protocol.
+//
+// A Server is safe for concurrent use. Each connection calls Begin from one goroutine, and Finish in
+// the same order, usually from another.
 package api
 
 import (
@@ -12,8 +23,9 @@ import (
 	"sync"
 
 	"github.com/minnow/minnow/broker/api/access"
-	"github.com/minnow/minnow/broker/api/witness"
+	"github.com/minnow/minnow/broker/api/fetchsession"
 	"github.com/minnow/minnow/broker/monitor"
+	"github.com/minnow/minnow/broker/monitor/observer"
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/broker/routing"
@@ -53,13 +65,13 @@ type Services struct {
 type Server struct {
 	Services
 	nodeID int32
-	// apis is the table, indexed by key.
-	apis     []*api
-	guard    *access.Guard
-	witness  *witness.Witness
-	sessions *fetchSessions
+	// rows is the table, indexed by API key.
+	rows     []*row
+	policy   *access.Policy
+	observer *observer.Observer
+	sessions *fetchsession.Cache
 	meter    quota.Meter
-	// produces and fetches recycle the exchanges of those APIs.
+	// produces and fetches are pools of the exchanges of those two APIs.
 	produces, fetches sync.Pool
 	connectionOrder   connectionOrder
 }
@@ -69,14 +81,14 @@ func NewServer(services Services) *Server {
 	settings := services.Settings()
 	return &Server{
 		Services: services,
-		guard: &access.Guard{
+		policy: &access.Policy{
 			Authorizer: access.NewAuthorizer(settings), PeerListener: services.PeerListener,
 			Image: services.Metadata.Image, Settings: services.Settings, Denials: lograte.New(services.Logger), Recorder: services.Recorder,
 		},
-		witness:         &witness.Witness{Recorder: services.Recorder, Image: services.Metadata.Image, Replicas: services.Replicas},
+		observer:        &observer.Observer{Recorder: services.Recorder, Image: services.Metadata.Image, Replicas: services.Replicas},
 		nodeID:          settings.NodeID(),
-		apis:            indexByKey(table()),
-		sessions:        newFetchSessions(settings),
+		rows:            indexByKey(table()),
+		sessions:        fetchsession.NewCache(settings),
 		connectionOrder: connectionOrder{seed: maphash.MakeSeed()},
 	}
 }

@@ -103,7 +103,7 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn, id u
 	memory := a.memory.Open(func() { end(errEvicted) })
 	c := &connection{
 		socket:      socket,
-		client:      api.Client{Connection: id, Listener: l.Name, Host: host, Seen: seen, Memory: memory},
+		client:      api.Client{Connection: id, Listener: l.Name, Host: host, Activity: seen, Memory: memory},
 		server:      a.server,
 		buffers:     &a.buffers,
 		idleTimeout: config.ConnectionsMaxIdleMs.Duration(a.server.Settings()),

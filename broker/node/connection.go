@@ -147,7 +147,7 @@ func (c *connection) interrupt(written <-chan struct{}) {
 }
 
 func (c *connection) read(ctx context.Context) error {
-	frames := protocol.NewReader(c, c.buffers, c.client.Memory, c.server.AdmitFrame)
+	frames := protocol.NewReader(c, c.buffers, c.client.Memory, c.server.FrameLimit)
 	frames.TrimProduces(c.server.ProduceBytes())
 	defer frames.Release()
 	for mustWait := false; ; {
@@ -184,7 +184,7 @@ func (c *connection) answer(ctx context.Context, exchange api.Exchange) error {
 	switch {
 	case exchange == nil:
 		return nil
-	case c.unanswered.Load() == 0 && api.IsSettled(exchange):
+	case c.unanswered.Load() == 0 && api.IsReady(exchange):
 		c.owesFlush = true
 		return exchange.Finish(ctx, c.responses)
 	}

@@ -9,35 +9,35 @@ import (
 )
 
 // APIVersions is open to all, as a connection begins with it.
-func APIVersions(_ *Caller, _ *kmsg.ApiVersionsRequest, serve func() *kmsg.ApiVersionsResponse) *kmsg.ApiVersionsResponse {
-	return serve()
+func APIVersions(_ *Checker, _ *kmsg.ApiVersionsRequest, handle func() *kmsg.ApiVersionsResponse) *kmsg.ApiVersionsResponse {
+	return handle()
 }
 
 // SASLHandshake is open to all, as a connection begins with it.
-func SASLHandshake(_ *Caller, _ *kmsg.SASLHandshakeRequest, serve func() *kmsg.SASLHandshakeResponse) *kmsg.SASLHandshakeResponse {
-	return serve()
+func SASLHandshake(_ *Checker, _ *kmsg.SASLHandshakeRequest, handle func() *kmsg.SASLHandshakeResponse) *kmsg.SASLHandshakeResponse {
+	return handle()
 }
 
 // SASLAuthenticate is open to all, as a connection begins with it.
-func SASLAuthenticate(_ *Caller, _ *kmsg.SASLAuthenticateRequest, serve func() *kmsg.SASLAuthenticateResponse) *kmsg.SASLAuthenticateResponse {
-	return serve()
+func SASLAuthenticate(_ *Checker, _ *kmsg.SASLAuthenticateRequest, handle func() *kmsg.SASLAuthenticateResponse) *kmsg.SASLAuthenticateResponse {
+	return handle()
 }
 
 // DescribeCluster is open to all, as Metadata is. A report needs DESCRIBE on the
 // cluster, unless a broker asks for it. Without that, the report of losses has those
-// of the topics that the caller may describe. Acknowledging one needs ALTER on the cluster.
+// of the topics that the client may describe. Acknowledging one needs ALTER on the cluster.
 // The uplink's route needs only WRITE on some topic, which every uplink that asks for it has.
-func DescribeCluster(c *Caller, request *kmsg.DescribeClusterRequest, serve func() *kmsg.DescribeClusterResponse) *kmsg.DescribeClusterResponse {
-	isLimited := report.IsRequested(request) && !c.canCluster(clusterAction) && !c.canCluster(describe)
+func DescribeCluster(c *Checker, request *kmsg.DescribeClusterRequest, handle func() *kmsg.DescribeClusterResponse) *kmsg.DescribeClusterResponse {
+	isLimited := report.IsRequested(request) && !c.allowedOnCluster(clusterAction) && !c.allowedOnCluster(describe)
 	if isLimited && report.AsksForUplinkRoute(request) {
-		isLimited = !c.guard.Authorizer.AllowsSome(c.image.ACLs(), c.who, write, topic)
+		isLimited = !c.policy.Authorizer.AllowsSome(c.image.ACLs(), c.subject, write, topic)
 	}
-	if isLimited && !report.AsksForLosses(request) && !c.mayCluster(describe) || report.Acknowledges(request) && !c.mayCluster(alter) {
-		return &kmsg.DescribeClusterResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+	if isLimited && !report.AsksForLosses(request) && !c.authorizeCluster(describe) || report.Acknowledges(request) && !c.authorizeCluster(alter) {
+		return &kmsg.DescribeClusterResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 	}
-	response := serve()
+	response := handle()
 	if isLimited {
-		report.FilterLosses(response, c.Sees)
+		report.FilterLosses(response, c.CanDescribe)
 	}
 	if request.IncludeClusterAuthorizedOperations && response.ErrorCode == errcode.None {
 		response.ClusterAuthorizedOperations = c.operations(cluster, acl.ClusterName)
@@ -46,77 +46,77 @@ func DescribeCluster(c *Caller, request *kmsg.DescribeClusterRequest, serve func
 }
 
 // UpdateFeatures needs ALTER on the cluster.
-func UpdateFeatures(c *Caller, _ *kmsg.UpdateFeaturesRequest, serve func() *kmsg.UpdateFeaturesResponse) *kmsg.UpdateFeaturesResponse {
-	if !c.mayCluster(alter) {
-		return &kmsg.UpdateFeaturesResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func UpdateFeatures(c *Checker, _ *kmsg.UpdateFeaturesRequest, handle func() *kmsg.UpdateFeaturesResponse) *kmsg.UpdateFeaturesResponse {
+	if !c.authorizeCluster(alter) {
+		return &kmsg.UpdateFeaturesResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 	}
-	return serve()
+	return handle()
 }
 
 // DescribeQuorum needs DESCRIBE on the cluster.
-func DescribeQuorum(c *Caller, _ *kmsg.DescribeQuorumRequest, serve func() *kmsg.DescribeQuorumResponse) *kmsg.DescribeQuorumResponse {
-	if !c.mayCluster(describe) {
-		return &kmsg.DescribeQuorumResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func DescribeQuorum(c *Checker, _ *kmsg.DescribeQuorumRequest, handle func() *kmsg.DescribeQuorumResponse) *kmsg.DescribeQuorumResponse {
+	if !c.authorizeCluster(describe) {
+		return &kmsg.DescribeQuorumResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 	}
-	return serve()
+	return handle()
 }
 
 // AddRaftVoter needs ALTER on the cluster.
-func AddRaftVoter(c *Caller, _ *kmsg.AddRaftVoterRequest, serve func() *kmsg.AddRaftVoterResponse) *kmsg.AddRaftVoterResponse {
-	if !c.mayCluster(alter) {
-		return &kmsg.AddRaftVoterResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func AddRaftVoter(c *Checker, _ *kmsg.AddRaftVoterRequest, handle func() *kmsg.AddRaftVoterResponse) *kmsg.AddRaftVoterResponse {
+	if !c.authorizeCluster(alter) {
+		return &kmsg.AddRaftVoterResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 	}
-	return serve()
+	return handle()
 }
 
 // RemoveRaftVoter needs ALTER on the cluster.
-func RemoveRaftVoter(c *Caller, _ *kmsg.RemoveRaftVoterRequest, serve func() *kmsg.RemoveRaftVoterResponse) *kmsg.RemoveRaftVoterResponse {
-	if !c.mayCluster(alter) {
-		return &kmsg.RemoveRaftVoterResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func RemoveRaftVoter(c *Checker, _ *kmsg.RemoveRaftVoterRequest, handle func() *kmsg.RemoveRaftVoterResponse) *kmsg.RemoveRaftVoterResponse {
+	if !c.authorizeCluster(alter) {
+		return &kmsg.RemoveRaftVoterResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 	}
-	return serve()
+	return handle()
 }
 
 // UnregisterBroker needs ALTER on the cluster.
-func UnregisterBroker(c *Caller, _ *kmsg.UnregisterBrokerRequest, serve func() *kmsg.UnregisterBrokerResponse) *kmsg.UnregisterBrokerResponse {
-	if !c.mayCluster(alter) {
-		return &kmsg.UnregisterBrokerResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func UnregisterBroker(c *Checker, _ *kmsg.UnregisterBrokerRequest, handle func() *kmsg.UnregisterBrokerResponse) *kmsg.UnregisterBrokerResponse {
+	if !c.authorizeCluster(alter) {
+		return &kmsg.UnregisterBrokerResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 	}
-	return serve()
+	return handle()
 }
 
 // ElectLeaders needs ALTER on the cluster.
-func ElectLeaders(c *Caller, request *kmsg.ElectLeadersRequest, serve func() *kmsg.ElectLeadersResponse) *kmsg.ElectLeadersResponse {
-	if !c.mayCluster(alter) {
-		return &kmsg.ElectLeadersResponse{ErrorCode: clusterDenied, Topics: each(request.Topics, func(t kmsg.ElectLeadersRequestTopic) kmsg.ElectLeadersResponseTopic {
-			return kmsg.ElectLeadersResponseTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p int32) kmsg.ElectLeadersResponseTopicPartition {
-				return kmsg.ElectLeadersResponseTopicPartition{Partition: p, ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func ElectLeaders(c *Checker, request *kmsg.ElectLeadersRequest, handle func() *kmsg.ElectLeadersResponse) *kmsg.ElectLeadersResponse {
+	if !c.authorizeCluster(alter) {
+		return &kmsg.ElectLeadersResponse{ErrorCode: clusterDenied, Topics: mapSlice(request.Topics, func(t kmsg.ElectLeadersRequestTopic) kmsg.ElectLeadersResponseTopic {
+			return kmsg.ElectLeadersResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.ElectLeadersResponseTopicPartition {
+				return kmsg.ElectLeadersResponseTopicPartition{Partition: p, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 			})}
 		})}
 	}
-	return serve()
+	return handle()
 }
 
 // AlterPartitionAssignments needs ALTER on the cluster.
-func AlterPartitionAssignments(c *Caller, request *kmsg.AlterPartitionAssignmentsRequest, serve func() *kmsg.AlterPartitionAssignmentsResponse) *kmsg.AlterPartitionAssignmentsResponse {
-	if !c.mayCluster(alter) {
-		return &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: true, ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied), Topics: each(request.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) kmsg.AlterPartitionAssignmentsResponseTopic {
-			return kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p kmsg.AlterPartitionAssignmentsRequestTopicPartition) kmsg.AlterPartitionAssignmentsResponseTopicPartition {
-				return kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func AlterPartitionAssignments(c *Checker, request *kmsg.AlterPartitionAssignmentsRequest, handle func() *kmsg.AlterPartitionAssignmentsResponse) *kmsg.AlterPartitionAssignmentsResponse {
+	if !c.authorizeCluster(alter) {
+		return &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: true, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied), Topics: mapSlice(request.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) kmsg.AlterPartitionAssignmentsResponseTopic {
+			return kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p kmsg.AlterPartitionAssignmentsRequestTopicPartition) kmsg.AlterPartitionAssignmentsResponseTopicPartition {
+				return kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 			})}
 		})}
 	}
-	return serve()
+	return handle()
 }
 
 // ListPartitionReassignments needs DESCRIBE on the cluster.
-func ListPartitionReassignments(c *Caller, request *kmsg.ListPartitionReassignmentsRequest, serve func() *kmsg.ListPartitionReassignmentsResponse) *kmsg.ListPartitionReassignmentsResponse {
-	if !c.mayCluster(describe) {
-		return &kmsg.ListPartitionReassignmentsResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied), Topics: each(request.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) kmsg.ListPartitionReassignmentsResponseTopic {
-			return kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p int32) kmsg.ListPartitionReassignmentsResponseTopicPartition {
+func ListPartitionReassignments(c *Checker, request *kmsg.ListPartitionReassignmentsRequest, handle func() *kmsg.ListPartitionReassignmentsResponse) *kmsg.ListPartitionReassignmentsResponse {
+	if !c.authorizeCluster(describe) {
+		return &kmsg.ListPartitionReassignmentsResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied), Topics: mapSlice(request.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) kmsg.ListPartitionReassignmentsResponseTopic {
+			return kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.ListPartitionReassignmentsResponseTopicPartition {
 				return kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: p}
 			})}
 		})}
 	}
-	return serve()
+	return handle()
 }

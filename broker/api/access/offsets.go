@@ -7,41 +7,43 @@ import (
 )
 
 // OffsetCommit needs READ on the group and on each topic.
-func OffsetCommit(c *Caller, request *kmsg.OffsetCommitRequest, serve func() *kmsg.OffsetCommitResponse) *kmsg.OffsetCommitResponse {
-	whole := unless(c.may(read, group, request.Group), groupDenied)
-	refused := withdraw(&request.Topics,
+func OffsetCommit(c *Checker, request *kmsg.OffsetCommitRequest, handle func() *kmsg.OffsetCommitResponse) *kmsg.OffsetCommitResponse {
+	requestCode := denyUnless(c.authorize(read, group, request.Group), groupDenied)
+	refused := removeDenied(&request.Topics,
 		func(t *kmsg.OffsetCommitRequestTopic) int16 {
-			if whole != errcode.None {
-				return whole
+			if requestCode != errcode.None {
+				return requestCode
 			}
-			return c.topicRefusal(read, t.Topic, t.TopicID, request.Version >= 10)
+			return c.topicDenial(read, t.Topic, t.TopicID, request.Version >= 10)
 		},
 		func(t *kmsg.OffsetCommitRequestTopic, code int16) kmsg.OffsetCommitResponseTopic {
-			return kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: each(t.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.OffsetCommitResponseTopicPartition {
+			return kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: mapSlice(t.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.OffsetCommitResponseTopicPartition {
 				return kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
 			})}
 		})
 	if len(request.Topics) == 0 {
 		return &kmsg.OffsetCommitResponse{Topics: refused}
 	}
-	response := serve()
+	response := handle()
 	response.Topics = append(refused, response.Topics...)
 	return response
 }
 
 // OffsetDelete needs DELETE on the group, and READ on each topic.
-func OffsetDelete(c *Caller, request *kmsg.OffsetDeleteRequest, serve func() *kmsg.OffsetDeleteResponse) *kmsg.OffsetDeleteResponse {
-	if !c.may(remove, group, request.Group) {
+func OffsetDelete(c *Checker, request *kmsg.OffsetDeleteRequest, handle func() *kmsg.OffsetDeleteResponse) *kmsg.OffsetDeleteResponse {
+	if !c.authorize(remove, group, request.Group) {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: groupDenied}
 	}
-	refused := withdraw(&request.Topics,
-		func(t *kmsg.OffsetDeleteRequestTopic) int16 { return unless(c.may(read, topic, t.Topic), topicDenied) },
+	refused := removeDenied(&request.Topics,
+		func(t *kmsg.OffsetDeleteRequestTopic) int16 {
+			return denyUnless(c.authorize(read, topic, t.Topic), topicDenied)
+		},
 		func(t *kmsg.OffsetDeleteRequestTopic, code int16) kmsg.OffsetDeleteResponseTopic {
-			return kmsg.OffsetDeleteResponseTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p kmsg.OffsetDeleteRequestTopicPartition) kmsg.OffsetDeleteResponseTopicPartition {
+			return kmsg.OffsetDeleteResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p kmsg.OffsetDeleteRequestTopicPartition) kmsg.OffsetDeleteResponseTopicPartition {
 				return kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
 			})}
 		})
-	response := serve()
+	response := handle()
 	if response.ErrorCode == errcode.None {
 		response.Topics = append(response.Topics, refused...)
 	}
@@ -50,14 +52,14 @@ func OffsetDelete(c *Caller, request *kmsg.OffsetDeleteRequest, serve func() *km
 
 // OffsetFetch needs DESCRIBE on each group, and on each topic. A request for all
 // topics gets those with DESCRIBE.
-func OffsetFetch(c *Caller, request *kmsg.OffsetFetchRequest, serve func() *kmsg.OffsetFetchResponse) *kmsg.OffsetFetchResponse {
+func OffsetFetch(c *Checker, request *kmsg.OffsetFetchRequest, handle func() *kmsg.OffsetFetchResponse) *kmsg.OffsetFetchResponse {
 	if request.Version < 8 {
-		return c.fetchOneGroup(request, serve)
+		return c.fetchOneGroup(request, handle)
 	}
 	byID := request.Version >= 10
-	refusedGroups := withdraw(&request.Groups,
+	refusedGroups := removeDenied(&request.Groups,
 		func(g *kmsg.OffsetFetchRequestGroup) int16 {
-			return unless(c.may(describe, group, g.Group), groupDenied)
+			return denyUnless(c.authorize(describe, group, g.Group), groupDenied)
 		},
 		func(g *kmsg.OffsetFetchRequestGroup, code int16) kmsg.OffsetFetchResponseGroup {
 			return kmsg.OffsetFetchResponseGroup{Group: g.Group, ErrorCode: code}
@@ -65,21 +67,21 @@ func OffsetFetch(c *Caller, request *kmsg.OffsetFetchRequest, serve func() *kmsg
 	refusedTopics := make(map[string][]kmsg.OffsetFetchResponseGroupTopic)
 	for i := range request.Groups {
 		g := &request.Groups[i]
-		refusedTopics[g.Group] = append(refusedTopics[g.Group], withdraw(&g.Topics,
+		refusedTopics[g.Group] = append(refusedTopics[g.Group], removeDenied(&g.Topics,
 			func(t *kmsg.OffsetFetchRequestGroupTopic) int16 {
-				return c.topicRefusal(describe, t.Topic, t.TopicID, byID)
+				return c.topicDenial(describe, t.Topic, t.TopicID, byID)
 			},
 			func(t *kmsg.OffsetFetchRequestGroupTopic, code int16) kmsg.OffsetFetchResponseGroupTopic {
-				return kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: each(t.Partitions, func(p int32) kmsg.OffsetFetchResponseGroupTopicPartition {
+				return kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.OffsetFetchResponseGroupTopicPartition {
 					return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: p, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code}
 				})}
 			})...)
 	}
-	response := serve()
+	response := handle()
 	for i := range response.Groups {
 		if g := &response.Groups[i]; g.ErrorCode == errcode.None {
-			keep(&g.Topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool {
-				return byID && c.seesID(t.TopicID) || !byID && c.Sees(t.Topic)
+			filter(&g.Topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool {
+				return byID && c.canDescribeID(t.TopicID) || !byID && c.CanDescribe(t.Topic)
 			})
 			g.Topics = append(g.Topics, refusedTopics[g.Group]...)
 			delete(refusedTopics, g.Group)
@@ -89,30 +91,30 @@ func OffsetFetch(c *Caller, request *kmsg.OffsetFetchRequest, serve func() *kmsg
 	return response
 }
 
-func (c *Caller) fetchOneGroup(request *kmsg.OffsetFetchRequest, serve func() *kmsg.OffsetFetchResponse) *kmsg.OffsetFetchResponse {
-	allowed := c.may(describe, group, request.Group)
+func (c *Checker) fetchOneGroup(request *kmsg.OffsetFetchRequest, handle func() *kmsg.OffsetFetchResponse) *kmsg.OffsetFetchResponse {
+	allowed := c.authorize(describe, group, request.Group)
 	if !allowed && request.Version >= 2 {
 		return &kmsg.OffsetFetchResponse{ErrorCode: groupDenied}
 	}
 	// Before version 2 only partitions have room for the group's refusal.
-	refused := withdraw(&request.Topics,
+	refused := removeDenied(&request.Topics,
 		func(t *kmsg.OffsetFetchRequestTopic) int16 {
 			if !allowed {
 				return groupDenied
 			}
-			return unless(c.may(describe, topic, t.Topic), topicDenied)
+			return denyUnless(c.authorize(describe, topic, t.Topic), topicDenied)
 		},
 		func(t *kmsg.OffsetFetchRequestTopic, code int16) kmsg.OffsetFetchResponseTopic {
-			return kmsg.OffsetFetchResponseTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p int32) kmsg.OffsetFetchResponseTopicPartition {
+			return kmsg.OffsetFetchResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.OffsetFetchResponseTopicPartition {
 				return kmsg.OffsetFetchResponseTopicPartition{Partition: p, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code}
 			})}
 		})
 	if !allowed {
 		return &kmsg.OffsetFetchResponse{Topics: refused}
 	}
-	response := serve()
+	response := handle()
 	if response.ErrorCode == errcode.None || request.Version < 2 {
-		keep(&response.Topics, func(t kmsg.OffsetFetchResponseTopic) bool { return c.Sees(t.Topic) })
+		filter(&response.Topics, func(t kmsg.OffsetFetchResponseTopic) bool { return c.CanDescribe(t.Topic) })
 		response.Topics = append(response.Topics, refused...)
 	}
 	return response

@@ -7,50 +7,50 @@ import (
 )
 
 // DescribeACLs needs DESCRIBE on the cluster.
-func DescribeACLs(c *Caller, _ *kmsg.DescribeACLsRequest, serve func() *kmsg.DescribeACLsResponse) *kmsg.DescribeACLsResponse {
-	if !c.mayCluster(describe) {
-		return &kmsg.DescribeACLsResponse{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func DescribeACLs(c *Checker, _ *kmsg.DescribeACLsRequest, handle func() *kmsg.DescribeACLsResponse) *kmsg.DescribeACLsResponse {
+	if !c.authorizeCluster(describe) {
+		return &kmsg.DescribeACLsResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 	}
-	return serve()
+	return handle()
 }
 
 // CreateACLs needs ALTER on the cluster.
-func CreateACLs(c *Caller, request *kmsg.CreateACLsRequest, serve func() *kmsg.CreateACLsResponse) *kmsg.CreateACLsResponse {
-	if !c.mayCluster(alter) {
-		return &kmsg.CreateACLsResponse{Results: slices.Repeat([]kmsg.CreateACLsResponseResult{{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}}, len(request.Creations))}
+func CreateACLs(c *Checker, request *kmsg.CreateACLsRequest, handle func() *kmsg.CreateACLsResponse) *kmsg.CreateACLsResponse {
+	if !c.authorizeCluster(alter) {
+		return &kmsg.CreateACLsResponse{Results: slices.Repeat([]kmsg.CreateACLsResponseResult{{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}}, len(request.Creations))}
 	}
-	return serve()
+	return handle()
 }
 
 // DeleteACLs needs ALTER on the cluster.
-func DeleteACLs(c *Caller, request *kmsg.DeleteACLsRequest, serve func() *kmsg.DeleteACLsResponse) *kmsg.DeleteACLsResponse {
-	if !c.mayCluster(alter) {
-		return &kmsg.DeleteACLsResponse{Results: slices.Repeat([]kmsg.DeleteACLsResponseResult{{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}}, len(request.Filters))}
+func DeleteACLs(c *Checker, request *kmsg.DeleteACLsRequest, handle func() *kmsg.DeleteACLsResponse) *kmsg.DeleteACLsResponse {
+	if !c.authorizeCluster(alter) {
+		return &kmsg.DeleteACLsResponse{Results: slices.Repeat([]kmsg.DeleteACLsResponseResult{{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}}, len(request.Filters))}
 	}
-	return serve()
+	return handle()
 }
 
 // DescribeUserSCRAMCredentials needs DESCRIBE on the cluster.
-func DescribeUserSCRAMCredentials(c *Caller, request *kmsg.DescribeUserSCRAMCredentialsRequest, serve func() *kmsg.DescribeUserSCRAMCredentialsResponse) *kmsg.DescribeUserSCRAMCredentialsResponse {
-	if !c.mayCluster(describe) {
+func DescribeUserSCRAMCredentials(c *Checker, request *kmsg.DescribeUserSCRAMCredentialsRequest, handle func() *kmsg.DescribeUserSCRAMCredentialsResponse) *kmsg.DescribeUserSCRAMCredentialsResponse {
+	if !c.authorizeCluster(describe) {
 		return &kmsg.DescribeUserSCRAMCredentialsResponse{
-			ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied),
-			Results: slices.Repeat([]kmsg.DescribeUserSCRAMCredentialsResponseResult{{ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}}, len(request.Users)),
+			ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied),
+			Results: slices.Repeat([]kmsg.DescribeUserSCRAMCredentialsResponseResult{{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}}, len(request.Users)),
 		}
 	}
-	return serve()
+	return handle()
 }
 
 // AlterUserSCRAMCredentials needs ALTER on the cluster.
-func AlterUserSCRAMCredentials(c *Caller, request *kmsg.AlterUserSCRAMCredentialsRequest, serve func() *kmsg.AlterUserSCRAMCredentialsResponse) *kmsg.AlterUserSCRAMCredentialsResponse {
-	if c.mayCluster(alter) {
-		return serve()
+func AlterUserSCRAMCredentials(c *Checker, request *kmsg.AlterUserSCRAMCredentialsRequest, handle func() *kmsg.AlterUserSCRAMCredentialsResponse) *kmsg.AlterUserSCRAMCredentialsResponse {
+	if c.authorizeCluster(alter) {
+		return handle()
 	}
 	users := slices.Concat(
-		each(request.Deletions, func(d kmsg.AlterUserSCRAMCredentialsRequestDeletion) string { return d.Name }),
-		each(request.Upsertions, func(u kmsg.AlterUserSCRAMCredentialsRequestUpsertion) string { return u.Name }))
+		mapSlice(request.Deletions, func(d kmsg.AlterUserSCRAMCredentialsRequestDeletion) string { return d.Name }),
+		mapSlice(request.Upsertions, func(u kmsg.AlterUserSCRAMCredentialsRequestUpsertion) string { return u.Name }))
 	slices.Sort(users)
-	return &kmsg.AlterUserSCRAMCredentialsResponse{Results: each(slices.Compact(users), func(user string) kmsg.AlterUserSCRAMCredentialsResponseResult {
-		return kmsg.AlterUserSCRAMCredentialsResponseResult{User: user, ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+	return &kmsg.AlterUserSCRAMCredentialsResponse{Results: mapSlice(slices.Compact(users), func(user string) kmsg.AlterUserSCRAMCredentialsResponseResult {
+		return kmsg.AlterUserSCRAMCredentialsResponseResult{User: user, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 	})}
 }

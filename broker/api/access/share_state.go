@@ -5,61 +5,61 @@ import (
 )
 
 // InitializeShareGroupState needs CLUSTER_ACTION.
-func InitializeShareGroupState(c *Caller, request *kmsg.InitializeShareGroupStateRequest, serve func() *kmsg.InitializeShareGroupStateResponse) *kmsg.InitializeShareGroupStateResponse {
-	if !c.mayCluster(clusterAction) {
-		return &kmsg.InitializeShareGroupStateResponse{Topics: each(request.Topics, func(t kmsg.InitializeShareGroupStateRequestTopic) kmsg.InitializeShareGroupStateResponseTopic {
-			return kmsg.InitializeShareGroupStateResponseTopic{TopicID: t.TopicID, Partitions: each(t.Partitions, func(p kmsg.InitializeShareGroupStateRequestTopicPartition) kmsg.InitializeShareGroupStateResponseTopicPartition {
-				return kmsg.InitializeShareGroupStateResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func InitializeShareGroupState(c *Checker, request *kmsg.InitializeShareGroupStateRequest, handle func() *kmsg.InitializeShareGroupStateResponse) *kmsg.InitializeShareGroupStateResponse {
+	if !c.authorizeCluster(clusterAction) {
+		return &kmsg.InitializeShareGroupStateResponse{Topics: mapSlice(request.Topics, func(t kmsg.InitializeShareGroupStateRequestTopic) kmsg.InitializeShareGroupStateResponseTopic {
+			return kmsg.InitializeShareGroupStateResponseTopic{TopicID: t.TopicID, Partitions: mapSlice(t.Partitions, func(p kmsg.InitializeShareGroupStateRequestTopicPartition) kmsg.InitializeShareGroupStateResponseTopicPartition {
+				return kmsg.InitializeShareGroupStateResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 			})}
 		})}
 	}
-	return serve()
+	return handle()
 }
 
 // ReadShareGroupState needs CLUSTER_ACTION.
-func ReadShareGroupState(c *Caller, request *kmsg.ReadShareGroupStateRequest, serve func() *kmsg.ReadShareGroupStateResponse) *kmsg.ReadShareGroupStateResponse {
-	if !c.mayCluster(clusterAction) {
-		return &kmsg.ReadShareGroupStateResponse{Topics: each(request.Topics, func(t kmsg.ReadShareGroupStateRequestTopic) kmsg.ReadShareGroupStateResponseTopic {
-			return kmsg.ReadShareGroupStateResponseTopic{TopicID: t.TopicID, Partitions: each(t.Partitions, func(p kmsg.ReadShareGroupStateRequestTopicPartition) kmsg.ReadShareGroupStateResponseTopicPartition {
-				return kmsg.ReadShareGroupStateResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func ReadShareGroupState(c *Checker, request *kmsg.ReadShareGroupStateRequest, handle func() *kmsg.ReadShareGroupStateResponse) *kmsg.ReadShareGroupStateResponse {
+	if !c.authorizeCluster(clusterAction) {
+		return &kmsg.ReadShareGroupStateResponse{Topics: mapSlice(request.Topics, func(t kmsg.ReadShareGroupStateRequestTopic) kmsg.ReadShareGroupStateResponseTopic {
+			return kmsg.ReadShareGroupStateResponseTopic{TopicID: t.TopicID, Partitions: mapSlice(t.Partitions, func(p kmsg.ReadShareGroupStateRequestTopicPartition) kmsg.ReadShareGroupStateResponseTopicPartition {
+				return kmsg.ReadShareGroupStateResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 			})}
 		})}
 	}
-	return serve()
+	return handle()
 }
 
 // WriteShareGroupState needs CLUSTER_ACTION.
-func WriteShareGroupState(c *Caller, request *kmsg.WriteShareGroupStateRequest, serve func() *kmsg.WriteShareGroupStateResponse) *kmsg.WriteShareGroupStateResponse {
-	if !c.mayCluster(clusterAction) {
-		return &kmsg.WriteShareGroupStateResponse{Topics: each(request.Topics, func(t kmsg.WriteShareGroupStateRequestTopic) kmsg.WriteShareGroupStateResponseTopic {
-			return kmsg.WriteShareGroupStateResponseTopic{TopicID: t.TopicID, Partitions: each(t.Partitions, func(p kmsg.WriteShareGroupStateRequestTopicPartition) kmsg.WriteShareGroupStateResponseTopicPartition {
-				return kmsg.WriteShareGroupStateResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func WriteShareGroupState(c *Checker, request *kmsg.WriteShareGroupStateRequest, handle func() *kmsg.WriteShareGroupStateResponse) *kmsg.WriteShareGroupStateResponse {
+	if !c.authorizeCluster(clusterAction) {
+		return &kmsg.WriteShareGroupStateResponse{Topics: mapSlice(request.Topics, func(t kmsg.WriteShareGroupStateRequestTopic) kmsg.WriteShareGroupStateResponseTopic {
+			return kmsg.WriteShareGroupStateResponseTopic{TopicID: t.TopicID, Partitions: mapSlice(t.Partitions, func(p kmsg.WriteShareGroupStateRequestTopicPartition) kmsg.WriteShareGroupStateResponseTopicPartition {
+				return kmsg.WriteShareGroupStateResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 			})}
 		})}
 	}
-	return serve()
+	return handle()
 }
 
 // DeleteShareGroupState needs CLUSTER_ACTION.
-func DeleteShareGroupState(c *Caller, request *kmsg.DeleteShareGroupStateRequest, serve func() *kmsg.DeleteShareGroupStateResponse) *kmsg.DeleteShareGroupStateResponse {
-	if !c.mayCluster(clusterAction) {
-		return &kmsg.DeleteShareGroupStateResponse{Topics: each(request.Topics, func(t kmsg.DeleteShareGroupStateRequestTopic) kmsg.DeleteShareGroupStateResponseTopic {
-			return kmsg.DeleteShareGroupStateResponseTopic{TopicID: t.TopicID, Partitions: each(t.Partitions, func(p kmsg.DeleteShareGroupStateRequestTopicPartition) kmsg.DeleteShareGroupStateResponseTopicPartition {
-				return kmsg.DeleteShareGroupStateResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func DeleteShareGroupState(c *Checker, request *kmsg.DeleteShareGroupStateRequest, handle func() *kmsg.DeleteShareGroupStateResponse) *kmsg.DeleteShareGroupStateResponse {
+	if !c.authorizeCluster(clusterAction) {
+		return &kmsg.DeleteShareGroupStateResponse{Topics: mapSlice(request.Topics, func(t kmsg.DeleteShareGroupStateRequestTopic) kmsg.DeleteShareGroupStateResponseTopic {
+			return kmsg.DeleteShareGroupStateResponseTopic{TopicID: t.TopicID, Partitions: mapSlice(t.Partitions, func(p kmsg.DeleteShareGroupStateRequestTopicPartition) kmsg.DeleteShareGroupStateResponseTopicPartition {
+				return kmsg.DeleteShareGroupStateResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 			})}
 		})}
 	}
-	return serve()
+	return handle()
 }
 
 // ReadShareGroupStateSummary needs CLUSTER_ACTION.
-func ReadShareGroupStateSummary(c *Caller, request *kmsg.ReadShareGroupStateSummaryRequest, serve func() *kmsg.ReadShareGroupStateSummaryResponse) *kmsg.ReadShareGroupStateSummaryResponse {
-	if !c.mayCluster(clusterAction) {
-		return &kmsg.ReadShareGroupStateSummaryResponse{Topics: each(request.Topics, func(t kmsg.ReadShareGroupStateSummaryRequestTopic) kmsg.ReadShareGroupStateSummaryResponseTopic {
-			return kmsg.ReadShareGroupStateSummaryResponseTopic{TopicID: t.TopicID, Partitions: each(t.Partitions, func(p kmsg.ReadShareGroupStateSummaryRequestTopicPartition) kmsg.ReadShareGroupStateSummaryResponseTopicPartition {
-				return kmsg.ReadShareGroupStateSummaryResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: reason(clusterDenied)}
+func ReadShareGroupStateSummary(c *Checker, request *kmsg.ReadShareGroupStateSummaryRequest, handle func() *kmsg.ReadShareGroupStateSummaryResponse) *kmsg.ReadShareGroupStateSummaryResponse {
+	if !c.authorizeCluster(clusterAction) {
+		return &kmsg.ReadShareGroupStateSummaryResponse{Topics: mapSlice(request.Topics, func(t kmsg.ReadShareGroupStateSummaryRequestTopic) kmsg.ReadShareGroupStateSummaryResponseTopic {
+			return kmsg.ReadShareGroupStateSummaryResponseTopic{TopicID: t.TopicID, Partitions: mapSlice(t.Partitions, func(p kmsg.ReadShareGroupStateSummaryRequestTopicPartition) kmsg.ReadShareGroupStateSummaryResponseTopicPartition {
+				return kmsg.ReadShareGroupStateSummaryResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 			})}
 		})}
 	}
-	return serve()
+	return handle()
 }

@@ -10,34 +10,34 @@ import (
 )
 
 // ShareGroupHeartbeat needs READ on the group, and DESCRIBE on each topic that it subscribes to by name.
-func ShareGroupHeartbeat(c *Caller, request *kmsg.ShareGroupHeartbeatRequest, serve func() *kmsg.ShareGroupHeartbeatResponse) *kmsg.ShareGroupHeartbeatResponse {
+func ShareGroupHeartbeat(c *Checker, request *kmsg.ShareGroupHeartbeatRequest, handle func() *kmsg.ShareGroupHeartbeatResponse) *kmsg.ShareGroupHeartbeatResponse {
 	switch {
-	case !c.may(read, group, request.GroupID):
+	case !c.authorize(read, group, request.GroupID):
 		return &kmsg.ShareGroupHeartbeatResponse{ErrorCode: groupDenied}
-	case slices.ContainsFunc(request.SubscribedTopicNames, func(name string) bool { return !c.may(describe, topic, name) }):
+	case slices.ContainsFunc(request.SubscribedTopicNames, func(name string) bool { return !c.authorize(describe, topic, name) }):
 		return &kmsg.ShareGroupHeartbeatResponse{ErrorCode: topicDenied}
 	}
-	return serve()
+	return handle()
 }
 
 // ShareGroupDescribe needs DESCRIBE on each group, and on each topic that is assigned in it.
-func ShareGroupDescribe(c *Caller, request *kmsg.ShareGroupDescribeRequest, serve func() *kmsg.ShareGroupDescribeResponse) *kmsg.ShareGroupDescribeResponse {
+func ShareGroupDescribe(c *Checker, request *kmsg.ShareGroupDescribeRequest, handle func() *kmsg.ShareGroupDescribeResponse) *kmsg.ShareGroupDescribeResponse {
 	denied := func(id *string, code int16) kmsg.ShareGroupDescribeResponseGroup {
 		g := kmsg.NewShareGroupDescribeResponseGroup()
 		g.GroupID, g.ErrorCode = *id, code
 		return g
 	}
-	refused := withdraw(&request.GroupIDs, func(id *string) int16 { return unless(c.may(describe, group, *id), groupDenied) }, denied)
-	response := serve()
+	refused := removeDenied(&request.GroupIDs, func(id *string) int16 { return denyUnless(c.authorize(describe, group, *id), groupDenied) }, denied)
+	response := handle()
 	for i := range response.Groups {
 		switch g := &response.Groups[i]; {
 		case slices.ContainsFunc(g.Members, func(m kmsg.ShareGroupDescribeResponseGroupMember) bool {
 			return slices.ContainsFunc(m.Assignment.TopicPartitions, func(t kmsg.ShareGroupDescribeResponseGroupMemberAssignmentTopicPartition) bool {
-				return !c.Sees(t.Topic)
+				return !c.CanDescribe(t.Topic)
 			})
 		}):
 			*g = denied(&g.GroupID, topicDenied)
-			g.ErrorMessage = reason(topicDenied)
+			g.ErrorMessage = denialMessage(topicDenied)
 		case request.IncludeAuthorizedOperations && g.ErrorCode == errcode.None:
 			g.AuthorizedOperations = c.operations(group, g.GroupID)
 		}
@@ -48,62 +48,64 @@ func ShareGroupDescribe(c *Caller, request *kmsg.ShareGroupDescribeRequest, serv
 
 // ShareFetch needs READ on the group. The handler asks ConsumeByID for each
 // topic, since a session holds some that the request does not name.
-func ShareFetch(c *Caller, request *kmsg.ShareFetchRequest, serve func() *kmsg.ShareFetchResponse) *kmsg.ShareFetchResponse {
-	if !c.mayShare(request.GroupID) {
+func ShareFetch(c *Checker, request *kmsg.ShareFetchRequest, handle func() *kmsg.ShareFetchResponse) *kmsg.ShareFetchResponse {
+	if !c.authorizeShareGroup(request.GroupID) {
 		return &kmsg.ShareFetchResponse{ErrorCode: groupDenied}
 	}
-	return serve()
+	return handle()
 }
 
 // ShareAcknowledge needs READ on the group. The handler asks ConsumeByID for each topic.
-func ShareAcknowledge(c *Caller, request *kmsg.ShareAcknowledgeRequest, serve func() *kmsg.ShareAcknowledgeResponse) *kmsg.ShareAcknowledgeResponse {
-	if !c.mayShare(request.GroupID) {
+func ShareAcknowledge(c *Checker, request *kmsg.ShareAcknowledgeRequest, handle func() *kmsg.ShareAcknowledgeResponse) *kmsg.ShareAcknowledgeResponse {
+	if !c.authorizeShareGroup(request.GroupID) {
 		return &kmsg.ShareAcknowledgeResponse{ErrorCode: groupDenied}
 	}
-	return serve()
+	return handle()
 }
 
-// mayShare leaves a request without a group to the handler, which refuses it.
-func (c *Caller) mayShare(id *string) bool { return id == nil || c.may(read, group, *id) }
+// authorizeShareGroup leaves a request without a group to the handler, which refuses it.
+func (c *Checker) authorizeShareGroup(id *string) bool {
+	return id == nil || c.authorize(read, group, *id)
+}
 
-// ConsumeByID returns why the caller may not read a topic, or nil.
-func (c *Caller) ConsumeByID(id protocol.TopicID) error {
+// ConsumeByID returns why the client may not read a topic, or nil.
+func (c *Checker) ConsumeByID(id protocol.TopicID) error {
 	if c == nil {
 		return nil
 	}
-	if code := c.topicRefusal(read, "", id, true); code != errcode.None {
-		return &errcode.Error{Code: code, Message: *reason(code)}
+	if code := c.topicDenial(read, "", id, true); code != errcode.None {
+		return &errcode.Error{Code: code, Message: *denialMessage(code)}
 	}
 	return nil
 }
 
 // DescribeShareGroupOffsets needs DESCRIBE on each group, and on each topic. A
 // request for all topics gets those with DESCRIBE.
-func DescribeShareGroupOffsets(c *Caller, request *kmsg.DescribeShareGroupOffsetsRequest, serve func() *kmsg.DescribeShareGroupOffsetsResponse) *kmsg.DescribeShareGroupOffsetsResponse {
-	refusedGroups := withdraw(&request.Groups,
+func DescribeShareGroupOffsets(c *Checker, request *kmsg.DescribeShareGroupOffsetsRequest, handle func() *kmsg.DescribeShareGroupOffsetsResponse) *kmsg.DescribeShareGroupOffsetsResponse {
+	refusedGroups := removeDenied(&request.Groups,
 		func(g *kmsg.DescribeShareGroupOffsetsRequestGroup) int16 {
-			return unless(c.may(describe, group, g.GroupID), groupDenied)
+			return denyUnless(c.authorize(describe, group, g.GroupID), groupDenied)
 		},
 		func(g *kmsg.DescribeShareGroupOffsetsRequestGroup, code int16) kmsg.DescribeShareGroupOffsetsResponseGroup {
-			return kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: g.GroupID, ErrorCode: code, ErrorMessage: reason(code)}
+			return kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: g.GroupID, ErrorCode: code, ErrorMessage: denialMessage(code)}
 		})
 	refusedTopics := make(map[string][]kmsg.DescribeShareGroupOffsetsResponseGroupTopic)
 	for i := range request.Groups {
 		g := &request.Groups[i]
-		refusedTopics[g.GroupID] = append(refusedTopics[g.GroupID], withdraw(&g.Topics,
+		refusedTopics[g.GroupID] = append(refusedTopics[g.GroupID], removeDenied(&g.Topics,
 			func(t *kmsg.DescribeShareGroupOffsetsRequestGroupTopic) int16 {
-				return unless(c.may(describe, topic, t.Topic), topicDenied)
+				return denyUnless(c.authorize(describe, topic, t.Topic), topicDenied)
 			},
 			func(t *kmsg.DescribeShareGroupOffsetsRequestGroupTopic, code int16) kmsg.DescribeShareGroupOffsetsResponseGroupTopic {
-				return kmsg.DescribeShareGroupOffsetsResponseGroupTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p int32) kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition {
-					return kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition{Partition: p, StartOffset: -1, Lag: -1, ErrorCode: code, ErrorMessage: reason(code)}
+				return kmsg.DescribeShareGroupOffsetsResponseGroupTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition {
+					return kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition{Partition: p, StartOffset: -1, Lag: -1, ErrorCode: code, ErrorMessage: denialMessage(code)}
 				})}
 			})...)
 	}
-	response := serve()
+	response := handle()
 	for i := range response.Groups {
 		g := &response.Groups[i]
-		keep(&g.Topics, func(t kmsg.DescribeShareGroupOffsetsResponseGroupTopic) bool { return c.Sees(t.Topic) })
+		filter(&g.Topics, func(t kmsg.DescribeShareGroupOffsetsResponseGroupTopic) bool { return c.CanDescribe(t.Topic) })
 		g.Topics = append(g.Topics, refusedTopics[g.GroupID]...)
 		delete(refusedTopics, g.GroupID)
 	}
@@ -112,20 +114,20 @@ func DescribeShareGroupOffsets(c *Caller, request *kmsg.DescribeShareGroupOffset
 }
 
 // AlterShareGroupOffsets needs READ on the group and on each topic.
-func AlterShareGroupOffsets(c *Caller, request *kmsg.AlterShareGroupOffsetsRequest, serve func() *kmsg.AlterShareGroupOffsetsResponse) *kmsg.AlterShareGroupOffsetsResponse {
-	if !c.may(read, group, request.GroupID) {
-		return &kmsg.AlterShareGroupOffsetsResponse{ErrorCode: groupDenied, ErrorMessage: reason(groupDenied)}
+func AlterShareGroupOffsets(c *Checker, request *kmsg.AlterShareGroupOffsetsRequest, handle func() *kmsg.AlterShareGroupOffsetsResponse) *kmsg.AlterShareGroupOffsetsResponse {
+	if !c.authorize(read, group, request.GroupID) {
+		return &kmsg.AlterShareGroupOffsetsResponse{ErrorCode: groupDenied, ErrorMessage: denialMessage(groupDenied)}
 	}
-	refused := withdraw(&request.Topics,
+	refused := removeDenied(&request.Topics,
 		func(t *kmsg.AlterShareGroupOffsetsRequestTopic) int16 {
-			return unless(c.may(read, topic, t.Topic), topicDenied)
+			return denyUnless(c.authorize(read, topic, t.Topic), topicDenied)
 		},
 		func(t *kmsg.AlterShareGroupOffsetsRequestTopic, code int16) kmsg.AlterShareGroupOffsetsResponseTopic {
-			return kmsg.AlterShareGroupOffsetsResponseTopic{Topic: t.Topic, Partitions: each(t.Partitions, func(p kmsg.AlterShareGroupOffsetsRequestTopicPartition) kmsg.AlterShareGroupOffsetsResponseTopicPartition {
-				return kmsg.AlterShareGroupOffsetsResponseTopicPartition{Partition: p.Partition, ErrorCode: code, ErrorMessage: reason(code)}
+			return kmsg.AlterShareGroupOffsetsResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p kmsg.AlterShareGroupOffsetsRequestTopicPartition) kmsg.AlterShareGroupOffsetsResponseTopicPartition {
+				return kmsg.AlterShareGroupOffsetsResponseTopicPartition{Partition: p.Partition, ErrorCode: code, ErrorMessage: denialMessage(code)}
 			})}
 		})
-	response := serve()
+	response := handle()
 	if response.ErrorCode == errcode.None {
 		response.Topics = append(response.Topics, refused...)
 	}
@@ -133,18 +135,18 @@ func AlterShareGroupOffsets(c *Caller, request *kmsg.AlterShareGroupOffsetsReque
 }
 
 // DeleteShareGroupOffsets needs DELETE on the group, and READ on each topic.
-func DeleteShareGroupOffsets(c *Caller, request *kmsg.DeleteShareGroupOffsetsRequest, serve func() *kmsg.DeleteShareGroupOffsetsResponse) *kmsg.DeleteShareGroupOffsetsResponse {
-	if !c.may(remove, group, request.GroupID) {
-		return &kmsg.DeleteShareGroupOffsetsResponse{ErrorCode: groupDenied, ErrorMessage: reason(groupDenied)}
+func DeleteShareGroupOffsets(c *Checker, request *kmsg.DeleteShareGroupOffsetsRequest, handle func() *kmsg.DeleteShareGroupOffsetsResponse) *kmsg.DeleteShareGroupOffsetsResponse {
+	if !c.authorize(remove, group, request.GroupID) {
+		return &kmsg.DeleteShareGroupOffsetsResponse{ErrorCode: groupDenied, ErrorMessage: denialMessage(groupDenied)}
 	}
-	refused := withdraw(&request.Topics,
+	refused := removeDenied(&request.Topics,
 		func(t *kmsg.DeleteShareGroupOffsetsRequestTopic) int16 {
-			return unless(c.may(read, topic, t.Topic), topicDenied)
+			return denyUnless(c.authorize(read, topic, t.Topic), topicDenied)
 		},
 		func(t *kmsg.DeleteShareGroupOffsetsRequestTopic, code int16) kmsg.DeleteShareGroupOffsetsResponseTopic {
-			return kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: t.Topic, ErrorCode: code, ErrorMessage: reason(code)}
+			return kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: t.Topic, ErrorCode: code, ErrorMessage: denialMessage(code)}
 		})
-	response := serve()
+	response := handle()
 	if response.ErrorCode == errcode.None {
 		response.Topics = append(response.Topics, refused...)
 	}

@@ -13,25 +13,25 @@ import (
 )
 
 // Metadata shows the topics with DESCRIBE, and needs CREATE for one that asking would create.
-func Metadata(c *Caller, request *kmsg.MetadataRequest, serve func() *kmsg.MetadataResponse) *kmsg.MetadataResponse {
+func Metadata(c *Checker, request *kmsg.MetadataRequest, handle func() *kmsg.MetadataResponse) *kmsg.MetadataResponse {
 	everything := request.Topics == nil || request.Version == 0 && len(request.Topics) == 0
-	refused := withdraw(&request.Topics, func(t *kmsg.MetadataRequestTopic) int16 {
-		return unless(t.Topic == nil || t.TopicID != [16]byte{} || c.mayAskFor(*t.Topic, request), topicDenied)
+	refused := removeDenied(&request.Topics, func(t *kmsg.MetadataRequestTopic) int16 {
+		return denyUnless(t.Topic == nil || !protocol.TopicID(t.TopicID).IsZero() || c.authorizeMetadata(*t.Topic, request), topicDenied)
 	}, func(t *kmsg.MetadataRequestTopic, _ int16) kmsg.MetadataResponseTopic {
 		return deniedTopic(t.Topic, protocol.TopicID{})
 	})
 
-	response := serve()
+	response := handle()
 	switch {
 	case everything:
-		keep(&response.Topics, func(t kmsg.MetadataResponseTopic) bool { return c.Sees(*t.Topic) })
+		filter(&response.Topics, func(t kmsg.MetadataResponseTopic) bool { return c.CanDescribe(*t.Topic) })
 	case len(request.Topics) == 0:
 		response.Topics = nil // To version 0, no topics are all topics.
 	}
 	for i := range response.Topics {
 		switch t := &response.Topics[i]; {
 		case t.Topic == nil || response.ErrorCode != errcode.None:
-		case !c.may(describe, topic, *t.Topic):
+		case !c.authorize(describe, topic, *t.Topic):
 			*t = deniedTopic(nil, t.TopicID) // It was asked for by id.
 		case request.IncludeTopicAuthorizedOperations:
 			t.AuthorizedOperations = c.operations(topic, *t.Topic)
@@ -44,13 +44,13 @@ func Metadata(c *Caller, request *kmsg.MetadataRequest, serve func() *kmsg.Metad
 	return response
 }
 
-func (c *Caller) mayAskFor(name string, request *kmsg.MetadataRequest) bool {
-	creates := (request.Version < 4 || request.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(c.guard.Settings())
-	return c.may(describe, topic, name) && (!creates || c.image.Topic(name) != nil || c.mayCreate(name))
+func (c *Checker) authorizeMetadata(name string, request *kmsg.MetadataRequest) bool {
+	creates := (request.Version < 4 || request.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(c.policy.Settings())
+	return c.authorize(describe, topic, name) && (!creates || c.image.Topic(name) != nil || c.authorizeCreate(name))
 }
 
-func (c *Caller) mayCreate(name string) bool {
-	return c.canCluster(create) || c.may(create, topic, name)
+func (c *Checker) authorizeCreate(name string) bool {
+	return c.allowedOnCluster(create) || c.authorize(create, topic, name)
 }
 
 func deniedTopic(name *string, id protocol.TopicID) kmsg.MetadataResponseTopic {
@@ -61,8 +61,8 @@ func deniedTopic(name *string, id protocol.TopicID) kmsg.MetadataResponseTopic {
 
 // DescribeTopicPartitions needs DESCRIBE on each topic. The handler itself leaves
 // out the others, so that its pages are full and its cursor names none of them.
-func DescribeTopicPartitions(c *Caller, request *kmsg.DescribeTopicPartitionsRequest, serve func() *kmsg.DescribeTopicPartitionsResponse) *kmsg.DescribeTopicPartitionsResponse {
-	response := serve()
+func DescribeTopicPartitions(c *Checker, request *kmsg.DescribeTopicPartitionsRequest, handle func() *kmsg.DescribeTopicPartitionsResponse) *kmsg.DescribeTopicPartitionsResponse {
+	response := handle()
 	for i := range response.Topics {
 		if t := &response.Topics[i]; t.AuthorizedOperations > 0 {
 			t.AuthorizedOperations = c.operations(topic, *t.Topic)
@@ -70,7 +70,7 @@ func DescribeTopicPartitions(c *Caller, request *kmsg.DescribeTopicPartitionsReq
 	}
 	var denied []string
 	for _, asked := range request.Topics {
-		if (request.Cursor == nil || asked.Topic >= request.Cursor.Topic) && !c.may(describe, topic, asked.Topic) {
+		if (request.Cursor == nil || asked.Topic >= request.Cursor.Topic) && !c.authorize(describe, topic, asked.Topic) {
 			denied = append(denied, asked.Topic)
 		}
 	}
@@ -85,15 +85,17 @@ func DescribeTopicPartitions(c *Caller, request *kmsg.DescribeTopicPartitionsReq
 
 // CreateTopics needs CREATE on the cluster or on each topic, and tells of a new
 // topic only with DESCRIBE_CONFIGS.
-func CreateTopics(c *Caller, request *kmsg.CreateTopicsRequest, serve func() *kmsg.CreateTopicsResponse) *kmsg.CreateTopicsResponse {
-	refused := withdraw(&request.Topics,
-		func(t *kmsg.CreateTopicsRequestTopic) int16 { return unless(c.mayCreate(t.Topic), topicDenied) },
+func CreateTopics(c *Checker, request *kmsg.CreateTopicsRequest, handle func() *kmsg.CreateTopicsResponse) *kmsg.CreateTopicsResponse {
+	refused := removeDenied(&request.Topics,
+		func(t *kmsg.CreateTopicsRequestTopic) int16 {
+			return denyUnless(c.authorizeCreate(t.Topic), topicDenied)
+		},
 		func(t *kmsg.CreateTopicsRequestTopic, code int16) kmsg.CreateTopicsResponseTopic {
-			return controller.CreateTopicsFailure(t.Topic, &errcode.Error{Code: code, Message: *reason(code)})
+			return controller.CreateTopicsFailure(t.Topic, &errcode.Error{Code: code, Message: *denialMessage(code)})
 		})
-	response := serve()
+	response := handle()
 	for i := range response.Topics {
-		if t := &response.Topics[i]; t.ErrorCode == errcode.None && !c.can(describeConfigs, topic, t.Topic) {
+		if t := &response.Topics[i]; t.ErrorCode == errcode.None && !c.allowed(describeConfigs, topic, t.Topic) {
 			t.ConfigErrorCode, t.Configs, t.NumPartitions, t.ReplicationFactor = topicDenied, t.Configs[:0], -1, -1
 		}
 	}
@@ -102,52 +104,52 @@ func CreateTopics(c *Caller, request *kmsg.CreateTopicsRequest, serve func() *km
 }
 
 // DeleteTopics needs DELETE on the cluster or on each topic. Only with DESCRIBE
-// does a caller learn that a topic is missing, or an id's name.
-func DeleteTopics(c *Caller, request *kmsg.DeleteTopicsRequest, serve func() *kmsg.DeleteTopicsResponse) *kmsg.DeleteTopicsResponse {
-	if c.canCluster(remove) {
-		return serve()
+// does a client learn that a topic is missing, or an id's name.
+func DeleteTopics(c *Checker, request *kmsg.DeleteTopicsRequest, handle func() *kmsg.DeleteTopicsResponse) *kmsg.DeleteTopicsResponse {
+	if c.allowedOnCluster(remove) {
+		return handle()
 	}
-	refusal := func(name string) int16 {
-		if c.Sees(name) && c.image.Topic(name) == nil {
+	denial := func(name string) int16 {
+		if c.CanDescribe(name) && c.image.Topic(name) == nil {
 			return errcode.UnknownTopicOrPartition
 		}
-		return unless(c.may(describe, topic, name) && c.may(remove, topic, name), topicDenied)
+		return denyUnless(c.authorize(describe, topic, name) && c.authorize(remove, topic, name), topicDenied)
 	}
-	refused := withdraw(&request.TopicNames, func(name *string) int16 { return refusal(*name) },
+	refused := removeDenied(&request.TopicNames, func(name *string) int16 { return denial(*name) },
 		func(name *string, code int16) kmsg.DeleteTopicsResponseTopic {
-			return kmsg.DeleteTopicsResponseTopic{Topic: name, ErrorCode: code, ErrorMessage: reason(code)}
+			return kmsg.DeleteTopicsResponseTopic{Topic: name, ErrorCode: code, ErrorMessage: denialMessage(code)}
 		})
-	refused = append(refused, withdraw(&request.Topics, func(t *kmsg.DeleteTopicsRequestTopic) int16 {
-		switch hasID := t.TopicID != [16]byte{}; {
+	refused = append(refused, removeDenied(&request.Topics, func(t *kmsg.DeleteTopicsRequestTopic) int16 {
+		switch hasID := !protocol.TopicID(t.TopicID).IsZero(); {
 		case hasID == (t.Topic != nil):
 			return errcode.None // The controller refuses both and neither.
 		case !hasID:
-			return refusal(*t.Topic)
+			return denial(*t.Topic)
 		case c.image.TopicByID(t.TopicID) == nil:
 			return errcode.UnknownTopicID
 		}
-		return refusal(c.image.TopicByID(t.TopicID).Name)
+		return denial(c.image.TopicByID(t.TopicID).Name)
 	}, func(t *kmsg.DeleteTopicsRequestTopic, code int16) kmsg.DeleteTopicsResponseTopic {
-		if c.seesID(t.TopicID) {
+		if c.canDescribeID(t.TopicID) {
 			t.Topic = &c.image.TopicByID(t.TopicID).Name
 		}
-		return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: code, ErrorMessage: reason(code)}
+		return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: code, ErrorMessage: denialMessage(code)}
 	})...)
-	response := serve()
+	response := handle()
 	response.Topics = append(response.Topics, refused...)
 	return response
 }
 
 // CreatePartitions needs ALTER on each topic.
-func CreatePartitions(c *Caller, request *kmsg.CreatePartitionsRequest, serve func() *kmsg.CreatePartitionsResponse) *kmsg.CreatePartitionsResponse {
-	refused := withdraw(&request.Topics,
+func CreatePartitions(c *Checker, request *kmsg.CreatePartitionsRequest, handle func() *kmsg.CreatePartitionsResponse) *kmsg.CreatePartitionsResponse {
+	refused := removeDenied(&request.Topics,
 		func(t *kmsg.CreatePartitionsRequestTopic) int16 {
-			return unless(c.may(alter, topic, t.Topic), topicDenied)
+			return denyUnless(c.authorize(alter, topic, t.Topic), topicDenied)
 		},
 		func(t *kmsg.CreatePartitionsRequestTopic, code int16) kmsg.CreatePartitionsResponseTopic {
 			return kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code}
 		})
-	response := serve()
+	response := handle()
 	response.Topics = append(response.Topics, refused...)
 	return response
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/protocol/errcode"
+	"github.com/minnow/minnow/protocol/reject"
 )
 
 const (
@@ -91,7 +92,7 @@ func (s *Spec) code() (int16, error) {
 }
 
 // check refuses a fault that could never do what it says.
-func (s *Spec) check(key kmsg.Key) error {
+func (s *Spec) check(key kmsg.Key, place reject.Place) error {
 	switch {
 	case s.Error == "" && s.DelayMillis == 0 && !s.Disconnect && !s.LoseAck:
 		return errors.New("the fault does nothing: give it an error, a delay, a disconnect or a lost acknowledgement")
@@ -103,7 +104,7 @@ func (s *Spec) check(key kmsg.Key) error {
 		return errors.New("a fault that disconnects cannot also answer with an error or lose an acknowledgement")
 	case s.Error != "" && key == AnyAPI:
 		return errors.New("a fault with an error needs an API, since each has errors of its own")
-	case s.Error != "" && !canRefuse(key):
+	case s.Error != "" && place == reject.Nowhere:
 		return fmt.Errorf("a fault cannot answer %s with an error: delay it or disconnect", key.Name())
 	case s.Error != "" && s.LoseAck && key != kmsg.Produce:
 		return errors.New("only a Produce can be carried out and then answered with an error")
@@ -111,9 +112,9 @@ func (s *Spec) check(key kmsg.Key) error {
 		return errors.New("a fault with partitions needs a topic")
 	case slices.ContainsFunc(s.Partitions, func(index int32) bool { return index < 0 }):
 		return errors.New("a partition cannot be negative")
-	case key != AnyAPI && s.Topic != "" && reachOf(key) == wholeRequests:
+	case key != AnyAPI && s.Topic != "" && !place.HasTopics():
 		return fmt.Errorf("a fault cannot match %s by topic: match it by client id", key.Name())
-	case key != AnyAPI && len(s.Partitions) > 0 && reachOf(key) == topics:
+	case key != AnyAPI && len(s.Partitions) > 0 && place == reject.PerTopic:
 		return fmt.Errorf("a fault cannot match %s by partition: match it by topic", key.Name())
 	}
 	return nil

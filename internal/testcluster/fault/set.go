@@ -1,7 +1,6 @@
 package fault
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -9,11 +8,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/minnow/minnow/protocol/errcode"
+	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/reject"
 )
 
 // maxFaults is how many faults a Set holds. Spent ones make way for new ones.
@@ -41,12 +40,17 @@ func (f *Fault) isSpent() bool { return f.Times > 0 && f.Hits() >= f.Times }
 
 // Set is the faults of a cluster. The zero value has none.
 type Set struct {
-	armed atomic.Bool
+	placeOf func(kmsg.Key) reject.Place
+	armed   atomic.Bool
 
 	mu     sync.Mutex
 	faults []*Fault
 	lastID int64
 }
+
+// NewSet returns an empty Set. placeOf tells where an API's responses have their error codes, which
+// decides what a fault can do to that API. It is a column of the broker's API table.
+func NewSet(placeOf func(kmsg.Key) reject.Place) *Set { return &Set{placeOf: placeOf} }
 
 // IsArmed reports whether any request could meet a fault. The Set may be nil.
 func (s *Set) IsArmed() bool { return s != nil && s.armed.Load() }
@@ -61,7 +65,7 @@ func (s *Set) Add(spec Spec) (*Fault, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := spec.check(key); err != nil {
+	if err := spec.check(key, s.placeOf(key)); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
@@ -106,23 +110,12 @@ func (s *Set) rearm() {
 	s.armed.Store(slices.ContainsFunc(s.faults, func(f *Fault) bool { return !f.isSpent() }))
 }
 
-// Target is something that a request names.
-type Target struct {
-	// Topic is empty for a request as a whole.
-	Topic string
-	// Partition is NoPartition for a topic as a whole.
-	Partition int32
-}
-
-// NoPartition is the partition of a Target that has none.
-const NoPartition = -1
-
 // Request is what faults are matched against.
 type Request struct {
 	Broker   int32
 	Key      kmsg.Key
 	ClientID string
-	Targets  []Target
+	Targets  []protocol.TopicPartition
 }
 
 func (f *Fault) matches(r *Request) bool {
@@ -136,19 +129,19 @@ func (f *Fault) matches(r *Request) bool {
 
 // isOwn reports whether a client id is that of one broker to another, or of the HTTP API.
 func isOwn(clientID string) bool {
-	id, found := strings.CutPrefix(clientID, "broker-")
+	id, found := strings.CutPrefix(clientID, protocol.PeerClientIDPrefix)
 	_, err := strconv.ParseUint(id, 10, 31)
-	return found && err == nil || clientID == "minnow-http"
+	return found && err == nil || clientID == protocol.HTTPClientID
 }
 
-func (f *Fault) covers(target Target) bool {
+func (f *Fault) covers(target protocol.TopicPartition) bool {
 	return f.Topic == "" || f.Topic == target.Topic && (len(f.Partitions) == 0 || slices.Contains(f.Partitions, target.Partition))
 }
 
 // Draw returns what befalls a request, or nil, and counts a hit of each fault that it meets.
 func (s *Set) Draw(r Request) *Verdict {
 	if len(r.Targets) == 0 {
-		r.Targets = []Target{{Partition: NoPartition}}
+		r.Targets = []protocol.TopicPartition{{Partition: reject.NoPartition}}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -165,47 +158,4 @@ func (s *Set) Draw(r Request) *Verdict {
 	}
 	s.rearm()
 	return &Verdict{met}
-}
-
-// Verdict is the faults that one request has met.
-type Verdict struct{ faults []*Fault }
-
-// Admit sits out the delays, and returns an error if the connection is then to be
-// closed with the request undone.
-func (v *Verdict) Admit(ctx context.Context) error {
-	began := time.Now()
-	for _, f := range v.faults {
-		if f.DelayMillis == 0 {
-			continue
-		}
-		select {
-		case <-time.After(time.Duration(f.DelayMillis)*time.Millisecond - time.Since(began)):
-		case <-f.cleared:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	if slices.ContainsFunc(v.faults, func(f *Fault) bool { return f.Disconnect }) {
-		return ErrDisconnect
-	}
-	return nil
-}
-
-// LosesResponse reports whether the connection is to be closed in place of the response.
-func (v *Verdict) LosesResponse() bool {
-	return slices.ContainsFunc(v.faults, func(f *Fault) bool { return f.LoseAck && f.code == errcode.None })
-}
-
-// Code returns the error that a part of the request gets in place of being carried out, or None.
-func (v *Verdict) Code(target Target) int16 { return v.code(target, false) }
-
-// LateCode returns the error that a part of the request gets although it has been carried out, or None.
-func (v *Verdict) LateCode(target Target) int16 { return v.code(target, true) }
-
-func (v *Verdict) code(target Target, late bool) int16 {
-	index := slices.IndexFunc(v.faults, func(f *Fault) bool { return f.covers(target) })
-	if index < 0 || v.faults[index].LoseAck != late {
-		return errcode.None
-	}
-	return v.faults[index].code
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -20,8 +21,8 @@ func add(t *testing.T, set *Set, spec Spec) *Fault {
 }
 
 func TestACountHoldsUnderConcurrentRequests(t *testing.T) {
-	var set Set
-	added := add(t, &set, Spec{Disconnect: true, Times: 10})
+	set := NewSet(PlaceOf)
+	added := add(t, set, Spec{Disconnect: true, Times: 10})
 	var met atomic.Int32
 	var requests sync.WaitGroup
 	for range 100 {
@@ -37,12 +38,12 @@ func TestACountHoldsUnderConcurrentRequests(t *testing.T) {
 }
 
 func TestEachPartOfARequestMeetsItsOwnOldestFault(t *testing.T) {
-	var set Set
-	add(t, &set, Spec{API: "Produce", Topic: "a", Error: "NOT_LEADER_OR_FOLLOWER"})
-	shadowed := add(t, &set, Spec{API: "Produce", Topic: "a", Disconnect: true})
-	add(t, &set, Spec{API: "Produce", Topic: "b", Error: "request_timed_out", LoseAck: true})
-	a, b, c := Target{"a", 0}, Target{"b", 0}, Target{"c", 0}
-	v := set.Draw(Request{Key: kmsg.Produce, Targets: []Target{a, b, c}})
+	set := NewSet(PlaceOf)
+	add(t, set, Spec{API: "Produce", Topic: "a", Error: "NOT_LEADER_OR_FOLLOWER"})
+	shadowed := add(t, set, Spec{API: "Produce", Topic: "a", Disconnect: true})
+	add(t, set, Spec{API: "Produce", Topic: "b", Error: "request_timed_out", LoseAck: true})
+	a, b, c := protocol.TopicPartition{"a", 0}, protocol.TopicPartition{"b", 0}, protocol.TopicPartition{"c", 0}
+	v := set.Draw(Request{Key: kmsg.Produce, Targets: []protocol.TopicPartition{a, b, c}})
 	got := [...]int16{v.Code(a), v.Code(b), v.Code(c), v.LateCode(a), v.LateCode(b)}
 	if got != [...]int16{errcode.NotLeaderForPartition, 0, 0, 0, errcode.RequestTimedOut} || shadowed.Hits() != 0 || v.LosesResponse() || v.Admit(t.Context()) != nil {
 		t.Errorf("the codes are %v, and the shadowed fault has %d hits", got, shadowed.Hits())
@@ -50,8 +51,8 @@ func TestEachPartOfARequestMeetsItsOwnOldestFault(t *testing.T) {
 }
 
 func TestAFaultForEverythingLetsClientsConnectAndBrokersReplicate(t *testing.T) {
-	var set Set
-	add(t, &set, Spec{Disconnect: true})
+	set := NewSet(PlaceOf)
+	add(t, set, Spec{Disconnect: true})
 	for _, test := range []struct {
 		Request
 		meets bool
@@ -69,15 +70,15 @@ func TestAFaultForEverythingLetsClientsConnectAndBrokersReplicate(t *testing.T) 
 }
 
 func TestAFullSetMakesRoomOnlyByForgettingSpentFaults(t *testing.T) {
-	var set Set
+	set := NewSet(PlaceOf)
 	for range maxFaults {
-		add(t, &set, Spec{Disconnect: true, Times: 1})
+		add(t, set, Spec{Disconnect: true, Times: 1})
 	}
 	if _, err := set.Add(Spec{Disconnect: true}); err == nil {
 		t.Fatal("the set grew past its limit")
 	}
 	set.Draw(Request{Key: kmsg.Heartbeat})
-	if added := add(t, &set, Spec{Disconnect: true}); added.ID != maxFaults+1 || set.All()[0].ID != 2 {
+	if added := add(t, set, Spec{Disconnect: true}); added.ID != maxFaults+1 || set.All()[0].ID != 2 {
 		t.Errorf("the ids run from %d to %d", set.All()[0].ID, added.ID)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/minnow/minnow/broker/api"
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/dataclock"
@@ -81,7 +82,7 @@ func Start(ctx context.Context, plan Plan, options Options) (*Cluster, error) {
 	c := &Cluster{plan: plan, options: options, links: newLinks(options.Dial), done: make(chan struct{})}
 	c.finish = sync.OnceFunc(func() { close(c.done) })
 	if plan.settings.HasTestControls() {
-		c.faults = new(fault.Set)
+		c.faults = fault.NewSet(api.ErrorPlace)
 	}
 	c.clock.Store(node.NewClock(plan.settings, options.Logger))
 	err := c.enrol(ctx)

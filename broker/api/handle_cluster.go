@@ -1,0 +1,152 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// What a client may do, as sets of kmsg.ACLOperation: everything, since there
+// are no ACLs.
+const (
+	clusterOperations int32 = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs |
+		1<<kmsg.ACLOperationIdempotentWrite
+	topicOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationCreate |
+		1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+)
+
+// The kinds of endpoint that DescribeCluster can ask for.
+const (
+	brokerEndpoints     = 1
+	controllerEndpoints = 2
+)
+
+func (s *Server) describeCluster(ctx context.Context, call *Call, request *kmsg.DescribeClusterRequest) kmsg.Response {
+	response := kmsg.NewPtrDescribeClusterResponse()
+	if err := checkEndpointType(request); err != nil {
+		response.ErrorCode, response.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
+		return response
+	}
+	image := s.Metadata.Image()
+	response.ClusterID, response.ControllerID = image.ClusterID(), s.nodeID
+	if request.IncludeClusterAuthorizedOperations {
+		response.ClusterAuthorizedOperations = clusterOperations
+	}
+	for _, broker := range image.Brokers() {
+		if at, ok := call.addressOf(broker); ok && (!broker.Fenced || request.IncludeFencedBrokers) {
+			response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{
+				NodeID: at.NodeID, Host: at.Host, Port: at.Port, Rack: at.Rack, IsFenced: broker.Fenced,
+			})
+		}
+	}
+	s.Reports.Serve(ctx, request, response)
+	return response
+}
+
+func checkEndpointType(request *kmsg.DescribeClusterRequest) error {
+	switch {
+	case request.Version == 0 || request.EndpointType == brokerEndpoints:
+		return nil
+	case request.EndpointType == controllerEndpoints:
+		return errcode.New(errcode.MismatchedEndpointType, "this listener is a broker's, but the request is for controllers")
+	default:
+		return errcode.New(errcode.UnsupportedEndpointType, "there is no endpoint type %d", request.EndpointType)
+	}
+}
+
+// defaultTimeoutMillis is how long a request without a timeout of its own waits for the
+// controller. Clients give up on a connection after 30 seconds.
+const defaultTimeoutMillis = 15_000
+
+// callController waits for the controller as long as a request allows. As in
+// Kafka, a request that allows no time at all times out and changes nothing.
+func (s *Server) callController(ctx context.Context, request kmsg.Request, timeoutMillis int32) (kmsg.Response, error) {
+	if timesOutAtOnce(timeoutMillis) {
+		return nil, &errcode.Error{Code: errcode.RequestTimedOut}
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(timeoutMillis)*time.Millisecond)
+	defer cancel()
+	return s.Metadata.Do(ctx, request)
+}
+
+func (s *Server) updateFeatures(ctx context.Context, _ *Call, request *kmsg.UpdateFeaturesRequest) kmsg.Response {
+	forwarded, err := s.callController(ctx, request, ignoredTimeoutMillis)
+	if err != nil {
+		return &kmsg.UpdateFeaturesResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+	}
+	return forwarded
+}
+
+func (s *Server) describeQuorum(ctx context.Context, _ *Call, request *kmsg.DescribeQuorumRequest) kmsg.Response {
+	forwarded, err := s.callController(ctx, request, defaultTimeoutMillis)
+	if err != nil {
+		return &kmsg.DescribeQuorumResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+	}
+	return forwarded
+}
+
+func (s *Server) addRaftVoter(ctx context.Context, _ *Call, request *kmsg.AddRaftVoterRequest) kmsg.Response {
+	_, err := s.callController(ctx, request, max(request.TimeoutMillis, minAddVoterTimeoutMillis))
+	return &kmsg.AddRaftVoterResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+}
+
+func (s *Server) removeRaftVoter(ctx context.Context, _ *Call, request *kmsg.RemoveRaftVoterRequest) kmsg.Response {
+	_, err := s.callController(ctx, request, defaultTimeoutMillis)
+	return &kmsg.RemoveRaftVoterResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+}
+
+func (s *Server) electLeaders(ctx context.Context, _ *Call, request *kmsg.ElectLeadersRequest) kmsg.Response {
+	forwarded, err := s.callController(ctx, request, request.TimeoutMillis)
+	if err == nil {
+		return forwarded
+	}
+	response := &kmsg.ElectLeadersResponse{ErrorCode: errcode.Of(err)}
+	code, message := errcode.Of(err), errcode.MessageOf(err)
+	for _, wanted := range request.Topics {
+		topic := kmsg.ElectLeadersResponseTopic{Topic: wanted.Topic}
+		for _, index := range wanted.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: code, ErrorMessage: message})
+		}
+		response.Topics = append(response.Topics, topic)
+	}
+	return response
+}
+
+func (s *Server) alterPartitionReassignments(ctx context.Context, _ *Call, request *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
+	forwarded, err := s.callController(ctx, request, request.TimeoutMillis)
+	if err == nil {
+		return forwarded
+	}
+	code, message := errcode.Of(err), errcode.MessageOf(err)
+	response := &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: true, ErrorCode: code, ErrorMessage: message}
+	for _, wanted := range request.Topics {
+		topic := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: wanted.Topic}
+		for _, wanted := range wanted.Partitions {
+			topic.Partitions = append(topic.Partitions,
+				kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: wanted.Partition, ErrorCode: code, ErrorMessage: message})
+		}
+		response.Topics = append(response.Topics, topic)
+	}
+	return response
+}
+
+func (s *Server) listPartitionReassignments(ctx context.Context, _ *Call, request *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
+	forwarded, err := s.callController(ctx, request, ignoredTimeoutMillis)
+	if err != nil {
+		return &kmsg.ListPartitionReassignmentsResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+	}
+	return forwarded
+}
+
+func (s *Server) unregisterBroker(ctx context.Context, _ *Call, request *kmsg.UnregisterBrokerRequest) kmsg.Response {
+	forwarded, err := s.callController(ctx, request, defaultTimeoutMillis)
+	if err != nil {
+		return &kmsg.UnregisterBrokerResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+	}
+	return forwarded
+}

@@ -1,0 +1,103 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+func (s *Server) apiVersions(_ context.Context, call *Call, request *kmsg.ApiVersionsRequest) kmsg.Response {
+	response := kmsg.NewPtrApiVersionsResponse()
+	response.ErrorCode = s.checkAPIVersions(request)
+	if response.ErrorCode != errcode.None {
+		return response
+	}
+	request.UnknownTags.Each(func(tag uint32, value []byte) {
+		if tag == protocol.ActAsTag && s.actAs(call, string(value)) {
+			response.UnknownTags.Set(protocol.ActAsTag, []byte{1})
+		}
+	})
+	for _, row := range s.rows {
+		if row != nil {
+			response.ApiKeys = append(response.ApiKeys, row.advertised())
+		}
+	}
+	s.Metadata.Image().DescribeFeatures(response, request.Version)
+	return response
+}
+
+func (s *Server) checkAPIVersions(request *kmsg.ApiVersionsRequest) int16 {
+	if request.Version >= 3 && (!isSoftwareLabel(request.ClientSoftwareName) || !isSoftwareLabel(request.ClientSoftwareVersion)) {
+		return errcode.InvalidRequest
+	}
+	// From v5 a client may say which broker it means to reach, so that it notices
+	// when another has taken over the address.
+	switch namesCluster, namesNode := request.ClusterID != nil, request.NodeID != -1; {
+	case request.Version < 5 || (!namesCluster && !namesNode):
+		return errcode.None
+	case namesCluster != namesNode:
+		return errcode.InvalidRequest
+	case *request.ClusterID != s.Metadata.Image().ClusterID() || request.NodeID != s.nodeID:
+		return errcode.RebootstrapRequired
+	}
+	return errcode.None
+}
+
+// isSoftwareLabel reports whether text is letters and digits, with dots and
+// dashes only between them.
+func isSoftwareLabel(text string) bool {
+	return text != "" && strings.Trim(text, ".-") == text && !strings.ContainsFunc(text, func(char rune) bool {
+		return char != '.' && char != '-' && (char < '0' || char > '9') && (char < 'a' || char > 'z') && (char < 'A' || char > 'Z')
+	})
+}
+
+// actAs gives a connection, for the rest of its life, the identity of a client that
+// another broker has authenticated. As with Kafka's Envelope, that takes CLUSTER_ACTION.
+func (s *Server) actAs(call *Call, identity string) bool {
+	host, principal, _ := strings.Cut(identity, " ")
+	if call.Session == nil || principal == "" || call.Listener != s.Settings().InterBrokerListener() || !call.access.MayActAsOthers() {
+		return false
+	}
+	call.Host, call.Principal = host, principal
+	return true
+}
+
+// ActAs has the broker at the other end of a new connection judge its requests as
+// those of a principal at an IP address. After an error the connection must be closed.
+func ActAs(conn net.Conn, principal, host string) error {
+	request := &kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: protocol.SoftwareName, ClientSoftwareVersion: "http"}
+	request.UnknownTags.Set(protocol.ActAsTag, []byte(host+" "+principal))
+	if _, err := conn.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID(protocol.HTTPClientID)).AppendRequest(nil, request, 0)); err != nil {
+		return err
+	}
+	frame, err := protocol.ReadFrame(conn, small)
+	if err != nil {
+		return err
+	}
+	const correlationIDBytes = 4
+	response, granted := kmsg.ApiVersionsResponse{Version: request.Version}, false
+	if len(frame) > correlationIDBytes && response.ReadFrom(frame[correlationIDBytes:]) == nil {
+		response.UnknownTags.Each(func(tag uint32, _ []byte) { granted = granted || tag == protocol.ActAsTag })
+	}
+	if !granted {
+		return errors.New("it does not let this broker act for a user, which takes CLUSTER_ACTION on the cluster")
+	}
+	return nil
+}
+
+// A connection's first login is over before it gets here. These serve later ones,
+// and tell a client that has nothing to log in to.
+
+func (*Server) saslHandshake(_ context.Context, call *Call, request *kmsg.SASLHandshakeRequest) kmsg.Response {
+	return call.Session.Handshake(request)
+}
+
+func (*Server) saslAuthenticate(ctx context.Context, call *Call, request *kmsg.SASLAuthenticateRequest) kmsg.Response {
+	return call.Session.Authenticate(ctx, request)
+}
