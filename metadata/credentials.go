@@ -13,15 +13,18 @@ const (
 	ScramSHA512 int8 = 2
 )
 
-// ScramCredential is what a server keeps to check a password by SCRAM. It is a secret.
+// ScramCredential is what a server stores to verify a SCRAM password (RFC 5802). It is a
+// secret.
 type ScramCredential struct {
 	Salt, StoredKey, ServerKey []byte
 	Iterations                 int32
 }
 
-// scramUser has a user's credential, or nil, for each mechanism from ScramSHA256 on.
+// scramUser holds a user's credentials, indexed by mechanism minus ScramSHA256. Either may be
+// nil.
 type scramUser [2]*ScramCredential
 
+// IsScramMechanism reports whether a mechanism number is known.
 func IsScramMechanism(mechanism int8) bool {
 	return mechanism == ScramSHA256 || mechanism == ScramSHA512
 }
@@ -41,7 +44,7 @@ func (i *Image) ScramUsers() iter.Seq[string] {
 	}
 }
 
-// ScramRecord sets a credential, or with nil deletes it.
+// ScramRecord sets a credential, or deletes it if credential is nil.
 func ScramRecord(user string, mechanism int8, credential *ScramCredential) *record.Record {
 	set := &record.ScramCredentialSet{User: []byte(user), Mechanism: int32(mechanism)}
 	if credential != nil {
@@ -67,7 +70,8 @@ func (d *Delta) setScramCredential(set *record.ScramCredentialSet) error {
 		return errcode.New(errcode.UnsupportedSaslMechanism, "there is no SCRAM mechanism %d", mechanism)
 	}
 	credentials, _ := d.image.scramUsers.Get(set.GetUser())
-	if credentials[mechanism-ScramSHA256] = nil; set.GetIterations() > 0 {
+	credentials[mechanism-ScramSHA256] = nil
+	if set.GetIterations() > 0 {
 		credentials[mechanism-ScramSHA256] = &ScramCredential{set.GetSalt(), set.GetStoredKey(), set.GetServerKey(), set.GetIterations()}
 	}
 	if credentials == (scramUser{}) {

@@ -6,13 +6,13 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// minDeletions is how many of the latest deletions are always remembered: more
-// than one request can make. Forgetting errs on the safe side, since a broker
-// that missed a forgotten deletion keeps the files of a topic it does not serve.
+// minDeletions is how many recent deletions are always remembered. It is more than one request
+// can delete. Forgetting a deletion is safe: a broker that missed it only keeps the files of a
+// topic that it does not serve.
 const minDeletions = 25_000
 
-// deletions is an immutable list of topic ids, newest first. It is searched only
-// for the directories of unknown topics, so it is built to be small, not fast.
+// deletions is an immutable linked list of deleted topic ids, newest first. It is searched only
+// when a broker finds the directory of an unknown topic, so a linear search is enough.
 type deletions struct {
 	newest *deletion
 	count  int
@@ -23,7 +23,8 @@ type deletion struct {
 	older   *deletion
 }
 
-// with adds an id. Dropping the older half at once keeps the average cost constant.
+// with adds an id. When the list is full it drops the older half in one pass, which keeps the
+// amortized cost constant.
 func (d deletions) with(topicID protocol.TopicID) deletions {
 	if d.count == 2*minDeletions {
 		kept := d.oldestFirst()[minDeletions:]

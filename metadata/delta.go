@@ -1,7 +1,6 @@
 package metadata
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,55 +14,58 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// ErrNewerFormat is not damage: the records are sound, and beyond this code.
+// ErrNewerFormat reports metadata that is intact, but was written in a format that this release
+// does not know.
 var ErrNewerFormat = errors.New("the metadata was written by a newer Minnow: run that version or a later one")
 
-// Delta is an image in the making, and the only place where records take
-// effect: for the controller, for commits, and for snapshots. It copies what it
-// changes, and shares the rest with the image that it started from. After an
-// error it must be dropped.
+// Delta builds a new image by applying records to an existing one, like Kafka's MetadataDelta.
+// It is the only place where records take effect: the controller, committed entries and
+// snapshots all go through it. It copies what it changes, and shares the rest with the base
+// image. After an error it must be discarded.
 type Delta struct {
 	image  Image
 	topics *iradix.Txn[*Topic]
 	names  *iradix.Txn[string]
 	change Change
-	// ConfigsChanged says that the configs of a topic or a broker were set.
+	// ConfigsChanged is true if a record set the configs of a topic or a broker.
 	ConfigsChanged bool
-	// ReplayBytes is the work done that the size of the records does not show,
-	// as quorum.Application wants it.
+	// ReplayBytes estimates the work done beyond reading the records, in bytes of snapshot that
+	// take as long to load. The quorum uses it to decide when to write a snapshot.
 	ReplayBytes int
 }
 
-// topicReplayBytes is what rewriting one topic adds to ReplayBytes. It is a
-// quarter of a small topic in a snapshot, so that few restarts write one.
+// topicReplayBytes is what rewriting one topic adds to ReplayBytes. It is a quarter of a small
+// topic's size in a snapshot, so that most broker restarts do not trigger a snapshot.
 const topicReplayBytes = 12
 
 const topicIDBytes = len(protocol.TopicID{})
 
+// NewDelta starts a delta on top of base.
 func NewDelta(base *Image) *Delta {
 	return &Delta{image: *base, topics: base.topics.Txn(), names: base.names.Txn()}
 }
 
+// Finish returns the new image, and how it differs from the base.
 func (d *Delta) Finish() (*Image, Change) {
 	image := d.image
 	image.topics, image.names = d.topics.CommitOnly(), d.names.CommitOnly()
-	slices.SortFunc(d.change.Topics, func(a, b protocol.TopicID) int { return bytes.Compare(a[:], b[:]) })
+	slices.SortFunc(d.change.Topics, protocol.TopicID.Compare)
 	d.change.Topics = slices.Compact(d.change.Topics)
 	return &image, d.change
 }
 
-// Apply takes in the record that the log has at offset.
+// Apply applies one encoded record. offset must be the image's next offset.
 func (d *Delta) Apply(offset int64, encoded []byte) error {
 	var decoded record.Record
 	err := proto.Unmarshal(encoded, &decoded)
 	if err == nil && offset != d.image.offset {
-		err = fmt.Errorf("record %d is due", d.image.offset)
+		err = fmt.Errorf("expected record %d", d.image.offset)
 	}
 	if err == nil {
 		err = d.applyRecord(&decoded)
 	}
 	if err != nil {
-		return unusable(fmt.Sprintf("metadata record %d", offset), err)
+		return applyError(fmt.Sprintf("metadata record %d", offset), err)
 	}
 	d.image.offset++
 	return nil
@@ -73,7 +75,7 @@ func (d *Delta) Apply(offset int64, encoded []byte) error {
 func (d *Delta) ApplyBatch(encoded []byte) error {
 	var batch record.Batch
 	if err := proto.Unmarshal(encoded, &batch); err != nil {
-		return unusable("an entry of the metadata log", err)
+		return applyError("an entry of the metadata log", err)
 	}
 	for position, encodedRecord := range batch.GetRecords() {
 		if err := d.Apply(batch.GetOffset()+int64(position), encodedRecord); err != nil {
@@ -86,8 +88,9 @@ func (d *Delta) ApplyBatch(encoded []byte) error {
 // Brokers returns the registered brokers as of the last applied record.
 func (d *Delta) Brokers() []*Broker { return d.image.brokers }
 
-// unusable classes what stored metadata could not be applied for.
-func unusable(what string, cause error) error {
+// applyError reports stored metadata that cannot be applied as corrupt, unless it only has a
+// newer format.
+func applyError(what string, cause error) error {
 	if errors.Is(cause, ErrNewerFormat) {
 		return cause
 	}
@@ -97,7 +100,8 @@ func unusable(what string, cause error) error {
 func (d *Delta) applyRecord(r *record.Record) error {
 	switch kind := r.GetKind().(type) {
 	case *record.Record_FormatRaised:
-		if d.image.formatLevel = kind.FormatRaised.GetLevel(); d.image.formatLevel > LatestFormatLevel {
+		d.image.formatLevel = kind.FormatRaised.GetLevel()
+		if d.image.formatLevel > LatestFormatLevel {
 			return ErrNewerFormat
 		}
 	case *record.Record_ClusterFounded:
@@ -136,7 +140,7 @@ func (d *Delta) applyRecord(r *record.Record) error {
 		return d.changePartitions(kind.PartitionsChanged)
 	case *record.Record_ProducerIdsReserved:
 		if kind.ProducerIdsReserved.GetNext() < d.image.nextProducerID {
-			return errors.New("it takes back producer ids")
+			return errors.New("it would reuse producer ids")
 		}
 		d.image.nextProducerID = kind.ProducerIdsReserved.GetNext()
 	default:
@@ -152,6 +156,8 @@ func (d *Delta) setFeatures(set *record.FeaturesSet) {
 	}
 }
 
+// registerBroker also increases the epochs of every partition that the broker leads. That keeps
+// a restart to one small record, however many partitions there are.
 func (d *Delta) registerBroker(registered *record.BrokerRegistered) {
 	d.putBroker(DecodeBroker(registered))
 	d.editPartitions(func(_ *Topic, partition *Partition) bool {
@@ -185,7 +191,8 @@ func (d *Delta) putBroker(broker *Broker) {
 	d.image.brokers = slices.Clip(brokers)
 }
 
-// editPartitions offers edit a copy of every partition, and keeps those that it says it changed.
+// editPartitions calls edit on a copy of every partition, and stores the copies for which edit
+// returns true.
 func (d *Delta) editPartitions(edit func(*Topic, *Partition) bool) {
 	var edited []*Topic
 	d.topics.Root().Walk(func(_ []byte, topic *Topic) bool {
@@ -199,11 +206,13 @@ func (d *Delta) editPartitions(edit func(*Topic, *Partition) bool) {
 	}
 }
 
+// editTopic is editPartitions for one topic. It returns the same topic if nothing changed.
 func editTopic(topic *Topic, edit func(*Topic, *Partition) bool) *Topic {
 	next := topic
 	var partition Partition
 	for index := range topic.Partitions {
-		if partition = topic.Partitions[index]; !edit(topic, &partition) {
+		partition = topic.Partitions[index]
+		if !edit(topic, &partition) {
 			continue
 		}
 		if next == topic {
@@ -215,9 +224,10 @@ func editTopic(topic *Topic, edit func(*Topic, *Partition) bool) *Topic {
 	return next
 }
 
-// forgetEligible answers a change of the minimum ISR, after which a leader may
-// commit what the eligible replicas lack. Without writes nothing is committed.
-func forgetEligible(_ *Topic, partition *Partition) bool {
+// clearEligible clears a partition's eligible leader replicas when min.insync.replicas changes,
+// because the leader may then commit records that they lack (KIP-966). A partition that takes
+// no writes commits nothing, so it keeps them.
+func clearEligible(_ *Topic, partition *Partition) bool {
 	if !partition.TakesWrites() || len(partition.Eligible()) == 0 {
 		return false
 	}
@@ -228,11 +238,12 @@ func forgetEligible(_ *Topic, partition *Partition) bool {
 func (d *Delta) setBrokerConfigs(set *record.BrokerConfigsSet) {
 	configs := make(map[int32]map[string]string)
 	maps.Copy(configs, d.image.brokerConfigs)
-	if configs[set.GetId()] = decodeConfigs(set.GetConfigs()); configs[set.GetId()] == nil {
+	configs[set.GetId()] = decodeConfigs(set.GetConfigs())
+	if configs[set.GetId()] == nil {
 		delete(configs, set.GetId())
 	}
 	if configs[ClusterWide][MinISRConfig] != d.image.brokerConfigs[ClusterWide][MinISRConfig] {
-		d.editPartitions(forgetEligible)
+		d.editPartitions(clearEligible)
 	}
 	d.image.brokerConfigs, d.change.BrokerConfigs, d.ConfigsChanged = configs, true, true
 }
@@ -265,7 +276,7 @@ func (d *Delta) setTopicConfigs(set *record.TopicConfigsSet) error {
 	minISR := topic.Configs[MinISRConfig]
 	topic.Configs, d.ConfigsChanged = decodeConfigs(set.GetConfigs()), true
 	if topic.Configs[MinISRConfig] != minISR {
-		topic = *editTopic(&topic, forgetEligible)
+		topic = *editTopic(&topic, clearEligible)
 	}
 	d.putTopic(&topic)
 	return nil
@@ -314,7 +325,8 @@ func (d *Delta) changePartitions(changed *record.PartitionsChanged) error {
 	return nil
 }
 
-// copyOfTopic returns a copy that still shares its configs and partitions.
+// copyOfTopic returns a shallow copy: the configs and partitions are still shared with the
+// image.
 func (d *Delta) copyOfTopic(id []byte) (Topic, error) {
 	name, found := d.names.Get(id)
 	if !found {

@@ -12,10 +12,11 @@ import (
 	"github.com/minnow/minnow/metadata/internal/record"
 )
 
-// hidden stands for a secret in a Description.
+// hidden replaces a secret in a Description.
 const hidden = "[hidden]"
 
-// Description is a record for people to read. Its names are those of record.proto, in camelCase.
+// Description is a human-readable form of a record. Its field names are those of record.proto,
+// in camelCase.
 type Description struct {
 	Kind   string         `json:"kind"`
 	Fields map[string]any `json:"fields"`
@@ -43,7 +44,7 @@ func DescribeProposal(proposal []byte) ([]Description, error) {
 		descriptions = append(descriptions, describeRecord(&r))
 	}
 	if err != nil {
-		return nil, unusable("an entry of the metadata log", err)
+		return nil, applyError("an entry of the metadata log", err)
 	}
 	return descriptions, nil
 }
@@ -112,7 +113,7 @@ func describeValue(field protoreflect.FieldDescriptor, value protoreflect.Value)
 	case name == "secret" || name == "salt" || name == "stored_key" || name == "server_key":
 		return hidden
 	case name == "topic_id" || name == "directory_id" || name == "id" && strings.HasPrefix(string(field.Parent().Name()), "Topic"):
-		// As in the names of the partitions' directories.
+		// Hexadecimal, as in the names of partition directories.
 		return hex.EncodeToString(value.Bytes())
 	}
 	return string(value.Bytes())

@@ -4,30 +4,32 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// The features that Minnow shares with Kafka. They tell clients and tools what
-// to expect; what Minnow stores is governed by the format level instead.
+// Kafka's features (KIP-584). They tell clients and tools what the cluster supports. They do
+// not affect what Minnow stores, which depends only on the format level.
 const (
-	// EligibleLeadersFeature is at 1 when replicas outside the ISR that have every committed record may lead.
+	// EligibleLeadersFeature at level 1 enables eligible leader replicas (KIP-966).
 	EligibleLeadersFeature = "eligible.leader.replicas.version"
-	// GroupFeature is at 1 when consumer groups may leave assignment to the broker.
+	// GroupFeature at level 1 enables the consumer group protocol (KIP-848).
 	GroupFeature = "group.version"
-	// QuorumFeature is at 1 when voters are known by their directory ids, and can be added and removed.
+	// QuorumFeature at level 1 allows voters to be added and removed (KIP-853).
 	QuorumFeature = "kraft.version"
 	// MetadataFeature names the Kafka release that the cluster acts as.
 	MetadataFeature = "metadata.version"
-	// ShareFeature is at 1 when share groups are served. Kafka's level 2 adds dead-letter queues.
+	// ShareFeature at level 1 enables share groups (KIP-932). Kafka's level 2 adds dead-letter
+	// queues.
 	ShareFeature = "share.version"
-	// TransactionFeature is at 2 when clients may use the newer transaction protocol.
+	// TransactionFeature at level 2 enables version 2 of the transaction protocol (KIP-890).
 	TransactionFeature = "transaction.version"
 )
 
+// Feature is a feature's supported range of levels, and its level in a new cluster.
 type Feature struct {
 	Name                     string
 	Lowest, Highest, Initial int16
 	CanDowngrade             bool
 }
 
-// SupportedFeatures has the ranges of Kafka 4.4, in order of name.
+// SupportedFeatures returns the features with the ranges of Kafka 4.4, sorted by name.
 func SupportedFeatures() []Feature {
 	return []Feature{
 		{Name: EligibleLeadersFeature, Lowest: 0, Highest: 1, Initial: 1},
@@ -43,7 +45,7 @@ func SupportedFeatures() []Feature {
 func (i *Image) DescribeFeatures(response *kmsg.ApiVersionsResponse, version int16) {
 	response.FinalizedFeaturesEpoch = i.featuresEpoch
 	for _, f := range SupportedFeatures() {
-		// Clients that ask below version 4 fail on a range that starts at 0.
+		// Clients that use a version below 4 fail on a range that starts at 0.
 		if f.Lowest > 0 || version >= 4 {
 			response.SupportedFeatures = append(response.SupportedFeatures,
 				kmsg.ApiVersionsResponseSupportedFeature{Name: f.Name, MinVersion: f.Lowest, MaxVersion: f.Highest})

@@ -6,8 +6,8 @@ import (
 	"github.com/minnow/minnow/metadata/internal/record"
 )
 
-// GroupConfigs returns a group's overrides. They do not depend on the group: they
-// may be set before it exists, and outlive it.
+// GroupConfigs returns a group's config overrides. They can be set before the group exists, and
+// remain after it is deleted.
 func (i *Image) GroupConfigs(id string) map[string]string {
 	configs, _ := i.groupConfigs.Get([]byte(id))
 	return configs
@@ -20,6 +20,7 @@ func (i *Image) ConfiguredGroups() iter.Seq[string] {
 	}
 }
 
+// GroupConfigsRecord replaces all the overrides of a group.
 func GroupConfigsRecord(id string, configs map[string]string) *record.Record {
 	set := &record.GroupConfigsSet{Id: []byte(id), Configs: encodeConfigs(configs)}
 	return &record.Record{Kind: &record.Record_GroupConfigsSet{GroupConfigsSet: set}}

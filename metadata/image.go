@@ -1,3 +1,14 @@
+// Package metadata holds the cluster's metadata: its id, features, brokers, topics,
+// partition leaders, configs, credentials and producer ids. It is internal to Minnow and may
+// change in any release.
+//
+// As in KRaft (KIP-500), every change is a record in a Raft log, and an [Image] is the result
+// of applying the records up to some offset. A [Delta] builds the next image from the
+// previous one, in time proportional to the change. Package controller decides which records
+// to write, and package quorum replicates them.
+//
+// An Image is immutable, so any goroutine may read it without a lock. A Delta belongs to one
+// goroutine.
 package metadata
 
 import (
@@ -21,10 +32,10 @@ const (
 	MaxClusterPartitions = 1_000_000
 )
 
-// Image is the cluster's metadata at one point of the log. Nothing that can be
-// reached from it changes, or may be changed by a caller.
+// Image is the cluster's metadata at one offset of the log, like Kafka's MetadataImage. Nothing
+// reachable from it ever changes, and callers must not modify it.
 type Image struct {
-	// offset counts the records that made this image.
+	// offset is the number of records applied.
 	offset      int64
 	formatLevel uint32
 	clusterID   string
@@ -38,7 +49,7 @@ type Image struct {
 	brokerConfigs map[int32]map[string]string
 
 	topics *iradix.Tree[*Topic]
-	// names leads from id to name, so that altering a topic touches one tree.
+	// names maps a topic id to its name, so changing a topic updates only the topics tree.
 	names          *iradix.Tree[string]
 	partitionCount int
 	deletions      deletions
@@ -57,18 +68,20 @@ type Broker struct {
 	ID int32
 	// Epoch rises with every registration.
 	Epoch int64
-	// DirectoryID tells a broker that has its data from one that was wiped.
+	// DirectoryID identifies the broker's data directory. It changes when the directory is
+	// wiped.
 	DirectoryID [16]byte
 	Rack        string
-	// Fenced means that the controller takes the broker for dead.
+	// Fenced means that the controller considers the broker dead (KIP-631).
 	Fenced       bool
 	ShuttingDown bool
 	Endpoints    []Endpoint
-	// Nonce is random for each process, so that a registration can be sent twice.
+	// Nonce is random for each process. It makes a retried registration harmless, like Kafka's
+	// incarnation id.
 	Nonce uint64
 }
 
-// IsActive reports whether a broker, which may be nil, may become a leader or join an ISR.
+// IsActive reports whether a broker may become a leader or join an ISR. It is false for nil.
 func (b *Broker) IsActive() bool { return b != nil && !b.Fenced && !b.ShuttingDown }
 
 // Endpoint is the advertised address of one of a broker's listeners.
@@ -84,19 +97,21 @@ type Topic struct {
 	// Configs holds the topic's overrides only.
 	Configs    map[string]string
 	Partitions []Partition
-	// RequestedReplicas is the replication factor that was asked for if it was capped, and otherwise 0.
+	// RequestedReplicas is the requested replication factor if the topic got fewer replicas,
+	// and otherwise 0.
 	RequestedReplicas int
 }
 
 // Change says how an image differs from the one before it.
 type Change struct {
-	// Topics were created, altered or deleted. Each is listed once.
+	// Topics lists, once each, the topics that were created, altered or deleted.
 	Topics        []protocol.TopicID
 	BrokerConfigs bool
-	// All means that a snapshot was installed. The other fields are still complete.
+	// All means that the image came from a snapshot. The other fields are filled in even then.
 	All bool
 }
 
+// EmptyImage returns the image of a log that has no records.
 func EmptyImage() *Image {
 	return &Image{
 		topics: iradix.New[*Topic](), names: iradix.New[string](), groupConfigs: iradix.New[map[string]string](),
@@ -104,16 +119,17 @@ func EmptyImage() *Image {
 	}
 }
 
-// Offset returns how many records made the image.
+// Offset returns the number of records applied to the image.
 func (i *Image) Offset() int64 { return i.offset }
 
-// FormatLevel returns the level of the metadata's records. Every node of the cluster understands it.
+// FormatLevel returns the version of the record format in use. Every node of the cluster
+// supports it.
 func (i *Image) FormatLevel() uint32 { return i.formatLevel }
 
-// ClusterID returns the id that the cluster was founded with.
+// ClusterID returns the id that the cluster was created with.
 func (i *Image) ClusterID() string { return i.clusterID }
 
-// Secret returns a random value that every node knows and no client does.
+// Secret returns a random value that is shared by all nodes and never sent to clients.
 func (i *Image) Secret() [16]byte { return i.secret }
 
 // Brokers returns the registered brokers, fenced ones too, in order of id.
@@ -134,8 +150,8 @@ func (i *Image) findBroker(id int32) (position int, found bool) {
 // BrokerConfigs returns the dynamic configs of one broker, or the ClusterWide ones.
 func (i *Image) BrokerConfigs(id int32) map[string]string { return i.brokerConfigs[id] }
 
-// Features returns the finalized features above level 0, and a number that
-// rises whenever they change.
+// Features returns the finalized features above level 0 (KIP-584), and an epoch that increases
+// whenever they change.
 func (i *Image) Features() (levels map[string]int16, epoch int64) {
 	return i.features, i.featuresEpoch
 }
@@ -167,18 +183,21 @@ func (i *Image) Topics() iter.Seq[*Topic] {
 	}
 }
 
-// SharesUsers is true only if two images have the same SCRAM users, and costs nothing.
+// SharesUsers is a constant-time check that two images have the same SCRAM users. It can be
+// false for images whose users are equal.
 func (i *Image) SharesUsers(other *Image) bool { return i.scramUsers == other.scramUsers }
 
-// SharesGroupConfigs is SharesUsers for the configs of groups.
+// SharesGroupConfigs is like SharesUsers, for the configs of groups.
 func (i *Image) SharesGroupConfigs(other *Image) bool { return i.groupConfigs == other.groupConfigs }
 
-// WasDeleted reports whether the deletion of a topic is on record, which alone
-// allows its data to be removed. Old deletions are forgotten, so false proves nothing.
+// WasDeleted reports whether the image remembers the deletion of a topic. A broker removes a
+// topic's files only if it does. Old deletions are forgotten, so false does not mean that the
+// topic exists.
 func (i *Image) WasDeleted(topicID protocol.TopicID) bool { return i.deletions.contains(topicID) }
 
-// MinISRConfig must be the same on every broker, or they would disagree on what
-// is committed. So Kafka keeps it cluster-wide from a cluster's first day.
+// MinISRConfig must have the same value on every broker, or brokers would disagree about which
+// records are committed. So, as in Kafka, it is stored as a cluster-wide config when the
+// cluster is created (KIP-966).
 const MinISRConfig = "min.insync.replicas"
 
 // DeletedTopics returns the ids for which WasDeleted is true, oldest first.

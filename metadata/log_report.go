@@ -4,17 +4,17 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// ReportReason is why a broker reports on a log.
+// ReportReason is why a broker reports a replica's log to the controller.
 type ReportReason int32
 
 // These values are sent between nodes.
 const (
 	// AwaitsElection means that the partition has no leader, or a read-only one.
 	AwaitsElection ReportReason = iota
-	// LeaderIsBehind means that the leader lacks committed records which this follower
-	// has, and has committed no others in their place.
+	// LeaderIsBehind means that the leader lacks committed records that this follower has, and
+	// has not committed different records at those offsets.
 	LeaderIsBehind
-	// LeaderHasDiverged means that the leader has committed others in their place.
+	// LeaderHasDiverged means that the leader has committed different records at those offsets.
 	LeaderHasDiverged
 )
 

@@ -11,9 +11,9 @@ const (
 	OffsetsTopic = "__consumer_offsets"
 	// TransactionsTopic holds the state of transactions.
 	TransactionsTopic = "__transaction_state"
-	// ShareStateTopic holds how far share groups have come in each partition.
+	// ShareStateTopic holds the delivery state of share groups.
 	ShareStateTopic = "__share_group_state"
-	// LogTopic is the name by which Kafka's tools know the metadata log. No topic has it.
+	// LogTopic is the name that Kafka's tools use for the metadata log. It is not a real topic.
 	LogTopic = "__cluster_metadata"
 
 	maxTopicNameBytes = 249
@@ -24,7 +24,7 @@ func IsInternal(name string) bool {
 	return name == OffsetsTopic || name == TransactionsTopic || name == ShareStateTopic
 }
 
-// ValidateTopicName refuses, with INVALID_TOPIC_EXCEPTION, a name that Kafka does not allow.
+// ValidateTopicName returns INVALID_TOPIC_EXCEPTION for a name that Kafka does not allow.
 func ValidateTopicName(name string) error {
 	switch {
 	case name == "" || name == "." || name == "..":
@@ -46,12 +46,12 @@ func isForbiddenInName(r rune) bool {
 
 // CollidingTopic returns a topic whose name equals name if '.' and '_' are treated as
 // the same character, or nil. Kafka forbids such pairs, because their metric names collide.
-func (i *Image) CollidingTopic(name string) *Topic { return i.lookalike("", name) }
+func (i *Image) CollidingTopic(name string) *Topic { return i.findCollision("", name) }
 
-// lookalike returns a topic whose name is prefix and then rest, but for '.' in
-// place of '_' or the reverse in rest. It follows only spellings that some
-// topic starts with, so it needs no index of its own.
-func (i *Image) lookalike(prefix, rest string) *Topic {
+// findCollision looks for a topic named prefix+rest, trying both '.' and '_' at each such
+// character of rest. It abandons a spelling as soon as no topic starts with it, so the search
+// is not exponential and needs no extra index.
+func (i *Image) findCollision(prefix, rest string) *Topic {
 	at := strings.IndexAny(rest, "._")
 	if at < 0 {
 		return i.Topic(prefix + rest)
@@ -61,7 +61,7 @@ func (i *Image) lookalike(prefix, rest string) *Topic {
 		if !i.hasTopicWithPrefix(longer) {
 			continue
 		}
-		if topic := i.lookalike(longer, rest[at+1:]); topic != nil {
+		if topic := i.findCollision(longer, rest[at+1:]); topic != nil {
 			return topic
 		}
 	}

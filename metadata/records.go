@@ -9,21 +9,24 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// LatestFormatLevel is the newest level of record.proto that this code understands.
+// LatestFormatLevel is the newest version of record.proto that this release supports.
 const LatestFormatLevel = 2
 
 // VerifiedReplicasLevel is the format level from which partitions record their
 // unverified replicas and their last unclean election.
 const VerifiedReplicasLevel = 2
 
+// FormatRecord sets the format level.
 func FormatRecord(level uint32) *record.Record {
 	return &record.Record{Kind: &record.Record_FormatRaised{FormatRaised: &record.FormatRaised{Level: level}}}
 }
 
+// ClusterRecord sets the cluster's id and secret. A log has only one.
 func ClusterRecord(id string, secret [16]byte) *record.Record {
 	return &record.Record{Kind: &record.Record_ClusterFounded{ClusterFounded: &record.ClusterFounded{ClusterId: id, Secret: secret[:]}}}
 }
 
+// FeaturesRecord replaces the finalized feature levels.
 func FeaturesRecord(levels map[string]int16, epoch int64) *record.Record {
 	set := &record.FeaturesSet{Levels: make(map[string]int32), Epoch: epoch}
 	for name, level := range levels {
@@ -34,6 +37,7 @@ func FeaturesRecord(levels map[string]int16, epoch int64) *record.Record {
 	return &record.Record{Kind: &record.Record_FeaturesSet{FeaturesSet: set}}
 }
 
+// BrokerRecord registers a broker, replacing any earlier registration of its id.
 func BrokerRecord(broker *Broker) *record.Record {
 	registered := &record.BrokerRegistered{
 		Id: broker.ID, Epoch: broker.Epoch, DirectoryId: broker.DirectoryID[:], Rack: broker.Rack,
@@ -46,6 +50,7 @@ func BrokerRecord(broker *Broker) *record.Record {
 	return &record.Record{Kind: &record.Record_BrokerRegistered{BrokerRegistered: registered}}
 }
 
+// DecodeBroker reverses BrokerRecord.
 func DecodeBroker(registered *record.BrokerRegistered) *Broker {
 	broker := &Broker{
 		ID: registered.GetId(), Epoch: registered.GetEpoch(), Rack: registered.GetRack(),
@@ -59,11 +64,13 @@ func DecodeBroker(registered *record.BrokerRegistered) *Broker {
 	return broker
 }
 
+// BrokerStateRecord sets whether a registered broker is fenced or shutting down.
 func BrokerStateRecord(broker *Broker) *record.Record {
 	set := &record.BrokerStateSet{Id: broker.ID, Fenced: broker.Fenced, ShuttingDown: broker.ShuttingDown}
 	return &record.Record{Kind: &record.Record_BrokerStateSet{BrokerStateSet: set}}
 }
 
+// UnregistrationRecord removes a broker's registration.
 func UnregistrationRecord(id int32) *record.Record {
 	return &record.Record{Kind: &record.Record_BrokerUnregistered{BrokerUnregistered: &record.BrokerUnregistered{Id: id}}}
 }
@@ -74,6 +81,7 @@ func BrokerConfigsRecord(id int32, configs map[string]string) *record.Record {
 	return &record.Record{Kind: &record.Record_BrokerConfigsSet{BrokerConfigsSet: set}}
 }
 
+// TopicRecord creates a topic.
 func TopicRecord(topic *Topic) *record.Record {
 	created := &record.TopicCreated{
 		Id: topic.ID[:], Name: topic.Name, Configs: encodeConfigs(topic.Configs), Partitions: encodeRuns(topic.Partitions),
@@ -88,15 +96,18 @@ func TopicConfigsRecord(id protocol.TopicID, configs map[string]string) *record.
 	return &record.Record{Kind: &record.Record_TopicConfigsSet{TopicConfigsSet: set}}
 }
 
+// DeletionRecord deletes a topic.
 func DeletionRecord(id protocol.TopicID) *record.Record {
 	return &record.Record{Kind: &record.Record_TopicDeleted{TopicDeleted: &record.TopicDeleted{Id: id[:]}}}
 }
 
+// AddedPartitionsRecord appends partitions to a topic.
 func AddedPartitionsRecord(topicID protocol.TopicID, partitions []Partition) *record.Record {
 	added := &record.PartitionsAdded{TopicId: topicID[:], Partitions: encodeRuns(partitions)}
 	return &record.Record{Kind: &record.Record_PartitionsAdded{PartitionsAdded: added}}
 }
 
+// ChangedPartitionsRecord replaces the state of some partitions of a topic.
 func ChangedPartitionsRecord(topicID protocol.TopicID, partitions map[int32]Partition) *record.Record {
 	changed := &record.PartitionsChanged{TopicId: topicID[:], Partitions: make(map[int32]*record.Partition)}
 	for index, partition := range partitions {
@@ -105,6 +116,7 @@ func ChangedPartitionsRecord(topicID protocol.TopicID, partitions map[int32]Part
 	return &record.Record{Kind: &record.Record_PartitionsChanged{PartitionsChanged: changed}}
 }
 
+// ProducerIDsRecord reserves every producer id below next.
 func ProducerIDsRecord(next int64) *record.Record {
 	reserved := &record.ProducerIDsReserved{Next: next}
 	return &record.Record{Kind: &record.Record_ProducerIdsReserved{ProducerIdsReserved: reserved}}
@@ -145,12 +157,13 @@ func decodePartition(encoded *record.Partition) Partition {
 	if slices.Equal(p.ISR, p.Replicas) {
 		p.ISR = p.Replicas
 	}
-	return p.with(transit{
+	return p.withExtras(partitionExtras{
 		eligible: encoded.GetEligible(), lastKnown: encoded.GetLastKnownEligible(), unverified: encoded.GetUnverified(),
 		adding: encoded.GetAdding(), removing: encoded.GetRemoving(), uncleanEpoch: encoded.GetUncleanEpoch(),
 	})
 }
 
+// encodeRuns run-length encodes partitions, because neighbours often have the same state.
 func encodeRuns(partitions []Partition) []*record.PartitionRun {
 	var runs []*record.PartitionRun
 	for index, partition := range partitions {
@@ -162,7 +175,7 @@ func encodeRuns(partitions []Partition) []*record.PartitionRun {
 	return runs
 }
 
-// decodeRuns returns a new slice of the existing partitions and those of runs.
+// decodeRuns returns a new slice with the existing partitions followed by the decoded ones.
 func decodeRuns(existing []Partition, runs []*record.PartitionRun) ([]Partition, error) {
 	var added uint64
 	for _, run := range runs {

@@ -34,9 +34,10 @@ func (d *Delta) setACL(set *record.ACLSet) {
 	}
 }
 
-// Quotas returns the limits on clients' rates.
+// Quotas returns the client quotas.
 func (i *Image) Quotas() quota.Table { return i.quotas }
 
+// QuotaRecord replaces the quotas of one entity.
 func QuotaRecord(entity quota.Entity, rates quota.Rates) *record.Record {
 	return &record.Record{Kind: &record.Record_QuotaSet{QuotaSet: &record.QuotaSet{
 		UserScope: uint32(entity.User.Scope), User: []byte(entity.User.Name),

@@ -11,6 +11,7 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
+// snapshotRecords returns records that rebuild the image when applied to an empty one.
 func snapshotRecords(image *Image) []*record.Record {
 	records := []*record.Record{
 		FormatRecord(image.formatLevel),
@@ -55,17 +56,17 @@ func DecodeImage(encoded []byte) (*Image, error) {
 	const what = "the metadata snapshot"
 	var snapshot record.Snapshot
 	if err := proto.Unmarshal(encoded, &snapshot); err != nil {
-		return nil, unusable(what, err)
+		return nil, applyError(what, err)
 	}
 	d := NewDelta(EmptyImage())
 	for _, r := range snapshot.GetRecords() {
 		if err := d.applyRecord(r); err != nil {
-			return nil, unusable(what, err)
+			return nil, applyError(what, err)
 		}
 	}
 	for id := range slices.Chunk(snapshot.GetDeletedTopicIds(), topicIDBytes) {
 		if len(id) != topicIDBytes {
-			return nil, unusable(what, errors.New("a deleted topic's id is cut short"))
+			return nil, applyError(what, errors.New("a deleted topic's id is cut short"))
 		}
 		d.image.deletions = d.image.deletions.with(protocol.TopicID(id))
 	}

@@ -10,10 +10,11 @@ import (
 
 const (
 	maxACLs = 500_000
-	// maxACLsSearched bounds the work of one DeleteAcls, whose filters may each
-	// look at every ACL while the controller does nothing else.
+	// maxACLsSearched bounds the work of one DeleteAcls. Each filter may scan every ACL, and
+	// the controller does nothing else meanwhile.
 	maxACLsSearched = 20_000_000
-	// maxACLsListed bounds its reply, in which filters that overlap repeat each other.
+	// maxACLsListed bounds a DeleteAcls response, in which overlapping filters list the same
+	// ACLs again.
 	maxACLsListed = 100_000
 )
 
@@ -22,7 +23,7 @@ func (c *machine) createACLs(request *kmsg.CreateACLsRequest) outcome {
 		return outcome{err: tooManyItems("ACLs")}
 	}
 	response := kmsg.NewPtrCreateACLsResponse()
-	decided := outcome{response: response}
+	decision := outcome{response: response}
 	added := make(map[acl.Binding]bool)
 	for _, wanted := range request.Creations {
 		b := acl.Binding{
@@ -36,19 +37,20 @@ func (c *machine) createACLs(request *kmsg.CreateACLsRequest) outcome {
 		case c.image.ACLs().Len()+len(added) >= maxACLs:
 			err = errcode.New(errcode.PolicyViolation, "the cluster can hold %d ACLs: delete some first", maxACLs)
 		default:
-			added[b], decided.records = true, append(decided.records, metadata.ACLRecord(b, false))
+			added[b], decision.records = true, append(decision.records, metadata.ACLRecord(b, false))
 		}
 		if err != nil {
 			result.ErrorCode, result.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
 		}
 		response.Results = append(response.Results, result)
 	}
-	return decided
+	return decision
 }
 
-// deleteACLs lists, for each filter, all that it matched before the request.
+// deleteACLs lists under each filter every ACL that it matched before the request, even one
+// that an earlier filter deleted.
 func (c *machine) deleteACLs(request *kmsg.DeleteACLsRequest) outcome {
-	searches := total(request.Filters, func(f kmsg.DeleteACLsRequestFilter) int {
+	searches := sumBy(request.Filters, func(f kmsg.DeleteACLsRequestFilter) int {
 		if f.Principal == nil {
 			return 1
 		}
@@ -58,7 +60,7 @@ func (c *machine) deleteACLs(request *kmsg.DeleteACLsRequest) outcome {
 		return refuse(errcode.PolicyViolation, "the request has too many filters for a cluster with %d ACLs: split it", c.image.ACLs().Len())
 	}
 	response := kmsg.NewPtrDeleteACLsResponse()
-	decided := outcome{response: response}
+	decision := outcome{response: response}
 	removed, listed := make(map[acl.Binding]bool), 0
 	for _, asked := range request.Filters {
 		filter := acl.Filter{
@@ -67,16 +69,17 @@ func (c *machine) deleteACLs(request *kmsg.DeleteACLsRequest) outcome {
 		}
 		if !filter.IsKnown() {
 			response.Results = append(response.Results, kmsg.DeleteACLsResponseResult{
-				ErrorCode: errcode.InvalidRequest, ErrorMessage: new("the filter has a type, pattern, operation or permission that is not one"),
+				ErrorCode: errcode.InvalidRequest, ErrorMessage: new("the filter has a type, pattern, operation or permission that is unknown"),
 			})
 			continue
 		}
 		var result kmsg.DeleteACLsResponseResult
 		for b := range c.image.ACLs().Matching(filter) {
 			if !removed[b] {
-				removed[b], decided.records = true, append(decided.records, metadata.ACLRecord(b, true))
+				removed[b], decision.records = true, append(decision.records, metadata.ACLRecord(b, true))
 			}
-			if listed++; len(removed) > maxRequestItems || listed > maxACLsListed {
+			listed++
+			if len(removed) > maxRequestItems || listed > maxACLsListed {
 				return refuse(errcode.InvalidRequest, "one request can delete at most %d ACLs: use narrower filters", maxRequestItems)
 			}
 			result.MatchingACLs = append(result.MatchingACLs, kmsg.DeleteACLsResponseResultMatchingACL{
@@ -86,5 +89,5 @@ func (c *machine) deleteACLs(request *kmsg.DeleteACLsRequest) outcome {
 		}
 		response.Results = append(response.Results, result)
 	}
-	return decided
+	return decision
 }

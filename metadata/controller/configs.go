@@ -15,17 +15,18 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// configResource is something that has configs.
+// configResource is a topic, broker or group that has configs.
 type configResource struct {
 	kind kmsg.ConfigResourceType
 	name string
 }
 
-// alteration is what either of the two APIs asks for one resource.
+// alteration is the change to one resource in an AlterConfigs or IncrementalAlterConfigs
+// request (KIP-339).
 type alteration struct {
 	configResource
 	edits []config.Edit
-	// replace starts from no configs, where the incremental API starts from the present ones.
+	// replace is true for AlterConfigs, which discards the existing configs.
 	replace bool
 }
 
@@ -34,14 +35,14 @@ type inertConfigs struct {
 	resource, names string
 }
 
-func (o *outcome) noteInert(resource string, names []string) {
+func (o *outcome) warnOfInertConfigs(resource string, names []string) {
 	if len(names) > 0 {
-		// The names of a broker's configs are a client's to choose, at any length.
+		// A client can send broker config names of any length.
 		o.effects = append(o.effects, inertConfigs{resource, fmt.Sprintf("%.1000s", strings.Join(names, ","))})
 	}
 }
 
-func (c *machine) foundingConfigsRecord() *record.Record {
+func (c *machine) initialConfigsRecord() *record.Record {
 	minISR := strconv.Itoa(int(c.static.Topic(nil).MinInSyncReplicas))
 	return metadata.BrokerConfigsRecord(metadata.ClusterWide, map[string]string{metadata.MinISRConfig: minISR})
 }
@@ -54,15 +55,15 @@ func (c *machine) alterConfigs(request *kmsg.AlterConfigsRequest) outcome {
 			alterations[i].edits = append(alterations[i].edits, config.Edit{Name: entry.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: entry.Value})
 		}
 	}
-	decided, errs := c.alterAll(alterations, request.ValidateOnly)
+	decision, errs := c.alterAll(alterations, request.ValidateOnly)
 	response := kmsg.NewPtrAlterConfigsResponse()
 	for i, a := range alterations {
 		response.Resources = append(response.Resources, kmsg.AlterConfigsResponseResource{
 			ResourceType: a.kind, ResourceName: a.name, ErrorCode: errcode.Of(errs[i]), ErrorMessage: errcode.MessageOf(errs[i]),
 		})
 	}
-	decided.response = response
-	return decided
+	decision.response = response
+	return decision
 }
 
 func (c *machine) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfigsRequest) outcome {
@@ -73,40 +74,40 @@ func (c *machine) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfigsR
 			alterations[i].edits = append(alterations[i].edits, config.Edit{Name: entry.Name, Op: entry.Op, Value: entry.Value})
 		}
 	}
-	decided, errs := c.alterAll(alterations, request.ValidateOnly)
+	decision, errs := c.alterAll(alterations, request.ValidateOnly)
 	response := kmsg.NewPtrIncrementalAlterConfigsResponse()
 	for i, a := range alterations {
 		response.Resources = append(response.Resources, kmsg.IncrementalAlterConfigsResponseResource{
 			ResourceType: a.kind, ResourceName: a.name, ErrorCode: errcode.Of(errs[i]), ErrorMessage: errcode.MessageOf(errs[i]),
 		})
 	}
-	decided.response = response
-	return decided
+	decision.response = response
+	return decision
 }
 
-// alterAll decides each alteration by itself, and returns an error or nil for each.
+// alterAll handles each alteration independently, and returns an error or nil for each.
 func (c *machine) alterAll(alterations []alteration, validateOnly bool) (outcome, []error) {
 	errs := make([]error, len(alterations))
-	if total(alterations, func(a alteration) int { return max(1, len(a.edits)) }) > maxRequestItems {
+	if sumBy(alterations, func(a alteration) int { return max(1, len(a.edits)) }) > maxRequestItems {
 		return outcome{}, slices.Repeat([]error{tooManyItems("changes of configs")}, len(alterations))
 	}
 
-	var decided outcome
-	mentions := tally(alterations, func(a alteration) configResource { return a.canonical() })
+	var decision outcome
+	counts := countBy(alterations, func(a alteration) configResource { return a.canonical() })
 	for i, a := range alterations {
-		if mentions[a.canonical()] > 1 {
+		if counts[a.canonical()] > 1 {
 			errs[i] = errcode.New(errcode.InvalidRequest, "the request names this resource more than once")
 		} else {
-			errs[i] = c.alter(a, &decided)
+			errs[i] = c.alter(a, &decision)
 		}
 	}
 	if validateOnly {
 		return outcome{}, errs
 	}
-	return decided, errs
+	return decision, errs
 }
 
-// canonical gives one spelling to a broker that is named both "1" and "01".
+// canonical normalizes a broker id, so that "1" and "01" count as the same resource.
 func (r configResource) canonical() configResource {
 	if id, err := strconv.Atoi(r.name); err == nil && r.kind == kmsg.ConfigResourceTypeBroker {
 		r.name = strconv.Itoa(id)
@@ -114,15 +115,15 @@ func (r configResource) canonical() configResource {
 	return r
 }
 
-func (c *machine) alter(a alteration, decided *outcome) error {
+func (c *machine) alter(a alteration, decision *outcome) error {
 	if err := config.CheckEdits(a.edits); err != nil {
 		return err
 	}
 	switch a.kind {
 	case kmsg.ConfigResourceTypeTopic:
-		return c.alterTopic(a, decided)
+		return c.alterTopic(a, decision)
 	case kmsg.ConfigResourceTypeBroker:
-		return c.alterBroker(a, decided)
+		return c.alterBroker(a, decision)
 	case kmsg.ConfigResourceTypeBrokerLogger:
 		if _, err := c.brokerNamed(a.name); err != nil {
 			return err
@@ -132,7 +133,7 @@ func (c *machine) alter(a alteration, decided *outcome) error {
 		}
 		return a.refuseValues("log levels cannot be changed while Minnow runs")
 	case kmsg.ConfigResourceTypeGroupConfig:
-		return c.alterGroup(a, decided)
+		return c.alterGroup(a, decision)
 	case kmsg.ConfigResourceTypeClientMetrics:
 		return a.refuseValues("this version of Minnow does not collect metrics from clients")
 	default:
@@ -140,8 +141,8 @@ func (c *machine) alter(a alteration, decided *outcome) error {
 	}
 }
 
-// refuseValues answers for a kind of resource that never has configs, so that
-// only deleting them can succeed.
+// refuseValues handles a resource type for which Minnow stores no configs. Deleting a config
+// succeeds, and setting one fails.
 func (a alteration) refuseValues(reason string) error {
 	switch {
 	case a.name == "":
@@ -153,7 +154,7 @@ func (a alteration) refuseValues(reason string) error {
 }
 
 // alterTopic checks in Kafka's order: the name, the configs, and last that the topic exists.
-func (c *machine) alterTopic(a alteration, decided *outcome) error {
+func (c *machine) alterTopic(a alteration, decision *outcome) error {
 	if a.name == "" {
 		return errcode.New(errcode.InvalidRequest, "the topic has no name: defaults for all topics are broker configs")
 	}
@@ -172,13 +173,13 @@ func (c *machine) alterTopic(a alteration, decided *outcome) error {
 	case topic == nil:
 		return errcode.New(errcode.UnknownTopicOrPartition, "topic %q does not exist", a.name)
 	case !maps.Equal(next, current):
-		decided.records = append(decided.records, metadata.TopicConfigsRecord(topic.ID, next))
-		decided.noteInert("topic "+a.name, config.InertTopicConfigs(changedConfigs(current, next)))
+		decision.records = append(decision.records, metadata.TopicConfigsRecord(topic.ID, next))
+		decision.warnOfInertConfigs("topic "+a.name, config.InertTopicConfigs(changedConfigs(current, next)))
 	}
 	return nil
 }
 
-func (c *machine) alterBroker(a alteration, decided *outcome) error {
+func (c *machine) alterBroker(a alteration, decision *outcome) error {
 	id, resource, edit := metadata.ClusterWide, "all brokers", c.settings().EditClusterDefaults
 	if a.name != "" {
 		var err error
@@ -199,8 +200,8 @@ func (c *machine) alterBroker(a alteration, decided *outcome) error {
 	case id != metadata.ClusterWide && slices.ContainsFunc(a.edits, func(edit config.Edit) bool { return edit.Name == metadata.MinISRConfig }):
 		return errcode.New(errcode.InvalidConfig, "%s can be set for the cluster or for a topic, but not for one broker", metadata.MinISRConfig)
 	case !maps.Equal(next, current):
-		decided.records = append(decided.records, metadata.BrokerConfigsRecord(id, next))
-		decided.noteInert(resource, config.InertBrokerConfigs(changedConfigs(current, next)))
+		decision.records = append(decision.records, metadata.BrokerConfigsRecord(id, next))
+		decision.warnOfInertConfigs(resource, config.InertBrokerConfigs(changedConfigs(current, next)))
 	}
 	return nil
 }
@@ -221,7 +222,8 @@ func (a alteration) base(current map[string]string) map[string]string {
 	return current
 }
 
-// changedConfigs returns what next adds to current or changes in it.
+// changedConfigs returns the entries of next that are new or have a different value than in
+// current.
 func changedConfigs(current, next map[string]string) map[string]string {
 	changed := maps.Clone(next)
 	maps.DeleteFunc(changed, func(name, value string) bool {

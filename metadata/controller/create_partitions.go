@@ -9,10 +9,10 @@ import (
 )
 
 func (c *machine) createPartitions(request *kmsg.CreatePartitionsRequest) outcome {
-	mentions := tally(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
+	counts := countBy(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	var asked int64
 	for _, wanted := range request.Topics {
-		if topic := c.image.Topic(wanted.Topic); topic != nil && mentions[wanted.Topic] == 1 {
+		if topic := c.image.Topic(wanted.Topic); topic != nil && counts[wanted.Topic] == 1 {
 			asked += max(int64(wanted.Count)-int64(len(topic.Partitions)), 0)
 		}
 	}
@@ -27,18 +27,18 @@ func (c *machine) createPartitions(request *kmsg.CreatePartitionsRequest) outcom
 		var added []metadata.Partition
 		var err error
 		topic := c.image.Topic(wanted.Topic)
-		switch mentions[wanted.Topic] {
+		switch counts[wanted.Topic] {
 		case 0:
 			continue
 		case 1:
-			added, err = c.grow(topic, wanted)
+			added, err = c.newPartitions(topic, wanted)
 		default:
 			err = namedTwice(wanted.Topic)
 		}
-		// A name is answered once, however often it comes.
-		delete(mentions, wanted.Topic)
+		// A repeated name gets only one result.
+		delete(counts, wanted.Topic)
 		if err == nil {
-			err = c.checkRoom(accepted + len(added))
+			err = c.checkPartitionLimit(accepted + len(added))
 		}
 		if err == nil {
 			accepted += len(added)
@@ -53,8 +53,8 @@ func (c *machine) createPartitions(request *kmsg.CreatePartitionsRequest) outcom
 	return outcome{response: response, records: records}
 }
 
-// grow returns the partitions to add to a topic, which may be nil.
-func (c *machine) grow(topic *metadata.Topic, wanted kmsg.CreatePartitionsRequestTopic) ([]metadata.Partition, error) {
+// newPartitions returns the partitions to add to a topic. topic is nil if it does not exist.
+func (c *machine) newPartitions(topic *metadata.Topic, wanted kmsg.CreatePartitionsRequestTopic) ([]metadata.Partition, error) {
 	if topic == nil {
 		return nil, &errcode.Error{Code: errcode.UnknownTopicOrPartition}
 	}
@@ -73,7 +73,7 @@ func (c *machine) grow(topic *metadata.Topic, wanted kmsg.CreatePartitionsReques
 	added := make([]metadata.Partition, count)
 	for index, assignment := range wanted.Assignment {
 		var err error
-		if added[index], err = c.assign(assignment.Replicas, replicationFactor); err != nil {
+		if added[index], err = c.manualAssignment(assignment.Replicas, replicationFactor); err != nil {
 			return nil, err
 		}
 	}

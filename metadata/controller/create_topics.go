@@ -10,30 +10,30 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// useDefault stands for the broker's number of partitions or replication factor.
+// useDefault in a request selects the broker's default partition count or replication factor.
 const useDefault = -1
 
-// replicationCapped is the effect of granting fewer replicas than were asked for.
+// replicationCapped is the effect of creating a topic with fewer replicas than requested.
 type replicationCapped struct {
 	topic              string
 	requested, granted int
 }
 
-// creation is the work on one CreateTopics request.
-type creation struct {
+// topicCreation is the state of one CreateTopics request.
+type topicCreation struct {
 	*machine
 	effective *config.Settings
-	decided   outcome
+	decision  outcome
 	// items and partitions count what the accepted topics add.
 	items, partitions int
 }
 
 func (c *machine) createTopics(request *kmsg.CreateTopicsRequest) outcome {
-	work := creation{machine: c, effective: c.settings()}
-	mentions := tally(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
+	work := topicCreation{machine: c, effective: c.settings()}
+	counts := countBy(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	var asked int64
 	for _, wanted := range request.Topics {
-		if mentions[wanted.Topic] == 1 && wanted.Topic != metadata.LogTopic {
+		if counts[wanted.Topic] == 1 && wanted.Topic != metadata.LogTopic {
 			asked += int64(max(work.partitionCount(wanted), 0))
 		}
 	}
@@ -44,9 +44,9 @@ func (c *machine) createTopics(request *kmsg.CreateTopicsRequest) outcome {
 	response := kmsg.NewPtrCreateTopicsResponse()
 	var repeated []kmsg.CreateTopicsResponseTopic
 	for _, wanted := range request.Topics {
-		count := mentions[wanted.Topic]
-		// A name is answered once, however often it comes.
-		delete(mentions, wanted.Topic)
+		count := counts[wanted.Topic]
+		// A repeated name gets only one result.
+		delete(counts, wanted.Topic)
 		if count > 1 {
 			repeated = append(repeated, work.describe(wanted.Topic, nil, namedTwice(wanted.Topic)))
 		}
@@ -63,15 +63,15 @@ func (c *machine) createTopics(request *kmsg.CreateTopicsRequest) outcome {
 	if request.ValidateOnly {
 		return outcome{response: response}
 	}
-	work.decided.response = response
-	return work.decided
+	work.decision.response = response
+	return work.decision
 }
 
 func namedTwice(name string) error {
 	return errcode.New(errcode.InvalidRequest, "the request names topic %q more than once", name)
 }
 
-func (c *creation) partitionCount(wanted kmsg.CreateTopicsRequestTopic) int {
+func (c *topicCreation) partitionCount(wanted kmsg.CreateTopicsRequestTopic) int {
 	switch {
 	case len(wanted.ReplicaAssignment) > 0:
 		return len(wanted.ReplicaAssignment)
@@ -81,8 +81,9 @@ func (c *creation) partitionCount(wanted kmsg.CreateTopicsRequestTopic) int {
 	return int(wanted.NumPartitions)
 }
 
-// create checks in Kafka's order, which decides the error of a topic with several faults.
-func (c *creation) create(wanted kmsg.CreateTopicsRequestTopic) (*metadata.Topic, error) {
+// create makes its checks in Kafka's order, so a topic with several problems gets the same
+// error as from Kafka.
+func (c *topicCreation) create(wanted kmsg.CreateTopicsRequestTopic) (*metadata.Topic, error) {
 	if err := c.checkName(wanted.Topic); err != nil {
 		return nil, err
 	}
@@ -90,32 +91,32 @@ func (c *creation) create(wanted kmsg.CreateTopicsRequestTopic) (*metadata.Topic
 	if err != nil {
 		return nil, err
 	}
-	layOut := c.placed
+	layOut := c.placeAutomatically
 	if len(wanted.ReplicaAssignment) > 0 {
-		layOut = c.assigned
+		layOut = c.placeManually
 	}
 	partitions, err := layOut(wanted)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkRoom(c.partitions + len(partitions)); err != nil {
+	if err := c.checkPartitionLimit(c.partitions + len(partitions)); err != nil {
 		return nil, err
 	}
 	topic := &metadata.Topic{Name: wanted.Topic, ID: c.randomID(), Configs: configs, Partitions: partitions}
 	c.items += 1 + len(configs) + len(partitions)
 	c.partitions += len(partitions)
-	c.decided.noteInert("topic "+topic.Name, config.InertTopicConfigs(configs))
+	c.decision.warnOfInertConfigs("topic "+topic.Name, config.InertTopicConfigs(configs))
 	if requested, granted := c.replicationFactor(wanted), len(partitions[0].Replicas); granted < requested && len(wanted.ReplicaAssignment) == 0 {
-		c.decided.effects = append(c.decided.effects, replicationCapped{topic: topic.Name, requested: requested, granted: granted})
+		c.decision.effects = append(c.decision.effects, replicationCapped{topic: topic.Name, requested: requested, granted: granted})
 		if !metadata.IsInternal(topic.Name) {
 			topic.RequestedReplicas = requested
 		}
 	}
-	c.decided.records = append(c.decided.records, metadata.TopicRecord(topic))
+	c.decision.records = append(c.decision.records, metadata.TopicRecord(topic))
 	return topic, nil
 }
 
-func (c *creation) checkName(name string) error {
+func (c *topicCreation) checkName(name string) error {
 	if name == metadata.LogTopic {
 		return errcode.New(errcode.InvalidRequest, "the name %q is kept for the metadata log", name)
 	}
@@ -132,7 +133,7 @@ func (c *creation) checkName(name string) error {
 	return nil
 }
 
-// overridesOf checks a new topic's configs. Of two with one name the last counts.
+// overridesOf validates a new topic's configs. If a name is repeated, the last value wins.
 func overridesOf(configs []kmsg.CreateTopicsRequestTopicConfig) (map[string]string, error) {
 	overrides := make(map[string]string)
 	for _, entry := range configs {
@@ -144,14 +145,14 @@ func overridesOf(configs []kmsg.CreateTopicsRequestTopicConfig) (map[string]stri
 	return overrides, config.ValidateTopic(overrides)
 }
 
-func (c *creation) replicationFactor(wanted kmsg.CreateTopicsRequestTopic) int {
+func (c *topicCreation) replicationFactor(wanted kmsg.CreateTopicsRequestTopic) int {
 	if wanted.ReplicationFactor == useDefault {
 		return c.effective.ReplicationFactorFor(len(c.image.Brokers()))
 	}
 	return int(wanted.ReplicationFactor)
 }
 
-func (c *creation) placed(wanted kmsg.CreateTopicsRequestTopic) ([]metadata.Partition, error) {
+func (c *topicCreation) placeAutomatically(wanted kmsg.CreateTopicsRequestTopic) ([]metadata.Partition, error) {
 	count, replicationFactor := c.partitionCount(wanted), c.replicationFactor(wanted)
 	if replicationFactor < 1 {
 		return nil, errcode.New(errcode.InvalidReplicationFactor,
@@ -167,7 +168,7 @@ func (c *creation) placed(wanted kmsg.CreateTopicsRequestTopic) ([]metadata.Part
 	return place(c.image.Brokers(), nil, count, replicationFactor, c.random)
 }
 
-func (c *creation) assigned(wanted kmsg.CreateTopicsRequestTopic) ([]metadata.Partition, error) {
+func (c *topicCreation) placeManually(wanted kmsg.CreateTopicsRequestTopic) ([]metadata.Partition, error) {
 	if wanted.ReplicationFactor != useDefault || wanted.NumPartitions != useDefault {
 		return nil, errcode.New(errcode.InvalidRequest,
 			"with a replica assignment, the number of partitions and the replication factor must both be -1")
@@ -180,14 +181,14 @@ func (c *creation) assigned(wanted kmsg.CreateTopicsRequestTopic) ([]metadata.Pa
 				"the assignment must name each of partitions 0 to %d once, and %d does not fit", len(partitions)-1, index)
 		}
 		var err error
-		if partitions[index], err = c.assign(assignment.Replicas, len(wanted.ReplicaAssignment[0].Replicas)); err != nil {
+		if partitions[index], err = c.manualAssignment(assignment.Replicas, len(wanted.ReplicaAssignment[0].Replicas)); err != nil {
 			return nil, err
 		}
 	}
 	return partitions, nil
 }
 
-func (c *creation) describe(name string, topic *metadata.Topic, err error) kmsg.CreateTopicsResponseTopic {
+func (c *topicCreation) describe(name string, topic *metadata.Topic, err error) kmsg.CreateTopicsResponseTopic {
 	result := CreateTopicsFailure(name, err)
 	if err != nil {
 		return result

@@ -22,8 +22,9 @@ const (
 	maxScramUsers     = 100_000
 )
 
-// alterScramCredentials answers once for each user. As in Kafka, a request may
-// change only one credential of a user, and the user's first fault is the answer.
+// alterScramCredentials answers AlterUserScramCredentials (KIP-554), with one result for each
+// user. As in Kafka, a request may change only one credential of a user, and the result is the
+// user's first error.
 func (c *machine) alterScramCredentials(request *kmsg.AlterUserSCRAMCredentialsRequest) outcome {
 	if len(request.Deletions)+len(request.Upsertions) > maxRequestItems {
 		return outcome{err: tooManyItems("credentials")}
@@ -52,7 +53,8 @@ func (c *machine) alterScramCredentials(request *kmsg.AlterUserSCRAMCredentialsR
 	for _, upsertion := range request.Upsertions {
 		credential, err := deriveScramCredential(upsertion)
 		if err == nil && !c.image.HasScramUser(upsertion.Name) {
-			if room--; room < 0 {
+			room--
+			if room < 0 {
 				err = errcode.New(errcode.PolicyViolation, "the cluster can hold the credentials of %d users: delete some first", maxScramUsers)
 			}
 		}
@@ -60,16 +62,16 @@ func (c *machine) alterScramCredentials(request *kmsg.AlterUserSCRAMCredentialsR
 	}
 
 	response := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
-	decided := outcome{response: response}
+	decision := outcome{response: response}
 	for _, user := range users {
 		err := changes[user].err
 		if err == nil {
-			decided.records = append(decided.records, changes[user].record)
+			decision.records = append(decision.records, changes[user].record)
 		}
 		response.Results = append(response.Results,
 			kmsg.AlterUserSCRAMCredentialsResponseResult{User: user, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)})
 	}
-	return decided
+	return decision
 }
 
 func checkScramUser(user string, mechanism int8) error {
@@ -82,7 +84,7 @@ func checkScramUser(user string, mechanism int8) error {
 	return nil
 }
 
-// deriveScramCredential keeps only what RFC 5802 has a server keep, which is not
+// deriveScramCredential derives the keys that RFC 5802 tells a server to store. They are not
 // enough to log in with.
 func deriveScramCredential(upsertion kmsg.AlterUserSCRAMCredentialsRequestUpsertion) (*metadata.ScramCredential, error) {
 	if err := checkScramUser(upsertion.Name, upsertion.Mechanism); err != nil {

@@ -10,25 +10,25 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// target is how a request points at a topic. A sound one has a name or an id.
-type target struct {
+// topicRef is how a request identifies a topic. A valid one has either a name or an id.
+type topicRef struct {
 	name    string
 	hasName bool
 	id      protocol.TopicID
 }
 
-func (t target) hasID() bool { return !t.id.IsZero() }
+func (t topicRef) hasID() bool { return !t.id.IsZero() }
 
-func (t target) isSound() bool { return t.hasName != t.hasID() }
+func (t topicRef) isValid() bool { return t.hasName != t.hasID() }
 
-func targetOf(wanted kmsg.DeleteTopicsRequestTopic) target {
+func topicRefOf(wanted kmsg.DeleteTopicsRequestTopic) topicRef {
 	if wanted.Topic == nil {
-		return target{id: wanted.TopicID}
+		return topicRef{id: wanted.TopicID}
 	}
-	return target{name: *wanted.Topic, hasName: true, id: wanted.TopicID}
+	return topicRef{name: *wanted.Topic, hasName: true, id: wanted.TopicID}
 }
 
-// TopicsToDelete returns the topics of a request of any version in one form.
+// TopicsToDelete returns a request's topics in the same form for every version of the request.
 func TopicsToDelete(request *kmsg.DeleteTopicsRequest) []kmsg.DeleteTopicsRequestTopic {
 	topics := make([]kmsg.DeleteTopicsRequestTopic, 0, len(request.TopicNames)+len(request.Topics))
 	for position := range request.TopicNames {
@@ -46,17 +46,17 @@ func (c *machine) deleteTopics(request *kmsg.DeleteTopicsRequest) outcome {
 		return refuse(code, "topics cannot be deleted while delete.topic.enable is false")
 	}
 	topics := TopicsToDelete(request)
-	mentions := tally(topics, targetOf)
-	answered := make(map[target]bool)
+	counts := countBy(topics, topicRefOf)
+	answered := make(map[topicRef]bool)
 	response := kmsg.NewPtrDeleteTopicsResponse()
 	var records []*record.Record
 	for _, wanted := range topics {
-		pointed := targetOf(wanted)
-		if answered[pointed] && pointed.isSound() {
+		ref := topicRefOf(wanted)
+		if answered[ref] && ref.isValid() {
 			continue
 		}
-		answered[pointed] = true
-		topic, err := c.resolve(pointed, mentions)
+		answered[ref] = true
+		topic, err := c.findTopicToDelete(ref, counts)
 		if topic == nil && err == nil {
 			continue
 		}
@@ -77,31 +77,32 @@ func (c *machine) deleteTopics(request *kmsg.DeleteTopicsRequest) outcome {
 	return outcome{response: response, records: records}
 }
 
-// resolve finds the topic to delete. One that is pointed at by both name and id
-// is refused under its name, and its id yields neither a topic nor an error.
-func (c *machine) resolve(pointed target, mentions map[target]int) (*metadata.Topic, error) {
+// findTopicToDelete resolves one entry of the request. If the request has both the name and the
+// id of a topic, the entry with the name gets an error, and the entry with the id returns nil,
+// nil.
+func (c *machine) findTopicToDelete(ref topicRef, counts map[topicRef]int) (*metadata.Topic, error) {
 	switch {
-	case !pointed.isSound():
+	case !ref.isValid():
 		return nil, errcode.New(errcode.InvalidRequest, "give a topic's name or its id, and not both")
-	case mentions[pointed] > 1 && pointed.hasName:
-		return nil, namedTwice(pointed.name)
-	case mentions[pointed] > 1:
-		return nil, errcode.New(errcode.InvalidRequest, "the request has topic id %s more than once", pointed.id.Base64())
-	case pointed.hasName:
-		topic := c.image.Topic(pointed.name)
+	case counts[ref] > 1 && ref.hasName:
+		return nil, namedTwice(ref.name)
+	case counts[ref] > 1:
+		return nil, errcode.New(errcode.InvalidRequest, "the request has topic id %s more than once", ref.id.Base64())
+	case ref.hasName:
+		topic := c.image.Topic(ref.name)
 		if topic == nil {
-			return nil, errcode.New(errcode.UnknownTopicOrPartition, "topic %q does not exist", pointed.name)
+			return nil, errcode.New(errcode.UnknownTopicOrPartition, "topic %q does not exist", ref.name)
 		}
-		if mentions[target{id: topic.ID}] > 0 {
+		if counts[topicRef{id: topic.ID}] > 0 {
 			return topic, errcode.New(errcode.InvalidRequest, "the request has both the name and the id of topic %q", topic.Name)
 		}
 		return topic, nil
 	}
-	topic := c.image.TopicByID(pointed.id)
+	topic := c.image.TopicByID(ref.id)
 	if topic == nil {
-		return nil, errcode.New(errcode.UnknownTopicID, "no topic has id %s", pointed.id.Base64())
+		return nil, errcode.New(errcode.UnknownTopicID, "no topic has id %s", ref.id.Base64())
 	}
-	if mentions[target{name: topic.Name, hasName: true}] == 1 {
+	if counts[topicRef{name: topic.Name, hasName: true}] == 1 {
 		return nil, nil
 	}
 	return topic, nil

@@ -10,18 +10,22 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// revision collects the changes that one step makes to partitions. Every change
-// of a leader, an ISR or the replicas goes through store.
-type revision struct {
+// partitionChanges collects the changes that one step of the controller makes to partitions. It
+// corresponds to Kafka's PartitionChangeBuilder.
+//
+// Whenever a broker is fenced, registers or shuts down, or an ISR or a reassignment changes,
+// the caller passes each affected partition to update. If the partition then lacks a usable
+// leader, electLeader chooses one. Every change ends in store, which increases the epochs.
+type partitionChanges struct {
 	image    *metadata.Image
 	settings *config.Settings
-	// changing is a broker as the step will leave it, if the step changes one.
-	changing *metadata.Broker
-	// distrusted is a broker whose replicas may lack what they once had, or NoLeader.
-	distrusted int32
-	// emptied says that they have nothing at all.
-	emptied     bool
-	comparisons map[protocol.TopicIDPartition]*comparison
+	// changedBroker is the new state of the broker that this step changes, if any.
+	changedBroker *metadata.Broker
+	// lossyBroker is a broker whose replicas may have lost committed records, or NoLeader.
+	lossyBroker int32
+	// lostEverything means that lossyBroker's replicas are empty or unusable.
+	lostEverything bool
+	comparisons    map[protocol.TopicIDPartition]*comparison
 
 	configs map[*metadata.Topic]*config.Topic
 	order   []*metadata.Topic
@@ -35,38 +39,39 @@ type uncleanElection struct {
 	partition, leader int32
 }
 
-func (c *machine) revise() *revision {
-	return &revision{
-		image: c.image, settings: c.settings(), distrusted: metadata.NoLeader, comparisons: c.comparisons,
+func (c *machine) newPartitionChanges() *partitionChanges {
+	return &partitionChanges{
+		image: c.image, settings: c.settings(), lossyBroker: metadata.NoLeader, comparisons: c.comparisons,
 		configs: make(map[*metadata.Topic]*config.Topic), changed: make(map[*metadata.Topic]map[int32]metadata.Partition),
 	}
 }
 
 // current returns a partition with the changes made so far.
-func (r *revision) current(topic *metadata.Topic, index int32) metadata.Partition {
-	if partition, found := r.changed[topic][index]; found {
+func (changes *partitionChanges) current(topic *metadata.Topic, index int32) metadata.Partition {
+	if partition, found := changes.changed[topic][index]; found {
 		return partition
 	}
 	return topic.Partitions[index]
 }
 
-// settle takes a partition to the state next, and returns what that comes to.
-// It ends a reassignment that is done, elects a leader unless next has a verified one
-// in its ISR, and keeps the eligible replicas up to date.
-func (r *revision) settle(topic *metadata.Topic, index int32, next metadata.Partition) metadata.Partition {
-	next = r.withStandbys(r.current(topic, index), r.completed(next))
+// update changes a partition to the state next, and returns the result. It also completes a
+// finished reassignment, updates the eligible replicas, and elects a leader unless next has a
+// verified leader in its ISR.
+func (changes *partitionChanges) update(topic *metadata.Topic, index int32, next metadata.Partition) metadata.Partition {
+	next = changes.withEligibleReplicas(changes.current(topic, index), changes.completeReassignment(next))
 	if !slices.Contains(next.ISR, next.Leader) || !next.TakesWrites() {
-		next = r.completed(r.elect(topic, index, next))
+		next = changes.completeReassignment(changes.electLeader(topic, index, next))
 	}
-	return r.store(topic, index, next)
+	return changes.store(topic, index, next)
 }
 
-// store makes next the partition's state, and raises the epochs if anything changed.
-func (r *revision) store(topic *metadata.Topic, index int32, next metadata.Partition) metadata.Partition {
-	old := r.current(topic, index)
+// store records next as the partition's state, and increases the epochs if anything changed. It
+// clears the eligible replicas once the ISR is back at min.insync.replicas.
+func (changes *partitionChanges) store(topic *metadata.Topic, index int32, next metadata.Partition) metadata.Partition {
+	old := changes.current(topic, index)
 	if next.TakesWrites() {
 		eligible := next.Eligible()
-		if len(eligible) > 0 && len(next.ISR) >= min(int(r.configOf(topic).MinInSyncReplicas), len(next.Replicas)) {
+		if len(eligible) > 0 && len(next.ISR) >= min(int(changes.configOf(topic).MinInSyncReplicas), len(next.Replicas)) {
 			eligible = nil
 		}
 		next = next.WithEligible(eligible, nil)
@@ -79,43 +84,51 @@ func (r *revision) store(topic *metadata.Topic, index int32, next metadata.Parti
 	}
 	next.LeaderEpoch, next.PartitionEpoch = old.LeaderEpoch, old.PartitionEpoch+1
 	isNewLeadership := next.Leader != old.Leader || next.TakesWrites() != old.TakesWrites() || next.UncleanEpoch() != old.UncleanEpoch()
-	// A new epoch also turns away the fetches of a replica that was dropped.
+	// A new leader epoch also fences the fetches of a replica that was removed.
 	if isNewLeadership || len(metadata.Without(old.Replicas, next.Replicas...)) > 0 {
 		next.LeaderEpoch++
 	}
-	if r.changed[topic] == nil {
-		r.changed[topic], r.order = make(map[int32]metadata.Partition), append(r.order, topic)
+	if changes.changed[topic] == nil {
+		changes.changed[topic], changes.order = make(map[int32]metadata.Partition), append(changes.order, topic)
 	}
-	r.changed[topic][index] = next
+	changes.changed[topic][index] = next
 	return next
 }
 
-// withStandbys notes who could lead next, should its ISR be too small or empty.
-func (r *revision) withStandbys(old, next metadata.Partition) metadata.Partition {
+// withEligibleReplicas makes the replicas that have just left the ISR eligible to lead
+// (KIP-966), and remembers the last leader.
+func (changes *partitionChanges) withEligibleReplicas(old, next metadata.Partition) metadata.Partition {
 	var eligible, lastKnown []int32
 	for _, id := range next.Replicas {
 		hadAll := slices.Contains(old.ISR, id) || slices.Contains(old.Eligible(), id)
-		if hadAll && id != r.distrusted && !slices.Contains(next.ISR, id) {
+		if hadAll && id != changes.lossyBroker && !slices.Contains(next.ISR, id) {
 			eligible = append(eligible, id)
 		}
 		ledLast := id == old.Leader || slices.Contains(old.LastKnownEligible(), id)
-		if ledLast && (id != r.distrusted || !r.emptied) {
+		if ledLast && (id != changes.lossyBroker || !changes.lostEverything) {
 			lastKnown = append(lastKnown, id)
 		}
 	}
 	return next.WithEligible(eligible, lastKnown)
 }
 
-// elect prefers verified replicas that have all that is committed: the ISR, and then
-// the eligible ones. Among equals, the order of the replicas decides. If only unverified
-// ones are running, it leaves the choice to compareLogs.
-func (r *revision) elect(topic *metadata.Topic, index int32, p metadata.Partition) metadata.Partition {
-	if leader := r.firstVerified(p, p.ISR); leader != metadata.NoLeader {
+// electLeader elects a partition's leader. It takes the first replica, in the order of
+// Replicas, that is on an active broker and is:
+//
+//  1. a verified member of the ISR; or else
+//  2. a verified eligible leader replica (KIP-966); or else
+//  3. the last known leader, if no replica has every committed record; or else
+//  4. any replica, if unclean.leader.election.enable is set or there is only one.
+//
+// The last two are unclean elections. If the only complete replicas running are unverified, the
+// partition stays without a leader until compareLogs chooses one.
+func (changes *partitionChanges) electLeader(topic *metadata.Topic, index int32, p metadata.Partition) metadata.Partition {
+	if leader := changes.firstVerified(p, p.ISR); leader != metadata.NoLeader {
 		p.Leader = leader
 		return p
 	}
 	complete := p.CompleteReplicas()
-	if leader := r.firstVerified(p, complete); leader != metadata.NoLeader {
+	if leader := changes.firstVerified(p, complete); leader != metadata.NoLeader {
 		return p.WithLeader(leader)
 	}
 	if slices.Contains(p.ISR, p.Leader) {
@@ -123,87 +136,91 @@ func (r *revision) elect(topic *metadata.Topic, index int32, p metadata.Partitio
 	}
 	leader := metadata.NoLeader
 	if len(complete) == 0 {
-		leader = r.firstActive(p.Replicas, p.LastKnownEligible())
+		leader = changes.firstActive(p.Replicas, p.LastKnownEligible())
 	}
-	awaitsComparison := r.firstActive(p.Replicas, complete) != metadata.NoLeader
-	if leader == metadata.NoLeader && !awaitsComparison && (len(p.Replicas) == 1 || r.configOf(topic).UncleanElection) {
-		leader = r.firstActive(p.Replicas, p.Replicas)
+	awaitsComparison := changes.firstActive(p.Replicas, complete) != metadata.NoLeader
+	if leader == metadata.NoLeader && !awaitsComparison && (len(p.Replicas) == 1 || changes.configOf(topic).UncleanElection) {
+		leader = changes.firstActive(p.Replicas, p.Replicas)
 	}
 	switch {
 	case leader == metadata.NoLeader:
-		// Any that are left in the ISR cannot lead for now, and so can only stand by.
+		// No member of the ISR can lead now, so they all become eligible replicas.
 		p.Leader, p.ISR = metadata.NoLeader, nil
 		return p.WithEligible(complete, p.LastKnownEligible())
 	case len(p.Replicas) == 1:
 		return p.WithLeader(leader)
 	default:
-		return r.electUnclean(topic, index, p, leader)
+		return changes.electUnclean(topic, index, p, leader)
 	}
 }
 
-// electUnclean makes the log of one replica the partition's, whatever it lacks. From
-// then on the other replicas may truncate committed records to match it.
-func (r *revision) electUnclean(topic *metadata.Topic, index int32, p metadata.Partition, leader int32) metadata.Partition {
-	r.effects = append(r.effects, uncleanElection{topic: topic.Name, partition: index, leader: leader})
+// electUnclean elects a leader that may lack committed records. The other replicas are then
+// allowed to truncate committed records to match its log.
+func (changes *partitionChanges) electUnclean(topic *metadata.Topic, index int32, p metadata.Partition, leader int32) metadata.Partition {
+	changes.effects = append(changes.effects, uncleanElection{topic: topic.Name, partition: index, leader: leader})
 	if leader != p.Leader || !p.TakesWrites() {
 		p = p.WithLeader(leader).WithEligible(nil, nil)
 	}
-	if r.image.FormatLevel() < metadata.VerifiedReplicasLevel {
+	if changes.image.FormatLevel() < metadata.VerifiedReplicasLevel {
 		return p
 	}
-	return p.WithUncleanEpoch(r.current(topic, index).LeaderEpoch + 1)
+	return p.WithUncleanEpoch(changes.current(topic, index).LeaderEpoch + 1)
 }
 
-// firstVerified returns the first running replica among some that needs no comparison to lead.
-func (r *revision) firstVerified(p metadata.Partition, among []int32) int32 {
-	return r.firstActive(p.Replicas, metadata.Without(among, p.Unverified()...))
+// firstVerified returns the first replica in among that is active and verified, or NoLeader.
+func (changes *partitionChanges) firstVerified(p metadata.Partition, among []int32) int32 {
+	return changes.firstActive(p.Replicas, metadata.Without(among, p.Unverified()...))
 }
 
-func (r *revision) firstActive(replicas, among []int32) int32 {
+// firstActive returns the first of replicas that is in among and on an active broker, or
+// NoLeader.
+func (changes *partitionChanges) firstActive(replicas, among []int32) int32 {
 	for _, id := range replicas {
-		if slices.Contains(among, id) && r.broker(id).IsActive() {
+		if slices.Contains(among, id) && changes.broker(id).IsActive() {
 			return id
 		}
 	}
 	return metadata.NoLeader
 }
 
-func (r *revision) broker(id int32) *metadata.Broker {
-	if r.changing != nil && r.changing.ID == id {
-		return r.changing
+func (changes *partitionChanges) broker(id int32) *metadata.Broker {
+	if changes.changedBroker != nil && changes.changedBroker.ID == id {
+		return changes.changedBroker
 	}
-	return r.image.Broker(id)
+	return changes.image.Broker(id)
 }
 
-func (r *revision) configOf(topic *metadata.Topic) *config.Topic {
-	if r.configs[topic] == nil {
-		r.configs[topic] = r.settings.Topic(topic.Configs)
+func (changes *partitionChanges) configOf(topic *metadata.Topic) *config.Topic {
+	if changes.configs[topic] == nil {
+		changes.configs[topic] = changes.settings.Topic(topic.Configs)
 	}
-	return r.configs[topic]
+	return changes.configs[topic]
 }
 
-// everyPartition settles each partition for which edit returns true, and ends the revision.
-func (r *revision) everyPartition(edit func(*metadata.Partition) bool) outcome {
+// updatePartitions calls edit on a copy of every partition, updates those for which it returns
+// true, and returns the outcome.
+func (changes *partitionChanges) updatePartitions(edit func(*metadata.Partition) bool) outcome {
 	var partition metadata.Partition
-	for topic := range r.image.Topics() {
+	for topic := range changes.image.Topics() {
 		for index := range int32(len(topic.Partitions)) {
-			if partition = r.current(topic, index); edit(&partition) {
-				r.settle(topic, index, partition)
+			partition = changes.current(topic, index)
+			if edit(&partition) {
+				changes.update(topic, index, partition)
 			}
 		}
 	}
-	return r.outcome(nil)
+	return changes.outcome(nil)
 }
 
-func (r *revision) electWhereLeaderless() outcome {
-	return r.everyPartition(func(p *metadata.Partition) bool { return !p.TakesWrites() })
+func (changes *partitionChanges) electWhereLeaderless() outcome {
+	return changes.updatePartitions(func(p *metadata.Partition) bool { return !p.TakesWrites() })
 }
 
-// outcome returns the changes made, with a response.
-func (r *revision) outcome(response kmsg.Response) outcome {
-	decided := outcome{response: response, effects: r.effects}
-	for _, topic := range r.order {
-		decided.records = append(decided.records, metadata.ChangedPartitionsRecord(topic.ID, r.changed[topic]))
+// outcome returns the records of all changes, with a response that may be nil.
+func (changes *partitionChanges) outcome(response kmsg.Response) outcome {
+	decision := outcome{response: response, effects: changes.effects}
+	for _, topic := range changes.order {
+		decision.records = append(decision.records, metadata.ChangedPartitionsRecord(topic.ID, changes.changed[topic]))
 	}
-	return decided
+	return decision
 }

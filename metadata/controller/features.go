@@ -24,20 +24,22 @@ func initialFeatures(settings *config.Settings) map[string]int16 {
 	for _, f := range metadata.SupportedFeatures() {
 		levels[f.Name] = f.Initial
 	}
-	// As in Kafka, only a quorum that the settings do not list can change its voters from the start.
+	// As in Kafka, the voters can be changed from the start only if controller.quorum.voters is
+	// not set.
 	if len(config.ControllerQuorumVoters.Get(settings)) == 0 {
 		levels[metadata.QuorumFeature] = 1
 	}
 	return levels
 }
 
-// updateFeatures makes all the updates or none. Of two for one feature the last counts.
+// updateFeatures applies all the updates or none (KIP-584). If a feature is repeated, the last
+// update wins.
 func (c *machine) updateFeatures(request *kmsg.UpdateFeaturesRequest) outcome {
 	updates := make(map[string]kmsg.UpdateFeaturesRequestFeatureUpdate)
 	response := kmsg.NewPtrUpdateFeaturesResponse()
 	for _, update := range request.FeatureUpdates {
 		if request.Version == 0 {
-			update.UpgradeType = upgrade // Kafka pays no heed to AllowDowngrade.
+			update.UpgradeType = upgrade // Kafka ignores AllowDowngrade.
 		}
 		updates[update.Feature] = update
 		response.Results = append(response.Results,

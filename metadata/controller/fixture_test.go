@@ -48,7 +48,7 @@ type rig struct {
 }
 
 func newRig(t testing.TB, seed uint64, settings ...string) *rig {
-	r := &rig{t: t, now: time.Unix(1, 0), controller: newController(settingsOf(t, settings...), metadata.EmptyImage, rand.New(rand.NewPCG(seed, 0)))}
+	r := &rig{t: t, now: time.Unix(1, 0), controller: newMachine(settingsOf(t, settings...), metadata.EmptyImage, rand.New(rand.NewPCG(seed, 0)))}
 	r.take(r.controller.Loaded(coord.Time{Monotonic: r.now}, 0))
 	return r
 }

@@ -18,31 +18,31 @@ import (
 )
 
 const (
-	// maxWait is the longest wait for the controller, for a caller that sets no
-	// shorter one. It is what admin clients allow by default.
+	// maxWait bounds the wait for the controller. It equals the default timeout of Kafka's
+	// admin client.
 	maxWait = time.Minute
-	// spreadTimeout is how long a client's answer waits for a broker that lags.
-	spreadTimeout = time.Second
-	retryDelay    = time.Second
+	// propagationTimeout is how long a response waits for a lagging broker to apply the change.
+	propagationTimeout = time.Second
+	retryDelay         = time.Second
 )
 
 // call sends a request to the active controller, on this node or on another. It returns
 // once this node's image includes every record that the reply depends on.
-func (n *Service) call(ctx context.Context, r request) (result reply, err error) {
+func (s *Service) call(ctx context.Context, r request) (result reply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	var offset int64
-	err = n.quorum.WithLeader(ctx, func(ctx context.Context, leader uint64) (err error) {
-		if leader == n.options.RaftID {
-			result, err = n.handleLocally(ctx, r)
-			offset = n.Image().Offset()
+	err = s.quorum.WithLeader(ctx, func(ctx context.Context, leader uint64) (err error) {
+		if leader == s.options.RaftID {
+			result, err = s.handleLocally(ctx, r)
+			offset = s.Image().Offset()
 		} else {
-			result, offset, err = n.forward(ctx, leader, r)
+			result, offset, err = s.forward(ctx, leader, r)
 		}
 		return err
 	})
 	if err == nil {
-		err = n.awaitOffset(ctx, offset)
+		err = s.awaitOffset(ctx, offset)
 	}
 	if errors.Is(err, quorum.ErrStopped) {
 		err = errNotController
@@ -51,28 +51,28 @@ func (n *Service) call(ctx context.Context, r request) (result reply, err error)
 }
 
 // callWithRetry repeats call after each timeout, until ctx ends.
-func (n *Service) callWithRetry(ctx context.Context, r request) (reply, error) {
+func (s *Service) callWithRetry(ctx context.Context, r request) (reply, error) {
 	for {
-		result, err := n.call(ctx, r)
+		result, err := s.call(ctx, r)
 		if errcode.Of(err) != errcode.RequestTimedOut || backoff.Sleep(ctx, retryDelay) != nil {
 			return result, err
 		}
 	}
 }
 
-func (n *Service) awaitOffset(ctx context.Context, offset int64) error {
-	_, err := n.quorum.Await(ctx, func(quorum.Status) bool { return n.Image().Offset() >= offset })
+func (s *Service) awaitOffset(ctx context.Context, offset int64) error {
+	_, err := s.quorum.Await(ctx, func(quorum.Status) bool { return s.Image().Offset() >= offset })
 	return err
 }
 
 // forward sends a request to the controller on another node. The reply reflects the
 // records before offset.
-func (n *Service) forward(ctx context.Context, leader uint64, r request) (result reply, offset int64, err error) {
+func (s *Service) forward(ctx context.Context, leader uint64, r request) (result reply, offset int64, err error) {
 	call, err := r.encode()
 	if err != nil {
 		return reply{}, 0, err
 	}
-	answer, err := n.quorum.Call(ctx, leader, call)
+	answer, err := s.quorum.Call(ctx, leader, call)
 	if err != nil {
 		return reply{}, 0, err
 	}
@@ -88,24 +88,24 @@ func (n *Service) forward(ctx context.Context, leader uint64, r request) (result
 
 func returnsNumber(m message) bool {
 	switch m.(type) {
-	case registration, producerIDsWanted:
+	case registration, allocateProducerIDs:
 		return true
 	}
 	return false
 }
 
-// serve is the other end of send.
-func (n *Service) serve(ctx context.Context, call *wire.Call) *wire.Answer {
+// serve answers a call that another node has forwarded.
+func (s *Service) serve(ctx context.Context, call *wire.Call) *wire.Answer {
 	if awaited, isAwait := call.GetKind().(*wire.Call_AwaitOffset); isAwait {
-		return quorum.Refusal(n.awaitOffset(ctx, awaited.AwaitOffset))
+		return quorum.Refusal(s.awaitOffset(ctx, awaited.AwaitOffset))
 	}
 	r, err := decodeCall(call)
 	if err != nil {
 		return quorum.Refusal(errcode.New(errcode.InvalidRequest, "the controller cannot read the request: %v", err))
 	}
-	result, err := n.handleLocally(ctx, r)
+	result, err := s.handleLocally(ctx, r)
 	answer := quorum.Refusal(err)
-	answer.Offset = n.Image().Offset()
+	answer.Offset = s.Image().Offset()
 	if result.response != nil {
 		answer.Result = &wire.Answer_Kafka{Kafka: result.response.AppendTo(nil)}
 	} else if err == nil && returnsNumber(r) {
@@ -115,19 +115,19 @@ func (n *Service) serve(ctx context.Context, call *wire.Call) *wire.Answer {
 }
 
 // handleLocally answers a request on the node that leads the quorum.
-func (n *Service) handleLocally(ctx context.Context, r request) (result reply, err error) {
-	status, err := n.quorum.Await(ctx, func(s quorum.Status) bool { return s.Leading || s.Leader != n.options.RaftID })
+func (s *Service) handleLocally(ctx context.Context, r request) (result reply, err error) {
+	status, err := s.quorum.Await(ctx, func(status quorum.Status) bool { return status.Leading || status.Leader != s.options.RaftID })
 	if err != nil {
 		return reply{}, err
 	}
 	if !status.Leading {
 		return reply{}, errNotController
 	}
-	before := n.Image().Offset()
+	before := s.Image().Offset()
 	kafka, isKafka := r.(kafkaRequest)
-	result.response, err = n.handleQuorumRequest(ctx, kafka.Request)
+	result.response, err = s.handleQuorumRequest(ctx, kafka.Request)
 	if result.response == nil && err == nil {
-		result, err = n.callMachine(ctx, status.Term, r)
+		result, err = s.callMachine(ctx, status.Term, r)
 	}
 	if err != nil {
 		return reply{}, err
@@ -135,18 +135,18 @@ func (n *Service) handleLocally(ctx context.Context, r request) (result reply, e
 	if isKafka {
 		result.response.SetVersion(kafka.GetVersion())
 	}
-	if image := n.Image(); image.Offset() > before && concernsClients(r) {
-		n.spread(ctx, image, status.Members)
+	if image := s.Image(); image.Offset() > before && isVisibleToClients(r) {
+		s.awaitBrokers(ctx, image, status.Members)
 	}
 	return result, nil
 }
 
-func (n *Service) callMachine(ctx context.Context, term uint64, m message) (reply, error) {
-	held := n.officeFor(term)
-	if held == nil {
+func (s *Service) callMachine(ctx context.Context, term uint64, m message) (reply, error) {
+	current := s.openTerm(term)
+	if current == nil {
 		return reply{}, errNotController
 	}
-	result, err := coord.Call(ctx, held.controller, func(c *machine, now coord.Time, ticket coord.Ticket[reply]) output {
+	result, err := coord.Call(ctx, current.runtime, func(c *machine, now coord.Time, ticket coord.Ticket[reply]) output {
 		return c.step(now, ticket, m)
 	})
 	if code := errcode.Of(err); code == errcode.NotCoordinator || code == errcode.CoordinatorLoadInProgress {
@@ -155,9 +155,9 @@ func (n *Service) callMachine(ctx context.Context, term uint64, m message) (repl
 	return result, err
 }
 
-// concernsClients reports whether a client may act on the answer to a message
-// at once, and through any broker.
-func concernsClients(r request) bool {
+// isVisibleToClients reports whether a client may expect to see a request's result at once, on
+// any broker.
+func isVisibleToClients(r request) bool {
 	switch r := r.(type) {
 	case kafkaRequest:
 		return r.Key() != kmsg.AlterPartition.Int16() && r.Key() != kmsg.DescribeQuorum.Int16()
@@ -167,16 +167,17 @@ func concernsClients(r request) bool {
 	return false
 }
 
-// spread waits a while for the live brokers to have an image.
-func (n *Service) spread(ctx context.Context, image *metadata.Image, members []quorum.Member) {
-	ctx, cancel := context.WithTimeout(ctx, spreadTimeout)
+// awaitBrokers waits, for at most propagationTimeout, until every unfenced broker has applied
+// the image.
+func (s *Service) awaitBrokers(ctx context.Context, image *metadata.Image, members []quorum.Member) {
+	ctx, cancel := context.WithTimeout(ctx, propagationTimeout)
 	defer cancel()
 	var waits sync.WaitGroup
 	for _, member := range members {
-		if broker := image.Broker(member.NodeID); broker != nil && !broker.Fenced && member.RaftID != n.options.RaftID {
+		if broker := image.Broker(member.NodeID); broker != nil && !broker.Fenced && member.RaftID != s.options.RaftID {
 			waits.Go(func() {
 				// The change is committed whether or not this broker has seen it.
-				_, _ = n.quorum.Call(ctx, member.RaftID, &wire.Call{Kind: &wire.Call_AwaitOffset{AwaitOffset: image.Offset()}})
+				_, _ = s.quorum.Call(ctx, member.RaftID, &wire.Call{Kind: &wire.Call_AwaitOffset{AwaitOffset: image.Offset()}})
 			})
 		}
 	}

@@ -15,7 +15,7 @@ const (
 	maxGroupIDBytes = 1<<15 - 1
 )
 
-func (c *machine) alterGroup(a alteration, decided *outcome) error {
+func (c *machine) alterGroup(a alteration, decision *outcome) error {
 	if a.name == "" || len(a.name) > maxGroupIDBytes {
 		return errcode.New(errcode.InvalidRequest, "a group's id must have from 1 to %d bytes", maxGroupIDBytes)
 	}
@@ -25,11 +25,11 @@ func (c *machine) alterGroup(a alteration, decided *outcome) error {
 	case err != nil:
 		return err
 	case maps.Equal(next, current):
-	case current == nil && c.image.ConfiguredGroupCount()+len(decided.records) >= maxConfiguredGroups:
+	case current == nil && c.image.ConfiguredGroupCount()+len(decision.records) >= maxConfiguredGroups:
 		return errcode.New(errcode.PolicyViolation, "at most %d groups can have configs: delete those of some others", maxConfiguredGroups)
 	default:
-		decided.records = append(decided.records, metadata.GroupConfigsRecord(a.name, next))
-		decided.noteInert("group "+a.name, config.InertGroupConfigs(changedConfigs(current, next)))
+		decision.records = append(decision.records, metadata.GroupConfigsRecord(a.name, next))
+		decision.warnOfInertConfigs("group "+a.name, config.InertGroupConfigs(changedConfigs(current, next)))
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ func randomStep(r *rig, random *rand.Rand) {
 	case choice == 5:
 		r.step(registration{broker: metadata.Broker{ID: broker, Rack: fmt.Sprint(random.IntN(2)), Endpoints: []metadata.Endpoint{{"L", name, broker}}}})
 	case choice == 6:
-		r.step(producerIDsWanted{})
+		r.step(allocateProducerIDs{})
 	case choice == 7:
 		r.step(&kmsg.UpdateFeaturesRequest{FeatureUpdates: []kmsg.UpdateFeaturesRequestFeatureUpdate{
 			{Feature: metadata.TransactionFeature, MaxVersionLevel: int16(random.IntN(3)), AllowDowngrade: random.IntN(2) == 0},
@@ -94,7 +94,7 @@ func TestReplayAndSnapshotsGiveTheSameImage(t *testing.T) {
 	}
 }
 
-// replay applies, in one draft, the records of log that image lacks.
+// replay applies, in one Delta, the records of log that image lacks.
 func replay(t *testing.T, image *metadata.Image, log [][]byte) (*metadata.Image, metadata.Change) {
 	t.Helper()
 	d := metadata.NewDelta(image)
@@ -106,7 +106,7 @@ func replay(t *testing.T, image *metadata.Image, log [][]byte) (*metadata.Image,
 
 func checkChange(t *testing.T, before, after *metadata.Image, change metadata.Change) {
 	t.Helper()
-	if len(tally(change.Topics, func(id protocol.TopicID) protocol.TopicID { return id })) != len(change.Topics) {
+	if len(countBy(change.Topics, func(id protocol.TopicID) protocol.TopicID { return id })) != len(change.Topics) {
 		t.Fatalf("the change lists a topic twice: %x", change.Topics)
 	}
 	if dumpBrokerConfigs(before) != dumpBrokerConfigs(after) && !change.BrokerConfigs {
@@ -135,7 +135,7 @@ func TestUnusableRecordsAreErrors(t *testing.T) {
 	r := newRig(t, 1)
 	r.step(registration{broker: metadata.Broker{ID: 1}})
 	r.step(creating("a", 1, 1))
-	r.step(producerIDsWanted{})
+	r.step(allocateProducerIDs{})
 	image := r.image()
 	a, stranger := image.Topic("a"), [16]byte{1}
 	for name, bad := range map[string]*record.Record{
@@ -157,9 +157,9 @@ func TestUnusableRecordsAreErrors(t *testing.T) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	sound, err := record.Encode(metadata.DeletionRecord(a.ID))
+	valid, err := record.Encode(metadata.DeletionRecord(a.ID))
 	noError(t, err)
-	if err := metadata.NewDelta(image).Apply(image.Offset()+1, sound); !errors.Is(err, vfs.ErrCorrupt) {
+	if err := metadata.NewDelta(image).Apply(image.Offset()+1, valid); !errors.Is(err, vfs.ErrCorrupt) {
 		t.Errorf("a gap in the offsets: got %v", err)
 	}
 	newer, err := record.Encode(metadata.FormatRecord(metadata.LatestFormatLevel + 1))
@@ -228,7 +228,7 @@ func TestOneRequestDeletesABoundedNumberOfTopics(t *testing.T) {
 		request.TopicNames = append(request.TopicNames, topic.Name)
 	}
 	response := r.ask(request).(*kmsg.DeleteTopicsResponse)
-	codes := tally(response.Topics, func(t kmsg.DeleteTopicsResponseTopic) int16 { return t.ErrorCode })
+	codes := countBy(response.Topics, func(t kmsg.DeleteTopicsResponseTopic) int16 { return t.ErrorCode })
 	if left := len(slices.Collect(r.image().Topics())); codes[errcode.None] != maxRequestItems || codes[errcode.PolicyViolation] != 1 || left != 1 {
 		t.Errorf("answers by code: %v; %d topics are left", codes, left)
 	}

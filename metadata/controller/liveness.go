@@ -7,18 +7,19 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// Peers dial a missing member five times a second. If its host was down as well, they
-// may be waiting a second for TCP to try again.
+// Other members redial a missing node five times a second. If the node's host was down too,
+// their connection attempt may first wait a second for TCP to retransmit.
 const (
 	oldPeersWait         = 1500 * time.Millisecond
 	loopbackOldPeersWait = 500 * time.Millisecond
 )
 
-// oldPeersWait returns how long the node listens for a cluster that it has forgotten.
-func (n *Service) oldPeersWait() time.Duration {
-	host, _, _ := net.SplitHostPort(n.options.Address)
+// oldPeersWait returns how long a node that would start alone first waits to be dialled by
+// members of an existing cluster. See quorum/old_peers.go.
+func (s *Service) oldPeersWait() time.Duration {
+	host, _, _ := net.SplitHostPort(s.options.Address)
 	switch {
-	case n.options.Listener == nil || config.Ephemeral.Get(n.options.Settings):
+	case s.options.Listener == nil || config.Ephemeral.Get(s.options.Settings):
 		return 0
 	case host == "localhost" || net.ParseIP(host).IsLoopback():
 		return loopbackOldPeersWait
@@ -27,15 +28,16 @@ func (n *Service) oldPeersWait() time.Duration {
 }
 
 // IsDiskStalled reports whether this broker has stopped its heartbeats because its disk has
-// stalled, so that others take over. Its Image may never show that, since it waits for the disk
-// too. The only broker of a cluster has nobody to make way for.
-func (n *Service) IsDiskStalled() bool {
-	return n.options.IsDiskStalled != nil && n.options.IsDiskStalled() && len(n.Image().Brokers()) > 1
+// stalled, so that the controller fences it. Its own image may never show the fencing, because
+// applying metadata needs the disk too. It is always false for the only broker of a cluster.
+func (s *Service) IsDiskStalled() bool {
+	return s.options.IsDiskStalled != nil && s.options.IsDiskStalled() && len(s.Image().Brokers()) > 1
 }
 
-// IsJoiningVoters reports whether this node is to be a voter and has yet to become one, as after a wipe.
-func (n *Service) IsJoiningVoters() bool {
-	status, raftID := n.Quorum()
+// IsJoiningVoters reports whether this node will become a voter once it has caught up, for
+// example after its disk was wiped.
+func (s *Service) IsJoiningVoters() bool {
+	status, raftID := s.Quorum()
 	self, _ := status.Member(raftID)
 	return self.IsCandidate()
 }

@@ -15,37 +15,40 @@ import (
 )
 
 const (
-	// maxRequestItems is Kafka's bound on what one request may create or
-	// delete. In CreateTopics, each topic, partition and config counts as one.
+	// maxRequestItems is Kafka's limit on what one request may create or delete. In
+	// CreateTopics, each topic, partition and config counts as one item.
 	maxRequestItems = 10_000
-	// maxNamedPartitions bounds a request that mostly looks, and so holds up the controller.
+	// maxNamedPartitions limits requests that write little but still occupy the controller for
+	// each partition that they name.
 	maxNamedPartitions = 100_000
 )
 
-// machine is the coord.Machine that decides every change of metadata.
+// machine is the controller's state machine. Its receiver is named c, for controller.
 type machine struct {
+	// static is this node's settings, without the dynamic configs of the image.
 	static    *config.Settings
 	committed func() *metadata.Image
 	random    *rand.Rand
 
 	// image includes every record proposed before the current step.
 	image *metadata.Image
-	// pending holds the records applied since, if there are any.
+	// pending holds the records applied since image was built, or is nil.
 	pending *metadata.Delta
 
-	// The rest is soft state, which a new controller starts afresh.
+	// The remaining fields are soft state, which a new controller starts without.
 
 	// now is the monotonic time of the current step.
 	now time.Time
-	// lastHeard starts the session of each unfenced broker.
+	// lastHeard is when each unfenced broker's session was last renewed.
 	lastHeard map[int32]time.Time
-	// damageReported is when each broker began its latest reports of damage.
+	// damageReported is when each broker began its latest series of damage reports.
 	damageReported map[int32]time.Time
-	// comparisons holds what brokers have reported of the logs of partitions that await an election.
+	// comparisons holds the log reports for partitions that are waiting for an election.
 	comparisons map[protocol.TopicIDPartition]*comparison
-	// electionDue says that a change of configs may have allowed an unclean election.
+	// electionDue is set after a config change, which may have enabled unclean elections.
 	electionDue bool
-	// lastRebalance is when first replicas were last offered the lead, or the controller began.
+	// lastRebalance is when preferred leaders were last elected, or when this controller
+	// started.
 	lastRebalance time.Time
 }
 
@@ -63,16 +66,16 @@ type outcome struct {
 
 type output = coord.Output[effect]
 
-// newController returns a controller that starts, at its first step,
-// from the image that committed then returns.
-func newController(settings *config.Settings, committed func() *metadata.Image, random *rand.Rand) *machine {
+// newMachine returns a controller. Its first step starts from the image that committed returns
+// at that time.
+func newMachine(settings *config.Settings, committed func() *metadata.Image, random *rand.Rand) *machine {
 	return &machine{
 		static: settings, committed: committed, random: random,
 		lastHeard: make(map[int32]time.Time), damageReported: make(map[int32]time.Time), comparisons: make(map[protocol.TopicIDPartition]*comparison),
 	}
 }
 
-// Apply takes a proposed record into the speculative image.
+// Apply applies a proposed record to the speculative image.
 func (c *machine) Apply(r coord.Record) error {
 	if c.pending == nil {
 		c.pending = metadata.NewDelta(c.image)
@@ -87,7 +90,7 @@ func (c *machine) Loaded(now coord.Time, _ int32) output {
 	c.begin(now)
 	c.startSessions()
 	c.lastRebalance = c.now
-	return c.found().output(0)
+	return c.bootstrap().output(0)
 }
 
 // Refused does nothing, because the sender of the rejected request has received the error.
@@ -102,7 +105,7 @@ func (c *machine) step(now coord.Time, ticket coord.Ticket[reply], m message) ou
 	return m.decide(c).output(ticket)
 }
 
-// Deadline is zero on a lone broker, which therefore has no timer.
+// Deadline is always zero in a cluster of one broker, so an idle single broker has no timer.
 func (c *machine) Deadline() time.Time {
 	if c.electionDue {
 		return c.now
@@ -119,7 +122,7 @@ func (c *machine) Tick(now coord.Time) output {
 	c.begin(now)
 	if c.electionDue {
 		c.electionDue = false
-		return c.revise().electWhereLeaderless().output(0)
+		return c.newPartitionChanges().electWhereLeaderless().output(0)
 	}
 	if due := c.nextRebalance(); !due.IsZero() && !due.After(c.now) {
 		return c.rebalanceLeaders().output(0)
@@ -127,14 +130,15 @@ func (c *machine) Tick(now coord.Time) output {
 	return c.expireSession().output(0)
 }
 
-// begin brings the image up to date for a step.
+// begin brings the speculative image up to date at the start of a step.
 func (c *machine) begin(now coord.Time) {
 	c.now = now.Monotonic
 	if c.pending != nil {
 		c.image, _ = c.pending.Finish()
 		c.pending = nil
 	}
-	// When the committed image has caught up, keeping both would double the memory.
+	// Switch to the committed image once it has caught up. Keeping both would double the
+	// memory.
 	if committed := c.committed(); c.image == nil || committed.Offset() == c.image.Offset() {
 		c.image = committed
 	}
@@ -162,12 +166,12 @@ func (o outcome) output(ticket coord.Ticket[reply]) output {
 	return result
 }
 
-// refuse turns down a whole message.
+// refuse rejects a whole message.
 func refuse(code int16, format string, args ...any) outcome {
 	return outcome{err: errcode.New(code, format, args...)}
 }
 
-// settings returns this node's settings under the dynamic configs of the image.
+// settings returns this node's settings with the image's dynamic configs applied.
 func (c *machine) settings() *config.Settings {
 	clusterWide, own := c.image.BrokerConfigs(metadata.ClusterWide), c.image.BrokerConfigs(c.static.NodeID())
 	if len(clusterWide)+len(own) == 0 {
@@ -176,8 +180,8 @@ func (c *machine) settings() *config.Settings {
 	return c.static.WithDynamic(clusterWide, own)
 }
 
-// tally counts how often each key occurs among the items of a request.
-func tally[Item any, Key comparable](items []Item, key func(Item) Key) map[Key]int {
+// countBy counts how often each key occurs among the items of a request.
+func countBy[Item any, Key comparable](items []Item, key func(Item) Key) map[Key]int {
 	counts := make(map[Key]int)
 	for _, item := range items {
 		counts[key(item)]++
@@ -189,8 +193,8 @@ func tooManyItems(what string) error {
 	return errcode.New(errcode.PolicyViolation, "one request can hold at most %d %s: split it", maxRequestItems, what)
 }
 
-// checkRoom refuses partitions that would take the cluster past its limit.
-func (c *machine) checkRoom(added int) error {
+// checkPartitionLimit rejects new partitions that would take the cluster past its limit.
+func (c *machine) checkPartitionLimit(added int) error {
 	if c.image.PartitionCount()+added > metadata.MaxClusterPartitions {
 		return errcode.New(errcode.PolicyViolation,
 			"the cluster has %d partitions and can hold %d: delete some topics first", c.image.PartitionCount(), metadata.MaxClusterPartitions)
@@ -202,8 +206,8 @@ func refuseTooManyNamed() outcome {
 	return refuse(errcode.PolicyViolation, "one request can name at most %d partitions: split it, or name none to mean all", maxNamedPartitions)
 }
 
-// total adds up the sizes of a request's items.
-func total[Item any](items []Item, size func(Item) int) (sum int) {
+// sumBy adds up the sizes of a request's items.
+func sumBy[Item any](items []Item, size func(Item) int) (sum int) {
 	for _, item := range items {
 		sum += size(item)
 	}

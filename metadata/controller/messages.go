@@ -98,11 +98,11 @@ func (m shutdown) encode() (*wire.Call, error) {
 	return &wire.Call{Kind: &wire.Call_Shutdown{Shutdown: m.sender()}}, nil
 }
 
-func (m damage) encode() (*wire.Call, error) {
+func (m damageReport) encode() (*wire.Call, error) {
 	return &wire.Call{Kind: &wire.Call_Damage{Damage: &wire.Damage{Sender: m.sender(), TopicId: m.topicID[:], Partition: m.partition}}}, nil
 }
 
-func (producerIDsWanted) encode() (*wire.Call, error) {
+func (allocateProducerIDs) encode() (*wire.Call, error) {
 	return &wire.Call{Kind: &wire.Call_ProducerIds{ProducerIds: &wire.Empty{}}}, nil
 }
 
@@ -146,11 +146,11 @@ func decodeCall(call *wire.Call) (request, error) {
 	case *wire.Call_Shutdown:
 		return shutdown{decodeIncarnation(kind.Shutdown)}, nil
 	case *wire.Call_Damage:
-		report := damage{incarnation: decodeIncarnation(kind.Damage.GetSender()), partition: kind.Damage.GetPartition()}
+		report := damageReport{incarnation: decodeIncarnation(kind.Damage.GetSender()), partition: kind.Damage.GetPartition()}
 		copy(report.topicID[:], kind.Damage.GetTopicId())
 		return report, nil
 	case *wire.Call_ProducerIds:
-		return producerIDsWanted{}, nil
+		return allocateProducerIDs{}, nil
 	case *wire.Call_Barrier:
 		return barrier{}, nil
 	}

@@ -8,17 +8,17 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// candidate is a broker and its share of one topic.
+// candidate is a broker, with the number of one topic's partitions that it leads and holds.
 type candidate struct {
 	*metadata.Broker
 	leads, holds int
 }
 
-// place chooses the replicas of count more partitions for a topic that has
-// existing ones. Leadership is spread evenly over the unfenced brokers. Each
-// partition spans as many racks as it can, and within that the brokers that
-// hold least of the topic come first. A random order breaks ties, which spreads
-// topics over the cluster, and a broker's partitions over its peers when it fails.
+// place chooses the replicas for count new partitions of a topic, given the topic's existing
+// partitions. Leadership is spread evenly over the active brokers. Each partition spans as many
+// racks as possible (KIP-36), and within that rule the brokers with the fewest replicas of the
+// topic come first. Ties are broken at random. That spreads small topics over the cluster, and
+// spreads a failed broker's leaderships over all other brokers.
 func place(brokers []*metadata.Broker, existing []metadata.Partition, count, replicationFactor int, random *rand.Rand) ([]metadata.Partition, error) {
 	if replicationFactor > len(brokers) {
 		return nil, errcode.New(errcode.InvalidReplicationFactor,
@@ -32,7 +32,7 @@ func place(brokers []*metadata.Broker, existing []metadata.Partition, count, rep
 	for index := range partitions {
 		random.Shuffle(len(candidates), func(a, b int) { candidates[a], candidates[b] = candidates[b], candidates[a] })
 		partition := &partitions[index]
-		// The chosen brokers gather at the front.
+		// Each chosen broker is swapped to the front of candidates.
 		for slot := range replicationFactor {
 			best := slot + bestCandidate(candidates[slot:], candidates[:slot])
 			candidates[slot], candidates[best] = candidates[best], candidates[slot]
@@ -66,7 +66,7 @@ func candidatesOf(brokers []*metadata.Broker, existing []metadata.Partition) []c
 	return candidates
 }
 
-// bestCandidate returns the position in free of the replica to follow chosen.
+// bestCandidate returns the index in free of the best next replica, given those already chosen.
 func bestCandidate(free, chosen []candidate) int {
 	best, bestCost := 0, free[0].cost(chosen)
 	for position, c := range free {
@@ -77,7 +77,7 @@ func bestCandidate(free, chosen []candidate) int {
 	return best
 }
 
-// cost ranks a broker as the replica to follow chosen, weightiest part first.
+// cost ranks a broker as the next replica. Lower is better, and earlier elements matter more.
 func (c candidate) cost(chosen []candidate) [3]int {
 	fenced := 0
 	if !c.IsActive() {
@@ -95,8 +95,9 @@ func (c candidate) cost(chosen []candidate) [3]int {
 	return [3]int{sameRack, fenced, c.holds}
 }
 
-// assign makes a partition on replicas that a client chose.
-func (c *machine) assign(replicas []int32, replicationFactor int) (metadata.Partition, error) {
+// manualAssignment checks the replicas that a client chose, and returns a new partition on
+// them.
+func (c *machine) manualAssignment(replicas []int32, replicationFactor int) (metadata.Partition, error) {
 	invalid := func(format string, args ...any) (metadata.Partition, error) {
 		return metadata.Partition{}, errcode.New(errcode.InvalidReplicaAssignment, format, args...)
 	}

@@ -41,8 +41,8 @@ func TestPlacementIsBalancedAndSpansRacks(t *testing.T) {
 				for _, id := range p.Replicas {
 					holds[id]++
 				}
-				distinct := len(tally(p.Replicas, func(id int32) int32 { return id }))
-				spanned := len(tally(p.Replicas, func(id int32) string { return brokers[id].Rack }))
+				distinct := len(countBy(p.Replicas, func(id int32) int32 { return id }))
+				spanned := len(countBy(p.Replicas, func(id int32) string { return brokers[id].Rack }))
 				if distinct != replicationFactor || spanned != min(replicationFactor, len(racks)) ||
 					p.Leader != p.Replicas[0] || !slices.Equal(p.ISR, p.Replicas) {
 					t.Fatalf("racks %v, seed %d, %d replicas: %+v", racks, seed, replicationFactor, p)

@@ -11,9 +11,9 @@ func (c *machine) alterQuotas(request *kmsg.AlterClientQuotasRequest) outcome {
 		return outcome{err: tooManyItems("quota entities")}
 	}
 	response, changes := c.image.Quotas().Alter(request)
-	decided := outcome{response: response}
+	decision := outcome{response: response}
 	for _, change := range changes {
-		decided.records = append(decided.records, metadata.QuotaRecord(change.Entity, change.Rates))
+		decision.records = append(decision.records, metadata.QuotaRecord(change.Entity, change.Rates))
 	}
-	return decided
+	return decision
 }

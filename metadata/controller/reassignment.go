@@ -10,15 +10,10 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// While a partition is being reassigned, its Replicas are the target, in order,
-// and then those to be removed. Replicas without Adding is where it started, and
-// Replicas without Removing is where it is going. A replica that an earlier
-// target added and the present one does not want is in both lists.
-
-// completed ends a partition's reassignment if that is safe: every new replica
-// is in sync, and one of the target can lead. When the replication factor falls,
-// the whole target must be in sync, or too few copies might be left.
-func (r *revision) completed(p metadata.Partition) metadata.Partition {
+// completeReassignment finishes a partition's reassignment if that is safe: every added replica
+// is in sync, and a target replica can lead. If the replication factor decreases, all target
+// replicas must be in sync, or too few copies might remain.
+func (changes *partitionChanges) completeReassignment(p metadata.Partition) metadata.Partition {
 	if !p.IsReassigning() {
 		return p
 	}
@@ -27,15 +22,16 @@ func (r *revision) completed(p metadata.Partition) metadata.Partition {
 	if len(target) >= len(original) {
 		lagging = metadata.Without(lagging, original...)
 	}
-	if len(lagging) > 0 || r.firstActive(target, metadata.Without(p.ISR, p.Unverified()...)) == metadata.NoLeader {
+	if len(lagging) > 0 || changes.firstActive(target, metadata.Without(p.ISR, p.Unverified()...)) == metadata.NoLeader {
 		return p
 	}
 	p.Replicas, p.ISR = target, metadata.Without(p.ISR, p.Removing()...)
 	return p.WithEligible(metadata.Without(p.Eligible(), p.Removing()...), nil).WithReassignment(nil, nil)
 }
 
+// alterReassignments answers AlterPartitionReassignments (KIP-455).
 func (c *machine) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequest) outcome {
-	if total(request.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) int { return len(t.Partitions) }) > maxRequestItems {
+	if sumBy(request.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) int { return len(t.Partitions) }) > maxRequestItems {
 		return outcome{err: tooManyItems("partitions")}
 	}
 	mayResize := request.Version == 0 || request.AllowReplicationFactorChange
@@ -43,17 +39,17 @@ func (c *machine) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequ
 	if len(request.Topics) == 0 {
 		response.ErrorMessage = new("") // As in Kafka.
 	}
-	r := c.revise()
+	changes := c.newPartitionChanges()
 	for _, asked := range request.Topics {
 		answered := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: asked.Topic}
 		for _, wanted := range asked.Partitions {
-			topic, err := c.topicWith(asked.Topic, wanted.Partition)
+			topic, err := c.findPartition(asked.Topic, wanted.Partition)
 			switch {
 			case err != nil:
 			case wanted.Replicas == nil:
-				err = r.cancelReassignment(topic, wanted.Partition)
+				err = changes.cancelReassignment(topic, wanted.Partition)
 			default:
-				err = r.reassign(topic, wanted.Partition, wanted.Replicas, mayResize)
+				err = changes.reassign(topic, wanted.Partition, wanted.Replicas, mayResize)
 			}
 			answered.Partitions = append(answered.Partitions, kmsg.AlterPartitionAssignmentsResponseTopicPartition{
 				Partition: wanted.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
@@ -61,11 +57,11 @@ func (c *machine) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequ
 		}
 		response.Topics = append(response.Topics, answered)
 	}
-	return r.outcome(response)
+	return changes.outcome(response)
 }
 
-// topicWith returns the named topic if it has the partition.
-func (c *machine) topicWith(name string, index int32) (*metadata.Topic, error) {
+// findPartition returns the topic of a partition, or an error if the partition does not exist.
+func (c *machine) findPartition(name string, index int32) (*metadata.Topic, error) {
 	topic := c.image.Topic(name)
 	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
 		return nil, errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
@@ -73,48 +69,48 @@ func (c *machine) topicWith(name string, index int32) (*metadata.Topic, error) {
 	return topic, nil
 }
 
-func (r *revision) reassign(topic *metadata.Topic, index int32, target []int32, mayResize bool) error {
+func (changes *partitionChanges) reassign(topic *metadata.Topic, index int32, target []int32, mayResize bool) error {
 	if len(target) == 0 {
 		return errcode.New(errcode.InvalidReplicaAssignment, "the partition is assigned to no broker")
 	}
 	for slot, id := range target {
-		if r.broker(id) == nil {
+		if changes.broker(id) == nil {
 			return errcode.New(errcode.InvalidReplicaAssignment, "the partition is assigned to broker %d, which is not registered", id)
 		}
 		if slices.Contains(target[:slot], id) {
 			return errcode.New(errcode.InvalidReplicaAssignment, "the partition is assigned to broker %d twice", id)
 		}
 	}
-	p := r.current(topic, index)
+	p := changes.current(topic, index)
 	if factor := len(p.TargetReplicas()); !mayResize && len(target) != factor {
 		return errcode.New(errcode.InvalidReplicationFactor,
 			"the replication factor would go from %d to %d, which the request does not allow", factor, len(target))
 	}
-	r.settle(topic, index, p.ReassignedTo(target))
+	changes.update(topic, index, p.ReassignedTo(target))
 	return nil
 }
 
-func (r *revision) cancelReassignment(topic *metadata.Topic, index int32) error {
-	p := r.current(topic, index)
+func (changes *partitionChanges) cancelReassignment(topic *metadata.Topic, index int32) error {
+	p := changes.current(topic, index)
 	if !p.IsReassigning() {
 		return errcode.New(errcode.NoReassignmentInProgress, "the partition is not being reassigned")
 	}
-	original, whole := p.OriginalReplicas(), metadata.Without(p.CompleteReplicas(), p.Unverified()...)
-	safe := r.firstActive(original, whole) != metadata.NoLeader
+	original, verified := p.OriginalReplicas(), metadata.Without(p.CompleteReplicas(), p.Unverified()...)
+	safe := changes.firstActive(original, verified) != metadata.NoLeader
 	if p.Leader == metadata.NoLeader {
-		safe = len(metadata.Without(original, whole...)) < len(original)
+		safe = len(metadata.Without(original, verified...)) < len(original)
 	}
-	if !safe && !r.configOf(topic).UncleanElection {
+	if !safe && !changes.configOf(topic).UncleanElection {
 		return errcode.New(errcode.InvalidReplicaAssignment,
 			"no original replica is in sync, so cancelling would lose records: wait for one, or allow unclean elections")
 	}
 	p.Replicas, p.ISR = original, metadata.Without(p.ISR, p.Adding()...)
-	r.settle(topic, index, p.WithReassignment(nil, nil))
+	changes.update(topic, index, p.WithReassignment(nil, nil))
 	return nil
 }
 
 func (c *machine) listReassignments(request *kmsg.ListPartitionReassignmentsRequest) outcome {
-	if total(request.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) int { return len(t.Partitions) }) > maxNamedPartitions {
+	if sumBy(request.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) int { return len(t.Partitions) }) > maxNamedPartitions {
 		return refuseTooManyNamed()
 	}
 	response := &kmsg.ListPartitionReassignmentsResponse{}
@@ -155,10 +151,10 @@ func partitionIndexes(t *metadata.Topic) []int32 {
 	return indexes
 }
 
-// growInternalTopics gives a broker that joins the cluster a replica of each
-// internal partition that has fewer than its setting asks for. Only joining does
-// this, so an operator who drains a broker is not undone by its restart.
-func (r *revision) growInternalTopics(newcomer int32) {
+// growInternalTopics gives a new broker a replica of each internal topic's partition that has
+// fewer replicas than configured. This happens only on the broker's first registration, so a
+// restart does not undo an operator's draining of the broker.
+func (changes *partitionChanges) growInternalTopics(newcomer int32) {
 	for _, internal := range []struct {
 		name   string
 		factor config.Int16
@@ -167,27 +163,27 @@ func (r *revision) growInternalTopics(newcomer int32) {
 		{metadata.TransactionsTopic, config.TransactionStateLogReplicationFactor},
 		{metadata.ShareStateTopic, config.ShareStateTopicReplicationFactor},
 	} {
-		topic := r.image.Topic(internal.name)
+		topic := changes.image.Topic(internal.name)
 		if topic == nil {
 			continue
 		}
 		for _, index := range partitionIndexes(topic) {
-			p := r.current(topic, index)
-			if target := p.TargetReplicas(); len(target) < int(internal.factor.Get(r.settings)) && !slices.Contains(p.Replicas, newcomer) {
-				r.settle(topic, index, p.ReassignedTo(append(target, newcomer)))
+			p := changes.current(topic, index)
+			if target := p.TargetReplicas(); len(target) < int(internal.factor.Get(changes.settings)) && !slices.Contains(p.Replicas, newcomer) {
+				changes.update(topic, index, p.ReassignedTo(append(target, newcomer)))
 			}
 		}
 	}
 }
 
-// unregisterBroker forgets a broker. As in Kafka, it stays among the replicas of
-// any partition that was not moved away from it.
+// unregisterBroker removes a broker's registration. As in Kafka, the broker stays in the
+// replica list of any partition that was not reassigned first.
 func (c *machine) unregisterBroker(request *kmsg.UnregisterBrokerRequest) outcome {
 	if c.image.Broker(request.BrokerID) == nil {
 		return refuse(errcode.BrokerIDNotRegistered, "broker %d is not registered", request.BrokerID)
 	}
-	decided := c.fence(request.BrokerID, "is being unregistered")
-	decided.records = append(decided.records, metadata.UnregistrationRecord(request.BrokerID))
-	decided.response = &kmsg.UnregisterBrokerResponse{ErrorMessage: new("")}
-	return decided
+	decision := c.fence(request.BrokerID, "is being unregistered")
+	decision.records = append(decision.records, metadata.UnregistrationRecord(request.BrokerID))
+	decision.response = &kmsg.UnregisterBrokerResponse{ErrorMessage: new("")}
+	return decision
 }

@@ -1,15 +1,23 @@
-// Package metadata owns what a cluster knows about itself: its id, features,
-// brokers, topics, leaders, configs and producer ids. It is internal to Minnow
-// and may change in any release.
+// Package controller decides every change of the cluster's metadata, like Kafka's
+// QuorumController (KIP-631). It is internal to Minnow and may change in any release.
 //
-// All of it is records in a Raft log, which every node follows. The quorum's
-// leader runs the controller, a coord.Machine that decides on requests against
-// a speculative Image that includes what it has proposed. Everyone else reads
-// the committed Image, and forwards requests. Both images are built by the same
-// code, in time proportional to the change, and no reply leaves before all that
-// it could have seen is committed, so no id is ever given twice.
+// Every node runs a [Service], which follows the Raft log and publishes the committed
+// metadata.Image. The node that leads the quorum also runs the controller's state machine
+// (machine.go). The other nodes forward their requests to it (forward.go).
 //
-// A Service and its Images are safe for concurrent use, and reading takes no lock.
+// Where to find things:
+//
+//   - election.go elects partition leaders. Every change of a leader or an ISR goes through it.
+//   - log_comparison.go elects a leader after a crash of all replicas.
+//   - registration.go registers and fences brokers. broker_lifecycle.go is the broker's side.
+//   - alter_partition.go accepts the ISR changes that leaders propose.
+//   - term.go starts and stops the state machine as this node gains and loses leadership.
+//
+// The state machine works on a speculative image that includes its uncommitted records. No
+// reply is sent until every record that it depends on is committed, so no id or epoch is ever
+// handed out twice.
+//
+// A Service is safe for concurrent use. Reading the image takes no lock.
 package controller
 
 import (
@@ -34,10 +42,10 @@ import (
 type Options struct {
 	Settings *config.Settings
 	RaftID   uint64
-	// DirectoryID is the id of the data directory, by which tools know a voter.
+	// DirectoryID is the id of the data directory. Kafka's tools use it to identify a voter.
 	DirectoryID [16]byte
-	// Listener takes the connections of peers, who know it as Address. A node
-	// that is alone, or only a broker, needs none. It is closed as Store is.
+	// Listener accepts connections from other nodes, which dial it at Address. It may be nil on
+	// a single node or on one that is only a broker. It is closed together with Store.
 	Listener net.Listener
 	Address  string
 	// Dial has the signature of net.Dialer.DialContext, which is the default.
@@ -45,25 +53,28 @@ type Options struct {
 	// Store is closed with the node, or if Start fails.
 	Store  quorum.Store
 	Logger *slog.Logger
-	// IsDiskStalled may be nil. While it returns true, the node leaves its duties to others.
+	// IsDiskStalled may be nil. While it returns true, the node stops its heartbeats and avoids
+	// leading the quorum.
 	IsDiskStalled func() bool
-	// OnCommit gets each image committed after Start, on one goroutine and in
-	// order, before Image returns it and before the requests that caused it are
-	// answered. The next commit waits for it, so it must not wait for the controller.
+	// OnCommit is called with each image committed after Start, in order and on one goroutine.
+	// It runs before Image returns the new image, and before the requests that caused it are
+	// answered. It blocks the next commit, so it must not wait for the controller.
 	OnCommit func(*metadata.Image, metadata.Change)
 }
 
-// Service is this process's member of the quorum, and the controller while it leads.
+// Service is a node's access to the metadata. It follows the Raft log, forwards requests to the
+// active controller, sends the broker's heartbeats, and runs the controller while this node
+// leads the quorum.
 type Service struct {
 	options Options
 	logger  *slog.Logger
-	ledger  *ledger
+	images  *imagePublisher
 	quorum  *quorum.Raft
-	offices offices
-	// self is the broker's registration, once registered is closed.
+	terms   termHolder
+	// self is this broker's registration. It is set before registered is closed.
 	self       atomic.Pointer[incarnation]
 	registered chan struct{}
-	// lastConfirmed is when the last heartbeat or registration that succeeded was sent.
+	// lastConfirmed is the send time of the last successful heartbeat or registration.
 	lastConfirmed atomic.Pointer[time.Time]
 	failed        chan error
 	// ctx ends when the quorum has stopped.
@@ -72,39 +83,40 @@ type Service struct {
 	tasks sync.WaitGroup
 }
 
-// Start returns once there is a controller and Image has caught up with it. An
-// empty node founds a cluster or joins one, as its settings say. Damage matches
-// vfs.ErrCorrupt.
+// Start returns once there is an active controller and Image has caught up with it. A node with
+// an empty store creates a new cluster or joins an existing one, depending on its settings. An
+// error caused by a damaged store matches vfs.ErrCorrupt.
 func Start(ctx context.Context, options Options) (*Service, error) {
-	n := &Service{options: options, logger: options.Logger, registered: make(chan struct{}), failed: make(chan error, 1)}
-	if n.logger == nil {
-		n.logger = slog.New(slog.DiscardHandler)
+	s := &Service{options: options, logger: options.Logger, registered: make(chan struct{}), failed: make(chan error, 1)}
+	if s.logger == nil {
+		s.logger = slog.New(slog.DiscardHandler)
 	}
-	n.ledger = newLedger(n)
+	s.images = &imagePublisher{service: s}
+	s.images.image.Store(metadata.EmptyImage())
 	var err error
-	if n.quorum, err = quorum.Open(n.quorumOptions()); err != nil {
+	if s.quorum, err = quorum.Open(s.quorumOptions()); err != nil {
 		return nil, err
 	}
-	n.ctx, n.stop = context.WithCancel(context.Background())
-	n.tasks.Go(n.supervise)
-	n.tasks.Go(n.sendHeartbeats)
-	if err := n.catchUp(ctx); err != nil {
-		if failure := n.quorum.Err(); failure != nil {
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.tasks.Go(s.supervise)
+	s.tasks.Go(s.sendHeartbeats)
+	if err := s.catchUp(ctx); err != nil {
+		if failure := s.quorum.Err(); failure != nil {
 			err = failure
 		}
-		return nil, errors.Join(err, n.Close())
+		return nil, errors.Join(err, s.Close())
 	}
-	n.ledger.announceTo(options.OnCommit)
-	return n, nil
+	s.images.setOnCommit(options.OnCommit)
+	return s, nil
 }
 
-func (n *Service) quorumOptions() quorum.Options {
-	settings := n.options.Settings
+func (s *Service) quorumOptions() quorum.Options {
+	settings := s.options.Settings
 	options := quorum.Options{
-		Self:  quorum.Member{RaftID: n.options.RaftID, NodeID: settings.NodeID(), DirectoryID: n.options.DirectoryID, Address: n.options.Address},
-		Store: n.options.Store, Listener: n.options.Listener, Dial: n.options.Dial, Application: n.ledger, Logger: n.logger,
+		Self:  quorum.Member{RaftID: s.options.RaftID, NodeID: settings.NodeID(), DirectoryID: s.options.DirectoryID, Address: s.options.Address},
+		Store: s.options.Store, Listener: s.options.Listener, Dial: s.options.Dial, Application: s.images, Logger: s.logger,
 		ElectionTimeout: config.ControllerQuorumElectionTimeoutMs.Duration(settings),
-		OldPeersWait:    n.oldPeersWait(), ClusterID: config.ClusterID.Get(settings), IsDiskStalled: n.options.IsDiskStalled,
+		OldPeersWait:    s.oldPeersWait(), ClusterID: config.ClusterID.Get(settings), IsDiskStalled: s.options.IsDiskStalled,
 	}
 	if options.Dial == nil {
 		options.Dial = new(net.Dialer).DialContext
@@ -117,7 +129,8 @@ func (n *Service) quorumOptions() quorum.Options {
 			options.Seeds = append(options.Seeds, quorum.Seed{NodeID: voter.ID, Address: voter.Address, Founder: true})
 		}
 	}
-	// There is no format step, so without voters the bootstrap servers are the founders.
+	// Minnow has no "kafka-storage format" step, so if no voters are configured, the bootstrap
+	// servers are the first voters.
 	isBootstrapServer := len(peers) < len(config.ControllerQuorumBootstrapServers.Get(settings))
 	options.Founder = isVoter || len(voters) == 0 && isBootstrapServer
 	for _, address := range peers {
@@ -126,21 +139,21 @@ func (n *Service) quorumOptions() quorum.Options {
 	return options
 }
 
-func (n *Service) catchUp(ctx context.Context) error {
-	if err := n.checkClusterID(); err != nil {
+func (s *Service) catchUp(ctx context.Context) error {
+	if err := s.checkClusterID(); err != nil {
 		return err
 	}
-	if err := n.quorum.Start(ctx); err != nil {
+	if err := s.quorum.Start(ctx); err != nil {
 		return err
 	}
-	if _, err := n.callWithRetry(ctx, barrier{}); err != nil {
+	if _, err := s.callWithRetry(ctx, barrier{}); err != nil {
 		return err
 	}
-	return n.checkClusterID()
+	return s.checkClusterID()
 }
 
-func (n *Service) checkClusterID() error {
-	stored, wanted := n.Image().ClusterID(), config.ClusterID.Get(n.options.Settings)
+func (s *Service) checkClusterID() error {
+	stored, wanted := s.Image().ClusterID(), config.ClusterID.Get(s.options.Settings)
 	if stored != "" && wanted != "" && stored != wanted {
 		return fmt.Errorf("the data belongs to cluster %q and minnow.cluster.id is %q: "+
 			"correct the setting or use another data directory", stored, wanted)
@@ -149,22 +162,24 @@ func (n *Service) checkClusterID() error {
 }
 
 // Image returns the latest committed image.
-func (n *Service) Image() *metadata.Image { return n.ledger.image.Load() }
+func (s *Service) Image() *metadata.Image { return s.images.image.Load() }
 
-// Do gives the controller an admin request, and returns when its changes are in
-// this node's Image, and in those of the brokers that keep up. It tries again
-// across elections, so a request may meet its own earlier effect. ctx bounds the
-// wait, as does a minute; the request's own timeout is not read. An error stands
-// for every item of the request, and after NOT_CONTROLLER or a timeout the
-// changes may still have been made.
-func (n *Service) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	result, err := n.call(ctx, kafkaRequest{request})
+// Do sends an admin request to the active controller. It returns once the changes are in this
+// node's image, and in the image of every broker that is not lagging.
+//
+// Do retries across controller elections, so a retry may find the effect of its own first
+// attempt. It waits until ctx ends, or for at most a minute, and ignores the request's own
+// timeout field. An error applies to every item of the request. After NOT_CONTROLLER or a
+// timeout, the changes may or may not have been made.
+func (s *Service) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	result, err := s.call(ctx, kafkaRequest{request})
 	return result.response, err
 }
 
-// AllocateProducerIDs reserves a block of ids that nobody had or will have.
-func (n *Service) AllocateProducerIDs(ctx context.Context) (first int64, count int32, err error) {
-	result, err := n.call(ctx, producerIDsWanted{})
+// AllocateProducerIDs reserves a block of producer ids that is never handed out again
+// (KIP-730).
+func (s *Service) AllocateProducerIDs(ctx context.Context) (first int64, count int32, err error) {
+	result, err := s.call(ctx, allocateProducerIDs{})
 	if err != nil {
 		return 0, 0, err
 	}
@@ -172,31 +187,31 @@ func (n *Service) AllocateProducerIDs(ctx context.Context) (first int64, count i
 }
 
 // Quorum returns this node's view of the Raft quorum, and its own id there.
-func (n *Service) Quorum() (status quorum.Status, raftID uint64) {
-	status, _ = n.quorum.Watch()
-	return status, n.options.RaftID
+func (s *Service) Quorum() (status quorum.Status, raftID uint64) {
+	status, _ = s.quorum.Watch()
+	return status, s.options.RaftID
 }
 
-// Failed delivers, once, the error that the node cannot go on after. The last
-// Image stays readable.
-func (n *Service) Failed() <-chan error { return n.failed }
+// Failed delivers at most one error, after which the node cannot continue. The last image stays
+// readable.
+func (s *Service) Failed() <-chan error { return s.failed }
 
-func (n *Service) fail(err error) {
+func (s *Service) fail(err error) {
 	select {
-	case n.failed <- err:
+	case s.failed <- err:
 	default:
 	}
 }
 
-// Close fails the requests that wait, and closes the Listener and the Store.
-func (n *Service) Close() error {
-	err := n.quorum.Close()
-	n.tasks.Wait()
+// Close fails all waiting requests, and closes the Listener and the Store.
+func (s *Service) Close() error {
+	err := s.quorum.Close()
+	s.tasks.Wait()
 	return err
 }
 
 // Members returns the quorum's members, in order of node id.
-func (n *Service) Members() []quorum.Member {
-	status, _ := n.quorum.Watch()
+func (s *Service) Members() []quorum.Member {
+	status, _ := s.quorum.Watch()
 	return status.Members
 }

@@ -186,7 +186,7 @@ func TestTimeoutFailsOnlyTheReply(t *testing.T) {
 		// A controller that loads now must wait for the topic, or it would create it again.
 		loaded := make(chan *metadata.Topic)
 		go func() {
-			_, _ = node.offices.current.Load().Replay(func(coord.Record) error { return nil })
+			_, _ = node.terms.current.Load().Replay(func(coord.Record) error { return nil })
 			loaded <- node.Image().Topic("a")
 		}()
 		synctest.Wait()

@@ -19,18 +19,20 @@ import (
 
 var errNotController = errcode.New(errcode.NotController, "this node is not the active controller")
 
-// office is this node's time as the controller, which is one Raft term. It is
-// the controller's coord.Journal, whose offsets count records, not Raft's entries.
-type office struct {
-	term       uint64
-	quorum     *quorum.Raft
-	controller *coord.Runtime[*machine, effect]
+// controllerTerm is one Raft term during which this node is the active controller. It is the
+// coord.Journal of the controller's runtime. Its offsets count metadata records, not Raft
+// entries.
+type controllerTerm struct {
+	number  uint64
+	quorum  *quorum.Raft
+	runtime *coord.Runtime[*machine, effect]
 
 	mu sync.Mutex
-	// end is the offset after the last record proposed.
+	// end is the offset after the last proposed record, and committed after the last committed
+	// one.
 	end, committed int64
 	waiters        []commitWaiter
-	lost           bool
+	ended          bool
 }
 
 type commitWaiter struct {
@@ -38,52 +40,52 @@ type commitWaiter struct {
 	done func(error)
 }
 
-// offices holds the office of the latest term that this node has led in.
-type offices struct {
-	current atomic.Pointer[office]
+// termHolder holds the latest term in which this node has led.
+type termHolder struct {
+	current atomic.Pointer[controllerTerm]
 	mu      sync.Mutex
 	closed  bool
 }
 
-// officeFor returns the office of a term in which this node is Leading, which
-// the first to ask opens. It is nil if that is over.
-func (n *Service) officeFor(term uint64) *office {
-	n.offices.mu.Lock()
-	defer n.offices.mu.Unlock()
-	held := n.offices.current.Load()
+// openTerm returns the controller of a Raft term in which this node leads, and starts it
+// on the first call. It returns nil if a later term has begun or the service has closed.
+func (s *Service) openTerm(number uint64) *controllerTerm {
+	s.terms.mu.Lock()
+	defer s.terms.mu.Unlock()
+	latest := s.terms.current.Load()
 	switch {
-	case n.offices.closed || held != nil && held.term > term:
+	case s.terms.closed || latest != nil && latest.number > number:
 		return nil
-	case held != nil && held.term == term:
-		return held
+	case latest != nil && latest.number == number:
+		return latest
 	}
-	held.close()
-	offset := n.Image().Offset()
-	opened := &office{term: term, quorum: n.quorum, end: offset, committed: offset}
-	// Commits must find the office before its controller proposes anything.
-	n.offices.current.Store(opened)
-	opened.controller = coord.Start(coord.Config[*machine, effect]{
-		Journal: opened, Epoch: int32(term), CommitTimeout: maxWait, Logger: n.logger,
-		NewMachine: func() *machine { return newController(n.options.Settings, n.Image, newRandom()) },
+	latest.close()
+	offset := s.Image().Offset()
+	term := &controllerTerm{number: number, quorum: s.quorum, end: offset, committed: offset}
+	// Store the term before its controller can propose anything, so that commits find it.
+	s.terms.current.Store(term)
+	term.runtime = coord.Start(coord.Config[*machine, effect]{
+		Journal: term, Epoch: int32(number), CommitTimeout: maxWait, Logger: s.logger,
+		NewMachine: func() *machine { return newMachine(s.options.Settings, s.Image, newRandom()) },
 		Perform: func(_ context.Context, e effect) coord.Operation[*machine, effect] {
-			e.log(n.logger)
+			e.log(s.logger)
 			return nil
 		},
 	})
-	return opened
+	return term
 }
 
-// vacate closes the office if its term is over. It looks for itself, under the
-// lock: a status read earlier may date from before the office was opened, and a
-// closed office is never opened again.
-func (n *Service) vacate(forGood bool) {
-	n.offices.mu.Lock()
-	defer n.offices.mu.Unlock()
-	status, _ := n.quorum.Watch()
-	if held := n.offices.current.Load(); held != nil && (forGood || !status.Leading || status.Term != held.term) {
-		held.close()
+// resign stops the controller if its term is over. It reads the quorum's status itself, under
+// the lock: a status that the caller read earlier may predate the term, and a closed term is
+// never opened again.
+func (s *Service) resign(permanently bool) {
+	s.terms.mu.Lock()
+	defer s.terms.mu.Unlock()
+	status, _ := s.quorum.Watch()
+	if term := s.terms.current.Load(); term != nil && (permanently || !status.Leading || status.Term != term.number) {
+		term.close()
 	}
-	n.offices.closed = n.offices.closed || forGood
+	s.terms.closed = s.terms.closed || permanently
 }
 
 func newRandom() *rand.Rand {
@@ -92,40 +94,42 @@ func newRandom() *rand.Rand {
 	return rand.New(rand.NewChaCha8(seed))
 }
 
-// supervise runs the controller while this node leads, and tells it what the
-// quorum notices sooner than any session could end.
-func (n *Service) supervise() {
-	defer n.stop()
-	defer n.vacate(true)
+// supervise starts and stops the controller as this node gains and loses the quorum's
+// leadership. It also passes on the failures that the quorum's transport detects, so that a
+// dead broker is fenced long before its session would time out.
+func (s *Service) supervise() {
+	defer s.stop()
+	defer s.resign(true)
 	var last quorum.Status
 	var predecessor uint64
 	for {
-		status, changed := n.quorum.Watch()
+		status, changed := s.quorum.Watch()
 		if !status.Leading {
-			n.vacate(false)
-		} else if held := n.officeFor(status.Term); held != nil {
+			s.resign(false)
+		} else if term := s.openTerm(status.Term); term != nil {
 			if !last.Leading || last.Term != status.Term {
 				last.Dead = nil
 				if member, found := status.Member(predecessor); found {
-					held.tell(lostContact{id: member.NodeID, since: n.quorum.LastHeard(predecessor)})
+					term.tell(lostContact{id: member.NodeID, since: s.quorum.LastHeard(predecessor)})
 				}
 				predecessor = 0
 			}
-			if level := n.Image().FormatLevel(); status.AllUpgraded && level > 0 && level < metadata.LatestFormatLevel {
-				held.tell(allNodesUpgraded{})
+			if level := s.Image().FormatLevel(); status.AllUpgraded && level > 0 && level < metadata.LatestFormatLevel {
+				term.tell(allNodesUpgraded{})
 			}
 			for _, id := range metadata.Without(status.Dead, last.Dead...) {
-				held.tell(lostContact{id: id, dead: true})
+				term.tell(lostContact{id: id, dead: true})
 			}
 		}
-		if last = status; status.Leader != 0 && status.Leader != n.options.RaftID {
+		last = status
+		if status.Leader != 0 && status.Leader != s.options.RaftID {
 			predecessor = status.Leader
 		}
 		select {
 		case <-changed:
-		case <-n.quorum.Done():
-			if err := n.quorum.Err(); err != nil {
-				n.fail(err)
+		case <-s.quorum.Done():
+			if err := s.quorum.Err(); err != nil {
+				s.fail(err)
 			}
 			return
 		}
@@ -133,54 +137,55 @@ func (n *Service) supervise() {
 }
 
 // tell gives the controller a message that has no reply.
-func (o *office) tell(m message) {
-	o.controller.Tell(func(c *machine, now coord.Time) output { return c.step(now, 0, m) })
+func (t *controllerTerm) tell(m message) {
+	t.runtime.Tell(func(c *machine, now coord.Time) output { return c.step(now, 0, m) })
 }
 
 // close may be called twice, and on nil.
-func (o *office) close() {
-	if o != nil {
-		o.settle(func() { o.lost = true })
-		o.controller.Close()
+func (t *controllerTerm) close() {
+	if t != nil {
+		t.updateAndNotify(func() { t.ended = true })
+		t.runtime.Close()
 	}
 }
 
-// commit notes that the records before offset are committed. Once a later term
-// has written, those that follow the last known ones need not be this office's.
-func (o *office) commit(term uint64, offset int64) {
-	o.settle(func() {
-		if o.lost = o.lost || term != o.term; !o.lost {
-			o.committed = offset
+// commit records that everything before offset is committed. If the entries came from a
+// later Raft term, that term may have overwritten our uncommitted records, so this one ends.
+func (t *controllerTerm) commit(number uint64, offset int64) {
+	t.updateAndNotify(func() {
+		t.ended = t.ended || number != t.number
+		if !t.ended {
+			t.committed = offset
 		}
 	})
 }
 
-// Replay waits until all that was proposed is committed, and has no record to
-// pass: a controller starts from the committed image, and shares its memory.
-func (o *office) Replay(func(coord.Record) error) (int64, error) {
-	o.mu.Lock()
-	end := o.end
-	o.mu.Unlock()
-	settled := make(chan error, 1)
-	o.Await(end, func(err error) { settled <- err })
-	return end, <-settled
+// Replay waits until every proposed record is committed. It passes no records, because the
+// controller starts from the committed image and shares its memory.
+func (t *controllerTerm) Replay(func(coord.Record) error) (int64, error) {
+	t.mu.Lock()
+	end := t.end
+	t.mu.Unlock()
+	committed := make(chan error, 1)
+	t.Await(end, func(err error) { committed <- err })
+	return end, <-committed
 }
 
-// Append proposes records as one entry.
-func (o *office) Append(records []coord.Record, _ time.Time) (int64, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.lost {
+// Append proposes the records as one Raft entry.
+func (t *controllerTerm) Append(records []coord.Record, _ time.Time) (int64, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended {
 		return 0, errNotController
 	}
-	batch := &record.Batch{Offset: o.end}
+	batch := &record.Batch{Offset: t.end}
 	for position := range records {
-		records[position].Offset = o.end + int64(position)
+		records[position].Offset = t.end + int64(position)
 		batch.Records = append(batch.Records, records[position].Value)
 	}
 	data, err := record.Encode(batch)
 	if err == nil {
-		err = o.quorum.Propose(o.term, data)
+		err = t.quorum.Propose(t.number, data)
 	}
 	switch {
 	case errors.Is(err, quorum.ErrStopped):
@@ -190,29 +195,30 @@ func (o *office) Append(records []coord.Record, _ time.Time) (int64, error) {
 	case err != nil:
 		return 0, err
 	}
-	o.end += int64(len(records))
-	return o.end, nil
+	t.end += int64(len(records))
+	return t.end, nil
 }
 
 // Await calls done once the records before end are committed and in the Image.
-func (o *office) Await(end int64, done func(error)) {
-	o.settle(func() { o.waiters = append(o.waiters, commitWaiter{end: end, done: done}) })
+func (t *controllerTerm) Await(end int64, done func(error)) {
+	t.updateAndNotify(func() { t.waiters = append(t.waiters, commitWaiter{end: end, done: done}) })
 }
 
-// settle makes a change under the lock, and answers the waiters whose outcome is then known.
-func (o *office) settle(change func()) {
+// updateAndNotify runs change under the lock, and then calls the waiters whose records are now
+// committed or can no longer be.
+func (t *controllerTerm) updateAndNotify(change func()) {
 	var due []commitWaiter
-	o.mu.Lock()
+	t.mu.Lock()
 	change()
-	committed := o.committed
-	o.waiters = slices.DeleteFunc(o.waiters, func(waiter commitWaiter) bool {
-		if waiter.end > committed && !o.lost {
+	committed := t.committed
+	t.waiters = slices.DeleteFunc(t.waiters, func(waiter commitWaiter) bool {
+		if waiter.end > committed && !t.ended {
 			return false
 		}
 		due = append(due, waiter)
 		return true
 	})
-	o.mu.Unlock()
+	t.mu.Unlock()
 	for _, waiter := range due {
 		if waiter.end <= committed {
 			waiter.done(nil)

@@ -11,8 +11,8 @@ import (
 )
 
 // The supervisor may act on a status from just before the election, when a
-// request has already opened the office.
-func TestLateWordOfNotLeadingLeavesTheControllerInOffice(t *testing.T) {
+// request has already started the controller.
+func TestStaleNotLeadingStatusDoesNotStopTheController(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings, err := config.Resolve()
 		if err != nil {
@@ -23,7 +23,7 @@ func TestLateWordOfNotLeadingLeavesTheControllerInOffice(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer node.Close()
-		node.vacate(false)
+		node.resign(false)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if _, _, err := node.AllocateProducerIDs(ctx); err != nil {

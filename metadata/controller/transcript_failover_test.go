@@ -57,7 +57,7 @@ func (s *script) runFailover(verb string, words []string) {
 	case "shutdown":
 		s.send(shutdown{s.incarnation(words[0])})
 	case "damage":
-		s.send(damage{incarnation: s.incarnation(words[1]), topicID: s.ids[words[0]]})
+		s.send(damageReport{incarnation: s.incarnation(words[1]), topicID: s.ids[words[0]]})
 	case "configure":
 		key, value, _ := strings.Cut(words[1], "=")
 		s.rig.write(metadata.TopicConfigsRecord(s.ids[words[0]], map[string]string{key: value}))

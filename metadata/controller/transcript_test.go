@@ -80,7 +80,7 @@ func (s *script) run(command string) {
 	case "show":
 		s.show(words[0])
 	case "producer-ids":
-		s.send(producerIDsWanted{})
+		s.send(allocateProducerIDs{})
 	case "create":
 		s.send(&kmsg.CreateTopicsRequest{Version: 7, ValidateOnly: validate, Topics: mapItems(items, s.topicToCreate)})
 	case "grow":

@@ -15,11 +15,11 @@ const (
 	producerIDBlock = 1000
 )
 
-// producerIDsWanted is answered with the first id of a new block.
-type producerIDsWanted struct{}
+// allocateProducerIDs is answered with the first id of a new block of producer ids.
+type allocateProducerIDs struct{}
 
-// found writes the first records of a cluster that has none.
-func (c *machine) found() outcome {
+// bootstrap writes the first records of a new cluster.
+func (c *machine) bootstrap() outcome {
 	if c.image.ClusterID() != "" {
 		return outcome{}
 	}
@@ -28,11 +28,12 @@ func (c *machine) found() outcome {
 		id = c.randomID().Base64()
 	}
 	return outcome{records: []*record.Record{
-		metadata.FormatRecord(metadata.LatestFormatLevel), metadata.ClusterRecord(id, c.randomID()), metadata.FeaturesRecord(initialFeatures(c.static), c.image.Offset()), c.foundingConfigsRecord(),
+		metadata.FormatRecord(metadata.LatestFormatLevel), metadata.ClusterRecord(id, c.randomID()), metadata.FeaturesRecord(initialFeatures(c.static), c.image.Offset()), c.initialConfigsRecord(),
 	}}
 }
 
-// allNodesUpgraded tells the controller that every node understands formatLevel.
+// allNodesUpgraded reports that every node supports metadata.LatestFormatLevel, so the
+// controller can raise the format level.
 type allNodesUpgraded struct{}
 
 // formatRaised is the effect of raising the format level.
@@ -45,13 +46,14 @@ func (allNodesUpgraded) decide(c *machine) outcome {
 	return outcome{records: []*record.Record{metadata.FormatRecord(metadata.LatestFormatLevel)}, effects: []effect{formatRaised{}}}
 }
 
-func (producerIDsWanted) decide(c *machine) outcome {
+func (allocateProducerIDs) decide(c *machine) outcome {
 	first := c.image.NextProducerID()
 	return outcome{number: first, records: []*record.Record{metadata.ProducerIDsRecord(first + producerIDBlock)}}
 }
 
-// randomID returns an id for a cluster or a topic. Kafka reserves ids that
-// start with eight zero bytes, and its tools take a leading dash for a flag.
+// randomID returns an id for a cluster or a topic. It avoids ids that start with eight zero
+// bytes, which Kafka reserves, and ids whose text starts with a dash, which Kafka's tools would
+// parse as a flag.
 func (c *machine) randomID() (id protocol.TopicID) {
 	for {
 		high := c.random.Uint64()

@@ -9,28 +9,30 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// incarnation is one registration of a broker.
+// incarnation identifies one registration of a broker, by its id and broker epoch (KIP-380).
 type incarnation struct {
 	id    int32
 	epoch int64
 }
 
-// What brokers and the quorum tell the controller.
+// The messages by which the controller tracks which brokers are alive (KIP-631). Kafka handles
+// them in ClusterControlManager and BrokerHeartbeatManager.
 type (
 	// registration is answered with the broker's new epoch.
 	registration struct {
 		broker  metadata.Broker
 		lastRun LastRun
 	}
-	// heartbeat keeps a session alive. It unfences a broker that has seen itself
-	// fenced, and so knows what it no longer leads.
+	// heartbeat renews a broker's session. A fenced broker is unfenced only once it has seen
+	// the fencing in its own image, because only then has it stopped acting as a leader.
 	heartbeat struct {
 		incarnation
 		knowsFenced bool
 	}
-	// shutdown asks for a broker's duties to go to others.
+	// shutdown is a controlled shutdown: it moves the broker's leaderships to other brokers.
 	shutdown struct{ incarnation }
-	// lostContact says that a node is dead, or else since when it has been silent.
+	// lostContact comes from the quorum's transport. It reports that a node's process is dead,
+	// or else when the node was last heard from.
 	lostContact struct {
 		id    int32
 		dead  bool
@@ -44,6 +46,12 @@ type brokerEvent struct {
 	what string
 }
 
+// decide registers a broker with a new epoch. What happens to its replicas depends on how its
+// last run ended:
+//
+//   - After a clean shutdown they keep their places in the ISRs.
+//   - With a new data directory they are removed from the ISRs and from the eligible replicas.
+//   - Otherwise they keep their places but become unverified. See log_comparison.go.
 func (message registration) decide(c *machine) outcome {
 	broker := message.broker
 	if broker.ID < 0 {
@@ -54,29 +62,30 @@ func (message registration) decide(c *machine) outcome {
 		return outcome{number: previous.Epoch}
 	}
 	broker.Epoch, broker.Fenced, broker.ShuttingDown = c.image.Offset(), false, false
-	r := c.revise()
-	r.changing = &broker
-	// A broker that was unregistered may have been wiped since, too. One without a
-	// directory was given up by a recovery, which left it only what nobody else has.
-	r.emptied = previous == nil || previous.DirectoryID != broker.DirectoryID && previous.DirectoryID != [16]byte{}
+	changes := c.newPartitionChanges()
+	changes.changedBroker = &broker
+	// A broker that was unregistered may have been wiped since. A zero directory id means that
+	// a metadata recovery marked the broker as lost, and left it only the partitions that no
+	// other broker has, so any directory is accepted.
+	changes.lostEverything = previous == nil || previous.DirectoryID != broker.DirectoryID && previous.DirectoryID != [16]byte{}
 	isVerified := previous != nil && previous.Epoch == message.lastRun.CleanShutdownEpoch
 	canCompareLogs := c.image.FormatLevel() >= metadata.VerifiedReplicasLevel
-	if r.emptied || message.lastRun.MayHaveLostWrites && !canCompareLogs {
-		r.distrusted = broker.ID
+	if changes.lostEverything || message.lastRun.MayHaveLostWrites && !canCompareLogs {
+		changes.lossyBroker = broker.ID
 	}
 	if previous == nil {
-		r.growInternalTopics(broker.ID)
+		changes.growInternalTopics(broker.ID)
 	}
-	decided := r.everyPartition(func(p *metadata.Partition) bool {
+	decision := changes.updatePartitions(func(p *metadata.Partition) bool {
 		switch {
 		case !slices.Contains(p.Replicas, broker.ID):
 		case len(p.Replicas) == 1:
-			// A sole replica is the best there is, whatever it has lost.
-			if r.emptied && canCompareLogs {
+			// The only replica must lead, whatever it has lost.
+			if changes.lostEverything && canCompareLogs {
 				*p = p.WithUncleanEpoch(p.LeaderEpoch + 1)
 				return true
 			}
-		case r.distrusted == broker.ID:
+		case changes.lossyBroker == broker.ID:
 			p.ISR = metadata.Without(p.ISR, broker.ID)
 			return true
 		case !isVerified && canCompareLogs && slices.Contains(p.CompleteReplicas(), broker.ID):
@@ -88,17 +97,19 @@ func (message registration) decide(c *machine) outcome {
 		}
 		return !p.TakesWrites()
 	})
-	// This record comes last, so that every partition which the broker then leads gets a new epoch.
-	decided.records, decided.number = append(decided.records, metadata.BrokerRecord(&broker)), broker.Epoch
-	if c.isAlone() {
+	// The broker's record comes last, so that it increases the epoch of every partition that
+	// the broker now leads.
+	decision.records, decision.number = append(decision.records, metadata.BrokerRecord(&broker)), broker.Epoch
+	if c.isOnlyBroker() {
 		c.startSessions()
 	}
 	c.lastHeard[broker.ID] = c.now
-	return decided
+	return decision
 }
 
-// brokerOf returns a copy of the broker, unless it has registered again or not at all.
-func (c *machine) brokerOf(sender incarnation) (*metadata.Broker, error) {
+// registeredBroker returns a copy of the sender's registration. It fails if the broker is not
+// registered, or has registered again with a newer epoch.
+func (c *machine) registeredBroker(sender incarnation) (*metadata.Broker, error) {
 	switch broker := c.image.Broker(sender.id); {
 	case broker == nil:
 		return nil, errcode.New(errcode.BrokerIDNotRegistered, "broker %d is not registered", sender.id)
@@ -110,7 +121,7 @@ func (c *machine) brokerOf(sender incarnation) (*metadata.Broker, error) {
 }
 
 func (message heartbeat) decide(c *machine) outcome {
-	broker, err := c.brokerOf(message.incarnation)
+	broker, err := c.registeredBroker(message.incarnation)
 	if err != nil {
 		return outcome{err: err}
 	}
@@ -121,46 +132,48 @@ func (message heartbeat) decide(c *machine) outcome {
 		return outcome{immediate: true}
 	}
 	broker.Fenced, c.lastHeard[broker.ID] = false, c.now
-	r := c.revise()
-	r.changing = broker
-	return r.electWhereLeaderless().withState(broker, "unfenced a broker that is back")
+	changes := c.newPartitionChanges()
+	changes.changedBroker = broker
+	return changes.electWhereLeaderless().withBrokerState(broker, "unfenced a broker that is back")
 }
 
-// shutDown leaves a broker only the partitions that nobody else could lead.
+// decide moves the broker out of every ISR. The broker keeps leading only the partitions that
+// no other replica could lead.
 func (message shutdown) decide(c *machine) outcome {
-	broker, err := c.brokerOf(message.incarnation)
+	broker, err := c.registeredBroker(message.incarnation)
 	if err != nil {
 		return outcome{err: err}
 	}
 	broker.ShuttingDown = true
-	r := c.revise()
-	r.changing = broker
-	return r.everyPartition(func(p *metadata.Partition) bool {
+	changes := c.newPartitionChanges()
+	changes.changedBroker = broker
+	return changes.updatePartitions(func(p *metadata.Partition) bool {
 		if !slices.Contains(p.ISR, broker.ID) {
 			return false
 		}
 		p.ISR = metadata.Without(p.ISR, broker.ID)
-		return p.Leader != broker.ID || r.firstVerified(*p, p.CompleteReplicas()) != metadata.NoLeader
-	}).withState(broker, "moved leadership away from a broker that is shutting down")
+		return p.Leader != broker.ID || changes.firstVerified(*p, p.CompleteReplicas()) != metadata.NoLeader
+	}).withBrokerState(broker, "moved leadership away from a broker that is shutting down")
 }
 
-// fence takes a registered broker out of every ISR, and so out of every leadership.
+// fence marks a registered broker as dead and removes it from every ISR. That elects a new
+// leader for each partition that it led.
 func (c *machine) fence(id int32, why string) outcome {
 	broker := new(*c.image.Broker(id))
 	broker.Fenced = true
 	delete(c.lastHeard, id)
-	r := c.revise()
-	r.changing = broker
-	return r.everyPartition(func(p *metadata.Partition) bool {
+	changes := c.newPartitionChanges()
+	changes.changedBroker = broker
+	return changes.updatePartitions(func(p *metadata.Partition) bool {
 		if !slices.Contains(p.ISR, id) {
 			return false
 		}
 		p.ISR = metadata.Without(p.ISR, id)
 		return true
-	}).withState(broker, "fenced a broker that "+why)
+	}).withBrokerState(broker, "fenced a broker that "+why)
 }
 
-func (o outcome) withState(broker *metadata.Broker, what string) outcome {
+func (o outcome) withBrokerState(broker *metadata.Broker, what string) outcome {
 	o.records = append(o.records, metadata.BrokerStateRecord(broker))
 	o.effects = append(o.effects, brokerEvent{id: broker.ID, what: what})
 	return o
@@ -177,7 +190,7 @@ func (message lostContact) decide(c *machine) outcome {
 	return outcome{}
 }
 
-// startSessions gives every unfenced broker a whole session.
+// startSessions gives every unfenced broker a full session timeout, counted from now.
 func (c *machine) startSessions() {
 	for _, broker := range c.image.Brokers() {
 		if !broker.Fenced {
@@ -186,8 +199,9 @@ func (c *machine) startSessions() {
 	}
 }
 
-// isAlone reports whether the only broker is the controller's own, which then sends no heartbeats.
-func (c *machine) isAlone() bool {
+// isOnlyBroker reports whether the controller's own broker is the only one. Such a broker sends
+// no heartbeats.
+func (c *machine) isOnlyBroker() bool {
 	brokers := c.image.Brokers()
 	if c.pending != nil {
 		brokers = c.pending.Brokers()
@@ -195,9 +209,9 @@ func (c *machine) isAlone() bool {
 	return len(brokers) == 1 && brokers[0].ID == c.static.NodeID()
 }
 
-// nextExpiry returns the session that ends first. The time is zero if none does.
+// nextExpiry returns the broker whose session expires first. expiry is zero if there is none.
 func (c *machine) nextExpiry() (id int32, expiry time.Time) {
-	if c.isAlone() {
+	if c.isOnlyBroker() {
 		return 0, time.Time{}
 	}
 	timeout := config.BrokerSessionTimeoutMs.Duration(c.static)

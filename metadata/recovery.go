@@ -10,8 +10,8 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// Replay returns the image at the end of a stopped node's log. That takes in
-// entries not known to be committed, since the cluster may have acted on them.
+// Replay returns the image at the end of a stopped node's log. It includes entries that are not
+// known to be committed, because the cluster may have acted on them.
 func Replay(log *quorum.Log) (*Image, error) {
 	base, err := DecodeImage(log.Snapshot)
 	if err != nil {
@@ -30,30 +30,31 @@ func Replay(log *quorum.Log) (*Image, error) {
 // NextProducerID returns the lowest producer id that no block has reserved.
 func (i *Image) NextProducerID() int64 { return i.nextProducerID }
 
-// Amendment is what a look at the disks of a stopped cluster says about its metadata.
+// Amendment is a correction of the metadata, worked out from the disks of a stopped cluster.
 type Amendment struct {
-	// Directories has the directory id of each broker whose disk was looked at. Any
-	// other is taken as it comes, whatever directory it then has.
+	// Directories holds the directory id of each broker whose disk was inspected. Any other
+	// broker may later register with any directory.
 	Directories map[int32][16]byte
-	// Topics replace all the image's. No partition has a leader.
+	// Topics replaces all topics of the image. Their partitions have no leader.
 	Topics         []*Topic
 	NextProducerID int64
 }
 
-// Leaderless returns p waiting for the first of some replicas to register and lead it.
+// Leaderless returns p without a leader. The first of the candidates to register will be
+// elected.
 func (p Partition) Leaderless(candidates []int32) Partition {
 	p.Leader, p.ISR = NoLeader, nil
 	return p.WithEligible(candidates, candidates[:1])
 }
 
-// WithReplicas returns p with other replicas, and no reassignment under way.
+// WithReplicas returns p with different replicas and no reassignment in progress.
 func (p Partition) WithReplicas(replicas []int32) Partition {
 	p.Replicas = replicas
 	return p.WithReassignment(nil, nil)
 }
 
-// Amend returns the image from which a stopped cluster can start again: every
-// broker is fenced until it has registered anew.
+// Amend returns the image from which a stopped cluster can start again. Every broker in it is
+// fenced until it registers again.
 func (i *Image) Amend(amendment Amendment) (*Image, error) {
 	next := *i
 	next.offset, next.nextProducerID = i.offset+1, max(i.nextProducerID, amendment.NextProducerID)
@@ -75,10 +76,12 @@ func (i *Image) Amend(amendment Amendment) (*Image, error) {
 		topics.Insert([]byte(topic.Name), topic)
 		partitions += len(topic.Partitions)
 	}
-	if next.topics = topics.CommitOnly(); partitions > MaxClusterPartitions {
+	next.topics = topics.CommitOnly()
+	if partitions > MaxClusterPartitions {
 		return nil, fmt.Errorf("the topics have %d partitions, and a cluster has at most %d", partitions, MaxClusterPartitions)
 	}
-	// Going through records makes the rest of the image, and proves that it can be stored.
+	// Encoding and decoding rebuilds the image's derived fields, and proves that it can be
+	// stored.
 	encoded, err := next.Encode()
 	if err != nil {
 		return nil, err

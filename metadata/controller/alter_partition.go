@@ -11,34 +11,38 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// anyEpoch stands for the epoch of a follower that did not state one.
+// anyEpoch is the broker epoch in an ISR proposal when the leader does not know a follower's
+// epoch.
 const anyEpoch = -1
 
-// damage is a broker's word that its replica of a partition is unusable.
-type damage struct {
+// damageReport is a broker's report that its replica of a partition is corrupt.
+type damageReport struct {
 	incarnation
 	topicID   protocol.TopicID
 	partition int32
 }
 
-// alterPartition takes the ISRs that a leader proposes, in version 3 of the request.
+// alterPartition answers version 3 of AlterPartition, in which a leader proposes a new ISR
+// (KIP-497, KIP-903).
 func (c *machine) alterPartition(request *kmsg.AlterPartitionRequest) outcome {
 	response := kmsg.NewPtrAlterPartitionResponse()
-	if _, err := c.brokerOf(incarnation{id: request.BrokerID, epoch: request.BrokerEpoch}); err != nil {
+	if _, err := c.registeredBroker(incarnation{id: request.BrokerID, epoch: request.BrokerEpoch}); err != nil {
 		response.ErrorCode = errcode.StaleBrokerEpoch
 		return outcome{response: response}
 	}
-	r := c.revise()
+	changes := c.newPartitionChanges()
 	for _, asked := range request.Topics {
 		topic := c.image.TopicByID(asked.TopicID)
 		answered := kmsg.AlterPartitionResponseTopic{TopidID: asked.TopicID}
 		for _, proposal := range asked.Partitions {
 			answer := kmsg.AlterPartitionResponseTopicPartition{Partition: proposal.Partition}
-			var next metadata.Partition
-			if next, answer.ErrorCode = r.checkISR(request.BrokerID, topic, proposal); answer.ErrorCode == errcode.None {
-				// Even an unchanged ISR gets a new epoch, which shuts out any earlier proposal still on its way.
+			next, code := changes.checkISR(request.BrokerID, topic, proposal)
+			answer.ErrorCode = code
+			if code == errcode.None {
+				// Even an unchanged ISR gets a new partition epoch, which fences any earlier
+				// proposal that is still in flight.
 				next.PartitionEpoch++
-				next = r.settle(topic, proposal.Partition, next)
+				next = changes.update(topic, proposal.Partition, next)
 				answer.LeaderID, answer.LeaderEpoch, answer.PartitionEpoch, answer.ISR = next.Leader, next.LeaderEpoch, next.PartitionEpoch, next.ISR
 				if next.Leader != request.BrokerID {
 					answer.ErrorCode = errcode.NewLeaderElected
@@ -48,18 +52,19 @@ func (c *machine) alterPartition(request *kmsg.AlterPartitionRequest) outcome {
 		}
 		response.Topics = append(response.Topics, answered)
 	}
-	return r.outcome(response)
+	return changes.outcome(response)
 }
 
-// checkISR returns the partition with the proposed ISR, or why it cannot have it.
-func (r *revision) checkISR(sender int32, topic *metadata.Topic, proposal kmsg.AlterPartitionRequestTopicPartition) (metadata.Partition, int16) {
+// checkISR returns the partition with the proposed ISR, or the error code that rejects the
+// proposal.
+func (changes *partitionChanges) checkISR(sender int32, topic *metadata.Topic, proposal kmsg.AlterPartitionRequestTopicPartition) (metadata.Partition, int16) {
 	if topic == nil {
 		return metadata.Partition{}, errcode.UnknownTopicID
 	}
 	if proposal.Partition < 0 || int(proposal.Partition) >= len(topic.Partitions) {
 		return metadata.Partition{}, errcode.UnknownTopicOrPartition
 	}
-	p := r.current(topic, proposal.Partition)
+	p := changes.current(topic, proposal.Partition)
 	switch {
 	case proposal.LeaderEpoch > p.LeaderEpoch || proposal.PartitionEpoch > p.PartitionEpoch:
 		return p, errcode.NotController
@@ -81,14 +86,15 @@ func (r *revision) checkISR(sender int32, topic *metadata.Topic, proposal kmsg.A
 		return p, errcode.InvalidRequest
 	}
 	for _, member := range proposal.NewEpochISR {
-		// A member's place outlives a restart that lost nothing. A newcomer caught
-		// up as one incarnation, and a later one may have an empty disk.
-		broker := r.broker(member.BrokerID)
+		// An existing ISR member may stay across a restart. A new member must still have the
+		// broker epoch in which it caught up, because it may since have restarted with an empty
+		// disk (KIP-903).
+		broker := changes.broker(member.BrokerID)
 		isCurrent := broker.IsActive() && (member.BrokerEpoch == anyEpoch || member.BrokerEpoch == broker.Epoch)
 		if !isCurrent && !slices.Contains(p.ISR, member.BrokerID) {
 			return p, errcode.IneligibleReplica
 		}
-		// A leader states the epoch of an unverified replica only once it has caught up.
+		// A leader sends an unverified replica's epoch only after that replica has caught up.
 		if isCurrent && member.BrokerEpoch != anyEpoch && slices.Contains(p.Unverified(), member.BrokerID) {
 			p = p.WithUnverified(metadata.Without(p.Unverified(), member.BrokerID))
 		}
@@ -97,40 +103,42 @@ func (r *revision) checkISR(sender int32, topic *metadata.Topic, proposal kmsg.A
 	return p, errcode.None
 }
 
-func (message damage) decide(c *machine) outcome {
-	if _, err := c.brokerOf(message.incarnation); err != nil {
+// decide removes a corrupt replica from the ISR and the eligible replicas.
+func (message damageReport) decide(c *machine) outcome {
+	if _, err := c.registeredBroker(message.incarnation); err != nil {
 		return outcome{err: err}
 	}
-	r := c.revise()
+	changes := c.newPartitionChanges()
 	topic := c.image.TopicByID(message.topicID)
 	if topic == nil || message.partition < 0 || int(message.partition) >= len(topic.Partitions) {
-		return r.outcome(nil)
+		return changes.outcome(nil)
 	}
 	p := topic.Partitions[message.partition]
 	others := metadata.Without(p.CompleteReplicas(), message.id)
 	if len(others) == 0 {
-		return r.outcome(nil)
+		return changes.outcome(nil)
 	}
-	// A damaged log can be mended, but not counted on again once it is dropped. So it is
-	// not dropped in favour of a single replica whose broker may be gone for good.
+	// A corrupt log can be repaired, but a replica that was removed is no longer trusted to
+	// have the committed records. So do not remove it if that would leave a single replica
+	// whose broker may be dead.
 	if len(others) == 1 && slices.Contains(p.CompleteReplicas(), message.id) {
 		if other := c.image.Broker(others[0]); other == nil || other.Fenced {
-			return r.outcome(nil)
+			return changes.outcome(nil)
 		}
 		if !c.heardSinceDamageReport(others[0], message.id) {
 			return refuse(errcode.ReplicaNotAvailable, "waiting for a heartbeat of broker %d, which has the only other complete replica", others[0])
 		}
 	}
-	// Taking the broker for fenced keeps even an unclean election from choosing it.
-	r.changing, r.distrusted, r.emptied = &metadata.Broker{ID: message.id, Fenced: true}, message.id, true
-	// The new epoch shuts out a proposal on its way that would add the replica.
+	// Treat the broker as fenced here, so that not even an unclean election chooses it.
+	changes.changedBroker, changes.lossyBroker, changes.lostEverything = &metadata.Broker{ID: message.id, Fenced: true}, message.id, true
+	// The new partition epoch fences any proposal in flight that would add the replica back.
 	p.ISR, p.PartitionEpoch = metadata.Without(p.ISR, message.id), p.PartitionEpoch+1
-	r.settle(topic, message.partition, p)
-	return r.outcome(nil)
+	changes.update(topic, message.partition, p)
+	return changes.outcome(nil)
 }
 
-// heardSinceDamageReport reports whether a broker has sent a heartbeat since another began
-// to report damage. The reporter repeats its report until it is answered.
+// heardSinceDamageReport reports whether broker id has sent a heartbeat since reporter began to
+// report damage. The reporter retries until it gets an answer.
 func (c *machine) heardSinceDamageReport(id, reporter int32) bool {
 	if c.now.Sub(c.damageReported[reporter]) > config.BrokerSessionTimeoutMs.Duration(c.static) {
 		c.damageReported[reporter] = c.now

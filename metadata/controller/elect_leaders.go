@@ -18,14 +18,15 @@ const (
 	uncleanElectionType   = 1
 )
 
-// leadersRebalanced is the effect of giving partitions back to their first replicas.
+// leadersRebalanced is the effect of moving leadership back to preferred replicas.
 type leadersRebalanced struct{ partitions int }
 
+// electLeaders answers ElectLeaders (KIP-183, KIP-460).
 func (c *machine) electLeaders(request *kmsg.ElectLeadersRequest) outcome {
 	if request.ElectionType != preferredElectionType && request.ElectionType != uncleanElectionType {
 		return refuse(errcode.InvalidRequest, "there is no election type %d", request.ElectionType)
 	}
-	if total(request.Topics, func(t kmsg.ElectLeadersRequestTopic) int { return len(t.Partitions) }) > maxNamedPartitions {
+	if sumBy(request.Topics, func(t kmsg.ElectLeadersRequestTopic) int { return len(t.Partitions) }) > maxNamedPartitions {
 		return refuseTooManyNamed()
 	}
 	asked, everything := request.Topics, request.Topics == nil
@@ -34,18 +35,18 @@ func (c *machine) electLeaders(request *kmsg.ElectLeadersRequest) outcome {
 			asked = append(asked, kmsg.ElectLeadersRequestTopic{Topic: topic.Name, Partitions: partitionIndexes(topic)})
 		}
 	}
-	r := c.revise()
+	changes := c.newPartitionChanges()
 	response := &kmsg.ElectLeadersResponse{}
 	for _, wanted := range asked {
 		answered := kmsg.ElectLeadersResponseTopic{Topic: wanted.Topic}
 		for _, index := range wanted.Partitions {
-			topic, err := c.topicWith(wanted.Topic, index)
+			topic, err := c.findPartition(wanted.Topic, index)
 			switch {
 			case err != nil:
 			case request.ElectionType == uncleanElectionType:
-				err = r.electAny(topic, index)
+				err = changes.forceUncleanElection(topic, index)
 			default:
-				err = r.electPreferred(topic, index)
+				err = changes.electPreferred(topic, index)
 			}
 			if code := errcode.Of(err); !everything || code != errcode.ElectionNotNeeded {
 				answered.Partitions = append(answered.Partitions,
@@ -54,27 +55,28 @@ func (c *machine) electLeaders(request *kmsg.ElectLeadersRequest) outcome {
 		}
 		response.Topics = append(response.Topics, answered)
 	}
-	return r.outcome(response)
+	return changes.outcome(response)
 }
 
-func (r *revision) electPreferred(topic *metadata.Topic, index int32) error {
-	p := r.current(topic, index)
+func (changes *partitionChanges) electPreferred(topic *metadata.Topic, index int32) error {
+	p := changes.current(topic, index)
 	switch {
 	case p.Leader == p.Replicas[0]:
 		return &errcode.Error{Code: errcode.ElectionNotNeeded, Message: "the first replica leads already"}
-	case r.firstVerified(p, p.ISR) != p.Replicas[0]:
+	case changes.firstVerified(p, p.ISR) != p.Replicas[0]:
 		return &errcode.Error{Code: errcode.PreferredLeaderNotAvailable, Message: "the first replica is down or not in sync"}
 	}
 	p.Leader = p.Replicas[0]
-	r.settle(topic, index, p)
+	changes.update(topic, index, p)
 	return nil
 }
 
-// electAny holds an unclean election. A partition without a leader that takes writes gets
-// the most complete of the running replicas. One whose follower has other committed
-// records than its leader keeps that leader, and the follower gives its records up.
-func (r *revision) electAny(topic *metadata.Topic, index int32) error {
-	p, reports := r.current(topic, index), r.reportsOn(topic, index)
+// forceUncleanElection holds an unclean election that an operator asked for. A partition that
+// takes no writes gets the running replica with the most complete log. If a follower has
+// reported that its committed records differ from the leader's, the leader stays, and the
+// follower may then truncate.
+func (changes *partitionChanges) forceUncleanElection(topic *metadata.Topic, index int32) error {
+	p, reports := changes.current(topic, index), changes.currentReports(topic, index)
 	hasDiverged := func(report metadata.LogReport) bool { return report.Reason == metadata.LeaderHasDiverged }
 	leader := p.Leader
 	if !p.TakesWrites() {
@@ -82,20 +84,22 @@ func (r *revision) electAny(topic *metadata.Topic, index int32) error {
 	} else if !slices.ContainsFunc(slices.Collect(maps.Values(reports)), hasDiverged) {
 		return &errcode.Error{Code: errcode.ElectionNotNeeded, Message: "the partition has a leader"}
 	}
-	// The logs of running replicas are reported within moments. One that is not may be damaged.
+	// Running replicas report their logs within moments, so one without a report may be
+	// damaged. Choose such a replica only if none has reported.
 	for _, among := range [][]int32{p.CompleteReplicas(), p.Replicas} {
 		if leader == metadata.NoLeader {
-			leader = r.firstActive(p.Replicas, among)
+			leader = changes.firstActive(p.Replicas, among)
 		}
 	}
 	if leader == metadata.NoLeader {
 		return &errcode.Error{Code: errcode.EligibleLeadersNotAvailable, Message: "every replica is down"}
 	}
-	r.store(topic, index, r.electUnclean(topic, index, p, leader))
+	changes.store(topic, index, changes.electUnclean(topic, index, p, leader))
 	return nil
 }
 
-// nextRebalance is zero if there is nothing to balance between.
+// nextRebalance returns when preferred leaders are next elected, or zero if there is only one
+// broker or auto.leader.rebalance.enable is false.
 func (c *machine) nextRebalance() time.Time {
 	if c.image == nil || len(c.image.Brokers()) < 2 || !config.AutoLeaderRebalanceEnable.Get(c.static) {
 		return time.Time{}
@@ -103,12 +107,12 @@ func (c *machine) nextRebalance() time.Time {
 	return c.lastRebalance.Add(config.LeaderImbalanceCheckIntervalSeconds.Duration(c.static))
 }
 
-// rebalanceLeaders gives the lead back to each first replica that can take it.
+// rebalanceLeaders moves leadership back to each preferred replica that is in sync.
 func (c *machine) rebalanceLeaders() outcome {
 	c.lastRebalance = c.now
-	r, moved := c.revise(), 0
-	decided := r.everyPartition(func(p *metadata.Partition) bool {
-		if p.Leader == p.Replicas[0] || r.firstVerified(*p, p.ISR) != p.Replicas[0] {
+	changes, moved := c.newPartitionChanges(), 0
+	decision := changes.updatePartitions(func(p *metadata.Partition) bool {
+		if p.Leader == p.Replicas[0] || changes.firstVerified(*p, p.ISR) != p.Replicas[0] {
 			return false
 		}
 		p.Leader = p.Replicas[0]
@@ -116,7 +120,7 @@ func (c *machine) rebalanceLeaders() outcome {
 		return true
 	})
 	if moved > 0 {
-		decided.effects = append(decided.effects, leadersRebalanced{moved})
+		decision.effects = append(decision.effects, leadersRebalanced{moved})
 	}
-	return decided
+	return decision
 }
