@@ -97,14 +97,14 @@ func returnsNumber(m message) bool {
 // serve answers a call that another node has forwarded.
 func (s *Service) serve(ctx context.Context, call *wire.Call) *wire.Answer {
 	if awaited, isAwait := call.GetKind().(*wire.Call_AwaitOffset); isAwait {
-		return quorum.Refusal(s.awaitOffset(ctx, awaited.AwaitOffset))
+		return quorum.ErrorAnswer(s.awaitOffset(ctx, awaited.AwaitOffset))
 	}
 	r, err := decodeCall(call)
 	if err != nil {
-		return quorum.Refusal(errcode.New(errcode.InvalidRequest, "the controller cannot read the request: %v", err))
+		return quorum.ErrorAnswer(errcode.New(errcode.InvalidRequest, "the controller cannot read the request: %v", err))
 	}
 	result, err := s.handleLocally(ctx, r)
-	answer := quorum.Refusal(err)
+	answer := quorum.ErrorAnswer(err)
 	answer.Offset = s.Image().Offset()
 	if result.response != nil {
 		answer.Result = &wire.Answer_Kafka{Kafka: result.response.AppendTo(nil)}

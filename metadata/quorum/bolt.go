@@ -24,9 +24,9 @@ import (
 //	snapshot  "snapshot": Snapshot
 //	log       index (8): Entry
 //
-// The head says what the other two must hold, so that a lost or stale page is
-// noticed. The snapshot is apart because bbolt rewrites a whole leaf to change
-// one value in it.
+// The head records what the other two buckets must contain, so a lost or stale page is
+// detected. The snapshot has its own bucket because bbolt rewrites a whole leaf page to
+// change one value in it.
 const (
 	stateBucket    = "state"
 	snapshotBucket = "snapshot"
@@ -37,7 +37,8 @@ const (
 
 	lockTimeout = 200 * time.Millisecond
 	pageBytes   = 4096
-	// initialFileBytes spares the first transactions the fsync of growing the file.
+	// initialFileBytes is preallocated, so the first transactions need no fsync to grow the
+	// file.
 	initialFileBytes = 128 << 10
 	// growthBytes is the step by which the file grows, small enough for any disk budget.
 	growthBytes = 512 << 10
@@ -48,9 +49,9 @@ type boltStore struct {
 	path     string
 	keys     Keys
 	readOnly bool
-	// wedged means that bbolt panicked with a lock held, which it never releases.
-	wedged bool
-	// wasSalvaged means that the file had a garbled meta page when it was opened.
+	// lockLeaked means that bbolt panicked with a lock held, which it never releases.
+	lockLeaked bool
+	// wasSalvaged means that the file had a corrupt meta page when it was opened.
 	wasSalvaged bool
 }
 
@@ -60,9 +61,10 @@ type head struct {
 	hardState *raftpb.HardState
 }
 
-// OpenBolt opens the Store in a bbolt file, which it creates if there is none,
-// and rewrites if it is not under the first of keys or has a garbled meta page. Damage matches
-// vfs.ErrCorrupt, a file in use vfs.ErrLocked, and a missing key ErrWrongKey.
+// OpenBolt opens the Store in a bbolt file, and creates the file if it does not exist. It
+// rewrites the file if it is not encrypted with the first of keys, or has a corrupt meta page.
+// Errors match vfs.ErrCorrupt for corruption, vfs.ErrLocked for a file in use, and ErrWrongKey
+// for a missing key.
 func OpenBolt(path string, keys Keys) (Store, error) {
 	store := &boltStore{path: path, keys: keys}
 	salvaged, err := store.checkFile()
@@ -94,7 +96,7 @@ func (b *boltStore) checkFile() (salvaged *State, err error) {
 }
 
 func (b *boltStore) open() error {
-	return guard(func() error {
+	return recoverPanics(func() error {
 		db, err := bbolt.Open(b.path, 0o600, &bbolt.Options{Timeout: lockTimeout, NoStatistics: true, ReadOnly: b.readOnly})
 		if errors.Is(err, bolterrors.ErrTimeout) {
 			return vfs.ErrLocked
@@ -106,8 +108,8 @@ func (b *boltStore) open() error {
 	})
 }
 
-// rotate puts the file under the active key. It makes a new one, because bbolt
-// leaves old values behind in its free pages.
+// rotate re-encrypts the store with the active key, if it uses another. It writes a new file,
+// because bbolt leaves old values in its free pages.
 func (b *boltStore) rotate() error {
 	var state State
 	isCurrent := false
@@ -115,7 +117,8 @@ func (b *boltStore) rotate() error {
 		if _, err := b.readHead(valuesOf(tx), uint64(tx.ID())); err != nil {
 			return err
 		}
-		if isCurrent = keyIDOf(tx.Bucket([]byte(stateBucket)).Get([]byte(headKey))) == b.keys.active; !isCurrent {
+		isCurrent = keyIDOf(tx.Bucket([]byte(stateBucket)).Get([]byte(headKey))) == b.keys.active
+		if !isCurrent {
 			state, err = b.readState(valuesOf(tx), uint64(tx.ID()))
 		}
 		return err
@@ -132,8 +135,8 @@ func (b *boltStore) rotate() error {
 	return b.open()
 }
 
-// create builds the file under another name, so that a file under the real name
-// is complete, and one that is not is known to be damaged.
+// create writes a temporary file and renames it. So a file at the real path was once complete,
+// and anything missing from it is corruption.
 func (b *boltStore) create(state State) error {
 	temporary := b.path + vfs.TemporarySuffix
 	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -174,9 +177,10 @@ func (b *boltStore) create(state State) error {
 	return disk.SyncDir(filepath.Dir(b.path))
 }
 
-// guard turns bbolt's panics, and faults on its memory map, into errors. They prove no
-// damage, since the file has passed its check, and a disk that fails to read also faults.
-func guard(use func() error) (err error) {
+// recoverPanics turns bbolt's panics, and faults on its memory map, into errors. They are not
+// reported as corruption, because the file has already passed its check, and a failed disk read
+// also causes a fault.
+func recoverPanics(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -205,7 +209,8 @@ func (b *boltStore) Save(change State) error {
 		}
 		return tx.Commit()
 	})
-	// bbolt has written only to free pages. A failed fsync is another matter, and names no path.
+	// A write that failed for lack of space is safe to retry, because bbolt writes only to free
+	// pages. A failed fsync is not safe to retry, and its error is not a PathError.
 	if _, isWrite := errors.AsType[*fs.PathError](err); isWrite && vfs.IsNoSpace(err) {
 		err = ErrNoSpace
 	}
@@ -216,29 +221,29 @@ func (b *boltStore) Save(change State) error {
 }
 
 func (b *boltStore) Close() error {
-	if b.wedged {
+	if b.lockLeaked {
 		return fmt.Errorf("the metadata in %s is unreadable, and stays open until the process ends", b.path)
 	}
 	return b.db.Close()
 }
 
-// transact stands in for bbolt's View and Update, which answer a fault by
-// reading the file again, and so would fault a second time with the lock held.
+// transact replaces bbolt's View and Update. After a fault those read the file again, and would
+// fault a second time while holding bbolt's lock.
 func (b *boltStore) transact(writable bool, use func(*bbolt.Tx) error) error {
-	if b.wedged {
+	if b.lockLeaked {
 		return errors.New("the file could not be read")
 	}
-	return guard(func() error {
-		b.wedged = true
+	return recoverPanics(func() error {
+		b.lockLeaked = true
 		tx, err := b.db.Begin(writable)
 		if err != nil {
-			b.wedged = false
+			b.lockLeaked = false
 			return err
 		}
 		defer func() {
-			// This fails only after a commit, when there is nothing to take back.
+			// Rollback fails only after a commit, when there is nothing to roll back.
 			_ = tx.Rollback()
-			b.wedged = false
+			b.lockLeaked = false
 		}()
 		return use(tx)
 	})
@@ -256,7 +261,7 @@ func valuesOf(tx *bbolt.Tx) values {
 	}
 }
 
-// readState returns the state that the given transaction must have left.
+// readState reads the whole state, and checks that transaction writtenBy wrote it.
 func (b *boltStore) readState(file values, writtenBy uint64) (State, error) {
 	stored, err := b.readHead(file, writtenBy)
 	if err != nil {
@@ -310,7 +315,7 @@ func (b *boltStore) write(tx *bbolt.Tx, before head, change State) (err error) {
 			return err
 		}
 	}
-	// Keys only rise, so a full page is never split again.
+	// Keys are only appended, so pages can be filled completely.
 	log.FillPercent = 1
 	for index := after.span.last + 1; index <= before.span.last; index++ {
 		if err := log.Delete(entryKey(index)); err != nil {
@@ -335,7 +340,7 @@ func (b *boltStore) readHead(file values, writtenBy uint64) (head, error) {
 }
 
 func (b *boltStore) decodeHead(value []byte) (writtenBy uint64, stored head, err error) {
-	payload, err := b.keys.unseal([]byte(headKey), value)
+	payload, err := b.keys.decodeEnvelope([]byte(headKey), value)
 	if err != nil {
 		return 0, head{}, err
 	}
@@ -361,11 +366,11 @@ func (b *boltStore) writeHead(tx *bbolt.Tx, stored head) error {
 		return err
 	}
 	key := []byte(headKey)
-	return tx.Bucket([]byte(stateBucket)).Put(key, b.keys.seal(key, payload))
+	return tx.Bucket([]byte(stateBucket)).Put(key, b.keys.encodeEnvelope(key, payload))
 }
 
 func (b *boltStore) get(file values, bucket string, key []byte, into proto.Message) error {
-	payload, err := b.keys.unseal(key, file(bucket, key))
+	payload, err := b.keys.decodeEnvelope(key, file(bucket, key))
 	if err != nil {
 		return err
 	}
@@ -380,7 +385,7 @@ func (b *boltStore) put(bucket *bbolt.Bucket, key []byte, message proto.Message)
 	if err != nil {
 		return err
 	}
-	return bucket.Put(key, b.keys.seal(key, payload))
+	return bucket.Put(key, b.keys.encodeEnvelope(key, payload))
 }
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64(nil, index) }

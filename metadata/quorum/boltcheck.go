@@ -6,10 +6,10 @@ import (
 	"hash/fnv"
 )
 
-// bbolt trusts its own pages, and three kinds of damage get past both recover
-// and the envelopes: a bad meta page silently takes back the last transaction,
-// a cycle of pages exhausts the stack, and a bad free list lets the next write
-// destroy live data. So the structure is checked before bbolt sees the file.
+// bbolt trusts its own pages. Three kinds of corruption are caught by neither recover nor
+// the envelopes' checksums: a bad meta page silently rolls back the last transaction, a
+// cycle of pages overflows the stack, and a bad free list lets the next write overwrite
+// live data. So this file checks the structure before bbolt opens it.
 //
 // Version 2 of bbolt's format, in the machine's byte order:
 //
@@ -26,7 +26,7 @@ const (
 	elementBytes      = 16
 	bucketHeaderBytes = 16
 
-	// These are places within a meta.
+	// Byte offsets within a meta.
 	metaRootAt        = 16
 	metaFreeListAt    = 32
 	metaPagesAt       = 40
@@ -45,9 +45,9 @@ const (
 type boltFile struct {
 	data  []byte
 	pages uint64
-	// claimed has the pages that were met, each of which has one owner.
+	// claimed holds the pages visited so far. No page may be visited twice.
 	claimed map[uint64]bool
-	// values has the values that were met, by bucket and key.
+	// values holds the values found so far, by bucket and key.
 	values  map[[2]string][]byte
 	buckets map[string]bool
 }
@@ -60,14 +60,14 @@ func (f *boltFile) value(bucket string, key []byte) []byte {
 	return f.values[[2]string{bucket, string(key)}]
 }
 
-// check returns no state for a file that bbolt may open. For one with a garbled meta
-// page, it returns the state that a new file must be made of.
+// check returns nil, nil for a file that bbolt can safely open. For a file with one corrupt
+// meta page, it returns the state from which to write a new file.
 func (b *boltStore) check(data []byte) (*State, error) {
-	meta, areBothSound, err := newestMeta(data)
+	meta, areBothValid, err := newestMeta(data)
 	if err != nil {
 		return nil, err
 	}
-	if areBothSound {
+	if areBothValid {
 		return nil, checkTransaction(data, meta)
 	}
 	state, err := b.salvage(data, meta)
@@ -77,7 +77,7 @@ func (b *boltStore) check(data []byte) (*State, error) {
 	return &state, nil
 }
 
-// checkTransaction checks all the pages that a meta leads to.
+// checkTransaction checks every page that is reachable from a meta page.
 func checkTransaction(data, meta []byte) error {
 	pages := uint64At(meta, metaPagesAt)
 	if pages < 4 || pages > uint64(len(data)/pageBytes) {
@@ -95,19 +95,19 @@ func checkTransaction(data, meta []byte) error {
 	return file.checkFreeList(uint64At(meta, metaFreeListAt))
 }
 
-// newestMeta returns the newer of the meta pages that are sound.
-func newestMeta(data []byte) (newest []byte, areBothSound bool, err error) {
+// newestMeta returns the newest meta page that has a valid checksum.
+func newestMeta(data []byte) (newest []byte, areBothValid bool, err error) {
 	if len(data) < 2*pageBytes {
 		return nil, false, corrupt("the file has only %d bytes", len(data))
 	}
-	areBothSound = true
+	areBothValid = true
 	for id := range 2 {
 		page := data[id*pageBytes:]
 		meta := page[pageHeaderBytes:][:metaBytes]
 		sum := fnv.New64a()
 		sum.Write(meta[:metaBytes-8])
 		if sum.Sum64() != uint64At(meta, metaBytes-8) || uint64At(page, 0) != uint64(id) || uint16At(page, 8) != metaPage {
-			areBothSound = false
+			areBothValid = false
 		} else if newest == nil || uint64At(meta, metaTransactionAt) > uint64At(newest, metaTransactionAt) {
 			newest = meta
 		}
@@ -115,7 +115,7 @@ func newestMeta(data []byte) (newest []byte, areBothSound bool, err error) {
 	if newest == nil {
 		return nil, false, corrupt("both meta pages fail their checksums")
 	}
-	return newest, areBothSound, nil
+	return newest, areBothValid, nil
 }
 
 func (f *boltFile) claim(id uint64) error {
@@ -126,7 +126,7 @@ func (f *boltFile) claim(id uint64) error {
 	return nil
 }
 
-// page claims a page with its overflow, and returns their bytes.
+// page marks a page and its overflow pages as visited, and returns their bytes.
 func (f *boltFile) page(id uint64) ([]byte, error) {
 	if err := f.claim(id); err != nil {
 		return nil, err
@@ -173,7 +173,8 @@ func (f *boltFile) checkNode(page []byte, bucket string) (firstKey []byte, err e
 		if bytes.Compare(previous, key) >= 0 {
 			return nil, corrupt("the keys of page %d are out of order", uint64At(page, 0))
 		}
-		if previous = key; position == 0 {
+		previous = key
+		if position == 0 {
 			firstKey = key
 		}
 	}

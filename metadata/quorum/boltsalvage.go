@@ -6,43 +6,43 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// bbolt commits by syncing a transaction's pages, and then writing the meta page
-// that points to them. It takes turns between two meta pages. If one of the two is
-// garbled, and the other is that of transaction N, the garbled one was either:
+// bbolt commits by syncing a transaction's pages, and then writing a meta page that points to
+// them. It alternates between two meta pages. If one is corrupt and the other belongs to
+// transaction N, the corrupt one belonged to:
 //
-//   - that of N-1, and nothing is lost;
-//   - that of N+1, which was committed and may have been acknowledged; or
-//   - that of N+1, torn by a power cut, so that nobody was told of it.
+//   - transaction N-1, so nothing is lost; or
+//   - transaction N+1, which was committed and may have been acknowledged; or
+//   - transaction N+1, which a power cut interrupted before it was acknowledged.
 //
-// The other pages tell which. Every transaction writes a new root page,
-// which holds the head and so the transaction's id. A root of N+1 means that its
-// pages were written, and its state is taken: that is right in the last two cases
-// alike, since a transaction that was never acknowledged may be whole or absent.
-// Without such a root, the state of N is taken only if that of N-1 is still whole,
-// because N+1 would have reused its pages. Anything else may have lost a committed
-// transaction, and is refused.
+// The other pages show which case applies. Every transaction writes a new root page, which
+// contains the head and so the transaction's id. If there is a root for N+1, its pages were
+// written, and its state is used. That is correct in both of the last two cases, because an
+// unacknowledged transaction may be either kept or dropped. If there is no such root, the state
+// of N is used only if the state of N-1 is still readable, because N+1 would have reused its
+// pages. In any other case a committed transaction may have been lost, and the file is reported
+// as corrupt.
 
-// WasSalvaged reports whether OpenBolt had to write a store's file again for a garbled meta page.
+// WasSalvaged reports whether OpenBolt rewrote the store's file because of a corrupt meta page.
 func WasSalvaged(store Store) bool {
 	opened, isBolt := store.(*boltStore)
 	return isBolt && opened.wasSalvaged
 }
 
-// salvage returns the last state that was written to a file with one sound meta page.
+// salvage returns the last state written to a file that has only one valid meta page.
 func (b *boltStore) salvage(data, meta []byte) (State, error) {
 	last := uint64At(meta, metaTransactionAt)
 	roots, err := b.findRoots(data)
 	if err != nil {
 		return State{}, err
 	}
-	// Most damage leaves this field of the garbled page as it was.
+	// Most corruption leaves this field of the corrupt page intact.
 	garbledTransaction := uint64At(data, (last+1)%2*pageBytes+pageHeaderBytes+metaTransactionAt)
 	switch next := roots[last+1]; {
 	case len(next) == 1:
 		if state, err := b.stateAt(data, next[0], last+1); err == nil {
 			return state, nil
 		}
-	case len(next) == 0 && garbledTransaction != last+1 && b.isWhole(data, roots[last-1], last-1):
+	case len(next) == 0 && garbledTransaction != last+1 && b.isReadable(data, roots[last-1], last-1):
 		return b.stateAt(data, uint64At(meta, metaRootAt), last)
 	}
 	return State{}, corrupt("a meta page fails its checksum, and transaction %d may have been committed and cannot be read", last+1)
@@ -57,8 +57,9 @@ func (b *boltStore) findRoots(data []byte) (map[uint64][]uint64, error) {
 		if uint64At(page, 0) != id || uint16At(page, 8) != leafPage || uint16At(page, 10) != buckets {
 			continue
 		}
-		// The state bucket is the last, and is small enough to lie within the root page.
-		// Only that is read, since the pages of the others may have been reused.
+		// The state bucket is the last of the three, and is small enough to be stored inside
+		// the root page. Read only that one, because the pages of the others may have been
+		// reused.
 		file := newBoltFile(data, uint64(len(data)/pageBytes))
 		if _, err := file.checkLeafElement(page[pageHeaderBytes+(buckets-1)*elementBytes:], ""); err != nil {
 			continue
@@ -81,8 +82,8 @@ func (b *boltStore) stateAt(data []byte, root, transaction uint64) (State, error
 	return b.readState(file.value, transaction)
 }
 
-// isWhole reports whether a transaction's state can be read from one of roots.
-func (b *boltStore) isWhole(data []byte, roots []uint64, transaction uint64) bool {
+// isReadable reports whether a transaction's state can be read from one of roots.
+func (b *boltStore) isReadable(data []byte, roots []uint64, transaction uint64) bool {
 	if transaction == emptyFileTransaction {
 		// bbolt's own first root is an empty leaf, on the page that the next write would take.
 		const root = 3

@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/metadata/internal/transport"
 	"github.com/minnow/minnow/metadata/internal/wire"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -25,9 +26,9 @@ func notLeader() error {
 	return errcode.New(errcode.NotController, "this node does not lead the quorum")
 }
 
-// WithLeader calls try with the leader's Raft id, and again with each later one
-// for as long as try fails with NOT_CONTROLLER, cannot reach it, or is cut
-// short by an election. So try may take effect more than once.
+// WithLeader calls try with the leader's Raft id. It retries, with the current leader, for as
+// long as try fails with NOT_CONTROLLER, cannot reach the leader, or is interrupted by an
+// election. So try may take effect more than once.
 func (n *Raft) WithLeader(ctx context.Context, try func(ctx context.Context, leader uint64) error) error {
 	for {
 		status, err := n.Await(ctx, func(s Status) bool { return s.Leader != raft.None })
@@ -35,7 +36,7 @@ func (n *Raft) WithLeader(ctx context.Context, try func(ctx context.Context, lea
 			return err
 		}
 		attempt, cancel := context.WithCancel(ctx)
-		unlink := context.AfterFunc(status.reign, cancel)
+		unlink := context.AfterFunc(status.leaderContext, cancel)
 		err = try(attempt, status.Leader)
 		unlink()
 		cancel()
@@ -43,7 +44,8 @@ func (n *Raft) WithLeader(ctx context.Context, try func(ctx context.Context, lea
 		if !deposed && !errors.Is(err, transport.ErrUnreachable) && errcode.Of(err) != errcode.NotController {
 			return err
 		}
-		if pause(status.reign, retryDelay); n.ctx.Err() != nil {
+		_ = backoff.Sleep(status.leaderContext, retryDelay) // A new leader ends the wait early.
+		if n.ctx.Err() != nil {
 			return ErrStopped
 		}
 		if ctx.Err() != nil {
@@ -52,7 +54,8 @@ func (n *Raft) WithLeader(ctx context.Context, try func(ctx context.Context, lea
 	}
 }
 
-// Call asks another node's Application. A refusal is an *errcode.Error.
+// Call sends a call to another node's Application. An error that the other node returned is an
+// *errcode.Error.
 func (n *Raft) Call(ctx context.Context, to uint64, call *wire.Call) (*wire.Answer, error) {
 	call.TimeoutMillis = maxCallTime.Milliseconds()
 	if deadline, bounded := ctx.Deadline(); bounded {
@@ -75,8 +78,8 @@ func (n *Raft) Call(ctx context.Context, to uint64, call *wire.Call) (*wire.Answ
 	return answer, nil
 }
 
-// Refusal returns the answer for an error, which may be nil.
-func Refusal(err error) *wire.Answer {
+// ErrorAnswer returns an answer that carries err, or an empty answer if err is nil.
+func ErrorAnswer(err error) *wire.Answer {
 	if errors.Is(err, ErrStopped) || errors.Is(err, context.Canceled) {
 		err = notLeader()
 	}
@@ -95,23 +98,14 @@ func (n *Raft) serve(ctx context.Context, from uint64, payload []byte) []byte {
 	defer cancel()
 	switch {
 	case err != nil || call.GetJoin() != nil && call.GetJoin().GetRaftId() != from:
-		answer = Refusal(errcode.New(errcode.InvalidRequest, "the call is malformed"))
+		answer = ErrorAnswer(errcode.New(errcode.InvalidRequest, "the call is malformed"))
 	case call.GetJoin() != nil:
-		answer = Refusal(n.admit(ctx, decodeMember(call.GetJoin())))
+		answer = ErrorAnswer(n.admit(ctx, decodeMember(call.GetJoin())))
 	default:
 		answer = n.options.Application.Serve(ctx, call)
 	}
-	// The leading byte keeps a plain success from being empty. Its text being valid, an answer encodes.
+	// The transport treats an empty answer as a refusal, so every answer starts with a zero
+	// byte. Marshalling cannot fail, because ErrorAnswer makes the text valid UTF-8.
 	encoded, _ := proto.MarshalOptions{}.MarshalAppend([]byte{0}, answer)
 	return encoded
-}
-
-// pause waits for the delay, or less if ctx ends.
-func pause(ctx context.Context, delay time.Duration) {
-	timer := time.NewTimer(delay)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
 }

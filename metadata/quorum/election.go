@@ -12,86 +12,93 @@ import (
 	"github.com/minnow/minnow/metadata/internal/transport"
 )
 
-// campaignTicks is how long a hurried campaign is given before the next.
+// campaignTicks is how long an early campaign may take before the next one starts.
 const campaignTicks = 5
 
-// election hurries Raft along when waiting for its timeout is pointless: at a
-// start, and when the leader is known to be dead. With PreVote, a needless
-// campaign disturbs nobody.
+// election is the state of early elections of the quorum's leader. (Partition leaders are
+// elected in package controller.) A node campaigns without waiting for Raft's election timeout
+// at startup, and when it knows that the leader's process is dead. PreVote makes an unnecessary
+// campaign harmless.
 type election struct {
-	// ticksLeft is how much longer to hurry, and ticksToWait when to campaign next.
+	// ticksLeft is how much longer to keep campaigning early. ticksToWait is the time until the
+	// next campaign.
 	ticksLeft, ticksToWait int
-	// silentTicks counts from the leader's last message.
+	// silentTicks is the time since the leader's last message.
 	silentTicks int
-	// ticksSinceOffer counts from the election, or from when a leader with a stalled disk last offered its place.
+	// ticksSinceOffer is the time since the election, or since transferIfStalled last tried a
+	// transfer.
 	ticksSinceOffer int
 }
 
-// hurry has the live voters campaign in turn, so that they do not split the vote.
-func (r *replica) hurry() {
-	live := slices.DeleteFunc(r.roster.voters(), func(m Member) bool { return r.node.transport.Contact(m.RaftID).Dead })
-	turn := slices.IndexFunc(live, func(m Member) bool { return m.RaftID == r.id })
-	if status := r.raft.BasicStatus(); turn < 0 || status.Lead != raft.None || status.RaftState == raft.StateCandidate {
+// campaignEarly starts an early election. The live voters campaign one after another, in order
+// of node id, so that they do not split the vote.
+func (r *raftLoop) campaignEarly() {
+	live := slices.DeleteFunc(r.membership.voters(), func(m Member) bool { return r.node.transport.Contact(m.RaftID).Dead })
+	rank := slices.IndexFunc(live, func(m Member) bool { return m.RaftID == r.id })
+	if status := r.raft.BasicStatus(); rank < 0 || status.Lead != raft.None || status.RaftState == raft.StateCandidate {
 		return
 	}
-	r.election.ticksLeft, r.election.ticksToWait = electionTicks, 2*turn
-	if turn == 0 {
+	r.election.ticksLeft, r.election.ticksToWait = electionTicks, 2*rank
+	if rank == 0 {
 		r.campaign()
-		// The others may not have noticed yet, and then they ignore this first try.
+		// Voters that have not yet noticed the leader's death ignore this first attempt, so
+		// retry soon.
 		r.election.ticksToWait = 1
 	}
 }
 
-func (r *replica) campaign() {
-	_ = r.raft.Campaign() // It fails only for a kind of message that this is not.
+func (r *raftLoop) campaign() {
+	_ = r.raft.Campaign() // Campaign cannot fail here.
 	r.election.ticksToWait = campaignTicks
 }
 
-// yield leaves time for a campaign that this node supports, or has itself begun.
-func (r *replica) yield() { r.election.ticksToWait = campaignTicks }
+// delayCampaign postpones this node's next campaign, to let one in progress finish.
+func (r *raftLoop) delayCampaign() { r.election.ticksToWait = campaignTicks }
 
-func (r *replica) tick() {
+func (r *raftLoop) tick() {
 	r.raft.Tick()
 	r.tickFirstElection()
 	e := &r.election
-	// A learner has no election timeout, and would trust a lost leader for ever.
-	if e.silentTicks++; e.silentTicks > 2*electionTicks && r.leader != r.id {
+	e.silentTicks++
+	// A learner has no election timeout, so without this it would never forget a lost leader.
+	if e.silentTicks > 2*electionTicks && r.leader != r.id {
 		r.forgetLeader()
 	}
 	if e.ticksLeft > 0 {
 		e.ticksLeft--
-		if e.ticksToWait--; e.ticksToWait <= 0 && r.raft.BasicStatus().Lead == raft.None {
+		e.ticksToWait--
+		if e.ticksToWait <= 0 && r.raft.BasicStatus().Lead == raft.None {
 			r.campaign()
 		}
 	}
 	r.dropAbsentLearner()
-	r.handOverIfStalled()
+	r.transferIfStalled()
 }
 
-func (r *replica) forgetLeader() {
-	_ = r.raft.ForgetLeader() // As Campaign.
+func (r *raftLoop) forgetLeader() {
+	_ = r.raft.ForgetLeader() // ForgetLeader cannot fail here.
 }
 
-func (r *replica) noteLeader() {
+func (r *raftLoop) noteLeader() {
 	status := r.raft.BasicStatus()
 	if status.GetTerm() == r.term && status.Lead == r.leader {
 		return
 	}
-	r.term, r.leader, r.isStale = status.GetTerm(), status.Lead, true
+	r.term, r.leader, r.statusIsStale = status.GetTerm(), status.Lead, true
 	if r.leader == raft.None {
-		r.yield()
+		r.delayCampaign()
 		return
 	}
-	r.election, r.settledAt = election{}, r.lastIndex()
+	r.election, r.confChangeIndex = election{}, r.lastIndex()
 	r.firstElection = firstElection{isOver: true}
-	if leader, found := r.roster.byRaftID(r.leader); found && len(r.roster.members) > 1 {
+	if leader, found := r.membership.byRaftID(r.leader); found && len(r.membership.members) > 1 {
 		r.node.options.Logger.Info("the quorum has a new leader", "leader", leader.NodeID, "term", r.term)
 	}
 }
 
 func (n *Raft) contactChanged(peer uint64) {
-	n.step(func(r *replica) error {
-		r.isStale = true
+	n.step(func(r *raftLoop) error {
+		r.statusIsStale = true
 		contact := n.transport.Contact(peer)
 		if !contact.Connected {
 			r.raft.ReportUnreachable(peer)
@@ -101,33 +108,34 @@ func (n *Raft) contactChanged(peer uint64) {
 			if err := r.drain(); err != nil {
 				return err
 			}
-			r.hurry()
+			r.campaignEarly()
 		} else if contact.Connected {
-			r.hurry()
-			r.resume(peer)
+			r.campaignEarly()
+			r.resumeReplication(peer)
 		}
 		return nil
 	})
 }
 
-// resume has a leader send a peer that has just connected what it lacks. Raft would
-// wait for the answer to its next heartbeat, and the handshake says as much as that.
-func (r *replica) resume(peer uint64) {
+// resumeReplication makes a leader send a newly connected peer its missing entries at once.
+// Raft would first wait for a heartbeat response, but the handshake has already shown that the
+// peer is alive.
+func (r *raftLoop) resumeReplication(peer uint64) {
 	if status := r.raft.BasicStatus(); status.RaftState == raft.StateLeader {
-		r.take(&raftpb.Message{Type: raftpb.MsgHeartbeatResp.Enum(), From: &peer, To: new(r.id), Term: new(status.GetTerm())})
+		r.handleMessage(&raftpb.Message{Type: raftpb.MsgHeartbeatResp.Enum(), From: &peer, To: new(r.id), Term: new(status.GetTerm())})
 	}
 }
 
 // publish brings the Status and the connections up to date.
-func (r *replica) publish() {
-	r.isStale = false
+func (r *raftLoop) publish() {
+	r.statusIsStale = false
 	peers := make(map[uint64][]string)
-	if r.guide.RaftID != 0 {
-		peers[r.guide.RaftID] = r.node.addressesOf(r.guide)
+	if r.leaderHint.RaftID != 0 {
+		peers[r.leaderHint.RaftID] = r.node.addressesOf(r.leaderHint)
 	}
 	var dead []int32
 	allUpgraded := true
-	for _, member := range r.roster.without(r.id).members {
+	for _, member := range r.membership.without(r.id).members {
 		peers[member.RaftID] = append(r.node.addressesOf(member), peers[member.RaftID]...)
 		contact := r.node.transport.Contact(member.RaftID)
 		if contact.Dead {
@@ -135,16 +143,16 @@ func (r *replica) publish() {
 		}
 		allUpgraded = allUpgraded && contact.Version >= transport.NewestVersion
 	}
-	r.node.transport.Keep(peers)
-	reachable := r.isReachable(r.roster)
-	r.node.post(func(s *Status) {
-		s.Term, s.Leader, s.Members, s.quorumID = r.term, r.leader, r.roster.members, r.roster.quorumID
+	r.node.transport.SetPeers(peers)
+	reachable := r.isReachable(r.membership)
+	r.node.updateStatus(func(s *Status) {
+		s.Term, s.Leader, s.Members, s.quorumID = r.term, r.leader, r.membership.members, r.membership.quorumID
 		s.Dead, s.Reachable, s.AllUpgraded = dead, reachable, allUpgraded
 	})
 }
 
-// isReachable reports whether this node is connected to a majority of the voters of a roster.
-func (r *replica) isReachable(candidate roster) bool {
+// isReachable reports whether this node is connected to a majority of the voters in candidate.
+func (r *raftLoop) isReachable(candidate membership) bool {
 	voters, connected := candidate.voters(), 0
 	for _, voter := range voters {
 		if voter.RaftID == r.id || r.node.transport.Contact(voter.RaftID).Connected {
@@ -154,30 +162,31 @@ func (r *replica) isReachable(candidate roster) bool {
 	return 2*connected > len(voters)
 }
 
-// transfer offers leadership to the live voter with the longest log, if there is one.
-func (r *replica) transfer() (offered bool) {
-	var heir, longest uint64
+// transfer starts a transfer of leadership to the live voter with the longest log, if there is
+// one.
+func (r *raftLoop) transfer() (offered bool) {
+	var successor, longest uint64
 	r.raft.WithProgress(func(id uint64, kind raft.ProgressType, progress tracker.Progress) {
 		if id != r.id && kind == raft.ProgressTypePeer && r.isLive(id) && progress.Match > longest {
-			heir, longest = id, progress.Match
+			successor, longest = id, progress.Match
 		}
 	})
-	if r.leader != r.id || heir == raft.None {
+	if r.leader != r.id || successor == raft.None {
 		return false
 	}
-	r.raft.TransferLeader(heir)
+	r.raft.TransferLeader(successor)
 	return true
 }
 
-func (r *replica) isLive(id uint64) bool {
+func (r *raftLoop) isLive(id uint64) bool {
 	contact := r.node.transport.Contact(id)
 	return contact.Connected && time.Since(contact.LastHeard) < max(r.node.options.ElectionTimeout, time.Second)
 }
 
-// StepDown hands Raft's leadership to another voter, if this node has it and
-// there is one to take it. It gives up after an election timeout, as Raft does.
+// StepDown transfers Raft leadership to another voter, if this node leads and another voter is
+// live. Like Raft itself, it gives up after one election timeout.
 func (n *Raft) StepDown(ctx context.Context) {
-	if offered, err := inspect(n, func(r *replica) (bool, error) { return r.transfer(), nil }); err != nil || !offered {
+	if offered, err := runInLoop(n, func(r *raftLoop) (bool, error) { return r.transfer(), nil }); err != nil || !offered {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, n.options.ElectionTimeout)

@@ -15,7 +15,7 @@ import (
 //	+---------+------------+------------+---------+
 //
 // The CRC-32C covers the value's bbolt key and all that follows the CRC, so a
-// sound value under the wrong key is damage too. Key id 0 means that the
+// valid value under the wrong key is detected too. Key id 0 means that the
 // payload is not encrypted. Otherwise it is a random nonce, the ciphertext and
 // GCM's tag, which also covers the bbolt key.
 const (
@@ -23,7 +23,7 @@ const (
 	envelopeHeaderBytes = 9
 )
 
-func (k Keys) seal(key, payload []byte) []byte {
+func (k Keys) encodeEnvelope(key, payload []byte) []byte {
 	value := make([]byte, envelopeHeaderBytes, envelopeHeaderBytes+len(payload))
 	value[4] = envelopeFormat
 	binary.BigEndian.PutUint32(value[5:], k.active)
@@ -36,8 +36,9 @@ func (k Keys) seal(key, payload []byte) []byte {
 	return value
 }
 
-// unseal checks the CRC first, which is what tells damage from a wrong key.
-func (k Keys) unseal(key, value []byte) ([]byte, error) {
+// decodeEnvelope checks the CRC before it decrypts, so that corruption and a wrong key give
+// different errors.
+func (k Keys) decodeEnvelope(key, value []byte) ([]byte, error) {
 	if len(value) < envelopeHeaderBytes {
 		return nil, corrupt("the value of key %q is missing", key)
 	}

@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/metadata/internal/transport"
 	"github.com/minnow/minnow/metadata/internal/wire"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -25,22 +26,25 @@ const (
 
 	maxSearchDelay = 200 * time.Millisecond
 	joinTimeout    = 3 * time.Second
-	// rivalPatience is how long a node waits for another with its node id to go away.
-	rivalPatience = 5 * time.Second
-	// A node without a leader says so after firstNotice, and then at each noticeInterval.
+	// duplicateNodeTimeout is how long a node waits for another process with its node id to
+	// stop.
+	duplicateNodeTimeout = 5 * time.Second
+	// A node without a leader logs a warning after firstNotice, and then every noticeInterval.
 	firstNotice    = 3 * time.Second
 	noticeInterval = 10 * time.Second
 )
 
-// Seed is another node that the settings name.
+// Seed is another node that is named in the settings.
 type Seed struct {
 	NodeID  int32
 	Address string
-	// Founder marks one that must be there, and empty, for a quorum to be founded.
+	// Founder marks an initial voter. A new quorum is created only when all of them are up and
+	// empty.
 	Founder bool
 }
 
-// addressesOf puts the settings before the log, since they can be corrected while no quorum works.
+// addressesOf lists the addresses from the settings before the one in the log, because an
+// operator can correct the settings while the quorum is down.
 func (n *Raft) addressesOf(member Member) (addresses []string) {
 	for _, seed := range n.options.Seeds {
 		if seed.NodeID == member.NodeID && seed.Address != member.Address {
@@ -62,109 +66,118 @@ func (n *Raft) hello() *wire.Hello {
 	return hello
 }
 
-// attend keeps this node a member, at its present address. It looks for the
-// leader whenever none is heard from, since the node may have been dropped.
-func (n *Raft) attend() error {
-	hasMetLeader, delay := false, retryDelay
-	contested, nextNotice := time.Time{}, time.Now().Add(firstNotice)
+// maintainMembership keeps this node a member of the quorum, with its current address.
+// Whenever it has no leader it searches for one, because it may have been removed.
+func (n *Raft) maintainMembership() error {
+	retry := backoff.Backoff{Min: retryDelay, Max: maxSearchDelay}
+	hasMetLeader, nextNotice := false, time.Now().Add(firstNotice)
+	var duplicateSince time.Time
 	for {
 		var err error
-		if status, _ := n.Watch(); n.isInPlace(status) {
-			hasMetLeader, delay = true, retryDelay
-			_, _ = n.Await(n.ctx, func(s Status) bool { return !n.isInPlace(s) })
-			// Most likely this is an election, which needs no help.
-			n.awaitPlace(n.options.ElectionTimeout)
+		if status, _ := n.Watch(); n.isMember(status) {
+			hasMetLeader = true
+			retry.Reset()
+			_, _ = n.Await(n.ctx, func(s Status) bool { return !n.isMember(s) })
+			// This is most likely an ordinary election, so let it finish before searching.
+			n.awaitMembership(n.options.ElectionTimeout)
 			nextNotice = time.Now().Add(firstNotice)
-		} else if err = n.seekPlace(status, hasMetLeader); errors.Is(err, transport.ErrForeign) {
-			return err
-		} else if errcode.Of(err) != errcode.DuplicateBrokerRegistration {
-			contested = time.Time{}
-		} else if contested.IsZero() {
-			contested = time.Now()
-		} else if time.Since(contested) > rivalPatience {
-			return errors.New(*errcode.MessageOf(err))
+		} else {
+			err = n.tryToJoin(status, hasMetLeader)
+			switch {
+			case errors.Is(err, transport.ErrForeign):
+				return err
+			case errcode.Of(err) != errcode.DuplicateBrokerRegistration:
+				duplicateSince = time.Time{}
+			case duplicateSince.IsZero():
+				duplicateSince = time.Now()
+			case time.Since(duplicateSince) > duplicateNodeTimeout:
+				return errors.New(*errcode.MessageOf(err))
+			}
 		}
 		if n.ctx.Err() != nil {
 			return nil
 		}
-		if !n.awaitPlace(delay) && err != nil && time.Now().After(nextNotice) {
+		if !n.awaitMembership(retry.Next()) && err != nil && time.Now().After(nextNotice) {
 			nextNotice = time.Now().Add(noticeInterval)
 			n.options.Logger.Warn("waiting for the quorum: a majority of the voters must be up, and all of them to found a cluster; "+
 				"if a majority is lost for good, see minnow metadata recover --help", "cause", err)
 		}
-		delay = min(2*delay, maxSearchDelay)
 	}
 }
 
-// isInPlace reports whether there is a leader, who lists this node as it wishes.
-func (n *Raft) isInPlace(status Status) bool {
+// isMember reports whether there is a leader, and this node is a member with its current
+// address and is not waiting to become a voter.
+func (n *Raft) isMember(status Status) bool {
 	self := n.options.Self
 	listed, found := status.Member(self.RaftID)
 	return status.Leader != raft.None && found && !listed.candidate && listed.Address == self.Address
 }
 
-func (n *Raft) awaitPlace(patience time.Duration) bool {
-	ctx, cancel := context.WithTimeout(n.ctx, patience)
+func (n *Raft) awaitMembership(timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(n.ctx, timeout)
 	defer cancel()
-	_, err := n.Await(ctx, n.isInPlace)
+	_, err := n.Await(ctx, n.isMember)
 	return err == nil
 }
 
-// seekPlace takes one step towards being a member, or returns what is in the way.
-func (n *Raft) seekPlace(status Status, hasMetLeader bool) error {
+// tryToJoin makes one attempt to find the leader and join the quorum, or to create a new
+// quorum.
+func (n *Raft) tryToJoin(status Status, hasMetLeader bool) error {
 	leader := status.Leader
 	if leader == raft.None {
-		found := n.survey(status.reign)
-		if err := found.checkBelonging(n); err != nil && !hasMetLeader {
+		found := n.probePeers(status.leaderContext)
+		if err := found.checkSameCluster(n); err != nil && !hasMetLeader {
 			return err
 		}
 		if err := found.checkUnique(n); err != nil {
 			return err
 		}
 		if others, canFound := found.founders(n); canFound && len(status.Members) == 0 && !status.isExpected {
-			n.step(func(r *replica) error { return r.foundAndCampaign(others) })
+			n.step(func(r *raftLoop) error { return r.bootstrapAndCampaign(others) })
 			return nil
 		}
-		guide := found.leader()
-		if leader = guide.RaftID; leader == raft.None || leader == n.options.Self.RaftID {
-			return found.obstacles()
+		leaderHint := found.leader()
+		leader = leaderHint.RaftID
+		if leader == raft.None || leader == n.options.Self.RaftID {
+			return found.describeFailures()
 		}
-		n.step(func(r *replica) error {
-			r.guide, r.isStale = guide, true
+		n.step(func(r *raftLoop) error {
+			r.leaderHint, r.statusIsStale = leaderHint, true
 			return nil
 		})
 	}
-	ctx, cancel := context.WithTimeout(status.reign, joinTimeout)
+	ctx, cancel := context.WithTimeout(status.leaderContext, joinTimeout)
 	defer cancel()
-	wish := n.options.Self
-	wish.Voter, wish.candidate = false, n.options.WantsVote
-	if leader == wish.RaftID {
-		return n.admit(ctx, wish)
+	joiner := n.options.Self
+	joiner.Voter, joiner.candidate = false, n.options.WantsVote
+	if leader == joiner.RaftID {
+		return n.admit(ctx, joiner)
 	}
-	_, err := n.Call(ctx, leader, &wire.Call{Kind: &wire.Call_Join{Join: wish.encode()}})
+	_, err := n.Call(ctx, leader, &wire.Call{Kind: &wire.Call_Join{Join: joiner.encode()}})
 	return err
 }
 
-// findings are what the seeds and the members say of themselves.
-type findings []finding
+// probeResults holds the handshake responses of the seeds and the known members.
+type probeResults []probeResult
 
-type finding struct {
+type probeResult struct {
 	Seed
 	hello *wire.Hello
 	err   error
 }
 
-// survey stops early at the first node that knows a leader.
-func (n *Raft) survey(ctx context.Context) findings {
-	var found findings
+// probePeers contacts all known nodes in parallel. It stops early once one of them reports a
+// leader.
+func (n *Raft) probePeers(ctx context.Context) probeResults {
+	var found probeResults
 	status, _ := n.Watch()
-	for _, seed := range slices.Concat(n.options.Seeds, status.callers) {
-		found = append(found, finding{Seed: seed})
+	for _, seed := range slices.Concat(n.options.Seeds, status.dialers) {
+		found = append(found, probeResult{Seed: seed})
 	}
 	for _, member := range status.Members {
-		isSeed := slices.ContainsFunc(found, func(f finding) bool { return f.Address == member.Address })
+		isSeed := slices.ContainsFunc(found, func(f probeResult) bool { return f.Address == member.Address })
 		if !isSeed && member.Address != "" && member.RaftID != n.options.Self.RaftID {
-			found = append(found, finding{Seed: Seed{NodeID: member.NodeID, Address: member.Address}})
+			found = append(found, probeResult{Seed: Seed{NodeID: member.NodeID, Address: member.Address}})
 		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -173,7 +186,8 @@ func (n *Raft) survey(ctx context.Context) findings {
 	for position := range found {
 		probes.Go(func() {
 			f := &found[position]
-			if f.hello, f.err = n.transport.Probe(ctx, f.Address); f.hello.GetLeader() != nil {
+			f.hello, f.err = n.transport.Probe(ctx, f.Address)
+			if f.hello.GetLeader() != nil {
 				cancel()
 			}
 		})
@@ -182,14 +196,14 @@ func (n *Raft) survey(ctx context.Context) findings {
 	return found
 }
 
-// checkBelonging fails if this node is the odd one out. One stranger among the
-// seeds must not stop a sound cluster from starting.
-func (found findings) checkBelonging(n *Raft) error {
+// checkSameCluster fails if this node belongs to a different cluster than most of its peers. A
+// single foreign node among the seeds must not stop a healthy cluster from starting.
+func (found probeResults) checkSameCluster(n *Raft) error {
 	var refusal error
-	strangers := 0
+	foreign := 0
 	for _, f := range found {
 		if errors.Is(f.err, transport.ErrForeign) {
-			strangers, refusal = strangers+1, fmt.Errorf("cannot work with the node at %s, because %w; "+
+			foreign, refusal = foreign+1, fmt.Errorf("cannot work with the node at %s, because %w; "+
 				"check the addresses and log.dirs of both nodes, and delete nothing, since either directory may hold the only copy of some records; "+
 				"a node that was wiped and has founded a new cluster, or that a recovery gave up as lost, rejoins with an empty data directory", f.Address, f.err)
 		} else if f.hello.GetQuorumId() != 0 && f.hello.GetSender().GetRaftId() != n.options.Self.RaftID {
@@ -202,16 +216,17 @@ func (found findings) checkBelonging(n *Raft) error {
 		named++
 	}
 	// The settings of a cluster that has grown may name only its first node.
-	named = max(named, len(roster{members: status.Members}.voters()))
-	if len(status.Members) <= 1 || 2*strangers > named {
+	named = max(named, len(membership{members: status.Members}.voters()))
+	if len(status.Members) <= 1 || 2*foreign > named {
 		return refusal
 	}
 	return nil
 }
 
-// checkUnique fails if another node is connected to a second process with this node's Raft id.
-// After a power cut that may be the last run, whose connections take a moment to time out.
-func (found findings) checkUnique(n *Raft) error {
+// checkUnique fails if a peer is connected to another process that has this node's Raft id.
+// After a power cut that can be this node's previous run, whose connections take a moment to
+// time out.
+func (found probeResults) checkUnique(n *Raft) error {
 	for _, f := range found {
 		if errors.Is(f.err, transport.ErrDuplicate) {
 			return n.duplicateError(f.err)
@@ -220,11 +235,11 @@ func (found findings) checkUnique(n *Raft) error {
 	return nil
 }
 
-// checkSoleVoterIsUnique looks for this node at the address that the cluster knows it by.
-// The only voter needs nobody's vote, so no other node would refuse a copy of it.
+// checkSoleVoterIsUnique fails if a copy of this node is running at the address recorded for
+// it. A quorum's only voter needs no votes, so no other node would detect the copy.
 func (n *Raft) checkSoleVoterIsUnique(ctx context.Context) error {
-	voters := n.replica.roster.voters()
-	if len(n.replica.roster.members) < 2 || len(voters) != 1 || voters[0].RaftID != n.options.Self.RaftID {
+	voters := n.loop.membership.voters()
+	if len(n.loop.membership.members) < 2 || len(voters) != 1 || voters[0].RaftID != n.options.Self.RaftID {
 		return nil
 	}
 	if _, err := n.transport.Probe(ctx, voters[0].Address); errors.Is(err, transport.ErrDuplicate) {
@@ -238,9 +253,10 @@ func (n *Raft) duplicateError(cause error) error {
 		"so run only one of them; a new node needs an empty data directory and its own node.id", cause, n.options.Self.NodeID)
 }
 
-// founders returns the other founders, if this node is to found the quorum:
-// nobody has one, every founder is there, and this one has the lowest node id.
-func (found findings) founders(n *Raft) (others []Member, canFound bool) {
+// founders reports whether this node should create the quorum, and returns the other initial
+// voters. It should if no node has a quorum yet, every initial voter is up, and this one has
+// the lowest node id.
+func (found probeResults) founders(n *Raft) (others []Member, canFound bool) {
 	self, isFounder := n.options.Self, n.options.Founder
 	for _, f := range found {
 		sender := decodeMember(f.hello.GetSender())
@@ -260,9 +276,9 @@ func (found findings) founders(n *Raft) (others []Member, canFound bool) {
 	return others, isFounder
 }
 
-// obstacles tells an operator which nodes are missing. It wraps no error, since
-// none of them is a reason to give up.
-func (found findings) obstacles() error {
+// describeFailures explains to an operator which nodes are missing. It does not wrap the
+// errors, because the caller must not treat any of them as fatal.
+func (found probeResults) describeFailures() error {
 	var obstacles []string
 	for _, f := range found {
 		switch actual := f.hello.GetSender().GetNodeId(); {
@@ -276,8 +292,8 @@ func (found findings) obstacles() error {
 	return errors.New(cmp.Or(strings.Join(obstacles, "; "), "the other nodes are up, but know of no leader either"))
 }
 
-// leader returns the leader that somebody knows, or the zero Member.
-func (found findings) leader() Member {
+// leader returns the leader that any peer reported, or the zero Member.
+func (found probeResults) leader() Member {
 	for _, f := range found {
 		if leader := decodeMember(f.hello.GetLeader()); leader.RaftID != raft.None {
 			if leader.RaftID == f.hello.GetSender().GetRaftId() {
@@ -289,10 +305,10 @@ func (found findings) leader() Member {
 	return Member{}
 }
 
-// found starts a log whose voters are this node and others. They need do nothing
-// but vote: the first leader sends them this snapshot.
-func (r *replica) found(others []Member) error {
-	founding := roster{quorumID: rand.Uint64() | 1}
+// bootstrap creates a new quorum whose voters are this node and others. The others only have to
+// vote: the first leader sends them this snapshot.
+func (r *raftLoop) bootstrap(others []Member) error {
+	founding := membership{quorumID: rand.Uint64() | 1}
 	for _, member := range append(others, r.node.options.Self) {
 		member.Voter = true
 		founding = founding.with(member)
@@ -301,7 +317,8 @@ func (r *replica) found(others []Member) error {
 	if err != nil {
 		return err
 	}
-	// An empty node may have voted, for a founder that was then wiped.
+	// Keep the term and the vote. An empty node may already have voted, for a node that was
+	// then wiped.
 	status := r.raft.BasicStatus()
 	state := State{Snapshot: snapshot, HardState: &raftpb.HardState{
 		Term: new(max(status.GetTerm(), 1)), Vote: new(status.GetVote()), Commit: new(uint64(1)),
@@ -311,13 +328,13 @@ func (r *replica) found(others []Member) error {
 	return r.restore(state)
 }
 
-func (r *replica) foundAndCampaign(others []Member) error {
-	if len(r.roster.members) > 0 {
+func (r *raftLoop) bootstrapAndCampaign(others []Member) error {
+	if len(r.membership.members) > 0 {
 		return nil
 	}
-	if err := r.found(others); err != nil {
+	if err := r.bootstrap(others); err != nil {
 		return err
 	}
-	r.hurry()
+	r.campaignEarly()
 	return nil
 }

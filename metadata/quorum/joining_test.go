@@ -11,14 +11,14 @@ import (
 
 func TestWaitingNodeNamesWhatIsInItsWay(t *testing.T) {
 	answering := func(id int32) *wire.Hello { return &wire.Hello{Sender: Member{NodeID: id}.encode()} }
-	err := findings{
-		{Seed: Seed{NodeID: 2, Address: "sound:9093"}, hello: answering(2)},
-		{Seed: Seed{NodeID: AnyNode, Address: "sound:9094"}, hello: answering(7)},
+	err := probeResults{
+		{Seed: Seed{NodeID: 2, Address: "valid:9093"}, hello: answering(2)},
+		{Seed: Seed{NodeID: AnyNode, Address: "valid:9094"}, hello: answering(7)},
 		{Seed: Seed{NodeID: 3, Address: "swapped:9093"}, hello: answering(4)},
 		{Seed: Seed{NodeID: 5, Address: "stranger:9093"}, err: transport.ErrForeign},
-	}.obstacles()
+	}.describeFailures()
 	for text, wanted := range map[string]bool{
-		"sound": false, "swapped:9093 is node 4, but is listed as node 3": true, "cannot reach stranger:9093": true,
+		"valid": false, "swapped:9093 is node 4, but is listed as node 3": true, "cannot reach stranger:9093": true,
 	} {
 		if strings.Contains(err.Error(), text) != wanted {
 			t.Errorf("whether %q has %q should be %v", err, text, wanted)

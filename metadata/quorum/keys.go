@@ -17,12 +17,12 @@ import (
 const (
 	keyBytes        = 32
 	maxKeyFileBytes = 64 << 10
-	// noKey is the key id of a value that is not encrypted, and noKeyWord its line in a key file.
+	// noKey is the key id of a value that is not encrypted. noKeyWord selects it in a key file.
 	noKey     = 0
 	noKeyWord = "none"
 )
 
-// ErrWrongKey reports metadata that none of the keys at hand decrypts.
+// ErrWrongKey reports metadata that none of the given keys can decrypt.
 var ErrWrongKey = errors.New("it is encrypted")
 
 // Keys encrypt the values of a bbolt file with AES-256-GCM. The zero Keys encrypt nothing.
@@ -33,9 +33,9 @@ type Keys struct {
 	ciphers map[uint32]cipher.AEAD
 }
 
-// ReadKeys reads a key file. Each line has 32 bytes in base64, or is empty or a
-// comment. The first key encrypts, and all of them decrypt. "none" in place of
-// the first turns encryption off. No error quotes the file.
+// ReadKeys reads a key file. Each line is a 32-byte key in base64, a comment, or empty. The
+// first key is used to encrypt, and all keys to decrypt. If the first key is the word "none",
+// new values are not encrypted. Errors never quote the file's contents.
 func ReadKeys(path string) (Keys, error) {
 	keys, err := readKeys(path)
 	if err != nil {
@@ -51,7 +51,8 @@ func readKeys(path string) (Keys, error) {
 	}
 	keys, isFirst := Keys{path: path, ciphers: make(map[uint32]cipher.AEAD)}, true
 	for number, line := range strings.Split(string(text), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		var id uint32
@@ -75,7 +76,7 @@ func (k Keys) add(line string) (id uint32, err error) {
 	if err != nil || len(secret) != keyBytes {
 		return 0, fmt.Errorf("is not %d bytes in base64: make a key with openssl rand -base64 32", keyBytes)
 	}
-	// The id is stored in the clear, so it is derived apart from the cipher's key.
+	// The key id is stored unencrypted, so it is derived separately from the cipher's key.
 	derived, err := hkdf.Key(sha256.New, secret, nil, "minnow metadata", keyBytes+4)
 	if err != nil {
 		return 0, err

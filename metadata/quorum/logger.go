@@ -6,8 +6,8 @@ import (
 	"log/slog"
 )
 
-// raftLogger is a raft.Logger. What the library calls information is the steps
-// of each election, which an operator has no use for, so it goes to the debug level.
+// raftLogger is a raft.Logger. The library logs every step of an election at info level, which
+// is noise to an operator, so those lines go to the debug level.
 type raftLogger struct {
 	logger *slog.Logger
 }

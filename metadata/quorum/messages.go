@@ -26,17 +26,18 @@ func (n *Raft) receive(from uint64, payload []byte) error {
 	if err := checkMessage(message); err != nil {
 		return fmt.Errorf("a Raft message of type %v %w", message.GetType(), err)
 	}
-	n.step(func(r *replica) error {
-		r.take(message)
+	n.step(func(r *raftLoop) error {
+		r.handleMessage(message)
 		return nil
 	})
 	return nil
 }
 
-// checkMessage turns away what Raft would take for a local command, or would
-// put in its log unread.
+// checkMessage rejects messages that Raft would treat as local commands, and entries or
+// snapshots that Raft would store without validating.
 func checkMessage(message *raftpb.Message) error {
-	// The one exception is the refusal of a node that has never had a term.
+	// The only valid message without a term is a rejected pre-vote from a node that has never
+	// had one.
 	if message.GetTerm() == 0 && (message.GetType() != raftpb.MsgPreVoteResp || !message.GetReject()) {
 		return errors.New("has no term")
 	}
@@ -45,7 +46,7 @@ func checkMessage(message *raftpb.Message) error {
 		return checkEntries(message)
 	case raftpb.MsgSnap:
 		if _, _, err := splitSnapshot(message.GetSnapshot()); err != nil || message.GetSnapshot().GetMetadata().GetTerm() > message.GetTerm() {
-			return errors.New("has no sound snapshot")
+			return errors.New("has no valid snapshot")
 		}
 	case raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp:
 		if len(message.GetContext()) > 0 {
@@ -61,27 +62,29 @@ func checkMessage(message *raftpb.Message) error {
 func checkEntries(message *raftpb.Message) error {
 	term, index := message.GetLogTerm(), message.GetIndex()
 	for _, entry := range message.GetEntries() {
-		if index++; index < 2 || entry.GetIndex() != index || entry.GetTerm() < term || entry.GetTerm() > message.GetTerm() {
+		index++
+		if index < 2 || entry.GetIndex() != index || entry.GetTerm() < term || entry.GetTerm() > message.GetTerm() {
 			return errors.New("has entries out of order")
 		}
-		if term = entry.GetTerm(); entry.GetType() == raftpb.EntryNormal {
+		term = entry.GetTerm()
+		if entry.GetType() == raftpb.EntryNormal {
 			continue
 		}
-		if _, _, err := (roster{}).after(entry); err != nil || entry.GetType() != raftpb.EntryConfChange {
+		if _, _, err := (membership{}).after(entry); err != nil || entry.GetType() != raftpb.EntryConfChange {
 			return errors.New("has an entry of an unknown kind")
 		}
 	}
 	return nil
 }
 
-func (r *replica) take(message *raftpb.Message) {
+func (r *raftLoop) handleMessage(message *raftpb.Message) {
 	kind, from := message.GetType(), message.GetFrom()
 	if kind == raftpb.MsgAppResp && !message.GetReject() && message.GetIndex() > r.lastIndex() {
 		return
 	}
 	if from == r.leader {
 		r.election.silentTicks = 0
-		// It campaigns only if it has restarted or stepped down.
+		// A leader campaigns only if it has restarted or stepped down.
 		if kind == raftpb.MsgPreVote && message.GetTerm() > r.term {
 			r.forgetLeader()
 		}
@@ -90,7 +93,7 @@ func (r *replica) take(message *raftpb.Message) {
 		r.endTerm(message)
 		return
 	}
-	if r.holdsBack(message) {
+	if r.delaysPreVote(message) {
 		return
 	}
 	_ = r.raft.Step(message) // It fails only for an answer from a node that is no longer a member.
@@ -99,10 +102,11 @@ func (r *replica) take(message *raftpb.Message) {
 	}
 }
 
-// hasLostEntries reports whether a heartbeat relies on entries that this node acknowledged
-// in an earlier run and may no longer have, as when its disk is restored from an old copy.
-// Raft would commit whatever the log holds at that index, or panic if it holds nothing.
-func (r *replica) hasLostEntries(heartbeat *raftpb.Message) bool {
+// hasLostEntries reports whether a heartbeat's commit index covers entries that this node
+// acknowledged in an earlier run and may no longer have, for example after a restore from an
+// old copy. Raft would commit whatever the log now holds at that index, or panic if it holds
+// nothing.
+func (r *raftLoop) hasLostEntries(heartbeat *raftpb.Message) bool {
 	status, index := r.raft.BasicStatus(), heartbeat.GetCommit()
 	if heartbeat.GetTerm() < status.GetTerm() || index <= status.GetCommit() {
 		return false
@@ -114,10 +118,10 @@ func (r *replica) hasLostEntries(heartbeat *raftpb.Message) bool {
 	return err != nil || term != heartbeat.GetTerm()
 }
 
-// endTerm answers a heartbeat from the next term, which makes its sender step down.
-// A leader never takes back what a follower has acknowledged, but the leader of a new
-// term starts by asking how far each log goes, and then sends what is missing.
-func (r *replica) endTerm(heartbeat *raftpb.Message) {
+// endTerm makes the leader step down, by answering its heartbeat with a higher term. A Raft
+// leader never lowers what it believes a follower has acknowledged. The leader of a new term
+// does probe every follower's log, and then sends what is missing.
+func (r *raftLoop) endTerm(heartbeat *raftpb.Message) {
 	r.node.options.Logger.Warn("this node's metadata is older than what it has acknowledged, as after a restore from a copy; "+
 		"asking for a new election, after which it will catch up", "has", r.lastIndex(), "acknowledged", heartbeat.GetCommit())
 	_ = r.raft.Step(&raftpb.Message{Type: heartbeat.Type, From: heartbeat.From, To: heartbeat.To, Term: new(heartbeat.GetTerm() + 1)})

@@ -11,16 +11,19 @@ import (
 	"github.com/minnow/minnow/metadata/internal/wire"
 )
 
-// The first node of a cluster that has grown may have settings that name no other node. If its
-// disk is wiped, or restored from before the growth, nothing that it has tells of the cluster.
-// But the other members keep dialling its address. So a node that would go on alone listens
-// first: if it is empty and is dialled, it joins the cluster of the caller. If it already has a
-// log of its own, then or later, the two cannot be merged, and it stops with its files untouched.
+// This file stops a node from silently splitting off as a cluster of its own.
+//
+// When a cluster has grown from one node, the first node's settings may still name no other
+// node. If its disk is wiped, or restored from before the growth, it has no way to know about
+// the cluster. But the other members keep dialling its address. So a node that would start
+// alone first waits to be dialled. If it is empty and a member dials it, it joins that member's
+// cluster. If it already has its own log, the two logs cannot be merged, so it stops and leaves
+// its files untouched.
 
-// awaitOldPeers gives them time to dial a node that would otherwise go on alone, and
-// then founds a quorum if it is empty and none has.
+// awaitOldPeers gives the members of an existing cluster time to dial this node. If none does
+// and the node is empty, it creates a new quorum.
 func (n *Raft) awaitOldPeers(ctx context.Context) error {
-	members := n.replica.roster.members
+	members := n.loop.membership.members
 	if n.options.OldPeersWait == 0 || len(n.options.Seeds) > 0 || len(members) > 1 {
 		return nil
 	}
@@ -33,13 +36,15 @@ func (n *Raft) awaitOldPeers(ctx context.Context) error {
 	case ctx.Err() != nil || status.isExpected || len(members) == 1:
 		return ctx.Err()
 	}
-	return n.replica.found(nil)
+	return n.loop.bootstrap(nil)
 }
 
-// noteCaller takes the hello of each node that has dialled this one, whether or not they can work together.
-func (n *Raft) noteCaller(hello *wire.Hello) {
+// handleIncomingHello sees the hello of every node that dials this one, even if the handshake
+// then fails.
+func (n *Raft) handleIncomingHello(hello *wire.Hello) {
 	status, _ := n.Watch()
-	// One that wants no Raft id is only looking around, and a configured cluster id says that the two are meant to be apart.
+	// Ignore a probe, which asks for no Raft id. Also ignore another cluster if this node has a
+	// different cluster id in its settings, because then the two are meant to be separate.
 	if hello.GetWanted() == 0 || hello.GetQuorumId() == 0 || hello.GetQuorumId() == status.quorumID ||
 		n.options.ClusterID != "" && n.options.ClusterID != hello.GetClusterId() {
 		return
@@ -54,12 +59,12 @@ func (n *Raft) noteCaller(hello *wire.Hello) {
 			n.options.Logger.Warn("this node is empty, and a cluster expects a member at its address: it will join that cluster and found none",
 				"cluster", hello.GetClusterId(), "dialledBy", caller)
 		}
-		n.post(func(s *Status) {
+		n.updateStatus(func(s *Status) {
 			s.isExpected = true
 			for _, member := range []*wire.Member{hello.GetSender(), hello.GetLeader()} {
 				seed := Seed{NodeID: member.GetNodeId(), Address: member.GetAddress()}
-				if seed.Address != "" && len(s.callers) < maxMembers && !slices.Contains(s.callers, seed) {
-					s.callers = append(slices.Clip(s.callers), seed)
+				if seed.Address != "" && len(s.dialers) < maxMembers && !slices.Contains(s.dialers, seed) {
+					s.dialers = append(slices.Clip(s.dialers), seed)
 				}
 			}
 		})
@@ -72,8 +77,10 @@ func (n *Raft) isAlone(status Status) bool {
 	return len(status.Members) == 1 && status.Members[0].RaftID == n.options.Self.RaftID
 }
 
-// receiveUnlessOutgrown stops a node that takes itself for the only member when another one leads.
-func (n *Raft) receiveUnlessOutgrown(from uint64, payload []byte) error {
+// receiveUnlessOldCopy passes a message to Raft. But if this node believes that it is the only
+// member and the message is from a leader, its data directory is an old copy, and the node
+// stops.
+func (n *Raft) receiveUnlessOldCopy(from uint64, payload []byte) error {
 	if status, _ := n.Watch(); n.isAlone(status) {
 		message := &raftpb.Message{}
 		if proto.Unmarshal(payload, message) == nil && (message.GetType() == raftpb.MsgHeartbeat || message.GetType() == raftpb.MsgApp) {

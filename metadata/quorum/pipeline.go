@@ -6,22 +6,22 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 )
 
-// A snapshot is taken when the log costs more to replay than the last snapshot
-// does to restore, and at least minLogBytes. That keeps a start quick, and the
-// cost of snapshots for each change constant.
+// A snapshot is taken when the log costs more to replay than the last snapshot costs to
+// restore, and is at least minLogBytes long. That keeps startup fast, and keeps the amortized
+// cost of snapshots constant for each change.
 const (
 	minLogBytes        = 128 << 10
 	entryOverheadBytes = 256
 )
 
-// work is what Raft has done, on its way through the store to the application.
+// work is a unit of Raft's output. It goes first to the Store and then to the Application.
 type work struct {
 	change State
-	// mustSave is false if the change is only of the commit index, which can be
-	// learnt again, and so waits for the next transaction.
+	// mustSave is false if only the commit index changed. That index can be learned again after
+	// a restart, so it is saved with the next transaction.
 	mustSave      bool
 	proposedBytes int64
-	// The rest waits until the change, and all before it, is saved.
+	// The remaining fields are acted on only after this change and all earlier ones are saved.
 	messages  []*raftpb.Message
 	installed *raftpb.Snapshot
 	committed []*raftpb.Entry
@@ -31,7 +31,7 @@ func (w *work) isEmpty() bool {
 	return w.change.isEmpty() && w.proposedBytes == 0 && len(w.messages) == 0 && len(w.committed) == 0
 }
 
-// save puts all the work that is waiting into one transaction, again and again.
+// save is the saver goroutine. Each iteration writes all the waiting work in one transaction.
 func (n *Raft) save() error {
 	var change State
 	for {
@@ -64,16 +64,17 @@ func (n *Raft) save() error {
 	}
 }
 
+// apply is the applier goroutine. It also takes the snapshots.
 func (n *Raft) apply() error {
 	a := &n.applier
 	for {
-		n.post(func(s *Status) { s.Applied, s.appliedTerm = a.index, a.term })
+		n.updateStatus(func(s *Status) { s.Applied, s.appliedTerm = a.index, a.term })
 		if a.isSnapshotDue() {
 			snapshot, err := a.snapshot()
 			if err != nil {
 				return err
 			}
-			n.step(func(r *replica) error { return r.compact(snapshot) })
+			n.step(func(r *raftLoop) error { return r.compact(snapshot) })
 		}
 		batch := n.unapplied.await(n.ctx)
 		if batch == nil {
@@ -85,18 +86,18 @@ func (n *Raft) apply() error {
 	}
 }
 
-// applier feeds the application, and knows where in the log it is.
+// applier passes committed entries to the Application, and tracks its position in the log.
 type applier struct {
 	application Application
 	term, index uint64
-	roster      roster
+	membership  membership
 	// logBytes is the cost of replaying the entries applied since the snapshot.
 	logBytes      int
 	snapshotBytes int
 	snapshotIndex uint64
 }
 
-// apply gives the application one call for as many entries as it can.
+// apply passes as many entries as possible in one call of the Application.
 func (a *applier) apply(batch []work) (err error) {
 	var proposals [][]byte
 	for _, w := range batch {
@@ -111,11 +112,11 @@ func (a *applier) apply(batch []work) (err error) {
 			a.term, a.index = entry.GetTerm(), entry.GetIndex()
 			a.logBytes += len(entry.GetData()) + entryOverheadBytes
 			if entry.GetType() != raftpb.EntryNormal {
-				if a.roster, _, err = a.roster.after(entry); err != nil {
+				if a.membership, _, err = a.membership.after(entry); err != nil {
 					return err
 				}
 			} else if len(entry.GetData()) > 0 {
-				// An empty one is the first of a new leader.
+				// An empty entry is the no-op that a new leader appends.
 				proposals = append(proposals, entry.GetData())
 			}
 		}
@@ -135,19 +136,19 @@ func (a *applier) restore(snapshot *raftpb.Snapshot) error {
 	}
 	*a = applier{
 		application: a.application, term: snapshot.GetMetadata().GetTerm(), index: members.index,
-		roster: members, snapshotBytes: len(data), snapshotIndex: members.index,
+		membership: members, snapshotBytes: len(data), snapshotIndex: members.index,
 	}
-	// The snapshot that founds a quorum has only members.
+	// The first snapshot of a new quorum has only the members.
 	if len(data) == 0 {
 		return nil
 	}
 	return a.application.Restore(data)
 }
 
-// isSnapshotDue also holds after a change of members, since a new one starts
-// from a snapshot that lists it.
+// isSnapshotDue is also true after a membership change, because a new member must start from a
+// snapshot that lists it.
 func (a *applier) isSnapshotDue() bool {
-	return a.logBytes >= max(minLogBytes, a.snapshotBytes) || a.roster.index > a.snapshotIndex
+	return a.logBytes >= max(minLogBytes, a.snapshotBytes) || a.membership.index > a.snapshotIndex
 }
 
 func (a *applier) snapshot() (*raftpb.Snapshot, error) {
@@ -156,5 +157,5 @@ func (a *applier) snapshot() (*raftpb.Snapshot, error) {
 		return nil, err
 	}
 	a.logBytes, a.snapshotBytes, a.snapshotIndex = 0, len(data), a.index
-	return a.roster.snapshot(a.term, a.index, data)
+	return a.membership.snapshot(a.term, a.index, data)
 }

@@ -12,9 +12,9 @@ type Status struct {
 	Term uint64
 	// Leader is the leader's Raft id, or zero if none is known.
 	Leader uint64
-	// Leading means that this node is the leader and has applied all earlier terms.
+	// Leading means that this node is the leader and has applied every entry of earlier terms.
 	Leading bool
-	// Applied is the index of the last entry that the Application has.
+	// Applied is the index of the last entry that the Application has applied.
 	Applied uint64
 	// Members is in order of node id. It is empty until the node has joined.
 	Members []Member
@@ -27,11 +27,12 @@ type Status struct {
 
 	quorumID    uint64
 	appliedTerm uint64
-	// isExpected says that a cluster has dialled this node while it was empty, and callers where its members are.
+	// isExpected means that a member of an existing cluster dialled this node while it was
+	// empty. dialers holds the addresses learned from those connections.
 	isExpected bool
-	callers    []Seed
-	// reign ends when the term or the leader changes.
-	reign context.Context
+	dialers    []Seed
+	// leaderContext ends when the term or the leader changes.
+	leaderContext context.Context
 }
 
 // Member returns the member with a Raft id.
@@ -46,29 +47,29 @@ func find(members []Member, matches func(Member) bool) (Member, bool) {
 	return Member{}, false
 }
 
-// board shows the Status to other goroutines.
-type board struct {
-	mu       sync.Mutex
-	status   Status
-	changed  chan struct{}
-	node     context.Context
-	endReign context.CancelFunc
+// sharedStatus publishes the Status to other goroutines.
+type sharedStatus struct {
+	mu                  sync.Mutex
+	status              Status
+	changed             chan struct{}
+	node                context.Context
+	cancelLeaderContext context.CancelFunc
 }
 
-func (b *board) open(node context.Context) {
+func (b *sharedStatus) open(node context.Context) {
 	b.node, b.changed = node, make(chan struct{})
-	b.status.reign, b.endReign = context.WithCancel(node)
+	b.status.leaderContext, b.cancelLeaderContext = context.WithCancel(node)
 }
 
-func (n *Raft) post(edit func(*Status)) {
-	b := &n.board
+func (n *Raft) updateStatus(edit func(*Status)) {
+	b := &n.shared
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	term, leader := b.status.Term, b.status.Leader
 	edit(&b.status)
 	if b.status.Term != term || b.status.Leader != leader {
-		b.endReign()
-		b.status.reign, b.endReign = context.WithCancel(b.node)
+		b.cancelLeaderContext()
+		b.status.leaderContext, b.cancelLeaderContext = context.WithCancel(b.node)
 	}
 	b.status.Leading = b.status.Leader == n.options.Self.RaftID && b.status.appliedTerm == b.status.Term
 	close(b.changed)
@@ -77,13 +78,13 @@ func (n *Raft) post(edit func(*Status)) {
 
 // Watch returns the status, and a channel that is closed when it next changes.
 func (n *Raft) Watch() (Status, <-chan struct{}) {
-	n.board.mu.Lock()
-	defer n.board.mu.Unlock()
-	return n.board.status, n.board.changed
+	n.shared.mu.Lock()
+	defer n.shared.mu.Unlock()
+	return n.shared.status, n.shared.changed
 }
 
-// Await returns the first status for which holds is true. It looks again after
-// everything that the Application is given.
+// Await blocks until holds returns true for the status, and returns that status. holds is also
+// called each time the Application has applied entries, so it may test the Application's state.
 func (n *Raft) Await(ctx context.Context, holds func(Status) bool) (Status, error) {
 	for {
 		status, changed := n.Watch()
@@ -100,5 +101,5 @@ func (n *Raft) Await(ctx context.Context, holds func(Status) bool) (Status, erro
 	}
 }
 
-// LastHeard returns when anything last came from another member.
+// LastHeard returns when this node last received anything from another member.
 func (n *Raft) LastHeard(raftID uint64) time.Time { return n.transport.Contact(raftID).LastHeard }

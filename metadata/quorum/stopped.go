@@ -12,19 +12,20 @@ import (
 type Log struct {
 	// Term and Index are those of the last entry, and zero in an empty store.
 	Term, Index uint64
-	// Committed is a lower bound: the commit index is not saved by itself.
+	// Committed is a lower bound, because the commit index is saved only along with other
+	// changes.
 	Committed uint64
-	// Members are as the last entry leaves them.
+	// Members is the membership after the last entry.
 	Members []Member
 	// Snapshot is the Application's state at SnapshotIndex. It may be empty.
 	Snapshot      []byte
 	SnapshotIndex uint64
 	Entries       []Entry
-	// MetaPageDamaged says that the file has a garbled meta page, which has cost nothing.
+	// MetaPageDamaged means that one of bbolt's two meta pages is corrupt. No data was lost.
 	MetaPageDamaged bool
 }
 
-// Entry is a proposal, a change of members, or else the first entry of a term.
+// Entry is a proposal, a membership change, or the empty entry that starts a term.
 type Entry struct {
 	Term, Index uint64
 	Proposal    []byte
@@ -59,7 +60,7 @@ func ReadBolt(path string, keys Keys) (*Log, error) {
 }
 
 func (s *State) log() (_ *Log, err error) {
-	log, members := &Log{Committed: s.HardState.GetCommit()}, roster{}
+	log, members := &Log{Committed: s.HardState.GetCommit()}, membership{}
 	if s.Snapshot != nil {
 		if members, log.Snapshot, err = splitSnapshot(s.Snapshot); err != nil {
 			return nil, err
@@ -75,7 +76,8 @@ func (s *State) log() (_ *Log, err error) {
 			if err != nil {
 				return nil, err
 			}
-			if entry.Change = describeChange(change.GetType()); change.GetType() == raftpb.ConfChangeRemoveNode {
+			entry.Change = describeChange(change.GetType())
+			if change.GetType() == raftpb.ConfChangeRemoveNode {
 				entry.Member, _ = members.byRaftID(change.GetNodeId())
 			} else {
 				entry.Member, _ = next.byRaftID(change.GetNodeId())
@@ -88,17 +90,17 @@ func (s *State) log() (_ *Log, err error) {
 	return log, nil
 }
 
-// Refound returns the content of a store whose only member is self, and whose
-// Application starts from a snapshot. It is a new quorum, which the nodes of any
-// earlier one cannot join or disturb.
+// Refound returns the state of a new quorum whose only member is self, and whose Application
+// starts from snapshot. The quorum has a new id, so nodes of an earlier quorum cannot join or
+// disturb it.
 func Refound(self Member, term uint64, snapshot []byte) (State, error) {
 	self.Voter = true
-	founding, err := roster{quorumID: rand.Uint64() | 1}.with(self).snapshot(term, 1, snapshot)
+	founding, err := membership{quorumID: rand.Uint64() | 1}.with(self).snapshot(term, 1, snapshot)
 	return State{Snapshot: founding, HardState: &raftpb.HardState{Term: &term, Commit: new(uint64(1))}}, err
 }
 
-// WriteBolt durably replaces the file at path, which nobody has open. A crash
-// leaves either the old file or the new.
+// WriteBolt durably replaces the file at path, which must not be open. A crash leaves either
+// the old file or the new one.
 func WriteBolt(path string, keys Keys, state State) error {
 	if err := (&boltStore{path: path, keys: keys}).create(state); err != nil {
 		return fmt.Errorf("writing the metadata in %s: %w", path, err)
@@ -106,14 +108,16 @@ func WriteBolt(path string, keys Keys, state State) error {
 	return nil
 }
 
-// Seal puts data in the envelope that the store's values have, encrypted if the
-// store is. The purpose is not stored, and Unseal must be given the same.
-func (k Keys) Seal(purpose string, data []byte) []byte { return k.seal([]byte(purpose), data) }
-
-// Unseal undoes Seal. Its errors match vfs.ErrCorrupt or ErrWrongKey.
-func (k Keys) Unseal(purpose string, sealed []byte) ([]byte, error) {
-	return k.unseal([]byte(purpose), sealed)
+// EncodeEnvelope checksums data, and encrypts it if there is a key, in the same way as the
+// Store's values. purpose is not stored, and DecodeEnvelope must be given the same one.
+func (k Keys) EncodeEnvelope(purpose string, data []byte) []byte {
+	return k.encodeEnvelope([]byte(purpose), data)
 }
 
-// Encrypts reports whether Seal does.
+// DecodeEnvelope reverses EncodeEnvelope. Its errors match vfs.ErrCorrupt or ErrWrongKey.
+func (k Keys) DecodeEnvelope(purpose string, envelope []byte) ([]byte, error) {
+	return k.decodeEnvelope([]byte(purpose), envelope)
+}
+
+// Encrypts reports whether new values are encrypted.
 func (k Keys) Encrypts() bool { return k.active != noKey }

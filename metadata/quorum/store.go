@@ -12,27 +12,27 @@ import (
 // ErrNoSpace says that a change was not saved because the disk is full.
 var ErrNoSpace = errors.New("the disk is full")
 
-// Store keeps what a Raft node must not forget. One goroutine uses it at a time.
+// Store is a Raft node's durable state. Only one goroutine uses it at a time.
 type Store interface {
-	// Load returns all that was saved. Damage matches vfs.ErrCorrupt.
+	// Load returns everything that was saved. An error caused by corruption matches
+	// vfs.ErrCorrupt.
 	Load() (State, error)
-	// Save makes a change durable in one transaction. After an error the change
-	// is either whole or absent, and unless the error is ErrNoSpace the store must
-	// not be written again.
+	// Save makes a change durable in one transaction. After an error, either all of the change
+	// or none of it was saved, and the Store must not be written again unless the error is
+	// ErrNoSpace.
 	Save(change State) error
 	// Close may be called more than once.
 	Close() error
 }
 
-// State is the content of a Store, or a change to it. Nobody modifies the
-// messages in it.
+// State is the content of a Store, or a change to it. Its messages are never modified.
 type State struct {
-	// HardState is nil if there is none, or none new.
+	// HardState is nil if there is none or, in a change, if it is unchanged.
 	HardState *raftpb.HardState
 	// Snapshot, in a change, replaces the earlier one and the whole log.
 	Snapshot *raftpb.Snapshot
-	// Entries are consecutive. In a change they replace the log from the index
-	// of the first on.
+	// Entries are consecutive. In a change, they replace the log from the first entry's index
+	// onward.
 	Entries []*raftpb.Entry
 }
 
@@ -40,7 +40,7 @@ func (s *State) isEmpty() bool {
 	return s.HardState == nil && s.Snapshot == nil && len(s.Entries) == 0
 }
 
-// merge makes s what saving s and then change would leave.
+// merge applies change to s.
 func (s *State) merge(change State) {
 	if change.HardState != nil {
 		s.HardState = change.HardState
@@ -57,12 +57,12 @@ func (s *State) merge(change State) {
 	}
 }
 
-// span is the indexes of a log: those above snapshot, up to last.
+// span is the range of indexes in a log: from snapshot+1 to last.
 type span struct {
 	snapshot, last uint64
 }
 
-// after returns the span that a change leaves, unless it would leave a gap.
+// after returns the span after a change. It fails if the change would leave a gap.
 func (s span) after(change State) (span, error) {
 	if change.Snapshot != nil {
 		index := change.Snapshot.GetMetadata().GetIndex()
@@ -79,8 +79,8 @@ func (s span) after(change State) (span, error) {
 	return s, nil
 }
 
-// NewMemory returns a Store that lives as long as the value does. It outlasts
-// Close, so a node can be started on it again.
+// NewMemory returns an in-memory Store. It keeps its content after Close, so a node can be
+// restarted on it.
 func NewMemory() Store { return &memoryStore{} }
 
 type memoryStore struct {

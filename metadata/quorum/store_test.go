@@ -39,7 +39,7 @@ func snapshotAt(index uint64, dataBytes int) *raftpb.Snapshot {
 }
 
 func snapshotOf(voter, index uint64, application []byte) *raftpb.Snapshot {
-	snapshot, err := roster{quorumID: 1, members: []Member{{RaftID: voter, Voter: true}}}.snapshot(1, index, application)
+	snapshot, err := membership{quorumID: 1, members: []Member{{RaftID: voter, Voter: true}}}.snapshot(1, index, application)
 	if err != nil {
 		panic(err)
 	}

@@ -30,7 +30,7 @@ const (
 	answerFrame
 )
 
-// errProtocol marks what no Minnow would send.
+// errProtocol reports bytes that a Minnow node would never send.
 var errProtocol = errors.New("the peer does not speak Minnow's quorum protocol")
 
 type frame struct {
@@ -60,7 +60,7 @@ func readFrame(r io.Reader, maxBytes int64) (frame, error) {
 	if size > maxBytes {
 		return frame{}, fmt.Errorf("%w: a frame of %d bytes is over the limit of %d", errProtocol, size, maxBytes)
 	}
-	// The buffer grows as bytes arrive, so a declared size costs nothing.
+	// The buffer grows as bytes arrive, so a false size cannot cause a large allocation.
 	var payload bytes.Buffer
 	if _, err := io.CopyN(&payload, r, size); err != nil {
 		return frame{}, err

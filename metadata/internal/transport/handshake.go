@@ -17,7 +17,8 @@ import (
 
 const (
 	oldestVersion = 1
-	// NewestVersion rises with the format level of the metadata, so it tells which level a peer understands.
+	// NewestVersion increases with the metadata's format level, so it also tells which format
+	// level a peer supports.
 	NewestVersion = 2
 	// connectTimeout covers a dial and its handshake.
 	connectTimeout = 2 * time.Second
@@ -26,27 +27,28 @@ const (
 )
 
 var (
-	// ErrForeign reports a node that this one must not work with.
+	// ErrForeign reports a node of another cluster, or of an incompatible version.
 	ErrForeign = errors.New("it is not of this cluster")
 	// ErrDuplicate reports a peer that is connected to another process with this node's Raft id.
 	ErrDuplicate = errors.New("another process is already running as this node")
-	// errSecondProcess is the other side of ErrDuplicate.
+	// errSecondProcess is what the peer sees when the dialling node gets ErrDuplicate.
 	errSecondProcess = errors.New("it runs on a copy of that node's data directory")
-	// errReplaced reports another node at the address of the one that was wanted.
+	// errReplaced reports that a different node answered at the peer's address.
 	errReplaced = errors.New("another node has taken over the address")
 )
 
-// Probe asks the node at an address who it is.
+// Probe performs a handshake with the node at an address, and returns its hello.
 func (t *Transport) Probe(ctx context.Context, address string) (*wire.Hello, error) {
 	conn, theirs, err := t.connect(ctx, address, 0)
 	if err != nil {
 		return nil, err
 	}
-	_ = conn.Close() // All that was wanted has been read.
+	_ = conn.Close() // The hello has been read, so an error does not matter.
 	return theirs, nil
 }
 
-// connect resolves the address anew each time, as a dial does.
+// connect dials an address and performs the handshake. wanted is the expected Raft id, or zero
+// for a probe.
 func (t *Transport) connect(ctx context.Context, address string, wanted uint64) (net.Conn, *wire.Hello, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
@@ -54,7 +56,7 @@ func (t *Transport) connect(ctx context.Context, address string, wanted uint64) 
 	if err != nil {
 		return nil, nil, err
 	}
-	theirs, err := t.shakeHands(ctx, conn, wanted, true)
+	theirs, err := t.handshake(ctx, conn, wanted, true)
 	if err == nil && wanted != 0 && theirs.GetSender().GetRaftId() != wanted {
 		err = errReplaced
 	}
@@ -65,9 +67,9 @@ func (t *Transport) connect(ctx context.Context, address string, wanted uint64) 
 	return conn, theirs, nil
 }
 
-// shakeHands has each end judge the same two hellos, so both know the outcome
-// and can explain it.
-func (t *Transport) shakeHands(ctx context.Context, conn net.Conn, wanted uint64, dialled bool) (theirs *wire.Hello, err error) {
+// handshake exchanges hellos. Both ends check the same two hellos, so both know whether the
+// handshake failed, and why.
+func (t *Transport) handshake(ctx context.Context, conn net.Conn, wanted uint64, dialled bool) (theirs *wire.Hello, err error) {
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	ours := t.config.Hello()
 	ours.OldestVersion, ours.NewestVersion, ours.Wanted = oldestVersion, NewestVersion, wanted
@@ -90,7 +92,7 @@ func (t *Transport) shakeHands(ctx context.Context, conn net.Conn, wanted uint64
 	if err != nil {
 		return nil, err
 	}
-	return theirs, compare(ours, theirs)
+	return theirs, checkCompatible(ours, theirs)
 }
 
 func writeHello(w io.Writer, hello *wire.Hello) error {
@@ -125,7 +127,7 @@ func readHello(r io.Reader) (*wire.Hello, error) {
 	return hello, nil
 }
 
-func compare(ours, theirs *wire.Hello) error {
+func checkCompatible(ours, theirs *wire.Hello) error {
 	node, ourID, theirID := theirs.GetSender().GetNodeId(), ours.GetClusterId(), theirs.GetClusterId()
 	switch {
 	case theirs.GetOldestVersion() > ours.GetNewestVersion() || ours.GetOldestVersion() > theirs.GetNewestVersion():
@@ -145,8 +147,8 @@ func compare(ours, theirs *wire.Hello) error {
 	return nil
 }
 
-// provesDeath reports whether a failure to connect shows that the process is
-// gone. Silence does not: it may be paused, or cut off from this node alone.
+// provesDeath reports whether a failure to connect proves that the peer's process is gone. A
+// timeout does not: the process may be paused, or unreachable only from this node.
 func provesDeath(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, windowsRefused) ||
 		errors.Is(err, errReplaced) || errors.Is(err, ErrForeign)

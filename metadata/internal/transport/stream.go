@@ -12,11 +12,11 @@ import (
 
 const (
 	pingInterval = 250 * time.Millisecond
-	// silenceTimeout ends a connection on which nothing arrives, so that a path
-	// that has healed is dialled again without waiting for TCP's back-off.
+	// silenceTimeout closes a connection on which nothing arrives. After a network outage the
+	// peer is then dialled again, without waiting for TCP's retransmission backoff.
 	silenceTimeout  = 3 * time.Second
 	maxQueuedFrames = 1024
-	// maxCalls bounds the calls that one connection is served at a time.
+	// maxCalls bounds the calls in progress on one connection.
 	maxCalls = 4096
 )
 
@@ -34,20 +34,21 @@ type stream struct {
 	answers    map[uint64]chan []byte
 }
 
-// Read notes that the peer is alive.
+// Read reads from the connection, and records that the peer is alive.
 func (s *stream) Read(into []byte) (int, error) {
 	if err := s.conn.SetReadDeadline(time.Now().Add(silenceTimeout)); err != nil {
 		return 0, err
 	}
 	count, err := s.conn.Read(into)
 	if count > 0 {
-		s.peer.hear()
+		s.peer.markHeard()
 	}
 	return count, err
 }
 
-// write needs no deadline: a peer that stops reading stops pinging too, or else
-// gives up on this end's pings.
+// write sends the queued frames, and a ping whenever the stream is idle. It needs no write
+// deadline: if the peer stops reading, one of the two ends reaches its silenceTimeout and
+// closes the connection.
 func (s *stream) write() {
 	w := bufio.NewWriter(s.conn)
 	ping := time.NewTimer(pingInterval)
@@ -93,8 +94,9 @@ func (s *stream) read(t *Transport) error {
 			select {
 			case serving <- struct{}{}:
 			default:
-				// Waiting here would hold up Raft's messages.
-				s.offer(frame{kind: answerFrame, callID: f.callID})
+				// Refuse the call with an empty answer. Waiting for a free slot would delay
+				// Raft's messages.
+				s.trySend(frame{kind: answerFrame, callID: f.callID})
 				continue
 			}
 			t.tasks.Go(func() {
@@ -107,7 +109,7 @@ func (s *stream) read(t *Transport) error {
 	}
 }
 
-func (s *stream) offer(f frame) {
+func (s *stream) trySend(f frame) {
 	select {
 	case s.queue <- f:
 	default:
@@ -150,7 +152,7 @@ func (s *stream) call(ctx context.Context, payload []byte) ([]byte, error) {
 	}
 }
 
-// deliver ends a call, if anyone still waits for it.
+// deliver passes an answer to its caller, if the caller is still waiting.
 func (s *stream) deliver(answer frame) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,13 +1,12 @@
-// Package transport connects the nodes of a quorum. It carries messages, which
-// may be lost, and calls, which are answered or fail, and it notices when a
-// peer's process has died. It does not look inside either.
+// Package transport connects the nodes of a quorum. It carries messages, which may be lost, and
+// calls, which either get an answer or fail. Both are opaque bytes. It also detects when a
+// peer's process has died.
 //
-// Only a node that has passed the handshake, and has named this node's Raft id
-// or been dialled by its own, gets to send anything. One connection serves both
-// directions, so a node without a listener takes part by dialling the others.
+// A connection carries traffic only after a handshake in which the dialling node names the Raft
+// id that it wants to reach. One connection serves both directions, so a node without a
+// listener can take part by dialling the others.
 //
-// A Transport is safe for concurrent use. With no listener and no peers it has
-// no goroutine.
+// A Transport is safe for concurrent use. Without a listener or peers it has no goroutine.
 package transport
 
 import (
@@ -21,13 +20,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/metadata/internal/wire"
 )
 
-// maxInbound bounds the connections that the listener has open.
-// They may have only a few of the process's descriptors, which the disk needs too.
+// maxInbound limits the listener's open connections to a small share of the process's file
+// descriptors, so that enough are left for the logs.
 func maxInbound() int32 { return min(max(vfs.DescriptorLimit()/16, 16), 1024) }
 
 // ErrUnreachable fails a call that had no connection, or lost it. The call may
@@ -42,13 +42,14 @@ type Config struct {
 	Logger   *slog.Logger
 	// Hello returns a new description of this node.
 	Hello func() *wire.Hello
-	// Receive takes a message. An error ends the connection.
+	// Receive handles a message. An error closes the connection.
 	Receive func(from uint64, payload []byte) error
-	// Serve returns the answer to a call, which is not empty.
+	// Serve returns the answer to a call. The answer must not be empty.
 	Serve func(ctx context.Context, from uint64, payload []byte) []byte
-	// Dialled, if set, gets the hello of each node that dials this one, even if it is then refused.
+	// Dialled, if set, is called with the hello of each node that dials this one, even if the
+	// handshake then fails.
 	Dialled func(*wire.Hello)
-	// Changed says that the Contact with a peer has changed.
+	// Changed is called when a peer's Contact has changed.
 	Changed func(peer uint64)
 }
 
@@ -57,7 +58,7 @@ type Contact struct {
 	Connected bool
 	// Dead means that its process is known to be gone.
 	Dead bool
-	// LastHeard is no earlier than when the peer became known.
+	// LastHeard starts at the time when the peer became known.
 	LastHeard time.Time
 	// Version is the newest version of the protocol that it speaks, or zero if it has never connected.
 	Version uint32
@@ -65,20 +66,20 @@ type Contact struct {
 
 // Transport is one node's connections.
 type Transport struct {
-	config     Config
-	complaints *lograte.Logger
-	ctx        context.Context
-	cancel     context.CancelFunc
-	tasks      sync.WaitGroup
-	processID  uint64
+	config    Config
+	warnings  *lograte.Logger
+	ctx       context.Context
+	cancel    context.CancelFunc
+	tasks     sync.WaitGroup
+	processID uint64
 
 	mu    sync.Mutex
 	peers map[uint64]*peer
 }
 
-// New returns a Transport that does nothing until Listen or Keep.
+// New returns a Transport that does nothing until Listen or SetPeers is called.
 func New(config Config) *Transport {
-	t := &Transport{config: config, complaints: lograte.New(config.Logger), peers: make(map[uint64]*peer), processID: rand.Uint64() | 1}
+	t := &Transport{config: config, warnings: lograte.New(config.Logger), peers: make(map[uint64]*peer), processID: rand.Uint64() | 1}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	return t
 }
@@ -90,35 +91,37 @@ func (t *Transport) Listen() {
 	}
 }
 
-// Keep names the peers to stay connected to, each with the addresses to try in order.
-func (t *Transport) Keep(wanted map[uint64][]string) {
+// SetPeers sets the peers to stay connected to, each with the addresses to try in order.
+func (t *Transport) SetPeers(wanted map[uint64][]string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for id, p := range t.peers {
-		if _, isWanted := wanted[id]; !isWanted && p.unlink != nil {
-			p.unlink()
-			p.unlink = nil
+		if _, isWanted := wanted[id]; !isWanted && p.stopDialling != nil {
+			p.stopDialling()
+			p.stopDialling = nil
 			t.forgetIfUnused(p)
 		}
 	}
 	for id, addresses := range wanted {
 		p := t.peer(id)
-		if p.addresses = addresses; p.unlink == nil && t.ctx.Err() == nil {
+		p.addresses = addresses
+		if p.stopDialling == nil && t.ctx.Err() == nil {
 			ctx, cancel := context.WithCancel(t.ctx)
-			p.unlink = cancel
-			t.tasks.Go(func() { t.link(ctx, p) })
+			p.stopDialling = cancel
+			t.tasks.Go(func() { t.keepConnected(ctx, p) })
 		}
 	}
 }
 
-// Send queues a message without waiting, or else drops it.
+// Send queues a message. It drops the message if the peer is not connected or the queue is
+// full.
 func (t *Transport) Send(to uint64, payload []byte) {
 	if s := t.streamTo(to); s != nil {
-		s.offer(frame{kind: messageFrame, payload: payload})
+		s.trySend(frame{kind: messageFrame, payload: payload})
 	}
 }
 
-// Call returns a peer's answer.
+// Call sends a call to a peer and waits for its answer.
 func (t *Transport) Call(ctx context.Context, to uint64, payload []byte) ([]byte, error) {
 	s := t.streamTo(to)
 	if s == nil {
@@ -127,7 +130,8 @@ func (t *Transport) Call(ctx context.Context, to uint64, payload []byte) ([]byte
 	return s.call(ctx, payload)
 }
 
-// Contact is zero for a peer that is neither kept nor connected.
+// Contact returns a peer's health. It is zero for a peer that is neither connected nor in
+// SetPeers.
 func (t *Transport) Contact(id uint64) Contact {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -138,8 +142,9 @@ func (t *Transport) Contact(id uint64) Contact {
 	return Contact{Connected: len(p.streams) > 0, Dead: p.dead, LastHeard: *p.lastHeard.Load(), Version: p.hello.GetNewestVersion()}
 }
 
-// Close closes the listener first, so that a peer whose connection then ends is
-// refused, and knows at once. It returns when nothing is being served.
+// Close closes the listener before the connections. A peer that redials is then refused, and
+// knows at once that this process is gone. Close returns when all calls being served have
+// ended.
 func (t *Transport) Close() {
 	if t.config.Listener != nil {
 		_ = t.config.Listener.Close() // It may be closed already.
@@ -159,13 +164,13 @@ func (t *Transport) streamTo(id uint64) *stream {
 func (t *Transport) peer(id uint64) *peer {
 	if t.peers[id] == nil {
 		t.peers[id] = &peer{id: id}
-		t.peers[id].hear()
+		t.peers[id].markHeard()
 	}
 	return t.peers[id]
 }
 
 func (t *Transport) forgetIfUnused(p *peer) {
-	if p.unlink == nil && len(p.streams) == 0 && t.peers[p.id] == p {
+	if p.stopDialling == nil && len(p.streams) == 0 && t.peers[p.id] == p {
 		delete(t.peers, p.id)
 	}
 }
@@ -178,8 +183,8 @@ func (t *Transport) accept() {
 			return
 		}
 		if err != nil {
-			t.complaints.Warn("cannot accept a connection on the controller listener", "error", err)
-			pause(t.ctx, maxRedialDelay)
+			t.warnings.Warn("cannot accept a connection on the controller listener", "error", err)
+			_ = backoff.Sleep(t.ctx, maxRedialDelay)
 			continue
 		}
 		select {
@@ -189,16 +194,16 @@ func (t *Transport) accept() {
 				<-open
 			})
 		default:
-			t.complaints.Warn("the controller listener has too many connections", "limit", cap(open))
+			t.warnings.Warn("the controller listener has too many connections", "limit", cap(open))
 			_ = conn.Close()
 		}
 	}
 }
 
-// admit returns when the connection has ended.
+// admit serves an accepted connection, and returns when it has closed.
 func (t *Transport) admit(conn net.Conn) {
 	ctx, cancel := context.WithTimeout(t.ctx, connectTimeout)
-	theirs, err := t.shakeHands(ctx, conn, 0, false)
+	theirs, err := t.handshake(ctx, conn, 0, false)
 	cancel()
 	if theirs != nil && t.config.Dialled != nil {
 		t.config.Dialled(theirs)
@@ -208,13 +213,12 @@ func (t *Transport) admit(conn net.Conn) {
 		return
 	}
 	if errors.Is(err, ErrForeign) || errors.Is(err, errProtocol) || errors.Is(err, errSecondProcess) {
-		t.complaints.Warn("refused a connection to the controller listener", "from", conn.RemoteAddr(), "error", err)
+		t.warnings.Warn("refused a connection to the controller listener", "from", conn.RemoteAddr(), "error", err)
 	}
 	_ = conn.Close()
 }
 
-// attach runs a stream on a connection until either end closes it, and returns a
-// channel that is closed then.
+// attach starts a stream on a connection. The returned channel is closed when the stream ends.
 func (t *Transport) attach(theirs *wire.Hello, conn net.Conn) <-chan struct{} {
 	id := theirs.GetSender().GetRaftId()
 	s := &stream{conn: conn, queue: make(chan frame, maxQueuedFrames), answers: make(map[uint64]chan []byte)}
@@ -231,7 +235,7 @@ func (t *Transport) attach(theirs *wire.Hello, conn net.Conn) <-chan struct{} {
 	s.peer.hello = theirs
 	s.peer.streams, s.peer.dead, s.peer.wasReset = append(s.peer.streams, s), false, true
 	t.mu.Unlock()
-	s.peer.hear()
+	s.peer.markHeard()
 	t.tasks.Go(s.write)
 	t.tasks.Go(func() {
 		<-s.ctx.Done()
@@ -241,7 +245,7 @@ func (t *Transport) attach(theirs *wire.Hello, conn net.Conn) <-chan struct{} {
 		t.config.Changed(id)
 		err := s.read(t)
 		if errors.Is(err, errProtocol) {
-			t.complaints.Warn("closed the connection of a peer", "peer", conn.RemoteAddr(), "error", err)
+			t.warnings.Warn("closed the connection of a peer", "peer", conn.RemoteAddr(), "error", err)
 		}
 		t.mu.Lock()
 		s.peer.wasReset = !errors.Is(err, os.ErrDeadlineExceeded)

@@ -73,7 +73,7 @@ func isDead(c Contact) bool      { return c.Dead }
 
 func TestOneConnectionServesBothWaysUntilThePeerDies(t *testing.T) {
 	a, b := newEnd(t, 1, "c"), newEnd(t, 2, "c")
-	a.Keep(map[uint64][]string{2: {b.address}})
+	a.SetPeers(map[uint64][]string{2: {b.address}})
 	a.await(t, 2, isConnected)
 	b.await(t, 1, isConnected)
 	b.Send(1, []byte("hello"))
@@ -93,7 +93,7 @@ func TestOneConnectionServesBothWaysUntilThePeerDies(t *testing.T) {
 
 func TestAnotherNodeAtTheAddressMeansDeath(t *testing.T) {
 	a, wiped, foreign := newEnd(t, 1, "c"), newEnd(t, 9, "c"), newEnd(t, 3, "other")
-	a.Keep(map[uint64][]string{2: {wiped.address}, 3: {foreign.address}})
+	a.SetPeers(map[uint64][]string{2: {wiped.address}, 3: {foreign.address}})
 	a.await(t, 2, isDead)
 	a.await(t, 3, isDead)
 	if wiped.Contact(1).Connected || foreign.Contact(1).Connected {
@@ -122,7 +122,7 @@ func TestBadInputClosesThatConnectionOnly(t *testing.T) {
 	huge := append(binary.BigEndian.AppendUint32(nil, 1<<32-1), make([]byte, headerBytes-4)...)
 	message := frame{kind: messageFrame, payload: []byte("unwanted")}
 	server, peer := newEnd(t, 1, "c"), newEnd(t, 2, "c")
-	peer.Keep(map[uint64][]string{1: {server.address}})
+	peer.SetPeers(map[uint64][]string{1: {server.address}})
 	peer.await(t, 1, isConnected)
 	for name, input := range map[string][]byte{
 		"HTTP":                 []byte("GET / HTTP/1.1\r\n\r\n"),
@@ -146,6 +146,6 @@ func TestBadInputClosesThatConnectionOnly(t *testing.T) {
 		_ = conn.Close()
 	}
 	if _, err := peer.Call(t.Context(), 1, []byte("x")); err != nil {
-		t.Errorf("the sound connection suffered: %v", err)
+		t.Errorf("the valid connection suffered: %v", err)
 	}
 }

@@ -102,7 +102,7 @@ type Archive struct {
 
 // Image decrypts and decodes the metadata.
 func (a *Archive) Image(keys quorum.Keys) (*metadata.Image, error) {
-	encoded, err := keys.Unseal(metadataPurpose, a.sealedImage)
+	encoded, err := keys.DecodeEnvelope(metadataPurpose, a.sealedImage)
 	if err != nil {
 		return nil, fmt.Errorf("reading the archive's metadata: %w", err)
 	}

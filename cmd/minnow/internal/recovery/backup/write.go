@@ -150,7 +150,7 @@ func (c *Cut) writeContents(ctx context.Context, w *archiveWriter) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(w.put(headerName, append(header, '\n')), w.put(metadataName, c.keys.Seal(metadataPurpose, image)),
+	if err := cmp.Or(w.put(headerName, append(header, '\n')), w.put(metadataName, c.keys.EncodeEnvelope(metadataPurpose, image)),
 		w.put(clockName, c.clock), w.put(lossesName, losses)); err != nil {
 		return err
 	}

@@ -1,17 +1,22 @@
-// Package quorum keeps the metadata log: an etcd-raft node, its membership, and
-// the Store that holds its log and snapshot. It is internal to Minnow and may
-// change in any release.
+// Package quorum replicates the metadata log. It owns an etcd-raft node, the quorum's
+// membership, and the Store that holds the log and its snapshot. It plays the role of Kafka's
+// KafkaRaftClient (KIP-595, KIP-853), but has its own wire protocol. It is internal to Minnow
+// and may change in any release.
 //
-// Every node of a cluster follows the log, as a voter or as a learner. Three
-// goroutines work in a line. The first drives Raft, in memory, and never waits
-// for the other two. The second saves what Raft has done, and only then sends
-// the messages that rest on it. The third gives the Application what is both
-// committed and saved. Heartbeats skip the line, so that a slow disk causes no
-// election. A failure of the Store or the Application is final: the node stops,
-// and writes nothing more.
+// Every node of a cluster follows the log, as a voter or as a learner (an observer, in Kafka's
+// terms). Work passes through three goroutines:
 //
-// A node that is alone elects itself at once, and when idle has no timer and
-// writes nothing. A Node is safe for concurrent use.
+//  1. The Raft loop (loop.go) runs Raft in memory, and never waits for the other two.
+//  2. The saver (pipeline.go) writes Raft's changes to the Store, and only then sends the
+//     messages that depend on them.
+//  3. The applier (pipeline.go) gives the Application the entries that are both committed and
+//     saved.
+//
+// Heartbeats are sent straight from the Raft loop, so a slow disk does not cause an election.
+// An error from the Store or the Application is fatal: the node stops and writes nothing more.
+//
+// A single node elects itself at once. While idle it has no timer and writes nothing. A Raft is
+// safe for concurrent use.
 package quorum
 
 import (
@@ -30,12 +35,13 @@ import (
 const (
 	// maxUnsavedBytes bounds the proposals that wait behind a slow disk.
 	maxUnsavedBytes = 64 << 20
-	// maxQueuedSteps bounds the messages that wait for Raft. Past it, peers wait.
+	// maxQueuedSteps bounds the messages that wait for the Raft loop. When the queue is full,
+	// the connections stop reading.
 	maxQueuedSteps = 256
 )
 
 var (
-	// ErrStopped is the answer of a node that is closed or has failed.
+	// ErrStopped is returned by a node that is closed or has failed.
 	ErrStopped = errors.New("the metadata log has stopped")
 	// ErrBusy refuses a proposal while too many others wait for the disk.
 	ErrBusy = errors.New("too many metadata changes are waiting for the disk")
@@ -46,36 +52,36 @@ var (
 type Application interface {
 	// Restore replaces the state with a result of Snapshot.
 	Restore(snapshot []byte) error
-	// Apply takes in committed proposals, in order, of which none was made after
-	// term. It returns what applying them again would cost beyond their size, as
-	// the bytes of snapshot that take as long to restore.
+	// Apply applies committed proposals in order. term is the term of the last committed entry.
+	// extraBytes estimates what replaying the proposals costs beyond their size, in bytes of
+	// snapshot that take as long to restore.
 	Apply(term uint64, proposals [][]byte) (extraBytes int, err error)
 	// Snapshot encodes the state.
 	Snapshot() ([]byte, error)
-	// ClusterID is what peers must agree on, or empty if it is not known yet.
+	// ClusterID returns the id that peers must share, or "" if it is not known yet.
 	ClusterID() string
 	// Serve answers another node's Call.
 	Serve(ctx context.Context, call *wire.Call) *wire.Answer
 }
 
-// Options describes a Node.
+// Options configures a Raft.
 type Options struct {
-	// Self is this node. Its Raft id is not zero, and Voter is not read.
+	// Self is this node. Its RaftID must not be zero, and its Voter field is ignored.
 	Self Member
 	// Store and Listener, which may be nil, are closed with the node, or if Open fails.
 	Store    Store
 	Listener net.Listener
 	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
-	// Seeds are the other nodes that the settings name. Without any, an empty
-	// node founds a quorum by itself, unless one dials it within OldPeersWait.
+	// Seeds are the other nodes named in the settings. An empty node without seeds creates a
+	// quorum by itself, unless another node dials it within OldPeersWait.
 	Seeds []Seed
-	// Founder says that this node is listed along with the Seeds that are founders.
+	// Founder means that this node is one of the initial voters of a new quorum.
 	Founder bool
-	// WantsVote makes a node that joins a voter once it has caught up.
+	// WantsVote makes a joining node a voter once it has caught up.
 	WantsVote bool
-	// OldPeersWait is how long a node without Seeds listens for other members before it goes on alone.
+	// OldPeersWait is how long a node without seeds waits to be dialled before it starts alone.
 	OldPeersWait time.Duration
-	// ClusterID is the one that the settings ask for, if any.
+	// ClusterID is the cluster id in the settings, or "".
 	ClusterID string
 	// IsDiskStalled may be nil. While it returns true, the node avoids leading.
 	IsDiskStalled   func() bool
@@ -84,27 +90,27 @@ type Options struct {
 	Logger          *slog.Logger
 }
 
-// Raft is one member of the quorum.
+// Raft is this process's member of the quorum.
 type Raft struct {
 	options   Options
 	transport *transport.Transport
-	// replica belongs to the goroutine that takes from steps and proposals.
-	replica   *replica
-	steps     chan func(*replica) error
+	// loop is used only by the goroutine that reads steps and proposals.
+	loop      *raftLoop
+	steps     chan func(*raftLoop) error
 	proposals *mailbox[proposal]
 	unsaved   *mailbox[work]
 	unapplied *mailbox[work]
 	applier   applier
 
 	unsavedBytes atomic.Int64
-	// savingSince is when the transaction under way began, or nil.
+	// savingSince is when the Store's current transaction began, or nil.
 	savingSince atomic.Pointer[time.Time]
 
 	// ctx ends when the node stops, with the failure as its cause.
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	running sync.WaitGroup
-	board   board
+	shared  sharedStatus
 }
 
 type proposal struct {
@@ -114,18 +120,18 @@ type proposal struct {
 
 func (p proposal) cost() int64 { return int64(len(p.data) + entryOverheadBytes) }
 
-// Open brings the Application up to all that the Store knows to be committed.
-// It writes nothing, so the caller can still turn that state down.
+// Open loads the Store and gives the Application every entry that is known to be committed. It
+// writes nothing, so the caller can still inspect that state and refuse to start.
 func Open(options Options) (*Raft, error) {
 	n := &Raft{
-		options: options, steps: make(chan func(*replica) error, maxQueuedSteps), applier: applier{application: options.Application},
+		options: options, steps: make(chan func(*raftLoop) error, maxQueuedSteps), applier: applier{application: options.Application},
 		proposals: newMailbox[proposal](), unsaved: newMailbox[work](), unapplied: newMailbox[work](),
 	}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
-	n.board.open(n.ctx)
+	n.shared.open(n.ctx)
 	n.transport = transport.New(transport.Config{
 		Listener: options.Listener, Dial: options.Dial, Logger: options.Logger,
-		Hello: n.hello, Receive: n.receiveUnlessOutgrown, Dialled: n.noteCaller, Serve: n.serve, Changed: n.contactChanged,
+		Hello: n.hello, Receive: n.receiveUnlessOldCopy, Dialled: n.handleIncomingHello, Serve: n.serve, Changed: n.contactChanged,
 	})
 	if err := n.load(); err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -139,29 +145,30 @@ func (n *Raft) load() (err error) {
 		return err
 	}
 	var stored work
-	if n.replica, stored, err = restoreReplica(n, state); err != nil {
+	if n.loop, stored, err = restoreLoop(n, state); err != nil {
 		return err
 	}
 	return n.applier.apply([]work{stored})
 }
 
-// Start sets the node going, and returns without waiting for a leader.
+// Start starts the node's goroutines. It does not wait for a leader.
 func (n *Raft) Start(ctx context.Context) error {
-	n.replica.publish()
+	n.loop.publish()
 	n.transport.Listen()
 	if err := n.awaitOldPeers(ctx); err != nil {
 		return err
 	}
-	// Such a node needs nobody's vote, and would go on as a cluster of its own.
-	if len(n.replica.roster.members) == 1 && len(n.options.Seeds) > 0 {
-		if err := n.survey(ctx).checkBelonging(n); err != nil {
+	// The only member of a quorum needs no votes, so it would run as a separate cluster. Check
+	// first that the seeds do not belong to another one.
+	if len(n.loop.membership.members) == 1 && len(n.options.Seeds) > 0 {
+		if err := n.probePeers(ctx).checkSameCluster(n); err != nil {
 			return err
 		}
 	}
 	if err := n.checkSoleVoterIsUnique(ctx); err != nil {
 		return err
 	}
-	for _, task := range []func() error{n.replica.run, n.save, n.apply, n.attend} {
+	for _, task := range []func() error{n.loop.run, n.save, n.apply, n.maintainMembership} {
 		n.running.Go(func() {
 			if err := task(); err != nil {
 				n.stop(err)
@@ -171,10 +178,10 @@ func (n *Raft) Start(ctx context.Context) error {
 	return nil
 }
 
-// Propose queues data, which is not empty, for the log. Of the proposals for one
-// term, some first ones are committed, in order: all, if this node goes on
-// leading in that term. Those that wait together share one transaction. After
-// an error nothing was queued.
+// Propose queues data, which must not be empty, for the log. The proposals for one term are
+// committed in order and without gaps. All of them are committed if this node stays the leader
+// in that term, and otherwise only a prefix. Proposals that wait at the same time share one
+// transaction. After an error nothing was queued.
 func (n *Raft) Propose(term uint64, data []byte) error {
 	if n.ctx.Err() != nil {
 		return ErrStopped
@@ -207,19 +214,19 @@ func (n *Raft) Close() error {
 	return n.options.Store.Close()
 }
 
-// step has Raft's goroutine run use, whose error stops the node.
-func (n *Raft) step(use func(*replica) error) {
+// step runs use on the Raft loop's goroutine. An error from use stops the node.
+func (n *Raft) step(use func(*raftLoop) error) {
 	select {
 	case n.steps <- use:
 	case <-n.ctx.Done():
 	}
 }
 
-// inspect has Raft's goroutine run use, and returns its result.
-func inspect[T any](n *Raft, use func(*replica) (T, error)) (T, error) {
+// runInLoop runs use on the Raft loop's goroutine, and waits for its result.
+func runInLoop[T any](n *Raft, use func(*raftLoop) (T, error)) (T, error) {
 	var result T
 	finished := make(chan error, 1)
-	n.step(func(r *replica) error {
+	n.step(func(r *raftLoop) error {
 		var err error
 		result, err = use(r)
 		finished <- err
@@ -234,7 +241,7 @@ func inspect[T any](n *Raft, use func(*replica) (T, error)) (T, error) {
 	}
 }
 
-// mailbox is a queue whose sender never waits.
+// mailbox is an unbounded queue, so a sender never blocks.
 type mailbox[T any] struct {
 	mu    sync.Mutex
 	items []T
@@ -262,7 +269,7 @@ func (m *mailbox[T]) take() []T {
 	return items
 }
 
-// await returns all the items once there are any, or none when ctx has ended.
+// await waits for at least one item and returns all of them. It returns nil when ctx ends.
 func (m *mailbox[T]) await(ctx context.Context) []T {
 	for ctx.Err() == nil {
 		if items := m.take(); len(items) > 0 {

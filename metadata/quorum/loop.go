@@ -15,59 +15,63 @@ const (
 	heartbeatTicks  = 2
 	maxMessageBytes = 1 << 20
 	maxInflight     = 64
-	// trailingEntries stay in memory behind a snapshot, for a follower that lags a little.
+	// trailingEntries are kept in memory after a snapshot, so that a slightly lagging follower
+	// does not need the snapshot.
 	trailingEntries = 64
-	// stuckElections is how many election timeouts a transaction may take before
-	// the node falls silent, so that one with a working disk takes over.
+	// stuckElections is how many election timeouts a transaction may take before the node stops
+	// sending messages, so that a node with a working disk is elected.
 	stuckElections = 5
 )
 
-// replica drives the RawNode. Raft is advanced ahead of the store, which is
-// safe because nothing that rests on a write is seen before the write is saved.
-// A lone node's election, or a proposal with its commit, is thus one transaction.
-type replica struct {
-	node   *Raft
-	id     uint64
-	raft   *raft.RawNode
-	log    *raft.MemoryStorage
-	roster roster
-	// next gathers the work for the store and the application.
+// raftLoop drives etcd-raft's RawNode. It advances Raft before the Store has saved the changes.
+// That is safe because no message or entry that depends on a write leaves the pipeline before
+// the write is saved. It lets a single node save an election, or a proposal together with its
+// commit, in one transaction.
+type raftLoop struct {
+	node       *Raft
+	id         uint64
+	raft       *raft.RawNode
+	log        *raft.MemoryStorage
+	membership membership
+	// next collects the work for the Store and the Application.
 	next work
-	// held are proposals that wait for the outcome of a transfer of leadership.
+	// held are proposals that wait for a leadership transfer to succeed or fail.
 	held []proposal
-	// settledAt is the index to commit before the members may change again.
-	settledAt uint64
-	// guide is a leader that was heard of, and may not be in the roster.
-	guide Member
+	// confChangeIndex must be committed before the next membership change may be proposed.
+	confChangeIndex uint64
+	// leaderHint is a leader that a peer reported. It may not be in the membership yet.
+	leaderHint Member
 
 	term, leader  uint64
 	election      election
 	firstElection firstElection
-	// acknowledged is how far this process has told the leader of a term that their logs agree.
+	// acknowledged is the highest index that this process has acknowledged to the leader of a
+	// term.
 	acknowledged struct{ term, index uint64 }
-	// isStale says that the node's Status lags.
-	isStale bool
+	// statusIsStale means that the published Status must be updated.
+	statusIsStale bool
 }
 
 // raftLog is the log as Raft reads it.
 type raftLog struct {
 	*raft.MemoryStorage
-	roster *roster
+	membership *membership
 }
 
-// Snapshot holds back one that is older than the roster, since a follower turns
-// down a snapshot that does not list it. A newer one is on its way.
+// Snapshot withholds a snapshot that is older than the last membership change, because a
+// follower rejects a snapshot that does not list it. The applier is already making a newer one.
 func (l raftLog) Snapshot() (*raftpb.Snapshot, error) {
 	snapshot, err := l.MemoryStorage.Snapshot()
-	if err == nil && snapshot.GetMetadata().GetIndex() < l.roster.index {
+	if err == nil && snapshot.GetMetadata().GetIndex() < l.membership.index {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
 	return snapshot, err
 }
 
-// restoreReplica also returns what state holds for the application.
-func restoreReplica(n *Raft, state State) (r *replica, stored work, err error) {
-	r = &replica{node: n, id: n.options.Self.RaftID}
+// restoreLoop builds the loop from the Store's state. stored is the part of that state that the
+// Application must apply.
+func restoreLoop(n *Raft, state State) (r *raftLoop, stored work, err error) {
+	r = &raftLoop{node: n, id: n.options.Self.RaftID}
 	if err := r.restore(state); err != nil {
 		return nil, work{}, err
 	}
@@ -77,46 +81,46 @@ func restoreReplica(n *Raft, state State) (r *replica, stored work, err error) {
 	stored, r.next = r.next, work{}
 	stored.installed = state.Snapshot
 	if state.Snapshot == nil && len(n.options.Seeds) == 0 && n.options.OldPeersWait == 0 {
-		err = r.found(nil)
+		err = r.bootstrap(nil)
 	}
 	return r, stored, err
 }
 
-func (r *replica) restore(state State) (err error) {
+func (r *raftLoop) restore(state State) (err error) {
 	covered := state.Snapshot.GetMetadata().GetIndex()
 	last := covered + uint64(len(state.Entries))
 	if commit := state.HardState.GetCommit(); commit < covered || commit > last || covered == 0 && last > 0 {
 		return corrupt("the metadata log runs from %d to %d but is committed up to %d", covered+1, last, commit)
 	}
 	r.log = raft.NewMemoryStorage()
-	if err := r.stabilise(state); err != nil {
+	if err := r.storeInMemory(state); err != nil {
 		return err
 	}
 	self := r.node.options.Self
-	if twin, found := r.roster.byNodeID(self.NodeID); found && twin.RaftID != r.id && len(r.roster.members) == 1 {
+	if stored, found := r.membership.byNodeID(self.NodeID); found && stored.RaftID != r.id && len(r.membership.members) == 1 {
 		return fmt.Errorf("the metadata belongs to Raft id %x and this node is %x: "+
-			"the data directory mixes the files of different nodes", twin.RaftID, r.id)
+			"the data directory mixes the files of different nodes", stored.RaftID, r.id)
 	}
 	r.raft, err = raft.NewRawNode(&raft.Config{
-		ID: r.id, Storage: raftLog{r.log, &r.roster}, Applied: covered, Logger: raftLogger{r.node.options.Logger},
+		ID: r.id, Storage: raftLog{r.log, &r.membership}, Applied: covered, Logger: raftLogger{r.node.options.Logger},
 		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, PreVote: true, CheckQuorum: true, StepDownOnRemoval: true,
 		MaxSizePerMsg: maxMessageBytes, MaxInflightMsgs: maxInflight,
-		// Proposals are made against the leader's own speculative state.
+		// A proposal is valid only against the speculative state of the leader that made it.
 		DisableProposalForwarding: true,
 	})
 	return err
 }
 
-// stabilise puts a change where Raft reads it back.
-func (r *replica) stabilise(change State) (err error) {
+// storeInMemory writes a change to the in-memory log that Raft reads.
+func (r *raftLoop) storeInMemory(change State) (err error) {
 	if change.Snapshot != nil {
-		if r.roster, _, err = splitSnapshot(change.Snapshot); err != nil {
+		if r.membership, _, err = splitSnapshot(change.Snapshot); err != nil {
 			return err
 		}
 		if err := r.log.ApplySnapshot(change.Snapshot); err != nil {
 			return err
 		}
-		r.isStale = true
+		r.statusIsStale = true
 	}
 	if change.HardState != nil {
 		if err := r.log.SetHardState(change.HardState); err != nil {
@@ -126,8 +130,8 @@ func (r *replica) stabilise(change State) (err error) {
 	return r.log.Append(change.Entries)
 }
 
-func (r *replica) run() (err error) {
-	// A panic may be a bug here or in another node, so it proves nothing about the stored data.
+func (r *raftLoop) run() (err error) {
+	// A panic may come from a bug here or on another node, so it is not reported as corruption.
 	defer func() {
 		if cause := recover(); cause != nil {
 			r.node.options.Logger.Error("the Raft loop has panicked", "cause", cause, "stack", string(debug.Stack()))
@@ -136,12 +140,12 @@ func (r *replica) run() (err error) {
 		}
 	}()
 	var ticks <-chan time.Time
-	r.hurry()
+	r.campaignEarly()
 	for err == nil {
 		if err = r.flush(); err != nil {
 			break
 		}
-		if len(r.roster.members) == 1 && r.leader == r.id {
+		if len(r.membership.members) == 1 && r.leader == r.id {
 			ticks = nil
 		} else if ticks == nil {
 			ticks = time.Tick(r.tickInterval())
@@ -159,12 +163,15 @@ func (r *replica) run() (err error) {
 	return err
 }
 
-func (r *replica) tickInterval() time.Duration { return r.node.options.ElectionTimeout / electionTicks }
+func (r *raftLoop) tickInterval() time.Duration {
+	return r.node.options.ElectionTimeout / electionTicks
+}
 
-// flush makes the proposals that wait, and hands on all that Raft has done.
-func (r *replica) flush() error {
+// flush passes the waiting proposals to Raft, and passes Raft's output to the saver.
+func (r *raftLoop) flush() error {
 	r.held = append(r.held, r.node.proposals.take()...)
-	// Raft drops proposals during a transfer, which would leave a gap if it then failed.
+	// Raft drops proposals during a leadership transfer. If the transfer then failed, the log
+	// would have a gap.
 	if status := r.raft.BasicStatus(); status.LeadTransferee == raft.None {
 		for _, proposed := range r.held {
 			r.next.proposedBytes += proposed.cost()
@@ -180,30 +187,30 @@ func (r *replica) flush() error {
 	if err := r.drain(); err != nil {
 		return err
 	}
-	if r.isStale {
+	if r.statusIsStale {
 		r.publish()
 	}
-	r.pass()
+	r.enqueueWork()
 	return nil
 }
 
-func (r *replica) pass() {
+func (r *raftLoop) enqueueWork() {
 	if !r.next.isEmpty() {
 		r.node.unsaved.put(r.next)
 	}
 	r.next = work{}
 }
 
-func (r *replica) drain() error {
+func (r *raftLoop) drain() error {
 	for r.raft.HasReady() {
 		ready := r.raft.Ready()
 		change := State{HardState: ready.HardState, Entries: ready.Entries}
 		if !raft.IsEmptySnap(ready.Snapshot) {
-			// One piece of work has its snapshot before its entries.
-			r.pass()
+			// A work item's snapshot must precede its entries, so start a new item.
+			r.enqueueWork()
 			change.Snapshot, r.next.installed = ready.Snapshot, ready.Snapshot
 		}
-		if err := r.stabilise(change); err != nil {
+		if err := r.storeInMemory(change); err != nil {
 			return err
 		}
 		r.next.change.merge(change)
@@ -218,30 +225,31 @@ func (r *replica) drain() error {
 	return nil
 }
 
-func (r *replica) commit(entries []*raftpb.Entry) error {
+func (r *raftLoop) commit(entries []*raftpb.Entry) error {
 	for _, entry := range entries {
 		if entry.GetType() == raftpb.EntryNormal {
 			continue
 		}
-		next, change, err := r.roster.after(entry)
+		next, change, err := r.membership.after(entry)
 		if err != nil {
 			return err
 		}
 		r.raft.ApplyConfChange(change)
-		r.roster, r.isStale = next, true
+		r.membership, r.statusIsStale = next, true
 	}
 	r.next.committed = append(r.next.committed, entries...)
 	return nil
 }
 
-// route sends heartbeats now, and holds other messages for the save. A heartbeat
-// claims no more than what its receiver has acknowledged, and its answer nothing.
-func (r *replica) route(messages []*raftpb.Message) {
+// route sends heartbeats at once, and holds every other message until the next save. That is
+// safe because a heartbeat carries no commit index beyond what its receiver has acknowledged,
+// and a heartbeat response promises nothing.
+func (r *raftLoop) route(messages []*raftpb.Message) {
 	isStuck := r.node.isSaveStuck()
 	for _, message := range messages {
 		kind := message.GetType()
 		if kind == raftpb.MsgSnap {
-			// If it is lost after all, the next probe finds that out.
+			// Assume that the snapshot arrives. If it is lost, Raft's next probe notices.
 			r.raft.ReportSnapshot(message.GetTo(), raft.SnapshotFinish)
 		}
 		if kind == raftpb.MsgAppResp && !message.GetReject() {
@@ -251,7 +259,7 @@ func (r *replica) route(messages []*raftpb.Message) {
 			r.acknowledged.index = max(r.acknowledged.index, message.GetIndex())
 		}
 		if (kind == raftpb.MsgVoteResp || kind == raftpb.MsgPreVoteResp) && !message.GetReject() {
-			r.yield()
+			r.delayCampaign()
 		}
 		switch {
 		case isStuck:
@@ -264,7 +272,7 @@ func (r *replica) route(messages []*raftpb.Message) {
 }
 
 // compact replaces the entries that a snapshot covers.
-func (r *replica) compact(snapshot *raftpb.Snapshot) error {
+func (r *raftLoop) compact(snapshot *raftpb.Snapshot) error {
 	index := snapshot.GetMetadata().GetIndex()
 	if current, err := r.log.Snapshot(); err != nil || index <= current.GetMetadata().GetIndex() {
 		return err
@@ -281,7 +289,7 @@ func (r *replica) compact(snapshot *raftpb.Snapshot) error {
 	}
 	r.next.change.merge(change)
 	r.next.mustSave = true
-	if len(r.roster.members) > 1 {
+	if len(r.membership.members) > 1 {
 		index -= min(index, trailingEntries)
 	}
 	if first, err := r.log.FirstIndex(); err != nil || index < first {
@@ -290,7 +298,7 @@ func (r *replica) compact(snapshot *raftpb.Snapshot) error {
 	return r.log.Compact(index)
 }
 
-func (r *replica) lastIndex() uint64 {
-	last, _ := r.log.LastIndex() // A MemoryStorage always knows it.
+func (r *raftLoop) lastIndex() uint64 {
+	last, _ := r.log.LastIndex() // A MemoryStorage never fails here.
 	return last
 }

@@ -7,14 +7,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/metadata/internal/wire"
 )
 
 const (
 	minRedialDelay = 10 * time.Millisecond
 	maxRedialDelay = 200 * time.Millisecond
-	// returnGrace is how long a peer that cannot be dialled has to dial again
-	// after a reset, before it is taken for dead.
+	// returnGrace is how long a peer without an address has to reconnect after its connection
+	// closed, before it is declared dead.
 	returnGrace = 300 * time.Millisecond
 )
 
@@ -22,24 +23,24 @@ const (
 type peer struct {
 	id        uint64
 	lastHeard atomic.Pointer[time.Time]
-	// streams has the newest last. Two ends that dial at once keep both.
+	// streams is ordered oldest first. If both ends dial at once, both streams are kept.
 	streams []*stream
 	dead    bool
-	// hello is that of the newest stream there has been.
+	// hello is from the most recent handshake.
 	hello *wire.Hello
-	// wasReset says that the last stream was closed, and did not fall silent.
+	// wasReset means that the last stream was closed, as opposed to timing out.
 	wasReset bool
 
 	addresses []string
-	// unlink stops the goroutine that keeps the peer connected, if there is one.
-	unlink context.CancelFunc
+	// stopDialling stops the goroutine that keeps the peer connected, if there is one.
+	stopDialling context.CancelFunc
 }
 
-func (p *peer) hear() { p.lastHeard.Store(new(time.Now())) }
+func (p *peer) markHeard() { p.lastHeard.Store(new(time.Now())) }
 
-// isOtherProcess reports whether a hello with this peer's Raft id comes from another
-// process than the one that is connected. The connected one keeps its place: a copy of
-// its data directory must neither vote for it nor take over its partitions.
+// isOtherProcess reports whether a hello with this peer's Raft id comes from a different
+// process than the connected one. The connected process wins, because a process running on a
+// copy of its data directory must not vote for it or take over its partitions.
 func (p *peer) isOtherProcess(hello *wire.Hello) bool {
 	return p.newest() != nil && p.hello.GetProcessId() != hello.GetProcessId()
 }
@@ -51,10 +52,11 @@ func (p *peer) newest() *stream {
 	return p.streams[len(p.streams)-1]
 }
 
-// link keeps a peer connected until ctx ends.
-func (t *Transport) link(ctx context.Context, p *peer) {
+// keepConnected keeps a peer connected until ctx ends.
+func (t *Transport) keepConnected(ctx context.Context, p *peer) {
 	var preferred string
-	for delay := minRedialDelay; ctx.Err() == nil; {
+	redial := backoff.Backoff{Min: minRedialDelay, Max: maxRedialDelay}
+	for ctx.Err() == nil {
 		t.mu.Lock()
 		current, addresses, wasReset := p.newest(), p.addresses, p.wasReset
 		t.mu.Unlock()
@@ -69,19 +71,18 @@ func (t *Transport) link(ctx context.Context, p *peer) {
 			t.detach(current)
 			// A stream that ends as soon as it is made must not be redialled in a tight loop.
 			if time.Since(began) > maxRedialDelay {
-				delay = minRedialDelay
+				redial.Reset()
 				continue
 			}
 		case len(addresses) == 0:
-			if pause(ctx, returnGrace) && wasReset {
+			if backoff.Sleep(ctx, returnGrace) == nil && wasReset {
 				t.declareDead(p)
 			}
 			continue
 		case t.dial(ctx, p, addresses, &preferred):
 			continue
 		}
-		pause(ctx, delay)
-		delay = min(2*delay, maxRedialDelay)
+		_ = redial.Wait(ctx)
 	}
 }
 
@@ -97,10 +98,10 @@ func (t *Transport) dial(ctx context.Context, p *peer, addresses []string, prefe
 			return true
 		}
 		if errors.Is(err, ErrForeign) {
-			t.complaints.Warn("cannot work with a peer: if it was wiped it has founded a cluster of its own, "+
+			t.warnings.Warn("cannot work with a peer: if it was wiped it has founded a cluster of its own, "+
 				"and rejoins when its new data directory is moved aside; otherwise check its address and log.dirs", "address", address, "error", err)
 		} else if errors.Is(err, errProtocol) {
-			t.complaints.Warn("cannot work with a peer", "address", address, "error", err)
+			t.warnings.Warn("cannot work with a peer", "address", address, "error", err)
 		}
 		dead = dead || position == 0 && provesDeath(err)
 	}
@@ -112,22 +113,10 @@ func (t *Transport) dial(ctx context.Context, p *peer, addresses []string, prefe
 
 func (t *Transport) declareDead(p *peer) {
 	t.mu.Lock()
-	isNews := !p.dead && len(p.streams) == 0
+	changed := !p.dead && len(p.streams) == 0
 	p.dead = len(p.streams) == 0
 	t.mu.Unlock()
-	if isNews {
+	if changed {
 		t.config.Changed(p.id)
-	}
-}
-
-// pause reports whether the whole delay passed.
-func pause(ctx context.Context, delay time.Duration) bool {
-	timer := time.NewTimer(delay)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

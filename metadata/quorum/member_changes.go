@@ -16,22 +16,23 @@ const (
 	maxMembers = 512
 	// maxVoterLag is how many entries a learner may be behind to become a voter.
 	maxVoterLag = 16
-	// learnerExpiry is how long a silent learner stays listed. It joins again by itself.
+	// learnerExpiry is how long a silent learner stays a member. It rejoins automatically when
+	// it returns.
 	learnerExpiry = 5 * time.Minute
 )
 
-// Progress is how far a member has come, as the leader knows it.
+// Progress is the leader's view of one member's replication.
 type Progress struct {
 	Member
-	// Matched is the index up to which its log is known to be the leader's.
+	// Matched is the highest index at which the member's log is known to match the leader's.
 	Matched   uint64
 	LastHeard time.Time
 }
 
-// Describe returns the commit index and the progress of each member. Like the
-// changes of members, it fails with NOT_CONTROLLER unless this node leads.
+// Describe returns the commit index and the progress of each member. Like AddVoter and
+// RemoveVoter, it fails with NOT_CONTROLLER unless this node is the leader.
 func (n *Raft) Describe() (committed uint64, members []Progress, err error) {
-	status, err := inspect(n, func(r *replica) (raft.Status, error) {
+	status, err := runInLoop(n, func(r *raftLoop) (raft.Status, error) {
 		if r.leader != r.id {
 			return raft.Status{}, notLeader()
 		}
@@ -51,11 +52,11 @@ func (n *Raft) Describe() (committed uint64, members []Progress, err error) {
 	return status.GetCommit(), members, nil
 }
 
-// AddVoter promotes a learner, waiting for it to join and catch up.
+// AddVoter promotes a learner to a voter (KIP-853). It waits for the node to join and catch up.
 func (n *Raft) AddVoter(ctx context.Context, nodeID int32, directoryID [16]byte) error {
 	proposed := false
-	return n.converge(ctx, func(r *replica) (bool, error) {
-		member, found := r.roster.byNodeID(nodeID)
+	return n.changeMembers(ctx, func(r *raftLoop) (bool, error) {
+		member, found := r.membership.byNodeID(nodeID)
 		switch {
 		case member.Voter && proposed:
 			return true, nil
@@ -67,82 +68,83 @@ func (n *Raft) AddVoter(ctx context.Context, nodeID int32, directoryID [16]byte)
 			return false, errcode.New(errcode.InvalidRequest, "node %d has no controller listener, so it cannot vote", nodeID)
 		}
 		member.Voter, member.candidate, proposed = true, false, true
-		return false, r.change(raftpb.ConfChangeAddNode, member)
+		return false, r.proposeMemberChange(raftpb.ConfChangeAddNode, member)
 	})
 }
 
-// RemoveVoter makes a voter a learner. The leader first hands over, and then
-// fails with NOT_CONTROLLER so that its successor is asked.
+// RemoveVoter demotes a voter to a learner. If that voter is the leader, it first transfers its
+// leadership and then fails with NOT_CONTROLLER, so that the caller retries on the new leader.
 func (n *Raft) RemoveVoter(ctx context.Context, nodeID int32, directoryID [16]byte) error {
 	proposed := false
-	return n.converge(ctx, func(r *replica) (bool, error) {
-		member, _ := r.roster.byNodeID(nodeID)
+	return n.changeMembers(ctx, func(r *raftLoop) (bool, error) {
+		member, _ := r.membership.byNodeID(nodeID)
 		switch {
 		case !member.Voter && proposed:
 			return true, nil
 		case !member.Voter || member.DirectoryID != directoryID:
 			return false, errcode.New(errcode.VoterNotFound, "no voter has node id %d and that directory id", nodeID)
-		case !r.isReachable(r.roster.without(member.RaftID)):
+		case !r.isReachable(r.membership.without(member.RaftID)):
 			return false, errcode.New(errcode.InvalidRequest, "without node %d, no majority of the voters would be up", nodeID)
 		case member.RaftID == r.id:
 			r.transfer()
 			return false, nil
 		}
 		member.Voter, proposed = false, true
-		return false, r.change(raftpb.ConfChangeAddLearnerNode, member)
+		return false, r.proposeMemberChange(raftpb.ConfChangeAddLearnerNode, member)
 	})
 }
 
-// admit lists a node that asks to be. A node id that comes back with a new Raft
-// id was wiped: it has forgotten its votes and its log, so the old member goes,
-// and the new one votes in its place only once it has caught up.
-func (n *Raft) admit(ctx context.Context, wish Member) error {
-	return n.converge(ctx, func(r *replica) (bool, error) {
-		listed, found := r.roster.byNodeID(wish.NodeID)
+// admit handles a node's request to join. A known node id with a new Raft id means that the
+// node was wiped and has lost its log and its votes. The old member is then removed, and the
+// new one becomes a voter in its place only once it has caught up.
+func (n *Raft) admit(ctx context.Context, joiner Member) error {
+	return n.changeMembers(ctx, func(r *raftLoop) (bool, error) {
+		listed, found := r.membership.byNodeID(joiner.NodeID)
 		switch {
-		case found && listed.RaftID != wish.RaftID && (listed.RaftID == r.id || r.isLive(listed.RaftID)):
+		case found && listed.RaftID != joiner.RaftID && (listed.RaftID == r.id || r.isLive(listed.RaftID)):
 			return false, errcode.New(errcode.DuplicateBrokerRegistration,
-				"another running node of the cluster has node.id %d: give this one an id of its own", wish.NodeID)
-		case found && listed.RaftID != wish.RaftID:
-			wish.candidate = wish.candidate || listed.Voter
-			return false, r.change(raftpb.ConfChangeRemoveNode, listed)
-		case !found && len(r.roster.members) >= maxMembers:
+				"another running node of the cluster has node.id %d: give this one an id of its own", joiner.NodeID)
+		case found && listed.RaftID != joiner.RaftID:
+			joiner.candidate = joiner.candidate || listed.Voter
+			return false, r.proposeMemberChange(raftpb.ConfChangeRemoveNode, listed)
+		case !found && len(r.membership.members) >= maxMembers:
 			return false, errcode.New(errcode.PolicyViolation, "a cluster has at most %d nodes", maxMembers)
 		case !found:
-			if _, renamed := r.roster.byRaftID(wish.RaftID); renamed {
+			if _, renamed := r.membership.byRaftID(joiner.RaftID); renamed {
 				return false, errcode.New(errcode.InvalidRequest, "this data directory belongs to another node.id")
 			}
-			wish.Voter, wish.candidate = false, wish.candidate && wish.Address != ""
-			return false, r.change(raftpb.ConfChangeAddLearnerNode, wish)
-		case listed.Address != wish.Address:
-			listed.Address = wish.Address
-			return false, r.change(raftpb.ConfChangeUpdateNode, listed)
+			joiner.Voter, joiner.candidate = false, joiner.candidate && joiner.Address != ""
+			return false, r.proposeMemberChange(raftpb.ConfChangeAddLearnerNode, joiner)
+		case listed.Address != joiner.Address:
+			listed.Address = joiner.Address
+			return false, r.proposeMemberChange(raftpb.ConfChangeUpdateNode, listed)
 		case listed.candidate && r.hasCaughtUp(listed):
 			listed.Voter, listed.candidate = true, false
-			return false, r.change(raftpb.ConfChangeAddNode, listed)
+			return false, r.proposeMemberChange(raftpb.ConfChangeAddNode, listed)
 		}
 		return !listed.candidate, nil
 	})
 }
 
-func (r *replica) dropAbsentLearner() {
+func (r *raftLoop) dropAbsentLearner() {
 	if !r.mayChangeMembers() {
 		return
 	}
-	for _, member := range r.roster.members {
+	for _, member := range r.membership.members {
 		if heard := r.node.LastHeard(member.RaftID); !member.Voter && !heard.IsZero() && time.Since(heard) > learnerExpiry {
-			_ = r.change(raftpb.ConfChangeRemoveNode, member) // The next tick tries again.
+			_ = r.proposeMemberChange(raftpb.ConfChangeRemoveNode, member) // The next tick tries again.
 			return
 		}
 	}
 }
 
-// converge runs step, which proposes at most one change of members, whenever
-// none is under way. It returns once step is satisfied and that is saved.
-func (n *Raft) converge(ctx context.Context, step func(*replica) (satisfied bool, err error)) error {
+// changeMembers calls step on the Raft loop whenever no membership change is in progress. step
+// may propose one change. changeMembers returns once step reports that it is satisfied and the
+// resulting membership has been applied.
+func (n *Raft) changeMembers(ctx context.Context, step func(*raftLoop) (satisfied bool, err error)) error {
 	for ctx.Err() == nil {
 		_, changed := n.Watch()
-		index, err := inspect(n, func(r *replica) (uint64, error) {
+		index, err := runInLoop(n, func(r *raftLoop) (uint64, error) {
 			if r.leader != r.id {
 				return 0, notLeader()
 			}
@@ -152,7 +154,7 @@ func (n *Raft) converge(ctx context.Context, step func(*replica) (satisfied bool
 			if satisfied, err := step(r); !satisfied {
 				return 0, err
 			}
-			return r.roster.index, nil
+			return r.membership.index, nil
 		})
 		if err != nil {
 			return err
@@ -170,18 +172,18 @@ func (n *Raft) converge(ctx context.Context, step func(*replica) (satisfied bool
 	return ctx.Err()
 }
 
-func (r *replica) mayChangeMembers() bool {
+func (r *raftLoop) mayChangeMembers() bool {
 	status := r.raft.BasicStatus()
-	return status.RaftState == raft.StateLeader && status.LeadTransferee == raft.None && status.GetCommit() >= r.settledAt
+	return status.RaftState == raft.StateLeader && status.LeadTransferee == raft.None && status.GetCommit() >= r.confChangeIndex
 }
 
-func (r *replica) change(kind raftpb.ConfChangeType, member Member) error {
+func (r *raftLoop) proposeMemberChange(kind raftpb.ConfChangeType, member Member) error {
 	encoded, err := proto.Marshal(member.encode())
 	if err != nil {
 		return err
 	}
-	r.settledAt = r.lastIndex() + 1
-	if len(r.roster.members) > 1 || member.RaftID != r.id {
+	r.confChangeIndex = r.lastIndex() + 1
+	if len(r.membership.members) > 1 || member.RaftID != r.id {
 		r.node.options.Logger.Info("changing the members of the quorum", "node", member.NodeID, "change", describeChange(kind))
 	}
 	return r.raft.ProposeConfChange(&raftpb.ConfChange{Type: &kind, NodeId: &member.RaftID, Context: encoded})
@@ -200,7 +202,7 @@ func describeChange(kind raftpb.ConfChangeType) string {
 	}
 }
 
-func (r *replica) hasCaughtUp(member Member) bool {
+func (r *raftLoop) hasCaughtUp(member Member) bool {
 	status := r.raft.Status()
 	progress := status.Progress[member.RaftID]
 	return r.isLive(member.RaftID) && progress.State == tracker.StateReplicate && progress.Match+maxVoterLag >= status.GetCommit()
