@@ -12,26 +12,26 @@ import (
 // AnyBroker lets a move pick any running broker but the present one.
 const AnyBroker = 0
 
-// idOf keeps a number that is no id from wrapping around to one.
+// idOf converts a broker id, clamping it so that a huge number cannot wrap around to a valid id.
 func idOf(broker int) int32 { return int32(max(math.MinInt32, min(broker, math.MaxInt32))) }
 
-// Stop shuts a broker down in good order, as SIGTERM would, and returns when the others
-// have taken over its partitions. They can only while most of the brokers run.
+// Stop shuts a broker down cleanly, as SIGTERM would, and returns when the others
+// have taken over its partitions. That needs a majority of the brokers to be running.
 func (c *Cluster) Stop(broker int) {
 	c.t.Helper()
 	c.do("Stop", func(ctx context.Context) error { return c.controls.Stop(ctx, idOf(broker)) })
 }
 
-// Kill is [Cluster.Stop] without warning: the broker hands nothing over, and requests
-// under way get no answer. It keeps all that it had appended.
+// Kill stops a broker abruptly, as a crash would. It hands over no partitions, and requests
+// in progress get no response. It keeps every record that it had appended.
 func (c *Cluster) Kill(broker int) {
 	c.t.Helper()
 	c.do("Kill", func(ctx context.Context) error { return c.controls.Kill(ctx, idOf(broker)) })
 }
 
-// Restart starts a broker again on its port and its data, after stopping it if it runs,
-// and returns when it is in sync. While most of the brokers are down it returns at
-// once, and the broker comes up with the one that completes the majority.
+// Restart stops a broker if it is running, starts it on the same port and data, and returns
+// when it is in sync. If too few brokers are running to form a majority it returns at once,
+// and the broker finishes starting when enough others have been restarted.
 func (c *Cluster) Restart(broker int) {
 	c.t.Helper()
 	c.do("Restart", func(ctx context.Context) error { return c.controls.Restart(ctx, idOf(broker)) })
@@ -97,9 +97,10 @@ func (c *Cluster) MoveTransactionCoordinator(id string, to int) int {
 	})
 }
 
-// Rebalance starts a rebalance of a group, and [Cluster.WaitSettled] waits for its end.
-// The members of a classic group join again. Under the consumer protocol, where
-// that would move nothing, members with the same topics pass their partitions on.
+// Rebalance starts a rebalance of a group. Use [Cluster.WaitSettled] to wait for it to
+// finish. The members of a classic group rejoin. With the consumer protocol (KIP-848)
+// rejoining would move nothing, so members with the same subscription rotate their
+// partitions.
 func (c *Cluster) Rebalance(group string) {
 	c.t.Helper()
 	c.do("Rebalance", func(ctx context.Context) error { return c.controls.Rebalance(ctx, group) })
@@ -113,7 +114,7 @@ func optionalID(broker int) *int32 {
 	return new(idOf(broker))
 }
 
-// find runs a control that yields a broker.
+// find runs a control that returns a broker's id.
 func (c *Cluster) find(method string, look func(context.Context) (int32, error)) int {
 	c.t.Helper()
 	var id int32

@@ -22,7 +22,7 @@ type Fault struct {
 	ClientID   string
 	// Broker is the id of the broker that gets the request.
 	Broker int
-	// Times is how many requests meet the fault. Zero means all, until it is cleared.
+	// Times is how many requests the fault affects. Zero means all, until it is cleared.
 	Times int
 
 	// Error is the name of a Kafka error, such as "NOT_ENOUGH_REPLICAS", to answer with
@@ -44,9 +44,9 @@ type Injection struct {
 	fault   *fault.Fault
 }
 
-// Inject makes requests meet a fault from now on. Where several faults match, the oldest
-// acts, so faults with Times play one after another. A topic, broker, API or error
-// that does not exist fails the test.
+// Inject applies a fault to matching requests from now on. If several faults match, the
+// oldest applies, so faults with Times take effect one after another. A topic, broker, API
+// or error that does not exist fails the test.
 func (c *Cluster) Inject(f Fault) *Injection {
 	c.t.Helper()
 	spec := fault.Spec{
@@ -67,15 +67,15 @@ func (c *Cluster) Inject(f Fault) *Injection {
 // ClearFaults ends every fault.
 func (c *Cluster) ClearFaults() { c.controls.ClearFaults() }
 
-// Hits returns how many requests have met the fault. Check it, or a test may pass
+// Hits returns how many requests the fault has affected. Check it, or a test may pass
 // because its fault never acted.
 func (i *Injection) Hits() int { return i.fault.Hits() }
 
-// WaitHits waits until at least n requests have met the fault.
+// WaitHits waits until the fault has affected at least n requests.
 func (i *Injection) WaitHits(n int) {
 	i.cluster.t.Helper()
 	i.cluster.do("WaitHits", func(ctx context.Context) error { return i.cluster.controls.WaitHits(ctx, i.fault, n) })
 }
 
-// Clear ends the fault, and lets go of the requests that it is delaying.
+// Clear ends the fault, and releases the requests that it is delaying.
 func (i *Injection) Clear() { i.cluster.controls.ClearFault(i.fault) }

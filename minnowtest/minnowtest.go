@@ -37,7 +37,7 @@ import (
 )
 
 // TB is the part of [testing.TB] that the package uses. A *testing.T, a *testing.B
-// and the stand-ins of test frameworks all have it.
+// and the substitutes of test frameworks all implement it.
 type TB interface {
 	Cleanup(func())
 	Errorf(format string, args ...any)
@@ -119,7 +119,7 @@ func (c *Cluster) createTopics(ctx context.Context) error {
 	return nil
 }
 
-// do runs a control within the timeout, and fails the test if it does.
+// do runs a control within the timeout, and fails the test if the control fails.
 func (c *Cluster) do(method string, control func(context.Context) error) {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
@@ -141,29 +141,31 @@ func (c *Cluster) Addrs() []string { return append([]string(nil), c.addrs...) }
 func (c *Cluster) BootstrapServers() string { return strings.Join(c.addrs, ",") }
 
 // Dial connects to a broker. After [WithoutSockets] it is the only way to, so give
-// it to the client as its dialer. Otherwise it is that of a [net.Dialer].
+// it to the client as its dialer. Otherwise it dials as a [net.Dialer] does.
 func (c *Cluster) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return c.dial(ctx, network, address)
 }
 
-// WaitSettled waits until no transaction is open, and each of the groups has members,
-// has assigned every partition of the topics that it subscribes to, and has committed
-// every record in them. All of that holds at one moment, so one call covers a pipeline
-// of several groups. On a timeout the failure names what is in the way.
+// WaitSettled waits until no transaction is open and every group has caught up. A group has
+// caught up when it has members, has assigned every partition of its topics, and has
+// committed every record in them. All of that must hold at the same moment, so one call
+// covers a pipeline of several groups. On a timeout, the failure says what was still
+// missing.
 //
-// It goes by commits, so it is as quick as the consumers are to commit. A share group
-// has caught up when its records are acknowledged.
+// It looks at committed offsets, so it returns as soon as the consumers commit. A share
+// group has caught up when its records are acknowledged.
 func (c *Cluster) WaitSettled(groups ...string) {
 	c.t.Helper()
 	c.do("WaitSettled", func(ctx context.Context) error { return c.controls.WaitSettled(ctx, groups) })
 }
 
-// Advance makes all that is stored older by d, and returns when the retention,
-// compaction and expiry of offsets, producers and transactional ids that are then due
-// have run. It ends each partition's active segment, which they would pass over.
+// Advance makes all stored data older by d. It returns when the retention, compaction and
+// expiry of offsets, producers and transactional ids that become due have run. It also
+// rolls each partition's active segment, which retention and compaction would otherwise
+// skip.
 //
-// The time that clients see does not move, and what they write afterwards is new.
-// Sessions and transaction timeouts are not affected: [WithoutSockets] is for those.
+// The time that clients see does not move, and what they write afterwards is new. Session
+// and transaction timeouts are not affected: use [WithoutSockets] to test those.
 func (c *Cluster) Advance(d time.Duration) {
 	c.t.Helper()
 	c.do("Advance", func(ctx context.Context) error { return c.controls.Advance(ctx, d) })
@@ -171,7 +173,7 @@ func (c *Cluster) Advance(d time.Duration) {
 
 // Reset returns the cluster to where [Start] left it, on the same ports: every
 // broker runs, no fault is left, and there is no data but the topics and the seed of
-// its options. Clients remember what is now gone, so make new ones.
+// its options. Old clients have stale state, so create new ones.
 func (c *Cluster) Reset() {
 	c.t.Helper()
 	c.do("Reset", func(ctx context.Context) error { return c.controls.Reset(ctx, c.createTopics) })

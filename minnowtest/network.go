@@ -13,7 +13,7 @@ import (
 // real broker by mistake.
 const brokersHost = "minnow.invalid"
 
-// network is the one in memory.
+// network is the in-memory network of WithoutSockets.
 type network struct {
 	brokers, clients *simnet.Process
 	ports            atomic.Int32

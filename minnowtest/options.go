@@ -58,7 +58,7 @@ func WithLogger(logger *slog.Logger) Option {
 	return Option{func(c *choices) { c.logger = logger }}
 }
 
-// choices is what the options add up to.
+// choices is the result of applying the options.
 type choices struct {
 	brokers  int
 	topics   []topic

@@ -39,7 +39,7 @@ func (c *Cluster) CreateTopic(name string, partitions int32, configs ...string) 
 
 // Produce writes records to a topic that exists, and returns when consumers can read
 // them. One with a key goes to the partition that Kafka's Java producer would choose.
-// It needs no client, and meets no fault, ACL or quota.
+// It needs no client, and bypasses faults, ACLs and quotas.
 func (c *Cluster) Produce(topic string, records ...Record) {
 	c.t.Helper()
 	given := make([]control.Record, len(records))
@@ -53,7 +53,7 @@ func (c *Cluster) Produce(topic string, records ...Record) {
 }
 
 // Records returns all that a read_committed consumer would now find in a topic, in
-// order of partition and offset. It needs no client, and meets no fault, ACL or quota.
+// order of partition and offset. It needs no client, and bypasses faults, ACLs and quotas.
 func (c *Cluster) Records(topic string) []Record {
 	c.t.Helper()
 	return c.records("Records", topic, 0)

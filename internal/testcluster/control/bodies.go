@@ -4,7 +4,7 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/fault"
 )
 
-// These are the bodies of the HTTP routes, and their comments are those of openapi.json.
+// These are the JSON bodies of the HTTP routes. Their names and comments appear in openapi.json.
 
 // Settling names what to wait for, beside open transactions.
 type Settling struct {

@@ -12,13 +12,13 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-// MaxAdvance is the most that one call ages data by.
+// MaxAdvance is the largest duration that Advance accepts.
 const MaxAdvance = 100 * 365 * 24 * time.Hour
 
 // Brokers describes every broker, in order of id.
 func (c *Controls) Brokers() []localcluster.Broker { return c.cluster.Brokers() }
 
-// Stop shuts a broker down in good order, and returns when the others have taken over.
+// Stop shuts a broker down cleanly, and returns when the others have taken over.
 func (c *Controls) Stop(ctx context.Context, id int32) error {
 	return c.change(ctx, id, func() error { return c.cluster.Stop(id) })
 }
@@ -28,8 +28,9 @@ func (c *Controls) Kill(ctx context.Context, id int32) error {
 	return c.change(ctx, id, func() error { return c.cluster.Kill(id) })
 }
 
-// Restart starts a broker on its ports and data, after stopping it if it runs, and
-// returns when it is in sync. Short of a majority it leaves the broker starting.
+// Restart stops a broker if it is running, starts it on the same ports and data, and
+// returns when it is in sync. Without a majority of the voters it returns at once, with the
+// broker still starting.
 func (c *Controls) Restart(ctx context.Context, id int32) error {
 	return c.change(ctx, id, func() error {
 		if err := c.cluster.Stop(id); err != nil {
@@ -61,8 +62,9 @@ func (c *Controls) Heal(ctx context.Context, id int32) error {
 	return c.change(ctx, id, func() error { return c.cluster.Isolate(id, false) })
 }
 
-// change does something to a broker, and waits for the cluster to have taken it in.
-// Without a majority of the voters it cannot.
+// change applies a change to a broker, and waits until the metadata on every broker
+// reflects it. It does not wait if there is no majority of voters, because the metadata
+// cannot change then.
 func (c *Controls) change(ctx context.Context, id int32, apply func() error) error {
 	if _, err := c.broker(id); err != nil {
 		return err
@@ -91,7 +93,8 @@ func (c *Controls) hasMajority() bool {
 	return 2*len(slices.DeleteFunc(brokers, func(b localcluster.Broker) bool { return !isJoined(b) })) > all
 }
 
-// disagreement returns where a joined broker's metadata is behind the facts.
+// disagreement returns an error while any connected broker's metadata is out of date about
+// which brokers are up, or a partition is not ready.
 func (c *Controls) disagreement(changed int32) error {
 	brokers := c.cluster.Brokers()
 	for _, b := range brokers {
@@ -117,8 +120,8 @@ func (c *Controls) disagreement(changed int32) error {
 	return nil
 }
 
-// unreadyPartition returns a partition whose leader does not serve it, or whose
-// replica on the broker that was changed is live and yet not in sync.
+// unreadyPartition returns an error if a partition's leader is not serving it yet, or if
+// the changed broker is up but not yet in that partition's ISR.
 func (c *Controls) unreadyPartition(image *metadata.Image, changed int32) error {
 	listed := image.Broker(changed)
 	isLive := listed != nil && !listed.Fenced
@@ -148,7 +151,7 @@ func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
 		return err
 	}
 	defer c.endTurn()
-	// A coordinator that is still loading would miss its turn.
+	// A coordinator that is still loading would not expire anything.
 	if err := await(ctx, func() error { return c.loadingCoordinator(ctx) }); err != nil {
 		return err
 	}
@@ -159,7 +162,8 @@ func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
 	for i, n := range nodes {
 		expiries.Go(func() { failures[i] = n.Expire(ctx) })
 	}
-	if expiries.Wait(); errors.Join(failures...) != nil {
+	expiries.Wait()
+	if errors.Join(failures...) != nil {
 		return refuse(TimedOut, "timed out: the clock has advanced, but retention and compaction are not done")
 	}
 	return nil

@@ -1,11 +1,11 @@
-// Package control is what a test can do to the brokers of a process: wait for them,
-// break them, age their data and reset them. Package minnowtest offers it to Go, and
-// controlhttp to every other language.
+// Package control implements the test controls: what a test can do to the brokers in a
+// process, such as wait for them, break them, age their data and reset them. Package
+// minnowtest offers the controls to Go, and controlhttp offers them over HTTP.
 //
-// A control returns when its effect is there for any client to see, so that no test
-// has to sleep. Every wait ends with its context, and then names what was missing.
+// A control returns only when clients can see its effect, so tests need no sleeps. Every
+// wait ends with its context, and its error then says what it was waiting for.
 //
-// Controls is safe for concurrent use. Those that change brokers take turns.
+// Controls is safe for concurrent use. Controls that change brokers run one at a time.
 package control
 
 import (
@@ -17,11 +17,12 @@ import (
 
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/testcluster/localcluster"
 	"github.com/minnow/minnow/metadata"
 )
 
-// A wait looks again after minPoll, and then less and less often.
+// A wait polls at an interval that doubles from minPoll to maxPoll.
 const (
 	minPoll = 250 * time.Microsecond
 	maxPoll = 10 * time.Millisecond
@@ -38,12 +39,12 @@ const (
 	UnknownGroup  Reason = "GROUP_ID_NOT_FOUND"
 	UnknownBroker Reason = "UNKNOWN_BROKER"
 	UnknownFault  Reason = "UNKNOWN_FAULT"
-	// Impossible is a control that the cluster's present state rules out.
+	// Impossible means that the cluster's current state does not allow the control.
 	Impossible Reason = "CONFLICT"
 	TimedOut   Reason = "REQUEST_TIMED_OUT"
 )
 
-// Error is a control's refusal.
+// Error is a failure of a control that retrying would not fix.
 type Error struct {
 	Reason  Reason
 	Message string
@@ -55,14 +56,14 @@ func refuse(reason Reason, format string, arguments ...any) error {
 	return &Error{reason, fmt.Sprintf(format, arguments...)}
 }
 
-// Controls are those of one cluster.
+// Controls has the test controls of one cluster.
 type Controls struct {
 	cluster   *localcluster.Cluster
 	clusterID string
 
-	// changing has an element while a control changes brokers, and guards what follows.
+	// changing is the lock of [Controls.lock], and guards nextProducerID.
 	changing chan struct{}
-	// nextProducerID is the highest that any broker has been seen to know.
+	// nextProducerID is the highest next producer id seen on any broker. A reset continues from it.
 	nextProducerID int64
 }
 
@@ -74,8 +75,8 @@ func New(cluster *localcluster.Cluster) (*Controls, error) {
 	return &Controls{cluster: cluster, clusterID: cluster.Nodes()[0].Image().ClusterID(), changing: make(chan struct{}, 1)}, nil
 }
 
-// takeTurn waits for the control before this one. One whose caller has given up does
-// not get its turn, or it would strike whichever test runs by then.
+// takeTurn waits until no other control is changing brokers. It fails if ctx has ended,
+// even when the lock is free, so that an abandoned control cannot affect a later test.
 func (c *Controls) takeTurn(ctx context.Context) error {
 	select {
 	case c.changing <- struct{}{}:
@@ -91,45 +92,44 @@ func (c *Controls) takeTurn(ctx context.Context) error {
 
 func (c *Controls) endTurn() { <-c.changing }
 
-// await returns once obstacle returns nil. It gives up at once on an *Error, and
-// takes any other error for something that may yet pass.
-func await(ctx context.Context, obstacle func() error) error {
+// await polls check until it returns nil. An *Error ends the wait at once. Any other error
+// says what is not yet true, and the last one is reported if ctx ends.
+func await(ctx context.Context, check func() error) error {
 	var last error
-	for pause := minPoll; ; pause = min(2*pause, maxPoll) {
-		err := obstacle()
+	delays := backoff.Backoff{Min: minPoll, Max: maxPoll}
+	for {
+		err := check()
 		if _, isFinal := errors.AsType[*Error](err); isFinal || err == nil {
 			return err
 		}
-		// A look that the deadline cut short says less than the one before it.
+		// Keep the previous error if the deadline interrupted this check, since it says more.
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if delays.Wait(ctx) != nil {
 			return refuse(TimedOut, "timed out: %v", last)
 		}
 	}
 }
 
-// joined returns the running brokers that are not isolated or, if there are none, those that are.
+// joined returns the running nodes that are not isolated. If all are isolated, it returns them all.
 func (c *Controls) joined() ([]*node.Node, error) {
-	var joined []*node.Node
+	var nodes []*node.Node
 	for _, b := range c.cluster.Brokers() {
 		if b.Node != nil && !b.Isolated {
-			joined = append(joined, b.Node)
+			nodes = append(nodes, b.Node)
 		}
 	}
-	if joined == nil {
-		joined = c.cluster.Nodes()
+	if nodes == nil {
+		nodes = c.cluster.Nodes()
 	}
-	if joined == nil {
+	if nodes == nil {
 		return nil, refuse(Impossible, "no broker is running")
 	}
-	return joined, nil
+	return nodes, nil
 }
 
-// witness returns a broker whose metadata is the cluster's.
+// witness returns a running node from which to read the cluster's metadata.
 func (c *Controls) witness() (*node.Node, error) {
 	nodes, err := c.joined()
 	if err != nil {
@@ -167,7 +167,8 @@ func (c *Controls) topic(name string, indexes ...int32) (*metadata.Topic, error)
 	return topic, nil
 }
 
-// leading returns a partition's leader and its replica there, or what is in the way.
+// leading returns a partition's leader and the leader's replica. Its error says why there
+// is no leader yet.
 func (c *Controls) leading(topic *metadata.Topic, index int32) (*node.Node, *replica.Partition, error) {
 	leader, err := c.broker(topic.Partitions[index].Leader)
 	if err != nil || leader.Node == nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/fault"
 )
 
-// Inject adds a fault, if all that it names exists.
+// Inject adds a fault, after checking that its broker, topic and API exist.
 func (c *Controls) Inject(spec fault.Spec) (*fault.Fault, error) {
 	key, err := spec.Key()
 	if err != nil {
@@ -22,7 +22,7 @@ func (c *Controls) Inject(spec fault.Spec) (*fault.Fault, error) {
 			return nil, err
 		}
 	}
-	// These two are how a client meets a topic that is not there yet.
+	// A fault for CreateTopics or Metadata may name a topic that does not exist yet.
 	if spec.Topic != "" && key != kmsg.CreateTopics && key != kmsg.Metadata {
 		if _, err := c.topic(spec.Topic, spec.Partitions...); err != nil {
 			return nil, err
@@ -50,7 +50,7 @@ func (c *Controls) Fault(id int64) (*fault.Fault, error) {
 	return nil, refuse(UnknownFault, "there is no fault %d: it was never injected, or has been cleared", id)
 }
 
-// WaitHits waits until a number of requests have met a fault.
+// WaitHits waits until a fault has matched count requests.
 func (c *Controls) WaitHits(ctx context.Context, f *fault.Fault, count int) error {
 	if f.Times > 0 && count > f.Times {
 		return refuse(Invalid, "the fault acts %d times, so %d requests will never meet it", f.Times, count)

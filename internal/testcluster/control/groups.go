@@ -13,13 +13,13 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// membership is what the three kinds of group have in common.
+// membership describes a classic, consumer or share group in one form.
 type membership struct {
 	code    int16
 	state   string
 	members int
 	isShare bool
-	// assigned has an entry for each topic that a member wants or owns.
+	// assigned has an entry for each topic that a member subscribes to or is assigned.
 	assigned map[string][]int32
 }
 
@@ -30,8 +30,8 @@ func (m *membership) add(topic string, partitions ...int32) {
 	m.assigned[topic] = append(m.assigned[topic], partitions...)
 }
 
-// positionsOf returns a group's position in each partition of its topics, or why it
-// is not yet assigned.
+// positionsOf returns a group's position in each partition of its topics. Its error says
+// why the group is not yet stable and fully assigned.
 func (c *Controls) positionsOf(ctx context.Context, group string) ([]position, error) {
 	n, err := c.groupCoordinator(group)
 	if err != nil {
@@ -76,14 +76,14 @@ func (c *Controls) positionsOf(ctx context.Context, group string) ([]position, e
 func describeClassic(ctx context.Context, n *node.Node, id string) membership {
 	group := n.Groups().DescribeGroups(ctx, &kmsg.DescribeGroupsRequest{Version: 6, Groups: []string{id}}).Groups[0]
 	m := membership{code: group.ErrorCode, state: group.State, members: len(group.Members)}
-	// Only consumers have partitions. Connect's workers, for one, share out other things.
+	// Other protocols, such as Kafka Connect's, do not assign partitions.
 	if group.ProtocolType != "consumer" {
 		return m
 	}
 	for _, member := range group.Members {
 		var subscription kmsg.ConsumerMemberMetadata
 		var assignment kmsg.ConsumerMemberAssignment
-		// Topics come first in both, so a tail that kmsg does not know costs nothing.
+		// The topics come first in both, so an error in a later field does not matter.
 		_, _ = subscription.ReadFrom(member.ProtocolMetadata), assignment.ReadFrom(member.MemberAssignment)
 		for _, topic := range subscription.Topics {
 			m.add(topic)
@@ -142,8 +142,8 @@ func readOffsets(ctx context.Context, n *node.Node, group string, positions []po
 	return nil
 }
 
-// readShareOffsets also wants every partition to have been fetched from, since by
-// default a share group skips whatever is written before that.
+// readShareOffsets fails until the group has fetched from every partition, because by
+// default a share group skips records written before its first fetch.
 func readShareOffsets(ctx context.Context, n *node.Node, group string, positions []position) error {
 	request := &kmsg.DescribeShareGroupOffsetsRequest{Version: 1, Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}}}
 	started := make(map[protocol.TopicPartition]int64)

@@ -23,9 +23,9 @@ func (c *Controls) Leader(name string, index int32) (int32, error) {
 }
 
 // MoveLeader makes a broker the preferred replica and the leader of a partition, and
-// returns it once all brokers say so. If it has no replica, it takes the leader's.
-// With a nil wish it is any running broker but the present leader.
-func (c *Controls) MoveLeader(ctx context.Context, name string, index int32, wish *int32) (int32, error) {
+// returns its id once every broker knows. If the broker has no replica, the leader's
+// replica is reassigned to it. If wanted is nil, any other running broker is chosen.
+func (c *Controls) MoveLeader(ctx context.Context, name string, index int32, wanted *int32) (int32, error) {
 	if err := c.takeTurn(ctx); err != nil {
 		return 0, err
 	}
@@ -35,7 +35,7 @@ func (c *Controls) MoveLeader(ctx context.Context, name string, index int32, wis
 		return 0, err
 	}
 	p := topic.Partitions[index]
-	to, err := c.heir(p, wish)
+	to, err := c.heir(p, wanted)
 	if err != nil {
 		return 0, err
 	}
@@ -50,18 +50,18 @@ func (c *Controls) MoveLeader(ctx context.Context, name string, index int32, wis
 	return to, await(ctx, func() error { return c.approach(ctx, name, index, replicas) })
 }
 
-// heir checks the broker that is to lead, or picks one: in sync if there is any.
-func (c *Controls) heir(p metadata.Partition, wish *int32) (int32, error) {
+// heir validates the wanted leader or, if there is none, picks one, preferring the ISR.
+func (c *Controls) heir(p metadata.Partition, wanted *int32) (int32, error) {
 	candidates := slices.Clone(p.ISR)
 	for _, b := range c.cluster.Brokers() {
 		candidates = append(candidates, b.ID)
 	}
 	candidates = slices.DeleteFunc(candidates, func(id int32) bool { return id == p.Leader })
-	if wish != nil {
-		if _, err := c.broker(*wish); err != nil {
+	if wanted != nil {
+		if _, err := c.broker(*wanted); err != nil {
 			return 0, err
 		}
-		candidates = []int32{*wish}
+		candidates = []int32{*wanted}
 	}
 	if !c.hasMajority() {
 		return 0, refuse(Impossible, "nothing can move while most of the brokers are stopped or isolated")
@@ -71,14 +71,14 @@ func (c *Controls) heir(p metadata.Partition, wish *int32) (int32, error) {
 			return id, nil
 		}
 	}
-	if wish == nil {
+	if wanted == nil {
 		return 0, refuse(Impossible, "there is no other running broker to move to")
 	}
-	return 0, refuse(Impossible, "broker %d is stopped or isolated, so it cannot lead", *wish)
+	return 0, refuse(Impossible, "broker %d is stopped or isolated, so it cannot lead", *wanted)
 }
 
-// approach takes the next step towards a partition having the given replicas, led by
-// the first, and returns what is still missing.
+// approach takes the next step, a reassignment or an election, towards a partition that has
+// the given replicas and is led by the first. It returns nil once that is so.
 func (c *Controls) approach(ctx context.Context, name string, index int32, replicas []int32) error {
 	nodes, err := c.joined()
 	if err != nil {
@@ -101,7 +101,7 @@ func (c *Controls) approach(ctx context.Context, name string, index int32, repli
 		step = &kmsg.ElectLeadersRequest{Version: 2, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: name, Partitions: []int32{index}}}}
 	}
 	if step != nil {
-		// Whatever the controller refuses shows in the next look.
+		// An error code in the response can be ignored, because the next poll tries again.
 		if _, err := nodes[0].Metadata().Do(ctx, step); err != nil {
 			return fmt.Errorf("the controller does not answer: %w", err)
 		}
@@ -109,7 +109,8 @@ func (c *Controls) approach(ctx context.Context, name string, index int32, repli
 	return fmt.Errorf("broker %d is not yet in sync for %s-%d", replicas[0], name, index)
 }
 
-// unannounced returns nil once a partition's leader serves it, and all brokers name it.
+// unannounced returns nil once a partition's leader is serving it and every broker knows
+// that leader.
 func (c *Controls) unannounced(nodes []*node.Node, topic *metadata.Topic, index int32) error {
 	for _, n := range nodes {
 		known := n.Image().TopicByID(topic.ID)
@@ -121,15 +122,16 @@ func (c *Controls) unannounced(nodes []*node.Node, topic *metadata.Topic, index 
 	return err
 }
 
-// Owner is what has a coordinator: a group or, if Transactional, a transactional id.
+// Owner identifies a group or, if Transactional is set, a transactional id.
 type Owner struct {
 	ID            string
 	Transactional bool
 }
 
-// home returns the partition that holds an owner's state, whose topic it creates if need be.
-func (c *Controls) home(ctx context.Context, owner Owner) (topic *metadata.Topic, index int32, err error) {
-	if owner.ID == "" {
+// home returns the partition of __consumer_offsets or __transaction_state that holds a
+// key's state. It creates that topic if necessary.
+func (c *Controls) home(ctx context.Context, key Owner) (topic *metadata.Topic, index int32, err error) {
+	if key.ID == "" {
 		return nil, 0, refuse(Invalid, "the group or transactional id is empty")
 	}
 	n, err := c.witness()
@@ -137,33 +139,33 @@ func (c *Controls) home(ctx context.Context, owner Owner) (topic *metadata.Topic
 		return nil, 0, err
 	}
 	name := metadata.OffsetsTopic
-	if owner.Transactional {
+	if key.Transactional {
 		name = metadata.TransactionsTopic
 	}
 	if topic, err = n.Topics().InternalTopic(ctx, name); err != nil {
 		return nil, 0, refuse(Impossible, "%v", err)
 	}
-	return topic, coord.PartitionFor(owner.ID, len(topic.Partitions)), nil
+	return topic, coord.PartitionFor(key.ID, len(topic.Partitions)), nil
 }
 
-// Coordinator returns the broker that coordinates an owner, which need not exist yet,
-// or metadata.NoLeader.
-func (c *Controls) Coordinator(ctx context.Context, owner Owner) (int32, error) {
-	topic, index, err := c.home(ctx, owner)
+// Coordinator returns the broker that coordinates a key, or metadata.NoLeader. The group or
+// transactional id need not exist yet.
+func (c *Controls) Coordinator(ctx context.Context, key Owner) (int32, error) {
+	topic, index, err := c.home(ctx, key)
 	if err != nil {
 		return 0, err
 	}
 	return topic.Partitions[index].Leader, nil
 }
 
-// MoveCoordinator is MoveLeader for the partition that holds an owner's state, and
-// returns once the new coordinator has loaded that.
-func (c *Controls) MoveCoordinator(ctx context.Context, owner Owner, wish *int32) (int32, error) {
-	topic, index, err := c.home(ctx, owner)
+// MoveCoordinator moves the leader of the partition that holds a key's state, and returns
+// once the new coordinator has loaded it.
+func (c *Controls) MoveCoordinator(ctx context.Context, key Owner, wanted *int32) (int32, error) {
+	topic, index, err := c.home(ctx, key)
 	if err != nil {
 		return 0, err
 	}
-	to, err := c.MoveLeader(ctx, topic.Name, index, wish)
+	to, err := c.MoveLeader(ctx, topic.Name, index, wanted)
 	if err != nil {
 		return 0, err
 	}
@@ -198,7 +200,7 @@ func (c *Controls) groupCoordinator(group string) (*node.Node, error) {
 	return n, err
 }
 
-// Rebalance starts a rebalance of a group, which its members hear of with their next heartbeat.
+// Rebalance starts a rebalance of a group. Its members learn of it from their next heartbeat.
 func (c *Controls) Rebalance(ctx context.Context, group string) error {
 	unknown := refuse(UnknownGroup, "there is no group %.249q", group)
 	return await(ctx, func() error {
@@ -208,7 +210,8 @@ func (c *Controls) Rebalance(ctx context.Context, group string) error {
 		} else if n == nil {
 			return unknown
 		}
-		switch err = n.Groups().Rebalance(ctx, group); errcode.Of(err) {
+		err = n.Groups().Rebalance(ctx, group)
+		switch errcode.Of(err) {
 		case errcode.GroupIDNotFound:
 			return unknown
 		case errcode.InvalidRequest:

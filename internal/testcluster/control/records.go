@@ -69,8 +69,9 @@ func (c *Controls) CreateTopic(ctx context.Context, name string, partitions int3
 	return nil
 }
 
-// Produce appends records under the topic's rules, past ACLs, quotas and faults, and
-// returns when consumers can read them. A key decides its record's partition.
+// Produce appends records and returns when consumers can read them. It validates them
+// against the topic's configs, but bypasses ACLs, quotas and faults. A record's key decides
+// its partition.
 func (c *Controls) Produce(ctx context.Context, name string, records []Record) error {
 	topic, err := c.topic(name)
 	if err != nil {
@@ -93,7 +94,8 @@ func (c *Controls) Produce(ctx context.Context, name string, records []Record) e
 		}
 		index := record.Partition
 		if record.Key != nil {
-			if index = seed.PartitionOfKey(record.Key, int32(len(topic.Partitions))); record.Partition != 0 && record.Partition != index {
+			index = seed.PartitionOfKey(record.Key, int32(len(topic.Partitions)))
+			if record.Partition != 0 && record.Partition != index {
 				return refuse(Invalid, "the key %.100q belongs in partition %d, not %d", record.Key, index, record.Partition)
 			}
 		}
@@ -121,7 +123,8 @@ func (c *Controls) Produce(ctx context.Context, name string, records []Record) e
 	return nil
 }
 
-// append gives each record a batch of its own, so that none is too large because of others.
+// append puts each record in its own batch, so that only a record's own size counts against
+// max.message.bytes.
 func (c *Controls) append(ctx context.Context, partition *replica.Partition, records []Record) error {
 	now := c.cluster.Clock().Now()
 	write := replica.Write{NeedsISR: true, AppendOptions: log.AppendOptions{LeaderEpoch: replica.AnyEpoch, Now: now, Origin: log.FromClient}}
@@ -151,8 +154,8 @@ func (c *Controls) append(ctx context.Context, partition *replica.Partition, rec
 	}
 }
 
-// Records returns what a read_committed consumer would read of a topic, by partition
-// and offset, once that is at least count records.
+// Records waits until a read_committed consumer would find at least count records in a
+// topic, and returns them in order of partition and offset.
 func (c *Controls) Records(ctx context.Context, name string, count int) (records []Record, err error) {
 	if count <= 0 {
 		if _, err := c.topic(name); err != nil {
@@ -161,7 +164,7 @@ func (c *Controls) Records(ctx context.Context, name string, count int) (records
 	}
 	ends := make(map[int32]int64)
 	err = await(ctx, func() error {
-		// A producer hears of a commit before the markers are written.
+		// A commit is acknowledged before its markers are written, so wait for those.
 		if err := summarize(c.transactionsIn(ctx, "PrepareCommit", "PrepareAbort")); err != nil {
 			return err
 		}
@@ -177,8 +180,9 @@ func (c *Controls) Records(ctx context.Context, name string, count int) (records
 	return records, err
 }
 
-// read notes in ends where each log ended at the first look, and wants that much to
-// be committed if it can be: with acks=1, a producer hears of a record before then.
+// read returns a topic's committed records. With acks=1 a record is acknowledged before it
+// is replicated. So the first call saves each log's end offset in ends, and read fails
+// until the high watermark has reached it, unless the ISR is too small for that.
 func (c *Controls) read(topic *metadata.Topic, ends map[int32]int64) (records []Record, err error) {
 	for index := range int32(len(topic.Partitions)) {
 		_, partition, err := c.leading(topic, index)
@@ -211,7 +215,8 @@ func readCommitted(source *log.Log, from int64, visit func(Record) bool) error {
 		fetched, err := source.Read(from, log.ToLastStable, readBytes, true)
 		if err == nil && fetched.Records.Len() > 0 {
 			buffer, err = fetched.Records.AppendTo(buffer[:0])
-			if fetched.Records.Release(); err == nil {
+			fetched.Records.Release()
+			if err == nil {
 				more, err = visitCommitted(buffer, fetched.Aborted, from, visit)
 			}
 		}

@@ -8,13 +8,14 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/fault"
 )
 
-// resetTimeout bounds a reset, which outlives a caller that gives up.
+// resetTimeout limits a reset, which continues even if its caller gives up.
 const resetTimeout = 10 * time.Minute
 
-// Reset returns an ephemeral cluster to its start-up state, on the same ports. If
-// prepare is not nil, it adds to that state before any client is served.
+// Reset returns an ephemeral cluster to its start-up state, on the same ports. If prepare
+// is not nil, it runs before any client is served.
 //
-// A reset that has begun goes on when ctx ends, since half of one leaves no broker running.
+// Once a reset has begun it continues even if ctx ends, because stopping halfway would
+// leave no broker running.
 func (c *Controls) Reset(ctx context.Context, prepare func(context.Context) error) error {
 	if !config.Ephemeral.Get(c.cluster.Settings()) {
 		return refuse(Impossible, "a reset would delete the data directory, so only an ephemeral broker allows one")
@@ -40,14 +41,15 @@ func (c *Controls) Reset(ctx context.Context, prepare func(context.Context) erro
 func (c *Controls) reset(ctx context.Context, prepare func(context.Context) error) error {
 	c.noteProducerIDs()
 	c.ClearFaults()
-	// A client from before reconnects at once, and could create a topic or take a producer id too early.
+	// Delay all client requests during the reset. An old client reconnects at once, and could
+	// otherwise create a topic or get a producer id too early.
 	gate, err := c.cluster.Faults().Add(fault.Spec{DelayMillis: resetTimeout.Milliseconds()})
 	if err != nil {
 		return err
 	}
 	defer c.ClearFault(gate)
 	err = c.cluster.Reset(ctx, c.clusterID)
-	// If a producer from before met one with its id, records would pass for duplicates.
+	// Skip the old producer ids. If an old and a new producer shared one, records would be dropped as duplicates.
 	for n, _ := c.witness(); err == nil && n != nil && n.Image().NextProducerID() < c.nextProducerID; {
 		_, _, err = n.Metadata().AllocateProducerIDs(ctx)
 	}

@@ -16,14 +16,14 @@ import (
 const (
 	// maxGroups bounds the groups of one wait.
 	maxGroups = 1000
-	// maxObstacles is how many things a timeout names.
+	// maxObstacles limits how many reasons a timeout error lists.
 	maxObstacles = 10
 	noOffset     = -1
 )
 
-// WaitSettled waits for a moment at which each of the groups has members, has
-// assigned every partition of its topics, and has committed all that they hold, and
-// no transaction is open.
+// WaitSettled waits until no transaction is open and every group has caught up, all at the
+// same moment. A group has caught up when it has members, has assigned every partition of
+// its topics, and has committed every record in them.
 func (c *Controls) WaitSettled(ctx context.Context, groups []string) error {
 	if len(groups) > maxGroups {
 		return refuse(Invalid, "one wait takes up to %d groups, not %d", maxGroups, len(groups))
@@ -32,8 +32,8 @@ func (c *Controls) WaitSettled(ctx context.Context, groups []string) error {
 		return refuse(Invalid, "a group id is empty")
 	}
 	return await(ctx, func() error {
-		// All positions are read before any log. One group's work may add to another's
-		// topic, and only in this order can that not slip between two looks.
+		// Read all the groups' positions before any log end. One group's work may add records to
+		// another group's topic, and in the other order those records could be missed.
 		var obstacles []error
 		var positions []position
 		for _, group := range groups {
@@ -48,8 +48,8 @@ func (c *Controls) WaitSettled(ctx context.Context, groups []string) error {
 	})
 }
 
-// summarize returns nil if all the obstacles are. It drops their classes: a broker or a
-// topic that is missing now may be there before the wait is over.
+// summarize joins the non-nil errors into one, or returns nil. The result is never an
+// *Error, so await keeps waiting: a broker or topic that is missing now may still appear.
 func summarize(obstacles []error) error {
 	var texts []string
 	for _, obstacle := range obstacles {
@@ -84,7 +84,7 @@ func (c *Controls) transactionsIn(ctx context.Context, states ...string) (obstac
 		}
 	}
 	if topic := nodes[0].Image().Topic(metadata.TransactionsTopic); topic != nil {
-		// Nobody lists the transactions of a partition that is between leaders.
+		// While a partition is changing leaders, no coordinator lists its transactions.
 		for index, p := range topic.Partitions {
 			if _, _, err := c.leading(topic, int32(index)); err != nil && p.Leader != metadata.NoLeader {
 				return append(obstacles, err)
@@ -94,11 +94,11 @@ func (c *Controls) transactionsIn(ctx context.Context, states ...string) (obstac
 	return obstacles
 }
 
-// position is how far a group has come in a partition.
+// position is a group's progress in one partition.
 type position struct {
 	group, topic string
 	partition    int32
-	// offset is the first that the group is not done with, or noOffset.
+	// offset is the committed offset, or a share group's start offset, or noOffset.
 	offset int64
 }
 

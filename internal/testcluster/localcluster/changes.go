@@ -14,7 +14,7 @@ import (
 // handOverTimeout bounds the wait for other brokers to take over from one that stops.
 const handOverTimeout = 10 * time.Second
 
-// change runs in its turn, unless the cluster has been closed by then.
+// change calls run with the lock held, unless the cluster has been closed.
 func (c *Cluster) change(run func() error) error {
 	c.changing.Lock()
 	defer c.changing.Unlock()
@@ -36,7 +36,7 @@ func (c *Cluster) changeOne(id int32, run func(*member) error) error {
 // does nothing to one that is stopped.
 func (c *Cluster) Stop(id int32) error {
 	return c.halt(id, func(n *node.Node) error {
-		// The brokers' own setting is off, for when they all stop together.
+		// The plan turns controlled shutdown off, for when all brokers stop together. Do it here instead.
 		if config.ControlledShutdownEnable.Get(c.plan.settings) && !config.ControlledShutdownEnable.Get(n.Settings()) {
 			ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 			defer cancel()
@@ -48,7 +48,7 @@ func (c *Cluster) Stop(id int32) error {
 	})
 }
 
-// Kill stops a broker without a word to its clients or its peers.
+// Kill stops a broker abruptly, as a crash would.
 func (c *Cluster) Kill(id int32) error { return c.halt(id, (*node.Node).Kill) }
 
 func (c *Cluster) halt(id int32, stop func(*node.Node) error) error {
@@ -58,22 +58,22 @@ func (c *Cluster) halt(id int32, stop func(*node.Node) error) error {
 	})
 }
 
-// Launch starts a broker on its ports and data, unless it is running or starting.
-// It does not wait, since a start takes a majority of the voters; ready does, until
-// its context ends, which leaves the broker starting.
+// Launch starts a broker on its ports and data, unless it is running or starting. It does
+// not wait, because starting needs a majority of the voters. Call ready to wait. If ready's
+// context ends first, the broker goes on starting.
 func (c *Cluster) Launch(id int32) (ready func(context.Context) error, err error) {
-	var begun *life
+	var started *life
 	err = c.changeOne(id, func(m *member) error {
-		begun = m.life.Load()
-		if running, starting := begun.state(); running == nil && !starting {
-			begun = c.launch(context.Background(), m)
+		started = m.life.Load()
+		if running, starting := started.state(); running == nil && !starting {
+			started = c.launch(context.Background(), m)
 		}
 		return nil
 	})
 	return func(ctx context.Context) error {
 		select {
-		case <-begun.ready:
-			return begun.err
+		case <-started.ready:
+			return started.err
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -97,7 +97,7 @@ func (c *Cluster) Reset(ctx context.Context, clusterID string) error {
 	return c.change(func() error {
 		err := c.each(func(m *member) error {
 			defer m.ports.reserve()
-			// What goes wrong with data that is being thrown away is of no interest.
+			// The data is about to be deleted, so errors do not matter.
 			_ = m.end((*node.Node).Kill)
 			c.links.isolate(m.id, false)
 			values := m.settings.Static()

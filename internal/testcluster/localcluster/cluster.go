@@ -1,11 +1,11 @@
-// Package localcluster runs the brokers of one process: a lone node with any
-// settings, or a real cluster in which each broker is a voter with its own ports
-// and data directory.
+// Package localcluster runs the brokers of one process: either a single node with any
+// settings, or a real cluster in which each broker is a voter with its own ports and data
+// directory.
 //
-// A broker's ports and data belong to the Cluster and outlive its node, so it can
-// be stopped, cut off from its peers and started again.
+// A broker's ports and data belong to the Cluster and outlive its node, so the broker can
+// be stopped, isolated from its peers and started again.
 //
-// A Cluster is safe for concurrent use. Changes to its brokers take turns.
+// A Cluster is safe for concurrent use. Changes to its brokers run one at a time.
 package localcluster
 
 import (
@@ -27,24 +27,24 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/fault"
 )
 
-// acquaintancePoll is how often a start looks whether the brokers know one another.
+// acquaintancePoll is how often start-up checks whether every broker has seen the others register.
 const acquaintancePoll = time.Millisecond
 
-// ErrClosed refuses a change to a cluster that has been closed.
+// ErrClosed is returned for a change to a cluster that has been closed.
 var ErrClosed = errors.New("the cluster has been closed")
 
 // Options is what the brokers share. The zero value is ready to use.
 type Options struct {
 	// Logger takes the brokers' logs. Nil discards them.
 	Logger *slog.Logger
-	// Listen and Dial stand in for the operating system's network.
+	// Listen and Dial, if set, replace the operating system's network.
 	Listen func(ctx context.Context, network, address string) (net.Listener, error)
 	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
-	// Attach runs beside each broker, anew after each restart.
+	// Attach has functions that run alongside each broker, and again after each restart.
 	Attach []func(ctx context.Context, n *node.Node)
 }
 
-// Cluster is the brokers of a plan.
+// Cluster is the running form of a Plan.
 type Cluster struct {
 	plan    Plan
 	options Options
@@ -60,13 +60,13 @@ type Cluster struct {
 	finish func()
 	tasks  sync.WaitGroup
 
-	// changing is held by whoever starts or stops brokers, and guards closed.
+	// changing is held while brokers are started or stopped, and guards closed.
 	changing fifo.Mutex
 	closed   bool
 	closeErr error
 }
 
-// Start starts the brokers of a plan, and returns when each of them knows all.
+// Start starts the brokers of a plan, and returns when each has seen all of them register.
 // The context bounds the start-up, not the cluster's life.
 func Start(ctx context.Context, plan Plan, options Options) (*Cluster, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
@@ -90,7 +90,7 @@ func Start(ctx context.Context, plan Plan, options Options) (*Cluster, error) {
 		err = c.startAll(ctx)
 	}
 	if err != nil {
-		_ = c.Close() // The first failure is the one to tell.
+		_ = c.Close() // Report the first error.
 		return nil, err
 	}
 	return c, nil
@@ -98,15 +98,16 @@ func Start(ctx context.Context, plan Plan, options Options) (*Cluster, error) {
 
 // startAll starts every broker, of which none may be running.
 func (c *Cluster) startAll(ctx context.Context) error {
-	// The others would wait for ever for a broker that cannot start.
+	// If one broker cannot start, cancel the others, which would wait for it for ever.
 	starting, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
 	var starts sync.WaitGroup
 	for _, m := range c.members {
-		begun := c.launch(starting, m)
+		started := c.launch(starting, m)
 		starts.Go(func() {
-			if <-begun.ready; begun.err != nil {
-				abandon(c.blame(m, begun.err))
+			<-started.ready
+			if started.err != nil {
+				abandon(c.blame(m, started.err))
 			}
 		})
 	}
@@ -125,8 +126,8 @@ func (c *Cluster) startAll(ctx context.Context) error {
 	return nil
 }
 
-// awaitAcquaintance waits until every broker tells its clients of all. A broker
-// is ready once it has seen its own registration, which may be before another's.
+// awaitAcquaintance waits until every broker's Metadata response lists all the brokers. A
+// broker is ready once it has seen its own registration, which may come before another's.
 func (c *Cluster) awaitAcquaintance(ctx context.Context) error {
 	for _, m := range c.members {
 		for n := m.life.Load().node; n.LiveBrokers() < len(c.members); {
@@ -142,7 +143,7 @@ func (c *Cluster) awaitAcquaintance(ctx context.Context) error {
 	return nil
 }
 
-// blame names the broker behind an error, where there is more than one.
+// blame adds the broker's id to an error, if there are several brokers.
 func (c *Cluster) blame(m *member, err error) error {
 	if err == nil || len(c.members) == 1 {
 		return err
@@ -169,7 +170,7 @@ func (c *Cluster) Addrs() []string {
 }
 
 // Nodes returns the nodes that are running, in order of id. Isolated ones come last,
-// so that the first can speak for the cluster.
+// so that the first one has current metadata.
 func (c *Cluster) Nodes() []*node.Node {
 	var joined, isolated []*node.Node
 	for _, b := range c.Brokers() {
@@ -182,7 +183,7 @@ func (c *Cluster) Nodes() []*node.Node {
 	return append(joined, isolated...)
 }
 
-// Broker is one broker at one moment.
+// Broker is a snapshot of one broker's state.
 type Broker struct {
 	ID      int32
 	Address string
@@ -225,7 +226,7 @@ func (c *Cluster) Close() error {
 	return c.closeErr
 }
 
-// each visits all the brokers at once.
+// each calls visit for all the brokers concurrently.
 func (c *Cluster) each(visit func(*member) error) error {
 	failures := make([]error, len(c.members))
 	var visits sync.WaitGroup

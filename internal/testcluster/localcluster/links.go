@@ -10,12 +10,12 @@ import (
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// links is the connections between the brokers, which can be cut. A cut refuses
-// connections, and does not swallow them, so that brokers notice it at once and
-// no test has to sit out a session timeout.
+// links tracks the connections between brokers, so that a broker can be isolated. Isolation
+// closes and refuses connections instead of dropping their packets, so brokers notice it at
+// once and no test has to wait for a session timeout.
 type links struct {
 	dial dialFunc
-	// owners has the broker behind each address that a peer may dial. It is
+	// owners maps each address that a peer may dial to its broker's id. It is
 	// complete before the first broker starts.
 	owners map[string]int32
 

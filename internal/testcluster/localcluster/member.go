@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// member is all of a broker that outlives its node.
+// member is the state of a broker that is kept across restarts.
 type member struct {
 	id       int32
 	settings *config.Settings
@@ -25,7 +25,7 @@ type member struct {
 	life atomic.Pointer[life]
 }
 
-// life is one run of a broker.
+// life is one run of a broker, from its start to its stop.
 type life struct {
 	abandonStart context.CancelFunc
 	// ready is closed once node or err is set.
@@ -48,9 +48,9 @@ func (l *life) state() (running *node.Node, starting bool) {
 
 // launch starts a stopped broker in the background.
 func (c *Cluster) launch(ctx context.Context, m *member) *life {
-	begun := &life{ready: make(chan struct{})}
-	ctx, begun.abandonStart = context.WithCancel(ctx)
-	m.life.Store(begun)
+	started := &life{ready: make(chan struct{})}
+	ctx, started.abandonStart = context.WithCancel(ctx)
+	m.life.Store(started)
 	options := node.Options{
 		Settings: m.settings, Logger: c.options.Logger, Attach: c.options.Attach, Clock: c.Clock(), Faults: c.faults,
 		Listen: m.ports.reopen(c.options.Listen), Dial: c.links.dialerOf(m.id),
@@ -59,18 +59,21 @@ func (c *Cluster) launch(ctx context.Context, m *member) *life {
 		options.Logger = options.Logger.With("self", m.id)
 	}
 	c.tasks.Go(func() {
-		if options.Disk, begun.err = m.openDisk(); begun.err == nil {
-			begun.node, begun.err = node.Start(ctx, options)
+		options.Disk, started.err = m.openDisk()
+		if started.err == nil {
+			started.node, started.err = node.Start(ctx, options)
 		}
-		begun.abandonStart()
-		if close(begun.ready); begun.err != nil {
+		started.abandonStart()
+		close(started.ready)
+		if started.err != nil {
 			return
 		}
-		if <-begun.node.Done(); m.life.Load() == begun {
+		<-started.node.Done()
+		if m.life.Load() == started { // The node stopped by itself.
 			c.finish()
 		}
 	})
-	return begun
+	return started
 }
 
 // end stops the broker in the given way, if it has been started.
@@ -80,7 +83,8 @@ func (m *member) end(stop func(*node.Node) error) error {
 		return nil
 	}
 	last.abandonStart()
-	if <-last.ready; last.node == nil {
+	<-last.ready
+	if last.node == nil {
 		return nil
 	}
 	return stop(last.node)

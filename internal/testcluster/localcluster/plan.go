@@ -23,7 +23,7 @@ const maxBrokers = 15
 
 const controllerHost = "127.0.0.1"
 
-// Plan is a checked description of a cluster.
+// Plan is a validated description of a cluster.
 type Plan struct {
 	count    int
 	settings *config.Settings
@@ -31,9 +31,9 @@ type Plan struct {
 	first config.Listener
 }
 
-// NewPlan describes count brokers that each have the given settings, apart from
-// their ids, consecutive ports and a subdirectory of the data directory. A lone
-// node has the settings as they are.
+// NewPlan describes count brokers with the given settings. Each gets its own id, the next
+// port and a subdirectory of the data directory. If count is 1, the settings are used
+// unchanged.
 func NewPlan(count int, settings *config.Settings) (Plan, error) {
 	if count < 1 || count > maxBrokers {
 		return Plan{}, fmt.Errorf("one process runs from 1 to %d brokers, not %d", maxBrokers, count)
@@ -63,8 +63,8 @@ func NewPlan(count int, settings *config.Settings) (Plan, error) {
 // data, so it can only be started again at the same size.
 func (p Plan) subdirectory(id int) string { return fmt.Sprintf("broker-%d-of-%d", id, p.count) }
 
-// checkDataDir refuses a directory that holds anything but this cluster. What is
-// wrong with one that cannot be read, the brokers will say.
+// checkDataDir refuses a directory that holds anything but this cluster. If the directory
+// cannot be read, the brokers report that when they start.
 func (p Plan) checkDataDir() error {
 	if p.count == 1 || config.Ephemeral.Get(p.settings) {
 		return nil
@@ -83,8 +83,9 @@ func (p Plan) checkDataDir() error {
 	return nil
 }
 
-// enrol makes the cluster's members. Those of a cluster have their ports open,
-// because each must know the others', and a taken one must touch no data.
+// enrol creates the cluster's members. With several brokers it opens their ports first,
+// because each must know the others' ports, and a port in use must fail before any data is
+// touched.
 func (c *Cluster) enrol(ctx context.Context) (err error) {
 	p := c.plan
 	if p.count == 1 {
@@ -153,13 +154,13 @@ func (p Plan) settingsOf(m *member, all []*member) map[string]string {
 	}
 	maps.Copy(settings, map[string]string{
 		string(config.NodeID): strconv.Itoa(int(m.id)),
-		// The default is that of a lone broker, though each has peers.
+		// Keep the single broker's default profile. A node with peers would default to kafka.
 		string(config.Profile):                config.Profile.Get(p.settings),
 		string(config.Listeners):              forClients(p.first.Host, m.clientPort()) + "," + controller + "://" + m.controllerAddress(),
 		string(config.AdvertisedListeners):    forClients(p.first.AdvertisedHost, cmp.Or(nthPort(p.first.AdvertisedPort, m.id), m.clientPort())),
 		string(config.ControllerQuorumVoters): strings.Join(voters, ","),
 	})
-	// The budget is the whole directory's, and the limit the whole process's.
+	// The disk budget and the memory limit are for all the brokers together, so divide them.
 	for key, least := range map[config.Int64]int64{config.DiskBudget: 0, config.MemoryLimit: config.MinMemoryLimit} {
 		if whole := key.Get(p.settings); whole > 0 {
 			settings[string(key)] = strconv.FormatInt(max(whole/int64(len(all)), least), 10)

@@ -22,22 +22,24 @@ func listenOnSystem(ctx context.Context, _, address string) (net.Listener, error
 	return network.ListenTCP(ctx, host, number)
 }
 
-// ports are those of one broker, in the order in which its node asks for them.
+// ports is one broker's ports, in the order in which its node opens them.
 type ports []*port
 
 type port struct {
 	bound net.Addr
-	// waiting is a listener that was opened before the node, until that takes it.
+	// waiting is a listener that was opened in advance, until the node takes it.
 	waiting net.Listener
-	// release ends the hold on a port that nothing listens on.
+	// release frees a port that is reserved while its broker is stopped.
 	release func()
 }
 
-// reopen returns how the broker's next node listens: on the ports of the last.
+// reopen returns the listen function for the broker's next node, which reuses the previous
+// node's ports.
 func (p *ports) reopen(open listenFunc) listenFunc {
 	asked := 0
 	return func(ctx context.Context, kind, address string) (net.Listener, error) {
-		if asked++; asked > len(*p) {
+		asked++
+		if asked > len(*p) {
 			listener, err := open(ctx, kind, address)
 			if err == nil {
 				*p = append(*p, &port{bound: listener.Addr()})
@@ -59,7 +61,7 @@ func (p *ports) reopen(open listenFunc) listenFunc {
 func (p *ports) reserve() {
 	for _, known := range *p {
 		if address, isReal := known.bound.(*net.TCPAddr); isReal && known.release == nil {
-			known.release = hold(address)
+			known.release = reservePort(address)
 		}
 	}
 }

@@ -12,11 +12,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// reader takes values out of parsed nodes. It keeps the first fault, and gives
-// zero values from then on.
+// reader extracts values from parsed YAML nodes. It keeps the first error, and returns zero
+// values from then on.
 type reader struct {
 	err error
-	// budgetBytes is what may still be read, with each alias counted anew.
+	// budgetBytes is how much may still be read. An alias counts each time that it is used.
 	budgetBytes int
 }
 
@@ -26,7 +26,7 @@ func (r *reader) fail(at *yaml.Node, format string, args ...any) {
 	}
 }
 
-// open follows an alias. It returns nil for a null, and after a fault.
+// open follows an alias. It returns nil for a null, and after an error.
 func (r *reader) open(node *yaml.Node) *yaml.Node {
 	const nodeBytes = 16
 	if node == nil || r.err != nil {
@@ -36,7 +36,8 @@ func (r *reader) open(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		target = node.Alias
 	}
-	if r.budgetBytes -= nodeBytes + len(target.Value); r.budgetBytes < 0 {
+	r.budgetBytes -= nodeBytes + len(target.Value)
+	if r.budgetBytes < 0 {
 		r.fail(node, "with its aliases written out, the file is over %d times as large", maxExpansion)
 		return nil
 	}
@@ -47,7 +48,8 @@ func (r *reader) open(node *yaml.Node) *yaml.Node {
 }
 
 func (r *reader) list(node *yaml.Node, what string) []*yaml.Node {
-	if node = r.open(node); node == nil {
+	node = r.open(node)
+	if node == nil {
 		return nil
 	}
 	if node.Kind != yaml.SequenceNode {
@@ -65,7 +67,8 @@ type entry struct {
 
 // entries returns a map's pairs in order, and then those that it merges in with <<.
 func (r *reader) entries(node *yaml.Node, what string, depth int) []entry {
-	if node = r.open(node); node == nil {
+	node = r.open(node)
+	if node == nil {
 		return nil
 	}
 	if node.Kind != yaml.MappingNode {
@@ -119,7 +122,8 @@ func (r *reader) fields(node *yaml.Node, what string, names ...string) map[strin
 
 // text returns a scalar as it was typed, so that 007 and no stay what they are.
 func (r *reader) text(node *yaml.Node, what string) string {
-	if node = r.open(node); node == nil {
+	node = r.open(node)
+	if node == nil {
 		return ""
 	}
 	if node.Kind != yaml.ScalarNode {
@@ -179,7 +183,7 @@ func (r *reader) writeJSON(out *bytes.Buffer, node *yaml.Node, what string, dept
 	if depth > maxDepth {
 		r.fail(node, "%s is nested more than %d deep", what, maxDepth)
 	}
-	switch node = r.open(node); {
+	switch node := r.open(node); {
 	case node == nil:
 		out.WriteString("null")
 	case node.Kind == yaml.SequenceNode:

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/minnow/minnow/internal/config"
@@ -64,7 +65,7 @@ func (p *parser) topic(node *yaml.Node) Topic {
 		p.fail(fields["name"], "only the broker writes to %s", topic.Name)
 	}
 
-	// What the file leaves open, --topic may have said.
+	// If --topic names the same topic, it supplies the values that the file omits.
 	flagged, all := config.TopicSpec{Partitions: -1, Replicas: -1}, p.settings.StartupTopics()
 	if i := slices.IndexFunc(all, func(spec config.TopicSpec) bool { return spec.Name == topic.Name }); i >= 0 {
 		flagged = all[i]
@@ -104,7 +105,7 @@ func (p *parser) configs(node *yaml.Node, configs map[string]string) map[string]
 		configs[e.name] = strings.Join(items, ",")
 	}
 	if err := config.ValidateTopic(configs); err != nil && p.err == nil {
-		// The config at fault is the one that fails so by itself. There is none if two disagree.
+		// Point at the config that gives the same error alone. There is none if two configs conflict.
 		for _, e := range entries {
 			if alone := config.ValidateTopic(map[string]string{e.name: configs[e.name]}); alone != nil && alone.Error() == err.Error() {
 				node = e.at
@@ -136,7 +137,8 @@ func (p *parser) records(topic *Topic, node *yaml.Node) {
 		default:
 			partition, keyless = int32(keyless%int(topic.Partitions)), keyless+1
 		}
-		if p.check(item, next, &rules); p.err != nil {
+		p.check(item, next, &rules)
+		if p.err != nil {
 			return
 		}
 		topic.records[partition] = append(topic.records[partition], next)
@@ -156,7 +158,7 @@ func (p *parser) either(fields map[string]*yaml.Node, name string) []byte {
 }
 
 // headers reads a map or, so that a name can repeat, a list of maps. It returns
-// them as a batch has them.
+// the headers in their wire encoding.
 func (p *parser) headers(node *yaml.Node) []byte {
 	maps := []*yaml.Node{node}
 	if opened := p.open(node); opened != nil && opened.Kind == yaml.SequenceNode {
@@ -166,12 +168,8 @@ func (p *parser) headers(node *yaml.Node) []byte {
 	count := 0
 	for _, pairs := range maps {
 		for _, e := range p.entries(pairs, "headers", 0) {
-			encoded = append(binary.AppendVarint(encoded, int64(len(e.name))), e.name...)
-			if value := p.payload(e.value, "a header"); value == nil {
-				encoded = binary.AppendVarint(encoded, -1)
-			} else {
-				encoded = append(binary.AppendVarint(encoded, int64(len(value))), value...)
-			}
+			encoded = kbin.AppendVarintString(encoded, e.name)
+			encoded = kbin.AppendVarintBytes(encoded, p.payload(e.value, "a header"))
 			count++
 		}
 	}

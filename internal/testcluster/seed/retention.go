@@ -20,9 +20,10 @@ func RetentionOf(topic *config.Topic) int64 {
 	return topic.RetentionMillis
 }
 
-// CheckRetention refuses a timestamp that is already past a retention. A broker would
-// acknowledge such a record and delete it at its next check, so everything that writes
-// records for a user calls this. override names the caller's way to write it anyway.
+// CheckRetention refuses a timestamp that is already older than the retention. A broker
+// would acknowledge such a record and delete it at its next check, so every tool that
+// writes records for a user calls this. override tells the user how to write the record
+// anyway.
 func CheckRetention(timestampMillis, retentionMillis int64, now time.Time, override string) error {
 	if retentionMillis < 0 || timestampMillis < 0 || now.UnixMilli()-timestampMillis <= retentionMillis {
 		return nil
@@ -38,9 +39,10 @@ func CheckRetention(timestampMillis, retentionMillis int64, now time.Time, overr
 // looksLikeSeconds reports whether a number is a time from 2001 to 2286 in seconds.
 func looksLikeSeconds(timestamp int64) bool { return timestamp >= 1e9 && timestamp < 1e10 }
 
-// CheckNewTopics refuses expired records for the topics that an image lacks. It comes
-// before their creation, after which a corrected file could not change their configs.
-// It is no part of Load, since a file that has been written must go on starting as it ages.
+// CheckNewTopics refuses expired records for the topics that do not exist yet. Call it
+// before they are created, because a corrected file could not change their configs
+// afterwards. Load does not check this, because a broker must still start with a file whose
+// records have since expired.
 func (s *Seed) CheckNewTopics(image *metadata.Image, settings *config.Settings, now time.Time) error {
 	for _, topic := range s.Topics {
 		if image.Topic(topic.Name) != nil {

@@ -1,13 +1,13 @@
-// Package seed reads a file of topics, configs and records, and writes the records
-// into the partitions that a broker leads. docs/seeding.md has the format.
+// Package seed reads a file of topics, configs and records, and writes the records to the
+// partitions that a broker leads. docs/seeding.md describes the format.
 //
 // Invariants:
-//   - All that a topic's configuration could refuse is checked when the file is
-//     read, so a bad file touches no data and its error names a line.
-//   - Only a partition that has never had a record, or whose seeding was cut short,
-//     is written to, so a broker can be started again with the same file.
+//   - Records are validated against their topic's configs when the file is read, so a bad
+//     file touches no data, and its error names a line.
+//   - A partition is written to only if it has never had a record, or if its seeding was
+//     interrupted. So a broker can be restarted with the same file.
 //
-// A Seed does not change once it is read, so any goroutine may use it.
+// A Seed is immutable once loaded, so any goroutine may use it.
 package seed
 
 import (
@@ -26,7 +26,7 @@ const (
 	// YAML's aliases may make a file maxExpansion times as large, and expansionAllowanceBytes more.
 	maxExpansion            = 16
 	expansionAllowanceBytes = 16 << 20
-	// maxDepth bounds the nesting of a value, and with it an alias of itself.
+	// maxDepth limits the nesting of a value, which also stops an alias that refers to itself.
 	maxDepth = 200
 )
 

@@ -67,11 +67,11 @@ func syntaxError(err error) error {
 	return fmt.Errorf("%s or after: this is not YAML or JSON: %.200s", place, problem)
 }
 
-// jsonReader gives valid JSON the shape of parsed YAML, lines included.
+// jsonReader converts valid JSON to YAML nodes, with line numbers.
 type jsonReader struct {
 	decoder *json.Decoder
 	data    []byte
-	// line is the one that the byte at offset is on.
+	// line is the line number of the byte at offset.
 	line   int
 	offset int64
 }
@@ -94,7 +94,8 @@ func (r *jsonReader) node() (*yaml.Node, error) {
 	case string:
 		node.Tag, node.Value = stringTag, token
 	case json.Delim:
-		if node.Kind = yaml.MappingNode; token == '[' {
+		node.Kind = yaml.MappingNode
+		if token == '[' {
 			node.Kind = yaml.SequenceNode
 		}
 		for r.decoder.More() {

@@ -29,12 +29,12 @@ type Commits struct {
 	outcomes []chan error
 }
 
-// Write appends the records of each partition that this broker leads and that has
-// yet to get them. Their commit may take followers, so it does not wait for that.
+// Write appends the records of each partition that this broker leads and that is not yet
+// seeded. It does not wait for them to be replicated: Commits.Wait does.
 func (s *Seed) Write(image *metadata.Image, replicas *replica.Set, now time.Time, logger *slog.Logger) (*Commits, error) {
 	commits := &Commits{}
 	for _, wanted := range s.Topics {
-		// With another count the keys would go to other partitions, some of them empty.
+		// Skip an existing topic with a different partition count, where the keys belong elsewhere.
 		topic := image.Topic(wanted.Name)
 		if topic == nil || len(topic.Partitions) != int(wanted.Partitions) {
 			continue
@@ -67,9 +67,9 @@ func (s *Seed) Write(image *metadata.Image, replicas *replica.Set, now time.Time
 	return commits, nil
 }
 
-// unwritten returns the records that a partition is still to get: all if it has never had
-// one, and the rest if its log ends with one of the batches that seeding makes of them,
-// as a crash in the middle leaves it.
+// unwritten returns the records that a partition still needs. That is all of them if it has
+// never had a record. If its log ends with one of the seed's batches, a crash interrupted
+// the seeding, and it needs the rest. Otherwise it needs none.
 func unwritten(partition *replica.Partition, records []record, now time.Time) []record {
 	end := partition.Log().Offsets().End
 	var builder batch.Builder
@@ -83,7 +83,8 @@ func unwritten(partition *replica.Partition, records []record, now time.Time) []
 	return rest
 }
 
-// endsWith reports whether the last batch of a log is the last count of some records, at their offsets.
+// endsWith reports whether a log's last batch consists of the last count of the given
+// records, at the same offsets.
 func endsWith(stored *log.Log, records []record, count int) bool {
 	fetched, err := stored.Read(int64(len(records)-1), log.ToLogEnd, 0, true)
 	if err != nil {

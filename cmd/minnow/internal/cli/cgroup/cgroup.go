@@ -9,11 +9,11 @@ import (
 	"strings"
 )
 
-// unlimited is below the huge number with which version 1 says "no limit".
+// unlimited is the threshold above which a value means no limit. cgroup v1 uses a huge number for that.
 const unlimited = 1 << 50
 
-// MemoryLimit returns the lowest limit of the process's cgroup and those above
-// it, or 0 if there is none. The root is that of the file system.
+// MemoryLimit returns the lowest memory limit of the process's cgroup and its ancestors, or
+// 0 if there is none. root is the root of the file system.
 func MemoryLimit(root fs.FS) int64 {
 	memberships, _ := fs.ReadFile(root, "proc/self/cgroup") // Other systems have no such file.
 	lowest := int64(unlimited)
@@ -30,8 +30,9 @@ func MemoryLimit(root fs.FS) int64 {
 	return lowest % unlimited
 }
 
-// lowestAlong goes up to the mount itself, which in a container is the group,
-// whatever path the kernel gives for it.
+// lowestAlong returns the lowest limit in a group and its ancestors. It includes the mount
+// point itself, because in a container that is the process's group, whatever path the
+// kernel reports.
 func lowestAlong(root fs.FS, mount, group string, names ...string) int64 {
 	lowest := int64(unlimited)
 	for group = path.Clean("/" + group); ; group = path.Dir(group) {

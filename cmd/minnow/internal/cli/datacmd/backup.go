@@ -66,7 +66,7 @@ func checkDestination(p cli.Process, path string, overwrite bool) error {
 	}
 	switch existing, err := os.Lstat(path); {
 	case err != nil:
-		return nil // Writing it will tell, if there is more to that than a new name.
+		return nil // The file is probably new. Any other problem shows when it is written.
 	case !existing.Mode().IsRegular():
 		return cli.Usagef("%s is not a plain file: name one, or - for standard output", path)
 	case !overwrite:
@@ -85,8 +85,8 @@ func saveArchive(ctx context.Context, p cli.Process, source io.Reader, path stri
 	return backup.Save(ctx, source, path)
 }
 
-// openArchive returns an archive of the node as it is being written. Closing it
-// waits for the node's files to be closed.
+// openArchive returns a reader that streams an archive of the stopped node. Closing the
+// reader waits until the node's files are closed.
 func (n *stoppedNode) openArchive(ctx context.Context, metadataOnly bool) (io.ReadCloser, error) {
 	// A wrong directory gets the message and the exit code that other commands give it.
 	if err := n.with(func(*datadir.Stopped) error { return nil }); err != nil {

@@ -24,12 +24,12 @@ import (
 
 const (
 	defaultURL = "http://localhost:8092"
-	// downloadPatience is how long a broker may send nothing.
-	downloadPatience = 2 * time.Minute
-	maxRefusalBytes  = 64 << 10
+	// downloadIdleTimeout is how long a broker may send nothing.
+	downloadIdleTimeout = 2 * time.Minute
+	maxRefusalBytes     = 64 << 10
 )
 
-// download is the flags by which backup reaches a broker's HTTP endpoint.
+// download has the flags with which backup reaches a broker's HTTP endpoint.
 type download struct {
 	process                     cli.Process
 	url, user, tokenFile        string
@@ -55,7 +55,7 @@ func (d *download) open(ctx context.Context, metadataOnly bool) (io.ReadCloser, 
 	}
 	address := request.URL.Host
 	ctx, cancel := context.WithCancelCause(ctx)
-	watchdog := time.AfterFunc(downloadPatience, func() { cancel(fmt.Errorf("nothing came for %v", downloadPatience)) })
+	watchdog := time.AfterFunc(downloadIdleTimeout, func() { cancel(fmt.Errorf("nothing came for %v", downloadIdleTimeout)) })
 	finish := func() {
 		watchdog.Stop()
 		cancel(nil)
@@ -124,7 +124,8 @@ func (d *download) logIn(ctx context.Context, request *http.Request) (err error)
 	if user == "" {
 		return nil
 	}
-	if password = cmp.Or(password, d.process.Getenv("MINNOW_CLIENT_PASSWORD")); password == "" {
+	password = cmp.Or(password, d.process.Getenv("MINNOW_CLIENT_PASSWORD"))
+	if password == "" {
 		if !cli.IsTerminal(d.process.Stdin) {
 			return fmt.Errorf("the user %q needs a password: set MINNOW_CLIENT_PASSWORD, or pass --user NAME:PASSWORD", user)
 		}
@@ -138,7 +139,7 @@ func refusalOf(address string, response *http.Response) error {
 	var body struct {
 		Error struct{ Message string }
 	}
-	// What is not Minnow's has its status to speak for it.
+	// If the body is not Minnow's JSON, the HTTP status is reported instead.
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxRefusalBytes)).Decode(&body)
 	err := fmt.Errorf("%s gave no backup: %s", address, cmp.Or(body.Error.Message, response.Status))
 	switch response.StatusCode {
@@ -152,14 +153,14 @@ func refusalOf(address string, response *http.Response) error {
 	return err
 }
 
-// watchedReader runs a watchdog only while it waits, so a slow destination is no stall.
+// watchedReader runs the idle timer only during a read, so a slow destination does not trigger it.
 type watchedReader struct {
 	body     io.Reader
 	watchdog *time.Timer
 }
 
 func (r watchedReader) Read(data []byte) (int, error) {
-	r.watchdog.Reset(downloadPatience)
+	r.watchdog.Reset(downloadIdleTimeout)
 	defer r.watchdog.Stop()
 	n, err := r.body.Read(data)
 	switch {

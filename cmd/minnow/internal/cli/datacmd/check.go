@@ -54,10 +54,11 @@ func (c *checker) check(ctx context.Context, dir *datadir.Stopped, repair bool) 
 	p := c.node.process
 	progress := cli.NewProgress(p)
 	report, err := audit.Check(ctx, dir, audit.Options{Settings: c.node.settings, Keys: c.node.keys, Progress: partitionProgress(progress)})
-	if progress.Done(); err != nil {
+	progress.Done()
+	if err != nil {
 		return err
 	}
-	// A person sees the cost before the question, and before the repair can be interrupted.
+	// Print the report first, so that the user sees what would be lost before confirming.
 	if !c.output.JSON {
 		printReport(p.Stdout, report)
 	}
@@ -79,9 +80,9 @@ func (c *checker) check(ctx context.Context, dir *datadir.Stopped, repair bool) 
 	case err != nil:
 		return err
 	case repairable > 0 && !report.Repaired:
-		return fmt.Errorf("found %s, of which minnow check --repair can mend %d", wording.Count(repairable+manual, "problem"), repairable)
+		return fmt.Errorf("found %s, of which minnow check --repair can fix %d", wording.Count(repairable+manual, "problem"), repairable)
 	case manual > 0:
-		return fmt.Errorf("found %s that --repair cannot mend", wording.Count(manual, "problem"))
+		return fmt.Errorf("found %s that --repair cannot fix", wording.Count(manual, "problem"))
 	}
 	return nil
 }
@@ -90,9 +91,9 @@ func printReport(w io.Writer, report *audit.Report) {
 	remedies := map[audit.Remedy]string{
 		audit.None:       "no damage",
 		audit.Rebuild:    "damage; a repair loses nothing",
-		audit.Refill:     "damage; a repair has the replica mended from the others",
+		audit.Refill:     "damage; a repair restores the replica from the others",
 		audit.Quarantine: "damage; a repair gives up records of this partition",
-		audit.Manual:     "damage; --repair cannot mend it",
+		audit.Manual:     "damage; --repair cannot fix it",
 	}
 	for _, problem := range report.Problems {
 		fmt.Fprintf(w, "%s (%s)\n  %s\n", cli.Safe(problem.Path), remedies[problem.Remedy], cli.Safe(problem.Detail))

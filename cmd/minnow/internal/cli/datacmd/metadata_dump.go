@@ -42,7 +42,7 @@ type dumpedMember struct {
 type dumpedEntry struct {
 	Index uint64 `json:"index"`
 	Term  uint64 `json:"term"`
-	// Committed is false where this node had not yet saved word of that.
+	// Committed is false if this node had not yet saved a commit index that covers the entry.
 	Committed bool                   `json:"committed"`
 	Records   []metadata.Description `json:"records"`
 }
@@ -50,9 +50,9 @@ type dumpedEntry struct {
 func dumpCommand(p cli.Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "dump [ARCHIVE]",
-		Short: "print the metadata log and the image that it comes to",
+		Short: "print the metadata log and the resulting image",
 		Long: `Prints a stopped node's quorum members, the entries of its metadata log since the
-last snapshot, and the image that they come to. Secrets are hidden.
+last snapshot, and the resulting image. Secrets are hidden.
 
 Given an ARCHIVE of minnow backup, it prints that image, which is the way to see a
 running cluster's.`,

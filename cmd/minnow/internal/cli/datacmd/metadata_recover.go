@@ -89,7 +89,8 @@ node that failed.`,
 		if r.archive != "" && r.options.SegmentsOnly {
 			return cli.Usagef("pass either --backup or --segments-only")
 		}
-		if r.options.Founder = rebuild.AnyFounder; flags.Changed("founder") {
+		r.options.Founder = rebuild.AnyFounder
+		if flags.Changed("founder") {
 			r.options.Founder = *founder
 		}
 		return r.node.with(func(dir *datadir.Stopped) error { return r.run(command.Context(), dir, args) })
@@ -98,7 +99,7 @@ node that failed.`,
 }
 
 func (r *recovery) run(ctx context.Context, dir *datadir.Stopped, surveys []string) error {
-	if err := r.gather(ctx, dir, surveys); err != nil {
+	if err := r.readInputs(ctx, dir, surveys); err != nil {
 		return err
 	}
 	plan, err := rebuild.NewPlan(dir, r.options)
@@ -132,8 +133,9 @@ func (r *recovery) run(ctx context.Context, dir *datadir.Stopped, surveys []stri
 	})
 }
 
-func (r *recovery) gather(ctx context.Context, dir *datadir.Stopped, surveys []string) error {
-	if r.options.Keys, r.options.Settings = r.node.keys, r.node.settings; r.archive != "" {
+func (r *recovery) readInputs(ctx context.Context, dir *datadir.Stopped, surveys []string) error {
+	r.options.Keys, r.options.Settings = r.node.keys, r.node.settings
+	if r.archive != "" {
 		archive, err := verifyArchive(ctx, r.node.process, r.archive)
 		if err != nil {
 			return err
@@ -151,7 +153,8 @@ func (r *recovery) gather(ctx context.Context, dir *datadir.Stopped, surveys []s
 			return err
 		}
 		survey, err := rebuild.ReadSurvey(file)
-		if file.Close(); err != nil {
+		file.Close()
+		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		r.options.Surveys = append(r.options.Surveys, survey)
@@ -159,7 +162,8 @@ func (r *recovery) gather(ctx context.Context, dir *datadir.Stopped, surveys []s
 	return nil
 }
 
-// printCaveats names the losses that no finding can, since the metadata that would tell of them is gone.
+// printCaveats warns of losses that cannot be listed, because the metadata that would show
+// them is gone.
 func printCaveats(w io.Writer, options rebuild.Options) {
 	if options.Backup != nil {
 		fmt.Fprintln(w, "Configs, users and ACLs go back to the backup's.")
@@ -200,7 +204,7 @@ func printPlan(w io.Writer, plan *rebuild.Plan) {
 	printHeld(w, findings.TopicsHeld)
 }
 
-// printHeld lists every topic, since each takes a decision.
+// printHeld lists every topic without a limit, because the operator must decide on each.
 func printHeld(w io.Writer, topics []rebuild.HeldTopic) {
 	if len(topics) > 0 {
 		fmt.Fprintln(w, "These topics delete and compact nothing for now, since their configs may have changed after the backup.\n"+

@@ -1,8 +1,8 @@
-// Package datacmd has the commands that work on a node's data: backup, restore, check
-// and metadata. All but a backup over HTTP need the node to be stopped.
+// Package datacmd has the commands that work on a node's data: backup, restore, check and
+// metadata. Except for a backup over HTTP, they need the node to be stopped.
 //
-// The operations are those of packages backup, audit and rebuild. A command here reads
-// flags, asks before it gives up anything, and prints.
+// Packages backup, audit and rebuild do the work. A command here only reads flags, asks for
+// confirmation before discarding anything, and prints the result.
 package datacmd
 
 import (
@@ -28,8 +28,8 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// stoppedNode is the flags by which a command finds a node's files. They mean what
-// they do to serve, so a node's own settings can be passed as they are.
+// stoppedNode has the flags with which a command finds a node's files. They mean the same
+// as for serve, so a node's own settings can be passed unchanged.
 type stoppedNode struct {
 	process cli.Process
 	flags   *pflag.FlagSet
@@ -71,7 +71,7 @@ func (n *stoppedNode) resolve() (err error) {
 	return err
 }
 
-// with runs work on the data directory, locked.
+// with locks the data directory and runs work on it.
 func (n *stoppedNode) with(work func(*datadir.Stopped) error) error {
 	if err := n.resolve(); err != nil {
 		return err

@@ -1,9 +1,8 @@
-// Package kafkaenv turns the environment of a Kafka container into settings. It
-// knows the variables of the Apache, Confluent, Bitnami and wurstmeister images.
+// Package kafkaenv turns the environment of a Kafka container into settings. It supports
+// the variables of the Apache, Confluent, Bitnami and wurstmeister images.
 //
-// Those images share the KAFKA_ prefix with clients, tools and Kubernetes, so a
-// variable that is not a setting is never an error. A value may be a secret, so
-// notes name only variables.
+// Clients, tools and Kubernetes also use the KAFKA_ prefix, so a variable that is not a
+// setting is never an error. A value may be a secret, so warnings name only the variables.
 //
 // The package has no state.
 package kafkaenv
@@ -28,17 +27,17 @@ const (
 type Options struct {
 	// Environment holds NAME=VALUE.
 	Environment []string
-	// Others are the layers of all other sources. The images' defaults for
-	// listeners apply only where those are silent.
+	// Others has the layers from all other sources. The images' default listeners apply only if
+	// these set none.
 	Others     []config.Layer
 	SecretsDir string
 }
 
-// Translation is what an environment stands for.
+// Translation is the settings that an environment gives.
 type Translation struct {
-	// Layers has one for each variable that gave a setting, weakest first.
+	// Layers has one for each variable that gave a setting, lowest precedence first.
 	Layers []config.Layer
-	// Notes are sentences to log once, about the variables that were passed over.
+	// Notes are warnings to log once, about the variables that were ignored.
 	Notes []string
 }
 
@@ -49,12 +48,13 @@ type translator struct {
 	variables map[string]string
 }
 
-// Translate reads an environment. It fails only for a variable that asks for
-// something which cannot be had, such as a missing file of credentials.
+// Translate converts an environment. It fails only if a variable names a credentials file
+// that cannot be read.
 func Translate(options Options) (Translation, error) {
 	t := &translator{Options: options, variables: make(map[string]string)}
 	for _, entry := range options.Environment {
-		// Compose makes an empty variable of one that is unset, but this one means "none" so.
+		// Compose turns an unset variable into an empty one, so empty means unset. The exception is
+		// ssl.endpoint.identification.algorithm, where empty turns the host name check off.
 		variable, text, _ := strings.Cut(entry, "=")
 		if (text != "" || strings.HasSuffix(variable, "_ENDPOINT_IDENTIFICATION_ALGORITHM")) && !config.IsServiceLink(variable, text) {
 			t.variables[variable] = text
@@ -86,7 +86,7 @@ func (t *translator) set(source, name, text string) {
 
 func (t *translator) names() []string { return slices.Sorted(maps.Keys(t.variables)) }
 
-// keyOf returns the key that a variable spells, or "" if it has neither prefix.
+// keyOf returns the key that a variable stands for, or "" if it has neither prefix.
 func keyOf(variable string) string {
 	for _, known := range []string{bitnamiPrefix, prefix} {
 		if rest, ok := strings.CutPrefix(variable, known); ok {
@@ -96,12 +96,17 @@ func keyOf(variable string) string {
 	return ""
 }
 
-// settings takes the variables that spell a key. Bitnami's come last, since in its
-// image the others are not read.
+// variableOf is the reverse of keyOf.
+func variableOf(prefix, key string) string {
+	return prefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
+}
+
+// settings converts the variables that name a broker key. Bitnami's KAFKA_CFG_ variables
+// come last and win, because Bitnami's image reads only those.
 func (t *translator) settings() {
 	for _, bitnami := range []bool{false, true} {
 		for _, variable := range t.names() {
-			// Without a listener, a login module is one for clients. Kafka passes it over too.
+			// sasl.jaas.config without a listener prefix is meant for clients. Kafka ignores it too.
 			name := keyOf(variable)
 			if strings.HasPrefix(variable, bitnamiPrefix) == bitnami && config.IsBrokerKey(name) && name != string(config.SASLJAASConfig) {
 				t.set(variable, name, t.take(variable))
@@ -121,7 +126,7 @@ func (t *translator) clusterID() {
 func (t *translator) topics() {
 	const variable = "KAFKA_CREATE_TOPICS"
 	separator := cmp.Or(t.take(variable+"_SEPARATOR"), ",")
-	// That image documents a newline as $'\n', in a file that no shell reads.
+	// The wurstmeister image documents a newline separator as $'\n', which arrives literally.
 	list := strings.NewReplacer(strings.ReplaceAll(separator, `$'\n'`, "\n"), ",", "\n", ",").Replace(t.take(variable))
 	specs := slices.DeleteFunc(strings.Split(list, ","), func(spec string) bool { return strings.TrimSpace(spec) == "" })
 	if len(specs) > 0 {

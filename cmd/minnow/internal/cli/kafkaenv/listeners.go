@@ -11,7 +11,7 @@ import (
 
 const (
 	defaultPort = "9092"
-	// defaultsSource stands for what the images do without being told.
+	// defaultsSource is the source shown for values that the images set by default.
 	defaultsSource = "--kafka-env"
 )
 
@@ -27,7 +27,7 @@ func (t *translator) listeners() {
 	}
 }
 
-// lookUp returns the strongest value of a key, and where it came from.
+// lookUp returns the effective value of a key, and where it came from.
 func (t *translator) lookUp(name config.List) (text, source string) {
 	for _, layer := range slices.Concat(t.Others, t.Layers) {
 		if given, ok := layer.Values[string(name)]; ok {
@@ -37,8 +37,8 @@ func (t *translator) lookUp(name config.List) (text, source string) {
 	return text, source
 }
 
-// withOpenHosts puts each listener on every interface. It leaves a malformed one
-// as it is, for the settings to refuse.
+// withOpenHosts replaces each listener's host with the wildcard. It leaves a malformed
+// listener unchanged, for config.Resolve to refuse.
 func withOpenHosts(listeners string) string {
 	items := strings.Split(listeners, ",")
 	for i, item := range items {
@@ -50,8 +50,8 @@ func withOpenHosts(listeners string) string {
 	return strings.Join(items, ",")
 }
 
-// hostAndPort follows the keys from before Kafka had named listeners. They describe
-// the one called PLAINTEXT.
+// hostAndPort converts port, advertised.host.name and advertised.port, which predate named
+// listeners. They apply to the listener named PLAINTEXT.
 func (t *translator) hostAndPort(bound string) {
 	port, isPlaintext := "", false
 	for item := range strings.SplitSeq(bound, ",") {
@@ -75,7 +75,7 @@ func (t *translator) hostAndPort(bound string) {
 	}
 }
 
-// takeKey takes the variable that spells a key which Kafka no longer has.
+// takeKey consumes the variable for a key that Kafka has removed.
 func (t *translator) takeKey(name string) (text, source string) {
 	for _, variable := range t.names() {
 		if keyOf(variable) == name {

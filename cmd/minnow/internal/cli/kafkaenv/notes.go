@@ -8,7 +8,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// noteTheRest tells of the variables that gave no setting.
+// noteTheRest adds warnings about the variables that gave no setting.
 func (t *translator) noteTheRest() {
 	var zooKeeper, java, vendor, unknown []string
 	for _, variable := range t.names() {
@@ -46,17 +46,16 @@ func hintFor(variable, name string) string {
 		return " (write an underscore in a listener's name as two, and a dash as three)"
 	}
 	if match := config.MisspeltBrokerKey(name); match != "" {
-		spelling := strings.ToUpper(strings.ReplaceAll(match, ".", "_"))
 		if strings.HasPrefix(variable, bitnamiPrefix) {
-			return " (did you mean " + bitnamiPrefix + spelling + "?)"
+			return " (did you mean " + variableOf(bitnamiPrefix, match) + "?)"
 		}
-		return " (did you mean " + prefix + spelling + "?)"
+		return " (did you mean " + variableOf(prefix, match) + "?)"
 	}
 	return ""
 }
 
-// isForOthers reports whether a variable is so plainly a client's or a tool's
-// that nobody expects the broker to read it.
+// isForOthers reports whether a variable is obviously meant for a client or a tool, and so
+// needs no warning.
 func isForOthers(name string) bool {
 	return slices.Contains([]string{"bootstrap.servers", "bootstrap.server", "brokers", "home", "version"}, name)
 }

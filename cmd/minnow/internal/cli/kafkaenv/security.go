@@ -12,7 +12,7 @@ import (
 // maxCredentialsBytes is far above any password.
 const maxCredentialsBytes = 64 << 10
 
-// stores follows the variables that name files in the directory of secrets.
+// stores converts the variables that name key stores and password files in the secrets directory.
 func (t *translator) stores() error {
 	for _, store := range [][2]string{
 		{"KAFKA_SSL_KEYSTORE_FILENAME", string(config.SSLKeystoreLocation)},
@@ -40,7 +40,7 @@ func (t *translator) stores() error {
 	return nil
 }
 
-// clientCertificates follows Bitnami's variable, since ignoring it would let in clients without a certificate.
+// clientCertificates converts Bitnami's variable, since ignoring it would let in clients without a certificate.
 func (t *translator) clientCertificates() {
 	const variable = "KAFKA_TLS_CLIENT_AUTH"
 	if mode := t.take(variable); mode != "" {
@@ -48,14 +48,14 @@ func (t *translator) clientCertificates() {
 	}
 }
 
-// javaOptions takes the path of the JAAS file out of the JVM's options, and leaves
-// the variable to be noted if there are others.
+// javaOptions takes the path of the JAAS file from KAFKA_OPTS. If that has other options
+// too, it is left for a warning.
 func (t *translator) javaOptions() {
 	const variable = "KAFKA_OPTS"
 	hasOthers := false
 	for option := range strings.FieldsSeq(t.variables[variable]) {
 		if path, ok := strings.CutPrefix(strings.Trim(option, `"'`), "-Djava.security.auth.login.config="); ok {
-			// Java takes a second = for "this file only", and a URL for a path.
+			// Java allows a second = (meaning "only this file"), and a file: URL.
 			t.set(variable, string(config.JAASFile), strings.TrimPrefix(strings.Trim(path, `="'`), "file:"))
 		} else {
 			hasOthers = true

@@ -23,9 +23,10 @@ type image struct {
 	mounts []string
 }
 
-// ImageDataDir returns the data directory of a broker in the container image at root.
-// Existing data decides where that is, so no change of a variable or a flag can start
-// an empty broker beside it: settings that name another place are an error.
+// ImageDataDir returns the data directory of a broker in the container image at root. If
+// data already exists, its location wins, and settings that name another directory are an
+// error. So changing a variable or a flag cannot start an empty broker next to the old
+// data.
 func ImageDataDir(root string, settings *config.Settings, environment []string) (string, error) {
 	i := image{root: root, mounts: mountPoints(root)}
 	static := settings.Static()
@@ -60,8 +61,9 @@ func (i image) has(inside string) bool {
 	return err == nil
 }
 
-// existingData returns the images' own directories that have data, and the directories
-// at the top of other volumes that have this node's. Several nodes may share such a volume.
+// existingData returns the images' usual directories that have data, and the top-level
+// directories of other volumes that have this node's data. Several nodes may share such a
+// volume.
 func (i image) existingData(nodeID int32) (usual, elsewhere []string) {
 	for _, inside := range []string{apacheDataDir, bitnamiDataDir} {
 		if hasMinnowData(i.path(inside)) {
@@ -70,7 +72,7 @@ func (i image) existingData(nodeID int32) (usual, elsewhere []string) {
 	}
 	for _, mount := range i.mounts {
 		candidates := []string{i.path(mount)}
-		entries, _ := os.ReadDir(i.path(mount)) // What cannot be read is not this broker's.
+		entries, _ := os.ReadDir(i.path(mount)) // An unreadable volume does not hold this broker's data.
 		for _, entry := range entries {
 			if entry.IsDir() {
 				candidates = append(candidates, filepath.Join(i.path(mount), entry.Name()))
@@ -85,17 +87,18 @@ func (i image) existingData(nodeID int32) (usual, elsewhere []string) {
 	return usual, elsewhere
 }
 
-// hasMinnowData also counts a damaged directory, and that of several brokers in one process.
+// hasMinnowData also recognizes a damaged data directory, and one made with --brokers.
 func hasMinnowData(path string) bool {
-	entries, _ := os.ReadDir(path) // The broker says what is wrong with the one that it is given.
+	entries, _ := os.ReadDir(path) // The broker reports an unreadable directory when it starts.
 	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
 		isOneOfSeveral, _ := filepath.Match("broker-*-of-*", entry.Name())
 		return isOneOfSeveral || slices.Contains([]string{"minnow.identity", "metadata.db", "partitions"}, entry.Name())
 	})
 }
 
-// dirForNewData prefers a directory with Kafka's data, which the broker then refuses,
-// and next one that is on a volume. Only if neither is do the variables decide.
+// dirForNewData picks the directory for a new broker. The first choice is one with Kafka's
+// data, so that the broker refuses it instead of starting empty. The second is one on a
+// volume. Otherwise it goes by which image's variables are set.
 func (i image) dirForNewData(hasBitnamiVariable bool) string {
 	isOnVolume := func(inside string) bool {
 		return slices.ContainsFunc(i.mounts, func(mount string) bool { return strings.HasPrefix(inside+"/", mount+"/") })
@@ -105,7 +108,7 @@ func (i image) dirForNewData(hasBitnamiVariable bool) string {
 		return bitnamiDataDir
 	case i.has(apacheDataDir + "/meta.properties"):
 		return apacheDataDir
-	case isOnVolume(bitnamiDataDir): // The other is a volume even if nobody asked for one.
+	case isOnVolume(bitnamiDataDir): // Apache's directory is always a volume, so it proves less.
 		return bitnamiDataDir
 	case !isOnVolume(apacheDataDir) && (hasBitnamiVariable || i.has(bitnamiDataDir)):
 		return bitnamiDataDir

@@ -34,9 +34,9 @@ type zooKeeperBroker struct {
 	variablePrefix string
 }
 
-// CheckZooKeeper refuses the settings of a broker that expects to meet others through
-// ZooKeeper. Each of them would run alone, and clients would see only a part of the
-// records. environment is nil unless the images' variables are read.
+// CheckZooKeeper refuses the settings of a broker that expects to find others through
+// ZooKeeper. Each broker would run alone, and clients would see only some of the records.
+// environment is nil unless --kafka-env is set.
 func CheckZooKeeper(settings *config.Settings, environment []string) error {
 	b := readZooKeeperBroker(settings, environment)
 	connect := b.values[zooKeeperKey]
@@ -80,8 +80,8 @@ func readZooKeeperBroker(settings *config.Settings, environment []string) zooKee
 	return b
 }
 
-// clusterEvidence returns a setting that a lone broker would not have, if there is one,
-// and the least number of brokers that it implies.
+// clusterEvidence returns a setting that a single broker would not have, or "", and the
+// smallest number of brokers that the settings imply.
 func (b zooKeeperBroker) clusterEvidence() (evidence string, brokers int) {
 	for _, key := range slices.Sorted(maps.Keys(b.values)) {
 		countsReplicas := strings.HasSuffix(key, "replication.factor") || strings.HasSuffix(key, ".min.isr") || key == "min.insync.replicas"
@@ -101,8 +101,8 @@ func (b zooKeeperBroker) clusterEvidence() (evidence string, brokers int) {
 	return cmp.Or(evidence, b.values["broker.id.command"].name), brokers
 }
 
-// id returns the broker's id and where it comes from. ZooKeeper could hand ids out,
-// and then only a host name such as kafka2 tells the brokers apart.
+// id returns the broker's id and where it comes from. ZooKeeper could assign ids, in which
+// case only a host name such as kafka2 identifies the broker.
 func (b zooKeeperBroker) id() (id int, source string) {
 	if own, isSet := b.values[string(config.NodeID)]; isSet {
 		return int(b.settings.NodeID()), fmt.Sprintf("%s=%d", own.name, b.settings.NodeID())
@@ -123,7 +123,7 @@ func isFirstID(id int) bool { return regexp.MustCompile(`^(10*)?[01]$`).MatchStr
 func (b zooKeeperBroker) clusterSettings(brokers int) (assignments []string) {
 	assign := func(key, text string) {
 		if b.variablePrefix != "" {
-			key = b.variablePrefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
+			key = variableOf(b.variablePrefix, key)
 		}
 		assignments = append(assignments, key+"="+text)
 	}
@@ -162,7 +162,8 @@ func (b zooKeeperBroker) clusterSettings(brokers int) (assignments []string) {
 	return assignments
 }
 
-// guessHost returns the host of the broker other, going by that of the broker id, or a placeholder.
+// guessHost guesses the host name of the broker other from host, which belongs to the
+// broker id: kafka1 suggests kafka2. It returns a placeholder if it cannot.
 func (b zooKeeperBroker) guessHost(host string, id, other int) string {
 	label, domain, hasDomain := strings.Cut(host, ".")
 	stem := strings.TrimRight(label, "0123456789")

@@ -61,7 +61,8 @@ func hasLoneSurrogate(line []byte) bool {
 			continue
 		}
 		if first := escapeAt(i); utf16.IsSurrogate(first) {
-			if i += len(`\u0000`); utf16.DecodeRune(first, escapeAt(i)) == utf8.RuneError {
+			i += len(`\u0000`)
+			if utf16.DecodeRune(first, escapeAt(i)) == utf8.RuneError {
 				return true
 			}
 		}
@@ -116,7 +117,7 @@ func setField(record *admin.NewRecord, name string, raw json.RawMessage) error {
 		return must(&record.Timestamp, `Unix milliseconds or a time such as "2030-01-02T15:04:05Z"`)
 	case "headers":
 		return setHeaders(record, raw)
-	case "topic", "offset": // They tell where a record was read.
+	case "topic", "offset": // minnow consume --json prints these. They are ignored.
 	default:
 		return fmt.Errorf("%.40q is not a field of a record, such as key, value or headers: to send each line as it is, leave out --json", name)
 	}

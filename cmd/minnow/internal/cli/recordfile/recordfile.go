@@ -1,9 +1,9 @@
-// Package recordfile reads records from text, one a line: as plain values, as a
-// key and a value, or as JSON Lines.
+// Package recordfile reads records from text, one per line: as plain values, as a key and a
+// value, or as JSON Lines.
 //
-// It takes files as people save them: with or without a byte order mark, in UTF-16
-// if the mark says so, with any line ends, with blank lines, and without a last
-// line end. All other bytes are kept as they are. One goroutine uses a Reader.
+// It accepts files as people save them: with or without a byte order mark, in UTF-16 if the
+// mark says so, with any line endings, with blank lines, and without a final line ending.
+// All other bytes are kept unchanged. A Reader is not safe for concurrent use.
 package recordfile
 
 import (
@@ -67,7 +67,8 @@ func (r *Reader) Next() (*kgo.Record, error) {
 	record := &kgo.Record{Partition: admin.AnyPartition, Value: bytes.Clone(line)}
 	if r.format.KeySeparator != "" {
 		var found bool
-		if record.Key, record.Value, found = bytes.Cut(record.Value, []byte(r.format.KeySeparator)); !found {
+		record.Key, record.Value, found = bytes.Cut(record.Value, []byte(r.format.KeySeparator))
+		if !found {
 			return nil, fmt.Errorf("it has no %q to end its key", r.format.KeySeparator)
 		}
 	}
@@ -105,7 +106,8 @@ func (r *Reader) nextLine() ([]byte, error) {
 	if err == nil {
 		return nil, io.EOF
 	}
-	if r.number++; errors.Is(err, bufio.ErrTooLong) {
+	r.number++
+	if errors.Is(err, bufio.ErrTooLong) {
 		err = fmt.Errorf("it is longer than %d bytes", maxLineBytes)
 	}
 	return nil, err
@@ -118,7 +120,7 @@ func decoded(input io.Reader) io.Reader {
 	buffered := bufio.NewReader(input)
 	first, err := buffered.Peek(1)
 	if err != nil {
-		return failed{err} // Peek has used the error up, and a terminal would not repeat its end.
+		return errorReader{err} // Peek consumed the error, and a terminal reports EOF only once.
 	}
 	if first[0] >= 0xfe {
 		return textfile.Decode(buffered)
@@ -126,9 +128,9 @@ func decoded(input io.Reader) io.Reader {
 	return buffered
 }
 
-type failed struct{ err error }
+type errorReader struct{ err error }
 
-func (f failed) Read([]byte) (int, error) { return 0, f.err }
+func (f errorReader) Read([]byte) (int, error) { return 0, f.err }
 
 // splitLines ends a line at LF, CRLF or CR, as Kafka's console producer does.
 func (r *Reader) splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
@@ -140,7 +142,7 @@ func (r *Reader) splitLines(data []byte, atEOF bool) (advance int, line []byte, 
 	case end >= 0:
 		r.afterCR = data[end] == '\r'
 		return advance + end + 1, data[:end], nil
-	case atEOF && len(data) > 0 && r.lines.Err() == nil: // A read that failed has cut its line short.
+	case atEOF && len(data) > 0 && r.lines.Err() == nil: // After a read error, the last line is incomplete.
 		return advance + len(data), data, nil
 	}
 	return 0, nil, nil

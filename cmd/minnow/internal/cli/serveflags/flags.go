@@ -1,6 +1,6 @@
-// Package serveflags turns the flags of "minnow serve", its environment and the file
-// that they name into a node's settings. Every command that starts a node or works on
-// its files goes through it, so the same words find the same node. It has no state.
+// Package serveflags turns the flags of "minnow serve", the environment and the config file
+// into a node's settings. Every command that starts a node or works on its files uses it,
+// so the same flags always mean the same node. It has no state.
 package serveflags
 
 import "github.com/spf13/pflag"

@@ -11,12 +11,13 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// imageRootVariable is set by the start script of the container image, to the top of its files.
+// imageRootVariable is set by the container image's start script to the image's root directory.
 const imageRootVariable = "MINNOW_IMAGE_ROOT"
 
-// SettingsToServe is Settings for a broker that is about to start. It refuses those
-// with which a broker would hide records from its clients, while the commands for a
-// stopped node's data still take them.
+// SettingsToServe is Settings for a broker that is about to start. It also refuses settings
+// under which clients would miss records: a ZooKeeper cluster's, or a data directory other
+// than the one with the existing data. Commands for a stopped node do not need those
+// checks.
 func SettingsToServe(flags *pflag.FlagSet, environment []string, logger *slog.Logger) (*config.Settings, error) {
 	settings, err := Settings(flags, environment, logger)
 	if err != nil {

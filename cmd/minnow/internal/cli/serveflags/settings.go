@@ -19,15 +19,15 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/seed"
 )
 
-// adoptVariables gives the flags that have no key the values of their variables,
-// and returns the rest of the environment.
+// adoptVariables sets the flags that are not broker settings, such as --config, from their
+// environment variables. It returns the rest of the environment.
 func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error) {
 	keyless := map[string]string{"MINNOW_CONFIG": "config", "MINNOW_BROKERS": "brokers", "MINNOW_KAFKA_ENV": "kafka-env"}
 	var rest []string
 	for _, entry := range environment {
 		variable, text, _ := strings.Cut(entry, "=")
 		if variable == cli.URLVariable {
-			continue // It is there for the command under "minnow run", which may start a broker too.
+			continue // "minnow run" sets this for its child command, which may itself start a broker.
 		}
 		if cli.IsClientVariable(variable) || variable == imageRootVariable {
 			continue
@@ -96,7 +96,7 @@ func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
 	for _, assignment := range ValuesOf(flags.Lookup("set")) {
 		name, text, ok := strings.Cut(assignment, "=")
 		if !ok {
-			// What follows another separator may be a password.
+			// Quote only the text before a colon or space, because the rest may be a password.
 			return nil, fmt.Errorf("--set takes KEY=VALUE, but no = follows %q", assignment[:strings.IndexAny(assignment+" ", ": ")])
 		}
 		set.Values[strings.TrimSpace(name)] = text
@@ -127,7 +127,7 @@ func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
 	return append(layers, users), err
 }
 
-// userLayer takes the values of --user. Its errors do not quote them.
+// userLayer converts the values of --user. Its errors do not quote them, since they hold passwords.
 func userLayer(values []string) (config.Layer, error) {
 	layer := config.Layer{Source: "--user", Values: make(map[string]string)}
 	for _, value := range values {

@@ -1,11 +1,12 @@
-// Package audit checks the data directory of a stopped node, and repairs it.
+// Package audit checks the data directory of a stopped node, and repairs it. It implements
+// "minnow check".
 //
-// Check reads every file and changes none. Its Report says what Repair would do,
-// down to each offset that would be given up, and Repair does that and no more.
-// Every step of a repair is atomic, so one that is interrupted can be run again.
-// Records are given up only where no other broker is known to have them in sync.
+// Check reads every file and changes none. Its Report says what Repair would do, including
+// each offset that would be lost, and Repair does exactly that. Every step of a repair is
+// atomic, so an interrupted repair can be run again. Records are discarded only if no other
+// broker is known to have them in sync.
 //
-// Nothing here is safe for concurrent use; the directory's lock keeps brokers out.
+// Nothing here is safe for concurrent use. The directory's lock keeps brokers out.
 package audit
 
 import (
@@ -26,20 +27,20 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// Remedy says what puts a problem right.
+// Remedy says how a problem is fixed.
 type Remedy string
 
-// The remedies. Repair carries out all but the first and the last.
+// The remedies. Repair applies all but None and Manual.
 const (
-	// None is for what a crash leaves behind, or costs only space.
+	// None is for harmless problems, such as what a crash leaves behind.
 	None Remedy = "none"
 	// Rebuild makes a file again from others, and loses nothing.
 	Rebuild Remedy = "rebuild"
-	// Refill has a replica mended from the others after the next start.
+	// Refill marks a replica as damaged, so that it is repaired from other replicas after the next start.
 	Refill Remedy = "refill"
-	// Quarantine gives up offsets.
+	// Quarantine sets damaged records aside, and so loses their offsets.
 	Quarantine Remedy = "quarantine"
-	// Manual needs a person, and the problem's detail says what for.
+	// Manual needs a person, and the problem's Detail says what to do.
 	Manual Remedy = "manual"
 )
 
@@ -50,7 +51,7 @@ type Problem struct {
 	Remedy Remedy `json:"remedy"`
 }
 
-// Loss is what a repair takes from one partition.
+// Loss is what one partition loses in a repair.
 type Loss struct {
 	Topic     string      `json:"topic"`
 	Partition int32       `json:"partition"`
@@ -74,7 +75,7 @@ type Report struct {
 	Bytes      int64     `json:"bytes"`
 	Problems   []Problem `json:"problems"`
 	Losses     []Loss    `json:"losses"`
-	// Repaired says that all but the Manual problems have been put right.
+	// Repaired says that all but the Manual problems have been fixed.
 	Repaired bool `json:"repaired"`
 
 	// steps are the repair, in order.
@@ -106,7 +107,7 @@ func (r *Report) Repair(ctx context.Context) error {
 type Options struct {
 	Settings *config.Settings
 	Keys     quorum.Keys
-	// Progress, unless nil, is told how many partitions have been read.
+	// Progress, unless nil, is called with the number of partitions read so far.
 	Progress func(done, total int)
 }
 
@@ -119,8 +120,8 @@ type checker struct {
 	image *metadata.Image
 }
 
-// Check reads all of a directory. Damage is in the report; an error is a failure
-// to read.
+// Check reads a whole data directory. Damage goes in the report. An error means that a file
+// could not be read.
 func Check(ctx context.Context, dir *datadir.Stopped, options Options) (*Report, error) {
 	c := &checker{Options: options, Report: &Report{Problems: []Problem{}, Losses: []Loss{}}, dir: dir, owner: dir.Owner}
 	members, err := c.checkMetadata()
@@ -138,7 +139,7 @@ func Check(ctx context.Context, dir *datadir.Stopped, options Options) (*Report,
 		return nil, err
 	}
 	if owner := dir.Owner; owner != nil && len(c.steps) > 0 {
-		// A repair writes files of the present format, so the directory gets that number first.
+		// A repair writes files in the current format, so upgrade the directory's format number first.
 		c.steps = slices.Insert(c.steps, 0, func(context.Context) error { return dir.SetOwner(*owner) })
 	}
 	return c.Report, nil
@@ -187,9 +188,9 @@ func (c *checker) checkVolume() error {
 
 func (c *checker) checkDispensable() error {
 	for _, path := range c.dir.OptionalPaths() {
-		sealed, err := vfs.ReadFile(c.dir.Files(), path)
+		data, err := vfs.ReadFile(c.dir.Files(), path)
 		if err == nil {
-			_, err = vfs.VerifyChecksum(sealed)
+			_, err = vfs.VerifyChecksum(data)
 		}
 		if errors.Is(err, vfs.ErrCorrupt) {
 			c.add(path, Rebuild, "it fails its checksum; without it, the node begins a new one")
@@ -209,7 +210,7 @@ func (c *checker) checkIdentity(members []quorum.Member) {
 		}
 		return
 	}
-	// What is left of the file picks out the node among several.
+	// Look for a member's ids in what is left of the damaged identity file.
 	if len(members) > 1 {
 		members = slices.DeleteFunc(slices.Clone(members), func(m quorum.Member) bool {
 			return !bytes.Contains(c.dir.RawIdentity, strconv.AppendUint(nil, m.RaftID, 10)) &&

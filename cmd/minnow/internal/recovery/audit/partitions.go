@@ -29,7 +29,8 @@ func (c *checker) checkPartitions(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.Partitions = len(keys); c.dir.ManifestFault == "" {
+	c.Partitions = len(keys)
+	if c.dir.ManifestFault == "" {
 		return nil
 	}
 	if c.dir.Listed != nil {
@@ -38,12 +39,12 @@ func (c *checker) checkPartitions(ctx context.Context) error {
 		maps.DeleteFunc(listed, func(_ protocol.TopicIDPartition, bounds datadir.Bounds) bool { return bounds.Synced == 0 })
 	}
 	c.add(c.dir.ManifestPath(), Rebuild, "%s", c.dir.ManifestFault)
-	// It comes last: with a manifest, the next check would take more for torn writes.
+	// Write the manifest last. Once it exists, a check treats damage past its offsets as a torn write.
 	c.steps = append(c.steps, func(context.Context) error { return c.dir.SetListed(listed) })
 	return nil
 }
 
-// checkPartition returns what a new manifest may promise of the partition.
+// checkPartition returns the partition's bounds for a new manifest.
 func (c *checker) checkPartition(ctx context.Context, key protocol.TopicIDPartition, isStored bool) (datadir.Bounds, error) {
 	topic, state := c.describe(key)
 	options := log.InspectOptions{
@@ -86,13 +87,13 @@ func (c *checker) checkPartition(ctx context.Context, key protocol.TopicIDPartit
 	case remedy == Refill:
 		c.steps = append(c.steps, func(context.Context) error { return found.MarkDamaged() })
 	case remedy != Manual && (found.Damaged() || options.ManifestLost):
-		// A repair also syncs all that a new manifest is going to promise.
+		// Repair also syncs the log, which must happen before a new manifest lists it as synced.
 		c.steps = append(c.steps, func(ctx context.Context) error { return found.Repair(ctx, c.Settings.Topic(topic.Configs)) })
 	}
 	return datadir.Bounds{LogStart: found.Start, Synced: found.End}, nil
 }
 
-// describe returns what the metadata has of a partition: an empty topic, and no state, if nothing.
+// describe looks a partition up in the metadata. An unknown topic is empty, and an unknown partition nil.
 func (c *checker) describe(key protocol.TopicIDPartition) (*metadata.Topic, *metadata.Partition) {
 	if c.image == nil || c.image.TopicByID(key.TopicID) == nil {
 		return &metadata.Topic{}, nil
@@ -138,7 +139,8 @@ func (c *checker) remedyFor(found *log.Inspection, state *metadata.Partition) Re
 
 func (c *checker) addLoss(key protocol.TopicIDPartition, found *log.Inspection, state *metadata.Partition) {
 	loss := Loss{Topic: found.Topic, Partition: key.Partition, Offsets: append([]log.Range{}, found.Lost...), Transactions: []Transaction{}}
-	if loss.OtherReplicas = []int32{}; state != nil && len(state.Replicas) > 1 {
+	loss.OtherReplicas = []int32{}
+	if state != nil && len(state.Replicas) > 1 {
 		loss.OtherReplicas = slices.DeleteFunc(slices.Clone(state.Replicas), func(id int32) bool { return !c.isAnother(id) })
 	}
 	if loss.Topic == "" {

@@ -1,18 +1,19 @@
 // Package backup writes, verifies and restores Minnow's archives.
 //
-// An archive is a POSIX tar file with these entries, in this order. The format is
-// frozen: a change gets a new number in the header.
+// An archive is a POSIX tar file with these entries, in this order. Any change to the format
+// needs a new format number in the header.
 //
 //	minnow-backup.json      the Header
-//	metadata                the image, in the metadata store's envelope, and encrypted if that is
+//	metadata                the metadata image, encrypted if the node's metadata is
+//	clock                   the history of the data clock (since format 2)
+//	losses                  the list of lost records (since format 2)
 //	partitions/DIR/NAME     a full archive's partitions, as in a data directory but without indexes
 //	checksum                the SHA-256 of every byte before this entry's contents, in hexadecimal
 //
-// Only zeros follow. A writer that fails ends with an entry "error" that says why,
-// in place of the checksum. So no byte can change, and no archive be cut short,
-// without Verify noticing.
+// Only zeros follow. If the writer fails, it ends with an entry named "error" that gives the
+// cause, in place of the checksum. So Verify detects any changed byte and any truncation.
 //
-// A full archive is a lone broker as killing it at one instant would have left it.
+// A full archive holds a single broker's data as a crash at one instant would have left it.
 // Functions may be called concurrently, on different directories.
 package backup
 
@@ -31,6 +32,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/minnow/minnow/cmd/minnow/internal/recovery/rebuild"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
@@ -47,7 +49,7 @@ const (
 	partitionPrefix = "partitions/"
 	checksumName    = "checksum"
 	errorName       = "error"
-	// metadataPurpose binds the envelope to this use.
+	// metadataPurpose is authenticated with the encrypted metadata, so that it is valid only in a backup.
 	metadataPurpose = "backup"
 
 	maxHeaderBytes   = 64 << 10
@@ -80,21 +82,21 @@ type Header struct {
 	// NodeID is the node that wrote the archive, and Controllers those that could vote.
 	NodeID      int32   `json:"nodeId"`
 	Controllers []int32 `json:"controllers"`
-	// Encrypted is about the metadata. Records never are.
+	// Encrypted says whether the metadata is encrypted. Records never are.
 	Encrypted bool `json:"encrypted"`
 	Topics    int  `json:"topicCount"`
-	// Partitions and SegmentBytes count what the archive has of them.
+	// Partitions and SegmentBytes count the records' partitions and bytes, and are zero without records.
 	Partitions   int   `json:"partitionCount"`
 	SegmentBytes int64 `json:"segmentBytes"`
 }
 
-// Archive is one that has been read to its end, and found whole.
+// Archive is an archive that has been read to its end and verified.
 type Archive struct {
 	Header
 	// SHA256 is the checksum that it ends with.
 	SHA256 string `json:"sha256"`
 
-	sealedImage []byte
+	storedImage []byte
 	// clock and losses are empty in format 1.
 	clock  []byte
 	losses datadir.LossList
@@ -102,7 +104,7 @@ type Archive struct {
 
 // Image decrypts and decodes the metadata.
 func (a *Archive) Image(keys quorum.Keys) (*metadata.Image, error) {
-	encoded, err := keys.DecodeEnvelope(metadataPurpose, a.sealedImage)
+	encoded, err := keys.DecodeEnvelope(metadataPurpose, a.storedImage)
 	if err != nil {
 		return nil, fmt.Errorf("reading the archive's metadata: %w", err)
 	}
@@ -114,7 +116,7 @@ func Verify(ctx context.Context, r io.Reader) (*Archive, error) {
 	return read(ctx, r, func(string, io.Reader) error { return nil })
 }
 
-// source is an archive's bytes. It tells a failure to read them from a fault in them.
+// source reads an archive and remembers any I/O error, so that it is not reported as damage.
 type source struct {
 	ctx    context.Context
 	reader io.Reader
@@ -135,19 +137,18 @@ func damaged(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
 }
 
-// read is Verify, and hands each partition file to extract on the way.
+// read verifies an archive, and passes each partition file to extract on the way.
 func read(ctx context.Context, r io.Reader, extract func(path string, contents io.Reader) error) (*Archive, error) {
 	from, sum := &source{ctx: ctx, reader: r}, sha256.New()
 	buffered := bufio.NewReaderSize(from, bufferBytes)
-	if front, _ := buffered.Peek(4); isCompressed(front) { // A failure to read is kept in from.
+	if front, _ := buffered.Peek(4); isCompressed(front) { // from remembers a read error.
 		return nil, errors.New("the file is compressed: decompress it, and pass the tar file")
 	}
 	entries, archive := tar.NewReader(io.TeeReader(buffered, sum)), &Archive{}
 	err := archive.readFront(entries)
 	for err == nil && archive.SHA256 == "" {
-		var entry *tar.Header
-		switch entry, err = entries.Next(); {
-		case err != nil:
+		switch entry, nextErr := entries.Next(); {
+		case nextErr != nil:
 			err = damaged("it ends, or cannot be read, before its checksum")
 		case entry.Name == checksumName:
 			archive.SHA256 = hex.EncodeToString(sum.Sum(nil))
@@ -165,7 +166,7 @@ func read(ctx context.Context, r io.Reader, extract func(path string, contents i
 	return archive, nil
 }
 
-// isCompressed knows gzip, zstd, xz and bzip2, so that a sound archive is not called damaged.
+// isCompressed recognizes gzip, zstd, xz and bzip2, so that a compressed archive is not reported as damaged.
 func isCompressed(front []byte) bool {
 	return slices.ContainsFunc([]string{"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd7zX", "BZh"}, func(magic string) bool {
 		return strings.HasPrefix(string(front), magic)
@@ -187,7 +188,7 @@ func (a *Archive) readFront(entries *tar.Reader) error {
 	if json.Unmarshal(text, &a.Header) != nil || a.Format < 1 || a.Kind != Full && a.Kind != MetadataOnly || a.NodeID < 0 {
 		return damaged("its header is malformed")
 	}
-	if a.sealedImage, ok = readEntry(entries, metadataName, maxMetadataBytes); !ok {
+	if a.storedImage, ok = readEntry(entries, metadataName, maxMetadataBytes); !ok {
 		return damaged("its metadata is missing or cut short")
 	}
 	if a.Format == 1 {
@@ -213,7 +214,7 @@ func readEntry(entries *tar.Reader, name string, maxBytes int64) (contents []byt
 
 func (a *Archive) readPartitionFile(entry *tar.Header, contents io.Reader, extract func(string, io.Reader) error) error {
 	if entry.Name == errorName {
-		reason, _ := io.ReadAll(io.LimitReader(contents, maxHeaderBytes)) // What there is of it will do.
+		reason, _ := io.ReadAll(io.LimitReader(contents, maxHeaderBytes)) // A partial message is still useful.
 		return damaged("the broker gave it up: %s", reason)
 	}
 	path, isPartitions := strings.CutPrefix(entry.Name, partitionPrefix)
@@ -233,4 +234,9 @@ func (a *Archive) readEnd(checksum, rest io.Reader) error {
 		return damaged("it does not end after its checksum as a tar file does")
 	}
 	return nil
+}
+
+// ForRecovery returns the archive's metadata as a recovery takes it.
+func (a *Archive) ForRecovery(keys quorum.Keys) *rebuild.Backup {
+	return &rebuild.Backup{ClusterID: a.ClusterID, Controllers: a.Controllers, Image: func() (*metadata.Image, error) { return a.Image(keys) }}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/recovery/rebuild"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/log/datadir"
@@ -25,7 +26,7 @@ import (
 const (
 	// maxAbortBatchBytes keeps a batch of aborts far below any limit on batches.
 	maxAbortBatchBytes = 16 << 10
-	// producerIDsPerSecond is more than a broker gives out.
+	// producerIDsPerSecond is more ids than a broker can assign in a second.
 	producerIDsPerSecond = 1 << 16
 )
 
@@ -34,17 +35,17 @@ type Restored struct {
 	Archive *Archive `json:"archive"`
 	// NodeID is the node that the directory belongs to.
 	NodeID int32 `json:"nodeId"`
-	// TransactionsAborted counts those that were open when the archive was taken.
+	// TransactionsAborted counts the transactions that were open when the archive was taken.
 	TransactionsAborted int `json:"transactionsAborted"`
 }
 
-// restorer is one restore.
+// restorer is the state of one restore.
 type restorer struct {
 	Restored
 	files    vfs.FS
 	settings *config.Settings
 	keys     quorum.Keys
-	// writeStore is quorum.WriteBolt, which needs a real file system.
+	// writeStore is quorum.WriteBolt. Tests replace it, because it needs a real file system.
 	writeStore func(string, quorum.Keys, quorum.State) error
 	now        time.Time
 
@@ -52,10 +53,10 @@ type restorer struct {
 	image *metadata.Image
 }
 
-// Restore makes the settings' data directory, which must be new or empty, from an
-// archive. It reads the archive twice, and writes nothing before it has found it
-// whole. No broker opens what an interrupted restore leaves, and Restore may be run
-// on it again.
+// Restore creates the settings' data directory from an archive. The directory must be
+// missing or empty. Restore reads the archive twice, and writes nothing until it has
+// verified it. A broker refuses to open the result of an interrupted restore, and Restore
+// can be run on it again.
 func Restore(ctx context.Context, archive io.ReadSeeker, settings *config.Settings, keys quorum.Keys) (*Restored, error) {
 	r := &restorer{files: vfs.OS(), settings: settings, keys: keys, writeStore: quorum.WriteBolt, now: time.Now()}
 	if err := r.restore(ctx, archive); err != nil {
@@ -77,7 +78,8 @@ func (r *restorer) restore(ctx context.Context, archive io.ReadSeeker) (err erro
 	if _, err := archive.Seek(0, io.SeekStart); err != nil {
 		return fmt.Errorf("the archive must be a file, since it is read twice: %w", err)
 	}
-	if r.NodeID = r.Archive.NodeID; len(r.Archive.Controllers) > 0 && !slices.Contains(r.Archive.Controllers, r.NodeID) {
+	r.NodeID = r.Archive.NodeID
+	if len(r.Archive.Controllers) > 0 && !slices.Contains(r.Archive.Controllers, r.NodeID) {
 		r.NodeID = r.Archive.Controllers[0]
 	}
 	if r.dir, err = datadir.BeginRestore(r.files, r.settings.DataDir(), r.NodeID); err != nil {
@@ -116,11 +118,12 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) error {
 	if err := cmp.Or(r.dir.SetListed(listed), r.pauseClock(time.UnixMilli(newestMillis)), r.restoreLosses()); err != nil {
 		return err
 	}
-	// An earlier restore of this archive has given out ids that no disk remembers. A new
-	// producer that shared one with a running client would have records taken for duplicates.
+	// An earlier restore of this archive may have assigned producer ids that no disk records.
+	// Skip them, or a new producer could share an id with a running one and have its records
+	// dropped as duplicates.
 	age := max(r.now.Sub(r.Archive.Created), 0)
 	survey.MaxProducerID = max(survey.MaxProducerID, r.image.NextProducerID()-1) + int64(age/time.Second)*producerIDsPerSecond
-	// Its leader epochs must not come again either, or a consumer would not notice that the log has changed.
+	// Skip its leader epochs too, or a consumer would not detect that the log has changed (KIP-320).
 	survey.UnseenEpochs = int32(min(age/time.Second, math.MaxInt32))
 	image, _, err := rebuild.Reconcile(r.image, []*rebuild.Survey{survey})
 	if err != nil {
@@ -144,19 +147,19 @@ func (r *restorer) restoreLosses() error {
 	return losses.Merge(r.Archive.losses)
 }
 
-// ready checks an extracted partition, gives it its indexes, and lists it.
+// ready verifies an extracted partition, builds its indexes, and adds it to the manifest.
 func (r *restorer) ready(ctx context.Context, key protocol.TopicIDPartition, listed memoryManifest) (*log.Inspection, error) {
 	topic := r.image.TopicByID(key.TopicID)
 	if topic == nil {
 		return nil, damaged("it has a partition of topic %x, which its metadata lacks", key.TopicID)
 	}
-	var ledger txn.LogScanner
+	var scanner txn.LogScanner
 	var unreadable error
 	found, err := log.Inspect(ctx, log.InspectOptions{
 		FS: r.files, Root: r.dir.PartitionsPath(), Topic: topic.Name, Key: key,
 		Visit: func(name string, b batch.Batch) {
 			if name == metadata.TransactionsTopic && unreadable == nil {
-				unreadable = rebuild.Replay(&ledger, b)
+				unreadable = rebuild.Replay(&scanner, b)
 			}
 		},
 	})
@@ -171,15 +174,16 @@ func (r *restorer) ready(ctx context.Context, key protocol.TopicIDPartition, lis
 		return nil, err
 	}
 	listed[key] = datadir.Bounds{LogStart: found.Start, Synced: found.End}
-	return found, r.abort(&ledger, log.Options{
+	return found, r.abort(&scanner, log.Options{
 		FS: r.files, Root: r.dir.PartitionsPath(), Topic: topic.Name, Key: key, Manifest: listed, Config: topicConfig, Shape: found.Shape,
 	})
 }
 
-// abort appends the decisions against a partition's open transactions.
-func (r *restorer) abort(ledger *txn.LogScanner, options log.Options) (err error) {
-	records := ledger.AbortRecords(r.now)
-	if r.TransactionsAborted += len(records); len(records) == 0 {
+// abort appends an abort record for each open transaction in a partition of __transaction_state.
+func (r *restorer) abort(scanner *txn.LogScanner, options log.Options) (err error) {
+	records := scanner.AbortRecords(r.now)
+	r.TransactionsAborted += len(records)
+	if len(records) == 0 {
 		return nil
 	}
 	l, err := log.Open(options)
@@ -189,7 +193,8 @@ func (r *restorer) abort(ledger *txn.LogScanner, options log.Options) (err error
 	defer func() { err = errors.Join(err, l.Close()) }()
 	var builder batch.Builder
 	for len(records) > 0 {
-		for builder.Reset(batch.Plain()); len(records) > 0 && builder.Size() < maxAbortBatchBytes; records = records[1:] {
+		builder.Reset(batch.Plain())
+		for ; len(records) > 0 && builder.Size() < maxAbortBatchBytes; records = records[1:] {
 			builder.Add(batch.Record{Timestamp: r.now.UnixMilli(), Key: records[0].Key, Value: records[0].Value})
 		}
 		if _, err := l.Append(builder.Finish(), log.AppendOptions{LeaderEpoch: max(l.LastEpoch(), 0), Now: r.now, Origin: log.FromCoordinator}); err != nil {
@@ -211,11 +216,21 @@ func (m memoryManifest) Put(key protocol.TopicIDPartition, bounds datadir.Bounds
 func (m memoryManifest) Delete(key protocol.TopicIDPartition)                     { delete(m, key) }
 func (m memoryManifest) Flush() error                                             { return nil }
 
-// ForRecovery returns the archive's metadata as a recovery takes it.
-func (a *Archive) ForRecovery(keys quorum.Keys) *rebuild.Backup {
-	return &rebuild.Backup{ClusterID: a.ClusterID, Controllers: a.Controllers, Image: func() (*metadata.Image, error) { return a.Image(keys) }}
+// MarkSynced does nothing: a restore writes a manifest that lists each log as fully synced.
+func (memoryManifest) MarkSynced(protocol.TopicIDPartition, int64, [datadir.MaxMarkedEpochs]datadir.EpochStart, int) {
 }
 
-// MarkSynced does nothing: a restore writes a manifest that promises all of each log.
-func (memoryManifest) MarkSynced(protocol.TopicIDPartition, int64, [datadir.MaxMarkedEpochs]datadir.EpochStart, int) {
+// pauseClock gives the restored directory a data clock that stays at the time of the backup
+// until a broker starts. So the time that the archive spent in storage does not count
+// towards the age of its records, offsets, producers and transactional ids. newest is the
+// latest record timestamp.
+func (r *restorer) pauseClock(newest time.Time) error {
+	if r.Archive.Kind != Full {
+		return nil
+	}
+	history := r.Archive.clock
+	if dataclock.Check(history) != nil {
+		history = dataclock.EstimateHistory(newest, r.Archive.Created)
+	}
+	return dataclock.SavePaused(r.files, r.dir.ClockPath(), history)
 }

@@ -18,11 +18,12 @@ const (
 	Path = "/api/v1/backup"
 	// stallTimeout ends a backup whose reader has stopped, since it keeps deleted segments on disk.
 	stallTimeout = time.Minute
-	// turnPatience lets a request outwait a backup whose client already has its last byte.
-	turnPatience = 5 * time.Second
+	// lockTimeout lets a request wait for a previous backup that has sent its last byte but not
+	// yet finished.
+	lockTimeout = 5 * time.Second
 )
 
-// ofNode returns a cut of a running node: a full one if it is a lone broker, unless
+// ofNode returns a snapshot of a running node: a full one if it is a lone broker, unless
 // only the metadata is wanted. Calls for one node must not overlap.
 func ofNode(n *node.Node, metadataOnly bool) (*Cut, error) {
 	id, members := n.Settings().NodeID(), n.Metadata().Members()
@@ -33,18 +34,19 @@ func ofNode(n *node.Node, metadataOnly bool) (*Cut, error) {
 	if err != nil {
 		return nil, err
 	}
-	cut := newCut(id, members, n.MetadataKeys(), image)
-	if cut.addRecords(captures, n.ClockHistory(), n.Losses()); !isLone(id, members, image) {
-		cut.Release()
+	snapshot := newCut(id, members, n.MetadataKeys(), image)
+	snapshot.addRecords(captures, n.ClockHistory(), n.Losses())
+	if !isLone(id, members, image) {
+		snapshot.Release()
 		return nil, errors.New("another broker has just joined: try again")
 	}
-	return cut, nil
+	return snapshot, nil
 }
 
-// Route serves archives, one at a time. It takes the right that brokers have, since
+// Route serves archives, one at a time. It requires CLUSTER_ACTION, since
 // an archive holds every record and credential.
 func Route() httpapi.Route {
-	turn := make(chan struct{}, 1)
+	running := make(chan struct{}, 1)
 	return httpapi.Route{Pattern: "GET " + Path, Needs: kmsg.ACLOperationClusterAction, GivesSecrets: true, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var metadataOnly bool
 		switch r.URL.RawQuery {
@@ -57,10 +59,10 @@ func Route() httpapi.Route {
 			return
 		}
 		select {
-		case turn <- struct{}{}:
-			defer func() { <-turn }()
+		case running <- struct{}{}:
+			defer func() { <-running }()
 			serve(w, r, httpapi.CallerOf(r), metadataOnly)
-		case <-time.After(turnPatience):
+		case <-time.After(lockTimeout):
 			httpapi.WriteError(w, httpapi.Errorf(http.StatusConflict, "BACKUP_IN_PROGRESS", "another backup is being taken: try again when it is done"))
 		case <-r.Context().Done():
 		}
@@ -68,19 +70,19 @@ func Route() httpapi.Route {
 }
 
 func serve(w http.ResponseWriter, r *http.Request, caller httpapi.Caller, metadataOnly bool) {
-	cut, err := ofNode(caller.Node, metadataOnly)
+	snapshot, err := ofNode(caller.Node, metadataOnly)
 	if err != nil {
 		httpapi.WriteError(w, httpapi.Errorf(http.StatusServiceUnavailable, "KAFKA_STORAGE_ERROR", "no backup can be taken: %v", err))
 		return
 	}
-	defer cut.Release()
+	defer snapshot.Release()
 	w.Header().Set("Content-Type", "application/x-tar")
 	w.Header().Set("Content-Disposition", `attachment; filename="minnow-backup.tar"`)
 	if r.Method == http.MethodHead {
 		return
 	}
 	logger, response := caller.Node.Logger().With("principal", caller.Principal, "host", caller.Host), http.NewResponseController(w)
-	if err := cut.Write(r.Context(), patientWriter{w, response}); err != nil {
+	if err := snapshot.Write(r.Context(), deadlineWriter{w, response}); err != nil {
 		if !errors.Is(err, context.Canceled) {
 			logger.Warn("a backup failed", "error", err)
 		}
@@ -88,16 +90,16 @@ func serve(w http.ResponseWriter, r *http.Request, caller httpapi.Caller, metada
 		_ = response.Flush()
 		panic(http.ErrAbortHandler)
 	}
-	logger.Info("sent a backup", "kind", cut.header.Kind, "bytes", cut.header.SegmentBytes)
+	logger.Info("sent a backup", "kind", snapshot.header.Kind, "bytes", snapshot.header.SegmentBytes)
 }
 
-// patientWriter gives each write its own deadline, however long all of them take.
-type patientWriter struct {
+// deadlineWriter gives each write its own deadline, however long all of them take.
+type deadlineWriter struct {
 	to       io.Writer
 	response *http.ResponseController
 }
 
-func (w patientWriter) Write(data []byte) (int, error) {
+func (w deadlineWriter) Write(data []byte) (int, error) {
 	if err := w.response.SetWriteDeadline(time.Now().Add(stallTimeout)); err != nil {
 		return 0, err
 	}

@@ -29,11 +29,11 @@ func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, 
 	if err := stopped.Close(); err != nil {
 		return err
 	}
-	var wish datadir.OpenOptions
+	var options datadir.OpenOptions
 	if stopped.Owner != nil {
-		wish.NodeID = stopped.Owner.NodeID
+		options.NodeID = stopped.Owner.NodeID
 	}
-	dir, err := datadir.Open(files, settings.DataDir(), wish)
+	dir, err := datadir.Open(files, settings.DataDir(), options)
 	if err != nil {
 		return err
 	}
@@ -49,14 +49,14 @@ func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, 
 	if image.ClusterID() == "" {
 		return fmt.Errorf("the node in %s has not joined a cluster yet", dir.Path())
 	}
-	cut := newCut(wish.NodeID, stored.Members, keys, image)
-	if metadataOnly || !isLone(wish.NodeID, stored.Members, image) {
-		return cut.Write(ctx, to)
+	snapshot := newCut(options.NodeID, stored.Members, keys, image)
+	if metadataOnly || !isLone(options.NodeID, stored.Members, image) {
+		return snapshot.Write(ctx, to)
 	}
 
 	logs, err := openLogs(files, dir, image, settings)
 	defer func() {
-		cut.Release()
+		snapshot.Release()
 		for _, l := range logs {
 			err = errors.Join(err, l.Close())
 		}
@@ -69,11 +69,11 @@ func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, 
 		return err
 	}
 	clock, _ := vfs.ReadFile(files, dir.ClockPath()) // A restore can do without it, as a start can.
-	cut.addRecords(captures, clock, dir.Losses().List().Losses)
-	return cut.Write(ctx, to)
+	snapshot.addRecords(captures, clock, dir.Losses().List().Losses)
+	return snapshot.Write(ctx, to)
 }
 
-// openLogs returns those that it has opened even with an error.
+// openLogs opens every partition. On an error it also returns the logs opened so far, for closing.
 func openLogs(files vfs.FS, dir *datadir.Dir, image *metadata.Image, settings *config.Settings) (logs []*log.Log, err error) {
 	stored, err := log.ListStored(files, dir.PartitionsPath())
 	if err != nil {

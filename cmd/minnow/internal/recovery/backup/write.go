@@ -3,7 +3,6 @@ package backup
 import (
 	"archive/tar"
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -24,13 +23,14 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// Cut is a node at one instant. It holds segments on disk until it is released.
+// Cut is a consistent view of a node at one instant. It keeps deleted segments on disk
+// until it is released.
 type Cut struct {
 	header   Header
 	image    *metadata.Image
 	keys     quorum.Keys
 	captures []*log.Capture
-	// clock and losses belong with the records.
+	// clock and losses are set only in a full backup.
 	clock  []byte
 	losses []datadir.Loss
 }
@@ -51,7 +51,7 @@ func newCut(nodeID int32, members []quorum.Member, keys quorum.Keys, image *meta
 	return c
 }
 
-// isLone reports whether a node is all of its cluster, and so has every record.
+// isLone reports whether a node is the only one in its cluster, and so has every record.
 func isLone(nodeID int32, members []quorum.Member, image *metadata.Image) bool {
 	brokers := image.Brokers()
 	return len(members) == 1 && len(brokers) == 1 && brokers[0].ID == nodeID
@@ -59,10 +59,7 @@ func isLone(nodeID int32, members []quorum.Member, image *metadata.Image) bool {
 
 func (c *Cut) addRecords(captures []*log.Capture, clock []byte, losses []datadir.Loss) {
 	c.clock, c.losses = clock, losses
-	slices.SortFunc(captures, func(a, b *log.Capture) int {
-		one, other := a.Key(), b.Key()
-		return cmp.Or(bytes.Compare(one.TopicID[:], other.TopicID[:]), cmp.Compare(one.Partition, other.Partition))
-	})
+	slices.SortFunc(captures, func(a, b *log.Capture) int { return a.Key().Compare(b.Key()) })
 	c.captures, c.header.Kind, c.header.Partitions = captures, Full, len(captures)
 	for _, capture := range captures {
 		c.header.SegmentBytes += capture.SizeBytes()
@@ -76,22 +73,22 @@ func (c *Cut) Release() {
 	}
 }
 
-// archiveWriter writes entries, and knows how much of the last one is owed.
+// archiveWriter writes tar entries, and tracks how many bytes of the current one remain.
 type archiveWriter struct {
-	entries *tar.Writer
-	created time.Time
-	owed    int64
+	entries   *tar.Writer
+	created   time.Time
+	remaining int64
 }
 
 func (w *archiveWriter) begin(name string, sizeBytes int64) error {
 	err := w.entries.WriteHeader(&tar.Header{Name: name, Size: sizeBytes, Mode: 0o600, ModTime: w.created, Format: tar.FormatUSTAR})
-	w.owed = sizeBytes
+	w.remaining = sizeBytes
 	return err
 }
 
 func (w *archiveWriter) Write(data []byte) (int, error) {
 	n, err := w.entries.Write(data)
-	w.owed -= int64(n)
+	w.remaining -= int64(n)
 	return n, err
 }
 
@@ -103,11 +100,12 @@ func (w *archiveWriter) put(name string, contents []byte) error {
 	return err
 }
 
-// abandon ends the archive with the cause of its failure, for a reader that gets no other word.
+// abandon pads the current entry and ends the archive with an error entry, because a
+// streaming reader has no other way to learn the cause.
 func (w *archiveWriter) abandon(ctx context.Context, cause error) {
 	zeros := make([]byte, bufferBytes)
-	for w.owed > 0 {
-		if _, err := w.Write(zeros[:min(w.owed, bufferBytes)]); err != nil || ctx.Err() != nil {
+	for w.remaining > 0 {
+		if _, err := w.Write(zeros[:min(w.remaining, bufferBytes)]); err != nil || ctx.Err() != nil {
 			return
 		}
 	}
@@ -165,23 +163,23 @@ func (c *Cut) writeContents(ctx context.Context, w *archiveWriter) error {
 	return nil
 }
 
-// Save verifies an archive as it copies it to a file. The file gets its name only
-// when it is whole and synced, and until then any earlier one of that name stays.
+// Save verifies an archive while it copies it to a file. It writes a temporary file and
+// renames it once it is complete and synced, so an existing file survives a failure.
 func Save(ctx context.Context, r io.Reader, path string) (archive *Archive, err error) {
-	// The mode keeps credentials from other users.
+	// CreateTemp uses mode 0600, which hides the credentials from other users.
 	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	defer func() {
 		if err != nil {
-			_ = os.Remove(file.Name()) // Its name says what it is.
+			_ = os.Remove(file.Name()) // If this fails, the name shows that the file is partial.
 		}
 	}()
 	if archive, err = Verify(ctx, io.TeeReader(r, file)); err == nil {
 		err = file.Sync()
 	}
-	if err = cmp.Or(err, file.Close()); err != nil {
+	if err := cmp.Or(err, file.Close()); err != nil {
 		return nil, err
 	}
 	if err = vfs.OS().Rename(file.Name(), path); err != nil {

@@ -1,6 +1,6 @@
-// Package formats holds a data directory of each format that has been released, and
-// the test that this version opens them all. It has no code but that test.
+// Package formats tests that this version opens a data directory of every released format.
+// It has no code other than that test.
 //
-// A directory in testdata is never changed. write_test.go says what went into it, and
-// CONTRIBUTING.md how that of a new format is added.
+// A directory in testdata is never changed. write_test.go shows what was written to it, and
+// CONTRIBUTING.md says how to add one for a new format.
 package formats

@@ -17,9 +17,9 @@ type HeldTopic struct {
 	BackupConfigs map[string]*string `json:"backupConfigs"`
 }
 
-// holdDeletion returns a backup's image with retention, compaction and dropping
-// turned off for the topics that have records on disk. Their configs may have been
-// changed since the backup, and the old ones would delete what the new ones kept.
+// holdDeletion returns new configs for a backup's topics that have records on disk, with
+// retention, compaction and dropping turned off. The configs may have changed since the
+// backup, and the old ones could delete records that the new ones kept.
 func holdDeletion(image *metadata.Image, surveys []*Survey, settings *config.Settings) (configs map[ID]map[string]string, held []HeldTopic) {
 	hasRecords := make(map[ID]bool)
 	for _, survey := range surveys {

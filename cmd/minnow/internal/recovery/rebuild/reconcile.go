@@ -13,8 +13,9 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Clients that are still running know of epochs and producer ids that no disk has.
-// They ignore metadata with a lower epoch, and must share their id with nobody.
+// Running clients may have seen epochs and producer ids that are on no surviving disk. They
+// ignore metadata with a lower epoch, and their producer ids must not be assigned again. So
+// both are raised by a margin.
 const (
 	epochMargin      = 10_000
 	producerIDMargin = 1 << 32
@@ -30,7 +31,7 @@ type Findings struct {
 	TopicsLeftOut []ID `json:"topicsLeftOut"`
 	// PartitionsEmptied had all their replicas on lost brokers.
 	PartitionsEmptied []string `json:"partitionsEmptied"`
-	// PartitionsBehind had all their in-sync replicas there, and may lack records.
+	// PartitionsBehind had all their in-sync replicas on lost brokers, and may lack records.
 	PartitionsBehind []string `json:"partitionsBehind"`
 	// TopicsHeld have a backup's configs, apart from those that delete records.
 	TopicsHeld     []HeldTopic `json:"topicsHeld"`
@@ -40,13 +41,13 @@ type Findings struct {
 	losses []datadir.Loss
 }
 
-// held is a replica, and the node that has it.
+// held is a surveyed replica, with the node that has it.
 type held struct {
 	Replica
 	node int32
 }
 
-// storedTopic is what all the disks together say of a topic.
+// storedTopic combines what all the surveys say about one topic.
 type storedTopic struct {
 	id                            ID
 	name                          string
@@ -57,16 +58,16 @@ type storedTopic struct {
 
 type reconciler struct {
 	base *metadata.Image
-	// configs replace those that base has for some topics.
+	// configs overrides the configs that base has for some topics.
 	configs map[ID]map[string]string
-	// surviving has the brokers with a survey, and brokers those and then the lost ones.
+	// surviving has the brokers with a survey. brokers has the same, followed by the lost ones.
 	surviving, brokers []int32
 	coordinatorEpoch   int32
 	unseenEpochs       int32
 	findings           Findings
 }
 
-// Reconcile returns base as it must be for the surveyed disks. Brokers without a
+// Reconcile returns base, amended to agree with the surveyed disks. Brokers without a
 // survey count as lost.
 func Reconcile(base *metadata.Image, surveys []*Survey) (*metadata.Image, *Findings, error) {
 	return reconcile(base, surveys, nil)
@@ -140,7 +141,10 @@ func gather(base *metadata.Image, surveys []*Survey) (map[ID]*storedTopic, error
 	for id, topic := range topics {
 		if base.TopicByID(protocol.TopicID(id)) == nil && base.WasDeleted(protocol.TopicID(id)) {
 			delete(topics, id)
-		} else if total += int(topic.partitions); total > maxPartitions {
+			continue
+		}
+		total += int(topic.partitions)
+		if total > maxPartitions {
 			return nil, fmt.Errorf("the surveys come to more than the %d partitions that a cluster can have", maxPartitions)
 		}
 	}
@@ -178,31 +182,35 @@ func (r *reconciler) place(stored *storedTopic) *metadata.Topic {
 	topic := &metadata.Topic{Name: stored.name, ID: protocol.TopicID(stored.id), Partitions: make([]metadata.Partition, stored.partitions)}
 	if known := r.base.TopicByID(protocol.TopicID(stored.id)); known == nil {
 		topic.Configs, r.findings.TopicsAdded = cautiousConfigs(topic.Name), append(r.findings.TopicsAdded, topic.Name)
-	} else if topic.Configs = known.Configs; copy(topic.Partitions, known.Partitions) < len(topic.Partitions) {
-		r.findings.TopicsGrown = append(r.findings.TopicsGrown, topic.Name)
+	} else {
+		topic.Configs = known.Configs
+		copy(topic.Partitions, known.Partitions)
+		if len(known.Partitions) < len(topic.Partitions) {
+			r.findings.TopicsGrown = append(r.findings.TopicsGrown, topic.Name)
+		}
 	}
 	if configs, isReplaced := r.configs[stored.id]; isReplaced {
 		topic.Configs = configs
 	}
-	for index, was := range topic.Partitions {
+	for index, old := range topic.Partitions {
 		holders := stored.replicas[int32(index)]
-		p := r.withReplicas(was, index, holders, int(stored.replicationFactor))
-		epoch := was.LeaderEpoch
+		p := r.withReplicas(old, index, holders, int(stored.replicationFactor))
+		epoch := old.LeaderEpoch
 		for _, holder := range holders {
 			epoch = max(epoch, holder.LeaderEpoch)
 		}
 		if topic.Name == metadata.TransactionsTopic {
-			// Its leader epochs are those of the coordinators, which partitions remember.
+			// This topic's leader epoch is the coordinator epoch, and partitions fence markers with a lower one.
 			epoch = max(epoch, r.coordinatorEpoch)
 		}
 		epoch += min(r.unseenEpochs, (math.MaxInt32-max(epoch, 0))/2)
-		p.LeaderEpoch, p.PartitionEpoch = raise(epoch), raise(was.PartitionEpoch)
+		p.LeaderEpoch, p.PartitionEpoch = raise(epoch), raise(old.PartitionEpoch)
 
 		candidates := best(holders)
 		if len(candidates) == 0 {
 			candidates = r.survivorsOf(p.Replicas)
 		}
-		name, complete := fmt.Sprintf("%s-%d", topic.Name, index), slices.Concat(was.ISR, was.Eligible())
+		name, complete := fmt.Sprintf("%s-%d", topic.Name, index), slices.Concat(old.ISR, old.Eligible())
 		if len(candidates) == 0 {
 			candidates, r.findings.PartitionsEmptied = p.Replicas, append(r.findings.PartitionsEmptied, name)
 			r.noteLoss(topic.Name, index, datadir.UnknownOffset, "all of the partition's replicas were lost")
@@ -231,7 +239,7 @@ func endOn(node int32, holders []held) int64 {
 	return 0
 }
 
-// cautiousConfigs stand in for configs that are lost. They delete nothing.
+// cautiousConfigs returns configs for a topic whose own are lost. They delete no records.
 func cautiousConfigs(topic string) map[string]string {
 	if metadata.IsInternal(topic) {
 		return map[string]string{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": "104857600"}
@@ -239,7 +247,8 @@ func cautiousConfigs(topic string) map[string]string {
 	return map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 }
 
-// raise leaves room above an epoch that damage has made absurd.
+// raise adds epochMargin to an epoch. If damage has made the epoch huge, it adds only 1, to
+// avoid an overflow.
 func raise(epoch int32) int32 {
 	if int64(epoch) > math.MaxInt32-100*epochMargin {
 		return min(epoch, math.MaxInt32-1) + 1
@@ -247,8 +256,8 @@ func raise(epoch int32) int32 {
 	return epoch + epochMargin
 }
 
-// withReplicas keeps a partition's replicas if they include all that hold it. A
-// broker would otherwise take its copy for one that was reassigned, and delete it.
+// withReplicas returns a partition whose replicas include every node that has its files. A
+// broker that is not a replica would assume a reassignment, and delete its copy.
 func (r *reconciler) withReplicas(p metadata.Partition, index int, holders []held, replicationFactor int) metadata.Partition {
 	var replicas []int32
 	for _, holder := range holders {
@@ -282,13 +291,13 @@ func (r *reconciler) survivorsOf(ids []int32) []int32 {
 	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return !slices.Contains(r.surviving, id) })
 }
 
-// best returns the nodes whose replicas have every committed record that any has.
-// As in Raft, those are the longest of the ones that end in the latest epoch.
+// best returns the nodes whose replicas have every committed record that any replica has.
+// As in Raft, those are the longest logs among the ones that end in the latest epoch.
 func best(holders []held) (ids []int32) {
 	if len(holders) == 0 {
 		return nil
 	}
-	// A log that retention has emptied has no epoch, but all below its start was committed.
+	// A log that retention has emptied has no epoch, but everything below its start offset was committed.
 	committed := slices.MaxFunc(holders, func(a, b held) int { return cmp.Compare(a.StartOffset, b.StartOffset) }).StartOffset
 	compare := func(a, b held) int {
 		return cmp.Or(cmp.Compare(min(a.EndOffset, committed), min(b.EndOffset, committed)),

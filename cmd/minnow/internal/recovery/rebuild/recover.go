@@ -23,7 +23,7 @@ type Backup struct {
 	ClusterID string
 	// Controllers has the nodes that could vote.
 	Controllers []int32
-	// Image is called only on the founder, since only there must the key be at hand.
+	// Image decrypts the metadata. It is called only on the founder, so only that node needs the key.
 	Image func() (*metadata.Image, error)
 }
 
@@ -38,7 +38,7 @@ type Options struct {
 	Lost []int32
 	// Backup, unless nil, is used in place of the survivors' metadata.
 	Backup *Backup
-	// SegmentsOnly does without either, and so without configs, users and ACLs.
+	// SegmentsOnly starts from empty metadata, and so loses configs, users and ACLs.
 	SegmentsOnly bool
 	// Founder is the node that gets the metadata, or AnyFounder.
 	Founder int32
@@ -104,7 +104,7 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 	}
 	plan.Findings.TopicsHeld = append(plan.Findings.TopicsHeld, held...)
 	plan.losses = slices.Concat(plan.Findings.losses, options.unknownLosses())
-	// With a later term, this node is the founder again if the recovery is repeated.
+	// Use a term above every survey's, so that a repeated recovery picks this node again.
 	var term uint64
 	for _, survey := range options.Surveys {
 		term = max(term, survey.Metadata.Term)
@@ -113,8 +113,9 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 	return plan, err
 }
 
-// unknownLosses stands for what no finding can name: lost brokers may have had the only
-// good replica of any partition, if the metadata that would tell is gone too.
+// unknownLosses returns one loss that covers every partition, if brokers were lost along
+// with the current metadata. Any partition may then have had its only complete replica on
+// them.
 func (o *Options) unknownLosses() []datadir.Loss {
 	if len(o.Lost) == 0 || o.Backup == nil && !o.SegmentsOnly {
 		return nil
@@ -122,8 +123,9 @@ func (o *Options) unknownLosses() []datadir.Loss {
 	return []datadir.Loss{datadir.UnlistedLoss(fmt.Sprintf("any partition may lack records that only the lost brokers %v had", o.Lost))}
 }
 
-// lossesForOthers returns what a node records that is not the founder. That is nothing,
-// unless the founder holds no records: it may then be only a controller, which no client asks.
+// lossesForOthers returns the losses that a node other than the founder records. Normally
+// there are none. But a founder without records may be only a controller, which clients
+// never ask for losses, so then the other nodes record them too.
 func (o *Options) lossesForOthers(founder int32, own *metadata.Image) []datadir.Loss {
 	if slices.ContainsFunc(o.Surveys, func(s *Survey) bool { return s.NodeID == founder && len(s.Replicas) > 0 }) {
 		return nil
@@ -147,7 +149,8 @@ func isUnrelated(image *metadata.Image, surveys []*Survey) (unrelated bool) {
 	return unrelated
 }
 
-// Found returns the store of a new quorum that has one voter and begins with image.
+// Found returns the Raft state of a new quorum whose only voter is owner, and whose
+// snapshot is image.
 func Found(owner *datadir.Owner, term uint64, image *metadata.Image) (quorum.State, error) {
 	encoded, err := image.Encode()
 	if err != nil {

@@ -1,16 +1,18 @@
-// Package rebuild makes the metadata from which a cluster can start again, after
-// it has lost a majority of its voters or every copy of its metadata.
+// Package rebuild creates the metadata from which a cluster can start again, after it has
+// lost a majority of its voters or every copy of its metadata. It implements "minnow
+// metadata recover".
 //
-// It works on stopped nodes. A Survey says what one node's disk holds. Given the
-// surveys of all that survive, Recover amends the newest metadata there is, a
-// survivor's or a backup's, until it agrees with the disks. One node gets the result
-// as the only voter of a new quorum, and the others get an empty store and join it.
+// It works on stopped nodes. A Survey lists what one node's disk holds. NewPlan takes the
+// surveys of all the surviving nodes and the newest metadata available, from a survivor or
+// a backup, and amends that metadata until it agrees with the disks. One node, the founder,
+// gets the result and becomes the only voter of a new quorum. The others get an empty
+// metadata store and join it.
 //
-// It never changes a partition's files, and writes no metadata under which a
-// broker would delete a replica that a survey lists, unless its topic's deletion is
-// on record. Leader epochs and producer ids go on above all that were found.
+// The package never changes a partition's files. It never writes metadata that would make a
+// broker delete a surveyed replica, unless the topic is known to have been deleted. New
+// leader epochs and producer ids are higher than any that were found.
 //
-// Nothing here is safe for concurrent use; the directory's lock keeps brokers out.
+// Nothing here is safe for concurrent use. The directory's lock keeps brokers out.
 package rebuild
 
 import (
@@ -23,6 +25,7 @@ import (
 	"io/fs"
 	"math"
 
+	"github.com/minnow/minnow/internal/platform/textfile"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/log/datadir"
@@ -38,8 +41,8 @@ const (
 	// maxSurveyBytes has room for a million replicas with the longest names.
 	maxSurveyBytes = 512 << 20
 	maxPartitions  = 1_000_000
-	// maxProducerID is beyond any id that a cluster gives out. A client can put any
-	// number in a batch, and must not be able to use up the ids that way.
+	// maxProducerID is higher than any id that a cluster assigns. Larger ids are ignored,
+	// because a client can put any number in a batch and could otherwise exhaust the ids.
 	maxProducerID = math.MaxInt64 / 2
 )
 
@@ -98,10 +101,10 @@ func (id *ID) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Progress is told how many of a node's partitions have been read. It may be nil.
+// Progress is called with how many of a node's partitions have been read. It may be nil.
 type Progress func(done, total int)
 
-// Take reads all of a stopped node's partitions, and changes nothing.
+// Take surveys a stopped node. It reads every partition, and changes nothing.
 func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress Progress) (*Survey, error) {
 	survey, _, err := glance(dir, keys)
 	if err != nil {
@@ -116,9 +119,9 @@ func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress 
 		if progress != nil {
 			progress(done, len(partitions))
 		}
-		var ledger txn.LogScanner
+		var scanner txn.LogScanner
 		found, err := log.Inspect(ctx, log.InspectOptions{
-			FS: dir.Files(), Root: dir.PartitionsPath(), Key: key, Bounds: dir.Listed[key], Visit: survey.watch(&ledger),
+			FS: dir.Files(), Root: dir.PartitionsPath(), Key: key, Bounds: dir.Listed[key], Visit: survey.watch(&scanner),
 		})
 		if err != nil {
 			return nil, err
@@ -126,28 +129,30 @@ func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress 
 		if found.Foreign {
 			return nil, fmt.Errorf("%s: %s: %s", found.Faults[0].Path, found.Faults[0].Detail, datadir.Advice(dir.Path()))
 		}
-		survey.noteProducer(ledger.MaxProducerID)
+		survey.noteProducer(scanner.MaxProducerID)
 		survey.Add(key, found)
 	}
 	return survey, nil
 }
 
-// watch finds the producer ids that were given out and never written with, too.
-func (s *Survey) watch(ledger *txn.LogScanner) func(string, batch.Batch) {
+// watch returns a batch visitor that collects producer ids. It also reads
+// __transaction_state, to find ids that were assigned but never used in a batch.
+func (s *Survey) watch(scanner *txn.LogScanner) func(string, batch.Batch) {
 	return func(topic string, b batch.Batch) {
-		if s.noteProducer(b.ProducerID()); topic == metadata.TransactionsTopic {
-			_ = Replay(ledger, b) // What cannot be read names no producer.
+		s.noteProducer(b.ProducerID())
+		if topic == metadata.TransactionsTopic {
+			_ = Replay(scanner, b) // An unreadable record has no producer id to collect.
 		}
 	}
 }
 
-// Replay gives a ledger the records of a batch of __transaction_state.
-func Replay(ledger *txn.LogScanner, b batch.Batch) (err error) {
+// Replay applies the records of a batch of __transaction_state to a scanner.
+func Replay(scanner *txn.LogScanner, b batch.Batch) (err error) {
 	if b.IsTransactional() {
 		return nil
 	}
 	scanErr := batch.Scan(b, func(record *batch.Record) bool {
-		err = ledger.Apply(record.Key, record.Value)
+		err = scanner.Apply(record.Key, record.Value)
 		return err == nil
 	})
 	return errors.Join(scanErr, err)
@@ -164,10 +169,11 @@ func NewSurvey(owner *datadir.Owner) *Survey {
 	return &Survey{Format: surveyFormat, NodeID: owner.NodeID, DirectoryID: owner.DirectoryID, ClusterID: owner.ClusterID, Replicas: []Replica{}}
 }
 
-// Add takes in one partition.
+// Add adds one inspected partition to the survey.
 func (s *Survey) Add(key protocol.TopicIDPartition, found *log.Inspection) {
 	s.noteProducer(found.MaxProducerID)
-	if s.MaxCoordinatorEpoch = max(s.MaxCoordinatorEpoch, found.MaxCoordinatorEpoch); found.End == 0 {
+	s.MaxCoordinatorEpoch = max(s.MaxCoordinatorEpoch, found.MaxCoordinatorEpoch)
+	if found.End == 0 {
 		return
 	}
 	s.Replicas = append(s.Replicas, Replica{
@@ -177,8 +183,8 @@ func (s *Survey) Add(key protocol.TopicIDPartition, found *log.Inspection) {
 	})
 }
 
-// glance returns a survey without the partitions, and the node's image, which is
-// nil if it has none that can be read.
+// glance returns a survey without the partitions, and the node's metadata image. The image
+// is nil if the node has no readable metadata.
 func glance(dir *datadir.Stopped, keys quorum.Keys) (*Survey, *metadata.Image, error) {
 	if dir.Owner == nil || dir.Listed == nil {
 		return nil, nil, fmt.Errorf("data directory %s has a damaged identity or manifest: first %s", dir.Path(), datadir.Advice(dir.Path()))
@@ -212,7 +218,7 @@ func glance(dir *datadir.Stopped, keys quorum.Keys) (*Survey, *metadata.Image, e
 // ReadSurvey decodes and checks a survey in JSON.
 func ReadSurvey(r io.Reader) (*Survey, error) {
 	var survey Survey
-	if err := json.NewDecoder(io.LimitReader(r, maxSurveyBytes)).Decode(&survey); err != nil {
+	if err := json.NewDecoder(textfile.Decode(io.LimitReader(r, maxSurveyBytes))).Decode(&survey); err != nil {
 		return nil, fmt.Errorf("it is not what minnow metadata survey prints: %w", err)
 	}
 	if survey.Format > surveyFormat {

@@ -11,18 +11,19 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/fault"
 )
 
-// body decodes a request's body. A route without one reads control.Done, so that a
-// field which would be ignored is refused.
-func body[T any](c call) (decoded T, err error) {
-	err = httpapi.ReadJSON(c.request, &decoded)
-	return decoded, err
+// withBody decodes the request's JSON body for a handler. A route that takes no body
+// decodes control.Done, so that any field is refused instead of ignored.
+func withBody[Body any](handle func(context.Context, call, Body) (any, error)) handler {
+	return func(ctx context.Context, c call) (any, error) {
+		var body Body
+		if err := httpapi.ReadJSON(c.request, &body); err != nil {
+			return nil, err
+		}
+		return handle(ctx, c, body)
+	}
 }
 
-func settle(ctx context.Context, c call) (any, error) {
-	wanted, err := body[control.Settling](c)
-	if err != nil {
-		return nil, err
-	}
+func settle(ctx context.Context, c call, wanted control.Settling) (any, error) {
 	return control.Done{}, c.WaitSettled(ctx, wanted.Groups)
 }
 
@@ -38,11 +39,7 @@ func listFaults(_ context.Context, c call) (any, error) {
 	return listed, nil
 }
 
-func inject(_ context.Context, c call) (any, error) {
-	spec, err := body[fault.Spec](c)
-	if err != nil {
-		return nil, err
-	}
+func inject(_ context.Context, c call, spec fault.Spec) (any, error) {
 	injected, err := c.Inject(spec)
 	if err != nil {
 		return nil, err
@@ -50,10 +47,7 @@ func inject(_ context.Context, c call) (any, error) {
 	return describe(injected), nil
 }
 
-func clearFaults(_ context.Context, c call) (any, error) {
-	if _, err := body[control.Done](c); err != nil {
-		return nil, err
-	}
+func clearFaults(_ context.Context, c call, _ control.Done) (any, error) {
 	c.ClearFaults()
 	return control.Done{}, nil
 }
@@ -84,12 +78,8 @@ func clearFault(_ context.Context, c call) (any, error) {
 	return describe(f), nil
 }
 
-func waitHits(ctx context.Context, c call) (any, error) {
+func waitHits(ctx context.Context, c call, wanted control.HitCount) (any, error) {
 	f, err := c.namedFault()
-	if err != nil {
-		return nil, err
-	}
-	wanted, err := body[control.HitCount](c)
 	if err != nil {
 		return nil, err
 	}
@@ -114,37 +104,26 @@ func listBrokers(_ context.Context, c call) (any, error) {
 	return listed, nil
 }
 
-func onBroker(change func(*control.Controls, context.Context, int32) error) func(context.Context, call) (any, error) {
-	return func(ctx context.Context, c call) (any, error) {
+func onBroker(change func(*control.Controls, context.Context, int32) error) handler {
+	return withBody(func(ctx context.Context, c call, _ control.Done) (any, error) {
 		text := c.request.PathValue("broker")
 		id, err := strconv.ParseInt(text, 10, 32)
 		if err != nil {
 			return nil, httpapi.Errorf(http.StatusNotFound, string(control.UnknownBroker), "there is no broker %.100q: an id is a number", text)
 		}
-		if _, err := body[control.Done](c); err != nil {
-			return nil, err
-		}
 		if err := change(c.Controls, ctx, int32(id)); err != nil {
 			return nil, err
 		}
 		return listBrokers(ctx, c)
-	}
+	})
 }
 
-func moveLeader(ctx context.Context, c call) (any, error) {
-	move, err := body[control.LeaderMove](c)
-	if err != nil {
-		return nil, err
-	}
+func moveLeader(ctx context.Context, c call, move control.LeaderMove) (any, error) {
 	id, err := c.MoveLeader(ctx, move.Topic, move.Partition, move.Broker)
 	return control.Moved{Broker: id}, err
 }
 
-func moveCoordinator(ctx context.Context, c call) (any, error) {
-	move, err := body[control.CoordinatorMove](c)
-	if err != nil {
-		return nil, err
-	}
+func moveCoordinator(ctx context.Context, c call, move control.CoordinatorMove) (any, error) {
 	if (move.Group == "") == (move.TransactionalID == "") {
 		return nil, invalidf("give either group or transactionalId")
 	}
@@ -152,28 +131,17 @@ func moveCoordinator(ctx context.Context, c call) (any, error) {
 	return control.Moved{Broker: id}, err
 }
 
-func rebalance(ctx context.Context, c call) (any, error) {
-	wanted, err := body[control.Rebalancing](c)
-	if err != nil {
-		return nil, err
-	}
+func rebalance(ctx context.Context, c call, wanted control.Rebalancing) (any, error) {
 	return control.Done{}, c.Rebalance(ctx, wanted.Group)
 }
 
-func advance(ctx context.Context, c call) (any, error) {
-	wanted, err := body[control.Advancing](c)
-	if err != nil {
-		return nil, err
-	}
+func advance(ctx context.Context, c call, wanted control.Advancing) (any, error) {
 	if wanted.Millis < 1 || wanted.Millis > control.MaxAdvance.Milliseconds() {
 		return nil, invalidf("ms must be from 1 to %d, which is 100 years, not %d", control.MaxAdvance.Milliseconds(), wanted.Millis)
 	}
 	return control.Done{}, c.Advance(ctx, time.Duration(wanted.Millis)*time.Millisecond)
 }
 
-func reset(ctx context.Context, c call) (any, error) {
-	if _, err := body[control.Done](c); err != nil {
-		return nil, err
-	}
+func reset(ctx context.Context, c call, _ control.Done) (any, error) {
 	return control.Done{}, c.Reset(ctx, nil)
 }

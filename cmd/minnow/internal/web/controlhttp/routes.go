@@ -1,5 +1,5 @@
-// Package controlhttp serves the controls for tests under /api/v1/test. It stands
-// apart from package control so that minnowtest links no HTTP server.
+// Package controlhttp serves the test controls under /api/v1/test. It is separate from
+// package control so that minnowtest does not link an HTTP server.
 //
 // It keeps no state, and its handlers are safe for concurrent use.
 package controlhttp
@@ -24,7 +24,10 @@ const (
 	maxTimeout     = 10 * time.Minute
 )
 
-// call is one request. A handler's reply is sent as JSON.
+// handler serves one route. Its reply is sent as JSON.
+type handler func(context.Context, call) (reply any, err error)
+
+// call is one request, with the controls that it acts on.
 type call struct {
 	*control.Controls
 	request *http.Request
@@ -32,34 +35,34 @@ type call struct {
 
 type route struct {
 	method, path string
-	handle       func(context.Context, call) (reply any, err error)
+	handle       handler
 }
 
 func routes() []route {
 	return []route{
-		{"POST", "/settle", settle},
+		{"POST", "/settle", withBody(settle)},
 		{"GET", "/faults", listFaults},
-		{"POST", "/faults", inject},
-		{"DELETE", "/faults", clearFaults},
+		{"POST", "/faults", withBody(inject)},
+		{"DELETE", "/faults", withBody(clearFaults)},
 		{"GET", "/faults/{fault}", describeFault},
 		{"DELETE", "/faults/{fault}", clearFault},
-		{"POST", "/faults/{fault}/wait", waitHits},
+		{"POST", "/faults/{fault}/wait", withBody(waitHits)},
 		{"GET", "/brokers", listBrokers},
 		{"POST", "/brokers/{broker}/stop", onBroker((*control.Controls).Stop)},
 		{"POST", "/brokers/{broker}/kill", onBroker((*control.Controls).Kill)},
 		{"POST", "/brokers/{broker}/restart", onBroker((*control.Controls).Restart)},
 		{"POST", "/brokers/{broker}/isolate", onBroker((*control.Controls).Isolate)},
 		{"POST", "/brokers/{broker}/heal", onBroker((*control.Controls).Heal)},
-		{"POST", "/move-leader", moveLeader},
-		{"POST", "/move-coordinator", moveCoordinator},
-		{"POST", "/rebalance", rebalance},
-		{"POST", "/advance", advance},
-		{"POST", "/reset", reset},
+		{"POST", "/move-leader", withBody(moveLeader)},
+		{"POST", "/move-coordinator", withBody(moveCoordinator)},
+		{"POST", "/rebalance", withBody(rebalance)},
+		{"POST", "/advance", withBody(advance)},
+		{"POST", "/reset", withBody(reset)},
 	}
 }
 
-// Routes returns the routes of a cluster that has just started. If it did not opt
-// in, each of them only says how to.
+// Routes returns the routes for a cluster that has just started. If the test controls are
+// off, every route returns an error that says how to turn them on.
 func Routes(cluster *localcluster.Cluster) []httpapi.Route {
 	controls, disabled := control.New(cluster)
 	var mounted []httpapi.Route

@@ -17,7 +17,8 @@ type tail struct {
 func (t *tail) Write(line []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.lines = append(t.lines, string(line)); len(t.lines) > tailLines {
+	t.lines = append(t.lines, string(line))
+	if len(t.lines) > tailLines {
 		t.lines = t.lines[1:]
 	}
 	return len(line), nil
