@@ -69,7 +69,7 @@ func (c *Cluster) MoveLeader(topic string, partition int32, to int) int {
 func (c *Cluster) GroupCoordinator(group string) int {
 	c.t.Helper()
 	return c.find("GroupCoordinator", func(ctx context.Context) (int32, error) {
-		return c.controls.Coordinator(ctx, control.Owner{ID: group})
+		return c.controls.Coordinator(ctx, control.CoordinatorKey{ID: group})
 	})
 }
 
@@ -77,7 +77,7 @@ func (c *Cluster) GroupCoordinator(group string) int {
 func (c *Cluster) MoveGroupCoordinator(group string, to int) int {
 	c.t.Helper()
 	return c.find("MoveGroupCoordinator", func(ctx context.Context) (int32, error) {
-		return c.controls.MoveCoordinator(ctx, control.Owner{ID: group}, optionalID(to))
+		return c.controls.MoveCoordinator(ctx, control.CoordinatorKey{ID: group}, optionalID(to))
 	})
 }
 
@@ -85,7 +85,7 @@ func (c *Cluster) MoveGroupCoordinator(group string, to int) int {
 func (c *Cluster) TransactionCoordinator(id string) int {
 	c.t.Helper()
 	return c.find("TransactionCoordinator", func(ctx context.Context) (int32, error) {
-		return c.controls.Coordinator(ctx, control.Owner{ID: id, Transactional: true})
+		return c.controls.Coordinator(ctx, control.CoordinatorKey{ID: id, Transactional: true})
 	})
 }
 
@@ -93,7 +93,7 @@ func (c *Cluster) TransactionCoordinator(id string) int {
 func (c *Cluster) MoveTransactionCoordinator(id string, to int) int {
 	c.t.Helper()
 	return c.find("MoveTransactionCoordinator", func(ctx context.Context) (int32, error) {
-		return c.controls.MoveCoordinator(ctx, control.Owner{ID: id, Transactional: true}, optionalID(to))
+		return c.controls.MoveCoordinator(ctx, control.CoordinatorKey{ID: id, Transactional: true}, optionalID(to))
 	})
 }
 

@@ -8,13 +8,13 @@ import (
 // tailLines is how much of the brokers' log a failed test shows.
 const tailLines = 50
 
-// tail keeps the last lines of a log. Each write is one line.
-type tail struct {
+// logTail keeps the last lines of a log. Each write is one line.
+type logTail struct {
 	mu    sync.Mutex
 	lines []string
 }
 
-func (t *tail) Write(line []byte) (int, error) {
+func (t *logTail) Write(line []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lines = append(t.lines, string(line))
@@ -24,7 +24,7 @@ func (t *tail) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (t *tail) String() string {
+func (t *logTail) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return strings.Join(t.lines, "")

@@ -84,7 +84,7 @@ func (c *Cluster) start(ctx context.Context, chosen *choices) error {
 	if err != nil {
 		return err
 	}
-	log := new(tail)
+	log := new(logTail)
 	options := localcluster.Options{Logger: chosen.logger}
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.NewTextHandler(log, nil))

@@ -41,7 +41,7 @@ func (c *Controls) Restart(ctx context.Context, id int32) error {
 			return err
 		}
 		if err = ready(ctx); err != nil && ctx.Err() != nil {
-			return refuse(TimedOut, "timed out: broker %d is still starting", id)
+			return errorf(TimedOut, "timed out: broker %d is still starting", id)
 		}
 		return err
 	})
@@ -51,7 +51,7 @@ func (c *Controls) Restart(ctx context.Context, id int32) error {
 func (c *Controls) Isolate(ctx context.Context, id int32) error {
 	return c.change(ctx, id, func() error {
 		if len(c.cluster.Brokers()) == 1 {
-			return refuse(Impossible, "a lone broker has no peers to be isolated from: inject a fault to cut it off from its clients")
+			return errorf(Impossible, "a lone broker has no peers to be isolated from: inject a fault to cut it off from its clients")
 		}
 		return c.cluster.Isolate(id, true)
 	})
@@ -69,11 +69,11 @@ func (c *Controls) change(ctx context.Context, id int32, apply func() error) err
 	if _, err := c.broker(id); err != nil {
 		return err
 	}
-	if err := c.takeTurn(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return err
 	}
-	defer c.endTurn()
-	c.noteProducerIDs()
+	defer c.unlock()
+	c.saveNextProducerID()
 	if err := apply(); err != nil {
 		return err
 	}
@@ -81,24 +81,24 @@ func (c *Controls) change(ctx context.Context, id int32, apply func() error) err
 		if !c.hasMajority() {
 			return nil
 		}
-		return c.disagreement(id)
+		return c.checkMetadataCurrent(id)
 	})
 }
 
-func isJoined(b localcluster.Broker) bool { return (b.Node != nil || b.Starting) && !b.Isolated }
+func isConnected(b localcluster.Broker) bool { return (b.Node != nil || b.Starting) && !b.Isolated }
 
 func (c *Controls) hasMajority() bool {
 	brokers := c.cluster.Brokers()
 	all := len(brokers)
-	return 2*len(slices.DeleteFunc(brokers, func(b localcluster.Broker) bool { return !isJoined(b) })) > all
+	return 2*len(slices.DeleteFunc(brokers, func(b localcluster.Broker) bool { return !isConnected(b) })) > all
 }
 
-// disagreement returns an error while any connected broker's metadata is out of date about
+// checkMetadataCurrent returns an error while any connected broker's metadata is out of date about
 // which brokers are up, or a partition is not ready.
-func (c *Controls) disagreement(changed int32) error {
+func (c *Controls) checkMetadataCurrent(changed int32) error {
 	brokers := c.cluster.Brokers()
 	for _, b := range brokers {
-		if !isJoined(b) {
+		if !isConnected(b) {
 			continue
 		}
 		if b.Starting {
@@ -107,22 +107,22 @@ func (c *Controls) disagreement(changed int32) error {
 		image := b.Node.Image()
 		for _, other := range brokers {
 			listed := image.Broker(other.ID)
-			if isLive := listed != nil && !listed.Fenced; isLive && !isJoined(other) {
+			if isLive := listed != nil && !listed.Fenced; isLive && !isConnected(other) {
 				return fmt.Errorf("broker %d has not yet learned that broker %d is gone", b.ID, other.ID)
-			} else if isJoined(other) && (!isLive || listed.ShuttingDown) {
+			} else if isConnected(other) && (!isLive || listed.ShuttingDown) {
 				return fmt.Errorf("broker %d has not yet learned that broker %d is back", b.ID, other.ID)
 			}
 		}
-		if err := c.unreadyPartition(image, changed); err != nil {
+		if err := c.checkPartitionsReady(image, changed); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// unreadyPartition returns an error if a partition's leader is not serving it yet, or if
+// checkPartitionsReady returns an error if a partition's leader is not serving it yet, or if
 // the changed broker is up but not yet in that partition's ISR.
-func (c *Controls) unreadyPartition(image *metadata.Image, changed int32) error {
+func (c *Controls) checkPartitionsReady(image *metadata.Image, changed int32) error {
 	listed := image.Broker(changed)
 	isLive := listed != nil && !listed.Fenced
 	for topic := range image.Topics() {
@@ -130,7 +130,7 @@ func (c *Controls) unreadyPartition(image *metadata.Image, changed int32) error 
 			if p.Leader == metadata.NoLeader {
 				continue
 			}
-			if _, _, err := c.leading(topic, int32(index)); err != nil {
+			if _, _, err := c.leaderOf(topic, int32(index)); err != nil {
 				return err
 			}
 			if isLive && slices.Contains(p.Replicas, changed) && !slices.Contains(p.ISR, changed) {
@@ -145,14 +145,14 @@ func (c *Controls) unreadyPartition(image *metadata.Image, changed int32) error 
 // compaction that this makes due have run on every running broker.
 func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
 	if by < time.Millisecond || by > MaxAdvance {
-		return refuse(Invalid, "the clock cannot advance by %v: give from a millisecond to 100 years", by)
+		return errorf(Invalid, "the clock cannot advance by %v: give from a millisecond to 100 years", by)
 	}
-	if err := c.takeTurn(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return err
 	}
-	defer c.endTurn()
+	defer c.unlock()
 	// A coordinator that is still loading would not expire anything.
-	if err := await(ctx, func() error { return c.loadingCoordinator(ctx) }); err != nil {
+	if err := await(ctx, func() error { return c.checkCoordinatorsLoaded(ctx) }); err != nil {
 		return err
 	}
 	c.cluster.Clock().Advance(by)
@@ -164,7 +164,7 @@ func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
 	}
 	expiries.Wait()
 	if errors.Join(failures...) != nil {
-		return refuse(TimedOut, "timed out: the clock has advanced, but retention and compaction are not done")
+		return errorf(TimedOut, "timed out: the clock has advanced, but retention and compaction are not done")
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-func refuse(reason Reason, format string, arguments ...any) error {
+func errorf(reason Reason, format string, arguments ...any) error {
 	return &Error{reason, fmt.Sprintf(format, arguments...)}
 }
 
@@ -70,27 +70,27 @@ type Controls struct {
 // New returns the controls of a cluster that has just started, if it has opted in.
 func New(cluster *localcluster.Cluster) (*Controls, error) {
 	if cluster.Faults() == nil {
-		return nil, refuse(Disabled, "this broker has not opted in to the controls for tests: start it with --ephemeral or --test-controls")
+		return nil, errorf(Disabled, "this broker has not opted in to the controls for tests: start it with --ephemeral or --test-controls")
 	}
 	return &Controls{cluster: cluster, clusterID: cluster.Nodes()[0].Image().ClusterID(), changing: make(chan struct{}, 1)}, nil
 }
 
-// takeTurn waits until no other control is changing brokers. It fails if ctx has ended,
+// lock waits until no other control is changing brokers. It fails if ctx has ended,
 // even when the lock is free, so that an abandoned control cannot affect a later test.
-func (c *Controls) takeTurn(ctx context.Context) error {
+func (c *Controls) lock(ctx context.Context) error {
 	select {
 	case c.changing <- struct{}{}:
 		if ctx.Err() == nil {
 			return nil
 		}
-		c.endTurn()
-		return refuse(TimedOut, "timed out before the control began, so nothing was done")
+		c.unlock()
+		return errorf(TimedOut, "timed out before the control began, so nothing was done")
 	case <-ctx.Done():
-		return refuse(TimedOut, "timed out behind another control, so nothing was done")
+		return errorf(TimedOut, "timed out behind another control, so nothing was done")
 	}
 }
 
-func (c *Controls) endTurn() { <-c.changing }
+func (c *Controls) unlock() { <-c.changing }
 
 // await polls check until it returns nil. An *Error ends the wait at once. Any other error
 // says what is not yet true, and the last one is reported if ctx ends.
@@ -107,13 +107,13 @@ func await(ctx context.Context, check func() error) error {
 			last = err
 		}
 		if delays.Wait(ctx) != nil {
-			return refuse(TimedOut, "timed out: %v", last)
+			return errorf(TimedOut, "timed out: %v", last)
 		}
 	}
 }
 
-// joined returns the running nodes that are not isolated. If all are isolated, it returns them all.
-func (c *Controls) joined() ([]*node.Node, error) {
+// connectedNodes returns the running nodes that are not isolated. If all are isolated, it returns them all.
+func (c *Controls) connectedNodes() ([]*node.Node, error) {
 	var nodes []*node.Node
 	for _, b := range c.cluster.Brokers() {
 		if b.Node != nil && !b.Isolated {
@@ -124,14 +124,14 @@ func (c *Controls) joined() ([]*node.Node, error) {
 		nodes = c.cluster.Nodes()
 	}
 	if nodes == nil {
-		return nil, refuse(Impossible, "no broker is running")
+		return nil, errorf(Impossible, "no broker is running")
 	}
 	return nodes, nil
 }
 
-// witness returns a running node from which to read the cluster's metadata.
-func (c *Controls) witness() (*node.Node, error) {
-	nodes, err := c.joined()
+// anyNode returns a running node from which to read the cluster's metadata.
+func (c *Controls) anyNode() (*node.Node, error) {
+	nodes, err := c.connectedNodes()
 	if err != nil {
 		return nil, err
 	}
@@ -144,32 +144,32 @@ func (c *Controls) broker(id int32) (localcluster.Broker, error) {
 		return brokers[index], nil
 	}
 	if len(brokers) == 1 {
-		return localcluster.Broker{}, refuse(UnknownBroker, "there is no broker %d: the only one is %d", id, brokers[0].ID)
+		return localcluster.Broker{}, errorf(UnknownBroker, "there is no broker %d: the only one is %d", id, brokers[0].ID)
 	}
-	return localcluster.Broker{}, refuse(UnknownBroker, "there is no broker %d: the ids are 1 to %d", id, len(brokers))
+	return localcluster.Broker{}, errorf(UnknownBroker, "there is no broker %d: the ids are 1 to %d", id, len(brokers))
 }
 
 // topic returns a topic that has all the given partitions.
 func (c *Controls) topic(name string, indexes ...int32) (*metadata.Topic, error) {
-	n, err := c.witness()
+	n, err := c.anyNode()
 	if err != nil {
 		return nil, err
 	}
 	topic := n.Image().Topic(name)
 	if topic == nil {
-		return nil, refuse(UnknownTopic, "there is no topic %.249q", name)
+		return nil, errorf(UnknownTopic, "there is no topic %.249q", name)
 	}
 	for _, index := range indexes {
 		if index < 0 || int(index) >= len(topic.Partitions) {
-			return nil, refuse(UnknownTopic, "the topic %q has no partition %d: its last is %d", name, index, len(topic.Partitions)-1)
+			return nil, errorf(UnknownTopic, "the topic %q has no partition %d: its last is %d", name, index, len(topic.Partitions)-1)
 		}
 	}
 	return topic, nil
 }
 
-// leading returns a partition's leader and the leader's replica. Its error says why there
+// leaderOf returns a partition's leader and the leader's replica. Its error says why there
 // is no leader yet.
-func (c *Controls) leading(topic *metadata.Topic, index int32) (*node.Node, *replica.Partition, error) {
+func (c *Controls) leaderOf(topic *metadata.Topic, index int32) (*node.Node, *replica.Partition, error) {
 	leader, err := c.broker(topic.Partitions[index].Leader)
 	if err != nil || leader.Node == nil {
 		return nil, nil, fmt.Errorf("%s-%d has no running leader", topic.Name, index)

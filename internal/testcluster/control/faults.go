@@ -15,7 +15,7 @@ import (
 func (c *Controls) Inject(spec fault.Spec) (*fault.Fault, error) {
 	key, err := spec.Key()
 	if err != nil {
-		return nil, refuse(Invalid, "%v", err)
+		return nil, errorf(Invalid, "%v", err)
 	}
 	if spec.Broker != nil {
 		if _, err := c.broker(*spec.Broker); err != nil {
@@ -29,11 +29,11 @@ func (c *Controls) Inject(spec fault.Spec) (*fault.Fault, error) {
 		}
 	}
 	if key != fault.AnyAPI && !api.Serves(key) {
-		return nil, refuse(Invalid, "no fault can match %s, which the broker does not serve", key.Name())
+		return nil, errorf(Invalid, "no fault can match %s, which the broker does not serve", key.Name())
 	}
 	injected, err := c.cluster.Faults().Add(spec)
 	if err != nil {
-		return nil, refuse(Invalid, "%v", err)
+		return nil, errorf(Invalid, "%v", err)
 	}
 	return injected, nil
 }
@@ -47,13 +47,13 @@ func (c *Controls) Fault(id int64) (*fault.Fault, error) {
 	if index := slices.IndexFunc(all, func(f *fault.Fault) bool { return f.ID == id }); index >= 0 {
 		return all[index], nil
 	}
-	return nil, refuse(UnknownFault, "there is no fault %d: it was never injected, or has been cleared", id)
+	return nil, errorf(UnknownFault, "there is no fault %d: it was never injected, or has been cleared", id)
 }
 
 // WaitHits waits until a fault has matched count requests.
 func (c *Controls) WaitHits(ctx context.Context, f *fault.Fault, count int) error {
 	if f.Times > 0 && count > f.Times {
-		return refuse(Invalid, "the fault acts %d times, so %d requests will never meet it", f.Times, count)
+		return errorf(Invalid, "the fault acts %d times, so %d requests will never meet it", f.Times, count)
 	}
 	return await(ctx, func() error {
 		if hits := f.Hits(); hits < count {

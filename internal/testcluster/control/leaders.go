@@ -26,32 +26,32 @@ func (c *Controls) Leader(name string, index int32) (int32, error) {
 // returns its id once every broker knows. If the broker has no replica, the leader's
 // replica is reassigned to it. If wanted is nil, any other running broker is chosen.
 func (c *Controls) MoveLeader(ctx context.Context, name string, index int32, wanted *int32) (int32, error) {
-	if err := c.takeTurn(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return 0, err
 	}
-	defer c.endTurn()
+	defer c.unlock()
 	topic, err := c.topic(name, index)
 	if err != nil {
 		return 0, err
 	}
 	p := topic.Partitions[index]
-	to, err := c.heir(p, wanted)
+	to, err := c.chooseLeader(p, wanted)
 	if err != nil {
 		return 0, err
 	}
 	if p.Leader == metadata.NoLeader {
-		return 0, refuse(Impossible, "%s-%d has no leader to copy it from: restart one of the brokers %v", name, index, p.Replicas)
+		return 0, errorf(Impossible, "%s-%d has no leader to copy it from: restart one of the brokers %v", name, index, p.Replicas)
 	}
 	dropped := to
 	if !slices.Contains(p.Replicas, to) {
 		dropped = p.Leader
 	}
 	replicas := append([]int32{to}, slices.DeleteFunc(slices.Clone(p.Replicas), func(id int32) bool { return id == dropped })...)
-	return to, await(ctx, func() error { return c.approach(ctx, name, index, replicas) })
+	return to, await(ctx, func() error { return c.stepTowards(ctx, name, index, replicas) })
 }
 
-// heir validates the wanted leader or, if there is none, picks one, preferring the ISR.
-func (c *Controls) heir(p metadata.Partition, wanted *int32) (int32, error) {
+// chooseLeader validates the wanted leader or, if there is none, picks one, preferring the ISR.
+func (c *Controls) chooseLeader(p metadata.Partition, wanted *int32) (int32, error) {
 	candidates := slices.Clone(p.ISR)
 	for _, b := range c.cluster.Brokers() {
 		candidates = append(candidates, b.ID)
@@ -64,7 +64,7 @@ func (c *Controls) heir(p metadata.Partition, wanted *int32) (int32, error) {
 		candidates = []int32{*wanted}
 	}
 	if !c.hasMajority() {
-		return 0, refuse(Impossible, "nothing can move while most of the brokers are stopped or isolated")
+		return 0, errorf(Impossible, "nothing can move while most of the brokers are stopped or isolated")
 	}
 	for _, id := range candidates {
 		if b, _ := c.broker(id); b.Node != nil && !b.Isolated {
@@ -72,15 +72,15 @@ func (c *Controls) heir(p metadata.Partition, wanted *int32) (int32, error) {
 		}
 	}
 	if wanted == nil {
-		return 0, refuse(Impossible, "there is no other running broker to move to")
+		return 0, errorf(Impossible, "there is no other running broker to move to")
 	}
-	return 0, refuse(Impossible, "broker %d is stopped or isolated, so it cannot lead", *wanted)
+	return 0, errorf(Impossible, "broker %d is stopped or isolated, so it cannot lead", *wanted)
 }
 
-// approach takes the next step, a reassignment or an election, towards a partition that has
+// stepTowards takes the next step, a reassignment or an election, towards a partition that has
 // the given replicas and is led by the first. It returns nil once that is so.
-func (c *Controls) approach(ctx context.Context, name string, index int32, replicas []int32) error {
-	nodes, err := c.joined()
+func (c *Controls) stepTowards(ctx context.Context, name string, index int32, replicas []int32) error {
+	nodes, err := c.connectedNodes()
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (c *Controls) approach(ctx context.Context, name string, index int32, repli
 			{Topic: name, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: index, Replicas: replicas}}},
 		}}
 	case p.Leader == replicas[0]:
-		return c.unannounced(nodes, topic, index)
+		return c.checkLeaderKnown(nodes, topic, index)
 	case slices.Contains(p.ISR, replicas[0]):
 		step = &kmsg.ElectLeadersRequest{Version: 2, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: name, Partitions: []int32{index}}}}
 	}
@@ -109,32 +109,32 @@ func (c *Controls) approach(ctx context.Context, name string, index int32, repli
 	return fmt.Errorf("broker %d is not yet in sync for %s-%d", replicas[0], name, index)
 }
 
-// unannounced returns nil once a partition's leader is serving it and every broker knows
+// checkLeaderKnown returns nil once a partition's leader is serving it and every broker knows
 // that leader.
-func (c *Controls) unannounced(nodes []*node.Node, topic *metadata.Topic, index int32) error {
+func (c *Controls) checkLeaderKnown(nodes []*node.Node, topic *metadata.Topic, index int32) error {
 	for _, n := range nodes {
 		known := n.Image().TopicByID(topic.ID)
 		if known == nil || int(index) >= len(known.Partitions) || known.Partitions[index].LeaderEpoch < topic.Partitions[index].LeaderEpoch {
 			return fmt.Errorf("broker %d does not yet know the leader of %s-%d", n.Settings().NodeID(), topic.Name, index)
 		}
 	}
-	_, _, err := c.leading(topic, index)
+	_, _, err := c.leaderOf(topic, index)
 	return err
 }
 
-// Owner identifies a group or, if Transactional is set, a transactional id.
-type Owner struct {
+// CoordinatorKey identifies a group or, if Transactional is set, a transactional id.
+type CoordinatorKey struct {
 	ID            string
 	Transactional bool
 }
 
-// home returns the partition of __consumer_offsets or __transaction_state that holds a
+// statePartition returns the partition of __consumer_offsets or __transaction_state that holds a
 // key's state. It creates that topic if necessary.
-func (c *Controls) home(ctx context.Context, key Owner) (topic *metadata.Topic, index int32, err error) {
+func (c *Controls) statePartition(ctx context.Context, key CoordinatorKey) (topic *metadata.Topic, index int32, err error) {
 	if key.ID == "" {
-		return nil, 0, refuse(Invalid, "the group or transactional id is empty")
+		return nil, 0, errorf(Invalid, "the group or transactional id is empty")
 	}
-	n, err := c.witness()
+	n, err := c.anyNode()
 	if err != nil {
 		return nil, 0, err
 	}
@@ -143,15 +143,15 @@ func (c *Controls) home(ctx context.Context, key Owner) (topic *metadata.Topic, 
 		name = metadata.TransactionsTopic
 	}
 	if topic, err = n.Topics().InternalTopic(ctx, name); err != nil {
-		return nil, 0, refuse(Impossible, "%v", err)
+		return nil, 0, errorf(Impossible, "%v", err)
 	}
 	return topic, coord.PartitionFor(key.ID, len(topic.Partitions)), nil
 }
 
 // Coordinator returns the broker that coordinates a key, or metadata.NoLeader. The group or
 // transactional id need not exist yet.
-func (c *Controls) Coordinator(ctx context.Context, key Owner) (int32, error) {
-	topic, index, err := c.home(ctx, key)
+func (c *Controls) Coordinator(ctx context.Context, key CoordinatorKey) (int32, error) {
+	topic, index, err := c.statePartition(ctx, key)
 	if err != nil {
 		return 0, err
 	}
@@ -160,8 +160,8 @@ func (c *Controls) Coordinator(ctx context.Context, key Owner) (int32, error) {
 
 // MoveCoordinator moves the leader of the partition that holds a key's state, and returns
 // once the new coordinator has loaded it.
-func (c *Controls) MoveCoordinator(ctx context.Context, key Owner, wanted *int32) (int32, error) {
-	topic, index, err := c.home(ctx, key)
+func (c *Controls) MoveCoordinator(ctx context.Context, key CoordinatorKey, wanted *int32) (int32, error) {
+	topic, index, err := c.statePartition(ctx, key)
 	if err != nil {
 		return 0, err
 	}
@@ -169,10 +169,10 @@ func (c *Controls) MoveCoordinator(ctx context.Context, key Owner, wanted *int32
 	if err != nil {
 		return 0, err
 	}
-	return to, await(ctx, func() error { return c.loadingCoordinator(ctx) })
+	return to, await(ctx, func() error { return c.checkCoordinatorsLoaded(ctx) })
 }
 
-func (c *Controls) loadingCoordinator(ctx context.Context) error {
+func (c *Controls) checkCoordinatorsLoaded(ctx context.Context) error {
 	for _, b := range c.cluster.Brokers() {
 		if b.Node == nil || b.Isolated {
 			continue
@@ -188,7 +188,7 @@ func (c *Controls) loadingCoordinator(ctx context.Context) error {
 
 // groupCoordinator returns nil, and no error, if no group has ever existed.
 func (c *Controls) groupCoordinator(group string) (*node.Node, error) {
-	n, err := c.witness()
+	n, err := c.anyNode()
 	if err != nil {
 		return nil, err
 	}
@@ -196,13 +196,13 @@ func (c *Controls) groupCoordinator(group string) (*node.Node, error) {
 	if topic == nil {
 		return nil, nil
 	}
-	n, _, err = c.leading(topic, coord.PartitionFor(group, len(topic.Partitions)))
+	n, _, err = c.leaderOf(topic, coord.PartitionFor(group, len(topic.Partitions)))
 	return n, err
 }
 
 // Rebalance starts a rebalance of a group. Its members learn of it from their next heartbeat.
 func (c *Controls) Rebalance(ctx context.Context, group string) error {
-	unknown := refuse(UnknownGroup, "there is no group %.249q", group)
+	unknown := errorf(UnknownGroup, "there is no group %.249q", group)
 	return await(ctx, func() error {
 		n, err := c.groupCoordinator(group)
 		if err != nil {
@@ -215,7 +215,7 @@ func (c *Controls) Rebalance(ctx context.Context, group string) error {
 		case errcode.GroupIDNotFound:
 			return unknown
 		case errcode.InvalidRequest:
-			return refuse(Impossible, "%s", *errcode.MessageOf(err))
+			return errorf(Impossible, "%s", *errcode.MessageOf(err))
 		}
 		return err
 	})

@@ -43,7 +43,7 @@ type Header struct {
 
 // CreateTopic creates a topic with the default replication factor. Each config is KEY=VALUE.
 func (c *Controls) CreateTopic(ctx context.Context, name string, partitions int32, configs []string) error {
-	n, err := c.witness()
+	n, err := c.anyNode()
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (c *Controls) CreateTopic(ctx context.Context, name string, partitions int3
 	for _, assignment := range configs {
 		key, value, found := strings.Cut(assignment, "=")
 		if !found {
-			return refuse(Invalid, "the config %q is not KEY=VALUE", assignment)
+			return errorf(Invalid, "the config %q is not KEY=VALUE", assignment)
 		}
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
@@ -78,10 +78,10 @@ func (c *Controls) Produce(ctx context.Context, name string, records []Record) e
 		return err
 	}
 	if metadata.IsInternal(name) {
-		return refuse(Invalid, "only the broker writes to %s", name)
+		return errorf(Invalid, "only the broker writes to %s", name)
 	}
 	byPartition := make(map[int32][]Record)
-	n, err := c.witness()
+	n, err := c.anyNode()
 	if err != nil {
 		return err
 	}
@@ -89,14 +89,14 @@ func (c *Controls) Produce(ctx context.Context, name string, records []Record) e
 	for _, record := range records {
 		if !record.Timestamp.IsZero() && !record.AllowExpired {
 			if err := seed.CheckRetention(record.Timestamp.UnixMilli(), retention, c.cluster.Clock().Now(), "set AllowExpired"); err != nil {
-				return refuse(Invalid, "no record was written to %s: %v", name, err)
+				return errorf(Invalid, "no record was written to %s: %v", name, err)
 			}
 		}
 		index := record.Partition
 		if record.Key != nil {
 			index = seed.PartitionOfKey(record.Key, int32(len(topic.Partitions)))
 			if record.Partition != 0 && record.Partition != index {
-				return refuse(Invalid, "the key %.100q belongs in partition %d, not %d", record.Key, index, record.Partition)
+				return errorf(Invalid, "the key %.100q belongs in partition %d, not %d", record.Key, index, record.Partition)
 			}
 		}
 		byPartition[index] = append(byPartition[index], record)
@@ -109,7 +109,7 @@ func (c *Controls) Produce(ctx context.Context, name string, records []Record) e
 		var partition *replica.Partition
 		err := await(ctx, func() (err error) {
 			if topic, err = c.topic(name, index); err == nil {
-				_, partition, err = c.leading(topic, index)
+				_, partition, err = c.leaderOf(topic, index)
 			}
 			return err
 		})
@@ -150,7 +150,7 @@ func (c *Controls) append(ctx context.Context, partition *replica.Partition, rec
 	case err := <-committed:
 		return err
 	case <-ctx.Done():
-		return refuse(TimedOut, "timed out: the followers have not copied the records")
+		return errorf(TimedOut, "timed out: the followers have not copied the records")
 	}
 }
 
@@ -185,7 +185,7 @@ func (c *Controls) Records(ctx context.Context, name string, count int) (records
 // until the high watermark has reached it, unless the ISR is too small for that.
 func (c *Controls) read(topic *metadata.Topic, ends map[int32]int64) (records []Record, err error) {
 	for index := range int32(len(topic.Partitions)) {
-		_, partition, err := c.leading(topic, index)
+		_, partition, err := c.leaderOf(topic, index)
 		if err != nil {
 			return nil, err
 		}

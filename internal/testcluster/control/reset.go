@@ -18,14 +18,14 @@ const resetTimeout = 10 * time.Minute
 // leave no broker running.
 func (c *Controls) Reset(ctx context.Context, prepare func(context.Context) error) error {
 	if !config.Ephemeral.Get(c.cluster.Settings()) {
-		return refuse(Impossible, "a reset would delete the data directory, so only an ephemeral broker allows one")
+		return errorf(Impossible, "a reset would delete the data directory, so only an ephemeral broker allows one")
 	}
-	if err := c.takeTurn(ctx); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return err
 	}
 	ended := make(chan error, 1)
 	go func() {
-		defer c.endTurn()
+		defer c.unlock()
 		detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), resetTimeout)
 		defer cancel()
 		ended <- c.reset(detached, prepare)
@@ -34,12 +34,12 @@ func (c *Controls) Reset(ctx context.Context, prepare func(context.Context) erro
 	case err := <-ended:
 		return err
 	case <-ctx.Done():
-		return refuse(TimedOut, "timed out: the brokers are still starting again")
+		return errorf(TimedOut, "timed out: the brokers are still starting again")
 	}
 }
 
 func (c *Controls) reset(ctx context.Context, prepare func(context.Context) error) error {
-	c.noteProducerIDs()
+	c.saveNextProducerID()
 	c.ClearFaults()
 	// Delay all client requests during the reset. An old client reconnects at once, and could
 	// otherwise create a topic or get a producer id too early.
@@ -50,7 +50,7 @@ func (c *Controls) reset(ctx context.Context, prepare func(context.Context) erro
 	defer c.ClearFault(gate)
 	err = c.cluster.Reset(ctx, c.clusterID)
 	// Skip the old producer ids. If an old and a new producer shared one, records would be dropped as duplicates.
-	for n, _ := c.witness(); err == nil && n != nil && n.Image().NextProducerID() < c.nextProducerID; {
+	for n, _ := c.anyNode(); err == nil && n != nil && n.Image().NextProducerID() < c.nextProducerID; {
 		_, _, err = n.Metadata().AllocateProducerIDs(ctx)
 	}
 	if err != nil || prepare == nil {
@@ -59,7 +59,7 @@ func (c *Controls) reset(ctx context.Context, prepare func(context.Context) erro
 	return prepare(ctx)
 }
 
-func (c *Controls) noteProducerIDs() {
+func (c *Controls) saveNextProducerID() {
 	for _, n := range c.cluster.Nodes() {
 		c.nextProducerID = max(c.nextProducerID, n.Image().NextProducerID())
 	}

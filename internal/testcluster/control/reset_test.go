@@ -49,7 +49,7 @@ func start(t *testing.T) (context.Context, *Controls) {
 func TestAControlThatGivesUpBeforeItsTurnDoesNothing(t *testing.T) {
 	ctx, c := start(t)
 	must(t, c.CreateTopic(ctx, "kept", 1, nil))
-	must(t, c.takeTurn(ctx))
+	must(t, c.lock(ctx))
 	brief, cancel := context.WithTimeout(ctx, time.Millisecond)
 	defer cancel()
 	tryAll := func() {
@@ -60,7 +60,7 @@ func TestAControlThatGivesUpBeforeItsTurnDoesNothing(t *testing.T) {
 		wantTimeout(t, "MoveLeader", err)
 	}
 	tryAll()
-	c.endTurn()
+	c.unlock()
 	tryAll()
 	if _, err := c.topic("kept"); err != nil || len(c.cluster.Nodes()) != 3 {
 		t.Errorf("%d brokers run, and the topic gives %v", len(c.cluster.Nodes()), err)
@@ -78,7 +78,7 @@ func TestAResetOutlivesItsCaller(t *testing.T) {
 	})
 	close(gone)
 	wantTimeout(t, "Reset", err)
-	must(t, c.takeTurn(ctx))
+	must(t, c.lock(ctx))
 	_, err = c.topic("prepared")
 	must(t, err)
 	if faults := c.Faults(); len(faults) > 0 {

@@ -26,10 +26,10 @@ const (
 // its topics, and has committed every record in them.
 func (c *Controls) WaitSettled(ctx context.Context, groups []string) error {
 	if len(groups) > maxGroups {
-		return refuse(Invalid, "one wait takes up to %d groups, not %d", maxGroups, len(groups))
+		return errorf(Invalid, "one wait takes up to %d groups, not %d", maxGroups, len(groups))
 	}
 	if slices.Contains(groups, "") {
-		return refuse(Invalid, "a group id is empty")
+		return errorf(Invalid, "a group id is empty")
 	}
 	return await(ctx, func() error {
 		// Read all the groups' positions before any log end. One group's work may add records to
@@ -42,7 +42,7 @@ func (c *Controls) WaitSettled(ctx context.Context, groups []string) error {
 		}
 		obstacles = append(obstacles, c.transactionsIn(ctx, "Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence")...)
 		for _, p := range positions {
-			obstacles = append(obstacles, c.lagOf(p))
+			obstacles = append(obstacles, c.checkCaughtUp(p))
 		}
 		return summarize(obstacles)
 	})
@@ -68,7 +68,7 @@ func summarize(obstacles []error) error {
 
 // transactionsIn returns an error for each transaction in one of some states.
 func (c *Controls) transactionsIn(ctx context.Context, states ...string) (obstacles []error) {
-	nodes, err := c.joined()
+	nodes, err := c.connectedNodes()
 	if err != nil {
 		return []error{err}
 	}
@@ -86,7 +86,7 @@ func (c *Controls) transactionsIn(ctx context.Context, states ...string) (obstac
 	if topic := nodes[0].Image().Topic(metadata.TransactionsTopic); topic != nil {
 		// While a partition is changing leaders, no coordinator lists its transactions.
 		for index, p := range topic.Partitions {
-			if _, _, err := c.leading(topic, int32(index)); err != nil && p.Leader != metadata.NoLeader {
+			if _, _, err := c.leaderOf(topic, int32(index)); err != nil && p.Leader != metadata.NoLeader {
 				return append(obstacles, err)
 			}
 		}
@@ -102,14 +102,14 @@ type position struct {
 	offset int64
 }
 
-// lagOf returns nil if no record is left for a group. Markers and aborted records do
+// checkCaughtUp returns nil if no record is left for a group. Markers and aborted records do
 // not count, since many clients never commit past them.
-func (c *Controls) lagOf(p position) error {
+func (c *Controls) checkCaughtUp(p position) error {
 	topic, err := c.topic(p.topic, p.partition)
 	if err != nil {
 		return err
 	}
-	_, partition, err := c.leading(topic, p.partition)
+	_, partition, err := c.leaderOf(topic, p.partition)
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (c *Cluster) Kill(id int32) error { return c.halt(id, (*node.Node).Kill) }
 func (c *Cluster) halt(id int32, stop func(*node.Node) error) error {
 	return c.changeOne(id, func(m *member) error {
 		defer m.ports.reserve()
-		return m.end(stop)
+		return m.stop(stop)
 	})
 }
 
@@ -62,9 +62,9 @@ func (c *Cluster) halt(id int32, stop func(*node.Node) error) error {
 // not wait, because starting needs a majority of the voters. Call ready to wait. If ready's
 // context ends first, the broker goes on starting.
 func (c *Cluster) Launch(id int32) (ready func(context.Context) error, err error) {
-	var started *life
+	var started *incarnation
 	err = c.changeOne(id, func(m *member) error {
-		started = m.life.Load()
+		started = m.current.Load()
 		if running, starting := started.state(); running == nil && !starting {
 			started = c.launch(context.Background(), m)
 		}
@@ -98,7 +98,7 @@ func (c *Cluster) Reset(ctx context.Context, clusterID string) error {
 		err := c.each(func(m *member) error {
 			defer m.ports.reserve()
 			// The data is about to be deleted, so errors do not matter.
-			_ = m.end((*node.Node).Kill)
+			_ = m.stop((*node.Node).Kill)
 			c.links.isolate(m.id, false)
 			values := m.settings.Static()
 			values[string(config.ClusterID)] = clusterID

@@ -27,8 +27,8 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/fault"
 )
 
-// acquaintancePoll is how often start-up checks whether every broker has seen the others register.
-const acquaintancePoll = time.Millisecond
+// registrationPoll is how often start-up checks whether every broker has seen the others register.
+const registrationPoll = time.Millisecond
 
 // ErrClosed is returned for a change to a cluster that has been closed.
 var ErrClosed = errors.New("the cluster has been closed")
@@ -85,7 +85,7 @@ func Start(ctx context.Context, plan Plan, options Options) (*Cluster, error) {
 		c.faults = fault.NewSet(api.ErrorPlace)
 	}
 	c.clock.Store(node.NewClock(plan.settings, options.Logger))
-	err := c.enrol(ctx)
+	err := c.createMembers(ctx)
 	if err == nil {
 		err = c.startAll(ctx)
 	}
@@ -107,7 +107,7 @@ func (c *Cluster) startAll(ctx context.Context) error {
 		starts.Go(func() {
 			<-started.ready
 			if started.err != nil {
-				abandon(c.blame(m, started.err))
+				abandon(c.withBrokerID(m, started.err))
 			}
 		})
 	}
@@ -116,23 +116,23 @@ func (c *Cluster) startAll(ctx context.Context) error {
 		return err
 	}
 	if len(c.members) > 1 {
-		if err := c.awaitAcquaintance(ctx); err != nil {
+		if err := c.awaitRegistrations(ctx); err != nil {
 			return err
 		}
 	}
 	for _, m := range c.members {
-		m.address.Store(new(m.life.Load().node.Addr()))
+		m.address.Store(new(m.current.Load().node.Addr()))
 	}
 	return nil
 }
 
-// awaitAcquaintance waits until every broker's Metadata response lists all the brokers. A
+// awaitRegistrations waits until every broker's Metadata response lists all the brokers. A
 // broker is ready once it has seen its own registration, which may come before another's.
-func (c *Cluster) awaitAcquaintance(ctx context.Context) error {
+func (c *Cluster) awaitRegistrations(ctx context.Context) error {
 	for _, m := range c.members {
-		for n := m.life.Load().node; n.LiveBrokers() < len(c.members); {
+		for n := m.current.Load().node; n.LiveBrokers() < len(c.members); {
 			select {
-			case <-time.After(acquaintancePoll):
+			case <-time.After(registrationPoll):
 			case <-n.Done():
 				return fmt.Errorf("broker %d has stopped: %w", m.id, n.Close())
 			case <-ctx.Done():
@@ -143,8 +143,8 @@ func (c *Cluster) awaitAcquaintance(ctx context.Context) error {
 	return nil
 }
 
-// blame adds the broker's id to an error, if there are several brokers.
-func (c *Cluster) blame(m *member, err error) error {
+// withBrokerID adds the broker's id to an error, if there are several brokers.
+func (c *Cluster) withBrokerID(m *member, err error) error {
 	if err == nil || len(c.members) == 1 {
 		return err
 	}
@@ -199,7 +199,7 @@ func (c *Cluster) Brokers() []Broker {
 	brokers := make([]Broker, len(c.members))
 	for i, m := range c.members {
 		brokers[i] = Broker{ID: m.id, Address: *m.address.Load(), Isolated: c.links.isIsolated(m.id)}
-		brokers[i].Node, brokers[i].Starting = m.life.Load().state()
+		brokers[i].Node, brokers[i].Starting = m.current.Load().state()
 	}
 	return brokers
 }
@@ -216,7 +216,7 @@ func (c *Cluster) Close() error {
 	if !c.closed {
 		c.closed = true
 		c.closeErr = c.each(func(m *member) error {
-			err := m.end((*node.Node).Close)
+			err := m.stop((*node.Node).Close)
 			m.ports.close()
 			return errors.Join(err, m.wipe())
 		})
@@ -231,7 +231,7 @@ func (c *Cluster) each(visit func(*member) error) error {
 	failures := make([]error, len(c.members))
 	var visits sync.WaitGroup
 	for i, m := range c.members {
-		visits.Go(func() { failures[i] = c.blame(m, visit(m)) })
+		visits.Go(func() { failures[i] = c.withBrokerID(m, visit(m)) })
 	}
 	visits.Wait()
 	return errors.Join(failures...)

@@ -108,7 +108,7 @@ func TestAdvertisedPortsAreConsecutive(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := &Cluster{plan: plan, options: Options{Listen: listenOnSystem}, links: newLinks(nil)}
-	if err := c.enrol(t.Context()); err != nil {
+	if err := c.createMembers(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	for i, m := range c.members {

@@ -21,12 +21,12 @@ type member struct {
 	disk *node.Disk
 
 	address atomic.Pointer[string]
-	// life is nil while the broker is stopped.
-	life atomic.Pointer[life]
+	// current is nil while the broker is stopped.
+	current atomic.Pointer[incarnation]
 }
 
-// life is one run of a broker, from its start to its stop.
-type life struct {
+// incarnation is one run of a broker, from its start to its stop.
+type incarnation struct {
 	abandonStart context.CancelFunc
 	// ready is closed once node or err is set.
 	ready chan struct{}
@@ -34,7 +34,7 @@ type life struct {
 	err   error
 }
 
-func (l *life) state() (running *node.Node, starting bool) {
+func (l *incarnation) state() (running *node.Node, starting bool) {
 	if l == nil {
 		return nil, false
 	}
@@ -47,10 +47,10 @@ func (l *life) state() (running *node.Node, starting bool) {
 }
 
 // launch starts a stopped broker in the background.
-func (c *Cluster) launch(ctx context.Context, m *member) *life {
-	started := &life{ready: make(chan struct{})}
+func (c *Cluster) launch(ctx context.Context, m *member) *incarnation {
+	started := &incarnation{ready: make(chan struct{})}
 	ctx, started.abandonStart = context.WithCancel(ctx)
-	m.life.Store(started)
+	m.current.Store(started)
 	options := node.Options{
 		Settings: m.settings, Logger: c.options.Logger, Attach: c.options.Attach, Clock: c.Clock(), Faults: c.faults,
 		Listen: m.ports.reopen(c.options.Listen), Dial: c.links.dialerOf(m.id),
@@ -69,16 +69,16 @@ func (c *Cluster) launch(ctx context.Context, m *member) *life {
 			return
 		}
 		<-started.node.Done()
-		if m.life.Load() == started { // The node stopped by itself.
+		if m.current.Load() == started { // The node stopped by itself.
 			c.finish()
 		}
 	})
 	return started
 }
 
-// end stops the broker in the given way, if it has been started.
-func (m *member) end(stop func(*node.Node) error) error {
-	last := m.life.Swap(nil)
+// stop stops the broker in the given way, if it has been started.
+func (m *member) stop(stop func(*node.Node) error) error {
+	last := m.current.Swap(nil)
 	if last == nil {
 		return nil
 	}

@@ -83,10 +83,10 @@ func (p Plan) checkDataDir() error {
 	return nil
 }
 
-// enrol creates the cluster's members. With several brokers it opens their ports first,
+// createMembers creates the cluster's members. With several brokers it opens their ports first,
 // because each must know the others' ports, and a port in use must fail before any data is
 // touched.
-func (c *Cluster) enrol(ctx context.Context) (err error) {
+func (c *Cluster) createMembers(ctx context.Context) (err error) {
 	p := c.plan
 	if p.count == 1 {
 		c.members = []*member{{id: p.settings.NodeID(), settings: p.settings}}
@@ -116,7 +116,7 @@ func (c *Cluster) enrol(ctx context.Context) (err error) {
 	}
 	for _, m := range c.members {
 		if m.settings, err = config.Resolve(config.Layer{Values: p.settingsOf(m, c.members)}); err != nil {
-			return c.blame(m, err)
+			return c.withBrokerID(m, err)
 		}
 		advertised := m.settings.Listeners()[0]
 		c.links.owners[net.JoinHostPort(advertised.AdvertisedHost, strconv.Itoa(advertised.AdvertisedPort))] = m.id

@@ -89,7 +89,7 @@ func saveArchive(ctx context.Context, p cli.Process, source io.Reader, path stri
 // reader waits until the node's files are closed.
 func (n *stoppedNode) openArchive(ctx context.Context, metadataOnly bool) (io.ReadCloser, error) {
 	// A wrong directory gets the message and the exit code that other commands give it.
-	if err := n.with(func(*datadir.Stopped) error { return nil }); err != nil {
+	if err := n.withDataDir(func(*datadir.Stopped) error { return nil }); err != nil {
 		return nil, err
 	}
 	reader, writer := io.Pipe()

@@ -30,7 +30,7 @@ Given an ARCHIVE of minnow backup, it checks that instead.`,
 	c := &checker{confirmation: cli.NewConfirmation(command, p), node: newStoppedNode(command, p), output: cli.NewOutput(command, p)}
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if len(args) == 0 {
-			return c.node.with(func(dir *datadir.Stopped) error { return c.check(command.Context(), dir, *repair) })
+			return c.node.withDataDir(func(dir *datadir.Stopped) error { return c.check(command.Context(), dir, *repair) })
 		}
 		if *repair || command.Flags().Changed("data-dir") {
 			return cli.Usagef("--repair and --data-dir are for a data directory, and take no ARCHIVE")

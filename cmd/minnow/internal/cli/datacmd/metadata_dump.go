@@ -64,7 +64,7 @@ running cluster's.`,
 		if len(args) > 0 {
 			err = dump.readArchive(command.Context(), node, args[0])
 		} else {
-			err = node.with(func(dir *datadir.Stopped) error { return dump.readStore(dir, node.keys) })
+			err = node.withDataDir(func(dir *datadir.Stopped) error { return dump.readStore(dir, node.keys) })
 		}
 		if err != nil {
 			return err

@@ -30,7 +30,7 @@ minnow metadata recover. It changes nothing, and prints no record and no secret.
 	node := newStoppedNode(command, p)
 	command.Flags().Bool("json", false, "print JSON, as it does anyway")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		return node.with(func(dir *datadir.Stopped) error {
+		return node.withDataDir(func(dir *datadir.Stopped) error {
 			survey, err := node.survey(command.Context(), dir)
 			if err != nil {
 				return err
@@ -44,7 +44,7 @@ minnow metadata recover. It changes nothing, and prints no record and no secret.
 func (n *stoppedNode) survey(ctx context.Context, dir *datadir.Stopped) (*rebuild.Survey, error) {
 	progress := cli.NewProgress(n.process)
 	defer progress.Done()
-	return rebuild.Take(ctx, dir, n.keys, partitionProgress(progress))
+	return rebuild.TakeSurvey(ctx, dir, n.keys, partitionProgress(progress))
 }
 
 // recovery is the command line of recover.
@@ -93,7 +93,7 @@ node that failed.`,
 		if flags.Changed("founder") {
 			r.options.Founder = *founder
 		}
-		return r.node.with(func(dir *datadir.Stopped) error { return r.run(command.Context(), dir, args) })
+		return r.node.withDataDir(func(dir *datadir.Stopped) error { return r.run(command.Context(), dir, args) })
 	}
 	return command
 }

@@ -71,8 +71,8 @@ func (n *stoppedNode) resolve() (err error) {
 	return err
 }
 
-// with locks the data directory and runs work on it.
-func (n *stoppedNode) with(work func(*datadir.Stopped) error) error {
+// withDataDir locks the data directory and runs work on it.
+func (n *stoppedNode) withDataDir(work func(*datadir.Stopped) error) error {
 	if err := n.resolve(); err != nil {
 		return err
 	}

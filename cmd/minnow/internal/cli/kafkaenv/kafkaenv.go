@@ -69,7 +69,7 @@ func Translate(options Options) (Translation, error) {
 		return Translation{}, err
 	}
 	t.listeners()
-	t.noteTheRest()
+	t.warnOfUnused()
 	return t.Translation, nil
 }
 

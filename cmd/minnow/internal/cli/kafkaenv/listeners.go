@@ -23,7 +23,7 @@ func (t *translator) listeners() {
 	case advertised == "":
 		t.hostAndPort(bound)
 	case bound == "":
-		t.set(source, string(config.Listeners), withOpenHosts(advertised))
+		t.set(source, string(config.Listeners), withWildcardHosts(advertised))
 	}
 }
 
@@ -37,9 +37,9 @@ func (t *translator) lookUp(name config.List) (text, source string) {
 	return text, source
 }
 
-// withOpenHosts replaces each listener's host with the wildcard. It leaves a malformed
+// withWildcardHosts replaces each listener's host with the wildcard. It leaves a malformed
 // listener unchanged, for config.Resolve to refuse.
-func withOpenHosts(listeners string) string {
+func withWildcardHosts(listeners string) string {
 	items := strings.Split(listeners, ",")
 	for i, item := range items {
 		name, address, _ := strings.Cut(strings.TrimSpace(item), "://")

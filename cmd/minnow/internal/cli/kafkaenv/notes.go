@@ -8,13 +8,13 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// noteTheRest adds warnings about the variables that gave no setting.
-func (t *translator) noteTheRest() {
+// warnOfUnused adds warnings about the variables that gave no setting.
+func (t *translator) warnOfUnused() {
 	var zooKeeper, java, vendor, unknown []string
 	for _, variable := range t.names() {
 		name := keyOf(variable)
 		switch {
-		case isForOthers(name):
+		case isForClients(name):
 		case strings.HasPrefix(name, "zookeeper."):
 			zooKeeper = append(zooKeeper, variable)
 		case isForJava(name), variable == "JMX_PORT":
@@ -54,9 +54,9 @@ func hintFor(variable, name string) string {
 	return ""
 }
 
-// isForOthers reports whether a variable is obviously meant for a client or a tool, and so
+// isForClients reports whether a variable is obviously meant for a client or a tool, and so
 // needs no warning.
-func isForOthers(name string) bool {
+func isForClients(name string) bool {
 	return slices.Contains([]string{"bootstrap.servers", "bootstrap.server", "brokers", "home", "version"}, name)
 }
 

@@ -19,9 +19,9 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/seed"
 )
 
-// adoptVariables sets the flags that are not broker settings, such as --config, from their
+// setFlagsFromVariables sets the flags that are not broker settings, such as --config, from their
 // environment variables. It returns the rest of the environment.
-func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error) {
+func setFlagsFromVariables(flags *pflag.FlagSet, environment []string) ([]string, error) {
 	keyless := map[string]string{"MINNOW_CONFIG": "config", "MINNOW_BROKERS": "brokers", "MINNOW_KAFKA_ENV": "kafka-env"}
 	var rest []string
 	for _, entry := range environment {
@@ -46,7 +46,7 @@ func adoptVariables(flags *pflag.FlagSet, environment []string) ([]string, error
 // Settings resolves the file, the environment and the flags. The broker
 // checks its settings too, but only here can an error say where a value came from.
 func Settings(flags *pflag.FlagSet, environment []string, logger *slog.Logger, defaults ...config.Layer) (*config.Settings, error) {
-	environment, err := adoptVariables(flags, environment)
+	environment, err := setFlagsFromVariables(flags, environment)
 	if err != nil {
 		return nil, err
 	}

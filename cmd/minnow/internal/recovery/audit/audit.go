@@ -129,7 +129,7 @@ func Check(ctx context.Context, dir *datadir.Stopped, options Options) (*Report,
 		return nil, err
 	}
 	c.checkIdentity(members)
-	if err := c.checkDispensable(); err != nil {
+	if err := c.checkOptionalFiles(); err != nil {
 		return nil, err
 	}
 	if err := c.checkVolume(); err != nil {
@@ -186,7 +186,7 @@ func (c *checker) checkVolume() error {
 	return nil
 }
 
-func (c *checker) checkDispensable() error {
+func (c *checker) checkOptionalFiles() error {
 	for _, path := range c.dir.OptionalPaths() {
 		data, err := vfs.ReadFile(c.dir.Files(), path)
 		if err == nil {

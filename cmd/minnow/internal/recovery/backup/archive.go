@@ -145,7 +145,7 @@ func read(ctx context.Context, r io.Reader, extract func(path string, contents i
 		return nil, errors.New("the file is compressed: decompress it, and pass the tar file")
 	}
 	entries, archive := tar.NewReader(io.TeeReader(buffered, sum)), &Archive{}
-	err := archive.readFront(entries)
+	err := archive.readLeadingEntries(entries)
 	for err == nil && archive.SHA256 == "" {
 		switch entry, nextErr := entries.Next(); {
 		case nextErr != nil:
@@ -173,7 +173,7 @@ func isCompressed(front []byte) bool {
 	})
 }
 
-func (a *Archive) readFront(entries *tar.Reader) error {
+func (a *Archive) readLeadingEntries(entries *tar.Reader) error {
 	text, ok := readEntry(entries, headerName, maxHeaderBytes)
 	var version struct {
 		Format int `json:"format"`

@@ -85,13 +85,13 @@ func (r *restorer) restore(ctx context.Context, archive io.ReadSeeker) (err erro
 	if r.dir, err = datadir.BeginRestore(r.files, r.settings.DataDir(), r.NodeID); err != nil {
 		return err
 	}
-	if err = r.fill(ctx, archive); err != nil {
+	if err = r.extract(ctx, archive); err != nil {
 		err = fmt.Errorf("%w: the restore into %s did not finish, and can be run again", err, r.dir.Path())
 	}
 	return errors.Join(err, r.dir.Close())
 }
 
-func (r *restorer) fill(ctx context.Context, archive io.Reader) error {
+func (r *restorer) extract(ctx context.Context, archive io.Reader) error {
 	again, err := read(ctx, archive, func(path string, contents io.Reader) error {
 		return log.Import(r.files, r.dir.PartitionsPath(), path, contents)
 	})
@@ -108,7 +108,7 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) error {
 	survey, listed := rebuild.NewSurvey(r.dir.Owner), make(memoryManifest)
 	newestMillis := int64(-1)
 	for _, key := range r.dir.Keys(stored) {
-		found, err := r.ready(ctx, key, listed)
+		found, err := r.preparePartition(ctx, key, listed)
 		if err != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) error {
 	if err != nil {
 		return err
 	}
-	state, err := rebuild.Found(r.dir.Owner, 1, image)
+	state, err := rebuild.NewQuorumState(r.dir.Owner, 1, image)
 	if err != nil {
 		return err
 	}
@@ -147,8 +147,8 @@ func (r *restorer) restoreLosses() error {
 	return losses.Merge(r.Archive.losses)
 }
 
-// ready verifies an extracted partition, builds its indexes, and adds it to the manifest.
-func (r *restorer) ready(ctx context.Context, key protocol.TopicIDPartition, listed memoryManifest) (*log.Inspection, error) {
+// preparePartition verifies an extracted partition, builds its indexes, and adds it to the manifest.
+func (r *restorer) preparePartition(ctx context.Context, key protocol.TopicIDPartition, listed memoryManifest) (*log.Inspection, error) {
 	topic := r.image.TopicByID(key.TopicID)
 	if topic == nil {
 		return nil, damaged("it has a partition of topic %x, which its metadata lacks", key.TopicID)

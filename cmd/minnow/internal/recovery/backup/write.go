@@ -36,19 +36,19 @@ type Cut struct {
 }
 
 func newCut(nodeID int32, members []quorum.Member, keys quorum.Keys, image *metadata.Image) *Cut {
-	c := &Cut{image: image, keys: keys, header: Header{
+	s := &Cut{image: image, keys: keys, header: Header{
 		Format: formatVersion, Kind: MetadataOnly, Created: time.Now().UTC().Truncate(time.Second),
 		ClusterID: image.ClusterID(), NodeID: nodeID, Controllers: []int32{}, Encrypted: keys.Encrypts(),
 	}}
 	for _, member := range members {
 		if member.Voter || member.Address != "" {
-			c.header.Controllers = append(c.header.Controllers, member.NodeID)
+			s.header.Controllers = append(s.header.Controllers, member.NodeID)
 		}
 	}
 	for range image.Topics() {
-		c.header.Topics++
+		s.header.Topics++
 	}
-	return c
+	return s
 }
 
 // isLone reports whether a node is the only one in its cluster, and so has every record.
@@ -57,18 +57,18 @@ func isLone(nodeID int32, members []quorum.Member, image *metadata.Image) bool {
 	return len(members) == 1 && len(brokers) == 1 && brokers[0].ID == nodeID
 }
 
-func (c *Cut) addRecords(captures []*log.Capture, clock []byte, losses []datadir.Loss) {
-	c.clock, c.losses = clock, losses
+func (s *Cut) addRecords(captures []*log.Capture, clock []byte, losses []datadir.Loss) {
+	s.clock, s.losses = clock, losses
 	slices.SortFunc(captures, func(a, b *log.Capture) int { return a.Key().Compare(b.Key()) })
-	c.captures, c.header.Kind, c.header.Partitions = captures, Full, len(captures)
+	s.captures, s.header.Kind, s.header.Partitions = captures, Full, len(captures)
 	for _, capture := range captures {
-		c.header.SegmentBytes += capture.SizeBytes()
+		s.header.SegmentBytes += capture.SizeBytes()
 	}
 }
 
 // Release lets go of the segments. It may be called more than once.
-func (c *Cut) Release() {
-	for _, capture := range c.captures {
+func (s *Cut) Release() {
+	for _, capture := range s.captures {
 		capture.Release()
 	}
 }
@@ -113,12 +113,12 @@ func (w *archiveWriter) abandon(ctx context.Context, cause error) {
 }
 
 // Write writes the archive, once. Damage in a segment matches vfs.ErrCorrupt.
-func (c *Cut) Write(ctx context.Context, to io.Writer) error {
+func (s *Cut) Write(ctx context.Context, to io.Writer) error {
 	// A clock that is wrong by centuries must not prevent a backup.
-	created := time.Unix(min(max(c.header.Created.Unix(), 0), 1<<33-1), 0)
+	created := time.Unix(min(max(s.header.Created.Unix(), 0), 1<<33-1), 0)
 	buffered, sum := bufio.NewWriterSize(to, bufferBytes), sha256.New()
 	w := &archiveWriter{entries: tar.NewWriter(io.MultiWriter(buffered, sum)), created: created}
-	if err := c.writeContents(ctx, w); err != nil {
+	if err := s.writeContents(ctx, w); err != nil {
 		if errors.Is(err, vfs.ErrCorrupt) {
 			err = fmt.Errorf("%w: stop the broker and run minnow check", err)
 		}
@@ -135,24 +135,24 @@ func (c *Cut) Write(ctx context.Context, to io.Writer) error {
 	return cmp.Or(w.entries.Close(), buffered.Flush())
 }
 
-func (c *Cut) writeContents(ctx context.Context, w *archiveWriter) error {
-	header, err := json.Marshal(c.header)
+func (s *Cut) writeContents(ctx context.Context, w *archiveWriter) error {
+	header, err := json.Marshal(s.header)
 	if err != nil {
 		return err
 	}
-	image, err := c.image.Encode()
+	image, err := s.image.Encode()
 	if err != nil {
 		return err
 	}
-	losses, err := json.Marshal(datadir.LossList{Losses: c.losses})
+	losses, err := json.Marshal(datadir.LossList{Losses: s.losses})
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(w.put(headerName, append(header, '\n')), w.put(metadataName, c.keys.EncodeEnvelope(metadataPurpose, image)),
-		w.put(clockName, c.clock), w.put(lossesName, losses)); err != nil {
+	if err := cmp.Or(w.put(headerName, append(header, '\n')), w.put(metadataName, s.keys.EncodeEnvelope(metadataPurpose, image)),
+		w.put(clockName, s.clock), w.put(lossesName, losses)); err != nil {
 		return err
 	}
-	for _, capture := range c.captures {
+	for _, capture := range s.captures {
 		err := capture.Export(ctx, func(path string, sizeBytes int64) (io.Writer, error) {
 			return w, w.begin(partitionPrefix+path, sizeBytes)
 		})

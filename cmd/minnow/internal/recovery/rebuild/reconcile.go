@@ -41,8 +41,8 @@ type Findings struct {
 	losses []datadir.Loss
 }
 
-// held is a surveyed replica, with the node that has it.
-type held struct {
+// nodeReplica is a surveyed replica, with the node that has it.
+type nodeReplica struct {
 	Replica
 	node int32
 }
@@ -53,7 +53,7 @@ type storedTopic struct {
 	name                          string
 	partitions, replicationFactor int32
 	maxTimestamp                  int64
-	replicas                      map[int32][]held
+	replicas                      map[int32][]nodeReplica
 }
 
 type reconciler struct {
@@ -92,7 +92,7 @@ func reconcile(base *metadata.Image, surveys []*Survey, configs map[ID]map[strin
 	r.surviving = slices.Sorted(maps.Keys(amendment.Directories))
 	r.brokers = slices.Concat(r.surviving, unsurveyed(base, surveys))
 
-	stored, err := gather(base, surveys)
+	stored, err := collectTopics(base, surveys)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -113,8 +113,8 @@ func unsurveyed(image *metadata.Image, surveys []*Survey) (ids []int32) {
 	return ids
 }
 
-// gather returns every topic of the image or the disks, apart from deleted ones.
-func gather(base *metadata.Image, surveys []*Survey) (map[ID]*storedTopic, error) {
+// collectTopics returns every topic of the image or the disks, apart from deleted ones.
+func collectTopics(base *metadata.Image, surveys []*Survey) (map[ID]*storedTopic, error) {
 	topics := make(map[ID]*storedTopic)
 	for known := range base.Topics() {
 		first := known.Partitions[0]
@@ -134,7 +134,7 @@ func gather(base *metadata.Image, surveys []*Survey) (map[ID]*storedTopic, error
 				topic = &storedTopic{id: replica.TopicID, maxTimestamp: math.MinInt64}
 				topics[topic.id] = topic
 			}
-			topic.add(held{replica, survey.NodeID})
+			topic.add(nodeReplica{replica, survey.NodeID})
 		}
 	}
 	total := 0
@@ -151,9 +151,9 @@ func gather(base *metadata.Image, surveys []*Survey) (map[ID]*storedTopic, error
 	return topics, nil
 }
 
-func (t *storedTopic) add(replica held) {
+func (t *storedTopic) add(replica nodeReplica) {
 	if t.replicas == nil {
-		t.replicas = make(map[int32][]held)
+		t.replicas = make(map[int32][]nodeReplica)
 	}
 	t.replicas[replica.Partition] = append(t.replicas[replica.Partition], replica)
 	t.name, t.maxTimestamp = cmp.Or(t.name, replica.Topic), max(t.maxTimestamp, replica.MaxTimestamp)
@@ -204,9 +204,9 @@ func (r *reconciler) place(stored *storedTopic) *metadata.Topic {
 			epoch = max(epoch, r.coordinatorEpoch)
 		}
 		epoch += min(r.unseenEpochs, (math.MaxInt32-max(epoch, 0))/2)
-		p.LeaderEpoch, p.PartitionEpoch = raise(epoch), raise(old.PartitionEpoch)
+		p.LeaderEpoch, p.PartitionEpoch = raiseEpoch(epoch), raiseEpoch(old.PartitionEpoch)
 
-		candidates := best(holders)
+		candidates := mostComplete(holders)
 		if len(candidates) == 0 {
 			candidates = r.survivorsOf(p.Replicas)
 		}
@@ -230,7 +230,7 @@ func (r *reconciler) noteLoss(topic string, index int, first int64, detail strin
 }
 
 // endOn returns the end offset of a node's replica, which is 0 if it has no files.
-func endOn(node int32, holders []held) int64 {
+func endOn(node int32, holders []nodeReplica) int64 {
 	for _, holder := range holders {
 		if holder.node == node {
 			return holder.EndOffset
@@ -247,9 +247,9 @@ func cautiousConfigs(topic string) map[string]string {
 	return map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 }
 
-// raise adds epochMargin to an epoch. If damage has made the epoch huge, it adds only 1, to
+// raiseEpoch adds epochMargin to an epoch. If damage has made the epoch huge, it adds only 1, to
 // avoid an overflow.
-func raise(epoch int32) int32 {
+func raiseEpoch(epoch int32) int32 {
 	if int64(epoch) > math.MaxInt32-100*epochMargin {
 		return min(epoch, math.MaxInt32-1) + 1
 	}
@@ -258,7 +258,7 @@ func raise(epoch int32) int32 {
 
 // withReplicas returns a partition whose replicas include every node that has its files. A
 // broker that is not a replica would assume a reassignment, and delete its copy.
-func (r *reconciler) withReplicas(p metadata.Partition, index int, holders []held, replicationFactor int) metadata.Partition {
+func (r *reconciler) withReplicas(p metadata.Partition, index int, holders []nodeReplica, replicationFactor int) metadata.Partition {
 	var replicas []int32
 	for _, holder := range holders {
 		replicas = append(replicas, holder.node)
@@ -291,15 +291,15 @@ func (r *reconciler) survivorsOf(ids []int32) []int32 {
 	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return !slices.Contains(r.surviving, id) })
 }
 
-// best returns the nodes whose replicas have every committed record that any replica has.
+// mostComplete returns the nodes whose replicas have every committed record that any replica has.
 // As in Raft, those are the longest logs among the ones that end in the latest epoch.
-func best(holders []held) (ids []int32) {
+func mostComplete(holders []nodeReplica) (ids []int32) {
 	if len(holders) == 0 {
 		return nil
 	}
 	// A log that retention has emptied has no epoch, but everything below its start offset was committed.
-	committed := slices.MaxFunc(holders, func(a, b held) int { return cmp.Compare(a.StartOffset, b.StartOffset) }).StartOffset
-	compare := func(a, b held) int {
+	committed := slices.MaxFunc(holders, func(a, b nodeReplica) int { return cmp.Compare(a.StartOffset, b.StartOffset) }).StartOffset
+	compare := func(a, b nodeReplica) int {
 		return cmp.Or(cmp.Compare(min(a.EndOffset, committed), min(b.EndOffset, committed)),
 			cmp.Compare(a.LeaderEpoch, b.LeaderEpoch), cmp.Compare(a.EndOffset, b.EndOffset), compareFlags(!a.Damaged, !b.Damaged))
 	}

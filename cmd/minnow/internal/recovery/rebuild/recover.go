@@ -65,7 +65,7 @@ type Plan struct {
 
 // NewPlan checks a recovery and works out this node's part. It writes nothing.
 func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
-	own, image, err := glance(dir, options.Keys)
+	own, image, err := readMetadata(dir, options.Keys)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func NewPlan(dir *datadir.Stopped, options Options) (*Plan, error) {
 	for _, survey := range options.Surveys {
 		term = max(term, survey.Metadata.Term)
 	}
-	plan.state, err = Found(dir.Owner, term+1, image)
+	plan.state, err = NewQuorumState(dir.Owner, term+1, image)
 	return plan, err
 }
 
@@ -149,9 +149,9 @@ func isUnrelated(image *metadata.Image, surveys []*Survey) (unrelated bool) {
 	return unrelated
 }
 
-// Found returns the Raft state of a new quorum whose only voter is owner, and whose
+// NewQuorumState returns the Raft state of a new quorum whose only voter is owner, and whose
 // snapshot is image.
-func Found(owner *datadir.Owner, term uint64, image *metadata.Image) (quorum.State, error) {
+func NewQuorumState(owner *datadir.Owner, term uint64, image *metadata.Image) (quorum.State, error) {
 	encoded, err := image.Encode()
 	if err != nil {
 		return quorum.State{}, err

@@ -104,9 +104,9 @@ func (id *ID) UnmarshalText(text []byte) error {
 // Progress is called with how many of a node's partitions have been read. It may be nil.
 type Progress func(done, total int)
 
-// Take surveys a stopped node. It reads every partition, and changes nothing.
-func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress Progress) (*Survey, error) {
-	survey, _, err := glance(dir, keys)
+// TakeSurvey surveys a stopped node. It reads every partition, and changes nothing.
+func TakeSurvey(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress Progress) (*Survey, error) {
+	survey, _, err := readMetadata(dir, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress 
 		}
 		var scanner txn.LogScanner
 		found, err := log.Inspect(ctx, log.InspectOptions{
-			FS: dir.Files(), Root: dir.PartitionsPath(), Key: key, Bounds: dir.Listed[key], Visit: survey.watch(&scanner),
+			FS: dir.Files(), Root: dir.PartitionsPath(), Key: key, Bounds: dir.Listed[key], Visit: survey.producerCollector(&scanner),
 		})
 		if err != nil {
 			return nil, err
@@ -135,9 +135,9 @@ func Take(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, progress 
 	return survey, nil
 }
 
-// watch returns a batch visitor that collects producer ids. It also reads
+// producerCollector returns a batch visitor that collects producer ids. It also reads
 // __transaction_state, to find ids that were assigned but never used in a batch.
-func (s *Survey) watch(scanner *txn.LogScanner) func(string, batch.Batch) {
+func (s *Survey) producerCollector(scanner *txn.LogScanner) func(string, batch.Batch) {
 	return func(topic string, b batch.Batch) {
 		s.noteProducer(b.ProducerID())
 		if topic == metadata.TransactionsTopic {
@@ -183,9 +183,9 @@ func (s *Survey) Add(key protocol.TopicIDPartition, found *log.Inspection) {
 	})
 }
 
-// glance returns a survey without the partitions, and the node's metadata image. The image
+// readMetadata returns a survey without the partitions, and the node's metadata image. The image
 // is nil if the node has no readable metadata.
-func glance(dir *datadir.Stopped, keys quorum.Keys) (*Survey, *metadata.Image, error) {
+func readMetadata(dir *datadir.Stopped, keys quorum.Keys) (*Survey, *metadata.Image, error) {
 	if dir.Owner == nil || dir.Listed == nil {
 		return nil, nil, fmt.Errorf("data directory %s has a damaged identity or manifest: first %s", dir.Path(), datadir.Advice(dir.Path()))
 	}

@@ -127,7 +127,7 @@ func moveCoordinator(ctx context.Context, c call, move control.CoordinatorMove) 
 	if (move.Group == "") == (move.TransactionalID == "") {
 		return nil, invalidf("give either group or transactionalId")
 	}
-	id, err := c.MoveCoordinator(ctx, control.Owner{ID: move.Group + move.TransactionalID, Transactional: move.Group == ""}, move.Broker)
+	id, err := c.MoveCoordinator(ctx, control.CoordinatorKey{ID: move.Group + move.TransactionalID, Transactional: move.Group == ""}, move.Broker)
 	return control.Moved{Broker: id}, err
 }
 
