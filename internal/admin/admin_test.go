@@ -30,6 +30,7 @@ func TestPositionsAreUnderstoodOrRefused(t *testing.T) {
 		"1970-01-01T00:00:00.25+0000": {timestamp: new(int64(250))},
 		"1m":                          {timestamp: new(int64(999_940_000))},
 		"1d":                          {timestamp: new(int64(913_600_000))},
+		"2 days ago":                  {timestamp: new(int64(827_200_000))},
 		"9999d":                       {timestamp: new(int64(0))},
 	} {
 		if got, err := position.parse(now); err != nil || !reflect.DeepEqual(got, want) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,7 +21,7 @@ type Selection struct {
 	// From is where to begin. Partitions that it does not name begin at their start.
 	From Position `json:"from,omitempty"`
 	// Search keeps the records with this text in their key, value or headers,
-	// without regard to case.
+	// without regard to case. White space around the text is ignored.
 	Search string `json:"search,omitempty"`
 	// Uncommitted includes the records of open and aborted transactions.
 	Uncommitted bool `json:"uncommitted,omitempty"`
@@ -28,7 +29,7 @@ type Selection struct {
 
 // matcher returns the test for the selection's search.
 func (s Selection) matcher() func(*kgo.Record) bool {
-	needle := bytes.ToLower([]byte(s.Search))
+	needle := bytes.ToLower([]byte(cmp.Or(strings.TrimSpace(s.Search), s.Search)))
 	has := func(data []byte) bool { return bytes.Contains(bytes.ToLower(data), needle) }
 	return func(record *kgo.Record) bool {
 		return len(needle) == 0 || has(record.Key) || has(record.Value) ||

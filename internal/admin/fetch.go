@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/batch"
 )
 
 // fetchBytes is what one fetch asks for. A larger batch still comes whole.
@@ -94,7 +96,7 @@ func (s *scanner) fetchOnce(ctx context.Context, partition int32, from, to int64
 	fetched, next := kgo.ProcessFetchPartition(options, answer, s.decompressor, nil)
 	switch {
 	case next > from:
-		return fetched.Records, next, nil
+		return fetched.Records, next, restoreTimestamps(fetched.Records, answer.RecordBatches)
 	case errors.Is(fetched.Err, kerr.OffsetOutOfRange):
 		// Retention has overtaken the reader, or the log has lost its end.
 		key := protocol.TopicPartition{name, partition}
@@ -109,6 +111,28 @@ func (s *scanner) fetchOnce(ctx context.Context, partition int32, from, to int64
 		return nil, 0, kerr.OffsetNotAvailable // A new leader has yet to learn how far its log is committed.
 	}
 	return nil, to, nil // Compaction has left nothing here.
+}
+
+// restoreTimestamps corrects the timestamps that kgo has decoded wrongly. kgo converts
+// them to nanoseconds, which overflows for a producer that sent microseconds or
+// nanoseconds in place of milliseconds. records must be in the order of their offsets.
+func restoreTimestamps(records []*kgo.Record, batches []byte) error {
+	for b, rest, cut := batch.Next(batches); cut == nil; b, rest, cut = batch.Next(rest) {
+		if b.MaxTimestamp() <= maxTimestamp {
+			continue
+		}
+		err := batch.ScanOffsets(b, func(stored *batch.Record) bool {
+			index, found := slices.BinarySearchFunc(records, stored.Offset, func(record *kgo.Record, offset int64) int { return cmp.Compare(record.Offset, offset) })
+			if found {
+				records[index].Timestamp = time.UnixMilli(stored.Timestamp)
+			}
+			return true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func isolation(committed bool) kgo.IsolationLevel {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -74,11 +75,14 @@ func consumerOptions(stream Stream, spans []span) []kgo.Opt {
 }
 
 func (f *follower) deliverUntilRecheck(ctx context.Context, d *delivery) error {
-	ctx, cancel := context.WithTimeout(ctx, recheckInterval)
+	polling, cancel := context.WithTimeout(ctx, recheckInterval)
 	defer cancel()
-	for ctx.Err() == nil && !d.isFull() {
-		fetches := f.consumer.PollFetches(ctx)
+	for polling.Err() == nil && !d.isFull() {
+		fetches := f.consumer.PollFetches(polling)
 		records := fetches.Records()
+		if err := f.refetchTimestamps(ctx, records); err != nil {
+			return err
+		}
 		passed, err := d.deliver(records)
 		if err != nil {
 			return err
@@ -91,6 +95,34 @@ func (f *follower) deliverUntilRecheck(ctx context.Context, d *delivery) error {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// refetchTimestamps does for a consumer's records what restoreTimestamps does for a scanner's.
+// A consumer does not expose its batches, so the affected records are fetched again.
+// A timestamp that has overflowed shows by not being a whole millisecond.
+func (f *follower) refetchTimestamps(ctx context.Context, records []*kgo.Record) error {
+	type recordID struct {
+		partition int32
+		offset    int64
+	}
+	exact := make(map[recordID]time.Time)
+	for _, record := range records {
+		if record.Timestamp.Nanosecond()%int(time.Millisecond) == 0 || int(record.Partition) >= len(f.topic.Partitions) {
+			continue
+		}
+		id := recordID{record.Partition, record.Offset}
+		if _, known := exact[id]; !known {
+			fetched, _, err := f.client.newScanner(f.topic, false).fetch(ctx, id.partition, id.offset, math.MaxInt64)
+			if err != nil {
+				return err
+			}
+			for _, again := range fetched {
+				exact[recordID{again.Partition, again.Offset}] = again.Timestamp
+			}
+		}
+		record.Timestamp = cmp.Or(exact[id], record.Timestamp)
 	}
 	return nil
 }

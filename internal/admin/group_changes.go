@@ -22,7 +22,8 @@ type Reset struct {
 	To         Position `json:"to,omitempty"`
 	// Shift moves the offsets that the group has: back if it is negative.
 	Shift int64 `json:"shift,omitempty"`
-	// Offsets is the result of a dry run, to be applied exactly as it was shown.
+	// Offsets is the result of a dry run, to be applied exactly as it was shown. The reset is
+	// refused if the group is no longer at each from, or a partition no longer has its to.
 	Offsets []OffsetChange `json:"offsets,omitempty"`
 	DryRun  bool           `json:"dryRun,omitempty"`
 }
@@ -63,6 +64,9 @@ func (c *Client) ResetGroup(ctx context.Context, name string, reset Reset) ([]Of
 		return nil, group.CheckIdle()
 	}
 	changes, err := c.planReset(ctx, group, reset)
+	if err == nil {
+		err = group.checkPreview(reset.Offsets, changes)
+	}
 	if err != nil || reset.DryRun {
 		return changes, err
 	}
@@ -126,15 +130,16 @@ func (c *Client) planReset(ctx context.Context, group *GroupDetail, reset Reset)
 }
 
 // DeleteGroup deletes a group that has no members, with its offsets.
-func (c *Client) DeleteGroup(ctx context.Context, name string) error {
+func (c *Client) DeleteGroup(ctx context.Context, name string, expected ExpectedGroup) error {
 	group, others, err := c.findGroup(ctx, name)
 	switch {
 	case err != nil:
 		return err
 	case group.Type == "":
 		return missing(kerr.GroupIDNotFound, "group", name, others)
-	case group.CheckIdle() != nil:
-		return group.CheckIdle()
+	}
+	if err := cmp.Or(group.CheckIdle(), expected.check(group)); err != nil {
+		return err
 	}
 	responses, err := c.admin.DeleteGroups(ctx, name)
 	return c.failure(cmp.Or(err, responses[name].Err), "", "delete group %q", name)

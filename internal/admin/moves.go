@@ -29,6 +29,9 @@ type MoveProgress struct {
 // each broker unless that is 0. If it fails or the context ends, finished moves
 // stay and the others are called off. Either way it leaves no throttle behind.
 func (c *Client) Execute(ctx context.Context, plan Plan, throttle int64, progress func(MoveProgress)) (err error) {
+	if err := c.checkReplicas(ctx, plan.Moves); err != nil {
+		return err
+	}
 	cleanUp := func(undo func(context.Context) error) {
 		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 		defer cancel()

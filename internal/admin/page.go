@@ -15,8 +15,8 @@ const (
 	MaxPageRecords     = 1000
 	// MaxPageBytes bounds the records of a page, unless it has only one.
 	MaxPageBytes = 4 << 20
-	// MaxScanBytes is about how much is searched for one page. Each partition gets an
-	// equal share, and at least one fetch.
+	// MaxScanBytes is about how much is searched for one page. Each partition gets at
+	// least one fetch, however many there are.
 	MaxScanBytes = 64 << 20
 
 	// recordOverheadBytes is what a record or a header counts for beyond its content.
@@ -46,43 +46,62 @@ type Page struct {
 	More bool `json:"more"`
 	// Scanned counts the records that were looked at.
 	Scanned int64 `json:"scanned"`
+	// Held counts the offsets at the end of the partitions that an open transaction hides from
+	// a search. It is absent if there are none, and without a search.
+	Held int64 `json:"held,omitempty"`
 }
 
-// candidate is a record that is on the page unless earlier ones push it off.
+// sortKey orders the records of a page by timestamp, partition and offset. When reading
+// backward all three are negated, so that the order is exactly the reverse.
+type sortKey struct{ timestamp, partition, offset int64 }
+
+func (k sortKey) compare(other sortKey) int {
+	return cmp.Or(cmp.Compare(k.timestamp, other.timestamp), cmp.Compare(k.partition, other.partition), cmp.Compare(k.offset, other.offset))
+}
+
+// candidate is a matching record. It is on the page unless earlier records displace it.
 type candidate struct {
 	record Record
-	// rank is the time, negated when going backward. It never falls within a
-	// partition, whatever the timestamps do, so a page leaves no gap in any.
-	rank   int64
-	serial int
+	key    sortKey
 	bytes  int
 	cursor *cursor
 }
 
-func (c candidate) compare(other candidate) int {
-	return cmp.Or(cmp.Compare(c.rank, other.rank), cmp.Compare(c.serial, other.serial))
-}
-
-// cursor is how far a page goes in one partition.
+// cursor is the progress of a page in one partition.
 type cursor struct {
 	span
-	rank int64
-	// isFull is set once a record of the partition has not fitted.
+	// timestamp is the greatest sortKey.timestamp of the partition's matches so far. A match is
+	// sorted by this and not by its own timestamp, so that a page keeps each partition in the
+	// order of its offsets and leaves no gap, even if timestamps are out of order.
+	timestamp int64
+	// reached is how far the partition has been scanned. Its unread records are taken to sort later.
+	reached sortKey
+	// window is the number of offsets that the next backward step covers.
+	window int64
+	// isFull is set once a record of the partition has been left for the next page.
 	isFull bool
 }
 
-// pager keeps the earliest records of all that it is offered.
+// pager merges the partitions of a topic into one page.
+//
+// It always reads on in the partition that is furthest behind in time, and keeps only the
+// earliest matches that fit the page. If the scan budget runs out first, the page ends at
+// the time that this partition has reached. Later matches from other partitions are left
+// for the next page, since the unread records could sort before them.
 type pager struct {
 	query   PageQuery
 	scanner *scanner
 	matches func(*kgo.Record) bool
+	cursors []*cursor
+	// stepBytes is about the most that a backward step should read.
+	stepBytes int
 
 	kept      []candidate
 	keptBytes int
-	// barrier is the earliest candidate that has not fitted.
-	barrier *candidate
-	serial  int
-	scanned int64
+	// cutoff is the key of the earliest match that was left for the next page, or nil.
+	cutoff       *sortKey
+	scanned      int64
+	scannedBytes int
 }
 
 // Records returns a page of records. Its memory and its work are bounded however
@@ -101,28 +120,71 @@ func (c *Client) Records(ctx context.Context, query PageQuery) (Page, error) {
 	}
 	p := &pager{query: query, scanner: c.newScanner(topic, !query.Uncommitted), matches: query.matcher()}
 	share := MaxScanBytes / max(len(spans), 1)
-	p.scanner.fetchBytes = int32(min(max(share/8, 16<<10), fetchBytes/4))
-	read := p.readForward
-	if query.Backward {
-		read = p.readBackward
+	p.scanner.fetchBytes, p.stepBytes = int32(min(max(share/8, 16<<10), fetchBytes/4)), share/4
+	for _, span := range spans {
+		p.cursors = append(p.cursors, &cursor{span: span, timestamp: math.MinInt64, reached: sortKey{timestamp: math.MinInt64}, window: int64(query.Limit) + 1})
 	}
-	cursors := make([]cursor, len(spans))
-	for i, span := range spans {
-		cursors[i] = cursor{span: span, rank: math.MinInt64}
-		if err := read(ctx, &cursors[i], share); err != nil {
-			return Page{}, err
-		}
+	if err := p.merge(ctx); err != nil {
+		return Page{}, err
 	}
-	return p.page(spans, cursors), nil
+	page := p.page(spans)
+	if query.Search != "" && !query.Uncommitted {
+		page.Held = c.held(ctx, query.Topic, spans)
+	}
+	return page, nil
 }
 
-func (p *pager) page(spans []span, cursors []cursor) Page {
+func (p *pager) merge(ctx context.Context) error {
+	step := p.stepForward
+	if p.query.Backward {
+		step = p.stepBackward
+	}
+	for _, c := range p.cursors {
+		if p.hasUnread(c) {
+			if err := step(ctx, c); err != nil {
+				return err
+			}
+		}
+	}
+	for c := p.furthestBehind(); c != nil; c = p.furthestBehind() {
+		if p.scannedBytes >= MaxScanBytes {
+			for len(p.kept) > 0 && p.kept[len(p.kept)-1].key.compare(c.reached) > 0 {
+				p.dropLast()
+			}
+			break
+		}
+		if err := step(ctx, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pager) hasUnread(c *cursor) bool {
+	if p.query.Backward {
+		return c.at > c.start
+	}
+	return c.at < c.end
+}
+
+// furthestBehind returns the partition to read next, or nil if none can add to the page.
+func (p *pager) furthestBehind() (next *cursor) {
+	for _, c := range p.cursors {
+		canAdd := p.hasUnread(c) && !c.isFull && (p.cutoff == nil || c.reached.compare(*p.cutoff) < 0)
+		if canAdd && (next == nil || c.reached.compare(next.reached) < 0) {
+			next = c
+		}
+	}
+	return next
+}
+
+func (p *pager) page(spans []span) Page {
 	page := Page{Records: []Record{}, Scanned: p.scanned}
 	for _, kept := range p.kept {
 		page.Records = append(page.Records, kept.record)
 	}
 	previous, next := make(map[int32]int64), make(map[int32]int64)
-	for i, cursor := range cursors {
+	for i, cursor := range p.cursors {
 		// A partition that a position does not name is at its start.
 		if spans[i].at > cursor.start {
 			previous[cursor.partition] = spans[i].at
@@ -130,60 +192,74 @@ func (p *pager) page(spans []span, cursors []cursor) Page {
 		if cursor.at > cursor.start {
 			next[cursor.partition] = cursor.at
 		}
-		page.More = page.More || p.query.Backward && cursor.at > cursor.start || !p.query.Backward && cursor.at < cursor.end
+		page.More = page.More || p.hasUnread(cursor)
 	}
 	page.Previous, page.Next = PositionOf(previous), PositionOf(next)
 	return page
 }
 
-func (p *pager) readForward(ctx context.Context, c *cursor, budget int) error {
-	for c.at < c.end && !c.isFull && budget > 0 {
-		records, next, err := p.scanner.fetch(ctx, c.partition, c.at, c.end)
-		if err != nil {
-			return err
+// stepForward reads one fetch.
+func (p *pager) stepForward(ctx context.Context, c *cursor) error {
+	records, next, err := p.scanner.fetch(ctx, c.partition, c.at, c.end)
+	if err != nil {
+		return err
+	}
+	c.at = next
+	p.scannedBytes += p.costOf(records)
+	for _, record := range records {
+		if c.isFull {
+			break
 		}
-		c.at, budget = next, budget-p.costOf(records)
-		for _, record := range records {
-			if c.isFull {
-				break
-			}
-			if p.scanned++; p.matches(record) {
-				p.offer(c, RecordOf(record), weightOf(record))
-			}
+		p.scanned++
+		if p.matches(record) {
+			p.offer(c, RecordOf(record), WeightOf(record))
 		}
+		c.reached = p.keyOf(c, record.Timestamp.UnixMilli(), record.Offset)
 	}
 	return nil
 }
 
-// readBackward reads ever larger windows, each from oldest to newest, which is the
-// only direction that a log can be read in.
-func (p *pager) readBackward(ctx context.Context, c *cursor, budget int) error {
-	for width := int64(p.query.Limit) + 1; c.at > c.start && !c.isFull && budget > 0; {
-		var newest []candidate
-		low, high, newestBytes, spent := max(c.start, c.at-width), c.at, 0, 0
-		for from := low; from < high; {
-			records, next, err := p.scanner.fetch(ctx, c.partition, from, high)
-			if err != nil {
-				return err
-			}
-			from, spent, p.scanned = next, spent+p.costOf(records), p.scanned+int64(len(records))
-			for _, record := range slices.DeleteFunc(records, func(record *kgo.Record) bool { return !p.matches(record) }) {
-				newest, newestBytes = append(newest, candidate{record: RecordOf(record), bytes: weightOf(record)}), newestBytes+weightOf(record)
-				// One more than fits is kept, so that offering it closes the page.
-				for len(newest) > 1 && !p.fits(len(newest)-1, newestBytes-newest[0].bytes) {
-					low, newestBytes, newest = newest[0].record.Offset+1, newestBytes-newest[0].bytes, slices.Delete(newest, 0, 1)
-				}
+// stepBackward reads the window of offsets before the cursor. A log can only be read
+// from oldest to newest, so it collects the window's newest matches and then offers them
+// in reverse. The window grows from step to step while it is cheap to read.
+func (p *pager) stepBackward(ctx context.Context, c *cursor) error {
+	var newest []candidate
+	var oldestTimestamp *int64
+	low, high, newestBytes, cost := max(c.start, c.at-c.window), c.at, 0, 0
+	for from := low; from < high; {
+		records, next, err := p.scanner.fetch(ctx, c.partition, from, high)
+		if err != nil {
+			return err
+		}
+		from = next
+		cost += p.costOf(records)
+		p.scanned += int64(len(records))
+		if oldestTimestamp == nil && len(records) > 0 {
+			oldestTimestamp = new(records[0].Timestamp.UnixMilli())
+		}
+		for _, record := range slices.DeleteFunc(records, func(record *kgo.Record) bool { return !p.matches(record) }) {
+			newest = append(newest, candidate{record: RecordOf(record), bytes: WeightOf(record)})
+			newestBytes += WeightOf(record)
+			// Keep one match more than fits. Offering it marks the partition as full.
+			for len(newest) > 1 && !p.fits(len(newest)-1, newestBytes-newest[0].bytes) {
+				low = newest[0].record.Offset + 1
+				newestBytes -= newest[0].bytes
+				newest = slices.Delete(newest, 0, 1)
 			}
 		}
-		c.at, budget = low, budget-spent
-		for _, found := range slices.Backward(newest) {
-			if !c.isFull {
-				p.offer(c, found.record, found.bytes)
-			}
+	}
+	c.at = low
+	p.scannedBytes += cost
+	for _, found := range slices.Backward(newest) {
+		if !c.isFull {
+			p.offer(c, found.record, found.bytes)
 		}
-		if spent < budget/4 {
-			width = min(4*width, maxWindow)
-		}
+	}
+	if oldestTimestamp != nil {
+		c.reached = p.keyOf(c, *oldestTimestamp, low)
+	}
+	if cost < p.stepBytes {
+		c.window = min(4*c.window, maxWindow)
 	}
 	return nil
 }
@@ -192,12 +268,13 @@ func (p *pager) readBackward(ctx context.Context, c *cursor, budget int) error {
 // records or markers is not free.
 func (p *pager) costOf(records []*kgo.Record) (cost int) {
 	for _, record := range records {
-		cost += weightOf(record)
+		cost += WeightOf(record)
 	}
 	return max(cost, int(p.scanner.fetchBytes)/4)
 }
 
-func weightOf(record *kgo.Record) int {
+// WeightOf estimates the bytes of memory that a record takes.
+func WeightOf(record *kgo.Record) int {
 	return sizeOf(record) + recordOverheadBytes*(1+len(record.Headers))
 }
 
@@ -205,30 +282,39 @@ func (p *pager) fits(count, bytes int) bool {
 	return count <= p.query.Limit && (count <= 1 || bytes <= p.scanner.client.pageBytes())
 }
 
-func (p *pager) offer(c *cursor, record Record, bytes int) {
+func (p *pager) keyOf(c *cursor, timestamp, offset int64) sortKey {
 	if p.query.Backward {
-		c.rank = max(c.rank, -record.Timestamp)
-	} else {
-		c.rank = max(c.rank, record.Timestamp)
+		return sortKey{max(c.timestamp, -timestamp), -int64(c.partition), -offset}
 	}
-	p.serial++
-	offered := candidate{record: record, rank: c.rank, serial: p.serial, bytes: bytes, cursor: c}
-	if p.barrier != nil && offered.compare(*p.barrier) > 0 {
-		p.turnAway(offered)
+	return sortKey{max(c.timestamp, timestamp), int64(c.partition), offset}
+}
+
+// offer inserts a match into the page, and drops the last ones if it no longer fits.
+func (p *pager) offer(c *cursor, record Record, bytes int) {
+	offered := candidate{record: record, key: p.keyOf(c, record.Timestamp, record.Offset), bytes: bytes, cursor: c}
+	c.timestamp = offered.key.timestamp
+	if p.cutoff != nil && offered.key.compare(*p.cutoff) > 0 {
+		p.leaveForNextPage(offered)
 		return
 	}
-	index, _ := slices.BinarySearchFunc(p.kept, offered, candidate.compare)
-	p.kept, p.keptBytes = slices.Insert(p.kept, index, offered), p.keptBytes+bytes
+	index, _ := slices.BinarySearchFunc(p.kept, offered.key, func(kept candidate, key sortKey) int { return kept.key.compare(key) })
+	p.kept = slices.Insert(p.kept, index, offered)
+	p.keptBytes += bytes
 	for !p.fits(len(p.kept), p.keptBytes) {
-		last := p.kept[len(p.kept)-1]
-		p.kept, p.keptBytes, p.barrier = slices.Delete(p.kept, len(p.kept)-1, len(p.kept)), p.keptBytes-last.bytes, &last
-		p.turnAway(last)
-		last.record = Record{} // The barrier needs only its place in the order, and the record may be large.
+		p.dropLast()
 	}
 }
 
-// turnAway leaves a record, and all after it in its partition, to the next page.
-func (p *pager) turnAway(c candidate) {
+func (p *pager) dropLast() {
+	last := p.kept[len(p.kept)-1]
+	p.kept = slices.Delete(p.kept, len(p.kept)-1, len(p.kept))
+	p.keptBytes -= last.bytes
+	p.cutoff = new(last.key)
+	p.leaveForNextPage(last)
+}
+
+// leaveForNextPage moves a partition's cursor back, so that the next page starts with this match.
+func (p *pager) leaveForNextPage(c candidate) {
 	c.cursor.isFull, c.cursor.at = true, c.record.Offset
 	if p.query.Backward {
 		c.cursor.at++

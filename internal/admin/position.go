@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/platform/units"
 )
 
 // Position is a place in each partition of a topic, as text:
@@ -21,7 +24,7 @@ import (
 //	0:42,1:17             an offset for each of those partitions
 //	2030-01-02T15:04:05Z  the first record from that time on
 //	@1893596645000        the same in Unix milliseconds
-//	90s, 15m, 2h, 7d      the same for that long ago
+//	90s, 15m, 7 days      the same for that long ago
 //
 // A place outside a partition stands for its nearer end.
 type Position string
@@ -63,8 +66,12 @@ func (p Position) parse(now time.Time) (place, error) {
 	if offsets, ok := parseOffsets(given); ok {
 		return place{offsets: offsets}, nil
 	}
-	if age, ok := parseAge(given); ok {
-		return place{timestamp: new(max(now.Add(-age).UnixMilli(), 0))}, nil
+	ageMillis, notAge := units.ParseDuration(strings.TrimSuffix(strings.TrimPrefix(given, "-"), " ago"))
+	if notAge == nil {
+		return place{timestamp: new(max(now.UnixMilli()-ageMillis, 0))}, nil
+	}
+	if errors.Is(notAge, units.ErrAmbiguous) {
+		return place{}, errorf(Invalid, "%v", notAge)
 	}
 	given = strings.Replace(given, " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700"} {
@@ -92,16 +99,6 @@ func parseOffsets(given string) (map[int32]int64, bool) {
 		offsets[int32(partition)] = int64(offset)
 	}
 	return offsets, true
-}
-
-func parseAge(given string) (time.Duration, bool) {
-	given = strings.TrimPrefix(given, "-")
-	if number, inDays := strings.CutSuffix(given, "d"); inDays {
-		days, err := strconv.ParseUint(number, 10, 16)
-		return time.Duration(days) * 24 * time.Hour, err == nil
-	}
-	age, err := time.ParseDuration(given)
-	return age, err == nil && age >= 0 && !strings.HasPrefix(given, "+")
 }
 
 // PositionOf returns the Position that has an offset for each of some partitions.

@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -53,6 +55,9 @@ type Receipt struct {
 type Producer struct {
 	// AllowsExpired has Check pass a record that is already past the topic's retention.
 	AllowsExpired bool
+	// CompressesLarge allows a record that exceeds max.message.bytes but fits once it is
+	// compressed. Such a record is written in a batch of its own.
+	CompressesLarge bool
 
 	client     *Client
 	kafka      *kgo.Client
@@ -60,6 +65,8 @@ type Producer struct {
 	topic      kmsg.MetadataResponseTopic
 	batchBytes int
 	needsKeys  bool
+	// storesUncompressed is set if the broker would undo any compression.
+	storesUncompressed bool
 	// retentionMillis is negative if the topic deletes no record for its timestamp.
 	retentionMillis int64
 	byKey           kgo.TopicPartitioner
@@ -90,7 +97,7 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	p.fullBrokers = sync.OnceValue(func() []int32 { return c.fullBrokers(context.WithoutCancel(ctx)) })
 	p.keylessBytes = rand.Int64N(int64(len(p.led))) * stickyBytes
 	// A user who may write need not be allowed to see configs. The broker then does the checking.
-	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy, "retention.ms", "message.timestamp.type")
+	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy, "retention.ms", "message.timestamp.type", "compression.type")
 	p.takeConfigs(described[name])
 	const smallestBatchBytes = 512 // that kgo can be set to
 	p.kafka, err = c.sibling(append([]kgo.Opt{
@@ -117,6 +124,8 @@ func (p *Producer) takeConfigs(configs []Config) {
 			p.needsKeys, topic.Delete = isCompacted(value), strings.Contains(value, "delete")
 		case c.Name == "message.timestamp.type":
 			topic.Batch.LogAppendTime = value == "LogAppendTime"
+		case c.Name == "compression.type":
+			p.storesUncompressed = value == "uncompressed"
 		case c.Name == "retention.ms" && err == nil:
 			topic.RetentionMillis = number
 		case c.Name == "max.message.bytes" && err == nil:
@@ -126,11 +135,54 @@ func (p *Producer) takeConfigs(configs []Config) {
 	p.retentionMillis = seed.RetentionOf(&topic)
 }
 
+// codecFor returns the compression with which a record fits max.message.bytes. It prefers
+// none, then gzip, which every consumer can read, and then zstd.
+func (p *Producer) codecFor(record *kgo.Record) (codec kgo.CompressionCodec, fits bool) {
+	room := p.batchBytes - batchOverheadBytes - headerOverheadBytes*len(record.Headers)
+	if size := sizeOf(record); size <= room || size > MaxRecordBytes || !p.CompressesLarge || p.storesUncompressed {
+		return kgo.NoCompression(), size <= room
+	}
+	parts := [][]byte{record.Key, record.Value}
+	for _, header := range record.Headers {
+		parts = append(parts, []byte(header.Key), header.Value)
+	}
+	content := slices.Concat(parts...)
+	for _, codec := range []kgo.CompressionCodec{kgo.GzipCompression(), kgo.ZstdCompression()} {
+		compressor, _ := kgo.DefaultCompressor(codec) // It fails only for an unknown codec.
+		if compressed, used := compressor.Compress(new(bytes.Buffer), content); used > kgo.CodecNone && len(compressed) <= room {
+			return codec, true
+		}
+	}
+	return kgo.NoCompression(), false
+}
+
+// sendCompressed writes one large record, after all records that were sent before it. It needs
+// a client of its own, because kgo applies its batch limit before it compresses.
+func (p *Producer) sendCompressed(ctx context.Context, record *kgo.Record, codec kgo.CompressionCodec) error {
+	if err := p.kafka.Flush(ctx); err != nil {
+		return err
+	}
+	kafka, err := kgo.NewClient(slices.Concat(p.kafka.Opts(), []kgo.Opt{
+		kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(MaxRecordBytes + fetchBytes), kgo.MaxBufferedBytes(2 * MaxRecordBytes),
+	})...)
+	if err != nil {
+		return err
+	}
+	closeClient := sync.OnceFunc(kafka.Close)
+	defer closeClient()
+	defer time.AfterFunc(stallTimeouts*p.client.timeout, closeClient).Stop()
+	err = kafka.ProduceSync(ctx, record).FirstErr()
+	if errors.Is(err, kgo.ErrClientClosed) {
+		return p.explainStall(record.Partition)
+	}
+	return err
+}
+
 // Check returns an error if the topic is known to refuse a record, or to delete it at once.
 func (p *Producer) Check(record *kgo.Record) error {
 	name := text(p.topic.Topic)
-	if size := sizeOf(record); size+batchOverheadBytes+headerOverheadBytes*len(record.Headers) > p.batchBytes {
-		return errorf(Invalid, "a record of %d bytes does not fit, with its framing, in the %d bytes of max.message.bytes of topic %q", size, p.batchBytes, name).
+	if _, fits := p.codecFor(record); !fits {
+		return errorf(Invalid, "a record of %d bytes does not fit, with its framing, in the %d bytes of max.message.bytes of topic %q", sizeOf(record), p.batchBytes, name).
 			withCode(kerr.MessageTooLarge.Message)
 	}
 	if p.needsKeys && record.Key == nil {
@@ -148,7 +200,7 @@ func (p *Producer) Check(record *kgo.Record) error {
 }
 
 // Send queues a record that has passed Check, waiting while the queue is full.
-// Calls of done come from another goroutine, one at a time.
+// Calls of done come one at a time, usually from another goroutine.
 func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.Record, error)) {
 	switch {
 	case record.Partition != AnyPartition:
@@ -158,12 +210,19 @@ func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.
 		record.Partition = p.led[p.keylessBytes/stickyBytes%int64(len(p.led))].Partition
 		p.keylessBytes += int64(sizeOf(record) + headerOverheadBytes)
 	}
+	finish := func(err error) {
+		done(record, p.client.failure(err, "", "write to partition %d of %q", record.Partition, text(p.topic.Topic)))
+	}
+	if codec, _ := p.codecFor(record); codec != kgo.NoCompression() {
+		finish(p.sendCompressed(ctx, record, codec))
+		return
+	}
 	p.count(1)
 	p.kafka.Produce(ctx, record, func(record *kgo.Record, err error) {
 		if stalled := p.count(-1); stalled && err != nil {
 			err = p.explainStall(record.Partition)
 		}
-		done(record, p.client.failure(err, "", "write to partition %d of %q", record.Partition, record.Topic))
+		finish(err)
 	})
 }
 
@@ -220,7 +279,7 @@ func (c *Client) Produce(ctx context.Context, topic string, records []NewRecord,
 		return nil, err
 	}
 	defer producer.Close()
-	producer.AllowsExpired = allowExpired
+	producer.AllowsExpired, producer.CompressesLarge = allowExpired, true
 	decoded := make([]*kgo.Record, len(records))
 	for i, record := range records {
 		if decoded[i], err = record.Decode(); err == nil {

@@ -66,8 +66,15 @@ func (c *Client) PlanRemoval(ctx context.Context, id int32) (Removal, error) {
 	return removal, nil
 }
 
-// Remove takes the steps that PlanRemoval returned.
+// Remove takes the steps that PlanRemoval returned, unless they are no longer the right ones.
 func (c *Client) Remove(ctx context.Context, removal Removal) error {
+	current, err := c.PlanRemoval(ctx, removal.Node)
+	if err != nil {
+		return err
+	}
+	if current != removal {
+		return changedf("node %d has started, stopped or changed its role since the steps were shown", removal.Node)
+	}
 	if removal.UpgradeQuorum {
 		updated, err := c.admin.UpdateFeatures(ctx, false, kadm.FeatureUpdate{Feature: dynamicQuorum, MaxVersionLevel: 1, UpgradeType: 1})
 		if err := cmp.Or(err, updated[dynamicQuorum].Err); err != nil {

@@ -15,10 +15,11 @@ import (
 
 // NewTopic is a topic to create. A count of 0 stands for the broker's default.
 type NewTopic struct {
-	Name              string            `json:"name"`
-	PartitionCount    int32             `json:"partitionCount,omitempty"`
-	ReplicationFactor int16             `json:"replicationFactor,omitempty"`
-	Configs           map[string]string `json:"configs,omitempty"`
+	Name              string `json:"name"`
+	PartitionCount    int32  `json:"partitionCount,omitempty"`
+	ReplicationFactor int16  `json:"replicationFactor,omitempty"`
+	// Configs whose names end in .ms or .bytes also take a unit, as in "7 days" or "2GiB".
+	Configs map[string]string `json:"configs,omitempty"`
 	// DryRun only asks the broker whether it would agree.
 	DryRun bool `json:"dryRun,omitempty"`
 }
@@ -36,8 +37,12 @@ type CreatedTopic struct {
 type TopicChange struct {
 	// PartitionCount is the new total, or 0 to leave it.
 	PartitionCount int32 `json:"partitionCount,omitempty"`
-	// Configs has the new values. Null returns a config to its default.
+	// Configs has the new values. Null returns a config to its default. A duration or size may have a unit.
 	Configs map[string]*string `json:"configs,omitempty"`
+	// TopicID refuses the change if the name now belongs to a topic with another id.
+	TopicID string `json:"topicId,omitempty"`
+	// ExpectedConfigs refuses the change if one of these configs now has another value.
+	ExpectedConfigs map[string]*string `json:"expectedConfigs,omitempty"`
 	// DryRun only asks the broker whether it would agree.
 	DryRun bool `json:"dryRun,omitempty"`
 }
@@ -48,7 +53,9 @@ type Truncation struct {
 	Before Position `json:"before"`
 	// Partitions is empty for all, or for those that Before names.
 	Partitions []int32 `json:"partitions,omitempty"`
-	DryRun     bool    `json:"dryRun,omitempty"`
+	// TopicID refuses the deletion if the name now belongs to a topic with another id.
+	TopicID string `json:"topicId,omitempty"`
+	DryRun  bool   `json:"dryRun,omitempty"`
 }
 
 // OffsetChange is how a partition's start, or a group's offset in it, moves.
@@ -65,6 +72,10 @@ func (c *Client) CreateTopic(ctx context.Context, topic NewTopic) (CreatedTopic,
 	configs := make(map[string]*string)
 	for name, value := range topic.Configs {
 		configs[name] = &value
+	}
+	configs, err := parseConfigValues(configs)
+	if err != nil {
+		return CreatedTopic{}, err
 	}
 	create := c.admin.CreateTopics
 	if topic.DryRun {
@@ -109,6 +120,10 @@ func (c *Client) AlterTopic(ctx context.Context, name string, change TopicChange
 	if err != nil {
 		return err
 	}
+	change.Configs, err = parseConfigValues(change.Configs)
+	if err := cmp.Or(err, checkTopicID(topic, change.TopicID), c.checkConfigs(ctx, name, change.ExpectedConfigs)); err != nil {
+		return err
+	}
 	current := int32(len(topic.Partitions))
 	if change.PartitionCount != 0 && change.PartitionCount < current {
 		return errorf(Invalid, "topic %q has %d partitions, and partitions cannot be taken away", name, current).withCode(kerr.InvalidPartitions.Message)
@@ -150,9 +165,12 @@ func (c *Client) growTopic(ctx context.Context, name string, count int32, dryRun
 
 // DeleteTopic deletes a topic with its records. It refuses the internal topics,
 // which hold every group's offsets and every transaction.
-func (c *Client) DeleteTopic(ctx context.Context, name string) error {
+func (c *Client) DeleteTopic(ctx context.Context, name string, expected ExpectedTopic) error {
 	topic, err := c.userTopic(ctx, name)
 	if err != nil {
+		return err
+	}
+	if err := cmp.Or(checkTopicID(topic, expected.TopicID), c.checkRecordCount(ctx, name, expected.Records)); err != nil {
 		return err
 	}
 	responses, err := c.admin.DeleteTopics(ctx, name)
@@ -187,8 +205,8 @@ func (c *Client) TruncateTopic(ctx context.Context, name string, truncation Trun
 	if _, err := c.userTopic(ctx, name); err != nil {
 		return nil, err
 	}
-	_, spans, err := c.locate(ctx, name, truncation.Partitions, truncation.Before, false)
-	if err != nil {
+	topic, spans, err := c.locate(ctx, name, truncation.Partitions, truncation.Before, false)
+	if err := cmp.Or(err, checkTopicID(topic, truncation.TopicID)); err != nil {
 		return nil, err
 	}
 	changes, starts := []OffsetChange{}, kadm.Offsets{}

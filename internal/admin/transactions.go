@@ -84,9 +84,9 @@ func (t Transaction) CheckOpen() error {
 
 // AbortTransaction aborts an open transaction and fences its producer, as a new
 // producer with the same id would.
-func (c *Client) AbortTransaction(ctx context.Context, id string) error {
+func (c *Client) AbortTransaction(ctx context.Context, id string, expected ExpectedTransaction) error {
 	transaction, err := c.DescribeTransaction(ctx, id)
-	if err := cmp.Or(err, transaction.CheckOpen()); err != nil {
+	if err := cmp.Or(err, transaction.CheckOpen(), expected.check(transaction)); err != nil {
 		return err
 	}
 	request := kmsg.NewPtrInitProducerIDRequest()

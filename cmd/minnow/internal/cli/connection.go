@@ -77,7 +77,8 @@ func NewConnection(command *cobra.Command, p Process) *Connection {
 	flags.StringVar(&c.key, "tls-key", "", "the certificate's key is in a `FILE` of its own")
 	flags.StringVar(&c.clientConfig, "client-config", "", "read the address, TLS and login from `FILE`, a Kafka client.properties")
 	flags.StringArrayVarP(&c.assignments, "client-property", "X", nil, "set one such property, as `KEY=VALUE`; repeatable")
-	flags.DurationVar(&c.timeout, "timeout", admin.DefaultTimeout, "wait at most `DURATION` for each answer")
+	c.timeout = admin.DefaultTimeout
+	flags.Var((*Duration)(&c.timeout), "timeout", "wait at most `DURATION` for each answer")
 	// Those who come from Kafka's scripts have these in their fingers.
 	flags.StringVar(&c.bootstrap, "bootstrap-server", "", "")
 	flags.StringVar(&c.clientConfig, "command-config", "", "")

@@ -97,7 +97,7 @@ func (p *positionValue) Set(text string) error {
 
 const positionHelp = `A POSITION is earliest, latest, an offset, -COUNT for that many before the end of each
 partition, offsets by partition such as 0:42,1:17, a time such as 2030-01-02T15:04:05Z
-or @1893596645000, or an age such as 15m or 7d.`
+or @1893596645000, or an age such as 15m or "7 days".`
 
 func (c command) dryRunFlag(target *bool) {
 	c.Flags().BoolVar(target, "dry-run", false, "show what would happen, and change nothing")
@@ -163,9 +163,17 @@ type deletion struct {
 type deletable struct {
 	noun  string
 	names lister
-	// inspect returns what would be lost with one, or why it cannot be deleted.
-	inspect func(context.Context, *admin.Client, string) (loss string, err error)
-	remove  func(*admin.Client, context.Context, string) error
+	// plan describes the deletion of one, or returns why it cannot be deleted. If willAsk
+	// is set, the user is going to see the description and confirm it.
+	plan func(ctx context.Context, client *admin.Client, name string, willAsk bool) (plannedDeletion, error)
+}
+
+// plannedDeletion is the deletion of one topic, group or user.
+type plannedDeletion struct {
+	// loss follows the name in the question, as in " with 2 records".
+	loss string
+	// apply deletes it, unless it has changed since it was described.
+	apply func() error
 }
 
 func deleteCommand(p cli.Process, summary string, kind deletable) *cobra.Command {
@@ -176,14 +184,16 @@ func deleteCommand(p cli.Process, summary string, kind deletable) *cobra.Command
 	confirmation := cli.NewConfirmation(c.Command, p)
 	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
 		result, losses := deletion{Deleted: []string{}}, []string{}
+		var plans []plannedDeletion
 		for _, name := range distinct(args) {
-			loss, err := kind.inspect(ctx, client, name)
+			plan, err := kind.plan(ctx, client, name, !confirmation.Given)
 			if admin.KindOf(err) == admin.NotFound && *ifExists {
 				continue
 			} else if err != nil {
 				return err
 			}
-			result.Deleted, losses = append(result.Deleted, name), append(losses, fmt.Sprintf("%s %q%s", kind.noun, name, loss))
+			result.Deleted, losses = append(result.Deleted, name), append(losses, fmt.Sprintf("%s %q%s", kind.noun, name, plan.loss))
+			plans = append(plans, plan)
 		}
 		if len(losses) == 0 {
 			return c.output.Print(result, func(w io.Writer) { say(w, "Nothing to delete.") })
@@ -191,8 +201,8 @@ func deleteCommand(p cli.Process, summary string, kind deletable) *cobra.Command
 		return c.carryOut(ctx, confirmation, change{
 			action: "delete " + strings.Join(losses, ", and "), result: result, outcome: "Deleted " + strings.Join(result.Deleted, ", ") + ".",
 			apply: func() error {
-				for i, name := range result.Deleted {
-					if err := kind.remove(client, ctx, name); err != nil {
+				for i, plan := range plans {
+					if err := plan.apply(); err != nil {
 						return after(err, "deleted", result.Deleted[:i])
 					}
 				}

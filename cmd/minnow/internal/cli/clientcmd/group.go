@@ -149,13 +149,16 @@ minnow group reset billing --topic orders --partition 0 --shift 1`
 
 func groupDelete(p cli.Process) *cobra.Command {
 	return deleteCommand(p, "delete groups with their offsets", deletable{
-		noun: "group", names: (*admin.Client).GroupNames, remove: (*admin.Client).DeleteGroup,
-		inspect: func(ctx context.Context, client *admin.Client, name string) (string, error) {
+		noun: "group", names: (*admin.Client).GroupNames,
+		plan: func(ctx context.Context, client *admin.Client, name string, _ bool) (plannedDeletion, error) {
 			group, err := client.DescribeGroup(ctx, name)
 			if err != nil {
-				return "", err
+				return plannedDeletion{}, err
 			}
-			return " with " + wording.Count(len(group.Offsets), "offset"), group.CheckIdle()
+			return plannedDeletion{
+				loss:  " with " + wording.Count(len(group.Offsets), "offset"),
+				apply: func() error { return client.DeleteGroup(ctx, name, admin.ExpectedGroup{Offsets: group.Offsets}) },
+			}, group.CheckIdle()
 		},
 	})
 }

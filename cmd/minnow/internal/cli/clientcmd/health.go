@@ -25,7 +25,8 @@ address and has room on its disk, and every replica is in sync. It is degraded i
 down, a replica is behind or a loss of records has not been acknowledged (see minnow loss), but
 all partitions can be read and written. Otherwise it is unhealthy.`
 	c.Example = "minnow health --wait 30s"
-	wait := c.Flags().Duration("wait", 0, "keep trying for `DURATION`, as after a start")
+	wait := new(time.Duration)
+	c.Flags().Var((*cli.Duration)(wait), "wait", "keep trying for `DURATION`, as after a start")
 	allowDegraded := c.Flags().Bool("allow-degraded", false, "exit with 0 for a degraded cluster too")
 	isGood := func(health admin.Health) bool {
 		return health.Status == admin.Healthy || *allowDegraded && health.Status == admin.Degraded

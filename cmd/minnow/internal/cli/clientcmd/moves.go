@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/units"
 	"github.com/minnow/minnow/internal/platform/wording"
 )
 
@@ -40,6 +41,9 @@ func (m *mover) execute(ctx context.Context, client *admin.Client, plan admin.Pl
 		return m.output.Print(plan, func(w io.Writer) { say(w, "%s", idle) })
 	}
 	action := fmt.Sprintf("move %s and copy %s", wording.Count(len(plan.Moves), "partition"), cli.Bytes(plan.Bytes))
+	if m.throttle > 0 {
+		action += fmt.Sprintf(" at up to %s a second", units.FormatSize(int64(m.throttle)))
+	}
 	var shrunk int
 	for _, move := range plan.Moves {
 		if len(move.To) < len(move.From) {
@@ -147,12 +151,12 @@ func (r *rate) String() string { return strconv.FormatInt(int64(*r), 10) }
 func (r *rate) Type() string   { return "size" }
 
 func (r *rate) Set(text string) error {
-	text = strings.TrimSuffix(strings.ToLower(text), "/s")
-	digits := strings.TrimRight(text, "kmgib ")
-	units := map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
-	number, err := strconv.ParseFloat(digits, 64)
-	bytes := number * units[strings.TrimSpace(text[len(digits):])]
-	if isSensible := bytes >= 1<<10 && bytes <= 1<<50; err != nil || !isSensible {
+	text = strings.TrimSuffix(text, "/s")
+	bytes, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		bytes, err = units.ParseSize(text)
+	}
+	if err != nil || bytes < 1<<10 || bytes > 1<<50 {
 		return errors.New("it must be a size from 1KiB up, such as 500KiB or 10MiB")
 	}
 	*r = rate(bytes)

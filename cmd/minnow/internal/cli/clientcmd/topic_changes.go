@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +26,7 @@ type creation struct {
 
 func topicCreate(p cli.Process) *cobra.Command {
 	c := newCommand(p, "create TOPIC...", "create topics")
-	c.Example = "minnow topic create orders --partitions 6 --config retention.ms=86400000"
+	c.Example = "minnow topic create orders --partitions 6 --config retention.ms=7d"
 	var wanted admin.NewTopic
 	c.Flags().Int32VarP(&wanted.PartitionCount, "partitions", "p", 0, "make `N` partitions (default: the broker's)")
 	c.Flags().Int16VarP(&wanted.ReplicationFactor, "replicas", "r", 0, "keep `N` replicas of each (default: the broker's)")
@@ -32,7 +34,7 @@ func topicCreate(p cli.Process) *cobra.Command {
 	ifNotExists := c.Flags().Bool("if-not-exists", false, "leave a topic that exists as it is")
 	c.dryRunFlag(&wanted.DryRun)
 	c.check(func([]string) (err error) {
-		wanted.Configs, err = assignments("config", *configs)
+		wanted.Configs, err = parseConfigs(*configs)
 		return errors.Join(err, c.positive("partitions", wanted.PartitionCount), c.positive("replicas", int32(wanted.ReplicationFactor)))
 	})
 	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
@@ -62,9 +64,50 @@ func topicCreate(p cli.Process) *cobra.Command {
 					opening = "This would create topic %s with"
 				}
 				say(w, opening+" %s and %s.", result.Name, wording.Count(result.PartitionCount, "partition"), wording.Count(int(result.ReplicationFactor), "replica"))
+				if !result.Existed {
+					writeDurationsAndSizes(w, wanted.Configs)
+				}
 			}
 		})
 	})
+}
+
+// writeDurationsAndSizes shows how the durations and sizes among the configs were understood.
+func writeDurationsAndSizes(w io.Writer, configs map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		if described := describeConfig(name, configs[name]); described != configs[name] {
+			say(w, "  %s is %s.", name, described)
+		}
+	}
+}
+
+// describeConfig adds the meaning to a duration or size, as in "86400000 (1 day)".
+func describeConfig(name, value string) string {
+	if meaning := admin.DescribeConfigValue(name, value); meaning != "" {
+		return fmt.Sprintf("%s (%s)", value, meaning)
+	}
+	return value
+}
+
+// parseConfigs reads the values of --config, and converts durations and sizes to numbers.
+func parseConfigs(given []string) (map[string]string, error) {
+	configs, err := assignments("config", given)
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		if configs[name], err = admin.ParseConfigValue(name, configs[name]); err != nil {
+			break
+		}
+	}
+	return configs, err
+}
+
+// tinyRetention returns an assignment such as retention.ms=7, whose number is so small
+// that its unit was probably forgotten. It returns "" if there is none.
+func tinyRetention(given []string) string {
+	index := slices.IndexFunc(given, regexp.MustCompile(`^retention\.(ms|bytes)=[1-9]\d{0,2}$`).MatchString)
+	if index < 0 {
+		return ""
+	}
+	return given[index]
 }
 
 func createTopics(ctx context.Context, client *admin.Client, wanted admin.NewTopic, names []string, ifNotExists bool) (results []creation, err error) {
@@ -116,7 +159,7 @@ and sends keys to other partitions than before, so it asks first if the topic ha
 	c.dryRunFlag(dryRun)
 	confirmation := cli.NewConfirmation(c.Command, p)
 	c.check(func([]string) error {
-		values, err := assignments("config", *configs)
+		values, err := parseConfigs(*configs)
 		for name, value := range values {
 			wanted.Configs[name] = &value
 		}
@@ -142,10 +185,21 @@ and sends keys to other partitions than before, so it asks first if the topic ha
 			return err
 		}
 		action, count := fmt.Sprintf("change topic %q", topic.Name), max(wanted.PartitionCount, int32(topic.PartitionCount))
-		if int(count) > topic.PartitionCount && (topic.Records == nil || *topic.Records > 0) {
+		hasRecords := topic.Records == nil || *topic.Records > 0
+		name, value, isTiny := strings.Cut(tinyRetention(*configs), "=")
+		switch {
+		case hasRecords && int(count) > topic.PartitionCount:
 			action = fmt.Sprintf("give topic %q %d partitions for good, and send its keys to other partitions than before", topic.Name, count)
-		} else {
+		case hasRecords && isTiny && cli.IsTerminal(p.Stdin):
+			action = fmt.Sprintf("keep only %s of topic %q, since %s=%s has no unit", admin.DescribeConfigValue(name, value), topic.Name, name, value)
+		default:
 			confirmation.Given = true
+		}
+		wanted.TopicID, wanted.ExpectedConfigs = topic.ID, make(map[string]*string)
+		for _, config := range topic.Configs {
+			if _, isChanged := wanted.Configs[config.Name]; isChanged && !confirmation.Given {
+				wanted.ExpectedConfigs[config.Name] = config.Value
+			}
 		}
 		return c.carryOut(ctx, confirmation, change{
 			action: action, dryRun: *dryRun, result: alteration{topic.Name, count, wanted.Configs}, outcome: "Changed topic " + topic.Name + ".",
@@ -161,12 +215,12 @@ func writeAlteration(w io.Writer, topic admin.TopicDetail, wanted admin.TopicCha
 		table.Row("partitions", topic.PartitionCount, wanted.PartitionCount)
 	}
 	for _, name := range slices.Sorted(maps.Keys(wanted.Configs)) {
-		var from, to *string = nil, new("(default)")
-		if index := slices.IndexFunc(topic.Configs, func(config admin.Config) bool { return config.Name == name }); index >= 0 {
-			from = topic.Configs[index].Value
+		from, to := "", "(default)"
+		if index := slices.IndexFunc(topic.Configs, func(config admin.Config) bool { return config.Name == name }); index >= 0 && topic.Configs[index].Value != nil {
+			from = describeConfig(name, *topic.Configs[index].Value)
 		}
 		if wanted.Configs[name] != nil {
-			to = wanted.Configs[name]
+			to = describeConfig(name, *wanted.Configs[name])
 		}
 		table.Row(name, from, to)
 	}
@@ -191,7 +245,11 @@ func topicTruncate(p cli.Process) *cobra.Command {
 		return nil
 	})
 	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
-		wanted.DryRun = true
+		topic, err := client.DescribeTopic(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		wanted.TopicID, wanted.DryRun = topic.ID, true
 		changes, err := client.TruncateTopic(ctx, args[0], wanted)
 		if err != nil {
 			return err
@@ -207,7 +265,7 @@ func topicTruncate(p cli.Process) *cobra.Command {
 			dryRun: *dryRun, result: changes, outcome: "Deleted " + wording.Count(records, "record") + ".",
 			show: func(w io.Writer) { writeOffsetChanges(w, changes) },
 			apply: func() error {
-				_, err := client.TruncateTopic(ctx, args[0], admin.Truncation{Before: admin.PositionOf(starts)})
+				_, err := client.TruncateTopic(ctx, args[0], admin.Truncation{Before: admin.PositionOf(starts), TopicID: topic.ID})
 				return err
 			},
 		})
@@ -216,13 +274,21 @@ func topicTruncate(p cli.Process) *cobra.Command {
 
 func topicDelete(p cli.Process) *cobra.Command {
 	return deleteCommand(p, "delete topics with their records", deletable{
-		noun: "topic", names: (*admin.Client).TopicNames, remove: (*admin.Client).DeleteTopic,
-		inspect: func(ctx context.Context, client *admin.Client, name string) (string, error) {
+		noun: "topic", names: (*admin.Client).TopicNames,
+		plan: func(ctx context.Context, client *admin.Client, name string, willAsk bool) (plannedDeletion, error) {
 			topic, err := client.DescribeTopic(ctx, name)
-			if err != nil || topic.Records == nil {
-				return "", err
+			if err != nil {
+				return plannedDeletion{}, err
 			}
-			return " with " + wording.Count(*topic.Records, "record"), topic.CheckNotInternal()
+			expected := admin.ExpectedTopic{TopicID: topic.ID}
+			if willAsk { // With --yes no count is shown, and a topic that is being written to can be deleted.
+				expected.Records = topic.Records
+			}
+			plan := plannedDeletion{apply: func() error { return client.DeleteTopic(ctx, name, expected) }}
+			if topic.Records != nil {
+				plan.loss = " with " + wording.Count(*topic.Records, "record")
+			}
+			return plan, topic.CheckNotInternal()
 		},
 	})
 }

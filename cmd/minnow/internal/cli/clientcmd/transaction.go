@@ -62,11 +62,12 @@ func transactionAbort(p cli.Process) *cobra.Command {
 		if err := cmp.Or(err, transaction.CheckOpen()); err != nil {
 			return err
 		}
+		expected := admin.ExpectedTransaction{ProducerID: transaction.ProducerID, ProducerEpoch: transaction.ProducerEpoch, StartedAt: transaction.StartedAt}
 		return c.carryOut(ctx, confirmation, change{
 			action: fmt.Sprintf("abort the transaction of %q, and make its producer fail", args[0]),
 			result: transaction, outcome: "Aborted the transaction of " + args[0] + ".",
 			show:  func(w io.Writer) { writeTransactions(w, transaction) },
-			apply: func() error { return client.AbortTransaction(ctx, args[0]) },
+			apply: func() error { return client.AbortTransaction(ctx, args[0], expected) },
 		})
 	})
 }

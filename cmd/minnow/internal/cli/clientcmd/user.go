@@ -119,13 +119,13 @@ func readNewPassword(ctx context.Context, p cli.Process, name string) (string, e
 
 func userDelete(p cli.Process) *cobra.Command {
 	return deleteCommand(p, "delete users; their ACLs stay", deletable{
-		noun: "user", names: userNames, remove: (*admin.Client).DeleteUser,
-		inspect: func(ctx context.Context, client *admin.Client, name string) (string, error) {
+		noun: "user", names: userNames,
+		plan: func(ctx context.Context, client *admin.Client, name string, _ bool) (plannedDeletion, error) {
 			if err := client.CheckUserDeletable(ctx, name); err != nil {
-				return "", err
+				return plannedDeletion{}, err
 			}
 			_, err := client.DescribeUser(ctx, name)
-			return "", err
+			return plannedDeletion{apply: func() error { return client.DeleteUser(ctx, name) }}, err
 		},
 	})
 }

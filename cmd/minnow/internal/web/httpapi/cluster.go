@@ -25,6 +25,8 @@ type moving struct {
 	Throttle int64 `json:"throttleBytesPerSecond,omitempty"`
 	// DryRun only returns the plan.
 	DryRun bool `json:"dryRun,omitempty"`
+	// Moves is the result of a dry run. The request is refused if the plan now has other moves.
+	Moves []admin.Move `json:"moves,omitempty"`
 }
 
 // answerList is a report, from each broker or from one for the whole cluster.
@@ -74,8 +76,8 @@ func (m moving) execute(c *call, plan admin.Plan) error {
 	if m.Throttle < 0 {
 		return invalidf("throttleBytesPerSecond is %d, but cannot be negative", m.Throttle)
 	}
-	if m.DryRun || len(plan.Moves) == 0 {
-		return nil
+	if err := plan.CheckMoves(m.Moves); err != nil || m.DryRun || len(plan.Moves) == 0 {
+		return err
 	}
 	return c.admin.Execute(c.ctx, plan, m.Throttle, func(admin.MoveProgress) {})
 }

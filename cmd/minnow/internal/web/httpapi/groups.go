@@ -14,7 +14,13 @@ func listGroups(c *call) (any, error) {
 
 func describeGroup(c *call) (any, error) { return c.admin.DescribeGroup(c.ctx, c.name("group")) }
 
-func deleteGroup(c *call) (any, error) { return nil, c.admin.DeleteGroup(c.ctx, c.name("group")) }
+func deleteGroup(c *call) (any, error) {
+	var expected admin.ExpectedGroup
+	if err := ReadJSON(c.request, &expected); err != nil {
+		return nil, err
+	}
+	return nil, c.admin.DeleteGroup(c.ctx, c.name("group"), expected)
+}
 
 func resetGroup(c *call) (any, error) {
 	var reset admin.Reset

@@ -37,6 +37,7 @@ func documentedTypes() []any {
 		report.Findings{}, report.Losses{}, report.Timeline{}, report.Clients{}, report.Counters{}, node.DiskReport{}, uplink.Report{},
 		login{}, rebalancing{}, draining{}, acknowledgement{}, newRecords{}, newPassword{},
 		admin.NewTopic{}, admin.TopicChange{}, admin.Truncation{}, admin.Reset{},
+		admin.ExpectedTopic{}, admin.ExpectedGroup{}, admin.ExpectedTransaction{},
 		control.Settling{}, control.Injections{}, control.HitCount{}, control.BrokerStates{}, control.LeaderMove{}, control.CoordinatorMove{},
 		control.Moved{}, control.Rebalancing{}, control.Advancing{}, control.Done{},
 	}

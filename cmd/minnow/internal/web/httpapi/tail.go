@@ -33,9 +33,7 @@ type tailEvent struct {
 // slow reader falls behind and costs no more memory.
 type tail struct {
 	*call
-	// maxRate is in records a second, or 0. sent counts those of the second that began at second.
-	maxRate, sent int
-	second        time.Time
+	rate rateLimiter
 	// wrote is when the last line was sent.
 	wrote time.Time
 }
@@ -43,7 +41,7 @@ type tail struct {
 func tailRecords(c *call) (any, error) {
 	selection, limit := selectionOf(c), int64(c.count("limit"))
 	selection.From = cmp.Or(selection.From, admin.Latest)
-	t := &tail{call: c, maxRate: c.count("maxRate")}
+	t := &tail{call: c, rate: rateLimiter{maxRate: c.count("maxRate"), maxWaitingBytes: connectionOf(c.request).records.PageBytes}}
 	if c.mistake != nil {
 		return nil, c.mistake
 	}
@@ -60,7 +58,7 @@ func tailRecords(c *call) (any, error) {
 	if err == nil {
 		err = t.send(nil)
 	}
-	for err == nil && !poller.IsDone() {
+	for err == nil && (!poller.IsDone() || len(t.rate.waiting) > 0) {
 		err = t.step(ctx, poller)
 	}
 	if err != nil {
@@ -74,14 +72,14 @@ func tailRecords(c *call) (any, error) {
 // step sends one fetch's records or a heartbeat, or else waits a little.
 func (t *tail) step(ctx context.Context, poller *admin.Poller) error {
 	began := time.Now()
-	if began.Sub(t.wrote) >= heartbeatInterval {
+	if began.Sub(t.wrote) >= heartbeatInterval || len(t.rate.waiting) > 0 && began.Sub(t.rate.second) >= time.Second {
 		return t.send(nil)
 	}
 	hasRecords, err := poller.Poll(ctx)
 	if err != nil || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
-	if !hasRecords {
+	if !hasRecords || poller.IsDone() {
 		select {
 		case <-time.After(max(pollInterval, 4*time.Since(began))): // A topic with many partitions is polled less often.
 		case <-ctx.Done():
@@ -96,7 +94,7 @@ func (t *tail) step(ctx context.Context, poller *admin.Poller) error {
 	return poller.Read(ctx, t.send)
 }
 
-// send writes the newest records that the rate allows, or a heartbeat for none.
+// send writes the records that the rate allows, or a heartbeat if there is nothing else to write.
 func (t *tail) send(records []*kgo.Record) error {
 	if !t.caller.isStillKnown() {
 		return errSessionEnded
@@ -107,34 +105,22 @@ func (t *tail) send(records []*kgo.Record) error {
 		t.writer.Header().Set("X-Accel-Buffering", "no") // Or nginx would hold the lines back.
 	}
 	t.wrote = time.Now()
-	skipped := len(records) - t.allowance(len(records), t.wrote)
-	if skipped > 0 || len(records) == 0 {
+	allowed, skipped := t.rate.admit(records, t.wrote)
+	if skipped > 0 || len(allowed) == 0 {
 		if err := t.write(tailEvent{Skipped: skipped}); err != nil {
 			return err
 		}
 	}
 	w := newRecordWriter(t.writer)
-	for _, record := range records[skipped:] {
+	for _, record := range allowed {
 		w.printf(`{"record":`)
-		w.record(new(admin.RecordOf(record)))
+		w.record(&record)
 		w.printf("}\n")
 	}
 	if err := w.Flush(); err != nil {
 		return err
 	}
 	return http.NewResponseController(t.writer).Flush()
-}
-
-func (t *tail) allowance(wanted int, now time.Time) int {
-	if t.maxRate == 0 {
-		return wanted
-	}
-	if now.Sub(t.second) >= time.Second {
-		t.second, t.sent = now, 0
-	}
-	allowed := min(wanted, t.maxRate-t.sent)
-	t.sent += allowed
-	return allowed
 }
 
 func (t *tail) write(event tailEvent) error { return json.NewEncoder(t.writer).Encode(event) }

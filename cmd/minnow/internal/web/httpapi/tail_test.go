@@ -70,10 +70,27 @@ func TestATailCountsWhatItsRateLeavesOut(t *testing.T) {
 	lines.next().has("skipped", "3")
 	lines.next().has("record.value", "d")
 
-	limited, now := tail{maxRate: 10}, time.Now()
+	limited, now := rateLimiter{maxRate: 10}, time.Now()
 	got := [...]int{limited.allowance(7, now), limited.allowance(7, now), limited.allowance(7, now.Add(time.Second-1)), limited.allowance(11, now.Add(time.Second))}
 	if got != [...]int{7, 3, 0, 10} {
 		t.Error("the allowances are", got)
+	}
+}
+
+func TestATailEndsABurstWithItsNewestRecords(t *testing.T) {
+	e := start(t, "minnow.topics", "t:2", "log.retention.ms", "-1")
+	// Each partition is one fetch. The first uses up the rate, and the newest records are in the second.
+	e.ok("POST /api/v1/topics/t/records", `{"records": [
+		{"partition": 0, "value": "a", "timestamp": 1}, {"partition": 0, "value": "b", "timestamp": 2}, {"partition": 1, "value": "c", "timestamp": 3},
+		{"partition": 1, "value": "d", "timestamp": 4}, {"partition": 1, "value": "e", "timestamp": 5}]}`)
+	lines := e.tail("t", "from=earliest&maxRate=2&limit=5")
+	lines.next().has("record.value", "a")
+	lines.next().has("record.value", "b")
+	lines.next().has("skipped", "1")
+	lines.next().has("record.value", "d")
+	lines.next().has("record.value", "e")
+	if end := lines.next(); end.body != "null" {
+		t.Error("past the limit came", end.body)
 	}
 }
 

@@ -35,7 +35,13 @@ func alterTopic(c *call) (any, error) {
 	return nil, c.admin.AlterTopic(c.ctx, c.name("topic"), change)
 }
 
-func deleteTopic(c *call) (any, error) { return nil, c.admin.DeleteTopic(c.ctx, c.name("topic")) }
+func deleteTopic(c *call) (any, error) {
+	var expected admin.ExpectedTopic
+	if err := ReadJSON(c.request, &expected); err != nil {
+		return nil, err
+	}
+	return nil, c.admin.DeleteTopic(c.ctx, c.name("topic"), expected)
+}
 
 func truncateTopic(c *call) (any, error) {
 	var truncation admin.Truncation

@@ -17,5 +17,9 @@ func describeTransaction(c *call) (any, error) {
 }
 
 func abortTransaction(c *call) (any, error) {
-	return nil, c.admin.AbortTransaction(c.ctx, c.name("transaction"))
+	var expected admin.ExpectedTransaction
+	if err := ReadJSON(c.request, &expected); err != nil {
+		return nil, err
+	}
+	return nil, c.admin.AbortTransaction(c.ctx, c.name("transaction"), expected)
 }
