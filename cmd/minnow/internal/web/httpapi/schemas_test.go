@@ -178,7 +178,10 @@ func (m *schemaMaker) readComments(importPath string) {
 	note := func(name string, comment *ast.CommentGroup) {
 		m.comments[importPath+"."+name] = strings.Join(strings.Fields(comment.Text()), " ")
 	}
-	files, _ := filepath.Glob(filepath.Join("..", "..", strings.TrimPrefix(importPath, module), "*.go"))
+	files, _ := filepath.Glob(filepath.Join("../../../../..", strings.TrimPrefix(importPath, module), "*.go"))
+	if len(files) == 0 {
+		m.t.Fatalf("found no source of %s to take descriptions from", importPath)
+	}
 	for _, name := range files {
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ParseComments|parser.SkipObjectResolution)
 		if err != nil {
