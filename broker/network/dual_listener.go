@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// pair is two listeners as one, with the address of the first. It passes on
-// their connections unwrapped, so that sendfile works on them.
-type pair struct {
+// dualListener joins two listeners into one, which has the address of the first. It returns their
+// connections unwrapped, so that sendfile works on them.
+type dualListener struct {
 	net.Listener
 	accepted chan accepted
 	closed   chan struct{}
@@ -20,25 +20,25 @@ type accepted struct {
 	err        error
 }
 
-func newPair(first, second net.Listener) *pair {
-	p := &pair{Listener: first, accepted: make(chan accepted), closed: make(chan struct{})}
+func newDualListener(first, second net.Listener) *dualListener {
+	d := &dualListener{Listener: first, accepted: make(chan accepted), closed: make(chan struct{})}
 	var loops sync.WaitGroup
-	loops.Go(func() { p.forward(first) })
-	loops.Go(func() { p.forward(second) })
-	p.close = sync.OnceValue(func() error {
-		close(p.closed)
+	loops.Go(func() { d.forward(first) })
+	loops.Go(func() { d.forward(second) })
+	d.close = sync.OnceValue(func() error {
+		close(d.closed)
 		defer loops.Wait()
 		return errors.Join(first.Close(), second.Close())
 	})
-	return p
+	return d
 }
 
-func (p *pair) forward(from net.Listener) {
+func (d *dualListener) forward(from net.Listener) {
 	for {
 		connection, err := from.Accept()
 		select {
-		case p.accepted <- accepted{connection, err}:
-		case <-p.closed:
+		case d.accepted <- accepted{connection, err}:
+		case <-d.closed:
 			if err == nil {
 				_ = connection.Close()
 			}
@@ -47,13 +47,13 @@ func (p *pair) forward(from net.Listener) {
 	}
 }
 
-func (p *pair) Accept() (net.Conn, error) {
+func (d *dualListener) Accept() (net.Conn, error) {
 	select {
-	case next := <-p.accepted:
+	case next := <-d.accepted:
 		return next.connection, next.err
-	case <-p.closed:
+	case <-d.closed:
 		return nil, net.ErrClosed
 	}
 }
 
-func (p *pair) Close() error { return p.close() }
+func (d *dualListener) Close() error { return d.close() }

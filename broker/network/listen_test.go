@@ -23,7 +23,7 @@ func mustListen(t *testing.T, host string) net.Listener {
 
 func TestAPairAcceptsFromBothAndClosesBoth(t *testing.T) {
 	halves := []net.Listener{mustListen(t, "127.0.0.1"), mustListen(t, "127.0.0.1")}
-	both := newPair(halves[0], halves[1])
+	both := newDualListener(halves[0], halves[1])
 	for _, half := range halves {
 		client, err := net.Dial("tcp", half.Addr().String())
 		if err != nil {

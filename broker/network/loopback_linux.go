@@ -6,18 +6,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unsentBytes keeps a writer just ahead of its reader. With a longer queue, the reader's
-// core does the sending as it acknowledges, while the writer's idles.
+// unsentBytes limits the socket's send queue, which keeps a writer just ahead of its reader. With a
+// longer queue, the kernel does the sending on the reader's core as acknowledgements arrive, while the
+// writer's core is idle.
 const unsentBytes = 128 << 10
 
-// TuneLoopback fits a connection within this machine to large responses, and leaves any
-// other alone. There is no congestion to avoid, so pacing, such as BBR's, only costs timers.
+// TuneLoopback tunes a loopback connection for large responses, and leaves any other connection alone.
+// Loopback has no congestion, so the pacing of an algorithm such as BBR only wastes time on timers.
 func TuneLoopback(conn net.Conn) {
 	socket, isTCP := conn.(*net.TCPConn)
 	if peer, _ := conn.RemoteAddr().(*net.TCPAddr); !isTCP || peer == nil || !peer.IP.IsLoopback() {
 		return
 	}
-	// A kernel that refuses serves as well, a little slower.
+	// If the kernel refuses an option, the connection still works, a little more slowly.
 	if raw, err := socket.SyscallConn(); err == nil {
 		_ = raw.Control(func(descriptor uintptr) {
 			_ = unix.SetsockoptString(int(descriptor), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")

@@ -11,7 +11,7 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// leastAllocations returns the least of many counts. A chore adds to some, and so does a pool that drops what it was
+// leastAllocations returns the least of many counts. A periodic task adds to some, and so does a pool that drops what it was
 // given, as the race detector has pools do.
 func leastAllocations(run func()) int {
 	least := math.MaxInt

@@ -2,16 +2,16 @@ package node
 
 import "github.com/minnow/minnow/internal/platform/vfs"
 
-// maxOpenFiles bounds the descriptors that partitions hold.
+// maxOpenFiles limits the file descriptors that the logs keep open.
 const maxOpenFiles = 1024
 
-// descriptorShares divides a process's descriptors, so that clients cannot take
-// those that the disk needs.
+// descriptorShares divides the file descriptors of the process, so that client connections cannot take
+// those that the logs need.
 type descriptorShares struct{ files, connections, http int32 }
 
-// shareDescriptors leaves as many spare as it gives to files. Half of those are for HTTP
-// connections, and the rest for listeners, peers, and the files and directories that
-// are in use at the moment.
+// shareDescriptors gives the logs their share, and keeps as many again away from Kafka clients. Half
+// of that reserve is for HTTP connections. The rest is for listeners, peers, and files that are open
+// only briefly.
 func shareDescriptors(limit int32) descriptorShares {
 	files := min(maxOpenFiles, limit/4)
 	return descriptorShares{files: files, connections: limit - 2*files, http: files / 2}

@@ -2,7 +2,7 @@ package node
 
 import "context"
 
-// Checkpoint does the chore of that name at once.
+// Checkpoint runs the periodic task of that name at once.
 func (n *Node) Checkpoint(ctx context.Context) { n.checkpoint(ctx) }
 
 // ClockPath returns the file in which the node saves its data clock.

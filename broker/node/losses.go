@@ -10,34 +10,34 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// A broker records a loss in its own data directory, because that works before the
-// records are given up even without a quorum, and while the broker is stopped. The
-// other brokers then copy it, so that it still shows once that broker is gone.
+// A broker records lost records in its own data directory and not in the metadata. That way it can
+// record a loss before it gives up the records, even without a quorum or while it is stopped. The
+// other brokers then copy the entry, so that the loss is still reported after that broker is gone.
 const (
-	// lossListName is the report in which a broker gives its own datadir.LossList.
+	// lossListName names the report that holds a broker's own datadir.LossList.
 	lossListName = "loss_list"
-	// copyLossesName is a report that has a broker copy the lists of the others.
+	// copyLossesName names a report that makes a broker copy the lists of the others.
 	copyLossesName = "copy_losses"
-	// shareLossesInterval is how often a broker with losses compares its list with theirs.
-	shareLossesInterval = 5 * time.Second
+	// syncLossesInterval is how often a broker with losses compares its list with theirs.
+	syncLossesInterval = 5 * time.Second
 )
 
 // Losses returns the lost records that this node knows of and no operator has acknowledged.
 func (n *Node) Losses() []datadir.Loss { return n.storage.dir.Losses().List().Losses }
 
-func (n *Node) reportLosses(desk *report.Server) {
-	desk.Add(lossListName, func(context.Context) (any, error) { return n.storage.dir.Losses().List(), nil })
-	desk.Add(copyLossesName, func(ctx context.Context) (any, error) {
-		lists, _ := gatherLosses(ctx, desk)
+func (n *Node) reportLosses(reports *report.Server) {
+	reports.Add(lossListName, func(context.Context) (any, error) { return n.storage.dir.Losses().List(), nil })
+	reports.Add(copyLossesName, func(ctx context.Context) (any, error) {
+		lists, _ := gatherLosses(ctx, reports)
 		return struct{}{}, n.storage.dir.Losses().Merge(lists...)
 	})
-	desk.AddForCluster(report.LossesName, func(ctx context.Context) (any, error) { return clusterLosses(ctx, desk), nil })
-	desk.OnAcknowledge(func(ctx context.Context, ids []string) error { return n.acknowledgeLosses(ctx, desk, ids) })
+	reports.AddForCluster(report.LossesName, func(ctx context.Context) (any, error) { return clusterLosses(ctx, reports), nil })
+	reports.OnAcknowledge(func(ctx context.Context, ids []string) error { return n.acknowledgeLosses(ctx, reports, ids) })
 }
 
 // gatherLosses returns the list of each live broker, this one included.
-func gatherLosses(ctx context.Context, desk *report.Server) (lists []datadir.LossList, silent []int32) {
-	for _, answer := range desk.Gather(ctx, lossListName) {
+func gatherLosses(ctx context.Context, reports *report.Server) (lists []datadir.LossList, silent []int32) {
+	for _, answer := range reports.Gather(ctx, lossListName) {
 		var list datadir.LossList
 		if answer.Decode(&list) == nil {
 			lists = append(lists, list)
@@ -48,17 +48,18 @@ func gatherLosses(ctx context.Context, desk *report.Server) (lists []datadir.Los
 	return lists, silent
 }
 
-// clusterLosses writes nothing, so that it answers even if the disk does not.
-func clusterLosses(ctx context.Context, desk *report.Server) report.Losses {
-	lists, silent := gatherLosses(ctx, desk)
+// clusterLosses merges the lists of all live brokers. It writes nothing, so it works even with a
+// failed disk.
+func clusterLosses(ctx context.Context, reports *report.Server) report.Losses {
+	lists, silent := gatherLosses(ctx, reports)
 	var merged datadir.LossList
 	merged.Merge(lists...)
 	return report.Losses{Losses: append([]datadir.Loss{}, merged.Losses...), SilentBrokers: append([]int32{}, silent...)}
 }
 
 // acknowledgeLosses acknowledges all of ids or none. It may be repeated.
-func (n *Node) acknowledgeLosses(ctx context.Context, desk *report.Server, ids []string) error {
-	lists, _ := gatherLosses(ctx, desk)
+func (n *Node) acknowledgeLosses(ctx context.Context, reports *report.Server, ids []string) error {
+	lists, _ := gatherLosses(ctx, reports)
 	known := make(map[string]bool)
 	for _, list := range lists {
 		for _, loss := range list.Losses {
@@ -78,14 +79,14 @@ func (n *Node) acknowledgeLosses(ctx context.Context, desk *report.Server, ids [
 		return errcode.New(errcode.KafkaStorageError, "broker %d cannot store the acknowledgement: see its log", n.Settings().NodeID())
 	}
 	n.logger.Info("an operator has acknowledged lost records", "ids", ids)
-	// A broker that misses this learns of it the next time that it shares its losses.
-	desk.Gather(ctx, copyLossesName)
+	// A broker that misses this request gets the acknowledgement in its next syncLosses.
+	reports.Gather(ctx, copyLossesName)
 	return nil
 }
 
-// shareLosses learns of acknowledgements, and has the brokers that lack one of this
-// broker's losses copy it. Without losses it does nothing.
-func (n *Node) shareLosses(ctx context.Context) {
+// syncLosses copies acknowledgements from the other brokers, and makes those that lack one of this
+// broker's losses copy it. It does nothing on a broker without losses.
+func (n *Node) syncLosses(ctx context.Context) {
 	if len(n.Losses()) == 0 {
 		return
 	}

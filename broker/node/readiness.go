@@ -7,21 +7,22 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-// TouchDisk has an idle node find out, in the background, whether its disk still answers.
-func (n *Node) TouchDisk() { n.storage.watch.Touch() }
+// TouchDisk makes an idle node check, in the background, whether its disk still answers.
+func (n *Node) TouchDisk() { n.storage.stalls.Touch() }
 
 // Ready returns why the node should not be given clients, or why the next node of a
 // rolling restart should not be stopped yet. It never waits for the disk.
 func (n *Node) Ready() error {
 	switch {
-	case n.storage.watch.IsStalled():
+	case n.storage.stalls.IsStalled():
 		return errors.New("the disk has stopped answering")
 	case n.metadata.IsJoiningVoters():
 		return errors.New("the node has yet to become a voter")
 	case !n.IsBroker():
 		return nil
 	}
-	// A broker that is cut off cannot learn that it has been fenced.
+	// A broker that cannot reach the controller would not learn that it has been fenced, so check for
+	// a leader too.
 	quorum, _ := n.metadata.Quorum()
 	image := n.Image()
 	if self := image.Broker(n.Settings().NodeID()); quorum.Leader == 0 || self == nil || self.Fenced || self.ShuttingDown {
@@ -33,14 +34,15 @@ func (n *Node) Ready() error {
 	return nil
 }
 
-// isCatchingUp reports whether a replica here is out of sync and can do something about it. It is
-// asked only until they have all been in sync once since the broker was started or fenced: under
-// heavy load every broker may be behind somewhere, and clients would then be sent to none.
+// isCatchingUp reports whether a replica on this broker is outside its ISR and has a leader to fetch
+// from. Ready stops asking once all replicas have been in sync since the broker was started or fenced.
+// Under heavy load every broker may lag on some partition, and then none would be ready.
 func (n *Node) isCatchingUp(image *metadata.Image) bool {
 	self, isComplete := n.Settings().NodeID(), true
 	for topic := range image.Topics() {
 		for index, state := range topic.Partitions {
-			// A replica that a reassignment is adding was not part of the partition's redundancy before.
+			// A replica that a reassignment is still adding does not count: the partition had its full
+			// redundancy without it.
 			if !slices.Contains(state.Replicas, self) || slices.Contains(state.ISR, self) || slices.Contains(state.Adding(), self) {
 				continue
 			}
@@ -55,8 +57,9 @@ func (n *Node) isCatchingUp(image *metadata.Image) bool {
 	return false
 }
 
-// noteFencing has a broker that was fenced, and so left every ISR, prove itself ready again.
-func (n *Node) noteFencing(image *metadata.Image) {
+// resetReadinessIfFenced makes a broker that was fenced, and so left every ISR, catch up again before
+// it is ready.
+func (n *Node) resetReadinessIfFenced(image *metadata.Image) {
 	if self := image.Broker(n.Settings().NodeID()); self != nil && self.Fenced {
 		n.hasCaughtUp.Store(false)
 	}

@@ -12,12 +12,12 @@ import (
 	"github.com/minnow/minnow/broker/monitor/activity"
 	"github.com/minnow/minnow/broker/monitor/doctor"
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/log/datadir/space"
-	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// observation is what a node knows of its own doings.
-type observation struct {
+// monitoring is what a node records about its own activity.
+type monitoring struct {
 	recorder *monitor.Recorder
 	timeline *activity.Timeline
 
@@ -27,14 +27,14 @@ type observation struct {
 	uplink atomic.Pointer[func() doctor.Uplink]
 }
 
-// Recorder returns what the node has seen.
+// Recorder returns the node's counters and client activity.
 func (n *Node) Recorder() *monitor.Recorder { return n.recorder }
 
 // Timeline returns the changes to the metadata since the node started.
 func (n *Node) Timeline() *activity.Timeline { return n.timeline }
 
-// DiskState returns how much room the node has.
-func (n *Node) DiskState() space.State { return n.storage.guard.State() }
+// DiskState returns how full the node's data directory is.
+func (n *Node) DiskState() space.State { return n.storage.limiter.State() }
 
 // Report registers a JSON document that clients with DESCRIBE on the cluster may
 // ask for by name. It does nothing on a node that is only a controller.
@@ -44,7 +44,7 @@ func (n *Node) Report(name string, source func(ctx context.Context) (any, error)
 	}
 }
 
-// WatchUplink has the doctor weigh what evidence returns.
+// WatchUplink registers the function from which the doctor gets the state of the uplink.
 func (n *Node) WatchUplink(evidence func() doctor.Uplink) { n.uplink.Store(&evidence) }
 
 // Metrics registers a function that adds samples to each scrape of /metrics.
@@ -64,7 +64,14 @@ func (n *Node) EmitMetrics(emit monitor.Emit) {
 	}
 }
 
-func (n *Node) newDesk() *report.Server {
+// DiskReport is the report "disk": how full a broker's data directory is, and what it has dropped.
+type DiskReport struct {
+	space.State
+	Dropped replica.Drops `json:"dropped"`
+}
+
+// newReportServer registers the reports that every broker has.
+func (n *Node) newReportServer() *report.Server {
 	live := func() (ids []int32) {
 		for _, broker := range n.Image().Brokers() {
 			if !broker.Fenced {
@@ -73,14 +80,17 @@ func (n *Node) newDesk() *report.Server {
 		}
 		return ids
 	}
-	desk := report.NewServer(report.Cluster{Self: n.Settings().NodeID(), Live: live, Ask: n.peers.Do})
-	desk.Add(report.ClientsName, func(context.Context) (any, error) { return activity.Clients(n.recorder), nil })
-	desk.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
-	desk.Add(report.UsersName, n.reportUsers)
-	desk.AddForCluster(report.TimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
-	desk.Add(clockHistoryName, func(context.Context) (any, error) { return n.clock.History(), nil })
-	n.reportLosses(desk)
-	desk.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {
+	reports := report.NewServer(report.Cluster{Self: n.Settings().NodeID(), Live: live, Ask: n.peers.Do})
+	reports.Add(report.ClientsName, func(context.Context) (any, error) { return activity.Clients(n.recorder), nil })
+	reports.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
+	reports.Add(report.DiskName, func(context.Context) (any, error) {
+		return DiskReport{State: n.DiskState(), Dropped: n.replicas.Drops()}, nil
+	})
+	reports.Add(report.UsersName, n.reportUsers)
+	reports.AddForCluster(report.TimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
+	reports.Add(clockHistoryName, func(context.Context) (any, error) { return n.clock.History(), nil })
+	n.reportLosses(reports)
+	reports.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {
 		broker := doctor.Broker{
 			NodeID: n.Settings().NodeID(), Recorder: n.recorder, Image: n.Image(), Replicas: n.replicas,
 			Groups: n.groups, Transactions: n.transactions, Authorizer: access.NewAuthorizer(n.Settings()),
@@ -91,24 +101,12 @@ func (n *Node) newDesk() *report.Server {
 		}
 		return broker.Collect(ctx), nil
 	})
-	desk.AddForCluster(report.FindingsName, func(ctx context.Context) (any, error) {
+	reports.AddForCluster(report.FindingsName, func(ctx context.Context) (any, error) {
 		stalls := make(chan []report.Stall, 1)
 		go func() { stalls <- n.gatherStalls(ctx) }()
-		evidence := desk.Gather(ctx, doctor.EvidenceName)
+		evidence := reports.Gather(ctx, doctor.EvidenceName)
 		return doctor.WithStalls(doctor.Diagnose(n.Image(), time.Now(), evidence), <-stalls, time.Now()), nil
 	})
-	n.addStallReports(desk)
-	return desk
-}
-
-// timedStore times the saves of the Raft log, each of which ends in a sync.
-type timedStore struct {
-	quorum.Store
-	saves *monitor.Histogram
-}
-
-func (s timedStore) Save(change quorum.State) error {
-	began := time.Now()
-	defer func() { s.saves.Observe(time.Since(began)) }()
-	return s.Store.Save(change)
+	n.addStallReports(reports)
+	return reports
 }

@@ -75,12 +75,12 @@ func (n *Node) startServices() {
 	}
 	n.startTransactions(settings)
 	n.startShares(settings)
-	n.reports = n.newDesk()
+	n.reports = n.newReportServer()
 	n.server = api.NewServer(api.Services{
 		Settings: n.Settings, DataClock: n.clock, Logger: n.logger,
 		Metadata: n.metadata, Replicas: n.replicas, Topics: n.topics, Router: n.router,
 		Groups: n.groups, Transactions: n.transactions, Shares: n.shares,
-		Reports: n.reports, Recorder: n.recorder, Faults: n.faults, PeerListener: n.network.peerListener(settings),
+		Reports: n.reports, Recorder: n.recorder, Faults: n.faults, PeerListener: n.network.PeerListener(),
 	})
 	n.closers = append(n.closers, func() error {
 		n.shares.Close()
@@ -100,44 +100,13 @@ func (n *Node) startGroups(settings *config.Settings) {
 		Config: groupConfig,
 		Topics: groupcoord.LatestImage(n.latest.Load),
 		GroupConfig: func(id string) config.Group {
-			return n.settings.Load().Group(n.latest.Load().GroupConfigs(id))
+			return n.Settings().Group(n.latest.Load().GroupConfigs(id))
 		},
 		DataClock:     n.clock,
 		CommitTimeout: config.OffsetsCommitTimeoutMs.Duration(settings),
 		Logger:        n.logger,
 	})
 	n.replicas.Attach(metadata.OffsetsTopic, n.groups.Shards())
-}
-
-// notifyGroupsOfTopics tells the group coordinator which topics a metadata commit created or deleted,
-// or that it added partitions to some.
-func (n *Node) notifyGroupsOfTopics(before, after *metadata.Image, change metadata.Change) {
-	ids := change.Topics
-	if change.All {
-		ids = nil
-		for topic := range before.Topics() {
-			ids = append(ids, topic.ID)
-		}
-		for topic := range after.Topics() {
-			if before.TopicByID(topic.ID) == nil {
-				ids = append(ids, topic.ID)
-			}
-		}
-	}
-	var created, deleted []string
-	changed := change.All
-	for _, id := range ids {
-		was, is := before.TopicByID(id), after.TopicByID(id)
-		if was != nil && is == nil {
-			deleted = append(deleted, was.Name)
-		} else if was == nil && is != nil {
-			created = append(created, is.Name)
-		}
-		changed = changed || was == nil || is == nil || len(was.Partitions) != len(is.Partitions)
-	}
-	if changed {
-		n.groups.TopicsChanged(created, deleted)
-	}
 }
 
 // startTransactions starts the transaction coordinator, with one shard for each partition of
@@ -189,7 +158,7 @@ func (n *Node) startShares(settings *config.Settings) {
 	})
 	n.replicas.Attach(metadata.ShareStateTopic, state)
 	n.shares = share.New(share.Options{
-		NodeID: settings.NodeID(), Settings: n.settings.Load, DataClock: n.clock, Image: n.latest.Load,
+		NodeID: settings.NodeID(), Settings: n.Settings, DataClock: n.clock, Image: n.latest.Load,
 		Replicas: n.replicas, Groups: n.groups, Peers: n.peers, Store: state, Logger: n.logger,
 		StateTopic: func(ctx context.Context) (*metadata.Topic, error) {
 			return n.topics.InternalTopic(ctx, metadata.ShareStateTopic)

@@ -9,60 +9,52 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/broker/monitor/report"
-	"github.com/minnow/minnow/internal/platform/stall"
 	"github.com/minnow/minnow/metadata"
-	"github.com/minnow/minnow/metadata/quorum"
 )
 
 const (
-	// ownStallName is the report in which a broker tells of its own disk: a list of one Stall, or none.
+	// ownStallName names the report on a broker's own disk, which is a list of one Stall or none.
 	ownStallName = "own-stall"
-	// liveStallTimeout is above the time that a broker gives its disk. A fenced broker answers
-	// at once if its disk has stalled, and is more often unreachable, so it gets less.
+	// liveStallTimeout is longer than a broker waits for its disk before it answers. A fenced broker
+	// gets less time: it answers at once if its disk has stalled, and otherwise it is probably
+	// unreachable.
 	liveStallTimeout   = 3 * time.Second
 	fencedStallTimeout = 500 * time.Millisecond
 )
 
-// watchedStore times the transactions of the metadata store, which writes its file by itself.
-type watchedStore struct {
-	quorum.Store
-	watch *stall.Detector
-}
-
-func (s watchedStore) Save(change quorum.State) error {
-	return s.watch.Sync(func() error { return s.Store.Save(change) })
-}
-
-func (n *Node) addStallReports(desk *report.Server) {
-	desk.AddForCluster(ownStallName, func(ctx context.Context) (any, error) { return n.ownStall(ctx), nil })
-	desk.AddForCluster(report.StallsName, func(ctx context.Context) (any, error) { return n.gatherStalls(ctx), nil })
+func (n *Node) addStallReports(reports *report.Server) {
+	reports.AddForCluster(ownStallName, func(ctx context.Context) (any, error) { return n.ownStall(ctx), nil })
+	reports.AddForCluster(report.StallsName, func(ctx context.Context) (any, error) { return n.gatherStalls(ctx), nil })
 }
 
 func (n *Node) ownStall(ctx context.Context) []report.Stall {
-	state := n.storage.watch.Check(ctx)
+	state := n.storage.stalls.Check(ctx)
 	if state.Waited == 0 {
 		return nil
 	}
 	return []report.Stall{{Broker: n.Settings().NodeID(), Seconds: int64(state.Waited.Seconds()), IsPastTimeout: state.IsStalled}}
 }
 
-// gatherStalls asks the fenced brokers too, since a stall gets a broker fenced.
+// gatherStalls asks every broker whether its disk has stalled. It includes fenced brokers, because a
+// stall gets a broker fenced.
 func (n *Node) gatherStalls(ctx context.Context) []report.Stall {
 	brokers := n.Image().Brokers()
 	stalls := make([][]report.Stall, len(brokers))
-	var asking sync.WaitGroup
+	var requests sync.WaitGroup
 	for i, broker := range brokers {
-		asking.Go(func() {
-			if stalls[i] = n.stallOf(ctx, broker); len(stalls[i]) > 0 {
+		requests.Go(func() {
+			stalls[i] = n.stallOf(ctx, broker)
+			if len(stalls[i]) > 0 {
 				stalls[i][0].IsFenced = broker.Fenced
 			}
 		})
 	}
-	asking.Wait()
+	requests.Wait()
 	return slices.Concat(stalls...)
 }
 
-// stallOf returns nothing for a broker that does not answer, which health and the doctor notice by themselves.
+// stallOf returns nothing for a broker that does not answer. The health check and the doctor report
+// such a broker anyway.
 func (n *Node) stallOf(ctx context.Context, broker *metadata.Broker) (stalls []report.Stall) {
 	if broker.ID == n.Settings().NodeID() {
 		return n.ownStall(ctx)

@@ -8,20 +8,20 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/testcluster/seed"
-	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
 const (
-	// brokersPatience is how long the start-up topics wait for the other voters to
+	// brokersTimeout is how long the start-up topics wait for the other voters to
 	// register, so that their replicas are spread over all of them.
-	brokersPatience = 10 * time.Second
-	brokersPoll     = 2 * time.Millisecond
+	brokersTimeout = 10 * time.Second
+	brokersPoll    = 2 * time.Millisecond
 )
 
-// populate puts the start-up topics and the seed in place, before any client can write.
-func (n *Node) populate(ctx context.Context, initial *seed.Seed) (*seed.Commits, error) {
+// applySeed creates the start-up topics and writes the seed's records, before any client can write.
+func (n *Node) applySeed(ctx context.Context, initial *seed.Seed) (*seed.Commits, error) {
 	if !n.IsBroker() {
 		return &seed.Commits{}, nil
 	}
@@ -40,7 +40,7 @@ func (n *Node) populate(ctx context.Context, initial *seed.Seed) (*seed.Commits,
 	return initial.Write(n.Image(), n.replicas, n.clock.Now(), n.logger)
 }
 
-// createStartupTopics creates those of some topics that are missing.
+// createStartupTopics creates the topics that do not exist yet.
 func (n *Node) createStartupTopics(ctx context.Context, topics []seed.Topic) error {
 	var missing []kmsg.CreateTopicsRequestTopic
 	for _, topic := range topics {
@@ -58,11 +58,12 @@ func (n *Node) createStartupTopics(ctx context.Context, topics []seed.Topic) err
 	if len(missing) == 0 {
 		return nil
 	}
-	n.awaitBrokers(ctx, len(n.settings.Load().Voters()))
+	n.awaitBrokers(ctx, len(n.Settings().Voters()))
 	return n.createTopics(ctx, missing)
 }
 
-// createTopics takes one commit, unless the topics are too much for one request.
+// createTopics creates the topics in one metadata commit. If the controller refuses that many, it
+// splits the list in half.
 func (n *Node) createTopics(ctx context.Context, topics []kmsg.CreateTopicsRequestTopic) error {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Version, request.Topics = request.MaxVersion(), topics
@@ -94,15 +95,11 @@ func (n *Node) createTopics(ctx context.Context, topics []kmsg.CreateTopicsReque
 	return nil
 }
 
-// awaitBrokers waits, for a while, until count brokers are live.
+// awaitBrokers waits until count brokers are live, or brokersTimeout has passed.
 func (n *Node) awaitBrokers(ctx context.Context, count int) {
-	ctx, cancel := context.WithTimeout(ctx, brokersPatience)
+	ctx, cancel := context.WithTimeout(ctx, brokersTimeout)
 	defer cancel()
-	isFenced := func(broker *metadata.Broker) bool { return broker.Fenced }
-	for ctx.Err() == nil && len(slices.DeleteFunc(slices.Clone(n.metadata.Image().Brokers()), isFenced)) < count {
-		select {
-		case <-time.After(brokersPoll):
-		case <-ctx.Done():
-		}
+	for ctx.Err() == nil && n.LiveBrokers() < count {
+		_ = backoff.Sleep(ctx, brokersPoll)
 	}
 }

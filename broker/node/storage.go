@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"time"
 
+	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/stall"
 	"github.com/minnow/minnow/internal/platform/vfs"
@@ -16,29 +18,30 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// storage is where a node keeps everything.
+// storage is a node's open data directory. Its files pass through a cache of descriptors, the disk
+// budget and the stall detector.
 type storage struct {
-	files *vfs.Cache
-	dir   *datadir.Dir
-	guard *space.Limiter
-	watch *stall.Detector
-	store quorum.Store
-	keys  quorum.Keys
+	files   *vfs.Cache
+	dir     *datadir.Dir
+	limiter *space.Limiter
+	stalls  *stall.Detector
+	store   *metadataStore
+	keys    quorum.Keys
 	// temporary is a directory to remove on close, or empty.
 	temporary string
 }
 
-// Disk is all that a node keeps across restarts, for one that is not to use the
+// Disk replaces everything that a node keeps across restarts, for a node that must not use the
 // operating system's file system.
 type Disk struct {
 	Files vfs.FS
 	// Path, if set, replaces the data directory of the settings.
 	Path string
-	// Metadata stands in for the bbolt file, which needs a real file system.
+	// Metadata replaces the bbolt file, which needs a real file system.
 	Metadata quorum.Store
 }
 
-// openDisk opens the storage on a disk, or with nil on the operating system's.
+// openDisk opens the storage on disk or, if that is nil, on the operating system's file system.
 func openDisk(disk *Disk, settings *config.Settings, logger *slog.Logger) (*storage, error) {
 	if disk != nil {
 		return openStorage(disk.Files, cmp.Or(disk.Path, settings.DataDir()), disk.Metadata, settings, logger)
@@ -67,42 +70,99 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 			return nil, err
 		}
 	}
-	watch := stall.NewDetector(stall.Options{
+	stalls := stall.NewDetector(stall.Options{
 		Files: files, DataPath: path, PartitionsPath: datadir.PartitionsPath(path), Timeout: config.DiskTimeoutMs.Duration(settings), Logger: logger,
 	})
 	defer func() {
 		if err != nil {
-			watch.Close()
+			stalls.Close()
 		}
 	}()
-	guard := space.NewLimiter(space.Options{
-		FS: watch.Files(), Path: path, ReservePath: datadir.ReservePath(path), HoldsRecords: log.IsSegment,
+	limiter := space.NewLimiter(space.Options{
+		FS: stalls.Files(), Path: path, ReservePath: datadir.ReservePath(path), HoldsRecords: log.IsSegment,
 		BudgetBytes: config.DiskBudget.Get(settings), SegmentBytes: settings.Topic(nil).SegmentBytes,
 	})
-	cache := vfs.NewCache(guard.Files(), int(shareDescriptors(vfs.DescriptorLimit()).files))
+	cache := vfs.NewCache(limiter.Files(), int(shareDescriptors(vfs.DescriptorLimit()).files))
 	dir, err := datadir.Open(cache, path, datadir.OpenOptions{
 		NodeID: settings.NodeID(), ClusterID: config.ClusterID.Get(settings), MetadataInMemory: store != nil,
 	})
 	if err != nil {
 		return nil, err
 	}
+	wrapped := &metadataStore{Store: store, stalls: stalls, limiter: limiter}
 	if store == nil {
-		if store, err = quorum.OpenBolt(dir.MetadataPath(), keys); err != nil {
-			return nil, errors.Join(adviseOnMetadata(err), dir.Close())
+		if wrapped.Store, err = quorum.OpenBolt(dir.MetadataPath(), keys); err != nil {
+			return nil, errors.Join(withMetadataAdvice(err), dir.Close())
 		}
-		if quorum.WasSalvaged(store) {
+		if quorum.WasSalvaged(wrapped.Store) {
 			logger.Warn("repaired a garbled meta page; nothing was lost, but check the disk", "path", dir.MetadataPath())
 		}
-		store = guardStore(store, guard, dir.MetadataPath())
+		wrapped.path = dir.MetadataPath()
+		wrapped.chargedBytes = wrapped.fileBytes()
 	}
-	return &storage{files: cache, dir: dir, guard: guard, watch: watch, store: watchedStore{store, watch}, keys: keys}, nil
+	return &storage{files: cache, dir: dir, limiter: limiter, stalls: stalls, store: wrapped, keys: keys}, nil
 }
 
 func (s *storage) close() error {
-	s.watch.Close()
+	s.stalls.Close()
 	err := s.dir.Close()
 	if s.temporary != "" {
 		err = errors.Join(err, os.RemoveAll(s.temporary))
 	}
 	return err
+}
+
+// MetadataKeys returns the keys that encrypt the node's metadata, and so its backups.
+func (n *Node) MetadataKeys() quorum.Keys { return n.storage.keys }
+
+// ClockHistory returns the data clock as it is saved, for a backup.
+func (n *Node) ClockHistory() []byte { return n.clock.History() }
+
+func withMetadataAdvice(err error) error {
+	if errors.Is(err, vfs.ErrCorrupt) {
+		return fmt.Errorf("%w: %s", err, datadir.MetadataAdvice)
+	}
+	return err
+}
+
+// metadataStepBytes is how much of the disk's reserve a failed metadata write gets for each retry.
+const metadataStepBytes = 64 << 10
+
+// metadataStore wraps the store of the Raft log. bbolt writes its file directly and not through vfs,
+// so this wrapper does for it what the file system wrappers do for all other files: it times the
+// syncs, detects a stalled disk, and counts the file against the disk budget.
+type metadataStore struct {
+	quorum.Store
+	stalls  *stall.Detector
+	limiter *space.Limiter
+	saves   *monitor.Histogram
+	// path is empty if the store is not a file.
+	path         string
+	chargedBytes int64
+}
+
+func (s *metadataStore) Save(change quorum.State) error {
+	began := time.Now()
+	defer func() { s.saves.Observe(time.Since(began)) }()
+	return s.stalls.Sync(func() error {
+		err := s.Store.Save(change)
+		if s.path == "" {
+			return err
+		}
+		for errors.Is(err, quorum.ErrNoSpace) && s.limiter.UseLastReserve(metadataStepBytes) {
+			err = s.Store.Save(change)
+		}
+		size := s.fileBytes()
+		s.limiter.Charge(size - s.chargedBytes)
+		s.chargedBytes = size
+		return err
+	})
+}
+
+func (s *metadataStore) fileBytes() int64 {
+	info, err := os.Stat(s.path)
+	if err != nil {
+		return s.chargedBytes
+	}
+	return vfs.Blocks(info.Size())
 }

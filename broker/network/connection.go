@@ -1,4 +1,4 @@
-package node
+package network
 
 import (
 	"cmp"
@@ -19,22 +19,24 @@ import (
 )
 
 const (
-	// maxPipelined is how many requests of one connection may await their
-	// responses. Clients send five at a time, unless they are told otherwise.
+	// maxPipelined is how many requests of one connection may be waiting for their responses. By
+	// default, clients have at most five in flight.
 	maxPipelined = 128
-	// stallTimeout is how long a client may fall silent inside a frame, which
-	// holds memory that others need.
-	stallTimeout = time.Minute
-	// shutdownGrace is how long a connection may take over its last responses.
+	// frameTimeout is how long a client may stay silent in the middle of a frame. An unfinished frame
+	// holds memory that other clients need.
+	frameTimeout = time.Minute
+	// shutdownGrace is how long a connection gets to send its last responses at shutdown.
 	shutdownGrace = time.Second
 )
 
 var errEvicted = errors.New("other clients were waiting for the memory that this one held for a stalled request or an unread response")
 
-// connection serves one client with two goroutines. The reader appends produces
-// as they arrive, so that they overlap. The writer runs all other requests, and
-// sends every response in order. While it has none to send, the reader answers
-// the produces that need no waiting, which saves each a change of goroutine.
+// connection serves one client with two goroutines. The reader decodes each request, and appends a
+// produce at once, so that several produces can wait for the same sync. The writer runs the handlers
+// of all other requests, and sends every response in order.
+//
+// There is one shortcut. If the writer has nothing to send and a produce has nothing to wait for, the
+// reader writes the response itself, which saves a switch of goroutines.
 type connection struct {
 	socket      net.Conn
 	client      api.Client
@@ -42,29 +44,30 @@ type connection struct {
 	buffers     *protocol.Buffers
 	idleTimeout time.Duration
 
-	// responses is the writing goroutine's while unanswered is above zero, and otherwise the reader's.
+	// responses belongs to the writer while unanswered is above zero, and otherwise to the reader.
 	responses *protocol.Writer
-	// owesFlush says that the reader has answers in it.
-	owesFlush bool
+	// needsFlush says that the reader has written responses that have not been flushed.
+	needsFlush bool
 
 	exchanges chan api.Exchange
-	// finished gets a value for each exchange that does not overlap.
+	// finished gets a value when an exchange that does not overlap has finished.
 	finished chan struct{}
-	// unanswered counts the exchanges that keep the connection from being idle,
-	// and answeredAt is when it last fell to zero, as time since opened.
+	// unanswered counts the exchanges that the writer has yet to finish. answeredAt is the time of the
+	// last response, counted from opened. Together they tell whether the connection is idle.
 	unanswered atomic.Int32
 	answeredAt atomic.Int64
 	opened     time.Time
 
-	// patience is how long the reader's next wait for bytes may last.
-	patience    time.Duration
+	// readTimeout is how long the reader's next read from the socket may wait.
+	readTimeout time.Duration
 	deadline    protocol.Deadline
 	interrupted atomic.Bool
 }
 
-// admit takes the connection through the security of its listener.
-func (c *connection) admit(ctx context.Context, gate *auth.Authenticator) error {
-	socket, session, err := gate.Admit(ctx, c.socket, func(ctx context.Context, frame []byte, w *protocol.Writer) error {
+// logIn takes the connection through the TLS handshake and the SASL login of its listener. The client
+// may send ApiVersions before it logs in.
+func (c *connection) logIn(ctx context.Context, authenticator *auth.Authenticator) error {
+	socket, session, err := authenticator.Admit(ctx, c.socket, func(ctx context.Context, frame []byte, w *protocol.Writer) error {
 		exchange, err := c.server.Begin(ctx, &c.client, frame)
 		if err != nil {
 			return err
@@ -77,8 +80,8 @@ func (c *connection) admit(ctx context.Context, gate *auth.Authenticator) error 
 	return err
 }
 
-// serve runs the connection to its end. It returns why that came, unless the
-// cause was an everyday one. cancel ends ctx.
+// serve runs the connection until it ends. It returns the cause if that is worth logging. cancel must
+// cancel ctx.
 func (c *connection) serve(ctx context.Context, cancel func()) error {
 	c.opened, c.deadline = time.Now(), protocol.NewDeadline(c.socket.SetReadDeadline)
 	c.exchanges, c.finished = make(chan api.Exchange, maxPipelined), make(chan struct{}, 1)
@@ -95,7 +98,7 @@ func (c *connection) serve(ctx context.Context, cancel func()) error {
 	tasks.Add(1)
 	stop := context.AfterFunc(ctx, func() {
 		defer tasks.Done()
-		if cause := context.Cause(ctx); errors.Is(cause, errKilled) || errors.Is(cause, errEvicted) {
+		if cause := context.Cause(ctx); errors.Is(cause, ErrKilled) || errors.Is(cause, errEvicted) {
 			_ = c.socket.Close()
 		}
 		c.interrupt(written)
@@ -103,7 +106,7 @@ func (c *connection) serve(ctx context.Context, cancel func()) error {
 
 	readErr := cmp.Or(c.read(ctx), c.flush())
 	if !errors.Is(readErr, protocol.ErrMalformed) {
-		cancel() // The client has gone, so nothing need wait on its behalf.
+		cancel() // The client has gone, so stop any request that is waiting for it.
 	}
 	close(c.exchanges)
 	<-written
@@ -115,27 +118,27 @@ func (c *connection) serve(ctx context.Context, cancel func()) error {
 	if errors.Is(context.Cause(ctx), errEvicted) {
 		return errEvicted
 	}
-	return cmp.Or(noteworthy(writeErr), noteworthy(readErr))
+	return cmp.Or(worthLogging(writeErr), worthLogging(readErr))
 }
 
-// noteworthy drops the errors of a client that has left or been idle, and of a
-// broker that is stopping.
-func noteworthy(err error) error {
+// worthLogging returns err, or nil if err only means that the client has left or was idle, or that the
+// broker is stopping.
+func worthLogging(err error) error {
 	if _, isNetwork := errors.AsType[*net.OpError](err); isNetwork {
 		return nil
 	}
-	for _, everyday := range []error{
+	for _, ordinary := range []error{
 		io.EOF, io.ErrClosedPipe, net.ErrClosed, os.ErrDeadlineExceeded, syscall.EPIPE, syscall.ECONNRESET,
 		context.Canceled, api.ErrShutdown,
 	} {
-		if errors.Is(err, everyday) {
+		if errors.Is(err, ordinary) {
 			return nil
 		}
 	}
 	return err
 }
 
-// interrupt stops the reader now, and the writer if it has not soon finished.
+// interrupt stops the reader at once, and the writer if it has not finished within shutdownGrace.
 func (c *connection) interrupt(written <-chan struct{}) {
 	c.interrupted.Store(true)
 	_ = c.socket.SetReadDeadline(time.Unix(0, 0))
@@ -150,9 +153,10 @@ func (c *connection) read(ctx context.Context) error {
 	frames := protocol.NewReader(c, c.buffers, c.client.Memory, c.server.FrameLimit)
 	frames.TrimProduces(c.server.ProduceBytes())
 	defer frames.Release()
-	for mustWait := false; ; {
-		// Waiting for the next frame first is how a disconnect is noticed while a
-		// request is parked.
+	mustWait := false
+	for {
+		// Wait for the next frame before waiting for the previous request. That way a disconnect is
+		// noticed even while a fetch or a JoinGroup is waiting.
 		if err := c.awaitFrame(frames); err != nil {
 			return err
 		}
@@ -160,10 +164,10 @@ func (c *connection) read(ctx context.Context) error {
 			<-c.finished
 		}
 		c.client.AwaitThrottle(ctx)
-		c.patience = stallTimeout
+		c.readTimeout = frameTimeout
 		frame, err := frames.Next(ctx)
 		if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {
-			return protocol.Malformed("no byte of an unfinished frame arrived for %v", stallTimeout)
+			return protocol.Malformed("no byte of an unfinished frame arrived for %v", frameTimeout)
 		} else if err != nil {
 			return err
 		}
@@ -179,32 +183,34 @@ func (c *connection) read(ctx context.Context) error {
 	}
 }
 
-// answer finishes an exchange, if there is one, or leaves that to the writer.
+// answer finishes an exchange, which may be nil, or hands it to the writer.
 func (c *connection) answer(ctx context.Context, exchange api.Exchange) error {
 	switch {
 	case exchange == nil:
 		return nil
 	case c.unanswered.Load() == 0 && api.IsReady(exchange):
-		c.owesFlush = true
+		c.needsFlush = true
 		return exchange.Finish(ctx, c.responses)
 	}
-	c.owesFlush = false
+	c.needsFlush = false
 	c.unanswered.Add(1)
 	c.exchanges <- exchange
 	return nil
 }
 
-// flush sends the reader's answers. It comes before each wait for the client.
+// flush sends the responses that the reader has written. The reader calls it before each wait for the
+// client.
 func (c *connection) flush() error {
-	if !c.owesFlush {
+	if !c.needsFlush {
 		return nil
 	}
 	if c.client.WokeFetch {
-		// That fetch is next on this thread, and would otherwise wait out the write or the waking of another.
+		// The scheduler has queued the woken fetch behind this goroutine. Yield, so that the fetch
+		// need not wait for this write, or for another thread to wake up.
 		c.client.WokeFetch = false
 		runtime.Gosched()
 	}
-	c.owesFlush = false
+	c.needsFlush = false
 	c.answeredAt.Store(int64(time.Since(c.opened)))
 	return c.responses.Flush()
 }
@@ -212,28 +218,30 @@ func (c *connection) flush() error {
 // awaitFrame waits for a frame to begin, or for the connection to have been
 // idle for too long.
 func (c *connection) awaitFrame(frames *protocol.Reader) error {
-	for c.patience = c.idleTimeout; ; {
+	c.readTimeout = c.idleTimeout
+	for {
 		err := frames.Wait()
 		if !errors.Is(err, os.ErrDeadlineExceeded) || c.interrupted.Load() {
 			return err
 		}
 		if c.unanswered.Load() > 0 {
-			c.patience = c.idleTimeout
+			c.readTimeout = c.idleTimeout
 			continue
 		}
 		idle := time.Since(c.opened) - time.Duration(c.answeredAt.Load())
-		if c.patience = c.idleTimeout - idle; c.patience <= 0 {
+		c.readTimeout = c.idleTimeout - idle
+		if c.readTimeout <= 0 {
 			return err
 		}
 	}
 }
 
-// Read reads from the socket for as long as patience allows.
+// Read reads from the socket, and waits for at most readTimeout.
 func (c *connection) Read(buffer []byte) (int, error) {
 	if err := c.flush(); err != nil {
-		return 0, net.ErrClosed // A write that timed out must not pass for an idle client.
+		return 0, net.ErrClosed // A write that timed out must not be mistaken for an idle client.
 	}
-	if err := c.deadline.Extend(c.patience); err != nil {
+	if err := c.deadline.Extend(c.readTimeout); err != nil {
 		return 0, err
 	}
 	if c.interrupted.Load() {
@@ -242,8 +250,8 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	return c.socket.Read(buffer)
 }
 
-// write finishes every exchange, even after a failure, so that a request which
-// was read is carried out and the reader is never left waiting.
+// write is the writer's loop. It finishes every exchange, even after a failure, so that each request
+// which was read is handled and the reader is never left waiting.
 func (c *connection) write(ctx context.Context, cancel context.CancelFunc) (firstErr error) {
 	for exchange := range c.exchanges {
 		overlaps := exchange.Overlaps()

@@ -1,4 +1,4 @@
-package node
+package network
 
 import (
 	"net"
@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-// newPipe returns the two ends of a connection in memory. It is a net.Pipe that can be garbage
-// collected as soon as it is closed: the timer of a deadline keeps a plain one until it fires.
+// newPipe returns the two ends of a connection in memory. Unlike a plain net.Pipe, it can be garbage
+// collected as soon as it is closed. A plain one stays reachable from the timers of its deadlines
+// until they fire.
 func newPipe() (near, far net.Conn) {
 	mu := new(sync.Mutex)
 	a, b := net.Pipe()

@@ -1,4 +1,4 @@
-package node
+package network
 
 import (
 	"log/slog"
@@ -26,10 +26,10 @@ func TestConnectionLimits(t *testing.T) {
 	for _, l := range settings.Listeners() {
 		all = append(all, &listener{Listener: l})
 	}
-	a := newAdmission(func() *config.Settings { return settings }, all, 100, lograte.New(slog.New(slog.DiscardHandler)))
+	a := newConnectionLimits(func() *config.Settings { return settings }, all, 100, lograte.New(slog.New(slog.DiscardHandler)))
 	try := func(listener, host, refusal string) {
 		t.Helper()
-		if _, err := a.admit(listener, host); (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
+		if _, err := a.acquire(listener, host); (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
 			t.Fatalf("%s from %s: got %v, want %q", listener, host, err, refusal)
 		}
 	}
@@ -39,7 +39,7 @@ func TestConnectionLimits(t *testing.T) {
 	try("OUTSIDE", "127.0.0.2", "")
 	try("OUTSIDE", "127.0.0.2", "")
 	try("OUTSIDE", "127.0.0.2", "of the listener OUTSIDE is 3")
-	a.dismiss("OUTSIDE", "127.0.0.1")
+	a.release("OUTSIDE", "127.0.0.1")
 	for range 3 {
 		try("INSIDE", "127.0.0.2", "")
 	}

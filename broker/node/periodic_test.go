@@ -25,7 +25,7 @@ func TestCleanUpsDoNotWaitAWholeIntervalAfterAStart(t *testing.T) {
 	})
 }
 
-func TestAShorterIntervalEndsTheRestThatIsUnderWay(t *testing.T) {
+func TestAShorterIntervalEndsTheWaitInProgress(t *testing.T) {
 	b := nodetest.Start(t, compacting("log.cleaner.backoff.ms", "3600000", "log.initial.task.delay.ms", "3600000")...)
 	write := keyedWriter(t, b.Client())
 	write("a=1", "a=2")
