@@ -2,8 +2,8 @@ package protocol
 
 import "time"
 
-// Deadline is a socket's deadline in one direction. Each change of one reorders the
-// runtime's timers, so it stays as it is while that is under a thousandth too early.
+// Deadline is a socket's read or write deadline. Changing a deadline reorders the runtime's timers,
+// which is costly. So it is left alone if it is early by less than a thousandth of the timeout.
 type Deadline struct {
 	set func(time.Time) error
 	at  time.Time
@@ -12,12 +12,12 @@ type Deadline struct {
 // NewDeadline takes a socket's SetReadDeadline or SetWriteDeadline.
 func NewDeadline(set func(time.Time) error) Deadline { return Deadline{set: set} }
 
-// Extend gives the socket so long from now, or for ever if patience is not positive.
-func (d *Deadline) Extend(patience time.Duration) error {
+// Extend sets the deadline to timeout from now, or removes it if timeout is not positive.
+func (d *Deadline) Extend(timeout time.Duration) error {
 	var wanted time.Time
-	if patience > 0 {
-		wanted = time.Now().Add(patience)
-		if early := wanted.Sub(d.at); early >= 0 && early < patience/1024 {
+	if timeout > 0 {
+		wanted = time.Now().Add(timeout)
+		if early := wanted.Sub(d.at); early >= 0 && early < timeout/1024 {
 			return nil
 		}
 	} else if d.at.IsZero() {

@@ -18,11 +18,11 @@ func TestADeadlineMovesOnlyWhenItWouldBeLateOrNoticeablyEarly(t *testing.T) {
 			}
 			return nil
 		})
-		for _, step := range []struct{ pause, patience time.Duration }{
+		for _, step := range []struct{ pause, timeout time.Duration }{
 			{0, 0}, {0, time.Minute}, {50 * time.Millisecond, time.Minute}, {50 * time.Millisecond, time.Minute}, {0, time.Second}, {0, 0}, {0, 0},
 		} {
 			time.Sleep(step.pause)
-			if err := deadline.Extend(step.patience); err != nil {
+			if err := deadline.Extend(step.timeout); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -15,7 +15,7 @@ func ReadFrame(source io.Reader, maxBytes int) ([]byte, error) {
 	} else if err != nil {
 		return nil, truncated(err, count, sizeBytes)
 	}
-	if err := recogniseStranger(start[:]); err != nil {
+	if err := detectOtherProtocol(start[:]); err != nil {
 		return nil, err
 	}
 	size := int64(binary.BigEndian.Uint32(start[:]))

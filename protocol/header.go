@@ -75,7 +75,8 @@ func skipTags(reader *kbin.Reader) (skipped int64) {
 
 // BodyOf sets a request's version, and returns its body from the rest of its frame.
 func BodyOf(request kmsg.Request, version int16, rest []byte) ([]byte, error) {
-	if request.SetVersion(version); request.IsFlexible() {
+	request.SetVersion(version)
+	if request.IsFlexible() {
 		return SkipTags(rest)
 	}
 	return rest, nil

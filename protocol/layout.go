@@ -8,13 +8,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Contents is what decides how much memory a request takes once it is decoded. Its size does
-// not: an entry can be one byte on the wire and hundreds in memory.
+// Contents has the counts that determine how much memory a decoded request takes. Its encoded size
+// does not: an entry can be one byte on the wire and hundreds in memory.
 type Contents struct {
 	// Entries counts the items of all its lists, and its tagged fields.
 	Entries int64
-	// TextBytes counts each string once, and again for each entry that it names, as a topic's
-	// name does the topic's partitions. Handlers repeat those names in keys and messages.
+	// TextBytes counts each string once, and once more for each entry nested beside it, such as each
+	// partition under a topic's name. Handlers repeat those names in keys and messages.
 	TextBytes int64
 }
 
@@ -66,8 +66,9 @@ func fieldsOf(request kmsg.Request, value reflect.Value) (fields []field) {
 	return fields
 }
 
-// fieldOf changes a value within request, to see whether the encoding has it. A tagged field is
-// left out while it has its default, so it is the only kind that a small change lengthens much.
+// fieldOf finds out whether this version encodes a value, by changing the value and encoding the
+// request again. A tagged field is omitted while it has its default, so changing one adds several
+// bytes. That is how tagged fields are recognised and left out.
 func fieldOf(request kmsg.Request, value reflect.Value) (found field, isPresent bool) {
 	before, kind := request.AppendTo(nil), value.Type()
 	switch {

@@ -30,9 +30,9 @@ func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
 	return nil
 }
 
-// ResetProduce readies a request for the next DecodeProduce, so that it does not pin its frame.
-// Each topic's place keeps the room of its largest use, so a series of requests could pile up far
-// more than one needs. If the request holds more than maxBytes, it is emptied.
+// ResetProduce prepares a request for the next DecodeProduce, and drops its references to the frame.
+// Each topic's slot keeps its largest capacity, so a series of requests could accumulate far more
+// memory than one needs. A request that holds more than maxBytes is therefore emptied.
 func ResetProduce(request *kmsg.ProduceRequest, maxBytes int) {
 	const topicBytes, partitionBytes = 64, 40
 	heldBytes := 0

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// readAheadBytes is all that an idle connection keeps. Frames that fit are
-	// used where they lie, outside the budget, so that heartbeats and metadata
-	// requests never wait for memory.
+	// readAheadBytes is the size of the only buffer that an idle connection keeps. Frames that fit are
+	// decoded in place and not counted against the budget, so heartbeats and metadata requests never
+	// wait for memory.
 	readAheadBytes = 4096
 
 	sizeBytes      = 4
@@ -39,12 +39,12 @@ type Reader struct {
 	// The current frame is either the next peekedBytes of source, or in large.
 	peekedBytes int
 	large       *buffer
-	// large has one of these leases, as arrival explains.
+	// large is covered by one of these leases. largeFrame explains why there are two.
 	partial, whole budget.Lease
 	// fastBytes is the largest frame that has arrived quickly since the last slow one.
 	fastBytes int
-	// arrival is here to save each large frame an allocation.
-	arrival arrival
+	// largeFrame is here to save each large frame an allocation.
+	largeFrame largeFrame
 }
 
 // NewReader returns a Reader. Release it when done with it.
@@ -101,7 +101,7 @@ func (r *Reader) readSize() (int, error) {
 	if err != nil {
 		return 0, truncated(err, len(start), sizeBytes)
 	}
-	if err := recogniseStranger(start); err != nil {
+	if err := detectOtherProtocol(start); err != nil {
 		return 0, err
 	}
 	size := int(int32(binary.BigEndian.Uint32(start)))
@@ -129,8 +129,8 @@ func (r *Reader) readLarge(ctx context.Context, size int) ([]byte, error) {
 	if err != nil {
 		return nil, truncated(err, len(start), size)
 	}
-	a := &r.arrival
-	*a = arrival{Reader: r, ctx: ctx, size: size, keptSize: size, began: time.Now()}
+	a := &r.largeFrame
+	*a = largeFrame{Reader: r, ctx: ctx, size: size, keptSize: size, began: time.Now()}
 	if r.keepBytes > 0 && size > r.keepBytes && int16(binary.BigEndian.Uint16(start)) == kmsg.Produce.Int16() {
 		a.keptSize = r.keepBytes
 		err = a.trim()
@@ -150,9 +150,9 @@ func truncated(err error, received, size int) error {
 	return err
 }
 
-// recogniseStranger names other protocols by their first four bytes. Read as a
-// size, each would be over 350 MB.
-func recogniseStranger(start []byte) error {
+// detectOtherProtocol recognises TLS and HTTP by their first four bytes. Read as a frame size, each
+// would be over 350 MB.
+func detectOtherProtocol(start []byte) error {
 	const tlsHandshake, tlsMajorVersion = 0x16, 0x03
 	if start[0] == tlsHandshake && start[1] == tlsMajorVersion {
 		return Malformed("this is a TLS handshake, but the listener is plaintext: turn TLS off in the client")

@@ -1,24 +1,24 @@
 package protocol
 
 import (
-	"bytes"
 	"encoding/binary"
 
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// franz-go and sarama put all that they have buffered into one Produce request, up to
-// 100 MiB, and send it again for ever if it is refused whole. No amount of waiting makes
-// such a frame fit a small broker's budget. So a frame that could never fit is read as a
-// stream, and keeps the batches that do. The others are replaced by these marks, which no
-// batch can be mistaken for. A frame that can fit is never trimmed: it waits for memory.
+// franz-go and sarama put all their buffered batches into one Produce request of up to 100 MiB, and
+// retry it for ever if it is refused as a whole. Such a frame may never fit a small broker's memory
+// budget. So a frame that could never fit is read as a stream, and only the batches that fit are kept.
+// Each other batch is replaced by one of these placeholders, which cannot be mistaken for a batch. A
+// frame that can fit is never trimmed: it waits for memory.
 const (
 	deferredMark = "deferred"
 	oversizeMark = "oversize"
 )
 
 var (
-	// This is the one code that every producer retries and takes for "not written".
+	// NOT_ENOUGH_REPLICAS is the only code that every producer both retries and takes to mean that
+	// nothing was written.
 	errDeferred = errcode.New(errcode.NotEnoughReplicas, "the request is larger than the broker's request memory allows: send this batch again")
 	errOversize = errcode.New(errcode.MessageTooLarge, "the batch is too large for the broker's minnow.request.memory.bytes")
 )
@@ -26,10 +26,10 @@ var (
 // Trimmed returns the refusal for records that a Reader has left out of their
 // request, and nil for any others.
 func Trimmed(records []byte) error {
-	switch {
-	case bytes.Equal(records, []byte(deferredMark)):
+	switch string(records) {
+	case deferredMark:
 		return errDeferred
-	case bytes.Equal(records, []byte(oversizeMark)):
+	case oversizeMark:
 		return errOversize
 	}
 	return nil
@@ -39,8 +39,8 @@ func Trimmed(records []byte) error {
 func (r *Reader) TrimProduces(keepBytes int) { r.keepBytes = keepBytes }
 
 // trim reads a Produce frame, and keeps at most keptSize bytes of it.
-func (a *arrival) trim() error {
-	t := trimmer{arrival: a}
+func (a *largeFrame) trim() error {
+	t := trimmer{largeFrame: a}
 	t.produce()
 	t.drop(a.size - a.received)
 	return t.err
@@ -48,7 +48,7 @@ func (a *arrival) trim() error {
 
 // trimmer copies a frame field by field. After an error it does nothing, and reads zeros.
 type trimmer struct {
-	*arrival
+	*largeFrame
 	// keptBytes is the length of the buffer.
 	keptBytes  int
 	isFlexible bool
@@ -93,7 +93,8 @@ func (t *trimmer) records() {
 	if size > room-t.keptSize/8 {
 		mark = oversizeMark
 	}
-	if t.drop(size); t.keep(len(mark)) {
+	t.drop(size)
+	if t.keep(len(mark)) {
 		t.err = t.makeRoom(len(mark))
 	}
 	if t.err != nil {
@@ -145,7 +146,8 @@ func (t *trimmer) varint() int {
 		if len(field) == 0 {
 			return 0
 		}
-		if value |= uint32(field[0]&0x7f) << shift; field[0] < 0x80 {
+		value |= uint32(field[0]&0x7f) << shift
+		if field[0] < 0x80 {
 			break
 		}
 	}
@@ -155,7 +157,8 @@ func (t *trimmer) varint() int {
 // copy keeps the frame's next bytes, and returns them.
 func (t *trimmer) copy(size int) []byte {
 	if t.has(size) && t.keep(size) {
-		if t.err = t.read(size); t.err == nil {
+		t.err = t.read(size)
+		if t.err == nil {
 			return t.large.bytes[t.keptBytes-size:]
 		}
 	}

@@ -43,7 +43,7 @@ const (
 	partitionsName = "partitions"
 )
 
-// OpenOptions is the broker that wants to use a directory.
+// OpenOptions describes the broker that opens a directory.
 type OpenOptions struct {
 	NodeID int32
 	// ClusterID is empty if any cluster will do.
@@ -68,7 +68,8 @@ type Dir struct {
 // Damage is reported with an error that matches vfs.ErrCorrupt.
 func Open(files vfs.FS, path string, want OpenOptions) (*Dir, error) {
 	d := &Dir{fs: files, path: filepath.Clean(path)}
-	// Look before locking, which would leave a file in someone else's directory.
+	// Inspect before locking, because locking would leave a file in a directory that may not be
+	// Minnow's.
 	if _, err := d.inspect(want); err != nil {
 		return nil, err
 	}
@@ -136,7 +137,8 @@ func (d *Dir) load(want OpenOptions, existingAncestor string) error {
 	if err != nil {
 		return d.unusable(err)
 	}
-	if d.losses, err = openLosses(d.fs, d.join(lossesName), d.identity.NodeID); err != nil {
+	d.losses, err = openLosses(d.fs, d.join(lossesName), d.identity.NodeID)
+	if err != nil {
 		return d.unusable(err)
 	}
 	d.manifest, err = openManifest(d.fs, d.join(manifestName))
@@ -156,7 +158,8 @@ func (d *Dir) create(existingAncestor string) error {
 		return err
 	}
 	for child := d.path; child != existingAncestor; child = filepath.Dir(child) {
-		// A parent that the broker may not read is not one that it has just made.
+		// A parent that the broker may not read cannot be one that it has just created, so it needs no
+		// sync.
 		if err := d.fs.SyncDir(filepath.Dir(child)); err != nil && !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
@@ -164,8 +167,8 @@ func (d *Dir) create(existingAncestor string) error {
 	return vfs.ReplaceFile(d.fs, d.join(identityName), d.identity.encode())
 }
 
-// resume proves the directory writable, completes a first start that was cut
-// short, and syncs names that a killed broker may have left unsynced.
+// resume opens a directory that has been used before. It checks that it is writable, completes an
+// interrupted first start, and syncs names that a killed broker may have left unsynced.
 func (d *Dir) resume(found contents) error {
 	scratch := d.join(manifestName + vfs.TemporarySuffix)
 	probe, err := d.fs.Create(scratch)
@@ -182,7 +185,8 @@ func (d *Dir) resume(found contents) error {
 		}
 	}
 	if d.identity.Format < formatVersion {
-		// Older files stay readable as they are. The number keeps older releases away from the newer ones.
+		// Older files need no conversion. The new number keeps older releases from opening the newer
+		// files.
 		d.identity.Format = formatVersion
 		if err := vfs.ReplaceFile(d.fs, d.join(identityName), d.identity.encode()); err != nil {
 			return err
@@ -199,7 +203,7 @@ func (d *Dir) resume(found contents) error {
 func (d *Dir) nearestExistingAncestor() string {
 	ancestor := filepath.Dir(d.path)
 	for ancestor != filepath.Dir(ancestor) {
-		// Space is the one query that costs the same however full a directory is.
+		// Space tests for existence, because its cost does not depend on the size of the directory.
 		if _, err := d.fs.Space(ancestor); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
@@ -214,3 +218,6 @@ func (d *Dir) unusable(cause error) error {
 	}
 	return fmt.Errorf("data directory %s cannot be used (%w): make it a writable directory or pass another --data-dir", d.path, cause)
 }
+
+// PartitionsPath returns the directory of partitions in the data directory at path.
+func PartitionsPath(path string) string { return filepath.Join(path, partitionsName) }

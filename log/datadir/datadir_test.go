@@ -53,21 +53,21 @@ func TestIdentityLastsOnARealDisk(t *testing.T) {
 }
 
 func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
-	wish := OpenOptions{NodeID: 1, ClusterID: "ours"}
+	options := OpenOptions{NodeID: 1, ClusterID: "ours"}
 	data := []byte("data")
 	for _, c := range []struct {
 		name    string
 		used    bool // The case starts from a directory with metadata and a partition.
 		add     map[string][]byte
 		remove  []string
-		wish    OpenOptions
+		options OpenOptions
 		message string
 		damage  bool
 	}{
 		{name: "Kafka's", add: map[string][]byte{"a-0/0.log": data, "meta.properties": data}, message: "belongs to Apache Kafka"},
 		{name: "someone's", add: map[string][]byte{"notes\n.txt": data}, message: `holds "notes\n.txt"`},
-		{name: "other node", used: true, wish: OpenOptions{NodeID: 2}, message: "belongs to node 1, not node 2"},
-		{name: "other cluster", used: true, wish: OpenOptions{NodeID: 1, ClusterID: "theirs"}, message: `cluster "ours", not cluster "theirs"`},
+		{name: "other node", used: true, options: OpenOptions{NodeID: 2}, message: "belongs to node 1, not node 2"},
+		{name: "other cluster", used: true, options: OpenOptions{NodeID: 1, ClusterID: "theirs"}, message: `cluster "ours", not cluster "theirs"`},
 		{name: "newer format", used: true, add: map[string][]byte{identityName: vfs.AddChecksum([]byte(`{"format":3,"nodeId":"x"}`))}, message: "has format 3"},
 		{name: "garbled identity", used: true, add: map[string][]byte{identityName: data}, message: "unreadable minnow.identity", damage: true},
 		{name: "hollow identity", used: true, add: map[string][]byte{identityName: vfs.AddChecksum([]byte(`{}`))}, message: "unreadable minnow.identity", damage: true},
@@ -80,7 +80,7 @@ func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			files := memfs.New()
 			if c.used {
-				d, err := Open(files, root, wish)
+				d, err := Open(files, root, options)
 				check(t, err)
 				check(t, d.Close())
 				put(t, files, metadataName, data)
@@ -92,14 +92,14 @@ func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
 			for _, name := range c.remove {
 				check(t, files.RemoveAll(filepath.Join(root, name)))
 			}
-			if c.wish == (OpenOptions{}) {
-				c.wish = wish
+			if c.options == (OpenOptions{}) {
+				c.options = options
 			}
 			files.Intercept(func(op memfs.Op) error {
 				t.Errorf("the refused directory got a %v", op)
 				return nil
 			})
-			_, err := Open(files, root, c.wish)
+			_, err := Open(files, root, c.options)
 			if err == nil || !strings.Contains(err.Error(), c.message) || strings.Contains(err.Error(), "\n") || errors.Is(err, vfs.ErrCorrupt) != c.damage {
 				t.Fatalf("got %v; want one line with %q, damage %t", err, c.message, c.damage)
 			}

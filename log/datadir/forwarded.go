@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// The file of forwarding marks is sealed, and replaced whole. It holds a header, and
+// The file of forwarding marks is checksummed, and replaced whole. It holds a header, and
 // one entry for each partition. Numbers are big-endian, and widths are in bytes.
 //
 //	header   | version 1 | lost with deleted topics 8 | dropped after forwarding 24 | dropped before 24 |
@@ -28,12 +28,12 @@ const (
 	forwardedEntryBytes        = forwardedFormat1EntryBytes + 8
 )
 
-// ForwardingMark says how far a partition is known to be upstream.
+// ForwardingMark says how far the uplink has forwarded a partition.
 type ForwardingMark struct {
-	// Next is the first offset that is not.
+	// Next is the first offset that has not been forwarded.
 	Next int64
-	// LeaderEpoch is that of the offset before Next, or -1. It tells whether a log
-	// that has been truncated since still has the same records below Next.
+	// LeaderEpoch is the epoch of the offset before Next, or -1. After a truncation, it shows whether
+	// the log still has the same records below Next.
 	LeaderEpoch int32
 	// Lost counts the offsets below Next that left the log before they were forwarded.
 	Lost int64
@@ -56,12 +56,9 @@ type ForwardingTotals struct {
 // ReadForwarded returns what WriteForwarded last stored, which may be nothing.
 func (d *Dir) ReadForwarded() (map[protocol.TopicIDPartition]ForwardingMark, ForwardingTotals, error) {
 	marks, totals := make(map[protocol.TopicIDPartition]ForwardingMark), ForwardingTotals{}
-	data, err := vfs.ReadFile(d.fs, d.join(forwardedName))
+	data, err := vfs.ReadChecksummed(d.fs, d.join(forwardedName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return marks, totals, nil
-	}
-	if err == nil {
-		data, err = vfs.VerifyChecksum(data)
 	}
 	entryBytes := forwardedFormat1EntryBytes
 	if err == nil && len(data)%2 == 1 && len(data) >= forwardedHeaderBytes && data[0] == forwardedVersion {
@@ -95,8 +92,5 @@ func (d *Dir) WriteForwarded(marks map[protocol.TopicIDPartition]ForwardingMark,
 		data = binary.BigEndian.AppendUint32(data, uint32(marks[key].LeaderEpoch))
 		data = binary.BigEndian.AppendUint64(data, uint64(marks[key].Lost))
 	}
-	if err := vfs.ReplaceFile(d.fs, d.join(forwardedName), vfs.AddChecksum(data)); err != nil {
-		return fmt.Errorf("writing %s: %w", d.join(forwardedName), err)
-	}
-	return nil
+	return vfs.ReplaceChecksummed(d.fs, d.join(forwardedName), data)
 }

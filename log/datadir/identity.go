@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	mathrand "math/rand/v2"
+	"os"
+	"path/filepath"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
@@ -13,12 +15,12 @@ import (
 // formatVersion covers every file in the directory. It only rises.
 const formatVersion = 2
 
-// identity is stored as sealed JSON.
+// identity is stored as checksummed JSON.
 type identity struct {
 	Format int   `json:"format"`
 	NodeID int32 `json:"nodeId"`
-	// ClusterID is empty unless one was configured at the first start. The
-	// metadata has the last word on it.
+	// ClusterID is empty unless one was configured at the first start. The id in the metadata takes
+	// precedence.
 	ClusterID   string `json:"clusterId,omitempty"`
 	RaftID      uint64 `json:"raftId"`
 	DirectoryID []byte `json:"directoryId"`
@@ -80,4 +82,18 @@ func (i *identity) check(want OpenOptions) error {
 		return fmt.Errorf("belongs to cluster %q, not cluster %q: correct the cluster id or pass another --data-dir", i.ClusterID, want.ClusterID)
 	}
 	return nil
+}
+
+// NodeIDOf returns the node whose data directory is at path, without locking or
+// changing it. It returns false if there is none that can be read.
+func NodeIDOf(path string) (int32, bool) {
+	file, err := os.ReadFile(filepath.Join(path, identityName))
+	if err != nil {
+		return 0, false
+	}
+	found, err := decodeIdentity(file)
+	if err != nil {
+		return 0, false
+	}
+	return found.NodeID, true
 }

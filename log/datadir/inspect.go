@@ -10,7 +10,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// contents is what a look at the directory found.
+// contents summarises a listing of the directory.
 type contents struct {
 	identity      *identity
 	hasIdentity   bool
@@ -22,14 +22,14 @@ type contents struct {
 	manifestInUse bool
 	unsynced      bool
 	restoring     bool
-	isKafkas      bool
-	// stranger is a name that is neither Minnow's nor harmless.
-	stranger string
+	isKafkaDir    bool
+	// unknownName is a name that Minnow does not use and that is not harmless.
+	unknownName string
 }
 
 // inspect reads the directory, and refuses it unless want may use it.
 func (d *Dir) inspect(want OpenOptions) (contents, error) {
-	found, err := d.survey()
+	found, err := d.list()
 	if err != nil {
 		return found, d.unusable(err)
 	}
@@ -39,10 +39,10 @@ func (d *Dir) inspect(want OpenOptions) (contents, error) {
 	used := found.hasMetadata || found.hasPartitions || found.manifestInUse
 	if !found.hasIdentity {
 		switch {
-		case found.isKafkas:
+		case found.isKafkaDir:
 			return found, fmt.Errorf("data directory %s belongs to Apache Kafka, whose files Minnow does not use: pass another --data-dir", d.path)
-		case found.stranger != "":
-			return found, fmt.Errorf("data directory %s is not Minnow's, as it holds %q: pass an empty or new directory as --data-dir", d.path, found.stranger)
+		case found.unknownName != "":
+			return found, fmt.Errorf("data directory %s is not Minnow's, as it holds %q: pass an empty or new directory as --data-dir", d.path, found.unknownName)
 		case used:
 			return found, d.missing(identityName)
 		}
@@ -53,7 +53,8 @@ func (d *Dir) inspect(want OpenOptions) (contents, error) {
 	if err != nil {
 		return found, d.unusable(err)
 	}
-	if found.identity, err = decodeIdentity(file); err == nil {
+	found.identity, err = decodeIdentity(file)
+	if err == nil {
 		err = found.identity.check(want)
 	}
 	switch {
@@ -77,7 +78,7 @@ func (d *Dir) missing(name string) error {
 	return fmt.Errorf("%w: data directory %s has been used, but its %s is missing: %s", vfs.ErrCorrupt, d.path, name, advice)
 }
 
-func (d *Dir) survey() (contents, error) {
+func (d *Dir) list() (contents, error) {
 	var found contents
 	entries, err := d.fs.List(d.path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -108,10 +109,10 @@ func (d *Dir) survey() (contents, error) {
 		case lockName, reserveName, identityName + vfs.TemporarySuffix, manifestName + vfs.TemporarySuffix:
 		case clockName, clockName + vfs.TemporarySuffix, scrubName, scrubName + vfs.TemporarySuffix, syncMarksName:
 		case "meta.properties", "__cluster_metadata-0", "recovery-point-offset-checkpoint":
-			found.isKafkas = true
+			found.isKafkaDir = true
 		default:
-			if found.stranger == "" && !isHarmless(entry.Name) {
-				found.stranger = entry.Name
+			if found.unknownName == "" && !isHarmless(entry.Name) {
+				found.unknownName = entry.Name
 			}
 		}
 	}

@@ -26,9 +26,9 @@ import (
 // either, and its offset is the high watermark.
 //
 // A checksum covers the rest of its mark or frame. Marks tell a torn tail from
-// damage: the file must be sound up to the higher one, and is cut at the first
+// damage: the file must be valid up to the higher one, and is cut at the first
 // fault beyond it. A mark is written after the sync that it reports, and needs
-// no sync of its own, since a stale one is still true. The two take turns, so a
+// no sync of its own, since a stale one is still true. The two are written alternately, so a
 // torn mark leaves the other.
 //
 // Zeros pad each mark and frame to whole sectors. Some disks garble the sector that
@@ -100,20 +100,22 @@ func openJournal(files vfs.FS, path string) (*journal, manifestState, error) {
 	if err != nil {
 		return nil, manifestState{}, fmt.Errorf("%w: %s is %w: %s", vfs.ErrCorrupt, path, err, Advice(filepath.Dir(path)))
 	}
-	state, synced, sound := found.state, found.synced, found.sound
-	j := &journal{fs: files, path: path, length: sound, nextMark: found.olderMark}
+	state, synced, validEnd := found.state, found.synced, found.validEnd
+	j := &journal{fs: files, path: path, length: validEnd, nextMark: found.olderMark}
 	if !found.isPadded {
 		return j, state, j.rewrite(state.all())
 	}
-	if j.file, err = files.Open(path); err != nil {
+	j.file, err = files.Open(path)
+	if err != nil {
 		return nil, manifestState{}, err
 	}
 	if int64(len(data)) > synced {
-		// Sound frames beyond the mark are about to be relied on, and may be only in the page cache.
-		// After a failed fsync they are no longer dirty there, so only writing them again saves them.
-		_, err = j.file.WriteAt(data[synced:sound], synced)
+		// The valid frames beyond the mark will now be relied on, but may be only in the page cache. After
+		// a failed fsync they are no longer marked dirty there, so they must be written again before the
+		// sync.
+		_, err = j.file.WriteAt(data[synced:validEnd], synced)
 		if err == nil {
-			err = j.file.Truncate(sound)
+			err = j.file.Truncate(validEnd)
 		}
 		if err == nil {
 			err = j.syncAndMark()
@@ -163,7 +165,8 @@ func (j *journal) rewrite(state []change) (err error) {
 
 func (j *journal) close() error {
 	file := j.file
-	if j.file = nil; file == nil {
+	j.file = nil
+	if file == nil {
 		return nil
 	}
 	return file.Close()
@@ -215,25 +218,26 @@ func padded(block []byte) []byte {
 type decodedJournal struct {
 	state    manifestState
 	isPadded bool
-	// synced is the higher sound mark, and sound is where the first bad frame begins.
-	synced, sound int64
-	// soundMarks counts the marks whose checksums hold, and olderMark is the one to write next.
-	soundMarks, olderMark int64
+	// synced is the higher valid mark, and valid is where the first bad frame begins.
+	synced, validEnd int64
+	// validMarks counts the marks whose checksums hold, and olderMark is the one to write next.
+	validMarks, olderMark int64
 }
 
-// decodeJournal fails if the file is not sound as far as it is known to have been synced.
+// decodeJournal fails if the file is not valid as far as it is known to have been synced.
 func decodeJournal(data []byte) (found decodedJournal, err error) {
 	markBytes := int64(sectorBytes)
-	if found.decodeMarks(data, markBytes); found.soundMarks == 0 {
+	found.decodeMarks(data, markBytes)
+	if found.validMarks == 0 {
 		markBytes = unpaddedMarkBytes
 		found.decodeMarks(data, markBytes)
 	}
-	if found.soundMarks > 0 {
+	if found.validMarks > 0 {
 		found.isPadded = markBytes == sectorBytes
-		found.state, found.sound = decodeFrames(data, 2*markBytes, found.isPadded)
+		found.state, found.validEnd = decodeFrames(data, 2*markBytes, found.isPadded)
 	}
-	if found.synced < 2*markBytes || found.sound < found.synced {
-		return decodedJournal{}, fmt.Errorf("cut short or unreadable from byte %d", min(found.synced, found.sound))
+	if found.synced < 2*markBytes || found.validEnd < found.synced {
+		return decodedJournal{}, fmt.Errorf("cut short or unreadable from byte %d", min(found.synced, found.validEnd))
 	}
 	return found, nil
 }
@@ -244,10 +248,10 @@ func (d *decodedJournal) decodeMarks(data []byte, markBytes int64) {
 	}
 	for index := range int64(2) {
 		mark := data[index*markBytes:][:markBytes]
-		if !checksumHolds(mark) {
+		if !hasValidChecksum(mark) {
 			continue
 		}
-		d.soundMarks++
+		d.validMarks++
 		if length := int64(binary.BigEndian.Uint64(mark[checksumBytes:])); length > d.synced {
 			d.synced, d.olderMark = length, 1-index
 		}
@@ -255,7 +259,7 @@ func (d *decodedJournal) decodeMarks(data []byte, markBytes int64) {
 }
 
 // decodeFrames replays the frames from start up to the first fault, and returns where that is.
-func decodeFrames(data []byte, start int64, isPadded bool) (state manifestState, sound int64) {
+func decodeFrames(data []byte, start int64, isPadded bool) (state manifestState, validEnd int64) {
 	state = manifestState{entries: map[protocol.TopicIDPartition]Bounds{}, highWatermarks: map[protocol.TopicIDPartition]int64{}}
 	rest := data[start:]
 	for len(rest) >= frameHeaderBytes {
@@ -264,7 +268,7 @@ func decodeFrames(data []byte, start int64, isPadded bool) (state manifestState,
 		if isPadded {
 			size = paddedSize(used)
 		}
-		if size > int64(len(rest)) || !checksumHolds(rest[:size]) {
+		if size > int64(len(rest)) || !hasValidChecksum(rest[:size]) {
 			break
 		}
 		for c := rest[frameHeaderBytes:used]; len(c) > 0; c = c[changeBytes:] {
@@ -290,6 +294,6 @@ func withChecksum(block []byte) []byte {
 	return block
 }
 
-func checksumHolds(block []byte) bool {
+func hasValidChecksum(block []byte) bool {
 	return binary.BigEndian.Uint32(block) == vfs.Checksum(block[checksumBytes:])
 }

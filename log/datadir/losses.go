@@ -16,12 +16,12 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// The file of losses is a sealed LossList in JSON, and is replaced whole.
+// The file of losses is a checksummed LossList in JSON, and is replaced whole.
 const lossesName = "minnow.losses"
 
 const (
-	// maxLosses is how many unacknowledged losses a broker lists one by one. Past
-	// it, one entry with the cause LossUnlisted stands for the rest.
+	// maxLosses is how many unacknowledged losses a broker lists individually. One entry with the cause
+	// LossUnlisted covers any further ones.
 	maxLosses = 5_000
 	// maxAcknowledged is how many acknowledgements a broker remembers, for the
 	// brokers that were down at the time.
@@ -29,12 +29,12 @@ const (
 	lossIDBytes     = 6
 )
 
-// UnknownOffset is an end of a lost range that nobody knows.
+// UnknownOffset is the first or last offset of a lost range, if that is not known.
 const UnknownOffset = -1
 
 // The causes of a Loss. Scripts and metrics rely on these words.
 const (
-	// LossQuarantine is records that were damaged, with no sound copy to replace them.
+	// LossQuarantine is records that were damaged, with no valid copy to replace them.
 	LossQuarantine = "quarantine"
 	// LossAbortedTransaction is a transaction that a repair aborted, because its
 	// marker may have been among damaged records.
@@ -43,7 +43,7 @@ const (
 	LossUncleanElection = "unclean_election"
 	// LossMissingFiles is records whose directory is gone.
 	LossMissingFiles = "missing_files"
-	// LossRecovery is records that may have been only on nodes that were given up.
+	// LossRecovery is records that may have existed only on nodes that a metadata recovery abandoned.
 	LossRecovery = "metadata_recovery"
 	// LossUnlisted stands for losses that cannot be listed one by one.
 	LossUnlisted = "unlisted"
@@ -95,9 +95,9 @@ func (l Loss) String() string {
 
 // LossList is all that a broker knows of losses, its own and those of other brokers.
 type LossList struct {
-	// Losses has those that nobody has acknowledged, oldest first.
+	// Losses has the unacknowledged losses, oldest first.
 	Losses []Loss `json:"losses"`
-	// Acknowledged has the ids of the others, oldest first.
+	// Acknowledged has the ids of the acknowledged losses, oldest first.
 	Acknowledged []string `json:"acknowledged"`
 }
 
@@ -159,9 +159,9 @@ func (l *Losses) stamp(loss Loss) Loss {
 // List returns the present list, which the caller must not change.
 func (l *Losses) List() LossList { return *l.current.Load() }
 
-// Record durably adds losses. Call it before the records are given up, and keep them
-// if it fails: then no crash can hide a loss. A loss that is already on the list is
-// not added again, so an interrupted attempt can be repeated.
+// Record durably adds losses. Call it before giving the records up, and keep the records if it fails,
+// so that no crash can hide a loss. A loss that is already listed is not added again, so an
+// interrupted attempt can be repeated.
 func (l *Losses) Record(losses ...Loss) error {
 	withoutStamp := func(loss Loss) Loss {
 		loss.ID, loss.Time, loss.Broker = "", time.Time{}, 0
@@ -173,7 +173,8 @@ func (l *Losses) Record(losses ...Loss) error {
 			listed[withoutStamp(loss)] = true
 		}
 		for _, loss := range losses {
-			if loss = withoutStamp(loss); !listed[loss] && len(list.Losses) >= maxLosses {
+			loss = withoutStamp(loss)
+			if !listed[loss] && len(list.Losses) >= maxLosses {
 				loss = UnlistedLoss(fmt.Sprintf("more than %d ranges were lost, and only the brokers' logs have the rest", maxLosses))
 			}
 			if !listed[loss] {
@@ -231,10 +232,10 @@ func (l *Losses) update(change func(*LossList)) error {
 	}
 	payload, err := json.Marshal(list)
 	if err == nil {
-		err = vfs.ReplaceFile(l.fs, l.path, vfs.AddChecksum(payload))
+		err = vfs.ReplaceChecksummed(l.fs, l.path, payload)
 	}
 	if err != nil {
-		return fmt.Errorf("writing %s: %w", l.path, err)
+		return err
 	}
 	l.current.Store(&list)
 	return nil

@@ -17,7 +17,7 @@ type Bounds struct {
 	LogStart int64
 	// Synced is a lower bound on the offset up to which the log is on disk.
 	Synced int64
-	// Mark is what the last run noted after its last sync of the log, or nil. Put ignores it.
+	// Mark is the previous run's record of its last sync of the log, or nil. Put ignores it.
 	Mark *SyncMark
 }
 
@@ -46,7 +46,8 @@ func openManifest(files vfs.FS, path string) (*Manifest, error) {
 	m := &Manifest{manifestState: state, changed: map[protocol.TopicIDPartition]struct{}{}, journal: journal}
 	m.flushEnded.L = &m.mu
 	var raised []protocol.TopicIDPartition
-	if m.marks, raised, err = readSyncMarks(files, filepath.Join(filepath.Dir(path), syncMarksName), m.entries); err != nil {
+	m.marks, raised, err = readSyncMarks(files, filepath.Join(filepath.Dir(path), syncMarksName), m.entries)
+	if err != nil {
 		return nil, errors.Join(err, journal.close())
 	}
 	for _, key := range raised {
@@ -63,12 +64,14 @@ func (m *Manifest) Get(key protocol.TopicIDPartition) (Bounds, bool) {
 	return bounds, listed
 }
 
-// Put lists a partition, or changes its bounds. A log that is cut back takes its high watermark with it.
+// Put lists a partition, or changes its bounds. Lowering the synced offset also lowers the stored high
+// watermark.
 func (m *Manifest) Put(key protocol.TopicIDPartition, bounds Bounds) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old, listed := m.entries[key]
-	if bounds.Mark = old.Mark; bounds.Synced < old.Synced {
+	bounds.Mark = old.Mark
+	if bounds.Synced < old.Synced {
 		bounds.Mark = nil
 		m.marks.outdate(key)
 	}

@@ -97,7 +97,7 @@ func TestDamageIsNeverTakenForATornTail(t *testing.T) {
 		check(t, d.Manifest().Flush())
 	}
 	want := listed(d.Manifest())
-	sound, err := vfs.ReadFile(files, filepath.Join(root, manifestName))
+	validEnd, err := vfs.ReadFile(files, filepath.Join(root, manifestName))
 	check(t, err)
 	reopen := func(contents []byte) error {
 		next := files.Kill()
@@ -108,18 +108,18 @@ func TestDamageIsNeverTakenForATornTail(t *testing.T) {
 		}
 		return err
 	}
-	for i := range sound {
-		flipped := slices.Clone(sound)
+	for i := range validEnd {
+		flipped := slices.Clone(validEnd)
 		flipped[i] ^= 0x80
 		if err := reopen(flipped); errors.Is(err, vfs.ErrCorrupt) != (i >= headerBytes) {
 			t.Errorf("a flip in byte %d gave %v", i, err)
 		}
-		if err := reopen(sound[:i]); !errors.Is(err, vfs.ErrCorrupt) {
+		if err := reopen(validEnd[:i]); !errors.Is(err, vfs.ErrCorrupt) {
 			t.Errorf("a cut at byte %d gave %v", i, err)
 		}
 	}
-	check(t, reopen(append(slices.Clone(sound), make([]byte, 100)...)))
-	check(t, reopen(append(slices.Clone(sound), "a frame that was never finished"...)))
+	check(t, reopen(append(slices.Clone(validEnd), make([]byte, 100)...)))
+	check(t, reopen(append(slices.Clone(validEnd), "a frame that was never finished"...)))
 }
 
 func TestTornSectorLosesNoFlush(t *testing.T) {

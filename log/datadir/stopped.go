@@ -13,7 +13,7 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Owner is whose directory it is.
+// Owner identifies the node that a directory belongs to.
 type Owner struct {
 	NodeID int32
 	// ClusterID is empty unless one was configured at the first start.
@@ -22,9 +22,8 @@ type Owner struct {
 	DirectoryID [16]byte
 }
 
-// Stopped is the locked directory of a node that is not running, as the commands
-// that examine and mend it see it: damage does not keep it from opening. It is not
-// safe for concurrent use.
+// Stopped is the locked directory of a node that is not running, for the commands that check and
+// repair it. Unlike a Dir, it opens even if it is damaged. It is not safe for concurrent use.
 type Stopped struct {
 	dir *Dir
 	// Owner is nil if the identity file is missing or damaged. RawIdentity is then
@@ -44,7 +43,7 @@ type Stopped struct {
 // OpenStopped locks a data directory that has been used, and changes nothing in it.
 func OpenStopped(files vfs.FS, path string) (*Stopped, error) {
 	d := &Dir{fs: files, path: filepath.Clean(path)}
-	found, err := d.survey()
+	found, err := d.list()
 	switch {
 	case err != nil:
 		return nil, d.unusable(err)
@@ -64,7 +63,8 @@ func OpenStopped(files vfs.FS, path string) (*Stopped, error) {
 }
 
 func (d *Dir) lockStopped() (err error) {
-	if d.lock, err = d.fs.Lock(d.join(lockName)); errors.Is(err, vfs.ErrLocked) {
+	d.lock, err = d.fs.Lock(d.join(lockName))
+	if errors.Is(err, vfs.ErrLocked) {
 		return fmt.Errorf("data directory %s is %w: stop that broker first", d.path, vfs.ErrLocked)
 	} else if err != nil {
 		return d.unusable(err)
@@ -73,7 +73,8 @@ func (d *Dir) lockStopped() (err error) {
 }
 
 func (s *Stopped) readIdentity() (err error) {
-	if s.RawIdentity, err = vfs.ReadFile(s.dir.fs, s.IdentityPath()); errors.Is(err, fs.ErrNotExist) {
+	s.RawIdentity, err = vfs.ReadFile(s.dir.fs, s.IdentityPath())
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("cannot be read: %w", err)
@@ -103,7 +104,10 @@ func (s *Stopped) readManifest() error {
 	found, fault := decodeJournal(data)
 	if fault != nil {
 		s.ManifestFault = fmt.Sprint("it is ", fault)
-	} else if s.Listed, s.highWatermarks = found.state.entries, found.state.highWatermarks; found.soundMarks < 2 {
+		return nil
+	}
+	s.Listed, s.highWatermarks = found.state.entries, found.state.highWatermarks
+	if found.validMarks < 2 {
 		s.ManifestFault = "one of its two marks fails its checksum"
 	}
 	return nil
@@ -141,7 +145,7 @@ func (s *Stopped) SetOwner(owner Owner) error {
 	return vfs.ReplaceFile(s.dir.fs, s.IdentityPath(), i.encode())
 }
 
-// SetListed durably replaces the manifest. What it promises must be synced.
+// SetListed durably replaces the manifest. The logs must already be synced up to the listed bounds.
 func (s *Stopped) SetListed(listed map[protocol.TopicIDPartition]Bounds) error {
 	state := manifestState{entries: listed, highWatermarks: make(map[protocol.TopicIDPartition]int64)}
 	for key, bounds := range listed {
@@ -151,7 +155,7 @@ func (s *Stopped) SetListed(listed map[protocol.TopicIDPartition]Bounds) error {
 	return vfs.ReplaceFile(s.dir.fs, s.ManifestPath(), encodeManifest(state.all()))
 }
 
-// OptionalPaths returns the sealed files that a node can do without. Any may be missing.
+// OptionalPaths returns the checksummed files that a node can do without. Any may be missing.
 func (s *Stopped) OptionalPaths() []string {
 	return []string{s.dir.join(forwardedName), s.dir.ClockPath(), s.dir.join(scrubName)}
 }
@@ -213,11 +217,13 @@ func (d *Dir) layOutForRestore(existingAncestor string) error {
 	if err := d.fs.SyncDir(d.path); err != nil {
 		return err
 	}
-	// This attempt or an earlier one may have made any parent. Others may refuse a sync.
+	// This attempt or an earlier one may have created any of the parents. Errors are ignored, because
+	// parents that already existed may refuse a sync.
 	for child := d.path; child != filepath.Dir(child); child = filepath.Dir(child) {
 		_ = d.fs.SyncDir(filepath.Dir(child))
 	}
-	// Since the mark was made in an empty directory, these are an earlier attempt's.
+	// minnow.restoring is created only in an empty directory, so these files come from an earlier
+	// attempt.
 	if err := errors.Join(d.fs.RemoveAll(d.PartitionsPath()), d.fs.RemoveAll(d.MetadataPath())); err != nil {
 		return err
 	}
@@ -247,7 +253,10 @@ func Advice(path string) string {
 // MetadataAdvice ends a message about metadata that is damaged or missing.
 const MetadataAdvice = "run minnow metadata recover, whose --help has the steps, or " + ReplacementAdvice
 
-// ReplacementAdvice ends a message about damage that replacing the node also mends. It
+// ReplacementAdvice ends a message about damage that replacing the node also repairs. It
 // has a condition, since the node may hold the only copy of some partitions.
 const ReplacementAdvice = "if minnow health shows that the rest of its cluster has a quorum and a leader for every partition, " +
 	"move this directory aside and start the node with an empty data directory"
+
+// ClockPath returns the path of the data clock's file.
+func (s *Stopped) ClockPath() string { return s.dir.ClockPath() }

@@ -65,7 +65,8 @@ type syncMarks struct {
 	slots  map[protocol.TopicIDPartition]int64
 	count  int64
 	free   []int64
-	// outdated slots must be durably erased before the manifest promises less than they do.
+	// outdated slots must be durably erased before the manifest is written with a lower synced offset
+	// than theirs.
 	outdated  []int64
 	mustErase bool
 	buffer    [slotBytes]byte
@@ -76,7 +77,8 @@ type syncMarks struct {
 func readSyncMarks(files vfs.FS, path string, listed map[protocol.TopicIDPartition]Bounds) (marks *syncMarks, raised []protocol.TopicIDPartition, err error) {
 	marks = &syncMarks{fs: files, path: path, slots: make(map[protocol.TopicIDPartition]int64)}
 	data, err := vfs.ReadFile(files, path)
-	if marks.exists = err == nil; errors.Is(err, fs.ErrNotExist) {
+	marks.exists = err == nil
+	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	for ; len(data) >= slotBytes; data, marks.count = data[slotBytes:], marks.count+1 {
@@ -99,7 +101,7 @@ func readSyncMarks(files vfs.FS, path string, listed map[protocol.TopicIDPartiti
 }
 
 func decodeSlot(slot []byte) (protocol.TopicIDPartition, *SyncMark) {
-	if !checksumHolds(slot) || slot[epochsAt-1] > MaxMarkedEpochs {
+	if !hasValidChecksum(slot) || slot[epochsAt-1] > MaxMarkedEpochs {
 		return protocol.TopicIDPartition{}, nil
 	}
 	mark := &SyncMark{End: int64(binary.BigEndian.Uint64(slot[24:]))}
@@ -110,9 +112,9 @@ func decodeSlot(slot []byte) (protocol.TopicIDPartition, *SyncMark) {
 	return protocol.TopicIDPartition{TopicID: protocol.TopicID(slot[4:]), Partition: int32(binary.BigEndian.Uint32(slot[20:]))}, mark
 }
 
-// MarkSynced notes that a listed partition is on disk up to an offset, with its last
-// leader epochs. It costs one write and no sync. If that fails the older mark stays,
-// which is still true.
+// MarkSynced records that a listed partition is on disk up to an offset, along with its last leader
+// epochs. It costs one write and no sync. A failed write is ignored, because the older mark that
+// remains is still true.
 func (m *Manifest) MarkSynced(key protocol.TopicIDPartition, end int64, epochs [MaxMarkedEpochs]EpochStart, epochCount int) {
 	s := m.marks
 	s.mu.Lock()
@@ -164,7 +166,8 @@ func (s *syncMarks) outdate(key protocol.TopicIDPartition) {
 		s.outdated = append(s.outdated, slot)
 		delete(s.slots, key)
 	}
-	// Even without a slot: a process that was killed may have erased it, and not synced.
+	// Sync the file even if the partition has no slot. A killed process may have erased the slot without
+	// syncing.
 	s.mustErase = s.exists
 }
 
@@ -200,7 +203,8 @@ func (s *syncMarks) eraseOutdated() error {
 func (s *syncMarks) close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed = true; s.file == nil {
+	s.closed = true
+	if s.file == nil {
 		return nil
 	}
 	file := s.file

@@ -12,16 +12,16 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// partitions/ is often a volume of its own, or a link to one. An empty file in it
-// tells that volume from the empty directory that shows when it is not mounted.
-// Format 1 has no such file, and gets it at its first start.
+// partitions/ is often a separate volume, or a link to one. An empty marker file in it distinguishes
+// that volume from the empty mount point that appears when it is not mounted. A format 1 directory
+// gets the file at its next start.
 const (
 	volumeMarkName   = "minnow.volume"
 	volumeMarkFormat = 2
 )
 
-// ErrVolumeMissing says that partitions/ is not the one that the node has used. That
-// is not damage: the records may well come back, so nothing may be given up for it.
+// ErrVolumeMissing means that partitions/ is not the one that the node has been using. That is not
+// damage: the volume may be mounted again, so no records may be given up because of it.
 var ErrVolumeMissing = errors.New("its volume may not be mounted")
 
 // MissingAdvice ends a message about records whose directory is missing.
@@ -83,7 +83,7 @@ func (d *Dir) markVolume() error {
 	return errors.Join(mark.Close(), d.fs.SyncDir(d.PartitionsPath()))
 }
 
-// makeDirectory explains the one way in which MkdirAll finds that a path exists.
+// makeDirectory is MkdirAll with a clear error for a dangling symbolic link.
 func (d *Dir) makeDirectory(path string) error {
 	err := d.fs.MkdirAll(path)
 	if link, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrExist) {
@@ -95,7 +95,7 @@ func (d *Dir) makeDirectory(path string) error {
 
 // CheckVolume returns ErrVolumeMissing if a broker would not start for that reason.
 func (s *Stopped) CheckVolume() error {
-	found, err := s.dir.survey()
+	found, err := s.dir.list()
 	if err != nil {
 		return s.dir.unusable(err)
 	}
@@ -114,8 +114,8 @@ func (s *Stopped) AcceptVolume() error {
 	return s.dir.fs.SyncDir(s.dir.path)
 }
 
-// OnVolume returns files that make no partition's directory while the volume is away.
-// Records in such a directory would be hidden when the volume is mounted again.
+// OnVolume wraps a file system so that it creates no partition directory while the volume is not
+// mounted. Mounting it again would hide the records in such a directory.
 func (d *Dir) OnVolume(files vfs.FS) vfs.FS { return volumeFS{files, d} }
 
 type volumeFS struct {

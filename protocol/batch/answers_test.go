@@ -50,7 +50,7 @@ func (a answer) eachCodec() []Codec {
 	return a.codecs
 }
 
-func TestAdmitAnswersAsKafkaDoes(t *testing.T) {
+func TestValidateAnswersAsKafkaDoes(t *testing.T) {
 	for _, a := range kafkaAnswers() {
 		for _, codec := range a.eachCodec() {
 			t.Run(a.name+"/"+codec.String(), func(t *testing.T) {

@@ -201,8 +201,8 @@ func (b Batch) SetBaseOffset(offset int64) { b.putInt64(baseOffsetAt, offset) }
 // SetLeaderEpoch stamps the batch with a leader epoch. The CRC stays valid.
 func (b Batch) SetLeaderEpoch(epoch int32) { b.putInt32(leaderEpochAt, epoch) }
 
-// seal makes the length and the CRC agree with the rest of the batch.
-func (b Batch) seal() {
+// updateLengthAndCRC makes the length and the CRC agree with the rest of the batch.
+func (b Batch) updateLengthAndCRC() {
 	b.putInt32(lengthAt, int32(len(b)-prefixSize))
 	binary.BigEndian.PutUint32(b[crcAt:], b.checksum())
 }

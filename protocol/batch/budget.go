@@ -8,17 +8,17 @@ import (
 )
 
 const (
-	// budgetBytes is how much a request may have decompressed and still begin
-	// another compressed batch.
+	// budgetBytes limits decompression in one request. Once that much has been decompressed, further
+	// compressed batches are refused.
 	budgetBytes = 512 << 20
-	// readAheadBytes is the largest block of gzip, LZ4 or zstd, and so what one of
-	// them may have decoded beyond the place where a check gave up. Snappy's
-	// blocks are larger, but its ratio is so low that a request's size bounds it.
+	// readAheadBytes is the largest block of gzip, LZ4 or zstd. A decoder may have decoded that much
+	// beyond the point where validation stopped. Snappy's blocks are larger, but its ratio is so low
+	// that the request's size bounds the work.
 	readAheadBytes = 4 << 20
 )
 
-// errBudgetSpent has the one code that every producer retries and takes for "not
-// written". The batches before it had their turn, so each retry is shorter.
+// errBudgetSpent has the only code that every producer both retries and takes to mean that nothing was
+// written. The request's earlier batches were processed, so each retry is smaller.
 var errBudgetSpent = errcode.New(errcode.NotEnoughReplicas,
 	"the request's earlier batches decompress to %d MiB or more: send this one again", budgetBytes>>20)
 

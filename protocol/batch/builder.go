@@ -71,7 +71,7 @@ func (u *Builder) Finish() Batch {
 		// No data is not a valid stream for any codec.
 		b.setAttributes(b.attributes() &^ codecMask)
 	}
-	b.seal()
+	b.updateLengthAndCRC()
 	return b
 }
 

@@ -20,19 +20,10 @@ const (
 
 // String returns the codec's name as compression.type spells it.
 func (c Codec) String() string {
-	switch c {
-	case Uncompressed:
-		return "uncompressed"
-	case Gzip:
-		return "gzip"
-	case Snappy:
-		return "snappy"
-	case LZ4:
-		return "lz4"
-	case Zstd:
-		return "zstd"
+	if c < Uncompressed || c > Zstd {
+		return fmt.Sprintf("codec %d", int8(c))
 	}
-	return fmt.Sprintf("codec %d", int8(c))
+	return [...]string{"uncompressed", "gzip", "snappy", "lz4", "zstd"}[c]
 }
 
 const (

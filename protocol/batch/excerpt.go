@@ -1,15 +1,17 @@
 package batch
 
-// Excerpt builds an uncompressed batch of source's records from an offset on, for a reader that
-// could not hold them all. accept gets each record and its size, and the batch ends before the
-// first that it refuses, whose offset is returned. Of a record above maxRecordBytes, which it must
-// refuse, it gets only the offset. The result is valid until the Builder begins another batch.
+// Excerpt builds an uncompressed batch from source's records, starting at an offset, for a reader that
+// cannot hold them all. accept is called with each record and its size. The batch ends before the
+// first record that it refuses, and that record's offset is returned. For a record larger than
+// maxRecordBytes, accept gets only the offset and must refuse. The result is valid until the Builder
+// begins another batch.
 func (u *Builder) Excerpt(source Batch, from int64, maxRecordBytes int, accept func(record *Record, size int) bool) (Batch, int64, error) {
 	b := u.begin(source[:HeaderSize])
 	b.setAttributes(b.attributes() &^ codecMask)
 	end, size := source.LastOffset()+1, 0
 	read := func(s *scanner, recordSize int) error {
-		if size = recordSize; size > maxRecordBytes {
+		size = recordSize
+		if size > maxRecordBytes {
 			return s.skim(size)
 		}
 		return s.read(size)

@@ -5,10 +5,10 @@ import (
 	"runtime/metrics"
 )
 
-// makeRoom collects garbage now if a large allocation would pass the runtime's memory limit. The
+// collectGarbageFor collects garbage now if a large allocation would pass the runtime's memory limit. The
 // runtime itself allocates first and collects afterwards, so the buffer of the previous batch,
 // whose lease has ended, would still be in memory beside the new one.
-func makeRoom(bytes int) {
+func collectGarbageFor(bytes int) {
 	if bytes <= maxPooledBytes {
 		return
 	}
@@ -29,7 +29,7 @@ func makeRoom(bytes int) {
 func resize(buffer *[]byte, size int) {
 	if size > cap(*buffer) {
 		*buffer = nil // so that makeRoom can free it
-		makeRoom(size)
+		collectGarbageFor(size)
 		*buffer = make([]byte, size)
 	}
 	*buffer = (*buffer)[:size]

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// findings is what a walk over a batch's records learns.
+// findings is the result of inspecting a batch's records.
 type findings struct {
 	minTimestamp, maxTimestamp int64
 	// misnumbered is set when the offset deltas are not 0, 1, 2 and so on.
@@ -38,7 +38,7 @@ func inspect(b Batch, rules *Rules, nowMillis int64, budget *Budget) (findings, 
 		in.maxRecordSize = int(rules.MaxRecordBytes)
 	}
 	for in.index < in.count {
-		err := s.consume(in.ordinary(s.window))
+		err := s.consume(in.fastPath(s.window))
 		if err == nil && in.index < in.count {
 			err = in.next(s)
 		}
@@ -49,7 +49,7 @@ func inspect(b Batch, rules *Rules, nowMillis int64, budget *Budget) (findings, 
 	if err := s.end(); err != nil {
 		return findings{}, refusalFor(err)
 	}
-	return in.findings, in.check.verdict()
+	return in.findings, in.check.err()
 }
 
 // next inspects one record of any kind.
@@ -74,11 +74,10 @@ func (in *inspection) next(s *scanner) error {
 	return nil
 }
 
-// ordinary is the broker's hottest loop, and a shortcut for next. It passes
-// over the leading records of data that are whole, faultless and made of
-// short varints, and returns their size. It refuses nothing: at any other
-// record it stops, and leaves the verdict to next.
-func (in *inspection) ordinary(data []byte) (passed int) {
+// fastPath is the broker's hottest loop, and a shortcut for next. It skips the leading records of data
+// that are complete, valid and use only short varints, and returns their total size. It never refuses
+// a record: it stops at any other, and leaves that one to next.
+func (in *inspection) fastPath(data []byte) (passed int) {
 	for ; in.index < in.count; in.index++ {
 		size, at := shortAt(data, passed)
 		end := at + size
@@ -89,7 +88,8 @@ func (in *inspection) ordinary(data []byte) (passed int) {
 		headers, at := shortAt(data, at+max(valueSize, 0))
 		for ; headers > 0 && at < end; headers-- {
 			var length int
-			if length, at = shortAt(data, at); length < 0 {
+			length, at = shortAt(data, at)
+			if length < 0 {
 				return passed
 			}
 			length, at = shortAt(data, at+length)
@@ -116,7 +116,8 @@ func shortAt(data []byte, at int) (value, next int) {
 	value = int(data[at])
 	if value >= 0x80 {
 		at++
-		if value += int(data[at])<<7 - 0x80; value >= 1<<14 {
+		value += int(data[at])<<7 - 0x80
+		if value >= 1<<14 {
 			at = len(data)
 		}
 	}

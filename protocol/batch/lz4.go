@@ -118,7 +118,7 @@ func (r *lz4Reader) Read(into []byte) (int, error) {
 	return n, nil
 }
 
-// nextBlock returns a block's content, or io.EOF at the end of a sound frame.
+// nextBlock returns a block's content, or io.EOF at the end of a valid frame.
 func (r *lz4Reader) nextBlock() ([]byte, error) {
 	header, err := r.readUint32()
 	size := int(header &^ lz4StoredFlag)
@@ -133,7 +133,8 @@ func (r *lz4Reader) nextBlock() ([]byte, error) {
 		return nil, io.ErrUnexpectedEOF
 	}
 	block := r.input[:size]
-	if r.input = r.input[size:]; r.flags&lz4BlockChecksumFlag != 0 {
+	r.input = r.input[size:]
+	if r.flags&lz4BlockChecksumFlag != 0 {
 		if err := r.readChecksum(xxh32Of(block)); err != nil {
 			return nil, err
 		}

@@ -28,7 +28,7 @@ func (p *Packer) Append(dst []byte, b Batch) []byte {
 		dst = p.compress(append(dst, b[:HeaderSize]...), b[HeaderSize:])
 		if packed := Batch(dst[start:]); len(packed) < len(b) {
 			packed.setAttributes(b.attributes() | uint16(p.Codec))
-			packed.seal()
+			packed.updateLengthAndCRC()
 			return dst
 		}
 	}
@@ -63,5 +63,5 @@ func (b Batch) SetTransaction(producerID int64, epoch int16, baseSequence int32)
 	b.putInt64(producerIDAt, producerID)
 	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(epoch))
 	b.putInt32(baseSequenceAt, baseSequence)
-	b.seal()
+	b.updateLengthAndCRC()
 }

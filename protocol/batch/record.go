@@ -80,7 +80,8 @@ func (r *Record) decode(body []byte) bool {
 	count, at := varlongAt(body, at, maxVarintSize)
 	for ; count > 0; count-- {
 		var key []byte
-		if key, at = bytesAt(body, at); key == nil {
+		key, at = bytesAt(body, at)
+		if key == nil {
 			return false
 		}
 		_, at = bytesAt(body, at)

@@ -62,8 +62,9 @@ func (c *recordCheck) examine(index int32, timestamp int64, hasKey bool) {
 	c.faults = append(c.faults, RecordError{Index: index, Message: message})
 }
 
-// verdict returns nil, or a *Rejection in which a bad timestamp outranks a missing key.
-func (c *recordCheck) verdict() error {
+// err returns nil or a *Rejection. If there are both bad timestamps and missing keys, the code is
+// INVALID_TIMESTAMP.
+func (c *recordCheck) err() error {
 	if len(c.faults) == 0 {
 		return nil
 	}

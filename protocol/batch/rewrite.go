@@ -31,7 +31,8 @@ func rewrite(source Batch, codec Codec, level, maxBytes int) (Batch, error) {
 			return nil, refusalFor(f.err)
 		}
 	}
-	if b = builder.Finish(); len(b) > maxBytes {
+	b = builder.Finish()
+	if len(b) > maxBytes {
 		return nil, errcode.New(errcode.MessageTooLarge,
 			"stored as %s, the batch would be longer than max.message.bytes, which is %d", codec, maxBytes)
 	}

@@ -58,11 +58,11 @@ var (
 type scanner struct {
 	window []byte       // decompressed and not yet consumed
 	source decompressor // nil for an uncompressed batch
-	// sourceErr is why source gives no more, or io.EOF without a source.
+	// sourceErr is the error that ended source. It is io.EOF if there is no source.
 	sourceErr error
 	// decompressedBytes is how much source has given.
 	decompressedBytes int64
-	// allowance is what the records' declared sizes leave of maxDecompressedBytes.
+	// allowance is maxDecompressedBytes minus the declared sizes of the records so far.
 	allowance int64
 	buffer    []byte // backs the window when there is a source
 	record    Record
@@ -124,9 +124,9 @@ func (s *scanner) refill(size int) {
 	s.window = s.buffer[:held]
 }
 
-// shortage explains a window that fill left too small: the codec's error if it
-// failed, and otherwise the one given.
-func (s *scanner) shortage(otherwise error) error {
+// readError returns the error for data that ended too early: the codec's error if it failed, and
+// otherwise the given one.
+func (s *scanner) readError(otherwise error) error {
 	if s.sourceErr != nil && !errors.Is(s.sourceErr, io.EOF) {
 		return undecodable(s.sourceErr)
 	}
@@ -138,7 +138,7 @@ func (s *scanner) nextSize() (int, error) {
 	s.fill(maxHeadSize)
 	size, next := varlongAt(s.window, 0, maxVarintSize)
 	if next > len(s.window) {
-		return 0, s.shortage(errTooFew)
+		return 0, s.readError(errTooFew)
 	}
 	if size < 0 {
 		return 0, errRecordLayout
@@ -150,7 +150,8 @@ func (s *scanner) nextSize() (int, error) {
 // consume drops bytes from the window and counts them against the allowance.
 func (s *scanner) consume(size int) error {
 	s.window = s.window[size:]
-	if s.allowance -= int64(size); s.allowance < 0 {
+	s.allowance -= int64(size)
+	if s.allowance < 0 {
 		return errDecompressedSize
 	}
 	return nil
@@ -160,7 +161,7 @@ func (s *scanner) consume(size int) error {
 func (s *scanner) read(size int) error {
 	s.fill(size)
 	if size > len(s.window) {
-		return s.shortage(errTooFew)
+		return s.readError(errTooFew)
 	}
 	if !s.record.decode(s.window[:size]) {
 		return errRecordLayout
@@ -171,8 +172,9 @@ func (s *scanner) read(size int) error {
 
 // end checks that the data stops after the last record, and stops cleanly.
 func (s *scanner) end() error {
-	if s.fill(1); len(s.window) > 0 {
+	s.fill(1)
+	if len(s.window) > 0 {
 		return errTooMany
 	}
-	return s.shortage(nil)
+	return s.readError(nil)
 }

@@ -36,7 +36,7 @@ type fields struct {
 
 func (f *fields) fail(err error) {
 	if f.err == nil {
-		f.err = f.shortage(err)
+		f.err = f.readError(err)
 	}
 }
 
@@ -74,7 +74,8 @@ func (f *fields) skip(size int) {
 
 // piece consumes between 1 and size bytes, which are valid until the next call.
 func (f *fields) piece(size int) []byte {
-	if f.fill(1); len(f.window) == 0 {
+	f.fill(1)
+	if len(f.window) == 0 {
 		f.fail(errTooFew)
 	}
 	piece := f.window[:min(size, len(f.window))]

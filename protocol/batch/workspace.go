@@ -9,13 +9,13 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Workspace is where a client's request gets the memory to decompress and compress batches.
-// The zero Workspace has no bound.
+// Workspace takes memory from the budget for decompressing and compressing a request's batches. The
+// zero Workspace has no limit.
 type Workspace struct {
 	// Context ends a wait for memory.
 	Context context.Context //nolint:containedctx // A Workspace lasts for one request.
 	Account *budget.Account
-	// Lease holds the memory from Enter to Leave.
+	// Lease holds the memory from Acquire to Release.
 	Lease *budget.Lease
 	// MaxWindowBytes is the largest zstd window or snappy block that the broker has memory for, or 0 for any.
 	MaxWindowBytes int64
@@ -24,7 +24,8 @@ type Workspace struct {
 // codecBytes is what a decoder needs beside its window, with the scanner's own buffer.
 const codecBytes = 384 << 10
 
-// Acquire waits until there is the memory to scan a batch, and extraBytes more. It refuses a batch that could never fit.
+// Acquire waits for the memory to scan a batch, plus extraBytes. It refuses a batch that could never
+// fit.
 func (w Workspace) Acquire(b Batch, extraBytes int64) error {
 	window := windowBytes(b)
 	// An LZ4 block is at most 4 MiB, and its header may overstate it by far, so that is never a reason to refuse.
@@ -35,7 +36,7 @@ func (w Workspace) Acquire(b Batch, extraBytes int64) error {
 	return w.take(window + codecBytes + extraBytes)
 }
 
-// AcquireForUnread is Enter for batches that are still on disk, and have at most maxBatchBytes each.
+// AcquireForUnread is Acquire for batches that are still on disk, and have at most maxBatchBytes each.
 func (w Workspace) AcquireForUnread(maxBatchBytes int64) error {
 	window := min(max(maxZstdWindowBytes, maxSnappyRatio*maxBatchBytes), maxSnappyBlockBytes)
 	return w.take(maxBatchBytes + window + codecBytes)
@@ -81,7 +82,8 @@ func (w Workspace) encoder(codec Codec, level int) (fittingLevel int, bytes int6
 	case Uncompressed:
 		return level, 0
 	case Zstd:
-		if bytes = zstdEncoderBytes(level); w.MaxWindowBytes > 0 && bytes > w.MaxWindowBytes {
+		bytes = zstdEncoderBytes(level)
+		if w.MaxWindowBytes > 0 && bytes > w.MaxWindowBytes {
 			return 0, zstdEncoderBytes(0)
 		}
 		return level, bytes

@@ -38,7 +38,7 @@ func TestABatchWhoseDecoderWouldNotFitTheWorkspaceIsRefused(t *testing.T) {
 	} {
 		b := slices.Concat(plain[:HeaderSize], test.data)
 		b.setAttributes(uint16(test.codec))
-		b.seal()
+		b.updateLengthAndCRC()
 		for limit, want := range map[int64]int16{0: errcode.None, 64 << 20: errcode.MessageTooLarge, 256 << 20: errcode.None} {
 			if _, err := Validate(b, 9, rules, 0, &Budget{Workspace: Workspace{MaxWindowBytes: limit / 16}}); errcode.Of(err) != want {
 				t.Errorf("%s under a limit of %d: %v", name, limit, err)

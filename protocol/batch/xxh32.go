@@ -17,15 +17,15 @@ const (
 
 // xxh32 computes the checksum of LZ4 frames: XXH32, with a seed of 0.
 type xxh32 struct {
-	lanes  [4]uint32
-	length uint64
+	accumulators [4]uint32
+	length       uint64
 	// rest begins with the bytes that do not yet fill a stripe.
 	rest [xxhStripeSize]byte
 }
 
 func newXXH32() xxh32 {
 	prime1 := xxhPrime1 // Constants may not overflow.
-	return xxh32{lanes: [4]uint32{prime1 + xxhPrime2, xxhPrime2, 0, -prime1}}
+	return xxh32{accumulators: [4]uint32{prime1 + xxhPrime2, xxhPrime2, 0, -prime1}}
 }
 
 func xxh32Of(data []byte) uint32 {
@@ -50,21 +50,21 @@ func (h *xxh32) write(data []byte) {
 
 // mixStripes takes in all of data's whole stripes, and returns what is left.
 func (h *xxh32) mixStripes(data []byte) []byte {
-	mix := func(lane uint32, word []byte) uint32 {
-		return bits.RotateLeft32(lane+binary.LittleEndian.Uint32(word)*xxhPrime2, 13) * xxhPrime1
+	mix := func(accumulator uint32, word []byte) uint32 {
+		return bits.RotateLeft32(accumulator+binary.LittleEndian.Uint32(word)*xxhPrime2, 13) * xxhPrime1
 	}
-	a, b, c, d := h.lanes[0], h.lanes[1], h.lanes[2], h.lanes[3]
+	a, b, c, d := h.accumulators[0], h.accumulators[1], h.accumulators[2], h.accumulators[3]
 	for ; len(data) >= xxhStripeSize; data = data[xxhStripeSize:] {
 		a, b, c, d = mix(a, data[0:4]), mix(b, data[4:8]), mix(c, data[8:12]), mix(d, data[12:16])
 	}
-	h.lanes = [4]uint32{a, b, c, d}
+	h.accumulators = [4]uint32{a, b, c, d}
 	return data
 }
 
 func (h *xxh32) sum() uint32 {
 	sum := xxhPrime5
 	if h.length >= xxhStripeSize {
-		sum = bits.RotateLeft32(h.lanes[0], 1) + bits.RotateLeft32(h.lanes[1], 7) + bits.RotateLeft32(h.lanes[2], 12) + bits.RotateLeft32(h.lanes[3], 18)
+		sum = bits.RotateLeft32(h.accumulators[0], 1) + bits.RotateLeft32(h.accumulators[1], 7) + bits.RotateLeft32(h.accumulators[2], 12) + bits.RotateLeft32(h.accumulators[3], 18)
 	}
 	sum += uint32(h.length)
 	rest := h.rest[:h.length%xxhStripeSize]

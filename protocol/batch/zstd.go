@@ -50,7 +50,7 @@ func openZstdReader(data []byte) (decompressor, error) {
 	}
 	r := reuseZstdReader(window)
 	if r == nil {
-		makeRoom(int(window))
+		collectGarbageFor(int(window))
 		// With a concurrency of 1 the decoder starts no goroutine and needs no Close.
 		decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
 			zstd.WithDecoderMaxWindow(maxZstdWindowBytes), zstd.WithDecoderMaxMemory(maxZstdWindowBytes))
@@ -100,12 +100,14 @@ func zstdWindow(data []byte) (window uint64, descriptor byte, err error) {
 // zstdFrameSize returns the length of the frame that data starts with, and the most that it can decompress to.
 func zstdFrameSize(frame *zstd.Header, data []byte) (size, contentBound uint64) {
 	const blockHeaderSize, checksumSize, lastFlag, runLengthType = 3, 4, 1, 1
-	if size = uint64(frame.HeaderSize); frame.Skippable {
+	size = uint64(frame.HeaderSize)
+	if frame.Skippable {
 		return size + uint64(frame.SkippableSize), 0
 	}
 	for isLast := false; !isLast && size+blockHeaderSize <= uint64(len(data)); contentBound += zstdMaxBlockSize {
 		header := uint64(data[size]) | uint64(data[size+1])<<8 | uint64(data[size+2])<<16
-		if size += blockHeaderSize; header>>1&3 == runLengthType {
+		size += blockHeaderSize
+		if header>>1&3 == runLengthType {
 			size++
 		} else {
 			size += header >> 3

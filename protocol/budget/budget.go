@@ -39,7 +39,7 @@ const (
 	SlowFrame
 	// Frame is a frame that is expected to arrive at once.
 	Frame
-	// Request is a decoded request, and all that its handler makes of its entries.
+	// Request is a decoded request, and everything that its handler allocates for its entries.
 	Request
 	// Response is an encoded response, until the client has read it.
 	Response
@@ -53,8 +53,8 @@ const (
 	useCount
 )
 
-// rules gives each use its share, in quarters of minnow.request.memory.bytes, and the time
-// for which a holder may make no progress while others wait. Zero means for ever.
+// rules gives each use its share, in quarters of minnow.request.memory.bytes, and its timeout: how
+// long a holder may make no progress while others wait. Zero means no timeout.
 var rules = [useCount]struct {
 	quarters int64
 	timeout  time.Duration
@@ -125,7 +125,7 @@ func (b *Budget) poolFor(use Use, bytes int64) (p *pool, hasRoom bool) {
 	return small, false
 }
 
-// Account is one connection's way to a Budget. A nil Account has no limit.
+// Account is one connection's handle on a Budget. A nil Account has no limit.
 type Account struct {
 	budget *Budget
 	evict  func()
@@ -133,12 +133,15 @@ type Account struct {
 	freeBytes atomic.Int64
 }
 
-// Open returns an account. evict must make its leases end soon, and may neither block nor use the budget.
+// Open returns an account. evict is called for a stalled holder. It must cause the account's leases to
+// be released soon, and must not block or use the budget.
 func (b *Budget) Open(evict func()) *Account { return &Account{budget: b, evict: evict} }
 
-// Take gives up what lease holds, and waits until it can hold bytes. It fails only if ctx ends during a wait.
+// Take releases what lease holds, and waits until it can hold bytes. It fails only if ctx ends during
+// the wait.
 func (a *Account) Take(ctx context.Context, lease *Lease, use Use, bytes int64) error {
-	if lease.Release(); a.takeFree(lease, bytes) {
+	lease.Release()
+	if a.takeFree(lease, bytes) {
 		return nil
 	}
 	a.budget.mu.Lock()

@@ -2,11 +2,11 @@ package dataclock
 
 import "slices"
 
-// Adopt takes on what another machine's History says of the time before this clock's
-// own began. A broker that joins a cluster copies records from before a jump or a
-// restore that it did not see, and must not take them for older than they are.
+// Adopt merges in the part of another machine's History that precedes this clock's own. A broker that
+// joins a cluster copies records from before jumps or restores that it did not see, and must not
+// overestimate their age.
 //
-// No stamp becomes older by it, so a peer's wrong clock cannot delete anything here.
+// Adopting never makes a timestamp older, so a peer's wrong clock cannot cause a deletion here.
 func (c *Clock) Adopt(file []byte) error {
 	theirs, _, err := decode(file)
 	if err != nil {

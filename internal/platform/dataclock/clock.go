@@ -1,14 +1,12 @@
-// Package dataclock tells how old stored data is, on a wall clock that cannot be
-// trusted.
+// Package dataclock measures the age of stored data, on a machine whose wall clock may jump.
 //
-// Everything is stamped with plain wall time, as clients expect. Only the
-// subtraction differs: a Clock remembers each era in which the wall clock ran
-// steadily, and measures from a stamp along the time that really passed. A jump
-// therefore ages nothing and makes nothing young. Advance is the reverse of a jump:
-// time that passes while the wall clock stands still. Where the history leaves
-// doubt, a stamp gets the lesser age.
+// Data is stamped with plain wall time, as clients expect. Only the calculation of ages differs. A
+// Clock remembers each era, a period in which the wall clock ran steadily, and counts only the time
+// that really passed. So a jump makes data neither older nor younger. If a timestamp could belong to
+// several eras, it gets the lowest age. Advance, for tests, is the opposite of a jump: time passes
+// while the wall clock stands still.
 //
-// With one era, which is every healthy machine, an age is now minus the stamp.
+// A healthy machine has one era, and an age is then simply now minus the timestamp.
 //
 // A Clock is safe for concurrent use. It has no goroutine and no timer.
 package dataclock
@@ -26,14 +24,15 @@ const (
 	// toleranceMillis is the greatest step of the wall clock that is not a jump.
 	toleranceMillis = int64(time.Minute / time.Millisecond)
 	dayMillis       = int64(24 * time.Hour / time.Millisecond)
-	// maxDowntimeMillis is the longest stop that is believed. A longer one cannot
-	// be told from a clock that has come up years ahead.
+	// maxDowntimeMillis is the longest downtime that counts towards ages. A longer one cannot be
+	// distinguished from a clock that started years ahead.
 	maxDowntimeMillis = 30 * dayMillis
-	// doubtPeriod is how long the wall clock is doubted after it has gone wrong or come right.
-	doubtPeriod = 24 * time.Hour
+	// unreliablePeriod is how long the wall clock counts as unreliable after a suspicious jump.
+	unreliablePeriod = 24 * time.Hour
 )
 
-// Options describes a Clock. The zero value is the system's, always believed at its start.
+// Options describes a Clock. With the zero value it uses the system clock, and trusts its first
+// reading.
 type Options struct {
 	// Earliest is a time before which the wall clock must be wrong.
 	Earliest time.Time
@@ -48,10 +47,10 @@ type Options struct {
 type Clock struct {
 	options Options
 	started time.Time
-	// skewMillis is the wall clock less the uptime, which only a jump changes by much.
+	// skewMillis is the wall time minus the uptime. Only a jump changes it by much.
 	skewMillis atomic.Int64
-	// doubtedUntil is an uptime, or zero.
-	doubtedUntil atomic.Int64
+	// unreliableUntil is the uptime until which the clock is unreliable, or zero.
+	unreliableUntil atomic.Int64
 
 	mu      sync.Mutex
 	history history
@@ -60,7 +59,7 @@ type Clock struct {
 	restored bool
 }
 
-// New returns a Clock that knows no past.
+// New returns a Clock without a history.
 func New(options Options) *Clock {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	c := &Clock{options: options, started: time.Now(), changed: make(chan struct{})}
@@ -121,12 +120,12 @@ func (c *Clock) observe() (nowMillis int64) {
 	nowMillis = wall.UnixMilli()
 	last := c.history.last()
 	if jump := skewMillis - c.skewMillis.Swap(skewMillis); isJump(jump) {
-		// It came some time after the last look, so both eras get all of that stretch.
+		// The jump happened at some time since the last reading, so both eras cover all of that interval.
 		next := era{from: last.to + jump, to: nowMillis, offset: last.offset - jump}
 		last.to = max(last.to, nowMillis-jump)
 		c.options.Logger.Warn("the clock has jumped, which leaves the age of stored data as it was",
 			"from", time.UnixMilli(nowMillis-jump), "to", wall)
-		c.judge(nowMillis-jump, nowMillis)
+		c.rateJump(nowMillis-jump, nowMillis)
 		c.begin(next)
 	} else {
 		last.to = max(last.to, nowMillis)
@@ -134,14 +133,14 @@ func (c *Clock) observe() (nowMillis int64) {
 	return nowMillis
 }
 
-// judge decides whether a jump leaves the clock in doubt. A short one forward is
-// a machine that has slept, and one out of the impossible past is a correction.
-func (c *Clock) judge(beforeMillis, afterMillis int64) {
+// rateJump decides whether a jump makes the clock unreliable. A short jump forward does not, because
+// the machine has probably slept. Nor does a jump from before Earliest, which is a correction.
+func (c *Clock) rateJump(beforeMillis, afterMillis int64) {
 	switch {
 	case beforeMillis < c.options.Earliest.UnixMilli():
-		c.doubtedUntil.Store(0)
+		c.unreliableUntil.Store(0)
 	case afterMillis < beforeMillis || afterMillis-beforeMillis > maxDowntimeMillis:
-		c.doubtedUntil.Store(int64(time.Since(c.started) + doubtPeriod))
+		c.unreliableUntil.Store(int64(time.Since(c.started) + unreliablePeriod))
 	}
 }
 
@@ -155,9 +154,10 @@ func (c *Clock) announceChange() {
 	c.changed = make(chan struct{})
 }
 
-// IsUnreliable reports whether a reading of Now is unfit to judge producers' timestamps by.
+// IsUnreliable reports whether a result of Now may be wrong, so that producers' timestamps must not be
+// checked against it.
 func (c *Clock) IsUnreliable(now time.Time) bool {
-	until := c.doubtedUntil.Load()
+	until := c.unreliableUntil.Load()
 	return now.Before(c.options.Earliest) || until != 0 && time.Since(c.started) < time.Duration(until)
 }
 
@@ -183,7 +183,7 @@ func (c *Clock) Advance(by time.Duration) {
 	last := *c.history.last()
 	c.begin(era{from: last.to + 1, to: last.to + 1, offset: last.offset + by.Milliseconds()})
 	c.mu.Unlock()
-	// Stamps are in milliseconds, so the one that is under way has to end.
+	// Timestamps are in milliseconds, so wait for the current millisecond to end.
 	time.Sleep(time.Millisecond)
 }
 

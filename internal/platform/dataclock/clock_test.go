@@ -113,7 +113,7 @@ func TestABootIn1970KeepsAgeingAndItsStampsOutliveTheCorrection(t *testing.T) {
 		m.off = 0
 		m.expect("a stamp of 1970", during, 2*time.Hour)
 		if m.IsUnreliable(m.Now()) {
-			t.Error("the corrected clock is doubted")
+			t.Error("the corrected clock counts as unreliable")
 		}
 		m.reboot(time.Hour, 0)
 		m.expect("after a restart, a stamp of 1970", during, 3*time.Hour)
@@ -126,15 +126,15 @@ func TestDowntimeCountsUnlessItIsIncredible(t *testing.T) {
 		m.reboot(20*day, 0)
 		m.expect("after 20 days, the stamp", stamp, 20*day)
 		if m.IsUnreliable(m.Now()) {
-			t.Error("an ordinary restart is doubted")
+			t.Error("an ordinary restart counts as unreliable")
 		}
 		m.reboot(time.Hour, 10*year)
 		m.expect("after ten years, the stamp", stamp, 20*day)
 		if !m.IsUnreliable(m.Now()) {
 			t.Error("ten years are believed at once")
 		}
-		if time.Sleep(doubtPeriod); m.IsUnreliable(m.Now()) {
-			t.Error("the clock is doubted for ever")
+		if time.Sleep(unreliablePeriod); m.IsUnreliable(m.Now()) {
+			t.Error("the clock counts as unreliable for ever")
 		}
 	})
 }
@@ -164,7 +164,7 @@ func TestAdvanceAgesOnlyWhatCameBefore(t *testing.T) {
 		m.expect("the second stamp", second, time.Hour)
 		m.expect("a new stamp", m.stamp(), 0)
 		if !m.Now().Equal(time.Now()) || m.IsUnreliable(m.Now()) {
-			t.Error("the wall time has moved, or is doubted")
+			t.Error("the wall time has moved, or counts as unreliable")
 		}
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// A saved history is sealed by package vfs, around its eras, oldest first. Each
+// A saved history is checksummed by package vfs, around its eras, oldest first. Each
 // is three signed big-endian numbers of milliseconds:
 //
 //	| from, 8 bytes | to, 8 bytes | offset, 8 bytes |
@@ -45,9 +45,8 @@ func encode(eras history, isPaused bool) []byte {
 	return vfs.AddChecksum(payload)
 }
 
-// Restore puts a saved history before this run, and reports whether the clock
-// has jumped, or was paused, since. It does nothing to a Clock that already has a past, as one
-// has that several brokers share.
+// Restore loads a saved history, and reports whether the clock has jumped or was paused since it was
+// saved. It does nothing if the Clock already has a history, as when several brokers share it.
 func (c *Clock) Restore(files vfs.FS, path string) (jumped bool, err error) {
 	file, err := vfs.ReadFile(files, path)
 	if err != nil {
@@ -72,7 +71,7 @@ func (c *Clock) Restore(files vfs.FS, path string) (jumped bool, err error) {
 	default:
 		c.options.Logger.Warn("the clock is far from where the last run left it, so the time between does not count towards the age of stored data",
 			"from", time.UnixMilli(last.to), "to", time.UnixMilli(present.from))
-		c.judge(last.to, present.from)
+		c.rateJump(last.to, present.from)
 	}
 	present.offset = last.to + last.offset - present.from
 	c.begin(present)
@@ -84,7 +83,8 @@ func decode(file []byte) (saved history, isPaused bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	if isPaused = len(payload)%eraBytes == 1 && payload[len(payload)-1] == pausedMark; isPaused {
+	isPaused = len(payload)%eraBytes == 1 && payload[len(payload)-1] == pausedMark
+	if isPaused {
 		payload = payload[:len(payload)-1]
 	}
 	if len(payload) == 0 || len(payload)%eraBytes != 0 || len(payload) > maxEras*eraBytes {

@@ -29,9 +29,8 @@ func (h history) with(next era) history {
 	return append(h, next)
 }
 
-// offsetOf returns the offset of the latest era that had a reading, or else of the
-// era that came nearest to it. The second is for stamps from other machines'
-// clocks, which went on as this one would have but for its jump.
+// offsetOf returns the offset of the latest era that contains a reading, or else of the nearest era.
+// The second case is for timestamps from other machines, whose clocks did not jump with this one.
 func (h history) offsetOf(reading int64) int64 {
 	var offset int64
 	nearest := uint64(math.MaxUint64)

@@ -1,13 +1,12 @@
-// Package fifo has the lock for work that waits for the disk or the network,
-// which no sync.Mutex may be held across.
+// Package fifo provides a mutex that may be held while waiting for the disk or the network. Minnow
+// never holds a sync.Mutex across such a wait.
 package fifo
 
 import "sync"
 
-// Mutex is taken in turns, first come first served. Waiting for it lets the fake
-// clock of testing/synctest advance, as waiting for a sync.Mutex does not, so the
-// holder can be on a simulated slow disk. The zero Lock is free. Every partition has
-// one, so it allocates only for those who wait.
+// Mutex is a first-in, first-out mutex. Unlike a sync.Mutex, waiting for it lets the fake clock of
+// testing/synctest advance, so its holder can wait for a simulated slow disk. The zero Mutex is
+// unlocked. It allocates only for waiters, because every partition has some.
 type Mutex struct {
 	mu     sync.Mutex
 	isHeld bool
@@ -15,11 +14,11 @@ type Mutex struct {
 }
 
 type waiter struct {
-	turn chan struct{}
-	next *waiter
+	granted chan struct{}
+	next    *waiter
 }
 
-// Lock waits for the caller's turn.
+// Lock waits until all earlier callers have unlocked.
 func (l *Mutex) Lock() {
 	l.mu.Lock()
 	if !l.isHeld {
@@ -27,21 +26,22 @@ func (l *Mutex) Lock() {
 		l.mu.Unlock()
 		return
 	}
-	w, end := &waiter{turn: make(chan struct{})}, &l.first
+	w, end := &waiter{granted: make(chan struct{})}, &l.first
 	for *end != nil {
 		end = &(*end).next
 	}
 	*end = w
 	l.mu.Unlock()
-	<-w.turn
+	<-w.granted
 }
 
-// Unlock ends the turn.
+// Unlock hands the mutex to the first waiter, if there is one.
 func (l *Mutex) Unlock() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.isHeld = l.first != nil; l.isHeld {
-		close(l.first.turn)
+	l.isHeld = l.first != nil
+	if l.isHeld {
+		close(l.first.granted)
 		l.first = l.first.next
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 )
 
-func TestWaiterIsDurablyBlockedUntilItsTurn(t *testing.T) {
+func TestWaiterIsDurablyBlockedUntilItHasTheLock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lock Mutex
 		lock.Lock()
@@ -23,7 +23,7 @@ func TestWaiterIsDurablyBlockedUntilItsTurn(t *testing.T) {
 	})
 }
 
-func TestTurnsComeInTheOrderOfAsking(t *testing.T) {
+func TestWaitersGetTheLockInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lock Mutex
 		lock.Lock()
@@ -39,7 +39,7 @@ func TestTurnsComeInTheOrderOfAsking(t *testing.T) {
 		lock.Unlock()
 		for want := range 3 {
 			if got := <-entered; got != want {
-				t.Errorf("turn %d went to %d", want, got)
+				t.Errorf("waiter %d was next, but %d got the lock", want, got)
 			}
 		}
 		lock.Lock()

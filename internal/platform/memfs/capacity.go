@@ -6,8 +6,8 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// boundlessBytes is the size that a volume without a capacity reports.
-const boundlessBytes = 1 << 40
+// unlimitedBytes is the size that a volume without a capacity reports.
+const unlimitedBytes = 1 << 40
 
 // SetCapacity makes the volume one that can fill up. A write that passes its end
 // is done in part, and fails with ENOSPC. Files opened from now on are vfs.Allocators.
@@ -36,8 +36,8 @@ func (f allocatingFile) Allocate(offset, length int64) error {
 	return err
 }
 
-// offered returns a file as its opener gets it. The caller holds mu.
-func (f *file) offered() vfs.File {
+// forCaller returns a file as its opener gets it. The caller holds mu.
+func (f *file) forCaller() vfs.File {
 	if f.fs.capacity > 0 {
 		return allocatingFile{f}
 	}

@@ -33,7 +33,7 @@ func (m *FS) clone() *FS {
 	copies := clones{}
 	next := &FS{root: copies.of(m.root), capacity: m.capacity}
 	for _, operation := range m.unsynced {
-		var copied relinking
+		var copied directoryOp
 		for _, l := range operation {
 			copied = append(copied, link{place{copies.of(l.directory), l.name}, copies.of(l.target)})
 		}

@@ -56,7 +56,8 @@ func (f *file) WriteAt(data []byte, offset int64) (n int, err error) {
 			return fs.ErrInvalid
 		}
 		data, err := f.fitting(data, offset)
-		if n = len(data); n > 0 {
+		n = len(data)
+		if n > 0 {
 			f.node.edit(edit{offset: int(offset), data: slices.Clone(data)})
 		}
 		return err

@@ -2,7 +2,6 @@ package memfs
 
 import (
 	"slices"
-	"sync"
 )
 
 // Read names ReadAt and SendTo. Hang can hold reads up, but Intercept never sees them.
@@ -28,14 +27,14 @@ func (m *FS) Hang(kinds ...Kind) (thaw func()) {
 	defer m.mu.Unlock()
 	h := &hang{kinds: kinds, thawed: make(chan struct{})}
 	m.hangs = append(m.hangs, h)
-	return sync.OnceFunc(func() {
+	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if i := slices.Index(m.hangs, h); i >= 0 {
 			m.hangs = slices.Delete(m.hangs, i, i+1)
 			close(h.thawed)
 		}
-	})
+	}
 }
 
 // thawAll releases every waiting operation. The caller holds mu.

@@ -66,7 +66,7 @@ type FS struct {
 	mu   sync.Mutex
 	root *node
 	// unsynced holds the directory operations that a power cut may undo, oldest first.
-	unsynced  []relinking
+	unsynced  []directoryOp
 	intercept func(Op) error
 	hangs     []*hang
 	crashed   bool
@@ -122,7 +122,8 @@ func (m *FS) find(path string) (*node, error) {
 		if !current.isDirectory() {
 			return nil, errNotDirectory
 		}
-		if current = current.children[name]; current == nil {
+		current = current.children[name]
+		if current == nil {
 			return nil, fs.ErrNotExist
 		}
 	}
@@ -173,7 +174,7 @@ func (m *FS) Create(path string) (opened vfs.File, err error) {
 		if len(target.data) > 0 {
 			target.edit(edit{truncate: true})
 		}
-		opened = m.newFile(path, target).offered()
+		opened = m.newFile(path, target).forCaller()
 		return nil
 	})
 	return opened, err
@@ -189,7 +190,7 @@ func (m *FS) Open(path string) (opened vfs.File, err error) {
 		if target.isDirectory() {
 			return errIsDirectory
 		}
-		opened = m.newFile(path, target).offered()
+		opened = m.newFile(path, target).forCaller()
 		return nil
 	})
 	return opened, err
@@ -320,7 +321,7 @@ func (m *FS) SyncDir(path string) error {
 func (m *FS) Space(path string) (space vfs.Space, err error) {
 	err = m.locked("statfs", path, func() error {
 		_, err := m.find(path)
-		total := cmp.Or(m.capacity, boundlessBytes)
+		total := cmp.Or(m.capacity, unlimitedBytes)
 		space = vfs.Space{TotalBytes: total, UsableBytes: max(0, total-m.root.usedBytes())}
 		return err
 	})

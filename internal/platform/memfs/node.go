@@ -87,20 +87,20 @@ func (l link) applyTo(children map[string]*node) {
 	}
 }
 
-// relinking is one directory operation, which reaches the disk whole or not at all.
-type relinking []link
+// directoryOp is one directory operation, which reaches the disk whole or not at all.
+type directoryOp []link
 
-func (r relinking) touches(places map[place]bool) bool {
+func (r directoryOp) touches(places map[place]bool) bool {
 	return slices.ContainsFunc(r, func(l link) bool { return places[l.place] })
 }
 
-func (r relinking) addTo(places map[place]bool) {
+func (r directoryOp) addTo(places map[place]bool) {
 	for _, l := range r {
 		places[l.place] = true
 	}
 }
 
-func (r relinking) persist() {
+func (r directoryOp) persist() {
 	for _, l := range r {
 		l.applyTo(l.directory.syncedChildren)
 	}
@@ -116,7 +116,7 @@ func (m *FS) relink(links ...link) {
 // syncNames persists the operations on directory, and those elsewhere that a
 // rename into or out of it depends on.
 func (m *FS) syncNames(directory *node) {
-	var due, others []relinking
+	var due, others []directoryOp
 	needed := map[place]bool{}
 	for _, operation := range slices.Backward(m.unsynced) {
 		if operation.touches(needed) || slices.ContainsFunc(operation, func(l link) bool { return l.directory == directory }) {

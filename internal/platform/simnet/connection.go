@@ -136,7 +136,8 @@ func (c *connection) receive(buffer []byte) (int, error) {
 		return 0, next.err
 	}
 	count := copy(buffer, next.data)
-	if next.data = next.data[count:]; len(next.data) == 0 {
+	next.data = next.data[count:]
+	if len(next.data) == 0 {
 		c.incoming = c.incoming[1:]
 	}
 	if c.incomingBytes >= windowBytes {

@@ -1,8 +1,7 @@
-// Package simnet is the world of a simulated cluster: a network in memory that can
-// be cut.
+// Package simnet is an in-memory network for simulated clusters, with latency and partitions.
 //
-// Everything here waits only on conditions and timers, so it runs on the fake
-// clock of testing/synctest. All types are safe for concurrent use.
+// It waits only on conditions and timers, so it runs on the fake clock of testing/synctest. All types
+// are safe for concurrent use.
 package simnet
 
 import (
@@ -115,8 +114,8 @@ type Process struct {
 	listeners   map[string]*listener
 	connections map[*connection]struct{}
 	dead        bool
-	// dark says that the machine has no power, so that nothing answers for it.
-	dark bool
+	// isPoweredOff is set if the machine sends nothing at all, not even resets.
+	isPoweredOff bool
 }
 
 // Start begins a process on a machine, whose last one must have ended. If the
@@ -125,7 +124,7 @@ func (n *Network) Start(machine string) *Process {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if last := n.processes[machine]; last != nil {
-		last.dark = false
+		last.isPoweredOff = false
 		last.end()
 	}
 	p := &Process{network: n, machine: machine, listeners: make(map[string]*listener), connections: make(map[*connection]struct{})}
@@ -140,11 +139,11 @@ func (p *Process) Kill() {
 	p.end()
 }
 
-// CutPower ends the process and its machine. Its peers meet only silence.
+// CutPower ends the process and turns its machine off. Its peers get no reset, and can only time out.
 func (p *Process) CutPower() {
 	p.network.mu.Lock()
 	defer p.network.mu.Unlock()
-	p.dark = true
+	p.isPoweredOff = true
 	p.end()
 }
 
@@ -161,7 +160,8 @@ func (p *Process) ResetConnections() {
 func (p *Process) end() {
 	p.dead = true
 	for c := range p.connections {
-		if c.reset(); !p.dark {
+		c.reset()
+		if !p.isPoweredOff {
 			c.peer.hangUp(syscall.ECONNRESET)
 		}
 	}
@@ -221,5 +221,5 @@ func (p *Process) Dial(ctx context.Context, _, hostPort string) (net.Conn, error
 // answers reports whether a handshake between two machines can be completed.
 func (n *Network) answers(from, to string) bool {
 	target := n.processes[to]
-	return (target == nil || !target.dark) && n.blocked[link{from, to}] == 0 && n.blocked[link{to, from}] == 0
+	return (target == nil || !target.isPoweredOff) && n.blocked[link{from, to}] == 0 && n.blocked[link{to, from}] == 0
 }

@@ -12,21 +12,23 @@ func (w *Detector) Files() vfs.FS { return watchedFS{w.options.Files, w} }
 
 type watchedFS struct {
 	vfs.FS
-	watch *Detector
+	detector *Detector
 }
 
-func (f watchedFS) begin(k kind, path string) int { return f.watch.begin(k, f.watch.volumeOf(path)) }
+func (f watchedFS) begin(k kind, path string) int {
+	return f.detector.begin(k, f.detector.volumeOf(path))
+}
 
 func (f watchedFS) Create(path string) (vfs.File, error) { return f.open(f.FS.Create, path) }
 func (f watchedFS) Open(path string) (vfs.File, error)   { return f.open(f.FS.Open, path) }
 
 func (f watchedFS) open(open func(string) (vfs.File, error), path string) (vfs.File, error) {
-	defer f.watch.end(f.begin(quick, path))
+	defer f.detector.end(f.begin(quick, path))
 	file, err := open(path)
 	if err != nil {
 		return nil, err
 	}
-	watched := &watchedFile{file, f.watch, f.watch.volumeOf(path)}
+	watched := &watchedFile{file, f.detector, f.detector.volumeOf(path)}
 	if allocator, canAllocate := file.(vfs.Allocator); canAllocate {
 		return watchedAllocator{watched, allocator}, nil
 	}
@@ -34,75 +36,75 @@ func (f watchedFS) open(open func(string) (vfs.File, error), path string) (vfs.F
 }
 
 func (f watchedFS) Rename(oldPath, newPath string) error {
-	defer f.watch.end(f.begin(lengthy, newPath))
+	defer f.detector.end(f.begin(lengthy, newPath))
 	return f.FS.Rename(oldPath, newPath)
 }
 
 func (f watchedFS) Remove(path string) error {
-	defer f.watch.end(f.begin(lengthy, path))
+	defer f.detector.end(f.begin(lengthy, path))
 	return f.FS.Remove(path)
 }
 
 func (f watchedFS) RemoveAll(path string) error {
-	defer f.watch.end(f.begin(lengthy, path))
+	defer f.detector.end(f.begin(lengthy, path))
 	return f.FS.RemoveAll(path)
 }
 
 func (f watchedFS) MkdirAll(path string) error {
-	defer f.watch.end(f.begin(quick, path))
+	defer f.detector.end(f.begin(quick, path))
 	return f.FS.MkdirAll(path)
 }
 
 func (f watchedFS) List(path string) ([]vfs.Entry, error) {
-	defer f.watch.end(f.begin(lengthy, path))
+	defer f.detector.end(f.begin(lengthy, path))
 	return f.FS.List(path)
 }
 
 func (f watchedFS) SyncDir(path string) error {
-	defer f.watch.end(f.begin(syncing, path))
+	defer f.detector.end(f.begin(syncing, path))
 	return f.FS.SyncDir(path)
 }
 
 func (f watchedFS) Space(path string) (vfs.Space, error) {
-	defer f.watch.end(f.begin(quick, path))
+	defer f.detector.end(f.begin(quick, path))
 	return f.FS.Space(path)
 }
 
 type watchedFile struct {
 	vfs.File
-	watch  *Detector
-	volume volume
+	detector *Detector
+	volume   volume
 }
 
-func (f *watchedFile) begin(k kind) int { return f.watch.begin(k, f.volume) }
+func (f *watchedFile) begin(k kind) int { return f.detector.begin(k, f.volume) }
 
 func (f *watchedFile) ReadAt(data []byte, offset int64) (int, error) {
-	defer f.watch.end(f.begin(quick))
+	defer f.detector.end(f.begin(quick))
 	return f.File.ReadAt(data, offset)
 }
 
 func (f *watchedFile) WriteAt(data []byte, offset int64) (int, error) {
-	defer f.watch.end(f.begin(quick))
+	defer f.detector.end(f.begin(quick))
 	return f.File.WriteAt(data, offset)
 }
 
 func (f *watchedFile) Size() (int64, error) {
-	defer f.watch.end(f.begin(quick))
+	defer f.detector.end(f.begin(quick))
 	return f.File.Size()
 }
 
 func (f *watchedFile) Truncate(size int64) error {
-	defer f.watch.end(f.begin(lengthy))
+	defer f.detector.end(f.begin(lengthy))
 	return f.File.Truncate(size)
 }
 
 func (f *watchedFile) Sync() error {
-	defer f.watch.end(f.begin(syncing))
+	defer f.detector.end(f.begin(syncing))
 	return f.File.Sync()
 }
 
 func (f *watchedFile) Close() error {
-	defer f.watch.end(f.begin(lengthy))
+	defer f.detector.end(f.begin(lengthy))
 	return f.File.Close()
 }
 
@@ -113,13 +115,13 @@ type watchedAllocator struct {
 }
 
 func (f watchedAllocator) Allocate(offset, length int64) error {
-	defer f.watch.end(f.begin(lengthy))
+	defer f.detector.end(f.begin(lengthy))
 	return f.allocator.Allocate(offset, length)
 }
 
 // SendTo times only the reading of the file: a client may be as slow as it likes.
 func (f *watchedFile) SendTo(w io.Writer, offset, length int64) error {
-	t, isReused := f.watch.transfers.Get().(*transfer)
+	t, isReused := f.detector.transfers.Get().(*transfer)
 	if !isReused {
 		t = new(transfer)
 		t.timedSend = t.sendOnce
@@ -133,7 +135,7 @@ func (f *watchedFile) SendTo(w io.Writer, offset, length int64) error {
 	err := f.File.SendTo(destination, offset, length)
 	t.pause()
 	*t = transfer{timedSend: t.timedSend}
-	f.watch.transfers.Put(t)
+	f.detector.transfers.Put(t)
 	return err
 }
 
@@ -148,7 +150,7 @@ type transfer struct {
 	send, timedSend func(descriptor uintptr) (done bool)
 }
 
-func (t *transfer) pause()  { t.file.watch.end(t.position) }
+func (t *transfer) pause()  { t.file.detector.end(t.position) }
 func (t *transfer) resume() { t.position = t.file.begin(quick) }
 
 func (t *transfer) Write(data []byte) (int, error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
@@ -18,7 +19,7 @@ const (
 	checkInterval = 2 * time.Millisecond
 )
 
-// State is how a disk answers.
+// State says whether a disk is responding.
 type State struct {
 	// IsStalled says that it has stopped answering.
 	IsStalled bool
@@ -44,8 +45,8 @@ func (w *Detector) startProbe(v volume) {
 	})
 }
 
-// Touch starts operations that a frozen volume holds up, so that an idle node notices too.
-// They change nothing on the disk, so frequent health checks do not wear it.
+// Touch starts operations that would hang on a frozen volume, so that an idle node notices a stall
+// too. They change nothing on the disk, so frequent health checks cause no wear.
 func (w *Detector) Touch() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -91,9 +92,7 @@ func (w *Detector) Check(ctx context.Context) State {
 		case !isWaiting:
 			return State{}
 		}
-		select {
-		case <-time.After(checkInterval):
-		case <-ctx.Done():
+		if backoff.Sleep(ctx, checkInterval) != nil {
 			return State{Waited: time.Since(began)}
 		}
 	}

@@ -12,15 +12,17 @@ import (
 // ErrInUse reports an attempt to rename or remove a file that is open.
 var ErrInUse = errors.New("the file is open")
 
-// Cache is an FS whose Files hold a descriptor only while they are in recent
-// use, and reopen it when they need it. Descriptors number at most the limit
-// plus the operations in flight.
+// Cache is an FS that limits the number of open file descriptors. Its Files keep a descriptor only
+// while they are in recent use, and reopen it when needed. The number of descriptors is at most the
+// limit plus the operations in flight.
 //
-// A written file is synced before it gives up its descriptor, since a write
-// error is reported only to descriptors that were open when it happened. A
-// failed sync fails every later write and sync of that File. Files are opened under
-// their users' locks, where nobody should wait for another file's sync. So a miss evicts
-// a clean file, and writers see to it with KeepSomeClean that there are some.
+// A written file is synced before its descriptor is closed, because a write error is reported only to
+// descriptors that were open when it happened. A failed sync fails every later write and sync of that
+// File.
+//
+// Callers open files while they hold their own locks, and should not wait there for another file's
+// sync. So a cache miss evicts a clean file, and writers call LimitDirtyFiles to make sure that one
+// exists.
 type Cache struct {
 	FS
 	maxOpen int
@@ -201,7 +203,8 @@ func (c *Cache) forget(file *cachedFile) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.open.Remove(file.place) // Does nothing if the file was evicted.
-	if c.handles[file.path]--; c.handles[file.path] == 0 {
+	c.handles[file.path]--
+	if c.handles[file.path] == 0 {
 		delete(c.handles, file.path)
 	}
 }

@@ -108,7 +108,8 @@ func (f *cachedFile) sync(descriptor File) error {
 	for f.syncing {
 		f.changed.Wait()
 	}
-	if f.setDirty(false); f.syncErr != nil {
+	f.setDirty(false)
+	if f.syncErr != nil {
 		return f.syncErr
 	}
 	f.syncing = true

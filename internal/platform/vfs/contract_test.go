@@ -172,15 +172,15 @@ func TestSendToWriter(t *testing.T) {
 	})
 }
 
-func TestUnsealNoticesEveryFlipAndCut(t *testing.T) {
-	sealed := vfs.AddChecksum([]byte("payload"))
-	if payload, err := vfs.VerifyChecksum(sealed); string(payload) != "payload" || err != nil {
+func TestVerifyChecksumNoticesEveryFlipAndCut(t *testing.T) {
+	file := vfs.AddChecksum([]byte("payload"))
+	if payload, err := vfs.VerifyChecksum(file); string(payload) != "payload" || err != nil {
 		t.Fatalf("got %q, %v", payload, err)
 	}
-	for i := range sealed {
-		flipped := slices.Clone(sealed)
+	for i := range file {
+		flipped := slices.Clone(file)
 		flipped[i] ^= 1
 		wantError(t, errorOf(vfs.VerifyChecksum(flipped)), vfs.ErrCorrupt)
-		wantError(t, errorOf(vfs.VerifyChecksum(sealed[:i])), vfs.ErrCorrupt)
+		wantError(t, errorOf(vfs.VerifyChecksum(file[:i])), vfs.ErrCorrupt)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"os"
 )
 
-// Records are nobody else's business, but a backup job in the group may read them.
+// Other users may not read the files, but a backup job in the same group may.
 const (
 	fileMode      = 0o640
 	directoryMode = 0o750
@@ -53,7 +53,8 @@ func (osFS) List(path string) ([]Entry, error) {
 			if err != nil {
 				return nil, err
 			}
-			if entry.IsDir = info.IsDir(); !entry.IsDir {
+			entry.IsDir = info.IsDir()
+			if !entry.IsDir {
 				entry.SizeBytes = info.Size()
 			}
 		}

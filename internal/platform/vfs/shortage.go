@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// A process shares its descriptors with sockets, other brokers and whatever
-// embeds it. Running out of them says nothing about the disk, while its users
-// take any error for a failed disk, so a Cache rides out a shortage.
+// A process shares its descriptors with sockets, other brokers and any program that embeds it. Running
+// out of descriptors does not mean that the disk has failed, but callers treat every error that way.
+// So a Cache retries for a while.
 const (
 	shortageRetryDelay = 5 * time.Millisecond
-	shortagePatience   = 30 * time.Second
+	shortageTimeout    = 30 * time.Second
 )
 
 // SyncDir implements FS.
@@ -48,7 +48,7 @@ func (c *Cache) openDescriptor(path string, open func(string) (File, error)) (de
 func (c *Cache) withDescriptor(operation func() error) error {
 	for waited := time.Duration(0); ; {
 		err := operation()
-		if waited >= shortagePatience || !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+		if waited >= shortageTimeout || !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
 			return err
 		}
 		if !c.evictBeyond(0) {

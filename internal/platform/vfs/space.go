@@ -26,7 +26,7 @@ type Allocator interface {
 	Allocate(offset, length int64) error
 }
 
-// Fill is Allocate by writing. The bytes are random, since a file system may compress.
+// Fill allocates a range by writing to it. The bytes are random, because a file system may compress.
 func Fill(file io.WriterAt, offset, length int64) error {
 	noise := make([]byte, min(length, 128<<10))
 	_, _ = rand.Read(noise) // It never fails.

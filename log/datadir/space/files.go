@@ -18,11 +18,12 @@ func (g *Limiter) Files() vfs.FS { return meteredFS{g.options.FS, g} }
 
 type meteredFS struct {
 	vfs.FS
-	guard *Limiter
+	limiter *Limiter
 }
 
-// insist repeats an operation that finds no space, while the reserve has some.
-func (g *Limiter) insist(bytes int64, operation func() error) error {
+// retryWithReserve repeats an operation that finds the disk full, freeing part of the reserve each
+// time.
+func (g *Limiter) retryWithReserve(bytes int64, operation func() error) error {
 	for {
 		if err := operation(); !vfs.IsNoSpace(err) || !g.UseLastReserve(bytes) {
 			return err
@@ -44,15 +45,15 @@ func sizeOf(files vfs.FS, path string) int64 {
 func (m meteredFS) Create(path string) (vfs.File, error) {
 	replaced := sizeOf(m.FS, path)
 	var file vfs.File
-	err := m.guard.insist(vfs.BlockBytes, func() (err error) {
+	err := m.limiter.retryWithReserve(vfs.BlockBytes, func() (err error) {
 		file, err = m.FS.Create(path)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	m.guard.Charge(-replaced)
-	return &meteredFile{File: file, guard: m.guard, holdsRecords: m.guard.options.HoldsRecords(path), isKnown: true}, nil
+	m.limiter.Charge(-replaced)
+	return &meteredFile{File: file, limiter: m.limiter, holdsRecords: m.limiter.options.HoldsRecords(path), isKnown: true}, nil
 }
 
 func (m meteredFS) Open(path string) (vfs.File, error) {
@@ -60,14 +61,14 @@ func (m meteredFS) Open(path string) (vfs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &meteredFile{File: file, guard: m.guard, holdsRecords: m.guard.options.HoldsRecords(path)}, nil
+	return &meteredFile{File: file, limiter: m.limiter, holdsRecords: m.limiter.options.HoldsRecords(path)}, nil
 }
 
 func (m meteredFS) Rename(oldPath, newPath string) error {
 	replaced := sizeOf(m.FS, newPath)
-	err := m.guard.insist(vfs.BlockBytes, func() error { return m.FS.Rename(oldPath, newPath) })
+	err := m.limiter.retryWithReserve(vfs.BlockBytes, func() error { return m.FS.Rename(oldPath, newPath) })
 	if err == nil {
-		m.guard.Charge(-replaced)
+		m.limiter.Charge(-replaced)
 	}
 	return err
 }
@@ -76,7 +77,7 @@ func (m meteredFS) Remove(path string) error {
 	size := sizeOf(m.FS, path)
 	err := m.FS.Remove(path)
 	if err == nil {
-		m.guard.Charge(-size)
+		m.limiter.Charge(-size)
 	}
 	return err
 }
@@ -84,15 +85,15 @@ func (m meteredFS) Remove(path string) error {
 func (m meteredFS) RemoveAll(path string) error {
 	before := m.treeBytes(path)
 	err := m.FS.RemoveAll(path)
-	m.guard.Charge(m.treeBytes(path) - before)
+	m.limiter.Charge(m.treeBytes(path) - before)
 	return err
 }
 
 func (m meteredFS) MkdirAll(path string) error {
 	_, missing := m.Space(path)
-	err := m.guard.insist(vfs.BlockBytes, func() error { return m.FS.MkdirAll(path) })
+	err := m.limiter.retryWithReserve(vfs.BlockBytes, func() error { return m.FS.MkdirAll(path) })
 	if err == nil && errors.Is(missing, fs.ErrNotExist) {
-		m.guard.Charge(vfs.BlockBytes)
+		m.limiter.Charge(vfs.BlockBytes)
 	}
 	return err
 }
@@ -107,7 +108,7 @@ func (m meteredFS) treeBytes(path string) int64 {
 
 type meteredFile struct {
 	vfs.File
-	guard        *Limiter
+	limiter      *Limiter
 	holdsRecords bool
 
 	mu sync.Mutex
@@ -125,14 +126,14 @@ func (f *meteredFile) WriteAt(data []byte, offset int64) (n int, err error) {
 	if f.holdsRecords {
 		n, err = f.File.WriteAt(data, offset)
 	} else {
-		err = f.guard.insist(int64(len(data)), func() (err error) {
+		err = f.limiter.retryWithReserve(int64(len(data)), func() (err error) {
 			n, err = f.File.WriteAt(data, offset)
 			return err
 		})
 	}
 	if err != nil {
-		f.guard.ceiling.Store(closed)
-		f.settle()
+		f.limiter.ceiling.Store(noCredit)
+		f.recount()
 	}
 	return n, err
 }
@@ -143,11 +144,11 @@ func (f *meteredFile) Truncate(size int64) error {
 	if err := f.grow(size); err != nil {
 		return err
 	}
-	defer f.settle()
+	defer f.recount()
 	return f.File.Truncate(size)
 }
 
-// grow charges for the file's reaching end, before it does.
+// grow charges for the file's growth up to end, before the write.
 func (f *meteredFile) grow(end int64) error {
 	if !f.isKnown {
 		size, err := f.Size()
@@ -157,24 +158,24 @@ func (f *meteredFile) grow(end int64) error {
 		f.taken, f.isKnown = vfs.Blocks(size), true
 	}
 	more := vfs.Blocks(end) - f.taken
-	switch g := f.guard; {
+	switch g := f.limiter; {
 	case more <= 0:
 		return nil
 	case !f.holdsRecords:
 		g.Charge(more)
 	case g.used.Add(more) > g.limit.Load():
 		g.used.Add(-more)
-		g.ceiling.Store(closed)
+		g.ceiling.Store(noCredit)
 		return &fs.PathError{Op: "stay within the disk budget in", Path: g.options.Path, Err: syscall.ENOSPC}
 	}
 	f.taken += more
 	return nil
 }
 
-// settle corrects the charge to the size that the file has.
-func (f *meteredFile) settle() {
+// recount corrects the charge to the size that the file has.
+func (f *meteredFile) recount() {
 	if size, err := f.Size(); err == nil {
-		f.guard.used.Add(vfs.Blocks(size) - f.taken)
+		f.limiter.used.Add(vfs.Blocks(size) - f.taken)
 		f.taken = vfs.Blocks(size)
 	}
 }

@@ -1,16 +1,16 @@
 // Package stall notices a disk that has stopped answering, as a frozen volume or a
 // lost network disk does. Such a disk returns no error: its calls never return.
 //
-// A Watch knows which file operations are in flight. The disk has stalled when a read,
+// A Detector knows which file operations are in flight. The disk has stalled when a read,
 // a write or an open has taken the whole timeout. A sync or a removal may rightly take
 // longer on a slow disk, so its time counts from the last sync that finished on the same
-// volume, and the Watch makes a small one of its own to find out. The stall ends once
+// volume, and the Detector makes a small one of its own to find out. The stall ends once
 // each volume has taken such a write in time.
 //
-// Time is counted in ticks of the Watch's own goroutine, so a process that was paused
+// Time is counted in ticks of the Detector's own goroutine, so a process that was paused
 // does not blame its disk. There are no ticks while nothing is in flight.
 //
-// A Watch is safe for concurrent use, and none of its methods waits for the disk.
+// A Detector is safe for concurrent use, and none of its methods waits for the disk.
 package stall
 
 import (
@@ -26,7 +26,7 @@ import (
 
 const (
 	timeoutTicks = 32
-	// probeTicks is how long a sync may take before the Watch tries one of its own.
+	// probeTicks is how long a sync may take before the Detector tries one of its own.
 	probeTicks = timeoutTicks / 4
 	// longestTicks bounds a sync or a removal even while others finish.
 	longestTicks = 8 * timeoutTicks
@@ -41,7 +41,7 @@ const (
 	volumeCount
 )
 
-// A kind says how an operation's time is judged.
+// A kind decides which timeout applies to an operation.
 type kind int
 
 const (
@@ -56,11 +56,11 @@ const (
 type operation struct {
 	kind   kind
 	volume volume
-	// number rises with each operation, and began is the tick at which it did.
+	// number is the operation's sequence number, and began is the tick at which it started.
 	number, began int64
 }
 
-// Options describes a Watch.
+// Options describes a Detector.
 type Options struct {
 	Files                    vfs.FS
 	DataPath, PartitionsPath string
@@ -101,7 +101,7 @@ type volumeState struct {
 	isProbing, isTouching bool
 }
 
-// NewDetector returns a Watch that must be closed.
+// NewDetector returns a Detector that must be closed.
 func NewDetector(options Options) *Detector {
 	w := &Detector{options: options, wake: make(chan struct{}, 1), closed: make(chan struct{})}
 	w.volumes[dataVolume].path, w.volumes[partitionsVolume].path = options.DataPath, options.PartitionsPath
@@ -110,7 +110,7 @@ func NewDetector(options Options) *Detector {
 	return w
 }
 
-// Close ends the Watch's own work. Unlike the other methods, it waits for a probe in flight.
+// Close ends the Detector's own work. Unlike the other methods, it waits for a probe in flight.
 func (w *Detector) Close() {
 	w.mu.Lock()
 	w.isClosed = true

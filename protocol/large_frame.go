@@ -11,14 +11,15 @@ import (
 // progressBytes is how much of a slow frame must arrive to count as progress.
 const progressBytes = 16 << 10
 
-// arrival is a frame that is too large for the read-ahead buffer, while it is being read.
+// largeFrame reads a frame that does not fit the read-ahead buffer.
 //
-// A frame holds its memory for as long as its sender takes, so slow senders must not use the
-// memory that fast ones need. A frame therefore starts in a small buffer, which doubles as its
-// bytes arrive, for as long as the budget has that much to spare. By then its speed is known,
-// and it waits for all the memory that it needs, in the queue for fast frames or in that for slow
-// ones. A connection that has sent a frame quickly gets all the memory at once for the next of its size.
-type arrival struct {
+// A frame holds its memory for as long as its sender takes, so slow senders must not use up the memory
+// that fast ones need. A frame therefore starts in a small buffer, which doubles as bytes arrive, as
+// long as the budget has memory to spare. When it has not, the sender's speed is known, and the frame
+// waits for all its memory in either the queue for fast frames or the one for slow frames. A
+// connection that has sent a frame quickly gets all the memory for its next frame of that size at
+// once.
+type largeFrame struct {
 	*Reader
 	ctx context.Context
 	// size is the frame's, of which received bytes have been read or skipped. At most keptSize are kept.
@@ -28,7 +29,7 @@ type arrival struct {
 }
 
 // read appends the frame's next count bytes to the Reader's buffer.
-func (a *arrival) read(count int) error {
+func (a *largeFrame) read(count int) error {
 	for count > 0 {
 		if err := a.makeRoom(1); err != nil {
 			return err
@@ -48,7 +49,7 @@ func (a *arrival) read(count int) error {
 }
 
 // skip passes over the frame's next count bytes.
-func (a *arrival) skip(count int) error {
+func (a *largeFrame) skip(count int) error {
 	for ; count > 0; count -= progressBytes {
 		if err := a.advance(a.source.Discard(min(count, progressBytes))); err != nil {
 			return err
@@ -57,19 +58,21 @@ func (a *arrival) skip(count int) error {
 	return nil
 }
 
-func (a *arrival) advance(count int, err error) error {
+func (a *largeFrame) advance(count int, err error) error {
 	before := a.received
-	if a.received += count; a.isSlow && a.received/progressBytes > before/progressBytes {
+	a.received += count
+	if a.isSlow && a.received/progressBytes > before/progressBytes {
 		a.whole.Progress()
 	}
 	return truncated(err, a.received, a.size)
 }
 
 // makeRoom lets the buffer take count more bytes, where count is small.
-func (a *arrival) makeRoom(count int) error {
+func (a *largeFrame) makeRoom(count int) error {
 	next := readAheadBytes
 	if a.large != nil {
-		if next = len(a.large.bytes) + count; next <= cap(a.large.bytes) {
+		next = len(a.large.bytes) + count
+		if next <= cap(a.large.bytes) {
 			return nil
 		}
 	}
@@ -78,7 +81,8 @@ func (a *arrival) makeRoom(count int) error {
 		return nil
 	}
 	use := budget.Frame
-	if a.isSlow = a.received > 0 && !isFast(time.Since(a.began), float64(a.size-a.received)/float64(a.received)); a.isSlow {
+	a.isSlow = a.received > 0 && !isFast(time.Since(a.began), float64(a.size-a.received)/float64(a.received))
+	if a.isSlow {
 		use = budget.SlowFrame
 	}
 	waitBegan := time.Now()
@@ -92,7 +96,7 @@ func (a *arrival) makeRoom(count int) error {
 }
 
 // finish returns the frame, and notes how fast the connection is.
-func (a *arrival) finish() []byte {
+func (a *largeFrame) finish() []byte {
 	a.whole.Progress()
 	if isFast(time.Since(a.began), 2) {
 		a.fastBytes = max(a.fastBytes, a.size)
@@ -103,7 +107,7 @@ func (a *arrival) finish() []byte {
 	return kept[:len(kept):len(kept)]
 }
 
-// isFast reports whether a multiple of the time that some bytes took is well within the timeout for fast frames.
+// isFast reports whether took times multiple is less than half the timeout for fast frames.
 func isFast(took time.Duration, multiple float64) bool {
 	return took.Seconds()*multiple < budget.Frame.Timeout().Seconds()/2
 }

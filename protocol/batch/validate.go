@@ -33,13 +33,13 @@ func (r *Rejection) Error() string { return r.Refusal.Error() }
 // Unwrap returns the refusal, for its wire code.
 func (r *Rejection) Unwrap() error { return r.Refusal }
 
-// Validate checks one partition's records of a Produce request and returns the
-// batch to append, with a true max timestamp and in the topic's codec. That is
-// records itself, changed in place, unless it had to be encoded again.
+// Validate checks one partition's records in a Produce request, like Kafka's LogValidator. It returns
+// the batch to append, with a correct max timestamp and in the topic's codec. The result is records
+// itself, changed in place, unless it had to be encoded again.
 //
-// Every error unwraps to an *errcode.Error. The checks run in Kafka's order, so
-// a batch with several faults gets the code that Kafka would give it. Where that
-// is UnknownServerError, the message still names the cause.
+// Every error unwraps to an *errcode.Error. The checks run in Kafka's order, so a batch with several
+// faults gets the code that Kafka would give it. Where that is UnknownServerError, the message still
+// names the cause.
 func Validate(records []byte, produceVersion int16, rules *Rules, nowMillis int64, budget *Budget) (Batch, error) {
 	b, err := single(records, produceVersion)
 	if err != nil {
@@ -73,8 +73,8 @@ func Validate(records []byte, produceVersion int16, rules *Rules, nowMillis int6
 	case codec != b.Codec() && found.minTimestamp < noTimestamp:
 		return nil, errcode.New(errcode.UnknownServerError, "a batch with timestamp %d cannot be stored as %s", found.minTimestamp, codec)
 	case codec != b.Codec() || found.misnumbered:
-		// Kafka stores an uncompressed batch's wrong deltas, which puts records at
-		// offsets that belong to others. Compaction could then keep the wrong one.
+		// Kafka keeps the wrong offset deltas of an uncompressed batch, which gives its records the
+		// offsets of other records. Compaction could then keep the wrong one, so Minnow renumbers them.
 		if b, err = rewrite(b, codec, level, int(rules.MaxBytes)); err != nil {
 			return nil, err
 		}
@@ -88,7 +88,7 @@ func Validate(records []byte, produceVersion int16, rules *Rules, nowMillis int6
 	if attributes != b.attributes() || maxTimestamp != b.MaxTimestamp() {
 		b.setAttributes(attributes)
 		b.putInt64(maxTimestampAt, maxTimestamp)
-		b.seal()
+		b.updateLengthAndCRC()
 	}
 	return b, nil
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-func TestAdmitLeavesAGoodBatchWhereAndAsItIs(t *testing.T) {
+func TestValidateLeavesAGoodBatchWhereAndAsItIs(t *testing.T) {
 	for _, codec := range allCodecs {
 		d, _ := variedDraft(codec)
 		records := d.encode()
@@ -26,13 +26,13 @@ func TestAdmitLeavesAGoodBatchWhereAndAsItIs(t *testing.T) {
 	}
 }
 
-func TestAdmitRefusesNullRecords(t *testing.T) {
+func TestValidateRefusesNullRecords(t *testing.T) {
 	if _, err := Validate(nil, newestProduce, defaultRules(), now, new(Budget)); errcode.Of(err) != errcode.InvalidRecord {
 		t.Errorf("got %v", err)
 	}
 }
 
-func TestAdmitStampsLogAppendTimeOnEveryRecord(t *testing.T) {
+func TestValidateStampsLogAppendTimeOnEveryRecord(t *testing.T) {
 	rules := defaultRules()
 	rules.LogAppendTime = true
 	for _, rules.Compression = range []string{"producer", "snappy"} {
@@ -44,7 +44,7 @@ func TestAdmitStampsLogAppendTimeOnEveryRecord(t *testing.T) {
 	}
 }
 
-func TestAdmitRecompressesBetweenAllCodecs(t *testing.T) {
+func TestValidateRecompressesBetweenAllCodecs(t *testing.T) {
 	for _, sent := range allCodecs {
 		for _, stored := range allCodecs {
 			rules := defaultRules()

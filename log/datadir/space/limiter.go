@@ -10,7 +10,7 @@
 // compaction. The reserve is a file that holds space against other programs; it is
 // given up piece by piece, to writes that the broker cannot do without.
 //
-// A Guard starts no goroutine and is safe for concurrent use.
+// A Limiter starts no goroutine and is safe for concurrent use.
 package space
 
 import (
@@ -28,23 +28,23 @@ const (
 	// it is also enough for compaction to copy a segment.
 	minHeadroomBytes = 2 << 20
 	maxHeadroomBytes = 64 << 20
-	// graceBytes is how far into the headroom a follower may copy. Brokers of one size
-	// fill up together, and what the leader has just taken must still be committed.
+	// graceBytes is how much of the headroom a follower may use. Brokers of the same size fill up
+	// together, and the records that the leader has just accepted must still be committed.
 	graceBytes = minHeadroomBytes / 2
-	// creditBytes is how much may be admitted between two looks at the volume.
+	// creditBytes is how much may be admitted between two checks of the volume's free space.
 	creditBytes = 8 << 20
-	// retryInterval is how long a refusal stands. It keeps a client's requests in
-	// flight from being refused and taken in turn.
+	// retryInterval is how long appends keep being refused after a refusal. Without it, a client's
+	// requests in flight could be refused and accepted alternately.
 	retryInterval = 100 * time.Millisecond
-	// patience bounds a producer's wait for writes in flight to end, and for readers
-	// to let go of dropped segments.
-	patience     = 5 * time.Second
-	patiencePoll = time.Millisecond
-	// These leave room for sums, since used may be negative.
-	boundless, closed = math.MaxInt64 / 2, math.MinInt64 / 2
+	// admissionTimeout bounds a producer's wait for writes in flight to finish, and for readers to
+	// release dropped segments.
+	admissionTimeout = 5 * time.Second
+	admissionPoll    = time.Millisecond
+	// These are half of the extremes of int64, so that sums cannot overflow. used may be negative.
+	unlimited, noCredit = math.MaxInt64 / 2, math.MinInt64 / 2
 )
 
-// Options describe a Guard.
+// Options describe a Limiter.
 type Options struct {
 	FS vfs.FS
 	// Path is the data directory, and ReservePath the reserve's file in it.
@@ -53,11 +53,11 @@ type Options struct {
 	BudgetBytes int64
 	// SegmentBytes is the size of a usual segment.
 	SegmentBytes int64
-	// HoldsRecords tells segments from the files that may draw on the reserve.
+	// HoldsRecords reports whether a file is a segment. Only other files may use the reserve.
 	HoldsRecords func(path string) bool
 }
 
-// Limiter watches over the space of one data directory.
+// Limiter accounts for the space of one data directory, and admits or refuses appends.
 type Limiter struct {
 	options Options
 	logger  *slog.Logger
@@ -68,13 +68,13 @@ type Limiter struct {
 	used atomic.Int64
 	// limit is what used must not pass.
 	limit atomic.Int64
-	// promised is what has been admitted and not yet written. Admission needs no
-	// look at the volume while used and promised stay under ceiling.
-	promised, ceiling atomic.Int64
+	// admitted counts the bytes that have been admitted and not yet written. While used plus admitted
+	// stays under ceiling, admission does not need to check the volume.
+	admitted, ceiling atomic.Int64
 	isFull            atomic.Bool
 	refusals          atomic.Int64
 
-	// admitting is held for the slow way of admission, and guards the rest.
+	// admitting is held on the slow path of admission, and guards refusedAt.
 	admitting fifo.Mutex
 	refusedAt time.Time
 }
@@ -83,16 +83,17 @@ type Limiter struct {
 // left, and returns how much it has deleted.
 type Dropper func(wantedBytes int64) int64
 
-// NewLimiter returns a Guard that has not touched the disk.
+// NewLimiter returns a Limiter that has not touched the disk.
 func NewLimiter(options Options) *Limiter {
 	g := &Limiter{options: options, logger: slog.New(slog.DiscardHandler)}
-	g.reserve.guard = g
-	g.limit.Store(boundless)
-	g.ceiling.Store(closed)
+	g.reserve.limiter = g
+	g.limit.Store(unlimited)
+	g.ceiling.Store(noCredit)
 	return g
 }
 
-// Begin puts the budget in force. Nothing else may be using the Guard or the directory.
+// Begin measures the directory and starts to enforce the budget. Nothing else may be using the Limiter
+// or the directory.
 func (g *Limiter) Begin(logger *slog.Logger) error {
 	g.logger = logger
 	if g.options.BudgetBytes == 0 {
@@ -108,24 +109,24 @@ func (g *Limiter) Begin(logger *slog.Logger) error {
 	return err
 }
 
-// Admit reports whether there is room for a producer's records, which drop may be
-// asked to make. If so, the caller writes them and then calls Release. isCopy says
-// that another broker has taken them already.
-func (g *Limiter) Admit(bytes int64, isCopy bool, drop Dropper) bool {
-	if g.promise(bytes) {
+// Admit reports whether there is room for a producer's records, and may call drop to make room. If it
+// returns true, the caller writes the records and then calls Release. isFollower is set if a leader
+// has already accepted them.
+func (g *Limiter) Admit(bytes int64, isFollower bool, drop Dropper) bool {
+	if g.tryAdmit(bytes) {
 		return true
 	}
 	g.admitting.Lock()
 	defer g.admitting.Unlock()
-	if g.promise(bytes) {
+	if g.tryAdmit(bytes) {
 		return true
 	}
 	if (!g.isFull.Load() || time.Since(g.refusedAt) >= retryInterval) && g.makeRoom(bytes, drop) {
 		return true
 	}
-	if isCopy {
-		if free, headroom := g.room(); free-headroom+graceBytes >= bytes+g.promised.Load()+g.reserve.missing() {
-			g.promised.Add(bytes)
+	if isFollower {
+		if free, headroom := g.room(); free-headroom+graceBytes >= bytes+g.admitted.Load()+g.reserve.missing() {
+			g.admitted.Add(bytes)
 			return true
 		}
 	}
@@ -133,11 +134,11 @@ func (g *Limiter) Admit(bytes int64, isCopy bool, drop Dropper) bool {
 	return false
 }
 
-// Release ends what Admit began.
-func (g *Limiter) Release(bytes int64) { g.promised.Add(-bytes) }
+// Release ends an admission, after the write.
+func (g *Limiter) Release(bytes int64) { g.admitted.Add(-bytes) }
 
-// Enforce does what a producer's arrival would, for a broker that has none: it gets
-// under the budget, and notices that there is space again.
+// Enforce does the work of an admission without an append. It brings an idle broker under its budget,
+// and notices when a full disk has room again.
 func (g *Limiter) Enforce(drop Dropper) {
 	g.admitting.Lock()
 	defer g.admitting.Unlock()
@@ -146,11 +147,11 @@ func (g *Limiter) Enforce(drop Dropper) {
 	}
 }
 
-// UseReserve gives up some of the reserve for a coordinator's records, and reports
-// whether it could. It keeps back what deleting data and restarting take.
+// UseReserve frees part of the reserve for a coordinator's records, and reports whether it could. It
+// keeps enough to delete data and to restart.
 func (g *Limiter) UseReserve(bytes int64) bool { return g.reserve.spend(bytes, lastReserveBytes) }
 
-// UseLastReserve is Spare for the metadata, which may have all of the reserve.
+// UseLastReserve is like UseReserve, but may free all of the reserve. It is for the metadata.
 func (g *Limiter) UseLastReserve(bytes int64) bool { return g.reserve.spend(bytes, 0) }
 
 // Charge accounts for the growth of a file that is not written through Files.
@@ -160,37 +161,37 @@ func (g *Limiter) Charge(bytes int64) {
 	}
 }
 
-func (g *Limiter) promise(bytes int64) bool {
-	if g.promised.Add(bytes)+g.used.Load() <= g.ceiling.Load() {
+func (g *Limiter) tryAdmit(bytes int64) bool {
+	if g.admitted.Add(bytes)+g.used.Load() <= g.ceiling.Load() {
 		return true
 	}
-	g.promised.Add(-bytes)
+	g.admitted.Add(-bytes)
 	return false
 }
 
-// makeRoom promises bytes if it can. The caller has the turn.
+// makeRoom admits bytes if it can, after dropping data if necessary. The caller holds admitting.
 func (g *Limiter) makeRoom(bytes int64, drop Dropper) bool {
-	g.ceiling.Store(closed)
-	deadline := time.Now().Add(patience)
+	g.ceiling.Store(noCredit)
+	deadline := time.Now().Add(admissionTimeout)
 	// expected is what used will be once the files of dropped segments are gone.
-	for expected := int64(boundless); ; {
-		used, promised := g.used.Load(), g.promised.Load()
+	for expected := int64(unlimited); ; {
+		used, admitted := g.used.Load(), g.admitted.Load()
 		free, headroom := g.room()
-		free -= headroom + promised + g.reserve.missing()
+		free -= headroom + admitted + g.reserve.missing()
 		needed := bytes
 		if g.isFull.Load() {
 			needed += headroom / 4 // Or it would be full again at once.
 		}
-		isPatient := time.Now().Before(deadline)
+		mayWait := time.Now().Before(deadline)
 		switch {
 		case free >= needed:
-			g.promised.Add(bytes)
+			g.admitted.Add(bytes)
 			used += g.reserve.refill()
-			g.ceiling.Store(used + promised + min(free, bytes+creditBytes))
+			g.ceiling.Store(used + admitted + min(free, bytes+creditBytes))
 			g.open()
 			return true
-		case isPatient && (promised > 0 || used > expected && free+used-expected >= needed):
-			time.Sleep(patiencePoll)
+		case mayWait && (admitted > 0 || used > expected && free+used-expected >= needed):
+			time.Sleep(admissionPoll)
 		default:
 			// Dropping costs fsyncs, so it goes a good way beyond what is needed.
 			dropped := drop(needed - free + headroom/2)
@@ -205,7 +206,7 @@ func (g *Limiter) makeRoom(bytes int64, drop Dropper) bool {
 
 // room returns how much more the directory can take, and how much of that is headroom.
 func (g *Limiter) room() (free, headroom int64) {
-	free, total := int64(boundless), int64(boundless)
+	free, total := int64(unlimited), int64(unlimited)
 	// A volume that cannot tell still says when a write does not fit.
 	if volume, err := g.options.FS.Space(g.options.Path); err == nil && volume.TotalBytes > 0 {
 		free, total = volume.UsableBytes, volume.TotalBytes
@@ -232,14 +233,15 @@ func (g *Limiter) open() {
 }
 
 func (g *Limiter) refuse() {
-	if g.refusedAt = time.Now(); !g.isFull.Swap(true) {
+	g.refusedAt = time.Now()
+	if !g.isFull.Swap(true) {
 		state := g.State()
 		g.logger.Warn("the disk is full, and records are refused until there is room: delete records or topics, or set minnow.drop",
 			"volumeFreeBytes", state.VolumeFreeBytes, "budgetBytes", state.BudgetBytes, "usedBytes", state.UsedBytes)
 	}
 }
 
-// State is a Guard at one moment.
+// State is a Limiter at one moment.
 type State struct {
 	// Full says that producers are being refused.
 	Full bool `json:"full"`
