@@ -23,16 +23,17 @@ func isMisspelling(typed, meant string) bool {
 		a, b = a[1:], b[1:]
 	}
 	isSimilar := strings.EqualFold(strings.Join(a, ""), strings.Join(b, "")) ||
-		len(a) > 0 && len(b) > 0 && slices.Equal(a[1:], b[1:]) && isMisspeltWord(a[0], b[0])
+		len(a) > 0 && len(b) > 0 && slices.Equal(a[1:], b[1:]) && canBeTypo(a[0], b[0]) && wording.EditDistance(typed, meant) == 1
 	return isSimilar && slices.Equal(strings.FieldsFunc(typed, isNotDigit), strings.FieldsFunc(meant, isNotDigit))
 }
 
-// isMisspeltWord reports whether two words are one edit apart by mistake. That excludes short
-// words (eu and us), another first letter (sales and tales), and a series (topicA and topicB).
-func isMisspeltWord(a, b string) bool {
+// canBeTypo reports whether a difference between two words may be a mistake. It is not for
+// short words (eu and us), another first letter (sales and tales), or a series (topicA and
+// topicB).
+func canBeTypo(a, b string) bool {
 	const minLength = 4
 	isLabel := func(char rune) bool { return unicode.IsUpper(char) || 'a' <= char && char <= 'c' }
 	stem := strings.TrimRightFunc(a, isLabel)
 	isSeries := stem != "" && stem == strings.TrimRightFunc(b, isLabel)
-	return max(len(a), len(b)) >= minLength && a[0] == b[0] && !isSeries && wording.EditDistance(a, b) == 1
+	return max(len(a), len(b)) >= minLength && a[0] == b[0] && !isSeries
 }
