@@ -37,6 +37,8 @@ type segment struct {
 
 	index index
 	gaps  gapChecks
+	// counted is nil until CountRecords has scanned the segment.
+	counted *recordTotals
 	// file is opened by the first pin, and stays valid while there is one.
 	file vfs.File
 	pins int

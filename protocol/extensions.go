@@ -45,6 +45,10 @@ const (
 // broker/monitor/report. The same tag on the response holds the brokers' answers.
 const ReportTag = 10_001
 
+// CountsTag on a partition of an OffsetForLeaderEpoch request asks its leader how many records lie
+// in some ranges of offsets. Package broker/monitor/report has the layout of both fields.
+const CountsTag = 10_001
+
 // ActAsTag on an ApiVersions request holds an IP address, a space and a principal. A broker that
 // has authenticated an HTTP client sends it, so that another broker authorizes the rest of the
 // connection as that client. The response has the tag only if this was granted.
@@ -55,6 +59,8 @@ const ActAsTag = 0x4d4e4141
 const (
 	// HTTPClientID is the client id of the connections that the HTTP API and the console make.
 	HTTPClientID = "minnow-http"
+	// CommandClientID is the default client id of the minnow command.
+	CommandClientID = "minnow"
 	// PeerClientIDPrefix, followed by a node id, is the client id of a connection between brokers.
 	PeerClientIDPrefix = "broker-"
 	// SoftwareName and PeerSoftwareVersion are what a broker sends another in ApiVersions (KIP-511).

@@ -77,5 +77,5 @@ func (c *Call) sender() coord.Client {
 }
 
 func (s *Server) accessOf(client *Client) *access.Checker {
-	return s.policy.CheckerFor(client.Principal, client.Host, client.Listener)
+	return s.policy.CheckerFor(client.Principal, client.Host, client.Listener, client.Activity)
 }

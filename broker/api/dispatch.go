@@ -72,7 +72,9 @@ func (s *Server) Begin(ctx context.Context, client *Client, frame []byte) (Excha
 // version 0, which every client can read, with the range of versions to choose from (KIP-511).
 func (s *Server) rejectVersion(row *row, call Call, version int16) (Exchange, error) {
 	if row.key != kmsg.ApiVersions.Int16() {
-		return nil, protocol.Malformed("%s v%d is not served: use v%d to v%d", kmsg.NameForKey(row.key), version, row.minVersion, row.maxVersion)
+		err := protocol.Malformed("%s v%d is not served: use v%d to v%d", kmsg.NameForKey(row.key), version, row.minVersion, row.maxVersion)
+		observer.Unsupported(call.Activity, row.key, err)
+		return nil, err
 	}
 	handle := func(*Server, context.Context, *Call, kmsg.Request) kmsg.Response {
 		return &kmsg.ApiVersionsResponse{ErrorCode: errcode.UnsupportedVersion, ApiKeys: []kmsg.ApiVersionsResponseApiKey{row.advertised()}}
@@ -92,9 +94,10 @@ func (s *Server) lookUp(key int16) (*row, error) {
 
 // FrameLimit returns the largest frame that an API may have, or why the connection must be closed
 // without reading the frame.
-func (s *Server) FrameLimit(key int16) (maxBytes int, err error) {
+func (s *Server) FrameLimit(client *Client, key int16) (maxBytes int, err error) {
 	row, err := s.lookUp(key)
 	if err != nil {
+		observer.Unsupported(client.Activity, key, err)
 		return 0, err
 	}
 	if s.Metadata.IsDiskStalled() && !row.destination.isAnsweredWhenStalled() {

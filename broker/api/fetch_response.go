@@ -154,6 +154,9 @@ func (f *fetch) observe() {
 		part, fetched := &f.parts[i], &f.parts[i].fetched
 		if part.err != nil {
 			firstCode = cmp.Or(firstCode, errcode.Of(part.err))
+			if errcode.Of(part.err) == errcode.OffsetOutOfRange && part.Offset >= 0 && part.Offset < fetched.Start && !f.isFollower() {
+				f.server.observer.FetchedBelowLogStart(&f.call.observed, part.topic.Name, part.Partition, part.Offset, fetched.Start)
+			}
 			continue
 		}
 		if fetched.Records.Len() == 0 && (f.isFollower() || part.topic == lastTopic && !isReadCommitted) {

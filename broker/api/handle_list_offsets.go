@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/broker/monitor/lag"
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/protocol"
@@ -145,6 +146,7 @@ func listOffset(
 func (s *Server) offsetForLeaderEpoch(_ context.Context, _ *Call, request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 	response := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	image := s.Metadata.Image()
+	counter := lag.NewCounter(image)
 	for _, topic := range request.Topics {
 		results := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
 		for _, wanted := range topic.Partitions {
@@ -153,6 +155,7 @@ func (s *Server) offsetForLeaderEpoch(_ context.Context, _ *Call, request *kmsg.
 			result.ErrorCode = errcode.Of(err)
 			if err == nil {
 				result.LeaderEpoch, result.EndOffset = partition.Log().EndOfEpoch(wanted.LeaderEpoch)
+				counter.Answer(partition, &wanted, &result)
 			}
 			results.Partitions = append(results.Partitions, result)
 		}

@@ -6,15 +6,16 @@ const maxOpenUses = 4096
 // ClientActivity is a copy of all that a Recorder remembers of applications. Brokers
 // send it to one another, so its JSON may gain fields and must not change others.
 type ClientActivity struct {
-	Now               Uptime             `json:"now"`
-	Uses              []TopicUse         `json:"uses"`
-	Arrivals          []Arrival          `json:"arrivals"`
-	Lookups           []Lookups          `json:"inquiries"`
-	MissingOffsets    []MissingOffsets   `json:"freshStarts"`
-	EndOffsetLookups  []EndOffsetLookup  `json:"seeks"`
-	AutoCreatedTopics []AutoCreatedTopic `json:"creations"`
-	Denials           []Denial           `json:"denials"`
-	LoginFailures     []LoginFailure     `json:"loginFailures"`
+	Now                 Uptime               `json:"now"`
+	Uses                []TopicUse           `json:"uses"`
+	Arrivals            []Arrival            `json:"arrivals"`
+	Lookups             []Lookups            `json:"inquiries"`
+	MissingOffsets      []MissingOffsets     `json:"freshStarts"`
+	EndOffsetLookups    []EndOffsetLookup    `json:"seeks"`
+	AutoCreatedTopics   []AutoCreatedTopic   `json:"creations"`
+	Denials             []Denial             `json:"denials"`
+	LoginFailures       []LoginFailure       `json:"loginFailures"`
+	UnsupportedRequests []UnsupportedRequest `json:"unsupportedRequests"`
 }
 
 // ClientActivity returns what is remembered now.
@@ -23,7 +24,7 @@ func (r *Recorder) ClientActivity() ClientActivity {
 	seen := ClientActivity{
 		Uses: r.pastUses.values(), Arrivals: r.arrivals.values(), Lookups: r.lookups.values(),
 		MissingOffsets: r.starts.values(), EndOffsetLookups: r.seeks.values(), AutoCreatedTopics: r.creations.values(),
-		Denials: r.denials.values(), LoginFailures: r.logins.values(),
+		Denials: r.denials.values(), LoginFailures: r.logins.values(), UnsupportedRequests: r.unsupported.values(),
 	}
 	r.mu.Unlock()
 

@@ -50,15 +50,16 @@ type Recorder struct {
 	mu          sync.Mutex
 	connections map[*Connection]struct{}
 	// pastUses has those of closed connections.
-	pastUses   table[pastUseKey, TopicUse]
-	lookups    table[lookupKey, Lookups]
-	arrivals   table[Arrival, Arrival]
-	seeks      table[seekKey, EndOffsetLookup]
-	starts     table[startKey, MissingOffsets]
-	creations  table[string, AutoCreatedTopic]
-	denials    table[Denied, Denial]
-	logins     table[Login, LoginFailure]
-	admissions table[Login, Uptime]
+	pastUses    table[pastUseKey, TopicUse]
+	lookups     table[lookupKey, Lookups]
+	arrivals    table[Arrival, Arrival]
+	seeks       table[seekKey, EndOffsetLookup]
+	starts      table[startKey, MissingOffsets]
+	creations   table[string, AutoCreatedTopic]
+	denials     table[Denied, Denial]
+	logins      table[Login, LoginFailure]
+	unsupported table[unsupportedKey, UnsupportedRequest]
+	admissions  table[Login, Uptime]
 }
 
 // NewRecorder returns a Recorder that has seen nothing.

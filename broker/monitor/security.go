@@ -1,5 +1,11 @@
 package monitor
 
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
+)
+
 // Denied is something that the authorizer refused. Its numbers are those of Kafka's ACLs.
 type Denied struct {
 	Principal string `json:"principal"`
@@ -16,15 +22,26 @@ type Denial struct {
 	Last  Uptime `json:"last"`
 }
 
-// Deny notes a refusal of the authorizer.
-func (r *Recorder) Deny(denied Denied) {
+// Deny records a refusal of the authorizer, on a connection that may be nil.
+func (r *Recorder) Deny(on *Connection, denied Denied) {
 	r.Denials.Add(1)
+	if on != nil && isOptionalLookup(on.State().Client.ID, kmsg.ACLOperation(denied.Operation)) {
+		return
+	}
 	denied.Principal, denied.Name = Truncate(denied.Principal), Truncate(denied.Name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	denial := r.denials.touch(denied)
 	denial.Denied, denial.Last = denied, r.Now()
 	denial.Count++
+}
+
+// isOptionalLookup reports whether a refusal is one that Minnow's own tools expect. The console
+// and the commands ask for sizes, configs and reports, and show less to a user who may not see
+// them. That is no failing client, so the doctor does not report it.
+func isOptionalLookup(clientID string, operation kmsg.ACLOperation) bool {
+	isOwnTool := clientID == protocol.HTTPClientID || clientID == protocol.CommandClientID
+	return isOwnTool && (operation == kmsg.ACLOperationDescribe || operation == kmsg.ACLOperationDescribeConfigs)
 }
 
 // Login is who tried to log in, as far as that is known.

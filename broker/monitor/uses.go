@@ -35,6 +35,15 @@ type TopicUse struct {
 
 	Refusal Refusal         `json:"refusal,omitzero"`
 	Wait    TransactionWait `json:"hold,omitzero"`
+	Missed  MissedRecords   `json:"missed,omitzero"`
+}
+
+// MissedRecords is a consumer's latest fetch from below the start of a log.
+type MissedRecords struct {
+	Partition int32  `json:"partition"`
+	Offset    int64  `json:"offset"`
+	LogStart  int64  `json:"logStart"`
+	At        Uptime `json:"at"`
 }
 
 // Refusal is the latest of the refusals since the last batch that was accepted.
@@ -130,6 +139,18 @@ func (c *Connection) Fetched(now Uptime, got FetchResult) {
 		use.LastRecords = now
 	}
 	use.Wait.follow(now, got)
+}
+
+// FetchedBelowLogStart records that a consumer asked for records that had been deleted.
+func (c *Connection) FetchedBelowLogStart(topic string, missed MissedRecords) {
+	if c == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if use := c.use(useKey{topic, false}, missed.At); use != nil {
+		use.Missed = missed
+	}
 }
 
 // follow keeps one hold for a topic. A hold that ends leaves its place to the next

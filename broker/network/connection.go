@@ -150,7 +150,7 @@ func (c *connection) interrupt(written <-chan struct{}) {
 }
 
 func (c *connection) read(ctx context.Context) error {
-	frames := protocol.NewReader(c, c.buffers, c.client.Memory, c.server.FrameLimit)
+	frames := protocol.NewReader(c, c.buffers, c.client.Memory, func(key int16) (int, error) { return c.server.FrameLimit(&c.client, key) })
 	frames.TrimProduces(c.server.ProduceBytes())
 	defer frames.Release()
 	mustWait := false

@@ -87,14 +87,17 @@ func (n *Node) newReportServer() *report.Server {
 		return DiskReport{State: n.DiskState(), Dropped: n.replicas.Drops()}, nil
 	})
 	reports.Add(report.UsersName, n.reportUsers)
-	reports.AddForCluster(report.TimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
+	reports.Add(activity.OwnTimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })
+	reports.AddForCluster(report.TimelineName, func(ctx context.Context) (any, error) {
+		return activity.Merge(reports.Gather(ctx, activity.OwnTimelineName))
+	})
 	reports.Add(clockHistoryName, func(context.Context) (any, error) { return n.clock.History(), nil })
 	n.reportLosses(reports)
 	reports.Add(doctor.EvidenceName, func(ctx context.Context) (any, error) {
 		broker := doctor.Broker{
 			NodeID: n.Settings().NodeID(), Recorder: n.recorder, Image: n.Image(), Replicas: n.replicas,
 			Groups: n.groups, Transactions: n.transactions, Authorizer: access.NewAuthorizer(n.Settings()),
-			Losses: n.storage.dir.Losses().List(),
+			Losses: n.storage.dir.Losses().List(), Send: n.peers.Do,
 		}
 		if evidence := n.uplink.Load(); evidence != nil {
 			broker.Uplink = (*evidence)()
@@ -104,8 +107,10 @@ func (n *Node) newReportServer() *report.Server {
 	reports.AddForCluster(report.FindingsName, func(ctx context.Context) (any, error) {
 		stalls := make(chan []report.Stall, 1)
 		go func() { stalls <- n.gatherStalls(ctx) }()
+		quorumState := make(chan doctor.Quorum, 1)
+		go func() { quorumState <- doctor.CheckQuorum(ctx, n.metadata.Do) }()
 		evidence := reports.Gather(ctx, doctor.EvidenceName)
-		return doctor.WithStalls(doctor.Diagnose(n.Image(), time.Now(), evidence), <-stalls, time.Now()), nil
+		return doctor.WithStalls(doctor.Diagnose(n.Image(), time.Now(), evidence, <-quorumState), <-stalls, time.Now()), nil
 	})
 	n.addStallReports(reports)
 	return reports

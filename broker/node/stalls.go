@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/platform/stall"
 	"github.com/minnow/minnow/metadata"
 )
 
@@ -27,8 +28,11 @@ func (n *Node) addStallReports(reports *report.Server) {
 	reports.AddForCluster(report.StallsName, func(ctx context.Context) (any, error) { return n.gatherStalls(ctx), nil })
 }
 
+// CheckDisk touches the disk, and waits up to two seconds for it to answer.
+func (n *Node) CheckDisk(ctx context.Context) stall.State { return n.storage.stalls.Check(ctx) }
+
 func (n *Node) ownStall(ctx context.Context) []report.Stall {
-	state := n.storage.stalls.Check(ctx)
+	state := n.CheckDisk(ctx)
 	if state.Waited == 0 {
 		return nil
 	}

@@ -49,6 +49,9 @@ func writeFindings(w io.Writer, found report.Findings) {
 		writeParagraph(w, "  fix:  ", cli.Safe(finding.Remedy))
 		fmt.Fprintln(w)
 	}
+	if found.Incomplete {
+		fmt.Fprintln(w, "Part of the cluster did not answer, so there may be more problems than these.")
+	}
 	if found.Omitted > 0 {
 		fmt.Fprintf(w, "%d more of these kinds are not shown.\n", found.Omitted)
 	}

@@ -74,6 +74,13 @@ groups:
         annotations:
           summary: "Node {{ $labels.node }} refuses records for lack of space."
           description: Free space, shorten retention, or raise the disk budget.
+      - alert: MinnowDiskStalled
+        expr: minnow_disk_stalled == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of node {{ $labels.node }} has stopped answering."
+          description: Look for a frozen volume, a lost network disk or a failing device in the kernel log.
       - alert: MinnowDiskFilling
         expr: |
           minnow_disk_free_bytes < 0.2 * minnow_disk_size_bytes

@@ -18,6 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // DefaultTimeout is how long a Client goes on trying one request, unless it is
@@ -38,7 +40,7 @@ type Client struct {
 func New(opts ...kgo.Opt) (*Client, error) {
 	dials := new(dialWatcher)
 	kafka, err := kgo.NewClient(slices.Concat([]kgo.Opt{
-		kgo.ClientID("minnow"),
+		kgo.ClientID(protocol.CommandClientID),
 		kgo.DisableClientMetrics(),
 		kgo.RetryTimeout(DefaultTimeout),
 		// Somebody is waiting, often for a change that was made a moment ago.

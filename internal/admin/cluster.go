@@ -5,12 +5,19 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/protocol/errcode"
 )
+
+// probeTimeout is how long a broker has to show that it is running.
+const probeTimeout = 2 * time.Second
 
 // Cluster is the state of a cluster. Its counts cover the topics that the caller
 // may see, internal ones included.
@@ -18,9 +25,12 @@ type Cluster struct {
 	ID      string   `json:"id"`
 	Brokers []Broker `json:"brokers"`
 	// Quorum is null if the caller may not describe the cluster, or it has no leader.
-	Quorum         *Quorum `json:"quorum"`
-	TopicCount     int     `json:"topicCount"`
-	PartitionCount int     `json:"partitionCount"`
+	Quorum *Quorum `json:"quorum"`
+	// QuorumLost says that no controller answered. The rest of this result is then what one
+	// broker last learned, and may be out of date.
+	QuorumLost     bool `json:"quorumLost"`
+	TopicCount     int  `json:"topicCount"`
+	PartitionCount int  `json:"partitionCount"`
 	// UnderReplicated counts the partitions with a replica that is not in sync.
 	UnderReplicated int `json:"underReplicated"`
 	// Offline counts the partitions without a leader.
@@ -36,9 +46,11 @@ type Broker struct {
 	Address string `json:"address"`
 	Rack    string `json:"rack"`
 	// Fenced is whether the cluster takes the broker to be down.
-	Fenced   bool `json:"fenced"`
-	Leaders  int  `json:"leaders"`
-	Replicas int  `json:"replicas"`
+	Fenced bool `json:"fenced"`
+	// Unresponsive says that the broker is not fenced, but did not answer at its address within 2 s.
+	Unresponsive bool `json:"unresponsive"`
+	Leaders      int  `json:"leaders"`
+	Replicas     int  `json:"replicas"`
 	// Bytes is the size of its replicas.
 	Bytes *int64 `json:"bytes"`
 }
@@ -61,6 +73,8 @@ type QuorumNode struct {
 	Voter bool  `json:"voter"`
 	// Lag is how many entries it is behind, or null if the leader has not heard from it.
 	Lag *int64 `json:"lag"`
+	// Unresponsive says that the leader has not heard from the node for 5 s.
+	Unresponsive bool `json:"unresponsive"`
 
 	directory [16]byte
 }
@@ -71,23 +85,62 @@ func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 	if err != nil {
 		return Cluster{}, err
 	}
-	sizes := c.replicaSizes(ctx, nil)
-	for i, broker := range cluster.Brokers {
-		if replicas, known := sizes[broker.ID]; known {
-			cluster.Brokers[i].Bytes = new(int64)
-			for _, bytes := range replicas {
-				*cluster.Brokers[i].Bytes += bytes
-			}
-		}
+	responsive := c.probeBrokers(ctx, cluster.Brokers)
+	if responsive == nil {
+		return cluster, c.Explain(ctx.Err())
 	}
 	ctx, cancel := c.optional(ctx)
 	defer cancel()
-	if cluster.Quorum, _ = c.quorum(ctx); cluster.Quorum != nil {
+	cluster.Quorum, err = c.quorumFrom(ctx, responsive)
+	cluster.QuorumLost = KindOf(err) == Unavailable
+	if cluster.Quorum != nil && !slices.ContainsFunc(cluster.Brokers, func(broker Broker) bool { return broker.Unresponsive }) {
 		if moving, err := c.reassignments(ctx); err == nil {
 			cluster.Moving = new(int64(len(moving)))
 		}
 	}
 	return cluster, nil
+}
+
+// probeBrokers sets Unresponsive and Bytes for the brokers that are not fenced, and returns
+// one that answered, or nil. A broker that hangs delays it by probeTimeout and no longer.
+func (c *Client) probeBrokers(ctx context.Context, brokers []Broker) (responsive *kgo.Broker) {
+	ctx, cancel := c.optional(ctx)
+	defer cancel()
+	var probes sync.WaitGroup
+	for i := range brokers {
+		if broker := &brokers[i]; !broker.Fenced {
+			probes.Go(func() { c.probeBroker(ctx, broker) })
+		}
+	}
+	probes.Wait()
+	for _, broker := range brokers {
+		if !broker.Fenced && !broker.Unresponsive {
+			return c.kafka.Broker(int(broker.ID))
+		}
+	}
+	return nil
+}
+
+func (c *Client) probeBroker(ctx context.Context, broker *Broker) {
+	probing, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	connection := c.kafka.Broker(int(broker.ID))
+	if _, err := connection.Request(probing, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}); err != nil {
+		broker.Unresponsive = true
+		return
+	}
+	response, err := kmsg.NewPtrDescribeLogDirsRequest().RequestWith(ctx, connection)
+	if err != nil || len(response.Dirs) == 0 {
+		return
+	}
+	broker.Bytes = new(int64)
+	for _, directory := range response.Dirs {
+		for _, topic := range directory.Topics {
+			for _, partition := range topic.Partitions {
+				*broker.Bytes += partition.Size
+			}
+		}
+	}
 }
 
 // survey returns what any client can learn of a cluster, and the metadata behind it.
@@ -102,12 +155,8 @@ func (c *Client) survey(ctx context.Context) (Cluster, *kmsg.MetadataResponse, e
 		return brokers[id]
 	}
 	// Metadata leaves out the brokers that are down. Older clusters cannot name them.
-	request := kmsg.NewPtrDescribeClusterRequest()
-	request.IncludeFencedBrokers = true
-	if described, err := request.RequestWith(ctx, c.kafka); err == nil {
-		for _, b := range described.Brokers {
-			*broker(b.NodeID) = Broker{ID: b.NodeID, Address: addressOf(b.Host, b.Port), Rack: text(b.Rack), Fenced: true}
-		}
+	for _, b := range c.registeredBrokers(ctx) {
+		*broker(b.NodeID) = Broker{ID: b.NodeID, Address: addressOf(b.Host, b.Port), Rack: text(b.Rack), Fenced: true}
 	}
 	for _, b := range metadata.Brokers {
 		*broker(b.NodeID) = Broker{ID: b.NodeID, Address: addressOf(b.Host, b.Port), Rack: text(b.Rack)}
@@ -133,6 +182,22 @@ func (c *Client) survey(ctx context.Context) (Cluster, *kmsg.MetadataResponse, e
 	return cluster, metadata, nil
 }
 
+// registeredBrokers lists the brokers, fenced ones too (KIP-1073). It tries a bootstrap address
+// first, because the broker that the client library would pick may be one that hangs.
+func (c *Client) registeredBrokers(ctx context.Context) []kmsg.DescribeClusterResponseBroker {
+	for _, broker := range []kmsg.Requestor{c.kafka.SeedBrokers()[0], c.kafka} {
+		request := kmsg.NewPtrDescribeClusterRequest()
+		request.IncludeFencedBrokers = true
+		ctx, cancel := c.optional(ctx)
+		described, err := request.RequestWith(ctx, broker)
+		cancel()
+		if err == nil {
+			return described.Brokers
+		}
+	}
+	return nil
+}
+
 func (c Cluster) broker(id int32) (Broker, bool) {
 	index := slices.IndexFunc(c.Brokers, func(broker Broker) bool { return broker.ID == id })
 	if index < 0 {
@@ -141,10 +206,10 @@ func (c Cluster) broker(id int32) (Broker, bool) {
 	return c.Brokers[index], true
 }
 
-func (c *Client) quorum(ctx context.Context) (*Quorum, error) {
-	response, err := (&kmsg.DescribeQuorumRequest{Topics: []kmsg.DescribeQuorumRequestTopic{
-		{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{Partition: 0}}},
-	}}).RequestWith(ctx, c.kafka)
+func (c *Client) quorum(ctx context.Context) (*Quorum, error) { return c.quorumFrom(ctx, c.kafka) }
+
+func (c *Client) quorumFrom(ctx context.Context, broker kmsg.Requestor) (*Quorum, error) {
+	response, err := report.NewQuorumRequest().RequestWith(ctx, broker)
 	if err != nil {
 		return nil, c.failure(err, "", "describe the quorum")
 	}
@@ -161,8 +226,10 @@ func (c *Client) quorum(ctx context.Context) (*Quorum, error) {
 			quorum.listener = listener.Name
 		}
 	}
+	unresponsive := report.UnresponsiveNodes(state)
 	for i, replica := range slices.Concat(state.CurrentVoters, state.Observers) {
 		node := QuorumNode{ID: replica.ReplicaID, Voter: i < len(state.CurrentVoters), directory: replica.ReplicaDirectoryID}
+		node.Unresponsive = slices.Contains(unresponsive, node.ID)
 		if replica.LogEndOffset >= 0 {
 			node.Lag = distance(&replica.LogEndOffset, &state.HighWatermark)
 		}

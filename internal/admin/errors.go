@@ -90,6 +90,15 @@ func (c *Client) Explain(err error) error {
 	return explained
 }
 
+// asTopicDenial corrects the error of a producer that may write to no topic at all. Such a
+// producer is refused its producer id before it names a topic, with the cluster's code (KIP-679).
+func asTopicDenial(err error) error {
+	if errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		return kerr.TopicAuthorizationFailed
+	}
+	return err
+}
+
 // failure explains why an action, such as `create topic "a"`, failed. The broker's
 // own message may be empty.
 func (c *Client) failure(err error, message, format string, args ...any) error {
@@ -118,6 +127,11 @@ func explainRefusal(err error, message string) *Error {
 	case errcode.TopicAuthorizationFailed, errcode.GroupAuthorizationFailed, errcode.TransactionalIDAuthorizationFailed, errcode.ClusterAuthorizationFailed:
 		resource := strings.ReplaceAll(strings.TrimSuffix(refusal.Message, "_AUTHORIZATION_FAILED"), "_", " ")
 		message = "no ACL allows this user that on the " + strings.ToLower(resource)
+	case errcode.LeaderNotAvailable:
+		// The client library's text blames an election, which is only one of the causes.
+		message = "the partition has no leader: its brokers are down, its replica is damaged, or a leader is being elected; minnow doctor says which"
+	case errcode.KafkaStorageError:
+		message = cmp.Or(message, "the broker's replica is damaged, or its disk has failed or is full; minnow doctor says which")
 	case errcode.SecurityDisabled:
 		message = "the cluster has ACLs off: set authorizer.class.name on its brokers"
 	case errcode.SaslAuthenticationFailed:

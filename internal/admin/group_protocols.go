@@ -30,6 +30,7 @@ func (c *Client) describeGroups(ctx context.Context, groups groupSet) error {
 	}{
 		{byType[classicGroup], c.describeClassic},
 		{byType[consumerGroup], c.describeConsumer},
+		{byType[streamsGroup], c.describeStreams},
 		{byType[shareGroup], c.describeShare},
 		{byType[shareGroup], c.fetchShareOffsets},
 		{committing, c.fetchOffsets},
@@ -54,13 +55,28 @@ func (c *Client) accept(groups groupSet, name string, code int16, failed *error)
 func (g *GroupDetail) addMember(member Member, assigned kadm.TopicsSet) {
 	member.Host, member.Assignment = strings.TrimPrefix(member.Host, "/"), byTopic(assigned)
 	g.Members = append(g.Members, member)
-	g.MemberCount++
+	*g.MemberCount++
+	for topic := range assigned {
+		g.topicSet[topic] = true
+	}
 }
 
-func (g *GroupDetail) addOffset(topic string, partition int32, offset int64, lag *int64) {
+// setState starts the description of a group, whose members are known from here on.
+func (g *GroupDetail) setState(state, assignor string) {
+	g.State, g.Assignor, g.MemberCount = state, assignor, new(int64)
+}
+
+func (g *GroupDetail) addSubscription(topics []string) {
+	for _, topic := range topics {
+		g.topicSet[topic] = true
+	}
+}
+
+func (g *GroupDetail) addOffset(topic string, partition int32, offset int64, shareLag *int64) {
 	if offset >= 0 {
+		g.topicSet[topic] = true
 		g.committed[protocol.TopicPartition{topic, partition}] = offset
-		g.Offsets = append(g.Offsets, GroupOffset{Topic: topic, Partition: partition, Offset: &offset, Lag: lag})
+		g.Offsets = append(g.Offsets, GroupOffset{Topic: topic, Partition: partition, Offset: &offset, shareLag: shareLag})
 	}
 }
 
@@ -74,8 +90,13 @@ func (c *Client) describeClassic(ctx context.Context, groups groupSet, names []s
 		if group == nil {
 			continue
 		}
-		group.State, group.Assignor = described.State, described.Protocol
+		group.setState(described.State, described.Protocol)
 		for _, member := range described.Members {
+			var subscription kmsg.ConsumerMemberMetadata
+			if described.ProtocolType == "consumer" {
+				_ = subscription.ReadFrom(member.ProtocolMetadata) // Some clients leave out the fields after the topics.
+				group.addSubscription(subscription.Topics)
+			}
 			var assignment kmsg.ConsumerMemberAssignment
 			var assigned kadm.TopicsSet
 			if described.ProtocolType == "consumer" && assignment.ReadFrom(member.MemberAssignment) == nil {
@@ -99,8 +120,9 @@ func (c *Client) describeConsumer(ctx context.Context, groups groupSet, names []
 		if group == nil {
 			continue
 		}
-		group.State, group.Assignor = described.State, described.AssignorName
+		group.setState(described.State, described.AssignorName)
 		for _, member := range described.Members {
+			group.addSubscription(member.SubscribedTopics)
 			var assigned kadm.TopicsSet
 			for _, topic := range member.Assignment.TopicPartitions {
 				assigned.Add(topic.Topic, topic.Partitions...)
@@ -121,7 +143,7 @@ func (c *Client) describeShare(ctx context.Context, groups groupSet, names []str
 		if group == nil {
 			continue
 		}
-		group.State, group.Assignor = described.GroupState, described.Assignor
+		group.setState(described.GroupState, described.Assignor)
 		for _, member := range described.Members {
 			var assigned kadm.TopicsSet
 			for _, topic := range member.Assignment.TopicPartitions {
@@ -131,6 +153,24 @@ func (c *Client) describeShare(ctx context.Context, groups groupSet, names []str
 		}
 	}
 	return failed
+}
+
+// describeStreams describes the groups of the Streams protocol (KIP-1071), which only Kafka has.
+// Their members are assigned tasks and not partitions. A failure leaves the members unknown.
+func (c *Client) describeStreams(ctx context.Context, groups groupSet, names []string) error {
+	response, err := (&kmsg.StreamsGroupDescribeRequest{Groups: names}).RequestWith(ctx, c.kafka)
+	if err != nil {
+		return c.Explain(ctx.Err())
+	}
+	for _, described := range response.Groups {
+		if group := groups[described.Group]; group != nil && described.ErrorCode == 0 {
+			group.setState(described.State, "")
+			for _, member := range described.Members {
+				group.addMember(Member{ID: member.MemberID, InstanceID: member.InstanceID, ClientID: member.ClientID, Host: member.ClientHost}, nil)
+			}
+		}
+	}
+	return nil
 }
 
 func (c *Client) fetchOffsets(ctx context.Context, groups groupSet, names []string) (failed error) {

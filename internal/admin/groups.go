@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/broker/monitor/report"
 )
 
 // The types of group.
@@ -17,6 +17,7 @@ const (
 	classicGroup  = "classic"
 	consumerGroup = "consumer"
 	shareGroup    = "share"
+	streamsGroup  = "streams"
 )
 
 // Group is the summary of a group.
@@ -30,11 +31,26 @@ type Group struct {
 	State       string `json:"state"`
 	Assignor    string `json:"assignor"`
 	Coordinator int32  `json:"coordinator"`
-	MemberCount int    `json:"memberCount"`
-	// Topics are those that the group has offsets in or is assigned.
+	// MemberCount is null if the group could not be described.
+	MemberCount *int64 `json:"memberCount"`
+	// Topics are those that the group has offsets in, is assigned or subscribes to.
 	Topics []string `json:"topics"`
-	// Lag sums the partitions whose lag is known, and is null if there is none.
+	// Lag counts the records that the group has yet to read, in every partition of its
+	// topics. It is null if the group has no topics, or if any partition's lag is unknown.
 	Lag *int64 `json:"lag"`
+	// LagAtMost says that Lag is only an upper bound, as it is in at least one partition.
+	LagAtMost bool `json:"lagAtMost"`
+	// TopicLags has the lag in each of Topics.
+	TopicLags []TopicLag `json:"topicLags"`
+}
+
+// TopicLag is a group's lag in one topic.
+type TopicLag struct {
+	Topic string `json:"topic"`
+	// Lag is null if any partition's lag is unknown.
+	Lag *int64 `json:"lag"`
+	// LagAtMost says that Lag is only an upper bound.
+	LagAtMost bool `json:"lagAtMost"`
 }
 
 // GroupDetail is a group with its members and offsets.
@@ -44,6 +60,8 @@ type GroupDetail struct {
 	Offsets []GroupOffset `json:"offsets"`
 
 	committed figures
+	// topicSet collects Topics while the group is being described.
+	topicSet map[string]bool
 }
 
 // Member is a member of a group.
@@ -63,9 +81,20 @@ type GroupOffset struct {
 	// Offset is the committed one, or a share group's start offset, or null.
 	Offset    *int64 `json:"offset"`
 	EndOffset *int64 `json:"endOffset"`
-	Lag       *int64 `json:"lag"`
+	// Lag counts the records from Offset on that a read_committed consumer can still get.
+	// Without an Offset it counts the whole partition. It is null if the leader did not answer.
+	Lag *int64 `json:"lag"`
+	// LagAtMost says that Lag is only an upper bound: the group has no commit here, a
+	// transaction is open, or the broker gave only offsets.
+	LagAtMost bool `json:"lagAtMost"`
 	// MemberID is empty if no member has the partition, or several have.
 	MemberID string `json:"memberId"`
+
+	// These are the inputs of Lag: the offsets and the records that are left to read, and
+	// the lag according to a share group's coordinator.
+	offsetsLeft *int64
+	count       *report.RecordCount
+	shareLag    *int64
 }
 
 // GroupNames lists the groups that the caller may see, without describing them.
@@ -81,7 +110,7 @@ func (c *Client) Groups(ctx context.Context) ([]Group, error) {
 		return nil, err
 	}
 	// One group that may be listed but not described must not hide the others.
-	if err := c.describeGroups(ctx, listed); err != nil && KindOf(err) != Denied && KindOf(err) != NotFound {
+	if err := c.describeGroups(ctx, listed); err != nil && !slices.Contains([]Kind{Denied, NotFound, Unsupported}, KindOf(err)) {
 		return nil, err
 	}
 	c.measureLag(ctx, listed)
@@ -90,6 +119,16 @@ func (c *Client) Groups(ctx context.Context) ([]Group, error) {
 		groups = append(groups, listed[name].Group)
 	}
 	return groups, nil
+}
+
+// GroupsMayBeMissing reports whether a partition of the offsets topic has no leader. The groups
+// that it holds then have no coordinator, and no list includes them.
+func (c *Client) GroupsMayBeMissing(ctx context.Context) bool {
+	ctx, cancel := c.optional(ctx)
+	defer cancel()
+	// Asking for the topic by name would be logged as a denial for a user who may not see it.
+	topics, _ := c.TopicOutlines(ctx)
+	return slices.ContainsFunc(topics, func(topic Topic) bool { return topic.Name == "__consumer_offsets" && topic.Offline > 0 })
 }
 
 // DescribeGroup returns a group with its members, offsets and lag.
@@ -109,8 +148,8 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (GroupDetail, e
 type groupSet map[string]*GroupDetail
 
 func newGroupDetail(group Group) *GroupDetail {
-	group.Topics = []string{}
-	return &GroupDetail{Group: group, Members: []Member{}, Offsets: []GroupOffset{}, committed: make(figures)}
+	group.Topics, group.TopicLags = []string{}, []TopicLag{}
+	return &GroupDetail{Group: group, Members: []Member{}, Offsets: []GroupOffset{}, committed: make(figures), topicSet: make(map[string]bool)}
 }
 
 func (c *Client) listGroups(ctx context.Context) (groups groupSet, err error) {
@@ -143,59 +182,4 @@ func (c *Client) findGroup(ctx context.Context, name string) (*GroupDetail, []st
 		err = c.failure(coordinator.Err, "", "describe group %q", name)
 	}
 	return newGroupDetail(Group{Name: name}), slices.Sorted(maps.Keys(listed)), err
-}
-
-// measureLag completes described groups with a row for each of their partitions.
-func (c *Client) measureLag(ctx context.Context, groups groupSet) {
-	topics := make(map[string]bool)
-	for _, group := range groups {
-		group.tabulate()
-		for _, topic := range group.Topics {
-			topics[topic] = true
-		}
-	}
-	ctx, cancel := c.optional(ctx)
-	defer cancel()
-	var ends figures
-	if response, err := c.metadata(ctx, list(slices.Collect(maps.Keys(topics)))); err == nil {
-		ends, _ = c.listOffsets(ctx, ledPartitions(response.Topics...), logEnd, false)
-	}
-	for _, group := range groups {
-		for i := range group.Offsets {
-			row := &group.Offsets[i]
-			row.EndOffset = ends.of(protocol.TopicPartition{row.Topic, row.Partition})
-			if row.Lag = cmp.Or(row.Lag, distance(row.Offset, row.EndOffset)); row.Lag != nil {
-				group.Lag = cmp.Or(group.Lag, new(int64))
-				*group.Lag += *row.Lag
-			}
-		}
-	}
-}
-
-// tabulate adds rows for the partitions that are assigned but have no offset, and
-// names each row's member.
-func (g *GroupDetail) tabulate() {
-	owners := make(map[protocol.TopicPartition][]string)
-	for _, member := range g.Members {
-		for _, assigned := range member.Assignment {
-			for _, partition := range assigned.Partitions {
-				key := protocol.TopicPartition{assigned.Topic, partition}
-				if _, committed := g.committed[key]; !committed && owners[key] == nil {
-					g.Offsets = append(g.Offsets, GroupOffset{Topic: key.Topic, Partition: partition})
-				}
-				owners[key] = append(owners[key], member.ID)
-			}
-		}
-	}
-	slices.SortFunc(g.Members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
-	slices.SortFunc(g.Offsets, func(a, b GroupOffset) int {
-		return protocol.TopicPartition{a.Topic, a.Partition}.Compare(protocol.TopicPartition{b.Topic, b.Partition})
-	})
-	for i, row := range g.Offsets {
-		if members := owners[protocol.TopicPartition{row.Topic, row.Partition}]; len(members) == 1 {
-			g.Offsets[i].MemberID = members[0]
-		}
-		g.Topics = append(g.Topics, row.Topic)
-	}
-	g.Topics = slices.Compact(g.Topics)
 }

@@ -92,10 +92,24 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	// This comes last: a request that waits for a controller holds up its connection.
 	asking, cancel := c.optional(ctx)
 	defer cancel()
-	if _, err := c.quorum(asking); KindOf(err) == Unavailable && health.Brokers > 0 {
+	c.checkQuorum(asking, &health, cluster)
+	return health, c.Explain(ctx.Err())
+}
+
+func (c *Client) checkQuorum(ctx context.Context, health *Health, cluster Cluster) {
+	quorum, err := c.quorum(ctx)
+	if KindOf(err) == Unavailable && health.Brokers > 0 {
 		health.report(Unhealthy, "the metadata quorum has no leader that answers")
 	}
-	return health, c.Explain(ctx.Err())
+	if err != nil {
+		return
+	}
+	for _, node := range quorum.Nodes {
+		// A node that is also a broker has been reported already.
+		if _, isBroker := cluster.broker(node.ID); node.Voter && node.Unresponsive && !isBroker {
+			health.report(Degraded, "controller %d is down, frozen or cut off: the quorum's leader no longer hears from it", node.ID)
+		}
+	}
 }
 
 func (c *Client) checkPartitions(ctx context.Context, health *Health, topics []kmsg.MetadataResponseTopic) {

@@ -211,7 +211,7 @@ func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.
 		p.keylessBytes += int64(sizeOf(record) + headerOverheadBytes)
 	}
 	finish := func(err error) {
-		done(record, p.client.failure(err, "", "write to partition %d of %q", record.Partition, text(p.topic.Topic)))
+		done(record, p.client.failure(asTopicDenial(err), "", "write to partition %d of %q", record.Partition, text(p.topic.Topic)))
 	}
 	if codec, _ := p.codecFor(record); codec != kgo.NoCompression() {
 		finish(p.sendCompressed(ctx, record, codec))

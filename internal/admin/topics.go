@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -20,8 +21,11 @@ type Topic struct {
 	Internal          bool   `json:"internal"`
 	PartitionCount    int    `json:"partitionCount"`
 	ReplicationFactor int    `json:"replicationFactor"`
-	// Records counts offsets, so it includes transaction markers and what compaction removed.
+	// Records counts the records that a read_committed consumer can get. It is null if the
+	// leader of any partition did not answer.
 	Records *int64 `json:"records"`
+	// RecordsAtMost says that Records is only an upper bound, as it is in at least one partition.
+	RecordsAtMost bool `json:"recordsAtMost"`
 	// Bytes is the size of one replica of each partition.
 	Bytes *int64 `json:"bytes"`
 	// UnderReplicated counts the partitions with a replica that is not in sync.
@@ -54,6 +58,11 @@ type Partition struct {
 	EndOffset *int64 `json:"endOffset"`
 	// StableOffset is where the first open transaction begins, or else the end.
 	StableOffset *int64 `json:"stableOffset"`
+	// Records counts the records that a read_committed consumer can get.
+	Records *int64 `json:"records"`
+	// RecordsAtMost says that Records is only an upper bound: a transaction is open, or the
+	// broker gave only offsets.
+	RecordsAtMost bool `json:"recordsAtMost"`
 	// Bytes is the size of the leader's replica.
 	Bytes *int64 `json:"bytes"`
 }
@@ -131,24 +140,36 @@ func (c *Client) DescribeTopic(ctx context.Context, name string) (TopicDetail, e
 func (c *Client) detail(ctx context.Context, topics []kmsg.MetadataResponseTopic, only kadm.TopicsSet) []TopicDetail {
 	ctx, cancel := c.optional(ctx)
 	defer cancel()
-	var starts, ends, stables figures
+	var stables figures
 	var sizes map[int32]figures
 	var gathering sync.WaitGroup
 	keys := ledPartitions(topics...)
 	gathering.Go(func() { sizes = c.replicaSizes(ctx, only) })
-	// In this order no offset can pass one that is read later.
-	starts, _ = c.listOffsets(ctx, keys, logStart, false)
+	starts, ends := c.logBounds(ctx, keys)
 	if only != nil {
-		stables, _ = c.listOffsets(ctx, keys, logEnd, true)
+		// The stable offset is read after the end, so it is below the end only if a transaction is open.
+		gathering.Go(func() { stables, _ = c.listOffsets(ctx, keys, logEnd, true) })
 	}
-	ends, _ = c.listOffsets(ctx, keys, logEnd, false)
+	batch, counts := newCountBatch(), make(map[protocol.TopicPartition]*report.RecordCount)
+	for _, key := range keys {
+		counts[key] = batch.add(key, starts.of(key), ends.of(key))
+	}
+	c.countRecords(ctx, batch)
 	gathering.Wait()
+	for key, end := range ends {
+		for _, offsets := range []figures{starts, stables} {
+			if offsets[key] > end {
+				offsets[key] = end
+			}
+		}
+	}
 
 	details := make([]TopicDetail, len(topics))
 	for i, topic := range topics {
 		detail := &details[i]
 		detail.Topic = summarize(topic)
-		detail.Records, detail.Bytes = new(int64), new(int64)
+		detail.Bytes = new(int64)
+		var ofTopic []*report.RecordCount
 		for _, partition := range topic.Partitions {
 			key := protocol.TopicPartition{detail.Name, partition.Partition}
 			state := Partition{
@@ -156,10 +177,11 @@ func (c *Client) detail(ctx context.Context, topics []kmsg.MetadataResponseTopic
 				Replicas: list(partition.Replicas), ISR: list(partition.ISR),
 				StartOffset: starts.of(key), EndOffset: ends.of(key), StableOffset: stables.of(key), Bytes: sizes[partition.Leader].of(key),
 			}
-			detail.Partitions = append(detail.Partitions, state)
-			add(&detail.Records, distance(state.StartOffset, state.EndOffset))
+			state.Records, state.RecordsAtMost = sumCounts(counts[key])
+			detail.Partitions, ofTopic = append(detail.Partitions, state), append(ofTopic, counts[key])
 			add(&detail.Bytes, state.Bytes)
 		}
+		detail.Records, detail.RecordsAtMost = sumCounts(ofTopic...)
 	}
 	return details
 }

@@ -77,14 +77,16 @@ type Checker struct {
 	policy  *Policy
 	image   *metadata.Image
 	subject acl.Subject
+	// connection may be nil.
+	connection *monitor.Connection
 }
 
 // Checker returns the sender of a request, or nil if no rule applies to it.
-func (p *Policy) CheckerFor(principal, host, listener string) *Checker {
+func (p *Policy) CheckerFor(principal, host, listener string, connection *monitor.Connection) *Checker {
 	if p.Authorizer == nil && (p.PeerListener == "" || listener == p.PeerListener) {
 		return nil
 	}
-	return &Checker{policy: p, image: p.Image(), subject: acl.Subject{Principal: principal, Host: host}}
+	return &Checker{policy: p, image: p.Image(), subject: acl.Subject{Principal: principal, Host: host}, connection: connection}
 }
 
 // can decides without logging, for what is filtered and not refused.
@@ -103,7 +105,7 @@ func (c *Checker) authorize(operation kmsg.ACLOperation, kind kmsg.ACLResourceTy
 	if c.allowed(operation, kind, name) {
 		return true
 	}
-	c.policy.Recorder.Deny(monitor.Denied{Principal: c.subject.Principal, Host: c.subject.Host, Operation: int8(operation), Type: int8(kind), Name: name})
+	c.policy.Recorder.Deny(c.connection, monitor.Denied{Principal: c.subject.Principal, Host: c.subject.Host, Operation: int8(operation), Type: int8(kind), Name: name})
 	const longestLoggedName = 255
 	c.policy.Denials.Warn("denied a request", "principal", c.subject.Principal, "host", c.subject.Host,
 		"operation", operation.String(), "type", kind.String(), "name", name[:min(len(name), longestLoggedName)])

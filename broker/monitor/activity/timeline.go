@@ -1,6 +1,7 @@
 package activity
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -12,6 +13,9 @@ import (
 )
 
 const (
+	// OwnTimelineName is the report in which each broker gives the timeline that it has seen itself.
+	OwnTimelineName = "own-timeline"
+
 	maxEvents = 1000
 	// maxOfKind bounds one commit's events of one kind, so that the failure of a broker
 	// does not push all else out of the timeline.
@@ -74,11 +78,44 @@ func (t *Timeline) Report() report.Timeline {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	timeline := report.Timeline{Since: t.recorder.StartedAt(), Events: make([]report.Event, 0, len(t.events))}
+	if len(t.events) == maxEvents {
+		timeline.Since = t.recorder.Time(t.events[0].at)
+	}
 	for _, e := range slices.Backward(t.events) {
 		timeline.Events = append(timeline.Events,
 			report.Event{Offset: e.offset, Time: t.recorder.Time(e.at), Kind: e.kind, Subject: e.subject, Topic: e.topic, Summary: e.summary})
 	}
 	return timeline
+}
+
+// Merge combines the timelines of the brokers that answered. Each starts empty with its
+// broker, and a broker cannot see its own outage. So the one that reaches back furthest is
+// used, with any newer events that its broker has not applied yet.
+func Merge(answers []report.Answer) (report.Timeline, error) {
+	var timelines []report.Timeline
+	var failures []error
+	for _, answer := range answers {
+		var timeline report.Timeline
+		if err := answer.Decode(&timeline); err != nil {
+			failures = append(failures, err)
+		} else {
+			timelines = append(timelines, timeline)
+		}
+	}
+	if len(timelines) == 0 {
+		return report.Timeline{}, errors.Join(failures...)
+	}
+	slices.SortStableFunc(timelines, func(a, b report.Timeline) int { return a.Since.Compare(b.Since) })
+	merged := timelines[0]
+	for _, other := range timelines[1:] {
+		newer := other.Events
+		if len(merged.Events) > 0 {
+			newer = slices.DeleteFunc(newer, func(e report.Event) bool { return e.Offset <= merged.Events[0].Offset })
+		}
+		merged.Events = append(newer, merged.Events...)
+	}
+	merged.Events = merged.Events[:min(len(merged.Events), maxEvents)]
+	return merged, nil
 }
 
 // commit gathers the events of one commit.

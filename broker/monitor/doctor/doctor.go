@@ -49,7 +49,7 @@ type use struct {
 }
 
 // Diagnose weighs the answers of the brokers to a request for the report EvidenceName.
-func Diagnose(image *metadata.Image, now time.Time, answers []report.Answer) report.Findings {
+func Diagnose(image *metadata.Image, now time.Time, answers []report.Answer, quorum Quorum) report.Findings {
 	c := &cluster{image: image, now: now.Round(0), isComplete: true, uses: make(map[string][]use)}
 	result := report.Findings{Brokers: []int32{}}
 	var found []report.Finding
@@ -66,7 +66,10 @@ func Diagnose(image *metadata.Image, now time.Time, answers []report.Answer) rep
 		}
 		found = append(found, evidence.Findings...)
 	}
-	found = slices.Concat(found, c.offlinePartitions(), c.cappedReplication(), c.ineffectiveACLs(), c.lostRecords(), c.unreachableAddresses(), c.failedLogins(), c.refusedRecords(),
+	down := c.downBrokers()
+	result.Incomplete = !c.isComplete || len(down) > 0 || quorum.IsLost
+	found = slices.Concat(found, down, c.quorumProblems(quorum), c.shrunkenISRs(), c.unsupportedRequests(), c.fetchesBelowLogStart(),
+		c.offlinePartitions(), c.cappedReplication(), c.ineffectiveACLs(), c.lostRecords(), c.unreachableAddresses(), c.failedLogins(), c.refusedRecords(),
 		c.typos(), c.startsAtEnd(), c.openTransactions())
 	result.Findings, result.Omitted = arrange(found)
 	return result

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/broker/replica"
@@ -30,6 +32,8 @@ type Broker struct {
 	Replicas     *replica.Set
 	Groups       *groupcoord.Service
 	Transactions *txn.Service
+	// Send sends a request to another broker.
+	Send func(ctx context.Context, nodeID int32, request kmsg.Request) (kmsg.Response, error)
 	// Authorizer is nil if there are no ACLs.
 	Authorizer *acl.Authorizer
 	// Uplink is zero if there is none.
@@ -49,6 +53,8 @@ type Evidence struct {
 	ListsAll     bool          `json:"listsAll"`
 
 	Losses datadir.LossList `json:"losses"`
+	// MinISRs has min.insync.replicas of the topics in which a partition led here has a replica out of sync.
+	MinISRs map[string]int `json:"minIsrs,omitempty"`
 
 	id int32
 }
@@ -60,7 +66,7 @@ func (e *Evidence) age(at monitor.Uptime) time.Duration { return e.Now - at }
 // Collect returns the broker's evidence.
 func (b Broker) Collect(ctx context.Context) *Evidence {
 	e, now := &Evidence{ClientActivity: b.Recorder.ClientActivity(), Losses: b.Losses, id: b.NodeID}, time.Now().Round(0)
-	groups := b.Groups.Summaries(ctx, false)
+	groups := b.Groups.Summaries(ctx, true)
 	exists := make(map[string]bool, len(groups))
 	for _, group := range groups {
 		exists[monitor.Truncate(group.ID)] = true
@@ -69,11 +75,13 @@ func (b Broker) Collect(ctx context.Context) *Evidence {
 
 	for _, found := range [][]report.Finding{
 		b.denials(e, now), b.offlineReplicas(now), stalledRebalances(groups, now), idleMembers(b.Image, groups, now),
-		misspeltSubscriptions(b.Image, groups, now), b.failingUplink(now), b.stoppedUplink(now),
+		misspeltSubscriptions(b.Image, groups, now), b.failingUplink(now), b.stoppedUplink(now), b.loopingUplink(now),
+		b.commitsBelowLogStart(ctx, groups, now),
 	} {
 		e.Findings = append(e.Findings, found[:min(len(found), maxLocalFindings)]...)
 	}
 	e.Denials = nil
+	e.MinISRs = b.minISRs()
 	e.Holds = b.holds(e)
 	e.Transactions, e.ListsAll = b.unfinishedTransactions(ctx)
 	return e

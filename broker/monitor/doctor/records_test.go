@@ -5,6 +5,7 @@ package doctor_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -105,7 +106,11 @@ func TestPartitionOfADeadBrokerIsNamed(t *testing.T) {
 	trio(t, func(w *world) {
 		w.Must(w.Nodes[2].Close())
 		w.Wait(5 * time.Second)
-		expect(w, report.OfflinePartitions, `"orders" has 1 partition without a leader`, "broker 3")
+		found := diagnose(w)
+		expectTitles(w.T, found, true, `offline_partitions: Topic "orders" has 1 partition without a leader.`, "broker_down: Broker 3 is down.")
+		if evidence := found.Findings[0].Evidence; !strings.Contains(evidence, "broker 3") {
+			w.T.Errorf("the evidence is %q", evidence)
+		}
 		if answered := diagnose(w).Brokers; !slices.Equal(answered, []int32{1, 2}) {
 			w.T.Errorf("the evidence is that of %v", answered)
 		}

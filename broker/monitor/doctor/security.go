@@ -38,6 +38,13 @@ func (b Broker) denials(e *Evidence, now time.Time) (found []report.Finding) {
 		finding.Evidence = fmt.Sprintf("Broker %d refused it %s, last %s ago.", b.NodeID, times(denial.Count), span(e.age(denial.Last)))
 		finding.Remedy = fmt.Sprintf("If it should be allowed, run `minnow acl create --principal %s --operation %s %s`, and look in "+
 			"`minnow acl list` for a DENY, which beats any ALLOW.", argument(denial.Principal, "PRINCIPAL"), flagWord(operation), flag)
+		if operation == kmsg.ACLOperationIdempotentWrite {
+			// WRITE on any topic grants this too (KIP-679), and the producer needs that anyway.
+			finding.Title = fmt.Sprintf("%q on %s tried to produce, but has WRITE on no topic.", denial.Principal, denial.Host)
+			finding.Evidence += " Its client reports CLUSTER_AUTHORIZATION_FAILED, because it was refused a producer id before it named a topic."
+			finding.Remedy = fmt.Sprintf("If it should be allowed, run `minnow acl create --principal %s --operation write --topic TOPIC` for the topic that it writes to.",
+				argument(denial.Principal, "PRINCIPAL"))
+		}
 		if b.Authorizer == nil {
 			finding.Remedy = "Only brokers may do this, on the listener that inter.broker.listener.name names: check that setting on each broker."
 		}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/minnow/minnow/broker/monitor/monitortest"
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/protocol"
 )
 
 func as(user, password string) kgo.Opt {
@@ -128,5 +130,39 @@ func TestChecksOfThePortAreNoFailedLogins(t *testing.T) {
 			_ = socket.Close()
 		}
 		expectNothing(w, "after checks of the port")
+	})
+}
+
+func TestWhatMinnowsToolsMayNotSeeIsNoClientError(t *testing.T) {
+	secured(t, func(w *world) {
+		allow(w, kadm.NewACLs().Topics("orders").Operations(kadm.OpRead))
+		for _, id := range []string{protocol.HTTPClientID, protocol.CommandClientID} {
+			client := w.Operator(as("alice", "wonder"), kgo.ClientID(id))
+			_, clusterErr := client.Cluster(w.T.Context())
+			_, topicsErr := client.Topics(w.T.Context())
+			_, doctorErr := client.Doctor(w.T.Context())
+			client.Close()
+			if w.Must(errors.Join(clusterErr, topicsErr)); admin.KindOf(doctorErr) != admin.Denied {
+				w.T.Fatal("alice may ask the doctor:", doctorErr)
+			}
+		}
+		expectNothing(w, "after a restricted user has looked around")
+	})
+}
+
+func TestAProducerWithoutAnyWriteACLIsToldOfTheTopic(t *testing.T) {
+	secured(t, func(w *world) {
+		allow(w, kadm.NewACLs().Topics("orders").Operations(kadm.OpRead))
+		client := w.Operator(as("alice", "wonder"))
+		defer client.Close()
+		producer, err := client.NewProducer(w.T.Context(), "orders")
+		w.Must(err)
+		defer producer.Close()
+		failed := make(chan error, 1)
+		producer.Send(w.T.Context(), &kgo.Record{}, func(_ *kgo.Record, err error) { failed <- err })
+		if err := <-failed; err == nil || !strings.HasSuffix(err.Error(), `of "orders": no ACL allows this user that on the topic`) {
+			w.T.Errorf("the error is: %v", err)
+		}
+		expect(w, report.AccessDenied, "has WRITE on no topic", "--operation write --topic TOPIC")
 	})
 }

@@ -17,6 +17,8 @@ type Uplink struct {
 	FailingFor time.Duration
 	Failure    string
 	Stops      []UplinkStop
+	// Loop describes the loop that the uplinks of several clusters form, if they do.
+	Loop string
 }
 
 // UplinkStop is a partition that is not forwarded until somebody changes something.
@@ -68,4 +70,18 @@ func (b Broker) stoppedUplink(now time.Time) (found []report.Finding) {
 		})
 	}
 	return found
+}
+
+// loopingUplink reports a loop even while no existing topic would go round it, since the
+// next topic that is created will not be forwarded.
+func (b Broker) loopingUplink(now time.Time) []report.Finding {
+	if b.Uplink.Loop == "" {
+		return nil
+	}
+	return []report.Finding{{
+		Kind: report.UplinkLoop, Severity: report.SeverityWarning, Time: now,
+		Title:    "The uplink is part of a forwarding loop.",
+		Evidence: sentence("%s", b.Uplink.Loop),
+		Remedy:   "Break the loop. Until then, no topic whose records would come back to this cluster is forwarded.",
+	}}
 }

@@ -95,3 +95,11 @@ func ConsumerGroupHeartbeat(_ *Observer, r *Request, request *kmsg.ConsumerGroup
 func ShareGroupHeartbeat(_ *Observer, r *Request, request *kmsg.ShareGroupHeartbeatRequest, _ *kmsg.ShareGroupHeartbeatResponse) {
 	r.Connection.Join(request.GroupID)
 }
+
+// Unsupported records a request that was refused because Minnow lacks its API or its version.
+// A key far beyond Kafka's comes from a program that speaks another protocol, and is ignored.
+func Unsupported(connection *monitor.Connection, key int16, refusal error) {
+	if key >= 0 && key < 2*kmsg.MaxKey {
+		connection.SentUnsupported(kmsg.NameForKey(key), refusal.Error())
+	}
+}

@@ -60,6 +60,11 @@ func (o *Observer) Fetched(r *Request, isFollower bool, reads []Read, errorCode 
 	o.count(r, errorCode)
 }
 
+// FetchedBelowLogStart records that a consumer asked for an offset that has been deleted.
+func (o *Observer) FetchedBelowLogStart(r *Request, topic string, partition int32, offset, logStart int64) {
+	r.Connection.FetchedBelowLogStart(topic, monitor.MissedRecords{Partition: partition, Offset: offset, LogStart: logStart, At: o.Recorder.Now()})
+}
+
 // recordRead counts what a consumer read. Browsing records in the console does not count as traffic.
 func (o *Observer) recordRead(r *Request, now monitor.Uptime, read Read) {
 	if read.Bytes > 0 && r.Connection.Role() != monitor.Console {

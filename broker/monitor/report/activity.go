@@ -90,7 +90,8 @@ type Connection struct {
 
 // Timeline is the latest changes to the cluster's metadata.
 type Timeline struct {
-	// Since is when the broker that answered started. It knows no earlier change.
+	// Since is how far back the timeline reaches: to the start of the broker that has run
+	// longest, or to the oldest event that is still kept.
 	Since time.Time `json:"since"`
 	// Events has up to 1,000, the newest first.
 	Events []Event `json:"events"`

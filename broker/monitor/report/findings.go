@@ -10,6 +10,9 @@ type Findings struct {
 	Omitted int `json:"omitted"`
 	// Brokers has the node ids of the brokers whose evidence was weighed.
 	Brokers []int32 `json:"brokers"`
+	// Incomplete says that a broker or the controller did not answer. There may then be
+	// problems of any kind that are not among the findings.
+	Incomplete bool `json:"incomplete"`
 }
 
 // Finding is one thing that keeps records from arriving. Its texts quote names
@@ -66,4 +69,12 @@ const (
 	SilentBroker       = "silent_broker"
 	UplinkDown         = "uplink_down"
 	UplinkStopped      = "uplink_stopped"
+	UplinkLoop         = "uplink_loop"
+	BrokerDown         = "broker_down"
+	ControllerDown     = "controller_down"
+	QuorumLost         = "quorum_lost"
+	UnderMinISR        = "under_min_isr"
+	UnderReplicated    = "under_replicated"
+	UnsupportedRequest = "unsupported_request"
+	DeletedUnread      = "deleted_unread"
 )

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/protocol"
 )
 
 // LossesName is a Losses. The broker that is asked answers for the whole cluster.
@@ -53,5 +54,5 @@ func FilterLosses(response *kmsg.DescribeClusterResponse, keepsTopic func(string
 		}
 	}
 	encoded, _ := json.Marshal(answers)
-	response.UnknownTags.Set(tag, encoded)
+	response.UnknownTags.Set(protocol.ReportTag, encoded)
 }

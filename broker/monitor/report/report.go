@@ -16,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -32,9 +33,6 @@ const (
 	// DiskName is from each broker, and says how full its data directory is.
 	DiskName = "disk"
 )
-
-// tag is far from those that Kafka counts up from zero.
-const tag = 10_001
 
 var (
 	// ErrUnsupported is the error of a broker that ignored the question.
@@ -67,18 +65,18 @@ func NewRequest(name string) *kmsg.DescribeClusterRequest { return question{Name
 func (q question) request() *kmsg.DescribeClusterRequest {
 	request := kmsg.NewPtrDescribeClusterRequest()
 	encoded, _ := json.Marshal(q) // Strings and a bool always encode.
-	request.UnknownTags.Set(tag, encoded)
+	request.UnknownTags.Set(protocol.ReportTag, encoded)
 	return request
 }
 
 func questionOf(request *kmsg.DescribeClusterRequest) (asked question, err error) {
-	err = json.Unmarshal(field(&request.UnknownTags), &asked)
+	err = json.Unmarshal(field(&request.UnknownTags, protocol.ReportTag), &asked)
 	return asked, err
 }
 
 // IsRequested reports whether a request asks for a report.
 func IsRequested(request *kmsg.DescribeClusterRequest) bool {
-	return field(&request.UnknownTags) != nil
+	return field(&request.UnknownTags, protocol.ReportTag) != nil
 }
 
 // Answers returns those in the response to a request of NewRequest, in order of
@@ -91,7 +89,7 @@ func Answers(response *kmsg.DescribeClusterResponse) ([]Answer, error) {
 		}
 		return nil, refusal
 	}
-	encoded := field(&response.UnknownTags)
+	encoded := field(&response.UnknownTags, protocol.ReportTag)
 	if encoded == nil {
 		return nil, ErrUnsupported
 	}
@@ -116,7 +114,7 @@ func (a Answer) Decode(target any) error {
 	return nil
 }
 
-func field(tags *kmsg.Tags) (found []byte) {
+func field(tags *kmsg.Tags, tag uint32) (found []byte) {
 	tags.Each(func(key uint32, value []byte) {
 		if key == tag {
 			found = value

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -107,7 +108,7 @@ func (d *Server) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest
 		answers = d.Gather(ctx, asked.Name)
 	}
 	encoded, _ := json.Marshal(answers) // Each document has been through package json.
-	response.UnknownTags.Set(tag, encoded)
+	response.UnknownTags.Set(protocol.ReportTag, encoded)
 }
 
 // Gather returns the answer of each live broker that has a report of that name,

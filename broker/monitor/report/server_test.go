@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -76,7 +77,7 @@ func TestWhatCannotBeAnsweredIsSaid(t *testing.T) {
 		t.Errorf("a response without the field gave %v", err)
 	}
 	garbled := kmsg.NewPtrDescribeClusterRequest()
-	garbled.UnknownTags.Set(tag, []byte("{"))
+	garbled.UnknownTags.Set(protocol.ReportTag, []byte("{"))
 	if _, err := Answers(serve(t.Context(), desk, garbled)); errcode.Of(err) != errcode.InvalidRequest {
 		t.Errorf("a garbled question gave %v", err)
 	}

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol"
 )
 
 // UplinkRouteName is a report from each broker that has an uplink, which says where its
@@ -13,5 +15,5 @@ const UplinkRouteName = "uplink-route"
 // AsksForUplinkRoute reports whether a request asks for that report.
 func AsksForUplinkRoute(request *kmsg.DescribeClusterRequest) bool {
 	var asked question
-	return json.Unmarshal(field(&request.UnknownTags), &asked) == nil && asked.Name == UplinkRouteName
+	return json.Unmarshal(field(&request.UnknownTags, protocol.ReportTag), &asked) == nil && asked.Name == UplinkRouteName
 }

@@ -11,5 +11,6 @@ describe('the console', { concurrency: 5 }, () => {
   require('./records.js');
   require('./topics.js');
   require('./edge.js');
+  require('./figures.js');
   require('./core.js');
 });

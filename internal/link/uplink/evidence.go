@@ -9,7 +9,7 @@ import (
 // evidence is what the doctor needs to know.
 func (u *uplink) evidence() doctor.Uplink {
 	r := u.report()
-	evidence := doctor.Uplink{Upstream: r.Upstream, BacklogRecords: r.BacklogRecords}
+	evidence := doctor.Uplink{Upstream: r.Upstream, BacklogRecords: r.BacklogRecords, Loop: r.Loop}
 	if r.State == StateRetrying {
 		evidence.FailingFor, evidence.Failure = time.Since(r.FailingSince), r.LastError.Message
 	}

@@ -4,6 +4,7 @@ package uplink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/minnow/minnow/broker/monitor/report"
 )
 
 // newRing returns machines of which each forwards to the next. None is started.
@@ -222,5 +225,24 @@ func TestOnlyTheTopicsThatWouldCircleAreStopped(t *testing.T) {
 		}
 		ring[1].wantRecords("t", "0-9")
 		ring[0].wantRecords("shared", "0-9")
+	})
+}
+
+func TestTheDoctorNamesALoopThatStopsNoPartition(t *testing.T) {
+	simulate(t, nil, func(w *world) {
+		ring := w.newRing(2, false)
+		ring[0].start()
+		ring[1].start()
+		w.await("the loop is found", func() bool { return ring[0].report().Loop != "" })
+		var findings report.Findings
+		client := ring[0].client()
+		defer client.Close()
+		response, err := report.NewRequest(report.FindingsName).RequestWith(w.Context(), client)
+		w.must(err)
+		answers, err := report.Answers(response)
+		w.must(errors.Join(err, answers[0].Decode(&findings)))
+		if len(findings.Findings) != 1 || findings.Findings[0].Kind != report.UplinkLoop || ring[0].report().StoppedPartitions > 0 {
+			w.Errorf("the doctor found %+v", findings)
+		}
 	})
 }

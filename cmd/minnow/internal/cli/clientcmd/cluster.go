@@ -37,8 +37,10 @@ func writeCluster(w io.Writer, cluster admin.Cluster) {
 	summary.Row("Topics:", cluster.TopicCount)
 	summary.Row("Partitions:", cluster.PartitionCount)
 	summary.Row("State:", stateOf(cluster.Offline, cluster.UnderReplicated))
-	if cluster.Quorum == nil {
-		summary.Row("Quorum:", "not known: it has no leader, or this user may not describe the cluster")
+	if cluster.QuorumLost {
+		summary.Row("Quorum:", "it has no leader, so the rest may be out of date")
+	} else if cluster.Quorum == nil {
+		summary.Row("Quorum:", "not known: no broker answers, or this user may not describe the cluster")
 	}
 	if cluster.Moving != nil && *cluster.Moving > 0 {
 		summary.Row("Moving:", cluster.Moving)
@@ -51,13 +53,19 @@ func writeCluster(w io.Writer, cluster admin.Cluster) {
 		state := "up"
 		if broker.Fenced {
 			state = "down"
+		} else if broker.Unresponsive {
+			state = "unresponsive"
 		}
 		table.Row(broker.ID, broker.Address, broker.Rack, state, quorumRole(cluster.Quorum, broker.ID), broker.Leaders, broker.Replicas, sizeCell(broker.Bytes))
 	}
 	if cluster.Quorum != nil {
 		for _, node := range cluster.Quorum.Nodes {
 			if node.Voter && !slices.ContainsFunc(cluster.Brokers, func(broker admin.Broker) bool { return broker.ID == node.ID }) {
-				table.Row(node.ID, "", "", "", quorumRole(cluster.Quorum, node.ID), "", "", "")
+				state := "up"
+				if node.Unresponsive {
+					state = "unresponsive"
+				}
+				table.Row(node.ID, "", "", state, quorumRole(cluster.Quorum, node.ID), "", "", "")
 			}
 		}
 	}

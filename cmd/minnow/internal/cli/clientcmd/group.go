@@ -26,6 +26,9 @@ func groupList(p cli.Process) *cobra.Command {
 	c.Aliases = []string{"ls"}
 	namesOnly := c.Flags().Bool("names", false, "print only the names")
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
+		if client.GroupsMayBeMissing(ctx) {
+			c.note("Some groups may be missing: a partition of __consumer_offsets has no leader.")
+		}
 		if *namesOnly {
 			names, err := client.GroupNames(ctx)
 			if err != nil {
@@ -40,7 +43,7 @@ func groupList(p cli.Process) *cobra.Command {
 		return c.output.Print(groups, func(w io.Writer) {
 			table := cli.NewTable(w, "GROUP", "TYPE", "STATE", "MEMBERS", "LAG", "TOPICS")
 			for _, group := range groups {
-				table.Row(group.Name, group.Type, group.State, group.MemberCount, group.Lag, group.Topics)
+				table.Row(group.Name, group.Type, group.State, group.MemberCount, countCell(group.Lag, group.LagAtMost), group.Topics)
 			}
 			table.Flush()
 		})
@@ -66,7 +69,7 @@ func writeGroup(w io.Writer, group admin.GroupDetail) {
 	summary.Row("State:", group.State)
 	summary.Row("Assignor:", group.Assignor)
 	summary.Row("Coordinator:", group.Coordinator)
-	summary.Row("Lag:", group.Lag)
+	summary.Row("Lag:", countCell(group.Lag, group.LagAtMost))
 	summary.Flush()
 
 	clients := make(map[string]string)
@@ -77,7 +80,7 @@ func writeGroup(w io.Writer, group admin.GroupDetail) {
 		fmt.Fprintln(w)
 		table := cli.NewTable(w, "TOPIC", "PARTITION", "OFFSET", "END", "LAG", "CLIENT")
 		for _, row := range group.Offsets {
-			table.Row(row.Topic, row.Partition, row.Offset, row.EndOffset, row.Lag, clients[row.MemberID])
+			table.Row(row.Topic, row.Partition, row.Offset, row.EndOffset, countCell(row.Lag, row.LagAtMost), clients[row.MemberID])
 		}
 		table.Flush()
 	}

@@ -21,7 +21,7 @@ const healthInterval = 100 * time.Millisecond
 func Health(p cli.Process) *cobra.Command {
 	c := newCommand(p, "health", "exit with 0 if the cluster is healthy")
 	c.Long = `A cluster is healthy if its quorum has a leader, every broker answers at its advertised
-address and has room on its disk, and every replica is in sync. It is degraded if a broker is
+address and has room on its disk, and every replica is in sync. It is degraded if a node is
 down, a replica is behind or a loss of records has not been acknowledged (see minnow loss), but
 all partitions can be read and written. Otherwise it is unhealthy.`
 	c.Example = "minnow health --wait 30s"

@@ -46,12 +46,20 @@ func topicList(p cli.Process) *cobra.Command {
 		return c.output.Print(topics, func(w io.Writer) {
 			table := cli.NewTable(w, "TOPIC", "PARTITIONS", "REPLICAS", "RECORDS", "SIZE", "CLEANUP", "STATE")
 			for _, topic := range topics {
-				table.Row(topic.Name, topic.PartitionCount, topic.ReplicationFactor, topic.Records, sizeCell(topic.Bytes), topic.CleanupPolicy,
+				table.Row(topic.Name, topic.PartitionCount, topic.ReplicationFactor, countCell(topic.Records, topic.RecordsAtMost), sizeCell(topic.Bytes), topic.CleanupPolicy,
 					stateOf(topic.Offline, topic.UnderReplicated))
 			}
 			table.Flush()
 		})
 	})
+}
+
+// countCell writes an upper bound as "<=120", which stays one column.
+func countCell(count *int64, atMost bool) any {
+	if count != nil && atMost {
+		return fmt.Sprint("<=", *count)
+	}
+	return count
 }
 
 func stateOf(offline, underReplicated int) string {
@@ -85,7 +93,7 @@ func writeTopic(w io.Writer, topic admin.TopicDetail, allConfigs bool) {
 	summary := cli.NewTable(w)
 	summary.Row("Topic:", topic.Name)
 	summary.Row("ID:", topic.ID)
-	summary.Row("Records:", topic.Records)
+	summary.Row("Records:", countCell(topic.Records, topic.RecordsAtMost))
 	summary.Row("Size:", sizeCell(topic.Bytes))
 	summary.Row("State:", stateOf(topic.Offline, topic.UnderReplicated))
 	summary.Flush()

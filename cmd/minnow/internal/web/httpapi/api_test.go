@@ -126,7 +126,7 @@ func TestTheBrokersOwnACLsJudgeEachOperation(t *testing.T) {
 		"GET /api/v1/groups/g": "GROUP", "DELETE /api/v1/groups/g": "GROUP", "GET /api/v1/transactions/x": "TRANSACTIONAL_ID",
 		"GET /api/v1/acls": "CLUSTER", "GET /api/v1/users": "CLUSTER", `PUT /api/v1/users/admin {"password": "x"}`: "CLUSTER",
 		"GET /api/v1/doctor": "CLUSTER", "GET /api/v1/reports/clients": "CLUSTER",
-		`POST /api/v1/topics/mine/records {"records": [{"value": "a"}]}`: "CLUSTER",
+		`POST /api/v1/topics/mine/records {"records": [{"value": "a"}]}`: "TOPIC",
 	} {
 		words := append(strings.SplitN(request, " ", 3), "")
 		alice.call(words[0]+" "+words[1], words[2]).fails(403, resource+"_AUTHORIZATION_FAILED")

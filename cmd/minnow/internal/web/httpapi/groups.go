@@ -5,11 +5,13 @@ import "github.com/minnow/minnow/internal/admin"
 // groupList is the groups that the caller may see, by name.
 type groupList struct {
 	Groups []admin.Group `json:"groups"`
+	// Incomplete says that a partition of __consumer_offsets has no leader, so its groups are not listed.
+	Incomplete bool `json:"incomplete"`
 }
 
 func listGroups(c *call) (any, error) {
 	groups, err := c.admin.Groups(c.ctx)
-	return groupList{groups}, err
+	return groupList{groups, err == nil && c.admin.GroupsMayBeMissing(c.ctx)}, err
 }
 
 func describeGroup(c *call) (any, error) { return c.admin.DescribeGroup(c.ctx, c.name("group")) }

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"time"
@@ -21,6 +22,13 @@ func (s *scrape) process(version string, started time.Time) {
 		s.count(gauge("process_open_fds", "Open file descriptors."), int64(len(open)))
 		s.count(gauge("process_max_fds", "The limit on file descriptors."), int64(vfs.DescriptorLimit()))
 	}
+}
+
+// diskStall reports whether the node's disk has stopped answering.
+func (s *scrape) diskStall(ctx context.Context, n *node.Node) bool {
+	state := n.CheckDisk(ctx)
+	s.flag(gauge("disk_stalled", "1 while the disk has not answered for 2 s or more."), state.Waited > 0)
+	return state.Waited > 0
 }
 
 func (s *scrape) disk(n *node.Node) {

@@ -69,6 +69,9 @@ func (c collector) Collect(samples chan<- prometheus.Metric) {
 			s := c.newScrape(samples, prometheus.Labels{"node": strconv.Itoa(int(n.Settings().NodeID()))})
 			s.quorum(n)
 			s.cluster(n.Image())
+			if s.diskStall(ctx, n) {
+				return // The other families take locks that a stalled disk may be holding.
+			}
 			s.disk(n)
 			if n.IsBroker() {
 				s.requests(n.Recorder())
@@ -124,11 +127,11 @@ func (s *scrape) count(metric monitor.Metric, value int64, labels ...string) {
 	s.emit(metric, float64(value), labels...)
 }
 
-func (s *scrape) flag(metric monitor.Metric, isSet bool) {
+func (s *scrape) flag(metric monitor.Metric, isSet bool, labels ...string) {
 	if isSet {
-		s.emit(metric, 1)
+		s.emit(metric, 1, labels...)
 	} else {
-		s.emit(metric, 0)
+		s.emit(metric, 0, labels...)
 	}
 }
 

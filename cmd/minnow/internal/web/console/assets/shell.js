@@ -72,7 +72,7 @@ function openFinder(lag) {
     { title: 'Switch the theme', kind: 'Action', icon: theme(), run: nextTheme },
     { title: 'Keyboard shortcuts', kind: 'Help', icon: 'keyboard', run: () => showShortcuts(sections) },
     ...(topics.data ?? []).map(({ name }) => place(name, 'Topic', 'topics', ['topics', name])),
-    ...(groups.data ?? []).map(({ name }) => place(name, 'Group', 'groups', ['groups', name])),
+    ...(groups.data?.groups ?? []).map(({ name }) => place(name, 'Group', 'groups', ['groups', name])),
   ]);
   const topics = watchTopics(signal);
   const groups = watchGroups(signal, lag);

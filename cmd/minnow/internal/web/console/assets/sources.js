@@ -23,7 +23,7 @@ export function watchCluster() {
     traffic.add(reports.answers);
     return reports;
   });
-  const doctor = new Live('doctor', signal, () => call('GET /doctor', {}), doctorIntervalMs);
+  const doctor = new Live('doctor', signal, () => call('GET /doctor', {}), doctorIntervalMs, doctorIntervalMs);
   return { traffic, counters, doctor, lag: new LagHistory() };
 }
 
@@ -54,9 +54,9 @@ export function watchTopics(signal) {
 /** @param {AbortSignal} signal @param {LagHistory} lag */
 export function watchGroups(signal, lag) {
   return new Live('groups', signal, async () => {
-    const { groups } = await call('GET /groups', {}, { signal });
-    for (const group of groups) lag.add(group.name, group.lag);
-    return groups;
+    const list = await call('GET /groups', {}, { signal });
+    for (const group of list.groups) lag.add(group.name, group.lag);
+    return list;
   }, listIntervalMs);
 }
 

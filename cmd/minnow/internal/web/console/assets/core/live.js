@@ -27,6 +27,7 @@ export class Live {
   #load;
   #signal;
   #intervalMs;
+  #maxRestMs;
   #timer = 0;
   #latest = 0;
 
@@ -34,12 +35,15 @@ export class Live {
    * @param {string} name The same for every Live that loads the same thing.
    * @param {AbortSignal} signal Ends the updates.
    * @param {(signal: AbortSignal) => Promise<T>} load
+   * @param {number} [intervalMs]
+   * @param {number} [maxRestMs] The longest pause after a slow answer. Health is slowest during an outage, when it must be freshest.
    */
-  constructor(name, signal, load, intervalMs = defaultIntervalMs) {
+  constructor(name, signal, load, intervalMs = defaultIntervalMs, maxRestMs = maxIntervalMs) {
     this.#name = name;
     this.#load = load;
     this.#signal = signal;
     this.#intervalMs = intervalMs;
+    this.#maxRestMs = maxRestMs;
     this.data = /** @type {T | undefined} */ (remembered.get(name));
     active.add(this);
     signal.addEventListener('abort', () => {
@@ -74,7 +78,7 @@ export class Live {
     redraw();
     // The broker logs each denial, and rights seldom change.
     const denied = outcome instanceof ApiError && outcome.status === 403;
-    const rest = denied ? maxIntervalMs : Math.min(maxIntervalMs, (performance.now() - started) * restPerBusyTime);
+    const rest = denied ? maxIntervalMs : Math.min(this.#maxRestMs, (performance.now() - started) * restPerBusyTime);
     this.#timer = window.setTimeout(() => isWanted() && this.refresh(), Math.max(this.#intervalMs, rest));
   }
 }

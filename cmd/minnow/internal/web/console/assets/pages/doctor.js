@@ -31,6 +31,14 @@ const checks = Object.entries({
   lost_records: 'No loss of records waits to be acknowledged',
   stalled_disk: 'Each disk answers',
   silent_broker: 'Each broker answers',
+  broker_down: 'No broker is down',
+  controller_down: 'Each controller answers',
+  quorum_lost: 'The quorum has a leader',
+  under_min_isr: 'No topic is below its minimum of in-sync replicas',
+  under_replicated: 'Each replica is in sync',
+  unsupported_request: 'No client sends a request that Minnow lacks',
+  deleted_unread: 'No records were deleted before they were read',
+  uplink_loop: 'No uplink is part of a loop',
   uplink_down: 'No uplink fails to reach its upstream',
   uplink_stopped: 'No partition has stopped being forwarded',
 });
@@ -53,7 +61,7 @@ function findingCard(finding) {
     clientId && link('clients', clientId, href(['clients'], { q: clientId })),
     principal && link('access', principal, href(['access'], { q: principal })),
   ];
-  return h('article.card.finding', { key: `${finding.kind} ${topic} ${group} ${clientId} ${principal}`, class: toneOf(finding), 'data-row': true, tabindex: -1 },
+  return h('article.card.finding', { key: finding.title, class: toneOf(finding), 'data-row': true, tabindex: -1 },
     h('.card-header', null, h('h2', null, finding.title), h('.actions', null, muted(since(finding.time)), badge(format.words(finding.severity), toneOf(finding)))),
     h('.card-body', null,
       h('p.muted', null, prose(finding.evidence)),
@@ -77,14 +85,19 @@ export function doctorPage({ doctor, signal }) {
     view: () => [
       pageHeader('Why is nothing arriving?', { summary: ['What the brokers saw that keeps records from getting through. In a terminal: ', code('minnow doctor')] }),
       lossesCard(lost.data?.losses ?? []),
-      loaded(doctor, ({ findings, omitted, brokers }) => {
-        const passed = checks.filter(([kind]) => !findings.some((finding) => finding.kind === kind));
+      loaded(doctor, ({ findings, omitted, brokers, incomplete }) => {
+        // A check has passed only if the whole cluster took part in it, and the answer is a fresh one.
+        const isCertain = !incomplete && !doctor.error;
+        const failed = new Set(findings.map(({ kind }) => kind));
+        if (failed.has('under_min_isr') || failed.has('offline_partitions')) failed.add('under_replicated');
+        const passed = checks.filter(([kind]) => !failed.has(kind));
         return [
-          findings.length === 0 && empty('check', 'Nothing looks wrong',
+          findings.length === 0 && isCertain && empty('check', 'Nothing looks wrong',
             ['If records still do not arrive, see whether your application is among the ', h('a', { href: href(['clients']) }, 'connected clients'), '. If not, check its bootstrap address.']),
           findings.map(findingCard),
           omitted > 0 && notice('info', `${format.plural(omitted, 'more finding')} of these kinds are left out.`),
-          card(findings.length === 0 ? 'What was checked' : 'What looks right', muted(`on ${format.plural(brokers.length, 'broker')}`),
+          !isCertain && notice('warn', 'Part of the cluster did not answer, so there may be problems that are not listed here.'),
+          isCertain && card(findings.length === 0 ? 'What was checked' : 'What looks right', muted(`on ${format.plural(brokers.length, 'broker')}`),
             h('.card-body', null, h('ul.checks.good', null, passed.map(([, text]) => h('li', null, icon('check'), text))))),
         ];
       }),

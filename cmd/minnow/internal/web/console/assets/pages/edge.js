@@ -124,7 +124,10 @@ export function edgePage({ signal }) {
       loaded(disks, ({ answers, failures }) => [
         silentBrokers(failures),
         h('.columns.small', null, answers.map(diskCard)),
-        loaded(uplinks, (reports) => uplinkView(reports.answers.filter(({ report }) => report.state !== 'off')), () => uplinkView([])),
+        loaded(uplinks, (reports) => [
+          reports.failures.length > 0 && notice('warn', 'The figures of the uplink leave out the brokers that did not answer.'),
+          uplinkView(reports.answers.filter(({ report }) => report.state !== 'off')),
+        ], () => uplinkView([])),
         dropsCard(answers),
       ]),
     ],

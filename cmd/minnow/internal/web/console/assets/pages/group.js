@@ -1,6 +1,7 @@
 // One group: its lag over time, its offsets and its members.
 
 import { call } from '../core/api.js';
+import { figure } from '../core/figures.js';
 import * as format from '../core/format.js';
 import { Live } from '../core/live.js';
 import { go, href } from '../core/router.js';
@@ -12,7 +13,7 @@ import { card, empty, meter, muted, pageHeader, stats, topicLink } from '../ui/l
 import { loaded } from '../ui/states.js';
 import { table } from '../ui/table.js';
 import { findingNotices } from './doctor.js';
-import { stateBadge } from './groups.js';
+import { hasLag, lagText, stateBadge } from './groups.js';
 import { resetOffsets } from './reset.js';
 
 /** @import {Context} from '../sources.js' */
@@ -36,6 +37,13 @@ function trendOf(points) {
   return perSecond > 0 ? `growing by ${format.compact(perSecond)} a second` : `gone in about ${format.duration(Math.max(1000, (1000 * lag) / -perSecond))}`;
 }
 
+/** Says why the lag is not exact, or else where it is heading. @param {Api.GroupDetail} group @param {Point[]} points */
+function lagNote(group, points) {
+  if (group.lag === null) return hasLag(group) ? 'a partition is offline or hidden' : '';
+  if (group.offsets.some(({ offset, lagAtMost }) => offset === null && lagAtMost)) return 'some partitions have no commit';
+  return trendOf(points);
+}
+
 /** @param {Api.GroupDetail} group */
 function offsetsCard({ offsets, members }) {
   const most = offsets.reduce((largest, { lag }) => Math.max(largest, Number(lag)), 0);
@@ -51,14 +59,14 @@ function offsetsCard({ offsets, members }) {
       { title: 'Committed', kind: 'number', sort: ({ offset }) => offset, cell: ({ topic, partition, offset }) => (offset === null ? muted('none')
         : h('a', { href: href(['topics', topic], { partition, start: 'offset', at: offset }), title: 'See the records that the group reads next' }, format.offset(offset))) },
       { title: 'End', kind: 'number', optional: true, sort: ({ endOffset }) => endOffset, cell: ({ endOffset }) => format.offset(endOffset) },
-      { title: 'Lag', kind: 'number', sort: ({ lag }) => lag, cell: ({ lag }) => h('.trend', null, meter(Number(lag) / most), h('span', null, format.count(lag))) },
+      { title: 'Lag', kind: 'number', sort: ({ lag }) => lag, cell: ({ lag, lagAtMost }) => h('.trend', null, meter(Number(lag) / most), h('span', null, figure(lag, lagAtMost))) },
     ],
     empty: h('p.quiet-note', null, 'The group has committed no offset, and is assigned no partition.'),
   }));
 }
 
 /** @param {Api.GroupDetail} group */
-function membersCard({ members }) {
+function membersCard({ members, memberCount }) {
   return card('Members', null, table({
     noun: 'member', scope: 'members-', rows: members, pageSize: 25, order: 'client',
     key: ({ id }) => id,
@@ -69,7 +77,7 @@ function membersCard({ members }) {
       { title: 'Host', optional: true, sort: ({ host }) => host, cell: ({ host }) => host.replace(/^\//, '') },
       { title: 'Assignment', kind: 'wrap', cell: ({ assignment }) => assignmentOf(assignment, 'No partition: this member reads nothing.') },
     ],
-    empty: h('p.quiet-note', null, 'No consumer is in the group now. Its offsets are kept for the next one.'),
+    empty: h('p.quiet-note', null, memberCount === null ? 'The broker did not describe the members of this group.' : 'No consumer is in the group now. Its offsets are kept for the next one.'),
   }));
 }
 
@@ -120,8 +128,8 @@ export function groupPage({ signal, lag, doctor }, name) {
         findingNotices(doctor, (finding) => finding.group === name),
         loaded(detail, (data) => [
           stats([
-            { label: 'Lag', value: format.count(data.lag), note: trendOf(lag.of(name)), tone: data.lag === 0 && 'good' },
-            { label: 'Members', value: format.count(data.memberCount), note: data.assignor && `assigned by ${data.assignor}` },
+            { label: 'Lag', value: lagText(data), note: lagNote(data, lag.of(name)), tone: data.lag === 0 && !detail.error && 'good' },
+            { label: 'Members', value: figure(data.memberCount), note: data.assignor && `assigned by ${data.assignor}` },
             { label: 'Partitions', value: format.count(data.offsets.length), note: `of ${format.plural(data.topics.length, 'topic')}` },
             { label: 'Protocol', value: format.words(data.type), note: `coordinator: ${data.coordinator}` },
           ]),

@@ -1,6 +1,7 @@
 // The cluster at a glance.
 
 import { call } from '../core/api.js';
+import { figure, total } from '../core/figures.js';
 import * as format from '../core/format.js';
 import { Live } from '../core/live.js';
 import { href } from '../core/router.js';
@@ -12,35 +13,91 @@ import { loaded, statusOf } from '../ui/states.js';
 import { table } from '../ui/table.js';
 import { copy } from '../ui/toast.js';
 import { findingNotices } from './doctor.js';
-import { lagTrend, stateBadge } from './groups.js';
+import { hasLag, lagTrend, stateBadge } from './groups.js';
 import { eventKey, kindBadge, summaryOf } from './timeline.js';
 import { createTopic } from './topic-forms.js';
 import { flowCharts, flowTrend, requestChart } from './traffic.js';
 
+/** @import {Figure} from '../core/figures.js' */
 /** @import {Context} from '../sources.js' */
-/** @import {Page} from '../ui/layout.js' */
+/** @import {Page, Tone} from '../ui/layout.js' */
 
 const shortList = 5;
+const clusterIntervalMs = 3000;
+
+/** The data of a source, unless its last request failed. @template T @param {Live<T>} live */
+const current = (live) => (live.error ? undefined : live.data);
 
 /** @param {string} text */
 const quiet = (text) => h('p.quiet-note', null, text);
 
-/** @param {Api.Cluster} cluster @param {Api.Topic[] | undefined} topics @param {Api.Group[] | undefined} groups @param {Api.ReportCounters[]} counters */
-function figures({ brokers, partitionCount, offline, underReplicated, moving }, topics, groups, counters) {
+/** @typedef {{note: string, tone: Tone | false}} Verdict */
+
+/** @param {Api.Cluster} cluster @param {boolean} isCurrent @returns {Verdict} */
+function brokersVerdict({ brokers }, isCurrent) {
   const down = brokers.filter(({ fenced }) => fenced).length;
+  const unresponsive = brokers.filter((broker) => broker.unresponsive).length;
+  const problems = [down > 0 && `${down} down`, unresponsive > 0 && `${unresponsive} not answering`].filter(Boolean);
+  if (problems.length > 0) return { note: problems.join(', '), tone: 'bad' };
+  return isCurrent ? { note: 'all up', tone: 'good' } : { note: 'state unknown', tone: 'warn' };
+}
+
+/** @param {Api.Cluster} cluster @param {boolean} isCurrent @returns {Verdict} */
+function partitionsVerdict({ brokers, partitionCount, offline, underReplicated, moving }, isCurrent) {
+  if (offline > 0) return { note: `${format.count(offline)} offline`, tone: 'bad' };
+  if (underReplicated > 0) return { note: `${format.count(underReplicated)} under-replicated`, tone: 'warn' };
+  if (partitionCount === 0) return { note: 'none yet', tone: false };
+  // A broker that hangs stays in the ISRs until it is fenced.
+  if (!isCurrent || brokers.some(({ unresponsive, replicas }) => unresponsive && replicas > 0)) return { note: 'state unknown', tone: 'warn' };
+  return { note: moving ? `${format.count(moving)} moving` : 'all in sync', tone: 'good' };
+}
+
+/** @param {Api.GroupList} list */
+function totalLag({ groups, incomplete }) {
+  /** @type {Figure[]} */
+  const lags = groups.filter(hasLag).map(({ lag, lagAtMost }) => [lag, lagAtMost]);
+  return total(incomplete ? [...lags, [null]] : lags, format.compact);
+}
+
+/**
+ * @param {Api.Cluster} cluster
+ * @param {boolean} isCurrent Whether the last request for the cluster succeeded, and a controller stands behind its answer.
+ * @param {{topics?: Api.Topic[], groups?: Api.GroupList, counters?: Context['counters']['data']}} others
+ */
+function headlineFigures(cluster, isCurrent, { topics, groups, counters }) {
+  const { brokers, partitionCount, offline, underReplicated } = cluster;
   const own = topics?.filter(({ internal }) => !internal);
-  const trouble = offline > 0 ? `${format.count(offline)} offline` : underReplicated > 0 ? `${format.count(underReplicated)} under-replicated` : '';
+  const hasTrouble = offline > 0 || underReplicated > 0;
+  const records = own && total(own.map((topic) => [topic.records, topic.recordsAtMost]), format.compact);
+  const lag = groups && totalLag(groups);
+  /** @type {Figure[] | undefined} */
+  const connections = counters && [...counters.answers.map(({ report }) => /** @type {Figure} */ ([report.connections])), ...counters.failures.map(() => /** @type {Figure} */ ([null]))];
   return stats([
-    { label: 'Brokers', value: brokers.length, note: down > 0 ? `${down} down` : 'all up', tone: down > 0 ? 'bad' : 'good' },
-    { label: 'Topics', value: format.count(own?.length), note: own && `${format.compact(format.sum(own.map(({ records }) => records)))} records`, address: href(['topics']) },
+    { label: 'Brokers', value: brokers.length, ...brokersVerdict(cluster, isCurrent) },
+    { label: 'Topics', value: format.count(own?.length), note: records === 'unknown' ? 'records unknown' : records && `${records} records`, address: href(['topics']) },
+    { label: 'Partitions', value: format.count(partitionCount), address: href(['topics'], { unhealthy: hasTrouble, internal: hasTrouble }), ...partitionsVerdict(cluster, isCurrent) },
     {
-      label: 'Partitions', value: format.count(partitionCount), address: href(['topics'], { unhealthy: trouble !== '', internal: trouble !== '' }),
-      note: trouble || (moving ? `${format.count(moving)} moving` : partitionCount > 0 ? 'all in sync' : 'none yet'), tone: offline > 0 ? 'bad' : trouble ? 'warn' : partitionCount > 0 && 'good',
+      label: 'Groups', value: groups?.incomplete ? `at least ${format.count(groups.groups.length)}` : format.count(groups?.groups.length),
+      note: lag === 'unknown' ? 'lag unknown' : lag && `${lag} records behind`, address: href(['groups']),
     },
-    { label: 'Groups', value: format.count(groups?.length), note: groups && `${format.compact(format.sum(groups.map(({ lag }) => lag)))} records behind`, address: href(['groups']) },
-    { label: 'Stored', value: brokers.every(({ bytes }) => bytes === null) ? format.none : format.bytes(format.sum(brokers.map(({ bytes }) => bytes))), note: 'in all replicas', address: href(['edge']) },
-    counters.length > 0 && { label: 'Connections', value: format.count(format.sum(counters.map(({ connections }) => connections))), note: 'open now', address: href(['clients']) },
+    { label: 'Stored', value: total(brokers.map(({ bytes }) => [bytes]), format.bytes), note: 'in all replicas', address: href(['edge']) },
+    connections !== undefined && { label: 'Connections', value: total(connections, format.count), note: 'open now', address: href(['clients']) },
   ]);
+}
+
+/** @param {Api.Cluster} cluster */
+function quorumNotices({ brokers, quorum, quorumLost }) {
+  if (quorumLost) {
+    return notice('bad', h('b', null, 'The quorum is lost. '), 'No controller answers, so no leader can be elected, and the state of brokers and partitions may be out of date.');
+  }
+  return quorum?.nodes.filter(({ id, voter, unresponsive }) => voter && unresponsive && !brokers.some((broker) => broker.id === id))
+    .map(({ id }) => notice('warn', `Controller ${id} does not answer. The quorum works as long as a majority of its voters does.`));
+}
+
+/** @param {Api.Broker} broker */
+function brokerBadge({ fenced, unresponsive }) {
+  if (fenced) return badge('Down', 'bad');
+  return unresponsive ? badge('Not answering', 'bad') : badge('Up', 'good');
 }
 
 /** @param {Api.Cluster} cluster @param {Context} context */
@@ -52,7 +109,7 @@ function brokersCard({ brokers, quorum }, { counters }) {
     columns: [
       { title: 'Id', sort: ({ id }) => id, cell: ({ id }) => h('b', null, id) },
       { title: 'Address', kind: 'main', cell: ({ address }) => h('span.mono', null, address || format.none) },
-      { title: 'State', cell: ({ fenced }) => (fenced ? badge('Down', 'bad') : badge('Up', 'good')) },
+      { title: 'State', cell: brokerBadge },
       brokers.some(({ rack }) => rack) && { title: 'Rack', optional: true, sort: ({ rack }) => rack, cell: ({ rack }) => rack || format.none },
       { title: 'Leaders', kind: 'number', optional: true, sort: ({ leaders }) => leaders, cell: ({ leaders }) => format.count(leaders) },
       { title: 'Replicas', kind: 'number', optional: true, sort: ({ replicas }) => replicas, cell: ({ replicas }) => format.count(replicas) },
@@ -66,6 +123,9 @@ function brokersCard({ brokers, quorum }, { counters }) {
   }));
 }
 
+/** A group whose lag is unknown comes first, since it may be the furthest behind. @param {Api.Group} group */
+const lagRank = (group) => Number(group.lag ?? (hasLag(group) ? Number.MAX_VALUE : 0));
+
 /** @param {string} bootstrap */
 function firstSteps(bootstrap) {
   return card('Send your first record', button('New topic', createTopic, { icon: 'plus', kind: 'primary', shortcut: 'n' }), h('.card-body', null,
@@ -76,7 +136,7 @@ function firstSteps(bootstrap) {
 /** @param {Context} context @returns {Page} */
 export function overviewPage(context) {
   const { signal, session, traffic, counters, doctor, lag } = context;
-  const cluster = new Live('cluster', signal, () => call('GET /cluster', {}, { signal }), 3000);
+  const cluster = new Live('cluster', signal, () => call('GET /cluster', {}, { signal }), clusterIntervalMs, clusterIntervalMs);
   const topics = watchTopics(signal);
   const groups = watchGroups(signal, lag);
   const timeline = watchReport('timeline', signal);
@@ -89,14 +149,14 @@ export function overviewPage(context) {
       noun: 'topic', scope: 'topics-', rows, key: ({ name }) => name, address: ({ name }) => href(['topics', name]), empty: quiet('No topics yet.'),
       columns: [
         { title: 'Topic', kind: 'main', cell: ({ name }) => topicLink(name) },
-        { title: 'Records', kind: 'number', cell: ({ records }) => format.count(records) },
+        { title: 'Records', kind: 'number', cell: ({ records, recordsAtMost }) => figure(records, recordsAtMost) },
         { title: 'In per second', kind: 'number', cell: ({ name }) => flowTrend(traffic, name) },
       ],
     });
   }));
 
-  const laggards = () => card('Groups by lag', h('a', { href: href(['groups']) }, 'All groups'), loaded(groups, (all) => table({
-    noun: 'group', scope: 'groups-', rows: all.toSorted((a, b) => Number(b.lag) - Number(a.lag)).slice(0, shortList),
+  const laggards = () => card('Groups by lag', h('a', { href: href(['groups']) }, 'All groups'), loaded(groups, ({ groups: all }) => table({
+    noun: 'group', scope: 'groups-', rows: all.toSorted((a, b) => lagRank(b) - lagRank(a)).slice(0, shortList),
     key: ({ name }) => name, address: ({ name }) => href(['groups', name]), empty: quiet('No consumer has joined a group yet.'),
     columns: [
       { title: 'Group', kind: 'main', cell: ({ name }) => groupLink(name) },
@@ -124,9 +184,10 @@ export function overviewPage(context) {
           summary: [`Minnow ${session.version ?? ''}`, cluster.data && ` · cluster ${cluster.data.id}`],
           actions: bootstrap && button(h('span.mono', null, bootstrap), () => copy(bootstrap, 'bootstrap address'), { icon: 'copy', title: 'Copy the bootstrap address' }),
         }),
-        findingNotices(doctor, () => true),
+        findingNotices(doctor, ({ kind }) => kind !== 'quorum_lost' && kind !== 'controller_down'),
         loaded(cluster, (data) => [
-          figures(data, topics.data, groups.data, counters.data?.answers.map(({ report }) => report) ?? []),
+          quorumNotices(data),
+          headlineFigures(data, !cluster.error && !data.quorumLost, { topics: current(topics), groups: current(groups), counters: current(counters) }),
           !session.loginRequired && topics.data?.every(({ internal }) => internal) && firstSteps(bootstrap),
           forbidden ? notice('info', 'The charts, the timeline and the doctor need the right to describe the cluster.') : h('.columns', null, flowCharts(traffic)),
           h('.columns', null, busiest(), laggards()),

@@ -18,7 +18,7 @@ const labelOf = (kind) => (kind === 'isr' || kind === 'acl' ? kind.toUpperCase()
 /** @param {string} kind */
 export function kindBadge(kind) {
   /** @type {Record<string, Tone>} */
-  const tones = { topic: 'info', broker: 'good', leader: 'warn', isr: 'warn', reassignment: 'warn' };
+  const tones = { topic: 'info', broker: 'info', leader: 'warn', isr: 'warn', reassignment: 'warn' };
   return badge(labelOf(kind), tones[kind]);
 }
 

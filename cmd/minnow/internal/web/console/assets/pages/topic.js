@@ -1,6 +1,7 @@
 // One topic: its header, and tabs for its records, partitions, configs, groups and traffic.
 
 import { call } from '../core/api.js';
+import { figure } from '../core/figures.js';
 import * as format from '../core/format.js';
 import { Live } from '../core/live.js';
 import { href } from '../core/router.js';
@@ -12,7 +13,7 @@ import { failure, loaded } from '../ui/states.js';
 import { table } from '../ui/table.js';
 import { configsTab } from './configs.js';
 import { findingNotices } from './doctor.js';
-import { groupsTable } from './groups.js';
+import { groupsOfTopic, groupsTable, missingGroupsNotice } from './groups.js';
 import { produce } from './produce.js';
 import { recordsTab } from './records.js';
 import { addPartitions, deleteRecords, deleteTopic } from './topic-forms.js';
@@ -28,8 +29,7 @@ const tabNames = ['records', 'partitions', 'configs', 'groups', 'traffic'];
 
 /** @type {Tab} */
 function partitionsTab(topic) {
-  const held = (/** @type {Api.Partition} */ { startOffset, endOffset }) => (startOffset === null || endOffset === null ? null : BigInt(endOffset) - BigInt(startOffset));
-  const most = topic.partitions.reduce((largest, partition) => Math.max(largest, Number(held(partition))), 0);
+  const most = topic.partitions.reduce((largest, { records }) => Math.max(largest, Number(records)), 0);
   const address = (/** @type {Api.Partition} */ { partition }) => href(['topics', topic.name], { partition });
   return table({
     noun: 'partition', rows: topic.partitions, key: ({ partition }) => partition, order: 'partition', address, empty: null,
@@ -45,7 +45,8 @@ function partitionsTab(topic) {
       { title: 'End offset', kind: 'number', sort: ({ endOffset }) => endOffset, cell: ({ endOffset, stableOffset }) => [
         stableOffset !== null && endOffset !== null && stableOffset < endOffset && [badge(`transaction open from ${stableOffset}`, 'warn'), ' '],
         format.offset(endOffset)] },
-      { title: 'Records', kind: 'number', optional: true, sort: held, cell: (row) => h('.trend', null, meter(Number(held(row)) / most), h('span', null, format.count(held(row)))) },
+      { title: 'Records', kind: 'number', optional: true, sort: ({ records }) => records, cell: ({ records, recordsAtMost }) =>
+        h('.trend', null, meter(Number(records) / most), h('span', null, figure(records, recordsAtMost))) },
       { title: 'Size', kind: 'number', optional: true, sort: ({ bytes }) => bytes, cell: ({ bytes }) => format.bytes(bytes) },
     ],
   });
@@ -61,8 +62,8 @@ function openTab(context, name, tab) {
       return configsTab;
     case 'groups': {
       const groups = watchGroups(signal, lag);
-      return () => loaded(groups, (all) => groupsTable(all.filter(({ topics }) => topics.includes(name)), lag,
-        empty('groups', 'No group reads this topic', 'A group appears here once a member is assigned one of its partitions, or commits an offset in it.')));
+      const none = () => empty('groups', 'No group reads this topic', 'A group appears here once a member subscribes to the topic, or commits an offset in it.');
+      return () => loaded(groups, (list) => [missingGroupsNotice(list), groupsTable(groupsOfTopic(list.groups, name), lag, none(), name)]);
     }
     case 'traffic':
       return () => (counters.error && !counters.data ? failure(counters.error, () => counters.refresh()) : h('.columns', null, flowCharts(traffic, name)));
@@ -79,10 +80,11 @@ export function topicPage(context, name, wanted = '') {
   const tab = openTab(context, name, current);
 
   /** @param {Api.TopicDetail} topic */
-  function summary({ partitionCount, replicationFactor, records, bytes }) {
+  function summary({ partitionCount, replicationFactor, records, recordsAtMost, bytes }) {
     const [written, read] = traffic.latest(name);
     return [
-      format.plural(partitionCount, 'partition'), format.plural(replicationFactor, 'replica'), records !== null && format.plural(records, 'record'),
+      format.plural(partitionCount, 'partition'), format.plural(replicationFactor, 'replica'),
+      records === null ? 'an unknown number of records' : figure(records, recordsAtMost, (value) => format.plural(value, 'record')),
       bytes !== null && format.bytes(bytes), written && `${format.compact(written)} in per second`, read && `${format.compact(read)} out per second`,
     ].filter(Boolean).join(' · ');
   }

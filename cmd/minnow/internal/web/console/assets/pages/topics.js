@@ -1,5 +1,6 @@
 // The list of topics.
 
+import { figure } from '../core/figures.js';
 import * as format from '../core/format.js';
 import { href, query, setQuery } from '../core/router.js';
 import { watchTopics } from '../sources.js';
@@ -51,7 +52,7 @@ export function topicsPage({ signal, traffic, counters }) {
           counters.data !== undefined && { title: 'In per second', kind: 'number', optional: true, sort: ({ name }) => traffic.latest(name)[0] ?? 0, cell: ({ name }) => flowTrend(traffic, name) },
           { title: 'Partitions', kind: 'number', optional: true, sort: ({ partitionCount }) => partitionCount, cell: ({ partitionCount }) => format.count(partitionCount) },
           { title: 'Replicas', kind: 'number', optional: true, sort: ({ replicationFactor }) => replicationFactor, cell: ({ replicationFactor }) => replicationFactor },
-          { title: 'Records', kind: 'number', sort: ({ records }) => records, cell: ({ records }) => format.count(records) },
+          { title: 'Records', kind: 'number', sort: ({ records }) => records, cell: ({ records, recordsAtMost }) => figure(records, recordsAtMost) },
           { title: 'Size', kind: 'number', sort: ({ bytes }) => bytes, cell: ({ bytes }) => format.bytes(bytes) },
         ],
         empty: query('unhealthy') ? empty('check', 'Every topic is healthy', 'Each partition has a leader, and all its replicas are in sync.')

@@ -1,0 +1,144 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// measureLag gives described groups their topics, a row for every partition of those
+// topics, and their lag. The number of requests does not depend on the number of groups.
+func (c *Client) measureLag(ctx context.Context, groups groupSet) {
+	names := make(map[string]bool)
+	for _, group := range groups {
+		maps.Copy(names, group.topicSet)
+	}
+	ctx, cancel := c.optional(ctx)
+	defer cancel()
+	var starts, ends figures
+	topics := make(map[string]kmsg.MetadataResponseTopic)
+	if response, err := c.metadata(ctx, list(slices.Collect(maps.Keys(names)))); err == nil {
+		for _, topic := range response.Topics {
+			topics[text(topic.Topic)] = topic
+		}
+		starts, ends = c.logBounds(ctx, ledPartitions(response.Topics...))
+	}
+
+	batch := newCountBatch()
+	for _, group := range groups {
+		group.completeRows(topics)
+		for i := range group.Offsets {
+			row := &group.Offsets[i]
+			from := starts.of(row.key())
+			if from != nil && row.Offset != nil {
+				*from = max(*from, *row.Offset)
+			}
+			row.EndOffset = ends.of(row.key())
+			row.offsetsLeft, row.count = distance(from, row.EndOffset), batch.add(row.key(), from, row.EndOffset)
+		}
+	}
+	c.countRecords(ctx, batch)
+	for _, group := range groups {
+		group.sumLag()
+	}
+}
+
+// logBounds returns the log start offsets and the high watermarks that the leaders gave.
+func (c *Client) logBounds(ctx context.Context, keys []protocol.TopicPartition) (starts, ends figures) {
+	// Both are asked for at once, or a leader that hangs would use up the time of the second.
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		starts, _ = c.listOffsets(ctx, keys, logStart, false)
+	}()
+	ends, _ = c.listOffsets(ctx, keys, logEnd, false)
+	<-done
+	return starts, ends
+}
+
+func (o GroupOffset) key() protocol.TopicPartition {
+	return protocol.TopicPartition{Topic: o.Topic, Partition: o.Partition}
+}
+
+// completeRows adds a row for each partition of the group's topics that has no commit, names
+// each row's member, and drops the topics that do not exist.
+func (g *GroupDetail) completeRows(topics map[string]kmsg.MetadataResponseTopic) {
+	maps.DeleteFunc(g.topicSet, func(name string, _ bool) bool { return topics[name].ErrorCode == errcode.UnknownTopicOrPartition })
+	g.Topics = list(slices.Sorted(maps.Keys(g.topicSet)))
+
+	owners := make(map[protocol.TopicPartition][]string)
+	for _, name := range g.Topics {
+		for _, partition := range topics[name].Partitions {
+			owners[protocol.TopicPartition{Topic: name, Partition: partition.Partition}] = nil
+		}
+	}
+	for _, member := range g.Members {
+		for _, assigned := range member.Assignment {
+			for _, partition := range assigned.Partitions {
+				key := protocol.TopicPartition{Topic: assigned.Topic, Partition: partition}
+				owners[key] = append(owners[key], member.ID)
+			}
+		}
+	}
+	for key := range owners {
+		if _, hasCommit := g.committed[key]; !hasCommit {
+			g.Offsets = append(g.Offsets, GroupOffset{Topic: key.Topic, Partition: key.Partition})
+		}
+	}
+	for i, row := range g.Offsets {
+		if members := owners[row.key()]; len(members) == 1 {
+			g.Offsets[i].MemberID = members[0]
+		}
+	}
+	slices.SortFunc(g.Members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(g.Offsets, func(a, b GroupOffset) int { return a.key().Compare(b.key()) })
+}
+
+// sumLag sets the lag of each row, of each topic and of the whole group.
+func (g *GroupDetail) sumLag() {
+	byTopic := make(map[string][]*report.RecordCount)
+	for i := range g.Offsets {
+		row := &g.Offsets[i]
+		count := row.lag(g.Type)
+		row.Lag, row.LagAtMost = sumCounts(count)
+		byTopic[row.Topic] = append(byTopic[row.Topic], count)
+	}
+	var all []*report.RecordCount
+	for _, topic := range g.Topics {
+		counts := byTopic[topic]
+		if counts == nil {
+			counts = []*report.RecordCount{nil} // The topic's partitions are not known.
+		}
+		topicLag := TopicLag{Topic: topic}
+		topicLag.Lag, topicLag.LagAtMost = sumCounts(counts...)
+		g.TopicLags, all = append(g.TopicLags, topicLag), append(all, counts...)
+	}
+	if len(all) > 0 {
+		g.Lag, g.LagAtMost = sumCounts(all...)
+	}
+}
+
+// lag returns the row's lag, or nil if its leader did not answer.
+func (o GroupOffset) lag(groupType string) *report.RecordCount {
+	if o.count == nil {
+		return nil
+	}
+	count := *o.count
+	if groupType == shareGroup {
+		// A share group may have finished records beyond its start offset, which only its
+		// coordinator knows. That figure counts offsets, so it is exact if each is a record.
+		isDense := !count.AtMost && o.Offset != nil && count.Records == *o.EndOffset-*o.Offset
+		count.Records = min(*o.offsetsLeft, *cmp.Or(o.shareLag, o.offsetsLeft))
+		count.AtMost = !isDense || o.shareLag == nil
+	}
+	// Without a commit, a consumer may be anywhere in the partition, or may start at its end.
+	count.AtMost = count.Records > 0 && (count.AtMost || o.Offset == nil)
+	return &count
+}
