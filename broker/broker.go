@@ -31,10 +31,10 @@ type Config struct {
 	Settings map[string]string
 	// Logger takes the broker's log. Nil discards it.
 	Logger *slog.Logger
-	// Listen opens each listener, in place of the operating system's network.
+	// Listen, if set, opens each listener instead of the operating system's network.
 	Listen func(ctx context.Context, network, address string) (net.Listener, error)
-	// Dial reaches other nodes, in place of the operating system's network. A lone
-	// broker dials nobody, not even itself.
+	// Dial, if set, connects to other nodes instead of the operating system's network. A lone broker
+	// never dials, not even itself.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
@@ -73,8 +73,8 @@ func (b *Broker) Addr() string { return b.node.Addr() }
 // listeners setting.
 func (b *Broker) Addrs() []string { return b.node.Addrs() }
 
-// Done is closed when the broker has stopped: after Close, or by itself because
-// its disk no longer takes metadata. Close then returns the cause.
+// Done is closed when the broker has stopped: after Close, or by itself because it can no longer write
+// its metadata. Close then returns the cause.
 func (b *Broker) Done() <-chan struct{} { return b.node.Done() }
 
 // Close hands the broker's partitions to other brokers, if there are any, makes

@@ -12,27 +12,29 @@ import (
 	"github.com/minnow/minnow/protocol/budget"
 )
 
-// Limits on the frames of each API, within socket.request.max.bytes.
+// The limits on the size of an API's frames. socket.request.max.bytes applies as well.
 const (
 	// small has room for a few strings of the greatest length.
 	small = 256 << 10
 	// large has room for 200,000 partitions.
 	large = 8 << 20
-	// unlimited leaves the limit to the setting. Only Produce has it, since only its frame is not copied.
+	// unlimited leaves only socket.request.max.bytes. It is for Produce, whose frame is not copied.
 	unlimited = 1<<31 - 1
 )
 
 const (
-	// maxEntries bounds the items in all the lists of a request.
+	// maxEntries limits the entries of a request, which are the items of all its lists together.
 	maxEntries = 500_000
-	// bodyCopies is how often a body is in memory: as it came, decoded, and as a record or a forwarded request.
+	// bodyCopies is how many copies of a body can be in memory: the frame, the decoded request, and
+	// the records or the forwarded request that are made from it.
 	bodyCopies = 3
-	// textCopies is how often a name is repeated for an entry: in a key or a message, and where that is encoded.
+	// textCopies is how many copies of an entry's name can be in memory: one in a map key or an error
+	// message, and one where that is encoded.
 	textCopies = 2
-	// requestBytes is what a request without entries takes.
+	// requestBytes is the memory that a request without entries takes.
 	requestBytes = 512
-	// leastListingBytes stands for a listing, whose size is known only once it has been made.
-	leastListingBytes = 512 << 10
+	// minListingBytes is reserved for a listing, whose real size is known only once it has been built.
+	minListingBytes = 512 << 10
 )
 
 // maxRequestBytes returns the most that one request may cost.
@@ -40,20 +42,21 @@ func maxRequestBytes(settings *config.Settings) int64 {
 	return min(512<<20, 3*settings.MemoryShare(64))
 }
 
-// cost is the column of the table that says how much memory an API's requests take. Every
-// response is also charged its encoded size, which is measured.
+// cost is the column of the table that says how much memory an API's requests take. A request's
+// entries are counted before it is decoded, and it waits until the broker's memory budget has room for
+// them. Its response is charged separately, by its encoded size.
 type cost struct {
 	maxFrameBytes int
-	// entryBytes is what one item of a request's lists takes until it has been answered: decoded,
-	// in the handler, and as an item of the response.
+	// entryBytes is the memory that one entry takes until the request has been answered: in the
+	// decoded request, in the handler, and in the response.
 	entryBytes int64
-	// isListing marks an API whose response is made from the broker's state, so that a short request
-	// can get a long one. Its handler must change nothing, because it is run again if its response
-	// has to wait for memory. listedBytes is what one entry can add to a listing.
+	// isListing marks an API whose response lists the broker's state, so that a short request can get
+	// a long response. Its handler must change nothing, because it runs again if the response has to
+	// wait for memory. listedBytes is how much one entry can add to the listing.
 	isListing   bool
 	listedBytes int64
-	// mentions, if set, returns how often a request names its most frequent group, transaction or
-	// partition. Each mention copies all that the broker knows of it.
+	// mentions, if set, returns how often a request repeats its most frequent group, transaction or
+	// partition. The response describes that thing in full for each repetition.
 	mentions func(kmsg.Request) int
 }
 
@@ -67,15 +70,16 @@ func lists(maxFrameBytes int, entryBytes int64) cost {
 	return cost{maxFrameBytes: maxFrameBytes, entryBytes: entryBytes, isListing: true}
 }
 
-// describes returns the cost of an API that lists the state of each thing that its request names.
+// describes returns the cost of an API that describes each group, transaction or partition that its
+// request names.
 func describes[Request kmsg.Request](mentions func(Request) int) cost {
 	described := lists(large, 512)
-	described.mentions = func(request kmsg.Request) int { return mentions(request.(Request)) } // A row gets only its own requests.
+	described.mentions = func(request kmsg.Request) int { return mentions(request.(Request)) }
 	return described
 }
 
-// each returns the cost of a listing to which each entry can add so many bytes.
-func (c cost) each(listedBytes int64) cost {
+// perEntry returns the cost of a listing to which each entry can add listedBytes.
+func (c cost) perEntry(listedBytes int64) cost {
 	c.listedBytes = listedBytes
 	return c
 }
@@ -84,11 +88,11 @@ func (c cost) listingBytes(contents protocol.Contents) int64 {
 	if !c.isListing {
 		return 0
 	}
-	return max(leastListingBytes, c.listedBytes*contents.Entries)
+	return max(minListingBytes, c.listedBytes*contents.Entries)
 }
 
-// measure sets a request's version, and returns its body, its contents and their cost. It refuses
-// a request that costs more than the broker could ever spare.
+// measure sets the request's version, and returns its body, the count of its entries and the memory
+// that it needs. It returns an error for a request that needs more than the broker could ever grant.
 func (s *Server) measure(row *row, request kmsg.Request, version int16, rest []byte) (body []byte, contents protocol.Contents, memoryBytes int64, err error) {
 	if body, err = protocol.BodyOf(request, version, rest); err != nil {
 		return nil, contents, 0, err
@@ -110,8 +114,8 @@ func (s *Server) measure(row *row, request kmsg.Request, version int16, rest []b
 	return body, contents, memoryBytes, err
 }
 
-// decode waits until lease holds the memory for a request, and then fills the request in from a
-// copy of its body, which it returns. After an error the lease is empty.
+// decode waits until lease holds the memory for a request, and then decodes the request from a copy of
+// its body. It returns that copy. After an error the lease is empty.
 func (s *Server) decode(
 	ctx context.Context, row *row, client *Client, lease *budget.Lease, request kmsg.Request, version int16, rest []byte,
 ) ([]byte, protocol.Contents, error) {
@@ -122,7 +126,8 @@ func (s *Server) decode(
 	if err != nil {
 		return nil, contents, err
 	}
-	if body = bytes.Clone(body); request.ReadFrom(body) != nil {
+	body = bytes.Clone(body)
+	if request.ReadFrom(body) != nil {
 		err = protocol.MalformedBody(request)
 	} else if row.cost.mentions != nil {
 		err = checkMentions(request, row.cost.mentions(request), s.Settings())
@@ -171,20 +176,20 @@ func sizeOf(value reflect.Value) (size int) {
 	}
 }
 
-// checkMentions refuses a request that names one thing so often that its response would be many
-// times the broker's state. Kafka answers each mention, but no client sends more than one.
+// checkMentions rejects a request that repeats one name so often that its response would be many times
+// the size of the broker's state. Kafka answers every repetition, but no client sends any.
 func checkMentions(request kmsg.Request, mentions int, settings *config.Settings) error {
-	const least, most, memoryPerMention = 2, 16, 32 << 20
-	if allowed := min(max(settings.MemoryShare(memoryPerMention), least), most); int64(mentions) > allowed {
+	const minAllowed, maxAllowed, memoryPerMention = 2, 16, 32 << 20
+	if allowed := min(max(settings.MemoryShare(memoryPerMention), minAllowed), maxAllowed); int64(mentions) > allowed {
 		return protocol.Malformed("a %s request names the same group, transaction or partition more than %d times", kmsg.NameForKey(request.Key()), allowed)
 	}
 	return nil
 }
 
-// tally counts how often each key is named.
+// tally counts how often each key occurs, and keeps the highest count.
 type tally[Key comparable] struct {
-	counts map[Key]int
-	most   int
+	counts  map[Key]int
+	highest int
 }
 
 func (t *tally[Key]) add(key Key) {
@@ -192,7 +197,7 @@ func (t *tally[Key]) add(key Key) {
 		t.counts = make(map[Key]int)
 	}
 	t.counts[key]++
-	t.most = max(t.most, t.counts[key])
+	t.highest = max(t.highest, t.counts[key])
 }
 
 func mostFrequent(names []string) int {
@@ -200,5 +205,5 @@ func mostFrequent(names []string) int {
 	for _, name := range names {
 		named.add(name)
 	}
-	return named.most
+	return named.highest
 }

@@ -29,7 +29,7 @@ func notCoordinator(request kmsg.Request, place reject.Place) kmsg.Response {
 	return reject.All(request, place, code)
 }
 
-// servingAddressOf is liveAddressOf, except that a broker which has stepped aside leaves itself out.
+// servingAddressOf is liveAddressOf, except that a broker with a stalled disk leaves itself out.
 func (s *Server) servingAddressOf(call *Call, broker *metadata.Broker) (at kmsg.MetadataResponseBroker, found bool) {
 	if broker != nil && broker.ID == s.nodeID && s.Metadata.IsDiskStalled() {
 		return at, false

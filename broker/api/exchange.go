@@ -11,7 +11,8 @@ import (
 	"github.com/minnow/minnow/protocol/budget"
 )
 
-// plainExchange runs a handler in its turn.
+// plainExchange is the Exchange of every API but Produce and Fetch. Its handler runs in Finish, after
+// the connection's earlier requests have been answered.
 type plainExchange struct {
 	server *Server
 	row    *row
@@ -20,7 +21,7 @@ type plainExchange struct {
 	request kmsg.Request
 	body    []byte
 	memory  budget.Lease
-	// listingBytes is 0 unless the API's cost says that it lists the broker's state.
+	// listingBytes is the memory to take before the handler runs. It is 0 unless the API is a listing.
 	listingBytes int64
 
 	handle func(*Server, context.Context, *Call, kmsg.Request) kmsg.Response
@@ -44,8 +45,8 @@ func (e *plainExchange) Finish(ctx context.Context, w *protocol.Writer) error {
 	case flushErr != nil:
 		return flushErr
 	case errors.Is(context.Cause(ctx), ErrShutdown):
-		// The handler may have been cut short. Every client retries after a closed
-		// connection, which cannot be said of any error code.
+		// The shutdown may have interrupted the handler. Close the connection, because every client
+		// retries after that, and there is no error code that all of them retry.
 		return ErrShutdown
 	case err != nil:
 		return err
@@ -55,7 +56,7 @@ func (e *plainExchange) Finish(ctx context.Context, w *protocol.Writer) error {
 		return protocol.Malformed("a %s v%d request has a value that the protocol does not allow", kmsg.NameForKey(e.request.Key()), version)
 	}
 	response.SetVersion(version)
-	e.memory.Release() // The Writer has its own lease, and a slow reader must hold no more than that.
+	e.memory.Release() // The Writer has its own lease, which is all that a slow client may hold.
 	e.request, e.body = nil, nil
 	if err := w.Write(e.call.correlationID, response); err != nil || e.call.Session == nil || e.call.Session.Failure() == nil {
 		return err
@@ -63,7 +64,7 @@ func (e *plainExchange) Finish(ctx context.Context, w *protocol.Writer) error {
 	return errors.Join(w.Flush(), e.call.Session.Failure())
 }
 
-// respond returns the handler's response, once w has room for it.
+// respond runs the handler, and returns its response once w has the memory to encode it.
 func (e *plainExchange) respond(ctx context.Context, w *protocol.Writer) (kmsg.Response, error) {
 	var listing budget.Lease
 	defer listing.Release()
@@ -90,8 +91,9 @@ func (e *plainExchange) respond(ctx context.Context, w *protocol.Writer) (kmsg.R
 			return response, nil
 		}
 
-		// A listing that was kept during the wait would hold up all other listings. So it is dropped,
-		// and made again from a new copy of the request, since access rules take entries out.
+		// Holding this listing while waiting for memory would block all other listings. So drop it,
+		// and build it again afterwards. That needs a fresh copy of the request, because the access
+		// rule has removed entries from this one.
 		listing.Release()
 		if err := w.Reserve(ctx, neededBytes); err != nil {
 			return nil, err

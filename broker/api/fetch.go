@@ -48,7 +48,7 @@ type fetch struct {
 	call     Call
 	request  kmsg.FetchRequest
 	settings *config.Settings
-	// memory is for the partitions that the request names, and sessionMemory for those of its session.
+	// memory covers the partitions that the request names, and sessionMemory those of its session.
 	memory, sessionMemory budget.Lease
 	// checksumMemory is held while the logs are read.
 	checksumMemory budget.Lease
@@ -72,7 +72,8 @@ type fetch struct {
 	reads     []observer.Read
 }
 
-// recycle keeps an answered fetch's lists for another, unless they are unusually long.
+// recycle releases the exchange's memory, and returns it to the pool unless its slices have grown
+// large.
 func (f *fetch) recycle() {
 	const maxKept = 128
 	f.memory.Release()
@@ -89,6 +90,7 @@ func (f *fetch) recycle() {
 	server.fetches.Put(f)
 }
 
+// emptied returns an empty slice with the memory of values, and drops the references in it.
 func emptied[T any](values []T) []T {
 	clear(values)
 	return values[:0]
@@ -99,20 +101,21 @@ type fetchPart struct {
 	fetchsession.Position
 	topic   *metadata.Topic
 	replica *replica.Partition
-	// forwarded is what a follower is told of the uplink's progress.
+	// forwarded is the uplink's progress, which is sent to followers.
 	forwarded string
 
-	// The outcome of the latest read is err, a divergence, a redirection to the
-	// nearest replica, or fetched.
-	err        error
-	diverged   bool
-	epoch      int32
-	epochEnd   int64
-	redirected bool
-	nearest    int32
-	fetched    log.Fetched
-	// cutShort says that a size limit or the end of a segment left records behind.
-	cutShort bool
+	// The latest read has one of four results: err; a diverging epoch, with its end offset; a
+	// preferred read replica; or the records in fetched.
+	err              error
+	diverged         bool
+	epoch            int32
+	epochEnd         int64
+	redirected       bool
+	preferredReplica int32
+	fetched          log.Fetched
+	// isTruncated says that the read stopped at a size limit or at the end of a segment, with records
+	// left over.
+	isTruncated bool
 }
 
 // decodeFetch decodes a Fetch request into a pooled exchange.
@@ -141,7 +144,8 @@ func (f *fetch) decode(ctx context.Context, row *row, version int16, rest []byte
 	if sessionBytes == 0 || f.call.Memory.TryTake(&f.sessionMemory, budget.Request, sessionBytes) {
 		return nil
 	}
-	// A request may hold nothing while it waits for more of the same, so this one starts again.
+	// Waiting for more memory while holding some could deadlock. So drop the request, take all the
+	// memory at once, and decode the request again.
 	f.request = kmsg.FetchRequest{}
 	if err := f.call.Memory.Take(ctx, &f.memory, budget.Request, f.memory.Bytes()+sessionBytes); err != nil {
 		return err
@@ -269,7 +273,8 @@ func (f *fetch) readAndWait(ctx context.Context) error {
 	return nil
 }
 
-// await reads until there is enough to answer with, or the client's wait is over.
+// await reads the logs again whenever one of the partitions changes, until there is enough for a
+// response or the wait is over. It does the job of Kafka's DelayedFetch.
 func (f *fetch) await(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	watcher := replica.Watcher{Changed: changed, IsFollower: f.isFollower()}

@@ -11,31 +11,33 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// checksumBytes is the buffer in which a log checks the records that a read returns.
+// checksumBytes is the size of the buffer in which a log verifies the CRCs of the batches that it
+// returns.
 const checksumBytes = 64 << 10
 
 var errOutOfRange = &errcode.Error{Code: errcode.OffsetOutOfRange}
 
-// read reads every partition afresh, and reports whether that is worth sending.
-// Only the first partition with records may go over the size limits, by one
-// batch, so that a reader always gets on.
+// read reads every partition from its fetch offset, and reports whether the response should be sent
+// now. The first partition with records may exceed the size limits by one batch, so that a consumer
+// always makes progress (KIP-74).
 func (f *fetch) read() (enough bool) {
 	f.releaseRecords()
 	defer f.checksumMemory.Release()
-	room := min(f.request.MaxBytes, config.FetchMaxBytes.Get(f.settings))
-	wanted := int64(min(f.request.MinBytes, room))
+	remaining := min(f.request.MaxBytes, config.FetchMaxBytes.Get(f.settings))
+	wanted := int64(min(f.request.MinBytes, remaining))
 	isFirst := true
 	for i := range f.known {
 		part := &f.parts[i]
 		if part.replica != nil {
-			part.err = f.readPart(part, max(0, min(room, part.MaxBytes)), isFirst)
+			part.err = f.readPart(part, max(0, min(remaining, part.MaxBytes)), isFirst)
 		}
 		enough = enough || part.err != nil || part.diverged || part.redirected || f.hasUpdateForFollower(part)
 		size := int32(part.fetched.Records.Len())
-		room = max(0, room-size)
+		remaining = max(0, remaining-size)
 		isFirst = isFirst && size == 0
-		if part.cutShort {
-			// Waiting would not bring this partition's share any nearer.
+		if part.isTruncated {
+			// More records would not fit in this partition's part of the response, so count it as
+			// full.
 			size = max(size, part.MaxBytes)
 		}
 		wanted -= int64(size)
@@ -44,6 +46,8 @@ func (f *fetch) read() (enough bool) {
 	return enough || wanted <= 0
 }
 
+// readPart reads one partition. For a follower, the fetch offset also tells the leader how far that
+// replica has come, which is what advances the high watermark.
 func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error {
 	isLeader, err := f.checkRole(part)
 	if err != nil {
@@ -53,7 +57,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 	part.fetched.Offsets = records.Offsets()
 	err = checkDivergence(part, records)
 	if (part.diverged || part.Offset > part.fetched.End) && part.replica.IsReadOnly() {
-		// The reader may be right, and this log the one that has lost records.
+		// The client may be right, and this log may be the one that has lost records.
 		part.diverged, err = false, &errcode.Error{Code: errcode.NotLeaderForPartition}
 	}
 	if err != nil || part.diverged {
@@ -72,7 +76,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 			return nil
 		}
 	case isLeader && f.mayReadFollower():
-		part.nearest, part.redirected = part.replica.PreferredReadReplica(f.request.Rack, part.Offset)
+		part.preferredReplica, part.redirected = part.replica.PreferredReadReplica(f.request.Rack, part.Offset)
 		if part.redirected {
 			return nil
 		}
@@ -81,19 +85,21 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 		return errMeaninglessValue
 	}
 	if part.Offset < part.fetched.Upto(f.limit()) && f.checksumMemory.Bytes() == 0 {
-		// Its holders wait only for the disk, so this wait needs no other end.
+		// The holders of this memory wait only for the disk, so this wait needs no cancellation.
 		_ = f.call.Memory.Take(context.Background(), &f.checksumMemory, budget.Checksum, checksumBytes)
 	}
 	part.fetched, err = records.Read(part.Offset, f.limit(), maxBytes, atLeastOne)
-	part.cutShort = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
+	part.isTruncated = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
 	if errcode.Of(err) == errcode.OffsetOutOfRange && (!isLeader || !f.isFollower() && part.replica.IsCutOff()) {
-		// Only the leader may say so: it makes a consumer skip or start again.
+		// OFFSET_OUT_OF_RANGE makes a consumer reset its position, so only a broker that is sure to be
+		// the leader may send it.
 		return &errcode.Error{Code: errcode.NotLeaderForPartition}
 	}
 	return part.replica.OfflineOnStorageError(err)
 }
 
-// checkRole returns nil if this broker may serve the partition to this reader.
+// checkRole returns nil if this broker may serve the partition to this client. Usually only the leader
+// may, but consumers can also fetch from a follower (KIP-392).
 func (f *fetch) checkRole(part *fetchPart) (isLeader bool, err error) {
 	switch {
 	case f.isFollower():
@@ -106,8 +112,8 @@ func (f *fetch) checkRole(part *fetchPart) (isLeader bool, err error) {
 	}
 }
 
-// checkDivergence notes whether the reader has records that this log has not,
-// going by the epoch of the last that it read.
+// checkDivergence uses the epoch of the client's last fetched batch to find out whether the client has
+// records that this log lacks. If so, the response tells it where to truncate (KIP-595).
 func checkDivergence(part *fetchPart, records *log.Log) error {
 	if part.LastFetchedEpoch < 0 {
 		return nil
@@ -126,7 +132,7 @@ func (f *fetch) mayReadFollower() bool {
 	return f.request.Version >= 11 && f.settings.FetchesFromNearestReplica()
 }
 
-// limit returns how far into a log the reader may see.
+// limit returns how far into a log the client may read.
 func (f *fetch) limit() log.Isolation {
 	switch {
 	case f.isFollower():
@@ -138,9 +144,9 @@ func (f *fetch) limit() log.Isolation {
 	}
 }
 
-// hasUpdateForFollower reports whether a follower's fetch should return without
-// records: because DeleteRecords waits for it to move its log start, or because
-// its own consumers wait for the high watermark.
+// hasUpdateForFollower reports whether a follower's fetch should return even without records. That is
+// so if the log start offset has moved, because DeleteRecords waits for the followers, or if the high
+// watermark has moved and consumers may be fetching from the follower.
 func (f *fetch) hasUpdateForFollower(part *fetchPart) bool {
 	if !f.isFollower() || !part.Sent.IsKnown {
 		return false

@@ -94,6 +94,7 @@ func (f *fetch) write(w *protocol.Writer) error {
 	return w.WriteFetch(f.call.correlationID, &f.response, f.records)
 }
 
+// describe fills in the result for one partition, apart from its records.
 func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPart) {
 	result.Default()
 	result.Partition, result.ErrorCode = part.Partition, errcode.Of(part.err)
@@ -103,7 +104,7 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 	if part.err != nil {
 		result.HighWatermark = -1
 		if f.isFollower() && result.ErrorCode == errcode.OffsetOutOfRange {
-			// These tell the follower where to start again.
+			// The follower needs these offsets to truncate its log or to restart it.
 			result.HighWatermark, result.LogStartOffset = part.fetched.HighWatermark, part.fetched.Start
 		}
 		if part.replica == nil && !errors.Is(part.err, errRecreated) {
@@ -117,7 +118,7 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 	case part.diverged:
 		result.DivergingEpoch.Epoch, result.DivergingEpoch.EndOffset = part.epoch, part.epochEnd
 	case part.redirected:
-		result.PreferredReadReplica = part.nearest
+		result.PreferredReadReplica = part.preferredReplica
 	case f.isFollower():
 		part.replica.RecordSentBytes(f.replicaID, fetched.Records.Len())
 		if part.forwarded != "" {

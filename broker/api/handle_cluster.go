@@ -9,8 +9,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// What a client may do, as sets of kmsg.ACLOperation: everything, since there
-// are no ACLs.
+// The authorized operations (KIP-430) of a client when there is no authorizer, as sets of bits. With
+// an authorizer, the access rule replaces them.
 const (
 	clusterOperations int32 = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
 		1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs |
@@ -59,12 +59,12 @@ func checkEndpointType(request *kmsg.DescribeClusterRequest) error {
 	}
 }
 
-// defaultTimeoutMillis is how long a request without a timeout of its own waits for the
-// controller. Clients give up on a connection after 30 seconds.
+// defaultTimeoutMillis is how long a request without a timeout of its own waits for the controller.
+// Clients give up on a request after 30 seconds.
 const defaultTimeoutMillis = 15_000
 
-// callController waits for the controller as long as a request allows. As in
-// Kafka, a request that allows no time at all times out and changes nothing.
+// callController forwards a request to the controller, and waits for at most timeoutMillis. It returns
+// after this broker has applied the change, so the client's next request already sees it.
 func (s *Server) callController(ctx context.Context, request kmsg.Request, timeoutMillis int32) (kmsg.Response, error) {
 	if timesOutAtOnce(timeoutMillis) {
 		return nil, &errcode.Error{Code: errcode.RequestTimedOut}

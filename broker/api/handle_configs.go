@@ -12,7 +12,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// In DescribeConfigs a few bytes ask for hundreds of configs.
+// A few bytes of a DescribeConfigs request can ask for hundreds of configs, so its response has
+// limits.
 const (
 	// maxDescribedConfigs bounds the work of one request. It has room for 27,000 topics.
 	maxDescribedConfigs = 1_000_000
@@ -23,13 +24,13 @@ const (
 func (s *Server) describeConfigs(ctx context.Context, _ *Call, request *kmsg.DescribeConfigsRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeConfigsResponse()
 	image, settings := s.Metadata.Image(), s.Settings()
-	described, roomBytes := 0, maxRequestBytes(settings)
+	described, remainingBytes := 0, maxRequestBytes(settings)
 	tooMany := errcode.New(errcode.PolicyViolation,
-		"one request can describe at most %d configs, in %d bytes of memory: split it", maxDescribedConfigs, roomBytes)
+		"one request can describe at most %d configs, in %d bytes of memory: split it", maxDescribedConfigs, remainingBytes)
 	for _, resource := range request.Resources {
 		var entries []config.Entry
 		var err error = tooMany
-		if described < maxDescribedConfigs && roomBytes > 0 {
+		if described < maxDescribedConfigs && remainingBytes > 0 {
 			entries, err = s.configsOf(ctx, resource, image, settings)
 			described += len(entries)
 		}
@@ -48,7 +49,7 @@ func (s *Server) describeConfigs(ctx context.Context, _ *Call, request *kmsg.Des
 			if len(wanted) == 0 || wanted[entry.Name] {
 				listed := describedConfig(entry, request)
 				result.Configs = append(result.Configs, listed)
-				roomBytes -= int64(describedConfigBytes*(1+len(listed.ConfigSynonyms)) + textBytes(listed.Value) + textBytes(listed.Documentation))
+				remainingBytes -= int64(describedConfigBytes*(1+len(listed.ConfigSynonyms)) + textBytes(listed.Value) + textBytes(listed.Documentation))
 			}
 		}
 		response.Resources = append(response.Resources, result)
@@ -128,7 +129,7 @@ func describedConfig(entry config.Entry, request *kmsg.DescribeConfigsRequest) k
 
 func (s *Server) listConfigResources(_ context.Context, call *Call, request *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	response := kmsg.NewPtrListConfigResourcesResponse()
-	// Version 0 lists only subscriptions to clients' metrics. There are none.
+	// Version 0 lists only client metrics subscriptions (KIP-714), and Minnow has none.
 	if request.Version == 0 {
 		return response
 	}
@@ -169,8 +170,7 @@ func (s *Server) listConfigResources(_ context.Context, call *Call, request *kms
 	return response
 }
 
-// The controller decides both kinds of change. It answers once this broker has
-// taken the change in, so the client's next request already meets it.
+// Both ways to alter configs are forwarded to the controller.
 
 func (s *Server) alterConfigs(ctx context.Context, _ *Call, request *kmsg.AlterConfigsRequest) kmsg.Response {
 	forwarded, err := s.callController(ctx, request, defaultTimeoutMillis)

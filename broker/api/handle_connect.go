@@ -36,8 +36,8 @@ func (s *Server) checkAPIVersions(request *kmsg.ApiVersionsRequest) int16 {
 	if request.Version >= 3 && (!isSoftwareLabel(request.ClientSoftwareName) || !isSoftwareLabel(request.ClientSoftwareVersion)) {
 		return errcode.InvalidRequest
 	}
-	// From v5 a client may say which broker it means to reach, so that it notices
-	// when another has taken over the address.
+	// From v5 a client may name the cluster and the broker that it means to reach, so that it notices
+	// when another broker has taken over the address.
 	switch namesCluster, namesNode := request.ClusterID != nil, request.NodeID != -1; {
 	case request.Version < 5 || (!namesCluster && !namesNode):
 		return errcode.None
@@ -57,8 +57,8 @@ func isSoftwareLabel(text string) bool {
 	})
 }
 
-// actAs gives a connection, for the rest of its life, the identity of a client that
-// another broker has authenticated. As with Kafka's Envelope, that takes CLUSTER_ACTION.
+// actAs gives a connection the identity of a client that another broker has authenticated (see
+// protocol.ActAsTag). Like Kafka's Envelope request (KIP-590), it needs CLUSTER_ACTION.
 func (s *Server) actAs(call *Call, identity string) bool {
 	host, principal, _ := strings.Cut(identity, " ")
 	if call.Session == nil || principal == "" || call.Listener != s.Settings().InterBrokerListener() || !call.access.MayActAsOthers() {
@@ -68,8 +68,8 @@ func (s *Server) actAs(call *Call, identity string) bool {
 	return true
 }
 
-// ActAs has the broker at the other end of a new connection judge its requests as
-// those of a principal at an IP address. After an error the connection must be closed.
+// ActAs asks the broker at the other end of a new connection to authorize all further requests as a
+// principal at an IP address. After an error the connection must be closed.
 func ActAs(conn net.Conn, principal, host string) error {
 	request := &kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: protocol.SoftwareName, ClientSoftwareVersion: "http"}
 	request.UnknownTags.Set(protocol.ActAsTag, []byte(host+" "+principal))
@@ -91,8 +91,8 @@ func ActAs(conn net.Conn, principal, host string) error {
 	return nil
 }
 
-// A connection's first login is over before it gets here. These serve later ones,
-// and tell a client that has nothing to log in to.
+// Package auth handles a connection's first login before any request gets here. These two handlers
+// serve re-authentication (KIP-368), and return an error on a listener without SASL.
 
 func (*Server) saslHandshake(_ context.Context, call *Call, request *kmsg.SASLHandshakeRequest) kmsg.Response {
 	return call.Session.Handshake(request)

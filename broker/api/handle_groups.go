@@ -37,7 +37,7 @@ func (s *Server) findCoordinator(ctx context.Context, call *Call, request *kmsg.
 	image := s.Metadata.Image()
 	for _, key := range keys {
 		found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorMessage: noMessage()}
-		owner, err := ownerOf(request, key)
+		owner, err := coordinatorKeyOf(request, key)
 		if err := cmp.Or(err, topicErr); err != nil {
 			found.ErrorCode, found.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
 		} else if leader := s.partitionMetadata(call, image, topic, coord.PartitionFor(owner, len(topic.Partitions))).Leader; leader < 0 {
@@ -54,9 +54,10 @@ func (s *Server) findCoordinator(ctx context.Context, call *Call, request *kmsg.
 	return response
 }
 
-// ownerOf returns the part of a key that decides its coordinator. The key of share
-// state is "group:topic id:partition", and all of a group's state is kept together.
-func ownerOf(request *kmsg.FindCoordinatorRequest, key string) (string, error) {
+// coordinatorKeyOf returns the part of a key that decides its coordinator. The key of share state is
+// "group:topic id:partition", and only the group counts, because Minnow keeps all of a group's state
+// together.
+func coordinatorKeyOf(request *kmsg.FindCoordinatorRequest, key string) (string, error) {
 	const firstShareVersion = 6
 	if request.CoordinatorType != shareCoordinator {
 		return key, nil
@@ -175,10 +176,10 @@ func offsetMentions(request *kmsg.OffsetFetchRequest) int {
 			}
 		}
 	}
-	return max(groups.most, offsets.most)
+	return max(groups.highest, offsets.highest)
 }
 
-// servesConsumerGroups reports whether the operator has left the protocol on.
+// servesConsumerGroups reports whether the consumer group protocol (KIP-848) is enabled.
 func (s *Server) servesConsumerGroups() bool {
 	levels, _ := s.Metadata.Image().Features()
 	return levels[metadata.GroupFeature] >= 1 && slices.Contains(config.GroupCoordinatorRebalanceProtocols.Get(s.Settings()), "consumer")

@@ -13,20 +13,20 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// The timestamps that stand for a place in the log.
+// The special timestamps that ask for a position in the log.
 const (
-	latestOffset        = -1
-	earliestOffset      = -2
-	maxTimestampOffset  = -3
-	earliestLocalOffset = -4
-	latestTieredOffset  = -5
-	earliestUnuploaded  = -6
+	latestOffset                = -1
+	earliestOffset              = -2
+	maxTimestampOffset          = -3
+	earliestLocalOffset         = -4
+	latestTieredOffset          = -5
+	earliestPendingUploadOffset = -6
 )
 
 // consumerReplicaID is the replica id of a request that comes from no replica.
 const consumerReplicaID = -1
 
-// knowsTimestamp reports whether a version of ListOffsets gives a timestamp a meaning.
+// knowsTimestamp reports whether a timestamp is valid in a version of ListOffsets.
 func knowsTimestamp(version int16, timestamp int64) bool {
 	switch timestamp {
 	case maxTimestampOffset:
@@ -35,7 +35,7 @@ func knowsTimestamp(version int16, timestamp int64) bool {
 		return version >= 8
 	case latestTieredOffset:
 		return version >= 9
-	case earliestUnuploaded:
+	case earliestPendingUploadOffset:
 		return version >= 11
 	}
 	return timestamp >= earliestOffset
@@ -57,7 +57,7 @@ func (s *Server) listOffsets(ctx context.Context, call *Call, request *kmsg.List
 			count := mentions[key]
 			delete(mentions, key)
 			if count == 0 {
-				continue // A partition is answered once, however often it comes.
+				continue // A repeated partition gets only one result.
 			}
 			result := kmsg.NewListOffsetsResponseTopicPartition()
 			result.Partition = wanted.Partition
@@ -83,7 +83,7 @@ func (s *Server) listOffsets(ctx context.Context, call *Call, request *kmsg.List
 	return response
 }
 
-// listOffset fills in the offset that was asked for, if there is one.
+// listOffset fills in the requested offset, if there is one.
 func listOffset(
 	result *kmsg.ListOffsetsResponseTopicPartition, partition *replica.Partition,
 	request *kmsg.ListOffsetsRequest, wanted kmsg.ListOffsetsRequestTopicPartition, workspace batch.Workspace,
@@ -111,7 +111,7 @@ func listOffset(
 		found.LeaderEpoch, err = partition.LeaderEpoch(wanted.CurrentLeaderEpoch)
 	case earliestOffset, earliestLocalOffset:
 		found.Offset, found.LeaderEpoch = offsets.Start, records.EpochAt(offsets.Start)
-	case latestTieredOffset, earliestUnuploaded:
+	case latestTieredOffset, earliestPendingUploadOffset:
 		ok = false
 	case maxTimestampOffset:
 		found, ok, err = records.MaxTimestamp()
@@ -124,14 +124,15 @@ func listOffset(
 		return partition.OfflineOnStorageError(err)
 	}
 	if request.ReplicaID == consumerReplicaID && (wanted.Timestamp == latestOffset || !ok) && (!wasCurrent || partition.IsCutOff()) {
-		// A new leader, or one that has been replaced, could answer with less than another did.
+		// A new leader's high watermark may lag, and so may that of a leader which has been replaced.
+		// A consumer must not get a lower offset than it got before (KIP-207).
 		if request.Version < 5 {
 			return &errcode.Error{Code: errcode.LeaderNotAvailable}
 		}
 		return &errcode.Error{Code: errcode.OffsetNotAvailable}
 	}
 	if request.Version == 0 && wanted.Timestamp >= 0 && !ok {
-		// The first version has no way to say "none": it asks where to start reading.
+		// Version 0 cannot say that there is no such offset, so it gets the end of the log.
 		found.Offset, ok = end, true
 	}
 	if ok {
@@ -143,6 +144,8 @@ func listOffset(
 	return nil
 }
 
+// offsetForLeaderEpoch returns the end offset of a leader epoch, with which a consumer detects
+// truncation (KIP-320).
 func (s *Server) offsetForLeaderEpoch(_ context.Context, _ *Call, request *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 	response := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	image := s.Metadata.Image()

@@ -15,11 +15,11 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// maxDescribedProducers bounds a DescribeProducers response, at 37 bytes each. A
-// small request could otherwise name a busy partition over and over.
+// maxDescribedProducers limits a DescribeProducers response, at 37 bytes for each producer. Otherwise
+// a small request could get a huge response by repeating a busy partition.
 const maxDescribedProducers = 1_000_000
 
-// logOf returns the log of this broker's replica, be it leader or follower.
+// logOf returns the log of this broker's replica, whether it is the leader or a follower.
 func (s *Server) logOf(topic *metadata.Topic, index int32) (*log.Log, error) {
 	partition, err := s.replicaOf(topic, index)
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *Server) describeLogDirs(_ context.Context, _ *Call, request *kmsg.Descr
 	if absolute, err := filepath.Abs(dir.Dir); err == nil {
 		dir.Dir = absolute
 	}
-	// The registry lets this key name nothing but the data directory.
+	// Validation of the settings lets this key name only the data directory.
 	dir.IsCordoned = len(config.List("cordoned.log.dirs").Get(s.Settings())) > 0
 	if space, err := s.Replicas.FS.Space(s.Replicas.Dir.Path()); err != nil {
 		dir.ErrorCode = errcode.KafkaStorageError
@@ -49,7 +49,7 @@ func (s *Server) describeLogDirs(_ context.Context, _ *Call, request *kmsg.Descr
 	return &kmsg.DescribeLogDirsResponse{Dirs: []kmsg.DescribeLogDirsResponseDir{dir}}
 }
 
-// logSizes takes a nil list for every partition.
+// logSizes returns the sizes of the requested partitions, or of all partitions if requested is nil.
 func (s *Server) logSizes(requested []kmsg.DescribeLogDirsRequestTopic) []kmsg.DescribeLogDirsResponseDirTopic {
 	wanted := make(map[string]map[int32]bool)
 	for _, topic := range requested {
@@ -130,7 +130,7 @@ func producerMentions(request *kmsg.DescribeProducersRequest) int {
 			partitions.add(protocol.TopicPartition{Topic: topic.Topic, Partition: index})
 		}
 	}
-	return partitions.most
+	return partitions.highest
 }
 
 // upToHighWatermark is the offset with which DeleteRecords asks for all that is committed.
@@ -138,15 +138,15 @@ const upToHighWatermark = -1
 
 // deletion is one partition of a DeleteRecords request.
 type deletion struct {
-	// topic and place say where its result is in the response.
+	// topic and place are the indexes of the partition's result in the response.
 	topic, place int
 	offset       int64
-	// partition is set once the leader's records are gone.
+	// partition is set once the leader has deleted its records.
 	partition *replica.Partition
 }
 
-// deleteRecords first raises every log start here, and then waits for the
-// followers, so that they all work at the same time.
+// deleteRecords raises the log start offset of every partition on this broker first, and only then
+// waits for the followers, so that they all work in parallel (KIP-107).
 func (s *Server) deleteRecords(ctx context.Context, _ *Call, request *kmsg.DeleteRecordsRequest) kmsg.Response {
 	response, deletions := planDeletions(request)
 	image := s.Metadata.Image()
@@ -168,8 +168,8 @@ func (s *Server) deleteRecords(ctx context.Context, _ *Call, request *kmsg.Delet
 	return response
 }
 
-// planDeletions lays out the response. As in Kafka, a partition that is named
-// twice has one result, for its last offset.
+// planDeletions builds the response with an empty result for each partition. As in Kafka, a repeated
+// partition has one result, for its last offset.
 func planDeletions(request *kmsg.DeleteRecordsRequest) (*kmsg.DeleteRecordsResponse, []*deletion) {
 	response := kmsg.NewPtrDeleteRecordsResponse()
 	var deletions []*deletion

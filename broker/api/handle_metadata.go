@@ -15,7 +15,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// What a topic and a partition take in a Metadata response, as structures and then encoded.
+// The memory that a topic and a partition take in a Metadata response, as structs and encoded.
 const (
 	topicMetadataBytes     = 512
 	partitionMetadataBytes = 256
@@ -25,7 +25,7 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 	response := kmsg.NewPtrMetadataResponse()
 	names, ids, code := requestedTopics(request)
 	if code != errcode.None {
-		return refuseMetadata(request, code)
+		return rejectMetadata(request, code)
 	}
 	var creationCodes map[string]int16
 	if (request.Version < 4 || request.AllowAutoTopicCreation) && config.AutoCreateTopicsEnable.Get(s.Settings()) {
@@ -35,7 +35,7 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 
 	wantsAll := request.Topics == nil || (request.Version == 0 && len(request.Topics) == 0)
 	if call.response.Reserve(ctx, metadataBytes(s.Metadata.Image(), wantsAll, names, ids)) != nil {
-		return refuseMetadata(request, errcode.RequestTimedOut) // The connection is closing.
+		return rejectMetadata(request, errcode.RequestTimedOut) // The connection is closing.
 	}
 	image := s.Metadata.Image()
 	switch {
@@ -63,7 +63,7 @@ func (s *Server) metadata(ctx context.Context, call *Call, request *kmsg.Metadat
 		response.AuthorizedOperations = clusterOperations
 	}
 
-	// Any broker takes admin requests, so each names itself as the controller.
+	// Every broker forwards admin requests to the controller, so each names itself as the controller.
 	response.ClusterID, response.ControllerID = new(image.ClusterID()), s.nodeID
 	for _, broker := range image.Brokers() {
 		if at, ok := s.servingAddressOf(call, broker); ok {
@@ -115,7 +115,7 @@ func requestedTopics(request *kmsg.MetadataRequest) (names []string, ids []proto
 	return namesUnlessIDs(names, ids), ids, errcode.None
 }
 
-func refuseMetadata(request *kmsg.MetadataRequest, code int16) kmsg.Response {
+func rejectMetadata(request *kmsg.MetadataRequest, code int16) kmsg.Response {
 	response := kmsg.NewPtrMetadataResponse()
 	response.ErrorCode = code
 	for _, wanted := range request.Topics {
@@ -138,8 +138,8 @@ func (s *Server) topicMetadataByID(call *Call, image *metadata.Image, id protoco
 	return missing
 }
 
-// topicMetadataByName describes a topic or says why it is missing, which may be
-// the code of its creation.
+// topicMetadataByName describes a topic, or says why it is missing. creationCode is the result of the
+// attempt to create it on first use, if there was one.
 func (s *Server) topicMetadataByName(call *Call, image *metadata.Image, name string, creationCode int16) kmsg.MetadataResponseTopic {
 	if topic := image.Topic(name); topic != nil {
 		return s.topicMetadata(call, image, topic)
@@ -150,7 +150,7 @@ func (s *Server) topicMetadataByName(call *Call, image *metadata.Image, name str
 	case metadata.ValidateTopicName(name) != nil:
 		missing.ErrorCode = errcode.InvalidTopicException
 	case creationCode == errcode.RequestTimedOut || creationCode == errcode.NotController:
-		// The creation may be under way, and kafkajs retries on this code alone.
+		// The topic may still be being created, and this is the only code on which kafkajs retries.
 		missing.ErrorCode = errcode.LeaderNotAvailable
 	default:
 		missing.ErrorCode = errcode.UnknownTopicOrPartition
@@ -188,7 +188,7 @@ func (s *Server) partitionMetadata(call *Call, image *metadata.Image, topic *met
 	return partition
 }
 
-// describeTopicPartitions returns one page of partitions, by topic name and index.
+// describeTopicPartitions returns one page of partitions, sorted by topic name and index (KIP-966).
 func (s *Server) describeTopicPartitions(_ context.Context, call *Call, request *kmsg.DescribeTopicPartitionsRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeTopicPartitionsResponse()
 	var cursor kmsg.DescribeTopicPartitionsRequestCursor
@@ -201,18 +201,18 @@ func (s *Server) describeTopicPartitions(_ context.Context, call *Call, request 
 	}
 	switch {
 	case request.Cursor != nil && (cursor.Partition < 0 || len(names) > 0 && !slices.Contains(names, cursor.Topic)):
-		return refuseTopicPage(names, errcode.InvalidRequest)
+		return rejectTopicPage(names, errcode.InvalidRequest)
 	case slices.Contains(names, ""):
-		return refuseTopicPage(names, errMeaninglessValue.Code)
+		return rejectTopicPage(names, errMeaninglessValue.Code)
 	}
 
 	image := s.Metadata.Image()
-	room := max(min(request.ResponsePartitionLimit, config.MaxRequestPartitionSizeLimit.Get(s.Settings())), 1)
+	remaining := max(min(request.ResponsePartitionLimit, config.MaxRequestPartitionSizeLimit.Get(s.Settings())), 1)
 	for name, topic := range topicsFrom(image, names, cursor.Topic) {
 		if !call.access.CanDescribe(name) {
 			continue
 		}
-		if room == 0 {
+		if remaining == 0 {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
@@ -220,9 +220,9 @@ func (s *Server) describeTopicPartitions(_ context.Context, call *Call, request 
 		if name == cursor.Topic {
 			first = cursor.Partition
 		}
-		described := s.describeTopicPage(call, image, name, topic, first, room)
+		described := s.describeTopicPage(call, image, name, topic, first, remaining)
 		response.Topics = append(response.Topics, described)
-		room -= int32(len(described.Partitions))
+		remaining -= int32(len(described.Partitions))
 		if next := first + int32(len(described.Partitions)); topic != nil && int(next) < len(topic.Partitions) {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: next}
 			break
@@ -231,7 +231,7 @@ func (s *Server) describeTopicPartitions(_ context.Context, call *Call, request 
 	return response
 }
 
-func refuseTopicPage(names []string, code int16) kmsg.Response {
+func rejectTopicPage(names []string, code int16) kmsg.Response {
 	response := kmsg.NewPtrDescribeTopicPartitionsResponse()
 	for _, name := range names {
 		refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
@@ -241,8 +241,8 @@ func refuseTopicPage(names []string, code int16) kmsg.Response {
 	return response
 }
 
-// topicsFrom yields, in order and from first on, the named topics or else all.
-// One that does not exist is nil.
+// topicsFrom yields the named topics, or all topics if there are no names, in order and starting at
+// first. It yields nil for a topic that does not exist.
 func topicsFrom(image *metadata.Image, names []string, first string) iter.Seq2[string, *metadata.Topic] {
 	return func(yield func(string, *metadata.Topic) bool) {
 		if len(names) == 0 {
@@ -260,7 +260,8 @@ func topicsFrom(image *metadata.Image, names []string, first string) iter.Seq2[s
 	}
 }
 
-// describeTopicPage describes a topic, which may be nil, with at most count partitions from first on.
+// describeTopicPage describes at most count partitions of a topic, starting at first. The topic may be
+// nil.
 func (s *Server) describeTopicPage(
 	call *Call, image *metadata.Image, name string, topic *metadata.Topic, first, count int32,
 ) kmsg.DescribeTopicPartitionsResponseTopic {
@@ -271,11 +272,11 @@ func (s *Server) describeTopicPage(
 	}
 	described.TopicID = topic.ID
 	for index := first; int(index) < len(topic.Partitions) && index-first < count; index++ {
-		seen, state := s.partitionMetadata(call, image, topic, index), &topic.Partitions[index]
+		listed, state := s.partitionMetadata(call, image, topic, index), &topic.Partitions[index]
 		// Unlike Metadata, this API has no error for a partition without a leader.
 		described.Partitions = append(described.Partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
-			Partition: index, LeaderID: seen.Leader, LeaderEpoch: seen.LeaderEpoch,
-			Replicas: seen.Replicas, ISR: seen.ISR, OfflineReplicas: seen.OfflineReplicas,
+			Partition: index, LeaderID: listed.Leader, LeaderEpoch: listed.LeaderEpoch,
+			Replicas: listed.Replicas, ISR: listed.ISR, OfflineReplicas: listed.OfflineReplicas,
 			EligibleLeaderReplicas: append([]int32{}, state.Eligible()...), LastKnownELR: append([]int32{}, state.LastKnownEligible()...),
 		})
 	}

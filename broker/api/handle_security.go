@@ -150,9 +150,9 @@ func (s *Server) forwardCredentialChanges(ctx context.Context, request *kmsg.Alt
 	return response
 }
 
-// refusedCredentialChanges returns, by user, why a request may not change its
-// credentials. These rules are Minnow's own, since Kafka has neither users in its
-// settings for SCRAM nor a backup to download.
+// refusedCredentialChanges returns, for each user whose credentials the request may not change, the
+// reason. These rules are Minnow's own. They protect the users that the settings define, and the
+// administrators, who can download a backup. Kafka has neither.
 func (s *Server) refusedCredentialChanges(call *Call, request *kmsg.AlterUserSCRAMCredentialsRequest) map[string]error {
 	accounts, refused := call.Session.Accounts(), make(map[string]error)
 	protectAdministrator := func(user string) {
@@ -184,9 +184,9 @@ func hasOtherCredential(image *metadata.Image, deletion kmsg.AlterUserSCRAMCrede
 	})
 }
 
-// mayChangeAdministrators reports whether the caller may change an administrator's password.
-// Without this rule, and without ACLs, any user could become an administrator that way. Clients
-// of a listener without logins may, since that is where the first users are created.
+// mayChangeAdministrators reports whether the client may change an administrator's password. Without
+// this check and without ACLs, any user could become an administrator that way. Clients of a listener
+// without logins are allowed, because that is where the first users are created.
 func (s *Server) mayChangeAdministrators(call *Call, accounts auth.Accounts) bool {
 	if s.Settings().DeniesByDefault() {
 		return true
@@ -195,7 +195,7 @@ func (s *Server) mayChangeAdministrators(call *Call, accounts auth.Accounts) boo
 	if !isTrusted(call.Principal) {
 		return false
 	}
-	// Without ACLs anybody may act as another, so whoever made the connection counts too.
+	// Without ACLs any client may use actAs, so the principal that logged in must be trusted as well.
 	sender := call.Session.Principal()
 	return isTrusted(sender) || accounts.Origins[strings.TrimPrefix(sender, auth.Principal(""))] == auth.NodeLogin
 }

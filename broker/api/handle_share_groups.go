@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// servesShareGroups reports whether the operator has left the protocol on.
+// servesShareGroups reports whether share groups (KIP-932) are enabled.
 func (s *Server) servesShareGroups() bool {
 	levels, _ := s.Metadata.Image().Features()
 	return levels[metadata.ShareFeature] >= 1
@@ -33,7 +33,8 @@ func (s *Server) shareGroupHeartbeat(ctx context.Context, call *Call, request *k
 		}
 	}
 	if err := s.Shares.Prepare(ctx, request.GroupID, assigned); err != nil {
-		// The member must ask again in a way that gets it its assignment, which is by naming its topics.
+		// The member must retry in a way that gets it this assignment again, and only a heartbeat that
+		// names its topics does. If this one named none, fence the member so that it rejoins.
 		code := errcode.CoordinatorNotAvailable
 		if request.SubscribedTopicNames == nil {
 			code = errcode.FencedMemberEpoch
@@ -62,8 +63,8 @@ func (s *Server) shareGroupDescribe(ctx context.Context, _ *Call, request *kmsg.
 	return response
 }
 
-// deleteShareState removes the state of the share groups in a request, and takes
-// out of the request those that must stay. It returns the results for those.
+// deleteShareState deletes the state of the share groups in a request. It removes the groups whose
+// state could not be deleted from the request, and returns their results.
 func (s *Server) deleteShareState(ctx context.Context, request *kmsg.DeleteGroupsRequest) (refused []kmsg.DeleteGroupsResponseGroup) {
 	if s.Metadata.Image().Topic(metadata.ShareStateTopic) == nil {
 		return nil
@@ -155,8 +156,8 @@ func (s *Server) deleteShareGroupOffsets(ctx context.Context, _ *Call, request *
 	return s.Shares.DeleteOffsets(ctx, request)
 }
 
-// shareState handles each of the requests with which brokers reach the state of share groups.
-func shareState[Request kmsg.Request](s *Server, ctx context.Context, _ *Call, request Request) kmsg.Response { //nolint:revive // It stands for a method.
+// shareState handles all five requests that brokers send to the share coordinator.
+func shareState[Request kmsg.Request](s *Server, ctx context.Context, _ *Call, request Request) kmsg.Response { //nolint:revive // The Server comes first, as in a method expression.
 	return s.Shares.Store.Serve(ctx, request)
 }
 

@@ -40,14 +40,14 @@ func (s *Server) createPartitions(ctx context.Context, _ *Call, request *kmsg.Cr
 
 // The versions of DeleteTopics at which something changes.
 const (
-	deleteKnowsDisabled = 3
-	deleteTakesIDs      = 6
+	firstVersionWithDeletionDisabled = 3
+	firstVersionWithTopicIDs         = 6
 )
 
 func (s *Server) deleteTopics(ctx context.Context, _ *Call, request *kmsg.DeleteTopicsRequest) kmsg.Response {
 	byID, names := deletionByID(s.Metadata.Image(), request)
 	forwarded, err := s.callController(ctx, byID, request.TimeoutMillis)
-	if errcode.Of(err) == errcode.TopicDeletionDisabled && request.Version < deleteKnowsDisabled {
+	if errcode.Of(err) == errcode.TopicDeletionDisabled && request.Version < firstVersionWithDeletionDisabled {
 		err = errcode.New(errcode.InvalidRequest, "%s", *errcode.MessageOf(err))
 	}
 	if response, ok := forwarded.(*kmsg.DeleteTopicsResponse); ok && err == nil {
@@ -70,11 +70,11 @@ func deletionFailure(topic kmsg.DeleteTopicsRequestTopic, err error) kmsg.Delete
 	return kmsg.DeleteTopicsResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
 }
 
-// deletionByID returns the request with each name replaced by the id that it has
-// now, and the names by those ids. The request may wait a minute for a controller,
-// and may reach one twice. By then the name can belong to a new topic.
+// deletionByID returns the request with each topic name replaced by the topic's current id, and the
+// names by id. The request may wait a minute for a controller, and may be sent twice. By then the name
+// could belong to a new topic, which must not be deleted.
 //
-// A topic that the request points at twice is left for the controller to refuse.
+// A topic that the request lists twice is left as it is, for the controller to reject.
 func deletionByID(image *metadata.Image, request *kmsg.DeleteTopicsRequest) (*kmsg.DeleteTopicsRequest, map[protocol.TopicID]string) {
 	topics := controller.TopicsToDelete(request)
 	nameCounts, idCounts := make(map[string]int), make(map[protocol.TopicID]int)
@@ -100,7 +100,7 @@ func deletionByID(image *metadata.Image, request *kmsg.DeleteTopicsRequest) (*km
 			topics[i], names[id] = kmsg.DeleteTopicsRequestTopic{TopicID: id}, *topic.Topic
 		}
 	}
-	return &kmsg.DeleteTopicsRequest{Version: deleteTakesIDs, TimeoutMillis: request.TimeoutMillis, Topics: topics}, names
+	return &kmsg.DeleteTopicsRequest{Version: firstVersionWithTopicIDs, TimeoutMillis: request.TimeoutMillis, Topics: topics}, names
 }
 
 func isLateDeleteTopics(s *Server, ctx context.Context, call *Call, r *kmsg.DeleteTopicsRequest) bool {

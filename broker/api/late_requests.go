@@ -1,17 +1,17 @@
 package api
 
-// A client that gets no answer closes its connection, opens another and asks again.
-// Its kernel may still deliver the first request minutes later, when the client has
-// long moved on. Most requests carry an epoch or a sequence number that makes such a
-// copy harmless. For those that do not, the broker remembers the newest connection on
-// which the client has sent that kind of request. One that then arrives on an older
-// connection may be late, and there are two rules for it:
+// This file protects against requests that arrive late. A client that gets no response closes its
+// connection, opens another and retries. Its kernel may still deliver the first request minutes
+// later, when the client has moved on. Most requests carry an epoch or a sequence number that makes
+// such a copy harmless. For the others, the broker remembers the newest connection on which the
+// client has sent that kind of request. A request on an older connection may be late, and the isLate
+// column of its API applies one of two rules:
 //
-//   - A transactional request is not carried out, since it could decide the wrong
-//     transaction. The broker closes the connection. Producers keep to one connection
-//     for each kind of request, and retry when they lose it.
-//   - An offset commit or an admin request is dropped only if its connection ends right
-//     after it. Clients do spread these over several connections, and may not retry.
+//   - A transactional request is dropped and its connection closed, because it could commit or abort
+//     the wrong transaction. This is safe, since a producer uses one connection for each kind of
+//     request, and retries when it loses that connection.
+//   - An offset commit or an admin request is dropped only if its connection closes right after it.
+//     Clients do spread these over several connections, and might not retry.
 
 import (
 	"context"
@@ -27,16 +27,18 @@ import (
 )
 
 const (
-	// maxOrderKeys is how many of the latest keys are remembered at least, and twice that at most.
+	// maxOrderKeys is the size of each of the two generations of keys in connectionOrder.
 	maxOrderKeys = 1 << 15
-	// closeWait is how long the end of an abandoned connection may take to follow its last request.
-	// Both were waiting in the client's kernel, so they mostly arrive together.
+	// closeWait is how long the broker waits to see whether a connection closes after a request. On an
+	// abandoned connection the request and the close were both queued in the client's kernel, so they
+	// usually arrive together.
 	closeWait = 5 * time.Millisecond
 )
 
 var errLateRequest = errors.New("its request may be one that the client gave up: the client has since used a newer connection, or its coordinator has changed")
 
-// orderKey names the requests of one client that must take effect in the order in which it sent them.
+// orderKey identifies a series of one client's requests that must take effect in the order in which
+// they were sent.
 type orderKey struct {
 	// api is EndTxn for all the requests that change a transaction at its coordinator.
 	api kmsg.Key
@@ -46,23 +48,24 @@ type orderKey struct {
 	producerEpoch int16
 }
 
-// newestConnection is the newest one that has carried a request with some orderKey.
+// newestConnection is the newest connection that has carried a request with some orderKey.
 type newestConnection struct {
 	id uint64
-	// coordinatorEpoch is as of the connection's first such request. If it has changed,
-	// the client may have gone on with another broker meanwhile.
+	// coordinatorEpoch is the coordinator's leader epoch at the first such request on the connection.
+	// If the epoch has changed since, the client may have used another broker in between.
 	coordinatorEpoch int32
 }
 
-// connectionOrder has the newest connection for each recent key, by a hash of the key and of who the client is.
+// connectionOrder remembers the newest connection for each recent key. Its maps are indexed by a hash
+// of the key, the principal and the client id. When recent is full it replaces older.
 type connectionOrder struct {
 	mu            sync.Mutex
 	seed          maphash.Seed
 	recent, older map[uint64]newestConnection
 }
 
-// note takes in a request, and reports whether it is in order: the client has sent none
-// with the same key on a newer connection, and cannot have sent one to another coordinator.
+// record remembers a request, and reports whether it is in order. It is in order if the client has
+// sent no request with the same key on a newer connection, and the coordinator has not moved.
 func (o *connectionOrder) record(call *Call, key orderKey, coordinatorEpoch int32) (isInOrder bool) {
 	type clientKey struct {
 		principal, clientID string
@@ -86,7 +89,8 @@ func (o *connectionOrder) record(call *Call, key orderKey, coordinatorEpoch int3
 	return current == newest
 }
 
-// isLateAtCoordinator is for a request to the coordinator of key, whose state is in the given topic.
+// isLateAtCoordinator is the check for a transactional request to the coordinator of key, whose state
+// is in stateTopic.
 func (s *Server) isLateAtCoordinator(call *Call, stateTopic, key string, order orderKey) bool {
 	topic := s.Metadata.Image().Topic(stateTopic)
 	if topic == nil {
@@ -96,8 +100,8 @@ func (s *Server) isLateAtCoordinator(call *Call, stateTopic, key string, order o
 	return state.Leader == s.nodeID && !s.connectionOrder.record(call, order, state.LeaderEpoch)
 }
 
-// isLateWrite is for a Produce of the classic transaction protocol, whose producer
-// epoch does not say which transaction it belongs to.
+// isLateWrite is the check for a transactional Produce before transaction version 2 (KIP-890). Until
+// then the producer epoch does not say which transaction a write belongs to.
 func (s *Server) isLateWrite(call *Call, write transactionalWrite) bool {
 	return !write.addsPartitions && !s.connectionOrder.record(call, orderKey{kmsg.Produce, "", write.producerID, write.producerEpoch}, 0)
 }

@@ -40,8 +40,8 @@ func (s *Server) replicaOf(topic *metadata.Topic, index int32) (*replica.Partiti
 	return routing.LocalReplica(s.Replicas, topic, index)
 }
 
-// leaderOf is replicaOf for a partition that this broker must lead, in the
-// client's epoch unless that is replica.AnyEpoch.
+// leaderOf returns this broker's replica of a partition if it is the leader. The leader epoch must
+// equal clientEpoch (KIP-320), unless that is replica.AnyEpoch.
 func (s *Server) leaderOf(topic *metadata.Topic, index, clientEpoch int32) (*replica.Partition, error) {
 	partition, err := s.replicaOf(topic, index)
 	if err != nil {
@@ -53,8 +53,8 @@ func (s *Server) leaderOf(topic *metadata.Topic, index, clientEpoch int32) (*rep
 	return partition, nil
 }
 
-// addressOf returns a broker's address on the client's listener, if it has one.
-// The broker may be nil.
+// addressOf returns a broker's advertised address for the listener that the client is on, if it has
+// one. The broker may be nil.
 func (c *Client) addressOf(broker *metadata.Broker) (at kmsg.MetadataResponseBroker, found bool) {
 	if broker == nil {
 		return at, false
@@ -75,7 +75,7 @@ func (c *Client) addressOf(broker *metadata.Broker) (at kmsg.MetadataResponseBro
 	return at, false
 }
 
-// liveAddressOf is addressOf for a broker that must be serving.
+// liveAddressOf is addressOf, except that it finds no address for a fenced broker.
 func (c *Client) liveAddressOf(broker *metadata.Broker) (at kmsg.MetadataResponseBroker, found bool) {
 	if broker == nil || broker.Fenced {
 		return at, false

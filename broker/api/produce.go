@@ -322,8 +322,8 @@ func (p *produce) releaseRequest() {
 	}
 }
 
-// batchRules returns a partition's rules, without the bounds on timestamps while it
-// is more likely the broker's clock that is wrong than the producer's.
+// batchRules returns the rules for validating a partition's batches. They have no limits on timestamps
+// while the broker's clock is more likely to be wrong than the producer's.
 func (s *Server) batchRules(partition *replica.Partition, now time.Time) *batch.Rules {
 	rules := &partition.Config().Batch
 	if s.DataClock.IsUnreliable(now) {

@@ -14,13 +14,15 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// A write that opens a transaction in a partition which the coordinator does not
-// know of would never get a marker, and would hold back read_committed consumers
-// for good. So the leader asks before a transaction's first write.
+// This file verifies transactional writes (KIP-890). If a write opened a transaction in a partition
+// that the coordinator does not know of, no marker would ever end it, and read_committed consumers
+// would be blocked forever. So before a transaction's first write to a partition, the leader asks the
+// coordinator. With transaction version 2, the same request also adds the partition to the
+// transaction.
 
 var errNoTransactionalID = errcode.New(errcode.TransactionalIDAuthorizationFailed, "transactional records need a transactional id in their request")
 
-// transactionalWrite is a request that writes within a transaction.
+// transactionalWrite describes the producer of a transactional Produce or TxnOffsetCommit.
 type transactionalWrite struct {
 	transactionalID string
 	producerID      int64
@@ -36,8 +38,8 @@ func (s *Server) mustVerify(write transactionalWrite) bool {
 	return write.addsPartitions || config.TransactionPartitionVerificationEnable.Get(s.Settings())
 }
 
-// verify makes sure that partitions are in the writer's open transaction, and
-// returns a code for each.
+// verify asks the coordinator whether partitions are in the producer's open transaction, or has it add
+// them. It returns an error code for each.
 func (s *Server) verify(ctx context.Context, write transactionalWrite, partitions []protocol.TopicPartition) map[protocol.TopicPartition]int16 {
 	entry := kmsg.AddPartitionsToTxnRequestTransaction{
 		TransactionalID: write.transactionalID, ProducerID: write.producerID, ProducerEpoch: write.producerEpoch, VerifyOnly: !write.addsPartitions,
@@ -64,7 +66,8 @@ func (s *Server) verify(ctx context.Context, write transactionalWrite, partition
 	return codes
 }
 
-// translate turns the coordinator's code into one that the writer expects of a leader.
+// translate turns a coordinator's error code into one that the producer expects from a partition
+// leader.
 func (w transactionalWrite) translate(code int16) int16 {
 	switch {
 	case code == errcode.ProducerFenced:
@@ -78,7 +81,7 @@ func (w transactionalWrite) translate(code int16) int16 {
 	}
 }
 
-// produceError returns what a producer is told of a verification's code.
+// produceError returns the error that a Produce response carries for a code from verify.
 func (w transactionalWrite) produceError(code int16) error {
 	switch {
 	case code == errcode.None:
@@ -87,15 +90,15 @@ func (w transactionalWrite) produceError(code int16) error {
 		return errcode.New(code, "the partition is not part of an open transaction of this producer")
 	case code == errcode.CoordinatorNotAvailable, code == errcode.CoordinatorLoadInProgress,
 		code == errcode.ConcurrentTransactions && !w.addsPartitions:
-		// The one code that every producer retries without looking for another broker.
+		// This is the only code that every producer retries without looking for another broker.
 		return errcode.New(errcode.NotEnoughReplicas, "the transaction's coordinator cannot confirm the write yet: %s", errcode.Name(code))
 	default:
 		return &errcode.Error{Code: code}
 	}
 }
 
-// transactionalBatch returns the batch in records if it is transactional. Records
-// that are not one whole batch of the stored format are left for batch.Admit to refuse.
+// transactionalBatch returns the first batch in records, and whether it is transactional. Malformed
+// records count as not transactional, and batch.Validate rejects them later.
 func transactionalBatch(records []byte) (batch.Batch, bool) {
 	first, _, err := batch.Next(records)
 	return first, err == nil && first.Magic() == batch.Magic && first.IsTransactional()

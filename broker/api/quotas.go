@@ -30,6 +30,8 @@ func (s *Server) alterClientQuotas(ctx context.Context, _ *Call, request *kmsg.A
 	return response
 }
 
+// quotaOf returns the byte rate that applies to a client (KIP-13), or the zero Limit if it has no
+// quota.
 func (s *Server) quotaOf(call *Call, direction quota.Direction) quota.Limit {
 	quotas := s.Metadata.Image().Quotas()
 	if quotas.Len() == 0 {
@@ -40,8 +42,8 @@ func (s *Server) quotaOf(call *Call, direction quota.Direction) quota.Limit {
 	return quotas.Limit(direction, user, call.ClientID)
 }
 
-// withinQuota caps the size of a fetch at a second's worth, so that the pause
-// after it stays far below a client's timeout.
+// withinQuota limits a fetch to one second of its quota, so that the throttle time after it stays far
+// below a client's timeout.
 func withinQuota(limit quota.Limit, maxBytes int32) int32 {
 	if limit.BytesPerSecond == 0 {
 		return maxBytes
@@ -49,10 +51,9 @@ func withinQuota(limit quota.Limit, maxBytes int32) int32 {
 	return int32(min(int64(maxBytes), limit.BytesPerSecond))
 }
 
-// chargeQuota counts bytes against a quota, and returns the throttle time of the
-// response. That is sent at once, and the connection then goes unread for that
-// long: a client that waits by itself loses nothing more, and one that does not
-// is held all the same.
+// chargeQuota counts bytes against a quota, and returns the throttle time for the response. As in
+// KIP-219, the response is sent at once, and the broker then stops reading the connection for that
+// long. So a client is throttled whether or not it waits by itself.
 func (s *Server) chargeQuota(call *Call, limit quota.Limit, bytes int) (throttleMillis int32) {
 	if limit.BytesPerSecond == 0 {
 		return 0

@@ -55,9 +55,10 @@ type Services struct {
 	Shares       *share.Service
 	Reports      *report.Server
 	Recorder     *monitor.Recorder
-	// Faults is nil unless the broker has opted in to the controls for tests.
+	// Faults is nil unless the test controls are on.
 	Faults *fault.Set
-	// PeerListener is the inter-broker listener if it authenticates, and otherwise empty.
+	// PeerListener is the inter-broker listener if it authenticates its clients, and otherwise empty.
+	// See access.Policy.
 	PeerListener string
 }
 

@@ -68,7 +68,7 @@ func table() []*row {
 			observer.CountOnly, access.RemoveRaftVoter, (*Server).removeRaftVoter),
 
 		// Configs.
-		serve(0, 4, lists(large, 512).each(64<<10), forDiscovery, reject.PerResource, neverLate,
+		serve(0, 4, lists(large, 512).perEntry(64<<10), forDiscovery, reject.PerResource, neverLate,
 			observer.CountOnly, access.DescribeConfigs, (*Server).describeConfigs),
 		serve(0, 2, costs(large, 1024), toAnyBroker, reject.PerResource, isLateAlterConfigs,
 			observer.CountOnly, access.AlterConfigs, (*Server).alterConfigs),

@@ -16,34 +16,38 @@ import (
 )
 
 const (
-	// readStepBytes is how far a response's buffer grows ahead of its bytes.
+	// readStepBytes is how far a response's buffer may grow ahead of the bytes received, so that a
+	// wrong size cannot allocate gigabytes.
 	readStepBytes = 4 << 20
-	// writeStepBytes is how much of a request must leave within one SilenceTimeout.
+	// writeStepBytes is how much of a request must be written within one SilenceTimeout.
 	writeStepBytes = 64 << 10
 )
 
 // Conn is one connection to another broker. It takes one request at a time.
 type Conn struct {
-	// SilenceTimeout, unless it is zero, fails a request once no byte has moved for so long.
+	// SilenceTimeout, if not zero, fails a request when no byte has been sent or received for that
+	// long.
 	SilenceTimeout time.Duration
 	deadline       protocol.Deadline
 
 	link      *link
 	socket    net.Conn
 	formatter *kmsg.RequestFormatter
-	// maxVersions is what the other broker serves, which may be an older release.
+	// maxVersions has the newest version of each API on the other broker, which may run an older
+	// release.
 	maxVersions   map[int16]int16
 	correlationID int32
 	buffer        []byte
-	// unlink undoes the closing of socket when link ends.
+	// unlink cancels the closing of socket at the end of link.
 	unlink func() bool
 }
 
-// greet learns the other broker's versions. It also names the broker that is
-// wanted, so that one which has taken over the address says so.
-func (c *Conn) greet(ctx context.Context, clusterID string) error {
+// negotiate sends ApiVersions to learn the other broker's versions. The request names the cluster and the
+// node id, so that a different broker at that address answers with an error.
+func (c *Conn) negotiate(ctx context.Context, clusterID string) error {
 	request := &kmsg.ApiVersionsRequest{
-		Version: 5, ClientSoftwareName: "minnow", ClientSoftwareVersion: "peer", ClusterID: &clusterID, NodeID: c.link.nodeID,
+		Version: 5, ClientSoftwareName: protocol.SoftwareName, ClientSoftwareVersion: protocol.PeerSoftwareVersion,
+		ClusterID: &clusterID, NodeID: c.link.nodeID,
 	}
 	response, err := c.exchange(ctx, request)
 	if err != nil {
@@ -130,7 +134,8 @@ func (c *Conn) readFrame() error {
 	if size < 0 || int32(binary.BigEndian.Uint32(start[4:])) != c.correlationID {
 		return fmt.Errorf("%s does not answer as a broker does", c.link.address)
 	}
-	for c.buffer = c.buffer[:0]; len(c.buffer) < size; {
+	c.buffer = c.buffer[:0]
+	for len(c.buffer) < size {
 		received, step := len(c.buffer), min(size-len(c.buffer), max(readStepBytes, len(c.buffer)))
 		c.buffer = slices.Grow(c.buffer, step)[:received+step]
 		if _, err := io.ReadFull(connReader{c}, c.buffer[received:]); err != nil {
@@ -140,7 +145,7 @@ func (c *Conn) readFrame() error {
 	return nil
 }
 
-// Release gives up the memory of the last response, which stays valid.
+// Release drops the connection's buffer, so that the last response stays valid after the next request.
 func (c *Conn) Release() { c.buffer = nil }
 
 // Close closes the connection.

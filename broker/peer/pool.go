@@ -26,20 +26,20 @@ import (
 
 const (
 	connectTimeout = 3 * time.Second
-	// maxCalls bounds the requests that Do has in flight to one broker, each on a
-	// connection of its own, and maxIdle the connections that it keeps afterwards.
+	// maxCalls limits the requests that Do has in flight to one broker, each on a connection of its
+	// own. maxIdle limits the connections that are kept for reuse.
 	maxCalls = 256
 	maxIdle  = 16
-	// maxIdleTime is well below what brokers allow an idle connection by default.
+	// maxIdleTime is well below the default of connections.max.idle.ms.
 	maxIdleTime = time.Minute
 )
 
 // Dial has the signature of net.Dialer.DialContext.
 type Dial = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// ResetOnClose returns a Dial whose connections are reset when they are closed. The
-// kernel then drops what it has not delivered. After an ordinary close it would go on
-// sending a request that was given up, for minutes.
+// ResetOnClose returns a Dial whose connections send a TCP reset when they are closed, so that the
+// kernel drops any unsent data. After an ordinary close, the kernel would keep trying to deliver an
+// abandoned request for minutes.
 func ResetOnClose(dial Dial) Dial {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		socket, err := dial(ctx, network, address)
@@ -50,7 +50,7 @@ func ResetOnClose(dial Dial) Dial {
 	}
 }
 
-// Pool reaches the live brokers of a cluster.
+// Pool holds the connections to the other live brokers of a cluster.
 type Pool struct {
 	nodeID   int32
 	listener string
@@ -62,12 +62,12 @@ type Pool struct {
 	closed    bool
 }
 
-// link is the way to one registration of a broker.
+// link holds the connections to one broker, for one broker epoch.
 type link struct {
 	nodeID  int32
 	epoch   int64
 	address string
-	// ctx ends with the registration.
+	// ctx ends when the broker is fenced or registers again.
 	ctx    context.Context
 	cancel context.CancelFunc
 	calls  chan struct{}
@@ -79,19 +79,20 @@ type idleConn struct {
 	since time.Time
 }
 
-// NewPool returns the Pool of a broker, which knows no other until Update.
+// NewPool returns a Pool that connects to the given listener of other brokers. It has no brokers until
+// Update is called.
 func NewPool(nodeID int32, listener string, dial Dial) *Pool {
 	return &Pool{nodeID: nodeID, listener: listener, dial: dial, links: make(map[int32]*link)}
 }
 
-// Update follows the brokers of an image.
+// Update adds the live brokers of an image, and closes the connections to all others.
 func (p *Pool) Update(image *metadata.Image) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.clusterID = image.ClusterID()
-	for id, known := range p.links {
-		if broker := image.Broker(id); broker == nil || broker.Fenced || broker.Epoch != known.epoch {
-			known.cancel()
+	for id, existing := range p.links {
+		if broker := image.Broker(id); broker == nil || broker.Fenced || broker.Epoch != existing.epoch {
+			existing.cancel()
 			delete(p.links, id)
 		}
 	}
@@ -115,8 +116,8 @@ func (p *Pool) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
-	for _, known := range p.links {
-		known.cancel()
+	for _, existing := range p.links {
+		existing.cancel()
 	}
 	clear(p.links)
 }
@@ -124,13 +125,14 @@ func (p *Pool) Close() {
 func (p *Pool) linkTo(nodeID int32) (to *link, clusterID string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if to = p.links[nodeID]; to == nil {
+	to = p.links[nodeID]
+	if to == nil {
 		return nil, "", fmt.Errorf("broker %d is not live on the listener %s", nodeID, p.listener)
 	}
 	return to, p.clusterID, nil
 }
 
-// Connect opens a connection for the caller's own use.
+// Connect opens a connection that the caller owns, and that does not return to the pool.
 func (p *Pool) Connect(ctx context.Context, nodeID int32) (*Conn, error) {
 	to, clusterID, err := p.linkTo(nodeID)
 	if err != nil {
@@ -149,10 +151,10 @@ func (p *Pool) connect(ctx context.Context, to *link, clusterID string) (*Conn, 
 	}
 	conn := &Conn{
 		link: to, socket: socket, deadline: protocol.NewDeadline(socket.SetDeadline),
-		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(fmt.Sprintf("broker-%d", p.nodeID))),
+		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(fmt.Sprintf("%s%d", protocol.PeerClientIDPrefix, p.nodeID))),
 		unlink:    context.AfterFunc(to.ctx, func() { _ = socket.Close() }),
 	}
-	if err := conn.greet(ctx, clusterID); err != nil {
+	if err := conn.negotiate(ctx, clusterID); err != nil {
 		conn.Close()
 		return nil, err
 	}
@@ -195,7 +197,7 @@ func (p *Pool) Do(ctx context.Context, nodeID int32, request kmsg.Request) (kmsg
 	return response, nil
 }
 
-// DoOnce is Do on a connection of its own, for a broker that may be fenced.
+// DoOnce is like Do, but on a new connection, so it also reaches a fenced broker.
 func (p *Pool) DoOnce(ctx context.Context, broker *metadata.Broker, request kmsg.Request) (kmsg.Response, error) {
 	position := slices.IndexFunc(broker.Endpoints, func(e metadata.Endpoint) bool { return e.Listener == p.listener })
 	if position < 0 {

@@ -1,11 +1,11 @@
-// Package access holds the rule of each API: what a client must be allowed, and
-// what Kafka answers when it is not.
+// Package access holds the authorization rule of each API: the ACLs that a client needs, and the
+// response that Kafka gives to a client without them.
 //
-// A rule stands around its handler. It may answer by itself, take the forbidden
-// parts out of the request and add their refusals to the response, or take out
-// of the response what the client may not see. A name is checked before its
-// existence, so that a denial does not tell whether it exists. A topic id that
-// the rule does not know never reaches the handler, whose image may be newer.
+// A rule wraps its handler. It may answer without calling the handler, remove the denied parts from
+// the request and add their errors to the response, or remove from the response what the client may
+// not see. A name is authorized before it is looked up, so that an error does not reveal whether it
+// exists. A topic id that the rule cannot resolve never reaches the handler, because the handler's
+// metadata may be newer.
 //
 // A Policy is safe for concurrent use. A Checker belongs to one request.
 package access
@@ -44,7 +44,7 @@ const (
 	transactionalID = kmsg.ACLResourceTypeTransactionalId
 )
 
-// The refusals, by resource type.
+// The error codes for a denial, by resource type.
 const (
 	topicDenied       = errcode.TopicAuthorizationFailed
 	groupDenied       = errcode.GroupAuthorizationFailed
@@ -60,11 +60,11 @@ func NewAuthorizer(settings *config.Settings) *acl.Authorizer {
 	return acl.NewAuthorizer(settings.SuperUsers(), config.AllowEveryoneIfNoACLFound.Get(settings))
 }
 
-// Policy decides for the requests of one broker.
+// Policy is how one broker authorizes requests.
 type Policy struct {
 	Authorizer *acl.Authorizer
-	// PeerListener, if set, is the only listener whose clients may act as
-	// brokers when there is no authorizer to say who may.
+	// PeerListener matters only without an authorizer. If it is set, only the clients of that listener
+	// may send the requests that are meant for brokers.
 	PeerListener string
 	Image        func() *metadata.Image
 	Settings     func() *config.Settings
@@ -72,7 +72,7 @@ type Policy struct {
 	Recorder     *monitor.Recorder
 }
 
-// Checker is the sender of a request. A nil one may do anything.
+// Checker checks the permissions of the client that sent one request. A nil Checker allows everything.
 type Checker struct {
 	policy  *Policy
 	image   *metadata.Image
@@ -81,7 +81,7 @@ type Checker struct {
 	connection *monitor.Connection
 }
 
-// Checker returns the sender of a request, or nil if no rule applies to it.
+// CheckerFor returns the Checker for a request, or nil if its client may do anything.
 func (p *Policy) CheckerFor(principal, host, listener string, connection *monitor.Connection) *Checker {
 	if p.Authorizer == nil && (p.PeerListener == "" || listener == p.PeerListener) {
 		return nil
@@ -89,7 +89,8 @@ func (p *Policy) CheckerFor(principal, host, listener string, connection *monito
 	return &Checker{policy: p, image: p.Image(), subject: acl.Subject{Principal: principal, Host: host}, connection: connection}
 }
 
-// can decides without logging, for what is filtered and not refused.
+// allowed reports whether the client may do something. It logs nothing, and is for filtering a
+// response.
 func (c *Checker) allowed(operation kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
 	switch {
 	case c == nil:
@@ -100,7 +101,8 @@ func (c *Checker) allowed(operation kmsg.ACLOperation, kind kmsg.ACLResourceType
 	return c.policy.Authorizer.Allows(c.image.ACLs(), c.subject, operation, kind, name)
 }
 
-// may decides, and logs a denial.
+// authorize is like allowed, but logs and counts a denial. It is for what the client explicitly asked
+// for.
 func (c *Checker) authorize(operation kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
 	if c.allowed(operation, kind, name) {
 		return true
@@ -120,11 +122,12 @@ func (c *Checker) authorizeCluster(operation kmsg.ACLOperation) bool {
 	return c.authorize(operation, cluster, acl.ClusterName)
 }
 
-// MayActAsOthers reports whether the client is a broker, whose word for who a client is counts.
+// MayActAsOthers reports whether the client is a broker, which may act for clients that it has
+// authenticated.
 func (c *Checker) MayActAsOthers() bool { return c.authorizeCluster(clusterAction) }
 
-// topicDenial returns why the client may not do something to a topic that a
-// request gives by name or by id, or None.
+// topicDenial returns the error code for an operation on a topic that is given by name or by id, or
+// None if it is allowed.
 func (c *Checker) topicDenial(operation kmsg.ACLOperation, name string, id protocol.TopicID, byID bool) int16 {
 	if byID {
 		found := c.image.TopicByID(id)
@@ -139,7 +142,7 @@ func (c *Checker) topicDenial(operation kmsg.ACLOperation, name string, id proto
 	return errcode.None
 }
 
-// Sees reports whether the client may know of a topic.
+// CanDescribe reports whether the client has DESCRIBE on a topic.
 func (c *Checker) CanDescribe(name string) bool { return c.allowed(describe, topic, name) }
 
 func (c *Checker) canDescribeID(id protocol.TopicID) bool {
@@ -147,8 +150,8 @@ func (c *Checker) canDescribeID(id protocol.TopicID) bool {
 	return found != nil && c.CanDescribe(found.Name)
 }
 
-// Sight returns what the client may know of, for a coordinator to keep. It is
-// nil if there is no authorizer.
+// TopicAuthorizer returns a snapshot of the client's DESCRIBE permissions. The group coordinator keeps
+// it, to resolve the client's regular expressions. It is nil if there is no authorizer.
 func (c *Checker) TopicAuthorizer() coord.TopicAuthorizer {
 	if c == nil || c.policy.Authorizer == nil {
 		return nil
@@ -189,8 +192,8 @@ func (c *Checker) operations(kind kmsg.ACLResourceType, name string) (bits int32
 	return bits
 }
 
-// reason is the text beside a refusal's code. It names nothing, since the client
-// may not know all that was checked.
+// denialMessage returns the error message for a denial. It names no resource, because the client may
+// not be allowed to know of all that were checked.
 func denialMessage(code int16) *string {
 	if code == errcode.UnknownTopicID || code == errcode.UnknownTopicOrPartition {
 		return new("there is no such topic")
@@ -198,8 +201,8 @@ func denialMessage(code int16) *string {
 	return new("the principal is not allowed to do this")
 }
 
-// removeDenied takes out of a request's items those for which denial gives a code,
-// and returns the answer to each of them. Items that were not nil stay so.
+// removeDenied removes from a request's items those for which denial returns an error code, and
+// returns a response item for each. A list that was not nil stays so, even if it becomes empty.
 func removeDenied[Item, Answer any](items *[]Item, denial func(*Item) int16, answer func(*Item, int16) Answer) (answers []Answer) {
 	*items = slices.DeleteFunc(*items, func(item Item) bool {
 		code := denial(&item)
@@ -211,7 +214,7 @@ func removeDenied[Item, Answer any](items *[]Item, denial func(*Item) int16, ans
 	return answers
 }
 
-// unless returns code if allowed is false, and None otherwise.
+// denyUnless returns None if allowed is true, and otherwise code.
 func denyUnless(allowed bool, code int16) int16 {
 	if allowed {
 		return errcode.None
@@ -219,7 +222,7 @@ func denyUnless(allowed bool, code int16) int16 {
 	return code
 }
 
-// each maps items.
+// mapSlice returns the result of convert for each item.
 func mapSlice[Item, Result any](items []Item, convert func(Item) Result) []Result {
 	results := make([]Result, len(items))
 	for i, item := range items {
@@ -228,7 +231,7 @@ func mapSlice[Item, Result any](items []Item, convert func(Item) Result) []Resul
 	return results
 }
 
-// keep drops from a response's items those that the client may not see.
+// filter removes from a response's items those that the client may not see.
 func filter[Item any](items *[]Item, visible func(Item) bool) {
 	*items = slices.DeleteFunc(*items, func(item Item) bool { return !visible(item) })
 }

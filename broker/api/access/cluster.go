@@ -23,10 +23,10 @@ func SASLAuthenticate(_ *Checker, _ *kmsg.SASLAuthenticateRequest, handle func()
 	return handle()
 }
 
-// DescribeCluster is open to all, as Metadata is. A report needs DESCRIBE on the
-// cluster, unless a broker asks for it. Without that, the report of losses has those
-// of the topics that the client may describe. Acknowledging one needs ALTER on the cluster.
-// The uplink's route needs only WRITE on some topic, which every uplink that asks for it has.
+// DescribeCluster is open to all, like Metadata. Minnow's reports, which travel in this request, have
+// rules of their own. A report needs DESCRIBE or CLUSTER_ACTION on the cluster. Without those, a
+// client can still get the losses of the topics that it may describe, and the uplink's route if it has
+// WRITE on some topic. Acknowledging a loss needs ALTER on the cluster.
 func DescribeCluster(c *Checker, request *kmsg.DescribeClusterRequest, handle func() *kmsg.DescribeClusterResponse) *kmsg.DescribeClusterResponse {
 	isLimited := report.IsRequested(request) && !c.allowedOnCluster(clusterAction) && !c.allowedOnCluster(describe)
 	if isLimited && report.AsksForUplinkRoute(request) {

@@ -46,7 +46,8 @@ func IncrementalAlterConfigs(c *Checker, request *kmsg.IncrementalAlterConfigsRe
 	return response
 }
 
-// configDenial takes every resource but a topic or a group for part of the cluster.
+// configDenial authorizes a config resource. Every resource but a topic or a group counts as the
+// cluster.
 func (c *Checker) configDenial(operation kmsg.ACLOperation, kind kmsg.ConfigResourceType, name string) int16 {
 	switch kind {
 	case kmsg.ConfigResourceTypeTopic:

@@ -20,7 +20,7 @@ func FindCoordinator(c *Checker, request *kmsg.FindCoordinatorRequest, handle fu
 			return denyUnless(c.authorize(describe, transactionalID, *key), transactionDenied)
 		default:
 			if request.Version < 6 {
-				return errcode.InvalidRequest // There were no other kinds yet.
+				return errcode.InvalidRequest // Older versions have only those two types of coordinator.
 			}
 			return denyUnless(c.authorizeCluster(clusterAction), clusterDenied)
 		}

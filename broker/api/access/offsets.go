@@ -96,7 +96,7 @@ func (c *Checker) fetchOneGroup(request *kmsg.OffsetFetchRequest, handle func() 
 	if !allowed && request.Version >= 2 {
 		return &kmsg.OffsetFetchResponse{ErrorCode: groupDenied}
 	}
-	// Before version 2 only partitions have room for the group's refusal.
+	// Before version 2 there is no top-level error code, so each partition carries the group's error.
 	refused := removeDenied(&request.Topics,
 		func(t *kmsg.OffsetFetchRequestTopic) int16 {
 			if !allowed {

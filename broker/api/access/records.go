@@ -90,7 +90,7 @@ func DeleteRecords(c *Checker, request *kmsg.DeleteRecordsRequest, handle func()
 	return response
 }
 
-// DescribeProducers needs READ on each topic. The handler refuses what is not a name.
+// DescribeProducers needs READ on each topic. An invalid topic name is left for the handler to reject.
 func DescribeProducers(c *Checker, request *kmsg.DescribeProducersRequest, handle func() *kmsg.DescribeProducersResponse) *kmsg.DescribeProducersResponse {
 	refused := removeDenied(&request.Topics,
 		func(t *kmsg.DescribeProducersRequestTopic) int16 {

@@ -46,8 +46,8 @@ func ShareGroupDescribe(c *Checker, request *kmsg.ShareGroupDescribeRequest, han
 	return response
 }
 
-// ShareFetch needs READ on the group. The handler asks ConsumeByID for each
-// topic, since a session holds some that the request does not name.
+// ShareFetch needs READ on the group. The handler calls ConsumeByID for each topic, because a session
+// has topics that the request does not name.
 func ShareFetch(c *Checker, request *kmsg.ShareFetchRequest, handle func() *kmsg.ShareFetchResponse) *kmsg.ShareFetchResponse {
 	if !c.authorizeShareGroup(request.GroupID) {
 		return &kmsg.ShareFetchResponse{ErrorCode: groupDenied}
@@ -55,7 +55,7 @@ func ShareFetch(c *Checker, request *kmsg.ShareFetchRequest, handle func() *kmsg
 	return handle()
 }
 
-// ShareAcknowledge needs READ on the group. The handler asks ConsumeByID for each topic.
+// ShareAcknowledge needs READ on the group. The handler calls ConsumeByID for each topic.
 func ShareAcknowledge(c *Checker, request *kmsg.ShareAcknowledgeRequest, handle func() *kmsg.ShareAcknowledgeResponse) *kmsg.ShareAcknowledgeResponse {
 	if !c.authorizeShareGroup(request.GroupID) {
 		return &kmsg.ShareAcknowledgeResponse{ErrorCode: groupDenied}
@@ -63,7 +63,7 @@ func ShareAcknowledge(c *Checker, request *kmsg.ShareAcknowledgeRequest, handle 
 	return handle()
 }
 
-// authorizeShareGroup leaves a request without a group to the handler, which refuses it.
+// authorizeShareGroup allows a request without a group id, which the handler then rejects.
 func (c *Checker) authorizeShareGroup(id *string) bool {
 	return id == nil || c.authorize(read, group, *id)
 }

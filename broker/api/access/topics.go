@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Metadata shows the topics with DESCRIBE, and needs CREATE for one that asking would create.
+// Metadata shows the topics with DESCRIBE. A topic that the request would create also needs CREATE.
 func Metadata(c *Checker, request *kmsg.MetadataRequest, handle func() *kmsg.MetadataResponse) *kmsg.MetadataResponse {
 	everything := request.Topics == nil || request.Version == 0 && len(request.Topics) == 0
 	refused := removeDenied(&request.Topics, func(t *kmsg.MetadataRequestTopic) int16 {
@@ -26,13 +26,13 @@ func Metadata(c *Checker, request *kmsg.MetadataRequest, handle func() *kmsg.Met
 	case everything:
 		filter(&response.Topics, func(t kmsg.MetadataResponseTopic) bool { return c.CanDescribe(*t.Topic) })
 	case len(request.Topics) == 0:
-		response.Topics = nil // To version 0, no topics are all topics.
+		response.Topics = nil // Version 0 takes an empty list to mean all topics.
 	}
 	for i := range response.Topics {
 		switch t := &response.Topics[i]; {
 		case t.Topic == nil || response.ErrorCode != errcode.None:
 		case !c.authorize(describe, topic, *t.Topic):
-			*t = deniedTopic(nil, t.TopicID) // It was asked for by id.
+			*t = deniedTopic(nil, t.TopicID) // The topic was requested by id, so its name stays hidden.
 		case request.IncludeTopicAuthorizedOperations:
 			t.AuthorizedOperations = c.operations(topic, *t.Topic)
 		}
@@ -59,8 +59,8 @@ func deniedTopic(name *string, id protocol.TopicID) kmsg.MetadataResponseTopic {
 	return denied
 }
 
-// DescribeTopicPartitions needs DESCRIBE on each topic. The handler itself leaves
-// out the others, so that its pages are full and its cursor names none of them.
+// DescribeTopicPartitions needs DESCRIBE on each topic. The handler skips the other topics itself, so
+// that its pages are full and its cursor never names a hidden topic.
 func DescribeTopicPartitions(c *Checker, request *kmsg.DescribeTopicPartitionsRequest, handle func() *kmsg.DescribeTopicPartitionsResponse) *kmsg.DescribeTopicPartitionsResponse {
 	response := handle()
 	for i := range response.Topics {
@@ -83,8 +83,8 @@ func DescribeTopicPartitions(c *Checker, request *kmsg.DescribeTopicPartitionsRe
 	return response
 }
 
-// CreateTopics needs CREATE on the cluster or on each topic, and tells of a new
-// topic only with DESCRIBE_CONFIGS.
+// CreateTopics needs CREATE on the cluster or on each topic. The response has a new topic's configs
+// only with DESCRIBE_CONFIGS.
 func CreateTopics(c *Checker, request *kmsg.CreateTopicsRequest, handle func() *kmsg.CreateTopicsResponse) *kmsg.CreateTopicsResponse {
 	refused := removeDenied(&request.Topics,
 		func(t *kmsg.CreateTopicsRequestTopic) int16 {
@@ -103,8 +103,8 @@ func CreateTopics(c *Checker, request *kmsg.CreateTopicsRequest, handle func() *
 	return response
 }
 
-// DeleteTopics needs DELETE on the cluster or on each topic. Only with DESCRIBE
-// does a client learn that a topic is missing, or an id's name.
+// DeleteTopics needs DELETE on the cluster or on each topic. Only a client with DESCRIBE learns that a
+// topic does not exist, or the name that belongs to an id.
 func DeleteTopics(c *Checker, request *kmsg.DeleteTopicsRequest, handle func() *kmsg.DeleteTopicsResponse) *kmsg.DeleteTopicsResponse {
 	if c.allowedOnCluster(remove) {
 		return handle()
@@ -122,7 +122,7 @@ func DeleteTopics(c *Checker, request *kmsg.DeleteTopicsRequest, handle func() *
 	refused = append(refused, removeDenied(&request.Topics, func(t *kmsg.DeleteTopicsRequestTopic) int16 {
 		switch hasID := !protocol.TopicID(t.TopicID).IsZero(); {
 		case hasID == (t.Topic != nil):
-			return errcode.None // The controller refuses both and neither.
+			return errcode.None // The controller rejects an entry with both a name and an id, or with neither.
 		case !hasID:
 			return denial(*t.Topic)
 		case c.image.TopicByID(t.TopicID) == nil:

@@ -25,8 +25,8 @@ func InitProducerID(c *Checker, request *kmsg.InitProducerIDRequest, handle func
 	return handle()
 }
 
-// AddPartitionsToTxn needs WRITE on the transactional id and on every topic, or
-// it adds none. From version 4 on it is a broker's request.
+// AddPartitionsToTxn needs WRITE on the transactional id and on every topic. Otherwise no partition is
+// added. From version 4 on only brokers send it, and it needs CLUSTER_ACTION.
 func AddPartitionsToTxn(c *Checker, request *kmsg.AddPartitionsToTxnRequest, handle func() *kmsg.AddPartitionsToTxnResponse) *kmsg.AddPartitionsToTxnResponse {
 	if request.Version >= 4 {
 		if !c.authorizeCluster(clusterAction) {
@@ -101,8 +101,8 @@ func EndTxn(c *Checker, request *kmsg.EndTxnRequest, handle func() *kmsg.EndTxnR
 	return handle()
 }
 
-// WriteTxnMarkers is for a broker or, where an authorizer grants ALTER on the
-// cluster, for an operator who aborts a transaction.
+// WriteTxnMarkers needs CLUSTER_ACTION, which brokers have. If there is an authorizer, ALTER on the
+// cluster is enough too, for an operator who aborts a transaction.
 func WriteTxnMarkers(c *Checker, request *kmsg.WriteTxnMarkersRequest, handle func() *kmsg.WriteTxnMarkersResponse) *kmsg.WriteTxnMarkersResponse {
 	if c.policy.Authorizer != nil && c.allowedOnCluster(alter) || c.authorizeCluster(clusterAction) {
 		return handle()

@@ -13,14 +13,14 @@ import (
 	"github.com/minnow/minnow/protocol/reject"
 )
 
-// Verdict is the faults that one request has met.
+// Verdict holds the faults that apply to one request.
 type Verdict struct{ faults []*Fault }
 
-// Admit sits out the delays, and returns an error if the connection is then to be
-// closed with the request undone.
-func (v *Verdict) Admit(ctx context.Context) error {
+// Admit waits out the delays. It returns an error if the connection must then be closed without
+// handling the request.
+func (e *Verdict) Admit(ctx context.Context) error {
 	began := time.Now()
-	for _, f := range v.faults {
+	for _, f := range e.faults {
 		if f.DelayMillis == 0 {
 			continue
 		}
@@ -31,29 +31,29 @@ func (v *Verdict) Admit(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
-	if slices.ContainsFunc(v.faults, func(f *Fault) bool { return f.Disconnect }) {
+	if slices.ContainsFunc(e.faults, func(f *Fault) bool { return f.Disconnect }) {
 		return ErrDisconnect
 	}
 	return nil
 }
 
-// LosesResponse reports whether the connection is to be closed in place of the response.
-func (v *Verdict) LosesResponse() bool {
-	return slices.ContainsFunc(v.faults, func(f *Fault) bool { return f.LoseAck && f.code == errcode.None })
+// LosesResponse reports whether the connection must be closed instead of sending the response.
+func (e *Verdict) LosesResponse() bool {
+	return slices.ContainsFunc(e.faults, func(f *Fault) bool { return f.LoseAck && f.code == errcode.None })
 }
 
-// Code returns the error that a part of the request gets in place of being carried out, or None.
-func (v *Verdict) Code(target protocol.TopicPartition) int16 { return v.code(target, false) }
+// Code returns the error that a topic or partition gets instead of being handled, or None.
+func (e *Verdict) Code(target protocol.TopicPartition) int16 { return e.code(target, false) }
 
-// LateCode returns the error that a part of the request gets although it has been carried out, or None.
-func (v *Verdict) LateCode(target protocol.TopicPartition) int16 { return v.code(target, true) }
+// LateCode returns the error that a partition gets although its records were appended, or None.
+func (e *Verdict) LateCode(target protocol.TopicPartition) int16 { return e.code(target, true) }
 
-func (v *Verdict) code(target protocol.TopicPartition, late bool) int16 {
-	index := slices.IndexFunc(v.faults, func(f *Fault) bool { return f.covers(target) })
-	if index < 0 || v.faults[index].LoseAck != late {
+func (e *Verdict) code(target protocol.TopicPartition, late bool) int16 {
+	index := slices.IndexFunc(e.faults, func(f *Fault) bool { return f.covers(target) })
+	if index < 0 || e.faults[index].LoseAck != late {
 		return errcode.None
 	}
-	return v.faults[index].code
+	return e.faults[index].code
 }
 
 // Targets returns the topics or partitions of a request that faults can match. It is not enough
@@ -91,21 +91,21 @@ func namesIn(image *metadata.Image) reject.TopicNames {
 
 // Respond returns the response to a request with the injected errors in it. It removes the parts
 // that get an error from the request, and calls handle for what is left.
-func (v *Verdict) Respond(request kmsg.Request, place reject.Place, image *metadata.Image, handle func() kmsg.Response) kmsg.Response {
-	if !slices.ContainsFunc(v.faults, func(f *Fault) bool { return f.code != errcode.None }) {
+func (e *Verdict) Respond(request kmsg.Request, place reject.Place, image *metadata.Image, handle func() kmsg.Response) kmsg.Response {
+	if !slices.ContainsFunc(e.faults, func(f *Fault) bool { return f.code != errcode.None }) {
 		return handle()
 	}
 	if !place.HasTopics() {
-		return reject.All(request, place, v.Code(protocol.TopicPartition{Partition: reject.NoPartition}))
+		return reject.All(request, place, e.Code(protocol.TopicPartition{Partition: reject.NoPartition}))
 	}
 	if request.Key() == kmsg.Metadata.Int16() {
 		response := handle()
 		if described, ok := response.(*kmsg.MetadataResponse); ok {
-			v.spoilMetadata(described)
+			e.injectIntoMetadata(described)
 		}
 		return response
 	}
-	rejected := reject.Remove(request, place, namesIn(image), v.Code)
+	rejected := reject.Remove(request, place, namesIn(image), e.Code)
 	if len(Targets(request, place, image)) == 0 {
 		return rejected
 	}
@@ -116,18 +116,18 @@ func (v *Verdict) Respond(request kmsg.Request, place reject.Place, image *metad
 	return response
 }
 
-func (v *Verdict) spoilMetadata(response *kmsg.MetadataResponse) {
+func (e *Verdict) injectIntoMetadata(response *kmsg.MetadataResponse) {
 	for i := range response.Topics {
 		topic := &response.Topics[i]
 		if topic.Topic == nil {
 			continue
 		}
-		if code := v.Code(protocol.TopicPartition{*topic.Topic, reject.NoPartition}); code != errcode.None {
+		if code := e.Code(protocol.TopicPartition{*topic.Topic, reject.NoPartition}); code != errcode.None {
 			topic.ErrorCode, topic.Partitions = code, nil
 		}
 		for j := range topic.Partitions {
 			partition := &topic.Partitions[j]
-			if code := v.Code(protocol.TopicPartition{*topic.Topic, partition.Partition}); code != errcode.None {
+			if code := e.Code(protocol.TopicPartition{*topic.Topic, partition.Partition}); code != errcode.None {
 				partition.ErrorCode, partition.Leader = code, metadata.NoLeader
 			}
 		}

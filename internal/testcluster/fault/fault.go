@@ -1,11 +1,11 @@
-// Package fault holds the faults that a test has injected into a cluster, and
-// says what they do to a request.
+// Package fault holds the faults that a test has injected into a cluster, and says what they do to a
+// request. broker/api/faults.go applies them.
 //
-// Each topic or partition that a request names meets the oldest fault that matches
-// it, so faults for the same requests play in the order of their injection. The
-// requests of brokers and of the HTTP API meet only faults that name their client id.
+// Each topic or partition of a request gets the oldest fault that matches it, so several faults for
+// the same requests take effect in the order of their injection. Requests from other brokers and from
+// the HTTP API match only faults that name their client id.
 //
-// A Set is safe for concurrent use. A broker that did not opt in has a nil one.
+// A Set is safe for concurrent use. A broker whose test controls are off has a nil Set.
 package fault
 
 import (
@@ -40,17 +40,17 @@ type Spec struct {
 	ClientID   string  `json:"clientId,omitempty"`
 	// Broker is the id of the broker that gets the request.
 	Broker *int32 `json:"broker,omitempty"`
-	// Times is how many requests meet the fault. Zero means all, until it is cleared.
+	// Times is how many requests the fault applies to. Zero means all, until it is cleared.
 	Times int `json:"times,omitempty"`
 
 	// Error is the name of a Kafka error, such as NOT_ENOUGH_REPLICAS, to answer with.
 	Error string `json:"error,omitempty"`
-	// DelayMillis holds the request up first. Clearing the fault ends the wait.
+	// DelayMillis delays the request first. Clearing the fault ends the delay.
 	DelayMillis int64 `json:"delayMs,omitempty"`
-	// Disconnect closes the connection in place of carrying the request out.
+	// Disconnect closes the connection without handling the request.
 	Disconnect bool `json:"disconnect,omitempty"`
-	// LoseAck carries the request out, and then closes the connection in place of
-	// answering. With Error, a Produce is carried out and answered with that.
+	// LoseAck handles the request, and then closes the connection without a response. Together with
+	// Error, a Produce is appended and then answered with that error.
 	LoseAck bool `json:"loseAck,omitempty"`
 }
 
@@ -91,7 +91,7 @@ func (s *Spec) code() (int16, error) {
 	return 0, fmt.Errorf("there is no error named %.100q: use a name from Kafka's protocol guide, such as NOT_ENOUGH_REPLICAS", s.Error)
 }
 
-// check refuses a fault that could never do what it says.
+// check rejects a fault that could never take effect.
 func (s *Spec) check(key kmsg.Key, place reject.Place) error {
 	switch {
 	case s.Error == "" && s.DelayMillis == 0 && !s.Disconnect && !s.LoseAck:

@@ -15,10 +15,11 @@ import (
 	"github.com/minnow/minnow/protocol/reject"
 )
 
-// maxFaults is how many faults a Set holds. Spent ones make way for new ones.
+// maxFaults is how many faults a Set holds. A full Set drops its oldest used-up fault for a new one.
 const maxFaults = 1000
 
-// ErrDisconnect ends a connection on behalf of a fault, as a client's leaving would.
+// ErrDisconnect closes a connection because of a fault. Like a client's own disconnect, it is not
+// logged.
 var ErrDisconnect = fmt.Errorf("a test's fault: %w", net.ErrClosed)
 
 // Fault is an injected fault.
@@ -33,15 +34,15 @@ type Fault struct {
 	cleared chan struct{}
 }
 
-// Hits returns how many requests have met the fault.
+// Hits returns how many requests the fault has been applied to.
 func (f *Fault) Hits() int { return int(f.hits.Load()) }
 
-func (f *Fault) isSpent() bool { return f.Times > 0 && f.Hits() >= f.Times }
+func (f *Fault) isUsedUp() bool { return f.Times > 0 && f.Hits() >= f.Times }
 
-// Set is the faults of a cluster. The zero value has none.
+// Set holds the faults of a cluster.
 type Set struct {
 	placeOf func(kmsg.Key) reject.Place
-	armed   atomic.Bool
+	active  atomic.Bool
 
 	mu     sync.Mutex
 	faults []*Fault
@@ -52,8 +53,8 @@ type Set struct {
 // decides what a fault can do to that API. It is a column of the broker's API table.
 func NewSet(placeOf func(kmsg.Key) reject.Place) *Set { return &Set{placeOf: placeOf} }
 
-// IsArmed reports whether any request could meet a fault. The Set may be nil.
-func (s *Set) IsArmed() bool { return s != nil && s.armed.Load() }
+// IsArmed reports whether the Set has a fault that is not used up. The Set may be nil.
+func (s *Set) IsArmed() bool { return s != nil && s.active.Load() }
 
 // Add injects a fault, or says what is wrong with it.
 func (s *Set) Add(spec Spec) (*Fault, error) {
@@ -71,43 +72,43 @@ func (s *Set) Add(spec Spec) (*Fault, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.faults) == maxFaults {
-		spent := slices.IndexFunc(s.faults, (*Fault).isSpent)
-		if spent < 0 {
+		usedUp := slices.IndexFunc(s.faults, (*Fault).isUsedUp)
+		if usedUp < 0 {
 			return nil, fmt.Errorf("there are %d faults already: clear some", maxFaults)
 		}
-		close(s.faults[spent].cleared)
-		s.faults = slices.Delete(s.faults, spent, spent+1)
+		close(s.faults[usedUp].cleared)
+		s.faults = slices.Delete(s.faults, usedUp, usedUp+1)
 	}
 	s.lastID++
 	added := &Fault{ID: s.lastID, Spec: spec, key: key, code: code, cleared: make(chan struct{})}
 	s.faults = append(s.faults, added)
-	s.armed.Store(true)
+	s.active.Store(true)
 	return added, nil
 }
 
-// All returns the faults that have not been cleared, spent ones too, oldest first.
+// All returns the faults that have not been cleared, oldest first. It includes those that are used up.
 func (s *Set) All() []*Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.faults)
 }
 
-// Clear removes the faults that doomed picks, and lets go of the requests that they delay.
-func (s *Set) Clear(doomed func(*Fault) bool) {
+// Clear removes the faults for which shouldClear returns true, and ends their delays.
+func (s *Set) Clear(shouldClear func(*Fault) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.faults = slices.DeleteFunc(s.faults, func(f *Fault) bool {
-		if !doomed(f) {
+		if !shouldClear(f) {
 			return false
 		}
 		close(f.cleared)
 		return true
 	})
-	s.rearm()
+	s.updateActive()
 }
 
-func (s *Set) rearm() {
-	s.armed.Store(slices.ContainsFunc(s.faults, func(f *Fault) bool { return !f.isSpent() }))
+func (s *Set) updateActive() {
+	s.active.Store(slices.ContainsFunc(s.faults, func(f *Fault) bool { return !f.isUsedUp() }))
 }
 
 // Request is what faults are matched against.
@@ -119,15 +120,16 @@ type Request struct {
 }
 
 func (f *Fault) matches(r *Request) bool {
-	// Without these a client cannot connect, so a fault for the next request would never reach one.
-	isGreeting := r.Key == kmsg.ApiVersions || r.Key == kmsg.SASLHandshake || r.Key == kmsg.SASLAuthenticate
-	return !f.isSpent() &&
-		(f.key == r.Key || f.key == AnyAPI && !isGreeting) &&
+	// A client cannot connect without these APIs. A fault for any API skips them, or it would never
+	// reach the request that the test means.
+	isHandshake := r.Key == kmsg.ApiVersions || r.Key == kmsg.SASLHandshake || r.Key == kmsg.SASLAuthenticate
+	return !f.isUsedUp() &&
+		(f.key == r.Key || f.key == AnyAPI && !isHandshake) &&
 		(f.Broker == nil || *f.Broker == r.Broker) &&
 		(f.ClientID == "" && !isOwn(r.ClientID) || f.ClientID != "" && f.ClientID == r.ClientID)
 }
 
-// isOwn reports whether a client id is that of one broker to another, or of the HTTP API.
+// isOwn reports whether a client id belongs to another broker or to the HTTP API.
 func isOwn(clientID string) bool {
 	id, found := strings.CutPrefix(clientID, protocol.PeerClientIDPrefix)
 	_, err := strconv.ParseUint(id, 10, 31)
@@ -138,24 +140,24 @@ func (f *Fault) covers(target protocol.TopicPartition) bool {
 	return f.Topic == "" || f.Topic == target.Topic && (len(f.Partitions) == 0 || slices.Contains(f.Partitions, target.Partition))
 }
 
-// Draw returns what befalls a request, or nil, and counts a hit of each fault that it meets.
+// Draw returns the faults that apply to a request, or nil, and counts a hit for each.
 func (s *Set) Draw(r Request) *Verdict {
 	if len(r.Targets) == 0 {
 		r.Targets = []protocol.TopicPartition{{Partition: reject.NoPartition}}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var met []*Fault
+	var matched []*Fault
 	for _, f := range s.faults {
 		if f.matches(&r) && slices.ContainsFunc(r.Targets, f.covers) {
 			r.Targets = slices.DeleteFunc(r.Targets, f.covers)
 			f.hits.Add(1)
-			met = append(met, f)
+			matched = append(matched, f)
 		}
 	}
-	if met == nil {
+	if matched == nil {
 		return nil
 	}
-	s.rearm()
-	return &Verdict{met}
+	s.updateActive()
+	return &Verdict{matched}
 }
