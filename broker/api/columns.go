@@ -64,24 +64,28 @@ type responsePointer[T any] interface {
 	kmsg.Response
 }
 
+// handler answers the requests of one API. It runs when the connection's earlier requests have been
+// answered. It may block, and may keep the request. It returns nil for a malformed request, which
+// closes the connection.
+type handler[Request kmsg.Request] = func(*Server, context.Context, *Call, Request) kmsg.Response
+
 // serve returns the row of an ordinary API. Its parameters are the columns of the table, so a row
 // that leaves one out, or names a function of another API, does not compile:
 //
 //   - minVersion and maxVersion are served, and advertised in ApiVersions.
 //   - cost is the memory that a request takes. See cost.go.
 //   - destination is the broker that clients send the API to.
-//   - errorPlace is where the response has its error codes, for a stalled disk and for test faults.
+//   - errorPlace is where the response has its error codes, for errors that no handler sets.
 //   - isLate recognizes a request that its client has given up on. See late_requests.go.
 //   - inspect records what the request shows about its client. See package observer.
 //   - rule authorizes the request, and calls the handler for the parts that are allowed.
-//   - handler runs when the connection's earlier requests have been answered. It may block, and may
-//     keep the request. It returns nil for a malformed request, which closes the connection.
+//   - handler answers the request.
 func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 	minVersion, maxVersion int16, cost cost, destination destination, errorPlace reject.Place,
 	isLate func(*Server, context.Context, *Call, Request) bool,
 	inspect func(*observer.Observer, *observer.Request, Request, Response),
 	rule func(*access.Checker, Request, func() Response) Response,
-	handler func(*Server, context.Context, *Call, Request) kmsg.Response,
+	handler handler[Request],
 ) *row {
 	key := kmsg.Key(Request(new(T)).Key())
 	if isLate == nil || inspect == nil || rule == nil || handler == nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/protocol/errcode"
+	"github.com/minnow/minnow/protocol/reject"
 )
 
 // The authorized operations (KIP-430) of a client when there is no authorizer, as sets of bits. With
@@ -74,20 +75,19 @@ func (s *Server) callController(ctx context.Context, request kmsg.Request, timeo
 	return s.Metadata.Do(ctx, request)
 }
 
-func (s *Server) updateFeatures(ctx context.Context, _ *Call, request *kmsg.UpdateFeaturesRequest) kmsg.Response {
-	forwarded, err := s.callController(ctx, request, ignoredTimeoutMillis)
+// forward returns the controller's response. If there is none, it puts the error in the place that
+// the API's row names.
+func (s *Server) forward(ctx context.Context, request kmsg.Request, timeoutMillis int32) kmsg.Response {
+	response, err := s.callController(ctx, request, timeoutMillis)
 	if err != nil {
-		return &kmsg.UpdateFeaturesResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
+		return reject.WithMessage(request, s.rows[request.Key()].errorPlace, err)
 	}
-	return forwarded
+	return response
 }
 
-func (s *Server) describeQuorum(ctx context.Context, _ *Call, request *kmsg.DescribeQuorumRequest) kmsg.Response {
-	forwarded, err := s.callController(ctx, request, defaultTimeoutMillis)
-	if err != nil {
-		return &kmsg.DescribeQuorumResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
-	}
-	return forwarded
+// viaController is the handler of an API that the controller answers, and that has no timeout.
+func viaController[Request kmsg.Request](s *Server, ctx context.Context, _ *Call, request Request) kmsg.Response { //nolint:revive // The Server comes first, as in a method expression.
+	return s.forward(ctx, request, defaultTimeoutMillis)
 }
 
 func (s *Server) addRaftVoter(ctx context.Context, _ *Call, request *kmsg.AddRaftVoterRequest) kmsg.Response {
@@ -133,20 +133,4 @@ func (s *Server) alterPartitionReassignments(ctx context.Context, _ *Call, reque
 		response.Topics = append(response.Topics, topic)
 	}
 	return response
-}
-
-func (s *Server) listPartitionReassignments(ctx context.Context, _ *Call, request *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
-	forwarded, err := s.callController(ctx, request, ignoredTimeoutMillis)
-	if err != nil {
-		return &kmsg.ListPartitionReassignmentsResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
-	}
-	return forwarded
-}
-
-func (s *Server) unregisterBroker(ctx context.Context, _ *Call, request *kmsg.UnregisterBrokerRequest) kmsg.Response {
-	forwarded, err := s.callController(ctx, request, defaultTimeoutMillis)
-	if err != nil {
-		return &kmsg.UnregisterBrokerResponse{ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err)}
-	}
-	return forwarded
 }

@@ -170,38 +170,6 @@ func (s *Server) listConfigResources(_ context.Context, call *Call, request *kms
 	return response
 }
 
-// Both ways to alter configs are forwarded to the controller.
-
-func (s *Server) alterConfigs(ctx context.Context, _ *Call, request *kmsg.AlterConfigsRequest) kmsg.Response {
-	forwarded, err := s.callController(ctx, request, defaultTimeoutMillis)
-	if err == nil {
-		return forwarded
-	}
-	response := kmsg.NewPtrAlterConfigsResponse()
-	for _, resource := range request.Resources {
-		response.Resources = append(response.Resources, kmsg.AlterConfigsResponseResource{
-			ResourceType: resource.ResourceType, ResourceName: resource.ResourceName,
-			ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
-		})
-	}
-	return response
-}
-
-func (s *Server) incrementalAlterConfigs(ctx context.Context, _ *Call, request *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
-	forwarded, err := s.callController(ctx, request, defaultTimeoutMillis)
-	if err == nil {
-		return forwarded
-	}
-	response := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	for _, resource := range request.Resources {
-		response.Resources = append(response.Resources, kmsg.IncrementalAlterConfigsResponseResource{
-			ResourceType: resource.ResourceType, ResourceName: resource.ResourceName,
-			ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
-		})
-	}
-	return response
-}
-
 func isLateAlterConfigs(s *Server, ctx context.Context, call *Call, r *kmsg.AlterConfigsRequest) bool {
 	names := namesOf(r.Resources, func(item kmsg.AlterConfigsRequestResource) string { return item.ResourceName })
 	return s.isAbandoned(ctx, call, kmsg.AlterConfigs, names...)

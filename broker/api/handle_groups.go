@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/metadata"
@@ -90,6 +91,13 @@ func (s *Server) coordinatorTopic(ctx context.Context, kind int8) (*metadata.Top
 const groupOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
 	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 
+// viaGroups returns the handler of an API that a method of the group coordinator answers by itself.
+func viaGroups[Request kmsg.Request, Response kmsg.Response](method func(*groupcoord.Service, context.Context, Request) Response) handler[Request] {
+	return func(s *Server, ctx context.Context, _ *Call, request Request) kmsg.Response {
+		return method(s.Groups, ctx, request)
+	}
+}
+
 func (s *Server) joinGroup(ctx context.Context, call *Call, request *kmsg.JoinGroupRequest) kmsg.Response {
 	return s.Groups.JoinGroup(ctx, call.sender(), request)
 }
@@ -102,22 +110,6 @@ func (s *Server) heartbeat(ctx context.Context, call *Call, request *kmsg.Heartb
 	return s.Groups.Heartbeat(ctx, call.Connection, request)
 }
 
-func (s *Server) leaveGroup(ctx context.Context, _ *Call, request *kmsg.LeaveGroupRequest) kmsg.Response {
-	return s.Groups.LeaveGroup(ctx, request)
-}
-
-func (s *Server) offsetCommit(ctx context.Context, _ *Call, request *kmsg.OffsetCommitRequest) kmsg.Response {
-	return s.Groups.OffsetCommit(ctx, request)
-}
-
-func (s *Server) offsetFetch(ctx context.Context, _ *Call, request *kmsg.OffsetFetchRequest) kmsg.Response {
-	return s.Groups.OffsetFetch(ctx, request)
-}
-
-func (s *Server) offsetDelete(ctx context.Context, _ *Call, request *kmsg.OffsetDeleteRequest) kmsg.Response {
-	return s.Groups.OffsetDelete(ctx, request)
-}
-
 func (s *Server) describeGroups(ctx context.Context, _ *Call, request *kmsg.DescribeGroupsRequest) kmsg.Response {
 	response := s.Groups.DescribeGroups(ctx, request)
 	for i := range response.Groups {
@@ -126,10 +118,6 @@ func (s *Server) describeGroups(ctx context.Context, _ *Call, request *kmsg.Desc
 		}
 	}
 	return response
-}
-
-func (s *Server) listGroups(ctx context.Context, _ *Call, request *kmsg.ListGroupsRequest) kmsg.Response {
-	return s.Groups.ListGroups(ctx, request)
 }
 
 func (s *Server) deleteGroups(ctx context.Context, _ *Call, request *kmsg.DeleteGroupsRequest) kmsg.Response {

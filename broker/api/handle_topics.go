@@ -25,17 +25,7 @@ func (s *Server) createTopics(ctx context.Context, _ *Call, request *kmsg.Create
 }
 
 func (s *Server) createPartitions(ctx context.Context, _ *Call, request *kmsg.CreatePartitionsRequest) kmsg.Response {
-	forwarded, err := s.callController(ctx, request, request.TimeoutMillis)
-	if err == nil {
-		return forwarded
-	}
-	response := kmsg.NewPtrCreatePartitionsResponse()
-	for _, topic := range request.Topics {
-		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{
-			Topic: topic.Topic, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
-		})
-	}
-	return response
+	return s.forward(ctx, request, request.TimeoutMillis)
 }
 
 // The versions of DeleteTopics at which something changes.

@@ -8,30 +8,14 @@ import (
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
+	"github.com/minnow/minnow/txn"
 )
 
-func (s *Server) initProducerID(ctx context.Context, _ *Call, request *kmsg.InitProducerIDRequest) kmsg.Response {
-	return s.Transactions.InitProducerID(ctx, request)
-}
-
-func (s *Server) addPartitionsToTxn(ctx context.Context, _ *Call, request *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
-	return s.Transactions.AddPartitionsToTxn(ctx, request)
-}
-
-func (s *Server) addOffsetsToTxn(ctx context.Context, _ *Call, request *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
-	return s.Transactions.AddOffsetsToTxn(ctx, request)
-}
-
-func (s *Server) endTxn(ctx context.Context, _ *Call, request *kmsg.EndTxnRequest) kmsg.Response {
-	return s.Transactions.EndTxn(ctx, request)
-}
-
-func (s *Server) describeTransactions(ctx context.Context, _ *Call, request *kmsg.DescribeTransactionsRequest) kmsg.Response {
-	return s.Transactions.DescribeTransactions(ctx, request)
-}
-
-func (s *Server) listTransactions(ctx context.Context, _ *Call, request *kmsg.ListTransactionsRequest) kmsg.Response {
-	return s.Transactions.ListTransactions(ctx, request)
+// viaTransactions returns the handler of an API that a method of the transaction coordinator answers by itself.
+func viaTransactions[Request kmsg.Request, Response kmsg.Response](method func(*txn.Service, context.Context, Request) Response) handler[Request] {
+	return func(s *Server, ctx context.Context, _ *Call, request Request) kmsg.Response {
+		return method(s.Transactions, ctx, request)
+	}
 }
 
 func (s *Server) txnOffsetCommit(ctx context.Context, _ *Call, request *kmsg.TxnOffsetCommitRequest) kmsg.Response {

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"context"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/protocol"
@@ -61,14 +63,14 @@ func namesUnlessIDs(names []string, ids []protocol.TopicID) []string {
 // That is what Kafka's controller does with a timeout of zero, which once meant "do not wait".
 func timesOutAtOnce(timeoutMillis int32) bool { return timeoutMillis <= 0 }
 
-const (
-	// ignoredTimeoutMillis replaces the timeout of UpdateFeatures and ListPartitionReassignments. Both
-	// requests have the field, and Kafka does not read it.
-	ignoredTimeoutMillis = defaultTimeoutMillis
-	// minAddVoterTimeoutMillis gives the controller time to validate an AddRaftVoter, which Kafka does
-	// before it starts the request's timer.
-	minAddVoterTimeoutMillis = 100
-)
+// viaControllerIgnoringTimeout is the handler of the APIs whose timeout field Kafka does not read.
+func viaControllerIgnoringTimeout[Request kmsg.Request](s *Server, ctx context.Context, _ *Call, request Request) kmsg.Response { //nolint:revive // The Server comes first, as in a method expression.
+	return s.forward(ctx, request, defaultTimeoutMillis)
+}
+
+// minAddVoterTimeoutMillis gives the controller time to validate an AddRaftVoter, which Kafka does
+// before it starts the request's timer.
+const minAddVoterTimeoutMillis = 100
 
 // codecCheckVersion returns the Produce version against which a batch's codec is checked. Kafka
 // refuses zstd in an old version only if the partition exists.

@@ -5,8 +5,10 @@ import (
 
 	"github.com/minnow/minnow/broker/api/access"
 	"github.com/minnow/minnow/broker/monitor/observer"
+	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/security/auth"
 	"github.com/minnow/minnow/protocol/reject"
+	"github.com/minnow/minnow/txn"
 )
 
 // table lists every API that the broker serves. It drives both dispatch and ApiVersions. The columns
@@ -59,9 +61,9 @@ func table() []*row {
 		serve(0, 0, lists(large, 512), toAnyBroker, reject.Nowhere, neverLate,
 			observer.CountOnly, access.DescribeTopicPartitions, (*Server).describeTopicPartitions),
 		serve(0, 2, costs(small, 1024), toAnyBroker, reject.AtTop, neverLate,
-			observer.CountOnly, access.UpdateFeatures, (*Server).updateFeatures),
+			observer.CountOnly, access.UpdateFeatures, viaControllerIgnoringTimeout),
 		serve(0, 2, costs(small, 512), toAnyBroker, reject.AtTop, neverLate,
-			observer.CountOnly, access.DescribeQuorum, (*Server).describeQuorum),
+			observer.CountOnly, access.DescribeQuorum, viaController),
 		serve(0, 1, costs(small, 512), toAnyBroker, reject.AtTop, neverLate,
 			observer.CountOnly, access.AddRaftVoter, (*Server).addRaftVoter),
 		serve(0, 0, costs(small, 512), toAnyBroker, reject.AtTop, neverLate,
@@ -71,9 +73,9 @@ func table() []*row {
 		serve(0, 4, lists(large, 512).perEntry(64<<10), forDiscovery, reject.PerResource, neverLate,
 			observer.CountOnly, access.DescribeConfigs, (*Server).describeConfigs),
 		serve(0, 2, costs(large, 1024), toAnyBroker, reject.PerResource, isLateAlterConfigs,
-			observer.CountOnly, access.AlterConfigs, (*Server).alterConfigs),
+			observer.CountOnly, access.AlterConfigs, viaController),
 		serve(0, 1, costs(large, 1024), toAnyBroker, reject.PerResource, isLateIncrementalAlterConfigs,
-			observer.CountOnly, access.IncrementalAlterConfigs, (*Server).incrementalAlterConfigs),
+			observer.CountOnly, access.IncrementalAlterConfigs, viaController),
 		serve(0, 1, lists(small, 512), toAnyBroker, reject.AtTop, neverLate,
 			observer.CountOnly, access.ListConfigResources, (*Server).listConfigResources),
 
@@ -83,9 +85,9 @@ func table() []*row {
 		serve(0, 1, costs(large, 1024), toAnyBroker, reject.AtTop, neverLate,
 			observer.CountOnly, access.AlterPartitionAssignments, (*Server).alterPartitionReassignments),
 		serve(0, 0, lists(large, 512), toAnyBroker, reject.AtTop, neverLate,
-			observer.CountOnly, access.ListPartitionReassignments, (*Server).listPartitionReassignments),
+			observer.CountOnly, access.ListPartitionReassignments, viaControllerIgnoringTimeout),
 		serve(0, 0, costs(small, 512), toAnyBroker, reject.AtTop, neverLate,
-			observer.CountOnly, access.UnregisterBroker, (*Server).unregisterBroker),
+			observer.CountOnly, access.UnregisterBroker, viaController),
 
 		// Quotas.
 		serve(0, 1, lists(small, 512), toAnyBroker, reject.AtTop, neverLate,
@@ -113,17 +115,17 @@ func table() []*row {
 		serve(0, 4, costs(small, 512), toCoordinator, reject.AtTop, neverLate,
 			observer.Heartbeat, access.Heartbeat, (*Server).heartbeat),
 		serve(0, 5, costs(large, 512), toCoordinator, reject.AtTop, neverLate,
-			observer.CountOnly, access.LeaveGroup, (*Server).leaveGroup),
+			observer.CountOnly, access.LeaveGroup, viaGroups((*groupcoord.Service).LeaveGroup)),
 		serve(0, 10, costs(large, 512), toCoordinator, reject.PerPartition, isLateOffsetCommit,
-			observer.OffsetCommit, access.OffsetCommit, (*Server).offsetCommit),
+			observer.OffsetCommit, access.OffsetCommit, viaGroups((*groupcoord.Service).OffsetCommit)),
 		serve(0, 10, describes(offsetMentions), toCoordinator, reject.PerOffsetGroup, neverLate,
-			observer.OffsetFetch, access.OffsetFetch, (*Server).offsetFetch),
+			observer.OffsetFetch, access.OffsetFetch, viaGroups((*groupcoord.Service).OffsetFetch)),
 		serve(0, 0, costs(large, 512), toCoordinator, reject.PerPartition, isLateOffsetDelete,
-			observer.CountOnly, access.OffsetDelete, (*Server).offsetDelete),
+			observer.CountOnly, access.OffsetDelete, viaGroups((*groupcoord.Service).OffsetDelete)),
 		serve(0, 6, describes(groupMentions), toCoordinator, reject.PerGroup, neverLate,
 			observer.CountOnly, access.DescribeGroups, (*Server).describeGroups),
 		serve(0, 5, lists(small, 512), toChosenBroker, reject.AtTop, neverLate,
-			observer.CountOnly, access.ListGroups, (*Server).listGroups),
+			observer.CountOnly, access.ListGroups, viaGroups((*groupcoord.Service).ListGroups)),
 		serve(0, 3, costs(large, 512), toCoordinator, reject.PerGroup, isLateDeleteGroups,
 			observer.CountOnly, access.DeleteGroups, (*Server).deleteGroups),
 		serve(0, 1, costs(large, 512), toCoordinator, reject.AtTop, neverLate,
@@ -159,20 +161,20 @@ func table() []*row {
 
 		// Producers and transactions.
 		serve(0, 5, costs(small, 512), toCoordinatorOrAny, reject.AtTop, isLateInitProducerID,
-			observer.InitProducerID, access.InitProducerID, (*Server).initProducerID),
+			observer.InitProducerID, access.InitProducerID, viaTransactions((*txn.Service).InitProducerID)),
 		serve(0, 5, costs(large, 512), toCoordinator, reject.PerPartition, isLateAddPartitionsToTxn,
-			observer.CountOnly, access.AddPartitionsToTxn, (*Server).addPartitionsToTxn),
+			observer.CountOnly, access.AddPartitionsToTxn, viaTransactions((*txn.Service).AddPartitionsToTxn)),
 		serve(0, 4, costs(small, 512), toCoordinator, reject.AtTop, isLateAddOffsetsToTxn,
-			observer.CountOnly, access.AddOffsetsToTxn, (*Server).addOffsetsToTxn),
+			observer.CountOnly, access.AddOffsetsToTxn, viaTransactions((*txn.Service).AddOffsetsToTxn)),
 		serve(0, 6, costs(large, 512), toCoordinator, reject.PerPartition, isLateTxnOffsetCommit,
 			observer.CountOnly, access.TxnOffsetCommit, (*Server).txnOffsetCommit),
 		serve(0, 5, costs(small, 512), toCoordinator, reject.AtTop, isLateEndTxn,
-			observer.CountOnly, access.EndTxn, (*Server).endTxn),
+			observer.CountOnly, access.EndTxn, viaTransactions((*txn.Service).EndTxn)),
 		serve(0, 2, costs(large, 512), toChosenBroker, reject.Nowhere, neverLate,
 			observer.CountOnly, access.WriteTxnMarkers, (*Server).writeTxnMarkers),
 		serve(0, 0, describes(transactionMentions), toChosenBroker, reject.Nowhere, neverLate,
-			observer.CountOnly, access.DescribeTransactions, (*Server).describeTransactions),
+			observer.CountOnly, access.DescribeTransactions, viaTransactions((*txn.Service).DescribeTransactions)),
 		serve(0, 2, lists(small, 512), toChosenBroker, reject.AtTop, neverLate,
-			observer.CountOnly, access.ListTransactions, (*Server).listTransactions),
+			observer.CountOnly, access.ListTransactions, viaTransactions((*txn.Service).ListTransactions)),
 	}
 }

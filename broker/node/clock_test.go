@@ -141,7 +141,7 @@ func TestAJumpEndsNoSessionAndNoTransaction(t *testing.T) {
 	p.WantCommitted("open")
 }
 
-func TestTimestampsAreNotJudgedByAClockInDoubt(t *testing.T) {
+func TestTimestampsAreNotJudgedByAnUnreliableClock(t *testing.T) {
 	b := startClocked(t, 0)
 	nodetest.WantCode(t, b.produceAt(0, time.Now().Add(decade)), errcode.InvalidTimestamp)
 	nodetest.WantCode(t, b.produceAt(0, time.Now()), errcode.None)

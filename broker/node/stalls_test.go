@@ -130,7 +130,7 @@ func (f freezable) awaitHealthy() {
 	})
 }
 
-func TestNodeWithAFrozenDiskStepsAsideAndReturns(t *testing.T) {
+func TestNodeWithAFrozenDiskResignsAndReturns(t *testing.T) {
 	for _, c := range []struct{ isController, leads, hasMetadataVolume, isBrokerOnly bool }{
 		{leads: true}, {}, {isController: true, leads: true}, {isController: true},
 		{leads: true, hasMetadataVolume: true}, {isController: true, leads: true, hasMetadataVolume: true}, {isBrokerOnly: true, leads: true},
@@ -146,10 +146,10 @@ func TestNodeWithAFrozenDiskStepsAsideAndReturns(t *testing.T) {
 				} else if c.isBrokerOnly {
 					frozen = 4
 				}
-				sound := frozen%3 + 1
-				replicas := []int32{sound, frozen, sound%3 + 1}
+				healthy := frozen%3 + 1
+				replicas := []int32{healthy, frozen, healthy%3 + 1}
 				if c.leads {
-					replicas[0], replicas[1] = frozen, sound
+					replicas[0], replicas[1] = frozen, healthy
 				}
 				f.CreateTopic("t", replicas, "min.insync.replicas", "2")
 				// This client knows only the frozen node at first, and would wait for it for a minute.
@@ -162,7 +162,7 @@ func TestNodeWithAFrozenDiskStepsAsideAndReturns(t *testing.T) {
 				thaw := freeze(frozen)
 				f.produceWithin(client, 15*time.Second)
 				f.produceWithin(f.client(frozen), time.Second)
-				f.wantReported(frozen, sound)
+				f.wantReported(frozen, healthy)
 				f.wantReported(frozen, frozen)
 				thaw()
 				f.awaitHealthy()
@@ -294,8 +294,8 @@ func TestSlowDiskCausesNoFailover(t *testing.T) {
 func TestHungWriteHoldsUpNeitherFailoverNorReports(t *testing.T) {
 	f := startFreezable(nodetest.NewSimulatedCluster(t, "minnow.disk.timeout.ms", "500"))
 	frozen := f.controller()
-	sound := frozen%3 + 1
-	f.CreateTopic("t", []int32{frozen, sound, sound%3 + 1})
+	healthy := frozen%3 + 1
+	f.CreateTopic("t", []int32{frozen, healthy, healthy%3 + 1})
 	client := f.client(frozen, kgo.ProduceRequestTimeout(time.Hour))
 	f.produceWithin(client, nodetest.Patience)
 	thaw := f.Nodes[frozen].Options.Disk.Files.(*memfs.FS).Hang()

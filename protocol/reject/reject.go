@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // Place says where the responses of an API hold their error codes.
@@ -71,6 +72,28 @@ func All(request kmsg.Request, place Place, code int16) kmsg.Response {
 		return nil
 	}
 	return response
+}
+
+// WithMessage is like All, but takes the code from err, and sets err's message beside each code.
+func WithMessage(request kmsg.Request, place Place, err error) kmsg.Response {
+	response := All(request, place, errcode.Of(err))
+	if response != nil {
+		setMessages(reflect.ValueOf(response).Elem(), errcode.MessageOf(err))
+	}
+	return response
+}
+
+func setMessages(value reflect.Value, message *string) {
+	for about, field := range value.Fields() {
+		switch {
+		case about.Name == "ErrorMessage" && !value.FieldByName("ErrorCode").IsZero():
+			field.Set(reflect.ValueOf(message))
+		case field.Kind() == reflect.Slice && field.Type().Elem().Kind() == reflect.Struct:
+			for _, item := range field.Seq2() {
+				setMessages(item, message)
+			}
+		}
+	}
 }
 
 func findCoordinator(request *kmsg.FindCoordinatorRequest, code int16) kmsg.Response {

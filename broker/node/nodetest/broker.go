@@ -131,7 +131,7 @@ func Consume(t testing.TB, client *kgo.Client, count int) []*kgo.Record {
 	for len(records) < count {
 		fetches := client.PollRecords(ctx, count-len(records))
 		fetches.EachError(func(_ string, _ int32, err error) {
-			// A group member tells of heartbeats that fell into a restart, and carries on.
+			// A group member reports heartbeats that failed during a restart, and carries on.
 			if dial, ok := errors.AsType[*net.OpError](err); !ok || dial.Op != "dial" {
 				t.Fatalf("after %d of %d records: %v", len(records), count, err)
 			}

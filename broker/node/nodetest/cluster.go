@@ -61,7 +61,7 @@ func FormCluster(t *testing.T, settings ...string) *Cluster {
 			"controller.quorum.voters", "1@node1:9093,2@node2:9093,3@node3:9093",
 			"offsets.topic.num.partitions", "3", "transaction.state.log.num.partitions", "3",
 			"group.initial.rebalance.delay.ms", "0", "replica.fetch.backoff.ms", "20",
-			// A busy test machine must not pass for a dead broker.
+			// A broker on a busy test machine must not be mistaken for a dead one.
 			"broker.session.timeout.ms", "60000",
 		}, settings...)...)}
 		c.Brokers[id] = b

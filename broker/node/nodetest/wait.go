@@ -11,7 +11,7 @@ import (
 // Patience bounds every wait for something that should happen.
 const Patience = time.Minute
 
-// Eventually waits for what the broker does in its own time.
+// Eventually waits until a condition holds that the broker brings about in the background.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	poll, deadline := time.Tick(2*time.Millisecond), time.After(Patience)

@@ -74,7 +74,7 @@ func (w *Wire) Receive(request kmsg.Request) (kmsg.Response, error) {
 // ExpectNoResponse says that the oldest request without a response will get none.
 func (w *Wire) ExpectNoResponse() { w.received++ }
 
-// Answer is receive for a response that must come.
+// Answer is like Receive, but ends the test if there is no response.
 func Answer[Response kmsg.Response](w *Wire, request kmsg.Request) Response {
 	w.T.Helper()
 	response, err := w.Receive(request)
@@ -91,8 +91,7 @@ func Ask[Response kmsg.Response](w *Wire, request kmsg.Request) Response {
 	return Answer[Response](w, request)
 }
 
-// Try sends a request, and reports whether it was answered with the code that
-// codeOf finds being no error.
+// Try sends a request, and reports whether it got a response in which codeOf finds no error.
 func Try[Response kmsg.Response](w *Wire, request kmsg.Request, codeOf func(Response) int16) (response Response, ok bool) {
 	w.sent++
 	if _, err := w.Write(kmsg.NewRequestFormatter().AppendRequest(nil, request, w.sent)); err != nil {

@@ -1,0 +1,32 @@
+package reject_test
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/protocol/errcode"
+	"github.com/minnow/minnow/protocol/reject"
+)
+
+func TestAMessageGoesBesideEachErrorCode(t *testing.T) {
+	err := errcode.New(errcode.NotController, "no controller")
+	isErr := func(code int16, message *string) bool {
+		return code == err.Code && message != nil && *message == err.Message
+	}
+
+	quorum := reject.WithMessage(&kmsg.DescribeQuorumRequest{}, reject.AtTop, err).(*kmsg.DescribeQuorumResponse)
+	if !isErr(quorum.ErrorCode, quorum.ErrorMessage) {
+		t.Errorf("got %+v", quorum)
+	}
+	growth := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "a"}, {Topic: "b"}}}
+	topics := reject.WithMessage(growth, reject.PerTopic, err).(*kmsg.CreatePartitionsResponse).Topics
+	if len(topics) != 2 || topics[1].Topic != "b" || !isErr(topics[1].ErrorCode, topics[1].ErrorMessage) {
+		t.Errorf("got %+v", topics)
+	}
+	change := &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "a"}}}
+	resources := reject.WithMessage(change, reject.PerResource, err).(*kmsg.AlterConfigsResponse).Resources
+	if len(resources) != 1 || resources[0].ResourceName != "a" || !isErr(resources[0].ErrorCode, resources[0].ErrorMessage) {
+		t.Errorf("got %+v", resources)
+	}
+}
