@@ -57,6 +57,10 @@ it('asks for a login, manages users and ACLs, and shows a user only what they al
   await press(user.locator('dialog'), 'Produce');
   await user.locator('dialog').getByRole('alert').waitFor();
 
+  await press(user.locator('dialog'), 'Cancel');
+  await press(user, 'Live tail');
+  await user.getByText('Following new records.').waitFor();
+
   // A new password ends the logins of the old one.
   await admin.getByRole('link', { name: 'Users' }).click();
   await press(admin, `Change the password of ${markup}`);
@@ -65,6 +69,10 @@ it('asks for a login, manages users and ACLs, and shows a user only what they al
   await user.getByText('Your login has ended.').waitFor();
   await logIn(user, markup, 'second-secret');
   await reads(user.locator('h1'), ['shop.orders']);
+  await fetch(`${broker.url}api/v1/topics/shop.orders/records`, {
+    method: 'POST', headers: { Authorization: `Basic ${btoa('admin:admin-secret')}` }, body: '{"records": [{"value": "after the login"}]}',
+  });
+  await reads(user.locator('td.main'), ['after the login']);
 
   await press(admin, `Delete ${markup}`);
   await submit(admin, 'Delete the user');

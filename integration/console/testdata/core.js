@@ -1,6 +1,7 @@
 // The modules that need no browser.
 
 const assert = require('node:assert/strict');
+const { readFile } = require('node:fs/promises');
 const { it } = require('node:test');
 
 it('reads and writes JSON without rounding', async () => {
@@ -15,6 +16,9 @@ it('reads and writes JSON without rounding', async () => {
   const written = (/** @type {string} */ json) => layOut(json).map((token) => token.text).join('');
   const sample = { a: [], b: {}, c: [1, { d: '[{,:}]"' }, [[]]], e: null };
   assert.equal(written(JSON.stringify(sample)), JSON.stringify(sample, null, 2));
+  const escapes = `1234567890123456${'\0'.repeat(5_000_000)}`;
+  assert.ok(/** @type {string[]} */ (parse(JSON.stringify([escapes])))[0] === escapes);
+  assert.equal(layOut(JSON.stringify([escapes])).length, 3);
   // Indentation stops growing, or deep nesting would take room by its square.
   assert.ok(written('['.repeat(5000) + ']'.repeat(5000)).length < 1_000_000);
 });
@@ -37,6 +41,22 @@ it('reads what people type, and says what is wrong with it', async () => {
   assert.deepEqual([...fromHex('00 Ff\n10', 'It')], [0, 255, 16]);
   assert.throws(() => fromHex('0x10', 'It'), /holds "x"/);
   assert.throws(() => fromHex('123', 'It'), /odd number/);
+});
+
+it('reads durations and sizes as the Go package does', async () => {
+  const units = await import('../../../cmd/minnow/internal/web/console/assets/core/units.js');
+  const cases = JSON.parse(await readFile(`${__dirname}/../../../internal/platform/units/testdata/cases.json`, 'utf8'));
+  for (const [quantity, list] of [[units.duration, cases.durations], [units.size, cases.sizes]]) {
+    for (const { typed, value, shown, error } of list) {
+      if (error) assert.throws(() => units.parseAmount(quantity, typed), new RegExp(error), typed);
+      else assert.deepEqual([units.parseAmount(quantity, typed), units.formatAmount(quantity, BigInt(value))], [BigInt(value), shown], typed);
+    }
+  }
+  const format = await import('../../../cmd/minnow/internal/web/console/assets/core/format.js');
+  assert.equal(format.parseTime('2 Days ago', 200_000_000), 27_200_000);
+  assert.throws(() => format.parseTime('6M'), /minutes or months/);
+  assert.equal(format.timestamp(1_700_000_000_000_123), '1700000000000123');
+  assert.match(format.wrongUnitHint(1_700_000_000_000_123), /microseconds this is 2023-11-1/);
 });
 
 it('writes figures for people', async () => {

@@ -10,6 +10,7 @@ describe('the console', { concurrency: 5 }, () => {
   require('./access.js');
   require('./records.js');
   require('./topics.js');
+  require('./actions.js');
   require('./edge.js');
   require('./figures.js');
   require('./core.js');

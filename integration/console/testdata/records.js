@@ -43,6 +43,22 @@ it('pages both ways, and seeks by offset and by time', async (t) => {
   await page.getByLabel('Time').fill('2024-01-02 22:55');
   await lists(page, run(115, 119));
   await page.getByText('2024-01-02 22:55:00.000').waitFor();
+  const elsewhere = await openPage(t, page.url(), { timezoneId: 'America/New_York' });
+  await lists(elsewhere, run(115, 119));
+  await elsewhere.getByText('From 2024-01-02 08:55:00-05:00.').waitFor();
+
+  await broker.api('POST', 'topics/log/truncate', { before: '10' });
+  await page.goto(`${broker.url}#/topics/log?partition=0&start=offset&at=3&open=0:3`);
+  await page.getByText('Offset 3 of partition 0 has been deleted. The partition now starts at offset 10.').waitFor();
+  await page.goto(`${broker.url}#/topics/log?start=offset&at=20&open=0:20&id=other`);
+  await page.getByText('This link is to an earlier topic').waitFor();
+
+  // This search has exactly one page of matches, and older records without any.
+  await broker.api('POST', 'topics/log/records', { records: run(0, 50).map(() => ({ value: 'needle' })).slice(1) });
+  await page.goto(`${broker.url}#/topics/log?q=needle+&cursor=0:120`);
+  await page.getByText('No record matches').waitFor();
+  await press(page, 'Newer');
+  await lists(page, run(169, 120));
 });
 
 it('rounds no number, and changes no byte', async (t) => {
@@ -92,6 +108,42 @@ it('rounds no number, and changes no byte', async (t) => {
   await lists(page, [large]);
 });
 
+it('shows long headers whole, and produces a record again as it was', async (t) => {
+  const broker = await startBroker(t, '--topic', 'dead:3');
+  const trace = `Error: failed\n${'\tat org.apache.kafka.connect.Worker.run(Worker.java:1)\n'.repeat(100)}Caused by:  the real cause`;
+  const large = `1234567890123456${'\0'.repeat(5_000_000)}`;
+  await broker.api('POST', 'topics/dead/records', { records: [
+    { partition: 1, key: 'k', value: null, headers: [{ key: 'trace', value: trace }, { key: 'short', value: 'plain' }] },
+    { partition: 2, value: btoa(large), valueEncoding: 'base64' },
+  ] });
+  const page = await openPage(t, `${broker.url}#/topics/dead?partition=1&open=1:0`);
+  const dialog = page.locator('dialog');
+  /** @param {number} partition @returns {Promise<Api.Record>} */
+  const newest = async (partition) => (await broker.api('GET', `topics/dead/records?partitions=${partition}&backward&limit=1`)).records[0];
+
+  await reads(page.getByRole('group', { name: 'Header trace', exact: true }), [trace]);
+  await press(page, 'Produce again');
+  await submit(page, 'Produce');
+  const again = await newest(1);
+  assert.deepEqual([again.offset, again.key, again.value, again.headers[0]?.value], [1, 'k', null, trace]);
+
+  await press(page, 'Produce');
+  await dialog.getByLabel('Key', { exact: true }).fill('typed');
+  await page.keyboard.press('Enter');
+  await page.keyboard.type('after Enter');
+  await dialog.getByLabel('Key', { exact: true }).fill('');
+  await dialog.getByLabel('Partition').selectOption('1');
+  await submit(page, 'Produce');
+  const keyless = await newest(1);
+  assert.deepEqual([keyless.offset, keyless.key, keyless.value], [2, null, 'after Enter']);
+
+  await page.goto(`${broker.url}#/topics/dead?partition=2&open=2:0`);
+  await press(page, 'Produce again');
+  await submit(page, 'Produce');
+  const copy = await newest(2);
+  assert.ok(copy.offset === 1 && copy.value === large);
+});
+
 it('follows a live tail, and holds it while a record is unfolded', async (t) => {
   const broker = await startBroker(t, '--topic', 'feed');
   const producer = await broker.producer();
@@ -119,6 +171,20 @@ it('follows a live tail, and holds it while a record is unfolded', async (t) => 
   await page.getByText('came too fast to be shown').waitFor();
   await reads(page.locator('.opener').first(), ['2004']);
   assert.ok(await page.locator('.opener').count() <= 200);
+
+  // This burst takes several fetches.
+  await page.getByRole('searchbox').fill('burst');
+  await page.getByText('No record matches').waitFor();
+  for (let batch = 0; batch < 4; batch++) await send(...run(0, 599).map(() => `burst ${'x'.repeat(1000)}`));
+  await reads(page.locator('.opener').first(), ['4404']);
+
+  await press(page, 'Offset 4404 of partition 0');
+  await broker.api('DELETE', 'topics/feed');
+  await broker.api('POST', 'topics', { name: 'feed' });
+  await broker.api('POST', 'topics/feed/records', { records: [{ value: 'burst in the new topic' }] });
+  await lists(page, ['0']);
+  await broker.api('POST', 'topics/feed/records', { records: [{ value: 'burst again' }] });
+  await lists(page, ['1', '0']);
 });
 
 it('explains records that an open transaction holds, and aborts it', async (t) => {
@@ -128,6 +194,9 @@ it('explains records that an open transaction holds, and aborts it', async (t) =
   await transaction.send({ topic: 'ledger', messages: [{ value: 'pending' }] });
   const page = await openPage(t, `${broker.url}#/topics/ledger`);
 
+  await page.getByRole('searchbox').fill('pending');
+  await page.getByText('An open transaction hides the last 1 offset from this search.').waitFor();
+  await page.getByRole('searchbox').fill('');
   await press(page, 'Show uncommitted records');
   await lists(page, ['0']);
   await page.getByRole('link', { name: 'Transactions' }).click();

@@ -104,7 +104,10 @@ export async function* stream(route, parameters, signal) {
   const reader = (await send(route, parameters, undefined, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = '';
   for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
-    const lines = (unfinished + chunk.value).split('\n');
+    unfinished += chunk.value;
+    // Splitting a long line again for each of its chunks would take quadratic time.
+    if (!chunk.value.includes('\n')) continue;
+    const lines = unfinished.split('\n');
     unfinished = lines.pop() ?? '';
     yield lines.filter((line) => line.trim() !== '').map((line) => /** @type {Api.Routes[Route]['reply']} */ (parse(line)));
   }

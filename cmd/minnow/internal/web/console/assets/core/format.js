@@ -1,9 +1,14 @@
 // Numbers and times, as people read and type them.
 
+import * as units from './units.js';
+
 /** @import {Int64} from './json.js' */
 
 /** What stands in a cell that has no value. */
 export const none = '–';
+
+/** The end of the year 9999. A larger timestamp was not meant as milliseconds. */
+const latestDate = 253_402_300_799_999;
 
 const grouped = new Intl.NumberFormat('en-US');
 const threeDigits = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });
@@ -75,8 +80,22 @@ export function day(milliseconds) {
 export function timestamp(time) {
   const milliseconds = epoch(time);
   if (Number.isNaN(milliseconds)) return none;
-  if (Number.isNaN(new Date(milliseconds).getTime())) return String(time);
+  if (milliseconds > latestDate) return String(time);
   return `${day(milliseconds)} ${clock(milliseconds)}.${String(milliseconds % 1000).padStart(3, '0')}`;
+}
+
+/** The date that a timestamp stands for if its producer sent microseconds or nanoseconds, or "" for a normal one. @param {Int64} time */
+export function wrongUnitHint(time) {
+  if (time <= latestDate) return '';
+  const [unit, perMillisecond] = time < 1e17 ? ['microseconds', 1000n] : ['nanoseconds', 1_000_000n];
+  return `Kafka expects milliseconds. As ${unit} this is ${timestamp(BigInt(time) / perMillisecond)}.`;
+}
+
+/** The local date and time with its offset from UTC, such as "2026-03-01 14:30:00+09:00". parseTime reads it in any zone. @param {number} milliseconds */
+export function zonedTime(milliseconds) {
+  const minutes = -Math.round(new Date(milliseconds).getTimezoneOffset());
+  const zone = `${minutes < 0 ? '-' : '+'}${twoDigits(Math.floor(Math.abs(minutes) / 60))}:${twoDigits(Math.abs(minutes) % 60)}`;
+  return `${timestamp(milliseconds).replace(/\.000$/, '')}${zone}`;
 }
 
 /** @param {Int64 | string | null | undefined} time */
@@ -130,7 +149,14 @@ export function shellWord(text) {
   return /^[\w.:@/+=,-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
-export const timeHint = 'How long ago, as in 15m or 2h, or a local time, as in 2026-03-01 14:30.';
+/** The hint below a time field: how the text was understood, or else what may be typed. @param {string} text */
+export function timeHint(text) {
+  try {
+    return `That is ${zonedTime(parseTime(text))}.`;
+  } catch {
+    return 'How long ago, as in 15m or 2 days, or a local time, as in 2026-03-01 14:30.';
+  }
+}
 
 /**
  * Reads "15m" (ago), a date and time (local unless it names a zone) or milliseconds since 1970, or throws what to tell the user.
@@ -138,8 +164,12 @@ export const timeHint = 'How long ago, as in 15m or 2h, or a local time, as in 2
  */
 export function parseTime(text, now = Date.now()) {
   const typed = text.trim();
-  const [, amount, unit] = /^-?(\d+(?:\.\d+)?) ?(s|m|min|h|d)(?: ago)?$/.exec(typed) ?? [];
-  if (unit) return Math.max(0, Math.round(now - Number(amount) * 1000 * ({ s: 1, h: 3600, d: 86400 }[unit] ?? 60)));
+  try {
+    // A bare 0 is a valid duration, but as a time it could also mean 1970.
+    if (typed !== '0') return Math.max(0, now - Number(units.parseAmount(units.duration, typed.replace(/^-| ago$/g, ''))));
+  } catch (error) {
+    if (error instanceof units.AmbiguousUnit) throw error;
+  }
   // Fewer digits are a year or Unix seconds, which as milliseconds would silently mean 1970.
   if (/^\d{12,15}$/.test(typed)) return Number(typed);
   const [, date, time = '00:00'] = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d.*))?$/.exec(typed) ?? [];

@@ -3,16 +3,33 @@
 /** A whole number from the API: a bigint when a number could not hold it. @typedef {number | bigint} Int64 */
 /** @typedef {{kind: 'key' | 'string' | 'number' | 'literal' | 'plain', text: string}} Token */
 
-const tokenPattern = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*|true|false|null|[{}[\]:,]/g;
 const maxIndentLevels = 40;
+
+/**
+ * Splits valid JSON into its strings, numbers, literals and punctuation. The end of a string is found by a loop, because a
+ * pattern that matches a whole string overflows the stack on a few million escapes.
+ * @param {string} text
+ */
+function split(text) {
+  const next = /"|-?\d[\d.eE+-]*|true|false|null|[{}[\]:,]/g;
+  const words = [];
+  for (let match = next.exec(text); match; match = next.exec(text)) {
+    if (match[0] === '"') {
+      let end = next.lastIndex;
+      while (end < text.length && text[end] !== '"') end += text[end] === '\\' ? 2 : 1;
+      next.lastIndex = end + 1;
+    }
+    words.push(text.slice(match.index, next.lastIndex));
+  }
+  return words;
+}
 
 /** Parses JSON, giving a bigint for each integer that a number would round. @param {string} text @returns {unknown} */
 export function parse(text) {
   if (!/\d{16}/.test(text)) return JSON.parse(text);
   // The mark is random, so that no string in the text can pass for a marked number.
   const mark = `${crypto.getRandomValues(new Uint32Array(4)).join('')}:`;
-  const marked = text.replace(tokenPattern, (token) =>
-    /^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${mark}${token}"` : token);
+  const marked = split(text).map((word) => (/^-?\d{16,}$/.test(word) && !Number.isSafeInteger(Number(word)) ? `"${mark}${word}"` : word)).join('');
   return JSON.parse(marked, (_, value) =>
     typeof value === 'string' && value.startsWith(mark) ? BigInt(value.slice(mark.length)) : value);
 }
@@ -47,8 +64,7 @@ export function isDocument(text) {
  * @returns {Token[]}
  */
 export function layOut(text) {
-  /** @type {string[]} */
-  const words = text.match(tokenPattern) ?? [];
+  const words = split(text);
   /** @type {Token[]} */
   const tokens = [];
   let depth = 0;

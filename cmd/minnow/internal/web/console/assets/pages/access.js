@@ -92,8 +92,8 @@ function aclTable(rows) {
   });
 }
 
-/** @param {Api.User[]} users @param {Api.User} [user] The one whose password is to change. */
-function setPassword(users, user) {
+/** @param {Api.User} [user] The one whose password is to change. */
+function setPassword(user) {
   const form = { name: user?.name ?? '', password: '' };
   openForm({
     title: user ? `New password for ${user.name}` : 'New user',
@@ -104,7 +104,10 @@ function setPassword(users, user) {
     ],
     async submit() {
       const name = user?.name ?? form.name.trim();
-      if (!user && users.some((other) => other.name === name)) throw new Error(`The user "${name}" exists. Change the password from its row.`);
+      // PUT both creates and replaces, and the list on the page may be out of date.
+      const exists = (await call('GET /users', {})).users.some((other) => other.name === name);
+      if (user && !exists) throw new Error(`The user "${name}" has been deleted since it was shown.`);
+      if (!user && exists) throw new Error(`The user "${name}" exists. Change the password from its row.`);
       const mechanisms = user?.credentials.map(({ mechanism }) => mechanism);
       await call('PUT /users/{user}', { user: name }, { body: { password: form.password, mechanisms, iterations: user?.credentials[0]?.iterations } });
       return user ? `Changed the password of ${name}.` : `Created the user ${name}.`;
@@ -133,10 +136,10 @@ function userTable(rows) {
       { title: 'Name', kind: 'main', sort: ({ name }) => name, cell: ({ name }) => h('a.name', { href: href(['access'], { q: `User:${name}` }), title: 'See its ACLs' }, name) },
       { title: 'Mechanisms', optional: true, cell: ({ credentials }) => few(credentials, ({ mechanism }) => badge(mechanism)) },
       { title: 'Change', kind: 'actions', cell: (user) => [
-        iconButton('edit', `Change the password of ${user.name}`, () => setPassword(rows, user)), iconButton('trash', `Delete ${user.name}`, () => deleteUser(user))] },
+        iconButton('edit', `Change the password of ${user.name}`, () => setPassword(user)), iconButton('trash', `Delete ${user.name}`, () => deleteUser(user))] },
     ],
     empty: empty('groups', 'No SCRAM users yet', 'Users made here can log in to any listener that has SCRAM. Those of PLAIN, tokens and certificates are kept elsewhere.',
-      button('Create a user', () => setPassword(rows), { icon: 'plus' })),
+      button('Create a user', () => setPassword(), { icon: 'plus' })),
   });
 }
 
@@ -156,7 +159,7 @@ function aclsTab(signal) {
 function usersTab(signal) {
   const users = new Live('users', signal, async () => (await call('GET /users', {}, { signal })).users);
   return {
-    action: () => users.shown && button('New user', () => setPassword(users.data ?? []), { icon: 'plus', kind: 'primary', shortcut: 'n' }),
+    action: () => users.shown && button('New user', () => setPassword(), { icon: 'plus', kind: 'primary', shortcut: 'n' }),
     body: () => loaded(users, userTable),
   };
 }

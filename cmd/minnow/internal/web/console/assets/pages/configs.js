@@ -1,8 +1,8 @@
 // A topic's configs, and the dialog that changes one.
 
 import { call } from '../core/api.js';
-import * as format from '../core/format.js';
 import { query, setQuery } from '../core/router.js';
+import { duration, formatAmount, parseAmount, size } from '../core/units.js';
 import { h } from '../core/view.js';
 import { checkbox, field, iconButton, input, select } from '../ui/controls.js';
 import { openForm } from '../ui/dialog.js';
@@ -14,56 +14,68 @@ const unlimited = '9223372036854775807';
 /** @type {Record<string, string>} */
 const sources = { topic: 'This topic', broker: 'Broker', cluster: 'Cluster', static: 'Broker’s settings', default: 'Default' };
 
-/** The units that a config's value may be typed in. @param {string} name @returns {Record<string, number>} */
-function unitsOf(name) {
-  if (name.endsWith('.ms')) return { ms: 1, s: 1e3, m: 6e4, min: 6e4, h: 36e5, d: 864e5 };
-  if (name.endsWith('.bytes')) return { b: 1, kb: 1e3, mb: 1e6, gb: 1e9, tb: 1e12, kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30, tib: 2 ** 40 };
-  return {};
-}
+/** @param {string} name */
+const quantityOf = (name) => (name.endsWith('.ms') ? duration : name.endsWith('.bytes') ? size : undefined);
 
-/** Turns "7d" or "1.5 GiB" into the number that Kafka wants. Anything else is left for the broker to judge. @param {string} name @param {string} typed */
+/** Whether -1 means "no limit" for a config. @param {string} name */
+const isRetention = (name) => name === 'retention.ms' || name === 'retention.bytes';
+
+/** Turns "7 days" or "1.5 GiB" into the number that Kafka expects, or throws a message for the user. @param {string} name @param {string} typed */
 export function toConfigValue(name, typed) {
-  const [, whole, fraction = '', unit = ''] = /^(\d+)(?:\.(\d+))? ?([a-z]{1,3})$/i.exec(typed.trim()) ?? [];
-  const factor = unitsOf(name)[unit.toLowerCase()];
-  return factor ? String((BigInt(whole + fraction) * BigInt(factor)) / 10n ** BigInt(fraction.length)) : typed.trim();
+  const quantity = quantityOf(name);
+  const text = typed.trim();
+  if (!quantity || text === '-1') return text;
+  if (/^(forever|unlimited|infinite|no limit)$/i.test(text)) return isRetention(name) ? '-1' : unlimited;
+  return String(parseAmount(quantity, text));
 }
 
-/** A time or a size in larger units, or "". @param {string} name @param {string | null} value */
+/** A duration or size in words, which toConfigValue reads back exactly. It is "" for other configs. @param {string} name @param {string | null} value */
 function readable(name, value) {
-  if (value === unlimited || (value === '-1' && name.includes('retention.'))) return 'no limit';
-  if (value === null || !/^\d{4,19}$/.test(value)) return '';
-  return name.endsWith('.ms') ? format.duration(BigInt(value)) : name.endsWith('.bytes') ? format.bytes(BigInt(value)) : '';
+  const quantity = quantityOf(name);
+  if (!quantity || value === null) return '';
+  if (value === (isRetention(name) ? '-1' : unlimited)) return 'no limit';
+  return /^\d+$/.test(value) ? formatAmount(quantity, BigInt(value)) : '';
 }
 
-/** @param {string} topic @param {Api.Config} config */
+/** The hint below a duration or size: how it was understood, or what is wrong with it. @param {string} name @param {string} typed */
+export function configHint(name, typed) {
+  const quantity = quantityOf(name);
+  if (!quantity) return '';
+  if (typed.trim() === '') return `A ${quantity.noun} such as ${quantity.examples}.`;
+  try {
+    const value = toConfigValue(name, typed);
+    return h('b', null, `That is ${readable(name, value) || value}: ${name}=${value}.`);
+  } catch (error) {
+    return /** @type {Error} */ (error).message;
+  }
+}
+
+/** @param {Api.TopicDetail} topic @param {Api.Config} config */
 function edit(topic, { name, value, type, source, documentation, default: fallback }) {
-  const form = { value: value ?? '' };
+  const form = { value: readable(name, value) || (value ?? '') };
   let revert = false;
-  const example = name.endsWith('.ms') ? 'Milliseconds, or as in 30s, 15m, 12h or 7d.' : name.endsWith('.bytes') ? 'Bytes, or as in 512KiB, 100MiB or 2GiB.' : '';
   openForm({
     title: name,
     action: 'Save',
-    body() {
-      const meaning = readable(name, toConfigValue(name, form.value));
-      return [
-        documentation && h('p.muted', null, documentation),
-        field('Value',
-          type === 'boolean' ? select(form, 'value', ['true', 'false'], { disabled: revert })
-            : input(form, 'value', { class: 'mono', disabled: revert, onfocus: (/** @type {FocusEvent} */ event) => /** @type {HTMLInputElement} */ (event.target).select() }),
-          [example, meaning && !revert && [' ', h('b', null, `That is ${meaning}.`)]]),
-        source === 'topic' && checkbox(`Go back to the default${fallback ? `, ${readable(name, fallback) || fallback}` : ''}`, revert, (checked) => { revert = checked; }),
-      ];
-    },
+    body: () => [
+      documentation && h('p.muted', null, documentation),
+      field('Value',
+        type === 'boolean' ? select(form, 'value', ['true', 'false'], { disabled: revert })
+          : input(form, 'value', { class: 'mono', disabled: revert, onfocus: (/** @type {FocusEvent} */ event) => /** @type {HTMLInputElement} */ (event.target).select() }),
+        !revert && configHint(name, form.value)),
+      source === 'topic' && checkbox(`Go back to the default${fallback ? `, ${readable(name, fallback) || fallback}` : ''}`, revert, (checked) => { revert = checked; }),
+    ],
     async submit() {
       const next = revert ? null : toConfigValue(name, form.value);
-      await call('PATCH /topics/{topic}', { topic }, { body: { configs: { [name]: next } } });
-      return next === null ? `${name} is back at its default.` : `Set ${name} to ${next || 'nothing'}.`;
+      await call('PATCH /topics/{topic}', { topic: topic.name }, { body: { configs: { [name]: next }, topicId: topic.id, expectedConfigs: { [name]: value } } });
+      return next === null ? `${name} is back at its default.` : `Set ${name} to ${readable(name, next) || next || 'nothing'}.`;
     },
   });
 }
 
 /** @param {Api.TopicDetail} topic */
-export function configsTab({ name: topic, configs }) {
+export function configsTab(topic) {
+  const { configs } = topic;
   if (configs.length === 0) return empty('lock', 'You may not see these configs', 'That needs the right to describe the configs of this topic.');
   const isOwn = (/** @type {Api.Config} */ { source }) => source === 'topic';
   return table({

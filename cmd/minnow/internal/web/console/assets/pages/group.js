@@ -91,14 +91,14 @@ export function assignmentOf(assignment, none) {
   ];
 }
 
-/** @param {string} name */
-function deleteGroup(name) {
+/** @param {Api.GroupDetail} group */
+function deleteGroup({ name, offsets }) {
   confirm({
     title: `Delete ${name}?`,
     text: 'This deletes the group and its offsets. A consumer that joins it again starts where its auto.offset.reset says.',
     action: 'Delete the group',
     async submit() {
-      await call('DELETE /groups/{group}', { group: name });
+      await call('DELETE /groups/{group}', { group: name }, { body: { offsets } });
       go(href(['groups']));
       return `Deleted ${name}.`;
     },
@@ -122,7 +122,7 @@ export function groupPage({ signal, lag, doctor }, name) {
           badges: group && stateBadge(group),
           actions: group && [
             button('Reset offsets', () => resetOffsets(() => detail.data ?? group), { icon: 'rewind' }),
-            iconButton('trash', 'Delete the group', () => deleteGroup(name)),
+            iconButton('trash', 'Delete the group', () => deleteGroup(group)),
           ],
         }),
         findingNotices(doctor, (finding) => finding.group === name),

@@ -117,6 +117,8 @@ export class RecordFeed {
       this.skipped += events.reduce((total, { skipped = 0 }) => total + Number(skipped), 0);
       this.#prepend(events.flatMap(({ record }) => record ?? []));
       const failure = events.at(-1)?.error;
+      // The topic was deleted. Its rows must not appear under a new topic of the same name.
+      if (failure?.code === 'NOT_FOUND') this.rows = [];
       if (failure) throw new Error(failure.message);
     }
   }

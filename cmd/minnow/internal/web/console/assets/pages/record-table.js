@@ -16,19 +16,26 @@ import { produce } from './produce.js';
 
 const maxHeadersShown = 500;
 
+/** The viewers of a header's name and value, where a line in the list cannot show them exactly. @param {Row['headers'][number]} header @param {string} fileName @param {string} search */
+function headerViewers({ key, value }, fileName, search) {
+  const name = key?.text?.slice(0, 60) ?? '(binary name)';
+  return [key && !key.isShort && key.view('Header name', fileName, search), value && !value.isShort && value.view(`Header ${name}`, fileName, search)];
+}
+
 /** @param {Api.TopicDetail} topic @param {Row} row @param {string} search */
 function detail(topic, { id, record, key, value, headers }, search) {
   const { partition, offset, timestamp } = record;
   const fileName = `${topic.name}-${partition}-${offset}`;
-  const link = new URL(href(['topics', topic.name], { partition, start: 'offset', at: offset, open: id, uncommitted: query('uncommitted') }), location.href).href;
+  const link = new URL(href(['topics', topic.name], { partition, start: 'offset', at: offset, open: id, id: topic.id, uncommitted: query('uncommitted') }), location.href).href;
   return h('.record', null,
     h('div', null,
       value?.view('Value', fileName, search) ?? h('p.muted', null, 'The value is null. In a compacted topic, that deletes the key.'),
-      key?.view('Key', fileName, search)),
+      key?.view('Key', fileName, search),
+      headers.slice(0, maxHeadersShown).map((header) => headerViewers(header, fileName, search))),
     h('div', null,
       facts([
         ['Partition', partition], ['Offset', format.offset(offset)],
-        ['Time', [format.timestamp(timestamp), ' ', muted(timestamp <= Date.now() + 5000 && format.ago(timestamp))]], ['Unix ms', timestamp],
+        ['Time', [format.timestamp(timestamp), ' ', muted(timestamp <= Date.now() + 5000 ? format.ago(timestamp) : format.wrongUnitHint(timestamp))]], ['Unix ms', timestamp],
         key === null && ['Key', preview(null)],
       ]),
       headers.length > 0 && h('div', null, h('h2', null, 'Headers'),
@@ -42,7 +49,7 @@ function detail(topic, { id, record, key, value, headers }, search) {
 
 /** @param {Api.TopicDetail} topic @param {Row[]} rows */
 export function recordTable(topic, rows) {
-  const search = query('q');
+  const search = query('q').trim() || query('q');
   const partitioned = topic.partitionCount > 1;
   const keyed = rows.some(({ key }) => key !== null);
   const today = format.day(Date.now());
@@ -52,8 +59,8 @@ export function recordTable(topic, rows) {
     h('thead', null, h('tr', null, headings)),
     h('tbody', null, rows.flatMap((row) => {
       const { id, record } = row;
-      const open = id === query('open');
-      const toggle = () => setQuery({ open: open ? '' : id });
+      const open = id === query('open') && [topic.id, ''].includes(query('id'));
+      const toggle = () => setQuery({ open: open ? '' : id, id: '' });
       return [
         h('tr.leads', { key: id, 'data-row': true, class: [open && 'open', row.fresh && 'fresh'], onclick: (event) => isRowClick(event) && toggle() },
           h('td', null, h('button.opener', { type: 'button', 'aria-expanded': open, 'aria-label': `Offset ${record.offset} of partition ${record.partition}`, onclick: toggle },

@@ -1,21 +1,23 @@
 // The record browser. The address says what it shows:
 //
 //   start        oldest, offset or time; without it, the newest come first
-//   at           the offset or the time
+//   at           the offset or the time; a local time is stored with its zone
 //   partition    only that partition
 //   q            only records that hold this text
 //   uncommitted  also the records of open and aborted transactions
 //   cursor       a position that paging led to, and with back, the page before it
 //   open         the record that is unfolded, as PARTITION:OFFSET
+//   id           the id that the topic had when the link was copied
 //   live         follow new records
 
+import { connection } from '../core/api.js';
 import * as format from '../core/format.js';
 import { query, setQuery } from '../core/router.js';
 import { h } from '../core/view.js';
 import { watchBootstrapFlag } from '../sources.js';
 import { button, checkbox, dropdown, iconButton, searchBox } from '../ui/controls.js';
 import { command, empty, notice, sentence } from '../ui/layout.js';
-import { failure, loading } from '../ui/states.js';
+import { failure, loading, statusOf } from '../ui/states.js';
 import { produce, produced } from './produce.js';
 import { RecordFeed } from './record-feed.js';
 import { recordTable } from './record-table.js';
@@ -53,6 +55,38 @@ function endAt(position, topic) {
   return format.sum(chosenOf(topic).map(({ partition, startOffset }) => named.get(partition) ?? startOffset));
 }
 
+/** Adds the zone to a local date and time, so that a link means the same moment everywhere. Other text is returned as it is. @param {string} typed */
+function withZone(typed) {
+  try {
+    return /^\s*\d{4}-/.test(typed) ? format.zonedTime(format.parseTime(typed)) : typed;
+  } catch {
+    return typed;
+  }
+}
+
+/** The number of offsets in the chosen partitions that open transactions hide. @param {Api.TopicDetail} topic */
+function hiddenByTransactions(topic) {
+  if (query('uncommitted')) return 0n;
+  return format.sum(chosenOf(topic).map(({ stableOffset, endOffset }) => BigInt(endOffset ?? 0) - BigInt(stableOffset ?? endOffset ?? 0)));
+}
+
+/** Says why the record that the address points to is not in the list, or returns "". @param {Api.TopicDetail} topic @param {Row[]} rows */
+function whyMissing(topic, rows) {
+  if (query('id') && query('id') !== topic.id) return 'This link is to an earlier topic of the same name, which was deleted with its records.';
+  const at = query('start') === 'offset' && !query('cursor') && !query('q') && (topic.partitionCount === 1 || query('partition')) ? `${query('partition') || 0}:${query('at').trim()}` : '';
+  const [id, number, digits] = /^(\d+):(\d+)$/.exec(query('open') || at) ?? [];
+  const partition = topic.partitions[Number(number)];
+  if (!partition || !digits || rows.some((row) => row.id === id)) return '';
+  const offset = BigInt(digits);
+  const { startOffset, stableOffset, endOffset } = partition;
+  const subject = `Offset ${offset} of partition ${number}`;
+  if (startOffset === null || endOffset === null) return '';
+  if (offset < startOffset) return `${subject} has been deleted. The partition now starts at offset ${startOffset}.`;
+  if (offset >= endOffset) return query('open') || offset > endOffset ? `${subject} does not exist. The next record will get offset ${endOffset}.` : '';
+  if (!query('uncommitted') && offset >= (stableOffset ?? endOffset)) return `${subject} is hidden by an open transaction.`;
+  return id === at ? `${subject} has no record to show. It was compacted away, or it is a transaction marker${query('uncommitted') ? '' : ' or an aborted record'}.` : '';
+}
+
 /** @param {AbortSignal} signal @param {string} name @returns {import('./topic.js').Tab} */
 export function recordsTab(signal, name) {
   let feed = new RecordFeed({ topic: name });
@@ -60,6 +94,8 @@ export function recordsTab(signal, name) {
   let rows = [];
   const flag = watchBootstrapFlag(signal);
   let mistake = '';
+  /** How the time in the address was understood. */
+  let startTime = '';
   let timer = 0;
   /** @type {number[]} */
   let offline = [];
@@ -67,10 +103,19 @@ export function recordsTab(signal, name) {
   let seenEnd = 0n;
   /** @type {Api.TopicDetail | undefined} */
   let latest;
+  /** The text in the offset or time field. The address has it with a zone. */
+  let typedAt = query('at');
+  /**
+   * The pages that the user has paged away from, and in which direction. Paging the other way returns to exactly the last of
+   * them. Reading in the other direction would give another page if timestamps are out of order, or the page was cut short.
+   * @type {{direction: string, page: Query}[]}
+   */
+  let visited = [];
 
   function load() {
     clearTimeout(timer);
     feed.stop();
+    startTime = '';
     // A read waits for each partition that it covers, so those without a leader are left out.
     offline = numbersOf(latest, false);
     const partitions = query('partition') ? [Number(query('partition'))] : offline.length > 0 ? numbersOf(latest, true) : [];
@@ -81,6 +126,7 @@ export function recordsTab(signal, name) {
       // A browser has six connections to a host, which the tails of hidden tabs must not use up.
       if (!query('live')) void feed.read(...wanted());
       else if (!document.hidden) void feed.tail();
+      if (query('start') === 'time' && query('at').trim()) startTime = format.zonedTime(format.parseTime(query('at')));
     } catch (error) {
       mistake = /** @type {Error} */ (error).message;
       feed.stop();
@@ -89,7 +135,9 @@ export function recordsTab(signal, name) {
 
   /** @param {Query} changes */
   function seek(changes, delayMs = 0) {
-    setQuery({ cursor: '', back: '', open: '', ...changes });
+    if (!('cursor' in changes)) visited = [];
+    if (changes.at === '') typedAt = '';
+    setQuery({ cursor: '', back: '', open: '', id: '', ...changes });
     clearTimeout(timer);
     if (delayMs === 0) load();
     else timer = window.setTimeout(() => seek({}), delayMs);
@@ -113,7 +161,11 @@ export function recordsTab(signal, name) {
         (choice) => seek({ start: choice, at: '', live: '' }), { 'aria-label': 'Start' }),
       (start === 'offset' || start === 'time') && h('input', {
         key: start, 'aria-label': format.words(start), placeholder: start === 'time' ? '15m, or 2026-03-01 14:30' : '0', autocomplete: 'off',
-        value: query('at'), oninput: (event) => seek({ at: event.target.value }, 2 * typingPauseMs), onkeydown: (event) => event.key === 'Enter' && seek({}),
+        value: typedAt, onkeydown: (event) => event.key === 'Enter' && seek({}),
+        oninput(event) {
+          typedAt = event.target.value;
+          seek({ at: start === 'time' ? withZone(typedAt) : typedAt }, 2 * typingPauseMs);
+        },
       }),
       topic.partitionCount > 1 && dropdown(query('partition'), partitionChoices(topic, 'All partitions'), (partition) => seek({ partition }), { 'aria-label': 'Partition' }),
       searchBox('Search keys, values and headers', query('q'), (q) => seek({ q }, typingPauseMs)),
@@ -147,7 +199,7 @@ export function recordsTab(signal, name) {
   function nothing(topic) {
     if (feed.state === 'reading' && !query('live')) return loading();
     if (query('q')) return empty('search', 'No record matches', `None of those searched has “${query('q')}” in its key, value or headers.`);
-    if (!query('uncommitted') && topic.partitions.some(({ stableOffset, endOffset }) => (stableOffset ?? 0) < (endOffset ?? 0))) {
+    if (hiddenByTransactions(topic) > 0) {
       return empty('transactions', 'Records wait for a transaction', 'A transaction is open, and what follows its start is not committed yet.',
         button('Show uncommitted records', () => seek({ uncommitted: true })));
     }
@@ -161,22 +213,34 @@ export function recordsTab(signal, name) {
     const newestFirst = query('start') === '';
     // The page before is read from its far side, so its two ends are swapped.
     const [before, after] = back ? [feed.ended, feed.began] : [feed.began, feed.ended];
-    const hasBefore = back ? feed.more : newestFirst ? query('cursor') !== '' : before !== 'earliest';
+    const hasBefore = visited.at(-1)?.direction === ']' || (back ? feed.more : newestFirst ? query('cursor') !== '' : before !== 'earliest');
     const hasAfter = back || feed.more;
     /** @param {string} label @param {boolean} possible @param {string} shortcut @param {Query} changes */
     const turn = (label, possible, shortcut, changes) => button(label, () => {
       if (!possible || feed.state !== 'done') return;
-      seek(changes);
+      if (visited.length > 0 && visited.at(-1)?.direction !== shortcut) {
+        seek(visited.pop()?.page ?? {});
+      } else {
+        visited.push({ direction: shortcut, page: { cursor: query('cursor'), back: query('back') } });
+        seek(changes);
+      }
       scrollTo(0, 0);
     }, { kind: 'quiet', shortcut, 'aria-disabled': !possible });
-    return (rows.length > 0 || hasAfter) && h('.pager', null, h('span', null, format.plural(rows.length, 'record')),
+    return (rows.length > 0 || hasAfter || (hasBefore && feed.answered)) && h('.pager', null, h('span', null, format.plural(rows.length, 'record')),
       turn(newestFirst ? 'Newer' : 'Older', hasBefore, '[', { cursor: before, back: true }),
       turn(newestFirst ? 'Older' : 'Newer', hasAfter, ']', { cursor: after }));
   }
 
   return (topic) => {
+    const wasRecreated = latest !== undefined && latest.id !== topic.id;
     latest = topic;
-    if (String(numbersOf(topic, false)) !== String(offline)) load();
+    if (wasRecreated) {
+      rows = [];
+      visited = [];
+      setQuery({ cursor: '', back: '', open: query('live') ? '' : query('open') });
+    }
+    const hasLoggedInAgain = statusOf(feed.error) === 401 && !connection.loggedOut;
+    if (wasRecreated || hasLoggedInAgain || String(numbersOf(topic, false)) !== String(offline)) load();
     if (offline.length > 0 && offline.length === chosenOf(topic).length) {
       return h('.table.records', null, toolbar(topic), empty('warning', 'These records are offline', 'No broker that has them is up. They appear here when one is back.'));
     }
@@ -186,11 +250,17 @@ export function recordsTab(signal, name) {
     // An empty page has nothing to lose, so it does not wait to be asked.
     if (!live && feed.state === 'done' && feed.answered && rows.length === 0 && !query('q') && arrivals(topic) > 0) load();
     const failed = !feed.answered && feed.error;
+    const missing = !live && feed.answered && whyMissing(topic, rows);
+    const hidden = query('q') || rows.length > 0 ? hiddenByTransactions(topic) : 0n;
     return h('.table.records', { 'aria-busy': feed.state === 'reading' },
       toolbar(topic),
       mistake ? empty('warning', 'Cannot start there', mistake) : failed ? failure(failed, load) : [
         feed.error && feed.state === 'done' && h('.toolbar', null, notice('bad', sentence(feed.error.message))),
         offline.length > 0 && h('.feed-status', null, `Left out for want of a leader: partition ${format.ranges(offline)}.`),
+        missing && h('.toolbar', null, notice('warn', missing)),
+        startTime && h('.feed-status', null, `From ${startTime}.`),
+        hidden > 0 && h('.feed-status', null, `An open transaction hides the last ${format.plural(hidden, 'offset')}${query('q') && ' from this search'}.`,
+          button('Include them', () => seek({ uncommitted: true, open: query('open') }), { kind: 'quiet' })),
         status(held),
         rows.length > 0 ? recordTable(topic, rows) : nothing(topic),
         !live && pager(),

@@ -5,17 +5,19 @@ import * as format from '../core/format.js';
 import { go, href } from '../core/router.js';
 import { h } from '../core/view.js';
 import { dropdown, field, input, pairEditor, select } from '../ui/controls.js';
-import { confirm, openForm } from '../ui/dialog.js';
+import { openForm } from '../ui/dialog.js';
+import { distanceOf, DryRun } from '../ui/dry-run.js';
 import { notice } from '../ui/layout.js';
-import { toConfigValue } from './configs.js';
+import { configHint, toConfigValue } from './configs.js';
 
-/** @import {Choice, Pair} from '../ui/controls.js' */
+/** @import {Pair} from '../ui/controls.js' */
 
 const maxPartitionsInList = 2000;
 
-/** @param {Api.TopicDetail} topic @param {string} any What to call the choice of none. @returns {Choice[]} */
-export function partitionChoices(topic, any) {
-  return [['', any], ...topic.partitions.slice(0, maxPartitionsInList).map(({ partition }) => /** @type {Choice} */ ([String(partition), `Partition ${partition}`]))];
+/** @param {Pick<Api.Topic, 'partitionCount'>} topic @param {string} any The label of the first choice, which names no partition. @returns {[string, string][]} */
+export function partitionChoices({ partitionCount }, any) {
+  const partitions = Array.from({ length: Math.min(Number(partitionCount), maxPartitionsInList) }, (_, partition) => String(partition));
+  return ['', ...partitions].map((partition) => [partition, partition ? `Partition ${partition}` : any]);
 }
 
 export function createTopic() {
@@ -32,8 +34,9 @@ export function createTopic() {
         field('Replicas', input(form, 'replicas', { type: 'number', min: 1, max: 2 ** 15 - 1, placeholder: 'default' }))),
       h('.fields', null,
         field('Cleanup', select(form, 'cleanup', [['', 'Default'], ['delete', 'Delete old records'], ['compact', 'Keep the last of each key'], ['compact,delete', 'Both']])),
-        field('Retention', input(form, 'retention', { placeholder: 'default, or 12h, 7d, -1' }))),
+        field('Retention', input(form, 'retention', { placeholder: 'default, or 7 days, forever' }), form.retention !== '' && configHint('retention.ms', form.retention))),
       pairEditor('Config', others, { name: '', value: '' }),
+      others.map(({ name, value }) => configHint(name.trim(), value)).map((hint) => hint && h('p.hint', null, hint)),
     ],
     async submit() {
       const pairs = [{ name: 'cleanup.policy', value: form.cleanup }, { name: 'retention.ms', value: form.retention }].filter(({ value }) => value.trim() !== '')
@@ -50,7 +53,7 @@ export function createTopic() {
 }
 
 /** @param {Api.TopicDetail} topic */
-export function addPartitions({ name, partitionCount }) {
+export function addPartitions({ name, id, partitionCount }) {
   const least = Number(partitionCount) + 1;
   const form = { total: String(least) };
   openForm({
@@ -61,7 +64,7 @@ export function addPartitions({ name, partitionCount }) {
       notice('warn', 'Partitions cannot be taken away again, and from now on a key may go to another partition than before.'),
     ],
     async submit() {
-      await call('PATCH /topics/{topic}', { topic: name }, { body: { partitionCount: Number(form.total) } });
+      await call('PATCH /topics/{topic}', { topic: name }, { body: { partitionCount: Number(form.total), topicId: id } });
       return `Topic ${name} now has ${format.plural(Number(form.total), 'partition')}.`;
     },
   });
@@ -70,11 +73,20 @@ export function addPartitions({ name, partitionCount }) {
 /** @param {Api.TopicDetail} topic */
 export function deleteRecords(topic) {
   const form = { partition: '', which: 'all', offset: '', time: '', typed: '' };
+  /** @param {Api.Truncation} body */
+  const truncate = (body) => call('POST /topics/{topic}/truncate', { topic: topic.name }, { body: { ...body, topicId: topic.id } });
+  /** @param {Api.OffsetChange[]} changes */
+  const recordCount = (changes) => format.plural(format.sum(changes.map(distanceOf)), 'record');
+  const preview = new DryRun(() => ({ ...form, typed: '' }), () => {
+    const before = form.which === 'offset' ? form.offset && String(format.parseOffset(form.offset))
+      : form.which === 'time' ? form.time && `@${format.parseTime(form.time)}` : 'latest';
+    return before ? truncate({ before, partitions: form.partition ? [Number(form.partition)] : [], dryRun: true }) : undefined;
+  });
   openForm({
     title: `Delete records of ${topic.name}`,
     action: 'Delete records',
     danger: true,
-    ready: () => form.typed.trim() === topic.name,
+    ready: () => form.typed.trim() === topic.name && preview.changes !== undefined,
     body: () => [
       h('p', null, 'The topic, its configs and its offsets stay. This cannot be undone.'),
       h('.fields', null,
@@ -83,26 +95,38 @@ export function deleteRecords(topic) {
         // Each partition counts its own offsets, so one of them means nothing in another.
         field('In', select(form, 'partition', partitionChoices(topic, 'All partitions').slice(form.which === 'offset' ? 1 : 0)))),
       form.which === 'offset' && field('Offset', input(form, 'offset', { required: true, inputmode: 'numeric' })),
-      form.which === 'time' && field('Time', input(form, 'time', { required: true }), format.timeHint),
+      form.which === 'time' && field('Time', input(form, 'time', { required: true }), format.timeHint(form.time)),
+      preview.view((changes) => `This deletes ${recordCount(changes)}. Records that arrive from now on stay.`, ['Starts at', 'Will start at']),
       field('Type the name of the topic to confirm', input(form, 'typed', { class: 'mono' })),
     ],
     async submit() {
-      const before = form.which === 'offset' ? String(format.parseOffset(form.offset)) : form.which === 'time' ? `@${format.parseTime(form.time)}` : 'latest';
-      const { offsets: changes } = await call('POST /topics/{topic}/truncate', { topic: topic.name }, { body: { before, partitions: form.partition ? [Number(form.partition)] : [] } });
-      return `Deleted ${format.plural(format.sum(changes.map(({ from, to }) => BigInt(to) - BigInt(from ?? to))), 'record')}.`;
+      const { offsets } = await truncate({ before: (preview.changes ?? []).map(({ partition, to }) => `${partition}:${to}`).join(',') });
+      return `Deleted ${recordCount(offsets)}.`;
     },
   });
 }
 
 /** @param {Api.Topic} topic */
-export function deleteTopic({ name, records }) {
-  confirm({
+export function deleteTopic({ name, id, records }) {
+  const form = { typed: '' };
+  // After a refusal the dialog no longer promises a count, so that a topic with a running producer can be deleted too.
+  let shownRecords = records ?? undefined;
+  openForm({
     title: `Delete ${name}?`,
-    text: `This deletes the topic with ${records === null ? 'all its records' : format.plural(records, 'record')}, and the offsets that groups have in it. It cannot be undone.`,
-    name,
     action: 'Delete the topic',
+    danger: true,
+    ready: () => form.typed.trim() === name,
+    body: () => [
+      h('p', null, 'This deletes the topic with ', shownRecords === undefined ? 'all its records, however many it has by then' : format.plural(shownRecords, 'record'),
+        ', and the offsets that groups have in it. It cannot be undone.'),
+      field('Type its name to confirm', input(form, 'typed', { class: 'mono' })),
+    ],
+    onChanged() {
+      shownRecords = undefined;
+      form.typed = '';
+    },
     async submit() {
-      await call('DELETE /topics/{topic}', { topic: name });
+      await call('DELETE /topics/{topic}', { topic: name }, { body: { topicId: id, records: shownRecords } });
       go(href(['topics']));
       return `Deleted ${name}.`;
     },

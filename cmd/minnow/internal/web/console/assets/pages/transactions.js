@@ -26,13 +26,13 @@ const states = [
 const rankOf = ({ state }) => states.findIndex(([name]) => name === state);
 
 /** @param {Api.Transaction} transaction */
-function abort({ transactionalId: id }) {
+function abort({ transactionalId: id, producerId, producerEpoch, startedAt }) {
   confirm({
     title: `Abort the transaction of ${id}?`,
-    text: 'Its records are discarded for read_committed consumers, which can then go on. Its producer is fenced and must start again.',
+    text: `It began at ${format.timestamp(startedAt)}. Its records are discarded for read_committed consumers, which can then go on. Its producer is fenced and must start again.`,
     action: 'Abort the transaction',
     async submit() {
-      await call('POST /transactions/{transaction}/abort', { transaction: id });
+      await call('POST /transactions/{transaction}/abort', { transaction: id }, { body: { producerId, producerEpoch, startedAt } });
       return `Aborted the transaction of ${id}.`;
     },
   });

@@ -1,8 +1,9 @@
 // One modal dialog at a time, on the browser's own element, which holds the focus inside and closes on Escape.
 
+import { ApiError } from '../core/api.js';
 import { refreshAll } from '../core/live.js';
 import { afterRedraw, h, redraw } from '../core/view.js';
-import { button, field, iconButton, input } from './controls.js';
+import { button, iconButton } from './controls.js';
 import { notice, sentence } from './layout.js';
 import { toast } from './toast.js';
 
@@ -15,6 +16,8 @@ import { toast } from './toast.js';
  * @property {string} action The label of the button that submits.
  * @property {() => Promise<string>} submit Does the work and says what it did. What it throws is shown, and the form stays.
  * @property {() => boolean} [ready] Whether the form may be submitted.
+ * @property {() => unknown} [onChanged] Called when the broker refuses the action because what the form showed is out of date.
+ * @property {(event: KeyboardEvent) => void} [onkeydown]
  * @property {boolean} [danger]
  * @property {boolean} [wide]
  */
@@ -63,7 +66,7 @@ export function dialogHeader(title) {
 }
 
 /** @param {Form} form */
-export function openForm({ title, body, action, submit, ready = () => true, danger = false, wide = false }) {
+export function openForm({ title, body, action, submit, onChanged, onkeydown: formKeydown, ready = () => true, danger = false, wide = false }) {
   let busy = false;
   let failure = '';
 
@@ -80,6 +83,10 @@ export function openForm({ title, body, action, submit, ready = () => true, dang
     } catch (error) {
       failure = sentence(/** @type {Error} */ (error).message);
       if (signal.aborted) toast(failure, 'bad');
+      if (error instanceof ApiError && error.code === 'CHANGED') {
+        onChanged?.();
+        void refreshAll();
+      }
     } finally {
       busy = false;
     }
@@ -87,6 +94,7 @@ export function openForm({ title, body, action, submit, ready = () => true, dang
 
   /** In a text area Enter is a line break. @param {KeyboardEvent} event */
   function onkeydown(event) {
+    formKeydown?.(event);
     if (event.key !== 'Enter' || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
     /** @type {HTMLFormElement} */ (event.currentTarget).requestSubmit();
@@ -103,15 +111,9 @@ export function openForm({ title, body, action, submit, ready = () => true, dang
 }
 
 /**
- * Asks before something that cannot be undone. With a name, the user must type it.
- * @param {{title: string, text: Content, action: string, submit: () => Promise<string>, name?: string}} question
+ * Asks before an action that cannot be undone.
+ * @param {{title: string, text: Content, action: string, submit: () => Promise<string>}} question
  */
-export function confirm({ text, name, ...form }) {
-  const answer = { typed: '' };
-  openForm({
-    ...form,
-    danger: true,
-    ready: () => name === undefined || answer.typed.trim() === name,
-    body: () => [h('p', null, text), name !== undefined && field('Type its name to confirm', input(answer, 'typed', { class: 'mono' }))],
-  });
+export function confirm({ text, ...form }) {
+  openForm({ ...form, danger: true, body: () => h('p', null, text) });
 }

@@ -12,7 +12,8 @@ import { copy } from './toast.js';
 
 const previewLength = 300;
 const previewBytes = 48;
-const inlineLength = 4096;
+const maxShortLength = 100;
+const maxShortBytes = 16;
 // A browser takes seconds to lay out a megabyte of coloured text, so the rest comes on request, and without colours.
 const shownLength = 32 * 1024;
 
@@ -43,6 +44,12 @@ export class Payload {
     return (this.#isJson ??= this.text !== undefined && isDocument(this.text));
   }
 
+  /** Whether preview shows all of it, with no white space that a reader could miss. */
+  get isShort() {
+    if (this.text === undefined) return this.bytes.length <= maxShortBytes;
+    return this.text.length <= maxShortLength && !/^ | $| {2}|[^\S ]/.test(this.text);
+  }
+
   /** One line for a table, which starts near the first match of search. @param {string} search */
   preview(search) {
     if (this.text === '') return h('span.null', null, 'empty');
@@ -58,12 +65,12 @@ export class Payload {
     const way = this.#chosen ?? ways[0] ?? 'Hex';
     const signature = `${way} ${this.#whole} ${search}`;
     if (this.#drawn?.signature !== signature) this.#drawn = { signature, content: this.#draw(way, label, search) };
-    const noun = label.toLowerCase();
+    const noun = label.charAt(0).toLowerCase() + label.slice(1);
     return h('.payload', null,
       h('.payload-header', null, h('b', null, label), muted(format.bytes(this.bytes.length)),
         segmented(`Show the ${noun} as`, way, ways, (choice) => { this.#chosen = choice; }),
         iconButton('copy', `Copy the ${noun}`, () => copy(this.text ?? toBase64(this.bytes), this.text === undefined ? `${noun} as base64` : noun)),
-        iconButton('download', `Save the ${noun}`, () => save(this.bytes, `${fileName}.${noun}.${this.isJson ? 'json' : this.text === undefined ? 'bin' : 'txt'}`))),
+        iconButton('download', `Save the ${noun}`, () => save(this.bytes, `${fileName}.${noun.replace(/[^\w.-]+/g, '-')}.${this.isJson ? 'json' : this.text === undefined ? 'bin' : 'txt'}`))),
       this.#drawn.content);
   }
 
@@ -88,11 +95,10 @@ export function preview(payload, search = '') {
   return payload?.preview(search) ?? h('span.null', null, 'null');
 }
 
-/** As much as fits a few lines, for a header. @param {Payload | null} payload @param {string} search */
+/** A short header's name or value in full, or the start of a longer one. @param {Payload | null} payload @param {string} search */
 export function inline(payload, search) {
-  if (!payload || payload.text === '') return preview(payload);
-  const written = payload.text ?? toHex(payload.bytes.subarray(0, inlineLength));
-  return h('span.mono', null, payload.text === undefined && h('span.null', null, 'hex '), marked(written.slice(0, inlineLength), search), written.length > inlineLength && '…');
+  if (!payload?.text) return preview(payload);
+  return h('span.mono', null, marked(payload.text.slice(0, maxShortLength), search), payload.text.length > maxShortLength && '…');
 }
 
 /** @param {string} search */
