@@ -82,7 +82,7 @@ type handler[Request kmsg.Request] = func(*Server, context.Context, *Call, Reque
 //   - handler answers the request.
 func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 	minVersion, maxVersion int16, cost cost, destination destination, errorPlace reject.Place,
-	isLate func(*Server, context.Context, *Call, Request) bool,
+	isLate func(context.Context, *Server, *Call, Request) bool,
 	inspect func(*observer.Observer, *observer.Request, Request, Response),
 	rule func(*access.Checker, Request, func() Response) Response,
 	handler handler[Request],
@@ -96,7 +96,7 @@ func serve[T, U any, Request requestPointer[T], Response responsePointer[U]](
 		if destination.isCoordinator() && s.Metadata.IsDiskStalled() {
 			return notCoordinator(request, errorPlace)
 		}
-		call.isLate = isLate(s, ctx, call, request)
+		call.isLate = isLate(ctx, s, call, request)
 		if call.isLate {
 			return nil
 		}

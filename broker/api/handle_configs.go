@@ -170,12 +170,12 @@ func (s *Server) listConfigResources(_ context.Context, call *Call, request *kms
 	return response
 }
 
-func isLateAlterConfigs(s *Server, ctx context.Context, call *Call, r *kmsg.AlterConfigsRequest) bool {
+func isLateAlterConfigs(ctx context.Context, s *Server, call *Call, r *kmsg.AlterConfigsRequest) bool {
 	names := namesOf(r.Resources, func(item kmsg.AlterConfigsRequestResource) string { return item.ResourceName })
 	return s.isAbandoned(ctx, call, kmsg.AlterConfigs, names...)
 }
 
-func isLateIncrementalAlterConfigs(s *Server, ctx context.Context, call *Call, r *kmsg.IncrementalAlterConfigsRequest) bool {
+func isLateIncrementalAlterConfigs(ctx context.Context, s *Server, call *Call, r *kmsg.IncrementalAlterConfigsRequest) bool {
 	names := namesOf(r.Resources, func(item kmsg.IncrementalAlterConfigsRequestResource) string { return item.ResourceName })
 	return s.isAbandoned(ctx, call, kmsg.IncrementalAlterConfigs, names...)
 }

@@ -128,15 +128,15 @@ func (s *Server) deleteGroups(ctx context.Context, _ *Call, request *kmsg.Delete
 }
 
 // isLateOffsetCommit checks only members of the group, since other consumers cannot be told apart.
-func isLateOffsetCommit(s *Server, ctx context.Context, call *Call, r *kmsg.OffsetCommitRequest) bool {
+func isLateOffsetCommit(ctx context.Context, s *Server, call *Call, r *kmsg.OffsetCommitRequest) bool {
 	return r.MemberID != "" && s.isAbandoned(ctx, call, kmsg.OffsetCommit, r.Group+"/"+r.MemberID)
 }
 
-func isLateOffsetDelete(s *Server, ctx context.Context, call *Call, r *kmsg.OffsetDeleteRequest) bool {
+func isLateOffsetDelete(ctx context.Context, s *Server, call *Call, r *kmsg.OffsetDeleteRequest) bool {
 	return s.isAbandoned(ctx, call, kmsg.OffsetDelete, r.Group)
 }
 
-func isLateDeleteGroups(s *Server, ctx context.Context, call *Call, r *kmsg.DeleteGroupsRequest) bool {
+func isLateDeleteGroups(ctx context.Context, s *Server, call *Call, r *kmsg.DeleteGroupsRequest) bool {
 	return s.isAbandoned(ctx, call, kmsg.DeleteGroups, r.Groups...)
 }
 

@@ -216,7 +216,7 @@ func (s *Server) deleteOnLeader(topic *metadata.Topic, index int32, d *deletion)
 	return nil
 }
 
-func isLateDeleteRecords(s *Server, ctx context.Context, call *Call, r *kmsg.DeleteRecordsRequest) bool {
+func isLateDeleteRecords(ctx context.Context, s *Server, call *Call, r *kmsg.DeleteRecordsRequest) bool {
 	names := namesOf(r.Topics, func(item kmsg.DeleteRecordsRequestTopic) string { return item.Topic })
 	return s.isAbandoned(ctx, call, kmsg.DeleteRecords, names...)
 }

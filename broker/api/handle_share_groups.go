@@ -161,11 +161,11 @@ func shareState[Request kmsg.Request](s *Server, ctx context.Context, _ *Call, r
 	return s.Shares.Store.Serve(ctx, request)
 }
 
-func isLateAlterShareGroupOffsets(s *Server, ctx context.Context, call *Call, r *kmsg.AlterShareGroupOffsetsRequest) bool {
+func isLateAlterShareGroupOffsets(ctx context.Context, s *Server, call *Call, r *kmsg.AlterShareGroupOffsetsRequest) bool {
 	return s.isAbandoned(ctx, call, kmsg.AlterShareGroupOffsets, r.GroupID)
 }
 
-func isLateDeleteShareGroupOffsets(s *Server, ctx context.Context, call *Call, r *kmsg.DeleteShareGroupOffsetsRequest) bool {
+func isLateDeleteShareGroupOffsets(ctx context.Context, s *Server, call *Call, r *kmsg.DeleteShareGroupOffsetsRequest) bool {
 	return s.isAbandoned(ctx, call, kmsg.DeleteShareGroupOffsets, r.GroupID)
 }
 

@@ -93,7 +93,7 @@ func deletionByID(image *metadata.Image, request *kmsg.DeleteTopicsRequest) (*km
 	return &kmsg.DeleteTopicsRequest{Version: firstVersionWithTopicIDs, TimeoutMillis: request.TimeoutMillis, Topics: topics}, names
 }
 
-func isLateDeleteTopics(s *Server, ctx context.Context, call *Call, r *kmsg.DeleteTopicsRequest) bool {
+func isLateDeleteTopics(ctx context.Context, s *Server, call *Call, r *kmsg.DeleteTopicsRequest) bool {
 	var names []string
 	for _, topic := range controller.TopicsToDelete(r) {
 		if topic.Topic != nil {

@@ -42,28 +42,28 @@ func (s *Server) writeTxnMarkers(ctx context.Context, _ *Call, request *kmsg.Wri
 	return s.Router.WriteMarkers(ctx, request)
 }
 
-func isLateInitProducerID(s *Server, _ context.Context, call *Call, r *kmsg.InitProducerIDRequest) bool {
+func isLateInitProducerID(_ context.Context, s *Server, call *Call, r *kmsg.InitProducerIDRequest) bool {
 	id := r.TransactionalID
 	return id != nil && s.isLateAtCoordinator(call, metadata.TransactionsTopic, *id, orderKey{api: kmsg.InitProducerID, name: *id})
 }
 
 // isLateAddPartitionsToTxn checks only requests from producers. From version 4 on, the sender is a
 // broker.
-func isLateAddPartitionsToTxn(s *Server, _ context.Context, call *Call, r *kmsg.AddPartitionsToTxnRequest) bool {
+func isLateAddPartitionsToTxn(_ context.Context, s *Server, call *Call, r *kmsg.AddPartitionsToTxnRequest) bool {
 	return r.Version < 4 && s.isLateAtCoordinator(call, metadata.TransactionsTopic, r.TransactionalID, orderKey{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
 }
 
-func isLateAddOffsetsToTxn(s *Server, _ context.Context, call *Call, r *kmsg.AddOffsetsToTxnRequest) bool {
+func isLateAddOffsetsToTxn(_ context.Context, s *Server, call *Call, r *kmsg.AddOffsetsToTxnRequest) bool {
 	return s.isLateAtCoordinator(call, metadata.TransactionsTopic, r.TransactionalID, orderKey{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
 }
 
 // isLateEndTxn checks only versions before 5. From then on each transaction has its own producer epoch
 // (KIP-890).
-func isLateEndTxn(s *Server, _ context.Context, call *Call, r *kmsg.EndTxnRequest) bool {
+func isLateEndTxn(_ context.Context, s *Server, call *Call, r *kmsg.EndTxnRequest) bool {
 	return r.Version < 5 && s.isLateAtCoordinator(call, metadata.TransactionsTopic, r.TransactionalID, orderKey{kmsg.EndTxn, "", r.ProducerID, r.ProducerEpoch})
 }
 
-func isLateTxnOffsetCommit(s *Server, _ context.Context, call *Call, r *kmsg.TxnOffsetCommitRequest) bool {
+func isLateTxnOffsetCommit(_ context.Context, s *Server, call *Call, r *kmsg.TxnOffsetCommitRequest) bool {
 	return r.Version < 5 && s.isLateAtCoordinator(call, metadata.OffsetsTopic, r.Group, orderKey{kmsg.TxnOffsetCommit, r.Group, r.ProducerID, r.ProducerEpoch})
 }
 

@@ -128,7 +128,7 @@ func (s *Server) isAbandoned(ctx context.Context, call *Call, api kmsg.Key, name
 }
 
 // neverLate is the check for an API whose late requests do no harm, or are not worth tracking.
-func neverLate[Request kmsg.Request](*Server, context.Context, *Call, Request) bool { return false }
+func neverLate[Request kmsg.Request](context.Context, *Server, *Call, Request) bool { return false }
 
 // namesOf returns the name of each item.
 func namesOf[Item any](items []Item, name func(Item) string) []string {

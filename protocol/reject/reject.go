@@ -42,7 +42,7 @@ const (
 func (p Place) HasTopics() bool { return p == PerTopic || p == PerPartition }
 
 // All returns a response in which every part of the request has the error code, or nil if the place
-// is Nowhere. It may change the request.
+// is Nowhere. It does not change the request.
 func All(request kmsg.Request, place Place, code int16) kmsg.Response {
 	response := request.ResponseKind()
 	top := reflect.ValueOf(response).Elem()
@@ -51,7 +51,11 @@ func All(request kmsg.Request, place Place, code int16) kmsg.Response {
 	case AtTop:
 		setCode(top, code)
 	case PerTopic, PerPartition:
-		return Remove(request, place, func(protocol.TopicID) string { return "" }, func(protocol.TopicPartition) int16 { return code })
+		// Remove empties its request, and after a timeout the controller may still be reading this one.
+		clone := kmsg.RequestForKey(request.Key())
+		clone.SetVersion(request.GetVersion())
+		_ = clone.ReadFrom(request.AppendTo(nil)) // What has just been encoded always decodes.
+		return Remove(clone, place, func(protocol.TopicID) string { return "" }, func(protocol.TopicPartition) int16 { return code })
 	case PerGroup:
 		for _, id := range listOf(request, "Groups").Seq2() {
 			result := grow(top.FieldByName("Groups"))

@@ -24,6 +24,9 @@ func TestAMessageGoesBesideEachErrorCode(t *testing.T) {
 	if len(topics) != 2 || topics[1].Topic != "b" || !isErr(topics[1].ErrorCode, topics[1].ErrorMessage) {
 		t.Errorf("got %+v", topics)
 	}
+	if len(growth.Topics) != 2 {
+		t.Errorf("the request has become %+v", growth)
+	}
 	change := &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "a"}}}
 	resources := reject.WithMessage(change, reject.PerResource, err).(*kmsg.AlterConfigsResponse).Resources
 	if len(resources) != 1 || resources[0].ResourceName != "a" || !isErr(resources[0].ErrorCode, resources[0].ErrorMessage) {
