@@ -33,15 +33,15 @@ func withFaults(request decodedRequest) decodedRequest {
 
 // matchFaults returns the faults that match a request, or nil, after their delays have passed. It
 // returns an error if the connection must be closed without handling the request.
-func (s *Server) matchFaults(ctx context.Context, key kmsg.Key, call *Call, targets []protocol.TopicPartition) (*fault.Verdict, error) {
-	faults := s.Faults.Draw(fault.Request{Broker: s.nodeID, Key: key, ClientID: call.ClientID, Targets: targets})
+func (s *Server) matchFaults(ctx context.Context, key kmsg.Key, call *Call, targets []protocol.TopicPartition) (*fault.Effects, error) {
+	faults := s.Faults.Match(fault.Request{Broker: s.nodeID, Key: key, ClientID: call.ClientID, Targets: targets})
 	if faults == nil {
 		return nil, nil
 	}
-	return faults, faults.Admit(ctx)
+	return faults, faults.Delay(ctx)
 }
 
-func injectedError(faults *fault.Verdict, partition protocol.TopicPartition) error {
+func injectedError(faults *fault.Effects, partition protocol.TopicPartition) error {
 	if code := faults.Code(partition); code != errcode.None {
 		return errcode.New(code, "a test injected this error")
 	}
@@ -52,7 +52,7 @@ func injectedError(faults *fault.Verdict, partition protocol.TopicPartition) err
 type faultyExchange struct{ *plainExchange }
 
 func (e faultyExchange) start(context.Context) (Exchange, error) {
-	if !e.server.Faults.IsArmed() {
+	if !e.server.Faults.IsActive() {
 		return e.plainExchange, nil
 	}
 	return e, nil
@@ -91,7 +91,7 @@ type faultyProduce struct{ *produce }
 
 func (p faultyProduce) start(ctx context.Context) (Exchange, error) {
 	s := p.server
-	if !s.Faults.IsArmed() {
+	if !s.Faults.IsActive() {
 		return p.produce.start(ctx)
 	}
 	faults, err := s.matchFaults(ctx, kmsg.Produce, &p.call, fault.Targets(p.request, reject.PerPartition, s.Metadata.Image()))
@@ -117,7 +117,7 @@ func (p faultyProduce) start(ctx context.Context) (Exchange, error) {
 	}
 	for i := range p.batches {
 		if b := &p.batches[i]; b.result.ErrorCode == errcode.None {
-			b.result.ErrorCode = faults.LateCode(b.name())
+			b.result.ErrorCode = faults.CodeAfterAppend(b.name())
 		}
 	}
 	return exchange, nil
@@ -143,7 +143,7 @@ func (f faultyFetch) Finish(ctx context.Context, w *protocol.Writer) error {
 }
 
 func injectIntoFetch(ctx context.Context, f *fetch) (hasMatched bool, err error) {
-	if !f.server.Faults.IsArmed() {
+	if !f.server.Faults.IsActive() {
 		return false, nil
 	}
 	var targets []protocol.TopicPartition

@@ -13,12 +13,12 @@ import (
 	"github.com/minnow/minnow/protocol/reject"
 )
 
-// Verdict holds the faults that apply to one request.
-type Verdict struct{ faults []*Fault }
+// Effects holds the faults that apply to one request.
+type Effects struct{ faults []*Fault }
 
-// Admit waits out the delays. It returns an error if the connection must then be closed without
+// Delay waits out the delays. It returns an error if the connection must then be closed without
 // handling the request.
-func (e *Verdict) Admit(ctx context.Context) error {
+func (e *Effects) Delay(ctx context.Context) error {
 	began := time.Now()
 	for _, f := range e.faults {
 		if f.DelayMillis == 0 {
@@ -38,17 +38,17 @@ func (e *Verdict) Admit(ctx context.Context) error {
 }
 
 // LosesResponse reports whether the connection must be closed instead of sending the response.
-func (e *Verdict) LosesResponse() bool {
+func (e *Effects) LosesResponse() bool {
 	return slices.ContainsFunc(e.faults, func(f *Fault) bool { return f.LoseAck && f.code == errcode.None })
 }
 
 // Code returns the error that a topic or partition gets instead of being handled, or None.
-func (e *Verdict) Code(target protocol.TopicPartition) int16 { return e.code(target, false) }
+func (e *Effects) Code(target protocol.TopicPartition) int16 { return e.code(target, false) }
 
-// LateCode returns the error that a partition gets although its records were appended, or None.
-func (e *Verdict) LateCode(target protocol.TopicPartition) int16 { return e.code(target, true) }
+// CodeAfterAppend returns the error that a partition gets although its records were appended, or None.
+func (e *Effects) CodeAfterAppend(target protocol.TopicPartition) int16 { return e.code(target, true) }
 
-func (e *Verdict) code(target protocol.TopicPartition, late bool) int16 {
+func (e *Effects) code(target protocol.TopicPartition, late bool) int16 {
 	index := slices.IndexFunc(e.faults, func(f *Fault) bool { return f.covers(target) })
 	if index < 0 || e.faults[index].LoseAck != late {
 		return errcode.None
@@ -91,7 +91,7 @@ func namesIn(image *metadata.Image) reject.TopicNames {
 
 // Respond returns the response to a request with the injected errors in it. It removes the parts
 // that get an error from the request, and calls handle for what is left.
-func (e *Verdict) Respond(request kmsg.Request, place reject.Place, image *metadata.Image, handle func() kmsg.Response) kmsg.Response {
+func (e *Effects) Respond(request kmsg.Request, place reject.Place, image *metadata.Image, handle func() kmsg.Response) kmsg.Response {
 	if !slices.ContainsFunc(e.faults, func(f *Fault) bool { return f.code != errcode.None }) {
 		return handle()
 	}
@@ -116,7 +116,7 @@ func (e *Verdict) Respond(request kmsg.Request, place reject.Place, image *metad
 	return response
 }
 
-func (e *Verdict) injectIntoMetadata(response *kmsg.MetadataResponse) {
+func (e *Effects) injectIntoMetadata(response *kmsg.MetadataResponse) {
 	for i := range response.Topics {
 		topic := &response.Topics[i]
 		if topic.Topic == nil {

@@ -110,17 +110,17 @@ func errorsIn(t *testing.T, response kmsg.Response, request kmsg.Request, code i
 	return count
 }
 
-func meet(t *testing.T, spec Spec, request kmsg.Request, image *metadata.Image) *Verdict {
+func meet(t *testing.T, spec Spec, request kmsg.Request, image *metadata.Image) *Effects {
 	set := NewSet(PlaceOf)
 	spec.API, spec.Error = kmsg.NameForKey(request.Key()), "POLICY_VIOLATION"
 	if _, err := set.Add(spec); err != nil {
 		t.Fatal(err)
 	}
-	verdict := set.Draw(Request{Key: kmsg.Key(request.Key()), Targets: Targets(request, PlaceOf(kmsg.Key(request.Key())), image)})
-	if verdict == nil {
+	effects := set.Match(Request{Key: kmsg.Key(request.Key()), Targets: Targets(request, PlaceOf(kmsg.Key(request.Key())), image)})
+	if effects == nil {
 		t.Fatalf("%+v does not match v%d", spec, request.GetVersion())
 	}
-	return verdict
+	return effects
 }
 
 // eachRefusable visits the versions that clients send of the APIs that Respond refuses by itself.

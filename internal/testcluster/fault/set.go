@@ -53,8 +53,8 @@ type Set struct {
 // decides what a fault can do to that API. It is a column of the broker's API table.
 func NewSet(placeOf func(kmsg.Key) reject.Place) *Set { return &Set{placeOf: placeOf} }
 
-// IsArmed reports whether the Set has a fault that is not used up. The Set may be nil.
-func (s *Set) IsArmed() bool { return s != nil && s.active.Load() }
+// IsActive reports whether the Set has a fault that is not used up. The Set may be nil.
+func (s *Set) IsActive() bool { return s != nil && s.active.Load() }
 
 // Add injects a fault, or says what is wrong with it.
 func (s *Set) Add(spec Spec) (*Fault, error) {
@@ -140,8 +140,8 @@ func (f *Fault) covers(target protocol.TopicPartition) bool {
 	return f.Topic == "" || f.Topic == target.Topic && (len(f.Partitions) == 0 || slices.Contains(f.Partitions, target.Partition))
 }
 
-// Draw returns the faults that apply to a request, or nil, and counts a hit for each.
-func (s *Set) Draw(r Request) *Verdict {
+// Match returns the faults that apply to a request, or nil, and counts a hit for each.
+func (s *Set) Match(r Request) *Effects {
 	if len(r.Targets) == 0 {
 		r.Targets = []protocol.TopicPartition{{Partition: reject.NoPartition}}
 	}
@@ -159,5 +159,5 @@ func (s *Set) Draw(r Request) *Verdict {
 		return nil
 	}
 	s.updateActive()
-	return &Verdict{matched}
+	return &Effects{matched}
 }

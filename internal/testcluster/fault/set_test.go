@@ -27,13 +27,13 @@ func TestACountHoldsUnderConcurrentRequests(t *testing.T) {
 	var requests sync.WaitGroup
 	for range 100 {
 		requests.Go(func() {
-			if set.Draw(Request{Key: kmsg.Heartbeat}) != nil {
+			if set.Match(Request{Key: kmsg.Heartbeat}) != nil {
 				met.Add(1)
 			}
 		})
 	}
-	if requests.Wait(); met.Load() != 10 || added.Hits() != 10 || set.IsArmed() {
-		t.Errorf("%d requests met it, it counts %d, armed: %v", met.Load(), added.Hits(), set.IsArmed())
+	if requests.Wait(); met.Load() != 10 || added.Hits() != 10 || set.IsActive() {
+		t.Errorf("%d requests met it, it counts %d, armed: %v", met.Load(), added.Hits(), set.IsActive())
 	}
 }
 
@@ -43,9 +43,9 @@ func TestEachPartOfARequestMeetsItsOwnOldestFault(t *testing.T) {
 	shadowed := add(t, set, Spec{API: "Produce", Topic: "a", Disconnect: true})
 	add(t, set, Spec{API: "Produce", Topic: "b", Error: "request_timed_out", LoseAck: true})
 	a, b, c := protocol.TopicPartition{"a", 0}, protocol.TopicPartition{"b", 0}, protocol.TopicPartition{"c", 0}
-	v := set.Draw(Request{Key: kmsg.Produce, Targets: []protocol.TopicPartition{a, b, c}})
-	got := [...]int16{v.Code(a), v.Code(b), v.Code(c), v.LateCode(a), v.LateCode(b)}
-	if got != [...]int16{errcode.NotLeaderForPartition, 0, 0, 0, errcode.RequestTimedOut} || shadowed.Hits() != 0 || v.LosesResponse() || v.Admit(t.Context()) != nil {
+	v := set.Match(Request{Key: kmsg.Produce, Targets: []protocol.TopicPartition{a, b, c}})
+	got := [...]int16{v.Code(a), v.Code(b), v.Code(c), v.CodeAfterAppend(a), v.CodeAfterAppend(b)}
+	if got != [...]int16{errcode.NotLeaderForPartition, 0, 0, 0, errcode.RequestTimedOut} || shadowed.Hits() != 0 || v.LosesResponse() || v.Delay(t.Context()) != nil {
 		t.Errorf("the codes are %v, and the shadowed fault has %d hits", got, shadowed.Hits())
 	}
 }
@@ -63,7 +63,7 @@ func TestAFaultForEverythingLetsClientsConnectAndBrokersReplicate(t *testing.T) 
 		{Request{Key: kmsg.Fetch, ClientID: "broker-service"}, true},
 		{Request{Key: kmsg.Fetch}, true},
 	} {
-		if (set.Draw(test.Request) != nil) != test.meets {
+		if (set.Match(test.Request) != nil) != test.meets {
 			t.Errorf("%+v", test)
 		}
 	}
@@ -77,7 +77,7 @@ func TestAFullSetMakesRoomOnlyByForgettingSpentFaults(t *testing.T) {
 	if _, err := set.Add(Spec{Disconnect: true}); err == nil {
 		t.Fatal("the set grew past its limit")
 	}
-	set.Draw(Request{Key: kmsg.Heartbeat})
+	set.Match(Request{Key: kmsg.Heartbeat})
 	if added := add(t, set, Spec{Disconnect: true}); added.ID != maxFaults+1 || set.All()[0].ID != 2 {
 		t.Errorf("the ids run from %d to %d", set.All()[0].ID, added.ID)
 	}
