@@ -1,17 +1,20 @@
 package log
 
 import (
+	"errors"
 	"hash/crc32"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// maxRecentBatches bounds the batches whose places are kept in memory, so that
-// readers at the tail touch no file to find theirs.
+// maxRecentBatches is how many batch positions are kept in memory, so that a reader at the end of the
+// log needs no index lookup.
 const maxRecentBatches = 128
 
 // Origin says who wrote a batch.
@@ -24,22 +27,22 @@ const (
 	FromCoordinator
 )
 
-// AppendOptions is what an append needs to know beside the batch.
+// AppendOptions has the parameters of an append.
 type AppendOptions struct {
 	LeaderEpoch int32
 	// Now is the data clock's time.
 	Now    time.Time
 	Origin Origin
-	// TransactionVersion is that of the transaction which a marker ends.
+	// TransactionVersion is the version of the transaction protocol (KIP-890), for a marker.
 	TransactionVersion int16
-	// MarkerAttempt is the coordinator's attempt that brought a marker.
+	// MarkerAttempt identifies the coordinator's attempt to write a marker.
 	MarkerAttempt batch.MarkerAttempt
-	// Guard is what BeginVerification returned for a transactional batch. The
-	// zero Guard lets the batch open a transaction unverified.
-	Guard VerificationGuard
+	// Guard is the result of BeginVerification for a transactional batch. With the zero value, the batch
+	// may open a transaction without verification.
+	Guard producer.VerificationGuard
 }
 
-// Appended says where a batch is in the log.
+// Appended is the result of an append.
 type Appended struct {
 	BaseOffset int64
 	// End is the offset after the batch's last record.
@@ -51,11 +54,11 @@ type Appended struct {
 	Duplicate bool
 }
 
-// Append gives a batch its offsets and leader epoch, in place, and writes it. It
-// never syncs. A client's batch must have passed batch.Admit.
+// Append is the leader's append. It checks the batch against the producer state, assigns its offsets
+// and leader epoch in place, and writes it. It never syncs. A client's batch must have passed
+// batch.Validate.
 //
-// An *errcode.Error is a refusal that changed nothing. After any other error the
-// log has failed for good.
+// After an *errcode.Error the log is unchanged. After any other error the log has failed permanently.
 func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 	var marker batch.Marker
 	if b.IsControl() {
@@ -67,7 +70,7 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.awaitCut()
+	l.awaitTruncation()
 	if err := l.writable(); err != nil {
 		return Appended{}, err
 	}
@@ -79,10 +82,15 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 			"a batch of %d bytes does not fit the topic's segment.bytes of %d", len(b), l.config.SegmentBytes)
 	}
 	if b.ProducerID() >= 0 {
-		if original, ok := l.producers.duplicate(b); ok && options.Origin == FromClient {
-			return original, nil
+		if original, ok := l.producers.FindDuplicate(b); ok && options.Origin == FromClient {
+			// Kafka reports the timestamp of a duplicate whatever the topic's timestamp type.
+			return Appended{BaseOffset: original.BaseOffset, End: original.End, LogAppendTime: original.Timestamp, Duplicate: true}, nil
 		}
-		if err := l.producers.check(b, marker, options, l.offsets.End == 0); err != nil {
+		err := l.producers.Check(b, marker, producer.Append{
+			LeaderEpoch: options.LeaderEpoch, IsFromClient: options.Origin == FromClient, IsFirst: l.offsets.End == 0,
+			TransactionVersion: options.TransactionVersion, MarkerAttempt: options.MarkerAttempt, Guard: options.Guard,
+		})
+		if err != nil {
 			return Appended{}, err
 		}
 	}
@@ -90,7 +98,7 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 	nowMillis := options.Now.UnixMilli()
 	s, err := l.segmentFor(b, nowMillis)
 	if err != nil {
-		return Appended{}, l.cannotStart(err)
+		return Appended{}, l.rollError(err)
 	}
 	b.SetBaseOffset(l.offsets.End)
 	b.SetLeaderEpoch(options.LeaderEpoch)
@@ -99,7 +107,7 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 	}
 	l.noteRecent(s, nowMillis)
 	l.apply(s, b, marker, nowMillis)
-	l.producers.noteMarkerAttempt(b.ProducerID(), options.MarkerAttempt)
+	l.producers.RecordMarkerAttempt(b.ProducerID(), options.MarkerAttempt)
 
 	appended := Appended{BaseOffset: b.BaseOffset(), End: l.offsets.End, LogAppendTime: noTimestamp}
 	if l.config.Batch.LogAppendTime {
@@ -117,8 +125,8 @@ func (l *Log) noteRecent(s *segment, nowMillis int64) {
 	l.recent = append(l.recent, s.tail())
 }
 
-// apply brings the log's memory up to date with a batch at the end of s. Appends
-// and recovery share it, so a recovered log is the log that was.
+// apply updates the log's memory for a batch at the end of s. Appends and recovery both use it, so
+// recovery arrives at the same state.
 func (l *Log) apply(s *segment, b batch.Batch, marker batch.Marker, nowMillis int64) {
 	s.extend(b, l.config.IndexIntervalBytes)
 	s.writtenMillis = nowMillis
@@ -127,8 +135,8 @@ func (l *Log) apply(s *segment, b batch.Batch, marker batch.Marker, nowMillis in
 	l.stateDirty = true
 	l.epochs.begin(b.LeaderEpoch(), b.BaseOffset())
 	if b.ProducerID() >= 0 {
-		l.producers.keepUndo(b.ProducerID(), b.BaseOffset(), l.offsets.HighWatermark)
-		l.producers.apply(b, marker, nowMillis, &l.transactions)
+		l.producers.KeepUndo(b.ProducerID(), b.BaseOffset(), l.offsets.HighWatermark)
+		l.producers.Apply(b, marker, nowMillis, &l.transactions)
 	}
 }
 
@@ -157,7 +165,7 @@ func (l *Log) segmentFor(b batch.Batch, nowMillis int64) (*segment, error) {
 // shouldRoll measures a segment's age as Kafka does: by the records' timestamps,
 // so that old data which is loaded quickly still expires a segment at a time.
 func (l *Log) shouldRoll(s *segment, b batch.Batch, nowMillis int64) bool {
-	if s.sealed || s.size+int64(len(b)) > min(l.config.SegmentBytes, math.MaxInt32) {
+	if s.rolled || s.size+int64(len(b)) > min(l.config.SegmentBytes, math.MaxInt32) {
 		return true
 	}
 	if s.createdMillis == 0 {
@@ -182,4 +190,48 @@ func (l *Log) rollMillis(s *segment) int64 {
 		millis -= int64(seed * 0x9e3779b97f4a7c15 >> 1 % uint64(jitter))
 	}
 	return millis
+}
+
+// ErrNoSpace is the error of a write that the disk has no room for. The log is unchanged, and every
+// producer retries on this code.
+var ErrNoSpace error = errcode.New(errcode.KafkaStorageError, "the broker's disk, or its disk budget, is full: the records were not written")
+
+// write puts batches at the end of s, the last segment. The caller holds mu.
+func (l *Log) write(s *segment, batches []byte) error {
+	_, err := s.file.WriteAt(batches, s.size)
+	if err == nil {
+		return nil
+	}
+	if vfs.IsNoSpace(err) && l.undoPartialWrite(s) == nil {
+		return ErrNoSpace
+	}
+	return l.failLocked("write to a segment", err)
+}
+
+// undoPartialWrite removes the bytes of a write that ran out of space.
+func (l *Log) undoPartialWrite(s *segment) error {
+	if s.size > 0 {
+		// The truncation must be synced, or a power cut could bring those bytes back.
+		s.needsSync = true
+		return s.file.Truncate(s.size)
+	}
+	l.segments = l.segments[:len(l.segments)-1]
+	return errors.Join(s.close(), l.removeFiles(s.segmentID))
+}
+
+// rollError returns the error for a segment that could not be begun. The caller holds mu.
+func (l *Log) rollError(err error) error {
+	if vfs.IsNoSpace(err) {
+		return ErrNoSpace
+	}
+	return l.failLocked("start a segment", err)
+}
+
+// Roll ends the active segment, so that the next append begins another.
+func (l *Log) Roll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s := l.last(); s != nil && s.size > 0 {
+		s.rolled = true
+	}
 }

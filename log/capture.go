@@ -12,8 +12,8 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Capture is a log as it was at one instant. Until it is released, retention and
-// compaction leave its segments on disk. One goroutine uses it at a time.
+// Capture is a snapshot of a log, for a backup. Until it is released, retention and compaction do not
+// remove its segment files. It is not safe for concurrent use.
 type Capture struct {
 	log   *Log
 	state *snapshot
@@ -21,10 +21,9 @@ type Capture struct {
 	slices []Slice
 }
 
-// CaptureTogether captures logs at one and the same instant, so that the result
-// is what killing the process then would have left. It leaves out those that never
-// held a record. Appends and reads wait while memory is copied, and for no disk.
-// Calls that share a log must not overlap.
+// CaptureTogether captures several logs at the same instant, so the result is what killing the process
+// at that instant would have left. It skips logs that never held a record. Appends and reads wait only
+// while memory is copied. Calls that share a log must not overlap.
 func CaptureTogether(logs []*Log) (captures []*Capture, err error) {
 	for _, l := range logs {
 		if err := l.openSegments(); err != nil {
@@ -50,7 +49,8 @@ func CaptureTogether(logs []*Log) (captures []*Capture, err error) {
 	return captures, nil
 }
 
-// openSegments spares a capture the opening of files.
+// openSegments opens the segment files in advance, so that the capture itself does not wait for the
+// disk.
 func (l *Log) openSegments() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -65,7 +65,7 @@ func (l *Log) openSegments() error {
 // take fills the capture. The caller holds mu.
 func (c *Capture) take() error {
 	l := c.log
-	if l.closed || l.turns&cutTurn != 0 {
+	if l.closed || l.held&truncationLock != 0 {
 		return fmt.Errorf("partition %s is being closed or truncated", l.name())
 	}
 	c.state = l.snapshot()
@@ -94,16 +94,16 @@ func (c *Capture) SizeBytes() (total int64) {
 	return total
 }
 
-// Export writes the partition's files, indexes apart, and checks each batch on the
-// way. begin gets a file's path below the root, with slashes, and its size. It can
-// be called once, since each segment is let go of as soon as it is written.
+// Export writes all the partition's files but the indexes, and verifies each batch. begin is called
+// with each file's size and its slash-separated path below the root. Export can be called only once,
+// because it releases each segment after writing it.
 func (c *Capture) Export(ctx context.Context, begin func(path string, sizeBytes int64) (io.Writer, error)) error {
 	l := c.log
 	directory := directoryName(l.key) + "/"
 	for _, file := range []struct {
 		name string
 		data []byte
-	}{{identityName, l.sealedIdentity()}, {checkpointName, vfs.AddChecksum(c.state.encode())}} {
+	}{{identityName, l.encodeIdentity()}, {checkpointName, vfs.AddChecksum(c.state.encode())}} {
 		w, err := begin(directory+file.name, int64(len(file.data)))
 		if err == nil {
 			_, err = w.Write(file.data)
@@ -132,8 +132,8 @@ func (c *Capture) exportSegment(ctx context.Context, w io.Writer, s *segment, sl
 	for cursor := c.log.newVerifier(s, c.state.epochs, s.head(), s.size); cursor.more() && ctx.Err() == nil; {
 		b, err := cursor.batch()
 		switch {
-		case slice.isCut():
-			return errCut
+		case slice.isTruncated():
+			return errTruncated
 		case err != nil:
 			return err
 		}
@@ -145,7 +145,7 @@ func (c *Capture) exportSegment(ctx context.Context, w io.Writer, s *segment, sl
 	return ctx.Err()
 }
 
-// Release lets go of the segments. It may be called more than once.
+// Release releases the segments. It may be called more than once.
 func (c *Capture) Release() {
 	for _, slice := range c.slices {
 		slice.Release()
@@ -158,8 +158,8 @@ func Directory(root string, key protocol.TopicIDPartition) string {
 	return filepath.Join(root, directoryName(key))
 }
 
-// ParseExported returns the partition of a path that Export can have given, and
-// an error for any other. No such path leads out of the root.
+// ParseExported returns the partition of a path that Export could have produced, and an error for any
+// other path. An accepted path cannot lead outside the root.
 func ParseExported(path string) (protocol.TopicIDPartition, error) {
 	directory, name, _ := strings.Cut(path, "/")
 	key, isPartition := parseDirectoryName(directory)

@@ -3,6 +3,7 @@ package log
 import (
 	"slices"
 
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -28,22 +29,22 @@ func (m *merge) filter(b batch.Batch) (left batch.Batch, changed bool, err error
 	return left, changed, err
 }
 
-// filterMarker keeps a marker while a batch of its transaction is left, and then
-// for delete.retention.ms, for the readers that saw such a batch before it went.
+// filterMarker keeps a marker as long as any batch of its transaction is left. It then keeps it for
+// delete.retention.ms more, for consumers that read such a batch before it was removed.
 func (m *merge) filterMarker(b batch.Batch) (left batch.Batch, changed bool, err error) {
 	if m.unfinished[b.ProducerID()] {
 		delete(m.unfinished, b.ProducerID())
 		return b, false, nil
 	}
 	if m.isAborted(b) {
-		m.settled = append(m.settled, b.BaseOffset())
+		m.isFinished = append(m.isFinished, b.BaseOffset())
 	}
 	switch horizon := m.horizonOf(b); {
 	case horizon == noHorizon:
 		left, err = m.builder.Filter(b, m.deleteHorizon, func(*batch.Record) bool { return true })
 		return left, true, err
-	case !m.hasPassed(horizon) || b.LastOffset() >= m.purgeLimit || m.isLandmark(b):
-		// A landmark stays whole, since some clients stumble over empty batches.
+	case !m.hasPassed(horizon) || b.LastOffset() >= m.purgeLimit || m.mustKeepEmpty(b):
+		// A marker that must stay is not emptied, because some clients mishandle empty batches.
 		return b, false, nil
 	}
 	m.purged = max(m.purged, b.LastOffset()+1)
@@ -57,21 +58,22 @@ func (c *compaction) filterRecords(b batch.Batch) (left batch.Batch, changed boo
 	c.kept = c.kept[:0]
 	err = batch.Scan(b, func(record *batch.Record) bool {
 		// A record without a key is from before the topic was compacted. Kafka drops it too.
-		drop := aborted || record.Key == nil || c.keys.supersedes(record.Key, record.Offset)
+		drop := aborted || record.Key == nil || c.keys.Supersedes(record.Key, record.Offset)
 		if !drop && record.Value == nil && expired {
 			drop, c.purged = true, max(c.purged, record.Offset+1)
 		}
-		if c.kept = append(c.kept, !drop); !drop {
+		c.kept = append(c.kept, !drop)
+		if !drop {
 			count, tombstones = count+1, tombstones || record.Value == nil
 		}
 		return true
 	})
-	if err != nil || count == 0 && !c.isLandmark(b) {
+	if err != nil || count == 0 && !c.mustKeepEmpty(b) {
 		return nil, true, err
 	}
 
-	// A tombstone's time starts once the records that it deletes are gone, which
-	// holds for the whole batch only if the pass has mapped all of it.
+	// A tombstone's retention starts once the records that it deletes are gone. For a whole batch that
+	// is true only if the pass has mapped all its keys.
 	stamp := tombstones && horizon == noHorizon && b.LastOffset() < c.mapped
 	switch {
 	case stamp:
@@ -82,12 +84,15 @@ func (c *compaction) filterRecords(b batch.Batch) (left batch.Batch, changed boo
 		horizon = noHorizon
 	}
 	index := -1
-	left, err = c.builder.Filter(b, horizon, func(*batch.Record) bool { index++; return c.kept[index] })
+	left, err = c.builder.Filter(b, horizon, func(*batch.Record) bool {
+		index++
+		return c.kept[index]
+	})
 	return left, true, err
 }
 
-// horizonOf returns the delete horizon that an earlier pass gave a batch. One in
-// the dirty part of the log can only be a client's, and counts for nothing.
+// horizonOf returns the delete horizon that an earlier pass gave a batch. A horizon in the dirty part
+// of the log can only have come from a client, and is ignored.
 func (c *compaction) horizonOf(b batch.Batch) int64 {
 	if horizon, ok := b.DeleteHorizon(); ok && b.LastOffset() < c.dirty {
 		return horizon
@@ -95,10 +100,10 @@ func (c *compaction) horizonOf(b batch.Batch) int64 {
 	return noHorizon
 }
 
-// isLandmark reports whether a batch must stay even with nothing in it. The last
-// one cleaned lets a consumer reach the end offset. A producer's last one tells
-// whoever replays the log its epoch and sequence.
-func (c *compaction) isLandmark(b batch.Batch) bool {
+// mustKeepEmpty reports whether a batch must stay even if all its records are removed. The last batch
+// of the cleaned range lets a consumer reach the end offset. A producer's last batch preserves its
+// epoch and sequence number for replicas that replay the log.
+func (c *compaction) mustKeepEmpty(b batch.Batch) bool {
 	end := b.LastOffset() + 1
 	if end == c.end {
 		return true
@@ -112,12 +117,13 @@ func (c *compaction) isAborted(b batch.Batch) bool {
 	if !b.IsTransactional() {
 		return false
 	}
-	sought := abort{producerID: b.ProducerID(), endedTransaction: endedTransaction{markerOffset: b.BaseOffset()}}
+	sought := producer.Abort{ProducerID: b.ProducerID(), MarkerOffset: b.BaseOffset()}
 	i, _ := slices.BinarySearchFunc(c.aborted, sought, compareAborts)
-	return i < len(c.aborted) && c.aborted[i].producerID == b.ProducerID() && c.aborted[i].firstOffset <= b.BaseOffset()
+	return i < len(c.aborted) && c.aborted[i].ProducerID == b.ProducerID() && c.aborted[i].FirstOffset <= b.BaseOffset()
 }
 
-// hasPassed measures from when a horizon was set, since the clock may have jumped since.
+// hasPassed reports whether a delete horizon has passed. It measures from when the horizon was set,
+// because the wall clock may have jumped since.
 func (c *compaction) hasPassed(horizon int64) bool {
 	waitMillis := min(c.deleteRetentionMillis, max(horizon, 0))
 	return c.log.clock.Between(horizon-waitMillis, c.nowMillis) >= waitMillis

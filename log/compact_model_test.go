@@ -229,7 +229,7 @@ func (h *keyedHistory) step() {
 		// Recovery must also make sense of compacted segments by themselves. Only
 		// the checkpoint knows of an open transaction whose records were deleted.
 		disk := h.stop()
-		if open := h.transactions.open; len(open) == 0 || open[0] >= h.Offsets().Start {
+		if open := h.transactions.Open(); len(open) == 0 || open[0] >= h.Offsets().Start {
 			h.must(removeIfPresent(disk, h.path(checkpointName)))
 		}
 		h.resume(disk)

@@ -5,18 +5,20 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
 // errKeysFull ends the walk that fills the key map.
 var errKeysFull = errors.New("the cleaner can remember no more keys")
 
-// mapKeys begins a pass: it remembers as many dirty keys as fit, and sets c.mapped.
+// mapKeys is the first half of a pass. It puts as many dirty keys into the offset map as fit, and sets
+// c.mapped.
 func (c *compaction) mapKeys(ctx context.Context) error {
-	c.keys.reset(c.keyBytes)
+	c.keys.Reset(c.keyBytes)
 	c.mapped = c.end
 	remember := func(record *batch.Record) bool {
-		if record.Offset >= c.dirty && record.Key != nil && !c.keys.put(record.Key, record.Offset) {
+		if record.Offset >= c.dirty && record.Key != nil && !c.keys.Put(record.Key, record.Offset) {
 			c.mapped = record.Offset
 		}
 		return c.mapped == c.end
@@ -44,9 +46,9 @@ func (c *compaction) mapKeys(ctx context.Context) error {
 	return nil
 }
 
-// cleanSegments ends a pass: it rewrites the segments that begin below c.mapped.
-// It must go oldest first, so that a tombstone outlasts the records that it
-// deletes, and a marker the records of its transaction.
+// cleanSegments is the second half of a pass. It rewrites the segments that begin below c.mapped. It
+// must go oldest first, so that a tombstone or marker is never removed before the records that it
+// applies to.
 func (c *compaction) cleanSegments(ctx context.Context) error {
 	c.unfinished = make(map[int64]bool)
 	for offset := c.first; offset < c.mapped; {
@@ -59,7 +61,7 @@ func (c *compaction) cleanSegments(ctx context.Context) error {
 		if m.output != nil {
 			m.output.abandon()
 		}
-		// The pin has also kept Remove waiting, and so from deleting the directory under the output.
+		// The pin also kept Remove from deleting the directory while the output was being written.
 		c.log.unpin(first)
 		if err != nil {
 			return err
@@ -72,13 +74,14 @@ func (c *compaction) cleanSegments(ctx context.Context) error {
 type merge struct {
 	*compaction
 	first *segment
-	// output is nil for as long as the result is the first segment as it stands.
+	// output is nil as long as the result equals the unchanged first segment.
 	output *replacement
-	// settled holds the offsets of the markers whose transactions have no batch left, rising.
-	settled []int64
+	// finishedAborts has the offsets of the abort markers whose transactions have no batch left, in
+	// rising order.
+	isFinished []int64
 }
 
-// clean takes in segments for as long as they fit, and returns where the last one ends.
+// clean adds segments to the result as long as they fit, and returns the end offset of the last.
 func (m *merge) clean(ctx context.Context) (end int64, err error) {
 	err = m.add(ctx, m.first)
 	for end = m.first.end; err == nil && end < m.mapped; {
@@ -109,8 +112,8 @@ func (m *merge) fits(next *segment) bool {
 	if m.output != nil {
 		result = m.output.segment
 	}
-	// A segment expires by its newest record, so without a bound on the time that
-	// it spans, merging could put off the deletion of its oldest for ever.
+	// A segment expires by its newest record. Without a bound on the time that it spans, merging could
+	// postpone the deletion of its oldest records for ever.
 	tooLong := m.retentionMillis >= 0 && result.firstTimestamp >= 0 && next.maxTimestamp-result.firstTimestamp > m.retentionMillis
 	return result.size == 0 || result.size+next.size <= m.segmentBytes && !tooLong
 }
@@ -134,25 +137,26 @@ func (m *merge) begin(ctx context.Context, position int64) (err error) {
 	if m.output != nil {
 		return nil
 	}
-	if m.output, err = m.log.beginReplacement([]*segment{m.first}); err != nil {
+	m.output, err = m.log.beginReplacement([]*segment{m.first})
+	if err != nil {
 		return err
 	}
 	return m.walk(ctx, m.first, position, func(b batch.Batch, _ int64) error { return m.output.add(b) })
 }
 
-// commit swaps the result in, and moves the mark below which the log is clean.
+// commit replaces the old segments with the result, and advances cleanedOffset.
 func (m *merge) commit(end int64) error {
 	l := m.log
 	update := func() {
 		l.cleanedOffset, l.stateDirty = max(l.cleanedOffset, min(end, m.mapped)), true
 		l.purged = max(l.purged, m.purged)
-		if len(m.settled) == 0 {
+		if len(m.isFinished) == 0 {
 			return
 		}
 		// Readers keep the old list, so it is copied.
-		l.transactions.aborted = slices.DeleteFunc(slices.Clone(l.transactions.aborted), func(a abort) bool {
-			_, settled := slices.BinarySearch(m.settled, a.markerOffset)
-			return settled
+		l.transactions.Aborted = slices.DeleteFunc(slices.Clone(l.transactions.Aborted), func(a producer.Abort) bool {
+			_, isFinished := slices.BinarySearch(m.isFinished, a.MarkerOffset)
+			return isFinished
 		})
 	}
 	if m.output != nil {
@@ -175,7 +179,7 @@ func (c *compaction) pin(offset int64) (*segment, error) {
 	}
 	i := l.segmentIndex(offset)
 	if i == len(l.segments) || l.segments[i].base > offset {
-		return nil, errOvertaken
+		return nil, errSegmentGone
 	}
 	return l.segments[i], l.pin(l.segments[i])
 }
@@ -184,7 +188,7 @@ func (c *compaction) pin(offset int64) (*segment, error) {
 // a damaged one must not be copied under a fresh checksum.
 func (c *compaction) walk(ctx context.Context, s *segment, limit int64, visit func(b batch.Batch, position int64) error) error {
 	cursor := c.log.verify(s, s.head(), limit)
-	// The buffer is taken and not shared, because visit may walk too.
+	// Take the buffer out of c, because visit may call walk again.
 	cursor.window, c.window = c.window[:0], nil
 	defer func() { c.window = cursor.window }()
 	for checkAt := int64(0); cursor.more(); {
@@ -208,15 +212,15 @@ func (c *compaction) walk(ctx context.Context, s *segment, limit int64, visit fu
 	return nil
 }
 
-// interrupted says why the work should stop, if it should.
+// interrupted returns an error if the compaction must stop.
 func (c *compaction) interrupted(ctx context.Context) error {
 	c.log.mu.Lock()
 	defer c.log.mu.Unlock()
 	if err := c.log.writable(); err != nil {
 		return err
 	}
-	if c.log.turns&cutTurn != 0 {
-		return errOvertaken
+	if c.log.held&truncationLock != 0 {
+		return errSegmentGone
 	}
 	c.purgeLimit = min(c.purgeLimit, c.log.purgeLimit)
 	return ctx.Err()

@@ -54,7 +54,7 @@ func TestSoakTenMillionKeysFitTheCleanersMemory(t *testing.T) {
 		}
 		f.add(builder.Finish())
 	}
-	f.seal()
+	f.roll()
 
 	began := time.Now()
 	peak := peakLiveBytes(func() { f.must(f.Compact(t.Context(), f.now, NewCleaner(keyBytes))) })

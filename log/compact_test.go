@@ -11,7 +11,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-	"unsafe"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/memfs"
@@ -46,16 +45,16 @@ func (f *fixture) put(header batch.Header, records ...string) {
 func (f *fixture) segmentOf(records ...string) {
 	f.t.Helper()
 	f.put(batch.Plain(), records...)
-	f.seal()
+	f.roll()
 }
 
-// seal acknowledges the active segment and ends it.
-func (f *fixture) seal() {
+// roll acknowledges the active segment and ends it.
+func (f *fixture) roll() {
 	f.t.Helper()
 	f.acknowledge()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.last().sealed = true
+	f.last().rolled = true
 }
 
 // compact compacts with the smallest cleaner, which holds one chunk of keys.
@@ -105,7 +104,7 @@ func TestCompactionKeepsEachBatchsCodecAndEpoch(t *testing.T) {
 		f.epoch = int32(codec)
 		f.put(batch.Header{ProducerID: -1, Codec: codec}, "same=x", codec.String()+"=x")
 	}
-	f.seal()
+	f.roll()
 	f.compact()
 	f.holds("0-1[uncompressed=x] 2-3[gzip=x] 4-5[snappy=x] 6-7[lz4=x] 8-9[same=x zstd=x]")
 	for i, b := range f.all() {
@@ -167,7 +166,7 @@ func TestCompactionWaitsForTheRatioTheLeastLagOrTheGreatest(t *testing.T) {
 	f.restart()
 	f.acknowledge()
 	f.put(batch.Plain(), "c=1")
-	f.seal()
+	f.roll()
 	f.topic.MinCleanableRatio = 0.9
 	idleAfter(5000 * time.Millisecond)
 	f.now = f.now.Add(time.Millisecond)
@@ -222,13 +221,13 @@ func TestMergingDoesNotPutOffRetention(t *testing.T) {
 	}
 }
 
-func TestOnlyLandmarksStayAsEmptyBatches(t *testing.T) {
+func TestOnlyRequiredBatchesStayAsEmptyBatches(t *testing.T) {
 	f := newFixture(t, compactedConfig(1<<20))
 	f.put(batch.Header{ProducerID: 7}, "a=1")
 	f.put(batch.Header{ProducerID: 7, BaseSequence: 1}, "a=2", "a=3")
 	f.put(batch.Plain(), "a=4")
 	f.add(sized(200, testMillis)) // no key
-	f.seal()
+	f.roll()
 	f.compact()
 	f.holds("1-2[] 3-3[a=4] 4-4[]")
 	equal(t, "the empty batch's last sequence", f.all()[0].LastSequence(), 2)
@@ -245,15 +244,15 @@ func TestCompactionStopsAtAnOpenTransactionAndOutlivesItWithItsMarker(t *testing
 	f.put(inTransaction(1, 0), "a=aborted")
 	f.put(inTransaction(2, 0), "b=committed")
 	f.add(commitMarker(2, 0))
-	f.seal()
+	f.roll()
 	f.compact()
 	f.holds("0-1[a=old b=old] 2-2[a=aborted] 3-3[b=committed] 4-4[commit]")
 
 	f.add(abortMarker(1, 1))
-	f.seal()
+	f.roll()
 	f.compact()
 	f.holds("0-1[a=old] 3-3[b=committed] 4-4[commit] 5-5[abort]")
-	equal(t, "aborted transactions", len(f.transactions.aborted), 0)
+	equal(t, "aborted transactions", len(f.transactions.Aborted), 0)
 
 	// Each marker now waits for its records to go, its horizon, and its producer to expire.
 	f.now = f.now.Add(2 * time.Hour)
@@ -275,7 +274,7 @@ func TestABatchWithMoreKeysThanFitTakesSeveralPasses(t *testing.T) {
 	topic.DeleteRetentionMillis = 0
 	f := newFixture(t, topic)
 	var values, tombstones []string
-	for i := range 3*keyChunkEntries + 10 {
+	for i := range 3*1024 + 10 {
 		values, tombstones = append(values, fmt.Sprint(i, "=x")), append(tombstones, fmt.Sprint(i))
 	}
 	f.segmentOf(values...)
@@ -285,26 +284,6 @@ func TestABatchWithMoreKeysThanFitTakesSeveralPasses(t *testing.T) {
 	f.segmentOf("end=x")
 	f.compact()
 	f.holds("0-3081[0=x] 6163-6163[end=x]")
-}
-
-func TestKeyMapGrowsWithItsKeysUpToItsBudget(t *testing.T) {
-	equal(t, "entry size", unsafe.Sizeof(keyEntry{}), keyEntryBytes)
-	var keys keyMap
-	for range 2 {
-		keys.reset(5*keyChunkBytes + 100)
-		count := int64(0)
-		for ; keys.put(fmt.Append(nil, count), 1<<40+count); count++ {
-		}
-		equal(t, "keys", count, 5*keyChunkEntries)
-		equal(t, "chunks", len(keys.chunks), 5)
-		for i := range count {
-			if key := fmt.Append(nil, i); !keys.supersedes(key, 1<<40+i-1) || keys.supersedes(key, 1<<40+i) {
-				t.Fatalf("key %d has the wrong offset", i)
-			}
-		}
-		equal(t, "a known key fits a full map", keys.put([]byte("0"), 1<<40+count), true)
-		equal(t, "an offset beyond 32 bits fits", keys.put([]byte("0"), 1<<40+1<<32), false)
-	}
 }
 
 func TestRollingEarlyKeepsALogOfCommitsSmall(t *testing.T) {
@@ -457,12 +436,12 @@ func readRising(l *Log) error {
 		}
 		data, readErr := fetched.Records.AppendTo(nil)
 		fetched.Records.Release()
-		sound := false
+		intact := false
 		scanErr := batch.Scan(data, func(r *batch.Record) bool {
-			sound = r.Offset >= offset && string(r.Value) == fmt.Sprint(r.Offset)
-			return sound
+			intact = r.Offset >= offset && string(r.Value) == fmt.Sprint(r.Offset)
+			return intact
 		})
-		if err := errors.Join(err, readErr, scanErr); err != nil || !sound {
+		if err := errors.Join(err, readErr, scanErr); err != nil || !intact {
 			return errors.Join(fmt.Errorf("the read at offset %d is wrong", offset), err)
 		}
 		offset = fetched.Next

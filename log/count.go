@@ -13,6 +13,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -92,7 +93,7 @@ type segmentCounter struct {
 	segment     *segment
 	tail        boundary
 	lastStable  int64
-	aborted     aborts
+	aborted     producer.Aborts
 	mayHaveGaps bool
 	budget      *CountBudget
 }
@@ -107,8 +108,8 @@ func (l *Log) newSegmentCounter(offset int64, budget *CountBudget) (*segmentCoun
 	}
 	s := l.segments[index]
 	counter := &segmentCounter{
-		recordTotals: recordTotals{totals: []runningTotal{{boundary: s.head()}}, truncations: l.cuts.Load()},
-		log:          l, segment: s, tail: s.tail(), lastStable: l.offsets.LastStable, aborted: l.transactions.aborted, budget: budget,
+		recordTotals: recordTotals{totals: []runningTotal{{boundary: s.head()}}, truncations: l.truncations.Load()},
+		log:          l, segment: s, tail: s.tail(), lastStable: l.offsets.LastStable, aborted: l.transactions.Aborted, budget: budget,
 		mayHaveGaps: s.generation > 0 || offset < max(l.cleanedOffset, l.purged, s.base),
 	}
 	if s.counted != nil && s.counted.truncations == counter.truncations {
@@ -185,8 +186,8 @@ func (c *segmentCounter) recordsFrom(offset int64) (records int64, ok bool) {
 func (c *segmentCounter) walk(from boundary, to int64, visit func(header batch.Batch, next boundary)) bool {
 	l := c.log
 	l.mu.Lock()
-	l.awaitCut()
-	isPinned := l.cuts.Load() == c.truncations && l.pin(c.segment) == nil
+	l.awaitTruncation()
+	isPinned := l.truncations.Load() == c.truncations && l.pin(c.segment) == nil
 	l.mu.Unlock()
 	if !isPinned {
 		return false
@@ -206,21 +207,8 @@ func (c *segmentCounter) walk(from boundary, to int64, visit func(header batch.B
 
 // readable returns how many records of a batch a read_committed consumer gets.
 func (c *segmentCounter) readable(header batch.Batch) int64 {
-	if header.IsControl() || header.IsTransactional() && c.aborted.covers(header.ProducerID(), header.BaseOffset()) {
+	if header.IsControl() || header.IsTransactional() && c.aborted.Covers(header.ProducerID(), header.BaseOffset()) {
 		return 0
 	}
 	return int64(header.Count())
-}
-
-// covers reports whether a producer's batch at an offset belongs to an aborted transaction.
-func (a aborts) covers(producerID, offset int64) bool {
-	for _, candidate := range a.from(offset) {
-		if candidate.producerID == producerID {
-			return candidate.firstOffset <= offset
-		}
-		if candidate.stableOffset > offset {
-			break
-		}
-	}
-	return false
 }

@@ -84,7 +84,7 @@ func TestCountsFollowCompactionAndTruncation(t *testing.T) {
 	f.put(batch.Plain(), "a=2")
 	f.acknowledge()
 	wantCount(0, "5 true")
-	f.seal()
+	f.roll()
 	f.compact()
 	f.acknowledge()
 	base := f.readableFrom(5)

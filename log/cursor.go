@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// headerWindowBytes reaches, in one read, every header between two index
-	// entries at the default interval.
+	// headerWindowBytes is enough to read, at once, every batch header between two index entries at the
+	// default interval.
 	headerWindowBytes = 4096 + batch.HeaderSize
 	// scanWindowBytes suits a pass over a whole segment.
 	scanWindowBytes = 256 << 10
@@ -88,7 +88,8 @@ func (c *cursor) unchecked() (batch.Batch, error) {
 	return c.read(int64(max(batch.Batch(header).Size(), batch.HeaderSize)))
 }
 
-// headerOrMarker returns as much of the batch at the cursor as producer state needs.
+// headerOrMarker returns what producer state needs of the batch at the cursor: its header, and its
+// marker if it is a control batch.
 func (c *cursor) headerOrMarker() (b batch.Batch, marker batch.Marker, err error) {
 	if b, err = c.header(); err == nil && b.IsControl() {
 		if b, err = c.batch(); err == nil {

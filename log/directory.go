@@ -1,6 +1,7 @@
 package log
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -23,8 +24,8 @@ const (
 	unfinishedSuffix = ".unfinished"
 	// quarantineSuffix marks bytes that a repair has taken out of a segment.
 	quarantineSuffix = ".quarantine"
-	// condemnedName is an empty file that marks the replica as damaged.
-	condemnedName = "damaged"
+	// damagedName is an empty file that marks the replica as damaged.
+	damagedName = "damaged"
 )
 
 // ListStored returns the partitions that have a directory under root.
@@ -51,8 +52,8 @@ func RemoveStored(files vfs.FS, root string, key protocol.TopicIDPartition) erro
 	return nil
 }
 
-// directoryName spells the topic id in hexadecimal, since Kafka's base64 form
-// needs a file system that tells upper case from lower.
+// directoryName writes the topic id in hexadecimal, because Kafka's base64 form needs a case-sensitive
+// file system.
 func directoryName(key protocol.TopicIDPartition) string {
 	return fmt.Sprintf("%x-%d", key.TopicID, key.Partition)
 }
@@ -83,6 +84,11 @@ func (l *Log) path(name string) string {
 type segmentID struct {
 	base       int64
 	generation uint32
+}
+
+// compareSegmentIDs orders segments by base offset, and those with the same base newest first.
+func compareSegmentIDs(a, b segmentID) int {
+	return cmp.Or(cmp.Compare(a.base, b.base), cmp.Compare(b.generation, a.generation))
 }
 
 func (id segmentID) fileName(suffix string) string {
@@ -119,14 +125,14 @@ func (l *Log) identity() string {
 	return fmt.Sprintf("\ntopic=%s\ntopic.id=%x\npartition=%d\n", l.topic, l.key.TopicID, l.key.Partition)
 }
 
-// TopicSize is the size of a partition's topic when the partition was opened. Its
-// directory records it, for the day when the metadata is lost. Zero is unknown.
+// TopicSize is the size of a partition's topic when the partition was opened. The partition's
+// directory records it, so that lost metadata can be rebuilt. Zero means unknown.
 type TopicSize struct {
 	Partitions, Replicas int32
 }
 
-func (l *Log) sealedIdentity() []byte {
-	return vfs.AddChecksum(fmt.Appendf(nil, "%spartitions=%d\nreplicas=%d\n", l.identity(), l.shape.Partitions, l.shape.Replicas))
+func (l *Log) encodeIdentity() []byte {
+	return vfs.AddChecksum(fmt.Appendf(nil, "%spartitions=%d\nreplicas=%d\n", l.identity(), l.topicSize.Partitions, l.topicSize.Replicas))
 }
 
 func (l *Log) isIdentifiedBy(text []byte) bool { return strings.HasPrefix(string(text), l.identity()) }
@@ -150,13 +156,13 @@ func parseIdentity(text string) (topic string, shape TopicSize) {
 // writeIdentity does not sync: the metadata holds the same facts, and Open
 // writes the file again if a power cut took it.
 func (l *Log) writeIdentity() error {
-	return writeUnsynced(l.fs, l.path(identityName), l.sealedIdentity())
+	return writeUnsynced(l.fs, l.path(identityName), l.encodeIdentity())
 }
 
 // checkIdentity refuses a directory that was copied from another partition, and
 // reports whether the identity file is intact.
 func (l *Log) checkIdentity() (intact bool, err error) {
-	found, err := readSealed(l.fs, l.path(identityName))
+	found, err := vfs.ReadChecksummed(l.fs, l.path(identityName))
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, vfs.ErrCorrupt):
 		return false, nil
@@ -166,14 +172,6 @@ func (l *Log) checkIdentity() (intact bool, err error) {
 		return false, damage("%s belongs to another partition (%.400q)", l.directory(), strings.Join(strings.Fields(string(found)), " "))
 	}
 	return true, nil
-}
-
-func readSealed(files vfs.FS, path string) ([]byte, error) {
-	sealed, err := vfs.ReadFile(files, path)
-	if err != nil {
-		return nil, err
-	}
-	return vfs.VerifyChecksum(sealed)
 }
 
 func writeUnsynced(files vfs.FS, path string, data []byte) error {
@@ -223,4 +221,10 @@ func (l *Log) removeDurably(names []string) error {
 		return nil
 	}
 	return l.fs.SyncDir(l.directory())
+}
+
+// IsSegment reports whether path names a file of records.
+func IsSegment(path string) bool {
+	suffix := filepath.Ext(path)
+	return suffix == segmentSuffix || suffix == unfinishedSuffix || isPatchFile(path)
 }

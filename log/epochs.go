@@ -18,7 +18,8 @@ type epochStart struct {
 	offset int64
 }
 
-// epochs says where each leader epoch begins. Both fields strictly rise.
+// epochs has the first offset of each leader epoch, like Kafka's LeaderEpochFileCache (KIP-101). Both
+// the epochs and the offsets strictly rise.
 type epochs []epochStart
 
 func (e epochs) latest() int32 {
@@ -39,14 +40,14 @@ func (e *epochs) begin(epoch int32, offset int64) {
 	*e = append(*e, epochStart{epoch: epoch, offset: offset})
 }
 
-// place returns the index of the epoch that holds offset, or -1.
-func (e epochs) place(offset int64) int {
+// indexOf returns the index of the epoch that holds offset, or -1.
+func (e epochs) indexOf(offset int64) int {
 	return sort.Search(len(e), func(i int) bool { return e[i].offset > offset }) - 1
 }
 
 // lastBelow returns the last few epochs that begin below offset.
 func (e epochs) lastBelow(offset int64) (last [datadir.MaxMarkedEpochs]datadir.EpochStart, count int) {
-	below := e[:e.place(offset-1)+1]
+	below := e[:e.indexOf(offset-1)+1]
 	below = below[max(len(below)-len(last), 0):]
 	for i, start := range below {
 		last[i] = datadir.EpochStart{Epoch: start.epoch, Offset: start.offset}
@@ -55,22 +56,22 @@ func (e epochs) lastBelow(offset int64) (last [datadir.MaxMarkedEpochs]datadir.E
 }
 
 func (e *epochs) dropBefore(offset int64) {
-	if i := e.place(offset); i >= 0 {
+	if i := e.indexOf(offset); i >= 0 {
 		*e = slices.Delete(*e, 0, i)
 		(*e)[0].offset = offset
 	}
 }
 
 // dropFrom forgets the epochs that begin at or above offset.
-func (e *epochs) dropFrom(offset int64) { *e = (*e)[:e.place(offset-1)+1] }
+func (e *epochs) dropFrom(offset int64) { *e = (*e)[:e.indexOf(offset-1)+1] }
 
-// BeginEpoch records that a leader epoch begins at the log end; an epoch that is
-// not the newest is ignored. It writes nothing: the epoch's first batch makes it
-// durable, and an epoch without batches decides no truncation.
+// BeginEpoch records that a leader epoch begins at the log end. It ignores an epoch that is not newer
+// than the last. It writes nothing to disk: the epoch's first batch makes it durable, and an epoch
+// without batches never affects a truncation.
 func (l *Log) BeginEpoch(epoch int32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.awaitCut()
+	l.awaitTruncation()
 	l.epochs.begin(epoch, l.offsets.End)
 }
 
@@ -84,14 +85,14 @@ func (l *Log) LastEpoch() int32 {
 }
 
 func (l *Log) lastEpoch() int32 {
-	return l.epochs[:l.epochs.place(l.offsets.End-1)+1].latest()
+	return l.epochs[:l.epochs.indexOf(l.offsets.End-1)+1].latest()
 }
 
 // EpochAt returns the leader epoch that offset belongs to, or -1.
 func (l *Log) EpochAt(offset int64) int32 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if i := l.epochs.place(offset); i >= 0 {
+	if i := l.epochs.indexOf(offset); i >= 0 {
 		return l.epochs[i].epoch
 	}
 	return noEpoch

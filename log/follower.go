@@ -8,18 +8,17 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// AppendAsFollower writes whole batches as their leader has them, with the gaps
-// that compaction has left, and returns the log end. It never syncs.
+// AppendAsFollower writes batches exactly as the leader has them, including the gaps that compaction
+// has left, and returns the log end offset. It never syncs.
 //
-// A refusal changes nothing: CorruptMessage for batches that are damaged or out
-// of order, and OffsetOutOfRange if the first begins below the log end. After
-// ErrNoSpace the log may have some of the first batches. After any other error it
-// has failed for good.
+// It returns CorruptMessage for batches that are damaged or out of order, and OffsetOutOfRange if the
+// first begins below the log end. In both cases the log is unchanged. After ErrNoSpace the log may
+// have some of the first batches. After any other error it has failed permanently.
 func (l *Log) AppendAsFollower(batches []byte, now time.Time) (end int64, err error) {
 	refusal := checkCopied(batches)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.awaitCut()
+	l.awaitTruncation()
 	if err := l.writable(); err != nil {
 		return l.offsets.End, err
 	}
@@ -42,8 +41,8 @@ func (l *Log) AppendAsFollower(batches []byte, now time.Time) (end int64, err er
 	return l.offsets.End, err
 }
 
-// SyncGaps syncs the log if it has been appended to across a gap since the last sync. Recovery
-// takes a gap that the manifest does not cover for a torn write, and would cut the log there.
+// SyncGaps syncs the log if an append since the last sync left a gap in the offsets. Recovery would
+// mistake a gap beyond the manifest's synced offset for a torn write, and truncate the log there.
 func (l *Log) SyncGaps() error {
 	l.mu.Lock()
 	hasGap := l.gapUnsynced
@@ -55,7 +54,7 @@ func (l *Log) SyncGaps() error {
 	return err
 }
 
-// checkCopied checks what can be told of a leader's batches without the log.
+// checkCopied checks the CRCs and the order of batches from another replica.
 func checkCopied(batches []byte) error {
 	end, epoch := int64(0), int32(0)
 	for len(batches) > 0 {
@@ -83,7 +82,7 @@ func (l *Log) writeCopied(batches []byte, nowMillis int64) (rest []byte, err err
 	length := batch.Batch(batches).Size()
 	s, err := l.segmentFor(batches[:length], nowMillis)
 	if err != nil {
-		return nil, l.cannotStart(err)
+		return nil, l.rollError(err)
 	}
 	for room := min(l.config.SegmentBytes, math.MaxInt32) - s.size; length < len(batches); {
 		next := batch.Batch(batches[length:]).Size()
@@ -95,13 +94,11 @@ func (l *Log) writeCopied(batches []byte, nowMillis int64) (rest []byte, err err
 	if err := l.write(s, batches[:length]); err != nil {
 		return nil, err
 	}
-	for written := batches[:length]; len(written) > 0; {
-		b := batch.Batch(written[:batch.Batch(written).Size()])
+	for b := range batch.All(batches[:length]) {
 		marker, _ := markerOf(b) // checkCopied has decoded it once.
 		l.gapUnsynced = l.gapUnsynced || b.BaseOffset() > s.end
 		l.noteRecent(s, nowMillis)
 		l.apply(s, b, marker, nowMillis)
-		written = written[len(b):]
 	}
 	return batches[length:], nil
 }

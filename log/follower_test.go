@@ -86,7 +86,7 @@ func TestTruncationOfUncommittedBatchesRestoresDeletedProducerState(t *testing.T
 	f.must(f.TruncateTo(1))
 	f.cutPower()
 	equalSlices(t, "producers", f.Producers(), want)
-	equal(t, "aborts", len(f.transactions.aborted), 0)
+	equal(t, "aborts", len(f.transactions.Aborted), 0)
 }
 
 func TestTruncationBelowTheLogStartResets(t *testing.T) {
@@ -254,10 +254,10 @@ func TestScrubFindsEveryFlippedBit(t *testing.T) {
 	}
 	f.restart()
 	f.must(scrubAll(f))
-	sound, err := vfs.ReadFile(f.disk, f.segmentPath(0))
+	intact, err := vfs.ReadFile(f.disk, f.segmentPath(0))
 	f.must(err)
-	for bit := range 8 * len(sound) {
-		flipped := bytes.Clone(sound)
+	for bit := range 8 * len(intact) {
+		flipped := bytes.Clone(intact)
 		flipped[bit/8] ^= 1 << (bit % 8)
 		f.must(vfs.WriteFile(f.disk, f.segmentPath(0), flipped))
 		if err := scrubAll(f); !errors.Is(err, vfs.ErrCorrupt) {

@@ -1,11 +1,12 @@
 package log
 
-// A batch's CRC does not cover its base offset. Where each batch begins at the
-// offset at which the one before it ends, that does not matter: any change shows.
-// Compaction and quarantine leave gaps, though, and a batch could move within one
-// unnoticed. So a segment keeps a checksum of the base offsets in each run of
-// batches that begins after a gap, and the checkpoint stores these. A batch
-// outside every run must follow the one before it without a gap.
+// A batch's CRC does not cover its base offset. That is harmless where each batch begins at the end of
+// the previous one, because any change breaks the sequence. But compaction and quarantine leave gaps
+// in the offsets, and a flipped bit could move a batch within a gap unnoticed.
+//
+// So a segment keeps a checksum of the base offsets in each gap run: a run of batches that begins
+// after a gap. The checkpoint stores these checksums. A batch outside every run must follow the
+// previous batch without a gap.
 
 import (
 	"context"
@@ -22,8 +23,8 @@ const gapRunBytes = 256 << 10
 // gapRun covers the batches that lie between two positions of a segment.
 type gapRun struct {
 	from, to uint32
-	// sum adds up each batch's base offset times the weight of its position. Being
-	// linear, it also tells a repair how far a single batch has moved.
+	// sum adds up each batch's base offset times the weight of its position. Because it is linear, a
+	// repair can also compute from it how far a single batch has moved.
 	sum uint64
 }
 
@@ -38,18 +39,18 @@ func (r *gapRun) add(header batch.Batch) {
 	r.to += uint32(header.Size())
 }
 
-// gapChecks is what a segment knows of its gaps. A copy stays valid while the
-// segment grows, since the elements of full are never changed.
+// gapChecks has a segment's gap runs. A copy stays valid while the segment grows, because the elements
+// of full never change.
 type gapChecks struct {
 	full []gapRun
 	// last is the run after those, or empty.
 	last gapRun
-	// unknownBytes is the start of the segment that was written in format 1, which
-	// had no runs. The next scrub makes them.
+	// unknownBytes is the size of the segment's first part that was written in format 1, which had no
+	// gap runs. The next scrub computes them.
 	unknownBytes int64
 }
 
-// note takes in the batch that follows a boundary.
+// note adds the batch at a boundary to the current run, or starts a run if the batch follows a gap.
 func (g *gapChecks) note(header batch.Batch, at boundary) {
 	isOpen := g.last.to > 0 && int64(g.last.to) == at.position && g.last.to-g.last.from < gapRunBytes
 	if !isOpen {
@@ -120,7 +121,7 @@ func (v *verifier) gapsBefore(position int64) (gapChecks, error) {
 	return kept, nil
 }
 
-// learnGaps makes the runs of the part of a pinned segment that format 1 wrote.
+// learnGaps computes the gap runs for the part of a pinned segment that was written in format 1.
 func (l *Log) learnGaps(ctx context.Context, s *segment, unknownBytes int64) error {
 	var learned gapChecks
 	for v := l.verify(s, s.head(), unknownBytes); v.more(); {

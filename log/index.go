@@ -1,14 +1,12 @@
 package log
 
-// An index file is an array of entries, in the order of the segment:
+// A segment has one sparse index, which does the work of both Kafka's offset index and its time index.
+// The file is an array of entries, in the order of the segment.
 //
-//	0          8            12                 20         24
-//	| offset   | position   | max timestamp    | CRC-32C  |
-//
-// The CRC also covers the entry's place in the array and the segment's id. Each
-// entry is thus true by itself, and a search checks just the few that it reads.
-// The file is never synced: what a power cut takes from it fails that check, and
-// is rebuilt from the segment.
+// Each entry has 24 bytes: the offset (8), the position (4), the greatest earlier timestamp (8) and a
+// CRC-32C (4). The CRC also covers the entry's slot in the array and the segment's id. So an entry can
+// be verified on its own, and a search verifies only the few that it reads. The file is never synced.
+// Entries that a power cut destroys fail their check, and the index is then rebuilt from the segment.
 
 import (
 	"encoding/binary"
@@ -44,12 +42,13 @@ type indexEntry struct {
 type index struct {
 	// stored counts the entries in the file.
 	stored int64
-	// newest are the last entries, of which the first `written` are in the file too.
+	// newest has the last entries. The first `written` of them are also in the file.
 	newest  []indexEntry
 	written int
 	// lastPosition is that of the last entry.
 	lastPosition int64
-	// rebuilds tells a reader that met a bad entry whether another has mended it.
+	// rebuilds counts the rebuilds, so that a reader that found a bad entry can see whether another
+	// reader has already fixed it.
 	rebuilds uint32
 }
 
@@ -63,8 +62,8 @@ func (x *index) note(entry indexEntry, intervalBytes int32) {
 
 func (x *index) unwritten() []indexEntry { return x.newest[x.written:] }
 
-// forget drops written entries from memory, all but the last keep.
-func (x *index) forget(keep int) {
+// dropWritten drops written entries from memory, all but the last keep.
+func (x *index) dropWritten(keep int) {
 	drop := x.written - keep
 	switch {
 	case drop <= 0:
@@ -75,24 +74,24 @@ func (x *index) forget(keep int) {
 	}
 }
 
-// A goal bounds a search, which finds the last place that is within all bounds.
-type goal struct {
+// searchLimit bounds a search, which finds the last boundary that is within all three limits.
+type searchLimit struct {
 	maxOffset    int64
 	maxPosition  int64
 	maxTimestamp int64
 }
 
-func (g goal) allows(b boundary) bool {
+func (g searchLimit) allows(b boundary) bool {
 	return b.offset <= g.maxOffset && b.position <= g.maxPosition
 }
 
-func (g goal) allowsEntry(entry indexEntry) bool {
+func (g searchLimit) allowsEntry(entry indexEntry) bool {
 	return g.allows(entry.boundary) && entry.maxTimestamp <= g.maxTimestamp
 }
 
 // searchIndex returns the last indexed boundary of a pinned segment that the
 // goal allows, or else the segment's head. The caller does not hold mu.
-func (l *Log) searchIndex(s *segment, g goal) boundary {
+func (l *Log) searchIndex(s *segment, g searchLimit) boundary {
 	for rebuilt := false; ; rebuilt = true {
 		l.mu.Lock()
 		newest, stored, rebuilds := s.index.newest, s.index.stored, s.index.rebuilds
@@ -115,8 +114,8 @@ func (l *Log) searchIndex(s *segment, g goal) boundary {
 			err = l.rebuildIndex(s, rebuilds, err)
 		}
 		if err != nil {
-			// The walk from the head is slow but right, and it reports damage
-			// to the segment itself.
+			// Scanning from the start of the segment is slow but correct, and reports any damage to the
+			// segment itself.
 			return s.head()
 		}
 	}
@@ -124,7 +123,7 @@ func (l *Log) searchIndex(s *segment, g goal) boundary {
 
 // searchIndexFile returns the last of the file's first count entries that the goal
 // allows, or else the segment's head, and how many entries it allows.
-func (l *Log) searchIndexFile(s *segment, count int64, g goal) (found indexEntry, allowed int64, err error) {
+func (l *Log) searchIndexFile(s *segment, count int64, g searchLimit) (found indexEntry, allowed int64, err error) {
 	file, err := l.fs.Open(l.path(s.fileName(indexSuffix)))
 	if err != nil {
 		return found, 0, err
@@ -134,7 +133,8 @@ func (l *Log) searchIndexFile(s *segment, count int64, g goal) (found indexEntry
 	for allowed < count && err == nil {
 		slot := (allowed + count) / 2
 		var entry indexEntry
-		if entry, err = readIndexEntry(file, data, s.segmentID, slot); g.allowsEntry(entry) {
+		entry, err = readIndexEntry(file, data, s.segmentID, slot)
+		if g.allowsEntry(entry) {
 			found, allowed = entry, slot+1
 		} else {
 			count = slot
@@ -176,7 +176,7 @@ func indexChecksum(fields []byte, id segmentID, slot int64) uint32 {
 }
 
 // writeIndex appends to the index file the entries that describe synced data.
-// If that fails they stay in memory. The caller has the index turn, and keeps
+// If that fails they stay in memory. The caller holds indexLock, and keeps
 // the segment from being discarded.
 func (l *Log) writeIndex(s *segment) {
 	l.mu.Lock()
@@ -194,7 +194,7 @@ func (l *Log) writeIndex(s *segment) {
 	defer l.mu.Unlock()
 	s.index.stored += int64(len(entries))
 	s.index.written += len(entries)
-	s.index.forget(keptIndexEntries)
+	s.index.dropWritten(keptIndexEntries)
 }
 
 func (l *Log) writeIndexEntries(id segmentID, entries []indexEntry, firstSlot int64) error {
@@ -214,18 +214,18 @@ func (l *Log) writeIndexEntries(id segmentID, entries []indexEntry, firstSlot in
 	return errors.Join(err, file.Close())
 }
 
-// rebuildIndex writes a pinned segment's index file anew from its batch headers,
+// rebuildIndex writes a pinned segment's index file again from its batch headers,
 // unless another reader has done so since the caller saw `rebuilds`.
 func (l *Log) rebuildIndex(s *segment, rebuilds uint32, cause error) error {
-	l.takeTurn(indexTurn)
-	defer l.endTurn(indexTurn)
+	l.acquire(indexLock)
+	defer l.release(indexLock)
 	l.mu.Lock()
-	mended, closed, limit, interval := s.index.rebuilds != rebuilds, l.closed, s.syncedSize, l.config.IndexIntervalBytes
+	isRebuilt, closed, limit, interval := s.index.rebuilds != rebuilds, l.closed, s.syncedSize, l.config.IndexIntervalBytes
 	l.mu.Unlock()
 	if closed {
 		return ErrClosed
 	}
-	if mended {
+	if isRebuilt {
 		return nil
 	}
 

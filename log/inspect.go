@@ -13,6 +13,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/internal/salvage"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
@@ -21,21 +22,21 @@ import (
 type InspectOptions struct {
 	FS   vfs.FS
 	Root string
-	// Topic may be empty, and is then what the directory says.
+	// Topic may be empty. The name is then read from the directory.
 	Topic string
 	Key   protocol.TopicIDPartition
-	// Bounds is what the manifest promises: zero for an unlisted partition.
+	// Bounds is the manifest's entry for the partition, or zero if it has none.
 	Bounds datadir.Bounds
-	// ManifestLost says that nothing is known of what was synced. A bad batch is
-	// then taken for a torn write only if no sound one follows it.
+	// ManifestLost is set if the synced offset is unknown. A bad batch then counts as a torn write only
+	// if no valid batch follows it.
 	ManifestLost bool
 	// IsCompacted says that the topic's cleanup policy includes compaction.
 	IsCompacted bool
-	// SkipUnreadable takes blocks that fail with an I/O error for damage.
+	// SkipUnreadable treats blocks that fail with an I/O error as damaged data.
 	SkipUnreadable bool
 	// UseCopy ignores the segments, and reads what SaveCopy has stored.
 	UseCopy bool
-	// Visit, unless nil, sees each sound batch, which it must not keep.
+	// Visit, if set, is called with each valid batch. It must not keep the batch.
 	Visit func(topic string, b batch.Batch)
 }
 
@@ -43,7 +44,7 @@ type InspectOptions struct {
 type Fault struct {
 	Path   string
 	Detail string
-	// Harmless marks what a crash leaves behind, and the next start tidies.
+	// Harmless is set for the normal remains of a crash, which the next start cleans up.
 	Harmless bool
 }
 
@@ -60,19 +61,19 @@ func (r Range) String() string {
 	return fmt.Sprintf("%d to %d", r.First, r.Last)
 }
 
-// Inspection is what reading all of a partition found. Offsets and epochs are
-// those that the log has once it is recovered or repaired.
+// Inspection is the result of reading a whole partition. Its offsets and epochs are those that the log
+// will have after recovery or repair.
 type Inspection struct {
 	// Topic is empty if neither the options nor the directory name it.
-	Topic string
-	Shape TopicSize
+	Topic     string
+	TopicSize TopicSize
 
 	Start, End int64
 	// StoredEnd is End without the markers that Repair appends.
 	StoredEnd int64
 	// Purged is the offset below which compaction may have removed tombstones and markers.
 	Purged int64
-	// LastEpoch and the greatest values are -1 if there is none.
+	// LastEpoch and the three maximums are -1 if the log has no such value.
 	LastEpoch           int32
 	MaxCoordinatorEpoch int32
 	MaxProducerID       int64
@@ -82,25 +83,25 @@ type Inspection struct {
 	Faults []Fault
 	// Lost lists the offsets that Repair gives up, rising.
 	Lost []Range
-	// Aborted lists the transactions that Repair aborts, since their markers may
-	// be among the lost offsets and nothing else tells how they ended.
+	// Aborted lists the transactions that Repair aborts, because their markers may be among the lost
+	// offsets and their outcome is not recorded anywhere else.
 	Aborted []AbortedTransaction
-	// Foreign says that the directory is another partition's. It was not read.
+	// Foreign is set if the directory belongs to another partition. Its segments were not read.
 	Foreign bool
-	// SegmentsDamaged says that a fault is in the segments, and not only in files
-	// that can be made again from them.
+	// SegmentsDamaged is set if a segment has a fault, and not only a file that can be rebuilt from the
+	// segments.
 	SegmentsDamaged bool
 
 	log *Log
-	// saved is the checkpoint, or nil without a sound one.
-	saved  *snapshot
-	sizes  map[segmentID]int64
-	pieces []*piece
-	// promised is the offset up to which the log is known to have been synced.
-	promised int64
-	// mark is that of the last sync, or nil.
+	// saved is the checkpoint, or nil without a valid one.
+	saved    *snapshot
+	sizes    map[segmentID]int64
+	segments []*inspectedSegment
+	// syncedEnd is the offset up to which the log is known to have been synced.
+	syncedEnd int64
+	// mark is the record of the last sync, or nil.
 	mark *datadir.SyncMark
-	// epochs has those of the checkpoint and of the batches after it.
+	// epochs has the leader epochs from the checkpoint and from the batches after it.
 	epochs epochs
 }
 
@@ -109,50 +110,51 @@ func (n *Inspection) Damaged() bool {
 	return slices.ContainsFunc(n.Faults, func(f Fault) bool { return !f.Harmless })
 }
 
-// piece is a segment as it was found, and what Repair is to make of it.
-type piece struct {
+// inspectedSegment is a segment as it was found, with the changes that Repair must make to it.
+type inspectedSegment struct {
 	segmentID
 	// listed is what the checkpoint says of the segment, or nil.
 	listed *segment
-	// closed says that it cannot have grown since the checkpoint.
-	closed bool
-	// ceiling is an offset that none of its batches reaches. Unless the piece is closed,
-	// that rests on the next file's name, and bounds only a batch that follows a gap.
+	// isFinal is set if the segment cannot have grown since the checkpoint.
+	isFinal bool
+	// ceiling is an upper bound on the segment's offsets. Unless isFinal is set, it comes from the next
+	// file's name, and is applied only to a batch that follows a gap.
 	ceiling int64
 
 	end int64
 	// size is how much of the file counts, holes included.
 	size  int64
 	holes []*hole
-	// mends has the right header fields of batches, by position.
-	mends map[int64]mend
-	// seeks has a boundary for each seekBytes of sound batches.
+	// fixes has the correct header fields for batches whose headers are damaged, by position.
+	fixes map[int64]headerFix
+	// seeks has a boundary for each seekBytes of valid batches.
 	seeks []boundary
 
-	// isSplit says that the piece stands for its file only from start on.
+	// isSplit is set if this is a later part of a split segment, which begins at start.
 	isSplit bool
 	start   boundary
-	// isUnsynced has Repair write the piece anew although nothing in it changes.
+	// isUnsynced makes Repair rewrite the segment even if nothing in it changes.
 	isUnsynced bool
 }
 
-// hole is a run of bytes that holds no sound batch, and the offsets that it held.
-// Either may be empty.
+// hole is a range of bytes without a valid batch, and the range of offsets that it held. Either range
+// may be empty.
 type hole struct {
 	from, to boundary
 	// epoch is that of the last batch before it.
 	epoch int32
 	// inserted holds the batches that Repair puts in its place, by offset.
 	inserted map[int64]batch.Batch
-	// patch has the batches that it held, or is nil if they are lost.
+	// patch has the hole's batches from another replica, or is nil if they are lost.
 	patch *patch
-	// header is that of its only batch, and next the first sound batch after it. Either may be nil.
+	// header is the damaged header, if the hole held exactly one batch. next identifies the first valid
+	// batch after the hole. Either may be nil.
 	header batch.Batch
 	next   *EpochOffset
 }
 
-// mend is the two fields of a batch that its CRC does not cover.
-type mend struct {
+// headerFix has the correct values for the two header fields that a batch's CRC does not cover.
+type headerFix struct {
 	baseOffset int64
 	epoch      int32
 }
@@ -161,37 +163,43 @@ type mend struct {
 type inspector struct {
 	*Inspection
 	options      InspectOptions
-	transactions transactionWatch
+	transactions markerFinder
 	patches      []*patch
-	// trailing has the holes since the last sound batch.
+	// trailing has the holes since the last valid batch.
 	trailing []*hole
-	// unread has the pieces after the one that is being read.
-	unread []*piece
+	// unread has the segments after the one that is being read.
+	unread []*inspectedSegment
 }
 
 // Inspect reads every batch, index and small file of a partition, and changes
 // nothing. Damage is in the result; an error is a failure to read.
 func Inspect(ctx context.Context, options InspectOptions) (*Inspection, error) {
-	var salvaging *salvagingFS
+	var salvaging *salvage.FS
 	if options.SkipUnreadable {
-		salvaging = &salvagingFS{FS: options.FS, unreadable: make(map[string]map[int64]bool)}
+		salvaging = salvage.New(options.FS, func(path string) string {
+			if !IsSegment(path) {
+				return ""
+			}
+			return path + quarantineSuffix
+		})
 		options.FS = salvaging
 	}
 	n := &inspector{options: options, Inspection: &Inspection{
 		LastEpoch: noEpoch, MaxCoordinatorEpoch: noEpoch, MaxProducerID: -1, MaxTimestamp: noTimestamp,
 		log: &Log{fs: options.FS, root: options.Root, topic: options.Topic, key: options.Key}, sizes: make(map[segmentID]int64),
 	}}
-	n.log.turnEnded.L, n.mark = &n.log.mu, options.Bounds.Mark
+	n.log.released.L, n.mark = &n.log.mu, options.Bounds.Mark
 	err := n.readDirectory()
-	if n.Topic = n.log.topic; err == nil && !n.Foreign {
+	n.Topic = n.log.topic
+	if err == nil && !n.Foreign {
 		err = n.readSegments(ctx)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("inspect %s: %w", n.log.directory(), err)
 	}
 	if salvaging != nil {
-		for _, path := range slices.Sorted(maps.Keys(salvaging.unreadable)) {
-			n.fault(filepath.Base(path), "%d blocks of %d bytes cannot be read", salvaging.count(path), blockBytes)
+		for _, path := range salvaging.Paths() {
+			n.fault(filepath.Base(path), "%d blocks of %d bytes cannot be read", salvaging.Count(path), salvage.BlockBytes)
 		}
 	}
 	return n.Inspection, nil
@@ -201,7 +209,7 @@ func (n *inspector) fault(name, format string, args ...any) {
 	n.Faults = append(n.Faults, Fault{Path: n.log.path(name), Detail: fmt.Sprintf(format, args...)})
 }
 
-func (n *inspector) note(name, format string, args ...any) {
+func (n *inspector) harmless(name, format string, args ...any) {
 	n.fault(name, format, args...)
 	n.Faults[len(n.Faults)-1].Harmless = true
 }
@@ -219,18 +227,19 @@ func (n *inspector) readDirectory() error {
 	for _, entry := range entries {
 		if id, suffix, ok := parseFileName(entry.Name); ok && suffix == segmentSuffix {
 			n.sizes[id] = entry.SizeBytes
-		} else if entry.Name == condemnedName {
-			n.fault(condemnedName, "the replica is marked as damaged, and stays offline until it is mended or repaired")
+		} else if entry.Name == damagedName {
+			n.fault(damagedName, "the replica is marked as damaged, and stays offline until it is mended or repaired")
 			n.SegmentsDamaged = true
 		}
 	}
-	if n.patches = patchesIn(entries, patchSuffix); n.options.UseCopy {
+	n.patches = patchesIn(entries, patchSuffix)
+	if n.options.UseCopy {
 		n.patches = patchesIn(entries, copySuffix)
 	}
 	if err := n.readIdentity(); err != nil {
 		return err
 	}
-	data, err := readSealed(l.fs, l.path(checkpointName))
+	data, err := vfs.ReadChecksummed(l.fs, l.path(checkpointName))
 	if err == nil {
 		n.saved, err = decodeSnapshot(data)
 	}
@@ -244,18 +253,19 @@ func (n *inspector) readDirectory() error {
 
 func (n *inspector) readIdentity() error {
 	l := n.log
-	text, err := readSealed(l.fs, l.path(identityName))
+	text, err := vfs.ReadChecksummed(l.fs, l.path(identityName))
 	switch {
 	case isNotExist(err):
-		n.note(identityName, "it is missing, and is written again at start-up")
+		n.harmless(identityName, "it is missing, and is written again at start-up")
 	case errors.Is(err, vfs.ErrCorrupt):
 		n.fault(identityName, "it fails its checksum")
 	case err != nil:
 		return err
 	default:
 		var topic string
-		topic, n.Shape = parseIdentity(string(text))
-		if l.topic, l.shape = cmp.Or(l.topic, topic), n.Shape; !l.isIdentifiedBy(text) {
+		topic, n.TopicSize = parseIdentity(string(text))
+		l.topic, l.topicSize = cmp.Or(l.topic, topic), n.TopicSize
+		if !l.isIdentifiedBy(text) {
 			n.Foreign, l.topic = true, n.options.Topic
 			n.fault(identityName, "the directory belongs to another partition, of topic %q", topic)
 		}
@@ -264,120 +274,121 @@ func (n *inspector) readIdentity() error {
 }
 
 // candidates returns the segments that may be part of the log, as recovery picks them.
-func (n *inspector) candidates() []*piece {
-	ids := slices.SortedFunc(maps.Keys(n.sizes), func(a, b segmentID) int {
-		return cmp.Or(cmp.Compare(a.base, b.base), cmp.Compare(b.generation, a.generation))
-	})
-	var pieces []*piece
+func (n *inspector) candidates() []*inspectedSegment {
+	ids := slices.SortedFunc(maps.Keys(n.sizes), compareSegmentIDs)
+	var segments []*inspectedSegment
 	if n.saved != nil {
 		for i := range n.saved.segments {
 			s := &n.saved.segments[i]
 			_, present := n.sizes[s.segmentID]
-			closed := s.sealed || i < len(n.saved.segments)-1
+			closed := s.rolled || i < len(n.saved.segments)-1
 			if s.end > n.Start || present && !closed {
-				pieces = append(pieces, &piece{segmentID: s.segmentID, listed: s, closed: closed})
+				segments = append(segments, &inspectedSegment{segmentID: s.segmentID, listed: s, isFinal: closed})
 			}
 		}
 		ids = slices.DeleteFunc(ids, func(id segmentID) bool {
 			// The checkpoint may list a segment that had no batch yet.
-			return id.generation > 0 || id.base < n.saved.end || len(pieces) > 0 && id == pieces[len(pieces)-1].segmentID
+			return id.generation > 0 || id.base < n.saved.end || len(segments) > 0 && id == segments[len(segments)-1].segmentID
 		})
 	}
 	ids = slices.CompactFunc(ids, func(a, b segmentID) bool { return a.base == b.base })
-	for len(ids) > 1 && len(pieces) == 0 && ids[1].base <= n.Start {
+	for len(ids) > 1 && len(segments) == 0 && ids[1].base <= n.Start {
 		ids = ids[1:]
 	}
 	for _, id := range ids {
 		// An empty file is a roll that got no further.
 		if n.sizes[id] > 0 || id.generation > 0 {
-			pieces = append(pieces, &piece{segmentID: id})
+			segments = append(segments, &inspectedSegment{segmentID: id})
 		}
 	}
-	for i, p := range pieces {
-		switch p.ceiling = math.MaxInt64; {
-		case p.closed:
+	for i, p := range segments {
+		p.ceiling = math.MaxInt64
+		switch {
+		case p.isFinal:
 			p.ceiling = p.listed.end
-		case p.generation == 0 && i+1 < len(pieces):
-			p.ceiling = pieces[i+1].base
+		case p.generation == 0 && i+1 < len(segments):
+			p.ceiling = segments[i+1].base
 		case p.generation > 0 && n.options.Bounds.Synced > 0:
-			p.ceiling = n.promised
+			p.ceiling = n.syncedEnd
 		}
 	}
-	return pieces
+	return segments
 }
 
 func (n *inspector) readSegments(ctx context.Context) error {
-	n.Start, n.promised = n.options.Bounds.LogStart, max(n.options.Bounds.LogStart, n.options.Bounds.Synced)
+	n.Start, n.syncedEnd = n.options.Bounds.LogStart, max(n.options.Bounds.LogStart, n.options.Bounds.Synced)
 	if n.saved != nil {
-		n.Start, n.promised = max(n.Start, n.saved.start), max(n.promised, n.saved.end)
+		n.Start, n.syncedEnd = max(n.Start, n.saved.start), max(n.syncedEnd, n.saved.end)
 		n.log.config = &config.Topic{Compact: n.options.IsCompacted}
 		n.log.restorePurged(n.saved)
 		n.epochs, n.Purged = slices.Clone(n.saved.epochs), n.log.purged
 		for id, p := range n.saved.producers {
-			n.MaxProducerID, n.MaxCoordinatorEpoch = max(n.MaxProducerID, id), max(n.MaxCoordinatorEpoch, p.coordinatorEpoch)
+			n.MaxProducerID, n.MaxCoordinatorEpoch = max(n.MaxProducerID, id), max(n.MaxCoordinatorEpoch, p.CoordinatorEpoch)
 		}
 	}
-	n.transactions = transactionWatch{saved: n.saved, open: make(map[int64]*watched)}
-	pieces := n.candidates()
-	if n.saved == nil && n.options.ManifestLost && len(pieces) > 0 {
-		n.Start = pieces[0].base
+	n.transactions = markerFinder{saved: n.saved, open: make(map[int64]*openTransaction)}
+	segments := n.candidates()
+	if n.saved == nil && n.options.ManifestLost && len(segments) > 0 {
+		n.Start = segments[0].base
 	}
-	if n.End = n.Start; len(pieces) > 0 {
-		n.End = min(n.End, pieces[0].base)
+	n.End = n.Start
+	if len(segments) > 0 {
+		n.End = min(n.End, segments[0].base)
 	}
 	if n.options.UseCopy {
-		pieces = nil
+		segments = nil
 		n.readCopy()
 	}
-	for i, p := range pieces {
-		if n.unread = pieces[i+1:]; p.base < n.End {
+	for i, p := range segments {
+		n.unread = segments[i+1:]
+		if p.base < n.End {
 			continue // A compaction has replaced it.
 		}
-		if p.base > n.End && !n.reach(p.base) {
-			n.note(p.fileName(segmentSuffix), "it follows a write that was not completed, and is removed at start-up")
+		if p.base > n.End && !n.extendTo(p.base) {
+			n.harmless(p.fileName(segmentSuffix), "it follows a write that was not completed, and is removed at start-up")
 			continue
 		}
-		n.pieces = append(n.pieces, p)
+		n.segments = append(n.segments, p)
 		if err := n.readSegment(ctx, p); err != nil {
 			return err
 		}
 	}
-	if n.End < n.promised {
-		n.reach(n.promised)
+	if n.End < n.syncedEnd {
+		n.extendTo(n.syncedEnd)
 	}
 	n.finish()
 	return nil
 }
 
-// reach moves the log end up to an offset across segments that are not there. It
-// reports false if they may never have been synced.
-func (n *inspector) reach(offset int64) bool {
-	var last *piece
-	if len(n.pieces) > 0 {
-		last = n.pieces[len(n.pieces)-1]
+// extendTo moves the log end up to an offset, across segments that are missing. It returns false if
+// those may never have been synced, so that their absence is not damage.
+func (n *inspector) extendTo(offset int64) bool {
+	var last *inspectedSegment
+	if len(n.segments) > 0 {
+		last = n.segments[len(n.segments)-1]
 	}
 	if last != nil && (offset <= n.Start || last.generation > 0 && last.listed == nil) {
 		// Deletion or compaction has left the gap.
 		last.end, n.End = offset, offset
 		return true
 	}
-	if n.End >= n.promised && !n.options.ManifestLost {
+	if n.End >= n.syncedEnd && !n.options.ManifestLost {
 		return false
 	}
 	n.fault("", "no segment holds offsets %s", Range{n.End, offset - 1})
 	if last == nil || last.base < n.End {
-		last = &piece{segmentID: segmentID{base: n.End}}
-		n.pieces = append(n.pieces, last)
+		last = &inspectedSegment{segmentID: segmentID{base: n.End}}
+		n.segments = append(n.segments, last)
 	}
-	n.lose(last, boundary{n.End, last.size}, boundary{offset, last.size}, nil)
+	n.addHole(last, boundary{n.End, last.size}, boundary{offset, last.size}, nil)
 	return true
 }
 
-// giveUp records a hole that no patch covers.
-func (n *inspector) giveUp(p *piece, from, to boundary, header batch.Batch) {
+// addLostHole records a hole that no patch covers.
+func (n *inspector) addLostHole(p *inspectedSegment, from, to boundary, header batch.Batch) {
 	h := &hole{from: from, to: to, epoch: max(n.LastEpoch, 0), inserted: make(map[int64]batch.Batch), header: header}
 	p.holes, p.end, n.End, n.trailing = append(p.holes, h), to.offset, to.offset, append(n.trailing, h)
-	n.transactions.cross(h, header)
+	n.transactions.addHole(h, header)
 	if n.mark != nil {
 		if epoch, known := n.mark.EpochAt(min(to.offset, n.mark.End) - 1); known {
 			n.LastEpoch = max(n.LastEpoch, epoch)
@@ -393,24 +404,26 @@ func (n *inspector) giveUp(p *piece, from, to boundary, header batch.Batch) {
 
 // finish decides what goes into the holes.
 func (n *inspector) finish() {
-	n.pieces = slices.DeleteFunc(n.pieces, func(p *piece) bool { return p.end == p.base && len(p.holes) == 0 })
+	n.segments = slices.DeleteFunc(n.segments, func(p *inspectedSegment) bool { return p.end == p.base && len(p.holes) == 0 })
 	if n.saved != nil && n.End > n.Start {
 		n.LastEpoch = max(n.LastEpoch, n.saved.epochs.latest())
 	}
 	n.StoredEnd = n.End
 	var late []batch.Batch
-	if n.Aborted, late = n.transactions.finish(); len(late) > 0 {
-		p := &piece{segmentID: segmentID{base: n.End}}
+	n.Aborted, late = n.transactions.finish()
+	if len(late) > 0 {
+		p := &inspectedSegment{segmentID: segmentID{base: n.End}}
 		h := &hole{from: boundary{offset: n.End}, epoch: max(n.LastEpoch, 0), inserted: make(map[int64]batch.Batch)}
 		for _, marker := range late {
 			h.inserted[n.End] = marker
 			n.End++
 		}
 		h.to.offset, p.end, p.holes = n.End, n.End, []*hole{h}
-		n.pieces = append(n.pieces, p)
+		n.segments = append(n.segments, p)
 	}
-	// A consumer can reach the log end only by way of a batch that ends there.
-	for _, p := range n.pieces {
+	// A consumer reaches the log end only by reading a batch that ends there, so a hole at the end gets
+	// an empty batch.
+	for _, p := range n.segments {
 		for _, h := range p.holes {
 			if h.patch == nil && h.to.offset == n.End && h.from.offset < n.End && h.inserted[n.End-1] == nil {
 				h.inserted[n.End-1] = emptyBatch(n.MaxTimestamp)
@@ -425,6 +438,6 @@ func emptyBatch(timestamp int64) batch.Batch {
 	var full, emptied batch.Builder
 	full.Reset(batch.Plain())
 	full.Add(batch.Record{Timestamp: timestamp})
-	b, _ := emptied.Filter(full.Finish(), noHorizon, func(*batch.Record) bool { return false }) // The source is sound.
+	b, _ := emptied.Filter(full.Finish(), noHorizon, func(*batch.Record) bool { return false }) // The source is valid.
 	return b
 }

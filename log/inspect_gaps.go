@@ -8,24 +8,25 @@ import (
 
 // gapRunAt returns the checkpoint's gap run for a position.
 func (w *segmentWalk) gapRunAt(position int64) (gapRun, bool) {
-	if w.piece.listed == nil {
+	if w.segment.listed == nil {
 		return gapRun{}, false
 	}
-	return w.piece.listed.gaps.runAt(position)
+	return w.segment.listed.gaps.runAt(position)
 }
 
-// writtenOffset returns the base offset that a sound batch was written with, if
+// writtenOffset returns the base offset that a valid batch was written with, if
 // the checkpoint tells.
 func (w *segmentWalk) writtenOffset(b batch.Batch, position int64) (offset int64, known bool) {
-	listed := w.piece.listed
+	listed := w.segment.listed
 	if listed == nil || position < listed.gaps.unknownBytes || position >= listed.size {
 		return 0, false
 	}
 	if _, isInRun := w.gapRunAt(position); !isInRun {
-		// After a hole, the log end itself rests on a batch's own word.
-		return w.End, len(w.piece.holes) == 0
+		// After a hole, w.End comes from a batch's own header and cannot be trusted.
+		return w.End, len(w.segment.holes) == 0
 	}
-	if offset, known = w.moved[position]; known {
+	offset, known = w.moved[position]
+	if known {
 		return offset, true
 	}
 	return b.BaseOffset(), w.moved != nil
@@ -36,10 +37,10 @@ type runMember struct {
 	position, base, offsets int64
 }
 
-// enter compares a run with its checksum, and works out which batch has moved if
-// they differ. It reports false if every batch passes its CRC and still no single
-// move explains the difference, so that none of the offsets can be trusted.
-func (w *segmentWalk) enter(run gapRun) bool {
+// enterGapRun compares a gap run with its checksum. If they differ, it computes which batch has moved.
+// It returns false if every batch passes its CRC and yet no single move explains the difference. None
+// of the run's offsets can then be trusted.
+func (w *segmentWalk) enterGapRun(run gapRun) bool {
 	w.run, w.moved = run, nil
 	found := gapRun{from: run.from, to: run.from}
 	var members []runMember
@@ -56,7 +57,7 @@ func (w *segmentWalk) enter(run gapRun) bool {
 		return true
 	}
 	for i, m := range members {
-		low, high := w.End, w.piece.listed.end
+		low, high := w.End, w.segment.listed.end
 		if i > 0 {
 			low = members[i-1].base + members[i-1].offsets
 		}
@@ -64,13 +65,13 @@ func (w *segmentWalk) enter(run gapRun) bool {
 			high = members[i+1].base
 		}
 		base := m.base + int64((run.sum-found.sum)*inverseOf(weightOf(m.position)))
-		if found.to == run.to && low <= base && base < math.MaxInt64-math.MaxInt32 && base+m.offsets <= min(high, w.piece.listed.end) && base >= w.End {
+		if found.to == run.to && low <= base && base < math.MaxInt64-math.MaxInt32 && base+m.offsets <= min(high, w.segment.listed.end) && base >= w.End {
 			w.moved = map[int64]int64{m.position: base}
 			return true
 		}
 	}
 	for _, m := range members {
-		if w.sound(m.position) == nil {
+		if w.validBatch(m.position) == nil {
 			return true
 		}
 	}

@@ -5,24 +5,25 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
 // markerBytes is the size of a transaction marker as a coordinator writes it.
 const markerBytes = 78
 
-// transactionWatch follows transactions through a damaged log, and decides which
-// markers its holes must get back. Without them, a transaction would stay open
-// for ever, or share the fate of its producer's next one.
-type transactionWatch struct {
+// markerFinder follows the transactions in a damaged log, and decides which markers Repair must put
+// back into its holes. Without its marker a transaction would stay open for ever, or get the outcome
+// of its producer's next transaction.
+type markerFinder struct {
 	saved *snapshot
-	open  map[int64]*watched
+	open  map[int64]*openTransaction
 	// wanted has the transactions that may have ended in a hole.
-	wanted []*watched
+	wanted []*openTransaction
 }
 
-// watched is a transaction whose marker has not been met.
-type watched struct {
+// openTransaction is a transaction whose marker has not been found yet.
+type openTransaction struct {
 	producerID  int64
 	epoch       int16
 	first, last int64
@@ -31,12 +32,12 @@ type watched struct {
 	holes []*hole
 
 	commit bool
-	// certain says that its marker is lost, and final that its producer has no later batch.
+	// certain is set if its marker is known to be lost, and final if its producer has no later batch.
 	certain, final bool
 }
 
-// see takes in a sound batch.
-func (w *transactionWatch) see(b batch.Batch, marker batch.Marker) {
+// addBatch processes a valid batch.
+func (w *markerFinder) addBatch(b batch.Batch, marker batch.Marker) {
 	if !b.IsTransactional() || b.IsControl() && b.Count() == 0 {
 		return
 	}
@@ -54,79 +55,79 @@ func (w *transactionWatch) see(b batch.Batch, marker batch.Marker) {
 		return
 	}
 	if t == nil {
-		t = &watched{producerID: b.ProducerID(), first: b.BaseOffset()}
+		t = &openTransaction{producerID: b.ProducerID(), first: b.BaseOffset()}
 		w.open[t.producerID] = t
 	}
 	t.epoch, t.last, t.timestamp = b.ProducerEpoch(), b.LastOffset(), b.MaxTimestamp()
 }
 
-// cross takes in a hole. header is that of its only batch, or nil.
-func (w *transactionWatch) cross(h *hole, header batch.Batch) {
+// addHole processes a hole. header is that of the hole's only batch, or nil.
+func (w *markerFinder) addHole(h *hole, header batch.Batch) {
 	if w.saved != nil {
-		for _, a := range w.saved.aborted.from(h.from.offset) {
-			if a.markerOffset >= h.to.offset {
+		for _, a := range w.saved.aborted.From(h.from.offset) {
+			if a.MarkerOffset >= h.to.offset {
 				break
 			}
-			t := cmp.Or(w.open[a.producerID], &watched{producerID: a.producerID, timestamp: noTimestamp})
-			h.inserted[a.markerOffset] = t.marker()
-			delete(w.open, a.producerID)
+			t := cmp.Or(w.open[a.ProducerID], &openTransaction{producerID: a.ProducerID, timestamp: noTimestamp})
+			h.inserted[a.MarkerOffset] = t.marker()
+			delete(w.open, a.ProducerID)
 		}
 	}
-	// The header is damaged, but hardly in both its length and its attributes.
+	// The header is damaged, but it is very unlikely that both its length and its attributes are.
 	if header != nil && !header.IsControl() && header.Size() != markerBytes {
 		return
 	}
 	for id, t := range w.open {
-		anothers := header != nil && header.ProducerID() != id && w.open[header.ProducerID()] != nil
-		if !anothers && w.earliestEnd(t) < h.to.offset {
+		isOthers := header != nil && header.ProducerID() != id && w.open[header.ProducerID()] != nil
+		if !isOthers && w.earliestEnd(t) < h.to.offset {
 			t.holes = append(t.holes, h)
 		}
 	}
 }
 
-// earliestEnd returns the lowest offset that a transaction's marker can have, by
-// the checkpoint's word.
-func (w *transactionWatch) earliestEnd(t *watched) int64 {
+// earliestEnd returns the lowest offset that a transaction's marker can have, according to the
+// checkpoint.
+func (w *markerFinder) earliestEnd(t *openTransaction) int64 {
 	if w.saved == nil || t.last >= w.saved.end {
 		return t.last + 1
 	}
-	if p, known := w.saved.producers[t.producerID]; known && p.inTransaction() && p.transactionStart <= t.last {
+	if p, known := w.saved.producers[t.producerID]; known && p.InTransaction() && p.TransactionStart <= t.last {
 		return w.saved.end
 	}
-	for _, a := range w.saved.aborted.from(t.last) {
-		if a.producerID == t.producerID && a.firstOffset <= t.last {
-			return a.markerOffset
+	for _, a := range w.saved.aborted.From(t.last) {
+		if a.ProducerID == t.producerID && a.FirstOffset <= t.last {
+			return a.MarkerOffset
 		}
 	}
 	return t.last + 1
 }
 
-// isCommitted reports whether the checkpoint has a transaction as neither open
-// nor aborted. It is asked only of those that cross gave a hole.
-func (w *transactionWatch) isCommitted(t *watched) bool {
+// isCommitted reports whether the checkpoint shows a transaction as neither open nor aborted. The
+// result is meaningful only for a transaction that has holes.
+func (w *markerFinder) isCommitted(t *openTransaction) bool {
 	if w.saved == nil || t.last+1 >= w.saved.end {
 		return false
 	}
-	return w.earliestEnd(t) == t.last+1 && !slices.ContainsFunc(w.saved.aborted.from(t.last), func(a abort) bool {
-		return a.producerID == t.producerID && a.firstOffset <= t.last
+	return w.earliestEnd(t) == t.last+1 && !slices.ContainsFunc(w.saved.aborted.From(t.last), func(a producer.Abort) bool {
+		return a.ProducerID == t.producerID && a.FirstOffset <= t.last
 	})
 }
 
-func (t *watched) marker() batch.Batch {
+func (t *openTransaction) marker() batch.Batch {
 	return batch.NewMarker(t.producerID, t.epoch, batch.Marker{Commit: t.commit}, t.timestamp)
 }
 
 // finish puts markers into the holes. A transaction whose outcome is unknown is
 // aborted. It returns those, and the markers that found no free offset and must
 // follow the log's end.
-func (w *transactionWatch) finish() (aborted []AbortedTransaction, late []batch.Batch) {
+func (w *markerFinder) finish() (aborted []AbortedTransaction, late []batch.Batch) {
 	for _, id := range slices.Sorted(maps.Keys(w.open)) {
 		if t := w.open[id]; len(t.holes) > 0 {
 			t.final, w.wanted = true, append(w.wanted, t)
 		}
 	}
-	// Those that have nowhere else to go choose first.
-	slices.SortStableFunc(w.wanted, func(a, b *watched) int {
+	// Transactions whose marker must be in a hole get a free offset first.
+	slices.SortStableFunc(w.wanted, func(a, b *openTransaction) int {
 		return cmp.Or(cmp.Compare(flag(b.certain), flag(a.certain)), cmp.Compare(flag(a.final), flag(b.final)))
 	})
 	for _, t := range w.wanted {
@@ -142,7 +143,7 @@ func (w *transactionWatch) finish() (aborted []AbortedTransaction, late []batch.
 	return aborted, late
 }
 
-func (w *transactionWatch) place(t *watched) bool {
+func (w *markerFinder) place(t *openTransaction) bool {
 	for _, h := range t.holes {
 		for offset := max(h.from.offset, w.earliestEnd(t)); offset < h.to.offset; offset++ {
 			if h.inserted[offset] == nil {

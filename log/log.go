@@ -1,28 +1,28 @@
-// Package log keeps one partition on disk: its segments and their indexes, its
-// leader epochs, and what it knows of producers and their transactions. It is
-// internal to Minnow and may change in any release. docs/storage.md describes
-// the files.
+// Package log stores one partition on disk: its segments and their indexes, its leader epochs, and its
+// producer state. Log corresponds to Kafka's UnifiedLog. docs/storage.md describes the files. The
+// package is internal to Minnow and may change in any release.
+//
+// The main paths are append.go, sync.go, read.go, truncate.go and recover.go. The compact files are
+// the log cleaner. The inspect and repair files work on a partition that is not open: they find
+// damage, and rewrite the log around it.
 //
 // # Invariants
 //
 //   - Start <= LastStable <= HighWatermark <= End, and Start <= Synced <= End.
-//   - Each segment begins at the offset where the one before it ends, and only
-//     the last one grows. Bytes in a segment change only by TruncateTo and
-//     ResetTo, which fail the slices that are held.
-//   - The checkpoint, the manifest and the index files describe synced data
-//     only, so none of them is ever ahead of the segments.
-//   - A segment is removed only once the checkpoint holds the producer state
-//     that came from it, and a durable log start or checkpoint disowns it.
-//   - After a failed write or fsync the log accepts nothing more: only recovery
-//     can tell what the disk holds. A write that finds no space is taken back instead.
+//   - Each segment begins at the offset where the previous one ends, and only the last one grows.
+//     Only TruncateTo and ResetTo change bytes in a segment, and they make every held Slice fail.
+//   - The checkpoint, the manifest and the index files describe only synced data, so they are never
+//     ahead of the segments.
+//   - A segment is removed only after the checkpoint has its producer state, and after a durable
+//     log start offset or checkpoint excludes it.
+//   - After a failed write or fsync the log accepts no more writes, because only recovery can tell
+//     what is on disk. The exception is a write that finds the disk full, which is undone.
 //
 // # Concurrency
 //
-// A Log is safe for concurrent use, starts no goroutine and reads no clock. One
-// mutex guards its memory. The only I/O under it is an append's write and the
-// opening of a file; readers pin a segment and let go of the mutex. Slow work
-// takes turns instead, always in the order cut, compaction, maintenance, sync,
-// index.
+// A Log is safe for concurrent use and starts no goroutine. One mutex guards its memory. The only I/O
+// under that mutex is an append's write and the opening of a file: a reader pins its segment and
+// releases the mutex. Slow work uses the locks in locks.go.
 package log
 
 import (
@@ -38,12 +38,13 @@ import (
 	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// ErrClosed refuses work on a log that was closed or removed. A client that
-// meets it should look for the partition elsewhere.
+// ErrClosed is the error of a log that was closed or removed. Its code makes a client refresh its
+// metadata.
 var ErrClosed error = errcode.New(errcode.NotLeaderForPartition, "the partition is closed on this broker")
 
 // Manifest is the data directory's list of partitions that hold records.
@@ -63,10 +64,10 @@ type Options struct {
 	Topic    string
 	Key      protocol.TopicIDPartition
 	Manifest Manifest
-	// OnDisk says that Stored found a directory for Key.
-	OnDisk bool
-	Config *config.Topic
-	Shape  TopicSize
+	// OnDisk is set if ListStored found a directory for Key.
+	OnDisk    bool
+	Config    *config.Topic
+	TopicSize TopicSize
 	// LeaderEpoch, unless nil, is the partition's latest. No batch can have a later one.
 	LeaderEpoch *int32
 	// DataClock measures ages across jumps of the wall clock. It may be nil.
@@ -75,7 +76,8 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Offsets is one consistent view of a log. All but Start are exclusive ends.
+// Offsets is a consistent view of a log's offsets. Start is the log start offset and End the log end
+// offset. All but Start are exclusive.
 type Offsets struct {
 	Start         int64
 	End           int64
@@ -86,50 +88,50 @@ type Offsets struct {
 
 // Log is one partition.
 type Log struct {
-	fs       vfs.FS
-	root     string
-	topic    string
-	key      protocol.TopicIDPartition
-	shape    TopicSize
-	manifest Manifest
-	logger   *slog.Logger
-	clock    *dataclock.Clock
+	fs        vfs.FS
+	root      string
+	topic     string
+	key       protocol.TopicIDPartition
+	topicSize TopicSize
+	manifest  Manifest
+	logger    *slog.Logger
+	clock     *dataclock.Clock
 
-	mu        sync.Mutex
-	turnEnded sync.Cond
+	mu       sync.Mutex
+	released sync.Cond
 
 	config   *config.Topic
 	offsets  Offsets
 	segments []*segment
-	// recent holds where the newest batches of the last segment begin.
+	// recent has the positions of the newest batches in the last segment.
 	recent []boundary
-	// recentFrom is the offset from which batches were written so recently that a
-	// read does not verify them. The first of them was written at recentSinceMillis.
+	// Batches from the offset recentFrom on were written so recently that a read does not verify them.
+	// The first of them was written at recentSinceMillis.
 	recentFrom, recentSinceMillis int64
 	// spare is a buffer for reading batch headers, kept between reads.
 	spare []byte
-	// lingering holds the discarded segments that are still pinned.
-	lingering []*segment
-	// pins counts the pins of all segments, listed or not, and slices those of
-	// them that callers hold.
+	// pinnedDiscards holds the discarded segments that are still pinned.
+	pinnedDiscards []*segment
+	// pins counts the pins on all segments, discarded ones included. slices counts the pins that belong
+	// to a Slice.
 	pins, slices int32
-	// cuts counts truncations and resets.
-	cuts atomic.Uint32
+	// truncations counts truncations and resets.
+	truncations atomic.Uint32
 
 	epochs       epochs
-	producers    producers
-	transactions transactions
-	// cleanedOffset is where the part that compaction has not yet seen begins.
+	producers    producer.State
+	transactions producer.Transactions
+	// cleanedOffset is the first dirty offset: compaction has not yet seen the log from there on.
 	cleanedOffset int64
 	purgeLimit    int64
-	// purged and sourcePurged are explained in purged.go.
+	// purged and sourcePurged are explained in compact_purged.go.
 	purged, sourcePurged int64
-	// heldFrom is the offset from which retention and compaction change nothing.
-	heldFrom int64
+	// retainFrom is the offset from which retention and compaction change nothing.
+	retainFrom int64
 	// checkpointed is the end offset of the checkpoint known to be durable.
 	checkpointed int64
 
-	turns         turn
+	held          lockSet
 	hasDirectory  bool
 	lacksIdentity bool // the directory was made on a disk too full for that file
 	listed        bool // the manifest durably lists the partition
@@ -140,28 +142,27 @@ type Log struct {
 	failure       error
 }
 
-// Open returns the partition's log, recovered and synced, with its high
-// watermark at its start. A partition that never held a record costs no file
-// operation. An error that matches vfs.ErrCorrupt reports damage to synced
-// data; the segments are then left as they were found.
+// Open recovers and syncs a partition's log. The high watermark starts at the log start offset.
+// Opening a partition that never held a record touches no file. An error that matches vfs.ErrCorrupt
+// means that synced data is damaged, and the segments are then left unchanged.
 func Open(options Options) (*Log, error) {
 	l := &Log{
-		fs:       options.FS,
-		root:     options.Root,
-		topic:    options.Topic,
-		key:      options.Key,
-		shape:    options.Shape,
-		manifest: options.Manifest,
-		logger:   options.Logger,
-		clock:    options.DataClock,
-		config:   options.Config,
+		fs:        options.FS,
+		root:      options.Root,
+		topic:     options.Topic,
+		key:       options.Key,
+		topicSize: options.TopicSize,
+		manifest:  options.Manifest,
+		logger:    options.Logger,
+		clock:     options.DataClock,
+		config:    options.Config,
 
 		purgeLimit:   math.MaxInt64,
 		sourcePurged: UnknownPurged,
-		heldFrom:     math.MaxInt64,
+		retainFrom:   math.MaxInt64,
 		recentFrom:   math.MaxInt64,
 	}
-	l.turnEnded.L = &l.mu
+	l.released.L = &l.mu
 	bounds, listed := l.manifest.Get(l.key)
 	if !listed && !options.OnDisk {
 		return l, nil
@@ -180,7 +181,7 @@ func (l *Log) Offsets() Offsets {
 	return l.offsets
 }
 
-// SetConfig replaces the topic's configuration, which acts from the next call.
+// SetConfig replaces the topic's configuration for later calls.
 func (l *Log) SetConfig(topic *config.Topic) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -192,7 +193,8 @@ func (l *Log) SetConfig(topic *config.Topic) {
 func (l *Log) AdvanceHighWatermark(offset int64) Offsets {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if offset = min(offset, l.offsets.End); offset > l.offsets.HighWatermark {
+	offset = min(offset, l.offsets.End)
+	if offset > l.offsets.HighWatermark {
 		l.offsets.HighWatermark = offset
 		l.updateLastStable()
 	}
@@ -200,7 +202,7 @@ func (l *Log) AdvanceHighWatermark(offset int64) Offsets {
 }
 
 func (l *Log) updateLastStable() {
-	l.offsets.LastStable = max(l.offsets.Start, l.transactions.stableBelow(l.offsets.HighWatermark))
+	l.offsets.LastStable = max(l.offsets.Start, l.transactions.LastStableOffset(l.offsets.HighWatermark))
 }
 
 // SizeBytes returns the size of the log's segments.
@@ -221,8 +223,8 @@ func (l *Log) sizeBytes() int64 {
 // Close writes a last checkpoint, after which the caller flushes the manifest.
 // Slices that are still held stay readable until they are released.
 func (l *Log) Close() error {
-	l.takeTurn(maintenanceTurn)
-	defer l.endTurn(maintenanceTurn)
+	l.acquire(maintenanceLock)
+	defer l.release(maintenanceLock)
 	err := l.checkpoint()
 	if errors.Is(err, ErrClosed) {
 		return nil
@@ -230,24 +232,24 @@ func (l *Log) Close() error {
 	if errors.Is(err, ErrNoSpace) {
 		err = nil // The records are synced, and recovery will read them.
 	}
-	return errors.Join(err, l.shut())
+	return errors.Join(err, l.closeFilesForGood())
 }
 
 // Remove closes the log and deletes it. It first waits for the slices that are
-// still held to be released. Once it returns, the partition may be opened anew.
+// still held to be released. Once it returns, the partition may be opened again.
 func (l *Log) Remove() error {
-	l.takeTurn(maintenanceTurn)
+	l.acquire(maintenanceLock)
 	// An error in closing a file that is about to go costs nothing.
-	_ = l.shut()
-	l.endTurn(maintenanceTurn)
+	_ = l.closeFilesForGood()
+	l.release(maintenanceLock)
 
 	l.mu.Lock()
 	for l.pins > 0 {
-		l.turnEnded.Wait()
+		l.released.Wait()
 	}
 	hasDirectory := l.hasDirectory
 	l.mu.Unlock()
-	// Unlist first: a listed partition with files missing would be damage.
+	// Remove the manifest's entry first. After a crash, an entry without files would count as damage.
 	if _, listed := l.manifest.Get(l.key); listed {
 		l.manifest.Delete(l.key)
 		if err := l.manifest.Flush(); err != nil {
@@ -260,10 +262,10 @@ func (l *Log) Remove() error {
 	return RemoveStored(l.fs, l.root, l.key)
 }
 
-// shut waits for a sync in progress, and refuses all later work.
-func (l *Log) shut() error {
-	l.takeTurn(syncTurn)
-	defer l.endTurn(syncTurn)
+// closeFilesForGood waits for a sync in progress, marks the log as closed, and closes its files.
+func (l *Log) closeFilesForGood() error {
+	l.acquire(syncLock)
+	defer l.release(syncLock)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
@@ -281,7 +283,7 @@ func (l *Log) closeFiles() error {
 	return err
 }
 
-// writable says why the log cannot change, if it cannot. The caller holds mu.
+// writable returns an error if the log is closed or has failed. The caller holds mu.
 func (l *Log) writable() error {
 	if l.closed {
 		return ErrClosed
@@ -289,7 +291,7 @@ func (l *Log) writable() error {
 	return l.failure
 }
 
-// failLocked ends the log's writing life, and returns the first cause.
+// failLocked makes all later writes fail, and returns the log's first failure.
 func (l *Log) failLocked(doing string, err error) error {
 	if errors.Is(err, ErrNoSpace) {
 		err = syscall.ENOSPC // This is no longer a refusal.
@@ -316,48 +318,7 @@ func (l *Log) warn(message string, args ...any) {
 	}
 }
 
-// damage returns an error of the corruption class.
+// damage returns an error that matches vfs.ErrCorrupt.
 func damage(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", vfs.ErrCorrupt, fmt.Sprintf(format, args...))
-}
-
-// A turn is the right to do one kind of slow work, without holding the mutex.
-type turn uint8
-
-const (
-	// maintenanceTurn covers writing the checkpoint and taking segments off the list.
-	maintenanceTurn turn = 1 << iota
-	// syncTurn covers syncing segments and telling the manifest.
-	syncTurn
-	// indexTurn covers writing index files.
-	indexTurn
-	// cutTurn covers truncation and reset, and is the one that appends and reads wait for.
-	cutTurn
-	// compactionTurn covers a whole compaction, which takes the others as it goes.
-	compactionTurn
-)
-
-func (l *Log) takeTurn(t turn) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.turns&t != 0 {
-		l.turnEnded.Wait()
-	}
-	l.turns |= t
-}
-
-// tryTurn takes a turn if it is free.
-func (l *Log) tryTurn(t turn) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	free := l.turns&t == 0
-	l.turns |= t
-	return free
-}
-
-func (l *Log) endTurn(t turn) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.turns &^= t
-	l.turnEnded.Broadcast()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -38,9 +39,9 @@ func (m *model) from(offset int64) []batch.Batch {
 }
 
 // state replays the slice for its producers and its aborted transactions.
-func (m *model) state() (map[int64]Producer, []abort) {
+func (m *model) state() (map[int64]Producer, []producer.Abort) {
 	all := map[int64]Producer{}
-	var aborted []abort
+	var aborted []producer.Abort
 	for _, b := range m.batches {
 		if b.ProducerID() < 0 {
 			continue
@@ -56,7 +57,7 @@ func (m *model) state() (map[int64]Producer, []abort) {
 		if b.IsControl() {
 			marker, _ := b.Marker()
 			if !marker.Commit && p.TransactionStart >= 0 {
-				aborted = append(aborted, abort{producerID: p.ID, endedTransaction: endedTransaction{p.TransactionStart, b.BaseOffset()}})
+				aborted = append(aborted, producer.Abort{ProducerID: p.ID, FirstOffset: p.TransactionStart, MarkerOffset: b.BaseOffset()})
 			}
 			p.CoordinatorEpoch, p.TransactionStart = marker.CoordinatorEpoch, -1
 		} else {
@@ -200,7 +201,7 @@ func (m *model) compare(f *fixture) {
 	}
 }
 
-func (m *model) compareRead(f *fixture, offset int64, maxBytes int32, aborted []abort) {
+func (m *model) compareRead(f *fixture, offset int64, maxBytes int32, aborted []producer.Abort) {
 	got, fetched := f.fetch(offset, ToLastStable, maxBytes, true)
 	f.mu.Lock()
 	limit := min(fetched.LastStable, f.segments[f.segmentIndex(offset)].end)
@@ -217,8 +218,8 @@ func (m *model) compareRead(f *fixture, offset int64, maxBytes int32, aborted []
 
 	var wantAborted []AbortedTransaction
 	for _, a := range aborted {
-		if len(want) > 0 && a.firstOffset < end && a.markerOffset >= offset {
-			wantAborted = append(wantAborted, AbortedTransaction{a.producerID, a.firstOffset})
+		if len(want) > 0 && a.FirstOffset < end && a.MarkerOffset >= offset {
+			wantAborted = append(wantAborted, AbortedTransaction{a.ProducerID, a.FirstOffset})
 		}
 	}
 	slices.SortFunc(wantAborted, func(a, b AbortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })

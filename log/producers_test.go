@@ -97,7 +97,7 @@ func TestProducersExpireAfterTheirLastWriteUnlessInATransaction(t *testing.T) {
 	f.restart()
 	equalSlices(t, "after a day", producerIDs(f), []int64{2, 3})
 
-	// A replay cannot know when a batch was written, so the wait begins anew.
+	// A replay cannot know when a batch was written, so the wait begins again.
 	f.add(idempotent(4, 0, 0, 1))
 	f.acknowledge()
 	f.cutPower()
@@ -105,24 +105,4 @@ func TestProducersExpireAfterTheirLastWriteUnlessInATransaction(t *testing.T) {
 	equalSlices(t, "after a replay", producerIDs(f), []int64{2, 4})
 	f.ExpireProducers(f.now.Add(6*day), day)
 	equalSlices(t, "a day later", producerIDs(f), []int64{2})
-}
-
-func TestProducersAndVerificationsAreBounded(t *testing.T) {
-	f := newFixture(t, testConfig())
-	f.add(transactional(0, 0, 0))
-	for id := range int64(maxProducers) {
-		f.producers.add(id+1, &producer{writtenMillis: testMillis + id, transactionStart: noOffset})
-	}
-	equal(t, "bounded", len(f.producers.byID) <= maxProducers, true)
-	equal(t, "the open transaction stays", f.producers.byID[0] != nil, true)
-	equal(t, "the idlest goes", f.producers.byID[1] == nil, true)
-	equal(t, "the newest stays", f.producers.byID[maxProducers] != nil, true)
-
-	var last AppendOptions
-	for id := range int64(2 * maxVerifications) {
-		last = f.verify(2*maxProducers+id, 0, 0, 0)
-	}
-	equal(t, "bounded", len(f.producers.verifications) <= maxVerifications, true)
-	_, err := f.Append(transactional(2*maxProducers+2*maxVerifications-1, 0, 0), last)
-	f.must(err)
 }

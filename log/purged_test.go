@@ -27,7 +27,7 @@ func TestGapsCountAsPurgedAfterACrash(t *testing.T) {
 	f := newFixture(t, compactedConfig(1<<20))
 	f.SetSourcePurged(4)
 	f.must(f.follow(placed(sized(200, 1), 0, 0), placed(sized(200, 1), 10, 0)))
-	f.takeTurn(maintenanceTurn) // The crash comes before the checkpoint that follows this sync.
+	f.acquire(maintenanceLock) // The crash comes before the checkpoint that follows this sync.
 	f.acknowledge()
 	f.cutPower()
 	equal(t, "the purged offset", f.Purged(), 10)
@@ -43,7 +43,7 @@ func TestTruncationLowersThePurgedOffset(t *testing.T) {
 func TestCompactedLogOfFormat1MayHavePurgedAnything(t *testing.T) {
 	f := copyWithGap(t, 0)
 	path, disk := f.path(checkpointName), f.stop()
-	data, err := readSealed(disk, path)
+	data, err := vfs.ReadChecksummed(disk, path)
 	f.must(err)
 	state, err := decodeSnapshot(data)
 	f.must(err)

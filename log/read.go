@@ -7,7 +7,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Isolation says how far a reader may see.
+// Isolation says how far a reader may read, like Kafka's FetchIsolation.
 type Isolation uint8
 
 const (
@@ -37,8 +37,8 @@ type Fetched struct {
 	Records Slice
 	// Aborted is set for ToLastStable only, and sorted by first offset.
 	Aborted []AbortedTransaction
-	// Next is the offset at which to read on. If it is below the reader's limit,
-	// the size bound or the end of a segment left records behind.
+	// Next is the offset for the next read. If it is below the reader's limit, more records are
+	// available: the read stopped at maxBytes or at the end of a segment.
 	Next int64
 }
 
@@ -65,15 +65,15 @@ func (l *Log) Read(offset int64, limit Isolation, maxBytes int32, atLeastOne boo
 func (l *Log) readSegment(offset int64, limit Isolation, maxBytes int64, atLeastOne bool) (Fetched, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.awaitCut()
+	l.awaitTruncation()
 	fetched := Fetched{Offsets: l.offsets, Next: offset}
 	visibleEnd := fetched.Upto(limit)
 	s, err := l.pinForRead(offset, visibleEnd)
 	if s == nil {
 		return fetched, err
 	}
-	// Taken with the segment, since compaction changes the two together.
-	aborted := l.transactions.aborted
+	// Read the list under the same lock as the segment, because compaction changes both together.
+	aborted := l.transactions.Aborted
 	span := (*Log).span
 	if offset < l.recentFrom || s.generation > 0 {
 		span = (*Log).verifiedSpan
@@ -89,7 +89,7 @@ func (l *Log) readSegment(offset int64, limit Isolation, maxBytes int64, atLeast
 
 	fetched.Records = l.newSlice(s, from, to)
 	if limit == ToLastStable {
-		fetched.Aborted = aborted.overlapping(offset, to.offset)
+		fetched.Aborted = abortedBetween(aborted, offset, to.offset)
 	}
 	return fetched, nil
 }
@@ -114,7 +114,7 @@ func (l *Log) pinForRead(offset, visibleEnd int64) (*segment, error) {
 }
 
 // span returns the boundaries of what a read takes from s. Like locate, it may
-// let go of mu for a while.
+// releases mu for a while.
 func (l *Log) span(s *segment, offset, visibleEnd, maxBytes int64, atLeastOne bool) (from, to boundary, err error) {
 	from, second, err := l.locate(s, offset, math.MaxInt64)
 	switch {
@@ -131,9 +131,9 @@ func (l *Log) span(s *segment, offset, visibleEnd, maxBytes int64, atLeastOne bo
 
 // locate returns the last boundary of a pinned segment that is within both
 // bounds, and the one after it, or else the segment's tail. The caller holds mu,
-// which locate lets go of if it has to read a file.
+// which locate releases if it has to read a file.
 func (l *Log) locate(s *segment, maxOffset, maxPosition int64) (at, next boundary, err error) {
-	g := goal{maxOffset: maxOffset, maxPosition: maxPosition, maxTimestamp: math.MaxInt64}
+	g := searchLimit{maxOffset: maxOffset, maxPosition: maxPosition, maxTimestamp: math.MaxInt64}
 	tail := s.tail()
 	if g.allows(tail) {
 		return tail, tail, nil
@@ -158,7 +158,8 @@ func (l *Log) locate(s *segment, maxOffset, maxPosition int64) (at, next boundar
 		if err != nil {
 			return at, next, err
 		}
-		if next = c.after(header); next.offset > tail.offset {
+		next = c.after(header)
+		if next.offset > tail.offset {
 			return at, next, c.damage("the batch's offsets lie beyond its segment")
 		}
 		if !g.allows(next) {
@@ -166,4 +167,45 @@ func (l *Log) locate(s *segment, maxOffset, maxPosition int64) (at, next boundar
 		}
 	}
 	return c.at, tail, nil
+}
+
+// Backlog describes the part of a log that a reader has not read yet.
+type Backlog struct {
+	// Bytes is the stored size of the batches from the reader's to the log end.
+	Bytes int64
+	// FirstMillis is the greatest timestamp in the first of them, or -1.
+	FirstMillis int64
+}
+
+// BacklogFrom measures the log from offset on, and reads one batch header to do
+// so. An offset outside the log is refused with OffsetOutOfRange.
+func (l *Log) BacklogFrom(offset int64) (Backlog, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.awaitTruncation()
+	backlog := Backlog{FirstMillis: -1}
+	s, err := l.pinForRead(offset, l.offsets.End)
+	if s == nil {
+		return backlog, err
+	}
+	defer l.unpinLocked(s)
+	for _, ahead := range l.segments[l.segmentIndex(offset):] {
+		backlog.Bytes += ahead.size
+	}
+	c := cursor{log: l, segment: s, limit: s.size}
+	c.at, _, err = l.locate(s, offset, math.MaxInt64)
+	if err != nil {
+		return backlog, err
+	}
+	backlog.Bytes = max(backlog.Bytes-c.at.position, 0)
+	if !c.more() {
+		return backlog, nil
+	}
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	header, err := c.header()
+	if err == nil {
+		backlog.FirstMillis = header.MaxTimestamp()
+	}
+	return backlog, err
 }

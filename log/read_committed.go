@@ -1,9 +1,11 @@
 package log
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -41,4 +43,27 @@ func ReadCommitted(batches []byte, aborted []AbortedTransaction) iter.Seq2[Fetch
 			}
 		}
 	}
+}
+
+// AbortedTransaction tells a read_committed consumer to skip a producer's
+// records from FirstOffset to its next marker.
+type AbortedTransaction struct {
+	ProducerID  int64
+	FirstOffset int64
+}
+
+// abortedBetween returns the aborted transactions that reach into the offsets from
+// start up to end, sorted by first offset because some clients rely on that.
+func abortedBetween(a producer.Aborts, start, end int64) []AbortedTransaction {
+	var found []AbortedTransaction
+	for _, candidate := range a.From(start) {
+		if candidate.FirstOffset < end {
+			found = append(found, AbortedTransaction{ProducerID: candidate.ProducerID, FirstOffset: candidate.FirstOffset})
+		}
+		if candidate.StableOffset >= end {
+			break
+		}
+	}
+	slices.SortFunc(found, func(a, b AbortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+	return found
 }

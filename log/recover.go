@@ -1,7 +1,6 @@
 package log
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -12,22 +11,25 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// recovery is the opening of a log that has, or should have, a directory. It
-// reads first and changes files only once it knows that nothing synced is lost.
-// Nobody else has the log yet, so it needs no mutex.
+// recovery opens a log that has, or should have, a directory. It corresponds to Kafka's LogLoader.
+//
+// It loads the checkpoint and replays the batches after it. The manifest says how far the log was
+// synced. A bad batch beyond that offset is a torn write, and is truncated. A bad batch below it is
+// damage, and Open fails. Recovery changes no file until it knows that no synced data is lost. No
+// other goroutine has the log yet, so it needs no mutex.
 type recovery struct {
 	*Log
-	// bounds is what the manifest promises: zero for an unlisted partition.
+	// bounds is the manifest's entry for the partition, or zero if it has none.
 	bounds  datadir.Bounds
 	entries []vfs.Entry
-	// leaderEpoch is that of Options.
+	// leaderEpoch is Options.LeaderEpoch.
 	leaderEpoch *int32
 	// sizes holds the size of each segment file.
 	sizes map[segmentID]int64
 	// rebuilding says that there is no checkpoint to begin from.
 	rebuilding bool
-	// afterCut says that what a truncation removed may not be durably gone.
-	afterCut bool
+	// afterTruncation is set if a truncation was in progress, so that its removals may not be durable.
+	afterTruncation bool
 	// stop is the fault that ended the replay of the last segment, if any.
 	stop error
 }
@@ -41,7 +43,7 @@ func (l *Log) recover(bounds datadir.Bounds, leaderEpoch *int32) error {
 		return nil
 	case err != nil:
 		return err
-	case isCondemned(entries):
+	case isMarkedDamaged(entries):
 		return damage("damage was found earlier in %s", l.directory())
 	}
 	// A process that was killed may have left names that are not yet durable.
@@ -68,13 +70,13 @@ func (l *Log) recover(bounds datadir.Bounds, leaderEpoch *int32) error {
 			return err
 		}
 	}
-	return r.repair()
+	return r.finish()
 }
 
 // loadCheckpoint restores the saved state, and checks its segments by their
 // sizes alone.
 func (r *recovery) loadCheckpoint() error {
-	data, err := readSealed(r.fs, r.path(checkpointName))
+	data, err := vfs.ReadChecksummed(r.fs, r.path(checkpointName))
 	var state *snapshot
 	if err == nil {
 		state, err = decodeSnapshot(data)
@@ -92,7 +94,7 @@ func (r *recovery) loadCheckpoint() error {
 	}
 
 	r.restore(state)
-	r.afterCut, r.stateDirty = state.cut, state.cut
+	r.afterTruncation, r.stateDirty = state.isTruncating, state.isTruncating
 	r.offsets.Start = max(r.offsets.Start, r.bounds.LogStart)
 	r.offsets.Synced = state.end
 	var kept []*segment
@@ -131,26 +133,22 @@ func (r *recovery) beginRebuild() {
 	r.offsets.Synced = r.offsets.End
 }
 
-// replay reads what follows the checkpoint, for as long as each batch and each
-// segment begins where the last one ended. A segment that begins later is one
-// whose predecessor lost its unsynced tail.
+// replay reads the batches after the checkpoint, as long as each batch and each segment begins where
+// the previous one ended. If a segment begins later, the one before it lost its unsynced tail.
 func (r *recovery) replay() error {
-	if s := r.last(); s != nil && !s.sealed {
+	if s := r.last(); s != nil && !s.rolled {
 		if err := r.replaySegment(s); err != nil {
 			return err
 		}
 	}
-	newestFirst := func(a, b segmentID) int {
-		return cmp.Or(cmp.Compare(a.base, b.base), cmp.Compare(b.generation, a.generation))
-	}
-	ids := slices.SortedFunc(maps.Keys(r.sizes), newestFirst)
+	ids := slices.SortedFunc(maps.Keys(r.sizes), compareSegmentIDs)
 	// A rewritten segment counts only once a checkpoint lists it.
 	ids = slices.DeleteFunc(ids, func(id segmentID) bool { return id.generation > 0 && !r.rebuilding })
 	for _, id := range slices.CompactFunc(ids, func(a, b segmentID) bool { return a.base == b.base }) {
 		if id.base < r.offsets.End {
 			continue
 		}
-		if id.base > r.offsets.End && !r.bridge(id.base) {
+		if id.base > r.offsets.End && !r.skipGap(id.base) {
 			break
 		}
 		s := newSegment(id)
@@ -166,22 +164,22 @@ func (r *recovery) replay() error {
 		}
 	}
 
-	promised := max(r.bounds.Synced, r.offsets.Start)
+	syncedEnd := max(r.bounds.Synced, r.offsets.Start)
 	switch {
-	case r.offsets.End >= promised || r.bridge(promised):
-		r.offsets.Synced = max(r.offsets.Synced, promised)
+	case r.offsets.End >= syncedEnd || r.skipGap(syncedEnd):
+		r.offsets.Synced = max(r.offsets.Synced, syncedEnd)
 		return nil
 	case r.stop != nil:
 		return r.stop
 	}
 	return damage("the segments in %s end at offset %d, but reached %d at least: one is missing or has been shortened",
-		r.directory(), r.offsets.End, promised)
+		r.directory(), r.offsets.End, syncedEnd)
 }
 
-// bridge moves the log end up to offset if the gap is one that compaction or
-// deletion has left, which only a rebuild meets. In an unlisted partition, a gap
-// may be the work of a Remove that was cut short.
-func (r *recovery) bridge(offset int64) bool {
+// skipGap moves the log end up to offset if compaction or deletion left the gap, which happens only
+// when there is no checkpoint. In a partition that the manifest does not list, an interrupted Remove
+// may have left the gap.
+func (r *recovery) skipGap(offset int64) bool {
 	s := r.last()
 	compacted := s != nil && s.generation > 0 && r.listed
 	if !r.rebuilding || !compacted && offset > r.offsets.Start {
@@ -195,8 +193,8 @@ func (r *recovery) bridge(offset int64) bool {
 	return true
 }
 
-// replaySegment applies the batches of s that follow those already known. Whether
-// a bad batch is a torn write or damage is for replay to say.
+// replaySegment applies the batches of s that the checkpoint does not cover. It stops at a bad batch,
+// and replay decides whether that is a torn write or damage.
 func (r *recovery) replaySegment(s *segment) error {
 	r.stop = nil
 	if r.sizes[s.segmentID] == s.size {
@@ -230,8 +228,8 @@ func (r *recovery) next(c *cursor) (b batch.Batch, marker batch.Marker, err erro
 	if b, err = c.batch(); err != nil {
 		return nil, marker, err
 	}
-	// A follower's sync tells the manifest of any gap, so beyond what that
-	// promises, a gap can only be a torn offset.
+	// A follower flushes the manifest whenever it syncs a gap. So a gap beyond the manifest's synced
+	// offset can only be a torn write.
 	if b.BaseOffset() != c.at.offset && c.segment.generation == 0 && b.LastOffset() >= r.bounds.Synced {
 		return nil, marker, c.damage("the batch's offsets are out of order")
 	}
@@ -248,8 +246,8 @@ func (r *recovery) next(c *cursor) (b batch.Batch, marker batch.Marker, err erro
 	return b, marker, err
 }
 
-// mayBeginEpoch judges a batch with a new leader epoch that no sync has recorded. A
-// flipped bit there must not be believed: the log would refuse all later batches.
+// mayBeginEpoch reports whether a batch's new leader epoch is plausible, when no sync has recorded it.
+// Accepting a flipped bit there would make the log refuse all later batches.
 func (r *recovery) mayBeginEpoch(c *cursor, b batch.Batch) bool {
 	if r.leaderEpoch != nil && b.LeaderEpoch() > *r.leaderEpoch {
 		return false
@@ -259,9 +257,8 @@ func (r *recovery) mayBeginEpoch(c *cursor, b batch.Batch) bool {
 	return err != nil || next.LeaderEpoch() >= b.LeaderEpoch() || next.LeaderEpoch() < r.epochs.latest()
 }
 
-// repair makes the files say what the log's memory says, durably. After a clean
-// shutdown it touches none.
-func (r *recovery) repair() error {
+// finish durably makes the files match the recovered state. After a clean shutdown it changes none.
+func (r *recovery) finish() error {
 	for _, s := range r.dropBefore(r.offsets.Start) {
 		if err := s.close(); err != nil {
 			return err
@@ -282,12 +279,12 @@ func (r *recovery) repair() error {
 		return err
 	}
 	if r.offsets.End > 0 {
-		// The checkpoint may know more than the manifest was last told.
+		// The checkpoint may be ahead of the manifest.
 		r.manifest.Put(r.key, datadir.Bounds{LogStart: r.offsets.Start, Synced: r.offsets.End})
 	}
 	if s := r.last(); s != nil {
 		// A process that was killed may have cut it without syncing.
-		s.doubtful = true
+		s.needsSync = true
 	}
 	r.offsets.HighWatermark = r.offsets.Start
 	r.updateLastStable()
@@ -299,7 +296,7 @@ func (r *recovery) repair() error {
 
 func (r *recovery) spillIndex(s *segment) {
 	r.writeIndex(s)
-	s.index.forget(0)
+	s.index.dropWritten(0)
 }
 
 // rewriteUnsynced writes again what is not known to be on disk. If the last
@@ -323,7 +320,7 @@ func (r *recovery) cutTail(s *segment) error {
 	extra := r.sizes[s.segmentID] - s.size
 	if extra > 0 {
 		r.warn("cutting off a write that was not completed", "file", s.fileName(segmentSuffix), "offset", s.end, "bytes", extra)
-	} else if !r.afterCut || s != r.last() {
+	} else if !r.afterTruncation || s != r.last() {
 		return nil
 	}
 	if err := r.openFile(s); err != nil {
@@ -334,7 +331,7 @@ func (r *recovery) cutTail(s *segment) error {
 
 func (r *recovery) removeLeftovers() error {
 	names := r.leftovers(r.entries)
-	if len(names) == 0 && !r.afterCut {
+	if len(names) == 0 && !r.afterTruncation {
 		return nil
 	}
 	for _, name := range names {
@@ -342,7 +339,7 @@ func (r *recovery) removeLeftovers() error {
 			r.warn("removing a segment that follows a write that was not completed", "file", name, "bytes", r.sizes[id])
 		}
 	}
-	// The checkpoint that disowns them must be durable before they go.
+	// The checkpoint that excludes these files must be durable before they are removed.
 	if err := r.fs.SyncDir(r.directory()); err != nil {
 		return err
 	}

@@ -179,7 +179,7 @@ func TestDamageBelowTheCheckpointIsReportedByTheRead(t *testing.T) {
 		equal(t, "damage", errors.Is(err, vfs.ErrCorrupt), true)
 	}
 	batches, _ := f.fetch(6, ToLogEnd, 1000, true)
-	equal(t, "sound batches", len(batches), 2)
+	equal(t, "intact batches", len(batches), 2)
 }
 
 func TestLostCheckpointAndIdentityAreRebuilt(t *testing.T) {
@@ -226,7 +226,7 @@ func FuzzRecovery(fuzz *testing.F) {
 	seed, m, rng := newFixture(fuzz, testConfig()), &model{}, seeded(5)
 	seed.fill(2)
 	seed.must(seed.Checkpoint())
-	checkpoint, err := readSealed(seed.disk, seed.path(checkpointName))
+	checkpoint, err := vfs.ReadChecksummed(seed.disk, seed.path(checkpointName))
 	seed.must(err)
 	var tail []byte
 	for range 8 {

@@ -11,17 +11,19 @@ import (
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// Repair makes the partition sound again, without the offsets in Lost. The others
-// keep their numbers, and none is given out again. The bytes that it takes out of
-// a segment stay in the directory, in files that end in ".quarantine". Indexes
-// and the checkpoint are made anew. What the manifest promises holds again.
+// Repair makes the partition usable again, without the offsets in Lost. All other records keep their
+// offsets, and no offset is reused. The bytes removed from a segment are kept in the directory, in
+// files that end in ".quarantine". The indexes and the checkpoint are rebuilt, and the log again
+// covers the range in the manifest.
 //
-// Like compaction, it writes segments under new names, and the checkpoint is the
-// one step that swaps them in. So an interrupted repair can be repeated, after a
-// new Inspect. Nothing else may have changed the partition since this one.
+// Like compaction, it writes segments under new names, and writing the checkpoint is the atomic step
+// that swaps them in. So an interrupted repair can be repeated after a new Inspect. The partition must
+// not have changed since this inspection.
 func (n *Inspection) Repair(ctx context.Context, topic *config.Topic) error {
 	l := n.log
 	if n.Foreign {
@@ -43,38 +45,39 @@ func (n *Inspection) repair(ctx context.Context) error {
 		l.restore(n.saved)
 		l.segments = nil
 	}
-	ids, err := n.writePieces(ctx)
+	ids, err := n.writeSegments(ctx)
 	if err != nil {
 		return err
 	}
-	// The checkpoint knows more of the producers than the segments still do, unless the log was cut below it.
+	// The checkpoint has producer state that the segments may no longer have. Keep it, unless the log
+	// was truncated below the checkpoint's end.
 	var savedEnd int64
 	if n.saved != nil && n.End >= n.saved.end {
 		savedEnd = n.saved.end
 	} else {
-		l.producers, l.transactions, l.epochs = producers{}, transactions{}, nil
+		l.producers, l.transactions, l.epochs = producer.State{}, producer.Transactions{}, nil
 	}
-	var earlier history
-	for i, p := range n.pieces {
-		if err := n.adopt(ctx, p, ids[i], savedEnd, &earlier); err != nil {
+	var earlier replayedState
+	for i, p := range n.segments {
+		if err := n.loadSegment(ctx, p, ids[i], savedEnd, &earlier); err != nil {
 			return err
 		}
 	}
 	if patchedFrom, isPatched := n.firstPatched(); isPatched {
-		earlier.takeIn(l, savedEnd, patchedFrom)
+		earlier.mergeInto(l, savedEnd, patchedFrom)
 	}
 	l.cleanedOffset, l.purged = min(l.cleanedOffset, n.End), min(max(l.purged, n.Purged), n.End)
 	l.offsets.Start, l.offsets.End = n.Start, n.End
 	l.dropBefore(n.Start)
 	if l.topic != "" {
-		if err := vfs.ReplaceFile(l.fs, l.path(identityName), l.sealedIdentity()); err != nil {
+		if err := vfs.ReplaceFile(l.fs, l.path(identityName), l.encodeIdentity()); err != nil {
 			return err
 		}
 	}
 	if err := l.fs.SyncDir(l.directory()); err != nil {
 		return err
 	}
-	if err := vfs.ReplaceFile(l.fs, l.path(checkpointName), vfs.AddChecksum(l.snapshot().encode())); err != nil {
+	if err := vfs.ReplaceChecksummed(l.fs, l.path(checkpointName), l.snapshot().encode()); err != nil {
 		return err
 	}
 	entries, err := l.fs.List(l.directory())
@@ -82,19 +85,20 @@ func (n *Inspection) repair(ctx context.Context) error {
 		return err
 	}
 	names := l.leftovers(entries)
-	if isCondemned(entries) {
-		names = append(names, condemnedName)
+	if isMarkedDamaged(entries) {
+		names = append(names, damagedName)
 	}
 	return l.removeDurably(names)
 }
 
-// writePieces writes a new segment for each piece that changes, and returns the id that each piece then has.
-func (n *Inspection) writePieces(ctx context.Context) ([]segmentID, error) {
+// writeSegments writes a new segment for each segment that changes, and returns the id that each segment then has.
+func (n *Inspection) writeSegments(ctx context.Context) ([]segmentID, error) {
 	l := n.log
 	n.splitLarge(l.config.SegmentBytes)
-	ids := make([]segmentID, len(n.pieces))
-	for i, p := range n.pieces {
-		if ids[i] = p.segmentID; len(p.holes)+len(p.mends) == 0 && !p.isUnsynced {
+	ids := make([]segmentID, len(n.segments))
+	for i, p := range n.segments {
+		ids[i] = p.segmentID
+		if len(p.holes)+len(p.fixes) == 0 && !p.isUnsynced {
 			continue
 		}
 		if !p.isSplit {
@@ -105,14 +109,14 @@ func (n *Inspection) writePieces(ctx context.Context) ([]segmentID, error) {
 			return nil, errors.Join(err, removeIfPresent(l.fs, l.path(ids[i].fileName(unfinishedSuffix))))
 		}
 	}
-	// Without a checkpoint a new segment counts as soon as it has its name, so what
-	// is in quarantine must be durable first.
+	// If there is no checkpoint, a new segment takes effect as soon as it is renamed. So the quarantine
+	// files must be durable first.
 	if err := errors.Join(l.fs.SyncDir(l.directory()), l.fs.SyncDir(l.root)); err != nil {
 		return nil, err
 	}
-	// For the same reason the later parts of a split piece go first, or their offsets
+	// For the same reason the later parts of a split segment go first, or their offsets
 	// could pass for a gap that compaction has left.
-	for i, p := range slices.Backward(n.pieces) {
+	for i, p := range slices.Backward(n.segments) {
 		if ids[i] == p.segmentID {
 			continue
 		}
@@ -130,7 +134,7 @@ func (n *Inspection) writePieces(ctx context.Context) ([]segmentID, error) {
 func (n *Inspection) nextGeneration(base int64) segmentID {
 	next := segmentID{base: base, generation: 1}
 	known := slices.Collect(maps.Keys(n.sizes))
-	for _, p := range n.pieces {
+	for _, p := range n.segments {
 		known = append(known, p.segmentID)
 	}
 	for _, id := range known {
@@ -141,8 +145,8 @@ func (n *Inspection) nextGeneration(base int64) segmentID {
 	return next
 }
 
-// rewrite writes a piece under the unfinished name of id, and its holes to quarantine.
-func (n *Inspection) rewrite(ctx context.Context, p *piece, id segmentID) (err error) {
+// rewrite writes a segment under the unfinished name of id, and its holes to quarantine.
+func (n *Inspection) rewrite(ctx context.Context, p *inspectedSegment, id segmentID) (err error) {
 	l, old := n.log, newSegment(p.segmentID)
 	if p.size > 0 {
 		if err := l.openFile(old); err != nil {
@@ -162,10 +166,10 @@ func (n *Inspection) rewrite(ctx context.Context, p *piece, id segmentID) (err e
 	})
 }
 
-// copyBatches copies from a cursor up to a position, mending on the way.
-func (p *piece) copyBatches(ctx context.Context, w io.Writer, c *cursor, limit int64) error {
+// copyBatches copies batches from a cursor up to a position, and corrects their headers.
+func (p *inspectedSegment) copyBatches(ctx context.Context, w io.Writer, c *cursor, limit int64) error {
 	for c.limit = limit; c.more() && ctx.Err() == nil; {
-		b, err := p.mendedBatch(c)
+		b, err := p.fixedBatch(c)
 		if err != nil {
 			return err
 		}
@@ -177,13 +181,13 @@ func (p *piece) copyBatches(ctx context.Context, w io.Writer, c *cursor, limit i
 	return ctx.Err()
 }
 
-// mendedBatch returns the batch at a cursor, with the offset and leader epoch that it must have.
-func (p *piece) mendedBatch(c *cursor) (batch.Batch, error) {
+// fixedBatch returns the batch at a cursor, with the offset and leader epoch that it must have.
+func (p *inspectedSegment) fixedBatch(c *cursor) (batch.Batch, error) {
 	b, err := c.unchecked()
 	if err != nil {
 		return nil, err
 	}
-	if right, wrong := p.mends[c.at.position]; wrong {
+	if right, wrong := p.fixes[c.at.position]; wrong {
 		right.applyTo(b)
 	}
 	if b.Verify() != nil || b.BaseOffset() < c.at.offset {
@@ -215,7 +219,7 @@ func (n *Inspection) fill(w io.Writer, h *hole) error {
 			epoch = n.saved.epochs.latest()
 		}
 		b := h.inserted[offset]
-		mend{offset, max(epoch, h.epoch)}.applyTo(b)
+		headerFix{offset, max(epoch, h.epoch)}.applyTo(b)
 		if _, err := w.Write(b); err != nil {
 			return err
 		}
@@ -223,8 +227,8 @@ func (n *Inspection) fill(w io.Writer, h *hole) error {
 	return nil
 }
 
-// adopt adds a piece to the log's memory as the segment id, synced and with a new index.
-func (n *Inspection) adopt(ctx context.Context, p *piece, id segmentID, savedEnd int64, earlier *history) (err error) {
+// loadSegment adds a segment to the log's memory as the segment id, synced and with a new index.
+func (n *Inspection) loadSegment(ctx context.Context, p *inspectedSegment, id segmentID, savedEnd int64, earlier *replayedState) (err error) {
 	l, s, size := n.log, newSegment(id), p.size
 	if err := l.openFile(s); err != nil {
 		return err
@@ -245,7 +249,7 @@ func (n *Inspection) adopt(ctx context.Context, p *piece, id segmentID, savedEnd
 			return err
 		}
 		if b.BaseOffset() < savedEnd {
-			earlier.see(b, marker)
+			earlier.addBatch(b, marker)
 			s.extend(b, l.config.IndexIntervalBytes)
 		} else {
 			l.apply(s, b, marker, 0)
@@ -255,13 +259,14 @@ func (n *Inspection) adopt(ctx context.Context, p *piece, id segmentID, savedEnd
 	if err := errors.Join(ctx.Err(), s.file.Sync()); err != nil {
 		return err
 	}
-	if s.end = p.end; p.listed != nil {
+	s.end = p.end
+	if p.listed != nil {
 		s.createdMillis, s.writtenMillis = p.listed.createdMillis, p.listed.writtenMillis
 	}
 	entries := s.index.newest
 	s.index, l.segments = index{stored: int64(len(entries))}, append(l.segments, s)
 	if len(entries) == 0 {
-		// An old one may have entries for batches that were cut, which would pass for true.
+		// An old index file may have entries for removed batches, and those would pass their checksums.
 		return removeIfPresent(l.fs, l.path(id.fileName(indexSuffix)))
 	}
 	return vfs.ReplaceFile(l.fs, l.path(id.fileName(indexSuffix)), encodeIndexEntries(entries, id, 0))
@@ -283,21 +288,21 @@ func writeSynced(files vfs.FS, path string, write func(io.Writer) error) error {
 	return errors.Join(err, file.Close())
 }
 
-// MarkDamaged marks the partition as damaged and changes nothing else. Open refuses it
-// from then on, which has a cluster mend it from the other replicas. Repair lifts the mark.
+// MarkDamaged marks the partition as damaged, and changes nothing else. Open then refuses it, which
+// makes a cluster repair it from the other replicas. Repair removes the mark.
 func (n *Inspection) MarkDamaged() error { return n.log.MarkDamaged() }
 
-// MarkDamaged is Inspection.Condemn for a log in which a read has met damage.
+// MarkDamaged is Inspection.MarkDamaged for a log in which a read has met damage.
 func (l *Log) MarkDamaged() error {
-	err := vfs.ReplaceFile(l.fs, l.path(condemnedName), nil)
+	err := vfs.ReplaceFile(l.fs, l.path(damagedName), nil)
 	if isNotExist(err) {
 		return nil // A missing directory is refused as it is.
 	}
 	return err
 }
 
-func isCondemned(entries []vfs.Entry) bool {
-	return slices.ContainsFunc(entries, func(entry vfs.Entry) bool { return entry.Name == condemnedName })
+func isMarkedDamaged(entries []vfs.Entry) bool {
+	return slices.ContainsFunc(entries, func(entry vfs.Entry) bool { return entry.Name == damagedName })
 }
 
 // CloseForRepair is Close, and then waits for the slices that are still held, so
@@ -307,7 +312,35 @@ func (l *Log) CloseForRepair() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.pins > 0 {
-		l.turnEnded.Wait()
+		l.released.Wait()
 	}
 	return err
 }
+
+// Losses returns what Repair gives up. The caller records them before it repairs.
+func (n *Inspection) Losses() []datadir.Loss {
+	var losses []datadir.Loss
+	topic, key := n.Topic, n.log.key
+	if topic == "" {
+		topic = fmt.Sprintf("%x", key.TopicID)
+	}
+	cause := datadir.LossQuarantine
+	if n.IsMissing() {
+		cause = datadir.LossMissingFiles
+	}
+	for _, lost := range n.Lost {
+		losses = append(losses, datadir.Loss{Topic: topic, Partition: key.Partition, First: lost.First, Last: lost.Last, Cause: cause})
+	}
+	for _, aborted := range n.Aborted {
+		losses = append(losses, datadir.Loss{
+			Topic: topic, Partition: key.Partition, First: aborted.FirstOffset, Last: datadir.UnknownOffset, Cause: datadir.LossAbortedTransaction,
+			Detail: fmt.Sprintf("only the records of one transaction of producer %d are affected", aborted.ProducerID),
+		})
+	}
+	return losses
+}
+
+// IsMissing reports whether records are lost because the partition's directory is gone,
+// or has neither a checkpoint nor a segment. That is what a volume looks like while it
+// is not mounted, so only an operator may give them up.
+func (n *Inspection) IsMissing() bool { return len(n.Lost) > 0 && n.saved == nil && len(n.sizes) == 0 }

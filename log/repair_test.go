@@ -87,10 +87,10 @@ func TestAFlippedBitCostsItsBatchAtMost(t *testing.T) {
 		if clean {
 			f.must(f.Checkpoint())
 		}
-		sound := f.crash()
+		intact := f.crash()
 		for _, victim := range []int64{0, 3, 5, 7} {
 			for bit := int(victim); bit < 70*8; bit += 5 {
-				disk := sound.Kill()
+				disk := intact.Kill()
 				f.flip(disk, f.segmentPath(victim/perSegment*perSegment), int(victim%perSegment)*size*8+bit)
 				found := f.repairAndOpen(disk)
 				inEpoch := bit/8 >= 12 && bit/8 < 16
@@ -166,7 +166,7 @@ func TestBatchesInsideARecordAreNotTakenForTheLogs(t *testing.T) {
 	f := newFixture(t, testConfig())
 	f.fill(1)
 	inner := sized(200, testMillis)
-	mend{2, 0}.applyTo(inner)
+	headerFix{2, 0}.applyTo(inner)
 	var builder batch.Builder
 	builder.Reset(batch.Plain())
 	for range 3 {
@@ -282,7 +282,7 @@ func TestAnInterruptedRepairLosesNothingMore(t *testing.T) {
 	}
 }
 
-func TestACondemnedReplicaDoesNotOpenUntilItIsRepaired(t *testing.T) {
+func TestAMarkedDamagedReplicaDoesNotOpenUntilItIsRepaired(t *testing.T) {
 	f := newFixture(t, testConfig())
 	f.fill(3)
 	disk := f.stop()
@@ -394,7 +394,7 @@ func TestRepairKeepsTheGapsOfCompaction(t *testing.T) {
 		for _, record := range []string{"a=1", "b=1", "a=2", "c=1", "b=2", "d=1", "c=2", "e=1"} {
 			f.put(batch.Plain(), record)
 		}
-		f.seal()
+		f.roll()
 		f.compact()
 		original := f.all()
 		equalSlices(t, "what compaction left", baseOffsets(original[:5]), []int64{2, 4, 5, 6, 7})

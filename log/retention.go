@@ -9,12 +9,12 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// DeleteBefore raises the log start to offset, durably, and deletes the segments
-// that lie wholly below it. An offset above the high watermark is refused with
-// OffsetOutOfRange; any other error but ErrClosed and ErrNoSpace is final.
+// DeleteBefore durably raises the log start offset, and deletes the segments that lie wholly below it
+// (KIP-107). An offset above the high watermark is refused with OffsetOutOfRange. Any other error but
+// ErrClosed and ErrNoSpace is permanent.
 func (l *Log) DeleteBefore(offset int64) error {
-	l.takeTurn(maintenanceTurn)
-	defer l.endTurn(maintenanceTurn)
+	l.acquire(maintenanceLock)
+	defer l.release(maintenanceLock)
 	return l.raiseStart(func() (int64, error) {
 		if offset < 0 || offset > l.offsets.HighWatermark {
 			return 0, errcode.New(errcode.OffsetOutOfRange,
@@ -24,12 +24,12 @@ func (l *Log) DeleteBefore(offset int64) error {
 	})
 }
 
-// ApplyRetention deletes the oldest segments that retention.ms and retention.bytes no
-// longer cover, if the topic's cleanup policy includes deletion. Nothing at or
-// above the high watermark goes. The last segment may, and the log keeps its end.
+// ApplyRetention deletes the oldest segments that exceed retention.ms or retention.bytes, if the
+// cleanup policy includes deletion. It never deletes records at or above the high watermark. It may
+// delete the last segment, and the log end offset then stays the same.
 func (l *Log) ApplyRetention(now time.Time) error {
-	l.takeTurn(maintenanceTurn)
-	defer l.endTurn(maintenanceTurn)
+	l.acquire(maintenanceLock)
+	defer l.release(maintenanceLock)
 	return l.raiseStart(func() (int64, error) { return l.retainedFrom(now.UnixMilli()), nil })
 }
 
@@ -39,19 +39,20 @@ func (l *Log) retainedFrom(nowMillis int64) int64 {
 	if !topic.Delete {
 		return start
 	}
-	size, doubtedMillis := l.sizeBytes(), int64(math.MinInt64)
+	size, deferredMillis := l.sizeBytes(), int64(math.MinInt64)
 	for _, s := range l.segments {
 		size -= s.size
 		surplus := topic.RetentionBytes >= 0 && size >= topic.RetentionBytes
 		newestMillis := s.newestMillis(nowMillis)
 		expired := topic.RetentionMillis >= 0 && l.clock.Between(newestMillis, nowMillis) > topic.RetentionMillis
 		if !surplus && !expired && topic.RetentionMillis >= 0 && nowMillis-newestMillis > topic.RetentionMillis {
-			// Only doubt of the clock keeps it, so it goes when a newer one is surely old enough.
-			doubtedMillis = max(doubtedMillis, newestMillis)
+			// The segment has expired by the wall clock, but a clock jump makes its true age uncertain. It
+			// is deleted once a newer segment has certainly expired.
+			deferredMillis = max(deferredMillis, newestMillis)
 			continue
 		}
-		expired = expired && newestMillis >= doubtedMillis
-		if s.end > min(l.offsets.HighWatermark, l.heldFrom) || !surplus && !expired {
+		expired = expired && newestMillis >= deferredMillis
+		if s.end > min(l.offsets.HighWatermark, l.retainFrom) || !surplus && !expired {
 			break
 		}
 		start = s.end
@@ -60,7 +61,7 @@ func (l *Log) retainedFrom(nowMillis int64) int64 {
 }
 
 // raiseStart moves the log start to the offset that choose picks under mu. The
-// caller has the maintenance turn.
+// caller holds maintenanceLock.
 func (l *Log) raiseStart(choose func() (int64, error)) error {
 	l.mu.Lock()
 	start, err := int64(0), l.writable()
@@ -73,7 +74,7 @@ func (l *Log) raiseStart(choose func() (int64, error)) error {
 	}
 	var deletedEnd int64
 	for _, s := range l.segments[:l.segmentIndex(start)] {
-		s.sealed, deletedEnd = true, s.end
+		s.rolled, deletedEnd = true, s.end
 	}
 	l.mu.Unlock()
 
@@ -89,8 +90,8 @@ func (l *Log) raiseStart(choose func() (int64, error)) error {
 // commitStart makes a new log start durable and then visible, and returns the
 // segments that it took off the list.
 func (l *Log) commitStart(start int64) ([]*segment, error) {
-	l.takeTurn(syncTurn)
-	defer l.endTurn(syncTurn)
+	l.acquire(syncLock)
+	defer l.release(syncLock)
 	if err := l.sync(); err != nil {
 		return nil, err
 	}
@@ -108,9 +109,41 @@ func (l *Log) commitStart(start int64) ([]*segment, error) {
 // dropBefore forgets what lies below offset, and returns the segments that do.
 func (l *Log) dropBefore(offset int64) []*segment {
 	l.epochs.dropBefore(offset)
-	l.transactions.dropBefore(offset)
+	l.transactions.DropBefore(offset)
 	n := l.segmentIndex(offset)
 	dropped := slices.Clone(l.segments[:n])
 	l.segments = slices.Delete(l.segments, 0, n)
 	return dropped
+}
+
+// RetainFrom keeps retention and compaction away from every segment that has records at or above
+// offset. It does not affect DeleteBefore.
+func (l *Log) RetainFrom(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.retainFrom = offset
+}
+
+// SegmentInfo describes one segment.
+type SegmentInfo struct {
+	End       int64
+	SizeBytes int64
+	// AgeMillis is the age of the newest record up to End, as retention measures it.
+	AgeMillis int64
+	// IsActive says that the segment still takes appends.
+	IsActive bool
+}
+
+// Segments describes the segments, oldest first. To free a segment's space, pass its End to
+// DeleteBefore.
+func (l *Log) Segments(now time.Time) []SegmentInfo {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	extents := slices.Grow([]SegmentInfo(nil), len(l.segments))
+	nowMillis, age := now.UnixMilli(), int64(math.MaxInt64)
+	for _, s := range l.segments {
+		age = min(age, l.clock.Between(s.newestMillis(nowMillis), nowMillis))
+		extents = append(extents, SegmentInfo{End: s.end, SizeBytes: s.size, AgeMillis: age, IsActive: s == l.last() && !s.rolled})
+	}
+	return extents
 }

@@ -30,8 +30,8 @@ type segment struct {
 	// firstTimestamp is the greatest timestamp of the first batch.
 	firstTimestamp int64
 	maxTimestamp   int64
-	// createdMillis and writtenMillis stand in for records without timestamps.
-	// They are 0 after recovery, until a caller next brings the time.
+	// createdMillis and writtenMillis are used in place of the timestamps of records that have none.
+	// After recovery they are 0 until a call supplies the current time.
 	createdMillis int64
 	writtenMillis int64
 
@@ -42,11 +42,11 @@ type segment struct {
 	// file is opened by the first pin, and stays valid while there is one.
 	file vfs.File
 	pins int
-	// doubtful makes the next sync cover the segment although it has not grown.
-	doubtful bool
-	// sealed keeps appends out of the last segment; the others never get any.
-	sealed bool
-	// retired makes the last unpin close the file, and discarded remove it too.
+	// needsSync makes the next sync cover the segment although it has not grown.
+	needsSync bool
+	// rolled is set if the segment takes no more appends. It matters only for the last segment.
+	rolled bool
+	// If retired is set, the last unpin closes the file. If discarded is set, it also removes the file.
 	retired   bool
 	discarded bool
 }
@@ -57,7 +57,7 @@ func newSegment(id segmentID) *segment {
 		end:            id.base,
 		firstTimestamp: noTimestamp,
 		maxTimestamp:   noTimestamp,
-		sealed:         id.generation > 0,
+		rolled:         id.generation > 0,
 	}
 }
 
@@ -136,7 +136,7 @@ func (l *Log) pin(s *segment) error {
 		return ErrClosed
 	}
 	if s.retired || s.discarded {
-		return errOvertaken
+		return errSegmentGone
 	}
 	if err := l.openFile(s); err != nil {
 		return err
@@ -146,20 +146,22 @@ func (l *Log) pin(s *segment) error {
 	return nil
 }
 
-// unpin ends a pin, and does what was put off for it. The caller does not hold mu.
+// unpin ends a pin. The last one closes or removes the file if that was postponed. The caller does not
+// hold mu.
 func (l *Log) unpin(s *segment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.unpinLocked(s)
 }
 
-// unpinLocked is unpin for a caller that holds mu, which it may let go of for a while.
+// unpinLocked is unpin for a caller that holds mu, which it may release for a while.
 func (l *Log) unpinLocked(s *segment) {
-	if s.pins--; s.pins == 0 && s.file != nil && (s.retired || s.discarded || l.closed) {
-		// After Close the directory may have a new owner, whose recovery tidies it.
+	s.pins--
+	if s.pins == 0 && s.file != nil && (s.retired || s.discarded || l.closed) {
+		// After Close another Log may own the directory. Its recovery removes the files.
 		file, removeFiles := s.file, s.discarded && !l.closed
 		s.file = nil
-		l.lingering = slices.DeleteFunc(l.lingering, func(other *segment) bool { return other == s })
+		l.pinnedDiscards = slices.DeleteFunc(l.pinnedDiscards, func(other *segment) bool { return other == s })
 		l.mu.Unlock()
 		err := file.Close()
 		if removeFiles {
@@ -170,8 +172,9 @@ func (l *Log) unpinLocked(s *segment) {
 		}
 		l.mu.Lock()
 	}
-	if l.pins--; l.closed || l.turns&cutTurn != 0 {
-		l.turnEnded.Broadcast()
+	l.pins--
+	if l.closed || l.held&truncationLock != 0 {
+		l.released.Broadcast()
 	}
 }
 
@@ -183,7 +186,7 @@ func (l *Log) discard(segments []*segment) {
 		s.discarded = true
 		unused := s.pins == 0
 		if !unused {
-			l.lingering = append(l.lingering, s)
+			l.pinnedDiscards = append(l.pinnedDiscards, s)
 		}
 		l.mu.Unlock()
 		if !unused {

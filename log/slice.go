@@ -7,16 +7,16 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// Slice is a run of whole batches in a segment file. It stays readable until it
-// is released, even if its segment is deleted or compacted, but not if the log is
-// truncated or reset. The zero Slice is empty.
+// Slice is a run of whole batches in a segment file, like Kafka's FileRecords. It stays readable until
+// it is released, even if its segment is deleted or compacted, but not if the log is truncated or
+// reset. The zero Slice is empty.
 type Slice struct {
-	log      *Log
-	segment  *segment
-	file     vfs.File
-	position int64
-	length   int64
-	cuts     uint32
+	log         *Log
+	segment     *segment
+	file        vfs.File
+	position    int64
+	length      int64
+	truncations uint32
 	// uncommitted says that the slice reaches above the high watermark, where a
 	// new leader's batches may come to replace it.
 	uncommitted bool
@@ -24,8 +24,9 @@ type Slice struct {
 
 // newSlice hands a pin over to the caller of Read. The caller holds mu.
 func (l *Log) newSlice(s *segment, from, to boundary) Slice {
-	if l.slices++; l.turns&cutTurn != 0 {
-		l.turnEnded.Broadcast()
+	l.slices++
+	if l.held&truncationLock != 0 {
+		l.released.Broadcast()
 	}
 	return Slice{
 		log:         l,
@@ -33,7 +34,7 @@ func (l *Log) newSlice(s *segment, from, to boundary) Slice {
 		file:        s.file,
 		position:    from.position,
 		length:      to.position - from.position,
-		cuts:        l.cuts.Load(),
+		truncations: l.truncations.Load(),
 		uncommitted: to.offset > l.offsets.HighWatermark,
 	}
 }
@@ -54,26 +55,26 @@ func (s Slice) AppendTo(buffer []byte) ([]byte, error) {
 	return buffer, nil
 }
 
-// SendTo writes the batches to w. Committed ones go inside the kernel if w is a
-// socket. The others are copied, because the kernel reads a file only as the
-// socket drains, and could send a follower the batches of two leaders as one run.
+// SendTo writes the batches to w. Committed batches are sent with sendfile if w is a socket.
+// Uncommitted ones are copied through a buffer. With sendfile the kernel reads the file only as the
+// socket drains, so after a truncation it could send a follower a mixture of two leaders' batches.
 func (s Slice) SendTo(w io.Writer) error {
 	switch {
 	case s.length == 0:
 		return nil
 	case s.uncommitted:
 		return vfs.CopyRange(w, sliceReader(s), s.position, s.length)
-	case s.isCut():
-		return errCut
+	case s.isTruncated():
+		return errTruncated
 	}
-	if err := s.file.SendTo(w, s.position, s.length); !s.isCut() {
+	if err := s.file.SendTo(w, s.position, s.length); !s.isTruncated() {
 		return err
 	}
-	return errCut
+	return errTruncated
 }
 
-// Release gives the slice up. It must be called once for a slice and all its
-// copies, and may be left out for an empty one.
+// Release unpins the slice's segment. It must be called exactly once for a slice and all its copies.
+// For an empty slice the call is optional.
 func (s Slice) Release() {
 	if s.length == 0 {
 		return
@@ -84,16 +85,16 @@ func (s Slice) Release() {
 	s.log.unpinLocked(s.segment)
 }
 
-func (s Slice) isCut() bool { return s.log.cuts.Load() != s.cuts }
+func (s Slice) isTruncated() bool { return s.log.truncations.Load() != s.truncations }
 
-// sliceReader reads a slice's file, and vouches for what it has read.
+// sliceReader reads a slice's file, and fails if the log was truncated before the read ended.
 type sliceReader Slice
 
 func (r sliceReader) ReadAt(data []byte, position int64) (int, error) {
 	n, err := r.file.ReadAt(data, position)
 	switch {
-	case Slice(r).isCut():
-		return 0, errCut
+	case Slice(r).isTruncated():
+		return 0, errTruncated
 	case n < len(data):
 		return 0, r.log.readError(r.segment, err)
 	}

@@ -7,24 +7,24 @@ import (
 	"github.com/minnow/minnow/log/datadir"
 )
 
-// Sync makes everything appended so far durable, and returns the offset below
-// which that holds. It costs one fdatasync, or none if a concurrent call has
-// done the work. After a roll it also syncs the directory and the manifest, and
-// the first time the directory's parent. After a follower has copied across a gap it
-// writes a checkpoint. A failure is final.
+// Sync makes all earlier appends durable, and returns the synced offset. It costs one fdatasync, or
+// none if a concurrent call has done the work. After a roll it also syncs the directory and the
+// manifest, and the first time also the directory's parent. After a follower has copied a gap in the
+// offsets it writes a checkpoint. A failure is permanent.
 func (l *Log) Sync() (synced int64, err error) {
-	l.takeTurn(syncTurn)
+	l.acquire(syncLock)
 	l.mu.Lock()
 	hasNewGap := l.gapUnsynced
 	l.mu.Unlock()
 	err = l.sync()
-	l.endTurn(syncTurn)
-	// Only the checkpoint stores the checksums of gaps. Whoever has the turn is writing one.
-	if err == nil && hasNewGap && l.tryTurn(maintenanceTurn) {
+	l.release(syncLock)
+	// Only the checkpoint stores the checksums of gap runs. If the lock is taken, its holder is writing
+	// one.
+	if err == nil && hasNewGap && l.tryAcquire(maintenanceLock) {
 		if err = l.checkpoint(); errors.Is(err, ErrNoSpace) {
 			err = nil
 		}
-		l.endTurn(maintenanceTurn)
+		l.release(maintenanceLock)
 	}
 	return l.Offsets().Synced, err
 }
@@ -35,7 +35,7 @@ type unsynced struct {
 	size    int64
 }
 
-// sync is Sync for a caller that has the sync turn.
+// sync is Sync for a caller that holds syncLock.
 func (l *Log) sync() error {
 	l.mu.Lock()
 	if err := l.writable(); err != nil || l.offsets.Synced == l.offsets.End {
@@ -47,9 +47,9 @@ func (l *Log) sync() error {
 	bounds := datadir.Bounds{LogStart: l.offsets.Start, Synced: l.offsets.End}
 	names, listed := l.namesDirty, l.listed
 	lastEpochs, epochCount := l.epochs.lastBelow(bounds.Synced)
-	// Flushing after a roll means that no whole segment with acknowledged records
-	// can go missing unnoticed, and recovery believes only the gaps that the
-	// manifest covers.
+	// The manifest is flushed after a roll, so that a whole segment of acknowledged records cannot go
+	// missing unnoticed. It is flushed after a gap, because recovery accepts gaps only below the
+	// manifest's synced offset.
 	flush := !listed || l.last().base >= l.offsets.Synced || l.gapUnsynced
 	l.namesDirty, l.gapUnsynced = false, false
 	l.mu.Unlock()
@@ -63,8 +63,9 @@ func (l *Log) sync() error {
 		err = l.syncFiles(dirty, names, listed)
 	}
 	if err == nil {
-		// The manifest comes last, so that it never promises what a power cut could still take.
-		if l.manifest.Put(l.key, bounds); flush {
+		// The manifest is updated last, so that it never lists data that a power cut could still remove.
+		l.manifest.Put(l.key, bounds)
+		if flush {
 			err = l.manifest.Flush()
 		}
 	}
@@ -82,11 +83,11 @@ func (l *Log) sync() error {
 	}
 	l.mu.Unlock()
 	// Acknowledgements must not wait while a reader rebuilds an index.
-	if spill && l.tryTurn(indexTurn) {
+	if spill && l.tryAcquire(indexLock) {
 		for _, d := range dirty {
 			l.writeIndex(d.segment)
 		}
-		l.endTurn(indexTurn)
+		l.release(indexLock)
 	}
 	return nil
 }
@@ -94,13 +95,13 @@ func (l *Log) sync() error {
 // pinUnsynced appends the segments that have unsynced bytes, oldest first.
 func (l *Log) pinUnsynced(dirty []unsynced) ([]unsynced, error) {
 	for _, s := range slices.Backward(l.segments) {
-		if s.end <= l.offsets.Synced && !s.doubtful {
+		if s.end <= l.offsets.Synced && !s.needsSync {
 			break
 		}
 		if err := l.pin(s); err != nil {
 			return dirty, err
 		}
-		dirty, s.doubtful = append(dirty, unsynced{segment: s, size: s.size}), false
+		dirty, s.needsSync = append(dirty, unsynced{segment: s, size: s.size}), false
 	}
 	slices.Reverse(dirty)
 	return dirty, nil

@@ -6,7 +6,7 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// TimestampOffset is a record that a lookup by time found.
+// TimestampOffset is the result of a lookup by timestamp.
 type TimestampOffset struct {
 	Offset      int64
 	Timestamp   int64
@@ -19,8 +19,8 @@ func (l *Log) OffsetForTime(timestamp int64) (TimestampOffset, bool, error) {
 	return l.findTime(timestamp, l.Offsets().Start)
 }
 
-// MaxTimestamp returns the first record with the log's greatest timestamp. As in
-// Kafka, that may be one below the log start whose segment is still there.
+// MaxTimestamp returns the first record with the log's greatest timestamp (KIP-734). As in Kafka, that
+// record may be below the log start offset if its segment still exists.
 func (l *Log) MaxTimestamp() (TimestampOffset, bool, error) {
 	l.mu.Lock()
 	greatest := int64(noTimestamp)
@@ -50,7 +50,7 @@ func (l *Log) findTime(timestamp, fromOffset int64) (TimestampOffset, bool, erro
 func (l *Log) pinForTime(timestamp, fromOffset int64) (*segment, boundary, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.awaitCut()
+	l.awaitTruncation()
 	if l.closed {
 		return nil, boundary{}, ErrClosed
 	}
@@ -67,9 +67,9 @@ func (l *Log) pinForTime(timestamp, fromOffset int64) (*segment, boundary, error
 }
 
 func (l *Log) findTimeIn(s *segment, limit, timestamp, fromOffset int64) (found TimestampOffset, ok bool, err error) {
-	from := l.searchIndex(s, goal{maxOffset: fromOffset, maxPosition: limit, maxTimestamp: math.MaxInt64})
+	from := l.searchIndex(s, searchLimit{maxOffset: fromOffset, maxPosition: limit, maxTimestamp: math.MaxInt64})
 	if timestamp > noTimestamp {
-		byTime := l.searchIndex(s, goal{maxOffset: math.MaxInt64, maxPosition: limit, maxTimestamp: timestamp - 1})
+		byTime := l.searchIndex(s, searchLimit{maxOffset: math.MaxInt64, maxPosition: limit, maxTimestamp: timestamp - 1})
 		if byTime.position > from.position {
 			from = byTime
 		}

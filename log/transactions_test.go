@@ -157,9 +157,9 @@ func TestVersion2TransactionsBeginAtSequenceZero(t *testing.T) {
 func TestCoordinatorWritesTransactionalRecordsWithoutSequences(t *testing.T) {
 	f := newFixture(t, testConfig())
 	for range 2 {
-		options := f.verify(1, 0, noSequence, 2)
+		options := f.verify(1, 0, -1, 2)
 		options.Origin = FromCoordinator
-		f.accepts(transactional(1, 0, noSequence), options)
+		f.accepts(transactional(1, 0, -1), options)
 	}
 	equal(t, "last stable offset", f.AdvanceHighWatermark(2).LastStable, 0)
 }

@@ -6,21 +6,22 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// errCut fails a slice that was read before the log was truncated or reset.
-var errCut error = errcode.New(errcode.NotLeaderForPartition, "the log was truncated after these records were read")
+// errTruncated fails a slice that was read before the log was truncated or reset.
+var errTruncated error = errcode.New(errcode.NotLeaderForPartition, "the log was truncated after these records were read")
 
-// TruncateTo durably removes the batch that holds offset and all that follow,
-// with their effects on producers, transactions and epochs, and lowers the high
-// watermark if need be. If no batch from the log start on can stay, the log is
-// reset. Slices that are still held fail from now on.
+// TruncateTo durably removes the batch that holds offset and all later batches. It undoes their
+// effects on producers, transactions and leader epochs, and lowers the high watermark if necessary. If
+// no batch from the log start on remains, it resets the log. Every Slice that is still held fails from
+// then on.
 //
-// A crash meanwhile leaves some or all of the batches that were to go.
+// A crash during the call may leave some or all of the batches in place.
 func (l *Log) TruncateTo(offset int64) error {
-	return l.cut(func(offsets Offsets) error {
+	return l.withTruncationLock(func(offsets Offsets) error {
 		if offset >= offsets.End {
 			return nil
 		}
@@ -38,7 +39,7 @@ func (l *Log) ResetTo(offset int64) error {
 	if offset < 0 {
 		return errcode.New(errcode.OffsetOutOfRange, "a log cannot begin at offset %d", offset)
 	}
-	return l.cut(func(offsets Offsets) error {
+	return l.withTruncationLock(func(offsets Offsets) error {
 		if offset == 0 && offsets.End == 0 {
 			return nil
 		}
@@ -46,18 +47,18 @@ func (l *Log) ResetTo(offset int64) error {
 	})
 }
 
-// cut runs action on a synced log that nothing else is using, slices apart.
-func (l *Log) cut(action func(Offsets) error) error {
-	for _, t := range []turn{cutTurn, compactionTurn, maintenanceTurn} {
-		l.takeTurn(t)
+// withTruncationLock syncs the log, waits until only held slices are using it, and runs action.
+func (l *Log) withTruncationLock(action func(Offsets) error) error {
+	for _, t := range []lockSet{truncationLock, compactionLock, maintenanceLock} {
+		l.acquire(t)
 	}
-	defer l.endTurn(cutTurn | compactionTurn | maintenanceTurn)
+	defer l.release(truncationLock | compactionLock | maintenanceLock)
 	if _, err := l.Sync(); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	for l.pins > l.slices {
-		l.turnEnded.Wait()
+		l.released.Wait()
 	}
 	l.epochs.dropFrom(l.offsets.End)
 	offsets := l.offsets
@@ -65,10 +66,10 @@ func (l *Log) cut(action func(Offsets) error) error {
 	return action(offsets)
 }
 
-// awaitCut holds back new work while the log is being cut. The caller holds mu.
-func (l *Log) awaitCut() {
-	for l.turns&cutTurn != 0 {
-		l.turnEnded.Wait()
+// awaitTruncation waits until no truncation is in progress. The caller holds mu.
+func (l *Log) awaitTruncation() {
+	for l.held&truncationLock != 0 {
+		l.released.Wait()
 	}
 }
 
@@ -93,7 +94,7 @@ func (l *Log) truncate(offset int64, offsets Offsets) error {
 		return err
 	}
 
-	// The manifest and then the checkpoint stop promising the batches before they go.
+	// The manifest and then the checkpoint must stop covering the batches before they are removed.
 	l.manifest.Put(l.key, datadir.Bounds{LogStart: offsets.Start, Synced: short.end})
 	if err := l.manifest.Flush(); err != nil {
 		return l.fail("lower the synced offset", err)
@@ -104,12 +105,12 @@ func (l *Log) truncate(offset int64, offsets Offsets) error {
 		s.gaps = short.gaps
 		place++
 	}
-	l.producers.restore(earlier, short.end)
-	l.transactions.dropFrom(short.end, &l.producers)
+	l.producers.Rewind(earlier, short.end)
+	l.transactions.DropFrom(short.end, &l.producers)
 	l.dropFrom(place, short.end)
 	l.mu.Unlock()
 
-	err = l.finishCut()
+	err = l.finishTruncation()
 	if err == nil && short.size > 0 {
 		err = l.trimFiles(s)
 	}
@@ -121,16 +122,16 @@ func (l *Log) truncate(offset int64, offsets Offsets) error {
 
 // shortened returns what s would be without the batches that end above offset.
 func (l *Log) shortened(s *segment, offset int64) (*segment, error) {
-	l.takeTurn(indexTurn)
-	defer l.endTurn(indexTurn)
+	l.acquire(indexLock)
+	defer l.release(indexLock)
 	l.writeIndex(s)
 	l.mu.Lock()
 	stored, interval := s.index.stored, l.config.IndexIntervalBytes
 	l.mu.Unlock()
 
 	short := newSegment(s.segmentID)
-	// Without a sound index the walk begins at the head, and makes a new one.
-	if entry, count, err := l.searchIndexFile(s, stored, goal{offset, math.MaxInt64, math.MaxInt64}); err == nil && count > 0 {
+	// Without a valid index the walk begins at the head, and makes a new one.
+	if entry, count, err := l.searchIndexFile(s, stored, searchLimit{offset, math.MaxInt64, math.MaxInt64}); err == nil && count > 0 {
 		short.end, short.size, short.maxTimestamp = entry.offset, entry.position, entry.maxTimestamp
 		short.index = index{stored: count, lastPosition: entry.position}
 	}
@@ -153,20 +154,20 @@ func (l *Log) shortened(s *segment, offset int64) (*segment, error) {
 
 // producersBefore returns, for each producer with a batch at or above end, its
 // state before the first of those, or nil if it had none.
-func (l *Log) producersBefore(end int64) (map[int64]*producer, error) {
+func (l *Log) producersBefore(end int64) (map[int64]*producer.Entry, error) {
 	l.mu.Lock()
-	earlier, known := l.producers.before(end)
+	earlier, known := l.producers.EntriesBefore(end)
 	segments := slices.Clone(l.segments)
 	l.mu.Unlock()
 	if known {
 		return earlier, nil
 	}
 
-	// Committed batches are going, as after an unclean election, and only the
-	// whole log can tell. What deleted segments said of these producers is lost.
-	var replayed producers
-	var ignored transactions
-	earlier = make(map[int64]*producer)
+	// The undo entries do not reach back far enough, as after an unclean election, so replay the whole
+	// log. State that came from deleted segments is lost for these producers.
+	var replayed producer.State
+	var ignored producer.Transactions
+	earlier = make(map[int64]*producer.Entry)
 	for _, s := range segments {
 		l.mu.Lock()
 		err := l.openFile(s)
@@ -181,10 +182,10 @@ func (l *Log) producersBefore(end int64) (map[int64]*producer, error) {
 				break
 			}
 			if id := b.ProducerID(); id >= 0 && b.BaseOffset() < end {
-				replayed.apply(b, marker, 0, &ignored)
-				ignored = transactions{}
+				replayed.Apply(b, marker, 0, &ignored)
+				ignored = producer.Transactions{}
 			} else if id >= 0 {
-				earlier[id] = replayed.byID[id]
+				earlier[id] = replayed.Entries()[id]
 			}
 			c.advance(b)
 		}
@@ -196,8 +197,8 @@ func (l *Log) producersBefore(end int64) (map[int64]*producer, error) {
 }
 
 func (l *Log) reset(offset int64) error {
-	// While the checkpoint alone says where the old log begins, the manifest can
-	// promise nothing, which holds for the new log too.
+	// First make the checkpoint hold the old log's start, and clear the manifest's entry. An empty entry
+	// is valid for both the old log and the new one, so a crash at any point is safe.
 	l.mu.Lock()
 	l.stateDirty = l.stateDirty || l.checkpointed < l.offsets.End
 	listed := l.listed
@@ -219,12 +220,12 @@ func (l *Log) reset(offset int64) error {
 
 	l.mu.Lock()
 	l.offsets.Start, l.offsets.HighWatermark, l.cleanedOffset = offset, offset, 0
-	l.epochs, l.transactions = nil, transactions{}
-	l.producers = producers{lastGuard: l.producers.lastGuard, undoFrom: offset}
+	l.epochs, l.transactions = nil, producer.Transactions{}
+	l.producers.Restore(nil, nil, offset)
 	l.dropFrom(0, offset)
 	l.mu.Unlock()
 
-	err = l.finishCut()
+	err = l.finishTruncation()
 	if err == nil && !listed {
 		err = l.fs.SyncDir(l.root)
 	}
@@ -241,17 +242,16 @@ func (l *Log) reset(offset int64) error {
 	return nil
 }
 
-// dropFrom makes end the log end, and takes the segments from a place on off the
-// list. The names of all unlisted segments may be needed again, so their files
-// are closed even under a slice. The caller holds mu.
+// dropFrom sets the log end, and removes the segments from the index place on. New segments may reuse
+// their file names, so their files are closed even if a Slice still pins them. The caller holds mu.
 func (l *Log) dropFrom(place int, end int64) {
-	l.cuts.Add(1)
-	for _, s := range slices.Concat(l.segments[place:], l.lingering) {
+	l.truncations.Add(1)
+	for _, s := range slices.Concat(l.segments[place:], l.pinnedDiscards) {
 		s.retired, s.discarded = true, false
 		// They were synced, so closing can lose nothing.
 		_ = s.close()
 	}
-	l.segments, l.lingering, l.recent = slices.Delete(l.segments, place, len(l.segments)), nil, nil
+	l.segments, l.pinnedDiscards, l.recent = slices.Delete(l.segments, place, len(l.segments)), nil, nil
 	l.offsets.End, l.offsets.Synced, l.offsets.HighWatermark = end, end, min(l.offsets.HighWatermark, end)
 	l.cleanedOffset, l.checkpointed = min(l.cleanedOffset, end), min(l.checkpointed, end)
 	l.purged = min(l.purged, end)
@@ -260,8 +260,8 @@ func (l *Log) dropFrom(place int, end int64) {
 	l.stateDirty = true
 }
 
-// finishCut saves the shorter log, and removes the segments that it has lost.
-func (l *Log) finishCut() error {
+// finishTruncation saves the shorter log, and removes the segments that it has lost.
+func (l *Log) finishTruncation() error {
 	if err := l.checkpoint(); err != nil {
 		return err
 	}
@@ -272,9 +272,8 @@ func (l *Log) finishCut() error {
 	return l.removeDurably(l.leftovers(entries))
 }
 
-// trimFiles durably cuts a segment's files to what its memory describes. The
-// index is synced for once, or a power cut could bring back entries for batches
-// that are no longer there.
+// trimFiles durably truncates a segment's files to the sizes in memory. This is the one time that an
+// index file is synced: otherwise a power cut could bring back entries for removed batches.
 func (l *Log) trimFiles(s *segment) error {
 	indexFile, err := l.fs.Open(l.path(s.fileName(indexSuffix)))
 	if err == nil {

@@ -1,13 +1,12 @@
 package log
 
 import (
-	"errors"
+	"context"
 	"hash/crc32"
 	"math"
 	"slices"
 	"sync"
 
-	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -17,7 +16,8 @@ const (
 	verifyWindowBytes = 64 << 10
 	// checkedPosition is where in a batch the bytes begin that its CRC covers.
 	checkedPosition = 21
-	// recentMillis is how long an append counts as recent, on a log that goes on being written.
+	// recentMillis is how long an append counts as recent while the log keeps being written. On an idle
+	// log, the next checkpoint ends that.
 	recentMillis = 10_000
 )
 
@@ -29,7 +29,7 @@ var verifyWindows = sync.Pool{New: func() any { return new([verifyWindowBytes]by
 // gaps.go explains the base offset.
 type verifier struct {
 	cursor
-	// tail, epochs and gaps are the segment's as they were at one moment.
+	// tail, epochs and gaps are copies, taken under the log's mutex.
 	tail   boundary
 	epochs epochs
 	gaps   gapChecks
@@ -49,13 +49,13 @@ func (l *Log) verify(s *segment, from boundary, limit int64) *verifier {
 
 // newVerifier is verify for a caller that holds mu, or has its own copy of the log's state.
 func (l *Log) newVerifier(s *segment, known epochs, from boundary, limit int64) *verifier {
-	known = known[max(known.place(s.base), 0) : known.place(s.end)+1]
+	known = known[max(known.indexOf(s.base), 0) : known.indexOf(s.end)+1]
 	return &verifier{cursor: *l.scan(s, from, limit), tail: s.tail(), epochs: slices.Clone(known), gaps: s.gaps}
 }
 
 // batch returns the whole batch at the cursor, verified.
 func (v *verifier) batch() (batch.Batch, error) {
-	if _, err := v.placedHeader(); err != nil {
+	if _, err := v.checkedHeader(); err != nil {
 		return nil, err
 	}
 	return v.cursor.batch()
@@ -63,7 +63,7 @@ func (v *verifier) batch() (batch.Batch, error) {
 
 // check verifies the batch at the cursor a window at a time, and returns its header.
 func (v *verifier) check() (batch.Batch, error) {
-	header, err := v.placedHeader()
+	header, err := v.checkedHeader()
 	if err != nil {
 		return nil, err
 	}
@@ -90,8 +90,8 @@ func (v *verifier) checkCRC(header batch.Batch) error {
 	return nil
 }
 
-// placedHeader returns the header at the cursor, having checked its offsets and leader epoch.
-func (v *verifier) placedHeader() (batch.Batch, error) {
+// checkedHeader returns the header at the cursor, having checked its offsets and leader epoch.
+func (v *verifier) checkedHeader() (batch.Batch, error) {
 	read, err := v.header()
 	if err != nil {
 		return nil, err
@@ -102,7 +102,7 @@ func (v *verifier) placedHeader() (batch.Batch, error) {
 		return nil, v.damage("the batch's offsets lie beyond its segment")
 	}
 	// The epochs of batches below the log start are forgotten.
-	if i := v.epochs.place(header.LastOffset()); i >= 0 && v.epochs[i].epoch != header.LeaderEpoch() {
+	if i := v.epochs.indexOf(header.LastOffset()); i >= 0 && v.epochs[i].epoch != header.LeaderEpoch() {
 		return nil, v.damage("the batch's leader epoch is not the one it was written with")
 	}
 	switch run, isInRun := v.gaps.runAt(v.at.position); {
@@ -135,7 +135,8 @@ func (v *verifier) confirm(run gapRun) error {
 // checkNextFollows is the check for a batch after a gap that format 1 kept no record of.
 func (v *verifier) checkNextFollows(header batch.Batch) error {
 	defer func(at boundary, limit int64) { v.at, v.limit = at, limit }(v.at, v.limit)
-	if v.at, v.limit = v.after(header), v.tail.position; !v.more() {
+	v.at, v.limit = v.after(header), v.tail.position
+	if !v.more() {
 		return nil
 	}
 	_, err := v.header()
@@ -168,7 +169,7 @@ func (l *Log) verifiedSpan(s *segment, offset, visibleEnd, maxBytes int64, atLea
 		return from, from, err
 	}
 	for v.more() && v.at.offset < visibleEnd {
-		header, err := v.placedHeader()
+		header, err := v.checkedHeader()
 		if err == nil {
 			next, isFirst := v.after(header), v.at == from
 			if next.offset > visibleEnd && !isFirst || next.position-from.position > maxBytes && (!isFirst || !atLeastOne) {
@@ -205,7 +206,7 @@ func (v *verifier) checkBeforeGap(offset int64) error {
 		}
 	}
 	from := v.at
-	for v.at = v.log.searchIndex(v.segment, goal{math.MaxInt64, from.position - 1, math.MaxInt64}); v.at.position < from.position; {
+	for v.at = v.log.searchIndex(v.segment, searchLimit{math.MaxInt64, from.position - 1, math.MaxInt64}); v.at.position < from.position; {
 		header, err := v.header()
 		if err == nil && v.after(header).position >= from.position {
 			header, err = v.check()
@@ -219,4 +220,41 @@ func (v *verifier) checkBeforeGap(offset int64) error {
 	return nil
 }
 
-func isDamage(err error) bool { return errors.Is(err, vfs.ErrCorrupt) }
+// Scrub verifies about maxBytes of one segment, from the batch that holds the
+// offset `from`, or from the log start. It returns the offset at which to go on,
+// which is the log end once all is checked, and how many bytes it has read.
+// Damage matches vfs.ErrCorrupt.
+func (l *Log) Scrub(ctx context.Context, from, maxBytes int64) (next, readBytes int64, err error) {
+	l.mu.Lock()
+	l.awaitTruncation()
+	from = min(max(from, l.offsets.Start), l.offsets.End)
+	s, err := l.pinForRead(from, l.offsets.End)
+	if s == nil {
+		l.mu.Unlock()
+		return from, 0, err
+	}
+	defer l.unpin(s)
+	at, _, err := l.locate(s, from, math.MaxInt64)
+	v := l.newVerifier(s, l.epochs, at, s.size)
+	l.mu.Unlock()
+	if err == nil {
+		err = v.checkBeforeGap(from)
+	}
+	for err == nil && v.more() {
+		readBytes = v.at.position - at.position
+		if readBytes >= max(maxBytes, 1) || ctx.Err() != nil {
+			return max(from, v.at.offset), readBytes, ctx.Err()
+		}
+		var header []byte
+		if header, err = v.check(); err == nil {
+			v.advance(header)
+		}
+	}
+	if err == nil && v.gaps.unknownBytes > 0 {
+		err = l.learnGaps(ctx, s, v.gaps.unknownBytes)
+	}
+	if err != nil {
+		return from, readBytes, err
+	}
+	return v.tail.offset, v.at.position - at.position, nil
+}

@@ -2,6 +2,7 @@ package log
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -54,16 +55,16 @@ func TestNoFlippedBitIsEverRead(t *testing.T) {
 		f.copyAt(5, offsets[2:]...)
 		original := f.all()
 		f.restart()
-		sound, size := joined(original), len(original[0])
-		for bit := range 8 * len(sound) {
-			flipped, victim := bytes.Clone(sound), bit/8/size
+		intact, size := joined(original), len(original[0])
+		for bit := range 8 * len(intact) {
+			flipped, victim := bytes.Clone(intact), bit/8/size
 			flipped[bit/8] ^= 1 << (bit % 8)
 			f.must(vfs.WriteFile(f.disk, f.segmentPath(0), flipped))
 			where := fmt.Sprintf("%s, batch %d, byte %d, bit %d", name, victim, bit/8%size, bit%8)
 			for _, maxBytes := range []int32{1, math.MaxInt32} {
 				data, err := f.readUntilError(0, maxBytes)
 				equal(t, where+": damage is reported", isDamage(err), true)
-				equal(t, where+": only sound batches are read", bytes.HasPrefix(sound[:victim*size], data), true)
+				equal(t, where+": only intact batches are read", bytes.HasPrefix(intact[:victim*size], data), true)
 				if name == "no gaps" || bit/8%size >= batch.HeaderSize {
 					equal(t, where+": bytes before the damage", len(data), victim*size)
 				}
@@ -82,10 +83,10 @@ func TestRepairPutsAMovedBatchBack(t *testing.T) {
 		f := newFixture(t, testConfig())
 		f.copyAt(1, offsets...)
 		original := f.all()
-		sound := f.stop()
+		intact := f.stop()
 		for victim := range original {
 			for bit := range 64 {
-				disk := sound.Kill()
+				disk := intact.Kill()
 				f.flip(disk, f.segmentPath(0), victim*len(original[0])*8+bit)
 				found := f.repairAndOpen(disk)
 				equal(t, fmt.Sprintf("%s, batch %d, bit %d: damage without a loss", name, victim, bit), found.Damaged() && found.Lost == nil, true)
@@ -124,7 +125,7 @@ func TestCompactionAndBackupDoNotCopyAMovedBatch(t *testing.T) {
 	for _, record := range []string{"a=1", "b=1", "b=2", "b=3", "b=4", "c=1"} {
 		f.put(batch.Plain(), record)
 	}
-	f.seal()
+	f.roll()
 	f.compact()
 	first := len(f.all()[0])
 	f.flip(f.disk, f.path(segmentID{generation: 1}.fileName(segmentSuffix)), (first+7)*8+2) // Offset 4 becomes 0.
@@ -244,3 +245,5 @@ func TestAFlippedEpochThatWasNeverSyncedIsNotBelieved(t *testing.T) {
 		equal(t, "the last epoch", l.LastEpoch(), 0)
 	}
 }
+
+func isDamage(err error) bool { return errors.Is(err, vfs.ErrCorrupt) }

@@ -145,7 +145,7 @@ func (p *Partition) open(onDisk bool) {
 		Root:      set.Dir.PartitionsPath(),
 		Topic:     p.topic.name,
 		Key:       p.key(),
-		Shape:     p.shape,
+		TopicSize: p.shape,
 		OnDisk:    onDisk,
 		Manifest:  set.Dir.Manifest(),
 		Config:    p.Config(),

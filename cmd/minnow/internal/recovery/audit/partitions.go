@@ -127,7 +127,7 @@ func (c *checker) remedyFor(found *log.Inspection, state *metadata.Partition) Re
 		return Manual
 	case !found.SegmentsDamaged:
 		return Rebuild
-	case state == nil && found.Shape.Replicas > 1:
+	case state == nil && found.TopicSize.Replicas > 1:
 		return Manual
 	case state != nil && len(state.Replicas) > 1 && slices.ContainsFunc(slices.Concat(state.ISR, state.Eligible()), c.isAnother):
 		return Refill

@@ -175,7 +175,7 @@ func (r *restorer) preparePartition(ctx context.Context, key protocol.TopicIDPar
 	}
 	listed[key] = datadir.Bounds{LogStart: found.Start, Synced: found.End}
 	return found, r.abort(&scanner, log.Options{
-		FS: r.files, Root: r.dir.PartitionsPath(), Topic: topic.Name, Key: key, Manifest: listed, Config: topicConfig, Shape: found.Shape,
+		FS: r.files, Root: r.dir.PartitionsPath(), Topic: topic.Name, Key: key, Manifest: listed, Config: topicConfig, TopicSize: found.TopicSize,
 	})
 }
 

@@ -85,7 +85,7 @@ func openLogs(files vfs.FS, dir *datadir.Dir, image *metadata.Image, settings *c
 			key := protocol.TopicIDPartition{TopicID: topic.ID, Partition: int32(index)}
 			l, err := log.Open(log.Options{
 				FS: files, Root: dir.PartitionsPath(), Topic: topic.Name, Key: key, Manifest: dir.Manifest(), OnDisk: stored[key],
-				Config: topicConfig, Shape: log.TopicSize{Partitions: int32(len(topic.Partitions)), Replicas: int32(len(state.Replicas))},
+				Config: topicConfig, TopicSize: log.TopicSize{Partitions: int32(len(topic.Partitions)), Replicas: int32(len(state.Replicas))},
 			})
 			if err != nil {
 				return logs, fmt.Errorf("%w: %s", err, datadir.Advice(dir.Path()))

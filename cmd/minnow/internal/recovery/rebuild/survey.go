@@ -178,7 +178,7 @@ func (s *Survey) Add(key protocol.TopicIDPartition, found *log.Inspection) {
 	}
 	s.Replicas = append(s.Replicas, Replica{
 		TopicID: ID(key.TopicID), Topic: found.Topic, Partition: key.Partition,
-		Partitions: found.Shape.Partitions, ReplicationFactor: found.Shape.Replicas,
+		Partitions: found.TopicSize.Partitions, ReplicationFactor: found.TopicSize.Replicas,
 		StartOffset: found.Start, EndOffset: found.End, LeaderEpoch: found.LastEpoch, MaxTimestamp: found.MaxTimestamp, Damaged: found.SegmentsDamaged,
 	})
 }

@@ -1,10 +1,9 @@
 package log
 
-// A replica is mended in two steps. First the batches that its holes held are
-// fetched from other replicas and saved beside the segments as patches: sealed
-// files of whole batches, each named for the offsets that it covers. Then Inspect,
-// which takes patches for part of the log, and Mend write the new segments. No old
-// file changes before that, and a crash loses no patch.
+// A replica is repaired from its peers in two steps. First the batches for its holes are fetched, and
+// saved beside the segments as patches: checksummed files of whole batches, each named for the offsets
+// that it covers. Then Inspect, which treats patches as part of the log, and RepairFromPatches write
+// the new segments. No old file changes before that, and a crash loses no patch.
 
 import (
 	"cmp"
@@ -37,8 +36,8 @@ type Hole struct {
 	isOneBatch bool
 }
 
-// EpochOffset is an offset and the leader epoch that wrote it. Two logs that share a
-// position have the same history up to it.
+// EpochOffset is an offset and the leader epoch that wrote it. Two logs that have the same EpochOffset
+// are identical up to it.
 type EpochOffset struct {
 	Offset int64
 	Epoch  int32
@@ -55,11 +54,11 @@ type Part struct {
 
 // Holes returns the ranges that neither the segments nor a patch have, rising.
 func (n *Inspection) Holes() (holes []Hole) {
-	for _, p := range n.pieces {
+	for _, p := range n.segments {
 		for _, h := range p.holes {
 			if h.patch == nil && max(h.from.offset, n.Start) < h.to.offset && h.from.offset < n.StoredEnd {
 				// A file that was shortened may have had more batches.
-				isOneBatch := h.header != nil && (h.to.position < p.size || p.closed && p.size == p.listed.size)
+				isOneBatch := h.header != nil && (h.to.position < p.size || p.isFinal && p.size == p.listed.size)
 				holes = append(holes, Hole{From: h.from.offset, To: h.to.offset, found: h, isOneBatch: isOneBatch})
 			}
 		}
@@ -67,11 +66,11 @@ func (n *Inspection) Holes() (holes []Hole) {
 	return holes
 }
 
-// IsAtEnd reports whether no sound batch follows the hole.
+// IsAtEnd reports whether no valid batch follows the hole.
 func (h Hole) IsAtEnd() bool { return h.found.next == nil }
 
-// EpochOffsetsFrom returns what is known of this log's history at an offset of a hole
-// or after it. A replica that shares one of them has the right batches up to there.
+// EpochOffsetsFrom returns the known leader epochs of this log at an offset within a hole, or after
+// it. A replica that has one of them has the right batches up to there.
 func (n *Inspection) EpochOffsetsFrom(h Hole, offset int64) (known []EpochOffset) {
 	if epoch, isKnown := n.savedEpoch(offset); isKnown {
 		known = append(known, EpochOffset{offset, epoch})
@@ -84,8 +83,8 @@ func (n *Inspection) EpochOffsetsFrom(h Hole, offset int64) (known []EpochOffset
 	return known
 }
 
-// SavePatch durably stores a part of another replica for a hole. The caller has
-// made sure that the two share their history.
+// SavePatch durably stores another replica's batches for a hole. The caller has checked that the two
+// logs have the same leader epochs.
 func (n *Inspection) SavePatch(h Hole, part Part) error {
 	if err := part.check(); err != nil {
 		return err
@@ -94,11 +93,12 @@ func (n *Inspection) SavePatch(h Hole, part Part) error {
 	lostBytes := lost.to.position - lost.from.position
 	switch {
 	case n.Purged <= lost.to.offset && part.Purged <= part.From:
-		// No record in the part has lost its tombstone here, and no tombstone is missing from it.
+		// This log has not purged a tombstone for any record in the part, and the part lacks no tombstone.
 	case part.From != lost.from.offset && part.From != n.Start || part.To != lost.to.offset || lostBytes == 0:
 		return ErrCompactedDifferently
 	case int64(len(part.Batches)) != lostBytes:
-		if part.Batches = lost.pick(part.Batches); part.Batches == nil {
+		part.Batches = lost.pick(part.Batches)
+		if part.Batches == nil {
 			return ErrCompactedDifferently
 		}
 	}
@@ -106,8 +106,9 @@ func (n *Inspection) SavePatch(h Hole, part Part) error {
 	return n.save(part, patchSuffix)
 }
 
-// Widen makes a part cover the whole hole if it has the hole's only batch. So a replica
-// whose log ends in the gap that compaction left after that batch can still mend it.
+// Widen extends a part over the whole hole if it contains the hole's only batch. The offsets after
+// that batch were a gap left by compaction, so a replica whose log ends within the gap can still
+// supply the patch.
 func (h Hole) Widen(part Part) Part {
 	if h.isOneBatch && part.To < h.To && h.From == h.found.from.offset {
 		if only := h.found.pick(part.Batches); only != nil {
@@ -117,10 +118,10 @@ func (h Hole) Widen(part Part) Part {
 	return part
 }
 
-// pick returns the very batch that a hole had, if it had just one.
+// pick returns the batch that matches the hole's damaged header, or nil.
 func (h *hole) pick(batches []byte) []byte {
-	for b, rest, err := batch.Next(batches); err == nil && h.header != nil; b, rest, err = batch.Next(rest) {
-		if len(b) == h.header.Size() && b.BaseOffset() == h.header.BaseOffset() {
+	for b := range batch.All(batches) {
+		if h.header != nil && len(b) == h.header.Size() && b.BaseOffset() == h.header.BaseOffset() {
 			return b
 		}
 	}
@@ -156,7 +157,7 @@ func (p Part) check() error {
 	if err := checkCopied(p.Batches); err != nil {
 		return err
 	}
-	for b, rest, err := batch.Next(p.Batches); err == nil; b, rest, err = batch.Next(rest) {
+	for b := range batch.All(p.Batches) {
 		if b.LastOffset() < p.From || b.LastOffset() >= p.To {
 			return fmt.Errorf("the batch at offset %d is not within offsets %s", b.BaseOffset(), Range{p.From, p.To - 1})
 		}
@@ -172,7 +173,7 @@ func (n *Inspection) save(part Part, suffix string) error {
 	if err := l.fs.MkdirAll(l.directory()); err != nil {
 		return err
 	}
-	return vfs.ReplaceFile(l.fs, l.path(patchName(part.From, part.To, suffix)), vfs.AddChecksum(part.Batches))
+	return vfs.ReplaceChecksummed(l.fs, l.path(patchName(part.From, part.To, suffix)), part.Batches)
 }
 
 // patch is a file with the batches of the offsets from one up to another.
@@ -191,7 +192,8 @@ func patchesIn(entries []vfs.Entry, suffix string) (patches []*patch) {
 	for _, entry := range entries {
 		p := &patch{name: entry.Name, sizeBytes: entry.SizeBytes}
 		_, err := fmt.Sscanf(entry.Name, "%20d-%20d", &p.from, &p.to)
-		if p.to++; err == nil && 0 <= p.from && p.from < p.to && patchName(p.from, p.to, suffix) == entry.Name {
+		p.to++
+		if err == nil && 0 <= p.from && p.from < p.to && patchName(p.from, p.to, suffix) == entry.Name {
 			patches = append(patches, p)
 		}
 	}
@@ -206,7 +208,7 @@ func isPatchFile(name string) bool {
 
 // eachBatch visits the batches of a patch.
 func (l *Log) eachBatch(p *patch, visit func(batch.Batch) error) error {
-	data, err := readSealed(l.fs, l.path(p.name))
+	data, err := vfs.ReadChecksummed(l.fs, l.path(p.name))
 	for err == nil && len(data) > 0 {
 		var b batch.Batch
 		if b, data, err = batch.Next(data); err == nil {
@@ -216,10 +218,10 @@ func (l *Log) eachBatch(p *patch, visit func(batch.Batch) error) error {
 	return err
 }
 
-// lose records that a piece lacks the batches between two boundaries, apart from
+// addHole records that a segment lacks the batches between two boundaries, apart from
 // those that patches have. header is that of the one batch there, or nil if there
 // may have been any number.
-func (n *inspector) lose(p *piece, from, to boundary, header batch.Batch) {
+func (n *inspector) addHole(p *inspectedSegment, from, to boundary, header batch.Batch) {
 	n.SegmentsDamaged = true
 	isPatched := false
 	for _, patch := range n.patches {
@@ -231,7 +233,7 @@ func (n *inspector) lose(p *piece, from, to boundary, header batch.Batch) {
 			continue
 		}
 		if patch.from > from.offset {
-			n.giveUp(p, from, boundary{patch.from, to.position}, nil)
+			n.addLostHole(p, from, boundary{patch.from, to.position}, nil)
 			from.position = to.position
 		}
 		h := &hole{from: boundary{patch.from, from.position}, to: boundary{patch.to, from.position}, patch: patch}
@@ -244,15 +246,15 @@ func (n *inspector) lose(p *piece, from, to boundary, header batch.Batch) {
 		from, header, isPatched = h.to, nil, true
 	}
 	if !isPatched || from != to {
-		n.giveUp(p, from, to, header)
+		n.addLostHole(p, from, to, header)
 	}
 }
 
 // readCopy takes the parts that SaveCopy has stored for all of the log.
 func (n *inspector) readCopy() {
 	if len(n.patches) > 0 {
-		p := &piece{segmentID: segmentID{base: n.patches[0].from}}
-		n.pieces = []*piece{p}
-		n.lose(p, boundary{offset: p.base}, boundary{offset: n.patches[len(n.patches)-1].to}, nil)
+		p := &inspectedSegment{segmentID: segmentID{base: n.patches[0].from}}
+		n.segments = []*inspectedSegment{p}
+		n.addHole(p, boundary{offset: p.base}, boundary{offset: n.patches[len(n.patches)-1].to}, nil)
 	}
 }

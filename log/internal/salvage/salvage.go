@@ -1,27 +1,46 @@
-package log
+// Package salvage reads what it can from files that have bad sectors. A block that fails with EIO
+// reads as filler bytes that fail every checksum, so that a repair treats it like any other damage.
+package salvage
 
 import (
 	"errors"
 	"io"
+	"maps"
+	"slices"
 	"sync"
 	"syscall"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// blockBytes is the unit in which a disk fails to read.
-const blockBytes = 4096
+// BlockBytes is the unit in which a disk fails to read.
+const BlockBytes = 4096
 
-// salvagingFS reads what it can of files that have bad sectors. An unreadable block
+// FS reads what it can of files that have bad sectors. An unreadable block
 // reads as bytes that pass no checksum, so that it is damage like any other.
-type salvagingFS struct {
+type FS struct {
 	vfs.FS
-	mu sync.Mutex
+	keepAs func(path string) string
+	mu     sync.Mutex
 	// unreadable has the blocks that have failed, by path. Each try can take seconds.
 	unreadable map[string]map[int64]bool
 }
 
-func (s *salvagingFS) Open(path string) (vfs.File, error) {
+// New wraps a file system. keepAs returns the name under which to keep a file with unreadable blocks
+// in place of removing it, or "" to remove it.
+func New(files vfs.FS, keepAs func(path string) string) *FS {
+	return &FS{FS: files, keepAs: keepAs, unreadable: make(map[string]map[int64]bool)}
+}
+
+// Paths returns the files that have unreadable blocks, in order.
+func (s *FS) Paths() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.unreadable))
+}
+
+// Open implements vfs.FS.
+func (s *FS) Open(path string) (vfs.File, error) {
 	file, err := s.FS.Open(path)
 	if err != nil {
 		return nil, err
@@ -31,28 +50,29 @@ func (s *salvagingFS) Open(path string) (vfs.File, error) {
 
 // Remove keeps a segment that had unreadable blocks, in case the fault was in a
 // cable and they can be read another day.
-func (s *salvagingFS) Remove(path string) error {
-	if IsSegment(path) && s.count(path) > 0 {
-		return s.Rename(path, path+quarantineSuffix)
+func (s *FS) Remove(path string) error {
+	if kept := s.keepAs(path); kept != "" && s.Count(path) > 0 {
+		return s.Rename(path, kept)
 	}
 	return s.FS.Remove(path)
 }
 
 // Rename forgets the bad blocks of a file that it replaces.
-func (s *salvagingFS) Rename(oldPath, newPath string) error {
+func (s *FS) Rename(oldPath, newPath string) error {
 	s.mu.Lock()
 	delete(s.unreadable, newPath)
 	s.mu.Unlock()
 	return s.FS.Rename(oldPath, newPath)
 }
 
-func (s *salvagingFS) count(path string) int {
+// Count returns the number of unreadable blocks found in a file so far.
+func (s *FS) Count(path string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.unreadable[path])
 }
 
-func (s *salvagingFS) hasFailed(path string, firstBlock, lastBlock int64) bool {
+func (s *FS) hasFailed(path string, firstBlock, lastBlock int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for block := firstBlock; block <= lastBlock && len(s.unreadable[path]) > 0; block++ {
@@ -63,7 +83,7 @@ func (s *salvagingFS) hasFailed(path string, firstBlock, lastBlock int64) bool {
 	return false
 }
 
-func (s *salvagingFS) noteFailed(path string, block int64) {
+func (s *FS) noteFailed(path string, block int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.unreadable[path] == nil {
@@ -74,20 +94,21 @@ func (s *salvagingFS) noteFailed(path string, block int64) {
 
 type salvagingFile struct {
 	vfs.File
-	files *salvagingFS
+	files *FS
 	path  string
 }
 
 func (f salvagingFile) ReadAt(data []byte, position int64) (int, error) {
-	if !f.files.hasFailed(f.path, position/blockBytes, (position+int64(len(data))-1)/blockBytes) {
+	if !f.files.hasFailed(f.path, position/BlockBytes, (position+int64(len(data))-1)/BlockBytes) {
 		if n, err := f.File.ReadAt(data, position); !errors.Is(err, syscall.EIO) {
 			return n, err
 		}
 	}
 	for done := 0; done < len(data); {
 		at := position + int64(done)
-		n, err := f.readInBlock(data[done:min(len(data), done+int(blockBytes-at%blockBytes))], at)
-		if done += n; err != nil && (done < len(data) || !errors.Is(err, io.EOF)) {
+		n, err := f.readInBlock(data[done:min(len(data), done+int(BlockBytes-at%BlockBytes))], at)
+		done += n
+		if err != nil && (done < len(data) || !errors.Is(err, io.EOF)) {
 			return done, err
 		}
 	}
@@ -95,7 +116,7 @@ func (f salvagingFile) ReadAt(data []byte, position int64) (int, error) {
 }
 
 func (f salvagingFile) readInBlock(data []byte, position int64) (int, error) {
-	block := position / blockBytes
+	block := position / BlockBytes
 	if !f.files.hasFailed(f.path, block, block) {
 		if n, err := f.File.ReadAt(data, position); !errors.Is(err, syscall.EIO) {
 			return n, err

@@ -6,24 +6,25 @@ import (
 	"sort"
 )
 
-// seekBytes is how far apart the places are at which a read of an inspected piece can begin.
+// seekBytes is the distance between the positions that an inspection remembers, at which ReadPart can
+// begin.
 const seekBytes = 1 << 20
 
-// ErrAlsoLost is the answer of a damaged replica that is asked for offsets in one of its own holes.
+// ErrAlsoLost is the error of a damaged replica that is asked for offsets in one of its own holes.
 var ErrAlsoLost = errors.New("this replica has lost those offsets too")
 
-// ReadPart returns sound batches of an inspected replica from an offset on, for
+// ReadPart returns valid batches of an inspected replica from an offset on, for
 // another replica that has lost them. With ErrAlsoLost, the part's To is the next
 // offset worth asking for. It may run beside other calls of itself, Shares and
-// SavePatch, but not beside Repair or Mend.
+// SavePatch, but not beside Repair or RepairFromPatches.
 func (n *Inspection) ReadPart(offset, maxBytes int64) (part Part, err error) {
 	part = Part{From: offset, To: offset, Purged: n.Purged}
-	i := slices.IndexFunc(n.pieces, func(p *piece) bool { return p.end > offset })
+	i := slices.IndexFunc(n.segments, func(p *inspectedSegment) bool { return p.end > offset })
 	if i < 0 || offset < n.Start {
 		part.To = max(offset, n.Start)
 		return part, ErrAlsoLost
 	}
-	p := n.pieces[i]
+	p := n.segments[i]
 	from, to := boundary{offset: p.base}, boundary{p.end, p.size}
 	for _, h := range p.holes {
 		if h.to.offset <= offset {
@@ -50,7 +51,7 @@ func (n *Inspection) ReadPart(offset, maxBytes int64) (part Part, err error) {
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
 	for c := n.log.scan(s, from, to.position); c.more(); {
-		b, err := p.mendedBatch(c)
+		b, err := p.fixedBatch(c)
 		if err != nil {
 			return part, err
 		}
@@ -66,9 +67,9 @@ func (n *Inspection) ReadPart(offset, maxBytes int64) (part Part, err error) {
 	return part, nil
 }
 
-// Contains reports whether an inspected replica's history passes through a position.
+// Contains reports whether an inspected replica has an offset in the given leader epoch.
 func (n *Inspection) Contains(position EpochOffset) bool {
-	return n.epochs.reach(position, n.StoredEnd)
+	return n.epochs.contains(position, n.StoredEnd)
 }
 
 // ReadPart is Inspection.ReadPart for a replica that is open.
@@ -82,18 +83,18 @@ func (l *Log) ReadPart(offset int64, maxBytes int32) (Part, error) {
 	return part, err
 }
 
-// Contains reports whether the log's history passes through a position.
+// Contains reports whether the log has an offset in the given leader epoch.
 func (l *Log) Contains(position EpochOffset) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.epochs.reach(position, l.offsets.End)
+	return l.epochs.contains(position, l.offsets.End)
 }
 
 // Truncations counts how often the log has been truncated or reset since it was opened.
-func (l *Log) Truncations() uint32 { return l.cuts.Load() }
+func (l *Log) Truncations() uint32 { return l.truncations.Load() }
 
-// reach reports whether a position's epoch is among these, and goes on beyond its offset.
-func (e epochs) reach(position EpochOffset, logEnd int64) bool {
+// contains reports whether the epoch is in the list, and ends after the offset.
+func (e epochs) contains(position EpochOffset, logEnd int64) bool {
 	i := slices.IndexFunc(e, func(start epochStart) bool { return start.epoch == position.Epoch })
 	return i >= 0 && position.Offset < logEnd && (i+1 == len(e) || position.Offset < e[i+1].offset)
 }

@@ -1,4 +1,6 @@
-package log
+// Package offsetmap maps record keys to their latest offsets in a fixed amount of memory, for log
+// compaction. It corresponds to Kafka's SkimpyOffsetMap. A Map is not safe for concurrent use.
+package offsetmap
 
 import (
 	"crypto/sha256"
@@ -6,30 +8,7 @@ import (
 	"hash/maphash"
 	"math"
 	"math/bits"
-
-	"github.com/minnow/minnow/protocol/batch"
 )
-
-// Cleaner is the memory in which compaction works. It serves one Compact at a
-// time, for any log. It grows with the keys that it meets, and holds nothing
-// between calls.
-type Cleaner struct {
-	keyBytes int64
-
-	keys    keyMap
-	builder batch.Builder
-	// window is the buffer of the segment cursor.
-	window []byte
-	// kept says which records of the batch in hand stay.
-	kept []bool
-}
-
-// NewCleaner returns a Cleaner that remembers keys in at most keyBytes, at 28
-// bytes a key. Beside that it needs buffers for one batch. A log with more new
-// keys than fit is compacted in several passes.
-func NewCleaner(keyBytes int64) *Cleaner { return &Cleaner{keyBytes: keyBytes} }
-
-func (c *Cleaner) release() { *c = Cleaner{keyBytes: c.keyBytes} }
 
 const (
 	keyEntryBytes   = 28
@@ -53,15 +32,14 @@ type keyEntry struct {
 	offsetDelta uint32
 	// next is the following entry of this key's bucket.
 	next uint32
-	// head has nothing to do with this key: entry n also lends its room to
-	// bucket n-1, and this is that bucket's first entry.
+	// head is unrelated to this key. Entry n also stores bucket n-1, and head is that bucket's first
+	// entry.
 	head uint32
 }
 
-// keyMap maps keys to their latest offsets. It is a chained hash table whose
-// buckets lie inside its entries, so it grows a chunk at a time, never copies
-// itself and leaves no garbage: what it has allocated is what it uses.
-type keyMap struct {
+// Map is a chained hash table whose buckets are stored inside its entries. So it grows a chunk at a
+// time, never copies itself, and leaves no garbage.
+type Map struct {
 	chunks     []*[keyChunkEntries]keyEntry
 	count      uint32
 	capacity   uint32
@@ -72,19 +50,19 @@ type keyMap struct {
 	base int64
 }
 
-// reset empties the map, and keeps its chunks.
-func (m *keyMap) reset(maxBytes int64) {
+// Reset empties the map, and keeps its chunks.
+func (m *Map) Reset(maxBytes int64) {
 	chunks := min(max(maxBytes/keyChunkBytes, 1), math.MaxInt32/keyChunkEntries)
-	*m = keyMap{chunks: m.chunks, capacity: uint32(chunks * keyChunkEntries), seed: maphash.MakeSeed()}
+	*m = Map{chunks: m.chunks, capacity: uint32(chunks * keyChunkEntries), seed: maphash.MakeSeed()}
 	if len(m.chunks) == 0 {
 		m.chunks = append(m.chunks, new([keyChunkEntries]keyEntry))
 	}
 	m.rehash()
 }
 
-// put records a key's offset, which must not be below any put before. It
+// Put records a key's offset, which must not be below any put before. It
 // reports false, and changes nothing, if there is no room.
-func (m *keyMap) put(key []byte, offset int64) bool {
+func (m *Map) Put(key []byte, offset int64) bool {
 	if m.count == 0 {
 		m.base = offset
 	}
@@ -103,13 +81,13 @@ func (m *keyMap) put(key []byte, offset int64) bool {
 	return true
 }
 
-// supersedes reports whether the map knows a later offset for the key.
-func (m *keyMap) supersedes(key []byte, offset int64) bool {
+// Supersedes reports whether the map knows a later offset for the key.
+func (m *Map) Supersedes(key []byte, offset int64) bool {
 	entry := m.find(digestOf(key))
 	return entry != nil && m.base+int64(entry.offsetDelta) > offset
 }
 
-func (m *keyMap) find(digest keyDigest) *keyEntry {
+func (m *Map) find(digest keyDigest) *keyEntry {
 	for number := *m.bucket(digest); number != 0; {
 		entry := m.entry(number)
 		if entry.digest == digest {
@@ -120,7 +98,7 @@ func (m *keyMap) find(digest keyDigest) *keyEntry {
 	return nil
 }
 
-func (m *keyMap) insert(digest keyDigest) *keyEntry {
+func (m *Map) insert(digest keyDigest) *keyEntry {
 	if int(m.count/keyChunkEntries) == len(m.chunks) {
 		m.chunks = append(m.chunks, new([keyChunkEntries]keyEntry))
 		if bits.OnesCount(uint(len(m.chunks))) == 1 {
@@ -134,7 +112,7 @@ func (m *keyMap) insert(digest keyDigest) *keyEntry {
 }
 
 // rehash spreads the entries over as many buckets as the chunks have room for.
-func (m *keyMap) rehash() {
+func (m *Map) rehash() {
 	buckets := uint32(keyChunkEntries) << (bits.Len(uint(len(m.chunks))) - 1)
 	m.bucketMask = buckets - 1
 	for i := range buckets {
@@ -145,17 +123,17 @@ func (m *keyMap) rehash() {
 	}
 }
 
-func (m *keyMap) link(number uint32) {
+func (m *Map) link(number uint32) {
 	entry := m.entry(number)
 	head := m.bucket(entry.digest)
 	entry.next, *head = *head, number
 }
 
-func (m *keyMap) bucket(digest keyDigest) *uint32 {
+func (m *Map) bucket(digest keyDigest) *uint32 {
 	hash := maphash.Comparable(m.seed, binary.LittleEndian.Uint64(digest[:]))
 	return &m.entry(uint32(hash)&m.bucketMask + 1).head
 }
 
-func (m *keyMap) entry(number uint32) *keyEntry {
+func (m *Map) entry(number uint32) *keyEntry {
 	return &m.chunks[(number-1)/keyChunkEntries][(number-1)%keyChunkEntries]
 }

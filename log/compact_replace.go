@@ -9,15 +9,15 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// errOvertaken ends a replacement whose segments were deleted meanwhile.
-var errOvertaken = errors.New("the segments are no longer part of the log")
+// errSegmentGone ends a replacement whose segments were deleted meanwhile.
+var errSegmentGone = errors.New("the segments are no longer part of the log")
 
-// replacement is a new segment that will stand for a run of sealed ones. It has
-// a name of its own, so readers of the old ones are not disturbed, and the
-// checkpoint that lists it is the one step that swaps them: after a crash,
-// recovery removes whichever side that file does not name.
+// replacement is a new segment that will replace a run of rolled ones. It has its own file name, so
+// readers of the old segments are not disturbed. Writing the checkpoint that lists it is the atomic
+// step that swaps them: after a crash, recovery removes the segments that the checkpoint does not
+// list.
 //
-// One goroutine uses a replacement, and a log has one at a time.
+// A replacement is used by one goroutine, and a log has at most one at a time.
 type replacement struct {
 	log                *Log
 	run                []*segment
@@ -30,20 +30,22 @@ type replacement struct {
 // beginReplacement starts a segment in place of run, which must be neighbours in
 // the list that take no more appends. It must end in commit or abandon.
 func (l *Log) beginReplacement(run []*segment) (*replacement, error) {
-	l.takeTurn(maintenanceTurn)
-	defer l.endTurn(maintenanceTurn)
+	l.acquire(maintenanceLock)
+	defer l.release(maintenanceLock)
 	l.mu.Lock()
 	err, end, interval := l.writable(), run[len(run)-1].end, l.config.IndexIntervalBytes
 	l.mu.Unlock()
 	if err == nil {
-		// Recovery must never have to replay what compaction has thinned out.
+		// A compacted segment lacks batches that producer state needs, so the checkpoint must cover it
+		// first.
 		err = l.checkpointThrough(end)
 	}
 	if err != nil {
 		return nil, err
 	}
 	s := newSegment(segmentID{base: run[0].base, generation: run[0].generation + 1})
-	if s.file, err = l.fs.Create(l.path(s.fileName(unfinishedSuffix))); err != nil {
+	s.file, err = l.fs.Create(l.path(s.fileName(unfinishedSuffix)))
+	if err != nil {
 		return nil, fmt.Errorf("start a compacted segment: %w", err)
 	}
 	return &replacement{log: l, run: slices.Clone(run), segment: s, indexIntervalBytes: interval}, nil
@@ -96,8 +98,8 @@ func (r *replacement) commit(update func()) error {
 		return fmt.Errorf("sync a compacted segment: %w", err)
 	}
 
-	l.takeTurn(maintenanceTurn)
-	defer l.endTurn(maintenanceTurn)
+	l.acquire(maintenanceLock)
+	defer l.release(maintenanceLock)
 	place, err := r.place()
 	if err != nil {
 		return err
@@ -130,8 +132,8 @@ func (r *replacement) commit(update func()) error {
 	return nil
 }
 
-// place returns where the run is in the list. Only the holder of the maintenance
-// turn can change that, and deletion takes segments from the front.
+// place returns the run's index in the list of segments. Only the holder of maintenanceLock can change
+// that.
 func (r *replacement) place() (int, error) {
 	l := r.log
 	l.mu.Lock()
@@ -141,7 +143,7 @@ func (r *replacement) place() (int, error) {
 	}
 	place := slices.Index(l.segments, r.run[0])
 	if place < 0 {
-		return 0, errOvertaken
+		return 0, errSegmentGone
 	}
 	return place, nil
 }
@@ -152,7 +154,8 @@ func (l *Log) retire(segments []*segment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, s := range segments {
-		if s.retired = true; s.pins == 0 {
+		s.retired = true
+		if s.pins == 0 {
 			// They were synced, so closing can lose nothing.
 			_ = s.close()
 		}

@@ -12,11 +12,12 @@ import (
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/internal/salvage"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// mendFrom mends the stopped replica on a disk from one that is open, a batch at a time.
-func (f *fixture) mendFrom(disk vfs.FS, source *fixture) (err error) {
+// repairFrom repairs the stopped replica on a disk from one that is open, a batch at a time.
+func (f *fixture) repairFrom(disk vfs.FS, source *fixture) (err error) {
 	dir, err := datadir.Open(disk, "data", datadir.OpenOptions{NodeID: 1, MetadataInMemory: true})
 	if err != nil {
 		return err
@@ -75,7 +76,7 @@ func (f *fixture) wantMended(disk *memfs.FS, source *fixture) {
 	equal(f.t, "patches left", len(f.files(patchSuffix)), 0)
 }
 
-func TestACrashWhileMendingLosesNothing(t *testing.T) {
+func TestACrashWhileRepairLosesNothing(t *testing.T) {
 	for name, harm := range map[string]func(*fixture, *memfs.FS){
 		"two flipped bits": func(f *fixture, disk *memfs.FS) {
 			f.flip(disk, f.segmentPath(0), 300*8)
@@ -97,12 +98,12 @@ func TestACrashWhileMendingLosesNothing(t *testing.T) {
 			for step, isDone := 0, false; !isDone; step++ {
 				disk := damaged.Kill()
 				happened := killAt(disk, step)
-				err := f.mendFrom(disk, source)
+				err := f.repairFrom(disk, source)
 				if isDone = !happened(); isDone {
 					f.must(err)
 				}
 				disk = disk.PowerCut(seeded(uint64(step)))
-				f.must(f.mendFrom(disk, source))
+				f.must(f.repairFrom(disk, source))
 				f.wantMended(disk, source)
 				for _, s := range f.segments {
 					equal(t, "no segment is much too large", s.size <= 1200, true)
@@ -112,7 +113,7 @@ func TestACrashWhileMendingLosesNothing(t *testing.T) {
 	}
 }
 
-func TestADamagedReplicaGivesItsSoundBatches(t *testing.T) {
+func TestADamagedReplicaGivesItsValidBatches(t *testing.T) {
 	f := newFixture(t, segmentsOf(1000))
 	f.fill(8)
 	original := f.all()
@@ -149,13 +150,13 @@ func TestAFlippedEpochDoesNotSpreadPastDamageOrASegmentsEnd(t *testing.T) {
 			f.must(err)
 			hole := found.Holes()[0]
 			equalSlices(t, "what a source must share", found.EpochOffsetsFrom(hole, hole.From), []EpochOffset{{Offset: hole.To}})
-			f.must(f.mendFrom(disk, source))
+			f.must(f.repairFrom(disk, source))
 			f.wantMended(disk, source)
 		})
 	}
 }
 
-func TestABatchThatMovedOntoADamagedOneIsMendedWithIt(t *testing.T) {
+func TestABatchThatMovedOntoADamagedOneIsRepairedWithIt(t *testing.T) {
 	const offsetByte, batchBytes = 7, 200
 	source := newFixture(t, segmentsOf(1<<20))
 	source.fill(9)
@@ -163,7 +164,7 @@ func TestABatchThatMovedOntoADamagedOneIsMendedWithIt(t *testing.T) {
 	disk := f.crash()
 	f.flip(disk, f.segmentPath(0), (6*batchBytes+offsetByte)*8)
 	f.flip(disk, f.segmentPath(0), (7*batchBytes+magicPosition)*8)
-	f.must(f.mendFrom(disk, source))
+	f.must(f.repairFrom(disk, source))
 	f.wantMended(disk, source)
 }
 
@@ -175,13 +176,13 @@ func TestAPatchBringsBackNoAbortedRecordAsCommitted(t *testing.T) {
 	source.add(abortMarker(1, 0))
 	source.put(batch.Header{ProducerID: 1, ProducerEpoch: 1}, "d=1")
 	f := replicaOf(source, 1<<20)
-	f.seal()
+	f.roll()
 	f.compact()
 	equalSlices(t, "what compaction left", baseOffsets(f.all())[:2], []int64{0, 2})
 	first := len(f.all()[0])
 	disk := f.stop()
 	f.flip(disk, f.path(segmentID{generation: 1}.fileName(segmentSuffix)), (first+65)*8)
-	f.must(f.mendFrom(disk, source))
+	f.must(f.repairFrom(disk, source))
 	f.must(f.openOn(disk.Kill()))
 	f.acknowledge()
 	batches, fetched := f.fetch(0, ToLastStable, 1<<20, true)
@@ -202,14 +203,14 @@ func TestAPatchBringsBackNoDeletedKey(t *testing.T) {
 	}
 	original := f.all()
 	equalSlices(t, "what compaction left", baseOffsets(original)[:4], []int64{0, 2, 3, 5})
-	path, sound := f.path(f.segments[0].fileName(segmentSuffix)), f.stop()
+	path, intact := f.path(f.segments[0].fileName(segmentSuffix)), f.stop()
 	whole, err := source.ReadPart(1, 2*int32(len(original[0]))+20)
 	f.must(err)
 	equal(t, "the other replica has the deleted key", whole.To, 3)
 
 	// One damaged batch is picked from the other's. If its header is gone too, nothing tells which it was.
 	for position, want := range map[int]error{65: nil, 9: ErrCompactedDifferently} {
-		disk := sound.Kill()
+		disk := intact.Kill()
 		f.flip(disk, path, (len(original[0])+position)*8)
 		found, err := f.inspect(disk, false)
 		f.must(err)
@@ -242,18 +243,18 @@ func (b badSector) Open(path string) (vfs.File, error) {
 }
 
 func (f badSectorFile) ReadAt(data []byte, position int64) (int, error) {
-	if position/blockBytes <= f.block && f.block <= (position+int64(len(data))-1)/blockBytes {
+	if position/salvage.BlockBytes <= f.block && f.block <= (position+int64(len(data))-1)/salvage.BlockBytes {
 		return 0, syscall.EIO
 	}
 	return f.File.ReadAt(data, position)
 }
 
-func TestABadSectorIsMendedLikeOtherDamage(t *testing.T) {
+func TestABadSectorIsRepairedLikeOtherDamage(t *testing.T) {
 	source := newFixture(t, testConfig())
 	source.fill(70)
 	f := replicaOf(source, 1<<20)
 	disk := f.stop()
-	f.must(f.mendFrom(badSector{disk, f.segmentPath(0), 1}, source))
+	f.must(f.repairFrom(badSector{disk, f.segmentPath(0), 1}, source))
 	f.wantMended(disk, source)
 	equal(t, "the unreadable file is kept", strings.Join(f.files(quarantineSuffix), ""), "00000000000000000000.log.quarantine")
 }

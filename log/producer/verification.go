@@ -1,4 +1,4 @@
-package log
+package producer
 
 import (
 	"time"
@@ -11,9 +11,10 @@ import (
 // verification and not yet written.
 const maxVerifications = 10_000
 
-// VerificationGuard ties a coordinator's word that a transaction is open to the append that
-// relies on it. If a marker arrives in between, Append refuses the batch, which
-// would otherwise open a transaction that nobody is going to end.
+// VerificationGuard prevents hanging transactions (KIP-890). Before a producer's first write to a
+// partition in a transaction, the broker asks the coordinator whether the transaction is open. If a
+// marker arrives between that answer and the append, the guard is no longer valid and Check refuses
+// the batch. The batch would otherwise open a transaction that no coordinator will end.
 type VerificationGuard struct {
 	issued bool
 	// id is 0 if the transaction was already open in this log.
@@ -32,16 +33,12 @@ type verification struct {
 	bumpsEpoch     bool
 }
 
-// BeginVerification comes before the append of a transactional batch, and before
-// its coordinator is asked. transactionVersion is 2 if the request follows the
-// protocol in which every transaction has its own epoch. A coordinator's batch
-// has sequence -1. The error is a refusal for the client.
-func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32, transactionVersion int16, now time.Time) (VerificationGuard, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	ps := &l.producers
-	if p := ps.byID[producerID]; p != nil && epoch < p.epoch {
-		return VerificationGuard{}, staleEpoch(producerID, epoch, p.epoch)
+// BeginVerification returns the guard for a transactional batch. Call it before asking the
+// coordinator. transactionVersion is 2 if each transaction has its own producer epoch. A coordinator's
+// batch has sequence -1. The error is one for the client.
+func (ps *State) BeginVerification(producerID int64, epoch int16, sequence int32, transactionVersion int16, now time.Time) (VerificationGuard, error) {
+	if p := ps.byID[producerID]; p != nil && epoch < p.Epoch {
+		return VerificationGuard{}, staleEpoch(producerID, epoch, p.Epoch)
 	}
 	if ps.transactionOpen(producerID, epoch) {
 		return VerificationGuard{issued: true}, nil
@@ -70,7 +67,7 @@ func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32, t
 
 // makeRoomForVerification drops the older half of a full table. Those are
 // verifications that failed: a live one lasts for one call to the coordinator.
-func (ps *producers) makeRoomForVerification() {
+func (ps *State) makeRoomForVerification() {
 	if ps.verifications == nil {
 		ps.verifications = make(map[int64]verification)
 	}
@@ -84,12 +81,12 @@ func (ps *producers) makeRoomForVerification() {
 	}
 }
 
-func (ps *producers) transactionOpen(id int64, epoch int16) bool {
+func (ps *State) transactionOpen(id int64, epoch int16) bool {
 	p := ps.byID[id]
-	return p != nil && p.inTransaction() && p.epoch == epoch
+	return p != nil && p.InTransaction() && p.Epoch == epoch
 }
 
-func (ps *producers) checkGuard(b batch.Batch, guard VerificationGuard) error {
+func (ps *State) checkGuard(b batch.Batch, guard VerificationGuard) error {
 	id := b.ProducerID()
 	if !guard.issued || ps.transactionOpen(id, b.ProducerEpoch()) || guard.Needed() && ps.verifications[id].guard == guard.id {
 		return nil
@@ -97,10 +94,10 @@ func (ps *producers) checkGuard(b batch.Batch, guard VerificationGuard) error {
 	return errcode.New(errcode.InvalidTxnState, "the transaction of producer %d ended before this batch could be written", id)
 }
 
-// endVerification voids the producer's guard, now that b has opened or ended a
-// transaction. A version 2 marker carries the epoch of the next transaction, so
-// a guard with that epoch is for the next one, and stays.
-func (ps *producers) endVerification(b batch.Batch) {
+// endVerification invalidates the producer's guard, because b has opened or ended a transaction. The
+// exception is a version 2 marker with the guard's own epoch. Such a marker carries the epoch of the
+// next transaction, so the guard belongs to that one and stays valid.
+func (ps *State) endVerification(b batch.Batch) {
 	pending, ok := ps.verifications[b.ProducerID()]
 	forNext := pending.bumpsEpoch && b.IsControl() && b.ProducerEpoch() == pending.epoch
 	if ok && !forNext {
