@@ -140,7 +140,7 @@ func TestKillAnswersNothingThatIsUnderWay(t *testing.T) {
 	kafka := minnowtest.Start(t, minnowtest.WithBrokers(3), minnowtest.WithTopic("t", 1))
 	leader := kafka.Leader("t", 0)
 	var answered atomic.Bool
-	held := kafka.Inject(minnowtest.Fault{API: "ListOffsets", Delay: patience})
+	held := kafka.Inject(minnowtest.Fault{API: "ListOffsets", Delay: waitTimeout})
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

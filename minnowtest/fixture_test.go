@@ -18,7 +18,7 @@ import (
 	"github.com/minnow/minnow/minnowtest"
 )
 
-const patience = time.Minute
+const waitTimeout = time.Minute
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -38,7 +38,7 @@ func connect(t minnowtest.TB, kafka *minnowtest.Cluster, options ...kgo.Opt) *kg
 }
 
 func bounded(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -27,7 +27,7 @@ func (m *machine) fillBulky(topic string, from, to int) {
 	m.Helper()
 	client := m.client()
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(m.Context(), patience)
+	ctx, cancel := context.WithTimeout(m.Context(), waitTimeout)
 	defer cancel()
 	for _, record := range numbered(topic, 0, from, to, bulkyBytes) {
 		m.must(client.ProduceSync(ctx, record).FirstErr())

@@ -8,16 +8,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/link"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// A coordinator that is busy is asked again after a delay that doubles between these.
+// A request to a busy coordinator is retried after a delay that doubles between these.
 const (
 	minBusyDelay = 10 * time.Millisecond
 	maxBusyDelay = 500 * time.Millisecond
 )
 
-// producer is an identity that the upstream has given out.
+// producer is a producer id and epoch that the upstream has assigned.
 type producer struct {
 	id    int64
 	epoch int16
@@ -27,12 +29,13 @@ func (s *session) transactionalID(nodeID int32) string {
 	return fmt.Sprintf("%s%s-%d", s.settings.TransactionalIDPrefix, s.clusterID, nodeID)
 }
 
-// raiseEpoch returns when the last transaction of a broker's uplink has ended in
-// all its partitions, and no request from before can take effect any more.
-func (s *session) raiseEpoch(ctx context.Context, nodeID int32, timeout time.Duration) (producer, error) {
+// bumpEpoch sends InitProducerId for a broker's transactional id. When it returns, that
+// broker's last transaction has ended in all its partitions, and its earlier requests are
+// fenced.
+func (s *session) bumpEpoch(ctx context.Context, nodeID int32, timeout time.Duration) (producer, error) {
 	request := kmsg.NewPtrInitProducerIDRequest()
 	request.TransactionalID, request.TransactionTimeoutMillis = new(s.transactionalID(nodeID)), int32(timeout.Milliseconds())
-	response, err := coordinate(ctx, s, nodeID, request, func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })
+	response, err := callCoordinator(ctx, s, nodeID, request, func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })
 	if err != nil {
 		return producer{}, err
 	}
@@ -41,27 +44,27 @@ func (s *session) raiseEpoch(ctx context.Context, nodeID int32, timeout time.Dur
 
 // addPartitions makes partitions part of the transaction. If the upstream refuses
 // some, it adds none, and those are returned with their codes.
-func (s *session) addPartitions(ctx context.Context, targets []target) (refused map[target]int16, err error) {
+func (s *session) addPartitions(ctx context.Context, targets []protocol.TopicPartition) (refused map[protocol.TopicPartition]int16, err error) {
 	request := kmsg.NewPtrAddPartitionsToTxnRequest()
 	request.TransactionalID, request.ProducerID, request.ProducerEpoch = s.transactionalID(s.nodeID), s.producer.id, s.producer.epoch
 	places := make(map[string]int)
 	for _, to := range targets {
-		if _, found := places[to.topic]; !found {
-			places[to.topic] = len(request.Topics)
-			request.Topics = append(request.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: to.topic})
+		if _, found := places[to.Topic]; !found {
+			places[to.Topic] = len(request.Topics)
+			request.Topics = append(request.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: to.Topic})
 		}
-		topic := &request.Topics[places[to.topic]]
-		topic.Partitions = append(topic.Partitions, to.partition)
+		topic := &request.Topics[places[to.Topic]]
+		topic.Partitions = append(topic.Partitions, to.Partition)
 	}
 	s.isInTransaction = true
-	_, err = coordinate(ctx, s, s.nodeID, request, func(response *kmsg.AddPartitionsToTxnResponse) (code int16) {
-		refused = make(map[target]int16)
+	_, err = callCoordinator(ctx, s, s.nodeID, request, func(response *kmsg.AddPartitionsToTxnResponse) (code int16) {
+		refused = make(map[protocol.TopicPartition]int16)
 		for _, topic := range response.Topics {
 			for _, partition := range topic.Partitions {
 				switch partition.ErrorCode {
 				case errcode.None:
 				case errcode.TopicAuthorizationFailed, errcode.UnknownTopicOrPartition:
-					refused[target{topic.Topic, partition.Partition}] = partition.ErrorCode
+					refused[protocol.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}] = partition.ErrorCode
 				default:
 					code = partition.ErrorCode
 				}
@@ -75,26 +78,28 @@ func (s *session) addPartitions(ctx context.Context, targets []target) (refused 
 	return refused, err
 }
 
-// commitTransaction leaves the outcome unknown if it fails.
+// commitTransaction sends EndTxn. If it fails, the transaction may or may not have committed.
 func (s *session) commitTransaction(ctx context.Context) error {
 	request := kmsg.NewPtrEndTxnRequest()
 	request.TransactionalID, request.ProducerID, request.ProducerEpoch = s.transactionalID(s.nodeID), s.producer.id, s.producer.epoch
 	request.Commit = true
-	_, err := coordinate(ctx, s, s.nodeID, request, func(r *kmsg.EndTxnResponse) int16 { return r.ErrorCode })
+	_, err := callCoordinator(ctx, s, s.nodeID, request, func(r *kmsg.EndTxnResponse) int16 { return r.ErrorCode })
 	s.isInTransaction = err != nil
 	return err
 }
 
-// coordinate gives a request to the coordinator of a broker's transactional id. It
-// asks again only after an answer, so no copy of the request is left on its way.
-func coordinate[Response kmsg.Response](ctx context.Context, s *session, nodeID int32, request kmsg.Request, codeOf func(Response) int16) (Response, error) {
+// callCoordinator sends a request to the coordinator of a broker's transactional id. It
+// retries only after an error response, so no earlier copy of the request can still be in
+// flight.
+func callCoordinator[Response kmsg.Response](ctx context.Context, s *session, nodeID int32, request kmsg.Request, codeOf func(Response) int16) (Response, error) {
 	giveUpAt := time.Now().Add(transactionTimeout)
-	for delay := minBusyDelay; ; delay = min(2*delay, maxBusyDelay) {
+	delays := backoff.Backoff{Min: minBusyDelay, Max: maxBusyDelay}
+	for {
 		var response Response
 		coordinator, err := s.findCoordinator(ctx, nodeID)
 		if err == nil {
-			if response, err = ask[Response](ctx, s, s.client.Broker(int(coordinator)), request); err == nil {
-				err = refusal(codeOf(response), nil)
+			if response, err = link.Request[Response](ctx, s.timeout, s.client.Broker(int(coordinator)), request); err == nil {
+				err = upstreamErrorOf(codeOf(response), nil)
 			}
 		}
 		switch errcode.Of(err) {
@@ -104,7 +109,7 @@ func coordinate[Response kmsg.Response](ctx context.Context, s *session, nodeID 
 		default:
 			return response, err
 		}
-		if time.Now().After(giveUpAt) || !pause(ctx, delay) {
+		if time.Now().After(giveUpAt) || delays.Wait(ctx) != nil {
 			return response, err
 		}
 	}
@@ -118,7 +123,7 @@ func (s *session) findCoordinator(ctx context.Context, nodeID int32) (int32, err
 	request := kmsg.NewPtrFindCoordinatorRequest()
 	request.CoordinatorType, request.CoordinatorKey = transactionCoordinator, s.transactionalID(nodeID)
 	request.CoordinatorKeys = []string{request.CoordinatorKey}
-	response, err := ask[*kmsg.FindCoordinatorResponse](ctx, s, s.client.Broker(int(s.positionsLeader())), request)
+	response, err := link.Request[*kmsg.FindCoordinatorResponse](ctx, s.timeout, s.client.Broker(int(s.positionsLeader())), request)
 	if err != nil {
 		return 0, err
 	}
@@ -129,16 +134,16 @@ func (s *session) findCoordinator(ctx context.Context, nodeID int32) (int32, err
 	if found.ErrorCode == errcode.None {
 		s.coordinators[nodeID] = found.NodeID
 	}
-	return found.NodeID, refusal(found.ErrorCode, found.ErrorMessage)
+	return found.NodeID, upstreamErrorOf(found.ErrorCode, found.ErrorMessage)
 }
 
-// isFencing reports whether a code says that the producer epoch is over: because
-// somebody has raised it, or because the transaction has timed out.
+// isFencing reports whether a code says that the producer epoch has ended, because
+// another producer bumped it or because the transaction has timed out.
 func isFencing(code int16) bool {
 	return code == errcode.ProducerFenced || code == errcode.InvalidProducerEpoch || code == errcode.InvalidTxnState
 }
 
-// hintForTransactions returns the way out of a failure to start transactions, if there is one.
+// hintForTransactions returns advice for a failure to start transactions, or "".
 func hintForTransactions(err error) string {
 	switch code := errcode.Of(err); {
 	case code == errcode.TransactionalIDAuthorizationFailed:

@@ -11,11 +11,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/link"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
 const (
-	// A topic that has been created is looked for this often, at doubling delays.
+	// A new topic is described up to maxCreationChecks times, at doubling delays, until it has leaders.
 	maxCreationChecks = 8
 	creationDelay     = 20 * time.Millisecond
 
@@ -23,8 +25,8 @@ const (
 	safeReplicas    = 3
 )
 
-// topicPlan is how to create an upstream topic that is missing. Managed services refuse
-// some configs and counts, so it also has what to ask for instead.
+// topicPlan says how to create a missing upstream topic. Managed services refuse some
+// configs and counts, so it also has fallbacks to try.
 type topicPlan struct {
 	partitions int32
 	// wantsThreeReplicas asks for three replicas if there are that many brokers, whatever
@@ -42,9 +44,10 @@ type topicPlan struct {
 }
 
 func positionsPlan() *topicPlan {
-	// Compaction never touches the active segment, and keeps markers as long as
-	// tombstones. Both are read whole after a restart, so both are kept small. The
-	// second values are for Confluent Cloud, whose smallest segment is 50 MiB.
+	// The whole positions topic is read after a restart, so keep it small: small segments,
+	// because compaction skips the active one, and a short delete.retention.ms, which also
+	// applies to markers. The second values are for Confluent Cloud, whose smallest segment is
+	// 50 MiB.
 	return &topicPlan{partitions: 1, wantsThreeReplicas: true, isCompacted: true, configs: map[string][]string{
 		"segment.bytes": {"1048576", "52428800"}, "segment.ms": {"3600000", "14400000"},
 		"min.cleanable.dirty.ratio": {"0.1"}, "delete.retention.ms": {"3600000"}, "message.timestamp.type": {"LogAppendTime"},
@@ -68,17 +71,17 @@ func messageLimitsFrom(wanted int) []string {
 	return limits
 }
 
-// planOf copies what decides whether a topic's records are taken and what they
-// mean. How long they are kept is the upstream's business.
-func (s *session) planOf(l *lane) *topicPlan {
-	plan := &topicPlan{partitions: l.Key.Partition + 1, isCompacted: l.Config().Compact, configs: map[string][]string{"message.timestamp.type": {"CreateTime"}}}
+// planOf copies the local topic's partition count, cleanup policy and size limit. Retention
+// is left to the upstream.
+func (s *session) planOf(src *sourcePartition) *topicPlan {
+	plan := &topicPlan{partitions: src.Key.Partition + 1, isCompacted: src.Config().Compact, configs: map[string][]string{"message.timestamp.type": {"CreateTime"}}}
 	if !plan.isCompacted {
 		plan.configs["cleanup.policy"] = []string{"delete"}
 	}
-	if topic := s.node.Image().TopicByID(l.Key.TopicID); topic != nil {
+	if topic := s.node.Image().TopicByID(src.Key.TopicID); topic != nil {
 		plan.partitions = int32(len(topic.Partitions))
 		if _, isSet := topic.Configs["max.message.bytes"]; isSet {
-			plan.configs["max.message.bytes"] = messageLimitsFrom(int(l.Config().Batch.MaxBytes))
+			plan.configs["max.message.bytes"] = messageLimitsFrom(int(src.Config().Batch.MaxBytes))
 		}
 	}
 	return plan
@@ -95,9 +98,9 @@ func (p *topicPlan) request(name string) kmsg.CreateTopicsRequestTopic {
 	return topic
 }
 
-// relax gives up what a refusal objects to, and reports whether there was anything to
-// give up. No standard says how a policy words its refusals. So it goes by the names in
-// the message, and without one gives up every config that it can do without.
+// relax changes the plan after the upstream refused it, and reports whether there was
+// anything to change. A policy's error messages have no standard form. So relax looks for
+// config names in the message, and if it finds none it drops every optional config.
 func (p *topicPlan) relax(code int16, message string) bool {
 	if !slices.Contains([]int16{
 		errcode.PolicyViolation, errcode.InvalidConfig, errcode.InvalidRequest, errcode.InvalidReplicationFactor, errcode.InvalidPartitions,
@@ -109,7 +112,7 @@ func (p *topicPlan) relax(code int16, message string) bool {
 	switch {
 	case p.relaxNamedConfigs(message):
 	case isAboutReplicas:
-		// Only a policy gets fewer replicas. The other cause is brokers that are down for now.
+		// Accept fewer replicas only if a policy demands it. Otherwise brokers are just down for now.
 		return p.relaxReplicas(code == errcode.PolicyViolation)
 	case (code == errcode.InvalidPartitions || strings.Contains(message, "partition")) && p.partitions > 1:
 		p.partitions /= 2
@@ -148,14 +151,15 @@ func (s *session) create(ctx context.Context, names []string, plans map[string]*
 		}
 	}
 	var awaited []string
-	for len(names) > 0 { // Each round takes something from each plan that is left.
+	for len(names) > 0 { // This ends, because each pass relaxes every remaining plan.
 		created, retried, err := s.tryToCreate(ctx, names, plans)
 		if err != nil {
 			return err
 		}
 		awaited, names = append(awaited, created...), retried
 	}
-	for check := 0; check < maxCreationChecks && len(awaited) > 0 && pause(ctx, creationDelay<<check); check++ {
+	delays := backoff.Backoff{Min: creationDelay, Max: upstreamWait}
+	for check := 0; check < maxCreationChecks && len(awaited) > 0 && delays.Wait(ctx) == nil; check++ {
 		if _, err := s.describe(ctx, awaited); err != nil {
 			return err
 		}
@@ -166,14 +170,14 @@ func (s *session) create(ctx context.Context, names []string, plans map[string]*
 	return nil
 }
 
-// tryToCreate returns the topics that now exist, and those to ask for again with less.
+// tryToCreate returns the topics that now exist, and the topics to retry with a relaxed plan.
 func (s *session) tryToCreate(ctx context.Context, names []string, plans map[string]*topicPlan) (created, retried []string, err error) {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.TimeoutMillis = int32(upstreamWait.Milliseconds())
 	for _, name := range names {
 		request.Topics = append(request.Topics, plans[name].request(name))
 	}
-	response, err := ask[*kmsg.CreateTopicsResponse](ctx, s, s.client, request)
+	response, err := link.Request[*kmsg.CreateTopicsResponse](ctx, s.timeout, s.client, request)
 	if err != nil {
 		return nil, nil, fmt.Errorf("creating %s upstream: %w", names[0], err)
 	}
@@ -196,7 +200,7 @@ func (s *session) tryToCreate(ctx context.Context, names []string, plans map[str
 		if plan.relax(code, reason) {
 			retried = append(retried, name)
 		} else {
-			// Not wrapped: being denied the creation is no refusal of the records.
+			// Do not wrap the code, or a denied creation would send the records to the dead-letter topic.
 			s.destinations[name].err = fmt.Errorf("it does not exist and cannot be created: %s", reason)
 		}
 	}

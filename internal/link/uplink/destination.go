@@ -12,13 +12,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/link"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
 const (
-	// describeInterval is how long a topic that is written to goes without a check that
-	// it is still the same. Its offsets usually tell sooner.
+	// describeInterval is how often a topic in use is described again, to detect that it was
+	// recreated. Its offsets usually show that sooner.
 	describeInterval = 5 * time.Minute
 	// maxTopicsPerRequest keeps a Metadata response small enough for a slow link.
 	maxTopicsPerRequest = 50
@@ -29,13 +30,6 @@ const (
 // errReplaced ends a session, whose sequence numbers belong to the old topic.
 var errReplaced = errors.New("has been recreated or truncated upstream")
 
-// target is an upstream partition.
-type target struct {
-	topic     string
-	partition int32
-}
-
-func (t target) String() string { return fmt.Sprintf("%s-%d", t.topic, t.partition) }
 
 // destination is an upstream topic, as last described.
 type destination struct {
@@ -68,17 +62,18 @@ func (s *session) openPositionsTopic(ctx context.Context) error {
 	}
 	if !s.positionsTopicID.IsZero() {
 		s.noteEvent(EventPositionsLost, name, wholeTopic, "the positions topic was recreated upstream, and is filled again from what this broker knows")
-		s.ledger = nil
-		for _, l := range s.lanes {
-			l.doubtOffset, l.mustStore = 0, l.committed.UpstreamTopic != ""
+		s.reader = nil
+		for _, src := range s.sources {
+			src.commitOffset, src.mustStore = 0, src.committed.UpstreamTopic != ""
 		}
 	}
 	s.positionsTopicID = topic.id
 	return nil
 }
 
-// checkCompacted refuses a positions topic that would lose the position of a quiet
-// partition. An upstream that does not tell is trusted.
+// checkCompacted refuses a positions topic with cleanup.policy=delete, which would lose the
+// position of an idle partition. If the upstream does not reveal the policy, it is assumed
+// to be right.
 func (s *session) checkCompacted(ctx context.Context, name string) error {
 	configs, err := s.describeConfigs(ctx, s.client.Broker(int(s.positionsLeader())), []string{name}, "cleanup.policy")
 	if policy := configs[name].values["cleanup.policy"]; strings.Contains(policy, "delete") {
@@ -87,8 +82,9 @@ func (s *session) checkCompacted(ctx context.Context, name string) error {
 	return err
 }
 
-// resolveFor brings the destinations of some lanes up to date, with the uplink's own topics.
-func (s *session) resolveFor(ctx context.Context, lanes []*lane) error {
+// updateDestinations describes the upstream topics of some sources, and the uplink's own
+// topics, unless their descriptions are recent.
+func (s *session) updateDestinations(ctx context.Context, sources []*sourcePartition) error {
 	wanted := make(map[string]*topicPlan)
 	want := func(name string, plan func() *topicPlan) {
 		known := s.destinations[name]
@@ -102,9 +98,9 @@ func (s *session) resolveFor(ctx context.Context, lanes []*lane) error {
 	if s.settings.DeadLetterTopic != "" && s.settings.DeadLetterTopic != s.settings.PositionsTopic {
 		want(s.settings.DeadLetterTopic, deadLetterPlan)
 	}
-	for _, l := range lanes {
-		if l.hasRecords() && !s.isOwnTopic(l.upstreamTopic) {
-			want(l.upstreamTopic, func() *topicPlan { return s.planOf(l) })
+	for _, src := range sources {
+		if src.hasRecords() && !s.isOwnTopic(src.upstreamTopic) {
+			want(src.upstreamTopic, func() *topicPlan { return s.planOf(src) })
 		}
 	}
 	return s.resolve(ctx, wanted)
@@ -114,8 +110,8 @@ func (s *session) isOwnTopic(name string) bool {
 	return name == s.settings.PositionsTopic || name == s.settings.DeadLetterTopic
 }
 
-// resolve describes topics, and creates the missing ones if it may. Trouble with
-// one topic is left in its destination, unless that is the positions topic.
+// resolve describes topics, and creates the missing ones if allowed. An error for one topic
+// is stored in its destination. Only an error for the positions topic is returned.
 func (s *session) resolve(ctx context.Context, wanted map[string]*topicPlan) error {
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(wanted)), maxTopicsPerRequest) {
 		brokers, err := s.describe(ctx, names)
@@ -141,7 +137,7 @@ func (s *session) resolve(ctx context.Context, wanted map[string]*topicPlan) err
 	}
 	positions := s.destinations[s.settings.PositionsTopic]
 	if positions.err == nil && positions.leaders[positionsPartition] == noLeader {
-		positions.err = refusal(errcode.LeaderNotAvailable, nil)
+		positions.err = upstreamErrorOf(errcode.LeaderNotAvailable, nil)
 	}
 	if positions.err != nil {
 		return fmt.Errorf("the upstream topic %s: %w", s.settings.PositionsTopic, positions.err)
@@ -156,14 +152,15 @@ func (s *session) describe(ctx context.Context, names []string) (brokers int, er
 	for i := range names {
 		request.Topics[i].Topic = &names[i]
 	}
-	response, err := ask[*kmsg.MetadataResponse](ctx, s, s.client, request)
+	response, err := link.Request[*kmsg.MetadataResponse](ctx, s.timeout, s.client, request)
 	if err != nil {
 		return 0, fmt.Errorf("reaching %s: %w", strings.Join(s.settings.BootstrapServers, ","), err)
 	}
 	if err := s.checkNotSelf(response); err != nil {
 		return 0, err
 	}
-	if s.upstreamID = unnamedCluster; response.ClusterID != nil && *response.ClusterID != "" {
+	s.upstreamID = unnamedCluster
+	if response.ClusterID != nil && *response.ClusterID != "" {
 		s.upstreamID = *response.ClusterID
 	}
 	described := make(map[string]*destination)
@@ -194,9 +191,9 @@ func (s *session) checkNotSelf(response *kmsg.MetadataResponse) error {
 }
 
 func destinationOf(topic kmsg.MetadataResponseTopic) *destination {
-	d := &destination{err: refusal(topic.ErrorCode, nil), describedAt: time.Now()}
+	d := &destination{err: upstreamErrorOf(topic.ErrorCode, nil), describedAt: time.Now()}
 	if d.err == nil && len(topic.Partitions) == 0 {
-		d.err = refusal(errcode.LeaderNotAvailable, nil)
+		d.err = upstreamErrorOf(errcode.LeaderNotAvailable, nil)
 	}
 	if d.err != nil {
 		return d
@@ -210,22 +207,22 @@ func destinationOf(topic kmsg.MetadataResponseTopic) *destination {
 	return d
 }
 
-// topicConfigs is what the upstream has told of a topic's configs.
+// topicConfigs is the DescribeConfigs result for one topic.
 type topicConfigs struct {
 	code   int16
 	values map[string]string
 }
 
-// describeConfigs returns some configs of some topics. An upstream may tell none, for
-// want of an ACL or of the API, and that is no error.
+// describeConfigs returns some configs of some topics. It is not an error if the upstream
+// returns none, because an ACL or the API is missing.
 func (s *session) describeConfigs(ctx context.Context, to kmsg.Requestor, topics []string, keys ...string) (map[string]topicConfigs, error) {
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	for _, name := range topics {
 		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: keys})
 	}
 	described := make(map[string]topicConfigs)
-	response, err := ask[*kmsg.DescribeConfigsResponse](ctx, s, to, request)
-	if isMissingAPI(err) {
+	response, err := link.Request[*kmsg.DescribeConfigsResponse](ctx, s.timeout, to, request)
+	if link.IsMissingAPI(err) {
 		return described, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the configs of %s: %w", topics[0], err)

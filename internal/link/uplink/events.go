@@ -2,13 +2,12 @@ package uplink
 
 import (
 	"errors"
-	"io"
-	"net"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/minnow/minnow/internal/link"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -62,11 +61,12 @@ func (u *uplink) locked(access func()) {
 func (u *uplink) noteEvent(kind, topic string, partition int32, message string) {
 	event := Event{Time: time.Now(), Kind: kind, Topic: topic, Partition: partition, Message: message}
 	if kind == EventUpstreamRecreated && u.lastEventOf(topic).isRepeatedBy(event) {
-		return // Each of the topic's partitions notices.
+		return // Every partition of the topic reports this, so keep only the first.
 	}
-	u.complaints.Warn("uplink: "+message, "event", kind, "topic", topic, "partition", partition)
+	u.warnings.Warn("uplink: "+message, "event", kind, "topic", topic, "partition", partition)
 	u.locked(func() {
-		if u.summary.Events = append(u.summary.Events, event); len(u.summary.Events) > maxEvents {
+		u.summary.Events = append(u.summary.Events, event)
+		if len(u.summary.Events) > maxEvents {
 			u.summary.Events = slices.Delete(u.summary.Events, 0, 1)
 		}
 	})
@@ -90,12 +90,12 @@ func (u *uplink) noteError(cause, message string) {
 	u.locked(func() { u.summary.LastError = &Failure{Time: time.Now(), Cause: cause, Message: message} })
 }
 
-// noteFailure takes in the end of a session. An outage is logged when it begins and
+// noteFailure records a failed session. An outage is logged when it begins and
 // whenever its cause changes.
 func (u *uplink) noteFailure(err error) {
 	isFenced := isFencing(errcode.Of(err))
-	if u.reconnectDelay == 0 && (errors.Is(err, errReplaced) || isFenced && u.isInCluster()) {
-		// The next session takes these in its stride: each election fences the other brokers.
+	if !u.isReconnecting && (errors.Is(err, errReplaced) || isFenced && u.isInCluster()) {
+		// These are expected, and a new session fixes them. Every leader election fences the other brokers.
 		u.logger.Info("the uplink starts a new session", "reason", err)
 		return
 	}
@@ -104,7 +104,7 @@ func (u *uplink) noteFailure(err error) {
 		message += " (the transaction timed out, or another broker uses the same cluster id and node id)"
 	}
 	if u.summary.State != StateRetrying || u.summary.LastError.Message != message {
-		u.complaints.Warn("the uplink cannot forward, and keeps trying", "error", message)
+		u.warnings.Warn("the uplink cannot forward, and keeps trying", "error", message)
 	}
 	u.noteError(causeOf(err), message)
 	u.locked(func() {
@@ -122,21 +122,22 @@ func causeOf(err error) string {
 	if refused, isRefusal := errors.AsType[*kerr.Error](err); isRefusal {
 		return errcode.Name(refused.Code)
 	}
-	if errors.Is(err, errStalled) {
+	if errors.Is(err, link.ErrStalled) {
 		return CauseStalled
 	}
-	if _, isNetwork := errors.AsType[*net.OpError](err); isNetwork || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if link.IsNetworkError(err) {
 		return CauseNetwork
 	}
 	return CauseOther
 }
 
-// noteContact takes in that a session has done all that was asked of it.
-func (u *uplink) noteContact() {
+// noteSuccess records that a session is working.
+func (u *uplink) noteSuccess() {
 	if u.summary.State != StateIdle {
 		u.logger.Info("the uplink is connected", "upstream", u.settings.BootstrapServers)
 	}
-	// A report tells forwarding from idle by the backlog.
+	// A report changes StateIdle to StateForwarding if there is a backlog.
 	u.locked(func() { u.summary.State, u.summary.FailingSince = StateIdle, time.Time{} })
-	u.reconnectDelay = 0
+	u.isReconnecting = false
+	u.reconnectDelays.Reset()
 }

@@ -28,8 +28,8 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// patience is the fake time within which anything that is awaited must happen.
-const patience = 20 * time.Minute
+// waitTimeout is the fake time within which anything that is awaited must happen.
+const waitTimeout = 20 * time.Minute
 
 // world is sites and their upstream, the hub, on a simulated network and fake time.
 type world struct {
@@ -82,7 +82,7 @@ func (w *world) await(what string, holds func() bool) time.Duration {
 	w.Helper()
 	began := time.Now()
 	for !holds() {
-		if time.Since(began) > patience {
+		if time.Since(began) > waitTimeout {
 			w.Fatalf("waited in vain until %s", what)
 		}
 		w.wait(max(20*time.Millisecond, time.Since(began)/50))

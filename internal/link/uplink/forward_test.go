@@ -66,7 +66,7 @@ func TestOnlyCommittedRecordsAreForwarded(t *testing.T) {
 		defer second.Close()
 		write := func(client *kgo.Client, from, to int) {
 			w.must(client.BeginTransaction())
-			// They fill several waves, so that reads begin inside transactions.
+			// They fill several rounds, so that reads begin inside transactions.
 			w.must(client.ProduceSync(w.Context(), numbered("t", 0, from, to, 1000)...).FirstErr())
 		}
 		write(first, 0, 100)

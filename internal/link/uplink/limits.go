@@ -12,23 +12,24 @@ import (
 
 const (
 	// maxRequestBytes bounds the batches in one Produce request. Azure Event Hubs closes
-	// the connection on a request above 1,046,528 bytes. A wave that is larger goes in
+	// the connection on a request above 1,046,528 bytes. A round that is larger goes in
 	// several requests at once, so the bound costs no throughput.
 	maxRequestBytes = 1_000_000
 	// minRequestBytes is a size that every upstream is trusted to take.
 	minRequestBytes = 16 << 10
-	// loweredLimitLifetime ends a limit that a bad link may have caused, and not the upstream.
+	// loweredLimitLifetime is how long a lowered limit lasts, since its cause may have been a bad link.
 	loweredLimitLifetime = time.Hour
 )
 
-// requestLimit finds how large a Produce request may be. An upstream does not answer
-// one that is too large: it closes the connection, which looks like a cut link. So the
-// limit is lowered when that happens twice, with no request as large answered in between.
+// requestLimit discovers how large a Produce request may be. An upstream closes the
+// connection on a request that is too large, which looks the same as a cut link. So the
+// limit is lowered only after that happens twice, with no equally large request succeeding
+// in between.
 type requestLimit struct {
 	bytes int
 	// answeredBytes is the largest request that got an answer.
 	answeredBytes int
-	// closedBytes is the size of the last one that did not, or zero once one as large has.
+	// closedBytes is the size of the last request that got none. An equally large success resets it to zero.
 	closedBytes int
 	loweredAt   time.Time
 }
@@ -40,7 +41,7 @@ func (r *requestLimit) current() int {
 	return r.bytes
 }
 
-// mayBeTooLarge reports whether a batch, which has one record if so, could cost the connection.
+// mayBeTooLarge reports whether the upstream might close the connection on a batch. Such a batch has one record.
 func (r *requestLimit) mayBeTooLarge(bytes int) bool {
 	return bytes > max(r.current(), r.answeredBytes)
 }
@@ -52,7 +53,7 @@ func (r *requestLimit) noteAnswered(bytes int) {
 	}
 }
 
-// noteClosed reports whether the request's size is now taken for the cause.
+// noteClosed records a request whose connection was closed, and reports whether it now counts as too large.
 func (r *requestLimit) noteClosed(bytes int) (isTooLarge bool) {
 	if bytes <= minRequestBytes {
 		return false
@@ -66,7 +67,7 @@ func (r *requestLimit) noteClosed(bytes int) (isTooLarge bool) {
 	return isTooLarge
 }
 
-// errRequestTooLarge marks the failure of a request whose size is taken for the cause.
+// errRequestTooLarge marks a failure that was probably caused by the request's size.
 var errRequestTooLarge = errors.New("the upstream keeps closing the connection on a request this large")
 
 // isClosedConnection reports whether a request failed because an open connection ended.
@@ -77,8 +78,8 @@ func isClosedConnection(err error) bool {
 	return causeOf(err) == CauseNetwork
 }
 
-// noteRefusedCodec reports whether a batch was refused for its codec, and is worth
-// sending again in the next one. Gzip is what most services take, if they take any.
+// noteRefusedCodec reports whether a batch was refused because of its codec. If so it falls
+// back to gzip, which most services accept, and then to no compression.
 func (s *session) noteRefusedCodec(refused batch.Batch, failed outcome) bool {
 	switch code := errcode.Of(failed.err); {
 	case refused.Codec() == batch.Uncompressed:
@@ -90,7 +91,7 @@ func (s *session) noteRefusedCodec(refused batch.Batch, failed outcome) bool {
 		return false
 	}
 	if refused.Codec() != s.codec {
-		return true // Another batch of the same wave has already changed it.
+		return true // Another batch of the same round has already changed it.
 	}
 	next := batch.Gzip
 	if s.codec == batch.Gzip {

@@ -32,8 +32,8 @@ const (
 type position struct {
 	Version int    `json:"version"`
 	Topic   string `json:"topic"`
-	// Next is the first offset that has not been dealt with, and LeaderEpoch that of
-	// the one before it.
+	// Next is the first offset that has not been forwarded or skipped. LeaderEpoch is the epoch
+	// of the offset before it.
 	Next        int64 `json:"nextOffset"`
 	LeaderEpoch int32 `json:"leaderEpoch"`
 	// LastOffset and LastChecksum identify the last record that was sent.
@@ -42,13 +42,13 @@ type position struct {
 	// Lost counts the offsets that left the log before they were forwarded.
 	Lost int64 `json:"lostRecords"`
 
-	// The upstream partition stays when the topic grows, which keeps records in order.
+	// The upstream partition does not change when the topic gains partitions, which keeps records in order.
 	UpstreamTopic     string `json:"upstreamTopic"`
 	UpstreamTopicID   string `json:"upstreamTopicId"`
 	UpstreamPartition int32  `json:"upstreamPartition"`
 }
 
-// positionAtMark returns what the broker's own disk says, which may be behind the truth.
+// positionAtMark returns the position in the local forwarding mark, which may lag the upstream's.
 func positionAtMark(led replica.Led) position {
 	mark := led.ForwardingMark()
 	return position{
@@ -81,18 +81,18 @@ func decodePosition(value []byte) (position, error) {
 	return p, nil
 }
 
-// checksumOf covers what a record keeps through compaction and recompression.
+// checksumOf covers the parts of a record that compaction and recompression do not change.
 func checksumOf(record *batch.Record) uint32 {
 	table := crc32.MakeTable(crc32.Castagnoli)
 	return crc32.Update(crc32.Update(uint32(record.Timestamp), table, record.Key), table, record.Value)
 }
 
-// topicIDText is as Kafka's tools print a topic id, and empty for none.
+// topicIDText formats a topic id as Kafka's tools do, or returns "" for the zero id.
 func topicIDText(id protocol.TopicID) string {
 	if id.IsZero() {
 		return ""
 	}
-	return base64.RawURLEncoding.EncodeToString(id[:])
+	return id.Base64()
 }
 
 func positionKey(clusterID string, key protocol.TopicIDPartition) []byte {
@@ -103,27 +103,27 @@ func nodeKey(clusterID string, nodeID int32) []byte {
 	return fmt.Appendf(nil, "%s/%s/%d", clusterID, nodeKeyWord, nodeID)
 }
 
-// subject is what a record of the positions topic is about.
-type subject struct {
+// positionsKey is a parsed key of the positions topic.
+type positionsKey struct {
 	isNode    bool
 	nodeID    int32
 	partition protocol.TopicIDPartition
 }
 
 // parseKey reports false for a key of another cluster, or of a kind that is not known.
-func parseKey(clusterID string, key []byte) (subject, bool) {
+func parseKey(clusterID string, key []byte) (positionsKey, bool) {
 	rest, isOurs := strings.CutPrefix(string(key), clusterID+"/")
 	word, digits, _ := strings.Cut(rest, "/")
 	number, err := strconv.ParseInt(digits, 10, 32)
 	if !isOurs || err != nil {
-		return subject{}, false
+		return positionsKey{}, false
 	}
 	if word == nodeKeyWord {
-		return subject{isNode: true, nodeID: int32(number)}, true
+		return positionsKey{isNode: true, nodeID: int32(number)}, true
 	}
 	id, err := base64.RawURLEncoding.DecodeString(word)
 	if err != nil || len(id) != 16 {
-		return subject{}, false
+		return positionsKey{}, false
 	}
-	return subject{partition: protocol.TopicIDPartition{TopicID: protocol.TopicID(id), Partition: int32(number)}}, true
+	return positionsKey{partition: protocol.TopicIDPartition{TopicID: protocol.TopicID(id), Partition: int32(number)}}, true
 }

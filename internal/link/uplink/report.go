@@ -64,13 +64,13 @@ type Report struct {
 	Events []Event `json:"events"`
 }
 
-// Backlog is what is not upstream. Records are counted by their offsets, so markers
-// and aborted records are among them.
+// Backlog is the records that have not been forwarded. They are counted by offset, so the
+// count includes markers and aborted records.
 type Backlog struct {
 	BacklogRecords int64 `json:"backlogRecords"`
 	// BacklogBytes is the size on disk.
 	BacklogBytes int64 `json:"backlogBytes"`
-	// BacklogAgeMs goes by the timestamp of the first batch that waits.
+	// BacklogAgeMs is the age of the oldest batch that has not been forwarded.
 	BacklogAgeMs int64 `json:"backlogAgeMs"`
 	// LostRecords were deleted before they were forwarded. The count outlasts a restart.
 	LostRecords int64 `json:"lostRecords"`
@@ -119,7 +119,8 @@ type Partition struct {
 	errorSince time.Time
 }
 
-// report asks the replicas what is led, since the lanes stand still while a request stalls.
+// report builds a Report. It gets the led partitions from the replicas, because the sources
+// are not refreshed while a request is stalled.
 func (u *uplink) report() Report {
 	var r Report
 	u.locked(func() {
@@ -127,13 +128,14 @@ func (u *uplink) report() Report {
 		r.Events = append([]Event{}, r.Events...)
 	})
 	slices.Reverse(r.Events)
-	r.SentBytes, r.ReceivedBytes = u.link.sentBytes.Load(), u.link.receivedBytes.Load()
+	r.SentBytes, r.ReceivedBytes = u.link.SentBytes(), u.link.ReceivedBytes()
 	r.Partitions, r.LostRecords = []Partition{}, u.replicas.ForwardingTotals().LostWithDeletedTopics
 	prefix := u.node.Settings().Uplink().TopicPrefix
 	for _, led := range u.replicas.ToForward() {
-		p := u.describeLane(led)
+		p := u.describeSource(led)
 		p.UpstreamTopic = prefix + led.Topic
-		if r.add(p.Backlog); p.State == StateStopped {
+		r.add(p.Backlog)
+		if p.State == StateStopped {
 			r.StoppedPartitions++
 		}
 		r.Partitions = append(r.Partitions, p)
@@ -150,7 +152,7 @@ func (u *uplink) report() Report {
 	return r
 }
 
-// currentError prefers what still holds records up to a later error that has passed.
+// currentError returns an error that still blocks records if there is one, and otherwise the latest error.
 func (r Report) currentError() *Failure {
 	if r.State == StateRetrying {
 		ongoing := *r.LastError
@@ -176,11 +178,11 @@ func (r Report) abridged() Report {
 	return r
 }
 
-func (u *uplink) describeLane(led replica.Led) Partition {
-	at, cause := positionAtMark(led), trouble{}
+func (u *uplink) describeSource(led replica.Led) Partition {
+	at, cause := positionAtMark(led), problem{}
 	u.locked(func() {
-		if l := u.lanes[led.Key]; l != nil && l.Led == led {
-			at, cause = l.committed, cmp.Or(l.loop, l.trouble)
+		if src := u.sources[led.Key]; src != nil && src.Led == led {
+			at, cause = src.committed, cmp.Or(src.loop, src.problem)
 		}
 	})
 	offsets := led.Log().Offsets()
@@ -191,9 +193,10 @@ func (u *uplink) describeLane(led replica.Led) Partition {
 	p.LostRecords = at.Lost + p.NextOffset - at.Next
 	if p.NextOffset < p.EndOffset {
 		p.State, p.BacklogRecords = StateBehind, p.EndOffset-p.NextOffset
-		// A log that cannot be read shows as the lane's trouble.
+		// If the log cannot be read, that is reported as the source's problem.
 		if backlog, err := led.Log().BacklogFrom(p.NextOffset); err == nil {
-			if p.BacklogBytes = backlog.Bytes; backlog.FirstMillis >= 0 {
+			p.BacklogBytes = backlog.Bytes
+			if backlog.FirstMillis >= 0 {
 				p.BacklogAgeMs = max(u.node.AgeMillis(backlog.FirstMillis), 0)
 			}
 		}

@@ -98,7 +98,7 @@ func TestDamagedRecordsStopThePartitionOrAreQuarantinedAndReported(t *testing.T)
 				w.must(err)
 				size, err := segment.Size()
 				w.must(err)
-				_, err = segment.WriteAt([]byte("rot"), size/2)
+				_, err = segment.WriteAt([]byte("bad"), size/2)
 				w.must(errors.Join(err, segment.Close()))
 				restore()
 

@@ -12,23 +12,25 @@ import (
 
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/link"
+	"github.com/minnow/minnow/internal/platform/backoff"
 )
 
-// Uplinks that form a loop would copy a record for ever. They find that out without
-// marking any record. Before it sends anything, an uplink asks its upstream for that
-// cluster's route: the settings of its uplink, and of all those after it. If the route
-// leads back here, the uplink follows each topic's name along it, and stops the topics
-// that would go round for ever. Two clusters can still send each other different topics.
+// Uplinks that form a loop would copy a record for ever. They detect loops without adding
+// anything to records. Before it sends, an uplink fetches its upstream's route: the settings of
+// that cluster's uplink and of every uplink after it. If the route leads back to this cluster,
+// the uplink applies each hop's topic filter and prefix to each topic's name, and stops the
+// topics that would come back. Two clusters can still send each other different topics.
 //
-// Being asked makes an uplink ask its own upstream again, so news of an added uplink
-// travels round a ring even while no records do.
+// An uplink that is asked for its route fetches its own upstream's route again. So a newly added
+// uplink becomes known around a ring even while no records flow.
 const (
 	// maxHops bounds a route, and so the rings that are found.
 	maxHops = 32
-	// minRouteInterval is the least time between two questions to the upstream.
+	// minRouteInterval is the least time between two fetches of the route.
 	minRouteInterval = time.Second
-	// maxRouteWaits is how often a session asks again before it forwards, while an uplink
-	// further on does not know its upstream. That one may be offline for weeks.
+	// maxRouteWaits is how often a session refetches an incomplete route before it forwards
+	// anyway. A later uplink in the route may be offline for weeks.
 	maxRouteWaits = 3
 	// loopRetryInterval is how often a loop is checked for having been removed.
 	loopRetryInterval = time.Minute
@@ -79,7 +81,7 @@ func (r route) followedBy(further route) route {
 	return r
 }
 
-// loopFinder returns a function that says whether a topic's records would circle for ever.
+// loopFinder returns a function that says whether a topic's records would loop for ever.
 func (r route) loopFinder() func(topic string) bool {
 	never := func(string) bool { return false }
 	if !r.isRing() {
@@ -90,7 +92,7 @@ func (r route) loopFinder() func(topic string) bool {
 		filters[i] = config.NewTopicFilter(h.Topics, h.TopicsExclude, h.PositionsTopic)
 	}
 	return func(topic string) bool {
-		// With prefixes the name grows on each lap, and the copying ends only when it is too long.
+		// With prefixes the name grows on each pass around the ring, and copying ends only when it is too long.
 		for len(topic) <= maxTopicNameBytes {
 			before := topic
 			for i, h := range r {
@@ -121,10 +123,10 @@ func (u *uplink) serveRoute(context.Context) (any, error) {
 	var known route
 	u.locked(func() {
 		known = u.route
-		// Each lap of questions tells one more member of a ring that it is in one. After
-		// enough laps for all of them, the questions must stop going round.
-		isSettled := known.isRing() && time.Since(u.routeChangedAt) > 2*time.Duration(len(known))*minRouteInterval
-		u.isRouteWanted = u.upstreamHasReports && !isSettled
+		// Each pass of requests around a ring tells one more member that it is in a ring. After
+		// enough passes for all of them, stop passing the requests on.
+		isRingKnown := known.isRing() && time.Since(u.routeChangedAt) > 2*time.Duration(len(known))*minRouteInterval
+		u.isRouteWanted = u.upstreamHasReports && !isRingKnown
 	})
 	select {
 	case u.committed <- struct{}{}:
@@ -156,13 +158,13 @@ func (u *uplink) isRouteDue() bool {
 func (s *session) openRoute(ctx context.Context) error {
 	for waits := 0; ; waits++ {
 		knownHops := len(s.route)
-		if err := s.askRoute(ctx); err != nil {
+		if err := s.fetchRoute(ctx); err != nil {
 			return err
 		}
 		if len(s.route) > knownHops {
-			waits = 0 // Uplinks that start together learn one more hop with each question.
+			waits = 0 // Uplinks that start together learn one more hop with each fetch.
 		}
-		if s.route.isComplete() || waits == maxRouteWaits || !pause(ctx, minRouteInterval) {
+		if s.route.isComplete() || waits == maxRouteWaits || backoff.Sleep(ctx, minRouteInterval) != nil {
 			return nil
 		}
 	}
@@ -173,22 +175,22 @@ func (s *session) refreshRoute(ctx context.Context) error {
 	// An uplink further on can close a ring at any moment, once it reaches its upstream.
 	isStale := time.Since(s.routeAskedAt) > describeInterval || !s.route.isComplete() && time.Since(s.routeAskedAt) > 10*minRouteInterval
 	if s.isRouteDue() || isStale && s.upstreamHasReports {
-		return s.askRoute(ctx)
+		return s.fetchRoute(ctx)
 	}
 	return nil
 }
 
-func (s *session) askRoute(ctx context.Context) error {
+func (s *session) fetchRoute(ctx context.Context) error {
 	s.locked(func() {
 		// The upstream may be asking for this route at the same moment, and needs to see its own id.
-		// Others must not take the upstream for the route's end, so it gets a hop that leads nowhere yet.
+		// Add an incomplete hop for the upstream, so that other uplinks do not assume that the route ends there.
 		if s.route[0].UpstreamID != s.upstreamID {
 			s.route = route{s.ownHop(s.upstreamID), {ClusterID: s.upstreamID}}
 		}
 		s.isRouteWanted = false
 	})
-	response, err := ask[*kmsg.DescribeClusterResponse](ctx, s, s.client, report.NewRequest(report.UplinkRouteName))
-	if err != nil && !isMissingAPI(err) {
+	response, err := link.Request[*kmsg.DescribeClusterResponse](ctx, s.timeout, s.client, report.NewRequest(report.UplinkRouteName))
+	if err != nil && !link.IsMissingAPI(err) {
 		return fmt.Errorf("asking where the upstream forwards to: %w", err)
 	}
 	var answers []report.Answer
@@ -203,14 +205,16 @@ func (s *session) askRoute(ctx context.Context) error {
 		s.route, s.upstreamHasReports = learned, err == nil || errors.Is(err, report.ErrUnknown)
 	})
 	s.routeAskedAt, s.loops = time.Now(), learned.loopFinder()
-	if s.routeRetryDelay = min(max(2*s.routeRetryDelay, minRouteInterval), maxIdleReconnectDelay); learned.isComplete() {
+	s.routeRetryDelay = s.routeRetries.Next()
+	if learned.isComplete() {
 		s.routeRetryDelay = 0
+		s.routeRetries.Reset()
 	}
 	s.stopLoops()
 	return nil
 }
 
-// furthestRoute picks among the answers of a cluster's brokers, some of which may have been idle for long.
+// furthestRoute picks the longest route that the upstream's brokers report. An idle broker's may be stale.
 func furthestRoute(answers []report.Answer) (furthest route) {
 	for _, answer := range answers {
 		var r route
@@ -221,20 +225,20 @@ func furthestRoute(answers []report.Answer) (furthest route) {
 	return furthest
 }
 
-// stopLoops stops the lanes whose records would circle, and lets the others go on.
+// stopLoops stops the sources whose records would loop, and lets the others go on.
 func (u *uplink) stopLoops() {
 	loop := ""
 	if u.loops(sampleTopic) {
 		loop = u.route.describeLoop()
 	}
-	for _, l := range u.lanes {
-		cause := trouble{}
-		if u.loops(l.Topic) {
+	for _, src := range u.sources {
+		cause := problem{}
+		if u.loops(src.Topic) {
 			loop = u.route.describeLoop()
-			cause = trouble{reason: loop, isStop: true, since: time.Now()}
+			cause = problem{reason: loop, isStop: true, since: time.Now()}
 		}
-		if cause.reason != l.loop.reason {
-			u.locked(func() { l.loop = cause })
+		if cause.reason != src.loop.reason {
+			u.locked(func() { src.loop = cause })
 		}
 	}
 	if loop != "" && loop != u.summary.Loop {

@@ -43,7 +43,7 @@ func (w *world) wantLoop(ring []*machine) {
 	// The last link may wait for its next attempt to connect.
 	if took := w.await("all know of the loop", func() bool {
 		return !slices.ContainsFunc(ring, func(m *machine) bool { return m.report().Loop == "" })
-	}); took > maxReconnectDelay+10*time.Second {
+	}); took > link.MaxReconnectDelay+10*time.Second {
 		w.Errorf("that took %s", took)
 	}
 	w.wait(15 * time.Second)

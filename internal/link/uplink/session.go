@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/minnow/minnow/internal/config"
-	"github.com/minnow/minnow/internal/security/clientconf"
+	"github.com/minnow/minnow/internal/link"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -24,19 +21,16 @@ const (
 	clientID = "minnow-uplink"
 	// abortTimeout is how long a shutdown waits to end an open transaction.
 	abortTimeout = 2 * time.Second
-	// thoroughBufferBytes is the memory from which zstd gets its larger tables.
+	// thoroughBufferBytes is the smallest minnow.uplink.buffer.bytes with which zstd uses its larger tables.
 	thoroughBufferBytes = 8 << 20
 	// maxReasonBytes bounds what is kept of an upstream's error message.
 	maxReasonBytes = 400
 )
 
-var (
-	errIncomplete = errors.New("the upstream's response leaves out what was asked for")
-	errStalled    = errors.New("the link is stalled")
-)
+var errIncomplete = errors.New("the upstream's response leaves out what was asked for")
 
-// session is the connections to the upstream and one producer epoch there. It also
-// holds the buffers, so an idle uplink has none.
+// session holds the connections to the upstream and one producer epoch there. It also owns
+// the buffers, so an idle uplink uses no memory for them.
 type session struct {
 	*uplink
 	client    *kgo.Client
@@ -45,7 +39,7 @@ type session struct {
 	// upstreamID is the upstream's cluster id.
 	upstreamID string
 	clock      upstreamClock
-	// slow is the one record that this session is for, or nil for an ordinary one.
+	// slow is set if this session was opened only to send one record with a longer timeout.
 	slow    *slowRecord
 	timeout time.Duration
 
@@ -54,29 +48,30 @@ type session struct {
 	// isInTransaction is set while the upstream may have a transaction open.
 	isInTransaction bool
 	destinations    map[string]*destination
-	written         map[target]written
+	written         map[protocol.TopicPartition]written
 
 	chunk   []byte
 	builder batch.Builder
 	packer  batch.Packer
-	// arena holds the batches of one wave, and offsets the local offsets of their records.
+	// arena holds the batches of one round, and offsets the local offsets of their records.
 	arena   []byte
 	offsets []int64
 }
 
-// slowRecord is a lane's next record, which needs a longer transaction than usual.
+// slowRecord is a source's next record, which needs a longer transaction than usual.
 type slowRecord struct {
-	lane    *lane
+	source  *sourcePartition
 	timeout time.Duration
 }
 
 func (u *uplink) openSession(ctx context.Context) (*session, error) {
 	s := &session{
 		uplink: u, clusterID: u.node.Image().ClusterID(), nodeID: u.node.Settings().NodeID(), slow: u.slow, timeout: transactionTimeout,
-		coordinators: make(map[int32]int32), destinations: make(map[string]*destination), written: make(map[target]written),
+		coordinators: make(map[int32]int32), destinations: make(map[string]*destination), written: make(map[protocol.TopicPartition]written),
 		packer: batch.Packer{Codec: u.codec, IsThorough: u.settings.BufferBytes >= thoroughBufferBytes},
 	}
-	if u.slow = nil; s.slow != nil {
+	u.slow = nil
+	if s.slow != nil {
 		s.timeout = s.slow.timeout
 	}
 	var err error
@@ -102,48 +97,23 @@ func codecNamed(name string) batch.Codec {
 	return batch.Uncompressed
 }
 
-// newClient reads the credentials afresh, so that they can be corrected or rotated
-// while the broker runs.
 func (s *session) newClient() (*kgo.Client, error) {
-	security, err := s.readSecurity()
+	security, err := link.ReadSecurity(s.settings.ClientConfig, s.logger)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", config.UplinkClientConfig, err)
 	}
-	// Later versions of these belong to the second transaction protocol, or need topic
-	// ids. The first protocol is the one that every upstream has. Its weakness, a late
-	// EndTxn that ends the next transaction, needs a retry that a session never makes.
+	// Later versions of these APIs need topic ids, or belong to transaction version 2
+	// (KIP-890). Every upstream supports version 1. Its weakness is that a delayed, retried
+	// EndTxn can end the next transaction, but a session never retries a request whose outcome
+	// is unknown.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.Produce.Int16(), 11)
 	versions.SetMaxKeyVersion(kmsg.Fetch.Int16(), 12)
 	versions.SetMaxKeyVersion(kmsg.InitProducerID.Int16(), 4)
 	versions.SetMaxKeyVersion(kmsg.AddPartitionsToTxn.Int16(), 3)
 	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 3)
-	return kgo.NewClient(
-		kgo.SASL(security.SASL...),
-		kgo.SeedBrokers(s.settings.BootstrapServers...),
-		kgo.ClientID(clientID),
-		kgo.MaxVersions(versions),
-		kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
-			return s.link.connect(ctx, network, address, security.TLS)
-		}),
-		// Only requests that any broker can answer are retried, each time with another.
-		kgo.RequestRetries(len(s.settings.BootstrapServers)),
-		kgo.RequestTimeoutOverhead(s.timeout),
-		kgo.ConnIdleTimeout(idleTimeout),
-		kgo.MetadataMaxAge(time.Hour),
-		kgo.DisableClientMetrics(),
-	)
-}
-
-func (s *session) readSecurity() (clientconf.Security, error) {
-	if s.settings.ClientConfig == "" {
-		return clientconf.Security{}, nil
-	}
-	properties, err := clientconf.ReadProperties(s.settings.ClientConfig)
-	if err != nil {
-		return clientconf.Security{}, err
-	}
-	return clientconf.Parse(properties, s.logger)
+	return s.link.NewClient(s.settings.BootstrapServers, security,
+		kgo.ClientID(clientID), kgo.MaxVersions(versions), kgo.RequestTimeoutOverhead(s.timeout))
 }
 
 // begin makes the session ready to forward. The package comment gives the reasons
@@ -156,60 +126,43 @@ func (s *session) begin(ctx context.Context) (err error) {
 	if err := s.openPositionsTopic(ctx); err != nil {
 		return err
 	}
-	if s.producer, err = s.raiseEpoch(ctx, s.nodeID, s.timeout); err != nil {
+	if s.producer, err = s.bumpEpoch(ctx, s.nodeID, s.timeout); err != nil {
 		if s.slow != nil && errcode.Of(err) == errcode.InvalidTransactionTimeout {
-			s.stop(s.slow.lane, fmt.Sprintf("the record at offset %d needs a transaction of %s on this link, which is above the upstream's transaction.max.timeout.ms",
-				s.slow.lane.committed.Next, s.timeout), 0)
+			s.stop(s.slow.source, fmt.Sprintf("the record at offset %d needs a transaction of %s on this link, which is above the upstream's transaction.max.timeout.ms",
+				s.slow.source.committed.Next, s.timeout), 0)
 		}
 		return fmt.Errorf("starting transactions as %s: %w%s", s.transactionalID(s.nodeID), err, hintForTransactions(err))
 	}
 	if !s.isInCluster() {
 		return nil
 	}
-	if _, err := s.announce(ctx); err != nil {
+	if _, err := s.writeNodeRecord(ctx); err != nil {
 		return err
 	}
-	// No read shows that this node's metadata is current. A commit does, and this is
-	// the one that changes nothing of use to anybody else.
+	// Make sure that this node's metadata is current. Only committing a record proves that, and
+	// allocating producer ids is a commit that harms nothing.
 	bounded, cancel := context.WithTimeout(ctx, transactionTimeout)
 	defer cancel()
 	if _, _, err := s.node.Metadata().AllocateProducerIDs(bounded); err != nil {
 		return fmt.Errorf("asking this cluster's controller who leads the partitions: %w", err)
 	}
-	s.refresh()
+	s.refreshSources()
 	return nil
 }
 
-// close ends the session. At a shutdown no next one follows to abort its
-// transaction, which would stall the upstream's readers until it timed out.
+// close ends the session. At shutdown it aborts an open transaction, because no later
+// session will, and the upstream's read_committed consumers would stall until it timed out.
 func (s *session) close(ctx context.Context) {
 	if s.isInTransaction && ctx.Err() != nil {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
 		defer cancel()
-		_, _ = s.raiseEpoch(last, s.nodeID, transactionTimeout)
+		_, _ = s.bumpEpoch(last, s.nodeID, transactionTimeout)
 	}
 	s.client.Close()
 }
 
-// ask makes one request, which has the session's timeout to be answered in.
-func ask[Response kmsg.Response](ctx context.Context, s *session, to kmsg.Requestor, request kmsg.Request) (Response, error) {
-	bounded, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	response, err := to.Request(bounded, request)
-	if err != nil && ctx.Err() == nil && (bounded.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded)) {
-		err = fmt.Errorf("%w: a %s request got no answer in %s", errStalled, kmsg.NameForKey(request.Key()), s.timeout)
-	}
-	typed, _ := response.(Response)
-	return typed, err
-}
-
-// isMissingAPI reports whether a request failed because the upstream does not have its API.
-func isMissingAPI(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "broker is too old") // kgo does not export this error.
-}
-
-// refusal returns an upstream's error code as an error, and nil for none.
-func refusal(code int16, message *string) error {
+// upstreamErrorOf returns an upstream's error code as an error, and nil for none.
+func upstreamErrorOf(code int16, message *string) error {
 	if code == errcode.None {
 		return nil
 	}

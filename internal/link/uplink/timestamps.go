@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/link"
 	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -21,15 +22,16 @@ import (
 // therefore restamped: it is sent with the upstream's current time, and its own
 // timestamp goes into a header.
 //
-// Expiry is silent, so it is predicted from the topic's configs. A refusal is not,
-// so a timestamp is replaced for that reason only after the upstream has refused one.
+// The upstream gives no sign that a record will expire, so that is predicted from the topic's
+// configs. A refusal is visible, so the limits for it are learned only when one happens.
 const (
 	timestampHeader = "minnow.uplink.timestamp"
 
 	// A record must stay upstream for minLifetime, or for half of a shorter retention.
 	minLifetime = 24 * time.Hour
-	// assumedRetention stands in for one that the upstream does not tell. It is short
-	// because a needless restamp can be undone from the header, and a deletion cannot.
+	// assumedRetention is used if the upstream does not reveal retention.ms. It is short,
+	// because a needless restamp can be undone from the header, and a deletion cannot be
+	// undone.
 	assumedRetention = time.Hour
 	// transitMargin is how much older a record may become on its way.
 	transitMargin = time.Minute
@@ -40,7 +42,7 @@ const (
 // upstreamClock is a reading of the upstream's clock. The site's own may be wrong by years.
 type upstreamClock struct {
 	millis int64
-	// readAt is zero if there is no reading. askedAt is when one was last tried for.
+	// readAt is zero if there is no reading. askedAt is the time of the last attempt.
 	readAt, askedAt time.Time
 }
 
@@ -48,23 +50,23 @@ func clockReading(millis int64) upstreamClock {
 	return upstreamClock{millis: millis, readAt: time.Now(), askedAt: time.Now()}
 }
 
-// readClock learns the upstream's time, unless a recent write of positions has told it.
+// readClock learns the upstream's time, unless a recent write of positions returned it.
 func (t *transaction) readClock(ctx context.Context) error {
 	if !t.isExactlyOnce() || time.Since(t.clock.askedAt) < describeInterval {
 		return nil
 	}
 	t.clock = upstreamClock{askedAt: time.Now()}
-	if _, err := t.announce(ctx); err != nil || !t.clock.readAt.IsZero() {
+	if _, err := t.writeNodeRecord(ctx); err != nil || !t.clock.readAt.IsZero() {
 		return err
 	}
 	// The positions topic does not use LogAppendTime. The coordinator stamps the start
 	// of each transaction, though, and tells it on request (KIP-664).
-	if _, err := t.admit(ctx, nil); err != nil {
+	if _, err := t.addToTransaction(ctx, nil); err != nil {
 		return err
 	}
 	request := &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{t.transactionalID(t.nodeID)}}
-	response, err := ask[*kmsg.DescribeTransactionsResponse](ctx, t.session, t.client.Broker(int(t.coordinators[t.nodeID])), request)
-	if isMissingAPI(err) {
+	response, err := link.Request[*kmsg.DescribeTransactionsResponse](ctx, t.timeout, t.client.Broker(int(t.coordinators[t.nodeID])), request)
+	if link.IsMissingAPI(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("reading the upstream's clock: %w", err)
@@ -83,11 +85,11 @@ type timeLimits struct {
 	// configuredBefore and configuredAfter are message.timestamp.before.max.ms and after.max.ms.
 	configuredBefore, configuredAfter int64
 	isRetentionAssumed                bool
-	// refusesCurrentTime is set once the topic has refused what the uplink takes for the current time.
+	// refusesCurrentTime is set once the topic has refused the uplink's estimate of the current time.
 	refusesCurrentTime bool
 }
 
-// timeLimitsOf takes the configs that the upstream has told, which may be none.
+// timeLimitsOf derives the limits from an upstream topic's configs, which may be empty.
 func timeLimitsOf(configs map[string]string) timeLimits {
 	number := func(name string, fallback int64) int64 {
 		if value, err := strconv.ParseInt(configs[name], 10, 64); err == nil {
@@ -123,13 +125,13 @@ func (s *session) readTimeLimits(ctx context.Context, names, created []string) e
 	for _, name := range names {
 		s.destinations[name].times = timeLimitsOf(configs[name].values)
 		if code := configs[name].code; code == errcode.UnknownTopicOrPartition && slices.Contains(created, name) {
-			s.destinations[name].err = refusal(code, nil) // The broker that answered has yet to hear of the new topic.
+			s.destinations[name].err = upstreamErrorOf(code, nil) // The broker that answered has yet to hear of the new topic.
 		}
 	}
 	return nil
 }
 
-// timeRange is the timestamps that a parcel's records keep, and what replaces the others.
+// timeRange is the timestamps that a batch's records keep, and what replaces the others.
 type timeRange struct {
 	now, oldest, newest, replacement int64
 }
@@ -138,9 +140,9 @@ func (r timeRange) contains(timestamp int64) bool {
 	return r.oldest <= timestamp && timestamp <= r.newest
 }
 
-// timeRangeOf applies a topic's limits to the best guess at the upstream's time. Where
-// that guess is known to be wrong, the replacement is no timestamp at all, which
-// Kafka always accepts and ages by the time of its segment's file.
+// timeRangeOf applies a topic's limits to the best estimate of the upstream's time. If that
+// estimate is known to be wrong, records are restamped with no timestamp, which Kafka
+// always accepts and ages by the segment file's modification time.
 func (s *session) timeRangeOf(limits timeLimits) timeRange {
 	now := s.replicas.DataClock.Now().UnixMilli()
 	replacement := now
@@ -165,21 +167,21 @@ func restamp(record *batch.Record, timestamp int64) {
 	record.Timestamp = timestamp
 }
 
-// noteRefusedTimestamp narrows the limits of a parcel's topic, so that the record at an
+// noteRefusedTimestamp narrows the limits of a batch's topic, so that the record at an
 // index is restamped in the next attempt. It reports false if nothing is left to try.
-func (s *session) noteRefusedTimestamp(p *parcel, index int64) bool {
+func (s *session) noteRefusedTimestamp(out *outgoingBatch, index int64) bool {
 	refused := int64(noTimestamp)
-	_ = batch.Scan(p.records, func(record *batch.Record) bool { // The batch was built here, so it is sound.
+	_ = batch.Scan(out.records, func(record *batch.Record) bool { // The batch was built here, so it is valid.
 		if record.Offset == index {
 			refused = record.Timestamp
 		}
 		return record.Offset < index
 	})
-	limits, now := &s.destinations[p.to.topic].times, p.times.now
+	limits, now := &s.destinations[out.to.Topic].times, out.times.now
 	switch {
-	case refused == noTimestamp && p.times.replacement == noTimestamp:
+	case refused == noTimestamp && out.times.replacement == noTimestamp:
 		return false
-	case refused == p.times.replacement:
+	case refused == out.times.replacement:
 		limits.refusesCurrentTime = true
 	case refused > now:
 		limits.maxAhead = min(limits.maxAhead, limitBelow(refused-now, limits.configuredAfter))
@@ -199,20 +201,20 @@ func limitBelow(distance, configured int64) int64 {
 	return distance / 2
 }
 
-// noteRestamped reports a lane's restamped records. A wrong clock affects every
+// noteRestamped reports a source's restamped records. A wrong clock affects every
 // transaction, so a topic gets at most one event in restampEventInterval.
-func (u *uplink) noteRestamped(l *lane) {
+func (u *uplink) noteRestamped(src *sourcePartition) {
 	const restampEventInterval = time.Hour
 	if slices.ContainsFunc(u.summary.Events, func(e Event) bool {
-		return e.Kind == EventRestamped && e.Topic == l.Topic && time.Since(e.Time) < restampEventInterval
+		return e.Kind == EventRestamped && e.Topic == src.Topic && time.Since(e.Time) < restampEventInterval
 	}) {
 		return
 	}
 	reason := "would refuse or soon expire their timestamps"
-	if l.isRetentionAssumed {
+	if src.isRetentionAssumed {
 		reason = "might refuse or soon expire their timestamps (allow DESCRIBE_CONFIGS on it, so that its retention is known)"
 	}
-	u.noteEvent(EventRestamped, l.Topic, l.Key.Partition, fmt.Sprintf(
+	u.noteEvent(EventRestamped, src.Topic, src.Key.Partition, fmt.Sprintf(
 		"%d records between offsets %d and %d were sent with the current time, because the upstream topic %s %s; the header %s has the originals",
-		l.sentRestamped, l.committed.Next, l.sent.Next-1, l.upstreamTopic, reason, timestampHeader))
+		src.sentRestamped, src.committed.Next, src.sent.Next-1, src.upstreamTopic, reason, timestampHeader))
 }

@@ -11,124 +11,125 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-const (
-	// bytesPerLane is room for a position and for the removal of another. With it the
-	// request limit bounds the lanes of a transaction, whose positions are one batch.
-	bytesPerLane = 2000
-)
+// bytesPerSource is room for one position and one tombstone. A transaction writes its positions
+// in one batch, so the request limit divided by this is the most sources that it can cover.
+const bytesPerSource = 2000
 
-// transaction is waves and the positions after them. When delivery is at least
-// once, it is only waves, and what the upstream acknowledges counts.
+// transaction is one or more rounds, followed by the positions that they reach. With
+// at-least-once delivery it is only the rounds, and a batch counts as forwarded once it is
+// acknowledged.
 type transaction struct {
 	*session
-	// touched has the lanes whose positions it moves or stores.
-	touched map[*lane]bool
-	added   map[target]bool
+	// touched has the sources whose positions it moves or stores.
+	touched map[*sourcePartition]bool
+	added   map[protocol.TopicPartition]bool
 	// hasSent says that the upstream has taken records in it.
 	hasSent bool
-	// loneBytes is that of the last wave.
-	loneBytes int
+	// oversizedBytes is copied from the last round.
+	oversizedBytes int
 }
 
 // forward carries out one transaction, and reports whether there is more to send at once.
 func (s *session) forward(ctx context.Context) (hasMore bool, err error) {
-	if err := s.resolveFor(ctx, s.dueLanes()); err != nil {
+	if err := s.updateDestinations(ctx, s.dueSources()); err != nil {
 		return false, err
 	}
-	t := &transaction{session: s, touched: make(map[*lane]bool), added: make(map[target]bool)}
+	t := &transaction{session: s, touched: make(map[*sourcePartition]bool), added: make(map[protocol.TopicPartition]bool)}
 	began := time.Now()
 	if err := t.readClock(ctx); err != nil {
 		return false, err
 	}
-	if hasMore, err = t.sendWaves(ctx, began); err == nil && s.isExactlyOnce() {
+	hasMore, err = t.sendRounds(ctx, began)
+	if err == nil && s.isExactlyOnce() {
 		err = t.commit(ctx)
 	}
-	for l := range t.touched {
+	for src := range t.touched {
 		if err == nil || !s.isExactlyOnce() {
-			s.confirm(l)
-		} else if l.standing != inDoubt {
-			l.takeBack()
+			s.confirm(src)
+		} else if src.state != commitUnknown {
+			src.rollBack()
 		}
 	}
 	if err != nil {
-		s.window.noteFailure()
-		if t.loneBytes > 0 && time.Since(began) > s.timeout*3/4 {
-			s.window.noteLone(t.loneBytes, s.timeout)
+		s.rounds.noteFailure()
+		if t.oversizedBytes > 0 && time.Since(began) > s.timeout*3/4 {
+			s.rounds.noteOversized(t.oversizedBytes, s.timeout)
 		}
 	}
 	return hasMore, err
 }
 
-func (t *transaction) maxLanes() int { return t.requestLimit.current() / bytesPerLane }
+func (t *transaction) maxSources() int { return t.requestLimit.current() / bytesPerSource }
 
-func (t *transaction) hasRoomFor(l *lane, parcels int) bool {
-	return t.touched[l] || len(t.touched)+parcels < t.maxLanes()
+func (t *transaction) hasRoomFor(src *sourcePartition, batches int) bool {
+	return t.touched[src] || len(t.touched)+batches < t.maxSources()
 }
 
-func (t *transaction) sendWaves(ctx context.Context, began time.Time) (hasMore bool, err error) {
+func (t *transaction) sendRounds(ctx context.Context, began time.Time) (hasMore bool, err error) {
 	for {
-		w := t.packWave()
-		if len(w.parcels) == 0 {
-			return w.hasMore, nil
+		r := t.packRound()
+		if len(r.batches) == 0 {
+			return r.hasMore, nil
 		}
-		t.loneBytes = w.loneBytes
-		waveBegan := time.Now()
-		hasRefusals, err := t.send(ctx, w.parcels)
+		t.oversizedBytes = r.oversizedBytes
+		roundBegan := time.Now()
+		hasRefusals, err := t.send(ctx, r.batches)
 		if err != nil {
 			return false, err
 		}
-		if took := time.Since(waveBegan); w.loneBytes == 0 {
-			t.window.noteWave(w.isFull, took)
+		if took := time.Since(roundBegan); r.oversizedBytes == 0 {
+			t.rounds.noteRound(r.isFull, took)
 		} else {
-			t.window.noteLone(w.loneBytes, took)
+			t.rounds.noteOversized(r.oversizedBytes, took)
 		}
-		if hasMore = w.hasMore || hasRefusals; !hasMore || t.slow != nil || time.Since(began) > commitAfter {
+		hasMore = r.hasMore || hasRefusals
+		if !hasMore || t.slow != nil || time.Since(began) > commitAfter {
 			return hasMore, nil
 		}
 	}
 }
 
-// send delivers a wave, and reports whether the upstream refused any of it.
-func (t *transaction) send(ctx context.Context, parcels []*parcel) (hasRefusals bool, err error) {
-	admitted, err := t.admit(ctx, parcels)
+// send delivers a round, and reports whether the upstream refused any of it.
+func (t *transaction) send(ctx context.Context, batches []*outgoingBatch) (hasRefusals bool, err error) {
+	added, err := t.addToTransaction(ctx, batches)
 	if err != nil {
 		return false, err
 	}
-	hasRefusals = len(admitted) < len(parcels)
-	for i, outcome := range t.produce(ctx, admitted, t.isExactlyOnce()) {
-		p := admitted[i]
+	hasRefusals = len(added) < len(batches)
+	for i, outcome := range t.produce(ctx, added, t.isExactlyOnce()) {
+		out := added[i]
 		if outcome.err == nil {
-			t.advance(p)
+			t.advance(out)
 			t.hasSent = true
 			continue
 		}
 		hasRefusals = true
-		if !t.noteRefusal(p, outcome) {
+		if !t.noteRefusal(out, outcome) {
 			// The upstream may have the batch, so only an abort makes the outcome known.
-			// Should this partition or its broker be the one at fault, the others go first.
-			err = fmt.Errorf("writing to %s: %w", p.to, outcome.err)
-			if errors.Is(err, errRequestTooLarge) && len(admitted) == 1 && len(p.offsets) == 1 {
-				t.stop(p.lane, fmt.Sprintf("the record at offset %d takes %d bytes, and %v", p.offsets[0], len(p.records), errRequestTooLarge), len(p.records))
+			// Pause this source, in case its partition or leader is the cause, so that the others go first.
+			err = fmt.Errorf("writing to %s-%d: %w", out.to.Topic, out.to.Partition, outcome.err)
+			if errors.Is(err, errRequestTooLarge) && len(added) == 1 && len(out.offsets) == 1 {
+				t.stop(out.source, fmt.Sprintf("the record at offset %d takes %d bytes, and %v", out.offsets[0], len(out.records), errRequestTooLarge), len(out.records))
 			} else if !isFencing(errcode.Of(outcome.err)) && ctx.Err() == nil {
-				t.putOff(p.lane, err.Error())
+				t.retryLater(out.source, err.Error())
 			}
 		}
 	}
 	return hasRefusals, err
 }
 
-// admit adds the parcels' partitions and that of the positions to the transaction,
-// and returns the parcels for which the upstream allowed it.
-func (t *transaction) admit(ctx context.Context, parcels []*parcel) ([]*parcel, error) {
-	positions := target{t.settings.PositionsTopic, positionsPartition}
+// addToTransaction adds the batches' partitions and the positions partition to the
+// transaction. It returns the batches whose partitions the upstream accepted.
+func (t *transaction) addToTransaction(ctx context.Context, batches []*outgoingBatch) ([]*outgoingBatch, error) {
+	positions := protocol.TopicPartition{Topic: t.settings.PositionsTopic, Partition: positionsPartition}
 	for t.isExactlyOnce() {
-		var missing []target
+		var missing []protocol.TopicPartition
 		if !t.added[positions] {
 			missing = append(missing, positions)
 		}
-		for _, p := range parcels {
-			if !t.added[p.to] {
-				missing = append(missing, p.to)
+		for _, out := range batches {
+			if !t.added[out.to] {
+				missing = append(missing, out.to)
 			}
 		}
 		if len(missing) == 0 {
@@ -144,54 +145,55 @@ func (t *transaction) admit(ctx context.Context, parcels []*parcel) ([]*parcel, 
 			}
 			break
 		}
-		var admitted []*parcel
-		for _, p := range parcels {
-			if code, isRefused := refused[p.to]; !isRefused {
-				admitted = append(admitted, p)
-			} else if err := refusal(code, nil); !t.noteRefusal(p, outcome{err: err}) {
-				t.destinations[p.to.topic].describedAt = time.Time{}
-				t.putOff(p.lane, fmt.Sprintf("the upstream topic %s: %v", p.to.topic, err))
+		var accepted []*outgoingBatch
+		for _, out := range batches {
+			if code, isRefused := refused[out.to]; !isRefused {
+				accepted = append(accepted, out)
+			} else if err := upstreamErrorOf(code, nil); !t.noteRefusal(out, outcome{err: err}) {
+				t.destinations[out.to.Topic].describedAt = time.Time{}
+				t.retryLater(out.source, fmt.Sprintf("the upstream topic %s: %v", out.to.Topic, err))
 			}
 		}
-		if len(admitted) == len(parcels) {
-			return nil, fmt.Errorf("adding %s to a transaction: %w", positions.topic, refusal(max(refused[positions], errcode.UnknownTopicOrPartition), nil))
+		if len(accepted) == len(batches) {
+			return nil, fmt.Errorf("adding %s to a transaction: %w", positions.Topic, upstreamErrorOf(max(refused[positions], errcode.UnknownTopicOrPartition), nil))
 		}
-		if parcels = admitted; len(parcels) == 0 {
+		batches = accepted
+		if len(batches) == 0 {
 			break
 		}
 	}
-	return parcels, nil
+	return batches, nil
 }
 
-// advance moves a lane past a parcel that the upstream has taken, or that is empty.
-func (t *transaction) advance(p *parcel) {
-	l := p.lane
-	if p.isDeadLetter {
-		l.sentDeadLetters, l.denial = l.sentDeadLetters+int64(len(p.offsets)), ""
+// advance moves a source past a batch that the upstream has taken, or that is empty.
+func (t *transaction) advance(out *outgoingBatch) {
+	src := out.source
+	if out.isDeadLetter {
+		src.sentDeadLetters, src.denial = src.sentDeadLetters+int64(len(out.offsets)), ""
 	} else {
-		l.sentRecords += int64(len(p.offsets))
+		src.sentRecords += int64(len(out.offsets))
 	}
-	if p.restamped > 0 {
-		l.sentRestamped += p.restamped
-		l.isRetentionAssumed = t.destinations[p.to.topic].times.isRetentionAssumed
+	if out.restamped > 0 {
+		src.sentRestamped += out.restamped
+		src.isRetentionAssumed = t.destinations[out.to.Topic].times.isRetentionAssumed
 	}
-	if p.end.Next != l.sent.Next {
-		t.release(l)
+	if out.end.Next != src.sent.Next {
+		t.unblock(src)
 	}
-	l.sent, l.maxRecords = p.end, min(2*l.maxRecords, maxBatchBytes)
-	t.touched[l] = true
+	src.sent, src.maxRecords = out.end, min(2*src.maxRecords, maxBatchBytes)
+	t.touched[src] = true
 }
 
 // commit writes the positions and ends the transaction. If the outcome of that is
-// unknown, it leaves the lanes in doubt.
+// unknown, it marks the sources as commitUnknown.
 func (t *transaction) commit(ctx context.Context) error {
 	t.builder.Reset(batch.Plain())
-	for l := range t.touched {
-		t.builder.Add(batch.Record{Timestamp: noTimestamp, Key: positionKey(t.clusterID, l.Key), Value: l.sent.encode()})
+	for src := range t.touched {
+		t.builder.Add(batch.Record{Timestamp: noTimestamp, Key: positionKey(t.clusterID, src.Key), Value: src.sent.encode()})
 	}
 	var removed []protocol.TopicIDPartition
 	for key := range t.obsolete {
-		if len(removed) < t.maxLanes() {
+		if len(removed) < t.maxSources() {
 			removed = append(removed, key)
 			t.builder.Add(batch.Record{Timestamp: noTimestamp, Key: positionKey(t.clusterID, key)})
 		}
@@ -199,7 +201,7 @@ func (t *transaction) commit(ctx context.Context) error {
 	if t.builder.Count() == 0 && len(t.added) == 0 {
 		return nil
 	}
-	if _, err := t.admit(ctx, nil); err != nil {
+	if _, err := t.addToTransaction(ctx, nil); err != nil {
 		return err
 	}
 	var offset int64
@@ -210,8 +212,8 @@ func (t *transaction) commit(ctx context.Context) error {
 		}
 	}
 	if err := t.commitTransaction(ctx); err != nil {
-		for l := range t.touched {
-			l.standing, l.doubtOffset = inDoubt, offset
+		for src := range t.touched {
+			src.state, src.commitOffset = commitUnknown, offset
 		}
 		return fmt.Errorf("committing a transaction: %w", err)
 	}
@@ -225,16 +227,16 @@ func (t *transaction) commit(ctx context.Context) error {
 func (s *session) writePositions(ctx context.Context, records batch.Batch, isTransactional bool) (int64, error) {
 	for {
 		s.arena = s.packer.Append(s.arena[:0], records)
-		p := &parcel{to: target{s.settings.PositionsTopic, positionsPartition}, leader: s.positionsLeader(), records: s.arena}
-		outcome := s.produce(ctx, []*parcel{p}, isTransactional)[0]
+		out := &outgoingBatch{to: protocol.TopicPartition{Topic: s.settings.PositionsTopic, Partition: positionsPartition}, leader: s.positionsLeader(), records: s.arena}
+		outcome := s.produce(ctx, []*outgoingBatch{out}, isTransactional)[0]
 		if outcome.err == nil {
 			if outcome.appendMillis > 0 {
 				s.clock = clockReading(outcome.appendMillis)
 			}
 			return outcome.baseOffset, nil
 		}
-		if !s.noteRefusedCodec(p.records, outcome) {
-			return 0, fmt.Errorf("writing to %s: %w", p.to.topic, outcome.err)
+		if !s.noteRefusedCodec(out.records, outcome) {
+			return 0, fmt.Errorf("writing to %s: %w", out.to.Topic, outcome.err)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package uplink
 import (
 	"context"
 	"log/slog"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -11,73 +10,69 @@ import (
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/link"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-const (
-	// idleTimeout closes an unused connection before a NAT or a firewall forgets it,
-	// so that no keep-alive has to be paid for.
-	idleTimeout = 3 * time.Minute
-	// The delay after a failed session doubles from minReconnectDelay. While nothing
-	// waits to be sent it goes on to maxIdleReconnectDelay, to spare a metered link.
-	minReconnectDelay     = 250 * time.Millisecond
-	maxReconnectDelay     = 30 * time.Second
-	maxIdleReconnectDelay = time.Hour
-	// falseAlarmDelay keeps a busy producer of a stopped lane from having all lanes
-	// looked at for each of its writes.
-	falseAlarmDelay = 50 * time.Millisecond
-)
+// spuriousWakeDelay is a pause after a wake-up that found no work. Without it, every write
+// to a stopped source would cause a scan of all the sources.
+const spuriousWakeDelay = 50 * time.Millisecond
 
-// uplink is the state that outlasts sessions.
+// uplink is the state that is kept across sessions.
 type uplink struct {
-	node       *node.Node
-	replicas   *replica.Set
-	logger     *slog.Logger
-	complaints *lograte.Logger
-	// settings is as of the last refresh.
+	node     *node.Node
+	replicas *replica.Set
+	logger   *slog.Logger
+	warnings *lograte.Logger
+	// settings is updated by refreshSources.
 	settings     config.Uplink
-	link         link
-	window       window
+	link         link.Link
+	rounds       roundSizer
 	requestLimit requestLimit
 	// codec is the configured one, until the upstream refuses it.
 	codec batch.Codec
-	// committed is signalled by the lanes' partitions, and by a question for the route.
+	// committed wakes the uplink when a source has new committed records, or another uplink
+	// asks for the route.
 	committed chan struct{}
 
-	// turns counts parcels, to serve lanes of one priority in rotation.
-	turns uint64
+	// batchesPacked counts batches. It orders sources of equal priority round-robin.
+	batchesPacked uint64
 	// positionsTopicID is the upstream topic that was last checked and used.
 	positionsTopicID protocol.TopicID
-	// ledger is a reading of that topic that is under way, or nil.
-	ledger *ledger
+	// reader is an unfinished read of the positions topic, or nil.
+	reader *positionsReader
 	// obsolete has the partitions of deleted topics whose positions are to be removed.
 	obsolete map[protocol.TopicIDPartition]bool
-	// firstEpochs has the partitions that have had a lane in leader epoch 0. A repair
-	// opens a log again without a new epoch.
+	// firstEpochs has the partitions that were already a source in leader epoch 0. A repair
+	// reopens a log without a new epoch, so epoch 0 alone does not prove that nothing was
+	// forwarded.
 	firstEpochs map[protocol.TopicIDPartition]bool
 	// slow is the record for which the next session is opened, or nil.
-	slow *slowRecord
-	// reconnectDelay is zero unless the last session failed before it achieved anything.
-	reconnectDelay time.Duration
+	slow            *slowRecord
+	reconnectDelays backoff.Backoff
+	// isReconnecting is set from a failed session until the next success.
+	isReconnecting bool
 
-	// loops says whether a topic's records would circle on the route, as of routeAskedAt.
+	// loops reports whether a topic's records would loop, by the route fetched at routeAskedAt.
 	loops        func(topic string) bool
 	routeAskedAt time.Time
-	// routeRetryDelay doubles while an uplink further on does not know its upstream, and is otherwise zero.
+	// routeRetryDelay is the delay before fetching an incomplete route again, or zero if it is complete.
 	routeRetryDelay time.Duration
+	routeRetries    backoff.Backoff
 
-	mu    sync.Mutex
-	lanes map[protocol.TopicIDPartition]*lane
-	route route
-	// routeChangedAt is when the route last came to lead through other clusters.
+	mu      sync.Mutex
+	sources map[protocol.TopicIDPartition]*sourcePartition
+	route   route
+	// routeChangedAt is when the route's list of clusters last changed.
 	routeChangedAt time.Time
 	// upstreamHasReports says that the upstream is a Minnow, which may have an uplink of its own.
 	upstreamHasReports bool
 	// isRouteWanted is set when another uplink has asked for the route.
 	isRouteWanted bool
-	// summary has the parts of a report that are not computed from the lanes.
+	// summary has the parts of a report that are not computed from the sources.
 	summary Report
 }
 
@@ -93,19 +88,21 @@ func Attach(ctx context.Context, n *node.Node) {
 	newUplink(n).run(ctx)
 }
 
-// newUplink returns an uplink that shows in the node's reports and metrics.
+// newUplink returns an uplink, and registers its reports and metrics with the node.
 func newUplink(n *node.Node) *uplink {
 	settings := n.Settings().Uplink()
 	u := &uplink{
-		node: n, replicas: n.Replicas(), logger: n.Logger(), complaints: lograte.New(n.Logger()), settings: settings,
-		link:        link{dial: n.DialOut, bytesPerSecond: func() int64 { return config.UplinkBytesPerSecond.Get(n.Settings()) }},
-		window:      newWindow(settings.BufferBytes),
-		codec:       codecNamed(settings.Compression),
-		committed:   make(chan struct{}, 1),
-		obsolete:    make(map[protocol.TopicIDPartition]bool),
-		firstEpochs: make(map[protocol.TopicIDPartition]bool),
-		lanes:       make(map[protocol.TopicIDPartition]*lane),
-		summary:     Report{State: StateConnecting, Upstream: settings.BootstrapServers, Delivery: settings.Delivery},
+		node: n, replicas: n.Replicas(), logger: n.Logger(), warnings: lograte.New(n.Logger()), settings: settings,
+		link:            link.Link{Dial: n.DialOut, BytesPerSecond: func() int64 { return config.UplinkBytesPerSecond.Get(n.Settings()) }},
+		rounds:          newRoundSizer(settings.BufferBytes),
+		reconnectDelays: link.NewBackoff(),
+		routeRetries:    backoff.Backoff{Min: minRouteInterval, Max: link.MaxIdleDelay},
+		codec:           codecNamed(settings.Compression),
+		committed:       make(chan struct{}, 1),
+		obsolete:        make(map[protocol.TopicIDPartition]bool),
+		firstEpochs:     make(map[protocol.TopicIDPartition]bool),
+		sources:         make(map[protocol.TopicIDPartition]*sourcePartition),
+		summary:         Report{State: StateConnecting, Upstream: settings.BootstrapServers, Delivery: settings.Delivery},
 	}
 	n.Report(ReportName, func(context.Context) (any, error) { return u.report().abridged(), nil })
 	u.route = route{u.ownHop("")}
@@ -116,10 +113,10 @@ func newUplink(n *node.Node) *uplink {
 	return u
 }
 
-// run begins with a session even if there is nothing to send: that ends a
-// transaction which a crash left open, and shows wrong credentials at once.
+// run forwards until ctx ends. It opens a session at once, even with nothing to send, to
+// end any transaction that a crash left open and to reveal wrong credentials early.
 func (u *uplink) run(ctx context.Context) {
-	u.refresh()
+	u.refreshSources()
 	for ctx.Err() == nil {
 		if err := u.runSession(ctx); err == nil {
 			u.await(ctx, u.hasWork, nil)
@@ -130,7 +127,8 @@ func (u *uplink) run(ctx context.Context) {
 	}
 }
 
-// runSession returns nil when the session is no longer wanted.
+// runSession opens a session and forwards in it. It returns nil if the session ends because
+// it is idle, or because the next one needs a different transaction timeout.
 func (u *uplink) runSession(ctx context.Context) error {
 	s, err := u.openSession(ctx)
 	if err != nil {
@@ -139,15 +137,15 @@ func (u *uplink) runSession(ctx context.Context) error {
 	defer s.close(ctx)
 	for ctx.Err() == nil {
 		u.refreshIfReassigned()
-		if err := s.settle(ctx); err != nil {
+		if err := s.loadPositions(ctx); err != nil {
 			return err
 		}
 		if err := s.refreshRoute(ctx); err != nil {
 			return err
 		}
 		if s.slow == nil && !u.hasWork() {
-			u.noteContact()
-			if !u.await(ctx, u.hasWork, time.After(idleTimeout)) {
+			u.noteSuccess()
+			if !u.await(ctx, u.hasWork, time.After(link.IdleTimeout)) {
 				return nil
 			}
 			continue
@@ -157,12 +155,12 @@ func (u *uplink) runSession(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		u.noteContact()
+		u.noteSuccess()
 		if s.slow != nil || u.slow != nil {
-			return nil // A transaction timeout is chosen with the producer epoch.
+			return nil // The transaction timeout is fixed by InitProducerId, so changing it needs a new session.
 		}
 		if !hasMore {
-			pause(ctx, max(u.settings.Linger, time.Millisecond)-time.Since(began))
+			_ = backoff.Sleep(ctx, max(u.settings.Linger, time.Millisecond)-time.Since(began))
 		}
 	}
 	return nil
@@ -170,37 +168,37 @@ func (u *uplink) runSession(ctx context.Context) error {
 
 func (u *uplink) isExactlyOnce() bool { return u.settings.Delivery == config.ExactlyOnce }
 
-// isInCluster reports whether another broker can have led, or come to lead, a lane.
+// isInCluster reports whether another broker may have led a source before, or may lead it later.
 func (u *uplink) isInCluster() bool {
 	return u.node.Settings().HasPeers() || len(u.node.Image().Brokers()) > 1
 }
 
 func (u *uplink) hasWork() bool {
 	now := time.Now()
-	for _, l := range u.lanes {
-		if l.isDue(now) {
+	for _, src := range u.sources {
+		if src.isDue(now) {
 			return true
 		}
 	}
 	return len(u.obsolete) > 0 || u.slow != nil || u.isRouteDue()
 }
 
-// await reports whether something about the lanes comes to hold before ctx ends or timeout fires.
-func (u *uplink) await(ctx context.Context, holds func() bool, timeout <-chan time.Time) bool {
+// await waits until condition is true, and returns false if ctx ends or timeout fires first.
+func (u *uplink) await(ctx context.Context, condition func() bool, timeout <-chan time.Time) bool {
 	for wasWoken := false; ; {
-		// Taken first, or a retry that falls due between the two would be missed by both.
+		// Start the timer before the check, or a retry that became due between the two would be missed.
 		retry := u.nextRetry()
-		if holds() {
+		if condition() {
 			return true
 		}
 		if wasWoken {
-			pause(ctx, falseAlarmDelay)
+			_ = backoff.Sleep(ctx, spuriousWakeDelay)
 		}
 		select {
 		case <-u.committed:
 			wasWoken = true
 		case <-u.replicas.Reassigned():
-			u.refresh()
+			u.refreshSources()
 		case <-retry:
 		case <-timeout:
 			return false
@@ -210,17 +208,17 @@ func (u *uplink) await(ctx context.Context, holds func() bool, timeout <-chan ti
 	}
 }
 
-// nextRetry fires when the first lane that is put off falls due, or the route does. It
-// is nil if there is neither.
+// nextRetry returns a timer for the earliest retry of a source or of the route, or nil if
+// there is none.
 func (u *uplink) nextRetry() <-chan time.Time {
 	now := time.Now()
 	var first time.Time
 	if due := u.routeDueAt(); due.After(now) {
 		first = due
 	}
-	for _, l := range u.lanes {
-		if l.retryAt.After(now) && (first.IsZero() || l.retryAt.Before(first)) {
-			first = l.retryAt
+	for _, src := range u.sources {
+		if src.retryAt.After(now) && (first.IsZero() || src.retryAt.Before(first)) {
+			first = src.retryAt
 		}
 	}
 	if first.IsZero() {
@@ -229,34 +227,25 @@ func (u *uplink) nextRetry() <-chan time.Time {
 	return time.After(first.Sub(now))
 }
 
-// awaitReconnect rests after a failure, and past maxReconnectDelay only for as long
-// as no record waits. The jitter keeps sites, and brokers that fence each other, apart.
+// awaitReconnect waits after a failed session. It waits longer than link.MaxReconnectDelay
+// only while there are no records to send.
 func (u *uplink) awaitReconnect(ctx context.Context) {
-	u.reconnectDelay = min(max(2*u.reconnectDelay, minReconnectDelay), maxIdleReconnectDelay)
-	jittered := func(delay time.Duration) time.Duration { return delay/2 + rand.N(delay/2) }
-	longest := time.After(jittered(u.reconnectDelay))
-	pause(ctx, jittered(min(u.reconnectDelay, maxReconnectDelay)))
-	if u.refreshIfReassigned(); u.reconnectDelay > maxReconnectDelay {
-		u.await(ctx, u.hasRecordsDue, longest)
+	u.isReconnecting = true
+	delay := u.reconnectDelays.Next()
+	idleDelay := time.After(link.Jitter(delay))
+	_ = backoff.Sleep(ctx, link.Jitter(min(delay, link.MaxReconnectDelay)))
+	u.refreshIfReassigned()
+	if delay > link.MaxReconnectDelay {
+		u.await(ctx, u.hasRecordsDue, idleDelay)
 	}
 }
 
 func (u *uplink) hasRecordsDue() bool {
 	now := time.Now()
-	for _, l := range u.lanes {
-		if l.isDue(now) && l.committed.Next < l.Log().Offsets().LastStable {
+	for _, src := range u.sources {
+		if src.isDue(now) && src.committed.Next < src.Log().Offsets().LastStable {
 			return true
 		}
 	}
 	return false
-}
-
-// pause reports whether a delay has passed without ctx ending.
-func pause(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-time.After(delay):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

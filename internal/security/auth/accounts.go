@@ -44,10 +44,10 @@ func (s *Session) Accounts() Accounts { return s.authenticator.accounts }
 
 // ShareAccounts gives each of a node's authenticators the users of all its listeners. Call
 // it before any of them is used.
-func ShareAccounts(settings *config.Settings, gates []*Authenticator) {
+func ShareAccounts(settings *config.Settings, authenticators []*Authenticator) {
 	accounts := Accounts{Origins: make(map[string]Origin), administrators: settings.SuperUsers()}
-	for _, gate := range gates {
-		for _, enabled := range gate.logins {
+	for _, authenticator := range authenticators {
+		for _, enabled := range authenticator.logins {
 			for name, origin := range enabled.origins {
 				if known := accounts.Origins[name]; known == "" || known == Replaceable || origin == NodeLogin {
 					accounts.Origins[name] = origin
@@ -58,8 +58,8 @@ func ShareAccounts(settings *config.Settings, gates []*Authenticator) {
 			}
 		}
 	}
-	for _, gate := range gates {
-		gate.accounts = accounts
+	for _, authenticator := range authenticators {
+		authenticator.accounts = accounts
 	}
 }
 

@@ -195,11 +195,11 @@ func TestAStoredCredentialDoesNotEndALoginToAController(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	gate, err := auth.NewAuthenticator(t.Context(), settings, settings.QuorumListener(), nil, slog.New(slog.DiscardHandler))
+	authenticator, err := auth.NewAuthenticator(t.Context(), settings, settings.QuorumListener(), nil, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
-	identity, err := gate.Identify(t.Context(), auth.Credentials{User: "admin", Password: "secret"})
+	identity, err := authenticator.Identify(t.Context(), auth.Credentials{User: "admin", Password: "secret"})
 	if err != nil || !identity.IsValid(fullDirectory{}) {
 		t.Errorf("the login gave %v, or ended at once", err)
 	}

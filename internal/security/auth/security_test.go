@@ -39,8 +39,8 @@ type authority string
 func newAuthority(t *testing.T) authority {
 	t.Helper()
 	directory := t.TempDir()
-	wish := localca.Request{Hosts: []string{"node1", "node2", "node3"}, Clients: []string{"alice", "bob"}, Lifetime: time.Hour}
-	if _, err := localca.Write(directory, wish); err != nil {
+	request := localca.Request{Hosts: []string{"node1", "node2", "node3"}, Clients: []string{"alice", "bob"}, Lifetime: time.Hour}
+	if _, err := localca.Write(directory, request); err != nil {
 		t.Fatal(err)
 	}
 	return authority(directory)

@@ -43,11 +43,11 @@ func (c *Controls) reset(ctx context.Context, prepare func(context.Context) erro
 	c.ClearFaults()
 	// Delay all client requests during the reset. An old client reconnects at once, and could
 	// otherwise create a topic or get a producer id too early.
-	gate, err := c.cluster.Faults().Add(fault.Spec{DelayMillis: resetTimeout.Milliseconds()})
+	delay, err := c.cluster.Faults().Add(fault.Spec{DelayMillis: resetTimeout.Milliseconds()})
 	if err != nil {
 		return err
 	}
-	defer c.ClearFault(gate)
+	defer c.ClearFault(delay)
 	err = c.cluster.Reset(ctx, c.clusterID)
 	// Skip the old producer ids. If an old and a new producer shared one, records would be dropped as duplicates.
 	for n, _ := c.anyNode(); err == nil && n != nil && n.Image().NextProducerID() < c.nextProducerID; {

@@ -46,7 +46,7 @@ func start(t *testing.T) (context.Context, *Controls) {
 	return ctx, controls
 }
 
-func TestAControlThatGivesUpBeforeItsTurnDoesNothing(t *testing.T) {
+func TestAControlThatGivesUpBeforeItBeginsDoesNothing(t *testing.T) {
 	ctx, c := start(t)
 	must(t, c.CreateTopic(ctx, "kept", 1, nil))
 	must(t, c.lock(ctx))

@@ -20,17 +20,17 @@ const secondBatch = 500
 
 func TestCheckFindsAFlippedBitInEachKindOfFile(t *testing.T) {
 	t.Parallel()
-	sound := newSite(t, 1, "minnow.topics", "orders", "log.index.interval.bytes", "512")
-	sound.start(1)
-	sound.produce("orders", 0, 6)
-	partition, err := filepath.Rel(sound.dir(1), sound.partitionDir(1, "orders", 0))
-	sound.must(err)
-	sound.stop(1)
+	intact := newSite(t, 1, "minnow.topics", "orders", "log.index.interval.bytes", "512")
+	intact.start(1)
+	intact.produce("orders", 0, 6)
+	partition, err := filepath.Rel(intact.dir(1), intact.partitionDir(1, "orders", 0))
+	intact.must(err)
+	intact.stop(1)
 	// Only a node with an uplink writes this one.
-	sound.must(os.WriteFile(filepath.Join(sound.dir(1), "minnow.forwarded"), vfs.AddChecksum(make([]byte, 32)), 0o600))
-	sound.wantText(sound.minnow(cli.ExitSuccess, "check", "--data-dir", sound.dir(1)), "Checked 1 partition", "no damage")
-	store, err := os.ReadFile(filepath.Join(sound.dir(1), "metadata.db"))
-	sound.must(err)
+	intact.must(os.WriteFile(filepath.Join(intact.dir(1), "minnow.forwarded"), vfs.AddChecksum(make([]byte, 32)), 0o600))
+	intact.wantText(intact.minnow(cli.ExitSuccess, "check", "--data-dir", intact.dir(1)), "Checked 1 partition", "no damage")
+	store, err := os.ReadFile(filepath.Join(intact.dir(1), "metadata.db"))
+	intact.must(err)
 	// Freed pages have old copies of the record, so each copy gets a flipped bit.
 	var inStore []int
 	for at := range store {
@@ -61,7 +61,7 @@ func TestCheckFindsAFlippedBitInEachKindOfFile(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, 1)
-			s.must(os.CopyFS(s.dir(1), os.DirFS(sound.dir(1))))
+			s.must(os.CopyFS(s.dir(1), os.DirFS(intact.dir(1))))
 			path, dataDir := filepath.Join(s.dir(1), test.file), "--data-dir="+s.dir(1)
 			for _, position := range test.positions {
 				s.flip(path, position)
@@ -120,7 +120,7 @@ func TestCheckFindsMetadataThatIsOlderThanThePartitions(t *testing.T) {
 	s.wantOffsets("later", 0, "[0 1]")
 }
 
-func TestRepairHasADamagedReplicaMendedAndGivesUpNothing(t *testing.T) {
+func TestRepairRestoresADamagedReplicaFromOthersAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 3, "min.insync.replicas", "3")
 	s.start(1, 2, 3)
@@ -130,7 +130,7 @@ func TestRepairHasADamagedReplicaMendedAndGivesUpNothing(t *testing.T) {
 	segment := filepath.Join(s.partitionDir(2, "orders", 0), "00000000000000000000.log")
 	s.stop(2)
 	s.flip(segment, secondBatch)
-	s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(2)), "mended from the others")
+	s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(2)), "restores the replica from the others")
 	s.start(2)
 	s.await("the replica is replaced", func() bool { return strings.Contains(s.log(), "mended a replica") })
 	s.wantOffsets("orders", 0, "[0 1 2 3]")
@@ -141,7 +141,7 @@ func TestRepairHasADamagedReplicaMendedAndGivesUpNothing(t *testing.T) {
 	}
 }
 
-func TestReplicasThatWereAllMarkedAsDamagedMendEachOther(t *testing.T) {
+func TestReplicasThatWereAllMarkedAsDamagedRepairEachOther(t *testing.T) {
 	t.Parallel()
 	s, all := newSite(t, 3), []int32{1, 2, 3}
 	s.start(all...)
@@ -156,7 +156,7 @@ func TestReplicasThatWereAllMarkedAsDamagedMendEachOther(t *testing.T) {
 	// Each node counts on the others, and each has records that they have lost.
 	for i, id := range all {
 		s.flip(segments[i], 100+400*i)
-		s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(id)), "mended from the others")
+		s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(id)), "restores the replica from the others")
 	}
 	s.start(all...)
 	s.await("all three are mended", func() bool { return strings.Count(s.log(), "mended a replica") == 3 })

@@ -5,23 +5,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/link"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// ledger is what a stretch of the positions topic says about this cluster. It
-// outlasts a session, so that a link which keeps breaking still gets to the end.
+// positionsReader collects this cluster's positions from the positions topic. It is kept
+// across sessions, so that the read finishes even over a link that keeps breaking.
 //
-// It reads uncommitted records, and goes by the markers itself. A read_committed
-// reader would have to wait for every site that has lost its link in a transaction.
-type ledger struct {
+// It fetches with read_uncommitted and applies the transaction markers itself. With
+// read_committed it would have to wait for every other site that lost its link in the
+// middle of a transaction.
+type positionsReader struct {
 	clusterID string
-	// The records from offset from up to next have been taken in.
+	// The records from offset from up to next have been read.
 	from, next int64
 	positions  map[protocol.TopicIDPartition][]byte
 	nodes      map[int32]bool
@@ -35,25 +38,25 @@ type openTransaction struct {
 	positions   map[protocol.TopicIDPartition][]byte
 }
 
-func newLedger(clusterID string, from int64) *ledger {
-	return &ledger{
+func newPositionsReader(clusterID string, from int64) *positionsReader {
+	return &positionsReader{
 		clusterID: clusterID, from: from, next: from,
 		positions: make(map[protocol.TopicIDPartition][]byte), nodes: make(map[int32]bool), open: make(map[int64]*openTransaction),
 	}
 }
 
-// reopen prepares to read on after a break, during which compaction may have
-// removed an aborted transaction's marker. So open ones are read again.
-func (l *ledger) reopen() {
-	for _, transaction := range l.open {
-		l.next = min(l.next, transaction.firstOffset)
+// reopen prepares to continue after an interruption. Compaction may meanwhile have removed
+// an aborted transaction's marker, so open transactions are read again from their start.
+func (r *positionsReader) reopen() {
+	for _, transaction := range r.open {
+		r.next = min(r.next, transaction.firstOffset)
 	}
-	clear(l.open)
+	clear(r.open)
 }
 
 // isOpen reports whether a transaction that has not ended would move a partition's position.
-func (l *ledger) isOpen(key protocol.TopicIDPartition) bool {
-	for _, transaction := range l.open {
+func (r *positionsReader) isOpen(key protocol.TopicIDPartition) bool {
+	for _, transaction := range r.open {
 		if _, found := transaction.positions[key]; found {
 			return true
 		}
@@ -61,8 +64,8 @@ func (l *ledger) isOpen(key protocol.TopicIDPartition) bool {
 	return false
 }
 
-// takeIn reads the batches of a fetch, of which the last may be cut short.
-func (l *ledger) takeIn(data []byte) error {
+// read reads the batches of a fetch, of which the last may be truncated.
+func (r *positionsReader) read(data []byte) error {
 	for len(data) > 0 {
 		b, rest, err := batch.Next(data)
 		if errors.Is(err, batch.ErrTruncated) {
@@ -71,9 +74,10 @@ func (l *ledger) takeIn(data []byte) error {
 		if err == nil {
 			err = b.Verify()
 		}
-		if err == nil && b.LastOffset() >= l.next {
-			if err = l.takeInBatch(b); err == nil {
-				l.next = b.LastOffset() + 1
+		if err == nil && b.LastOffset() >= r.next {
+			err = r.readBatch(b)
+			if err == nil {
+				r.next = b.LastOffset() + 1
 			}
 		}
 		if err != nil {
@@ -84,8 +88,8 @@ func (l *ledger) takeIn(data []byte) error {
 	return nil
 }
 
-func (l *ledger) takeInBatch(b batch.Batch) error {
-	transaction := l.open[b.ProducerID()]
+func (r *positionsReader) readBatch(b batch.Batch) error {
+	transaction := r.open[b.ProducerID()]
 	if b.IsControl() {
 		// Compaction empties a marker only once nothing of its transaction is left.
 		if transaction != nil && b.Count() > 0 {
@@ -93,27 +97,25 @@ func (l *ledger) takeInBatch(b batch.Batch) error {
 			if err != nil {
 				return err
 			}
-			for key, value := range transaction.positions {
-				if marker.Commit {
-					l.positions[key] = value
-				}
+			if marker.Commit {
+				maps.Copy(r.positions, transaction.positions)
 			}
 		}
-		delete(l.open, b.ProducerID())
+		delete(r.open, b.ProducerID())
 		return nil
 	}
 	return batch.Scan(b, func(record *batch.Record) bool {
-		about, isOurs := parseKey(l.clusterID, record.Key)
+		about, isOurs := parseKey(r.clusterID, record.Key)
 		switch {
 		case !isOurs:
 		case about.isNode:
-			l.nodes[about.nodeID] = record.Value != nil
+			r.nodes[about.nodeID] = record.Value != nil
 		case !b.IsTransactional():
-			l.positions[about.partition] = bytes.Clone(record.Value)
+			r.positions[about.partition] = bytes.Clone(record.Value)
 		default:
 			if transaction == nil || transaction.epoch != b.ProducerEpoch() {
 				transaction = &openTransaction{firstOffset: b.BaseOffset(), epoch: b.ProducerEpoch(), positions: make(map[protocol.TopicIDPartition][]byte)}
-				l.open[b.ProducerID()] = transaction
+				r.open[b.ProducerID()] = transaction
 			}
 			transaction.positions[about.partition] = bytes.Clone(record.Value)
 		}
@@ -121,25 +123,26 @@ func (l *ledger) takeInBatch(b batch.Batch) error {
 	})
 }
 
-// readLedger takes in the positions topic up to and including the offset last.
-func (s *session) readLedger(ctx context.Context, last int64) error {
+// readPositions reads the positions topic up to and including the offset last.
+func (s *session) readPositions(ctx context.Context, last int64) error {
 	const maxEmptyFetches = 10
-	for emptyFetches := 0; s.ledger.next <= last; {
-		before, began := s.ledger.next, time.Now()
-		size := s.window.size(s.link.bytesPerSecond())
+	for emptyFetches := 0; s.reader.next <= last; {
+		before, began := s.reader.next, time.Now()
+		size := s.rounds.size(s.link.BytesPerSecond())
 		data, err := s.fetchPositions(ctx, before, size)
 		if errcode.Of(err) == errcode.OffsetOutOfRange {
-			if s.ledger.next, err = s.positionsStart(ctx); err != nil {
-				s.ledger.next = before
+			if s.reader.next, err = s.positionsStart(ctx); err != nil {
+				s.reader.next = before
 			}
 		} else if err == nil {
-			s.window.noteWave(len(data) > size/2, time.Since(began))
-			err = s.ledger.takeIn(data)
+			s.rounds.noteRound(len(data) > size/2, time.Since(began))
+			err = s.reader.read(data)
 		} else {
-			s.window.noteFailure()
+			s.rounds.noteFailure()
 		}
-		if s.ledger.next <= before {
-			if emptyFetches++; err == nil && emptyFetches > maxEmptyFetches {
+		if s.reader.next <= before {
+			emptyFetches++
+			if err == nil && emptyFetches > maxEmptyFetches {
 				err = fmt.Errorf("it has nothing from offset %d on, although it took a record at %d", before, last)
 			}
 		}
@@ -156,17 +159,17 @@ func (s *session) fetchPositions(ctx context.Context, offset int64, maxBytes int
 	request := kmsg.NewPtrFetchRequest()
 	request.MaxWaitMillis, request.MinBytes, request.MaxBytes, request.SessionEpoch = 1000, 1, int32(maxBytes), -1
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: s.settings.PositionsTopic, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
-	response, err := ask[*kmsg.FetchResponse](ctx, s, s.client.Broker(int(s.positionsLeader())), request)
+	response, err := link.Request[*kmsg.FetchResponse](ctx, s.timeout, s.client.Broker(int(s.positionsLeader())), request)
 	switch {
 	case err != nil:
 		return nil, err
 	case response.ErrorCode != errcode.None:
-		return nil, refusal(response.ErrorCode, nil)
+		return nil, upstreamErrorOf(response.ErrorCode, nil)
 	case len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1:
 		return nil, errIncomplete
 	}
 	fetched := response.Topics[0].Partitions[0]
-	return fetched.RecordBatches, refusal(fetched.ErrorCode, nil)
+	return fetched.RecordBatches, upstreamErrorOf(fetched.ErrorCode, nil)
 }
 
 func (s *session) positionsStart(ctx context.Context) (int64, error) {
@@ -175,7 +178,7 @@ func (s *session) positionsStart(ctx context.Context) (int64, error) {
 	partition.Partition, partition.Timestamp = positionsPartition, earliest
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: s.settings.PositionsTopic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
-	response, err := ask[*kmsg.ListOffsetsResponse](ctx, s, s.client.Broker(int(s.positionsLeader())), request)
+	response, err := link.Request[*kmsg.ListOffsetsResponse](ctx, s.timeout, s.client.Broker(int(s.positionsLeader())), request)
 	switch {
 	case err != nil:
 		return 0, err
@@ -183,5 +186,5 @@ func (s *session) positionsStart(ctx context.Context) (int64, error) {
 		return 0, errIncomplete
 	}
 	found := response.Topics[0].Partitions[0]
-	return found.Offset, refusal(found.ErrorCode, nil)
+	return found.Offset, upstreamErrorOf(found.ErrorCode, nil)
 }

@@ -30,7 +30,7 @@ func (l *positionsLog) finish(producerID int64, commit bool) {
 	l.add(batch.NewMarker(producerID, 0, batch.Marker{Commit: commit}, 0))
 }
 
-func TestTheLedgerTakesOnlyCommittedPositionsOfItsOwnCluster(t *testing.T) {
+func TestTheReaderTakesOnlyCommittedPositionsOfItsOwnCluster(t *testing.T) {
 	first, second := protocol.TopicIDPartition{TopicID: [16]byte{1}}, protocol.TopicIDPartition{TopicID: [16]byte{1}, Partition: 1}
 	var topic positionsLog
 	topic.write(9, 0, positionKey("ours/too", first), "of another cluster, and open")
@@ -44,14 +44,14 @@ func TestTheLedgerTakesOnlyCommittedPositionsOfItsOwnCluster(t *testing.T) {
 
 	// A fetch may end anywhere, and a session after it.
 	for cut := range len(topic.data) {
-		l := newLedger("ours", 0)
+		r := newPositionsReader("ours", 0)
 		for _, data := range [][]byte{topic.data[:cut], topic.data} {
-			if l.reopen(); l.takeIn(data) != nil {
+			if r.reopen(); r.read(data) != nil {
 				t.Fatalf("a fetch of %d bytes is an error", len(data))
 			}
 		}
-		if len(l.positions) != 1 || string(l.positions[first]) != "committed" || l.isOpen(first) || !l.isOpen(second) || l.next != topic.end {
-			t.Fatalf("after a break at byte %d the ledger is %+v", cut, l)
+		if len(r.positions) != 1 || string(r.positions[first]) != "committed" || r.isOpen(first) || !r.isOpen(second) || r.next != topic.end {
+			t.Fatalf("after a break at byte %d the reader is %+v", cut, r)
 		}
 	}
 }
@@ -63,10 +63,10 @@ func TestAnAbortThatCompactionRemovesDuringABreakIsNotTakenForACommit(t *testing
 	after := positionsLog{end: 3}
 	after.finish(1, true)
 
-	l := newLedger("ours", 0)
+	r := newPositionsReader("ours", 0)
 	for _, data := range [][]byte{before.data, after.data} {
-		if l.reopen(); l.takeIn(data) != nil || len(l.positions) > 0 {
-			t.Fatalf("the ledger is %+v", l)
+		if r.reopen(); r.read(data) != nil || len(r.positions) > 0 {
+			t.Fatalf("the reader is %+v", r)
 		}
 	}
 }

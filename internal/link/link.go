@@ -1,4 +1,10 @@
-package uplink
+// Package link connects a broker to a remote Kafka cluster over a network that may be slow,
+// metered, cut or silent. It has what every such connection needs: TLS and SASL from a
+// client properties file, a bandwidth cap with byte counters, detection of stalled
+// requests, and the delays between reconnects. Package uplink forwards records over it.
+//
+// A Link is safe for concurrent use, and starts no goroutine of its own.
+package link
 
 import (
 	"context"
@@ -11,29 +17,39 @@ import (
 
 const (
 	dialTimeout = 20 * time.Second
-	// A capped link is written to in slices of sliceTime, and saves up for burstTime.
+	// Under a bandwidth cap, a write is split into pieces that each take sliceTime. An idle
+	// link may send a burst of burstTime's worth of bytes.
 	sliceTime = 50 * time.Millisecond
 	burstTime = 200 * time.Millisecond
 )
 
-// link is the way to the upstream. It counts the bytes of all connections below TLS,
-// and keeps them to the cap. It is safe for concurrent use.
-type link struct {
-	dial           func(ctx context.Context, network, address string) (net.Conn, error)
-	bytesPerSecond func() int64
+// Link opens the connections to one remote cluster. It counts their bytes as they are on the
+// wire, after TLS, and keeps their total in both directions within a bandwidth cap.
+type Link struct {
+	// Dial opens a TCP connection.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// BytesPerSecond returns the cap, which may change at any time. Zero means no cap.
+	BytesPerSecond func() int64
 
 	sentBytes, receivedBytes atomic.Int64
 
 	mu sync.Mutex
-	// paidUntil is when all bytes so far will have been within the cap.
+	// paidUntil is when the bytes transferred so far would have finished at exactly the capped
+	// rate. A write waits until then.
 	paidUntil time.Time
 }
 
+// SentBytes returns how many bytes have been written to the link.
+func (k *Link) SentBytes() int64 { return k.sentBytes.Load() }
+
+// ReceivedBytes returns how many bytes have been read from the link.
+func (k *Link) ReceivedBytes() int64 { return k.receivedBytes.Load() }
+
 // connect opens a connection, with TLS unless security is nil.
-func (k *link) connect(ctx context.Context, network, address string, security *tls.Config) (net.Conn, error) {
+func (k *Link) connect(ctx context.Context, network, address string, security *tls.Config) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	socket, err := k.dial(ctx, network, address)
+	socket, err := k.Dial(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
@@ -56,8 +72,8 @@ func (k *link) connect(ctx context.Context, network, address string, security *t
 	return secured, nil
 }
 
-// charge returns how long to wait before some more bytes are within the cap.
-func (k *link) charge(bytes int, bytesPerSecond int64) time.Duration {
+// charge counts bytes against the cap, and returns how long to wait before sending them.
+func (k *Link) charge(bytes int, bytesPerSecond int64) time.Duration {
 	if bytesPerSecond == 0 {
 		return 0
 	}
@@ -71,22 +87,23 @@ func (k *link) charge(bytes int, bytesPerSecond int64) time.Duration {
 	return k.paidUntil.Sub(now)
 }
 
+// meteredConn is a connection whose bytes count against its Link's cap.
 type meteredConn struct {
 	net.Conn
-	link *link
+	link *Link
 	// isUnanswered is set from a write until the next read.
 	isUnanswered atomic.Bool
 	closing      sync.Once
 	closed       chan struct{}
 }
 
-// Read cannot hold back what has already crossed the link, so the next write pays for it.
+// Read does not wait, because the bytes have already crossed the link. They delay the next write.
 func (c *meteredConn) Read(into []byte) (int, error) {
 	count, err := c.Conn.Read(into)
 	if count > 0 {
 		c.isUnanswered.Store(false)
 		c.link.receivedBytes.Add(int64(count))
-		c.link.charge(count, c.link.bytesPerSecond())
+		c.link.charge(count, c.link.BytesPerSecond())
 	}
 	return count, err
 }
@@ -95,7 +112,7 @@ func (c *meteredConn) Write(data []byte) (written int, err error) {
 	const minSliceBytes = 512
 	c.isUnanswered.Store(true)
 	for written < len(data) && err == nil {
-		slice, rate := data[written:], c.link.bytesPerSecond()
+		slice, rate := data[written:], c.link.BytesPerSecond()
 		if sliceBytes := max(rate/int64(time.Second/sliceTime), minSliceBytes); rate > 0 && sliceBytes < int64(len(slice)) {
 			slice = slice[:sliceBytes]
 		}
@@ -114,8 +131,8 @@ func (c *meteredConn) Write(data []byte) (written int, err error) {
 	return written, err
 }
 
-// Close discards an abandoned request, which the kernel would otherwise go on
-// sending in the way of its replacement.
+// Close resets the connection if a request is unanswered. Otherwise the kernel would go on
+// sending the abandoned request, in competition with its retry.
 func (c *meteredConn) Close() error {
 	c.closing.Do(func() { close(c.closed) })
 	if tcp, isTCP := c.Conn.(*net.TCPConn); isTCP && c.isUnanswered.Load() {
