@@ -6,6 +6,7 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -19,7 +20,7 @@ const (
 // outgoingBatch is the next records of a source, as one batch for one upstream partition.
 type outgoingBatch struct {
 	source *sourcePartition
-	to protocol.TopicPartition
+	to     protocol.TopicPartition
 	leader int32
 	// isDeadLetter says that these records were refused, and go to the dead-letter topic.
 	isDeadLetter bool

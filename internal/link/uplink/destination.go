@@ -30,7 +30,6 @@ const (
 // errReplaced ends a session, whose sequence numbers belong to the old topic.
 var errReplaced = errors.New("has been recreated or truncated upstream")
 
-
 // destination is an upstream topic, as last described.
 type destination struct {
 	id      protocol.TopicID

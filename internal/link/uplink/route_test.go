@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/minnow/minnow/broker/monitor/report"
+	"github.com/minnow/minnow/internal/link"
 )
 
 // newRing returns machines of which each forwards to the next. None is started.

@@ -57,8 +57,8 @@ func (s Security) Options() (options []kgo.Opt) {
 	return options
 }
 
-// Knows reports whether a property is one that Parse reads.
-func Knows(name string) bool {
+// IsSecurityProperty reports whether a property is one that Parse reads.
+func IsSecurityProperty(name string) bool {
 	own := []string{Protocol, Mechanism, mechanisms, JAASConfig, Username, Password, AuthorityFile, CertificateFile, KeyFile}
 	return slices.Contains(slices.Concat(own, storeProperties(), oauthProperties()), name)
 }
@@ -69,7 +69,7 @@ func Knows(name string) bool {
 func Parse(properties map[string]string, logger *slog.Logger) (security Security, err error) {
 	given := make(map[string]string)
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		if family, _, _ := strings.Cut(name, "."); slices.Contains([]string{"ssl", "sasl", "security"}, family) && !Knows(name) && !isHarmless(name, properties[name]) {
+		if family, _, _ := strings.Cut(name, "."); slices.Contains([]string{"ssl", "sasl", "security"}, family) && !IsSecurityProperty(name) && !isHarmless(name, properties[name]) {
 			return Security{}, fmt.Errorf("the client property %.80q is not one that Minnow can honour", name)
 		}
 		given[name] = strings.TrimSpace(properties[name])

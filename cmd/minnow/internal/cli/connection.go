@@ -189,7 +189,7 @@ func (c *Connection) properties() (properties map[string]string, err error) {
 			// What follows another separator may be a password.
 			return nil, fmt.Errorf("-X takes KEY=VALUE, but no = follows %q", assignment[:strings.IndexAny(assignment+" ", ": ")])
 		}
-		if !clientconf.Knows(name) && name != clientconf.BootstrapServers && name != clientconf.ClientID {
+		if !clientconf.IsSecurityProperty(name) && name != clientconf.BootstrapServers && name != clientconf.ClientID {
 			return nil, fmt.Errorf("-X %s would have no effect: only bootstrap.servers, client.id and the security properties do", name)
 		}
 		properties[name] = value

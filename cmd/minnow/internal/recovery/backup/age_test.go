@@ -76,7 +76,7 @@ func TestAnArchiveKeepsTheAgeOfItsRecordsAndItsLosses(t *testing.T) {
 	must(t, b.Client().ProduceSync(t.Context(), &record).FirstErr())
 	must(t, b.Replicas().Dir.Losses().Record(datadir.Loss{Topic: "orders", Cause: datadir.LossQuarantine}))
 	clock.Advance(3 * day)
-	cut, err := ofNode(b.Node, false)
+	cut, err := snapshotOf(b.Node, false)
 	must(t, err)
 	defer cut.Release()
 	var archive bytes.Buffer

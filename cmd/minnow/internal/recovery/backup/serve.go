@@ -23,9 +23,9 @@ const (
 	lockTimeout = 5 * time.Second
 )
 
-// ofNode returns a snapshot of a running node: a full one if it is a lone broker, unless
+// snapshotOf returns a snapshot of a running node: a full one if it is a lone broker, unless
 // only the metadata is wanted. Calls for one node must not overlap.
-func ofNode(n *node.Node, metadataOnly bool) (*Cut, error) {
+func snapshotOf(n *node.Node, metadataOnly bool) (*Snapshot, error) {
 	id, members := n.Settings().NodeID(), n.Metadata().Members()
 	if metadataOnly || !n.IsBroker() || !isLone(id, members, n.Image()) {
 		return newCut(id, members, n.MetadataKeys(), n.Image()), nil
@@ -70,7 +70,7 @@ func Route() httpapi.Route {
 }
 
 func serve(w http.ResponseWriter, r *http.Request, caller httpapi.Caller, metadataOnly bool) {
-	snapshot, err := ofNode(caller.Node, metadataOnly)
+	snapshot, err := snapshotOf(caller.Node, metadataOnly)
 	if err != nil {
 		httpapi.WriteError(w, httpapi.Errorf(http.StatusServiceUnavailable, "KAFKA_STORAGE_ERROR", "no backup can be taken: %v", err))
 		return

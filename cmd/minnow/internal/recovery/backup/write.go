@@ -23,9 +23,9 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// Cut is a consistent view of a node at one instant. It keeps deleted segments on disk
+// Snapshot is a consistent view of a node at one instant. It keeps deleted segments on disk
 // until it is released.
-type Cut struct {
+type Snapshot struct {
 	header   Header
 	image    *metadata.Image
 	keys     quorum.Keys
@@ -35,8 +35,8 @@ type Cut struct {
 	losses []datadir.Loss
 }
 
-func newCut(nodeID int32, members []quorum.Member, keys quorum.Keys, image *metadata.Image) *Cut {
-	s := &Cut{image: image, keys: keys, header: Header{
+func newCut(nodeID int32, members []quorum.Member, keys quorum.Keys, image *metadata.Image) *Snapshot {
+	s := &Snapshot{image: image, keys: keys, header: Header{
 		Format: formatVersion, Kind: MetadataOnly, Created: time.Now().UTC().Truncate(time.Second),
 		ClusterID: image.ClusterID(), NodeID: nodeID, Controllers: []int32{}, Encrypted: keys.Encrypts(),
 	}}
@@ -57,7 +57,7 @@ func isLone(nodeID int32, members []quorum.Member, image *metadata.Image) bool {
 	return len(members) == 1 && len(brokers) == 1 && brokers[0].ID == nodeID
 }
 
-func (s *Cut) addRecords(captures []*log.Capture, clock []byte, losses []datadir.Loss) {
+func (s *Snapshot) addRecords(captures []*log.Capture, clock []byte, losses []datadir.Loss) {
 	s.clock, s.losses = clock, losses
 	slices.SortFunc(captures, func(a, b *log.Capture) int { return a.Key().Compare(b.Key()) })
 	s.captures, s.header.Kind, s.header.Partitions = captures, Full, len(captures)
@@ -67,7 +67,7 @@ func (s *Cut) addRecords(captures []*log.Capture, clock []byte, losses []datadir
 }
 
 // Release lets go of the segments. It may be called more than once.
-func (s *Cut) Release() {
+func (s *Snapshot) Release() {
 	for _, capture := range s.captures {
 		capture.Release()
 	}
@@ -113,7 +113,7 @@ func (w *archiveWriter) abandon(ctx context.Context, cause error) {
 }
 
 // Write writes the archive, once. Damage in a segment matches vfs.ErrCorrupt.
-func (s *Cut) Write(ctx context.Context, to io.Writer) error {
+func (s *Snapshot) Write(ctx context.Context, to io.Writer) error {
 	// A clock that is wrong by centuries must not prevent a backup.
 	created := time.Unix(min(max(s.header.Created.Unix(), 0), 1<<33-1), 0)
 	buffered, sum := bufio.NewWriterSize(to, bufferBytes), sha256.New()
@@ -135,7 +135,7 @@ func (s *Cut) Write(ctx context.Context, to io.Writer) error {
 	return cmp.Or(w.entries.Close(), buffered.Flush())
 }
 
-func (s *Cut) writeContents(ctx context.Context, w *archiveWriter) error {
+func (s *Snapshot) writeContents(ctx context.Context, w *archiveWriter) error {
 	header, err := json.Marshal(s.header)
 	if err != nil {
 		return err

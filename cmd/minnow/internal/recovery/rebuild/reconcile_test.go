@@ -51,7 +51,7 @@ func TestOnlyTheReplicasWithEveryCommittedRecordMayLead(t *testing.T) {
 		"a later epoch over a longer":  {orders(4, 0, 8), orders(3, 0, 9), "[1]"},
 		"one that retention emptied":   {orders(3, 0, 8), orders(-1, 20, 20), "[2]"},
 		"one that went on from there":  {orders(3, 0, 25), orders(-1, 20, 20), "[1]"},
-		"the intact one of two equals":  {damaged(orders(3, 0, 9)), orders(3, 0, 9), "[2]"},
+		"the intact one of two equals": {damaged(orders(3, 0, 9)), orders(3, 0, 9), "[2]"},
 		"a damaged one that is longer": {damaged(orders(3, 0, 9)), orders(3, 0, 8), "[1]"},
 	} {
 		image, _ := reconciled(t, nil, surveyOf(1, test.one), surveyOf(2, test.two))
