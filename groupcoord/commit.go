@@ -12,8 +12,9 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// commitOffsets stores the partitions that have no code yet. It is answered with
-// one code for all.
+// commitOffsets is the part of an OffsetCommit or TxnOffsetCommit that reaches the machine. The
+// machine stores the partitions that have no error code yet, and returns one code for all of
+// them.
 type commitOffsets struct {
 	group string
 	step.Commit
@@ -23,8 +24,8 @@ type commitOffsets struct {
 
 	// transaction is nil for a plain commit.
 	transaction *coord.Transaction
-	// overtaken reports whether the transaction may have ended since it was verified.
-	overtaken func() bool
+	// mayHaveEnded reports whether the transaction may have ended since it was verified.
+	mayHaveEnded func() bool
 }
 
 func (c *commitOffsets) partitions(yield func(topicID protocol.TopicID, index int32) bool) {
@@ -37,12 +38,12 @@ func (c *commitOffsets) partitions(yield func(topicID protocol.TopicID, index in
 	}
 }
 
-// maxChangeKeyBytes is where a commit or a deletion of offsets is refused before
-// its records are made. Each repeats the group and the topic, which the request
-// holds only once.
+// maxChangeKeyBytes limits the total size of the keys in one commit or deletion of offsets.
+// Every record repeats the group and topic names that the request has only once, so a small
+// request could otherwise allocate a huge batch.
 const maxChangeKeyBytes = 16 << 20
 
-// checkKeyBytes refuses changes whose names alone are far more than a batch holds.
+// checkKeyBytes applies maxChangeKeyBytes, before any record is built.
 func (m *machine) checkKeyBytes(group string, topics []topicChange) int16 {
 	var total int64
 	for _, topic := range topics {
@@ -63,7 +64,7 @@ func (s *Service) OffsetCommit(ctx context.Context, request *kmsg.OffsetCommitRe
 			topics[i].partitions[j] = s.newCommit(p.Partition, p.Offset, p.LeaderEpoch, p.Metadata)
 		}
 	}
-	changes := s.screen(topics, request.Version >= 10)
+	changes := s.checkTopics(topics, request.Version >= 10)
 	if code := s.commit(ctx, request, changes.accepted); code != errcode.None {
 		changes.fail(code)
 	}
@@ -83,7 +84,8 @@ func (s *Service) commit(ctx context.Context, request *kmsg.OffsetCommitRequest,
 	if len(topics) == 0 {
 		return errcode.None
 	}
-	// Unlike the other APIs, this one takes the empty group id: old clients default to it.
+	// Unlike the other APIs, this one accepts an empty group id, because old clients use it by
+	// default.
 	if len(request.Group) > maxStringBytes {
 		return errcode.InvalidGroupID
 	}
@@ -122,7 +124,7 @@ func javaLength(text string) int {
 }
 
 func (m *machine) commit(s *step.Step, message *commitOffsets) (int16, error) {
-	if message.overtaken != nil && message.overtaken() {
+	if message.mayHaveEnded != nil && message.mayHaveEnded() {
 		return errcode.ConcurrentTransactions, nil
 	}
 	if code := m.checkKeyBytes(message.group, message.topics); code != errcode.None {
@@ -141,7 +143,7 @@ func (m *machine) commit(s *step.Step, message *commitOffsets) (int16, error) {
 		owner = m.createGroup(message.group)
 	}
 	message.Transactional, message.Partitions = message.transaction != nil, message.partitions
-	if code := owner.AdmitCommit(s, message.Commit); code != errcode.None {
+	if code := owner.ValidateOffsetCommit(s, message.Commit); code != errcode.None {
 		return code, nil
 	}
 
@@ -165,5 +167,5 @@ func (m *machine) commit(s *step.Step, message *commitOffsets) (int16, error) {
 	return errcode.None, nil
 }
 
-// maxRetentionMillis keeps a retention of "for ever" from wrapping into the past.
+// maxRetentionMillis stops a huge retention time from overflowing into the past.
 const maxRetentionMillis = 1 << 62

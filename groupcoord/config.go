@@ -13,7 +13,7 @@ import (
 
 const (
 	maxGroupsPerPartition = 1 << 20
-	// maxConsumerGroupSize stands in for a group.consumer.max.size that is higher.
+	// maxConsumerGroupSize caps group.consumer.max.size.
 	maxConsumerGroupSize = 100_000
 	// maxStringBytes is the longest group id or commit metadata that a record can hold.
 	maxStringBytes = math.MaxInt16
@@ -27,18 +27,18 @@ type Config struct {
 	Consumer  consumer.Config
 	// ShareMaxSize is the most members that a share group may have.
 	ShareMaxSize int
-	// ReplaceDisconnected lets a dynamic member whose connection has closed be removed
-	// before its session ends, once others wait for its partitions.
+	// ReplaceDisconnected removes a dynamic member whose connection has closed without waiting
+	// for its session timeout, if other members are waiting for its partitions.
 	ReplaceDisconnected bool
 	// MinSessionTimeout and MaxSessionTimeout bound what a classic member may ask for.
 	MinSessionTimeout time.Duration
 	MaxSessionTimeout time.Duration
-	// OffsetsRetention is how long an offset is kept once its group has no use for it.
+	// OffsetsRetention is how long an offset is kept after its group stops using it (KIP-211).
 	OffsetsRetention time.Duration
 	// MaxMetadataLength bounds a commit's metadata, in UTF-16 units as Java counts.
 	MaxMetadataLength int
-	// MaxBatchBytes is the largest batch that __consumer_offsets takes. Deletions
-	// that need more are spread over several.
+	// MaxBatchBytes is the largest batch that __consumer_offsets accepts. Larger deletions are
+	// split into several batches.
 	MaxBatchBytes int
 	// MaxGroups bounds the groups of one partition. Past it, a request that would
 	// create one gets POLICY_VIOLATION.

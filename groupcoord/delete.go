@@ -57,7 +57,7 @@ func (m *machine) deleteGroups(s *step.Step, ids []string) ([]int16, error) {
 			written := len(s.Records)
 			if !batch.deleteOffsets(id, m.offsets.partitions(id)) || !batch.deleteGroup(owner) {
 				if written > 0 {
-					// With a batch of its own the group may yet go all at once.
+					// Start this group in the next batch, where all of it may fit.
 					s.Records = s.Records[:written]
 				}
 				return codes, nil
@@ -74,7 +74,7 @@ type deleteOffsets struct {
 	topics []topicChange
 }
 
-// OffsetDelete deletes a group's offsets for topics that it no longer consumes.
+// OffsetDelete deletes a group's offsets for topics that it no longer consumes (KIP-496).
 func (s *Service) OffsetDelete(ctx context.Context, request *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
 	if !isValidGroupID(request.Group) {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: errcode.InvalidGroupID}
@@ -86,14 +86,14 @@ func (s *Service) OffsetDelete(ctx context.Context, request *kmsg.OffsetDeleteRe
 			topics[i].partitions[j].partition = p.Partition
 		}
 	}
-	changes := s.screen(topics, false)
+	changes := s.checkTopics(topics, false)
 	subscribed, err := call(ctx, s, s.partitionFor(request.Group), (*machine).deleteOffsets, deleteOffsets{request.Group, changes.accepted})
 	if err != nil {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: codeFor(err)}
 	}
 	for i, inUse := range subscribed {
 		if inUse {
-			screened{accepted: changes.accepted[i : i+1]}.fail(errcode.GroupSubscribedToTopic)
+			checkedTopics{accepted: changes.accepted[i : i+1]}.fail(errcode.GroupSubscribedToTopic)
 		}
 	}
 
@@ -114,12 +114,13 @@ func (m *machine) deleteOffsets(s *step.Step, message deleteOffsets) ([]bool, er
 	if owner == nil {
 		return nil, &errcode.Error{Code: errcode.GroupIDNotFound}
 	}
-	if code := cmp.Or(owner.AdmitOffsetDelete(), m.checkKeyBytes(message.group, message.topics)); code != errcode.None {
+	if code := cmp.Or(owner.ValidateOffsetDelete(), m.checkKeyBytes(message.group, message.topics)); code != errcode.None {
 		return nil, &errcode.Error{Code: code}
 	}
 	inUse := make([]bool, len(message.topics))
 	for i, topic := range message.topics {
-		if inUse[i] = owner.IsSubscribed(topic.name); inUse[i] {
+		inUse[i] = owner.IsSubscribed(topic.name)
+		if inUse[i] {
 			continue
 		}
 		for _, change := range topic.partitions {

@@ -24,7 +24,8 @@ func (s *Service) DescribeGroups(ctx context.Context, request *kmsg.DescribeGrou
 			described.Group, described.ErrorCode, described.ErrorMessage = id, codeFor(err), messageFor(err)
 		}
 		if described.ErrorCode == errcode.GroupIDNotFound {
-			if described.State = "Dead"; request.Version < 6 {
+			described.State = "Dead"
+			if request.Version < 6 {
 				described.ErrorCode = errcode.None
 			}
 		}
@@ -74,10 +75,10 @@ func describe[G group, R any](ctx context.Context, s *Service, id, groupType str
 	}, id)
 }
 
-// listGroups is answered with a []kmsg.ListGroupsResponseGroup.
+// listGroups holds the filters of a ListGroups request.
 type listGroups struct{ states, types filter }
 
-// filter holds names in lower case. An empty one lets everything pass.
+// filter is a set of lower-case names. An empty filter matches everything.
 type filter map[string]bool
 
 func (f filter) passes(name string) bool { return len(f) == 0 || f[strings.ToLower(name)] }
@@ -94,7 +95,7 @@ func (s *Service) ListGroups(ctx context.Context, request *kmsg.ListGroupsReques
 	response := &kmsg.ListGroupsResponse{}
 	for _, partition := range s.shards.Led() {
 		groups, err := call(ctx, s, partition, (*machine).list, message)
-		// The groups of a partition that has just moved away are its new leader's to list.
+		// Skip a partition that has just moved to another broker, which now lists its groups.
 		if code := codeFor(err); code != errcode.None && code != errcode.NotCoordinator {
 			return &kmsg.ListGroupsResponse{ErrorCode: code}
 		}

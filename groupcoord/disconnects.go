@@ -6,16 +6,16 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
-// memberConnections holds the open connections that have spoken for a member, so
-// that the end of any other costs the machines nothing, and a survey can tell which
-// members have lost theirs.
+// memberConnections is the set of open connections on which a member has sent a request. The
+// machines are told only when one of these closes. Summaries uses the set to find the members
+// that are disconnected.
 type memberConnections struct {
 	mu   sync.Mutex
 	open map[uint64]bool
 }
 
-// watch notes that a connection speaks for a member.
-func (s *Service) watch(connection uint64) {
+// trackConnection records that a member has used a connection.
+func (s *Service) trackConnection(connection uint64) {
 	if connection == 0 {
 		return
 	}
@@ -27,14 +27,14 @@ func (s *Service) watch(connection uint64) {
 	s.connections.open[connection] = true
 }
 
-// Disconnected reports the end of a connection. It must follow the connection's
+// Disconnected reports that a connection has closed. It must be called after the connection's
 // last request.
 func (s *Service) Disconnected(connection uint64) {
 	s.connections.mu.Lock()
-	wasWatched := s.connections.open[connection]
+	wasTracked := s.connections.open[connection]
 	delete(s.connections.open, connection)
 	s.connections.mu.Unlock()
-	if wasWatched && s.config.ReplaceDisconnected {
+	if wasTracked && s.config.ReplaceDisconnected {
 		s.tellAll(func(m *machine, current *step.Step) { m.disconnected(current, connection) })
 	}
 }

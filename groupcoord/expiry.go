@@ -9,21 +9,23 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// maxSweptPerStep is how many groups and offsets one step of a sweep looks at
-// before it lets requests in.
+// maxSweptPerStep is how many groups and offsets one step of a sweep examines, so that requests
+// can run between steps.
 const maxSweptPerStep = 10_000
 
-// sweep visits groups in the background, one batch of tombstones at a time. It
-// always deletes the offsets of deleted topics, and on request what has expired.
+// sweep deletes offsets and groups in the background, one batch of tombstones for each step. It
+// always deletes the offsets of deleted topics. It deletes expired offsets and groups only when
+// Expire started it.
 type sweep struct {
 	timer step.Timer
 	queue []string
-	// expiring has an entry for each queued group: whether to apply retention to it.
+	// expiring has an entry for each queued group, which is true if retention should be applied
+	// to it.
 	expiring map[string]bool
 }
 
-// Expire deletes the offsets and empty groups that are past retention on the
-// data clock. It returns at once.
+// Expire starts deleting the offsets and empty groups that are past their retention on the data
+// clock (KIP-211). It returns at once.
 func (s *Service) Expire() { s.tellAll((*machine).expire) }
 
 // isSweeping is answered with a bool.
@@ -31,7 +33,7 @@ func (m *machine) expire(s *step.Step) { m.startSweep(s, m.groupIDs(), true) }
 
 func (m *machine) isSweeping(*step.Step, struct{}) (bool, error) { return len(m.sweep.queue) > 0, nil }
 
-// IsExpiring reports whether any work of Expire is left.
+// IsExpiring reports whether a sweep is still running.
 func (s *Service) IsExpiring(ctx context.Context) bool {
 	return slices.ContainsFunc(s.shards.Led(), func(partition int32) bool {
 		sweeping, _ := call(ctx, s, partition, (*machine).isSweeping, struct{}{})
@@ -39,9 +41,9 @@ func (s *Service) IsExpiring(ctx context.Context) bool {
 	})
 }
 
-// TopicsChanged reports that topics were created, deleted or given more partitions,
-// so that assignments follow. The offsets of the deleted ones go with them; the
-// call must come before their names can be used again.
+// TopicsChanged reports that topics were created, deleted or given more partitions, so that
+// assignments are updated. The offsets of deleted topics are deleted too. It must be called
+// before a deleted topic's name can be reused.
 func (s *Service) TopicsChanged(created, deleted []string) {
 	s.tellAll(func(m *machine, current *step.Step) { m.topicsChanged(current, created, deleted) })
 }
@@ -52,7 +54,7 @@ func (m *machine) topicsChanged(s *step.Step, created, deleted []string) {
 	for _, name := range deleted {
 		if users := m.offsets.byTopic[name]; users != nil {
 			users.deletedBefore = m.offsets.end
-			m.startSweep(s, slices.Sorted(maps.Keys(users.slots)), false)
+			m.startSweep(s, slices.Sorted(maps.Keys(users.partitionCounts)), false)
 		}
 	}
 }
@@ -74,7 +76,7 @@ func (m *machine) startSweep(s *step.Step, ids []string, expiring bool) {
 	m.timers.Set(&m.sweep.timer, s.Now.Monotonic)
 }
 
-func (m *machine) abandonSweep() {
+func (m *machine) stopSweep() {
 	m.timers.Stop(&m.sweep.timer)
 	m.sweep.queue, m.sweep.expiring = nil, nil
 }
@@ -91,48 +93,50 @@ func (m *machine) continueSweep(s *step.Step) {
 		m.sweep.queue = m.sweep.queue[1:]
 		delete(m.sweep.expiring, id)
 	}
-	m.abandonSweep()
+	m.stopSweep()
 }
 
-// sweepGroup reports whether all that it had to delete fitted the batch.
+// sweepGroup adds a group's tombstones to the batch, and reports whether all of them fitted.
 func (m *machine) sweepGroup(batch *tombstones, id string, expiring bool) bool {
 	owner := m.groups[id]
 	if owner == nil {
 		return true
 	}
-	slots := m.offsets.of(id)
-	var doomed []protocol.TopicPartition
-	for partition, held := range slots {
-		if m.holdsOnlyOrphans(partition.Topic, held) || expiring && m.hasExpired(batch.Step, owner, partition.Topic, held) {
-			doomed = append(doomed, partition)
+	offsets := m.offsets.of(id)
+	var deletable []protocol.TopicPartition
+	for partition, stored := range offsets {
+		if m.holdsOnlyOrphans(partition.Topic, stored) || expiring && m.hasExpired(batch.Step, owner, partition.Topic, stored) {
+			deletable = append(deletable, partition)
 		}
 	}
-	slices.SortFunc(doomed, compareTopicPartitions)
-	isGone := expiring && len(doomed) == len(slots) && owner.IsIdle()
-	return batch.deleteOffsets(id, doomed) && (!isGone || batch.deleteGroup(owner))
+	slices.SortFunc(deletable, protocol.TopicPartition.Compare)
+	isGone := expiring && len(deletable) == len(offsets) && owner.CanExpire()
+	return batch.deleteOffsets(id, deletable) && (!isGone || batch.deleteGroup(owner))
 }
 
-func (m *machine) hasExpired(s *step.Step, owner group, topic string, held *slot) bool {
-	if len(held.pending) > 0 {
+func (m *machine) hasExpired(s *step.Step, owner group, topic string, stored *partitionOffsets) bool {
+	if len(stored.pending) > 0 {
 		return false
 	}
-	startMillis, running := owner.RetentionStart(topic, held.committed.commitMillis)
+	startMillis, running := owner.RetentionStart(topic, stored.committed.commitMillis)
 	retentionMillis := m.config.OffsetsRetention.Milliseconds()
-	if committed := held.committed; committed.expireMillis != never {
+	if committed := stored.committed; committed.expireMillis != never {
 		startMillis, retentionMillis = committed.commitMillis, committed.expireMillis-committed.commitMillis
 	}
 	return running && s.Now.MillisSince(startMillis, m.config.DataClock) >= retentionMillis
 }
 
-// holdsOnlyOrphans guards a tombstone, which would also take with it an offset
-// for a new topic of the same name.
-func (m *machine) holdsOnlyOrphans(topic string, held *slot) bool {
-	return (!held.hasCommitted || m.isOrphan(topic, held.committed)) && !m.hasPending(topic, held)
+// holdsOnlyOrphans reports whether all of a partition's offsets, committed and pending, belong
+// to a deleted topic. Only then is a tombstone safe, because it would also delete an offset for
+// a new topic of the same name.
+func (m *machine) holdsOnlyOrphans(topic string, stored *partitionOffsets) bool {
+	return (!stored.hasCommitted || m.isOrphan(topic, stored.committed)) && !m.hasPending(topic, stored)
 }
 
-// hasPending reports whether an open transaction may yet change what a fetch returns.
-func (m *machine) hasPending(topic string, held *slot) bool {
-	for _, offset := range held.pending {
+// hasPending reports whether an open transaction could still change the partition's committed
+// offset.
+func (m *machine) hasPending(topic string, stored *partitionOffsets) bool {
+	for _, offset := range stored.pending {
 		if !m.isOrphan(topic, offset) {
 			return true
 		}
@@ -140,7 +144,7 @@ func (m *machine) hasPending(topic string, held *slot) bool {
 	return false
 }
 
-// isOrphan reports whether the topic that an offset was committed for is gone.
+// isOrphan reports whether the topic that an offset was committed for has been deleted.
 func (m *machine) isOrphan(topic string, offset committedOffset) bool {
 	if !offset.topicID.IsZero() {
 		return m.topics.WasDeleted(offset.topicID)

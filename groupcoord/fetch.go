@@ -15,10 +15,10 @@ type (
 	fetchedPartition = kmsg.OffsetFetchResponseGroupTopicPartition
 )
 
-// fetchOffsets is answered with a []fetchedTopic.
+// fetchOffsets is one group of an OffsetFetch request of any version.
 type fetchOffsets struct {
 	group string
-	// memberID is nil, and epoch -1, unless a consumer group's member asks.
+	// memberID is nil and epoch is -1, unless the request is from a consumer group's member.
 	memberID *string
 	epoch    int32
 	// topics is nil to ask for all.
@@ -48,7 +48,7 @@ func (s *Service) OffsetFetch(ctx context.Context, request *kmsg.OffsetFetchRequ
 	return response
 }
 
-// fetchSingleGroup serves the versions that have one group's fields at the top.
+// fetchSingleGroup serves the versions below 8, which ask for only one group (KIP-709).
 func (s *Service) fetchSingleGroup(ctx context.Context, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
 	message := fetchOffsets{group: request.Group, epoch: -1, requireStable: request.RequireStable}
 	if request.Topics != nil || request.Version < 2 {
@@ -59,7 +59,7 @@ func (s *Service) fetchSingleGroup(ctx context.Context, request *kmsg.OffsetFetc
 	}
 	topics, code := s.fetch(ctx, message)
 	if code != errcode.None && request.Version < 2 {
-		// These versions have no code of their own, only those of the partitions.
+		// These versions have no top-level error code, so each partition carries it.
 		for _, topic := range message.topics {
 			topics = append(topics, refuseTopic(topic, code))
 		}
@@ -78,7 +78,8 @@ func (s *Service) fetchSingleGroup(ctx context.Context, request *kmsg.OffsetFetc
 func (s *Service) resolveIDs(topics []kmsg.OffsetFetchRequestGroupTopic) (known []kmsg.OffsetFetchRequestGroupTopic, unknown []fetchedTopic) {
 	known = make([]kmsg.OffsetFetchRequestGroupTopic, 0, len(topics))
 	for _, topic := range topics {
-		if topic.Topic = s.topics.Name(topic.TopicID); topic.Topic == "" {
+		topic.Topic = s.topics.Name(topic.TopicID)
+		if topic.Topic == "" {
 			unknown = append(unknown, refuseTopic(topic, errcode.UnknownTopicID))
 		} else {
 			known = append(known, topic)
@@ -105,14 +106,15 @@ func refuseTopic(topic kmsg.OffsetFetchRequestGroupTopic, code int16) fetchedTop
 	return refused
 }
 
-// noOffset has empty metadata, because some clients cannot read null.
+// noOffset returns the result for a partition without an offset. Its metadata is empty and not
+// null, because some clients cannot read null.
 func noOffset(partition int32, code int16) fetchedPartition {
 	return fetchedPartition{Partition: partition, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code}
 }
 
 func (m *machine) fetch(_ *step.Step, message fetchOffsets) ([]fetchedTopic, error) {
 	if owner := m.groups[message.group]; owner != nil {
-		if code := owner.AdmitFetch(message.memberID, message.epoch); code != errcode.None {
+		if code := owner.ValidateOffsetFetch(message.memberID, message.epoch); code != errcode.None {
 			return nil, &errcode.Error{Code: code}
 		}
 	}
@@ -131,14 +133,14 @@ func (m *machine) fetch(_ *step.Step, message fetchOffsets) ([]fetchedTopic, err
 
 func (m *machine) fetchAll(message fetchOffsets) []fetchedTopic {
 	var fetched []fetchedTopic
-	slots := m.offsets.of(message.group)
+	offsets := m.offsets.of(message.group)
 	for _, partition := range m.offsets.partitions(message.group) {
-		held := slots[partition]
-		if !held.hasCommitted || m.isOrphan(partition.Topic, held.committed) {
+		stored := offsets[partition]
+		if !stored.hasCommitted || m.isOrphan(partition.Topic, stored.committed) {
 			continue
 		}
 		if len(fetched) == 0 || fetched[len(fetched)-1].Topic != partition.Topic {
-			id := held.committed.topicID
+			id := stored.committed.topicID
 			if id.IsZero() {
 				id, _ = m.topics.Lookup(partition.Topic)
 			}
@@ -151,17 +153,17 @@ func (m *machine) fetchAll(message fetchOffsets) []fetchedTopic {
 }
 
 func (m *machine) fetchPartition(message fetchOffsets, key protocol.TopicPartition) fetchedPartition {
-	held := m.offsets.of(message.group)[key]
+	stored := m.offsets.of(message.group)[key]
 	switch {
-	case held != nil && message.requireStable && m.hasPending(key.Topic, held):
+	case stored != nil && message.requireStable && m.hasPending(key.Topic, stored):
 		return noOffset(key.Partition, errcode.UnstableOffsetCommit)
-	case held == nil || !held.hasCommitted || m.isOrphan(key.Topic, held.committed):
+	case stored == nil || !stored.hasCommitted || m.isOrphan(key.Topic, stored.committed):
 		return noOffset(key.Partition, errcode.None)
 	}
 	return fetchedPartition{
 		Partition:   key.Partition,
-		Offset:      held.committed.offset,
-		LeaderEpoch: held.committed.leaderEpoch,
-		Metadata:    new(held.committed.metadata),
+		Offset:      stored.committed.offset,
+		LeaderEpoch: stored.committed.leaderEpoch,
+		Metadata:    new(stored.committed.metadata),
 	}
 }

@@ -30,8 +30,8 @@ func testSettings(t testing.TB, values map[string]string) *config.Settings {
 	return settings
 }
 
-func testSurroundings(settings *config.Settings, topics Topics) *surroundings {
-	return &surroundings{ConfigFrom(settings), topics, func(string) config.Group { return settings.Group(nil) }, counter()}
+func testEnvironment(settings *config.Settings, topics Topics) *environment {
+	return &environment{ConfigFrom(settings), topics, func(string) config.Group { return settings.Group(nil) }, counter()}
 }
 
 // counter stands in for random member ids.
@@ -138,7 +138,7 @@ type memoryJournal struct {
 	end           int64
 	refusal       int16
 	holding       bool
-	held          []func(error)
+	stored        []func(error)
 	// gate, unless nil, keeps a replay from starting until it is closed.
 	gate chan struct{}
 }
@@ -214,7 +214,7 @@ func (j *memoryJournal) Await(_ int64, done func(error)) {
 	holding := false
 	j.locked(func() {
 		if holding = j.holding; holding {
-			j.held = append(j.held, done)
+			j.stored = append(j.stored, done)
 		}
 	})
 	if !holding {
@@ -223,9 +223,9 @@ func (j *memoryJournal) Await(_ int64, done func(error)) {
 }
 
 func (j *memoryJournal) release() {
-	var held []func(error)
-	j.locked(func() { held, j.held, j.holding = j.held, nil, false })
-	for _, done := range held {
+	var stored []func(error)
+	j.locked(func() { stored, j.stored, j.holding = j.stored, nil, false })
+	for _, done := range stored {
 		done(nil)
 	}
 }

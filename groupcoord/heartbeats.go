@@ -12,14 +12,14 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// ConsumerGroupHeartbeat is the one request of a consumer group's member: it
-// joins, follows its assignment and leaves with it.
+// ConsumerGroupHeartbeat is the request with which a consumer group's member joins, reconciles
+// its assignment and leaves (KIP-848).
 func (s *Service) ConsumerGroupHeartbeat(
-	ctx context.Context, caller coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest,
+	ctx context.Context, client coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest,
 ) (response *kmsg.ConsumerGroupHeartbeatResponse) {
 	err := s.config.Consumer.Validate(request)
-	for err == nil && response == nil {
-		response, err = callAsMember(ctx, s, request.Group, caller, (*machine).consumerHeartbeat, request)
+	if err == nil {
+		response, err = callUntilAnswered(ctx, s, request.Group, client, (*machine).consumerHeartbeat, request)
 	}
 	if err != nil {
 		return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: codeFor(err), ErrorMessage: messageFor(err)}
@@ -27,11 +27,12 @@ func (s *Service) ConsumerGroupHeartbeat(
 	return response
 }
 
-// consumerHeartbeat answers nil if it has only cleared the way, and the request must come again.
+// consumerHeartbeat handles ConsumerGroupHeartbeat. A nil reply makes callUntilAnswered run the
+// request again.
 func (m *machine) consumerHeartbeat(
-	s *step.Step, ticket coord.Ticket[*kmsg.ConsumerGroupHeartbeatResponse], caller coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest,
+	s *step.Step, ticket coord.Ticket[*kmsg.ConsumerGroupHeartbeatResponse], client coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest,
 ) {
-	if found, ok := m.groups[request.Group].(*consumer.Group); ok && found.MakeWay(s, request.MemberID, request.MemberEpoch == 0) {
+	if found, ok := m.groups[request.Group].(*consumer.Group); ok && found.RemoveDisconnected(s, request.MemberID, request.MemberEpoch == 0) {
 		s.Reply(ticket.With(nil))
 		return
 	}
@@ -39,15 +40,15 @@ func (m *machine) consumerHeartbeat(
 	former := m.classicGroup(request.Group)
 	found, err := m.consumerGroupFor(s, request)
 	if err == nil {
-		response, err = found.ConsumerHeartbeat(s, caller, request)
+		response, err = found.ConsumerHeartbeat(s, client, request)
 	}
 	if err != nil {
-		s.Abandon()
+		s.Discard()
 		s.Reply(ticket.Fail(err))
 		return
 	}
 	if former != nil {
-		former.Dismiss(s)
+		former.RejectParkedRequests(s)
 	}
 	reply := ticket.With(response)
 	// A heartbeat that changes nothing need not wait for the commit.
@@ -55,8 +56,9 @@ func (m *machine) consumerHeartbeat(
 	s.Reply(reply)
 }
 
-// consumerGroupFor finds a heartbeat's group. For a member that joins it may draft
-// one, in the place of a classic group too.
+// consumerGroupFor returns a heartbeat's group. For a joining member it creates the group if
+// needed, or converts a classic group with that id. The new group is installed when the step's
+// records are applied.
 func (m *machine) consumerGroupFor(s *step.Step, request *kmsg.ConsumerGroupHeartbeatRequest) (*consumer.Group, error) {
 	id := request.Group
 	if found, ok := m.groups[id].(*consumer.Group); ok {
@@ -70,7 +72,7 @@ func (m *machine) consumerGroupFor(s *step.Step, request *kmsg.ConsumerGroupHear
 		return nil, errTooManyGroups
 	}
 	created := consumer.New(&m.consumer, id)
-	m.draft = created
+	m.newGroup = created
 	if former == nil {
 		return created, nil
 	}
@@ -81,14 +83,14 @@ func (m *machine) consumerGroupFor(s *step.Step, request *kmsg.ConsumerGroupHear
 	return created, created.Upgrade(s, former.Snapshot())
 }
 
-// ShareGroupHeartbeat is the request with which a share group's member joins,
-// learns its partitions and leaves.
+// ShareGroupHeartbeat is the request with which a share group's member joins, gets its
+// partitions and leaves (KIP-932).
 func (s *Service) ShareGroupHeartbeat(
-	ctx context.Context, caller coord.Client, request *kmsg.ShareGroupHeartbeatRequest,
+	ctx context.Context, client coord.Client, request *kmsg.ShareGroupHeartbeatRequest,
 ) (response *kmsg.ShareGroupHeartbeatResponse) {
 	err := share.Validate(request)
-	for err == nil && response == nil {
-		response, err = callAsMember(ctx, s, request.GroupID, caller, (*machine).shareHeartbeat, request)
+	if err == nil {
+		response, err = callUntilAnswered(ctx, s, request.GroupID, client, (*machine).shareHeartbeat, request)
 	}
 	if err != nil {
 		return &kmsg.ShareGroupHeartbeatResponse{ErrorCode: codeFor(err), ErrorMessage: messageFor(err)}
@@ -96,18 +98,19 @@ func (s *Service) ShareGroupHeartbeat(
 	return response
 }
 
-// shareHeartbeat answers nil if it has only cleared the way, and the request must come again.
+// shareHeartbeat handles ShareGroupHeartbeat. A nil reply makes callUntilAnswered run the
+// request again.
 func (m *machine) shareHeartbeat(
-	s *step.Step, ticket coord.Ticket[*kmsg.ShareGroupHeartbeatResponse], caller coord.Client, request *kmsg.ShareGroupHeartbeatRequest,
+	s *step.Step, ticket coord.Ticket[*kmsg.ShareGroupHeartbeatResponse], client coord.Client, request *kmsg.ShareGroupHeartbeatRequest,
 ) {
-	if found, ok := m.groups[request.GroupID].(*share.Group); ok && request.MemberEpoch == 0 && found.MakeWay(s, request.MemberID) {
+	if found, ok := m.groups[request.GroupID].(*share.Group); ok && request.MemberEpoch == 0 && found.RemoveDisconnected(s, request.MemberID) {
 		s.Reply(ticket.With(nil))
 		return
 	}
 	var response *kmsg.ShareGroupHeartbeatResponse
 	found, err := m.shareGroupFor(request.GroupID, request.MemberEpoch == 0)
 	if err == nil {
-		response, err = found.Heartbeat(s, caller, request)
+		response, err = found.Heartbeat(s, client, request)
 	}
 	if err != nil {
 		s.Reply(ticket.Fail(err))
@@ -119,7 +122,8 @@ func (m *machine) shareHeartbeat(
 	s.Reply(reply)
 }
 
-// shareGroupFor finds a share group, or if create is set drafts one.
+// shareGroupFor returns a share group. If create is set it creates a missing one, which is
+// installed when the step's records are applied.
 func (m *machine) shareGroupFor(id string, create bool) (*share.Group, error) {
 	switch found, ok := m.groups[id].(*share.Group); {
 	case ok:
@@ -130,19 +134,19 @@ func (m *machine) shareGroupFor(id string, create bool) (*share.Group, error) {
 		return nil, errTooManyGroups
 	}
 	created := share.New(&m.share, id)
-	m.draft = created
+	m.newGroup = created
 	return created, nil
 }
 
-// checkShareGroup is answered with whether the group is empty.
+// checkShareGroup holds the arguments of CheckShareGroup.
 type checkShareGroup struct {
 	group  string
 	create bool
 }
 
-// CheckShareGroup reports whether a share group has no members, which the requests
-// that change its offsets need to know. With create it makes a missing group. Its
-// error is an *errcode.Error that is fit for a client.
+// CheckShareGroup reports whether a share group has no members, which it must before its
+// offsets are changed. If create is set, it creates a missing group. An error is an
+// *errcode.Error that can be returned to a client.
 func (s *Service) CheckShareGroup(ctx context.Context, group string, create bool) (empty bool, err error) {
 	if !isValidGroupID(group) {
 		return false, &errcode.Error{Code: errcode.InvalidGroupID}

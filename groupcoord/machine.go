@@ -16,16 +16,16 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// group is what the machine needs of a group, whichever protocol it speaks.
+// group is the part of a group that the machine uses, for every group type.
 type group interface {
 	IsEmpty() bool
-	// IsIdle is IsEmpty, with nobody about to join.
-	IsIdle() bool
+	// CanExpire reports whether the group may be deleted once its offsets have expired.
+	CanExpire() bool
 	List() kmsg.ListGroupsResponseGroup
 
-	AdmitCommit(s *step.Step, commit step.Commit) int16
-	AdmitFetch(memberID *string, epoch int32) int16
-	AdmitOffsetDelete() int16
+	ValidateOffsetCommit(s *step.Step, commit step.Commit) int16
+	ValidateOffsetFetch(memberID *string, epoch int32) int16
+	ValidateOffsetDelete() int16
 	IsSubscribed(topic string) bool
 	RetentionStart(topic string, commitMillis int64) (startMillis int64, running bool)
 
@@ -37,18 +37,18 @@ type group interface {
 	WriteTombstone(s *step.Step)
 }
 
-// surroundings is all that a machine reads apart from its inputs. None of it waits.
-type surroundings struct {
+// environment is everything that a machine reads besides its requests. None of it blocks.
+type environment struct {
 	config      Config
 	topics      Topics
 	groupConfig func(id string) config.Group
-	// newUUID is the one source of randomness.
+	// newUUID is the machine's only source of randomness.
 	newUUID func() string
 }
 
 // machine is the coordinator of one partition of __consumer_offsets.
 type machine struct {
-	*surroundings
+	*environment
 	timers   step.Timers
 	classic  classic.Environment
 	consumer consumer.Environment
@@ -58,15 +58,16 @@ type machine struct {
 	offsets offsetStore
 	sweep   sweep
 
-	// These belong to the last step, until its records are applied or refused.
+	// unapplied counts the last step's records that are not applied yet. followUps runs when it
+	// reaches zero.
 	unapplied int
 	followUps []func()
-	// draft is the group that those records create, for Apply to adopt.
-	draft group
+	// newGroup is the group that the last step's records create. Apply installs it.
+	newGroup group
 }
 
-func newMachine(given *surroundings) *machine {
-	m := &machine{surroundings: given, groups: make(map[string]group), offsets: newOffsetStore()}
+func newMachine(given *environment) *machine {
+	m := &machine{environment: given, groups: make(map[string]group), offsets: newOffsetStore()}
 	m.classic = classic.Environment{Config: m.config.Classic, Timers: &m.timers, NewUUID: m.newUUID}
 	m.consumer = consumer.Environment{
 		Config: m.config.Consumer, Timers: &m.timers, Topics: m.topics, NewUUID: m.newUUID,
@@ -93,23 +94,24 @@ func (m *machine) Loaded(now coord.Time, _ int32) step.Output {
 	return m.finish(s)
 }
 
-// finish ends a step. Its follow-ups wait for the last of its records.
+// finish returns a step's output. The step's follow-ups run once its last record is applied.
 func (m *machine) finish(s *step.Step) step.Output {
 	if len(s.Events) > 0 {
-		// Effects run side by side, so lines stay in order only within one.
+		// Effects run concurrently, so all log lines go in one effect to keep their order.
 		s.Effects = [][]step.Event{s.Events}
 	}
-	if m.unapplied, m.followUps = len(s.Records), s.FollowUps; m.unapplied == 0 {
-		m.followUp()
+	m.unapplied, m.followUps = len(s.Records), s.FollowUps
+	if m.unapplied == 0 {
+		m.runFollowUps()
 	}
 	return s.Output
 }
 
-func (m *machine) followUp() {
+func (m *machine) runFollowUps() {
 	for _, followUp := range m.followUps {
 		followUp()
 	}
-	m.followUps, m.draft = nil, nil
+	m.followUps, m.newGroup = nil, nil
 }
 
 // Deadline implements coord.Machine.
@@ -128,7 +130,7 @@ var errTooManyGroups = errcode.New(errcode.PolicyViolation, "the coordinator has
 
 func (m *machine) isFull() bool { return len(m.groups) >= m.config.MaxGroups }
 
-// notFound refuses a request for a kind of group that the id does not have.
+// notFound returns the error for a group that does not exist, or is not of the expected type.
 func (m *machine) notFound(id, kind string) error {
 	if other := m.groups[id]; other != nil {
 		return errcode.New(errcode.GroupIDNotFound, "%s is a %s group, not a %s group", id, other.List().GroupType, kind)
@@ -142,16 +144,16 @@ func (m *machine) classicGroup(id string) *classic.Group {
 	return found
 }
 
-// createGroup adds an Empty classic group, which is also the kind that holds the
-// offsets of consumers that assign partitions to themselves.
+// createGroup adds an Empty classic group. Such a group also holds the offsets of consumers
+// that assign their own partitions.
 func (m *machine) createGroup(id string) *classic.Group {
 	created := classic.New(&m.classic, id)
 	m.replaceGroup(id, created)
 	return created
 }
 
-// replaceGroup puts a group in the place of whichever has its id. If it is nil,
-// any offsets stay behind in a group without members.
+// replaceGroup replaces the group with an id. If next is nil the group is deleted, but any
+// offsets that it still has are kept in an Empty classic group.
 func (m *machine) replaceGroup(id string, next group) {
 	if former := m.groups[id]; former != nil {
 		former.Close()

@@ -14,9 +14,9 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// JoinGroup returns when the member has a generation, or has been refused one.
-func (s *Service) JoinGroup(ctx context.Context, caller coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
-	response := s.joinGroup(ctx, caller, request)
+// JoinGroup returns when the member has joined a generation, or has been rejected.
+func (s *Service) JoinGroup(ctx context.Context, client coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	response := s.joinGroup(ctx, client, request)
 	// A missing protocol name is empty below v7, and null from then on.
 	if response.Protocol == nil || *response.Protocol == "" {
 		response.Protocol = nil
@@ -27,7 +27,7 @@ func (s *Service) JoinGroup(ctx context.Context, caller coord.Client, request *k
 	return response
 }
 
-func (s *Service) joinGroup(ctx context.Context, caller coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+func (s *Service) joinGroup(ctx context.Context, client coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	if !isValidGroupID(request.Group) {
 		return classic.JoinError(errcode.InvalidGroupID, request.MemberID)
 	}
@@ -35,47 +35,44 @@ func (s *Service) joinGroup(ctx context.Context, caller coord.Client, request *k
 	if session < s.config.MinSessionTimeout || session > s.config.MaxSessionTimeout {
 		return classic.JoinError(errcode.InvalidSessionTimeout, request.MemberID)
 	}
-	for {
-		response, err := callAsMember(ctx, s, request.Group, caller, (*machine).join, request)
-		if err != nil {
-			return classic.JoinError(codeFor(err), "")
-		}
-		if response != nil {
-			return response
-		}
+	response, err := callUntilAnswered(ctx, s, request.Group, client, (*machine).join, request)
+	if err != nil {
+		return classic.JoinError(codeFor(err), "")
 	}
+	return response
 }
 
-// classicHost is a group that members of the classic protocol can belong to.
+// classicHost is a group that can have members of the classic protocol: a classic group, or a
+// consumer group during a migration.
 type classicHost interface {
-	Join(s *step.Step, ticket classic.JoinTicket, caller coord.Client, request *kmsg.JoinGroupRequest)
+	Join(s *step.Step, ticket classic.JoinTicket, client coord.Client, request *kmsg.JoinGroupRequest)
 	Sync(s *step.Step, ticket classic.SyncTicket, request *kmsg.SyncGroupRequest)
 	Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16
 	Leave(s *step.Step, leavers []kmsg.LeaveGroupRequestMember) []int16
 }
 
-// join answers nil if it has only cleared the way, and the request must come again.
-func (m *machine) join(s *step.Step, ticket classic.JoinTicket, caller coord.Client, request *kmsg.JoinGroupRequest) {
+// join handles JoinGroup. A nil reply makes callUntilAnswered run the request again.
+func (m *machine) join(s *step.Step, ticket classic.JoinTicket, client coord.Client, request *kmsg.JoinGroupRequest) {
 	found := m.groups[request.Group]
 	host, isHost := found.(classicHost)
 	consumerGroup, isConsumerGroup := found.(*consumer.Group)
 	switch {
-	case isConsumerGroup && consumerGroup.MakeWay(s, request.MemberID, true):
+	case isConsumerGroup && consumerGroup.RemoveDisconnected(s, request.MemberID, true):
 		s.Reply(ticket.With(nil))
 	case isHost && (m.classicGroup(request.Group) != nil || !found.IsEmpty()):
-		host.Join(s, ticket, caller, request)
+		host.Join(s, ticket, client, request)
 	case found != nil && !isHost:
 		s.Reply(ticket.With(classic.JoinError(errcode.InconsistentGroupProtocol, "")))
 	case request.MemberID != "":
 		s.Reply(ticket.With(classic.JoinError(errcode.UnknownMemberID, request.MemberID)))
 	case found != nil:
-		// An empty consumer group gives way to a classic one, and leaves it its offsets.
+		// Replace an empty consumer group with a classic one, which keeps its offsets.
 		found.WriteTombstone(s)
 		s.Reply(ticket.With(nil))
 	case m.isFull():
 		s.Reply(ticket.With(classic.JoinError(errcode.PolicyViolation, "")))
 	default:
-		m.createGroup(request.Group).Join(s, ticket, caller, request)
+		m.createGroup(request.Group).Join(s, ticket, client, request)
 	}
 }
 
@@ -108,7 +105,7 @@ func (s *Service) Heartbeat(ctx context.Context, connection uint64, request *kms
 		return &kmsg.HeartbeatResponse{ErrorCode: errcode.InvalidGroupID}
 	}
 	code, err := callAsMember(ctx, s, request.Group, coord.Client{Connection: connection}, (*machine).heartbeat, request)
-	// Sessions start afresh when a load ends, so until then a member can carry on.
+	// Sessions restart when a load ends, so a member does not need to know about the load.
 	if err != nil && codeFor(err) != errcode.CoordinatorLoadInProgress {
 		code = codeFor(err)
 	}
@@ -123,7 +120,7 @@ func (m *machine) heartbeat(s *step.Step, ticket coord.Ticket[int16], _ coord.Cl
 	s.ReplyNow(ticket.With(code))
 }
 
-// leaveGroup is answered with a code for each member.
+// leaveGroup is the members of a LeaveGroup request of any version.
 type leaveGroup struct {
 	group   string
 	members []kmsg.LeaveGroupRequestMember

@@ -36,7 +36,7 @@ func TestNoPartitionIsEverOwnedTwice(t *testing.T) {
 			if f.random.IntN(12) == 0 {
 				f.disturb()
 			}
-			f.turn()
+			f.round()
 			if i%100 == 0 {
 				f.checkConsumerReplays()
 			}
@@ -124,8 +124,8 @@ func (f *fleet) cycle(i *instance, saysGoodbye bool) {
 	}
 }
 
-// turn lets each process make one request, in a random order.
-func (f *fleet) turn() {
+// round lets each process make one request, in a random order.
+func (f *fleet) round() {
 	for _, index := range f.random.Perm(len(f.instances)) {
 		if i := f.instances[index]; i.isRunning && !i.isUnanswered {
 			i.isUnanswered = true
@@ -279,7 +279,7 @@ func (f *fleet) checkConvergence() {
 		f.cycle(first, true)
 	}
 	for range 200 {
-		f.turn()
+		f.round()
 	}
 	id, count := f.topics.Lookup("orders")
 	for _, i := range f.instances {

@@ -57,7 +57,7 @@ type simulation struct {
 	t      *testing.T
 	seed   uint64
 	random *rand.Rand
-	*surroundings
+	*environment
 	topics  *memoryTopics
 	journal *memoryJournal
 	machine *machine
@@ -75,7 +75,7 @@ type simulation struct {
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	start, topics := time.Unix(1_800_000_000, 0), newMemoryTopics()
 	return &simulation{
-		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), surroundings: testSurroundings(testSettings(t, nil), topics),
+		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), environment: testEnvironment(testSettings(t, nil), topics),
 		topics: topics, journal: &memoryJournal{maxBatchBytes: 1 << 20}, now: coord.Time{Monotonic: start, Data: start}, clients: clients{},
 	}
 }
@@ -108,7 +108,7 @@ func (s *simulation) fail(format string, args ...any) {
 }
 
 func (s *simulation) replay(records []coord.Record) *machine {
-	m := newMachine(s.surroundings)
+	m := newMachine(s.environment)
 	for _, record := range records {
 		if err := applyBorrowed(m.Apply, record); err != nil {
 			s.fail("replay: %v", err)
@@ -326,7 +326,7 @@ func (s *simulation) actAsBroker(group string) {
 	}
 }
 
-// checkGroupRecord compares a group that has just settled with its one record.
+// checkGroupRecord compares a group that has just become Stable or Empty with its one record.
 func (s *simulation) checkGroupRecord(record coord.Record) {
 	var key kmsg.GroupMetadataKey
 	if record.Value == nil || key.ReadFrom(record.Key) != nil || key.Version != classic.RecordType {
@@ -428,7 +428,7 @@ func FuzzApply(f *testing.F) {
 	f.Add(codec.Key(14, "g", "a"), []byte(codec.NewValue().Int32(1).Int32(0).Int8(0).Partitions(assign.Set{{}}, nil).End(nil)))
 	settings := testSettings(f, nil)
 	f.Fuzz(func(t *testing.T, key, value []byte) {
-		m := newMachine(testSurroundings(settings, newMemoryTopics()))
+		m := newMachine(testEnvironment(settings, newMemoryTopics()))
 		if m.Apply(coord.Record{Key: key, Value: bytes.Clone(value)}) != nil {
 			return
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Rebalance starts a rebalance of a classic or a consumer group that has no other
-// cause for one. It is for tests of clients.
+// Rebalance forces a rebalance of a classic or consumer group. It exists so that users can test
+// their clients.
 func (s *Service) Rebalance(ctx context.Context, id string) error {
 	_, err := call(ctx, s, s.partitionFor(id), (*machine).forceRebalance, id)
 	return err

@@ -31,8 +31,9 @@ const (
 	offsetRecordType       = 1
 
 	offsetValueVersion = 4
-	// expiryTag is a tagged field of Minnow's own. Kafka stores such a commit in
-	// version 1, which has no topic id, so that it can outlive its topic.
+	// expiryTag is a tagged field that Minnow adds. Kafka stores a commit that has its own
+	// expiry time in version 1, which has no topic id, so that offset would survive the
+	// deletion of its topic.
 	expiryTag = 10_000
 )
 
@@ -61,8 +62,9 @@ func encodeOffsetValue(offset committedOffset) []byte {
 func (m *machine) Apply(record coord.Record) error {
 	err := m.apply(record)
 	if err == nil && m.unapplied > 0 {
-		if m.unapplied--; m.unapplied == 0 {
-			m.followUp()
+		m.unapplied--
+		if m.unapplied == 0 {
+			m.runFollowUps()
 		}
 	}
 	return err
@@ -82,12 +84,12 @@ func (m *machine) apply(record coord.Record) error {
 	case kind == classic.RecordType:
 		return m.applyClassicGroup(record)
 	case consumer.IsRecordType(kind):
-		return applyPart(m, record, consumer.EpochRecord, func(id string) *consumer.Group { return consumer.New(&m.consumer, id) })
+		return applyToGroup(m, record, consumer.EpochRecord, func(id string) *consumer.Group { return consumer.New(&m.consumer, id) })
 	case share.IsRecordType(kind):
-		return applyPart(m, record, share.EpochRecord, func(id string) *share.Group { return share.New(&m.share, id) })
+		return applyToGroup(m, record, share.EpochRecord, func(id string) *share.Group { return share.New(&m.share, id) })
 	}
-	// A later release wrote this. Skipping it, as Kafka does, keeps the other
-	// groups of the partition available.
+	// A later release wrote this record. Skipping it, as Kafka does, keeps the partition's
+	// other groups available.
 	return nil
 }
 
@@ -148,16 +150,17 @@ func (m *machine) applyClassicGroup(record coord.Record) error {
 	return nil
 }
 
-// groupOfParts is a group that has a record for each of its parts.
-type groupOfParts interface {
+// multiRecordGroup is a consumer group or a share group. These are stored as several records,
+// whereas a classic group is one.
+type multiRecordGroup interface {
 	group
 	Apply(recordType int16, name string, value []byte) error
 }
 
-// applyPart applies a record to a group of kind G. A value creates the group, even
-// in the place of another: on replay its offsets may have come first, and made a
-// classic one.
-func applyPart[G groupOfParts](m *machine, record coord.Record, lastType int16, create func(id string) G) error {
+// applyToGroup applies a record to a group of type G. A tombstone of type lastType deletes the
+// group. A value creates the group if needed, even if a group of another type has the id: on
+// replay, the group's offsets may come first and create a classic group.
+func applyToGroup[G multiRecordGroup](m *machine, record coord.Record, lastType int16, create func(id string) G) error {
 	kind, id, name, err := codec.ParseKey(record.Key)
 	if err != nil {
 		return err
@@ -170,7 +173,8 @@ func applyPart[G groupOfParts](m *machine, record coord.Record, lastType int16, 
 		m.replaceGroup(id, nil)
 		return nil
 	case !exists:
-		if found, exists = m.draft.(G); !exists {
+		found, exists = m.newGroup.(G)
+		if !exists {
 			found = create(id)
 		}
 		m.replaceGroup(id, found)
@@ -185,19 +189,19 @@ func applyPart[G groupOfParts](m *machine, record coord.Record, lastType int16, 
 func (m *machine) Refused(now coord.Time, records []coord.Record, err error) step.Output {
 	s := &step.Step{Now: now}
 	first := records[0]
-	// The key of every record but a marker starts as a group's does.
+	// Every key, except that of a marker, starts with a record type and the group id.
 	var key kmsg.GroupMetadataKey
 	if key.ReadFrom(first.Key) != nil {
 		return m.finish(s)
 	}
 	if errcode.Of(err) == errcode.MessageTooLarge {
-		// The client is told UNKNOWN_SERVER_ERROR, as by Kafka, so only the log has the cause.
+		// As with Kafka, the client gets only UNKNOWN_SERVER_ERROR, so log the cause.
 		s.Log("a group's write is too large: raise max.message.bytes of "+metadata.OffsetsTopic, "group", key.Group)
 	}
 	switch {
 	case first.Value == nil:
-		// Retrying at once would spin. The next check for expiry finds what is left.
-		m.abandonSweep()
+		// Retrying at once would loop. The next expiry check finds what is left.
+		m.stopSweep()
 	case key.Version == classic.RecordType:
 		m.classicGroup(key.Group).Refused(s)
 	}

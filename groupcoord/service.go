@@ -23,7 +23,7 @@ import (
 type Options struct {
 	Config Config
 	Topics Topics
-	// GroupConfig returns the present configuration of one group.
+	// GroupConfig returns the current configuration of a group.
 	GroupConfig func(id string) config.Group
 	// DataClock and CommitTimeout are passed on to each partition's runtime.
 	DataClock     *dataclock.Clock
@@ -31,14 +31,15 @@ type Options struct {
 	Logger        *slog.Logger
 }
 
-// Service answers the group APIs for the partitions that this broker leads. It
-// copies the byte slices that it keeps, and leaves a response's version unset.
+// Service answers the group APIs for the partitions that this broker leads. It copies any byte
+// slice of a request that it keeps. It does not set the version of a response.
 type Service struct {
-	surroundings
+	environment
 	shards *coord.Shards[*machine, []step.Event]
-	// markers counts the transactions ended so far, by producer id modulo its length.
+	// markers counts the transaction markers written, indexed by producer id modulo its length.
+	// See commitInTransaction.
 	markers [1024]atomic.Uint32
-	// loads counts the machines made. Each may find markers that another leader wrote.
+	// loads counts the machines loaded. A load may find markers that another leader wrote.
 	loads atomic.Uint32
 
 	connections memberConnections
@@ -50,11 +51,11 @@ func New(options Options) *Service {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	s := &Service{surroundings: surroundings{options.Config, options.Topics, options.GroupConfig, randomUUID}}
+	s := &Service{environment: environment{options.Config, options.Topics, options.GroupConfig, randomUUID}}
 	s.shards = coord.NewShards(coord.Config[*machine, []step.Event]{
 		NewMachine: func() *machine {
 			s.loads.Add(1)
-			return newMachine(&s.surroundings)
+			return newMachine(&s.environment)
 		},
 		Perform: func(ctx context.Context, events []step.Event) coord.Operation[*machine, []step.Event] {
 			for _, event := range events {
@@ -69,8 +70,8 @@ func New(options Options) *Service {
 	return s
 }
 
-// Shards returns the machines, for the broker to tell them which partitions it
-// leads, and to close them.
+// Shards returns the machines, so that the broker can tell them which partitions it leads, and
+// close them.
 func (s *Service) Shards() *coord.Shards[*machine, []step.Event] { return s.shards }
 
 func randomUUID() string {
@@ -80,8 +81,8 @@ func randomUUID() string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 }
 
-// partitionFor returns the partition that holds a group. Until the topic exists
-// it is one that nobody leads.
+// partitionFor returns the partition of __consumer_offsets that holds a group, or -1 if that
+// topic does not exist yet.
 func (s *Service) partitionFor(group string) int32 {
 	_, partitions := s.topics.Lookup(metadata.OffsetsTopic)
 	if partitions == 0 {
@@ -99,12 +100,22 @@ func callAsMember[Q, R any](ctx context.Context, s *Service, group string, clien
 	if client.Host != "" {
 		client.Host = formatHost(client.Host)
 	}
-	s.watch(client.Connection)
+	s.trackConnection(client.Connection)
 	return coord.Call(ctx, s.shards.Runtime(s.partitionFor(group)), func(m *machine, now coord.Time, ticket coord.Ticket[R]) step.Output {
 		current := &step.Step{Now: now, Connection: client.Connection}
 		handle(m, current, ticket, client, request)
 		return m.finish(current)
 	})
+}
+
+// callUntilAnswered is callAsMember for a handler that replies nil to have the request run
+// again. Such a handler first had to write records, for example to remove disconnected
+// members, and the request must see the group after those are applied.
+func callUntilAnswered[Q, R any](ctx context.Context, s *Service, group string, client coord.Client, handle memberHandler[Q, *R], request Q) (response *R, err error) {
+	for err == nil && response == nil {
+		response, err = callAsMember(ctx, s, group, client, handle, request)
+	}
+	return response, err
 }
 
 // handler handles a request of type Q that is always answered in the same step.
@@ -137,8 +148,8 @@ func (s *Service) tellAll(handle func(*machine, *step.Step)) {
 	})
 }
 
-// codeFor is coord.CodeFor for group clients, to whom a broken connection means
-// that they should try the same coordinator again.
+// codeFor is coord.CodeFor, but also maps NETWORK_EXCEPTION to a code that makes a client retry
+// on the same coordinator.
 func codeFor(err error) int16 {
 	if errcode.Of(err) == errcode.NetworkException {
 		return errcode.CoordinatorLoadInProgress
@@ -146,7 +157,7 @@ func codeFor(err error) int16 {
 	return coord.CodeFor(err)
 }
 
-// messageFor returns the message that goes with codeFor's code.
+// messageFor returns the error's message, or nil if codeFor replaces its code.
 func messageFor(err error) *string {
 	if codeFor(err) != errcode.Of(err) {
 		return nil

@@ -2,14 +2,14 @@ package groupcoord
 
 import (
 	"github.com/minnow/minnow/groupcoord/internal/step"
-
 	"github.com/minnow/minnow/protocol"
 )
 
 const (
 	batchOverheadBytes  = 61
 	recordOverheadBytes = 24
-	// maxTombstoneBatchBytes keeps a long deletion from holding up requests.
+	// maxTombstoneBatchBytes keeps the steps of a large deletion short, so that it does not
+	// delay requests.
 	maxTombstoneBatchBytes = 512 << 10
 )
 
@@ -23,8 +23,8 @@ func (m *machine) newTombstones(s *step.Step) *tombstones {
 	return &tombstones{s, min(m.config.MaxBatchBytes, maxTombstoneBatchBytes) - batchOverheadBytes}
 }
 
-// keep reports whether the records after the first count fit, and drops them if
-// not. The first of a step always stay, so that every batch makes progress.
+// keep reports whether the records added after the first count fit in the batch, and removes
+// them if not. The first records of a step are always kept, so that every batch makes progress.
 func (t *tombstones) keep(count int) bool {
 	size := 0
 	for _, record := range t.Records[count:] {

@@ -8,15 +8,15 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Topics answers from the cluster's latest metadata, without waiting.
+// Topics looks up topics in the latest metadata. It never blocks.
 type Topics interface {
 	consumer.Topics
-	// WasDeleted reports whether a topic with this id is known to be gone, as
-	// opposed to not yet heard of.
+	// WasDeleted reports whether the topic is known to be deleted. It is false for a new topic
+	// that this broker has not seen yet.
 	WasDeleted(id protocol.TopicID) bool
 }
 
-// LatestImage makes Topics of a function that returns the latest metadata.
+// LatestImage adapts a function that returns the latest metadata image to Topics.
 type LatestImage func() *metadata.Image
 
 // Lookup implements Topics.

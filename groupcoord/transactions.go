@@ -11,12 +11,12 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// maxVerifications bounds how often markers may overtake one commit before the
-// client is left to retry it.
+// maxVerifications bounds how often one commit is verified again before the client has to retry
+// it.
 const maxVerifications = 5
 
-// Verifier confirms with the transaction coordinator that a partition of
-// __consumer_offsets is part of the request's open transaction.
+// Verifier asks the transaction coordinator whether a partition of __consumer_offsets is part
+// of the request's open transaction (KIP-890).
 type Verifier func(ctx context.Context, partition int32) error
 
 // TxnOffsetCommit stores offsets that take effect if their transaction commits.
@@ -28,10 +28,10 @@ func (s *Service) TxnOffsetCommit(ctx context.Context, request *kmsg.TxnOffsetCo
 			topics[i].partitions[j] = s.newCommit(p.Partition, p.Offset, p.LeaderEpoch, p.Metadata)
 		}
 	}
-	changes := s.screen(topics, request.Version >= 6)
+	changes := s.checkTopics(topics, request.Version >= 6)
 	code := s.commitInTransaction(ctx, request, changes.accepted, verify)
 	if code == errcode.CoordinatorLoadInProgress && request.Version < 2 {
-		// The clients of those versions take this code for fatal.
+		// Clients of those versions treat this code as fatal.
 		code = errcode.CoordinatorNotAvailable
 	}
 	if code != errcode.None {
@@ -49,8 +49,10 @@ func (s *Service) TxnOffsetCommit(ctx context.Context, request *kmsg.TxnOffsetCo
 	return response
 }
 
-// commitInTransaction verifies and then writes. Offsets written after a marker
-// that slipped in between would stay pending for good, so then it starts over.
+// commitInTransaction verifies the transaction and then writes the offsets. If the
+// transaction's marker were written between the two, the offsets would stay pending for ever.
+// So the machine checks whether a marker may have been written since the verification, and if
+// so the commit starts again.
 func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffsetCommitRequest, topics []topicChange, verify Verifier) int16 {
 	if len(topics) == 0 {
 		return errcode.None
@@ -74,7 +76,7 @@ func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffs
 	possibleEnds := func() uint32 { return s.markerCount(request.ProducerID).Load() + s.loads.Load() }
 	for range maxVerifications {
 		before := possibleEnds()
-		message.overtaken = func() bool { return possibleEnds() != before }
+		message.mayHaveEnded = func() bool { return possibleEnds() != before }
 		if err := verify(ctx, partition); err != nil {
 			return codeFor(err)
 		}
@@ -89,8 +91,8 @@ func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffs
 	return errcode.CoordinatorNotAvailable
 }
 
-// markerCount is shared by several producers, which at worst costs one of them a
-// second verification.
+// markerCount returns a counter that several producers share. At worst, sharing causes an
+// unnecessary second verification.
 func (s *Service) markerCount(producerID int64) *atomic.Uint32 {
 	return &s.markers[uint64(producerID)%uint64(len(s.markers))]
 }

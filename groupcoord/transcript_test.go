@@ -31,7 +31,7 @@ func TestTranscripts(t *testing.T) {
 	})
 }
 
-// scene is a coordinator, its surroundings and its clients.
+// scene is a coordinator, its environment and its clients.
 type scene struct {
 	t        *testing.T
 	config   Config
@@ -181,9 +181,9 @@ func (s *scene) send(c *command) {
 	if err := decoded.ReadFrom(frame); err != nil {
 		s.t.Fatalf("%s: %v", c.line, err)
 	}
-	caller := coord.Client{ClientID: sent.client, Host: "127.0.0.1", Connection: s.connectionOf(sent.client)}
+	client := coord.Client{ClientID: sent.client, Host: "127.0.0.1", Connection: s.connectionOf(sent.client)}
 	go func() {
-		response := serve(context.Background(), service, caller, decoded)
+		response := serve(context.Background(), service, client, decoded)
 		// The frame goes back to its pool, and the response over the wire.
 		clear(frame)
 		response.SetVersion(decoded.GetVersion())
@@ -205,22 +205,22 @@ func (s *scene) connectionOf(name string) uint64 {
 	return self.connection
 }
 
-func serve(ctx context.Context, service *Service, caller coord.Client, request kmsg.Request) kmsg.Response {
+func serve(ctx context.Context, service *Service, client coord.Client, request kmsg.Request) kmsg.Response {
 	switch request := request.(type) {
 	case *kmsg.ConsumerGroupHeartbeatRequest:
-		return service.ConsumerGroupHeartbeat(ctx, caller, request)
+		return service.ConsumerGroupHeartbeat(ctx, client, request)
 	case *kmsg.ConsumerGroupDescribeRequest:
 		return service.ConsumerGroupDescribe(ctx, request)
 	case *kmsg.ShareGroupHeartbeatRequest:
-		return service.ShareGroupHeartbeat(ctx, caller, request)
+		return service.ShareGroupHeartbeat(ctx, client, request)
 	case *kmsg.ShareGroupDescribeRequest:
 		return service.ShareGroupDescribe(ctx, request)
 	case *kmsg.JoinGroupRequest:
-		return service.JoinGroup(ctx, caller, request)
+		return service.JoinGroup(ctx, client, request)
 	case *kmsg.SyncGroupRequest:
-		return service.SyncGroup(ctx, caller.Connection, request)
+		return service.SyncGroup(ctx, client.Connection, request)
 	case *kmsg.HeartbeatRequest:
-		return service.Heartbeat(ctx, caller.Connection, request)
+		return service.Heartbeat(ctx, client.Connection, request)
 	case *kmsg.LeaveGroupRequest:
 		return service.LeaveGroup(ctx, request)
 	case *kmsg.OffsetCommitRequest:

@@ -7,14 +7,14 @@ func (g *Group) List() kmsg.ListGroupsResponseGroup {
 	return kmsg.ListGroupsResponseGroup{Group: g.id, ProtocolType: g.protocolType, GroupState: string(g.state), GroupType: "classic"}
 }
 
-// Describe returns the group's entry in a DescribeGroups response. The protocol
-// and the subscriptions are shown only while they are settled.
+// Describe returns the group's entry in a DescribeGroups response. It includes the protocol and
+// the subscriptions only while the group is Stable.
 func (g *Group) Describe() kmsg.DescribeGroupsResponseGroup {
 	described := kmsg.NewDescribeGroupsResponseGroup()
 	described.Group, described.State, described.ProtocolType = g.id, string(g.state), g.protocolType
-	var settled *string
+	var stableProtocol *string
 	if g.state == stable {
-		settled, described.Protocol = g.protocol, *g.protocol
+		stableProtocol, described.Protocol = g.protocol, *g.protocol
 	}
 	for _, m := range g.members {
 		described.Members = append(described.Members, kmsg.DescribeGroupsResponseGroupMember{
@@ -22,7 +22,7 @@ func (g *Group) Describe() kmsg.DescribeGroupsResponseGroup {
 			InstanceID:       m.instanceID,
 			ClientID:         m.clientID,
 			ClientHost:       m.clientHost,
-			ProtocolMetadata: m.metadata(settled),
+			ProtocolMetadata: m.metadata(stableProtocol),
 			MemberAssignment: m.assignment,
 		})
 	}

@@ -2,31 +2,31 @@ package classic
 
 import "github.com/minnow/minnow/groupcoord/internal/step"
 
-// Disconnected notes that a connection has closed. Its members keep their places
-// for as long as the group is Stable, since nobody waits for them then.
+// Disconnected records that a connection has closed. Its members stay for as long as the group
+// is Stable, because no rebalance is waiting for them.
 func (g *Group) Disconnected(s *step.Step, connection uint64) {
 	for _, m := range g.members {
-		if m.presence.Lose(s, connection) && g.state != stable {
-			g.limitAbsence(s, m)
+		if m.connection.Close(s, connection) && g.state != stable {
+			g.startReconnectTimer(s, m)
 		}
 	}
 }
 
-// limitAbsence keeps a rebalance from waiting out the session of a dynamic member
-// that has lost its connection.
-func (g *Group) limitAbsence(s *step.Step, m *member) {
-	if m.presence.IsLost() && m.instanceID == nil {
-		g.setTimer(s, &m.absence, m.presence.GraceLeft(s))
+// startReconnectTimer gives a disconnected dynamic member a short time to reconnect, so that a
+// rebalance does not wait for its whole session timeout.
+func (g *Group) startReconnectTimer(s *step.Step, m *member) {
+	if m.connection.IsClosed() && m.instanceID == nil {
+		g.environment.Timers.SetAfter(s, &m.reconnect, m.connection.GraceLeft(s))
 	}
 }
 
-// hear notes that the step's request came from a member.
-func (g *Group) hear(s *step.Step, m *member) {
-	m.presence.Hear(s)
-	g.environment.Timers.Stop(&m.absence)
+// noteRequest records that the step's request came from a member.
+func (g *Group) noteRequest(s *step.Step, m *member) {
+	m.connection.Update(s)
+	g.environment.Timers.Stop(&m.reconnect)
 }
 
-func (g *Group) dropAbsent(s *step.Step, m *member) {
-	g.remove(s, m, step.LostReason)
+func (g *Group) removeDisconnected(s *step.Step, m *member) {
+	g.remove(s, m, step.DisconnectedReason)
 	g.rebalance(s, "a member's connection closed")
 }

@@ -1,23 +1,24 @@
-// Package classic is Kafka's classic group protocol, in which members join, one
-// of them computes the assignment, and the coordinator hands it out. It is
-// internal to Minnow and may change in any release.
+// Package classic implements Kafka's classic group protocol: the members join, their leader
+// computes the assignment, and the coordinator hands it out. It corresponds to Kafka's
+// ClassicGroup. It is internal to Minnow and may change in any release.
 //
 //	Empty ──join──▶ PreparingRebalance ──all joined, or timeout──▶ CompletingRebalance
 //	  ▲               │   ▲      ▲                                    │        │
 //	  └──none is left─┘   │      └──────a member comes or goes────────┘   the leader syncs
 //	                      └─────────────a member comes or goes──────── Stable ◀┘
 //
-// A group's record holds a settled generation: Stable or Empty. Only Apply makes
-// a group Stable. A rebalance in progress is soft state, so after a reload the
-// group is back in its last recorded generation, and members that have moved
-// past it are told to join again. The exception is the rebalance that a change of
-// protocol needs, which no member would ask for: that record names no leader.
+// A group's record is written only when the group becomes Stable or Empty, and only Apply
+// makes a group Stable. A rebalance in progress is soft state. After a reload the group is
+// back in its last recorded generation, and members of a later generation must join again.
+// One rebalance is recorded: the one after a downgrade from the consumer protocol, which no
+// member would start. Its record has members but no leader.
 //
-// A parked JoinGroup or SyncGroup is answered exactly once, at the latest when
-// its member is removed. Subscriptions and assignments are opaque, and never
-// modified once stored, so responses may share them.
+// JoinGroup and SyncGroup requests are parked, which means held without a reply, until their
+// phase ends. Each is answered exactly once, at the latest when its member is removed.
+// Subscriptions and assignments are opaque bytes that are never modified once stored, so
+// responses may share them.
 //
-// Groups belong to one machine, and are not safe for concurrent use.
+// A group belongs to one machine, and is not safe for concurrent use.
 package classic
 
 import (
@@ -30,7 +31,8 @@ import (
 
 // Config holds the broker's settings for classic groups.
 type Config struct {
-	// InitialRebalanceDelay is how long a group that was empty waits for more members.
+	// InitialRebalanceDelay is how long a group that was empty waits for more members
+	// (KIP-134).
 	InitialRebalanceDelay time.Duration
 	// MaxSize is the most members that a group may have.
 	MaxSize int
@@ -60,16 +62,16 @@ type Group struct {
 	id          string
 
 	state state
-	// settledMillis is when the group last became Stable or Empty, on the data
+	// stateMillis is when the group last became Stable or Empty, on the data
 	// clock, or -1 if its record does not say.
-	settledMillis int64
-	generation    int32
-	protocolType  string
+	stateMillis  int64
+	generation   int32
+	protocolType string
 	// protocol is the one chosen for this generation, and nil while there is none.
 	protocol *string
 	leader   *member
-	// owesRebalance is set if the record has members but no leader.
-	owesRebalance bool
+	// needsRebalance is set if the group's record has members but no leader.
+	needsRebalance bool
 	// subscribed holds the topics of this generation, and is nil if they are unknown.
 	subscribed map[string]bool
 
@@ -77,18 +79,21 @@ type Group struct {
 	members    []*member
 	byID       map[string]*member
 	byInstance map[string]*member
-	// pending holds the ids given out with MEMBER_ID_REQUIRED and not yet used.
+	// pending holds the member ids that were returned with MEMBER_ID_REQUIRED and not yet used
+	// (KIP-394).
 	pending map[string]*step.Timer
 
-	// The next four summarise members, so that a join does not visit them all.
-	supporters map[string]int
-	heldBytes  int
-	joining    int
-	unsynced   int
+	// These totals over the members save a join from visiting every member. protocolCounts is
+	// the number of members that support each protocol, heldBytes their size, joining the
+	// number with a parked JoinGroup, and unsynced the number that have not sent SyncGroup.
+	protocolCounts map[string]int
+	heldBytes      int
+	joining        int
+	unsynced       int
 
-	// phase ends the wait for joins, and after that the wait for syncs.
+	// phase is the timeout of the join phase, and then of the sync phase.
 	phase step.Timer
-	// phaseBegan is when the latest of those waits began, or the group was loaded.
+	// phaseBegan is when the latest phase began, or when the group was loaded.
 	phaseBegan time.Time
 	// initial is set while a group that was Empty waits for more members.
 	initial *initialDelay
@@ -96,16 +101,16 @@ type Group struct {
 
 // New returns an Empty group.
 func New(environment *Environment, id string) *Group {
-	g := &Group{environment: environment, id: id, state: empty, settledMillis: -1}
+	g := &Group{environment: environment, id: id, state: empty, stateMillis: -1}
 	g.phase.Fire = g.endPhase
 	return g
 }
 
-// IsEmpty reports whether the group has settled without members.
+// IsEmpty reports whether the group is in the state Empty.
 func (g *Group) IsEmpty() bool { return g.state == empty }
 
-// IsIdle reports whether the group is Empty, and nobody is about to join it.
-func (g *Group) IsIdle() bool { return g.state == empty && len(g.pending) == 0 }
+// CanExpire reports whether the group is Empty, and nobody is about to join it.
+func (g *Group) CanExpire() bool { return g.state == empty && len(g.pending) == 0 }
 
 // Close stops the timers of a group that is being deleted.
 func (g *Group) Close() {
@@ -113,14 +118,15 @@ func (g *Group) Close() {
 	timers.Stop(&g.phase)
 	for _, m := range g.members {
 		timers.Stop(&m.session)
-		timers.Stop(&m.absence)
+		timers.Stop(&m.reconnect)
 	}
 	for _, timer := range g.pending {
 		timers.Stop(timer)
 	}
 }
 
-// identify finds the member behind a request, or the code that refuses it.
+// identify returns the member that sent a request, or an error code. A static member is looked
+// up by its instance id (KIP-345).
 func (g *Group) identify(memberID string, instanceID *string) (*member, int16) {
 	m := g.byID[memberID]
 	if instanceID != nil {
@@ -135,7 +141,7 @@ func (g *Group) identify(memberID string, instanceID *string) (*member, int16) {
 	return m, errcode.None
 }
 
-// identifyCurrent is identify for a request that must be of this generation.
+// identifyCurrent is identify, but also checks the request's generation.
 func (g *Group) identifyCurrent(memberID string, instanceID *string, generation int32) (*member, int16) {
 	m, code := g.identify(memberID, instanceID)
 	if code == errcode.None && generation != g.generation {
@@ -148,22 +154,22 @@ func (g *Group) add(m *member) {
 	if g.byID == nil {
 		g.byID = make(map[string]*member)
 		g.byInstance = make(map[string]*member)
-		g.supporters = make(map[string]int)
+		g.protocolCounts = make(map[string]int)
 	}
 	m.session.Fire = func(s *step.Step) { g.expireSession(s, m) }
-	m.absence.Fire = func(s *step.Step) { g.dropAbsent(s, m) }
+	m.reconnect.Fire = func(s *step.Step) { g.removeDisconnected(s, m) }
 	g.members = append(g.members, m)
 	g.byID[m.id] = m
 	if m.instanceID != nil {
 		g.byInstance[*m.instanceID] = m
 	}
-	g.tally(m, +1)
+	g.countMember(m, +1)
 	if g.leader == nil {
 		g.leader = m
 	}
 }
 
-// remove takes a member out of the group, and answers what it has parked.
+// remove removes a member, and fails its parked requests.
 func (g *Group) remove(s *step.Step, m *member, reason string) {
 	s.Log("member removed from group", "group", g.id, "member", m.id, "reason", reason)
 	g.answerJoin(s, m, JoinError(errcode.UnknownMemberID, ""))
@@ -173,9 +179,9 @@ func (g *Group) remove(s *step.Step, m *member, reason string) {
 
 func (g *Group) forget(m *member) {
 	g.environment.Timers.Stop(&m.session)
-	g.environment.Timers.Stop(&m.absence)
+	g.environment.Timers.Stop(&m.reconnect)
 	g.setUnsynced(m, false)
-	g.tally(m, -1)
+	g.countMember(m, -1)
 	index := slices.Index(g.members, m)
 	g.members = slices.Delete(g.members, index, index+1)
 	delete(g.byID, m.id)
@@ -190,12 +196,13 @@ func (g *Group) forget(m *member) {
 	}
 }
 
-// tally adds a member to the group's summaries, or with sign -1 takes it out.
-func (g *Group) tally(m *member, sign int) {
+// countMember adds a member to the group's totals, or subtracts it if sign is -1.
+func (g *Group) countMember(m *member, sign int) {
 	g.heldBytes += sign * m.sizeBytes()
 	for _, protocol := range m.protocols {
-		if g.supporters[protocol.Name] += sign; g.supporters[protocol.Name] == 0 {
-			delete(g.supporters, protocol.Name)
+		g.protocolCounts[protocol.Name] += sign
+		if g.protocolCounts[protocol.Name] == 0 {
+			delete(g.protocolCounts, protocol.Name)
 		}
 	}
 }
@@ -215,10 +222,6 @@ func (g *Group) leaderID() string {
 		return ""
 	}
 	return g.leader.id
-}
-
-func (g *Group) setTimer(s *step.Step, timer *step.Timer, delay time.Duration) {
-	g.environment.Timers.Set(timer, s.Now.Monotonic.Add(delay))
 }
 
 func milliseconds(count int32) time.Duration { return time.Duration(count) * time.Millisecond }

@@ -13,7 +13,7 @@ func (g *Group) Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
 	if code != errcode.None {
 		return code
 	}
-	g.hear(s, m)
+	g.noteRequest(s, m)
 	g.renewSession(s, m)
 	if g.state == preparingRebalance {
 		return errcode.RebalanceInProgress
@@ -22,12 +22,13 @@ func (g *Group) Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
 }
 
 func (g *Group) renewSession(s *step.Step, m *member) {
-	g.setTimer(s, &m.session, milliseconds(m.sessionMillis))
+	g.environment.Timers.SetAfter(s, &m.session, milliseconds(m.sessionMillis))
 }
 
 func (g *Group) expireSession(s *step.Step, m *member) {
 	if !m.isNew && (m.parkedJoin != 0 || m.parkedSync != 0) {
-		// A parked member cannot heartbeat. Its session starts again with the answer.
+		// A member with a parked request cannot send heartbeats. Its session restarts when the
+		// request is answered.
 		return
 	}
 	g.remove(s, m, "its session timed out")

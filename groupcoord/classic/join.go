@@ -19,11 +19,11 @@ const (
 // JoinTicket identifies a waiting JoinGroup request.
 type JoinTicket = coord.Ticket[*kmsg.JoinGroupResponse]
 
-// join is one JoinGroup request on its way through the group.
+// join is the state of one JoinGroup request.
 type join struct {
 	*step.Step
 	ticket  JoinTicket
-	caller  coord.Client
+	client  coord.Client
 	request *kmsg.JoinGroupRequest
 	// protocols is the request's list, copied.
 	protocols []protocol
@@ -36,13 +36,14 @@ func JoinError(code int16, memberID string) *kmsg.JoinGroupResponse {
 	return &kmsg.JoinGroupResponse{ErrorCode: code, Generation: -1, MemberID: memberID}
 }
 
-// RequiresMemberID reports whether a new member must first be given its id, so
-// that a join which it retries does not add a second member.
+// RequiresMemberID reports whether a new member must first get an id and then join again with
+// it, so that a retried join does not add a second member (KIP-394).
 func RequiresMemberID(request *kmsg.JoinGroupRequest) bool {
 	return request.InstanceID == nil && request.Version >= firstVersionRequiringMemberID
 }
 
-// RebalanceMillis returns a join's rebalance timeout. In v0 it is the session's.
+// RebalanceMillis returns a join's rebalance timeout. Version 0 has none, and uses the session
+// timeout.
 func RebalanceMillis(request *kmsg.JoinGroupRequest) int32 {
 	if request.Version == 0 {
 		return request.SessionTimeoutMillis
@@ -51,17 +52,17 @@ func RebalanceMillis(request *kmsg.JoinGroupRequest) int32 {
 }
 
 // Join answers a JoinGroup request, or parks it until the join phase ends.
-func (g *Group) Join(s *step.Step, ticket JoinTicket, caller coord.Client, request *kmsg.JoinGroupRequest) {
-	j := &join{Step: s, ticket: ticket, caller: caller, request: request}
+func (g *Group) Join(s *step.Step, ticket JoinTicket, client coord.Client, request *kmsg.JoinGroupRequest) {
+	j := &join{Step: s, ticket: ticket, client: client, request: request}
 	switch {
-	case !g.hasSeatFor(request.MemberID):
+	case !g.isWithinMaxSize(request.MemberID):
 		j.refuse(errcode.GroupMaxSizeReached, "")
-		g.turnAway(s, request.MemberID)
+		g.removeFromFullGroup(s, request.MemberID)
 	case !IsStorable(request):
 		j.refuse(errcode.InvalidRequest, request.MemberID)
 	case !g.sharesProtocol(request):
 		j.refuse(errcode.InconsistentGroupProtocol, request.MemberID)
-	case !g.hasRoomFor(j):
+	case !g.isWithinMaxBytes(j):
 		j.refuse(errcode.GroupMaxSizeReached, "")
 	default:
 		j.protocols = CopyProtocols(request.Protocols)
@@ -73,8 +74,9 @@ func (g *Group) Join(s *step.Step, ticket JoinTicket, caller coord.Client, reque
 	}
 }
 
-// turnAway drops whoever found the group full, so that nobody waits for it.
-func (g *Group) turnAway(s *step.Step, memberID string) {
+// removeFromFullGroup removes a member whose join was rejected by group.max.size, so that the
+// rebalance does not wait for it.
+func (g *Group) removeFromFullGroup(s *step.Step, memberID string) {
 	g.dropPending(memberID)
 	if m := g.byID[memberID]; m != nil {
 		g.remove(s, m, "the group is full")
@@ -82,14 +84,14 @@ func (g *Group) turnAway(s *step.Step, memberID string) {
 	g.endJoinPhaseEarly(s)
 }
 
-// sharesProtocol reports whether the group would still have a protocol that
-// every member speaks.
+// sharesProtocol reports whether the joining member supports a protocol that all other members
+// support.
 func (g *Group) sharesProtocol(request *kmsg.JoinGroupRequest) bool {
 	if g.state == empty {
 		return request.ProtocolType != "" && len(request.Protocols) > 0
 	}
 	return request.ProtocolType == g.protocolType &&
-		slices.ContainsFunc(request.Protocols, func(p protocol) bool { return g.supporters[p.Name] == len(g.members) })
+		slices.ContainsFunc(request.Protocols, func(p protocol) bool { return g.protocolCounts[p.Name] == len(g.members) })
 }
 
 func (g *Group) joinWithoutID(j *join) {
@@ -98,13 +100,13 @@ func (g *Group) joinWithoutID(j *join) {
 	case instanceID != nil && g.byInstance[*instanceID] != nil:
 		g.replaceStatic(j, g.byInstance[*instanceID])
 	case instanceID != nil:
-		g.admit(j, g.newMemberID(*instanceID))
+		g.addNewMember(j, g.newMemberID(*instanceID))
 	case !RequiresMemberID(j.request):
-		g.admit(j, g.newMemberID(j.caller.ClientID))
+		g.addNewMember(j, g.newMemberID(j.client.ClientID))
 	case len(g.pending) >= maxPendingMembers:
 		j.refuse(errcode.GroupMaxSizeReached, "")
 	default:
-		memberID := g.newMemberID(j.caller.ClientID)
+		memberID := g.newMemberID(j.client.ClientID)
 		g.addPending(j, memberID)
 		j.refuse(errcode.MemberIDRequired, memberID)
 	}
@@ -119,7 +121,7 @@ func (g *Group) joinWithID(j *join) {
 			return
 		}
 		g.dropPending(memberID)
-		g.admit(j, memberID)
+		g.addNewMember(j, memberID)
 		return
 	}
 	m, code := g.identify(memberID, j.request.InstanceID)
@@ -127,49 +129,49 @@ func (g *Group) joinWithID(j *join) {
 	case code != errcode.None:
 		j.refuse(code, memberID)
 	case g.state == preparingRebalance || !m.offers(j.protocols) || g.state == stable && m == g.leader:
-		// A leader that changes nothing still gets a rebalance: that is how it
-		// reacts to new partitions.
+		// A join by the leader starts a rebalance even if nothing changed, because that is how
+		// the leader reacts to new partitions.
 		g.update(j, m)
 		g.park(j, m)
 		g.rebalance(j.Step, j.reason("a member joined again"))
 	default:
-		// The member missed its response, and is told of its generation again.
-		g.hear(j.Step, m)
-		j.Reply(j.ticket.With(g.joined(m)))
+		// The member missed its last response, so repeat it.
+		g.noteRequest(j.Step, m)
+		j.Reply(j.ticket.With(g.joinResponse(m)))
 	}
 }
 
-func (g *Group) admit(j *join, memberID string) {
+func (g *Group) addNewMember(j *join, memberID string) {
 	if len(g.members) == 0 {
 		g.protocolType = j.request.ProtocolType
 	}
 	m := &member{
 		id:         memberID,
 		instanceID: j.request.InstanceID,
-		clientID:   j.caller.ClientID,
-		clientHost: j.caller.Host,
+		clientID:   j.client.ClientID,
+		clientHost: j.client.Host,
 		isNew:      true,
 	}
 	g.add(m)
 	g.update(j, m)
 	g.park(j, m)
-	g.setTimer(j.Step, &m.session, newMemberTimeout)
+	g.environment.Timers.SetAfter(j.Step, &m.session, newMemberTimeout)
 	if g.initial != nil {
 		g.initial.memberArrived = true
 	}
 	g.rebalance(j.Step, j.reason("a new member joined"))
 }
 
-// replaceStatic gives a static member's place to its new incarnation, and fences
-// the old one.
+// replaceStatic handles the restart of a static member (KIP-345). The member gets a new member
+// id, which fences its old process.
 func (g *Group) replaceStatic(j *join, m *member) {
 	formerLeaderID := g.leaderID()
 	g.answerJoin(j.Step, m, JoinError(errcode.FencedInstanceID, m.id))
 	m.answerSync(j.Step, SyncError(errcode.FencedInstanceID))
 	delete(g.byID, m.id)
-	g.tally(m, -1)
+	g.countMember(m, -1)
 	m.id, m.isNew = g.newMemberID(*m.instanceID), false
-	g.tally(m, +1)
+	g.countMember(m, +1)
 	g.byID[m.id] = m
 	g.update(j, m)
 	g.renewSession(j.Step, m)
@@ -179,9 +181,10 @@ func (g *Group) replaceStatic(j *join, m *member) {
 		g.rebalance(j.Step, j.reason("a static member was replaced"))
 		return
 	}
-	// The generation stands, so a returning leader must not assign anew. A client
-	// too old to be told so is left to believe that another member leads.
-	response := g.joined(m)
+	// The generation does not change, so a restarted leader must not compute a new assignment
+	// (KIP-814). A client too old for SkipAssignment is told that its old member id is the
+	// leader.
+	response := g.joinResponse(m)
 	if j.request.Version >= firstVersionSkippingAssignment {
 		response.SkipAssignment = m == g.leader
 	} else {
@@ -191,20 +194,21 @@ func (g *Group) replaceStatic(j *join, m *member) {
 	j.Reply(j.ticket.With(response))
 }
 
-// update takes over a member's timeouts and protocols from its request.
+// update copies a member's timeouts and protocols from its request.
 func (g *Group) update(j *join, m *member) {
-	g.hear(j.Step, m)
+	g.noteRequest(j.Step, m)
 	m.sessionMillis, m.rebalanceMillis = j.request.SessionTimeoutMillis, RebalanceMillis(j.request)
 	g.setProtocols(m, j.protocols)
 }
 
 func (g *Group) setProtocols(m *member, protocols []protocol) {
-	g.tally(m, -1)
+	g.countMember(m, -1)
 	m.protocols = protocols
-	g.tally(m, +1)
+	g.countMember(m, +1)
 }
 
-// park holds a join. One that the member parked earlier has been given up on.
+// park holds a join until the join phase ends. If the member already has a parked join, its
+// client has abandoned that one.
 func (g *Group) park(j *join, m *member) {
 	g.answerJoin(j.Step, m, JoinError(errcode.RebalanceInProgress, m.id))
 	m.parkedJoin = j.ticket
@@ -219,8 +223,8 @@ func (g *Group) answerJoin(s *step.Step, m *member, response *kmsg.JoinGroupResp
 	}
 }
 
-// joined returns the response that tells a member of the current generation.
-func (g *Group) joined(m *member) *kmsg.JoinGroupResponse {
+// joinResponse returns a member's JoinGroup response for the current generation.
+func (g *Group) joinResponse(m *member) *kmsg.JoinGroupResponse {
 	response := &kmsg.JoinGroupResponse{
 		Generation:   g.generation,
 		ProtocolType: new(g.protocolType),
@@ -238,8 +242,8 @@ func (g *Group) joined(m *member) *kmsg.JoinGroupResponse {
 	return response
 }
 
-// newMemberID starts the id with a static member's instance id, by which some
-// clients recognise themselves as the leader, and otherwise with the client id.
+// newMemberID returns a unique member id. prefix is the client id or, for a static member, the
+// instance id, which some clients use to recognize that they are the leader.
 func (g *Group) newMemberID(prefix string) string {
 	if len(prefix) > maxPrefixBytes {
 		prefix = strings.ToValidUTF8(prefix[:maxPrefixBytes], "")
@@ -257,7 +261,7 @@ func (g *Group) addPending(j *join, memberID string) {
 	}}
 	g.pending[memberID] = timer
 	g.heldBytes += len(memberID)
-	g.setTimer(j.Step, timer, milliseconds(j.request.SessionTimeoutMillis))
+	g.environment.Timers.SetAfter(j.Step, timer, milliseconds(j.request.SessionTimeoutMillis))
 }
 
 func (g *Group) dropPending(memberID string) (wasPending bool) {
@@ -273,7 +277,8 @@ func (g *Group) dropPending(memberID string) (wasPending bool) {
 
 func (j *join) reason(ours string) string { return withClientReason(ours, j.request.Reason) }
 
-// withClientReason adds the start of a client's own explanation to a log line's.
+// withClientReason appends the reason that a client gave (KIP-800), truncated, to a reason for
+// the log.
 func withClientReason(ours string, clients *string) string {
 	const maxReasonBytes = 255
 	if clients == nil || *clients == "" {

@@ -18,19 +18,19 @@ const (
 	maxProtocols = 100
 	// maxNameBytes is the longest string that a record can hold.
 	maxNameBytes = math.MaxInt16
-	// maxPrefixBytes leaves room in a member id for a dash and a UUID. A longer
-	// instance id gets INVALID_REQUEST, and a longer client id is cut.
+	// maxPrefixBytes leaves room in a member id for a dash and a UUID. A longer instance id
+	// gets INVALID_REQUEST, and a longer client id is truncated.
 	maxPrefixBytes = maxNameBytes - 37
 
-	// newMemberTimeout is how long a member that has never had a generation may
-	// stay parked. A client that gave up and retried without an id left it behind.
+	// newMemberTimeout is how long a new member's first join may stay parked. It removes the
+	// member left behind by a client that gave up and joined again without an id.
 	newMemberTimeout = 5 * time.Minute
-	// minJoinRetry spaces the attempts to end a join phase that nobody attends,
-	// whatever rebalance timeout its members asked for.
+	// minJoinRetry is the least time between attempts to end a join phase in which no member
+	// has joined, even if the members' rebalance timeout is zero.
 	minJoinRetry = 100 * time.Millisecond
 )
 
-// IsStorable reports whether a join stays within the limits on one member.
+// IsStorable reports whether a joining member's names and protocols fit in the group's record.
 func IsStorable(request *kmsg.JoinGroupRequest) bool {
 	if len(request.Protocols) > maxProtocols || len(request.ProtocolType) > maxNameBytes || len(request.MemberID) > maxNameBytes {
 		return false
@@ -43,9 +43,9 @@ func IsStorable(request *kmsg.JoinGroupRequest) bool {
 	return request.InstanceID == nil || len(*request.InstanceID) <= maxPrefixBytes
 }
 
-// hasSeatFor applies group.max.size. During a rebalance only those who have
-// joined count, so that a group above the limit shrinks to it.
-func (g *Group) hasSeatFor(memberID string) bool {
+// isWithinMaxSize applies group.max.size (KIP-389). During a rebalance only the members that
+// have joined count, so a group that is over the limit shrinks to it.
+func (g *Group) isWithinMaxSize(memberID string) bool {
 	m := g.byID[memberID]
 	switch g.state {
 	case empty:
@@ -57,8 +57,8 @@ func (g *Group) hasSeatFor(memberID string) bool {
 	}
 }
 
-// hasRoomFor applies maxGroupBytes.
-func (g *Group) hasRoomFor(j *join) bool {
+// isWithinMaxBytes applies maxGroupBytes.
+func (g *Group) isWithinMaxBytes(j *join) bool {
 	current := g.byID[j.request.MemberID]
 	if j.request.InstanceID != nil {
 		current = g.byInstance[*j.request.InstanceID]

@@ -19,7 +19,7 @@ const parked = int16(-100)
 
 type fixture struct {
 	group  *Group
-	caller coord.Client
+	client coord.Client
 	ticket JoinTicket
 }
 
@@ -36,7 +36,7 @@ func (f *fixture) join(change func(*kmsg.JoinGroupRequest)) int16 {
 	change(request)
 	f.ticket++
 	var s step.Step
-	f.group.Join(&s, f.ticket, f.caller, request)
+	f.group.Join(&s, f.ticket, f.client, request)
 	for _, reply := range s.Replies {
 		if ticket, response, _ := reply.Unpack(); ticket == uint64(f.ticket) {
 			return response.(*kmsg.JoinGroupResponse).ErrorCode
@@ -65,7 +65,7 @@ func TestMemberThatARecordCannotHoldIsRefused(t *testing.T) {
 
 func TestLongestClientIDStillMakesAMemberID(t *testing.T) {
 	f := newFixture()
-	f.caller.ClientID = strings.Repeat("x", maxNameBytes)
+	f.client.ClientID = strings.Repeat("x", maxNameBytes)
 	wantCode(t, f.join(func(*kmsg.JoinGroupRequest) {}), parked)
 	if got := len(f.group.members[0].id); got != maxNameBytes {
 		t.Errorf("the member id has %d bytes, want %d", got, maxNameBytes)

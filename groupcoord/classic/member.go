@@ -22,10 +22,10 @@ type member struct {
 	protocols  []protocol
 	assignment []byte
 
-	session  step.Timer
-	presence step.Presence
-	// absence runs while a rebalance waits for a member that has lost its connection.
-	absence step.Timer
+	session    step.Timer
+	connection step.MemberConnection
+	// reconnect runs while a rebalance waits for a member whose connection has closed.
+	reconnect step.Timer
 	// parkedJoin and parkedSync are zero unless such a request is waiting.
 	parkedJoin JoinTicket
 	parkedSync SyncTicket
@@ -37,7 +37,7 @@ type member struct {
 
 type protocol = kmsg.JoinGroupRequestProtocol
 
-// memberOverheadBytes stands for a member's fixed cost in maxGroupBytes.
+// memberOverheadBytes is the fixed size that each member counts toward maxGroupBytes.
 const memberOverheadBytes = 256
 
 func (m *member) sizeBytes() int {
@@ -68,8 +68,8 @@ func (m *member) offers(protocols []protocol) bool {
 	})
 }
 
-// CopyProtocols detaches a request's protocols from its frame. Of two with one
-// name it keeps the first, so that no member counts twice as a supporter.
+// CopyProtocols copies protocols out of a request's buffer. It drops repeated names, so that no
+// member is counted twice for a protocol.
 func CopyProtocols(offered []kmsg.JoinGroupRequestProtocol) []kmsg.JoinGroupRequestProtocol {
 	copies := make([]protocol, 0, len(offered))
 	for _, p := range offered {

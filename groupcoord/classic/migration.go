@@ -7,7 +7,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Snapshot is the membership of a group that changes protocol, in either direction.
+// Snapshot is the membership of a group that is migrating between the classic and consumer
+// protocols, in either direction (KIP-848).
 type Snapshot struct {
 	ProtocolType string
 	Generation   int32
@@ -16,15 +17,15 @@ type Snapshot struct {
 	MustRebalance bool
 }
 
-// MemberSnapshot is one member, with all the protocols that it speaks.
+// MemberSnapshot is one member, with all the protocols that it supports.
 type MemberSnapshot struct {
 	kmsg.GroupMetadataValueMember
-	Protocols []kmsg.JoinGroupRequestProtocol
-	Presence  step.Presence
+	Protocols  []kmsg.JoinGroupRequestProtocol
+	Connection step.MemberConnection
 }
 
-// Snapshot returns the group's members. One that has yet to be given the group's
-// protocol comes with the subscription of its favourite.
+// Snapshot returns the group's members. A member that has no subscription for the group's
+// current protocol gets the one for its preferred protocol.
 func (g *Group) Snapshot() Snapshot {
 	snapshot := Snapshot{ProtocolType: g.protocolType, Generation: g.generation, MustRebalance: g.state != stable}
 	for _, m := range g.members {
@@ -32,14 +33,13 @@ func (g *Group) Snapshot() Snapshot {
 		if stored.Subscription == nil {
 			stored.Subscription = m.protocols[0].Metadata
 		}
-		snapshot.Members = append(snapshot.Members, MemberSnapshot{stored, m.protocols, m.presence})
+		snapshot.Members = append(snapshot.Members, MemberSnapshot{stored, m.protocols, m.connection})
 	}
 	return snapshot
 }
 
-// Write adds the record of a classic group with the snapshot's members, of which
-// there must be some. It chooses their protocol and, unless they must rebalance,
-// their leader.
+// Write adds the record of a classic group with the snapshot's members. There must be at least
+// one. It selects their protocol, and also a leader unless they must rebalance.
 func (snapshot Snapshot) Write(s *step.Step, id string) {
 	g := New(nil, id)
 	g.protocolType, g.generation = snapshot.ProtocolType, snapshot.Generation
@@ -57,13 +57,13 @@ func (snapshot Snapshot) Write(s *step.Step, id string) {
 	g.writeRecord(s, func(m *member) []byte { return m.assignment })
 }
 
-// Dismiss tells the members that are parked to join again, because the group is
-// about to change protocol.
-func (g *Group) Dismiss(s *step.Step) {
+// RejectParkedRequests tells the members with parked requests to join again, because the group
+// is about to become a consumer group.
+func (g *Group) RejectParkedRequests(s *step.Step) {
 	for _, m := range g.members {
 		g.answerJoin(s, m, JoinError(errcode.RebalanceInProgress, m.id))
 		m.answerSync(s, SyncError(errcode.RebalanceInProgress))
-		// In case the change is refused, and the group lives on.
+		// The group continues if the journal rejects the migration.
 		g.renewSession(s, m)
 	}
 }

@@ -10,14 +10,14 @@ import (
 // consumerProtocolType is the one protocol type whose subscriptions are parsed.
 const consumerProtocolType = "consumer"
 
-// AdmitCommit returns the code for a commit of offsets by the given member. A
-// plain commit also counts as a heartbeat.
-func (g *Group) AdmitCommit(s *step.Step, commit step.Commit) int16 {
+// ValidateOffsetCommit returns the error code for a member's offset commit. A commit outside a
+// transaction also counts as a heartbeat.
+func (g *Group) ValidateOffsetCommit(s *step.Step, commit step.Commit) int16 {
 	if commit.Epoch < 0 && g.state == empty {
 		return errcode.None
 	}
 	if commit.Epoch < 0 && commit.MemberID == "" && commit.InstanceID == nil {
-		// Producers that predate group fencing cannot say whom they commit for.
+		// Producers from before KIP-447 do not say which member they commit for.
 		if commit.Transactional {
 			return errcode.None
 		}
@@ -34,12 +34,12 @@ func (g *Group) AdmitCommit(s *step.Step, commit step.Commit) int16 {
 	return errcode.None
 }
 
-// AdmitFetch returns None: anyone may read a classic group's offsets.
-func (g *Group) AdmitFetch(*string, int32) int16 { return errcode.None }
+// ValidateOffsetFetch returns None: anyone may read a classic group's offsets.
+func (g *Group) ValidateOffsetFetch(*string, int32) int16 { return errcode.None }
 
-// AdmitOffsetDelete returns the code for a deletion of single offsets, which is
-// safe only if the group can tell which topics it uses.
-func (g *Group) AdmitOffsetDelete() int16 {
+// ValidateOffsetDelete returns the error code for an OffsetDelete. Deleting is safe only if the
+// group is empty, or its subscriptions can be parsed.
+func (g *Group) ValidateOffsetDelete() int16 {
 	if g.state != empty && g.protocolType != consumerProtocolType {
 		return errcode.NonEmptyGroup
 	}
@@ -54,16 +54,16 @@ func (g *Group) IsSubscribed(topic string) bool {
 	return g.subscribed[topic]
 }
 
-// RetentionStart returns the time from which an offset's retention counts, and
-// false while the group may still need that offset.
+// RetentionStart returns the time from which an offset's retention is counted. running is false
+// while the group may still need the offset (KIP-211).
 func (g *Group) RetentionStart(topic string, commitMillis int64) (startMillis int64, running bool) {
 	switch {
 	case g.IsSubscribed(topic):
 		return 0, false
 	case g.protocolType == "":
 		return commitMillis, true
-	case g.state == empty && g.settledMillis != -1:
-		return g.settledMillis, true
+	case g.state == empty && g.stateMillis != -1:
+		return g.stateMillis, true
 	default:
 		return commitMillis, g.state == empty || g.state == stable && g.subscribed != nil
 	}

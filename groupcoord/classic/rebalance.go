@@ -8,14 +8,15 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// initialDelay prolongs the first join phase for as long as members keep
-// arriving, within the first member's rebalance timeout.
+// initialDelay extends the first join phase for as long as new members keep arriving, up to the
+// first member's rebalance timeout (KIP-134).
 type initialDelay struct {
 	remaining     time.Duration
 	memberArrived bool
 }
 
-// rebalance starts a join phase, or ends the current one if nobody is missing.
+// rebalance starts a join phase. If one is in progress, it ends that phase if every member has
+// joined.
 func (g *Group) rebalance(s *step.Step, reason string) {
 	if g.state == preparingRebalance {
 		g.endJoinPhaseEarly(s)
@@ -24,7 +25,7 @@ func (g *Group) rebalance(s *step.Step, reason string) {
 	s.Log("group is rebalancing", "group", g.id, "generation", g.generation, "reason", reason)
 	for _, m := range g.members {
 		g.setUnsynced(m, false)
-		g.limitAbsence(s, m)
+		g.startReconnectTimer(s, m)
 		if g.state == completingRebalance {
 			m.assignment = nil
 			if m.answerSync(s, SyncError(errcode.RebalanceInProgress)) {
@@ -40,14 +41,14 @@ func (g *Group) rebalance(s *step.Step, reason string) {
 			s.Log("group does not wait for more members (group.initial.rebalance.delay.ms is 0)", "group", g.id)
 		}
 		g.initial = &initialDelay{remaining: max(g.rebalanceTimeout()-delay, 0)}
-		g.setTimer(s, &g.phase, delay)
+		g.environment.Timers.SetAfter(s, &g.phase, delay)
 		return
 	}
-	g.setTimer(s, &g.phase, g.rebalanceTimeout())
+	g.environment.Timers.SetAfter(s, &g.phase, g.rebalanceTimeout())
 	g.endJoinPhaseIfAllJoined(s)
 }
 
-// endJoinPhaseEarly is endJoinPhaseIfAllJoined, but sits out the initial delay.
+// endJoinPhaseEarly is endJoinPhaseIfAllJoined, but does nothing during the initial delay.
 func (g *Group) endJoinPhaseEarly(s *step.Step) {
 	if g.initial == nil {
 		g.endJoinPhaseIfAllJoined(s)
@@ -60,7 +61,7 @@ func (g *Group) endJoinPhaseIfAllJoined(s *step.Step) {
 	}
 }
 
-// endPhase runs when the time for joins, or for syncs, is up.
+// endPhase runs when the join phase or the sync phase times out.
 func (g *Group) endPhase(s *step.Step) {
 	switch {
 	case g.state != preparingRebalance:
@@ -68,14 +69,14 @@ func (g *Group) endPhase(s *step.Step) {
 	case g.initial != nil && g.initial.memberArrived && g.initial.remaining > 0:
 		delay := min(g.environment.InitialRebalanceDelay, g.initial.remaining)
 		g.initial = &initialDelay{remaining: g.initial.remaining - delay}
-		g.setTimer(s, &g.phase, delay)
+		g.environment.Timers.SetAfter(s, &g.phase, delay)
 	default:
 		g.endJoinPhase(s)
 	}
 }
 
-// endJoinPhase starts the next generation. Dynamic members that have not joined
-// are out; static ones keep their place until their session ends.
+// endJoinPhase starts the next generation and answers the parked joins. Dynamic members that
+// have not joined are removed. Static members stay until their session times out.
 func (g *Group) endJoinPhase(s *step.Step) {
 	g.environment.Timers.Stop(&g.phase)
 	for _, m := range slices.Clone(g.members) {
@@ -84,13 +85,13 @@ func (g *Group) endJoinPhase(s *step.Step) {
 		}
 	}
 	if len(g.members) > 0 && !g.electLeader() {
-		g.setTimer(s, &g.phase, max(g.rebalanceTimeout(), minJoinRetry))
+		g.environment.Timers.SetAfter(s, &g.phase, max(g.rebalanceTimeout(), minJoinRetry))
 		return
 	}
 	g.initial, g.phaseBegan = nil, s.Now.Monotonic
 	g.generation++
 	if len(g.members) == 0 {
-		g.state, g.protocol, g.settledMillis = empty, nil, s.Now.Data.UnixMilli()
+		g.state, g.protocol, g.stateMillis = empty, nil, s.Now.Data.UnixMilli()
 		g.subscribed = g.parseSubscriptions()
 		g.writeRecord(s, nil)
 		s.Log("group is empty", "group", g.id, "generation", g.generation)
@@ -99,16 +100,16 @@ func (g *Group) endJoinPhase(s *step.Step) {
 	g.state, g.protocol = completingRebalance, new(g.selectProtocol())
 	g.subscribed = g.parseSubscriptions()
 	for _, m := range g.members {
-		g.answerJoin(s, m, g.joined(m))
+		g.answerJoin(s, m, g.joinResponse(m))
 		m.isNew = false
 		g.renewSession(s, m)
 		g.setUnsynced(m, true)
 	}
-	g.setTimer(s, &g.phase, g.rebalanceTimeout())
+	g.environment.Timers.SetAfter(s, &g.phase, g.rebalanceTimeout())
 }
 
-// electLeader keeps the leader if it has joined, and otherwise takes the oldest
-// member that has. It fails if there is none.
+// electLeader keeps the group's leader if it has joined, and otherwise chooses the oldest
+// member that has. It returns false if no member has joined.
 func (g *Group) electLeader() bool {
 	if g.leader.parkedJoin != 0 {
 		return true
@@ -128,13 +129,13 @@ func (g *Group) rebalanceTimeout() time.Duration {
 	return milliseconds(longest)
 }
 
-// selectProtocol lets each member vote for its favourite among the protocols
-// that all of them speak.
+// selectProtocol holds a vote. Each member votes for its most preferred protocol among those
+// that all members support.
 func (g *Group) selectProtocol() string {
 	votes := make(map[string]int)
 	for _, m := range g.members {
 		for _, p := range m.protocols {
-			if g.supporters[p.Name] == len(g.members) {
+			if g.protocolCounts[p.Name] == len(g.members) {
 				votes[p.Name]++
 				break
 			}
@@ -149,9 +150,9 @@ func (g *Group) selectProtocol() string {
 	return winner
 }
 
-// tieRank orders protocols with equal votes as Kafka does, which is by their
-// bucket in a small Java hash table. A half-upgraded group thus gets the same
-// assignor from both brokers.
+// tieRank breaks a tie between protocols in the same way as Kafka, which iterates over a small
+// Java hash table. A group in the middle of a rolling upgrade then gets the same assignor from
+// Minnow as from Kafka.
 func tieRank(name string) uint32 {
 	var hash uint32
 	for _, char := range name {
@@ -160,5 +161,5 @@ func tieRank(name string) uint32 {
 	return (hash ^ hash>>16) % 16
 }
 
-// ForceRebalance has the members of a group that is not Empty join again.
+// ForceRebalance makes the members join again. The group must not be Empty.
 func (g *Group) ForceRebalance(s *step.Step) { g.rebalance(s, "a test asked for it") }

@@ -22,8 +22,8 @@ func (g *Group) key() []byte {
 	return (&kmsg.GroupMetadataKey{Version: RecordType, Group: g.id}).AppendTo(nil)
 }
 
-// writeRecord adds the current generation to the step's records. It must be the
-// last thing in a step to touch the membership, which Apply then takes from it.
+// writeRecord adds the record of the current generation. The step must not change the members
+// afterwards, because Apply replaces them with those in the record.
 func (g *Group) writeRecord(s *step.Step, assignment func(*member) []byte) {
 	value := kmsg.GroupMetadataValue{
 		Version:               valueVersion,
@@ -57,8 +57,8 @@ func (g *Group) stored(m *member, assignment []byte) kmsg.GroupMetadataValueMemb
 // WriteTombstone adds the record that deletes the group.
 func (g *Group) WriteTombstone(s *step.Step) { s.Write(g.key(), nil) }
 
-// Apply settles the group in the generation that a record's value describes.
-// Members that are already here keep their sessions and their other protocols.
+// Apply sets the group to the generation in a record's value, which makes it Stable or Empty.
+// Existing members keep their sessions, and the protocols that the record does not store.
 func (g *Group) Apply(encoded []byte) error {
 	var value kmsg.GroupMetadataValue
 	if err := value.ReadFrom(encoded); err != nil {
@@ -71,12 +71,12 @@ func (g *Group) Apply(encoded []byte) error {
 	if value.Leader != nil && g.byID[*value.Leader] != nil {
 		g.leader = g.byID[*value.Leader]
 	}
-	g.state, g.owesRebalance = stable, value.Leader == nil && len(g.members) > 0
+	g.state, g.needsRebalance = stable, value.Leader == nil && len(g.members) > 0
 	if len(g.members) == 0 {
 		g.state = empty
 	}
 	g.generation, g.protocolType, g.protocol = value.Generation, value.ProtocolType, value.Protocol
-	g.settledMillis = value.CurrentStateTimestamp
+	g.stateMillis = value.CurrentStateTimestamp
 	g.subscribed = g.parseSubscriptions()
 	return nil
 }
@@ -123,17 +123,16 @@ func (g *Group) Resume(s *step.Step) {
 		g.renewSession(s, m)
 	}
 	switch {
-	case g.owesRebalance:
+	case g.needsRebalance:
 		g.rebalance(s, "it changed to the classic protocol")
 	case len(g.members) > g.environment.MaxSize:
 		g.rebalance(s, "the group is larger than group.max.size")
 	}
 }
 
-// Refused reacts to the journal's refusal of the group's record. An assignment
-// that was not stored must be made again. The other records can wait: a static
-// member whose join failed retries, and the members of an emptied group would
-// time out after a reload.
+// Refused handles the journal's rejection of the group's record. If that was an assignment, the
+// group must rebalance again. The other records need nothing: a static member whose join failed
+// will retry, and the members of a group that became empty would time out after a reload.
 func (g *Group) Refused(s *step.Step) {
 	if g.state == completingRebalance {
 		g.rebalance(s, "its assignment could not be stored")

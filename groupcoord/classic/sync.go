@@ -23,7 +23,7 @@ func SyncError(code int16) *kmsg.SyncGroupResponse {
 func (g *Group) Sync(s *step.Step, ticket SyncTicket, request *kmsg.SyncGroupRequest) {
 	m, code := g.identifyCurrent(request.MemberID, request.InstanceID, request.Generation)
 	if m != nil {
-		g.hear(s, m)
+		g.noteRequest(s, m)
 	}
 	switch {
 	case code != errcode.None:
@@ -34,23 +34,23 @@ func (g *Group) Sync(s *step.Step, ticket SyncTicket, request *kmsg.SyncGroupReq
 		s.Reply(ticket.With(SyncError(errcode.RebalanceInProgress)))
 	case g.state == stable:
 		g.markSynced(m)
-		s.Reply(ticket.With(g.synced(m.assignment)))
+		s.Reply(ticket.With(g.syncResponse(m.assignment)))
 	default:
 		g.markSynced(m)
 		m.answerSync(s, SyncError(errcode.RebalanceInProgress))
 		m.parkedSync = ticket
 		if m == g.leader {
-			g.distribute(s, request.GroupAssignment)
+			g.storeAssignment(s, request.GroupAssignment)
 		}
 	}
 }
 
-// differ compares two names, of which a missing one matches any.
+// differ reports whether two names are both set and are different.
 func differ(a, b *string) bool { return a != nil && b != nil && *a != *b }
 
-// distribute records the leader's assignment and answers those who wait for it.
-// The runtime holds the answers until the record is committed.
-func (g *Group) distribute(s *step.Step, assignments []kmsg.SyncGroupRequestGroupAssignment) {
+// storeAssignment writes the leader's assignment and answers the parked SyncGroup requests. The
+// runtime holds those replies until the record is committed.
+func (g *Group) storeAssignment(s *step.Step, assignments []kmsg.SyncGroupRequestGroupAssignment) {
 	assigned := make(map[*member][]byte, len(g.members))
 	for _, assignment := range assignments {
 		if m := g.byID[assignment.MemberID]; m != nil {
@@ -60,14 +60,14 @@ func (g *Group) distribute(s *step.Step, assignments []kmsg.SyncGroupRequestGrou
 	g.writeRecord(s, func(m *member) []byte { return assigned[m] })
 	for _, m := range g.members {
 		if m.parkedSync != 0 {
-			m.answerSync(s, g.synced(bytes.Clone(assigned[m])))
+			m.answerSync(s, g.syncResponse(bytes.Clone(assigned[m])))
 			g.renewSession(s, m)
 		}
 	}
 	s.Log("group is stable", "group", g.id, "generation", g.generation, "members", len(g.members), "protocol", *g.protocol)
 }
 
-func (g *Group) synced(assignment []byte) *kmsg.SyncGroupResponse {
+func (g *Group) syncResponse(assignment []byte) *kmsg.SyncGroupResponse {
 	return &kmsg.SyncGroupResponse{ProtocolType: new(g.protocolType), Protocol: g.protocol, MemberAssignment: assignment}
 }
 
@@ -87,8 +87,8 @@ func (g *Group) markSynced(m *member) {
 	}
 }
 
-// endSyncPhase removes the members that joined but never asked for their
-// assignment. Heartbeats alone would let them sit on their partitions for good.
+// endSyncPhase removes the members that joined but never sent SyncGroup. Otherwise their
+// heartbeats would keep them in the group, with partitions that nobody consumes.
 func (g *Group) endSyncPhase(s *step.Step) {
 	for _, m := range slices.Clone(g.members) {
 		if m.unsynced {

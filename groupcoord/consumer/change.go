@@ -8,17 +8,18 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
-// change is one member as a heartbeat or a join will leave it. The group itself
-// stays as it is until the change's records are applied.
+// change is the new state of one member, which a heartbeat or a classic join builds up. The
+// group itself is not modified until the change's records are applied.
 type change struct {
 	id string
 	subscription
 	progress
 	target assign.Set
 
-	// before is the subscription that the change starts from.
+	// before is the member's subscription before the change.
 	before subscription
-	// predecessor is the static member whose place this one takes, or nil.
+	// predecessor is the static member with the same instance id that this member replaces, or
+	// nil.
 	predecessor *member
 }
 
@@ -35,7 +36,7 @@ func (g *Group) beginChange(id string, predecessor *member) *change {
 	return c
 }
 
-// superseded returns the members that are no more once the change is applied.
+// superseded returns the stored members that the change replaces.
 func (g *Group) superseded(c *change) []*member {
 	var members []*member
 	if m := g.members[c.id]; m != nil {
@@ -47,11 +48,13 @@ func (g *Group) superseded(c *change) []*member {
 	return members
 }
 
-// carryOut writes a change, and all that follows from it for the group.
-func (g *Group) carryOut(s *step.Step, c *change, owned *assign.Set) {
+// writeChange is the core of a heartbeat. It writes the member's subscription, increases the
+// group epoch if needed, computes a new target assignment if one is due, and reconciles the
+// member with its target.
+func (g *Group) writeChange(s *step.Step, c *change, owned *assign.Set) {
 	stored := g.members[c.id]
 	if c.predecessor != nil && c.predecessor != stored {
-		g.writeMemberTombstones(s, c.predecessor.id)
+		g.plan.WriteMemberTombstones(s, c.predecessor.id)
 	}
 	subscriptionChanged := stored == nil || !c.subscription.equal(&stored.subscription)
 	if subscriptionChanged {
@@ -62,14 +65,12 @@ func (g *Group) carryOut(s *step.Step, c *change, owned *assign.Set) {
 	}
 
 	after, epoch := &g.summary, g.plan.Epoch
-	if subscriptionChanged || g.plan.IsUnchecked() {
+	if subscriptionChanged || g.plan.TopicsMayHaveChanged() {
 		after = g.summaryAfter(s, g.superseded(c), &c.subscription)
 		epoch = g.plan.AdvanceEpoch(s, after.subscribed(), g.needsNewTarget(c, after))
 	}
 	assignmentEpoch := g.advanceTarget(s, c, after, epoch)
-	if !slices.Equal(c.target, g.plan.Targets[c.id]) {
-		g.plan.WriteTarget(s, c.id, c.target)
-	}
+	g.plan.WriteTargetIfChanged(s, c.id, c.target)
 
 	g.reconcile(c, assignmentEpoch, owned)
 	progressed := stored == nil || !c.progress.equal(&stored.progress)
@@ -78,10 +79,10 @@ func (g *Group) carryOut(s *step.Step, c *change, owned *assign.Set) {
 	}
 	s.Then(func() {
 		m := g.members[c.id]
-		m.presence.Hear(s)
+		m.connection.Update(s)
 		g.renewSession(s, m)
 		if progressed && !m.isClassic {
-			g.watchRevocation(s, m)
+			g.updateRevocationTimer(s, m)
 		}
 		if subscriptionChanged && !m.isClassic {
 			g.environment.Timers.Stop(&m.sync)
@@ -92,9 +93,10 @@ func (g *Group) carryOut(s *step.Step, c *change, owned *assign.Set) {
 	})
 }
 
-// needsNewTarget reports whether a change alters what the assignor is given. A
-// regex that is yet to be resolved does so only then, but it may turn out to match
-// nothing, so the topics of the one that it replaces count at once.
+// needsNewTarget reports whether a change alters the assignor's input. A new regex that is not
+// resolved yet does not count, because resolving it will increase the epoch if it matches any
+// topic. It may match none, though, so dropping the topics of the previous regex counts at
+// once.
 func (g *Group) needsNewTarget(c *change, after *summary) bool {
 	_, isResolved := g.resolved[c.regex]
 	return !slices.Equal(c.topics, c.before.topics) ||
@@ -103,15 +105,15 @@ func (g *Group) needsNewTarget(c *change, after *summary) bool {
 		len(g.superseded(c)) > 1
 }
 
-// summaryAfter returns the summary without some members and with another, if not
-// nil. It deletes the regexes that are left without a subscriber.
+// summaryAfter returns the summary without the members in gone, and with added if that is not
+// nil. It writes tombstones for the regexes that no longer have a subscriber.
 func (g *Group) summaryAfter(s *step.Step, gone []*member, added *subscription) *summary {
 	after := g.summary.clone()
 	for _, m := range gone {
-		after.tally(&m.subscription, -1)
+		after.count(&m.subscription, -1)
 	}
 	if added != nil {
-		after.tally(added, +1)
+		after.count(added, +1)
 	}
 	for _, regex := range slices.Sorted(maps.Keys(g.resolved)) {
 		if after.regexes[regex] == 0 {
@@ -122,11 +124,10 @@ func (g *Group) summaryAfter(s *step.Step, gone []*member, added *subscription) 
 	return after
 }
 
-// advanceTarget computes the target for an epoch, unless that is done or the last
-// computation is too recent. It leaves the changed member's part in c, and
-// returns the assignment epoch.
+// advanceTarget computes the target assignment for an epoch, if one is due, and returns the
+// assignment epoch. It writes the other members' targets, and stores the changed member's in c.
 func (g *Group) advanceTarget(s *step.Step, c *change, after *summary, epoch int32) int32 {
-	if epoch <= g.plan.AssignmentEpoch || s.IsWithin(g.plan.AssignedMillis, g.environment.Timings(g.id).AssignmentInterval) {
+	if !g.plan.IsAssignmentDue(s, epoch, g.environment.Timings(g.id).AssignmentInterval) {
 		return g.plan.AssignmentEpoch
 	}
 	var members []assign.Member
@@ -141,14 +142,9 @@ func (g *Group) advanceTarget(s *step.Step, c *change, after *summary, epoch int
 	if name == "range" {
 		assignor = assign.Range
 	}
-	for i, target := range assignor(g.environment.Topics, members) {
-		if id := members[i].ID; id == c.id {
-			c.target = target
-		} else if !slices.Equal(target, g.plan.Targets[id]) {
-			g.plan.WriteTarget(s, id, target)
-		}
-	}
-	g.plan.WriteAssignmentEpoch(s, epoch, s.Now.Data.UnixMilli())
+	targets, last := assignor(g.environment.Topics, members), len(members)-1
+	g.plan.WriteAssignment(s, epoch, members[:last], targets)
+	c.target = targets[last]
 	s.Log("group has a new assignment", "group", g.id, "epoch", epoch, "members", len(members), "assignor", name)
 	return epoch
 }

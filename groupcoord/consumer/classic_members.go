@@ -12,17 +12,18 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// A classic member never leads and never waits here. Its JoinGroup does the work
-// of a heartbeat, its generation is its epoch, its SyncGroup collects its
+// This file serves members of a consumer group that still use the classic protocol. Such a
+// member is never the leader, and its requests are never parked. Its JoinGroup does the work of
+// a ConsumerGroupHeartbeat, its generation is its member epoch, its SyncGroup fetches its
 // assignment, and its Heartbeat tells it when to join again.
 
 // Join answers a classic member's JoinGroup.
-func (g *Group) Join(s *step.Step, ticket classic.JoinTicket, caller coord.Client, request *kmsg.JoinGroupRequest) {
-	s.Reply(ticket.With(g.join(s, caller, request)))
+func (g *Group) Join(s *step.Step, ticket classic.JoinTicket, client coord.Client, request *kmsg.JoinGroupRequest) {
+	s.Reply(ticket.With(g.join(s, client, request)))
 }
 
-func (g *Group) join(s *step.Step, caller coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
-	if code := g.admitClassic(request); code != errcode.None {
+func (g *Group) join(s *step.Step, client coord.Client, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	if code := g.validateClassicJoin(request); code != errcode.None {
 		return classic.JoinError(code, "")
 	}
 	var c *change
@@ -46,7 +47,7 @@ func (g *Group) join(s *step.Step, caller coord.Client, request *kmsg.JoinGroupR
 	}
 	update(&c.instanceID, request.InstanceID)
 	update(&c.rackID, embedded.Rack)
-	c.topics, c.regex, c.clientID, c.clientHost = assign.SortedNames(embedded.Topics), "", caller.ClientID, caller.Host
+	c.topics, c.regex, c.clientID, c.clientHost = assign.SortedNames(embedded.Topics), "", client.ClientID, client.Host
 	c.isClassic, c.protocols = true, protocols
 	c.sessionMillis, c.rebalanceMillis = request.SessionTimeoutMillis, classic.RebalanceMillis(request)
 
@@ -54,7 +55,7 @@ func (g *Group) join(s *step.Step, caller coord.Client, request *kmsg.JoinGroupR
 	if c.predecessor != nil && !c.predecessor.isClassic && g.mayDowngrade([]*member{c.predecessor}, len(g.members)) {
 		g.downgradeWithSuccessor(s, c, owned)
 	} else {
-		g.carryOut(s, c, &owned)
+		g.writeChange(s, c, &owned)
 		s.Then(func() {
 			m := g.members[c.id]
 			g.environment.Timers.Stop(&m.rebalance)
@@ -64,7 +65,7 @@ func (g *Group) join(s *step.Step, caller coord.Client, request *kmsg.JoinGroupR
 	return &kmsg.JoinGroupResponse{MemberID: c.id, Generation: c.epoch, ProtocolType: new(protocolType), Protocol: &protocols[0].Name}
 }
 
-func (g *Group) admitClassic(request *kmsg.JoinGroupRequest) int16 {
+func (g *Group) validateClassicJoin(request *kmsg.JoinGroupRequest) int16 {
 	isCommon := func(p kmsg.JoinGroupRequestProtocol) bool {
 		return g.summary.protocols[p.Name] == g.summary.classicMembers
 	}
@@ -103,10 +104,10 @@ func (g *Group) Sync(s *step.Step, ticket classic.SyncTicket, request *kmsg.Sync
 	case request.ProtocolType != nil && *request.ProtocolType != protocolType, request.Protocol != nil && *request.Protocol != m.protocols[0].Name:
 		s.Reply(ticket.With(classic.SyncError(errcode.InconsistentGroupProtocol)))
 	case m.epoch < g.plan.AssignmentEpoch && m.state != unrevoked:
-		s.Reply(ticket.With(classic.SyncError(g.demandJoin(s, m))))
+		s.Reply(ticket.With(classic.SyncError(g.requestRejoin(s, m))))
 	default:
 		g.environment.Timers.Stop(&m.sync)
-		m.presence.Hear(s)
+		m.connection.Update(s)
 		g.renewSession(s, m)
 		s.Reply(ticket.With(&kmsg.SyncGroupResponse{
 			ProtocolType: request.ProtocolType, Protocol: request.Protocol, MemberAssignment: g.encodeAssignment(m.assigned, m.protocols[0].Metadata),
@@ -120,21 +121,21 @@ func (g *Group) Heartbeat(s *step.Step, request *kmsg.HeartbeatRequest) int16 {
 	if code != errcode.None {
 		return code
 	}
-	m.presence.Hear(s)
+	m.connection.Update(s)
 	g.renewSession(s, m)
-	if m.epoch < g.plan.AssignmentEpoch || m.state == unrevoked || m.state == unreleased && !g.isWaiting(m) || g.lacksHeartbeats() {
-		return g.demandJoin(s, m)
+	if m.epoch < g.plan.AssignmentEpoch || m.state == unrevoked || m.state == unreleased && !g.isWaiting(m) || g.needsClassicJoin() {
+		return g.requestRejoin(s, m)
 	}
 	return errcode.None
 }
 
-// lacksHeartbeats reports whether a new target is due that only a classic
-// member's join can bring about.
-func (g *Group) lacksHeartbeats() bool {
+// needsClassicJoin reports whether a new target assignment is due and all members are classic.
+// Only a JoinGroup can then trigger the assignment.
+func (g *Group) needsClassicJoin() bool {
 	return g.summary.classicMembers == len(g.members) && g.plan.IsTargetStale(g.summary.subscribed())
 }
 
-func (g *Group) demandJoin(s *step.Step, m *member) int16 {
+func (g *Group) requestRejoin(s *step.Step, m *member) int16 {
 	if !m.rebalance.IsRunning() {
 		g.startRebalanceTimeout(s, m, &m.rebalance)
 	}
@@ -148,7 +149,8 @@ func (g *Group) Leave(s *step.Step, leavers []kmsg.LeaveGroupRequestMember) []in
 	seen := make(map[*member]bool)
 	for i, leaver := range leavers {
 		m, err := g.identify(leaver.MemberID, leaver.InstanceID)
-		if codes[i] = errcode.Of(err); codes[i] == errcode.FencedInstanceID && leaver.MemberID == "" {
+		codes[i] = errcode.Of(err)
+		if codes[i] == errcode.FencedInstanceID && leaver.MemberID == "" {
 			// An operator removes a static member by its instance id alone.
 			m, codes[i] = g.byInstance[*leaver.InstanceID], errcode.None
 		}

@@ -41,7 +41,7 @@ func (g *Group) Describe() kmsg.ConsumerGroupDescribeResponseGroup {
 	return described
 }
 
-// named adds the topics' names to a set, and leaves out the deleted ones.
+// named returns a set's partitions with their topic names, leaving out deleted topics.
 func (g *Group) named(set assign.Set) kmsg.Assignment {
 	var assignment kmsg.Assignment
 	for id, indexes := range set.ByTopic() {

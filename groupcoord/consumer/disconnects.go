@@ -9,32 +9,33 @@ import (
 // Disconnected notes that a connection has closed.
 func (g *Group) Disconnected(s *step.Step, connection uint64) {
 	for _, m := range g.members {
-		g.hasLostMembers = m.presence.Lose(s, connection) || g.hasLostMembers
+		g.hasDisconnected = m.connection.Close(s, connection) || g.hasDisconnected
 	}
 }
 
-// MakeWay removes the dynamic members that have lost their connections, if the
-// sender of a request is new or waits for partitions. If it reports that it did,
-// the request must come again, to meet the group without them.
-func (g *Group) MakeWay(s *step.Step, senderID string, isJoining bool) bool {
+// RemoveDisconnected removes the dynamic members whose connections have closed, if the sender
+// of a request is a new member or is waiting for partitions. It reports whether it removed any.
+// If so, the request must be handled again in a new step.
+func (g *Group) RemoveDisconnected(s *step.Step, senderID string, isJoining bool) bool {
 	sender := g.members[senderID]
 	isNew := sender == nil && isJoining
-	if !g.hasLostMembers || !isNew && (sender == nil || sender.state != unreleased) {
+	if !g.hasDisconnected || !isNew && (sender == nil || sender.state != unreleased) {
 		return false
 	}
-	lost := slices.DeleteFunc(g.sortedMembers(), func(m *member) bool { return !m.presence.IsLost() || m.instanceID != "" })
-	g.hasLostMembers = len(lost) > 0
-	lost = slices.DeleteFunc(lost, func(m *member) bool {
-		// A newcomer would not ask again for a whole heartbeat interval, so only the
-		// members of the classic protocol, which may be between connections, have grace.
-		return m == sender || (m.isClassic || !isNew) && m.presence.GraceLeft(s) > 0
+	disconnected := slices.DeleteFunc(g.sortedMembers(), func(m *member) bool { return !m.connection.IsClosed() || m.instanceID != "" })
+	g.hasDisconnected = len(disconnected) > 0
+	disconnected = slices.DeleteFunc(disconnected, func(m *member) bool {
+		// A new member would not ask again for a whole heartbeat interval, so it does not wait
+		// for the others to reconnect. Classic members always get that time, because some
+		// reconnect between requests.
+		return m == sender || (m.isClassic || !isNew) && m.connection.GraceLeft(s) > 0
 	})
-	if len(lost) == 0 {
+	if len(disconnected) == 0 {
 		return false
 	}
-	if left := len(g.members) - len(lost); left > 0 && !g.mayDowngrade(lost, left) {
-		g.plan.HastenTarget(s)
+	if left := len(g.members) - len(disconnected); left > 0 && !g.mayDowngrade(disconnected, left) {
+		g.plan.SkipAssignmentInterval(s)
 	}
-	g.remove(s, step.LostReason, lost...)
+	g.remove(s, step.DisconnectedReason, disconnected...)
 	return true
 }

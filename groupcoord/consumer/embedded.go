@@ -11,9 +11,9 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Classic consumers embed their subscription and their assignment as bytes. Each
-// version of those only adds fields, so one newer than newestEmbeddedVersion is
-// read and answered as that.
+// Classic consumers embed their subscription and their assignment as bytes in JoinGroup and
+// SyncGroup. Each version of that format only adds fields, so a version above
+// newestEmbeddedVersion is treated as that version.
 const (
 	protocolType          = "consumer"
 	newestEmbeddedVersion = 3
@@ -26,7 +26,7 @@ func decodeSubscription(metadata []byte) (decoded kmsg.ConsumerMemberMetadata, o
 		decoded.Topics = append(decoded.Topics, r.String())
 	}
 	r.NullableBytes() // The data of the client's own assignor.
-	// Some clients claim a version whose further fields they then leave out.
+	// Some clients send a version number and then leave out that version's fields.
 	if decoded.Version >= 1 && len(r.Src) > 0 {
 		for range r.ArrayLen() {
 			owned := kmsg.ConsumerMemberMetadataOwnedPartition{Topic: r.String()}
@@ -50,8 +50,8 @@ func (g *Group) ownedBy(subscription kmsg.ConsumerMemberMetadata) assign.Set {
 	return assign.NewSet(partitions)
 }
 
-// decodeAssignment fails on an assignment with data of the client's own assignor,
-// which the broker's assignors could not carry on.
+// decodeAssignment fails if the assignment has user data from a client-side assignor, because
+// the broker's assignors could not preserve it.
 func (g *Group) decodeAssignment(encoded []byte) (assign.Set, bool) {
 	var decoded kmsg.ConsumerMemberAssignment
 	if decoded.ReadFrom(encoded) != nil || len(decoded.UserData) > 0 {

@@ -1,29 +1,32 @@
-// Package consumer is Kafka's consumer group protocol (KIP-848), in which the
-// coordinator assigns partitions and each member moves to its part on its own.
-// It is internal to Minnow and may change in any release.
+// Package consumer implements Kafka's consumer group protocol (KIP-848). The coordinator
+// computes a target assignment, and each member moves to its part of it independently, through
+// its heartbeats. It corresponds to Kafka's ConsumerGroup. It is internal to Minnow and may
+// change in any release.
 //
-// Three epochs chase one another:
+// There are three epochs, and each catches up with the one before:
 //
-//	group epoch       rises when members, subscriptions or their topics change
-//	assignment epoch  is the group epoch for which the target was last computed
-//	member epoch      reaches the assignment epoch once the member has given up
-//	                  what its target lacks
+//   - The group epoch increases when the members, their subscriptions or the subscribed topics
+//     change.
+//   - The assignment epoch is the group epoch for which the target assignment was last
+//     computed.
+//   - A member's epoch reaches the assignment epoch once the member has revoked the partitions
+//     that are not in its target.
 //
-// No partition ever has two owners: one that is new in a member's target is held
-// back until its last owner has reported it revoked, or has been removed.
+// A partition never has two owners. A member gets a partition of its target only after the
+// previous owner has revoked it or has been removed. See reconcile.go.
 //
-// The group also serves members that speak the classic protocol, so that an
-// application can change protocol one instance at a time.
+// A consumer group can also have members that use the classic protocol, so an application can
+// migrate one instance at a time.
 //
-// All state but the timers changes only in Apply. Groups belong to one machine,
-// and are not safe for concurrent use.
+// Stored state changes only in Apply. A group belongs to one machine, and is not safe for
+// concurrent use.
 package consumer
 
 import (
 	"iter"
 	"maps"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/minnow/minnow/groupcoord/internal/assign"
 	"github.com/minnow/minnow/groupcoord/internal/plan"
@@ -34,15 +37,15 @@ import (
 
 // Config holds the broker's settings for consumer groups.
 type Config struct {
-	// Assignors names those that members may ask for. The first is the default.
+	// Assignors lists the assignors that members may request. The first is the default.
 	Assignors []string
 	MaxSize   int
 	// Upgrade and Downgrade allow a group with members to change from the classic
 	// protocol, and back to it.
 	Upgrade, Downgrade bool
-	// ClassicMaxSize is the largest group that may change back.
+	// ClassicMaxSize is the largest group that may be downgraded.
 	ClassicMaxSize int
-	// HasACLs limits a regex to the topics that its subscribers may know of.
+	// HasACLs limits a regex to the topics that its subscribers may describe.
 	HasACLs bool
 }
 
@@ -63,13 +66,11 @@ type Environment struct {
 	// Downgraded is called once a group's records have made it a classic group.
 	Downgraded func(s *step.Step, group string)
 
-	watch plan.Watch
-	// withRegexes holds the groups that must hear of new topics.
+	topicChanges plan.TopicChanges
+	// withRegexes holds the groups that have regex subscriptions, which must be told of new
+	// topics.
 	withRegexes map[string]*Group
 }
-
-// retryDelay spaces the attempts of a timer whose records the journal refuses.
-const retryDelay = time.Second
 
 // Group is one consumer group.
 type Group struct {
@@ -81,22 +82,23 @@ type Group struct {
 	// resolved holds the topics that each regex matched.
 	resolved map[string][]string
 
-	// These follow from the fields above.
+	// These are derived from the fields above.
 	byInstance map[string]*member
 	summary    summary
-	// owners counts the members that hold each partition. It passes 1 only while a
-	// compacted journal is replayed.
+	// owners counts the members that own each partition. A count exceeds 1 only during the
+	// replay of a compacted journal.
 	owners map[protocol.TopicIDPartition]int
 
 	regexes regexRefresh
-	// hasLostMembers spares requests the search for members without a connection.
-	hasLostMembers bool
+	// hasDisconnected is set if a member may be disconnected. It saves most requests from
+	// looking for one.
+	hasDisconnected bool
 }
 
 // New returns a group without members.
 func New(environment *Environment, id string) *Group {
 	g := &Group{
-		environment: environment, id: id, plan: plan.New(id, planFormat(), environment.Topics, &environment.watch),
+		environment: environment, id: id, plan: plan.New(id, planFormat(), environment.Topics, &environment.topicChanges),
 		members: make(map[string]*member), resolved: make(map[string][]string),
 		byInstance: make(map[string]*member), summary: newSummary(), owners: make(map[protocol.TopicIDPartition]int),
 	}
@@ -107,14 +109,14 @@ func New(environment *Environment, id string) *Group {
 // IsEmpty reports whether the group has no members.
 func (g *Group) IsEmpty() bool { return len(g.members) == 0 }
 
-// IsIdle is IsEmpty: nobody joins this kind of group in two steps.
-func (g *Group) IsIdle() bool { return g.IsEmpty() }
+// CanExpire reports whether the group has no members.
+func (g *Group) CanExpire() bool { return g.IsEmpty() }
 
 // Resume starts the timers of a group that has just been loaded.
 func (g *Group) Resume(s *step.Step) {
 	for _, m := range g.sortedMembers() {
 		g.renewSession(s, m)
-		g.watchRevocation(s, m)
+		g.updateRevocationTimer(s, m)
 	}
 	g.scheduleRegexes(s)
 }
@@ -129,11 +131,7 @@ func (g *Group) Close() {
 }
 
 func (g *Group) sortedMembers() []*member {
-	members := make([]*member, 0, len(g.members))
-	for _, id := range slices.Sorted(maps.Keys(g.members)) {
-		members = append(members, g.members[id])
-	}
-	return members
+	return slices.SortedFunc(maps.Values(g.members), func(a, b *member) int { return strings.Compare(a.id, b.id) })
 }
 
 func (g *Group) state() string {
@@ -151,13 +149,14 @@ func (g *Group) state() string {
 	return "Stable"
 }
 
-// summary counts what the members ask for, so that a request need not visit them all.
+// summary holds totals over the members' subscriptions, so that a request need not visit every
+// member.
 type summary struct {
 	// topics counts the members that name a topic, and the regexes that match it.
 	topics    counts
 	regexes   counts
 	assignors counts
-	// protocols counts the classic members that speak each, of classicMembers.
+	// protocols counts the classic members that support each protocol.
 	protocols      counts
 	classicMembers int
 }
@@ -173,8 +172,8 @@ func (s *summary) clone() *summary {
 // subscribed yields the topics that any member names or matches.
 func (s *summary) subscribed() iter.Seq[string] { return maps.Keys(s.topics) }
 
-// tally adds a member's subscription, or with sign -1 takes it out.
-func (s *summary) tally(subscription *subscription, sign int) {
+// count adds a member's subscription to the totals, or subtracts it if sign is -1.
+func (s *summary) count(subscription *subscription, sign int) {
 	s.topics.add(sign, subscription.topics...)
 	s.regexes.add(sign, subscription.regex)
 	s.assignors.add(sign, subscription.assignor)
@@ -186,18 +185,20 @@ func (s *summary) tally(subscription *subscription, sign int) {
 	}
 }
 
-// counts has no entry for zero, and none for the empty name.
+// counts is a multiset of names. It never has an entry with a count of zero, or for the empty
+// name.
 type counts map[string]int
 
 func (c counts) add(sign int, names ...string) {
 	for _, name := range names {
-		if c[name] += sign; c[name] == 0 || name == "" {
+		c[name] += sign
+		if c[name] == 0 || name == "" {
 			delete(c, name)
 		}
 	}
 }
 
-// assignor returns the name of the one that most members ask for.
+// assignor returns the assignor that the most members request.
 func (g *Group) assignor(s *summary) string {
 	winner, most := g.environment.Assignors[0], 0
 	for _, name := range slices.Sorted(slices.Values(g.environment.Assignors)) {

@@ -14,10 +14,10 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Validate refuses a heartbeat that is wrong whatever the state of its group.
+// Validate checks the parts of a heartbeat that do not depend on the group's state.
 func (c *Config) Validate(request *kmsg.ConsumerGroupHeartbeatRequest) error {
-	if fault := faultOf(request); fault != "" {
-		return errcode.New(errcode.InvalidRequest, "%s", fault)
+	if problem := validationProblem(request); problem != "" {
+		return errcode.New(errcode.InvalidRequest, "%s", problem)
 	}
 	if name := request.ServerAssignor; name != nil && !slices.Contains(c.Assignors, *name) {
 		return errcode.New(errcode.UnsupportedAssignor, "there is no assignor %s: choose from %s", *name, strings.Join(c.Assignors, ", "))
@@ -25,7 +25,7 @@ func (c *Config) Validate(request *kmsg.ConsumerGroupHeartbeatRequest) error {
 	return nil
 }
 
-func faultOf(request *kmsg.ConsumerGroupHeartbeatRequest) string {
+func validationProblem(request *kmsg.ConsumerGroupHeartbeatRequest) string {
 	isBlank := func(text *string) bool { return text != nil && strings.TrimSpace(*text) == "" }
 	isTooLong := func(text *string) bool { return text != nil && len(*text) > codec.MaxStringBytes }
 	epoch := request.MemberEpoch
@@ -42,9 +42,9 @@ func faultOf(request *kmsg.ConsumerGroupHeartbeatRequest) string {
 		return "a member that joins must give an empty list of partitions"
 	case epoch == joinEpoch && request.SubscribedTopicNames == nil && request.SubscribedTopicRegex == nil:
 		return "a member that joins must give its topics or a regular expression"
-	case epoch == awayEpoch && request.InstanceID == nil:
+	case epoch == staticLeaveEpoch && request.InstanceID == nil:
 		return "only a member with an instance id may leave with epoch -2"
-	case epoch < awayEpoch:
+	case epoch < staticLeaveEpoch:
 		return "the member epoch is below -2"
 	case slices.ContainsFunc([]*string{&request.Group, &request.MemberID, request.InstanceID, request.RackID, request.SubscribedTopicRegex}, isTooLong),
 		slices.ContainsFunc(request.SubscribedTopicNames, func(name string) bool { return isTooLong(&name) }):
@@ -53,9 +53,10 @@ func faultOf(request *kmsg.ConsumerGroupHeartbeatRequest) string {
 	return ""
 }
 
-// ConsumerHeartbeat handles a valid heartbeat. After an error it has written nothing.
+// ConsumerHeartbeat handles a heartbeat that has passed Validate. If it returns an error, it
+// has written nothing.
 func (g *Group) ConsumerHeartbeat(
-	s *step.Step, caller coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest,
+	s *step.Step, client coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest,
 ) (*kmsg.ConsumerGroupHeartbeatResponse, error) {
 	if request.MemberEpoch < joinEpoch {
 		return g.consumerLeave(s, request)
@@ -68,22 +69,23 @@ func (g *Group) ConsumerHeartbeat(
 	if err != nil {
 		return nil, err
 	}
-	c.takeOver(caller, request)
+	c.applyRequest(client, request)
 	if c.regex != c.before.regex {
 		if _, err := compileRegex(c.regex); err != nil {
 			return nil, errcode.New(errcode.InvalidRegularExpression, "%v", err)
 		}
 	}
 	assignedBefore := c.assigned
-	g.carryOut(s, c, owned)
-	if caller.Authorizer != nil && c.regex != "" {
-		s.Then(func() { g.noteSight(s, c.id, caller.Authorizer) })
+	g.writeChange(s, c, owned)
+	if client.Authorizer != nil && c.regex != "" {
+		s.Then(func() { g.setAuthorizer(s, c.id, client.Authorizer) })
 	}
 
 	response := &kmsg.ConsumerGroupHeartbeatResponse{
 		MemberID: &c.id, MemberEpoch: c.epoch, HeartbeatIntervalMillis: int32(g.environment.Timings(g.id).HeartbeatInterval.Milliseconds()),
 	}
-	// A member that says everything anew may have missed a response.
+	// A member sends all its fields again after an error or a timeout, so it may have missed
+	// its assignment.
 	isFull := request.RebalanceTimeoutMillis != -1 && request.Topics != nil &&
 		(request.SubscribedTopicNames != nil || request.SubscribedTopicRegex != nil)
 	if isFull || !slices.Equal(c.assigned, assignedBefore) {
@@ -96,7 +98,8 @@ func (g *Group) ConsumerHeartbeat(
 	return response, nil
 }
 
-// ownedPartitions returns nil if the member does not say what it owns.
+// ownedPartitions returns the partitions that a heartbeat lists as owned, or nil if that field
+// is null.
 func ownedPartitions(topics []kmsg.ConsumerGroupHeartbeatRequestTopic) *assign.Set {
 	if topics == nil {
 		return nil
@@ -110,15 +113,15 @@ func ownedPartitions(topics []kmsg.ConsumerGroupHeartbeatRequestTopic) *assign.S
 	return new(assign.NewSet(partitions))
 }
 
-// beginHeartbeat finds out whom a heartbeat is from.
+// beginHeartbeat identifies the sender of a heartbeat, and fences it if its epoch is wrong.
 func (g *Group) beginHeartbeat(request *kmsg.ConsumerGroupHeartbeatRequest, owned *assign.Set) (*change, error) {
 	if request.MemberEpoch != joinEpoch {
 		m, err := g.identify(request.MemberID, request.InstanceID)
 		if err != nil {
 			return nil, err
 		}
-		// A member is one epoch behind if it missed a response. That is safe unless
-		// it owns what it has since been relieved of.
+		// A member has its previous epoch if it missed a response. That is safe, unless it
+		// still owns a partition that is no longer assigned to it.
 		if request.MemberEpoch != m.epoch && (request.MemberEpoch > m.epoch || request.MemberEpoch != m.previousEpoch ||
 			owned == nil || slices.ContainsFunc(*owned, func(p protocol.TopicIDPartition) bool { return !m.assigned.Has(p) })) {
 			return nil, errcode.New(errcode.FencedMemberEpoch,
@@ -134,15 +137,16 @@ func (g *Group) beginHeartbeat(request *kmsg.ConsumerGroupHeartbeatRequest, owne
 	if request.InstanceID != nil {
 		predecessor = g.byInstance[*request.InstanceID]
 	}
-	// A member finds itself here if it was fenced, or missed the response to its join.
-	if predecessor != nil && predecessor.id != memberID && predecessor.epoch != awayEpoch && !predecessor.isClassic {
+	// The predecessor is the sender itself if the sender was fenced, or missed the response to
+	// its join.
+	if predecessor != nil && predecessor.id != memberID && predecessor.epoch != staticLeaveEpoch && !predecessor.isClassic {
 		return nil, errcode.New(errcode.UnreleasedInstanceID, "the instance id %s is in use by member %s", *request.InstanceID, predecessor.id)
 	}
 	return g.beginChange(memberID, predecessor), nil
 }
 
-// takeOver applies a heartbeat's fields, of which null ones are unchanged.
-func (c *change) takeOver(caller coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest) {
+// applyRequest copies a heartbeat's fields. A null field means that the value has not changed.
+func (c *change) applyRequest(client coord.Client, request *kmsg.ConsumerGroupHeartbeatRequest) {
 	update(&c.instanceID, request.InstanceID)
 	update(&c.rackID, request.RackID)
 	update(&c.assignor, request.ServerAssignor)
@@ -153,6 +157,6 @@ func (c *change) takeOver(caller coord.Client, request *kmsg.ConsumerGroupHeartb
 	if request.SubscribedTopicNames != nil {
 		c.topics = assign.SortedNames(request.SubscribedTopicNames)
 	}
-	c.clientID, c.clientHost = caller.ClientID, caller.Host
+	c.clientID, c.clientHost = client.ClientID, client.Host
 	c.isClassic, c.sessionMillis, c.protocols = false, 0, nil
 }

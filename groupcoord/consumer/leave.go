@@ -14,21 +14,22 @@ func (g *Group) consumerLeave(s *step.Step, request *kmsg.ConsumerGroupHeartbeat
 	if err != nil {
 		return nil, err
 	}
-	if request.MemberEpoch == awayEpoch {
-		// The member keeps its assignment for its successor, until its session ends.
-		// The successor may commit for all of it, whatever its own epoch.
+	if request.MemberEpoch == staticLeaveEpoch {
+		// A static member keeps its assignment until its session times out, so that its next
+		// process gets the same partitions. That process may commit offsets for all of them,
+		// whatever its epoch.
 		away := m.progress
-		away.epoch, away.revoking, away.heldSince = awayEpoch, nil, map[protocol.TopicIDPartition]int32{}
+		away.epoch, away.revoking, away.assignedEpochs = staticLeaveEpoch, nil, map[protocol.TopicIDPartition]int32{}
 		g.writeProgress(s, m.id, &away)
-		s.Then(func() { g.watchRevocation(s, m) })
+		s.Then(func() { g.updateRevocationTimer(s, m) })
 	} else {
 		g.remove(s, "it left", m)
 	}
 	return &kmsg.ConsumerGroupHeartbeatResponse{MemberID: &request.MemberID, MemberEpoch: request.MemberEpoch}, nil
 }
 
-// remove writes the removal of some distinct members. If only classic members
-// would be left, the group goes back to their protocol.
+// remove writes the removal of members, which must be distinct. If only classic members would
+// remain, the group is downgraded to a classic group.
 func (g *Group) remove(s *step.Step, reason string, leavers ...*member) {
 	isLeaving := make(map[*member]bool, len(leavers))
 	for _, m := range leavers {
@@ -40,11 +41,7 @@ func (g *Group) remove(s *step.Step, reason string, leavers ...*member) {
 		return
 	}
 	for _, m := range leavers {
-		g.writeMemberTombstones(s, m.id)
+		g.plan.WriteMemberTombstones(s, m.id)
 	}
-	epoch := g.plan.AdvanceEpoch(s, g.summaryAfter(s, leavers, nil).subscribed(), true)
-	if len(leavers) == len(g.members) {
-		// Nobody is left whose heartbeat would compute the empty target.
-		g.plan.WriteAssignmentEpoch(s, epoch, 0)
-	}
+	g.plan.AdvanceEpochAfterRemoval(s, g.summaryAfter(s, leavers, nil).subscribed(), len(leavers) == len(g.members))
 }

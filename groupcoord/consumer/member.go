@@ -13,12 +13,12 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// The member epochs that are requests in themselves.
+// The special member epochs with which a heartbeat joins or leaves the group.
 const (
 	joinEpoch  = 0
 	leaveEpoch = -1
-	// awayEpoch is that of a static member that has left and means to return.
-	awayEpoch = -2
+	// staticLeaveEpoch marks a static member that has left and intends to return.
+	staticLeaveEpoch = -2
 )
 
 type member struct {
@@ -26,24 +26,25 @@ type member struct {
 	subscription
 	progress
 
-	session  step.Timer
-	presence step.Presence
+	session    step.Timer
+	connection step.MemberConnection
 	// rebalance runs while the member must revoke partitions or, if it is a classic
 	// one, join again. sync runs between a classic member's join and its sync.
 	rebalance, sync step.Timer
 }
 
-// subscription is what a member says of itself. Its slices are never modified.
+// subscription is everything that a member reports about itself. Its slices are never modified.
 type subscription struct {
-	profile
+	memberInfo
 	// topics is sorted, and has each name once.
 	topics []string
-	// protocols are those of a classic member, the favourite first.
+	// protocols is a classic member's protocols, in order of preference.
 	protocols []kmsg.JoinGroupRequestProtocol
 }
 
-// profile is the comparable part of a subscription. Empty strings stand for none.
-type profile struct {
+// memberInfo is the part of a subscription that can be compared with ==. An empty string means
+// null.
+type memberInfo struct {
 	instanceID, rackID   string
 	clientID, clientHost string
 	regex, assignor      string
@@ -54,31 +55,32 @@ type profile struct {
 }
 
 func (s *subscription) equal(other *subscription) bool {
-	return s.profile == other.profile && slices.Equal(s.topics, other.topics) &&
+	return s.memberInfo == other.memberInfo && slices.Equal(s.topics, other.topics) &&
 		slices.EqualFunc(s.protocols, other.protocols, func(a, b kmsg.JoinGroupRequestProtocol) bool {
 			return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
 		})
 }
 
-// memberState has the values of Kafka's records.
+// memberState is a member's reconciliation state, numbered as in Kafka's records.
 type memberState int8
 
 const (
 	stable memberState = iota
-	// unrevoked is a member that must give up partitions before it can go on.
+	// unrevoked means that the member must revoke partitions before it can reach the assignment
+	// epoch.
 	unrevoked
-	// unreleased is a member that waits for partitions which others still own.
+	// unreleased means that the member is waiting for partitions that other members still own.
 	unreleased
 )
 
-// progress is how far a member is on the way to its target. Its sets and its map
-// are never modified.
+// progress is a member's progress toward its target. Kafka calls it the member's current
+// assignment. Its sets and its map are never modified.
 type progress struct {
 	epoch, previousEpoch int32
 	state                memberState
 	assigned, revoking   assign.Set
-	// heldSince has the epoch in which each of those partitions was assigned.
-	heldSince map[protocol.TopicIDPartition]int32
+	// assignedEpochs holds the epoch in which each assigned or revoking partition was assigned.
+	assignedEpochs map[protocol.TopicIDPartition]int32
 }
 
 func newProgress() progress { return progress{previousEpoch: -1} }
@@ -92,7 +94,8 @@ func (p *progress) isReconciled(assignmentEpoch int32) bool {
 	return p.state == stable && p.epoch == assignmentEpoch
 }
 
-// identify finds the member behind a request: by instance id, if it has one.
+// identify returns the member that sent a request. A static member is looked up by its instance
+// id.
 func (g *Group) identify(memberID string, instanceID *string) (*member, error) {
 	if instanceID == nil {
 		if m := g.members[memberID]; m != nil {
@@ -125,11 +128,7 @@ func (g *Group) newMember(id string) *member {
 		&m.rebalance: "it did not follow a new assignment within its rebalance timeout",
 		&m.sync:      "it did not sync within its rebalance timeout",
 	} {
-		timer.Fire = func(s *step.Step) {
-			// Applying the removal stops the timer. If it is refused, this tries again.
-			g.environment.Timers.Set(timer, s.Now.Monotonic.Add(retryDelay))
-			g.remove(s, reason, m)
-		}
+		g.environment.Timers.RetryUntilStopped(timer, func(s *step.Step) { g.remove(s, reason, m) })
 	}
 	return m
 }
@@ -141,7 +140,7 @@ func (g *Group) stopTimers(m *member) {
 }
 
 func (g *Group) renewSession(s *step.Step, m *member) {
-	g.environment.Timers.Set(&m.session, s.Now.Monotonic.Add(g.sessionTimeout(m)))
+	g.environment.Timers.SetAfter(s, &m.session, g.sessionTimeout(m))
 }
 
 func (g *Group) sessionTimeout(m *member) time.Duration {
@@ -152,12 +151,13 @@ func (g *Group) sessionTimeout(m *member) time.Duration {
 }
 
 func (g *Group) startRebalanceTimeout(s *step.Step, m *member, timer *step.Timer) {
-	g.environment.Timers.Set(timer, s.Now.Monotonic.Add(time.Duration(m.rebalanceMillis)*time.Millisecond))
+	g.environment.Timers.SetAfter(s, timer, time.Duration(m.rebalanceMillis)*time.Millisecond)
 }
 
-// watchRevocation gives a member whose progress has changed its time to revoke.
-func (g *Group) watchRevocation(s *step.Step, m *member) {
-	if m.state == unrevoked && m.epoch != awayEpoch {
+// updateRevocationTimer starts the rebalance timeout if the member must revoke partitions, and
+// otherwise stops it.
+func (g *Group) updateRevocationTimer(s *step.Step, m *member) {
+	if m.state == unrevoked && m.epoch != staticLeaveEpoch {
 		g.startRebalanceTimeout(s, m, &m.rebalance)
 	} else {
 		g.environment.Timers.Stop(&m.rebalance)

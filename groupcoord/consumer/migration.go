@@ -13,9 +13,9 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Upgrade fills a new group with the members of a classic one, and writes the
-// records that describe it. The members keep their generation and partitions.
-// After an error the group must be dropped.
+// Upgrade fills a new consumer group with the members of a classic group, and writes its
+// records. The members keep their generation and their partitions. After an error the group
+// must be discarded.
 func (g *Group) Upgrade(s *step.Step, former classic.Snapshot) error {
 	refuse := func(reason string) error {
 		return errcode.New(errcode.GroupIDNotFound, "%s is a classic group, and cannot become a consumer group because %s", g.id, reason)
@@ -30,20 +30,20 @@ func (g *Group) Upgrade(s *step.Step, former classic.Snapshot) error {
 	}
 	g.plan.Epoch, g.plan.AssignmentEpoch = former.Generation, former.Generation
 	for _, stored := range former.Members {
-		if !g.adopt(stored, former.Generation) {
+		if !g.importMember(stored, former.Generation) {
 			return refuse("a member's subscription or assignment is malformed, or has data of a custom assignor")
 		}
 	}
 	for _, stored := range former.Members {
-		g.adoptRevocation(stored)
+		g.importRevocation(stored)
 	}
-	// Without a fingerprint the first heartbeat computes a target, even one that
-	// only puts a static member in its own place.
+	// If the hash is left at zero, the first heartbeat computes a new target assignment, even
+	// if that heartbeat only replaces a static member.
 	if !former.MustRebalance && g.isAllAssigned() {
-		g.plan.Fingerprint = assign.Fingerprint(g.environment.Topics, g.summary.subscribed())
+		g.plan.MetadataHash = assign.MetadataHash(g.environment.Topics, g.summary.subscribed())
 	}
 
-	g.plan.WriteEpoch(s, g.plan.Epoch, g.plan.Fingerprint)
+	g.plan.WriteEpoch(s, g.plan.Epoch, g.plan.MetadataHash)
 	g.plan.WriteAssignmentEpoch(s, g.plan.AssignmentEpoch, 0)
 	for _, m := range g.sortedMembers() {
 		g.writeSubscription(s, m.id, &m.subscription)
@@ -55,9 +55,9 @@ func (g *Group) Upgrade(s *step.Step, former classic.Snapshot) error {
 	return nil
 }
 
-func (g *Group) adopt(stored classic.MemberSnapshot, generation int32) bool {
+func (g *Group) importMember(stored classic.MemberSnapshot, generation int32) bool {
 	embedded, ok := decodeSubscription(stored.Subscription)
-	// In a rebalance a member may have no assignment, and yet own partitions.
+	// During a rebalance a member may own partitions without having an assignment.
 	assigned := g.ownedBy(embedded)
 	if ok && len(stored.Assignment) > 0 {
 		assigned, ok = g.decodeAssignment(stored.Assignment)
@@ -65,28 +65,29 @@ func (g *Group) adopt(stored classic.MemberSnapshot, generation int32) bool {
 	if !ok {
 		return false
 	}
-	sub := subscription{topics: assign.SortedNames(embedded.Topics), protocols: stored.Protocols, profile: profile{
+	sub := subscription{topics: assign.SortedNames(embedded.Topics), protocols: stored.Protocols, memberInfo: memberInfo{
 		clientID: stored.ClientID, clientHost: stored.ClientHost,
 		rebalanceMillis: stored.RebalanceTimeoutMillis, isClassic: true, sessionMillis: stored.SessionTimeoutMillis,
 	}}
 	update(&sub.instanceID, stored.InstanceID)
 	update(&sub.rackID, embedded.Rack)
 	assigned = assigned.Filter(func(p protocol.TopicIDPartition) bool { return g.owners[p] == 0 })
-	heldSince := make(map[protocol.TopicIDPartition]int32, len(assigned))
+	assignedEpochs := make(map[protocol.TopicIDPartition]int32, len(assigned))
 	for _, partition := range assigned {
-		heldSince[partition] = generation
+		assignedEpochs[partition] = generation
 	}
 	m := g.ensureMember(stored.MemberID)
-	m.presence, g.hasLostMembers = stored.Presence, g.hasLostMembers || stored.Presence.IsLost()
+	m.connection, g.hasDisconnected = stored.Connection, g.hasDisconnected || stored.Connection.IsClosed()
 	g.setSubscription(m, sub)
-	g.setProgress(m, progress{epoch: generation, previousEpoch: generation, assigned: assigned, heldSince: heldSince})
+	g.setProgress(m, progress{epoch: generation, previousEpoch: generation, assigned: assigned, assignedEpochs: assignedEpochs})
 	g.plan.Targets[m.id] = assigned
 	return true
 }
 
-// adoptRevocation keeps for a member what it owned when it last joined and nobody
-// has been assigned since. A cooperative member may still be giving that up.
-func (g *Group) adoptRevocation(stored classic.MemberSnapshot) {
+// importRevocation marks as revoking the partitions that a member owned at its last join and
+// that are not assigned to anyone now. A cooperative member may still be revoking them
+// (KIP-429).
+func (g *Group) importRevocation(stored classic.MemberSnapshot) {
 	embedded, _ := decodeSubscription(stored.Subscription)
 	revoking := g.ownedBy(embedded).Filter(func(p protocol.TopicIDPartition) bool { return g.owners[p] == 0 })
 	if m := g.members[stored.MemberID]; len(revoking) > 0 {
@@ -110,8 +111,8 @@ func (g *Group) isAllAssigned() bool {
 	return true
 }
 
-// mayDowngrade reports whether the group becomes a classic one when some members
-// go, and it is left with size.
+// mayDowngrade reports whether the group should become a classic group when the members in gone
+// leave. size is the number of members afterwards.
 func (g *Group) mayDowngrade(gone []*member, size int) bool {
 	others := len(g.members) - g.summary.classicMembers
 	for _, m := range gone {
@@ -122,18 +123,19 @@ func (g *Group) mayDowngrade(gone []*member, size int) bool {
 	return others == 0 && size > 0 && size <= g.environment.ClassicMaxSize && g.environment.Downgrade
 }
 
-// downgradeWithSuccessor lets a classic member take the place of the last member
-// of the other kind. If all are at their targets, nobody need notice.
+// downgradeWithSuccessor downgrades the group when a static classic member replaces its last
+// member that uses the consumer protocol. If every member is at its target, no rebalance is
+// needed.
 func (g *Group) downgradeWithSuccessor(s *step.Step, c *change, owned assign.Set) {
 	members := slices.DeleteFunc(g.sortedMembers(), func(m *member) bool { return m == c.predecessor })
 	g.reconcile(c, g.plan.AssignmentEpoch, &owned)
-	isSettled := !g.plan.IsTargetStale(g.summary.subscribed()) && c.isReconciled(g.plan.Epoch) && slices.Equal(c.topics, c.before.topics) && c.before.regex == "" &&
+	isStable := !g.plan.IsTargetStale(g.summary.subscribed()) && c.isReconciled(g.plan.Epoch) && slices.Equal(c.topics, c.before.topics) && c.before.regex == "" &&
 		!slices.ContainsFunc(members, func(m *member) bool { return !m.isReconciled(g.plan.Epoch) })
-	g.downgrade(s, members, c, !isSettled)
+	g.downgrade(s, members, c, !isStable)
 }
 
-// downgrade writes the records that replace the group by a classic one, of some
-// of its members and a successor, if not nil.
+// downgrade writes the records that replace the group with a classic group. That group has the
+// given members, plus successor if it is not nil.
 func (g *Group) downgrade(s *step.Step, members []*member, successor *change, mustRebalance bool) {
 	snapshot := classic.Snapshot{ProtocolType: protocolType, Generation: g.plan.Epoch, MustRebalance: mustRebalance}
 	add := func(id string, sub *subscription, assigned assign.Set) {

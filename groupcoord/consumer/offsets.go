@@ -6,9 +6,9 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// AdmitCommit returns the code for a commit of offsets. A member may be behind in
-// its epoch, as long as it has held every partition of the commit since then.
-func (g *Group) AdmitCommit(_ *step.Step, commit step.Commit) int16 {
+// ValidateOffsetCommit returns the error code for an offset commit. A member may use an older
+// epoch, as long as it has owned every partition of the commit since that epoch (KIP-1251).
+func (g *Group) ValidateOffsetCommit(_ *step.Step, commit step.Commit) int16 {
 	isAnonymous := commit.Epoch == -1 && commit.MemberID == "" && commit.InstanceID == nil
 	if commit.Epoch < 0 && g.IsEmpty() || commit.Transactional && isAnonymous {
 		return errcode.None
@@ -30,15 +30,16 @@ func (g *Group) AdmitCommit(_ *step.Step, commit step.Commit) int16 {
 		return stale
 	}
 	for topic, index := range commit.Partitions {
-		if since, isHeld := m.heldSince[protocol.TopicIDPartition{TopicID: topic, Partition: index}]; !isHeld || commit.Epoch < since {
+		if since, isHeld := m.assignedEpochs[protocol.TopicIDPartition{TopicID: topic, Partition: index}]; !isHeld || commit.Epoch < since {
 			return stale
 		}
 	}
 	return errcode.None
 }
 
-// AdmitFetch returns the code for a fetch of offsets. Tools give no member.
-func (g *Group) AdmitFetch(memberID *string, epoch int32) int16 {
+// ValidateOffsetFetch returns the error code for an offset fetch. Admin clients send no member
+// id, and are always allowed.
+func (g *Group) ValidateOffsetFetch(memberID *string, epoch int32) int16 {
 	if memberID == nil && epoch < 0 {
 		return errcode.None
 	}
@@ -55,8 +56,8 @@ func (g *Group) AdmitFetch(memberID *string, epoch int32) int16 {
 	}
 }
 
-// AdmitOffsetDelete returns None: the group always knows which topics it uses.
-func (g *Group) AdmitOffsetDelete() int16 { return errcode.None }
+// ValidateOffsetDelete returns None: the group always knows which topics it uses.
+func (g *Group) ValidateOffsetDelete() int16 { return errcode.None }
 
 // IsSubscribed reports whether the group consumes a topic.
 func (g *Group) IsSubscribed(topic string) bool { return g.summary.topics[topic] > 0 }

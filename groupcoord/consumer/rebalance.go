@@ -7,8 +7,8 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
-// ForceRebalance starts a new epoch. The assignors are sticky and would move
-// nothing, so it passes each member's target on to the next that wants the same topics.
+// ForceRebalance starts a new epoch. The assignors are sticky and would move nothing, so this
+// rotates the targets among the members that subscribe to the same topics.
 func (g *Group) ForceRebalance(s *step.Step) {
 	members := g.sortedMembers()
 	alike := make(map[string][]*member)
@@ -16,7 +16,7 @@ func (g *Group) ForceRebalance(s *step.Step) {
 	for _, m := range members {
 		alike[topicsOf(m)] = append(alike[topicsOf(m)], m)
 	}
-	g.plan.WriteEpoch(s, g.plan.Epoch+1, g.plan.Fingerprint)
+	g.plan.WriteEpoch(s, g.plan.Epoch+1, g.plan.MetadataHash)
 	if g.plan.Epoch > g.plan.AssignmentEpoch {
 		return // A new target is due already.
 	}

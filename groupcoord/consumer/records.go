@@ -16,7 +16,7 @@ import (
 
 // The types of a consumer group's records.
 const (
-	// EpochRecord is the one whose tombstone deletes the group.
+	// EpochRecord holds the group epoch. Its tombstone deletes the group.
 	EpochRecord           = 3
 	subscriptionRecord    = 5
 	assignmentEpochRecord = 6
@@ -26,7 +26,10 @@ const (
 )
 
 func planFormat() plan.Format {
-	return plan.Format{EpochRecord: EpochRecord, AssignmentEpochRecord: assignmentEpochRecord, TargetRecord: targetRecord, FingerprintIsTagged: true}
+	return plan.Format{
+		EpochRecord: EpochRecord, AssignmentEpochRecord: assignmentEpochRecord, MetadataHashIsTagged: true,
+		SubscriptionRecord: subscriptionRecord, TargetRecord: targetRecord, ProgressRecord: progressRecord,
+	}
 }
 
 // IsRecordType reports whether records of a type are a consumer group's.
@@ -67,17 +70,18 @@ func readSubscription(r *codec.Reader) subscription {
 func (g *Group) writeProgress(s *step.Step, memberID string, p *progress) {
 	s.Write(codec.Key(progressRecord, g.id, memberID), codec.NewValue().
 		Int32(p.epoch).Int32(p.previousEpoch).Int8(int8(p.state)).
-		Partitions(p.assigned, p.heldSince).Partitions(p.revoking, p.heldSince).End(nil))
+		Partitions(p.assigned, p.assignedEpochs).Partitions(p.revoking, p.assignedEpochs).End(nil))
 }
 
 func readProgress(r *codec.Reader) progress {
-	p := progress{epoch: r.Int32(), previousEpoch: r.Int32(), state: memberState(r.Int8()), heldSince: make(map[protocol.TopicIDPartition]int32)}
-	p.assigned, p.revoking = r.Partitions(p.heldSince), r.Partitions(p.heldSince)
+	p := progress{epoch: r.Int32(), previousEpoch: r.Int32(), state: memberState(r.Int8()), assignedEpochs: make(map[protocol.TopicIDPartition]int32)}
+	p.assigned, p.revoking = r.Partitions(p.assignedEpochs), r.Partitions(p.assignedEpochs)
 	return p
 }
 
 func (g *Group) writeRegex(s *step.Step, regex string, topics []string) {
-	// Kafka notes the metadata's version here, to know when to resolve again.
+	// Kafka stores the metadata offset here, to decide when to resolve the regex again. Minnow
+	// does not use it.
 	const metadataVersion = 0
 	s.Write(codec.Key(regexRecord, g.id, regex), codec.NewValue().Texts(topics).Int64(metadataVersion).Int64(s.Now.Data.UnixMilli()).End(nil))
 }
@@ -86,16 +90,10 @@ func (g *Group) writeRegexTombstone(s *step.Step, regex string) {
 	s.Write(codec.Key(regexRecord, g.id, regex), nil)
 }
 
-func (g *Group) writeMemberTombstones(s *step.Step, memberID string) {
-	for _, recordType := range []int16{progressRecord, targetRecord, subscriptionRecord} {
-		s.Write(codec.Key(recordType, g.id, memberID), nil)
-	}
-}
-
 // WriteTombstone adds the records that delete the group.
 func (g *Group) WriteTombstone(s *step.Step) {
 	for _, m := range g.sortedMembers() {
-		g.writeMemberTombstones(s, m.id)
+		g.plan.WriteMemberTombstones(s, m.id)
 	}
 	for _, regex := range slices.Sorted(maps.Keys(g.resolved)) {
 		g.writeRegexTombstone(s, regex)
@@ -103,8 +101,8 @@ func (g *Group) WriteTombstone(s *step.Step) {
 	g.plan.WriteTombstones(s)
 }
 
-// Apply takes in a record about the group, or about the member or regex with a
-// name. After compaction a member's records may come in any order.
+// Apply applies one of the group's records. name is the member id or the regex, if the record
+// is about one. After compaction, a member's records may come in any order.
 func (g *Group) Apply(recordType int16, name string, value []byte) error {
 	if value == nil {
 		g.applyTombstone(recordType, name)
@@ -151,12 +149,12 @@ func (g *Group) ensureMember(id string) *member {
 }
 
 func (g *Group) setSubscription(m *member, next subscription) {
-	g.summary.tally(&m.subscription, -1)
+	g.summary.count(&m.subscription, -1)
 	if g.byInstance[m.instanceID] == m {
 		delete(g.byInstance, m.instanceID)
 	}
 	m.subscription = next
-	g.summary.tally(&m.subscription, +1)
+	g.summary.count(&m.subscription, +1)
 	if m.instanceID != "" {
 		g.byInstance[m.instanceID] = m
 	}
@@ -164,7 +162,8 @@ func (g *Group) setSubscription(m *member, next subscription) {
 
 func (g *Group) setProgress(m *member, next progress) {
 	for _, partition := range slices.Concat(m.assigned, m.revoking) {
-		if g.owners[partition]--; g.owners[partition] == 0 {
+		g.owners[partition]--
+		if g.owners[partition] == 0 {
 			delete(g.owners, partition)
 		}
 	}

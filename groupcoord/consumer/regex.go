@@ -10,30 +10,33 @@ import (
 	"github.com/minnow/minnow/internal/coord"
 )
 
-// A group matches its members' regular expressions in scans. A scan looks at all topics only if
-// a subscription is new or its subscribers' rights have changed. Otherwise it looks only at the
-// topics that were created or deleted since the last one. A long scan takes many short steps,
+// A group resolves its members' regex subscriptions by scanning topic names. A scan covers all
+// topics only if a regex is new or its subscribers' ACLs have changed. Otherwise it covers only
+// the topics created or deleted since the last scan. A long scan is split into short steps,
 // because heartbeats and metadata commits wait while a step runs.
 const (
 	// regexInterval is the least time between the starts of two scans for one group.
 	regexInterval = time.Second
-	// scanStepWork is the work of one step, in characters times an expression's size: some 10 ms.
+	// scanStepWork limits one step to about 10 ms. Its unit is characters of topic names times
+	// the size of the regex.
 	scanStepWork = 1_000_000
 	scanPause    = 10 * time.Millisecond
-	// maxChangedTopics is how many names a group keeps for its next scan, before it settles for a scan of all.
+	// maxChangedTopics is how many changed topic names a group remembers. Past it, the next
+	// scan covers all topics.
 	maxChangedTopics = 1000
 )
 
 type regexRefresh struct {
 	timer step.Timer
-	// notBefore is when the next scan may start, and next is what it must look at.
+	// notBefore is the earliest start of the next scan, and next is the topics that it must
+	// cover.
 	notBefore time.Time
 	next      scope
 	// scan is nil unless one is under way.
 	scan *scan
-	// sights holds, by member, what those with a regex may know of. It is not
-	// stored: their heartbeats bring it.
-	sights map[string]coord.TopicAuthorizer
+	// authorizers holds the topic access of each member that has a regex. It is not stored,
+	// because every heartbeat provides it.
+	authorizers map[string]coord.TopicAuthorizer
 }
 
 // scope is all topics, or only the ones that have changed.
@@ -44,17 +47,18 @@ type scope struct {
 
 type scan struct {
 	scope
-	sights map[string][]coord.TopicAuthorizer
-	// remaining has the expressions that are not done. The first has seen the names up to lastName.
+	authorizers map[string][]coord.TopicAuthorizer
+	// remaining holds the regexes that are not finished. The first has been matched against the
+	// names up to lastName.
 	remaining []string
 	lastName  string
 	matched   map[string][]string
 }
 
-// TopicsChanged tells the groups that topics were created, deleted or given more
-// partitions, and names the first two kinds. Each group looks at its own with its next heartbeat.
+// TopicsChanged reports that topics were created, deleted or given more partitions. names lists
+// the created and deleted ones. Each group checks its subscribed topics on its next heartbeat.
 func (e *Environment) TopicsChanged(s *step.Step, names []string) {
-	e.watch.TopicsChanged()
+	e.topicChanges.TopicsChanged()
 	if len(names) == 0 {
 		return
 	}
@@ -69,7 +73,7 @@ func (e *Environment) TopicsChanged(s *step.Step, names []string) {
 	}
 }
 
-// scheduleRegexes has the group match its expressions against all topics.
+// scheduleRegexes schedules a scan of all topics.
 func (g *Group) scheduleRegexes(s *step.Step) {
 	g.regexes.next = scope{isAll: true}
 	g.scheduleScan(s)
@@ -86,11 +90,11 @@ func (g *Group) scheduleScan(s *step.Step) {
 	}
 	e.withRegexes[g.id] = g
 	if g.regexes.scan == nil {
-		e.Timers.Set(&g.regexes.timer, s.Now.Monotonic.Add(max(g.regexes.notBefore.Sub(s.Now.Monotonic), 0)))
+		e.Timers.SetAfter(s, &g.regexes.timer, max(g.regexes.notBefore.Sub(s.Now.Monotonic), 0))
 	}
 }
 
-// resolveRegexes takes one step of a scan, and after the last stores what it found.
+// resolveRegexes runs one step of a scan. After the last step it writes the results.
 func (g *Group) resolveRegexes(s *step.Step) {
 	refresh, timers := &g.regexes, g.environment.Timers
 	if refresh.scan == nil {
@@ -98,16 +102,17 @@ func (g *Group) resolveRegexes(s *step.Step) {
 		refresh.scan, refresh.next = g.newScan(refresh.next), scope{}
 	}
 	if !refresh.scan.advance(g.environment.Topics) {
-		timers.Set(&refresh.timer, s.Now.Monotonic.Add(scanPause))
+		timers.SetAfter(s, &refresh.timer, scanPause)
 		return
 	}
 	found, next := refresh.scan.matched, refresh.next
 
-	// If the records are refused, this starts again.
+	// Schedule a full scan in case the journal rejects the records. The follow-up cancels it.
 	refresh.scan, refresh.next = nil, scope{isAll: true}
 	timers.Set(&refresh.timer, refresh.notBefore)
 	s.Then(func() {
-		if refresh.next = next; !next.isAll && len(next.changed) == 0 {
+		refresh.next = next
+		if !next.isAll && len(next.changed) == 0 {
 			timers.Stop(&refresh.timer)
 		}
 	})
@@ -135,10 +140,10 @@ func (g *Group) newScan(wanted scope) *scan {
 		_, found := slices.BinarySearch(wanted.changed, name)
 		return found
 	}
-	started := &scan{scope: wanted, sights: g.sightsByRegex(), matched: make(map[string][]string)}
+	started := &scan{scope: wanted, authorizers: g.authorizersByRegex(), matched: make(map[string][]string)}
 	for _, regex := range slices.Sorted(maps.Keys(g.summary.regexes)) {
-		if g.environment.HasACLs && len(started.sights[regex]) == 0 {
-			continue // The next heartbeat of a subscriber brings another scan.
+		if g.environment.HasACLs && len(started.authorizers[regex]) == 0 {
+			continue // A subscriber's next heartbeat will schedule another scan.
 		}
 		started.remaining, started.matched[regex] = append(started.remaining, regex), nil
 		if !wanted.isAll {
@@ -148,10 +153,11 @@ func (g *Group) newScan(wanted scope) *scan {
 	return started
 }
 
-// advance does one step's work, and reports whether the scan is done. An expression matches the
-// topics that all its subscribers see, since any of them may be assigned any of the topics.
+// advance does one step's work, and reports whether the scan is finished. A regex matches only
+// the topics that all its subscribers may describe, because any of them may be assigned any of
+// its topics.
 func (c *scan) advance(topics Topics) (isDone bool) {
-	const compileWork = 100 // as many characters
+	const compileWork = 100 // Compiling costs about as much as matching 100 characters.
 	for work := 0; len(c.remaining) > 0; c.remaining, c.lastName = c.remaining[1:], "" {
 		if work >= scanStepWork {
 			return false
@@ -166,10 +172,11 @@ func (c *scan) advance(topics Topics) (isDone bool) {
 			if name <= c.lastName {
 				continue
 			}
-			if compiled.matches(name) && !slices.ContainsFunc(c.sights[regex], func(sight coord.TopicAuthorizer) bool { return !sight.Sees(name) }) {
+			if compiled.matches(name) && !slices.ContainsFunc(c.authorizers[regex], func(authorizer coord.TopicAuthorizer) bool { return !authorizer.Sees(name) }) {
 				c.matched[regex] = append(c.matched[regex], name)
 			}
-			if c.lastName, work = name, work+len(name)*compiled.size; work >= scanStepWork {
+			c.lastName, work = name, work+len(name)*compiled.size
+			if work >= scanStepWork {
 				return false
 			}
 		}
@@ -192,26 +199,26 @@ func (s scope) names(topics Topics) iter.Seq[string] {
 	}
 }
 
-func (g *Group) noteSight(s *step.Step, memberID string, sight coord.TopicAuthorizer) {
-	if g.regexes.sights[memberID] == sight {
+func (g *Group) setAuthorizer(s *step.Step, memberID string, authorizer coord.TopicAuthorizer) {
+	if g.regexes.authorizers[memberID] == authorizer {
 		return
 	}
-	if g.regexes.sights == nil {
-		g.regexes.sights = make(map[string]coord.TopicAuthorizer)
+	if g.regexes.authorizers == nil {
+		g.regexes.authorizers = make(map[string]coord.TopicAuthorizer)
 	}
-	g.regexes.sights[memberID] = sight
+	g.regexes.authorizers[memberID] = authorizer
 	g.scheduleRegexes(s)
 }
 
-// sightsByRegex returns the distinct sights of each regex's subscribers, and
-// forgets those of members that have none any more.
-func (g *Group) sightsByRegex() map[string][]coord.TopicAuthorizer {
+// authorizersByRegex returns the distinct authorizers of each regex's subscribers. It also
+// deletes the authorizers of members that have left or no longer have a regex.
+func (g *Group) authorizersByRegex() map[string][]coord.TopicAuthorizer {
 	byRegex := make(map[string][]coord.TopicAuthorizer)
-	for id, sight := range g.regexes.sights {
+	for id, authorizer := range g.regexes.authorizers {
 		if m := g.members[id]; m == nil || m.regex == "" {
-			delete(g.regexes.sights, id)
-		} else if !slices.Contains(byRegex[m.regex], sight) {
-			byRegex[m.regex] = append(byRegex[m.regex], sight)
+			delete(g.regexes.authorizers, id)
+		} else if !slices.Contains(byRegex[m.regex], authorizer) {
+			byRegex[m.regex] = append(byRegex[m.regex], authorizer)
 		}
 	}
 	return byRegex

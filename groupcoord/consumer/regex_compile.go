@@ -16,7 +16,8 @@ const (
 	maxRepeatedSize = 2000
 	// maxOperators bounds the terms that are not plain text. Each takes hundreds of bytes to parse and to match.
 	maxOperators = 2000
-	// maxUnicodeTerms bounds the terms that can stand for thousands of characters. No topic's name has any of those.
+	// maxUnicodeTerms bounds Unicode classes and characters, which can each stand for thousands
+	// of characters. Topic names are ASCII, so they never match.
 	maxUnicodeTerms = 32
 )
 
@@ -49,7 +50,7 @@ func compileRegex(expression string) (*matcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	// With this, a match of the whole name is the one that is found.
+	// Prefer the longest match, so that a match of the whole name is found if there is one.
 	compiled.Longest()
 	return &matcher{compiled: compiled, size: expanded}, nil
 }

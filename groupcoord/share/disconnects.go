@@ -5,22 +5,22 @@ import "github.com/minnow/minnow/groupcoord/internal/step"
 // Disconnected notes that a connection has closed.
 func (g *Group) Disconnected(s *step.Step, connection uint64) {
 	for _, m := range g.members {
-		m.presence.Lose(s, connection)
+		m.connection.Close(s, connection)
 	}
 }
 
-// MakeWay removes one member that has lost its connection, if the sender of a
-// join is new. If it reports that it did, the join must come again.
-func (g *Group) MakeWay(s *step.Step, senderID string) bool {
+// RemoveDisconnected removes one member whose connection has closed, if the joining member is
+// new. It reports whether it removed one. If so, the join must be handled again in a new step.
+func (g *Group) RemoveDisconnected(s *step.Step, senderID string) bool {
 	if g.members[senderID] != nil {
 		return false
 	}
 	for _, m := range g.sortedMembers() {
-		if m.presence.IsLost() {
+		if m.connection.IsClosed() {
 			if len(g.members) > 1 {
-				g.plan.HastenTarget(s)
+				g.plan.SkipAssignmentInterval(s)
 			}
-			g.remove(s, m, step.LostReason)
+			g.remove(s, m, step.DisconnectedReason)
 			return true
 		}
 	}

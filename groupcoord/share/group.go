@@ -1,18 +1,18 @@
-// Package share is the membership of Kafka's share groups (KIP-932): who is in a
-// group, and which partitions each member reads. It is internal to Minnow and may
-// change in any release. Which records are in flight is not its concern.
+// Package share implements the membership of share groups (KIP-932): who is in a group, and
+// which partitions each member reads. Delivering records is the job of broker/share. It is
+// internal to Minnow and may change in any release.
 //
-// Members may read the same partition, so nothing has to be revoked: a member
-// moves to its part of a new target with its next heartbeat.
+// Members may read the same partition, so nothing has to be revoked. A member gets its new
+// target assignment with its next heartbeat.
 //
-// All state but the timers changes only in Apply. Groups belong to one machine,
-// and are not safe for concurrent use.
+// Stored state changes only in Apply. A group belongs to one machine, and is not safe for
+// concurrent use.
 package share
 
 import (
 	"maps"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -30,15 +30,12 @@ type Environment struct {
 	Topics  assign.Catalog
 	Timings func(group string) config.GroupTimings
 
-	watch plan.Watch
+	topicChanges plan.TopicChanges
 }
 
-// TopicsChanged tells the groups that topics were created, deleted or given more
-// partitions. Each looks at its own with its next heartbeat.
-func (e *Environment) TopicsChanged() { e.watch.TopicsChanged() }
-
-// retryDelay spaces the attempts at a removal that the journal refuses.
-const retryDelay = time.Second
+// TopicsChanged reports that topics were created, deleted or given more partitions. Each group
+// checks its subscribed topics on its next heartbeat.
+func (e *Environment) TopicsChanged() { e.topicChanges.TopicsChanged() }
 
 // Group is one share group.
 type Group struct {
@@ -53,8 +50,8 @@ type member struct {
 	id string
 	subscription
 	progress
-	session  step.Timer
-	presence step.Presence
+	session    step.Timer
+	connection step.MemberConnection
 }
 
 type subscription struct {
@@ -71,7 +68,7 @@ type progress struct {
 // New returns a group without members.
 func New(environment *Environment, id string) *Group {
 	return &Group{
-		environment: environment, id: id, plan: plan.New(id, planFormat(), environment.Topics, &environment.watch),
+		environment: environment, id: id, plan: plan.New(id, planFormat(), environment.Topics, &environment.topicChanges),
 		members: make(map[string]*member),
 	}
 }
@@ -79,9 +76,9 @@ func New(environment *Environment, id string) *Group {
 // IsEmpty reports whether the group has no members.
 func (g *Group) IsEmpty() bool { return len(g.members) == 0 }
 
-// IsIdle returns false, so that the group never expires: its place in each
-// partition is kept elsewhere, and goes only when the group is deleted.
-func (g *Group) IsIdle() bool { return false }
+// CanExpire returns false. A share group's delivery state is stored in another topic, and is
+// removed only when the group is explicitly deleted.
+func (g *Group) CanExpire() bool { return false }
 
 // Resume starts the sessions of a group that has just been loaded.
 func (g *Group) Resume(s *step.Step) {
@@ -98,27 +95,23 @@ func (g *Group) Close() {
 }
 
 func (g *Group) renewSession(s *step.Step, m *member) {
-	g.environment.Timers.Set(&m.session, s.Now.Monotonic.Add(g.environment.Timings(g.id).SessionTimeout))
+	g.environment.Timers.SetAfter(s, &m.session, g.environment.Timings(g.id).SessionTimeout)
 }
 
 func (g *Group) sortedMembers() []*member {
-	members := make([]*member, 0, len(g.members))
-	for _, id := range slices.Sorted(maps.Keys(g.members)) {
-		members = append(members, g.members[id])
-	}
-	return members
+	return slices.SortedFunc(maps.Values(g.members), func(a, b *member) int { return strings.Compare(a.id, b.id) })
 }
 
-// AdmitCommit refuses: a share group has no committed offsets.
-func (g *Group) AdmitCommit(*step.Step, step.Commit) int16 { return errcode.GroupIDNotFound }
+// ValidateOffsetCommit refuses: a share group has no committed offsets.
+func (g *Group) ValidateOffsetCommit(*step.Step, step.Commit) int16 { return errcode.GroupIDNotFound }
 
-// AdmitFetch lets a fetch find that there are no offsets.
-func (g *Group) AdmitFetch(*string, int32) int16 { return errcode.None }
+// ValidateOffsetFetch allows the fetch, which finds no offsets.
+func (g *Group) ValidateOffsetFetch(*string, int32) int16 { return errcode.None }
 
-// AdmitOffsetDelete refuses: a share group has no committed offsets.
-func (g *Group) AdmitOffsetDelete() int16 { return errcode.GroupIDNotFound }
+// ValidateOffsetDelete refuses: a share group has no committed offsets.
+func (g *Group) ValidateOffsetDelete() int16 { return errcode.GroupIDNotFound }
 
-// IsSubscribed returns false: no committed offset is of use to a share group.
+// IsSubscribed returns false, because a share group does not use committed offsets.
 func (g *Group) IsSubscribed(string) bool { return false }
 
 // RetentionStart counts retention from the commit.

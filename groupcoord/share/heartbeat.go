@@ -12,17 +12,16 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/codec"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
-	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// The member epochs that are requests in themselves.
+// The special member epochs with which a heartbeat joins or leaves the group.
 const (
 	joinEpoch  = 0
 	leaveEpoch = -1
 )
 
-// Validate refuses a heartbeat that is wrong whatever the state of its group.
+// Validate checks the parts of a heartbeat that do not depend on the group's state.
 func Validate(request *kmsg.ShareGroupHeartbeatRequest) error {
 	ids := []string{request.MemberID, request.GroupID}
 	if request.RackID != nil {
@@ -42,10 +41,11 @@ func Validate(request *kmsg.ShareGroupHeartbeatRequest) error {
 	return nil
 }
 
-// Heartbeat handles a valid heartbeat. After an error it has written nothing.
-func (g *Group) Heartbeat(s *step.Step, caller coord.Client, request *kmsg.ShareGroupHeartbeatRequest) (*kmsg.ShareGroupHeartbeatResponse, error) {
+// Heartbeat handles a heartbeat that has passed Validate. If it returns an error, it has
+// written nothing.
+func (g *Group) Heartbeat(s *step.Step, client coord.Client, request *kmsg.ShareGroupHeartbeatRequest) (*kmsg.ShareGroupHeartbeatResponse, error) {
 	stored := g.members[request.MemberID]
-	if err := g.admit(stored, request); err != nil {
+	if err := g.checkMember(stored, request); err != nil {
 		return nil, err
 	}
 	response := &kmsg.ShareGroupHeartbeatResponse{MemberID: &request.MemberID, MemberEpoch: leaveEpoch}
@@ -56,17 +56,18 @@ func (g *Group) Heartbeat(s *step.Step, caller coord.Client, request *kmsg.Share
 	before := stored
 	if stored == nil {
 		before = &member{id: request.MemberID, progress: progress{previousEpoch: -1}}
-		s.Log("member joined group", "group", g.id, "member", request.MemberID, "client", caller.ClientID)
+		s.Log("member joined group", "group", g.id, "member", request.MemberID, "client", client.ClientID)
 	}
-	next := g.subscribe(s, before, caller, request)
+	next := g.subscribe(s, before, client, request)
 	g.reconcile(s, before, next)
 	s.Then(func() {
-		g.members[next.id].presence.Hear(s)
+		g.members[next.id].connection.Update(s)
 		g.renewSession(s, g.members[next.id])
 	})
 
 	response.MemberEpoch, response.HeartbeatIntervalMillis = next.epoch, int32(g.environment.Timings(g.id).HeartbeatInterval.Milliseconds())
-	// A member that names its topics anew may have missed a response.
+	// A member sends its topics again after an error or a timeout, so it may have missed its
+	// assignment.
 	if request.SubscribedTopicNames != nil || !slices.Equal(next.assigned, before.assigned) {
 		response.Assignment = &kmsg.ShareGroupHeartbeatResponseAssignment{}
 		for topic, indexes := range next.assigned.ByTopic() {
@@ -77,7 +78,7 @@ func (g *Group) Heartbeat(s *step.Step, caller coord.Client, request *kmsg.Share
 	return response, nil
 }
 
-func (g *Group) admit(stored *member, request *kmsg.ShareGroupHeartbeatRequest) error {
+func (g *Group) checkMember(stored *member, request *kmsg.ShareGroupHeartbeatRequest) error {
 	switch epoch := request.MemberEpoch; {
 	case stored == nil && epoch != leaveEpoch && len(g.members) >= g.environment.MaxSize:
 		return errcode.New(errcode.GroupMaxSizeReached, "group %s has the %d members that group.share.max.size allows", g.id, len(g.members))
@@ -89,11 +90,11 @@ func (g *Group) admit(stored *member, request *kmsg.ShareGroupHeartbeatRequest) 
 	return nil
 }
 
-// subscribe returns a copy of a member with a heartbeat's fields, of which null
-// ones are unchanged.
-func (g *Group) subscribe(s *step.Step, before *member, caller coord.Client, request *kmsg.ShareGroupHeartbeatRequest) *member {
+// subscribe returns a copy of a member with a heartbeat's fields applied, and writes the
+// subscription if it changed. A null field means that the value has not changed.
+func (g *Group) subscribe(s *step.Step, before *member, client coord.Client, request *kmsg.ShareGroupHeartbeatRequest) *member {
 	next := &member{id: before.id, subscription: before.subscription, progress: before.progress}
-	next.clientID, next.clientHost = caller.ClientID, caller.Host
+	next.clientID, next.clientHost = client.ClientID, client.Host
 	if request.RackID != nil {
 		next.rackID = *request.RackID
 	}
@@ -106,14 +107,15 @@ func (g *Group) subscribe(s *step.Step, before *member, caller coord.Client, req
 	return next
 }
 
-// reconcile brings the group's epoch, its target and then the member up to date.
+// reconcile updates the group epoch, then the target assignment, and then the member's
+// assignment.
 func (g *Group) reconcile(s *step.Step, before, next *member) {
 	topicsChanged, epoch := !slices.Equal(next.topics, before.topics), g.plan.Epoch
-	if topicsChanged || g.plan.IsUnchecked() {
+	if topicsChanged || g.plan.TopicsMayHaveChanged() {
 		epoch = g.plan.AdvanceEpoch(s, topicsOf(append(g.membersBut(next.id), next)), topicsChanged)
 	}
 	target, assignmentEpoch := g.plan.Targets[next.id], g.plan.AssignmentEpoch
-	if epoch > assignmentEpoch && !s.IsWithin(g.plan.AssignedMillis, g.environment.Timings(g.id).AssignmentInterval) {
+	if g.plan.IsAssignmentDue(s, epoch, g.environment.Timings(g.id).AssignmentInterval) {
 		target, assignmentEpoch = g.advanceTarget(s, next, epoch), epoch
 	}
 	if next.epoch == assignmentEpoch && !topicsChanged {
@@ -122,10 +124,7 @@ func (g *Group) reconcile(s *step.Step, before, next *member) {
 	if next.epoch != assignmentEpoch {
 		next.previousEpoch, next.epoch = next.epoch, assignmentEpoch
 	}
-	next.assigned = target.Filter(func(p protocol.TopicIDPartition) bool {
-		_, isSubscribed := slices.BinarySearch(next.topics, g.environment.Topics.Name(p.TopicID))
-		return isSubscribed
-	})
+	next.assigned = target.OfTopics(g.environment.Topics, next.topics)
 	g.writeProgress(s, next)
 }
 
@@ -144,35 +143,21 @@ func topicsOf(members []*member) iter.Seq[string] {
 	return maps.Keys(topics)
 }
 
-// advanceTarget computes the target for an epoch, and returns one member's part.
+// advanceTarget computes and writes the target assignment for an epoch, and returns next's
+// partitions.
 func (g *Group) advanceTarget(s *step.Step, next *member, epoch int32) assign.Set {
 	var members []assign.Member
 	for _, m := range append(g.membersBut(next.id), next) {
 		members = append(members, assign.Member{ID: m.id, Topics: m.topics, Current: g.plan.Targets[m.id]})
 	}
 	targets := assign.Shared(g.environment.Topics, members)
-	for i, m := range members {
-		if !slices.Equal(targets[i], m.Current) {
-			g.plan.WriteTarget(s, m.ID, targets[i])
-		}
-	}
-	g.plan.WriteAssignmentEpoch(s, epoch, s.Now.Data.UnixMilli())
+	g.plan.WriteAssignment(s, epoch, members, targets)
 	s.Log("group has a new assignment", "group", g.id, "epoch", epoch, "members", len(members))
 	return targets[len(targets)-1]
 }
 
-func (g *Group) expireSession(s *step.Step, m *member) {
-	// Applying the removal stops the timer. If it is refused, this tries again.
-	g.environment.Timers.Set(&m.session, s.Now.Monotonic.Add(retryDelay))
-	g.remove(s, m, "its session timed out")
-}
-
 func (g *Group) remove(s *step.Step, m *member, reason string) {
 	s.Log("member removed from group", "group", g.id, "member", m.id, "reason", reason)
-	g.writeMemberTombstones(s, m.id)
-	epoch := g.plan.AdvanceEpoch(s, topicsOf(g.membersBut(m.id)), true)
-	if len(g.members) == 1 {
-		// Nobody is left whose heartbeat would compute the empty target.
-		g.plan.WriteAssignmentEpoch(s, epoch, 0)
-	}
+	g.plan.WriteMemberTombstones(s, m.id)
+	g.plan.AdvanceEpochAfterRemoval(s, topicsOf(g.membersBut(m.id)), len(g.members) == 1)
 }

@@ -10,7 +10,7 @@ import (
 // The types of a share group's records.
 const (
 	subscriptionRecord = 10
-	// EpochRecord is the one whose tombstone deletes the group.
+	// EpochRecord holds the group epoch. Its tombstone deletes the group.
 	EpochRecord           = 11
 	assignmentEpochRecord = 12
 	targetRecord          = 13
@@ -18,7 +18,10 @@ const (
 )
 
 func planFormat() plan.Format {
-	return plan.Format{EpochRecord: EpochRecord, AssignmentEpochRecord: assignmentEpochRecord, TargetRecord: targetRecord}
+	return plan.Format{
+		EpochRecord: EpochRecord, AssignmentEpochRecord: assignmentEpochRecord,
+		SubscriptionRecord: subscriptionRecord, TargetRecord: targetRecord, ProgressRecord: progressRecord,
+	}
 }
 
 // IsRecordType reports whether records of a type are a share group's.
@@ -37,22 +40,14 @@ func (g *Group) writeProgress(s *step.Step, m *member) {
 		codec.NewValue().Int32(m.epoch).Int32(m.previousEpoch).Int8(stable).Partitions(m.assigned, nil).End(nil))
 }
 
-func (g *Group) writeMemberTombstones(s *step.Step, memberID string) {
-	for _, recordType := range []int16{progressRecord, targetRecord, subscriptionRecord} {
-		s.Write(codec.Key(recordType, g.id, memberID), nil)
-	}
-}
-
-// WriteCreation adds the record that makes a group without members exist.
+// WriteCreation adds the record that creates a group without members.
 func (g *Group) WriteCreation(s *step.Step) { g.plan.WriteEpoch(s, g.plan.Epoch, 0) }
 
 // WriteTombstone adds the records that delete a group without members.
-func (g *Group) WriteTombstone(s *step.Step) {
-	g.plan.WriteTombstones(s)
-}
+func (g *Group) WriteTombstone(s *step.Step) { g.plan.WriteTombstones(s) }
 
-// Apply takes in a record about the group, or about the member with an id. After
-// compaction a member's records may come in any order.
+// Apply applies one of the group's records. memberID is set if the record is about a member.
+// After compaction, a member's records may come in any order.
 func (g *Group) Apply(recordType int16, memberID string, value []byte) error {
 	if value == nil {
 		if m := g.members[memberID]; m != nil && recordType == subscriptionRecord {
@@ -79,7 +74,7 @@ func (g *Group) Apply(recordType int16, memberID string, value []byte) error {
 func (g *Group) ensureMember(id string) *member {
 	if g.members[id] == nil {
 		m := &member{id: id}
-		m.session.Fire = func(s *step.Step) { g.expireSession(s, m) }
+		g.environment.Timers.RetryUntilStopped(&m.session, func(s *step.Step) { g.remove(s, m, "its session timed out") })
 		g.members[id] = m
 	}
 	return g.members[id]

@@ -1,6 +1,6 @@
-// Package assign computes which member gets which partition, for the protocols
-// that assign on the broker. An assignor returns a Set for each member, in the
-// members' order. Its functions are pure: equal inputs give equal assignments.
+// Package assign has the server-side assignors of consumer groups (KIP-848) and share groups
+// (KIP-932). An assignor returns one Set for each member, in the order of the members. The
+// functions are pure: equal inputs give equal assignments.
 package assign
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Set is partitions in the order of their Compare method, each once. It is never modified.
+// Set is a sorted list of partitions without duplicates. It is never modified.
 type Set []protocol.TopicIDPartition
 
 // NewSet sorts partitions in place and drops repeats.
@@ -30,6 +30,20 @@ func (s Set) Has(partition protocol.TopicIDPartition) bool {
 // Filter returns the partitions that pass a test.
 func (s Set) Filter(keep func(protocol.TopicIDPartition) bool) Set {
 	return slices.DeleteFunc(slices.Clone(s), func(p protocol.TopicIDPartition) bool { return !keep(p) })
+}
+
+// OfTopics returns the partitions of the named topics. names must be sorted.
+func (s Set) OfTopics(catalog Catalog, names []string) Set {
+	return s.Filter(func(p protocol.TopicIDPartition) bool {
+		name := catalog.Name(p.TopicID)
+		_, found := slices.BinarySearch(names, name)
+		return found && name != ""
+	})
+}
+
+// Without returns the partitions that are not in other.
+func (s Set) Without(other Set) Set {
+	return slices.DeleteFunc(slices.Clone(s), other.Has)
 }
 
 // ByTopic yields each topic of the set with the indexes of its partitions.
@@ -57,9 +71,9 @@ type Catalog interface {
 	Name(id protocol.TopicID) string
 }
 
-// Fingerprint sums up what an assignment depends on in the named topics, in any
-// order. It is zero if none of them exists.
-func Fingerprint(catalog Catalog, names iter.Seq[string]) int64 {
+// MetadataHash hashes the ids and partition counts of the named topics, in any order. It is
+// zero if none of them exists.
+func MetadataHash(catalog Catalog, names iter.Seq[string]) int64 {
 	var sum uint64
 	for name := range names {
 		if id, partitions := catalog.Lookup(name); partitions > 0 {
@@ -80,8 +94,8 @@ type Member struct {
 	ID string
 	// InstanceID is empty unless the member is static.
 	InstanceID string
-	// Topics names the member's subscription, each topic once. They need not exist.
+	// Topics is the member's subscription, without duplicates. The topics need not exist.
 	Topics []string
-	// Current is the member's part of the last assignment.
+	// Current is the member's partitions in the previous target assignment.
 	Current Set
 }

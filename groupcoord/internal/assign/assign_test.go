@@ -165,7 +165,7 @@ func TestSharedGivesEveryMemberWork(t *testing.T) {
 			counts := readers(t, topics, members, sets)
 			wantUnchangedByARerun(t, Shared, topics, members, sets)
 			for i, member := range members {
-				if len(sets[i]) == 0 && Fingerprint(topics, slices.Values(member.Topics)) != 0 {
+				if len(sets[i]) == 0 && MetadataHash(topics, slices.Values(member.Topics)) != 0 {
 					t.Errorf("member %d has nothing", i)
 				}
 			}
@@ -183,7 +183,7 @@ func TestFingerprintFollowsPartitionCounts(t *testing.T) {
 	for first := range 30 {
 		for second := range 30 {
 			topics := catalog{first, second}
-			fingerprint := Fingerprint(topics, slices.Values(topics.names()))
+			fingerprint := MetadataHash(topics, slices.Values(topics.names()))
 			if other, taken := seen[fingerprint]; taken {
 				t.Fatalf("%v and %v have one fingerprint", topics, other)
 			}

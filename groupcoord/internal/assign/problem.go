@@ -1,13 +1,12 @@
 package assign
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/minnow/minnow/protocol"
 )
 
-// problem is a group's subscriptions with topics, partitions and members numbered.
+// problem is an assignor's input, with the topics, partitions and members numbered from zero.
 type problem struct {
 	members []Member
 	topics  []topic
@@ -19,14 +18,14 @@ type problem struct {
 
 type topic struct {
 	id protocol.TopicID
-	// The topic's partitions have the numbers from first to first+count-1. They
-	// rise with the order of their Compare method.
+	// The topic's partitions are numbered first to first+count-1. The numbers are in the same
+	// order as TopicIDPartition.Compare.
 	first, count int
 	pool         int
 }
 
-// pool is the topics that have the same subscribers, and whose partitions are
-// thus interchangeable. Most groups have a single one.
+// pool is a set of topics that have the same subscribers, so their partitions are
+// interchangeable. Most groups have only one pool.
 type pool struct {
 	topics []int
 	// subscribers is in order of member number.
@@ -41,7 +40,7 @@ func newProblem(catalog Catalog, members []Member) *problem {
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortFunc(order, func(a, b int) int { return bytes.Compare(p.topics[a].id[:], p.topics[b].id[:]) })
+	slices.SortFunc(order, func(a, b int) int { return p.topics[a].id.Compare(p.topics[b].id) })
 	for _, number := range order {
 		t := &p.topics[number]
 		t.first = p.partitionCount
@@ -51,8 +50,8 @@ func newProblem(catalog Catalog, members []Member) *problem {
 	return p
 }
 
-// resolve returns the numbers of each member's topics. A member that subscribes
-// as the one before it shares that one's slice.
+// resolve returns the numbers of each member's topics. A member with the same subscription as
+// the previous member shares its slice.
 func (p *problem) resolve(catalog Catalog) [][]int {
 	const missing = -1
 	numbers := make(map[string]int)
@@ -80,8 +79,9 @@ func (p *problem) resolve(catalog Catalog) [][]int {
 	return subscriptions
 }
 
-// formPools starts with all topics in one class, and lets each subscription
-// split every class into the part that it has and the part that it lacks.
+// formPools groups the topics into pools by partition refinement. All topics start in one
+// class, and each subscription splits every class into the topics that it includes and those
+// that it does not.
 func (p *problem) formPools(subscriptions [][]int) {
 	classes, classCount := make([]int, len(p.topics)), 1
 	for i, subscription := range subscriptions {
@@ -126,7 +126,8 @@ func (p *problem) partitionsOf(pool pool) []int {
 	return numbers
 }
 
-// eachKeepable visits the partitions that a member has and may still have.
+// eachKeepable visits the member's current partitions that still exist and that it still
+// subscribes to.
 func (p *problem) eachKeepable(member int, visit func(pool, partition int)) {
 	for _, partition := range p.members[member].Current {
 		number, exists := p.byID[partition.TopicID]

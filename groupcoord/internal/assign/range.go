@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// Range cuts each topic into one run of partitions for each subscriber, so that
-// topics with as many partitions can be joined by key. Static members come first
-// and by instance id, so that they keep their runs when they restart.
+// Range is Kafka's range assignor. It gives each subscriber one contiguous range of each topic,
+// so topics with the same number of partitions can be joined by key. Static members are ordered
+// first, by instance id, so they keep their ranges when they restart.
 func Range(catalog Catalog, members []Member) []Set {
 	p := newProblem(catalog, members)
 	held := make([][]int, len(members))

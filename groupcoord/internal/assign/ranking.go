@@ -6,8 +6,8 @@ const (
 	heaviestFirst = -1
 )
 
-// ranking is a heap of members by load. Ties go to the lower member number, so
-// the order in which members were put in does not matter.
+// ranking is a binary heap of members, ordered by their number of partitions. Ties go to the
+// lower member number, so the result does not depend on insertion order.
 type ranking struct {
 	entries []ranked
 	sign    int
@@ -30,7 +30,7 @@ func newRanking(members, loads []int, sign int) *ranking {
 
 func (r *ranking) first() int { return r.entries[0].member }
 
-// update takes in the new load of the first member.
+// update reorders the heap after the load of its first member has changed.
 func (r *ranking) update(loads []int) {
 	r.entries[0].key = r.sign * loads[r.first()]
 	r.sink(0)

@@ -2,10 +2,10 @@ package assign
 
 import "slices"
 
-// Shared is for share groups, whose members may read the same partition. Every
-// partition gets a reader and every subscriber a partition: where members
-// outnumber partitions, each partition has as many readers as that takes.
-// Members keep their partitions as far as an even spread allows.
+// Shared is the assignor for share groups, in which several members may read one partition.
+// Every partition gets a member and every subscriber gets a partition. If there are more
+// members than partitions, each partition gets as many members as that requires. Members keep
+// their current partitions as far as balance allows.
 func Shared(catalog Catalog, members []Member) []Set {
 	p := newProblem(catalog, members)
 	keepable := make([]map[int][]int, len(p.pools))
@@ -28,13 +28,15 @@ func Shared(catalog Catalog, members []Member) []Set {
 	return p.sets(all)
 }
 
-// sharing spreads one pool. It knows members by their rank among its subscribers.
+// sharing assigns one pool. It identifies a member by its rank, which is its index in
+// subscribers.
 type sharing struct {
 	partitions, subscribers []int
-	// readers counts the members of each partition, of which there should be wanted.
+	// readers is the number of members assigned to each partition, and wanted is the goal for
+	// that number.
 	readers []int
 	wanted  int
-	// Every member may have quota partitions, and spare of them one more.
+	// Every member may get quota partitions, and spare members may get one more.
 	quota, spare int
 	held         [][]int
 	loads        []int
@@ -42,15 +44,15 @@ type sharing struct {
 
 func newSharing(partitions, subscribers, readers []int) *sharing {
 	wanted := (len(subscribers) + len(partitions) - 1) / len(partitions)
-	seats := len(partitions) * wanted
+	slots := len(partitions) * wanted
 	return &sharing{
 		partitions: partitions, subscribers: subscribers, readers: readers, wanted: wanted,
-		quota: seats / len(subscribers), spare: seats % len(subscribers),
+		quota: slots / len(subscribers), spare: slots % len(subscribers),
 		held: make([][]int, len(subscribers)), loads: make([]int, len(subscribers)),
 	}
 }
 
-// offer gives a member a partition, if both have room.
+// offer assigns a partition to a member, unless either has reached its limit.
 func (s *sharing) offer(rank, partition int) (taken bool) {
 	switch load := s.loads[rank]; {
 	case s.readers[partition] >= s.wanted, load > s.quota, load == s.quota && s.spare == 0:
@@ -72,8 +74,8 @@ func (s *sharing) keep(keepable map[int][]int) {
 	}
 }
 
-// fill offers each open seat to the lightest member that does not read its
-// partition yet. A seat stays open if only its partition's readers have room.
+// fill gives each partition that needs more members to the least loaded members that do not
+// have it yet. A partition stays short if every other member has reached its quota.
 func (s *sharing) fill() {
 	for _, partition := range s.partitions {
 		for s.readers[partition] < s.wanted {

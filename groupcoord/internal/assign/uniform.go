@@ -5,18 +5,18 @@ import (
 	"slices"
 )
 
-// Uniform gives each partition to one subscriber, such that no partition could
-// move to a member that has at least two fewer. Partitions stay where they are
-// unless that needs them to move; if all members subscribe alike, the number of
-// moves is the least possible.
+// Uniform is Kafka's uniform assignor. It gives each partition to one subscriber, so that no
+// partition could move to a subscriber that has at least two fewer. Partitions move only when
+// balance requires it. If all members have the same subscription, the number of moves is
+// minimal.
 func Uniform(catalog Catalog, members []Member) []Set {
 	if len(members) == 0 {
 		return nil
 	}
 	b := &balance{problem: newProblem(catalog, members), loads: make([]int, len(members))}
 	b.keepAndFill()
-	// Members give first what is above the average, so that none gives away a
-	// partition only to need another.
+	// First take only what members have above the average, so that no member gives up a
+	// partition and then needs another.
 	average := b.partitionCount / len(members)
 	for _, floor := range []int{average + 1, average, 0} {
 		for moved := true; moved; {
@@ -48,7 +48,7 @@ func (b *balance) give(pool, member, partition int) {
 	b.loads[member]++
 }
 
-// keepAndFill leaves partitions with their holders, and gives each of the others
+// keepAndFill keeps partitions with their current members, and gives each unassigned partition
 // to its least loaded subscriber.
 func (b *balance) keepAndFill() {
 	b.holdings = make([]map[int][]int, len(b.pools))
@@ -65,7 +65,7 @@ func (b *balance) keepAndFill() {
 			}
 		})
 	}
-	// The pools that leave the least choice go first.
+	// Fill the pools with the fewest subscribers first.
 	slices.SortStableFunc(order, func(x, y int) int { return cmp.Compare(len(b.pools[x].subscribers), len(b.pools[y].subscribers)) })
 	for _, pool := range order {
 		takers := newRanking(b.pools[pool].subscribers, b.loads, lightestFirst)
@@ -78,9 +78,9 @@ func (b *balance) keepAndFill() {
 	}
 }
 
-// level moves a pool's partitions from its heaviest holders to its lightest
-// subscribers, and takes no member below floor. Each move lowers the sum of the
-// squared loads, so repeating it comes to an end.
+// level moves a pool's partitions from the most loaded members to the least loaded subscribers,
+// without taking any member below floor. Each move lowers the sum of the squared loads, so
+// repeated calls terminate.
 func (b *balance) level(pool, floor int) (moved bool) {
 	holdings := b.holdings[pool]
 	var holders []int

@@ -1,5 +1,5 @@
-// Package codec reads and writes the records of consumer and share groups, which
-// kmsg lacks, in Kafka's format:
+// Package codec encodes and decodes the records of consumer groups and share groups. kmsg has
+// no types for them. The format is Kafka's:
 //
 //	key    type int16 | group string16 | for a member's or a regex's record: its name string16
 //	value  version int16 = 0 | fields, in the protocol's flexible encoding | tags
@@ -18,7 +18,8 @@ import (
 // MaxStringBytes is the longest string that a record can hold.
 const MaxStringBytes = 1<<15 - 1
 
-// Key returns the key of a record about a group, or about one named thing in it.
+// Key returns the key of a group's record. name is the member id or the regex, if the record is
+// about one.
 func Key(recordType int16, group string, name ...string) []byte {
 	key := kbin.AppendString(kbin.AppendInt16(nil, recordType), group)
 	for _, each := range name {
@@ -90,8 +91,8 @@ func (w Writer) int32s(values []int32) Writer {
 	return w
 }
 
-// End closes a structure. These records have no other tag than 0, which a nil
-// content leaves out.
+// End closes a structure with its tagged fields. These records use only tag 0, which is omitted
+// if tag is nil.
 func (w Writer) End(tag Writer) Writer {
 	if tag == nil {
 		return append(w, 0)
@@ -126,13 +127,14 @@ func (w Writer) Partitions(set assign.Set, epochs map[protocol.TopicIDPartition]
 	return append(w.Count(count), topics...)
 }
 
-// Reader takes a value apart. After a fault it returns zeros, and Err tells.
+// Reader decodes a value. After an error its methods return zero values, and Err returns the
+// error.
 type Reader struct {
 	kbin.Reader
 	err error
 }
 
-// ReadValue starts on a value. A tombstone reads as zeros, with an error.
+// ReadValue returns a Reader for a record's value, positioned after its version.
 func ReadValue(value []byte) *Reader {
 	r := &Reader{Reader: kbin.Reader{Src: value}}
 	if version := r.Int16(); version != 0 {
@@ -141,7 +143,7 @@ func ReadValue(value []byte) *Reader {
 	return r
 }
 
-// Err returns the first fault.
+// Err returns the first error.
 func (r *Reader) Err() error {
 	if r.err == nil && !r.Ok() {
 		return errors.New("a record's value is cut short")
@@ -175,8 +177,8 @@ func (r *Reader) int32s() []int32 {
 	return values
 }
 
-// End reads the tags that close a structure, and returns a Reader of tag 0. If
-// there is none, that one reads as zeros.
+// End reads the tagged fields that close a structure, and returns a Reader for tag 0. If that
+// tag is absent, the Reader returns zero values.
 func (r *Reader) End() *Reader {
 	tag := &Reader{}
 	for count := r.Uvarint(); count > 0 && r.Ok(); count-- {
@@ -187,8 +189,8 @@ func (r *Reader) End() *Reader {
 	return tag
 }
 
-// Partitions undoes Writer.Partitions. Unless epochs is nil it adds to it those
-// that the record has.
+// Partitions reverses Writer.Partitions. If epochs is not nil, the record's partition epochs
+// are added to it.
 func (r *Reader) Partitions(epochs map[protocol.TopicIDPartition]int32) assign.Set {
 	var partitions []protocol.TopicIDPartition
 	for range r.CompactArrayLen() {

@@ -1,7 +1,7 @@
-// Package step holds what the group machine shares with its protocols: the
-// step in progress, and the heap of their deadlines.
+// Package step holds what the group coordinator's machine shares with the three group
+// protocols: the step in progress, the timers, and the status of groups for monitoring.
 //
-// Nothing here is safe for concurrent use. The runtime takes one step at a time.
+// Nothing here is safe for concurrent use. The runtime runs one step at a time.
 package step
 
 import (
@@ -15,7 +15,7 @@ import (
 // Step is one step of the machine: its time, and the output gathered so far.
 type Step struct {
 	Now coord.Time
-	// Connection is the one that the step's request came on, or zero.
+	// Connection identifies the connection that the step's request came on, or is zero.
 	Connection uint64
 	Output
 	// Events holds what Log was given.
@@ -34,7 +34,7 @@ type Event struct {
 	Attributes []any
 }
 
-// Log notes an Event, to be logged once the step is committed.
+// Log adds a line to be logged once the step is committed.
 func (s *Step) Log(message string, attributes ...any) {
 	s.Events = append(s.Events, Event{Message: message, Attributes: attributes})
 }
@@ -44,28 +44,29 @@ func (s *Step) Write(key, value []byte) {
 	s.Records = append(s.Records, coord.Record{Key: key, Value: value})
 }
 
-// Then defers a change of soft state, such as a timer, until the step's records
-// have been applied. It does not run if they are refused, and cannot add output.
+// Then defers a change of soft state, such as a timer, until the step's records have been
+// applied. followUp does not run if the journal rejects the records, and it cannot add output.
 func (s *Step) Then(followUp func()) { s.FollowUps = append(s.FollowUps, followUp) }
 
-// Abandon drops all that the step has gathered.
-func (s *Step) Abandon() { *s = Step{Now: s.Now, Connection: s.Connection} }
+// Discard drops the step's output, events and follow-ups.
+func (s *Step) Discard() { *s = Step{Now: s.Now, Connection: s.Connection} }
 
-// IsWithin reports whether less than interval has passed on the data clock since a
-// recorded time. Zero, and a time that the clock has fallen behind, are long ago.
+// IsWithin reports whether less than interval has passed on the data clock since sinceMillis.
+// It is false if sinceMillis is zero or in the future.
 func (s *Step) IsWithin(sinceMillis int64, interval time.Duration) bool {
 	elapsed := s.Now.Data.UnixMilli() - sinceMillis
 	return sinceMillis != 0 && elapsed >= 0 && elapsed < interval.Milliseconds()
 }
 
-// Commit is what a group needs to know to admit a commit of offsets.
+// Commit is what a group needs to validate an offset commit.
 type Commit struct {
 	MemberID   string
 	InstanceID *string
 	// Epoch is the member's generation or epoch, and negative if there is no member.
 	Epoch         int32
 	Transactional bool
-	// KnowsEpochs says that the request's version has the codes of consumer groups.
+	// KnowsEpochs means that the request's version supports member epochs and their error codes
+	// (KIP-848).
 	KnowsEpochs bool
 	// Partitions yields the topic id and the index of each partition.
 	Partitions iter.Seq2[protocol.TopicID, int32]

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Timer is a deadline that its owner embeds, so that moving it allocates
-// nothing. It must not be copied once it has been set.
+// Timer is a deadline in a Timers heap. Its owner embeds it, so resetting it does not allocate.
+// It must not be copied once it has been set.
 type Timer struct {
 	// Fire runs in a step of its own when the deadline has passed.
 	Fire func(*Step)
@@ -39,6 +39,20 @@ func (t *Timers) Set(timer *Timer, due time.Time) {
 	}
 }
 
+// SetAfter sets a timer to fire delay after the step's time.
+func (t *Timers) SetAfter(s *Step, timer *Timer, delay time.Duration) {
+	t.Set(timer, s.Now.Monotonic.Add(delay))
+}
+
+// RetryUntilStopped makes a timer call write, and fire again a second later. Applying the
+// records that write adds must stop the timer, so it repeats only if the journal rejects them.
+func (t *Timers) RetryUntilStopped(timer *Timer, write func(*Step)) {
+	timer.Fire = func(s *Step) {
+		t.SetAfter(s, timer, time.Second)
+		write(s)
+	}
+}
+
 // Stop stops a timer, if it is running.
 func (t *Timers) Stop(timer *Timer) {
 	if timer.position != 0 {
@@ -54,8 +68,8 @@ func (t *Timers) Next() time.Time {
 	return t.heap[0].due
 }
 
-// FireNext stops and fires the earliest timer, if it is due. It fires no other,
-// so that the records of two groups never have to share a batch.
+// FireNext stops and fires the earliest timer, if it is due. It fires only one, so the records
+// of two groups never have to fit in one batch.
 func (t *Timers) FireNext(s *Step) {
 	if len(t.heap) == 0 || t.heap[0].due.After(s.Now.Monotonic) {
 		return

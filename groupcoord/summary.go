@@ -10,9 +10,9 @@ import (
 )
 
 type (
-	// GroupStatus is how far a group of consumers has got with sharing out its partitions.
+	// GroupStatus is the progress of a classic or consumer group's rebalance.
 	GroupStatus = step.GroupStatus
-	// MemberStatus is one member in a Standing.
+	// MemberStatus is one member in a GroupStatus.
 	MemberStatus = step.MemberStatus
 )
 
@@ -21,7 +21,7 @@ type Summary struct {
 	ID string
 	// Type and State are as in ListGroups.
 	Type, State string
-	// Standing is zero for a share group.
+	// GroupStatus is zero for a share group.
 	GroupStatus
 	Offsets []Position
 }
@@ -33,7 +33,8 @@ type Position struct {
 	Offset    int64
 }
 
-// Summaries returns the groups of this broker by id, apart from those still being loaded.
+// Summaries returns the groups that this broker coordinates, sorted by id. It leaves out groups
+// that are still loading.
 func (s *Service) Summaries(ctx context.Context, withOffsets bool) (all []Summary) {
 	for _, partition := range s.shards.Led() {
 		groups, _ := coord.Call(ctx, s.shards.Runtime(partition), func(m *machine, now coord.Time, ticket coord.Ticket[[]Summary]) (output step.Output) {
@@ -55,8 +56,8 @@ func (m *machine) summaries(s *step.Step, withOffsets bool) []Summary {
 	for _, id := range m.groupIDs() {
 		listed := m.groups[id].List()
 		summary := Summary{ID: id, Type: listed.GroupType, State: listed.GroupState}
-		if consumers, ok := m.groups[id].(interface{ Standing(*step.Step) GroupStatus }); ok {
-			summary.GroupStatus = consumers.Standing(s)
+		if consumers, ok := m.groups[id].(interface{ Status(*step.Step) GroupStatus }); ok {
+			summary.GroupStatus = consumers.Status(s)
 		}
 		if withOffsets {
 			for _, key := range m.offsets.partitions(id) {

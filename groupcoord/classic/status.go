@@ -6,30 +6,31 @@ import (
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
-// streamsProtocol is that of Kafka Streams, whose members may have work without partitions.
+// streamsProtocol is the protocol of Kafka Streams, whose members may have work even without
+// partitions.
 const streamsProtocol = "stream"
 
-// Standing returns how far the group has got with its rebalance.
-func (g *Group) Standing(s *step.Step) step.GroupStatus {
-	standing := step.GroupStatus{IsStable: g.state == stable, Duration: s.Now.Monotonic.Sub(g.phaseBegan)}
+// Status returns the progress of the group's rebalance.
+func (g *Group) Status(s *step.Step) step.GroupStatus {
+	status := step.GroupStatus{IsStable: g.state == stable, Duration: s.Now.Monotonic.Sub(g.phaseBegan)}
 	timeout := g.rebalanceTimeout()
 	for _, m := range g.members {
-		seat := step.MemberStatus{
+		memberStatus := step.MemberStatus{
 			ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: timeout,
 			IsStatic: m.instanceID != nil, SessionTimeout: milliseconds(m.sessionMillis),
-			Connection: m.presence.Connection(), IsDisconnected: m.presence.IsLost(),
+			Connection: m.connection.ID(), IsDisconnected: m.connection.IsClosed(),
 		}
 		switch {
 		case g.state == preparingRebalance && g.initial == nil && m.parkedJoin == 0:
-			seat.PendingAction = step.Rejoin
+			memberStatus.PendingAction = step.Rejoin
 		case g.state == completingRebalance && m == g.leader:
-			seat.PendingAction = step.Assign
+			memberStatus.PendingAction = step.Assign
 		case g.state == stable && g.protocolType == consumerProtocolType && *g.protocol != streamsProtocol:
-			seat.Topics, seat.IsIdle = subscribedTopics(m.metadata(g.protocol)), assignsNothing(m.assignment)
+			memberStatus.Topics, memberStatus.IsIdle = subscribedTopics(m.metadata(g.protocol)), assignsNothing(m.assignment)
 		}
-		standing.Members = append(standing.Members, seat)
+		status.Members = append(status.Members, memberStatus)
 	}
-	return standing
+	return status
 }
 
 // subscribedTopics returns as much of a subscription's topics as can be read.

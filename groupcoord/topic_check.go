@@ -1,13 +1,14 @@
 package groupcoord
 
 import (
-	"github.com/minnow/minnow/protocol/errcode"
+	"slices"
 
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// topicChange is a topic of OffsetCommit, TxnOffsetCommit or OffsetDelete, which
-// all have one shape and answer each partition with a code.
+// topicChange is one topic of an OffsetCommit, TxnOffsetCommit or OffsetDelete request. All
+// three have the same shape, and return a code for each partition.
 type topicChange struct {
 	name       string
 	id         protocol.TopicID
@@ -22,15 +23,15 @@ type partitionChange struct {
 	code        int16
 }
 
-// screened is a request's topics after a look at the cluster's metadata. Only
-// the accepted ones reach the coordinator.
-type screened struct {
+// checkedTopics is a request's topics, split by whether their partitions exist. Only the
+// accepted ones reach the machine.
+type checkedTopics struct {
 	refused, accepted []topicChange
 }
 
-// screen resolves topics by name or by id, and refuses partitions that do not exist.
-func (s *Service) screen(topics []topicChange, byID bool) screened {
-	var result screened
+// checkTopics resolves topics by name or by id, and refuses partitions that do not exist.
+func (s *Service) checkTopics(topics []topicChange, byID bool) checkedTopics {
+	var result checkedTopics
 	for _, topic := range topics {
 		if byID {
 			topic.name = s.topics.Name(topic.id)
@@ -62,8 +63,8 @@ func (s *Service) screen(topics []topicChange, byID bool) screened {
 	return result
 }
 
-// fail gives every accepted partition a code that concerns the whole request.
-func (r screened) fail(code int16) {
+// fail sets the error code of every accepted partition.
+func (r checkedTopics) fail(code int16) {
 	for _, topic := range r.accepted {
 		for i := range topic.partitions {
 			topic.partitions[i].code = code
@@ -71,9 +72,9 @@ func (r screened) fail(code int16) {
 	}
 }
 
-// merged returns all partitions in Kafka's order: the refused ones come first,
-// and the others join the entry of their topic.
-func (r screened) merged() []topicChange {
+// merged returns all partitions in the order of Kafka's responses: refused partitions first,
+// and then the accepted ones, with one entry for each topic.
+func (r checkedTopics) merged() []topicChange {
 	if len(r.refused) == 0 {
 		return r.accepted
 	}
@@ -83,14 +84,12 @@ func (r screened) merged() []topicChange {
 	}
 	var merged []topicChange
 	indexes := make(map[identity]int)
-	for _, topics := range [][]topicChange{r.refused, r.accepted} {
-		for _, topic := range topics {
-			if index, seen := indexes[identity{topic.name, topic.id}]; seen {
-				merged[index].partitions = append(merged[index].partitions, topic.partitions...)
-			} else {
-				indexes[identity{topic.name, topic.id}] = len(merged)
-				merged = append(merged, topic)
-			}
+	for _, topic := range slices.Concat(r.refused, r.accepted) {
+		if index, seen := indexes[identity{topic.name, topic.id}]; seen {
+			merged[index].partitions = append(merged[index].partitions, topic.partitions...)
+		} else {
+			indexes[identity{topic.name, topic.id}] = len(merged)
+			merged = append(merged, topic)
 		}
 	}
 	return merged

@@ -1,20 +1,14 @@
 package groupcoord
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/minnow/minnow/protocol"
 )
 
-// never is the expiry time of an offset that has none of its own.
+// never is the expiry time of an offset whose commit did not set one.
 const never = -1
-
-func compareTopicPartitions(a, b protocol.TopicPartition) int {
-	return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-}
 
 type offsetKey struct {
 	group string
@@ -27,51 +21,56 @@ type committedOffset struct {
 	metadata     string
 	commitMillis int64
 	expireMillis int64
-	// topicID is zero in a record of version 1, which an earlier release wrote for a commit with its own expiry.
+	// topicID is zero in a version 1 record, which earlier releases wrote for a commit with its
+	// own expiry time.
 	topicID protocol.TopicID
 	// position is the record's offset in the journal.
 	position int64
 }
 
-// slot holds what is known of one partition in one group. It exists only while
-// it has a committed or a pending offset.
-type slot struct {
+// partitionOffsets holds one group's offsets for one partition. It exists only while it has a
+// committed or a pending offset.
+type partitionOffsets struct {
 	committed    committedOffset
 	hasCommitted bool
 	// pending holds the offsets of open transactions, by producer id.
 	pending map[int64]committedOffset
 }
 
-// topicUsers lists the groups that have offsets for a topic name.
-type topicUsers struct {
-	// slots counts them by group.
-	slots map[string]int
-	// deletedBefore is the journal position at which the name was last seen deleted.
+// topicGroups lists the groups that have offsets for one topic name.
+type topicGroups struct {
+	// partitionCounts is the number of the topic's partitions that each group has offsets for.
+	partitionCounts map[string]int
+	// deletedBefore is the journal position at which a topic of this name was last deleted.
+	// Earlier offsets without a topic id belong to that topic.
 	deletedBefore int64
 }
 
-// offsetStore holds the offsets of one machine. Only Apply changes them.
+// offsetStore holds the offsets of one machine, like Kafka's OffsetMetadataManager. Only Apply
+// changes them.
 type offsetStore struct {
-	byGroup    map[string]map[protocol.TopicPartition]*slot
-	byTopic    map[string]*topicUsers
+	byGroup    map[string]map[protocol.TopicPartition]*partitionOffsets
+	byTopic    map[string]*topicGroups
 	byProducer map[int64]map[offsetKey]struct{}
-	// end is the position after that of the latest offset.
+	// end is the journal position after the latest offset record.
 	end int64
 }
 
 func newOffsetStore() offsetStore {
 	return offsetStore{
-		byGroup:    make(map[string]map[protocol.TopicPartition]*slot),
-		byTopic:    make(map[string]*topicUsers),
+		byGroup:    make(map[string]map[protocol.TopicPartition]*partitionOffsets),
+		byTopic:    make(map[string]*topicGroups),
 		byProducer: make(map[int64]map[offsetKey]struct{}),
 	}
 }
 
-func (o *offsetStore) of(group string) map[protocol.TopicPartition]*slot { return o.byGroup[group] }
+func (o *offsetStore) of(group string) map[protocol.TopicPartition]*partitionOffsets {
+	return o.byGroup[group]
+}
 
-// partitions returns those that a group has slots for, in order.
+// partitions returns the partitions that a group has offsets for, sorted.
 func (o *offsetStore) partitions(group string) []protocol.TopicPartition {
-	return slices.SortedFunc(maps.Keys(o.byGroup[group]), compareTopicPartitions)
+	return slices.SortedFunc(maps.Keys(o.byGroup[group]), protocol.TopicPartition.Compare)
 }
 
 func (o *offsetStore) put(key offsetKey, offset committedOffset) {
@@ -97,7 +96,8 @@ func (o *offsetStore) endTransaction(producerID int64, commit bool) {
 	for key := range o.byProducer[producerID] {
 		target := o.byGroup[key.group][key.TopicPartition]
 		offset := target.pending[producerID]
-		if delete(target.pending, producerID); len(target.pending) == 0 {
+		delete(target.pending, producerID)
+		if len(target.pending) == 0 {
 			target.pending = nil
 		}
 		if commit && (!target.hasCommitted || offset.position > target.committed.position) {
@@ -110,42 +110,46 @@ func (o *offsetStore) endTransaction(producerID int64, commit bool) {
 	delete(o.byProducer, producerID)
 }
 
-func (o *offsetStore) ensure(key offsetKey) *slot {
+func (o *offsetStore) ensure(key offsetKey) *partitionOffsets {
 	if found := o.byGroup[key.group][key.TopicPartition]; found != nil {
 		return found
 	}
 	if o.byGroup[key.group] == nil {
-		o.byGroup[key.group] = make(map[protocol.TopicPartition]*slot)
+		o.byGroup[key.group] = make(map[protocol.TopicPartition]*partitionOffsets)
 	}
 	if o.byTopic[key.Topic] == nil {
-		o.byTopic[key.Topic] = &topicUsers{slots: make(map[string]int)}
+		o.byTopic[key.Topic] = &topicGroups{partitionCounts: make(map[string]int)}
 	}
-	created := &slot{}
+	created := &partitionOffsets{}
 	o.byGroup[key.group][key.TopicPartition] = created
-	o.byTopic[key.Topic].slots[key.group]++
+	o.byTopic[key.Topic].partitionCounts[key.group]++
 	return created
 }
 
-// remove drops a slot with its pending offsets: the tombstone is the later record.
+// remove applies a tombstone. It also drops the partition's pending offsets, because the
+// tombstone is the later record.
 func (o *offsetStore) remove(key offsetKey) {
-	slots := o.byGroup[key.group]
-	target := slots[key.TopicPartition]
+	offsets := o.byGroup[key.group]
+	target := offsets[key.TopicPartition]
 	if target == nil {
 		return
 	}
 	for producerID := range target.pending {
-		if delete(o.byProducer[producerID], key); len(o.byProducer[producerID]) == 0 {
+		delete(o.byProducer[producerID], key)
+		if len(o.byProducer[producerID]) == 0 {
 			delete(o.byProducer, producerID)
 		}
 	}
-	if delete(slots, key.TopicPartition); len(slots) == 0 {
+	delete(offsets, key.TopicPartition)
+	if len(offsets) == 0 {
 		delete(o.byGroup, key.group)
 	}
 	users := o.byTopic[key.Topic]
-	if users.slots[key.group]--; users.slots[key.group] == 0 {
-		delete(users.slots, key.group)
+	users.partitionCounts[key.group]--
+	if users.partitionCounts[key.group] == 0 {
+		delete(users.partitionCounts, key.group)
 	}
-	if len(users.slots) == 0 {
+	if len(users.partitionCounts) == 0 {
 		delete(o.byTopic, key.Topic)
 	}
 }
