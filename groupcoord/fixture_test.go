@@ -213,7 +213,8 @@ func asVersion1(record coord.Record) []byte {
 func (j *memoryJournal) Await(_ int64, done func(error)) {
 	holding := false
 	j.locked(func() {
-		if holding = j.holding; holding {
+		holding = j.holding
+		if holding {
 			j.stored = append(j.stored, done)
 		}
 	})

@@ -49,7 +49,8 @@ func (all clients) heartbeatRequest(c *command, from sender, topics Topics) kmsg
 		rebalance, owns = 30*time.Second, "nothing"
 	}
 	request.RebalanceTimeoutMillis = int32(c.duration("rebalance", rebalance).Milliseconds())
-	if owns = c.text("owns", owns); owns != "null" {
+	owns = c.text("owns", owns)
+	if owns != "null" {
 		request.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 	}
 	if owns == "assigned" {
@@ -96,14 +97,16 @@ func (l *line) addHeartbeat(code int16, memberID *string, epoch, intervalMillis 
 func (l *line) addModern(response kmsg.Response) {
 	switch r := response.(type) {
 	case *kmsg.ConsumerGroupHeartbeatResponse:
-		if l.addHeartbeat(r.ErrorCode, r.MemberID, r.MemberEpoch, r.HeartbeatIntervalMillis); r.Assignment != nil {
+		l.addHeartbeat(r.ErrorCode, r.MemberID, r.MemberEpoch, r.HeartbeatIntervalMillis)
+		if r.Assignment != nil {
 			l.add("assigned:")
 			for _, topic := range r.Assignment.Topics {
 				l.add("%s", formatPartitions(formatTopic("", topic.TopicID), topic.Partitions))
 			}
 		}
 	case *kmsg.ShareGroupHeartbeatResponse:
-		if l.addHeartbeat(r.ErrorCode, r.MemberID, r.MemberEpoch, r.HeartbeatIntervalMillis); r.Assignment != nil {
+		l.addHeartbeat(r.ErrorCode, r.MemberID, r.MemberEpoch, r.HeartbeatIntervalMillis)
+		if r.Assignment != nil {
 			l.add("assigned:")
 			for _, topic := range r.Assignment.TopicPartitions {
 				l.add("%s", formatPartitions(formatTopic("", topic.TopicID), topic.Partitions))

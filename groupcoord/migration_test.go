@@ -179,7 +179,8 @@ func (f *fleet) receive(address string, response any) {
 		return
 	}
 	i := f.instances[index]
-	if i.isUnanswered = false; f.isLossy && f.random.IntN(20) == 0 {
+	i.isUnanswered = false
+	if f.isLossy && f.random.IntN(20) == 0 {
 		fmt.Fprintln(&f.history, "  (lost)")
 		return
 	}
@@ -196,11 +197,13 @@ func (f *fleet) receive(address string, response any) {
 	case error:
 		i.epoch, i.owned, i.assigned = 0, nil, nil
 	case *kmsg.JoinGroupResponse:
-		if i.react(r.ErrorCode); r.ErrorCode == errcode.None || r.ErrorCode == errcode.MemberIDRequired {
+		i.react(r.ErrorCode)
+		if r.ErrorCode == errcode.None || r.ErrorCode == errcode.MemberIDRequired {
 			i.memberID, i.epoch, i.mustJoin, i.mustSync, i.lead = r.MemberID, r.Generation, r.ErrorCode != errcode.None, true, f.lead(r)
 		}
 	case *kmsg.SyncGroupResponse:
-		if i.react(r.ErrorCode); r.ErrorCode == errcode.None {
+		i.react(r.ErrorCode)
+		if r.ErrorCode == errcode.None {
 			i.mustSync = false
 			f.take(i, f.decodeAssignment(r.MemberAssignment))
 		}

@@ -173,7 +173,8 @@ func formatHost(host string) string {
 	if err != nil {
 		return "/" + host
 	}
-	if address = address.Unmap(); address.Is4() {
+	address = address.Unmap()
+	if address.Is4() {
 		return "/" + address.String()
 	}
 	var fields []string

@@ -156,19 +156,19 @@ func TestRemovalIsLoggedBeforeWhatItCauses(t *testing.T) {
 func TestVettingAShareGroupMayCreateIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t)
-		vet := func(group string, create bool) string {
+		check := func(group string, create bool) string {
 			empty, err := s.service.CheckShareGroup(t.Context(), group, create)
 			return fmt.Sprint(empty, " ", formatCode(errcode.Of(err)))
 		}
-		wantText(t, vet("", true), "INVALID_GROUP_ID")
-		wantText(t, vet("g", false), "GROUP_ID_NOT_FOUND")
-		wantText(t, vet("g", true), "true ok")
+		wantText(t, check("", true), "INVALID_GROUP_ID")
+		wantText(t, check("g", false), "GROUP_ID_NOT_FOUND")
+		wantText(t, check("g", true), "true ok")
 		s.play("restart\ncommit b group=classic orders/0@1\n")
-		wantText(t, vet("g", false), "true ok")
-		wantText(t, vet("classic", true), "GROUP_ID_NOT_FOUND")
+		wantText(t, check("g", false), "true ok")
+		wantText(t, check("classic", true), "GROUP_ID_NOT_FOUND")
 		s.play("share-join a\nrefuse-writes\n")
-		wantText(t, vet("g", true), "false ok")
-		wantText(t, vet("new", true), "COORDINATOR_NOT_AVAILABLE")
+		wantText(t, check("g", true), "false ok")
+		wantText(t, check("new", true), "COORDINATOR_NOT_AVAILABLE")
 	})
 }
 

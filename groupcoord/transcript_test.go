@@ -88,7 +88,8 @@ func (s *scene) play(script string) string {
 			continue
 		}
 		out.WriteString(line)
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		c := parseCommand(s.t, line)

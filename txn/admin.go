@@ -19,15 +19,15 @@ type (
 
 // listFilter selects the transactions that ListTransactions returns.
 type listFilter struct {
-	// A nil filter lets everything pass.
+	// A nil filter matches everything.
 	states      map[kmsg.TransactionState]bool
 	producerIDs map[int64]bool
 	pattern     *regexp.Regexp
-	// minAgeMillis is negative to let everything pass.
+	// A negative minAgeMillis matches everything.
 	minAgeMillis int64
 }
 
-// DescribeTransactions answers the request of that name.
+// DescribeTransactions returns the state of each transactional id (KIP-664).
 func (s *Service) DescribeTransactions(ctx context.Context, request *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	response := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range request.TransactionalIDs {
@@ -61,7 +61,7 @@ func (m *machine) describe(id string) description {
 	return described
 }
 
-// ListTransactions answers the request of that name, for the ids that this broker coordinates.
+// ListTransactions lists the transactional ids that this broker coordinates (KIP-664).
 func (s *Service) ListTransactions(ctx context.Context, request *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
 	response := kmsg.NewPtrListTransactionsResponse()
 	filter, unknownStates, err := parseFilter(request)
@@ -73,7 +73,7 @@ func (s *Service) ListTransactions(ctx context.Context, request *kmsg.ListTransa
 	for _, partition := range s.shards.Led() {
 		listed, err := coord.Call(ctx, s.shards.Runtime(partition), filter.list)
 		if err != nil {
-			// A partial list would pass for a whole one.
+			// Fail the request, because the client could not tell that the list is incomplete.
 			response.ErrorCode = errcode.CoordinatorLoadInProgress
 			return response
 		}
@@ -89,7 +89,7 @@ func parseFilter(request *kmsg.ListTransactionsRequest) (filter listFilter, unkn
 		filter.states = map[kmsg.TransactionState]bool{}
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(request.StateFilters))) {
-		// The parser forgives case and punctuation, and Kafka does not.
+		// kmsg's parser ignores case and punctuation, but Kafka requires the exact name.
 		if state, err := kmsg.ParseTransactionState(name); err == nil && state.String() == name {
 			filter.states[state] = true
 		} else {

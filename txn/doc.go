@@ -1,26 +1,27 @@
-// Package txn hands out producer ids and coordinates transactions. It is
-// internal to Minnow and may change in any release.
+// Package txn is the transaction coordinator (KIP-98), and hands out producer ids. It
+// corresponds to Kafka's TransactionCoordinator and TransactionStateManager. It is internal to
+// Minnow and may change in any release.
 //
-// Each partition of __transaction_state has one state machine, which holds the
-// transactional ids that hash to it. An id moves through these states, and each
-// move is a record that is committed before anyone hears of it:
+// Each partition of __transaction_state has one state machine, which owns the transactional
+// ids that hash to it. An id moves through these states. Each transition is a record, which is
+// committed before the client gets a response:
 //
 //	Empty ──► Ongoing ──► PrepareCommit ──► CompleteCommit ──► Ongoing or Empty
 //	                 └──► PrepareAbort  ──► CompleteAbort  ──► Ongoing or Empty
 //
 // Invariants:
 //
-//   - A committed Prepare record is the decision. No marker is written before
-//     it, and whichever coordinator loads it goes on writing markers until every
-//     partition has one.
-//   - The next transaction begins only after the Complete record, which follows
-//     the last attempt to write the markers. A partition refuses the earlier
-//     attempts from then on, so a late marker cannot end a later transaction.
-//   - For one producer id the epoch never falls. The highest epoch is kept back
-//     for fencing, and a producer that would need it gets a new id.
+//   - A committed Prepare record decides the transaction's outcome. No marker is written
+//     before it. Any coordinator that loads it keeps writing markers until every partition has one.
+//   - The next transaction begins only after the Complete record, which follows the last
+//     attempt to write the markers. From then on a partition rejects earlier attempts, so a
+//     delayed marker cannot end a later transaction.
+//   - The epoch of a producer id never decreases. The highest epoch is reserved for fencing,
+//     and a producer that would need it gets a new producer id.
 //
-// Both of Kafka's transaction protocols are served, and a request's version says
-// which it speaks. Version 2 raises the epoch at the end of every transaction.
+// Both versions of Kafka's transaction protocol are supported, and the version of a request
+// selects one. Version 2 (KIP-890) increases the epoch at the end of every transaction.
+// fencing.go explains how zombie producers are fenced.
 //
 // Service is safe for concurrent use.
 package txn

@@ -2,14 +2,13 @@ package txn
 
 import (
 	"context"
-	"math"
 
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// endTransaction commits or aborts. Its reply is an outcome, with the producer
-// that is to begin the next transaction.
+// endTransaction is an EndTxn request. Its reply has the producer id and epoch for the next
+// transaction.
 type endTransaction struct {
 	id       string
 	producer producer
@@ -17,7 +16,8 @@ type endTransaction struct {
 	protocol int16
 }
 
-// writeMarkers is the effect that ends a transaction in all its partitions.
+// writeMarkers is the effect that writes a transaction's commit or abort marker to all its
+// partitions.
 type writeMarkers struct {
 	id               string
 	transaction      transaction
@@ -37,48 +37,47 @@ func markersWritten(id string) input { return input{handle: func(s *step) { s.co
 
 func (request endTransaction) handle(s *step) {
 	t, known := s.transactions[request.id]
-	switch {
+	switch code := t.checkProducer(request.producer); {
 	case !known:
 		s.refuse(errcode.InvalidProducerIDMapping)
 	case request.protocol == protocolEpochBump:
 		s.endWithEpochBump(request, t)
-	case request.producer.id != t.producer.id:
-		s.refuse(errcode.InvalidProducerIDMapping)
-	case request.producer.epoch != t.producer.epoch:
-		s.refuse(errcode.ProducerFenced)
+	case code != errcode.None:
+		s.refuse(code)
 	case t.state == ongoing:
 		s.end(request, t)
 	default:
-		s.repeatEnd(request, t)
+		s.answerRetriedEnd(request, t)
 	}
 }
 
-// endWithEpochBump tells a repeated request from a new one by its epoch, which
-// the first attempt left behind.
+// endWithEpochBump handles EndTxn in protocol version 2 (KIP-890). Ending a transaction
+// increases the epoch, so a retry is recognized by its epoch being one behind.
 func (s *step) endWithEpochBump(request endTransaction, t transaction) {
 	isCurrent := request.producer == t.producer
 	followsBump := request.producer.id == t.producer.id && int(request.producer.epoch)+1 == int(t.producer.epoch)
 	followsNewID := request.producer == producer{t.previousID, lastUsableEpoch} && t.producer.epoch == 0
 	switch {
 	case t.isEnding():
-		s.repeatEnd(request, t)
+		s.answerRetriedEnd(request, t)
 	case request.producer.id != t.producer.id && !followsNewID:
 		s.refuse(errcode.InvalidProducerIDMapping)
 	case (followsBump || followsNewID) && t.isComplete():
-		s.repeatEnd(request, t)
+		s.answerRetriedEnd(request, t)
 	case !isCurrent:
 		s.refuse(errcode.ProducerFenced)
 	case t.state == ongoing || !request.commit:
-		// A producer that cannot know whether its first write arrived aborts anyway.
+		// An abort is valid without an open transaction, because the producer may not know
+		// whether its first write arrived.
 		s.end(request, t)
 	default:
 		s.refuse(errcode.InvalidTxnState)
 	}
 }
 
-// repeatEnd answers a request for a transaction that is not open. It is never
-// parked: by the time it woke, the next transaction might be the one it ended.
-func (s *step) repeatEnd(request endTransaction, t transaction) {
+// answerRetriedEnd answers an EndTxn for a transaction that is no longer open. The request is
+// never parked, because by the time it ran again it could end the next transaction.
+func (s *step) answerRetriedEnd(request endTransaction, t transaction) {
 	switch {
 	case t.isEnding():
 		s.refuse(errcode.ConcurrentTransactions)
@@ -90,35 +89,24 @@ func (s *step) repeatEnd(request endTransaction, t transaction) {
 }
 
 func (s *step) end(request endTransaction, t transaction) {
-	if decided, ok := s.decide(request.id, t, request.commit, request.protocol); ok {
-		s.accept(decided.successor())
+	if decided, ok := s.prepareEnd(request.id, t, request.commit, request.protocol); ok {
+		s.accept(decided.nextProducer())
 	}
 }
 
-// fence aborts an ongoing transaction under a higher epoch, which shuts out its
-// producer. It reports false if it has to wait for a producer id.
-func (s *step) fence(id string, t transaction) bool {
-	protocol := int16(protocolEpochBump)
-	if s.clusterProtocol() < protocolEpochBump {
-		protocol = protocolClassic
-		t.producer.epoch, t.previousEpoch = nextEpoch(t.producer.epoch), noEpoch
-	}
-	_, ok := s.decide(id, t, false, protocol)
-	return ok
-}
-
-// decide records the outcome and asks for the markers. It reports false if it
-// has to wait for a producer id.
-func (s *step) decide(id string, t transaction, commit bool, protocol int16) (transaction, bool) {
+// prepareEnd writes the PrepareCommit or PrepareAbort record, and requests the markers. It
+// returns false if it must first wait for a new producer id.
+func (s *step) prepareEnd(id string, t transaction, commit bool, protocol int16) (transaction, bool) {
 	if t.state != ongoing {
 		t.startedMillis = s.now.Data.UnixMilli()
 	}
 	if commit {
-		t = t.become(prepareCommit, s.now)
+		t = t.withState(prepareCommit, s.now)
 	} else {
-		t = t.become(prepareAbort, s.now)
+		t = t.withState(prepareAbort, s.now)
 	}
-	if t.protocol = protocol; protocol == protocolEpochBump {
+	t.protocol = protocol
+	if protocol == protocolEpochBump {
 		if t.producer.epoch >= lastUsableEpoch {
 			nextID, ok := s.freshID()
 			if !ok {
@@ -133,11 +121,8 @@ func (s *step) decide(id string, t transaction, commit bool, protocol int16) (tr
 	return t, true
 }
 
-// nextEpoch stops at the highest epoch, which only a client that guessed it can hold.
-func nextEpoch(epoch int16) int16 { return min(epoch, math.MaxInt16-1) + 1 }
-
-// successor returns the producer that holds the id once t is complete.
-func (t transaction) successor() producer {
+// nextProducer returns the producer id and epoch that apply once t is complete.
+func (t transaction) nextProducer() producer {
 	if t.nextID != noProducerID {
 		return producer{t.nextID, 0}
 	}
@@ -148,27 +133,30 @@ func (s *step) writeMarkers(id string, t transaction) {
 	s.output.Effects = append(s.output.Effects, writeMarkers{id: id, transaction: t, coordinatorEpoch: s.epoch})
 }
 
-// resumeEnding commits the decision again before it asks for the markers. Another
-// replica may hold a Complete record that the last coordinator never committed.
-// Were it elected next, it would begin the next transaction with this coordinator's
-// markers still on their way. A record committed in this epoch rules that out.
+// resumeEnding continues a transaction that was loaded in a Prepare state. It writes the
+// Prepare record again before it requests the markers. Another replica may have a Complete
+// record that the previous coordinator never committed. If that replica were elected next, it
+// would start the next transaction while this coordinator's markers are still in flight.
+// Committing a record in this leader epoch rules that out.
 func (s *step) resumeEnding(id string) {
 	t := s.transactions[id]
 	s.write(id, t)
 	s.writeMarkers(id, t)
 }
 
+// complete writes the Complete record once all markers are written, and resumes the requests
+// that waited for it.
 func (s *step) complete(id string) {
 	t := s.transactions[id]
 	switch t.state {
 	case prepareCommit:
-		t = t.become(completeCommit, s.now)
+		t = t.withState(completeCommit, s.now)
 	case prepareAbort:
-		t = t.become(completeAbort, s.now)
+		t = t.withState(completeAbort, s.now)
 	default:
 		return
 	}
-	t.producer, t.nextID, t.partitions = t.successor(), noProducerID, nil
+	t.producer, t.nextID, t.partitions = t.nextProducer(), noProducerID, nil
 	s.write(id, t)
 	s.wake(id)
 }

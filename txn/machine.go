@@ -10,8 +10,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// maxIDsPerPartition bounds a machine's memory against producers that never use
-// the same transactional id twice.
+// maxIDsPerPartition bounds a machine's memory, in case producers use a new transactional id
+// every time.
 const maxIDsPerPartition = 1 << 20
 
 // machine is the coordinator of one partition of __transaction_state.
@@ -21,7 +21,7 @@ type machine struct {
 	// clusterProtocol returns the cluster's transaction.version.
 	clusterProtocol func() int16
 
-	// transactions is the durable state. All below it is rebuilt on a load.
+	// transactions is the durable state. The fields below it are rebuilt on each load.
 	transactions map[string]transaction
 
 	epoch int32
@@ -29,11 +29,11 @@ type machine struct {
 	deadlines map[string]time.Time
 	// parked holds inputs that wait for a transaction's markers, oldest first.
 	parked []parkedInput
-	// ready holds inputs for Tick to handle. Each needs a step of its own, to see
-	// the records of the one before.
+	// ready holds the inputs that Tick will handle. Each needs its own step, so that it sees
+	// the records of the previous one.
 	ready      []input
 	readySince time.Time
-	// The next sweeps, or zero while there is nothing to sweep.
+	// When the next sweeps are due. Each is zero while there is nothing to sweep.
 	nextTimeoutSweep, nextExpirySweep time.Time
 }
 
@@ -107,7 +107,7 @@ type step struct {
 // Apply implements coord.Machine.
 func (m *machine) Apply(record coord.Record) error {
 	if record.Transaction != nil {
-		return nil // A marker that an earlier release wrote here. It ends nothing.
+		return nil // Earlier releases could write a marker to this topic. It has no effect.
 	}
 	id, err := decodeKey(record.Key)
 	if err != nil {

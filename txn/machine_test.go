@@ -166,7 +166,7 @@ func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(c
 func (s *simulation) sendARequest() {
 	id := pick(s.rng, "old", "x", "y")
 	t := s.machine.transactions[id]
-	held := pick(s.rng, t.producer, t.producer, t.producer, t.successor(),
+	held := pick(s.rng, t.producer, t.producer, t.producer, t.nextProducer(),
 		producer{t.producer.id, t.producer.epoch - 1}, producer{t.previousID, lastUsableEpoch}, producer{t.producer.id + 1, 0})
 	protocol := pick[int16](s.rng, protocolClassic, protocolEpochBump)
 	add := addPartitions{id, held, partitionSet{{pick(s.rng, "a", "b"), s.rng.Int32N(3)}}, protocol, s.rng.IntN(5) == 0}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -16,13 +17,14 @@ const (
 	maxMarkerRetryDelay = 5 * time.Second
 )
 
-// deliverMarkers returns true once every partition that still exists has the
-// marker, and false if ctx ends first. It never gives up by itself: the outcome
-// is decided, and consumers of a partition without the marker cannot advance.
+// deliverMarkers writes a transaction's marker to its partitions, like Kafka's
+// TransactionMarkerChannelManager. It returns true once every partition that still exists has
+// the marker, and false if ctx ends first. It retries without limit, because the outcome is
+// already decided, and read_committed consumers cannot get past a missing marker.
 func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool {
 	remaining := slices.Clone(effect.transaction.partitions)
-	reported := false
-	for delay := minMarkerRetryDelay; ctx.Err() == nil; delay = min(2*delay, maxMarkerRetryDelay) {
+	retry, reported := backoff.Backoff{Min: minMarkerRetryDelay, Max: maxMarkerRetryDelay}, false
+	for ctx.Err() == nil {
 		remaining = slices.DeleteFunc(remaining, func(p protocol.TopicPartition) bool { return !s.exists(p) || !TakesTransactions(p.Topic) })
 		if len(remaining) == 0 {
 			return true
@@ -31,7 +33,7 @@ func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool 
 		remaining = slices.DeleteFunc(remaining, func(p protocol.TopicPartition) bool {
 			code, answered := codes[p]
 			if code == errcode.InvalidProducerEpoch {
-				// No retry can succeed, and waiting would lock the transactional id for good.
+				// No retry can succeed, and waiting would block the transactional id for ever.
 				s.config.Logger.Warn("a partition has seen a later epoch of the producer, and gets no marker",
 					"transactional_id", effect.id, "topic", p.Topic, "partition", p.Partition)
 				return true
@@ -41,6 +43,7 @@ func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool 
 		if len(remaining) == 0 {
 			return true
 		}
+		delay := retry.Next()
 		if first := remaining[0]; delay == maxMarkerRetryDelay && !reported {
 			reported = true
 			cause := "its leader does not answer"
@@ -50,10 +53,7 @@ func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool 
 			s.config.Logger.Warn("cannot write a transaction's marker; still trying", "transactional_id", effect.id,
 				"topic", first.Topic, "partition", first.Partition, "error", cause)
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-		}
+		_ = backoff.Sleep(ctx, delay)
 	}
 	return false
 }

@@ -1,7 +1,6 @@
 package txn
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -30,12 +29,12 @@ const (
 	// lastUsableEpoch is the highest epoch that a producer is given.
 	lastUsableEpoch = math.MaxInt16 - 1
 
-	// Protocol versions, as records and markers spell them.
+	// The versions of the transaction protocol, as stored in records and markers.
 	protocolClassic   = 0
 	protocolEpochBump = 2
 )
 
-// producer is one incarnation of a transactional id.
+// producer is a producer id and epoch, which together identify one instance of a producer.
 type producer struct {
 	id    int64
 	epoch int16
@@ -43,21 +42,17 @@ type producer struct {
 
 func noProducer() producer { return producer{noProducerID, noEpoch} }
 
-func comparePartitions(a, b protocol.TopicPartition) int {
-	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-}
-
-// partitionSet is sorted, has no repeats, and is never changed in place.
+// partitionSet is a sorted list without duplicates. It is never modified in place.
 type partitionSet []protocol.TopicPartition
 
 func (s partitionSet) with(more ...protocol.TopicPartition) partitionSet {
 	union := slices.Concat(s, more)
-	slices.SortFunc(union, comparePartitions)
+	slices.SortFunc(union, protocol.TopicPartition.Compare)
 	return slices.Compact(union)
 }
 
 func (s partitionSet) contains(member protocol.TopicPartition) bool {
-	_, found := slices.BinarySearchFunc(s, member, comparePartitions)
+	_, found := slices.BinarySearchFunc(s, member, protocol.TopicPartition.Compare)
 	return found
 }
 
@@ -75,16 +70,18 @@ func (s partitionSet) byTopic(yield func(topic string, partitions []int32) bool)
 	}
 }
 
-// transaction is all that is stored about a transactional id.
+// transaction is the stored state of a transactional id, like Kafka's TransactionMetadata.
 type transaction struct {
 	producer producer
-	// previousID is the producer id in the record before this one. It differs
-	// from producer.id only just after the epochs ran out.
+	// previousID is the producer id of the previous record. It differs from producer.id only
+	// just after the epoch reached its maximum.
 	previousID int64
-	// nextID takes over once this transaction is complete, if the epochs have run out.
+	// nextID replaces the producer id once this transaction is complete. It is set only if the
+	// epoch reached its maximum.
 	nextID int64
-	// previousEpoch may be exchanged for the current one, by a producer that
-	// never heard of the last bump. It is noEpoch once a new producer has started.
+	// previousEpoch is the epoch before the last increase. A producer that missed the response
+	// may retry with it, and gets the current epoch (KIP-360). It is noEpoch once a new
+	// instance has started.
 	previousEpoch int16
 
 	state         kmsg.TransactionState
@@ -102,8 +99,8 @@ func (t transaction) isComplete() bool { return t.state == completeCommit || t.s
 
 func (t transaction) isIdle() bool { return t.state == empty || t.isComplete() }
 
-// become returns t as the start of its next record.
-func (t transaction) become(state kmsg.TransactionState, now coord.Time) transaction {
+// withState returns a copy of t in a new state, as the basis for its next record.
+func (t transaction) withState(state kmsg.TransactionState, now coord.Time) transaction {
 	t.state, t.previousID, t.updatedMillis = state, t.producer.id, now.Data.UnixMilli()
 	return t
 }
@@ -111,9 +108,9 @@ func (t transaction) become(state kmsg.TransactionState, now coord.Time) transac
 const (
 	keyVersion   = 0
 	valueVersion = 1
-	// previousEpochTag is a tagged field of Minnow's own, which Kafka's readers
-	// skip. Kafka keeps that epoch only in memory, and so fences a producer whose
-	// retry straddles a restart.
+	// previousEpochTag is a tagged field that Minnow adds, and that Kafka's tools skip. Kafka
+	// keeps the previous epoch only in memory, so it wrongly fences a producer that retries
+	// across a restart.
 	previousEpochTag = 10_000
 
 	// maxIDBytes is the longest string that a record's key can hold.

@@ -12,20 +12,21 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// The request versions at which something changes.
+// The first request versions with each change of behaviour.
 const (
 	// PRODUCER_FENCED replaces INVALID_PRODUCER_EPOCH.
-	initKnowsFenced  = 4
-	othersKnowFenced = 2
-	addIsFromBrokers = 4
-	endBumpsTheEpoch = 5
+	initFencedVersion     = 4
+	fencedVersion         = 2
+	addFromBrokersVersion = 4
+	endEpochBumpVersion   = 5
 )
 
-// InitProducerID answers the request of that name.
+// InitProducerID returns a producer id and epoch. With a transactional id, it also fences that
+// id's earlier producers.
 func (s *Service) InitProducerID(ctx context.Context, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
 	result := s.initProducer(ctx, request)
 	response := kmsg.NewPtrInitProducerIDResponse()
-	response.ErrorCode = fencedAs(result.code, request.Version >= initKnowsFenced)
+	response.ErrorCode = fencedCode(result.code, request.Version >= initFencedVersion)
 	response.ProducerID, response.ProducerEpoch = result.producer.id, result.producer.epoch
 	return response
 }
@@ -46,11 +47,12 @@ func (s *Service) initProducer(ctx context.Context, request *kmsg.InitProducerID
 	return s.update(ctx, *id, initProducer{id: *id, timeoutMillis: timeoutMillis, held: held}.handle)
 }
 
-// AddPartitionsToTxn answers the request of that name: a producer's up to
-// version 3, and from version 4 a partition leader's, which may only verify.
+// AddPartitionsToTxn adds partitions to a transaction. Up to version 3 the request comes from a
+// producer. From version 4 it comes from a partition's leader, which may ask only for
+// verification (KIP-890).
 func (s *Service) AddPartitionsToTxn(ctx context.Context, request *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
 	response := kmsg.NewPtrAddPartitionsToTxnResponse()
-	if request.Version < addIsFromBrokers {
+	if request.Version < addFromBrokersVersion {
 		response.Topics = s.addForProducer(ctx, request)
 	} else {
 		for _, entry := range request.Transactions {
@@ -75,7 +77,7 @@ func (s *Service) addForProducer(ctx context.Context, request *kmsg.AddPartition
 	for _, topic := range s.add(ctx, add, topics, false) {
 		result := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
 		for _, partition := range topic.Partitions {
-			partition.ErrorCode = fencedAs(partition.ErrorCode, request.Version >= othersKnowFenced)
+			partition.ErrorCode = fencedCode(partition.ErrorCode, request.Version >= fencedVersion)
 			result.Partitions = append(result.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(partition))
 		}
 		results = append(results, result)
@@ -93,9 +95,9 @@ func (s *Service) addForLeader(ctx context.Context, entry kmsg.AddPartitionsToTx
 	return kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: entry.TransactionalID, Topics: s.add(ctx, add, entry.Topics, true)}
 }
 
-// add adds all of the topics' partitions or none, or verifies them. As in Kafka,
-// one code for all follows the request's list, repeats included, while codes that
-// can differ name each partition once.
+// add adds all the partitions or none, or only verifies them. The response has the same shape
+// as Kafka's. If all partitions get the same code, it repeats the request's list, including
+// duplicates. If the codes can differ, it lists each partition once.
 func (s *Service) add(ctx context.Context, request addPartitions, topics []topicToAdd, allowOffsets bool) []addedTopic {
 	for _, topic := range topics {
 		request.partitions = appendPartitions(request.partitions, topic.Topic, topic.Partitions)
@@ -106,16 +108,16 @@ func (s *Service) add(ctx context.Context, request addPartitions, topics []topic
 		distinct = append(distinct, topicToAdd{Topic: topic, Partitions: partitions})
 	}
 
-	faults := map[protocol.TopicPartition]int16{}
+	errorCodes := map[protocol.TopicPartition]int16{}
 	for _, p := range request.partitions {
 		if !TakesTransactions(p.Topic) || !allowOffsets && p.Topic == metadata.OffsetsTopic {
-			faults[p] = errcode.TopicAuthorizationFailed
+			errorCodes[p] = errcode.TopicAuthorizationFailed
 		} else if !s.exists(p) {
-			faults[p] = errcode.UnknownTopicOrPartition
+			errorCodes[p] = errcode.UnknownTopicOrPartition
 		}
 	}
-	if len(faults) > 0 {
-		return addedTopics(distinct, func(p protocol.TopicPartition) int16 { return cmp.Or(faults[p], errcode.OperationNotAttempted) })
+	if len(errorCodes) > 0 {
+		return addedTopics(distinct, func(p protocol.TopicPartition) int16 { return cmp.Or(errorCodes[p], errcode.OperationNotAttempted) })
 	}
 
 	reply := s.update(ctx, request.id, request.handle)
@@ -141,7 +143,7 @@ func addedTopics(topics []topicToAdd, codeOf func(protocol.TopicPartition) int16
 	return results
 }
 
-// AddOffsetsToTxn answers the request of that name.
+// AddOffsetsToTxn adds a group's partition of __consumer_offsets to a transaction.
 func (s *Service) AddOffsetsToTxn(ctx context.Context, request *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
 	count := cmp.Or(s.config.Cluster.PartitionCount(metadata.OffsetsTopic), s.config.Policy.OffsetsPartitions)
 	result := s.update(ctx, request.TransactionalID, addPartitions{
@@ -151,26 +153,27 @@ func (s *Service) AddOffsetsToTxn(ctx context.Context, request *kmsg.AddOffsetsT
 		protocol:   protocolClassic,
 	}.handle)
 	response := kmsg.NewPtrAddOffsetsToTxnResponse()
-	response.ErrorCode = fencedAs(result.code, request.Version >= othersKnowFenced)
+	response.ErrorCode = fencedCode(result.code, request.Version >= fencedVersion)
 	return response
 }
 
-// EndTxn answers the request of that name once the outcome is committed. The
-// markers follow.
+// EndTxn commits or aborts a transaction. It returns once the Prepare record is committed, and
+// the markers are written afterwards.
 func (s *Service) EndTxn(ctx context.Context, request *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
 	end := endTransaction{id: request.TransactionalID, producer: producer{request.ProducerID, request.ProducerEpoch}, commit: request.Commit}
-	if request.Version >= endBumpsTheEpoch {
+	if request.Version >= endEpochBumpVersion {
 		end.protocol = protocolEpochBump
 	}
 	result := s.update(ctx, end.id, end.handle)
 	response := kmsg.NewPtrEndTxnResponse()
-	response.ErrorCode = fencedAs(result.code, request.Version >= othersKnowFenced)
+	response.ErrorCode = fencedCode(result.code, request.Version >= fencedVersion)
 	response.ProducerID, response.ProducerEpoch = result.producer.id, result.producer.epoch
 	return response
 }
 
-// fencedAs spells PRODUCER_FENCED the old way for clients that predate it.
-func fencedAs(code int16, knowsFenced bool) int16 {
+// fencedCode replaces PRODUCER_FENCED with INVALID_PRODUCER_EPOCH for clients from before
+// KIP-588.
+func fencedCode(code int16, knowsFenced bool) int16 {
 	if code == errcode.ProducerFenced && !knowsFenced {
 		return errcode.InvalidProducerEpoch
 	}

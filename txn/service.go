@@ -14,7 +14,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Cluster is what the coordinator needs to know of the metadata.
+// Cluster is the metadata that the coordinator needs.
 type Cluster interface {
 	// PartitionCount returns zero for a topic that does not exist.
 	PartitionCount(topic string) int
@@ -30,10 +30,10 @@ type Policy struct {
 	MaxTimeout time.Duration
 	// IDExpiration is how long an idle transactional id is kept.
 	IDExpiration time.Duration
-	// How often to look for transactions that have timed out, and for idle ids.
+	// How often to look for timed-out transactions, and for idle transactional ids.
 	TimeoutSweepInterval, ExpirySweepInterval time.Duration
-	// OffsetsPartitions is how many partitions __consumer_offsets will have, for
-	// as long as it does not exist.
+	// OffsetsPartitions is the configured partition count of __consumer_offsets. It is used
+	// only until that topic exists.
 	OffsetsPartitions int
 	// DataClock measures ages across jumps of the wall clock. It may be nil.
 	DataClock *dataclock.Clock
@@ -43,9 +43,8 @@ type Policy struct {
 type Config struct {
 	Cluster Cluster
 	Policy  Policy
-	// WriteMarkers takes a request to the leaders of its partitions, and returns
-	// once they have committed the markers or failed to. A partition that the
-	// response leaves out is tried again.
+	// WriteMarkers sends a request to the leaders of its partitions, and returns once each has
+	// committed the marker or failed. A partition that is missing from the response is retried.
 	WriteMarkers func(context.Context, *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse
 	// DataClock defaults to the wall clock.
 	DataClock *dataclock.Clock
@@ -78,10 +77,11 @@ func New(config Config) *Service {
 // __transaction_state it leads.
 func (s *Service) Shards() *coord.Shards[*machine, effect] { return s.shards }
 
-// Close returns once no more markers are being written.
+// Close stops the coordinator, and returns once no more markers are being written.
 func (s *Service) Close() { s.shards.Close() }
 
-// nextProducerID returns noProducerID if the controller has none to give now.
+// nextProducerID returns a new producer id, or noProducerID if the controller cannot be
+// reached.
 func (s *Service) nextProducerID(ctx context.Context) int64 {
 	id, err := s.ids.next(ctx)
 	if err != nil {

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// markerWait is how long a request waits for the last transaction's
-	// markers before it is told to retry. They take about one sync, and a client's
-	// back-off takes far longer.
+	// markerWait is how long a request waits for the previous transaction's markers before it
+	// gets CONCURRENT_TRANSACTIONS. Writing them takes about one fsync, and a client's retry
+	// backoff is much longer.
 	markerWait = 500 * time.Millisecond
 
 	// maxExpiryBatchBytes keeps a batch of tombstones well under any batch limit.
 	maxExpiryBatchBytes = 64 << 10
-	// tombstoneOverheadBytes is more than a tombstone takes beyond its id.
+	// tombstoneOverheadBytes is an upper bound on a tombstone's size, not counting its id.
 	tombstoneOverheadBytes = 32
 )
 
@@ -40,7 +40,7 @@ func (s *Service) ExpireIDs(ctx context.Context) {
 // expireOneBatch deletes one batch of idle ids, and replies whether there were any.
 func (m *machine) expireOneBatch(now coord.Time, ticket coord.Ticket[bool]) output {
 	due := m.idleIDs(now)
-	return output{Records: m.tombstonesOfExpired(now, due[:batchOf(due)]), Replies: []coord.Reply{ticket.With(len(due) > 0)}}
+	return output{Records: m.tombstonesOfExpired(now, due[:idsPerBatch(due)]), Replies: []coord.Reply{ticket.With(len(due) > 0)}}
 }
 
 // Deadline implements coord.Machine.
@@ -79,7 +79,8 @@ func (m *machine) enqueue(now coord.Time, next input) {
 	m.ready, m.readySince = append(m.ready, next), now.Monotonic
 }
 
-// awaitMarkers holds the request until id's transaction is complete.
+// awaitMarkers parks the request until id's transaction is complete, unless it has already
+// waited once.
 func (s *step) awaitMarkers(id string) {
 	if s.input.wasParked {
 		s.refuse(errcode.ConcurrentTransactions)
@@ -94,6 +95,7 @@ func (m *machine) park(now coord.Time, id string, waiting input) {
 	m.parked = append(m.parked, parkedInput{id: id, input: waiting, until: now.Monotonic.Add(markerWait)})
 }
 
+// wake schedules the parked inputs of a transactional id.
 func (s *step) wake(id string) {
 	s.parked = slices.DeleteFunc(s.parked, func(parked parkedInput) bool {
 		if parked.id == id {
@@ -128,14 +130,15 @@ func (m *machine) sweepTimeouts(now coord.Time) {
 	for _, id := range due {
 		m.enqueue(now, input{handle: func(s *step) { s.abortIfTimedOut(id) }})
 	}
-	if m.nextTimeoutSweep = (time.Time{}); len(m.deadlines) > 0 {
+	m.nextTimeoutSweep = time.Time{}
+	if len(m.deadlines) > 0 {
 		m.nextTimeoutSweep = now.Monotonic.Add(m.policy.TimeoutSweepInterval)
 	}
 }
 
 func (s *step) abortIfTimedOut(id string) {
 	if t := s.transactions[id]; t.state == ongoing && isDue(s.deadlines[id], s.now) {
-		s.fence(id, t)
+		s.abortAndFence(id, t)
 	}
 }
 
@@ -149,8 +152,8 @@ func (m *machine) idleIDs(now coord.Time) (due []string) {
 	return due
 }
 
-// batchOf returns for how many of the ids one batch has the tombstones.
-func batchOf(ids []string) (count int) {
+// idsPerBatch returns how many of the ids have tombstones that fit in one batch.
+func idsPerBatch(ids []string) (count int) {
 	for size := 0; count < len(ids) && size < maxExpiryBatchBytes; count++ {
 		size += len(ids[count]) + tombstoneOverheadBytes
 	}
@@ -159,11 +162,12 @@ func batchOf(ids []string) (count int) {
 
 func (m *machine) sweepIdleIDs(now coord.Time) {
 	for due := m.idleIDs(now); len(due) > 0; {
-		batch := due[:batchOf(due)]
+		batch := due[:idsPerBatch(due)]
 		m.enqueue(now, input{handle: func(s *step) { s.output.Records = s.tombstonesOfExpired(s.now, batch) }})
 		due = due[len(batch):]
 	}
-	if m.nextExpirySweep = (time.Time{}); len(m.transactions) > 0 {
+	m.nextExpirySweep = time.Time{}
+	if len(m.transactions) > 0 {
 		m.nextExpirySweep = now.Monotonic.Add(m.policy.ExpirySweepInterval)
 	}
 }
@@ -187,7 +191,7 @@ func isDue(deadline time.Time, now coord.Time) bool {
 	return !deadline.IsZero() && !deadline.After(now.Monotonic)
 }
 
-// earlier takes zero for never.
+// earlier returns the earlier of two deadlines. Zero means no deadline.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

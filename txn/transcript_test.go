@@ -24,7 +24,7 @@ import (
 //	offsets VERSION ID PRODUCER GROUP             wait DURATION
 //	commit|abort VERSION ID PRODUCER              restart
 //
-// The commands of script.change alter the coordinator's surroundings.
+// The commands of script.change alter the coordinator's environment.
 func TestTranscripts(t *testing.T) {
 	coordtest.Transcripts(t, func(t *testing.T, transcript string) (played string) {
 		synctest.Test(t, func(t *testing.T) { played = play(t, transcript) })
@@ -57,7 +57,8 @@ func play(t *testing.T, transcript string) string {
 			continue
 		}
 		out.WriteString(line)
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			for _, event := range s.run(line) {
 				out.WriteString("  " + event + "\n")
 			}
@@ -184,7 +185,7 @@ func (s *script) request(command string, args []string) func() string {
 		request := &kmsg.EndTxnRequest{Version: int16(s.number(args[0])), TransactionalID: args[1], ProducerID: held.id, ProducerEpoch: held.epoch, Commit: command == "commit"}
 		return func() string {
 			response := service.EndTxn(ctx, request)
-			if request.Version < endBumpsTheEpoch {
+			if request.Version < endEpochBumpVersion {
 				return errcode.Name(response.ErrorCode)
 			}
 			return formatOutcome(response.ErrorCode, response.ProducerID, response.ProducerEpoch)

@@ -165,7 +165,7 @@ func formatRecord(record coord.Record) string {
 
 func formatPartitions(partitions []protocol.TopicPartition) string {
 	var text strings.Builder
-	for _, p := range slices.SortedFunc(slices.Values(partitions), comparePartitions) {
+	for _, p := range slices.SortedFunc(slices.Values(partitions), protocol.TopicPartition.Compare) {
 		fmt.Fprintf(&text, " %s-%d", p.Topic, p.Partition)
 	}
 	return text.String()

@@ -13,7 +13,7 @@ import (
 )
 
 // This is the broker's side of elections by log comparison, which
-// metadata/log_comparison.go explains.
+// metadata/controller/log_comparison.go explains.
 
 const (
 	// reportInterval is how often a log is reported again, until the controller acts.

@@ -13,68 +13,77 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Permit returns why a client may not read a topic, or nil.
+// Permit returns an error if the client is not authorized to read a topic.
 type Permit func(topicID protocol.TopicID) error
 
-// receipts is the acknowledgements of one request, by partition.
-type receipts map[protocol.TopicIDPartition]*receipt
+// requestAcks holds the acknowledgements of one request, by partition.
+type requestAcks map[protocol.TopicIDPartition]*partitionAcks
 
-type receipt struct {
+type partitionAcks struct {
 	acknowledgements []window.Acknowledgement
-	// stored, unless it is nil, will bring the outcome that belongs in err.
+	// stored, if not nil, delivers the result of the write to the store, which then becomes
+	// err.
 	stored <-chan error
 	err    error
 }
 
-func (r receipts) add(id protocol.TopicIDPartition, first, last int64, verdicts []int8) {
+func (r requestAcks) add(id protocol.TopicIDPartition, first, last int64, types []int8) {
 	if r[id] == nil {
-		r[id] = &receipt{}
+		r[id] = &partitionAcks{}
 	}
 	r[id].acknowledgements = append(r[id].acknowledgements,
-		window.Acknowledgement{Extent: window.Extent{First: first, Last: last}, Verdicts: verdicts})
+		window.Acknowledgement{OffsetRange: window.OffsetRange{First: first, Last: last}, Types: types})
 }
 
-// apply takes the acknowledgements into the windows. The caller holds mu.
-func (r receipts) apply(n *session, mayRenew bool, limits window.Limits, permit Permit) {
-	now := time.Now()
-	for id, receipt := range r {
-		if receipt.err = permit(id.TopicID); receipt.err != nil {
-			continue
-		}
-		if _, _, receipt.err = n.group.service.leaderOf(id); receipt.err != nil {
-			continue
-		}
-		if receipt.err = window.Check(receipt.acknowledgements, mayRenew); receipt.err != nil {
-			continue
-		}
-		p := n.group.current(id)
-		if p == nil {
-			receipt.err = errcode.New(errcode.UnknownTopicOrPartition, "the group has not fetched from the partition under its present leader")
-			continue
-		}
-		var renewalsOnly bool
-		if renewalsOnly, receipt.err = p.window.Acknowledge(n.member, receipt.acknowledgements, now, limits); receipt.err != nil {
-			continue
-		}
-		// Even what changes nothing may repeat a change that is not yet stored.
-		if p.scheduleExpiry(); !renewalsOnly {
-			receipt.stored = p.commit()
+// apply applies the acknowledgements to the windows. The caller holds mu.
+func (r requestAcks) apply(n *session, mayRenew bool, limits window.Limits, permit Permit) {
+	for id, acks := range r {
+		acks.err = permit(id.TopicID)
+		if acks.err == nil {
+			acks.stored, acks.err = n.acknowledge(id, acks.acknowledgements, mayRenew, limits)
 		}
 	}
 }
 
-// await waits until every receipt has its outcome.
-func (r receipts) await(ctx context.Context) {
-	for _, receipt := range r {
-		if receipt.stored != nil {
-			receipt.err = await(ctx, receipt.stored)
+// acknowledge applies a member's acknowledgements for one partition. stored is nil if
+// nothing has to be written.
+func (n *session) acknowledge(
+	id protocol.TopicIDPartition, acknowledgements []window.Acknowledgement, mayRenew bool, limits window.Limits,
+) (stored <-chan error, err error) {
+	if _, _, err := n.group.service.leaderOf(id); err != nil {
+		return nil, err
+	}
+	if err := window.Check(acknowledgements, mayRenew); err != nil {
+		return nil, err
+	}
+	p := n.group.current(id)
+	if p == nil {
+		return nil, errcode.New(errcode.UnknownTopicOrPartition, "the group has not fetched from the partition under its present leader")
+	}
+	renewalsOnly, err := p.window.Acknowledge(n.member, acknowledgements, time.Now(), limits)
+	if err != nil {
+		return nil, err
+	}
+	p.scheduleExpiry()
+	if renewalsOnly {
+		return nil, nil
+	}
+	// Wait for a write even if nothing changed: this may be a retry of a change that is not stored yet.
+	return p.commit(), nil
+}
+
+// await waits until every partition's acknowledgements are stored or have failed.
+func (r requestAcks) await(ctx context.Context) {
+	for _, acks := range r {
+		if acks.stored != nil {
+			acks.err = await(ctx, acks.stored)
 		}
 	}
 }
 
 // Acknowledge answers ShareAcknowledge.
 func (s *Service) Acknowledge(ctx context.Context, permit Permit, request *kmsg.ShareAcknowledgeRequest) *kmsg.ShareAcknowledgeResponse {
-	all := make(receipts)
+	all := make(requestAcks)
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
 			for _, b := range p.AcknowledgementBatches {
@@ -100,8 +109,8 @@ func (s *Service) Acknowledge(ctx context.Context, permit Permit, request *kmsg.
 	return response
 }
 
-func (s *Service) beginAcknowledge(request *kmsg.ShareAcknowledgeRequest, all receipts, permit Permit) (policy, error) {
-	if err := identify(request.GroupID, request.MemberID); err != nil {
+func (s *Service) beginAcknowledge(request *kmsg.ShareAcknowledgeRequest, all requestAcks, permit Permit) (policy, error) {
+	if err := checkIDs(request.GroupID, request.MemberID); err != nil {
 		return policy{}, err
 	}
 	current := s.policyOf(*request.GroupID)
@@ -111,7 +120,8 @@ func (s *Service) beginAcknowledge(request *kmsg.ShareAcknowledgeRequest, all re
 	if err != nil {
 		return policy{}, err
 	}
-	if all.apply(n, request.IsRenewAck, current.limits, permit); request.ShareSessionEpoch == closingEpoch {
+	all.apply(n, request.IsRenewAck, current.limits, permit)
+	if request.ShareSessionEpoch == closingEpoch {
 		n.end()
 	}
 	return current, nil

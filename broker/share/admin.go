@@ -14,21 +14,21 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Prepare gives a group state for those partitions of an assignment that have
-// none. The group's coordinator calls it before a member hears of the assignment.
+// Prepare initializes a group's state for the assigned partitions that have none. It is called
+// on the group's coordinator before a member is sent its assignment.
 func (s *Service) Prepare(ctx context.Context, group string, assigned []protocol.TopicIDPartition) error {
 	entries := make([]*store.Entry, len(assigned))
 	for i, id := range assigned {
 		entries[i] = &store.Entry{TopicIDPartition: id, Progress: store.Progress{Start: store.NoOffset}}
 	}
-	return s.inTurn(ctx, group, func() error {
+	return s.withGroupLock(ctx, group, func() error {
 		s.client.Create(ctx, group, entries)
 		return firstError(entries)
 	})
 }
 
-// DeleteState removes all the state of a share group without members. It goes
-// before the group itself, so that a new group of that name cannot inherit it.
+// DeleteState removes all the state of a share group that has no members. It is called before
+// the group itself is deleted, so that a new group with the same id cannot inherit the state.
 func (s *Service) DeleteState(ctx context.Context, group string) error {
 	return s.whileEmpty(ctx, group, false, func() error {
 		entries, err := s.list(ctx, group)
@@ -103,12 +103,12 @@ func (s *Service) DeleteOffsets(ctx context.Context, request *kmsg.DeleteShareGr
 	return response
 }
 
-// whileEmpty makes a change to a group that has no members.
+// whileEmpty runs change under the group's lock, if the group has no members.
 func (s *Service) whileEmpty(ctx context.Context, group string, create bool, change func() error) error {
 	if group == "" {
 		return errcode.New(errcode.InvalidGroupID, "the group id is empty")
 	}
-	return s.inTurn(ctx, group, func() error {
+	return s.withGroupLock(ctx, group, func() error {
 		empty, err := s.Groups.CheckShareGroup(ctx, group, create)
 		if err != nil {
 			return err
@@ -120,18 +120,19 @@ func (s *Service) whileEmpty(ctx context.Context, group string, create bool, cha
 	})
 }
 
-func (s *Service) inTurn(ctx context.Context, group string, work func() error) error {
-	turn := s.turns[coord.PartitionFor(group, len(s.turns))]
+func (s *Service) withGroupLock(ctx context.Context, group string, work func() error) error {
+	lock := s.groupLocks[coord.PartitionFor(group, len(s.groupLocks))]
 	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
+	case lock <- struct{}{}:
+		defer func() { <-lock }()
 		return work()
 	case <-ctx.Done():
 		return &errcode.Error{Code: errcode.CoordinatorNotAvailable}
 	}
 }
 
-// list is the store's List, except that asking does not create the store.
+// list returns a group's stored state. Unlike the client's List, it does not create the state
+// topic.
 func (s *Service) list(ctx context.Context, group string) ([]*store.Entry, error) {
 	if s.Image().Topic(metadata.ShareStateTopic) == nil {
 		return nil, nil
@@ -148,7 +149,7 @@ func firstError(entries []*store.Entry) error {
 	return nil
 }
 
-// partitionOf names a partition of a topic, which may be nil, if it exists.
+// partitionOf returns a partition's id, and whether it exists. topic may be nil.
 func partitionOf(topic *metadata.Topic, index int32) (protocol.TopicIDPartition, bool) {
 	return protocol.TopicIDPartition{TopicID: idOf(topic), Partition: index}, topic != nil && index >= 0 && int(index) < len(topic.Partitions)
 }

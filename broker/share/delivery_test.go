@@ -47,8 +47,8 @@ func (s *shareScript) want(line, answer string) {
 	}
 }
 
-// patiently makes a fetch wait for records that are sure to come.
-const patiently = " wait=60000"
+// longWait makes a fetch wait for records that are sure to come.
+const longWait = " wait=60000"
 
 func TestShareDeliveryFollowsItsTranscripts(t *testing.T) {
 	b := nodetest.Start(t, sharing()...)
@@ -74,7 +74,7 @@ func TestAnExpiredLockGoesToAWaitingMember(t *testing.T) {
 	s.want("config share.record.lock.duration.ms=1000", "NONE")
 	s.want("produce 2", "ok")
 	s.want("fetch a 0", "NONE lock=1000 | p0 0-1#1")
-	s.want("fetch b 0"+patiently, "NONE lock=1000 | p0 0-1#2")
+	s.want("fetch b 0"+longWait, "NONE lock=1000 | p0 0-1#2")
 	s.want("ack a 1 0-1:1", "NONE lock=1000 | p0 INVALID_RECORD_STATE")
 }
 
@@ -85,10 +85,10 @@ func TestAWaitingShareFetchIsWokenByRecordsAndByRoom(t *testing.T) {
 	s.want("fetch a 0", "NONE | p0")
 	s.want("fetch b 0", "NONE | p0")
 	var waiting sync.WaitGroup
-	waiting.Go(func() { s.want("fetch a 1"+patiently, "NONE | p0 0-99#1") })
+	waiting.Go(func() { s.want("fetch a 1"+longWait, "NONE | p0 0-99#1") })
 	s.want("produce 100 1", "ok")
 	waiting.Wait()
-	waiting.Go(func() { s.want("fetch b 1"+patiently, "NONE | p0 100-100#1") })
+	waiting.Go(func() { s.want("fetch b 1"+longWait, "NONE | p0 100-100#1") })
 	s.want("ack a 2 0-0:1", "NONE | p0")
 	waiting.Wait()
 }
@@ -111,7 +111,7 @@ func TestShareProgressSurvivesAPowerCut(t *testing.T) {
 	s.connect(b.Addr())
 	s.want("ack a 3 3-3:1", "SHARE_SESSION_NOT_FOUND lock=0")
 	// A delivery in progress is not counted, and "latest" is not chosen again.
-	s.want("fetch a 0 partitions=0,1"+patiently, "NONE | p0 3-3#1 5-5#2 7-7#1 | p1 0-0#1")
+	s.want("fetch a 0 partitions=0,1"+longWait, "NONE | p0 3-3#1 5-5#2 7-7#1 | p1 0-0#1")
 }
 
 func TestNothingIsDeliveredUntilTheStartIsStored(t *testing.T) {
@@ -176,10 +176,10 @@ func TestShareIsolationLevels(t *testing.T) {
 	s.want("fetch b 0 group=uncommitted", "NONE | p0 0-0#1")
 	end(kgo.TryAbort)
 	// Markers are delivered, and clients acknowledge them as gaps.
-	s.want("fetch a 1"+patiently, "NONE | p0 1-1#1")
+	s.want("fetch a 1"+longWait, "NONE | p0 1-1#1")
 	write()
 	end(kgo.TryCommit)
-	s.want("fetch a 2 1-1:0"+patiently, "NONE | p0 2-3#1")
+	s.want("fetch a 2 1-1:0"+longWait, "NONE | p0 2-3#1")
 	s.want("ack a 3 2-3:1,0", "NONE | p0")
 	s.want("describe", "NONE | p0 start=4 lag=0 epoch=0")
 }
@@ -229,7 +229,8 @@ func TestFiveShareConsumersAcceptEachRecordOnce(t *testing.T) {
 					record.Ack(kgo.AckAccept)
 					mu.Lock()
 					defer mu.Unlock()
-					if accepted[record.Offset]++; accepted[record.Offset] > 1 {
+					accepted[record.Offset]++
+					if accepted[record.Offset] > 1 {
 						t.Errorf("offset %d came back after it was accepted", record.Offset)
 					}
 					if len(accepted) == batches*batchRecords {

@@ -15,7 +15,7 @@ import (
 const (
 	// latestTimestamp asks ListOffsets for the high watermark.
 	latestTimestamp = -1
-	// unknownLag goes with a partition that the group has never fetched from.
+	// unknownLag is the lag of a partition that the group has never fetched from.
 	unknownLag = -1
 )
 
@@ -73,7 +73,7 @@ func (s *Service) describe(
 	return topics, nil
 }
 
-// topicsOf names the partitions of sorted entries, apart from those of deleted topics.
+// topicsOf groups sorted entries by topic name, leaving out deleted topics.
 func topicsOf(image *metadata.Image, entries []*store.Entry) (topics []kmsg.DescribeShareGroupOffsetsRequestGroupTopic) {
 	for _, e := range entries {
 		topic := image.TopicByID(e.TopicID)
@@ -88,12 +88,14 @@ func topicsOf(image *metadata.Image, entries []*store.Entry) (topics []kmsg.Desc
 	return topics
 }
 
-// highWatermarks asks the partitions' leaders, and sets Err in the entries of those that do not say.
+// highWatermarks gets the partitions' high watermarks from their leaders. It sets Err in each
+// entry for which it gets none.
 func (s *Service) highWatermarks(ctx context.Context, image *metadata.Image, entries map[protocol.TopicIDPartition]*store.Entry) map[protocol.TopicIDPartition]int64 {
 	ends, requests := make(map[protocol.TopicIDPartition]int64), make(map[int32]*kmsg.ListOffsetsRequest)
 	for id, e := range entries {
 		source, _, err := s.leaderOf(id)
-		if e.Err = err; err == nil {
+		e.Err = err
+		if err == nil {
 			ends[id] = source.Log().Offsets().HighWatermark
 			continue
 		}

@@ -15,32 +15,33 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// The acquire modes of ShareFetch.
+// The acquire modes of ShareFetch (KIP-1206).
 const (
 	wholeBatches = 0
 	exactCount   = 1
 )
 
-// suspensionCheckInterval is how often a waiting fetch looks whether the controller
-// has confirmed this broker again.
-const suspensionCheckInterval = 100 * time.Millisecond
+// leadershipCheckInterval is how often a waiting fetch checks whether this broker is certain of
+// its leadership again.
+const leadershipCheckInterval = 100 * time.Millisecond
 
 // fetch is one ShareFetch request.
 type fetch struct {
 	*Service
-	request  *kmsg.ShareFetchRequest
-	permit   Permit
-	memory   Memory
-	policy   policy
-	session  *session
-	receipts receipts
-	parts    []*part
+	request *kmsg.ShareFetchRequest
+	permit  Permit
+	memory  Memory
+	policy  policy
+	session *session
+	acks    requestAcks
+	parts   []*part
 	// denied has the partitions of the session that the client may not read.
 	denied []*part
-	// records and bytes are how much more the response has room for.
+	// records and bytes are the room left in the response.
 	records int64
 	bytes   int32
-	// heldBytes is what has been read for the response. missingBytes is set by a read that found no memory.
+	// heldBytes is the size of the data read for the response. missingBytes is the memory that
+	// a read needed and could not reserve.
 	heldBytes    int
 	missingBytes int64
 	// delivering is set once the response has a record.
@@ -54,7 +55,7 @@ type part struct {
 	partition    *partition
 
 	err error
-	// open is set if the group could have taken more records, had there been any.
+	// open is set if the group is allowed to acquire more records from the partition.
 	open       bool
 	batches    []byte
 	deliveries []window.Delivery
@@ -62,12 +63,12 @@ type part struct {
 
 // Fetch answers a ShareFetch that came on a connection.
 func (s *Service) Fetch(ctx context.Context, connection uint64, permit Permit, memory Memory, request *kmsg.ShareFetchRequest) *kmsg.ShareFetchResponse {
-	f := &fetch{Service: s, request: request, permit: permit, memory: memory, receipts: make(receipts)}
+	f := &fetch{Service: s, request: request, permit: permit, memory: memory, acks: make(requestAcks)}
 	deadline := time.NewTimer(time.Duration(request.MaxWaitMillis) * time.Millisecond)
 	defer deadline.Stop()
 	if err := f.begin(connection); err != nil {
 		if errcode.Of(err) == errcode.ShareSessionLimitReached {
-			// Clients ask again at once.
+			// Clients retry this error immediately, so wait before returning it.
 			select {
 			case <-deadline.C:
 			case <-ctx.Done():
@@ -79,12 +80,12 @@ func (s *Service) Fetch(ctx context.Context, connection uint64, permit Permit, m
 		f.load(ctx)
 		f.deliver(ctx, deadline.C)
 	}
-	f.receipts.await(ctx)
+	f.acks.await(ctx)
 	return f.response()
 }
 
-// begin takes the request into its session, applies its acknowledgements, and
-// lists the partitions to fetch from.
+// begin opens or continues the request's share session, applies its acknowledgements, and lists
+// the partitions to fetch from.
 func (f *fetch) begin(connection uint64) (err error) {
 	request := f.request
 	added, forgotten := f.parse()
@@ -107,7 +108,7 @@ func (f *fetch) begin(connection uint64) (err error) {
 	if err != nil {
 		return err
 	}
-	f.receipts.apply(f.session, request.IsRenewAck, f.policy.limits, f.permit)
+	f.acks.apply(f.session, request.IsRenewAck, f.policy.limits, f.permit)
 	if request.ShareSessionEpoch == closingEpoch {
 		f.session.end()
 	} else if f.records > 0 && f.bytes > 0 {
@@ -128,7 +129,7 @@ func (f *fetch) parse() (added, forgotten []protocol.TopicIDPartition) {
 			id := protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition}
 			added = append(added, id)
 			for _, b := range p.AcknowledgementBatches {
-				f.receipts.add(id, b.FirstOffset, b.LastOffset, b.AcknowledgeTypes)
+				f.acks.add(id, b.FirstOffset, b.LastOffset, b.AcknowledgeTypes)
 			}
 		}
 	}
@@ -142,12 +143,12 @@ func (f *fetch) parse() (added, forgotten []protocol.TopicIDPartition) {
 
 func (f *fetch) check() error {
 	r := f.request
-	switch err := identify(r.GroupID, r.MemberID); {
+	switch err := checkIDs(r.GroupID, r.MemberID); {
 	case err != nil:
 		return err
 	case r.IsRenewAck && (r.MaxBytes != 0 || r.MinBytes != 0 || r.MaxRecords != 0 || r.MaxWaitMillis != 0):
 		return errcode.New(errcode.InvalidRequest, "a fetch that renews locks must ask for no records and no wait")
-	case r.ShareSessionEpoch == openingEpoch && len(f.receipts) > 0:
+	case r.ShareSessionEpoch == openingEpoch && len(f.acks) > 0:
 		return errcode.New(errcode.InvalidRequest, "the fetch that opens a share session cannot acknowledge records")
 	case r.ShareAcquireMode != wholeBatches && r.ShareAcquireMode != exactCount:
 		return errcode.New(errcode.UnknownServerError, "there is no acquire mode %d", r.ShareAcquireMode)
@@ -155,20 +156,20 @@ func (f *fetch) check() error {
 	return nil
 }
 
-// deliver acquires records, and waits for some until the deadline.
+// deliver acquires records. If there are none, it waits for some until the deadline.
 func (f *fetch) deliver(ctx context.Context, deadline <-chan time.Time) {
 	changed := make(chan struct{}, 1)
 	defer f.watch(changed)()
 	for late := false; ctx.Err() == nil; {
 		var recheck <-chan time.Time
-		if slices.ContainsFunc(f.parts, (*part).isSuspended) {
-			recheck = time.After(suspensionCheckInterval)
+		if slices.ContainsFunc(f.parts, (*part).mayHaveLostLeadership) {
+			recheck = time.After(leadershipCheckInterval)
 		}
 		if late || f.hasMinBytes() {
 			f.acquireAll(ctx)
 		}
 		if late {
-			f.refuseSuspended()
+			f.failUncertainParts()
 		}
 		if late || f.delivering || slices.ContainsFunc(f.parts, func(p *part) bool { return p.err != nil }) {
 			return
@@ -183,22 +184,24 @@ func (f *fetch) deliver(ctx context.Context, deadline <-chan time.Time) {
 	}
 }
 
-// isSuspended reports whether the part's records may be another leader's to deliver by now.
-func (p *part) isSuspended() bool {
+// mayHaveLostLeadership reports whether another broker may already be the partition's leader.
+func (p *part) mayHaveLostLeadership() bool {
 	return p.partition != nil && p.partition.source.MayHaveLostLeadership()
 }
 
-// refuseSuspended sends the member to look for the leader. That is left to the end of
-// its wait, because it asks again at once, and may find no other leader.
-func (f *fetch) refuseSuspended() {
+// failUncertainParts returns NOT_LEADER_OR_FOLLOWER for the partitions whose leadership this
+// broker may have lost. It runs only when the fetch's wait ends, because the client retries
+// immediately and may find no other leader.
+func (f *fetch) failUncertainParts() {
 	for _, part := range f.parts {
-		if part.err == nil && len(part.deliveries) == 0 && part.isSuspended() {
+		if part.err == nil && len(part.deliveries) == 0 && part.mayHaveLostLeadership() {
 			part.err = errNotLeader
 		}
 	}
 }
 
-// watch has changed signalled by new records and by ended locks, until stop.
+// watch signals changed whenever a partition gets new records or a lock is released, until stop
+// is called.
 func (f *fetch) watch(changed chan<- struct{}) (stop func()) {
 	var watched []*partition
 	f.mu.Lock()
@@ -219,7 +222,7 @@ func (f *fetch) watch(changed chan<- struct{}) (stop func()) {
 	}
 }
 
-// response lists the partitions that have news, or whose records were acknowledged.
+// response lists the partitions that have something to report, or that had acknowledgements.
 func (f *fetch) response() *kmsg.ShareFetchResponse {
 	results := make(map[protocol.TopicIDPartition]*kmsg.ShareFetchResponseTopicPartition)
 	resultFor := func(id protocol.TopicIDPartition) *kmsg.ShareFetchResponseTopicPartition {
@@ -228,7 +231,7 @@ func (f *fetch) response() *kmsg.ShareFetchResponse {
 		}
 		return results[id]
 	}
-	for _, part := range f.news() {
+	for _, part := range f.partsToReport() {
 		result := resultFor(part.id)
 		result.ErrorCode, result.ErrorMessage = errcode.Of(part.err), errcode.MessageOf(part.err)
 		for _, d := range part.deliveries {
@@ -237,9 +240,9 @@ func (f *fetch) response() *kmsg.ShareFetchResponse {
 				kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{FirstOffset: d.First, LastOffset: d.Last, DeliveryCount: d.Count})
 		}
 	}
-	for id, receipt := range f.receipts {
+	for id, acks := range f.acks {
 		result := resultFor(id)
-		result.AcknowledgeErrorCode, result.AcknowledgeErrorMessage = errcode.Of(receipt.err), errcode.MessageOf(receipt.err)
+		result.AcknowledgeErrorCode, result.AcknowledgeErrorMessage = errcode.Of(acks.err), errcode.MessageOf(acks.err)
 	}
 
 	response := &kmsg.ShareFetchResponse{AcquisitionLockTimeoutMillis: int32(f.policy.LockDuration.Milliseconds())}
@@ -253,9 +256,10 @@ func (f *fetch) response() *kmsg.ShareFetchResponse {
 	return response
 }
 
-// news returns the parts with records or an error, and those that the member
-// does not yet know to be in order.
-func (f *fetch) news() (parts []*part) {
+// partsToReport returns the partitions that have records or an error, and those that have not
+// been reported without an error yet. As in an incremental fetch session, the others are left
+// out.
+func (f *fetch) partsToReport() (parts []*part) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, part := range slices.Concat(f.parts, f.denied) {

@@ -9,17 +9,17 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// loading is a part of a fetch whose state is being read from the store.
-type loading struct {
+// stateLoad is one partition of a fetch whose state is being read from the store.
+type stateLoad struct {
 	store.Entry
 	part   *part
 	source *replica.Partition
-	// fresh says that Start was chosen just now.
+	// fresh means that the group had no start offset, and one was chosen just now.
 	fresh bool
 }
 
-// load finds the partition of each part, or its error. A part whose state is out
-// of reach gets neither: clients would take that error for a fatal one.
+// load sets either the partition or the error of each part. If the store is unavailable a part
+// gets neither, because clients treat that error as fatal.
 func (f *fetch) load(ctx context.Context) {
 	loads := f.findPartitions()
 	if len(loads) == 0 {
@@ -32,13 +32,15 @@ func (f *fetch) load(ctx context.Context) {
 	f.client.Read(ctx, f.session.group.id, entries)
 	for _, l := range loads {
 		if l.Err != nil && !store.IsUnavailable(l.Err) {
-			l.part.err = fenced(l.Err)
+			l.part.err = clientError(l.Err)
 		}
-		if l.fresh = l.Err == nil && l.Start < 0; l.fresh {
+		l.fresh = l.Err == nil && l.Start < 0
+		if l.fresh {
 			l.Start, l.part.err = f.firstOffset(l.source)
 		}
 	}
-	// Until its start is stored, a new leader would choose a later one and skip records.
+	// Deliver nothing until a new start offset is stored. Otherwise a new leader would choose a
+	// later one, and skip records.
 	for part, outcome := range f.install(loads) {
 		if await(ctx, outcome) != nil {
 			part.partition = nil
@@ -46,8 +48,9 @@ func (f *fetch) load(ctx context.Context) {
 	}
 }
 
-// findPartitions returns the parts that need the store.
-func (f *fetch) findPartitions() (loads []*loading) {
+// findPartitions sets the partitions that are already in memory, and returns those that must be
+// read from the store.
+func (f *fetch) findPartitions() (loads []*stateLoad) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, part := range f.parts {
@@ -57,7 +60,7 @@ func (f *fetch) findPartitions() (loads []*loading) {
 		} else if p != nil && part.subscription.loaded {
 			part.partition = p
 		} else {
-			l := &loading{part: part, source: source}
+			l := &stateLoad{part: part, source: source}
 			l.TopicIDPartition, l.LeaderEpoch = part.id, epoch
 			loads = append(loads, l)
 		}
@@ -65,19 +68,21 @@ func (f *fetch) findPartitions() (loads []*loading) {
 	return loads
 }
 
-// install makes partitions of what was read, unless those in place are as new.
-func (f *fetch) install(loads []*loading) map[*part]<-chan error {
+// install creates the partitions from the loaded state, unless the ones in memory are at least
+// as new. It returns the pending writes of newly chosen start offsets.
+func (f *fetch) install(loads []*stateLoad) map[*part]<-chan error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	g, starts := f.session.group, make(map[*part]<-chan error)
 	for _, l := range loads {
-		// Once the session has ended, a later one may have moved the state on.
-		if l.Err != nil || l.part.err != nil || f.session.ended || f.life.Err() != nil {
+		// If the session has ended, a later session may have changed the state since it was
+		// read.
+		if l.Err != nil || l.part.err != nil || f.session.ended || f.ctx.Err() != nil {
 			continue
 		}
 		p := g.current(l.TopicIDPartition)
 		if p != nil && p.leaderEpoch <= l.LeaderEpoch && p.stateEpoch < l.StateEpoch {
-			p.retire(errNotLeader)
+			p.close(errNotLeader)
 			p = nil
 		}
 		if p == nil {
@@ -88,15 +93,18 @@ func (f *fetch) install(loads []*loading) map[*part]<-chan error {
 			g.partitions[p.id] = p
 			f.Logger.Debug("took over a share group's partition", "group", g.id, "topic_id", p.id.TopicID, "partition", p.id.Partition, "leader_epoch", p.leaderEpoch)
 		}
-		// The write of a fresh start may fail, so the session's next fetch reads again.
-		if l.part.partition, l.part.subscription.loaded = p, !l.fresh; l.fresh {
+		// The write of a new start offset may fail, so the session's next fetch must read the
+		// state again.
+		l.part.partition, l.part.subscription.loaded = p, !l.fresh
+		if l.fresh {
 			starts[l.part] = p.commit()
 		}
 	}
 	return starts
 }
 
-// firstOffset returns where the group begins a partition that it has never fetched from.
+// firstOffset applies share.auto.offset.reset to a partition that the group has never fetched
+// from.
 func (f *fetch) firstOffset(source *replica.Partition) (int64, error) {
 	offsets := source.Log().Offsets()
 	switch f.policy.StartAge {

@@ -8,65 +8,68 @@ import (
 	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/broker/share/store"
 	"github.com/minnow/minnow/broker/share/window"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// saveRetryDelay is the rest after the store has been out of reach for its whole timeout.
+// saveRetryDelay is the pause after a write has timed out because the store was unavailable.
 const saveRetryDelay = time.Second
 
-// partition is a group's state in a partition, for one leader epoch and one
-// state epoch. The service's mutex guards what changes.
+// partition is a group's state in one partition, like Kafka's SharePartition. It is valid for
+// one leader epoch and one state epoch. The service's mutex guards the fields that change.
 type partition struct {
 	group                   *group
 	id                      protocol.TopicIDPartition
 	source                  *replica.Partition
 	leaderEpoch, stateEpoch int32
-	// reading lets one fetch at a time read the log, or all would read the same
-	// records and one would get them. It is taken before the service's mutex.
+	// reading lets only one fetch at a time read the log. Otherwise all fetches would read the
+	// same records, and only one would acquire them. It is locked before the service's mutex.
 	reading sync.Mutex
 
 	window *window.Window
-	// retired says why the partition serves no more.
-	retired error
-	// expiry runs when the next lock ends, or before.
+	// closedErr is nil until the partition is closed, and then holds the reason.
+	closedErr error
+	// expiry fires no later than when the next acquisition lock expires.
 	expiry *time.Timer
-	// waiting is told the outcome of the next write.
+	// waiting holds the channels that get the result of the next write.
 	waiting []chan<- error
-	// watchers are the parked fetches.
+	// watchers are the fetches that are waiting for records.
 	watchers map[chan<- struct{}]struct{}
 }
 
-// current returns a group's partition if it still serves. The caller holds mu.
+// current returns a group's partition, or nil if it is not loaded or its leader epoch has
+// ended. The caller holds mu.
 func (g *group) current(id protocol.TopicIDPartition) *partition {
 	p := g.partitions[id]
 	if p == nil {
 		return nil
 	}
 	if _, err := p.source.LeaderEpoch(p.leaderEpoch); err != nil {
-		p.retire(errNotLeader)
+		p.close(errNotLeader)
 		return nil
 	}
 	return p
 }
 
-// retire forgets the partition's locks and whatever is not yet stored.
-func (p *partition) retire(cause error) {
-	if p.retired != nil {
+// close drops the partition's locks and its unstored changes, and fails the requests that wait
+// for them.
+func (p *partition) close(cause error) {
+	if p.closedErr != nil {
 		return
 	}
-	p.retired = cause
+	p.closedErr = cause
 	delete(p.group.partitions, p.id)
 	delete(p.group.dirty, p)
 	if p.expiry != nil {
 		p.expiry.Stop()
 	}
-	tell(p.waiting, cause)
+	notify(p.waiting, cause)
 	p.waiting = nil
 	p.wake()
 }
 
-func tell(waiting []chan<- error, outcome error) {
+func notify(waiting []chan<- error, outcome error) {
 	for _, waiter := range waiting {
 		waiter <- outcome
 	}
@@ -81,7 +84,8 @@ func (p *partition) wake() {
 	}
 }
 
-// scheduleExpiry must follow every change that takes or renews a lock.
+// scheduleExpiry resets the lock timer. It must be called after every change that takes or
+// renews a lock.
 func (p *partition) scheduleExpiry() {
 	switch deadline := p.window.Deadline(); {
 	case deadline.IsZero():
@@ -99,7 +103,7 @@ func (p *partition) expire() {
 	s := p.group.service
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p.retired != nil {
+	if p.closedErr != nil {
 		return
 	}
 	if p.window.Expire(time.Now(), s.policyOf(p.group.id).limits) {
@@ -108,7 +112,7 @@ func (p *partition) expire() {
 	p.scheduleExpiry()
 }
 
-// changed has the window stored, and lets parked fetches look at it again.
+// changed schedules a write of the window to the store, and wakes the waiting fetches.
 func (p *partition) changed() {
 	g := p.group
 	p.wake()
@@ -119,7 +123,7 @@ func (p *partition) changed() {
 	}
 }
 
-// commit is changed for a caller that needs to know when the window is stored.
+// commit is like changed, but returns a channel that delivers the result of the write.
 func (p *partition) commit() <-chan error {
 	outcome := make(chan error, 1)
 	p.waiting = append(p.waiting, outcome)
@@ -136,15 +140,15 @@ func await(ctx context.Context, outcome <-chan error) error {
 	}
 }
 
-// write is one partition's part in a write to the store.
+// write is one partition in a write to the store.
 type write struct {
 	store.Entry
 	partition *partition
 	waiting   []chan<- error
 }
 
-// save stores the group's changes until there are none. Those made during one
-// write go together in the next, however many members and partitions they are from.
+// save writes the group's changes until none are left. All changes made during one write, by
+// any member in any partition, are combined into the next write.
 func (g *group) save() {
 	s := g.service
 	for {
@@ -152,18 +156,15 @@ func (g *group) save() {
 		if len(writes) == 0 {
 			return
 		}
-		s.client.Write(s.life, g.id, entries)
-		if g.endWrites(writes) {
-			continue
-		}
-		select {
-		case <-time.After(saveRetryDelay):
-		case <-s.life.Done():
+		s.client.Write(s.ctx, g.id, entries)
+		if !g.endWrites(writes) {
+			_ = backoff.Sleep(s.ctx, saveRetryDelay)
 		}
 	}
 }
 
-// beginWrites takes the state of the dirty partitions. If there is none, the saver has ended.
+// beginWrites takes the state of the dirty partitions. If there are none, it marks the save
+// goroutine as stopped.
 func (g *group) beginWrites() (writes []*write, entries []*store.Entry) {
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
@@ -184,9 +185,9 @@ func (g *group) beginWrites() (writes []*write, entries []*store.Entry) {
 	return writes, entries
 }
 
-// endWrites passes on the outcomes, and reports whether the store was within reach.
-// A change that may not have been stored is not undone: its member hears that the
-// outcome is unknown, and the next write carries it again.
+// endWrites delivers the results, and reports whether the store was available. A change that
+// may not have been stored is not undone: the member gets an error that means the result is
+// unknown, and the next write includes the change again.
 func (g *group) endWrites(writes []*write) (reached bool) {
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
@@ -196,18 +197,18 @@ func (g *group) endWrites(writes []*write) (reached bool) {
 		switch {
 		case outcome == nil:
 		case !store.IsUnavailable(outcome):
-			outcome = fenced(outcome)
-			w.partition.retire(outcome)
-		case w.partition.retired == nil:
+			outcome = clientError(outcome)
+			w.partition.close(outcome)
+		case w.partition.closedErr == nil:
 			g.dirty[w.partition], reached = struct{}{}, false
 		}
-		tell(w.waiting, outcome)
+		notify(w.waiting, outcome)
 	}
 	return reached
 }
 
-// fenced turns the store's refusal of a leader into what Kafka tells a member.
-func fenced(err error) error {
+// clientError maps an error from the store to the one that Kafka returns to a member.
+func clientError(err error) error {
 	switch errcode.Of(err) {
 	case errcode.FencedLeaderEpoch, errcode.FencedStateEpoch:
 		return errcode.New(errcode.NotLeaderForPartition, "%v", err)

@@ -169,7 +169,8 @@ func (s *shareScript) session(c command) (w *nodetest.Wire, member *string, epoc
 	if s.members[name] == nil {
 		s.members[name] = nodetest.Dial(s.t, s.address)
 	}
-	if topicID = s.topicID; c.options["topic"] != "" {
+	topicID = s.topicID
+	if c.options["topic"] != "" {
 		topicID = [16]byte{0xff}
 	}
 	return s.members[name], new(c.text("member", name)), int32(integer(c.words[2])), topicID

@@ -1,23 +1,24 @@
-// Package share delivers records to the members of share groups, which take
-// them from a partition as from a queue. Membership belongs to groupcoord.
+// Package share delivers records to the members of share groups, which consume a partition like
+// a queue (KIP-932). It corresponds to Kafka's SharePartitionManager. Group membership is in
+// package groupcoord. It is internal to Minnow and may change in any release.
 //
-// The leader of a partition hands out its records: package window tracks who
-// holds which, and package store keeps what must outlive the leader.
+// A partition's leader delivers its records. Package window tracks which member has acquired
+// which records, and package store persists the state that must survive a change of leader.
 //
 // # Invariants
 //
-//   - A record is held by one member at most, through one session.
-//   - An acknowledgement is answered with success only once the store has
-//     committed it, so an accepted record is never delivered again.
-//   - A leader reads a partition's state, which shuts out the leaders before it,
-//     before it delivers anything. It delivers nothing while it may have been
-//     replaced without knowing it.
+//   - A record is acquired by at most one member at a time.
+//   - An acknowledgement succeeds only once the store has committed it, so an accepted record
+//     is never delivered again.
+//   - A leader reads a partition's state before it delivers anything, and that read fences
+//     earlier leaders. A leader that may have been replaced without knowing it delivers
+//     nothing.
 //
 // # Concurrency
 //
-// A Service is safe for concurrent use. One mutex guards its sessions and
-// windows, and is never held across I/O. A group has a goroutine only while it
-// has changes to store, and a partition a timer only while records are held.
+// A Service is safe for concurrent use. One mutex guards all sessions and windows, and is never
+// held during I/O. A group has a goroutine only while it has changes to store, and a partition
+// has a timer only while records are acquired.
 package share
 
 import (
@@ -38,10 +39,10 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Groups is the group coordinator, which knows the members.
+// Groups is the group coordinator.
 type Groups interface {
-	// CheckShareGroup reports whether a share group has no members. It refuses any
-	// other group, and one that does not exist unless it is to create it.
+	// CheckShareGroup reports whether a share group has no members. It fails for a group of
+	// another type. It creates a missing group if create is set, and otherwise fails.
 	CheckShareGroup(ctx context.Context, group string, create bool) (empty bool, err error)
 }
 
@@ -57,9 +58,9 @@ type Options struct {
 	Replicas *replica.Set
 	Groups   Groups
 	Peers    Peers
-	// Store is the part of the store that this broker keeps.
+	// Store serves the partitions of the state topic that this broker leads.
 	Store *store.Service
-	// StateTopic returns the store's topic, which it creates on first use.
+	// StateTopic returns the state topic, and creates it on first use.
 	StateTopic func(context.Context) (*metadata.Topic, error)
 	Settings   func() *config.Settings
 	DataClock  *dataclock.Clock
@@ -70,11 +71,12 @@ type Options struct {
 type Service struct {
 	Options
 	client store.Client
-	// turns keeps a member that joins from coming between an operator's check
-	// that its group is empty and the change that needs it to be.
-	turns [16]chan struct{}
+	// groupLocks stop a new member from getting state between an admin request's check that a
+	// group is empty and its change of the group's state. A group's id is hashed to one of
+	// them.
+	groupLocks [16]chan struct{}
 
-	life   context.Context //nolint:containedctx // it bounds the savers, which outlive requests
+	ctx    context.Context //nolint:containedctx // it bounds the savers, which outlive requests
 	stop   context.CancelFunc
 	savers sync.WaitGroup
 
@@ -89,20 +91,21 @@ type Service struct {
 func New(options Options) *Service {
 	s := &Service{Options: options, groups: make(map[string]*group), sessions: make(map[uint64]map[*session]struct{})}
 	s.client = store.Client{Send: s.sendToStore, Timeout: config.ShareCoordinatorWriteTimeoutMs.Duration(options.Settings())}
-	s.life, s.stop = context.WithCancel(context.Background())
-	for i := range s.turns {
-		s.turns[i] = make(chan struct{}, 1)
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	for i := range s.groupLocks {
+		s.groupLocks[i] = make(chan struct{}, 1)
 	}
 	return s
 }
 
-// Close stops all work. What is not yet stored has been promised to nobody.
+// Close stops all work. Changes that are not stored yet are dropped, which is safe because no
+// client has been told that they succeeded.
 func (s *Service) Close() {
 	s.mu.Lock()
 	s.stop()
 	for _, g := range s.groups {
 		for _, p := range g.partitions {
-			p.retire(errNotLeader)
+			p.close(errNotLeader)
 		}
 	}
 	s.mu.Unlock()
@@ -129,7 +132,8 @@ func (s *Service) sendToStore(ctx context.Context, group string, request kmsg.Re
 	if leader == s.NodeID {
 		return s.Store.Serve(ctx, request), nil
 	}
-	// A broker that has gone silent must not use up the time in which its successor could answer.
+	// Use only half the timeout, so that if this leader is dead there is time left to ask its
+	// successor.
 	ctx, cancel := context.WithTimeout(ctx, s.client.Timeout/2)
 	defer cancel()
 	return s.Peers.Do(ctx, leader, request)
@@ -141,7 +145,8 @@ var (
 	errUnknownTopicID   = &errcode.Error{Code: errcode.UnknownTopicID}
 )
 
-// leaderOf returns this broker's replica of a partition that it leads, and its epoch.
+// leaderOf returns the local replica of a partition and its leader epoch. It fails unless this
+// broker is the leader.
 func (s *Service) leaderOf(id protocol.TopicIDPartition) (*replica.Partition, int32, error) {
 	switch topic := s.Image().TopicByID(id.TopicID); {
 	case topic == nil:
@@ -157,7 +162,7 @@ func (s *Service) leaderOf(id protocol.TopicIDPartition) (*replica.Partition, in
 	return source, epoch, err
 }
 
-// Topics shows the store the topics of the latest image.
+// Topics adapts a function that returns the latest metadata image to store.Topics.
 type Topics func() *metadata.Image
 
 // Has implements store.Topics.

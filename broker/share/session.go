@@ -21,19 +21,19 @@ const (
 	maxSessionPartitions = 20_000
 )
 
-// group is what this broker knows of a share group. It exists while the group
-// has a session here, or changes to store. The service's mutex guards it.
+// group is a share group's state on this broker. It exists while the group has a session here,
+// or has changes to store. The service's mutex guards it.
 type group struct {
 	service    *Service
 	id         string
 	sessions   map[string]*session
 	partitions map[protocol.TopicIDPartition]*partition
-	// dirty holds the partitions with changes that no write has yet taken up.
+	// dirty holds the partitions with changes that are not part of any write yet.
 	dirty  map[*partition]struct{}
 	saving bool
 }
 
-// session is one member's run of requests. The service's mutex guards it.
+// session is one member's share session on this broker. The service's mutex guards it.
 type session struct {
 	group      *group
 	member     string
@@ -45,15 +45,15 @@ type session struct {
 
 // subscription is a partition in a session.
 type subscription struct {
-	// loaded is set once the session has held the leader's state against the
-	// store's, which an operator may have reset since the leader read it.
+	// loaded is set once this session has compared the state in memory with the store. An
+	// operator may have reset the stored state since this broker read it.
 	loaded bool
-	// reported is set while the member knows that the partition is in order.
+	// reported is set while the last response for this partition had no error.
 	reported bool
 }
 
-// identify checks the ids of a request.
-func identify(groupID, memberID *string) error {
+// checkIDs checks the ids of a request.
+func checkIDs(groupID, memberID *string) error {
 	switch {
 	case groupID == nil:
 		return errcode.New(errcode.InvalidRequest, "the request has no group id")
@@ -63,12 +63,12 @@ func identify(groupID, memberID *string) error {
 	return nil
 }
 
-// openSession starts a member's session. One that it had before ends, but the
-// member keeps its records. The caller holds mu.
+// openSession starts a member's session. Any earlier session of the member ends, but the member
+// keeps its acquired records. The caller holds mu.
 func (s *Service) openSession(groupID, member string, connection uint64) (*session, error) {
 	g := s.groups[groupID]
 	if g != nil && g.sessions[member] != nil {
-		g.sessions[member].unlist()
+		g.sessions[member].unregister()
 	}
 	if limit := config.GroupShareMaxShareSessions.Get(s.Settings()); s.sessionCount >= int(limit) {
 		return nil, errcode.New(errcode.ShareSessionLimitReached, "the broker has its group.share.max.share.sessions of %d", limit)
@@ -89,7 +89,8 @@ func (s *Service) openSession(groupID, member string, connection uint64) (*sessi
 	return opened, nil
 }
 
-// continueSession returns the session in which a request is the next. The caller holds mu.
+// continueSession returns a member's session, and checks and advances its epoch. The caller
+// holds mu.
 func (s *Service) continueSession(groupID, member string, epoch int32) (*session, error) {
 	var found *session
 	if g := s.groups[groupID]; g != nil {
@@ -118,9 +119,9 @@ func (s *Service) Disconnected(connection uint64) {
 	}
 }
 
-// end closes the session, and hands the member's records to the others.
+// end closes the session, and releases the member's records for other members to acquire.
 func (n *session) end() {
-	n.unlist()
+	n.unregister()
 	g := n.group
 	limits := g.service.policyOf(g.id).limits
 	for _, p := range g.partitions {
@@ -131,11 +132,12 @@ func (n *session) end() {
 	g.dropIfUnused()
 }
 
-func (n *session) unlist() {
+func (n *session) unregister() {
 	s := n.group.service
 	n.ended = true
 	delete(n.group.sessions, n.member)
-	if delete(s.sessions[n.connection], n); len(s.sessions[n.connection]) == 0 {
+	delete(s.sessions[n.connection], n)
+	if len(s.sessions[n.connection]) == 0 {
 		delete(s.sessions, n.connection)
 	}
 	s.sessionCount--
@@ -158,8 +160,8 @@ func (n *session) subscribe(added, forgotten []protocol.TopicIDPartition) error 
 	return nil
 }
 
-// rotation returns the session's partitions, beginning with another for each
-// request, so that a busy one cannot starve the rest.
+// rotation returns the session's partitions. Each request starts with a different one, so that
+// a busy partition cannot starve the others.
 func (n *session) rotation() []protocol.TopicIDPartition {
 	ids := slices.SortedFunc(maps.Keys(n.wanted), protocol.TopicIDPartition.Compare)
 	if len(ids) == 0 {
@@ -174,7 +176,7 @@ func (g *group) dropIfUnused() {
 		return
 	}
 	for _, p := range g.partitions {
-		p.retire(errNotLeader)
+		p.close(errNotLeader)
 	}
 	delete(g.service.groups, g.id)
 }

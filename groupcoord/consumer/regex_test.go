@@ -55,7 +55,8 @@ func TestAScanOfAllTopicsTakesManyStepsAndLaterOnesSeeOnlyChanges(t *testing.T) 
 	topics := &topicList{}
 	var want []string
 	for i := range 20_000 {
-		if topics.names = append(topics.names, fmt.Sprintf("tenant-%05d-orders", i)); i >= 10_000 && i%10 == 7 {
+		topics.names = append(topics.names, fmt.Sprintf("tenant-%05d-orders", i))
+		if i >= 10_000 && i%10 == 7 {
 			want = append(want, topics.names[i])
 		}
 	}
@@ -71,7 +72,8 @@ func TestAScanOfAllTopicsTakesManyStepsAndLaterOnesSeeOnlyChanges(t *testing.T) 
 	g.resolved = all.matched
 	topics.names, topics.walks = append(slices.DeleteFunc(topics.names, func(name string) bool { return name == want[0] }), "a-10007-orders", "other"), 0
 	changes := g.newScan(scope{changed: []string{"other", want[0], "a-10007-orders", want[1]}})
-	if want[0] = "a-10007-orders"; !changes.advance(topics) || topics.walks > 0 || !slices.Equal(changes.matched[regex], want) {
+	want[0] = "a-10007-orders"
+	if !changes.advance(topics) || topics.walks > 0 || !slices.Equal(changes.matched[regex], want) {
 		t.Errorf("matched %d topics after %d walks of all", len(changes.matched[regex]), topics.walks)
 	}
 }

@@ -124,7 +124,8 @@ func (c *cluster) start(ids ...int32) {
 			}
 		})
 	}
-	if starts.Wait(); c.t.Failed() {
+	starts.Wait()
+	if c.t.Failed() {
 		c.t.FailNow()
 	}
 }
@@ -185,8 +186,8 @@ func (c *cluster) controller() (leader *member) {
 	return leader
 }
 
-// settle waits until the running nodes have one image, in which none of them is fenced.
-func (c *cluster) settle() *metadata.Image {
+// awaitAgreement waits until the running nodes have one image, in which none of them is fenced.
+func (c *cluster) awaitAgreement() *metadata.Image {
 	c.t.Helper()
 	var image *metadata.Image
 	c.within(20*time.Second, "the nodes agree", func() bool {

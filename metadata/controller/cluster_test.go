@@ -24,7 +24,8 @@ func TestClusterIsFoundedOnlyByAllItsVoters(t *testing.T) {
 				m := c.add(id+1, founders)
 				go func() { started <- c.launch(m) }()
 			}
-			if <-time.After(30 * time.Second); len(started) > 0 {
+			<-time.After(30 * time.Second)
+			if len(started) > 0 {
 				c.t.Fatalf("two of three founded a cluster: %v", <-started)
 			}
 			c.add(3, founders)
@@ -36,7 +37,7 @@ func TestClusterIsFoundedOnlyByAllItsVoters(t *testing.T) {
 				c.t.Errorf("founding took %v", took)
 			}
 			c.quorumIs("123")
-			if brokers := c.settle().Brokers(); len(brokers) != 3 {
+			if brokers := c.awaitAgreement().Brokers(); len(brokers) != 3 {
 				c.t.Errorf("%d brokers", len(brokers))
 			}
 		})
@@ -76,7 +77,7 @@ func TestDeadNodeIsFencedAtOnce(t *testing.T) {
 					})
 				})
 				c.start(victim.id)
-				c.settle()
+				c.awaitAgreement()
 			}
 		})
 	}
@@ -90,7 +91,7 @@ func TestSilentNodeIsFencedAfterItsSessionAndComesBack(t *testing.T) {
 			if !isolatesController {
 				victim = c.running(victim.id)[0]
 			}
-			witness := c.running(victim.id)[0]
+			survivor := c.running(victim.id)[0]
 			c.isolate(victim.id)
 			refused := make(chan error, 1)
 			go func() {
@@ -99,18 +100,19 @@ func TestSilentNodeIsFencedAfterItsSessionAndComesBack(t *testing.T) {
 				_, err := victim.Do(ctx, creating("lost", 1, 1))
 				refused <- err
 			}()
-			if <-time.After(2 * time.Second); witness.Image().Broker(victim.id).Fenced {
+			<-time.After(2 * time.Second)
+			if survivor.Image().Broker(victim.id).Fenced {
 				c.t.Fatal("fenced before the session was over")
 			}
 			// A split vote costs one more election timeout, or two.
-			c.within(5*time.Second, "the victim is fenced", func() bool { return !hasDuties(witness.Image(), victim.id) })
+			c.within(5*time.Second, "the victim is fenced", func() bool { return !hasDuties(survivor.Image(), victim.id) })
 			c.wantCode(<-refused, errcode.RequestTimedOut)
-			c.create(witness, "kept", 1, 1)
+			c.create(survivor, "kept", 1, 1)
 
-			term := witness.status().Term
+			term := survivor.status().Term
 			c.network.heal()
-			if image := c.settle(); image.Topic("kept") == nil || image.Broker(victim.id).Epoch != victim.epoch || witness.status().Term != term {
-				c.t.Errorf("term %d became %d, with\n%s", term, witness.status().Term, dump(image))
+			if image := c.awaitAgreement(); image.Topic("kept") == nil || image.Broker(victim.id).Epoch != victim.epoch || survivor.status().Term != term {
+				c.t.Errorf("term %d became %d, with\n%s", term, survivor.status().Term, dump(image))
 			}
 		})
 	}
@@ -128,7 +130,7 @@ func TestSlowDiskCausesNoFailoverButAStuckOneDoes(t *testing.T) {
 		for _, m := range c.running() {
 			m.disk.delay.Store(0)
 		}
-		if image := c.settle(); first.status().Term != term || image.Offset() != before+1 {
+		if image := c.awaitAgreement(); first.status().Term != term || image.Offset() != before+1 {
 			c.t.Fatalf("term %d became %d, and %d records were written", term, first.status().Term, image.Offset()-before)
 		}
 
@@ -154,26 +156,26 @@ func TestLaggingNodeGetsASnapshot(t *testing.T) {
 			noError(c.t, err)
 		}
 		c.network.heal()
-		c.settle()
+		c.awaitAgreement()
 		if laggard.snapshots.Load() != 1 || !laggard.Image().WasDeleted(doomed.ID) {
 			c.t.Errorf("%d snapshots, and\n%s", laggard.snapshots.Load(), dump(laggard.Image()))
 		}
 		c.kill(1, 2, 3)
 		c.start(1, 2, 3)
-		c.settle()
+		c.awaitAgreement()
 	})
 }
 
 func TestWipedVoterIsReplacedAndDistrusted(t *testing.T) {
 	inClusterOfThree(t, func(c *cluster) {
-		clusterID := c.settle().ClusterID()
+		clusterID := c.awaitAgreement().ClusterID()
 		for id := range int32(3) {
 			c.create(c.members[1], fmt.Sprint("t", id), 3, 3)
 			c.kill(id + 1)
 			c.wipe(id + 1)
 			c.start(id + 1)
 			c.quorumIs("123")
-			if image := c.settle(); image.ClusterID() != clusterID || hasDuties(image, id+1) {
+			if image := c.awaitAgreement(); image.ClusterID() != clusterID || hasDuties(image, id+1) {
 				c.t.Fatalf("after the wipe of node %d:\n%s", id+1, dump(image))
 			}
 		}
@@ -190,13 +192,14 @@ func TestWipedVoterLendsNoMajority(t *testing.T) {
 		for _, id := range []int32{1, 3} {
 			go func() { started <- c.launch(c.members[id]) }()
 		}
-		if <-time.After(30 * time.Second); len(started) > 0 {
+		<-time.After(30 * time.Second)
+		if len(started) > 0 {
 			c.t.Fatalf("a wiped node and a stale one made a quorum: %v", <-started)
 		}
 		c.start(2)
 		noError(c.t, <-started)
 		noError(c.t, <-started)
-		if c.settle().Topic("only-on-1-and-2") == nil {
+		if c.awaitAgreement().Topic("only-on-1-and-2") == nil {
 			c.t.Error("the topic is lost")
 		}
 	})
@@ -204,7 +207,7 @@ func TestWipedVoterLendsNoMajority(t *testing.T) {
 
 func TestNodeOfAnotherClusterIsRefused(t *testing.T) {
 	inClusterOfThree(t, func(c *cluster) {
-		ours := c.settle().ClusterID()
+		ours := c.awaitAgreement().ClusterID()
 		c.kill(3)
 		stranger := c.members[3]
 		refuses := func(want string) {
@@ -277,7 +280,7 @@ func TestClusterGrowsFromOneNodeToThreeAndShrinksBack(t *testing.T) {
 		// A node that was dropped finds its way back.
 		c.start(2)
 		c.quorumIs("3+2")
-		if c.settle().Topic("t") == nil {
+		if c.awaitAgreement().Topic("t") == nil {
 			c.t.Error("the topic is lost")
 		}
 	})
@@ -311,7 +314,7 @@ func TestBrokersAndControllersApart(t *testing.T) {
 		c.kill(c.controller().id)
 		c.create(c.members[5], "u", 3, 3)
 		<-time.After(10 * time.Second)
-		if image := c.settle(); len(image.Brokers()) != 3 || len(image.Topic("t").Partitions[0].ISR) != 3 {
+		if image := c.awaitAgreement(); len(image.Brokers()) != 3 || len(image.Topic("t").Partitions[0].ISR) != 3 {
 			c.t.Fatalf("after the loss of a controller:\n%s", dump(image))
 		}
 		c.kill(6)
@@ -329,7 +332,7 @@ func TestWholeClusterMovesToNewAddresses(t *testing.T) {
 		c.start(1, 2, 3)
 		c.add(4, "controller.quorum.bootstrap.servers=n2:7000")
 		c.start(4)
-		if c.settle().Topic("t") == nil {
+		if c.awaitAgreement().Topic("t") == nil {
 			c.t.Error("the topic is lost")
 		}
 	})
@@ -361,7 +364,7 @@ func TestDamageIsReportedThroughAnyNode(t *testing.T) {
 		for _, m := range c.running() {
 			c.within(2*time.Second, "the report is taken", func() bool { return m.ReportDamage(c.t.Context(), topic.ID, 0) == nil })
 		}
-		if p := c.settle().Topic("t").Partitions[0]; p.Leader != 3 || len(p.ISR) != 1 {
+		if p := c.awaitAgreement().Topic("t").Partitions[0]; p.Leader != 3 || len(p.ISR) != 1 {
 			c.t.Errorf("the last replica should stay: %s", dumpPartition(p))
 		}
 	})
@@ -385,7 +388,7 @@ func TestDamagedReplicasAreNotAllDroppedInFavourOfOneThatHasJustDied(t *testing.
 func TestCutOffBrokerLosesItsSessionBeforeItIsFenced(t *testing.T) {
 	for id := int32(1); id <= 3; id++ {
 		inClusterOfThree(t, func(c *cluster) {
-			c.settle()
+			c.awaitAgreement()
 			cutOff, other := c.members[id], c.running(id)[0]
 			c.within(time.Second, "the broker has a session", cutOff.HasSession)
 			c.isolate(id)

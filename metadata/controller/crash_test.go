@@ -28,7 +28,8 @@ func (c *cuttingStore) Save(change quorum.State) error {
 	if len(change.Snapshot.GetData()) > 0 {
 		c.snapshots++
 	}
-	if c.saves++; c.saves != c.cutAt {
+	c.saves++
+	if c.saves != c.cutAt {
 		return c.Store.Save(change)
 	}
 	if c.durable {

@@ -54,7 +54,7 @@ func (f *faults) run() {
 	f.repair()
 	f.requests.Wait()
 	f.create(f.members[1], "afterwards", 1, 1)
-	image := f.settle()
+	image := f.awaitAgreement()
 	for id := range f.topics.Range {
 		if image.TopicByID(id.([16]byte)) == nil {
 			f.t.Errorf("topic %x is lost", id)
@@ -142,5 +142,5 @@ func (f *faults) repair() {
 		f.relaunch(id)
 	}
 	f.within(20*time.Second, "every node is up", func() bool { return f.isUp(1) && f.isUp(2) && f.isUp(3) })
-	f.settle()
+	f.awaitAgreement()
 }

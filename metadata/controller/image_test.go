@@ -81,7 +81,8 @@ func TestReplayAndSnapshotsGiveTheSameImage(t *testing.T) {
 
 			want := dump(r.image())
 			for _, image := range []*metadata.Image{r.image(), replayed, restored} {
-				if history[image] = dump(image); history[image] != want {
+				history[image] = dump(image)
+				if history[image] != want {
 					t.Fatalf("seed %d: got\n%s\nbut the controller has\n%s", seed, history[image], want)
 				}
 			}

@@ -45,7 +45,8 @@ func runMoves(t *testing.T, topic string, replicas []int32, story string, settin
 		if code := m.run(words[0], ids); code != errcode.None {
 			got = errcode.Name(code) + " "
 		}
-		if got += m.describe(); checked && got != want {
+		got += m.describe()
+		if checked && got != want {
 			t.Fatalf("%s:\n got %s\nwant %s", command, got, want)
 		}
 	}

@@ -178,12 +178,12 @@ func (s *script) send(message any) {
 				s.ids[topic.Topic] = topic.TopicID
 				s.print("%s: %d partitions, %d replicas", topic.Topic, topic.NumPartitions, topic.ReplicationFactor)
 			} else {
-				s.print("%s: %s", topic.Topic, verdict(topic.ErrorCode, topic.ErrorMessage))
+				s.print("%s: %s", topic.Topic, formatResult(topic.ErrorCode, topic.ErrorMessage))
 			}
 		}
 	case *kmsg.CreatePartitionsResponse:
 		for _, topic := range response.Topics {
-			s.print("%s: %s", topic.Topic, verdict(topic.ErrorCode, topic.ErrorMessage))
+			s.print("%s: %s", topic.Topic, formatResult(topic.ErrorCode, topic.ErrorMessage))
 		}
 	case *kmsg.DeleteTopicsResponse:
 		for _, topic := range response.Topics {
@@ -191,7 +191,7 @@ func (s *script) send(message any) {
 			if topic.Topic != nil {
 				name = *topic.Topic
 			}
-			s.print("%s %s: %s", name, protocol.TopicID(topic.TopicID).Base64(), verdict(topic.ErrorCode, topic.ErrorMessage))
+			s.print("%s %s: %s", name, protocol.TopicID(topic.TopicID).Base64(), formatResult(topic.ErrorCode, topic.ErrorMessage))
 		}
 	case *kmsg.UpdateFeaturesResponse:
 		levels, epoch := s.rig.image().Features()
@@ -220,7 +220,7 @@ func (s *script) printWork(output output) {
 	}
 }
 
-func verdict(code int16, message *string) string {
+func formatResult(code int16, message *string) string {
 	if message == nil {
 		return errcode.Name(code)
 	}

@@ -101,7 +101,8 @@ func TestAGarbledNewerMetaPageAndAnyOtherPageNeverTakeBackATransaction(t *testin
 func TestOnlyProvenDamageIsCalledCorruption(t *testing.T) {
 	node, _ := start(t, NewMemory())
 	node.step(func(*raftLoop) error { panic("a bug") })
-	if <-node.Done(); node.Err() == nil || errors.Is(node.Err(), vfs.ErrCorrupt) || strings.Contains(node.Err().Error(), "wipe") {
+	<-node.Done()
+	if node.Err() == nil || errors.Is(node.Err(), vfs.ErrCorrupt) || strings.Contains(node.Err().Error(), "wipe") {
 		t.Errorf("a panic in the Raft loop stopped the node with %v", node.Err())
 	}
 	if err := recoverPanics(func() error { panic("a bug") }); err == nil || errors.Is(err, vfs.ErrCorrupt) {

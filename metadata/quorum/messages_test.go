@@ -36,7 +36,8 @@ func TestMalformedMessagesNeverReachRaft(t *testing.T) {
 			payload, err := proto.Marshal(message)
 			must(t, err)
 			err = node.receive(peer, payload)
-			if synctest.Wait(); err == nil || termOf(node) != 2 {
+			synctest.Wait()
+			if err == nil || termOf(node) != 2 {
 				t.Errorf("%s: error %v, and the term is %d", name, err, termOf(node))
 			}
 		})

@@ -6,73 +6,78 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// The pause between attempts doubles from the first to the last.
 const (
-	firstPause = 5 * time.Millisecond
-	lastPause  = 250 * time.Millisecond
+	minRetryDelay = 5 * time.Millisecond
+	maxRetryDelay = 250 * time.Millisecond
 )
 
 // Entry is one partition in a call of a Client, which fills in Err.
 type Entry struct {
 	protocol.TopicIDPartition
 	Progress
-	// Done is set by List only. It counts the offsets above Start that are done.
+	// Done is set only by List. It counts the offsets at or above Start that are done.
 	Done int32
-	// Err is an *errcode.Error. CoordinatorNotAvailable leaves the outcome unknown.
+	// Err is an *errcode.Error. After CoordinatorNotAvailable, the change may or may not have
+	// been made.
 	Err error
 }
 
-// Client reaches a group's state, wherever it is kept.
+// Client reads and writes a group's state on whichever broker stores it, like Kafka's
+// Persister.
 type Client struct {
-	// Send gives a request to the broker that keeps the group's state at present.
+	// Send sends a request to the current leader of the group's partition of the state topic.
 	Send func(ctx context.Context, group string, request kmsg.Request) (kmsg.Response, error)
 	// Timeout bounds each call, with its retries.
 	Timeout time.Duration
 }
 
-// Create gives state to those of the partitions that have none, with Start as given.
+// Create initializes the partitions that have no state, each with its entry's Start.
 func (c *Client) Create(ctx context.Context, group string, entries []*Entry) {
-	c.each(ctx, group, entries, func(ctx context.Context, pending pendingEntries) { c.initialize(ctx, group, pending, nil) })
+	c.retry(ctx, group, entries, func(ctx context.Context, pending pendingEntries) { c.initialize(ctx, group, pending, nil) })
 }
 
-// Reset gives the partitions new state, with Start as given.
+// Reset replaces the partitions' state, each with its entry's Start.
 func (c *Client) Reset(ctx context.Context, group string, entries []*Entry) {
-	c.eachIfUnchanged(ctx, group, entries, func(ctx context.Context, pending pendingEntries, listed listing) {
+	c.retryIfUnchanged(ctx, group, entries, func(ctx context.Context, pending pendingEntries, listed listing) {
 		c.initialize(ctx, group, pending, listed)
 	})
 }
 
-// initialize replaces state that is still as listed. With a nil listing it replaces none.
+// initialize replaces the state of partitions that still match listed. If listed is nil it only
+// creates missing state.
 func (c *Client) initialize(ctx context.Context, group string, pending pendingEntries, listed listing) {
 	request := &kmsg.InitializeShareGroupStateRequest{GroupID: group}
 	if listed == nil {
-		request.UnknownTags.Set(keepTag, nil)
+		request.UnknownTags.Set(protocol.ShareKeepTag, nil)
 	}
 	for _, e := range pending {
 		p := kmsg.InitializeShareGroupStateRequestTopicPartition{Partition: e.Partition, StateEpoch: anyEpoch, StartOffset: e.Start}
 		if listed != nil {
-			p.UnknownTags.Set(expectTag, encodeExpected(listed[e.TopicIDPartition]))
+			p.UnknownTags.Set(protocol.ShareExpectTag, encodeExpected(listed[e.TopicIDPartition]))
 		}
 		request.Topics = append(request.Topics,
 			kmsg.InitializeShareGroupStateRequestTopic{TopicID: e.TopicID, Partitions: []kmsg.InitializeShareGroupStateRequestTopicPartition{p}})
 	}
 	for _, topic := range send[kmsg.InitializeShareGroupStateResponse](ctx, c, request).Topics {
 		for _, p := range topic.Partitions {
-			// The caller knows of the partition, so the other broker soon will.
+			// The other broker has not seen the new partition yet, so leave the entry pending
+			// to retry it.
 			if p.ErrorCode != errcode.UnknownTopicOrPartition {
-				pending.settle(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
+				pending.setResult(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
 			}
 		}
 	}
 }
 
-// Read fills in the partitions' progress for their leader, whose LeaderEpoch is given.
+// Read fills in each entry's progress. The caller is the partitions' leader, and sets
+// LeaderEpoch.
 func (c *Client) Read(ctx context.Context, group string, entries []*Entry) {
-	c.each(ctx, group, entries, func(ctx context.Context, pending pendingEntries) {
+	c.retry(ctx, group, entries, func(ctx context.Context, pending pendingEntries) {
 		request := &kmsg.ReadShareGroupStateRequest{GroupID: group}
 		for _, e := range pending {
 			request.Topics = append(request.Topics, kmsg.ReadShareGroupStateRequestTopic{
@@ -81,7 +86,7 @@ func (c *Client) Read(ctx context.Context, group string, entries []*Entry) {
 		}
 		for _, topic := range send[kmsg.ReadShareGroupStateResponse](ctx, c, request).Topics {
 			for _, p := range topic.Partitions {
-				e := pending.settle(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
+				e := pending.setResult(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
 				if e == nil {
 					continue
 				}
@@ -96,7 +101,7 @@ func (c *Client) Read(ctx context.Context, group string, entries []*Entry) {
 
 // Write merges the partitions' progress into what is stored, and waits for the commit.
 func (c *Client) Write(ctx context.Context, group string, entries []*Entry) {
-	c.each(ctx, group, entries, func(ctx context.Context, pending pendingEntries) {
+	c.retry(ctx, group, entries, func(ctx context.Context, pending pendingEntries) {
 		request := &kmsg.WriteShareGroupStateRequest{Version: 1, GroupID: group}
 		for _, e := range pending {
 			p := kmsg.WriteShareGroupStateRequestTopicPartition{
@@ -112,7 +117,7 @@ func (c *Client) Write(ctx context.Context, group string, entries []*Entry) {
 		}
 		for _, topic := range send[kmsg.WriteShareGroupStateResponse](ctx, c, request).Topics {
 			for _, p := range topic.Partitions {
-				pending.settle(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
+				pending.setResult(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
 			}
 		}
 	})
@@ -120,17 +125,17 @@ func (c *Client) Write(ctx context.Context, group string, entries []*Entry) {
 
 // Delete removes the partitions' state.
 func (c *Client) Delete(ctx context.Context, group string, entries []*Entry) {
-	c.eachIfUnchanged(ctx, group, entries, func(ctx context.Context, pending pendingEntries, listed listing) {
+	c.retryIfUnchanged(ctx, group, entries, func(ctx context.Context, pending pendingEntries, listed listing) {
 		request := &kmsg.DeleteShareGroupStateRequest{GroupID: group}
 		for _, e := range pending {
 			p := kmsg.DeleteShareGroupStateRequestTopicPartition{Partition: e.Partition}
-			p.UnknownTags.Set(expectTag, encodeExpected(listed[e.TopicIDPartition]))
+			p.UnknownTags.Set(protocol.ShareExpectTag, encodeExpected(listed[e.TopicIDPartition]))
 			request.Topics = append(request.Topics,
 				kmsg.DeleteShareGroupStateRequestTopic{TopicID: e.TopicID, Partitions: []kmsg.DeleteShareGroupStateRequestTopicPartition{p}})
 		}
 		for _, topic := range send[kmsg.DeleteShareGroupStateResponse](ctx, c, request).Topics {
 			for _, p := range topic.Partitions {
-				pending.settle(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
+				pending.setResult(topic.TopicID, p.Partition, p.ErrorCode, p.ErrorMessage)
 			}
 		}
 	})
@@ -139,9 +144,9 @@ func (c *Client) Delete(ctx context.Context, group string, entries []*Entry) {
 // List returns every partition for which the group has state, in order and without ranges.
 func (c *Client) List(ctx context.Context, group string) (entries []*Entry, err error) {
 	outcome := &Entry{}
-	c.each(ctx, group, []*Entry{outcome}, func(ctx context.Context, pending pendingEntries) {
+	c.retry(ctx, group, []*Entry{outcome}, func(ctx context.Context, pending pendingEntries) {
 		request := &kmsg.ReadShareGroupStateSummaryRequest{Version: 1, GroupID: group}
-		request.UnknownTags.Set(listTag, nil)
+		request.UnknownTags.Set(protocol.ShareListTag, nil)
 		reply, _ := c.Send(ctx, group, request)
 		response, ok := reply.(*kmsg.ReadShareGroupStateSummaryResponse)
 		if !ok {
@@ -151,7 +156,7 @@ func (c *Client) List(ctx context.Context, group string) (entries []*Entry, err 
 		for _, topic := range response.Topics {
 			for _, p := range topic.Partitions {
 				if p.ErrorCode != errcode.None {
-					outcome.Err = refusalOf(p.ErrorCode, p.ErrorMessage)
+					outcome.Err = errorOf(p.ErrorCode, p.ErrorMessage)
 					continue
 				}
 				entries = append(entries, &Entry{
@@ -164,7 +169,7 @@ func (c *Client) List(ctx context.Context, group string) (entries []*Entry, err 
 	return entries, outcome.Err
 }
 
-// send returns an empty response if there is none, which leaves every entry pending.
+// send returns an empty response if the request fails, which leaves every entry pending.
 func send[Response any](ctx context.Context, c *Client, request kmsg.Request) *Response {
 	reply, _ := c.Send(ctx, groupOf(request), request)
 	if response, ok := any(reply).(*Response); ok {
@@ -175,10 +180,10 @@ func send[Response any](ctx context.Context, c *Client, request kmsg.Request) *R
 
 var errUnavailable = errcode.New(errcode.CoordinatorNotAvailable, "the broker that keeps the group's share state cannot be reached, or cannot commit")
 
-// each makes attempts, on a batch of entries at a time, until all are settled or
-// time is up. No two entries may have the same partition.
-func (c *Client) each(ctx context.Context, group string, entries []*Entry, attempt func(context.Context, pendingEntries)) {
-	if group == "" { // The store would answer for no partition.
+// retry calls attempt with a batch of pending entries at a time, until every entry has a result
+// or the timeout ends. No two entries may have the same partition.
+func (c *Client) retry(ctx context.Context, group string, entries []*Entry, attempt func(context.Context, pendingEntries)) {
+	if group == "" { // The store's response would list no partitions.
 		for _, e := range entries {
 			e.Err = errcode.New(errcode.InvalidGroupID, "the group id is empty")
 		}
@@ -189,7 +194,8 @@ func (c *Client) each(ctx context.Context, group string, entries []*Entry, attem
 	for _, e := range entries {
 		e.Err = errUnavailable
 	}
-	for pause := firstPause; ; {
+	delay := backoff.Backoff{Min: minRetryDelay, Max: maxRetryDelay}
+	for {
 		pending, size := make(pendingEntries), 0
 		for _, e := range entries {
 			if IsUnavailable(e.Err) && (size == 0 || size+recordBytes(group, len(e.Ranges)) <= maxBatchBytes) {
@@ -199,36 +205,33 @@ func (c *Client) each(ctx context.Context, group string, entries []*Entry, attem
 		if len(pending) == 0 {
 			return
 		}
-		if attempt(ctx, pending); pending.anySettled() {
-			continue
-		}
-		select {
-		case <-time.After(pause):
-			pause = min(2*pause, lastPause)
-		case <-ctx.Done():
+		attempt(ctx, pending)
+		if !pending.anyFinished() && delay.Wait(ctx) != nil {
 			return
 		}
 	}
 }
 
-// IsUnavailable reports whether an entry's error may pass.
+// IsUnavailable reports whether an entry's error is temporary.
 func IsUnavailable(err error) bool { return errcode.Of(err) == errcode.CoordinatorNotAvailable }
 
 type pendingEntries map[protocol.TopicIDPartition]*Entry
 
-// settle records a result, and returns its entry if that has succeeded.
-func (p pendingEntries) settle(topicID protocol.TopicID, index int32, code int16, message *string) *Entry {
+// setResult records a partition's result. It returns the entry after a success, and otherwise
+// nil.
+func (p pendingEntries) setResult(topicID protocol.TopicID, index int32, code int16, message *string) *Entry {
 	e := p[protocol.TopicIDPartition{topicID, index}]
 	if e == nil {
 		return nil
 	}
-	if e.Err = refusalOf(code, message); e.Err != nil {
+	e.Err = errorOf(code, message)
+	if e.Err != nil {
 		return nil
 	}
 	return e
 }
 
-func (p pendingEntries) anySettled() bool {
+func (p pendingEntries) anyFinished() bool {
 	for _, e := range p {
 		if !IsUnavailable(e.Err) {
 			return true
@@ -237,7 +240,7 @@ func (p pendingEntries) anySettled() bool {
 	return false
 }
 
-func refusalOf(code int16, message *string) error {
+func errorOf(code int16, message *string) error {
 	switch code {
 	case errcode.None:
 		return nil

@@ -1,8 +1,8 @@
 package store
 
-// A reset or a deletion that its sender gave up may still arrive minutes later, when
-// the group is at work again. So each names the state that it is meant to replace,
-// and is refused if the state has changed since.
+// A reset or a deletion whose sender has timed out may still arrive minutes later, when the
+// group is consuming again. So each such request describes the state that it expects to
+// replace, and is rejected if the state has changed.
 
 import (
 	"bytes"
@@ -20,7 +20,8 @@ var errChanged = errcode.New(errcode.CoordinatorNotAvailable, "the state has cha
 // listing is the result of List, by partition.
 type listing map[protocol.TopicIDPartition]*Entry
 
-// encodeExpected returns the value of expectTag, which is empty for a partition without state.
+// encodeExpected returns the value of protocol.ShareExpectTag. It is empty for a partition
+// without state.
 func encodeExpected(e *Entry) []byte {
 	if e == nil {
 		return nil
@@ -30,9 +31,9 @@ func encodeExpected(e *Entry) []byte {
 	return binary.BigEndian.AppendUint32(field, uint32(e.Done))
 }
 
-// eachIfUnchanged is each for attempts that need the state as it is just before them.
-func (c *Client) eachIfUnchanged(ctx context.Context, group string, entries []*Entry, attempt func(context.Context, pendingEntries, listing)) {
-	c.each(ctx, group, entries, func(ctx context.Context, pending pendingEntries) {
+// retryIfUnchanged is like retry, but lists the group's current state before each attempt.
+func (c *Client) retryIfUnchanged(ctx context.Context, group string, entries []*Entry, attempt func(context.Context, pendingEntries, listing)) {
+	c.retry(ctx, group, entries, func(ctx context.Context, pending pendingEntries) {
 		all, err := c.List(ctx, group)
 		if err != nil {
 			for _, e := range pending {
@@ -48,7 +49,8 @@ func (c *Client) eachIfUnchanged(ctx context.Context, group string, entries []*E
 	})
 }
 
-// checkExpected refuses a change whose tags expect other state than the partition has.
+// checkExpected rejects a change if the partition's state is not the one that the request's tag
+// expects.
 func (s *step) checkExpected(partition protocol.TopicIDPartition, tags *kmsg.Tags) error {
 	found, err := s.find(partition)
 	if err != nil {
@@ -59,7 +61,7 @@ func (s *step) checkExpected(partition protocol.TopicIDPartition, tags *kmsg.Tag
 		current = &Entry{Progress: found.Progress, Done: found.done()}
 	}
 	tags.Each(func(tag uint32, expected []byte) {
-		if tag == expectTag && !bytes.Equal(expected, encodeExpected(current)) {
+		if tag == protocol.ShareExpectTag && !bytes.Equal(expected, encodeExpected(current)) {
 			err = errChanged
 		}
 	})

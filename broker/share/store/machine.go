@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// sweepInterval is how often the state of deleted topics is looked for.
+	// sweepInterval is how often the machine looks for the state of deleted topics.
 	sweepInterval = 5 * time.Minute
 	// maxBatchBytes keeps the records of one step well within a default max.message.bytes.
 	maxBatchBytes = 256 << 10
 	// epochOrigin is the start of 2020, in Unix seconds. See nextStateEpoch.
 	epochOrigin = 1_577_836_800
-	// anyEpoch in a request leaves an epoch to the machine, or unchecked.
+	// anyEpoch in a request skips the check of that epoch, or lets the machine choose it.
 	anyEpoch = -1
 )
 
@@ -29,7 +29,7 @@ var (
 	errBatchFull        = errcode.New(errcode.CoordinatorNotAvailable, "the request's other partitions have filled a batch: ask again")
 )
 
-// Topics is what the machine needs to know of the cluster's topics.
+// Topics looks up topics in the latest metadata.
 type Topics interface {
 	Has(protocol.TopicIDPartition) bool
 	// WasDeleted is not the opposite of Has: this broker may not yet know of a new topic.
@@ -42,7 +42,7 @@ type Topics interface {
 type machine struct {
 	topics Topics
 	groups map[string]map[protocol.TopicIDPartition]*snapshot
-	// stateEpoch is the highest that a record has had.
+	// stateEpoch is the highest state epoch in any record.
 	stateEpoch int32
 	sweepAt    time.Time
 }
@@ -55,14 +55,15 @@ func newMachine(topics Topics) *machine {
 
 func (m *machine) Apply(record coord.Record) error {
 	if record.Transaction != nil {
-		return nil // A marker that an earlier release wrote here. It ends nothing.
+		return nil // Earlier releases could write a marker to this topic. It has no effect.
 	}
 	group, partition, s, err := parseRecord(record)
 	switch {
 	case err != nil:
 		return err
 	case s == nil:
-		if delete(m.groups[group], partition); len(m.groups[group]) == 0 {
+		delete(m.groups[group], partition)
+		if len(m.groups[group]) == 0 {
 			delete(m.groups, group)
 		}
 		return nil
@@ -109,7 +110,8 @@ func (m *machine) Tick(now coord.Time) (result output) {
 				continue
 			}
 			result.Records = append(result.Records, newRecord(group, partition, nil))
-			if size += recordBytes(group, 0); size > maxBatchBytes {
+			size += recordBytes(group, 0)
+			if size > maxBatchBytes {
 				m.sweepAt = now.Monotonic.Add(time.Second)
 				return result
 			}
@@ -118,18 +120,20 @@ func (m *machine) Tick(now coord.Time) (result output) {
 	return result
 }
 
-// recordBytes is at least the size of a record with so many ranges.
+// recordBytes returns an upper bound on the size of a record with the given number of ranges.
 func recordBytes(group string, ranges int) int { return 100 + len(group) + ranges*rangeBytes }
 
-// step is one request. With a refusal it needs no machine, and refuses every partition.
+// step handles one request. If refusal is set it needs no machine, and returns that error for
+// every partition.
 type step struct {
 	*machine
 	refusal error
 	now     time.Time
 	group   string
-	// changed holds what the step will record, with nil for a deletion.
+	// changed holds the snapshots that the step will write, with nil for a deletion.
 	changed map[protocol.TopicIDPartition]*snapshot
-	// size is that of its snapshots. A client cannot know it: a read stores what it finds again.
+	// size is the total size of those snapshots. The machine must limit it, because a client
+	// cannot predict it: even a read rewrites the whole snapshot.
 	size int
 }
 
@@ -149,7 +153,7 @@ func (s *step) find(partition protocol.TopicIDPartition) (*snapshot, error) {
 	return s.groups[s.group][partition], nil
 }
 
-// findKnown is find, but refuses a partition that has no state and never existed.
+// findKnown is like find, but fails for a partition that has no state and has never existed.
 func (s *step) findKnown(partition protocol.TopicIDPartition) (*snapshot, error) {
 	found, err := s.find(partition)
 	if err == nil && found == nil && !s.topics.Has(partition) && !s.topics.WasDeleted(partition.TopicID) {
@@ -158,7 +162,8 @@ func (s *step) findKnown(partition protocol.TopicIDPartition) (*snapshot, error)
 	return found, err
 }
 
-// findAsLeader is find for a partition's leader, which needs state that no later leader has read.
+// findAsLeader is like find, for a request from a partition's leader. It fails if there is no
+// state, or if a later leader has read it.
 func (s *step) findAsLeader(partition protocol.TopicIDPartition, leaderEpoch int32) (*snapshot, error) {
 	found, err := s.find(partition)
 	switch {
@@ -181,7 +186,7 @@ func (s *step) record(partition protocol.TopicIDPartition, previous *snapshot, p
 	s.size += recordBytes(s.group, len(progress.Ranges))
 }
 
-// initialize creates a partition's state, or unless keep is set, resets it.
+// initialize creates a partition's state. It resets existing state, unless keep is set.
 func (s *step) initialize(partition protocol.TopicIDPartition, stateEpoch int32, start int64, keep bool) error {
 	found, err := s.find(partition)
 	switch {
@@ -202,8 +207,9 @@ func (s *step) initialize(partition protocol.TopicIDPartition, stateEpoch int32,
 	return nil
 }
 
-// nextStateEpoch returns an epoch that no leader can still hold. The clock covers
-// the epochs of deleted state, which a reload after compaction does not see.
+// nextStateEpoch returns a state epoch that is higher than any that a leader could still be
+// using. It is at least the seconds since epochOrigin, because after compaction a reload no
+// longer sees the epochs of deleted state.
 func (s *step) nextStateEpoch() int32 {
 	return int32(min(max(int64(s.stateEpoch)+1, s.now.Unix()-epochOrigin), math.MaxInt32))
 }
@@ -212,7 +218,8 @@ func staleState(stateEpoch int32, found *snapshot) error {
 	return errcode.New(errcode.FencedStateEpoch, "the state of epoch %d has been replaced by that of epoch %d", stateEpoch, found.StateEpoch)
 }
 
-// read returns a partition's state to its leader, and shuts out those before it.
+// read returns a partition's state to its leader. It stores the leader's epoch, which fences
+// earlier leaders.
 func (s *step) read(partition protocol.TopicIDPartition, leaderEpoch int32) (Progress, error) {
 	found, err := s.findAsLeader(partition, leaderEpoch)
 	if err != nil {

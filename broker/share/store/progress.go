@@ -1,14 +1,14 @@
-// Package store keeps how far each share group has come in each partition, in
-// the topic __share_group_state and in Kafka's format for snapshots.
+// Package store is the share coordinator (KIP-932). It stores each share group's progress in
+// each partition, in the topic __share_group_state, using Kafka's format for snapshots.
 //
-// All of a group's state is in one partition of that topic, whose leader runs
-// the Machine on the coordinators' runtime. Other brokers reach it through a
-// Client, with Kafka's five requests for share state.
+// All of a group's state is in one partition of that topic, whose leader runs a state machine
+// for it (package coord). Brokers reach the machine through a Client, which sends Kafka's five
+// share state requests.
 //
-// Every record is a whole snapshot, so compaction alone keeps the topic small.
-// Writes are merged and only ever move a record forward, so they may be repeated
-// or overtake each other. A write is refused if another leader of the partition
-// has read the state since, or an operator has reset it.
+// Every record is a complete snapshot, so compaction alone keeps the topic small. A write is
+// merged with the stored state and never moves an offset back to an earlier state, so writes
+// may be repeated or reordered. A write is rejected if a later leader of the partition has read
+// the state, or if an operator has reset it.
 //
 // A Service and a Client are safe for concurrent use.
 package store
@@ -17,10 +17,10 @@ import (
 	"math"
 )
 
-// NoOffset is the start of a partition that the group has never fetched from.
+// NoOffset is the start offset of a partition that the group has never fetched from.
 const NoOffset = -1
 
-// State is where a record stands with a group, numbered as Kafka stores it.
+// State is a record's delivery state, numbered as Kafka stores it.
 type State int8
 
 // The states that are stored.
@@ -41,7 +41,8 @@ type Range struct {
 	Count       int16
 }
 
-// AppendRange adds a range after the others, as part of the last if they are alike.
+// AppendRange appends a range, or extends the last one if it is adjacent and has the same state
+// and count.
 func AppendRange(ranges []Range, r Range) []Range {
 	if n := len(ranges) - 1; n >= 0 && ranges[n].Last+1 == r.First && ranges[n].State == r.State && ranges[n].Count == r.Count {
 		ranges[n].Last = r.Last
@@ -52,17 +53,17 @@ func AppendRange(ranges []Range, r Range) []Range {
 
 // Progress is a group's state in one partition.
 type Progress struct {
-	// StateEpoch rises when the state is created or reset, and LeaderEpoch is
-	// that of the last leader of the partition to read it.
+	// StateEpoch increases when the state is created or reset. LeaderEpoch is the epoch of the
+	// last partition leader that read the state.
 	StateEpoch, LeaderEpoch int32
-	// Start is the offset below which the group is done.
+	// Start is the share-partition start offset. Every record below it is done.
 	Start int64
-	// Ranges rise from Start. An offset in none of them was never delivered.
-	// They are shared, and so never changed.
+	// Ranges are sorted, and lie at or above Start. An offset in no range was never delivered.
+	// The slice is shared, and must not be modified.
 	Ranges []Range
 }
 
-// done returns how many offsets above the start the group is done with.
+// done returns how many offsets at or above Start are done.
 func (p Progress) done() int32 {
 	var count int64
 	for _, r := range p.Ranges {
@@ -73,7 +74,8 @@ func (p Progress) done() int32 {
 	return int32(min(count, math.MaxInt32))
 }
 
-// validRanges reports whether ranges rise without overlap, in states that are stored.
+// validRanges reports whether ranges are sorted, do not overlap, and have only states that can
+// be stored.
 func validRanges(ranges []Range) bool {
 	next := int64(0)
 	for _, r := range ranges {
@@ -85,19 +87,20 @@ func validRanges(ranges []Range) bool {
 	return true
 }
 
-// mergeRanges returns, for each offset from start on, the further of two accounts.
+// mergeRanges merges two lists of ranges, from offset start onward. For each offset, a state
+// that is done wins, and otherwise the higher delivery count.
 func mergeRanges(start int64, a, b []Range) (merged []Range) {
 	for offset := start; ; {
-		// next is the piece from offset up to where either account changes.
+		// next runs from offset to the next boundary in either list.
 		next, found := Range{First: offset, Last: math.MaxInt64}, false
-		for _, account := range []*[]Range{&a, &b} {
-			for len(*account) > 0 && (*account)[0].Last < offset {
-				*account = (*account)[1:]
+		for _, ranges := range []*[]Range{&a, &b} {
+			for len(*ranges) > 0 && (*ranges)[0].Last < offset {
+				*ranges = (*ranges)[1:]
 			}
-			if len(*account) == 0 {
+			if len(*ranges) == 0 {
 				continue
 			}
-			r := (*account)[0]
+			r := (*ranges)[0]
 			if r.First > offset {
 				next.Last = min(next.Last, r.First-1)
 				continue

@@ -33,7 +33,7 @@ type snapshot struct {
 	createdMillis, writtenMillis int64
 }
 
-// newRecord returns a tombstone for a nil snapshot.
+// newRecord encodes a snapshot. If s is nil it returns a tombstone.
 func newRecord(group string, partition protocol.TopicIDPartition, s *snapshot) coord.Record {
 	key := kbin.AppendString(kbin.AppendInt16(nil, snapshotType), group)
 	key = kbin.AppendInt32(kbin.AppendUuid(key, partition.TopicID), partition.Partition)

@@ -16,19 +16,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Kafka's group coordinator keeps a list of the partitions that have state. Here
-// the store knows that itself, and brokers ask for it with tags of Minnow's own.
-const (
-	// keepTag on InitializeShareGroupState leaves state that exists as it is.
-	keepTag = 10_000
-	// listTag on ReadShareGroupStateSummary asks for all of the group's partitions.
-	listTag = 10_001
-	// expectTag on a partition of InitializeShareGroupState or DeleteShareGroupState
-	// makes the change depend on the state that its sender has seen.
-	expectTag = 10_002
-)
-
-// maxGroupIDBytes is what the key of a record has room for.
+// maxGroupIDBytes is the longest group id that fits in a record's key.
 const maxGroupIDBytes = 1<<15 - 1
 
 // Options describe a Service.
@@ -39,7 +27,8 @@ type Options struct {
 	Logger        *slog.Logger
 }
 
-// Service answers the requests for the state that this broker keeps.
+// Service answers the share state requests for the partitions of the state topic that this
+// broker leads.
 type Service struct {
 	*coord.Shards[*machine, coord.NoEffect]
 	topics Topics
@@ -57,7 +46,7 @@ func NewService(options Options) *Service {
 func (s *Service) Serve(ctx context.Context, request kmsg.Request) kmsg.Response {
 	var refusal error
 	switch group, count := groupOf(request), s.topics.StatePartitions(); {
-	case group == "" || hasBareTopic(request):
+	case group == "" || hasTopicWithoutPartitions(request):
 		return request.ResponseKind() // As Kafka does.
 	case len(group) > maxGroupIDBytes:
 		refusal = errcode.New(errcode.InvalidGroupID, "a group id may have at most %d bytes", maxGroupIDBytes)
@@ -77,8 +66,8 @@ func (s *Service) Serve(ctx context.Context, request kmsg.Request) kmsg.Response
 	return (&step{refusal: refusal}).answer(request)
 }
 
-// hasBareTopic reports whether a request names a topic and none of its partitions.
-func hasBareTopic(request kmsg.Request) bool {
+// hasTopicWithoutPartitions reports whether a request names a topic and none of its partitions.
+func hasTopicWithoutPartitions(request kmsg.Request) bool {
 	for _, topic := range reflect.ValueOf(request).Elem().FieldByName("Topics").Seq2() {
 		if topic.FieldByName("Partitions").Len() == 0 {
 			return true
@@ -125,7 +114,7 @@ func hasTag(tags *kmsg.Tags, tag uint32) (found bool) {
 }
 
 func (s *step) answerInitialize(request *kmsg.InitializeShareGroupStateRequest) kmsg.Response {
-	response, keep := kmsg.NewPtrInitializeShareGroupStateResponse(), hasTag(&request.UnknownTags, keepTag)
+	response, keep := kmsg.NewPtrInitializeShareGroupStateResponse(), hasTag(&request.UnknownTags, protocol.ShareKeepTag)
 	for _, topic := range request.Topics {
 		results := kmsg.InitializeShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
@@ -150,7 +139,7 @@ func (s *step) answerRead(request *kmsg.ReadShareGroupStateRequest) kmsg.Respons
 		results := kmsg.ReadShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
 			partition := protocol.TopicIDPartition{topic.TopicID, p.Partition}
-			if answered[partition] { // or a small request could ask for a huge response
+			if answered[partition] { // Repeats would let a small request cause a huge response.
 				continue
 			}
 			answered[partition] = true
@@ -216,8 +205,8 @@ func (s *step) answerSummary(request *kmsg.ReadShareGroupStateSummaryRequest) km
 			partitions = append(partitions, protocol.TopicIDPartition{topic.TopicID, p.Partition})
 		}
 	}
-	if hasTag(&request.UnknownTags, listTag) {
-		partitions = []protocol.TopicIDPartition{{}} // to carry the refusal, since the response has no code of its own
+	if hasTag(&request.UnknownTags, protocol.ShareListTag) {
+		partitions = []protocol.TopicIDPartition{{}} // The response has no top-level error code, so one empty entry carries the error.
 		if s.refusal == nil {
 			partitions = slices.SortedFunc(maps.Keys(s.groups[s.group]), protocol.TopicIDPartition.Compare)
 		}

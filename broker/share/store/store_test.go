@@ -204,7 +204,8 @@ func TestManyPartitionsAreCreatedAndSweptInBatchesThatFit(t *testing.T) {
 	f.deleted[protocol.TopicID{1}] = true
 	for at := f.machine.Deadline(); len(f.machine.groups[group]) > len(entries)/2; at = f.machine.Deadline() {
 		records := f.machine.Tick(coord.Time{Monotonic: at}).Records
-		if f.apply(records); len(records) == 0 {
+		f.apply(records)
+		if len(records) == 0 {
 			t.Fatal("the sweep is stuck")
 		}
 	}
@@ -217,7 +218,7 @@ func TestManyPartitionsAreCreatedAndSweptInBatchesThatFit(t *testing.T) {
 func TestMergingTakesTheFurtherAccountOfEachOffset(t *testing.T) {
 	const offsets = 40
 	rng := rand.New(rand.NewPCG(1, 0))
-	account := func() (ranges []Range) {
+	ranges := func() (ranges []Range) {
 		for first := rng.Int64N(5); first < offsets; first += rng.Int64N(3) {
 			r := Range{first, first + rng.Int64N(5), State(2 * rng.IntN(3)), int16(1 + rng.IntN(3))}
 			ranges, first = append(ranges, r), r.Last+1
@@ -231,7 +232,7 @@ func TestMergingTakesTheFurtherAccountOfEachOffset(t *testing.T) {
 		return Range{}
 	}
 	for range 300 {
-		a, b, start := account(), account(), rng.Int64N(10)
+		a, b, start := ranges(), ranges(), rng.Int64N(10)
 		merged := mergeRanges(start, a, b)
 		for offset := range int64(offsets + 5) {
 			want := at(a, offset)

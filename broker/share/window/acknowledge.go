@@ -8,28 +8,28 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// What a member can say of a record, numbered as on the wire.
+// The acknowledgement types, numbered as in the protocol.
 const (
-	// Gap says that the offset holds no record for the application.
+	// Gap means that the offset has no record for the application.
 	Gap int8 = iota
-	// Accept finishes the record.
+	// Accept marks the record as processed.
 	Accept
-	// Release hands the record back for another delivery.
+	// Release makes the record available for another delivery.
 	Release
-	// Reject gives the record up.
+	// Reject archives the record without another delivery.
 	Reject
-	// Renew keeps the record for another lock duration.
+	// Renew extends the record's lock by another lock duration (KIP-1222).
 	Renew
 )
 
-// Acknowledgement has one verdict for all its offsets, or one for each.
+// Acknowledgement has one type for all its offsets, or one type for each offset.
 type Acknowledgement struct {
-	Extent
-	Verdicts []int8
+	OffsetRange
+	Types []int8
 }
 
-// Check returns a refusal if acknowledgements make no sense in any window.
-// Renewals are valid only in a request that announces them.
+// Check validates acknowledgements without looking at a window. Renewals are valid only if the
+// request has IsRenewAck set.
 func Check(acknowledgements []Acknowledgement, mayRenew bool) error {
 	highest, previous := Reject, int64(-1)
 	if mayRenew {
@@ -39,12 +39,12 @@ func Check(acknowledgements []Acknowledgement, mayRenew bool) error {
 		if a.First > a.Last || a.First < previous {
 			return errcode.New(errcode.InvalidRequest, "the acknowledged offsets %d to %d are out of order", a.First, a.Last)
 		}
-		if n := int64(len(a.Verdicts)); n != 1 && (n == 0 || n-1 != a.Last-a.First) {
+		if n := int64(len(a.Types)); n != 1 && (n == 0 || n-1 != a.Last-a.First) {
 			return errcode.New(errcode.InvalidRequest, "offsets %d to %d have %d acknowledgement types; send one, or one for each", a.First, a.Last, n)
 		}
-		for _, verdict := range a.Verdicts {
-			if verdict < Gap || verdict > highest {
-				return errcode.New(errcode.InvalidRequest, "acknowledgement type %d is not valid in this request", verdict)
+		for _, ackType := range a.Types {
+			if ackType < Gap || ackType > highest {
+				return errcode.New(errcode.InvalidRequest, "acknowledgement type %d is not valid in this request", ackType)
 			}
 		}
 		previous = a.Last
@@ -52,37 +52,38 @@ func Check(acknowledgements []Acknowledgement, mayRenew bool) error {
 	return nil
 }
 
-// Acknowledge applies checked acknowledgements, all or none, and reports whether
-// they were only renewals. Offsets below the start are passed over: the
-// group is done with them, whatever the member has to say.
+// Acknowledge applies acknowledgements that have passed Check, either all or none. It reports
+// whether they were all renewals. Offsets below the window's start are already done, and are
+// ignored.
 func (w *Window) Acknowledge(member string, acknowledgements []Acknowledgement, now time.Time, limits Limits) (renewalsOnly bool, err error) {
 	next, renewalsOnly := w.start, true
 	for _, a := range acknowledgements {
-		renewalsOnly = renewalsOnly && slices.Min(a.Verdicts) == Renew
+		renewalsOnly = renewalsOnly && slices.Min(a.Types) == Renew
 		if a.Last < w.start {
 			continue
 		}
-		if err := w.vet(member, a, next, limits); err != nil {
+		if err := w.checkHeld(member, a, next, limits); err != nil {
 			return false, err
 		}
 		next = a.Last + 1
 	}
 	for _, a := range acknowledgements {
 		for first := max(a.First, w.start); first <= a.Last; {
-			verdict, last := a.run(first)
+			ackType, last := a.run(first)
 			spans := w.between(first, last)
 			for i := range spans {
-				spans[i].apply(verdict, now, limits)
+				spans[i].apply(ackType, now, limits)
 			}
 			first = last + 1
 		}
 	}
-	w.tidy()
+	w.normalize()
 	return renewalsOnly, nil
 }
 
-// vet checks that member holds a's offsets, of which those below next are already spoken for.
-func (w *Window) vet(member string, a Acknowledgement, next int64, limits Limits) error {
+// checkHeld checks that member has acquired all of a's offsets. Offsets below next were covered
+// by an earlier acknowledgement in the same request.
+func (w *Window) checkHeld(member string, a Acknowledgement, next int64, limits Limits) error {
 	first := max(a.First, w.start)
 	if len(w.spans) > 0 && a.Last >= w.end() {
 		return errcode.New(errcode.InvalidRequest, "offset %d has not been delivered", a.Last)
@@ -95,7 +96,7 @@ func (w *Window) vet(member string, a Acknowledgement, next int64, limits Limits
 			return notHeld(max(first, s.first))
 		}
 	}
-	if !limits.Renewable && slices.Contains(a.Verdicts, Renew) {
+	if !limits.Renewable && slices.Contains(a.Types, Renew) {
 		return errcode.New(errcode.InvalidRecordState, "the group's share.renew.acknowledge.enable is false")
 	}
 	return nil
@@ -105,20 +106,20 @@ func notHeld(offset int64) error {
 	return errcode.New(errcode.InvalidRecordState, "the member does not hold offset %d: its lock has expired, or it was acknowledged before", offset)
 }
 
-// run returns the verdict for an offset, and the last offset in a row that has it.
-func (a Acknowledgement) run(first int64) (verdict int8, last int64) {
-	if len(a.Verdicts) == 1 {
-		return a.Verdicts[0], a.Last
+// run returns the type for an offset, and the last consecutive offset with the same type.
+func (a Acknowledgement) run(first int64) (ackType int8, last int64) {
+	if len(a.Types) == 1 {
+		return a.Types[0], a.Last
 	}
-	verdict = a.Verdicts[first-a.First]
-	for last = first; last < a.Last && a.Verdicts[last+1-a.First] == verdict; {
+	ackType = a.Types[first-a.First]
+	for last = first; last < a.Last && a.Types[last+1-a.First] == ackType; {
 		last++
 	}
-	return verdict, last
+	return ackType, last
 }
 
-func (s *span) apply(verdict int8, now time.Time, limits Limits) {
-	switch verdict {
+func (s *span) apply(ackType int8, now time.Time, limits Limits) {
+	switch ackType {
 	case Accept:
 		s.finish(store.Acknowledged)
 	case Release:

@@ -8,57 +8,60 @@ import (
 	"github.com/minnow/minnow/broker/share/store"
 )
 
-// maxLotSize splits a batch of very many records. With the limit on locks it
-// bounds the spans of a window, so that its stored form fits one record.
-const maxLotSize = 20_000
+// maxInFlightBatchSize splits a record batch that has very many records. Together with the
+// limit on locks it bounds the number of spans, so that a window's stored state fits in one
+// record.
+const maxInFlightBatchSize = 20_000
 
-// Demand is what a member asks of one partition.
-type Demand struct {
+// Request is what a member's fetch asks of one partition.
+type Request struct {
 	Member string
-	// Records is how many are wanted. Unless Exact is set, the count is rounded
-	// up to whole batches, which a client has to read anyway.
+	// Records is the number of records wanted. Unless Exact is set, it is rounded up to whole
+	// record batches, which the client has to receive anyway.
 	Records int64
 	Exact   bool
-	// LotSize is the size from which a new lot is ended at the next batch.
-	LotSize int64
+	// BatchSize is the size at which a new in-flight batch ends, at the next boundary between
+	// record batches.
+	BatchSize int64
 }
 
-// Extent is a range of offsets, both ends included.
-type Extent struct{ First, Last int64 }
+// OffsetRange is a range of offsets, both ends included.
+type OffsetRange struct{ First, Last int64 }
 
-// Supply is what a read of the log has found.
-type Supply struct {
-	// Extent is all that was read. What no batch covers has been compacted away
-	// or aborted, and is never delivered.
-	Extent
-	Batches []Extent
+// ReadResult describes what a read of the log returned.
+type ReadResult struct {
+	// OffsetRange is the whole range that was read. An offset in it that is in no batch was
+	// compacted away or aborted, and is never delivered.
+	OffsetRange
+	Batches []OffsetRange
 }
 
 // Delivery is a run of records that a member has acquired.
 type Delivery struct {
-	Extent
+	OffsetRange
 	Count int16
 }
 
-// Wanted returns the offsets to read for a demand of so many records. It reports
-// false if nothing can be acquired until some lock ends.
-func (w *Window) Wanted(records int64, limits Limits) (Extent, bool) {
+// Wanted returns the offsets to read in order to acquire the given number of records. It
+// returns false if nothing can be acquired until a lock is released.
+func (w *Window) Wanted(records int64, limits Limits) (OffsetRange, bool) {
 	records, mayGrow := w.allowance(records, limits)
-	wanted := Extent{First: math.MaxInt64}
+	wanted := OffsetRange{First: math.MaxInt64}
 	for _, s := range w.spans {
 		if s.state == store.Available && records > 0 {
 			size := min(records, s.last-s.first+1)
-			wanted, records = Extent{min(wanted.First, s.first), s.first + size - 1}, records-size
+			wanted, records = OffsetRange{min(wanted.First, s.first), s.first + size - 1}, records-size
 		}
 	}
 	if end := w.end(); mayGrow && records > 0 {
-		wanted = Extent{min(wanted.First, end), end + min(records-1, math.MaxInt64-end)}
+		wanted = OffsetRange{min(wanted.First, end), end + min(records-1, math.MaxInt64-end)}
 	}
 	return wanted, wanted.First <= wanted.Last
 }
 
-// allowance returns how many records a demand may get, and whether any may be
-// new. A full window still delivers again, or it could never empty.
+// allowance returns how many records a request may acquire, and whether they may include
+// records that were never delivered. A full window still allows redelivery, or it could never
+// drain.
 func (w *Window) allowance(records int64, limits Limits) (allowed int64, mayGrow bool) {
 	if room := limits.Records - (w.end() - w.start); room > 0 {
 		return min(records, room), true
@@ -69,7 +72,7 @@ func (w *Window) allowance(records int64, limits Limits) (allowed int64, mayGrow
 // acquisition is one call of Acquire.
 type acquisition struct {
 	*Window
-	Demand
+	Request
 	limits   Limits
 	deadline time.Time
 	// left is how many more records are wanted.
@@ -77,20 +80,21 @@ type acquisition struct {
 	deliveries []Delivery
 }
 
-// Acquire locks available records of supply for a member, oldest first. It also
-// reports whether it has given up offsets that hold nothing to deliver.
-func (w *Window) Acquire(demand Demand, supply Supply, now time.Time, limits Limits) (deliveries []Delivery, skipped bool) {
-	a := acquisition{Window: w, Demand: demand, limits: limits, deadline: now.Add(limits.LockDuration)}
-	var mayGrow bool
-	if a.left, mayGrow = w.allowance(demand.Records, limits); mayGrow {
-		w.extend(supply.Last)
+// Acquire locks available records from read for a member, oldest first. skipped reports whether
+// it archived offsets that have no record to deliver.
+func (w *Window) Acquire(request Request, read ReadResult, now time.Time, limits Limits) (deliveries []Delivery, skipped bool) {
+	a := acquisition{Window: w, Request: request, limits: limits, deadline: now.Add(limits.LockDuration)}
+	allowed, mayGrow := w.allowance(request.Records, limits)
+	a.left = allowed
+	if mayGrow {
+		w.extend(read.Last)
 	}
-	defer w.tidy()
-	batches := supply.Batches
-	for offset := max(supply.First, w.start); offset <= min(supply.Last, w.end()-1) && a.left > 0; {
+	defer w.normalize()
+	batches := read.Batches
+	for offset := max(read.First, w.start); offset <= min(read.Last, w.end()-1) && a.left > 0; {
 		batches = batches[sort.Search(len(batches), func(i int) bool { return batches[i].Last >= offset }):]
 		s := w.spans[w.find(offset)]
-		last := min(s.last, supply.Last)
+		last := min(s.last, read.Last)
 		switch {
 		case s.state != store.Available:
 		case len(batches) == 0 || batches[0].First > offset:
@@ -99,12 +103,12 @@ func (w *Window) Acquire(demand Demand, supply Supply, now time.Time, limits Lim
 			}
 			w.between(offset, last)[0].finish(store.Archived)
 			skipped = true
-		case s.lot.size == 0:
-			last = a.newLotEnd(offset, last, batches)
-			w.between(offset, last)[0].lot = lot{offset, last - offset + 1}
+		case s.batch.size == 0:
+			last = a.newBatchEnd(offset, last, batches)
+			w.between(offset, last)[0].batch = inFlightBatch{offset, last - offset + 1}
 			a.take(offset, last)
 		default:
-			last = unbrokenUpTo(s.lot.first+s.lot.size-1, batches)
+			last = contiguousEnd(s.batch.first+s.batch.size-1, batches)
 			a.take(offset, last)
 		}
 		offset = last + 1
@@ -112,18 +116,20 @@ func (w *Window) Acquire(demand Demand, supply Supply, now time.Time, limits Lim
 	return a.deliveries, skipped
 }
 
-// newLotEnd returns where a lot that begins at first, in the first batch, ends.
-func (a *acquisition) newLotEnd(first, limit int64, batches []Extent) int64 {
+// newBatchEnd returns the last offset of a new in-flight batch that starts at first, which is
+// in batches[0].
+func (a *acquisition) newBatchEnd(first, limit int64, batches []OffsetRange) int64 {
 	size := a.left
 	if !a.Exact {
-		size = min(size, a.LotSize)
+		size = min(size, a.BatchSize)
 	}
 	enough := min(sort.Search(len(batches), func(i int) bool { return batches[i].Last-first+1 >= size }), len(batches)-1)
-	return unbrokenUpTo(min(batches[enough].Last, limit, first+maxLotSize-1), batches)
+	return contiguousEnd(min(batches[enough].Last, limit, first+maxInFlightBatchSize-1), batches)
 }
 
-// unbrokenUpTo lowers last to the end of the batches that follow the first without a gap.
-func unbrokenUpTo(last int64, batches []Extent) int64 {
+// contiguousEnd returns last, or the offset before the first gap between batches if that is
+// lower.
+func contiguousEnd(last int64, batches []OffsetRange) int64 {
 	i := 0
 	for batches[i].Last < last && i+1 < len(batches) && batches[i+1].First == batches[i].Last+1 {
 		i++
@@ -131,24 +137,24 @@ func unbrokenUpTo(last int64, batches []Extent) int64 {
 	return min(last, batches[i].Last)
 }
 
-// take acquires what is available from first to last, which are in one lot.
+// take acquires the available records from first to last, which are in one in-flight batch.
 //
-// One record that a consumer cannot handle must not use up the deliveries of its
-// whole lot. So from half the limit on, a lot is delivered by itself and in
-// halves, then quarters and so on, and each record's last delivery is alone.
+// One record that a consumer cannot process must not use up the delivery attempts of its whole
+// batch. So once half the attempts are used, the batch is delivered without other batches, and
+// in halves, then quarters and so on. On its last attempt each record is delivered alone.
 func (a *acquisition) take(first, last int64) {
-	suspect := max(2, (a.limits.Deliveries+1)/2)
+	throttleAt := max(2, (a.limits.Deliveries+1)/2)
 	allowed := int64(math.MaxInt64)
 	if a.Exact {
 		allowed = a.left
 	}
 	for _, s := range a.between(first, last) {
-		if s.state == store.Available && s.count >= suspect {
+		if s.state == store.Available && s.count >= throttleAt {
 			if len(a.deliveries) > 0 {
 				a.left = 0
 				return
 			}
-			allowed, a.left = min(allowed, max(1, s.lot.size>>(s.count-suspect+1))), 0
+			allowed, a.left = min(allowed, max(1, s.batch.size>>(s.count-throttleAt+1))), 0
 			break
 		}
 	}
@@ -166,8 +172,8 @@ func (a *acquisition) take(first, last int64) {
 			allowed = 1
 		}
 		size := min(allowed, s.last-offset+1)
-		a.between(offset, offset+size-1)[0].status = status{acquired, s.count + 1, s.lot, a.Member, a.deadline}
-		a.deliveries = append(a.deliveries, Delivery{Extent{offset, offset + size - 1}, s.count + 1})
+		a.between(offset, offset+size-1)[0].status = status{acquired, s.count + 1, s.batch, a.Member, a.deadline}
+		a.deliveries = append(a.deliveries, Delivery{OffsetRange{offset, offset + size - 1}, s.count + 1})
 		offset, allowed, a.left = offset+size, allowed-size, a.left-size
 	}
 }

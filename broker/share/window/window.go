@@ -1,11 +1,12 @@
-// Package window tracks the records of one partition that a share group has
-// begun and not finished: who holds each, until when, and how often it has been
-// delivered. It is the leader's memory and nothing more, with no lock, clock or I/O.
+// Package window tracks the in-flight records of one share group in one partition (KIP-932):
+// which member has acquired each record, when its lock expires, and how often it has been
+// delivered. It is only a data structure, with no mutex, clock or I/O.
 //
 //	      start                                              end
 //	done    | acquired | done | available | acquired | done |   never delivered
 //
-// The spans between start and end have no gap, and the first is not done.
+// Kafka calls start and end the share-partition start offset and end offset. The spans between
+// them have no gaps, and the first span is never done.
 package window
 
 import (
@@ -16,14 +17,15 @@ import (
 	"github.com/minnow/minnow/broker/share/store"
 )
 
-// acquired is the one state that is never stored: a new leader knows no locks.
+// acquired is the only state that is never stored. Locks do not survive a change of leader.
 const acquired store.State = 1
 
 // Limits are a group's settings, which may change from one call to the next.
 type Limits struct {
-	// Deliveries is how often a record is delivered before it is given up.
+	// Deliveries is how many times a record is delivered before it is archived.
 	Deliveries int16
-	// Records is how far end may run ahead of start before no new batch is begun.
+	// Records limits the distance from start to end. Once it is reached, no new batch is
+	// delivered.
 	Records int64
 	// LockDuration is how long a member may hold a record.
 	LockDuration time.Duration
@@ -37,7 +39,7 @@ type Window struct {
 	spans []span
 }
 
-// span is a run of offsets that have everything else in common.
+// span is a range of consecutive offsets with the same status.
 type span struct {
 	first, last int64
 	status
@@ -45,34 +47,34 @@ type span struct {
 
 type status struct {
 	state store.State
-	// count includes the delivery in progress.
+	// count is the delivery count, including the delivery in progress.
 	count int16
-	// lot is zero for offsets that no fetch has reached.
-	lot lot
+	// batch is zero for offsets that have never been delivered.
+	batch inFlightBatch
 	// owner and deadline are set while the state is acquired.
 	owner    string
 	deadline time.Time
 }
 
-// lot is the offsets that were first delivered together. They are delivered
-// together again, as far as they still need to be.
-type lot struct{ first, size int64 }
+// inFlightBatch is a range of offsets that were first delivered together, like Kafka's
+// InFlightBatch. Those that need to be delivered again are delivered together again.
+type inFlightBatch struct{ first, size int64 }
 
-// New returns a window in a stored state.
+// New returns a window with the given stored state.
 func New(start int64, ranges []store.Range) *Window {
 	w := &Window{start: start}
 	for _, r := range ranges {
 		if first := max(r.First, w.end()); first <= r.Last {
 			w.extend(first - 1)
-			w.spans = append(w.spans, span{first, r.Last, status{state: r.State, count: r.Count, lot: lot{first, r.Last - first + 1}}})
+			w.spans = append(w.spans, span{first, r.Last, status{state: r.State, count: r.Count, batch: inFlightBatch{first, r.Last - first + 1}}})
 		}
 	}
-	w.tidy()
+	w.normalize()
 	return w
 }
 
-// Stored returns what must outlive the leader. A delivery in progress is left
-// out, so that a record is not charged for its broker's failure.
+// Stored returns the state to persist. A delivery in progress is not counted, so that a
+// broker's failure does not use up a record's delivery attempts.
 func (w *Window) Stored() (start int64, ranges []store.Range) {
 	for _, s := range w.spans {
 		r := store.Range{First: s.first, Last: s.last, State: s.state, Count: s.count}
@@ -86,14 +88,14 @@ func (w *Window) Stored() (start int64, ranges []store.Range) {
 	return w.start, ranges
 }
 
-// SkipTo gives up every record below offset, and reports whether there was any.
+// SkipTo drops every record below offset, and reports whether the window's start moved.
 func (w *Window) SkipTo(offset int64) bool {
 	if offset <= w.start {
 		return false
 	}
-	kept := w.cut(offset)
+	kept := w.split(offset)
 	w.start, w.spans = offset, slices.Delete(w.spans, 0, kept)
-	w.tidy()
+	w.normalize()
 	return true
 }
 
@@ -124,7 +126,7 @@ func (w *Window) releaseIf(limits Limits, chosen func(*span) bool) (released boo
 			released = true
 		}
 	}
-	w.tidy()
+	w.normalize()
 	return released
 }
 
@@ -133,7 +135,7 @@ func (s *span) release(limits Limits) {
 		s.finish(store.Archived)
 		return
 	}
-	s.status = status{state: store.Available, count: s.count, lot: s.lot}
+	s.status = status{state: store.Available, count: s.count, batch: s.batch}
 }
 
 func (s *span) finish(state store.State) { s.status = status{state: state, count: s.count} }
@@ -145,20 +147,21 @@ func (w *Window) end() int64 {
 	return w.spans[len(w.spans)-1].last + 1
 }
 
-// extend makes the spans reach last, with offsets that were never delivered.
+// extend adds never-delivered offsets until the spans reach last.
 func (w *Window) extend(last int64) {
 	if first := w.end(); first <= last {
 		w.spans = append(w.spans, span{first: first, last: last})
 	}
 }
 
-// find returns the index of the first span that reaches offset.
+// find returns the index of the first span that ends at or after offset.
 func (w *Window) find(offset int64) int {
 	return sort.Search(len(w.spans), func(i int) bool { return w.spans[i].last >= offset })
 }
 
-// cut makes a span begin at offset if one holds it, and then does as find.
-func (w *Window) cut(offset int64) int {
+// split is like find, but first splits the span that contains offset, so that a span starts
+// there.
+func (w *Window) split(offset int64) int {
 	i := w.find(offset)
 	if i == len(w.spans) || w.spans[i].first >= offset {
 		return i
@@ -168,15 +171,17 @@ func (w *Window) cut(offset int64) int {
 	return i + 1
 }
 
-// between returns the spans from first to last, cut to fit. They are valid until the next cut.
+// between splits spans at first and last, and returns those in between. The result is valid
+// until the next split.
 func (w *Window) between(first, last int64) []span {
-	from := w.cut(first)
-	to := w.cut(last + 1)
+	from := w.split(first)
+	to := w.split(last + 1)
 	return w.spans[from:to]
 }
 
-// tidy restores the invariants, and joins the neighbours that have come to be alike.
-func (w *Window) tidy() {
+// normalize moves start past the leading spans that are done, and merges neighbours with the
+// same status.
+func (w *Window) normalize() {
 	kept := w.spans[:0]
 	for _, s := range w.spans {
 		switch n := len(kept); {

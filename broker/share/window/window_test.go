@@ -27,7 +27,7 @@ type model struct {
 	window  *Window
 	limits  Limits
 	now     time.Time
-	batches []Extent
+	batches []OffsetRange
 	records []record
 }
 
@@ -39,7 +39,7 @@ func newModel(t *testing.T, seed uint64) *model {
 	for len(m.records) < 400 {
 		size, present := 1+m.rng.IntN(longestBatch), m.rng.IntN(6) > 0
 		if first := int64(len(m.records)); present {
-			m.batches = append(m.batches, Extent{first, first + int64(size) - 1})
+			m.batches = append(m.batches, OffsetRange{first, first + int64(size) - 1})
 		}
 		m.records = append(m.records, slices.Repeat([]record{{present: present}}, size)...)
 	}
@@ -50,26 +50,27 @@ func (m *model) member() string { return fmt.Sprint("member ", m.rng.IntN(3)) }
 
 // fetch reads up to a random batch, and reports whether that led anywhere.
 func (m *model) fetch(member string) bool {
-	demand := Demand{Member: member, Records: 1 + m.rng.Int64N(30), Exact: m.rng.IntN(2) == 0, LotSize: m.rng.Int64N(20)}
-	wanted, ok := m.window.Wanted(demand.Records, m.limits)
+	request := Request{Member: member, Records: 1 + m.rng.Int64N(30), Exact: m.rng.IntN(2) == 0, BatchSize: m.rng.Int64N(20)}
+	wanted, ok := m.window.Wanted(request.Records, m.limits)
 	if !ok || wanted.First >= int64(len(m.records)) {
 		return false
 	}
-	supply := Supply{Extent: Extent{wanted.First, int64(len(m.records)) - 1}}
+	read := ReadResult{OffsetRange: OffsetRange{wanted.First, int64(len(m.records)) - 1}}
 	for _, b := range m.batches {
 		if b.Last >= wanted.First {
-			if supply.Batches = append(supply.Batches, b); m.rng.IntN(8) == 0 {
-				supply.Last = b.Last
+			read.Batches = append(read.Batches, b)
+			if m.rng.IntN(8) == 0 {
+				read.Last = b.Last
 				break
 			}
 		}
 	}
-	deliveries, skipped := m.window.Acquire(demand, supply, m.now, m.limits)
+	deliveries, skipped := m.window.Acquire(request, read, m.now, m.limits)
 	total := int64(0)
 	for _, d := range deliveries {
 		for offset := d.First; offset <= d.Last; offset++ {
 			r := &m.records[offset]
-			if !r.present || r.done || r.owner != "" || d.Count != r.count+1 || offset > supply.Last {
+			if !r.present || r.done || r.owner != "" || d.Count != r.count+1 || offset > read.Last {
 				m.t.Fatalf("offset %d, which is %+v, is in the delivery %+v", offset, *r, d)
 			}
 			r.count, r.owner, r.deadline = d.Count, member, m.now.Add(m.limits.LockDuration)
@@ -79,8 +80,8 @@ func (m *model) fetch(member string) bool {
 			m.t.Fatalf("a last delivery is not alone: %+v", deliveries)
 		}
 	}
-	if demand.Exact && total > demand.Records || total == 0 && !skipped {
-		m.t.Fatalf("%+v got %+v of %+v", demand, deliveries, wanted)
+	if request.Exact && total > request.Records || total == 0 && !skipped {
+		m.t.Fatalf("%+v got %+v of %+v", request, deliveries, wanted)
 	}
 	return true
 }
@@ -96,18 +97,18 @@ func (m *model) acknowledge() {
 		return
 	}
 	member, held := m.records[first].owner, true
-	a := Acknowledgement{Extent: Extent{first, min(first+m.rng.Int64N(6), m.window.end()-1)}}
+	a := Acknowledgement{OffsetRange: OffsetRange{first, min(first+m.rng.Int64N(6), m.window.end()-1)}}
 	for _, r := range m.records[a.First : a.Last+1] {
-		a.Verdicts, held = append(a.Verdicts, int8(m.rng.IntN(5))), held && r.owner == member
+		a.Types, held = append(a.Types, int8(m.rng.IntN(5))), held && r.owner == member
 	}
 	if m.rng.IntN(2) == 0 {
-		a.Verdicts = a.Verdicts[:1]
+		a.Types = a.Types[:1]
 	}
 	if _, err := m.window.Acknowledge(member, []Acknowledgement{a}, m.now, m.limits); (err == nil) != held {
 		m.t.Fatalf("%+v by %s: %v", a, member, err)
 	}
 	for offset := a.First; offset <= a.Last && held; offset++ {
-		switch r := &m.records[offset]; a.Verdicts[min(int(offset-a.First), len(a.Verdicts)-1)] {
+		switch r := &m.records[offset]; a.Types[min(int(offset-a.First), len(a.Types)-1)] {
 		case Release:
 			m.release(r)
 		case Renew:
@@ -173,7 +174,8 @@ func (m *model) check() {
 			m.t.Fatalf("offset %d is %+v in the window, and %+v in the model", offset, s, r)
 		}
 		if r.owner != "" {
-			if held++; deadline.IsZero() || r.deadline.Before(deadline) {
+			held++
+			if deadline.IsZero() || r.deadline.Before(deadline) {
 				deadline = r.deadline
 			}
 		}
@@ -206,19 +208,19 @@ func TestAWindowMatchesARecordByRecordModel(t *testing.T) {
 }
 
 func TestAHugeBatchIsDeliveredInLotsThatFitTheStore(t *testing.T) {
-	w, huge := New(0, nil), Extent{0, 1 << 20}
+	w, huge := New(0, nil), OffsetRange{0, 1 << 20}
 	limits := Limits{Deliveries: 5, Records: 2000}
-	deliveries, _ := w.Acquire(Demand{Member: "a", Records: 500, LotSize: 500}, Supply{huge, []Extent{huge}}, time.Now(), limits)
-	if want := []Delivery{{Extent{0, maxLotSize - 1}, 1}}; !slices.Equal(deliveries, want) {
+	deliveries, _ := w.Acquire(Request{Member: "a", Records: 500, BatchSize: 500}, ReadResult{huge, []OffsetRange{huge}}, time.Now(), limits)
+	if want := []Delivery{{OffsetRange{0, maxInFlightBatchSize - 1}, 1}}; !slices.Equal(deliveries, want) {
 		t.Errorf("got %v, want %v", deliveries, want)
 	}
 }
 
 func TestOffsetsCompactedAwayWhileAvailableAreGivenUp(t *testing.T) {
 	w := New(0, []store.Range{{First: 0, Last: 9, State: store.Available, Count: 1}})
-	supply := Supply{Extent{0, 9}, []Extent{{2, 3}, {6, 7}}}
-	deliveries, skipped := w.Acquire(Demand{Member: "a", Records: 500}, supply, time.Now(), Limits{Deliveries: 5, Records: 100})
-	if want := []Delivery{{Extent{2, 3}, 2}, {Extent{6, 7}, 2}}; !slices.Equal(deliveries, want) || !skipped || w.start != 2 {
+	read := ReadResult{OffsetRange{0, 9}, []OffsetRange{{2, 3}, {6, 7}}}
+	deliveries, skipped := w.Acquire(Request{Member: "a", Records: 500}, read, time.Now(), Limits{Deliveries: 5, Records: 100})
+	if want := []Delivery{{OffsetRange{2, 3}, 2}, {OffsetRange{6, 7}, 2}}; !slices.Equal(deliveries, want) || !skipped || w.start != 2 {
 		t.Errorf("got %v from offset %d, want %v", deliveries, w.start, want)
 	}
 }

@@ -48,7 +48,8 @@ func evolve(t *testing.T, assignor func(Catalog, []Member) []Set, alike bool, ch
 				members[random.IntN(len(members))].Topics = slices.DeleteFunc(topics.names(), func(string) bool { return random.IntN(2) == 0 })
 			}
 			sets := assignor(topics, members)
-			if check(topics, members, sets); t.Failed() {
+			check(topics, members, sets)
+			if t.Failed() {
 				t.Fatalf("seed %d: topics %v, members %v: %v", seed, topics, members, sets)
 			}
 			for i := range members {
@@ -128,10 +129,12 @@ func TestUniformMovesTheFewestPartitionsAmongEqualSubscribers(t *testing.T) {
 				_, count := topics.Lookup(topics.Name(p.TopicID))
 				return int(p.Partition) < count
 			}))
-			if keepable += min(existing, quota); existing > quota && spare > 0 {
+			keepable += min(existing, quota)
+			if existing > quota && spare > 0 {
 				keepable, spare = keepable+1, spare-1
 			}
-			if kept += len(member.Current.Filter(sets[i].Has)); len(sets[i]) != quota && len(sets[i]) != quota+1 {
+			kept += len(member.Current.Filter(sets[i].Has))
+			if len(sets[i]) != quota && len(sets[i]) != quota+1 {
 				t.Errorf("member %d has %d of %d", i, len(sets[i]), total)
 			}
 		}

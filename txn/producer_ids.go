@@ -6,16 +6,16 @@ import (
 	"time"
 )
 
-// allocationTimeout bounds the wait for an id. Without a controller, a client
-// must be told to try again well before it gives up on the connection.
+// allocationTimeout bounds the wait for a producer id. While there is no controller, a client
+// must get a retriable error well before its own request timeout.
 const allocationTimeout = 5 * time.Second
 
-// producerIDs hands out ids from blocks that the controller has committed. What
-// is left of a block at a restart is never used, so no id is given twice.
+// producerIDs hands out ids from blocks that the controller has committed (KIP-730). The rest
+// of a block is discarded on a restart, so no id is handed out twice.
 type producerIDs struct {
 	allocate func(ctx context.Context) (first int64, count int32, err error)
-	// block holds the one current block. Taking it out is the turn to use it, and
-	// unlike a mutex, a wait for that turn ends with its context.
+	// block holds the current block, and also acts as its lock. Unlike with a mutex, the wait
+	// for it can be cancelled.
 	block chan idBlock
 }
 

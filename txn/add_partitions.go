@@ -7,13 +7,12 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// maxRecordBytes bounds a transaction's list of partitions. It is a little under
-// the default batch limit, so that the slightly longer records which end the
-// transaction fit as well.
+// maxRecordBytes bounds a transaction's list of partitions. It is a little below the default
+// batch limit, so that the slightly larger records that end the transaction also fit.
 const maxRecordBytes = 1_000_000
 
-// addPartitions opens or widens a transaction. Its reply is an outcome, or with
-// verifyOnly and a current producer the transaction's partitionSet.
+// addPartitions starts a transaction, or adds partitions to the open one. With verifyOnly it
+// changes nothing, and its reply lists the transaction's partitions (KIP-890).
 type addPartitions struct {
 	id         string
 	producer   producer
@@ -25,14 +24,15 @@ type addPartitions struct {
 func (request addPartitions) handle(s *step) {
 	t, known := s.transactions[request.id]
 	isMissing := func(p protocol.TopicPartition) bool { return !t.partitions.contains(p) }
-	switch {
+	switch code := t.checkProducer(request.producer); {
 	case known && t.isEnding() && !request.verifyOnly:
-		// The producer is judged afterwards: EndTxn may have given it an id that takes over only then.
+		// Check the producer only afterwards. EndTxn may have given it a new producer id, which
+		// applies once the transaction is complete.
 		s.awaitMarkers(request.id)
-	case !known || request.producer.id != t.producer.id:
+	case !known:
 		s.refuse(errcode.InvalidProducerIDMapping)
-	case request.producer.epoch != t.producer.epoch:
-		s.refuse(errcode.ProducerFenced)
+	case code != errcode.None:
+		s.refuse(code)
 	case t.isEnding():
 		s.awaitMarkers(request.id)
 	case request.verifyOnly:
@@ -40,13 +40,13 @@ func (request addPartitions) handle(s *step) {
 	case t.state == ongoing && !slices.ContainsFunc(request.partitions, isMissing):
 		s.accept(t.producer)
 	default:
-		s.widen(request, t)
+		s.extendTransaction(request, t)
 	}
 }
 
-func (s *step) widen(request addPartitions, t transaction) {
+func (s *step) extendTransaction(request addPartitions, t transaction) {
 	opens := t.state != ongoing
-	t = t.become(ongoing, s.now)
+	t = t.withState(ongoing, s.now)
 	t.partitions, t.protocol = t.partitions.with(request.partitions...), request.protocol
 	if opens {
 		t.startedMillis = t.updatedMillis
