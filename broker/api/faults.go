@@ -4,7 +4,6 @@ package api
 // runs on a broker whose test controls are off.
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/minnow/minnow/internal/testcluster/fault"
 	"github.com/minnow/minnow/log"
-	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 	"github.com/minnow/minnow/protocol/reject"
@@ -148,7 +146,11 @@ func injectIntoFetch(ctx context.Context, f *fetch) (hasMatched bool, err error)
 	}
 	var targets []protocol.TopicPartition
 	for _, part := range f.parts[:f.known] {
-		targets = append(targets, protocol.TopicPartition{Topic: cmp.Or(part.topic, &metadata.Topic{Name: part.LastTopicName}).Name, Partition: part.Partition})
+		name := part.LastTopicName // The topic is nil if it was deleted and created again during the session.
+		if part.topic != nil {
+			name = part.topic.Name
+		}
+		targets = append(targets, protocol.TopicPartition{Topic: name, Partition: part.Partition})
 	}
 	faults, err := f.server.matchFaults(ctx, kmsg.Fetch, &f.call, slices.Clone(targets))
 	switch {

@@ -61,7 +61,8 @@ func (w *Wire) Receive(request kmsg.Request) (kmsg.Response, error) {
 	if _, err := io.ReadFull(w, frame); err != nil {
 		return nil, err
 	}
-	if w.received++; int32(binary.BigEndian.Uint32(frame)) != w.received {
+	w.received++
+	if int32(binary.BigEndian.Uint32(frame)) != w.received {
 		w.T.Fatalf("response %d came in place of %d", binary.BigEndian.Uint32(frame), w.received)
 	}
 	response, body := request.ResponseKind(), frame[4:]
