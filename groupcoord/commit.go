@@ -115,13 +115,8 @@ func (s *Service) newCommit(partition int32, offset int64, leaderEpoch int32, me
 	return change
 }
 
-func javaLength(text string) int {
-	length := 0
-	for _, char := range text {
-		length += utf16.RuneLen(char)
-	}
-	return length
-}
+// javaLength returns a string's length in UTF-16 code units, as Kafka measures it.
+func javaLength(text string) int { return len(utf16.Encode([]rune(text))) }
 
 func (m *machine) commit(s *step.Step, message *commitOffsets) (int16, error) {
 	if message.mayHaveEnded != nil && message.mayHaveEnded() {

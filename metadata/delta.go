@@ -316,7 +316,7 @@ func (d *Delta) changePartitions(changed *record.PartitionsChanged) error {
 	}
 	topic.Partitions = slices.Clone(topic.Partitions)
 	for index, state := range changed.GetPartitions() {
-		if index < 0 || int(index) >= len(topic.Partitions) {
+		if !topic.HasPartition(index) {
 			return fmt.Errorf("topic %q has no partition %d", topic.Name, index)
 		}
 		topic.Partitions[index] = decodePartition(state)
@@ -340,4 +340,12 @@ func (d *Delta) putTopic(topic *Topic) {
 	d.topics.Insert([]byte(topic.Name), topic)
 	d.change.Topics = append(d.change.Topics, topic.ID)
 	d.ReplayBytes += topicReplayBytes + len(topic.Partitions)/4
+}
+
+func (d *Delta) setGroupConfigs(set *record.GroupConfigsSet) {
+	if configs := decodeConfigs(set.GetConfigs()); configs != nil {
+		d.image.groupConfigs, _, _ = d.image.groupConfigs.Insert(set.GetId(), configs)
+	} else {
+		d.image.groupConfigs, _, _ = d.image.groupConfigs.Delete(set.GetId())
+	}
 }

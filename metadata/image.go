@@ -102,6 +102,11 @@ type Topic struct {
 	RequestedReplicas int
 }
 
+// HasPartition reports whether the topic has a partition. It is false for a nil topic.
+func (t *Topic) HasPartition(index int32) bool {
+	return t != nil && index >= 0 && int(index) < len(t.Partitions)
+}
+
 // Change says how an image differs from the one before it.
 type Change struct {
 	// Topics lists, once each, the topics that were created, altered or deleted.
@@ -202,3 +207,20 @@ const MinISRConfig = "min.insync.replicas"
 
 // DeletedTopics returns the ids for which WasDeleted is true, oldest first.
 func (i *Image) DeletedTopics() []protocol.TopicID { return i.deletions.oldestFirst() }
+
+// GroupConfigs returns a group's config overrides. They can be set before the group exists, and
+// remain after it is deleted.
+func (i *Image) GroupConfigs(id string) map[string]string {
+	configs, _ := i.groupConfigs.Get([]byte(id))
+	return configs
+}
+
+// ConfiguredGroups yields the ids of the groups that have overrides, in order.
+func (i *Image) ConfiguredGroups() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		i.groupConfigs.Root().Walk(func(id []byte, _ map[string]string) bool { return !yield(string(id)) })
+	}
+}
+
+// ConfiguredGroupCount returns the number of groups that have overrides.
+func (i *Image) ConfiguredGroupCount() int { return i.groupConfigs.Len() }

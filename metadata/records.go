@@ -193,3 +193,9 @@ func decodeRuns(existing []Partition, runs []*record.PartitionRun) ([]Partition,
 	}
 	return partitions, nil
 }
+
+// GroupConfigsRecord replaces all the overrides of a group.
+func GroupConfigsRecord(id string, configs map[string]string) *record.Record {
+	set := &record.GroupConfigsSet{Id: []byte(id), Configs: encodeConfigs(configs)}
+	return &record.Record{Kind: &record.Record_GroupConfigsSet{GroupConfigsSet: set}}
+}

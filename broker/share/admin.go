@@ -151,7 +151,7 @@ func firstError(entries []*store.Entry) error {
 
 // partitionOf returns a partition's id, and whether it exists. topic may be nil.
 func partitionOf(topic *metadata.Topic, index int32) (protocol.TopicIDPartition, bool) {
-	return protocol.TopicIDPartition{TopicID: idOf(topic), Partition: index}, topic != nil && index >= 0 && int(index) < len(topic.Partitions)
+	return protocol.TopicIDPartition{TopicID: idOf(topic), Partition: index}, topic.HasPartition(index)
 }
 
 func idOf(topic *metadata.Topic) protocol.TopicID {

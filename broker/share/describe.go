@@ -100,7 +100,7 @@ func (s *Service) highWatermarks(ctx context.Context, image *metadata.Image, ent
 			continue
 		}
 		topic := image.TopicByID(id.TopicID)
-		if _, ok := partitionOf(topic, id.Partition); !ok || topic.Partitions[id.Partition].Leader == s.NodeID {
+		if !topic.HasPartition(id.Partition) || topic.Partitions[id.Partition].Leader == s.NodeID {
 			continue
 		}
 		leader := topic.Partitions[id.Partition].Leader

@@ -151,7 +151,7 @@ func (s *Service) leaderOf(id protocol.TopicIDPartition) (*replica.Partition, in
 	switch topic := s.Image().TopicByID(id.TopicID); {
 	case topic == nil:
 		return nil, 0, errUnknownTopicID
-	case id.Partition < 0 || int(id.Partition) >= len(topic.Partitions):
+	case !topic.HasPartition(id.Partition):
 		return nil, 0, errUnknownPartition
 	}
 	source, err := s.Replicas.Partition(id.TopicID, id.Partition)
@@ -167,8 +167,7 @@ type Topics func() *metadata.Image
 
 // Has implements store.Topics.
 func (image Topics) Has(partition protocol.TopicIDPartition) bool {
-	topic := image().TopicByID(partition.TopicID)
-	return topic != nil && int(partition.Partition) < len(topic.Partitions)
+	return image().TopicByID(partition.TopicID).HasPartition(partition.Partition)
 }
 
 // WasDeleted implements store.Topics.

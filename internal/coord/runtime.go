@@ -52,7 +52,6 @@ type Runtime[M Machine[E], E any] struct {
 	config Config[M, E]
 	ctx    context.Context
 	cancel context.CancelFunc
-	ready  chan struct{}
 	tasks  sync.WaitGroup
 
 	mu sync.Mutex
@@ -72,15 +71,11 @@ func Start[M Machine[E], E any](config Config[M, E]) *Runtime[M, E] {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
-	r := &Runtime[M, E]{config: config, ready: make(chan struct{})}
-	r.loaded = r.ready
+	r := &Runtime[M, E]{config: config, loaded: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.spawn(func() { r.load(false) })
 	return r
 }
-
-// Ready is closed when the first load has ended.
-func (r *Runtime[M, E]) Ready() <-chan struct{} { return r.ready }
 
 // Call runs request on the machine and waits for the reply to its ticket. The request
 // runs even if ctx has ended, unless the machine is still loading or its journal is cut

@@ -167,7 +167,7 @@ func withRuntime(t *testing.T, test func(t *testing.T, f fixture)) {
 			},
 		})
 		defer runtime.Close()
-		<-runtime.Ready()
+		synctest.Wait()
 		test(t, fixture{runtime, t, journal})
 	})
 }

@@ -91,13 +91,8 @@ func (s *Shards[M, E]) Runtime(partition int32) *Runtime[M, E] {
 // a transactional id. It uses Java's string hash, as Kafka and its tools do.
 func PartitionFor(key string, partitions int) int32 {
 	var hash int32
-	for _, char := range key {
-		if utf16.RuneLen(char) == 2 {
-			var high rune
-			high, char = utf16.EncodeRune(char)
-			hash = 31*hash + high
-		}
-		hash = 31*hash + char
+	for _, unit := range utf16.Encode([]rune(key)) {
+		hash = 31*hash + int32(unit)
 	}
 	if hash == math.MinInt32 {
 		return 0

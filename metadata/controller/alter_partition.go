@@ -61,7 +61,7 @@ func (changes *partitionChanges) checkISR(sender int32, topic *metadata.Topic, p
 	if topic == nil {
 		return metadata.Partition{}, errcode.UnknownTopicID
 	}
-	if proposal.Partition < 0 || int(proposal.Partition) >= len(topic.Partitions) {
+	if !topic.HasPartition(proposal.Partition) {
 		return metadata.Partition{}, errcode.UnknownTopicOrPartition
 	}
 	p := changes.current(topic, proposal.Partition)
@@ -110,7 +110,7 @@ func (message damageReport) decide(c *machine) outcome {
 	}
 	changes := c.newPartitionChanges()
 	topic := c.image.TopicByID(message.topicID)
-	if topic == nil || message.partition < 0 || int(message.partition) >= len(topic.Partitions) {
+	if !topic.HasPartition(message.partition) {
 		return changes.outcome(nil)
 	}
 	p := topic.Partitions[message.partition]

@@ -174,3 +174,10 @@ func (s *Service) ControlledShutdown(ctx context.Context) error {
 	s.quorum.StepDown(ctx)
 	return nil
 }
+
+// IsDiskStalled reports whether this broker has stopped its heartbeats because its disk has
+// stalled, so that the controller fences it. Its own image may never show the fencing, because
+// applying metadata needs the disk too. It is always false for the only broker of a cluster.
+func (s *Service) IsDiskStalled() bool {
+	return s.options.IsDiskStalled != nil && s.options.IsDiskStalled() && len(s.Image().Brokers()) > 1
+}

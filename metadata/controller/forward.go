@@ -86,14 +86,6 @@ func (s *Service) forward(ctx context.Context, leader uint64, r request) (result
 	return result, answer.GetOffset(), err
 }
 
-func returnsNumber(m message) bool {
-	switch m.(type) {
-	case registration, allocateProducerIDs:
-		return true
-	}
-	return false
-}
-
 // serve answers a call that another node has forwarded.
 func (s *Service) serve(ctx context.Context, call *wire.Call) *wire.Answer {
 	if awaited, isAwait := call.GetKind().(*wire.Call_AwaitOffset); isAwait {

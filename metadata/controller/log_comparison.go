@@ -100,7 +100,7 @@ func (message logReports) decide(c *machine) outcome {
 // topicInEpoch returns the topic of a partition if the partition is in the given leader epoch, or else nil.
 func (c *machine) topicInEpoch(key protocol.TopicIDPartition, leaderEpoch int32) *metadata.Topic {
 	topic := c.image.TopicByID(key.TopicID)
-	if topic == nil || key.Partition < 0 || int(key.Partition) >= len(topic.Partitions) || topic.Partitions[key.Partition].LeaderEpoch != leaderEpoch {
+	if !topic.HasPartition(key.Partition) || topic.Partitions[key.Partition].LeaderEpoch != leaderEpoch {
 		return nil
 	}
 	return topic

@@ -173,3 +173,11 @@ func decodeLogReports(encoded *wire.LogReports) logReports {
 	}
 	return message
 }
+
+func returnsNumber(m message) bool {
+	switch m.(type) {
+	case registration, allocateProducerIDs:
+		return true
+	}
+	return false
+}

@@ -95,32 +95,37 @@ func (c candidate) cost(chosen []candidate) [3]int {
 	return [3]int{sameRack, fenced, c.holds}
 }
 
-// manualAssignment checks the replicas that a client chose, and returns a new partition on
-// them.
+// manualAssignment checks the replicas that a client chose, and returns a new partition on them.
 func (c *machine) manualAssignment(replicas []int32, replicationFactor int) (metadata.Partition, error) {
-	invalid := func(format string, args ...any) (metadata.Partition, error) {
-		return metadata.Partition{}, errcode.New(errcode.InvalidReplicaAssignment, format, args...)
-	}
-	if len(replicas) == 0 {
-		return invalid("a partition is assigned to no broker")
-	}
-	partition := metadata.Partition{Replicas: replicas}
-	for slot, id := range replicas {
-		switch broker := c.image.Broker(id); {
-		case broker == nil:
-			return invalid("a partition is assigned to broker %d, which is not registered", id)
-		case slices.Contains(replicas[:slot], id):
-			return invalid("a partition is assigned to broker %d twice", id)
-		case broker.IsActive():
-			partition.ISR = append(partition.ISR, id)
-		}
+	if err := checkReplicas(c.image, replicas); err != nil {
+		return metadata.Partition{}, err
 	}
 	if len(replicas) != replicationFactor {
-		return invalid("a partition is assigned %d replicas where the others have %d", len(replicas), replicationFactor)
+		return metadata.Partition{}, invalidAssignment("a partition is assigned %d replicas where the others have %d", len(replicas), replicationFactor)
 	}
-	if len(partition.ISR) == 0 {
-		return invalid("a partition is assigned to brokers %v, which are all fenced", replicas)
+	isr := slices.DeleteFunc(slices.Clone(replicas), func(id int32) bool { return !c.image.Broker(id).IsActive() })
+	if len(isr) == 0 {
+		return metadata.Partition{}, invalidAssignment("a partition is assigned to brokers %v, which are all fenced", replicas)
 	}
-	partition.Leader = partition.ISR[0]
-	return partition, nil
+	return metadata.Partition{Leader: isr[0], Replicas: replicas, ISR: isr}, nil
+}
+
+// checkReplicas checks that a list of replicas is not empty, and has only registered brokers, each once.
+func checkReplicas(image *metadata.Image, replicas []int32) error {
+	if len(replicas) == 0 {
+		return invalidAssignment("a partition is assigned to no broker")
+	}
+	for position, id := range replicas {
+		if image.Broker(id) == nil {
+			return invalidAssignment("a partition is assigned to broker %d, which is not registered", id)
+		}
+		if slices.Contains(replicas[:position], id) {
+			return invalidAssignment("a partition is assigned to broker %d twice", id)
+		}
+	}
+	return nil
+}
+
+func invalidAssignment(format string, args ...any) error {
+	return errcode.New(errcode.InvalidReplicaAssignment, format, args...)
 }

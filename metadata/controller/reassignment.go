@@ -63,23 +63,15 @@ func (c *machine) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequ
 // findPartition returns the topic of a partition, or an error if the partition does not exist.
 func (c *machine) findPartition(name string, index int32) (*metadata.Topic, error) {
 	topic := c.image.Topic(name)
-	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+	if !topic.HasPartition(index) {
 		return nil, errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
 	}
 	return topic, nil
 }
 
 func (changes *partitionChanges) reassign(topic *metadata.Topic, index int32, target []int32, mayResize bool) error {
-	if len(target) == 0 {
-		return errcode.New(errcode.InvalidReplicaAssignment, "the partition is assigned to no broker")
-	}
-	for slot, id := range target {
-		if changes.broker(id) == nil {
-			return errcode.New(errcode.InvalidReplicaAssignment, "the partition is assigned to broker %d, which is not registered", id)
-		}
-		if slices.Contains(target[:slot], id) {
-			return errcode.New(errcode.InvalidReplicaAssignment, "the partition is assigned to broker %d twice", id)
-		}
+	if err := checkReplicas(changes.image, target); err != nil {
+		return err
 	}
 	p := changes.current(topic, index)
 	if factor := len(p.TargetReplicas()); !mayResize && len(target) != factor {
@@ -117,7 +109,7 @@ func (c *machine) listReassignments(request *kmsg.ListPartitionReassignmentsRequ
 	list := func(topic *metadata.Topic, indexes []int32) {
 		listed := kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic.Name}
 		for _, index := range indexes {
-			if index < 0 || int(index) >= len(topic.Partitions) {
+			if !topic.HasPartition(index) {
 				continue
 			}
 			if p := topic.Partitions[index]; p.IsReassigning() {

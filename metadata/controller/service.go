@@ -215,3 +215,31 @@ func (s *Service) Members() []quorum.Member {
 	status, _ := s.quorum.Watch()
 	return status.Members
 }
+
+// Other members redial a missing node five times a second. If the node's host was down too,
+// their connection attempt may first wait a second for TCP to retransmit.
+const (
+	oldPeersWait         = 1500 * time.Millisecond
+	loopbackOldPeersWait = 500 * time.Millisecond
+)
+
+// oldPeersWait returns how long a node that would start alone first waits to be dialled by
+// members of an existing cluster. See quorum/old_peers.go.
+func (s *Service) oldPeersWait() time.Duration {
+	host, _, _ := net.SplitHostPort(s.options.Address)
+	switch {
+	case s.options.Listener == nil || config.Ephemeral.Get(s.options.Settings):
+		return 0
+	case host == "localhost" || net.ParseIP(host).IsLoopback():
+		return loopbackOldPeersWait
+	}
+	return oldPeersWait
+}
+
+// IsJoiningVoters reports whether this node will become a voter once it has caught up, for
+// example after its disk was wiped.
+func (s *Service) IsJoiningVoters() bool {
+	status, raftID := s.Quorum()
+	self, _ := status.Member(raftID)
+	return self.IsCandidate()
+}

@@ -340,7 +340,7 @@ func (b *boltStore) readHead(file values, writtenBy uint64) (head, error) {
 }
 
 func (b *boltStore) decodeHead(value []byte) (writtenBy uint64, stored head, err error) {
-	payload, err := b.keys.decodeEnvelope([]byte(headKey), value)
+	payload, err := b.keys.DecodeEnvelope([]byte(headKey), value)
 	if err != nil {
 		return 0, head{}, err
 	}
@@ -366,11 +366,11 @@ func (b *boltStore) writeHead(tx *bbolt.Tx, stored head) error {
 		return err
 	}
 	key := []byte(headKey)
-	return tx.Bucket([]byte(stateBucket)).Put(key, b.keys.encodeEnvelope(key, payload))
+	return tx.Bucket([]byte(stateBucket)).Put(key, b.keys.EncodeEnvelope(key, payload))
 }
 
 func (b *boltStore) get(file values, bucket string, key []byte, into proto.Message) error {
-	payload, err := b.keys.decodeEnvelope(key, file(bucket, key))
+	payload, err := b.keys.DecodeEnvelope(key, file(bucket, key))
 	if err != nil {
 		return err
 	}
@@ -385,7 +385,7 @@ func (b *boltStore) put(bucket *bbolt.Bucket, key []byte, message proto.Message)
 	if err != nil {
 		return err
 	}
-	return bucket.Put(key, b.keys.encodeEnvelope(key, payload))
+	return bucket.Put(key, b.keys.EncodeEnvelope(key, payload))
 }
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64(nil, index) }

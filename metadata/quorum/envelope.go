@@ -23,7 +23,9 @@ const (
 	envelopeHeaderBytes = 9
 )
 
-func (k Keys) encodeEnvelope(key, payload []byte) []byte {
+// EncodeEnvelope checksums a payload, and encrypts it if there is an active key. key is the
+// name under which the value will be stored. It is not included, and DecodeEnvelope needs it again.
+func (k Keys) EncodeEnvelope(key, payload []byte) []byte {
 	value := make([]byte, envelopeHeaderBytes, envelopeHeaderBytes+len(payload))
 	value[4] = envelopeFormat
 	binary.BigEndian.PutUint32(value[5:], k.active)
@@ -36,9 +38,9 @@ func (k Keys) encodeEnvelope(key, payload []byte) []byte {
 	return value
 }
 
-// decodeEnvelope checks the CRC before it decrypts, so that corruption and a wrong key give
-// different errors.
-func (k Keys) decodeEnvelope(key, value []byte) ([]byte, error) {
+// DecodeEnvelope reverses EncodeEnvelope. It checks the CRC before it decrypts, so that
+// corruption (vfs.ErrCorrupt) and a missing key (ErrWrongKey) give different errors.
+func (k Keys) DecodeEnvelope(key, value []byte) ([]byte, error) {
 	if len(value) < envelopeHeaderBytes {
 		return nil, corrupt("the value of key %q is missing", key)
 	}

@@ -99,3 +99,6 @@ func (k Keys) missing(id uint32) error {
 	}
 	return fmt.Errorf("%w with a key (id %08x) that the key file %s does not have: add that key to the file", ErrWrongKey, id, k.path)
 }
+
+// Encrypts reports whether new values are encrypted.
+func (k Keys) Encrypts() bool { return k.active != noKey }

@@ -120,16 +120,16 @@ func TestKeyFileMayBeginWithAByteOrderMark(t *testing.T) {
 func TestEnvelope(t *testing.T) {
 	key := []byte("key")
 	for _, keys := range []Keys{{}, keysOf(t, keyLine(1))} {
-		value := keys.encodeEnvelope(key, []byte("payload"))
-		if payload, err := keys.decodeEnvelope(key, value); err != nil || string(payload) != "payload" {
+		value := keys.EncodeEnvelope(key, []byte("payload"))
+		if payload, err := keys.DecodeEnvelope(key, value); err != nil || string(payload) != "payload" {
 			t.Errorf("unsealed %q, %v", payload, err)
 		}
-		if _, err := keys.decodeEnvelope([]byte("other"), value); !errors.Is(err, vfs.ErrCorrupt) {
+		if _, err := keys.DecodeEnvelope([]byte("other"), value); !errors.Is(err, vfs.ErrCorrupt) {
 			t.Errorf("a value under another key: %v", err)
 		}
 		value[4]++
 		binary.BigEndian.PutUint32(value, envelopeChecksum(key, value))
-		if _, err := keys.decodeEnvelope(key, value); err == nil || errors.Is(err, vfs.ErrCorrupt) {
+		if _, err := keys.DecodeEnvelope(key, value); err == nil || errors.Is(err, vfs.ErrCorrupt) {
 			t.Errorf("a newer format is neither readable nor damage, but got %v", err)
 		}
 	}
@@ -139,19 +139,19 @@ func TestEnvelope(t *testing.T) {
 func TestAValueEncryptedInFormat1IsStillRead(t *testing.T) {
 	value, err := hex.DecodeString("77c0d79a01662d2cbf4525da4eabe00ee214df975034a5c0d22e02c2d494da64daf47eced4be32bce3def0ea")
 	must(t, err)
-	if payload, err := keysOf(t, keyLine(1)).decodeEnvelope([]byte("key"), value); err != nil || string(payload) != "payload" {
+	if payload, err := keysOf(t, keyLine(1)).DecodeEnvelope([]byte("key"), value); err != nil || string(payload) != "payload" {
 		t.Errorf("unsealed %q, %v", payload, err)
 	}
 }
 
 func TestEncryptedValueIsFreshAndBoundToItsPlace(t *testing.T) {
 	keys, key, other := keysOf(t, keyLine(1)), entryKey(1), entryKey(2)
-	value := keys.encodeEnvelope(key, []byte("payload"))
-	if bytes.Equal(value, keys.encodeEnvelope(key, []byte("payload"))) {
+	value := keys.EncodeEnvelope(key, []byte("payload"))
+	if bytes.Equal(value, keys.EncodeEnvelope(key, []byte("payload"))) {
 		t.Error("a nonce was used twice")
 	}
 	binary.BigEndian.PutUint32(value, envelopeChecksum(other, value))
-	if _, err := keys.decodeEnvelope(other, value); !errors.Is(err, vfs.ErrCorrupt) {
+	if _, err := keys.DecodeEnvelope(other, value); !errors.Is(err, vfs.ErrCorrupt) {
 		t.Errorf("a value that was moved, with its checksum put right: %v", err)
 	}
 }

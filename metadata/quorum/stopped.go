@@ -107,17 +107,3 @@ func WriteBolt(path string, keys Keys, state State) error {
 	}
 	return nil
 }
-
-// EncodeEnvelope checksums data, and encrypts it if there is a key, in the same way as the
-// Store's values. purpose is not stored, and DecodeEnvelope must be given the same one.
-func (k Keys) EncodeEnvelope(purpose string, data []byte) []byte {
-	return k.encodeEnvelope([]byte(purpose), data)
-}
-
-// DecodeEnvelope reverses EncodeEnvelope. Its errors match vfs.ErrCorrupt or ErrWrongKey.
-func (k Keys) DecodeEnvelope(purpose string, envelope []byte) ([]byte, error) {
-	return k.decodeEnvelope([]byte(purpose), envelope)
-}
-
-// Encrypts reports whether new values are encrypted.
-func (k Keys) Encrypts() bool { return k.active != noKey }

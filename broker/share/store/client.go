@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -248,9 +249,5 @@ func errorOf(code int16, message *string) error {
 		errcode.RequestTimedOut, errcode.NotEnoughReplicas, errcode.NotEnoughReplicasAfterAppend:
 		return errUnavailable
 	}
-	refusal := &errcode.Error{Code: code}
-	if message != nil {
-		refusal.Message = *message
-	}
-	return refusal
+	return &errcode.Error{Code: code, Message: *cmp.Or(message, new(""))}
 }

@@ -104,7 +104,7 @@ type Archive struct {
 
 // Image decrypts and decodes the metadata.
 func (a *Archive) Image(keys quorum.Keys) (*metadata.Image, error) {
-	encoded, err := keys.DecodeEnvelope(metadataPurpose, a.storedImage)
+	encoded, err := keys.DecodeEnvelope([]byte(metadataPurpose), a.storedImage)
 	if err != nil {
 		return nil, fmt.Errorf("reading the archive's metadata: %w", err)
 	}

@@ -130,7 +130,7 @@ func TestNoChangedOrMissingByteGoesUnnoticed(t *testing.T) {
 func archiveOf(t *testing.T, header string, more ...tar.Header) []byte {
 	var archive bytes.Buffer
 	w := &archiveWriter{entries: tar.NewWriter(&archive)}
-	must(t, errors.Join(w.put(headerName, []byte(header)), w.put(metadataName, quorum.Keys{}.EncodeEnvelope(metadataPurpose, nil))))
+	must(t, errors.Join(w.put(headerName, []byte(header)), w.put(metadataName, quorum.Keys{}.EncodeEnvelope([]byte(metadataPurpose), nil))))
 	for _, entry := range more {
 		must(t, w.entries.WriteHeader(&entry))
 	}

@@ -148,7 +148,7 @@ func (s *Snapshot) writeContents(ctx context.Context, w *archiveWriter) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(w.put(headerName, append(header, '\n')), w.put(metadataName, s.keys.EncodeEnvelope(metadataPurpose, image)),
+	if err := cmp.Or(w.put(headerName, append(header, '\n')), w.put(metadataName, s.keys.EncodeEnvelope([]byte(metadataPurpose), image)),
 		w.put(clockName, s.clock), w.put(lossesName, losses)); err != nil {
 		return err
 	}
