@@ -86,133 +86,113 @@ linters:
       no-global: all
       static-msg: false
 
-    # Imports point downward only:
-    # node, api, then the coordinators and replica, then log and metadata, then the
-    # foundations. docs/architecture.md has the whole order. Tests may reach further,
-    # to run the real thing.
+    # Imports point downward only, in the order of docs/architecture.md. Tests may reach further, to run the real thing.
     depguard:
       rules:
         foundations:
-          files: ["**/protocol/**", "**/internal/platform/vfs/**", "!$test"]
+          files:
+            - "${config-path}/protocol/**"
+            - "${config-path}/internal/platform/**"
+            - "!$test"
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow, desc: protocol and vfs are at the bottom of the import graph}
+            - {pkg: github.com/minnow/minnow, desc: protocol and platform are at the bottom of the import graph}
           allow:
             - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/platform/vfs
+            - github.com/minnow/minnow/internal/platform
         support:
           files:
-            - "${config-path}/internal/security/acl/**"
             - "${config-path}/internal/config/**"
             - "${config-path}/internal/coord/**"
-            - "${config-path}/internal/platform/dataclock/**"
-            - "${config-path}/log/datadir/**"
-            - "${config-path}/internal/platform/lograte/**"
-            - "${config-path}/internal/security/quota/**"
-            - "${config-path}/broker/monitor/report/**"
-            - "${config-path}/internal/platform/simnet/**"
-            - "${config-path}/log/datadir/space/**"
-            - "${config-path}/internal/platform/fifo/**"
-            - "${config-path}/broker/monitor/*.go"
+            - "${config-path}/internal/security/**"
             - "!$test"
           list-mode: lax
           deny:
             - {pkg: github.com/minnow/minnow, desc: this package is below log and metadata}
           allow:
             - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/platform/fifo
-            - github.com/minnow/minnow/internal/platform/vfs
-        auth:
+            - github.com/minnow/minnow/internal/platform
+            - github.com/minnow/minnow/internal/config
+            - github.com/minnow/minnow/internal/coord
+            - github.com/minnow/minnow/internal/security
+        log:
           files:
-            - "${config-path}/internal/security/auth/**"
+            - "${config-path}/log/**"
             - "!$test"
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow, desc: auth knows a connection and nothing that it asks for}
+            - {pkg: github.com/minnow/minnow, desc: log knows the files on disk and nothing above them}
           allow:
             - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/security/auth
+            - github.com/minnow/minnow/internal/platform
             - github.com/minnow/minnow/internal/config
-            - github.com/minnow/minnow/internal/platform/lograte
-        log:
-          files: ["${config-path}/log/**", "!$test"]
-          list-mode: lax
-          deny:
-            - {pkg: github.com/minnow/minnow, desc: log knows one partition on disk and nothing above it}
-          allow:
             - github.com/minnow/minnow/log
-            - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/config
-            - github.com/minnow/minnow/log/datadir
-            - github.com/minnow/minnow/internal/platform/vfs
         metadata:
-          files: ["${config-path}/metadata/**", "!$test"]
+          files:
+            - "${config-path}/metadata/**"
+            - "!$test"
           list-mode: lax
           deny:
             - {pkg: github.com/minnow/minnow, desc: metadata imports neither log nor anything above it}
           allow:
-            - github.com/minnow/minnow/metadata
-            - github.com/minnow/minnow/internal/security/acl
             - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/platform
             - github.com/minnow/minnow/internal/config
             - github.com/minnow/minnow/internal/coord
-            - github.com/minnow/minnow/log/datadir
-            - github.com/minnow/minnow/internal/platform/lograte
-            - github.com/minnow/minnow/internal/security/quota
-            - github.com/minnow/minnow/internal/platform/vfs
+            - github.com/minnow/minnow/internal/security
+            - github.com/minnow/minnow/metadata
         groupcoord:
-          files: ["${config-path}/groupcoord/**", "!$test"]
-          list-mode: lax
-          deny:
-            - {pkg: github.com/minnow/minnow, desc: a coordinator reaches logs and the other coordinator only through its runtime}
-          allow:
-            - github.com/minnow/minnow/groupcoord
-            - github.com/minnow/minnow/metadata
-            - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/config
-            - github.com/minnow/minnow/internal/coord
-        txn:
-          files: ["${config-path}/txn/**", "!$test"]
-          list-mode: lax
-          deny:
-            - {pkg: github.com/minnow/minnow, desc: a coordinator reaches logs and the other coordinator only through its runtime}
-          allow:
-            - github.com/minnow/minnow/txn
-            - github.com/minnow/minnow/metadata
-            - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/config
-            - github.com/minnow/minnow/internal/coord
-        peers:
           files:
-            - "${config-path}/internal/testcluster/fault/**"
+            - "${config-path}/groupcoord/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: a coordinator reaches logs and the other coordinator only through its runtime}
+          allow:
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/platform
+            - github.com/minnow/minnow/internal/config
+            - github.com/minnow/minnow/internal/coord
+            - github.com/minnow/minnow/metadata
+            - github.com/minnow/minnow/groupcoord
+        txn:
+          files:
+            - "${config-path}/txn/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - {pkg: github.com/minnow/minnow, desc: a coordinator reaches logs and the other coordinator only through its runtime}
+          allow:
+            - github.com/minnow/minnow/protocol
+            - github.com/minnow/minnow/internal/platform
+            - github.com/minnow/minnow/internal/config
+            - github.com/minnow/minnow/internal/coord
+            - github.com/minnow/minnow/metadata
+            - github.com/minnow/minnow/txn
+        replica:
+          files:
+            - "${config-path}/broker/replica/**"
             - "${config-path}/broker/peer/**"
             - "!$test"
           list-mode: lax
           deny:
-            - {pkg: github.com/minnow/minnow, desc: the faults and the peers are below the handlers and the replicas}
-          allow:
-            - github.com/minnow/minnow/metadata
-            - github.com/minnow/minnow/protocol
-            - github.com/minnow/minnow/internal/platform/vfs
-        replica:
-          files:
-            - "${config-path}/broker/replica/**"
-            - "!$test"
-          list-mode: lax
-          deny:
-            - {pkg: github.com/minnow/minnow/groupcoord, desc: replica stands beside the coordinators}
-            - {pkg: github.com/minnow/minnow/txn, desc: replica stands beside the coordinators}
+            - {pkg: github.com/minnow/minnow/groupcoord, desc: replica is beside the coordinators}
+            - {pkg: github.com/minnow/minnow/txn, desc: replica is beside the coordinators}
         services:
           files:
-            - "${config-path}/broker/monitor/doctor/**"
-            - "${config-path}/broker/monitor/activity/**"
+            - "${config-path}/broker/monitor/**"
+            - "${config-path}/broker/peer/**"
             - "${config-path}/broker/replica/**"
-            - "${config-path}/internal/testcluster/seed/**"
+            - "${config-path}/broker/routing/**"
             - "${config-path}/broker/share/**"
+            - "${config-path}/internal/testcluster/fault/**"
+            - "${config-path}/internal/testcluster/seed/**"
+            - "!**/monitortest/**"
             - "!$test"
           list-mode: lax
           deny:
             - {pkg: github.com/minnow/minnow/broker/api, desc: api is above what its handlers use}
+            - {pkg: github.com/minnow/minnow/broker/network, desc: network is above api}
             - {pkg: github.com/minnow/minnow/broker/node, desc: node is above the parts that it wires}
         api:
           files:
@@ -220,21 +200,22 @@ linters:
             - "!$test"
           list-mode: lax
           deny:
+            - {pkg: github.com/minnow/minnow/broker/network, desc: network is above api}
             - {pkg: github.com/minnow/minnow/broker/node, desc: node is above api}
         embeddable:
           files:
             - "${config-path}/broker/**"
-            - "${config-path}/minnowtest/**"
-            - "${config-path}/internal/testcluster/control/*.go"
-            - "${config-path}/internal/testcluster/localcluster/**"
-            - "${config-path}/broker/node/*.go"
+            - "${config-path}/minnowtest/*.go"
+            - "${config-path}/internal/testcluster/**"
+            - "!**/monitortest/**"
+            - "!**/nodetest/**"
             - "!$test"
           list-mode: lax
           deny:
             - {pkg: github.com/twmb/franz-go/pkg/kgo, desc: an embedded broker brings no client into a user's build}
             - {pkg: github.com/minnow/minnow/internal/admin, desc: an embedded broker brings no client into a user's build}
-            - {pkg: github.com/minnow/minnow/cmd/minnow/internal/web/httpapi, desc: the command attaches HTTP}
-            - {pkg: github.com/minnow/minnow/internal/link/uplink, desc: the command attaches the uplink}
+            - {pkg: github.com/minnow/minnow/internal/link, desc: the command attaches the uplink}
+            - {pkg: github.com/minnow/minnow/internal/registry, desc: the command attaches the schema registry}
         helpers:
           files:
             - "$all"
