@@ -60,7 +60,7 @@ const (
 	// HTTPClientID is the client id of the connections that the HTTP API and the console make.
 	HTTPClientID = "minnow-http"
 	// CommandClientID is the default client id of the minnow command.
-	CommandClientID = "minnow"
+	CommandClientID = "minnow-cli"
 	// PeerClientIDPrefix, followed by a node id, is the client id of a connection between brokers.
 	PeerClientIDPrefix = "broker-"
 	// SoftwareName and PeerSoftwareVersion are what a broker sends another in ApiVersions (KIP-511).

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/integration/harness"
 )
@@ -91,11 +92,45 @@ func TestCommandsPrintTheSameForKafkaAndMinnow(t *testing.T) {
 	ours := play(t, func(properties harness.Properties) *harness.Broker {
 		return harness.StartMinnow(t, properties, "--profile", "kafka")
 	})
-	theirs := play(t, func(properties harness.Properties) *harness.Broker { return harness.StartKafka(t, properties) })
+	var kafka *harness.Broker
+	theirs := play(t, func(properties harness.Properties) *harness.Broker {
+		kafka = harness.StartKafka(t, properties)
+		return kafka
+	})
+	// Kafka gives only offsets, so its counts are marked as upper bounds, which also widens their columns.
+	unmarked := func(printed string) string {
+		return regexp.MustCompile(` +`).ReplaceAllString(strings.NewReplacer("<=", "", "at most ", "", `AtMost":true`, `AtMost":false`).Replace(printed), " ")
+	}
 	for i := range ours {
-		if ours[i] != theirs[i] {
+		if unmarked(ours[i]) != unmarked(theirs[i]) {
 			t.Errorf("with Minnow: %s\nwith Kafka: %s", ours[i], theirs[i])
 		}
+	}
+	if mark := `"recordsAtMost":true`; strings.Contains(strings.Join(ours, ""), mark) || !strings.Contains(strings.Join(theirs, ""), mark) {
+		t.Error("the count of records must be exact with Minnow, and an upper bound with Kafka")
+	}
+	expectStreamsMember(t, kafka.Address)
+}
+
+// expectStreamsMember joins a group by the Streams protocol (KIP-1071), which only Kafka has.
+func expectStreamsMember(t *testing.T, address string) {
+	harness.Output(t, minnow(t, address, "topic create words"))
+	client, err := kgo.NewClient(kgo.SeedBrokers(address))
+	harness.Must(t, err)
+	defer client.Close()
+	request := kmsg.NewPtrStreamsGroupHeartbeatRequest()
+	request.Group, request.MemberID, request.ProcessID, request.RebalanceTimeoutMillis = "counting", "member", new("process"), 60_000
+	request.ActiveTasks, request.StandbyTasks, request.WarmupTasks = []kmsg.TaskIDs{}, []kmsg.TaskIDs{}, []kmsg.TaskIDs{}
+	request.Topology = &kmsg.StreamsGroupHeartbeatRequestTopology{
+		Subtopologies: []kmsg.StreamsGroupHeartbeatRequestTopologySubtopology{{SubtopologyID: "0", SourceTopics: []string{"words"}}},
+	}
+	response, err := request.RequestWith(t.Context(), client)
+	harness.Must(t, err)
+	if response.ErrorCode != 0 {
+		t.Fatalf("the member could not join: %+v", response)
+	}
+	if listed := harness.Output(t, minnow(t, address, "group list --json")); !regexp.MustCompile(`"type":"streams".*"memberCount":1,`).MatchString(listed) {
+		t.Errorf("the groups are %s", listed)
 	}
 }
 

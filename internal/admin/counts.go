@@ -74,3 +74,16 @@ func sumCounts(counts ...*report.RecordCount) (records *int64, atMost bool) {
 	}
 	return records, atMost
 }
+
+// CountDeleted returns how many records a truncation would delete, and whether that is only an upper bound.
+func (c *Client) CountDeleted(ctx context.Context, changes []OffsetChange) (records *int64, atMost bool) {
+	ctx, cancel := c.optional(ctx)
+	defer cancel()
+	batch := newCountBatch()
+	var counts []*report.RecordCount
+	for _, change := range changes {
+		counts = append(counts, batch.add(protocol.TopicPartition{Topic: change.Topic, Partition: change.Partition}, change.From, &change.To))
+	}
+	c.countRecords(ctx, batch)
+	return sumCounts(counts...)
+}

@@ -30,6 +30,8 @@ it('counts only the records that can be read, and shows lag for each topic', asy
   const page = await openPage(t, `${broker.url}#/topics/orders/partitions`);
   await reads(page.locator('tbody .trend'), ['120', '400']);
   await page.getByText('520 records').waitFor();
+  await page.getByRole('button', { name: 'Delete records' }).click();
+  await page.getByText('This deletes at most 642 records.').waitFor();
   await page.goto(`${broker.url}#/groups/billing`);
   await reads(stat(page, 'Lag', 'value'), ['at most 500']);
   await reads(stat(page, 'Lag', 'note'), ['some partitions have no commit']);

@@ -20,6 +20,7 @@ import (
 	"github.com/minnow/minnow/internal/admin"
 	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/internal/security/clientconf"
+	"github.com/minnow/minnow/protocol"
 )
 
 // The variables that stand in for connection flags.
@@ -163,7 +164,7 @@ func (c *Connection) options(ctx context.Context) ([]kgo.Opt, error) {
 	}
 	return append(security.Options(),
 		kgo.SeedBrokers(seeds...),
-		kgo.ClientID(cmp.Or(properties[clientconf.ClientID], "minnow-cli")),
+		kgo.ClientID(cmp.Or(properties[clientconf.ClientID], protocol.CommandClientID)),
 		kgo.RetryTimeout(c.timeout),
 		kgo.RequestRetries(math.MaxInt32), // Only the timeout ends them.
 		kgo.RequestTimeoutOverhead(max(c.timeout, time.Second)),

@@ -255,14 +255,14 @@ func topicTruncate(p cli.Process) *cobra.Command {
 			return err
 		}
 		// Records that arrive while the user thinks were not agreed to.
-		var records int64
 		starts := make(map[int32]int64)
 		for _, change := range changes {
-			starts[change.Partition], records = change.To, records+change.To-*change.From
+			starts[change.Partition] = change.To
 		}
+		records := describeRecords(client.CountDeleted(ctx, changes))
 		return c.carryOut(ctx, confirmation, change{
-			action: fmt.Sprintf("delete %s of topic %q", wording.Count(records, "record"), args[0]),
-			dryRun: *dryRun, result: changes, outcome: "Deleted " + wording.Count(records, "record") + ".",
+			action: fmt.Sprintf("delete %s of topic %q", records, args[0]),
+			dryRun: *dryRun, result: changes, outcome: "Deleted " + records + ".",
 			show: func(w io.Writer) { writeOffsetChanges(w, changes) },
 			apply: func() error {
 				_, err := client.TruncateTopic(ctx, args[0], admin.Truncation{Before: admin.PositionOf(starts), TopicID: topic.ID})
@@ -270,6 +270,16 @@ func topicTruncate(p cli.Process) *cobra.Command {
 			},
 		})
 	})
+}
+
+func describeRecords(count *int64, atMost bool) string {
+	switch {
+	case count == nil:
+		return "an unknown number of records"
+	case atMost:
+		return "at most " + wording.Count(*count, "record")
+	}
+	return wording.Count(*count, "record")
 }
 
 func topicDelete(p cli.Process) *cobra.Command {
@@ -284,11 +294,10 @@ func topicDelete(p cli.Process) *cobra.Command {
 			if willAsk { // With --yes no count is shown, and a topic that is being written to can be deleted.
 				expected.Records = topic.Records
 			}
-			plan := plannedDeletion{apply: func() error { return client.DeleteTopic(ctx, name, expected) }}
-			if topic.Records != nil {
-				plan.loss = " with " + wording.Count(*topic.Records, "record")
-			}
-			return plan, topic.CheckNotInternal()
+			return plannedDeletion{
+				loss:  " with " + describeRecords(topic.Records, topic.RecordsAtMost),
+				apply: func() error { return client.DeleteTopic(ctx, name, expected) },
+			}, topic.CheckNotInternal()
 		},
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
 )
@@ -104,4 +106,20 @@ func TestTopicCreateWarnsOfACappedReplicationFactor(t *testing.T) {
 	s := startCluster(t, 1)
 	s.ok("topic create orders --replicas 3 --dry-run", "warning: the replication factor of orders is 1, not 3")
 	s.ok("topic create orders --replicas 3", "warning: the replication factor of orders is 1, not 3", "Created topic orders")
+}
+
+func TestADeletionCountsOnlyRecordsThatCanBeRead(t *testing.T) {
+	t.Parallel()
+	s := startCluster(t, 1, "minnow.topics=t")
+	producer := s.client(kgo.TransactionalID("till"))
+	for _, commit := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
+		must(t, producer.BeginTransaction())
+		must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "t"}, &kgo.Record{Topic: "t"}).FirstErr())
+		must(t, producer.EndTransaction(t.Context(), commit))
+	}
+	s.eventually("topic truncate t --before latest --dry-run", "t 0 0 6 +6 This would delete 2 records")
+	must(t, producer.BeginTransaction())
+	must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "t"}).FirstErr())
+	s.ok("topic list", "t 1 1 <=3")
+	s.expect(cli.ExitUsage, "topic delete t", "with at most 3 records")
 }

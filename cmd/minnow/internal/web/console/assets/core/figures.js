@@ -11,6 +11,9 @@ export function figure(value, atMost = false, show = format.count) {
   return atMost ? `at most ${show(value)}` : show(value);
 }
 
+/** "2 records" or "at most 2 records". @param {Int64} value @param {boolean} atMost */
+export const recordCount = (value, atMost) => figure(value, atMost, (count) => format.plural(count, 'record'));
+
 /** The sum of some figures. If one is unknown, the exact ones still give a lower bound. @param {Figure[]} figures @param {(value: Int64) => string} show */
 export function total(figures, show) {
   if (figures.every(([value]) => value !== null)) return figure(format.sum(figures.map(([value]) => value)), figures.some(([, atMost]) => atMost), show);

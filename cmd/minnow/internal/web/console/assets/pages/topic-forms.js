@@ -1,6 +1,7 @@
 // The dialogs that create, grow, empty and delete a topic.
 
 import { call } from '../core/api.js';
+import { recordCount } from '../core/figures.js';
 import * as format from '../core/format.js';
 import { go, href } from '../core/router.js';
 import { h } from '../core/view.js';
@@ -75,8 +76,10 @@ export function deleteRecords(topic) {
   const form = { partition: '', which: 'all', offset: '', time: '', typed: '' };
   /** @param {Api.Truncation} body */
   const truncate = (body) => call('POST /topics/{topic}/truncate', { topic: topic.name }, { body: { ...body, topicId: topic.id } });
+  // The preview has offsets, which are all records unless the topic has transactions or gaps.
+  const hasOnlyRecords = topic.partitions.every((p) => !p.recordsAtMost && Number(p.records) === Number(p.endOffset) - Number(p.startOffset));
   /** @param {Api.OffsetChange[]} changes */
-  const recordCount = (changes) => format.plural(format.sum(changes.map(distanceOf)), 'record');
+  const deletedCount = (changes) => recordCount(format.sum(changes.map(distanceOf)), !hasOnlyRecords);
   const preview = new DryRun(() => ({ ...form, typed: '' }), () => {
     const before = form.which === 'offset' ? form.offset && String(format.parseOffset(form.offset))
       : form.which === 'time' ? form.time && `@${format.parseTime(form.time)}` : 'latest';
@@ -96,18 +99,18 @@ export function deleteRecords(topic) {
         field('In', select(form, 'partition', partitionChoices(topic, 'All partitions').slice(form.which === 'offset' ? 1 : 0)))),
       form.which === 'offset' && field('Offset', input(form, 'offset', { required: true, inputmode: 'numeric' })),
       form.which === 'time' && field('Time', input(form, 'time', { required: true }), format.timeHint(form.time)),
-      preview.view((changes) => `This deletes ${recordCount(changes)}. Records that arrive from now on stay.`, ['Starts at', 'Will start at']),
+      preview.view((changes) => `This deletes ${deletedCount(changes)}. Records that arrive from now on stay.`, ['Starts at', 'Will start at']),
       field('Type the name of the topic to confirm', input(form, 'typed', { class: 'mono' })),
     ],
     async submit() {
       const { offsets } = await truncate({ before: (preview.changes ?? []).map(({ partition, to }) => `${partition}:${to}`).join(',') });
-      return `Deleted ${recordCount(offsets)}.`;
+      return `Deleted ${deletedCount(offsets)}.`;
     },
   });
 }
 
 /** @param {Api.Topic} topic */
-export function deleteTopic({ name, id, records }) {
+export function deleteTopic({ name, id, records, recordsAtMost }) {
   const form = { typed: '' };
   // After a refusal the dialog no longer promises a count, so that a topic with a running producer can be deleted too.
   let shownRecords = records ?? undefined;
@@ -117,7 +120,7 @@ export function deleteTopic({ name, id, records }) {
     danger: true,
     ready: () => form.typed.trim() === name,
     body: () => [
-      h('p', null, 'This deletes the topic with ', shownRecords === undefined ? 'all its records, however many it has by then' : format.plural(shownRecords, 'record'),
+      h('p', null, 'This deletes the topic with ', shownRecords === undefined ? 'all its records, however many it has by then' : recordCount(shownRecords, recordsAtMost),
         ', and the offsets that groups have in it. It cannot be undone.'),
       field('Type its name to confirm', input(form, 'typed', { class: 'mono' })),
     ],

@@ -1,7 +1,7 @@
 // One topic: its header, and tabs for its records, partitions, configs, groups and traffic.
 
 import { call } from '../core/api.js';
-import { figure } from '../core/figures.js';
+import { figure, recordCount } from '../core/figures.js';
 import * as format from '../core/format.js';
 import { Live } from '../core/live.js';
 import { href } from '../core/router.js';
@@ -84,7 +84,7 @@ export function topicPage(context, name, wanted = '') {
     const [written, read] = traffic.latest(name);
     return [
       format.plural(partitionCount, 'partition'), format.plural(replicationFactor, 'replica'),
-      records === null ? 'an unknown number of records' : figure(records, recordsAtMost, (value) => format.plural(value, 'record')),
+      records === null ? 'an unknown number of records' : recordCount(records, recordsAtMost),
       bytes !== null && format.bytes(bytes), written && `${format.compact(written)} in per second`, read && `${format.compact(read)} out per second`,
     ].filter(Boolean).join(' · ');
   }
