@@ -124,7 +124,7 @@ func expectStreamsMember(t *testing.T, address string) {
 	request.Topology = &kmsg.StreamsGroupHeartbeatRequestTopology{
 		Subtopologies: []kmsg.StreamsGroupHeartbeatRequestTopologySubtopology{{SubtopologyID: "0", SourceTopics: []string{"words"}}},
 	}
-	response, err := request.RequestWith(t.Context(), client)
+	response, err := request.RequestWith(t.Context(), client.SeedBrokers()[0])
 	harness.Must(t, err)
 	if response.ErrorCode != 0 {
 		t.Fatalf("the member could not join: %+v", response)

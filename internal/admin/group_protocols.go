@@ -158,19 +158,26 @@ func (c *Client) describeShare(ctx context.Context, groups groupSet, names []str
 // describeStreams describes the groups of the Streams protocol (KIP-1071), which only Kafka has.
 // Their members are assigned tasks and not partitions. A failure leaves the members unknown.
 func (c *Client) describeStreams(ctx context.Context, groups groupSet, names []string) error {
-	response, err := (&kmsg.StreamsGroupDescribeRequest{Groups: names}).RequestWith(ctx, c.kafka)
-	if err != nil {
-		return c.Explain(ctx.Err())
+	byCoordinator := make(map[int32][]string)
+	for _, name := range names {
+		byCoordinator[groups[name].Coordinator] = append(byCoordinator[groups[name].Coordinator], name)
 	}
-	for _, described := range response.Groups {
-		if group := groups[described.Group]; group != nil && described.ErrorCode == 0 {
-			group.setState(described.State, "")
-			for _, member := range described.Members {
-				group.addMember(Member{ID: member.MemberID, InstanceID: member.InstanceID, ClientID: member.ClientID, Host: member.ClientHost}, nil)
+	// The client library cannot route this request by itself.
+	for coordinator, names := range byCoordinator {
+		response, err := (&kmsg.StreamsGroupDescribeRequest{Groups: names}).RequestWith(ctx, c.kafka.Broker(int(coordinator)))
+		if err != nil {
+			continue
+		}
+		for _, described := range response.Groups {
+			if group := groups[described.Group]; group != nil && described.ErrorCode == 0 {
+				group.setState(described.State, "")
+				for _, member := range described.Members {
+					group.addMember(Member{ID: member.MemberID, InstanceID: member.InstanceID, ClientID: member.ClientID, Host: member.ClientHost}, nil)
+				}
 			}
 		}
 	}
-	return nil
+	return c.Explain(ctx.Err())
 }
 
 func (c *Client) fetchOffsets(ctx context.Context, groups groupSet, names []string) (failed error) {
