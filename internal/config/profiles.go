@@ -34,7 +34,7 @@ func profileDefaults(profile string) map[string]string {
 			string(ShareStateTopicSegmentBytes):      "1048576",
 		}
 	}
-	return nil
+	return map[string]string{}
 }
 
 // resolveProfile must run after resolveQuorum, because a node with peers defaults to the
