@@ -28,7 +28,7 @@ type sweep struct {
 // clock (KIP-211). It returns at once.
 func (s *Service) Expire() { s.tellAll((*machine).expire) }
 
-// isSweeping is answered with a bool.
+// expire starts a sweep of all groups that applies retention.
 func (m *machine) expire(s *step.Step) { m.startSweep(s, m.groupIDs(), true) }
 
 func (m *machine) isSweeping(*step.Step, struct{}) (bool, error) { return len(m.sweep.queue) > 0, nil }

@@ -97,7 +97,7 @@ func (s *Service) markerCount(producerID int64) *atomic.Uint32 {
 	return &s.markers[uint64(producerID)%uint64(len(s.markers))]
 }
 
-// endTransaction writes a marker.
+// writeMarker writes the marker that ends a transaction.
 func (m *machine) writeMarker(s *step.Step, transaction *coord.Transaction) (struct{}, error) {
 	s.Records = []coord.Record{{Transaction: transaction}}
 	return struct{}{}, nil

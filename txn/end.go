@@ -24,7 +24,7 @@ type writeMarkers struct {
 	coordinatorEpoch int32
 }
 
-// markersWritten follows writeMarkers.
+// perform writes the markers, and then completes the transaction.
 func (e writeMarkers) perform(ctx context.Context, s *Service) operation {
 	if !s.deliverMarkers(ctx, e) {
 		return nil

@@ -32,7 +32,8 @@ var (
 // Topics looks up topics in the latest metadata.
 type Topics interface {
 	Has(protocol.TopicIDPartition) bool
-	// WasDeleted is not the opposite of Has: this broker may not yet know of a new topic.
+	// WasDeleted is not the opposite of Has: both are false for a new topic that this broker
+	// has not seen yet.
 	WasDeleted(topicID protocol.TopicID) bool
 	// StatePartitions returns the partition count of the state topic, or 0 if it does not exist.
 	StatePartitions() int

@@ -18,9 +18,9 @@ type Step struct {
 	// Connection identifies the connection that the step's request came on, or is zero.
 	Connection uint64
 	Output
-	// Events holds what Log was given.
+	// Events holds the lines passed to Log.
 	Events []Event
-	// FollowUps holds what Then was given.
+	// FollowUps holds the functions passed to Then.
 	FollowUps []func()
 }
 

@@ -11,9 +11,9 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the transcripts in testdata with what the machine does now")
 
-// Transcripts runs a subtest for each testdata/*.txt. Play carries out the commands
-// of a transcript and returns them with what came of each, which must be the same
-// text again. With -update the file is rewritten instead.
+// Transcripts runs a subtest for each testdata/*.txt. play runs a transcript's commands, and
+// returns them together with their output. The result must equal the file. With -update the
+// file is rewritten instead.
 func Transcripts(t *testing.T, play func(t *testing.T, transcript string) string) {
 	paths, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(paths) == 0 {
