@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/internal/registry/schema/avro"
+	"github.com/minnow/minnow/internal/registry/schema/jsonschema"
+	"github.com/minnow/minnow/internal/registry/schema/protobuf"
 )
 
 // Type is a schema's format, spelt as in the registry's API.
@@ -84,8 +86,12 @@ func parse(t Type, text string, references []Reference, strict bool) (*Schema, e
 	case Avro, "":
 		s.schemaType = Avro
 		s.format, err = avro.Parse(text, texts, strict)
+	case Protobuf:
+		s.format, err = protobuf.Parse(text, byName, strict)
+	case JSON:
+		s.format, err = jsonschema.Parse(text, byName)
 	default:
-		err = fmt.Errorf("unknown schema type %.40q: use AVRO", t)
+		err = fmt.Errorf("unknown schema type %.40q: use AVRO, PROTOBUF or JSON", t)
 	}
 	if err != nil {
 		return nil, err
@@ -119,6 +125,9 @@ func (s *Schema) Formatted(format string) (string, error) {
 
 // Messages returns the full names of a Protobuf schema's messages, and nil for another format.
 func (s *Schema) Messages() []string {
+	if file, ok := s.format.(*protobuf.Schema); ok {
+		return file.Messages()
+	}
 	return nil
 }
 
@@ -137,8 +146,12 @@ func Incompatibilities(reader, writer *Schema, policy Policy) []string {
 	switch {
 	case reader.schemaType != writer.schemaType:
 		return []string{fmt.Sprintf("the reader's schema is %s, and the writer's is %s (SCHEMA_TYPE_CHANGED)", reader.schemaType, writer.schemaType)}
+	case reader.schemaType == Avro:
+		return avro.Incompatibilities(reader.format.(*avro.Schema), writer.format.(*avro.Schema))
+	case reader.schemaType == Protobuf:
+		return protobuf.Incompatibilities(reader.format.(*protobuf.Schema), writer.format.(*protobuf.Schema))
 	}
-	return avro.Incompatibilities(reader.format.(*avro.Schema), writer.format.(*avro.Schema))
+	return jsonschema.Incompatibilities(reader.format.(*jsonschema.Schema), writer.format.(*jsonschema.Schema), policy == Lenient)
 }
 
 // Decode returns a payload as one line of JSON. A payload is what follows the schema's id, so for
@@ -154,11 +167,17 @@ func (s *Schema) Encode(json []byte, message string) ([]byte, error) {
 	if message == "" {
 		return s.format.Encode(json)
 	}
+	if file, ok := s.format.(*protobuf.Schema); ok {
+		return file.EncodeMessage(json, message)
+	}
 	return nil, fmt.Errorf("only a Protobuf schema has messages to choose from, and this one is %s", s.schemaType)
 }
 
 // DecodeBare is Decode for data without message indexes, where message chooses the Protobuf message.
 func (s *Schema) DecodeBare(data []byte, message string) ([]byte, error) {
+	if file, ok := s.format.(*protobuf.Schema); ok {
+		return file.DecodeMessage(data, message)
+	}
 	return s.Decode(data)
 }
 

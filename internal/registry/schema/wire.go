@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/minnow/minnow/internal/registry/schema/protobuf"
 )
 
 // A record names its schema in one of two ways. Only Protobuf has message indexes.
@@ -100,5 +102,12 @@ func (s *Schema) WithHeader(guid GUID, payload []byte) (data, header []byte) {
 
 // indexesSize returns how many bytes at the start of a payload are message indexes.
 func (s *Schema) indexesSize(payload []byte) int {
-	return 0
+	if s.schemaType != Protobuf {
+		return 0
+	}
+	_, rest, err := protobuf.CutIndexes(payload)
+	if err != nil {
+		return 0
+	}
+	return len(payload) - len(rest)
 }
