@@ -119,7 +119,8 @@ func (c *Cluster) find(method string, look func(context.Context) (int32, error))
 	c.t.Helper()
 	var id int32
 	c.do(method, func(ctx context.Context) (err error) {
-		if id, err = look(ctx); err == nil && id == metadata.NoLeader {
+		id, err = look(ctx)
+		if err == nil && id == metadata.NoLeader {
 			return errors.New("no broker leads the partition, since all that could are stopped or isolated")
 		}
 		return err

@@ -184,9 +184,10 @@ func (s *Settings) checkDynamicKey(name, text string, level scope) error {
 	k := brokerTable.byName[name]
 	overridesListener := k == nil
 	if overridesListener {
-		if k = listenerOverride(name); k == nil {
-			return nil // Like Kafka, store an unknown name, which some tool may use.
-		}
+		k = listenerOverride(name)
+	}
+	if k == nil {
+		return nil // Like Kafka, store an unknown name, which some tool may use.
 	}
 	switch {
 	case k.missingFeature != "":

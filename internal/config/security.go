@@ -283,7 +283,7 @@ func (s *Settings) checkDynamicSecurity(name, text string, k *key) error {
 // splitPrincipals splits at semicolons only, because a certificate's subject contains commas.
 func splitPrincipals(text string) (list []string) {
 	for principal := range strings.SplitSeq(text, ";") {
-		if principal = trim(principal); principal != "" {
+		if principal := trim(principal); principal != "" {
 			list = append(list, principal)
 		}
 	}

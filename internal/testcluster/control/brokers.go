@@ -40,7 +40,8 @@ func (c *Controls) Restart(ctx context.Context, id int32) error {
 		if b, _ := c.broker(id); err != nil || b.Isolated || !c.hasMajority() {
 			return err
 		}
-		if err = ready(ctx); err != nil && ctx.Err() != nil {
+		err = ready(ctx)
+		if err != nil && ctx.Err() != nil {
 			return errorf(TimedOut, "timed out: broker %d is still starting", id)
 		}
 		return err

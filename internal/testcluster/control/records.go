@@ -172,7 +172,8 @@ func (c *Controls) Records(ctx context.Context, name string, count int) (records
 		if err != nil {
 			return errors.New(err.Error())
 		}
-		if records, err = c.read(topic, ends); err == nil && len(records) < count {
+		records, err = c.read(topic, ends)
+		if err == nil && len(records) < count {
 			err = fmt.Errorf("the topic %q has %d of %d records", name, len(records), count)
 		}
 		return err

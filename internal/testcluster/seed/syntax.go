@@ -64,7 +64,7 @@ func syntaxError(err error) error {
 	if strings.HasPrefix(problem, "line ") {
 		place, problem, _ = strings.Cut(problem, ": ")
 	}
-	return fmt.Errorf("%s or after: this is not YAML or JSON: %.200s", place, problem)
+	return fmt.Errorf("%s or after: this is not YAML or JSON: %.200s (look for wrong indentation, a tab or a no-break space)", place, problem)
 }
 
 // jsonReader converts valid JSON to YAML nodes, with line numbers.
