@@ -103,33 +103,12 @@ func topicKeys() []key {
 	}
 }
 
-// topicDefaultKeys are the broker keys that topics inherit from. Each is
-// honoured if its topic config is.
-func topicDefaultKeys() []key {
+// timeDefaultKeys are the broker keys that give topics their default for a time. Unlike the
+// other defaults, which inheritedKeys derives, they differ from the topic config in type or value.
+func timeDefaultKeys() []key {
 	return []key{
-		intKey("compression.gzip.level", "-1").must(gzipLevel).dynamic(),
-		intKey("compression.lz4.level", "9").between(1, 17).dynamic(),
-		stringKey("compression.type", "producer").oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer").dynamic(),
-		intKey("compression.zstd.level", "3").between(-131072, 22).dynamic(),
-		longKey("log.cleaner.delete.retention.ms", "86400000").atLeast(0).dynamic(),
-		longKey("log.cleaner.max.compaction.lag.ms", maxLong).atLeast(1).dynamic(),
-		doubleKey("log.cleaner.min.cleanable.ratio", "0.5").between(0, 1).dynamic(),
-		longKey("log.cleaner.min.compaction.lag.ms", "0").atLeast(0).dynamic(),
-		listKey("log.cleanup.policy", "delete").oneOf("compact", "delete").dynamic(),
-		longKey("log.flush.interval.messages", maxLong).atLeast(1).dynamic(),
 		longKey("log.flush.interval.ms", null).dynamic(),
 		longKey("log.flush.scheduler.interval.ms", maxLong),
-		intKey("log.index.interval.bytes", "4096").atLeast(0).dynamic(),
-		intKey("log.index.size.max.bytes", "10485760").atLeast(4).dynamic(),
-		longKey("log.local.retention.bytes", "-2").atLeast(-2).dynamic(),
-		longKey("log.local.retention.ms", "-2").atLeast(-2).dynamic(),
-		longKey("log.message.timestamp.after.max.ms", "3600000").atLeast(0).dynamic(),
-		longKey("log.message.timestamp.before.max.ms", maxLong).atLeast(0).dynamic(),
-		stringKey("log.message.timestamp.type", "CreateTime").oneOf("CreateTime", "LogAppendTime").dynamic(),
-		boolKey("log.preallocate", "false").dynamic(),
-		longKey("log.remote.copy.lag.bytes", "-1").atLeast(-1).dynamic(),
-		longKey("log.remote.copy.lag.ms", "0").atLeast(-1).dynamic(),
-		longKey("log.retention.bytes", "-1").dynamic(),
 		intKey("log.retention.hours", "168"),
 		intKey("log.retention.minutes", null),
 		longKey("log.retention.ms", null).dynamic(),
@@ -137,13 +116,6 @@ func topicDefaultKeys() []key {
 		intKey("log.roll.jitter.hours", "0").atLeast(0),
 		longKey("log.roll.jitter.ms", null).atLeast(0).dynamic(),
 		longKey("log.roll.ms", null).atLeast(1).dynamic(),
-		intKey("log.segment.bytes", "1073741824").atLeast(1048576).dynamic(),
-		longKey("log.segment.delete.delay.ms", "60000").atLeast(0).dynamic(),
-		intKey("max.decompressed.message.bytes", "2147483639").between(1, 2147483639).dynamic(),
-		intKey("message.max.bytes", "1048588").atLeast(0).dynamic(),
-		intKey("min.insync.replicas", "1").atLeast(1).dynamic(),
-		stringKey(dropKey, DropNever).oneOf(DropNever, DropForwarded, DropOldest).dynamic(),
-		boolKey("unclean.leader.election.enable", "false").dynamic(),
 	}
 }
 

@@ -36,24 +36,26 @@ func newTable(groups ...[]key) *table {
 	return t
 }
 
-// inheritedKeys returns the broker keys that give topics their defaults. Such a key is
-// honoured if its topic config is.
-func inheritedKeys(topics *table) []key {
-	help := make(map[string]string)
+// inheritedKeys returns the broker keys that give topics their defaults, such as
+// log.segment.bytes for segment.bytes. Each is dynamic, has its topic config's type,
+// default and rule, and is honoured if its topic config is.
+func inheritedKeys(topics *table) (keys []key) {
+	exceptions := newTable(timeDefaultKeys())
 	for _, topic := range topics.keys {
 		for rank, parent := range topic.parents {
+			k := key{name: parent, kind: topic.kind, defaultValue: topic.defaultValue, rule: topic.rule, scope: clusterWide}
+			if exception := exceptions.byName[parent]; exception != nil {
+				k = *exception
+			}
 			switch {
 			case topic.help == "":
 			case rank == 0:
-				help[parent] = "The default of the topic config " + topic.name + "."
+				k.help = "The default of the topic config " + topic.name + "."
 			default:
-				help[parent] = "The default of the topic config " + topic.name + ", if " + topic.parents[rank-1] + " is not set."
+				k.help = "The default of the topic config " + topic.name + ", if " + topic.parents[rank-1] + " is not set."
 			}
+			keys = append(keys, k)
 		}
-	}
-	keys := topicDefaultKeys()
-	for i := range keys {
-		keys[i].help = help[keys[i].name]
 	}
 	return keys
 }
