@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
+	"github.com/minnow/minnow/cmd/minnow/internal/recovery/rebuild"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
@@ -90,11 +91,7 @@ func (d *metadataDump) readArchive(ctx context.Context, node *stoppedNode, path 
 }
 
 func (d *metadataDump) readStore(dir *datadir.Stopped, keys quorum.Keys) error {
-	stored, err := quorum.ReadBolt(dir.MetadataPath(), keys)
-	var image *metadata.Image
-	if err == nil {
-		image, err = metadata.Replay(stored)
-	}
+	stored, image, err := rebuild.ReadStore(dir.MetadataPath(), keys)
 	if errors.Is(err, vfs.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: %s", err, datadir.MetadataAdvice)
 	} else if err != nil {

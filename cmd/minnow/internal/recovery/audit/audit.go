@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/minnow/minnow/cmd/minnow/internal/recovery/rebuild"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log"
@@ -151,10 +152,8 @@ func (c *checker) add(path string, remedy Remedy, format string, args ...any) {
 
 func (c *checker) checkMetadata() ([]quorum.Member, error) {
 	path := c.dir.MetadataPath()
-	stored, err := quorum.ReadBolt(path, c.Keys)
-	if err == nil {
-		c.image, err = metadata.Replay(stored)
-	}
+	stored, image, err := rebuild.ReadStore(path, c.Keys)
+	c.image = image
 	if err == nil && stored.MetaPageDamaged {
 		c.add(path, None, "one of its two meta pages is garbled; nothing is lost, and the file is written again at start-up")
 	}

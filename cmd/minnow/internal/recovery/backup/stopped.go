@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/minnow/minnow/cmd/minnow/internal/recovery/rebuild"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log"
@@ -38,11 +39,7 @@ func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, 
 		return err
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
-	stored, err := quorum.ReadBolt(dir.MetadataPath(), keys)
-	if err != nil {
-		return err
-	}
-	image, err := metadata.Replay(stored)
+	stored, image, err := rebuild.ReadStore(dir.MetadataPath(), keys)
 	if err != nil {
 		return err
 	}

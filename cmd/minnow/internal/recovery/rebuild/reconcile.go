@@ -299,9 +299,11 @@ func mostComplete(holders []nodeReplica) (ids []int32) {
 	}
 	// A log that retention has emptied has no epoch, but everything below its start offset was committed.
 	committed := slices.MaxFunc(holders, func(a, b nodeReplica) int { return cmp.Compare(a.StartOffset, b.StartOffset) }).StartOffset
+	// Among equally long replicas, an intact one beats a damaged one.
+	rankOfDamage := map[bool]int{true: 0, false: 1}
 	compare := func(a, b nodeReplica) int {
 		return cmp.Or(cmp.Compare(min(a.EndOffset, committed), min(b.EndOffset, committed)),
-			cmp.Compare(a.LeaderEpoch, b.LeaderEpoch), cmp.Compare(a.EndOffset, b.EndOffset), compareFlags(!a.Damaged, !b.Damaged))
+			cmp.Compare(a.LeaderEpoch, b.LeaderEpoch), cmp.Compare(a.EndOffset, b.EndOffset), cmp.Compare(rankOfDamage[a.Damaged], rankOfDamage[b.Damaged]))
 	}
 	top := slices.MaxFunc(holders, compare)
 	for _, holder := range holders {
@@ -311,14 +313,4 @@ func mostComplete(holders []nodeReplica) (ids []int32) {
 	}
 	slices.Sort(ids)
 	return ids
-}
-
-func compareFlags(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	}
-	return -1
 }

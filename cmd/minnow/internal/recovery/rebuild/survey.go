@@ -193,11 +193,7 @@ func readMetadata(dir *datadir.Stopped, keys quorum.Keys) (*Survey, *metadata.Im
 		return nil, nil, err
 	}
 	survey := NewSurvey(dir.Owner)
-	stored, err := quorum.ReadBolt(dir.MetadataPath(), keys)
-	var image *metadata.Image
-	if err == nil {
-		image, err = metadata.Replay(stored)
-	}
+	stored, image, err := ReadStore(dir.MetadataPath(), keys)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, vfs.ErrCorrupt), err == nil && stored.Index == 0:
 		return survey, nil, nil
@@ -213,6 +209,16 @@ func readMetadata(dir *datadir.Stopped, keys quorum.Keys) (*Survey, *metadata.Im
 		}
 	}
 	return survey, image, nil
+}
+
+// ReadStore reads a stopped node's metadata file, and replays it into an image.
+func ReadStore(path string, keys quorum.Keys) (*quorum.Log, *metadata.Image, error) {
+	stored, err := quorum.ReadBolt(path, keys)
+	if err != nil {
+		return stored, nil, err
+	}
+	image, err := metadata.Replay(stored)
+	return stored, image, err
 }
 
 // ReadSurvey decodes and checks a survey in JSON.
