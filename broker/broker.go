@@ -52,6 +52,9 @@ func Start(ctx context.Context, c Config) (*Broker, error) {
 	if _, _, isOn := settings.HTTPAddress(); isOn && config.HTTP.IsSet(settings) {
 		return nil, fmt.Errorf("%s must be off: only the minnow command serves HTTP", config.HTTP)
 	}
+	if _, _, isOn := settings.SchemaRegistryAddress(); isOn {
+		return nil, fmt.Errorf("%s must be off: only the minnow command serves the schema registry", config.SchemaRegistry)
+	}
 	if config.TestControls.Get(settings) {
 		return nil, fmt.Errorf("%s must be off: in Go, package minnowtest has the controls", config.TestControls)
 	}

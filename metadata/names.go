@@ -13,6 +13,8 @@ const (
 	TransactionsTopic = "__transaction_state"
 	// ShareStateTopic holds the delivery state of share groups.
 	ShareStateTopic = "__share_group_state"
+	// SchemasTopic holds the schema registry. It is not _schemas, which Confluent's registry may own.
+	SchemasTopic = "__minnow_schemas"
 	// LogTopic is the name that Kafka's tools use for the metadata log. It is not a real topic.
 	LogTopic = "__cluster_metadata"
 
@@ -21,7 +23,7 @@ const (
 
 // IsInternal reports whether a topic belongs to a coordinator.
 func IsInternal(name string) bool {
-	return name == OffsetsTopic || name == TransactionsTopic || name == ShareStateTopic
+	return name == OffsetsTopic || name == TransactionsTopic || name == ShareStateTopic || name == SchemasTopic
 }
 
 // ValidateTopicName returns INVALID_TOPIC_EXCEPTION for a name that Kafka does not allow.

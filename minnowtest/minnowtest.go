@@ -85,7 +85,7 @@ func (c *Cluster) start(ctx context.Context, chosen *choices) error {
 		return err
 	}
 	log := new(logTail)
-	options := localcluster.Options{Logger: chosen.logger}
+	options := localcluster.Options{Logger: chosen.logger, NewSchemaRegistry: chosen.extension.NewSchemaRegistry}
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.NewTextHandler(log, nil))
 	}
@@ -106,7 +106,17 @@ func (c *Cluster) start(ctx context.Context, chosen *choices) error {
 		}
 	})
 	c.addrs = cluster.Addrs()
-	c.controls, err = control.New(cluster)
+	if c.controls, err = control.New(cluster); err != nil || chosen.extension.Serve == nil {
+		return err
+	}
+	listen, address := new(net.ListenConfig).Listen, "127.0.0.1:0"
+	if chosen.inMemory {
+		listen, address = options.Listen, brokersHost+":0"
+	}
+	socket, err := listen(ctx, "tcp", address)
+	if err == nil {
+		chosen.extension.Serve(cluster, socket)
+	}
 	return err
 }
 

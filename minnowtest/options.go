@@ -58,14 +58,20 @@ func WithLogger(logger *slog.Logger) Option {
 	return Option{func(c *choices) { c.logger = logger }}
 }
 
+// WithExtension is for this package's subpackages, such as schemaregistry. Tests cannot call it.
+func WithExtension(extension localcluster.Extension) Option {
+	return Option{func(c *choices) { c.extension = extension }}
+}
+
 // choices is the result of applying the options.
 type choices struct {
-	brokers  int
-	topics   []topic
-	settings map[string]string
-	inMemory bool
-	timeout  time.Duration
-	logger   *slog.Logger
+	brokers   int
+	topics    []topic
+	settings  map[string]string
+	inMemory  bool
+	timeout   time.Duration
+	logger    *slog.Logger
+	extension localcluster.Extension
 }
 
 type topic struct {
@@ -82,7 +88,7 @@ func (c *choices) plan() (localcluster.Plan, error) {
 	if c.timeout <= 0 {
 		return localcluster.Plan{}, fmt.Errorf("the timeout must be above zero, not %v", c.timeout)
 	}
-	fixed := []string{string(config.Ephemeral), string(config.TestControls), string(config.HTTP), string(config.NodeID), string(config.BrokerID)}
+	fixed := []string{string(config.Ephemeral), string(config.TestControls), string(config.HTTP), string(config.SchemaRegistry), string(config.NodeID), string(config.BrokerID)}
 	for key := range c.settings {
 		if slices.Contains(fixed, key) || strings.HasPrefix(key, "minnow.uplink.") {
 			return localcluster.Plan{}, fmt.Errorf("%s cannot be set for a test's cluster", key)

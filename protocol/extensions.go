@@ -1,5 +1,7 @@
 package protocol
 
+import "github.com/twmb/franz-go/pkg/kmsg"
+
 // This file declares everything that Minnow adds to Kafka's protocol. Minnow has no API keys
 // or versions of its own. It only adds tagged fields (KIP-482), which Kafka and its clients
 // skip, and gives a meaning to a few client names. Kafka numbers its tags from zero, so these
@@ -49,6 +51,11 @@ const ReportTag = 10_001
 // in some ranges of offsets. Package broker/monitor/report has the layout of both fields.
 const CountsTag = 10_001
 
+// SchemaRegistryTag on a WriteTxnMarkers request without markers holds a request that a broker
+// forwards to the leader of the schema registry, and on the response the reply. That API was chosen
+// because it is for brokers, takes large frames, and is never run twice for one request.
+const SchemaRegistryTag = 10_002
+
 // ActAsTag on an ApiVersions request holds an IP address, a space and a principal. A broker that
 // has authenticated an HTTP client sends it, so that another broker authorizes the rest of the
 // connection as that client. The response has the tag only if this was granted.
@@ -67,3 +74,13 @@ const (
 	SoftwareName        = "minnow"
 	PeerSoftwareVersion = "peer"
 )
+
+// FindTag returns the value of one of these tagged fields.
+func FindTag(tags *kmsg.Tags, wanted uint32) (value []byte, found bool) {
+	tags.Each(func(tag uint32, field []byte) {
+		if tag == wanted {
+			value, found = field, true
+		}
+	})
+	return value, found
+}

@@ -38,7 +38,10 @@ func (s *Server) txnOffsetCommit(ctx context.Context, _ *Call, request *kmsg.Txn
 	})
 }
 
-func (s *Server) writeTxnMarkers(ctx context.Context, _ *Call, request *kmsg.WriteTxnMarkersRequest) kmsg.Response {
+func (s *Server) writeTxnMarkers(ctx context.Context, call *Call, request *kmsg.WriteTxnMarkersRequest) kmsg.Response {
+	if forwarded, found := protocol.FindTag(&request.UnknownTags, protocol.SchemaRegistryTag); found {
+		return s.serveSchemaRegistry(ctx, call, forwarded)
+	}
 	return s.Router.WriteMarkers(ctx, request)
 }
 

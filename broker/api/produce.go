@@ -282,6 +282,9 @@ func (p *produce) appendBatch(b *produceBatch) error {
 	}
 	now := p.server.DataClock.Now()
 	valid, err := batch.Validate(b.records, p.request.Version, p.server.batchRules(b.replica, now), now.UnixMilli(), &p.budget)
+	if rules := &b.replica.Config().Schemas; err == nil && rules.IsOn() {
+		err = p.server.checkSchemas(p.budget.Workspace, b.topic.Name, rules, valid)
+	}
 	if err != nil {
 		return withLogStart(b, p.request.Version, err)
 	}

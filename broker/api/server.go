@@ -55,6 +55,8 @@ type Services struct {
 	Shares       *share.Service
 	Reports      *report.Server
 	Recorder     *monitor.Recorder
+	// Schemas is nil if the broker has no schema registry.
+	Schemas SchemaRegistry
 	// Faults is nil unless the test controls are on.
 	Faults *fault.Set
 	// PeerListener is the inter-broker listener if it authenticates its clients, and otherwise empty.

@@ -38,6 +38,7 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 		return nil, err
 	}
 	n := newNode(options)
+	n.useSchemaRegistry(options.NewSchemaRegistry)
 	// The ports come first, so that a port in use leaves the disk untouched.
 	n.network, err = network.Open(ctx, network.Options{Settings: n.Settings, Logger: n.logger, Listen: options.Listen, Dial: options.Dial})
 	if err != nil {

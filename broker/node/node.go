@@ -42,6 +42,8 @@ type Options struct {
 	// once the broker serves, and must return when ctx ends. The node closes only after all have
 	// returned.
 	Attach []func(ctx context.Context, n *Node)
+	// NewSchemaRegistry, if set, gives a broker its schema registry, before the broker serves.
+	NewSchemaRegistry func(n *Node) SchemaRegistry
 }
 
 // Node is a running broker or controller: its parts, wired together.
@@ -52,6 +54,8 @@ type Node struct {
 	adoptedClocks sync.Map
 	// faults is nil unless tests may control the node.
 	faults *fault.Set
+	// newSchemaRegistry is Options.NewSchemaRegistry.
+	newSchemaRegistry func(*Node) SchemaRegistry
 	// compacting keeps compactions from overlapping.
 	compacting fifo.Mutex
 	network    *network.Network

@@ -46,9 +46,14 @@ func (n *Node) Users() auth.Directory {
 // AllowsOnCluster reports whether the ACLs allow a principal at an IP address an operation on the
 // cluster resource.
 func (n *Node) AllowsOnCluster(principal, host string, operation kmsg.ACLOperation) bool {
+	return n.Allows(principal, host, operation, kmsg.ACLResourceTypeCluster, acl.ClusterName)
+}
+
+// Allows is AllowsOnCluster for any resource.
+func (n *Node) Allows(principal, host string, operation kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
 	authorizer := access.NewAuthorizer(n.Settings())
 	return authorizer == nil ||
-		authorizer.Allows(n.Image().ACLs(), acl.Subject{Principal: principal, Host: host}, operation, kmsg.ACLResourceTypeCluster, acl.ClusterName)
+		authorizer.Allows(n.Image().ACLs(), acl.Subject{Principal: principal, Host: host}, operation, kind, name)
 }
 
 // Accounts returns the users and administrators that the settings define.

@@ -29,6 +29,7 @@ type services struct {
 	router       *routing.Router
 	transactions *txn.Service
 	shares       *share.Service
+	schemas      SchemaRegistry
 	reports      *report.Server
 	memory       *budget.Budget
 	server       *api.Server
@@ -75,11 +76,12 @@ func (n *Node) startServices() {
 	}
 	n.startTransactions(settings)
 	n.startShares(settings)
+	n.startSchemaRegistry()
 	n.reports = n.newReportServer()
 	n.server = api.NewServer(api.Services{
 		Settings: n.Settings, DataClock: n.clock, Logger: n.logger,
 		Metadata: n.metadata, Replicas: n.replicas, Topics: n.topics, Router: n.router,
-		Groups: n.groups, Transactions: n.transactions, Shares: n.shares,
+		Groups: n.groups, Transactions: n.transactions, Shares: n.shares, Schemas: n.schemas,
 		Reports: n.reports, Recorder: n.recorder, Faults: n.faults, PeerListener: n.network.PeerListener(),
 	})
 	n.closers = append(n.closers, func() error {

@@ -96,6 +96,15 @@ func defaultTopic(settings *config.Settings, name string) kmsg.CreateTopicsReque
 		set("min.insync.replicas", config.TransactionStateLogMinISR.Get(settings))
 		set("segment.bytes", config.TransactionStateLogSegmentBytes.Get(settings))
 		set("unclean.leader.election.enable", false)
+	case metadata.SchemasTopic:
+		topic.NumPartitions = 1
+		topic.ReplicationFactor = config.OffsetsTopicReplicationFactor.Get(settings)
+		set("cleanup.policy", "compact")
+		set("compression.type", "producer")
+		set("min.insync.replicas", (topic.ReplicationFactor+1)/2)
+		set("max.message.bytes", 4<<20)
+		set("segment.bytes", 4<<20)
+		set("unclean.leader.election.enable", false)
 	case metadata.ShareStateTopic:
 		topic.NumPartitions = config.ShareStateTopicNumPartitions.Get(settings)
 		topic.ReplicationFactor = config.ShareStateTopicReplicationFactor.Get(settings)

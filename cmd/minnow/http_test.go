@@ -48,6 +48,7 @@ func TestTheMountedRoutesAreGuardedAndInTheOpenAPIFile(t *testing.T) {
 	send := func(pattern string) *http.Response {
 		method, path, _ := strings.Cut(pattern, " ")
 		request, _ := http.NewRequestWithContext(t.Context(), method, running.web.URL()+path, nil)
+		request.Header.Set("Accept", "*/*")
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
 			t.Fatal(err)

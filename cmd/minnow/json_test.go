@@ -10,8 +10,11 @@ import (
 
 func TestEveryJSONFieldIsInCamelCase(t *testing.T) {
 	exempt := map[string]string{
-		"internal/security/clientconf/oauth.go": "its names are OAuth's",
-		"log/datadir/identity.go":               "only Minnow reads its sealed file",
+		"internal/security/clientconf/oauth.go":    "its names are OAuth's",
+		"log/datadir/identity.go":                  "only Minnow reads its sealed file",
+		"internal/registry/compatibility.go":       "its names are Confluent's",
+		"internal/registry/errors.go":              "its names are Confluent's",
+		"internal/registry/registrytest/replay.go": "its names are those of the recorded scenarios",
 	}
 	tag, camelCase := regexp.MustCompile(`json:"([^",]+)`), regexp.MustCompile(`^(-|[a-z]+([A-Z][a-z]+)*[0-9]*)$`)
 	module, fields := os.DirFS("../.."), 0

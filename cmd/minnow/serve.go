@@ -16,6 +16,7 @@ import (
 	"github.com/minnow/minnow/cmd/minnow/internal/web/httpapi"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/link/uplink"
+	registryservice "github.com/minnow/minnow/internal/registry/service"
 	"github.com/minnow/minnow/internal/testcluster/localcluster"
 )
 
@@ -54,6 +55,9 @@ func serve(ctx context.Context, p cli.Process, flags *pflag.FlagSet) error {
 	if running.web != nil {
 		ready += " http=" + running.web.Addr()
 	}
+	if running.registryPort != nil {
+		ready += " schema-registry=" + running.registryPort.Addr()
+	}
 	fmt.Fprintln(p.Stdout, ready)
 
 	select {
@@ -68,6 +72,8 @@ type service struct {
 	cluster *localcluster.Cluster
 	// web is nil if HTTP is off.
 	web *httpapi.Server
+	// registryPort is nil unless the schema registry has a port of its own.
+	registryPort *httpapi.Server
 }
 
 // startService returns when a client's first request would succeed.
@@ -80,27 +86,41 @@ func startService(ctx context.Context, p cli.Process, flags *pflag.FlagSet, sett
 		return nil, cli.Usagef("--brokers: %w", err)
 	}
 	// Health is answered during a long recovery, and a taken port leaves the disk untouched.
-	web, err := listenHTTP(ctx, settings, logger)
-	if err != nil {
+	s := new(service)
+	if s.web, err = listenHTTP(ctx, settings, logger); err != nil {
 		return nil, err
 	}
-	cluster, err := localcluster.Start(ctx, plan, localcluster.Options{Logger: logger, Attach: []func(context.Context, *node.Node){uplink.Attach}})
+	if _, _, isOn := settings.SchemaRegistryAddress(); isOn {
+		s.registryPort, err = httpapi.ListenForRegistry(ctx, settings, logger)
+	}
+	if err == nil {
+		s.cluster, err = localcluster.Start(ctx, plan, localcluster.Options{
+			Logger: logger, Attach: []func(context.Context, *node.Node){uplink.Attach}, NewSchemaRegistry: registryservice.Factory(release()),
+		})
+	}
 	if err != nil {
-		if web != nil {
-			web.Close()
-		}
+		s.closeHTTP()
 		return nil, err
 	}
-	if web != nil {
-		serveHTTP(web, cluster)
+	if s.web != nil {
+		serveHTTP(s.web, s.cluster)
 	}
-	return &service{cluster, web}, nil
+	if s.registryPort != nil {
+		s.registryPort.Serve(httpapi.Options{Nodes: s.cluster.Nodes})
+	}
+	return s, nil
 }
 
 // close ends HTTP first, since a rebalance needs the brokers to take back its throttle.
 func (s *service) close() error {
-	if s.web != nil {
-		s.web.Close()
-	}
+	s.closeHTTP()
 	return s.cluster.Close()
+}
+
+func (s *service) closeHTTP() {
+	for _, server := range []*httpapi.Server{s.web, s.registryPort} {
+		if server != nil {
+			server.Close()
+		}
+	}
 }

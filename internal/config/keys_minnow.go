@@ -46,6 +46,8 @@ func minnowKeys() []key {
 			honoured("Whether HTTP is served over TLS. With auto it is if a client listener is, and with that listener's key."),
 		listKey(HTTPHosts, "").must(hostNames).
 			honoured("Names by which HTTP may be reached, beside localhost, IP addresses, the machine's name and the listeners' hosts. * allows any."),
+		stringKey(SchemaRegistry, HTTPOff).must(addressOrOff).
+			honoured("The address of a port that serves only the schema registry, which is also served at the address of minnow.http."),
 		boolKey(Ephemeral, "false").
 			honoured("Whether data is thrown away: nothing is synced, and everything is removed on exit."),
 		boolKey(TestControls, "false").

@@ -28,6 +28,8 @@ type Settings struct {
 	startupTopics  []TopicSpec
 	// forwarded selects the topics that the uplink forwards. It is empty if the uplink is off.
 	forwarded TopicFilter
+	// hasSchemaRegistry is a fact about the program, and not a key.
+	hasSchemaRegistry bool
 }
 
 func (s *Settings) value(name string) *value {

@@ -11,7 +11,7 @@ import (
 
 // There is one table for each kind of config resource. They are built once and never changed.
 var (
-	topicTable  = newTable(topicKeys(), ownTopicKeys())
+	topicTable  = newTable(topicKeys(), ownTopicKeys(), schemaTopicKeys())
 	brokerTable = newTable(
 		brokerKeys(), clusterKeys(), groupProtocolKeys(), authenticationKeys(), accessKeys(), inheritedKeys(topicTable),
 		minnowKeys(), capacityKeys(), uplinkKeys(), inertKeys(), refusedKeys(),

@@ -42,7 +42,8 @@ type Topic struct {
 	LeaderThrottled   ReplicaSet
 	FollowerThrottled ReplicaSet
 
-	Batch batch.Rules
+	Batch   batch.Rules
+	Schemas SchemaValidation
 }
 
 // ReplicaSet is the replicas of a topic that are throttled (KIP-73). The zero value is empty.
@@ -115,6 +116,7 @@ func (s *Settings) newTopic(overrides map[string]string) *Topic {
 		UncleanElection:        get("unclean.leader.election.enable").text == "true",
 		LeaderThrottled:        newReplicaSet(get("leader.replication.throttled.replicas")),
 		FollowerThrottled:      newReplicaSet(get("follower.replication.throttled.replicas")),
+		Schemas:                newSchemaValidation(get),
 		Batch: batch.Rules{
 			MaxBytes:        int32(get("max.message.bytes").integer),
 			MaxRecordBytes:  int32(min(get("max.decompressed.message.bytes").integer, s.MemoryShare(16))),

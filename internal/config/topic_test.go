@@ -16,6 +16,7 @@ func TestATopicHasKafkasDefaults(t *testing.T) {
 		Drop: DropNever, Delete: true, RetentionBytes: -1, RetentionMillis: week,
 		DeleteRetentionMillis: 86_400_000, MaxCompactionLagMillis: math.MaxInt64, MinCleanableRatio: 0.5,
 		FlushMessages: math.MaxInt64, FlushMillis: math.MaxInt64, MinInSyncReplicas: 1,
+		Schemas: SchemaValidation{KeyStrategy: TopicNameStrategy, ValueStrategy: TopicNameStrategy},
 		Batch: batch.Rules{
 			MaxBytes: 1048588, MaxRecordBytes: 2147483639, BeforeMaxMillis: math.MaxInt64, AfterMaxMillis: 3_600_000,
 			Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
@@ -35,7 +36,9 @@ func TestEachHonouredConfigReachesTheTopic(t *testing.T) {
 	texts := map[string]string{"cleanup.policy": "compact", "compression.type": "lz4", "message.timestamp.type": "LogAppendTime", "unclean.leader.election.enable": "true"}
 	for _, k := range topicTable.keys {
 		text, ok := texts[k.name]
-		if !ok {
+		if !ok && k.kind == kindBool {
+			text = "true"
+		} else if !ok {
 			text = "7"
 		}
 		if changed := *s.Topic(map[string]string{k.name: text}) != *s.Topic(nil); changed != (k.help != "") {

@@ -167,6 +167,9 @@ func (c *machine) alterTopic(a alteration, decision *outcome) error {
 		current = topic.Configs
 	}
 	next, err := config.EditTopic(a.base(current), a.edits)
+	if err == nil {
+		err = c.checkSchemaConfigs(a.name, next)
+	}
 	switch {
 	case err != nil:
 		return err

@@ -88,6 +88,9 @@ func (c *topicCreation) create(wanted kmsg.CreateTopicsRequestTopic) (*metadata.
 		return nil, err
 	}
 	configs, err := overridesOf(wanted.Configs)
+	if err == nil {
+		err = c.checkSchemaConfigs(wanted.Topic, configs)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -60,6 +60,9 @@ func (c *machine) deleteTopics(request *kmsg.DeleteTopicsRequest) outcome {
 		if topic == nil && err == nil {
 			continue
 		}
+		if err == nil && topic.Name == metadata.SchemasTopic {
+			err = errSchemasTopicDeletion
+		}
 		if err == nil && len(records) == maxRequestItems {
 			err = tooManyItems("deletions")
 		}

@@ -154,6 +154,7 @@ func (changes *partitionChanges) growInternalTopics(newcomer int32) {
 		{metadata.OffsetsTopic, config.OffsetsTopicReplicationFactor},
 		{metadata.TransactionsTopic, config.TransactionStateLogReplicationFactor},
 		{metadata.ShareStateTopic, config.ShareStateTopicReplicationFactor},
+		{metadata.SchemasTopic, config.OffsetsTopicReplicationFactor},
 	} {
 		topic := changes.image.Topic(internal.name)
 		if topic == nil {

@@ -17,6 +17,10 @@ const (
 	anonymous       = "ANONYMOUS"
 )
 
+// SchemaSubjectPrefix and the name of a subject of the schema registry make the name of a topic
+// resource. No topic's name has a slash, so an ACL for topics covers no subject by accident.
+const SchemaSubjectPrefix = "/subjects/"
+
 // isInvisible reports whether a character shows as nothing, or as a space.
 func isInvisible(r rune) bool {
 	const brailleBlank = '\u2800'
@@ -133,7 +137,7 @@ func (b Binding) nameMistake() string {
 		return fmt.Sprintf("%.100q would be one name, not a list: make an ACL for each", b.Name)
 	case isQuoted(b.Name):
 		return fmt.Sprintf("the quotes in %.100q would be part of the name: leave them out", b.Name)
-	case b.Type != kmsg.ACLResourceTypeTopic:
+	case b.Type != kmsg.ACLResourceTypeTopic || strings.HasPrefix(b.Name, SchemaSubjectPrefix):
 		return ""
 	case strings.Trim(b.Name, topicCharacters) != "" || len(b.Name) > maxTopicLength || !isPrefixed && (b.Name == "." || b.Name == ".."):
 		return fmt.Sprintf("no topic can be named %+.100q: a name has up to %d letters, digits, dots, dashes and underscores", b.Name, maxTopicLength)

@@ -42,6 +42,8 @@ type Options struct {
 	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	// Attach has functions that run alongside each broker, and again after each restart.
 	Attach []func(ctx context.Context, n *node.Node)
+	// NewSchemaRegistry, if set, gives each broker a schema registry.
+	NewSchemaRegistry func(*node.Node) node.SchemaRegistry
 }
 
 // Cluster is the running form of a Plan.

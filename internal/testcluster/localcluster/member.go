@@ -53,7 +53,7 @@ func (c *Cluster) launch(ctx context.Context, m *member) *incarnation {
 	m.current.Store(started)
 	options := node.Options{
 		Settings: m.settings, Logger: c.options.Logger, Attach: c.options.Attach, Clock: c.Clock(), Faults: c.faults,
-		Listen: m.ports.reopen(c.options.Listen), Dial: c.links.dialerOf(m.id),
+		Listen: m.ports.reopen(c.options.Listen), Dial: c.links.dialerOf(m.id), NewSchemaRegistry: c.options.NewSchemaRegistry,
 	}
 	if len(c.members) > 1 {
 		options.Logger = options.Logger.With("self", m.id)

@@ -14,6 +14,7 @@ func New() *pflag.FlagSet {
 	flags.String("http", "", "serve the console, API and metrics on `HOST:PORT`, or off (default localhost:8092)")
 	flags.String("data-dir", "", "keep data in `DIR` (default ./minnow-data)")
 	flags.Bool("ephemeral", false, "throw-away data: never synced, removed on exit")
+	flags.String("schema-registry", "", "also serve the schema registry on `HOST:PORT`, such as localhost:8081")
 	flags.Bool("test-controls", false, "let tests inject faults and stop brokers over HTTP (default: as --ephemeral)")
 	flags.String("durability", "", "`sync|os`: acknowledge once on disk (default), or cached")
 	flags.String("profile", "", "`dev|kafka|edge`: a set of defaults (default dev)")

@@ -104,18 +104,19 @@ func flagLayers(flags *pflag.FlagSet) ([]config.Layer, error) {
 	layers := []config.Layer{set}
 
 	keys := map[string]string{
-		"listen":        string(config.Listen),
-		"advertise":     string(config.Advertise),
-		"http":          string(config.HTTP),
-		"data-dir":      string(config.LogDirs),
-		"ephemeral":     string(config.Ephemeral),
-		"test-controls": string(config.TestControls),
-		"durability":    string(config.Durability),
-		"profile":       string(config.Profile),
-		"disk-budget":   string(config.DiskBudget),
-		"memory-limit":  string(config.MemoryLimit),
-		"seed":          string(config.Seed),
-		"topic":         string(config.Topics),
+		"listen":          string(config.Listen),
+		"advertise":       string(config.Advertise),
+		"http":            string(config.HTTP),
+		"schema-registry": string(config.SchemaRegistry),
+		"data-dir":        string(config.LogDirs),
+		"ephemeral":       string(config.Ephemeral),
+		"test-controls":   string(config.TestControls),
+		"durability":      string(config.Durability),
+		"profile":         string(config.Profile),
+		"disk-budget":     string(config.DiskBudget),
+		"memory-limit":    string(config.MemoryLimit),
+		"seed":            string(config.Seed),
+		"topic":           string(config.Topics),
 	}
 	flags.Visit(func(flag *pflag.Flag) {
 		if name, ok := keys[flag.Name]; ok {

@@ -39,7 +39,10 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	}
 	content, err := assets.ReadFile(name)
 	if err != nil {
-		http.Error(w, "no such page: the console is at / and the API under /api/v1", http.StatusNotFound)
+		// The port's root is also the schema registry's, whose clients expect this form for a route that it lacks.
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusNotFound)
+		fmt.Fprintln(w, `{"error_code":404,"message":"no such page: the console and the schema registry are at /, and the API is under /api/v1"}`)
 		return
 	}
 	// A browser keeps each file but asks before using it, so that an upgraded broker never meets an older console.

@@ -30,10 +30,10 @@ func TestServesOnlyItsFiles(t *testing.T) {
 		{http.MethodGet, "/assets/main.js", http.StatusOK, "text/javascript; charset=utf-8"},
 		{http.MethodGet, "/assets/style/base.css", http.StatusOK, "text/css; charset=utf-8"},
 		{http.MethodGet, "/assets/icon.svg", http.StatusOK, "image/svg+xml"},
-		{http.MethodGet, "/assets", http.StatusNotFound, "text/plain; charset=utf-8"},
-		{http.MethodGet, "/assets/core/", http.StatusNotFound, "text/plain; charset=utf-8"},
-		{http.MethodGet, "/assets/../console.go", http.StatusNotFound, "text/plain; charset=utf-8"},
-		{http.MethodGet, "/topics", http.StatusNotFound, "text/plain; charset=utf-8"},
+		{http.MethodGet, "/assets", http.StatusNotFound, "application/json"},
+		{http.MethodGet, "/assets/core/", http.StatusNotFound, "application/json"},
+		{http.MethodGet, "/assets/../console.go", http.StatusNotFound, "application/json"},
+		{http.MethodGet, "/topics", http.StatusNotFound, "application/json"},
 		{http.MethodPost, "/", http.StatusMethodNotAllowed, "text/plain; charset=utf-8"},
 	} {
 		reply := request(test.method, test.target)

@@ -142,9 +142,13 @@ func waitUntil(ctx context.Context, moment time.Time) {
 // challenge refuses a caller, and says how to log in. A script in a page gets no
 // challenge for a password, at which its browser would open a dialog.
 func (s *service) challenge(w http.ResponseWriter, r *http.Request, err error) {
+	s.offerLogins(w, r)
+	WriteError(w, err)
+}
+
+func (s *service) offerLogins(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("X-Requested-With") == "" && slices.ContainsFunc(s.node().Gates(), (*auth.Authenticator).TakesPasswords) {
 		w.Header().Add("WWW-Authenticate", `Basic realm="Minnow", charset="UTF-8"`)
 	}
 	w.Header().Add("WWW-Authenticate", `Bearer realm="Minnow"`)
-	WriteError(w, err)
 }

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net"
 	"net/http"
 	"net/netip"
@@ -62,7 +63,8 @@ type hostNames []string
 func hostNamesOf(settings *config.Settings) (names hostNames) {
 	bound, _, _ := settings.HTTPAddress()
 	machine, _ := os.Hostname()
-	names = append(hostNames{"localhost", "*.localhost", bound, machine}, config.HTTPHosts.Get(settings)...)
+	boundForRegistry, _, _ := settings.SchemaRegistryAddress()
+	names = append(hostNames{"localhost", "*.localhost", bound, cmp.Or(boundForRegistry, bound), machine}, config.HTTPHosts.Get(settings)...)
 	for _, l := range settings.Listeners() {
 		names = append(names, l.Host, l.AdvertisedHost)
 	}

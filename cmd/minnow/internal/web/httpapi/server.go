@@ -26,6 +26,7 @@ import (
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/lograte"
+	"github.com/minnow/minnow/internal/registry"
 	"github.com/minnow/minnow/internal/security/tlsconf"
 	"github.com/minnow/minnow/protocol/budget"
 )
@@ -63,6 +64,8 @@ type Server struct {
 	hosts      func() hostNames
 	// displaced means that the default port was taken.
 	displaced bool
+	// isRegistryOnly marks the port that the schema registry has to itself.
+	isRegistryOnly bool
 	// service is nil until Serve.
 	service atomic.Pointer[service]
 	// stop ends the context of every request.
@@ -73,8 +76,17 @@ type Server struct {
 // Listen opens the port that the settings name, which must not be off. From then on
 // it answers for health, so that a long recovery is not taken for a hang. All else
 // is unavailable until Serve.
-func Listen(ctx context.Context, settings *config.Settings, logger *slog.Logger) (s *Server, err error) {
-	s = &Server{settings: settings, logger: logger, complaints: lograte.New(logger), stopped: make(chan struct{})}
+func Listen(ctx context.Context, settings *config.Settings, logger *slog.Logger) (*Server, error) {
+	return open(ctx, settings, logger, false)
+}
+
+// ListenForRegistry is Listen for the schema registry's own port, which serves only that and health.
+func ListenForRegistry(ctx context.Context, settings *config.Settings, logger *slog.Logger) (*Server, error) {
+	return open(ctx, settings, logger, true)
+}
+
+func open(ctx context.Context, settings *config.Settings, logger *slog.Logger, isRegistryOnly bool) (s *Server, err error) {
+	s = &Server{isRegistryOnly: isRegistryOnly, settings: settings, logger: logger, complaints: lograte.New(logger), stopped: make(chan struct{})}
 	s.hosts = sync.OnceValue(func() hostNames { return hostNamesOf(settings) })
 	s.listener = &listener{
 		complaints: s.complaints, asksForCertificate: asksForCertificate(settings), open: make(map[string]int), limits: limitsOf(settings), memory: s.memory,
@@ -118,6 +130,9 @@ func (s *Server) memory() *budget.Budget {
 }
 
 func (s *Server) bind(ctx context.Context) (net.Listener, error) {
+	if s.isRegistryOnly {
+		return s.bindRegistry(ctx)
+	}
 	host, port, _ := s.settings.HTTPAddress()
 	isDefault := !config.HTTP.IsSet(s.settings)
 	if isDefault && slices.ContainsFunc(s.settings.Listeners(), func(l config.Listener) bool { return l.Port == port }) {
@@ -148,7 +163,11 @@ func (s *Server) Serve(options Options) {
 	if s.displaced {
 		s.logger.Warn("the default HTTP port is in use, so a free one was taken", "default", config.HTTP.Get(s.settings))
 	}
-	s.logger.Info("serving the console, the API and metrics", "url", s.URL())
+	if s.isRegistryOnly {
+		s.logger.Info("serving the schema registry", "url", s.URL())
+	} else {
+		s.logger.Info("serving the console, the API and metrics", "url", s.URL())
+	}
 	bound, _ := s.listener.Addr().(*net.TCPAddr)
 	switch needsLogin := needsLogin(served.node()); {
 	case bound.IP.IsLoopback():
@@ -209,9 +228,16 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	if err == nil && served.wouldExposeLogin(connectionOf(r).host) {
 		err = errLoginInTheClear
 	}
-	if err != nil {
+	switch isForRegistry := s.isRegistryOnly || registry.Owns(r.URL.EscapedPath()); {
+	case isForRegistry && err != nil:
+		writeRegistryError(w, err)
+	case err != nil:
 		WriteError(w, err)
-		return
+	case s.asksForRegistryRoot(r):
+		WriteJSON(w, http.StatusOK, struct{}{}) // Health checks ask for this, so it needs no login.
+	case isForRegistry:
+		served.serveRegistry(w, r)
+	default:
+		served.mux().ServeHTTP(w, r)
 	}
-	served.mux().ServeHTTP(w, r)
 }

@@ -1,0 +1,44 @@
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// SchemaRegistry is what requests need of the schema registry, which a broker may be without.
+type SchemaRegistry interface {
+	// CheckRecords refuses a valid batch whose records do not have the schemas that a topic demands.
+	CheckRecords(ctx context.Context, topic string, rules *config.SchemaValidation, records batch.Batch) error
+	// ServeForwarded answers a request that another broker has forwarded to the registry's leader.
+	ServeForwarded(ctx context.Context, request []byte) []byte
+}
+
+// checkSchemas checks a valid batch for a topic that has schema validation on.
+func (s *Server) checkSchemas(workspace batch.Workspace, topic string, rules *config.SchemaValidation, records batch.Batch) error {
+	if s.Schemas == nil {
+		return errcode.New(errcode.InvalidRecord, "topic %s has schema validation on, and this broker has no schema registry", topic)
+	}
+	if records.Codec() != batch.Uncompressed {
+		if err := workspace.Acquire(records, 0); err != nil {
+			return err
+		}
+		defer workspace.Release()
+	}
+	return s.Schemas.CheckRecords(workspace.Context, topic, rules, records)
+}
+
+// serveSchemaRegistry answers the request in protocol.SchemaRegistryTag. It names the client that
+// it is for, so only a broker may send it.
+func (s *Server) serveSchemaRegistry(ctx context.Context, call *Call, forwarded []byte) kmsg.Response {
+	response := kmsg.NewPtrWriteTxnMarkersResponse()
+	if s.Schemas != nil && call.access.MayActAsOthers() {
+		response.UnknownTags.Set(protocol.SchemaRegistryTag, s.Schemas.ServeForwarded(ctx, forwarded))
+	}
+	return response
+}

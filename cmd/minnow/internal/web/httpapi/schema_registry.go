@@ -1,0 +1,88 @@
+package httpapi
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/minnow/minnow/broker/network"
+	"github.com/minnow/minnow/internal/registry"
+	registryservice "github.com/minnow/minnow/internal/registry/service"
+)
+
+// The schema registry has Confluent's routes and errors, so it is served beside the mux and not by
+// it: the mux would also redirect its path /contexts/./subjects.
+
+// maxDiscardedBytes is how much of a body that is too large is read before the refusal. Most clients
+// read no reply until they have sent it all.
+const maxDiscardedBytes = 16 << 20
+
+func (s *Server) bindRegistry(ctx context.Context) (net.Listener, error) {
+	host, port, _ := s.settings.SchemaRegistryAddress()
+	socket, err := network.ListenTCP(ctx, host, port)
+	if network.IsAddressInUse(err) {
+		return nil, fmt.Errorf("port %d is in use: pass another to --schema-registry", port)
+	} else if err != nil {
+		return nil, fmt.Errorf("--schema-registry: %w", network.ExplainListenError(host, port, err))
+	}
+	return socket, nil
+}
+
+// asksForRegistryRoot reports whether a request is for the registry's root, which it shares with the
+// console. That gets the clients that ask for a page or for anything.
+func (s *Server) asksForRegistryRoot(r *http.Request) bool {
+	accept := r.Header.Get("Accept")
+	wantsJSON := accept == "" || strings.Contains(accept, "json") && !strings.Contains(accept, "text/html")
+	return r.URL.Path == "/" && (s.isRegistryOnly || wantsJSON && !opensTheConsole(r))
+}
+
+// serveRegistry serves a request that has passed the checks of TLS, host and origin.
+func (s *service) serveRegistry(w http.ResponseWriter, r *http.Request) {
+	caller, err := s.authenticate(r)
+	if err != nil {
+		s.offerLogins(w, r)
+		writeRegistryError(w, err)
+		return
+	}
+	backend := registryservice.Of(caller.Node)
+	if backend == nil {
+		registry.WriteError(w, registry.Errorf(http.StatusNotImplemented, "this node has no schema registry: use the HTTP address of a broker"))
+		return
+	}
+	limits := registryservice.LimitsOf(s.settings)
+	bodyBytes := r.ContentLength
+	if bodyBytes > int64(limits.BodyBytes()) {
+		_, _ = io.CopyN(io.Discard, r.Body, maxDiscardedBytes)
+		registry.WriteError(w, limits.ErrBodyTooLarge())
+		return
+	} else if bodyBytes < 0 {
+		bodyBytes = int64(limits.BodyBytes())
+	}
+
+	// Parsing is not counted here: the registry parses one schema at a time.
+	const replyCopies = 2
+	cost := replyCopies*int64(limits.ReplyBytes(r.URL.EscapedPath())) + bodyCopies*bodyBytes + queryCopies*int64(len(r.RequestURI))
+	ctx, cancel := context.WithTimeoutCause(r.Context(), memoryPatience, errNoMemory)
+	defer cancel()
+	m := &connectionOf(r).meter
+	if err := m.take(ctx, cost); err != nil {
+		writeRegistryError(w, err)
+		return
+	}
+	defer m.operation.Release()
+	registry.Handler{
+		Backend: backend, Limits: limits,
+		CallerOf: func(*http.Request) registry.Caller {
+			return registry.Caller{Principal: caller.Principal, Host: caller.Host}
+		},
+	}.ServeHTTP(w, r)
+}
+
+// writeRegistryError sends one of this package's errors in the form that the registry's clients read.
+func writeRegistryError(w http.ResponseWriter, err error) {
+	p := problemOf(err)
+	registry.WriteError(w, registry.Errorf(registry.Code(p.status), "%s", p.Message))
+}

@@ -1,0 +1,98 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// SchemaRegistry is the address of a port that serves only the schema registry.
+const SchemaRegistry String = "minnow.schema.registry"
+
+// The subject name strategies, which say under which subject a record's schema must be registered.
+const (
+	// TopicNameStrategy is TOPIC-key or TOPIC-value.
+	TopicNameStrategy = "TopicNameStrategy"
+	// RecordNameStrategy is the full name of the record's type.
+	RecordNameStrategy = "RecordNameStrategy"
+	// TopicRecordNameStrategy is the topic, a dash and that name.
+	TopicRecordNameStrategy = "TopicRecordNameStrategy"
+)
+
+const (
+	keyValidationKey     = "confluent.key.schema.validation"
+	valueValidationKey   = "confluent.value.schema.validation"
+	keyStrategyKey       = "confluent.key.subject.name.strategy"
+	valueStrategyKey     = "confluent.value.subject.name.strategy"
+	validationContextKey = "confluent.schema.validation.context.name"
+	payloadValidationKey = "minnow.schema.payload.validation"
+
+	// strategyPackage is the Java package of the strategies, which a config may leave out.
+	strategyPackage = "io.confluent.kafka.serializers.subject."
+)
+
+// SchemaValidation is what a topic demands of the schemas of produced records.
+type SchemaValidation struct {
+	// Key and Value say which parts need a registered schema. Payload says that these must also match it.
+	Key, Value, Payload        bool
+	KeyStrategy, ValueStrategy string
+	// Context is the registry's context in which the subjects are.
+	Context string
+}
+
+// IsOn reports whether anything is checked.
+func (v *SchemaValidation) IsOn() bool { return v.Key || v.Value }
+
+// schemaTopicKeys are described only when set, since Apache Kafka does not have them.
+func schemaTopicKeys() []key {
+	return []key{
+		boolKey(keyValidationKey, "false").internal().
+			honoured("Whether a record's key must have a schema that is registered under the key's subject."),
+		boolKey(valueValidationKey, "false").internal().
+			honoured("Whether a record's value must have a schema that is registered under the value's subject."),
+		stringKey(keyStrategyKey, strategyPackage+TopicNameStrategy).must(subjectNameStrategy).internal().
+			honoured("How the key's subject is named."),
+		stringKey(valueStrategyKey, strategyPackage+TopicNameStrategy).must(subjectNameStrategy).internal().
+			honoured("How the value's subject is named."),
+		stringKey(validationContextKey, "default").internal().
+			honoured("The schema registry's context in which those subjects are."),
+		boolKey(payloadValidationKey, "false").internal().
+			honoured("Whether keys and values whose schema is checked must also match it. By itself it checks values."),
+	}
+}
+
+func subjectNameStrategy() rule {
+	strategies := []string{TopicNameStrategy, RecordNameStrategy, TopicRecordNameStrategy}
+	return rule{
+		func(v value) bool { return slices.Contains(strategies, strings.TrimPrefix(v.text, strategyPackage)) },
+		"one of " + strings.Join(strategies, ", ") + ", with or without its Java package",
+	}
+}
+
+func newSchemaValidation(get func(name string) value) SchemaValidation {
+	v := SchemaValidation{
+		Key: get(keyValidationKey).text == "true", Value: get(valueValidationKey).text == "true", Payload: get(payloadValidationKey).text == "true",
+		KeyStrategy:   strings.TrimPrefix(get(keyStrategyKey).text, strategyPackage),
+		ValueStrategy: strings.TrimPrefix(get(valueStrategyKey).text, strategyPackage),
+	}
+	if context := get(validationContextKey).text; context != "default" {
+		v.Context = context
+	}
+	v.Value = v.Value || v.Payload && !v.Key
+	return v
+}
+
+// SchemaRegistryAddress returns where the schema registry has a port of its own, if it has one.
+func (s *Settings) SchemaRegistryAddress() (host string, port int, isOn bool) {
+	host, port, err := splitAddress(SchemaRegistry.Get(s))
+	return host, port, err == nil
+}
+
+// WithSchemaRegistry returns the settings of a node in a program that has the schema registry.
+func (s *Settings) WithSchemaRegistry() *Settings {
+	with := *s
+	with.hasSchemaRegistry = true
+	return &with
+}
+
+// HasSchemaRegistry reports whether topics may ask for schema validation.
+func (s *Settings) HasSchemaRegistry() bool { return s.hasSchemaRegistry }

@@ -1,0 +1,158 @@
+package registry
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/security/acl"
+)
+
+// call is one request while it runs. It reads the state, and collects the records that change it.
+type call struct {
+	*state
+	match
+	ctx     context.Context
+	options *Options
+	parser  *parser
+	request Request
+	query   url.Values
+	now     time.Time
+
+	records []coord.Record
+	// growthBytes is what the records would add to the stored bytes.
+	growthBytes int64
+}
+
+// put adds a record. A nil value deletes the key.
+func (c *call) put(key recordKey, value any) {
+	record := coord.Record{Key: encodeJSON(key)}
+	if value != nil {
+		record.Value = encodeJSON(value)
+	}
+	c.growthBytes += storedBytes(record) - c.sizes[key]
+	c.records = append(c.records, record)
+}
+
+// checkRoom refuses the records so far if the state would outgrow its limit. Deletions do not ask.
+func (c *call) checkRoom() error {
+	if limit := c.options.Limits.StoredBytes; c.growthBytes > 0 && c.storedBytes+c.growthBytes > limit {
+		return Errorf(NotPermitted, "the schema registry is full at %d bytes: delete subjects permanently, or raise --memory-limit if it is set", limit)
+	}
+	return nil
+}
+
+// flag returns a boolean parameter, which is false unless it says "true".
+func (c *call) flag(name string) bool { return strings.EqualFold(c.query.Get(name), "true") }
+
+func (c *call) decodeBody(into any) error {
+	body := bytes.TrimSpace(bytes.TrimPrefix(c.request.Body, []byte("\uFEFF")))
+	if len(body) == 0 || string(body) == "null" {
+		return Errorf(Unprocessable, "the request needs a JSON body")
+	}
+	if err := json.Unmarshal(body, into); err != nil {
+		return Errorf(BadRequest, "the body is not the JSON that this route takes: %v", err)
+	}
+	return nil
+}
+
+// parseName reads a name from the request. A plain one is in the context of the path.
+func (c *call) parseName(text string) subjectName {
+	return parseName(text, cmp.Or(c.context, defaultContext))
+}
+
+// subject returns the subject of the path, or the one that it is an alias of, if the caller has a permission for that.
+func (c *call) subject(permission Permission) (subjectName, error) {
+	name := c.parseName(c.arguments[0])
+	if alias := c.configs[name].Alias; alias != "" && !name.isContext() {
+		name = parseName(alias, name.context)
+	}
+	return name, c.authorize(permission, name)
+}
+
+// scope returns the subject or context whose settings the path names, if the caller has a permission for it.
+func (c *call) scope(permission Permission) (subjectName, error) {
+	name := c.parseName("")
+	if len(c.arguments) > 0 {
+		name = c.parseName(c.arguments[0])
+	}
+	return name, c.authorize(permission, name)
+}
+
+// versionNumber returns the version of the path.
+func (c *call) versionNumber() (int32, error) {
+	text := c.arguments[1]
+	if strings.EqualFold(text, "latest") {
+		return Latest, nil
+	}
+	number, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || number < 1 && number != Latest {
+		return 0, Errorf(InvalidVersion, `%.50q is not a version: give a number from 1 to 2147483647, or "latest"`, text)
+	}
+	return int32(number), nil
+}
+
+func (c *call) allows(permission Permission, name subjectName) bool {
+	switch {
+	case c.request.Caller.IsBroker || c.options.Authorize == nil:
+		return true
+	case name.isContext():
+		return c.options.Authorize(c.request.Caller, permission, "")
+	}
+	return c.options.Authorize(c.request.Caller, permission, name.String())
+}
+
+func (c *call) authorize(permission Permission, name subjectName) error {
+	switch principal := c.request.Caller.Principal; {
+	case c.allows(permission, name):
+		return nil
+	case name.isContext():
+		return Errorf(Denied, "%s needs %s on the cluster for this", principal, permission)
+	default:
+		return Errorf(Denied, "%s needs %s on the subject %.1024q for this, which is an ACL on the topic resource %.1034q",
+			principal, permission, name, acl.SchemaSubjectPrefix+name.String())
+	}
+}
+
+// page returns the part of items that the parameters offset and limit ask for.
+func page[Item any](c *call, items []Item) ([]Item, error) {
+	var bounds [2]int
+	for i, name := range []string{"offset", "limit"} {
+		number, err := strconv.ParseInt(cmp.Or(c.query.Get(name), "0"), 10, 32)
+		if err != nil {
+			return nil, Errorf(NoSuchRoute, "the parameter %s must be a number", name)
+		}
+		bounds[i] = max(0, int(number))
+	}
+	offset, limit := bounds[0], bounds[1]
+	if items = items[min(offset, len(items)):]; limit > 0 && limit < len(items) {
+		items = items[:limit]
+	}
+	return items, nil
+}
+
+// listing encodes a page of items one by one, so that it can stop at the limit for a reply.
+func listing[Item, Shown any](c *call, items []Item, show func(Item) Shown) (any, error) {
+	items, err := page(c, items)
+	if err != nil {
+		return nil, err
+	}
+	encoded := []byte{'['}
+	for i, item := range items {
+		if i > 0 {
+			encoded = append(encoded, ',')
+		}
+		if encoded = append(encoded, encodeJSON(show(item))...); len(encoded) >= c.options.Limits.ListingBytes {
+			return nil, Errorf(Unprocessable, "the list has more than %d bytes: ask for a part of it, with the parameters offset and limit", c.options.Limits.ListingBytes)
+		}
+	}
+	return json.RawMessage(append(encoded, ']')), nil
+}
+
+func itself[Item any](item Item) Item { return item }

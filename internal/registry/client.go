@@ -1,0 +1,130 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/minnow/minnow/internal/registry/schema"
+)
+
+// Client calls a Backend from Go, as one caller. Its errors are *Error.
+type Client struct {
+	backend Backend
+	caller  Caller
+	limits  Limits
+	parser  *parser
+}
+
+// NewClient returns a Client to which no ACL applies.
+func NewClient(backend Backend, limits Limits) *Client {
+	return &Client{backend: backend, caller: Caller{IsBroker: true}, limits: limits, parser: new(parser)}
+}
+
+// As returns a Client for another caller, which shares this one's parsed schemas.
+func (c *Client) As(caller Caller) *Client {
+	other := *c
+	other.caller = caller
+	return &other
+}
+
+// Call makes any request of the API. The path must be escaped. Unless they are nil, body is sent
+// as JSON and the reply is decoded into reply.
+func (c *Client) Call(ctx context.Context, method, path string, query url.Values, body, reply any) (err error) {
+	request := Request{Method: method, Path: path, Query: query.Encode(), Caller: c.caller}
+	if body != nil {
+		if request.Body, err = json.Marshal(body); err != nil {
+			return Errorf(BadRequest, "encoding the request: %v", err)
+		}
+	}
+	response := c.backend.Do(ctx, request)
+	if err := response.Err(); err != nil || reply == nil {
+		return err
+	}
+	if err := json.Unmarshal(response.Body, reply); err != nil {
+		return Errorf(StoreFailed, "decoding the schema registry's reply: %v", err)
+	}
+	return nil
+}
+
+func subjectPath(subject string) string { return "/subjects/" + url.PathEscape(subject) }
+
+// Register adds a version to a subject, or returns the version that has the schema already.
+func (c *Client) Register(ctx context.Context, subject string, definition Definition) (*Version, error) {
+	registered := &Version{Subject: subject}
+	if err := c.Call(ctx, http.MethodPost, subjectPath(subject)+"/versions", nil, definition, registered); err != nil {
+		return nil, err
+	}
+	return registered, nil
+}
+
+// Version returns a version of a subject, which may be soft-deleted, or its Latest.
+func (c *Client) Version(ctx context.Context, subject string, number int32) (*Version, error) {
+	found := new(Version)
+	query := url.Values{"deleted": {strconv.FormatBool(number != Latest)}}
+	if err := c.Call(ctx, http.MethodGet, fmt.Sprintf("%s/versions/%d", subjectPath(subject), number), query, nil, found); err != nil {
+		return nil, err
+	}
+	return found, nil
+}
+
+// Schema returns the schema that a record names, as a version of the given subject if that has it,
+// and otherwise of another. The subject also tells the context of a number, and may be empty.
+func (c *Client) Schema(ctx context.Context, id schema.ID, subject string) (*Version, error) {
+	if !id.HasGUID() {
+		return c.schemaByNumber(ctx, id.Number, subject)
+	}
+	var ids []contextID
+	if err := c.Call(ctx, http.MethodGet, "/schemas/guids/"+id.GUID.String()+"/ids", nil, nil, &ids); err != nil {
+		return nil, err
+	}
+	if len(ids) == 0 {
+		return nil, errNoSchema(id.GUID)
+	}
+	name := parseName(subject, defaultContext)
+	if inContext := filter(ids, func(id contextID) bool { return id.Context == name.context }); len(inContext) > 0 {
+		ids = inContext
+	}
+	// An import can give one schema several ids, of which the subject may have any.
+	var found *Version
+	for _, id := range slices.Backward(ids) {
+		var err error
+		wanted := subjectName{id.Context, name.subject}
+		if found, err = c.schemaByNumber(ctx, id.ID, wanted.qualified()); err != nil || found.Subject == wanted.String() && !found.IsDeleted() {
+			return found, err
+		}
+	}
+	return found, nil
+}
+
+func (c *Client) schemaByNumber(ctx context.Context, id int32, subject string) (*Version, error) {
+	found := &Version{ID: id}
+	if err := c.Call(ctx, http.MethodGet, fmt.Sprint("/schemas/ids/", id), url.Values{"subject": {subject}}, nil, found); err != nil {
+		return nil, err
+	}
+	return found, nil
+}
+
+// Parse returns the parsed schema of a version that one of the other methods gave, with all that it references.
+func (c *Client) Parse(ctx context.Context, v *Version) (*schema.Schema, error) {
+	parsed, err := c.parse(ctx, v)
+	return parsed.schema, err
+}
+
+func (c *Client) parse(ctx context.Context, v *Version) (parsedSchema, error) {
+	references, err := resolveReferences(&v.Definition, parseName(v.Subject, defaultContext).context, c.limits, func(id versionID) (*Definition, error) {
+		found, err := c.Version(ctx, id.name.qualified(), id.number)
+		if err != nil {
+			return nil, err
+		}
+		return &found.Definition, nil
+	})
+	if err != nil {
+		return parsedSchema{}, err
+	}
+	return c.parser.parse(&v.Definition, references, false, c.limits)
+}

@@ -1,0 +1,56 @@
+package registry
+
+import "github.com/minnow/minnow/internal/registry/schema"
+
+// The limits that do not depend on memory.
+const (
+	// MaxSubjectBytes bounds the name of a subject, with its context.
+	MaxSubjectBytes = 1024
+	// MaxVersions bounds the versions of one subject, including the soft-deleted ones.
+	MaxVersions = 10_000
+	// MaxReferences bounds the schemas that one schema uses, including those that they use.
+	MaxReferences = 1000
+	// MaxReferenceDepth bounds a chain of references.
+	MaxReferenceDepth = 100
+	// maxContexts bounds the contexts, since some look-ups try each of them.
+	maxContexts = 1000
+	// maxExtraBytes bounds a config, and a schema's metadata, rule set and list of references, as JSON.
+	maxExtraBytes = 128 << 10
+	// maxMessages bounds the reasons that are given for an incompatibility.
+	maxMessages = 100
+)
+
+// Limits are the bounds that follow from the broker's memory.
+type Limits struct {
+	// SchemaBytes bounds the text of one schema.
+	SchemaBytes int
+	// ResolvedBytes bounds the text of a schema and all that it references. It also bounds the
+	// text of the schemas that one cache keeps in parsed form.
+	ResolvedBytes int
+	// StoredBytes bounds the state: its records, and recordOverheadBytes for each.
+	StoredBytes int64
+	// ListingBytes bounds a reply that lists subjects or schemas.
+	ListingBytes int
+	// PayloadBytes bounds a key or value that is checked against its schema on produce.
+	PayloadBytes int
+}
+
+// LimitsFor returns the limits under a memory limit, or without one if that is 0.
+func LimitsFor(memoryBytes int64) Limits {
+	share := func(divisor, most int64) int64 {
+		if memoryBytes <= 0 {
+			return most
+		}
+		return min(memoryBytes/divisor, most)
+	}
+	return Limits{
+		SchemaBytes:   int(share(1024, 1<<20)),
+		ResolvedBytes: int(share(1024, schema.MaxTextSize)),
+		StoredBytes:   share(16, 256<<20),
+		ListingBytes:  int(share(64, 32<<20)),
+		PayloadBytes:  int(share(256, 16<<20)),
+	}
+}
+
+// BodyBytes bounds the body of a request. It leaves room for JSON's escapes in a schema of the largest size.
+func (l Limits) BodyBytes() int { return 2*l.SchemaBytes + maxExtraBytes }

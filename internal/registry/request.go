@@ -1,0 +1,77 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+)
+
+// Request is one call of the REST API.
+type Request struct {
+	Method string
+	// Path and Query are escaped, as they are in a URL.
+	Path, Query string
+	Body        []byte
+	Caller      Caller
+}
+
+// Response is the reply to a Request.
+type Response struct {
+	Status int
+	// Body is JSON, but for the routes that give the bare text of a schema.
+	Body []byte
+}
+
+// Backend answers requests. A failure is a Response too.
+type Backend interface {
+	Do(ctx context.Context, request Request) Response
+}
+
+// Caller is the sender of a request, who has been authenticated.
+type Caller struct {
+	// Principal is as ACLs have it, such as "User:alice", and Host is an IP address.
+	Principal, Host string
+	// IsBroker marks a request from within a broker, to which no ACL applies.
+	IsBroker bool
+}
+
+// Permission is what a request needs of a subject. The names are those of Kafka's ACL operations.
+type Permission string
+
+// The permissions.
+const (
+	// Describe lets a caller see a subject in lists, and the numbers of its versions.
+	Describe Permission = "DESCRIBE"
+	// Read lets a caller get, look up, reference and check against a subject's schemas.
+	Read Permission = "READ"
+	// Write lets a caller register versions.
+	Write Permission = "WRITE"
+	// Delete lets a caller delete versions and subjects.
+	Delete Permission = "DELETE"
+	// DescribeConfigs lets a caller get a config or a mode.
+	DescribeConfigs Permission = "DESCRIBE_CONFIGS"
+	// AlterConfigs lets a caller set or delete a config or a mode, and delete a context.
+	AlterConfigs Permission = "ALTER_CONFIGS"
+)
+
+// Authorizer reports whether a caller has a permission for a subject or, if subject is empty, for
+// the registry as a whole, which includes the settings of contexts.
+type Authorizer func(caller Caller, permission Permission, subject string) bool
+
+// ErrorResponse returns the reply that reports err.
+func ErrorResponse(err error) Response {
+	code := CodeOf(err)
+	return Response{Status: code.Status(), Body: encodeJSON(Error{Code: code, Message: err.Error()})}
+}
+
+// Err returns the *Error that a response reports, or nil.
+func (r Response) Err() error {
+	if r.Status < http.StatusBadRequest {
+		return nil
+	}
+	refusal := new(Error)
+	if err := json.Unmarshal(r.Body, refusal); err != nil {
+		return Errorf(Code(r.Status), "the schema registry answered with status %d", r.Status)
+	}
+	return refusal
+}

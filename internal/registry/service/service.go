@@ -1,0 +1,200 @@
+// Package service runs the schema registry on a broker.
+//
+// The registry's state is the only partition of the topic __minnow_schemas, and the broker that
+// leads it answers every request. The others forward theirs to it, so there is no copy that could
+// be out of date, and none that takes memory. The topic is created by the first request that
+// changes something. Until a request comes, a Service does nothing, and it never has a goroutine.
+//
+// A Service is safe for concurrent use.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/lograte"
+	"github.com/minnow/minnow/internal/registry"
+	"github.com/minnow/minnow/internal/security/acl"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+const (
+	// requestTimeout outlasts a failover, and is below the timeouts of Confluent's clients.
+	requestTimeout = 20 * time.Second
+	// These bound the pause between two attempts at a request.
+	minRetryDelay, maxRetryDelay = 2 * time.Millisecond, 200 * time.Millisecond
+)
+
+// Service is the registry.Backend of one broker.
+type Service struct {
+	*registry.Validator
+	node    *node.Node
+	options registry.Options
+	client  *registry.Client
+	denials *lograte.Logger
+	// store is nil unless this broker leads the topic.
+	store atomic.Pointer[registry.Store]
+}
+
+// Factory returns the value for node.Options.NewSchemaRegistry. The registry reports release as its version.
+func Factory(release string) func(*node.Node) node.SchemaRegistry {
+	return func(n *node.Node) node.SchemaRegistry {
+		s := &Service{node: n, denials: lograte.New(n.Logger())}
+		s.options = registry.Options{Limits: LimitsOf(n.Settings()), Release: release, Logger: n.Logger()}
+		if n.Settings().HasAuthorizer() {
+			s.options.Authorize = s.authorize
+		}
+		s.client = registry.NewClient(s, s.options.Limits)
+		s.Validator = registry.NewValidator(s.client)
+		return s
+	}
+}
+
+// Of returns the Service of a node, or nil if the node has none or is only a controller.
+func Of(n *node.Node) *Service {
+	s, _ := n.SchemaRegistry().(*Service)
+	return s
+}
+
+// LimitsOf returns the registry's limits under some settings.
+func LimitsOf(settings *config.Settings) registry.Limits {
+	return registry.LimitsFor(config.MemoryLimit.Get(settings))
+}
+
+// Client returns the registry for code within the broker's process, to which no ACL applies.
+func (s *Service) Client() *registry.Client { return s.client }
+
+// Lead implements replica.Coordinator.
+func (s *Service) Lead(partition, _ int32, journal coord.Journal) {
+	if partition == 0 {
+		s.store.Store(s.newStore(journal))
+	}
+}
+
+// Resign implements replica.Coordinator.
+func (s *Service) Resign(partition int32) {
+	if partition == 0 {
+		s.store.Store(nil)
+	}
+}
+
+func (s *Service) newStore(journal coord.Journal) *registry.Store {
+	options := s.options
+	options.ClusterID = s.node.Image().ClusterID()
+	return registry.NewStore(journal, options)
+}
+
+// Do implements registry.Backend. It tries again through a failover, until requestTimeout.
+func (s *Service) Do(ctx context.Context, request registry.Request) registry.Response {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	for delay := minRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
+		response, err := s.attempt(ctx, request)
+		switch {
+		case err == nil:
+			s.noteAnswer(request, response)
+			return response
+		// Any other request means the same when it is repeated, but a second DELETE of "latest" would take another version.
+		case errors.Is(err, registry.ErrOutcomeUnknown) && request.Method == http.MethodDelete:
+			return registry.ErrorResponse(registry.Errorf(registry.ForwardingFailed, "%v", err))
+		case !errors.Is(err, registry.ErrOutcomeUnknown) && !errors.Is(err, registry.ErrNotApplied):
+			return registry.ErrorResponse(err)
+		}
+		select {
+		case <-time.After(delay):
+		case <-s.node.Done():
+			return registry.ErrorResponse(registry.Errorf(registry.ForwardingFailed, "the broker has stopped"))
+		case <-ctx.Done():
+			return registry.ErrorResponse(registry.Errorf(registry.TimedOut, "timed out: %v", err))
+		}
+	}
+}
+
+func (s *Service) noteAnswer(request registry.Request, response registry.Response) {
+	if request.Method == http.MethodDelete && response.Status == http.StatusOK {
+		s.Expire()
+	} else if response.Status == http.StatusForbidden {
+		s.denials.Warn("denied a request to the schema registry", "host", request.Caller.Host, "reason", response.Err())
+	}
+}
+
+// attempt takes a request to wherever the registry is now.
+func (s *Service) attempt(ctx context.Context, request registry.Request) (registry.Response, error) {
+	if store := s.store.Load(); store != nil {
+		return store.Serve(ctx, request)
+	}
+	topic := s.node.Image().Topic(metadata.SchemasTopic)
+	if topic == nil {
+		return s.attemptWithoutTopic(ctx, request)
+	}
+	leader := topic.Partitions[0].Leader
+	if leader < 0 || leader == s.node.Settings().NodeID() {
+		return registry.Response{}, fmt.Errorf("%w: %s has no leader", registry.ErrNotApplied, metadata.SchemasTopic)
+	}
+	if request.Method == http.MethodDelete {
+		// A DELETE is not sent twice, so a harmless request finds out first whether the leader is there.
+		if _, err := s.forward(ctx, leader, registry.Request{Method: http.MethodGet, Path: "/"}); err != nil {
+			return registry.Response{}, err
+		}
+	}
+	return s.forward(ctx, leader, request)
+}
+
+// attemptWithoutTopic answers from an empty registry, and creates the topic if the request would change that.
+func (s *Service) attemptWithoutTopic(ctx context.Context, request registry.Request) (registry.Response, error) {
+	if err := s.confirmNoTopic(ctx); err != nil {
+		return registry.Response{}, fmt.Errorf("%w: %w", registry.ErrNotApplied, err)
+	}
+	response, err := s.newStore(nil).Serve(ctx, request)
+	if !errors.Is(err, registry.ErrNoJournal) {
+		return response, err
+	}
+	code := s.node.Topics().CreateMissing(ctx, []string{metadata.SchemasTopic})[metadata.SchemasTopic]
+	switch {
+	case s.node.Image().Topic(metadata.SchemasTopic) != nil:
+		return s.attempt(ctx, request)
+	case code == errcode.InvalidReplicationFactor:
+		return response, fmt.Errorf("%s cannot be created, since fewer brokers run than %s asks for", metadata.SchemasTopic, config.OffsetsTopicReplicationFactor)
+	}
+	return response, fmt.Errorf("%w: creating %s: %s", registry.ErrNotApplied, metadata.SchemasTopic, errcode.Name(code))
+}
+
+// confirmNoTopic asks the controller, since another broker may have created the topic and
+// acknowledged a write before this one has heard of it.
+func (s *Service) confirmNoTopic(ctx context.Context) error {
+	if len(s.node.Image().Brokers()) == 1 && !s.node.Settings().HasPeers() {
+		return nil
+	}
+	response, err := s.node.Metadata().Do(ctx, &kmsg.CreateTopicsRequest{
+		Version: 7, ValidateOnly: true, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: metadata.SchemasTopic, NumPartitions: 1, ReplicationFactor: 1}},
+	})
+	checked, ok := response.(*kmsg.CreateTopicsResponse)
+	switch {
+	case err != nil:
+		return fmt.Errorf("asking the controller: %w", err)
+	case !ok || !s.node.Metadata().HasSession():
+		return errors.New("this broker is cut off from the controller")
+	case checked.Topics[0].ErrorCode == errcode.TopicAlreadyExists:
+		return fmt.Errorf("this broker has yet to learn of %s", metadata.SchemasTopic)
+	}
+	return nil
+}
+
+// authorize looks for ACLs on a subject's topic resource, or on the cluster.
+func (s *Service) authorize(caller registry.Caller, permission registry.Permission, subject string) bool {
+	operation, _ := kmsg.ParseACLOperation(string(permission)) // Each permission is one, and no ACL allows an unknown one.
+	if subject == "" {
+		return s.node.Allows(caller.Principal, caller.Host, operation, kmsg.ACLResourceTypeCluster, acl.ClusterName)
+	}
+	return s.node.Allows(caller.Principal, caller.Host, operation, kmsg.ACLResourceTypeTopic, acl.SchemaSubjectPrefix+subject)
+}
