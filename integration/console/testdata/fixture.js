@@ -11,7 +11,7 @@ const { chromium } = require('playwright-core');
 /** @typedef {{after: (cleanup: () => unknown) => void}} Owner A test, or anything else that cleans up. */
 
 // Far above what a step needs, so that only a hang reaches it, not a busy machine.
-const patienceMs = 90_000;
+const timeoutMs = 90_000;
 
 /** Would run a script or add an element, if any page took it for HTML. */
 const markup = '<img src=x onerror=alert(1)><b id=injected>&amp;</b>';
@@ -46,7 +46,7 @@ async function startBroker(owner, ...flags) {
   const [line] = await Promise.race([once(createInterface(child.stdout), 'line'), exited.then(() => assert.fail(`the broker exited:\n${log}`))]);
   const [, addresses = '', httpAddress = ''] = /kafka=(\S+).* http=(\S+)/.exec(line) ?? [];
   const url = `http://${httpAddress}/`;
-  const kafka = (clientId = 'test') => new Kafka({ clientId, brokers: addresses.split(','), logLevel: logLevel.NOTHING, requestTimeout: patienceMs, connectionTimeout: patienceMs });
+  const kafka = (clientId = 'test') => new Kafka({ clientId, brokers: addresses.split(','), logLevel: logLevel.NOTHING, requestTimeout: timeoutMs, connectionTimeout: timeoutMs });
 
   /** @template {{connect: () => Promise<void>, disconnect: () => Promise<void>}} Client @param {Client} client */
   async function connected(client) {
@@ -61,7 +61,7 @@ async function startBroker(owner, ...flags) {
     /** @param {import('kafkajs').ProducerConfig} [config] @param {string} [clientId] */
     producer: (config, clientId) => connected(kafka(clientId).producer({ createPartitioner: Partitioners.DefaultPartitioner, ...config })),
     /** @param {string} groupId @param {string} [clientId] */
-    consumer: (groupId, clientId) => connected(kafka(clientId).consumer({ groupId, maxWaitTimeInMs: 100, heartbeatInterval: 300, sessionTimeout: patienceMs })),
+    consumer: (groupId, clientId) => connected(kafka(clientId).consumer({ groupId, maxWaitTimeInMs: 100, heartbeatInterval: 300, sessionTimeout: timeoutMs })),
     /** Calls the API beside the console. @param {string} method @param {string} path @param {unknown} [body] */
     async api(method, path, body) {
       const response = await fetch(new URL(path, `${url}api/v1/`), { method, headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) });
@@ -77,9 +77,9 @@ async function startBroker(owner, ...flags) {
  * @param {Owner} owner @param {string} url @param {BrowserContextOptions} [options]
  */
 async function openPage(owner, url, options = {}) {
-  browser ??= chromium.launch({ executablePath: process.env.CHROMIUM, timeout: patienceMs });
+  browser ??= chromium.launch({ executablePath: process.env.CHROMIUM, timeout: timeoutMs });
   const context = await (await browser).newContext({ viewport: { width: 1100, height: 640 }, reducedMotion: 'reduce', timezoneId: 'UTC', ...options });
-  context.setDefaultTimeout(patienceMs);
+  context.setDefaultTimeout(timeoutMs);
   const page = await context.newPage();
   /** @type {string[]} */
   const problems = [];
@@ -105,7 +105,7 @@ async function showsMarkupAsText(within) {
 
 /** Repeats a check until it passes. @param {() => Promise<unknown>} check */
 async function eventually(check) {
-  const deadline = Date.now() + patienceMs;
+  const deadline = Date.now() + timeoutMs;
   for (;;) {
     try {
       return await check();

@@ -75,19 +75,19 @@ it('rounds no number, and changes no byte', async (t) => {
   ] });
   const page = await openPage(t, `${broker.url}#/topics/exact?open=0:0`);
   const value = page.getByRole('group', { name: 'Value', exact: true });
-  const unfold = (/** @type {number} */ offset) => press(page, `Offset ${offset} of partition 0`);
+  const expand = (/** @type {number} */ offset) => press(page, `Offset ${offset} of partition 0`);
 
   await reads(value, ['{\n  "id": 12345678901234567890123,\n  "price": 1.10,\n  "id": 1e400,\n  "list": [],\n  "text": "\\u00e9 9007199254740993"\n}']);
   await press(page, 'Text');
   await reads(value, [json]);
-  await unfold(3);
+  await expand(3);
   await reads(value, ['txt.\\u202eexe\\u001b[2J']);
-  await unfold(4);
+  await expand(4);
   await reads(value, ['x'.repeat(32 * 1024)]);
-  await unfold(2);
+  await expand(2);
   await page.getByText('The value is null.').waitFor();
 
-  await unfold(1);
+  await expand(1);
   await reads(value, [`000000  ${'00 ff 41 0d 0a'.padEnd(47)}  ··A··`]);
   const [download] = await Promise.all([page.waitForEvent('download'), press(page, 'Save the value')]);
   assert.deepEqual(await readFile(await download.path()), binary);
@@ -144,7 +144,7 @@ it('shows long headers whole, and produces a record again as it was', async (t) 
   assert.ok(copy.offset === 1 && copy.value === large);
 });
 
-it('follows a live tail, and holds it while a record is unfolded', async (t) => {
+it('follows a live tail, and pauses it while a record is expanded', async (t) => {
   const broker = await startBroker(t, '--topic', 'feed');
   const producer = await broker.producer();
   const send = (/** @type {string[]} */ ...values) => producer.send({ topic: 'feed', messages: values.map((value) => ({ value })) });
@@ -160,7 +160,7 @@ it('follows a live tail, and holds it while a record is unfolded', async (t) => 
   await lists(page, ['2', '0']);
 
   await press(page, 'Offset 2 of partition 0');
-  await page.getByText('The list keeps still').waitFor();
+  await page.getByText('The tail is paused').waitFor();
   await send('other', 'match third');
   await page.getByText('5 records').waitFor();
   await lists(page, ['2', '0']);
@@ -188,11 +188,11 @@ it('follows a live tail, and holds it while a record is unfolded', async (t) => 
 });
 
 it('explains records that an open transaction holds, and aborts it', async (t) => {
-  const broker = await startBroker(t, '--topic', 'ledger');
+  const broker = await startBroker(t, '--topic', 'payments');
   const producer = await broker.producer({ transactionalId: markup, idempotent: true, transactionTimeout: 600_000 });
   const transaction = await producer.transaction();
-  await transaction.send({ topic: 'ledger', messages: [{ value: 'pending' }] });
-  const page = await openPage(t, `${broker.url}#/topics/ledger`);
+  await transaction.send({ topic: 'payments', messages: [{ value: 'pending' }] });
+  const page = await openPage(t, `${broker.url}#/topics/payments`);
 
   await page.getByRole('searchbox').fill('pending');
   await page.getByText('An open transaction hides the last 1 offset from this search.').waitFor();
@@ -205,7 +205,7 @@ it('explains records that an open transaction holds, and aborts it', async (t) =
   await press(page, `Abort ${markup}`);
   await submit(page, 'Abort the transaction');
   await page.locator('td .badge').getByText(/Aborted|None begun/).waitFor();
-  assert.deepEqual((await broker.api('GET', 'topics/ledger/records')).records, []);
+  assert.deepEqual((await broker.api('GET', 'topics/payments/records')).records, []);
   await assert.rejects(transaction.commit());
 });
 
@@ -219,7 +219,7 @@ it('reads what it can of a topic while a broker is down', async (t) => {
   await reads(page.locator('td.main'), all);
 
   await broker.api('POST', 'test/brokers/3/stop');
-  await page.getByText(`for want of a leader: partition ${lost}.`).waitFor();
+  await page.getByText(`Offline and not shown: partition ${lost}.`).waitFor();
   await reads(page.locator('td.main'), all.filter((value) => value !== `in ${lost}`));
   await page.getByLabel('Partition', { exact: true }).selectOption(String(lost));
   await page.getByText('These records are offline').waitFor();

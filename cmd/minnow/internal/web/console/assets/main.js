@@ -1,4 +1,4 @@
-// Starts the console: asks who the user is, then shows the login form or the shell.
+// Starts the console: fetches the session, then shows the login form or the shell.
 
 import { call, connection } from './core/api.js';
 import { refreshAll } from './core/live.js';
@@ -20,45 +20,45 @@ let error;
 let shell;
 /** @type {(() => Content) | undefined} */
 let login;
-let asking = false;
+let isLoading = false;
 
-async function askWhoIsThere() {
-  if (asking) return;
-  asking = true;
+async function loadSession() {
+  if (isLoading) return;
+  isLoading = true;
   try {
-    enter(await call('GET /session', {}));
+    applySession(await call('GET /session', {}));
   } catch (cause) {
     error = /** @type {Error} */ (cause);
-    setTimeout(askWhoIsThere, retryMs);
+    setTimeout(loadSession, retryMs);
   }
-  asking = false;
+  isLoading = false;
   redraw();
 }
 
-/** @param {Api.Session} answer */
-function enter(answer) {
+/** @param {Api.Session} current */
+function applySession(current) {
   error = login = undefined;
-  connection.loggedOut = answer.principal === null;
-  if (answer.principal === null) {
+  connection.loggedOut = current.principal === null;
+  if (current.principal === null) {
     closeDialog();
-    login = loginForm(answer, enter, shell !== undefined);
+    login = loginForm(current, applySession, shell !== undefined);
   } else if (!session) {
-    session = answer;
-    shell = startShell(answer);
-  } else if (answer.principal === session.principal) {
+    session = current;
+    shell = startShell(current);
+  } else if (current.principal === session.principal) {
     void refreshAll();
   } else {
-    // What one user has seen must not be shown to the next.
+    // Another user has logged in. Reload, so that the previous user's data is not shown.
     location.reload();
   }
 }
 
 /** @param {Content} content */
-const entrance = (content) => h('main.entrance', null, h('.brand', null, h('img', { src: 'assets/icon.svg', alt: '', width: 28, height: 28 }), 'Minnow'), content);
+const loginPage = (content) => h('main.entrance', null, h('.brand', null, h('img', { src: 'assets/icon.svg', alt: '', width: 28, height: 28 }), 'Minnow'), content);
 
 mount(/** @type {Element} */ (document.getElementById('app')), () => {
-  if (login) return entrance(login());
-  if (connection.loggedOut && !error) void askWhoIsThere();
-  return shell?.() ?? entrance(error ? failure(error, askWhoIsThere) : loading());
+  if (login) return loginPage(login());
+  if (connection.loggedOut && !error) void loadSession();
+  return shell?.() ?? loginPage(error ? failure(error, loadSession) : loading());
 });
-void askWhoIsThere();
+void loadSession();

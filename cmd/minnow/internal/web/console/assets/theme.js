@@ -1,4 +1,4 @@
-// Runs before the first paint, as a module would not, so that a chosen theme shows without a flash of the other.
+// This is a classic script and not a module, so it runs before the first paint and the wrong theme never flashes.
 try {
   document.documentElement.dataset.theme = localStorage.getItem('minnow.theme') ?? 'system';
 } catch {

@@ -1,4 +1,4 @@
-// The broker's /api/v1. The types in Api are made from its OpenAPI file, so tsc checks each route, parameter and field.
+// The client for /api/v1. The types in Api are generated from the OpenAPI file, so tsc checks each route, parameter and field.
 
 import { parse, stringify } from './json.js';
 import { toParameters } from './router.js';
@@ -6,12 +6,12 @@ import { redraw } from './view.js';
 
 /** @import {Query} from './router.js' */
 
-const patienceMs = 60_000;
-// These may be any text, and a path cannot carry "", ".." or "/", so the API also takes them in the query.
-const freeNames = ['group', 'transaction', 'user'];
-const tokenName = 'minnow.token';
+const requestTimeoutMs = 60_000;
+// These names may be any text. A path cannot carry "", ".." or "/", so they are sent in the query.
+const queryNames = ['group', 'transaction', 'user'];
+const tokenStorageKey = 'minnow.token';
 
-/** A refusal by the broker or, with status 0, its silence. */
+/** An error response. Status 0 means that the broker could not be reached. */
 export class ApiError extends Error {
   /** @param {number} status @param {string} code @param {string} message */
   constructor(status, code, message) {
@@ -21,12 +21,12 @@ export class ApiError extends Error {
   }
 }
 
-/** How the last request went. */
+/** Whether the last request failed to reach the broker, and whether the login has ended. */
 export const connection = { lost: false, loggedOut: false };
 
 let token = '';
 try {
-  token = sessionStorage.getItem(tokenName) ?? '';
+  token = sessionStorage.getItem(tokenStorageKey) ?? '';
 } catch {
   // The browser forbids storage: a login lasts until the page is loaded again.
 }
@@ -36,9 +36,9 @@ export function setToken(value) {
   token = value;
   connection.loggedOut = value === '';
   try {
-    sessionStorage.setItem(tokenName, value);
+    sessionStorage.setItem(tokenStorageKey, value);
   } catch {
-    // As above.
+    // The browser forbids storage: the token is kept only in memory.
   }
 }
 
@@ -49,7 +49,7 @@ async function send(route, parameters, body, signal) {
   const path = pattern.replace(/\{(\w+)\}/g, (_, name) => {
     const value = String(parameters[name]);
     query.delete(name);
-    if (!freeNames.includes(name)) return encodeURIComponent(value);
+    if (!queryNames.includes(name)) return encodeURIComponent(value);
     query.set(name, value);
     return '-';
   });
@@ -71,7 +71,7 @@ async function send(route, parameters, body, signal) {
   }
   connection.lost = false;
   if (response.ok) return response;
-  // A dead token that was sent again would count as a failed login each time.
+  // Forget an expired token. Each request that sent it would count as a failed login.
   if (response.status === 401 && sentToken === token) setToken('');
   // A proxy in front of the broker may answer with anything.
   const { code = 'HTTP_ERROR', message = `The server answered with status ${response.status}.` } = (await response.json().catch(() => null))?.error ?? {};
@@ -87,13 +87,13 @@ async function send(route, parameters, body, signal) {
  * @returns {Promise<Api.Routes[Route]['reply']>}
  */
 export async function call(route, parameters, { body, signal } = {}) {
-  const deadline = AbortSignal.timeout(patienceMs);
+  const deadline = AbortSignal.timeout(requestTimeoutMs);
   const text = await (await send(route, parameters, body, signal ? AbortSignal.any([signal, deadline]) : deadline)).text();
   return /** @type {Api.Routes[Route]['reply']} */ (text === '' ? undefined : parse(text));
 }
 
 /**
- * Reads a reply of JSON Lines, and yields them as they arrive.
+ * Reads a JSON Lines response, and yields the parsed lines in batches as they arrive.
  * @template {keyof Api.Routes} Route
  * @param {Route} route
  * @param {Api.Routes[Route]['parameters']} parameters

@@ -1,4 +1,4 @@
-// Keys, values and headers are bytes. These are the ways to write them down.
+// Conversions between bytes and their base64 and hex forms.
 
 const bytesPerLine = 16;
 
@@ -17,7 +17,7 @@ export function toHex(bytes) {
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join(' ');
 }
 
-/** Reads pairs of hex digits, or throws what to tell the user. @param {string} text @param {string} name */
+/** Reads pairs of hex digits, or throws a message for the user. @param {string} text @param {string} name */
 export function fromHex(text, name) {
   const digits = text.replace(/\s+/g, '');
   const stray = /[^\da-f]/i.exec(digits);
@@ -26,7 +26,7 @@ export function fromHex(text, name) {
   return Uint8Array.from(digits.match(/../g) ?? [], (pair) => parseInt(pair, 16));
 }
 
-/** Lines of a position, sixteen bytes, and those bytes as ASCII. @param {Uint8Array} bytes */
+/** A hex dump. Each line has a position, sixteen bytes, and the same bytes as ASCII. @param {Uint8Array} bytes */
 export function hexDump(bytes) {
   const lines = [];
   for (let start = 0; start < bytes.length; start += bytesPerLine) {

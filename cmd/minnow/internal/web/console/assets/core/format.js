@@ -4,7 +4,7 @@ import * as units from './units.js';
 
 /** @import {Int64} from './json.js' */
 
-/** What stands in a cell that has no value. */
+/** The placeholder for a missing value. */
 export const none = '–';
 
 /** The end of the year 9999. A larger timestamp was not meant as milliseconds. */
@@ -14,12 +14,12 @@ const grouped = new Intl.NumberFormat('en-US');
 const threeDigits = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });
 const shortened = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3, notation: 'compact' });
 
-/** Every digit, in groups. Kafka's -1 for "unknown" is a dash. @param {Int64 | null | undefined} value */
+/** A whole number with thousands separators. Kafka's -1 for "unknown" becomes a dash. @param {Int64 | null | undefined} value */
 export function count(value) {
   return value === null || value === undefined || value < 0 ? none : grouped.format(value);
 }
 
-/** Every digit and nothing else, so that it can be pasted into a command. @param {Int64 | null | undefined} value */
+/** A whole number without separators, so that it can be pasted into a command. @param {Int64 | null | undefined} value */
 export function offset(value) {
   return value === null || value === undefined || value < 0 ? none : String(value);
 }
@@ -55,7 +55,7 @@ export function duration(milliseconds) {
   return parts.slice(first, first + 2).filter(([amount]) => amount > 0).map(([amount, unit]) => `${grouped.format(amount)} ${unit}`).join(' ');
 }
 
-/** Milliseconds since 1970, from those or from RFC 3339; NaN for Kafka's -1 and Go's zero time. @param {Int64 | string | null | undefined} time */
+/** Converts a number or RFC 3339 text to Unix milliseconds. It returns NaN for Kafka's -1 and Go's zero time. @param {Int64 | string | null | undefined} time */
 export function epoch(time) {
   const milliseconds = typeof time === 'string' ? Date.parse(time) : Number(time ?? NaN);
   return milliseconds < 0 ? NaN : milliseconds;
@@ -121,14 +121,14 @@ export function ranges(numbers) {
   }).join(', ');
 }
 
-/** The exact sum, passing over unknown values. @param {Iterable<Int64 | null | undefined>} values */
+/** The exact sum, ignoring unknown and negative values. @param {Iterable<Int64 | null | undefined>} values */
 export function sum(values) {
   let total = 0n;
   for (const value of values) if (value && value > 0) total += BigInt(value);
   return total;
 }
 
-/** Reads a 64-bit whole number, or throws what to tell the user. @param {string} text @param {string} name */
+/** Reads a 64-bit whole number, or throws a message for the user. @param {string} text @param {string} name */
 export function parseInteger(text, name) {
   const digits = text.trim().replace(/(?<=\d)[,_ ](?=\d{3}(?!\d))/g, '');
   if (!/^[+-]?\d{1,19}$/.test(digits) || BigInt.asIntN(64, BigInt(digits)) !== BigInt(digits)) {
@@ -159,7 +159,7 @@ export function timeHint(text) {
 }
 
 /**
- * Reads "15m" (ago), a date and time (local unless it names a zone) or milliseconds since 1970, or throws what to tell the user.
+ * Reads "15m" (ago), a date and time (local unless it names a zone) or milliseconds since 1970, or throws a message for the user.
  * @param {string} text
  */
 export function parseTime(text, now = Date.now()) {

@@ -27,11 +27,11 @@ function split(text) {
 /** Parses JSON, giving a bigint for each integer that a number would round. @param {string} text @returns {unknown} */
 export function parse(text) {
   if (!/\d{16}/.test(text)) return JSON.parse(text);
-  // The mark is random, so that no string in the text can pass for a marked number.
-  const mark = `${crypto.getRandomValues(new Uint32Array(4)).join('')}:`;
-  const marked = split(text).map((word) => (/^-?\d{16,}$/.test(word) && !Number.isSafeInteger(Number(word)) ? `"${mark}${word}"` : word)).join('');
-  return JSON.parse(marked, (_, value) =>
-    typeof value === 'string' && value.startsWith(mark) ? BigInt(value.slice(mark.length)) : value);
+  // Large integers are parsed as strings with a prefix. The prefix is random, so that no real string can be mistaken for one.
+  const prefix = `${crypto.getRandomValues(new Uint32Array(4)).join('')}:`;
+  const quoted = split(text).map((word) => (/^-?\d{16,}$/.test(word) && !Number.isSafeInteger(Number(word)) ? `"${prefix}${word}"` : word)).join('');
+  return JSON.parse(quoted, (_, value) =>
+    typeof value === 'string' && value.startsWith(prefix) ? BigInt(value.slice(prefix.length)) : value);
 }
 
 /** JSON.stringify that writes a bigint as its digits. @param {unknown} value @returns {string} */
@@ -43,7 +43,7 @@ export function stringify(value) {
   return `{${members.map(([name, member]) => `${JSON.stringify(name)}:${stringify(member)}`).join(',')}}`;
 }
 
-/** Says why text is not JSON, or nothing if it is. @param {string} text */
+/** Returns the syntax error in text, or undefined if it is valid JSON. @param {string} text */
 export function syntaxError(text) {
   try {
     JSON.parse(text);
@@ -59,7 +59,7 @@ export function isDocument(text) {
 }
 
 /**
- * Lays out valid JSON. It moves only white space, so numbers, escapes, the order of keys and repeated keys stay as written.
+ * Pretty-prints valid JSON. It changes only white space, so numbers, escapes, the order of keys and repeated keys stay as written.
  * @param {string} text
  * @returns {Token[]}
  */

@@ -1,25 +1,26 @@
-// Data that keeps itself fresh. Nothing is asked while the tab is hidden or updates are paused, a request never overlaps
-// the one before it, and a slow answer is asked for less often, so an open console is a light load on the broker.
+// Polls the API for the data on a page. To keep the load on the broker low, polling stops while the tab is hidden or
+// updates are paused, requests never overlap, and a slow request is repeated less often.
 
 import { ApiError, connection } from './api.js';
 import { redraw } from './view.js';
 
 const defaultIntervalMs = 2000;
 const maxIntervalMs = 30_000;
-const restPerBusyTime = 4;
-const maxRemembered = 30;
+// The pause after a request is at least this many times as long as the request took.
+const pauseFactor = 4;
+const maxCached = 30;
 
 /** @type {Set<Live<unknown>>} */
 const active = new Set();
-/** The last answers by name, so that a page which was open before shows at once. @type {Map<string, unknown>} */
-const remembered = new Map();
+/** The last responses by name, so that a page which was open before shows at once. @type {Map<string, unknown>} */
+const cache = new Map();
 let paused = false;
 
-const isWanted = () => !paused && !document.hidden && !connection.loggedOut;
+const shouldPoll = () => !paused && !document.hidden && !connection.loggedOut;
 
 /** @template T */
 export class Live {
-  /** The last answer, which a later error leaves in place. @type {T | undefined} */
+  /** The last successful response. A later error does not clear it. @type {T | undefined} */
   data;
   /** Why the last request failed. @type {Error | undefined} */
   error;
@@ -29,10 +30,10 @@ export class Live {
   #intervalMs;
   #maxRestMs;
   #timer = 0;
-  #latest = 0;
+  #lastRequest = 0;
 
   /**
-   * @param {string} name The same for every Live that loads the same thing.
+   * @param {string} name The cache key.
    * @param {AbortSignal} signal Ends the updates.
    * @param {(signal: AbortSignal) => Promise<T>} load
    * @param {number} [intervalMs]
@@ -44,7 +45,7 @@ export class Live {
     this.#signal = signal;
     this.#intervalMs = intervalMs;
     this.#maxRestMs = maxRestMs;
-    this.data = /** @type {T | undefined} */ (remembered.get(name));
+    this.data = /** @type {T | undefined} */ (cache.get(name));
     active.add(this);
     signal.addEventListener('abort', () => {
       active.delete(this);
@@ -53,39 +54,39 @@ export class Live {
     void this.refresh();
   }
 
-  /** The data, unless it has since been deleted or forbidden. Through any other failure it is better than nothing. */
+  /** The data to show: none after a 403 or 404, and the stale data after any other error. */
   get shown() {
     return this.error instanceof ApiError && (this.error.status === 403 || this.error.status === 404) ? undefined : this.data;
   }
 
-  /** Loads now. An answer that is still on its way is dropped, as it may be from before a change. */
+  /** Loads now. The response to an earlier request is ignored, since it may predate a change. */
   async refresh() {
     clearTimeout(this.#timer);
-    const turn = ++this.#latest;
+    const request = ++this.#lastRequest;
     const started = performance.now();
     const outcome = await this.#load(this.#signal).then((data) => ({ data }), (/** @type {Error} */ error) => error);
-    if (turn !== this.#latest || this.#signal.aborted) return;
+    if (request !== this.#lastRequest || this.#signal.aborted) return;
 
-    remembered.delete(this.#name);
+    cache.delete(this.#name);
     if (outcome instanceof Error) {
       this.error = outcome;
     } else {
       this.error = undefined;
       this.data = outcome.data;
-      remembered.set(this.#name, outcome.data);
-      if (remembered.size > maxRemembered) remembered.delete(remembered.keys().next().value ?? '');
+      cache.set(this.#name, outcome.data);
+      if (cache.size > maxCached) cache.delete(cache.keys().next().value ?? '');
     }
     redraw();
-    // The broker logs each denial, and rights seldom change.
+    // Poll rarely after a 403: the broker logs each denial, and ACLs seldom change.
     const denied = outcome instanceof ApiError && outcome.status === 403;
-    const rest = denied ? maxIntervalMs : Math.min(this.#maxRestMs, (performance.now() - started) * restPerBusyTime);
-    this.#timer = window.setTimeout(() => isWanted() && this.refresh(), Math.max(this.#intervalMs, rest));
+    const pauseMs = denied ? maxIntervalMs : Math.min(this.#maxRestMs, (performance.now() - started) * pauseFactor);
+    this.#timer = window.setTimeout(() => shouldPoll() && this.refresh(), Math.max(this.#intervalMs, pauseMs));
   }
 }
 
 /** Loads everything on the screen again, as after a change. */
 export async function refreshAll() {
-  remembered.clear();
+  cache.clear();
   await Promise.all([...active].map((live) => live.refresh()));
 }
 
@@ -98,4 +99,4 @@ export function togglePaused() {
   if (!paused) void refreshAll();
 }
 
-document.addEventListener('visibilitychange', () => isWanted() && refreshAll());
+document.addEventListener('visibilitychange', () => shouldPoll() && refreshAll());

@@ -1,4 +1,4 @@
-// The address after # says what is shown: a path picks the page, and a query holds its filters, so any view can be linked to.
+// The URL fragment selects what is shown: its path picks the page, and its query holds the filters, so any view can be linked to.
 
 import { redraw } from './view.js';
 
@@ -11,7 +11,7 @@ function read() {
   return { segments: path === '' ? [] : path.split('/').map(decode), parameters: new URLSearchParams(rest.join('?')) };
 }
 
-/** A mistyped escape names nothing, which the page will say. @param {string} segment */
+/** A segment with an invalid escape is kept as it is. The page then reports that the name does not exist. @param {string} segment */
 function decode(segment) {
   try {
     return decodeURIComponent(segment);
@@ -29,23 +29,23 @@ export function toParameters(changes, result = new URLSearchParams()) {
   return result;
 }
 
-/** The address of a page. It always starts with #, so no name can lead off the console. @param {string[]} path @param {Query | URLSearchParams} [query] */
+/** The address of a page. It always starts with #, so no name can link to another site. @param {string[]} path @param {Query | URLSearchParams} [query] */
 export function href(path, query = {}) {
   const search = String(query instanceof URLSearchParams ? query : toParameters(query));
   return `#/${path.map(encodeURIComponent).join('/')}${search && '?'}${search}`;
 }
 
-/** The segments of the present path. */
+/** The segments of the current path. */
 export function path() {
   return segments;
 }
 
-/** A value of the present query, or "". @param {string} name */
+/** A value of the current query, or "". @param {string} name */
 export function query(name) {
   return parameters.get(name) ?? '';
 }
 
-/** Changes the query in place: the page stays, and Back leaves it. @param {Query} changes */
+/** Changes the query without reopening the page or adding a history entry. @param {Query} changes */
 export function setQuery(changes) {
   history.replaceState(history.state, '', href(segments, toParameters(changes, parameters)));
   redraw();
@@ -56,22 +56,22 @@ export function go(address) {
   location.hash = address;
 }
 
-/** Calls back whenever the user goes to another address, with how far down they were if they have come back to it. @param {(scrolled: number) => void} callback */
+/** Calls back whenever the user goes to another address, with the scroll position to restore. @param {(scrolled: number) => void} callback */
 export function onNavigation(callback) {
   /** @type {Map<number, number>} */
   const scrolled = new Map();
-  /** Gives the present entry of the history a name, unless it has one. @returns {number} */
-  const entry = () => {
+  /** Returns the id of the current history entry, and assigns one if it has none. @returns {number} */
+  const entryId = () => {
     if (history.state === null) history.replaceState(Math.random(), '');
     return history.state;
   };
-  let present = entry();
+  let currentEntry = entryId();
   // The browser would scroll before the page is drawn.
   history.scrollRestoration = 'manual';
   addEventListener('hashchange', () => {
-    scrolled.set(present, scrollY);
-    present = entry();
+    scrolled.set(currentEntry, scrollY);
+    currentEntry = entryId();
     ({ segments, parameters } = read());
-    callback(scrolled.get(present) ?? 0);
+    callback(scrolled.get(currentEntry) ?? 0);
   });
 }

@@ -1,12 +1,12 @@
-// The user's choices. A browser may forbid storage; they then last until the page is closed.
+// The user's preferences. If the browser forbids localStorage, they last until the page is closed.
 
 /** @type {Map<string, string>} */
-const chosen = new Map();
+const inMemory = new Map();
 
 /** @param {string} name */
 export function preference(name) {
   try {
-    return chosen.get(name) ?? localStorage.getItem(`minnow.${name}`) ?? '';
+    return inMemory.get(name) ?? localStorage.getItem(`minnow.${name}`) ?? '';
   } catch {
     return '';
   }
@@ -14,10 +14,10 @@ export function preference(name) {
 
 /** @param {string} name @param {string} value */
 export function setPreference(name, value) {
-  chosen.set(name, value);
+  inMemory.set(name, value);
   try {
     localStorage.setItem(`minnow.${name}`, value);
   } catch {
-    // The map above has it.
+    // The value is still in memory.
   }
 }

@@ -26,7 +26,7 @@ const svgTags = new Set(['svg', 'path', 'circle']);
 // Characters that would hide, or reorder the text around them: controls other than white space, and bidirectional overrides.
 const deceptive = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
-/** Spells out the characters that a reader could not see. @param {string} text */
+/** Replaces invisible characters with their escapes. @param {string} text */
 export function visible(text) {
   return text.replace(deceptive, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
@@ -56,7 +56,7 @@ export function mount(container, view) {
   redraw();
 }
 
-/** Brings the document up to date, once, before the browser next paints. Every event handler of a view implies it. */
+/** Brings the document up to date, once, before the browser next paints. It is called after every event handler of a view. */
 export function redraw() {
   if (scheduled) return;
   scheduled = true;
@@ -73,15 +73,15 @@ export function redraw() {
   });
 }
 
-/** Calls back once the document shows the present state. @param {() => void} callback */
+/** Calls back once the document shows the current state. @param {() => void} callback */
 export function afterRedraw(callback) {
   afterDrawing.push(callback);
   redraw();
 }
 
 /**
- * Names each child by its key or else its place, counting the empty places, so that one which comes and goes does not
- * disturb its siblings.
+ * Identifies each child by its key, or else by its index. Empty children keep their index, so that a conditional child
+ * does not shift its siblings when it appears or disappears.
  * @param {Content[]} contents @param {string} prefix @param {Map<string, Tag | string>} named
  */
 function flatten(contents, prefix, named) {
@@ -127,7 +127,7 @@ function create(content) {
 /** @param {Mounted} mounted @param {Tag | string} content */
 function update(mounted, content) {
   const { node, content: old } = mounted;
-  // A page that keeps a costly description, and gives it again, skips all work on it.
+  // A page can cache a large subtree and return the same object, which is then not compared.
   if (old === content) return;
   mounted.content = content;
   if (typeof content === 'string' || typeof old === 'string' || node instanceof Text) {
@@ -142,7 +142,7 @@ function update(mounted, content) {
 /** @param {Mounted} mounted @param {Element} element @param {string} name @param {unknown} value @param {unknown} old */
 function setProp(mounted, element, name, value, old) {
   if (name === 'value' || name === 'checked') {
-    // The user changes these too, so the element knows the old value and the old description does not.
+    // The user changes these too, so compare with the element and not with the previous props.
     if (value !== undefined && Reflect.get(element, name) !== value) Reflect.set(element, name, value);
     if (element instanceof HTMLOptionElement) element.setAttribute('value', String(value));
   } else if (value === old || name === 'key' || name === 'mounted') {

@@ -1,4 +1,4 @@
-// Who may do what: ACLs, and the users who log in with SCRAM.
+// The Access page: ACLs and SCRAM users.
 
 import { call } from '../core/api.js';
 import * as format from '../core/format.js';
@@ -65,7 +65,7 @@ function createAcl() {
 function deleteAcl(acl) {
   confirm({
     title: 'Delete this ACL?',
-    text: [`It ${acl.permission === 'deny' ? 'denies' : 'allows'} `, h('b', null, acl.principal), ` the operation ${acl.operation} on `, resourceOf(acl), '. Clients feel the change at once.'],
+    text: [`It ${acl.permission === 'deny' ? 'denies' : 'allows'} `, h('b', null, acl.principal), ` the operation ${acl.operation} on `, resourceOf(acl), '. The change applies to clients at once.'],
     action: 'Delete the ACL',
     async submit() {
       await call('DELETE /acls', acl);
@@ -92,7 +92,7 @@ function aclTable(rows) {
   });
 }
 
-/** @param {Api.User} [user] The one whose password is to change. */
+/** @param {Api.User} [user] The user whose password changes. Without it, a new user is created. */
 function setPassword(user) {
   const form = { name: user?.name ?? '', password: '' };
   openForm({
@@ -138,7 +138,7 @@ function userTable(rows) {
       { title: 'Change', kind: 'actions', cell: (user) => [
         iconButton('edit', `Change the password of ${user.name}`, () => setPassword(user)), iconButton('trash', `Delete ${user.name}`, () => deleteUser(user))] },
     ],
-    empty: empty('groups', 'No SCRAM users yet', 'Users made here can log in to any listener that has SCRAM. Those of PLAIN, tokens and certificates are kept elsewhere.',
+    empty: empty('groups', 'No SCRAM users yet', 'A user created here can log in to any listener that has SCRAM. PLAIN, token and certificate users are configured elsewhere.',
       button('Create a user', () => setPassword(), { icon: 'plus' })),
   });
 }

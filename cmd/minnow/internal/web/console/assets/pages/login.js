@@ -1,10 +1,12 @@
+// The login form.
+
 import { call, setToken } from '../core/api.js';
 import { h } from '../core/view.js';
 import { button, field, input, segmented } from '../ui/controls.js';
 import { notice, sentence } from '../ui/layout.js';
 
-/** @param {Api.Session} session @param {(session: Api.Session) => void} done @param {boolean} again Whether a login has ended. */
-export function loginForm(session, done, again) {
+/** @param {Api.Session} session @param {(session: Api.Session) => void} done @param {boolean} hasExpired Whether an earlier login has ended. */
+export function loginForm(session, done, hasExpired) {
   const methods = session.methods.filter((method) => method !== 'certificate');
   const form = { method: methods[0] ?? '', user: '', password: '', token: '' };
   let failure = '';
@@ -26,7 +28,7 @@ export function loginForm(session, done, again) {
   const first = { required: true, mounted: (/** @type {HTMLElement} */ box) => box.focus() };
   return () => h('form.card', { onsubmit },
     h('div', null, h('h1', null, 'Log in'),
-      h('p.summary', null, again ? 'Your login has ended. Log in again to go on where you were.' : 'Use the credentials of a Kafka client of this cluster.')),
+      h('p.summary', null, hasExpired ? 'Your login has ended. Log in again to continue where you were.' : 'Use the credentials of a Kafka client of this cluster.')),
     methods.length > 1 && segmented('Log in with', form.method, [['password', 'Password'], ['token', 'Token']], (method) => { form.method = method; }),
     form.method === 'password' && [
       field('User', input(form, 'user', { ...first, autocomplete: 'username' })),
@@ -36,6 +38,6 @@ export function loginForm(session, done, again) {
     failure && notice('bad', failure),
     methods.length > 0 ? button('Log in', null, { type: 'submit', kind: 'primary' })
       : notice('info', session.methods.includes('certificate')
-        ? 'This cluster knows its users by their certificates. Install yours in the browser, and load this page again over HTTPS.'
-        : 'No listener of this cluster takes a password, a token or a certificate, which are what a browser can send.'));
+        ? 'This cluster identifies users by their certificates. Install yours in the browser, and load this page again over HTTPS.'
+        : 'A browser can log in only with a password, a token or a certificate, and no listener of this cluster accepts any of them.'));
 }

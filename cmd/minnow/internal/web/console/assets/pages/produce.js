@@ -21,26 +21,27 @@ import { partitionChoices } from './topic-forms.js';
  */
 
 /** @type {Choice[]} */
-const ways = [['text', 'Text'], ['hex', 'Hex'], ['null', 'Null']];
+const modes = [['text', 'Text'], ['hex', 'Hex'], ['null', 'Null']];
 
 // A browser becomes slow with more than this in a field.
 const maxEditableBytes = 64 * 1024;
 
-/** Announces each record that was written here. */
+/** Fires a "record" event after this dialog has written a record. */
 export const produced = new EventTarget();
 
 /** @param {Typed} typed @param {string} name @returns {[value: string | null, encoding?: string]} */
-function encode({ value, as, large }, name) {
+function fromField({ value, as, large }, name) {
   if (as === 'unchanged' && large) return [toBase64(large.bytes), 'base64'];
   if (as === 'null') return [null];
   return as === 'hex' ? [toBase64(fromHex(value, name)), 'base64'] : [value];
 }
 
 /**
- * A field would change a carriage return, and one of a single line also a line feed, so text with those is offered as hex.
+ * Prepares the bytes of an existing record for the form. Text that matches unsafe is shown as hex, because a browser
+ * changes carriage returns in any field, and line feeds in a single-line field.
  * @param {string | null} written @param {string | undefined} encoding @param {RegExp} unsafe @returns {Typed}
  */
-function decode(written, encoding, unsafe) {
+function toField(written, encoding, unsafe) {
   if (written === null) return { value: '', as: 'null', nullIfErased: true };
   const payload = new Payload(written, Boolean(encoding));
   if (payload.bytes.length > maxEditableBytes) return { value: '', as: 'unchanged', large: payload };
@@ -58,7 +59,7 @@ function valueHint({ value, as, large }) {
 }
 
 /** The choice of how to send a field. It also follows the typing: text ends null, and erasing can bring null back. @param {Typed} typed @param {string} label */
-function wayOf(typed, label) {
+function modeSelect(typed, label) {
   const { large } = typed;
   if (typed.value !== '' && (typed.as === 'null' || typed.as === 'unchanged')) typed.as = 'text';
   if (typed.value === '' && typed.nullIfErased && typed.as !== 'unchanged') typed.as = 'null';
@@ -69,7 +70,7 @@ function wayOf(typed, label) {
     // Choosing Text or Hex for an empty field is the way to send zero bytes.
     Object.assign(typed, { as, nullIfErased: as === 'null' || (typed.nullIfErased && typed.value !== '') });
   }
-  return dropdown(typed.as, large ? [['unchanged', 'Unchanged'], ...ways] : ways, choose, { 'aria-label': label });
+  return dropdown(typed.as, large ? [['unchanged', 'Unchanged'], ...modes] : modes, choose, { 'aria-label': label });
 }
 
 /** Enter in a key or header moves on to the value. A browser would submit the form, and so send a half-written record. @param {KeyboardEvent} event */
@@ -79,16 +80,16 @@ function keepEnterFromSending(event) {
   document.getElementById('field-value')?.focus();
 }
 
-/** @param {Api.TopicDetail} topic @param {Api.Record} [model] A record to start from. */
-export function produce(topic, model) {
-  const form = { partition: model ? String(model.partition) : '' };
-  const key = decode(model?.key ?? null, model?.keyEncoding, /[\r\n]/);
-  key.nullIfErased = model?.key !== '';
+/** @param {Api.TopicDetail} topic @param {Api.Record} [source] A record to start from. */
+export function produce(topic, source) {
+  const form = { partition: source ? String(source.partition) : '' };
+  const key = toField(source?.key ?? null, source?.keyEncoding, /[\r\n]/);
+  key.nullIfErased = source?.key !== '';
   /** @type {Typed} */
-  const value = model ? decode(model.value, model.valueEncoding, /\r/) : { value: '', as: 'text' };
+  const value = source ? toField(source.value, source.valueEncoding, /\r/) : { value: '', as: 'text' };
   /** @type {(Typed & {name: string, original?: Api.Header})[]} */
-  const headers = (model?.headers ?? []).map((header) =>
-    ({ name: header.key, original: header, ...decode(header.value, header.valueEncoding, /[\r\n]/) }));
+  const headers = (source?.headers ?? []).map((header) =>
+    ({ name: header.key, original: header, ...toField(header.value, header.valueEncoding, /[\r\n]/) }));
 
   openForm({
     title: `Produce to ${topic.name}`,
@@ -96,19 +97,19 @@ export function produce(topic, model) {
     wide: true,
     onkeydown: keepEnterFromSending,
     body: () => [
-      h('.typed', null, field('Key', input(key, 'value', { class: 'mono', placeholder: key.as === 'null' ? 'no key' : key.as === 'unchanged' ? 'the original key' : 'empty key' })), wayOf(key, 'Key is')),
-      h('.typed', null, field('Value', input(value, 'value', { class: 'mono', rows: 9, autofocus: true }, 'textarea'), valueHint(value)), wayOf(value, 'Value is')),
-      pairEditor('Header', headers, { name: '', value: '', as: 'text' }, (header, index) => wayOf(header, `Header ${index + 1} is`)),
+      h('.typed', null, field('Key', input(key, 'value', { class: 'mono', placeholder: key.as === 'null' ? 'no key' : key.as === 'unchanged' ? 'the original key' : 'empty key' })), modeSelect(key, 'Key is')),
+      h('.typed', null, field('Value', input(value, 'value', { class: 'mono', rows: 9, autofocus: true }, 'textarea'), valueHint(value)), modeSelect(value, 'Value is')),
+      pairEditor('Header', headers, { name: '', value: '', as: 'text' }, (header, index) => modeSelect(header, `Header ${index + 1} is`)),
       topic.partitionCount > 1 && field('Partition', select(form, 'partition', partitionChoices(topic, 'By the key, as a Java client chooses')),
-        model && form.partition === String(model.partition) && 'This is the partition of the original record.'),
+        source && form.partition === String(source.partition) && 'This is the partition of the original record.'),
     ],
     async submit() {
-      const [keyText, keyEncoding] = encode(key, 'The key');
-      const [valueText, valueEncoding] = encode(value, 'The value');
+      const [keyText, keyEncoding] = fromField(key, 'The key');
+      const [valueText, valueEncoding] = fromField(value, 'The value');
       /** @type {Api.NewRecord} */
       const record = { partition: form.partition ? Number(form.partition) : undefined, key: keyText ?? undefined, keyEncoding, value: valueText, valueEncoding };
       record.headers = headers.filter((header) => header.original || header.name !== '' || header.value !== '').map((header) => {
-        const [text, encoding] = encode(header, `The header "${header.name}"`);
+        const [text, encoding] = fromField(header, `The header "${header.name}"`);
         return { key: header.name, keyEncoding: header.name === header.original?.key ? header.original.keyEncoding : undefined, value: text, valueEncoding: encoding };
       });
       const { receipts: [receipt] } = await call('POST /topics/{topic}/records', { topic: topic.name }, { body: { records: [record] } });

@@ -14,13 +14,13 @@ const maxTailCharacters = 16 << 20;
 const maxSearchRequests = 32;
 const drawIntervalMs = 150;
 const retryMs = 1000;
-// Nobody can read along at this rate. The broker skips the rest, so that the tail does not fall behind.
+// Above this rate the broker skips records, so that the tail does not fall behind.
 const maxTailRecordsPerSecond = 200;
 
 /** @param {string | null} written @param {string | undefined} encoding */
 const toPayload = (written, encoding) => (written === null ? null : new Payload(written, encoding === 'base64'));
 
-/** @param {Api.Record} record @param {boolean} fresh Whether it has just arrived. */
+/** @param {Api.Record} record @param {boolean} fresh Whether the tail has just delivered it. */
 function toRow(record, fresh) {
   return {
     id: `${record.partition}:${record.offset}`, record, fresh,
@@ -36,18 +36,18 @@ const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 export class RecordFeed {
   /** In the order of reading. @type {Row[]} */
   rows = [];
-  /** Where the reading began and where it ended, as positions for the pages on either side. */
-  began = '';
-  ended = '';
+  /** The positions at which the page starts and ends. The neighbouring pages are read from them. */
+  start = '';
+  end = '';
   /** Whether there is anything to read past the end. */
   more = false;
   scanned = 0;
-  /** How many records a tail has left out. */
+  /** How many records the broker has skipped to keep a tail within its rate. */
   skipped = 0;
   /** @type {'reading' | 'tailing' | 'done'} */
   state = 'reading';
-  /** Whether any request has been answered. */
-  answered = false;
+  /** Whether any request has succeeded. */
+  hasLoaded = false;
   /** @type {Error | undefined} */
   error;
   #selection;
@@ -71,7 +71,7 @@ export class RecordFeed {
     redraw();
   }
 
-  /** Shows the newest records, and then each new one, until it is stopped or refused. */
+  /** Shows the newest records, and then each new one, reconnecting until it is stopped or gets a client error. */
   async tail() {
     while (!this.#lifetime.signal.aborted) {
       await this.#attempt(async () => {
@@ -99,19 +99,19 @@ export class RecordFeed {
     /** @type {Row[]} */
     let rows = [];
     for (let request = 0; request < maxRequests; request++) {
-      const page = await call('GET /topics/{topic}/records', { ...this.#selection, from: request === 0 ? from : this.ended, backward, limit: pageSize - rows.length }, { signal });
-      if (request === 0) [this.began, this.scanned] = [page.previous, 0];
+      const page = await call('GET /topics/{topic}/records', { ...this.#selection, from: request === 0 ? from : this.end, backward, limit: pageSize - rows.length }, { signal });
+      if (request === 0) [this.start, this.scanned] = [page.previous, 0];
       rows = [...rows, ...page.records.map((record) => toRow(record, false))];
-      Object.assign(this, { rows, ended: page.next, more: page.more, scanned: this.scanned + Number(page.scanned), answered: true, error: undefined });
+      Object.assign(this, { rows, end: page.next, more: page.more, scanned: this.scanned + Number(page.scanned), hasLoaded: true, error: undefined });
       redraw();
       // Without a search, a short page means that the records are large.
       if (!page.more || rows.length >= pageSize || (rows.length > 0 && !this.#selection.search)) return;
     }
   }
 
-  /** Follows from where the page began, so that no record falls between the two. */
+  /** Follows from where the page started, so that no record falls between the two. */
   async #follow() {
-    const parameters = { ...this.#selection, from: this.began, maxRate: maxTailRecordsPerSecond };
+    const parameters = { ...this.#selection, from: this.start, maxRate: maxTailRecordsPerSecond };
     for await (const events of stream('GET /topics/{topic}/records/tail', parameters, this.#lifetime.signal)) {
       this.state = 'tailing';
       this.skipped += events.reduce((total, { skipped = 0 }) => total + Number(skipped), 0);

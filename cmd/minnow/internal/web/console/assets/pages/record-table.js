@@ -1,4 +1,4 @@
-// Records as rows, of which one may be unfolded.
+// The table of records. One row can be expanded to show the whole record.
 
 import * as format from '../core/format.js';
 import { stringify } from '../core/json.js';

@@ -1,12 +1,13 @@
-// The record browser. The address says what it shows:
+// The record browser. Its state is in these query parameters:
 //
 //   start        oldest, offset or time; without it, the newest come first
 //   at           the offset or the time; a local time is stored with its zone
 //   partition    only that partition
-//   q            only records that hold this text
+//   q            only records that contain this text
 //   uncommitted  also the records of open and aborted transactions
-//   cursor       a position that paging led to, and with back, the page before it
-//   open         the record that is unfolded, as PARTITION:OFFSET
+//   cursor       the position of the current page, after paging
+//   back         read the page before cursor, and not the one after it
+//   open         the record that is expanded, as PARTITION:OFFSET
 //   id           the id that the topic had when the link was copied
 //   live         follow new records
 
@@ -28,8 +29,8 @@ import { partitionChoices } from './topic-forms.js';
 
 const typingPauseMs = 300;
 
-/** The position and direction that the address asks for. It throws what to tell the user. @returns {[from: string, backward: boolean]} */
-function wanted() {
+/** The position and direction that the address asks for. It throws a message for the user if they are invalid. @returns {[from: string, backward: boolean]} */
+function startPosition() {
   const start = query('start');
   const at = query('at').trim();
   if (query('cursor')) return [query('cursor'), (start === '') !== (query('back') !== '')];
@@ -39,20 +40,20 @@ function wanted() {
 }
 
 /** @param {Api.TopicDetail} topic */
-const chosenOf = ({ partitions }) => partitions.filter(({ partition }) => [String(partition), ''].includes(query('partition')));
+const selectedPartitions = ({ partitions }) => partitions.filter(({ partition }) => [String(partition), ''].includes(query('partition')));
 
-/** The chosen partitions that have a leader, or that have none. @param {Api.TopicDetail | undefined} topic @param {boolean} led */
-const numbersOf = (topic, led) => (topic ? chosenOf(topic) : []).filter(({ leader }) => leader >= 0 === led).map(({ partition }) => partition);
+/** The numbers of the selected partitions that are online, or of those that are offline. @param {Api.TopicDetail | undefined} topic @param {boolean} online */
+const partitionNumbers = (topic, online) => (topic ? selectedPartitions(topic) : []).filter(({ leader }) => leader >= 0 === online).map(({ partition }) => partition);
 
-/** The sum of the end offsets of the chosen partitions, which grows with each new record. @param {Api.TopicDetail} topic */
-function endOf(topic) {
-  return format.sum(chosenOf(topic).map(({ endOffset, stableOffset }) => (query('uncommitted') ? endOffset : stableOffset)));
+/** The sum of the end offsets of the selected partitions, which grows with each new record. @param {Api.TopicDetail} topic */
+function sumOfEndOffsets(topic) {
+  return format.sum(selectedPartitions(topic).map(({ endOffset, stableOffset }) => (query('uncommitted') ? endOffset : stableOffset)));
 }
 
 /** The same sum for a position such as "0:42,1:17", in which a partition that is not named is at its start. @param {string} position @param {Api.TopicDetail} topic */
-function endAt(position, topic) {
+function sumOfOffsetsAt(position, topic) {
   const named = new Map([...position.matchAll(/(\d+):(\d+)/g)].map(([, partition, offset = '']) => [Number(partition), BigInt(offset)]));
-  return format.sum(chosenOf(topic).map(({ partition, startOffset }) => named.get(partition) ?? startOffset));
+  return format.sum(selectedPartitions(topic).map(({ partition, startOffset }) => named.get(partition) ?? startOffset));
 }
 
 /** Adds the zone to a local date and time, so that a link means the same moment everywhere. Other text is returned as it is. @param {string} typed */
@@ -64,10 +65,10 @@ function withZone(typed) {
   }
 }
 
-/** The number of offsets in the chosen partitions that open transactions hide. @param {Api.TopicDetail} topic */
+/** The number of offsets in the selected partitions that open transactions hide. @param {Api.TopicDetail} topic */
 function hiddenByTransactions(topic) {
   if (query('uncommitted')) return 0n;
-  return format.sum(chosenOf(topic).map(({ stableOffset, endOffset }) => BigInt(endOffset ?? 0) - BigInt(stableOffset ?? endOffset ?? 0)));
+  return format.sum(selectedPartitions(topic).map(({ stableOffset, endOffset }) => BigInt(endOffset ?? 0) - BigInt(stableOffset ?? endOffset ?? 0)));
 }
 
 /** Says why the record that the address points to is not in the list, or returns "". @param {Api.TopicDetail} topic @param {Row[]} rows */
@@ -90,17 +91,17 @@ function whyMissing(topic, rows) {
 /** @param {AbortSignal} signal @param {string} name @returns {import('./topic.js').Tab} */
 export function recordsTab(signal, name) {
   let feed = new RecordFeed({ topic: name });
-  /** What is on the screen: the last rows until new ones come, and the same rows while a tail has one unfolded. @type {Row[]} */
+  /** The rows on the screen. They stay while a new page loads, and while a tail is paused. @type {Row[]} */
   let rows = [];
   const flag = watchBootstrapFlag(signal);
-  let mistake = '';
+  let inputError = '';
   /** How the time in the address was understood. */
   let startTime = '';
   let timer = 0;
   /** @type {number[]} */
   let offline = [];
-  /** Where the topic was last known to end when the page was read. */
-  let seenEnd = 0n;
+  /** The sum of the end offsets when the page was read. */
+  let endAtLoad = 0n;
   /** @type {Api.TopicDetail | undefined} */
   let latest;
   /** The text in the offset or time field. The address has it with a zone. */
@@ -117,18 +118,18 @@ export function recordsTab(signal, name) {
     feed.stop();
     startTime = '';
     // A read waits for each partition that it covers, so those without a leader are left out.
-    offline = numbersOf(latest, false);
-    const partitions = query('partition') ? [Number(query('partition'))] : offline.length > 0 ? numbersOf(latest, true) : [];
+    offline = partitionNumbers(latest, false);
+    const partitions = query('partition') ? [Number(query('partition'))] : offline.length > 0 ? partitionNumbers(latest, true) : [];
     feed = new RecordFeed({ topic: name, partitions, search: query('q'), uncommitted: query('uncommitted') !== '' });
-    mistake = '';
-    seenEnd = latest ? endOf(latest) : 0n;
+    inputError = '';
+    endAtLoad = latest ? sumOfEndOffsets(latest) : 0n;
     try {
-      // A browser has six connections to a host, which the tails of hidden tabs must not use up.
-      if (!query('live')) void feed.read(...wanted());
+      // A hidden tab does not tail, because a browser allows only six connections to a host.
+      if (!query('live')) void feed.read(...startPosition());
       else if (!document.hidden) void feed.tail();
       if (query('start') === 'time' && query('at').trim()) startTime = format.zonedTime(format.parseTime(query('at')));
     } catch (error) {
-      mistake = /** @type {Error} */ (error).message;
+      inputError = /** @type {Error} */ (error).message;
       feed.stop();
     }
   }
@@ -155,7 +156,7 @@ export function recordsTab(signal, name) {
   function toolbar(topic) {
     const start = query('start');
     const live = query('live') !== '';
-    const arrived = live || start || query('cursor') || !feed.answered ? 0 : arrivals(topic);
+    const arrived = live || start || query('cursor') || !feed.hasLoaded ? 0 : countNewRecords(topic);
     return h('.toolbar.seek', null,
       dropdown(start, [['', 'Newest first'], ['oldest', 'Oldest first'], ['offset', 'From an offset'], ['time', 'From a time']],
         (choice) => seek({ start: choice, at: '', live: '' }), { 'aria-label': 'Start' }),
@@ -175,32 +176,32 @@ export function recordsTab(signal, name) {
         : iconButton('refresh', 'Load again', () => seek({}), { 'aria-keyshortcuts': 'r' }));
   }
 
-  /** How many records have come since the page was read. @param {Api.TopicDetail} topic */
-  function arrivals(topic) {
-    // The description may have been older than the page, which then holds some of what seems new.
-    const read = query('start') || query('cursor') ? 0n : endAt(feed.began, topic);
-    return endOf(topic) - (read > seenEnd ? read : seenEnd);
+  /** How many records have arrived since the page was read. @param {Api.TopicDetail} topic */
+  function countNewRecords(topic) {
+    // The topic's description may be older than the page. Records that are already on the page are not new.
+    const read = query('start') || query('cursor') ? 0n : sumOfOffsetsAt(feed.start, topic);
+    return sumOfEndOffsets(topic) - (read > endAtLoad ? read : endAtLoad);
   }
 
-  /** A line above the table that says what is going on. @param {boolean} held */
-  function status(held) {
+  /** The status line of a search or a tail. @param {boolean} isPaused */
+  function status(isPaused) {
     const line = query('live')
-      ? feed.state !== 'done' && [h('span.dot', { class: held || feed.error ? 'warn' : 'good pulse' }),
-        held ? 'The list keeps still while a record is unfolded.'
-        : feed.error ? 'The tail was cut off. Trying again…'
+      ? feed.state !== 'done' && [h('span.dot', { class: isPaused || feed.error ? 'warn' : 'good pulse' }),
+        isPaused ? 'The tail is paused while a record is expanded.'
+        : feed.error ? 'The tail was disconnected. Reconnecting…'
         : feed.skipped > 0 ? `Following new records. ${format.count(feed.skipped)} came too fast to be shown.` : 'Following new records.']
-      : query('q') && feed.answered && [
+      : query('q') && feed.hasLoaded && [
         `${feed.state === 'reading' ? 'Searching: found' : 'Found'} ${format.count(rows.length)} in ${format.plural(feed.scanned, 'record')}${feed.more && feed.state === 'done' ? ', with more to search' : ''}.`,
         feed.state === 'reading' && button('Stop', () => feed.stop(), { kind: 'quiet' })];
     return line && h('.feed-status', null, line);
   }
 
   /** @param {Api.TopicDetail} topic */
-  function nothing(topic) {
+  function emptyState(topic) {
     if (feed.state === 'reading' && !query('live')) return loading();
-    if (query('q')) return empty('search', 'No record matches', `None of those searched has “${query('q')}” in its key, value or headers.`);
+    if (query('q')) return empty('search', 'No record matches', `None of the searched records has “${query('q')}” in its key, value or headers.`);
     if (hiddenByTransactions(topic) > 0) {
-      return empty('transactions', 'Records wait for a transaction', 'A transaction is open, and what follows its start is not committed yet.',
+      return empty('transactions', 'Records wait for a transaction', 'A transaction is open, and consumers cannot read past its start until it ends.',
         button('Show uncommitted records', () => seek({ uncommitted: true })));
     }
     if (topic.records) return empty('record', 'No records here', 'The topic has records, but none that is committed in this range.', button('Show the newest', () => seek({ start: '', at: '', partition: '' })));
@@ -211,12 +212,12 @@ export function recordsTab(signal, name) {
   function pager() {
     const back = query('back') !== '';
     const newestFirst = query('start') === '';
-    // The page before is read from its far side, so its two ends are swapped.
-    const [before, after] = back ? [feed.ended, feed.began] : [feed.began, feed.ended];
+    // The previous page is read in the opposite direction, so its start and end are swapped.
+    const [before, after] = back ? [feed.end, feed.start] : [feed.start, feed.end];
     const hasBefore = visited.at(-1)?.direction === ']' || (back ? feed.more : newestFirst ? query('cursor') !== '' : before !== 'earliest');
     const hasAfter = back || feed.more;
     /** @param {string} label @param {boolean} possible @param {string} shortcut @param {Query} changes */
-    const turn = (label, possible, shortcut, changes) => button(label, () => {
+    const pageButton = (label, possible, shortcut, changes) => button(label, () => {
       if (!possible || feed.state !== 'done') return;
       if (visited.length > 0 && visited.at(-1)?.direction !== shortcut) {
         seek(visited.pop()?.page ?? {});
@@ -226,9 +227,9 @@ export function recordsTab(signal, name) {
       }
       scrollTo(0, 0);
     }, { kind: 'quiet', shortcut, 'aria-disabled': !possible });
-    return (rows.length > 0 || hasAfter || (hasBefore && feed.answered)) && h('.pager', null, h('span', null, format.plural(rows.length, 'record')),
-      turn(newestFirst ? 'Newer' : 'Older', hasBefore, '[', { cursor: before, back: true }),
-      turn(newestFirst ? 'Older' : 'Newer', hasAfter, ']', { cursor: after }));
+    return (rows.length > 0 || hasAfter || (hasBefore && feed.hasLoaded)) && h('.pager', null, h('span', null, format.plural(rows.length, 'record')),
+      pageButton(newestFirst ? 'Newer' : 'Older', hasBefore, '[', { cursor: before, back: true }),
+      pageButton(newestFirst ? 'Older' : 'Newer', hasAfter, ']', { cursor: after }));
   }
 
   return (topic) => {
@@ -240,29 +241,29 @@ export function recordsTab(signal, name) {
       setQuery({ cursor: '', back: '', open: query('live') ? '' : query('open') });
     }
     const hasLoggedInAgain = statusOf(feed.error) === 401 && !connection.loggedOut;
-    if (wasRecreated || hasLoggedInAgain || String(numbersOf(topic, false)) !== String(offline)) load();
-    if (offline.length > 0 && offline.length === chosenOf(topic).length) {
+    if (wasRecreated || hasLoggedInAgain || String(partitionNumbers(topic, false)) !== String(offline)) load();
+    if (offline.length > 0 && offline.length === selectedPartitions(topic).length) {
       return h('.table.records', null, toolbar(topic), empty('warning', 'These records are offline', 'No broker that has them is up. They appear here when one is back.'));
     }
     const live = query('live') !== '';
-    const held = live && rows.some(({ id }) => id === query('open'));
-    if (feed.answered && !held) rows = query('back') ? feed.rows.toReversed() : feed.rows;
-    // An empty page has nothing to lose, so it does not wait to be asked.
-    if (!live && feed.state === 'done' && feed.answered && rows.length === 0 && !query('q') && arrivals(topic) > 0) load();
-    const failed = !feed.answered && feed.error;
-    const missing = !live && feed.answered && whyMissing(topic, rows);
+    const isPaused = live && rows.some(({ id }) => id === query('open'));
+    if (feed.hasLoaded && !isPaused) rows = query('back') ? feed.rows.toReversed() : feed.rows;
+    // Reload an empty page as soon as records arrive, since there are no rows to disturb.
+    if (!live && feed.state === 'done' && feed.hasLoaded && rows.length === 0 && !query('q') && countNewRecords(topic) > 0) load();
+    const failed = !feed.hasLoaded && feed.error;
+    const missing = !live && feed.hasLoaded && whyMissing(topic, rows);
     const hidden = query('q') || rows.length > 0 ? hiddenByTransactions(topic) : 0n;
     return h('.table.records', { 'aria-busy': feed.state === 'reading' },
       toolbar(topic),
-      mistake ? empty('warning', 'Cannot start there', mistake) : failed ? failure(failed, load) : [
+      inputError ? empty('warning', 'Cannot start there', inputError) : failed ? failure(failed, load) : [
         feed.error && feed.state === 'done' && h('.toolbar', null, notice('bad', sentence(feed.error.message))),
-        offline.length > 0 && h('.feed-status', null, `Left out for want of a leader: partition ${format.ranges(offline)}.`),
+        offline.length > 0 && h('.feed-status', null, `Offline and not shown: partition ${format.ranges(offline)}.`),
         missing && h('.toolbar', null, notice('warn', missing)),
         startTime && h('.feed-status', null, `From ${startTime}.`),
         hidden > 0 && h('.feed-status', null, `An open transaction hides the last ${format.plural(hidden, 'offset')}${query('q') && ' from this search'}.`,
           button('Include them', () => seek({ uncommitted: true, open: query('open') }), { kind: 'quiet' })),
-        status(held),
-        rows.length > 0 ? recordTable(topic, rows) : nothing(topic),
+        status(isPaused),
+        rows.length > 0 ? recordTable(topic, rows) : emptyState(topic),
         !live && pager(),
       ]);
   };

@@ -16,7 +16,7 @@ import { assignmentOf } from './group.js';
 /** @import {Context} from '../sources.js' */
 /** @import {Page, Tone} from '../ui/layout.js' */
 
-/** Kafka's states, in the order of how much they matter. @type {[state: string, label: string, tone: Tone][]} */
+/** Kafka's states, in the order in which they are listed. @type {[state: string, label: string, tone: Tone][]} */
 const states = [
   ['Ongoing', 'Open', 'warn'], ['PrepareCommit', 'Committing', 'info'], ['PrepareAbort', 'Aborting', 'info'], ['PrepareEpochFence', 'Fencing', 'info'],
   ['CompleteAbort', 'Aborted', 'plain'], ['CompleteCommit', 'Committed', 'good'], ['Empty', 'None begun', 'plain'],

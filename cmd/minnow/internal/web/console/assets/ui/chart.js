@@ -4,7 +4,7 @@
 import * as format from '../core/format.js';
 import { h } from '../core/view.js';
 
-/** One value for each line. A line is not drawn across a gap, as nobody knows its course there. @typedef {{time: number, values: number[], afterGap?: boolean}} Point */
+/** One value for each line. A line is not drawn across a gap, where there are no samples. @typedef {{time: number, values: number[], afterGap?: boolean}} Point */
 
 const width = 600;
 const height = 100;
@@ -20,7 +20,7 @@ function ceiling(value, base) {
 }
 
 /** @param {Point[]} points @param {number} line @param {(time: number) => number} x @param {number} top */
-function trace(points, line, x, top) {
+function linePaths(points, line, x, top) {
   let stroke = '';
   let area = '';
   points.forEach(({ time, values, afterGap }, index) => {
@@ -52,17 +52,17 @@ export function chart({ title, lines, points: all, show, base = 1000 }) {
   const cursor = cursors.get(title);
   const pointed = cursor === undefined ? undefined
     : points.reduce((best, point) => (Math.abs(point.time - cursor) < Math.abs((best?.time ?? 0) - cursor) ? point : best), points[0]);
-  const read = pointed ?? points.at(-1);
-  const readings = lines.map((_, line) => (read ? show(read.values[line] ?? 0) : format.none));
+  const shownPoint = pointed ?? points.at(-1);
+  const readings = lines.map((_, line) => (shownPoint ? show(shownPoint.values[line] ?? 0) : format.none));
 
   /** @param {KeyboardEvent} event */
   function onkeydown(event) {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    const next = step && read && points[points.indexOf(read) + step];
+    const next = step && shownPoint && points[points.indexOf(shownPoint) + step];
     if (step) event.preventDefault();
     if (next) cursors.set(title, next.time);
   }
-  const release = () => cursors.delete(title);
+  const clearCursor = () => cursors.delete(title);
 
   return h('section.card.chart', null,
     h('.card-header', null, h('h2', null, title),
@@ -70,25 +70,25 @@ export function chart({ title, lines, points: all, show, base = 1000 }) {
     h('.chart-body', null,
       h('.chart-scale', { 'aria-hidden': true }, [top, top / 2, 0].map((value) => h('span', null, show(value)))),
       h('.chart-plot', {
-        tabindex: 0, role: 'img', onkeydown, onblur: release, onpointerleave: release,
-        'aria-label': `${title}${read ? ` at ${format.clock(read.time)}` : ''}: ${lines.map((name, line) => `${name} ${readings[line]}`).join(', ')}`,
+        tabindex: 0, role: 'img', onkeydown, onblur: clearCursor, onpointerleave: clearCursor,
+        'aria-label': `${title}${shownPoint ? ` at ${format.clock(shownPoint.time)}` : ''}: ${lines.map((name, line) => `${name} ${readings[line]}`).join(', ')}`,
         onpointermove: (event) => {
           const box = event.currentTarget.getBoundingClientRect();
           cursors.set(title, end - (span * (box.right - event.clientX)) / box.width);
         },
       },
       points.length === 0 ? h('span.chart-note', null, 'Collecting samples…') : lines.map((_, line) =>
-        h('svg', { class: `line-${line}`, viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none' }, trace(points, line, x, top))),
+        h('svg', { class: `line-${line}`, viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none' }, linePaths(points, line, x, top))),
       pointed && h('.chart-cursor', { style: { left: `${(100 * x(pointed.time)) / width}%` } }, h('span', null, format.clock(pointed.time)))),
       h('.chart-times', { 'aria-hidden': true }, [span, span / 2, 0].map((before) => h('span', null, format.clock(end - before))))));
 }
 
-/** The shape of the last minute or so, for a table's cell. @param {Point[]} all */
+/** A small chart of the last 30 points, for a table cell. @param {Point[]} all */
 export function sparkline(all, line = 0) {
   const points = all.slice(-30);
   const start = points[0]?.time ?? 0;
   const span = (points.at(-1)?.time ?? 0) - start;
   const top = Math.max(...points.map((point) => point.values[line] ?? 0)) * 1.1;
   return span > 0 && top > 0 && h('svg.sparkline.line-0', { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', 'aria-hidden': true },
-    trace(points, line, (time) => (width * (time - start)) / span, top));
+    linePaths(points, line, (time) => (width * (time - start)) / span, top));
 }

@@ -1,4 +1,4 @@
-// Buttons and form fields. A field shows one property of an object that its page keeps, and writes changes back to it.
+// Buttons and form fields. A field is bound to one property of a form object, and writes changes back to it.
 
 import { h } from '../core/view.js';
 import { icon } from './icons.js';
@@ -62,7 +62,7 @@ export function field(label, control, hint) {
     hint && h('p.hint', { id: `${id}-hint` }, hint));
 }
 
-/** The box that the / key goes to. @param {string} label @param {string} value @param {(value: string) => unknown} change */
+/** A search box, which the / key focuses. @param {string} label @param {string} value @param {(value: string) => unknown} change */
 export function searchBox(label, value, change) {
   return h('.search', null, icon('search'),
     h('input', {
@@ -75,9 +75,9 @@ export function searchBox(label, value, change) {
 /** @typedef {{name: string, value: string}} Pair */
 
 /**
- * Any number of names with values.
+ * An editable list of name and value pairs.
  * @template {Pair} Item
- * @param {string} noun @param {Item[]} pairs @param {Item} blank What Add adds. @param {(pair: Item, index: number) => Content} [extra]
+ * @param {string} noun @param {Item[]} pairs @param {Item} blank The new pair that the Add button appends. @param {(pair: Item, index: number) => Content} [extra]
  */
 export function pairEditor(noun, pairs, blank, extra) {
   return h('.pairs', { role: 'group', 'aria-label': `${noun}s` },

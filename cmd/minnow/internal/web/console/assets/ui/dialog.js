@@ -1,4 +1,4 @@
-// One modal dialog at a time, on the browser's own element, which holds the focus inside and closes on Escape.
+// Modal dialogs, one at a time. They use the <dialog> element, which traps the focus and closes on Escape.
 
 import { ApiError } from '../core/api.js';
 import { refreshAll } from '../core/live.js';
@@ -14,7 +14,7 @@ import { toast } from './toast.js';
  * @property {string} title
  * @property {() => Content} body
  * @property {string} action The label of the button that submits.
- * @property {() => Promise<string>} submit Does the work and says what it did. What it throws is shown, and the form stays.
+ * @property {() => Promise<string>} submit Does the work and returns a message for a toast. If it throws, the form shows the error and stays open.
  * @property {() => boolean} [ready] Whether the form may be submitted.
  * @property {() => unknown} [onChanged] Called when the broker refuses the action because what the form showed is out of date.
  * @property {(event: KeyboardEvent) => void} [onkeydown]
@@ -26,7 +26,7 @@ import { toast } from './toast.js';
 let current;
 let opened = 0;
 
-/** Opens a dialog, and returns a signal that ends with it. @param {string} label @param {string} kind A class. @param {() => Content} view */
+/** Opens a dialog, and returns a signal that is aborted when it closes. @param {string} label @param {string} kind A CSS class. @param {() => Content} view */
 export function openDialog(label, kind, view) {
   current?.lifetime.abort();
   current = { key: ++opened, label, kind, view, opener: current?.opener ?? document.activeElement, lifetime: new AbortController() };
@@ -92,7 +92,7 @@ export function openForm({ title, body, action, submit, onChanged, onkeydown: fo
     }
   }
 
-  /** In a text area Enter is a line break. @param {KeyboardEvent} event */
+  /** Ctrl+Enter submits, since Enter is a line break in a text area. @param {KeyboardEvent} event */
   function onkeydown(event) {
     formKeydown?.(event);
     if (event.key !== 'Enter' || !(event.ctrlKey || event.metaKey)) return;

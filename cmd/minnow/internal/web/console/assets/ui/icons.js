@@ -48,7 +48,7 @@ const strokes = {
 
 /** @typedef {keyof typeof strokes} IconName */
 
-/** A picture beside words; a screen reader passes over it. @param {IconName} name */
+/** A decorative icon, which screen readers skip. @param {IconName} name */
 export function icon(name) {
   return h('svg.icon', { viewBox: '0 0 20 20', 'aria-hidden': true }, h('path', { d: strokes[name] }));
 }

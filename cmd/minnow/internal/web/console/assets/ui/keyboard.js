@@ -1,4 +1,4 @@
-// Keys that work on every page. A page offers its own by giving a control aria-keyshortcuts.
+// Global keyboard shortcuts. A page adds its own by setting aria-keyshortcuts on a control.
 
 import { go, href } from '../core/router.js';
 import { h } from '../core/view.js';
@@ -37,7 +37,7 @@ export function listenForKeys(destinations, openPalette) {
   });
 }
 
-/** Works the control that claims key, if there is one. @param {string} key */
+/** Focuses or clicks the control that has this shortcut, and reports whether there is one. @param {string} key */
 function press(key) {
   const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(key)}"]`);
   if (control instanceof HTMLInputElement) {
@@ -50,15 +50,15 @@ function press(key) {
 /** Moves the focus to the first link or button of a neighbouring row. @param {1 | -1} step */
 function stepRow(step) {
   const rows = [...document.querySelectorAll('main [data-row]')];
-  const present = rows.findIndex((row) => row.contains(document.activeElement));
-  const row = present < 0 ? rows[0] : rows[present + step];
+  const current = rows.findIndex((row) => row.contains(document.activeElement));
+  const row = current < 0 ? rows[0] : rows[current + step];
   const target = [...(row?.querySelectorAll('a, button') ?? [])].find((control) => control.checkVisibility()) ?? row;
   if (target instanceof HTMLElement) target.focus();
 }
 
 /** @param {Destination[]} destinations */
 export function showShortcuts(destinations) {
-  /** @param {string} title @param {string[][]} rows A meaning, then its keys. */
+  /** @param {string} title @param {string[][]} rows Each has a description, followed by its keys. */
   const list = (title, rows) => h('div', null, h('h3', null, title),
     h('dl', null, rows.map(([meaning, ...keys]) => [h('dt', null, meaning), h('dd', null, keys.map((key) => h('kbd', null, key)))])));
   openDialog('Keyboard shortcuts', 'wide', () => [

@@ -1,4 +1,4 @@
-// The parts that a page is put together from.
+// The layout components that pages share.
 
 import * as format from '../core/format.js';
 import { href } from '../core/router.js';
@@ -57,12 +57,12 @@ export function notice(tone, ...content) {
     icon(tone === 'good' ? 'check' : tone === 'bad' || tone === 'warn' ? 'warning' : 'info'), h('div', null, content));
 }
 
-/** What stands where there is nothing to show: why, and what to do next. @param {IconName} picture @param {string} title @param {Content} text @param {...Content} next */
+/** An empty state: why there is nothing to show, and what to do next. @param {IconName} picture @param {string} title @param {Content} text @param {...Content} next */
 export function empty(picture, title, text, ...next) {
   return h('.empty', null, h('.empty-icon', null, icon(picture)), h('h2', null, title), h('p', null, text), next);
 }
 
-/** A line for the user's terminal. @param {string} line */
+/** A shell command with a button that copies it. @param {string} line */
 export function command(line) {
   return h('.command', null, h('code', null, line), iconButton('copy', 'Copy the command', () => copy(line, 'command')));
 }
@@ -82,7 +82,7 @@ export function code(text) {
   return h('code', null, text);
 }
 
-/** How long ago, with the exact time as a tip. @param {Int64 | string | null | undefined} time */
+/** How long ago, with the exact time as a tooltip. @param {Int64 | string | null | undefined} time */
 export function since(time) {
   return h('span.nowrap', { title: format.timestamp(time) }, format.ago(time));
 }
@@ -97,13 +97,13 @@ export function groupLink(name) {
   return h('a.name', { href: href(['groups', name]), title: name }, name || '(empty id)');
 }
 
-/** The first few of many, and how many more. @template T @param {T[]} items @param {(item: T) => Content} show */
+/** The first few items, followed by the number of the others. @template T @param {T[]} items @param {(item: T) => Content} show */
 export function few(items, show, limit = 3) {
   if (items.length === 0) return muted(format.none);
   return h('span.few', null, items.slice(0, limit).map(show), items.length > limit && muted(`+${format.count(items.length - limit)} more`));
 }
 
-/** The broker's messages start in lower case and have no full stop. @param {string} message */
+/** Turns a broker's message into a sentence, with a capital letter and a full stop. @param {string} message */
 export function sentence(message) {
   const capital = message.replace(/^[a-z](?=[a-z]*[ ,])/, (letter) => letter.toUpperCase());
   return /[.?!]$/.test(capital) ? capital : `${capital}.`;

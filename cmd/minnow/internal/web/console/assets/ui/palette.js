@@ -1,4 +1,4 @@
-// One box that finds any page, topic, group or action by a few letters of its name.
+// The command palette, which finds any page, topic, group or action by a few letters of its name.
 
 import { afterRedraw, h } from '../core/view.js';
 import { closeDialog, openDialog } from './dialog.js';
@@ -10,7 +10,7 @@ import { matcher } from './table.js';
 
 const maxShown = 12;
 
-/** The best matches: a whole name, then the start of one, then any other; the shorter first. @param {Entry[]} entries @param {string} typed */
+/** The best matches: exact names, then prefixes, then the rest. Within each class, shorter names come first. @param {Entry[]} entries @param {string} typed */
 function rank(entries, typed) {
   const matches = matcher(typed);
   const start = typed.trim().toLowerCase();
@@ -18,7 +18,7 @@ function rank(entries, typed) {
   return entries.filter(({ title }) => matches(title)).sort((a, b) => score(a) - score(b) || (start ? a.title.length - b.title.length : 0)).slice(0, maxShown);
 }
 
-/** Opens the palette, and returns a signal that ends with it. @param {() => Entry[]} entries May grow while it is open. */
+/** Opens the palette, and returns a signal that is aborted when it closes. @param {() => Entry[]} entries May grow while it is open. */
 export function openPalette(entries) {
   let typed = '';
   let selected = 0;

@@ -1,4 +1,4 @@
-// A key, value or header, as JSON, text or hex.
+// The viewer for a key, value or header. This is the only module that turns a record's bytes into displayed text.
 
 import { fromBase64, hexDump, toBase64, toHex } from '../core/bytes.js';
 import * as format from '../core/format.js';
@@ -17,23 +17,23 @@ const maxShortBytes = 16;
 // A browser takes seconds to lay out a megabyte of coloured text, so the rest comes on request, and without colours.
 const shownLength = 32 * 1024;
 
-/** Bytes that are not null. */
+/** The bytes of one key, value or header that is not null, with the state of its viewer. */
 export class Payload {
   /** @type {Uint8Array<ArrayBuffer> | undefined} */
   #bytes;
   /** @type {string | undefined} */
-  #chosen;
-  #whole = false;
+  #chosenMode;
+  #showsAll = false;
   /** @type {{signature: string, content: Content} | undefined} */
-  #drawn;
+  #cached;
   /** @type {boolean | undefined} */
   #isJson;
 
-  /** @param {string} written @param {boolean} isBase64 */
-  constructor(written, isBase64) {
+  /** @param {string} content @param {boolean} isBase64 */
+  constructor(content, isBase64) {
     /** The bytes as a string, if they are UTF-8. */
-    this.text = isBase64 ? undefined : written;
-    if (isBase64) this.#bytes = fromBase64(written);
+    this.text = isBase64 ? undefined : content;
+    if (isBase64) this.#bytes = fromBase64(content);
   }
 
   get bytes() {
@@ -56,36 +56,36 @@ export class Payload {
     if (this.text === undefined) return h('span.mono', null, h('span.null', null, 'hex '), toHex(this.bytes.subarray(0, previewBytes)));
     const match = search ? this.text.search(patternOf(search)) : -1;
     const start = match > 40 ? match - 24 : 0;
-    return h('span.mono.verbatim', null, start > 0 && '…', marked(this.text.slice(start, start + previewLength), search));
+    return h('span.mono.verbatim', null, start > 0 && '…', highlight(this.text.slice(start, start + previewLength), search));
   }
 
-  /** All of it, with its tools. @param {string} label @param {string} fileName @param {string} search */
+  /** The full viewer, with buttons to switch the mode, copy and save. @param {string} label @param {string} fileName @param {string} search */
   view(label, fileName, search) {
-    const ways = [...(this.isJson ? ['JSON'] : []), ...(this.text === undefined ? ['Hex', 'Text'] : ['Text', 'Hex'])];
-    const way = this.#chosen ?? ways[0] ?? 'Hex';
-    const signature = `${way} ${this.#whole} ${search}`;
-    if (this.#drawn?.signature !== signature) this.#drawn = { signature, content: this.#draw(way, label, search) };
+    const modes = [...(this.isJson ? ['JSON'] : []), ...(this.text === undefined ? ['Hex', 'Text'] : ['Text', 'Hex'])];
+    const mode = this.#chosenMode ?? modes[0] ?? 'Hex';
+    const signature = `${mode} ${this.#showsAll} ${search}`;
+    if (this.#cached?.signature !== signature) this.#cached = { signature, content: this.#draw(mode, label, search) };
     const noun = label.charAt(0).toLowerCase() + label.slice(1);
     return h('.payload', null,
       h('.payload-header', null, h('b', null, label), muted(format.bytes(this.bytes.length)),
-        segmented(`Show the ${noun} as`, way, ways, (choice) => { this.#chosen = choice; }),
+        segmented(`Show the ${noun} as`, mode, modes, (choice) => { this.#chosenMode = choice; }),
         iconButton('copy', `Copy the ${noun}`, () => copy(this.text ?? toBase64(this.bytes), this.text === undefined ? `${noun} as base64` : noun)),
         iconButton('download', `Save the ${noun}`, () => save(this.bytes, `${fileName}.${noun.replace(/[^\w.-]+/g, '-')}.${this.isJson ? 'json' : this.text === undefined ? 'bin' : 'txt'}`))),
-      this.#drawn.content);
+      this.#cached.content);
   }
 
-  /** @param {string} way @param {string} label @param {string} search */
-  #draw(way, label, search) {
-    const limit = this.#whole ? Infinity : shownLength;
+  /** @param {string} mode @param {string} label @param {string} search */
+  #draw(mode, label, search) {
+    const limit = this.#showsAll ? Infinity : shownLength;
     const text = this.text ?? new TextDecoder().decode(this.bytes);
-    const tokens = way === 'JSON' ? layOut(text) : [];
-    const written = way === 'Hex' ? hexDump(this.bytes.subarray(0, limit)) : way === 'JSON' ? tokens.map((token) => token.text).join('') : text;
-    const content = way === 'JSON' && written.length <= shownLength
-      ? tokens.map((token) => (token.kind === 'plain' ? token.text : h(`span.token-${token.kind}`, null, marked(token.text, search))))
-      : way === 'Hex' ? written : marked(written.slice(0, limit), search);
+    const tokens = mode === 'JSON' ? layOut(text) : [];
+    const content = mode === 'Hex' ? hexDump(this.bytes.subarray(0, limit)) : mode === 'JSON' ? tokens.map((token) => token.text).join('') : text;
+    const shown = mode === 'JSON' && content.length <= shownLength
+      ? tokens.map((token) => (token.kind === 'plain' ? token.text : h(`span.token-${token.kind}`, null, highlight(token.text, search))))
+      : mode === 'Hex' ? content : highlight(content.slice(0, limit), search);
     return [
-      h('pre', { class: way === 'Hex' && 'hex', tabindex: 0, role: 'group', 'aria-label': label }, content),
-      written.length > limit && button(`Only the start is shown. Show all ${format.bytes(this.bytes.length)}`, () => { this.#whole = true; }, { kind: 'quiet' }),
+      h('pre', { class: mode === 'Hex' && 'hex', tabindex: 0, role: 'group', 'aria-label': label }, shown),
+      content.length > limit && button(`Only the start is shown. Show all ${format.bytes(this.bytes.length)}`, () => { this.#showsAll = true; }, { kind: 'quiet' }),
     ];
   }
 }
@@ -98,7 +98,7 @@ export function preview(payload, search = '') {
 /** A short header's name or value in full, or the start of a longer one. @param {Payload | null} payload @param {string} search */
 export function inline(payload, search) {
   if (!payload?.text) return preview(payload);
-  return h('span.mono', null, marked(payload.text.slice(0, maxShortLength), search), payload.text.length > maxShortLength && '…');
+  return h('span.mono', null, highlight(payload.text.slice(0, maxShortLength), search), payload.text.length > maxShortLength && '…');
 }
 
 /** @param {string} search */
@@ -107,7 +107,7 @@ const patternOf = (search) => new RegExp(`(${search.replace(/[\\^$.*+?()[\]{}|/]
 const maxMarks = 200;
 
 /** Highlights the first matches of search. @param {string} text @param {string} search @returns {Content} */
-function marked(text, search) {
+function highlight(text, search) {
   if (search === '') return text;
   const parts = text.split(patternOf(search));
   return [parts.slice(0, 2 * maxMarks).map((part, index) => (index % 2 === 1 ? h('mark', null, part) : part)), parts.slice(2 * maxMarks).join('')];

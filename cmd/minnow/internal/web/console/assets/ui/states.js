@@ -1,4 +1,4 @@
-// What stands in for data that has not come.
+// The loading and error states of a page.
 
 import { ApiError } from '../core/api.js';
 import { h } from '../core/view.js';
@@ -24,7 +24,7 @@ export function failure(error, retry) {
 }
 
 /**
- * Shows data once there is some. It stays through a passing failure, but not once it is gone or forbidden.
+ * Shows polled data, or its loading or error state. Stale data stays visible, with a warning, except after a 403 or 404.
  * @template T
  * @param {Live<T>} live
  * @param {(data: T) => Content} show
@@ -36,6 +36,6 @@ export function loaded(live, show, missing) {
   if (error && status === 404 && missing) return missing(sentence(error.message));
   if (error && data === undefined) return failure(error, () => live.refresh());
   if (data === undefined) return loading();
-  // The shell speaks for a broker that does not answer at all.
+  // Status 0 needs no warning here, because the shell already reports an unreachable broker.
   return [error && status !== 0 && notice('warn', 'This may be out of date. ', sentence(error.message)), show(data)];
 }

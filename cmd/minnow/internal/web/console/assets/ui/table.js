@@ -29,10 +29,10 @@ import { empty } from './layout.js';
  * @property {(row: Row) => string | number} key
  * @property {Content} empty Shown in place of a table without rows.
  * @property {string} [order] The column to sort by at first, as in the address: "name", or "-lag" for descending.
- * @property {(row: Row) => string} [text] What the filter looks in. Without it there is no filter.
+ * @property {(row: Row) => string} [text] The text that the filter searches. Without it there is no filter.
  * @property {(row: Row) => string} [address] Where a click on the row leads.
  * @property {Content} [tools] Further controls beside the filter.
- * @property {string} [scope] Sets its parameters apart from those of another table on the page.
+ * @property {string} [scope] A prefix for its query parameters, if the page has another table.
  * @property {number} [pageSize]
  */
 
@@ -44,7 +44,7 @@ function compare(a, b) {
   return (a ?? -1) < (b ?? -1) ? -1 : (a ?? -1) > (b ?? -1) ? 1 : 0;
 }
 
-/** Makes a test for texts that hold every word of filter, in any case. @param {string} filter */
+/** Returns a predicate for texts that contain every word of filter, in any case. @param {string} filter */
 export function matcher(filter) {
   const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
   return (/** @type {string} */ text) => words.every((word) => text.toLowerCase().includes(word));
@@ -78,7 +78,7 @@ export function table({ noun, rows, key, text, address, tools, scope = '', pageS
 
   /** @param {Column<Row>} column */
   function heading(column) {
-    // Of numbers, the largest are the ones that people look for.
+    // A column of numbers sorts in descending order first.
     const next = (column === sorted ? !descending : column.kind === 'number') ? `-${idOf(column)}` : idOf(column);
     const direction = column === sorted && (descending ? 'descending' : 'ascending');
     return h('th', { scope: 'col', class: [column.kind, column.optional && 'optional'], 'aria-sort': direction || null },
@@ -89,14 +89,14 @@ export function table({ noun, rows, key, text, address, tools, scope = '', pageS
   }
 
   /** @param {number} to @param {string} shortcut @param {'left' | 'right'} picture @param {string} label */
-  const turn = (to, shortcut, picture, label) => iconButton(picture, label, () => {
+  const pageButton = (to, shortcut, picture, label) => iconButton(picture, label, () => {
     if (to < 1 || to > pages) return;
     setQuery({ [names.page]: to > 1 && to });
     afterRedraw(() => document.getElementById(`table-${scope}${idOf({ title: noun })}`)?.scrollIntoView({ block: 'nearest' }));
   }, { 'aria-disabled': to < 1 || to > pages, 'aria-keyshortcuts': scope ? null : shortcut });
 
   const body = rows.length === 0 ? rest.empty
-    : found.length === 0 ? empty('search', `No ${noun} matches`, `None of the ${format.plural(rows.length, noun)} holds “${filter}”.`,
+    : found.length === 0 ? empty('search', `No ${noun} matches`, `None of the ${format.plural(rows.length, noun)} contains “${filter}”.`,
       button('Clear the filter', () => setQuery({ [names.filter]: '' })))
     : h('.table-scroll', { tabindex: -1 }, h('table', { 'aria-label': `${noun.charAt(0).toUpperCase()}${noun.slice(1)}s` },
       h('thead', { id: `table-${scope}${idOf({ title: noun })}` }, h('tr', null, columns.map(heading))),
@@ -112,5 +112,5 @@ export function table({ noun, rows, key, text, address, tools, scope = '', pageS
     body,
     pages > 1 && h('.pager', null,
       h('span', null, `${format.count(first + 1)}–${format.count(first + shown.length)} of ${format.count(found.length)}`),
-      turn(page - 1, '[', 'left', 'Previous page'), turn(page + 1, ']', 'right', 'Next page')));
+      pageButton(page - 1, '[', 'left', 'Previous page'), pageButton(page + 1, ']', 'right', 'Next page')));
 }

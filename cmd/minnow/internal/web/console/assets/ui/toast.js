@@ -8,11 +8,11 @@ const maxShown = 3;
 
 /** @type {{key: number, text: string, tone: 'good' | 'bad'}[]} */
 let toasts = [];
-let made = 0;
+let lastKey = 0;
 
 /** @param {string} text @param {'good' | 'bad'} [tone] */
 export function toast(text, tone = 'good') {
-  const key = ++made;
+  const key = ++lastKey;
   toasts = [...toasts, { key, text, tone }].slice(-maxShown);
   redraw();
   setTimeout(() => {
