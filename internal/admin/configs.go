@@ -31,7 +31,7 @@ type Config struct {
 	Value *string `json:"value"`
 	// Source is topic, broker, cluster, static or default.
 	Source string `json:"source"`
-	// Default is the value that holds while the topic sets none, if the broker tells it.
+	// Default is the value that applies if the topic sets none. It is null if the broker does not report it.
 	Default *string `json:"default"`
 	// Type is Kafka's, such as boolean, long or list.
 	Type          string `json:"type"`
@@ -46,7 +46,7 @@ func (c *Client) TopicConfigs(ctx context.Context, topic string) ([]Config, erro
 	return described[topic], err
 }
 
-// configOfTopics returns one config's value for each topic of which it can be had.
+// configOfTopics returns one config's value by topic. It omits topics whose configs cannot be read.
 func (c *Client) configOfTopics(ctx context.Context, topics []kmsg.MetadataResponseTopic, name string) map[string]string {
 	ctx, cancel := c.optional(ctx)
 	defer cancel()
@@ -64,8 +64,8 @@ func (c *Client) configOfTopics(ctx context.Context, topics []kmsg.MetadataRespo
 	return values
 }
 
-// describeConfigs returns what it could get, and the first failure. Without keys
-// it gets every config, with its default and documentation.
+// describeConfigs returns the configs that it could read, and the first error. Without keys
+// it reads every config, with its default and documentation.
 func (c *Client) describeConfigs(ctx context.Context, kind kmsg.ConfigResourceType, resources []string, keys ...string) (map[string][]Config, error) {
 	described := make(map[string][]Config)
 	if len(resources) == 0 {
@@ -120,7 +120,7 @@ func configOf(entry kmsg.DescribeConfigsResponseResourceConfig) Config {
 	return config
 }
 
-// configChanges has new values by resource and config. A nil value deletes.
+// configChanges maps a resource and a config name to the new value. Nil restores the default.
 type configChanges map[string]map[string]*string
 
 func (c *Client) alterConfigs(ctx context.Context, kind kmsg.ConfigResourceType, changes configChanges, dryRun bool) error {

@@ -13,12 +13,12 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Selection says which records of a topic to read.
+// Selection says which records of a topic to read. It is shared by Consume, Records and NewPoller.
 type Selection struct {
 	Topic string `json:"topic"`
 	// Partitions is empty for all.
 	Partitions []int32 `json:"partitions,omitempty"`
-	// From is where to begin. Partitions that it does not name begin at their start.
+	// From is where to start. A partition that it does not name is read from its first record.
 	From Position `json:"from,omitempty"`
 	// Search keeps the records with this text in their key, value or headers,
 	// without regard to case. White space around the text is ignored.
@@ -27,7 +27,7 @@ type Selection struct {
 	Uncommitted bool `json:"uncommitted,omitempty"`
 }
 
-// matcher returns the test for the selection's search.
+// matcher returns a predicate for the records that match the search.
 func (s Selection) matcher() func(*kgo.Record) bool {
 	needle := bytes.ToLower([]byte(cmp.Or(strings.TrimSpace(s.Search), s.Search)))
 	has := func(data []byte) bool { return bytes.Contains(bytes.ToLower(data), needle) }
@@ -37,8 +37,8 @@ func (s Selection) matcher() func(*kgo.Record) bool {
 	}
 }
 
-// Stream is a reading of a topic from oldest to newest. Records of one partition
-// come in order.
+// Stream has the options of Consume, which reads a topic from oldest to newest.
+// The records of each partition are delivered in order.
 type Stream struct {
 	Selection
 	// Until is where to stop. Empty means the end that the topic has now.
@@ -51,20 +51,20 @@ type Stream struct {
 	// delivered. With Follow the reader joins the group; without, the group must
 	// have no members.
 	Group string
-	// Started, if set, is called once the places to begin at are fixed.
+	// Started, if set, is called once the start offsets are known.
 	Started func()
-	// Progress, if set, is told how many offsets have been passed, of how many.
+	// Progress, if set, is called after each fetch with the number of offsets read and to read.
 	Progress func(passed, total int64)
 }
 
-// Reading tells how a Stream went.
+// Reading is the result of Consume.
 type Reading struct {
 	Delivered int64
-	// Held counts the offsets at the end that open transactions kept back.
+	// Held counts the offsets at the end that could not be read because of open transactions.
 	Held int64
 }
 
-// delivery passes on the records that match, up to the limit.
+// delivery passes the matching records to emit, until the limit is reached.
 type delivery struct {
 	Reading
 	limit   int64
@@ -74,7 +74,8 @@ type delivery struct {
 
 func (d *delivery) isFull() bool { return d.limit > 0 && d.Delivered >= d.limit }
 
-// deliver returns how many of the records it has dealt with.
+// deliver returns how many of the records it consumed, matching or not. That is fewer than all
+// only if it reached the limit.
 func (d *delivery) deliver(records []*kgo.Record) (passed int, err error) {
 	matching := make([]*kgo.Record, 0, len(records))
 	for ; passed < len(records) && !d.isFull(); passed++ {
@@ -90,12 +91,12 @@ func (d *delivery) deliver(records []*kgo.Record) (passed int, err error) {
 }
 
 // Consume passes a stream's records to emit, a fetch at a time, and stops at the
-// first error of emit, which it returns. The end of the context is the usual end
-// of following, and is then no error.
+// first error of emit, which it returns. With Follow, cancelling the context is the
+// normal way to stop, and is not an error.
 func (c *Client) Consume(ctx context.Context, stream Stream, emit func([]*kgo.Record) error) (Reading, error) {
 	switch {
 	case stream.Follow && stream.Until != "":
-		return Reading{}, errorf(Invalid, "a reading cannot both follow and have an end")
+		return Reading{}, errorf(Invalid, "following a topic cannot be combined with an end position")
 	case stream.Follow && stream.Group != "" && len(stream.Partitions) > 0:
 		return Reading{}, errorf(Invalid, "a member of a group cannot choose its partitions")
 	}
@@ -125,10 +126,10 @@ func (c *Client) readToEnd(ctx context.Context, stream Stream, scanner *scanner,
 		for _, span := range spans {
 			reached.AddOffset(stream.Topic, span.partition, span.at, -1)
 		}
-		// What was delivered before an interruption must not come again.
-		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
+		// Commit even after an interruption, so that delivered records are not delivered again.
+		commitCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 		defer cancel()
-		err = cmp.Or(c.commit(lasting, stream.Group, reached), err)
+		err = cmp.Or(c.commit(commitCtx, stream.Group, reached), err)
 	}
 	if err == nil && !stream.Uncommitted && stream.Until == "" && !d.isFull() {
 		d.Held = c.held(ctx, stream.Topic, spans)
@@ -136,7 +137,7 @@ func (c *Client) readToEnd(ctx context.Context, stream Stream, scanner *scanner,
 	return err
 }
 
-// narrow begins spans at the group's offsets, and ends them at the stream's end.
+// narrow moves the start of each range to the group's committed offset, and its end to Until.
 func (c *Client) narrow(ctx context.Context, stream Stream, spans []span) error {
 	if stream.Group != "" {
 		group, err := c.idleGroup(ctx, stream.Group)
@@ -164,8 +165,8 @@ func (c *Client) narrow(ctx context.Context, stream Stream, spans []span) error 
 	return err
 }
 
-// scan delivers one partition after another, so that the same topic reads the same
-// each time, and moves each span's place past what was delivered.
+// scan delivers one partition after another, so that the order is the same on every run.
+// It advances each range past the records that it has delivered.
 func scan(ctx context.Context, stream Stream, scanner *scanner, spans []span, d *delivery) error {
 	var passed, total int64
 	for _, span := range spans {
@@ -177,12 +178,12 @@ func scan(ctx context.Context, stream Stream, scanner *scanner, spans []span, d 
 			if err != nil {
 				return err
 			}
-			dealtWith, err := d.deliver(records)
+			consumed, err := d.deliver(records)
 			if err != nil {
 				return err
 			}
-			if dealtWith < len(records) {
-				next = records[dealtWith].Offset
+			if consumed < len(records) {
+				next = records[consumed].Offset
 			}
 			passed, span.at = passed+next-span.at, next
 			if stream.Progress != nil {
@@ -193,7 +194,8 @@ func scan(ctx context.Context, stream Stream, scanner *scanner, spans []span, d 
 	return nil
 }
 
-// held counts the offsets behind transactions that have been open since spans ended.
+// held counts the offsets between the last stable offset and the high watermark. It skips
+// a partition whose last stable offset has moved since its range was resolved.
 func (c *Client) held(ctx context.Context, topic string, spans []span) (count int64) {
 	ctx, cancel := c.optional(ctx)
 	defer cancel()

@@ -15,12 +15,12 @@ import (
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// fetchBytes is what one fetch asks for. A larger batch still comes whole.
+// fetchBytes is the size limit of one fetch. A larger first batch is still returned whole (KIP-74).
 const fetchBytes = 1 << 20
 
-// scanner reads stretches of one topic's partitions. Unlike a consumer it learns
-// how far each fetch went, past markers, aborted records and compacted gaps, so it
-// knows when it has reached an end.
+// scanner reads offset ranges of one topic with plain Fetch requests. A kgo consumer only
+// returns records, so it cannot tell that a range ends in transaction markers, aborted records
+// or a compacted gap. A scanner also returns the next offset, so its caller can stop at the end.
 type scanner struct {
 	client       *Client
 	topic        kmsg.MetadataResponseTopic
@@ -34,7 +34,7 @@ func (c *Client) newScanner(topic kmsg.MetadataResponseTopic, committed bool) *s
 }
 
 // fetch returns the next records in [from, to) of a partition, and the offset to
-// go on from, which is greater than from.
+// continue from, which is greater than from.
 func (s *scanner) fetch(ctx context.Context, partition int32, from, to int64) (records []*kgo.Record, next int64, err error) {
 	name, stale := text(s.topic.Topic), false
 	err = s.client.retry(ctx, func() (err error) {
@@ -46,7 +46,7 @@ func (s *scanner) fetch(ctx context.Context, partition int32, from, to int64) (r
 		stale = true
 		records, next, err = s.fetchOnce(ctx, partition, from, to)
 		if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) {
-			err = kerr.NotLeaderForPartition // The next metadata tells whether it moved or went.
+			err = kerr.NotLeaderForPartition // Retry. The refreshed metadata shows whether the topic was deleted.
 		}
 		return s.client.failure(err, "", "read partition %d of %q at offset %d", partition, name, from)
 	})
@@ -56,13 +56,14 @@ func (s *scanner) fetch(ctx context.Context, partition int32, from, to int64) (r
 	return records, min(next, to), err
 }
 
+// refresh reloads the topic's metadata. It fails if the topic was deleted, even if its name is in use again.
 func (s *scanner) refresh(ctx context.Context) error {
 	topic, err := s.client.topicMetadata(ctx, text(s.topic.Topic))
+	if KindOf(err) == NotFound || err == nil && (topic.TopicID != s.topic.TopicID || len(topic.Partitions) < len(s.topic.Partitions)) {
+		return errorf(NotFound, "topic %q was deleted while it was being read", text(s.topic.Topic))
+	}
 	if err != nil {
 		return err
-	}
-	if topic.TopicID != s.topic.TopicID || len(topic.Partitions) < len(s.topic.Partitions) {
-		return errorf(NotFound, "topic %q was deleted while it was being read", text(topic.Topic))
 	}
 	s.topic = topic
 	return nil
@@ -73,32 +74,32 @@ func (s *scanner) fetchOnce(ctx context.Context, partition int32, from, to int64
 	if leader < 0 {
 		return nil, 0, kerr.LeaderNotAvailable
 	}
-	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition, from, s.fetchBytes
+	requested := kmsg.NewFetchRequestTopicPartition()
+	requested.Partition, requested.FetchOffset, requested.PartitionMaxBytes = partition, from, s.fetchBytes
 	request := kmsg.NewPtrFetchRequest()
 	request.MaxBytes, request.IsolationLevel = s.fetchBytes, isolationLevel(s.committed)
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: name, TopicID: s.topic.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: name, TopicID: s.topic.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{requested}}}
 	response, err := request.RequestWith(ctx, s.client.kafka.Broker(int(leader)))
 	if err != nil {
 		return nil, 0, err
 	}
 	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		// A broker that is throttling the client answers with nothing.
+		// A broker that is throttling the client returns an empty response.
 		return nil, 0, cmp.Or(kerr.ErrorForCode(response.ErrorCode), error(kerr.RequestTimedOut))
 	}
-	answer := &response.Topics[0].Partitions[0]
+	data := &response.Topics[0].Partitions[0]
 	if memory := s.client.memory; memory != nil {
-		if answer.RecordBatches, err = memory.excerpt(ctx, answer.RecordBatches, from); err != nil {
+		if data.RecordBatches, err = memory.excerpt(ctx, data.RecordBatches, from); err != nil {
 			return nil, 0, err
 		}
 	}
 	options := kgo.ProcessFetchPartitionOpts{Topic: name, Partition: partition, Offset: from, IsolationLevel: isolation(s.committed)}
-	fetched, next := kgo.ProcessFetchPartition(options, answer, s.decompressor, nil)
+	fetched, next := kgo.ProcessFetchPartition(options, data, s.decompressor, nil)
 	switch {
 	case next > from:
-		return fetched.Records, next, restoreTimestamps(fetched.Records, answer.RecordBatches)
+		return fetched.Records, next, restoreTimestamps(fetched.Records, data.RecordBatches)
 	case errors.Is(fetched.Err, kerr.OffsetOutOfRange):
-		// Retention has overtaken the reader, or the log has lost its end.
+		// Either retention has deleted this offset, or the log was truncated below it.
 		key := protocol.TopicPartition{name, partition}
 		starts, err := s.client.listOffsets(ctx, []protocol.TopicPartition{key}, logStart, false)
 		if starts[key] > from {
@@ -107,17 +108,17 @@ func (s *scanner) fetchOnce(ctx context.Context, partition int32, from, to int64
 		return nil, to, err
 	case fetched.Err != nil:
 		return nil, 0, fetched.Err
-	case answer.HighWatermark < to || s.committed && answer.LastStableOffset < to:
-		return nil, 0, kerr.OffsetNotAvailable // A new leader has yet to learn how far its log is committed.
+	case data.HighWatermark < to || s.committed && data.LastStableOffset < to:
+		return nil, 0, kerr.OffsetNotAvailable // A new leader's high watermark has not caught up yet (KIP-207).
 	}
-	return nil, to, nil // Compaction has left nothing here.
+	return nil, to, nil // Compaction has removed the rest of the range.
 }
 
 // restoreTimestamps corrects the timestamps that kgo has decoded wrongly. kgo converts
 // them to nanoseconds, which overflows for a producer that sent microseconds or
 // nanoseconds in place of milliseconds. records must be in the order of their offsets.
 func restoreTimestamps(records []*kgo.Record, batches []byte) error {
-	for b, rest, cut := batch.Next(batches); cut == nil; b, rest, cut = batch.Next(rest) {
+	for b := range batch.All(batches) {
 		if b.MaxTimestamp() <= maxTimestamp {
 			continue
 		}

@@ -12,15 +12,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// recheckInterval is how often a follower looks for new partitions, and for the
-// deletion of its topic.
+// recheckInterval is how often a reader that waits for records checks whether its topic
+// has new partitions or was deleted.
 const recheckInterval = time.Second
 
-// follower is a consumer that waits for records.
+// follower implements Consume with Follow set. It is a regular consumer, and may join a group.
 type follower struct {
-	client   *Client
-	stream   Stream
-	topic    kmsg.MetadataResponseTopic
+	client *Client
+	stream Stream
+	// scanner has the topic's metadata.
+	scanner  *scanner
 	consumer *kgo.Client
 }
 
@@ -33,9 +34,10 @@ func (c *Client) follow(ctx context.Context, stream Stream, topic kmsg.MetadataR
 	if stream.Started != nil {
 		stream.Started()
 	}
-	f := &follower{client: c, stream: stream, topic: topic, consumer: consumer}
+	f := &follower{client: c, stream: stream, scanner: c.newScanner(topic, false), consumer: consumer}
 	for err == nil && !d.isFull() {
-		if err = f.deliverUntilRecheck(ctx, d); err == nil && !d.isFull() {
+		err = f.deliverUntilRecheck(ctx, d)
+		if err == nil && !d.isFull() {
 			err = f.recheck(ctx)
 		}
 		if ctx.Err() != nil {
@@ -44,9 +46,9 @@ func (c *Client) follow(ctx context.Context, stream Stream, topic kmsg.MetadataR
 		}
 	}
 	if stream.Group != "" {
-		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
+		commitCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 		defer cancel()
-		err = cmp.Or(err, c.failure(consumer.CommitMarkedOffsets(lasting), "", "commit the offsets of group %q", stream.Group))
+		err = cmp.Or(err, c.failure(consumer.CommitMarkedOffsets(commitCtx), "", "commit the offsets of group %q", stream.Group))
 	}
 	return err
 }
@@ -60,7 +62,7 @@ func consumerOptions(stream Stream, spans []span) []kgo.Opt {
 	if stream.Group == "" {
 		return append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{stream.Topic: starts}))
 	}
-	beginUncommitted := func(_ context.Context, assigned map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	startIfNoCommit := func(_ context.Context, assigned map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 		for partition, offset := range assigned[stream.Topic] {
 			if start, known := starts[partition]; known && offset.EpochOffset().Offset < 0 {
 				assigned[stream.Topic][partition] = start
@@ -68,7 +70,7 @@ func consumerOptions(stream Stream, spans []span) []kgo.Opt {
 		}
 		return assigned, nil
 	}
-	return append(options, kgo.ConsumeTopics(stream.Topic), kgo.ConsumerGroup(stream.Group), kgo.AdjustFetchOffsetsFn(beginUncommitted),
+	return append(options, kgo.ConsumeTopics(stream.Topic), kgo.ConsumerGroup(stream.Group), kgo.AdjustFetchOffsetsFn(startIfNoCommit),
 		// Range is the assignor that the default consumers of all the main clients offer.
 		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer()),
 		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second))
@@ -109,12 +111,12 @@ func (f *follower) refetchTimestamps(ctx context.Context, records []*kgo.Record)
 	}
 	exact := make(map[recordID]time.Time)
 	for _, record := range records {
-		if record.Timestamp.Nanosecond()%int(time.Millisecond) == 0 || int(record.Partition) >= len(f.topic.Partitions) {
+		if record.Timestamp.Nanosecond()%int(time.Millisecond) == 0 || int(record.Partition) >= len(f.scanner.topic.Partitions) {
 			continue
 		}
 		id := recordID{record.Partition, record.Offset}
 		if _, known := exact[id]; !known {
-			fetched, _, err := f.client.newScanner(f.topic, false).fetch(ctx, id.partition, id.offset, math.MaxInt64)
+			fetched, _, err := f.scanner.fetch(ctx, id.partition, id.offset, math.MaxInt64)
 			if err != nil {
 				return err
 			}
@@ -127,8 +129,8 @@ func (f *follower) refetchTimestamps(ctx context.Context, records []*kgo.Record)
 	return nil
 }
 
-// isLasting reports whether waiting will not cure a consumer's error. A missing
-// topic is left to recheck.
+// isLasting reports whether a consumer's error will persist on retry. A missing topic
+// does not count, because recheck handles it.
 func isLasting(err error) bool {
 	_, lostData := errors.AsType[*kgo.ErrDataLoss](err)
 	rejoins := errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
@@ -138,20 +140,19 @@ func isLasting(err error) bool {
 func (f *follower) recheck(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, recheckInterval)
 	defer cancel()
-	topic, err := f.client.topicMetadata(ctx, f.stream.Topic)
-	switch {
-	case KindOf(err) == NotFound, err == nil && topic.TopicID != f.topic.TopicID:
-		return errorf(NotFound, "topic %q was deleted while it was being read", f.stream.Topic)
-	case KindOf(err) == Denied:
+	known := len(f.scanner.topic.Partitions)
+	// Other errors are ignored, so that following survives a broker's restart.
+	if err := f.scanner.refresh(ctx); KindOf(err) == NotFound || KindOf(err) == Denied {
 		return err
-	case err != nil || len(topic.Partitions) <= len(f.topic.Partitions) || len(f.stream.Partitions) > 0:
-		return nil // A follower outlasts a broker's restart.
+	}
+	if len(f.scanner.topic.Partitions) == known || len(f.stream.Partitions) > 0 {
+		return nil
 	}
 	added := make(map[int32]kgo.Offset)
-	for _, partition := range topic.Partitions[len(f.topic.Partitions):] {
+	for _, partition := range f.scanner.topic.Partitions[known:] {
 		added[partition.Partition] = kgo.NewOffset().AtStart()
 	}
-	if f.topic = topic; f.stream.Group == "" {
+	if f.stream.Group == "" {
 		f.consumer.AddConsumePartitions(map[string]map[int32]kgo.Offset{f.stream.Topic: added})
 	}
 	f.consumer.ForceMetadataRefresh()

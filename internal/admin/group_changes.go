@@ -12,15 +12,15 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Reset asks for a group's offsets to be moved. It has one of To, Shift and Offsets.
+// Reset is a request to move a group's offsets. It has exactly one of To, Shift and Offsets.
 type Reset struct {
-	// Topics is empty for all that the group has offsets in. With topics, the group
+	// Topics defaults to every topic in which the group has offsets. If it is given, the group
 	// need not exist yet.
 	Topics []string `json:"topics,omitempty"`
-	// Partitions is empty for all, or for those that To names.
+	// Partitions defaults to the partitions that To names, or else to all.
 	Partitions []int32  `json:"partitions,omitempty"`
 	To         Position `json:"to,omitempty"`
-	// Shift moves the offsets that the group has: back if it is negative.
+	// Shift is added to each committed offset. It may be negative.
 	Shift int64 `json:"shift,omitempty"`
 	// Offsets is the result of a dry run, to be applied exactly as it was shown. The reset is
 	// refused if the group is no longer at each from, or a partition no longer has its to.
@@ -28,7 +28,7 @@ type Reset struct {
 	DryRun  bool           `json:"dryRun,omitempty"`
 }
 
-// idleGroup describes a group that has no members, or does not exist.
+// idleGroup describes a group, and fails if it has members. The group need not exist.
 func (c *Client) idleGroup(ctx context.Context, name string) (*GroupDetail, error) {
 	group, _, err := c.findGroup(ctx, name)
 	if err != nil {
@@ -37,8 +37,8 @@ func (c *Client) idleGroup(ctx context.Context, name string) (*GroupDetail, erro
 	return group, group.CheckIdle()
 }
 
-// CheckIdle returns an error if the group has members, under whom neither its
-// offsets nor the group itself can be changed.
+// CheckIdle returns an error if the group has members. Only an empty group can be
+// reset or deleted.
 func (g *GroupDetail) CheckIdle() error {
 	if len(g.Members) == 0 {
 		return nil
@@ -50,8 +50,8 @@ func (g *GroupDetail) CheckIdle() error {
 // ResetGroup moves a group's offsets, keeping each within its partition. Except
 // in a dry run, the group must have no members.
 func (c *Client) ResetGroup(ctx context.Context, name string, reset Reset) ([]OffsetChange, error) {
-	ways := slices.DeleteFunc([]bool{reset.To != "", reset.Shift != 0, len(reset.Offsets) > 0}, func(given bool) bool { return !given })
-	if len(ways) != 1 {
+	modes := slices.DeleteFunc([]bool{reset.To != "", reset.Shift != 0, len(reset.Offsets) > 0}, func(given bool) bool { return !given })
+	if len(modes) != 1 {
 		return nil, errorf(Invalid, "a reset needs either a position or a shift")
 	}
 	group, others, err := c.findGroup(ctx, name)
@@ -80,22 +80,22 @@ func (c *Client) ResetGroup(ctx context.Context, name string, reset Reset) ([]Of
 	return changes, c.commit(ctx, name, offsets)
 }
 
-// targets returns where in each topic a reset leads, before any shift.
+// targets returns the position to reset each topic to. A shift is converted to explicit offsets.
 func (r Reset) targets(group *GroupDetail) map[string]Position {
 	offsets := make(map[string]map[int32]int64)
-	note := func(topic string, partition int32, offset int64) {
+	setTarget := func(topic string, partition int32, offset int64) {
 		if offsets[topic] == nil {
 			offsets[topic] = make(map[int32]int64)
 		}
 		offsets[topic][partition] = max(offset, 0)
 	}
 	for _, change := range r.Offsets {
-		note(change.Topic, change.Partition, change.To)
+		setTarget(change.Topic, change.Partition, change.To)
 	}
 	for key, offset := range group.committed {
 		if len(r.Offsets) == 0 && (len(r.Topics) == 0 || slices.Contains(r.Topics, key.Topic)) {
-			const farthest = 1 << 62 // keeps the sum from overflowing
-			note(key.Topic, key.Partition, min(offset, farthest-1)+min(r.Shift, farthest))
+			const maxTerm = 1 << 62 // keeps the sum from overflowing
+			setTarget(key.Topic, key.Partition, min(offset, maxTerm-1)+min(r.Shift, maxTerm))
 		}
 	}
 	targets := make(map[string]Position)

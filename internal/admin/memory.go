@@ -10,18 +10,18 @@ import (
 	"github.com/minnow/minnow/protocol/budget"
 )
 
-// Memory bounds what a Client holds of records, for one that runs inside a broker. kgo decodes a
-// fetch whole, and a batch of a few KB can decompress to hundreds of MB.
+// Memory limits the memory that a Client inside a broker uses for records. It is needed because
+// kgo decodes a whole fetch at once, and a batch of a few KB can decompress to hundreds of MB.
 type Memory struct {
 	// Account is charged for decompression.
 	Account *budget.Account
 	// PageBytes bounds the records of one page or fetch, unless there is only one.
 	PageBytes int
-	// RecordBytes bounds that one.
+	// RecordBytes bounds a single record.
 	RecordBytes int
 }
 
-// Bound sets the Client's bounds on memory. Call it before any other method.
+// Bound sets the Client's memory limits. Call it before any other method.
 func (c *Client) Bound(memory Memory) { c.memory = &memory }
 
 func (c *Client) pageBytes() int {
@@ -31,21 +31,21 @@ func (c *Client) pageBytes() int {
 	return c.memory.PageBytes
 }
 
-// excerpt returns the batches of a fetch uncompressed, and cut down to a page's worth of records from an offset on.
+// excerpt decompresses the batches of a fetch, and keeps only the records from an offset on that fit one page.
 func (m *Memory) excerpt(ctx context.Context, batches []byte, from int64) (kept []byte, err error) {
 	workspace := batch.Workspace{Context: ctx, Account: m.Account, Lease: new(budget.Lease)}
 	defer workspace.Release()
-	keptWeight, weight := 0, 0
+	keptBytes, recordBytes := 0, 0
 	accept := func(record *batch.Record, size int) bool {
 		headers, _ := binary.Varint(record.Headers)
-		weight = size + decodedEntryBytes*(1+int(min(headers, int64(m.RecordBytes/decodedEntryBytes))))
-		if weight > m.RecordBytes || keptWeight > 0 && keptWeight+weight > m.PageBytes {
+		recordBytes = size + decodedEntryBytes*(1+int(min(headers, int64(m.RecordBytes/decodedEntryBytes))))
+		if recordBytes > m.RecordBytes || keptBytes > 0 && keptBytes+recordBytes > m.PageBytes {
 			return false
 		}
-		keptWeight += weight
+		keptBytes += recordBytes
 		return true
 	}
-	for b, rest, cut := batch.Next(batches); cut == nil; b, rest, cut = batch.Next(rest) {
+	for b := range batch.All(batches) {
 		if err := b.Verify(); err != nil {
 			return nil, err
 		}
@@ -60,9 +60,9 @@ func (m *Memory) excerpt(ctx context.Context, batches []byte, from int64) (kept 
 		switch {
 		case err != nil:
 			return nil, err
-		case isCut && keptWeight == 0:
+		case isCut && keptBytes == 0:
 			return nil, errorf(Invalid, "the record at offset %d takes %d bytes of memory, and the broker allows %d: read it with a Kafka client",
-				end, weight, m.RecordBytes).withCode(kerr.MessageTooLarge.Message)
+				end, recordBytes, m.RecordBytes).withCode(kerr.MessageTooLarge.Message)
 		case isCut && part.Count() == 0:
 			return kept, nil
 		case kept == nil:
@@ -77,5 +77,5 @@ func (m *Memory) excerpt(ctx context.Context, batches []byte, from int64) (kept 
 	return kept, nil
 }
 
-// decodedEntryBytes is what a record or a header takes in memory beyond its content.
+// decodedEntryBytes is the memory overhead of one decoded record or header.
 const decodedEntryBytes = 200

@@ -19,7 +19,7 @@ const (
 	// least one fetch, however many there are.
 	MaxScanBytes = 64 << 20
 
-	// recordOverheadBytes is what a record or a header counts for beyond its content.
+	// recordOverheadBytes is added to the size of each record and header when a page is measured.
 	recordOverheadBytes = 64
 	// maxWindow bounds the offsets that one step backward covers.
 	maxWindow = 16 << 10
@@ -34,17 +34,17 @@ type PageQuery struct {
 	Limit int `json:"limit,omitempty"`
 }
 
-// Page is some records, and the places on either side of them.
+// Page is some records, with the positions of the pages before and after them.
 type Page struct {
 	Records []Record `json:"records"`
 	// Next is the From of the next page in the same direction.
 	Next Position `json:"next"`
 	// Previous is the From of the adjoining page in the other direction.
 	Previous Position `json:"previous"`
-	// More is whether anything is left to look at from Next on. A search may return
+	// More is whether there are unread records from Next on. A search may return
 	// few records or none, and still have more.
 	More bool `json:"more"`
-	// Scanned counts the records that were looked at.
+	// Scanned counts the records that were examined, matching or not.
 	Scanned int64 `json:"scanned"`
 	// Held counts the offsets at the end of the partitions that an open transaction hides from
 	// a search. It is absent if there are none, and without a search.
@@ -179,7 +179,7 @@ func (p *pager) furthestBehind() (next *cursor) {
 }
 
 func (p *pager) page(spans []span) Page {
-	page := Page{Records: []Record{}, Scanned: p.scanned}
+	page := Page{Records: []Record{}, Scanned: p.scanned, More: slices.ContainsFunc(p.cursors, p.hasUnread)}
 	for _, kept := range p.kept {
 		page.Records = append(page.Records, kept.record)
 	}
@@ -192,7 +192,6 @@ func (p *pager) page(spans []span) Page {
 		if cursor.at > cursor.start {
 			next[cursor.partition] = cursor.at
 		}
-		page.More = page.More || p.hasUnread(cursor)
 	}
 	page.Previous, page.Next = PositionOf(previous), PositionOf(next)
 	return page
@@ -264,8 +263,8 @@ func (p *pager) stepBackward(ctx context.Context, c *cursor) error {
 	return nil
 }
 
-// costOf returns what a fetch takes from the budget. One that brought only aborted
-// records or markers is not free.
+// costOf returns how much of the scan budget a fetch uses. There is a minimum, so that
+// fetches of only aborted records or markers also exhaust the budget.
 func (p *pager) costOf(records []*kgo.Record) (cost int) {
 	for _, record := range records {
 		cost += WeightOf(record)

@@ -26,7 +26,7 @@ import (
 //	@1893596645000        the same in Unix milliseconds
 //	90s, 15m, 7 days      the same for that long ago
 //
-// A place outside a partition stands for its nearer end.
+// A position outside a partition is clamped to the partition's start or end.
 type Position string
 
 // The two ends of a topic.
@@ -35,7 +35,7 @@ const (
 	Latest   Position = "latest"
 )
 
-// place is a parsed Position. At most one field is set, and none for the start.
+// place is a parsed Position. At most one field is set, and none means earliest.
 type place struct {
 	offset, beforeEnd, timestamp *int64
 	offsets                      map[int32]int64
@@ -110,7 +110,7 @@ func PositionOf(offsets map[int32]int64) Position {
 	return cmp.Or(Position(strings.Join(pairs, ",")), Earliest)
 }
 
-// span is a partition's offsets, and where among them a Position lies.
+// span is the offset range [start, end) of a partition, and the offset at which a Position lies in it.
 type span struct {
 	partition      int32
 	start, at, end int64
@@ -120,17 +120,17 @@ type span struct {
 	beyond bool
 }
 
-// locate finds a position in some partitions of a topic, or in all for none. With
-// committed, a partition ends where its first open transaction begins.
+// locate resolves a position to an offset in each of the given partitions, or in all if none
+// is given. If committed is set, a partition ends at its last stable offset.
 func (c *Client) locate(ctx context.Context, name string, partitions []int32, position Position, committed bool) (topic kmsg.MetadataResponseTopic, spans []span, err error) {
-	wanted, err := position.parse(time.Now())
+	parsed, err := position.parse(time.Now())
 	if err != nil {
 		return topic, nil, err
 	}
 	if topic, err = c.topicMetadata(ctx, name); err != nil {
 		return topic, nil, err
 	}
-	if _, err := choose(topic, slices.Sorted(maps.Keys(wanted.offsets))); err != nil {
+	if _, err := choose(topic, slices.Sorted(maps.Keys(parsed.offsets))); err != nil {
 		return topic, nil, err
 	}
 	keys, err := choose(topic, partitions)
@@ -142,18 +142,20 @@ func (c *Client) locate(ctx context.Context, name string, partitions []int32, po
 		if starts, err = c.listOffsets(ctx, keys, logStart, false); err != nil {
 			return err
 		}
-		if ends, err = c.listOffsets(ctx, keys, logEnd, committed); err == nil && wanted.timestamp != nil {
-			found, err = c.listOffsets(ctx, keys, *wanted.timestamp, committed)
+		ends, err = c.listOffsets(ctx, keys, logEnd, committed)
+		if err == nil && parsed.timestamp != nil {
+			found, err = c.listOffsets(ctx, keys, *parsed.timestamp, committed)
 		}
 		return err
 	})
 	for _, key := range keys {
-		spans = append(spans, wanted.within(span{partition: key.Partition, start: starts[key], end: max(starts[key], ends[key])}, found[key]))
+		spans = append(spans, parsed.within(span{partition: key.Partition, start: starts[key], end: max(starts[key], ends[key])}, found[key]))
 	}
 	return topic, spans, err
 }
 
-// within sets where a place lies in a span. found is the offset for its timestamp.
+// within sets s.at to the offset of the position. found is the result of ListOffsets for
+// its timestamp, if it has one.
 func (p place) within(s span, found int64) span {
 	switch {
 	case p.offset != nil:

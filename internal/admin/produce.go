@@ -32,13 +32,13 @@ const (
 	// and headerOverheadBytes for that of a header.
 	batchOverheadBytes  = 96
 	headerOverheadBytes = 8
-	// stickyBytes of records without a key go to one partition before the next gets
-	// its turn. Batches are then large, and a short file stays in order.
+	// stickyBytes is how much data without keys goes to one partition before the next is used
+	// (KIP-794). This keeps batches large, and a short file in order.
 	stickyBytes = 256 << 10
 	// bufferBytes bounds the records that await their acknowledgement.
 	bufferBytes = 32 << 20
-	// stallTimeouts of the client without an answer end a Producer. By default that is
-	// long enough for Kafka to replace a leader that has died.
+	// stallTimeouts is how many client timeouts a Producer waits for an acknowledgement before it
+	// fails. By default that is long enough for Kafka to replace a dead leader.
 	stallTimeouts = 3
 )
 
@@ -53,7 +53,7 @@ type Receipt struct {
 // Producer writes to one topic, idempotently and with acks=all. One goroutine at
 // a time may use it.
 type Producer struct {
-	// AllowsExpired has Check pass a record that is already past the topic's retention.
+	// AllowsExpired makes Check accept a record that is already past the topic's retention.
 	AllowsExpired bool
 	// CompressesLarge allows a record that exceeds max.message.bytes but fits once it is
 	// compressed. Such a record is written in a batch of its own.
@@ -70,17 +70,17 @@ type Producer struct {
 	// retentionMillis is negative if the topic deletes no record for its timestamp.
 	retentionMillis int64
 	byKey           kgo.TopicPartitioner
-	// led is the partitions that take records without a key, in turn.
+	// led lists the partitions that have a leader. Records without a key rotate among them.
 	led          []protocol.TopicPartition
 	keylessBytes int64
 
-	// kgo's own delivery timeout counts from a record's timestamp, which may be old. So
-	// stall runs while records are pending, and begins anew with each answer.
+	// kgo's own delivery timeout counts from a record's timestamp, which may be old. So the
+	// Producer has its own timer, which runs while records are pending and restarts with each response.
 	mutex   sync.Mutex
 	pending int
 	stall   *time.Timer
 	stalled bool
-	// fullBrokers returns those that had no room when the Producer gave up.
+	// fullBrokers returns the brokers whose disks were full when the Producer timed out.
 	fullBrokers func() []int32
 }
 
@@ -96,10 +96,10 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	}
 	p.fullBrokers = sync.OnceValue(func() []int32 { return c.fullBrokers(context.WithoutCancel(ctx)) })
 	p.keylessBytes = rand.Int64N(int64(len(p.led))) * stickyBytes
-	// A user who may write need not be allowed to see configs. The broker then does the checking.
+	// A user with WRITE may lack DESCRIBE_CONFIGS. The defaults then apply here, and the broker has the last word.
 	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy, "retention.ms", "message.timestamp.type", "compression.type")
 	p.takeConfigs(described[name])
-	const smallestBatchBytes = 512 // that kgo can be set to
+	const smallestBatchBytes = 512 // the least that kgo accepts
 	p.kafka, err = c.sibling(append([]kgo.Opt{
 		kgo.DefaultProduceTopic(name),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
@@ -113,7 +113,7 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	return p, err
 }
 
-// takeConfigs goes by Kafka's defaults for what the broker has not told.
+// takeConfigs records the topic's limits, using Kafka's defaults for any config that is missing.
 func (p *Producer) takeConfigs(configs []Config) {
 	topic := config.Topic{Delete: true, RetentionMillis: defaultRetention.Milliseconds()}
 	for _, c := range configs {
@@ -226,10 +226,10 @@ func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.
 	})
 }
 
-// explainStall asks for the cause, since kgo does not pass on a refusal that it retries.
+// explainStall finds out why no acknowledgement came. kgo does not report an error that it keeps retrying.
 func (p *Producer) explainStall(partition int32) error {
 	if !p.client.dials.isQuiet(p.client.timeout) {
-		return context.DeadlineExceeded // which is explained by the connection that failed
+		return context.DeadlineExceeded // Explain replaces this with the connection's error.
 	}
 	for _, id := range p.fullBrokers() {
 		if slices.ContainsFunc(p.topic.Partitions, func(other kmsg.MetadataResponseTopicPartition) bool {
@@ -241,19 +241,20 @@ func (p *Producer) explainStall(partition int32) error {
 	return errorf(Unavailable, "no acknowledgement came within %v", stallTimeouts*p.client.timeout).withCode(CodeNoAnswer)
 }
 
-// count notes a record that was sent or answered, and reports whether the Producer
-// has given up.
+// count adds to the number of pending records and updates the stall timer. It reports
+// whether the Producer has timed out.
 func (p *Producer) count(change int) (stalled bool) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	patience := stallTimeouts * p.client.timeout
-	switch p.pending += change; {
+	timeout := stallTimeouts * p.client.timeout
+	p.pending += change
+	switch {
 	case p.stall == nil:
-		p.stall = time.AfterFunc(patience, p.giveUp)
+		p.stall = time.AfterFunc(timeout, p.giveUp)
 	case p.pending == 0:
 		p.stall.Stop()
 	case change < 0 || p.pending == 1:
-		p.stall.Reset(patience)
+		p.stall.Reset(timeout)
 	}
 	return p.stalled
 }
@@ -268,7 +269,7 @@ func (p *Producer) giveUp() {
 // Flush waits until done has been called for every record.
 func (p *Producer) Flush(ctx context.Context) error { return p.client.Explain(p.kafka.Flush(ctx)) }
 
-// Close gives up the records that are still queued.
+// Close fails the records that are still queued.
 func (p *Producer) Close() { p.closing.Do(p.kafka.Close) }
 
 // Produce writes a few records, and returns a receipt for each. It checks them
@@ -282,7 +283,8 @@ func (c *Client) Produce(ctx context.Context, topic string, records []NewRecord,
 	producer.AllowsExpired, producer.CompressesLarge = allowExpired, true
 	decoded := make([]*kgo.Record, len(records))
 	for i, record := range records {
-		if decoded[i], err = record.Decode(); err == nil {
+		decoded[i], err = record.Decode()
+		if err == nil {
 			err = producer.Check(decoded[i])
 		}
 		if err != nil {

@@ -55,7 +55,8 @@ type NewRecord struct {
 	Headers       []Header `json:"headers,omitempty"`
 }
 
-// RecordOf copies a record out of the fetch that brought it.
+// RecordOf converts a fetched record for output. It is the one place where a record's bytes
+// become text. The result shares no memory with the fetch.
 func RecordOf(read *kgo.Record) Record {
 	record := Record{Topic: read.Topic, Partition: read.Partition, Offset: read.Offset, Timestamp: read.Timestamp.UnixMilli(), Headers: []Header{}}
 	record.Key, record.KeyEncoding = encode(read.Key)
@@ -78,21 +79,22 @@ func encode(data []byte) (encoded *string, encoding string) {
 	return new(base64.StdEncoding.EncodeToString(data)), Base64
 }
 
-// AnyPartition in a record for a Producer leaves the choice to the Producer.
+// AnyPartition, as the partition of a record, lets the Producer choose one.
 const AnyPartition = -1
 
 // maxTimestamp is in the year 2262, after which kgo's arithmetic overflows.
 const maxTimestamp = (1<<63 - 1) / int64(time.Millisecond)
 
-// Decode returns the record for a Producer.
+// Decode validates the record, and converts it for a Producer.
 func (r NewRecord) Decode() (record *kgo.Record, err error) {
 	record = &kgo.Record{Partition: AnyPartition}
 	if r.Partition != nil {
-		if record.Partition = *r.Partition; record.Partition < 0 {
+		record.Partition = *r.Partition
+		if record.Partition < 0 {
 			return nil, errorf(Invalid, "the partition is %d, but cannot be negative", record.Partition)
 		}
 	}
-	if r.Timestamp != nil && *r.Timestamp != -1 { // Kafka's way to say that there is none.
+	if r.Timestamp != nil && *r.Timestamp != -1 { // In Kafka, -1 means no timestamp.
 		if *r.Timestamp < 0 || *r.Timestamp > maxTimestamp {
 			return nil, errorf(Invalid, "the timestamp %d is not a time in Unix milliseconds", *r.Timestamp)
 		}

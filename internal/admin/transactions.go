@@ -23,9 +23,9 @@ type Transaction struct {
 	ProducerID    int64  `json:"producerId"`
 	ProducerEpoch int16  `json:"producerEpoch"`
 	TimeoutMs     int32  `json:"timeoutMs"`
-	// StartedAt is left out if none has begun.
+	// StartedAt is absent if no transaction has begun.
 	StartedAt time.Time `json:"startedAt,omitzero"`
-	// Topics has the partitions that it still holds.
+	// Topics lists the partitions of the transaction that have no commit or abort marker yet.
 	Topics []TopicPartitions `json:"topics"`
 }
 
@@ -68,7 +68,7 @@ func (c *Client) DescribeTransaction(ctx context.Context, id string) (transactio
 		return c.failure(cmp.Or(err, described[id].Err), "", "describe transaction %q", id)
 	})
 	if KindOf(err) == NotFound {
-		listed, _ := c.admin.ListTransactions(ctx, nil, nil) // Only the suggestion is lost.
+		listed, _ := c.admin.ListTransactions(ctx, nil, nil) // On failure, the error just suggests no similar id.
 		return Transaction{}, missing(kerr.TransactionalIDNotFound, "the transactional id", id, listed.TransactionalIDs())
 	}
 	return transaction, err
@@ -82,8 +82,8 @@ func (t Transaction) CheckOpen() error {
 	return nil
 }
 
-// AbortTransaction aborts an open transaction and fences its producer, as a new
-// producer with the same id would.
+// AbortTransaction aborts an open transaction and fences its producer. It sends
+// InitProducerId for the transactional id, as a new instance of the producer would (KIP-98).
 func (c *Client) AbortTransaction(ctx context.Context, id string, expected ExpectedTransaction) error {
 	transaction, err := c.DescribeTransaction(ctx, id)
 	if err := cmp.Or(err, transaction.CheckOpen(), expected.check(transaction)); err != nil {
