@@ -18,7 +18,7 @@ import (
 
 func TestPositionsAreUnderstoodOrRefused(t *testing.T) {
 	now := time.UnixMilli(1_000_000_000)
-	for position, want := range map[Position]place{
+	for position, want := range map[Position]parsedPosition{
 		"earliest":                    {},
 		"latest":                      {beforeEnd: new(int64(0))},
 		"0":                           {offset: new(int64(0))},

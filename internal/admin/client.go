@@ -32,8 +32,8 @@ type Client struct {
 	admin   *kadm.Client
 	timeout time.Duration
 	dials   *dialWatcher
-	// memory is nil unless Bound has been called.
-	memory *Memory
+	// memory is nil unless LimitMemory has been called.
+	memory *MemoryLimits
 }
 
 // New returns a Client, which connects on first use.

@@ -37,9 +37,9 @@ func (s Selection) matcher() func(*kgo.Record) bool {
 	}
 }
 
-// Stream has the options of Consume, which reads a topic from oldest to newest.
+// ConsumeOptions has the options of Consume, which reads a topic from oldest to newest.
 // The records of each partition are delivered in order.
-type Stream struct {
+type ConsumeOptions struct {
 	Selection
 	// Until is where to stop. Empty means the end that the topic has now.
 	Until Position
@@ -57,26 +57,26 @@ type Stream struct {
 	Progress func(passed, total int64)
 }
 
-// Reading is the result of Consume.
-type Reading struct {
+// ConsumeResult is the result of Consume.
+type ConsumeResult struct {
 	Delivered int64
 	// Held counts the offsets at the end that could not be read because of open transactions.
 	Held int64
 }
 
-// delivery passes the matching records to emit, until the limit is reached.
-type delivery struct {
-	Reading
+// recordSink passes the matching records to emit, until the limit is reached.
+type recordSink struct {
+	ConsumeResult
 	limit   int64
 	matches func(*kgo.Record) bool
 	emit    func([]*kgo.Record) error
 }
 
-func (d *delivery) isFull() bool { return d.limit > 0 && d.Delivered >= d.limit }
+func (d *recordSink) isFull() bool { return d.limit > 0 && d.Delivered >= d.limit }
 
 // deliver returns how many of the records it consumed, matching or not. That is fewer than all
 // only if it reached the limit.
-func (d *delivery) deliver(records []*kgo.Record) (passed int, err error) {
+func (d *recordSink) deliver(records []*kgo.Record) (passed int, err error) {
 	matching := make([]*kgo.Record, 0, len(records))
 	for ; passed < len(records) && !d.isFull(); passed++ {
 		if d.matches(records[passed]) {
@@ -93,28 +93,28 @@ func (d *delivery) deliver(records []*kgo.Record) (passed int, err error) {
 // Consume passes a stream's records to emit, a fetch at a time, and stops at the
 // first error of emit, which it returns. With Follow, cancelling the context is the
 // normal way to stop, and is not an error.
-func (c *Client) Consume(ctx context.Context, stream Stream, emit func([]*kgo.Record) error) (Reading, error) {
+func (c *Client) Consume(ctx context.Context, stream ConsumeOptions, emit func([]*kgo.Record) error) (ConsumeResult, error) {
 	switch {
 	case stream.Follow && stream.Until != "":
-		return Reading{}, errorf(Invalid, "following a topic cannot be combined with an end position")
+		return ConsumeResult{}, errorf(Invalid, "following a topic cannot be combined with an end position")
 	case stream.Follow && stream.Group != "" && len(stream.Partitions) > 0:
-		return Reading{}, errorf(Invalid, "a member of a group cannot choose its partitions")
+		return ConsumeResult{}, errorf(Invalid, "a member of a group cannot choose its partitions")
 	}
 	topic, spans, err := c.locate(ctx, stream.Topic, stream.Partitions, stream.From, !stream.Uncommitted)
 	if err != nil {
-		return Reading{}, err
+		return ConsumeResult{}, err
 	}
-	d := &delivery{limit: stream.Limit, matches: stream.matcher(), emit: emit}
+	d := &recordSink{limit: stream.Limit, matches: stream.matcher(), emit: emit}
 	if stream.Follow {
 		err = c.follow(ctx, stream, topic, spans, d)
 	} else {
 		err = c.readToEnd(ctx, stream, c.newScanner(topic, !stream.Uncommitted), spans, d)
 	}
-	return d.Reading, err
+	return d.ConsumeResult, err
 }
 
-func (c *Client) readToEnd(ctx context.Context, stream Stream, scanner *scanner, spans []span, d *delivery) error {
-	if err := c.narrow(ctx, stream, spans); err != nil {
+func (c *Client) readToEnd(ctx context.Context, stream ConsumeOptions, scanner *scanner, spans []span, d *recordSink) error {
+	if err := c.applyGroupAndUntil(ctx, stream, spans); err != nil {
 		return err
 	}
 	if stream.Started != nil {
@@ -132,15 +132,15 @@ func (c *Client) readToEnd(ctx context.Context, stream Stream, scanner *scanner,
 		err = cmp.Or(c.commit(commitCtx, stream.Group, reached), err)
 	}
 	if err == nil && !stream.Uncommitted && stream.Until == "" && !d.isFull() {
-		d.Held = c.held(ctx, stream.Topic, spans)
+		d.Held = c.countHeldOffsets(ctx, stream.Topic, spans)
 	}
 	return err
 }
 
-// narrow moves the start of each range to the group's committed offset, and its end to Until.
-func (c *Client) narrow(ctx context.Context, stream Stream, spans []span) error {
+// applyGroupAndUntil moves the start of each range to the group's committed offset, and its end to Until.
+func (c *Client) applyGroupAndUntil(ctx context.Context, stream ConsumeOptions, spans []span) error {
 	if stream.Group != "" {
-		group, err := c.idleGroup(ctx, stream.Group)
+		group, err := c.describeEmptyGroup(ctx, stream.Group)
 		if err != nil {
 			return err
 		}
@@ -167,7 +167,7 @@ func (c *Client) narrow(ctx context.Context, stream Stream, spans []span) error 
 
 // scan delivers one partition after another, so that the order is the same on every run.
 // It advances each range past the records that it has delivered.
-func scan(ctx context.Context, stream Stream, scanner *scanner, spans []span, d *delivery) error {
+func scan(ctx context.Context, stream ConsumeOptions, scanner *scanner, spans []span, d *recordSink) error {
 	var passed, total int64
 	for _, span := range spans {
 		total += max(span.end-span.at, 0)
@@ -194,9 +194,9 @@ func scan(ctx context.Context, stream Stream, scanner *scanner, spans []span, d 
 	return nil
 }
 
-// held counts the offsets between the last stable offset and the high watermark. It skips
+// countHeldOffsets counts the offsets between the last stable offset and the high watermark. It skips
 // a partition whose last stable offset has moved since its range was resolved.
-func (c *Client) held(ctx context.Context, topic string, spans []span) (count int64) {
+func (c *Client) countHeldOffsets(ctx context.Context, topic string, spans []span) (count int64) {
 	ctx, cancel := c.optional(ctx)
 	defer cancel()
 	var keys []protocol.TopicPartition

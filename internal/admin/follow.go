@@ -16,16 +16,16 @@ import (
 // has new partitions or was deleted.
 const recheckInterval = time.Second
 
-// follower implements Consume with Follow set. It is a regular consumer, and may join a group.
-type follower struct {
+// liveReader implements Consume with Follow set. It is a regular consumer, and may join a group.
+type liveReader struct {
 	client *Client
-	stream Stream
+	stream ConsumeOptions
 	// scanner has the topic's metadata.
 	scanner  *scanner
 	consumer *kgo.Client
 }
 
-func (c *Client) follow(ctx context.Context, stream Stream, topic kmsg.MetadataResponseTopic, spans []span, d *delivery) error {
+func (c *Client) follow(ctx context.Context, stream ConsumeOptions, topic kmsg.MetadataResponseTopic, spans []span, d *recordSink) error {
 	consumer, err := c.sibling(consumerOptions(stream, spans)...)
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func (c *Client) follow(ctx context.Context, stream Stream, topic kmsg.MetadataR
 	if stream.Started != nil {
 		stream.Started()
 	}
-	f := &follower{client: c, stream: stream, scanner: c.newScanner(topic, false), consumer: consumer}
+	f := &liveReader{client: c, stream: stream, scanner: c.newScanner(topic, false), consumer: consumer}
 	for err == nil && !d.isFull() {
 		err = f.deliverUntilRecheck(ctx, d)
 		if err == nil && !d.isFull() {
@@ -53,7 +53,7 @@ func (c *Client) follow(ctx context.Context, stream Stream, topic kmsg.MetadataR
 	return err
 }
 
-func consumerOptions(stream Stream, spans []span) []kgo.Opt {
+func consumerOptions(stream ConsumeOptions, spans []span) []kgo.Opt {
 	starts := make(map[int32]kgo.Offset)
 	for _, span := range spans {
 		starts[span.partition] = kgo.NewOffset().At(span.at)
@@ -76,7 +76,7 @@ func consumerOptions(stream Stream, spans []span) []kgo.Opt {
 		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second))
 }
 
-func (f *follower) deliverUntilRecheck(ctx context.Context, d *delivery) error {
+func (f *liveReader) deliverUntilRecheck(ctx context.Context, d *recordSink) error {
 	polling, cancel := context.WithTimeout(ctx, recheckInterval)
 	defer cancel()
 	for polling.Err() == nil && !d.isFull() {
@@ -93,7 +93,7 @@ func (f *follower) deliverUntilRecheck(ctx context.Context, d *delivery) error {
 			f.consumer.MarkCommitRecords(records[:passed]...)
 		}
 		for _, failed := range fetches.Errors() {
-			if err := f.client.failure(failed.Err, "", "read topic %q", f.stream.Topic); isLasting(err) {
+			if err := f.client.failure(failed.Err, "", "read topic %q", f.stream.Topic); isPermanent(err) {
 				return err
 			}
 		}
@@ -104,7 +104,7 @@ func (f *follower) deliverUntilRecheck(ctx context.Context, d *delivery) error {
 // refetchTimestamps does for a consumer's records what restoreTimestamps does for a scanner's.
 // A consumer does not expose its batches, so the affected records are fetched again.
 // A timestamp that has overflowed shows by not being a whole millisecond.
-func (f *follower) refetchTimestamps(ctx context.Context, records []*kgo.Record) error {
+func (f *liveReader) refetchTimestamps(ctx context.Context, records []*kgo.Record) error {
 	type recordID struct {
 		partition int32
 		offset    int64
@@ -129,15 +129,15 @@ func (f *follower) refetchTimestamps(ctx context.Context, records []*kgo.Record)
 	return nil
 }
 
-// isLasting reports whether a consumer's error will persist on retry. A missing topic
+// isPermanent reports whether a consumer's error will persist on retry. A missing topic
 // does not count, because recheck handles it.
-func isLasting(err error) bool {
+func isPermanent(err error) bool {
 	_, lostData := errors.AsType[*kgo.ErrDataLoss](err)
 	rejoins := errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress)
 	return !errors.Is(err, context.Canceled) && !lostData && !rejoins && KindOf(err) != Unavailable && KindOf(err) != NotFound
 }
 
-func (f *follower) recheck(ctx context.Context) error {
+func (f *liveReader) recheck(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, recheckInterval)
 	defer cancel()
 	known := len(f.scanner.topic.Partitions)

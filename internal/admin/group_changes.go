@@ -28,8 +28,8 @@ type Reset struct {
 	DryRun  bool           `json:"dryRun,omitempty"`
 }
 
-// idleGroup describes a group, and fails if it has members. The group need not exist.
-func (c *Client) idleGroup(ctx context.Context, name string) (*GroupDetail, error) {
+// describeEmptyGroup describes a group, and fails if it has members. The group need not exist.
+func (c *Client) describeEmptyGroup(ctx context.Context, name string) (*GroupDetail, error) {
 	group, _, err := c.findGroup(ctx, name)
 	if err != nil {
 		return nil, err

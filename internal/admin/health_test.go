@@ -67,7 +67,7 @@ func TestHealthShowsDamageToAnOnlyReplicaAfterARestart(t *testing.T) {
 		if health, err := client.Health(t.Context()); err != nil || health.Status != admin.Unhealthy {
 			t.Fatalf("health is %+v, with the error %v", health, err)
 		}
-		_, err = client.Consume(t.Context(), admin.Stream{Selection: admin.Selection{Topic: "t"}}, func([]*kgo.Record) error { return nil })
+		_, err = client.Consume(t.Context(), admin.ConsumeOptions{Selection: admin.Selection{Topic: "t"}}, func([]*kgo.Record) error { return nil })
 		if err == nil || !strings.Contains(err.Error(), "replica is damaged") || strings.Contains(err.Error(), "middle of") {
 			t.Errorf("reading the damaged partition failed with: %v", err)
 		}

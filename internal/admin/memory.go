@@ -10,9 +10,9 @@ import (
 	"github.com/minnow/minnow/protocol/budget"
 )
 
-// Memory limits the memory that a Client inside a broker uses for records. It is needed because
+// MemoryLimits limits the memory that a Client inside a broker uses for records. It is needed because
 // kgo decodes a whole fetch at once, and a batch of a few KB can decompress to hundreds of MB.
-type Memory struct {
+type MemoryLimits struct {
 	// Account is charged for decompression.
 	Account *budget.Account
 	// PageBytes bounds the records of one page or fetch, unless there is only one.
@@ -21,8 +21,8 @@ type Memory struct {
 	RecordBytes int
 }
 
-// Bound sets the Client's memory limits. Call it before any other method.
-func (c *Client) Bound(memory Memory) { c.memory = &memory }
+// LimitMemory sets the Client's memory limits. Call it before any other method.
+func (c *Client) LimitMemory(memory MemoryLimits) { c.memory = &memory }
 
 func (c *Client) pageBytes() int {
 	if c.memory == nil {
@@ -32,7 +32,7 @@ func (c *Client) pageBytes() int {
 }
 
 // excerpt decompresses the batches of a fetch, and keeps only the records from an offset on that fit one page.
-func (m *Memory) excerpt(ctx context.Context, batches []byte, from int64) (kept []byte, err error) {
+func (m *MemoryLimits) excerpt(ctx context.Context, batches []byte, from int64) (kept []byte, err error) {
 	workspace := batch.Workspace{Context: ctx, Account: m.Account, Lease: new(budget.Lease)}
 	defer workspace.Release()
 	keptBytes, recordBytes := 0, 0

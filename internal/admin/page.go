@@ -129,7 +129,7 @@ func (c *Client) Records(ctx context.Context, query PageQuery) (Page, error) {
 	}
 	page := p.page(spans)
 	if query.Search != "" && !query.Uncommitted {
-		page.Held = c.held(ctx, query.Topic, spans)
+		page.Held = c.countHeldOffsets(ctx, query.Topic, spans)
 	}
 	return page, nil
 }
@@ -211,7 +211,7 @@ func (p *pager) stepForward(ctx context.Context, c *cursor) error {
 		}
 		p.scanned++
 		if p.matches(record) {
-			p.offer(c, RecordOf(record), WeightOf(record))
+			p.offer(c, RecordOf(record), MemoryOf(record))
 		}
 		c.reached = p.keyOf(c, record.Timestamp.UnixMilli(), record.Offset)
 	}
@@ -237,8 +237,8 @@ func (p *pager) stepBackward(ctx context.Context, c *cursor) error {
 			oldestTimestamp = new(records[0].Timestamp.UnixMilli())
 		}
 		for _, record := range slices.DeleteFunc(records, func(record *kgo.Record) bool { return !p.matches(record) }) {
-			newest = append(newest, candidate{record: RecordOf(record), bytes: WeightOf(record)})
-			newestBytes += WeightOf(record)
+			newest = append(newest, candidate{record: RecordOf(record), bytes: MemoryOf(record)})
+			newestBytes += MemoryOf(record)
 			// Keep one match more than fits. Offering it marks the partition as full.
 			for len(newest) > 1 && !p.fits(len(newest)-1, newestBytes-newest[0].bytes) {
 				low = newest[0].record.Offset + 1
@@ -267,13 +267,13 @@ func (p *pager) stepBackward(ctx context.Context, c *cursor) error {
 // fetches of only aborted records or markers also exhaust the budget.
 func (p *pager) costOf(records []*kgo.Record) (cost int) {
 	for _, record := range records {
-		cost += WeightOf(record)
+		cost += MemoryOf(record)
 	}
 	return max(cost, int(p.scanner.fetchBytes)/4)
 }
 
-// WeightOf estimates the bytes of memory that a record takes.
-func WeightOf(record *kgo.Record) int {
+// MemoryOf estimates the bytes of memory that a record takes.
+func MemoryOf(record *kgo.Record) int {
 	return sizeOf(record) + recordOverheadBytes*(1+len(record.Headers))
 }
 

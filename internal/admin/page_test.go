@@ -97,10 +97,10 @@ func TestTimestampsInMicrosecondsOrNanosecondsAreReadAsTheyWereWritten(t *testin
 	}
 	for _, mode := range []string{"scan", "follow", "within a broker"} {
 		if mode == "within a broker" {
-			client.Bound(Memory{PageBytes: MaxPageBytes, RecordBytes: MaxPageBytes})
+			client.LimitMemory(MemoryLimits{PageBytes: MaxPageBytes, RecordBytes: MaxPageBytes})
 		}
 		var got []int64
-		_, err := client.Consume(t.Context(), Stream{Selection: Selection{Topic: "t"}, Follow: mode == "follow", Limit: 3}, func(records []*kgo.Record) error {
+		_, err := client.Consume(t.Context(), ConsumeOptions{Selection: Selection{Topic: "t"}, Follow: mode == "follow", Limit: 3}, func(records []*kgo.Record) error {
 			for _, record := range records {
 				got = append(got, RecordOf(record).Timestamp)
 			}

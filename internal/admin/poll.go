@@ -16,9 +16,9 @@ type Poller struct {
 	// selected is empty for all partitions, including those that are added later.
 	selected []int32
 	spans    []span
-	delivery delivery
-	// turn is the index of the range that is read next, so that a busy partition does not starve the others.
-	turn int
+	sink     recordSink
+	// next is the index of the range that is read next, so that a busy partition does not starve the others.
+	next int
 }
 
 // NewPoller resolves the start offsets. The Poller delivers at most limit records, unless that is 0.
@@ -29,18 +29,18 @@ func (c *Client) NewPoller(ctx context.Context, selection Selection, limit int64
 	}
 	return &Poller{
 		scanner: c.newScanner(topic, !selection.Uncommitted), selected: selection.Partitions, spans: spans,
-		delivery: delivery{limit: limit, matches: selection.matcher()},
+		sink: recordSink{limit: limit, matches: selection.matcher()},
 	}, nil
 }
 
 // IsDone reports whether the limit has been reached.
-func (p *Poller) IsDone() bool { return p.delivery.isFull() }
+func (p *Poller) IsDone() bool { return p.sink.isFull() }
 
 // Poll reports whether there are records to read. It fails if the topic is deleted or access
 // is denied, and ignores other errors, so that a tail survives a broker's restart.
 func (p *Poller) Poll(ctx context.Context) (hasRecords bool, err error) {
-	for ; p.turn < len(p.spans); p.turn++ {
-		if p.spans[p.turn].at < p.spans[p.turn].end {
+	for ; p.next < len(p.spans); p.next++ {
+		if p.spans[p.next].at < p.spans[p.next].end {
 			return true, nil
 		}
 	}
@@ -62,7 +62,7 @@ func (p *Poller) Poll(ctx context.Context) (hasRecords bool, err error) {
 	}
 	for i, span := range slices.Backward(p.spans) {
 		if end, known := ends[protocol.TopicPartition{text(topic.Topic), span.partition}]; known && end > span.at {
-			p.spans[i].end, p.turn, hasRecords = end, i, true
+			p.spans[i].end, p.next, hasRecords = end, i, true
 		}
 	}
 	return hasRecords, nil
@@ -70,15 +70,15 @@ func (p *Poller) Poll(ctx context.Context) (hasRecords bool, err error) {
 
 // Read passes the matching records of one fetch to emit. Call it only after Poll has returned true.
 func (p *Poller) Read(ctx context.Context, emit func([]*kgo.Record) error) error {
-	span := &p.spans[p.turn]
-	p.turn++
+	span := &p.spans[p.next]
+	p.next++
 	records, next, err := p.scanner.fetch(ctx, span.partition, span.at, span.end)
 	if KindOf(err) == Unavailable {
 		return nil // The next Poll retries this partition.
 	} else if err != nil {
 		return err
 	}
-	span.at, p.delivery.emit = next, emit
-	_, err = p.delivery.deliver(records)
+	span.at, p.sink.emit = next, emit
+	_, err = p.sink.deliver(records)
 	return err
 }

@@ -35,8 +35,8 @@ const (
 	Latest   Position = "latest"
 )
 
-// place is a parsed Position. At most one field is set, and none means earliest.
-type place struct {
+// parsedPosition is a parsed Position. At most one field is set, and none means earliest.
+type parsedPosition struct {
 	offset, beforeEnd, timestamp *int64
 	offsets                      map[int32]int64
 }
@@ -47,44 +47,44 @@ func (p Position) Check() error {
 	return err
 }
 
-func (p Position) parse(now time.Time) (place, error) {
+func (p Position) parse(now time.Time) (parsedPosition, error) {
 	given := strings.TrimSpace(string(p))
 	number, notNumber := strconv.ParseInt(strings.TrimLeft(given, "@-"), 10, 64)
 	isNumber := notNumber == nil && !strings.Contains(given, "+") && len(given)-len(strings.TrimLeft(given, "@-")) <= 1
 	switch {
 	case given == "" || given == string(Earliest):
-		return place{}, nil
+		return parsedPosition{}, nil
 	case given == string(Latest):
-		return place{beforeEnd: new(int64)}, nil
+		return parsedPosition{beforeEnd: new(int64)}, nil
 	case isNumber && given[0] == '@':
-		return place{timestamp: &number}, nil
+		return parsedPosition{timestamp: &number}, nil
 	case isNumber && given[0] == '-':
-		return place{beforeEnd: &number}, nil
+		return parsedPosition{beforeEnd: &number}, nil
 	case isNumber:
-		return place{offset: &number}, nil
+		return parsedPosition{offset: &number}, nil
 	}
 	if offsets, ok := parseOffsets(given); ok {
-		return place{offsets: offsets}, nil
+		return parsedPosition{offsets: offsets}, nil
 	}
 	ageMillis, notAge := units.ParseDuration(strings.TrimSuffix(strings.TrimPrefix(given, "-"), " ago"))
 	if notAge == nil {
-		return place{timestamp: new(max(now.UnixMilli()-ageMillis, 0))}, nil
+		return parsedPosition{timestamp: new(max(now.UnixMilli()-ageMillis, 0))}, nil
 	}
 	if errors.Is(notAge, units.ErrAmbiguous) {
-		return place{}, errorf(Invalid, "%v", notAge)
+		return parsedPosition{}, errorf(Invalid, "%v", notAge)
 	}
 	given = strings.Replace(given, " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700"} {
 		if moment, err := time.Parse(layout, given); err == nil {
-			return place{timestamp: new(max(moment.UnixMilli(), 0))}, nil
+			return parsedPosition{timestamp: new(max(moment.UnixMilli(), 0))}, nil
 		}
 	}
 	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if moment, err := time.Parse(layout, given); err == nil {
-			return place{}, errorf(Invalid, "the time %q has no zone: write %s for UTC, or end it with an offset such as +02:00", p, moment.Format(time.RFC3339Nano))
+			return parsedPosition{}, errorf(Invalid, "the time %q has no zone: write %s for UTC, or end it with an offset such as +02:00", p, moment.Format(time.RFC3339Nano))
 		}
 	}
-	return place{}, errorf(Invalid, "%.80q is not a position: give earliest, latest, an offset, -COUNT, PARTITION:OFFSET, a time such as 2030-01-02T15:04:05Z or an age such as 15m", p)
+	return parsedPosition{}, errorf(Invalid, "%.80q is not a position: give earliest, latest, an offset, -COUNT, PARTITION:OFFSET, a time such as 2030-01-02T15:04:05Z or an age such as 15m", p)
 }
 
 func parseOffsets(given string) (map[int32]int64, bool) {
@@ -149,14 +149,14 @@ func (c *Client) locate(ctx context.Context, name string, partitions []int32, po
 		return err
 	})
 	for _, key := range keys {
-		spans = append(spans, parsed.within(span{partition: key.Partition, start: starts[key], end: max(starts[key], ends[key])}, found[key]))
+		spans = append(spans, parsed.resolveIn(span{partition: key.Partition, start: starts[key], end: max(starts[key], ends[key])}, found[key]))
 	}
 	return topic, spans, err
 }
 
-// within sets s.at to the offset of the position. found is the result of ListOffsets for
+// resolveIn sets s.at to the offset of the position. found is the result of ListOffsets for
 // its timestamp, if it has one.
-func (p place) within(s span, found int64) span {
+func (p parsedPosition) resolveIn(s span, found int64) span {
 	switch {
 	case p.offset != nil:
 		s.at = *p.offset

@@ -70,16 +70,16 @@ type Producer struct {
 	// retentionMillis is negative if the topic deletes no record for its timestamp.
 	retentionMillis int64
 	byKey           kgo.TopicPartitioner
-	// led lists the partitions that have a leader. Records without a key rotate among them.
-	led          []protocol.TopicPartition
+	// online lists the partitions that have a leader. Records without a key rotate among them.
+	online       []protocol.TopicPartition
 	keylessBytes int64
 
 	// kgo's own delivery timeout counts from a record's timestamp, which may be old. So the
 	// Producer has its own timer, which runs while records are pending and restarts with each response.
-	mutex   sync.Mutex
-	pending int
-	stall   *time.Timer
-	stalled bool
+	mutex      sync.Mutex
+	pending    int
+	stallTimer *time.Timer
+	stalled    bool
 	// fullBrokers returns the brokers whose disks were full when the Producer timed out.
 	fullBrokers func() []int32
 }
@@ -90,15 +90,15 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	if err != nil {
 		return nil, err
 	}
-	p := &Producer{client: c, topic: topic, batchBytes: defaultBatchBytes, byKey: kgo.StickyKeyPartitioner(nil).ForTopic(name), led: ledPartitions(topic)}
-	if len(p.led) == 0 {
+	p := &Producer{client: c, topic: topic, batchBytes: defaultBatchBytes, byKey: kgo.StickyKeyPartitioner(nil).ForTopic(name), online: ledPartitions(topic)}
+	if len(p.online) == 0 {
 		return nil, errorf(Unavailable, "no partition of topic %q has a leader", name).withCode(kerr.LeaderNotAvailable.Message)
 	}
 	p.fullBrokers = sync.OnceValue(func() []int32 { return c.fullBrokers(context.WithoutCancel(ctx)) })
-	p.keylessBytes = rand.Int64N(int64(len(p.led))) * stickyBytes
+	p.keylessBytes = rand.Int64N(int64(len(p.online))) * stickyBytes
 	// A user with WRITE may lack DESCRIBE_CONFIGS. The defaults then apply here, and the broker has the last word.
 	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy, "retention.ms", "message.timestamp.type", "compression.type")
-	p.takeConfigs(described[name])
+	p.applyConfigs(described[name])
 	const smallestBatchBytes = 512 // the least that kgo accepts
 	p.kafka, err = c.sibling(append([]kgo.Opt{
 		kgo.DefaultProduceTopic(name),
@@ -113,8 +113,8 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	return p, err
 }
 
-// takeConfigs records the topic's limits, using Kafka's defaults for any config that is missing.
-func (p *Producer) takeConfigs(configs []Config) {
+// applyConfigs records the topic's limits, using Kafka's defaults for any config that is missing.
+func (p *Producer) applyConfigs(configs []Config) {
 	topic := config.Topic{Delete: true, RetentionMillis: defaultRetention.Milliseconds()}
 	for _, c := range configs {
 		value := text(c.Value)
@@ -207,7 +207,7 @@ func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.
 	case record.Key != nil:
 		record.Partition = int32(p.byKey.Partition(record, len(p.topic.Partitions)))
 	default:
-		record.Partition = p.led[p.keylessBytes/stickyBytes%int64(len(p.led))].Partition
+		record.Partition = p.online[p.keylessBytes/stickyBytes%int64(len(p.online))].Partition
 		p.keylessBytes += int64(sizeOf(record) + headerOverheadBytes)
 	}
 	finish := func(err error) {
@@ -217,9 +217,9 @@ func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.
 		finish(p.sendCompressed(ctx, record, codec))
 		return
 	}
-	p.count(1)
+	p.addPending(1)
 	p.kafka.Produce(ctx, record, func(record *kgo.Record, err error) {
-		if stalled := p.count(-1); stalled && err != nil {
+		if stalled := p.addPending(-1); stalled && err != nil {
 			err = p.explainStall(record.Partition)
 		}
 		finish(err)
@@ -241,25 +241,25 @@ func (p *Producer) explainStall(partition int32) error {
 	return errorf(Unavailable, "no acknowledgement came within %v", stallTimeouts*p.client.timeout).withCode(CodeNoAnswer)
 }
 
-// count adds to the number of pending records and updates the stall timer. It reports
+// addPending adds to the number of pending records and updates the stall timer. It reports
 // whether the Producer has timed out.
-func (p *Producer) count(change int) (stalled bool) {
+func (p *Producer) addPending(change int) (stalled bool) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	timeout := stallTimeouts * p.client.timeout
 	p.pending += change
 	switch {
-	case p.stall == nil:
-		p.stall = time.AfterFunc(timeout, p.giveUp)
+	case p.stallTimer == nil:
+		p.stallTimer = time.AfterFunc(timeout, p.onStall)
 	case p.pending == 0:
-		p.stall.Stop()
+		p.stallTimer.Stop()
 	case change < 0 || p.pending == 1:
-		p.stall.Reset(timeout)
+		p.stallTimer.Reset(timeout)
 	}
 	return p.stalled
 }
 
-func (p *Producer) giveUp() {
+func (p *Producer) onStall() {
 	p.mutex.Lock()
 	p.stalled = true
 	p.mutex.Unlock()

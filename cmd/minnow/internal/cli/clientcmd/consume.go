@@ -27,7 +27,7 @@ a terminal gets escapes for whatever is not plain text.
 minnow consume orders --from 15m --search alice --json
 minnow consume orders --from latest --follow`
 	c.completeArguments((*admin.Client).TopicNames)
-	var stream admin.Stream
+	var stream admin.ConsumeOptions
 	flags, printer := c.Flags(), recordPrinter{out: bufio.NewWriterSize(p.Stdout, 64<<10), terminal: cli.IsTerminal(p.Stdout)}
 	flags.Lookup("json").Usage = "print each record as a line of JSON"
 	flags.BoolVarP(&printer.long, "long", "l", false, "also print the partition, offset, time, key and headers")

@@ -136,7 +136,7 @@ func (s *service) perform(o operation, c *call) (reply any, err error) {
 	defer c.admin.Close()
 	memory := m.records
 	memory.Account = m.account
-	c.admin.Bound(memory)
+	c.admin.LimitMemory(memory)
 	if reply, err = o.run(c); err != nil && c.ctx.Err() != nil {
 		return nil, context.Cause(c.ctx)
 	}

@@ -41,7 +41,7 @@ type limits struct {
 	bodyBytes  int64
 	jsonValues int64
 	// records bounds what an operation holds of a topic's records.
-	records admin.Memory
+	records admin.MemoryLimits
 	// readingBytes is what such an operation takes from the budget.
 	readingBytes int64
 }
@@ -50,7 +50,7 @@ func limitsOf(settings *config.Settings) limits {
 	return limits{
 		bodyBytes:  settings.MemoryShare(40),
 		jsonValues: min(500_000, settings.MemoryShare(4096)),
-		records: admin.Memory{
+		records: admin.MemoryLimits{
 			PageBytes: int(min(admin.MaxPageBytes, settings.MemoryShare(64))), RecordBytes: int(min(32<<20, settings.MemoryShare(32))),
 		},
 		readingBytes: min(32<<20, settings.MemoryShare(16)),

@@ -43,7 +43,7 @@ func (l *rateLimiter) admit(fetched []*kgo.Record, now time.Time) (send []admin.
 	}
 	for _, record := range fetched[skipped:] {
 		latest[record.Partition] = max(latest[record.Partition], record.Timestamp.UnixMilli())
-		l.waiting = append(l.waiting, waitingRecord{admin.RecordOf(record), latest[record.Partition], admin.WeightOf(record)})
+		l.waiting = append(l.waiting, waitingRecord{admin.RecordOf(record), latest[record.Partition], admin.MemoryOf(record)})
 	}
 	slices.SortStableFunc(l.waiting, func(a, b waitingRecord) int { return cmp.Compare(a.timestamp, b.timestamp) })
 	skipped += l.keepNewest(keep)
