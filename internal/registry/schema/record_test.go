@@ -1,0 +1,204 @@
+package schema
+
+import (
+	"bytes"
+	"encoding/hex"
+	"reflect"
+	"strings"
+	"testing"
+
+	otheravro "github.com/twmb/avro"
+)
+
+const avroOrder = `{"type":"record","name":"Order","namespace":"shop","fields":[
+	{"name":"id","type":"long"},
+	{"name":"note","type":["null","string"],"default":null},
+	{"name":"price","type":{"type":"bytes","logicalType":"decimal","precision":9,"scale":2},"default":"\u0000"},
+	{"name":"at","type":["null",{"type":"long","logicalType":"timestamp-millis"}]},
+	{"name":"lines","type":{"type":"array","items":{"type":"record","name":"Line","fields":[{"name":"count","type":"int"}]}},"default":[]},
+	{"name":"extra","type":["null","int","long","double","string","Line","Order",{"type":"map","values":"float"}],"default":null}]}`
+
+const protoOrder = `syntax = "proto3"; package shop;
+	import "google/protobuf/timestamp.proto"; import "google/protobuf/any.proto"; import "confluent/type/decimal.proto";
+	message Order {
+		int64 order_id = 1; repeated Line lines = 2; map<string, int32> counts = 3; google.protobuf.Timestamp at = 4;
+		confluent.type.Decimal price = 5; google.protobuf.Any extra = 6; optional Order next = 7;
+		message Line { uint32 count = 1; google.protobuf.Timestamp at = 2; }
+	}
+	message Refund { string why = 1; }`
+
+const jsonOrder = `{"$schema":"https://json-schema.org/draft/2020-12/schema","type":"object","required":["id"],"unevaluatedProperties":false,
+	"properties":{"id":{"type":"integer","maximum":9007199254740993},"price":{"multipleOf":0.01},"next":{"oneOf":[{"type":"null"},{"$ref":"#"}]},
+	"tags":{"uniqueItems":true,"items":{"pattern":"^[a-z]+$"}}}}`
+
+func mustParse(t testing.TB, schemaType Type, text string, references ...Reference) *Schema {
+	t.Helper()
+	s, err := Parse(schemaType, text, references)
+	if err != nil {
+		t.Fatalf("%.200s: %v", text, err)
+	}
+	return s
+}
+
+func wantError(t *testing.T, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) || len(err.Error()) > 3000 {
+		t.Errorf("got %.500v, want a short error with %q", err, part)
+	}
+}
+
+func TestRecordsHaveKnownBytesAndReadableJSON(t *testing.T) {
+	logical := func(kind, name string) string { return `{"type":"` + kind + `","logicalType":"` + name + `"}` }
+	for _, c := range []struct {
+		schemaType                   Type
+		schema, message, json, bytes string
+	}{
+		{Avro, `"long"`, "", `9007199254740993`, "8280808080808020"},
+		{Avro, `"bytes"`, "", `"a\u00FF"`, "0461ff"},
+		{Avro, `["int","long"]`, "", `{"long":1}`, "0202"},
+		{Avro, `["string","float"]`, "", `"NaN"`, "00064e614e"},
+		{Avro, `["string","float"]`, "", `{"float":"-Infinity"}`, "02000080ff"},
+		{Avro, `["int",{"type":"map","values":"int"}]`, "", `{"map":{"int":1}}`, "020206696e740200"},
+		{Avro, logical("int", "date"), "", `"1969-12-31"`, "01"},
+		{Avro, logical("int", "time-millis"), "", `"00:00:00.001"`, "02"},
+		{Avro, logical("int", "time-millis"), "", `-1`, "01"},
+		{Avro, logical("long", "timestamp-micros"), "", `"1969-12-31T23:59:59.999999Z"`, "01"},
+		{Avro, logical("long", "local-timestamp-nanos"), "", `"1970-01-01T00:00:00.000000001"`, "02"},
+		{Avro, `{"type":"fixed","name":"D","size":3,"logicalType":"decimal","precision":5,"scale":2}`, "", `-0.05`, "fffffb"},
+		{Avro, `{"type":"fixed","name":"U","size":16,"logicalType":"uuid"}`, "", `"00010203-0405-0607-0809-0a0b0c0d0e0f"`, "000102030405060708090a0b0c0d0e0f"},
+		{Avro, `{"type":"fixed","name":"D","size":12,"logicalType":"duration"}`, "", `{"months":1,"days":2,"milliseconds":3}`, "010000000200000003000000"},
+		{Protobuf, protoOrder, "", `{"order_id":"1","lines":[],"counts":{},"price":1.50}`, "0008012a080a02009610031802"},
+		{Protobuf, protoOrder, "", `{"order_id":"0","lines":[],"counts":{},"extra":{"@type":"x/Y","value":"/w=="}}`, "0032080a03782f591201ff"},
+		{Protobuf, protoOrder, "Refund", `{"why":"a"}`, "02020a0161"},
+		{Protobuf, protoOrder, "shop.Order.Line", `{"count":2}`, "0400000802"},
+		{Protobuf, `message M { optional group Row = 1 { required int32 n = 2; } }`, "", `{"Row":{"n":1}}`, "000b10010c"},
+		{JSON, jsonOrder, "", `{"price":19.99,"id":1.0}`, hex.EncodeToString([]byte(`{"price":19.99,"id":1.0}`))},
+	} {
+		s := mustParse(t, c.schemaType, c.schema)
+		payload, err := s.Encode([]byte(c.json), c.message)
+		if err != nil || hex.EncodeToString(payload) != c.bytes {
+			t.Errorf("%s encodes as %x, %v; want %s", c.json, payload, err, c.bytes)
+		}
+		if text, err := s.Decode(payload); err != nil || string(text) != c.json || s.Validate(payload) != nil {
+			t.Errorf("%s decodes as %s, %v; want %s", c.bytes, text, err, c.json)
+		}
+	}
+}
+
+func TestAnotherAvroLibraryAgrees(t *testing.T) {
+	s, other := mustParse(t, Avro, avroOrder), otheravro.MustParse(avroOrder)
+	for _, text := range []string{
+		`{"id":-1}`,
+		`{"id":9007199254740993,"note":"größe","price":-1234567.89,"at":"2026-01-02T03:04:05.678+01:00","lines":[{"count":1},{"count":2}]}`,
+		`{"id":1,"note":{"string":"x"},"price":"12.50","at":{"long":5},"extra":{"shop.Order":{"id":2,"extra":{"map":{"a":0.5}}}}}`,
+	} {
+		payload, err := s.Encode([]byte(text), "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var value any
+		if _, err := other.Decode(payload, &value, otheravro.TaggedUnions()); err != nil {
+			t.Fatal(err)
+		}
+		standard, err := other.EncodeJSON(value, otheravro.TaggedUnions())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := s.Encode(standard, ""); err != nil || !bytes.Equal(again, payload) {
+			t.Errorf("%s encodes as %x, %v; want %x", standard, again, err, payload)
+		}
+	}
+}
+
+func TestEncodeErrorsNameTheField(t *testing.T) {
+	schemas := map[Type]*Schema{Avro: mustParse(t, Avro, avroOrder), Protobuf: mustParse(t, Protobuf, protoOrder), JSON: mustParse(t, JSON, jsonOrder)}
+	for _, c := range []struct {
+		schemaType Type
+		json, want string
+	}{
+		{Avro, `{}`, "field id: it is missing"},
+		{Avro, `{"id":1,"idd":2}`, "field idd: record shop.Order has no such field"},
+		{Avro, `{"id":1,"lines":[{"count":1},{"count":3000000000}]}`, "field lines[1].count: 3000000000 is not a whole number of 32 bits"},
+		{Avro, `{"id":1,"price":1.005}`, "field price: 1.005 does not fit"},
+		{Avro, `{"id":1,"at":"noon"}`, "field at: expected a timestamp-millis"},
+		{Avro, `{"id":1,"extra":{"shop.Line":{}}}`, "field extra.count: it is missing"},
+		{Avro, "{\n\"id\":}", "line 2"},
+		{Protobuf, `{"lines":[{},{"at":"noon"}]}`, "field lines[1].at: invalid"},
+		{Protobuf, `{"next":{"nope":1}}`, "field next.nope: unknown field"},
+		{Protobuf, `{"price":"cheap"}`, "field price: expected a decimal"},
+		{JSON, `{"id":9007199254740994}`, `field id: 9007199254740994 is outside "maximum"`},
+		{JSON, `{"id":1,"next":{}}`, "field next.id: it is required"},
+		{JSON, `{"id":1,"tags":["a","a"]}`, `field tags[1]: "a" repeats`},
+		{JSON, `{"id":1,"tags":["A"]}`, `field tags[0]: "A" does not match`},
+		{JSON, `{"id":1,"other":1}`, "field other: 1 is not allowed"},
+	} {
+		_, err := schemas[c.schemaType].Encode([]byte(c.json), "")
+		wantError(t, err, c.want)
+	}
+	_, err := schemas[Protobuf].Encode([]byte(`{}`), "Nope")
+	wantError(t, err, "shop.Order, shop.Order.Line, shop.Refund")
+}
+
+func TestBothWireFormatsGiveThePayloadBack(t *testing.T) {
+	s, guid, payload := mustParse(t, Protobuf, protoOrder), GUID{0: 0xAB, 15: 1}, []byte{2, 2, 0x0a, 1, 'a'}
+	if id, got, ok := Split(WithPrefix(7, payload), nil); !ok || id != (ID{Number: 7}) || !bytes.Equal(got, payload) {
+		t.Errorf("the prefix gives %v, %x, %v", id, got, ok)
+	}
+	data, header := s.WithHeader(guid, payload)
+	if id, got, ok := Split(data, header); !ok || id.GUID != guid || !bytes.Equal(got, payload) || len(header) != 19 {
+		t.Errorf("the header %x gives %v, %x, %v", header, id, got, ok)
+	}
+	if text, err := s.DecodeBare(data, "Refund"); string(text) != `{"why":"a"}` {
+		t.Errorf("got %s, %v", text, err)
+	}
+	if parsed, err := ParseGUID(guid.String()); parsed != guid {
+		t.Errorf("got %v, %v", parsed, err)
+	}
+	if _, _, ok := Split([]byte("plain text, long enough"), nil); ok {
+		t.Error("plain text names a schema")
+	}
+}
+
+func TestDescriptorsKeepCustomOptionsAndEditions(t *testing.T) {
+	for _, text := range []string{
+		`syntax = "proto3"; import "confluent/meta.proto"; message M { string card = 1 [(confluent.field_meta) = {tags: ["A", "B"], params: {key: "k", value: "v"}}]; }`,
+		`edition = "2023"; message M { reserved old; int32 n = 1 [features = {field_presence: IMPLICIT}]; }`,
+		`message M { optional bytes b = 1 [default = "\000\"\377"]; repeated group Row = 2 { optional M m = 1; } }`,
+	} {
+		var results [][]string
+		for range 2 {
+			s, err := ParseStored(Protobuf, text, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			decoded, err := s.Decode([]byte{0})
+			if err != nil {
+				t.Fatal(err)
+			}
+			results = append(results, []string{s.Normalized(), string(decoded)})
+			if text, err = s.Formatted("serialized"); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if !reflect.DeepEqual(results[0], results[1]) {
+			t.Errorf("the text gives %q, and its descriptor %q", results[0], results[1])
+		}
+	}
+}
+
+func TestIncompatibilitiesNameTheFieldAndTheRule(t *testing.T) {
+	for _, c := range []struct {
+		schemaType                    Type
+		writer, from, to, field, rule string
+	}{
+		{Avro, avroOrder, `"count"`, `"amount"`, "Line.amount", "READER_FIELD_MISSING_DEFAULT_VALUE"},
+		{Protobuf, protoOrder, "uint32 count", "string count", "shop.Order.Line.count = 1", "FIELD_SCALAR_KIND_CHANGED"},
+		{JSON, jsonOrder, "0.01", "0.1", "#/properties/price", "MULTIPLE_OF_NARROWED"},
+	} {
+		reader := mustParse(t, c.schemaType, strings.Replace(c.writer, c.from, c.to, 1))
+		messages := Incompatibilities(reader, mustParse(t, c.schemaType, c.writer), Strict)
+		if len(messages) != 1 || !strings.Contains(messages[0], c.field) || !strings.Contains(messages[0], c.rule) {
+			t.Errorf("got %q, want one message with %s and %s", messages, c.field, c.rule)
+		}
+	}
+}
