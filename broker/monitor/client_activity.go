@@ -1,10 +1,10 @@
 package monitor
 
-// maxOpenUses bounds the uses of open connections in one Sightings.
+// maxOpenUses limits how many topic uses of open connections one ClientActivity includes.
 const maxOpenUses = 4096
 
-// ClientActivity is a copy of all that a Recorder remembers of applications. Brokers
-// send it to one another, so its JSON may gain fields and must not change others.
+// ClientActivity is a copy of everything that a Recorder has about applications. Brokers of
+// different releases exchange it as JSON, so fields may be added but not renamed.
 type ClientActivity struct {
 	Now                 Uptime               `json:"now"`
 	Uses                []TopicUse           `json:"uses"`
@@ -18,19 +18,19 @@ type ClientActivity struct {
 	UnsupportedRequests []UnsupportedRequest `json:"unsupportedRequests"`
 }
 
-// ClientActivity returns what is remembered now.
+// ClientActivity returns a snapshot of the recorded activity.
 func (r *Recorder) ClientActivity() ClientActivity {
 	r.mu.Lock()
-	seen := ClientActivity{
+	activity := ClientActivity{
 		Uses: r.pastUses.values(), Arrivals: r.arrivals.values(), Lookups: r.lookups.values(),
-		MissingOffsets: r.starts.values(), EndOffsetLookups: r.seeks.values(), AutoCreatedTopics: r.creations.values(),
-		Denials: r.denials.values(), LoginFailures: r.logins.values(), UnsupportedRequests: r.unsupported.values(),
+		MissingOffsets: r.missingOffsets.values(), EndOffsetLookups: r.endOffsetLookups.values(), AutoCreatedTopics: r.autoCreated.values(),
+		Denials: r.denials.values(), LoginFailures: r.loginFailures.values(), UnsupportedRequests: r.unsupported.values(),
 	}
 	r.mu.Unlock()
 
-	// The table may have forgotten a host whose connections are still open.
-	listed := make(map[Arrival]bool, len(seen.Arrivals))
-	for _, arrival := range seen.Arrivals {
+	// The arrivals table may have evicted a host whose connections are still open.
+	listed := make(map[Arrival]bool, len(activity.Arrivals))
+	for _, arrival := range activity.Arrivals {
 		listed[arrival] = true
 	}
 	room := maxOpenUses
@@ -40,11 +40,11 @@ func (r *Recorder) ClientActivity() ClientActivity {
 			continue
 		}
 		if arrival := (Arrival{state.Client.Host, state.Listener}); state.UsedAdvertisedAddress && !listed[arrival] {
-			seen.Arrivals, listed[arrival] = append(seen.Arrivals, arrival), true
+			activity.Arrivals, listed[arrival] = append(activity.Arrivals, arrival), true
 		}
 		uses = uses[:min(room, len(uses))]
-		seen.Uses, room = append(seen.Uses, uses...), room-len(uses)
+		activity.Uses, room = append(activity.Uses, uses...), room-len(uses)
 	}
-	seen.Now = r.Now()
-	return seen
+	activity.Now = r.Now()
+	return activity
 }

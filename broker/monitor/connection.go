@@ -8,16 +8,16 @@ import (
 	"sync/atomic"
 )
 
-// Client is as near as a broker comes to knowing one program on several connections.
+// Client identifies one program across its connections, as well as a broker can.
 type Client struct {
 	Host string `json:"host"`
 	ID   string `json:"id"`
 }
 
-// Role is whose connection one is.
+// Role says what kind of client is on a connection.
 type Role uint8
 
-// The roles. Only an application's connections count as evidence.
+// The roles. The doctor looks only at the connections of applications.
 const (
 	Application Role = iota
 	Broker
@@ -25,44 +25,45 @@ const (
 	Console
 )
 
-// State is what is known of a connection.
+// State is a snapshot of one connection.
 type State struct {
 	ID     uint64
 	Client Client
 	Role   Role
-	// Address is the client's HOST:PORT, and LocalAddress the one at which it arrived.
+	// Address is the client's HOST:PORT, and LocalAddress is the broker's end of the connection.
 	Address, LocalAddress, Listener string
 	Software, SoftwareVersion       string
-	// Principal is empty until the client has been admitted.
+	// Principal is empty until the client has authenticated.
 	Principal string
 	Group     string
 
 	Opened, Authenticated, LastRequest Uptime
 	LastKey                            int16
 	Requests                           int64
-	// UsedAdvertisedAddress says that the client came by the advertised address.
+	// UsedAdvertisedAddress says that the client must have taken this broker's address from the
+	// metadata.
 	UsedAdvertisedAddress bool
 
 	BytesIn, BytesOut, RecordsIn, RecordsOut int64
 }
 
-// Connection is what has been seen on one connection. On a nil one, the methods
-// that record something do nothing.
+// Connection records the activity on one client connection. The methods that record something may
+// be called on a nil Connection, and then do nothing.
 type Connection struct {
 	recorder *Recorder
-	// role is that of state, for those who do not take the lock.
+	// role is a copy of state.Role that can be read without the lock.
 	role atomic.Uint32
 
 	mu    sync.Mutex
 	state State
-	// clientID is the latest as it was sent, which the connection holds in any case.
+	// clientID is the latest client id before truncation, kept to detect a change cheaply.
 	clientID string
 	uses     map[useKey]*TopicUse
-	// askedForCoordinator is when it first did.
+	// askedForCoordinator is the time of the first FindCoordinator request.
 	askedForCoordinator Uptime
 }
 
-// Connect notes a new connection, of which state has the id, host and addresses.
+// Connect registers a new connection. The caller fills in its id, host and addresses in state.
 func (r *Recorder) Connect(state State) *Connection {
 	state.Opened = r.Now()
 	c := &Connection{recorder: r, state: state}
@@ -73,7 +74,7 @@ func (r *Recorder) Connect(state State) *Connection {
 	return c
 }
 
-// Close notes the end of the connection. What it did with topics is remembered.
+// Close unregisters the connection. Its topic uses are kept in the Recorder.
 func (c *Connection) Close() {
 	state, uses := c.Read()
 	r := c.recorder
@@ -87,7 +88,7 @@ func (c *Connection) Close() {
 	}
 }
 
-// Connections returns the open ones, the newest first.
+// Connections returns the open connections, the newest first.
 func (r *Recorder) Connections() []*Connection {
 	r.mu.Lock()
 	open := slices.Collect(maps.Keys(r.connections))
@@ -97,14 +98,14 @@ func (r *Recorder) Connections() []*Connection {
 	return open
 }
 
-// State returns what is known of the connection.
+// State returns a snapshot of the connection.
 func (c *Connection) State() State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.state
 }
 
-// Read returns what is known of the connection, and its uses of topics by name.
+// Read returns a snapshot of the connection, and its topic uses sorted by topic.
 func (c *Connection) Read() (State, []TopicUse) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -119,6 +120,7 @@ func (c *Connection) Read() (State, []TopicUse) {
 	return c.state, uses
 }
 
+// change edits the connection's state under its lock.
 func (c *Connection) change(edit func(*State)) {
 	if c != nil {
 		c.mu.Lock()
@@ -127,8 +129,8 @@ func (c *Connection) change(edit func(*State)) {
 	}
 }
 
-// Request notes that a request has arrived. isRouted says that clients send it only
-// to a broker that they chose from the metadata.
+// Request records the arrival of a request. isRouted says that clients send this API only to a
+// broker whose address they took from the metadata.
 func (c *Connection) Request(now Uptime, key int16, clientID string, isRouted bool) {
 	if c == nil {
 		return
@@ -139,14 +141,14 @@ func (c *Connection) Request(now Uptime, key int16, clientID string, isRouted bo
 	}
 	c.state.LastRequest, c.state.LastKey = now, key
 	c.state.Requests++
-	isNews := isRouted && !c.state.UsedAdvertisedAddress
+	isFirstRouted := isRouted && !c.state.UsedAdvertisedAddress
 	c.mu.Unlock()
-	if isNews {
+	if isFirstRouted {
 		c.UsedAdvertisedAddress()
 	}
 }
 
-// SetSoftware notes what a client says of itself.
+// SetSoftware records the client's role, and its library's name and version (KIP-511).
 func (c *Connection) SetSoftware(role Role, software, version string) {
 	c.change(func(s *State) {
 		s.Role, s.Software, s.SoftwareVersion = role, Truncate(software), Truncate(version)
@@ -154,7 +156,7 @@ func (c *Connection) SetSoftware(role Role, software, version string) {
 	})
 }
 
-// Role returns whose connection it is. A nil one is an application's.
+// Role returns the kind of client. It is Application for a nil Connection.
 func (c *Connection) Role() Role {
 	if c == nil {
 		return Application
@@ -162,7 +164,7 @@ func (c *Connection) Role() Role {
 	return Role(c.role.Load())
 }
 
-// Join notes the group of which the client acts as a member.
+// Join records the group that the client is a member of.
 func (c *Connection) Join(group string) {
 	c.change(func(s *State) {
 		if s.Group != group {
@@ -171,11 +173,15 @@ func (c *Connection) Join(group string) {
 	})
 }
 
-// application returns the state of a connection whose doings count as evidence.
-func (c *Connection) application() (State, bool) {
+// record runs update under the Recorder's lock, with a copy of the connection's state. It does
+// nothing for a broker's or the console's connection, since only applications are diagnosed.
+func (c *Connection) record(update func(r *Recorder, state State)) {
 	if c == nil {
-		return State{}, false
+		return
 	}
-	state := c.State()
-	return state, state.Role == Application
+	if state := c.State(); state.Role == Application {
+		c.recorder.mu.Lock()
+		defer c.recorder.mu.Unlock()
+		update(c.recorder, state)
+	}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// These have room for every API key and error code that Kafka has.
+// These limits cover every API key and error code that Kafka has.
 const (
 	maxAPIs       = 128
 	maxErrorCodes = 192
@@ -39,12 +39,12 @@ func bucketBounds() [bucketCount]time.Duration {
 	}
 }
 
-// Histogram counts durations by size. A nil one counts nothing.
+// Histogram counts durations in fixed buckets. A nil Histogram ignores observations.
 type Histogram struct {
-	// counts ends with the durations above every bound.
+	// The last element of counts is for durations above the highest bound.
 	counts [bucketCount + 1]atomic.Uint64
-	// sumMicros would take 290,000 years of waiting to overflow, where nanoseconds
-	// would take 10,000 idle consumers ten days.
+	// The sum is in microseconds, because in nanoseconds the waiting fetches of 10,000 idle
+	// consumers would overflow it within ten days.
 	sumMicros atomic.Int64
 }
 
@@ -83,7 +83,7 @@ func (h *Histogram) Read() (count uint64, sum float64, upTo map[float64]uint64) 
 type API struct {
 	// Durations run from a request's arrival until its response is ready.
 	Durations Histogram
-	// errors is indexed by code. The place of "none" has UNKNOWN_SERVER_ERROR, which is -1.
+	// errors is indexed by error code. Index 0 is used for UNKNOWN_SERVER_ERROR, whose code is -1.
 	errors [maxErrorCodes]atomic.Int64
 }
 
@@ -106,7 +106,8 @@ func (a *API) Errors() iter.Seq2[int16, int64] {
 // response or zero.
 func (r *Recorder) Served(on *Connection, key int16, began Uptime, errorCode int16) {
 	if on.Role() == Application {
-		if r.Requests.Add(1); errorCode != 0 {
+		r.Requests.Add(1)
+		if errorCode != 0 {
 			r.Errors.Add(1)
 		}
 	}
@@ -123,7 +124,7 @@ func (r *Recorder) Served(on *Connection, key int16, began Uptime, errorCode int
 	}
 }
 
-// APIs yields those that have been used, by key.
+// APIs yields the counters of each API that has been used, in order of key.
 func (r *Recorder) APIs() iter.Seq2[int16, *API] {
 	return func(yield func(int16, *API) bool) {
 		for key := range int16(maxAPIs) {
@@ -134,14 +135,14 @@ func (r *Recorder) APIs() iter.Seq2[int16, *API] {
 	}
 }
 
-// Metric describes a family of Prometheus samples, for a package that has some to
-// add and should not depend on Prometheus.
+// Metric describes a family of Prometheus samples. It lets a package export metrics without
+// depending on the Prometheus library.
 type Metric struct {
 	// Name is without the prefix "minnow_". A counter's ends in "_total".
 	Name, Help string
 	// Counter is false for a gauge.
 	Counter bool
-	// Labels is without "node", which every sample gets.
+	// Labels leaves out "node", which is added to every sample.
 	Labels []string
 }
 

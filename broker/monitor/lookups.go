@@ -2,36 +2,36 @@ package monitor
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
 const (
-	// These are the longest pauses within a streak. Clients back off further from a
-	// coordinator than from a leader.
+	// leadersGap and coordinatorGap are the longest pauses that do not end a streak. Clients back
+	// off for longer when they cannot reach a coordinator than when they cannot reach a leader.
 	leadersGap     = 15 * time.Second
 	coordinatorGap = 2 * time.Minute
-	// lingering is the age past which a connection is more than a quick look.
-	lingering = 500 * time.Millisecond
-	// maxLeaders is how many of the brokers that a client was sent to are remembered.
+	// longLivedAge is the age from which a connection counts as long-lived. A health check closes
+	// its connection sooner.
+	longLivedAge = 500 * time.Millisecond
+	// maxLeaders limits how many leaders are remembered from one Metadata response.
 	maxLeaders = 8
 )
 
-// Arrival says that a client on a host has reached this broker by the address that
-// a listener advertises.
+// Arrival says that some client on a host has connected to this broker's advertised address for a
+// listener.
 type Arrival struct {
 	Host     string `json:"host"`
 	Listener string `json:"listener"`
 }
 
-// UsedAdvertisedAddress notes that the connection was made to the advertised address.
+// UsedAdvertisedAddress records that the connection was made to the advertised address.
 func (c *Connection) UsedAdvertisedAddress() {
 	c.change(func(s *State) { s.UsedAdvertisedAddress = true })
-	if state, counts := c.application(); counts {
+	c.record(func(r *Recorder, state State) {
 		arrival := Arrival{state.Client.Host, state.Listener}
-		c.recorder.mu.Lock()
-		defer c.recorder.mu.Unlock()
-		*c.recorder.arrivals.touch(arrival) = arrival
-	}
+		*r.arrivals.touch(arrival) = arrival
+	})
 }
 
 type lookupKey struct {
@@ -39,77 +39,80 @@ type lookupKey struct {
 	listener string
 }
 
-// Lookups is a client's asking where it should go.
+// Lookups is one client's Metadata and FindCoordinator requests on one listener. A client that
+// cannot reach the address in the response keeps repeating them, which is how the doctor finds a
+// wrong advertised.listeners.
 type Lookups struct {
 	Client   Client `json:"client"`
 	Listener string `json:"listener"`
 	Software string `json:"software"`
-	// Reached is the local HOST:PORT of its latest connection.
+	// Reached is the broker's end of the client's latest connection, as HOST:PORT.
 	Reached string `json:"reached"`
-	// AdvertisedHost, if set, was given to it in place of this broker's advertised host.
+	// AdvertisedHost, if set, was sent to the client in place of this broker's configured host.
 	AdvertisedHost string `json:"toldHost,omitempty"`
 
-	// ForLeaders counts the requests for the leaders of named topics, all of which had one.
+	// ForLeaders counts the Metadata requests for named topics in which every partition had a
+	// leader.
 	ForLeaders Streaks `json:"forLeaders,omitzero"`
-	// Topic is the first that it last named, and Leaders the brokers that it was sent to.
+	// Topic is the first topic of the latest such request, and Leaders are the brokers in its
+	// response.
 	Topic   string  `json:"topic,omitempty"`
 	Leaders []int32 `json:"leaders,omitempty"`
-	// WouldCreate says that it lets missing topics be created, as producers do.
+	// WouldCreate says that the request allowed automatic topic creation, as a producer's does.
 	WouldCreate bool `json:"wouldCreate,omitempty"`
-	// ProducerID is when it last asked for one.
+	// ProducerID is the time of the client's latest InitProducerId request.
 	ProducerID Uptime `json:"producerId,omitempty"`
 
-	// ForCoordinator counts the requests for the coordinator of Key, which is Coordinator.
+	// ForCoordinator counts the FindCoordinator requests. The latest was for Key, and was answered
+	// with Coordinator.
 	ForCoordinator Streaks `json:"forCoordinator,omitzero"`
 	Key            string  `json:"key,omitempty"`
 	IsTransaction  bool    `json:"isTransaction,omitempty"`
 	Coordinator    int32   `json:"coordinator,omitempty"`
 }
 
-// Streak is a run of one question, without a long pause.
+// Streak is a series of requests of one kind, without a long pause.
 type Streak struct {
 	First Uptime `json:"first"`
 	Last  Uptime `json:"last"`
 	Count int64  `json:"count"`
-	// Lingering counts those that came on a connection which was admitted a while before
-	// or, for a coordinator, which had asked a while before.
-	Lingering int64 `json:"lingering"`
+	// OnLongLived counts the requests that came on a long-lived connection. For FindCoordinator, a
+	// connection's age is measured from its first such request.
+	OnLongLived int64 `json:"lingering"`
 }
 
-// Streaks keeps a streak that has ended beside the present one, so that a look at the
-// metadata does not wipe out what a stranded client of the same name has shown.
+// Streaks keeps the previous streak as well as the current one. Otherwise a single Metadata request
+// with the same client id, as from a diagnostic tool, would erase the evidence of a failing client.
 type Streaks struct {
-	Present Streak `json:"present"`
-	Earlier Streak `json:"earlier,omitzero"`
+	Current  Streak `json:"present"`
+	Previous Streak `json:"earlier,omitzero"`
 }
 
+// add counts a request. A pause longer than gap starts a new streak. since is when the connection
+// became usable, which decides whether it counts as long-lived.
 func (s *Streaks) add(now, since Uptime, gap time.Duration) {
-	if s.Present.Count == 0 || now-s.Present.Last > gap {
-		if s.Present.Last-s.Present.First >= lingering {
-			s.Earlier = s.Present
+	if s.Current.Count == 0 || now-s.Current.Last > gap {
+		if s.Current.Last-s.Current.First >= longLivedAge {
+			s.Previous = s.Current
 		}
-		s.Present = Streak{First: now}
+		s.Current = Streak{First: now}
 	}
-	s.Present.Last = now
-	if s.Present.Count++; now-since >= lingering {
-		s.Present.Lingering++
+	s.Current.Last = now
+	s.Current.Count++
+	if now-since >= longLivedAge {
+		s.Current.OnLongLived++
 	}
 }
 
-func (c *Connection) updateLookups(edit func(lookups *Lookups, now, admitted Uptime)) {
-	state, counts := c.application()
-	if !counts {
-		return
-	}
-	r := c.recorder
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	lookups := r.lookups.touch(lookupKey{state.Client, state.Listener})
-	lookups.Client, lookups.Listener, lookups.Software, lookups.Reached = state.Client, state.Listener, state.Software, state.LocalAddress
-	edit(lookups, r.Now(), state.Authenticated)
+func (c *Connection) updateLookups(edit func(lookups *Lookups, now, authenticated Uptime)) {
+	c.record(func(r *Recorder, state State) {
+		lookups := r.lookups.touch(lookupKey{state.Client, state.Listener})
+		lookups.Client, lookups.Listener, lookups.Software, lookups.Reached = state.Client, state.Listener, state.Software, state.LocalAddress
+		edit(lookups, r.Now(), state.Authenticated)
+	})
 }
 
-// LeaderLookup is the answer to a request for the leaders of existing topics.
+// LeaderLookup summarizes a Metadata request for existing topics, and its response.
 type LeaderLookup struct {
 	Topic          string
 	Leaders        []int32
@@ -117,17 +120,18 @@ type LeaderLookup struct {
 	AdvertisedHost string
 }
 
-// AskedForLeaders notes a Metadata request that named topics, all of which had leaders.
+// AskedForLeaders records a Metadata request for named topics in which every partition had a
+// leader.
 func (c *Connection) AskedForLeaders(given LeaderLookup) {
-	c.updateLookups(func(lookups *Lookups, now, admitted Uptime) {
-		lookups.ForLeaders.add(now, admitted, leadersGap)
+	c.updateLookups(func(lookups *Lookups, now, authenticated Uptime) {
+		lookups.ForLeaders.add(now, authenticated, leadersGap)
 		lookups.Topic, lookups.WouldCreate, lookups.AdvertisedHost = Truncate(given.Topic), given.WouldCreate, given.AdvertisedHost
-		lookups.Leaders = append([]int32(nil), given.Leaders[:min(len(given.Leaders), maxLeaders)]...)
+		lookups.Leaders = slices.Clone(given.Leaders[:min(len(given.Leaders), maxLeaders)])
 	})
 }
 
-// AskedForCoordinator notes that a client was told the coordinator of a group or a
-// transactional id.
+// AskedForCoordinator records a successful FindCoordinator request for a group or a transactional
+// id.
 func (c *Connection) AskedForCoordinator(key string, isTransaction bool, coordinator int32, toldHost string) {
 	var firstAsked Uptime
 	c.change(func(*State) {
@@ -140,7 +144,7 @@ func (c *Connection) AskedForCoordinator(key string, isTransaction bool, coordin
 	})
 }
 
-// AskedForProducerID notes that a client is a producer.
+// AskedForProducerID records an InitProducerId request, which shows that the client is a producer.
 func (c *Connection) AskedForProducerID() {
 	c.updateLookups(func(lookups *Lookups, now, _ Uptime) { lookups.ProducerID = now })
 }

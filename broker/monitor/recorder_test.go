@@ -32,24 +32,24 @@ func TestWhatIsRememberedIsBoundedWhateverClientsDo(t *testing.T) {
 		r.Deny(nil, Denied{Principal: name, Name: name})
 		c.Close()
 	}
-	seen := r.ClientActivity()
+	activity := r.ClientActivity()
 	for kind, count := range map[string]int{
-		"uses": len(seen.Uses), "arrivals": len(seen.Arrivals), "inquiries": len(seen.Lookups), "starts": len(seen.MissingOffsets),
-		"seeks": len(seen.EndOffsetLookups), "creations": len(seen.AutoCreatedTopics), "denials": len(seen.Denials), "logins": len(seen.LoginFailures),
+		"uses": len(activity.Uses), "arrivals": len(activity.Arrivals), "lookups": len(activity.Lookups), "starts": len(activity.MissingOffsets),
+		"seeks": len(activity.EndOffsetLookups), "creations": len(activity.AutoCreatedTopics), "denials": len(activity.Denials), "logins": len(activity.LoginFailures),
 	} {
 		if count != maxTableEntries {
 			t.Errorf("%d %s are remembered", count, kind)
 		}
 	}
-	if newest := fmt.Sprint("topic", maxTableEntries+199); seen.AutoCreatedTopics[0].Topic != newest || seen.AutoCreatedTopics[maxTableEntries-1].Topic != "topic200" {
-		t.Errorf("the creations run from %s to %s", seen.AutoCreatedTopics[0].Topic, seen.AutoCreatedTopics[maxTableEntries-1].Topic)
+	if newest := fmt.Sprint("topic", maxTableEntries+199); activity.AutoCreatedTopics[0].Topic != newest || activity.AutoCreatedTopics[maxTableEntries-1].Topic != "topic200" {
+		t.Errorf("the creations run from %s to %s", activity.AutoCreatedTopics[0].Topic, activity.AutoCreatedTopics[maxTableEntries-1].Topic)
 	}
-	if encoded, _ := json.Marshal(seen); len(encoded) > 6<<20 || len(r.Connections()) > 0 {
-		t.Errorf("the sightings take %d bytes, and %d connections are open", len(encoded), len(r.Connections()))
+	if encoded, _ := json.Marshal(activity); len(encoded) > 6<<20 || len(r.Connections()) > 0 {
+		t.Errorf("the activity takes %d bytes, and %d connections are open", len(encoded), len(r.Connections()))
 	}
 }
 
-func TestOpenConnectionsAreBoundedInSightingsButCountedInFull(t *testing.T) {
+func TestOpenConnectionsAreBoundedInTheActivityButCountedInFull(t *testing.T) {
 	r := NewRecorder()
 	const connections, topics = 70, 100
 	for i := range connections {
@@ -78,8 +78,8 @@ func TestOnlyApplicationsLeaveEvidence(t *testing.T) {
 			c.Close()
 		}
 	}
-	if seen := r.ClientActivity(); len(seen.Uses)+len(seen.Arrivals)+len(seen.EndOffsetLookups) > 0 {
-		t.Errorf("seen: %+v", seen)
+	if activity := r.ClientActivity(); len(activity.Uses)+len(activity.Arrivals)+len(activity.EndOffsetLookups) > 0 {
+		t.Errorf("seen: %+v", activity)
 	}
 }
 
@@ -133,8 +133,8 @@ func TestStuckPartitionTakesTheHoldFromBusyOnes(t *testing.T) {
 	var hold TransactionWait
 	for second := range int64(5) {
 		now := time.Duration(second+1) * time.Second
-		hold.follow(now, FetchResult{Partition: 0, IsBlocked: true, StableOffset: second})
-		hold.follow(now, FetchResult{Partition: 1, IsBlocked: true, StableOffset: 7})
+		hold.update(now, FetchResult{Partition: 0, IsBlocked: true, StableOffset: second})
+		hold.update(now, FetchResult{Partition: 1, IsBlocked: true, StableOffset: 7})
 	}
 	if want := (TransactionWait{Partition: 1, Offset: 7, Since: 2 * time.Second, Last: 5 * time.Second}); hold != want {
 		t.Errorf("the hold is %+v", hold)

@@ -6,7 +6,8 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Denied is something that the authorizer refused. Its numbers are those of Kafka's ACLs.
+// Denied is an operation that the authorizer refused. Operation and Type have the values of Kafka's
+// ACL protocol.
 type Denied struct {
 	Principal string `json:"principal"`
 	Host      string `json:"host"`
@@ -15,7 +16,7 @@ type Denied struct {
 	Name      string `json:"name"`
 }
 
-// Denial counts the refusals of one thing.
+// Denial counts how often one operation was refused.
 type Denial struct {
 	Denied
 	Count int64  `json:"count"`
@@ -58,15 +59,15 @@ type LoginFailure struct {
 	Reason string `json:"reason"`
 	Count  int64  `json:"count"`
 	Last   Uptime `json:"last"`
-	// isNegotiation means that the client has only ever asked for a mechanism that the listener lacks.
+	// isNegotiation says that every failure was a request for a SASL mechanism that is not enabled.
 	isNegotiation bool
 }
 
-// FailedLogin notes that the connection did not get through TLS or SASL.
+// FailedLogin records that the connection failed in TLS or SASL.
 func (c *Connection) FailedLogin(principal, reason string) { c.failLogin(principal, reason, false) }
 
-// RefusedMechanism notes that the client asked for a SASL mechanism that the listener
-// lacks. That is how clients find the right one, so any login of this one settles it.
+// RefusedMechanism records that the client asked for a SASL mechanism that is not enabled. Some
+// clients try mechanisms in turn, so any later login by the same client clears this failure.
 func (c *Connection) RefusedMechanism(reason string) { c.failLogin("", reason, true) }
 
 func (c *Connection) failLogin(principal, reason string, isNegotiation bool) {
@@ -75,26 +76,26 @@ func (c *Connection) failLogin(principal, reason string, isNegotiation bool) {
 	login := Login{state.Client, state.Listener, Truncate(principal)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// A refused connection is held for a while, so the next may have got in already.
-	if admitted := r.admissions.find(login); isNegotiation && admitted != nil && *admitted >= state.Opened {
+	// The broker delays a refusal, so the client's next connection may already have logged in.
+	if authenticated := r.lastLogins.find(login); isNegotiation && authenticated != nil && *authenticated >= state.Opened {
 		return
 	}
-	failure := r.logins.touch(login)
+	failure := r.loginFailures.touch(login)
 	failure.Login, failure.Reason, failure.Last = login, Truncate(reason), r.Now()
 	failure.isNegotiation = isNegotiation && (failure.Count == 0 || failure.isNegotiation)
 	failure.Count++
 }
 
-// Authenticated notes who the client turned out to be, which settles its earlier failures.
+// Authenticated records a successful login, and clears the client's earlier failures.
 func (c *Connection) Authenticated(principal string) {
 	c.change(func(s *State) { s.Principal, s.Authenticated = Truncate(principal), c.recorder.Now() })
 	state, r := c.State(), c.recorder
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.logins.remove(Login{state.Client, state.Listener, state.Principal})
-	nameless := Login{Client: state.Client, Listener: state.Listener}
-	*r.admissions.touch(nameless) = state.Authenticated
-	if failure := r.logins.find(nameless); failure != nil && failure.isNegotiation {
-		r.logins.remove(nameless)
+	r.loginFailures.remove(Login{state.Client, state.Listener, state.Principal})
+	anyUser := Login{Client: state.Client, Listener: state.Listener}
+	*r.lastLogins.touch(anyUser) = state.Authenticated
+	if failure := r.loginFailures.find(anyUser); failure != nil && failure.isNegotiation {
+		r.loginFailures.remove(anyUser)
 	}
 }

@@ -19,13 +19,8 @@ type UnsupportedRequest struct {
 
 // SentUnsupported records a request that the broker has no handler for.
 func (c *Connection) SentUnsupported(api, reason string) {
-	state, isApplication := c.application()
-	if !isApplication {
-		return
-	}
-	r := c.recorder
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	request := r.unsupported.touch(unsupportedKey{state.Client, api})
-	*request = UnsupportedRequest{Client: state.Client, Software: state.Software, API: api, Reason: reason, Count: request.Count + 1, Last: r.Now()}
+	c.record(func(r *Recorder, state State) {
+		request := r.unsupported.touch(unsupportedKey{state.Client, api})
+		*request = UnsupportedRequest{Client: state.Client, Software: state.Software, API: api, Reason: reason, Count: request.Count + 1, Last: r.Now()}
+	})
 }

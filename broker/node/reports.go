@@ -110,7 +110,7 @@ func (n *Node) newReportServer() *report.Server {
 		quorumState := make(chan doctor.Quorum, 1)
 		go func() { quorumState <- doctor.CheckQuorum(ctx, n.metadata.Do) }()
 		evidence := reports.Gather(ctx, doctor.EvidenceName)
-		return doctor.WithStalls(doctor.Diagnose(n.Image(), time.Now(), evidence, <-quorumState), <-stalls, time.Now()), nil
+		return doctor.Diagnose(n.Image(), time.Now(), evidence, <-quorumState, <-stalls), nil
 	})
 	n.addStallReports(reports)
 	return reports

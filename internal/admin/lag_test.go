@@ -26,7 +26,7 @@ func figure(value *int64, atMost bool) string {
 	return fmt.Sprint(*value)
 }
 
-func expectRecords(w *monitortest.World, topic, want string, options ...kgo.Opt) {
+func expectRecords(w *monitortest.Cluster, topic, want string, options ...kgo.Opt) {
 	w.T.Helper()
 	client := w.Operator(options...)
 	defer client.Close()
@@ -38,7 +38,7 @@ func expectRecords(w *monitortest.World, topic, want string, options ...kgo.Opt)
 }
 
 // expectLag takes the group's lag, followed by that in each topic.
-func expectLag(w *monitortest.World, group, want string) {
+func expectLag(w *monitortest.Cluster, group, want string) {
 	w.T.Helper()
 	client := w.Operator()
 	defer client.Close()
@@ -61,7 +61,7 @@ func offsetsIn(topic string, offsets ...int64) (all kadm.Offsets) {
 }
 
 func TestLagCoversPartitionsWithoutACommitAndNotDeletedRecords(t *testing.T) {
-	monitortest.Run(t, 3, []string{"minnow.topics=orders:3:1,logs:1:3"}, func(w *monitortest.World) {
+	monitortest.Run(t, 3, []string{"minnow.topics=orders:3:1,logs:1:3"}, func(w *monitortest.Cluster) {
 		operator, producer := w.Admin(), w.Client("shop", "till", kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
 		w.Produce(producer, "orders", 600)
 		w.Produce(producer, "logs", 1000)
@@ -82,7 +82,7 @@ func TestLagCoversPartitionsWithoutACommitAndNotDeletedRecords(t *testing.T) {
 }
 
 func TestRecordsLeavesOutMarkersAndAbortedRecords(t *testing.T) {
-	monitortest.Run(t, 1, []string{"minnow.topics=orders"}, func(w *monitortest.World) {
+	monitortest.Run(t, 1, []string{"minnow.topics=orders"}, func(w *monitortest.Cluster) {
 		producer := w.Client("shop", "till", kgo.TransactionalID("till"))
 		for i := range 60 {
 			w.Must(producer.BeginTransaction())
@@ -110,7 +110,7 @@ func TestTheMembersOfAGroupThatCannotBeDescribedAreUnknown(t *testing.T) {
 		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 	}
 	as := func(user string) kgo.Opt { return kgo.SASL(plain.Auth{User: user, Pass: "secret"}.AsMechanism()) }
-	monitortest.Run(t, 1, settings, func(w *monitortest.World) {
+	monitortest.Run(t, 1, settings, func(w *monitortest.Cluster) {
 		w.Login = []kgo.Opt{as("admin")}
 		// DESCRIBE on the cluster lists every group, and describes none.
 		_, err := w.Admin().CreateACLs(w.T.Context(), kadm.NewACLs().Clusters().Operations(kadm.OpDescribe).Allow("User:alice").AllowHosts("*").ResourcePatternType(kadm.ACLPatternLiteral))

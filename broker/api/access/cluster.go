@@ -29,10 +29,10 @@ func SASLAuthenticate(_ *Checker, _ *kmsg.SASLAuthenticateRequest, handle func()
 // WRITE on some topic. Acknowledging a loss needs ALTER on the cluster.
 func DescribeCluster(c *Checker, request *kmsg.DescribeClusterRequest, handle func() *kmsg.DescribeClusterResponse) *kmsg.DescribeClusterResponse {
 	isLimited := report.IsRequested(request) && !c.allowedOnCluster(clusterAction) && !c.allowedOnCluster(describe)
-	if isLimited && report.AsksForUplinkRoute(request) {
+	if isLimited && report.AsksFor(request, report.UplinkRouteName) {
 		isLimited = !c.policy.Authorizer.AllowsSome(c.image.ACLs(), c.subject, write, topic)
 	}
-	if isLimited && !report.AsksForLosses(request) && !c.authorizeCluster(describe) || report.Acknowledges(request) && !c.authorizeCluster(alter) {
+	if isLimited && !report.AsksFor(request, report.LossesName) && !c.authorizeCluster(describe) || report.Acknowledges(request) && !c.authorizeCluster(alter) {
 		return &kmsg.DescribeClusterResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
 	}
 	response := handle()

@@ -18,8 +18,8 @@ import (
 
 // withReplicas runs a test on fake time, in which the given brokers hold "t" and the
 // internal topics. The first of them leads. It passes a client's connection to that one.
-func withReplicas(t *testing.T, size int, replicas []int32, test func(*monitortest.World, *nodetest.Wire)) {
-	monitortest.Run(t, size, nil, func(world *monitortest.World) {
+func withReplicas(t *testing.T, size int, replicas []int32, test func(*monitortest.Cluster, *nodetest.Wire)) {
+	monitortest.Run(t, size, nil, func(world *monitortest.Cluster) {
 		conn, err := world.Machine("client").Dial(world.T.Context(), "tcp", fmt.Sprintf("node%d:9092", replicas[0]))
 		world.Must(err)
 		defer func() { _ = conn.Close() }()
@@ -61,7 +61,7 @@ func wantAnswers(w *nodetest.Wire, want map[string]int16) {
 }
 
 func TestLeaderThatIsCutOffStopsAnsweringFromItsOwnState(t *testing.T) {
-	withReplicas(t, 3, []int32{1, 2, 3}, func(world *monitortest.World, w *nodetest.Wire) {
+	withReplicas(t, 3, []int32{1, 2, 3}, func(world *monitortest.Cluster, w *nodetest.Wire) {
 		world.Network.Partition([]string{"node1"}, []string{"node2", "node3"})
 		world.Wait(3100 * time.Millisecond)
 		wantAnswers(w, map[string]int16{
@@ -74,7 +74,7 @@ func TestLeaderThatIsCutOffStopsAnsweringFromItsOwnState(t *testing.T) {
 func TestLeaderWithoutAControllerGoesOnUnlessItHasLostItsFollowersToo(t *testing.T) {
 	for name, replicas := range map[string][]int32{"it is the only replica": {1}, "its follower still fetches": {1, 2}} {
 		t.Run(name, func(t *testing.T) {
-			withReplicas(t, 5, replicas, func(world *monitortest.World, w *nodetest.Wire) {
+			withReplicas(t, 5, replicas, func(world *monitortest.Cluster, w *nodetest.Wire) {
 				world.Network.Partition([]string{"node1", "node2"}, []string{"node3", "node4", "node5"})
 				world.Wait(20 * time.Second)
 				answers := unconfirmedAnswers(w)
@@ -87,7 +87,7 @@ func TestLeaderWithoutAControllerGoesOnUnlessItHasLostItsFollowersToo(t *testing
 }
 
 func TestOneOfTwoVotersGoesOnAloneSinceNobodyCanReplaceIt(t *testing.T) {
-	withReplicas(t, 2, []int32{1, 2}, func(world *monitortest.World, w *nodetest.Wire) {
+	withReplicas(t, 2, []int32{1, 2}, func(world *monitortest.Cluster, w *nodetest.Wire) {
 		before := unconfirmedAnswers(w)
 		nodetest.WantCode(world.T, before["produce"], errcode.None)
 		world.Network.Partition([]string{"node1"}, []string{"node2"})
@@ -97,7 +97,7 @@ func TestOneOfTwoVotersGoesOnAloneSinceNobodyCanReplaceIt(t *testing.T) {
 }
 
 func TestShareLeaderStopsAcquiringBeforeAnotherIsChosen(t *testing.T) {
-	withReplicas(t, 3, []int32{1, 2, 3}, func(world *monitortest.World, w *nodetest.Wire) {
+	withReplicas(t, 3, []int32{1, 2, 3}, func(world *monitortest.Cluster, w *nodetest.Wire) {
 		start := &kmsg.AlterShareGroupOffsetsRequest{GroupID: "g", Topics: []kmsg.AlterShareGroupOffsetsRequestTopic{
 			{Topic: "t", Partitions: []kmsg.AlterShareGroupOffsetsRequestTopicPartition{{}}},
 		}}

@@ -14,7 +14,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-func dialNode(world *monitortest.World, address string) *nodetest.Wire {
+func dialNode(world *monitortest.Cluster, address string) *nodetest.Wire {
 	conn, err := world.Machine("client").Dial(world.T.Context(), "tcp", address)
 	world.Must(err)
 	world.T.Cleanup(func() { _ = conn.Close() })
@@ -29,7 +29,7 @@ func recreateTopic(w *nodetest.Wire) {
 }
 
 func TestLateDeleteTopicsSparesTheTopicThatWasCreatedAgain(t *testing.T) {
-	monitortest.Run(t, 1, []string{"minnow.topics=t"}, func(world *monitortest.World) {
+	monitortest.Run(t, 1, []string{"minnow.topics=t"}, func(world *monitortest.Cluster) {
 		abandoned, live := dialNode(world, "node1:9092"), dialNode(world, "node1:9092")
 		recreateTopic(dialNode(world, "node1:9092"))
 		abandoned.Send(nodetest.TopicDeletion(5, "t"))
@@ -48,7 +48,7 @@ func TestLateDeleteTopicsSparesTheTopicThatWasCreatedAgain(t *testing.T) {
 }
 
 func TestDeleteTopicsThatWaitedForTheControllerSparesANewTopic(t *testing.T) {
-	monitortest.Run(t, 3, []string{"minnow.topics=t:1:3"}, func(world *monitortest.World) {
+	monitortest.Run(t, 3, []string{"minnow.topics=t:1:3"}, func(world *monitortest.Cluster) {
 		world.Wait(time.Second)
 		cutOff, request := dialNode(world, "node1:9092"), nodetest.TopicDeletion(5, "t")
 		heal := world.Network.Partition([]string{"node1"}, []string{"node2", "node3"})
@@ -63,7 +63,7 @@ func TestDeleteTopicsThatWaitedForTheControllerSparesANewTopic(t *testing.T) {
 }
 
 // joinGroup makes "m" a member of the group "g", and returns a function that makes its commits.
-func joinGroup(world *monitortest.World, w *nodetest.Wire) func(offset int64) *kmsg.OffsetCommitRequest {
+func joinGroup(world *monitortest.Cluster, w *nodetest.Wire) func(offset int64) *kmsg.OffsetCommitRequest {
 	nodetest.Ask[*kmsg.FindCoordinatorResponse](w, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
 	world.Wait(time.Second)
 	join := kmsg.NewPtrConsumerGroupHeartbeatRequest()
@@ -84,7 +84,7 @@ func mustCommit(w *nodetest.Wire, request *kmsg.OffsetCommitRequest) {
 }
 
 func TestLateOffsetCommitDoesNotReplaceALaterOne(t *testing.T) {
-	monitortest.Run(t, 1, []string{"minnow.topics=t"}, func(world *monitortest.World) {
+	monitortest.Run(t, 1, []string{"minnow.topics=t"}, func(world *monitortest.Cluster) {
 		abandoned, live := dialNode(world, "node1:9092"), dialNode(world, "node1:9092")
 		commit := joinGroup(world, live)
 		mustCommit(live, commit(7))
@@ -96,7 +96,7 @@ func TestLateOffsetCommitDoesNotReplaceALaterOne(t *testing.T) {
 }
 
 func TestMemberMayCommitOverSeveralConnections(t *testing.T) {
-	monitortest.Run(t, 1, []string{"minnow.topics=t"}, func(world *monitortest.World) {
+	monitortest.Run(t, 1, []string{"minnow.topics=t"}, func(world *monitortest.Cluster) {
 		older, newer := dialNode(world, "node1:9092"), dialNode(world, "node1:9092")
 		commit := joinGroup(world, older)
 		for offset, w := range []*nodetest.Wire{newer, older, newer, older} {
@@ -107,7 +107,7 @@ func TestMemberMayCommitOverSeveralConnections(t *testing.T) {
 }
 
 func TestMemberKeepsItsConnectionWhenItsCoordinatorGetsANewEpoch(t *testing.T) {
-	withReplicas(t, 3, []int32{1, 2}, func(world *monitortest.World, w *nodetest.Wire) {
+	withReplicas(t, 3, []int32{1, 2}, func(world *monitortest.Cluster, w *nodetest.Wire) {
 		commit := joinGroup(world, w)
 		mustCommit(w, commit(1))
 		epoch := func() int32 { return world.Nodes[0].Image().Topic(metadata.OffsetsTopic).Partitions[0].LeaderEpoch }

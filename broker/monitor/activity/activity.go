@@ -1,5 +1,5 @@
-// Package activity makes the reports that show a broker at work: its counters, its
-// clients, and the timeline of the cluster's metadata. Each has a stated bound.
+// Package activity builds three reports: a broker's counters, its client connections, and the
+// timeline of changes to the cluster's metadata. Each has a fixed maximum size.
 //
 // Everything here is safe for concurrent use.
 package activity
@@ -20,7 +20,7 @@ const (
 	maxConnections = 2000
 )
 
-// Counters returns what a broker has done since it started.
+// Counters returns a broker's totals since its start.
 func Counters(recorder *monitor.Recorder, replicas *replica.Set) report.Counters {
 	counters := report.Counters{
 		Time: recorder.Time(recorder.Now()), StartedAt: recorder.StartedAt(), Traffic: read(&recorder.Traffic), Topics: []report.TopicTraffic{},

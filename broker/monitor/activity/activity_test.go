@@ -17,10 +17,10 @@ import (
 )
 
 func TestCountersOfTheBrokersAddUpToWhatClientsDid(t *testing.T) {
-	monitortest.Run(t, 3, []string{"minnow.topics=orders:3:3,jobs:1:3,quiet:1:3", "share.coordinator.state.topic.num.partitions=1"}, func(w *monitortest.World) {
+	monitortest.Run(t, 3, []string{"minnow.topics=orders:3:3,jobs:1:3,quiet:1:3", "share.coordinator.state.topic.num.partitions=1"}, func(w *monitortest.Cluster) {
 		producer := w.Client("shop", "till")
-		w.Poll(w.Client("office", "worker", kgo.ShareGroup("workers"), kgo.ConsumeTopics("jobs")))
-		w.Poll(w.Client("office", "biller", kgo.ConsumeTopics("orders")))
+		w.Poll(w.Client("backend", "worker", kgo.ShareGroup("workers"), kgo.ConsumeTopics("jobs")))
+		w.Poll(w.Client("backend", "biller", kgo.ConsumeTopics("orders")))
 		w.Poll(w.Client("node1", "minnow-http", kgo.ConsumeTopics("orders")))
 		w.Wait(15 * time.Second)
 		w.Produce(producer, "orders", 30)
@@ -46,7 +46,7 @@ func TestCountersOfTheBrokersAddUpToWhatClientsDid(t *testing.T) {
 }
 
 func TestClientsShowWhatEachConnectionDoesUntilItCloses(t *testing.T) {
-	monitortest.Run(t, 1, []string{"minnow.topics=orders"}, func(w *monitortest.World) {
+	monitortest.Run(t, 1, []string{"minnow.topics=orders"}, func(w *monitortest.Cluster) {
 		app := w.Client("shop", "<b>till</b>", kgo.SoftwareNameAndVersion("till", "1.2"), kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"))
 		w.Produce(w.Poll(app), "orders", 3)
 		w.Must(w.Client("node1", "minnow-http").Ping(w.T.Context()))
@@ -78,7 +78,7 @@ func TestClientsShowWhatEachConnectionDoesUntilItCloses(t *testing.T) {
 }
 
 func TestOnlyTheRequestsOfApplicationsAreCounted(t *testing.T) {
-	monitortest.Run(t, 3, []string{"minnow.topics=orders:3:3"}, func(w *monitortest.World) {
+	monitortest.Run(t, 3, []string{"minnow.topics=orders:3:3"}, func(w *monitortest.Cluster) {
 		w.Poll(w.Client("node1", "minnow-http", kgo.ConsumeTopics("orders")))
 		w.Wait(10 * time.Second)
 		// The first broker has had the question for this report.
@@ -90,7 +90,7 @@ func TestOnlyTheRequestsOfApplicationsAreCounted(t *testing.T) {
 	})
 }
 
-func summaries(w *monitortest.World) (lines []string) {
+func summaries(w *monitortest.Cluster) (lines []string) {
 	for _, event := range slices.Backward(monitortest.Reports[report.Timeline](w, report.TimelineName)[0].Events) {
 		lines = append(lines, event.Kind+": "+event.Summary)
 	}
@@ -99,7 +99,7 @@ func summaries(w *monitortest.World) (lines []string) {
 
 func TestTimelineTellsEachKindOfChangeInOrder(t *testing.T) {
 	settings := []string{"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS"}
-	monitortest.Run(t, 3, settings, func(w *monitortest.World) {
+	monitortest.Run(t, 3, settings, func(w *monitortest.Cluster) {
 		ctx, operator := w.T.Context(), w.Admin()
 		do := func(_ any, err error) {
 			t.Helper()
@@ -155,7 +155,7 @@ func TestTimelineTellsEachKindOfChangeInOrder(t *testing.T) {
 }
 
 func TestTimelineIsBoundedAndSumsUpALargeChange(t *testing.T) {
-	monitortest.Run(t, 1, nil, func(w *monitortest.World) {
+	monitortest.Run(t, 1, nil, func(w *monitortest.Cluster) {
 		operator, names := w.Admin(), make([]string, 23)
 		for i := range names {
 			names[i] = fmt.Sprint("t", i)

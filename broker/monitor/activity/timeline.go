@@ -17,15 +17,15 @@ const (
 	OwnTimelineName = "own-timeline"
 
 	maxEvents = 1000
-	// maxOfKind bounds one commit's events of one kind, so that the failure of a broker
-	// does not push all else out of the timeline.
+	// maxOfKind limits the events of one kind in one commit. Without it, the leader changes after
+	// one broker failure would push everything else out of the timeline.
 	maxOfKind = 20
 )
 
 // Timeline remembers the latest changes to the metadata, and counts them all.
 type Timeline struct {
-	// Commits counts the images. The others count partitions that this node leads after
-	// the change, so that they add up over a cluster.
+	// Commits counts the metadata commits. The other counters include only the partitions that this
+	// node leads after the change, so their sums over all nodes count each change once.
 	Commits, LeaderChanges, ISRShrinks, ISRExpansions atomic.Int64
 
 	nodeID   int32
@@ -48,12 +48,13 @@ func NewTimeline(nodeID int32, recorder *monitor.Recorder) *Timeline {
 	return &Timeline{nodeID: nodeID, recorder: recorder}
 }
 
-// Record adds what one commit changed. before is nil if it is not known.
+// Record adds the events of one metadata commit. before is nil if the previous image is not known.
 func (t *Timeline) Record(before, after *metadata.Image, change metadata.Change) {
-	if t.Commits.Add(1); before == nil {
+	t.Commits.Add(1)
+	if before == nil {
 		return
 	}
-	c := &commit{timeline: t, before: before, after: after}
+	c := &commitDiff{timeline: t, before: before, after: after, counts: make(map[string]int)}
 	c.brokers()
 	for _, id := range change.Topics {
 		c.topic(before.TopicByID(id), after.TopicByID(id))
@@ -118,8 +119,8 @@ func Merge(answers []report.Answer) (report.Timeline, error) {
 	return merged, nil
 }
 
-// commit gathers the events of one commit.
-type commit struct {
+// commitDiff compares the images before and after one commit, and collects the events.
+type commitDiff struct {
 	timeline      *Timeline
 	before, after *metadata.Image
 	events        []event
@@ -127,15 +128,13 @@ type commit struct {
 	overflowed    []string
 }
 
-func (c *commit) add(kind, subject, format string, arguments ...any) {
+func (c *commitDiff) add(kind, subject, format string, arguments ...any) {
 	c.addForTopic(kind, subject, "", format, arguments...)
 }
 
-func (c *commit) addForTopic(kind, subject, topic, format string, arguments ...any) {
-	if c.counts == nil {
-		c.counts = make(map[string]int)
-	}
-	if c.counts[kind]++; c.counts[kind] == maxOfKind+1 {
+func (c *commitDiff) addForTopic(kind, subject, topic, format string, arguments ...any) {
+	c.counts[kind]++
+	if c.counts[kind] == maxOfKind+1 {
 		c.overflowed = append(c.overflowed, kind)
 	} else if c.counts[kind] <= maxOfKind {
 		c.events = append(c.events, event{kind: kind, subject: monitor.Truncate(subject), topic: topic, summary: fmt.Sprintf(format, arguments...)})

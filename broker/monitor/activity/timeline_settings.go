@@ -14,11 +14,12 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-// maxCompared is the longest list of ACLs, users, quotas or groups in which a change
-// is looked for. Commits wait for that, and an image does not say what is new in it.
+// maxCompared limits the ACLs, users, quotas or groups that are compared one by one. An image does
+// not list its changes to these, and the comparison delays the commit. Past the limit, the event
+// only says that something changed.
 const maxCompared = 1000
 
-func (c *commit) settings(change metadata.Change) {
+func (c *commitDiff) settings(change metadata.Change) {
 	if change.BrokerConfigs {
 		if edits := editedKeys(c.before.BrokerConfigs(metadata.ClusterWide), c.after.BrokerConfigs(metadata.ClusterWide)); edits != "" {
 			c.add("config", "cluster", "The configuration of all brokers changed: %s.", edits)
@@ -44,8 +45,8 @@ func (c *commit) settings(change metadata.Change) {
 	}
 }
 
-// editedKeys names the keys that differ. It leaves out the values, which may be
-// secret, and which take another ACL to read than the timeline does.
+// editedKeys describes the keys that differ. It leaves out the values, because they may be secret,
+// and reading them needs a different ACL than reading the timeline.
 func editedKeys(before, after map[string]string) string {
 	if maps.Equal(before, after) {
 		return ""
@@ -64,7 +65,8 @@ func editedKeys(before, after map[string]string) string {
 	return edits.String()
 }
 
-// union returns the items of two lists, each once, unless either is too long.
+// union returns the distinct items of two sequences. ok is false if there are more than
+// maxCompared.
 func union[Item comparable](first, second iter.Seq[Item]) (all []Item, ok bool) {
 	listed := make(map[Item]bool)
 	for _, items := range []iter.Seq[Item]{first, second} {
@@ -80,22 +82,22 @@ func union[Item comparable](first, second iter.Seq[Item]) (all []Item, ok bool) 
 	return all, true
 }
 
-func (c *commit) features() {
-	was, oldEpoch := c.before.Features()
-	is, epoch := c.after.Features()
+func (c *commitDiff) features() {
+	before, oldEpoch := c.before.Features()
+	after, epoch := c.after.Features()
 	if oldEpoch == epoch {
 		return
 	}
-	names, _ := union(maps.Keys(was), maps.Keys(is))
+	names, _ := union(maps.Keys(before), maps.Keys(after))
 	slices.Sort(names)
 	for _, name := range names {
-		if was[name] != is[name] {
-			c.add("feature", name, "The feature %s went from level %d to %d.", name, was[name], is[name])
+		if before[name] != after[name] {
+			c.add("feature", name, "The feature %s went from level %d to %d.", name, before[name], after[name])
 		}
 	}
 }
 
-func (c *commit) groupConfigs() {
+func (c *commitDiff) groupConfigs() {
 	groups, ok := union(c.before.ConfiguredGroups(), c.after.ConfiguredGroups())
 	if !ok {
 		c.add("config", "", "The configuration of a group changed.")
@@ -107,7 +109,7 @@ func (c *commit) groupConfigs() {
 	}
 }
 
-func (c *commit) users() {
+func (c *commitDiff) users() {
 	users, ok := union(c.before.ScramUsers(), c.after.ScramUsers())
 	if !ok {
 		c.add("user", "", "The credentials of a user changed.")
@@ -115,24 +117,24 @@ func (c *commit) users() {
 	for _, user := range users {
 		for i, mechanism := range []int8{metadata.ScramSHA256, metadata.ScramSHA512} {
 			name := [...]string{"SCRAM-SHA-256", "SCRAM-SHA-512"}[i]
-			was, had := c.before.ScramCredential(user, mechanism)
-			if is, has := c.after.ScramCredential(user, mechanism); had && !has {
+			before, had := c.before.ScramCredential(user, mechanism)
+			if after, has := c.after.ScramCredential(user, mechanism); had && !has {
 				c.add("user", user, "The %s credential of user %q was deleted.", name, monitor.Truncate(user))
-			} else if !reflect.DeepEqual(was, is) {
+			} else if !reflect.DeepEqual(before, after) {
 				c.add("user", user, "The %s credential of user %q was set.", name, monitor.Truncate(user))
 			}
 		}
 	}
 }
 
-func (c *commit) acls() {
-	was, is := c.before.ACLs(), c.after.ACLs()
-	bindings, ok := union(was.All(), is.All())
+func (c *commitDiff) acls() {
+	before, after := c.before.ACLs(), c.after.ACLs()
+	bindings, ok := union(before.All(), after.All())
 	if !ok {
-		c.add("acl", "", "The ACLs went from %d to %d in number.", was.Len(), is.Len())
+		c.add("acl", "", "The ACLs went from %d to %d in number.", before.Len(), after.Len())
 	}
 	for _, binding := range bindings {
-		if had, has := was.Contains(binding), is.Contains(binding); had && !has {
+		if had, has := before.Contains(binding), after.Contains(binding); had && !has {
 			c.acl("deleted", binding)
 		} else if has && !had {
 			c.acl("created", binding)
@@ -140,28 +142,27 @@ func (c *commit) acls() {
 	}
 }
 
-func (c *commit) acl(verb string, b acl.Binding) {
+func (c *commitDiff) acl(verb string, b acl.Binding) {
 	c.add("acl", b.Principal, "An ACL was %s: %s %s on %s %s %q for %q from host %q.", verb, b.Permission, b.Operation,
 		strings.ToLower(b.Pattern.String()), strings.ToLower(b.Type.String()), monitor.Truncate(b.Name), monitor.Truncate(b.Principal), monitor.Truncate(b.Host))
 }
 
-func (c *commit) quotas() {
-	was, is := c.before.Quotas(), c.after.Quotas()
-	entitiesOf := func(table quota.Table) iter.Seq[quota.Entity] {
-		return func(yield func(quota.Entity) bool) {
-			table.All()(func(entity quota.Entity, _ quota.Rates) bool { return yield(entity) })
-		}
-	}
-	entities, ok := union(entitiesOf(was), entitiesOf(is))
+func (c *commitDiff) quotas() {
+	before, after := c.before.Quotas(), c.after.Quotas()
+	entities, ok := union(keys(before.All()), keys(after.All()))
 	if !ok {
 		c.add("quota", "", "A quota changed.")
 	}
 	for _, entity := range entities {
-		if was.Get(entity) != is.Get(entity) {
+		if before.Get(entity) != after.Get(entity) {
 			name := strings.Join(slices.Concat(nameOf("user", entity.User), nameOf("client id", entity.Client)), " with ")
 			c.add("quota", name, "The quota of %s changed.", name)
 		}
 	}
+}
+
+func keys[Key, Value any](pairs iter.Seq2[Key, Value]) iter.Seq[Key] {
+	return func(yield func(Key) bool) { pairs(func(key Key, _ Value) bool { return yield(key) }) }
 }
 
 func nameOf(kind string, part quota.Part) []string {

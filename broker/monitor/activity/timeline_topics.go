@@ -10,58 +10,59 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-func (c *commit) brokers() {
-	for _, is := range c.after.Brokers() {
+func (c *commitDiff) brokers() {
+	for _, after := range c.after.Brokers() {
 		var what string
-		switch was := c.before.Broker(is.ID); {
-		case was == nil:
+		switch before := c.before.Broker(after.ID); {
+		case before == nil:
 			what = "joined the cluster"
-		case was.Epoch != is.Epoch:
+		case before.Epoch != after.Epoch:
 			what = "started again"
-		case is.Fenced && !was.Fenced && was.ShuttingDown:
+		case after.Fenced && !before.Fenced && before.ShuttingDown:
 			what = "has shut down"
-		case is.Fenced && !was.Fenced:
+		case after.Fenced && !before.Fenced:
 			what = "was fenced: it is down or cut off"
-		case was.Fenced && !is.Fenced:
+		case before.Fenced && !after.Fenced:
 			what = "is live"
-		case is.ShuttingDown && !was.ShuttingDown:
+		case after.ShuttingDown && !before.ShuttingDown:
 			what = "is shutting down"
 		default:
 			continue
 		}
-		c.add("broker", strconv.Itoa(int(is.ID)), "Broker %d %s.", is.ID, what)
+		c.add("broker", strconv.Itoa(int(after.ID)), "Broker %d %s.", after.ID, what)
 	}
-	for _, was := range c.before.Brokers() {
-		if c.after.Broker(was.ID) == nil {
-			c.add("broker", strconv.Itoa(int(was.ID)), "Broker %d was removed from the cluster.", was.ID)
+	for _, before := range c.before.Brokers() {
+		if c.after.Broker(before.ID) == nil {
+			c.add("broker", strconv.Itoa(int(before.ID)), "Broker %d was removed from the cluster.", before.ID)
 		}
 	}
 }
 
-func (c *commit) topic(was, is *metadata.Topic) {
+func (c *commitDiff) topic(before, after *metadata.Topic) {
 	switch {
-	case was == nil && is == nil:
-	case was == nil:
-		c.addForTopic("topic", is.Name, is.Name, "Topic %q was created with %s and %s.",
-			is.Name, wording.Count(len(is.Partitions), "partition"), wording.Count(len(is.Partitions[0].Replicas), "replica"))
-	case is == nil:
-		c.add("topic", was.Name, "Topic %q was deleted.", was.Name)
+	case before == nil && after == nil:
+	case before == nil:
+		c.addForTopic("topic", after.Name, after.Name, "Topic %q was created with %s and %s.",
+			after.Name, wording.Count(len(after.Partitions), "partition"), wording.Count(len(after.Partitions[0].Replicas), "replica"))
+	case after == nil:
+		c.add("topic", before.Name, "Topic %q was deleted.", before.Name)
 	default:
-		if len(is.Partitions) > len(was.Partitions) {
-			c.addForTopic("topic", is.Name, is.Name, "Topic %q grew from %d to %d partitions.", is.Name, len(was.Partitions), len(is.Partitions))
+		if len(after.Partitions) > len(before.Partitions) {
+			c.addForTopic("topic", after.Name, after.Name, "Topic %q grew from %d to %d partitions.", after.Name, len(before.Partitions), len(after.Partitions))
 		}
-		if edits := editedKeys(was.Configs, is.Configs); edits != "" {
-			c.addForTopic("config", is.Name, is.Name, "The configuration of topic %q changed: %s.", is.Name, edits)
+		if edits := editedKeys(before.Configs, after.Configs); edits != "" {
+			c.addForTopic("config", after.Name, after.Name, "The configuration of topic %q changed: %s.", after.Name, edits)
 		}
-		c.partitions(was, is)
+		c.partitions(before, after)
 	}
 }
 
-// partitions makes one event of each kind for a topic, which tells of the first few.
-func (c *commit) partitions(was, is *metadata.Topic) {
+// partitions adds at most one event of each kind for a topic, which names the first few partitions
+// that changed.
+func (c *commitDiff) partitions(before, after *metadata.Topic) {
 	var leaders, isrs, moves examples
-	for index := range min(len(was.Partitions), len(is.Partitions)) {
-		from, to := &was.Partitions[index], &is.Partitions[index]
+	for index := range min(len(before.Partitions), len(after.Partitions)) {
+		from, to := &before.Partitions[index], &after.Partitions[index]
 		if from.PartitionEpoch == to.PartitionEpoch {
 			continue
 		}
@@ -81,13 +82,13 @@ func (c *commit) partitions(was, is *metadata.Topic) {
 		}
 	}
 	if moves.total > 0 {
-		c.addForTopic("reassignment", is.Name, is.Name, "The replicas of %q changed: %s.", is.Name, &moves)
+		c.addForTopic("reassignment", after.Name, after.Name, "The replicas of %q changed: %s.", after.Name, &moves)
 	}
 	if isrs.total > 0 {
-		c.addForTopic("isr", is.Name, is.Name, "The in-sync replicas of %q changed: %s.", is.Name, &isrs)
+		c.addForTopic("isr", after.Name, after.Name, "The in-sync replicas of %q changed: %s.", after.Name, &isrs)
 	}
 	if leaders.total > 0 {
-		c.addForTopic("leader", is.Name, is.Name, "The leaders of %q changed: %s.", is.Name, &leaders)
+		c.addForTopic("leader", after.Name, after.Name, "The leaders of %q changed: %s.", after.Name, &leaders)
 	}
 }
 
@@ -111,7 +112,7 @@ func hasOther(some, others []int32) bool {
 	return slices.ContainsFunc(some, func(id int32) bool { return !slices.Contains(others, id) })
 }
 
-// examples is a list of which only the start is spelt out.
+// examples collects descriptions, and prints the first few with a count of the rest.
 type examples struct {
 	first []string
 	total int
@@ -119,7 +120,8 @@ type examples struct {
 
 func (e *examples) add(format string, arguments ...any) {
 	const shown = 4
-	if e.total++; e.total <= shown {
+	e.total++
+	if e.total <= shown {
 		e.first = append(e.first, fmt.Sprintf(format, arguments...))
 	}
 }

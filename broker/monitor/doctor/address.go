@@ -12,114 +12,131 @@ import (
 	"github.com/minnow/minnow/broker/monitor/report"
 )
 
-// A health check also takes metadata and goes no further. What gives away a client
-// that cannot get through is that it comes back with the same question, which was
-// answered well: Java and librdkafka every second, franz-go every five.
+// A client that cannot reach an advertised address fetches metadata and then sends nothing else. So
+// does a health check. The difference is that the failing client repeats the same request although
+// it was answered without error: Java and librdkafka do so every second, and franz-go every five
+// seconds.
 const (
 	minRepeats = 3
-	// hurriedPace and steadyPace are the longest mean pauses of those two kinds.
-	hurriedPace = 2500 * time.Millisecond
-	steadyPace  = 7 * time.Second
-	// stormPace is that of librdkafka's consumer, which reconnects for each question.
-	stormPace = 300 * time.Millisecond
+	// fastRetryInterval and slowRetryInterval are the longest mean intervals for those two kinds of
+	// client.
+	fastRetryInterval = 2500 * time.Millisecond
+	slowRetryInterval = 7 * time.Second
+	// reconnectInterval is the interval of librdkafka's consumer, which reconnects for each
+	// request.
+	reconnectInterval = 300 * time.Millisecond
 )
 
-// doubt is how little a client's connection says about the address that it was given.
-type doubt int
+// addressRisk is how likely an advertised address is to be unreachable, judging by the connection
+// that the client did make.
+type addressRisk int
 
 const (
-	// noDoubt is for a local client that was given the address which it had dialled.
-	noDoubt doubt = iota
-	// slightDoubt is for the address at which a client arrived, perhaps through NAT.
-	slightDoubt
-	realDoubt
+	// noRisk means that a local client was given the address that it had already dialled.
+	noRisk addressRisk = iota
+	// lowRisk means that the advertised address is the broker's end of the connection. The client
+	// may still have come through NAT.
+	lowRisk
+	highRisk
 )
 
-// direction is a broker that a client was sent to, and the question that it keeps asking.
-type direction struct {
-	broker   int32
-	question string
-	streak   monitor.Streak
+// target is a broker that a client was told to use, and the request that the client keeps
+// repeating.
+type target struct {
+	broker  int32
+	request string
+	streak  monitor.Streak
 }
 
+// unreachableAddresses finds clients that reach a bootstrap address but not the advertised one.
 func (c *cluster) unreachableAddresses() (found []report.Finding) {
-	for _, asked := range c.brokers {
-		for i := range asked.Lookups {
-			inquiry := &asked.Lookups[i]
-			if sent, isStranded := c.stranded(asked, inquiry); isStranded {
-				found = append(found, c.unreachableAddress(asked, inquiry, sent))
+	for _, bootstrap := range c.brokers {
+		for i := range bootstrap.Lookups {
+			lookups := &bootstrap.Lookups[i]
+			if wanted, isUnreached := c.unreachedTarget(bootstrap, lookups); isUnreached {
+				found = append(found, c.unreachableAddress(bootstrap, lookups, wanted))
 			}
 		}
 	}
 	return found
 }
 
-// stranded returns where a client is trying to go, if it lately was and has not got there.
-func (c *cluster) stranded(asked *Evidence, inquiry *monitor.Lookups) (direction, bool) {
-	for _, streak := range []monitor.Streak{inquiry.ForCoordinator.Present, inquiry.ForCoordinator.Earlier} {
-		if sent, isStranded := c.seeksCoordinator(inquiry, streak); isStranded && asked.age(streak.Last) <= memory {
-			return sent, true
+// unreachedTarget returns the broker that a client has recently been trying to reach, if it has not
+// succeeded.
+func (c *cluster) unreachedTarget(bootstrap *Evidence, lookups *monitor.Lookups) (target, bool) {
+	for _, streak := range []monitor.Streak{lookups.ForCoordinator.Current, lookups.ForCoordinator.Previous} {
+		if wanted, isUnreached := c.seeksCoordinator(lookups, streak); isUnreached && bootstrap.age(streak.Last) <= evidenceTTL {
+			return wanted, true
 		}
 	}
-	for _, streak := range []monitor.Streak{inquiry.ForLeaders.Present, inquiry.ForLeaders.Earlier} {
-		if sent, isStranded := c.seeksLeaders(asked, inquiry, streak); isStranded && asked.age(streak.Last) <= memory {
-			return sent, true
+	for _, streak := range []monitor.Streak{lookups.ForLeaders.Current, lookups.ForLeaders.Previous} {
+		if wanted, isUnreached := c.seeksLeaders(bootstrap, lookups, streak); isUnreached && bootstrap.age(streak.Last) <= evidenceTTL {
+			return wanted, true
 		}
 	}
-	return direction{}, false
+	return target{}, false
 }
 
-func (c *cluster) seeksCoordinator(inquiry *monitor.Lookups, streak monitor.Streak) (direction, bool) {
-	insists := repeats(streak, memory) || lasts(streak) && pace(streak) <= stormPace
-	if !insists || c.mayHaveArrived(inquiry.Coordinator, inquiry.Client.Host, inquiry.Listener) {
-		return direction{}, false
+// seeksCoordinator reports whether a streak of FindCoordinator requests shows a client that cannot
+// reach its coordinator.
+func (c *cluster) seeksCoordinator(lookups *monitor.Lookups, streak monitor.Streak) (target, bool) {
+	keepsAsking := repeats(streak, evidenceTTL) || isLongEnough(streak) && meanInterval(streak) <= reconnectInterval
+	if !keepsAsking || c.mayHaveArrived(lookups.Coordinator, lookups.Client.Host, lookups.Listener) {
+		return target{}, false
 	}
 	kind := "group"
-	if inquiry.IsTransaction {
+	if lookups.IsTransaction {
 		kind = "transactional id"
 	}
-	return direction{inquiry.Coordinator, fmt.Sprintf("the coordinator of %s %q", kind, inquiry.Key), streak}, true
+	return target{lookups.Coordinator, fmt.Sprintf("the coordinator of %s %q", kind, lookups.Key), streak}, true
 }
 
-func (c *cluster) seeksLeaders(asked *Evidence, inquiry *monitor.Lookups, streak monitor.Streak) (direction, bool) {
-	host, listener := inquiry.Client.Host, inquiry.Listener
-	missed := slices.DeleteFunc(slices.Clone(inquiry.Leaders), func(id int32) bool { return c.mayHaveArrived(id, host, listener) })
-	if len(missed) == 0 || !repeats(streak, steadyPace) {
-		return direction{}, false
+// seeksLeaders reports whether a streak of Metadata requests shows a client that cannot reach its
+// leaders. Monitoring tools repeat Metadata requests too, so the less a client looks like a
+// producer, the more other evidence is needed.
+func (c *cluster) seeksLeaders(bootstrap *Evidence, lookups *monitor.Lookups, streak monitor.Streak) (target, bool) {
+	host, listener := lookups.Client.Host, lookups.Listener
+	missed := slices.DeleteFunc(slices.Clone(lookups.Leaders), func(id int32) bool { return c.mayHaveArrived(id, host, listener) })
+	if len(missed) == 0 || !repeats(streak, slowRetryInterval) {
+		return target{}, false
 	}
-	sent := direction{missed[0], fmt.Sprintf("the leaders of topic %q", inquiry.Topic), streak}
-	isProducer := inquiry.ProducerID != 0 && asked.age(inquiry.ProducerID) <= asked.age(streak.First)+memory
-	isHurried, isShunned := inquiry.WouldCreate && repeats(streak, hurriedPace), !c.mayHaveArrived(sent.broker, "", listener)
-	switch doubted := doubtOf(inquiry, c.told(asked, inquiry, asked.id)); {
-	case len(missed) < len(inquiry.Leaders):
-		// It may have no use for the other leaders.
-		return sent, isHurried && isShunned && isProducer
+	wanted := target{missed[0], fmt.Sprintf("the leaders of topic %q", lookups.Topic), streak}
+	isProducer := lookups.ProducerID != 0 && bootstrap.age(lookups.ProducerID) <= bootstrap.age(streak.First)+evidenceTTL
+	retriesFast, isUnusedByAll := lookups.WouldCreate && repeats(streak, fastRetryInterval), !c.mayHaveArrived(wanted.broker, "", listener)
+	switch risk := riskOf(lookups, c.advertisedAddress(bootstrap, lookups, bootstrap.id)); {
+	case len(missed) < len(lookups.Leaders):
+		// The client reached some leaders, and may simply not need the others.
+		return wanted, retriesFast && isUnusedByAll && isProducer
 	case isProducer:
-		return sent, true
-	case isHurried:
-		return sent, doubted == realDoubt || doubted == slightDoubt && isShunned
+		return wanted, true
+	case retriesFast:
+		return wanted, risk == highRisk || risk == lowRisk && isUnusedByAll
 	default:
-		// This is as much as a consumer without a group shows, and a monitor may show the
-		// same. Java's is the admin client, as its consumer would be hurried or in a group.
-		return sent, doubted == realDoubt && isShunned && !inquiry.WouldCreate && inquiry.Software != "apache-kafka-java"
+		// A consumer without a group shows no more than this, and a monitoring tool may look the
+		// same. A Java client that gets here is an admin client, because a Java consumer retries
+		// faster or has a group.
+		return wanted, risk == highRisk && isUnusedByAll && !lookups.WouldCreate && lookups.Software != "apache-kafka-java"
 	}
 }
 
-func lasts(streak monitor.Streak) bool {
-	return streak.Count >= minRepeats && streak.Last-streak.First >= settling
+// isLongEnough reports whether a streak is long enough, in requests and in time, to be judged.
+func isLongEnough(streak monitor.Streak) bool {
+	return streak.Count >= minRepeats && streak.Last-streak.First >= startupGrace
 }
 
-func pace(streak monitor.Streak) time.Duration {
+// meanInterval returns the mean interval between the requests of a streak.
+func meanInterval(streak monitor.Streak) time.Duration {
 	return (streak.Last - streak.First) / time.Duration(streak.Count-1)
 }
 
-// repeats reports whether a client keeps asking, as opposed to being run again and again.
-func repeats(streak monitor.Streak, longestPace time.Duration) bool {
-	return lasts(streak) && streak.Lingering >= minRepeats-1 && 3*streak.Lingering >= streak.Count && pace(streak) <= longestPace
+// repeats reports whether one running client keeps sending the request, as opposed to a short-lived
+// program that is started again and again.
+func repeats(streak monitor.Streak, maxInterval time.Duration) bool {
+	return isLongEnough(streak) && streak.OnLongLived >= minRepeats-1 && 3*streak.OnLongLived >= streak.Count && meanInterval(streak) <= maxInterval
 }
 
-// mayHaveArrived reports whether a client on a host, or on any if that is empty, has
-// reached a broker by its advertised address, or the broker has not said.
+// mayHaveArrived reports whether a client on a host has reached a broker's advertised address. An
+// empty host stands for any host. It also returns true if that broker sent no evidence.
 func (c *cluster) mayHaveArrived(broker int32, host, listener string) bool {
 	evidence := c.broker(broker)
 	return evidence == nil || slices.ContainsFunc(evidence.Arrivals, func(arrival monitor.Arrival) bool {
@@ -127,14 +144,14 @@ func (c *cluster) mayHaveArrived(broker int32, host, listener string) bool {
 	})
 }
 
-// told returns the HOST:PORT that a client was given for a broker.
-func (c *cluster) told(asked *Evidence, inquiry *monitor.Lookups, id int32) string {
+// advertisedAddress returns the HOST:PORT that a client was given for a broker.
+func (c *cluster) advertisedAddress(bootstrap *Evidence, lookups *monitor.Lookups, id int32) string {
 	if broker := c.image.Broker(id); broker != nil {
 		for _, endpoint := range broker.Endpoints {
-			if id == asked.id && inquiry.AdvertisedHost != "" {
-				endpoint.Host = inquiry.AdvertisedHost
+			if id == bootstrap.id && lookups.AdvertisedHost != "" {
+				endpoint.Host = lookups.AdvertisedHost
 			}
-			if endpoint.Listener == inquiry.Listener {
+			if endpoint.Listener == lookups.Listener {
 				return net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port)))
 			}
 		}
@@ -142,16 +159,16 @@ func (c *cluster) told(asked *Evidence, inquiry *monitor.Lookups, id int32) stri
 	return ""
 }
 
-func doubtOf(inquiry *monitor.Lookups, told string) doubt {
-	toldHost, toldPort, _ := net.SplitHostPort(told)
-	_, reachedPort, _ := net.SplitHostPort(inquiry.Reached)
+func riskOf(lookups *monitor.Lookups, advertised string) addressRisk {
+	advertisedHost, advertisedPort, _ := net.SplitHostPort(advertised)
+	_, reachedPort, _ := net.SplitHostPort(lookups.Reached)
 	switch {
-	case toldPort == reachedPort && isLoopback(toldHost) && isLoopback(inquiry.Client.Host):
-		return noDoubt
-	case told == inquiry.Reached:
-		return slightDoubt
+	case advertisedPort == reachedPort && isLoopback(advertisedHost) && isLoopback(lookups.Client.Host):
+		return noRisk
+	case advertised == lookups.Reached:
+		return lowRisk
 	default:
-		return realDoubt
+		return highRisk
 	}
 }
 
@@ -160,20 +177,20 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && address.IsLoopback()
 }
 
-func (c *cluster) unreachableAddress(asked *Evidence, inquiry *monitor.Lookups, sent direction) report.Finding {
-	told := c.told(asked, inquiry, sent.broker)
+func (c *cluster) unreachableAddress(bootstrap *Evidence, lookups *monitor.Lookups, wanted target) report.Finding {
+	advertised := c.advertisedAddress(bootstrap, lookups, wanted.broker)
 	remedy := fmt.Sprintf("Make %s reachable from the client, or give broker %d an address that is: --advertise HOST:PORT, "+
 		"or the entry for %s in advertised.listeners. Behind a container's port mapping that is the host's name and the published port.",
-		told, sent.broker, inquiry.Listener)
-	if toldHost, _, _ := net.SplitHostPort(told); isLoopback(toldHost) && !isLoopback(inquiry.Client.Host) {
-		remedy = fmt.Sprintf("On another machine or in another container, %s is the client itself. %s", toldHost, remedy)
+		advertised, wanted.broker, lookups.Listener)
+	if advertisedHost, _, _ := net.SplitHostPort(advertised); isLoopback(advertisedHost) && !isLoopback(lookups.Client.Host) {
+		remedy = fmt.Sprintf("On another machine or in another container, %s is the client itself. %s", advertisedHost, remedy)
 	}
 	return report.Finding{
-		Kind: report.UnreachableAddress, Severity: report.SeverityError, Time: c.now.Add(-asked.age(sent.streak.Last)),
-		ClientID: inquiry.Client.ID, Host: inquiry.Client.Host,
-		Title: sentence("%s took metadata and never came to %s", nameOf(inquiry.Client), told),
+		Kind: report.UnreachableAddress, Severity: report.SeverityError, Time: c.now.Add(-bootstrap.age(wanted.streak.Last)),
+		ClientID: lookups.Client.ID, Host: lookups.Client.Host,
+		Title: sentence("%s took metadata and never came to %s", nameOf(lookups.Client), advertised),
 		Evidence: fmt.Sprintf("It reached broker %d at %s, and asked %s in %s for %s. It was sent to broker %d at %s, where nothing from its host has arrived.",
-			asked.id, inquiry.Reached, times(sent.streak.Count), span(sent.streak.Last-sent.streak.First), sent.question, sent.broker, told),
+			bootstrap.id, lookups.Reached, times(wanted.streak.Count), formatDuration(wanted.streak.Last-wanted.streak.First), wanted.request, wanted.broker, advertised),
 		Remedy: remedy,
 	}
 }

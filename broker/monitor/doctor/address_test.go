@@ -19,7 +19,7 @@ import (
 const misadvertised = "advertised.listeners=PLAINTEXT://kafka:29092"
 
 // resolving has a client know "kafka", as one in the broker's container network would.
-func resolving(w *world, machine string) kgo.Opt {
+func resolving(w *testCluster, machine string) kgo.Opt {
 	process := w.Machine(machine)
 	return kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return process.Dial(ctx, network, "node1:9092")
@@ -28,8 +28,8 @@ func resolving(w *world, machine string) kgo.Opt {
 
 func TestClientThatCannotReachTheAdvertisedAddressIsNamed(t *testing.T) {
 	for name, c := range map[string]struct {
-		options  []kgo.Opt
-		question string
+		options []kgo.Opt
+		request string
 	}{
 		"producer":             {nil, `the leaders of topic "orders"`},
 		"consumer":             {[]kgo.Opt{kgo.ConsumeTopics("orders")}, `the leaders of topic "orders"`},
@@ -37,7 +37,7 @@ func TestClientThatCannotReachTheAdvertisedAddressIsNamed(t *testing.T) {
 		"transactional writer": {[]kgo.Opt{kgo.TransactionalID("till")}, `the coordinator of transactional id "till"`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			lone(t, func(w *world) {
+			lone(t, func(w *testCluster) {
 				client := w.Client("laptop", "app", c.options...)
 				switch name {
 				case "producer":
@@ -46,7 +46,7 @@ func TestClientThatCannotReachTheAdvertisedAddressIsNamed(t *testing.T) {
 					go func() { _, _, _ = client.ProducerID(w.T.Context()) }()
 				}
 				w.Wait(20 * time.Second)
-				finding := expect(w, report.UnreachableAddress, `"app" on laptop`, "never came to kafka:29092", "node1:9092", c.question, "--advertise")
+				finding := expect(w, report.UnreachableAddress, `"app" on laptop`, "never came to kafka:29092", "node1:9092", c.request, "--advertise")
 				if finding.ClientID != "app" || finding.Host != "laptop" {
 					w.T.Errorf("it is about %q on %q", finding.ClientID, finding.Host)
 				}
@@ -55,15 +55,15 @@ func TestClientThatCannotReachTheAdvertisedAddressIsNamed(t *testing.T) {
 					expect(w, report.UnreachableAddress)
 				}
 
-				w.Produce(w.Client("laptop", "mended", resolving(w, "laptop")), "orders", 1)
+				w.Produce(w.Client("laptop", "fixed", resolving(w, "laptop")), "orders", 1)
 				expectNothing(w, "once the host has got through")
 			}, misadvertised, "minnow.topics=orders")
 		})
 	}
 }
 
-func TestStrandedProducerIsNamedBesideClientsThatGetThroughUntilItIsLongGone(t *testing.T) {
-	lone(t, func(w *world) {
+func TestUnreachableProducerIsNamedBesideClientsThatGetThroughUntilItIsLongGone(t *testing.T) {
+	lone(t, func(w *testCluster) {
 		neighbour := w.Client("container", "app", resolving(w, "container"))
 		w.Produce(neighbour, "orders", 1)
 		client := w.Client("laptop", "app")
@@ -83,7 +83,7 @@ func TestStrandedProducerIsNamedBesideClientsThatGetThroughUntilItIsLongGone(t *
 }
 
 func TestCoordinatorThatAloneIsUnreachableIsNamed(t *testing.T) {
-	trio(t, func(w *world) {
+	trio(t, func(w *testCluster) {
 		found := w.Admin().FindGroupCoordinators(w.T.Context(), "billing")["billing"]
 		w.Must(found.Err)
 		address, seed, laptop := found.Host+":9092", "node1:9092", w.Machine("laptop")
@@ -103,8 +103,8 @@ func TestCoordinatorThatAloneIsUnreachableIsNamed(t *testing.T) {
 }
 
 // The address is one that none of these can reach, and nobody else is there.
-func TestChecksThatOnlyTakeMetadataAreNotStranded(t *testing.T) {
-	lone(t, func(w *world) {
+func TestChecksThatOnlyTakeMetadataAreNotUnreachable(t *testing.T) {
+	lone(t, func(w *testCluster) {
 		ctx := w.T.Context()
 		pinger, lister := w.Client("monitor", "pinger"), kadm.NewClient(w.Client("monitor", "lister", kgo.MetadataMinAge(10*time.Millisecond)))
 		for range 20 {

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/broker/monitor/report"
-	"github.com/minnow/minnow/internal/platform/wording"
 )
 
 // Quorum is what the controller said about the metadata quorum.
@@ -78,58 +77,31 @@ func (c *cluster) quorumProblems(quorum Quorum) (found []report.Finding) {
 	return found
 }
 
-// minISRs returns min.insync.replicas for the topics in which this broker leads a partition
-// that has a replica out of sync.
-func (b Broker) minISRs() map[string]int {
-	minimums := make(map[string]int)
-	for topic := range b.Image.Topics() {
-		for index, state := range topic.Partitions {
-			if state.Leader != b.NodeID || len(state.ISR) == len(state.Replicas) {
-				continue
-			}
-			if partition, err := b.Replicas.Partition(topic.ID, int32(index)); err == nil {
-				minimums[topic.Name] = int(partition.Config().MinInSyncReplicas)
-			}
+// stalledDisks has a finding for each disk that does not answer. Stalls are gathered apart from
+// the Evidence, because collecting that locks partitions and would hang with the disk.
+func (c *cluster) stalledDisks(stalls []report.Stall) (found []report.Finding) {
+	for _, stall := range stalls {
+		finding := report.Finding{
+			Kind: report.StalledDisk, Severity: report.SeverityWarning, Time: c.now,
+			Title:    fmt.Sprintf("The disk of broker %d is slow or has stopped answering.", stall.Broker),
+			Evidence: fmt.Sprintf("A file operation has not returned for %s.", formatDuration(time.Duration(stall.Seconds)*time.Second)),
+			Remedy: "Look for a frozen volume, a lost network disk or a failing device in the machine's kernel log. " +
+				"The broker serves again by itself when the disk answers.",
 		}
-	}
-	return minimums
-}
-
-// shrunkenISRs has a finding for each topic that refuses acks=all for lack of in-sync replicas,
-// and one for all the other partitions that have a replica out of sync.
-func (c *cluster) shrunkenISRs() (found []report.Finding) {
-	var underReplicated []string
-	for topic := range c.image.Topics() {
-		minimum := 0
-		for _, broker := range c.brokers {
-			minimum = max(minimum, broker.MinISRs[topic.Name])
+		if stall.IsPastTimeout {
+			finding.Severity, finding.Title = report.SeverityError, fmt.Sprintf("The disk of broker %d has stopped answering.", stall.Broker)
 		}
-		var belowMinimum []string
-		for index, state := range topic.Partitions {
-			switch {
-			case state.Leader < 0:
-			case len(state.ISR) < min(minimum, len(state.Replicas)):
-				belowMinimum = append(belowMinimum, fmt.Sprintf("%d (in sync: %v of %v)", index, state.ISR, state.Replicas))
-			case len(state.ISR) < len(state.Replicas)-len(state.Adding()): // A replica that is still being added does not count.
-				underReplicated = append(underReplicated, fmt.Sprintf("%s-%d", topic.Name, index))
-			}
-		}
-		if len(belowMinimum) > 0 {
-			found = append(found, report.Finding{
-				Kind: report.UnderMinISR, Severity: report.SeverityError, Time: c.now, Topic: topic.Name,
-				Title:    fmt.Sprintf("Topic %q has %s below its minimum of %d in-sync replicas.", topic.Name, wording.Count(len(belowMinimum), "partition"), minimum),
-				Evidence: fmt.Sprintf("Producers with acks=all are refused, and consumers get no new records, in partition %s.", few(belowMinimum)),
-				Remedy:   fmt.Sprintf("Bring back the replicas that `minnow topic describe %s` shows out of sync, or lower the topic's min.insync.replicas.", argument(topic.Name, "TOPIC")),
-			})
-		}
-	}
-	if len(underReplicated) > 0 {
-		found = append(found, report.Finding{
-			Kind: report.UnderReplicated, Severity: report.SeverityWarning, Time: c.now,
-			Title:    fmt.Sprintf("A replica is out of sync in %s.", wording.Count(len(underReplicated), "partition")),
-			Evidence: fmt.Sprintf("Records have fewer copies than planned in %s.", few(underReplicated)),
-			Remedy:   "Start the brokers that `minnow cluster status` shows as down. A broker that has just started catches up by itself.",
-		})
+		found = append(found, finding)
 	}
 	return found
+}
+
+// silentBroker is the finding for a live broker that did not send its evidence.
+func (c *cluster) silentBroker(id int32, reason string) report.Finding {
+	return report.Finding{
+		Kind: report.SilentBroker, Severity: report.SeverityError, Time: c.now,
+		Title:    fmt.Sprintf("Broker %d is live but did not say what it saw.", id),
+		Evidence: sentence("%s", reason),
+		Remedy:   "Look at its log, and check that the other brokers can reach its address on the inter-broker listener. Until it answers, findings may be missing.",
+	}
 }

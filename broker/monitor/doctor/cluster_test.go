@@ -32,7 +32,7 @@ func expectTitles(t *testing.T, found report.Findings, incomplete bool, want ...
 }
 
 func TestADeadBrokerAndItsTopicsAreNamed(t *testing.T) {
-	trio(t, func(w *world) {
+	trio(t, func(w *testCluster) {
 		_, err := w.Admin().CreateTopic(w.T.Context(), 1, 3, map[string]*string{"min.insync.replicas": new("3")}, "strict")
 		w.Must(err)
 		expectTitles(w.T, diagnose(w), false)
@@ -46,7 +46,7 @@ func TestADeadBrokerAndItsTopicsAreNamed(t *testing.T) {
 }
 
 func TestALostQuorumIsNamedByTheDoctorAndInTheClusterState(t *testing.T) {
-	trio(t, func(w *world) {
+	trio(t, func(w *testCluster) {
 		defer w.Network.Partition([]string{"node1", "operator"}, []string{"node2", "node3"})()
 		w.Wait(15 * time.Second)
 		found := diagnose(w)
@@ -93,7 +93,7 @@ func TestAFrozenControllerIsNamedByHealthAndTheDoctor(t *testing.T) {
 }
 
 func TestRecordsDeletedBeforeAGroupReadThemAreNamed(t *testing.T) {
-	trio(t, func(w *world) {
+	trio(t, func(w *testCluster) {
 		operator := w.Admin()
 		at := func(offset int64) (offsets kadm.Offsets) {
 			offsets.AddOffset("orders", 0, offset, -1)
@@ -120,7 +120,7 @@ func TestAClientThatSendsWhatMinnowLacksIsNamed(t *testing.T) {
 		"DescribeDelegationToken is not among": &kmsg.DescribeDelegationTokenRequest{},
 		"Metadata v99 is not served":           &kmsg.MetadataRequest{Version: 99},
 	} {
-		lone(t, func(w *world) {
+		lone(t, func(w *testCluster) {
 			connection, err := w.Machine("shop").Dial(w.T.Context(), "tcp", "node1:9092")
 			w.Must(err)
 			defer connection.Close()

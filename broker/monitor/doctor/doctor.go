@@ -1,12 +1,13 @@
-// Package doctor answers "why is nothing arriving?" from what brokers saw.
+// Package doctor explains why records are not arriving, from the client activity that brokers have
+// recorded.
 //
-// A client's story is spread over a cluster: one broker gave it directions, another
-// coordinates its group, a third leads its partition. So each broker collects its
-// Evidence, and the one that is asked weighs them all.
+// No single broker sees all that a client does: one answers its Metadata requests, another
+// coordinates its group, and a third leads its partition. So each broker collects its own Evidence,
+// and the broker that was asked combines them in Diagnose.
 //
-// A finding needs more than a pattern that a healthy client also shows, and is worked
-// out afresh each time, so it goes when its cause does. The package keeps no state,
-// and its functions may be called concurrently.
+// A rule must not match any pattern that a healthy client also shows. Findings are computed afresh
+// for every request, so a finding disappears with its cause. The package keeps no state, and its
+// functions may be called concurrently.
 package doctor
 
 import (
@@ -20,13 +21,13 @@ import (
 )
 
 const (
-	// memory is how long something is reported after it was last seen, so that the
-	// doctor can be asked once a client has given up.
-	memory = 10 * time.Minute
-	// settling is the time in which a healthy client gets through its first steps.
-	settling = 3 * time.Second
-	// patience is how long a rebalance or a transaction may keep others waiting.
-	patience = 10 * time.Second
+	// evidenceTTL is how long a problem is still reported after it was last seen. It lets the user
+	// run the doctor after a client has given up.
+	evidenceTTL = 10 * time.Minute
+	// startupGrace is how long a healthy client may take to connect and begin its work.
+	startupGrace = 3 * time.Second
+	// maxWait is how long a rebalance or a transaction may block others before it is reported.
+	maxWait = 10 * time.Second
 	// maxOfKind is how many findings of one kind are listed.
 	maxOfKind = 50
 )
@@ -42,21 +43,24 @@ type cluster struct {
 	uses map[string][]use
 }
 
-// use is an monitor.Use with the broker on whose clock its moments are.
+// use is a monitor.TopicUse together with the broker that recorded it, whose clock its times refer
+// to.
 type use struct {
 	*monitor.TopicUse
 	broker *Evidence
 }
 
-// Diagnose weighs the answers of the brokers to a request for the report EvidenceName.
-func Diagnose(image *metadata.Image, now time.Time, answers []report.Answer, quorum Quorum) report.Findings {
+// Diagnose derives the findings from the brokers' answers to the report EvidenceName, the state of
+// the quorum, and the stalled disks.
+func Diagnose(image *metadata.Image, now time.Time, answers []report.Answer, quorum Quorum, stalls []report.Stall) report.Findings {
 	c := &cluster{image: image, now: now.Round(0), isComplete: true, uses: make(map[string][]use)}
 	result := report.Findings{Brokers: []int32{}}
 	var found []report.Finding
 	for _, answer := range answers {
 		evidence := &Evidence{id: answer.Broker}
 		if err := answer.Decode(evidence); err != nil {
-			found, c.isComplete = append(found, c.silentBroker(answer.Broker, cmp.Or(answer.Error, err.Error()))), false
+			found = append(found, c.silentBroker(answer.Broker, cmp.Or(answer.Error, err.Error())))
+			c.isComplete = false
 			continue
 		}
 		c.brokers, result.Brokers = append(c.brokers, evidence), append(result.Brokers, answer.Broker)
@@ -68,32 +72,35 @@ func Diagnose(image *metadata.Image, now time.Time, answers []report.Answer, quo
 	}
 	down := c.downBrokers()
 	result.Incomplete = !c.isComplete || len(down) > 0 || quorum.IsLost
-	found = slices.Concat(found, down, c.quorumProblems(quorum), c.shrunkenISRs(), c.unsupportedRequests(), c.fetchesBelowLogStart(),
+	found = slices.Concat(found, down, c.quorumProblems(quorum), c.stalledDisks(stalls), c.shrunkenISRs(), c.unsupportedRequests(), c.fetchesBelowLogStart(),
 		c.offlinePartitions(), c.cappedReplication(), c.ineffectiveACLs(), c.lostRecords(), c.unreachableAddresses(), c.failedLogins(), c.refusedRecords(),
 		c.typos(), c.startsAtEnd(), c.openTransactions())
-	result.Findings, result.Omitted = arrange(found)
+	result.Findings, result.Omitted = selectFindings(found)
 	return result
 }
 
-// arrange keeps the latest of findings that say the same, and the latest of each kind.
-func arrange(found []report.Finding) (kept []report.Finding, omitted int) {
+// selectFindings drops findings with duplicate titles, keeps the latest maxOfKind of each kind, and
+// sorts them.
+func selectFindings(found []report.Finding) (kept []report.Finding, omitted int) {
 	slices.SortStableFunc(found, func(a, b report.Finding) int {
 		return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Kind, b.Kind), b.Time.Compare(a.Time))
 	})
 	kept = []report.Finding{}
-	said, ofKind := make(map[string]bool), make(map[string]int)
+	seenTitles, ofKind := make(map[string]bool), make(map[string]int)
 	for _, finding := range found {
-		if said[finding.Title] {
+		if seenTitles[finding.Title] {
 			continue
 		}
-		said[finding.Title] = true
-		if ofKind[finding.Kind]++; ofKind[finding.Kind] > maxOfKind {
+		seenTitles[finding.Title] = true
+		ofKind[finding.Kind]++
+		if ofKind[finding.Kind] > maxOfKind {
 			omitted++
 		} else {
 			kept = append(kept, finding)
 		}
 	}
-	// An order that does not depend on time keeps a list that is refreshed from jumping.
+	// The final order does not depend on time, so the list stays still when the console refreshes
+	// it.
 	slices.SortFunc(kept, func(a, b report.Finding) int {
 		return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Title, b.Title))
 	})

@@ -18,13 +18,13 @@ import (
 )
 
 const (
-	// EvidenceName is the report in which brokers tell one another what they saw.
+	// EvidenceName is the report in which a broker sends its Evidence to another.
 	EvidenceName = "evidence"
-	// maxLocalFindings bounds those of one kind in an Evidence.
+	// maxLocalFindings limits the findings of one kind in an Evidence.
 	maxLocalFindings = 256
 )
 
-// Broker is the parts of a broker that have evidence.
+// Broker holds the parts of a broker from which evidence is collected.
 type Broker struct {
 	NodeID       int32
 	Recorder     *monitor.Recorder
@@ -45,10 +45,11 @@ type Broker struct {
 // JSON may gain fields and must not change others.
 type Evidence struct {
 	monitor.ClientActivity
-	// Findings are those that the broker could make by itself.
-	Findings []report.Finding `json:"findings"`
-	Holds    []hold           `json:"holds"`
-	// Transactions are the unfinished ones that it coordinates, all of them if ListsAll.
+	// Findings are the problems that the broker could diagnose without the others.
+	Findings         []report.Finding  `json:"findings"`
+	BlockedConsumers []blockedConsumer `json:"holds"`
+	// Transactions are the unfinished transactions that the broker coordinates. ListsAll says that
+	// none is missing.
 	Transactions []transaction `json:"transactions"`
 	ListsAll     bool          `json:"listsAll"`
 
@@ -82,7 +83,7 @@ func (b Broker) Collect(ctx context.Context) *Evidence {
 	}
 	e.Denials = nil
 	e.MinISRs = b.minISRs()
-	e.Holds = b.holds(e)
+	e.BlockedConsumers = b.blockedConsumers(e)
 	e.Transactions, e.ListsAll = b.unfinishedTransactions(ctx)
 	return e
 }

@@ -10,19 +10,23 @@ import (
 	"github.com/minnow/minnow/broker/monitor/report"
 )
 
-type world = monitortest.World
+type testCluster = monitortest.Cluster
 
-func lone(t *testing.T, test func(*world), settings ...string) { monitortest.Run(t, 1, settings, test) }
+func lone(t *testing.T, test func(*testCluster), settings ...string) {
+	monitortest.Run(t, 1, settings, test)
+}
 
 // trio spreads a client's story over brokers, none of which sees all of it.
-func trio(t *testing.T, test func(*world), settings ...string) { monitortest.Run(t, 3, settings, test) }
+func trio(t *testing.T, test func(*testCluster), settings ...string) {
+	monitortest.Run(t, 3, settings, test)
+}
 
-func diagnose(w *world) report.Findings {
+func diagnose(w *testCluster) report.Findings {
 	w.T.Helper()
 	return monitortest.Reports[report.Findings](w, report.FindingsName)[0]
 }
 
-func expectNothing(w *world, when string) {
+func expectNothing(w *testCluster, when string) {
 	w.T.Helper()
 	if found := diagnose(w).Findings; len(found) > 0 {
 		w.T.Fatalf("%s, the doctor found %s", when, monitortest.JSON(found))
@@ -30,7 +34,7 @@ func expectNothing(w *world, when string) {
 }
 
 // expect returns the only finding, which must be of a kind and have each phrase.
-func expect(w *world, kind string, phrases ...string) report.Finding {
+func expect(w *testCluster, kind string, phrases ...string) report.Finding {
 	w.T.Helper()
 	found := diagnose(w).Findings
 	if len(found) != 1 || found[0].Kind != kind {

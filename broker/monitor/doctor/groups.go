@@ -27,7 +27,7 @@ func memberNames(members []groupcoord.MemberStatus) string {
 	for _, member := range members {
 		names = append(names, fmt.Sprintf("member %q (%s)", monitor.Truncate(member.ID), nameOf(clientOf(member))))
 	}
-	return few(names)
+	return joinFirst(names)
 }
 
 func aboutMember(kind, group string, member groupcoord.MemberStatus, now time.Time) report.Finding {
@@ -35,6 +35,7 @@ func aboutMember(kind, group string, member groupcoord.MemberStatus, now time.Ti
 	return report.Finding{Kind: kind, Severity: report.SeverityWarning, Time: now, Group: monitor.Truncate(group), ClientID: client.ID, Host: client.Host}
 }
 
+// stalledRebalances finds groups whose rebalance has been waiting too long for a member.
 func stalledRebalances(groups []groupcoord.Summary, now time.Time) (found []report.Finding) {
 	for _, group := range groups {
 		if group.IsStable || group.Duration < reconnectTime {
@@ -45,16 +46,16 @@ func stalledRebalances(groups []groupcoord.Summary, now time.Time) (found []repo
 			continue
 		}
 		awaited := slices.DeleteFunc(slices.Clone(group.Members), func(member groupcoord.MemberStatus) bool { return member.PendingAction == "" })
-		if len(awaited) == 0 || group.Duration < patience {
+		if len(awaited) == 0 || group.Duration < maxWait {
 			continue
 		}
 		finding := aboutMember(report.StalledRebalance, group.ID, awaited[0], now)
 		finding.Title = sentence("the rebalance of group %q is waiting for %s", finding.Group, nameOf(clientOf(awaited[0])))
 		finding.Evidence = fmt.Sprintf("For %s the group has waited for %s to %s. Until then partitions cannot pass to the other members.",
-			span(group.Duration), memberNames(awaited), awaited[0].PendingAction)
+			formatDuration(group.Duration), memberNames(awaited), awaited[0].PendingAction)
 		finding.Remedy = fmt.Sprintf("If that client is running, it is stuck between polls or in a rebalance callback: make it return sooner, as with a lower "+
 			"max.poll.records, or it is dropped when the rebalance has taken %s. If it was killed, it is dropped when its session times out: "+
-			"close consumers on exit.", span(awaited[0].Timeout))
+			"close consumers on exit.", formatDuration(awaited[0].Timeout))
 		found = append(found, finding)
 	}
 	return found
@@ -71,7 +72,7 @@ func waitsForDisconnected(group groupcoord.Summary, gone []groupcoord.MemberStat
 	finding := aboutMember(report.StalledRebalance, group.ID, gone[0], now)
 	finding.Title = sentence("the rebalance of group %q is waiting for %s, which has disconnected", finding.Group, nameOf(clientOf(gone[0])))
 	finding.Evidence = fmt.Sprintf("The connection of %s closed without a request to leave the group. It may still be processing records, "+
-		"so it keeps its partitions until it returns or its session of %s ends.", memberNames(gone), span(gone[0].SessionTimeout))
+		"so it keeps its partitions until it returns or its session of %s ends.", memberNames(gone), formatDuration(gone[0].SessionTimeout))
 	if gone[0].IsStatic {
 		finding.Remedy = "It is a static member: start it again with the same group.instance.id, or wait for its session to end."
 		return finding
@@ -82,11 +83,11 @@ func waitsForDisconnected(group groupcoord.Summary, gone []groupcoord.MemberStat
 	return finding
 }
 
-// idleMembers waits as long as for a rebalance, since a rolling restart has a member
-// too many for a while.
+// idleMembers finds groups that have more members than partitions. It waits for maxWait, because a
+// rolling restart briefly has one member too many.
 func idleMembers(image *metadata.Image, groups []groupcoord.Summary, now time.Time) (found []report.Finding) {
 	for _, group := range groups {
-		if !group.IsStable || group.Duration < patience {
+		if !group.IsStable || group.Duration < maxWait {
 			continue
 		}
 		subscribers := make(map[string]int)
@@ -96,30 +97,30 @@ func idleMembers(image *metadata.Image, groups []groupcoord.Summary, now time.Ti
 			}
 		}
 		var idle []groupcoord.MemberStatus
-		var crowded *metadata.Topic
+		var limiting *metadata.Topic
 		for _, member := range group.Members {
-			if topic := crowdedOut(image, member, subscribers); topic != nil {
-				idle, crowded = append(idle, member), topic
+			if topic := limitingTopic(image, member, subscribers); topic != nil {
+				idle, limiting = append(idle, member), topic
 			}
 		}
 		if len(idle) == 0 {
 			continue
 		}
 		finding := aboutMember(report.IdleMembers, group.ID, idle[0], now)
-		finding.Topic = crowded.Name
-		finding.Title = sentence("group %q has more members than topic %q has partitions", finding.Group, crowded.Name)
+		finding.Topic = limiting.Name
+		finding.Title = sentence("group %q has more members than topic %q has partitions", finding.Group, limiting.Name)
 		finding.Evidence = fmt.Sprintf("%d members subscribe to its %s, and a partition goes to one member. Nothing is assigned to %s.",
-			subscribers[crowded.Name], wording.Count(len(crowded.Partitions), "partition"), memberNames(idle))
+			subscribers[limiting.Name], wording.Count(len(limiting.Partitions), "partition"), memberNames(idle))
 		finding.Remedy = fmt.Sprintf("Run fewer members, or add partitions: `minnow topic alter %s --partitions %d`. "+
-			"If each consumer is to get every record, give each a group.id of its own.", argument(crowded.Name, "TOPIC"), subscribers[crowded.Name])
+			"If each consumer is to get every record, give each a group.id of its own.", shellArgument(limiting.Name, "TOPIC"), subscribers[limiting.Name])
 		found = append(found, finding)
 	}
 	return found
 }
 
-// crowdedOut returns the largest topic of a member that is idle because all of its
-// topics have too few partitions, and otherwise nil.
-func crowdedOut(image *metadata.Image, member groupcoord.MemberStatus, subscribers map[string]int) (largest *metadata.Topic) {
+// limitingTopic returns the largest topic of a member that is idle because all its topics have too
+// few partitions. For any other member it returns nil.
+func limitingTopic(image *metadata.Image, member groupcoord.MemberStatus, subscribers map[string]int) (largest *metadata.Topic) {
 	if !member.IsIdle {
 		return nil
 	}

@@ -29,10 +29,10 @@ func fromEnd() kgo.Opt { return kgo.ConsumeStartOffset(kgo.NewOffset().AtEnd()) 
 
 func TestGroupThatStartedAfterTheRecordsIsNamedUntilOneArrives(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, member func(...kgo.Opt) []kgo.Opt) {
-		trio(t, func(w *world) {
+		trio(t, func(w *testCluster) {
 			producer := w.Client("shop", "till")
 			w.Produce(producer, "orders", 12)
-			w.Poll(w.Client("office", "biller", member(fromEnd())...))
+			w.Poll(w.Client("backend", "biller", member(fromEnd())...))
 			w.Wait(15 * time.Second)
 			finding := expect(w, report.StartedAtEnd, `"billing"`, `"orders"`, "skipped 12 records", "auto.offset.reset=earliest")
 			if finding.Group != "billing" || finding.Topic != "orders" {
@@ -46,9 +46,9 @@ func TestGroupThatStartedAfterTheRecordsIsNamedUntilOneArrives(t *testing.T) {
 }
 
 func TestStartAtTheEndOutlastsItsConsumerUntilTheGroupIsReset(t *testing.T) {
-	lone(t, func(w *world) {
+	lone(t, func(w *testCluster) {
 		w.Produce(w.Client("shop", "till"), "orders", 5)
-		consumer := w.Poll(w.Client("office", "biller", kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), fromEnd()))
+		consumer := w.Poll(w.Client("backend", "biller", kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), fromEnd()))
 		w.Wait(10 * time.Second)
 		consumer.Close()
 		expect(w, report.StartedAtEnd, "skipped 5 records")
@@ -62,14 +62,14 @@ func TestStartAtTheEndOutlastsItsConsumerUntilTheGroupIsReset(t *testing.T) {
 
 func TestMemberWithoutAPartitionIsNamedUntilThereIsOne(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, member func(...kgo.Opt) []kgo.Opt) {
-		lone(t, func(w *world) {
+		lone(t, func(w *testCluster) {
 			for range 3 {
-				w.Poll(w.Client("office", "biller", member(kgo.MetadataMaxAge(5*time.Second))...))
+				w.Poll(w.Client("backend", "biller", member(kgo.MetadataMaxAge(5*time.Second))...))
 			}
 			w.Wait(8 * time.Second)
 			expectNothing(w, "in the time that a rolling restart takes")
 			w.Wait(20 * time.Second)
-			expect(w, report.IdleMembers, `"billing"`, "3 members subscribe to its 2 partitions", `"biller" on office`, "--partitions 3")
+			expect(w, report.IdleMembers, `"billing"`, "3 members subscribe to its 2 partitions", `"biller" on backend`, "--partitions 3")
 
 			_, err := w.Admin().UpdatePartitions(w.T.Context(), 3, "orders")
 			w.Must(err)
@@ -80,17 +80,17 @@ func TestMemberWithoutAPartitionIsNamedUntilThereIsOne(t *testing.T) {
 
 func TestMemberThatHoldsUpARebalanceIsNamedUntilItGoesOn(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, member func(...kgo.Opt) []kgo.Opt) {
-		lone(t, func(w *world) {
+		lone(t, func(w *testCluster) {
 			release, done := context.WithCancel(w.T.Context())
 			defer done()
 			stall := kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, map[string][]int32) { <-release.Done() })
-			w.Poll(w.Client("office", "slow", member(stall, kgo.Balancers(kgo.RangeBalancer()))...))
+			w.Poll(w.Client("backend", "slow", member(stall, kgo.Balancers(kgo.RangeBalancer()))...))
 			w.Wait(7 * time.Second)
 			w.Poll(w.Client("annex", "eager", member(kgo.Balancers(kgo.RangeBalancer()))...))
 			w.Wait(8 * time.Second)
 			expectNothing(w, "early in the rebalance")
 			w.Wait(15 * time.Second)
-			if finding := expect(w, report.StalledRebalance, `"billing"`, `"slow" on office`, "60 s"); finding.ClientID != "slow" {
+			if finding := expect(w, report.StalledRebalance, `"billing"`, `"slow" on backend`, "60 s"); finding.ClientID != "slow" {
 				w.T.Errorf("it blames %q", finding.ClientID)
 			}
 			done()
@@ -102,17 +102,17 @@ func TestMemberThatHoldsUpARebalanceIsNamedUntilItGoesOn(t *testing.T) {
 
 func TestDisconnectedMemberKeepsItsPartitionAndIsNamedUntilItsSessionEnds(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, member func(...kgo.Opt) []kgo.Opt) {
-		lone(t, func(w *world) {
-			w.Poll(w.Client("office", "gone", member()...))
+		lone(t, func(w *testCluster) {
+			w.Poll(w.Client("backend", "gone", member()...))
 			w.Wait(7 * time.Second)
-			w.Machine("office").Kill()
+			w.Machine("backend").Kill()
 			var assigned atomic.Int32
 			count := kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, added map[string][]int32) {
 				assigned.Add(int32(len(added["orders"])))
 			})
 			w.Poll(w.Client("annex", "successor", member(count)...))
 			w.Wait(9 * time.Second)
-			expect(w, report.StalledRebalance, `"billing"`, `"gone" on office`, "disconnected", "45 s", "minnow.replace.disconnected.members.enable=true")
+			expect(w, report.StalledRebalance, `"billing"`, `"gone" on backend`, "disconnected", "45 s", "minnow.replace.disconnected.members.enable=true")
 			if assigned.Load() > 0 {
 				w.T.Error("the partition has two owners")
 			}
@@ -126,8 +126,8 @@ func TestDisconnectedMemberKeepsItsPartitionAndIsNamedUntilItsSessionEnds(t *tes
 }
 
 func TestSubscriptionToAMisspeltTopicIsNamedUntilItExists(t *testing.T) {
-	lone(t, func(w *world) {
-		w.Poll(w.Client("office", "biller", kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("ordres", "refunds", "later"), kgo.ServerSideBalancer()))
+	lone(t, func(w *testCluster) {
+		w.Poll(w.Client("backend", "biller", kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("ordres", "refunds", "later"), kgo.ServerSideBalancer()))
 		w.Wait(20 * time.Second)
 		expect(w, report.TopicTypo, `"billing" subscribes to "ordres"`, `typo for "orders"`)
 		_, err := w.Admin().CreateTopic(w.T.Context(), 1, 1, nil, "ordres")

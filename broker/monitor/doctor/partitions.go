@@ -13,15 +13,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-func (c *cluster) silentBroker(id int32, reason string) report.Finding {
-	return report.Finding{
-		Kind: report.SilentBroker, Severity: report.SeverityError, Time: c.now,
-		Title:    fmt.Sprintf("Broker %d is live but did not say what it saw.", id),
-		Evidence: sentence("%s", reason),
-		Remedy:   "Look at its log, and check that the other brokers can reach its address on the inter-broker listener. Until it answers, findings may be missing.",
-	}
-}
-
+// offlinePartitions has a finding for each topic that has partitions without a leader.
 func (c *cluster) offlinePartitions() (found []report.Finding) {
 	for topic := range c.image.Topics() {
 		var partitions, replicas []string
@@ -40,7 +32,7 @@ func (c *cluster) offlinePartitions() (found []report.Finding) {
 			found = append(found, report.Finding{
 				Kind: report.OfflinePartitions, Severity: report.SeverityError, Time: c.now, Topic: topic.Name,
 				Title:    fmt.Sprintf("Topic %q has %s without a leader.", topic.Name, wording.Count(len(partitions), "partition")),
-				Evidence: fmt.Sprintf("No replica that has every committed record is live and sound for partition %s. The replicas are on %s.", few(partitions), few(replicas)),
+				Evidence: fmt.Sprintf("No replica that has every committed record is live and undamaged for partition %s. The replicas are on %s.", joinFirst(partitions), joinFirst(replicas)),
 				Remedy:   "Start the brokers that `minnow cluster status` shows as down. If they are up, their logs name the damage.",
 			})
 		}
@@ -61,7 +53,7 @@ func (b Broker) offlineReplicas(now time.Time) (found []report.Finding) {
 			found = append(found, report.Finding{
 				Kind: report.OfflinePartitions, Severity: report.SeverityError, Time: now, Topic: topic.Name,
 				Title:    fmt.Sprintf("Topic %q has %s offline on broker %d.", topic.Name, wording.Count(len(partitions), "partition"), b.NodeID),
-				Evidence: fmt.Sprintf("The broker met damage or a disk error in partition %s, and no other replica has taken over.", few(partitions)),
+				Evidence: fmt.Sprintf("The broker found damage or a disk error in partition %s, and no other replica has taken over.", joinFirst(partitions)),
 				Remedy:   "The broker's log names the file. Stop the broker and run `minnow check` on its data directory.",
 			})
 		}
@@ -69,13 +61,13 @@ func (b Broker) offlineReplicas(now time.Time) (found []report.Finding) {
 	return found
 }
 
-// refusedRecords finds clients whose last batch for a topic was refused for a reason
-// that trying again does not mend.
+// refusedRecords finds clients whose last batch for a topic was rejected with an error that a retry
+// does not fix.
 func (c *cluster) refusedRecords() (found []report.Finding) {
 	for topic, uses := range c.uses {
 		for _, u := range uses {
 			age := u.broker.age(u.Last)
-			if u.Refusal.Count == 0 || age > memory || u.broker.age(u.Refusal.Since) < settling || c.image.Topic(topic) == nil {
+			if u.Refusal.Count == 0 || age > evidenceTTL || u.broker.age(u.Refusal.Since) < startupGrace || c.image.Topic(topic) == nil {
 				continue
 			}
 			if slices.ContainsFunc(uses, func(later use) bool {
@@ -88,7 +80,7 @@ func (c *cluster) refusedRecords() (found []report.Finding) {
 				Topic: topic, ClientID: u.Client.ID, Host: u.Client.Host, Principal: u.Principal,
 				Title: fmt.Sprintf("Topic %q refuses the records of %s.", topic, nameOf(u.Client)),
 				Evidence: fmt.Sprintf("Broker %d refused a batch %s and has taken none since. The last refusal, %s ago, was %s.", u.broker.id,
-					times(u.Refusal.Count), span(age), &errcode.Error{Code: u.Refusal.Code, Message: u.Refusal.Message}),
+					times(u.Refusal.Count), formatDuration(age), &errcode.Error{Code: u.Refusal.Code, Message: u.Refusal.Message}),
 				Remedy: cmp.Or(remedyFor(u.Refusal.Code, topic), "Look at the broker's log."),
 			})
 		}
@@ -97,7 +89,7 @@ func (c *cluster) refusedRecords() (found []report.Finding) {
 }
 
 func remedyFor(code int16, topic string) string {
-	switch name := argument(topic, "TOPIC"); code {
+	switch name := shellArgument(topic, "TOPIC"); code {
 	case errcode.KafkaStorageError:
 		return fmt.Sprintf("If the disk is full, see with `minnow uplink` whether records wait to be forwarded, delete records or topics, "+
 			"or let the oldest go: `minnow topic alter %s --config minnow.drop=oldest`. Otherwise look at the broker's log.", name)

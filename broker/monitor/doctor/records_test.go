@@ -17,18 +17,18 @@ import (
 )
 
 func TestConsumerBehindAnOpenTransactionIsNamedUntilThatEnds(t *testing.T) {
-	trio(t, func(w *world) {
+	trio(t, func(w *testCluster) {
 		producer := w.Client("shop", "till", kgo.TransactionalID("till-1"), kgo.TransactionTimeout(5*time.Minute))
 		w.Must(producer.BeginTransaction())
 		w.Produce(producer, "orders", 1)
 		w.Produce(w.Client("shop", "plain"), "orders", 3)
-		w.Poll(w.Client("office", "dirty", kgo.ConsumeTopics("orders")))
+		w.Poll(w.Client("backend", "dirty", kgo.ConsumeTopics("orders")))
 		w.Wait(20 * time.Second)
 		expectNothing(w, "while nobody waits for the transaction")
 
-		w.Poll(w.Client("office", "careful", kgo.ConsumeTopics("orders"), kgo.FetchIsolationLevel(kgo.ReadCommitted())))
+		w.Poll(w.Client("backend", "careful", kgo.ConsumeTopics("orders"), kgo.FetchIsolationLevel(kgo.ReadCommitted())))
 		w.Wait(20 * time.Second)
-		if finding := expect(w, report.OpenTransaction, `"careful" on office`, "offset 0 of partition 0", "4 records", "5 min"); finding.TransactionalID != "till-1" {
+		if finding := expect(w, report.OpenTransaction, `"careful" on backend`, "offset 0 of partition 0", "4 records", "5 min"); finding.TransactionalID != "till-1" {
 			w.T.Errorf("it blames %q", finding.TransactionalID)
 		}
 		w.Must(producer.EndTransaction(w.T.Context(), kgo.TryCommit))
@@ -37,18 +37,18 @@ func TestConsumerBehindAnOpenTransactionIsNamedUntilThatEnds(t *testing.T) {
 	}, "minnow.topics=orders:1:3")
 }
 
-func TestTopicCreatedByATypoIsNamedUntilItIsSettled(t *testing.T) {
-	for name, settle := range map[string]func(*world){
-		"deleted": func(w *world) {
+func TestTopicCreatedByATypoIsNamedUntilItIsResolved(t *testing.T) {
+	for name, resolve := range map[string]func(*testCluster){
+		"deleted": func(w *testCluster) {
 			_, err := w.Admin().DeleteTopic(w.T.Context(), "ordres")
 			w.Must(err)
 		},
-		"corrected": func(w *world) { w.Produce(w.Client("shop", "till"), "orders", 1) },
-		"read":      func(w *world) { w.Poll(w.Client("office", "biller", kgo.ConsumeTopics("ordres"))) },
-		"long idle": func(w *world) { w.Wait(10 * time.Minute) },
+		"corrected": func(w *testCluster) { w.Produce(w.Client("shop", "till"), "orders", 1) },
+		"read":      func(w *testCluster) { w.Poll(w.Client("backend", "biller", kgo.ConsumeTopics("ordres"))) },
+		"long idle": func(w *testCluster) { w.Wait(10 * time.Minute) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			lone(t, func(w *world) {
+			lone(t, func(w *testCluster) {
 				producer := w.Client("shop", "till", kgo.AllowAutoTopicCreation())
 				w.Produce(producer, "ordres", 2)
 				producer.Close()
@@ -57,7 +57,7 @@ func TestTopicCreatedByATypoIsNamedUntilItIsSettled(t *testing.T) {
 				w.Wait(6 * time.Second)
 				expect(w, report.TopicTypo, `"ordres" was created on first use`, `typo for "orders"`, `"till" on shop`, "2 records")
 				waiting.Close()
-				settle(w)
+				resolve(w)
 				w.Wait(time.Second)
 				expectNothing(w, "afterwards")
 			}, "minnow.topics=orders")
@@ -66,7 +66,7 @@ func TestTopicCreatedByATypoIsNamedUntilItIsSettled(t *testing.T) {
 }
 
 func TestTypoInOneSendOfAWorkingProducerIsNamed(t *testing.T) {
-	lone(t, func(w *world) {
+	lone(t, func(w *testCluster) {
 		producer := w.Client("shop", "till", kgo.AllowAutoTopicCreation())
 		for _, topic := range []string{"orders", "ordres", "orders"} {
 			w.Produce(producer, topic, 1)
@@ -77,8 +77,8 @@ func TestTypoInOneSendOfAWorkingProducerIsNamed(t *testing.T) {
 }
 
 func TestOfTwoCreatedTopicsOnlyTheLaterIsSuspected(t *testing.T) {
-	lone(t, func(w *world) {
-		w.Poll(w.Client("office", "biller", kgo.ConsumeTopics("order-events"), kgo.AllowAutoTopicCreation()))
+	lone(t, func(w *testCluster) {
+		w.Poll(w.Client("backend", "biller", kgo.ConsumeTopics("order-events"), kgo.AllowAutoTopicCreation()))
 		w.Wait(time.Second)
 		w.Produce(w.Client("shop", "till", kgo.AllowAutoTopicCreation()), "order_event", 1)
 		w.Produce(w.Client("shop", "till", kgo.AllowAutoTopicCreation()), "Order-Events", 1)
@@ -88,7 +88,7 @@ func TestOfTwoCreatedTopicsOnlyTheLaterIsSuspected(t *testing.T) {
 }
 
 func TestRefusedRecordsAreNamedUntilOneIsTaken(t *testing.T) {
-	lone(t, func(w *world) {
+	lone(t, func(w *testCluster) {
 		_, err := w.Admin().CreateTopic(w.T.Context(), 1, 1, map[string]*string{"max.message.bytes": new("200")}, "orders")
 		w.Must(err)
 		producer := w.Client("shop", "till", kgo.ProducerBatchCompression(kgo.NoCompression()))
@@ -103,7 +103,7 @@ func TestRefusedRecordsAreNamedUntilOneIsTaken(t *testing.T) {
 }
 
 func TestPartitionOfADeadBrokerIsNamed(t *testing.T) {
-	trio(t, func(w *world) {
+	trio(t, func(w *testCluster) {
 		w.Must(w.Nodes[2].Close())
 		w.Wait(5 * time.Second)
 		found := diagnose(w)
@@ -118,14 +118,14 @@ func TestPartitionOfADeadBrokerIsNamed(t *testing.T) {
 }
 
 func TestBrokerThatTheOthersCannotReachIsNamed(t *testing.T) {
-	monitortest.Run(t, 2, []string{"advertised.listeners=PLAINTEXT://nowhere{id}:9092"}, func(w *world) {
+	monitortest.Run(t, 2, []string{"advertised.listeners=PLAINTEXT://nowhere{id}:9092"}, func(w *testCluster) {
 		expect(w, report.SilentBroker, "Broker 2", "nowhere2:9092")
 	})
 }
 
 // Each client here shows some part of a finding's pattern.
 func TestHealthyWorkloadYieldsNothing(t *testing.T) {
-	trio(t, func(w *world) {
+	trio(t, func(w *testCluster) {
 		ctx := w.T.Context()
 		producer := w.Client("shop", "kgo", kgo.AllowAutoTopicCreation())
 		w.Produce(producer, "orders", 9)
@@ -133,18 +133,18 @@ func TestHealthyWorkloadYieldsNothing(t *testing.T) {
 
 		// One group has read all of a quiet topic, and starts again where it left off.
 		archivist := []kgo.Opt{kgo.ConsumerGroup("archivists"), kgo.ConsumeTopics("archive")}
-		first := w.Client("office", "kgo", archivist...)
+		first := w.Client("backend", "kgo", archivist...)
 		for read := 0; read < 9; {
 			read += first.PollFetches(ctx).NumRecords()
 		}
 		w.Must(first.CommitUncommittedOffsets(ctx))
 		first.Close()
-		w.Poll(w.Client("office", "kgo", append(archivist, fromEnd())...))
+		w.Poll(w.Client("backend", "kgo", append(archivist, fromEnd())...))
 		// Others start at the end of a busy topic and of an empty one, or tail without a group.
-		w.Poll(w.Client("office", "kgo", kgo.ConsumerGroup("live"), kgo.ConsumeTopics("orders"), fromEnd()))
-		w.Poll(w.Client("office", "kgo", kgo.ConsumerGroup("patient"), kgo.ConsumeTopics("empty"), fromEnd(), kgo.ServerSideBalancer()))
+		w.Poll(w.Client("backend", "kgo", kgo.ConsumerGroup("live"), kgo.ConsumeTopics("orders"), fromEnd()))
+		w.Poll(w.Client("backend", "kgo", kgo.ConsumerGroup("patient"), kgo.ConsumeTopics("empty"), fromEnd(), kgo.ServerSideBalancer()))
 		w.Poll(w.Client("laptop", "kgo", kgo.ConsumeTopics("archive"), fromEnd()))
-		w.Poll(w.Client("office", "kgo", kgo.ConsumeTopics("ledger"), kgo.FetchIsolationLevel(kgo.ReadCommitted())))
+		w.Poll(w.Client("backend", "kgo", kgo.ConsumeTopics("ledger"), kgo.FetchIsolationLevel(kgo.ReadCommitted())))
 
 		transactor := w.Client("shop", "kgo", kgo.TransactionalID("ledger"))
 		tools := w.Client("monitor", "kgo", kgo.MetadataMinAge(10*time.Millisecond))

@@ -24,8 +24,8 @@ func as(user, password string) kgo.Opt {
 	return kgo.SASL(plain.Auth{User: user, Pass: password}.AsMechanism())
 }
 
-func secured(t *testing.T, test func(*world)) {
-	lone(t, func(w *world) {
+func secured(t *testing.T, test func(*testCluster)) {
+	lone(t, func(w *testCluster) {
 		w.Login = []kgo.Opt{as("admin", "root")}
 		test(w)
 	}, "listeners=SASL_PLAINTEXT://node1:9092", "sasl.enabled.mechanisms=PLAIN", "minnow.topics=orders", "super.users=User:admin",
@@ -33,13 +33,13 @@ func secured(t *testing.T, test func(*world)) {
 		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer")
 }
 
-func allow(w *world, builder *kadm.ACLBuilder) {
+func allow(w *testCluster, builder *kadm.ACLBuilder) {
 	_, err := w.Admin().CreateACLs(w.T.Context(), builder.Allow("User:alice").AllowHosts("*").ResourcePatternType(kadm.ACLPatternLiteral))
 	w.Must(err)
 }
 
 func TestDenialIsNamedUntilAnACLAllowsIt(t *testing.T) {
-	secured(t, func(w *world) {
+	secured(t, func(w *testCluster) {
 		allow(w, kadm.NewACLs().Topics("orders").Operations(kadm.OpDescribe))
 		producer := w.Client("shop", "till", as("alice", "wonder"), kgo.DisableIdempotentWrite())
 		if err := producer.ProduceSync(w.T.Context(), &kgo.Record{Topic: "orders"}).FirstErr(); !errors.Is(err, kerr.TopicAuthorizationFailed) {
@@ -55,7 +55,7 @@ func TestDenialIsNamedUntilAnACLAllowsIt(t *testing.T) {
 }
 
 func TestListingThatIsMerelyFilteredIsNoDenial(t *testing.T) {
-	secured(t, func(w *world) {
+	secured(t, func(w *testCluster) {
 		alice := kadm.NewClient(w.Client("shop", "till", as("alice", "wonder")))
 		_, err := alice.ListTopics(w.T.Context())
 		w.Must(err)
@@ -66,7 +66,7 @@ func TestListingThatIsMerelyFilteredIsNoDenial(t *testing.T) {
 }
 
 func TestReportsNeedDescribeOnTheCluster(t *testing.T) {
-	secured(t, func(w *world) {
+	secured(t, func(w *testCluster) {
 		alice := w.Operator(as("alice", "wonder"))
 		defer alice.Close()
 		for _, name := range []string{report.FindingsName, report.ClientsName, "evidence", "unknown"} {
@@ -81,7 +81,7 @@ func TestReportsNeedDescribeOnTheCluster(t *testing.T) {
 }
 
 func TestWrongPasswordIsNamedUntilThatClientLogsIn(t *testing.T) {
-	secured(t, func(w *world) {
+	secured(t, func(w *testCluster) {
 		if w.Client("shop", "till", as("alice", "hunter2")).Ping(w.T.Context()) == nil {
 			w.T.Fatal("the login succeeded")
 		}
@@ -96,7 +96,7 @@ func TestWrongPasswordIsNamedUntilThatClientLogsIn(t *testing.T) {
 }
 
 func TestClientWithoutCredentialsIsNamedUntilItWorks(t *testing.T) {
-	secured(t, func(w *world) {
+	secured(t, func(w *testCluster) {
 		if w.Client("shop", "till").Ping(w.T.Context()) == nil {
 			w.T.Fatal("no login was needed")
 		}
@@ -108,7 +108,7 @@ func TestClientWithoutCredentialsIsNamedUntilItWorks(t *testing.T) {
 }
 
 func TestRefusedMechanismIsNamedUnlessTheClientFindsAnother(t *testing.T) {
-	secured(t, func(w *world) {
+	secured(t, func(w *testCluster) {
 		lacking, offered := scram.Auth{User: "alice", Pass: "wonder"}.AsSha256Mechanism(), plain.Auth{User: "alice", Pass: "wonder"}.AsMechanism()
 		if w.Client("shop", "till", kgo.SASL(lacking)).Ping(w.T.Context()) == nil {
 			w.T.Fatal("the login succeeded")
@@ -122,7 +122,7 @@ func TestRefusedMechanismIsNamedUnlessTheClientFindsAnother(t *testing.T) {
 }
 
 func TestChecksOfThePortAreNoFailedLogins(t *testing.T) {
-	secured(t, func(w *world) {
+	secured(t, func(w *testCluster) {
 		for _, heldFor := range []time.Duration{0, 2 * time.Minute} {
 			socket, err := w.Machine("monitor").Dial(w.T.Context(), "tcp", "node1:9092")
 			w.Must(err)
@@ -134,7 +134,7 @@ func TestChecksOfThePortAreNoFailedLogins(t *testing.T) {
 }
 
 func TestWhatMinnowsToolsMayNotSeeIsNoClientError(t *testing.T) {
-	secured(t, func(w *world) {
+	secured(t, func(w *testCluster) {
 		allow(w, kadm.NewACLs().Topics("orders").Operations(kadm.OpRead))
 		for _, id := range []string{protocol.HTTPClientID, protocol.CommandClientID} {
 			client := w.Operator(as("alice", "wonder"), kgo.ClientID(id))
@@ -151,7 +151,7 @@ func TestWhatMinnowsToolsMayNotSeeIsNoClientError(t *testing.T) {
 }
 
 func TestAProducerWithoutAnyWriteACLIsToldOfTheTopic(t *testing.T) {
-	secured(t, func(w *world) {
+	secured(t, func(w *testCluster) {
 		allow(w, kadm.NewACLs().Topics("orders").Operations(kadm.OpRead))
 		client := w.Operator(as("alice", "wonder"))
 		defer client.Close()

@@ -14,7 +14,7 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-// maxSuspects is how many names are compared with that of every topic.
+// maxSuspects limits how many names are compared with every topic's name.
 const maxSuspects = 128
 
 type creation struct {
@@ -22,8 +22,8 @@ type creation struct {
 	age time.Duration
 }
 
-// typos finds topics that a client created by using a name close to that of an older
-// one, and through which no record has passed.
+// typos finds automatically created topics whose name is close to that of an older topic, and from
+// which no record has been read.
 func (c *cluster) typos() (found []report.Finding) {
 	var created []creation
 	for _, broker := range c.brokers {
@@ -41,17 +41,17 @@ func (c *cluster) typos() (found []report.Finding) {
 		for _, u := range c.uses[suspect.Topic] {
 			lastUse, isRead = min(lastUse, u.broker.age(u.Last)), isRead || !u.Writes && u.Records > 0
 		}
-		if suspect.age < settling || lastUse > memory || isRead {
+		if suspect.age < startupGrace || lastUse > evidenceTTL || isRead {
 			continue
 		}
-		if meant := closest(c.image, suspect.Topic, newer); meant != "" && !c.knowsBetter(suspect, meant, lastUse) {
+		if meant := closest(c.image, suspect.Topic, newer); meant != "" && !c.isIntendedOrFixed(suspect, meant, lastUse) {
 			found = append(found, c.typo(suspect, meant, lastUse))
 		}
 	}
 	return found
 }
 
-// closest returns a topic of which name may be a misspelling, or nothing.
+// closest returns a topic of which name may be a misspelling, or "".
 func closest(image *metadata.Image, name string, excluded map[string]bool) string {
 	for topic := range image.Topics() {
 		if isMisspelling(name, topic.Name) && !excluded[topic.Name] && !metadata.IsInternal(topic.Name) {
@@ -61,9 +61,9 @@ func closest(image *metadata.Image, name string, excluded map[string]bool) strin
 	return ""
 }
 
-// knowsBetter reports whether the client has since been corrected, or uses a word and
-// its plural side by side, and so means to.
-func (c *cluster) knowsBetter(suspect creation, meant string, lastUse time.Duration) bool {
+// isIntendedOrFixed reports whether the client has since switched to the other topic, or uses both
+// a word and its plural, which suggests that both names are intended.
+func (c *cluster) isIntendedOrFixed(suspect creation, meant string, lastUse time.Duration) bool {
 	own := slices.DeleteFunc(slices.Clone(c.uses[suspect.Topic]), func(u use) bool { return u.Client != suspect.Client })
 	isPlural := strings.TrimSuffix(suspect.Topic, "s") == strings.TrimSuffix(meant, "s")
 	for _, other := range c.uses[meant] {
@@ -95,19 +95,20 @@ func (c *cluster) typo(suspect creation, meant string, lastUse time.Duration) re
 		Kind: report.TopicTypo, Severity: report.SeverityWarning, Time: c.now.Add(-lastUse),
 		Topic: suspect.Topic, ClientID: suspect.Client.ID, Host: suspect.Client.Host,
 		Title:    fmt.Sprintf("Topic %q was created on first use, and may be a typo for %q.", suspect.Topic, meant),
-		Evidence: fmt.Sprintf("It did not exist until %s asked for it, %s ago. %s", nameOf(suspect.Client), span(suspect.age), traffic),
+		Evidence: fmt.Sprintf("It did not exist until %s asked for it, %s ago. %s", nameOf(suspect.Client), formatDuration(suspect.age), traffic),
 		Remedy: fmt.Sprintf("Correct whichever name is wrong in its client, then delete the stray topic, as with `minnow topic delete %s`. "+
-			"With auto.create.topics.enable=false a wrong name is an error.", argument(suspect.Topic, "TOPIC")),
+			"With auto.create.topics.enable=false a wrong name is an error.", shellArgument(suspect.Topic, "TOPIC")),
 	}
 }
 
-// misspeltSubscriptions finds the same mistake in a consumer that creates no topics.
+// misspeltSubscriptions finds groups that subscribe to a missing topic whose name is close to that
+// of an existing one.
 func misspeltSubscriptions(image *metadata.Image, groups []groupcoord.Summary, now time.Time) (found []report.Finding) {
 	meantBy := make(map[string]string)
 	for _, group := range groups {
 		for _, member := range group.Members {
 			for _, name := range member.Topics {
-				if group.Duration < patience || image.Topic(name) != nil || metadata.ValidateTopicName(name) != nil {
+				if group.Duration < maxWait || image.Topic(name) != nil || metadata.ValidateTopicName(name) != nil {
 					continue
 				}
 				if _, isKnown := meantBy[name]; !isKnown && len(meantBy) < maxSuspects {
@@ -116,8 +117,8 @@ func misspeltSubscriptions(image *metadata.Image, groups []groupcoord.Summary, n
 				if meant := meantBy[name]; meant != "" && !slices.Contains(member.Topics, meant) && len(found) < maxLocalFindings {
 					finding := aboutMember(report.TopicTypo, group.ID, member, now)
 					finding.Title = fmt.Sprintf("Group %q subscribes to %q, which may be a typo for %q.", finding.Group, name, meant)
-					finding.Evidence = sentence("%s has waited %s for that topic, which does not exist", nameOf(clientOf(member)), span(group.Duration))
-					finding.Remedy = fmt.Sprintf("Correct the name in the consumer, or create the topic: `minnow topic create %s`.", argument(name, "TOPIC"))
+					finding.Evidence = sentence("%s has waited %s for that topic, which does not exist", nameOf(clientOf(member)), formatDuration(group.Duration))
+					finding.Remedy = fmt.Sprintf("Correct the name in the consumer, or create the topic: `minnow topic create %s`.", shellArgument(name, "TOPIC"))
 					found = append(found, finding)
 				}
 			}

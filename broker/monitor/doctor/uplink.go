@@ -2,6 +2,8 @@ package doctor
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,7 +11,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/wording"
 )
 
-// Uplink is what the doctor weighs of a broker's uplink.
+// Uplink is the state of a broker's uplink, as far as the doctor needs it.
 type Uplink struct {
 	Upstream       []string
 	BacklogRecords int64
@@ -30,7 +32,7 @@ type UplinkStop struct {
 }
 
 func (b Broker) failingUplink(now time.Time) []report.Finding {
-	if b.Uplink.FailingFor < settling {
+	if b.Uplink.FailingFor < startupGrace {
 		return nil
 	}
 	severity, backlog := report.SeverityWarning, "No record waits yet."
@@ -39,8 +41,8 @@ func (b Broker) failingUplink(now time.Time) []report.Finding {
 	}
 	return []report.Finding{{
 		Kind: report.UplinkDown, Severity: severity, Time: now,
-		Title:    fmt.Sprintf("Broker %d cannot forward to %s.", b.NodeID, few(b.Uplink.Upstream)),
-		Evidence: fmt.Sprintf("Its uplink has failed for %s, last with: %s. %s", span(b.Uplink.FailingFor), strings.TrimSuffix(b.Uplink.Failure, "."), backlog),
+		Title:    fmt.Sprintf("Broker %d cannot forward to %s.", b.NodeID, joinFirst(b.Uplink.Upstream)),
+		Evidence: fmt.Sprintf("Its uplink has failed for %s, last with: %s. %s", formatDuration(b.Uplink.FailingFor), strings.TrimSuffix(b.Uplink.Failure, "."), backlog),
 		Remedy: "Check the link, the upstream, and the login in the file that minnow.uplink.client.config names. " +
 			"The uplink keeps trying, and `minnow uplink` shows what waits.",
 	}}
@@ -49,14 +51,10 @@ func (b Broker) failingUplink(now time.Time) []report.Finding {
 // stoppedUplink has a finding for each topic, since one cause tends to stop all its partitions.
 func (b Broker) stoppedUplink(now time.Time) (found []report.Finding) {
 	byTopic := make(map[string][]UplinkStop)
-	var topics []string
 	for _, stop := range b.Uplink.Stops {
-		if byTopic[stop.Topic] == nil {
-			topics = append(topics, stop.Topic)
-		}
 		byTopic[stop.Topic] = append(byTopic[stop.Topic], stop)
 	}
-	for _, topic := range topics {
+	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
 		stops := byTopic[topic]
 		var backlog int64
 		for _, stop := range stops {

@@ -159,9 +159,8 @@ func (c Cluster) Measure(ctx context.Context, groups []groupcoord.Summary) (lags
 	}
 	answers := c.Ask(ctx, ranges)
 	for i, lag := range candidates {
-		var isKnown bool
-		if lag.RecordCount, isKnown = total(positions[i], answers); isKnown {
-			lags = append(lags, lag)
+		if count, isKnown := total(positions[i], answers); isKnown {
+			lags = append(lags, TopicLag{lag.Group, lag.Topic, count})
 		}
 	}
 	return lags

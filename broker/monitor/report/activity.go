@@ -1,25 +1,28 @@
 package report
 
-import "time"
+import (
+	"time"
+)
 
-// Counters is what one broker has done since it started. Two of them give rates.
+// Counters is one broker's totals since its start. Subtracting two samples gives rates.
 type Counters struct {
 	// Time is when the counters were read, on the broker's clock.
 	Time time.Time `json:"time"`
 	// StartedAt is when they were zero.
 	StartedAt time.Time `json:"startedAt"`
 	Traffic
-	// Requests counts those of applications, without those of other brokers or of the HTTP API.
+	// Requests counts the requests of applications. It leaves out other brokers and the HTTP API.
 	Requests int64 `json:"requests"`
 	// Errors counts the responses that had an error code.
 	Errors int64 `json:"errors"`
-	// Connections counts those that are open.
+	// Connections counts the open connections.
 	Connections int `json:"connections"`
 	// CPUSeconds is the processor time of the whole process, which may run several brokers.
 	CPUSeconds float64 `json:"cpuSeconds"`
 	// MemoryBytes is the resident memory of the whole process.
 	MemoryBytes int64 `json:"memoryBytes"`
-	// Topics has those with any traffic, by name. Past 2,000 it has the busiest.
+	// Topics lists the topics with any traffic, by name. If there are over 2,000, it has the
+	// busiest.
 	Topics []TopicTraffic `json:"topics"`
 }
 
@@ -57,9 +60,9 @@ type Clients struct {
 type Connection struct {
 	// ID tells apart the connections of one broker.
 	ID uint64 `json:"id"`
-	// ClientID is that of the latest request.
+	// ClientID is the client id of the latest request.
 	ClientID string `json:"clientId"`
-	// Software is the client's library, if it has said.
+	// Software is the name of the client's library, if the client sent it.
 	Software string `json:"software,omitempty"`
 	// SoftwareVersion is the version of that library.
 	SoftwareVersion string `json:"softwareVersion,omitempty"`
@@ -80,7 +83,8 @@ type Connection struct {
 	// Requests counts its requests.
 	Requests int64 `json:"requests"`
 	Traffic
-	// Produces has the topics that it wrote to, by name. With Consumes it has at most 64.
+	// Produces lists the topics that the client wrote to, by name. Produces and Consumes have at
+	// most 64 together.
 	Produces []string `json:"produces"`
 	// Consumes has the topics that it fetched from, by name.
 	Consumes []string `json:"consumes"`
@@ -99,9 +103,10 @@ type Timeline struct {
 
 // Event is one change to the cluster's metadata.
 type Event struct {
-	// Offset counts the metadata records up to the change. Those of one commit share it.
+	// Offset is the position of the change in the metadata log. Changes of one commit have the same
+	// offset.
 	Offset int64 `json:"offset"`
-	// Time is when the broker learnt of it.
+	// Time is when the broker applied the change.
 	Time time.Time `json:"time"`
 	// Kind is one of broker, topic, leader, isr, reassignment, config, acl, user, quota and feature.
 	Kind string `json:"kind"`
@@ -111,4 +116,14 @@ type Event struct {
 	Topic string `json:"topic,omitempty"`
 	// Summary says what happened, in one sentence.
 	Summary string `json:"summary"`
+}
+
+// Users lets a tool tell whether a change to a stored password has taken effect.
+type Users struct {
+	// Origins has an entry for each user whose password is in the broker's settings. The value is
+	// "replaceable" if a stored password overrides that one, and otherwise "node-login" or
+	// "login-module".
+	Origins map[string]string `json:"origins"`
+	// MetadataOffset is how far the broker has read the metadata log.
+	MetadataOffset int64 `json:"metadataOffset"`
 }

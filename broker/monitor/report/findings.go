@@ -1,6 +1,8 @@
 package report
 
-import "time"
+import (
+	"time"
+)
 
 // Findings is the doctor's answer to "why is nothing arriving?".
 type Findings struct {
@@ -8,7 +10,7 @@ type Findings struct {
 	Findings []Finding `json:"findings"`
 	// Omitted counts the findings that were left out, past 50 of a kind.
 	Omitted int `json:"omitted"`
-	// Brokers has the node ids of the brokers whose evidence was weighed.
+	// Brokers has the node ids of the brokers that contributed evidence.
 	Brokers []int32 `json:"brokers"`
 	// Incomplete says that a broker or the controller did not answer. There may then be
 	// problems of any kind that are not among the findings.
@@ -20,13 +22,13 @@ type Findings struct {
 type Finding struct {
 	// Kind is a stable word for scripts, such as "started_at_end".
 	Kind string `json:"kind"`
-	// Severity is "error" if requests fail, and "warning" if it might be meant.
+	// Severity is "error" if requests fail, and "warning" if the situation might be intended.
 	Severity string `json:"severity"`
-	// Title names the thing, in one sentence.
+	// Title states the problem in one sentence.
 	Title string `json:"title"`
 	// Evidence is what the brokers saw.
 	Evidence string `json:"evidence"`
-	// Remedy is the way out.
+	// Remedy says how to fix it.
 	Remedy string `json:"remedy"`
 	// Time is when it was last seen.
 	Time time.Time `json:"time"`
@@ -69,6 +71,7 @@ const (
 	SilentBroker       = "silent_broker"
 	UplinkDown         = "uplink_down"
 	UplinkStopped      = "uplink_stopped"
+	StalledDisk        = "stalled_disk"
 	UplinkLoop         = "uplink_loop"
 	BrokerDown         = "broker_down"
 	ControllerDown     = "controller_down"
@@ -78,3 +81,14 @@ const (
 	UnsupportedRequest = "unsupported_request"
 	DeletedUnread      = "deleted_unread"
 )
+
+// Stall is a broker whose disk does not answer.
+type Stall struct {
+	Broker int32 `json:"broker"`
+	// Seconds is how long the broker has been waiting for its disk, at least.
+	Seconds int64 `json:"seconds"`
+	// IsPastTimeout says that it has waited for minnow.disk.timeout.ms. Until then the disk may only be slow.
+	IsPastTimeout bool `json:"pastTimeout"`
+	// IsFenced says that the controller has fenced the broker.
+	IsFenced bool `json:"fenced"`
+}

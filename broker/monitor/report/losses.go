@@ -10,37 +10,28 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// LossesName is a Losses. The broker that is asked answers for the whole cluster.
-const LossesName = "losses"
-
 // Losses is the lost records that no operator has acknowledged.
 type Losses struct {
-	// Losses is oldest first.
+	// Losses is sorted with the oldest first.
 	Losses []datadir.Loss `json:"losses"`
-	// SilentBrokers has the live brokers that did not answer, and may know of more.
+	// SilentBrokers lists the live brokers that did not answer. They may know of more losses.
 	SilentBrokers []int32 `json:"silentBrokers"`
 }
 
 // NewAcknowledgement returns a request that acknowledges some losses, and then asks
 // for those that are left.
 func NewAcknowledgement(ids []string) *kmsg.DescribeClusterRequest {
-	return question{Name: LossesName, Acknowledge: ids}.request()
+	return reportRequest{Name: LossesName, Acknowledge: ids}.request()
 }
 
 // Acknowledges reports whether a request acknowledges losses.
 func Acknowledges(request *kmsg.DescribeClusterRequest) bool {
-	asked, _ := questionOf(request) // Desk.Serve refuses one that does not decode.
+	asked, _ := decodeRequest(request) // Server.Serve refuses a request that does not decode.
 	return len(asked.Acknowledge) > 0
 }
 
-// AsksForLosses reports whether a request asks for the report LossesName.
-func AsksForLosses(request *kmsg.DescribeClusterRequest) bool {
-	asked, err := questionOf(request)
-	return err == nil && asked.Name == LossesName
-}
-
-// FilterLosses takes the losses of other topics out of the response to such a request.
-// A loss without a topic stays, since it may be of any.
+// FilterLosses removes from a response the losses of topics for which keepsTopic is false. A loss
+// without a topic stays, since it could belong to any topic.
 func FilterLosses(response *kmsg.DescribeClusterResponse, keepsTopic func(string) bool) {
 	answers, err := Answers(response)
 	if err != nil {

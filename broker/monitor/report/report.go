@@ -1,12 +1,12 @@
-// Package report lets a Kafka client ask a cluster for named JSON documents that
-// Kafka's protocol has no request for. It owns the types of those documents, their
-// place in DescribeCluster, and the Desk at which a broker answers.
+// Package report carries Minnow's diagnostic reports over the Kafka protocol. A report is a named
+// JSON document with information that Kafka has no request for. The package owns the types of those
+// documents, their encoding, and the Server that builds them on a broker.
 //
-// The question and its answers travel in a private tagged field, which Kafka
-// ignores. The broker that is asked gathers the answers of the others, so that a
-// client needs no address but the one that it was given.
+// The request and the answers travel in a tagged field (KIP-482) of DescribeCluster, which Kafka
+// ignores. The broker that receives the request collects the answers of the other brokers, so a
+// client needs only its bootstrap address.
 //
-// A Desk is safe for concurrent use.
+// A Server is safe for concurrent use.
 package report
 
 import (
@@ -32,16 +32,25 @@ const (
 	CountersName = "counters"
 	// DiskName is from each broker, and says how full its data directory is.
 	DiskName = "disk"
+	// LossesName is a Losses, from one broker for the whole cluster.
+	LossesName = "losses"
+	// StallsName is a list of Stall, from one broker for the whole cluster.
+	StallsName = "stalls"
+	// UsersName is a Users from each broker.
+	UsersName = "users"
+	// UplinkRouteName comes from each broker that has an uplink, and says where its records are
+	// forwarded. An uplink requests it from its upstream in order to detect loops.
+	UplinkRouteName = "uplink-route"
 )
 
 var (
-	// ErrUnsupported is the error of a broker that ignored the question.
+	// ErrUnsupported means that the broker ignored the tagged field.
 	ErrUnsupported = errors.New("the broker has no reports: only Minnow has them")
 	// ErrUnknown is the error for a name that no broker has a report of.
 	ErrUnknown = errors.New("no broker has such a report")
 )
 
-// Answer is what one broker said.
+// Answer is one broker's report, or the reason why it gave none.
 type Answer struct {
 	// Broker is the broker's node id.
 	Broker int32 `json:"broker"`
@@ -51,36 +60,43 @@ type Answer struct {
 	Error string `json:"error,omitempty"`
 }
 
-type question struct {
+type reportRequest struct {
 	Name string `json:"name"`
-	// Local asks for the broker's own answer only.
+	// Local asks for this broker's report only, without those of the others.
 	Local bool `json:"local,omitempty"`
 	// Acknowledge has the ids of losses to acknowledge before the report is made.
 	Acknowledge []string `json:"acknowledge,omitempty"`
 }
 
 // NewRequest returns the request for a report of the whole cluster.
-func NewRequest(name string) *kmsg.DescribeClusterRequest { return question{Name: name}.request() }
+func NewRequest(name string) *kmsg.DescribeClusterRequest { return reportRequest{Name: name}.request() }
 
-func (q question) request() *kmsg.DescribeClusterRequest {
+func (q reportRequest) request() *kmsg.DescribeClusterRequest {
 	request := kmsg.NewPtrDescribeClusterRequest()
 	encoded, _ := json.Marshal(q) // Strings and a bool always encode.
 	request.UnknownTags.Set(protocol.ReportTag, encoded)
 	return request
 }
 
-func questionOf(request *kmsg.DescribeClusterRequest) (asked question, err error) {
-	err = json.Unmarshal(field(&request.UnknownTags, protocol.ReportTag), &asked)
+func decodeRequest(request *kmsg.DescribeClusterRequest) (asked reportRequest, err error) {
+	encoded := taggedField(&request.UnknownTags, protocol.ReportTag)
+	err = json.Unmarshal(encoded, &asked)
 	return asked, err
 }
 
 // IsRequested reports whether a request asks for a report.
 func IsRequested(request *kmsg.DescribeClusterRequest) bool {
-	return field(&request.UnknownTags, protocol.ReportTag) != nil
+	return taggedField(&request.UnknownTags, protocol.ReportTag) != nil
 }
 
-// Answers returns those in the response to a request of NewRequest, in order of
-// broker. A refusal is an *errcode.Error.
+// AsksFor reports whether a request asks for the report with a given name.
+func AsksFor(request *kmsg.DescribeClusterRequest, name string) bool {
+	asked, err := decodeRequest(request)
+	return err == nil && asked.Name == name
+}
+
+// Answers decodes the response to a request made by NewRequest. The answers are in order of broker
+// id. If the broker refused the request, the error is an *errcode.Error.
 func Answers(response *kmsg.DescribeClusterResponse) ([]Answer, error) {
 	if response.ErrorCode != errcode.None {
 		refusal := &errcode.Error{Code: response.ErrorCode}
@@ -89,7 +105,7 @@ func Answers(response *kmsg.DescribeClusterResponse) ([]Answer, error) {
 		}
 		return nil, refusal
 	}
-	encoded := field(&response.UnknownTags, protocol.ReportTag)
+	encoded := taggedField(&response.UnknownTags, protocol.ReportTag)
 	if encoded == nil {
 		return nil, ErrUnsupported
 	}
@@ -103,7 +119,7 @@ func Answers(response *kmsg.DescribeClusterResponse) ([]Answer, error) {
 	return answers, nil
 }
 
-// Decode puts the document into target, or returns why there is none.
+// Decode unmarshals the report into target, or returns the broker's error.
 func (a Answer) Decode(target any) error {
 	if a.Error != "" {
 		return fmt.Errorf("broker %d: %s", a.Broker, a.Error)
@@ -114,7 +130,8 @@ func (a Answer) Decode(target any) error {
 	return nil
 }
 
-func field(tags *kmsg.Tags, tag uint32) (found []byte) {
+// taggedField returns the value of a tagged field, or nil.
+func taggedField(tags *kmsg.Tags, tag uint32) (found []byte) {
 	tags.Each(func(key uint32, value []byte) {
 		if key == tag {
 			found = value

@@ -20,14 +20,14 @@ const (
 	maxBytes = 16 << 20
 	// maxBuilding is how many copies of one report a broker builds at once.
 	maxBuilding = 2
-	// brokerTimeout is how long a broker has for its own answer.
+	// brokerTimeout is how long Gather waits for each broker.
 	brokerTimeout = 3 * time.Second
 )
 
-// Source returns a report, for encoding/json to encode.
+// Source builds a report. Its result is encoded with encoding/json.
 type Source = func(ctx context.Context) (any, error)
 
-// Cluster is the way to the other brokers.
+// Cluster is how a Server reaches the other brokers.
 type Cluster struct {
 	// Self is this broker's node id.
 	Self int32
@@ -36,7 +36,7 @@ type Cluster struct {
 	Ask  func(ctx context.Context, nodeID int32, request kmsg.Request) (kmsg.Response, error)
 }
 
-// Server holds one broker's reports, and answers for them.
+// Server holds the reports that one broker can build, and answers requests for them.
 type Server struct {
 	cluster Cluster
 
@@ -52,82 +52,83 @@ type entry struct {
 	building     chan struct{}
 }
 
-// NewServer returns a Desk with no reports.
+// NewServer returns a Server without any reports.
 func NewServer(cluster Cluster) *Server {
 	return &Server{cluster: cluster, entries: make(map[string]entry)}
 }
 
-// Add registers a report of which each broker has its own, in place of any other of that name.
-func (d *Server) Add(name string, source Source) { d.add(name, entry{source: source}) }
+// Add registers a report that every broker builds for itself. It replaces any report of the same
+// name.
+func (s *Server) Add(name string, source Source) { s.add(name, entry{source: source}) }
 
-// AddForCluster registers a report that one broker gives for all.
-func (d *Server) AddForCluster(name string, source Source) {
-	d.add(name, entry{source: source, isForCluster: true})
+// AddForCluster registers a report that a single broker builds for the whole cluster.
+func (s *Server) AddForCluster(name string, source Source) {
+	s.add(name, entry{source: source, isForCluster: true})
 }
 
-// OnAcknowledge sets what is done with an acknowledgement of losses. It must be
-// called before Serve.
-func (d *Server) OnAcknowledge(acknowledge func(ctx context.Context, ids []string) error) {
-	d.acknowledge = acknowledge
+// OnAcknowledge sets the handler for acknowledgements of lost records. It must be called before
+// Serve.
+func (s *Server) OnAcknowledge(acknowledge func(ctx context.Context, ids []string) error) {
+	s.acknowledge = acknowledge
 }
 
-func (d *Server) add(name string, added entry) {
+func (s *Server) add(name string, added entry) {
 	added.building = make(chan struct{}, maxBuilding)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.entries[name] = added
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.entries[name] = added
 }
 
-func (d *Server) find(name string) (entry, bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	found, isKnown := d.entries[name]
+func (s *Server) find(name string) (entry, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found, isKnown := s.entries[name]
 	return found, isKnown
 }
 
 // Serve adds to response the report that request asks for, if it asks for one.
-func (d *Server) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest, response *kmsg.DescribeClusterResponse) {
+func (s *Server) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest, response *kmsg.DescribeClusterResponse) {
 	if !IsRequested(request) {
 		return
 	}
-	asked, err := questionOf(request)
+	asked, err := decodeRequest(request)
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage = errcode.InvalidRequest, new("the request for a report is not valid JSON")
 		return
 	}
 	if len(asked.Acknowledge) > 0 {
-		if err := d.acknowledge(ctx, asked.Acknowledge); err != nil {
+		if err := s.acknowledge(ctx, asked.Acknowledge); err != nil {
 			response.ErrorCode, response.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
 			return
 		}
 	}
 	var answers []Answer
-	if found, _ := d.find(asked.Name); asked.Local || found.isForCluster {
-		answers = d.own(ctx, asked.Name)
+	if found, _ := s.find(asked.Name); asked.Local || found.isForCluster {
+		answers = s.own(ctx, asked.Name)
 	} else {
-		answers = d.Gather(ctx, asked.Name)
+		answers = s.Gather(ctx, asked.Name)
 	}
 	encoded, _ := json.Marshal(answers) // Each document has been through package json.
 	response.UnknownTags.Set(protocol.ReportTag, encoded)
 }
 
-// Gather returns the answer of each live broker that has a report of that name,
-// or that failed to say, in order of broker.
-func (d *Server) Gather(ctx context.Context, name string) []Answer {
+// Gather asks every live broker for a report, and returns the answers in order of broker id. A
+// broker that fails gets an Answer with an error, and one that has no such report is left out.
+func (s *Server) Gather(ctx context.Context, name string) []Answer {
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
-	brokers := d.cluster.Live()
-	if position, isListed := slices.BinarySearch(brokers, d.cluster.Self); !isListed {
-		brokers = slices.Insert(brokers, position, d.cluster.Self)
+	brokers := s.cluster.Live()
+	if position, isListed := slices.BinarySearch(brokers, s.cluster.Self); !isListed {
+		brokers = slices.Insert(brokers, position, s.cluster.Self)
 	}
 	answers := make([][]Answer, len(brokers))
 	var asking sync.WaitGroup
 	for i, broker := range brokers {
 		asking.Go(func() {
-			if broker == d.cluster.Self {
-				answers[i] = d.own(ctx, name)
+			if broker == s.cluster.Self {
+				answers[i] = s.own(ctx, name)
 			} else {
-				answers[i] = d.ask(ctx, broker, name)
+				answers[i] = s.ask(ctx, broker, name)
 			}
 		})
 	}
@@ -135,41 +136,42 @@ func (d *Server) Gather(ctx context.Context, name string) []Answer {
 	return slices.Concat(answers...)
 }
 
-func (d *Server) ask(ctx context.Context, broker int32, name string) (answers []Answer) {
-	response, err := d.cluster.Ask(ctx, broker, question{Name: name, Local: true}.request())
+func (s *Server) ask(ctx context.Context, broker int32, name string) (answers []Answer) {
+	response, err := s.cluster.Ask(ctx, broker, reportRequest{Name: name, Local: true}.request())
 	if described, ok := response.(*kmsg.DescribeClusterResponse); ok && err == nil {
 		answers, err = Answers(described)
 	}
 	if err != nil && !errors.Is(err, ErrUnknown) {
-		return []Answer{{Broker: broker, Error: fmt.Sprintf("broker %d got no answer from it: %v", d.cluster.Self, err)}}
+		return []Answer{{Broker: broker, Error: fmt.Sprintf("broker %d got no answer from it: %v", s.cluster.Self, err)}}
 	}
 	return answers
 }
 
-// own returns this broker's answer, or none if it has no such report.
-func (d *Server) own(ctx context.Context, name string) []Answer {
-	found, isKnown := d.find(name)
+// own returns this broker's answer, or nothing if it has no such report.
+func (s *Server) own(ctx context.Context, name string) []Answer {
+	found, isKnown := s.find(name)
 	if !isKnown {
 		return nil
 	}
 	document, err := found.build(ctx)
 	if err != nil {
-		return []Answer{{Broker: d.cluster.Self, Error: err.Error()}}
+		return []Answer{{Broker: s.cluster.Self, Error: err.Error()}}
 	}
-	return []Answer{{Broker: d.cluster.Self, Report: document}}
+	return []Answer{{Broker: s.cluster.Self, Report: document}}
 }
 
 func (e entry) build(ctx context.Context) ([]byte, error) {
-	// A report for the cluster must outlast its wait for the other brokers.
+	// A cluster-wide report calls Gather, so it needs more time than that.
 	ctx, cancel := context.WithTimeout(ctx, 2*brokerTimeout)
 	defer cancel()
 	select {
 	case e.building <- struct{}{}:
 	case <-ctx.Done():
-		return nil, errors.New("too many are asking for this report: try again")
+		return nil, errors.New("too many requests for this report are in progress: try again")
 	}
-	// A source may wait for a lock that is held across a hung file operation. It then keeps
-	// its place in building, so such goroutines do not pile up.
+	// A source can block on a lock that is held during a hung file operation, so it runs in its own
+	// goroutine. That goroutine keeps its slot in building until it returns, which limits how many
+	// can be stuck.
 	var document []byte
 	built := make(chan error, 1)
 	go func() {

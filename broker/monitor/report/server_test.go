@@ -14,25 +14,25 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// newDesks returns those of brokers 1 to 3, in a cluster whose broker 4 never answers.
-func newDesks() map[int32]*Server {
-	desks := make(map[int32]*Server)
+// newServers returns the servers of brokers 1 to 3, in a cluster whose broker 4 never answers.
+func newServers() map[int32]*Server {
+	servers := make(map[int32]*Server)
 	ask := func(ctx context.Context, nodeID int32, request kmsg.Request) (kmsg.Response, error) {
-		if desks[nodeID] == nil {
+		if servers[nodeID] == nil {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}
-		return serve(ctx, desks[nodeID], request.(*kmsg.DescribeClusterRequest)), nil
+		return serve(ctx, servers[nodeID], request.(*kmsg.DescribeClusterRequest)), nil
 	}
 	for id := int32(1); id <= 3; id++ {
-		desks[id] = NewServer(Cluster{Self: id, Live: func() []int32 { return []int32{1, 2, 3, 4} }, Ask: ask})
+		servers[id] = NewServer(Cluster{Self: id, Live: func() []int32 { return []int32{1, 2, 3, 4} }, Ask: ask})
 	}
-	return desks
+	return servers
 }
 
-func serve(ctx context.Context, desk *Server, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+func serve(ctx context.Context, server *Server, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
 	response := kmsg.NewPtrDescribeClusterResponse()
-	desk.Serve(ctx, request, response)
+	server.Serve(ctx, request, response)
 	return response
 }
 
@@ -40,10 +40,10 @@ func always(value any) Source { return func(context.Context) (any, error) { retu
 
 func TestEachBrokerThatHasTheReportAnswersOrIsNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		desks := newDesks()
-		desks[1].Add("weather", always("fine"))
-		desks[3].Add("weather", func(context.Context) (any, error) { return nil, errors.New("no window") })
-		answers, err := Answers(serve(t.Context(), desks[2], NewRequest("weather")))
+		servers := newServers()
+		servers[1].Add("weather", always("fine"))
+		servers[3].Add("weather", func(context.Context) (any, error) { return nil, errors.New("no window") })
+		answers, err := Answers(serve(t.Context(), servers[2], NewRequest("weather")))
 		var got []string
 		for _, answer := range answers {
 			got = append(got, fmt.Sprintf("%d %s%s", answer.Broker, answer.Report, answer.Error))
@@ -55,47 +55,47 @@ func TestEachBrokerThatHasTheReportAnswersOrIsNamed(t *testing.T) {
 }
 
 func TestReportForTheClusterComesFromOneBroker(t *testing.T) {
-	desks := newDesks()
-	for id, desk := range desks {
-		desk.AddForCluster("news", always(id))
+	servers := newServers()
+	for id, server := range servers {
+		server.AddForCluster("news", always(id))
 	}
-	if answers, err := Answers(serve(t.Context(), desks[2], NewRequest("news"))); err != nil || len(answers) != 1 || string(answers[0].Report) != "2" {
+	if answers, err := Answers(serve(t.Context(), servers[2], NewRequest("news"))); err != nil || len(answers) != 1 || string(answers[0].Report) != "2" {
 		t.Errorf("got %v and %v", answers, err)
 	}
 }
 
 func TestWhatCannotBeAnsweredIsSaid(t *testing.T) {
-	desk := NewServer(Cluster{Self: 1, Live: func() []int32 { return nil }})
-	desk.Add("huge", always(strings.Repeat("x", maxBytes)))
-	if answers, _ := Answers(serve(t.Context(), desk, NewRequest("huge"))); len(answers) != 1 || !strings.Contains(answers[0].Error, "the limit is") {
+	server := NewServer(Cluster{Self: 1, Live: func() []int32 { return nil }})
+	server.Add("huge", always(strings.Repeat("x", maxBytes)))
+	if answers, _ := Answers(serve(t.Context(), server, NewRequest("huge"))); len(answers) != 1 || !strings.Contains(answers[0].Error, "the limit is") {
 		t.Errorf("an oversized report gave %d answers", len(answers))
 	}
-	if _, err := Answers(serve(t.Context(), desk, NewRequest("gossip"))); !errors.Is(err, ErrUnknown) {
+	if _, err := Answers(serve(t.Context(), server, NewRequest("gossip"))); !errors.Is(err, ErrUnknown) {
 		t.Errorf("an unknown name gave %v", err)
 	}
-	if _, err := Answers(serve(t.Context(), desk, kmsg.NewPtrDescribeClusterRequest())); !errors.Is(err, ErrUnsupported) {
+	if _, err := Answers(serve(t.Context(), server, kmsg.NewPtrDescribeClusterRequest())); !errors.Is(err, ErrUnsupported) {
 		t.Errorf("a response without the field gave %v", err)
 	}
 	garbled := kmsg.NewPtrDescribeClusterRequest()
 	garbled.UnknownTags.Set(protocol.ReportTag, []byte("{"))
-	if _, err := Answers(serve(t.Context(), desk, garbled)); errcode.Of(err) != errcode.InvalidRequest {
+	if _, err := Answers(serve(t.Context(), server, garbled)); errcode.Of(err) != errcode.InvalidRequest {
 		t.Errorf("a garbled question gave %v", err)
 	}
 }
 
 func TestOnlyAFewCopiesOfAReportAreBuiltAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		desk, building := NewServer(Cluster{Self: 1, Live: func() []int32 { return nil }}), make(chan struct{}, 10)
-		desk.Add("slow", func(context.Context) (any, error) {
+		server, building := NewServer(Cluster{Self: 1, Live: func() []int32 { return nil }}), make(chan struct{}, 10)
+		server.Add("slow", func(context.Context) (any, error) {
 			building <- struct{}{}
 			<-t.Context().Done()
 			return nil, nil
 		})
 		for range maxBuilding {
-			go desk.Gather(t.Context(), "slow")
+			go server.Gather(t.Context(), "slow")
 		}
 		synctest.Wait()
-		if answers := desk.Gather(t.Context(), "slow"); len(building) != maxBuilding || !strings.Contains(answers[0].Error, "too many") {
+		if answers := server.Gather(t.Context(), "slow"); len(building) != maxBuilding || !strings.Contains(answers[0].Error, "too many") {
 			t.Errorf("%d were begun, and the last asker got %v", len(building), answers)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 )
 
 func TestEachLostRangeHasASeries(t *testing.T) {
-	monitortest.Run(t, 1, nil, func(w *monitortest.World) {
+	monitortest.Run(t, 1, nil, func(w *monitortest.Cluster) {
 		scrapeOf(w, w.Nodes...).expect(map[string]float64{"lost_ranges": 0})
 		loss := datadir.Loss{Topic: "orders", First: 40, Last: 49, Cause: datadir.LossQuarantine}
 		if err := w.Nodes[0].Replicas().Dir.Losses().Record(loss); err != nil {

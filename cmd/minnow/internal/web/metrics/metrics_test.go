@@ -27,7 +27,7 @@ type page struct {
 	lines []string
 }
 
-func scrapeOf(w *monitortest.World, nodes ...*node.Node) page {
+func scrapeOf(w *monitortest.Cluster, nodes ...*node.Node) page {
 	w.T.Helper()
 	recorder := httptest.NewRecorder()
 	handlerOf(collector{nodes: func() []*node.Node { return nodes }, version: "1.2.3", maxSeries: testSeries}).ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/metrics", nil))
@@ -62,7 +62,7 @@ func (p page) expect(sums map[string]float64) {
 	}
 }
 
-func commit(w *monitortest.World, operator *kadm.Client, group, topic string, offsets ...int64) {
+func commit(w *monitortest.Cluster, operator *kadm.Client, group, topic string, offsets ...int64) {
 	var positions kadm.Offsets
 	for partition, offset := range offsets {
 		positions.AddOffset(topic, int32(partition), offset, -1)
@@ -71,10 +71,10 @@ func commit(w *monitortest.World, operator *kadm.Client, group, topic string, of
 }
 
 func TestMetricsFollowAClusterThroughWorkAndAFailure(t *testing.T) {
-	monitortest.Run(t, 3, []string{"minnow.topics=orders:3:3,frail:3:1", "min.insync.replicas=3"}, func(w *monitortest.World) {
+	monitortest.Run(t, 3, []string{"minnow.topics=orders:3:3,frail:3:1", "min.insync.replicas=3"}, func(w *monitortest.Cluster) {
 		operator := w.Admin()
 		w.Produce(w.Client("shop", "till", kgo.RecordPartitioner(kgo.RoundRobinPartitioner())), "orders", 30)
-		w.Poll(w.Client("office", "reader", kgo.ConsumeTopics("orders"), kgo.ConsumerGroup("readers")))
+		w.Poll(w.Client("backend", "reader", kgo.ConsumeTopics("orders"), kgo.ConsumerGroup("readers")))
 		commit(w, operator, "billing", "orders", 10, 4, 1)
 		for _, group := range []string{"a", "b", "c"} { // One for each coordinator.
 			commit(w, operator, group, "frail", 0, 0, 0)
@@ -128,7 +128,7 @@ func TestMetricsFollowAClusterThroughWorkAndAFailure(t *testing.T) {
 }
 
 func TestNamesStayTextAndOtherPackagesAddFamilies(t *testing.T) {
-	monitortest.Run(t, 1, []string{"minnow.topics=orders"}, func(w *monitortest.World) {
+	monitortest.Run(t, 1, []string{"minnow.topics=orders"}, func(w *monitortest.Cluster) {
 		operator, long := w.Admin(), strings.Repeat("g", 300)
 		w.Produce(w.Client("shop", "till"), "orders", 5)
 		for _, group := range []string{"a\"}\nminnow_forged{} 1\xff", long + "1", long + "2"} {
@@ -150,7 +150,7 @@ func TestNamesStayTextAndOtherPackagesAddFamilies(t *testing.T) {
 
 func TestOnlyTheLargestPartitionsGetSeries(t *testing.T) {
 	const partitions = testSeries + 5
-	monitortest.Run(t, 1, []string{fmt.Sprint("minnow.topics=wide:", partitions)}, func(w *monitortest.World) {
+	monitortest.Run(t, 1, []string{fmt.Sprint("minnow.topics=wide:", partitions)}, func(w *monitortest.Cluster) {
 		producer := w.Client("shop", "till", kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
 		records := []*kgo.Record{{Topic: "wide", Partition: partitions - 1, Value: make([]byte, 1000)}}
 		for partition := range int32(partitions) {

@@ -20,7 +20,7 @@ func TestAStalledDiskIsAMetric(t *testing.T) {
 		expectStalled := func(want float64) {
 			t.Helper()
 			<-time.After(30 * time.Second)
-			scrapeOf(&monitortest.World{T: t}, broker.Node).expect(map[string]float64{"disk_stalled": want})
+			scrapeOf(&monitortest.Cluster{T: t}, broker.Node).expect(map[string]float64{"disk_stalled": want})
 		}
 		expectStalled(0)
 		thaw := broker.Options.Disk.Files.(*memfs.FS).Hang(memfs.Sync, memfs.SyncDir)

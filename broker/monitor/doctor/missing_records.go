@@ -10,6 +10,7 @@ import (
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/groupcoord"
 	"github.com/minnow/minnow/internal/platform/wording"
+	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 )
@@ -48,7 +49,7 @@ func (b Broker) commitsBelowLogStart(ctx context.Context, groups []groupcoord.Su
 				Evidence: fmt.Sprintf("The group's committed offsets are below the start of the log, so it has missed up to %s. "+
 					"Its consumers continue where their auto.offset.reset says.", wording.Count(offsets, "record")),
 				Remedy: fmt.Sprintf("To read all that is left, run `minnow group reset %s --topic %s --to earliest`. %s",
-					argument(id, "GROUP"), argument(topic, "TOPIC"), retentionAdvice),
+					shellArgument(id, "GROUP"), shellArgument(topic, "TOPIC"), retentionAdvice),
 			})
 		}
 	}
@@ -69,17 +70,47 @@ func (c *cluster) fetchesBelowLogStart() (found []report.Finding) {
 		for _, u := range uses {
 			missed := u.Missed
 			age := u.broker.age(missed.At)
-			if missed.At == 0 || age > memory || c.image.Topic(topic) == nil || !skipsRecords(c.image, missed.LogStart-missed.Offset) {
+			if missed.At == 0 || age > evidenceTTL || c.image.Topic(topic) == nil || !skipsRecords(c.image, missed.LogStart-missed.Offset) {
 				continue
 			}
 			found = append(found, report.Finding{
 				Kind: report.DeletedUnread, Severity: report.SeverityWarning, Time: c.now.Add(-age), Topic: topic, ClientID: u.Client.ID, Host: u.Client.Host,
 				Title: fmt.Sprintf("Records of topic %q were deleted before %s read them.", topic, nameOf(u.Client)),
 				Evidence: fmt.Sprintf("It asked for offset %d of partition %d %s ago, when the log started at %d, and so missed up to %s there.",
-					missed.Offset, missed.Partition, span(age), missed.LogStart, wording.Count(missed.LogStart-missed.Offset, "record")),
+					missed.Offset, missed.Partition, formatDuration(age), missed.LogStart, wording.Count(missed.LogStart-missed.Offset, "record")),
 				Remedy: "Have the consumer keep up, and set auto.offset.reset=earliest so that it skips no more than it must. " + retentionAdvice,
 			})
 		}
+	}
+	return found
+}
+
+// lostRecords has a finding for each topic with losses that no operator has acknowledged.
+func (c *cluster) lostRecords() (found []report.Finding) {
+	var merged datadir.LossList
+	var lists []datadir.LossList
+	for _, broker := range c.brokers {
+		lists = append(lists, broker.Losses)
+	}
+	merged.Merge(lists...)
+	byTopic := make(map[string][]datadir.Loss)
+	for _, loss := range merged.Losses {
+		byTopic[loss.Topic] = append(byTopic[loss.Topic], loss)
+	}
+	for topic, losses := range byTopic {
+		var ranges []string
+		for _, loss := range losses {
+			ranges = append(ranges, loss.String())
+		}
+		title := fmt.Sprintf("Topic %q has lost %s of records.", topic, wording.Count(len(losses), "range"))
+		if topic == "" {
+			title = "The list of lost records is not complete."
+		}
+		found = append(found, report.Finding{
+			Kind: report.LostRecords, Severity: report.SeverityError, Time: losses[len(losses)-1].Time, Topic: topic, Title: title,
+			Evidence: fmt.Sprintf("The brokers gave up records that they had acknowledged: %s.", joinFirst(ranges)),
+			Remedy:   "See each range with `minnow loss list`, and produce those records again if you have them. Then run `minnow loss acknowledge --all`.",
+		})
 	}
 	return found
 }

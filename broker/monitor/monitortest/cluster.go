@@ -1,9 +1,10 @@
 //go:build synctests
 
-// Package monitortest runs brokers and franz-go clients on fake time and a fake
-// network, for the tests of what brokers observe. A machine's name is its address.
+// Package monitortest runs brokers and franz-go clients on fake time and a simulated network, for
+// tests of the doctor, the metrics and the reports. On that network, a machine's name is its
+// address.
 //
-// A World belongs to one test, inside a testing/synctest bubble.
+// A Cluster belongs to one test, and runs inside a testing/synctest bubble.
 package monitortest
 
 import (
@@ -27,8 +28,8 @@ import (
 	"github.com/minnow/minnow/metadata/quorum"
 )
 
-// World is a cluster, whose broker N is at nodeN:9092, and the machines around it.
-type World struct {
+// Cluster is some brokers and the client machines around them. Broker N listens on nodeN:9092.
+type Cluster struct {
 	T       *testing.T
 	Network *simnet.Network
 	// Nodes is in order of id, from 1.
@@ -38,12 +39,12 @@ type World struct {
 	machines map[string]*simnet.Process
 }
 
-// Run runs a test against a cluster of a size. Each of settings is KEY=VALUE, in which
-// "{id}" stands for a broker's.
-func Run(t *testing.T, size int, settings []string, test func(*World)) {
+// Run runs a test against a cluster of size brokers. Each setting is KEY=VALUE, where "{id}" is
+// replaced by the broker's id.
+func Run(t *testing.T, size int, settings []string, test func(*Cluster)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &World{T: t, Network: simnet.NewNetwork(time.Millisecond), Nodes: make([]*node.Node, size), machines: make(map[string]*simnet.Process)}
+		w := &Cluster{T: t, Network: simnet.NewNetwork(time.Millisecond), Nodes: make([]*node.Node, size), machines: make(map[string]*simnet.Process)}
 		errs := make([]error, size)
 		var starting sync.WaitGroup
 		for i := range size {
@@ -93,7 +94,7 @@ func start(t *testing.T, machine *simnet.Process, id, size int, settings []strin
 }
 
 // Must ends the test on an error.
-func (w *World) Must(err error) {
+func (w *Cluster) Must(err error) {
 	w.T.Helper()
 	if err != nil {
 		w.T.Fatal(err)
@@ -101,18 +102,19 @@ func (w *World) Must(err error) {
 }
 
 // Wait lets fake time pass.
-func (w *World) Wait(d time.Duration) { <-time.After(d) }
+func (w *Cluster) Wait(d time.Duration) { <-time.After(d) }
 
 // Machine returns the process on a machine.
-func (w *World) Machine(name string) *simnet.Process {
+func (w *Cluster) Machine(name string) *simnet.Process {
 	if w.machines[name] == nil {
 		w.machines[name] = w.Network.Start(name)
 	}
 	return w.machines[name]
 }
 
-// Client returns a client on a machine, which begins at broker 1 and is closed with the test.
-func (w *World) Client(machine, id string, options ...kgo.Opt) *kgo.Client {
+// Client returns a client that runs on a machine and bootstraps from broker 1. It is closed when
+// the test ends.
+func (w *Cluster) Client(machine, id string, options ...kgo.Opt) *kgo.Client {
 	w.T.Helper()
 	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers("node1:9092"), kgo.Dialer(w.Machine(machine).Dial), kgo.ClientID(id)}, options...)...)
 	w.Must(err)
@@ -121,12 +123,12 @@ func (w *World) Client(machine, id string, options ...kgo.Opt) *kgo.Client {
 }
 
 // Admin returns an operator's client.
-func (w *World) Admin() *kadm.Client {
+func (w *Cluster) Admin() *kadm.Client {
 	return kadm.NewClient(w.Client("operator", "operator", w.Login...))
 }
 
 // Operator returns the client that Minnow's commands use. The caller closes it.
-func (w *World) Operator(options ...kgo.Opt) *admin.Client {
+func (w *Cluster) Operator(options ...kgo.Opt) *admin.Client {
 	w.T.Helper()
 	client, err := admin.New(append([]kgo.Opt{kgo.SeedBrokers("node1:9092"), kgo.Dialer(w.Machine("operator").Dial)}, options...)...)
 	w.Must(err)
@@ -134,7 +136,7 @@ func (w *World) Operator(options ...kgo.Opt) *admin.Client {
 }
 
 // Produce writes records to a topic and waits for them.
-func (w *World) Produce(client *kgo.Client, topic string, count int) {
+func (w *Cluster) Produce(client *kgo.Client, topic string, count int) {
 	w.T.Helper()
 	records := make([]*kgo.Record, count)
 	for i := range records {
@@ -144,7 +146,7 @@ func (w *World) Produce(client *kgo.Client, topic string, count int) {
 }
 
 // Poll has a consumer poll until it is closed.
-func (w *World) Poll(client *kgo.Client) *kgo.Client {
+func (w *Cluster) Poll(client *kgo.Client) *kgo.Client {
 	go func() {
 		for w.T.Context().Err() == nil && !client.PollFetches(w.T.Context()).IsClientClosed() {
 			client.AllowRebalance()
@@ -154,7 +156,7 @@ func (w *World) Poll(client *kgo.Client) *kgo.Client {
 }
 
 // Reports returns the document of each broker that gave a report.
-func Reports[Document any](w *World, name string) (documents []Document) {
+func Reports[Document any](w *Cluster, name string) (documents []Document) {
 	w.T.Helper()
 	client := w.Operator(w.Login...)
 	defer client.Close()

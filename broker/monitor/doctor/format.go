@@ -31,8 +31,8 @@ func times(n int64) string {
 	return fmt.Sprintf("%d times", n)
 }
 
-// span rounds a duration to what a person would say.
-func span(d time.Duration) string {
+// formatDuration rounds a duration to whole seconds, minutes or hours.
+func formatDuration(d time.Duration) string {
 	switch {
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%d s", max(d, 0).Round(time.Second)/time.Second)
@@ -43,8 +43,8 @@ func span(d time.Duration) string {
 	}
 }
 
-// few joins the first items of a list.
-func few(items []string) string {
+// joinFirst joins the first three items of a list, and says how many more there are.
+func joinFirst(items []string) string {
 	const shown = 3
 	if len(items) > shown {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
@@ -52,9 +52,9 @@ func few(items []string) string {
 	return strings.Join(items, ", ")
 }
 
-// argument writes a name so that a command which is pasted into a shell takes it as
-// one word and nothing else. Where quotes cannot see to that, it gives placeholder.
-func argument(name, placeholder string) string {
+// shellArgument quotes a name for a command that the user may paste into a shell. For a name that
+// quoting cannot make safe, it returns placeholder.
+func shellArgument(name, placeholder string) string {
 	isRisky := func(char rune) bool { return !unicode.IsPrint(char) || strings.ContainsRune("'\"`\\\uFFFD", char) }
 	if name == "" || name[0] == '-' || strings.ContainsFunc(name, isRisky) {
 		return placeholder

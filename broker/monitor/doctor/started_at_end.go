@@ -10,24 +10,24 @@ import (
 )
 
 const (
-	// seekWindow is how soon after learning that it has no offset a consumer seeks.
+	// seekWindow is how soon a consumer calls ListOffsets after it learns that it has no commit.
 	seekWindow = 30 * time.Second
 	// skew allows for brokers' evidence being taken at slightly different times.
 	skew = time.Second
 )
 
-// startsAtEnd finds groups that had no offset, asked for the end of partitions with
-// records, and have been sent nothing since. A tool that shows lag asks the same two
-// questions, but does not go on to fetch.
+// startsAtEnd finds groups that had no commit, looked up the end of non-empty partitions, and have
+// fetched nothing since. This is the effect of auto.offset.reset=latest. A tool that shows lag
+// sends the same OffsetFetch and ListOffsets, but never a Fetch.
 func (c *cluster) startsAtEnd() (found []report.Finding) {
 	for _, coordinator := range c.brokers {
 		for _, start := range coordinator.MissingOffsets {
 			age := coordinator.age(start.At)
-			if age < settling || c.image.Topic(start.Topic) == nil {
+			if age < startupGrace || c.image.Topic(start.Topic) == nil {
 				continue
 			}
-			lastFetch, isStarved := c.starved(start, age)
-			if skipped := c.skipped(start, age); isStarved && skipped > 0 {
+			lastFetch, gotNothing := c.fetchedNothing(start, age)
+			if skipped := c.skipped(start, age); gotNothing && skipped > 0 {
 				found = append(found, c.startedAtEnd(start, skipped, lastFetch))
 			}
 		}
@@ -35,10 +35,10 @@ func (c *cluster) startsAtEnd() (found []report.Finding) {
 	return found
 }
 
-// starved reports whether a client has lately fetched from a topic, and has got nothing
-// since its start. It returns the age of its last fetch.
-func (c *cluster) starved(start monitor.MissingOffsets, startAge time.Duration) (lastFetch time.Duration, isStarved bool) {
-	lastFetch = memory + 1
+// fetchedNothing reports whether a client has fetched from a topic recently without getting any
+// record since it started. It also returns the age of the last fetch.
+func (c *cluster) fetchedNothing(start monitor.MissingOffsets, startAge time.Duration) (lastFetch time.Duration, gotNothing bool) {
+	lastFetch = evidenceTTL + 1
 	for _, u := range c.uses[start.Topic] {
 		if u.Writes || u.Client != start.Client {
 			continue
@@ -48,14 +48,14 @@ func (c *cluster) starved(start monitor.MissingOffsets, startAge time.Duration) 
 		}
 		lastFetch = min(lastFetch, u.broker.age(u.Last))
 	}
-	return lastFetch, lastFetch <= min(memory, startAge)
+	return lastFetch, lastFetch <= min(evidenceTTL, startAge)
 }
 
 // skipped returns how many records lay before the ends that a client asked for at its start.
 func (c *cluster) skipped(start monitor.MissingOffsets, startAge time.Duration) (records int64) {
 	for _, leader := range c.brokers {
-		// Members with one client id ask for different partitions, and a member that
-		// reconnects for the same ones.
+		// Count each partition once. Members that share a client id look up different partitions,
+		// but a member that reconnects looks up the same ones again.
 		var counted monitor.Partitions
 		for _, seek := range leader.EndOffsetLookups {
 			age := leader.age(seek.At)
@@ -77,6 +77,6 @@ func (c *cluster) startedAtEnd(start monitor.MissingOffsets, skipped int64, last
 			nameOf(start.Client), wording.Count(skipped, "record")),
 		Remedy: fmt.Sprintf("To read them, stop the group's consumers and run `minnow group reset %s --topic %s --to earliest`. "+
 			"Set auto.offset.reset=earliest in the consumer for new groups to start at the beginning.",
-			argument(start.Group, "GROUP"), argument(start.Topic, "TOPIC")),
+			shellArgument(start.Group, "GROUP"), shellArgument(start.Topic, "TOPIC")),
 	}
 }

@@ -1,11 +1,14 @@
 package monitor
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
-	// maxUses is how many topics are followed on one connection.
+	// maxUses limits how many topic uses are recorded for one connection.
 	maxUses = 64
-	// staleWait is how long a hold is kept once its partition is no longer fetched.
+	// staleWait is how long a TransactionWait is kept after its partition was last fetched.
 	staleWait = time.Minute
 )
 
@@ -19,7 +22,7 @@ type pastUseKey struct {
 	useKey
 }
 
-// TopicUse is one connection's writing to a topic, or its reading of one.
+// TopicUse is one connection's produces to a topic, or its fetches from it.
 type TopicUse struct {
 	Client    Client `json:"client"`
 	Principal string `json:"principal"`
@@ -29,7 +32,8 @@ type TopicUse struct {
 
 	First Uptime `json:"first"`
 	Last  Uptime `json:"last"`
-	// Records counts those that were written or sent, most lately at LastRecords.
+	// Records counts the records that were produced or fetched, and LastRecords is when that last
+	// happened.
 	Records     int64  `json:"records,omitempty"`
 	LastRecords Uptime `json:"lastRecords,omitempty"`
 
@@ -46,7 +50,8 @@ type MissedRecords struct {
 	At        Uptime `json:"at"`
 }
 
-// Refusal is the latest of the refusals since the last batch that was accepted.
+// Refusal describes the batches that were rejected since one was last accepted. Code and Message
+// belong to the latest.
 type Refusal struct {
 	Code    int16  `json:"code"`
 	Message string `json:"message"`
@@ -54,7 +59,8 @@ type Refusal struct {
 	Since   Uptime `json:"since"`
 }
 
-// TransactionWait is a read_committed reader's wait at the first offset of an open transaction.
+// TransactionWait records that a read_committed consumer is blocked at the first offset of an open
+// transaction.
 type TransactionWait struct {
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
@@ -62,8 +68,8 @@ type TransactionWait struct {
 	Last      Uptime `json:"last"`
 }
 
-// use returns the record of a topic, or nil if the connection has too many. The
-// caller holds mu.
+// use returns the entry for a topic, or nil if the connection already has maxUses. The caller holds
+// mu.
 func (c *Connection) use(key useKey, now Uptime) *TopicUse {
 	use := c.uses[key]
 	if use == nil {
@@ -80,7 +86,7 @@ func (c *Connection) use(key useKey, now Uptime) *TopicUse {
 	return use
 }
 
-// Wrote notes a batch that was appended to an existing topic.
+// Wrote records a batch that was appended.
 func (c *Connection) Wrote(now Uptime, topic string, bytes, records int64) {
 	if c == nil {
 		return
@@ -95,7 +101,7 @@ func (c *Connection) Wrote(now Uptime, topic string, bytes, records int64) {
 	}
 }
 
-// Refused notes a batch that an existing topic did not take.
+// Refused records a batch that an existing topic rejected.
 func (c *Connection) Refused(now Uptime, topic string, code int16, message string) {
 	if c == nil {
 		return
@@ -103,10 +109,7 @@ func (c *Connection) Refused(now Uptime, topic string, code int16, message strin
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if use := c.use(useKey{topic, true}, now); use != nil {
-		if use.Refusal.Count++; use.Refusal.Count == 1 {
-			use.Refusal.Since = now
-		}
-		use.Refusal.Code, use.Refusal.Message = code, Truncate(message)
+		use.Refusal = Refusal{Code: code, Message: Truncate(message), Count: use.Refusal.Count + 1, Since: cmp.Or(use.Refusal.Since, now)}
 	}
 }
 
@@ -115,13 +118,13 @@ type FetchResult struct {
 	Topic          string
 	Partition      int32
 	Bytes, Records int64
-	// IsBlocked says that the reader could go no further than StableOffset, though there
-	// are records beyond.
+	// IsBlocked says that the consumer has reached StableOffset, and that there are records after
+	// it.
 	IsBlocked    bool
 	StableOffset int64
 }
 
-// Fetched notes a consumer's fetch from an existing topic.
+// Fetched records a consumer's fetch from an existing topic.
 func (c *Connection) Fetched(now Uptime, got FetchResult) {
 	if c == nil {
 		return
@@ -138,7 +141,7 @@ func (c *Connection) Fetched(now Uptime, got FetchResult) {
 		use.Records += got.Records
 		use.LastRecords = now
 	}
-	use.Wait.follow(now, got)
+	use.Wait.update(now, got)
 }
 
 // FetchedBelowLogStart records that a consumer asked for records that had been deleted.
@@ -153,9 +156,10 @@ func (c *Connection) FetchedBelowLogStart(topic string, missed MissedRecords) {
 	}
 }
 
-// follow keeps one hold for a topic. A hold that ends leaves its place to the next
-// partition, so that busy partitions cannot keep a stuck one out.
-func (h *TransactionWait) follow(now Uptime, got FetchResult) {
+// update tracks at most one blocked partition of a topic. When that partition's wait ends, the next
+// blocked partition takes its place. Partitions with short transactions therefore cannot hide one
+// that is stuck for good.
+func (h *TransactionWait) update(now Uptime, got FetchResult) {
 	isSame := h.Since != 0 && h.Partition == got.Partition
 	switch {
 	case isSame && got.IsBlocked && got.StableOffset == h.Offset:

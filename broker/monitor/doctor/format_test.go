@@ -46,7 +46,7 @@ func TestNameInACommandStaysOneWord(t *testing.T) {
 		"orders.v1": "orders.v1", "User:alice": "User:alice", "my group": "'my group'", "$(id);x": "'$(id);x'", "größe": "'größe'",
 		"it's": "NAME", "a`b": "NAME", "a\nb": "NAME", "\x1b[2J": "NAME", "--all": "NAME", "": "NAME", "\xff": "NAME",
 	} {
-		if got := argument(name, "NAME"); got != want {
+		if got := shellArgument(name, "NAME"); got != want {
 			t.Errorf("%q is written as %s, not %s", name, got, want)
 		}
 	}
@@ -57,7 +57,7 @@ func TestFindingsAreBoundedAndErrorsComeFirst(t *testing.T) {
 	for i := range 2 * (maxOfKind + 7) {
 		found = append(found, report.Finding{Kind: report.IdleMembers, Severity: report.SeverityWarning, Title: fmt.Sprint(i / 2), Time: time.Unix(int64(i), 0)})
 	}
-	kept, omitted := arrange(append(found, report.Finding{Kind: report.LoginFailed, Severity: report.SeverityError, Title: "login"}))
+	kept, omitted := selectFindings(append(found, report.Finding{Kind: report.LoginFailed, Severity: report.SeverityError, Title: "login"}))
 	if len(kept) != maxOfKind+1 || omitted != 7 || kept[0].Title != "login" {
 		t.Fatalf("%d were kept, beginning with %q, and %d omitted", len(kept), kept[0].Title, omitted)
 	}
