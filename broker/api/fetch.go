@@ -23,6 +23,7 @@ import (
 	"github.com/minnow/minnow/broker/api/fetchsession"
 	"github.com/minnow/minnow/broker/monitor/observer"
 	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/replica/repair"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/log"
@@ -171,7 +172,7 @@ func (f *fetch) handle(ctx context.Context, w *protocol.Writer, readAndWait func
 		return f.replyInvalid(w)
 	}
 	f.authorizeFollower()
-	if f.isFollower() && replica.IsMendRequest(&f.request) {
+	if f.isFollower() && repair.IsRequest(&f.request) {
 		return f.replyToRepair(ctx, w)
 	}
 	session, err := f.server.sessions.Begin(&f.request, f.isFollower(), time.Now(), f.positions)

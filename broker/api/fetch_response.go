@@ -12,7 +12,8 @@ import (
 	"github.com/minnow/minnow/broker/api/fetchsession"
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/monitor/observer"
-	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/replica/forwarding"
+	"github.com/minnow/minnow/broker/replica/repair"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -48,10 +49,10 @@ func (f *fetch) replyInvalid(w *protocol.Writer) error {
 
 // replyToRepair answers a replica that asks for an intact copy of records (see protocol.RepairTag).
 func (f *fetch) replyToRepair(ctx context.Context, w *protocol.Writer) error {
-	if err := w.Reserve(ctx, replica.MendResponseBytes); err != nil {
+	if err := w.Reserve(ctx, repair.ResponseBytes); err != nil {
 		return err
 	}
-	return w.Write(f.call.correlationID, f.server.Replicas.ServeMend(&f.request))
+	return w.Write(f.call.correlationID, f.server.Replicas.ServeRepair(&f.request))
 }
 
 func (f *fetch) sessionResult(i int) fetchsession.Result {
@@ -122,13 +123,13 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 	case f.isFollower():
 		part.replica.RecordSentBytes(f.replicaID, fetched.Records.Len())
 		if part.forwarded != "" {
-			replica.SetForwardedTags(&result.UnknownTags, part.forwarded)
+			forwarding.WriteTags(&result.UnknownTags, part.forwarded)
 		}
 		if purged := part.replica.Log().Purged(); fetched.Records.Len() > 0 && (purged > 0 || part.replica.Config().Compact) {
-			result.UnknownTags.Set(replica.PurgedTag, binary.BigEndian.AppendUint64(nil, uint64(purged)))
+			result.UnknownTags.Set(protocol.PurgedTag, binary.BigEndian.AppendUint64(nil, uint64(purged)))
 		}
 		if part.replica.Config().Compact {
-			result.UnknownTags.Set(replica.ReplicatedToAllTag, binary.BigEndian.AppendUint64(nil, uint64(part.replica.ReplicatedToAll())))
+			result.UnknownTags.Set(protocol.ReplicatedToAllTag, binary.BigEndian.AppendUint64(nil, uint64(part.replica.ReplicatedToAll())))
 		}
 	case f.request.IsolationLevel == readCommitted:
 		result.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, len(fetched.Aborted))

@@ -15,7 +15,6 @@ import (
 	"github.com/minnow/minnow/broker/monitor/activity"
 	"github.com/minnow/minnow/broker/network"
 	"github.com/minnow/minnow/broker/peer"
-	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/internal/testcluster/seed"
@@ -136,10 +135,7 @@ func (n *Node) startBroker(ctx context.Context) error {
 	settings := n.Settings()
 	n.restoreClock()
 	n.peers = peer.NewPool(settings.NodeID(), settings.InterBrokerListener(), n.network.DialBroker)
-	n.replicas = replica.NewSet(replica.Options{
-		NodeID: settings.NodeID(), Settings: n.Settings, FS: n.storage.files, Dir: n.storage.dir, Space: n.storage.limiter,
-		Syncs: &n.recorder.Syncs, Controller: n.metadata, Peers: n.peers, DataClock: n.clock, Logger: n.logger,
-	})
+	n.newReplicas()
 	// Only a cluster tracks clean shutdowns. A lone broker has no other replica to elect.
 	controllerListener, _ := n.network.Controller()
 	mayHavePeers := settings.HasPeers() || controllerListener != nil

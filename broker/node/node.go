@@ -67,6 +67,7 @@ type Node struct {
 	metadata        *controller.Service
 	monitoring
 	services
+	replicaServices
 	// hasCaughtUp is set once every replica has been in sync, until the broker is fenced.
 	hasCaughtUp atomic.Bool
 	// failed receives the first error that the node cannot recover from.

@@ -54,7 +54,7 @@ func (n *Node) maintenanceTasks() []periodicTask {
 		{every(manifestInterval), n.flushManifest},
 		{every(syncLossesInterval), n.syncLosses},
 		{every(spaceInterval), n.checkVolume},
-		{n.replicas.UntilScrub, n.replicas.ScrubIfDue},
+		{n.scrubber.UntilDue, n.scrubber.RunIfDue},
 		{func(s *config.Settings) time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s) / 2 }, func(context.Context) { n.replicas.ShrinkISRs() }},
 	}
 }
@@ -66,7 +66,7 @@ func (n *Node) cleanupTasks() []periodicTask {
 	return []periodicTask{
 		{config.LogRetentionCheckIntervalMs.Duration, n.replicas.ApplyRetention},
 		{config.LogCleanerBackoffMs.Duration, n.compact},
-		{every(spaceInterval), func(context.Context) { n.replicas.TendSpace() }},
+		{every(spaceInterval), func(context.Context) { n.evictor.Enforce() }},
 		{config.OffsetsRetentionCheckIntervalMs.Duration, func(context.Context) { n.groups.Expire() }},
 		{config.ProducerIDExpirationCheckIntervalMs.Duration, func(context.Context) {
 			n.replicas.ExpireProducers(config.ProducerIDExpirationMs.Duration(n.Settings()))

@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/broker/monitor/activity"
 	"github.com/minnow/minnow/broker/monitor/doctor"
 	"github.com/minnow/minnow/broker/monitor/report"
-	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/replica/eviction"
 	"github.com/minnow/minnow/log/datadir/space"
 )
 
@@ -67,7 +67,7 @@ func (n *Node) EmitMetrics(emit monitor.Emit) {
 // DiskReport is the report "disk": how full a broker's data directory is, and what it has dropped.
 type DiskReport struct {
 	space.State
-	Dropped replica.Drops `json:"dropped"`
+	Dropped eviction.Drops `json:"dropped"`
 }
 
 // newReportServer registers the reports that every broker has.
@@ -84,7 +84,7 @@ func (n *Node) newReportServer() *report.Server {
 	reports.Add(report.ClientsName, func(context.Context) (any, error) { return activity.Clients(n.recorder), nil })
 	reports.Add(report.CountersName, func(context.Context) (any, error) { return activity.Counters(n.recorder, n.replicas), nil })
 	reports.Add(report.DiskName, func(context.Context) (any, error) {
-		return DiskReport{State: n.DiskState(), Dropped: n.replicas.Drops()}, nil
+		return DiskReport{State: n.DiskState(), Dropped: n.evictor.Drops()}, nil
 	})
 	reports.Add(report.UsersName, n.reportUsers)
 	reports.Add(activity.OwnTimelineName, func(context.Context) (any, error) { return n.timeline.Report(), nil })

@@ -52,11 +52,11 @@ func (s *fetchSession) request(targets []*target, maxBytes int32) *kmsg.FetchReq
 		}
 		included++
 		now := position{start: offsets.Start, end: offsets.End, leaderEpoch: t.epoch, lastEpoch: p.epochToCheck(offsets.End), maxBytes: maxBytes}
-		before := s.asked[p.key()]
+		before := s.asked[p.Key()]
 		if before == nil || before.position != now {
 			before = &asked{position: now}
-			s.asked[p.key()] = before
-			addToFetch(request, p.key(), now)
+			s.asked[p.Key()] = before
+			addToFetch(request, p.Key(), now)
 		}
 		before.target, before.round = t, s.round
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/minnow/minnow/broker/peer"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/platform/fifo"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -58,7 +59,7 @@ type fetchLoop struct {
 	// The rest belongs to the loop's goroutine.
 	conn    *peer.Conn
 	session fetchSession
-	backoff backoff
+	retry   retry
 }
 
 // target is a partition to copy, in one leader epoch.
@@ -67,18 +68,8 @@ type target struct {
 	epoch     int32
 	// addedInRound is the round of the main loop during which the target was added.
 	addedInRound uint64
-	// backoff belongs to the loop that has the target.
-	backoff backoff
-}
-
-type backoff struct {
-	delay time.Duration
-	until time.Time
-}
-
-func (b *backoff) extend(limit time.Duration) {
-	b.delay = max(min(2*b.delay, limit), minFetchBackoff)
-	b.until = time.Now().Add(b.delay)
+	// retry belongs to the loop that has the target.
+	retry retry
 }
 
 // copyFrom has a partition copied from its leader. Only the reconciler calls it.
@@ -96,7 +87,7 @@ func (s *Set) copyFrom(leader int32, p *Partition, epoch int32) {
 	if loop.isRunning {
 		loop = &f.starter
 	}
-	loop.targets[p.key()] = &target{partition: p, epoch: epoch, addedInRound: f.main.rounds}
+	loop.targets[p.Key()] = &target{partition: p, epoch: epoch, addedInRound: f.main.rounds}
 	if !loop.isRunning {
 		loop.isRunning = true
 		s.tasks.start(loop.run)
@@ -108,8 +99,8 @@ func (s *Set) stopCopying(leader int32, p *Partition) {
 	if f := s.fetchers[leader]; f != nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		delete(f.main.targets, p.key())
-		delete(f.starter.targets, p.key())
+		delete(f.main.targets, p.Key())
+		delete(f.starter.targets, p.Key())
 	}
 }
 
@@ -132,12 +123,12 @@ func (l *fetchLoop) run(ctx context.Context) {
 			wait, maxBackoff = min(wait, shortFetchWait), min(maxBackoff, shortFetchWait)
 		}
 		if err := l.fetch(ctx, targets, wait); err == nil {
-			l.backoff = backoff{}
+			l.retry = retry{}
 		} else {
 			l.disconnect()
 			l.set.Logger.Debug("cannot fetch from a leader", "leader", l.leader, "error", err)
-			l.backoff.extend(maxBackoff)
-			pause(ctx, l.backoff.delay)
+			l.retry.schedule(minFetchBackoff, maxBackoff)
+			_ = backoff.Sleep(ctx, time.Until(l.retry.at))
 		}
 	}
 }
@@ -159,7 +150,7 @@ func (l *fetchLoop) beginRound(ctx context.Context) (targets []*target, hasNew, 
 	hasNew = len(l.starter.targets) > 0
 	if len(l.targets) == 0 && !hasNew || ctx.Err() != nil {
 		l.disconnect()
-		l.isRunning, l.backoff = false, backoff{}
+		l.isRunning, l.retry = false, retry{}
 		return nil, false, false
 	}
 	l.rounds++
@@ -181,7 +172,7 @@ func (l *fetchLoop) fetch(ctx context.Context, targets []*target, wait time.Dura
 	makeDurable(targets)
 	request := l.session.request(targets, config.ReplicaFetchMaxBytes.Get(settings))
 	if request == nil {
-		pause(ctx, wait)
+		_ = backoff.Sleep(ctx, wait)
 		return nil
 	}
 	request.ReplicaState.ID, request.ReplicaState.Epoch = l.set.NodeID, l.set.brokerEpoch.Load()
@@ -216,7 +207,7 @@ func (f *fetcher) due(targets []*target, wait time.Duration) ([]*target, time.Du
 	now := time.Now()
 	overQuota := f.set.followerQuota.debt(config.FollowerReplicationThrottledRate.Get(f.set.Settings()), now)
 	targets = slices.DeleteFunc(targets, func(t *target) bool {
-		delay := t.backoff.until.Sub(now)
+		delay := t.retry.at.Sub(now)
 		if overQuota > 0 && t.partition.isThrottledHere() {
 			delay = max(delay, overQuota)
 		}
@@ -236,7 +227,7 @@ func makeDurable(targets []*target) {
 			owing = append(owing, p)
 		}
 	}
-	inParallel(owing, func(p *Partition) {
+	InParallel(owing, func(p *Partition) {
 		_, err := p.log.Sync()
 		_ = p.OfflineOnStorageError(err)
 	})
@@ -259,12 +250,12 @@ func (l *fetchLoop) applyResponse(ctx context.Context, response *kmsg.FetchRespo
 			}
 			err := l.apply(ctx, request, fetched)
 			if err == nil {
-				t.backoff = backoff{}
+				t.retry = retry{}
 				continue
 			}
-			t.backoff.extend(config.ReplicaFetchBackoffMs.Duration(settings))
+			t.retry.schedule(minFetchBackoff, config.ReplicaFetchBackoffMs.Duration(settings))
 			if code := errcode.Of(err); code == errcode.CorruptMessage || code == errcode.OffsetOutOfRange || code == errcode.UnknownServerError {
-				l.set.complaints.Warn("cannot copy from the leader", "topic", p.topic.name, "partition", p.index, "leader", l.leader, "error", err)
+				l.set.warnings.Warn("cannot copy from the leader", "topic", p.topic.name, "partition", p.index, "leader", l.leader, "error", err)
 			}
 		}
 	}
@@ -275,7 +266,7 @@ func (f *fetcher) apply(ctx context.Context, request *asked, fetched *kmsg.Fetch
 	f.applying.Lock()
 	defer f.applying.Unlock()
 	p, epoch := request.target.partition, request.leaderEpoch
-	current, offsets := f.currentTarget(p.key()), p.log.Offsets()
+	current, offsets := f.currentTarget(p.Key()), p.log.Offsets()
 	if current == nil || current.partition != p || offsets.End != request.end || p.epochToCheck(offsets.End) != request.lastEpoch {
 		return nil // The answer is for a log that has changed, or is no longer copied from here.
 	}

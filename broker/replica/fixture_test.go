@@ -12,7 +12,6 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/log/datadir"
-	"github.com/minnow/minnow/log/datadir/space"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/metadata/quorum"
@@ -43,9 +42,9 @@ func withReplica(t *testing.T, configs map[string]string, test func(*fixture)) {
 		f.must(err)
 		set := NewSet(Options{
 			NodeID: 1, Settings: func() *config.Settings { return settings }, FS: disk, Dir: dir,
-			Space:      space.NewLimiter(space.Options{FS: disk, Path: "data", ReservePath: "data/reserve"}),
 			Controller: f, Logger: slog.New(slog.DiscardHandler),
 		})
+		set.Space, set.Uplink = unlimitedSpace{}, noUplink{}
 		defer func() { f.must(set.Close()) }()
 		f.must(set.Load(f.image))
 		topic := &metadata.Topic{Name: "t", ID: protocol.TopicID{1}, Configs: configs, Partitions: []metadata.Partition{{Replicas: []int32{1, 2, 3}}}}
@@ -146,3 +145,13 @@ func (f *fixture) wantHighWatermark(want int64) {
 		f.t.Fatalf("the high watermark is %d, not %d", got, want)
 	}
 }
+
+type unlimitedSpace struct{ DiskSpace }
+
+func (unlimitedSpace) Admit(int64, bool) bool { return true }
+func (unlimitedSpace) Release(int64)          {}
+
+type noUplink struct{ Uplink }
+
+func (noUplink) Reconciled() {}
+func (noUplink) Save()       {}

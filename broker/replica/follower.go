@@ -2,45 +2,38 @@ package replica
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// ReplicatedToAllTag is the tagged field of a Fetch response's partition in which
-// a leader tells a follower, and no client, its ReplicatedToAll as an int64.
-const ReplicatedToAllTag = 10_000
-
-// follow makes the log agree with a response of the leader of an epoch, unless
-// that epoch has ended. Every error is an *errcode.Error.
+// follow applies the leader's response for one partition to the log, unless the leader epoch has
+// ended. Every error is an *errcode.Error.
 func (p *Partition) follow(epoch int32, fetched *kmsg.FetchResponseTopicPartition) error {
-	p.term.Lock()
-	defer p.term.Unlock()
-	if isLeader, err := p.CheckReplica(epoch); err != nil || isLeader {
-		return errNotLeader
-	}
-	switch {
-	case fetched.ErrorCode == errcode.OffsetOutOfRange:
-		return p.OfflineOnStorageError(p.reenterRange(fetched))
-	case fetched.ErrorCode != errcode.None:
-		return &errcode.Error{Code: fetched.ErrorCode}
-	case fetched.DivergingEpoch.EndOffset >= 0:
-		return p.OfflineOnStorageError(p.truncateToEpoch(fetched))
-	default:
-		return p.OfflineOnStorageError(p.copyRecords(epoch, fetched))
-	}
+	return p.asFollower(epoch, func() error {
+		switch {
+		case fetched.ErrorCode == errcode.OffsetOutOfRange:
+			return p.reenterRange(fetched)
+		case fetched.ErrorCode != errcode.None:
+			return &errcode.Error{Code: fetched.ErrorCode}
+		case fetched.DivergingEpoch.EndOffset >= 0:
+			return p.truncateToEpoch(fetched)
+		default:
+			return p.copyRecords(epoch, fetched)
+		}
+	})
 }
 
 // checkEpochs refuses a batch from an epoch that has not begun. No checksum covers
 // that field, and a flipped bit in it must not spread.
 func checkEpochs(batches []byte, leaderEpoch int32) error {
-	for next, rest, err := batch.Next(batches); err == nil; next, rest, err = batch.Next(rest) {
+	for next := range batch.All(batches) {
 		if next.LeaderEpoch() > leaderEpoch {
 			return errcode.New(errcode.CorruptMessage, "the batch at offset %d is from epoch %d, after the leader's %d",
 				next.BaseOffset(), next.LeaderEpoch(), leaderEpoch)
@@ -66,8 +59,11 @@ func (p *Partition) appendFetched(epoch int32, batches []byte) error {
 	}
 	return p.withSpace(len(batches), originOf(batches), true, func() error {
 		end, err := p.log.AppendAsFollower(batches, p.topic.set.DataClock.Now())
-		for next, rest, cut := batch.Next(batches); err != nil && cut == nil && next.LastOffset() < end; next, rest, cut = batch.Next(rest) {
-			batches = rest // A second try begins with what was not written.
+		for next := range batch.All(batches) {
+			if err == nil || next.LastOffset() >= end {
+				break
+			}
+			batches = batches[len(next):] // A retry begins with the first batch that was not written.
 		}
 		return err
 	})
@@ -75,7 +71,7 @@ func (p *Partition) appendFetched(epoch int32, batches []byte) error {
 
 // originOf tells markers, which a full follower must take for a transaction to end, from producers' records.
 func originOf(batches []byte) log.Origin {
-	for next, rest, err := batch.Next(batches); err == nil; next, rest, err = batch.Next(rest) {
+	for next := range batch.All(batches) {
 		if !next.IsControl() {
 			return log.FromClient
 		}
@@ -97,14 +93,14 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 		}
 	}
 	after := p.log.AdvanceHighWatermark(fetched.HighWatermark)
-	p.takeForwardedTags(&fetched.UnknownTags)
+	if p.IsForwarded() {
+		p.topic.set.Uplink.ReadTags(p, &fetched.UnknownTags)
+	}
 	p.mu.Lock()
 	p.objection = metadata.AwaitsElection
-	fetched.UnknownTags.Each(func(tag uint32, value []byte) {
-		if tag == ReplicatedToAllTag && len(value) == 8 {
-			p.replicatedToAll = int64(binary.BigEndian.Uint64(value))
-		}
-	})
+	if offset, found := protocol.Int64Tag(&fetched.UnknownTags, protocol.ReplicatedToAllTag); found {
+		p.replicatedToAll = offset
+	}
 	if after.HighWatermark > before.HighWatermark {
 		p.storeHighWatermark(after.HighWatermark)
 		p.wake(wakeAll)
@@ -114,4 +110,14 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 		return cmp.Or(p.log.DeleteBefore(start), refusal)
 	}
 	return refusal
+}
+
+// asFollower runs change unless a leader epoch has ended, and keeps it from ending meanwhile.
+func (p *Partition) asFollower(epoch int32, change func() error) error {
+	p.term.Lock()
+	defer p.term.Unlock()
+	if isLeader, err := p.CheckReplica(epoch); err != nil || isLeader {
+		return errNotLeader
+	}
+	return p.OfflineOnStorageError(change())
 }

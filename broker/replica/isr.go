@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -67,7 +68,7 @@ func (s *Set) sendProposals(ctx context.Context, queued []*proposal) (again []*p
 	for sent := range slices.Chunk(queued, maxProposals) {
 		results := s.alterPartitions(ctx, sent)
 		for _, r := range sent {
-			if result, answered := results[r.partition.key()]; !answered || !r.settle(result) {
+			if result, answered := results[r.partition.Key()]; !answered || !r.settle(result) {
 				again = append(again, r)
 			}
 		}
@@ -110,7 +111,7 @@ func (r *proposal) settle(result kmsg.AlterPartitionResponseTopicPartition) (isF
 	case errcode.None, errcode.InvalidUpdateVersion, errcode.FencedLeaderEpoch, errcode.NewLeaderElected:
 		return true
 	}
-	r.partition.change(func() {
+	r.partition.update(func() {
 		p := r.partition
 		if isFinal = p.replication == nil || p.replication.proposal != r; isFinal {
 			return
@@ -127,4 +128,53 @@ func (r *proposal) settle(result kmsg.AlterPartitionResponseTopicPartition) (isF
 			})
 	})
 	return isFinal
+}
+
+// ShrinkISRs asks the controller to drop the followers that have lagged for
+// longer than replica.lag.time.max.ms.
+func (s *Set) ShrinkISRs() {
+	now, maxLag := time.Now(), s.maxLag()
+	for _, p := range s.ofTopics(func(t *topic) bool { return t.hasLedOthers.Load() }) {
+		p.update(func() {
+			if p.replication == nil {
+				return
+			}
+			end := p.log.Offsets().End
+			inSync := slices.DeleteFunc(slices.Clone(p.state.ISR), func(id int32) bool {
+				f := p.follower(id)
+				return f != nil && f.end != end && now.Sub(f.caughtUp) > maxLag
+			})
+			if len(inSync) < len(p.state.ISR) {
+				p.propose(inSync, now)
+			}
+		})
+	}
+}
+
+func (s *Set) maxLag() time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s.Settings()) }
+
+// mayJoin reports whether the broker that last fetched for a follower is live.
+func (p *Partition) mayJoin(f *follower) bool {
+	broker := p.topic.set.image.Load().Broker(f.id)
+	return broker != nil && !broker.Fenced && !broker.ShuttingDown && broker.Epoch == f.brokerEpoch
+}
+
+// hasCaughtUp reports whether a live follower has every record that may be committed.
+func (p *Partition) hasCaughtUp(f *follower) bool {
+	return f.end >= max(p.log.Offsets().HighWatermark, p.epochStart) && p.mayJoin(f)
+}
+
+// isElectable reports whether the controller counts on this replica to have all that is committed.
+// If not, it cannot come to within this leader epoch before it has fetched up to the purged offset.
+func (p *Partition) isElectable() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	self := p.topic.set.NodeID
+	return slices.Contains(p.state.ISR, self) || slices.Contains(p.state.Eligible(), self)
+}
+
+func (p *Partition) isInSync(replicaID int32) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.state.ISR, replicaID)
 }

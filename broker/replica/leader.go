@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/minnow/minnow/internal/config"
 )
 
 // unknown is an offset or a broker epoch that a follower has not yet told.
@@ -92,44 +90,6 @@ func (p *Partition) follower(id int32) *follower {
 	return nil
 }
 
-// replicatedEnd returns how far the log is committed, given how far it is durable here.
-func (p *Partition) replicatedEnd(durable int64) int64 {
-	if p.replication == nil {
-		return durable
-	}
-	if len(p.state.ISR) < p.minISR() || !p.state.TakesWrites() {
-		// The high watermark stops while the ISR is below its minimum. That makes eligible
-		// leader replicas safe to elect (KIP-966).
-		return unknown
-	}
-	for i := range p.replication.followers {
-		if f := &p.replication.followers[i]; f.end < durable && p.holdsBack(f) {
-			durable = f.end
-		}
-	}
-	return durable
-}
-
-// holdsBack reports whether the high watermark waits for a follower: because it
-// is in the ISR, may be, or is close and could otherwise never reach it.
-func (p *Partition) holdsBack(f *follower) bool {
-	if slices.Contains(p.state.ISR, f.id) {
-		return true
-	}
-	if proposed := p.replication.proposal; proposed != nil && slices.Contains(proposed.isr, f.id) {
-		return true
-	}
-	return !f.caughtUp.IsZero() && time.Since(f.caughtUp) <= p.topic.set.maxLag() && p.mayJoin(f)
-}
-
-func (s *Set) maxLag() time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s.Settings()) }
-
-// mayJoin reports whether the broker that last fetched for a follower is live.
-func (p *Partition) mayJoin(f *follower) bool {
-	broker := p.topic.set.image.Load().Broker(f.id)
-	return broker != nil && !broker.Fenced && !broker.ShuttingDown && broker.Epoch == f.brokerEpoch
-}
-
 // FollowerFetch is what a follower's fetch says of its log, which does not diverge
 // from the leader's.
 type FollowerFetch struct {
@@ -156,7 +116,7 @@ func (p *Partition) CheckFollower(replicaID, leaderEpoch int32) error {
 // UpdateFollower takes in a follower's fetch, which may commit records and bring
 // the follower into the ISR.
 func (p *Partition) UpdateFollower(progress FollowerFetch, now time.Time) {
-	p.change(func() {
+	p.update(func() {
 		f := p.follower(progress.ReplicaID)
 		if f == nil || progress.LeaderEpoch != p.state.LeaderEpoch || progress.BrokerEpoch < f.brokerEpoch {
 			return
@@ -192,11 +152,6 @@ func (p *Partition) UpdateFollower(progress FollowerFetch, now time.Time) {
 	})
 }
 
-// hasCaughtUp reports whether a live follower has every record that may be committed.
-func (p *Partition) hasCaughtUp(f *follower) bool {
-	return f.end >= max(p.log.Offsets().HighWatermark, p.epochStart) && p.mayJoin(f)
-}
-
 // RecordSentBytes takes in the size of the records in the answer to a follower's fetch.
 func (p *Partition) RecordSentBytes(replicaID int32, bytes int) {
 	if set := p.topic.set; p.Config().LeaderThrottled.Contains(p.index, set.NodeID) {
@@ -206,27 +161,6 @@ func (p *Partition) RecordSentBytes(replicaID int32, bytes int) {
 	defer p.mu.Unlock()
 	if f := p.follower(replicaID); f != nil {
 		f.sentBytes = bytes
-	}
-}
-
-// ShrinkISRs asks the controller to drop the followers that have lagged for
-// longer than replica.lag.time.max.ms.
-func (s *Set) ShrinkISRs() {
-	now, maxLag := time.Now(), s.maxLag()
-	for _, p := range s.ofTopics(func(t *topic) bool { return t.hasLedOthers.Load() }) {
-		p.change(func() {
-			if p.replication == nil {
-				return
-			}
-			end := p.log.Offsets().End
-			inSync := slices.DeleteFunc(slices.Clone(p.state.ISR), func(id int32) bool {
-				f := p.follower(id)
-				return f != nil && f.end != end && now.Sub(f.caughtUp) > maxLag
-			})
-			if len(inSync) < len(p.state.ISR) {
-				p.propose(inSync, now)
-			}
-		})
 	}
 }
 
@@ -274,7 +208,7 @@ func (p *Partition) AwaitLogStart(ctx context.Context, offset int64) (int64, err
 	changed := make(chan struct{}, 1)
 	p.Watch(Watcher{Changed: changed})
 	defer p.Unwatch(Watcher{Changed: changed})
-	p.change(func() { p.wake(wakeFollowers) })
+	p.update(func() { p.wake(wakeFollowers) })
 	for {
 		lowest, err := p.lowestLogStart()
 		if err != nil || lowest >= offset {
@@ -301,4 +235,22 @@ func (p *Partition) lowestLogStart() (int64, error) {
 		}
 	}
 	return lowest, nil
+}
+
+// doubt has the records checked that a follower was sent and asks for again. A
+// leader sends recent ones unread, so if the follower refused them as damaged, it would
+// otherwise be stuck until the next scrub. The caller holds mu.
+func (p *Partition) doubt(offset int64, bytes int) {
+	if p.isDoubted {
+		return
+	}
+	p.isDoubted = true
+	p.topic.set.tasks.start(func(ctx context.Context) {
+		if _, _, err := p.log.Scrub(ctx, offset, int64(bytes)); ctx.Err() == nil {
+			_ = p.OfflineOnStorageError(err)
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.isDoubted = false
+	})
 }

@@ -95,7 +95,7 @@ func (s *Set) recordUncleanElections(descriptions []*metadata.Topic) {
 				continue // It keeps the lead, so the loss is a follower's to record.
 			}
 			// Each leader until the next write comes here. The same id makes that one loss.
-			id := sha256.Sum256(fmt.Append(nil, p.key(), state.UncleanEpoch()))
+			id := sha256.Sum256(fmt.Append(nil, p.Key(), state.UncleanEpoch()))
 			losses = append(losses, datadir.Loss{
 				ID: hex.EncodeToString(id[:6]), Time: time.Now().UTC().Truncate(time.Second), Broker: s.NodeID,
 				Topic: p.topic.name, Partition: p.index, First: p.log.Offsets().End, Last: datadir.UnknownOffset,

@@ -10,7 +10,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/fifo"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
-	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -65,7 +65,9 @@ type Partition struct {
 	isReported bool
 	// isDamaged says that it went offline for damage. It is set before Set.repair is told.
 	isDamaged bool
-	mending   mending
+	// files is held while the files of an offline replica are repaired or removed.
+	files     fifo.Mutex
+	repairing atomic.Pointer[repairState]
 
 	// uncheckedEnd is a log end from which the follower fetches without the check for divergence, or zero.
 	uncheckedEnd atomic.Int64
@@ -99,6 +101,17 @@ type Partition struct {
 	waiters                             [stages]waiters
 	watchers                            []Watcher
 }
+
+// Key returns the topic's id and the partition's number.
+func (p *Partition) Key() protocol.TopicIDPartition {
+	return protocol.TopicIDPartition{TopicID: p.topic.id, Partition: p.index}
+}
+
+// TopicName returns the name of the partition's topic.
+func (p *Partition) TopicName() string { return p.topic.name }
+
+// IsOnline reports whether the replica is a leader or a follower, and so has a usable log.
+func (p *Partition) IsOnline() bool { return p.currentRole() < offline }
 
 // Config returns the topic's configuration.
 func (p *Partition) Config() *config.Topic { return p.topic.config.Load() }
@@ -136,79 +149,6 @@ func (p *Partition) checkLeader(clientEpoch int32) error {
 	}
 }
 
-// Write describes an append.
-type Write struct {
-	log.AppendOptions
-	// NeedsISR refuses the append if too few replicas are in sync.
-	NeedsISR bool
-}
-
-// Written is an append, which may have yet to be committed.
-type Written struct {
-	log.Appended
-	LeaderEpoch int32
-	// Replicated says that the commit depends on other brokers.
-	Replicated bool
-	// IsCommitted says that there is nothing to await.
-	IsCommitted bool
-	// IsWatched says that fetches were waiting on the partition.
-	IsWatched bool
-	LogStart  int64
-}
-
-// Append adds an admitted batch as the leader, in write.LeaderEpoch unless that
-// is AnyEpoch. It waits for the disk only to make room there. Every error is an *errcode.Error.
-func (p *Partition) Append(records batch.Batch, write Write) (written Written, err error) {
-	err = p.withSpace(len(records), write.Origin, false, func() (err error) {
-		offsets := p.change(func() {
-			written.Appended, err = p.appendLocked(records, write)
-			written.LeaderEpoch, written.Replicated, written.IsWatched = p.state.LeaderEpoch, p.replication != nil, len(p.watchers) > 0
-		})
-		written.IsCommitted, written.LogStart = err == nil && offsets.HighWatermark >= written.End, offsets.Start
-		return err
-	})
-	return written, p.OfflineOnStorageError(err)
-}
-
-func (p *Partition) appendLocked(records batch.Batch, write Write) (log.Appended, error) {
-	if err := p.checkLeader(write.LeaderEpoch); err != nil {
-		return log.Appended{}, err
-	}
-	if !p.state.TakesWrites() {
-		return log.Appended{}, errcode.New(errcode.NotEnoughReplicas,
-			"the partition is read-only until another replica confirms that its leader, which has crashed, lost no records")
-	}
-	if write.NeedsISR && len(p.state.ISR) < p.minISR() {
-		return log.Appended{}, errcode.New(errcode.NotEnoughReplicas,
-			"%d replicas are in sync, and min.insync.replicas asks for %d", len(p.state.ISR), p.minISR())
-	}
-	write.LeaderEpoch = p.state.LeaderEpoch
-	appended, err := p.log.Append(records, write.AppendOptions)
-	if err == nil && !appended.Duplicate {
-		p.planSync(appended.End)
-		// Followers fetch at once, so that their disks work while the leader's does.
-		p.wake(wakeFollowers)
-	}
-	return appended, err
-}
-
-func (p *Partition) minISR() int {
-	return min(int(p.Config().MinInSyncReplicas), len(p.state.Replicas))
-}
-
-// OfflineOnStorageError takes the result of an operation on the partition's log. A refusal passes
-// through; any other error takes the partition offline, and becomes the refusal
-// that says so.
-func (p *Partition) OfflineOnStorageError(err error) error {
-	if _, isRefusal := errors.AsType[*errcode.Error](err); err == nil || isRefusal {
-		return err
-	}
-	if p.become(offline) < offline {
-		p.topic.set.noteOffline(p, err)
-	}
-	return errOffline
-}
-
 // become ends the partition's leadership, if it has any, for a role other than
 // leading. It fails all that wait on it, and returns the role that it had before.
 func (p *Partition) become(next role) (previous role) {
@@ -238,7 +178,7 @@ func (p *Partition) adopt(state metadata.Partition) (isNewTerm bool, previousLea
 	// Only the reconciler writes the state, so it may read it without the lock.
 	previous := p.state
 	if previous.LeaderEpoch == state.LeaderEpoch && previous.Leader == state.Leader {
-		p.change(func() {
+		p.update(func() {
 			p.state = state
 			p.trackFollowers(previous.PartitionEpoch != state.PartitionEpoch)
 			p.wake(wakeAll) // A broker that somebody waits for may have been fenced.
@@ -249,7 +189,7 @@ func (p *Partition) adopt(state metadata.Partition) (isNewTerm bool, previousLea
 	p.term.Lock()
 	defer p.term.Unlock()
 	p.become(following) // What waits for a commit belongs to the epoch of its append.
-	p.change(func() {
+	p.update(func() {
 		p.state, p.syncGoal, p.objection = state, 0, metadata.AwaitsElection
 		p.uncheckedEnd.Store(0)
 		if p.role != following || state.Leader != p.topic.set.NodeID {

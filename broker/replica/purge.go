@@ -2,13 +2,12 @@ package replica
 
 import (
 	"context"
-	"encoding/binary"
-	"slices"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -20,10 +19,6 @@ import (
 // That loses nothing: the leader has just confirmed that the follower's log is a prefix of
 // its own, and a replica that the controller could elect never empties its log. If the leader
 // is the only replica in sync, it must first show that its own copy of that prefix is sound.
-
-// PurgedTag is the tagged field of a Fetch response's partition in which a leader tells a
-// follower, as an int64, the purged offset that its log had when the records were read.
-const PurgedTag = 10_020
 
 // errMustLeaveISR puts off a fetch until the controller no longer counts on this replica.
 var errMustLeaveISR = &errcode.Error{Code: errcode.ReplicaNotAvailable}
@@ -63,24 +58,12 @@ func (p *Partition) followOrRestart(ctx context.Context, epoch, sentEpoch int32,
 	end := p.log.Offsets().End
 	err := p.asFollower(epoch, func() error { return p.restartIfPurged(sentEpoch, fetched) })
 	if errcode.Of(err) == errMustLeaveISR.Code {
-		ctx, cancel := context.WithTimeout(ctx, controllerTimeout)
-		defer cancel()
-		_ = p.topic.set.Controller.ReportDamage(ctx, p.topic.id, p.index) // The next fetch asks again.
+		_ = p.reportDamage(ctx) // The next fetch asks again.
 	}
 	if err != nil || p.log.Offsets().End != end {
 		return err
 	}
 	return p.follow(epoch, fetched)
-}
-
-// asFollower runs change unless a leader epoch has ended, and keeps it from ending meanwhile.
-func (p *Partition) asFollower(epoch int32, change func() error) error {
-	p.term.Lock()
-	defer p.term.Unlock()
-	if isLeader, err := p.CheckReplica(epoch); err != nil || isLeader {
-		return errNotLeader
-	}
-	return p.OfflineOnStorageError(change())
 }
 
 // restartIfPurged empties the log if the leader's records cannot safely continue it.
@@ -148,8 +131,8 @@ func (p *Partition) hasSoundCopyElsewhere(offsets log.Offsets) bool {
 	if last != checkingLeader {
 		checked.Store(checkingLeader)
 		p.topic.set.tasks.start(func(ctx context.Context) {
-			reader := &mender{Partition: p, silent: make(map[int32]bool)}
-			if reader.isSoundOn(ctx, assignment.Leader, offsets.Start, offsets.End) {
+			reader := p.forRepair(make(map[int32]bool))
+			if reader.IsIntactOn(ctx, assignment.Leader, offsets.Start, offsets.End) {
 				last = assignment.LeaderEpoch + 1
 			}
 			checked.Store(last)
@@ -169,26 +152,13 @@ func (p *Partition) restartIfCutBelow(compactedEnd int64, fetched *kmsg.FetchRes
 	return p.log.ResetTo(fetched.LogStartOffset)
 }
 
-// purgedOf returns the leader's purged offset. An older release does not send one.
-func (p *Partition) purgedOf(fetched *kmsg.FetchResponseTopicPartition) (purged int64) {
-	if p.Config().Compact {
-		purged = log.UnknownPurged
+// purgedOf returns the leader's purged offset. The first release does not send one.
+func (p *Partition) purgedOf(fetched *kmsg.FetchResponseTopicPartition) int64 {
+	purged, found := protocol.Int64Tag(&fetched.UnknownTags, protocol.PurgedTag)
+	if !found && p.Config().Compact {
+		return log.UnknownPurged
 	}
-	fetched.UnknownTags.Each(func(tag uint32, value []byte) {
-		if tag == PurgedTag && len(value) == 8 {
-			purged = int64(binary.BigEndian.Uint64(value))
-		}
-	})
 	return purged
-}
-
-// isElectable reports whether the controller counts on this replica to have all that is committed.
-// If not, it cannot come to within this leader epoch before it has fetched up to the purged offset.
-func (p *Partition) isElectable() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	self := p.topic.set.NodeID
-	return slices.Contains(p.state.ISR, self) || slices.Contains(p.state.Eligible(), self)
 }
 
 // LeaderIsOffline reports whether the last fetch found that the leader's replica has failed.

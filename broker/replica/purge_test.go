@@ -173,7 +173,7 @@ func TestReturningReplicaMendsItsOnlyLeaderBeforeItCopiesAfresh(t *testing.T) {
 		c.Dial(1).Reassign(1, 3)
 		c.Start(3)
 		c.AwaitState(1, 1, 3)
-		c.Nodes[1].AwaitLog("mended a replica")
+		c.Nodes[1].AwaitLog("repaired a replica from other replicas")
 		c.wantKeys(3, "committed", "filler", "rotten")
 	})
 }

@@ -28,7 +28,7 @@ func (s *Set) isOnlyReplica(p *Partition) bool {
 // quarantine puts a partition's only replica back in service, without the offsets
 // that are damaged. It reports false if that has to wait.
 func (s *Set) quarantine(ctx context.Context, p *Partition) bool {
-	key := p.key()
+	key := p.Key()
 	if time.Now().Before(s.quarantineRetries[key]) {
 		return false
 	}
@@ -67,15 +67,15 @@ func (s *Set) repairFiles(ctx context.Context, p *Partition) (repaired bool, err
 		// Its last checkpoint helps the repair, which can also do without.
 		_ = p.log.CloseForRepair()
 	}
-	bounds, _ := s.Dir.Manifest().Get(p.key())
+	bounds, _ := s.Dir.Manifest().Get(p.Key())
 	found, err := log.Inspect(ctx, log.InspectOptions{
-		FS: s.FS, Root: s.Dir.PartitionsPath(), Topic: p.topic.name, Key: p.key(), Bounds: bounds,
+		FS: s.FS, Root: s.Dir.PartitionsPath(), Topic: p.topic.name, Key: p.Key(), Bounds: bounds,
 	})
 	if err != nil || !found.Damaged() {
 		return false, err
 	}
 	if found.IsMissing() {
-		return false, fmt.Errorf("%s is missing or empty: %s", log.Directory(s.Dir.PartitionsPath(), p.key()), datadir.MissingAdvice(s.Dir.Path()))
+		return false, fmt.Errorf("%s is missing or empty: %s", log.Directory(s.Dir.PartitionsPath(), p.Key()), datadir.MissingAdvice(s.Dir.Path()))
 	}
 	if err := s.recordLosses(found.Losses()); err != nil {
 		return false, err
@@ -87,21 +87,34 @@ func (s *Set) repairFiles(ctx context.Context, p *Partition) (repaired bool, err
 	return true, nil
 }
 
-// Capture returns every replica's log as it is at one instant, with the image
-// that they then match. The caller must release the captures.
-func (s *Set) Capture() (*metadata.Image, []*log.Capture, error) {
-	s.reconciling.Lock()
-	defer s.reconciling.Unlock()
-	if len(s.dropping) > 0 {
-		return nil, nil, fmt.Errorf("%d replicas are being repaired or removed: try again shortly", len(s.dropping))
+// recordLoss durably lists ranges of acknowledged records as lost, for health, the
+// doctor and the metrics to show until an operator acknowledges them. The cause is
+// one of datadir's, and an end that is not known is datadir.UnknownOffset.
+//
+// Call it before the records are given up, and keep them if it fails. It syncs a
+// file, so the caller must not hold mu.
+func (p *Partition) recordLoss(cause string, ranges ...log.Range) error {
+	var losses []datadir.Loss
+	for _, lost := range ranges {
+		losses = append(losses, datadir.Loss{Topic: p.topic.name, Partition: p.index, First: lost.First, Last: lost.Last, Cause: cause})
 	}
-	var logs []*log.Log
-	for _, p := range s.all() {
-		if p.currentRole() >= offline {
-			return nil, nil, fmt.Errorf("partition %s-%d is offline: stop the broker and %s", p.topic.name, p.index, datadir.Advice(s.Dir.Path()))
+	return p.topic.set.recordLosses(losses)
+}
+
+func (s *Set) recordLosses(losses []datadir.Loss) error {
+	if err := s.Dir.Losses().Record(losses...); err != nil {
+		return fmt.Errorf("recording a loss: %w", err)
+	}
+	for _, loss := range losses {
+		message := "giving up acknowledged records"
+		switch loss.Cause {
+		case datadir.LossQuarantine:
+			message = "giving up damaged records, whose offsets will be skipped"
+		case datadir.LossAbortedTransaction:
+			message = "aborting a transaction whose marker may be among the damaged records"
 		}
-		logs = append(logs, p.log)
+		s.Logger.Error(message, "topic", loss.Topic, "partition", loss.Partition, "first", loss.First, "last", loss.Last,
+			"cause", loss.Cause, "detail", loss.Detail)
 	}
-	captures, err := log.CaptureTogether(logs)
-	return s.image.Load(), captures, err
+	return nil
 }

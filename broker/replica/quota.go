@@ -2,7 +2,6 @@ package replica
 
 import (
 	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -49,10 +48,4 @@ func (p *Partition) IsThrottled(replicaID int32) bool {
 	set := p.topic.set
 	return p.Config().LeaderThrottled.Contains(p.index, set.NodeID) && !p.isInSync(replicaID) &&
 		set.leaderQuota.debt(config.LeaderReplicationThrottledRate.Get(set.Settings()), time.Now()) > 0
-}
-
-func (p *Partition) isInSync(replicaID int32) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Contains(p.state.ISR, replicaID)
 }

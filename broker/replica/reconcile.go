@@ -20,7 +20,6 @@ func (s *Set) Load(image *metadata.Image) error {
 		return fmt.Errorf("listing the partitions: %w", err)
 	}
 	s.image.Store(image)
-	s.loadForwarded()
 	s.host(slices.Collect(image.Topics()), stored)
 	return s.sweep(image, stored)
 }
@@ -66,7 +65,7 @@ func (s *Set) Reconcile(image *metadata.Image, change metadata.Change) {
 // host opens the replicas of some topics that this broker has been given, drops
 // those that have been taken from it, and gives the rest their state.
 func (s *Set) host(descriptions []*metadata.Topic, stored map[protocol.TopicIDPartition]bool) {
-	defer s.signalReassigned()
+	defer s.Uplink.Reconciled()
 	var unopened []*Partition
 	for _, description := range descriptions {
 		t := s.configure(description)
@@ -81,9 +80,11 @@ func (s *Set) host(descriptions []*metadata.Topic, stored map[protocol.TopicIDPa
 			}
 		}
 	}
-	inParallel(unopened, func(p *Partition) { p.open(stored[p.key()]) })
+	InParallel(unopened, func(p *Partition) { p.open(stored[p.Key()]) })
 	for _, p := range unopened {
-		p.beginMark()
+		if p.IsForwarded() && p.log != nil {
+			s.Uplink.Opened(p)
+		}
 		s.place(p.topic, p.index, p)
 	}
 	if s.brokerEpoch.Load() == unknown {
@@ -132,10 +133,6 @@ func (s *Set) place(t *topic, index int32, p *Partition) {
 	t.partitions[index] = p
 }
 
-func (p *Partition) key() protocol.TopicIDPartition {
-	return protocol.TopicIDPartition{TopicID: p.topic.id, Partition: p.index}
-}
-
 func (p *Partition) open(onDisk bool) {
 	set := p.topic.set
 	var err error
@@ -144,7 +141,7 @@ func (p *Partition) open(onDisk bool) {
 		FS:        set.Dir.OnVolume(set.FS),
 		Root:      set.Dir.PartitionsPath(),
 		Topic:     p.topic.name,
-		Key:       p.key(),
+		Key:       p.Key(),
 		TopicSize: p.shape,
 		OnDisk:    onDisk,
 		Manifest:  set.Dir.Manifest(),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
@@ -47,14 +48,14 @@ func (s *Set) removeTopic(t *topic, wasDeleted bool) {
 func (s *Set) drop(p *Partition) {
 	s.retire(p, closed)
 	s.place(p.topic, p.index, nil)
-	s.dropping[p.key()] = true
+	s.dropping[p.Key()] = true
 	s.tasks.start(func(ctx context.Context) {
 		if !s.discard(ctx, p) {
 			return
 		}
 		s.reconciling.Lock()
 		defer s.reconciling.Unlock()
-		delete(s.dropping, p.key())
+		delete(s.dropping, p.Key())
 		if description := s.image.Load().TopicByID(p.topic.id); description != nil {
 			s.host([]*metadata.Topic{description}, nil)
 		}
@@ -63,19 +64,19 @@ func (s *Set) drop(p *Partition) {
 
 // discard removes a replica's files, and tries until that works or ctx ends.
 func (s *Set) discard(ctx context.Context, p *Partition) (isGone bool) {
-	p.mending.files.Lock()
-	defer p.mending.files.Unlock()
+	p.files.Lock()
+	defer p.files.Unlock()
 	if p.log != nil && p.log.Remove() == nil {
-		s.Dir.Manifest().Delete(p.key()) // A log that was never synced leaves its high watermark there.
+		s.Dir.Manifest().Delete(p.Key()) // A log that was never synced leaves its high watermark there.
 		return true
 	}
 	for ctx.Err() == nil {
-		err := s.removeStored(p.key())
+		err := s.removeStored(p.Key())
 		if err == nil {
 			return true
 		}
-		s.complaints.Warn("cannot remove the files of a replica", "topic", p.topic.name, "partition", p.index, "error", err)
-		pause(ctx, repairDelay)
+		s.warnings.Warn("cannot remove the files of a replica", "topic", p.topic.name, "partition", p.index, "error", err)
+		_ = backoff.Sleep(ctx, repairDelay)
 	}
 	return false
 }

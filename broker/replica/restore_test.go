@@ -231,7 +231,7 @@ func TestFollowerGivesUpCommittedRecordsOnlyAfterAnUncleanElection(t *testing.T)
 	follower.Start()
 	follower.AwaitLog("keeping committed records that the leader lacks")
 	awaitCommitted(follower, 2)
-	if got := healthOf(c.Brokers[1]); strings.HasPrefix(got, "healthy") {
+	if got := healthOf(c.Brokers[1]); strings.HasPrefix(got, "Online") {
 		t.Errorf("health says %q", got)
 	}
 	electUnclean(c.Brokers[1])

@@ -1,65 +1,61 @@
-package replica
+package replica_test
 
 import (
 	"context"
 	"testing"
 	"time"
 
+	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/replica/scrub"
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
-// forgetScrub leaves the scrub with only what it has stored, as a restart does.
-func (f *fixture) forgetScrub() *Set {
-	set := f.topic.set
-	set.scrubber = scrubber{}
-	return set
-}
+// Each scrub.New in these tests starts from the stored progress, as a restarted broker does.
 
-func (f *fixture) flipBit(position int64) {
-	f.t.Helper()
-	set := f.topic.set
-	path := log.Directory(set.Dir.PartitionsPath(), f.key()) + "/00000000000000000000.log"
-	f.must(set.FS.(*memfs.FS).FlipBit(path, position, 0))
+func flipBit(f *replica.Fixture, position int64) {
+	set := f.Set()
+	path := log.Directory(set.Dir.PartitionsPath(), f.Key()) + "/00000000000000000000.log"
+	f.Must(set.FS.(*memfs.FS).FlipBit(path, position, 0))
 }
 
 func TestScrubThatFellDueWhileTheBrokerWasDownRunsAtTheStart(t *testing.T) {
-	withReplica(t, nil, func(f *fixture) {
-		f.decide(1, 1, 1)
-		f.write()
-		f.forgetScrub().ScrubIfDue(t.Context())
-		f.flipBit(batch.HeaderSize + 2)
+	replica.WithReplica(t, nil, func(f *replica.Fixture) {
+		f.Decide(1, 1, 1)
+		f.Write()
+		scrub.New(f.Set()).RunIfDue(t.Context())
+		flipBit(f, batch.HeaderSize+2)
 
 		time.Sleep(6 * 24 * time.Hour)
-		set := f.forgetScrub()
-		if set.ScrubIfDue(t.Context()); f.currentRole() == offline || set.UntilScrub(set.Settings()) != 24*time.Hour {
-			t.Fatalf("a day early the replica is %d, and the scrub is due in %v", f.currentRole(), set.UntilScrub(set.Settings()))
+		scrubber := scrub.New(f.Set())
+		if scrubber.RunIfDue(t.Context()); !f.IsOnline() || scrubber.UntilDue(f.Set().Settings()) != 24*time.Hour {
+			t.Fatalf("a day early the replica is online: %t, and the scrub is due in %v", f.IsOnline(), scrubber.UntilDue(f.Set().Settings()))
 		}
 		time.Sleep(2 * 24 * time.Hour)
-		if f.forgetScrub().ScrubIfDue(t.Context()); f.currentRole() != offline {
+		if scrub.New(f.Set()).RunIfDue(t.Context()); f.IsOnline() {
 			t.Fatal("the damage was not found")
 		}
 	})
 }
 
 func TestScrubGetsThroughOnABrokerThatKeepsRestarting(t *testing.T) {
-	withReplica(t, nil, func(f *fixture) {
-		f.decide(1, 1, 1)
+	replica.WithReplica(t, nil, func(f *replica.Fixture) {
+		f.Decide(1, 1, 1)
 		var builder batch.Builder
 		for range 24 {
 			builder.Reset(batch.Plain())
-			builder.Add(batch.Record{Value: make([]byte, scrubStepBytes)})
-			_, err := f.log.Append(builder.Finish(), log.AppendOptions{LeaderEpoch: 1, Now: time.Now()})
-			f.must(err)
+			builder.Add(batch.Record{Value: make([]byte, 1<<20)})
+			_, err := f.Log().Append(builder.Finish(), log.AppendOptions{LeaderEpoch: 1, Now: time.Now()})
+			f.Must(err)
 		}
-		f.flipBit(f.log.SizeBytes() - 10)
-		for starts := 0; f.currentRole() != offline; starts++ {
+		flipBit(f, f.Log().SizeBytes()-10)
+		for starts := 0; f.IsOnline(); starts++ {
 			if starts == 10 {
 				t.Fatal("the scrub never reaches the last batch")
 			}
-			uptime, stop := context.WithTimeout(context.Background(), 7*scrubRest)
-			f.forgetScrub().ScrubIfDue(uptime)
+			uptime, stop := context.WithTimeout(context.Background(), 350*time.Millisecond)
+			scrub.New(f.Set()).RunIfDue(uptime)
 			stop()
 		}
 	})

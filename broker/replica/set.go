@@ -36,7 +36,6 @@ import (
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
-	"github.com/minnow/minnow/log/datadir/space"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 )
@@ -64,7 +63,6 @@ type Options struct {
 	Settings   func() *config.Settings
 	FS         vfs.FS
 	Dir        *datadir.Dir
-	Space      *space.Limiter
 	Controller Controller
 	Peers      *peer.Pool
 	DataClock  *dataclock.Clock
@@ -76,11 +74,15 @@ type Options struct {
 // Set is the replicas of one broker.
 type Set struct {
 	Options
+	// Uplink and Space must be set before Load. Their implementations are built on the Set.
+	Uplink Uplink
+	Space  DiskSpace
+
 	syncsEveryAppend bool
 	// mayHaveLostWrites says that this run or the last acknowledged writes before it synced them.
 	mayHaveLostWrites bool
 	coordinators      map[string]Coordinator
-	complaints        *lograte.Logger
+	warnings          *lograte.Logger
 
 	image atomic.Pointer[metadata.Image]
 	// brokerEpoch is unknown until Serve. Until then no replica leads or follows.
@@ -91,13 +93,9 @@ type Set struct {
 	tasks                      tasks
 	syncer                     syncer
 	proposals                  backlog[*proposal]
-	repairs, mends             backlog[*Partition]
+	wentOffline, repairs       backlog[*Partition]
 	reports, stoppedCommitting backlog[*Partition]
 	leaderQuota, followerQuota quota
-	forwarding                 forwarding
-	dropper                    space.Dropper
-	scrubber                   scrubber
-	ledger                     dropLedger
 
 	// quarantineRetries has when a fruitless repair may be repeated. Only Set.repair uses it.
 	quarantineRetries map[protocol.TopicIDPartition]time.Time
@@ -135,7 +133,7 @@ func NewSet(options Options) *Set {
 		Options:           options,
 		syncsEveryAppend:  config.Durability.Get(settings) == config.DurabilitySync && !config.Ephemeral.Get(settings),
 		coordinators:      make(map[string]Coordinator),
-		complaints:        lograte.New(options.Logger),
+		warnings:          lograte.New(options.Logger),
 		fetchers:          make(map[int32]*fetcher),
 		quarantineRetries: make(map[protocol.TopicIDPartition]time.Time),
 		dropping:          make(map[protocol.TopicIDPartition]bool),
@@ -143,12 +141,10 @@ func NewSet(options Options) *Set {
 	}
 	s.mayHaveLostWrites = config.Durability.Get(settings) == config.DurabilityOS || s.Dir.MayHaveLostWrites()
 	s.brokerEpoch.Store(unknown)
-	s.forwarding.reassigned = make(chan struct{}, 1)
-	s.dropper = s.shed
 	s.tasks.ctx, s.tasks.cancel = context.WithCancel(context.Background())
 	s.proposals = backlog[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}
-	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repair, retryDelay: repairDelay}
-	s.mends = backlog[*Partition]{tasks: &s.tasks, work: s.mend, retryDelay: repairDelay / 4}
+	s.wentOffline = backlog[*Partition]{tasks: &s.tasks, work: s.handleOffline, retryDelay: repairDelay}
+	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repairFromPeers, retryDelay: repairDelay / 4}
 	s.reports = backlog[*Partition]{tasks: &s.tasks, work: s.sendReports, retryDelay: reportInterval}
 	s.stoppedCommitting = backlog[*Partition]{tasks: &s.tasks, work: s.flushHighWatermarks}
 	return s
@@ -176,6 +172,25 @@ func (s *Set) IsOffline(topicID protocol.TopicID, index int32) bool {
 	}
 	p, err := s.Partition(topicID, index)
 	return err == nil && p.currentRole() == offline
+}
+
+// Image returns the metadata that the replicas match.
+func (s *Set) Image() *metadata.Image { return s.image.Load() }
+
+// Go runs a background task. Close cancels its context and waits for it.
+func (s *Set) Go(task func(context.Context)) { s.tasks.start(task) }
+
+// Freeze calls visit with every open replica, and the number of others that are being quarantined or
+// removed. Until visit returns, no metadata change is applied, so Image and the replicas' leaders stay the same.
+func (s *Set) Freeze(visit func(replicas []*Partition, unavailable int)) {
+	s.reconciling.Lock()
+	defer s.reconciling.Unlock()
+	visit(s.all(), len(s.dropping))
+}
+
+// Online returns the replicas whose logs can be used.
+func (s *Set) Online() []*Partition {
+	return slices.DeleteFunc(s.all(), func(p *Partition) bool { return !p.IsOnline() })
 }
 
 // all returns every replica.
@@ -206,10 +221,10 @@ func (s *Set) ofTopics(isWanted func(*topic) bool) []*Partition {
 // sound may have lost writes.
 func (s *Set) Close() (err error) {
 	s.tasks.stop()
-	s.SaveForwarded()
+	s.Uplink.Save()
 	s.syncer.close()
 	var mu sync.Mutex
-	inParallel(s.all(), func(p *Partition) {
+	InParallel(s.all(), func(p *Partition) {
 		wasOffline := p.become(closed) == offline
 		if p.log == nil {
 			return
@@ -223,9 +238,9 @@ func (s *Set) Close() (err error) {
 	return err
 }
 
-// inParallel visits every partition, several at a time, for work that waits on
+// InParallel visits every partition, several at a time, for work that waits on
 // the disk.
-func inParallel(partitions []*Partition, visit func(*Partition)) {
+func InParallel(partitions []*Partition, visit func(*Partition)) {
 	var next atomic.Int64
 	work := func() {
 		for i := next.Add(1) - 1; i < int64(len(partitions)); i = next.Add(1) - 1 {

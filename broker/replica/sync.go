@@ -63,7 +63,7 @@ func (p *Partition) sync() {
 	p.topic.set.Syncs.Observe(time.Since(began))
 	_ = p.OfflineOnStorageError(err)
 
-	p.change(func() {
+	p.update(func() {
 		if p.syncRunning = false; p.syncQueued {
 			p.topic.set.syncer.add(p)
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/minnow/minnow/internal/platform/backoff"
 )
 
 // tasks is the goroutines of a Set.
@@ -65,14 +67,19 @@ func (b *backlog[T]) drain(ctx context.Context) {
 			return
 		}
 		if items = b.work(ctx, items); len(items) > 0 {
-			pause(ctx, b.retryDelay)
+			_ = backoff.Sleep(ctx, b.retryDelay)
 		}
 	}
 }
 
-func pause(ctx context.Context, delay time.Duration) {
-	select {
-	case <-time.After(delay):
-	case <-ctx.Done():
-	}
+// retry is the time of the next attempt at something that keeps failing. The zero value means now.
+type retry struct {
+	delays backoff.Backoff
+	at     time.Time
+}
+
+// schedule sets the next attempt after a delay that doubles with each failure.
+func (r *retry) schedule(minDelay, maxDelay time.Duration) {
+	r.delays.Min, r.delays.Max = minDelay, maxDelay
+	r.at = time.Now().Add(r.delays.Next())
 }

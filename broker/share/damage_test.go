@@ -15,7 +15,7 @@ func TestShareDeliveryEndsBeforeADamagedBatch(t *testing.T) {
 	disk := memfs.New()
 	b := nodetest.StartOn(t, nodetest.InMemory(disk, quorum.NewMemory()), sharing()...)
 	// Finish the scrub that a new broker starts, or it could find the damage before the fetch does.
-	b.Replicas().ScrubIfDue(t.Context())
+	b.Scrubber().RunIfDue(t.Context())
 	s := newShareScript(t, b.Addr(), "queue")
 	s.want("join a", "NONE")
 	s.want("fetch a 0 partitions=0", "NONE | p0")

@@ -294,9 +294,9 @@ func (r *recorder) Handle(_ context.Context, record slog.Record) error {
 	})
 	r.world.note("%s: %s", r.source, line)
 	for words, what := range map[string]string{
-		"truncating a replica": "truncations",
-		"cutting off a write":  "torn tails",
-		"mended a replica":     "mended replicas",
+		"truncating a replica":                   "truncations",
+		"cutting off a write":                    "torn tails",
+		"repaired a replica from other replicas": "mended replicas",
 	} {
 		if strings.Contains(record.Message, words) {
 			r.world.count(what, 1)

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/replica/eviction"
 )
 
 // The least budget has room for about 80 of these records.
@@ -42,7 +42,7 @@ func (m *machine) leaveFree(bytes int64) {
 	m.files.SetCapacity(volume.TotalBytes - volume.UsableBytes + bytes)
 }
 
-func (m *machine) drops() replica.Drops { return m.node.Replicas().Drops() }
+func (m *machine) drops() eviction.Drops { return m.node.Evictor().Drops() }
 
 func TestForwardedRecordsAreDroppedBeforeAnyOthers(t *testing.T) {
 	simulate(t, nil, func(w *world) {
@@ -142,7 +142,7 @@ func TestATransactionEndsWhileAllReplicasAreFull(t *testing.T) {
 
 		for _, m := range machines {
 			m.leaveFree(512 << 10)
-			if m.node.Replicas().TendSpace(); !m.node.DiskState().Full {
+			if m.node.Evictor().Enforce(); !m.node.DiskState().Full {
 				w.Fatalf("%s is not full", m.name)
 			}
 		}

@@ -126,7 +126,7 @@ func TestATopicRecreatedHereIsForwardedFromItsStart(t *testing.T) {
 		site.createTopic("t", 1)
 		site.fill("t", 1, 0, 10)
 		site.awaitCaughtUp()
-		oldKey := positionKey(site.node.Image().ClusterID(), site.node.Replicas().ToForward()[0].Key)
+		oldKey := positionKey(site.node.Image().ClusterID(), site.node.Forwarding().Leaders()[0].Key)
 
 		restore := site.cutLink()
 		site.fill("t", 1, 10, 13)

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/replica/forwarding"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
@@ -49,8 +49,8 @@ type position struct {
 }
 
 // positionAtMark returns the position in the local forwarding mark, which may lag the upstream's.
-func positionAtMark(led replica.Led) position {
-	mark := led.ForwardingMark()
+func (u *uplink) positionAtMark(led forwarding.Leader) position {
+	mark := u.marks.Mark(led.Partition)
 	return position{
 		Version: positionVersion, Topic: led.Topic, Next: min(mark.Next, led.Log().Offsets().End), LeaderEpoch: mark.LeaderEpoch,
 		LastOffset: noOffset, Lost: mark.Lost, UpstreamPartition: noPartition,

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/replica/forwarding"
 )
 
 // ReportName is the name under which a broker offers its Report.
@@ -129,9 +129,9 @@ func (u *uplink) report() Report {
 	})
 	slices.Reverse(r.Events)
 	r.SentBytes, r.ReceivedBytes = u.link.SentBytes(), u.link.ReceivedBytes()
-	r.Partitions, r.LostRecords = []Partition{}, u.replicas.ForwardingTotals().LostWithDeletedTopics
+	r.Partitions, r.LostRecords = []Partition{}, u.marks.Totals().LostWithDeletedTopics
 	prefix := u.node.Settings().Uplink().TopicPrefix
-	for _, led := range u.replicas.ToForward() {
+	for _, led := range u.marks.Leaders() {
 		p := u.describeSource(led)
 		p.UpstreamTopic = prefix + led.Topic
 		r.add(p.Backlog)
@@ -178,10 +178,10 @@ func (r Report) abridged() Report {
 	return r
 }
 
-func (u *uplink) describeSource(led replica.Led) Partition {
-	at, cause := positionAtMark(led), problem{}
+func (u *uplink) describeSource(led forwarding.Leader) Partition {
+	at, cause := u.positionAtMark(led), problem{}
 	u.locked(func() {
-		if src := u.sources[led.Key]; src != nil && src.Led == led {
+		if src := u.sources[led.Key]; src != nil && src.Leader == led {
 			at, cause = src.committed, cmp.Or(src.loop, src.problem)
 		}
 	})

@@ -24,7 +24,7 @@ func (m *machine) forwardedOf(topic string) (int64, log.Offsets) {
 	replicas := m.node.Replicas()
 	partition, err := replicas.Partition(m.node.Image().Topic(topic).ID, 0)
 	m.must(err)
-	next, _ := replicas.Forwarded(partition)
+	next, _ := m.node.Forwarding().Forwarded(partition)
 	return next, partition.Log().Offsets()
 }
 

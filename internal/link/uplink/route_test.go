@@ -32,7 +32,7 @@ func (w *world) newRing(size int, hasPrefixes bool, settings ...string) (ring []
 
 // recordCount counts the records in all topics but the uplink's and the broker's own.
 func (m *machine) recordCount() (count int) {
-	for _, led := range m.node.Replicas().ToForward() {
+	for _, led := range m.node.Forwarding().Leaders() {
 		count += len(m.consume(led.Topic))
 	}
 	return count

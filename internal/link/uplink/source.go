@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/replica/forwarding"
 	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/protocol"
@@ -44,7 +45,7 @@ const (
 
 // sourcePartition is a local partition that this broker forwards, in one leader epoch.
 type sourcePartition struct {
-	replica.Led
+	forwarding.Leader
 	upstreamTopic string
 
 	state positionState
@@ -86,9 +87,9 @@ type problem struct {
 	since  time.Time
 }
 
-func (u *uplink) newSource(led replica.Led) *sourcePartition {
-	src := &sourcePartition{Led: led, upstreamTopic: u.settings.TopicPrefix + led.Topic, maxBytes: maxBatchBytes, maxRecords: maxBatchBytes}
-	src.committed = positionAtMark(led)
+func (u *uplink) newSource(led forwarding.Leader) *sourcePartition {
+	src := &sourcePartition{Leader: led, upstreamTopic: u.settings.TopicPrefix + led.Topic, maxBytes: maxBatchBytes, maxRecords: maxBatchBytes}
+	src.committed = u.positionAtMark(led)
 	src.sent = src.committed
 	// Every election and every restart raises the leader epoch, so epoch 0 has no earlier leader.
 	if u.isExactlyOnce() && (led.Epoch > 0 || u.firstEpochs[led.Key]) {
@@ -118,7 +119,7 @@ func (src *sourcePartition) name() string { return fmt.Sprintf("%s-%d", src.Topi
 
 func (u *uplink) refreshIfReassigned() {
 	select {
-	case <-u.replicas.Reassigned():
+	case <-u.marks.Reassigned():
 		u.refreshSources()
 	default:
 	}
@@ -131,9 +132,9 @@ func (u *uplink) refreshSources() {
 	u.settings = u.node.Settings().Uplink()
 	sources := make(map[protocol.TopicIDPartition]*sourcePartition, len(previous))
 	var added []*sourcePartition
-	for _, led := range u.replicas.ToForward() {
+	for _, led := range u.marks.Leaders() {
 		src := previous[led.Key]
-		if src == nil || src.Led != led {
+		if src == nil || src.Leader != led {
 			src = u.newSource(led)
 			added = append(added, src)
 		}
@@ -178,7 +179,7 @@ func (u *uplink) noteDeleted(sources []*sourcePartition) {
 		u.noteEvent(EventDeleted, topic, wholeTopic, fmt.Sprintf("the topic was deleted here, with %d records not known to be forwarded", lost[topic]))
 	}
 	if total > 0 {
-		u.replicas.AddLostWithDeletedTopics(total)
+		u.marks.AddLostWithDeletedTopics(total)
 	}
 }
 
@@ -279,7 +280,7 @@ func (u *uplink) moveTo(src *sourcePartition, at position) {
 	u.locked(func() { src.committed = at })
 	src.state = positionKnown
 	src.rollBack()
-	src.SetForwardingMark(datadir.ForwardingMark{Next: at.Next, LeaderEpoch: at.LeaderEpoch, Lost: at.Lost})
+	u.marks.SetMark(src.Partition, datadir.ForwardingMark{Next: at.Next, LeaderEpoch: at.LeaderEpoch, Lost: at.Lost})
 }
 
 // rollBack forgets what a source has sent in a transaction that will not commit.

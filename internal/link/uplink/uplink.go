@@ -9,6 +9,7 @@ import (
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/broker/replica"
+	"github.com/minnow/minnow/broker/replica/forwarding"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/link"
 	"github.com/minnow/minnow/internal/platform/backoff"
@@ -25,6 +26,7 @@ const spuriousWakeDelay = 50 * time.Millisecond
 type uplink struct {
 	node     *node.Node
 	replicas *replica.Set
+	marks    *forwarding.Tracker
 	logger   *slog.Logger
 	warnings *lograte.Logger
 	// settings is updated by refreshSources.
@@ -92,7 +94,7 @@ func Attach(ctx context.Context, n *node.Node) {
 func newUplink(n *node.Node) *uplink {
 	settings := n.Settings().Uplink()
 	u := &uplink{
-		node: n, replicas: n.Replicas(), logger: n.Logger(), warnings: lograte.New(n.Logger()), settings: settings,
+		node: n, replicas: n.Replicas(), marks: n.Forwarding(), logger: n.Logger(), warnings: lograte.New(n.Logger()), settings: settings,
 		link:            link.Link{Dial: n.DialOut, BytesPerSecond: func() int64 { return config.UplinkBytesPerSecond.Get(n.Settings()) }},
 		rounds:          newRoundSizer(settings.BufferBytes),
 		reconnectDelays: link.NewBackoff(),
@@ -197,7 +199,7 @@ func (u *uplink) await(ctx context.Context, condition func() bool, timeout <-cha
 		select {
 		case <-u.committed:
 			wasWoken = true
-		case <-u.replicas.Reassigned():
+		case <-u.marks.Reassigned():
 			u.refreshSources()
 		case <-retry:
 		case <-timeout:

@@ -206,7 +206,7 @@ func TestEveryWriteToADroppableTopicSucceedsWithinTheBudget(t *testing.T) {
 		start, _ := d.offsets("readings", partition)
 		gone += start
 	}
-	drops := d.Replicas().Drops().Unforwarded
+	drops := d.Evictor().Drops().Unforwarded
 	if logged := strings.Count(d.Log.String(), "dropped records"); gone == 0 || drops.Offsets != gone || int64(logged) != drops.Ranges {
 		t.Errorf("%d records are gone; %+v were counted and %d ranges logged", gone, drops, logged)
 	}
@@ -229,7 +229,7 @@ func TestOnlyWhatMayGoIsDroppedAndTheLeastImportantFirst(t *testing.T) {
 	}
 	d.fill("orders")
 	var order []string
-	for _, drop := range d.Replicas().Drops().Latest {
+	for _, drop := range d.Evictor().Drops().Latest {
 		order = append(order, drop.Topic)
 	}
 	if order = slices.Compact(order); !slices.Equal(order, []string{"debug", "alarms"}) {
@@ -247,7 +247,7 @@ func TestABrokerThatIsOverANewBudgetStillWorksAndGetsUnderIt(t *testing.T) {
 	d.Restart()
 	d.w = d.Dial()
 	d.commit(7)
-	d.Replicas().TendSpace()
+	d.Evictor().Enforce()
 	if size, err := vfs.TreeBytes(d.files, "data"); err != nil || size > smallDiskBytes {
 		t.Fatalf("the directory takes %d bytes (%v)", size, err)
 	}
@@ -274,7 +274,7 @@ func TestRecordsStampedByAWrongClockAreNotTakenForTheOldest(t *testing.T) {
 	write("fresh", wall())
 	d.create("kept", 1)
 	d.fill("kept")
-	if first := d.Replicas().Drops().Latest[0]; first.Topic != "older" {
+	if first := d.Evictor().Drops().Latest[0]; first.Topic != "older" {
 		t.Fatalf("the first drop is %+v", first)
 	}
 }

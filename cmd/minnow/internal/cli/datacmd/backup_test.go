@@ -223,7 +223,7 @@ func TestABackupOfDamagedRecordsFailsAndKeepsTheLastOne(t *testing.T) {
 	s.minnow(cli.ExitSuccess, "backup", filepath.Join(directory, "archive"), "--url", url)
 	before := s.contents(directory)
 	// Finish the scrub that follows a first start, or it could find the damage before the backup does.
-	s.nodes[1].Replicas().Scrub(s.ctx)
+	s.nodes[1].Scrubber().Run(s.ctx)
 	s.flip(filepath.Join(s.partitionDir(1, "orders", 0), "00000000000000000000.log"), 500)
 	s.wantText(s.minnow(cli.ExitFailure, "backup", filepath.Join(directory, "archive"), "--overwrite", "--url", url),
 		"offset 1: the batch fails its checksum", "minnow check")

@@ -132,7 +132,7 @@ func TestRepairRestoresADamagedReplicaFromOthersAndLosesNothing(t *testing.T) {
 	s.flip(segment, secondBatch)
 	s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(2)), "restores the replica from the others")
 	s.start(2)
-	s.await("the replica is replaced", func() bool { return strings.Contains(s.log(), "mended a replica") })
+	s.await("the replica is replaced", func() bool { return strings.Contains(s.log(), "repaired a replica from other replicas") })
 	s.wantOffsets("orders", 0, "[0 1 2 3]")
 	s.stop(1, 2, 3)
 	var report audit.Report
@@ -159,7 +159,7 @@ func TestReplicasThatWereAllMarkedAsDamagedRepairEachOther(t *testing.T) {
 		s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(id)), "restores the replica from the others")
 	}
 	s.start(all...)
-	s.await("all three are mended", func() bool { return strings.Count(s.log(), "mended a replica") == 3 })
+	s.await("all three are mended", func() bool { return strings.Count(s.log(), "repaired a replica from other replicas") == 3 })
 	s.awaitHealth(3)
 	s.wantOffsets("orders", 0, "[0 1 2 3]")
 	s.stop(all...)
@@ -181,7 +181,7 @@ func TestTheEdgeProfileQuarantinesDamageAndServesOn(t *testing.T) {
 	s.wantText(s.log(), `giving up damaged records, whose offsets will be skipped" self=1 topic=orders partition=0 first=3 last=4`)
 
 	s.flip(filepath.Join(directory, "00000000000000000000.1.log"), secondBatch)
-	s.nodes[1].Replicas().Scrub(s.ctx)
+	s.nodes[1].Scrubber().Run(s.ctx)
 	s.wantOffsets("orders", 0, "[0 2 5]")
 	if kept, err := filepath.Glob(filepath.Join(directory, "*.quarantine")); err != nil || len(kept) != 2 {
 		t.Errorf("in quarantine are %v, %v", kept, err)

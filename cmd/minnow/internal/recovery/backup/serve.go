@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -10,7 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/broker/replica"
 	"github.com/minnow/minnow/cmd/minnow/internal/web/httpapi"
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/metadata"
 )
 
 const (
@@ -30,7 +35,7 @@ func snapshotOf(n *node.Node, metadataOnly bool) (*Snapshot, error) {
 	if metadataOnly || !n.IsBroker() || !isLone(id, members, n.Image()) {
 		return newCut(id, members, n.MetadataKeys(), n.Image()), nil
 	}
-	image, captures, err := n.Replicas().Capture()
+	image, captures, err := captureLogs(n.Replicas())
 	if err != nil {
 		return nil, err
 	}
@@ -104,4 +109,26 @@ func (w deadlineWriter) Write(data []byte) (int, error) {
 		return 0, err
 	}
 	return w.to.Write(data)
+}
+
+// captureLogs captures every replica's log at one instant, and returns the image that the logs then
+// match. The caller must release the captures.
+func captureLogs(set *replica.Set) (image *metadata.Image, captures []*log.Capture, err error) {
+	set.Freeze(func(replicas []*replica.Partition, unavailable int) {
+		if unavailable > 0 {
+			err = fmt.Errorf("%d replicas are being repaired or removed: try again shortly", unavailable)
+			return
+		}
+		var logs []*log.Log
+		for _, p := range replicas {
+			if !p.IsOnline() {
+				err = fmt.Errorf("partition %s-%d is offline: stop the broker and %s", p.TopicName(), p.Key().Partition, datadir.Advice(set.Dir.Path()))
+				return
+			}
+			logs = append(logs, p.Log())
+		}
+		image = set.Image()
+		captures, err = log.CaptureTogether(logs)
+	})
+	return image, captures, err
 }

@@ -47,7 +47,7 @@ func (s *scrape) disk(n *node.Node) {
 	}
 	s.histogram(syncs, &n.Recorder().Syncs, "partition")
 	s.count(counter("disk_refused_batches_total", "Batches refused for lack of space."), state.RefusedBatches)
-	drops := n.Replicas().Drops()
+	drops := n.Evictor().Drops()
 	dropped := counter("disk_dropped_records_total", "Records dropped to make room, by whether the uplink had forwarded them.", "forwarded")
 	s.count(dropped, drops.Forwarded.Offsets, "true")
 	s.count(dropped, drops.Unforwarded.Offsets, "false")

@@ -53,7 +53,7 @@ func flipRecord(b *nodetest.Broker, index int) {
 	})
 }
 
-func scrub(b *nodetest.Broker) { b.Replicas().Scrub(b.T.Context()) }
+func runScrub(b *nodetest.Broker) { b.Scrubber().Run(b.T.Context()) }
 
 // awaitMended waits until every replica is in sync and serves all the values.
 func awaitMended(c *nodetest.Cluster, values []string, replicas ...int32) {
@@ -88,7 +88,7 @@ func TestReplicasThatAreAllDamagedMendEachOther(t *testing.T) {
 				}
 			}
 			for _, id := range replicas {
-				scrub(c.Brokers[id])
+				runScrub(c.Brokers[id])
 			}
 			awaitMended(c, values, replicas...)
 		})
@@ -100,7 +100,7 @@ func TestMendingFindsTheDamageOfItsSource(t *testing.T) {
 	flipRecord(c.Brokers[1], 1)
 	flipRecord(c.Brokers[2], 3)
 	c.Brokers[1].Replicas().Checkpoint()
-	scrub(c.Brokers[2])
+	runScrub(c.Brokers[2])
 	awaitMended(c, values, 1, 2)
 }
 
@@ -128,7 +128,7 @@ func TestOnlyInSyncReplicaWaitsForOneThatIsAway(t *testing.T) {
 	w := c.AwaitState(1, 1)
 	w.MustProduce("t", 0, "only here")
 	flipRecord(c.Brokers[1], 2)
-	scrub(c.Brokers[1])
+	runScrub(c.Brokers[1])
 	c.Brokers[1].AwaitLog("keeping a damaged replica")
 	nodetest.WantCode(t, w.Fetch(nodetest.FetchRequest("t", 2))[0].ErrorCode, errcode.KafkaStorageError)
 	c.Brokers[2].Start()
@@ -144,7 +144,7 @@ func TestRecordsOfAnotherEpochMendNothing(t *testing.T) {
 	w := c.AwaitState(2, 2)
 	w.MustProduce("t", 0, "record 6 to keep")
 	flipRecord(c.Brokers[2], 6)
-	scrub(c.Brokers[2])
+	runScrub(c.Brokers[2])
 	c.Brokers[1].Start()
 	c.Brokers[2].AwaitLog("does not have the same leader epochs")
 	nodetest.WantCode(t, w.Fetch(nodetest.FetchRequest("t", 6))[0].ErrorCode, errcode.KafkaStorageError)
@@ -171,7 +171,7 @@ func TestRangeThatNoReplicaHasIsNeitherServedNorGivenUp(t *testing.T) {
 	c, _ := withRecords(t, []int32{1, 2})
 	for _, id := range []int32{1, 2} {
 		flipRecord(c.Brokers[id], 3)
-		scrub(c.Brokers[id])
+		runScrub(c.Brokers[id])
 	}
 	for _, id := range []int32{1, 2} {
 		b := c.Brokers[id]
@@ -217,8 +217,8 @@ func TestReplicaThatWasCompactedLessIsCopiedWhole(t *testing.T) {
 		data[bytes.LastIndex(data, []byte("deleted"))] ^= 1
 		return data
 	})
-	scrub(c.Brokers[2])
-	c.Brokers[2].AwaitLog("mended a replica")
+	runScrub(c.Brokers[2])
+	c.Brokers[2].AwaitLog("repaired a replica from other replicas")
 	c.AwaitState(1, 1, 2)
 	if keys := keysOf(2); !slices.Equal(keys, []string{"kept", "last"}) {
 		t.Fatalf("the follower has the keys %q", keys)
@@ -239,7 +239,7 @@ func TestOnlyReplicaStaysOfflineAfterARestart(t *testing.T) {
 	c, _ := withRecords(t, []int32{1})
 	b := c.Brokers[1]
 	flipRecord(b, 4)
-	scrub(b)
+	runScrub(b)
 	nodetest.Eventually(t, "the replica is marked", func() bool {
 		_, err := os.Stat(filepath.Join(filepath.Dir(segments(b)[0]), "damaged"))
 		return err == nil

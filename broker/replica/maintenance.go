@@ -9,6 +9,53 @@ import (
 	"github.com/minnow/minnow/log"
 )
 
+// Checkpoint syncs every log and saves what keeps its recovery short. It writes
+// nothing for a log that has not changed, and leaves the manifest to be flushed.
+func (s *Set) Checkpoint() {
+	InParallel(s.Online(), func(p *Partition) {
+		_, err := p.log.Sync()
+		if err == nil {
+			err = p.log.Checkpoint()
+		}
+		_ = p.OfflineOnStorageError(err)
+	})
+}
+
+// ApplyRetention deletes the segments that retention no longer covers.
+func (s *Set) ApplyRetention(ctx context.Context) {
+	s.Uplink.Save()
+	for _, p := range s.Online() {
+		if ctx.Err() != nil {
+			return
+		}
+		p.retainUnforwarded()
+		_ = p.OfflineOnStorageError(p.log.ApplyRetention(s.DataClock.Now()))
+	}
+}
+
+// ExpireProducers forgets the producers that have not written for a while.
+func (s *Set) ExpireProducers(after time.Duration) {
+	now := s.DataClock.Now()
+	for _, p := range s.Online() {
+		p.log.ExpireProducers(now, after)
+	}
+}
+
+// Roll ends the active segment of every log.
+func (s *Set) Roll() {
+	for _, p := range s.Online() {
+		p.log.Roll()
+	}
+}
+
+// SumOfEndOffsets returns the sum of the logs' end offsets, which changes with every append.
+func (s *Set) SumOfEndOffsets() (sum int64) {
+	for _, p := range s.Online() {
+		sum += p.log.Offsets().End
+	}
+	return sum
+}
+
 // compactionRetryDelay is how long a partition is left alone after its compaction
 // has failed. The usual cause is a full disk, which each attempt fills again.
 const compactionRetryDelay = time.Minute
@@ -21,7 +68,7 @@ func (s *Set) Compact(ctx context.Context, keyBytes int64) {
 		if ctx.Err() != nil {
 			return
 		}
-		if p.currentRole() < offline && p.Config().Compact && !time.Now().Before(p.compactionRetry) {
+		if p.IsOnline() && p.Config().Compact && !time.Now().Before(p.compactionRetry) {
 			p.compact(ctx, cleaner)
 		}
 	}
@@ -33,7 +80,7 @@ func (p *Partition) compact(ctx context.Context, cleaner *log.Cleaner) {
 		// A coordinator replays the whole partition before it serves.
 		p.log.RollForCompaction()
 	}
-	p.holdForUplink()
+	p.retainUnforwarded()
 	p.log.LimitPurge(p.ReplicatedToAll())
 	err := p.log.Compact(ctx, s.DataClock.Now(), cleaner)
 	if err == nil || ctx.Err() != nil || errors.Is(err, log.ErrClosed) {

@@ -3,8 +3,6 @@ package replica
 import (
 	"cmp"
 	"slices"
-
-	"github.com/minnow/minnow/log"
 )
 
 // Stage is how safe an append has become.
@@ -17,37 +15,6 @@ const (
 	Committed
 	stages
 )
-
-// change runs mutate under the lock, then moves the high watermark as far as it
-// may go, and tells those who were waiting for that. It returns a leader's offsets.
-func (p *Partition) change(mutate func()) (offsets log.Offsets) {
-	var done [stages]waiters
-	p.mu.Lock()
-	mutate()
-	if p.role == leading {
-		offsets = p.log.Offsets()
-		durable := p.durableEnd(offsets)
-		if committed := p.replicatedEnd(durable); committed > offsets.HighWatermark {
-			offsets = p.log.AdvanceHighWatermark(committed)
-			p.storeHighWatermark(offsets.HighWatermark)
-			p.wake(wakeAll)
-		}
-		done[Durable] = p.waiters[Durable].takeUpTo(durable)
-		done[Committed] = p.waiters[Committed].takeUpTo(offsets.HighWatermark)
-	}
-	p.mu.Unlock()
-	for _, stage := range done {
-		stage.finish(nil)
-	}
-	return offsets
-}
-
-func (p *Partition) durableEnd(offsets log.Offsets) int64 {
-	if offsets.Synced < p.syncGoal {
-		return offsets.Synced
-	}
-	return offsets.End
-}
 
 // Await calls done once: with nil when the log up to end reaches a stage within
 // a leader epoch, or with the refusal that ends that epoch. It may do so before
@@ -96,14 +63,6 @@ func (p *Partition) reached(stage Stage) int64 {
 		return max(offsets.HighWatermark, p.durableEnd(offsets))
 	}
 	return offsets.HighWatermark
-}
-
-// IsHighWatermarkCurrent reports whether the high watermark has reached the start of this
-// leader's epoch. Until then it may be behind what the last leader told clients.
-func (p *Partition) IsHighWatermarkCurrent() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.log.Offsets().HighWatermark >= p.epochStart
 }
 
 type waiter struct {

@@ -1,0 +1,111 @@
+package replica
+
+import (
+	"errors"
+
+	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/errcode"
+)
+
+// Write describes an append.
+type Write struct {
+	log.AppendOptions
+	// NeedsISR refuses the append if too few replicas are in sync.
+	NeedsISR bool
+}
+
+// Written is an append, which may have yet to be committed.
+type Written struct {
+	log.Appended
+	LeaderEpoch int32
+	// Replicated says that the commit depends on other brokers.
+	Replicated bool
+	// IsCommitted says that there is nothing to await.
+	IsCommitted bool
+	// IsWatched says that fetches were waiting on the partition.
+	IsWatched bool
+	LogStart  int64
+}
+
+// Append adds an admitted batch as the leader, in write.LeaderEpoch unless that
+// is AnyEpoch. It waits for the disk only to make room there. Every error is an *errcode.Error.
+func (p *Partition) Append(records batch.Batch, write Write) (written Written, err error) {
+	err = p.withSpace(len(records), write.Origin, false, func() (err error) {
+		offsets := p.update(func() {
+			written.Appended, err = p.appendLocked(records, write)
+			written.LeaderEpoch, written.Replicated, written.IsWatched = p.state.LeaderEpoch, p.replication != nil, len(p.watchers) > 0
+		})
+		written.IsCommitted, written.LogStart = err == nil && offsets.HighWatermark >= written.End, offsets.Start
+		return err
+	})
+	return written, p.OfflineOnStorageError(err)
+}
+
+func (p *Partition) appendLocked(records batch.Batch, write Write) (log.Appended, error) {
+	if err := p.checkLeader(write.LeaderEpoch); err != nil {
+		return log.Appended{}, err
+	}
+	if !p.state.TakesWrites() {
+		return log.Appended{}, errcode.New(errcode.NotEnoughReplicas,
+			"the partition is read-only until another replica confirms that its leader, which has crashed, lost no records")
+	}
+	if write.NeedsISR && len(p.state.ISR) < p.minISR() {
+		return log.Appended{}, errcode.New(errcode.NotEnoughReplicas,
+			"%d replicas are in sync, and min.insync.replicas asks for %d", len(p.state.ISR), p.minISR())
+	}
+	write.LeaderEpoch = p.state.LeaderEpoch
+	appended, err := p.log.Append(records, write.AppendOptions)
+	if err == nil && !appended.Duplicate {
+		p.planSync(appended.End)
+		// Followers fetch at once, so that their disks work while the leader's does.
+		p.wake(wakeFollowers)
+	}
+	return appended, err
+}
+
+func (p *Partition) minISR() int {
+	return min(int(p.Config().MinInSyncReplicas), len(p.state.Replicas))
+}
+
+// DiskSpace decides whether the disk has room for an append. Package eviction implements it.
+type DiskSpace interface {
+	// Admit reserves room for a producer's records. If it returns true, Release must follow the write.
+	Admit(bytes int64, isFollower bool) bool
+	Release(bytes int64)
+	// UseReserve frees emergency space for a coordinator's records, and reports whether there was any.
+	UseReserve(bytes int64) bool
+}
+
+// maxAdmissions is how often records are tried, if the room that they were given
+// has gone by the time they are written.
+const maxAdmissions = 3
+
+// withSpace runs write, which appends about so many bytes, if the disk has room
+// for it. What coordinators write is not held to the producers' share. isCopy is
+// for a follower.
+func (p *Partition) withSpace(bytes int, origin log.Origin, isFollower bool, write func() error) error {
+	set, size := p.topic.set, int64(bytes)
+	if cache, isCache := set.FS.(*vfs.Cache); isCache {
+		cache.LimitDirtyFiles() // Or the write might have to, under the partition's lock.
+	}
+	if origin == log.FromCoordinator || metadata.IsInternal(p.topic.name) {
+		for {
+			if err := write(); !errors.Is(err, log.ErrNoSpace) || !set.Space.UseReserve(size) {
+				return err
+			}
+		}
+	}
+	for range maxAdmissions {
+		if !set.Space.Admit(size, isFollower) {
+			break
+		}
+		err := write()
+		if set.Space.Release(size); !errors.Is(err, log.ErrNoSpace) {
+			return err
+		}
+	}
+	return log.ErrNoSpace
+}
