@@ -13,25 +13,26 @@ import (
 // Write describes an append.
 type Write struct {
 	log.AppendOptions
-	// NeedsISR refuses the append if too few replicas are in sync.
+	// NeedsISR refuses the append if the ISR is smaller than min.insync.replicas, as acks=all requires.
 	NeedsISR bool
 }
 
-// Written is an append, which may have yet to be committed.
+// Written is the result of an append. The records may not be committed yet.
 type Written struct {
 	log.Appended
 	LeaderEpoch int32
 	// Replicated says that the commit depends on other brokers.
 	Replicated bool
-	// IsCommitted says that there is nothing to await.
+	// IsCommitted is set if the high watermark has already passed the records.
 	IsCommitted bool
 	// IsWatched says that fetches were waiting on the partition.
 	IsWatched bool
 	LogStart  int64
 }
 
-// Append adds an admitted batch as the leader, in write.LeaderEpoch unless that
-// is AnyEpoch. It waits for the disk only to make room there. Every error is an *errcode.Error.
+// Append appends a validated batch as the leader, like Kafka's Partition.appendRecordsToLeader. It
+// fails unless write.LeaderEpoch is current or AnyEpoch. It does not wait for the fsync or the
+// followers: use Await for that. Every error is an *errcode.Error.
 func (p *Partition) Append(records batch.Batch, write Write) (written Written, err error) {
 	err = p.withSpace(len(records), write.Origin, false, func() (err error) {
 		offsets := p.update(func() {
@@ -79,17 +80,16 @@ type DiskSpace interface {
 	UseReserve(bytes int64) bool
 }
 
-// maxAdmissions is how often records are tried, if the room that they were given
-// has gone by the time they are written.
+// maxAdmissions is how often an append is tried if the disk fills up between its admission and its
+// write.
 const maxAdmissions = 3
 
-// withSpace runs write, which appends about so many bytes, if the disk has room
-// for it. What coordinators write is not held to the producers' share. isCopy is
-// for a follower.
+// withSpace calls write, which appends about the given number of bytes, if the disk has room.
+// Coordinators' writes skip the limit for producers, and may use the reserve.
 func (p *Partition) withSpace(bytes int, origin log.Origin, isFollower bool, write func() error) error {
 	set, size := p.topic.set, int64(bytes)
 	if cache, isCache := set.FS.(*vfs.Cache); isCache {
-		cache.LimitDirtyFiles() // Or the write might have to, under the partition's lock.
+		cache.LimitDirtyFiles() // Otherwise the write might have to sync another file under the partition's lock.
 	}
 	if origin == log.FromCoordinator || metadata.IsInternal(p.topic.name) {
 		for {
@@ -103,7 +103,8 @@ func (p *Partition) withSpace(bytes int, origin log.Origin, isFollower bool, wri
 			break
 		}
 		err := write()
-		if set.Space.Release(size); !errors.Is(err, log.ErrNoSpace) {
+		set.Space.Release(size)
+		if !errors.Is(err, log.ErrNoSpace) {
 			return err
 		}
 	}

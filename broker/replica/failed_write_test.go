@@ -26,7 +26,7 @@ func failOnce(b *nodetest.Broker, kind memfs.Kind) {
 	})
 }
 
-func TestReplicaThatFailedAWriteIsMendedAndCanLead(t *testing.T) {
+func TestReplicaThatFailedAWriteIsRepairedAndCanLead(t *testing.T) {
 	for _, kind := range []memfs.Kind{memfs.Write, memfs.Sync} {
 		for role, failing := range map[string]int32{"leader": 1, "follower": 2} {
 			t.Run(role+" "+string(kind), func(t *testing.T) {

@@ -8,37 +8,37 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// fetchSession is a follower's side of a fetch session: it remembers what the
-// leader has been asked, so that a request carries only what has changed.
+// fetchSession is a follower's side of an incremental fetch session (KIP-227). It remembers what was
+// last requested for each partition, so that a request lists only the partitions that have changed.
 type fetchSession struct {
-	// id is the leader's name for the session. With an epoch of zero it only tells
-	// the leader which session a full request replaces.
-	id, epoch int32
-	asked     map[protocol.TopicIDPartition]*asked
-	// round counts requests, to find the partitions that the latest left out.
+	// id is assigned by the leader. With an epoch of zero, it names the old session that a full request
+	// replaces.
+	id, epoch  int32
+	partitions map[protocol.TopicIDPartition]*sessionPartition
+	// round counts requests. A partition with an older round was left out of the latest request.
 	round uint64
 }
 
-type asked struct {
+type sessionPartition struct {
 	target *target
 	round  uint64
-	position
+	fetchPosition
 }
 
-// position is where a follower's log stands.
-type position struct {
+// fetchPosition is what a Fetch request says about one partition.
+type fetchPosition struct {
 	start, end             int64
 	leaderEpoch, lastEpoch int32
 	maxBytes               int32
 }
 
 // reset makes the next request a full one.
-func (s *fetchSession) reset() { s.epoch, s.asked = 0, nil }
+func (s *fetchSession) reset() { s.epoch, s.partitions = 0, nil }
 
 // request returns the next request for targets, or nil if none can be fetched.
 func (s *fetchSession) request(targets []*target, maxBytes int32) *kmsg.FetchRequest {
-	if s.asked == nil {
-		s.asked = make(map[protocol.TopicIDPartition]*asked)
+	if s.partitions == nil {
+		s.partitions = make(map[protocol.TopicIDPartition]*sessionPartition)
 	}
 	s.round++
 	request := kmsg.NewPtrFetchRequest()
@@ -47,15 +47,15 @@ func (s *fetchSession) request(targets []*target, maxBytes int32) *kmsg.FetchReq
 	for _, t := range targets {
 		p := t.partition
 		offsets := p.log.Offsets()
-		if p.currentRole() != following || p.owesSync(offsets) {
+		if p.currentRole() != following || p.needsSync(offsets) {
 			continue
 		}
 		included++
-		now := position{start: offsets.Start, end: offsets.End, leaderEpoch: t.epoch, lastEpoch: p.epochToCheck(offsets.End), maxBytes: maxBytes}
-		before := s.asked[p.Key()]
-		if before == nil || before.position != now {
-			before = &asked{position: now}
-			s.asked[p.Key()] = before
+		now := fetchPosition{start: offsets.Start, end: offsets.End, leaderEpoch: t.epoch, lastEpoch: p.epochToCheck(offsets.End), maxBytes: maxBytes}
+		before := s.partitions[p.Key()]
+		if before == nil || before.fetchPosition != now {
+			before = &sessionPartition{fetchPosition: now}
+			s.partitions[p.Key()] = before
 			addToFetch(request, p.Key(), now)
 		}
 		before.target, before.round = t, s.round
@@ -64,13 +64,13 @@ func (s *fetchSession) request(targets []*target, maxBytes int32) *kmsg.FetchReq
 		s.reset()
 		return nil
 	}
-	if included < len(s.asked) {
+	if included < len(s.partitions) {
 		s.forgetOthers(request)
 	}
 	return request
 }
 
-func addToFetch(request *kmsg.FetchRequest, key protocol.TopicIDPartition, at position) {
+func addToFetch(request *kmsg.FetchRequest, key protocol.TopicIDPartition, at fetchPosition) {
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.PartitionMaxBytes = key.Partition, at.maxBytes
 	partition.LogStartOffset, partition.FetchOffset = at.start, at.end
@@ -82,21 +82,22 @@ func addToFetch(request *kmsg.FetchRequest, key protocol.TopicIDPartition, at po
 	last.Partitions = append(last.Partitions, partition)
 }
 
-// forgetOthers takes the partitions that this round left out off the session.
+// forgetOthers removes from the session the partitions that this round left out.
 func (s *fetchSession) forgetOthers(request *kmsg.FetchRequest) {
-	for key, before := range s.asked {
+	for key, before := range s.partitions {
 		if before.round != s.round {
-			delete(s.asked, key)
+			delete(s.partitions, key)
 			request.ForgottenTopics = append(request.ForgottenTopics,
 				kmsg.FetchRequestForgottenTopic{TopicID: key.TopicID, Partitions: []int32{key.Partition}})
 		}
 	}
 }
 
-// answered takes the session id of a response that has been taken in. Zero means
-// that the leader has declined the session.
-func (s *fetchSession) answered(id int32) {
-	if s.id = id; id == 0 {
+// advance moves to the next session epoch after a response. An id of zero means that the leader has
+// declined to create a session.
+func (s *fetchSession) advance(id int32) {
+	s.id = id
+	if id == 0 {
 		s.reset()
 	} else {
 		s.epoch = s.epoch%math.MaxInt32 + 1

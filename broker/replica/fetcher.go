@@ -19,24 +19,24 @@ import (
 )
 
 const (
-	// minFetchBackoff is short because the usual error is a leader that hears of
-	// its election a moment after its follower. It doubles up to
-	// replica.fetch.backoff.ms.
+	// minFetchBackoff is short, because the usual error is a leader that learns of its election just
+	// after its follower does. The delay doubles up to replica.fetch.backoff.ms.
 	minFetchBackoff = 2 * time.Millisecond
-	// fetchSilence is how long a fetch may go without a byte, beyond its wait at the
-	// leader. There is no limit on a whole fetch, which a slow link would never meet.
-	fetchSilence = 30 * time.Second
+	// fetchIdleTimeout is how long a fetch may receive nothing, on top of its wait at the leader. A
+	// fetch as a whole has no timeout, because it can take very long on a slow link.
+	fetchIdleTimeout = 30 * time.Second
 	// shortFetchWait replaces replica.fetch.wait.max.ms while a fetcher has new partitions.
 	shortFetchWait = 10 * time.Millisecond
 )
 
-// fetcher copies the partitions that one other broker leads. A fetch offset is a
-// promise that everything before it is durable here.
+// fetcher replicates the partitions that one other broker leads, like Kafka's ReplicaFetcherThread.
+// The leader takes a fetch offset to mean that all earlier records are durable here, so the fetcher
+// syncs before it fetches.
 //
-// A fetch in flight is never cancelled: on a slow link, a steady stream of new
-// partitions would keep any from finishing. A new partition cannot wait for it
-// either, so it starts on a second connection. Once the main loop has begun a new
-// round, both use short waits until the partition has moved over.
+// A fetch in flight is never cancelled to add a partition: on a slow link, a steady stream of new
+// partitions would keep every fetch from finishing. A new partition cannot wait for that fetch either.
+// So it starts in a second loop, the starter, on its own connection. Both loops then use short waits,
+// and the partition moves to the main loop once that has begun a new round.
 type fetcher struct {
 	set    *Set
 	leader int32
@@ -44,7 +44,7 @@ type fetcher struct {
 	applying fifo.Mutex
 
 	mu sync.Mutex
-	// main has every partition but the new ones, which are in starter.
+	// starter fetches the new partitions, and main all others.
 	main, starter fetchLoop
 }
 
@@ -72,8 +72,8 @@ type target struct {
 	retry retry
 }
 
-// copyFrom has a partition copied from its leader. Only the reconciler calls it.
-func (s *Set) copyFrom(leader int32, p *Partition, epoch int32) {
+// startFetching adds a partition to its leader's fetcher. The caller holds reconciling.
+func (s *Set) startFetching(leader int32, p *Partition, epoch int32) {
 	f := s.fetchers[leader]
 	if f == nil {
 		f = &fetcher{set: s, leader: leader}
@@ -94,8 +94,8 @@ func (s *Set) copyFrom(leader int32, p *Partition, epoch int32) {
 	}
 }
 
-// stopCopying undoes copyFrom.
-func (s *Set) stopCopying(leader int32, p *Partition) {
+// stopFetching undoes startFetching.
+func (s *Set) stopFetching(leader int32, p *Partition) {
 	if f := s.fetchers[leader]; f != nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -113,8 +113,8 @@ func (f *fetcher) currentTarget(key protocol.TopicIDPartition) *target {
 
 func (l *fetchLoop) run(ctx context.Context) {
 	for {
-		targets, hasNew, goesOn := l.beginRound(ctx)
-		if !goesOn {
+		targets, hasNew, continues := l.beginRound(ctx)
+		if !continues {
 			return
 		}
 		settings := l.set.Settings()
@@ -133,13 +133,13 @@ func (l *fetchLoop) run(ctx context.Context) {
 	}
 }
 
-// beginRound returns the loop's targets, whether the fetcher has new partitions,
-// and whether the loop's goroutine is to go on.
-func (l *fetchLoop) beginRound(ctx context.Context) (targets []*target, hasNew, goesOn bool) {
+// beginRound returns the loop's targets, whether the fetcher has new partitions, and whether the loop
+// should continue.
+func (l *fetchLoop) beginRound(ctx context.Context) (targets []*target, hasNew, continues bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l == &l.starter {
-		// A round of the main loop that began after a target was added has a short wait.
+		// Hand a target over once the main loop has begun a new round, since that round has a short wait.
 		for key, t := range l.targets {
 			if t.addedInRound < l.main.rounds {
 				l.main.targets[key] = t
@@ -183,11 +183,12 @@ func (l *fetchLoop) fetch(ctx context.Context, targets []*target, wait time.Dura
 	}
 
 	if l.conn == nil {
-		if l.conn, err = l.set.Peers.Connect(ctx, l.leader); err != nil {
+		l.conn, err = l.set.Peers.Connect(ctx, l.leader)
+		if err != nil {
 			return err
 		}
 	}
-	l.conn.SilenceTimeout = wait + fetchSilence
+	l.conn.SilenceTimeout = wait + fetchIdleTimeout
 	response, err := l.conn.RoundTrip(ctx, request)
 	fetched, ok := response.(*kmsg.FetchResponse)
 	if !ok {
@@ -197,7 +198,7 @@ func (l *fetchLoop) fetch(ctx context.Context, targets []*target, wait time.Dura
 		return &errcode.Error{Code: fetched.ErrorCode}
 	}
 	l.applyResponse(ctx, fetched, settings)
-	l.session.answered(fetched.SessionID)
+	l.session.advance(fetched.SessionID)
 	return nil
 }
 
@@ -205,7 +206,7 @@ func (l *fetchLoop) fetch(ctx context.Context, targets []*target, wait time.Dura
 // another becomes due.
 func (f *fetcher) due(targets []*target, wait time.Duration) ([]*target, time.Duration) {
 	now := time.Now()
-	overQuota := f.set.followerQuota.debt(config.FollowerReplicationThrottledRate.Get(f.set.Settings()), now)
+	overQuota := f.set.followerQuota.delay(config.FollowerReplicationThrottledRate.Get(f.set.Settings()), now)
 	targets = slices.DeleteFunc(targets, func(t *target) bool {
 		delay := t.retry.at.Sub(now)
 		if overQuota > 0 && t.partition.isThrottledHere() {
@@ -219,15 +220,15 @@ func (f *fetcher) due(targets []*target, wait time.Duration) ([]*target, time.Du
 	return targets, max(wait, time.Millisecond)
 }
 
-// makeDurable syncs, in parallel, the logs that owe the disk something.
+// makeDurable syncs, in parallel, the logs that must be synced before their next fetch.
 func makeDurable(targets []*target) {
-	var owing []*Partition
+	var unsynced []*Partition
 	for _, t := range targets {
-		if p := t.partition; p.owesSync(p.log.Offsets()) {
-			owing = append(owing, p)
+		if p := t.partition; p.needsSync(p.log.Offsets()) {
+			unsynced = append(unsynced, p)
 		}
 	}
-	InParallel(owing, func(p *Partition) {
+	InParallel(unsynced, func(p *Partition) {
 		_, err := p.log.Sync()
 		_ = p.OfflineOnStorageError(err)
 	})
@@ -240,7 +241,7 @@ func (l *fetchLoop) applyResponse(ctx context.Context, response *kmsg.FetchRespo
 	for i := range response.Topics {
 		for j := range response.Topics[i].Partitions {
 			fetched := &response.Topics[i].Partitions[j]
-			request := l.session.asked[protocol.TopicIDPartition{TopicID: response.Topics[i].TopicID, Partition: fetched.Partition}]
+			request := l.session.partitions[protocol.TopicIDPartition{TopicID: response.Topics[i].TopicID, Partition: fetched.Partition}]
 			if request == nil {
 				continue
 			}
@@ -261,14 +262,14 @@ func (l *fetchLoop) applyResponse(ctx context.Context, response *kmsg.FetchRespo
 	}
 }
 
-// apply gives a partition the leader's answer to what was asked for it.
-func (f *fetcher) apply(ctx context.Context, request *asked, fetched *kmsg.FetchResponseTopicPartition) error {
+// apply applies the leader's response for one partition.
+func (f *fetcher) apply(ctx context.Context, request *sessionPartition, fetched *kmsg.FetchResponseTopicPartition) error {
 	f.applying.Lock()
 	defer f.applying.Unlock()
 	p, epoch := request.target.partition, request.leaderEpoch
 	current, offsets := f.currentTarget(p.Key()), p.log.Offsets()
 	if current == nil || current.partition != p || offsets.End != request.end || p.epochToCheck(offsets.End) != request.lastEpoch {
-		return nil // The answer is for a log that has changed, or is no longer copied from here.
+		return nil // The log or its leader has changed since the request was sent.
 	}
 	if current.epoch != epoch && len(fetched.RecordBatches) > 0 {
 		// A reassignment raises the epoch under the same leader. The records still continue

@@ -48,7 +48,7 @@ func withReplica(t *testing.T, configs map[string]string, test func(*fixture)) {
 		defer func() { f.must(set.Close()) }()
 		f.must(set.Load(f.image))
 		topic := &metadata.Topic{Name: "t", ID: protocol.TopicID{1}, Configs: configs, Partitions: []metadata.Partition{{Replicas: []int32{1, 2, 3}}}}
-		set.host([]*metadata.Topic{topic}, nil)
+		set.applyTopics([]*metadata.Topic{topic}, nil)
 		f.Partition, err = set.Partition(topic.ID, 0)
 		f.must(err)
 		test(f)
@@ -96,7 +96,7 @@ func (*fixture) ReportLogs(context.Context, int64, []metadata.LogReport) error {
 
 // decide gives the replica the partition's next state.
 func (f *fixture) decide(leader, epoch int32, isr ...int32) {
-	f.adopt(metadata.Partition{Leader: leader, LeaderEpoch: epoch, PartitionEpoch: f.state.PartitionEpoch + 1, Replicas: []int32{1, 2, 3}, ISR: isr})
+	f.applyState(metadata.Partition{Leader: leader, LeaderEpoch: epoch, PartitionEpoch: f.state.PartitionEpoch + 1, Replicas: []int32{1, 2, 3}, ISR: isr})
 	synctest.Wait()
 }
 

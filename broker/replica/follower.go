@@ -19,7 +19,7 @@ func (p *Partition) follow(epoch int32, fetched *kmsg.FetchResponseTopicPartitio
 	return p.asFollower(epoch, func() error {
 		switch {
 		case fetched.ErrorCode == errcode.OffsetOutOfRange:
-			return p.reenterRange(fetched)
+			return p.handleOutOfRange(fetched)
 		case fetched.ErrorCode != errcode.None:
 			return &errcode.Error{Code: fetched.ErrorCode}
 		case fetched.DivergingEpoch.EndOffset >= 0:
@@ -30,8 +30,8 @@ func (p *Partition) follow(epoch int32, fetched *kmsg.FetchResponseTopicPartitio
 	})
 }
 
-// checkEpochs refuses a batch from an epoch that has not begun. No checksum covers
-// that field, and a flipped bit in it must not spread.
+// checkEpochs refuses a batch whose leader epoch is later than the leader's own. The batch's CRC does
+// not cover that field, and a flipped bit in it must not be replicated.
 func checkEpochs(batches []byte, leaderEpoch int32) error {
 	for next := range batch.All(batches) {
 		if next.LeaderEpoch() > leaderEpoch {
@@ -50,7 +50,7 @@ func (p *Partition) appendFetched(epoch int32, batches []byte) error {
 		return err
 	}
 	if first, _, err := batch.Next(batches); err == nil {
-		// A log that was begun afresh at the leader's log start may begin inside a batch.
+		// A log that was reset to the leader's log start offset may begin in the middle of a batch.
 		if offsets := p.log.Offsets(); offsets.Start == offsets.End && first.BaseOffset() < offsets.Start && first.LastOffset() >= offsets.Start {
 			if err := p.log.ResetTo(first.BaseOffset()); err != nil {
 				return err
@@ -69,7 +69,8 @@ func (p *Partition) appendFetched(epoch int32, batches []byte) error {
 	})
 }
 
-// originOf tells markers, which a full follower must take for a transaction to end, from producers' records.
+// originOf returns FromCoordinator if all the batches are markers. A follower with a full disk must
+// still accept those, or transactions could not end.
 func originOf(batches []byte) log.Origin {
 	for next := range batch.All(batches) {
 		if !next.IsControl() {
@@ -79,15 +80,18 @@ func originOf(batches []byte) log.Origin {
 	return log.FromCoordinator
 }
 
+// copyRecords appends the fetched batches, and adopts the leader's high watermark and log start
+// offset.
 func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPartition) error {
-	// A full disk does not keep out the rest of the response, which says what may be deleted.
+	// On a full disk the rest of the response still applies, since it may allow records to be deleted.
 	refusal := p.appendFetched(epoch, fetched.RecordBatches)
 	if refusal != nil && !errors.Is(refusal, log.ErrNoSpace) {
 		return refusal
 	}
 	before := p.log.Offsets()
-	// The next fetch promises that these records survive a kill. If a sync is owed, it comes before that anyway.
-	if !p.owesSync(before) {
+	// The next fetch tells the leader that these records would survive a kill, so a gap in their offsets
+	// must be synced first. If the log needs a sync anyway, that one covers it.
+	if !p.needsSync(before) {
 		if err := p.log.SyncGaps(); err != nil {
 			return err
 		}
@@ -97,7 +101,7 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 		p.topic.set.Uplink.ReadTags(p, &fetched.UnknownTags)
 	}
 	p.mu.Lock()
-	p.objection = metadata.AwaitsElection
+	p.reason = metadata.AwaitsElection
 	if offset, found := protocol.Int64Tag(&fetched.UnknownTags, protocol.ReplicatedToAllTag); found {
 		p.replicatedToAll = offset
 	}
@@ -112,10 +116,11 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 	return refusal
 }
 
-// asFollower runs change unless a leader epoch has ended, and keeps it from ending meanwhile.
+// asFollower runs change if this replica still follows in the given leader epoch. The epoch cannot
+// change while it runs.
 func (p *Partition) asFollower(epoch int32, change func() error) error {
-	p.term.Lock()
-	defer p.term.Unlock()
+	p.epochLock.Lock()
+	defer p.epochLock.Unlock()
 	if isLeader, err := p.CheckReplica(epoch); err != nil || isLeader {
 		return errNotLeader
 	}

@@ -48,6 +48,7 @@ func (p *Partition) maybeAdvanceHighWatermark() (offsets log.Offsets, durable in
 	return offsets, durable
 }
 
+// durableEnd returns the offset up to which this broker's log is as durable as the settings require.
 func (p *Partition) durableEnd(offsets log.Offsets) int64 {
 	if offsets.Synced < p.syncGoal {
 		return offsets.Synced
@@ -55,7 +56,7 @@ func (p *Partition) durableEnd(offsets log.Offsets) int64 {
 	return offsets.End
 }
 
-// replicatedEnd returns how far the log is committed, given how far it is durable here.
+// replicatedEnd returns the offset up to which the log is committed, given how far it is durable here.
 func (p *Partition) replicatedEnd(durable int64) int64 {
 	if p.replication == nil {
 		return durable
@@ -66,27 +67,29 @@ func (p *Partition) replicatedEnd(durable int64) int64 {
 		return unknown
 	}
 	for i := range p.replication.followers {
-		if f := &p.replication.followers[i]; f.end < durable && p.holdsBack(f) {
+		if f := &p.replication.followers[i]; f.end < durable && p.countsForHighWatermark(f) {
 			durable = f.end
 		}
 	}
 	return durable
 }
 
-// holdsBack reports whether the high watermark waits for a follower: because it
-// is in the ISR, may be, or is close and could otherwise never reach it.
-func (p *Partition) holdsBack(f *follower) bool {
+// countsForHighWatermark reports whether the high watermark must wait for a follower. That includes
+// the ISR and any follower in a pending ISR change, which Kafka calls the maximal ISR (KIP-497). It
+// also includes a follower that has recently caught up, which could otherwise never reach a moving
+// high watermark and join the ISR.
+func (p *Partition) countsForHighWatermark(f *follower) bool {
 	if slices.Contains(p.state.ISR, f.id) {
 		return true
 	}
 	if proposed := p.replication.proposal; proposed != nil && slices.Contains(proposed.isr, f.id) {
 		return true
 	}
-	return !f.caughtUp.IsZero() && time.Since(f.caughtUp) <= p.topic.set.maxLag() && p.mayJoin(f)
+	return !f.caughtUp.IsZero() && time.Since(f.caughtUp) <= p.topic.set.maxLag() && p.isEligibleForISR(f)
 }
 
-// IsHighWatermarkCurrent reports whether the high watermark has reached the start of this
-// leader's epoch. Until then it may be behind what the last leader told clients.
+// IsHighWatermarkCurrent reports whether the high watermark has reached the start of this leader's
+// epoch. Until then it may be lower than one that the previous leader gave to clients (KIP-207).
 func (p *Partition) IsHighWatermarkCurrent() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -106,22 +109,23 @@ func (p *Partition) restoreHighWatermark() error {
 	if restored >= stored {
 		return nil
 	}
-	// A power cut took unsynced records. Others will get their offsets, and must not pass for committed.
+	// A power cut removed unsynced records. New records will reuse their offsets, and must not count as
+	// committed.
 	manifest.SetHighWatermark(p.Key(), restored)
 	return manifest.Flush()
 }
 
-// storeHighWatermark gives the manifest the high watermark for its next flush. The only
-// replica of a partition needs none, since all that it has is committed. The caller holds mu.
+// storeHighWatermark updates the manifest in memory, for its next flush. A partition's only replica
+// needs no stored value, since all its records are committed. The caller holds mu.
 func (p *Partition) storeHighWatermark(offset int64) {
 	if len(p.state.Replicas) > 1 && p.role < offline {
 		p.topic.set.Dir.Manifest().SetHighWatermark(p.Key(), offset)
 	}
 }
 
-// flushHighWatermarks stores the high watermarks now, for a partition whose ISR has
-// fallen below its minimum: a crash would otherwise hide its last committed records
-// for as long as that lasts.
+// flushHighWatermarks flushes the manifest at once, for partitions whose ISR has fallen below its
+// minimum. Their high watermarks cannot advance, so a stale value after a crash would hide committed
+// records until the ISR recovers.
 func (s *Set) flushHighWatermarks(context.Context, []*Partition) (again []*Partition) {
 	_ = s.Dir.Manifest().Flush() // A failure is final, and the next periodic flush stops the broker.
 	return nil

@@ -13,16 +13,19 @@ import (
 )
 
 const (
-	// controllerTimeout bounds one request to the controller, and controllerRetry
-	// is the pause before a failed or refused one is made again.
+	// controllerTimeout bounds one request to the controller. controllerRetry is the pause before a
+	// failed request is sent again.
 	controllerTimeout = 10 * time.Second
 	controllerRetry   = 200 * time.Millisecond
 	// maxProposals is how many ISR changes share one request.
 	maxProposals = 5000
 )
 
-// proposal is an ISR that a leader has asked for. It stands until the partition's
-// state moves on, since after a timeout it may still take effect.
+// proposal is an ISR change that the leader has requested with AlterPartition (KIP-497).
+//
+// Only the controller changes the ISR. The leader proposes a larger one in UpdateFollower and a
+// smaller one in ShrinkISRs, and learns the result from the metadata. A proposal stays pending until
+// the partition epoch rises, because a request that timed out may still take effect.
 type proposal struct {
 	partition *Partition
 	isr       []int32
@@ -30,7 +33,7 @@ type proposal struct {
 	request kmsg.AlterPartitionRequestTopicPartition
 }
 
-// propose asks the controller for a new ISR, unless it is already being asked.
+// propose queues a request for a new ISR, unless one is pending. The caller holds mu.
 func (p *Partition) propose(isr []int32, now time.Time) {
 	if p.replication.proposal != nil || now.Before(p.replication.proposeAfter) {
 		return
@@ -40,11 +43,13 @@ func (p *Partition) propose(isr []int32, now time.Time) {
 		Partition: p.index, LeaderEpoch: p.state.LeaderEpoch, PartitionEpoch: p.state.PartitionEpoch,
 	}
 	for _, id := range isr {
-		// The epochs let the controller refuse a broker that has restarted since it fetched.
+		// The broker epochs let the controller refuse a follower that has restarted since it fetched
+		// (KIP-903).
 		member := kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{BrokerID: id, BrokerEpoch: set.brokerEpoch.Load()}
 		if f := p.follower(id); f != nil {
 			member.BrokerEpoch = f.brokerEpoch
-			// Stating the epoch of an unverified follower tells the controller that it has caught up.
+			// An unverified follower is one that may have lost records in a crash. Sending its broker epoch
+			// would tell the controller that it has caught up.
 			if slices.Contains(p.state.Unverified(), id) && !p.hasCaughtUp(f) && slices.Contains(p.state.ISR, id) {
 				member.BrokerEpoch = unknown
 			}
@@ -55,8 +60,8 @@ func (p *Partition) propose(isr []int32, now time.Time) {
 	set.proposals.add(p.replication.proposal)
 }
 
-// stands reports whether the proposal still awaits its outcome.
-func (r *proposal) stands() bool {
+// isPending reports whether the proposal still awaits its outcome.
+func (r *proposal) isPending() bool {
 	r.partition.mu.Lock()
 	defer r.partition.mu.Unlock()
 	return r.partition.replication != nil && r.partition.replication.proposal == r
@@ -64,11 +69,11 @@ func (r *proposal) stands() bool {
 
 // sendProposals takes proposals to the controller, and returns those to send again.
 func (s *Set) sendProposals(ctx context.Context, queued []*proposal) (again []*proposal) {
-	queued = slices.DeleteFunc(queued, func(r *proposal) bool { return !r.stands() })
+	queued = slices.DeleteFunc(queued, func(r *proposal) bool { return !r.isPending() })
 	for sent := range slices.Chunk(queued, maxProposals) {
 		results := s.alterPartitions(ctx, sent)
 		for _, r := range sent {
-			if result, answered := results[r.partition.Key()]; !answered || !r.settle(result) {
+			if result, answered := results[r.partition.Key()]; !answered || !r.handleResponse(result) {
 				again = append(again, r)
 			}
 		}
@@ -103,25 +108,27 @@ func (s *Set) alterPartitions(ctx context.Context, sent []*proposal) map[protoco
 	return results
 }
 
-// settle takes the controller's answer, and reports whether that was the last that
-// it needs. One that tells of a newer state leaves the proposal standing until
-// that state arrives, as it may be the very change.
-func (r *proposal) settle(result kmsg.AlterPartitionResponseTopicPartition) (isFinal bool) {
+// handleResponse applies the controller's response, and reports whether the proposal needs no further
+// request. If the response shows a newer partition state, the proposal stays pending until that state
+// arrives in the metadata, because it may be the proposed change.
+func (r *proposal) handleResponse(result kmsg.AlterPartitionResponseTopicPartition) (isFinal bool) {
 	switch result.ErrorCode {
 	case errcode.None, errcode.InvalidUpdateVersion, errcode.FencedLeaderEpoch, errcode.NewLeaderElected:
 		return true
 	}
 	r.partition.update(func() {
 		p := r.partition
-		if isFinal = p.replication == nil || p.replication.proposal != r; isFinal {
+		isFinal = p.replication == nil || p.replication.proposal != r
+		if isFinal {
 			return
 		}
-		if isFinal = result.ErrorCode != errcode.IneligibleReplica; isFinal {
+		isFinal = result.ErrorCode != errcode.IneligibleReplica
+		if isFinal {
 			p.replication.proposal, p.replication.proposeAfter = nil, time.Now().Add(controllerRetry)
 			return
 		}
-		// An earlier copy of the request may yet arrive, when the newcomer is eligible
-		// again. Asking for the ISR as it is raises the epoch, which shuts that out.
+		// An earlier copy of the request could still arrive after the follower has become eligible again.
+		// Proposing the unchanged ISR raises the partition epoch, which fences that copy.
 		r.request.NewEpochISR = slices.DeleteFunc(slices.Clone(r.request.NewEpochISR),
 			func(member kmsg.AlterPartitionRequestTopicPartitionNewEpochISR) bool {
 				return !slices.Contains(p.state.ISR, member.BrokerID)
@@ -153,19 +160,21 @@ func (s *Set) ShrinkISRs() {
 
 func (s *Set) maxLag() time.Duration { return config.ReplicaLagTimeMaxMs.Duration(s.Settings()) }
 
-// mayJoin reports whether the broker that last fetched for a follower is live.
-func (p *Partition) mayJoin(f *follower) bool {
+// isEligibleForISR reports whether a follower's broker is unfenced, is not shutting down, and has not
+// restarted since its last fetch (KIP-841).
+func (p *Partition) isEligibleForISR(f *follower) bool {
 	broker := p.topic.set.image.Load().Broker(f.id)
 	return broker != nil && !broker.Fenced && !broker.ShuttingDown && broker.Epoch == f.brokerEpoch
 }
 
 // hasCaughtUp reports whether a live follower has every record that may be committed.
 func (p *Partition) hasCaughtUp(f *follower) bool {
-	return f.end >= max(p.log.Offsets().HighWatermark, p.epochStart) && p.mayJoin(f)
+	return f.end >= max(p.log.Offsets().HighWatermark, p.epochStart) && p.isEligibleForISR(f)
 }
 
-// isElectable reports whether the controller counts on this replica to have all that is committed.
-// If not, it cannot come to within this leader epoch before it has fetched up to the purged offset.
+// isElectable reports whether the controller counts on this replica to have every committed record: it
+// is in the ISR or among the eligible leader replicas (KIP-966). A replica that is not electable can
+// become so, within this leader epoch, only after it has fetched up to the leader's purged offset.
 func (p *Partition) isElectable() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

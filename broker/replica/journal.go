@@ -18,8 +18,7 @@ const replayChunkBytes = 1 << 20
 // maxKeptBatchBytes is the largest batch whose buffer a journal keeps for the next. A broker may have over a hundred journals.
 const maxKeptBatchBytes = 16 << 10
 
-// journal is a partition of an internal topic, as the coord.Journal of one
-// leader epoch.
+// journal implements coord.Journal on a partition of an internal topic, for one leader epoch.
 type journal struct {
 	partition *Partition
 	epoch     int32
@@ -107,7 +106,8 @@ func (j *journal) Append(records []coord.Record, now time.Time) (int64, error) {
 	switch errcode.Of(err) {
 	case errcode.None:
 	case errcode.KafkaStorageError, errcode.NotLeaderForPartition, errcode.FencedLeaderEpoch:
-		// Not a refusal of these records: the machine has lost its journal.
+		// The records are not at fault: the coordinator has lost the partition. A plain error makes it
+		// unload.
 		return 0, fmt.Errorf("the log is no longer this coordinator's: %s", err.Error())
 	default:
 		return 0, err

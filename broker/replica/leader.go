@@ -7,16 +7,15 @@ import (
 	"time"
 )
 
-// unknown is an offset or a broker epoch that a follower has not yet told.
+// unknown is an offset or a broker epoch that is not known yet.
 const unknown = -1
 
-// replication is what a leader knows of the other replicas, within one epoch.
+// replication is a leader's view of the other replicas, for one leader epoch.
 type replication struct {
 	followers []follower
 	// isr is the ISR as of the last change of state.
 	isr []int32
-	// proposal is the ISR change that the controller may have made without this
-	// broker having heard of it, or nil.
+	// proposal is the pending ISR change, or nil. The controller may already have made it.
 	proposal *proposal
 	// proposeAfter keeps a refused proposal from being repeated at once.
 	proposeAfter time.Time
@@ -28,18 +27,19 @@ type follower struct {
 	brokerEpoch int64
 	// The follower's log is durable up to end.
 	start, end int64
-	// caughtUp is the latest time whose log end the follower is known to have.
+	// caughtUp is the latest time at which the leader's log ended no later than the follower's does now.
+	// It is Kafka's lastCaughtUpTimeMs.
 	caughtUp time.Time
-	// Under steady writes no fetch asks for the very end, so a follower also
-	// catches up with the log as it was at its previous fetch.
+	// Under steady writes a follower never fetches at the very end of the log. So it also counts as
+	// caught up at its previous fetch if it has reached the log end of that moment.
 	lastFetch      time.Time
 	endAtLastFetch int64
-	// sentBytes is the size of the records in the answer to that fetch.
+	// sentBytes is the size of the records in the response to the last fetch.
 	sentBytes int
 }
 
-// trackFollowers has the leader know of exactly the replicas in its state.
-// stateMoved says that the partition epoch has risen, which settles any proposal.
+// trackFollowers makes the list of followers match the partition's replicas. stateMoved is set if the
+// partition epoch has risen, which ends any pending proposal. The caller holds mu.
 func (p *Partition) trackFollowers(stateMoved bool) {
 	if p.role != leading || len(p.state.Replicas) == 1 {
 		p.replication = nil
@@ -53,7 +53,7 @@ func (p *Partition) trackFollowers(stateMoved bool) {
 	}
 	p.storeHighWatermark(p.log.Offsets().HighWatermark)
 	if len(p.state.ISR) < p.minISR() {
-		p.topic.set.stoppedCommitting.add(p)
+		p.topic.set.underMinISR.add(p)
 	}
 	followers := make([]follower, 0, len(p.state.Replicas)-1)
 	for _, id := range p.state.Replicas {
@@ -69,8 +69,8 @@ func (p *Partition) trackFollowers(stateMoved bool) {
 	}
 	for i := range followers {
 		if f := &followers[i]; !slices.Contains(p.state.ISR, f.id) && p.replication.wasInSync(f.id) {
-			// It may have been taken out because it lost its log: only a new fetch can
-			// say how much it has.
+			// The follower may have left the ISR because it lost its log. Forget its offsets until it
+			// fetches again.
 			f.end, f.caughtUp, f.endAtLastFetch = unknown, time.Time{}, math.MaxInt64
 		}
 	}
@@ -90,8 +90,7 @@ func (p *Partition) follower(id int32) *follower {
 	return nil
 }
 
-// FollowerFetch is what a follower's fetch says of its log, which does not diverge
-// from the leader's.
+// FollowerFetch is the state of a follower's log, taken from a fetch that showed no divergence.
 type FollowerFetch struct {
 	ReplicaID   int32
 	BrokerEpoch int64
@@ -108,13 +107,13 @@ func (p *Partition) CheckFollower(replicaID, leaderEpoch int32) error {
 		return err
 	}
 	if leaderEpoch != AnyEpoch {
-		return errAhead // The follower may know of a reassignment that has yet to arrive here.
+		return errUnknownEpoch // The follower may know of a reassignment that has yet to arrive here.
 	}
 	return errNotLeader
 }
 
-// UpdateFollower takes in a follower's fetch, which may commit records and bring
-// the follower into the ISR.
+// UpdateFollower records a follower's fetch, like Kafka's updateFollowerFetchState. That may advance
+// the high watermark and add the follower to the ISR.
 func (p *Partition) UpdateFollower(progress FollowerFetch, now time.Time) {
 	p.update(func() {
 		f := p.follower(progress.ReplicaID)
@@ -131,7 +130,7 @@ func (p *Partition) UpdateFollower(progress FollowerFetch, now time.Time) {
 			f.caughtUp = time.Time{}
 		}
 		if f.sentBytes > 0 && progress.End == f.end {
-			p.doubt(f.end, f.sentBytes)
+			p.verifyRefetched(f.end, f.sentBytes)
 		}
 		if f.start != progress.Start {
 			p.wake(wakeAll)
@@ -146,13 +145,14 @@ func (p *Partition) UpdateFollower(progress FollowerFetch, now time.Time) {
 		case isUnverified && p.hasCaughtUp(f):
 			p.propose(p.state.ISR, now)
 		case isUnverified && isInSync && f.end < offsets.HighWatermark:
-			// It has lost committed records, and writes must not wait while it copies them again.
+			// The follower has lost committed records. Remove it, so that writes do not wait while it copies
+			// them again.
 			p.propose(slices.DeleteFunc(slices.Clone(p.state.ISR), func(id int32) bool { return id == f.id }), now)
 		}
 	})
 }
 
-// RecordSentBytes takes in the size of the records in the answer to a follower's fetch.
+// RecordSentBytes records the size of the records in the response to a follower's fetch.
 func (p *Partition) RecordSentBytes(replicaID int32, bytes int) {
 	if set := p.topic.set; p.Config().LeaderThrottled.Contains(p.index, set.NodeID) {
 		set.leaderQuota.spend(bytes)
@@ -164,8 +164,8 @@ func (p *Partition) RecordSentBytes(replicaID int32, bytes int) {
 	}
 }
 
-// PreferredReadReplica returns the in-sync follower from which a client in a rack had
-// better read an offset, if there is one.
+// PreferredReadReplica returns an in-sync follower in the client's rack that has the offset, if the
+// leader is in another rack (KIP-392).
 func (p *Partition) PreferredReadReplica(rack string, offset int64) (id int32, found bool) {
 	image := p.topic.set.image.Load()
 	isNear := func(id int32) bool { return image.Broker(id) != nil && image.Broker(id).Rack == rack }
@@ -183,9 +183,9 @@ func (p *Partition) PreferredReadReplica(rack string, offset int64) (id int32, f
 	return id, found
 }
 
-// ReplicatedToAll returns the offset below which every replica, in sync or not,
-// has the log. A tombstone or a marker above it must outlive compaction, or a
-// replica that is away would never learn of it.
+// ReplicatedToAll returns the offset up to which every replica, in sync or not, has the log.
+// Compaction must keep the tombstones and markers above it, or a replica that is down would never get
+// them.
 func (p *Partition) ReplicatedToAll() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -202,8 +202,8 @@ func (p *Partition) ReplicatedToAll() int64 {
 	return lowest
 }
 
-// AwaitLogStart waits until no live replica has records below offset, which the
-// leader has deleted, and returns the lowest log start among them.
+// AwaitLogStart waits until every live replica has deleted the records below offset, and returns the
+// lowest log start offset among them. That is the low watermark of DeleteRecords (KIP-107).
 func (p *Partition) AwaitLogStart(ctx context.Context, offset int64) (int64, error) {
 	changed := make(chan struct{}, 1)
 	p.Watch(Watcher{Changed: changed})
@@ -226,7 +226,7 @@ func (p *Partition) lowestLogStart() (int64, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.role != leading {
-		return unknown, p.role.refusal()
+		return unknown, p.role.leaderError()
 	}
 	lowest := p.log.Offsets().Start
 	for _, id := range p.state.Replicas {
@@ -237,20 +237,20 @@ func (p *Partition) lowestLogStart() (int64, error) {
 	return lowest, nil
 }
 
-// doubt has the records checked that a follower was sent and asks for again. A
-// leader sends recent ones unread, so if the follower refused them as damaged, it would
-// otherwise be stuck until the next scrub. The caller holds mu.
-func (p *Partition) doubt(offset int64, bytes int) {
-	if p.isDoubted {
+// verifyRefetched verifies, in the background, batches that a follower was sent and now fetches again.
+// A leader sends recent batches without verifying them. If the follower refused them as damaged, it
+// would otherwise be stuck until the next scrub. The caller holds mu.
+func (p *Partition) verifyRefetched(offset int64, bytes int) {
+	if p.isVerifying {
 		return
 	}
-	p.isDoubted = true
+	p.isVerifying = true
 	p.topic.set.tasks.start(func(ctx context.Context) {
 		if _, _, err := p.log.Scrub(ctx, offset, int64(bytes)); ctx.Err() == nil {
 			_ = p.OfflineOnStorageError(err)
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.isDoubted = false
+		p.isVerifying = false
 	})
 }

@@ -1,8 +1,8 @@
 package replica
 
-// A leader that is cut off from the cluster does not hear that it has been replaced.
-// It can commit nothing, so whatever waits for a commit is safe. These checks are for
-// the answers that it would give from its own state alone.
+// A leader that is cut off from the cluster does not learn that it has been replaced. It cannot commit
+// anything, so requests that wait for a commit are safe. The checks in this file are for requests that
+// it would answer from its own state alone, which may be stale.
 
 import (
 	"slices"
@@ -11,9 +11,8 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// MayHaveLostLeadership reports whether the controller may have chosen another leader for a
-// partition that this broker believes it leads. It is true from before the controller
-// would give up on this broker, and also while no controller can be reached at all.
+// MayHaveLostLeadership reports whether the controller may have elected another leader. It turns true
+// before the controller would fence this broker, and is also true while no controller is reachable.
 func (p *Partition) MayHaveLostLeadership() bool {
 	p.mu.Lock()
 	hasFollowers := p.replication != nil
@@ -21,9 +20,9 @@ func (p *Partition) MayHaveLostLeadership() bool {
 	return hasFollowers && !p.topic.set.Controller.HasSession()
 }
 
-// IsCutOff is MayBeReplaced, unless the in-sync followers still fetch in this leader
-// epoch. So it stays false while only the controllers are down, at the price of
-// turning true up to one broker session after another leader has been chosen.
+// IsCutOff is like MayHaveLostLeadership, but is false while the in-sync followers keep fetching. So
+// it stays false when only the controllers are down. The price is that it may turn true up to one
+// broker session timeout after another leader was elected.
 func (p *Partition) IsCutOff() bool {
 	if !p.MayHaveLostLeadership() {
 		return false

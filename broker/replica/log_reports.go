@@ -12,8 +12,10 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-// This is the broker's side of elections by log comparison, which
-// metadata/controller/log_comparison.go explains.
+// When no replica is known to have every committed record, the controller elects the one with the most
+// complete log, as in the unclean recovery of KIP-966. This file is the broker's side: it reports the
+// end of its logs until the controller has decided. log_comparison.go in metadata/controller is the
+// other side.
 
 const (
 	// reportInterval is how often a log is reported again, until the controller acts.
@@ -31,18 +33,19 @@ func (p *Partition) IsReadOnly() bool {
 
 // logReport returns what the controller needs to know of the log, if anything. The caller holds mu.
 func (p *Partition) logReport() (report metadata.LogReport, isNeeded bool) {
-	if p.role >= offline || p.state.TakesWrites() && p.objection == metadata.AwaitsElection {
+	if p.role >= offline || p.state.TakesWrites() && p.reason == metadata.AwaitsElection {
 		return report, false
 	}
 	set, offsets := p.topic.set, p.log.Offsets()
 	return metadata.LogReport{
-		TopicID: p.topic.id, Partition: p.index, LeaderEpoch: p.state.LeaderEpoch, Reason: p.objection,
+		TopicID: p.topic.id, Partition: p.index, LeaderEpoch: p.state.LeaderEpoch, Reason: p.reason,
 		LastEpoch: p.log.LastEpoch(), End: offsets.End, HighWatermark: offsets.HighWatermark,
 		MayHaveLostWrites: set.mayHaveLostWrites,
 	}, true
 }
 
-// startReporting has the logs of some partitions reported for as long as there is a reason to.
+// startReporting queues the partitions that need a log report. They are reported until they no longer
+// do.
 func (s *Set) startReporting(partitions ...*Partition) {
 	var added []*Partition
 	for _, p := range partitions {
@@ -80,8 +83,9 @@ func (s *Set) sendReports(ctx context.Context, partitions []*Partition) (again [
 	return again
 }
 
-// recordUncleanElections lists a loss for each partition that this broker is about to lead
-// after an unclean election. The replicas that know how much is lost may never return.
+// recordUncleanElections records a loss for each partition that this broker is about to lead after an
+// unclean election. The new leader must do that, because the replicas that have the lost records may
+// never return.
 func (s *Set) recordUncleanElections(descriptions []*metadata.Topic) {
 	var losses []datadir.Loss
 	for _, description := range descriptions {
@@ -92,9 +96,9 @@ func (s *Set) recordUncleanElections(descriptions []*metadata.Topic) {
 				continue
 			}
 			if p.state.Leader == s.NodeID && p.state.TakesWrites() {
-				continue // It keeps the lead, so the loss is a follower's to record.
+				continue // This broker was already the leader, so a follower records the loss when it truncates.
 			}
-			// Each leader until the next write comes here. The same id makes that one loss.
+			// Every leader up to the next write records this loss. A deterministic id makes them one entry.
 			id := sha256.Sum256(fmt.Append(nil, p.Key(), state.UncleanEpoch()))
 			losses = append(losses, datadir.Loss{
 				ID: hex.EncodeToString(id[:6]), Time: time.Now().UTC().Truncate(time.Second), Broker: s.NodeID,

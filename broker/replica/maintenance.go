@@ -9,8 +9,8 @@ import (
 	"github.com/minnow/minnow/log"
 )
 
-// Checkpoint syncs every log and saves what keeps its recovery short. It writes
-// nothing for a log that has not changed, and leaves the manifest to be flushed.
+// Checkpoint syncs every log and writes its checkpoint, which keeps recovery short. It skips logs that
+// have not changed. The caller then flushes the manifest.
 func (s *Set) Checkpoint() {
 	InParallel(s.Online(), func(p *Partition) {
 		_, err := p.log.Sync()
@@ -77,7 +77,7 @@ func (s *Set) Compact(ctx context.Context, keyBytes int64) {
 func (p *Partition) compact(ctx context.Context, cleaner *log.Cleaner) {
 	s := p.topic.set
 	if s.coordinators[p.topic.name] != nil {
-		// A coordinator replays the whole partition before it serves.
+		// A coordinator replays the whole partition before it serves, so keep the partition small.
 		p.log.RollForCompaction()
 	}
 	p.retainUnforwarded()
@@ -86,7 +86,8 @@ func (p *Partition) compact(ctx context.Context, cleaner *log.Cleaner) {
 	if err == nil || ctx.Err() != nil || errors.Is(err, log.ErrClosed) {
 		return
 	}
-	// Failing to write a copy does the log no harm. Sync tells if it has failed itself.
+	// A failure to write a compacted segment does not harm the log. Sync shows whether the log itself
+	// has failed.
 	harm := err
 	if !errors.Is(err, vfs.ErrCorrupt) {
 		_, harm = p.log.Sync()

@@ -35,28 +35,29 @@ type repairState struct {
 	lastError string
 }
 
-// OfflineOnStorageError takes the result of an operation on the partition's log. A refusal passes
-// through; any other error takes the partition offline, and becomes the refusal
-// that says so.
+// OfflineOnStorageError filters the error of an operation on the partition's log. It returns nil and
+// protocol errors unchanged. Any other error takes the replica offline, and is returned as
+// KAFKA_STORAGE_ERROR.
 func (p *Partition) OfflineOnStorageError(err error) error {
 	if _, isRefusal := errors.AsType[*errcode.Error](err); err == nil || isRefusal {
 		return err
 	}
-	if p.become(offline) < offline {
-		p.topic.set.noteOffline(p, err)
+	if p.stepDown(offline) < offline {
+		p.topic.set.reportOffline(p, err)
 	}
 	return errOffline
 }
 
-// repairDelay is the least time for which a replica is open before it is mended, which
-// keeps a failing disk from being read again and again at full speed.
+// repairDelay is the least time between opening a replica and repairing it. It keeps a failing disk
+// from being read over and over at full speed.
 const repairDelay = time.Second
 
-// noteOffline tells people of a replica that has failed, and has it mended.
-func (s *Set) noteOffline(p *Partition, cause error) {
+// reportOffline logs that a replica has gone offline, and queues it for handleOffline.
+func (s *Set) reportOffline(p *Partition, cause error) {
 	s.hasOffline.Store(true)
 	advice := "restart the broker once its disk works"
-	if p.isDamaged = errors.Is(cause, vfs.ErrCorrupt); p.isDamaged && s.Quarantines() {
+	p.isDamaged = errors.Is(cause, vfs.ErrCorrupt)
+	if p.isDamaged && s.Quarantines() {
 		advice = "its damaged records will be set aside"
 	} else if p.isDamaged {
 		advice = "stop the broker and " + datadir.Advice(s.Dir.Path())
@@ -66,8 +67,8 @@ func (s *Set) noteOffline(p *Partition, cause error) {
 	s.wentOffline.add(p)
 }
 
-// repair has the controller take offline replicas out of their ISRs, and then
-// has them mended. It returns the ones that must wait.
+// handleOffline reports offline replicas to the controller and queues them for repair, or quarantines
+// a partition's only replica. It returns the replicas to try again.
 func (s *Set) handleOffline(ctx context.Context, broken []*Partition) (again []*Partition) {
 	for _, p := range broken {
 		p.mu.Lock()
@@ -80,13 +81,13 @@ func (s *Set) handleOffline(ctx context.Context, broken []*Partition) (again []*
 			continue
 		}
 		if role == offline && p.isDamaged && len(state.Replicas) == 1 && p.log != nil {
-			// Start-up reads no old records, so after a restart the partition would look sound.
+			// Start-up does not read old records, so without this mark a restart would hide the damage.
 			if err := p.log.MarkDamaged(); err != nil {
 				s.Logger.Warn("cannot mark a partition as damaged", "topic", p.topic.name, "partition", p.index, "error", err)
 			}
 		}
 		if role != offline || len(state.Replicas) == 1 {
-			continue // There is no other copy, or no longer a need for this one.
+			continue // The replica has been closed, or there is no peer to repair it from.
 		}
 		if s.brokerEpoch.Load() != unknown && (!p.isReported || p.isElectable()) {
 			p.isReported = p.reportDamage(ctx) == nil
@@ -153,7 +154,7 @@ func (p *Partition) forRepair(unreachable map[int32]bool) repair.Replica {
 	}
 }
 
-// reopen puts a mended replica back in service.
+// reopen replaces a repaired replica with a newly opened one.
 func (s *Set) reopen(p *Partition) {
 	s.reconciling.Lock()
 	defer s.reconciling.Unlock()
@@ -163,7 +164,7 @@ func (s *Set) reopen(p *Partition) {
 	}
 	s.retire(p, closed)
 	s.place(p.topic, p.index, nil)
-	s.host([]*metadata.Topic{description}, map[protocol.TopicIDPartition]bool{p.Key(): true})
+	s.applyTopics([]*metadata.Topic{description}, map[protocol.TopicIDPartition]bool{p.Key(): true})
 }
 
 // ServeRepair answers a request for which repair.IsRequest is true.

@@ -15,18 +15,18 @@ import (
 )
 
 var (
-	errUnknown   = &errcode.Error{Code: errcode.UnknownTopicOrPartition}
-	errNotLeader = &errcode.Error{Code: errcode.NotLeaderForPartition}
-	errOffline   = &errcode.Error{Code: errcode.KafkaStorageError}
-	errFenced    = &errcode.Error{Code: errcode.FencedLeaderEpoch}
-	errAhead     = &errcode.Error{Code: errcode.UnknownLeaderEpoch}
+	errUnknown      = &errcode.Error{Code: errcode.UnknownTopicOrPartition}
+	errNotLeader    = &errcode.Error{Code: errcode.NotLeaderForPartition}
+	errOffline      = &errcode.Error{Code: errcode.KafkaStorageError}
+	errFenced       = &errcode.Error{Code: errcode.FencedLeaderEpoch}
+	errUnknownEpoch = &errcode.Error{Code: errcode.UnknownLeaderEpoch}
 )
 
-// AnyEpoch stands for the leader epoch of a client that does not track it.
+// AnyEpoch is the leader epoch in a request from a client that does not track epochs (KIP-320).
 const AnyEpoch = -1
 
-// role is what a replica is doing. It goes back and forth between following and
-// leading; past those it only rises.
+// role is a replica's state. It switches between following and leading. Once it is offline or later,
+// it can only move further down this list.
 type role uint8
 
 const (
@@ -37,8 +37,8 @@ const (
 	deleted
 )
 
-// refusal returns what a request that needs the leader is told.
-func (r role) refusal() error {
+// leaderError returns the error for a request that needs the leader, or nil if the role is leading.
+func (r role) leaderError() error {
 	switch r {
 	case leading:
 		return nil
@@ -53,17 +53,19 @@ func (r role) refusal() error {
 
 // Partition is this broker's replica of one partition.
 type Partition struct {
-	topic *topic
-	index int32
-	shape log.TopicSize
+	topic     *topic
+	index     int32
+	topicSize log.TopicSize
 	// log is nil if it could not be opened, and the partition is then offline.
 	log    *log.Log
 	opened time.Time
 	// compactionRetry is when a failed compaction may be repeated. Only Set.Compact uses it.
 	compactionRetry time.Time
-	// isReported says that the controller knows of the damage. Only Set.repair uses it.
+	// isReported is set once the controller knows that the replica is offline. Only handleOffline uses
+	// it.
 	isReported bool
-	// isDamaged says that it went offline for damage. It is set before Set.repair is told.
+	// isDamaged is set if the replica went offline for damaged data, and not for an I/O error. It is
+	// written before the replica is queued for handleOffline.
 	isDamaged bool
 	// files is held while the files of an offline replica are repaired or removed.
 	files     fifo.Mutex
@@ -72,31 +74,32 @@ type Partition struct {
 	// uncheckedEnd is a log end from which the follower fetches without the check for divergence, or zero.
 	uncheckedEnd atomic.Int64
 
-	// term is held while a fetcher changes the log, which may wait for the disk,
-	// and while the leader epoch changes. It is taken before mu.
-	term    fifo.Mutex
-	copying copyState
+	// epochLock is held while a fetcher changes the log, which may wait for the disk, and while the
+	// leader epoch changes. It is taken before mu.
+	epochLock  fifo.Mutex
+	fetchState followerState
 
 	mu    sync.Mutex
 	role  role
 	state metadata.Partition
-	// epochStart is the log end at which this replica was elected.
+	// epochStart is the log end offset at the time this replica became the leader.
 	epochStart int64
 	// replication is nil unless this replica leads others.
 	replication *replication
-	// replicatedToAll is the leader's word on how far every replica has the log.
+	// replicatedToAll is the leader's ReplicatedToAll, as of this follower's last fetch.
 	replicatedToAll int64
-	// isDoubted is set while records that a follower did not take await their check.
-	isDoubted bool
-	// objection is why this follower refuses to truncate in the present leader epoch, or else AwaitsElection.
-	objection metadata.ReportReason
-	// isReporting is set while the partition is among those whose logs are reported to the controller.
+	// isVerifying is set while verifyRefetched runs.
+	isVerifying bool
+	// truncationRefusal is why this follower refuses to truncate in the current leader epoch. It is
+	// AwaitsElection if the follower has not refused.
+	reason metadata.ReportReason
+	// isReporting is set while the partition is queued for log reports to the controller.
 	isReporting bool
-	// syncGoal is the log end that must be synced before anything past what is
-	// synced now counts as durable.
+	// syncGoal is the end offset of the last append that needs an fsync. Until the log is synced that
+	// far, only its synced part counts as durable.
 	syncGoal int64
-	// syncQueued is set from when a sync is asked for until it begins, and
-	// flushTimed while a timer for flush.ms runs.
+	// syncQueued is set from when an fsync is requested until it begins. flushTimed is set while a timer
+	// for flush.ms runs.
 	syncQueued, syncRunning, flushTimed bool
 	waiters                             [stages]waiters
 	watchers                            []Watcher
@@ -119,15 +122,15 @@ func (p *Partition) Config() *config.Topic { return p.topic.config.Load() }
 // Log returns the partition's log, for queries. Appends go through Append.
 func (p *Partition) Log() *log.Log { return p.log }
 
-// LeaderEpoch returns the partition's epoch if this broker leads it and the
-// client's idea of the epoch, unless that is AnyEpoch, is the same.
+// LeaderEpoch returns the partition's leader epoch. It fails unless this broker is the leader and
+// clientEpoch is that epoch or AnyEpoch.
 func (p *Partition) LeaderEpoch(clientEpoch int32) (int32, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.state.LeaderEpoch, p.checkLeader(clientEpoch)
 }
 
-// CheckReplica is LeaderEpoch for a read that a follower may serve as well.
+// CheckReplica makes the checks of LeaderEpoch for a read that a follower may serve too (KIP-392).
 func (p *Partition) CheckReplica(clientEpoch int32) (isLeader bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -141,22 +144,23 @@ func (p *Partition) CheckReplica(clientEpoch int32) (isLeader bool, err error) {
 func (p *Partition) checkLeader(clientEpoch int32) error {
 	switch {
 	case p.role >= offline || clientEpoch == AnyEpoch || clientEpoch == p.state.LeaderEpoch:
-		return p.role.refusal()
+		return p.role.leaderError()
 	case clientEpoch < p.state.LeaderEpoch:
 		return errFenced
 	default:
-		return errAhead
+		return errUnknownEpoch
 	}
 }
 
-// become ends the partition's leadership, if it has any, for a role other than
-// leading. It fails all that wait on it, and returns the role that it had before.
-func (p *Partition) become(next role) (previous role) {
+// stepDown moves the replica to a role other than leading, fails all its waiters, and returns its
+// previous role.
+func (p *Partition) stepDown(next role) (previous role) {
 	p.mu.Lock()
-	if previous = p.role; previous == leading || next > previous {
+	previous = p.role
+	if previous == leading || next > previous {
 		p.role = next
 	}
-	waiting, refusal := p.waiters, p.role.refusal()
+	waiting, refusal := p.waiters, p.role.leaderError()
 	p.waiters, p.replication = [stages]waiters{}, nil
 	p.wake(wakeAll)
 	p.mu.Unlock()
@@ -172,25 +176,26 @@ func (p *Partition) currentRole() role {
 	return p.role
 }
 
-// adopt takes the controller's state of the partition. It reports whether a new
-// term has begun, and if so who led the one before.
-func (p *Partition) adopt(state metadata.Partition) (isNewTerm bool, previousLeader int32) {
-	// Only the reconciler writes the state, so it may read it without the lock.
+// applyState applies the partition's state from the metadata, like Kafka's makeLeader and
+// makeFollower. It reports whether a new leader epoch has begun, and returns the previous leader.
+func (p *Partition) applyState(state metadata.Partition) (isNewEpoch bool, previousLeader int32) {
+	// The state is written only under Set.reconciling, which the caller holds, so reading it needs no
+	// lock.
 	previous := p.state
 	if previous.LeaderEpoch == state.LeaderEpoch && previous.Leader == state.Leader {
 		p.update(func() {
 			p.state = state
 			p.trackFollowers(previous.PartitionEpoch != state.PartitionEpoch)
-			p.wake(wakeAll) // A broker that somebody waits for may have been fenced.
+			p.wake(wakeAll) // AwaitLogStart may be waiting for a broker that is now fenced.
 		})
 		return false, previous.Leader
 	}
 
-	p.term.Lock()
-	defer p.term.Unlock()
-	p.become(following) // What waits for a commit belongs to the epoch of its append.
+	p.epochLock.Lock()
+	defer p.epochLock.Unlock()
+	p.stepDown(following) // This fails the waiters of the previous epoch.
 	p.update(func() {
-		p.state, p.syncGoal, p.objection = state, 0, metadata.AwaitsElection
+		p.state, p.syncGoal, p.reason = state, 0, metadata.AwaitsElection
 		p.uncheckedEnd.Store(0)
 		if p.role != following || state.Leader != p.topic.set.NodeID {
 			return
@@ -198,7 +203,8 @@ func (p *Partition) adopt(state metadata.Partition) (isNewTerm bool, previousLea
 		p.role = leading
 		p.log.BeginEpoch(state.LeaderEpoch)
 		offsets := p.log.Offsets()
-		if p.epochStart = offsets.End; offsets.Synced < offsets.End {
+		p.epochStart = offsets.End
+		if offsets.Synced < offsets.End {
 			p.planSync(offsets.End)
 		}
 		p.trackFollowers(true)

@@ -11,40 +11,45 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// A follower can continue its log only if the leader still has every tombstone and marker
-// that follows it. Compaction keeps them for the replicas that it knows of, but not for one
-// that was reassigned away and back, or restored from an old copy of its disk. Such a replica
-// would keep deleted keys and show aborted records, so it empties its log and copies afresh.
+// Compaction eventually purges tombstones and transaction markers. A follower can continue its log
+// only if the leader has purged none beyond the follower's log end. Otherwise the follower would keep
+// deleted keys and show aborted records. The leader keeps them for the replicas that it knows of, but
+// cannot for one that was reassigned away and back, or restored from an old copy of its disk. So the
+// leader sends its purged offset, and a follower that is behind it empties its log and copies it
+// again.
 //
-// That loses nothing: the leader has just confirmed that the follower's log is a prefix of
-// its own, and a replica that the controller could elect never empties its log. If the leader
-// is the only replica in sync, it must first show that its own copy of that prefix is sound.
+// That loses nothing. The leader has just confirmed that the follower's log is a prefix of its own,
+// and a replica that the controller could elect never empties its log. If the leader is the only
+// replica in sync, the follower first checks that the leader's copy of that prefix is intact.
 
-// errMustLeaveISR puts off a fetch until the controller no longer counts on this replica.
+// errMustLeaveISR delays replication until the controller has removed this replica from the ISR.
 var errMustLeaveISR = &errcode.Error{Code: errcode.ReplicaNotAvailable}
 
-// copyState is what a follower remembers of the leader's answers. The partition's term lock guards it.
-type copyState struct {
-	// harmlessBelow is the leader's purged offset as of the last records that were copied. The
-	// leader had removed whatever the tombstones and markers below it apply to, so a first
-	// copy may cross the gaps that they left. After a restart such a copy begins again.
-	harmlessBelow int64
-	// epoch is the leader epoch of the last answer that continued the log, once hasAnswer is set.
-	epoch     int32
-	hasAnswer bool
+// followerState is what a follower remembers from the leader's responses. Partition.epochLock guards
+// it.
+type followerState struct {
+	// knownPurged is the leader's purged offset when records were last copied. The leader had already
+	// removed the records that the tombstones and markers below it applied to, so a log that is being
+	// copied from scratch may continue up to it. It is not stored: after a restart such a copy begins
+	// again.
+	knownPurged int64
+	// epoch is the leader epoch of the last response that continued the log. It is valid if hasResponse
+	// is set.
+	epoch       int32
+	hasResponse bool
 	// leaderIsOffline says that the leader's own replica has failed. It needs no lock.
 	leaderIsOffline atomic.Bool
-	// soundBelowEpoch is one more than the leader epoch in which the leader was last read without
-	// damage, or checkingLeader while it is being read. It needs no lock.
-	soundBelowEpoch atomic.Int32
+	// intactBelowEpoch is one more than the leader epoch in which the leader's log was last found
+	// intact, or checkingLeader during a check. It needs no lock.
+	intactBelowEpoch atomic.Int32
 }
 
 const checkingLeader = -1
 
-// followOrRestart is follow for a log that may have to begin again. The leader sent the
-// answer in sentEpoch, which is earlier than epoch if a reassignment came between.
+// followOrRestart calls follow, and empties the log if the leader's compaction makes that necessary.
+// The leader responded in sentEpoch, which is earlier than epoch if a reassignment has happened since.
 func (p *Partition) followOrRestart(ctx context.Context, epoch, sentEpoch int32, fetched *kmsg.FetchResponseTopicPartition) error {
-	p.copying.leaderIsOffline.Store(fetched.ErrorCode == errcode.KafkaStorageError)
+	p.fetchState.leaderIsOffline.Store(fetched.ErrorCode == errcode.KafkaStorageError)
 	switch {
 	case fetched.ErrorCode != errcode.None:
 		return p.follow(epoch, fetched)
@@ -68,33 +73,35 @@ func (p *Partition) followOrRestart(ctx context.Context, epoch, sentEpoch int32,
 
 // restartIfPurged empties the log if the leader's records cannot safely continue it.
 func (p *Partition) restartIfPurged(epoch int32, fetched *kmsg.FetchResponseTopicPartition) error {
-	offsets, state := p.log.Offsets(), &p.copying
-	// A marker outlasts its records, so one below harmlessBelow may still be purged later.
-	// A leader keeps those that its followers lack, but an earlier follower may not have.
-	mayLackMarker := (!state.hasAnswer || state.epoch != epoch) && p.log.HasOpenTransaction()
+	offsets, state := p.log.Offsets(), &p.fetchState
+	// A marker is purged later than its transaction's records, so one below knownPurged may have been
+	// purged since. A leader keeps the markers that its followers lack, but a new leader may have purged
+	// them while it was a follower.
+	mayLackMarker := (!state.hasResponse || state.epoch != epoch) && p.log.HasOpenTransaction()
 	if mayLackMarker {
-		state.harmlessBelow = 0
+		state.knownPurged = 0
 	}
 	if mayLackMarker && offsets.End == fetched.LogStartOffset {
-		// The leader cannot compare what it has deleted, which may have included the marker.
-		// Every record here is below its log start, so even a replica in the ISR may let them go.
+		// The leader has deleted the records that follow, possibly including the marker. Every record here
+		// is below the leader's log start, so even a replica in the ISR may discard them.
 		if err := p.log.ResetTo(offsets.End); err != nil {
 			return err
 		}
 	}
 	if len(fetched.RecordBatches) > 0 {
 		purged := p.purgedOf(fetched)
-		if purged != log.UnknownPurged && offsets.End < purged && purged > state.harmlessBelow {
+		if purged != log.UnknownPurged && offsets.End < purged && purged > state.knownPurged {
 			if err := p.restartBelowPurged(purged, fetched); err != nil {
 				return err
 			}
 		}
-		if state.harmlessBelow = purged; purged == log.UnknownPurged {
-			state.harmlessBelow = 0
+		state.knownPurged = purged
+		if purged == log.UnknownPurged {
+			state.knownPurged = 0
 		}
 		p.log.SetSourcePurged(purged)
 	}
-	state.epoch, state.hasAnswer = epoch, true
+	state.epoch, state.hasResponse = epoch, true
 	return nil
 }
 
@@ -104,26 +111,27 @@ func (p *Partition) restartBelowPurged(purged int64, fetched *kmsg.FetchResponse
 	case offsets.Start == offsets.End && !p.log.HasOpenTransaction():
 		return nil // There is nothing for a tombstone or a marker to apply to.
 	case !p.isElectable():
-		if !p.hasSoundCopyElsewhere(offsets) {
+		if !p.hasIntactCopyElsewhere(offsets) {
 			return errNotLeader // The next fetch asks again.
 		}
-		p.topic.set.Logger.Warn("copying a replica afresh, because its leader has purged tombstones or transaction markers that it lacks",
+		p.topic.set.Logger.Warn("copying a replica again from the start, because its leader has purged tombstones or transaction markers that it lacks",
 			"topic", p.topic.name, "partition", p.index, "logEnd", offsets.End, "purgedBelow", purged)
 		return p.log.ResetTo(fetched.LogStartOffset)
 	case offsets.End < fetched.HighWatermark:
 		return errMustLeaveISR
 	}
-	// It has all that is committed, and nothing else is ever purged: the leader's figure is an estimate.
+	// This replica has every committed record, and only committed records are ever purged. So the
+	// leader's purged offset is an overestimate.
 	return nil
 }
 
-// hasSoundCopyElsewhere reports whether the log can be emptied without leaving a damaged
-// leader with nothing to be mended from. If that is not known yet, it begins to find out.
-func (p *Partition) hasSoundCopyElsewhere(offsets log.Offsets) bool {
+// hasIntactCopyElsewhere reports whether this log can be emptied without removing the only intact copy
+// of its records. If that is not known yet, it starts a check of the leader's log and returns false.
+func (p *Partition) hasIntactCopyElsewhere(offsets log.Offsets) bool {
 	p.mu.Lock()
 	assignment := p.state
 	p.mu.Unlock()
-	checked := &p.copying.soundBelowEpoch
+	checked := &p.fetchState.intactBelowEpoch
 	last := checked.Load()
 	if len(assignment.ISR) > 1 || last > assignment.LeaderEpoch {
 		return true
@@ -141,13 +149,14 @@ func (p *Partition) hasSoundCopyElsewhere(offsets log.Offsets) bool {
 	return false
 }
 
-// restartIfCutBelow empties a log that was truncated into its compacted part, as after an
-// unclean election. The leader has records that were removed here in favour of ones now lost.
+// restartIfCutBelow empties a log that was truncated into its compacted part, as after an unclean
+// election. Compaction removed records here because of newer ones that are now lost, while the leader
+// still has the older records.
 func (p *Partition) restartIfCutBelow(compactedEnd int64, fetched *kmsg.FetchResponseTopicPartition) error {
 	if offsets := p.log.Offsets(); offsets.End >= compactedEnd || offsets.Start == offsets.End || p.isElectable() {
 		return nil
 	}
-	p.topic.set.Logger.Warn("copying a replica afresh, because it was compacted with records that its leader does not have",
+	p.topic.set.Logger.Warn("copying a replica again from the start, because it was compacted with records that its leader does not have",
 		"topic", p.topic.name, "partition", p.index)
 	return p.log.ResetTo(fetched.LogStartOffset)
 }
@@ -162,4 +171,4 @@ func (p *Partition) purgedOf(fetched *kmsg.FetchResponseTopicPartition) int64 {
 }
 
 // LeaderIsOffline reports whether the last fetch found that the leader's replica has failed.
-func (p *Partition) LeaderIsOffline() bool { return p.copying.leaderIsOffline.Load() }
+func (p *Partition) LeaderIsOffline() bool { return p.fetchState.leaderIsOffline.Load() }

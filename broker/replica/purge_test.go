@@ -22,7 +22,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-const copiedAfresh = "copying a replica afresh"
+const copiedAgain = "copying a replica again from the start"
 
 // compacted is a cluster whose topic "t" is compacted quickly, and is led by broker 1.
 type compacted struct {
@@ -111,7 +111,7 @@ func (c compacted) moveAway() {
 	c.Dial(1).Reassign(1, 2)
 }
 
-func TestReplicaThatWasMovedAwayAndBackCopiesAfresh(t *testing.T) {
+func TestReplicaThatWasMovedAwayAndBackCopiesAgain(t *testing.T) {
 	for name, meanwhile := range map[string]func(compacted){
 		"from the same leader": func(compacted) {},
 		"after restarts": func(c compacted) {
@@ -145,7 +145,7 @@ func TestReplicaThatWasMovedAwayAndBackCopiesAfresh(t *testing.T) {
 	}
 }
 
-func TestReplicaRestoredFromBeforeAPurgeCopiesAfresh(t *testing.T) {
+func TestReplicaRestoredFromBeforeAPurgeCopiesAgain(t *testing.T) {
 	withCompacted(t, func(_ *testing.T, c compacted) {
 		c.begin()
 		disk := c.Nodes[3].Options.Disk
@@ -159,22 +159,22 @@ func TestReplicaRestoredFromBeforeAPurgeCopiesAfresh(t *testing.T) {
 	})
 }
 
-func TestReturningReplicaMendsItsOnlyLeaderBeforeItCopiesAfresh(t *testing.T) {
+func TestReturningReplicaRepairsItsOnlyLeaderBeforeItCopiesAgain(t *testing.T) {
 	withCompacted(t, func(t *testing.T, c compacted) {
-		c.write(c.plain, "rotten", []byte("the only sound copy"))
+		c.write(c.plain, "flipped", []byte("the only intact copy"))
 		c.begin()
 		c.Stop(3)
 		c.Dial(1).Reassign(1)
 		c.finish()
 		c.Stop(1)
-		c.flipIn(1, "the only sound copy")
+		c.flipIn(1, "the only intact copy")
 		c.Nodes[1].Values["log.cleaner.enable"] = "false" // Compaction would meet the damage first.
 		c.Start(1)
 		c.Dial(1).Reassign(1, 3)
 		c.Start(3)
 		c.AwaitState(1, 1, 3)
 		c.Nodes[1].AwaitLog("repaired a replica from other replicas")
-		c.wantKeys(3, "committed", "filler", "rotten")
+		c.wantKeys(3, "committed", "filler", "flipped")
 	})
 }
 
@@ -205,8 +205,8 @@ func TestReplicaThatOnlyWasDownKeepsItsLog(t *testing.T) {
 		c.fill()
 		c.Start(3)
 		c.AwaitState(1, 1, 2, 3)
-		if c.wantKeys(3, "filler"); strings.Contains(c.Nodes[3].Log.String(), copiedAfresh) {
-			t.Fatal("it was copied afresh")
+		if c.wantKeys(3, "filler"); strings.Contains(c.Nodes[3].Log.String(), copiedAgain) {
+			t.Fatal("it was copied again")
 		}
 	})
 }
@@ -228,7 +228,7 @@ func TestFirstCopyCrossesOldGapsAndMissesNoNewTombstone(t *testing.T) {
 		c.write(c.plain, "late", nil)
 		c.fill()
 		c.AwaitState(1, 1, 2, 3)
-		if c.wantKeys(3, "a", "b", "c", "committed", "filler"); strings.Contains(c.Nodes[3].Log.String(), copiedAfresh) {
+		if c.wantKeys(3, "a", "b", "c", "committed", "filler"); strings.Contains(c.Nodes[3].Log.String(), copiedAgain) {
 			t.Fatal("the copy began again")
 		}
 	})
@@ -269,7 +269,7 @@ func TestTransactionEndsOnAReplicaWhoseMarkerWasDeleted(t *testing.T) {
 	}
 }
 
-func TestReplicaCompactedPastAnUncleanLeaderCopiesAfresh(t *testing.T) {
+func TestReplicaCompactedPastAnUncleanLeaderCopiesAgain(t *testing.T) {
 	withCompacted(t, func(t *testing.T, c compacted) {
 		c.Dial(1).Reassign(1, 2)
 		c.write(c.plain, "first", []byte("v"))

@@ -12,21 +12,23 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// quarantineRetryDelay is how long a partition is left alone after a repair that
-// failed or found nothing, since each attempt reads all of it.
+// quarantineRetryDelay is the pause after a quarantine that failed or found no damage. It is long
+// because each attempt reads the whole partition.
 const quarantineRetryDelay = time.Minute
 
-// Quarantines reports whether a partition's only replica is repaired by itself.
+// Quarantines reports whether the broker repairs a partition's only replica without an operator, by
+// giving up the damaged records.
 func (s *Set) Quarantines() bool { return config.QuarantineEnable.Get(s.Settings()) }
 
-// isOnlyReplica goes by the image, since a replica has no state before Serve.
+// isOnlyReplica uses the image, because a replica has no state before Serve.
 func (s *Set) isOnlyReplica(p *Partition) bool {
 	description := s.image.Load().TopicByID(p.topic.id)
 	return description != nil && len(description.Partitions[p.index].Replicas) == 1
 }
 
-// quarantine puts a partition's only replica back in service, without the offsets
-// that are damaged. It reports false if that has to wait.
+// quarantine moves the damaged batches of a partition's only replica to quarantine files, records
+// their offsets as lost, and opens the replica again. It returns false if it is too soon for another
+// attempt.
 func (s *Set) quarantine(ctx context.Context, p *Partition) bool {
 	key := p.Key()
 	if time.Now().Before(s.quarantineRetries[key]) {
@@ -55,7 +57,7 @@ func (s *Set) quarantine(ctx context.Context, p *Partition) bool {
 	delete(s.dropping, key)
 	image := s.image.Load()
 	if description := image.TopicByID(key.TopicID); description != nil {
-		s.host([]*metadata.Topic{description}, map[protocol.TopicIDPartition]bool{key: true})
+		s.applyTopics([]*metadata.Topic{description}, map[protocol.TopicIDPartition]bool{key: true})
 	} else if image.WasDeleted(key.TopicID) {
 		_ = s.removeStored(key) // Otherwise the next Load does.
 	}
@@ -64,7 +66,7 @@ func (s *Set) quarantine(ctx context.Context, p *Partition) bool {
 
 func (s *Set) repairFiles(ctx context.Context, p *Partition) (repaired bool, err error) {
 	if p.log != nil {
-		// Its last checkpoint helps the repair, which can also do without.
+		// Closing writes a checkpoint. That helps the repair, but is not required.
 		_ = p.log.CloseForRepair()
 	}
 	bounds, _ := s.Dir.Manifest().Get(p.Key())

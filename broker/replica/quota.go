@@ -8,9 +8,9 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// quota holds the copying of throttled replicas to a rate. A transfer may run
-// into debt, and the next waits until that is paid off, so a batch larger than a
-// second's worth still gets through.
+// quota limits the rate at which throttled replicas are copied (KIP-73). A transfer may overdraw the
+// credit, and the next one waits until it is back at zero. So a batch that is larger than one second's
+// quota still gets through.
 type quota struct {
 	mu sync.Mutex
 	// credit is in bytes, and at most a second's worth.
@@ -24,20 +24,21 @@ func (q *quota) spend(bytes int) {
 	q.credit -= float64(bytes)
 }
 
-// debt returns how long the next transfer must wait.
-func (q *quota) debt(bytesPerSecond int64, now time.Time) time.Duration {
+// delay returns how long the next transfer must wait.
+func (q *quota) delay(bytesPerSecond int64, now time.Time) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	rate := float64(max(bytesPerSecond, 1))
 	q.credit = min(q.credit+rate*max(now.Sub(q.updated).Seconds(), 0), rate)
-	if q.updated = now; q.credit >= 0 {
+	q.updated = now
+	if q.credit >= 0 {
 		return 0
 	}
 	return time.Duration(math.Min(-q.credit/rate, time.Hour.Seconds()) * float64(time.Second))
 }
 
-// isThrottledHere reports whether this follower must keep to its broker's quota.
-// One that is in sync counts against it, but is not held back.
+// isThrottledHere reports whether this follower must wait for its broker's quota. An in-sync follower
+// uses up quota, but never waits.
 func (p *Partition) isThrottledHere() bool {
 	nodeID := p.topic.set.NodeID
 	return p.Config().FollowerThrottled.Contains(p.index, nodeID) && !p.isInSync(nodeID)
@@ -47,5 +48,5 @@ func (p *Partition) isThrottledHere() bool {
 func (p *Partition) IsThrottled(replicaID int32) bool {
 	set := p.topic.set
 	return p.Config().LeaderThrottled.Contains(p.index, set.NodeID) && !p.isInSync(replicaID) &&
-		set.leaderQuota.debt(config.LeaderReplicationThrottledRate.Get(set.Settings()), time.Now()) > 0
+		set.leaderQuota.delay(config.LeaderReplicationThrottledRate.Get(set.Settings()), time.Now()) > 0
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Load recovers the replicas that image gives this broker. A damaged one goes
-// offline, and the others serve. The image must have caught up with the quorum.
+// Load opens and recovers the replicas that image assigns to this broker. A damaged replica goes
+// offline and does not affect the others. The image must be up to date with the quorum.
 func (s *Set) Load(image *metadata.Image) error {
 	s.reconciling.Lock()
 	defer s.reconciling.Unlock()
@@ -20,20 +20,20 @@ func (s *Set) Load(image *metadata.Image) error {
 		return fmt.Errorf("listing the partitions: %w", err)
 	}
 	s.image.Store(image)
-	s.host(slices.Collect(image.Topics()), stored)
-	return s.sweep(image, stored)
+	s.applyTopics(slices.Collect(image.Topics()), stored)
+	return s.removeStrays(image, stored)
 }
 
-// Serve lets the replicas lead and follow. It waits for the broker's registration,
-// since until then a leader epoch may be one that an earlier run has used.
+// Serve lets the replicas lead and follow. Call it once the broker has registered. Before that, the
+// image may have leader epochs that an earlier run of this broker has already used.
 func (s *Set) Serve(brokerEpoch int64) {
 	s.reconciling.Lock()
 	defer s.reconciling.Unlock()
 	s.brokerEpoch.Store(brokerEpoch)
-	s.host(slices.Collect(s.image.Load().Topics()), nil)
+	s.applyTopics(slices.Collect(s.image.Load().Topics()), nil)
 }
 
-// Reconcile makes the replicas match image, given what has changed in it.
+// Reconcile makes the replicas match a new metadata image, like Kafka's ReplicaManager.applyDelta.
 func (s *Set) Reconcile(image *metadata.Image, change metadata.Change) {
 	s.reconciling.Lock()
 	defer s.reconciling.Unlock()
@@ -59,12 +59,13 @@ func (s *Set) Reconcile(image *metadata.Image, change metadata.Change) {
 			s.removeTopic(t, image.WasDeleted(id))
 		}
 	}
-	s.host(changed, nil)
+	s.applyTopics(changed, nil)
 }
 
-// host opens the replicas of some topics that this broker has been given, drops
-// those that have been taken from it, and gives the rest their state.
-func (s *Set) host(descriptions []*metadata.Topic, stored map[protocol.TopicIDPartition]bool) {
+// applyTopics opens the replicas of these topics that are newly assigned to this broker, removes those
+// that no longer are, and gives each replica its state. stored lists the partitions that have a
+// directory.
+func (s *Set) applyTopics(descriptions []*metadata.Topic, stored map[protocol.TopicIDPartition]bool) {
 	defer s.Uplink.Reconciled()
 	var unopened []*Partition
 	for _, description := range descriptions {
@@ -73,7 +74,7 @@ func (s *Set) host(descriptions []*metadata.Topic, stored map[protocol.TopicIDPa
 			p, isWanted := t.partitions[index], slices.Contains(state.Replicas, s.NodeID)
 			if p == nil && isWanted && !s.dropping[protocol.TopicIDPartition{TopicID: t.id, Partition: int32(index)}] {
 				p = &Partition{topic: t, index: int32(index), state: metadata.Partition{Leader: metadata.NoLeader, LeaderEpoch: AnyEpoch}}
-				p.shape = log.TopicSize{Partitions: int32(len(description.Partitions)), Replicas: int32(len(state.Replicas) - len(state.Removing()))}
+				p.topicSize = log.TopicSize{Partitions: int32(len(description.Partitions)), Replicas: int32(len(state.Replicas) - len(state.Removing()))}
 				unopened = append(unopened, p)
 			} else if p != nil && !isWanted {
 				s.drop(p)
@@ -142,7 +143,7 @@ func (p *Partition) open(onDisk bool) {
 		Root:      set.Dir.PartitionsPath(),
 		Topic:     p.topic.name,
 		Key:       p.Key(),
-		TopicSize: p.shape,
+		TopicSize: p.topicSize,
 		OnDisk:    onDisk,
 		Manifest:  set.Dir.Manifest(),
 		Config:    p.Config(),
@@ -155,12 +156,12 @@ func (p *Partition) open(onDisk bool) {
 		err = p.restoreHighWatermark()
 	}
 	if err != nil {
-		p.become(offline)
-		set.noteOffline(p, err)
+		p.stepDown(offline)
+		set.reportOffline(p, err)
 	}
 }
 
-// latestLeaderEpoch goes by the image, since a replica has no state before Serve.
+// latestLeaderEpoch uses the image, because a replica has no state before Serve.
 func (p *Partition) latestLeaderEpoch() *int32 {
 	description := p.topic.set.image.Load().TopicByID(p.topic.id)
 	if description == nil || int(p.index) >= len(description.Partitions) {
@@ -169,25 +170,26 @@ func (p *Partition) latestLeaderEpoch() *int32 {
 	return new(description.Partitions[p.index].LeaderEpoch)
 }
 
-// assign gives a replica its state, and with a new term its fetcher or coordinator.
+// assign gives a replica its state. In a new leader epoch it also starts the replica's fetcher or
+// coordinator.
 func (s *Set) assign(p *Partition, state metadata.Partition) {
-	isNewTerm, previousLeader := p.adopt(state)
-	if !isNewTerm {
+	isNewEpoch, previousLeader := p.applyState(state)
+	if !isNewEpoch {
 		return
 	}
-	s.endTerm(p, previousLeader)
+	s.endEpoch(p, previousLeader)
 	coordinator := s.coordinators[p.topic.name]
 	switch role := p.currentRole(); {
 	case !state.TakesWrites():
 	case role == leading && coordinator != nil:
 		coordinator.Lead(p.index, state.LeaderEpoch, &journal{partition: p, epoch: state.LeaderEpoch})
 	case role == following:
-		s.copyFrom(state.Leader, p, state.LeaderEpoch)
+		s.startFetching(state.Leader, p, state.LeaderEpoch)
 	}
 }
 
-func (s *Set) endTerm(p *Partition, leader int32) {
-	s.stopCopying(leader, p)
+func (s *Set) endEpoch(p *Partition, leader int32) {
+	s.stopFetching(leader, p)
 	if coordinator := s.coordinators[p.topic.name]; coordinator != nil && leader == s.NodeID {
 		coordinator.Resign(p.index)
 	}

@@ -11,19 +11,19 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Files are removed in the background, since that waits for the last fetch that
-// is being sent from them. If it is cut short, the next Load finishes it.
+// Files are removed in the background, because removal waits for the fetch responses that are still
+// being sent from them. If the broker stops first, the next Load finishes the removal.
 
 // retire takes a replica out of service for good.
 func (s *Set) retire(p *Partition, last role) {
-	p.term.Lock()
-	p.become(last)
-	p.term.Unlock()
-	s.endTerm(p, p.state.Leader)
+	p.epochLock.Lock()
+	p.stepDown(last)
+	p.epochLock.Unlock()
+	s.endEpoch(p, p.state.Leader)
 }
 
-// removeTopic stops the replicas of a topic that is gone at once. If its deletion
-// is on record, their files go too.
+// removeTopic stops the replicas of a topic that is no longer in the image. It removes their files
+// only if the metadata records the topic's deletion.
 func (s *Set) removeTopic(t *topic, wasDeleted bool) {
 	s.mu.Lock()
 	delete(s.topics, t.id)
@@ -43,8 +43,8 @@ func (s *Set) removeTopic(t *topic, wasDeleted bool) {
 	})
 }
 
-// drop deletes one replica of a topic that goes on. If the partition is this
-// broker's when that is done, it gets a new and empty replica.
+// drop deletes a replica that was reassigned to another broker. If the partition has been assigned
+// back by the time its files are gone, a new and empty replica is opened.
 func (s *Set) drop(p *Partition) {
 	s.retire(p, closed)
 	s.place(p.topic, p.index, nil)
@@ -57,7 +57,7 @@ func (s *Set) drop(p *Partition) {
 		defer s.reconciling.Unlock()
 		delete(s.dropping, p.Key())
 		if description := s.image.Load().TopicByID(p.topic.id); description != nil {
-			s.host([]*metadata.Topic{description}, nil)
+			s.applyTopics([]*metadata.Topic{description}, nil)
 		}
 	})
 }
@@ -81,8 +81,8 @@ func (s *Set) discard(ctx context.Context, p *Partition) (isGone bool) {
 	return false
 }
 
-// removeStored deletes replicas that are not open. Their files go first: unlisted,
-// what a crash left of them would pass for a sound log.
+// removeStored deletes replicas that are not open. It removes the files before the manifest's entry.
+// In the other order, a crash could leave some files that look like a complete log.
 func (s *Set) removeStored(keys ...protocol.TopicIDPartition) error {
 	for _, key := range keys {
 		if err := log.RemoveStored(s.FS, s.Dir.PartitionsPath(), key); err != nil {
@@ -93,10 +93,10 @@ func (s *Set) removeStored(keys ...protocol.TopicIDPartition) error {
 	return s.Dir.Manifest().Flush()
 }
 
-// sweep deals with the partitions on disk that are not this broker's. Only a
-// committed deletion or reassignment allows their removal: otherwise it may be
-// the metadata that is wrong.
-func (s *Set) sweep(image *metadata.Image, stored map[protocol.TopicIDPartition]bool) error {
+// removeStrays handles the partitions on disk that are not assigned to this broker. It removes one
+// only if the metadata records its deletion or reassignment. Otherwise the metadata may be what is
+// wrong.
+func (s *Set) removeStrays(image *metadata.Image, stored map[protocol.TopicIDPartition]bool) error {
 	keys := s.Dir.Manifest().Keys()
 	for key := range stored {
 		if _, listed := s.Dir.Manifest().Get(key); !listed {

@@ -55,8 +55,8 @@ func flipRecord(b *nodetest.Broker, index int) {
 
 func runScrub(b *nodetest.Broker) { b.Scrubber().Run(b.T.Context()) }
 
-// awaitMended waits until every replica is in sync and serves all the values.
-func awaitMended(c *nodetest.Cluster, values []string, replicas ...int32) {
+// awaitRepaired waits until every replica is in sync and serves all the values.
+func awaitRepaired(c *nodetest.Cluster, values []string, replicas ...int32) {
 	c.T.Helper()
 	for _, id := range replicas {
 		b := c.Brokers[id]
@@ -75,11 +75,11 @@ func awaitMended(c *nodetest.Cluster, values []string, replicas ...int32) {
 	}
 }
 
-func TestReplicasThatAreAllDamagedMendEachOther(t *testing.T) {
+func TestReplicasThatAreAllDamagedRepairEachOther(t *testing.T) {
 	for _, replicas := range [][]int32{{1, 2}, {1, 2, 3}} {
 		t.Run(fmt.Sprint(len(replicas), " replicas"), func(t *testing.T) {
 			c, values := withRecords(t, replicas, "min.insync.replicas", "2")
-			// Each record that is damaged is sound on one replica only.
+			// Each record that is damaged is intact on one replica only.
 			for i, id := range replicas {
 				for other := range replicas {
 					if other != i {
@@ -90,21 +90,21 @@ func TestReplicasThatAreAllDamagedMendEachOther(t *testing.T) {
 			for _, id := range replicas {
 				runScrub(c.Brokers[id])
 			}
-			awaitMended(c, values, replicas...)
+			awaitRepaired(c, values, replicas...)
 		})
 	}
 }
 
-func TestMendingFindsTheDamageOfItsSource(t *testing.T) {
+func TestRepairFindsTheDamageOfItsSource(t *testing.T) {
 	c, values := withRecords(t, []int32{1, 2})
 	flipRecord(c.Brokers[1], 1)
 	flipRecord(c.Brokers[2], 3)
 	c.Brokers[1].Replicas().Checkpoint()
 	runScrub(c.Brokers[2])
-	awaitMended(c, values, 1, 2)
+	awaitRepaired(c, values, 1, 2)
 }
 
-func TestMissingAndShortFilesAreMendedAtTheStart(t *testing.T) {
+func TestMissingAndShortFilesAreRepairedAtTheStart(t *testing.T) {
 	c, values := withRecords(t, []int32{1, 2, 3}, "internal.segment.bytes", "1024")
 	for i, harm := range []func(b *nodetest.Broker) error{
 		func(b *nodetest.Broker) error { return os.Remove(segments(b)[1]) },
@@ -119,7 +119,7 @@ func TestMissingAndShortFilesAreMendedAtTheStart(t *testing.T) {
 		}
 		c.Brokers[id].Start()
 	}
-	awaitMended(c, values, 1, 2, 3)
+	awaitRepaired(c, values, 1, 2, 3)
 }
 
 func TestOnlyInSyncReplicaWaitsForOneThatIsAway(t *testing.T) {
@@ -132,10 +132,10 @@ func TestOnlyInSyncReplicaWaitsForOneThatIsAway(t *testing.T) {
 	c.Brokers[1].AwaitLog("keeping a damaged replica")
 	nodetest.WantCode(t, w.Fetch(nodetest.FetchRequest("t", 2))[0].ErrorCode, errcode.KafkaStorageError)
 	c.Brokers[2].Start()
-	awaitMended(c, append(values, "only here"), 1, 2)
+	awaitRepaired(c, append(values, "only here"), 1, 2)
 }
 
-func TestRecordsOfAnotherEpochMendNothing(t *testing.T) {
+func TestRecordsOfAnotherEpochRepairNothing(t *testing.T) {
 	c, _ := withRecords(t, []int32{1, 2})
 	resume := c.Stall(1, 2)
 	nodetest.WantCode(t, produceWith(c.Brokers[1].Dial(), 1, 60_000, "never committed").ErrorCode, errcode.None)
@@ -164,7 +164,7 @@ func TestDamageInATailThatWasNeverCommittedIsCutOff(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.Brokers[1].Start()
-	awaitMended(c, append(values, "kept"), 1, 2)
+	awaitRepaired(c, append(values, "kept"), 1, 2)
 }
 
 func TestRangeThatNoReplicaHasIsNeitherServedNorGivenUp(t *testing.T) {
@@ -258,5 +258,5 @@ func TestMovedBatchOfTheLeaderIsNotCopiedToANewReplica(t *testing.T) {
 	})
 	c.Brokers[1].Replicas().Checkpoint()
 	c.Brokers[1].Dial().Reassign(1, 2, 3)
-	awaitMended(c, values, 1, 2, 3)
+	awaitRepaired(c, values, 1, 2, 3)
 }

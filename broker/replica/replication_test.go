@@ -161,7 +161,7 @@ func TestFollowerThatFellBehindTheLogStartBeginsAgainThere(t *testing.T) {
 	c.Brokers[3].Dial().AwaitValues(3, "c", "d")
 }
 
-func TestDamagedReplicaGivesUpLeadershipAndIsMended(t *testing.T) {
+func TestDamagedReplicaGivesUpLeadershipAndIsRepaired(t *testing.T) {
 	c := nodetest.StartCluster(t, nearest("minnow.scrub.interval.ms", "20")...)
 	c.CreateTopic([]int32{1, 2, 3})
 	c.Brokers[1].Dial().MustProduce("t", 0, "precious")

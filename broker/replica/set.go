@@ -1,19 +1,20 @@
-// Package replica owns the partitions that one broker hosts: which are open,
-// which it leads and follows, when they are synced, how far they are committed,
-// and who is waiting for that.
+// Package replica manages the partitions that one broker hosts. Set corresponds to Kafka's
+// ReplicaManager, and Partition to its Partition.
 //
-// Replication is Kafka's. Followers fetch from the leader and truncate by leader
-// epoch; the leader changes the ISR only through the controller. The high
-// watermark is the one measure of "committed": every replica that the controller
-// could elect has the log below it. Under sync durability that means on its disk,
-// so neither a producer nor a consumer is told of a record that a power cut could
-// take back.
+// Replication works as in Kafka. Followers fetch from the leader (fetcher.go) and truncate by leader
+// epoch (truncation.go). The leader tracks their progress (leader.go), changes the ISR through the
+// controller (isr.go), and advances the high watermark (high_watermark.go). Appends are in append.go.
+// They call package log, which has package producer fence zombie producers.
 //
-// An I/O error or damage takes a replica offline, and is never retried. What
-// it has lost is then fetched from the other replicas, as mend.go describes.
+// The main invariant is that every replica which the controller could elect has the log up to the high
+// watermark. With sync durability it has it on disk, so no client ever sees a record that a power cut
+// could remove.
 //
-// Set and Partition are safe for concurrent use. A Partition's lock is taken
-// before its log's, and is not held while the disk syncs or a waiter is called.
+// An I/O error or damaged data takes a replica offline, and the operation is never retried. offline.go
+// describes how the replica recovers.
+//
+// Set and Partition are safe for concurrent use. A Partition's mutex is taken before its log's, and is
+// not held during an fsync or a waiter's callback.
 package replica
 
 import (
@@ -40,14 +41,15 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Coordinator keeps its state in the partitions of an internal topic.
+// Coordinator is a service that stores its state in an internal topic, as the group coordinator does.
+// It is called when this broker gains or loses the leadership of one of that topic's partitions.
 type Coordinator interface {
 	Lead(partition, epoch int32, journal coord.Journal)
 	Resign(partition int32)
 }
 
-// Controller decides on ISRs and leaders. Its methods return once the decision
-// has been given to Reconcile.
+// Controller sends requests to the active controller. Its methods return only after the resulting
+// metadata change has been passed to Reconcile.
 type Controller interface {
 	Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error)
 	ReportDamage(ctx context.Context, topicID protocol.TopicID, partition int32) error
@@ -67,7 +69,7 @@ type Options struct {
 	Peers      *peer.Pool
 	DataClock  *dataclock.Clock
 	Logger     *slog.Logger
-	// Syncs, if set, times the syncs that appends ask for.
+	// Syncs, if set, records how long the fsyncs after appends take.
 	Syncs *monitor.Histogram
 }
 
@@ -79,7 +81,7 @@ type Set struct {
 	Space  DiskSpace
 
 	syncsEveryAppend bool
-	// mayHaveLostWrites says that this run or the last acknowledged writes before it synced them.
+	// mayHaveLostWrites is set if this run or the previous one acknowledged writes before syncing them.
 	mayHaveLostWrites bool
 	coordinators      map[string]Coordinator
 	warnings          *lograte.Logger
@@ -87,26 +89,28 @@ type Set struct {
 	image atomic.Pointer[metadata.Image]
 	// brokerEpoch is unknown until Serve. Until then no replica leads or follows.
 	brokerEpoch atomic.Int64
-	// hasOffline is set for good when the first replica goes offline.
+	// hasOffline is set when the first replica goes offline, and never cleared.
 	hasOffline atomic.Bool
 
 	tasks                      tasks
 	syncer                     syncer
-	proposals                  backlog[*proposal]
-	wentOffline, repairs       backlog[*Partition]
-	reports, stoppedCommitting backlog[*Partition]
+	proposals                  workQueue[*proposal]
+	wentOffline, repairs       workQueue[*Partition]
+	reports, underMinISR       workQueue[*Partition]
 	leaderQuota, followerQuota quota
 
-	// quarantineRetries has when a fruitless repair may be repeated. Only Set.repair uses it.
+	// quarantineRetries has the earliest time to repeat a quarantine that failed. Only handleOffline
+	// uses it.
 	quarantineRetries map[protocol.TopicIDPartition]time.Time
 
-	// reconciling is held by whoever opens, assigns or closes replicas.
+	// reconciling is held while replicas are opened, assigned or closed. It guards the two maps below.
 	reconciling fifo.Mutex
 	fetchers    map[int32]*fetcher
-	// dropping has the replicas whose directories cannot be used again yet.
+	// dropping has the replicas that cannot be opened yet, because their files are being removed or
+	// quarantined.
 	dropping map[protocol.TopicIDPartition]bool
 
-	// mu lets requests read what the reconciler writes.
+	// mu guards topics and their partition lists. Writers also hold reconciling.
 	mu     sync.RWMutex
 	topics map[protocol.TopicID]*topic
 }
@@ -119,7 +123,7 @@ type topic struct {
 	config atomic.Pointer[config.Topic]
 	// isForwarded says that the uplink covers the topic.
 	isForwarded bool
-	// hasLedOthers is set for good when one of the replicas first has followers.
+	// hasLedOthers is set when one of the replicas first leads followers, and never cleared.
 	hasLedOthers atomic.Bool
 	traffic      monitor.Traffic
 	// partitions is indexed by partition, with nil for those hosted elsewhere.
@@ -142,16 +146,15 @@ func NewSet(options Options) *Set {
 	s.mayHaveLostWrites = config.Durability.Get(settings) == config.DurabilityOS || s.Dir.MayHaveLostWrites()
 	s.brokerEpoch.Store(unknown)
 	s.tasks.ctx, s.tasks.cancel = context.WithCancel(context.Background())
-	s.proposals = backlog[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}
-	s.wentOffline = backlog[*Partition]{tasks: &s.tasks, work: s.handleOffline, retryDelay: repairDelay}
-	s.repairs = backlog[*Partition]{tasks: &s.tasks, work: s.repairFromPeers, retryDelay: repairDelay / 4}
-	s.reports = backlog[*Partition]{tasks: &s.tasks, work: s.sendReports, retryDelay: reportInterval}
-	s.stoppedCommitting = backlog[*Partition]{tasks: &s.tasks, work: s.flushHighWatermarks}
+	s.proposals = workQueue[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}
+	s.wentOffline = workQueue[*Partition]{tasks: &s.tasks, work: s.handleOffline, retryDelay: repairDelay}
+	s.repairs = workQueue[*Partition]{tasks: &s.tasks, work: s.repairFromPeers, retryDelay: repairDelay / 4}
+	s.reports = workQueue[*Partition]{tasks: &s.tasks, work: s.sendReports, retryDelay: reportInterval}
+	s.underMinISR = workQueue[*Partition]{tasks: &s.tasks, work: s.flushHighWatermarks}
 	return s
 }
 
-// Attach has a coordinator told of the leadership of a topic's partitions. It
-// must be called before Load.
+// Attach registers the coordinator of an internal topic. It must be called before Load.
 func (s *Set) Attach(topic string, coordinator Coordinator) { s.coordinators[topic] = coordinator }
 
 // Partition returns this broker's replica of a partition that exists, or
@@ -196,8 +199,8 @@ func (s *Set) Online() []*Partition {
 // all returns every replica.
 func (s *Set) all() []*Partition { return s.ofTopics(func(*topic) bool { return true }) }
 
-// ofTopics returns the replicas of some topics. Chores call it on an idle broker, so it
-// makes no more garbage than its result.
+// ofTopics returns the replicas of the wanted topics. Periodic tasks call it on an idle broker, so it
+// allocates only its result.
 func (s *Set) ofTopics(isWanted func(*topic) bool) []*Partition {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -216,16 +219,15 @@ func (s *Set) ofTopics(isWanted func(*topic) bool) []*Partition {
 	return slices.DeleteFunc(partitions, func(p *Partition) bool { return p == nil })
 }
 
-// Close makes everything that was appended durable, and closes the logs. Reconcile
-// must not be called during or after it. An error means that a replica which was
-// sound may have lost writes.
+// Close syncs and closes every log. Reconcile must not be called during or after it. An error means
+// that a replica which was online may have lost writes.
 func (s *Set) Close() (err error) {
 	s.tasks.stop()
 	s.Uplink.Save()
 	s.syncer.close()
 	var mu sync.Mutex
 	InParallel(s.all(), func(p *Partition) {
-		wasOffline := p.become(closed) == offline
+		wasOffline := p.stepDown(closed) == offline
 		if p.log == nil {
 			return
 		}
@@ -238,8 +240,8 @@ func (s *Set) Close() (err error) {
 	return err
 }
 
-// InParallel visits every partition, several at a time, for work that waits on
-// the disk.
+// InParallel calls visit for every partition, up to 32 at a time. It is for work that waits for the
+// disk.
 func InParallel(partitions []*Partition, visit func(*Partition)) {
 	var next atomic.Int64
 	work := func() {

@@ -9,16 +9,16 @@ import (
 	"github.com/minnow/minnow/log"
 )
 
-// maxParallelSyncs bounds the threads that wait for the disk. File systems
-// commit the syncs that wait together as one, so many in parallel cost little
-// more than one.
+// maxParallelSyncs bounds the threads that wait for an fsync. A file system commits concurrent fsyncs
+// together, so many of them cost little more than one.
 const maxParallelSyncs = 128
 
-// planSync decides what an append up to end owes the disk.
+// planSync requests an fsync for an append that ends at end, or starts the timer for flush.ms. The
+// caller holds mu.
 func (p *Partition) planSync(end int64) {
 	topicConfig := p.Config()
 	switch {
-	case p.owesSync(p.log.Offsets()):
+	case p.needsSync(p.log.Offsets()):
 		p.syncGoal = end
 		p.requestSync()
 	case topicConfig.FlushMillis < math.MaxInt64/int64(time.Millisecond) && !p.flushTimed:
@@ -32,14 +32,14 @@ func (p *Partition) planSync(end int64) {
 	}
 }
 
-// owesSync reports whether a log must be synced before its end counts as durable.
-func (p *Partition) owesSync(offsets log.Offsets) bool {
+// needsSync reports whether a log must be synced before its end counts as durable.
+func (p *Partition) needsSync(offsets log.Offsets) bool {
 	unsynced, topicConfig := offsets.End-offsets.Synced, p.Config()
 	return unsynced > 0 && (p.topic.set.syncsEveryAppend || topicConfig.FlushMillis == 0 || unsynced >= topicConfig.FlushMessages)
 }
 
-// requestSync sees to it that a sync begins after this call. All the appends
-// that arrive during one sync share the next.
+// requestSync makes sure that an fsync begins after this call. All appends that arrive during one
+// fsync share the next, which is group commit. The caller holds mu.
 func (p *Partition) requestSync() {
 	if p.syncQueued {
 		return
@@ -50,9 +50,9 @@ func (p *Partition) requestSync() {
 	}
 }
 
-// sync takes the partition's turn at the disk.
+// sync runs one fsync of the partition, and then lets the high watermark advance.
 func (p *Partition) sync() {
-	// Requests that have arrived are appended first, and share this sync.
+	// Yield, so that requests which have already arrived can append and share this fsync.
 	runtime.Gosched()
 	p.mu.Lock()
 	p.syncQueued, p.syncRunning = false, true
@@ -64,14 +64,15 @@ func (p *Partition) sync() {
 	_ = p.OfflineOnStorageError(err)
 
 	p.update(func() {
-		if p.syncRunning = false; p.syncQueued {
+		p.syncRunning = false
+		if p.syncQueued {
 			p.topic.set.syncer.add(p)
 		}
 	})
 }
 
-// syncer syncs partitions in the order in which they ask, on goroutines that
-// last only as long as there is work.
+// syncer runs the partitions' fsyncs in the order of their requests. Its goroutines exit when the
+// queue is empty.
 type syncer struct {
 	workers sync.WaitGroup
 
@@ -112,7 +113,7 @@ func (s *syncer) next() *Partition {
 	return p
 }
 
-// close takes no more work, and waits for what it has.
+// close refuses new work, and waits for the queued fsyncs.
 func (s *syncer) close() {
 	s.mu.Lock()
 	s.closed = true

@@ -8,7 +8,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/backoff"
 )
 
-// tasks is the goroutines of a Set.
+// tasks tracks the background goroutines of a Set.
 type tasks struct {
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -33,9 +33,8 @@ func (t *tasks) stop() {
 	t.running.Wait()
 }
 
-// backlog is work that is done in batches, on a goroutine that lasts only as long
-// as there is some.
-type backlog[T any] struct {
+// workQueue processes items in batches, on a goroutine that exits when the queue is empty.
+type workQueue[T any] struct {
 	tasks *tasks
 	// work returns the items to try again after retryDelay.
 	work       func(ctx context.Context, items []T) (again []T)
@@ -46,7 +45,7 @@ type backlog[T any] struct {
 	running bool
 }
 
-func (b *backlog[T]) add(items ...T) {
+func (b *workQueue[T]) add(items ...T) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.items = append(b.items, items...)
@@ -56,7 +55,7 @@ func (b *backlog[T]) add(items ...T) {
 	}
 }
 
-func (b *backlog[T]) drain(ctx context.Context) {
+func (b *workQueue[T]) drain(ctx context.Context) {
 	var items []T
 	for ctx.Err() == nil {
 		b.mu.Lock()
@@ -66,7 +65,8 @@ func (b *backlog[T]) drain(ctx context.Context) {
 		if len(items) == 0 {
 			return
 		}
-		if items = b.work(ctx, items); len(items) > 0 {
+		items = b.work(ctx, items)
+		if len(items) > 0 {
 			_ = backoff.Sleep(ctx, b.retryDelay)
 		}
 	}

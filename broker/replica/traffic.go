@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/broker/monitor"
-	"github.com/minnow/minnow/protocol"
 )
 
 // Traffic returns the counters that the partition shares with the rest of its topic.
@@ -14,8 +13,8 @@ func (p *Partition) Traffic() *monitor.Traffic { return &p.topic.traffic }
 
 // HostedTopic is a topic of which this broker has a replica.
 type HostedTopic struct {
-	Name    string
-	ID      protocol.TopicID
+	Name string
+
 	Traffic *monitor.Traffic
 }
 
@@ -24,7 +23,7 @@ func (s *Set) HostedTopics() []HostedTopic {
 	s.mu.RLock()
 	hosted := make([]HostedTopic, 0, len(s.topics))
 	for _, t := range s.topics {
-		hosted = append(hosted, HostedTopic{t.name, t.id, &t.traffic})
+		hosted = append(hosted, HostedTopic{t.name, &t.traffic})
 	}
 	s.mu.RUnlock()
 	slices.SortFunc(hosted, func(a, b HostedTopic) int { return strings.Compare(a.Name, b.Name) })

@@ -9,15 +9,18 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// A follower truncates the records that its leader does not have, and finds them by
-// leader epoch (KIP-101, KIP-595). Kafka trusts the leader in this without limit. Here
-// a follower keeps what it knows to be committed, unless an unclean election has been
-// held since. A leader that lacks committed records has lost them, as when its disk is
-// restored from an old copy, and the follower tells the controller.
+// A follower truncates the records that its leader does not have. Each fetch carries the epoch of the
+// follower's last batch, and the leader responds with a diverging epoch if the logs differ (KIP-101,
+// KIP-595).
+//
+// A Kafka follower always obeys. Here a follower keeps the records that it knows to be committed,
+// unless there has been an unclean election since. A leader that lacks committed records has lost
+// them, for example because its disk was restored from an old copy, and the follower reports that to
+// the controller.
 
-// truncateToEpoch takes the leader's newest epoch that is not above this log's
-// last, with its end. If this log has no such epoch, the next fetch asks again
-// from an older one.
+// truncateToEpoch handles a diverging epoch: the leader's latest epoch that is not later than this
+// log's last, and the offset at which it ends. If this log does not have that epoch, the next fetch
+// repeats the check with an older one.
 func (p *Partition) truncateToEpoch(fetched *kmsg.FetchResponseTopicPartition) error {
 	epoch, leaderEnd, offsets := fetched.DivergingEpoch.Epoch, fetched.DivergingEpoch.EndOffset, p.log.Offsets()
 	end := min(leaderEnd, offsets.End)
@@ -27,22 +30,23 @@ func (p *Partition) truncateToEpoch(fetched *kmsg.FetchResponseTopicPartition) e
 	if end == offsets.End {
 		return errcode.New(errcode.UnknownServerError, "the leader says that the logs diverge at the end of epoch %d, but they do not", epoch)
 	}
-	// A leader that copied a compacted log does not know the epochs that had no batch left.
-	// It has then committed later batches, which replaced those, and only the uncommitted
-	// records are in doubt. An answer that has already shown a real divergence still counts.
+	// A leader that copied a compacted log does not know the epochs whose batches were all removed, so
+	// it may report a divergence that is not real. In that case it has committed the later batches that
+	// replaced them, and only the uncommitted records here can differ. This does not apply once an
+	// earlier response has shown a real divergence.
 	committed := offsets.HighWatermark
 	mayBeCompacted := p.Config().Compact && committed <= leaderEnd && leaderEnd < fetched.HighWatermark
-	if end < committed && mayBeCompacted && !p.hasObjection() && p.protectsCommitted() {
+	if end < committed && mayBeCompacted && !p.hasRefusedTruncation() && p.protectsCommitted() {
 		p.uncheckedEnd.Store(committed)
 		end = committed
 	}
 	return p.truncate(end, fetched.HighWatermark)
 }
 
-func (p *Partition) hasObjection() bool {
+func (p *Partition) hasRefusedTruncation() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.objection != metadata.AwaitsElection
+	return p.reason != metadata.AwaitsElection
 }
 
 // epochToCheck returns the epoch by which the leader is to check this log for divergence, or -1 for no check.
@@ -53,9 +57,9 @@ func (p *Partition) epochToCheck(end int64) int32 {
 	return p.log.LastEpoch()
 }
 
-// reenterRange deals with a log that ends before the leader's begins, or after
-// it ends without having an epoch to compare.
-func (p *Partition) reenterRange(fetched *kmsg.FetchResponseTopicPartition) error {
+// handleOutOfRange handles OFFSET_OUT_OF_RANGE. Either this log ends before the leader's begins, or it
+// is longer than the leader's and has no epoch to compare.
+func (p *Partition) handleOutOfRange(fetched *kmsg.FetchResponseTopicPartition) error {
 	offsets := p.log.Offsets()
 	switch {
 	case fetched.LogStartOffset < 0:
@@ -67,8 +71,9 @@ func (p *Partition) reenterRange(fetched *kmsg.FetchResponseTopicPartition) erro
 	return &errcode.Error{Code: errcode.OffsetOutOfRange}
 }
 
-// protectsCommitted reports whether no unclean election has been held since the log's
-// last committed record. Until every node is upgraded, the metadata does not say.
+// protectsCommitted reports whether committed records must be kept, which is so unless there has been
+// an unclean election since the last of them. The metadata records such elections only once every node
+// is upgraded.
 func (p *Partition) protectsCommitted() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -97,17 +102,17 @@ func (p *Partition) truncate(offset, leaderHighWatermark int64) error {
 
 // refuseTruncation tells the controller that the leader lacks committed records from offset on.
 func (p *Partition) refuseTruncation(offset, leaderHighWatermark int64) error {
-	objection, outcome := metadata.LeaderIsBehind, "this replica will lead instead"
+	reason, outcome := metadata.LeaderIsBehind, "this replica will lead instead"
 	if leaderHighWatermark > offset {
-		objection = metadata.LeaderHasDiverged
+		reason = metadata.LeaderHasDiverged
 		outcome = "the leader has committed others at their offsets, so this replica stays out of sync: " +
 			"save its directory, and then run minnow cluster elect-unclean to give them up"
 	}
 	p.mu.Lock()
-	isNews, leader := p.objection != objection, p.state.Leader
-	p.objection = objection
+	isNew, leader := p.reason != reason, p.state.Leader
+	p.reason = reason
 	p.mu.Unlock()
-	if isNews {
+	if isNew {
 		p.topic.set.Logger.Error("keeping committed records that the leader lacks; "+outcome,
 			"topic", p.topic.name, "partition", p.index, "leader", leader, "first", offset, "last", p.log.Offsets().HighWatermark-1)
 		p.topic.set.startReporting(p)

@@ -5,26 +5,26 @@ import (
 	"slices"
 )
 
-// Stage is how safe an append has become.
+// Stage is a level of durability that a caller can wait for. Waiters take the place of Kafka's
+// DelayedProduce, and a Watcher that of its DelayedFetch.
 type Stage uint8
 
 const (
-	// Durable is on the leader's disk, as far as the broker's durability asks.
+	// Durable means on the leader's disk, or just written if the durability setting needs no fsync.
 	Durable Stage = iota
 	// Committed is durable on every in-sync replica, and below the high watermark.
 	Committed
 	stages
 )
 
-// Await calls done once: with nil when the log up to end reaches a stage within
-// a leader epoch, or with the refusal that ends that epoch. It may do so before
-// it returns. done must not block.
+// Await calls done exactly once: with nil when the log up to end reaches the stage, or with an error
+// if the leader epoch ends first. It may call done before it returns. done must not block.
 func (p *Partition) Await(stage Stage, epoch int32, end int64, done func(error)) {
 	p.await(stage, epoch, waiter{end: end, done: done})
 }
 
-// Notify is Await for a caller that may give up, which it must then do with StopNotifying.
-// outcome must have room for the one value that it is sent.
+// Notify is like Await, but sends the result to outcome, which must have room for one value. A caller
+// that stops waiting must call StopNotifying.
 func (p *Partition) Notify(stage Stage, epoch int32, end int64, outcome chan error) {
 	p.await(stage, epoch, waiter{end: end, outcome: outcome})
 }
@@ -38,13 +38,13 @@ func (p *Partition) StopNotifying(stage Stage, outcome chan error) {
 	}
 	p.mu.Unlock()
 	if position < 0 {
-		<-outcome // It has been taken, and is being told.
+		<-outcome // The waiter has just been completed, and its result is on the way.
 	}
 }
 
 func (p *Partition) await(stage Stage, epoch int32, one waiter) {
 	p.mu.Lock()
-	err := p.role.refusal()
+	err := p.role.leaderError()
 	if err == nil && epoch != p.state.LeaderEpoch {
 		err = errNotLeader
 	}
@@ -67,7 +67,7 @@ func (p *Partition) reached(stage Stage) int64 {
 
 type waiter struct {
 	end int64
-	// One of these is set.
+	// Exactly one of done and outcome is set.
 	done    func(error)
 	outcome chan error
 }
@@ -80,7 +80,7 @@ func (w waiter) finish(err error) {
 	}
 }
 
-// waiters is in order of end.
+// waiters is sorted by end offset.
 type waiters []waiter
 
 // countUpTo returns how many waiters an end satisfies.
@@ -97,7 +97,8 @@ func (w *waiters) takeUpTo(end int64) waiters {
 	}
 	count := w.countUpTo(end)
 	taken := (*w)[:count:count]
-	if *w = (*w)[count:]; len(*w) == 0 {
+	*w = (*w)[count:]
+	if len(*w) == 0 {
 		*w = nil
 	}
 	return taken
@@ -114,7 +115,7 @@ type Watcher struct {
 	// Changed is signalled, without blocking, when a high watermark or a log start
 	// moves, or a partition stops serving.
 	Changed chan<- struct{}
-	// IsFollower has it signalled by every append as well.
+	// IsFollower also signals Changed after every append.
 	IsFollower bool
 }
 

@@ -227,7 +227,8 @@ func (e *Evictor) splitAtForwarded(p *replica.Partition, drop Drop) []Drop {
 		return []Drop{drop}
 	}
 	delivered, rest := drop, drop
-	if delivered.Forwarded = true; next >= drop.End {
+	delivered.Forwarded = true
+	if next >= drop.End {
 		return []Drop{delivered}
 	}
 	// Errors are ignored here: if the log cannot be read, the deletion that follows fails too.

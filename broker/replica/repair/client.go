@@ -15,12 +15,6 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// A replica that is being mended asks the others for the batches that it has lost,
-// with a follower's Fetch of one partition that names no leader epoch and so counts
-// as no progress. A fetch with a last fetched epoch asks only whether the logs share
-// that position. MendTag in the request asks for an answer even from a replica that
-// does not lead or is offline. The first release ignores the tag, and answers as a leader only.
-
 // partTimeout is long enough for a response to arrive over a slow link.
 const partTimeout = time.Minute
 
@@ -48,7 +42,8 @@ func (r *Replica) fetch(ctx context.Context, source int32, offset int64, lastEpo
 	asked := kmsg.NewFetchRequestTopicPartition()
 	asked.Partition, asked.FetchOffset, asked.LastFetchedEpoch = r.Key.Partition, offset, lastEpoch
 	request := kmsg.NewPtrFetchRequest()
-	if request.Version, request.MaxBytes = request.MaxVersion(), 0; lastEpoch < 0 {
+	request.Version, request.MaxBytes = request.MaxVersion(), 0
+	if lastEpoch < 0 {
 		request.MaxBytes, asked.PartitionMaxBytes = maxPartBytes, maxPartBytes
 	}
 	request.ReplicaID, request.ReplicaState.ID, request.ReplicaState.Epoch = r.NodeID, r.NodeID, r.BrokerEpoch
@@ -66,7 +61,8 @@ func (r *Replica) fetch(ctx context.Context, source int32, offset int64, lastEpo
 	}
 	got := answer{FetchResponseTopicPartition: fetched.Topics[0].Partitions[0]}
 	field, isTagged := protocol.Tag(&got.UnknownTags, protocol.RepairTag)
-	if got.isOldRelease = !isTagged; isTagged {
+	got.isOldRelease = !isTagged
+	if isTagged {
 		_, err = binary.Decode(field, binary.BigEndian, &got.sourceState)
 	} else {
 		got.inferState(offset, r.Config().Compact)

@@ -93,13 +93,15 @@ func (r *attempt) run(ctx context.Context) error {
 	useCopy, err := false, r.fetchHoles(ctx)
 	if errors.Is(err, log.ErrCompactedDifferently) {
 		var copyErr error
-		if options.Purged, copyErr = r.fetchCopy(ctx); copyErr == nil {
+		options.Purged, copyErr = r.fetchCopy(ctx)
+		if copyErr == nil {
 			useCopy, err = true, nil
 		} else {
 			err = errors.Join(err, copyErr)
 		}
 	}
-	if options.MayTruncate = errors.Is(err, errLeaderHasTheRest) && !r.wouldCutCommitted(); err != nil && !options.MayTruncate {
+	options.MayTruncate = errors.Is(err, errLeaderHasTheRest) && !r.wouldCutCommitted()
+	if err != nil && !options.MayTruncate {
 		return err
 	}
 	patched, err := r.inspect(ctx, useCopy)
@@ -133,13 +135,15 @@ func (r *attempt) awaitReaders() {
 
 func (r *attempt) inspectOnce(ctx context.Context) (err error) {
 	state := r.progress
-	if r.found = state.inspection.Load(); r.found != nil {
+	r.found = state.inspection.Load()
+	if r.found != nil {
 		return nil
 	}
 	if !state.isClosed && r.Log != nil {
 		state.isClosed, state.hasFailedWrite = true, r.Log.Close() != nil
 	}
-	if r.found, err = r.inspect(ctx, false); err != nil {
+	r.found, err = r.inspect(ctx, false)
+	if err != nil {
 		return err
 	}
 	state.holes = r.found.Holes()

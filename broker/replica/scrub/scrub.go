@@ -69,7 +69,8 @@ func (s *Scrubber) UntilDue(settings *config.Settings) time.Duration {
 func (s *Scrubber) RunIfDue(ctx context.Context) {
 	s.running.Lock()
 	defer s.running.Unlock()
-	if s.loadProgress(); s.UntilDue(s.replicas.Settings()) <= 0 {
+	s.loadProgress()
+	if s.UntilDue(s.replicas.Settings()) <= 0 {
 		s.scrub(ctx)
 	}
 }
@@ -89,7 +90,8 @@ func (s *Scrubber) loadProgress() {
 	}
 	// Without a readable file, a pass begins now and writes a new one.
 	progress, err := s.replicas.Dir.ReadScrubProgress()
-	if s.progress, s.isLoaded = progress, true; err == nil && !progress.IsRunning {
+	s.progress, s.isLoaded = progress, true
+	if err == nil && !progress.IsRunning {
 		s.finishedMillis.Store(&progress.FinishedMillis)
 	}
 }
@@ -132,7 +134,8 @@ func (s *Scrubber) scrubPartition(ctx context.Context, p *replica.Partition) {
 			s.saveProgress()
 			s.saveAt = time.Now().Add(s.saveDelays.Next())
 		}
-		if s.unpausedBytes += readBytes; s.unpausedBytes >= stepBytes {
+		s.unpausedBytes += readBytes
+		if s.unpausedBytes >= stepBytes {
 			_ = backoff.Sleep(ctx, stepPause*time.Duration(s.unpausedBytes/stepBytes))
 			s.unpausedBytes %= stepBytes
 		}
