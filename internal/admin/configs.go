@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/minnow/minnow/internal/platform/units"
 )
 
 const cleanupPolicy = "cleanup.policy"
@@ -150,4 +152,20 @@ func (c *Client) alterConfigs(ctx context.Context, kind kmsg.ConfigResourceType,
 			"change the configs of %s %q", strings.ToLower(kind.String()), resource.ResourceName))
 	}
 	return err
+}
+
+// parseConfigValues converts typed durations and sizes, such as "7 days", to numbers.
+func parseConfigValues(typed map[string]*string) (map[string]*string, error) {
+	parsed := maps.Clone(typed)
+	for _, name := range slices.Sorted(maps.Keys(typed)) {
+		if typed[name] == nil {
+			continue
+		}
+		value, err := units.ParseConfig(name, *typed[name])
+		if err != nil {
+			return nil, errorf(Invalid, "%v", err).withCode(kerr.InvalidConfig.Message)
+		}
+		parsed[name] = &value
+	}
+	return parsed, nil
 }

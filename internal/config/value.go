@@ -5,7 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/minnow/minnow/internal/platform/units"
 )
 
 // kind is a key's type, numbered as in DescribeConfigs replies.
@@ -149,21 +150,11 @@ func quote(text string) string {
 	return strconv.Quote(text)
 }
 
-// parseSize reads a number of bytes, such as 1.5GiB or "500 MB". A bare K, M, G
-// or T is binary, as it is to Docker, systemd and Java.
+// parseSize reads a number of bytes, or a size with a unit such as 1.5GiB.
 func parseSize(text string) (value, bool) {
-	text = strings.ToLower(trim(text))
-	digits := strings.TrimRightFunc(text, unicode.IsLetter)
-	unit, digits := text[len(digits):], trim(digits)
-	if unit == "" || unit == "b" {
-		return parseInteger(digits, 64)
+	if v, isNumber := parseInteger(trim(text), 64); isNumber {
+		return v, true
 	}
-	base, isUnit := map[string]float64{"": 1024, "i": 1024, "ib": 1024, "b": 1000}[unit[1:]]
-	power := strings.IndexByte("kmgt", unit[0]) + 1
-	number, err := strconv.ParseFloat(digits, 64)
-	bytes := number * math.Pow(base, float64(power))
-	if !isUnit || power == 0 || err != nil || strings.Trim(digits, "0123456789.") != "" || bytes >= math.MaxInt64 {
-		return value{}, false
-	}
-	return integerValue(int64(math.Ceil(bytes))), true
+	bytes, err := units.ParseSize(text)
+	return integerValue(bytes), err == nil
 }

@@ -22,7 +22,7 @@ it('resets a group without commits, and refuses a reset whose preview is out of 
   await press(dialog, 'Reset');
   await dialog.getByRole('alert').getByText('went from none to 2').waitFor();
   assert.equal(await committed(), 2);
-  await dialog.getByText('The group will read 2 records again.').waitFor();
+  await dialog.getByText('The group will read up to 2 records again.').waitFor();
   await submit(page, 'Reset');
   assert.equal(await committed(), 0);
 

@@ -90,14 +90,14 @@ it('creates a topic, produces, finds a record, watches lag fall and resets the g
   assert.ok(received.includes(`needle ${markup}`));
 
   await press(page, 'Reset offsets');
-  await dialog.getByText('The group will read 300 records again.').waitFor();
+  await dialog.getByText('The group will read up to 300 records again.').waitFor();
   assert.ok(await dialog.getByRole('button', { name: 'Reset', exact: true }).isDisabled(), 'a group with members can be reset');
   await consumer.disconnect();
   await dialog.getByLabel('Move to').selectOption('shift');
   await dialog.getByLabel('Records').fill('-ten');
   await dialog.getByRole('alert').getByText('"-ten" is not').waitFor();
   await dialog.getByLabel('Records').fill('-10');
-  await dialog.getByText('The group will read 20 records again.').waitFor();
+  await dialog.getByText('The group will read up to 20 records again.').waitFor();
   await submit(page, 'Reset');
   await reads(lag, ['20']);
   const admin = await broker.admin();

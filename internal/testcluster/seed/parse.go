@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/units"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -102,7 +103,11 @@ func (p *parser) configs(node *yaml.Node, configs map[string]string) map[string]
 		default:
 			items = append(items, p.text(value, quote(e.name)))
 		}
-		configs[e.name] = strings.Join(items, ",")
+		value, err := units.ParseConfig(e.name, strings.Join(items, ","))
+		if err != nil {
+			p.fail(e.at, "%v", err)
+		}
+		configs[e.name] = value
 	}
 	if err := config.ValidateTopic(configs); err != nil && p.err == nil {
 		// Point at the config that gives the same error alone. There is none if two configs conflict.

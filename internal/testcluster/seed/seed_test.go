@@ -66,10 +66,10 @@ func describe(t testing.TB, file string) string {
 
 func TestAFileMeansTheSameHoweverItIsSaved(t *testing.T) {
 	const (
-		want = `orders:3:1 map[retention.ms:-1] 1/<é😀>=<{"b":1.50,"a":[true,null,"<x>"]}>;`
-		file = "# Orders.\ntopics:\n  - name: orders\n    partitions: 3\n    replicas: 1\n    configs:\n      retention.ms: -1\n" +
+		want = `orders:3:1 map[retention.ms:604800000] 1/<é😀>=<{"b":1.50,"a":[true,null,"<x>"]}>;`
+		file = "# Orders.\ntopics:\n  - name: orders\n    partitions: 3\n    replicas: 1\n    configs:\n      retention.ms: 7 days\n" +
 			"    records:\n      - key: é😀\n        partition: 1\n        value: {b: 1.50, a: [true, null, <x>]}\n"
-		asJSON = "{\n\t\"topics\": [{\"name\": \"orders\", \"partitions\": 3, \"replicas\": 1, \"configs\": {\"retention.ms\": \"-1\"},\n" +
+		asJSON = "{\n\t\"topics\": [{\"name\": \"orders\", \"partitions\": 3, \"replicas\": 1, \"configs\": {\"retention.ms\": \"604800000\"},\n" +
 			`"records": [{"key": "\u00e9\ud83d\ude00", "partition": 1, "value": {"b": 1.50, "a": [true, null, "<x>"]}}]}]}`
 	)
 	wide := []byte{0xff, 0xfe}
@@ -135,7 +135,7 @@ func TestAFaultIsNamedByItsLine(t *testing.T) {
 		topic + "    name: u\n":                      `line 3: a topic has "name" twice`,
 		topic + "\tpartitions: 1\n    replicas: 1\n": "line 2 or after: this is not YAML or JSON: found a tab character",
 		topic + "    configs:\n      segment.ms: 9\n      retension.ms: 1\n":                "line 5: \"retension.ms\" is not a topic config: did you mean retention.ms?",
-		topic + "    configs:\n      retention.ms: 7d\n":                                    `line 4: retention.ms is "7d"`,
+		topic + "    configs:\n      retention.ms: 6M\n":                                    `line 4: retention.ms: "6M" could mean minutes or months`,
 		topic + "    configs: {cleanup.policy: compact}\n    records:\n      - value: a\n":  "line 5: a record of a compacted topic needs a key",
 		topic + "    configs: {max.message.bytes: 70}\n    records:\n      - value: long\n": "line 5: the record takes 72 bytes",
 		records + "     - value: a\n      - value: b\n":                                     "line 1 or after: this is not YAML or JSON: did not find expected key",

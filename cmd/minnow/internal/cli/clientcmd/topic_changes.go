@@ -14,6 +14,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/units"
 	"github.com/minnow/minnow/internal/platform/wording"
 )
 
@@ -83,7 +84,7 @@ func writeDurationsAndSizes(w io.Writer, configs map[string]string) {
 
 // describeConfig adds the meaning to a duration or size, as in "86400000 (1 day)".
 func describeConfig(name, value string) string {
-	if meaning := admin.DescribeConfigValue(name, value); meaning != "" {
+	if meaning := units.DescribeConfig(name, value); meaning != "" {
 		return fmt.Sprintf("%s (%s)", value, meaning)
 	}
 	return value
@@ -93,7 +94,7 @@ func describeConfig(name, value string) string {
 func parseConfigs(given []string) (map[string]string, error) {
 	configs, err := assignments("config", given)
 	for _, name := range slices.Sorted(maps.Keys(configs)) {
-		if configs[name], err = admin.ParseConfigValue(name, configs[name]); err != nil {
+		if configs[name], err = units.ParseConfig(name, configs[name]); err != nil {
 			break
 		}
 	}
@@ -191,7 +192,7 @@ and sends keys to other partitions than before, so it asks first if the topic ha
 		case hasRecords && int(count) > topic.PartitionCount:
 			action = fmt.Sprintf("give topic %q %d partitions for good, and send its keys to other partitions than before", topic.Name, count)
 		case hasRecords && isTiny && cli.IsTerminal(p.Stdin):
-			action = fmt.Sprintf("keep only %s of topic %q, since %s=%s has no unit", admin.DescribeConfigValue(name, value), topic.Name, name, value)
+			action = fmt.Sprintf("keep only %s of topic %q, since %s=%s has no unit", units.DescribeConfig(name, value), topic.Name, name, value)
 		default:
 			confirmation.Given = true
 		}

@@ -261,7 +261,7 @@ export function recordsTab(signal, name) {
         missing && h('.toolbar', null, notice('warn', missing)),
         startTime && h('.feed-status', null, `From ${startTime}.`),
         hidden > 0 && h('.feed-status', null, `An open transaction hides the last ${format.plural(hidden, 'offset')}${query('q') && ' from this search'}.`,
-          button('Include them', () => seek({ uncommitted: true, open: query('open') }), { kind: 'quiet' })),
+          button('Show uncommitted too', () => seek({ uncommitted: true, open: query('open') }), { kind: 'quiet' })),
         status(isPaused),
         rows.length > 0 ? recordTable(topic, rows) : emptyState(topic),
         !live && pager(),

@@ -33,9 +33,10 @@ function summarize(changes) {
   const again = format.sum(changes.map((change) => -distanceOf(change)));
   const skipped = format.sum(changes.map(distanceOf));
   const uncommitted = changes.filter(({ from }) => from === null).length;
+  // Offsets are an upper bound, since some may be transaction markers or gaps.
   const effects = [
-    again > 0 && `read ${format.plural(again, 'record')} again`,
-    skipped > 0 && `skip ${format.plural(skipped, 'record')}`,
+    again > 0 && `read up to ${format.plural(again, 'record')} again`,
+    skipped > 0 && `skip up to ${format.plural(skipped, 'record')}`,
     uncommitted > 0 && `get its first offset in ${format.plural(uncommitted, 'partition')}`,
   ].filter(Boolean);
   return effects.length > 0 ? `The group will ${effects.join(' and ')}.` : 'No committed offset moves.';

@@ -99,7 +99,7 @@ export function deleteRecords(topic) {
         field('In', select(form, 'partition', partitionChoices(topic, 'All partitions').slice(form.which === 'offset' ? 1 : 0)))),
       form.which === 'offset' && field('Offset', input(form, 'offset', { required: true, inputmode: 'numeric' })),
       form.which === 'time' && field('Time', input(form, 'time', { required: true }), format.timeHint(form.time)),
-      preview.view((changes) => `This deletes ${deletedCount(changes)}. Records that arrive from now on stay.`, ['Starts at', 'Will start at']),
+      preview.view((changes) => `This deletes ${deletedCount(changes)}. New records stay.`, ['Starts at', 'Will start at']),
       field('Type the name of the topic to confirm', input(form, 'typed', { class: 'mono' })),
     ],
     async submit() {
