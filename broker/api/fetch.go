@@ -114,9 +114,9 @@ type fetchPart struct {
 	redirected       bool
 	preferredReplica int32
 	fetched          log.Fetched
-	// isTruncated says that the read stopped at a size limit or at the end of a segment, with records
+	// hasMore says that the read stopped at a size limit or at the end of a segment, with records
 	// left over.
-	isTruncated bool
+	hasMore bool
 }
 
 // decodeFetch decodes a Fetch request into a pooled exchange.
@@ -265,7 +265,8 @@ func (f *fetch) applyQuota() {
 func (f *fetch) readAndWait(ctx context.Context) error {
 	// A follower may learn of a topic before its leader does. It is answered at once, so that it retries.
 	hasUnknownForFollower := f.isFollower() && f.known < len(f.parts)
-	if isEnough := f.read(); !isEnough && f.request.MaxWaitMillis > 0 && f.known > 0 && !hasUnknownForFollower {
+	isEnough := f.read()
+	if !isEnough && f.request.MaxWaitMillis > 0 && f.known > 0 && !hasUnknownForFollower {
 		f.await(ctx)
 	}
 	if errors.Is(context.Cause(ctx), ErrShutdown) {

@@ -35,7 +35,7 @@ func (f *fetch) read() (enough bool) {
 		size := int32(part.fetched.Records.Len())
 		remaining = max(0, remaining-size)
 		isFirst = isFirst && size == 0
-		if part.isTruncated {
+		if part.hasMore {
 			// More records would not fit in this partition's part of the response, so count it as
 			// full.
 			size = max(size, part.MaxBytes)
@@ -89,7 +89,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 		_ = f.call.Memory.Take(context.Background(), &f.checksumMemory, budget.Checksum, checksumBytes)
 	}
 	part.fetched, err = records.Read(part.Offset, f.limit(), maxBytes, atLeastOne)
-	part.isTruncated = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
+	part.hasMore = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
 	if errcode.Of(err) == errcode.OffsetOutOfRange && (!isLeader || !f.isFollower() && part.replica.IsCutOff()) {
 		// OFFSET_OUT_OF_RANGE makes a consumer reset its position, so only a broker that is sure to be
 		// the leader may send it.

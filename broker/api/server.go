@@ -4,8 +4,8 @@
 // A request then takes this path:
 //
 //   - dispatch.go finds its row, and cost.go takes the memory for it and decodes it.
-//   - exchange.go applies the row's rules (disk_stall.go, late_requests.go and package access), runs
-//     the handler and writes the response.
+//   - exchange.go runs the row and writes the response. The row applies its checks (disk_stall.go,
+//     late_requests.go and package access) and then calls the handler.
 //   - The handlers are in handle_*.go. Produce and Fetch have exchanges of their own, in produce*.go
 //     and fetch*.go, so that they need not allocate or copy records.
 //

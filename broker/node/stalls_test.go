@@ -297,10 +297,10 @@ func TestHungWriteHoldsUpNeitherFailoverNorReports(t *testing.T) {
 	healthy := frozen%3 + 1
 	f.CreateTopic("t", []int32{frozen, healthy, healthy%3 + 1})
 	client := f.client(frozen, kgo.ProduceRequestTimeout(time.Hour))
-	f.produceWithin(client, nodetest.Patience)
+	f.produceWithin(client, nodetest.Timeout)
 	thaw := f.Nodes[frozen].Options.Disk.Files.(*memfs.FS).Hang()
 	t.Cleanup(thaw)
-	f.produceWithin(client, nodetest.Patience)
+	f.produceWithin(client, nodetest.Timeout)
 	f.wantReported(frozen, frozen)
 	thaw()
 	f.awaitHealthy()

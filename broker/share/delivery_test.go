@@ -212,7 +212,7 @@ func TestFiveShareConsumersAcceptEachRecordOnce(t *testing.T) {
 	s.want("config share.auto.offset.reset=earliest", "NONE")
 	s.want("produce"+strings.Repeat(" "+strconv.Itoa(batchRecords), batches), "ok")
 
-	ctx, finish := context.WithTimeout(t.Context(), nodetest.Patience)
+	ctx, finish := context.WithTimeout(t.Context(), nodetest.Timeout)
 	defer finish()
 	var mu sync.Mutex
 	accepted := make(map[int64]int)

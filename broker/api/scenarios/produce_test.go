@@ -78,7 +78,7 @@ func TestAcksZeroIsSilentUntilItFails(t *testing.T) {
 	w.Send(request)
 	w.ExpectNoResponse()
 	wait := nodetest.FetchRequest("t", 0)
-	wait.MaxWaitMillis = int32(nodetest.Patience.Milliseconds())
+	wait.MaxWaitMillis = int32(nodetest.Timeout.Milliseconds())
 	if got := nodetest.ValuesOf(t, w.Fetch(wait)[0].RecordBatches); !slices.Equal(got, []string{"quiet"}) {
 		t.Fatalf("fetched %q", got)
 	}

@@ -70,7 +70,7 @@ func (b *Broker) Start() {
 
 // TryStart is Start for a start that may fail, or runs on another goroutine.
 func (b *Broker) TryStart() error {
-	ctx, cancel := context.WithTimeout(b.T.Context(), Patience)
+	ctx, cancel := context.WithTimeout(b.T.Context(), Timeout)
 	defer cancel()
 	options := b.Options
 	options.Logger = slog.New(slog.NewTextHandler(&b.Log, nil))
@@ -125,7 +125,7 @@ func (b *Broker) Client(options ...kgo.Opt) *kgo.Client {
 // Consume returns the next count records of a client.
 func Consume(t testing.TB, client *kgo.Client, count int) []*kgo.Record {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
 	defer cancel()
 	var records []*kgo.Record
 	for len(records) < count {

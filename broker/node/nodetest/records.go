@@ -77,7 +77,7 @@ func FetchRequest(topic string, offsets ...int64) *kmsg.FetchRequest {
 
 // Waiting makes a fetch wait for longer than any test does.
 func Waiting(request *kmsg.FetchRequest) *kmsg.FetchRequest {
-	request.MaxWaitMillis = int32(10 * Patience.Milliseconds())
+	request.MaxWaitMillis = int32(10 * Timeout.Milliseconds())
 	return request
 }
 

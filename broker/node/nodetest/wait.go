@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// Patience bounds every wait for something that should happen.
-const Patience = time.Minute
+// Timeout bounds every wait for something that should happen.
+const Timeout = time.Minute
 
 // Eventually waits until a condition holds that the broker brings about in the background.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	poll, deadline := time.Tick(2*time.Millisecond), time.After(Patience)
+	poll, deadline := time.Tick(2*time.Millisecond), time.After(Timeout)
 	for !holds() {
 		select {
 		case <-poll:

@@ -33,7 +33,7 @@ func Dial(t testing.TB, address string) *Wire {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = socket.Close() })
-	_ = socket.SetDeadline(time.Now().Add(Patience))
+	_ = socket.SetDeadline(time.Now().Add(Timeout))
 	return &Wire{Conn: socket, T: t}
 }
 

@@ -333,7 +333,7 @@ func TestSecuredClusterReplicatesAndTakesNoClientForANode(t *testing.T) {
 	as := func(user, password string) []kgo.Opt {
 		return []kgo.Opt{kgo.DialTLSConfig(ca.client(t)), kgo.SASL(passwordLogins(user, password)[0]), kgo.DefaultProduceTopic("t")}
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), nodetest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), nodetest.Timeout)
 	defer cancel()
 	if err := c.Brokers[1].Client(as("admin", "admin-secret")...).ProduceSync(ctx, kgo.StringRecord("v")).FirstErr(); err != nil {
 		t.Fatal(err)
