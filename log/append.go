@@ -17,7 +17,7 @@ import (
 // log needs no index lookup.
 const maxRecentBatches = 128
 
-// Origin says who wrote a batch.
+// Origin is the source of an append, like Kafka's AppendOrigin.
 type Origin uint8
 
 const (
@@ -105,7 +105,7 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 	if err := l.write(s, b); err != nil {
 		return Appended{}, err
 	}
-	l.noteRecent(s, nowMillis)
+	l.rememberPosition(s, nowMillis)
 	l.apply(s, b, marker, nowMillis)
 	l.producers.RecordMarkerAttempt(b.ProducerID(), options.MarkerAttempt)
 
@@ -116,9 +116,9 @@ func (l *Log) Append(b batch.Batch, options AppendOptions) (Appended, error) {
 	return appended, nil
 }
 
-// noteRecent remembers where the batch that is about to be applied begins.
-func (l *Log) noteRecent(s *segment, nowMillis int64) {
-	l.noteWritten(nowMillis)
+// rememberPosition remembers where the batch that is about to be applied begins.
+func (l *Log) rememberPosition(s *segment, nowMillis int64) {
+	l.markRecent(nowMillis)
 	if len(l.recent) == maxRecentBatches {
 		l.recent = slices.Delete(l.recent, 0, maxRecentBatches/2)
 	}
@@ -162,8 +162,8 @@ func (l *Log) segmentFor(b batch.Batch, nowMillis int64) (*segment, error) {
 	return s, nil
 }
 
-// shouldRoll measures a segment's age as Kafka does: by the records' timestamps,
-// so that old data which is loaded quickly still expires a segment at a time.
+// shouldRoll reports whether b needs a new segment. As in Kafka, a segment's age is measured by the
+// records' timestamps, so old data that is loaded quickly still expires one segment at a time.
 func (l *Log) shouldRoll(s *segment, b batch.Batch, nowMillis int64) bool {
 	if s.rolled || s.size+int64(len(b)) > min(l.config.SegmentBytes, math.MaxInt32) {
 		return true
@@ -184,8 +184,7 @@ func (l *Log) rollMillis(s *segment) int64 {
 		millis = min(millis, l.config.MaxCompactionLagMillis)
 	}
 	if jitter := min(l.config.SegmentJitterMillis, l.config.SegmentMillis); jitter > 0 {
-		// A hash spreads the partitions as a random number would, and is the
-		// same after a restart.
+		// A hash gives each partition a different jitter, and the same one after a restart.
 		seed := uint64(crc32.ChecksumIEEE(l.key.TopicID[:]))<<32 ^ uint64(l.key.Partition)<<16 ^ uint64(s.base)
 		millis -= int64(seed * 0x9e3779b97f4a7c15 >> 1 % uint64(jitter))
 	}

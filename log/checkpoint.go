@@ -28,7 +28,7 @@ func (l *Log) checkpoint() error {
 	l.producers.DropUndos(l.offsets.HighWatermark)
 	l.recentFrom = math.MaxInt64
 	if err := l.writable(); err != nil || !l.stateDirty {
-		l.recent, l.spare = nil, nil
+		l.recent, l.headerBuffer = nil, nil
 		l.producers.ReleaseUndos()
 		if s := l.last(); s != nil && l.held&indexLock == 0 {
 			s.index.dropWritten(0)
@@ -36,8 +36,8 @@ func (l *Log) checkpoint() error {
 		l.mu.Unlock()
 		return err
 	}
-	// The state is taken before the sync and written after it, so it is never
-	// ahead of the segments, whatever is appended meanwhile.
+	// The state is copied before the sync and written after it. So it is never ahead of the segments on
+	// disk, whatever is appended meanwhile.
 	state, segments := l.snapshot(), slices.Clone(l.segments)
 	l.stateDirty = state.isTruncating
 	l.mu.Unlock()
@@ -99,7 +99,8 @@ func (l *Log) snapshot() *snapshot {
 		aborted:       l.transactions.Aborted,
 	}
 	state.producers, state.undos, state.undoFrom = l.producers.Snapshot()
-	// As a follower, the log may yet get batches of an older epoch than one begun here.
+	// Leave out an epoch that began here and has no batch. As a follower, the log may still get batches
+	// of an older epoch.
 	state.epochs.dropFrom(state.end)
 	for i, s := range l.segments {
 		state.segments[i] = *s
@@ -173,14 +174,14 @@ func (state *snapshot) encode() []byte {
 			put(int64(b.FirstSequence), int64(b.LastSequence), b.BaseOffset, b.End, b.Timestamp)
 		}
 	}
-	put(snapshotFormat, state.start, state.end, state.cleanedOffset, flag(state.isTruncating))
+	put(snapshotFormat, state.start, state.end, state.cleanedOffset, boolToInt(state.isTruncating))
 	put(int64(len(state.segments)))
 	for _, s := range state.segments {
 		put(s.base, int64(s.generation), s.end, s.size, s.firstTimestamp, s.maxTimestamp, s.createdMillis, s.writtenMillis, s.index.stored)
 	}
 	put(int64(len(state.epochs)))
 	for _, e := range state.epochs {
-		put(int64(e.epoch), e.offset)
+		put(int64(e.Epoch), e.Offset)
 	}
 	put(int64(len(state.producers)))
 	for _, id := range slices.Sorted(maps.Keys(state.producers)) {
@@ -192,7 +193,7 @@ func (state *snapshot) encode() []byte {
 	}
 	put(state.undoFrom, int64(len(state.undos)))
 	for _, u := range state.undos {
-		put(u.Offset, flag(u.Existed))
+		put(u.Offset, boolToInt(u.Existed))
 		putProducer(u.ID, u.Before)
 	}
 	for _, s := range state.segments {
@@ -206,7 +207,7 @@ func (state *snapshot) encode() []byte {
 	return data
 }
 
-func flag(set bool) int64 {
+func boolToInt(set bool) int64 {
 	if set {
 		return 1
 	}
@@ -239,9 +240,7 @@ func decodeSnapshot(data []byte) (*snapshot, error) {
 		state.producers[id] = d.producer()
 	}
 	for range d.count() {
-		var a producer.Abort
-		a.ProducerID, a.FirstOffset, a.MarkerOffset, a.StableOffset = d.any(), d.any(), d.any(), d.any()
-		state.aborted = append(state.aborted, a)
+		state.aborted = append(state.aborted, producer.Abort{ProducerID: d.any(), FirstOffset: d.any(), MarkerOffset: d.any(), StableOffset: d.any()})
 	}
 	state.undoFrom = d.any()
 	for range d.between(0, producer.MaxUndos) {
@@ -264,7 +263,7 @@ func decodeSnapshot(data []byte) (*snapshot, error) {
 	return state, nil
 }
 
-// decoder reads varints. After the first bad one it returns harmless values.
+// decoder reads varints. After the first bad one it sets bad, and returns the lowest allowed values.
 type decoder struct {
 	data []byte
 	bad  bool

@@ -10,8 +10,8 @@ import (
 // noHorizon is the delete horizon of a batch that has nothing to expire.
 const noHorizon = -1
 
-// filter returns what is left of a batch, or nil, and whether that differs from
-// the batch. It must see the log's batches in order.
+// filter returns the compacted form of a batch, or nil if nothing is left, and whether that differs
+// from the batch. It must be called for the batches in log order.
 func (m *merge) filter(b batch.Batch) (left batch.Batch, changed bool, err error) {
 	switch {
 	case b.BaseOffset() >= m.mapped:
@@ -23,7 +23,7 @@ func (m *merge) filter(b batch.Batch) (left batch.Batch, changed bool, err error
 	}
 	left, changed, err = m.filterRecords(b)
 	if left != nil && b.IsTransactional() {
-		// Even an empty batch opens a transaction for whoever replays the log.
+		// Even an empty batch opens a transaction when the log is replayed, so its marker must stay.
 		m.unfinished[b.ProducerID()] = true
 	}
 	return left, changed, err
@@ -37,7 +37,7 @@ func (m *merge) filterMarker(b batch.Batch) (left batch.Batch, changed bool, err
 		return b, false, nil
 	}
 	if m.isAborted(b) {
-		m.isFinished = append(m.isFinished, b.BaseOffset())
+		m.finishedAborts = append(m.finishedAborts, b.BaseOffset())
 	}
 	switch horizon := m.horizonOf(b); {
 	case horizon == noHorizon:

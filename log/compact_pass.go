@@ -78,7 +78,7 @@ type merge struct {
 	output *replacement
 	// finishedAborts has the offsets of the abort markers whose transactions have no batch left, in
 	// rising order.
-	isFinished []int64
+	finishedAborts []int64
 }
 
 // clean adds segments to the result as long as they fit, and returns the end offset of the last.
@@ -150,12 +150,12 @@ func (m *merge) commit(end int64) error {
 	update := func() {
 		l.cleanedOffset, l.stateDirty = max(l.cleanedOffset, min(end, m.mapped)), true
 		l.purged = max(l.purged, m.purged)
-		if len(m.isFinished) == 0 {
+		if len(m.finishedAborts) == 0 {
 			return
 		}
 		// Readers keep the old list, so it is copied.
 		l.transactions.Aborted = slices.DeleteFunc(slices.Clone(l.transactions.Aborted), func(a producer.Abort) bool {
-			_, isFinished := slices.BinarySearch(m.isFinished, a.MarkerOffset)
+			_, isFinished := slices.BinarySearch(m.finishedAborts, a.MarkerOffset)
 			return isFinished
 		})
 	}
@@ -184,8 +184,8 @@ func (c *compaction) pin(offset int64) (*segment, error) {
 	return l.segments[i], l.pin(l.segments[i])
 }
 
-// walk visits the batches of a pinned segment up to a position, each verified:
-// a damaged one must not be copied under a fresh checksum.
+// walk visits the batches of a pinned segment up to a position. It verifies each one, because a
+// damaged batch must not be rewritten with a new CRC.
 func (c *compaction) walk(ctx context.Context, s *segment, limit int64, visit func(b batch.Batch, position int64) error) error {
 	cursor := c.log.verify(s, s.head(), limit)
 	// Take the buffer out of c, because visit may call walk again.

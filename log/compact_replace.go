@@ -148,8 +148,8 @@ func (r *replacement) place() (int, error) {
 	return place, nil
 }
 
-// retire closes segments that have left the list but whose files must stay,
-// because the disk may still hold the checkpoint that names them.
+// retire closes segments that have left the list. Their files must stay, because the checkpoint on
+// disk may still list them.
 func (l *Log) retire(segments []*segment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

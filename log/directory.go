@@ -153,8 +153,8 @@ func parseIdentity(text string) (topic string, shape TopicSize) {
 	return topic, shape
 }
 
-// writeIdentity does not sync: the metadata holds the same facts, and Open
-// writes the file again if a power cut took it.
+// writeIdentity writes the identity file without syncing it. The metadata has the same facts, and Open
+// writes the file again if a power cut destroyed it.
 func (l *Log) writeIdentity() error {
 	return writeUnsynced(l.fs, l.path(identityName), l.encodeIdentity())
 }
@@ -192,10 +192,10 @@ func removeIfPresent(files vfs.FS, path string) error {
 	return nil
 }
 
-// leftovers returns the names of the segment files that are not part of the log:
-// deleted, replaced, cut off or never finished. Nothing else may be changing the
-// list of segments.
-func (l *Log) leftovers(entries []vfs.Entry) []string {
+// obsoleteFiles returns the names of the segment files that are not part of the log, because they were
+// deleted, replaced, truncated or never finished. The list of segments must not change during the
+// call.
+func (l *Log) obsoleteFiles(entries []vfs.Entry) []string {
 	live := make(map[segmentID]bool, len(l.segments))
 	for _, s := range l.segments {
 		live[s.segmentID] = true
@@ -210,7 +210,8 @@ func (l *Log) leftovers(entries []vfs.Entry) []string {
 	return names
 }
 
-// removeDurably removes files whose offsets may be given out again.
+// removeDurably removes files and syncs the directory. The sync is needed because their offsets may be
+// reused.
 func (l *Log) removeDurably(names []string) error {
 	for _, name := range names {
 		if err := l.fs.Remove(l.path(name)); err != nil {

@@ -13,20 +13,15 @@ const (
 	noOffset = -1
 )
 
-type epochStart struct {
-	epoch  int32
-	offset int64
-}
-
 // epochs has the first offset of each leader epoch, like Kafka's LeaderEpochFileCache (KIP-101). Both
 // the epochs and the offsets strictly rise.
-type epochs []epochStart
+type epochs []datadir.EpochStart
 
 func (e epochs) latest() int32 {
 	if len(e) == 0 {
 		return noEpoch
 	}
-	return e[len(e)-1].epoch
+	return e[len(e)-1].Epoch
 }
 
 // begin records a newer epoch, in place of the last one if that got no record.
@@ -34,31 +29,28 @@ func (e *epochs) begin(epoch int32, offset int64) {
 	if epoch <= e.latest() {
 		return
 	}
-	if n := len(*e); n > 0 && (*e)[n-1].offset >= offset {
+	if n := len(*e); n > 0 && (*e)[n-1].Offset >= offset {
 		*e = (*e)[:n-1]
 	}
-	*e = append(*e, epochStart{epoch: epoch, offset: offset})
+	*e = append(*e, datadir.EpochStart{Epoch: epoch, Offset: offset})
 }
 
 // indexOf returns the index of the epoch that holds offset, or -1.
 func (e epochs) indexOf(offset int64) int {
-	return sort.Search(len(e), func(i int) bool { return e[i].offset > offset }) - 1
+	return sort.Search(len(e), func(i int) bool { return e[i].Offset > offset }) - 1
 }
 
 // lastBelow returns the last few epochs that begin below offset.
 func (e epochs) lastBelow(offset int64) (last [datadir.MaxMarkedEpochs]datadir.EpochStart, count int) {
 	below := e[:e.indexOf(offset-1)+1]
-	below = below[max(len(below)-len(last), 0):]
-	for i, start := range below {
-		last[i] = datadir.EpochStart{Epoch: start.epoch, Offset: start.offset}
-	}
-	return last, len(below)
+	count = copy(last[:], below[max(len(below)-len(last), 0):])
+	return last, count
 }
 
 func (e *epochs) dropBefore(offset int64) {
 	if i := e.indexOf(offset); i >= 0 {
 		*e = slices.Delete(*e, 0, i)
-		(*e)[0].offset = offset
+		(*e)[0].Offset = offset
 	}
 }
 
@@ -93,7 +85,7 @@ func (l *Log) EpochAt(offset int64) int32 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if i := l.epochs.indexOf(offset); i >= 0 {
-		return l.epochs[i].epoch
+		return l.epochs[i].Epoch
 	}
 	return noEpoch
 }
@@ -110,9 +102,9 @@ func (l *Log) EndOfEpoch(epoch int32) (int32, int64) {
 	case epoch == latest:
 		return epoch, l.offsets.End
 	}
-	next := sort.Search(len(l.epochs), func(i int) bool { return l.epochs[i].epoch > epoch })
+	next := sort.Search(len(l.epochs), func(i int) bool { return l.epochs[i].Epoch > epoch })
 	if next > 0 {
-		epoch = l.epochs[next-1].epoch
+		epoch = l.epochs[next-1].Epoch
 	}
-	return epoch, l.epochs[next].offset
+	return epoch, l.epochs[next].Offset
 }

@@ -15,7 +15,7 @@ import (
 // first begins below the log end. In both cases the log is unchanged. After ErrNoSpace the log may
 // have some of the first batches. After any other error it has failed permanently.
 func (l *Log) AppendAsFollower(batches []byte, now time.Time) (end int64, err error) {
-	refusal := checkCopied(batches)
+	refusal := checkFollowerBatches(batches)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.awaitTruncation()
@@ -36,7 +36,7 @@ func (l *Log) AppendAsFollower(batches []byte, now time.Time) (end int64, err er
 
 	l.epochs.dropFrom(l.offsets.End)
 	for len(batches) > 0 && err == nil {
-		batches, err = l.writeCopied(batches, now.UnixMilli())
+		batches, err = l.writeFollowerBatches(batches, now.UnixMilli())
 	}
 	return l.offsets.End, err
 }
@@ -54,8 +54,8 @@ func (l *Log) SyncGaps() error {
 	return err
 }
 
-// checkCopied checks the CRCs and the order of batches from another replica.
-func checkCopied(batches []byte) error {
+// checkFollowerBatches checks the CRCs and the order of batches from another replica.
+func checkFollowerBatches(batches []byte) error {
 	end, epoch := int64(0), int32(0)
 	for len(batches) > 0 {
 		b, rest, err := batch.Next(batches)
@@ -76,9 +76,9 @@ func checkCopied(batches []byte) error {
 	return nil
 }
 
-// writeCopied writes, in one go, the checked batches that fit a segment, and
+// writeFollowerBatches writes, in one go, the checked batches that fit a segment, and
 // returns the rest.
-func (l *Log) writeCopied(batches []byte, nowMillis int64) (rest []byte, err error) {
+func (l *Log) writeFollowerBatches(batches []byte, nowMillis int64) (rest []byte, err error) {
 	length := batch.Batch(batches).Size()
 	s, err := l.segmentFor(batches[:length], nowMillis)
 	if err != nil {
@@ -97,7 +97,7 @@ func (l *Log) writeCopied(batches []byte, nowMillis int64) (rest []byte, err err
 	for b := range batch.All(batches[:length]) {
 		marker, _ := markerOf(b) // checkCopied has decoded it once.
 		l.gapUnsynced = l.gapUnsynced || b.BaseOffset() > s.end
-		l.noteRecent(s, nowMillis)
+		l.rememberPosition(s, nowMillis)
 		l.apply(s, b, marker, nowMillis)
 	}
 	return batches[length:], nil

@@ -121,8 +121,8 @@ func (v *verifier) gapsBefore(position int64) (gapChecks, error) {
 	return kept, nil
 }
 
-// learnGaps computes the gap runs for the part of a pinned segment that was written in format 1.
-func (l *Log) learnGaps(ctx context.Context, s *segment, unknownBytes int64) error {
+// computeGapRuns computes the gap runs for the part of a pinned segment that was written in format 1.
+func (l *Log) computeGapRuns(ctx context.Context, s *segment, unknownBytes int64) error {
 	var learned gapChecks
 	for v := l.verify(s, s.head(), unknownBytes); v.more(); {
 		header, err := v.check()

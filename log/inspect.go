@@ -273,7 +273,7 @@ func (n *inspector) readIdentity() error {
 	return nil
 }
 
-// candidates returns the segments that may be part of the log, as recovery picks them.
+// candidates returns the segments that may be part of the log, by the same rules as recovery.
 func (n *inspector) candidates() []*inspectedSegment {
 	ids := slices.SortedFunc(maps.Keys(n.sizes), compareSegmentIDs)
 	var segments []*inspectedSegment
@@ -296,7 +296,7 @@ func (n *inspector) candidates() []*inspectedSegment {
 		ids = ids[1:]
 	}
 	for _, id := range ids {
-		// An empty file is a roll that got no further.
+		// An empty file is left by a roll that was interrupted before its first write.
 		if n.sizes[id] > 0 || id.generation > 0 {
 			segments = append(segments, &inspectedSegment{segmentID: id})
 		}
@@ -402,7 +402,7 @@ func (n *inspector) addLostHole(p *inspectedSegment, from, to boundary, header b
 	}
 }
 
-// finish decides what goes into the holes.
+// finish decides which markers and empty batches Repair puts into the holes.
 func (n *inspector) finish() {
 	n.segments = slices.DeleteFunc(n.segments, func(p *inspectedSegment) bool { return p.end == p.base && len(p.holes) == 0 })
 	if n.saved != nil && n.End > n.Start {

@@ -128,7 +128,7 @@ func (w *markerFinder) finish() (aborted []AbortedTransaction, late []batch.Batc
 	}
 	// Transactions whose marker must be in a hole get a free offset first.
 	slices.SortStableFunc(w.wanted, func(a, b *openTransaction) int {
-		return cmp.Or(cmp.Compare(flag(b.certain), flag(a.certain)), cmp.Compare(flag(a.final), flag(b.final)))
+		return cmp.Or(cmp.Compare(boolToInt(b.certain), boolToInt(a.certain)), cmp.Compare(boolToInt(a.final), boolToInt(b.final)))
 	})
 	for _, t := range w.wanted {
 		t.commit = w.isCommitted(t)

@@ -310,7 +310,7 @@ func (n *Inspection) savedEpoch(offset int64) (epoch int32, known bool) {
 	if n.saved == nil || offset >= n.saved.end || n.saved.epochs.indexOf(offset) < 0 {
 		return n.mark.EpochAt(offset)
 	}
-	return n.saved.epochs[n.saved.epochs.indexOf(offset)].epoch, true
+	return n.saved.epochs[n.saved.epochs.indexOf(offset)].Epoch, true
 }
 
 // confirmIndex removes the index entries that match the current boundary. There can be two: a

@@ -108,8 +108,8 @@ type Log struct {
 	// Batches from the offset recentFrom on were written so recently that a read does not verify them.
 	// The first of them was written at recentSinceMillis.
 	recentFrom, recentSinceMillis int64
-	// spare is a buffer for reading batch headers, kept between reads.
-	spare []byte
+	// headerBuffer is a buffer for reading batch headers, kept between reads.
+	headerBuffer []byte
 	// pinnedDiscards holds the discarded segments that are still pinned.
 	pinnedDiscards []*segment
 	// pins counts the pins on all segments, discarded ones included. slices counts the pins that belong
@@ -232,7 +232,7 @@ func (l *Log) Close() error {
 	if errors.Is(err, ErrNoSpace) {
 		err = nil // The records are synced, and recovery will read them.
 	}
-	return errors.Join(err, l.closeFilesForGood())
+	return errors.Join(err, l.markClosed())
 }
 
 // Remove closes the log and deletes it. It first waits for the slices that are
@@ -240,7 +240,7 @@ func (l *Log) Close() error {
 func (l *Log) Remove() error {
 	l.acquire(maintenanceLock)
 	// An error in closing a file that is about to go costs nothing.
-	_ = l.closeFilesForGood()
+	_ = l.markClosed()
 	l.release(maintenanceLock)
 
 	l.mu.Lock()
@@ -262,8 +262,8 @@ func (l *Log) Remove() error {
 	return RemoveStored(l.fs, l.root, l.key)
 }
 
-// closeFilesForGood waits for a sync in progress, marks the log as closed, and closes its files.
-func (l *Log) closeFilesForGood() error {
+// markClosed waits for a sync in progress, marks the log as closed, and closes its files.
+func (l *Log) markClosed() error {
 	l.acquire(syncLock)
 	defer l.release(syncLock)
 	l.mu.Lock()

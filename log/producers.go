@@ -63,6 +63,3 @@ func (l *Log) HasOpenTransaction() bool {
 	defer l.mu.Unlock()
 	return len(l.transactions.Open()) > 0
 }
-
-// VerificationGuard is the result of BeginVerification.
-type VerificationGuard = producer.VerificationGuard

@@ -74,9 +74,9 @@ func (l *Log) readSegment(offset int64, limit Isolation, maxBytes int64, atLeast
 	}
 	// Read the list under the same lock as the segment, because compaction changes both together.
 	aborted := l.transactions.Aborted
-	span := (*Log).span
+	span := (*Log).findBatches
 	if offset < l.recentFrom || s.generation > 0 {
-		span = (*Log).verifiedSpan
+		span = (*Log).findVerifiedBatches
 	}
 	from, to, err := span(l, s, offset, visibleEnd, maxBytes, atLeastOne)
 	if err == nil {
@@ -113,9 +113,9 @@ func (l *Log) pinForRead(offset, visibleEnd int64) (*segment, error) {
 	return s, nil
 }
 
-// span returns the boundaries of what a read takes from s. Like locate, it may
-// releases mu for a while.
-func (l *Log) span(s *segment, offset, visibleEnd, maxBytes int64, atLeastOne bool) (from, to boundary, err error) {
+// findBatches returns the first and last boundary of the batches that a read takes from s. Like
+// locate, it may release mu for a while.
+func (l *Log) findBatches(s *segment, offset, visibleEnd, maxBytes int64, atLeastOne bool) (from, to boundary, err error) {
 	from, second, err := l.locate(s, offset, math.MaxInt64)
 	switch {
 	case err != nil || second.offset > visibleEnd:
@@ -146,12 +146,12 @@ func (l *Log) locate(s *segment, maxOffset, maxPosition int64) (at, next boundar
 		return recent[n-1], recent[n], nil
 	}
 
-	c := cursor{log: l, segment: s, limit: tail.position, readAheadBytes: headerWindowBytes, window: l.spare[:0]}
-	l.spare = nil
+	c := cursor{log: l, segment: s, limit: tail.position, readAheadBytes: headerWindowBytes, window: l.headerBuffer[:0]}
+	l.headerBuffer = nil
 	l.mu.Unlock()
 	defer func() {
 		l.mu.Lock()
-		l.spare = c.window
+		l.headerBuffer = c.window
 	}()
 	for c.at = l.searchIndex(s, g); c.more(); c.at = next {
 		header, err := c.header()

@@ -30,8 +30,8 @@ type recovery struct {
 	rebuilding bool
 	// afterTruncation is set if a truncation was in progress, so that its removals may not be durable.
 	afterTruncation bool
-	// stop is the fault that ended the replay of the last segment, if any.
-	stop error
+	// replayErr is the fault that ended the replay of the last segment, if any.
+	replayErr error
 }
 
 func (l *Log) recover(bounds datadir.Bounds, leaderEpoch *int32) error {
@@ -117,7 +117,8 @@ func (r *recovery) loadCheckpoint() error {
 	return nil
 }
 
-// beginRebuild places the empty log at the segment that holds its start.
+// beginRebuild prepares a replay without a checkpoint, from the segment that holds the log start
+// offset.
 func (r *recovery) beginRebuild() {
 	r.rebuilding = true
 	r.offsets.Start, r.offsets.End = r.bounds.LogStart, r.bounds.LogStart
@@ -169,8 +170,8 @@ func (r *recovery) replay() error {
 	case r.offsets.End >= syncedEnd || r.skipGap(syncedEnd):
 		r.offsets.Synced = max(r.offsets.Synced, syncedEnd)
 		return nil
-	case r.stop != nil:
-		return r.stop
+	case r.replayErr != nil:
+		return r.replayErr
 	}
 	return damage("the segments in %s end at offset %d, but reached %d at least: one is missing or has been shortened",
 		r.directory(), r.offsets.End, syncedEnd)
@@ -196,7 +197,7 @@ func (r *recovery) skipGap(offset int64) bool {
 // replaySegment applies the batches of s that the checkpoint does not cover. It stops at a bad batch,
 // and replay decides whether that is a torn write or damage.
 func (r *recovery) replaySegment(s *segment) error {
-	r.stop = nil
+	r.replayErr = nil
 	if r.sizes[s.segmentID] == s.size {
 		return nil
 	}
@@ -206,7 +207,7 @@ func (r *recovery) replaySegment(s *segment) error {
 	for c := r.scan(s, s.tail(), r.sizes[s.segmentID]); c.more(); {
 		b, marker, err := r.next(c)
 		if errors.Is(err, vfs.ErrCorrupt) && s.generation == 0 {
-			r.stop = err
+			r.replayErr = err
 			return nil
 		}
 		if err != nil {
@@ -264,7 +265,7 @@ func (r *recovery) finish() error {
 			return err
 		}
 	}
-	if err := r.removeLeftovers(); err != nil {
+	if err := r.removeObsoleteFiles(); err != nil {
 		return err
 	}
 	for _, s := range r.segments {
@@ -283,7 +284,7 @@ func (r *recovery) finish() error {
 		r.manifest.Put(r.key, datadir.Bounds{LogStart: r.offsets.Start, Synced: r.offsets.End})
 	}
 	if s := r.last(); s != nil {
-		// A process that was killed may have cut it without syncing.
+		// A process that was killed may have truncated it without syncing.
 		s.needsSync = true
 	}
 	r.offsets.HighWatermark = r.offsets.Start
@@ -299,9 +300,9 @@ func (r *recovery) spillIndex(s *segment) {
 	s.index.dropWritten(0)
 }
 
-// rewriteUnsynced writes again what is not known to be on disk. If the last
-// process ended on a failed fsync, Linux still serves those bytes from memory but
-// counts them as written, and a sync alone would succeed without saving them.
+// rewriteUnsynced writes again the bytes that are not known to be on disk. If the last process ended
+// after a failed fsync, Linux still serves those bytes from memory but considers them written. A sync
+// alone would then succeed without saving them.
 func (r *recovery) rewriteUnsynced(s *segment) error {
 	for c := r.scan(s, boundary{position: s.syncedSize}, s.size); c.more(); {
 		data, err := c.read(min(scanWindowBytes, c.limit-c.at.position))
@@ -329,8 +330,8 @@ func (r *recovery) cutTail(s *segment) error {
 	return r.trimFiles(s)
 }
 
-func (r *recovery) removeLeftovers() error {
-	names := r.leftovers(r.entries)
+func (r *recovery) removeObsoleteFiles() error {
+	names := r.obsoleteFiles(r.entries)
 	if len(names) == 0 && !r.afterTruncation {
 		return nil
 	}

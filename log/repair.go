@@ -84,7 +84,7 @@ func (n *Inspection) repair(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	names := l.leftovers(entries)
+	names := l.obsoleteFiles(entries)
 	if isMarkedDamaged(entries) {
 		names = append(names, damagedName)
 	}
@@ -114,8 +114,8 @@ func (n *Inspection) writeSegments(ctx context.Context) ([]segmentID, error) {
 	if err := errors.Join(l.fs.SyncDir(l.directory()), l.fs.SyncDir(l.root)); err != nil {
 		return nil, err
 	}
-	// For the same reason the later parts of a split segment go first, or their offsets
-	// could pass for a gap that compaction has left.
+	// For the same reason, the later parts of a split segment are renamed first. Otherwise, after a
+	// crash, their missing offsets would look like a gap left by compaction.
 	for i, p := range slices.Backward(n.segments) {
 		if ids[i] == p.segmentID {
 			continue

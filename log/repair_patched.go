@@ -58,9 +58,9 @@ func (n *Inspection) RepairFromPatches(ctx context.Context, options PatchOptions
 func (n *Inspection) truncateAt(cut *hole) error {
 	i := slices.IndexFunc(n.segments, func(p *inspectedSegment) bool { return slices.Contains(p.holes, cut) })
 	p := n.segments[i]
-	err := n.setAside(p, cut.from)
+	err := n.quarantineFrom(p, cut.from)
 	for _, later := range n.segments[i+1:] {
-		err = errors.Join(err, n.setAside(later, boundary{offset: later.base}))
+		err = errors.Join(err, n.quarantineFrom(later, boundary{offset: later.base}))
 	}
 	p.holes, p.end, p.size = p.holes[:slices.Index(p.holes, cut)], cut.from.offset, cut.from.position
 	n.segments = n.segments[:i+1]
@@ -71,7 +71,7 @@ func (n *Inspection) truncateAt(cut *hole) error {
 	return err
 }
 
-func (n *Inspection) setAside(p *inspectedSegment, from boundary) error {
+func (n *Inspection) quarantineFrom(p *inspectedSegment, from boundary) error {
 	if from.position == p.size {
 		return nil
 	}
@@ -128,8 +128,8 @@ func (h *replayedState) addBatch(b batch.Batch, marker batch.Marker) {
 func (h *replayedState) mergeInto(l *Log, savedEnd, patchedFrom int64) {
 	l.transactions.Aborted = slices.Concat(h.transactions.Aborted, l.transactions.Aborted.From(savedEnd))
 	for _, e := range l.epochs {
-		if len(h.epochs) == 0 || e.offset > h.epochs[len(h.epochs)-1].offset {
-			h.epochs.begin(e.epoch, e.offset)
+		if len(h.epochs) == 0 || e.Offset > h.epochs[len(h.epochs)-1].Offset {
+			h.epochs.begin(e.Epoch, e.Offset)
 		}
 	}
 	l.epochs, l.cleanedOffset = h.epochs, min(l.cleanedOffset, patchedFrom)

@@ -43,7 +43,7 @@ type EpochOffset struct {
 	Epoch  int32
 }
 
-// Part is a range of one replica's log. It may have gaps, or no batch at all.
+// Part is a range of offsets from another replica's log. It may have gaps, or no batch at all.
 type Part struct {
 	// To is exclusive.
 	From, To int64
@@ -154,7 +154,7 @@ func (n *Inspection) SaveCopy(part Part) error {
 }
 
 func (p Part) check() error {
-	if err := checkCopied(p.Batches); err != nil {
+	if err := checkFollowerBatches(p.Batches); err != nil {
 		return err
 	}
 	for b := range batch.All(p.Batches) {
@@ -176,7 +176,7 @@ func (n *Inspection) save(part Part, suffix string) error {
 	return vfs.ReplaceChecksummed(l.fs, l.path(patchName(part.From, part.To, suffix)), part.Batches)
 }
 
-// patch is a file with the batches of the offsets from one up to another.
+// patch is a file with the batches for a range of offsets. to is exclusive.
 type patch struct {
 	name      string
 	from, to  int64
@@ -218,9 +218,8 @@ func (l *Log) eachBatch(p *patch, visit func(batch.Batch) error) error {
 	return err
 }
 
-// addHole records that a segment lacks the batches between two boundaries, apart from
-// those that patches have. header is that of the one batch there, or nil if there
-// may have been any number.
+// addHole records that a segment lacks the batches between two boundaries, except for those that
+// patches supply. header is the damaged header if the range held exactly one batch, and otherwise nil.
 func (n *inspector) addHole(p *inspectedSegment, from, to boundary, header batch.Batch) {
 	n.SegmentsDamaged = true
 	isPatched := false
@@ -250,7 +249,7 @@ func (n *inspector) addHole(p *inspectedSegment, from, to boundary, header batch
 	}
 }
 
-// readCopy takes the parts that SaveCopy has stored for all of the log.
+// readCopy treats the parts that SaveCopy has stored as the whole log.
 func (n *inspector) readCopy() {
 	if len(n.patches) > 0 {
 		p := &inspectedSegment{segmentID: segmentID{base: n.patches[0].from}}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"sort"
+
+	"github.com/minnow/minnow/log/datadir"
 )
 
 // seekBytes is the distance between the positions that an inspection remembers, at which ReadPart can
@@ -13,10 +15,9 @@ const seekBytes = 1 << 20
 // ErrAlsoLost is the error of a damaged replica that is asked for offsets in one of its own holes.
 var ErrAlsoLost = errors.New("this replica has lost those offsets too")
 
-// ReadPart returns valid batches of an inspected replica from an offset on, for
-// another replica that has lost them. With ErrAlsoLost, the part's To is the next
-// offset worth asking for. It may run beside other calls of itself, Shares and
-// SavePatch, but not beside Repair or RepairFromPatches.
+// ReadPart returns an inspected replica's valid batches from an offset on, for another replica that
+// has lost them. With ErrAlsoLost, the part's To is the next offset that this replica has. It may run
+// concurrently with itself, Contains and SavePatch, but not with Repair or RepairFromPatches.
 func (n *Inspection) ReadPart(offset, maxBytes int64) (part Part, err error) {
 	part = Part{From: offset, To: offset, Purged: n.Purged}
 	i := slices.IndexFunc(n.segments, func(p *inspectedSegment) bool { return p.end > offset })
@@ -95,6 +96,6 @@ func (l *Log) Truncations() uint32 { return l.truncations.Load() }
 
 // contains reports whether the epoch is in the list, and ends after the offset.
 func (e epochs) contains(position EpochOffset, logEnd int64) bool {
-	i := slices.IndexFunc(e, func(start epochStart) bool { return start.epoch == position.Epoch })
-	return i >= 0 && position.Offset < logEnd && (i+1 == len(e) || position.Offset < e[i+1].offset)
+	i := slices.IndexFunc(e, func(start datadir.EpochStart) bool { return start.Epoch == position.Epoch })
+	return i >= 0 && position.Offset < logEnd && (i+1 == len(e) || position.Offset < e[i+1].Offset)
 }

@@ -12,9 +12,8 @@ import (
 // noTimestamp is Kafka's value for a timestamp that is absent.
 const noTimestamp = -1
 
-// A boundary is a place between two batches of a segment. Every batch before
-// position ends at or below offset, and every later one ends above it. After
-// compaction the next batch may begin above offset.
+// A boundary is a point between two batches of a segment. Every batch before position has only offsets
+// below offset, and no later batch has. After compaction the next batch may begin above offset.
 type boundary struct {
 	offset   int64
 	position int64
@@ -117,10 +116,9 @@ func (l *Log) openFile(s *segment) error {
 	if s.file != nil {
 		return nil
 	}
-	path := l.path(s.fileName(segmentSuffix))
-	file, err := l.fs.Open(path)
+	file, err := l.fs.Open(l.path(s.fileName(segmentSuffix)))
 	if isNotExist(err) {
-		return damage("segment %s is missing", path)
+		return l.readError(s, err)
 	}
 	if err != nil {
 		return err

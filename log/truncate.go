@@ -269,7 +269,7 @@ func (l *Log) finishTruncation() error {
 	if err != nil {
 		return err
 	}
-	return l.removeDurably(l.leftovers(entries))
+	return l.removeDurably(l.obsoleteFiles(entries))
 }
 
 // trimFiles durably truncates a segment's files to the sizes in memory. This is the one time that an

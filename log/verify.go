@@ -102,7 +102,7 @@ func (v *verifier) checkedHeader() (batch.Batch, error) {
 		return nil, v.damage("the batch's offsets lie beyond its segment")
 	}
 	// The epochs of batches below the log start are forgotten.
-	if i := v.epochs.indexOf(header.LastOffset()); i >= 0 && v.epochs[i].epoch != header.LeaderEpoch() {
+	if i := v.epochs.indexOf(header.LastOffset()); i >= 0 && v.epochs[i].Epoch != header.LeaderEpoch() {
 		return nil, v.damage("the batch's leader epoch is not the one it was written with")
 	}
 	switch run, isInRun := v.gaps.runAt(v.at.position); {
@@ -143,18 +143,18 @@ func (v *verifier) checkNextFollows(header batch.Batch) error {
 	return err
 }
 
-// noteWritten is called before a batch is appended. Batches that were written a
+// markRecent is called before a batch is appended. Batches that were written a
 // moment ago are read from the page cache and not from the disk, so a read sends
 // them unverified. The caller holds mu.
-func (l *Log) noteWritten(nowMillis int64) {
+func (l *Log) markRecent(nowMillis int64) {
 	if age := nowMillis - l.recentSinceMillis; age < 0 || age > recentMillis || l.recentFrom > l.offsets.End {
 		l.recentFrom, l.recentSinceMillis = l.offsets.End, nowMillis
 	}
 }
 
-// verifiedSpan is span for batches that were not written recently. It ends before
+// findVerifiedBatches is span for batches that were not written recently. It ends before
 // a batch that is damaged or cannot be read, and fails only if that is the first.
-func (l *Log) verifiedSpan(s *segment, offset, visibleEnd, maxBytes int64, atLeastOne bool) (from, to boundary, err error) {
+func (l *Log) findVerifiedBatches(s *segment, offset, visibleEnd, maxBytes int64, atLeastOne bool) (from, to boundary, err error) {
 	if from, _, err = l.locate(s, offset, math.MaxInt64); err != nil {
 		return from, from, err
 	}
@@ -194,8 +194,8 @@ func (l *Log) verifiedSpan(s *segment, offset, visibleEnd, maxBytes int64, atLea
 	return from, v.at, nil
 }
 
-// checkBeforeGap verifies the batch before the cursor if offset seems to be in a
-// gap. Damage to that batch may hide that it holds the offset.
+// checkBeforeGap verifies the batch before the cursor if offset appears to be in a gap. That batch may
+// really hold the offset, and have a damaged header.
 func (v *verifier) checkBeforeGap(offset int64) error {
 	if v.at.position == 0 {
 		return nil
@@ -251,7 +251,7 @@ func (l *Log) Scrub(ctx context.Context, from, maxBytes int64) (next, readBytes 
 		}
 	}
 	if err == nil && v.gaps.unknownBytes > 0 {
-		err = l.learnGaps(ctx, s, v.gaps.unknownBytes)
+		err = l.computeGapRuns(ctx, s, v.gaps.unknownBytes)
 	}
 	if err != nil {
 		return from, readBytes, err

@@ -61,7 +61,7 @@ func (d *produceDecoder) topic(topic *kmsg.ProduceRequestTopic, version int16) {
 		if topic.Topic != string(name) {
 			topic.Topic = string(name)
 		}
-		topic.TopicID = [16]byte{}
+		topic.TopicID = TopicID{}
 	}
 	topic.Partitions = resize(topic.Partitions, d.count())
 	for i := range topic.Partitions {

@@ -19,7 +19,7 @@ const (
 	// minSendBytes is where sending records from their file starts to beat
 	// copying them beside the bytes around them.
 	minSendBytes = 32 << 10
-	// stepBytes is how much of a long response a client must take to show that it reads.
+	// stepBytes is how much of a long response a client must read for that to count as progress.
 	stepBytes = 256 << 10
 )
 
@@ -68,8 +68,8 @@ func (w *Writer) Release() {
 	w.gathering.Release()
 }
 
-// Prepare makes room for the next Write, whose response is at most size bytes long. Unless that
-// much is reserved or to spare, it fails and returns how much to reserve.
+// Prepare makes room for the next Write, whose response is at most size bytes long. If that much
+// memory is neither reserved nor available at once, it fails and returns how much to pass to Reserve.
 func (w *Writer) Prepare(size int) (neededBytes int64, ok bool) {
 	size += minHeaderBytes
 	neededBytes = int64(capacityFor(size))

@@ -25,6 +25,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/log"
+	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
@@ -81,7 +82,7 @@ type produceBatch struct {
 	replica    *replica.Partition
 	replicaErr error
 	// guard lets the log check that no transaction marker has arrived since the verification.
-	guard log.VerificationGuard
+	guard producer.VerificationGuard
 
 	// The append sets either its size or rejectedWith. A retry of a batch in the log sets neither.
 	appendedBytes, appendedRecords int32

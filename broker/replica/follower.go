@@ -101,7 +101,7 @@ func (p *Partition) copyRecords(epoch int32, fetched *kmsg.FetchResponseTopicPar
 		p.topic.set.Uplink.ReadTags(p, &fetched.UnknownTags)
 	}
 	p.mu.Lock()
-	p.reason = metadata.AwaitsElection
+	p.truncationRefusal = metadata.AwaitsElection
 	if offset, found := protocol.Int64Tag(&fetched.UnknownTags, protocol.ReplicatedToAllTag); found {
 		p.replicatedToAll = offset
 	}

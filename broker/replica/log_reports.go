@@ -33,12 +33,12 @@ func (p *Partition) IsReadOnly() bool {
 
 // logReport returns what the controller needs to know of the log, if anything. The caller holds mu.
 func (p *Partition) logReport() (report metadata.LogReport, isNeeded bool) {
-	if p.role >= offline || p.state.TakesWrites() && p.reason == metadata.AwaitsElection {
+	if p.role >= offline || p.state.TakesWrites() && p.truncationRefusal == metadata.AwaitsElection {
 		return report, false
 	}
 	set, offsets := p.topic.set, p.log.Offsets()
 	return metadata.LogReport{
-		TopicID: p.topic.id, Partition: p.index, LeaderEpoch: p.state.LeaderEpoch, Reason: p.reason,
+		TopicID: p.topic.id, Partition: p.index, LeaderEpoch: p.state.LeaderEpoch, Reason: p.truncationRefusal,
 		LastEpoch: p.log.LastEpoch(), End: offsets.End, HighWatermark: offsets.HighWatermark,
 		MayHaveLostWrites: set.mayHaveLostWrites,
 	}, true

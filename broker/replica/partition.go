@@ -92,7 +92,7 @@ type Partition struct {
 	isVerifying bool
 	// truncationRefusal is why this follower refuses to truncate in the current leader epoch. It is
 	// AwaitsElection if the follower has not refused.
-	reason metadata.ReportReason
+	truncationRefusal metadata.ReportReason
 	// isReporting is set while the partition is queued for log reports to the controller.
 	isReporting bool
 	// syncGoal is the end offset of the last append that needs an fsync. Until the log is synced that
@@ -195,7 +195,7 @@ func (p *Partition) applyState(state metadata.Partition) (isNewEpoch bool, previ
 	defer p.epochLock.Unlock()
 	p.stepDown(following) // This fails the waiters of the previous epoch.
 	p.update(func() {
-		p.state, p.syncGoal, p.reason = state, 0, metadata.AwaitsElection
+		p.state, p.syncGoal, p.truncationRefusal = state, 0, metadata.AwaitsElection
 		p.uncheckedEnd.Store(0)
 		if p.role != following || state.Leader != p.topic.set.NodeID {
 			return

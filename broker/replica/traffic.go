@@ -13,8 +13,7 @@ func (p *Partition) Traffic() *monitor.Traffic { return &p.topic.traffic }
 
 // HostedTopic is a topic of which this broker has a replica.
 type HostedTopic struct {
-	Name string
-
+	Name    string
 	Traffic *monitor.Traffic
 }
 

@@ -46,7 +46,7 @@ func (p *Partition) truncateToEpoch(fetched *kmsg.FetchResponseTopicPartition) e
 func (p *Partition) hasRefusedTruncation() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.reason != metadata.AwaitsElection
+	return p.truncationRefusal != metadata.AwaitsElection
 }
 
 // epochToCheck returns the epoch by which the leader is to check this log for divergence, or -1 for no check.
@@ -109,8 +109,8 @@ func (p *Partition) refuseTruncation(offset, leaderHighWatermark int64) error {
 			"save its directory, and then run minnow cluster elect-unclean to give them up"
 	}
 	p.mu.Lock()
-	isNew, leader := p.reason != reason, p.state.Leader
-	p.reason = reason
+	isNew, leader := p.truncationRefusal != reason, p.state.Leader
+	p.truncationRefusal = reason
 	p.mu.Unlock()
 	if isNew {
 		p.topic.set.Logger.Error("keeping committed records that the leader lacks; "+outcome,

@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// formatVersion covers every file in the directory. It only rises.
+// formatVersion is the version of the format of every file in the directory. It only rises.
 const formatVersion = 2
 
 // identity is stored as checksummed JSON.

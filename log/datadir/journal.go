@@ -224,7 +224,7 @@ type decodedJournal struct {
 	validMarks, olderMark int64
 }
 
-// decodeJournal fails if the file is not valid as far as it is known to have been synced.
+// decodeJournal fails if the file is damaged below the length that is known to have been synced.
 func decodeJournal(data []byte) (found decodedJournal, err error) {
 	markBytes := int64(sectorBytes)
 	found.decodeMarks(data, markBytes)

@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"maps"
 	"time"
 
 	"github.com/minnow/minnow/protocol/batch"
@@ -65,8 +66,8 @@ func (ps *State) BeginVerification(producerID int64, epoch int16, sequence int32
 	return VerificationGuard{issued: true, id: pending.guard}, nil
 }
 
-// makeRoomForVerification drops the older half of a full table. Those are
-// verifications that failed: a live one lasts for one call to the coordinator.
+// makeRoomForVerification drops the older half of a full table. Those verifications have failed: a
+// successful one lasts only for one request to the coordinator.
 func (ps *State) makeRoomForVerification() {
 	if ps.verifications == nil {
 		ps.verifications = make(map[int64]verification)
@@ -74,11 +75,7 @@ func (ps *State) makeRoomForVerification() {
 	if len(ps.verifications) < maxVerifications {
 		return
 	}
-	for id, pending := range ps.verifications {
-		if pending.guard+maxVerifications/2 <= ps.lastGuard {
-			delete(ps.verifications, id)
-		}
-	}
+	maps.DeleteFunc(ps.verifications, func(_ int64, v verification) bool { return v.guard+maxVerifications/2 <= ps.lastGuard })
 }
 
 func (ps *State) transactionOpen(id int64, epoch int16) bool {

@@ -5,9 +5,9 @@ import (
 	"runtime/metrics"
 )
 
-// collectGarbageFor collects garbage now if a large allocation would pass the runtime's memory limit. The
-// runtime itself allocates first and collects afterwards, so the buffer of the previous batch,
-// whose lease has ended, would still be in memory beside the new one.
+// collectGarbageFor runs a garbage collection if a large allocation would exceed the runtime's memory
+// limit. The runtime itself allocates first and collects afterwards. So the previous batch's buffer,
+// whose lease has ended, would otherwise still be in memory beside the new one.
 func collectGarbageFor(bytes int) {
 	if bytes <= maxPooledBytes {
 		return

@@ -105,11 +105,14 @@ func (a *answer) inferState(offset int64, isCompacted bool) {
 
 // part returns the answer's batches below the offset to. from is the offset that was fetched.
 func (a *answer) part(from, to int64) log.Part {
-	rest := a.RecordBatches
-	for b, after, err := batch.Next(rest); err == nil && b.BaseOffset() < to; b, after, err = batch.Next(rest) {
-		rest = after
+	size := 0
+	for b := range batch.All(a.RecordBatches) {
+		if b.BaseOffset() >= to {
+			break
+		}
+		size += len(b)
 	}
-	return log.Part{From: from, To: min(a.Next, to), Batches: a.RecordBatches[:len(a.RecordBatches)-len(rest)], Purged: a.Purged}
+	return log.Part{From: from, To: min(a.Next, to), Batches: a.RecordBatches[:size], Purged: a.Purged}
 }
 
 // errDiverged is the error of a source whose log is not known to have the same history.

@@ -200,7 +200,8 @@ func (r *attempt) moveAside(ctx context.Context) error {
 // leader does not have.
 var errLeaderHasTheRest = errors.New("the rest of the log is to be copied from the leader")
 
-// fetchHoles saves a patch for every range that some replica has. It returns nil once none is left.
+// fetchHoles saves a patch for every missing range that some replica has. It returns nil once no hole
+// is left.
 func (r *attempt) fetchHoles(ctx context.Context) (err error) {
 	var left []log.Hole
 	for i, hole := range r.progress.holes {
