@@ -4,7 +4,7 @@
 // hold no data of the cluster, so they need no authentication; the console's own routes are URL fragments, so the server
 // knows only / and /assets/. The handler may be called concurrently.
 //
-// In assets, core has the machinery (views, routes, polling, exact JSON), ui the parts that pages share, and pages one
+// In assets, core has the framework (views, routes, polling, exact JSON), ui the parts that pages share, and pages one
 // module for each screen or dialog. Names and records reach the document only as text nodes, through core/view.js.
 package console
 
@@ -45,7 +45,7 @@ func serve(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(w, `{"error_code":404,"message":"no such page: the console and the schema registry are at /, and the API is under /api/v1"}`)
 		return
 	}
-	// A browser keeps each file but asks before using it, so that an upgraded broker never meets an older console.
+	// A browser keeps each file but revalidates it, so that it never runs an old console against an upgraded broker.
 	digest := sha256.Sum256(content)
 	w.Header().Set("Cache-Control", "no-cache")
 	w.Header().Set("ETag", fmt.Sprintf(`"%x"`, digest[:12]))
@@ -54,8 +54,8 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
 }
 
-// contentType does not ask package mime, which reads the system's tables: on Windows these may call a module plain text,
-// and a browser then refuses to run it.
+// contentType avoids package mime, which reads the system's tables. On Windows these may map .js to text/plain,
+// and a browser then refuses to run the module.
 func contentType(name string) string {
 	switch path.Ext(name) {
 	case ".html":

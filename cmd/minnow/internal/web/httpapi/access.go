@@ -2,7 +2,7 @@ package httpapi
 
 import "github.com/minnow/minnow/internal/admin"
 
-// aclList is some ACLs.
+// aclList is a list of ACLs.
 type aclList struct {
 	ACLs []admin.ACL `json:"acls"`
 }
@@ -34,15 +34,11 @@ func listACLs(c *call) (any, error) {
 	return aclList{acls}, err
 }
 
-func createACLs(c *call) (any, error) {
-	var wanted aclList
-	if err := ReadJSON(c.request, &wanted); err != nil {
-		return nil, err
-	}
-	if len(wanted.ACLs) == 0 {
+func createACLs(c *call, request aclList) (any, error) {
+	if len(request.ACLs) == 0 {
 		return nil, invalidf("acls is empty")
 	}
-	acls, err := c.admin.CreateACLs(c.ctx, wanted.ACLs)
+	acls, err := c.admin.CreateACLs(c.ctx, request.ACLs)
 	return aclList{acls}, err
 }
 
@@ -58,12 +54,8 @@ func listUsers(c *call) (any, error) {
 
 func describeUser(c *call) (any, error) { return c.admin.DescribeUser(c.ctx, c.name("user")) }
 
-func setUser(c *call) (any, error) {
-	var given newPassword
-	if err := ReadJSON(c.request, &given); err != nil {
-		return nil, err
-	}
-	return c.admin.SetUser(c.ctx, admin.NewUser{Name: c.name("user"), Password: given.Password, Mechanisms: given.Mechanisms, Iterations: given.Iterations})
+func setUser(c *call, request newPassword) (any, error) {
+	return c.admin.SetUser(c.ctx, admin.NewUser{Name: c.name("user"), Password: request.Password, Mechanisms: request.Mechanisms, Iterations: request.Iterations})
 }
 
 func deleteUser(c *call) (any, error) { return nil, c.admin.DeleteUser(c.ctx, c.name("user")) }

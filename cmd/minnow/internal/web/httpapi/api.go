@@ -15,11 +15,12 @@ import (
 )
 
 const (
+	// briefTimeout bounds every operation that is not long-running.
 	briefTimeout = time.Minute
-	// maxLasting bounds the operations that go on for as long as their caller stays. They hold
-	// no lease in between their steps, since others would wait for it without end.
+	// maxLasting bounds the long-running operations: tails, rebalances and drains. They release
+	// their memory lease between steps, because other requests could otherwise wait for it forever.
 	maxLasting = 32
-	// memoryPerLasting is how much of a memory limit it takes to allow one.
+	// memoryPerLasting lowers that bound under a memory limit: one operation for this many bytes.
 	memoryPerLasting = 16 << 20
 
 	// clientID names the API's own Kafka connections.
@@ -31,7 +32,7 @@ var openAPI string
 
 func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = io.WriteString(w, openAPI) // There is nobody left to tell.
+	_, _ = io.WriteString(w, openAPI) // A write fails only if the client has gone.
 }
 
 // operation is a route of the API.
@@ -39,13 +40,24 @@ type operation struct {
 	pattern string
 	// run returns the reply, or nil for none.
 	run func(*call) (any, error)
-	// parameters is all that the query may have.
+	// parameters lists the allowed query parameters.
 	parameters []string
-	// status is that of a reply, if not 200.
+	// status is the HTTP status of success, if it is not 200.
 	status       int
 	maxBodyBytes int64
 	isLasting    bool
 	holds        holding
+}
+
+// withBody adapts an operation that takes the request's JSON body.
+func withBody[Body any](run func(*call, Body) (any, error)) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		var body Body
+		if err := ReadJSON(c.request, &body); err != nil {
+			return nil, err
+		}
+		return run(c, body)
+	}
 }
 
 // operations lists the API. openapi.json describes each row.
@@ -55,45 +67,46 @@ func operations() []operation {
 	return []operation{
 		{pattern: "GET /api/v1/cluster", run: describeCluster},
 		{pattern: "GET /api/v1/cluster/health", run: checkHealth},
-		{pattern: "POST /api/v1/cluster/rebalance", run: rebalance, isLasting: true},
-		{pattern: "POST /api/v1/cluster/drain", run: drain, isLasting: true},
+		{pattern: "POST /api/v1/cluster/rebalance", run: withBody(rebalance), isLasting: true},
+		{pattern: "POST /api/v1/cluster/drain", run: withBody(drain), isLasting: true},
 		{pattern: "GET /api/v1/doctor", run: diagnose, holds: aListing},
 		{pattern: "GET /api/v1/losses", run: listLosses},
-		{pattern: "POST /api/v1/losses/acknowledge", run: acknowledgeLosses},
+		{pattern: "POST /api/v1/losses/acknowledge", run: withBody(acknowledgeLosses)},
 		{pattern: "GET /api/v1/reports/{name}", run: gatherReport, holds: aListing},
 
 		{pattern: "GET /api/v1/topics", run: listTopics, holds: aListing},
-		{pattern: "POST /api/v1/topics", run: createTopic, status: http.StatusCreated},
+		{pattern: "POST /api/v1/topics", run: withBody(createTopic), status: http.StatusCreated},
 		{pattern: "GET /api/v1/topics/{topic}", run: describeTopic},
-		{pattern: "PATCH /api/v1/topics/{topic}", run: alterTopic},
-		{pattern: "DELETE /api/v1/topics/{topic}", run: deleteTopic},
-		{pattern: "POST /api/v1/topics/{topic}/truncate", run: truncateTopic},
+		{pattern: "PATCH /api/v1/topics/{topic}", run: withBody(alterTopic)},
+		{pattern: "DELETE /api/v1/topics/{topic}", run: withBody(deleteTopic)},
+		{pattern: "POST /api/v1/topics/{topic}/truncate", run: withBody(truncateTopic)},
 
 		{pattern: "GET /api/v1/topics/{topic}/records", run: readRecords, parameters: selectionParameters("backward", "limit"), holds: aPage},
 		{pattern: "GET /api/v1/topics/{topic}/records/tail", run: tailRecords, parameters: selectionParameters("limit", "maxRate"), isLasting: true},
-		{pattern: "POST /api/v1/topics/{topic}/records", run: produceRecords, maxBodyBytes: maxProduceBytes},
+		{pattern: "POST /api/v1/topics/{topic}/records", run: withBody(produceRecords), maxBodyBytes: maxProduceBytes},
 
 		{pattern: "GET /api/v1/groups", run: listGroups, holds: aListing},
 		{pattern: "GET /api/v1/groups/{group}", run: describeGroup, parameters: group, holds: aListing},
-		{pattern: "DELETE /api/v1/groups/{group}", run: deleteGroup, parameters: group},
-		{pattern: "POST /api/v1/groups/{group}/reset", run: resetGroup, parameters: group},
+		{pattern: "DELETE /api/v1/groups/{group}", run: withBody(deleteGroup), parameters: group},
+		{pattern: "POST /api/v1/groups/{group}/reset", run: withBody(resetGroup), parameters: group},
 
 		{pattern: "GET /api/v1/transactions", run: listTransactions, holds: aListing},
 		{pattern: "GET /api/v1/transactions/{transaction}", run: describeTransaction, parameters: transaction},
-		{pattern: "POST /api/v1/transactions/{transaction}/abort", run: abortTransaction, parameters: transaction},
+		{pattern: "POST /api/v1/transactions/{transaction}/abort", run: withBody(abortTransaction), parameters: transaction},
 
 		{pattern: "GET /api/v1/acls", run: listACLs, parameters: acl, holds: aListing},
-		{pattern: "POST /api/v1/acls", run: createACLs},
+		{pattern: "POST /api/v1/acls", run: withBody(createACLs)},
 		{pattern: "DELETE /api/v1/acls", run: deleteACL, parameters: acl},
 
 		{pattern: "GET /api/v1/users", run: listUsers, holds: aListing},
 		{pattern: "GET /api/v1/users/{user}", run: describeUser, parameters: user},
-		{pattern: "PUT /api/v1/users/{user}", run: setUser, parameters: user},
+		{pattern: "PUT /api/v1/users/{user}", run: withBody(setUser), parameters: user},
 		{pattern: "DELETE /api/v1/users/{user}", run: deleteUser, parameters: user},
 	}
 }
 
-// apiRoutes ask for no ACL, since the broker judges what they send it.
+// apiRoutes returns a route for each operation. They need no ACL check here, because the
+// broker authorizes the Kafka requests that they send.
 func (s *service) apiRoutes() (routes []Route) {
 	for _, o := range operations() {
 		memoryBytes := s.listener.limits.bytesFor(o.holds)
@@ -118,7 +131,8 @@ func (s *service) perform(o operation, c *call) (reply any, err error) {
 		return nil, err
 	}
 	m := &connectionOf(c.request).meter
-	if c.ctx = c.request.Context(); o.isLasting {
+	c.ctx = c.request.Context()
+	if o.isLasting {
 		if err := s.lasting.take(); err != nil {
 			return nil, err
 		}
@@ -137,14 +151,15 @@ func (s *service) perform(o operation, c *call) (reply any, err error) {
 	memory := m.records
 	memory.Account = m.account
 	c.admin.LimitMemory(memory)
-	if reply, err = o.run(c); err != nil && c.ctx.Err() != nil {
+	reply, err = o.run(c)
+	if err != nil && c.ctx.Err() != nil {
 		return nil, context.Cause(c.ctx)
 	}
 	return reply, err
 }
 
-// connect gives each request a client of its own. That costs little within a
-// process, and leaves no cache to go stale and nothing to run while nobody asks.
+// connect creates an admin client for one request, with the requester's identity. An in-process
+// connection is cheap, and this way no cache goes stale and nothing runs between requests.
 func connect(caller Caller) (*admin.Client, error) {
 	select {
 	case <-caller.Node.Done():
@@ -159,14 +174,14 @@ func connect(caller Caller) (*admin.Client, error) {
 		defer cancel()
 		conn, err := caller.Node.DialAs(ctx, address, caller.Principal, caller.Host)
 		if err != nil {
-			return nil, &net.OpError{Op: "dial", Net: network, Err: err} // So that another broker is tried.
+			return nil, &net.OpError{Op: "dial", Net: network, Err: err} // This error type makes kgo try another broker.
 		}
 		return conn, nil
 	}
 	return admin.New(kgo.SeedBrokers(caller.Node.GuestAddr()), kgo.Dialer(dial), kgo.ClientID(clientID))
 }
 
-// slots holds a value for each operation that runs.
+// slots is a semaphore that counts running operations.
 type slots chan struct{}
 
 func (s slots) take() error {
@@ -180,7 +195,7 @@ func (s slots) take() error {
 
 func (s slots) give() { <-s }
 
-// awaitIdle waits for the operations that run. No other may be about to begin.
+// awaitIdle waits until no operation runs. Call it only when no new one can start.
 func (s slots) awaitIdle() {
 	for range cap(s) {
 		s <- struct{}{}

@@ -17,7 +17,7 @@ import (
 // maxNameBytes is the longest string of Kafka's protocol.
 const maxNameBytes = 1<<15 - 1
 
-// call is one request to the API.
+// call is the state of one request to the API.
 type call struct {
 	ctx     context.Context
 	writer  http.ResponseWriter
@@ -25,13 +25,13 @@ type call struct {
 	caller  Caller
 	admin   *admin.Client
 	query   url.Values
-	// mistake is the first parameter that could not be read.
+	// mistake is the error of the first invalid query parameter.
 	mistake error
 	// hasReplied is set by an operation that writes its own reply.
 	hasReplied bool
 }
 
-// readQuery refuses a parameter that would have no effect, and settles the name in the path.
+// readQuery parses the query, rejects unknown and repeated parameters, and validates the name in the path.
 func (c *call) readQuery(parameters []string) (err error) {
 	if c.query, err = url.ParseQuery(c.request.URL.RawQuery); err != nil {
 		return invalidf("the query is malformed: %.200v", err)
@@ -46,7 +46,7 @@ func (c *call) readQuery(parameters []string) (err error) {
 	}
 	_, wildcard, _ := strings.Cut(c.request.Pattern, "{")
 	wildcard, _, _ = strings.Cut(wildcard, "}")
-	// No URL's path can carry the names "", "." and "..", so the query may.
+	// A URL's path cannot carry the names "", "." and "..", so a name may be given in the query instead.
 	if c.query.Has(wildcard) {
 		if c.request.PathValue(wildcard) != "-" {
 			return invalidf("with the parameter %s, the path must have - in place of the name", wildcard)
@@ -59,10 +59,10 @@ func (c *call) readQuery(parameters []string) (err error) {
 	return nil
 }
 
-// name returns what stands for a wildcard of the route's pattern.
+// name returns the value of a wildcard in the route's pattern, such as the topic.
 func (c *call) name(wildcard string) string { return c.request.PathValue(wildcard) }
 
-// flag reads a parameter that is true if it is given without a value.
+// flag reads a boolean parameter. Without a value it is true.
 func (c *call) flag(name string) bool {
 	text := c.query.Get(name)
 	if text != "" && text != "true" && text != "false" {
@@ -71,7 +71,7 @@ func (c *call) flag(name string) bool {
 	return c.query.Has(name) && text != "false"
 }
 
-// count reads a parameter that is 0 if it is absent, and otherwise positive.
+// count reads a positive integer parameter. It returns 0 if the parameter is absent.
 func (c *call) count(name string) int {
 	number, err := strconv.ParseUint(c.query.Get(name), 10, 31)
 	if c.query.Has(name) && (err != nil || number == 0) {
@@ -80,7 +80,7 @@ func (c *call) count(name string) int {
 	return int(number)
 }
 
-// numbers reads a parameter that is a list with commas.
+// numbers reads a comma-separated list of integers.
 func (c *call) numbers(name string) (numbers []int32) {
 	for item := range strings.FieldsFuncSeq(c.query.Get(name), func(char rune) bool { return char == ',' }) {
 		number, err := strconv.ParseUint(strings.TrimSpace(item), 10, 31)

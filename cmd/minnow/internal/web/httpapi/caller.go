@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"net/netip"
@@ -12,16 +11,17 @@ import (
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/security/auth"
 )
 
-// Caller is the sender of a request that has passed the guard.
+// Caller is the authenticated sender of a request.
 type Caller struct {
-	// Principal is as ACLs have it, such as "User:alice", and Host is an IP address.
+	// Principal has the form that ACLs use, such as "User:alice", and Host is an IP address.
 	Principal, Host string
-	// Node is the node that judged the caller. It is a stopped one only if none runs.
+	// Node is the node that authenticated the request. It is a stopped node only if none is running.
 	Node *node.Node
-	// isStillKnown reports whether the caller's proof holds, for a request that lasts.
+	// isStillKnown reports whether the credentials are still valid. A long-running request checks it repeatedly.
 	isStillKnown func() bool
 }
 
@@ -33,7 +33,7 @@ func CallerOf(r *http.Request) Caller {
 	return caller
 }
 
-// What a client is told does not depend on what was wrong with its credentials.
+// These errors deliberately do not reveal what was wrong with the credentials.
 var (
 	errLoginNeeded  = Errorf(http.StatusUnauthorized, "LOGIN_REQUIRED", "this broker needs a login: send a user and password, a bearer token or a client certificate, as its listeners take them")
 	errLoginFailed  = Errorf(http.StatusUnauthorized, "LOGIN_FAILED", "the credentials are not valid")
@@ -45,7 +45,7 @@ const adviceOnTLS = "give the broker a key and set minnow.http.tls=on, or set mi
 var errLoginInTheClear = Errorf(http.StatusBadRequest, "TLS_REQUIRED", "a login from another machine needs TLS: %s", adviceOnTLS)
 
 // wouldExposeLogin reports whether a caller at an IP address would have to send its
-// credentials over a network in the clear, without the settings having asked for that.
+// credentials over a network in the clear, although the settings do not allow that.
 // Such a caller gets neither a challenge nor the console's login form.
 func (s *service) wouldExposeLogin(host string) bool {
 	address, _ := netip.ParseAddr(host)
@@ -88,10 +88,10 @@ func bearerToken(r *http.Request) string {
 	return ""
 }
 
-// identify asks each listener who it would take the caller for. A password or token
-// beats a certificate, which a browser may have sent unasked.
+// identify authenticates the request against each listener's mechanisms. Passwords and tokens
+// are tried before certificates, because a browser may send a certificate on its own.
 func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Credentials) (auth.Identity, error) {
-	answerAt := time.Now().Add(config.ConnectionFailedAuthenticationDelayMs.Duration(n.Settings()))
+	replyAt := time.Now().Add(config.ConnectionFailedAuthenticationDelayMs.Duration(n.Settings()))
 	credentials.Host = connectionOf(r).host
 	_, credentials.Chain = connectionOf(r).security()
 	var failure error
@@ -102,7 +102,7 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 			}
 			identity, err := gate.Identify(r.Context(), credentials)
 			if err == nil {
-				witness(r, n, func(seen *monitor.Connection) { seen.Authenticated(identity.Principal) })
+				witness(r, n, func(observed *monitor.Connection) { observed.Authenticated(identity.Principal) })
 				return identity, nil
 			}
 			if !errors.Is(err, auth.ErrNoCredentials) {
@@ -111,36 +111,30 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 		}
 		if failure != nil {
 			s.complaints.Warn("refused an HTTP login", "client", r.RemoteAddr, "reason", failure)
-			witness(r, n, func(seen *monitor.Connection) {
-				seen.FailedLogin(auth.WrongPasswordPrincipal(failure), failure.Error())
+			witness(r, n, func(observed *monitor.Connection) {
+				observed.FailedLogin(auth.WrongPasswordPrincipal(failure), failure.Error())
 			})
-			waitUntil(r.Context(), answerAt) // This slows down guessing, and hides how far the check came.
+			// The fixed delay slows down guessing, and hides which step of the check failed.
+			_ = backoff.Sleep(r.Context(), time.Until(replyAt))
 			return auth.Identity{}, errLoginFailed
 		}
 	}
 	return auth.Identity{}, errLoginNeeded
 }
 
-// witness tells the doctor of a login, as of one on a listener.
-func witness(r *http.Request, n *node.Node, tell func(*monitor.Connection)) {
+// witness reports an HTTP login to the monitor, in the same way as a login on a Kafka listener.
+func witness(r *http.Request, n *node.Node, observe func(*monitor.Connection)) {
 	if n.IsBroker() {
-		seen := n.Recorder().Connect(monitor.State{
+		observed := n.Recorder().Connect(monitor.State{
 			Client: monitor.Client{Host: connectionOf(r).host}, Role: monitor.Console, Address: r.RemoteAddr, Listener: "HTTP",
 		})
-		tell(seen)
-		seen.Close()
+		observe(observed)
+		observed.Close()
 	}
 }
 
-func waitUntil(ctx context.Context, moment time.Time) {
-	select {
-	case <-time.After(time.Until(moment)):
-	case <-ctx.Done():
-	}
-}
-
-// challenge refuses a caller, and says how to log in. A script in a page gets no
-// challenge for a password, at which its browser would open a dialog.
+// challenge rejects a request, and lists the authentication schemes. The console's requests get no
+// Basic challenge, because the browser would open its own login dialog.
 func (s *service) challenge(w http.ResponseWriter, r *http.Request, err error) {
 	s.offerLogins(w, r)
 	WriteError(w, err)

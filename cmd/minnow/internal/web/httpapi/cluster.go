@@ -5,14 +5,14 @@ import (
 	"github.com/minnow/minnow/internal/admin"
 )
 
-// rebalancing asks for replicas and leaders to be evened over the running brokers.
+// rebalancing is a request to spread replicas and leaders evenly over the running brokers.
 type rebalancing struct {
 	// Exclude lists brokers that neither gain nor lose replicas.
 	Exclude []int32 `json:"exclude,omitempty"`
 	moving
 }
 
-// draining asks for every replica to be moved off some brokers.
+// draining is a request to move every replica off some brokers.
 type draining struct {
 	Brokers []int32 `json:"brokers"`
 	// Shrink drops a replica that no other broker can take.
@@ -20,6 +20,7 @@ type draining struct {
 	moving
 }
 
+// moving has the options that a rebalance and a drain share.
 type moving struct {
 	// Throttle is the most bytes a second to copy to or from each broker, or 0 for no limit.
 	Throttle int64 `json:"throttleBytesPerSecond,omitempty"`
@@ -29,7 +30,7 @@ type moving struct {
 	Moves []admin.Move `json:"moves,omitempty"`
 }
 
-// answerList is a report, from each broker or from one for the whole cluster.
+// answerList is a report. It has one answer from each broker, or a single answer for the whole cluster.
 type answerList struct {
 	Answers []report.Answer `json:"answers"`
 }
@@ -45,31 +46,23 @@ func gatherReport(c *call) (any, error) {
 	return answerList{answers}, err
 }
 
-func rebalance(c *call) (any, error) {
-	var wanted rebalancing
-	if err := ReadJSON(c.request, &wanted); err != nil {
-		return nil, err
-	}
-	plan, err := c.admin.PlanRebalance(c.ctx, wanted.Exclude)
+func rebalance(c *call, request rebalancing) (any, error) {
+	plan, err := c.admin.PlanRebalance(c.ctx, request.Exclude)
 	if err != nil {
 		return nil, err
 	}
-	return plan, wanted.execute(c, plan)
+	return plan, request.execute(c, plan)
 }
 
-func drain(c *call) (any, error) {
-	var wanted draining
-	if err := ReadJSON(c.request, &wanted); err != nil {
-		return nil, err
-	}
-	if len(wanted.Brokers) == 0 {
+func drain(c *call, request draining) (any, error) {
+	if len(request.Brokers) == 0 {
 		return nil, invalidf("brokers is empty")
 	}
-	plan, err := c.admin.PlanDrain(c.ctx, wanted.Brokers, wanted.Shrink)
+	plan, err := c.admin.PlanDrain(c.ctx, request.Brokers, request.Shrink)
 	if err != nil {
 		return nil, err
 	}
-	return plan, wanted.execute(c, plan)
+	return plan, request.execute(c, plan)
 }
 
 func (m moving) execute(c *call, plan admin.Plan) error {

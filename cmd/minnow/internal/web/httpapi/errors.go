@@ -9,7 +9,7 @@ import (
 	"github.com/minnow/minnow/internal/admin"
 )
 
-// problem is why a request failed.
+// problem describes why a request failed.
 type problem struct {
 	status int
 	// Code is for programs: Kafka's name for the error where it has one.
@@ -57,29 +57,24 @@ func problemOf(err error) problem {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return problem{http.StatusRequestEntityTooLarge, "BODY_TOO_LARGE", fmt.Sprintf("the body is larger than %d bytes", tooLarge.Limit)}
 	}
-	kind := problemOfKind(admin.KindOf(err))
-	if known, ok := errors.AsType[*admin.Error](err); ok {
-		kind.Code = cmp.Or(known.Code, kind.Code)
-	}
-	return problem{kind.status, kind.Code, err.Error()}
-}
-
-// problemOfKind has the code for a failure that Kafka has no name for.
-func problemOfKind(kind admin.Kind) problem {
-	switch kind {
+	p := problem{http.StatusInternalServerError, "INTERNAL_ERROR", err.Error()}
+	switch admin.KindOf(err) {
 	case admin.Invalid:
-		return problem{status: http.StatusBadRequest, Code: "INVALID_REQUEST"}
+		p.status, p.Code = http.StatusBadRequest, "INVALID_REQUEST"
 	case admin.Denied:
-		return problem{status: http.StatusForbidden, Code: "DENIED"}
+		p.status, p.Code = http.StatusForbidden, "DENIED"
 	case admin.NotFound:
-		return problem{status: http.StatusNotFound, Code: "NOT_FOUND"}
+		p.status, p.Code = http.StatusNotFound, "NOT_FOUND"
 	case admin.Conflict:
-		return problem{status: http.StatusConflict, Code: "CONFLICT"}
+		p.status, p.Code = http.StatusConflict, "CONFLICT"
 	case admin.Unsupported:
-		return problem{status: http.StatusNotImplemented, Code: "UNSUPPORTED"}
+		p.status, p.Code = http.StatusNotImplemented, "UNSUPPORTED"
 	case admin.Unavailable:
-		return problem{status: http.StatusServiceUnavailable, Code: "UNAVAILABLE"}
-	default:
-		return problem{status: http.StatusInternalServerError, Code: "INTERNAL_ERROR"}
+		p.status, p.Code = http.StatusServiceUnavailable, "UNAVAILABLE"
 	}
+	// Kafka's own name for the error takes precedence over the general code.
+	if known, ok := errors.AsType[*admin.Error](err); ok {
+		p.Code = cmp.Or(known.Code, p.Code)
+	}
+	return p
 }

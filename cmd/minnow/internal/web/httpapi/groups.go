@@ -16,19 +16,11 @@ func listGroups(c *call) (any, error) {
 
 func describeGroup(c *call) (any, error) { return c.admin.DescribeGroup(c.ctx, c.name("group")) }
 
-func deleteGroup(c *call) (any, error) {
-	var expected admin.ExpectedGroup
-	if err := ReadJSON(c.request, &expected); err != nil {
-		return nil, err
-	}
+func deleteGroup(c *call, expected admin.ExpectedGroup) (any, error) {
 	return nil, c.admin.DeleteGroup(c.ctx, c.name("group"), expected)
 }
 
-func resetGroup(c *call) (any, error) {
-	var reset admin.Reset
-	if err := ReadJSON(c.request, &reset); err != nil {
-		return nil, err
-	}
+func resetGroup(c *call, reset admin.Reset) (any, error) {
 	changes, err := c.admin.ResetGroup(c.ctx, c.name("group"), reset)
 	return offsetChanges{changes}, err
 }

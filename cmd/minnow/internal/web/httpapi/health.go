@@ -13,8 +13,8 @@ type liveness struct {
 	Status string `json:"status"`
 }
 
-// answerProbe answers /healthz and /readyz. They are open to all, so they tell
-// nothing but the verdict and its kind of cause.
+// answerProbe answers /healthz and /readyz. They need no login, so they reveal
+// only the result and a general reason.
 func answerProbe(w http.ResponseWriter, r *http.Request, served *service) {
 	switch {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
@@ -33,7 +33,8 @@ func answerReadiness(w http.ResponseWriter, nodes []*node.Node) {
 	err := errors.New("the broker is stopped")
 	for _, n := range nodes {
 		n.TouchDisk()
-		if err = n.Ready(); err == nil {
+		err = n.Ready()
+		if err == nil {
 			WriteJSON(w, http.StatusOK, liveness{"ok"})
 			return
 		}

@@ -22,12 +22,12 @@ func WriteJSON(w http.ResponseWriter, status int, reply any) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // There is nobody left to tell.
+	_, _ = w.Write(body) // A write fails only if the client has gone.
 	_, _ = io.WriteString(w, "\n")
 }
 
 // ReadJSON decodes a request's body, which must be one JSON object with no unknown
-// field. No body counts as {}. The error is for WriteError.
+// field. An empty body counts as {}. Pass the error to WriteError.
 func ReadJSON(r *http.Request, into any) error {
 	m := &connectionOf(r).meter
 	m.operation.Progress() // A client that trickles its body may be evicted.
@@ -44,7 +44,7 @@ func ReadJSON(r *http.Request, into any) error {
 		return nil
 	}
 	if !utf8.Valid(body) {
-		return invalidf("the body is not UTF-8") // The decoder would replace the bytes in silence.
+		return invalidf("the body is not UTF-8") // The decoder would silently replace the invalid bytes.
 	}
 	if countValues(body) > m.jsonValues {
 		return Errorf(http.StatusRequestEntityTooLarge, "BODY_TOO_LARGE", "the body has more than %d JSON values: split it", m.jsonValues)
@@ -60,7 +60,7 @@ func ReadJSON(r *http.Request, into any) error {
 	return nil
 }
 
-// countValues returns about how many values the arrays and objects of a JSON text have.
+// countValues estimates the number of values in a JSON text without decoding it.
 func countValues(text []byte) (count int64) {
 	for i, isInString := 0, false; i < len(text); i++ {
 		switch char := text[i]; {

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -20,18 +21,18 @@ import (
 
 const (
 	maxConnections = 256
-	// memoryPerConnection is how much of a memory limit it takes to allow one.
+	// memoryPerConnection lowers that bound under a memory limit: one connection for this many bytes.
 	memoryPerConnection = 512 << 10
-	// tlsHandshakeRecord is the first byte from a TLS client, and begins no HTTP method.
+	// tlsHandshakeRecord is the first byte from a TLS client, and no HTTP method starts with it.
 	tlsHandshakeRecord = 0x16
 )
 
-// listener bounds the connections, and takes both TLS and plain HTTP on one port:
-// a probe of health need not know whether there is TLS, nor whom to trust.
+// listener limits the number of connections, and accepts both TLS and plain HTTP on one port.
+// A health probe can therefore use plain HTTP, and needs no certificate to trust.
 type listener struct {
 	net.Listener
 	complaints *lograte.Logger
-	// tls is nil if there is none.
+	// tls is nil if the port has no TLS.
 	tls                *tlsconf.Source
 	asksForCertificate bool
 	// maxOpen bounds the connections. One host may have half, which leaves room for probes.
@@ -46,8 +47,8 @@ type listener struct {
 	open map[string]int
 }
 
-// asksForCertificate reports whether any listener does. Asking without need would
-// make browsers prompt for one.
+// asksForCertificate reports whether any Kafka listener requests a client certificate. HTTP
+// requests one only in that case, because it makes browsers show a prompt.
 func asksForCertificate(settings *config.Settings) bool {
 	return slices.ContainsFunc(settings.Listeners(), func(l config.Listener) bool {
 		return l.Protocol.UsesTLS() && l.Controller != settings.IsBroker() && config.SSLClientAuth.Get(settings.Scoped(l, "")) != "none"
@@ -60,9 +61,9 @@ func (l *listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &connection{Conn: socket, listener: l}
-		if c.limits = l.limits; l.memory() != nil {
-			c.account = l.memory().Open(func() { go socket.Close() }) // Its handler finds out.
+		c := &connection{Conn: socket, listener: l, meter: meter{limits: l.limits}}
+		if l.memory() != nil {
+			c.account = l.memory().Open(func() { go socket.Close() }) // On eviction, the handler's next read or write fails.
 		}
 		c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
 		if l.admit(c) {
@@ -90,7 +91,8 @@ func (l *listener) dismiss(c *connection) {
 	defer l.mu.Unlock()
 	if i := slices.Index(l.connections, c); i >= 0 {
 		l.connections = slices.Delete(l.connections, i, i+1)
-		if l.open[c.host]--; l.open[c.host] == 0 {
+		l.open[c.host]--
+		if l.open[c.host] == 0 {
 			delete(l.open, c.host)
 		}
 	}
@@ -108,8 +110,8 @@ func (l *listener) closeUnused() {
 	}
 }
 
-// connection finds out at its first read whether the client speaks TLS, so that a
-// silent client holds up nobody else.
+// connection is one accepted socket. It detects TLS at its first read and not in Accept, so
+// that a client that sends nothing cannot block other clients.
 type connection struct {
 	net.Conn
 	meter
@@ -118,7 +120,7 @@ type connection struct {
 	used     atomic.Bool
 
 	greeting sync.Once
-	// stream carries HTTP once greeting is done, unless failure is set.
+	// stream carries HTTP once TLS detection is done, unless failure is set.
 	stream  net.Conn
 	failure error
 }
@@ -135,7 +137,7 @@ func (c *connection) greet() {
 	if _, c.failure = io.ReadFull(c.Conn, first); c.failure != nil {
 		return
 	}
-	c.stream = &replayedConn{Conn: c.Conn, unread: first}
+	c.stream = &replayedConn{Conn: c.Conn, reader: io.MultiReader(bytes.NewReader(first), c.Conn)}
 	if l := c.listener; l.tls != nil && first[0] == tlsHandshakeRecord {
 		ctx, cancel := context.WithTimeout(context.Background(), headerTimeout)
 		defer cancel()
@@ -146,7 +148,8 @@ func (c *connection) greet() {
 }
 
 func (c *connection) Read(buffer []byte) (int, error) {
-	if c.greeting.Do(c.greet); c.failure != nil {
+	c.greeting.Do(c.greet)
+	if c.failure != nil {
 		return 0, c.failure
 	}
 	n, err := c.stream.Read(buffer)
@@ -160,9 +163,10 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// Write has a deadline of its own, so that a download may be long but not stalled.
+// Write renews its deadline for each chunk, so a download may take long as long as it makes progress.
 func (c *connection) Write(data []byte) (int, error) {
-	if c.greeting.Do(c.greet); c.failure != nil {
+	c.greeting.Do(c.greet)
+	if c.failure != nil {
 		return 0, c.failure
 	}
 	const stepBytes = 256 << 10
@@ -172,14 +176,15 @@ func (c *connection) Write(data []byte) (int, error) {
 		c.operation.Progress()
 		_ = c.SetWriteDeadline(time.Now().Add(stallTimeout)) // A closed socket fails the write too.
 		n, err := c.stream.Write(step)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}
 	return written, nil
 }
 
-// CloseWrite lets net/http deliver the refusal of a body that it has not read.
+// CloseWrite lets net/http deliver an error response before it has read the whole request body.
 func (c *connection) CloseWrite() error {
 	if socket, isTCP := c.Conn.(*net.TCPConn); isTCP {
 		return socket.CloseWrite()
@@ -201,17 +206,10 @@ func (c *connection) security() (isTLS bool, chain []*x509.Certificate) {
 	return true, secured.ConnectionState().PeerCertificates
 }
 
-// replayedConn gives back what was read ahead.
+// replayedConn returns the byte that TLS detection has consumed, and then the rest of the stream.
 type replayedConn struct {
 	net.Conn
-	unread []byte
+	reader io.Reader
 }
 
-func (c *replayedConn) Read(buffer []byte) (int, error) {
-	if len(c.unread) == 0 {
-		return c.Conn.Read(buffer)
-	}
-	n := copy(buffer, c.unread)
-	c.unread = c.unread[n:]
-	return n, nil
-}
+func (c *replayedConn) Read(buffer []byte) (int, error) { return c.reader.Read(buffer) }

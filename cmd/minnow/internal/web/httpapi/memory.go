@@ -14,11 +14,12 @@ import (
 	"github.com/minnow/minnow/protocol/budget"
 )
 
-// What a request takes from the broker's budget, beside its route's MemoryBytes.
+// Every request leases its estimated memory from the broker's budget before its handler runs.
+// These constants give the estimate, in addition to the route's MemoryBytes.
 const (
-	// bodyCopies is how often a body is in memory: as it came, in the JSON decoder, decoded, and in a Kafka request.
+	// bodyCopies counts the copies of a body in memory: as received, in the JSON decoder, decoded, and in a Kafka request.
 	bodyCopies = 4
-	// valueBytes is what one JSON value can take once it is decoded and sent on.
+	// valueBytes is the most memory that one JSON value takes, decoded and in a Kafka request.
 	valueBytes = 256
 	// queryCopies is for a query's lists of partitions and offsets.
 	queryCopies = 16
@@ -40,9 +41,9 @@ var (
 type limits struct {
 	bodyBytes  int64
 	jsonValues int64
-	// records bounds what an operation holds of a topic's records.
+	// records bounds the memory for the records of a page or a tail.
 	records admin.MemoryLimits
-	// readingBytes is what such an operation takes from the budget.
+	// readingBytes is the lease that a page, or one fetch of a tail, takes from the budget.
 	readingBytes int64
 }
 
@@ -57,25 +58,26 @@ func limitsOf(settings *config.Settings) limits {
 	}
 }
 
-// holding is what an operation has in memory, beside its Kafka client.
+// holding classifies an operation by the memory that its result needs.
 type holding int
 
 const (
-	// oneThing is a topic, a user or the like.
+	// oneThing is a single object, such as a topic or a user.
 	oneThing holding = iota
 	// aListing is all the topics or groups. Its size is not known in advance, so few run at once.
 	aListing
+	// aPage is a page of records.
 	aPage
 )
 
-func (l limits) bytesFor(held holding) int64 {
-	return clientBytes + [...]int64{oneThing: 0, aListing: l.readingBytes / 4, aPage: l.readingBytes}[held]
+func (l limits) bytesFor(size holding) int64 {
+	return clientBytes + [...]int64{oneThing: 0, aListing: l.readingBytes / 4, aPage: l.readingBytes}[size]
 }
 
-// meter is one connection's part of the budget.
+// meter tracks one connection's leases from the memory budget.
 type meter struct {
 	limits
-	// account is nil until a broker runs, and then nothing but probes is served.
+	// account is nil for a connection that was accepted before a broker ran.
 	account *budget.Account
 	// operation belongs to the goroutine that runs the connection's handlers.
 	operation budget.Lease
@@ -97,17 +99,19 @@ func (m *meter) noteRead(data []byte) error {
 	return nil
 }
 
-// noteState follows a connection from one request to the next.
+// noteState releases the lease for a request's headers when the request ends.
 func (m *meter) noteState(state http.ConnState) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.isInHandler = state != http.StateIdle && state != http.StateNew; state != http.StateActive {
+	m.isInHandler = state != http.StateIdle && state != http.StateNew
+	if state != http.StateActive {
 		m.header.Release()
 	}
 }
 
-// take waits until the connection's operation holds so much. Its holder is evicted only for
-// a client that stalls, so the lease is paused unless the client is being waited for.
+// take waits until the operation's lease has this size. The budget evicts a lease that makes
+// no progress. Only a stalled client should cause that, so the lease starts paused, and runs
+// only while the body is read or the reply is written.
 func (m *meter) take(ctx context.Context, bytes int64) error {
 	if err := m.account.Take(ctx, &m.operation, budget.Operation, bytes); err != nil {
 		return err
@@ -123,7 +127,7 @@ func metered(handler http.Handler, maxBodyBytes, memoryBytes int64) http.Handler
 		limit, bodyBytes := min(maxBodyBytes, m.bodyBytes), r.ContentLength
 		if bodyBytes > limit {
 			if bodyBytes <= maxBodyBytes {
-				// A broker with more memory takes this body, so its client may well read no reply before it has sent it all.
+				// The body is over only this broker's memory limit. Drain it, since the client may not read the error before it has sent everything.
 				_, _ = io.Copy(io.Discard, r.Body)
 			}
 			WriteError(w, &http.MaxBytesError{Limit: limit})

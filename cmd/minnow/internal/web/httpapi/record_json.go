@@ -11,8 +11,8 @@ import (
 	"github.com/minnow/minnow/internal/admin"
 )
 
-// recordWriter writes what package json would for records, but a piece at a time. Escaping can
-// make a record six times as long, and package json holds all of that in memory. A failed write
+// recordWriter encodes records exactly as encoding/json does, but in small pieces. Escaping can
+// make a record six times as long, and encoding/json would buffer all of it. A failed write
 // is reported by Flush.
 type recordWriter struct{ *bufio.Writer }
 
@@ -48,11 +48,13 @@ func (w recordWriter) record(r *admin.Record) {
 
 func (w recordWriter) keyAndValue(key *string, keyEncoding string, value *string, valueEncoding string) {
 	w.printf(`"key":`)
-	if w.text(key); keyEncoding != "" {
+	w.text(key)
+	if keyEncoding != "" {
 		w.printf(`,"keyEncoding":%q`, keyEncoding)
 	}
 	w.printf(`,"value":`)
-	if w.text(value); valueEncoding != "" {
+	w.text(value)
+	if valueEncoding != "" {
 		w.printf(`,"valueEncoding":%q`, valueEncoding)
 	}
 }

@@ -16,7 +16,7 @@ type newRecords struct {
 	AllowExpired bool `json:"allowExpired,omitempty"`
 }
 
-// receiptList tells where each record was written, in the order of the request.
+// receiptList says where each record was written, in the order of the request.
 type receiptList struct {
 	Receipts []admin.Receipt `json:"receipts"`
 }
@@ -48,14 +48,10 @@ func readRecords(c *call) (any, error) {
 	return nil, w.Flush()
 }
 
-func produceRecords(c *call) (any, error) {
-	var given newRecords
-	if err := ReadJSON(c.request, &given); err != nil {
-		return nil, err
-	}
-	if count := len(given.Records); count == 0 || count > maxProduceRecords {
+func produceRecords(c *call, request newRecords) (any, error) {
+	if count := len(request.Records); count == 0 || count > maxProduceRecords {
 		return nil, invalidf("records has %d entries, but must have from 1 to %d", count, maxProduceRecords)
 	}
-	receipts, err := c.admin.Produce(c.ctx, c.name("topic"), given.Records, given.AllowExpired)
+	receipts, err := c.admin.Produce(c.ctx, c.name("topic"), request.Records, request.AllowExpired)
 	return receiptList{receipts}, err
 }

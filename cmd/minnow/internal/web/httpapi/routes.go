@@ -19,35 +19,35 @@ import (
 // defaultMaxBodyBytes has room for thousands of ACLs, configs or offsets.
 const defaultMaxBodyBytes = 1 << 20
 
-// Route is a handler behind the guard. It is reached only by a request from this
-// origin or from no browser, whose caller has authenticated if any listener needs that.
+// Route is a protected handler. The server calls it only if the request is not cross-origin,
+// has authenticated where a listener requires that, and is authorized as the fields below say.
 type Route struct {
 	// Pattern is one of http.ServeMux, such as "GET /metrics".
 	Pattern string
-	// Needs is what the ACLs must allow the caller to do to the cluster. With the zero
+	// Needs is the ACL operation that the caller must have on the cluster. With the zero
 	// value, the handler has to authorize by itself.
 	Needs kmsg.ACLOperation
 	// GivesSecrets limits the route to administrators if clients log in, and ACLs are
-	// off or allow everyone by default. Needs would then let any user through.
+	// off or allow everyone by default. In that case Needs alone would admit every user.
 	GivesSecrets bool
 	// MaxBodyBytes bounds the request's body. Zero means 1 MiB.
 	MaxBodyBytes int64
-	// MemoryBytes is what the handler needs of the broker's budget, beyond what its body and query take.
+	// MemoryBytes is the memory that the handler needs, in addition to that for the body and query.
 	MemoryBytes int64
 	Handler     http.Handler
 }
 
-// service is what Serve adds to a Server.
+// service is the part of a Server that needs a running node. Serve creates it.
 type service struct {
 	*Server
 	Options
 	// mux is built for the first request, since most brokers never get one.
 	mux func() *http.ServeMux
-	// latest is the node that was last seen running. Its rules of access stay in force
-	// while none is.
+	// latest is the node that was last seen running. Its authentication and ACLs still
+	// apply while no node is running.
 	latest   atomic.Pointer[node.Node]
 	sessions sessions
-	// lasting has a value for each operation that goes on for as long as its caller stays.
+	// lasting limits the long-running operations.
 	lasting slots
 	// memory is the budget of the first node. It outlives that node, as connections do.
 	memory *budget.Budget
@@ -85,7 +85,7 @@ func (s *service) newMux() *http.ServeMux {
 	return mux
 }
 
-// openRoutes are those that need no login.
+// openRoutes returns the routes that need no login.
 func (s *service) openRoutes() map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
 		"GET /api/v1/openapi.json": serveOpenAPI,
@@ -95,6 +95,7 @@ func (s *service) openRoutes() map[string]http.HandlerFunc {
 	}
 }
 
+// guard wraps a route in authentication, authorization and its memory lease.
 func (s *service) guard(route Route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, err := s.authenticate(r)
@@ -124,7 +125,8 @@ func authorize(caller Caller, route Route) error {
 	return nil
 }
 
-// serveTheRest answers in JSON where the mux would in text.
+// serveTheRest handles requests that match no route. It serves the console, or else a 404 or
+// 405 in JSON, where the mux would send plain text.
 func (s *service) serveTheRest(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) {
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {

@@ -13,11 +13,11 @@ import (
 	registryservice "github.com/minnow/minnow/internal/registry/service"
 )
 
-// The schema registry has Confluent's routes and errors, so it is served beside the mux and not by
-// it: the mux would also redirect its path /contexts/./subjects.
+// The schema registry has Confluent's routes and errors, so it bypasses the ServeMux. The mux
+// would also redirect the registry's path /contexts/./subjects.
 
-// maxDiscardedBytes is how much of a body that is too large is read before the refusal. Most clients
-// read no reply until they have sent it all.
+// maxDiscardedBytes is how much of a body that is too large is read before the error is sent. Most
+// clients do not read a reply until they have sent the whole body.
 const maxDiscardedBytes = 16 << 20
 
 func (s *Server) bindRegistry(ctx context.Context) (net.Listener, error) {
@@ -31,8 +31,8 @@ func (s *Server) bindRegistry(ctx context.Context) (net.Listener, error) {
 	return socket, nil
 }
 
-// asksForRegistryRoot reports whether a request is for the registry's root, which it shares with the
-// console. That gets the clients that ask for a page or for anything.
+// asksForRegistryRoot reports whether a request is for the registry's root, whose path it shares with
+// the console. A client that accepts HTML or */* gets the console.
 func (s *Server) asksForRegistryRoot(r *http.Request) bool {
 	accept := r.Header.Get("Accept")
 	wantsJSON := accept == "" || strings.Contains(accept, "json") && !strings.Contains(accept, "text/html")

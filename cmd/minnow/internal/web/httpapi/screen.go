@@ -13,8 +13,8 @@ import (
 	"github.com/minnow/minnow/internal/config"
 )
 
-// contentSecurityPolicy lets a page run only what this server sent as a script, and
-// never turn a string into markup.
+// contentSecurityPolicy allows only this server's scripts and styles, and forbids
+// parsing a string as HTML (Trusted Types).
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
@@ -26,7 +26,8 @@ func setProtectiveHeaders(header http.Header) {
 	header.Set("Cache-Control", "no-store")
 }
 
-// screen refuses what a web page from elsewhere could have made a browser send.
+// screen rejects requests that another site could have made a browser send: cross-origin
+// requests, and those for an unknown host name. It also rejects plain HTTP on a TLS port.
 func (s *Server) screen(r *http.Request) error {
 	if isTLS, _ := connectionOf(r).security(); s.listener.tls != nil && !isTLS {
 		return Errorf(http.StatusBadRequest, "TLS_REQUIRED", "this port needs TLS: use https://")
@@ -40,8 +41,8 @@ func (s *Server) screen(r *http.Request) error {
 	return nil
 }
 
-// isFromElsewhere believes the browser's own verdict first, which holds behind a
-// proxy too. Browsers give none over plain HTTP, except to this machine.
+// isFromElsewhere prefers Sec-Fetch-Site, which is also right behind a proxy. Browsers omit
+// that header over plain HTTP to other machines, so it falls back to Origin.
 func isFromElsewhere(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
 		return site != "same-origin" && site != "none"
@@ -56,8 +57,8 @@ func opensTheConsole(r *http.Request) bool {
 	return r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document"
 }
 
-// hostNames are the names that the server answers to. Whoever owns another name can
-// point it at this machine, and so make their page one of the same origin.
+// hostNames lists the accepted values of the Host header. This prevents DNS rebinding, in which
+// an attacker points their own name at this machine to make their page same-origin.
 type hostNames []string
 
 func hostNamesOf(settings *config.Settings) (names hostNames) {

@@ -1,9 +1,9 @@
 // Package httpapi is the HTTP endpoint of a process: health, the JSON API under
-// /api/v1, and the guard before the console and the routes of other packages.
+// /api/v1, the console, and the routes that other packages register.
 //
-// It decides nothing about topics or groups. It finds out who the caller is, by the
-// rules of the client listeners, and runs package admin on Kafka connections that
-// carry that identity. So the broker's own ACL rules judge every operation.
+// It has no logic about topics or groups. It authenticates each request with the mechanisms
+// of the client listeners, and runs package admin on Kafka connections that carry that
+// identity. The broker's own ACLs therefore authorize every operation.
 //
 // A Server outlives the nodes behind it, holds no goroutine or timer while it is
 // idle apart from its accept loop, and is safe for concurrent use.
@@ -37,7 +37,7 @@ const (
 	headerTimeout  = 10 * time.Second
 	// stallTimeout bounds the reading of a request, each write, and an idle connection.
 	stallTimeout = time.Minute
-	// shutdownGrace is how long requests may take over their last words.
+	// shutdownGrace is how long requests get to finish their replies after Close.
 	shutdownGrace = time.Second
 )
 
@@ -48,7 +48,7 @@ type Options struct {
 	// Console gets the GET requests for paths that nothing else takes. It is open to
 	// all, since it has to show the login form, so it must hold no data.
 	Console http.Handler
-	// Routes are served under the same guard as the API.
+	// Routes are authenticated and authorized in the same way as the API.
 	Routes []Route
 	// Version is the release of Minnow.
 	Version string
@@ -62,7 +62,7 @@ type Server struct {
 	listener   *listener
 	http       *http.Server
 	hosts      func() hostNames
-	// displaced means that the default port was taken.
+	// displaced is set if the default port was in use, and a free one was chosen.
 	displaced bool
 	// isRegistryOnly marks the port that the schema registry has to itself.
 	isRegistryOnly bool
@@ -74,8 +74,8 @@ type Server struct {
 }
 
 // Listen opens the port that the settings name, which must not be off. From then on
-// it answers for health, so that a long recovery is not taken for a hang. All else
-// is unavailable until Serve.
+// it answers health probes, so that a long recovery does not look like a hang. All other
+// routes return 503 until Serve is called.
 func Listen(ctx context.Context, settings *config.Settings, logger *slog.Logger) (*Server, error) {
 	return open(ctx, settings, logger, false)
 }
@@ -101,13 +101,13 @@ func open(ctx context.Context, settings *config.Settings, logger *slog.Logger, i
 		return nil, err
 	}
 
-	var life context.Context
-	life, s.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	var baseCtx context.Context
+	baseCtx, s.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	s.http = &http.Server{
 		Handler: http.HandlerFunc(s.handle), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelError),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, ReadTimeout: stallTimeout, IdleTimeout: stallTimeout,
-		BaseContext: func(net.Listener) context.Context { return life },
-		ConnState:   func(c net.Conn, state http.ConnState) { c.(*connection).noteState(state) }, // The listener makes no other kind.
+		BaseContext: func(net.Listener) context.Context { return baseCtx },
+		ConnState:   func(c net.Conn, state http.ConnState) { c.(*connection).noteState(state) }, // Accept returns no other type.
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connectionKey{}, c)
 		},
@@ -156,7 +156,7 @@ func (s *Server) bind(ctx context.Context) (net.Listener, error) {
 func (s *Server) Serve(options Options) {
 	served := newService(s, options)
 	if served.node() == nil {
-		return // The node has failed already, and there are no rules of access without one.
+		return // The node has failed already, and requests cannot be authenticated without one.
 	}
 	s.service.Store(served)
 
@@ -197,8 +197,8 @@ func (s *Server) URL() string {
 	return "http://" + s.Addr()
 }
 
-// Close ends every request and closes the port. It returns once the moves of
-// replicas that requests began have been called off.
+// Close ends every request and closes the port. It returns once the
+// reassignments that requests started have been cancelled.
 func (s *Server) Close() {
 	s.stop(errShuttingDown)
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
@@ -213,7 +213,7 @@ func (s *Server) Close() {
 	}
 }
 
-// handle is the first stop of every request.
+// handle is the entry point of every request.
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	setProtectiveHeaders(w.Header())
 	served := s.service.Load()

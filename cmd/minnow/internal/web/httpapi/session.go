@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// sessionPrefix tells a session's token from an identity provider's.
+	// sessionPrefix distinguishes a session's token from an identity provider's.
 	sessionPrefix   = "minnow_"
 	sessionLifetime = 12 * time.Hour
 	// Past these limits the oldest session ends, the user's own first.
@@ -20,13 +20,13 @@ const (
 	maxSessionsPerUser = 64
 )
 
-// session is who the caller is, and how anybody can log in.
+// session describes the caller's identity and the available login methods.
 type session struct {
 	// Principal is null if the caller has yet to log in.
 	Principal *string `json:"principal"`
 	// LoginRequired is whether any client listener needs authentication.
 	LoginRequired bool `json:"loginRequired"`
-	// Methods has "password", "token" and "certificate", as far as the listeners take them.
+	// Methods has "password", "token" and "certificate", if a listener accepts them.
 	Methods []string `json:"methods"`
 	// Version is the release of Minnow. It is left out until the caller has logged in.
 	Version string `json:"version,omitempty"`
@@ -46,14 +46,15 @@ type login struct {
 func (s *service) sessionOf(principal *string) session {
 	n := s.node()
 	described := session{Principal: principal, LoginRequired: needsLogin(n), Methods: []string{}}
-	for method, takes := range map[string]func(*auth.Authenticator) bool{
+	for method, accepts := range map[string]func(*auth.Authenticator) bool{
 		"password": (*auth.Authenticator).TakesPasswords, "token": (*auth.Authenticator).TakesTokens, "certificate": (*auth.Authenticator).TakesCertificates,
 	} {
-		if slices.ContainsFunc(n.Gates(), takes) {
+		if slices.ContainsFunc(n.Gates(), accepts) {
 			described.Methods = append(described.Methods, method)
 		}
 	}
-	if slices.Sort(described.Methods); principal != nil {
+	slices.Sort(described.Methods)
+	if principal != nil {
 		described.Version = s.Version
 	}
 	return described
@@ -67,8 +68,8 @@ func (s *service) describeSession(w http.ResponseWriter, r *http.Request) {
 	WriteJSON(w, http.StatusOK, s.sessionOf(principal))
 }
 
-// logIn trades credentials for a token, so that a page need not keep a password. It
-// is not a cookie, which a browser would also send to every other port of the host.
+// logIn exchanges credentials for a token, so that a page need not keep a password. The token
+// is not a cookie, because a browser would send a cookie to every other port of the host.
 func (s *service) logIn(w http.ResponseWriter, r *http.Request) {
 	var given login
 	if err := ReadJSON(r, &given); err != nil {
@@ -99,7 +100,7 @@ func (s *service) logOut(w http.ResponseWriter, r *http.Request) {
 }
 
 // sessions holds the logins, oldest first. It keeps the hashes of their tokens, so
-// that the time of a search tells nothing.
+// that the duration of a lookup reveals nothing about a token.
 type sessions struct {
 	mu  sync.Mutex
 	all []openSession

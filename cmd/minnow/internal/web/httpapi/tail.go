@@ -10,17 +10,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/backoff"
 )
 
 const (
-	// heartbeatInterval keeps a proxy from taking a quiet tail for a dead one.
+	// heartbeatInterval keeps a proxy from closing an idle tail.
 	heartbeatInterval = 15 * time.Second
-	// pollInterval is the least time between two looks at a quiet topic.
+	// pollInterval is the least time between two polls of an idle topic.
 	pollInterval = 100 * time.Millisecond
 )
 
 // tailEvent is one line of a tail. It has at most one field. A line with none comes
-// first, once the place to begin at is fixed, and then every 15 seconds.
+// first, once the start offsets are known, and then every 15 seconds.
 type tailEvent struct {
 	Record *admin.Record `json:"record,omitempty"`
 	// Skipped counts the records that were left out here to keep within maxRate.
@@ -50,7 +51,7 @@ func tailRecords(c *call) (any, error) {
 	go func() {
 		select {
 		case <-c.caller.Node.Done():
-			stop(errShuttingDown) // Its successor is another node, which a new request will find.
+			stop(errShuttingDown) // The client reconnects, and then reaches the restarted node.
 		case <-ctx.Done():
 		}
 	}()
@@ -62,8 +63,9 @@ func tailRecords(c *call) (any, error) {
 		err = t.step(ctx, poller)
 	}
 	if err != nil {
-		if err = cmp.Or(context.Cause(ctx), err); t.hasReplied {
-			_ = t.write(tailEvent{Error: new(problemOf(err))}) // The reader may be why.
+		err = cmp.Or(context.Cause(ctx), err)
+		if t.hasReplied {
+			_ = t.write(tailEvent{Error: new(problemOf(err))}) // This fails if the client has gone.
 		}
 	}
 	return nil, err
@@ -80,11 +82,7 @@ func (t *tail) step(ctx context.Context, poller *admin.Poller) error {
 		return cmp.Or(ctx.Err(), err)
 	}
 	if !hasRecords || poller.IsDone() {
-		select {
-		case <-time.After(max(pollInterval, 4*time.Since(began))): // A topic with many partitions is polled less often.
-		case <-ctx.Done():
-		}
-		return ctx.Err()
+		return backoff.Sleep(ctx, max(pollInterval, 4*time.Since(began))) // A topic with many partitions is polled less often.
 	}
 	m := &connectionOf(t.request).meter
 	if err := m.take(ctx, m.readingBytes); err != nil {

@@ -17,37 +17,21 @@ func listTopics(c *call) (any, error) {
 	return topicList{topics}, err
 }
 
-func createTopic(c *call) (any, error) {
-	var topic admin.NewTopic
-	if err := ReadJSON(c.request, &topic); err != nil {
-		return nil, err
-	}
+func createTopic(c *call, topic admin.NewTopic) (any, error) {
 	return c.admin.CreateTopic(c.ctx, topic)
 }
 
 func describeTopic(c *call) (any, error) { return c.admin.DescribeTopic(c.ctx, c.name("topic")) }
 
-func alterTopic(c *call) (any, error) {
-	var change admin.TopicChange
-	if err := ReadJSON(c.request, &change); err != nil {
-		return nil, err
-	}
+func alterTopic(c *call, change admin.TopicChange) (any, error) {
 	return nil, c.admin.AlterTopic(c.ctx, c.name("topic"), change)
 }
 
-func deleteTopic(c *call) (any, error) {
-	var expected admin.ExpectedTopic
-	if err := ReadJSON(c.request, &expected); err != nil {
-		return nil, err
-	}
+func deleteTopic(c *call, expected admin.ExpectedTopic) (any, error) {
 	return nil, c.admin.DeleteTopic(c.ctx, c.name("topic"), expected)
 }
 
-func truncateTopic(c *call) (any, error) {
-	var truncation admin.Truncation
-	if err := ReadJSON(c.request, &truncation); err != nil {
-		return nil, err
-	}
+func truncateTopic(c *call, truncation admin.Truncation) (any, error) {
 	changes, err := c.admin.TruncateTopic(c.ctx, c.name("topic"), truncation)
 	return offsetChanges{changes}, err
 }

@@ -16,10 +16,6 @@ func describeTransaction(c *call) (any, error) {
 	return c.admin.DescribeTransaction(c.ctx, c.name("transaction"))
 }
 
-func abortTransaction(c *call) (any, error) {
-	var expected admin.ExpectedTransaction
-	if err := ReadJSON(c.request, &expected); err != nil {
-		return nil, err
-	}
+func abortTransaction(c *call, expected admin.ExpectedTransaction) (any, error) {
 	return nil, c.admin.AbortTransaction(c.ctx, c.name("transaction"), expected)
 }
