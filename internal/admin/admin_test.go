@@ -110,7 +110,7 @@ func TestPagesMergeByTimeAndLeadBack(t *testing.T) {
 		records = append(records, NewRecord{Partition: new(int32(i % 3)), Timestamp: &i, Value: new(fmt.Sprint(i))})
 	}
 	client := withRecords(t, records)
-	turn := func(from Position, backward bool, want string) Page {
+	read := func(from Position, backward bool, want string) Page {
 		t.Helper()
 		page, err := client.Records(t.Context(), PageQuery{Selection: Selection{Topic: "t", From: from}, Backward: backward, Limit: 4})
 		var got string
@@ -122,9 +122,9 @@ func TestPagesMergeByTimeAndLeadBack(t *testing.T) {
 		}
 		return page
 	}
-	older := turn(turn("", true, "9876").Next, true, "5432")
-	turn(older.Previous, false, "6789")
-	turn("@3", false, "3456")
+	older := read(read("", true, "9876").Next, true, "5432")
+	read(older.Previous, false, "6789")
+	read("@3", false, "3456")
 }
 
 func TestAPageOfLargeRecordsIsCutShort(t *testing.T) {

@@ -66,7 +66,7 @@ func Route() httpapi.Route {
 		select {
 		case running <- struct{}{}:
 			defer func() { <-running }()
-			serve(w, r, httpapi.CallerOf(r), metadataOnly)
+			serve(w, r, httpapi.RequesterOf(r), metadataOnly)
 		case <-time.After(lockTimeout):
 			httpapi.WriteError(w, httpapi.Errorf(http.StatusConflict, "BACKUP_IN_PROGRESS", "another backup is being taken: try again when it is done"))
 		case <-r.Context().Done():
@@ -74,7 +74,7 @@ func Route() httpapi.Route {
 	})}
 }
 
-func serve(w http.ResponseWriter, r *http.Request, caller httpapi.Caller, metadataOnly bool) {
+func serve(w http.ResponseWriter, r *http.Request, caller httpapi.Requester, metadataOnly bool) {
 	snapshot, err := snapshotOf(caller.Node, metadataOnly)
 	if err != nil {
 		httpapi.WriteError(w, httpapi.Errorf(http.StatusServiceUnavailable, "KAFKA_STORAGE_ERROR", "no backup can be taken: %v", err))

@@ -21,7 +21,7 @@ type newPassword struct {
 	Iterations int32 `json:"iterations,omitempty"`
 }
 
-func aclOfQuery(c *call) admin.ACL {
+func aclOfQuery(c *apiCall) admin.ACL {
 	get := c.query.Get
 	return admin.ACL{
 		Principal: get("principal"), Host: get("host"), Permission: get("permission"), Operation: get("operation"),
@@ -29,12 +29,12 @@ func aclOfQuery(c *call) admin.ACL {
 	}
 }
 
-func listACLs(c *call) (any, error) {
+func listACLs(c *apiCall) (any, error) {
 	acls, err := c.admin.ACLs(c.ctx, aclOfQuery(c))
 	return aclList{acls}, err
 }
 
-func createACLs(c *call, request aclList) (any, error) {
+func createACLs(c *apiCall, request aclList) (any, error) {
 	if len(request.ACLs) == 0 {
 		return nil, invalidf("acls is empty")
 	}
@@ -42,20 +42,20 @@ func createACLs(c *call, request aclList) (any, error) {
 	return aclList{acls}, err
 }
 
-func deleteACL(c *call) (any, error) {
+func deleteACL(c *apiCall) (any, error) {
 	acls, err := c.admin.DeleteACLs(c.ctx, []admin.ACL{aclOfQuery(c)})
 	return aclList{acls}, err
 }
 
-func listUsers(c *call) (any, error) {
+func listUsers(c *apiCall) (any, error) {
 	users, err := c.admin.Users(c.ctx)
 	return userList{users}, err
 }
 
-func describeUser(c *call) (any, error) { return c.admin.DescribeUser(c.ctx, c.name("user")) }
+func describeUser(c *apiCall) (any, error) { return c.admin.DescribeUser(c.ctx, c.name("user")) }
 
-func setUser(c *call, request newPassword) (any, error) {
+func setUser(c *apiCall, request newPassword) (any, error) {
 	return c.admin.SetUser(c.ctx, admin.NewUser{Name: c.name("user"), Password: request.Password, Mechanisms: request.Mechanisms, Iterations: request.Iterations})
 }
 
-func deleteUser(c *call) (any, error) { return nil, c.admin.DeleteUser(c.ctx, c.name("user")) }
+func deleteUser(c *apiCall) (any, error) { return nil, c.admin.DeleteUser(c.ctx, c.name("user")) }

@@ -49,7 +49,7 @@ func TestOnlyAnAdministratorIsGivenSecrets(t *testing.T) {
 			e.admin().ok("POST /api/v1/acls", grant)
 		}
 		may := func(principal string) bool {
-			return authorize(Caller{Principal: principal, Host: "127.0.0.1", Node: e.node()}, route) == nil
+			return authorize(Requester{Principal: principal, Host: "127.0.0.1", Node: e.node()}, route) == nil
 		}
 		if got := fmt.Sprint(": ", may("User:admin"), may("User:alice")); want[len(want)-len(got):] != got {
 			t.Errorf("got %q, want %s", got, want)

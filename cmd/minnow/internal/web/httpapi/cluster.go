@@ -9,7 +9,7 @@ import (
 type rebalancing struct {
 	// Exclude lists brokers that neither gain nor lose replicas.
 	Exclude []int32 `json:"exclude,omitempty"`
-	moving
+	moveOptions
 }
 
 // draining is a request to move every replica off some brokers.
@@ -17,11 +17,11 @@ type draining struct {
 	Brokers []int32 `json:"brokers"`
 	// Shrink drops a replica that no other broker can take.
 	Shrink bool `json:"shrink,omitempty"`
-	moving
+	moveOptions
 }
 
-// moving has the options that a rebalance and a drain share.
-type moving struct {
+// moveOptions has the options that a rebalance and a drain share.
+type moveOptions struct {
 	// Throttle is the most bytes a second to copy to or from each broker, or 0 for no limit.
 	Throttle int64 `json:"throttleBytesPerSecond,omitempty"`
 	// DryRun only returns the plan.
@@ -35,18 +35,18 @@ type answerList struct {
 	Answers []report.Answer `json:"answers"`
 }
 
-func describeCluster(c *call) (any, error) { return c.admin.Cluster(c.ctx) }
+func describeCluster(c *apiCall) (any, error) { return c.admin.Cluster(c.ctx) }
 
-func checkHealth(c *call) (any, error) { return c.admin.Health(c.ctx) }
+func checkHealth(c *apiCall) (any, error) { return c.admin.Health(c.ctx) }
 
-func diagnose(c *call) (any, error) { return c.admin.Doctor(c.ctx) }
+func diagnose(c *apiCall) (any, error) { return c.admin.Doctor(c.ctx) }
 
-func gatherReport(c *call) (any, error) {
+func gatherReport(c *apiCall) (any, error) {
 	answers, err := c.admin.Reports(c.ctx, c.name("name"))
 	return answerList{answers}, err
 }
 
-func rebalance(c *call, request rebalancing) (any, error) {
+func rebalance(c *apiCall, request rebalancing) (any, error) {
 	plan, err := c.admin.PlanRebalance(c.ctx, request.Exclude)
 	if err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func rebalance(c *call, request rebalancing) (any, error) {
 	return plan, request.execute(c, plan)
 }
 
-func drain(c *call, request draining) (any, error) {
+func drain(c *apiCall, request draining) (any, error) {
 	if len(request.Brokers) == 0 {
 		return nil, invalidf("brokers is empty")
 	}
@@ -65,7 +65,7 @@ func drain(c *call, request draining) (any, error) {
 	return plan, request.execute(c, plan)
 }
 
-func (m moving) execute(c *call, plan admin.Plan) error {
+func (m moveOptions) execute(c *apiCall, plan admin.Plan) error {
 	if m.Throttle < 0 {
 		return invalidf("throttleBytesPerSecond is %d, but cannot be negative", m.Throttle)
 	}

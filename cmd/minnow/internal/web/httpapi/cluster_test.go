@@ -52,7 +52,7 @@ func TestOtherBrokersJudgeTheCallerAndNotTheBrokerThatAsks(t *testing.T) {
 	// The caller's address counts too, not that of the broker between.
 	allow("read", "192.0.2.1")
 	from := func(host string) (scanned int64) {
-		client, err := connect(Caller{Principal: "User:alice", Host: host, Node: nodes[0]})
+		client, err := connect(Requester{Principal: "User:alice", Host: host, Node: nodes[0]})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -138,7 +138,7 @@ func TestClosingCallsOffADrainAndTakesBackItsThrottle(t *testing.T) {
 			e.ok("POST /api/v1/topics/t/records", fmt.Sprintf(`{"records": [{"partition": %d, "value": %q}]}`, partition, strings.Repeat("a", 100_000)))
 		}
 	}
-	client, err := connect(Caller{Principal: "User:ANONYMOUS", Host: "127.0.0.1", Node: nodes[0]})
+	client, err := connect(Requester{Principal: "User:ANONYMOUS", Host: "127.0.0.1", Node: nodes[0]})
 	if err != nil {
 		t.Fatal(err)
 	}

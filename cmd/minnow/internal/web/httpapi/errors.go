@@ -28,7 +28,7 @@ type failure struct {
 var (
 	errStarting     = Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the broker is starting")
 	errShuttingDown = Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the broker is shutting down")
-	errTimedOut     = Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the operation did not finish within %v, but may yet take effect", briefTimeout)
+	errTimedOut     = Errorf(http.StatusServiceUnavailable, "UNAVAILABLE", "the operation did not finish within %v, but may yet take effect", operationTimeout)
 )
 
 // Errorf returns an error that WriteError sends with a status and a code, such as

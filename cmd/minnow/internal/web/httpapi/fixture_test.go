@@ -86,7 +86,7 @@ func (e endpoint) serve(nodes ...*node.Node) {
 			WriteError(w, err)
 			return
 		}
-		WriteJSON(w, http.StatusOK, map[string]any{"principal": CallerOf(r).Principal, "host": CallerOf(r).Host, "bytes": len(body)})
+		WriteJSON(w, http.StatusOK, map[string]any{"principal": RequesterOf(r).Principal, "host": RequesterOf(r).Host, "bytes": len(body)})
 	})
 	e.server.Serve(Options{
 		Nodes: func() []*node.Node { return *e.nodes.Load() }, Version: "v1.2.3",

@@ -9,18 +9,18 @@ type groupList struct {
 	Incomplete bool `json:"incomplete"`
 }
 
-func listGroups(c *call) (any, error) {
+func listGroups(c *apiCall) (any, error) {
 	groups, err := c.admin.Groups(c.ctx)
 	return groupList{groups, err == nil && c.admin.GroupsMayBeMissing(c.ctx)}, err
 }
 
-func describeGroup(c *call) (any, error) { return c.admin.DescribeGroup(c.ctx, c.name("group")) }
+func describeGroup(c *apiCall) (any, error) { return c.admin.DescribeGroup(c.ctx, c.name("group")) }
 
-func deleteGroup(c *call, expected admin.ExpectedGroup) (any, error) {
+func deleteGroup(c *apiCall, expected admin.ExpectedGroup) (any, error) {
 	return nil, c.admin.DeleteGroup(c.ctx, c.name("group"), expected)
 }
 
-func resetGroup(c *call, reset admin.Reset) (any, error) {
+func resetGroup(c *apiCall, reset admin.Reset) (any, error) {
 	changes, err := c.admin.ResetGroup(c.ctx, c.name("group"), reset)
 	return offsetChanges{changes}, err
 }

@@ -29,7 +29,7 @@ func WriteJSON(w http.ResponseWriter, status int, reply any) {
 // ReadJSON decodes a request's body, which must be one JSON object with no unknown
 // field. An empty body counts as {}. Pass the error to WriteError.
 func ReadJSON(r *http.Request, into any) error {
-	m := &connectionOf(r).meter
+	m := &connectionOf(r).connectionMemory
 	m.operation.Progress() // A client that trickles its body may be evicted.
 	received := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
 	_, err := received.ReadFrom(textfile.Decode(r.Body))

@@ -31,7 +31,7 @@ const (
 // A health probe can therefore use plain HTTP, and needs no certificate to trust.
 type listener struct {
 	net.Listener
-	complaints *lograte.Logger
+	warnings *lograte.Logger
 	// tls is nil if the port has no TLS.
 	tls                *tlsconf.Source
 	asksForCertificate bool
@@ -61,21 +61,21 @@ func (l *listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &connection{Conn: socket, listener: l, meter: meter{limits: l.limits}}
+		c := &connection{Conn: socket, listener: l, connectionMemory: connectionMemory{limits: l.limits}}
 		if l.memory() != nil {
 			c.account = l.memory().Open(func() { go socket.Close() }) // On eviction, the handler's next read or write fails.
 		}
 		c.host, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
-		if l.admit(c) {
+		if l.tryAdd(c) {
 			return c, nil
 		}
-		l.complaints.Warn("refused an HTTP connection, since there are too many", "client", socket.RemoteAddr(),
+		l.warnings.Warn("refused an HTTP connection, since there are too many", "client", socket.RemoteAddr(),
 			"limit", l.maxOpen, "limitPerHost", l.maxOpen/2)
 		_ = socket.Close()
 	}
 }
 
-func (l *listener) admit(c *connection) bool {
+func (l *listener) tryAdd(c *connection) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.connections) >= l.maxOpen || l.open[c.host] >= l.maxOpen/2 {
@@ -86,7 +86,7 @@ func (l *listener) admit(c *connection) bool {
 	return true
 }
 
-func (l *listener) dismiss(c *connection) {
+func (l *listener) remove(c *connection) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if i := slices.Index(l.connections, c); i >= 0 {
@@ -114,12 +114,12 @@ func (l *listener) closeUnused() {
 // that a client that sends nothing cannot block other clients.
 type connection struct {
 	net.Conn
-	meter
+	connectionMemory
 	listener *listener
 	host     string
 	used     atomic.Bool
 
-	greeting sync.Once
+	detectOnce sync.Once
 	// stream carries HTTP once TLS detection is done, unless failure is set.
 	stream  net.Conn
 	failure error
@@ -132,31 +132,33 @@ func connectionOf(r *http.Request) *connection {
 	return c
 }
 
-func (c *connection) greet() {
+func (c *connection) detectTLS() {
 	first := make([]byte, 1)
-	if _, c.failure = io.ReadFull(c.Conn, first); c.failure != nil {
+	_, c.failure = io.ReadFull(c.Conn, first)
+	if c.failure != nil {
 		return
 	}
 	c.stream = &replayedConn{Conn: c.Conn, reader: io.MultiReader(bytes.NewReader(first), c.Conn)}
 	if l := c.listener; l.tls != nil && first[0] == tlsHandshakeRecord {
 		ctx, cancel := context.WithTimeout(context.Background(), headerTimeout)
 		defer cancel()
-		if c.stream, c.failure = l.tls.AcceptUnverified(ctx, c.stream, l.asksForCertificate); c.failure != nil {
-			l.complaints.Warn("an HTTPS handshake failed", "client", c.RemoteAddr(), "reason", c.failure)
+		c.stream, c.failure = l.tls.AcceptUnverified(ctx, c.stream, l.asksForCertificate)
+		if c.failure != nil {
+			l.warnings.Warn("an HTTPS handshake failed", "client", c.RemoteAddr(), "reason", c.failure)
 		}
 	}
 }
 
 func (c *connection) Read(buffer []byte) (int, error) {
-	c.greeting.Do(c.greet)
+	c.detectOnce.Do(c.detectTLS)
 	if c.failure != nil {
 		return 0, c.failure
 	}
 	n, err := c.stream.Read(buffer)
 	if n > 0 {
 		c.used.Store(true)
-		if err := c.noteRead(buffer[:n]); err != nil {
-			c.listener.complaints.Warn("closed an HTTP connection", "client", c.RemoteAddr(), "reason", err)
+		if err := c.chargeHeaderBytes(buffer[:n]); err != nil {
+			c.listener.warnings.Warn("closed an HTTP connection", "client", c.RemoteAddr(), "reason", err)
 			return 0, net.ErrClosed
 		}
 	}
@@ -165,7 +167,7 @@ func (c *connection) Read(buffer []byte) (int, error) {
 
 // Write renews its deadline for each chunk, so a download may take long as long as it makes progress.
 func (c *connection) Write(data []byte) (int, error) {
-	c.greeting.Do(c.greet)
+	c.detectOnce.Do(c.detectTLS)
 	if c.failure != nil {
 		return 0, c.failure
 	}
@@ -193,7 +195,7 @@ func (c *connection) CloseWrite() error {
 }
 
 func (c *connection) Close() error {
-	c.listener.dismiss(c)
+	c.listener.remove(c)
 	return c.Conn.Close()
 }
 

@@ -5,9 +5,9 @@ type acknowledgement struct {
 	IDs []string `json:"ids"`
 }
 
-func listLosses(c *call) (any, error) { return c.admin.Losses(c.ctx) }
+func listLosses(c *apiCall) (any, error) { return c.admin.Losses(c.ctx) }
 
-func acknowledgeLosses(c *call, request acknowledgement) (any, error) {
+func acknowledgeLosses(c *apiCall, request acknowledgement) (any, error) {
 	if len(request.IDs) == 0 {
 		return nil, invalidf("ids is empty")
 	}

@@ -28,8 +28,8 @@ const (
 	// clientBytes is for an operation's Kafka client.
 	clientBytes = 192 << 10
 
-	// memoryPatience is how long a request waits for memory before it gets 429.
-	memoryPatience = 10 * time.Second
+	// memoryWaitTimeout is how long a request waits for memory before it gets 429.
+	memoryWaitTimeout = 10 * time.Second
 )
 
 var (
@@ -58,24 +58,24 @@ func limitsOf(settings *config.Settings) limits {
 	}
 }
 
-// holding classifies an operation by the memory that its result needs.
-type holding int
+// resultSize classifies an operation by the memory that its result needs.
+type resultSize int
 
 const (
-	// oneThing is a single object, such as a topic or a user.
-	oneThing holding = iota
-	// aListing is all the topics or groups. Its size is not known in advance, so few run at once.
-	aListing
-	// aPage is a page of records.
-	aPage
+	// singleResult is a single object, such as a topic or a user.
+	singleResult resultSize = iota
+	// listResult is all the topics or groups. Its size is not known in advance, so few run at once.
+	listResult
+	// pageResult is a page of records.
+	pageResult
 )
 
-func (l limits) bytesFor(size holding) int64 {
-	return clientBytes + [...]int64{oneThing: 0, aListing: l.readingBytes / 4, aPage: l.readingBytes}[size]
+func (l limits) bytesFor(size resultSize) int64 {
+	return clientBytes + [...]int64{singleResult: 0, listResult: l.readingBytes / 4, pageResult: l.readingBytes}[size]
 }
 
-// meter tracks one connection's leases from the memory budget.
-type meter struct {
+// connectionMemory tracks one connection's leases from the memory budget.
+type connectionMemory struct {
 	limits
 	// account is nil for a connection that was accepted before a broker ran.
 	account *budget.Account
@@ -88,8 +88,8 @@ type meter struct {
 	isInHandler bool
 }
 
-// noteRead charges for bytes that are read before a request's handler begins.
-func (m *meter) noteRead(data []byte) error {
+// chargeHeaderBytes charges for bytes that are read before a request's handler begins.
+func (m *connectionMemory) chargeHeaderBytes(data []byte) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	neededBytes := m.header.Bytes() + int64(headerCopies*len(data)+headerLineBytes*bytes.Count(data, []byte("\n")))
@@ -99,8 +99,8 @@ func (m *meter) noteRead(data []byte) error {
 	return nil
 }
 
-// noteState releases the lease for a request's headers when the request ends.
-func (m *meter) noteState(state http.ConnState) {
+// onStateChange releases the lease for a request's headers when the request ends.
+func (m *connectionMemory) onStateChange(state http.ConnState) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.isInHandler = state != http.StateIdle && state != http.StateNew
@@ -112,7 +112,7 @@ func (m *meter) noteState(state http.ConnState) {
 // take waits until the operation's lease has this size. The budget evicts a lease that makes
 // no progress. Only a stalled client should cause that, so the lease starts paused, and runs
 // only while the body is read or the reply is written.
-func (m *meter) take(ctx context.Context, bytes int64) error {
+func (m *connectionMemory) take(ctx context.Context, bytes int64) error {
 	if err := m.account.Take(ctx, &m.operation, budget.Operation, bytes); err != nil {
 		return err
 	}
@@ -120,10 +120,10 @@ func (m *meter) take(ctx context.Context, bytes int64) error {
 	return nil
 }
 
-// metered runs a route's handler once there is memory for it, with its body limited.
-func metered(handler http.Handler, maxBodyBytes, memoryBytes int64) http.Handler {
+// withMemoryLease runs a route's handler once there is memory for it, with its body limited.
+func withMemoryLease(handler http.Handler, maxBodyBytes, memoryBytes int64) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		m := &connectionOf(r).meter
+		m := &connectionOf(r).connectionMemory
 		limit, bodyBytes := min(maxBodyBytes, m.bodyBytes), r.ContentLength
 		if bodyBytes > limit {
 			if bodyBytes <= maxBodyBytes {
@@ -135,7 +135,7 @@ func metered(handler http.Handler, maxBodyBytes, memoryBytes int64) http.Handler
 		} else if bodyBytes < 0 {
 			bodyBytes = limit
 		}
-		ctx, cancel := context.WithTimeoutCause(r.Context(), memoryPatience, errNoMemory)
+		ctx, cancel := context.WithTimeoutCause(r.Context(), memoryWaitTimeout, errNoMemory)
 		defer cancel()
 		cost := memoryBytes + bodyCopies*bodyBytes + valueBytes*min(bodyBytes/2, m.jsonValues) + queryCopies*int64(len(r.URL.RawQuery))
 		if err := m.take(ctx, cost); err != nil {

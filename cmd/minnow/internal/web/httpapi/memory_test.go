@@ -43,7 +43,7 @@ func TestUnderAMemoryLimitABodyIsBoundedInBytesAndInValues(t *testing.T) {
 func TestAnOperationWaitsForMemoryButNotForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		memory, release := budget.New(4<<20), make(chan struct{})
-		handler := metered(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-release }), 0, memory.Share(budget.Operation))
+		handler := withMemoryLease(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-release }), 0, memory.Share(budget.Operation))
 		begin := func() <-chan int {
 			c, status := new(connection), make(chan int, 1)
 			c.account = memory.Open(func() { t.Error("an operation that was not waiting for its client was evicted") })
@@ -56,12 +56,12 @@ func TestAnOperationWaitsForMemoryButNotForEver(t *testing.T) {
 			return status
 		}
 		began, first := time.Now(), begin()
-		if status := <-begin(); status != http.StatusTooManyRequests || time.Since(began) != memoryPatience {
+		if status := <-begin(); status != http.StatusTooManyRequests || time.Since(began) != memoryWaitTimeout {
 			t.Errorf("got %d after %v", status, time.Since(began))
 		}
 		third := begin()
 		if close(release); <-first != http.StatusOK || <-third != http.StatusOK {
-			t.Error("an operation that had its turn failed")
+			t.Error("an operation that got its memory failed")
 		}
 	})
 }

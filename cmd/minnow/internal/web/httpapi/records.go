@@ -25,17 +25,17 @@ func selectionParameters(more ...string) []string {
 	return append([]string{"partitions", "from", "search", "uncommitted"}, more...)
 }
 
-func selectionOf(c *call) admin.Selection {
+func selectionOf(c *apiCall) admin.Selection {
 	return admin.Selection{
 		Topic: c.name("topic"), Partitions: c.numbers("partitions"), From: admin.Position(c.query.Get("from")),
 		Search: c.query.Get("search"), Uncommitted: c.flag("uncommitted"),
 	}
 }
 
-func readRecords(c *call) (any, error) {
+func readRecords(c *apiCall) (any, error) {
 	query := admin.PageQuery{Selection: selectionOf(c), Backward: c.flag("backward"), Limit: c.count("limit")}
-	if c.mistake != nil {
-		return nil, c.mistake
+	if c.parameterErr != nil {
+		return nil, c.parameterErr
 	}
 	page, err := c.admin.Records(c.ctx, query)
 	if err != nil {
@@ -48,7 +48,7 @@ func readRecords(c *call) (any, error) {
 	return nil, w.Flush()
 }
 
-func produceRecords(c *call, request newRecords) (any, error) {
+func produceRecords(c *apiCall, request newRecords) (any, error) {
 	if count := len(request.Records); count == 0 || count > maxProduceRecords {
 		return nil, invalidf("records has %d entries, but must have from 1 to %d", count, maxProduceRecords)
 	}

@@ -47,8 +47,8 @@ type service struct {
 	// apply while no node is running.
 	latest   atomic.Pointer[node.Node]
 	sessions sessions
-	// lasting limits the long-running operations.
-	lasting slots
+	// longRunning limits the long-running operations.
+	longRunning semaphore
 	// memory is the budget of the first node. It outlives that node, as connections do.
 	memory *budget.Budget
 }
@@ -60,7 +60,7 @@ func newService(server *Server, options Options) *service {
 	} else {
 		s.memory = budget.New(config.RequestMemoryBytes.Get(s.settings))
 	}
-	s.lasting = make(slots, min(maxLasting, s.node().Settings().MemoryShare(memoryPerLasting)))
+	s.longRunning = make(semaphore, min(maxLongRunning, s.node().Settings().MemoryShare(memoryPerLongRunning)))
 	s.mux = sync.OnceValue(s.newMux)
 	return s
 }
@@ -76,12 +76,12 @@ func (s *service) node() *node.Node {
 func (s *service) newMux() *http.ServeMux {
 	mux := http.NewServeMux()
 	for pattern, handler := range s.openRoutes() {
-		mux.Handle(pattern, metered(handler, maxHeaderBytes, 0))
+		mux.Handle(pattern, withMemoryLease(handler, maxHeaderBytes, 0))
 	}
 	for _, route := range slices.Concat(s.apiRoutes(), s.Routes) {
-		mux.Handle(route.Pattern, s.guard(route))
+		mux.Handle(route.Pattern, s.protect(route))
 	}
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { s.serveTheRest(mux, w, r) })
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { s.serveUnmatched(mux, w, r) })
 	return mux
 }
 
@@ -95,39 +95,39 @@ func (s *service) openRoutes() map[string]http.HandlerFunc {
 	}
 }
 
-// guard wraps a route in authentication, authorization and its memory lease.
-func (s *service) guard(route Route) http.Handler {
+// protect wraps a route in authentication, authorization and its memory lease.
+func (s *service) protect(route Route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := s.authenticate(r)
+		requester, err := s.authenticate(r)
 		if err != nil {
 			s.challenge(w, r, err)
 			return
 		}
-		if err := authorize(caller, route); err != nil {
-			s.complaints.Warn("denied an HTTP request", "principal", caller.Principal, "host", caller.Host, "route", route.Pattern)
+		if err := authorize(requester, route); err != nil {
+			s.warnings.Warn("denied an HTTP request", "principal", requester.Principal, "host", requester.Host, "route", route.Pattern)
 			WriteError(w, err)
 			return
 		}
-		r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller))
-		metered(route.Handler, cmp.Or(route.MaxBodyBytes, defaultMaxBodyBytes), route.MemoryBytes).ServeHTTP(w, r)
+		r = r.WithContext(context.WithValue(r.Context(), requesterKey{}, requester))
+		withMemoryLease(route.Handler, cmp.Or(route.MaxBodyBytes, defaultMaxBodyBytes), route.MemoryBytes).ServeHTTP(w, r)
 	})
 }
 
-func authorize(caller Caller, route Route) error {
+func authorize(requester Requester, route Route) error {
 	const code = "CLUSTER_AUTHORIZATION_FAILED"
-	n := caller.Node
+	n := requester.Node
 	switch {
-	case route.Needs != kmsg.ACLOperationUnknown && !n.AllowsOnCluster(caller.Principal, caller.Host, route.Needs):
-		return Errorf(http.StatusForbidden, code, "%s needs %s on the cluster for this", caller.Principal, route.Needs)
-	case route.GivesSecrets && needsLogin(n) && !n.Settings().DeniesByDefault() && !n.Accounts().IsAdministrator(caller.Principal):
-		return Errorf(http.StatusForbidden, code, "%s is not an administrator: log in as one of super.users or, if that is not set, as the first user of --user", caller.Principal)
+	case route.Needs != kmsg.ACLOperationUnknown && !n.AllowsOnCluster(requester.Principal, requester.Host, route.Needs):
+		return Errorf(http.StatusForbidden, code, "%s needs %s on the cluster for this", requester.Principal, route.Needs)
+	case route.GivesSecrets && needsLogin(n) && !n.Settings().DeniesByDefault() && !n.Accounts().IsAdministrator(requester.Principal):
+		return Errorf(http.StatusForbidden, code, "%s is not an administrator: log in as one of super.users or, if that is not set, as the first user of --user", requester.Principal)
 	}
 	return nil
 }
 
-// serveTheRest handles requests that match no route. It serves the console, or else a 404 or
+// serveUnmatched handles requests that match no route. It serves the console, or else a 404 or
 // 405 in JSON, where the mux would send plain text.
-func (s *service) serveTheRest(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) {
+func (s *service) serveUnmatched(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) {
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {

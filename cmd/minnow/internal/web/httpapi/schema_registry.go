@@ -36,18 +36,18 @@ func (s *Server) bindRegistry(ctx context.Context) (net.Listener, error) {
 func (s *Server) asksForRegistryRoot(r *http.Request) bool {
 	accept := r.Header.Get("Accept")
 	wantsJSON := accept == "" || strings.Contains(accept, "json") && !strings.Contains(accept, "text/html")
-	return r.URL.Path == "/" && (s.isRegistryOnly || wantsJSON && !opensTheConsole(r))
+	return r.URL.Path == "/" && (s.isRegistryOnly || wantsJSON && !isConsoleNavigation(r))
 }
 
 // serveRegistry serves a request that has passed the checks of TLS, host and origin.
 func (s *service) serveRegistry(w http.ResponseWriter, r *http.Request) {
-	caller, err := s.authenticate(r)
+	requester, err := s.authenticate(r)
 	if err != nil {
 		s.offerLogins(w, r)
 		writeRegistryError(w, err)
 		return
 	}
-	backend := registryservice.Of(caller.Node)
+	backend := registryservice.Of(requester.Node)
 	if backend == nil {
 		registry.WriteError(w, registry.Errorf(http.StatusNotImplemented, "this node has no schema registry: use the HTTP address of a broker"))
 		return
@@ -65,9 +65,9 @@ func (s *service) serveRegistry(w http.ResponseWriter, r *http.Request) {
 	// Parsing is not counted here: the registry parses one schema at a time.
 	const replyCopies = 2
 	cost := replyCopies*int64(limits.ReplyBytes(r.URL.EscapedPath())) + bodyCopies*bodyBytes + queryCopies*int64(len(r.RequestURI))
-	ctx, cancel := context.WithTimeoutCause(r.Context(), memoryPatience, errNoMemory)
+	ctx, cancel := context.WithTimeoutCause(r.Context(), memoryWaitTimeout, errNoMemory)
 	defer cancel()
-	m := &connectionOf(r).meter
+	m := &connectionOf(r).connectionMemory
 	if err := m.take(ctx, cost); err != nil {
 		writeRegistryError(w, err)
 		return
@@ -76,7 +76,7 @@ func (s *service) serveRegistry(w http.ResponseWriter, r *http.Request) {
 	registry.Handler{
 		Backend: backend, Limits: limits,
 		CallerOf: func(*http.Request) registry.Caller {
-			return registry.Caller{Principal: caller.Principal, Host: caller.Host}
+			return registry.Caller{Principal: requester.Principal, Host: requester.Host}
 		},
 	}.ServeHTTP(w, r)
 }

@@ -56,14 +56,14 @@ type Options struct {
 
 // Server is the HTTP endpoint.
 type Server struct {
-	settings   *config.Settings
-	logger     *slog.Logger
-	complaints *lograte.Logger
-	listener   *listener
-	http       *http.Server
-	hosts      func() hostNames
-	// displaced is set if the default port was in use, and a free one was chosen.
-	displaced bool
+	settings *config.Settings
+	logger   *slog.Logger
+	warnings *lograte.Logger
+	listener *listener
+	http     *http.Server
+	hosts    func() hostNames
+	// defaultPortInUse is set if the default port was in use, and a free one was chosen.
+	defaultPortInUse bool
 	// isRegistryOnly marks the port that the schema registry has to itself.
 	isRegistryOnly bool
 	// service is nil until Serve.
@@ -86,10 +86,10 @@ func ListenForRegistry(ctx context.Context, settings *config.Settings, logger *s
 }
 
 func open(ctx context.Context, settings *config.Settings, logger *slog.Logger, isRegistryOnly bool) (s *Server, err error) {
-	s = &Server{isRegistryOnly: isRegistryOnly, settings: settings, logger: logger, complaints: lograte.New(logger), stopped: make(chan struct{})}
+	s = &Server{isRegistryOnly: isRegistryOnly, settings: settings, logger: logger, warnings: lograte.New(logger), stopped: make(chan struct{})}
 	s.hosts = sync.OnceValue(func() hostNames { return hostNamesOf(settings) })
 	s.listener = &listener{
-		complaints: s.complaints, asksForCertificate: asksForCertificate(settings), open: make(map[string]int), limits: limitsOf(settings), memory: s.memory,
+		warnings: s.warnings, asksForCertificate: asksForCertificate(settings), open: make(map[string]int), limits: limitsOf(settings), memory: s.memory,
 		maxOpen: int(min(maxConnections, settings.MemoryShare(memoryPerConnection), int64(node.HTTPDescriptors()))),
 	}
 	if security := settings.HTTPSecurity(); security != nil {
@@ -107,7 +107,7 @@ func open(ctx context.Context, settings *config.Settings, logger *slog.Logger, i
 		Handler: http.HandlerFunc(s.handle), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelError),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, ReadTimeout: stallTimeout, IdleTimeout: stallTimeout,
 		BaseContext: func(net.Listener) context.Context { return baseCtx },
-		ConnState:   func(c net.Conn, state http.ConnState) { c.(*connection).noteState(state) }, // Accept returns no other type.
+		ConnState:   func(c net.Conn, state http.ConnState) { c.(*connection).onStateChange(state) }, // Accept returns no other type.
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connectionKey{}, c)
 		},
@@ -136,11 +136,11 @@ func (s *Server) bind(ctx context.Context) (net.Listener, error) {
 	host, port, _ := s.settings.HTTPAddress()
 	isDefault := !config.HTTP.IsSet(s.settings)
 	if isDefault && slices.ContainsFunc(s.settings.Listeners(), func(l config.Listener) bool { return l.Port == port }) {
-		s.displaced, port = true, 0
+		s.defaultPortInUse, port = true, 0
 	}
 	socket, err := network.ListenTCP(ctx, host, port)
 	if isDefault && network.IsAddressInUse(err) {
-		s.displaced = true
+		s.defaultPortInUse = true
 		socket, err = network.ListenTCP(ctx, host, 0)
 	}
 	switch {
@@ -160,7 +160,7 @@ func (s *Server) Serve(options Options) {
 	}
 	s.service.Store(served)
 
-	if s.displaced {
+	if s.defaultPortInUse {
 		s.logger.Warn("the default HTTP port is in use, so a free one was taken", "default", config.HTTP.Get(s.settings))
 	}
 	if s.isRegistryOnly {
@@ -174,7 +174,7 @@ func (s *Server) Serve(options Options) {
 	case !needsLogin:
 		s.logger.Warn("anybody who can reach HTTP can use it, since no listener asks for a login or certificate", "address", bound)
 	case s.listener.tls == nil && config.HTTPTLS.Get(s.settings) != config.HTTPOff:
-		s.logger.Warn("HTTP serves only health to other machines, since their passwords would cross the network in the clear: "+adviceOnTLS, "address", bound)
+		s.logger.Warn("HTTP serves only health to other machines, since their passwords would cross the network in the clear: "+tlsAdvice, "address", bound)
 	case s.listener.tls == nil:
 		s.logger.Warn("passwords cross the network in the clear, since HTTP has no TLS", "address", bound)
 	}
@@ -209,7 +209,7 @@ func (s *Server) Close() {
 	}
 	<-s.stopped
 	if served := s.service.Load(); served != nil {
-		served.lasting.awaitIdle()
+		served.longRunning.awaitIdle()
 	}
 }
 
@@ -221,12 +221,12 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		answerProbe(w, r, served)
 		return
 	}
-	err := s.screen(r)
+	err := s.checkOrigin(r)
 	if err == nil && served == nil {
 		err = errStarting
 	}
 	if err == nil && served.wouldExposeLogin(connectionOf(r).host) {
-		err = errLoginInTheClear
+		err = errLoginNeedsTLS
 	}
 	switch isForRegistry := s.isRegistryOnly || registry.Owns(r.URL.EscapedPath()); {
 	case isForRegistry && err != nil:

@@ -62,8 +62,8 @@ func (s *service) sessionOf(principal *string) session {
 
 func (s *service) describeSession(w http.ResponseWriter, r *http.Request) {
 	var principal *string
-	if caller, err := s.authenticate(r); err == nil {
-		principal = &caller.Principal
+	if requester, err := s.authenticate(r); err == nil {
+		principal = &requester.Principal
 	}
 	WriteJSON(w, http.StatusOK, s.sessionOf(principal))
 }

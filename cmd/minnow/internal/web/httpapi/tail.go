@@ -33,24 +33,24 @@ type tailEvent struct {
 // tail writes a topic's records as they arrive. It holds one fetch at a time, so a
 // slow reader falls behind and costs no more memory.
 type tail struct {
-	*call
+	*apiCall
 	rate rateLimiter
-	// wrote is when the last line was sent.
-	wrote time.Time
+	// lastWrite is when the last line was sent.
+	lastWrite time.Time
 }
 
-func tailRecords(c *call) (any, error) {
+func tailRecords(c *apiCall) (any, error) {
 	selection, limit := selectionOf(c), int64(c.count("limit"))
 	selection.From = cmp.Or(selection.From, admin.Latest)
-	t := &tail{call: c, rate: rateLimiter{maxRate: c.count("maxRate"), maxWaitingBytes: connectionOf(c.request).records.PageBytes}}
-	if c.mistake != nil {
-		return nil, c.mistake
+	t := &tail{apiCall: c, rate: rateLimiter{maxRate: c.count("maxRate"), maxWaitingBytes: connectionOf(c.request).records.PageBytes}}
+	if c.parameterErr != nil {
+		return nil, c.parameterErr
 	}
 	ctx, stop := context.WithCancelCause(c.ctx)
 	defer stop(nil)
 	go func() {
 		select {
-		case <-c.caller.Node.Done():
+		case <-c.requester.Node.Done():
 			stop(errShuttingDown) // The client reconnects, and then reaches the restarted node.
 		case <-ctx.Done():
 		}
@@ -74,7 +74,7 @@ func tailRecords(c *call) (any, error) {
 // step sends one fetch's records or a heartbeat, or else waits a little.
 func (t *tail) step(ctx context.Context, poller *admin.Poller) error {
 	began := time.Now()
-	if began.Sub(t.wrote) >= heartbeatInterval || len(t.rate.waiting) > 0 && began.Sub(t.rate.second) >= time.Second {
+	if began.Sub(t.lastWrite) >= heartbeatInterval || len(t.rate.waiting) > 0 && began.Sub(t.rate.second) >= time.Second {
 		return t.send(nil)
 	}
 	hasRecords, err := poller.Poll(ctx)
@@ -84,7 +84,7 @@ func (t *tail) step(ctx context.Context, poller *admin.Poller) error {
 	if !hasRecords || poller.IsDone() {
 		return backoff.Sleep(ctx, max(pollInterval, 4*time.Since(began))) // A topic with many partitions is polled less often.
 	}
-	m := &connectionOf(t.request).meter
+	m := &connectionOf(t.request).connectionMemory
 	if err := m.take(ctx, m.readingBytes); err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (t *tail) step(ctx context.Context, poller *admin.Poller) error {
 
 // send writes the records that the rate allows, or a heartbeat if there is nothing else to write.
 func (t *tail) send(records []*kgo.Record) error {
-	if !t.caller.isStillKnown() {
+	if !t.requester.isStillValid() {
 		return errSessionEnded
 	}
 	if !t.hasReplied {
@@ -102,8 +102,8 @@ func (t *tail) send(records []*kgo.Record) error {
 		t.writer.Header().Set("Content-Type", "application/x-ndjson")
 		t.writer.Header().Set("X-Accel-Buffering", "no") // Or nginx would hold the lines back.
 	}
-	t.wrote = time.Now()
-	allowed, skipped := t.rate.admit(records, t.wrote)
+	t.lastWrite = time.Now()
+	allowed, skipped := t.rate.admit(records, t.lastWrite)
 	if skipped > 0 || len(allowed) == 0 {
 		if err := t.write(tailEvent{Skipped: skipped}); err != nil {
 			return err

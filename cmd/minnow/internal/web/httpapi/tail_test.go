@@ -114,7 +114,7 @@ func TestATailEndsWithItsBroker(t *testing.T) {
 }
 
 func TestTailsAreBoundedAndLeaveRoomForOtherRequests(t *testing.T) {
-	t.Run("without a memory limit", func(t *testing.T) { testTailLimit(t, start(t, "minnow.topics", "t"), maxLasting) })
+	t.Run("without a memory limit", func(t *testing.T) { testTailLimit(t, start(t, "minnow.topics", "t"), maxLongRunning) })
 	t.Run("in 64 MiB", func(t *testing.T) {
 		testTailLimit(t, start(t, "minnow.topics", "t", "minnow.memory.limit", "67108864"), 4)
 	})
@@ -130,5 +130,5 @@ func testTailLimit(t *testing.T, e endpoint, limit int) {
 	for _, tail := range tails {
 		_ = tail.response.Body.Close()
 	}
-	nodetest.Eventually(t, "the tails have ended with their readers", func() bool { return len(e.server.service.Load().lasting) == 0 })
+	nodetest.Eventually(t, "the tails have ended with their readers", func() bool { return len(e.server.service.Load().longRunning) == 0 })
 }

@@ -12,26 +12,26 @@ type offsetChanges struct {
 	Offsets []admin.OffsetChange `json:"offsets"`
 }
 
-func listTopics(c *call) (any, error) {
+func listTopics(c *apiCall) (any, error) {
 	topics, err := c.admin.Topics(c.ctx)
 	return topicList{topics}, err
 }
 
-func createTopic(c *call, topic admin.NewTopic) (any, error) {
+func createTopic(c *apiCall, topic admin.NewTopic) (any, error) {
 	return c.admin.CreateTopic(c.ctx, topic)
 }
 
-func describeTopic(c *call) (any, error) { return c.admin.DescribeTopic(c.ctx, c.name("topic")) }
+func describeTopic(c *apiCall) (any, error) { return c.admin.DescribeTopic(c.ctx, c.name("topic")) }
 
-func alterTopic(c *call, change admin.TopicChange) (any, error) {
+func alterTopic(c *apiCall, change admin.TopicChange) (any, error) {
 	return nil, c.admin.AlterTopic(c.ctx, c.name("topic"), change)
 }
 
-func deleteTopic(c *call, expected admin.ExpectedTopic) (any, error) {
+func deleteTopic(c *apiCall, expected admin.ExpectedTopic) (any, error) {
 	return nil, c.admin.DeleteTopic(c.ctx, c.name("topic"), expected)
 }
 
-func truncateTopic(c *call, truncation admin.Truncation) (any, error) {
+func truncateTopic(c *apiCall, truncation admin.Truncation) (any, error) {
 	changes, err := c.admin.TruncateTopic(c.ctx, c.name("topic"), truncation)
 	return offsetChanges{changes}, err
 }

@@ -7,15 +7,15 @@ type transactionList struct {
 	Transactions []admin.Transaction `json:"transactions"`
 }
 
-func listTransactions(c *call) (any, error) {
+func listTransactions(c *apiCall) (any, error) {
 	transactions, err := c.admin.Transactions(c.ctx)
 	return transactionList{transactions}, err
 }
 
-func describeTransaction(c *call) (any, error) {
+func describeTransaction(c *apiCall) (any, error) {
 	return c.admin.DescribeTransaction(c.ctx, c.name("transaction"))
 }
 
-func abortTransaction(c *call, expected admin.ExpectedTransaction) (any, error) {
+func abortTransaction(c *apiCall, expected admin.ExpectedTransaction) (any, error) {
 	return nil, c.admin.AbortTransaction(c.ctx, c.name("transaction"), expected)
 }

@@ -17,22 +17,22 @@ import (
 // maxNameBytes is the longest string of Kafka's protocol.
 const maxNameBytes = 1<<15 - 1
 
-// call is the state of one request to the API.
-type call struct {
-	ctx     context.Context
-	writer  http.ResponseWriter
-	request *http.Request
-	caller  Caller
-	admin   *admin.Client
-	query   url.Values
-	// mistake is the error of the first invalid query parameter.
-	mistake error
+// apiCall is the state of one request to the API.
+type apiCall struct {
+	ctx       context.Context
+	writer    http.ResponseWriter
+	request   *http.Request
+	requester Requester
+	admin     *admin.Client
+	query     url.Values
+	// parameterErr is the error of the first invalid query parameter.
+	parameterErr error
 	// hasReplied is set by an operation that writes its own reply.
 	hasReplied bool
 }
 
 // readQuery parses the query, rejects unknown and repeated parameters, and validates the name in the path.
-func (c *call) readQuery(parameters []string) (err error) {
+func (c *apiCall) readQuery(parameters []string) (err error) {
 	if c.query, err = url.ParseQuery(c.request.URL.RawQuery); err != nil {
 		return invalidf("the query is malformed: %.200v", err)
 	}
@@ -60,32 +60,32 @@ func (c *call) readQuery(parameters []string) (err error) {
 }
 
 // name returns the value of a wildcard in the route's pattern, such as the topic.
-func (c *call) name(wildcard string) string { return c.request.PathValue(wildcard) }
+func (c *apiCall) name(wildcard string) string { return c.request.PathValue(wildcard) }
 
 // flag reads a boolean parameter. Without a value it is true.
-func (c *call) flag(name string) bool {
+func (c *apiCall) flag(name string) bool {
 	text := c.query.Get(name)
 	if text != "" && text != "true" && text != "false" {
-		c.mistake = cmp.Or(c.mistake, invalidf("%s is %.40q, but must be true or false", name, text))
+		c.parameterErr = cmp.Or(c.parameterErr, invalidf("%s is %.40q, but must be true or false", name, text))
 	}
 	return c.query.Has(name) && text != "false"
 }
 
 // count reads a positive integer parameter. It returns 0 if the parameter is absent.
-func (c *call) count(name string) int {
+func (c *apiCall) count(name string) int {
 	number, err := strconv.ParseUint(c.query.Get(name), 10, 31)
 	if c.query.Has(name) && (err != nil || number == 0) {
-		c.mistake = cmp.Or(c.mistake, invalidf("%s is %.40q, but must be a positive whole number", name, c.query.Get(name)))
+		c.parameterErr = cmp.Or(c.parameterErr, invalidf("%s is %.40q, but must be a positive whole number", name, c.query.Get(name)))
 	}
 	return int(number)
 }
 
 // numbers reads a comma-separated list of integers.
-func (c *call) numbers(name string) (numbers []int32) {
+func (c *apiCall) numbers(name string) (numbers []int32) {
 	for item := range strings.FieldsFuncSeq(c.query.Get(name), func(char rune) bool { return char == ',' }) {
 		number, err := strconv.ParseUint(strings.TrimSpace(item), 10, 31)
 		if err != nil {
-			c.mistake = cmp.Or(c.mistake, invalidf("%s has %.40q, but must be a list of numbers such as 0,2", name, item))
+			c.parameterErr = cmp.Or(c.parameterErr, invalidf("%s has %.40q, but must be a list of numbers such as 0,2", name, item))
 		}
 		numbers = append(numbers, int32(number))
 	}

@@ -26,24 +26,24 @@ func setProtectiveHeaders(header http.Header) {
 	header.Set("Cache-Control", "no-store")
 }
 
-// screen rejects requests that another site could have made a browser send: cross-origin
+// checkOrigin rejects requests that another site could have made a browser send: cross-origin
 // requests, and those for an unknown host name. It also rejects plain HTTP on a TLS port.
-func (s *Server) screen(r *http.Request) error {
+func (s *Server) checkOrigin(r *http.Request) error {
 	if isTLS, _ := connectionOf(r).security(); s.listener.tls != nil && !isTLS {
 		return Errorf(http.StatusBadRequest, "TLS_REQUIRED", "this port needs TLS: use https://")
 	}
 	if name := hostName(r.Host); !s.hosts().allow(name) {
 		return Errorf(http.StatusMisdirectedRequest, "HOST_NOT_ALLOWED", "this server does not answer to the name %.255q: add it to %s", name, config.HTTPHosts)
 	}
-	if isFromElsewhere(r) && !opensTheConsole(r) {
+	if isCrossOrigin(r) && !isConsoleNavigation(r) {
 		return Errorf(http.StatusForbidden, "CROSS_ORIGIN", "a page of another origin may not use this server")
 	}
 	return nil
 }
 
-// isFromElsewhere prefers Sec-Fetch-Site, which is also right behind a proxy. Browsers omit
+// isCrossOrigin prefers Sec-Fetch-Site, which is also right behind a proxy. Browsers omit
 // that header over plain HTTP to other machines, so it falls back to Origin.
-func isFromElsewhere(r *http.Request) bool {
+func isCrossOrigin(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
 		return site != "same-origin" && site != "none"
 	}
@@ -52,8 +52,8 @@ func isFromElsewhere(r *http.Request) bool {
 	return origin != "" && (err != nil || !strings.EqualFold(parsed.Host, r.Host))
 }
 
-// opensTheConsole reports whether somebody has followed a link to the console.
-func opensTheConsole(r *http.Request) bool {
+// isConsoleNavigation reports whether somebody has followed a link to the console.
+func isConsoleNavigation(r *http.Request) bool {
 	return r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document"
 }
 

@@ -15,22 +15,22 @@ import (
 	"github.com/minnow/minnow/internal/security/auth"
 )
 
-// Caller is the authenticated sender of a request.
-type Caller struct {
+// Requester is the authenticated sender of a request.
+type Requester struct {
 	// Principal has the form that ACLs use, such as "User:alice", and Host is an IP address.
 	Principal, Host string
 	// Node is the node that authenticated the request. It is a stopped node only if none is running.
 	Node *node.Node
-	// isStillKnown reports whether the credentials are still valid. A long-running request checks it repeatedly.
-	isStillKnown func() bool
+	// isStillValid reports whether the credentials are still valid. A long-running request checks it repeatedly.
+	isStillValid func() bool
 }
 
-type callerKey struct{}
+type requesterKey struct{}
 
-// CallerOf returns the sender of a request that a Route's handler was given.
-func CallerOf(r *http.Request) Caller {
-	caller, _ := r.Context().Value(callerKey{}).(Caller)
-	return caller
+// RequesterOf returns the sender of a request that a Route's handler was given.
+func RequesterOf(r *http.Request) Requester {
+	requester, _ := r.Context().Value(requesterKey{}).(Requester)
+	return requester
 }
 
 // These errors deliberately do not reveal what was wrong with the credentials.
@@ -40,9 +40,9 @@ var (
 	errSessionEnded = Errorf(http.StatusUnauthorized, "LOGIN_REQUIRED", "the session has ended: log in again")
 )
 
-const adviceOnTLS = "give the broker a key and set minnow.http.tls=on, or set minnow.http.tls=off if the network or a proxy protects it"
+const tlsAdvice = "give the broker a key and set minnow.http.tls=on, or set minnow.http.tls=off if the network or a proxy protects it"
 
-var errLoginInTheClear = Errorf(http.StatusBadRequest, "TLS_REQUIRED", "a login from another machine needs TLS: %s", adviceOnTLS)
+var errLoginNeedsTLS = Errorf(http.StatusBadRequest, "TLS_REQUIRED", "a login from another machine needs TLS: %s", tlsAdvice)
 
 // wouldExposeLogin reports whether a caller at an IP address would have to send its
 // credentials over a network in the clear, although the settings do not allow that.
@@ -56,29 +56,29 @@ func needsLogin(n *node.Node) bool {
 	return slices.ContainsFunc(n.Gates(), (*auth.Authenticator).Authenticates)
 }
 
-func (s *service) authenticate(r *http.Request) (Caller, error) {
-	caller := Caller{Principal: auth.Anonymous, Host: connectionOf(r).host, Node: s.node(), isStillKnown: func() bool { return true }}
+func (s *service) authenticate(r *http.Request) (Requester, error) {
+	requester := Requester{Principal: auth.Anonymous, Host: connectionOf(r).host, Node: s.node(), isStillValid: func() bool { return true }}
 	token := bearerToken(r)
 	if strings.HasPrefix(token, sessionPrefix) {
 		find := func() (auth.Identity, bool) { return s.sessions.find(token, s.node().Users()) }
 		identity, found := find()
-		if !found && needsLogin(caller.Node) {
-			return caller, errSessionEnded
+		if !found && needsLogin(requester.Node) {
+			return requester, errSessionEnded
 		}
 		if found {
-			caller.Principal, caller.isStillKnown = identity.Principal, func() bool { _, found := find(); return found }
+			requester.Principal, requester.isStillValid = identity.Principal, func() bool { _, found := find(); return found }
 		}
-		return caller, nil
+		return requester, nil
 	}
 
 	user, password, _ := r.BasicAuth()
-	identity, err := s.identify(r, caller.Node, auth.Credentials{User: user, Password: password, Token: token})
+	identity, err := s.identify(r, requester.Node, auth.Credentials{User: user, Password: password, Token: token})
 	if err == nil {
-		caller.Principal, caller.isStillKnown = identity.Principal, func() bool { return identity.IsValid(s.node().Users()) }
-	} else if errors.Is(err, errLoginNeeded) && !needsLogin(caller.Node) {
-		return caller, nil
+		requester.Principal, requester.isStillValid = identity.Principal, func() bool { return identity.IsValid(s.node().Users()) }
+	} else if errors.Is(err, errLoginNeeded) && !needsLogin(requester.Node) {
+		return requester, nil
 	}
-	return caller, err
+	return requester, err
 }
 
 func bearerToken(r *http.Request) string {
@@ -102,7 +102,7 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 			}
 			identity, err := gate.Identify(r.Context(), credentials)
 			if err == nil {
-				witness(r, n, func(observed *monitor.Connection) { observed.Authenticated(identity.Principal) })
+				observeLogin(r, n, func(observed *monitor.Connection) { observed.Authenticated(identity.Principal) })
 				return identity, nil
 			}
 			if !errors.Is(err, auth.ErrNoCredentials) {
@@ -110,8 +110,8 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 			}
 		}
 		if failure != nil {
-			s.complaints.Warn("refused an HTTP login", "client", r.RemoteAddr, "reason", failure)
-			witness(r, n, func(observed *monitor.Connection) {
+			s.warnings.Warn("refused an HTTP login", "client", r.RemoteAddr, "reason", failure)
+			observeLogin(r, n, func(observed *monitor.Connection) {
 				observed.FailedLogin(auth.WrongPasswordPrincipal(failure), failure.Error())
 			})
 			// The fixed delay slows down guessing, and hides which step of the check failed.
@@ -122,8 +122,8 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 	return auth.Identity{}, errLoginNeeded
 }
 
-// witness reports an HTTP login to the monitor, in the same way as a login on a Kafka listener.
-func witness(r *http.Request, n *node.Node, observe func(*monitor.Connection)) {
+// observeLogin reports an HTTP login to the monitor, in the same way as a login on a Kafka listener.
+func observeLogin(r *http.Request, n *node.Node, observe func(*monitor.Connection)) {
 	if n.IsBroker() {
 		observed := n.Recorder().Connect(monitor.State{
 			Client: monitor.Client{Host: connectionOf(r).host}, Role: monitor.Console, Address: r.RemoteAddr, Listener: "HTTP",
