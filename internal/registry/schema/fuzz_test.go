@@ -93,7 +93,7 @@ func fuzzRecords(f *testing.F, s *Schema, seed string) {
 			t.Fatalf("%s: %v", text, err)
 		}
 		// A repeated key of a map appears once in the tree, as it does after encoding.
-		tree, _ := jsontree.Parse(string(text))
+		tree, _ := jsontree.Parse(string(text), jsontree.MaxRecordValues)
 		again, err := s.Decode(payload)
 		if err != nil || string(again) != string(text) && string(again) != string(jsontree.Style{}.Append(nil, tree)) {
 			t.Fatalf("%s comes back as %s, %v", text, again, err)

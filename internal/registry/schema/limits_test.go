@@ -38,7 +38,7 @@ func TestBadSchemasAreRefused(t *testing.T) {
 		{JSON, `{"allOf":[{"$ref":"#"}]}`, "circular"},
 		{JSON, `{"$ref":"` + server.URL + `/a.json"}`, "nothing is fetched"},
 		{JSON, `{"$ref":"file:///missing/a.json"}`, "nothing is fetched"},
-		{JSON, `{"allOf":[` + strings.Repeat("{},", 100_000) + "{}]}", "subschemas"},
+		{JSON, `{"allOf":[` + strings.Repeat("{},", 50_000) + "{}]}", "subschemas"},
 		{JSON, `{"enum":[` + strings.Repeat("0,", 400_000) + "0]}", "values"},
 		{JSON, `{"pattern":"` + strings.Repeat("a{1000}", 1000) + `"}`, "too large"},
 		{JSON, `{"maximum":1e999999999}`, "cannot be"},

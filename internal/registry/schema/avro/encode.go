@@ -16,7 +16,7 @@ var errTooComplex = errors.New("the record is too large or too ambiguous to enco
 // Encode turns JSON into a record. It takes what Decode prints, and Avro's JSON encoding.
 // A missing field gets its default, or else null if its type allows that.
 func (s *Schema) Encode(text []byte) ([]byte, error) {
-	tree, err := jsontree.Parse(string(text))
+	tree, err := jsontree.Parse(string(text), jsontree.MaxRecordValues)
 	if err != nil {
 		return nil, err
 	}

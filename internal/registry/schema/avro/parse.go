@@ -12,13 +12,14 @@ import (
 
 const (
 	maxNameLength = 512
-	maxTypes      = 50_000
+	maxTypes      = 30_000
 )
 
 type parser struct {
-	strict bool
-	named  map[name]*node
-	types  int
+	strict     bool
+	named      map[name]*node
+	primitives map[string]*node // One node serves all the uses of a bare primitive.
+	types      int
 
 	// What the current document holds. A name may be used before its definition, so the checks
 	// that need to know what a name stands for wait for the end of the document.
@@ -38,7 +39,7 @@ func isPrimitive(kind string) bool {
 }
 
 func (p *parser) document(text string) (*node, error) {
-	tree, err := jsontree.Parse(blankComments(text))
+	tree, err := jsontree.Parse(blankComments(text), jsontree.MaxSchemaValues)
 	if err != nil {
 		return nil, err
 	}
@@ -112,11 +113,17 @@ func (p *parser) parseType(target **node, v *jsontree.Value, namespace string) e
 	if kind.Kind != jsontree.String {
 		return fmt.Errorf("expected the name of a type, found %s", kind.Brief())
 	}
+	if shared := p.primitives[kind.Text]; shared != nil && v.Kind == jsontree.String {
+		*target = shared
+		return nil
+	}
 	n := &node{kind: kind.Text, name: name{local: kind.Text}}
 	n.properties = otherMembers(v, "type", "name", "namespace", "doc", "aliases", "fields", "symbols", "items", "values", "size")
 	*target = n
 	var err error
 	switch complexKinds := []string{"record", "error", "enum", "fixed", "array", "map"}; {
+	case isPrimitive(n.kind) && v.Kind == jsontree.String:
+		p.primitives[n.kind] = n
 	case isPrimitive(n.kind):
 	case v.Kind == jsontree.String || !slices.Contains(complexKinds, n.kind):
 		p.uses = append(p.uses, use{target, kind.Text, namespace})

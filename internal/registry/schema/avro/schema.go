@@ -86,7 +86,7 @@ func (n *node) String() string {
 // Parse parses a schema, which may use the named types that its references define.
 // With strict set, it also checks the spelling of names and the types of defaults.
 func Parse(text string, references []string, strict bool) (*Schema, error) {
-	p := parser{named: map[name]*node{}}
+	p := parser{named: map[name]*node{}, primitives: map[string]*node{}}
 	for i, reference := range references {
 		if _, err := p.document(reference); err != nil {
 			return nil, fmt.Errorf("reference %d: %w", i+1, err)

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxNodes     = 25_000
+	maxNodes     = 20_000
 	maxURILength = 2048
 	defaultDraft = 7
 )
@@ -90,12 +90,12 @@ func countValues(v *jsontree.Value) int {
 }
 
 func (l *loader) document(text string, r *resource) (*resource, error) {
-	tree, err := jsontree.Parse(text)
+	tree, err := jsontree.Parse(text, jsontree.MaxSchemaValues)
 	if err != nil {
 		return nil, err
 	}
-	if l.values += countValues(tree); l.values > jsontree.MaxValues {
-		return nil, fmt.Errorf("the schema and its references have more than %d JSON values", jsontree.MaxValues)
+	if l.values += countValues(tree); l.values > jsontree.MaxSchemaValues {
+		return nil, fmt.Errorf("the schema and its references have more than %d JSON values", jsontree.MaxSchemaValues)
 	}
 	if declared := tree.Get("$schema"); declared != nil {
 		for draft, name := range map[int]string{4: "draft-04", 6: "draft-06", 7: "draft-07", 2019: "draft/2019-09", 2020: "draft/2020-12"} {

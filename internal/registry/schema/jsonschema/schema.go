@@ -82,7 +82,7 @@ func (s *Schema) Validate(payload []byte) error {
 	if !utf8.Valid(payload) {
 		return errors.New("not JSON: the bytes are not UTF-8")
 	}
-	tree, err := jsontree.Parse(string(payload))
+	tree, err := jsontree.Parse(string(payload), jsontree.MaxRecordValues)
 	if err != nil {
 		return err
 	}

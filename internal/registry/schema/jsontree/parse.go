@@ -12,8 +12,9 @@ import (
 const (
 	// MaxDepth is how deeply arrays and objects may nest.
 	MaxDepth = 500
-	// MaxValues is how many values one text may hold.
-	MaxValues = 250_000
+	// MaxRecordValues and MaxSchemaValues are how many values a text may hold. Each takes 64 bytes.
+	MaxRecordValues = 250_000
+	MaxSchemaValues = 120_000
 	// maxNumberLength keeps exact arithmetic on numbers quick.
 	maxNumberLength = 1100
 )
@@ -89,19 +90,53 @@ func Check(text []byte) error {
 }
 
 // Parse reads one value. A repeated key keeps its first position and its last value.
-func Parse(text string) (*Value, error) {
+func Parse(text string, maxValues int) (*Value, error) {
 	if err := Check([]byte(text)); err != nil {
 		return nil, err
 	}
 	p := parser{rest: strings.ToValidUTF8(text, "\uFFFD")}
-	value, err := p.value(0)
+	if err := p.measure(maxValues); err != nil {
+		return nil, err
+	}
+	value, err := p.value()
 	return &value, err
+}
+
+// measure checks the limits before anything is built, and counts the items of each array and object.
+func (p *parser) measure(maxValues int) error {
+	var open []int // Indexes into sizes.
+	values, inString := 1, false
+	for i := 0; i < len(p.rest); i++ {
+		switch c := p.rest[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case inString:
+		case c == '[' || c == '{':
+			open = append(open, len(p.sizes))
+			p.sizes = append(p.sizes, 1)
+			values++
+		case c == ',':
+			p.sizes[open[len(open)-1]]++
+			values++
+		case c == ']' || c == '}':
+			open = open[:len(open)-1]
+		}
+		if len(open) > MaxDepth {
+			return fmt.Errorf("the JSON is nested more than %d levels deep", MaxDepth)
+		}
+		if values > maxValues {
+			return fmt.Errorf("the JSON has more than %d values", maxValues)
+		}
+	}
+	return nil
 }
 
 // parser walks text that is known to be valid JSON.
 type parser struct {
-	rest   string
-	values int
+	rest  string
+	sizes []int // Of the arrays and objects that are still to come. An empty one has 1.
 }
 
 // peek skips white space and separators, and returns the first byte of the next token.
@@ -116,16 +151,13 @@ func (p *parser) peek() byte {
 	}
 }
 
-func (p *parser) value(depth int) (Value, error) {
-	if p.values++; p.values > MaxValues {
-		return Value{}, fmt.Errorf("the JSON has more than %d values", MaxValues)
-	}
+func (p *parser) value() (Value, error) {
 	kind := Number
 	switch p.peek() {
 	case '{':
-		return p.container(Object, depth+1)
+		return p.container(Object)
 	case '[':
-		return p.container(Array, depth+1)
+		return p.container(Array)
 	case '"':
 		return Value{Kind: String, Text: p.quoted()}, nil
 	case 'n':
@@ -145,18 +177,16 @@ func (p *parser) value(depth int) (Value, error) {
 	return Value{Kind: kind, Text: literal}, nil
 }
 
-func (p *parser) container(kind Kind, depth int) (Value, error) {
-	if depth > MaxDepth {
-		return Value{}, fmt.Errorf("the JSON is nested more than %d levels deep", MaxDepth)
-	}
+func (p *parser) container(kind Kind) (Value, error) {
 	p.rest = p.rest[1:]
-	container := Value{Kind: kind}
+	container := Value{Kind: kind, Items: make([]Value, 0, p.sizes[0])}
+	p.sizes = p.sizes[1:]
 	for p.peek() != ']' && p.peek() != '}' {
 		key := ""
 		if kind == Object {
 			key = p.quoted()
 		}
-		item, err := p.value(depth)
+		item, err := p.value()
 		if err != nil {
 			return Value{}, err
 		}

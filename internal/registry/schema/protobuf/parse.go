@@ -16,7 +16,7 @@ import (
 
 const (
 	// maxTokens limits a schema and its imports together. The syntax tree takes about 150 bytes a token.
-	maxTokens = 100_000
+	maxTokens = 80_000
 	// maxDepth limits the nesting of messages and options, and the parts of a dotted name.
 	maxDepth      = 50
 	maxNameLength = 512

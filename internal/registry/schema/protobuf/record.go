@@ -147,7 +147,7 @@ func (s *Schema) decode(d protoreflect.MessageDescriptor, data []byte) (text []b
 		return nil, libraryError(err)
 	}
 	if s.loader.symbols[decimalName] != nil {
-		if tree, err := jsontree.Parse(string(text)); err == nil {
+		if tree, err := jsontree.Parse(string(text), jsontree.MaxRecordValues); err == nil {
 			_ = changeDecimals(d, tree, showDecimal) // showDecimal does not fail.
 			return jsontree.Style{}.Append(nil, tree), nil
 		}
@@ -168,7 +168,7 @@ func (s *Schema) EncodeMessage(text []byte, name string) (payload []byte, err er
 	if err != nil {
 		return nil, err
 	}
-	tree, err := jsontree.Parse(string(text))
+	tree, err := jsontree.Parse(string(text), jsontree.MaxRecordValues)
 	if err != nil {
 		return nil, err
 	}
