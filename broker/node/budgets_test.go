@@ -44,7 +44,7 @@ func TestAClientThatKeepsMemoryFromOthersIsClosed(t *testing.T) {
 				}
 				defer b.Close()
 				connect := func() *nodetest.Wire {
-					pipe, err := b.DialAs(t.Context(), b.GuestAddr(), "User:ANONYMOUS", "127.0.0.1")
+					pipe, err := b.DialAs(t.Context(), b.InternalAddr(), "User:ANONYMOUS", "127.0.0.1")
 					if err != nil {
 						t.Fatal(err)
 					}

@@ -17,14 +17,14 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-// Gates returns the authenticator of each listener in Addrs.
-func (n *Node) Gates() []*auth.Authenticator { return n.network.Authenticators() }
+// Authenticators returns the authenticator of each listener in Addrs.
+func (n *Node) Authenticators() []*auth.Authenticator { return n.network.Authenticators() }
 
-// GuestAddr returns the address under which DialAs reaches this broker.
-func (n *Node) GuestAddr() string { return n.network.InternalAddr() }
+// InternalAddr returns the address under which DialAs reaches this broker.
+func (n *Node) InternalAddr() string { return n.network.InternalAddr() }
 
 // DialAs opens a Kafka connection that is authorized as a principal at an IP address. The caller
-// must have authenticated that principal. The address is [Node.GuestAddr], or one from a Metadata
+// must have authenticated that principal. The address is [Node.InternalAddr], or one from a Metadata
 // response on such a connection. No other address is ever dialled.
 func (n *Node) DialAs(ctx context.Context, address, principal, host string) (net.Conn, error) {
 	if !n.IsBroker() {
@@ -57,7 +57,7 @@ func (n *Node) Allows(principal, host string, operation kmsg.ACLOperation, kind 
 }
 
 // Accounts returns the users and administrators that the settings define.
-func (n *Node) Accounts() auth.Accounts { return n.Gates()[0].Accounts() }
+func (n *Node) Accounts() auth.Accounts { return n.Authenticators()[0].Accounts() }
 
 // checkStoredPasswords compares the users in the settings with those stored in the metadata. It can
 // fail only on a lone broker. A cluster never stores a password for the user that its nodes log in as,

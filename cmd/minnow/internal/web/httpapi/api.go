@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/protocol"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 	memoryPerLongRunning = 16 << 20
 
 	// clientID names the API's own Kafka connections.
-	clientID = "minnow-http"
+	clientID = protocol.HTTPClientID
 )
 
 //go:embed openapi.json
@@ -178,7 +179,7 @@ func connect(requester Requester) (*admin.Client, error) {
 		}
 		return conn, nil
 	}
-	return admin.New(kgo.SeedBrokers(requester.Node.GuestAddr()), kgo.Dialer(dial), kgo.ClientID(clientID))
+	return admin.New(kgo.SeedBrokers(requester.Node.InternalAddr()), kgo.Dialer(dial), kgo.ClientID(clientID))
 }
 
 // semaphore is a semaphore that counts running operations.

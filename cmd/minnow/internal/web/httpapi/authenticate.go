@@ -53,7 +53,7 @@ func (s *service) wouldExposeLogin(host string) bool {
 }
 
 func needsLogin(n *node.Node) bool {
-	return slices.ContainsFunc(n.Gates(), (*auth.Authenticator).Authenticates)
+	return slices.ContainsFunc(n.Authenticators(), (*auth.Authenticator).Authenticates)
 }
 
 func (s *service) authenticate(r *http.Request) (Requester, error) {
@@ -96,7 +96,7 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 	_, credentials.Chain = connectionOf(r).security()
 	var failure error
 	for _, byCertificate := range []bool{false, true} {
-		for _, gate := range n.Gates() {
+		for _, gate := range n.Authenticators() {
 			if gate.TakesCertificates() != byCertificate {
 				continue
 			}
@@ -141,7 +141,7 @@ func (s *service) challenge(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 func (s *service) offerLogins(w http.ResponseWriter, r *http.Request) {
-	if r.Header.Get("X-Requested-With") == "" && slices.ContainsFunc(s.node().Gates(), (*auth.Authenticator).TakesPasswords) {
+	if r.Header.Get("X-Requested-With") == "" && slices.ContainsFunc(s.node().Authenticators(), (*auth.Authenticator).TakesPasswords) {
 		w.Header().Add("WWW-Authenticate", `Basic realm="Minnow", charset="UTF-8"`)
 	}
 	w.Header().Add("WWW-Authenticate", `Bearer realm="Minnow"`)

@@ -49,7 +49,7 @@ func (s *service) sessionOf(principal *string) session {
 	for method, accepts := range map[string]func(*auth.Authenticator) bool{
 		"password": (*auth.Authenticator).TakesPasswords, "token": (*auth.Authenticator).TakesTokens, "certificate": (*auth.Authenticator).TakesCertificates,
 	} {
-		if slices.ContainsFunc(n.Gates(), accepts) {
+		if slices.ContainsFunc(n.Authenticators(), accepts) {
 			described.Methods = append(described.Methods, method)
 		}
 	}
