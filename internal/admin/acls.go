@@ -27,48 +27,49 @@ type ACL struct {
 	ResourceType string `json:"resourceType,omitempty"`
 	// ResourceName is * for all of the type. The cluster's name is kafka-cluster.
 	ResourceName string `json:"resourceName,omitempty"`
-	// Pattern is literal, the default, or prefixed. In a filter, match finds every ACL
-	// that bears on the name.
+	// Pattern is literal, the default, or prefixed. In a filter, match finds every ACL that applies
+	// to the name.
 	Pattern string `json:"pattern,omitempty"`
 }
 
-// vocabulary has the words of one of Kafka's enumerations, by value. In each, 0 is
-// unknown and 1 matches anything.
-type vocabulary []string
+// enumNames has the names of one of Kafka's ACL enumerations, indexed by value. In each of them, 0
+// means unknown and 1 matches anything.
+type enumNames []string
 
-const anything = 1
+const matchAny = 1
 
-func operations() vocabulary {
-	return vocabulary{2: "all", "read", "write", "create", "delete", "alter", "describe", "cluster-action", "describe-configs",
+func operations() enumNames {
+	return enumNames{2: "all", "read", "write", "create", "delete", "alter", "describe", "cluster-action", "describe-configs",
 		"alter-configs", "idempotent-write", "create-tokens", "describe-tokens", "two-phase-commit"}
 }
-func resourceTypes() vocabulary {
-	return vocabulary{2: "topic", "group", "cluster", "transactional-id", "delegation-token", "user"}
+func resourceTypes() enumNames {
+	return enumNames{2: "topic", "group", "cluster", "transactional-id", "delegation-token", "user"}
 }
-func patterns() vocabulary    { return vocabulary{2: "match", "literal", "prefixed"} }
-func permissions() vocabulary { return vocabulary{2: "deny", "allow"} }
+func patterns() enumNames    { return enumNames{2: "match", "literal", "prefixed"} }
+func permissions() enumNames { return enumNames{2: "deny", "allow"} }
 
 // Operations returns the words for an ACL's operation.
-func Operations() []string { return operations()[anything+1:] }
+func Operations() []string { return operations()[matchAny+1:] }
 
-func (v vocabulary) word(value int8) string {
-	if value <= anything || int(value) >= len(v) {
+func (v enumNames) word(value int8) string {
+	if value <= matchAny || int(value) >= len(v) {
 		return "unknown"
 	}
 	return v[value]
 }
 
-// value also takes Kafka's spellings, such as DescribeConfigs and DESCRIBE_CONFIGS.
-func (v vocabulary) value(noun, word string, failed *error) int8 {
+// value returns the value of a name, and also accepts Kafka's spellings, such as DescribeConfigs
+// and DESCRIBE_CONFIGS. For an unknown name it stores an error in failed.
+func (v enumNames) value(noun, word string, failed *error) int8 {
 	if word == "" {
-		return anything
+		return matchAny
 	}
 	plain := strings.NewReplacer("-", "", "_", "")
 	index := slices.IndexFunc(v, func(known string) bool {
 		return known != "" && strings.EqualFold(plain.Replace(known), plain.Replace(word))
 	})
 	if index < 0 {
-		*failed = errorf(Invalid, "%.40q is not an ACL's %s: choose one of %s", word, noun, strings.Join(v[anything+1:], ", "))
+		*failed = errorf(Invalid, "%.40q is not an ACL's %s: choose one of %s", word, noun, strings.Join(v[matchAny+1:], ", "))
 	}
 	return int8(index)
 }
@@ -98,7 +99,7 @@ func aclOf(binding acl.Binding) ACL {
 	}
 }
 
-// binding returns one whole ACL, with the defaults in its empty fields.
+// binding converts the ACL, filling its empty fields with the defaults.
 func (a ACL) binding() (acl.Binding, error) {
 	a.Host, a.Permission, a.Pattern = cmp.Or(a.Host, acl.Wildcard), cmp.Or(a.Permission, "allow"), cmp.Or(a.Pattern, "literal")
 	f, err := a.filter()
@@ -131,7 +132,7 @@ func sortACLs(acls []ACL) []ACL {
 		return []string{a.Principal, a.ResourceType, a.ResourceName, a.Pattern, a.Operation, a.Permission, a.Host}
 	}
 	slices.SortFunc(acls, func(a, b ACL) int { return slices.Compare(fields(a), fields(b)) })
-	return list(slices.Compact(acls))
+	return nonNil(slices.Compact(acls))
 }
 
 // ACLs lists the ACLs that match any of the filters, or all for none.
@@ -153,7 +154,7 @@ func (c *Client) ACLs(ctx context.Context, filters ...ACL) ([]ACL, error) {
 			return nil, c.failure(err, "", "list ACLs")
 		}
 		if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-			return nil, c.failure(err, text(response.ErrorMessage), "list ACLs")
+			return nil, c.failure(err, stringOf(response.ErrorMessage), "list ACLs")
 		}
 		for _, resource := range response.Resources {
 			for _, entry := range resource.ACLs {
@@ -167,8 +168,9 @@ func (c *Client) ACLs(ctx context.Context, filters ...ACL) ([]ACL, error) {
 	return sortACLs(found), nil
 }
 
-// CreateACLs creates ACLs, and returns them with their defaults. One that exists
-// is no error. It trims their texts, and creates none if one could not match what was meant.
+// CreateACLs creates ACLs, and returns them with their defaults filled in. An ACL that already
+// exists is not an error. Spaces around the fields are trimmed. If any ACL could never match a
+// request, none is created.
 func (c *Client) CreateACLs(ctx context.Context, acls []ACL) ([]ACL, error) {
 	request := kmsg.NewPtrCreateACLsRequest()
 	var created []ACL
@@ -177,7 +179,8 @@ func (c *Client) CreateACLs(ctx context.Context, acls []ACL) ([]ACL, error) {
 		if err != nil {
 			return nil, err
 		}
-		if b = b.Trimmed(); b.Mistake() != "" {
+		b = b.Trimmed()
+		if b.Mistake() != "" {
 			return nil, errorf(Invalid, "the ACL would have no effect, because %s", b.Mistake())
 		}
 		created = append(created, aclOf(b))
@@ -195,10 +198,10 @@ func (c *Client) CreateACLs(ctx context.Context, acls []ACL) ([]ACL, error) {
 	}
 	for _, result := range response.Results {
 		if err := kerr.ErrorForCode(result.ErrorCode); err != nil {
-			return nil, c.failure(err, text(result.ErrorMessage), "create ACLs")
+			return nil, c.failure(err, stringOf(result.ErrorMessage), "create ACLs")
 		}
 	}
-	c.settleACL(ctx, created[len(created)-1], true)
+	c.awaitACL(ctx, created[len(created)-1], true)
 	return sortACLs(created), nil
 }
 
@@ -223,9 +226,9 @@ func (c *Client) DeleteACLs(ctx context.Context, acls []ACL) ([]ACL, error) {
 	}
 	var deleted []ACL
 	for _, result := range response.Results {
-		err = cmp.Or(err, c.failure(kerr.ErrorForCode(result.ErrorCode), text(result.ErrorMessage), "delete ACLs"))
+		err = cmp.Or(err, c.failure(kerr.ErrorForCode(result.ErrorCode), stringOf(result.ErrorMessage), "delete ACLs"))
 		for _, m := range result.MatchingACLs {
-			err = cmp.Or(err, c.failure(kerr.ErrorForCode(m.ErrorCode), text(m.ErrorMessage), "delete ACLs"))
+			err = cmp.Or(err, c.failure(kerr.ErrorForCode(m.ErrorCode), stringOf(m.ErrorMessage), "delete ACLs"))
 			deleted = append(deleted, aclOf(acl.Binding{
 				Type: m.ResourceType, Name: m.ResourceName, Pattern: m.ResourcePatternType,
 				Principal: m.Principal, Host: m.Host, Operation: m.Operation, Permission: m.PermissionType,
@@ -233,13 +236,14 @@ func (c *Client) DeleteACLs(ctx context.Context, acls []ACL) ([]ACL, error) {
 		}
 	}
 	if err == nil && len(deleted) > 0 {
-		c.settleACL(ctx, deleted[len(deleted)-1], false)
+		c.awaitACL(ctx, deleted[len(deleted)-1], false)
 	}
 	return sortACLs(deleted), err
 }
 
-func (c *Client) settleACL(ctx context.Context, changed ACL, exists bool) {
-	c.settle(ctx, func() bool {
+// awaitACL waits until an ACL is listed, or is no longer listed.
+func (c *Client) awaitACL(ctx context.Context, changed ACL, exists bool) {
+	c.awaitChange(ctx, func() bool {
 		found, err := c.ACLs(ctx, changed)
 		return err != nil || (len(found) > 0) == exists
 	})

@@ -1,10 +1,11 @@
-// Package admin operates a cluster as any Kafka client could: topics, records,
-// groups, ACLs, users, transactions and brokers. The command line and the HTTP
-// API are both thin layers over it, and its result types are their JSON.
+// Package admin operates a cluster through the Kafka protocol: topics, records, groups, ACLs,
+// users, transactions and brokers. The commands and the HTTP API are thin layers over it, and their
+// JSON is its result types. It works against Apache Kafka too, apart from the reports that only
+// Minnow has.
 //
-// A list in a result is sorted and never nil. A figure that the caller may not
-// see, or that no broker could give, is nil rather than zero. Times are Unix
-// milliseconds. Every error is an *Error or the context's, and names no flag.
+// A list in a result is sorted and never nil. A figure that the caller may not see, or that no
+// broker could give, is nil and never zero. Every error is an *Error or a context's error, and
+// mentions no command-line flag, because the HTTP API shows it too.
 //
 // A Client is safe for concurrent use.
 package admin
@@ -19,11 +20,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/protocol"
 )
 
-// DefaultTimeout is how long a Client goes on trying one request, unless it is
-// given kgo.RetryTimeout.
+// DefaultTimeout is how long a Client retries one request, unless it is given kgo.RetryTimeout.
 const DefaultTimeout = 10 * time.Second
 
 // Client is a connection to a cluster.
@@ -43,9 +44,9 @@ func New(opts ...kgo.Opt) (*Client, error) {
 		kgo.ClientID(protocol.CommandClientID),
 		kgo.DisableClientMetrics(),
 		kgo.RetryTimeout(DefaultTimeout),
-		// Somebody is waiting, often for a change that was made a moment ago.
+		// A user often looks for a change that was made a moment ago.
 		kgo.MetadataMinAge(50 * time.Millisecond),
-		kgo.RetryBackoffFn(backoff),
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(minRetryDelay<<min(tries, 8), maxRetryDelay) }),
 		kgo.WithHooks(dials),
 	}, opts)...)
 	if err != nil {
@@ -67,7 +68,7 @@ func (c *Client) Close() { c.kafka.Close() }
 func (c *Client) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	// A connection that is being opened does not heed the context. Close ends it.
+	// The library ignores the context while it opens a connection, so this runs in a goroutine. Close ends it.
 	answered := make(chan error, 1)
 	go func() { answered <- c.kafka.Ping(ctx) }()
 	select {
@@ -78,9 +79,9 @@ func (c *Client) Ping(ctx context.Context) error {
 	}
 }
 
-// sibling returns another client of the same cluster, for work that needs options
-// of its own or would hold up the shared connections.
-func (c *Client) sibling(opts ...kgo.Opt) (*kgo.Client, error) {
+// newKafkaClient returns another client for the same cluster. It is for work that needs different
+// options, or that would block the shared connections.
+func (c *Client) newKafkaClient(opts ...kgo.Opt) (*kgo.Client, error) {
 	kafka, err := kgo.NewClient(slices.Concat(c.kafka.Opts(), opts)...)
 	if err != nil {
 		return nil, errorf(Invalid, "%v", err)
@@ -90,65 +91,49 @@ func (c *Client) sibling(opts ...kgo.Opt) (*kgo.Client, error) {
 
 func (c *Client) timeoutMillis() int32 { return int32(min(c.timeout, time.Hour).Milliseconds()) }
 
-func backoff(tries int) time.Duration {
-	return min(10*time.Millisecond<<min(tries, 8), 500*time.Millisecond)
-}
+const minRetryDelay, maxRetryDelay = 10 * time.Millisecond, 500 * time.Millisecond
 
-func pause(ctx context.Context, tries int) error {
-	select {
-	case <-time.After(backoff(tries)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+func newBackoff() *backoff.Backoff { return &backoff.Backoff{Min: minRetryDelay, Max: maxRetryDelay} }
 
-// retry repeats an attempt that fails in a way that may pass, until the timeout.
+// retry repeats an attempt for as long as it fails with Unavailable, up to the Client's timeout.
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
 	deadline := time.Now().Add(c.timeout)
-	for tries := 0; ; tries++ {
+	for delays := newBackoff(); ; {
 		err := attempt()
 		if KindOf(err) != Unavailable || time.Now().After(deadline) {
 			return err
 		}
-		if paused := pause(ctx, tries); errors.Is(paused, context.Canceled) {
-			return paused
-		} else if paused != nil {
+		if waitErr := delays.Wait(ctx); errors.Is(waitErr, context.Canceled) {
+			return waitErr
+		} else if waitErr != nil {
 			return err
 		}
 	}
 }
 
-// settle waits until a change that has been made shows, so that the caller's next
-// request sees it: Kafka answers before its brokers know. Running out of time is
-// no failure of the change.
-func (c *Client) settle(ctx context.Context, shows func() bool) {
+// awaitChange polls until isVisible returns true. The controller acknowledges a change before the
+// brokers have applied it, so without this the caller's next request might not see it. A timeout is
+// not an error, since the change has been made.
+func (c *Client) awaitChange(ctx context.Context, isVisible func() bool) {
 	deadline := time.Now().Add(c.timeout)
-	for tries := 0; !shows() && time.Now().Before(deadline) && pause(ctx, tries) == nil; {
-		tries++
+	for delays := newBackoff(); !isVisible(); {
+		if time.Now().After(deadline) || delays.Wait(ctx) != nil {
+			return
+		}
 	}
 }
 
-// optional bounds the gathering of figures that a result can do without.
-func (c *Client) optional(ctx context.Context) (context.Context, context.CancelFunc) {
+// withShortTimeout limits the requests for figures that a result can do without.
+func (c *Client) withShortTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, c.timeout/2)
 }
 
-func text(pointer *string) string {
+func stringOf(pointer *string) string {
 	if pointer == nil {
 		return ""
 	}
 	return *pointer
 }
 
-// list returns a copy that is not nil, and so is [] in JSON.
-func list[T any](items []T) []T { return append([]T{}, items...) }
-
-// add adds to a sum that becomes unknown with its first unknown term.
-func add(sum **int64, term *int64) {
-	if *sum == nil || term == nil {
-		*sum = nil
-	} else {
-		**sum += *term
-	}
-}
+// nonNil returns a copy that is never nil, so that it is [] and not null in JSON.
+func nonNil[T any](items []T) []T { return append([]T{}, items...) }

@@ -8,12 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/minnow/minnow/broker/monitor/report"
-	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // probeTimeout is how long a broker has to show that it is running.
@@ -45,7 +41,7 @@ type Broker struct {
 	// Address is the advertised one. It may be empty for a fenced broker.
 	Address string `json:"address"`
 	Rack    string `json:"rack"`
-	// Fenced is whether the cluster takes the broker to be down.
+	// Fenced says that the controller considers the broker down.
 	Fenced bool `json:"fenced"`
 	// Unresponsive says that the broker is not fenced, but did not answer at its address within 2 s.
 	Unresponsive bool `json:"unresponsive"`
@@ -55,33 +51,9 @@ type Broker struct {
 	Bytes *int64 `json:"bytes"`
 }
 
-// Quorum is the state of the Raft group that holds the metadata.
-type Quorum struct {
-	// Leader is the node that is the controller.
-	Leader        int32        `json:"leader"`
-	Epoch         int32        `json:"epoch"`
-	HighWatermark int64        `json:"highWatermark"`
-	Nodes         []QuorumNode `json:"nodes"`
-
-	// listener is the name of the controller listener.
-	listener string
-}
-
-// QuorumNode is a node that copies the metadata.
-type QuorumNode struct {
-	ID    int32 `json:"id"`
-	Voter bool  `json:"voter"`
-	// Lag is how many entries it is behind, or null if the leader has not heard from it.
-	Lag *int64 `json:"lag"`
-	// Unresponsive says that the leader has not heard from the node for 5 s.
-	Unresponsive bool `json:"unresponsive"`
-
-	directory [16]byte
-}
-
 // Cluster returns the state of the cluster.
 func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
-	cluster, _, err := c.survey(ctx)
+	cluster, _, err := c.describeCluster(ctx)
 	if err != nil {
 		return Cluster{}, err
 	}
@@ -89,7 +61,7 @@ func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 	if responsive == nil {
 		return cluster, c.Explain(ctx.Err())
 	}
-	ctx, cancel := c.optional(ctx)
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	cluster.Quorum, err = c.quorumFrom(ctx, responsive)
 	cluster.QuorumLost = KindOf(err) == Unavailable
@@ -104,7 +76,7 @@ func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 // probeBrokers sets Unresponsive and Bytes for the brokers that are not fenced, and returns
 // one that answered, or nil. A broker that hangs delays it by probeTimeout and no longer.
 func (c *Client) probeBrokers(ctx context.Context, brokers []Broker) (responsive *kgo.Broker) {
-	ctx, cancel := c.optional(ctx)
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	var probes sync.WaitGroup
 	for i := range brokers {
@@ -143,8 +115,9 @@ func (c *Client) probeBroker(ctx context.Context, broker *Broker) {
 	}
 }
 
-// survey returns what any client can learn of a cluster, and the metadata behind it.
-func (c *Client) survey(ctx context.Context) (Cluster, *kmsg.MetadataResponse, error) {
+// describeCluster returns the parts of a Cluster that need no ACL, and the metadata that they come
+// from.
+func (c *Client) describeCluster(ctx context.Context) (Cluster, *kmsg.MetadataResponse, error) {
 	metadata, err := c.metadata(ctx, nil)
 	if err != nil {
 		return Cluster{}, nil, err
@@ -154,14 +127,14 @@ func (c *Client) survey(ctx context.Context) (Cluster, *kmsg.MetadataResponse, e
 		brokers[id] = cmp.Or(brokers[id], &Broker{ID: id, Fenced: true})
 		return brokers[id]
 	}
-	// Metadata leaves out the brokers that are down. Older clusters cannot name them.
+	// Metadata leaves out fenced brokers, so start from all the registered ones.
 	for _, b := range c.registeredBrokers(ctx) {
-		*broker(b.NodeID) = Broker{ID: b.NodeID, Address: addressOf(b.Host, b.Port), Rack: text(b.Rack), Fenced: true}
+		*broker(b.NodeID) = Broker{ID: b.NodeID, Address: addressOf(b.Host, b.Port), Rack: stringOf(b.Rack), Fenced: true}
 	}
 	for _, b := range metadata.Brokers {
-		*broker(b.NodeID) = Broker{ID: b.NodeID, Address: addressOf(b.Host, b.Port), Rack: text(b.Rack)}
+		*broker(b.NodeID) = Broker{ID: b.NodeID, Address: addressOf(b.Host, b.Port), Rack: stringOf(b.Rack)}
 	}
-	cluster := Cluster{ID: text(metadata.ClusterID), Brokers: []Broker{}, TopicCount: len(metadata.Topics)}
+	cluster := Cluster{ID: stringOf(metadata.ClusterID), Brokers: []Broker{}, TopicCount: len(metadata.Topics)}
 	for _, topic := range metadata.Topics {
 		summary := summarize(topic)
 		cluster.PartitionCount += summary.PartitionCount
@@ -188,7 +161,7 @@ func (c *Client) registeredBrokers(ctx context.Context) []kmsg.DescribeClusterRe
 	for _, broker := range []kmsg.Requestor{c.kafka.SeedBrokers()[0], c.kafka} {
 		request := kmsg.NewPtrDescribeClusterRequest()
 		request.IncludeFencedBrokers = true
-		ctx, cancel := c.optional(ctx)
+		ctx, cancel := c.withShortTimeout(ctx)
 		described, err := request.RequestWith(ctx, broker)
 		cancel()
 		if err == nil {
@@ -204,37 +177,4 @@ func (c Cluster) broker(id int32) (Broker, bool) {
 		return Broker{}, false
 	}
 	return c.Brokers[index], true
-}
-
-func (c *Client) quorum(ctx context.Context) (*Quorum, error) { return c.quorumFrom(ctx, c.kafka) }
-
-func (c *Client) quorumFrom(ctx context.Context, broker kmsg.Requestor) (*Quorum, error) {
-	response, err := report.NewQuorumRequest().RequestWith(ctx, broker)
-	if err != nil {
-		return nil, c.failure(err, "", "describe the quorum")
-	}
-	if response.ErrorCode != errcode.None || len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return nil, c.failure(kerr.ErrorForCode(cmp.Or(response.ErrorCode, errcode.UnknownServerError)), "", "describe the quorum")
-	}
-	state := response.Topics[0].Partitions[0]
-	if err := kerr.ErrorForCode(state.ErrorCode); err != nil {
-		return nil, c.failure(err, "", "describe the quorum")
-	}
-	quorum := &Quorum{Leader: state.LeaderID, Epoch: state.LeaderEpoch, HighWatermark: state.HighWatermark, Nodes: []QuorumNode{}}
-	for _, voter := range response.Nodes {
-		for _, listener := range voter.Listeners {
-			quorum.listener = listener.Name
-		}
-	}
-	unresponsive := report.UnresponsiveNodes(state)
-	for i, replica := range slices.Concat(state.CurrentVoters, state.Observers) {
-		node := QuorumNode{ID: replica.ReplicaID, Voter: i < len(state.CurrentVoters), directory: replica.ReplicaDirectoryID}
-		node.Unresponsive = slices.Contains(unresponsive, node.ID)
-		if replica.LogEndOffset >= 0 {
-			node.Lag = distance(&replica.LogEndOffset, &state.HighWatermark)
-		}
-		quorum.Nodes = append(quorum.Nodes, node)
-	}
-	slices.SortStableFunc(quorum.Nodes, func(a, b QuorumNode) int { return cmp.Compare(a.ID, b.ID) })
-	return quorum, nil
 }

@@ -50,17 +50,17 @@ func (c *Client) TopicConfigs(ctx context.Context, topic string) ([]Config, erro
 
 // configOfTopics returns one config's value by topic. It omits topics whose configs cannot be read.
 func (c *Client) configOfTopics(ctx context.Context, topics []kmsg.MetadataResponseTopic, name string) map[string]string {
-	ctx, cancel := c.optional(ctx)
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	var names []string
 	for _, topic := range topics {
-		names = append(names, text(topic.Topic))
+		names = append(names, stringOf(topic.Topic))
 	}
 	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, names, name)
 	values := make(map[string]string)
 	for topic, configs := range described {
 		for _, config := range configs {
-			values[topic] = text(config.Value)
+			values[topic] = stringOf(config.Value)
 		}
 	}
 	return values
@@ -82,7 +82,7 @@ func (c *Client) describeConfigs(ctx context.Context, kind kmsg.ConfigResourceTy
 		return described, c.failure(err, "", "read configs")
 	}
 	for _, resource := range response.Resources {
-		err = cmp.Or(err, c.failure(kerr.ErrorForCode(resource.ErrorCode), text(resource.ErrorMessage),
+		err = cmp.Or(err, c.failure(kerr.ErrorForCode(resource.ErrorCode), stringOf(resource.ErrorMessage),
 			"read the configs of %s %q", strings.ToLower(kind.String()), resource.ResourceName))
 		configs := []Config{}
 		for _, entry := range resource.Configs {
@@ -97,7 +97,7 @@ func (c *Client) describeConfigs(ctx context.Context, kind kmsg.ConfigResourceTy
 func configOf(entry kmsg.DescribeConfigsResponseResourceConfig) Config {
 	config := Config{
 		Name: entry.Name, Value: entry.Value, Default: entry.Value, Source: SourceDefault, Type: strings.ToLower(entry.ConfigType.String()),
-		ReadOnly: entry.ReadOnly, Sensitive: entry.IsSensitive, Documentation: text(entry.Documentation),
+		ReadOnly: entry.ReadOnly, Sensitive: entry.IsSensitive, Documentation: stringOf(entry.Documentation),
 	}
 	switch entry.Source {
 	case kmsg.ConfigSourceDynamicTopicConfig:
@@ -148,7 +148,7 @@ func (c *Client) alterConfigs(ctx context.Context, kind kmsg.ConfigResourceType,
 		return c.failure(err, "", "change configs")
 	}
 	for _, resource := range response.Resources {
-		err = cmp.Or(err, c.failure(kerr.ErrorForCode(resource.ErrorCode), text(resource.ErrorMessage),
+		err = cmp.Or(err, c.failure(kerr.ErrorForCode(resource.ErrorCode), stringOf(resource.ErrorMessage),
 			"change the configs of %s %q", strings.ToLower(kind.String()), resource.ResourceName))
 	}
 	return err

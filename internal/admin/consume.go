@@ -197,7 +197,7 @@ func scan(ctx context.Context, stream ConsumeOptions, scanner *scanner, spans []
 // countHeldOffsets counts the offsets between the last stable offset and the high watermark. It skips
 // a partition whose last stable offset has moved since its range was resolved.
 func (c *Client) countHeldOffsets(ctx context.Context, topic string, spans []span) (count int64) {
-	ctx, cancel := c.optional(ctx)
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	var keys []protocol.TopicPartition
 	for _, span := range spans {

@@ -55,7 +55,7 @@ func (c *Client) ElectUnclean(ctx context.Context, topics []string) ([]Election,
 			case partition.ErrorCode == errcode.ClusterAuthorizationFailed:
 				return nil, c.failure(err, "", "elect leaders")
 			case err != nil:
-				election.Error = explainRefusal(err, text(partition.ErrorMessage)).Message
+				election.Error = explainBrokerError(err, stringOf(partition.ErrorMessage)).Message
 			}
 			elections = append(elections, election)
 		}
@@ -66,15 +66,16 @@ func (c *Client) ElectUnclean(ctx context.Context, topics []string) ([]Election,
 	return elections, nil
 }
 
-// readOnlyPartitions returns the partitions of some topics whose leader has crashed, and
-// takes no writes until another replica confirms its log. Only those have both a leader
-// and a last known eligible leader. It returns none if the cluster does not say.
+// readOnlyPartitions returns the partitions whose leader restarted after a crash, and takes no
+// writes until another replica confirms its log. These are the only partitions that have both a
+// leader and a last known eligible leader replica (KIP-966). It returns nothing if the cluster does
+// not answer.
 func (c *Client) readOnlyPartitions(ctx context.Context, topics []kmsg.MetadataResponseTopic) (keys []protocol.TopicPartition) {
-	ctx, cancel := c.optional(ctx)
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	request := kmsg.NewPtrDescribeTopicPartitionsRequest()
 	for _, topic := range topics {
-		request.Topics = append(request.Topics, kmsg.DescribeTopicPartitionsRequestTopic{Topic: text(topic.Topic)})
+		request.Topics = append(request.Topics, kmsg.DescribeTopicPartitionsRequestTopic{Topic: stringOf(topic.Topic)})
 	}
 	for len(request.Topics) > 0 {
 		response, err := request.RequestWith(ctx, c.kafka)
@@ -84,7 +85,7 @@ func (c *Client) readOnlyPartitions(ctx context.Context, topics []kmsg.MetadataR
 		for _, topic := range response.Topics {
 			for _, partition := range topic.Partitions {
 				if partition.LeaderID >= 0 && len(partition.LastKnownELR) > 0 {
-					keys = append(keys, protocol.TopicPartition{text(topic.Topic), partition.Partition})
+					keys = append(keys, protocol.TopicPartition{stringOf(topic.Topic), partition.Partition})
 				}
 			}
 		}

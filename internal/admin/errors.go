@@ -3,18 +3,28 @@ package admin
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"net"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Kind sorts failures by what the caller can do about them.
+// Kind classifies a failure by what the caller can do about it.
 type Kind int
 
 // The kinds of failure.
@@ -84,7 +94,7 @@ func (c *Client) Explain(err error) error {
 	}
 	explained := c.explainConnection(err)
 	if explained == nil {
-		explained = explainRefusal(err, "")
+		explained = explainBrokerError(err, "")
 	}
 	explained.cause = err
 	return explained
@@ -99,11 +109,11 @@ func asTopicDenial(err error) error {
 	return err
 }
 
-// failure explains why an action, such as `create topic "a"`, failed. The broker's
-// own message may be empty.
+// failure explains why an action failed. format describes the action, as in `create topic "a"`.
+// message is the broker's own text, and may be empty.
 func (c *Client) failure(err error, message, format string, args ...any) error {
 	if _, refused := errors.AsType[*kerr.Error](err); refused && message != "" {
-		err = explainRefusal(err, message)
+		err = explainBrokerError(err, message)
 	}
 	err = c.Explain(err)
 	if explained, ok := errors.AsType[*Error](err); ok {
@@ -114,7 +124,9 @@ func (c *Client) failure(err error, message, format string, args ...any) error {
 	return err
 }
 
-func explainRefusal(err error, message string) *Error {
+// explainBrokerError turns a Kafka error code, with the broker's message if it sent one, into an
+// *Error.
+func explainBrokerError(err error, message string) *Error {
 	refusal, ok := errors.AsType[*kerr.Error](err)
 	if !ok {
 		if strings.Contains(err.Error(), "broker is too old") { // kgo does not export this error.
@@ -172,8 +184,9 @@ func kindOfCode(refusal *kerr.Error) Kind {
 	return Failed
 }
 
-// missing returns the error for a name that is not among those that exist.
-func missing(code *kerr.Error, noun, name string, existing []string) error {
+// notFound returns the error for a name that does not exist, with the closest existing name as a
+// suggestion.
+func notFound(code *kerr.Error, noun, name string, existing []string) error {
 	err := errorf(NotFound, "%s %q does not exist", noun, name).withCode(code.Message)
 	const longestName = 249 // bounds the work of comparing
 	if len(name) > longestName {
@@ -184,4 +197,110 @@ func missing(code *kerr.Error, noun, name string, existing []string) error {
 		err.Message += fmt.Sprintf(": did you mean %q?", best)
 	}
 	return err
+}
+
+// dialWatcher remembers the last failed connection. It is needed because kgo's errors do not name
+// the broker, and a timeout hides the failures that caused it.
+type dialWatcher struct {
+	mutex  sync.Mutex
+	broker kgo.BrokerMetadata
+	err    error
+	at     time.Time
+}
+
+// OnBrokerConnect implements kgo.HookBrokerConnect.
+func (w *dialWatcher) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if err != nil && !errors.Is(err, context.Canceled) || broker.NodeID == w.broker.NodeID {
+		w.broker, w.err, w.at = broker, err, time.Now()
+	}
+}
+
+func (w *dialWatcher) lastFailure(within time.Duration) (kgo.BrokerMetadata, error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.err == nil || time.Since(w.at) > within {
+		return kgo.BrokerMetadata{NodeID: -1}, nil
+	}
+	return w.broker, w.err
+}
+
+func (w *dialWatcher) isQuiet(within time.Duration) bool {
+	_, err := w.lastFailure(within)
+	return err == nil
+}
+
+func addressOf(host string, port int32) string {
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+// explainConnection returns nil unless err is a failure to reach a broker.
+func (c *Client) explainConnection(err error) *Error {
+	if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok && len(shards.Errs) > 0 {
+		if explained := c.explainConnection(shards.Errs[0].Err); explained != nil {
+			return explained
+		}
+		return explainBrokerError(shards.Errs[0].Err, "")
+	}
+	broker, dialErr := c.dials.lastFailure(c.timeout)
+	seeds, _ := c.kafka.OptValue(kgo.SeedBrokers).([]string)
+	where := strings.Join(seeds, ", ")
+	if broker.NodeID >= 0 {
+		where = addressOf(broker.Host, broker.Port)
+	}
+	timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
+	if timedOut && dialErr != nil {
+		err = dialErr
+	}
+	if explained := explainSecurity(err, where); explained != nil {
+		return explained
+	}
+	network, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case isNetwork && network.Op == "dial" && broker.NodeID >= 0:
+		return errorf(Unavailable, "broker %d does not answer at %s, the address that it advertises (%s)",
+			broker.NodeID, where, rootCause(network)).withCode(CodeBrokerUnreachable)
+	case isNetwork && network.Op == "dial":
+		return errorf(Unavailable, "no broker answers at %s (%s)", where, rootCause(network)).withCode(CodeUnreachable)
+	case timedOut:
+		return errorf(Unavailable, "no answer from %s within %v", where, c.timeout).withCode(CodeNoAnswer)
+	case isNetwork, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, net.ErrClosed):
+		return errorf(Unavailable, "the broker at %s closed the connection", where)
+	}
+	return nil
+}
+
+// explainSecurity recognises a client and a listener that disagree about TLS or
+// SASL. kgo tells some of these apart only in its messages.
+func explainSecurity(err error, where string) *Error {
+	_, cutOff := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	untrusted, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	alert, isNetwork := errors.AsType[*net.OpError](err)
+	switch message := err.Error(); {
+	case isUntrusted:
+		return errorf(Denied, "the certificate of %s is not trusted (%v)", where, untrusted.Err).withCode(CodeUntrusted)
+	case isNetwork && alert.Op == "remote error":
+		return errorf(Denied, "%s refused the TLS handshake (%v)", where, alert.Err).withCode(CodeCertificateRefused)
+	case notTLS, cutOff && strings.Contains(message, "after a dial"):
+		return errorf(Unavailable, "%s does not answer TLS", where).withCode(CodeTLSNotSpoken)
+	case cutOff && strings.Contains(message, "SASL"):
+		return errorf(Denied, "%s hung up, as a listener does that needs a login", where).withCode(CodeLoginRequired)
+	case cutOff, strings.Contains(message, "tls alert"):
+		return errorf(Unavailable, "%s hung up, as a listener does that needs TLS", where).withCode(CodeTLSRequired)
+	case strings.Contains(message, "invalid large response size"), strings.Contains(message, "invalid negative response size"):
+		return errorf(Unavailable, "what answers at %s is not a Kafka listener", where).withCode(CodeUnreachable)
+	}
+	return nil
+}
+
+func rootCause(err error) string {
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return lookup.Err
+	}
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err.Error()
 }

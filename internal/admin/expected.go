@@ -50,7 +50,7 @@ type ExpectedTransaction struct {
 
 func checkTopicID(topic kmsg.MetadataResponseTopic, expected string) error {
 	if expected != "" && expected != protocol.TopicID(topic.TopicID).Base64() {
-		return changedf("topic %q was deleted and created again since it was shown", text(topic.Topic))
+		return changedf("topic %q was deleted and created again since it was shown", stringOf(topic.Topic))
 	}
 	return nil
 }
@@ -72,8 +72,8 @@ func (c *Client) checkConfigs(ctx context.Context, topic string, expected map[st
 	}
 	configs, err := c.TopicConfigs(ctx, topic)
 	for _, config := range configs {
-		if value, named := expected[config.Name]; named && text(value) != text(config.Value) {
-			return changedf("%s of topic %q went from %q to %q since it was shown", config.Name, topic, text(value), text(config.Value))
+		if value, named := expected[config.Name]; named && stringOf(value) != stringOf(config.Value) {
+			return changedf("%s of topic %q went from %q to %q since it was shown", config.Name, topic, stringOf(value), stringOf(config.Value))
 		}
 	}
 	return err
@@ -155,15 +155,10 @@ func (c *Client) checkReplicas(ctx context.Context, moves []Move) error {
 	if err != nil {
 		return err
 	}
-	replicas := make(map[protocol.TopicPartition][]int32)
-	for _, topic := range response.Topics {
-		for _, partition := range topic.Partitions {
-			replicas[protocol.TopicPartition{text(topic.Topic), partition.Partition}] = partition.Replicas
-		}
-	}
+	states := maps.Collect(partitionsOf(response.Topics...))
 	for _, move := range moves {
-		if current, exists := replicas[move.key()]; exists && !slices.Equal(current, move.From) {
-			return changedf("the replicas of %s-%d went from %v to %v since the plan was made", move.Topic, move.Partition, move.From, current)
+		if current := states[move.key()]; current != nil && !slices.Equal(current.Replicas, move.From) {
+			return changedf("the replicas of %s-%d went from %v to %v since the plan was made", move.Topic, move.Partition, move.From, current.Replicas)
 		}
 	}
 	return nil

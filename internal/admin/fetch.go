@@ -36,7 +36,7 @@ func (c *Client) newScanner(topic kmsg.MetadataResponseTopic, committed bool) *s
 // fetch returns the next records in [from, to) of a partition, and the offset to
 // continue from, which is greater than from.
 func (s *scanner) fetch(ctx context.Context, partition int32, from, to int64) (records []*kgo.Record, next int64, err error) {
-	name, stale := text(s.topic.Topic), false
+	name, stale := stringOf(s.topic.Topic), false
 	err = s.client.retry(ctx, func() (err error) {
 		if stale {
 			if err := s.refresh(ctx); err != nil {
@@ -58,9 +58,9 @@ func (s *scanner) fetch(ctx context.Context, partition int32, from, to int64) (r
 
 // refresh reloads the topic's metadata. It fails if the topic was deleted, even if its name is in use again.
 func (s *scanner) refresh(ctx context.Context) error {
-	topic, err := s.client.topicMetadata(ctx, text(s.topic.Topic))
+	topic, err := s.client.topicMetadata(ctx, stringOf(s.topic.Topic))
 	if KindOf(err) == NotFound || err == nil && (topic.TopicID != s.topic.TopicID || len(topic.Partitions) < len(s.topic.Partitions)) {
-		return errorf(NotFound, "topic %q was deleted while it was being read", text(s.topic.Topic))
+		return errorf(NotFound, "topic %q was deleted while it was being read", stringOf(s.topic.Topic))
 	}
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func (s *scanner) refresh(ctx context.Context) error {
 }
 
 func (s *scanner) fetchOnce(ctx context.Context, partition int32, from, to int64) ([]*kgo.Record, int64, error) {
-	name, leader := text(s.topic.Topic), s.topic.Partitions[partition].Leader
+	name, leader := stringOf(s.topic.Topic), s.topic.Partitions[partition].Leader
 	if leader < 0 {
 		return nil, 0, kerr.LeaderNotAvailable
 	}

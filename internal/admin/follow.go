@@ -26,7 +26,7 @@ type liveReader struct {
 }
 
 func (c *Client) follow(ctx context.Context, stream ConsumeOptions, topic kmsg.MetadataResponseTopic, spans []span, d *recordSink) error {
-	consumer, err := c.sibling(consumerOptions(stream, spans)...)
+	consumer, err := c.newKafkaClient(consumerOptions(stream, spans)...)
 	if err != nil {
 		return err
 	}

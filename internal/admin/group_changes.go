@@ -59,7 +59,7 @@ func (c *Client) ResetGroup(ctx context.Context, name string, reset Reset) ([]Of
 	case err != nil:
 		return nil, err
 	case group.Type == "" && len(reset.Offsets) == 0 && (len(reset.Topics) == 0 || reset.Shift != 0):
-		return nil, missing(kerr.GroupIDNotFound, "group", name, others)
+		return nil, notFound(kerr.GroupIDNotFound, "group", name, others)
 	case !reset.DryRun && group.CheckIdle() != nil:
 		return nil, group.CheckIdle()
 	}
@@ -136,7 +136,7 @@ func (c *Client) DeleteGroup(ctx context.Context, name string, expected Expected
 	case err != nil:
 		return err
 	case group.Type == "":
-		return missing(kerr.GroupIDNotFound, "group", name, others)
+		return notFound(kerr.GroupIDNotFound, "group", name, others)
 	}
 	if err := cmp.Or(group.CheckIdle(), expected.check(group)); err != nil {
 		return err

@@ -12,8 +12,8 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// describeGroups gives listed groups their members and offsets, each by the
-// requests of its protocol. It does all that it can, and returns the first failure.
+// describeGroups fills in the members and offsets of groups, using the requests of each group's
+// protocol. It carries on after a failure, and returns the first one.
 func (c *Client) describeGroups(ctx context.Context, groups groupSet) error {
 	byType := make(map[string][]string)
 	var committing []string
@@ -42,9 +42,9 @@ func (c *Client) describeGroups(ctx context.Context, groups groupSet) error {
 	return failed
 }
 
-// accept returns the group that an answer is about, or nil if the answer is an
-// error, which it keeps in failed unless that has one.
-func (c *Client) accept(groups groupSet, name string, code int16, failed *error) *GroupDetail {
+// groupFor returns the group that a response entry describes. If the entry has an error code, it
+// returns nil and stores the error in failed, unless an earlier error is there.
+func (c *Client) groupFor(groups groupSet, name string, code int16, failed *error) *GroupDetail {
 	if err := kerr.ErrorForCode(code); err != nil {
 		*failed = cmp.Or(*failed, c.failure(err, "", "describe group %q", name))
 		return nil
@@ -56,9 +56,7 @@ func (g *GroupDetail) addMember(member Member, assigned kadm.TopicsSet) {
 	member.Host, member.Assignment = strings.TrimPrefix(member.Host, "/"), byTopic(assigned)
 	g.Members = append(g.Members, member)
 	*g.MemberCount++
-	for topic := range assigned {
-		g.topicSet[topic] = true
-	}
+	g.addSubscription(assigned.Topics())
 }
 
 // setState starts the description of a group, whose members are known from here on.
@@ -86,7 +84,7 @@ func (c *Client) describeClassic(ctx context.Context, groups groupSet, names []s
 		return c.failure(err, "", "describe groups")
 	}
 	for _, described := range response.Groups {
-		group := c.accept(groups, described.Group, described.ErrorCode, &failed)
+		group := c.groupFor(groups, described.Group, described.ErrorCode, &failed)
 		if group == nil {
 			continue
 		}
@@ -116,7 +114,7 @@ func (c *Client) describeConsumer(ctx context.Context, groups groupSet, names []
 		return c.failure(err, "", "describe groups")
 	}
 	for _, described := range response.Groups {
-		group := c.accept(groups, described.Group, described.ErrorCode, &failed)
+		group := c.groupFor(groups, described.Group, described.ErrorCode, &failed)
 		if group == nil {
 			continue
 		}
@@ -139,7 +137,7 @@ func (c *Client) describeShare(ctx context.Context, groups groupSet, names []str
 		return c.failure(err, "", "describe groups")
 	}
 	for _, described := range response.Groups {
-		group := c.accept(groups, described.GroupID, described.ErrorCode, &failed)
+		group := c.groupFor(groups, described.GroupID, described.ErrorCode, &failed)
 		if group == nil {
 			continue
 		}
@@ -202,7 +200,7 @@ func (c *Client) fetchShareOffsets(ctx context.Context, groups groupSet, names [
 		return c.failure(err, "", "read the offsets of share groups")
 	}
 	for _, described := range response.Groups {
-		group := c.accept(groups, described.GroupID, described.ErrorCode, &failed)
+		group := c.groupFor(groups, described.GroupID, described.ErrorCode, &failed)
 		if group == nil {
 			continue
 		}

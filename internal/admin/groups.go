@@ -59,7 +59,7 @@ type GroupDetail struct {
 	Members []Member      `json:"members"`
 	Offsets []GroupOffset `json:"offsets"`
 
-	committed figures
+	committed partitionValues
 	// topicSet collects Topics while the group is being described.
 	topicSet map[string]bool
 }
@@ -74,7 +74,7 @@ type Member struct {
 	Assignment []TopicPartitions `json:"assignment"`
 }
 
-// GroupOffset is how far a group has come in one partition.
+// GroupOffset is a group's position in one partition.
 type GroupOffset struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
@@ -87,7 +87,8 @@ type GroupOffset struct {
 	// LagAtMost says that Lag is only an upper bound: the group has no commit here, a
 	// transaction is open, or the broker gave only offsets.
 	LagAtMost bool `json:"lagAtMost"`
-	// MemberID is empty if no member has the partition, or several have.
+	// MemberID is the member that the partition is assigned to. It is empty if there is none, or
+	// more than one.
 	MemberID string `json:"memberId"`
 
 	// These are the inputs of Lag: the offsets and the records that are left to read, and
@@ -100,7 +101,7 @@ type GroupOffset struct {
 // GroupNames lists the groups that the caller may see, without describing them.
 func (c *Client) GroupNames(ctx context.Context) ([]string, error) {
 	groups, err := c.listGroups(ctx)
-	return list(slices.Sorted(maps.Keys(groups))), err
+	return nonNil(slices.Sorted(maps.Keys(groups))), err
 }
 
 // Groups lists the groups that the caller may see, with their lag.
@@ -109,7 +110,7 @@ func (c *Client) Groups(ctx context.Context) ([]Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	// One group that may be listed but not described must not hide the others.
+	// A group that the user may list but not describe must not fail the whole list.
 	if err := c.describeGroups(ctx, listed); err != nil && !slices.Contains([]Kind{Denied, NotFound, Unsupported}, KindOf(err)) {
 		return nil, err
 	}
@@ -124,7 +125,7 @@ func (c *Client) Groups(ctx context.Context) ([]Group, error) {
 // GroupsMayBeMissing reports whether a partition of the offsets topic has no leader. The groups
 // that it holds then have no coordinator, and no list includes them.
 func (c *Client) GroupsMayBeMissing(ctx context.Context) bool {
-	ctx, cancel := c.optional(ctx)
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	// Asking for the topic by name would be logged as a denial for a user who may not see it.
 	topics, _ := c.TopicOutlines(ctx)
@@ -138,18 +139,18 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (GroupDetail, e
 		return GroupDetail{}, err
 	}
 	if group.Type == "" {
-		return GroupDetail{}, missing(kerr.GroupIDNotFound, "group", name, others)
+		return GroupDetail{}, notFound(kerr.GroupIDNotFound, "group", name, others)
 	}
 	c.measureLag(ctx, groupSet{name: group})
 	return *group, nil
 }
 
-// groupSet is groups by name, in the course of being described.
+// groupSet holds groups by name while their descriptions are being filled in.
 type groupSet map[string]*GroupDetail
 
 func newGroupDetail(group Group) *GroupDetail {
 	group.Topics, group.TopicLags = []string{}, []TopicLag{}
-	return &GroupDetail{Group: group, Members: []Member{}, Offsets: []GroupOffset{}, committed: make(figures), topicSet: make(map[string]bool)}
+	return &GroupDetail{Group: group, Members: []Member{}, Offsets: []GroupOffset{}, committed: make(partitionValues), topicSet: make(map[string]bool)}
 }
 
 func (c *Client) listGroups(ctx context.Context) (groups groupSet, err error) {
@@ -177,7 +178,8 @@ func (c *Client) findGroup(ctx context.Context, name string) (*GroupDetail, []st
 	if group := listed[name]; group != nil {
 		return group, nil, c.describeGroups(ctx, groupSet{name: group})
 	}
-	// A list leaves out what the caller may not see, which is not the same as missing.
+	// ListGroups hides the groups that the user may not see, so check whether this one is denied
+	// and not missing.
 	if coordinator := c.admin.FindGroupCoordinators(ctx, name)[name]; KindOf(c.Explain(coordinator.Err)) == Denied {
 		err = c.failure(coordinator.Err, "", "describe group %q", name)
 	}

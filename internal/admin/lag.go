@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -20,13 +21,13 @@ func (c *Client) measureLag(ctx context.Context, groups groupSet) {
 	for _, group := range groups {
 		maps.Copy(names, group.topicSet)
 	}
-	ctx, cancel := c.optional(ctx)
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
-	var starts, ends figures
+	var starts, ends partitionValues
 	topics := make(map[string]kmsg.MetadataResponseTopic)
-	if response, err := c.metadata(ctx, list(slices.Collect(maps.Keys(names)))); err == nil {
+	if response, err := c.metadata(ctx, nonNil(slices.Collect(maps.Keys(names)))); err == nil {
 		for _, topic := range response.Topics {
-			topics[text(topic.Topic)] = topic
+			topics[stringOf(topic.Topic)] = topic
 		}
 		starts, ends = c.logBounds(ctx, ledPartitions(response.Topics...))
 	}
@@ -51,15 +52,12 @@ func (c *Client) measureLag(ctx context.Context, groups groupSet) {
 }
 
 // logBounds returns the log start offsets and the high watermarks that the leaders gave.
-func (c *Client) logBounds(ctx context.Context, keys []protocol.TopicPartition) (starts, ends figures) {
+func (c *Client) logBounds(ctx context.Context, keys []protocol.TopicPartition) (starts, ends partitionValues) {
 	// Both are asked for at once, or a leader that hangs would use up the time of the second.
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		starts, _ = c.listOffsets(ctx, keys, logStart, false)
-	}()
+	var listing sync.WaitGroup
+	listing.Go(func() { starts, _ = c.listOffsets(ctx, keys, logStart, false) })
 	ends, _ = c.listOffsets(ctx, keys, logEnd, false)
-	<-done
+	listing.Wait()
 	return starts, ends
 }
 
@@ -71,12 +69,12 @@ func (o GroupOffset) key() protocol.TopicPartition {
 // each row's member, and drops the topics that do not exist.
 func (g *GroupDetail) completeRows(topics map[string]kmsg.MetadataResponseTopic) {
 	maps.DeleteFunc(g.topicSet, func(name string, _ bool) bool { return topics[name].ErrorCode == errcode.UnknownTopicOrPartition })
-	g.Topics = list(slices.Sorted(maps.Keys(g.topicSet)))
+	g.Topics = nonNil(slices.Sorted(maps.Keys(g.topicSet)))
 
 	owners := make(map[protocol.TopicPartition][]string)
 	for _, name := range g.Topics {
-		for _, partition := range topics[name].Partitions {
-			owners[protocol.TopicPartition{Topic: name, Partition: partition.Partition}] = nil
+		for key := range partitionsOf(topics[name]) {
+			owners[key] = nil
 		}
 	}
 	for _, member := range g.Members {
@@ -141,4 +139,81 @@ func (o GroupOffset) lag(groupType string) *report.RecordCount {
 	// Without a commit, a consumer may be anywhere in the partition, or may start at its end.
 	count.AtMost = count.Records > 0 && (count.AtMost || o.Offset == nil)
 	return &count
+}
+
+// countBatch collects ranges of offsets, so that each leader can count them all in one request.
+type countBatch struct {
+	ranges  map[protocol.TopicPartition][]report.OffsetRange
+	results map[protocol.TopicPartition][]*report.RecordCount
+}
+
+func newCountBatch() *countBatch {
+	return &countBatch{
+		ranges:  make(map[protocol.TopicPartition][]report.OffsetRange),
+		results: make(map[protocol.TopicPartition][]*report.RecordCount),
+	}
+}
+
+// add returns the number of records between two offsets, or nil if either is unknown. The
+// number starts as their difference, which is an upper bound, and countRecords corrects it.
+func (b *countBatch) add(key protocol.TopicPartition, from, to *int64) *report.RecordCount {
+	if from == nil || to == nil {
+		return nil
+	}
+	if *from >= *to {
+		return &report.RecordCount{}
+	}
+	count := &report.RecordCount{Records: *to - *from, AtMost: true}
+	b.ranges[key] = append(b.ranges[key], report.OffsetRange{From: *from, To: *to})
+	b.results[key] = append(b.results[key], count)
+	return count
+}
+
+// countRecords asks the leaders for the true counts of a batch. Only Minnow gives them, so
+// with any other broker, or after a failure, the upper bounds stay.
+func (c *Client) countRecords(ctx context.Context, batch *countBatch) {
+	if len(batch.ranges) == 0 {
+		return
+	}
+	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	for _, key := range slices.SortedFunc(maps.Keys(batch.ranges), protocol.TopicPartition.Compare) {
+		report.AddCountRequest(request, key, batch.ranges[key])
+	}
+	for _, shard := range c.kafka.RequestSharded(ctx, request) {
+		response, isAnswered := shard.Resp.(*kmsg.OffsetForLeaderEpochResponse)
+		if shard.Err != nil || !isAnswered {
+			continue
+		}
+		for key, answer := range report.CountsIn(response) {
+			for i := range min(len(answer.Counts), len(batch.results[key])) {
+				*batch.results[key][i] = answer.Counts[i]
+			}
+		}
+	}
+}
+
+// sumCounts adds counts up, in the form that results have. The sum is nil if any count is.
+func sumCounts(counts ...*report.RecordCount) (records *int64, atMost bool) {
+	records = new(int64)
+	for _, count := range counts {
+		if count == nil {
+			return nil, false
+		}
+		*records += count.Records
+		atMost = atMost || count.AtMost
+	}
+	return records, atMost
+}
+
+// CountDeleted returns how many records a truncation would delete, and whether that is only an upper bound.
+func (c *Client) CountDeleted(ctx context.Context, changes []OffsetChange) (records *int64, atMost bool) {
+	ctx, cancel := c.withShortTimeout(ctx)
+	defer cancel()
+	batch := newCountBatch()
+	var counts []*report.RecordCount
+	for _, change := range changes {
+		counts = append(counts, batch.add(protocol.TopicPartition{Topic: change.Topic, Partition: change.Partition}, change.From, &change.To))
+	}
+	c.countRecords(ctx, batch)
+	return sumCounts(counts...)
 }

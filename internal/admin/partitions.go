@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 
@@ -23,23 +24,24 @@ type TopicPartitions struct {
 func byTopic(set kadm.TopicsSet) []TopicPartitions {
 	topics := []TopicPartitions{}
 	for _, topic := range slices.Sorted(maps.Keys(set)) {
-		topics = append(topics, TopicPartitions{topic, list(slices.Sorted(maps.Keys(set[topic])))})
+		topics = append(topics, TopicPartitions{topic, nonNil(slices.Sorted(maps.Keys(set[topic])))})
 	}
 	return topics
 }
 
-// figures has a number for each partition for which one is known.
-type figures map[protocol.TopicPartition]int64
+// partitionValues has a number, such as an offset or a size, for each partition for which it is
+// known.
+type partitionValues map[protocol.TopicPartition]int64
 
-func (f figures) of(key protocol.TopicPartition) *int64 {
+func (f partitionValues) of(key protocol.TopicPartition) *int64 {
 	if figure, known := f[key]; known {
 		return &figure
 	}
 	return nil
 }
 
-// metadata describes the named topics, or all for nil, sorted. It goes to a broker
-// each time, where kadm would answer from a cache.
+// metadata describes the named topics, or all topics if topics is nil. Topics and partitions are
+// sorted. Unlike kadm, it never answers from a cache.
 func (c *Client) metadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	if topics != nil {
@@ -54,7 +56,7 @@ func (c *Client) metadata(ctx context.Context, topics []string) (*kmsg.MetadataR
 	}
 	response := *shared // kgo's cache holds the same slices.
 	response.Topics = slices.Clone(response.Topics)
-	slices.SortFunc(response.Topics, func(a, b kmsg.MetadataResponseTopic) int { return cmp.Compare(text(a.Topic), text(b.Topic)) })
+	slices.SortFunc(response.Topics, func(a, b kmsg.MetadataResponseTopic) int { return cmp.Compare(stringOf(a.Topic), stringOf(b.Topic)) })
 	for i := range response.Topics {
 		response.Topics[i].Partitions = slices.SortedFunc(slices.Values(response.Topics[i].Partitions),
 			func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
@@ -71,7 +73,7 @@ func (c *Client) topicMetadata(ctx context.Context, name string) (kmsg.MetadataR
 		return none, err
 	case len(response.Topics) != 1 || response.Topics[0].ErrorCode == errcode.UnknownTopicOrPartition:
 		existing, _ := c.TopicNames(ctx) // Only the suggestion is lost.
-		return none, missing(kerr.UnknownTopicOrPartition, "topic", name, existing)
+		return none, notFound(kerr.UnknownTopicOrPartition, "topic", name, existing)
 	case response.Topics[0].ErrorCode == errcode.InvalidTopicException:
 		return none, errorf(Invalid, "%q cannot name a topic: use up to 249 letters, digits, dots, dashes and underscores", name).
 			withCode(kerr.InvalidTopicException.Message)
@@ -79,17 +81,17 @@ func (c *Client) topicMetadata(ctx context.Context, name string) (kmsg.MetadataR
 	return response.Topics[0], c.failure(kerr.ErrorForCode(response.Topics[0].ErrorCode), "", "use topic %q", name)
 }
 
-// choose returns the keys of some partitions of a topic, or of all for none.
-func choose(topic kmsg.MetadataResponseTopic, partitions []int32) ([]protocol.TopicPartition, error) {
+// selectPartitions returns the given partitions of a topic, or all of them if none is given.
+func selectPartitions(topic kmsg.MetadataResponseTopic, partitions []int32) ([]protocol.TopicPartition, error) {
 	var keys []protocol.TopicPartition
 	for _, partition := range partitions {
-		if err := checkPartition(text(topic.Topic), partition, len(topic.Partitions)); err != nil {
+		if err := checkPartition(stringOf(topic.Topic), partition, len(topic.Partitions)); err != nil {
 			return nil, err
 		}
 	}
-	for _, partition := range topic.Partitions {
-		if len(partitions) == 0 || slices.Contains(partitions, partition.Partition) {
-			keys = append(keys, protocol.TopicPartition{text(topic.Topic), partition.Partition})
+	for key := range partitionsOf(topic) {
+		if len(partitions) == 0 || slices.Contains(partitions, key.Partition) {
+			keys = append(keys, key)
 		}
 	}
 	return keys, nil
@@ -102,28 +104,39 @@ func checkPartition(topic string, partition int32, count int) error {
 	return nil
 }
 
-// ledPartitions returns the partitions that have a leader to ask.
-func ledPartitions(topics ...kmsg.MetadataResponseTopic) (keys []protocol.TopicPartition) {
-	for _, topic := range topics {
-		for _, partition := range topic.Partitions {
-			if partition.Leader >= 0 {
-				keys = append(keys, protocol.TopicPartition{text(topic.Topic), partition.Partition})
+// partitionsOf iterates over every partition of some topics.
+func partitionsOf(topics ...kmsg.MetadataResponseTopic) iter.Seq2[protocol.TopicPartition, *kmsg.MetadataResponseTopicPartition] {
+	return func(yield func(protocol.TopicPartition, *kmsg.MetadataResponseTopicPartition) bool) {
+		for _, topic := range topics {
+			for i, partition := range topic.Partitions {
+				if !yield(protocol.TopicPartition{Topic: stringOf(topic.Topic), Partition: partition.Partition}, &topic.Partitions[i]) {
+					return
+				}
 			}
+		}
+	}
+}
+
+// ledPartitions returns the partitions that have a leader.
+func ledPartitions(topics ...kmsg.MetadataResponseTopic) (keys []protocol.TopicPartition) {
+	for key, partition := range partitionsOf(topics...) {
+		if partition.Leader >= 0 {
+			keys = append(keys, key)
 		}
 	}
 	return keys
 }
 
-// The timestamps by which ListOffsets names the two ends of a log.
+// The special timestamps with which ListOffsets asks for the end and the start of a log.
 const (
 	logEnd   = -1
 	logStart = -2
 )
 
-// listOffsets returns the offsets that it could get, and the first failure. The
-// keys of a topic must be adjacent.
-func (c *Client) listOffsets(ctx context.Context, keys []protocol.TopicPartition, timestamp int64, committed bool) (figures, error) {
-	offsets := make(figures, len(keys))
+// listOffsets returns the offsets that the leaders gave, and the first failure. The keys of one
+// topic must be adjacent.
+func (c *Client) listOffsets(ctx context.Context, keys []protocol.TopicPartition, timestamp int64, committed bool) (partitionValues, error) {
+	offsets := make(partitionValues, len(keys))
 	if len(keys) == 0 {
 		return offsets, nil
 	}
@@ -164,16 +177,16 @@ func isolationLevel(committed bool) int8 {
 	return 0
 }
 
-// replicaSizes returns the bytes of each broker's replicas, of all topics for nil.
-// Brokers that do not answer, or refuse to, are left out.
-func (c *Client) replicaSizes(ctx context.Context, topics kadm.TopicsSet) map[int32]figures {
-	ctx, cancel := c.optional(ctx)
+// replicaSizes returns the size of each broker's replicas of some topics, or of all topics if
+// topics is nil. Brokers that refuse or do not answer are left out.
+func (c *Client) replicaSizes(ctx context.Context, topics kadm.TopicsSet) map[int32]partitionValues {
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	brokers, _ := c.admin.DescribeAllLogDirs(ctx, topics)
-	sizes := make(map[int32]figures)
+	sizes := make(map[int32]partitionValues)
 	for broker, directories := range brokers {
 		if len(directories) > 0 {
-			sizes[broker] = make(figures)
+			sizes[broker] = make(partitionValues)
 		}
 		directories.EachPartition(func(replica kadm.DescribedLogDirPartition) {
 			if !replica.IsFuture {

@@ -130,14 +130,14 @@ func (c *Client) locate(ctx context.Context, name string, partitions []int32, po
 	if topic, err = c.topicMetadata(ctx, name); err != nil {
 		return topic, nil, err
 	}
-	if _, err := choose(topic, slices.Sorted(maps.Keys(parsed.offsets))); err != nil {
+	if _, err := selectPartitions(topic, slices.Sorted(maps.Keys(parsed.offsets))); err != nil {
 		return topic, nil, err
 	}
-	keys, err := choose(topic, partitions)
+	keys, err := selectPartitions(topic, partitions)
 	if err != nil {
 		return topic, nil, err
 	}
-	var starts, found, ends figures
+	var starts, found, ends partitionValues
 	err = c.retry(ctx, func() (err error) {
 		if starts, err = c.listOffsets(ctx, keys, logStart, false); err != nil {
 			return err

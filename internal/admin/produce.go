@@ -100,7 +100,7 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy, "retention.ms", "message.timestamp.type", "compression.type")
 	p.applyConfigs(described[name])
 	const smallestBatchBytes = 512 // the least that kgo accepts
-	p.kafka, err = c.sibling(append([]kgo.Opt{
+	p.kafka, err = c.newKafkaClient(append([]kgo.Opt{
 		kgo.DefaultProduceTopic(name),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
@@ -117,7 +117,7 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 func (p *Producer) applyConfigs(configs []Config) {
 	topic := config.Topic{Delete: true, RetentionMillis: defaultRetention.Milliseconds()}
 	for _, c := range configs {
-		value := text(c.Value)
+		value := stringOf(c.Value)
 		number, err := strconv.ParseInt(value, 10, 64)
 		switch {
 		case c.Name == cleanupPolicy:
@@ -180,7 +180,7 @@ func (p *Producer) sendCompressed(ctx context.Context, record *kgo.Record, codec
 
 // Check returns an error if the topic is known to refuse a record, or to delete it at once.
 func (p *Producer) Check(record *kgo.Record) error {
-	name := text(p.topic.Topic)
+	name := stringOf(p.topic.Topic)
 	if _, fits := p.codecFor(record); !fits {
 		return errorf(Invalid, "a record of %d bytes does not fit, with its framing, in the %d bytes of max.message.bytes of topic %q", sizeOf(record), p.batchBytes, name).
 			withCode(kerr.MessageTooLarge.Message)
@@ -211,7 +211,7 @@ func (p *Producer) Send(ctx context.Context, record *kgo.Record, done func(*kgo.
 		p.keylessBytes += int64(sizeOf(record) + headerOverheadBytes)
 	}
 	finish := func(err error) {
-		done(record, p.client.failure(asTopicDenial(err), "", "write to partition %d of %q", record.Partition, text(p.topic.Topic)))
+		done(record, p.client.failure(asTopicDenial(err), "", "write to partition %d of %q", record.Partition, stringOf(p.topic.Topic)))
 	}
 	if codec, _ := p.codecFor(record); codec != kgo.NoCompression() {
 		finish(p.sendCompressed(ctx, record, codec))

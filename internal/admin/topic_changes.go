@@ -20,11 +20,11 @@ type NewTopic struct {
 	ReplicationFactor int16  `json:"replicationFactor,omitempty"`
 	// Configs whose names end in .ms or .bytes also take a unit, as in "7 days" or "2GiB".
 	Configs map[string]string `json:"configs,omitempty"`
-	// DryRun only asks the broker whether it would agree.
+	// DryRun validates the request without changing anything.
 	DryRun bool `json:"dryRun,omitempty"`
 }
 
-// CreatedTopic is what the broker made of a NewTopic.
+// CreatedTopic is the topic that the broker created.
 type CreatedTopic struct {
 	Name              string `json:"name"`
 	PartitionCount    int32  `json:"partitionCount"`
@@ -43,13 +43,13 @@ type TopicChange struct {
 	TopicID string `json:"topicId,omitempty"`
 	// ExpectedConfigs refuses the change if one of these configs now has another value.
 	ExpectedConfigs map[string]*string `json:"expectedConfigs,omitempty"`
-	// DryRun only asks the broker whether it would agree.
+	// DryRun validates the request without changing anything.
 	DryRun bool `json:"dryRun,omitempty"`
 }
 
 // Truncation asks for a topic's oldest records to be deleted.
 type Truncation struct {
-	// Before is where the topic is to begin: "latest" empties it.
+	// Before is the new start of the topic. "latest" deletes every record.
 	Before Position `json:"before"`
 	// Partitions is empty for all, or for those that Before names.
 	Partitions []int32 `json:"partitions,omitempty"`
@@ -58,7 +58,7 @@ type Truncation struct {
 	DryRun  bool   `json:"dryRun,omitempty"`
 }
 
-// OffsetChange is how a partition's start, or a group's offset in it, moves.
+// OffsetChange is a change to a partition's start offset, or to a group's offset in it.
 type OffsetChange struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
@@ -92,7 +92,7 @@ func (c *Client) CreateTopic(ctx context.Context, topic NewTopic) (CreatedTopic,
 	created := CreatedTopic{topic.Name, response.NumPartitions, response.ReplicationFactor, response.ErrMessage}
 	if !topic.DryRun {
 		// The response lacks the counts for a caller who may not see configs.
-		c.settleTopic(ctx, topic.Name, func(shown kmsg.MetadataResponseTopic) bool {
+		c.awaitTopic(ctx, topic.Name, func(shown kmsg.MetadataResponseTopic) bool {
 			if shown.ErrorCode == errcode.None {
 				created.PartitionCount, created.ReplicationFactor = int32(len(shown.Partitions)), int16(summarize(shown).ReplicationFactor)
 			}
@@ -102,19 +102,20 @@ func (c *Client) CreateTopic(ctx context.Context, topic NewTopic) (CreatedTopic,
 	return created, nil
 }
 
-// settleTopic waits until every broker that answers describes a topic as wanted.
-func (c *Client) settleTopic(ctx context.Context, name string, wanted func(kmsg.MetadataResponseTopic) bool) {
-	ctx, cancel := c.optional(ctx)
+// awaitTopic waits until wanted is true of the topic's metadata on every broker that answers.
+func (c *Client) awaitTopic(ctx context.Context, name string, wanted func(kmsg.MetadataResponseTopic) bool) {
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	for _, broker := range c.kafka.DiscoveredBrokers() {
-		c.settle(ctx, func() bool {
+		c.awaitChange(ctx, func() bool {
 			response, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}}).RequestWith(ctx, broker)
 			return err != nil || !slices.ContainsFunc(response.Topics, func(topic kmsg.MetadataResponseTopic) bool { return !wanted(topic) })
 		})
 	}
 }
 
-// AlterTopic makes a change, of which the broker has first agreed to every part.
+// AlterTopic changes a topic. It has the broker validate every part of the change before it applies
+// any.
 func (c *Client) AlterTopic(ctx context.Context, name string, change TopicChange) error {
 	topic, err := c.topicMetadata(ctx, name)
 	if err != nil {
@@ -140,8 +141,8 @@ func (c *Client) AlterTopic(ctx context.Context, name string, change TopicChange
 	if err := apply(false); err != nil {
 		return err
 	}
-	c.settle(ctx, func() bool {
-		configs, _ := c.TopicConfigs(ctx, name) // With no configs to see there is nothing to wait for.
+	c.awaitChange(ctx, func() bool {
+		configs, _ := c.TopicConfigs(ctx, name) // If the user may not see configs, there is nothing to wait for.
 		return !slices.ContainsFunc(configs, func(config Config) bool {
 			value, named := change.Configs[config.Name]
 			return named && (value != nil) != (config.Source == SourceTopic)
@@ -159,7 +160,7 @@ func (c *Client) growTopic(ctx context.Context, name string, count int32, dryRun
 	if err := cmp.Or(err, responses[name].Err); err != nil || dryRun {
 		return c.failure(err, responses[name].ErrMessage, "add partitions to topic %q", name)
 	}
-	c.settleTopic(ctx, name, func(shown kmsg.MetadataResponseTopic) bool { return len(shown.Partitions) >= int(count) })
+	c.awaitTopic(ctx, name, func(shown kmsg.MetadataResponseTopic) bool { return len(shown.Partitions) >= int(count) })
 	return nil
 }
 
@@ -177,7 +178,7 @@ func (c *Client) DeleteTopic(ctx context.Context, name string, expected Expected
 	if err := cmp.Or(err, responses[name].Err); err != nil {
 		return c.failure(err, responses[name].ErrMessage, "delete topic %q", name)
 	}
-	c.settleTopic(ctx, name, func(shown kmsg.MetadataResponseTopic) bool {
+	c.awaitTopic(ctx, name, func(shown kmsg.MetadataResponseTopic) bool {
 		return shown.ErrorCode != errcode.None || shown.TopicID != topic.TopicID
 	})
 	return nil
@@ -224,7 +225,8 @@ func (c *Client) TruncateTopic(ctx context.Context, name string, truncation Trun
 		return changes, nil
 	}
 	responses, err := c.admin.DeleteRecords(ctx, starts)
-	if err = cmp.Or(err, responses.Error()); errors.Is(err, kerr.PolicyViolation) {
+	err = cmp.Or(err, responses.Error())
+	if errors.Is(err, kerr.PolicyViolation) {
 		return nil, c.failure(err, "its cleanup.policy lacks delete", "truncate topic %q", name)
 	}
 	return changes, c.failure(err, "", "truncate topic %q", name)

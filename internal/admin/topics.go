@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -16,7 +15,7 @@ import (
 // Topic is the summary of a topic.
 type Topic struct {
 	Name string `json:"name"`
-	// ID is as Kafka's tools print it.
+	// ID is the topic id in base64, as Kafka's tools print it.
 	ID                string `json:"id"`
 	Internal          bool   `json:"internal"`
 	PartitionCount    int    `json:"partitionCount"`
@@ -69,18 +68,16 @@ type Partition struct {
 
 // TopicNames lists the topics that the caller may see, in one request.
 func (c *Client) TopicNames(ctx context.Context) ([]string, error) {
-	response, err := c.metadata(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
+	topics, err := c.TopicOutlines(ctx)
 	names := []string{}
-	for _, topic := range response.Topics {
-		names = append(names, text(topic.Topic))
+	for _, topic := range topics {
+		names = append(names, topic.Name)
 	}
-	return names, nil
+	return names, err
 }
 
-// TopicOutlines is Topics in one request, and so without sizes and policies.
+// TopicOutlines lists the topics with a single request, and so without counts, sizes or cleanup
+// policies.
 func (c *Client) TopicOutlines(ctx context.Context) ([]Topic, error) {
 	response, err := c.metadata(ctx, nil)
 	if err != nil {
@@ -101,7 +98,7 @@ func (c *Client) Topics(ctx context.Context) ([]Topic, error) {
 		return nil, err
 	}
 	topics := []Topic{}
-	for _, detail := range c.detail(ctx, response.Topics, nil) {
+	for _, detail := range c.topicDetails(ctx, response.Topics, nil) {
 		topics = append(topics, detail.Topic)
 	}
 	policies := c.configOfTopics(ctx, response.Topics, cleanupPolicy)
@@ -118,36 +115,37 @@ func (c *Client) DescribeTopic(ctx context.Context, name string) (TopicDetail, e
 		return TopicDetail{}, err
 	}
 	only := kadm.TopicsSet{}
-	for _, partition := range topic.Partitions {
-		only.Add(name, partition.Partition)
+	for key := range partitionsOf(topic) {
+		only.Add(name, key.Partition)
 	}
-	detail := c.detail(ctx, []kmsg.MetadataResponseTopic{topic}, only)[0]
+	detail := c.topicDetails(ctx, []kmsg.MetadataResponseTopic{topic}, only)[0]
 	configs, err := c.TopicConfigs(ctx, name)
 	if err != nil && KindOf(err) != Denied {
 		return TopicDetail{}, err
 	}
-	detail.Configs = list(configs)
+	detail.Configs = nonNil(configs)
 	for _, config := range configs {
 		if config.Name == cleanupPolicy {
-			detail.CleanupPolicy = text(config.Value)
+			detail.CleanupPolicy = stringOf(config.Value)
 		}
 	}
 	return detail, nil
 }
 
-// detail adds offsets and sizes to metadata. only is nil for a list of all topics,
-// which needs no stable offsets.
-func (c *Client) detail(ctx context.Context, topics []kmsg.MetadataResponseTopic, only kadm.TopicsSet) []TopicDetail {
-	ctx, cancel := c.optional(ctx)
+// topicDetails adds offsets, counts and sizes to the metadata of topics. only is nil when all
+// topics are listed, and stable offsets are then left out.
+func (c *Client) topicDetails(ctx context.Context, topics []kmsg.MetadataResponseTopic, only kadm.TopicsSet) []TopicDetail {
+	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
-	var stables figures
-	var sizes map[int32]figures
+	var stables partitionValues
+	var sizes map[int32]partitionValues
 	var gathering sync.WaitGroup
 	keys := ledPartitions(topics...)
 	gathering.Go(func() { sizes = c.replicaSizes(ctx, only) })
 	starts, ends := c.logBounds(ctx, keys)
 	if only != nil {
-		// The stable offset is read after the end, so it is below the end only if a transaction is open.
+		// The last stable offset is read after the end offset, so it can be lower only if a
+		// transaction is open.
 		gathering.Go(func() { stables, _ = c.listOffsets(ctx, keys, logEnd, true) })
 	}
 	batch, counts := newCountBatch(), make(map[protocol.TopicPartition]*report.RecordCount)
@@ -157,7 +155,7 @@ func (c *Client) detail(ctx context.Context, topics []kmsg.MetadataResponseTopic
 	c.countRecords(ctx, batch)
 	gathering.Wait()
 	for key, end := range ends {
-		for _, offsets := range []figures{starts, stables} {
+		for _, offsets := range []partitionValues{starts, stables} {
 			if offsets[key] > end {
 				offsets[key] = end
 			}
@@ -174,21 +172,26 @@ func (c *Client) detail(ctx context.Context, topics []kmsg.MetadataResponseTopic
 			key := protocol.TopicPartition{detail.Name, partition.Partition}
 			state := Partition{
 				Partition: partition.Partition, Leader: partition.Leader, LeaderEpoch: partition.LeaderEpoch,
-				Replicas: list(partition.Replicas), ISR: list(partition.ISR),
+				Replicas: nonNil(partition.Replicas), ISR: nonNil(partition.ISR),
 				StartOffset: starts.of(key), EndOffset: ends.of(key), StableOffset: stables.of(key), Bytes: sizes[partition.Leader].of(key),
 			}
 			state.Records, state.RecordsAtMost = sumCounts(counts[key])
 			detail.Partitions, ofTopic = append(detail.Partitions, state), append(ofTopic, counts[key])
-			add(&detail.Bytes, state.Bytes)
+			if state.Bytes == nil {
+				detail.Bytes = nil
+			} else if detail.Bytes != nil {
+				*detail.Bytes += *state.Bytes
+			}
 		}
 		detail.Records, detail.RecordsAtMost = sumCounts(ofTopic...)
 	}
 	return details
 }
 
+// summarize returns the parts of a Topic that its metadata alone provides.
 func summarize(topic kmsg.MetadataResponseTopic) Topic {
 	summary := Topic{
-		Name: text(topic.Topic), ID: formatID(topic.TopicID), Internal: topic.IsInternal, PartitionCount: len(topic.Partitions),
+		Name: stringOf(topic.Topic), ID: protocol.TopicID(topic.TopicID).Base64(), Internal: topic.IsInternal, PartitionCount: len(topic.Partitions),
 	}
 	for _, partition := range topic.Partitions {
 		// A partition that is being moved has more replicas for a while.
@@ -201,8 +204,6 @@ func summarize(topic kmsg.MetadataResponseTopic) Topic {
 	}
 	return summary
 }
-
-func formatID(id protocol.TopicID) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
 
 // distance returns how far an offset is ahead of another, if both are known.
 func distance(from, to *int64) *int64 {

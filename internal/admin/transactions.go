@@ -69,7 +69,7 @@ func (c *Client) DescribeTransaction(ctx context.Context, id string) (transactio
 	})
 	if KindOf(err) == NotFound {
 		listed, _ := c.admin.ListTransactions(ctx, nil, nil) // On failure, the error just suggests no similar id.
-		return Transaction{}, missing(kerr.TransactionalIDNotFound, "the transactional id", id, listed.TransactionalIDs())
+		return Transaction{}, notFound(kerr.TransactionalIDNotFound, "the transactional id", id, listed.TransactionalIDs())
 	}
 	return transaction, err
 }

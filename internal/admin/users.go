@@ -3,29 +3,32 @@ package admin
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/internal/security/acl"
+	"github.com/minnow/minnow/internal/security/auth"
 )
 
-// The iterations of SCRAM that Kafka allows. The least is the default.
+// The range of SCRAM iterations that Kafka allows. The minimum is the default.
 const (
 	MinIterations = 4096
 	MaxIterations = 16384
 )
 
-// User is a user whose SCRAM credentials the cluster stores. Users that a broker's
-// settings name are not among them.
+// User is a user whose SCRAM credentials are stored in the cluster (KIP-554). That excludes the
+// users in a broker's settings.
 type User struct {
 	Name        string       `json:"name"`
 	Credentials []Credential `json:"credentials"`
 }
 
-// Credential is what can be known of a stored password.
+// Credential describes a stored password, without the password itself.
 type Credential struct {
 	// Mechanism is SCRAM-SHA-256 or SCRAM-SHA-512.
 	Mechanism  string `json:"mechanism"`
@@ -36,8 +39,8 @@ type Credential struct {
 type NewUser struct {
 	Name     string `json:"name"`
 	Password string `json:"password"`
-	// Mechanisms is empty for both. The user's credential for any other is deleted, so
-	// that an old password stops working.
+	// Mechanisms is empty for both SCRAM mechanisms. The user's credential for a mechanism that is
+	// not listed is deleted, so that the old password stops working.
 	Mechanisms []string `json:"mechanisms,omitempty"`
 	// Iterations is from 4096, the default, to 16384.
 	Iterations int32 `json:"iterations,omitempty"`
@@ -78,7 +81,7 @@ func (c *Client) DescribeUser(ctx context.Context, name string) (User, error) {
 		}
 		names = append(names, user.Name)
 	}
-	return User{}, missing(kerr.ResourceNotFound, "the stored user", name, names)
+	return User{}, notFound(kerr.ResourceNotFound, "the stored user", name, names)
 }
 
 func (u NewUser) credentials() ([]Credential, error) {
@@ -87,7 +90,7 @@ func (u NewUser) credentials() ([]Credential, error) {
 	case u.Name == "" || u.Password == "":
 		return nil, errorf(Invalid, "a user needs a name and a password")
 	case acl.Trim(u.Name) != u.Name:
-		// It would be a second user, and the one that was meant would keep its old password.
+		// That name would create a second user, and the intended user would keep the old password.
 		return nil, errorf(Invalid, "the user name %+.100q begins or ends with a space or an invisible character: remove that", u.Name)
 	case iterations < MinIterations || iterations > MaxIterations:
 		return nil, errorf(Invalid, "the iterations are %d, but must be from %d to %d", iterations, MinIterations, MaxIterations)
@@ -133,11 +136,11 @@ func (c *Client) SetUser(ctx context.Context, user NewUser) (User, error) {
 	if _, err := c.deleteCredentials(ctx, user.Name, others); err != nil {
 		return User{}, err
 	}
-	c.settle(ctx, func() bool {
+	c.awaitChange(ctx, func() bool {
 		stored, err := c.DescribeUser(ctx, user.Name)
 		return err != nil && KindOf(err) != NotFound || slices.Equal(stored.Credentials, credentials)
 	})
-	c.settleUsers(ctx)
+	c.awaitUserChange(ctx)
 	return User{user.Name, credentials}, nil
 }
 
@@ -158,13 +161,13 @@ func (c *Client) DeleteUser(ctx context.Context, name string) error {
 		return err
 	}
 	if !deleted {
-		return missing(kerr.ResourceNotFound, "the stored user", name, nil)
+		return notFound(kerr.ResourceNotFound, "the stored user", name, nil)
 	}
-	c.settle(ctx, func() bool {
+	c.awaitChange(ctx, func() bool {
 		_, err := c.DescribeUser(ctx, name)
 		return err != nil
 	})
-	c.settleUsers(ctx)
+	c.awaitUserChange(ctx)
 	return nil
 }
 
@@ -178,4 +181,65 @@ func (c *Client) deleteCredentials(ctx context.Context, name string, mechanisms 
 		deleted = deleted || err == nil
 	}
 	return deleted, nil
+}
+
+// userReports returns the users report of each broker. Kafka has none. A denial is not an error
+// here, because the broker will deny the change itself too.
+func (c *Client) userReports(ctx context.Context) ([]report.Users, error) {
+	reports, err := brokerReports[report.Users](ctx, c, report.UsersName)
+	if kind := KindOf(err); kind == Unsupported || kind == NotFound || kind == Denied {
+		return nil, nil
+	}
+	return slices.Collect(maps.Values(reports)), err
+}
+
+// UserOrigin returns the kind of setting that gives a user a password on any live broker, or "" if
+// there is none.
+func (c *Client) UserOrigin(ctx context.Context, name string) (origin auth.Origin, err error) {
+	reports, err := c.userReports(ctx)
+	for _, users := range reports {
+		if found := auth.Origin(users.Origins[name]); found != "" && (origin == "" || origin == auth.Replaceable || found == auth.NodeLogin) {
+			origin = found
+		}
+	}
+	return origin, err
+}
+
+// checkPasswordCanChange refuses a change after which the old password would still work.
+func (c *Client) checkPasswordCanChange(ctx context.Context, name string) error {
+	switch origin, err := c.UserOrigin(ctx, name); origin {
+	case auth.NodeLogin:
+		return errorf(Conflict, "%s", auth.NodeLoginAdvice(name))
+	case auth.LoginModule:
+		return errorf(Conflict, "%q has a password in a broker's login module, which would go on working: change or remove it there, and restart", name)
+	default:
+		return err
+	}
+}
+
+// CheckUserDeletable returns an error for a user that could still log in after its deletion.
+func (c *Client) CheckUserDeletable(ctx context.Context, name string) error {
+	switch origin, err := c.UserOrigin(ctx, name); origin {
+	case "":
+		return err
+	case auth.Replaceable:
+		return errorf(Conflict, "%q has a password in a broker's settings, such as --user: remove it there and restart, or lock the user out now with a new password", name)
+	default:
+		return errorf(Conflict, "%q has a password in a broker's settings, such as --user or a login module: remove it there, and restart", name)
+	}
+}
+
+// awaitUserChange waits until every live broker has applied the newest metadata that any of them
+// has now.
+func (c *Client) awaitUserChange(ctx context.Context) {
+	var latest int64
+	c.awaitChange(ctx, func() bool {
+		reports, _ := c.userReports(ctx) // This fails for a caller who has just changed its own password.
+		if latest == 0 {
+			for _, users := range reports {
+				latest = max(latest, users.MetadataOffset)
+			}
+		}
+		return !slices.ContainsFunc(reports, func(users report.Users) bool { return users.MetadataOffset < latest })
+	})
 }

@@ -1,9 +1,9 @@
-// Package balance decides which brokers hold and lead each partition. It is pure:
-// the same input gives the same placement, and nothing here talks to a cluster.
+// Package balance decides which brokers hold and lead each partition. Its functions are pure: the
+// same input gives the same placement, and nothing here talks to a cluster.
 //
-// Load is a count of replicas or of leaders. It is evened within each topic first,
-// because the partitions of one topic are alike and those of two topics are not,
-// and then across topics. No move leaves a partition on fewer racks.
+// A broker's load is its number of replicas, or of leaders. Load is balanced within each topic
+// first, because the partitions of one topic tend to have similar traffic, and then across topics.
+// No move leaves a partition on fewer racks than before.
 package balance
 
 import (
@@ -18,21 +18,21 @@ type Broker struct {
 	Rack string
 }
 
-// Partition is a partition's place. Its first replica is its leader. Replicas on
-// brokers that were not passed in stay where they are.
+// Partition is the assignment of one partition. The first replica is the leader. Replicas on
+// brokers that were not passed in are never moved.
 type Partition struct {
 	Topic    string
 	Replicas []int32
 }
 
-// tally counts replicas or leaders by broker, for each topic and for all.
-type tally struct {
+// loads counts replicas or leaders by broker, for each topic and in total.
+type loads struct {
 	byTopic map[string]map[int32]int
 	total   map[int32]int
 }
 
-func count(partitions []Partition, counted func(Partition) []int32) tally {
-	t := tally{make(map[string]map[int32]int), make(map[int32]int)}
+func count(partitions []Partition, counted func(Partition) []int32) loads {
+	t := loads{make(map[string]map[int32]int), make(map[int32]int)}
 	for _, partition := range partitions {
 		if t.byTopic[partition.Topic] == nil {
 			t.byTopic[partition.Topic] = make(map[int32]int)
@@ -47,29 +47,29 @@ func count(partitions []Partition, counted func(Partition) []int32) tally {
 func replicasOf(p Partition) []int32 { return p.Replicas }
 func leaderOf(p Partition) []int32   { return p.Replicas[:min(len(p.Replicas), 1)] }
 
-func (t tally) add(topic string, broker int32, count int) {
+func (t loads) add(topic string, broker int32, count int) {
 	t.byTopic[topic][broker] += count
 	t.total[broker] += count
 }
 
 // compare orders two brokers by their load in a topic, and then in all.
-func (t tally) compare(topic string, a, b int32) int {
+func (t loads) compare(topic string, a, b int32) int {
 	return cmp.Or(cmp.Compare(t.byTopic[topic][a], t.byTopic[topic][b]), cmp.Compare(t.total[a], t.total[b]))
 }
 
-// improves reports whether moving one unit of a topic makes the topic more even,
-// or all topics more even and this one no less.
-func (t tally) improves(topic string, from, to int32) bool {
+// improves reports whether moving one replica or leader of a topic balances that topic better, or
+// balances the total better without making the topic worse.
+func (t loads) improves(topic string, from, to int32) bool {
 	gap := t.byTopic[topic][from] - t.byTopic[topic][to]
 	return gap > 1 || gap == 1 && t.total[from]-t.total[to] > 1
 }
 
-// placement is partitions in the course of being moved.
+// placement is the assignment of all partitions while it is being changed.
 type placement struct {
 	brokers    []Broker
 	racks      map[int32]string
 	partitions []Partition
-	replicas   tally
+	replicas   loads
 }
 
 func newPlacement(brokers []Broker, partitions []Partition) *placement {
@@ -95,9 +95,9 @@ func (p *placement) sharesRack(partition Partition, slot int, broker int32) bool
 	return false
 }
 
-// successor returns the best broker to take over a replica: one on a rack that the
-// partition would otherwise lack, and then the least loaded.
-func (p *placement) successor(partition Partition, slot int) (best int32, found bool) {
+// bestTarget returns the best broker to take over a replica. It prefers a rack that the partition
+// would otherwise lack, and then the least loaded broker.
+func (p *placement) bestTarget(partition Partition, slot int) (best int32, found bool) {
 	crowding := func(broker int32) int {
 		if p.sharesRack(partition, slot, broker) {
 			return 1
@@ -124,8 +124,8 @@ func (p *placement) move(partition Partition, slot int, to int32) {
 // Even moves replicas, and reorders them, until the brokers' loads are even.
 func Even(brokers []Broker, partitions []Partition) {
 	p := newPlacement(brokers, partitions)
-	// Each move lowers the sum of squares of the racks' crowding, the topic's loads or
-	// the total loads, and raises none before it in that order, so this ends.
+	// The loop ends because every move lowers one of three sums of squares, without raising an
+	// earlier one: replicas that share a rack, the loads within the topic, and the total loads.
 	for moved := true; moved; {
 		moved = false
 		for _, partition := range partitions {
@@ -135,11 +135,12 @@ func Even(brokers []Broker, partitions []Partition) {
 	p.evenLeaders()
 }
 
-// improve moves one replica of a partition, the most loaded that it is worth moving.
+// improve moves at most one replica of a partition, choosing the one on the most loaded broker
+// among those worth moving.
 func (p *placement) improve(partition Partition) bool {
 	best, bestTarget := -1, int32(0)
 	for slot, from := range partition.Replicas {
-		to, found := p.successor(partition, slot)
+		to, found := p.bestTarget(partition, slot)
 		if !found || !p.isMovable(from) {
 			continue
 		}
@@ -155,16 +156,16 @@ func (p *placement) improve(partition Partition) bool {
 	return best >= 0
 }
 
-// ShortError tells of a partition with more replicas than there would be brokers.
-type ShortError struct{ Partition Partition }
+// TooFewBrokersError reports a partition that has more replicas than there would be brokers.
+type TooFewBrokersError struct{ Partition Partition }
 
-func (e *ShortError) Error() string {
+func (e *TooFewBrokersError) Error() string {
 	return fmt.Sprintf("topic %q has %d replicas of a partition, which is more than the other running brokers can hold", e.Partition.Topic, len(e.Partition.Replicas))
 }
 
-// Drain moves every replica off the drained brokers, and no other. With shrink it
-// drops a replica that no broker can take, and otherwise returns a *ShortError.
-// There must be a broker.
+// Drain moves every replica off the drained brokers, and leaves all others in place. If no broker
+// can take a replica, it drops the replica when shrink is set, and otherwise returns a
+// *TooFewBrokersError. brokers must not be empty.
 func Drain(brokers []Broker, partitions []Partition, drained []int32, shrink bool) error {
 	p, leaders := newPlacement(brokers, partitions), count(partitions, leaderOf)
 	isDrained := func(broker int32) bool { return slices.Contains(drained, broker) }
@@ -174,10 +175,10 @@ func Drain(brokers []Broker, partitions []Partition, drained []int32, shrink boo
 			if !isDrained(from) {
 				continue
 			}
-			if to, found := p.successor(partition, slot); found {
+			if to, found := p.bestTarget(partition, slot); found {
 				p.move(partition, slot, to)
 			} else if !shrink {
-				return &ShortError{partition}
+				return &TooFewBrokersError{partition}
 			}
 		}
 		partition.Replicas = slices.DeleteFunc(partition.Replicas, isDrained)

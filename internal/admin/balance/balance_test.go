@@ -128,7 +128,7 @@ func TestDrainMovesOnlyTheDrainedReplicas(t *testing.T) {
 
 func TestDrainDropsAReplicaOnlyIfAllowedTo(t *testing.T) {
 	partitions := []Partition{{"a", []int32{2, 0, 1}}}
-	if err := Drain(brokersOn(1, 2), clone(partitions), []int32{2}, false); !errors.As(err, new(*ShortError)) {
+	if err := Drain(brokersOn(1, 2), clone(partitions), []int32{2}, false); !errors.As(err, new(*TooFewBrokersError)) {
 		t.Errorf("got %v", err)
 	}
 	if err := Drain(brokersOn(1, 2), partitions, []int32{2}, true); err != nil || !slices.Equal(partitions[0].Replicas, []int32{0, 1}) {

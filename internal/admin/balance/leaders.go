@@ -2,24 +2,25 @@ package balance
 
 import "slices"
 
-// handover passes the lead of a partition to another of its replicas.
+// handover moves the leadership of a partition to another of its replicas.
 type handover struct {
 	partition Partition
 	to        int32
 }
 
+// promote makes a replica the partition's preferred leader.
 func promote(partition Partition, leader int32) {
 	slot := slices.Index(partition.Replicas, leader)
 	partition.Replicas[0], partition.Replicas[slot] = leader, partition.Replicas[0]
 }
 
-func (t tally) apply(h handover) {
+func (t loads) apply(h handover) {
 	t.add(h.partition.Topic, h.partition.Replicas[0], -1)
 	t.add(h.partition.Topic, h.to, 1)
 	promote(h.partition, h.to)
 }
 
-// evenLeaders reorders replicas, which copies nothing.
+// evenLeaders balances the leaders by reordering replicas, which copies no data.
 func (p *placement) evenLeaders() {
 	leaders := count(p.partitions, leaderOf)
 	for p.handOverDirectly(leaders) || slices.ContainsFunc(p.brokers, func(from Broker) bool { return p.handOverInChain(leaders, from.ID) }) {
@@ -27,7 +28,7 @@ func (p *placement) evenLeaders() {
 	}
 }
 
-func (p *placement) handOverDirectly(leaders tally) (changed bool) {
+func (p *placement) handOverDirectly(leaders loads) (changed bool) {
 	for _, partition := range p.partitions {
 		for _, to := range partition.Replicas {
 			if from := partition.Replicas[0]; p.isMovable(from) && p.isMovable(to) && leaders.improves(partition.Topic, from, to) {
@@ -39,10 +40,10 @@ func (p *placement) handOverDirectly(leaders tally) (changed bool) {
 	return changed
 }
 
-// handOverInChain relieves a broker that shares no suitable partition with a lighter
-// one, through brokers that each take one lead and pass on another. No step makes
-// a topic less even.
-func (p *placement) handOverInChain(leaders tally, source int32) bool {
+// handOverInChain takes one leadership from a broker that shares no suitable partition with a less
+// loaded broker. It searches breadth first for a chain of brokers that each take one leadership and
+// give up another. No step makes a topic less balanced.
+func (p *placement) handOverInChain(leaders loads, source int32) bool {
 	reachedBy := map[int32]handover{source: {}}
 	for frontier := []int32{source}; len(frontier) > 0; {
 		var next []int32

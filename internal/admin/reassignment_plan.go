@@ -47,9 +47,8 @@ func (m Move) added() []int32 {
 	return slices.DeleteFunc(slices.Clone(m.To), func(broker int32) bool { return slices.Contains(m.From, broker) })
 }
 
-// PlanRebalance plans to even the replicas and leaders of each topic, and of all
-// topics together, over the running brokers. Excluded brokers neither gain nor lose
-// replicas.
+// PlanRebalance plans moves that spread replicas and leaders evenly over the running brokers,
+// within each topic and over all topics. Excluded brokers neither gain nor lose replicas.
 func (c *Client) PlanRebalance(ctx context.Context, excluded []int32) (Plan, error) {
 	return c.plan(ctx, excluded, func(cluster Cluster, brokers []balance.Broker, partitions []balance.Partition) error {
 		for _, broker := range cluster.Brokers {
@@ -69,56 +68,55 @@ func (c *Client) PlanDrain(ctx context.Context, drained []int32, shrink bool) (P
 		if len(brokers) == 0 {
 			return errorf(Conflict, "no other broker is running to take the replicas")
 		}
-		if short, ok := errors.AsType[*balance.ShortError](balance.Drain(brokers, partitions, drained, shrink)); ok {
+		if short, ok := errors.AsType[*balance.TooFewBrokersError](balance.Drain(brokers, partitions, drained, shrink)); ok {
 			return errorf(Conflict, "%v", short).withCode(CodeTooFewBrokers)
 		}
 		return nil
 	})
 }
 
-// plan lets arrange place the partitions on the running brokers, less those set aside.
-func (c *Client) plan(ctx context.Context, aside []int32, arrange func(Cluster, []balance.Broker, []balance.Partition) error) (Plan, error) {
+// plan calls arrange to place the partitions on the running brokers, other than the excluded ones,
+// and returns the moves that lead to that placement.
+func (c *Client) plan(ctx context.Context, excluded []int32, arrange func(Cluster, []balance.Broker, []balance.Partition) error) (Plan, error) {
 	if moving, err := c.reassignments(ctx); err != nil {
 		return Plan{}, err
 	} else if len(moving) > 0 {
 		return Plan{}, errorf(Conflict, "partitions are being moved already, such as %s-%d", moving[0].Topic, moving[0].Partition).
 			withCode(kerr.ReassignmentInProgress.Message)
 	}
-	cluster, metadata, err := c.survey(ctx)
+	cluster, metadata, err := c.describeCluster(ctx)
 	if err != nil {
 		return Plan{}, err
 	}
-	for _, id := range aside {
+	for _, id := range excluded {
 		if _, exists := cluster.broker(id); !exists {
 			return Plan{}, errorf(NotFound, "the cluster has no broker %d", id)
 		}
 	}
 	var brokers []balance.Broker
 	for _, broker := range cluster.Brokers {
-		if !broker.Fenced && !slices.Contains(aside, broker.ID) {
+		if !broker.Fenced && !slices.Contains(excluded, broker.ID) {
 			brokers = append(brokers, balance.Broker{ID: broker.ID, Rack: broker.Rack})
 		}
 	}
 	var partitions []balance.Partition
 	var before []kmsg.MetadataResponseTopicPartition
-	for _, topic := range metadata.Topics {
-		for _, partition := range topic.Partitions {
-			partitions = append(partitions, balance.Partition{Topic: text(topic.Topic), Replicas: slices.Clone(partition.Replicas)})
-			before = append(before, partition)
-		}
+	for key, partition := range partitionsOf(metadata.Topics...) {
+		partitions = append(partitions, balance.Partition{Topic: key.Topic, Replicas: slices.Clone(partition.Replicas)})
+		before = append(before, *partition)
 	}
 	if err := arrange(cluster, brokers, partitions); err != nil {
 		return Plan{}, err
 	}
-	return compare(cluster, brokers, before, partitions, c.replicaSizes(ctx, nil))
+	return diffPlacements(cluster, brokers, before, partitions, c.replicaSizes(ctx, nil))
 }
 
-// compare returns the plan that leads from one placement to another.
-func compare(cluster Cluster, targets []balance.Broker, before []kmsg.MetadataResponseTopicPartition, after []balance.Partition, sizes map[int32]figures) (Plan, error) {
+// diffPlacements returns the plan that leads from one placement to another.
+func diffPlacements(cluster Cluster, targets []balance.Broker, before []kmsg.MetadataResponseTopicPartition, after []balance.Partition, sizes map[int32]partitionValues) (Plan, error) {
 	plan := Plan{Moves: []Move{}}
 	replicas, leaders := make(map[int32]int), make(map[int32]int)
 	for i, was := range before {
-		move := Move{Topic: after[i].Topic, Partition: was.Partition, From: list(was.Replicas), To: after[i].Replicas}
+		move := Move{Topic: after[i].Topic, Partition: was.Partition, From: nonNil(was.Replicas), To: after[i].Replicas}
 		canLead := len(move.To) > 0 && slices.ContainsFunc(targets, func(broker balance.Broker) bool { return broker.ID == move.To[0] })
 		leader := was.Leader
 		if !slices.Equal(move.From, move.To) || canLead && leader != move.To[0] && slices.Contains(was.ISR, move.To[0]) {
