@@ -35,14 +35,14 @@ trying out TLS. Files that exist are kept, so run it again to add a client.`,
 }
 
 // certs writes a local authority's files, and says how to use them.
-func certs(p cli.Process, directory string, wish localca.Request) error {
-	if err := wish.Check(); err != nil {
+func certs(p cli.Process, directory string, request localca.Request) error {
+	if err := request.Check(); err != nil {
 		return cli.WithExitCode(cli.ExitUsage, err)
 	}
 	if err := os.MkdirAll(directory, 0o700); err != nil {
 		return err
 	}
-	files, err := localca.Write(directory, wish)
+	files, err := localca.Write(directory, request)
 	for _, file := range files {
 		fmt.Fprintf(p.Stdout, "%-6s %s\n", map[bool]string{true: "made", false: "kept"}[file.IsNew], filepath.Join(directory, file.Name))
 	}

@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -58,7 +61,7 @@ func run(ctx context.Context, p cli.Process) int {
 	return cli.Run(ctx, p, rootCommand(p))
 }
 
-// rootCommand is serve, with every other command beneath it.
+// rootCommand returns the serve command, with all other commands as its subcommands.
 func rootCommand(p cli.Process) *cobra.Command {
 	root := serveCommand(p)
 	root.Use = "minnow [COMMAND]"
@@ -73,7 +76,7 @@ func rootCommand(p cli.Process) *cobra.Command {
 	root.Flags().SetInterspersed(false)
 
 	if onlyServes(p.Arguments) {
-		return root // Making the other commands would be a tenth of the start-up.
+		return root // Building the other commands would add a tenth to the start-up time.
 	}
 	for _, section := range sections() {
 		root.AddGroup(&cobra.Group{ID: section.heading, Title: section.heading})
@@ -92,4 +95,24 @@ func onlyServes(arguments []string) bool {
 	flags := serveflags.New()
 	flags.SetOutput(io.Discard)
 	return flags.Parse(arguments) == nil && flags.NArg() == 0
+}
+
+func versionCommand(p cli.Process) *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "print the version",
+		Args:  cli.Arguments(),
+		RunE: func(*cobra.Command, []string) error {
+			_, err := fmt.Fprintf(p.Stdout, "minnow %s %s %s/%s\n", release(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
+		},
+	}
+}
+
+// release returns the tag or commit that the Go tool stamped the build with.
+func release() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
 }

@@ -73,7 +73,7 @@ func effectiveSettings(settings *config.Settings, words []string, onlyChanged bo
 	return rows, nil
 }
 
-// printSettings has the value last, since a few are long.
+// printSettings puts the value in the last column, because some values are long.
 func printSettings(w io.Writer, rows []effectiveSetting) {
 	table := cli.NewTable(w, "KEY", "FROM", "VALUE")
 	for _, row := range rows {

@@ -18,15 +18,15 @@ import (
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 )
 
-// echoWindow is how long further signals count as copies of the first. Wrappers
-// such as timeout(1) signal both a process and its group.
-const echoWindow = 500 * time.Millisecond
+// duplicateSignalWindow is how long further signals are treated as duplicates of the first.
+// Wrappers such as timeout(1) signal both a process and its process group.
+const duplicateSignalWindow = 500 * time.Millisecond
 
 func main() {
 	// Go would end a crash with exit code 2, which here means a wrong setting, and tells a
 	// service manager not to restart the broker. This ends it with SIGABRT instead.
 	debug.SetTraceback("crash")
-	// A broker must outlive whoever reads its log.
+	// The broker must keep running if the reader of its log exits.
 	signal.Ignore(syscall.SIGPIPE)
 	os.Exit(run(untilSignal(), cli.Process{
 		Arguments:   os.Args[1:],
@@ -37,13 +37,13 @@ func main() {
 	}))
 }
 
-// untilSignal returns a context that the first SIGINT, SIGTERM or SIGHUP ends. A
-// later one exits at once, which loses nothing that a crash would not.
+// untilSignal returns a context that is cancelled by the first SIGINT, SIGTERM or SIGHUP. A second
+// signal exits at once, which is as safe as a crash.
 func untilSignal() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // Asking for it would undo nohup.
+	if !signal.Ignored(syscall.SIGHUP) { // Subscribing to SIGHUP would undo nohup.
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	go func() {
@@ -54,14 +54,13 @@ func untilSignal() context.Context {
 	return ctx
 }
 
-// awaitSignals calls stop at the first signal, and returns at the next that is
-// not a copy of it.
+// awaitSignals calls stop at the first signal, and returns at the next one that is not a duplicate.
 func awaitSignals(signals <-chan os.Signal, stop func()) {
 	<-signals
 	first := time.Now()
 	stop()
 	for range signals {
-		if time.Since(first) > echoWindow {
+		if time.Since(first) > duplicateSignalWindow {
 			return
 		}
 	}

@@ -93,7 +93,7 @@ func TestOnlyASignalAfterTheEchoesOfTheFirstForcesAnExit(t *testing.T) {
 		if synctest.Wait(); stops != 1 || forced {
 			t.Fatalf("after an echo: %d stops, forced %v", stops, forced)
 		}
-		<-time.After(2 * echoWindow)
+		<-time.After(2 * duplicateSignalWindow)
 		signals <- syscall.SIGTERM
 		if synctest.Wait(); !forced {
 			t.Fatal("a later signal did not force an exit")

@@ -49,13 +49,13 @@ Signals go to the command, and its exit code is passed on. The flags are those o
 		if *verbose {
 			level = slog.LevelInfo
 		}
-		return runBeside(command.Context(), p, flags, line, slog.New(slog.NewTextHandler(p.Stderr, &slog.HandlerOptions{Level: level})))
+		return runWithBrokers(command.Context(), p, flags, line, slog.New(slog.NewTextHandler(p.Stderr, &slog.HandlerOptions{Level: level})))
 	}
 	return command
 }
 
-// runBeside runs a command line for which it keeps brokers running.
-func runBeside(ctx context.Context, p cli.Process, flags *pflag.FlagSet, line []string, logger *slog.Logger) error {
+// runWithBrokers starts brokers, runs a command line, and stops the brokers when it ends.
+func runWithBrokers(ctx context.Context, p cli.Process, flags *pflag.FlagSet, line []string, logger *slog.Logger) error {
 	settings, err := serveflags.Settings(flags, p.Environment, logger, config.Layer{Source: "minnow run", Values: map[string]string{
 		string(config.Ephemeral): "true", string(config.Listen): "127.0.0.1:0", string(config.HTTP): "127.0.0.1:0",
 	}})
@@ -71,18 +71,19 @@ func runBeside(ctx context.Context, p cli.Process, flags *pflag.FlagSet, line []
 	child.Stdin, child.Stdout, child.Stderr = p.Stdin, p.Stdout, p.Stderr
 	child.Env = running.environment(p.Environment)
 	signals := takeOverSignals()
-	if err = ctx.Err(); err == nil {
+	err = ctx.Err()
+	if err == nil {
 		err = supervise(child, signals)
 	}
-	// The command's outcome is the one that was asked for. The log has a broker's failure too.
+	// The command's error takes precedence. A broker's failure is in the log as well.
 	if closeErr := running.close(); err == nil {
 		return closeErr
 	}
 	return err
 }
 
-// environment adds the service's addresses to an environment, in place of any that
-// it has from an outer run.
+// environment adds the service's addresses to an environment, replacing any that an enclosing
+// `minnow run` has set.
 func (s *service) environment(inherited []string) []string {
 	environment := slices.DeleteFunc(slices.Clone(inherited), func(entry string) bool {
 		return strings.HasPrefix(entry, bootstrapVariable+"=") || strings.HasPrefix(entry, cli.URLVariable+"=")

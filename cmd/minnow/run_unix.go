@@ -15,7 +15,7 @@ import (
 // need for as long as it takes to end.
 func takeOverSignals() <-chan os.Signal {
 	taken := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2}
-	if !signal.Ignored(syscall.SIGHUP) { // Asking for it would undo nohup.
+	if !signal.Ignored(syscall.SIGHUP) { // Subscribing to SIGHUP would undo nohup.
 		taken = append(taken, syscall.SIGHUP)
 	}
 	signals := make(chan os.Signal, len(taken))
@@ -26,8 +26,8 @@ func takeOverSignals() <-chan os.Signal {
 	return signals
 }
 
-// forward passes a signal on, unless the terminal has sent it to the command too:
-// many take a second Ctrl-C for an order to skip their clean-up.
+// forward passes a signal on to the command, unless the terminal has already sent it there. Many
+// programs treat a second Ctrl-C as an order to skip their clean-up.
 func forward(received os.Signal, child *exec.Cmd) {
 	if terminal, isFile := child.Stdin.(*os.File); isFile && (received == os.Interrupt || received == syscall.SIGQUIT) {
 		foreground, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -85,7 +87,8 @@ func startService(ctx context.Context, p cli.Process, flags *pflag.FlagSet, sett
 	if err != nil {
 		return nil, cli.Usagef("--brokers: %w", err)
 	}
-	// Health is answered during a long recovery, and a taken port leaves the disk untouched.
+	// Listen first, so that health checks are answered during a long recovery, and a port that is
+	// in use is reported before the disk is touched.
 	s := new(service)
 	if s.web, err = listenHTTP(ctx, settings, logger); err != nil {
 		return nil, err
@@ -111,7 +114,8 @@ func startService(ctx context.Context, p cli.Process, flags *pflag.FlagSet, sett
 	return s, nil
 }
 
-// close ends HTTP first, since a rebalance needs the brokers to take back its throttle.
+// close stops HTTP first, because a running rebalance needs the brokers in order to remove its
+// throttle.
 func (s *service) close() error {
 	s.closeHTTP()
 	return s.cluster.Close()
@@ -122,5 +126,18 @@ func (s *service) closeHTTP() {
 		if server != nil {
 			server.Close()
 		}
+	}
+}
+
+// programBytes is what the binary's own pages add to the memory that the Go runtime counts.
+const programBytes = 28 << 20
+
+// limitRuntime makes the garbage collector work harder near the memory limit. That setting is
+// process-wide, so only the command makes it, and a broker embedded in a Go program does not.
+func limitRuntime(settings *config.Settings, environment []string) {
+	limit := config.MemoryLimit.Get(settings)
+	if limit > 0 && !slices.ContainsFunc(environment, func(entry string) bool { return strings.HasPrefix(entry, "GOMEMLIMIT=") }) {
+		// The runtime's limit is soft. A tenth is left for what is allocated while the collector catches up.
+		debug.SetMemoryLimit(limit - programBytes - limit/10)
 	}
 }

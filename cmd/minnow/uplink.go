@@ -44,10 +44,10 @@ func uplinkCommand(p cli.Process) *cobra.Command {
 			return err
 		}
 		err = output.Print(answers, func(w io.Writer) { printUplinks(w, answers, reports, *showsAll) })
-		isUnwell := func(r uplink.Report) bool {
+		hasProblem := func(r uplink.Report) bool {
 			return r.StoppedPartitions > 0 || r.Loop != "" || r.State != uplink.StateIdle && r.State != uplink.StateForwarding
 		}
-		if err == nil && *checks && slices.ContainsFunc(reports, isUnwell) {
+		if err == nil && *checks && slices.ContainsFunc(reports, hasProblem) {
 			return errors.New("not everything is being forwarded")
 		}
 		return err
@@ -55,7 +55,7 @@ func uplinkCommand(p cli.Process) *cobra.Command {
 	return command
 }
 
-// decodeUplinks gives the zero Report for a broker that has not answered.
+// decodeUplinks decodes each broker's answer. A broker that did not answer gets the zero Report.
 func decodeUplinks(answers []report.Answer) ([]uplink.Report, error) {
 	reports := make([]uplink.Report, len(answers))
 	for i, answer := range answers {
@@ -88,7 +88,7 @@ func printUplinks(w io.Writer, answers []report.Answer, reports []uplink.Report,
 }
 
 func backlogAge(backlog uplink.Backlog) string {
-	const longest = 200 * 365 * 24 * time.Hour // A wrong timestamp must not overflow.
+	const longest = 200 * 365 * 24 * time.Hour // A wrong timestamp must not overflow the duration.
 	return (time.Duration(min(backlog.BacklogAgeMs, longest.Milliseconds())) * time.Millisecond).Round(time.Second).String()
 }
 

@@ -7,12 +7,15 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// Group returns a command that only holds others, such as "topic".
-func Group(name, summary string, commands ...*cobra.Command) *cobra.Command {
+// Group returns a command that only holds other commands. names has its name and then any
+// aliases, separated by spaces, as in "topic topics".
+func Group(names, summary string, commands ...*cobra.Command) *cobra.Command {
+	words := strings.Fields(names)
 	group := &cobra.Command{
-		Use:   name + " COMMAND",
-		Short: summary,
-		Args:  cobra.ArbitraryArgs,
+		Use:     words[0] + " COMMAND",
+		Aliases: words[1:],
+		Short:   summary,
+		Args:    cobra.ArbitraryArgs,
 		RunE: func(group *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return NotACommand(group, args[0])
@@ -71,8 +74,8 @@ func seeHelp(command *cobra.Command) string {
 	return fmt.Sprintf(": see %s --help", command.CommandPath())
 }
 
-// hintFor ends an error about a stray argument. Kafka's start script takes its
-// settings file that way.
+// hintFor returns the end of the error for an unexpected argument. A .properties file gets its own
+// hint, because Kafka's start script takes its settings as an argument.
 func hintFor(command *cobra.Command, argument string) string {
 	if strings.HasSuffix(argument, ".properties") && command.Flags().Lookup("config") != nil {
 		return ": pass a settings file with --config"

@@ -23,7 +23,7 @@ func TestNothingThatATerminalActsOnIsPrinted(t *testing.T) {
 	}
 	var decoded string
 	if WriteJSON(&encoded, hostile) != nil || json.Unmarshal([]byte(encoded.String()), &decoded) != nil || decoded != hostile ||
-		strings.ContainsFunc(strings.TrimSuffix(encoded.String(), "\n"), isActive) {
+		strings.ContainsFunc(strings.TrimSuffix(encoded.String(), "\n"), isTerminalControl) {
 		t.Errorf("the JSON is %q", encoded.String())
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,7 +19,7 @@ import (
 // maxAnswerBytes bounds an answer or a password.
 const maxAnswerBytes = 4096
 
-// Confirmation stands between a command and what it would destroy.
+// Confirmation asks the user before a command does something destructive.
 type Confirmation struct {
 	// Given is whether --yes was given.
 	Given   bool
@@ -32,8 +33,8 @@ func NewConfirmation(command *cobra.Command, p Process) *Confirmation {
 	return confirmation
 }
 
-// Ask returns nil if the user agrees to an action, such as "delete topic orders".
-// With no terminal to ask at, only --yes agrees.
+// Ask returns nil if the user agrees to an action, such as "delete topic orders". Without a
+// terminal, it fails unless --yes was given.
 func (c *Confirmation) Ask(ctx context.Context, format string, args ...any) error {
 	if c.Given {
 		return nil
@@ -44,7 +45,7 @@ func (c *Confirmation) Ask(ctx context.Context, format string, args ...any) erro
 	}
 	fmt.Fprintf(c.process.Stderr, "This will %s. Go ahead? [y/N] ", Safe(action))
 	answer, err := readUnlessDone(ctx, func() (string, error) { return readLine(c.process.Stdin) })
-	if answer = strings.ToLower(strings.TrimSpace(answer)); err != nil || answer != "y" && answer != "yes" {
+	if err != nil || !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
 		return errors.New("nothing was changed")
 	}
 	return nil
@@ -89,8 +90,8 @@ func readLine(r io.Reader) (string, error) {
 	return strings.TrimRight(string(line), "\r\n"), nil
 }
 
-// readUnlessDone lets a signal end the wait for a read, which itself cannot be
-// cancelled and ends with the process.
+// readUnlessDone runs read, but returns early when ctx ends. A read of standard input cannot be
+// cancelled, so its goroutine then lasts until the process exits.
 func readUnlessDone(ctx context.Context, read func() (string, error)) (string, error) {
 	var text string
 	finished := make(chan error, 1)

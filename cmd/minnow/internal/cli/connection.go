@@ -23,13 +23,13 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// The variables that stand in for connection flags.
+// The environment variables that can replace connection flags.
 const (
 	bootstrapVariable    = "MINNOW_BOOTSTRAP"
 	clientConfigVariable = "MINNOW_CLIENT_CONFIG"
 	userVariable         = "MINNOW_CLIENT_USER"
 	passwordVariable     = "MINNOW_CLIENT_PASSWORD"
-	// commonVariable is what many applications read, and `minnow run` sets.
+	// commonVariable is read by many Kafka applications, and set by `minnow run`.
 	commonVariable = "KAFKA_BOOTSTRAP_SERVERS"
 )
 
@@ -45,13 +45,13 @@ const (
 // URLVariable names the environment variable with the address of a broker's HTTP endpoint.
 const URLVariable = "MINNOW_URL"
 
-// IsClientVariable reports whether an environment variable is for the commands that
-// connect to a cluster, and so is no setting of a broker.
+// IsClientVariable reports whether an environment variable belongs to the client commands, and so
+// must not be read as a broker setting.
 func IsClientVariable(name string) bool {
 	return slices.Contains([]string{bootstrapVariable, clientConfigVariable, userVariable, passwordVariable}, name)
 }
 
-// Connection is the flags by which a command reaches a cluster.
+// Connection holds the flags with which a command connects to a cluster.
 type Connection struct {
 	process Process
 	flags   *pflag.FlagSet
@@ -80,7 +80,7 @@ func NewConnection(command *cobra.Command, p Process) *Connection {
 	flags.StringArrayVarP(&c.assignments, "client-property", "X", nil, "set one such property, as `KEY=VALUE`; repeatable")
 	c.timeout = admin.DefaultTimeout
 	flags.Var((*Duration)(&c.timeout), "timeout", "wait at most `DURATION` for each answer")
-	// Those who come from Kafka's scripts have these in their fingers.
+	// These hidden aliases are the names in Kafka's scripts.
 	flags.StringVar(&c.bootstrap, "bootstrap-server", "", "")
 	flags.StringVar(&c.clientConfig, "command-config", "", "")
 	flags.VisitAll(func(flag *pflag.Flag) {
@@ -90,8 +90,7 @@ func NewConnection(command *cobra.Command, p Process) *Connection {
 	return c
 }
 
-// Run returns a command's RunE, which connects, does the work, and gives a failure
-// its exit code and the way out.
+// Run returns a RunE for a command. It connects, calls work, and passes any error through Advise.
 func (c *Connection) Run(work func(ctx context.Context, client *admin.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		client, err := c.Open(command.Context())
@@ -99,10 +98,10 @@ func (c *Connection) Run(work func(ctx context.Context, client *admin.Client, ar
 			return err
 		}
 		defer client.Close()
-		if err = client.Ping(command.Context()); err == nil {
-			err = work(command.Context(), client, args)
+		if err := client.Ping(command.Context()); err != nil {
+			return Advise(err)
 		}
-		return Advise(err)
+		return Advise(work(command.Context(), client, args))
 	}
 }
 
@@ -117,15 +116,16 @@ func (c *Connection) Complete(names func(*admin.Client, context.Context) ([]stri
 			defer client.Close()
 			offered, _ = names(client, ctx) // A shell has nowhere to show an error.
 		}
-		// A shell script handles what is offered, so a name that it could take for code is not.
+		// The completions are processed by a shell script, so leave out any name that needs
+		// quoting.
 		return slices.DeleteFunc(offered, func(name string) bool {
 			return !strings.HasPrefix(name, prefix) || slices.Contains(args, name) || wording.ShellQuote(name) != name
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-// Open returns a client that has yet to connect. Flags beat the environment, which
-// beats the file.
+// Open returns a client, which connects on first use. Flags override the environment, and the
+// environment overrides the properties file.
 func (c *Connection) Open(ctx context.Context) (*admin.Client, error) {
 	options, err := c.options(ctx)
 	if errors.Is(err, context.Canceled) {
@@ -141,7 +141,8 @@ func (c *Connection) options(ctx context.Context) ([]kgo.Opt, error) {
 	if c.timeout < minTimeout || c.timeout > maxTimeout {
 		return nil, fmt.Errorf("--timeout is %v, but must be from %v to %v", c.timeout, minTimeout, maxTimeout)
 	}
-	// A shell variable that is not set must not aim a command at the default cluster.
+	// An unset shell variable, as in --bootstrap "$PROD", must not send the command to the default
+	// cluster.
 	for _, name := range []string{"bootstrap", "bootstrap-server", "client-config", "command-config", "user", "tls-ca", "tls-cert"} {
 		if flag := c.flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return nil, fmt.Errorf("--%s is empty", name)
@@ -168,7 +169,7 @@ func (c *Connection) options(ctx context.Context) ([]kgo.Opt, error) {
 		kgo.RetryTimeout(c.timeout),
 		kgo.RequestRetries(math.MaxInt32), // Only the timeout ends them.
 		kgo.RequestTimeoutOverhead(max(c.timeout, time.Second)),
-		// An address that swallows packets must leave time for the next.
+		// If one bootstrap address drops packets, there must be time left to try the next.
 		kgo.DialTimeout(c.timeout/time.Duration(min(len(seeds)+1, 4))),
 	), nil
 }
@@ -176,18 +177,19 @@ func (c *Connection) options(ctx context.Context) ([]kgo.Opt, error) {
 func (c *Connection) properties() (properties map[string]string, err error) {
 	properties = make(map[string]string)
 	if path := cmp.Or(c.clientConfig, c.process.Getenv(clientConfigVariable)); path != "" {
-		if properties, err = clientconf.ReadProperties(path); err != nil {
+		properties, err = clientconf.ReadProperties(path)
+		if err != nil {
 			return nil, err
 		}
 	}
-	// A file that is named on the command line is as deliberate as a flag.
+	// A file that is named on the command line overrides the environment, as a flag does.
 	if address := c.process.Getenv(bootstrapVariable); address != "" && (c.clientConfig == "" || properties[clientconf.BootstrapServers] == "") {
 		properties[clientconf.BootstrapServers] = address
 	}
 	for _, assignment := range c.assignments {
 		name, value, ok := strings.Cut(assignment, "=")
 		if !ok {
-			// What follows another separator may be a password.
+			// Print only the key, since the rest may be a password.
 			return nil, fmt.Errorf("-X takes KEY=VALUE, but no = follows %q", assignment[:strings.IndexAny(assignment+" ", ": ")])
 		}
 		if !clientconf.IsSecurityProperty(name) && name != clientconf.BootstrapServers && name != clientconf.ClientID {
@@ -198,8 +200,8 @@ func (c *Connection) properties() (properties map[string]string, err error) {
 	return properties, nil
 }
 
-// addSecurity lays the flags over the properties. A flag can turn TLS or a login
-// on, and never off.
+// addSecurity applies the security flags on top of the properties. A flag can turn TLS or a login
+// on, but never off.
 func (c *Connection) addSecurity(ctx context.Context, properties map[string]string) (err error) {
 	user, password, _ := strings.Cut(cmp.Or(c.user, c.process.Getenv(userVariable)), ":")
 	password = cmp.Or(password, c.process.Getenv(passwordVariable))
@@ -207,12 +209,13 @@ func (c *Connection) addSecurity(ctx context.Context, properties map[string]stri
 		if !IsTerminal(c.process.Stdin) {
 			return fmt.Errorf("the user %q needs a password: set %s, or pass --user NAME:PASSWORD", user, passwordVariable)
 		}
-		if password, err = ReadPassword(ctx, c.process, fmt.Sprintf("Password of %s: ", user)); err != nil {
+		password, err = ReadPassword(ctx, c.process, fmt.Sprintf("Password of %s: ", user))
+		if err != nil {
 			return err
 		}
 	}
 	if user == "" && properties[clientconf.Username] == "" {
-		password = "" // It is for some other command.
+		password = "" // Without a user, the password variable was meant for another command.
 	}
 	for name, value := range map[string]string{
 		clientconf.Username: user, clientconf.Password: password, clientconf.Mechanism: c.mechanism,
@@ -225,8 +228,8 @@ func (c *Connection) addSecurity(ctx context.Context, properties map[string]stri
 	return clientconf.Require(properties, c.tls || c.authority+c.certificate+c.key != "", user+c.mechanism != "")
 }
 
-// parseBootstrap also takes what Testcontainers and some consoles hand out: a
-// listener's name before the address, as in PLAINTEXT://localhost:9092.
+// parseBootstrap parses a comma-separated list of addresses. It also accepts a listener name before
+// an address, as in PLAINTEXT://localhost:9092, which Testcontainers prints.
 func parseBootstrap(list string) (seeds []string, err error) {
 	for entry := range strings.SplitSeq(list, ",") {
 		address := strings.TrimSpace(entry)

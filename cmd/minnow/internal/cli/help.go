@@ -14,8 +14,8 @@ import (
 // sectionAnnotation marks a flag that help lists under a heading of its own.
 const sectionAnnotation = "section"
 
-// installHelp replaces cobra's help, whose templates would keep the linker from
-// dropping unused methods, and whose help command succeeds for any word.
+// installHelp replaces cobra's help for two reasons. Its templates use reflection, which stops the
+// linker from dropping unused methods, and its help command succeeds for any word.
 func installHelp(root *cobra.Command) {
 	root.SetHelpFunc(func(command *cobra.Command, _ []string) { writeHelp(command.OutOrStdout(), command) })
 	root.SetHelpCommand(&cobra.Command{
@@ -88,7 +88,7 @@ func writeFlags(w io.Writer, flags []*pflag.Flag) {
 		}
 		fmt.Fprintf(columns, "  %s--%s\t%s\n", short, strings.TrimSpace(flag.Name+" "+value), usage)
 	}
-	_ = columns.Flush() // Help has nowhere else to go.
+	_ = columns.Flush() // There is nowhere to report a failure to write help.
 }
 
 func writeCommands(w io.Writer, parent *cobra.Command) {
@@ -104,7 +104,7 @@ func writeCommands(w io.Writer, parent *cobra.Command) {
 	}
 }
 
-// flagSections sorts a command's flags by heading, its own first.
+// flagSections groups a command's flags by heading. The command's own flags come first.
 func flagSections(command *cobra.Command) (sections map[string][]*pflag.Flag, order []string) {
 	own := "Flags"
 	if !command.HasParent() {

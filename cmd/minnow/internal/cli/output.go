@@ -2,9 +2,11 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"reflect"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -27,7 +29,8 @@ func NewOutput(command *cobra.Command, p Process) *Output {
 	return output
 }
 
-// Print writes result as one line of JSON, or else lets forPeople describe it.
+// Print writes result as one line of JSON if --json was given, and otherwise calls forPeople to
+// write it as text.
 func (o *Output) Print(result any, forPeople func(w io.Writer)) error {
 	if o.JSON {
 		return WriteJSON(o.stdout, result)
@@ -45,13 +48,13 @@ func WriteJSON(w io.Writer, value any) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	// The encoder escapes only the first 32 of the characters that a terminal acts on.
-	isLeftActive := func(r rune) bool { return r >= ' ' && isActive(r) }
+	// The encoder escapes only control characters below U+0020, and terminals act on others too.
+	isUnescapedControl := func(r rune) bool { return r >= ' ' && isTerminalControl(r) }
 	line := encoded.String()
-	if strings.ContainsFunc(line, isLeftActive) {
+	if strings.ContainsFunc(line, isUnescapedControl) {
 		encoded.Reset()
 		for _, r := range line {
-			if isLeftActive(r) {
+			if isUnescapedControl(r) {
 				fmt.Fprintf(&encoded, `\u%04x`, r)
 			} else {
 				encoded.WriteRune(r)
@@ -80,28 +83,21 @@ func NewTable(w io.Writer, headings ...string) Table {
 func (t Table) Row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = Safe(cellText(cell)); texts[i] == "" {
-			texts[i] = "-"
-		}
+		texts[i] = cmp.Or(Safe(cellText(cell)), "-")
 	}
 	fmt.Fprintln(t.columns, strings.Join(texts, "\t"))
 }
 
-// Flush writes the table. The writer that Output.Print provides keeps its error.
+// Flush writes the table. A write error is kept by Output.Print's buffered writer, and returned
+// from there.
 func (t Table) Flush() { _ = t.columns.Flush() }
 
 func cellText(cell any) string {
-	switch cell := cell.(type) {
-	case nil:
-		return ""
-	case *string:
-		return pointedText(cell)
-	case *int32:
-		return pointedText(cell)
-	case *int64:
-		return pointedText(cell)
-	case *time.Time:
-		return pointedText(cell)
+	value := reflect.Indirect(reflect.ValueOf(cell))
+	if !value.IsValid() {
+		return "" // The cell is nil, or a nil pointer.
+	}
+	switch cell := value.Interface().(type) {
 	case time.Time:
 		if cell.IsZero() {
 			return ""
@@ -112,14 +108,7 @@ func cellText(cell any) string {
 	case []int32:
 		return Join(cell)
 	}
-	return fmt.Sprint(cell)
-}
-
-func pointedText[T any](pointer *T) string {
-	if pointer == nil {
-		return ""
-	}
-	return cellText(*pointer)
+	return fmt.Sprint(value)
 }
 
 // Join returns broker ids or partition numbers as "1,2,3".

@@ -1,11 +1,10 @@
-// Package cli is what every command of the minnow binary is made with: the
-// process's streams, exit codes, help, the flags that reach a cluster, tables,
-// JSON, progress, and questions before something is destroyed.
+// Package cli has the parts that all commands of the minnow binary share: the process's streams,
+// exit codes, help, the connection flags, tables, JSON output, progress lines and confirmation
+// prompts.
 //
-// A command is a constructor that takes a Process and returns a *cobra.Command.
-// It writes its result to Stdout and everything else to Stderr, and returns its
-// failure for Run to print. Text that came from a user or a broker reaches a
-// terminal only through Safe.
+// A command is a constructor that takes a Process and returns a *cobra.Command. It writes its
+// result to Stdout and everything else to Stderr, and returns its error for Run to print. Text that
+// came from a user or a broker must pass through Safe before it reaches a terminal.
 //
 // A command tree runs once. Only a Progress is safe for concurrent use.
 package cli
@@ -19,7 +18,7 @@ import (
 	"golang.org/x/term"
 )
 
-// Process is what a command may use of the operating system's process.
+// Process is the arguments, environment and streams of a command. Tests substitute their own.
 type Process struct {
 	// Arguments are without the program's name.
 	Arguments   []string
@@ -39,8 +38,8 @@ func (p Process) Getenv(name string) string {
 	return ""
 }
 
-// IsTerminal reports whether a person is at the other end of a stream. A stream
-// that is not a file can claim so with a method IsTerminal.
+// IsTerminal reports whether a stream is a terminal. A test's stream can claim to be one through a
+// method IsTerminal.
 func IsTerminal(stream any) bool {
 	switch stream := stream.(type) {
 	case *os.File:

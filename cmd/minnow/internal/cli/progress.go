@@ -10,7 +10,8 @@ import (
 const (
 	// Work that ends within progressDelay shows no progress.
 	progressDelay = 500 * time.Millisecond
-	// A terminal's one line is redrawn often. A log gets a new line now and then.
+	// On a terminal, one line is redrawn every redrawInterval. Otherwise a new line is written
+	// every logInterval.
 	redrawInterval = 100 * time.Millisecond
 	logInterval    = 5 * time.Second
 	// maxProgressRunes keeps the line from wrapping, after which it could not be erased.
@@ -19,8 +20,8 @@ const (
 	eraseLine = "\r\x1b[K"
 )
 
-// Progress tells on standard error how far long work has come. It has no
-// goroutine, so the work calls Update as often as it likes.
+// Progress shows the progress of long work on standard error. It has no goroutine, and Update may
+// be called as often as is convenient.
 type Progress struct {
 	stderr   io.Writer
 	terminal bool
@@ -58,7 +59,7 @@ func (p *Progress) Update(format string, args ...any) {
 	}
 }
 
-// Done takes the line off a terminal. Call it before printing anything else.
+// Done erases the line from a terminal. Call it before printing anything else.
 func (p *Progress) Done() {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

@@ -16,7 +16,7 @@ const (
 	ExitSuccess = 0
 	// ExitFailure is any failure without a code of its own.
 	ExitFailure = 1
-	// ExitUsage blames the command line, the environment or a settings file.
+	// ExitUsage means a mistake in the command line, the environment or a settings file.
 	ExitUsage = 2
 	// ExitUnavailable means that no broker answered, or not in time.
 	ExitUnavailable = 3
@@ -70,7 +70,7 @@ func ExitCodeOf(err error) int {
 	return ExitFailure
 }
 
-// isClosedPipe reports whether the reader of the output has had enough, as head(1) does.
+// isClosedPipe reports whether the reader of standard output has closed it, as head(1) does.
 func isClosedPipe(err error) bool {
 	write, ok := errors.AsType[*fs.PathError](err)
 	return ok && errors.Is(write, syscall.EPIPE)

@@ -8,11 +8,10 @@ import (
 	"unicode/utf8"
 )
 
-// Safe returns text with Go's escapes in place of whatever a terminal would act
-// on: control characters, line ends, changes of writing direction, and bytes
-// that are not UTF-8.
+// Safe replaces everything that a terminal would interpret by Go escapes: control characters, line
+// breaks, bidirectional controls, and bytes that are not UTF-8.
 func Safe(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, isActive) {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, isTerminalControl) {
 		return text
 	}
 	var safe strings.Builder
@@ -21,7 +20,7 @@ func Safe(text string) string {
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&safe, `\x%02x`, text[0])
-		case isActive(r):
+		case isTerminalControl(r):
 			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		default:
 			safe.WriteString(text[:size])
@@ -31,7 +30,7 @@ func Safe(text string) string {
 	return safe.String()
 }
 
-func isActive(r rune) bool {
+func isTerminalControl(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 

@@ -16,17 +16,16 @@ import (
 	"github.com/minnow/minnow/internal/security/acl"
 )
 
-// maxACLs bounds what the combinations of the flags can come to.
+// maxACLs limits the number of ACLs that one command's flags may combine to.
 const maxACLs = 10_000
 
 // ACL returns the commands for ACLs.
 func ACL(p cli.Process) *cobra.Command {
-	group := cli.Group("acl", "list, create and delete ACLs", aclList(p), aclCreate(p), aclDelete(p))
-	group.Aliases = []string{"acls"}
-	return group
+	return cli.Group("acl acls", "list, create and delete ACLs", aclList(p), aclCreate(p), aclDelete(p))
 }
 
-// aclFlags stand for an ACL, or a filter, for each combination of their values.
+// aclFlags are the flags of the ACL commands. Each combination of their values is one ACL or
+// filter.
 type aclFlags struct {
 	principals, hosts, operations    []string
 	topics, groups, transactionalIDs []string
@@ -78,7 +77,8 @@ func (a *aclFlags) resources(pattern string) (resources []admin.ACL) {
 	return resources
 }
 
-// operationsOn gives the roles the same operations as Kafka's tool does.
+// operationsOn returns the operations for a type of resource. --producer and --consumer expand as
+// they do in kafka-acls.sh.
 func (a *aclFlags) operationsOn(resourceType string) []string {
 	operations := slices.Clone(a.operations)
 	if a.producer {
@@ -109,7 +109,8 @@ func (a *aclFlags) check() error {
 	return nil
 }
 
-// combinations leaves empty the fields that no flag gives.
+// combinations returns an ACL for each combination of the flags. A field without a flag stays
+// empty.
 func (a *aclFlags) combinations(pattern string) (acls []admin.ACL) {
 	orAny := func(values []string) []string {
 		if len(values) == 0 {
@@ -137,8 +138,9 @@ func (a *aclFlags) combinations(pattern string) (acls []admin.ACL) {
 	return acls
 }
 
-// withoutInapplicable drops the combinations that mean nothing, such as write on a group,
-// if both the operation and the type of resource have a use in another combination.
+// withoutInapplicable drops meaningless combinations, such as write on a group. It drops one only
+// if its operation and its resource type are each used in another combination, so a plain mistake
+// is still reported.
 func withoutInapplicable(acls []admin.ACL) []admin.ACL {
 	operations, types := make(map[string]bool), make(map[string]bool)
 	for _, a := range acls {
@@ -161,17 +163,12 @@ func writeACLs(w io.Writer, acls []admin.ACL) {
 
 func aclList(p cli.Process) *cobra.Command {
 	c := newCommand(p, "list", "list ACLs")
-	c.Aliases = []string{"ls"}
 	c.Long = "Lists the ACLs that match the flags. A resource's name also finds the prefixes and wildcards that cover it."
 	flags := newACLFlags(c)
 	c.check(func([]string) error { return flags.check() })
-	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		acls, err := client.ACLs(ctx, flags.combinations("match")...)
-		if err != nil {
-			return err
-		}
-		return c.output.Print(acls, func(w io.Writer) { writeACLs(w, acls) })
-	})
+	return query(c, func(ctx context.Context, client *admin.Client, _ []string) ([]admin.ACL, error) {
+		return client.ACLs(ctx, flags.combinations("match")...)
+	}, writeACLs)
 }
 
 func aclCreate(p cli.Process) *cobra.Command {
@@ -197,25 +194,19 @@ minnow acl create --principal bob --operation write --topic logs. --prefixed`
 		}
 		return flags.check()
 	})
-	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		acls, err := client.CreateACLs(ctx, withoutInapplicable(flags.combinations("literal")))
-		if err != nil {
-			return err
-		}
-		return c.output.Print(acls, func(w io.Writer) {
-			writeACLs(w, acls)
-			say(w, "Created %s.", wording.Count(len(acls), "ACL"))
-		})
+	return query(c, func(ctx context.Context, client *admin.Client, _ []string) ([]admin.ACL, error) {
+		return client.CreateACLs(ctx, withoutInapplicable(flags.combinations("literal")))
+	}, func(w io.Writer, acls []admin.ACL) {
+		writeACLs(w, acls)
+		printLine(w, "Created %s.", wording.Count(len(acls), "ACL"))
 	})
 }
 
 func aclDelete(p cli.Process) *cobra.Command {
 	c := newCommand(p, "delete", "delete the ACLs that match the flags")
-	c.Aliases = []string{"rm"}
 	c.Long = "Shows the ACLs that match the flags, and then deletes exactly those. A resource's name finds\nonly itself, and not the prefixes and wildcards that cover it."
 	c.Example = "minnow acl delete --principal alice --topic orders"
-	flags, dryRun := newACLFlags(c), new(bool)
-	c.dryRunFlag(dryRun)
+	flags, dryRun := newACLFlags(c), c.dryRunFlag()
 	confirmation := cli.NewConfirmation(c.Command, p)
 	c.check(func([]string) error {
 		if err := flags.check(); err != nil || len(flags.principals)+len(flags.hosts) > 0 || flags.resources("")[0].ResourceType != "" {
@@ -231,7 +222,7 @@ func aclDelete(p cli.Process) *cobra.Command {
 		if len(acls) == 0 {
 			return cli.WithExitCode(cli.ExitNotFound, errors.New("no ACL matches: see minnow acl list"))
 		}
-		return c.carryOut(ctx, confirmation, change{
+		return c.confirmAndApply(ctx, confirmation, change{
 			action: "delete " + wording.Count(len(acls), "ACL"), dryRun: *dryRun, result: acls, outcome: "Deleted " + wording.Count(len(acls), "ACL") + ".",
 			show: func(w io.Writer) { writeACLs(w, acls) },
 			apply: func() error {

@@ -1,6 +1,7 @@
 package clientcmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -22,13 +23,9 @@ func Cluster(p cli.Process) *cobra.Command {
 
 func clusterStatus(p cli.Process) *cobra.Command {
 	c := newCommand(p, "status", "show the brokers and the quorum")
-	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		cluster, err := client.Cluster(ctx)
-		if err != nil {
-			return err
-		}
-		return c.output.Print(cluster, func(w io.Writer) { writeCluster(w, cluster) })
-	})
+	return query(c, func(ctx context.Context, client *admin.Client, _ []string) (admin.Cluster, error) {
+		return client.Cluster(ctx)
+	}, writeCluster)
 }
 
 func writeCluster(w io.Writer, cluster admin.Cluster) {
@@ -87,15 +84,21 @@ func quorumRole(quorum *admin.Quorum, id int32) string {
 	return "observer"
 }
 
-func parseNodes(args []string) (ids []int32, err error) {
-	for _, arg := range args {
-		id, err := strconv.ParseUint(arg, 10, 31)
-		if err != nil {
-			return nil, fmt.Errorf("%q is not a node's id: see minnow cluster status", arg)
+// nodeArguments makes a command take node ids. The result is filled in before the command runs.
+func (c command) nodeArguments() *[]int32 {
+	ids := new([]int32)
+	c.completeArguments(brokerIDs)
+	c.check(func(args []string) error {
+		for _, arg := range args {
+			id, err := strconv.ParseUint(arg, 10, 31)
+			if err != nil {
+				return fmt.Errorf("%q is not a node's id: see minnow cluster status", arg)
+			}
+			*ids = append(*ids, int32(id))
 		}
-		ids = append(ids, int32(id))
-	}
-	return ids, nil
+		return nil
+	})
+	return ids
 }
 
 func brokerIDs(client *admin.Client, ctx context.Context) (ids []string, err error) { //nolint:revive // It has the shape of a method.
@@ -109,19 +112,10 @@ func brokerIDs(client *admin.Client, ctx context.Context) (ids []string, err err
 func clusterPromote(p cli.Process) *cobra.Command {
 	c := newCommand(p, "promote NODE", "give an observer a vote in the quorum")
 	c.Long = "Makes a running node that has the controller role a voter, once it has caught up with the metadata."
-	c.completeArguments(brokerIDs)
-	var ids []int32
-	c.check(func(args []string) (err error) {
-		ids, err = parseNodes(args)
-		return err
-	})
-	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		quorum, err := client.Promote(ctx, ids[0])
-		if err != nil {
-			return err
-		}
-		return c.output.Print(quorum, func(w io.Writer) { say(w, "Node %d is a voter.", ids[0]) })
-	})
+	ids := c.nodeArguments()
+	return query(c, func(ctx context.Context, client *admin.Client, _ []string) (*admin.Quorum, error) {
+		return client.Promote(ctx, (*ids)[0])
+	}, func(w io.Writer, _ *admin.Quorum) { printLine(w, "Node %d is a voter.", (*ids)[0]) })
 }
 
 func clusterRemove(p cli.Process) *cobra.Command {
@@ -129,17 +123,11 @@ func clusterRemove(p cli.Process) *cobra.Command {
 	c.Long = `Takes a node's vote in the quorum, and makes the cluster forget its broker. The node must
 have no replicas. A broker can be forgotten only once it has stopped, so a running voter
 only loses its vote: stop it then, and run the command again.`
-	c.completeArguments(brokerIDs)
-	dryRun := new(bool)
-	c.dryRunFlag(dryRun)
+	dryRun := c.dryRunFlag()
 	confirmation := cli.NewConfirmation(c.Command, p)
-	var ids []int32
-	c.check(func(args []string) (err error) {
-		ids, err = parseNodes(args)
-		return err
-	})
+	ids := c.nodeArguments()
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		removal, err := client.PlanRemoval(ctx, ids[0])
+		removal, err := client.PlanRemoval(ctx, (*ids)[0])
 		if err != nil {
 			return err
 		}
@@ -157,9 +145,50 @@ only loses its vote: stop it then, and run the command again.`
 		if removal.Running {
 			outcome = fmt.Sprintf("Node %d no longer votes. Stop it, and run minnow cluster remove %[1]d again.", removal.Node)
 		}
-		return c.carryOut(ctx, confirmation, change{
+		return c.confirmAndApply(ctx, confirmation, change{
 			action: strings.Join(steps, " and "), dryRun: *dryRun, result: removal, outcome: outcome,
 			apply: func() error { return client.Remove(ctx, removal) },
 		})
 	})
+}
+
+func clusterElectUnclean(p cli.Process) *cobra.Command {
+	c := newCommand(p, "elect-unclean [TOPIC...]", "go on without the records of replicas that will not return")
+	c.Long = `Holds an unclean election in each partition that has no leader or a read-only one. The most
+complete running replica leads, and acknowledged records that only the others had are lost.
+A follower that has kept committed records which its leader lacks gives them up. Other
+partitions do not change. Without a topic, this covers every topic, the internal ones too.`
+	confirmation := cli.NewConfirmation(c.Command, p)
+	return c.run(func(ctx context.Context, client *admin.Client, topics []string) error {
+		topics = distinct(topics)
+		where := cmp.Or(strings.Join(topics, ", "), "any topic")
+		if err := confirmation.Ask(ctx, "give up acknowledged records of %s that the elected replicas lack", where); err != nil {
+			return err
+		}
+		elections, err := client.ElectUnclean(ctx, topics)
+		if err != nil {
+			return err
+		}
+		if err := c.output.Print(elections, func(w io.Writer) { writeElections(w, elections) }); err != nil {
+			return err
+		}
+		for _, election := range elections {
+			if election.Error != "" {
+				return fmt.Errorf("%s-%d got no leader: %s", election.Topic, election.Partition, election.Error)
+			}
+		}
+		return nil
+	})
+}
+
+func writeElections(w io.Writer, elections []admin.Election) {
+	if len(elections) == 0 {
+		printLine(w, "No partition needs an unclean election.")
+		return
+	}
+	table := cli.NewTable(w, "TOPIC", "PARTITION", "OUTCOME")
+	for _, election := range elections {
+		table.Row(election.Topic, election.Partition, cmp.Or(election.Error, "elected"))
+	}
+	table.Flush()
 }

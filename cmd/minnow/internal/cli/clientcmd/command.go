@@ -1,9 +1,9 @@
-// Package clientcmd has the commands that talk to Minnow or to Kafka as a client:
-// topic, produce, consume, group, transaction, acl, user, cluster and health.
+// Package clientcmd has the commands that connect to Minnow or Kafka as a client: topic, produce,
+// consume, group, transaction, acl, user, cluster, health and loss.
 //
-// The operations are package admin's. A command here reads flags, asks before it
-// destroys anything, and prints. It checks its command line before it connects, and
-// all that it names before it changes any of it.
+// The operations themselves are in package admin. A command here parses flags, asks for
+// confirmation before it destroys anything, and prints the result. It validates its command line
+// before it connects, and looks up every name that it was given before it changes anything.
 package clientcmd
 
 import (
@@ -28,13 +28,15 @@ type command struct {
 	output     *cli.Output
 }
 
-// newCommand takes the names of the arguments from use, as in "describe TOPIC".
+// newCommand takes the names of the arguments from use, as in "describe TOPIC". It gives list and
+// delete their short aliases.
 func newCommand(p cli.Process, use, summary string) command {
 	inner := &cobra.Command{Use: use, Short: summary, Args: cli.Arguments(strings.Fields(use)[1:]...), ValidArgsFunction: cobra.NoFileCompletions}
+	inner.Aliases = map[string][]string{"list": {"ls"}, "delete": {"rm"}}[inner.Name()]
 	return command{Command: inner, process: p, connection: cli.NewConnection(inner, p), output: cli.NewOutput(inner, p)}
 }
 
-// check sets what is to be found out before connecting. Its errors are the user's.
+// check sets the validation that runs before connecting. Its errors exit with ExitUsage.
 func (c command) check(check func(args []string) error) {
 	c.PreRunE = func(_ *cobra.Command, args []string) error {
 		if err := check(args); err != nil {
@@ -44,10 +46,21 @@ func (c command) check(check func(args []string) error) {
 	}
 }
 
-// run sets the command's work, and finishes it.
+// run sets the function that does the command's work, and returns the finished command.
 func (c command) run(work func(ctx context.Context, client *admin.Client, args []string) error) *cobra.Command {
 	c.RunE = c.connection.Run(work)
 	return c.Command
+}
+
+// query completes a command that fetches one result and prints it.
+func query[Result any](c command, fetch func(ctx context.Context, client *admin.Client, args []string) (Result, error), write func(io.Writer, Result)) *cobra.Command {
+	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
+		result, err := fetch(ctx, client, args)
+		if err != nil {
+			return err
+		}
+		return c.output.Print(result, func(w io.Writer) { write(w, result) })
+	})
 }
 
 type lister = func(*admin.Client, context.Context) ([]string, error)
@@ -66,7 +79,8 @@ func (c command) completeArguments(names lister) {
 	}
 }
 
-// completeFlag panics if there is no such flag, which any test of the command shows.
+// completeFlag sets a flag's shell completion. It panics if there is no such flag, which any test
+// of the command would catch.
 func (c command) completeFlag(name string, complete cobra.CompletionFunc) {
 	if err := c.RegisterFlagCompletionFunc(name, complete); err != nil {
 		panic(err)
@@ -89,7 +103,8 @@ func (p *positionValue) String() string { return string(*p) }
 func (p *positionValue) Type() string   { return "position" }
 
 func (p *positionValue) Set(text string) error {
-	if *p = positionValue(text); strings.TrimSpace(text) == "" {
+	*p = positionValue(text)
+	if strings.TrimSpace(text) == "" {
 		return errors.New("it is empty")
 	}
 	return admin.Position(text).Check()
@@ -99,8 +114,8 @@ const positionHelp = `A POSITION is earliest, latest, an offset, -COUNT for that
 partition, offsets by partition such as 0:42,1:17, a time such as 2030-01-02T15:04:05Z
 or @1893596645000, or an age such as 15m or "7 days".`
 
-func (c command) dryRunFlag(target *bool) {
-	c.Flags().BoolVar(target, "dry-run", false, "show what would happen, and change nothing")
+func (c command) dryRunFlag() *bool {
+	return c.Flags().Bool("dry-run", false, "show what would happen, and change nothing")
 }
 
 // exclusive returns an error if more than one of some flags was given.
@@ -117,26 +132,29 @@ func (c command) exclusive(names ...string) error {
 	return nil
 }
 
-// note tells a person something beside the result.
-func (c command) note(format string, args ...any) { say(c.process.Stderr, format, args...) }
+// note prints a remark on standard error.
+func (c command) note(format string, args ...any) { printLine(c.process.Stderr, format, args...) }
 
-func say(w io.Writer, format string, args ...any) {
+// printLine writes one line, escaping whatever a terminal would interpret.
+func printLine(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w, cli.Safe(fmt.Sprintf(format, args...)))
 }
 
-// change is something that is shown, and then done if the user agrees.
+// change is an operation that is previewed, and then applied if the user confirms it.
 type change struct {
 	// action completes "This will", as in "delete topic orders".
 	action string
 	show   func(io.Writer)
 	dryRun bool
 	apply  func() error
-	// result is for --json, and outcome for a person once the change is made.
+	// Once the change is made, result is printed with --json, and outcome without it.
 	result  any
 	outcome string
 }
 
-func (c command) carryOut(ctx context.Context, confirmation *cli.Confirmation, change change) error {
+// confirmAndApply shows a change, asks for confirmation, applies it, and prints the outcome. A dry
+// run only shows it.
+func (c command) confirmAndApply(ctx context.Context, confirmation *cli.Confirmation, change change) error {
 	switch {
 	case change.show == nil:
 	case !c.output.JSON:
@@ -151,7 +169,7 @@ func (c command) carryOut(ctx context.Context, confirmation *cli.Confirmation, c
 	} else if err := change.apply(); err != nil {
 		return err
 	}
-	return c.output.Print(change.result, func(w io.Writer) { say(w, "%s", change.outcome) })
+	return c.output.Print(change.result, func(w io.Writer) { printLine(w, "%s", change.outcome) })
 }
 
 // deletion is the result of deleting things by name.
@@ -178,7 +196,6 @@ type plannedDeletion struct {
 
 func deleteCommand(p cli.Process, summary string, kind deletable) *cobra.Command {
 	c := newCommand(p, "delete "+strings.ToUpper(kind.noun)+"...", summary)
-	c.Aliases = []string{"rm"}
 	c.completeArguments(kind.names)
 	ifExists := c.Flags().Bool("if-exists", false, "pass over a "+kind.noun+" that does not exist")
 	confirmation := cli.NewConfirmation(c.Command, p)
@@ -196,14 +213,14 @@ func deleteCommand(p cli.Process, summary string, kind deletable) *cobra.Command
 			plans = append(plans, plan)
 		}
 		if len(losses) == 0 {
-			return c.output.Print(result, func(w io.Writer) { say(w, "Nothing to delete.") })
+			return c.output.Print(result, func(w io.Writer) { printLine(w, "Nothing to delete.") })
 		}
-		return c.carryOut(ctx, confirmation, change{
+		return c.confirmAndApply(ctx, confirmation, change{
 			action: "delete " + strings.Join(losses, ", and "), result: result, outcome: "Deleted " + strings.Join(result.Deleted, ", ") + ".",
 			apply: func() error {
 				for i, plan := range plans {
 					if err := plan.apply(); err != nil {
-						return after(err, "deleted", result.Deleted[:i])
+						return afterPartialWork(err, "deleted", result.Deleted[:i])
 					}
 				}
 				return nil
@@ -212,8 +229,8 @@ func deleteCommand(p cli.Process, summary string, kind deletable) *cobra.Command
 	})
 }
 
-// after adds to an error what had been done before it.
-func after(err error, verb string, names []string) error {
+// afterPartialWork adds to an error the names that had been processed before it occurred.
+func afterPartialWork(err error, verb string, names []string) error {
 	if len(names) == 0 {
 		return err
 	}
@@ -235,7 +252,8 @@ func assignments(flag string, given []string) (map[string]string, error) {
 	values := make(map[string]string)
 	for _, assignment := range given {
 		name, value, found := strings.Cut(assignment, "=")
-		if name = strings.TrimSpace(name); !found || name == "" {
+		name = strings.TrimSpace(name)
+		if !found || name == "" {
 			return nil, fmt.Errorf("--%s takes KEY=VALUE, not %q", flag, assignment)
 		}
 		if _, repeated := values[name]; repeated {
@@ -277,7 +295,7 @@ func writeOffsetChanges(w io.Writer, changes []admin.OffsetChange) {
 func (c command) listNames(names []string) error {
 	return c.output.Print(names, func(w io.Writer) {
 		for _, name := range names {
-			say(w, "%s", name)
+			printLine(w, "%s", name)
 		}
 	})
 }

@@ -57,7 +57,7 @@ minnow consume orders --from latest --follow`
 		defer progress.Done()
 		stream.Topic = args[0]
 		stream.Progress = func(passed, total int64) {
-			// In a pipeline the terminal belongs to the program at its end.
+			// Show no progress in a pipeline, where the last program may be using the terminal.
 			if printer.terminal || cli.IsFile(p.Stdout) {
 				progress.Update("Read %d of %d offsets (%.0f%%)", passed, total, 100*float64(passed)/float64(total))
 			}
@@ -71,7 +71,8 @@ minnow consume orders --from latest --follow`
 			}
 			return printer.print(records)
 		})
-		if progress.Done(); reading.Held > 0 {
+		progress.Done()
+		if reading.Held > 0 {
 			c.note("An open transaction holds back the last %s: see minnow transaction list, or pass --uncommitted.", wording.Count(reading.Held, "offset"))
 		} else if err == nil && reading.Delivered == 0 && printer.terminal && !stream.Follow {
 			c.note("No records. --follow waits for new ones.")
@@ -87,8 +88,8 @@ type recordPrinter struct {
 	separator                 string
 }
 
-// print returns once the records have left the process, so they may be committed.
-// Its writer keeps the first error for Flush.
+// print returns only after the records have been written out, so the caller may then commit them.
+// The buffered writer keeps the first error until Flush.
 func (p recordPrinter) print(records []*kgo.Record) error {
 	for _, record := range records {
 		switch {
@@ -101,7 +102,8 @@ func (p recordPrinter) print(records []*kgo.Record) error {
 				p.printBytes(record.Key)
 				_, _ = p.out.WriteString(p.separator)
 			}
-			if p.printBytes(record.Value); !p.raw {
+			p.printBytes(record.Value)
+			if !p.raw {
 				_ = p.out.WriteByte('\n')
 			}
 		}
@@ -116,7 +118,7 @@ func (p recordPrinter) printBytes(data []byte) {
 	_, _ = p.out.Write(data)
 }
 
-// printLong is for reading, so it always keeps a record to one line.
+// printLong is meant for people, so it always escapes a record to keep it on one line.
 func (p recordPrinter) printLong(record *kgo.Record) {
 	show := func(data []byte) string {
 		if data == nil {
@@ -131,5 +133,5 @@ func (p recordPrinter) printLong(record *kgo.Record) {
 	for _, header := range record.Headers {
 		fields = append(fields, "["+header.Key+"="+show(header.Value)+"]")
 	}
-	say(p.out, "%s  %s", strings.Join(fields, "  "), show(record.Value))
+	printLine(p.out, "%s  %s", strings.Join(fields, "  "), show(record.Value))
 }

@@ -16,14 +16,11 @@ import (
 
 // Group returns the commands for consumer groups and share groups.
 func Group(p cli.Process) *cobra.Command {
-	group := cli.Group("group", "list groups, show their lag, reset and delete them", groupList(p), groupDescribe(p), groupReset(p), groupDelete(p))
-	group.Aliases = []string{"groups"}
-	return group
+	return cli.Group("group groups", "list groups, show their lag, reset and delete them", groupList(p), groupDescribe(p), groupReset(p), groupDelete(p))
 }
 
 func groupList(p cli.Process) *cobra.Command {
 	c := newCommand(p, "list", "list the groups, with their lag")
-	c.Aliases = []string{"ls"}
 	namesOnly := c.Flags().Bool("names", false, "print only the names")
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
 		if client.GroupsMayBeMissing(ctx) {
@@ -53,13 +50,9 @@ func groupList(p cli.Process) *cobra.Command {
 func groupDescribe(p cli.Process) *cobra.Command {
 	c := newCommand(p, "describe GROUP", "show a group's members, offsets and lag")
 	c.completeArguments((*admin.Client).GroupNames)
-	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
-		group, err := client.DescribeGroup(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return c.output.Print(group, func(w io.Writer) { writeGroup(w, group) })
-	})
+	return query(c, func(ctx context.Context, client *admin.Client, args []string) (admin.GroupDetail, error) {
+		return client.DescribeGroup(ctx, args[0])
+	}, writeGroup)
 }
 
 func writeGroup(w io.Writer, group admin.GroupDetail) {
@@ -117,8 +110,7 @@ minnow group reset billing --topic orders --partition 0 --shift 1`
 	c.Flags().StringArrayVarP(&wanted.Topics, "topic", "t", nil, "only in `TOPIC` (default: all that it has offsets in); repeatable")
 	c.Flags().Int32SliceVarP(&wanted.Partitions, "partition", "p", nil, "only in partition `N`; repeatable")
 	c.completeFlag("topic", c.connection.Complete((*admin.Client).TopicNames))
-	dryRun := new(bool)
-	c.dryRunFlag(dryRun)
+	dryRun := c.dryRunFlag()
 	confirmation := cli.NewConfirmation(c.Command, p)
 	c.check(func([]string) error {
 		if wanted.To == "" && wanted.Shift == 0 {
@@ -139,7 +131,7 @@ minnow group reset billing --topic orders --partition 0 --shift 1`
 		} else if err := group.CheckIdle(); err != nil && !*dryRun {
 			return err
 		}
-		return c.carryOut(ctx, confirmation, change{
+		return c.confirmAndApply(ctx, confirmation, change{
 			action: action, dryRun: *dryRun, result: changes, outcome: "Reset group " + name + ".",
 			show: func(w io.Writer) { writeOffsetChanges(w, changes) },
 			apply: func() error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/platform/wording"
 )
 
@@ -53,7 +54,8 @@ all partitions can be read and written. Otherwise it is unhealthy.`
 func awaitHealth(ctx context.Context, client *admin.Client, wait time.Duration, isGood func(admin.Health) bool, progress *cli.Progress) (health admin.Health, err error) {
 	defer progress.Done()
 	for deadline := time.Now().Add(wait); ; {
-		if err = client.Ping(ctx); err == nil {
+		err = client.Ping(ctx)
+		if err == nil {
 			health, err = client.Health(ctx)
 		}
 		switch {
@@ -64,10 +66,8 @@ func awaitHealth(ctx context.Context, client *admin.Client, wait time.Duration, 
 		default:
 			progress.Update("Waiting: %s", health.Problems[0])
 		}
-		select {
-		case <-time.After(healthInterval):
-		case <-ctx.Done():
-			return health, ctx.Err()
+		if err := backoff.Sleep(ctx, healthInterval); err != nil {
+			return health, err
 		}
 	}
 }
@@ -75,9 +75,9 @@ func awaitHealth(ctx context.Context, client *admin.Client, wait time.Duration, 
 func writeHealth(w io.Writer, health admin.Health) {
 	fmt.Fprintf(w, "%s: %s, %s\n", health.Status, wording.Count(health.Brokers, "broker"), wording.Count(health.PartitionCount, "partition"))
 	for _, problem := range health.Problems {
-		say(w, "  %s", problem)
+		printLine(w, "  %s", problem)
 	}
 	if len(health.Losses) > 0 {
-		say(w, "See the lost records with minnow loss list, and then run minnow loss acknowledge.")
+		printLine(w, "See the lost records with minnow loss list, and then run minnow loss acknowledge.")
 	}
 }

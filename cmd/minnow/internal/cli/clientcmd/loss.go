@@ -17,14 +17,11 @@ import (
 
 // Loss returns the commands for lost records.
 func Loss(p cli.Process) *cobra.Command {
-	group := cli.Group("loss", "list lost records, and acknowledge their loss", lossList(p), lossAcknowledge(p))
-	group.Aliases = []string{"losses"}
-	return group
+	return cli.Group("loss losses", "list lost records, and acknowledge their loss", lossList(p), lossAcknowledge(p))
 }
 
 func lossList(p cli.Process) *cobra.Command {
 	c := newCommand(p, "list", "list the lost records that no operator has acknowledged")
-	c.Aliases = []string{"ls"}
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
 		found, err := client.Losses(ctx)
 		if err != nil {
@@ -76,10 +73,10 @@ func lossAcknowledge(p cli.Process) *cobra.Command {
 			chosen = slices.DeleteFunc(chosen, func(loss datadir.Loss) bool { return !slices.Contains(args, loss.ID) })
 		}
 		if len(chosen) == 0 {
-			return c.output.Print(chosen, func(w io.Writer) { say(w, "Nothing to acknowledge.") })
+			return c.output.Print(chosen, func(w io.Writer) { printLine(w, "Nothing to acknowledge.") })
 		}
 		ranges := wording.Count(len(chosen), "lost range")
-		return c.carryOut(ctx, confirmation, change{
+		return c.confirmAndApply(ctx, confirmation, change{
 			action: "stop reporting " + ranges, result: chosen, outcome: "Acknowledged " + ranges + ".",
 			show:  func(w io.Writer) { writeLosses(w, chosen) },
 			apply: func() error { return client.AcknowledgeLosses(ctx, lossIDs(chosen)) },

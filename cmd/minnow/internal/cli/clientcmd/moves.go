@@ -20,25 +20,24 @@ const movesHelp = `
 Partitions serve while they move. The command waits until they have, and Ctrl-C calls
 off the moves that are not finished; running it again goes on from there.`
 
-// mover is the flags and the course of a command that carries out a plan.
-type mover struct {
+// planRunner has the flags and the steps that rebalance and drain share.
+type planRunner struct {
 	command
 	throttle     rate
-	dryRun       bool
+	dryRun       *bool
 	confirmation *cli.Confirmation
 }
 
-func newMover(c command) *mover {
-	m := &mover{command: c}
+func newPlanRunner(c command) *planRunner {
+	m := &planRunner{command: c}
 	c.Flags().Var(&m.throttle, "throttle", "copy at most `SIZE` a second to or from each broker, such as 10MiB")
-	c.dryRunFlag(&m.dryRun)
-	m.confirmation = cli.NewConfirmation(c.Command, c.process)
+	m.dryRun, m.confirmation = c.dryRunFlag(), cli.NewConfirmation(c.Command, c.process)
 	return m
 }
 
-func (m *mover) execute(ctx context.Context, client *admin.Client, plan admin.Plan, idle string) error {
+func (m *planRunner) execute(ctx context.Context, client *admin.Client, plan admin.Plan, nothingToDo string) error {
 	if len(plan.Moves) == 0 {
-		return m.output.Print(plan, func(w io.Writer) { say(w, "%s", idle) })
+		return m.output.Print(plan, func(w io.Writer) { printLine(w, "%s", nothingToDo) })
 	}
 	action := fmt.Sprintf("move %s and copy %s", wording.Count(len(plan.Moves), "partition"), cli.Bytes(plan.Bytes))
 	if m.throttle > 0 {
@@ -53,9 +52,9 @@ func (m *mover) execute(ctx context.Context, client *admin.Client, plan admin.Pl
 	if shrunk > 0 {
 		action += fmt.Sprintf(", leaving %d with fewer replicas", shrunk)
 	}
-	return m.carryOut(ctx, m.confirmation, change{
-		action: action, dryRun: m.dryRun, result: plan, outcome: "Moved " + wording.Count(len(plan.Moves), "partition") + ".",
-		show: func(w io.Writer) { writePlan(w, plan, m.dryRun) },
+	return m.confirmAndApply(ctx, m.confirmation, change{
+		action: action, dryRun: *m.dryRun, result: plan, outcome: "Moved " + wording.Count(len(plan.Moves), "partition") + ".",
+		show: func(w io.Writer) { writePlan(w, plan, *m.dryRun) },
 		apply: func() error {
 			progress := cli.NewProgress(m.process)
 			defer progress.Done()
@@ -64,7 +63,7 @@ func (m *mover) execute(ctx context.Context, client *admin.Client, plan admin.Pl
 				last = now
 				progress.Update("Moved %d of %d partitions, and copied %s of %s", now.Moved, len(plan.Moves), cli.Bytes(now.Copied), cli.Bytes(plan.Bytes))
 			})
-			if _, uncleaned := errors.AsType[*admin.Error](err); errors.Is(err, context.Canceled) && !uncleaned {
+			if _, cleanupFailed := errors.AsType[*admin.Error](err); errors.Is(err, context.Canceled) && !cleanupFailed {
 				return fmt.Errorf("interrupted after %d of %d moves: the others were called off", last.Moved, len(plan.Moves))
 			}
 			return err
@@ -93,7 +92,7 @@ func clusterRebalance(p cli.Process) *cobra.Command {
 	c.Long = "Evens the replicas and leaders of each topic, and of all together, keeping each partition on\nas many racks as it can be.\n" + movesHelp
 	c.Example = "minnow cluster rebalance --throttle 20MiB"
 	excluded := c.Flags().Int32Slice("exclude", nil, "leave the replicas of broker `ID` as they are, and give it none; repeatable")
-	m := newMover(c)
+	m := newPlanRunner(c)
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
 		plan, err := client.PlanRebalance(ctx, *excluded)
 		if err != nil {
@@ -106,16 +105,11 @@ func clusterRebalance(p cli.Process) *cobra.Command {
 func clusterDrain(p cli.Process) *cobra.Command {
 	c := newCommand(p, "drain BROKER...", "move every replica off brokers")
 	c.Long = "Moves every replica off the brokers, which may be down, to the least loaded of the others.\n" + movesHelp
-	c.completeArguments(brokerIDs)
 	shrink := c.Flags().Bool("shrink", false, "drop a replica that no other broker can take")
-	m := newMover(c)
-	var ids []int32
-	c.check(func(args []string) (err error) {
-		ids, err = parseNodes(args)
-		return err
-	})
+	m := newPlanRunner(c)
+	ids := c.nodeArguments()
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		plan, err := client.PlanDrain(ctx, ids, *shrink)
+		plan, err := client.PlanDrain(ctx, *ids, *shrink)
 		if err != nil {
 			return err
 		}
@@ -140,11 +134,11 @@ func clusterCancel(p cli.Process) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.output.Print(cancellation{count}, func(w io.Writer) { say(w, "Called off %s.", wording.Count(count, "move")) })
+		return c.output.Print(cancellation{count}, func(w io.Writer) { printLine(w, "Called off %s.", wording.Count(count, "move")) })
 	})
 }
 
-// rate is a flag for bytes a second.
+// rate is a flag value in bytes per second.
 type rate int64
 
 func (r *rate) String() string { return strconv.FormatInt(int64(*r), 10) }

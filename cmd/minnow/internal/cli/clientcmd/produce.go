@@ -27,17 +27,17 @@ func codecs() map[string]kgo.CompressionCodec {
 	}
 }
 
-// recipe is how input becomes records.
-type recipe struct {
+// recordOptions says how input is turned into records.
+type recordOptions struct {
 	format recordfile.Format
-	// key is nil, and partition AnyPartition, to leave each record its own.
+	// Unless key is nil or partition is AnyPartition, they override those of each record.
 	key        []byte
 	partition  int32
 	headers    []kgo.RecordHeader
 	tombstones bool
 }
 
-func (r recipe) finish(record *kgo.Record) {
+func (r recordOptions) finish(record *kgo.Record) {
 	if r.key != nil {
 		record.Key = r.key
 	}
@@ -62,7 +62,7 @@ and a timestamp, as "minnow consume --json" prints them.`
 echo 'alice:{"total":12}' | minnow produce orders --key-separator :
 echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow produce orders --json`
 	c.completeArguments((*admin.Client).TopicNames)
-	flags, r := c.Flags(), recipe{}
+	flags, r := c.Flags(), recordOptions{}
 	flags.Lookup("json").Usage = "read JSON Lines, and print the result as JSON"
 	flags.StringVarP(&r.format.KeySeparator, "key-separator", "K", "", "each line is a key, `TEXT` and a value; \\t is a tab")
 	flags.BoolVar(&r.format.Whole, "whole", false, "write each file as one record, byte for byte")
@@ -80,7 +80,7 @@ echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow pro
 		if _, known := codecs()[*codec]; !known {
 			return fmt.Errorf("--compression is %q, but must be none, gzip, snappy, lz4 or zstd", *codec)
 		}
-		if err := c.completeRecipe(&r, *key, *headers); err != nil {
+		if err := c.completeRecordOptions(&r, *key, *headers); err != nil {
 			return err
 		}
 		inputs, err = findInputs(p, args[1:])
@@ -102,12 +102,12 @@ echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow pro
 		}
 		result.Topic = args[0]
 		return c.output.Print(result, func(w io.Writer) {
-			say(w, "Wrote %s (%s) to %s.", wording.Count(result.Records, "record"), cli.Bytes(result.Bytes), result.Topic)
+			printLine(w, "Wrote %s (%s) to %s.", wording.Count(result.Records, "record"), cli.Bytes(result.Bytes), result.Topic)
 		})
 	})
 }
 
-func (c command) completeRecipe(r *recipe, key string, headers []string) error {
+func (c command) completeRecordOptions(r *recordOptions, key string, headers []string) error {
 	flags := c.Flags()
 	r.format.JSON, r.format.KeySeparator = c.output.JSON, unescape(r.format.KeySeparator)
 	if flags.Changed("key-separator") && (r.format.KeySeparator == "" || strings.ContainsAny(r.format.KeySeparator, "\r\n")) {
@@ -134,8 +134,8 @@ func (c command) completeRecipe(r *recipe, key string, headers []string) error {
 	return c.exclusive("key", "key-separator")
 }
 
-// openProducer does not rely on a broker's own creation of topics, which would turn
-// a typing mistake into a topic that nobody reads.
+// openProducer creates a missing topic only if create is set. It never relies on automatic topic
+// creation, which would turn a typo into a topic that nobody reads.
 func openProducer(ctx context.Context, client *admin.Client, topic string, create bool, options ...kgo.Opt) (*admin.Producer, error) {
 	producer, err := client.NewProducer(ctx, topic, options...)
 	switch {
@@ -184,7 +184,8 @@ func findInputs(p cli.Process, paths []string) (inputs []input, err error) {
 	return inputs, nil
 }
 
-// standardInput is a file like any other if the shell has redirected it from one.
+// standardInput returns the input for standard input. If the shell has redirected it from a file,
+// it can be read twice like any other file.
 func standardInput(p cli.Process) input {
 	found := input{name: "standard input", bytes: -1, open: func() (io.ReadCloser, error) { return io.NopCloser(p.Stdin), nil }}
 	file, isFile := p.Stdin.(*os.File)

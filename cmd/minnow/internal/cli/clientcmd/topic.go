@@ -15,15 +15,12 @@ import (
 
 // Topic returns the commands for topics.
 func Topic(p cli.Process) *cobra.Command {
-	group := cli.Group("topic", "list, create, describe, alter, truncate and delete topics",
+	return cli.Group("topic topics", "list, create, describe, alter, truncate and delete topics",
 		topicList(p), topicCreate(p), topicDescribe(p), topicAlter(p), topicTruncate(p), topicDelete(p))
-	group.Aliases = []string{"topics"}
-	return group
 }
 
 func topicList(p cli.Process) *cobra.Command {
 	c := newCommand(p, "list", "list the topics, with their sizes")
-	c.Aliases = []string{"ls"}
 	internal := c.Flags().Bool("internal", false, "include the cluster's own topics")
 	namesOnly := c.Flags().Bool("names", false, "print only the names")
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
@@ -80,13 +77,9 @@ func topicDescribe(p cli.Process) *cobra.Command {
 	c := newCommand(p, "describe TOPIC", "show a topic's partitions, offsets and configs")
 	c.completeArguments((*admin.Client).TopicNames)
 	all := c.Flags().Bool("all-configs", false, "show the configs that the topic does not set, too")
-	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
-		topic, err := client.DescribeTopic(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return c.output.Print(topic, func(w io.Writer) { writeTopic(w, topic, *all) })
-	})
+	return query(c, func(ctx context.Context, client *admin.Client, args []string) (admin.TopicDetail, error) {
+		return client.DescribeTopic(ctx, args[0])
+	}, func(w io.Writer, topic admin.TopicDetail) { writeTopic(w, topic, *all) })
 }
 
 func writeTopic(w io.Writer, topic admin.TopicDetail, allConfigs bool) {

@@ -33,17 +33,18 @@ func topicCreate(p cli.Process) *cobra.Command {
 	c.Flags().Int16VarP(&wanted.ReplicationFactor, "replicas", "r", 0, "keep `N` replicas of each (default: the broker's)")
 	configs := c.Flags().StringArrayP("config", "c", nil, "set a config, as `KEY=VALUE`; repeatable")
 	ifNotExists := c.Flags().Bool("if-not-exists", false, "leave a topic that exists as it is")
-	c.dryRunFlag(&wanted.DryRun)
+	dryRun := c.dryRunFlag()
 	c.check(func([]string) (err error) {
+		wanted.DryRun = *dryRun
 		wanted.Configs, err = parseConfigs(*configs)
 		return errors.Join(err, c.positive("partitions", wanted.PartitionCount), c.positive("replicas", int32(wanted.ReplicationFactor)))
 	})
 	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
 		names := distinct(args)
 		if len(names) > 1 && !wanted.DryRun {
-			trial := wanted
-			trial.DryRun = true
-			if _, err := createTopics(ctx, client, trial, names, *ifNotExists); err != nil {
+			validation := wanted
+			validation.DryRun = true
+			if _, err := createTopics(ctx, client, validation, names, *ifNotExists); err != nil {
 				return err
 			}
 		}
@@ -64,7 +65,7 @@ func topicCreate(p cli.Process) *cobra.Command {
 				} else if wanted.DryRun {
 					opening = "This would create topic %s with"
 				}
-				say(w, opening+" %s and %s.", result.Name, wording.Count(result.PartitionCount, "partition"), wording.Count(int(result.ReplicationFactor), "replica"))
+				printLine(w, opening+" %s and %s.", result.Name, wording.Count(result.PartitionCount, "partition"), wording.Count(int(result.ReplicationFactor), "replica"))
 				if !result.Existed {
 					writeDurationsAndSizes(w, wanted.Configs)
 				}
@@ -77,7 +78,7 @@ func topicCreate(p cli.Process) *cobra.Command {
 func writeDurationsAndSizes(w io.Writer, configs map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(configs)) {
 		if described := describeConfig(name, configs[name]); described != configs[name] {
-			say(w, "  %s is %s.", name, described)
+			printLine(w, "  %s is %s.", name, described)
 		}
 	}
 }
@@ -122,9 +123,10 @@ func createTopics(ctx context.Context, client *admin.Client, wanted admin.NewTop
 			created = admin.CreatedTopic{Name: topic.Name, PartitionCount: int32(topic.PartitionCount), ReplicationFactor: int16(topic.ReplicationFactor)}
 		}
 		if err != nil {
-			return nil, after(err, "created", made)
+			return nil, afterPartialWork(err, "created", made)
 		}
-		if results = append(results, creation{created, existed}); !existed && !wanted.DryRun {
+		results = append(results, creation{created, existed})
+		if !existed && !wanted.DryRun {
 			made = append(made, wanted.Name)
 		}
 	}
@@ -156,8 +158,7 @@ and sends keys to other partitions than before, so it asks first if the topic ha
 	c.Flags().Int32VarP(&wanted.PartitionCount, "partitions", "p", 0, "raise the number of partitions to `N`")
 	configs := c.Flags().StringArrayP("config", "c", nil, "set a config, as `KEY=VALUE`; repeatable")
 	unset := c.Flags().StringArray("unset", nil, "return the config `KEY` to its default; repeatable")
-	dryRun := new(bool)
-	c.dryRunFlag(dryRun)
+	dryRun := c.dryRunFlag()
 	confirmation := cli.NewConfirmation(c.Command, p)
 	c.check(func([]string) error {
 		values, err := parseConfigs(*configs)
@@ -180,9 +181,9 @@ and sends keys to other partitions than before, so it asks first if the topic ha
 		if err != nil {
 			return err
 		}
-		trial := wanted
-		trial.DryRun = true
-		if err := client.AlterTopic(ctx, topic.Name, trial); err != nil {
+		validation := wanted
+		validation.DryRun = true
+		if err := client.AlterTopic(ctx, topic.Name, validation); err != nil {
 			return err
 		}
 		action, count := fmt.Sprintf("change topic %q", topic.Name), max(wanted.PartitionCount, int32(topic.PartitionCount))
@@ -202,7 +203,7 @@ and sends keys to other partitions than before, so it asks first if the topic ha
 				wanted.ExpectedConfigs[config.Name] = config.Value
 			}
 		}
-		return c.carryOut(ctx, confirmation, change{
+		return c.confirmAndApply(ctx, confirmation, change{
 			action: action, dryRun: *dryRun, result: alteration{topic.Name, count, wanted.Configs}, outcome: "Changed topic " + topic.Name + ".",
 			show:  func(w io.Writer) { writeAlteration(w, topic, wanted) },
 			apply: func() error { return client.AlterTopic(ctx, topic.Name, wanted) },
@@ -236,8 +237,7 @@ func topicTruncate(p cli.Process) *cobra.Command {
 	var wanted admin.Truncation
 	c.positionFlag(&wanted.Before, "before", "delete what is before `POSITION`; latest empties the topic")
 	c.Flags().Int32SliceVarP(&wanted.Partitions, "partition", "p", nil, "only in partition `N`; repeatable")
-	dryRun := new(bool)
-	c.dryRunFlag(dryRun)
+	dryRun := c.dryRunFlag()
 	confirmation := cli.NewConfirmation(c.Command, p)
 	c.check(func([]string) error {
 		if wanted.Before == "" {
@@ -255,13 +255,14 @@ func topicTruncate(p cli.Process) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// Records that arrive while the user thinks were not agreed to.
+		// Delete up to the previewed offsets only, so that records which arrive during the prompt
+		// stay.
 		starts := make(map[int32]int64)
 		for _, change := range changes {
 			starts[change.Partition] = change.To
 		}
 		records := describeRecords(client.CountDeleted(ctx, changes))
-		return c.carryOut(ctx, confirmation, change{
+		return c.confirmAndApply(ctx, confirmation, change{
 			action: fmt.Sprintf("delete %s of topic %q", records, args[0]),
 			dryRun: *dryRun, result: changes, outcome: "Deleted " + records + ".",
 			show: func(w io.Writer) { writeOffsetChanges(w, changes) },

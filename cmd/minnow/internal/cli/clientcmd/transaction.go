@@ -16,16 +16,13 @@ import (
 
 // Transaction returns the commands for transactions.
 func Transaction(p cli.Process) *cobra.Command {
-	group := cli.Group("transaction", "list transactions, and abort one that holds consumers back", transactionList(p), transactionAbort(p))
-	group.Aliases = []string{"transactions"}
-	return group
+	return cli.Group("transaction transactions", "list transactions, and abort one that holds consumers back", transactionList(p), transactionAbort(p))
 }
 
 func isClosed(transaction admin.Transaction) bool { return transaction.State != admin.Ongoing }
 
 func transactionList(p cli.Process) *cobra.Command {
 	c := newCommand(p, "list", "list the latest transaction of each transactional id")
-	c.Aliases = []string{"ls"}
 	open := c.Flags().Bool("open", false, "list only open transactions")
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
 		transactions, err := client.Transactions(ctx)
@@ -63,7 +60,7 @@ func transactionAbort(p cli.Process) *cobra.Command {
 			return err
 		}
 		expected := admin.ExpectedTransaction{ProducerID: transaction.ProducerID, ProducerEpoch: transaction.ProducerEpoch, StartedAt: transaction.StartedAt}
-		return c.carryOut(ctx, confirmation, change{
+		return c.confirmAndApply(ctx, confirmation, change{
 			action: fmt.Sprintf("abort the transaction of %q, and make its producer fail", args[0]),
 			result: transaction, outcome: "Aborted the transaction of " + args[0] + ".",
 			show:  func(w io.Writer) { writeTransactions(w, transaction) },

@@ -18,7 +18,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/wording"
 )
 
-// progressStride is how many records pass between two looks at the clock.
+// progressStride is the number of records between two updates of the progress line.
 const progressStride = 1024
 
 // written is the result of `produce`.
@@ -37,10 +37,10 @@ type writtenPartition struct {
 	LastOffset  int64 `json:"lastOffset"`
 }
 
-// upload takes inputs through a producer, and keeps count of what was acknowledged.
+// upload sends inputs through a producer, and counts the acknowledged records.
 type upload struct {
 	producer *admin.Producer
-	recipe   recipe
+	options  recordOptions
 	progress *cli.Progress
 	// sending is held for each Send, so that none follows the last Flush.
 	sending sync.Mutex
@@ -51,17 +51,17 @@ type upload struct {
 	failure    error
 }
 
-func newUpload(p cli.Process, producer *admin.Producer, r recipe) *upload {
-	return &upload{producer: producer, recipe: r, progress: cli.NewProgress(p), partitions: make(map[int32]*writtenPartition)}
+func newUpload(p cli.Process, producer *admin.Producer, r recordOptions) *upload {
+	return &upload{producer: producer, options: r, progress: cli.NewProgress(p), partitions: make(map[int32]*writtenPartition)}
 }
 
-// run ends at the first failure or at a signal, but only once it knows the fate of
-// each record that was sent.
+// run sends all inputs. It stops at the first failure or signal, but first waits until every record
+// that was sent has been acknowledged or has failed.
 func (u *upload) run(ctx context.Context, inputs []input) (written, error) {
 	defer u.progress.Done()
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	// A read of standard input cannot be cancelled, so it is left behind.
+	// A read of standard input cannot be cancelled, so this goroutine may outlive run.
 	finished := make(chan error, 1)
 	go func() { finished <- u.checkAndSend(reading, stop, inputs) }()
 	var err error
@@ -69,7 +69,8 @@ func (u *upload) run(ctx context.Context, inputs []input) (written, error) {
 	case err = <-finished:
 	case <-reading.Done():
 	}
-	if stop(); ctx.Err() != nil {
+	stop()
+	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
 	u.sending.Lock()
@@ -78,7 +79,7 @@ func (u *upload) run(ctx context.Context, inputs []input) (written, error) {
 
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	if err = cmp.Or(u.failure, err, flushErr); err != nil {
+	if err := cmp.Or(u.failure, err, flushErr); err != nil {
 		return written{}, cli.WithExitCode(exitCodeOf(err), fmt.Errorf("%w (%s written)", cli.Advise(err), wording.Count(u.total.Records, "record")))
 	}
 	u.total.Partitions = []writtenPartition{}
@@ -88,8 +89,8 @@ func (u *upload) run(ctx context.Context, inputs []input) (written, error) {
 	return u.total, nil
 }
 
-// exitCodeOf keeps the code of a wrong command line from a wrong record, before
-// which others may have been written.
+// exitCodeOf never returns ExitUsage for an invalid record. That code promises that nothing was
+// changed, and earlier records may have been written.
 func exitCodeOf(err error) int {
 	if kind := admin.KindOf(err); kind == admin.Unavailable || kind == admin.Denied {
 		return cli.ExitCodeOf(cli.Advise(err))
@@ -97,15 +98,19 @@ func exitCodeOf(err error) int {
 	return cli.ExitFailure
 }
 
+// checkAndSend validates every input that can be read twice, and only then sends the records of all
+// inputs.
 func (u *upload) checkAndSend(ctx context.Context, stop func(), inputs []input) error {
 	var expected int64
 	isCounted := true
 	for _, in := range inputs {
-		if isCounted = isCounted && in.bytes >= 0; in.bytes < 0 {
+		if in.bytes < 0 {
+			isCounted = false
 			continue
 		}
 		err := u.each(ctx, in, func(*kgo.Record, int64) {
-			if expected++; expected%progressStride == 0 {
+			expected++
+			if expected%progressStride == 0 {
 				u.progress.Update("Checked %d records", expected)
 			}
 		})
@@ -125,7 +130,7 @@ func (u *upload) checkAndSend(ctx context.Context, stop func(), inputs []input) 
 			}
 			u.producer.Send(context.WithoutCancel(ctx), record, func(record *kgo.Record, err error) {
 				if err != nil {
-					u.fail(u.at(in, line, err))
+					u.fail(u.withLocation(in, line, err))
 					stop()
 				} else {
 					u.acknowledge(record, expected)
@@ -146,25 +151,26 @@ func (u *upload) each(ctx context.Context, in input, visit func(record *kgo.Reco
 		return err
 	}
 	defer file.Close()
-	for reader := recordfile.NewReader(file, u.recipe.format); ctx.Err() == nil; {
+	for reader := recordfile.NewReader(file, u.options.format); ctx.Err() == nil; {
 		record, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
-			u.recipe.finish(record)
+			u.options.finish(record)
 			err = u.producer.Check(record)
 		}
 		if err != nil {
-			return u.at(in, reader.Line(), err)
+			return u.withLocation(in, reader.Line(), err)
 		}
 		visit(record, reader.Line())
 	}
 	return ctx.Err()
 }
 
-func (u *upload) at(in input, line int64, err error) error {
-	if u.recipe.format.Whole {
+// withLocation prefixes an error with the file and line that it is about.
+func (u *upload) withLocation(in input, line int64, err error) error {
+	if u.options.format.Whole {
 		return fmt.Errorf("%s: %w", in.name, err)
 	}
 	return fmt.Errorf("%s, line %d: %w", in.name, line, err)

@@ -15,10 +15,8 @@ import (
 
 // User returns the commands for the users that a cluster stores.
 func User(p cli.Process) *cobra.Command {
-	group := cli.Group("user", "list, create and delete SCRAM users, and change their passwords",
+	return cli.Group("user users", "list, create and delete SCRAM users, and change their passwords",
 		userList(p), userSet(p, true), userSet(p, false), userDelete(p))
-	group.Aliases = []string{"users"}
-	return group
 }
 
 func userNames(client *admin.Client, ctx context.Context) (names []string, err error) { //nolint:revive // It has the shape of a method.
@@ -31,27 +29,22 @@ func userNames(client *admin.Client, ctx context.Context) (names []string, err e
 
 func userList(p cli.Process) *cobra.Command {
 	c := newCommand(p, "list", "list the stored users")
-	c.Aliases = []string{"ls"}
 	c.Long = "Lists the users that the cluster stores. Those in a broker's settings are not among them."
-	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		users, err := client.Users(ctx)
-		if err != nil {
-			return err
-		}
-		return c.output.Print(users, func(w io.Writer) {
-			table := cli.NewTable(w, "USER", "MECHANISM", "ITERATIONS")
-			for _, user := range users {
-				for _, credential := range user.Credentials {
-					table.Row(user.Name, credential.Mechanism, credential.Iterations)
-				}
+	return query(c, func(ctx context.Context, client *admin.Client, _ []string) ([]admin.User, error) {
+		return client.Users(ctx)
+	}, func(w io.Writer, users []admin.User) {
+		table := cli.NewTable(w, "USER", "MECHANISM", "ITERATIONS")
+		for _, user := range users {
+			for _, credential := range user.Credentials {
+				table.Row(user.Name, credential.Mechanism, credential.Iterations)
 			}
-			table.Flush()
-		})
+		}
+		table.Flush()
 	})
 }
 
-// userSet makes both create and password, so that neither can do the other's work
-// by a mistake in a name.
+// userSet returns the command `user create` or `user password`. The first refuses an existing user
+// and the second a missing one, so a mistyped name cannot do the wrong thing.
 func userSet(p cli.Process, isNew bool) *cobra.Command {
 	c, outcome := newCommand(p, "create USER", "create a user"), "Created user %s."
 	if !isNew {
@@ -91,14 +84,15 @@ func userSet(p cli.Process, isNew bool) *cobra.Command {
 				wanted.Iterations = max(wanted.Iterations, credential.Iterations)
 			}
 		}
-		if wanted.Password, err = readNewPassword(ctx, p, wanted.Name); err != nil {
+		wanted.Password, err = readNewPassword(ctx, p, wanted.Name)
+		if err != nil {
 			return err
 		}
 		user, err := client.SetUser(ctx, wanted)
 		if err != nil {
 			return err
 		}
-		return c.output.Print(user, func(w io.Writer) { say(w, outcome, user.Name) })
+		return c.output.Print(user, func(w io.Writer) { printLine(w, outcome, user.Name) })
 	})
 }
 

@@ -2,6 +2,8 @@ package metrics
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -13,7 +15,7 @@ import (
 )
 
 func (s *scrape) transactions(ctx context.Context, service *txn.Service) {
-	ctx, cancel := context.WithTimeout(ctx, patience/4)
+	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout/4)
 	defer cancel()
 	listed := service.ListTransactions(ctx, &kmsg.ListTransactionsRequest{StateFilters: []string{"Ongoing"}, DurationFilterMillis: -1})
 	if listed.ErrorCode == errcode.None {
@@ -21,57 +23,40 @@ func (s *scrape) transactions(ctx context.Context, service *txn.Service) {
 	}
 }
 
-// sums adds up values by two labels, in the order in which those first appear. Long
-// names that differ only past their cut thus share a series.
-type sums struct {
-	rows  []sum
-	index map[[2]string]int
-}
+// sums adds up values by a pair of labels. Long group names that are equal after truncation
+// therefore share one series.
+type sums map[[2]string]int64
 
-type sum struct {
-	labels [2]string
-	value  int64
-}
-
-func (s *sums) add(first, second string, value int64) {
-	labels := [2]string{first, second}
-	if position, isKnown := s.index[labels]; isKnown {
-		s.rows[position].value += value
-		return
-	}
-	if s.index == nil {
-		s.index = make(map[[2]string]int)
-	}
-	s.index[labels], s.rows = len(s.rows), append(s.rows, sum{labels, value})
+// largestOf returns the labels of the series that fit into a family.
+func (s *scrape) largestOf(kind string, values sums) [][2]string {
+	labels := slices.SortedFunc(maps.Keys(values), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
+	return largest(s, kind, labels, func(labels [2]string) int64 { return values[labels] })
 }
 
 func (s *scrape) groups(ctx context.Context, n *node.Node) {
 	groups := n.Groups().Summaries(ctx, true)
-	var states, members, lags sums
+	states, members, lags := make(sums), make(sums), make(sums)
 	for _, group := range groups {
-		id := monitor.Truncate(group.ID)
-		if states.add(group.Type, group.State, 1); group.Type != "share" {
-			members.add(id, "", int64(len(group.Members)))
+		states[[2]string{group.Type, group.State}]++
+		if group.Type != "share" {
+			members[[2]string{monitor.Truncate(group.ID)}] += int64(len(group.Members))
 		}
 	}
 	cluster := lag.Cluster{Self: n.Settings().NodeID(), Image: n.Image(), Replicas: n.Replicas(), Send: n.Peers().Do}
 	isUpperBound := make(map[[2]string]bool)
 	for _, measured := range cluster.Measure(ctx, groups) {
-		id := monitor.Truncate(measured.Group)
-		lags.add(id, measured.Topic, measured.Records)
-		if measured.AtMost {
-			isUpperBound[[2]string{id, measured.Topic}] = true
-		}
+		labels := [2]string{monitor.Truncate(measured.Group), measured.Topic}
+		lags[labels] += measured.Records
+		isUpperBound[labels] = isUpperBound[labels] || measured.AtMost
 	}
-	value := func(row sum) int64 { return row.value }
-	for _, row := range states.rows {
-		s.count(gauge("groups", "Groups that this broker coordinates.", "type", "state"), row.value, row.labels[:]...)
+	for labels, count := range states {
+		s.count(gauge("groups", "Groups that this broker coordinates.", "type", "state"), count, labels[:]...)
 	}
-	for _, row := range largest(s, "group", members.rows, value) {
-		s.count(gauge("group_members", "Members of a classic or consumer group.", "group"), row.value, row.labels[0])
+	for _, labels := range s.largestOf("group", members) {
+		s.count(gauge("group_members", "Members of a classic or consumer group.", "group"), members[labels], labels[0])
 	}
-	for _, row := range largest(s, "group_lag", lags.rows, value) {
-		s.count(gauge("group_lag_records", "Records of a topic that a group has yet to read.", "group", "topic"), row.value, row.labels[:]...)
-		s.flag(gauge("group_lag_at_most", "1 if the group's lag is only an upper bound.", "group", "topic"), isUpperBound[row.labels], row.labels[:]...)
+	for _, labels := range s.largestOf("group_lag", lags) {
+		s.count(gauge("group_lag_records", "Records of a topic that a group has yet to read.", "group", "topic"), lags[labels], labels[:]...)
+		s.flag(gauge("group_lag_at_most", "1 if the group's lag is only an upper bound.", "group", "topic"), isUpperBound[labels], labels[:]...)
 	}
 }

@@ -1,11 +1,11 @@
-// Package metrics serves what the nodes of a process have counted, in Prometheus's
-// formats. It reads them when it is scraped, and does nothing in between.
+// Package metrics serves the metrics of a process's nodes in Prometheus's formats. It reads their
+// state when it is scraped, and does nothing in between.
 //
-// Every name begins with "minnow_", and every sample of a node has the label "node".
-// A family with a label that clients choose has a fixed number of series at most, the
-// largest, and the rest are counted in minnow_omitted_series.
+// Every name begins with "minnow_", and every sample of a node has the label "node". A family with
+// a label that clients choose, such as a topic name, has a limited number of series. The largest
+// are kept, and minnow_omitted_series counts the rest.
 //
-// A handler is safe for concurrent use.
+// The handler is safe for concurrent use.
 package metrics
 
 import (
@@ -28,10 +28,10 @@ const (
 	prefix = "minnow_"
 	// maxSeries is how many topics, partitions or groups of one node a family has.
 	maxSeries = 2000
-	// maxScrapes is how many are served at once. One more gets 503.
+	// maxScrapes is how many scrapes are served at once. Any more get status 503.
 	maxScrapes = 4
-	// patience bounds a scrape's wait for coordinators and for other brokers.
-	patience = 2 * time.Second
+	// scrapeTimeout limits a scrape's wait for coordinators and for other brokers.
+	scrapeTimeout = 2 * time.Second
 )
 
 // Handler returns the handler of /metrics. nodes returns those that are running.
@@ -43,7 +43,7 @@ func handlerOf(c collector) http.Handler {
 	handler := sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(c)
-		// One bad sample must not cost the others.
+		// One invalid sample must not fail the whole scrape.
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
@@ -56,11 +56,12 @@ type collector struct {
 	maxSeries int
 }
 
-// Describe says nothing, since other packages add families while the process runs.
+// Describe sends no descriptions, which makes this an unchecked collector. Other packages add
+// families while the process runs.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(samples chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	c.newScrape(samples, nil).process(c.version, c.started)
 	var scraping sync.WaitGroup

@@ -8,42 +8,44 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-// stored is one replica, or with only topic and sizeBytes, all replicas of a topic.
-type stored struct {
+// replicaSize describes one replica. With only topic and sizeBytes set, it is the total of a
+// topic's replicas.
+type replicaSize struct {
 	topic                           string
 	index                           int32
 	sizeBytes, start, highWatermark int64
 }
 
-// census is the replicas of one broker.
-type census struct {
-	topics, partitions                                                  []stored
-	replicas, led, underReplicated, underMinISR, offline, unstable, all int64
+// replicaTotals accumulates the figures of one broker's replicas.
+type replicaTotals struct {
+	topics, partitions                                                        []replicaSize
+	replicas, led, underReplicated, underMinISR, offline, unstable, sizeBytes int64
 }
 
-func (c *census) add(self int32, replicas *replica.Set, topic *metadata.Topic) {
-	whole := stored{topic: topic.Name}
+func (c *replicaTotals) add(self int32, replicas *replica.Set, topic *metadata.Topic) {
+	whole := replicaSize{topic: topic.Name}
 	for i := range topic.Partitions {
 		index, state := int32(i), &topic.Partitions[i]
 		partition, err := replicas.Partition(topic.ID, index)
 		if err != nil {
 			continue
 		}
-		if c.replicas++; partition.Log() == nil || replicas.IsOffline(topic.ID, index) {
+		c.replicas++
+		if partition.Log() == nil || replicas.IsOffline(topic.ID, index) {
 			c.offline++
 			continue
 		}
 		offsets, size := partition.Log().Offsets(), partition.Log().SizeBytes()
 		whole.sizeBytes += size
 		if offsets.End > 0 {
-			c.partitions = append(c.partitions, stored{topic.Name, index, size, offsets.Start, offsets.HighWatermark})
+			c.partitions = append(c.partitions, replicaSize{topic.Name, index, size, offsets.Start, offsets.HighWatermark})
 		}
 		if state.Leader != self {
 			continue
 		}
 		c.led++
 		c.unstable += offsets.HighWatermark - offsets.LastStable
-		// A replica that a reassignment is still copying is not missed.
+		// A replica that a reassignment is still adding does not count as missing.
 		if len(state.ISR) < len(state.Replicas)-len(state.Adding()) {
 			c.underReplicated++
 		}
@@ -51,13 +53,14 @@ func (c *census) add(self int32, replicas *replica.Set, topic *metadata.Topic) {
 			c.underMinISR++
 		}
 	}
-	if c.all += whole.sizeBytes; whole.sizeBytes > 0 {
+	c.sizeBytes += whole.sizeBytes
+	if whole.sizeBytes > 0 {
 		c.topics = append(c.topics, whole)
 	}
 }
 
 func (s *scrape) partitions(n *node.Node) {
-	var c census
+	var c replicaTotals
 	for topic := range n.Image().Topics() {
 		c.add(n.Settings().NodeID(), n.Replicas(), topic)
 	}
@@ -67,14 +70,14 @@ func (s *scrape) partitions(n *node.Node) {
 	s.count(gauge("under_replicated_partitions", "Led partitions with a replica out of sync."), c.underReplicated)
 	s.count(gauge("under_min_isr_partitions", "Led partitions that refuse acks=all for lack of in-sync replicas."), c.underMinISR)
 	s.count(gauge("unstable_records", "Offsets of led partitions that open transactions keep from read_committed consumers."), c.unstable)
-	s.count(gauge("stored_bytes", "Size of the segments of all replicas."), c.all)
+	s.count(gauge("stored_bytes", "Size of the segments of all replicas."), c.sizeBytes)
 
 	timeline := n.Timeline()
 	s.count(counter("leader_changes_total", "Times that this broker took over a partition."), timeline.LeaderChanges.Load())
 	s.count(counter("isr_shrinks_total", "Times that the ISR of a led partition lost a replica."), timeline.ISRShrinks.Load())
 	s.count(counter("isr_expansions_total", "Times that the ISR of a led partition gained a replica."), timeline.ISRExpansions.Load())
 
-	size := func(item stored) int64 { return item.sizeBytes }
+	size := func(item replicaSize) int64 { return item.sizeBytes }
 	for _, topic := range largest(s, "topic_size", c.topics, size) {
 		s.count(gauge("topic_size_bytes", "Size of this broker's replicas of a topic.", "topic"), topic.sizeBytes, topic.topic)
 	}

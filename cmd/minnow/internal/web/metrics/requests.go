@@ -39,7 +39,7 @@ func (s *scrape) traffic(recorder *monitor.Recorder, replicas *replica.Set) {
 	s.records("", &recorder.Traffic, nil)
 	s.count(counter("replicated_bytes_total", "Bytes of batches sent to followers."), recorder.ReplicationBytesOut.Load())
 
-	// Sizes are read once, as they must not change during a sort.
+	// The counters are copied first, because they must not change during the sort.
 	type used struct {
 		replica.HostedTopic
 		bytes int64
