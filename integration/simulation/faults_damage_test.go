@@ -5,6 +5,7 @@ package simulation
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -13,6 +14,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/log"
 	"github.com/minnow/minnow/protocol"
@@ -174,6 +178,41 @@ func (n *nemesis) damageReplicas() {
 	if wiped != nil {
 		n.waitUpTo(time.Second)
 		n.replaceDisk(wiped)
+		if len(victims) == replicas-1 {
+			n.electIfLeaderless(*topic.Topic, p.Partition)
+		}
+	}
+}
+
+// electIfLeaderless does what docs/cluster.md asks of an operator when the only in-sync replica
+// is wiped, which happens if the damaged replicas had left the ISR by then. They have repaired
+// each other, so the election must lose nothing.
+func (n *nemesis) electIfLeaderless(topic string, partition int32) {
+	const timeToElect = 15 * time.Second
+	if !n.awaitMended() || !pause(n.ctx, timeToElect) {
+		return
+	}
+	wasElected := false
+	n.eventually("the partition has a leader", func(ctx context.Context) error {
+		request := kmsg.NewPtrElectLeadersRequest()
+		request.ElectionType, request.Topics = 1, []kmsg.ElectLeadersRequestTopic{{Topic: topic, Partitions: []int32{partition}}}
+		response, err := request.RequestWith(ctx, n.admin)
+		if err != nil {
+			return err
+		}
+		if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
+			return err
+		}
+		err = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+		if errors.Is(err, kerr.ElectionNotNeeded) {
+			return nil
+		}
+		wasElected = err == nil
+		return err
+	})
+	if wasElected {
+		n.count("unclean elections by the operator", 1)
+		n.acknowledgeLosses(topic) // The cluster cannot know that nothing was lost.
 	}
 }
 
