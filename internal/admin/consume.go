@@ -100,7 +100,7 @@ func (c *Client) Consume(ctx context.Context, stream ConsumeOptions, emit func([
 	case stream.Follow && stream.Group != "" && len(stream.Partitions) > 0:
 		return ConsumeResult{}, errorf(Invalid, "a member of a group cannot choose its partitions")
 	}
-	topic, spans, err := c.locate(ctx, stream.Topic, stream.Partitions, stream.From, !stream.Uncommitted)
+	topic, spans, err := c.resolvePosition(ctx, stream.Topic, stream.Partitions, stream.From, !stream.Uncommitted)
 	if err != nil {
 		return ConsumeResult{}, err
 	}
@@ -113,7 +113,7 @@ func (c *Client) Consume(ctx context.Context, stream ConsumeOptions, emit func([
 	return d.ConsumeResult, err
 }
 
-func (c *Client) readToEnd(ctx context.Context, stream ConsumeOptions, scanner *scanner, spans []span, d *recordSink) error {
+func (c *Client) readToEnd(ctx context.Context, stream ConsumeOptions, scanner *scanner, spans []offsetRange, d *recordSink) error {
 	if err := c.applyGroupAndUntil(ctx, stream, spans); err != nil {
 		return err
 	}
@@ -138,7 +138,7 @@ func (c *Client) readToEnd(ctx context.Context, stream ConsumeOptions, scanner *
 }
 
 // applyGroupAndUntil moves the start of each range to the group's committed offset, and its end to Until.
-func (c *Client) applyGroupAndUntil(ctx context.Context, stream ConsumeOptions, spans []span) error {
+func (c *Client) applyGroupAndUntil(ctx context.Context, stream ConsumeOptions, spans []offsetRange) error {
 	if stream.Group != "" {
 		group, err := c.describeEmptyGroup(ctx, stream.Group)
 		if err != nil {
@@ -156,9 +156,9 @@ func (c *Client) applyGroupAndUntil(ctx context.Context, stream ConsumeOptions, 
 	if stream.Until == "" {
 		return nil
 	}
-	_, ends, err := c.locate(ctx, stream.Topic, stream.Partitions, stream.Until, !stream.Uncommitted)
+	_, ends, err := c.resolvePosition(ctx, stream.Topic, stream.Partitions, stream.Until, !stream.Uncommitted)
 	for i := range min(len(spans), len(ends)) {
-		if !ends[i].unnamed {
+		if !ends[i].isUnnamed {
 			spans[i].end = ends[i].at
 		}
 	}
@@ -167,7 +167,7 @@ func (c *Client) applyGroupAndUntil(ctx context.Context, stream ConsumeOptions, 
 
 // scan delivers one partition after another, so that the order is the same on every run.
 // It advances each range past the records that it has delivered.
-func scan(ctx context.Context, stream ConsumeOptions, scanner *scanner, spans []span, d *recordSink) error {
+func scan(ctx context.Context, stream ConsumeOptions, scanner *scanner, spans []offsetRange, d *recordSink) error {
 	var passed, total int64
 	for _, span := range spans {
 		total += max(span.end-span.at, 0)
@@ -196,7 +196,7 @@ func scan(ctx context.Context, stream ConsumeOptions, scanner *scanner, spans []
 
 // countHeldOffsets counts the offsets between the last stable offset and the high watermark. It skips
 // a partition whose last stable offset has moved since its range was resolved.
-func (c *Client) countHeldOffsets(ctx context.Context, topic string, spans []span) (count int64) {
+func (c *Client) countHeldOffsets(ctx context.Context, topic string, spans []offsetRange) (count int64) {
 	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	var keys []protocol.TopicPartition

@@ -25,7 +25,7 @@ type liveReader struct {
 	consumer *kgo.Client
 }
 
-func (c *Client) follow(ctx context.Context, stream ConsumeOptions, topic kmsg.MetadataResponseTopic, spans []span, d *recordSink) error {
+func (c *Client) follow(ctx context.Context, stream ConsumeOptions, topic kmsg.MetadataResponseTopic, spans []offsetRange, d *recordSink) error {
 	consumer, err := c.newKafkaClient(consumerOptions(stream, spans)...)
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (c *Client) follow(ctx context.Context, stream ConsumeOptions, topic kmsg.M
 	return err
 }
 
-func consumerOptions(stream ConsumeOptions, spans []span) []kgo.Opt {
+func consumerOptions(stream ConsumeOptions, spans []offsetRange) []kgo.Opt {
 	starts := make(map[int32]kgo.Offset)
 	for _, span := range spans {
 		starts[span.partition] = kgo.NewOffset().At(span.at)

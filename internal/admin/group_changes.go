@@ -113,12 +113,12 @@ func (r Reset) targets(group *GroupDetail) map[string]Position {
 func (c *Client) planReset(ctx context.Context, group *GroupDetail, reset Reset) ([]OffsetChange, error) {
 	changes, targets := []OffsetChange{}, reset.targets(group)
 	for _, topic := range slices.Sorted(maps.Keys(targets)) {
-		_, spans, err := c.locate(ctx, topic, reset.Partitions, targets[topic], false)
+		_, spans, err := c.resolvePosition(ctx, topic, reset.Partitions, targets[topic], false)
 		if err != nil {
 			return nil, err
 		}
 		for _, span := range spans {
-			if !span.unnamed {
+			if !span.isUnnamed {
 				changes = append(changes, OffsetChange{topic, span.partition, group.committed.of(protocol.TopicPartition{topic, span.partition}), span.at})
 			}
 		}

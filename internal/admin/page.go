@@ -69,7 +69,7 @@ type candidate struct {
 
 // cursor is the progress of a page in one partition.
 type cursor struct {
-	span
+	offsetRange
 	// timestamp is the greatest sortKey.timestamp of the partition's matches so far. A match is
 	// sorted by this and not by its own timestamp, so that a page keeps each partition in the
 	// order of its offsets and leaves no gap, even if timestamps are out of order.
@@ -114,7 +114,7 @@ func (c *Client) Records(ctx context.Context, query PageQuery) (Page, error) {
 	if query.Backward {
 		query.From = cmp.Or(query.From, Latest)
 	}
-	topic, spans, err := c.locate(ctx, query.Topic, query.Partitions, query.From, !query.Uncommitted)
+	topic, spans, err := c.resolvePosition(ctx, query.Topic, query.Partitions, query.From, !query.Uncommitted)
 	if err != nil {
 		return Page{}, err
 	}
@@ -122,7 +122,7 @@ func (c *Client) Records(ctx context.Context, query PageQuery) (Page, error) {
 	share := MaxScanBytes / max(len(spans), 1)
 	p.scanner.fetchBytes, p.stepBytes = int32(min(max(share/8, 16<<10), fetchBytes/4)), share/4
 	for _, span := range spans {
-		p.cursors = append(p.cursors, &cursor{span: span, timestamp: math.MinInt64, reached: sortKey{timestamp: math.MinInt64}, window: int64(query.Limit) + 1})
+		p.cursors = append(p.cursors, &cursor{offsetRange: span, timestamp: math.MinInt64, reached: sortKey{timestamp: math.MinInt64}, window: int64(query.Limit) + 1})
 	}
 	if err := p.merge(ctx); err != nil {
 		return Page{}, err
@@ -178,7 +178,7 @@ func (p *pager) furthestBehind() (next *cursor) {
 	return next
 }
 
-func (p *pager) page(spans []span) Page {
+func (p *pager) page(spans []offsetRange) Page {
 	page := Page{Records: []Record{}, Scanned: p.scanned, More: slices.ContainsFunc(p.cursors, p.hasUnread)}
 	for _, kept := range p.kept {
 		page.Records = append(page.Records, kept.record)

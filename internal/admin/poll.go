@@ -15,7 +15,7 @@ type Poller struct {
 	scanner *scanner
 	// selected is empty for all partitions, including those that are added later.
 	selected []int32
-	spans    []span
+	spans    []offsetRange
 	sink     recordSink
 	// next is the index of the range that is read next, so that a busy partition does not starve the others.
 	next int
@@ -23,7 +23,7 @@ type Poller struct {
 
 // NewPoller resolves the start offsets. The Poller delivers at most limit records, unless that is 0.
 func (c *Client) NewPoller(ctx context.Context, selection Selection, limit int64) (*Poller, error) {
-	topic, spans, err := c.locate(ctx, selection.Topic, selection.Partitions, selection.From, !selection.Uncommitted)
+	topic, spans, err := c.resolvePosition(ctx, selection.Topic, selection.Partitions, selection.From, !selection.Uncommitted)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (p *Poller) Poll(ctx context.Context) (hasRecords bool, err error) {
 	}
 	topic := &p.scanner.topic
 	for len(p.selected) == 0 && len(p.spans) < len(topic.Partitions) {
-		p.spans = append(p.spans, span{partition: int32(len(p.spans))})
+		p.spans = append(p.spans, offsetRange{partition: int32(len(p.spans))})
 	}
 	online := slices.DeleteFunc(ledPartitions(*topic), func(key protocol.TopicPartition) bool {
 		return len(p.selected) > 0 && !slices.Contains(p.selected, key.Partition)

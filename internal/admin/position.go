@@ -110,19 +110,19 @@ func PositionOf(offsets map[int32]int64) Position {
 	return cmp.Or(Position(strings.Join(pairs, ",")), Earliest)
 }
 
-// span is the offset range [start, end) of a partition, and the offset at which a Position lies in it.
-type span struct {
+// offsetRange is the offset range [start, end) of a partition, and the offset at which a Position lies in it.
+type offsetRange struct {
 	partition      int32
 	start, at, end int64
-	// unnamed is set, and at is the start, if the position names only other partitions.
-	unnamed bool
-	// beyond is set, and at is the end, if the position is an offset past the end.
-	beyond bool
+	// isUnnamed is set, and at is the start, if the position names only other partitions.
+	isUnnamed bool
+	// isPastEnd is set, and at is the end, if the position is an offset past the end.
+	isPastEnd bool
 }
 
-// locate resolves a position to an offset in each of the given partitions, or in all if none
+// resolvePosition resolves a position to an offset in each of the given partitions, or in all if none
 // is given. If committed is set, a partition ends at its last stable offset.
-func (c *Client) locate(ctx context.Context, name string, partitions []int32, position Position, committed bool) (topic kmsg.MetadataResponseTopic, spans []span, err error) {
+func (c *Client) resolvePosition(ctx context.Context, name string, partitions []int32, position Position, committed bool) (topic kmsg.MetadataResponseTopic, spans []offsetRange, err error) {
 	parsed, err := position.parse(time.Now())
 	if err != nil {
 		return topic, nil, err
@@ -149,14 +149,14 @@ func (c *Client) locate(ctx context.Context, name string, partitions []int32, po
 		return err
 	})
 	for _, key := range keys {
-		spans = append(spans, parsed.resolveIn(span{partition: key.Partition, start: starts[key], end: max(starts[key], ends[key])}, found[key]))
+		spans = append(spans, parsed.resolveIn(offsetRange{partition: key.Partition, start: starts[key], end: max(starts[key], ends[key])}, found[key]))
 	}
 	return topic, spans, err
 }
 
 // resolveIn sets s.at to the offset of the position. found is the result of ListOffsets for
 // its timestamp, if it has one.
-func (p parsedPosition) resolveIn(s span, found int64) span {
+func (p parsedPosition) resolveIn(s offsetRange, found int64) offsetRange {
 	switch {
 	case p.offset != nil:
 		s.at = *p.offset
@@ -168,8 +168,8 @@ func (p parsedPosition) resolveIn(s span, found int64) span {
 		s.at = min(found, s.end)
 	case p.offsets != nil:
 		offset, named := p.offsets[s.partition]
-		s.at, s.unnamed = offset, !named
+		s.at, s.isUnnamed = offset, !named
 	}
-	s.beyond, s.at = s.at > s.end, min(max(s.at, s.start), s.end)
+	s.isPastEnd, s.at = s.at > s.end, min(max(s.at, s.start), s.end)
 	return s
 }

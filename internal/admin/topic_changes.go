@@ -206,17 +206,17 @@ func (c *Client) TruncateTopic(ctx context.Context, name string, truncation Trun
 	if _, err := c.userTopic(ctx, name); err != nil {
 		return nil, err
 	}
-	topic, spans, err := c.locate(ctx, name, truncation.Partitions, truncation.Before, false)
+	topic, spans, err := c.resolvePosition(ctx, name, truncation.Partitions, truncation.Before, false)
 	if err := cmp.Or(err, checkTopicID(topic, truncation.TopicID)); err != nil {
 		return nil, err
 	}
 	changes, starts := []OffsetChange{}, kadm.Offsets{}
 	for _, span := range spans {
-		if span.beyond {
+		if span.isPastEnd {
 			return nil, errorf(Invalid, "partition %d of %q ends at offset %d, before that position", span.partition, name, span.end).
 				withCode(kerr.OffsetOutOfRange.Message)
 		}
-		if !span.unnamed {
+		if !span.isUnnamed {
 			changes = append(changes, OffsetChange{name, span.partition, &span.start, span.at})
 			starts.AddOffset(name, span.partition, span.at, -1)
 		}
