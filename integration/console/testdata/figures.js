@@ -61,6 +61,7 @@ it('shows a dead broker and a lost quorum, and no total that has silently shrunk
   await broker.api('POST', 'test/brokers/2/kill', {});
   await overview.getByRole('alert').getByText('The quorum is lost.').waitFor();
   await reads(stat(overview, 'Brokers', 'note'), ['1 down, 1 not answering']);
+  await overview.getByText('The charts and rates leave out the brokers that do not answer.').waitFor();
   await doctor.getByRole('heading', { name: 'The metadata quorum has no leader.' }).waitFor();
 });
 

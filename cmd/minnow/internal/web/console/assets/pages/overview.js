@@ -189,6 +189,7 @@ export function overviewPage(context) {
           quorumNotices(data),
           headlineFigures(data, !cluster.error && !data.quorumLost, { topics: current(topics), groups: current(groups), counters: current(counters) }),
           !session.loginRequired && topics.data?.every(({ internal }) => internal) && firstSteps(bootstrap),
+          Boolean(counters.data?.failures.length) && notice('warn', 'The charts and rates leave out the brokers that do not answer.'),
           forbidden ? notice('info', 'The charts, the timeline and the doctor need the right to describe the cluster.') : h('.columns', null, flowCharts(traffic)),
           h('.columns', null, busiest(), laggards()),
           brokersCard(data, context),

@@ -6,7 +6,7 @@ import * as format from '../core/format.js';
 import { Live } from '../core/live.js';
 import { href } from '../core/router.js';
 import { h } from '../core/view.js';
-import { watchGroups } from '../sources.js';
+import { silentBrokers, watchGroups } from '../sources.js';
 import { button, iconButton } from '../ui/controls.js';
 import { badge, empty, meter, pageHeader, tabs } from '../ui/layout.js';
 import { failure, loaded } from '../ui/states.js';
@@ -66,7 +66,8 @@ function openTab(context, name, tab) {
       return () => loaded(groups, (list) => [missingGroupsNotice(list), groupsTable(groupsOfTopic(list.groups, name), lag, none(), name)]);
     }
     case 'traffic':
-      return () => (counters.error && !counters.data ? failure(counters.error, () => counters.refresh()) : h('.columns', null, flowCharts(traffic, name)));
+      return () => (counters.error && !counters.data ? failure(counters.error, () => counters.refresh())
+        : [silentBrokers(counters.data?.failures ?? []), h('.columns', null, flowCharts(traffic, name))]);
     default:
       return recordsTab(signal, name);
   }
