@@ -55,7 +55,7 @@ const noSuchPage = {
 const theme = () => /** @type {const} */ (['light', 'dark']).find((name) => name === preference('theme')) ?? 'system';
 
 function nextTheme() {
-  // The first press always changes the picture.
+  // The theme opposite to the system's comes first, so that the first press has a visible effect.
   const [other, same] = matchMedia('(prefers-color-scheme: dark)').matches ? ['light', 'dark'] : ['dark', 'light'];
   const next = (theme() === 'system' ? other : theme() === other ? same : undefined) ?? 'system';
   setPreference('theme', next);
@@ -79,7 +79,7 @@ function openFinder(lag) {
 }
 
 async function logOut() {
-  // The token is forgotten even if the broker cannot be told.
+  // The token is forgotten even if the request fails.
   await call('DELETE /session', {}).catch(() => undefined);
   setToken('');
   location.reload();

@@ -6,7 +6,7 @@ import { LagHistory, TrafficHistory } from './core/history.js';
 import { Live } from './core/live.js';
 import { notice, sentence } from './ui/layout.js';
 
-/** What a page is given. Its signal ends when the user leaves it. @typedef {ReturnType<typeof watchCluster> & {session: Api.Session, signal: AbortSignal}} Context */
+/** The argument of every page. Its signal is aborted when the user leaves the page. @typedef {ReturnType<typeof watchCluster> & {session: Api.Session, signal: AbortSignal}} Context */
 /** @typedef {{counters: Api.ReportCounters, clients: Api.ReportClients, timeline: Api.ReportTimeline, disk: Api.NodeDiskReport, uplink: Api.UplinkReport}} Reports */
 
 // Lists cost the broker work for each partition or group, so they are asked for less often than the rest.
@@ -14,7 +14,7 @@ const listIntervalMs = 3000;
 const doctorIntervalMs = 5000;
 const addressIntervalMs = 60_000;
 
-/** Starts what is sampled whichever page is open. */
+/** Starts the polling that goes on whichever page is open. */
 export function watchCluster() {
   const { signal } = new AbortController();
   const traffic = new TrafficHistory();
@@ -41,7 +41,7 @@ export function watchReport(name, signal) {
   return new Live(name, signal, () => loadReport(name, signal));
 }
 
-/** Says whose part of a report is missing. @param {Api.ReportAnswer[]} failures */
+/** A notice for each broker that is missing from a report. @param {Api.ReportAnswer[]} failures */
 export function silentBrokers(failures) {
   return failures.map(({ broker, error = '' }) => notice('warn', `Broker ${broker} is missing from this page. `, sentence(error)));
 }
@@ -65,12 +65,12 @@ export function bootstrapOf(cluster) {
   return cluster?.brokers.find(({ fenced }) => !fenced)?.address ?? '';
 }
 
-/** What a minnow command needs in order to find the broker at an address. @param {string} address */
+/** The --bootstrap flag for an address, or nothing for the default address. @param {string} address */
 export function bootstrapFlag(address) {
   return ['', 'localhost:9092', '127.0.0.1:9092'].includes(address) ? '' : ` --bootstrap ${shellWord(address)}`;
 }
 
-/** Gives bootstrapFlag for this cluster, which it asks for only if a page comes to show a command. @param {AbortSignal} signal */
+/** Returns a function that gives this cluster's bootstrapFlag. The cluster is fetched only once that function is called. @param {AbortSignal} signal */
 export function watchBootstrapFlag(signal) {
   /** @type {Live<Api.Cluster> | undefined} */
   let cluster;

@@ -1,4 +1,4 @@
-// What the charts show. The broker keeps only counters, so the console samples them for as long as it is open.
+// The history behind the charts. The broker keeps only counters, so the console samples them for as long as it is open.
 
 import { epoch } from './format.js';
 
@@ -7,10 +7,10 @@ import { epoch } from './format.js';
 /** @typedef {{time: number, rates: Rates, requests: number[], topics?: Map<string, Rates>}} Sample */
 
 const maxSamples = 450;
-// A busy cluster has thousands of topics in each sample, so theirs are kept for less long.
+// A busy cluster has thousands of topics in each sample, so fewer samples keep their rates by topic.
 const maxTopicSamples = 150;
 const maxLagSeries = 2000;
-// A report lists at most this many topics, so one that is new to a full report need not have been at zero.
+// A report lists at most this many topics, so a topic that first appears after a full report may not have started at zero.
 const maxReportedTopics = 2000;
 const gapMs = 10_000;
 // Longer than a page waits between requests, even with a slow broker.
@@ -20,7 +20,7 @@ const minLagIntervalMs = 500;
 /** @param {Omit<Api.ReportTopicTraffic, 'topic'>} traffic */
 const figuresOf = (traffic) => [traffic.recordsIn, traffic.recordsOut, traffic.bytesIn, traffic.bytesOut];
 
-/** Adds to rates what counters have gained. @param {number[]} rates @param {(number | bigint)[]} now @param {(number | bigint)[]} before @param {number} seconds */
+/** Adds the increase of some counters, per second, to rates. @param {number[]} rates @param {(number | bigint)[]} now @param {(number | bigint)[]} before @param {number} seconds */
 function addGain(rates, now, before, seconds) {
   now.forEach((value, index) => {
     rates[index] = (rates[index] ?? 0) + Math.max(0, Number(BigInt(value) - BigInt(before[index] ?? 0))) / seconds;
@@ -55,7 +55,7 @@ export class TrafficHistory {
     }
     if (sample.rates.length === 0) return;
 
-    // After a time without samples, as in a hidden tab, the rates are that time's average: a level, not a slope.
+    // After a gap in the samples, as in a hidden tab, the rates are the average over the gap. Draw that as a flat line.
     const last = this.#samples.at(-1);
     if (last && time - last.time > gapMs) this.#samples.push({ ...sample, time: last.time + 1 });
     this.#samples = [...this.#samples, sample].slice(-maxSamples);
@@ -74,12 +74,12 @@ export class TrafficHistory {
     return this.#samples.map(({ time, requests }) => ({ time, values: requests }));
   }
 
-  /** A topic's present rates; none if it is quiet. @param {string} topic @returns {Rates} */
+  /** A topic's current rates, or an empty list if it has no traffic. @param {string} topic @returns {Rates} */
   latest(topic) {
     return this.#samples.at(-1)?.topics?.get(topic) ?? [];
   }
 
-  /** How busy a topic has been of late. It changes slowly, so that a list in this order keeps still. @param {string} topic */
+  /** A topic's recent traffic. It changes slowly, so a list that is sorted by it does not jump around. @param {string} topic */
   recently(topic) {
     return this.#samples.slice(-15).reduce((total, { topics }) => total + (topics?.get(topic)?.[0] ?? 0), 0);
   }

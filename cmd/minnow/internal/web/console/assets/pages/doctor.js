@@ -1,4 +1,4 @@
-// "Why is nothing arriving?"
+// The doctor's findings, and the checks that passed.
 
 import { call } from '../core/api.js';
 import * as format from '../core/format.js';
@@ -46,7 +46,7 @@ const checks = Object.entries({
 /** @param {Api.ReportFinding} finding */
 const toneOf = (finding) => (finding.severity === 'error' ? 'bad' : 'warn');
 
-/** Sets what the broker's text has in backquotes as code. @param {string} text */
+/** Formats the backquoted parts of the broker's text as code. @param {string} text */
 const prose = (text) => sentence(text).split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? code(part) : part));
 
 /** @param {Api.ReportFinding} finding */
@@ -69,9 +69,9 @@ function findingCard(finding) {
       links.some(Boolean) && h('.actions', null, links)));
 }
 
-/** Points from another page to the findings that bear on it. @param {Context['doctor']} doctor @param {(finding: Api.ReportFinding) => boolean} bears */
-export function findingNotices(doctor, bears) {
-  const [first, ...others] = doctor.shown?.findings.filter(bears) ?? [];
+/** A notice for another page, which links to the findings that concern it. @param {Context['doctor']} doctor @param {(finding: Api.ReportFinding) => boolean} isRelevant */
+export function findingNotices(doctor, isRelevant) {
+  const [first, ...others] = doctor.shown?.findings.filter(isRelevant) ?? [];
   return first && notice(toneOf(first), sentence(first.title), ' ',
     h('a', { href: href(['doctor']) }, others.length > 0 ? `See this and ${format.plural(others.length, 'more finding')}` : 'See what to do'));
 }

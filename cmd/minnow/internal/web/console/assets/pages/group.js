@@ -20,7 +20,7 @@ import { resetOffsets } from './reset.js';
 /** @import {Point} from '../ui/chart.js' */
 /** @import {Page} from '../ui/layout.js' */
 
-// Consumers commit every five seconds or so, which makes the lag a sawtooth: a trend needs several teeth.
+// Consumers commit every five seconds or so, so the lag rises and falls. A trend must cover several commits.
 const trendMs = 30_000;
 const minTrendMs = 10_000;
 

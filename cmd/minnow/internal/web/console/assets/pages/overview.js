@@ -155,7 +155,7 @@ export function overviewPage(context) {
     });
   }));
 
-  const laggards = () => card('Groups by lag', h('a', { href: href(['groups']) }, 'All groups'), loaded(groups, ({ groups: all }) => table({
+  const groupsByLag = () => card('Groups by lag', h('a', { href: href(['groups']) }, 'All groups'), loaded(groups, ({ groups: all }) => table({
     noun: 'group', scope: 'groups-', rows: all.toSorted((a, b) => lagRank(b) - lagRank(a)).slice(0, shortList),
     key: ({ name }) => name, address: ({ name }) => href(['groups', name]), empty: quiet('No consumer has joined a group yet.'),
     columns: [
@@ -191,7 +191,7 @@ export function overviewPage(context) {
           !session.loginRequired && topics.data?.every(({ internal }) => internal) && firstSteps(bootstrap),
           Boolean(counters.data?.failures.length) && notice('warn', 'The charts and rates leave out the brokers that do not answer.'),
           forbidden ? notice('info', 'The charts, the timeline and the doctor need the right to describe the cluster.') : h('.columns', null, flowCharts(traffic)),
-          h('.columns', null, busiest(), laggards()),
+          h('.columns', null, busiest(), groupsByLag()),
           brokersCard(data, context),
           !forbidden && h('.columns', null, requestChart(traffic), changes()),
         ]),

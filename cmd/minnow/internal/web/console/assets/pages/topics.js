@@ -14,7 +14,7 @@ import { flowTrend } from './traffic.js';
 /** @import {Context} from '../sources.js' */
 /** @import {Page} from '../ui/layout.js' */
 
-/** What sets a topic apart. @param {Api.Topic} topic */
+/** The badges for a topic's health and kind. @param {Api.Topic} topic */
 export function topicBadges({ internal, cleanupPolicy, offline, underReplicated }) {
   return [
     offline > 0 && badge(`${format.count(offline)} offline`, 'bad'),

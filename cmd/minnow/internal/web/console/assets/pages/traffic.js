@@ -19,7 +19,7 @@ export function requestChart(traffic) {
   return chart({ title: 'Requests per second', lines: ['All', 'Failed'], points: traffic.requests(), show: format.compact });
 }
 
-/** Records in per second, with their recent shape. @param {TrafficHistory} traffic @param {string} topic */
+/** Records in per second, with a sparkline. @param {TrafficHistory} traffic @param {string} topic */
 export function flowTrend(traffic, topic) {
   const rate = traffic.latest(topic)[0] ?? 0;
   return h('.trend', null, sparkline(traffic.flow('records', topic)), h('span', { class: rate === 0 && 'muted' }, format.compact(rate)));
