@@ -69,7 +69,7 @@ func TestAFullSchemaRegistryStaysWithinTheMemoryLimit(t *testing.T) {
 		return fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", method, path, g.httpAddress, len(body), body)
 	}
 	lists := func(around, item string) string {
-		return fmt.Sprintf(around, strings.Repeat(item+",", (limits.BodyBytes()-100)/(len(item)+1))+item)
+		return fmt.Sprintf(around, strings.Repeat(item+",", (limits.ExtraBytes-100)/(len(item)+1))+item)
 	}
 	for i, route := range registry.Routes() {
 		method, path, _ := strings.Cut(route, " ")
@@ -84,6 +84,7 @@ func TestAFullSchemaRegistryStaysWithinTheMemoryLimit(t *testing.T) {
 		}
 		path = strings.ReplaceAll(path, "*", "1")
 		writes = append(writes, message(method, path, lists(`{"schema":"1","references":[%s]}`, "{}")),
+			message(method, path, `{"references":[`+strings.Repeat("{},", limits.BodyBytes()/3-10)+"{}]}"),
 			message(method, path, lists(`{"ruleSet":{"a":[%s]}}`, "{}")), message(method, path, lists(`{"defaultRuleSet":{"a":[%s]}}`, "{}")))
 	}
 	reads = append(reads, slices.Repeat([][]byte{message("GET", "/schemas", ""), message("GET", "/schemas?limit=700", "")}, 10)...)
@@ -103,7 +104,7 @@ func TestAFullSchemaRegistryStaysWithinTheMemoryLimit(t *testing.T) {
 	}
 
 	var frames [][]byte
-	for _, sizeBytes := range []int{16_000, limits.PayloadBytes} {
+	for _, sizeBytes := range []int{limits.PayloadBytes / 16, limits.PayloadBytes} {
 		payload := "[" + strings.Repeat("[],", sizeBytes/3-2) + "[]]"
 		frames = append(frames, frameOf(produceTo("validated", batchOf(batch.Zstd, 1, batch.Record{Value: schema.WithPrefix(1, []byte(payload))}))))
 	}

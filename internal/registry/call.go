@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/minnow/minnow/internal/coord"
 	"github.com/minnow/minnow/internal/security/acl"
@@ -52,9 +53,17 @@ func (c *call) checkRoom() error {
 func (c *call) flag(name string) bool { return strings.EqualFold(c.query.Get(name), "true") }
 
 func (c *call) decodeBody(into any) error {
-	body := bytes.TrimSpace(bytes.TrimPrefix(c.request.Body, []byte("\uFEFF")))
+	body := bytes.TrimSpace(c.request.Body)
 	if len(body) == 0 || string(body) == "null" {
 		return Errorf(Unprocessable, "the request needs a JSON body")
+	}
+	if !utf8.Valid(body) {
+		return Errorf(BadRequest, "the body is not UTF-8") // The decoder would silently replace the invalid bytes.
+	}
+	// Lists and maps grow the most when they are decoded, so their size is checked first.
+	var text struct{ Schema json.RawMessage }
+	if limit := c.options.Limits.ExtraBytes; len(body) > limit && json.Unmarshal(body, &text) == nil && len(body)-len(text.Schema) > limit {
+		return Errorf(SchemaTooLarge, "the metadata, rules, references and settings of a request may have at most %d bytes", limit)
 	}
 	if err := json.Unmarshal(body, into); err != nil {
 		return Errorf(BadRequest, "the body is not the JSON that this route takes: %v", err)

@@ -56,8 +56,8 @@ func (c *call) checkSize(definition *Definition) error {
 	}
 	extras := *definition
 	extras.Text = ""
-	if size := len(encodeJSON(extras)); size > maxExtraBytes {
-		return Errorf(SchemaTooLarge, "the metadata, rules and references have %d bytes, and the limit is %d", size, maxExtraBytes)
+	if size, limit := len(encodeJSON(extras)), c.options.Limits.ExtraBytes; size > limit {
+		return Errorf(SchemaTooLarge, "the metadata, rules and references have %d bytes, and the limit is %d", size, limit)
 	}
 	return nil
 }

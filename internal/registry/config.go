@@ -82,7 +82,7 @@ func (c *call) putConfig() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := updated.check(); err != nil {
+	if err := updated.check(c.options.Limits); err != nil {
 		return nil, err
 	}
 	if err := c.checkWritable(name); err != nil {
@@ -110,10 +110,10 @@ func (c *call) updatedConfig(old scopeConfig) (updated scopeConfig, err error) {
 	return updated, nil
 }
 
-func (c scopeConfig) check() error {
+func (c scopeConfig) check(limits Limits) error {
 	switch size := len(encodeJSON(c)); {
-	case size > maxExtraBytes:
-		return Errorf(SchemaTooLarge, "the config has %d bytes, and the limit is %d", size, maxExtraBytes)
+	case size > limits.ExtraBytes:
+		return Errorf(SchemaTooLarge, "the config has %d bytes, and the limit is %d", size, limits.ExtraBytes)
 	case !slices.Contains(levels, c.level()):
 		return Errorf(InvalidCompatibility, "%.50q is not a compatibility level: use one of %v", c.Compatibility, levels)
 	case !slices.Contains([]schema.Policy{"", schema.Strict, schema.Lenient}, c.CompatibilityPolicy):

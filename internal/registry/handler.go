@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
 // MediaType is the API's own media type.
@@ -54,7 +56,7 @@ func (h Handler) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error
 	if !slices.Contains(mediaTypes, given) && given != "application/octet-stream" {
 		return nil, Errorf(UnsupportedMediaType, "the header Content-Type must be one of %s", strings.Join(mediaTypes, ", "))
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(h.Limits.BodyBytes())))
+	body, err := io.ReadAll(textfile.Decode(http.MaxBytesReader(w, r.Body, int64(h.Limits.BodyBytes()))))
 	if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {
 		return nil, h.Limits.ErrBodyTooLarge()
 	} else if err != nil {

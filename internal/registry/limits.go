@@ -14,8 +14,6 @@ const (
 	MaxReferenceDepth = 100
 	// maxContexts bounds the contexts, since some look-ups try each of them.
 	maxContexts = 1000
-	// maxExtraBytes bounds a config, and a schema's metadata, rule set and list of references, as JSON.
-	maxExtraBytes = 128 << 10
 	// maxMessages bounds the reasons that are given for an incompatibility.
 	maxMessages = 100
 )
@@ -27,15 +25,18 @@ type Limits struct {
 	// ResolvedBytes bounds the text of a schema and all that it references. It also bounds the
 	// text of the schemas that one cache keeps in parsed form.
 	ResolvedBytes int
-	// StoredBytes bounds the state: its records, and recordOverheadBytes for each.
+	// ExtraBytes bounds a config, and a schema's metadata, rule set and list of references, as JSON.
+	ExtraBytes int
+	// StoredBytes bounds the state: its records, and an estimate of their decoded form and indexes.
 	StoredBytes int64
 	// ListingBytes bounds a reply that lists subjects or schemas.
 	ListingBytes int
-	// PayloadBytes bounds a key or value that is checked against its schema on produce.
+	// PayloadBytes bounds the keys and values that are being checked against their schemas at one time.
 	PayloadBytes int
 }
 
-// LimitsFor returns the limits under a memory limit, or without one if that is 0.
+// LimitsFor returns the limits under a memory limit, or without one if that is 0. The shares are
+// small because a parsed schema, or a decoded payload, can take 100 times as much as its bytes.
 func LimitsFor(memoryBytes int64) Limits {
 	share := func(divisor, most int64) int64 {
 		if memoryBytes <= 0 {
@@ -44,13 +45,14 @@ func LimitsFor(memoryBytes int64) Limits {
 		return min(memoryBytes/divisor, most)
 	}
 	return Limits{
-		SchemaBytes:   int(share(1024, 1<<20)),
-		ResolvedBytes: int(share(1024, schema.MaxTextSize)),
+		SchemaBytes:   int(share(2048, 1<<20)),
+		ResolvedBytes: int(share(2048, schema.MaxTextSize)),
+		ExtraBytes:    int(share(4096, 128<<10)),
 		StoredBytes:   share(16, 256<<20),
 		ListingBytes:  int(share(64, 32<<20)),
-		PayloadBytes:  int(share(256, 16<<20)),
+		PayloadBytes:  int(share(1024, 8<<20)),
 	}
 }
 
 // BodyBytes bounds the body of a request. It leaves room for JSON's escapes in a schema of the largest size.
-func (l Limits) BodyBytes() int { return 2*l.SchemaBytes + maxExtraBytes }
+func (l Limits) BodyBytes() int { return 2*l.SchemaBytes + l.ExtraBytes }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 
@@ -26,8 +27,8 @@ const (
 	modeRecord    = "MODE"
 )
 
-// recordOverheadBytes is about what the indexes take for one record.
-const recordOverheadBytes = 256
+// These are about what the indexes take for a record, and what an object and an item of its JSON take once decoded.
+const recordOverheadBytes, objectBytes, itemBytes = 200, 400, 64
 
 type recordKey struct {
 	Type    string `json:"type"`
@@ -63,7 +64,13 @@ func storedBytes(record coord.Record) int64 {
 	if record.Value == nil {
 		return 0
 	}
-	return int64(len(record.Key) + len(record.Value) + recordOverheadBytes)
+	// A schema's text comes last in its value, and stays text.
+	structure := bytes.TrimPrefix(record.Value, []byte("{"))
+	if textAt := bytes.LastIndex(structure, []byte(`,"schema":"`)); textAt >= 0 && bytes.Contains(record.Key, []byte(`"type":"`+schemaRecord)) {
+		structure = structure[:textAt]
+	}
+	count := func(character string) int { return bytes.Count(structure, []byte(character)) }
+	return int64(len(record.Key) + len(record.Value) + recordOverheadBytes + objectBytes*count("{") + itemBytes*(count(",")+count("[")))
 }
 
 // apply takes in one record, live or on replay. Nothing else changes the state.

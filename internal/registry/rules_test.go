@@ -3,10 +3,13 @@ package registry_test
 import (
 	"fmt"
 	"math"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/minnow/minnow/internal/registry"
+	"github.com/minnow/minnow/internal/registry/registrytest"
 	"github.com/minnow/minnow/internal/registry/schema"
 )
 
@@ -86,9 +89,20 @@ func TestADeletedContextDoesNotUseItsIDsAgain(t *testing.T) {
 	r.gives("GET /contexts", `[".",".c"]`)
 }
 
-func TestABodyFromAFileWithAByteOrderMarkIsTaken(t *testing.T) {
-	r := start(t, registry.Options{})
-	r.register("s", "\uFEFF{\r\n\"schema\": \"\\\"int\\\"\"\r\n}\r\n")
+func TestABodyIsTakenAsEditorsSaveItButNeverChanged(t *testing.T) {
+	handler := registry.Handler{Backend: registrytest.NewBackend(), Limits: registry.LimitsFor(0)}
+	const body = "{\r\n\"schema\": \"\\\"int\\\"\"\r\n}\r\n"
+	for sent, want := range map[string]string{
+		"\uFEFF" + body: `"id":1`,
+		"\xff\xfe" + strings.Join(strings.Split(body, ""), "\x00") + "\x00": `"id":1`,
+		"{\"schema\":\"caf\xe9\"}": "not UTF-8",
+	} {
+		reply := httptest.NewRecorder()
+		handler.ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/subjects/s/versions", strings.NewReader(sent)))
+		if !strings.Contains(reply.Body.String(), want) {
+			t.Errorf("%q gives %s", sent, reply.Body)
+		}
+	}
 }
 
 func TestASettingThatWouldDoNothingIsRefused(t *testing.T) {
@@ -144,6 +158,16 @@ func TestAFullRegistryStillAnswersAndDeletes(t *testing.T) {
 		r.ok(line, nil)
 	}
 	r.register(last, record("Last", 1))
+}
+
+func TestRulesCountForTheMemoryThatTheyTakeOnceDecoded(t *testing.T) {
+	limits := registry.LimitsFor(0)
+	limits.StoredBytes = 100_000
+	r := start(t, registry.Options{Limits: limits})
+	rules := `{"domainRules":[` + strings.Repeat(`{"a":1},`, 1000) + "{}]}"
+	r.refuses("POST /subjects/s/versions", `{"schema":"\"int\"","ruleSet":`+rules+"}", registry.NotPermitted, "is full")
+	r.refuses("PUT /config", `{"defaultRuleSet":`+rules+"}", registry.NotPermitted, "is full")
+	r.register("s", record("R", 1000))
 }
 
 func TestACallerReachesOnlyTheSubjectsThatItMay(t *testing.T) {

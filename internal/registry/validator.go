@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/registry/schema"
 	"github.com/minnow/minnow/protocol/batch"
@@ -24,16 +26,17 @@ const (
 	lookUpTimeout, refreshTimeout = 5 * time.Second, 100 * time.Millisecond
 	// maxRecordErrors ends the check of a batch, since each further record could cost a look-up.
 	maxRecordErrors = 100
-	// largePayloadBytes is the size from which payloads are checked one at a time, to bound memory.
-	largePayloadBytes = 16 << 10
+	// smallPayloadBytes is the size up to which checking a payload takes too little memory to count.
+	smallPayloadBytes = 256
 	// approvalBytes is what an approval counts for in the cache, beside its parsed schema.
 	approvalBytes = 16
 )
 
 // Validator checks that produced records have registered schemas.
 type Validator struct {
-	client       *Client
-	largePayload sync.Mutex
+	client *Client
+	// payloads counts the bytes that are being checked.
+	payloads *semaphore.Weighted
 
 	mu sync.RWMutex
 	// approvals has only the schemas that passed, so a new schema can be used as soon as it is registered.
@@ -59,7 +62,7 @@ type approval struct {
 
 // NewValidator returns a Validator that asks the registry through a client.
 func NewValidator(client *Client) *Validator {
-	return &Validator{client: client, approvals: make(map[schemaUse]approval)}
+	return &Validator{client: client, payloads: semaphore.NewWeighted(int64(client.limits.PayloadBytes)), approvals: make(map[schemaUse]approval)}
 }
 
 // Expire makes the Validator ask the registry again, after a deletion.
@@ -140,9 +143,11 @@ func (v *Validator) checkPart(ctx context.Context, check *partCheck, record *bat
 	if limit := v.client.limits.PayloadBytes; len(payload) > limit {
 		return check.invalid("has %d bytes, and at most %d can be checked against a schema", len(payload), limit)
 	}
-	if len(payload) >= largePayloadBytes {
-		v.largePayload.Lock()
-		defer v.largePayload.Unlock()
+	if size := int64(len(payload)); size > smallPayloadBytes {
+		if err := v.payloads.Acquire(ctx, size); err != nil {
+			return err
+		}
+		defer v.payloads.Release(size)
 	}
 	if err := check.approval.schema.Validate(payload); err != nil {
 		return check.invalid("does not match the schema %v: %v", id, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/minnow/minnow/broker/network"
 	"github.com/minnow/minnow/internal/registry"
 	registryservice "github.com/minnow/minnow/internal/registry/service"
+	"github.com/minnow/minnow/protocol/budget"
 )
 
 // The schema registry has Confluent's routes and errors, so it bypasses the ServeMux. The mux
@@ -73,12 +74,24 @@ func (s *service) serveRegistry(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer m.operation.Release()
+	m.operation.Progress() // A client that trickles its body may be evicted.
 	registry.Handler{
-		Backend: backend, Limits: limits,
+		Backend: pausingBackend{backend, &m.operation}, Limits: limits,
 		CallerOf: func(*http.Request) registry.Caller {
 			return registry.Caller{Principal: requester.Principal, Host: requester.Host}
 		},
 	}.ServeHTTP(w, r)
+}
+
+// pausingBackend exempts a request from eviction while it is the registry that keeps it waiting.
+type pausingBackend struct {
+	registry.Backend
+	lease *budget.Lease
+}
+
+func (b pausingBackend) Do(ctx context.Context, request registry.Request) registry.Response {
+	b.lease.Pause()
+	return b.Backend.Do(ctx, request)
 }
 
 // writeRegistryError sends one of this package's errors in the form that the registry's clients read.
