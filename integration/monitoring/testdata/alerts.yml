@@ -15,6 +15,7 @@ tests:
       - {series: 'minnow_offline_replicas{job="minnow", instance="a", node="1"}', values: 0x60}
       - {series: 'minnow_lost_ranges{job="minnow", instance="a", node="1"}', values: 0x60}
       - {series: 'minnow_disk_full{job="minnow", instance="a", node="1"}', values: 0x60}
+      - {series: 'minnow_disk_stalled{job="minnow", instance="a", node="1"}', values: 0x60}
       - {series: 'minnow_disk_size_bytes{job="minnow", instance="a", node="1"}', values: 1000x60}
       - {series: 'minnow_disk_free_bytes{job="minnow", instance="a", node="1"}', values: 100x60}
       - {series: 'minnow_fsync_duration_seconds_bucket{job="minnow", instance="a", node="1", log="partition", le="0.25"}', values: 0+100x60}
@@ -48,6 +49,7 @@ tests:
       - {series: 'minnow_offline_replicas{job="minnow", instance="a", node="1"}', values: 1x60}
       - {series: 'minnow_lost_ranges{job="minnow", instance="a", node="1"}', values: 1x60}
       - {series: 'minnow_disk_full{job="minnow", instance="a", node="1"}', values: 1x60}
+      - {series: 'minnow_disk_stalled{job="minnow", instance="a", node="1"}', values: 1x60}
       - {series: 'minnow_disk_size_bytes{job="minnow", instance="a", node="1"}', values: 1000x60}
       - {series: 'minnow_disk_free_bytes{job="minnow", instance="a", node="1"}', values: 190-1x60}
       - {series: 'minnow_fsync_duration_seconds_bucket{job="minnow", instance="a", node="1", log="partition", le="0.25"}', values: 0+50x60}
@@ -78,6 +80,7 @@ tests:
           - {labels: '{alertname="MinnowUnderReplicated"}', value: 1}
           - {labels: '{alertname="MinnowFrequentElections"}', value: 1}
           - {labels: '{alertname="MinnowDiskFull"}', value: 1}
+          - {labels: '{alertname="MinnowDiskStalled"}', value: 1}
           - {labels: '{alertname="MinnowDiskFilling"}', value: 1}
           - {labels: '{alertname="MinnowSlowSyncs"}', value: 1}
           - {labels: '{alertname="MinnowOutOfDescriptors"}', value: 1}
