@@ -51,7 +51,7 @@ func AddCountRequest(request *kmsg.OffsetForLeaderEpochRequest, key protocol.Top
 // RequestedRanges returns the ranges that a partition of a request asks to have counted.
 // isRequested is false if it asks for no counts.
 func RequestedRanges(partition *kmsg.OffsetForLeaderEpochRequestTopicPartition) (ranges []OffsetRange, isRequested bool) {
-	encoded := taggedField(&partition.UnknownTags, protocol.CountsTag)
+	encoded, _ := protocol.Tag(&partition.UnknownTags, protocol.CountsTag)
 	if len(encoded) == 0 || encoded[0] != 0 {
 		return nil, false
 	}
@@ -73,7 +73,7 @@ func CountsIn(response *kmsg.OffsetForLeaderEpochResponse) map[protocol.TopicPar
 	found := make(map[protocol.TopicPartition]PartitionCounts)
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {
-			encoded := taggedField(&partition.UnknownTags, protocol.CountsTag)
+			encoded, _ := protocol.Tag(&partition.UnknownTags, protocol.CountsTag)
 			if len(encoded) < offsetBytes {
 				continue
 			}

@@ -79,14 +79,15 @@ func (q reportRequest) request() *kmsg.DescribeClusterRequest {
 }
 
 func decodeRequest(request *kmsg.DescribeClusterRequest) (asked reportRequest, err error) {
-	encoded := taggedField(&request.UnknownTags, protocol.ReportTag)
+	encoded, _ := protocol.Tag(&request.UnknownTags, protocol.ReportTag)
 	err = json.Unmarshal(encoded, &asked)
 	return asked, err
 }
 
 // IsRequested reports whether a request asks for a report.
 func IsRequested(request *kmsg.DescribeClusterRequest) bool {
-	return taggedField(&request.UnknownTags, protocol.ReportTag) != nil
+	_, found := protocol.Tag(&request.UnknownTags, protocol.ReportTag)
+	return found
 }
 
 // AsksFor reports whether a request asks for the report with a given name.
@@ -105,7 +106,7 @@ func Answers(response *kmsg.DescribeClusterResponse) ([]Answer, error) {
 		}
 		return nil, refusal
 	}
-	encoded := taggedField(&response.UnknownTags, protocol.ReportTag)
+	encoded, _ := protocol.Tag(&response.UnknownTags, protocol.ReportTag)
 	if encoded == nil {
 		return nil, ErrUnsupported
 	}
@@ -128,14 +129,4 @@ func (a Answer) Decode(target any) error {
 		return fmt.Errorf("decoding the report of broker %d: %w", a.Broker, err)
 	}
 	return nil
-}
-
-// taggedField returns the value of a tagged field, or nil.
-func taggedField(tags *kmsg.Tags, tag uint32) (found []byte) {
-	tags.Each(func(key uint32, value []byte) {
-		if key == tag {
-			found = value
-		}
-	})
-	return found
 }
