@@ -153,7 +153,7 @@ func (m *machine) commit(s *step.Step, message *commitOffsets) (int16, error) {
 			}
 			offset.offset, offset.leaderEpoch, offset.metadata, offset.topicID = change.offset, change.leaderEpoch, change.metadata, topic.id
 			s.Records = append(s.Records, coord.Record{
-				Key:         encodeOffsetKey(offsetKey{message.group, protocol.TopicPartition{topic.name, change.partition}}),
+				Key:         encodeOffsetKey(offsetKey{message.group, protocol.TopicPartition{Topic: topic.name, Partition: change.partition}}),
 				Value:       encodeOffsetValue(offset),
 				Transaction: message.transaction,
 			})

@@ -124,7 +124,7 @@ func (m *machine) deleteOffsets(s *step.Step, message deleteOffsets) ([]bool, er
 			continue
 		}
 		for _, change := range topic.partitions {
-			if key := (protocol.TopicPartition{topic.name, change.partition}); m.offsets.of(message.group)[key] != nil {
+			if key := (protocol.TopicPartition{Topic: topic.name, Partition: change.partition}); m.offsets.of(message.group)[key] != nil {
 				s.Write(encodeOffsetKey(offsetKey{message.group, key}), nil)
 			}
 		}

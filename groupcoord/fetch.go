@@ -125,7 +125,7 @@ func (m *machine) fetch(_ *step.Step, message fetchOffsets) ([]fetchedTopic, err
 	for i, topic := range message.topics {
 		fetched[i] = fetchedTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: make([]fetchedPartition, len(topic.Partitions))}
 		for j, partition := range topic.Partitions {
-			fetched[i].Partitions[j] = m.fetchPartition(message, protocol.TopicPartition{topic.Topic, partition})
+			fetched[i].Partitions[j] = m.fetchPartition(message, protocol.TopicPartition{Topic: topic.Topic, Partition: partition})
 		}
 	}
 	return fetched, nil

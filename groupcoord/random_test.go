@@ -421,7 +421,7 @@ func FuzzApply(f *testing.F) {
 	f.Add(groupKey, (&kmsg.GroupMetadataValue{Version: 3, ProtocolType: "consumer", Protocol: new("range"), Members: []kmsg.GroupMetadataValueMember{
 		{MemberID: "a", InstanceID: new("one"), Subscription: subscription([]string{"orders"})}, {MemberID: "a"}, {MemberID: "b", InstanceID: new("one")},
 	}}).AppendTo(nil))
-	f.Add(encodeOffsetKey(offsetKey{"g", protocol.TopicPartition{"orders", 0}}), encodeOffsetValue(committedOffset{expireMillis: never}))
+	f.Add(encodeOffsetKey(offsetKey{"g", protocol.TopicPartition{Topic: "orders", Partition: 0}}), encodeOffsetValue(committedOffset{expireMillis: never}))
 	f.Add([]byte{0}, []byte{})
 	f.Add(codec.Key(5, "g", "a"), []byte(codec.NewValue().OptionalText("").OptionalText("").Text("").Text("").Texts([]string{"orders"}).Text("o.*").Int32(0).Text("").End(nil)))
 	f.Add(codec.Key(8, "g", "a"), []byte(codec.NewValue().Int32(1).Int32(0).Int8(1).Partitions(assign.Set{{}}, nil).Count(0).End(nil)))

@@ -169,7 +169,7 @@ func (s *simulation) sendARequest() {
 	held := pick(s.rng, t.producer, t.producer, t.producer, t.nextProducer(),
 		producer{t.producer.id, t.producer.epoch - 1}, producer{t.previousID, lastUsableEpoch}, producer{t.producer.id + 1, 0})
 	protocol := pick[int16](s.rng, protocolClassic, protocolEpochBump)
-	add := addPartitions{id, held, partitionSet{{pick(s.rng, "a", "b"), s.rng.Int32N(3)}}, protocol, s.rng.IntN(5) == 0}
+	add := addPartitions{id, held, partitionSet{{Topic: pick(s.rng, "a", "b"), Partition: s.rng.Int32N(3)}}, protocol, s.rng.IntN(5) == 0}
 	end := endTransaction{id, held, s.rng.IntN(2) == 0, protocol}
 	request := pick[request](s.rng, add, add, end, end, initProducer{id, 1 + s.rng.Int32N(30_000), pick(s.rng, held, noProducer())})
 	s.tickets++
@@ -250,7 +250,7 @@ func TestTransactionTooWideToEndIsRefused(t *testing.T) {
 	s := newSimulation(t, 0)
 	add := addPartitions{id: "old", producer: s.machine.transactions["old"].producer}
 	for partition := range int32(maxRecordBytes / 4) {
-		add.partitions = append(add.partitions, protocol.TopicPartition{"a", partition})
+		add.partitions = append(add.partitions, protocol.TopicPartition{Topic: "a", Partition: partition})
 	}
 	output := input{ticket: 1, handle: add.handle}.run(s.machine, s.now)
 	if len(output.Records) > 0 || outcomeOf(output.Replies[0]).code != errcode.UnknownServerError {
@@ -270,7 +270,7 @@ func TestFullPartitionTakesNoNewIDButServesThoseItHas(t *testing.T) {
 }
 
 func TestUnreadableRecordsStopTheLoad(t *testing.T) {
-	valid := encodeRecord("x", transaction{state: ongoing, partitions: partitionSet{{"a", 0}}})
+	valid := encodeRecord("x", transaction{state: ongoing, partitions: partitionSet{{Topic: "a", Partition: 0}}})
 	for name, record := range map[string]coord.Record{
 		"no key":        {Value: valid.Value},
 		"key version":   {Key: append([]byte{0, 9}, valid.Key[2:]...), Value: valid.Value},

@@ -80,7 +80,7 @@ func markerCodes(response *kmsg.WriteTxnMarkersResponse) map[protocol.TopicParti
 	for _, marker := range response.Markers {
 		for _, topic := range marker.Topics {
 			for _, partition := range topic.Partitions {
-				codes[protocol.TopicPartition{topic.Topic, partition.Partition}] = partition.ErrorCode
+				codes[protocol.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}] = partition.ErrorCode
 			}
 		}
 	}

@@ -136,7 +136,7 @@ func addedTopics(topics []topicToAdd, codeOf func(protocol.TopicPartition) int16
 	for _, topic := range topics {
 		result := addedTopic{Topic: topic.Topic}
 		for _, partition := range topic.Partitions {
-			result.Partitions = append(result.Partitions, addedPartition{Partition: partition, ErrorCode: codeOf(protocol.TopicPartition{topic.Topic, partition})})
+			result.Partitions = append(result.Partitions, addedPartition{Partition: partition, ErrorCode: codeOf(protocol.TopicPartition{Topic: topic.Topic, Partition: partition})})
 		}
 		results = append(results, result)
 	}
@@ -149,7 +149,7 @@ func (s *Service) AddOffsetsToTxn(ctx context.Context, request *kmsg.AddOffsetsT
 	result := s.update(ctx, request.TransactionalID, addPartitions{
 		id:         request.TransactionalID,
 		producer:   producer{request.ProducerID, request.ProducerEpoch},
-		partitions: partitionSet{{metadata.OffsetsTopic, coord.PartitionFor(request.Group, count)}},
+		partitions: partitionSet{{Topic: metadata.OffsetsTopic, Partition: coord.PartitionFor(request.Group, count)}},
 		protocol:   protocolClassic,
 	}.handle)
 	response := kmsg.NewPtrAddOffsetsToTxnResponse()

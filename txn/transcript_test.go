@@ -310,7 +310,7 @@ func (s *script) producer(word string) producer {
 
 func (s *script) partition(word string) protocol.TopicPartition {
 	topic, number, _ := strings.Cut(word, "-")
-	return protocol.TopicPartition{topic, int32(s.number(number))}
+	return protocol.TopicPartition{Topic: topic, Partition: int32(s.number(number))}
 }
 
 func (s *script) code(name string) int16 {

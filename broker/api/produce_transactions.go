@@ -60,7 +60,7 @@ func (s *Server) verify(ctx context.Context, write transactionalWrite, partition
 	}
 	for _, topic := range response.Transactions[0].Topics {
 		for _, result := range topic.Partitions {
-			codes[protocol.TopicPartition{topic.Topic, result.Partition}] = write.translate(result.ErrorCode)
+			codes[protocol.TopicPartition{Topic: topic.Topic, Partition: result.Partition}] = write.translate(result.ErrorCode)
 		}
 	}
 	return codes

@@ -40,7 +40,7 @@ func (r *Router) WriteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 				topic = image.TopicByID(topicID) // The topic may have been deleted and created again under its name.
 			}
 			for _, index := range wanted.Partitions {
-				if name := (protocol.TopicPartition{wanted.Topic, index}); commits[name] == nil {
+				if name := (protocol.TopicPartition{Topic: wanted.Topic, Partition: index}); commits[name] == nil {
 					commits[name] = r.beginMarker(ctx, marker, attempt, topic, index)
 				}
 			}

@@ -148,7 +148,7 @@ func (c *Client) applyGroupAndUntil(ctx context.Context, stream ConsumeOptions, 
 			return errorf(Invalid, "group %q is a share group, which has no offsets to resume from", stream.Group)
 		}
 		for i, span := range spans {
-			if offset, committed := group.committed[protocol.TopicPartition{stream.Topic, span.partition}]; committed {
+			if offset, committed := group.committed[protocol.TopicPartition{Topic: stream.Topic, Partition: span.partition}]; committed {
 				spans[i].at = max(offset, span.start)
 			}
 		}
@@ -201,7 +201,7 @@ func (c *Client) countHeldOffsets(ctx context.Context, topic string, spans []off
 	defer cancel()
 	var keys []protocol.TopicPartition
 	for _, span := range spans {
-		keys = append(keys, protocol.TopicPartition{topic, span.partition})
+		keys = append(keys, protocol.TopicPartition{Topic: topic, Partition: span.partition})
 	}
 	ends, _ := c.listOffsets(ctx, keys, logEnd, false)
 	stables, _ := c.listOffsets(ctx, keys, logEnd, true)

@@ -61,7 +61,7 @@ func (c *Client) ElectUnclean(ctx context.Context, topics []string) ([]Election,
 		}
 	}
 	slices.SortFunc(elections, func(a, b Election) int {
-		return protocol.TopicPartition{a.Topic, a.Partition}.Compare(protocol.TopicPartition{b.Topic, b.Partition})
+		return protocol.TopicPartition{Topic: a.Topic, Partition: a.Partition}.Compare(protocol.TopicPartition{Topic: b.Topic, Partition: b.Partition})
 	})
 	return elections, nil
 }
@@ -85,7 +85,7 @@ func (c *Client) readOnlyPartitions(ctx context.Context, topics []kmsg.MetadataR
 		for _, topic := range response.Topics {
 			for _, partition := range topic.Partitions {
 				if partition.LeaderID >= 0 && len(partition.LastKnownELR) > 0 {
-					keys = append(keys, protocol.TopicPartition{stringOf(topic.Topic), partition.Partition})
+					keys = append(keys, protocol.TopicPartition{Topic: stringOf(topic.Topic), Partition: partition.Partition})
 				}
 			}
 		}

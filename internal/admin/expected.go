@@ -102,7 +102,7 @@ func (e ExpectedGroup) check(group *GroupDetail) error {
 		shown[key] = nil
 	}
 	for _, row := range e.Offsets {
-		shown[protocol.TopicPartition{row.Topic, row.Partition}] = row.Offset
+		shown[protocol.TopicPartition{Topic: row.Topic, Partition: row.Partition}] = row.Offset
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(shown), protocol.TopicPartition.Compare) {
 		if err := group.checkOffset(key, shown[key]); err != nil {
@@ -116,10 +116,10 @@ func (e ExpectedGroup) check(group *GroupDetail) error {
 func (g *GroupDetail) checkPreview(preview, planned []OffsetChange) error {
 	targets := make(map[protocol.TopicPartition]int64)
 	for _, change := range planned {
-		targets[protocol.TopicPartition{change.Topic, change.Partition}] = change.To
+		targets[protocol.TopicPartition{Topic: change.Topic, Partition: change.Partition}] = change.To
 	}
 	for _, change := range preview {
-		key := protocol.TopicPartition{change.Topic, change.Partition}
+		key := protocol.TopicPartition{Topic: change.Topic, Partition: change.Partition}
 		if err := g.checkOffset(key, change.From); err != nil {
 			return err
 		}

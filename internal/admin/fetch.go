@@ -100,7 +100,7 @@ func (s *scanner) fetchOnce(ctx context.Context, partition int32, from, to int64
 		return fetched.Records, next, restoreTimestamps(fetched.Records, data.RecordBatches)
 	case errors.Is(fetched.Err, kerr.OffsetOutOfRange):
 		// Either retention has deleted this offset, or the log was truncated below it.
-		key := protocol.TopicPartition{name, partition}
+		key := protocol.TopicPartition{Topic: name, Partition: partition}
 		starts, err := s.client.listOffsets(ctx, []protocol.TopicPartition{key}, logStart, false)
 		if starts[key] > from {
 			return nil, starts[key], nil

@@ -119,7 +119,7 @@ func (c *Client) planReset(ctx context.Context, group *GroupDetail, reset Reset)
 		}
 		for _, span := range spans {
 			if !span.isUnnamed {
-				changes = append(changes, OffsetChange{topic, span.partition, group.committed.of(protocol.TopicPartition{topic, span.partition}), span.at})
+				changes = append(changes, OffsetChange{topic, span.partition, group.committed.of(protocol.TopicPartition{Topic: topic, Partition: span.partition}), span.at})
 			}
 		}
 	}

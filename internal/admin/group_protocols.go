@@ -73,7 +73,7 @@ func (g *GroupDetail) addSubscription(topics []string) {
 func (g *GroupDetail) addOffset(topic string, partition int32, offset int64, shareLag *int64) {
 	if offset >= 0 {
 		g.topicSet[topic] = true
-		g.committed[protocol.TopicPartition{topic, partition}] = offset
+		g.committed[protocol.TopicPartition{Topic: topic, Partition: partition}] = offset
 		g.Offsets = append(g.Offsets, GroupOffset{Topic: topic, Partition: partition, Offset: &offset, shareLag: shareLag})
 	}
 }

@@ -160,7 +160,7 @@ func (c *Client) listOffsets(ctx context.Context, keys []protocol.TopicPartition
 		for _, topic := range response.Topics {
 			for _, partition := range topic.Partitions {
 				if err := kerr.ErrorForCode(partition.ErrorCode); err == nil {
-					offsets[protocol.TopicPartition{topic.Topic, partition.Partition}] = partition.Offset
+					offsets[protocol.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}] = partition.Offset
 				} else if failed == nil {
 					failed = c.failure(err, "", "list the offsets of partition %d of %q", partition.Partition, topic.Topic)
 				}
@@ -190,7 +190,7 @@ func (c *Client) replicaSizes(ctx context.Context, topics kadm.TopicsSet) map[in
 		}
 		directories.EachPartition(func(replica kadm.DescribedLogDirPartition) {
 			if !replica.IsFuture {
-				sizes[broker][protocol.TopicPartition{replica.Topic, replica.Partition}] = replica.Size
+				sizes[broker][protocol.TopicPartition{Topic: replica.Topic, Partition: replica.Partition}] = replica.Size
 			}
 		})
 	}

@@ -61,7 +61,7 @@ func (p *Poller) Poll(ctx context.Context) (hasRecords bool, err error) {
 		return false, err
 	}
 	for i, span := range slices.Backward(p.spans) {
-		if end, known := ends[protocol.TopicPartition{stringOf(topic.Topic), span.partition}]; known && end > span.at {
+		if end, known := ends[protocol.TopicPartition{Topic: stringOf(topic.Topic), Partition: span.partition}]; known && end > span.at {
 			p.spans[i].end, p.next, hasRecords = end, i, true
 		}
 	}

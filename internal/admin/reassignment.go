@@ -190,7 +190,7 @@ func (c *Client) reassignments(ctx context.Context) (keys []protocol.TopicPartit
 	}
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {
-			keys = append(keys, protocol.TopicPartition{topic.Topic, partition.Partition})
+			keys = append(keys, protocol.TopicPartition{Topic: topic.Topic, Partition: partition.Partition})
 		}
 	}
 	slices.SortFunc(keys, protocol.TopicPartition.Compare)

@@ -40,7 +40,9 @@ type BrokerLoad struct {
 	LeadersAfter   int   `json:"leadersAfter"`
 }
 
-func (m Move) key() protocol.TopicPartition { return protocol.TopicPartition{m.Topic, m.Partition} }
+func (m Move) key() protocol.TopicPartition {
+	return protocol.TopicPartition{Topic: m.Topic, Partition: m.Partition}
+}
 
 // added returns the brokers that must copy the partition.
 func (m Move) added() []int32 {

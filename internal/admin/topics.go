@@ -169,7 +169,7 @@ func (c *Client) topicDetails(ctx context.Context, topics []kmsg.MetadataRespons
 		detail.Bytes = new(int64)
 		var ofTopic []*report.RecordCount
 		for _, partition := range topic.Partitions {
-			key := protocol.TopicPartition{detail.Name, partition.Partition}
+			key := protocol.TopicPartition{Topic: detail.Name, Partition: partition.Partition}
 			state := Partition{
 				Partition: partition.Partition, Leader: partition.Leader, LeaderEpoch: partition.LeaderEpoch,
 				Replicas: nonNil(partition.Replicas), ISR: nonNil(partition.ISR),

@@ -39,7 +39,7 @@ func randomStep(r *rig, random *rand.Rand) {
 	case choice == 4:
 		r.step(growing(name, random.Int32N(9)))
 	case choice == 5:
-		r.step(registration{broker: metadata.Broker{ID: broker, Rack: fmt.Sprint(random.IntN(2)), Endpoints: []metadata.Endpoint{{"L", name, broker}}}})
+		r.step(registration{broker: metadata.Broker{ID: broker, Rack: fmt.Sprint(random.IntN(2)), Endpoints: []metadata.Endpoint{{Listener: "L", Host: name, Port: broker}}}})
 	case choice == 6:
 		r.step(allocateProducerIDs{})
 	case choice == 7:

@@ -74,7 +74,7 @@ func (message logReports) decide(c *machine) outcome {
 		}
 	}
 	for _, report := range message.reports {
-		key := protocol.TopicIDPartition{report.TopicID, report.Partition}
+		key := protocol.TopicIDPartition{TopicID: report.TopicID, Partition: report.Partition}
 		topic := c.topicInEpoch(key, report.LeaderEpoch)
 		if topic == nil {
 			continue
@@ -109,7 +109,7 @@ func (c *machine) topicInEpoch(key protocol.TopicIDPartition, leaderEpoch int32)
 // currentReports returns a partition's reports that are still valid: they are for its current
 // leader epoch, and come from active brokers that have not restarted since.
 func (changes *partitionChanges) currentReports(topic *metadata.Topic, index int32) map[int32]metadata.LogReport {
-	p, found := changes.current(topic, index), changes.comparisons[protocol.TopicIDPartition{topic.ID, index}]
+	p, found := changes.current(topic, index), changes.comparisons[protocol.TopicIDPartition{TopicID: topic.ID, Partition: index}]
 	if found == nil || found.leaderEpoch != p.LeaderEpoch {
 		return nil
 	}

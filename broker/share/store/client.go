@@ -161,7 +161,7 @@ func (c *Client) List(ctx context.Context, group string) (entries []*Entry, err 
 					continue
 				}
 				entries = append(entries, &Entry{
-					TopicIDPartition: protocol.TopicIDPartition{topic.TopicID, p.Partition}, Done: p.DeliveryCompleteCount,
+					TopicIDPartition: protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition}, Done: p.DeliveryCompleteCount,
 					Progress: Progress{StateEpoch: p.StateEpoch, LeaderEpoch: p.LeaderEpoch, Start: p.StartOffset},
 				})
 			}
@@ -221,7 +221,7 @@ type pendingEntries map[protocol.TopicIDPartition]*Entry
 // setResult records a partition's result. It returns the entry after a success, and otherwise
 // nil.
 func (p pendingEntries) setResult(topicID protocol.TopicID, index int32, code int16, message *string) *Entry {
-	e := p[protocol.TopicIDPartition{topicID, index}]
+	e := p[protocol.TopicIDPartition{TopicID: topicID, Partition: index}]
 	if e == nil {
 		return nil
 	}

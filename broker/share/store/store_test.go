@@ -251,7 +251,7 @@ func TestMergingTakesTheFurtherAccountOfEachOffset(t *testing.T) {
 
 func TestADamagedRecordStopsTheMachine(t *testing.T) {
 	s := &snapshot{Progress: Progress{1, 2, 3, []Range{{3, 4, Archived, 5}}}, epoch: 6, createdMillis: 7, writtenMillis: 8}
-	record := newRecord("group", protocol.TopicIDPartition{protocol.TopicID{9}, 10}, s)
+	record := newRecord("group", protocol.TopicIDPartition{TopicID: protocol.TopicID{9}, Partition: 10}, s)
 	if _, _, parsed, err := parseRecord(record); err != nil || !reflect.DeepEqual(parsed, s) {
 		t.Fatalf("got %+v, error %v", parsed, err)
 	}

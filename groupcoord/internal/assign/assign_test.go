@@ -78,7 +78,7 @@ func readers(t *testing.T, topics catalog, members []Member, sets []Set) map[pro
 		for _, name := range member.Topics {
 			id, count := topics.Lookup(name)
 			for index := range int32(count) {
-				if counts[protocol.TopicIDPartition{id, index}] == 0 {
+				if counts[protocol.TopicIDPartition{TopicID: id, Partition: index}] == 0 {
 					t.Errorf("nobody has %s/%d", name, index)
 				}
 			}

@@ -146,7 +146,7 @@ func (p *problem) sets(numbers [][]int) []Set {
 	partitions := make([]protocol.TopicIDPartition, p.partitionCount)
 	for _, t := range p.topics {
 		for index := range t.count {
-			partitions[t.first+index] = protocol.TopicIDPartition{t.id, int32(index)}
+			partitions[t.first+index] = protocol.TopicIDPartition{TopicID: t.id, Partition: int32(index)}
 		}
 	}
 	sets := make([]Set, len(numbers))

@@ -131,11 +131,11 @@ func readOffsets(ctx context.Context, n *node.Node, group string, positions []po
 	committed := make(map[protocol.TopicPartition]int64)
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
-			committed[protocol.TopicPartition{topic.Topic, p.Partition}] = p.Offset
+			committed[protocol.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = p.Offset
 		}
 	}
 	for i, p := range positions {
-		if offset, found := committed[protocol.TopicPartition{p.topic, p.partition}]; found {
+		if offset, found := committed[protocol.TopicPartition{Topic: p.topic, Partition: p.partition}]; found {
 			positions[i].offset = offset
 		}
 	}
@@ -150,12 +150,12 @@ func readShareOffsets(ctx context.Context, n *node.Node, group string, positions
 	for _, topic := range n.Shares().DescribeOffsets(ctx, request).(*kmsg.DescribeShareGroupOffsetsResponse).Groups[0].Topics {
 		for _, p := range topic.Partitions {
 			if p.ErrorCode == errcode.None && p.StartOffset >= 0 {
-				started[protocol.TopicPartition{topic.Topic, p.Partition}] = p.StartOffset
+				started[protocol.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = p.StartOffset
 			}
 		}
 	}
 	for i, p := range positions {
-		offset, found := started[protocol.TopicPartition{p.topic, p.partition}]
+		offset, found := started[protocol.TopicPartition{Topic: p.topic, Partition: p.partition}]
 		if !found {
 			return fmt.Errorf("the share group %.249q has not yet fetched from %s-%d", group, p.topic, p.partition)
 		}

@@ -67,13 +67,13 @@ func Targets(request kmsg.Request, place reject.Place, image *metadata.Image) []
 	// A Metadata request names only topics, but its response describes each of their partitions.
 	if wanted.Topics == nil || wanted.Version == 0 && len(wanted.Topics) == 0 {
 		for topic := range image.Topics() {
-			targets = append(targets, protocol.TopicPartition{topic.Name, reject.NoPartition})
+			targets = append(targets, protocol.TopicPartition{Topic: topic.Name, Partition: reject.NoPartition})
 		}
 	}
 	for _, target := range slices.Clone(targets) {
 		if topic := image.Topic(target.Topic); topic != nil {
 			for index := range topic.Partitions {
-				targets = append(targets, protocol.TopicPartition{target.Topic, int32(index)})
+				targets = append(targets, protocol.TopicPartition{Topic: target.Topic, Partition: int32(index)})
 			}
 		}
 	}
@@ -122,12 +122,12 @@ func (e *Effects) injectIntoMetadata(response *kmsg.MetadataResponse) {
 		if topic.Topic == nil {
 			continue
 		}
-		if code := e.Code(protocol.TopicPartition{*topic.Topic, reject.NoPartition}); code != errcode.None {
+		if code := e.Code(protocol.TopicPartition{Topic: *topic.Topic, Partition: reject.NoPartition}); code != errcode.None {
 			topic.ErrorCode, topic.Partitions = code, nil
 		}
 		for j := range topic.Partitions {
 			partition := &topic.Partitions[j]
-			if code := e.Code(protocol.TopicPartition{*topic.Topic, partition.Partition}); code != errcode.None {
+			if code := e.Code(protocol.TopicPartition{Topic: *topic.Topic, Partition: partition.Partition}); code != errcode.None {
 				partition.ErrorCode, partition.Leader = code, metadata.NoLeader
 			}
 		}

@@ -157,12 +157,12 @@ func TestAnErrorReachesTheClientInEveryVersionAndNothingIsCarriedOut(t *testing.
 func TestAnErrorForOnePartLeavesTheRestToBeCarriedOut(t *testing.T) {
 	image := imageOfTwoTopics(t)
 	eachRefusable(t, image, func(t *testing.T, key kmsg.Key, request kmsg.Request) {
-		spec, want := Spec{Topic: "b"}, []protocol.TopicPartition{{"a", reject.NoPartition}}
+		spec, want := Spec{Topic: "b"}, []protocol.TopicPartition{{Topic: "a", Partition: reject.NoPartition}}
 		switch place := PlaceOf(key); {
 		case !place.HasTopics():
 			return
 		case place == reject.PerPartition:
-			spec.Partitions, want = []int32{0}, []protocol.TopicPartition{{"a", 0}, {"a", 1}, {"b", 1}}
+			spec.Partitions, want = []int32{0}, []protocol.TopicPartition{{Topic: "a", Partition: 0}, {Topic: "a", Partition: 1}, {Topic: "b", Partition: 1}}
 		}
 		response := meet(t, spec, request, image).Respond(request, PlaceOf(key), image, func() kmsg.Response {
 			if left := Targets(request, PlaceOf(kmsg.Key(request.Key())), image); !slices.Equal(left, want) {

@@ -42,7 +42,7 @@ func TestEachPartOfARequestMeetsItsOwnOldestFault(t *testing.T) {
 	add(t, set, Spec{API: "Produce", Topic: "a", Error: "NOT_LEADER_OR_FOLLOWER"})
 	shadowed := add(t, set, Spec{API: "Produce", Topic: "a", Disconnect: true})
 	add(t, set, Spec{API: "Produce", Topic: "b", Error: "request_timed_out", LoseAck: true})
-	a, b, c := protocol.TopicPartition{"a", 0}, protocol.TopicPartition{"b", 0}, protocol.TopicPartition{"c", 0}
+	a, b, c := protocol.TopicPartition{Topic: "a", Partition: 0}, protocol.TopicPartition{Topic: "b", Partition: 0}, protocol.TopicPartition{Topic: "c", Partition: 0}
 	v := set.Match(Request{Key: kmsg.Produce, Targets: []protocol.TopicPartition{a, b, c}})
 	got := [...]int16{v.Code(a), v.Code(b), v.Code(c), v.CodeAfterAppend(a), v.CodeAfterAppend(b)}
 	if got != [...]int16{errcode.NotLeaderForPartition, 0, 0, 0, errcode.RequestTimedOut} || shadowed.Hits() != 0 || v.LosesResponse() || v.Delay(t.Context()) != nil {
