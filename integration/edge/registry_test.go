@@ -88,7 +88,8 @@ func TestAFullSchemaRegistryStaysWithinTheMemoryLimit(t *testing.T) {
 			message(method, path, lists(`{"ruleSet":{"a":[%s]}}`, "{}")), message(method, path, lists(`{"defaultRuleSet":{"a":[%s]}}`, "{}")))
 	}
 	reads = append(reads, slices.Repeat([][]byte{message("GET", "/schemas", ""), message("GET", "/schemas?limit=700", "")}, 10)...)
-	for name, messages := range map[string][][]byte{"the registry's reads": reads, "the registry's writes": writes} {
+	for i, messages := range [][][]byte{reads, writes} {
+		name := []string{"the registry's reads", "the registry's writes"}[i]
 		g.awaitHTTPConnectionsClosed()
 		g.flood(name+", stalled", g.httpAddress, 300*time.Millisecond, func(index int, socket net.Conn) { stall(socket, messages[index%len(messages)], index%2 == 0) })
 		g.awaitHTTPConnectionsClosed()
