@@ -153,7 +153,7 @@ func TestRemovalIsLoggedBeforeWhatItCauses(t *testing.T) {
 	})
 }
 
-func TestVettingAShareGroupMayCreateIt(t *testing.T) {
+func TestCheckingAShareGroupMayCreateIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t)
 		check := func(group string, create bool) string {

@@ -17,7 +17,7 @@ import (
 //  2. The coordinator then answers the zombie's requests with PRODUCER_FENCED, in
 //     checkProducer, or for an EndTxn of protocol version 2 in endWithEpochBump.
 //  3. The abort markers carry the higher epoch to the transaction's partitions, whose logs then
-//     reject the zombie's batches (log/producers.go). Any other partition verifies a batch with
+//     reject the zombie's batches (log/producer/check.go). Any other partition verifies a batch with
 //     the coordinator before it appends it (KIP-890), which also ends in checkProducer.
 
 // checkProducer returns the error code for a request from p, which is None only if p is the

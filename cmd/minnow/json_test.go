@@ -11,7 +11,7 @@ import (
 func TestEveryJSONFieldIsInCamelCase(t *testing.T) {
 	exempt := map[string]string{
 		"internal/security/clientconf/oauth.go":    "its names are OAuth's",
-		"log/datadir/identity.go":                  "only Minnow reads its sealed file",
+		"log/datadir/identity.go":                  "only Minnow reads its checksummed file",
 		"internal/registry/compatibility.go":       "its names are Confluent's",
 		"internal/registry/errors.go":              "its names are Confluent's",
 		"internal/registry/registrytest/replay.go": "its names are those of the recorded scenarios",

@@ -59,7 +59,7 @@ func (b bareServer) open(verb, name string, blockBytes int) *wire {
 func (b bareServer) store(verb string, l load) effort {
 	block := batchOf(l.records, l.valueBytes)
 	each := max(1, l.requests/l.connections/inFlight) * inFlight
-	settle(b.t, l.requests*len(block))
+	quiesce(b.t, l.requests*len(block))
 	var workers []func() error
 	for i := range l.connections {
 		w := b.open(verb, fmt.Sprint(l.records, "-", i), len(block))
@@ -104,7 +104,7 @@ func (b bareServer) serve(bytes int) effort {
 }
 
 func (b bareServer) latencies(count int) (sorted []float64) {
-	settle(b.t, 0)
+	quiesce(b.t, 0)
 	block := batchOf(1, 100)
 	producer, consumer := b.open("store", "watched", len(block)), b.open("watch", "watched", 0)
 	defer producer.Close()

@@ -72,7 +72,7 @@ func (d *deployment) dial(address string) *wire {
 // produce writes a load to a new topic, and checks that the topic then has every record.
 func (d *deployment) produce(l load) (topic, effort) {
 	records := batchOf(l.records, l.valueBytes)
-	settle(d.t, l.requests*len(records)*len(d.addresses))
+	quiesce(d.t, l.requests*len(records)*len(d.addresses))
 	written := d.newTopic(l.partitions)
 	leaders, each, perRequest := slices.Sorted(maps.Keys(written.led)), max(1, l.requests/l.connections), 1
 	var workers []func() error
@@ -191,7 +191,7 @@ func (r *reader) takeResponse() (more bool, err error) {
 
 // latencies returns, sorted and in milliseconds, how long records took from being sent to reaching a consumer that was waiting.
 func (d *deployment) latencies(count int) (sorted []float64) {
-	settle(d.t, 0)
+	quiesce(d.t, 0)
 	watched := d.newTopic(1)
 	defer d.remove(watched)
 	producer, consumer := d.dial(d.addresses[0]), reader{wire: d.dial(d.addresses[0]), request: fetchRequest(watched.name, 0)}

@@ -69,9 +69,9 @@ func checkDisk(directory string) error {
 	return nil
 }
 
-// settle gives each measurement the same machine: nothing waits to be written, and the memory that the page cache will
+// quiesce gives each measurement the same machine: nothing waits to be written, and the memory that the page cache will
 // take has just been used. On a virtual machine, memory that has lain free is several times slower to fill.
-func settle(t harness.T, bytes int) {
+func quiesce(t harness.T, bytes int) {
 	time.Sleep(500 * time.Millisecond) // For the deletion of the last measurement's topic.
 	unix.Sync()
 	path := filepath.Join(t.TempDir(), "primer")

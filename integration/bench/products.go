@@ -166,7 +166,7 @@ func (d *deployment) await(check func() error) {
 		if err == nil {
 			return
 		}
-		if d.processes[0].Exited() || time.Since(start) > 3*harness.Patience {
+		if d.processes[0].Exited() || time.Since(start) > 3*harness.WaitTimeout {
 			d.t.Fatalf("%s: %v", d.name, err)
 		}
 	}

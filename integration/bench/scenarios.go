@@ -31,7 +31,7 @@ func measureStart(s *session) {
 	}
 	inTurn(s.rounds, s.products, func(p product) {
 		harness.Scope(func(t harness.T) {
-			settle(t, 0)
+			quiesce(t, 0)
 			d := p.deploy(t, 1, asShipped)
 			s.results.add(firstMetadata, p.name, milliseconds(d.launched))
 			// Shorter pauses between tries keep the client's waiting out of the broker's time.
@@ -156,7 +156,7 @@ func measurePartitions(s *session) {
 	}
 	inTurn(min(s.rounds, 3), s.products, func(p product) {
 		harness.Scope(func(t harness.T) {
-			settle(t, 0)
+			quiesce(t, 0)
 			d := p.deploy(t, 1, asShipped)
 			start := time.Now()
 			d.create(partitions, names...)

@@ -15,7 +15,7 @@ func measureTools(s *session) {
 	s.compete(contest{products: s.products, size: 1, mode: cached}, func(d *deployment, add func(row, float64), _ bool) {
 		const recordBytes = 1000
 		records := s.scaled(500_000)
-		settle(d.t, records*recordBytes)
+		quiesce(d.t, records*recordBytes)
 		written := d.newTopic(4)
 		defer d.remove(written)
 		run := func(tool string, arguments ...string) string {

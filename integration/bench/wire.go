@@ -34,7 +34,7 @@ func dial(address string) (*wire, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &wire{Conn: socket, reader: bufio.NewReader(socket)}, socket.SetDeadline(time.Now().Add(3 * harness.Patience))
+	return &wire{Conn: socket, reader: bufio.NewReader(socket)}, socket.SetDeadline(time.Now().Add(3 * harness.WaitTimeout))
 }
 
 func encode(request kmsg.Request) []byte {

@@ -103,14 +103,14 @@ func TestProducersSurviveKillsPausesAndRollingRestarts(t *testing.T) {
 	}
 }
 
-// witness returns a node other than node.
-func witness(cluster *harness.Cluster, node *harness.Broker) *harness.Broker {
+// otherNode returns a node other than node.
+func otherNode(cluster *harness.Cluster, node *harness.Broker) *harness.Broker {
 	return cluster.Nodes[int(node.ID)%len(cluster.Nodes)]
 }
 
 // awaitReplaced waits until other nodes lead all partitions of the topic, and node is no longer listed.
 func awaitReplaced(cluster *harness.Cluster, node *harness.Broker) {
-	other := witness(cluster, node)
+	other := otherNode(cluster, node)
 	other.Await(func() error {
 		metadata, err := other.Metadata()
 		if err != nil {

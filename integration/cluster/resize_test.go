@@ -112,7 +112,7 @@ func addVoter(t *testing.T, cluster *harness.Cluster, node *harness.Broker) {
 	t.Helper()
 	address := netip.MustParseAddrPort(cluster.ControllerAddress(node.ID))
 	request := kmsg.NewPtrAddRaftVoterRequest()
-	request.VoterID, request.VoterDirectoryID, request.TimeoutMillis = node.ID, directoryOf(cluster, node), int32(harness.Patience.Milliseconds())
+	request.VoterID, request.VoterDirectoryID, request.TimeoutMillis = node.ID, directoryOf(cluster, node), int32(harness.WaitTimeout.Milliseconds())
 	request.Listeners = []kmsg.AddRaftVoterRequestListener{{Name: "CONTROLLER", Host: address.Addr().String(), Port: address.Port()}}
 	response, err := cluster.Nodes[0].Ask(request)
 	harness.Must(t, err)

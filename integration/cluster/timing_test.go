@@ -57,7 +57,7 @@ func TestFailoverTime(t *testing.T) {
 			defer node.Pause()()
 			// A client that is talking to the frozen node would measure its own request timeout.
 			awaitReplaced(cluster, node)
-			write(t, newProducer(t, &witness(cluster, node).Endpoint), partition)
+			write(t, newProducer(t, &otherNode(cluster, node).Endpoint), partition)
 			return time.Since(start)
 		})
 		if longest := times[len(times)-1]; longest > 5*time.Second && !harness.TestingKafka() {

@@ -26,7 +26,7 @@ func chromium(t *testing.T) string {
 func TestInChromium(t *testing.T) {
 	command := harness.Node(t, "--test-reporter=spec", "--test-name-pattern="+*only+".*", "testdata/main.js")
 	command.Env = append(command.Env, "MINNOW_BINARY="+harness.MinnowBinary(t), "CHROMIUM="+chromium(t), "NO_COLOR=1")
-	result := harness.Start(t, command).WaitUpTo(3 * harness.Patience)
+	result := harness.Start(t, command).WaitUpTo(3 * harness.WaitTimeout)
 	t.Log("\n" + result.Stdout + result.Stderr)
 	if result.ExitCode != 0 || !regexp.MustCompile(`(?m) pass [1-9]\d*$`).MatchString(result.Stdout) {
 		t.Fatalf("the browser tests exited with %d", result.ExitCode)

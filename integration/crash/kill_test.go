@@ -54,7 +54,7 @@ func (s *stage) killUnderTransactions(rounds int, restart func()) {
 
 // All workloads but the topic changer share one topic.
 const (
-	topic      = "ledger"
+	topic      = "payments"
 	partitions = 3
 )
 
@@ -106,7 +106,7 @@ func (s *stage) killRepeatedly(rounds int, restart func(), workloads map[string]
 		progress[name] = steps
 		running.Go(func() {
 			for !stopping.Load() && ctx.Err() == nil {
-				stepContext, done := context.WithTimeout(ctx, harness.Patience)
+				stepContext, done := context.WithTimeout(ctx, harness.WaitTimeout)
 				if err := step(stepContext); err != nil {
 					cancel(fmt.Errorf("%s: %w", name, err))
 				}

@@ -26,12 +26,12 @@ type apiRow struct {
 }
 
 // checkCompatibilityPage compares the page with what the two brokers advertise now.
-func checkCompatibilityPage(t *testing.T, j *judge) {
+func checkCompatibilityPage(t *testing.T, pair *brokerPair) {
 	t.Helper()
 	root := harness.Root(t)
 	var apis []apiRow
-	for _, key := range slices.Sorted(maps.Keys(j.kafka.served)) {
-		apis = append(apis, apiRow{key.Int16(), kafkaName(key), j.minnow.versionsOf(key), j.kafka.versionsOf(key)})
+	for _, key := range slices.Sorted(maps.Keys(pair.kafka.served)) {
+		apis = append(apis, apiRow{key.Int16(), kafkaName(key), pair.minnow.versionsOf(key), pair.kafka.versionsOf(key)})
 	}
 	page, err := template.New("compatibility.md.tmpl").Funcs(template.FuncMap{
 		"join": strings.Join,

@@ -40,13 +40,13 @@ func (c *connection) frame(request kmsg.Request) []byte {
 
 func (c *connection) write(frame []byte) error {
 	if c.socket == nil {
-		socket, err := (&net.Dialer{Timeout: *patience, LocalAddr: c.from}).Dial("tcp", c.address)
+		socket, err := (&net.Dialer{Timeout: *replyTimeout, LocalAddr: c.from}).Dial("tcp", c.address)
 		if err != nil {
 			return err
 		}
 		c.socket = socket
 	}
-	_ = c.socket.SetWriteDeadline(time.Now().Add(*patience))
+	_ = c.socket.SetWriteDeadline(time.Now().Add(*replyTimeout))
 	_, _ = c.socket.Write(frame) // If the broker has hung up, the next read says so.
 	return nil
 }
@@ -81,7 +81,7 @@ func (c *connection) readFrame() ([]byte, error) {
 	if c.socket == nil {
 		return nil, errClosed
 	}
-	_ = c.socket.SetReadDeadline(time.Now().Add(*patience))
+	_ = c.socket.SetReadDeadline(time.Now().Add(*replyTimeout))
 	var frame []byte
 	var size uint32
 	err := binary.Read(c.socket, binary.BigEndian, &size)
@@ -93,7 +93,7 @@ func (c *connection) readFrame() ([]byte, error) {
 	}
 	c.close()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, fmt.Errorf("no reply in %v", *patience)
+		return nil, fmt.Errorf("no reply in %v", *replyTimeout)
 	}
 	return nil, errClosed
 }

@@ -7,11 +7,11 @@ import (
 )
 
 // checkCoverage fails unless the scenarios reached all that they are meant to.
-func checkCoverage(t *testing.T, j *judge) {
+func checkCoverage(t *testing.T, pair *brokerPair) {
 	t.Helper()
-	for key, versions := range j.shared {
+	for key, versions := range pair.shared {
 		for version := versions.oldest; version <= versions.newest; version++ {
-			if name := fmt.Sprintf("%s v%d", key.Name(), version); !j.exercised[name] {
+			if name := fmt.Sprintf("%s v%d", key.Name(), version); !pair.exercised[name] {
 				t.Errorf("no scenario sends %s", name)
 			}
 		}
@@ -19,12 +19,12 @@ func checkCoverage(t *testing.T, j *judge) {
 	for line := range strings.Lines(strings.TrimSpace(outcomes)) {
 		api, wanted, _ := strings.Cut(strings.TrimSpace(line), " ")
 		for outcome := range strings.FieldsSeq(wanted) {
-			if !j.exercised[api+" "+outcome] {
+			if !pair.exercised[api+" "+outcome] {
 				t.Errorf("no scenario gets %s from Kafka's %s", outcome, api)
 			}
 		}
 	}
-	for _, sign := range j.deliberate.Unused() {
+	for _, sign := range pair.deliberate.Unused() {
 		t.Errorf("a deliberate difference no longer occurs: %+v", sign)
 	}
 }

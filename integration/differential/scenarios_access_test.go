@@ -12,7 +12,7 @@ import (
 
 // The scenarios of this file run on brokers with an authorizer. Everybody is
 // User:ANONYMOUS, so ACLs tell clients apart by their loopback addresses: the
-// scenario's own session has every right, and a guest only what it is granted.
+// scenario's own session has every right, and a restricted one only what it is granted.
 
 const clusterName = "kafka-cluster"
 
@@ -21,15 +21,15 @@ func TestAccessIsKafkas(t *testing.T) {
 	guarded["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 	// Kafka's own requests get in by this until the first scenario has closed everything.
 	guarded["allow.everyone.if.no.acl.found"] = "true"
-	j := singleNodes(t, guarded, "")
-	j.hear(t, []scenario{{name: "access is closed", play: accessClosed, alone: true}})
-	t.Run("scenarios", func(t *testing.T) { j.hear(t, accessScenarios(j)) })
-	t.Logf("compared %d replies", j.steps)
+	pair := singleNodes(t, guarded, "")
+	pair.runScenarios(t, []scenario{{name: "access is closed", play: accessClosed, alone: true}})
+	t.Run("scenarios", func(t *testing.T) { pair.runScenarios(t, accessScenarios(pair)) })
+	t.Logf("compared %d replies", pair.steps)
 }
 
-func accessScenarios(j *judge) []scenario {
+func accessScenarios(pair *brokerPair) []scenario {
 	var everyAPI []kmsg.Key
-	for key := range j.shared {
+	for key := range pair.shared {
 		everyAPI = append(everyAPI, key)
 	}
 	// The one with the most versions names the rounds.
@@ -74,11 +74,11 @@ func accessClosed(s *session) {
 	))
 }
 
-// guest opens a connection from 127.0.0.N, and returns that address too.
-func (s *session) guest(n byte) (*session, string) {
-	guest := s.client("guest")
-	guest.connection.from, guest.steward = &net.TCPAddr{IP: net.IPv4(127, 0, 0, n)}, s
-	return guest, net.IPv4(127, 0, 0, n).String()
+// restrictedSession opens a connection from 127.0.0.N, and returns that address too.
+func (s *session) restrictedSession(n byte) (*session, string) {
+	restricted := s.client("restricted")
+	restricted.connection.from, restricted.administrator = &net.TCPAddr{IP: net.IPv4(127, 0, 0, n)}, s
+	return restricted, net.IPv4(127, 0, 0, n).String()
 }
 
 func aclsKept(s *session) {
@@ -111,7 +111,7 @@ func aclsKept(s *session) {
 
 func accessByPattern(s *session) {
 	const topic = kmsg.ACLResourceTypeTopic
-	guest, host := s.guest(4)
+	restricted, host := s.restrictedSession(4)
 	names := []string{s.topic("ab", 1), s.topic("abc", 2), s.topic("abd", 1), s.topic("b", 1), s.topic("c", 1), s.name("abmissing")}
 	s.ask(createACLs(
 		asPrefix(allow(host, kmsg.ACLOperationAll, topic, s.name("ab"))), asDenial(allow(host, kmsg.ACLOperationWrite, topic, names[1])),
@@ -119,34 +119,34 @@ func accessByPattern(s *session) {
 		allow(host, kmsg.ACLOperationRead, kmsg.ACLResourceTypeGroup, s.name("g")),
 	))
 	s.catchUp()
-	guest.send(metadata(names...), with{"IncludeTopicAuthorizedOperations": true})
-	guest.send(metadata(), with{"Topics": nil})
-	guest.send(describeTopicPartitions(2))
-	guest.send(describeTopicPartitions(2, names...))
-	guest.send(initProducer(nil))
-	guest.send(merge(produce(names[0], 0, s.batch("a")), produce(names[1], 0, s.batch("b")), produce(names[3], 0, s.batch("c"))))
-	guest.send(merge(commitOffset(s.name("g"), names[0], 0, 1), commitOffset(s.name("g"), names[3], 0, 1)))
+	restricted.send(metadata(names...), with{"IncludeTopicAuthorizedOperations": true})
+	restricted.send(metadata(), with{"Topics": nil})
+	restricted.send(describeTopicPartitions(2))
+	restricted.send(describeTopicPartitions(2, names...))
+	restricted.send(initProducer(nil))
+	restricted.send(merge(produce(names[0], 0, s.batch("a")), produce(names[1], 0, s.batch("b")), produce(names[3], 0, s.batch("c"))))
+	restricted.send(merge(commitOffset(s.name("g"), names[0], 0, 1), commitOffset(s.name("g"), names[3], 0, 1)))
 	s.ask(commitOffset(s.name("g"), names[3], 0, 1))
-	guest.send(fetchOffsets(s.name("g"), ""), with{"Topics": nil})
+	restricted.send(fetchOffsets(s.name("g"), ""), with{"Topics": nil})
 
 	// A pattern that a member subscribes to takes in only what it may describe.
 	s.ask(createACLs(allow(host, kmsg.ACLOperationRead, kmsg.ACLResourceTypeGroup, s.name("regex"))))
 	s.catchUp()
-	member := &consumer{session: &session{run: s.run, connection: guest.connection}, group: s.name("regex"), id: "a"}
+	member := &consumer{session: &session{run: s.run, connection: restricted.connection}, group: s.name("regex"), id: "a"}
 	member.adopt(member.ask(member.joinRequest(), with{"SubscribedTopicRegex": s.name(".*")}))
 	member.awaitPartitions(4)
 
 	// A fetch session does not outlive the right to read.
-	opened := guest.send(fetch(names[0], 0, 0), with{"SessionEpoch": 0}).(*kmsg.FetchResponse)
+	opened := restricted.send(fetch(names[0], 0, 0), with{"SessionEpoch": 0}).(*kmsg.FetchResponse)
 	s.ask(deleteACLs(anonymous, &host))
 	s.catchUp()
-	guest.send(fetch(names[0], 0, 1), with{"SessionID": opened.SessionID, "SessionEpoch": 1, "Topics": nil})
+	restricted.send(fetch(names[0], 0, 1), with{"SessionID": opened.SessionID, "SessionEpoch": 1, "Topics": nil})
 }
 
-// accessWith sends every API as a guest that may do some things to the scenario's resources of some types.
+// accessWith sends every API from a session that may do some things to the scenario's resources of some types.
 func accessWith(address byte, kinds []kmsg.ACLResourceType, operations []kmsg.ACLOperation) func(*session) {
 	return func(s *session) {
-		guest, host := s.guest(address)
+		restricted, host := s.restrictedSession(address)
 		topic, group, id := s.topic("a", 1), s.name("g"), s.name("t")
 		s.ask(produce(topic, 0, s.batch("a")))
 		s.ask(commitOffset(group, topic, 0, 1))
@@ -162,17 +162,17 @@ func accessWith(address byte, kinds []kmsg.ACLResourceType, operations []kmsg.AC
 		}
 		s.catchUp()
 		for _, name := range []string{topic, s.name("missing")} {
-			guest.touchTopic(name)
-			guest.touchOffsets(group, name)
-			guest.touchTransaction(id, started, group, name)
+			restricted.touchTopic(name)
+			restricted.touchOffsets(group, name)
+			restricted.touchTransaction(id, started, group, name)
 		}
-		guest.touchGroup(group, topic)
-		guest.touchCluster(slices.Contains(kinds, kmsg.ACLResourceTypeCluster))
-		guest.send(createTopic(s.name("new"), 1))
-		guest.send(metadata(s.name("bad name")), with{"AllowAutoTopicCreation": true})
-		guest.send(deleteGroups(group, s.name("missing")))
-		guest.send(deleteTopics(topic, s.name("missing")))
-		guest.send(&kmsg.DeleteTopicsRequest{TimeoutMillis: longMillis, Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: s.topicID(s.topic("b", 1))}}}, with{"Version": 6})
+		restricted.touchGroup(group, topic)
+		restricted.touchCluster(slices.Contains(kinds, kmsg.ACLResourceTypeCluster))
+		restricted.send(createTopic(s.name("new"), 1))
+		restricted.send(metadata(s.name("bad name")), with{"AllowAutoTopicCreation": true})
+		restricted.send(deleteGroups(group, s.name("missing")))
+		restricted.send(deleteTopics(topic, s.name("missing")))
+		restricted.send(&kmsg.DeleteTopicsRequest{TimeoutMillis: longMillis, Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: s.topicID(s.topic("b", 1))}}}, with{"Version": 6})
 		s.ask(deleteACLs(anonymous, &host))
 	}
 }

@@ -68,11 +68,11 @@ func TestRepliesUnderOtherSettings(t *testing.T) {
 		"transaction.remove.expired.transaction.cleanup.interval.ms": "300",
 		"transaction.partition.verification.enable":                  "false",
 	})
-	defer func(before time.Duration) { *patience = before }(*patience)
-	*patience += 2 * time.Minute
-	j := singleNodes(t, changed, "")
+	defer func(before time.Duration) { *replyTimeout = before }(*replyTimeout)
+	*replyTimeout += 2 * time.Minute
+	pair := singleNodes(t, changed, "")
 	t.Run("scenarios", func(t *testing.T) {
-		j.hear(t, []scenario{
+		pair.runScenarios(t, []scenario{
 			{name: "topics stay as they are", play: topicsStay, across: across(kmsg.DeleteTopics)},
 			{name: "the broker's limits", play: brokerLimits},
 			{name: "offsets expire", play: offsetsExpire},
@@ -132,8 +132,8 @@ func transactionalIDsExpire(s *session) {
 
 func TestToolsOnThreeNodes(t *testing.T) {
 	kafka, minnow := harness.StartKafkaCluster(t, 3, nil), harness.StartMinnowCluster(t, 3, nil)
-	j := newJudge(t, kafka.Node(1).Address, minnow.Node(1).Address, meet)
-	j.hear(t, []scenario{{name: "tools", play: toolsOnThreeNodes, alone: true}})
+	pair := newBrokerPair(t, kafka.Node(1).Address, minnow.Node(1).Address, prepareBroker)
+	pair.runScenarios(t, []scenario{{name: "tools", play: toolsOnThreeNodes, alone: true}})
 }
 
 func toolsOnThreeNodes(s *session) {

@@ -19,7 +19,7 @@ type step struct {
 	key     kmsg.Key
 	version int16
 	request string
-	reply   transcript.Node
+	reply   transcript.Field
 }
 
 // round is what the two runs of a scenario have in common.
@@ -49,8 +49,8 @@ type session struct {
 	*run
 
 	connection *connection
-	// steward, if set, makes the requests that are not compared, which this session may lack the rights for.
-	steward *session
+	// administrator, if set, makes the requests that are not compared, which this session may lack the rights for.
+	administrator *session
 }
 
 // givingUp is the panic that ends a run that cannot go on.
@@ -103,7 +103,7 @@ func (r *run) version(key kmsg.Key) int16 {
 func (s *session) send(request kmsg.Request, edits ...with) kmsg.Response {
 	s.awaitNewTopics()
 	s.prepare(request, edits)
-	defer s.takeTurn(request)()
+	defer s.lockTransactionalWrites(request)()
 	return s.startFrame(request, s.connection.frame(request))()
 }
 
@@ -130,14 +130,14 @@ func (s *session) startFrame(request kmsg.Request, frame []byte) (await func() k
 		step.request = s.normaliser.Request(request)
 		response, body := s.receive(request)
 		if response == nil {
-			step.reply = transcript.Node{Label: step.key.Name(), Value: transcript.Closed}
+			step.reply = transcript.Field{Label: step.key.Name(), Value: transcript.Closed}
 			s.steps = append(s.steps, step)
 			return request.ResponseKind()
 		}
 		s.learnTopicIDs(response)
 		step.reply = s.normaliser.Reply(response, body)
 		s.steps = append(s.steps, step)
-		s.settle(request, response)
+		s.awaitEffects(request, response)
 		return response
 	}
 }
@@ -153,15 +153,15 @@ func (s *session) sendUnanswered(request kmsg.Request, edits ...with) {
 
 // ask makes a request that is not compared, in the newest version.
 func (s *session) ask(request kmsg.Request, edits ...with) kmsg.Response {
-	if s.steward != nil {
-		return s.steward.ask(request, edits...)
+	if s.administrator != nil {
+		return s.administrator.ask(request, edits...)
 	}
 	if request.Key() != kmsg.CreateTopics.Int16() {
 		s.awaitNewTopics()
 	}
 	newest := with{"Version": s.served[kmsg.Key(request.Key())].newest}
 	s.prepare(request, append([]with{newest}, edits...))
-	defer s.takeTurn(request)()
+	defer s.lockTransactionalWrites(request)()
 	s.write(s.connection.frame(request))
 	response, _ := s.receive(request)
 	if response == nil {
@@ -179,7 +179,7 @@ func (s *session) write(frame []byte) {
 
 // receive returns nil if the broker closed the connection.
 func (s *session) receive(request kmsg.Request) (kmsg.Response, []byte) {
-	for deadline := time.Now().Add(*patience); ; {
+	for deadline := time.Now().Add(*replyTimeout); ; {
 		response, body, err := s.connection.receive(request)
 		if err != nil && !errors.Is(err, errClosed) {
 			s.giveUp("%s: %w", s.normaliser.Request(request), err)
@@ -193,10 +193,10 @@ func (s *session) receive(request kmsg.Request) (kmsg.Response, []byte) {
 
 // until polls a condition, whose requests should not be compared ones.
 func (r *run) until(what string, condition func() bool) {
-	deadline := time.Now().Add(*patience)
+	deadline := time.Now().Add(*replyTimeout)
 	for pause := time.Millisecond; !condition(); pause = min(2*pause, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
-			r.giveUp("waited %v until %s", *patience, what)
+			r.giveUp("waited %v until %s", *replyTimeout, what)
 		}
 		<-time.After(pause)
 	}

@@ -44,20 +44,20 @@ func properties() harness.Properties {
 }
 
 func TestRepliesAreKafkas(t *testing.T) {
-	j := singleNodes(t, properties(), os.Getenv("MINNOW_TEST_KAFKA"))
-	if j.minnow != j.kafka {
-		t.Run("page", func(t *testing.T) { checkCompatibilityPage(t, j) })
+	pair := singleNodes(t, properties(), os.Getenv("MINNOW_TEST_KAFKA"))
+	if pair.minnow != pair.kafka {
+		t.Run("page", func(t *testing.T) { checkCompatibilityPage(t, pair) })
 	}
 	t.Run("scenarios", func(t *testing.T) {
-		j.hear(t, slices.Concat(
+		pair.runScenarios(t, slices.Concat(
 			versionScenarios(), metadataScenarios(), topicScenarios(), produceScenarios(), fetchScenarios(),
 			offsetScenarios(), groupScenarios(), commitScenarios(), configScenarios(), adminScenarios(),
 			transactionScenarios(), transactionStateScenarios(), consumerScenarios(), shareScenarios(), clusterScenarios(), credentialScenarios(),
 			toolScenarios(), randomScenarios(), slowScenarios(),
 		))
 	})
-	t.Logf("compared %d replies", j.steps)
-	if playedAll := j.steps > 0 && j.unplayed == 0; playedAll && j.minnow != j.kafka {
-		checkCoverage(t, j)
+	t.Logf("compared %d replies", pair.steps)
+	if playedAll := pair.steps > 0 && pair.unplayed == 0; playedAll && pair.minnow != pair.kafka {
+		checkCoverage(t, pair)
 	}
 }

@@ -52,7 +52,7 @@ func (b *toolbox) run(class, input string, arguments []string) (result transcrip
 	if _, err := fmt.Fprintln(b.commands, strings.Join(fields, " ")); err != nil {
 		return result, err
 	}
-	_ = b.answers.SetReadDeadline(time.Now().Add(harness.Patience))
+	_ = b.answers.SetReadDeadline(time.Now().Add(harness.WaitTimeout))
 	line, err := b.reader.ReadString('\n')
 	if err != nil {
 		_ = b.answers.Close() // A late answer would be taken for the next tool's.

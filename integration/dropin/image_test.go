@@ -21,8 +21,8 @@ func TestTheImageStartsAsTestcontainersStartsIt(t *testing.T) {
 			"sh", "-c", `until [ -f "$0" ]; do sleep 0.1; done; "$0"`, script))
 		advertise := i.rewrite(t, "export KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://localhost:9092,BROKER://0123456789ab:9093\n")
 		// Another test's fork could hold the script open for writing, so a process of its own writes it.
-		draft := writeFile(t, script+".draft", "#!/bin/bash\n"+advertise+i.path(run)+"\n")
-		harness.Output(t, i.command("", "sh", "-c", `cp "$0" "$1.new" && mv "$1.new" "$1"`, draft, script))
+		unfinished := writeFile(t, script+".unfinished", "#!/bin/bash\n"+advertise+i.path(run)+"\n")
+		harness.Output(t, i.command("", "sh", "-c", `cp "$0" "$1.new" && mv "$1.new" "$1"`, unfinished, script))
 		awaitRunning(container)
 		exercise(t, i.published())
 	}

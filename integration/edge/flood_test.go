@@ -189,7 +189,7 @@ func (g *target) dial(address string) net.Conn {
 	g.t.Helper()
 	socket, err := new(net.Dialer).DialContext(g.t.Context(), "tcp", address)
 	harness.Must(g.t, err)
-	harness.Must(g.t, socket.SetDeadline(time.Now().Add(harness.Patience)))
+	harness.Must(g.t, socket.SetDeadline(time.Now().Add(harness.WaitTimeout)))
 	return socket
 }
 

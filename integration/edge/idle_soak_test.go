@@ -31,8 +31,8 @@ func cpuTime(t *testing.T, broker *harness.Broker) (total time.Duration) {
 }
 
 func TestAnIdleBrokerWritesNothing(t *testing.T) {
-	// The first covers the checkpoint of what was written, and the second every chore.
-	const settling, period = 75 * time.Second, 6 * time.Minute
+	// The first covers the checkpoint of what was written, and the second every periodic task.
+	const warmUp, period = 75 * time.Second, 6 * time.Minute
 	broker := startEdge(t, nil, "--http", harness.FreeAddress(t))
 	broker.CreateTopic(t, "readings", 100, nil)
 	broker.CreateTopic(t, "state", 4, harness.Properties{"cleanup.policy": "compact"})
@@ -48,7 +48,7 @@ func TestAnIdleBrokerWritesNothing(t *testing.T) {
 	harness.Must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), "readers", offsets))
 	client.Close()
 
-	<-time.After(settling)
+	<-time.After(warmUp)
 	cpu, written := cpuTime(t, broker), procField(t, broker, "io", "write_bytes")
 	<-time.After(period)
 	t.Logf("in %v: %.4f%% of a core", period, 100*(cpuTime(t, broker)-cpu).Seconds()/period.Seconds())

@@ -38,7 +38,7 @@ func TestFiftyClientsCompactionAndAnUplinkFitIn64MiB(t *testing.T) {
 	broker.CreateTopic(t, "readings", 90, nil)
 	broker.CreateTopic(t, "state", 10, harness.Properties{"cleanup.policy": "compact", "segment.bytes": "1048576", "min.cleanable.dirty.ratio": "0.1"})
 
-	ctx, stop := context.WithTimeout(t.Context(), harness.Size(harness.Patience, 5*harness.Patience))
+	ctx, stop := context.WithTimeout(t.Context(), harness.Size(harness.WaitTimeout, 5*harness.WaitTimeout))
 	defer stop()
 	var producing, consuming sync.WaitGroup
 	var consumed atomic.Int64

@@ -31,22 +31,22 @@ func TestGroupMigratesUnderLoad(t *testing.T) {
 	})
 
 	g.join("java-classic", "librdkafka-classic")
-	g.settle("classic")
+	g.awaitBalanced("classic")
 	g.join("java-consumer")
-	g.settle("consumer")
+	g.awaitBalanced("consumer")
 	g.join("librdkafka-consumer")
-	g.settle("consumer")
+	g.awaitBalanced("consumer")
 	g.leave("java-classic", "librdkafka-classic")
-	g.settle("consumer")
+	g.awaitBalanced("consumer")
 	broker.Restart()
-	g.settle("consumer")
+	g.awaitBalanced("consumer")
 	g.join("java-classic")
-	g.settle("consumer")
+	g.awaitBalanced("consumer")
 	// One at a time: as in Kafka, a member that is an epoch behind when the group turns classic must join anew.
 	g.leave("java-consumer")
-	g.settle("consumer")
+	g.awaitBalanced("consumer")
 	g.leave("librdkafka-consumer")
-	g.settle("classic")
+	g.awaitBalanced("classic")
 
 	sent := feed.Stop()
 	g.live["java-classic"].Await(func() error {
@@ -111,8 +111,8 @@ func (g *mixedGroup) leave(names ...string) {
 	}
 }
 
-// settle waits until the group has the type, each member owns an equal share, and each has read on.
-func (g *mixedGroup) settle(groupType string) {
+// awaitBalanced waits until the group has the type, each member owns an equal share, and each has read on.
+func (g *mixedGroup) awaitBalanced(groupType string) {
 	g.t.Helper()
 	want := map[string]int{}
 	for name := range g.live {

@@ -147,7 +147,7 @@ func (b *Broker) Ask(request kmsg.Request) (kmsg.Response, error) {
 		return nil, err
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitTimeout)
 	defer cancel()
 	return client.SeedBrokers()[0].Request(ctx, request)
 }

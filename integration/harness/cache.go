@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// fetchPatience bounds a download or a build from cold caches.
-const fetchPatience = 15 * time.Minute
+// fetchTimeout bounds a download or a build from cold caches.
+const fetchTimeout = 15 * time.Minute
 
 // Root returns the top directory of the checkout.
 func Root(t T) string {
@@ -64,6 +64,6 @@ func lockFile(t T, path string) (unlock func()) {
 func fetch(t T, command *exec.Cmd) {
 	t.Helper()
 	process := Start(t, command)
-	process.WaitUpTo(fetchPatience)
+	process.WaitUpTo(fetchTimeout)
 	process.Succeed()
 }

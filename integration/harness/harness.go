@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is far above what a step needs, so that only a hang reaches it, not a busy machine.
-const Patience = 3 * time.Minute
+// WaitTimeout bounds every wait. It is far above what a step needs, so that only a hang reaches it, not a busy machine.
+const WaitTimeout = 3 * time.Minute
 
 const pollInterval = 20 * time.Millisecond
 
@@ -31,22 +31,22 @@ type T interface {
 	TempDir() string
 }
 
-// Context returns a context that ends after Patience, or with the test.
+// Context returns a context that ends after WaitTimeout, or with the test.
 func Context(t T) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
 
-// Eventually calls check until it returns nil, and fails the test with the last error if that takes over Patience.
+// Eventually calls check until it returns nil, and fails the test with the last error if that takes over WaitTimeout.
 func Eventually(t T, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(WaitTimeout)
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
-			t.Fatalf("still after %v: %v", Patience, err)
+			t.Fatalf("still after %v: %v", WaitTimeout, err)
 		}
 		<-ticker.C
 	}

@@ -45,7 +45,7 @@ func Start(t T, command *exec.Cmd) *Process {
 		command.Stderr = &p.stderr
 	}
 	command.SysProcAttr = childAttributes()
-	command.WaitDelay = Patience
+	command.WaitDelay = WaitTimeout
 	if err := command.Start(); err != nil {
 		t.Fatalf("starting %v: %v", p, err)
 	}
@@ -106,7 +106,7 @@ func (p *Process) Exited() bool {
 // Wait waits for the process to end by itself.
 func (p *Process) Wait() Result {
 	p.t.Helper()
-	return p.WaitUpTo(Patience)
+	return p.WaitUpTo(WaitTimeout)
 }
 
 // WaitUpTo is Wait for a process whose work takes minutes.

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// suitePatience bounds a run of another project's tests.
-const suitePatience = 30 * time.Minute
+// suiteTimeout bounds a run of another project's tests.
+const suiteTimeout = 30 * time.Minute
 
 // GoSuite is a part of the tests of a Go package that the integration module depends on.
 type GoSuite struct {
@@ -43,7 +43,7 @@ func (s GoSuite) Run(t T) {
 		command.Args = append(command.Args, "-test.parallel="+strconv.Itoa(s.Parallel))
 	}
 	command.Env = append(os.Environ(), s.Env...)
-	result := Start(t, command).WaitUpTo(suitePatience)
+	result := Start(t, command).WaitUpTo(suiteTimeout)
 
 	var passed, problems []string
 	for _, line := range regexp.MustCompile(`(?m)^\s*--- (PASS|FAIL|SKIP): (\S+)`).FindAllStringSubmatch(result.Stdout, -1) {

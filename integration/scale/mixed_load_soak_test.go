@@ -189,8 +189,8 @@ func TestThirtyMinutesOfMixedLoadLeaveNothingBehind(t *testing.T) {
 		t.Log(line)
 	}
 	for _, measure := range measures {
-		if settled, last := measure.medians[1], measure.medians[windows-1]; last > settled+measure.slack {
-			t.Errorf("%s grew from %d to %d", measure.name, settled, last)
+		if baseline, last := measure.medians[1], measure.medians[windows-1]; last > baseline+measure.slack {
+			t.Errorf("%s grew from %d to %d", measure.name, baseline, last)
 		}
 	}
 	starts, err := kadm.NewClient(broker.Client(t)).ListStartOffsets(ctx, "events")

@@ -34,7 +34,7 @@ func TestAHundredThousandPartitions(t *testing.T) {
 	w, began := broker.dial(), time.Now()
 	w.addPartitions(partitions)
 	measure("created", began)
-	if rest := harness.Size(0, 3*time.Minute); rest > 0 { // Long enough for the chores to leave their garbage.
+	if rest := harness.Size(0, 3*time.Minute); rest > 0 { // Long enough for the periodic tasks to leave their garbage.
 		began, cpu := time.Now(), broker.cpuTime()
 		<-time.After(rest)
 		measure(fmt.Sprintf("idle at %.3f%% of a core", 100*(broker.cpuTime()-cpu).Seconds()/rest.Seconds()), began)

@@ -38,7 +38,7 @@ func frameOf(request kmsg.Request) []byte {
 
 func (w *wire) send(frames []byte) {
 	w.t.Helper()
-	harness.Must(w.t, w.SetDeadline(time.Now().Add(harness.Patience)))
+	harness.Must(w.t, w.SetDeadline(time.Now().Add(harness.WaitTimeout)))
 	_, err := w.Write(frames)
 	harness.Must(w.t, err)
 }

@@ -71,7 +71,7 @@ func (n *nemesis) reassign() {
 // moveAwayAndBack takes the replicas of the compacted topics from a node that is down or
 // cut off, and gives them back when the others have purged tombstones that it never saw.
 func (n *nemesis) moveAwayAndBack() {
-	if !n.settle() {
+	if !n.healAll() {
 		return
 	}
 	m := n.victim()

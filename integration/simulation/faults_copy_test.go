@@ -9,7 +9,7 @@ import (
 )
 
 // canBeWiped is false for the first node of a grown cluster, whose settings name no other
-// node. Only its peers' calls tell it that it is not new, so it needs a sound cluster.
+// node. Only its peers' calls tell it that it is not new, so it needs a healthy cluster.
 func (n *nemesis) canBeWiped(m *machine) bool { return !n.isGrown() || m.id != 1 || m.knowsPeers }
 
 func (n *nemesis) wipe() {
@@ -22,7 +22,7 @@ func (n *nemesis) wipe() {
 
 // wipeFirstNode lets the node rejoin, or else stop and be told where its peers are.
 func (n *nemesis) wipeFirstNode() {
-	if !n.settle() {
+	if !n.healAll() {
 		return
 	}
 	m := n.machines[0]
@@ -31,7 +31,7 @@ func (n *nemesis) wipeFirstNode() {
 		m.remedy = func() { m.knowsPeers = true }
 	}
 	n.replaceDisk(m)
-	n.settle()
+	n.healAll()
 }
 
 func (n *nemesis) replaceDisk(m *machine) {
@@ -59,15 +59,15 @@ func (n *nemesis) takeCopy(m *machine) diskCopy {
 }
 
 // restore starts a node from an earlier copy of its disk: alone, or while all others
-// restart too. It begins with a sound cluster, since a voter that forgets can undo what
+// restart too. It begins with a healthy cluster, since a voter that forgets can undo what
 // only it and one other have committed, if that other stays away.
 func (n *nemesis) restore() {
-	if !n.settle() {
+	if !n.healAll() {
 		return
 	}
 	m := n.victim()
 	copied := n.takeCopy(m)
-	if !n.settle() {
+	if !n.healAll() {
 		return
 	}
 	others := slices.DeleteFunc(n.shuffled(), func(other *machine) bool { return other == m })
@@ -106,18 +106,18 @@ func (n *nemesis) restore() {
 	if len(n.cures) > 0 {
 		pause(n.ctx, 8*time.Second)
 	}
-	n.settle()
+	n.healAll()
 }
 
 // duplicate starts a copy of a live node on another machine, which either advertises
 // itself or keeps the original's settings. The original must keep its place.
 func (n *nemesis) duplicate() {
-	if !n.settle() {
+	if !n.healAll() {
 		return
 	}
 	m := n.victim()
 	copied := n.takeCopy(m)
-	if !n.settle() {
+	if !n.healAll() {
 		return
 	}
 	n.waitUpTo(3 * time.Second)

@@ -38,13 +38,13 @@ type damagedPart struct {
 }
 
 // remainsIn reports whether a segment still holds the damage. Recovery may cut off the
-// end of a torn sector and keep its start, so the segment that was hit must also be sound.
+// end of a torn sector and keep its start, so the segment that was hit must also be intact.
 func (d damagedPart) remainsIn(path string, segment []byte) bool {
-	return bytes.Contains(segment, d.bytes) || path == d.path && !isSound(segment)
+	return bytes.Contains(segment, d.bytes) || path == d.path && !isIntact(segment)
 }
 
-// isSound reports whether a segment is all whole batches with the right checksums.
-func isSound(segment []byte) bool {
+// isIntact reports whether a segment is all whole batches with the right checksums.
+func isIntact(segment []byte) bool {
 	for len(segment) > 0 {
 		b, rest, err := batch.Next(segment)
 		if err != nil || b.Verify() != nil {
@@ -59,15 +59,15 @@ func TestTornSectorRemainsAfterItsEndIsCutOff(t *testing.T) {
 	var builder batch.Builder
 	builder.Reset(batch.Plain())
 	builder.Add(batch.Record{Value: []byte("acknowledged")})
-	sound := builder.Finish()
+	intact := builder.Finish()
 	sector := damagedPart{path: "segment", bytes: bytes.Repeat([]byte{0xa5}, 512)}
-	for keptBytes := 1; keptBytes <= len(sound); keptBytes++ {
-		if !sector.remainsIn(sector.path, slices.Concat(sound[:len(sound)-keptBytes], sector.bytes[:keptBytes])) {
-			t.Errorf("a segment that keeps %d bytes of the sector passes for mended", keptBytes)
+	for keptBytes := 1; keptBytes <= len(intact); keptBytes++ {
+		if !sector.remainsIn(sector.path, slices.Concat(intact[:len(intact)-keptBytes], sector.bytes[:keptBytes])) {
+			t.Errorf("a segment that keeps %d bytes of the sector passes for repaired", keptBytes)
 		}
 	}
-	if sector.remainsIn(sector.path, sound) {
-		t.Error("a sound segment passes for damaged")
+	if sector.remainsIn(sector.path, intact) {
+		t.Error("an intact segment passes for damaged")
 	}
 }
 
@@ -124,10 +124,10 @@ func (r offsetRange) overlaps(other offsetRange) bool {
 const recentPeriod = 7 * time.Second
 
 // damageReplicas damages some or all replicas of a partition, running or stopped, in such
-// a way that every record is still sound on one. If that leaves room, it wipes a replica too,
+// a way that every record is still intact on one. If that leaves room, it wipes a replica too,
 // which then copies from a leader that does not yet know of its damage.
 func (n *nemesis) damageReplicas() {
-	if !n.settle() || !n.allowLoss() {
+	if !n.healAll() || !n.allowLoss() {
 		return
 	}
 	topic := n.described(oneOf(n.rng, eventsTopic, eventsTopic, tableTopic, tableTopic, queueTopic, oneOf(n.rng, internalTopics()...)))
@@ -189,7 +189,7 @@ func (n *nemesis) damageReplicas() {
 // each other, so the election must lose nothing.
 func (n *nemesis) electIfLeaderless(topic string, partition int32) {
 	const timeToElect = 15 * time.Second
-	if !n.awaitMended() || !pause(n.ctx, timeToElect) {
+	if !n.awaitRepaired() || !pause(n.ctx, timeToElect) {
 		return
 	}
 	wasElected := false
@@ -264,10 +264,10 @@ func countOverlaps(one offsetRange, others []offsetRange) (count int) {
 	return count
 }
 
-// awaitMended waits until no segment holds a damaged batch.
-func (n *nemesis) awaitMended() bool {
+// awaitRepaired waits until no segment holds a damaged batch.
+func (n *nemesis) awaitRepaired() bool {
 	defer func() { n.damage = nil }()
-	return n.eventually("the damage is mended", func(context.Context) error {
+	return n.eventually("the damage is repaired", func(context.Context) error {
 		for _, damaged := range n.damage {
 			for path, data := range damaged.machine.segmentsIn(filepath.Dir(damaged.path)) {
 				if damaged.remainsIn(path, data) {
@@ -282,7 +282,7 @@ func (n *nemesis) awaitMended() bool {
 // damageEveryCopy destroys a record on all replicas of a topic that is made for it. No
 // design can save that record, but it must not be served wrong, and health must tell.
 func (n *nemesis) damageEveryCopy() {
-	if !n.settle() {
+	if !n.healAll() {
 		return
 	}
 	holders := n.shuffled()[:oneOf(n.rng, 1, 1, replicas)]

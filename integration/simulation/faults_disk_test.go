@@ -46,7 +46,7 @@ const failoverLimit = 15 * time.Second
 // metadata. Half the time it is the only fault, and the node must then step aside.
 func (n *nemesis) hangDisk() {
 	isAlone := n.oneIn(2)
-	if isAlone && !n.settle() {
+	if isAlone && !n.healAll() {
 		return
 	}
 	m, withMetadata := n.victim(), n.oneIn(2)
@@ -163,7 +163,7 @@ func loadAfterTear(path string, state quorum.State, isNewer bool, rng *rand.Rand
 // unmountPartitions starts a node once without the volume that holds its partitions.
 // The node may refuse to start. A topic that only it has must lose nothing.
 func (n *nemesis) unmountPartitions() {
-	if !n.settle() || !n.allowLoss() {
+	if !n.healAll() || !n.allowLoss() {
 		return
 	}
 	m := n.victim()

@@ -79,7 +79,7 @@ const highWatermarkDelay = 5 * time.Second
 // restartBelowMinISR stops two nodes, and then restarts the only replica that is left
 // of a partition. It must serve again what it served before.
 func (n *nemesis) restartBelowMinISR() {
-	if !n.settle() {
+	if !n.healAll() {
 		return
 	}
 	away, last, partition := n.planLoneReplica()

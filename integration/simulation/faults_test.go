@@ -29,7 +29,7 @@ type nemesis struct {
 	cures []func()
 	// hasDestroyed says that some stored data may not have been replaced yet.
 	hasDestroyed bool
-	// damage is what has been done to segments and may not have been mended yet.
+	// damage is what has been done to segments and may not have been repaired yet.
 	damage []damagedPart
 }
 
@@ -113,7 +113,7 @@ func (n *nemesis) run(kinds []fault) bool {
 		}
 		n.waitUpTo(time.Second)
 	}
-	return n.settle()
+	return n.healAll()
 }
 
 func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
@@ -150,10 +150,10 @@ func (n *nemesis) cureAll() {
 	}
 }
 
-// settle ends every fault, and waits until each replica is in sync and whole.
-func (n *nemesis) settle() bool {
+// healAll ends every fault, and waits until each replica is in sync and whole.
+func (n *nemesis) healAll() bool {
 	n.cureAll()
-	if !n.converge() || len(n.damage) > 0 && (!n.awaitMended() || !n.converge()) {
+	if !n.converge() || len(n.damage) > 0 && (!n.awaitRepaired() || !n.converge()) {
 		return false
 	}
 	n.hasDestroyed = false
@@ -166,7 +166,7 @@ func (n *nemesis) settle() bool {
 // allowLoss comes before a fault that destroys stored data. It waits until what the
 // last such fault destroyed has been replaced.
 func (n *nemesis) allowLoss() bool {
-	if n.hasDestroyed && !n.settle() {
+	if n.hasDestroyed && !n.healAll() {
 		return false
 	}
 	n.hasDestroyed = true

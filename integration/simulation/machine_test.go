@@ -322,7 +322,7 @@ func shutDownTogether(machines []*machine) {
 	for _, m := range machines {
 		select {
 		case <-m.run.done:
-		case <-time.After(patience):
+		case <-time.After(healTimeout):
 			m.world.fail("%s does not shut down", m.name())
 		}
 		m.run.end(false)

@@ -110,7 +110,7 @@ type batchIdentity struct {
 	baseSequence, leaderEpoch int32
 }
 
-func newBatchLedger() *batchLedger {
+func newServedBatches() *batchLedger {
 	return &batchLedger{byOffset: map[int64]batchIdentity{}, offsets: map[batchIdentity]int64{}, records: map[int64]string{}}
 }
 
@@ -151,7 +151,7 @@ type observer struct {
 	name   string
 	rng    *rand.Rand
 	client *kgo.Client
-	ledger *batchLedger
+	served *batchLedger
 	// leader is negative when it has to be looked up. The target's leaderEpoch only
 	// rises, since a leader that was replaced cannot know what has been committed since.
 	leader int32
@@ -163,9 +163,9 @@ func (w *world) newObserver(topic string, partition int32) *observer {
 	name := fmt.Sprint(topic, "-", partition)
 	o := &observer{
 		world: w, fetchTarget: fetchTarget{topic: topic, partition: partition}, name: name, leader: -1,
-		rng: w.random("observer " + name), client: newClient(w.clientOptions(w.network.Start("observer-" + name))), ledger: newBatchLedger(),
+		rng: w.random("observer " + name), client: newClient(w.clientOptions(w.network.Start("observer-" + name))), served: newServedBatches(),
 	}
-	w.ledgers[name] = o.ledger
+	w.ledgers[name] = o.served
 	return o
 }
 
@@ -202,8 +202,8 @@ func (o *observer) observe(ctx context.Context, leader kmsg.Requestor) error {
 	// A new leader refuses this request until its high watermark has caught up (KIP-207).
 	// Its fetches may show less meanwhile, as Kafka's do.
 	latest, err := o.latestOffset(ctx, leader)
-	isSettled := err == nil
-	if isSettled && latest < o.highWatermark {
+	isCurrent := err == nil
+	if isCurrent && latest < o.highWatermark {
 		o.fail("%s with the latest offset %d, after a high watermark of %d", source, latest, o.highWatermark)
 	}
 	from := o.next
@@ -217,7 +217,7 @@ func (o *observer) observe(ctx context.Context, leader kmsg.Requestor) error {
 	if err != nil {
 		return err
 	}
-	if isSettled && fetched.HighWatermark < latest {
+	if isCurrent && fetched.HighWatermark < latest {
 		o.fail("%s with the high watermark %d, after a latest offset of %d", source, fetched.HighWatermark, latest)
 	}
 	o.highWatermark = max(o.highWatermark, fetched.HighWatermark)
@@ -234,7 +234,7 @@ func (o *observer) checkBatches(source string, from int64, fetched *kmsg.FetchRe
 	for _, b := range batches {
 		if b.LastOffset() < from || b.LastOffset() >= fetched.HighWatermark || b.BaseOffset() > from && o.topic == eventsTopic {
 			o.fail("%s with offsets %d to %d where %d is due, and a high watermark of %d", source, b.BaseOffset(), b.LastOffset(), from, fetched.HighWatermark)
-		} else if err := o.ledger.add(b); err != nil {
+		} else if err := o.served.add(b); err != nil {
 			o.fail("%s: %v", source, err)
 		}
 		from = b.LastOffset() + 1

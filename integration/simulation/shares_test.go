@@ -56,8 +56,8 @@ func (w *world) configureShareGroup(ctx context.Context) error {
 	return kerr.ErrorForCode(response.Resources[0].ErrorCode)
 }
 
-// shareLedger is what the members of the share group have seen.
-type shareLedger struct {
+// shareHistory is what the members of the share group have seen.
+type shareHistory struct {
 	// handled has the keys of the records that a member has accepted or rejected,
 	// whatever the answer. Every record must get there, so a released one must come back.
 	handled sync.Map
@@ -77,7 +77,7 @@ type shareLedger struct {
 	}
 }
 
-func (l *shareLedger) noteTakeover(node int32, record slog.Record) {
+func (l *shareHistory) noteTakeover(node int32, record slog.Record) {
 	values := make(map[string]slog.Value)
 	record.Attrs(func(attribute slog.Attr) bool {
 		values[attribute.Key] = attribute.Value
@@ -92,7 +92,7 @@ func (l *shareLedger) noteTakeover(node int32, record slog.Record) {
 }
 
 // deposedAt returns when another node took the partition over from this one, if it has.
-func (l *shareLedger) deposedAt(node, partition int32) (at time.Time, isDeposed bool) {
+func (l *shareHistory) deposedAt(node, partition int32) (at time.Time, isDeposed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	leader := &l.leaders[partition]
@@ -131,7 +131,7 @@ type shareEvent struct {
 	at          time.Duration
 }
 
-func (l *shareLedger) add(events *[]shareEvent, event shareEvent) {
+func (l *shareHistory) add(events *[]shareEvent, event shareEvent) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	*events = append(*events, event)
@@ -139,7 +139,7 @@ func (l *shareLedger) add(events *[]shareEvent, event shareEvent) {
 
 // check finds the records that came back after they were finished. A record may be
 // finished twice: as in Kafka, an acknowledgement below the start offset succeeds.
-func (l *shareLedger) check() (faults []string) {
+func (l *shareHistory) check() (faults []string) {
 	finished := make(map[string]shareEvent)
 	for _, finish := range l.finishes {
 		if other, ok := finished[finish.key]; !ok || finish.at < other.at {
@@ -154,7 +154,7 @@ func (l *shareLedger) check() (faults []string) {
 	return faults
 }
 
-func TestShareLedgerFindsRecordsThatCameBack(t *testing.T) {
+func TestShareHistoryFindsRecordsThatCameBack(t *testing.T) {
 	first, finish := shareEvent{"one", "a", 1}, shareEvent{"one", "a", 5}
 	cameBack := []string{"one finished a at 5ns, and two got it with a fetch of 6ns"}
 	for name, test := range map[string]struct {
@@ -167,8 +167,8 @@ func TestShareLedgerFindsRecordsThatCameBack(t *testing.T) {
 		"a later delivery":  {[]shareEvent{first, {"two", "a", 6}}, []shareEvent{finish}, cameBack},
 		"two confirmations": {[]shareEvent{first, {"two", "a", 6}}, []shareEvent{{"two", "a", 7}, finish}, cameBack},
 	} {
-		ledger := shareLedger{deliveries: test.deliveries, finishes: test.finishes}
-		if got := ledger.check(); !slices.Equal(got, test.want) {
+		seen := shareHistory{deliveries: test.deliveries, finishes: test.finishes}
+		if got := seen.check(); !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}
@@ -302,14 +302,14 @@ func (k *worker) choose() kgo.AckStatus {
 }
 
 // confirm follows a flush. franz-go's answers name no offsets, so one error
-// leaves all of a partition's records in doubt.
+// leaves the outcome unknown for all of a partition's records.
 func (k *worker) confirm(records []*kgo.Record, choices map[string]kgo.AckStatus) (confirmed bool) {
 	k.hookMu.Lock()
 	defer k.hookMu.Unlock()
 	for _, record := range records {
 		key, answer := string(record.Key), k.answers[record.Partition]
 		if answer.failed || answer.at == 0 {
-			k.count("share acknowledgements in doubt", 1)
+			k.count("share acknowledgements with an unknown outcome", 1)
 			continue
 		}
 		confirmed = true

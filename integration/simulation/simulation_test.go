@@ -98,7 +98,7 @@ func (w *world) simulate(kinds []fault) {
 	w.cancel()
 	w.processes.Wait()
 	// The last pause may have yet to end.
-	pause(context.Background(), patience)
+	pause(context.Background(), healTimeout)
 	if !passed {
 		return
 	}
@@ -236,7 +236,7 @@ func (w *world) createTopics(ctx context.Context) error {
 }
 
 func (w *world) checkInternalTopics(ctx context.Context) error {
-	err := w.checkSound(ctx)
+	err := w.checkHealed(ctx)
 	for _, name := range internalTopics() {
 		if err == nil && w.described(name).Topic == nil {
 			err = fmt.Errorf("there is no %s", name)

@@ -33,19 +33,19 @@ func (w *world) describeQuorum(ctx context.Context) (*kmsg.DescribeQuorumRespons
 // converge waits until every node serves and says that every replica is in sync,
 // twice in a row.
 func (w *world) converge() bool {
-	wasSound := false
+	wasHealed := false
 	return w.eventually("the cluster has healed", func(ctx context.Context) error {
-		err := w.checkSound(ctx)
-		if err == nil && !wasSound {
-			wasSound = true
-			return errors.New("it has only just")
+		err := w.checkHealed(ctx)
+		if err == nil && !wasHealed {
+			wasHealed = true
+			return errors.New("it has been healthy for only one check")
 		}
-		wasSound = err == nil
+		wasHealed = err == nil
 		return err
 	})
 }
 
-func (w *world) checkSound(ctx context.Context) error {
+func (w *world) checkHealed(ctx context.Context) error {
 	for _, m := range w.machines {
 		if isClosed(m.run.done) && m.remedy != nil {
 			w.note("the operator attends to %s", m.name())
@@ -96,7 +96,7 @@ func (w *world) metadataOf(ctx context.Context, m *machine) (*kmsg.MetadataRespo
 	return kmsg.NewPtrMetadataRequest().RequestWith(ctx, w.admin.SeedBrokers()[m.id-1])
 }
 
-// described returns a topic as it was when the cluster was last found sound.
+// described returns a topic as it was when the cluster was last found healthy.
 func (w *world) described(name string) kmsg.MetadataResponseTopic {
 	for _, topic := range w.topics {
 		if *topic.Topic == name {

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// patience is the fake time within which a healed cluster must do what it is asked.
-	patience = 90 * time.Second
+	// healTimeout is the fake time within which a healed cluster must do what it is asked.
+	healTimeout = 90 * time.Second
 	// founders are the voters at the start. One more node joins through them.
 	founders = 3
 	nodes    = founders + 1
@@ -44,7 +44,7 @@ type world struct {
 	processes      sync.WaitGroup
 	admin          *kgo.Client
 	history        history.History
-	shares         shareLedger
+	shares         shareHistory
 	health         *healthMonitor
 	// ledgers has the batches that were served, for each partition with an observer.
 	ledgers map[string]*batchLedger
@@ -64,7 +64,7 @@ type world struct {
 
 	clusterID string
 	eventsID  [16]byte
-	// topics and nonVoters are as they were when the cluster was last found sound.
+	// topics and nonVoters are as they were when the cluster was last found healthy.
 	topics    []kmsg.MetadataResponseTopic
 	nonVoters []*machine
 	// ctx ends at the first failure.
@@ -256,7 +256,7 @@ func pause(ctx context.Context, duration time.Duration) bool {
 
 // eventually repeats attempt until it succeeds, and fails the seed if that takes too long.
 func (w *world) eventually(what string, attempt func(context.Context) error) bool {
-	for deadline := time.Now().Add(patience); w.ctx.Err() == nil; pause(w.ctx, 250*time.Millisecond) {
+	for deadline := time.Now().Add(healTimeout); w.ctx.Err() == nil; pause(w.ctx, 250*time.Millisecond) {
 		ctx, cancel := context.WithTimeout(w.ctx, 10*time.Second)
 		err := attempt(ctx)
 		cancel()
@@ -296,7 +296,7 @@ func (r *recorder) Handle(_ context.Context, record slog.Record) error {
 	for words, what := range map[string]string{
 		"truncating a replica":                   "truncations",
 		"cutting off a write":                    "torn tails",
-		"repaired a replica from other replicas": "mended replicas",
+		"repaired a replica from other replicas": "repaired replicas",
 	} {
 		if strings.Contains(record.Message, words) {
 			r.world.count(what, 1)

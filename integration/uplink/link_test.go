@@ -39,7 +39,7 @@ func isCommit(data []byte, isRequest bool) bool {
 	return isRequest && len(data) > 6 && int(binary.BigEndian.Uint32(data)) == len(data)-4 && kmsg.Key(binary.BigEndian.Uint16(data[4:])) == kmsg.EndTxn
 }
 
-// atCommitAnswer leaves the site in doubt of a commit that has been carried out.
+// atCommitAnswer cuts the link after a commit is carried out, so that the site does not learn its outcome.
 func atCommitAnswer() trigger {
 	hasPassed := false
 	return func(data []byte, isRequest bool) bool {

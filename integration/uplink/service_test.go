@@ -81,7 +81,7 @@ func (s *setting) behindService() *setting {
 }
 
 func managedService(s *setting) {
-	const total = 80_000 // about 10 MB, so that waves outgrow a request
+	const total = 80_000 // about 10 MB, so that produce rounds outgrow a request
 	s = s.behindService()
 	s.createTopic(s.site, "readings", partitions, nil)
 	var records []*kgo.Record

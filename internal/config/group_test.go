@@ -17,7 +17,7 @@ func TestGroupConfigsAreHeldToTheBrokersBounds(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for edit, complaint := range map[string]string{
+	for edit, wantError := range map[string]string{
 		"consumer.session.timeout.ms=6000":             "",
 		"consumer.session.timeout.ms=99":               "allow from 100 to 60000",
 		"consumer.session.timeout.ms=5000":             "must be above consumer.heartbeat.interval.ms",
@@ -33,8 +33,8 @@ func TestGroupConfigsAreHeldToTheBrokersBounds(t *testing.T) {
 	} {
 		name, text, _ := strings.Cut(edit, "=")
 		_, err := settings.EditGroup(nil, []Edit{{Name: name, Value: &text}})
-		if complaint == "" && err != nil || complaint != "" && (errcode.Of(err) != errcode.InvalidConfig || !strings.Contains(err.Error(), complaint)) {
-			t.Errorf("%s: got %v, want %q", edit, err, complaint)
+		if wantError == "" && err != nil || wantError != "" && (errcode.Of(err) != errcode.InvalidConfig || !strings.Contains(err.Error(), wantError)) {
+			t.Errorf("%s: got %v, want %q", edit, err, wantError)
 		}
 	}
 

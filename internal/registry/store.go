@@ -50,9 +50,9 @@ type Store struct {
 	parser  parser
 	commits commitWaits
 
-	// turn is held by a load, and by a request that parses its body or may write. So its holder
+	// writeLock is held by a load, and by a request that parses its body or may write. So its holder
 	// can read the state without mu.
-	turn chan struct{}
+	writeLock chan struct{}
 
 	// mu is held for writing only while records are applied.
 	mu sync.RWMutex
@@ -68,7 +68,7 @@ func NewStore(journal coord.Journal, options Options) *Store {
 		options.Clock = time.Now
 	}
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	s := &Store{options: options, journal: journal, turn: make(chan struct{}, 1)}
+	s := &Store{options: options, journal: journal, writeLock: make(chan struct{}, 1)}
 	if journal == nil {
 		s.state = newState()
 	}
@@ -120,8 +120,8 @@ func (s *Store) tryRead(c *call) (response Response, end int64, isAnswered bool)
 // runInTurn runs a request alone and writes its records. It returns the offset that must be committed.
 func (s *Store) runInTurn(c *call) (response Response, end int64, err error) {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.writeLock <- struct{}{}:
+		defer func() { <-s.writeLock }()
 	case <-c.ctx.Done():
 		return response, 0, fmt.Errorf("%w: it is busy with other requests", ErrNotApplied)
 	}

@@ -122,7 +122,7 @@ func TestEnvelope(t *testing.T) {
 	for _, keys := range []Keys{{}, keysOf(t, keyLine(1))} {
 		value := keys.EncodeEnvelope(key, []byte("payload"))
 		if payload, err := keys.DecodeEnvelope(key, value); err != nil || string(payload) != "payload" {
-			t.Errorf("unsealed %q, %v", payload, err)
+			t.Errorf("decrypted %q, %v", payload, err)
 		}
 		if _, err := keys.DecodeEnvelope([]byte("other"), value); !errors.Is(err, vfs.ErrCorrupt) {
 			t.Errorf("a value under another key: %v", err)
@@ -140,7 +140,7 @@ func TestAValueEncryptedInFormat1IsStillRead(t *testing.T) {
 	value, err := hex.DecodeString("77c0d79a01662d2cbf4525da4eabe00ee214df975034a5c0d22e02c2d494da64daf47eced4be32bce3def0ea")
 	must(t, err)
 	if payload, err := keysOf(t, keyLine(1)).DecodeEnvelope([]byte("key"), value); err != nil || string(payload) != "payload" {
-		t.Errorf("unsealed %q, %v", payload, err)
+		t.Errorf("decrypted %q, %v", payload, err)
 	}
 }
 

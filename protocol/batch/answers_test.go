@@ -19,14 +19,14 @@ type answer struct {
 	codecs  []Codec // nil for all
 	version int16   // 0 for the newest
 	rules   func(*Rules)
-	spoil   func(*draft)        // edits a batch of three records
+	spoil   func(*testBatch)    // edits a batch of three records
 	wire    func([]byte) []byte // edits the encoded batch
 	code    int16
 	records []int32 // the indexes in the reply's record errors
 }
 
 func (a answer) request(codec Codec) (records []byte, version int16, rules *Rules) {
-	d := newDraft(codec, 3)
+	d := newTestBatch(codec, 3)
 	if a.spoil != nil {
 		a.spoil(d)
 	}
@@ -165,41 +165,41 @@ func framingAnswers() []answer {
 }
 
 func headerAnswers() []answer {
-	count := func(records, lastDelta int32) func(*draft) {
-		return func(d *draft) { d.NumRecords, d.LastOffsetDelta = records, lastDelta }
+	count := func(records, lastDelta int32) func(*testBatch) {
+		return func(d *testBatch) { d.NumRecords, d.LastOffsetDelta = records, lastDelta }
 	}
 	return []answer{
 		{name: "bad CRC", wire: breakCRC, code: corrupt},
-		{name: "base offset 5", spoil: func(d *draft) { d.FirstOffset = 5 }, code: invalid},
-		{name: "base offset 5 and bad CRC", spoil: func(d *draft) { d.FirstOffset = 5 }, wire: breakCRC, code: invalid},
+		{name: "base offset 5", spoil: func(d *testBatch) { d.FirstOffset = 5 }, code: invalid},
+		{name: "base offset 5 and bad CRC", spoil: func(d *testBatch) { d.FirstOffset = 5 }, wire: breakCRC, code: invalid},
 		{name: "count above the offsets", spoil: count(4, 2), code: invalid},
 		{name: "count below the offsets", spoil: count(3, 3), code: invalid},
 		{name: "count above the records", spoil: count(4, 3), code: invalid},
 		{name: "count below the records", spoil: count(2, 1), code: invalid},
 		{name: "largest count", codecs: compressed, spoil: count(math.MaxInt32, math.MaxInt32-1), code: invalid},
 		{name: "negative count", spoil: count(-1, -2), code: invalid},
-		{name: "no records", spoil: func(d *draft) { count(0, -1)(d); d.records = nil }, code: invalid},
-		{name: "control batch", spoil: func(d *draft) { d.Attributes |= controlFlag }, code: invalid},
-		{name: "negative sequence", spoil: func(d *draft) { d.ProducerID, d.ProducerEpoch = 7, 0 }, code: invalid},
-		{name: "sequence without a producer", spoil: func(d *draft) { d.FirstSequence = -9 }},
-		{name: "producer without an epoch", spoil: func(d *draft) { d.ProducerID, d.FirstSequence = 7, 0 }},
-		{name: "unused attributes", spoil: func(d *draft) { d.Attributes |= 0x100 }},
-		{name: "delete horizon", spoil: func(d *draft) { d.Attributes |= deleteHorizonFlag }},
-		{name: "unset max timestamp", spoil: func(d *draft) { d.MaxTimestamp = -1 }},
-		{name: "max timestamp far ahead", spoil: func(d *draft) { d.MaxTimestamp = now + 9*hour }},
+		{name: "no records", spoil: func(d *testBatch) { count(0, -1)(d); d.records = nil }, code: invalid},
+		{name: "control batch", spoil: func(d *testBatch) { d.Attributes |= controlFlag }, code: invalid},
+		{name: "negative sequence", spoil: func(d *testBatch) { d.ProducerID, d.ProducerEpoch = 7, 0 }, code: invalid},
+		{name: "sequence without a producer", spoil: func(d *testBatch) { d.FirstSequence = -9 }},
+		{name: "producer without an epoch", spoil: func(d *testBatch) { d.ProducerID, d.FirstSequence = 7, 0 }},
+		{name: "unused attributes", spoil: func(d *testBatch) { d.Attributes |= 0x100 }},
+		{name: "delete horizon", spoil: func(d *testBatch) { d.Attributes |= deleteHorizonFlag }},
+		{name: "unset max timestamp", spoil: func(d *testBatch) { d.MaxTimestamp = -1 }},
+		{name: "max timestamp far ahead", spoil: func(d *testBatch) { d.MaxTimestamp = now + 9*hour }},
 	}
 }
 
 func recordAnswers() []answer {
 	// only makes a batch of one record from its fields after the length.
-	only := func(body ...byte) func(*draft) {
-		return func(d *draft) {
+	only := func(body ...byte) func(*testBatch) {
+		return func(d *testBatch) {
 			d.NumRecords, d.LastOffsetDelta = 1, 0
 			d.plain = replaceWith(append(binary.AppendVarint(nil, int64(len(body))), body...))
 		}
 	}
-	plain := func(edit func([]byte) []byte) func(*draft) { return func(d *draft) { d.plain = edit } }
-	delta := func(delta int32) func(*draft) { return func(d *draft) { d.records[1].OffsetDelta = delta } }
+	plain := func(edit func([]byte) []byte) func(*testBatch) { return func(d *testBatch) { d.plain = edit } }
+	delta := func(delta int32) func(*testBatch) { return func(d *testBatch) { d.records[1].OffsetDelta = delta } }
 	const null, minus2, one, nine = 1, 3, 2, 18 // as zigzag varints
 	return []answer{
 		{name: "offset delta repeated", codecs: uncompressed, spoil: delta(0)},
@@ -226,9 +226,9 @@ func recordAnswers() []answer {
 }
 
 func codecAnswers() []answer {
-	packed := func(edit func([]byte) []byte) func(*draft) { return func(d *draft) { d.packed = edit } }
+	packed := func(edit func([]byte) []byte) func(*testBatch) { return func(d *testBatch) { d.packed = edit } }
 	garbage := bytes.Repeat([]byte("garbage"), 9)
-	twoStreams := func(d *draft) {
+	twoStreams := func(d *testBatch) {
 		codec := Codec(d.Attributes)
 		d.packed = func(b []byte) []byte {
 			data := decompress(codec, b)
@@ -257,17 +257,19 @@ func ruleAnswers() []answer {
 	small := func(compression string) func(*Rules) {
 		return func(r *Rules) { r.MaxBytes, r.Compression = 1000, compression }
 	}
-	value := func(data []byte) func(*draft) { return func(d *draft) { d.records[1].Value = data } }
-	shift := func(millis int64) func(*draft) { return func(d *draft) { d.records[1].TimestampDelta64 = millis } }
-	forged := func(d *draft) { d.Attributes |= logAppendTimeFlag }
+	value := func(data []byte) func(*testBatch) { return func(d *testBatch) { d.records[1].Value = data } }
+	shift := func(millis int64) func(*testBatch) {
+		return func(d *testBatch) { d.records[1].TimestampDelta64 = millis }
+	}
+	forged := func(d *testBatch) { d.Attributes |= logAppendTimeFlag }
 	return []answer{
 		{name: "keyless on a compacted topic", rules: compacted, code: invalid, records: []int32{0, 2},
-			spoil: func(d *draft) { d.records[0].Key, d.records[2].Key = nil, nil }},
-		{name: "empty key on a compacted topic", rules: compacted, spoil: func(d *draft) { d.records[0].Key = []byte{} }},
+			spoil: func(d *testBatch) { d.records[0].Key, d.records[2].Key = nil, nil }},
+		{name: "empty key on a compacted topic", rules: compacted, spoil: func(d *testBatch) { d.records[0].Key = []byte{} }},
 		{name: "keyless and too late", rules: compacted, code: badTime, records: []int32{0, 1},
-			spoil: func(d *draft) { d.records[0].Key = nil; shift(2 * hour)(d) }},
+			spoil: func(d *testBatch) { d.records[0].Key = nil; shift(2 * hour)(d) }},
 		{name: "one record keyless and too late", rules: compacted, code: invalid, records: []int32{1},
-			spoil: func(d *draft) { d.records[1].Key = nil; shift(2 * hour)(d) }},
+			spoil: func(d *testBatch) { d.records[1].Key = nil; shift(2 * hour)(d) }},
 		{name: "too late", spoil: shift(2 * hour), code: badTime, records: []int32{1}},
 		{name: "too early", rules: func(r *Rules) { r.BeforeMaxMillis = hour }, spoil: shift(-2 * hour), code: badTime, records: []int32{1}},
 		{name: "no timestamp", rules: func(r *Rules) { r.BeforeMaxMillis = hour }, spoil: shift(-1 - now)},
@@ -276,7 +278,7 @@ func ruleAnswers() []answer {
 		{name: "too late under LogAppendTime", rules: appendTime, spoil: shift(2 * hour)},
 		{name: "claims LogAppendTime", spoil: forged},
 		{name: "claims LogAppendTime without a time", code: badTime, records: []int32{0, 1, 2},
-			spoil: func(d *draft) { forged(d); d.MaxTimestamp = -1 }},
+			spoil: func(d *testBatch) { forged(d); d.MaxTimestamp = -1 }},
 		{name: "claims LogAppendTime under LogAppendTime", rules: appendTime, spoil: forged, code: badTime, records: []int32{0, 1, 2}},
 		{name: "at the size limit", codecs: uncompressed, rules: func(r *Rules) { r.MaxBytes = 106 }},
 		{name: "a byte past the size limit", codecs: uncompressed, rules: func(r *Rules) { r.MaxBytes = 105 }, code: tooLarge},

@@ -15,9 +15,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// variedDraft has every shape of record, with one that is larger than the scanner's window.
-func variedDraft(codec Codec) (*draft, []Record) {
-	d := newDraft(codec, 4)
+// variedTestBatch has every shape of record, with one that is larger than the scanner's window.
+func variedTestBatch(codec Codec) (*testBatch, []Record) {
+	d := newTestBatch(codec, 4)
 	d.ProducerID, d.ProducerEpoch, d.FirstSequence = 1<<40, 3, 9
 	d.Attributes |= transactionalFlag
 	d.records[0].Key, d.records[0].Value = nil, []byte{}
@@ -42,10 +42,10 @@ func expectRecords(t *testing.T, b Batch, want []Record) {
 
 func TestScanReadsWhatKmsgWrote(t *testing.T) {
 	for _, codec := range allCodecs {
-		d, want := variedDraft(codec)
+		d, want := variedTestBatch(codec)
 		expectRecords(t, d.encode(), want)
 	}
-	d, want := variedDraft(Snappy)
+	d, want := variedTestBatch(Snappy)
 	d.packed = bareSnappy
 	expectRecords(t, d.encode(), want)
 }
@@ -53,7 +53,7 @@ func TestScanReadsWhatKmsgWrote(t *testing.T) {
 func TestKmsgReadsWhatBuilderWrote(t *testing.T) {
 	var builder Builder
 	for _, codec := range allCodecs {
-		d, records := variedDraft(codec)
+		d, records := variedTestBatch(codec)
 		builder.Reset(Header{ProducerID: 1 << 40, ProducerEpoch: 3, BaseSequence: 9, Transactional: true, Codec: codec})
 		for _, record := range records {
 			record.Offset = 99
@@ -62,7 +62,7 @@ func TestKmsgReadsWhatBuilderWrote(t *testing.T) {
 		if codec == Uncompressed && builder.Size() != len(d.encode()) || builder.Count() != len(records) {
 			t.Errorf("the builder has %d records in %d bytes", builder.Count(), builder.Size())
 		}
-		if built := builder.Finish(); built.Verify() != nil || !bytes.Equal(decodeDraft(built).encode(), d.encode()) {
+		if built := builder.Finish(); built.Verify() != nil || !bytes.Equal(decodeTestBatch(built).encode(), d.encode()) {
 			t.Errorf("%s: the batch differs from kmsg's", codec)
 		}
 	}
@@ -83,7 +83,7 @@ func TestBuilderWritesTheFramingsThatEveryClientReads(t *testing.T) {
 }
 
 func TestAccessorsNeedOnlyTheHeader(t *testing.T) {
-	d, _ := variedDraft(LZ4)
+	d, _ := variedTestBatch(LZ4)
 	d.FirstSequence = math.MaxInt32 - 1
 	whole := Batch(d.encode())
 	b := whole[:HeaderSize:HeaderSize]
@@ -99,7 +99,7 @@ func TestAccessorsNeedOnlyTheHeader(t *testing.T) {
 }
 
 func TestNextTellsATornBatchFromABadLength(t *testing.T) {
-	one := newDraft(Uncompressed, 1).encode()
+	one := newTestBatch(Uncompressed, 1).encode()
 	if b, rest, err := Next(slices.Concat(one, one[:5])); err != nil || !bytes.Equal(b, one) || len(rest) != 5 {
 		t.Errorf("got %d bytes, %d left, error %v", len(b), len(rest), err)
 	}
@@ -116,7 +116,7 @@ func TestNextTellsATornBatchFromABadLength(t *testing.T) {
 }
 
 func TestVerifyNoticesAnyChangedByteThatItCovers(t *testing.T) {
-	b := Batch(newDraft(Uncompressed, 2).encode())
+	b := Batch(newTestBatch(Uncompressed, 2).encode())
 	for at := range b {
 		b[at] ^= 0x10
 		covered := at >= magicAt || at >= lengthAt && at < leaderEpochAt
@@ -129,14 +129,14 @@ func TestVerifyNoticesAnyChangedByteThatItCovers(t *testing.T) {
 
 func TestScanStopsWhenAsked(t *testing.T) {
 	visits := 0
-	if err := Scan(newDraft(Gzip, 3).encode(), func(*Record) bool { visits++; return false }); err != nil || visits != 1 {
+	if err := Scan(newTestBatch(Gzip, 3).encode(), func(*Record) bool { visits++; return false }); err != nil || visits != 1 {
 		t.Errorf("%d visits, error %v", visits, err)
 	}
 }
 
 func TestMarkersAreEncodedAsKafkas(t *testing.T) {
 	for kind, marker := range []Marker{{CoordinatorEpoch: 258}, {Commit: true, CoordinatorEpoch: 258}} {
-		d := newDraft(Uncompressed, 1)
+		d := newTestBatch(Uncompressed, 1)
 		d.Attributes, d.ProducerID, d.ProducerEpoch = transactionalFlag|controlFlag, 7, 2
 		d.records[0].Key, d.records[0].Value = []byte{0, 0, 0, byte(kind)}, []byte{0, 0, 0, 0, 1, 2}
 		b := NewMarker(7, 2, marker, now)
@@ -154,7 +154,7 @@ func TestFilterKeepsOffsetsTimesProducerAndCodec(t *testing.T) {
 	var builder Builder
 	for _, codec := range allCodecs {
 		for _, horizon := range []int64{-1, now + hour} {
-			d, records := variedDraft(codec)
+			d, records := variedTestBatch(codec)
 			source := Batch(d.encode())
 			b := must(builder.Filter(source, horizon, func(r *Record) bool { return r.Offset == 1 || r.Offset == 2 }))
 			expectRecords(t, b, records[1:3])

@@ -10,7 +10,7 @@ import (
 func benchmark(b *testing.B, step func(Batch) error) {
 	b.Helper()
 	for _, codec := range allCodecs {
-		d := newDraft(codec, 150)
+		d := newTestBatch(codec, 150)
 		for i := range d.records {
 			d.records[i].Value = fmt.Appendf(nil, `{"order":%08d,"customer":"customer-%05d","total":%06d,"state":"accepted","note":"none"}`, i, i*i, i*7919)
 		}

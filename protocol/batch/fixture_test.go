@@ -38,17 +38,17 @@ func defaultRules() *Rules {
 	}
 }
 
-// draft is a batch that a test can spoil before it is encoded.
-type draft struct {
+// testBatch is a batch that a test can spoil before it is encoded.
+type testBatch struct {
 	kmsg.RecordBatch
 	records []kmsg.Record
 	// plain and packed, if set, edit the records before and after compression.
 	plain, packed func([]byte) []byte
 }
 
-// newDraft returns a valid batch of count records, a millisecond apart.
-func newDraft(codec Codec, count int) *draft {
-	d := &draft{RecordBatch: kmsg.RecordBatch{
+// newTestBatch returns a valid batch of count records, a millisecond apart.
+func newTestBatch(codec Codec, count int) *testBatch {
+	d := &testBatch{RecordBatch: kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(codec),
 		LastOffsetDelta: int32(count - 1), NumRecords: int32(count),
 		FirstTimestamp: now, MaxTimestamp: now + int64(count-1),
@@ -62,7 +62,7 @@ func newDraft(codec Codec, count int) *draft {
 	return d
 }
 
-func (d *draft) encode() []byte {
+func (d *testBatch) encode() []byte {
 	var data []byte
 	for _, record := range d.records {
 		record.Length = 0 // one byte, so that the rest can be measured
@@ -126,9 +126,9 @@ func decompress(codec Codec, data []byte) []byte {
 // bareSnappy turns xerial's framing into the single block that librdkafka writes.
 func bareSnappy(framed []byte) []byte { return snappy.Encode(nil, decompress(Snappy, framed)) }
 
-// decodeDraft is the inverse of encode.
-func decodeDraft(encoded []byte) *draft {
-	d := new(draft)
+// decodeTestBatch is the inverse of encode.
+func decodeTestBatch(encoded []byte) *testBatch {
+	d := new(testBatch)
 	must(0, d.ReadFrom(encoded))
 	for data := decompress(Codec(d.Attributes&7), d.Records); len(data) > 0; {
 		length, width := binary.Varint(data)

@@ -18,7 +18,7 @@ import (
 
 func TestValidateLeavesAGoodBatchWhereAndAsItIs(t *testing.T) {
 	for _, codec := range allCodecs {
-		d, _ := variedDraft(codec)
+		d, _ := variedTestBatch(codec)
 		records := d.encode()
 		if b := must(Validate(records, newestProduce, defaultRules(), now, new(Budget))); &b[0] != &records[0] || !bytes.Equal(b, d.encode()) {
 			t.Errorf("%s: the batch was copied or changed", codec)
@@ -36,7 +36,7 @@ func TestValidateStampsLogAppendTimeOnEveryRecord(t *testing.T) {
 	rules := defaultRules()
 	rules.LogAppendTime = true
 	for _, rules.Compression = range []string{"producer", "snappy"} {
-		d, want := variedDraft(Gzip)
+		d, want := variedTestBatch(Gzip)
 		for i := range want {
 			want[i].Timestamp = now + 77
 		}
@@ -49,10 +49,10 @@ func TestValidateRecompressesBetweenAllCodecs(t *testing.T) {
 		for _, stored := range allCodecs {
 			rules := defaultRules()
 			rules.Compression = stored.String()
-			d, _ := variedDraft(sent)
-			want, _ := variedDraft(stored)
+			d, _ := variedTestBatch(sent)
+			want, _ := variedTestBatch(stored)
 			b := must(Validate(d.encode(), newestProduce, rules, now, new(Budget)))
-			if b.Verify() != nil || !bytes.Equal(decodeDraft(b).encode(), want.encode()) {
+			if b.Verify() != nil || !bytes.Equal(decodeTestBatch(b).encode(), want.encode()) {
 				t.Errorf("%s to %s changed the batch", sent, stored)
 			}
 		}
@@ -60,7 +60,7 @@ func TestValidateRecompressesBetweenAllCodecs(t *testing.T) {
 }
 
 func TestCompressionLevelsTakeEffect(t *testing.T) {
-	d := newDraft(Uncompressed, 1000)
+	d := newTestBatch(Uncompressed, 1000)
 	for i := range d.records {
 		d.records[i].Value = fmt.Appendf(nil, `{"order":%d,"customer":"c-%d","total":%d}`, i, i*i%97, i*31%1009)
 	}
@@ -81,7 +81,7 @@ func TestCompressionLevelsTakeEffect(t *testing.T) {
 func TestTimestampBoundsAreInclusive(t *testing.T) {
 	rules := defaultRules()
 	rules.BeforeMaxMillis, rules.AfterMaxMillis = 10, 20
-	d := newDraft(Uncompressed, 4)
+	d := newTestBatch(Uncompressed, 4)
 	for i, delta := range []int64{-11, -10, 20, 21} {
 		d.records[i].TimestampDelta64 = delta
 	}
@@ -96,7 +96,7 @@ func TestTimestampBoundsAreInclusive(t *testing.T) {
 }
 
 func TestRecordErrorsAreBounded(t *testing.T) {
-	d, rules := newDraft(Uncompressed, maxRecordErrors+5), defaultRules()
+	d, rules := newTestBatch(Uncompressed, maxRecordErrors+5), defaultRules()
 	d.FirstTimestamp += 2 * hour
 	if _, err := Validate(d.encode(), newestProduce, rules, now, new(Budget)); len(faultyRecords(err)) != maxRecordErrors {
 		t.Errorf("got %d record errors", len(faultyRecords(err)))
@@ -109,7 +109,7 @@ func TestALargeRecordIsCheckedAsStrictlyAsASmallOne(t *testing.T) {
 		"": false, "\x00\x00": false, "\x01": false, "\x02": false, "\x02\x01\x01": false, "\x02\x00\x08": false,
 	} {
 		body := append(appendBytes([]byte{0, 0, 0, 1}, make([]byte, 2*maxPooledBytes)), tail...)
-		d := newDraft(LZ4, 1)
+		d := newTestBatch(LZ4, 1)
 		d.plain = replaceWith(appendBytes(nil, body))
 		if _, err := Validate(d.encode(), newestProduce, defaultRules(), now, new(Budget)); (err == nil) != valid {
 			t.Errorf("headers %x: got %v", tail, err)
@@ -153,7 +153,7 @@ func TestCheckingAHugeRecordTakesLittleMemory(t *testing.T) {
 
 func TestLimitsOnDecompressionAreRefusedByName(t *testing.T) {
 	edit := func(codec Codec, plain, packed func([]byte) []byte) []byte {
-		d := newDraft(codec, 1)
+		d := newTestBatch(codec, 1)
 		d.plain, d.packed = plain, packed
 		return d.encode()
 	}
@@ -162,7 +162,7 @@ func TestLimitsOnDecompressionAreRefusedByName(t *testing.T) {
 	// repeat is a literal, a copy, and a copy at offset 0, which in S2 repeats the last offset.
 	repeat := []byte("\x0c\x0cabcd\x01\x04\x01\x00")
 	// many is a gzip member for each record, so that the test need compress only one.
-	many := newDraft(Gzip, maxDecompressedBytes>>20)
+	many := newTestBatch(Gzip, maxDecompressedBytes>>20)
 	many.packed = replaceWith(bytes.Repeat(zeros(Gzip, 1, 1<<20)[HeaderSize:], len(many.records)))
 	for name, test := range map[string]struct {
 		records []byte
@@ -183,7 +183,7 @@ func TestLimitsOnDecompressionAreRefusedByName(t *testing.T) {
 }
 
 func TestABatchThatIsGivenUpCostsWhatItsCodecMayHaveReadAhead(t *testing.T) {
-	d := newDraft(LZ4, 1)
+	d := newTestBatch(LZ4, 1)
 	d.plain = replaceWith(make([]byte, 2*windowSize))
 	records, budget := d.encode(), new(Budget)
 	checked := 0
@@ -200,8 +200,8 @@ func TestABatchThatIsGivenUpCostsWhatItsCodecMayHaveReadAhead(t *testing.T) {
 func TestASmallBatchCostsOnlyItsRecords(t *testing.T) {
 	for codec := Uncompressed; codec <= Zstd; codec++ {
 		var budget Budget
-		must(Validate(newDraft(codec, 3).encode(), newestProduce, defaultRules(), now, &budget))
-		want := len(newDraft(Uncompressed, 3).encode()) - HeaderSize
+		must(Validate(newTestBatch(codec, 3).encode(), newestProduce, defaultRules(), now, &budget))
+		want := len(newTestBatch(Uncompressed, 3).encode()) - HeaderSize
 		if codec == Uncompressed {
 			want = 0
 		}
@@ -219,7 +219,7 @@ func TestAnOversizedSnappyBlockIsNotDecoded(t *testing.T) {
 }
 
 func TestASmallBatchMayDeclareTheZstdWindowOfLevel22(t *testing.T) {
-	d, want := variedDraft(Zstd)
+	d, want := variedTestBatch(Zstd)
 	d.packed = func(frame []byte) []byte {
 		var header zstd.Header
 		if must(0, header.Decode(frame)); header.SingleSegment {
@@ -237,7 +237,7 @@ func TestASmallBatchMayDeclareTheZstdWindowOfLevel22(t *testing.T) {
 
 func TestAllocationsDoNotGrowWithTheRecords(t *testing.T) {
 	for _, codec := range allCodecs {
-		records, rules := newDraft(codec, 2000).encode(), defaultRules()
+		records, rules := newTestBatch(codec, 2000).encode(), defaultRules()
 		allocations := testing.AllocsPerRun(20, func() {
 			must(0, Scan(must(Validate(records, newestProduce, rules, now, new(Budget))), func(*Record) bool { return true }))
 		})

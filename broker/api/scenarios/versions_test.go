@@ -10,7 +10,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-func TestClientsFindTheVersionsThatTheyInsistOn(t *testing.T) {
+func TestClientsFindTheVersionsThatTheyRequire(t *testing.T) {
 	advertised := map[kmsg.Key]kmsg.ApiVersionsResponseApiKey{}
 	for _, api := range nodetest.Ask[*kmsg.ApiVersionsResponse](nodetest.Start(t).Dial(), &kmsg.ApiVersionsRequest{}).ApiKeys {
 		advertised[kmsg.Key(api.ApiKey)] = api

@@ -144,9 +144,9 @@ func TestHealthyWorkloadYieldsNothing(t *testing.T) {
 		w.Poll(w.Client("backend", "kgo", kgo.ConsumerGroup("live"), kgo.ConsumeTopics("orders"), fromEnd()))
 		w.Poll(w.Client("backend", "kgo", kgo.ConsumerGroup("patient"), kgo.ConsumeTopics("empty"), fromEnd(), kgo.ServerSideBalancer()))
 		w.Poll(w.Client("laptop", "kgo", kgo.ConsumeTopics("archive"), fromEnd()))
-		w.Poll(w.Client("backend", "kgo", kgo.ConsumeTopics("ledger"), kgo.FetchIsolationLevel(kgo.ReadCommitted())))
+		w.Poll(w.Client("backend", "kgo", kgo.ConsumeTopics("payments"), kgo.FetchIsolationLevel(kgo.ReadCommitted())))
 
-		transactor := w.Client("shop", "kgo", kgo.TransactionalID("ledger"))
+		transactor := w.Client("shop", "kgo", kgo.TransactionalID("payments"))
 		tools := w.Client("monitor", "kgo", kgo.MetadataMinAge(10*time.Millisecond))
 		watcher := kadm.NewClient(w.Client("sidecar", "kgo", kgo.MetadataMinAge(10*time.Millisecond)))
 		for second := range 25 {
@@ -155,7 +155,7 @@ func TestHealthyWorkloadYieldsNothing(t *testing.T) {
 				time.AfterFunc(6*time.Second, member.Close)
 			}
 			w.Must(transactor.BeginTransaction())
-			w.Produce(transactor, "ledger", 3)
+			w.Produce(transactor, "payments", 3)
 			w.Produce(producer, "orders", 6)
 			w.Produce(producer, fmt.Sprint("orders-", second%3), 1)
 			w.Produce(producer, "order", 1)
@@ -172,5 +172,5 @@ func TestHealthyWorkloadYieldsNothing(t *testing.T) {
 			expectNothing(w, fmt.Sprintf("after %d s", second+1))
 			w.Must(transactor.EndTransaction(ctx, second%4 != 0))
 		}
-	}, "minnow.topics=orders:3:3,archive:3:3,empty:1:3,ledger:3:3")
+	}, "minnow.topics=orders:3:3,archive:3:3,empty:1:3,payments:3:3")
 }

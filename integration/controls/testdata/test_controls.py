@@ -12,7 +12,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
 
 SERVERS = os.environ["KAFKA_BOOTSTRAP_SERVERS"]
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 WEEK_MILLIS = 7 * 24 * 60 * 60 * 1000
 
 
@@ -30,7 +30,7 @@ def send(value: str, idempotent: bool = True) -> int | None:
     producer = Producer({"bootstrap.servers": SERVERS, "enable.idempotence": idempotent, "linger.ms": 0, "log_level": 0})
     outcomes: list[KafkaError | None] = []
     producer.produce("payments", value, on_delivery=lambda error, _: outcomes.append(error))
-    producer.flush(PATIENCE_SECONDS)
+    producer.flush(TIMEOUT_SECONDS)
     (error,) = outcomes
     return error.code() if error else None
 
@@ -42,9 +42,9 @@ def consumer() -> Consumer:
 def stored() -> list[bytes]:
     """Reads all of the topic "payments"."""
     reader = consumer()
-    start, end = reader.get_watermark_offsets(TopicPartition("payments", 0), PATIENCE_SECONDS)
+    start, end = reader.get_watermark_offsets(TopicPartition("payments", 0), TIMEOUT_SECONDS)
     reader.assign([TopicPartition("payments", 0, start)])
-    messages: list[Message] = reader.consume(end - start, PATIENCE_SECONDS) if end > start else []
+    messages: list[Message] = reader.consume(end - start, TIMEOUT_SECONDS) if end > start else []
     reader.close()
     return [message.value() for message in messages]
 
@@ -86,7 +86,7 @@ class Controls(unittest.TestCase):
         member = consumer()
         self.addCleanup(member.close)
         member.subscribe(["payments"])
-        message = member.poll(PATIENCE_SECONDS)
+        message = member.poll(TIMEOUT_SECONDS)
         with self.assertRaisesRegex(AssertionError, "has committed nothing for payments-0"):
             post("/test/settle?timeoutMs=200", groups=["audit"])
         member.commit(message, asynchronous=False)

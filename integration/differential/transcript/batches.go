@@ -18,12 +18,12 @@ const (
 )
 
 // batches decodes record batches, with no help from the code under test.
-func (n *Normaliser) batches(path string, data []byte) Node {
-	node := Node{Value: Present}
+func (n *Normaliser) batches(path string, data []byte) Field {
+	node := Field{Value: Present}
 	for index := 0; len(data) > 0; index++ {
 		var batch kmsg.RecordBatch
 		if batch.ReadFrom(data) != nil {
-			node.Children = append(node.Children, Node{Label: ".fragment", Value: fmt.Sprintf("%d bytes", len(data))})
+			node.Children = append(node.Children, Field{Label: ".fragment", Value: fmt.Sprintf("%d bytes", len(data))})
 			break
 		}
 		size := lengthEnd + int(batch.Length)
@@ -35,7 +35,7 @@ func (n *Normaliser) batches(path string, data []byte) Node {
 	return node
 }
 
-func (n *Normaliser) batch(path string, batch kmsg.RecordBatch, encoded []byte) Node {
+func (n *Normaliser) batch(path string, batch kmsg.RecordBatch, encoded []byte) Field {
 	node := n.structure(path, reflect.ValueOf(batch))
 	codec := kgo.CompressionCodecType(batch.Attributes & codecMask)
 	for i := range node.Children {
@@ -54,13 +54,13 @@ func (n *Normaliser) batch(path string, batch kmsg.RecordBatch, encoded []byte) 
 	return node
 }
 
-func (n *Normaliser) records(path string, batch kmsg.RecordBatch, codec kgo.CompressionCodecType) []Node {
-	undecodable := Node{Label: ".rest", Value: "undecodable"}
+func (n *Normaliser) records(path string, batch kmsg.RecordBatch, codec kgo.CompressionCodecType) []Field {
+	undecodable := Field{Label: ".rest", Value: "undecodable"}
 	data, err := kgo.DefaultDecompressor().Decompress(batch.Records, codec)
 	if err != nil {
-		return []Node{undecodable}
+		return []Field{undecodable}
 	}
-	var nodes []Node
+	var nodes []Field
 	for len(data) > 0 {
 		var record kmsg.Record
 		length, width := binary.Varint(data)
@@ -83,7 +83,7 @@ func (n *Normaliser) records(path string, batch kmsg.RecordBatch, codec kgo.Comp
 
 // markIdleAborts tells apart the aborted transactions that start after the
 // records of a fetched partition, and so mean nothing to the consumer.
-func markIdleAborts(partition Node, fetched kmsg.FetchResponseTopicPartition) {
+func markIdleAborts(partition Field, fetched kmsg.FetchResponseTopicPartition) {
 	last := int64(-1)
 	var batch kmsg.RecordBatch
 	for data := fetched.RecordBatches; batch.ReadFrom(data) == nil; data = data[lengthEnd+batch.Length:] {

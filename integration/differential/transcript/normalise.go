@@ -36,14 +36,14 @@ func (n *Normaliser) NameTopic(id [16]byte, topic string) {
 }
 
 // Reply builds the tree of a response that was decoded from body.
-func (n *Normaliser) Reply(response kmsg.Response, body []byte) Node {
+func (n *Normaliser) Reply(response kmsg.Response, body []byte) Field {
 	api := kmsg.NameForKey(response.Key())
-	root := n.node(api, reflect.ValueOf(response).Elem())
+	root := n.tree(api, reflect.ValueOf(response).Elem())
 	root.Label, root.Value = api, Answered
 	// Decoding forgives trailing bytes, a null in place of an empty list and a
 	// tag that holds its default. Encoding the reply again brings them to light.
 	if again := response.AppendTo(nil); !bytes.Equal(again, body) {
-		root.Children = append(root.Children, Node{Label: ".encoding", Value: fmt.Sprintf("%+d bytes", len(body)-len(again))})
+		root.Children = append(root.Children, Field{Label: ".encoding", Value: fmt.Sprintf("%+d bytes", len(body)-len(again))})
 	}
 	return root
 }
@@ -51,12 +51,12 @@ func (n *Normaliser) Reply(response kmsg.Response, body []byte) Node {
 // Request renders a request on one line, without the fields that are 0, -1, false or empty.
 func (n *Normaliser) Request(request kmsg.Request) string {
 	api := kmsg.NameForKey(request.Key())
-	tree := withoutZeros(n.node(api+"Request", reflect.ValueOf(request).Elem()))
+	tree := withoutZeros(n.tree(api+"Request", reflect.ValueOf(request).Elem()))
 	return fmt.Sprintf("%s v%d %s", api, request.GetVersion(), tree)
 }
 
-func withoutZeros(node Node) Node {
-	var kept []Node
+func withoutZeros(node Field) Field {
+	var kept []Field
 	for _, child := range node.Children {
 		zero := len(child.Children) == 0 && slices.Contains([]string{"0", "-1", "false", null, emptyText, noID}, child.Value)
 		if !zero || strings.HasPrefix(child.Label, "[") || child.Label == ".Partition" {
@@ -67,35 +67,35 @@ func withoutZeros(node Node) Node {
 	return node
 }
 
-// node builds the tree of a value. Its path has field names only, such as
+// tree builds the tree of a value. Its path has field names only, such as
 // Produce.Topics.Partitions.ErrorCode.
-func (n *Normaliser) node(path string, value reflect.Value) Node {
+func (n *Normaliser) tree(path string, value reflect.Value) Field {
 	if kind := value.Kind(); (kind == reflect.Pointer || kind == reflect.Slice) && value.IsNil() {
-		return Node{Value: null}
+		return Field{Value: null}
 	}
 	value = reflect.Indirect(value)
 	switch {
 	case value.Kind() == reflect.Struct:
 		return n.structure(path, value)
 	case value.Kind() != reflect.Slice:
-		return Node{Value: n.scalar(path, value)}
+		return Field{Value: n.scalar(path, value)}
 	case value.Type().Elem().Kind() != reflect.Uint8:
 		return n.list(path, value)
 	case strings.HasSuffix(path, ".RecordBatches"), strings.HasSuffix(path, ".Partitions.Records"):
 		return n.batches(path, value.Bytes())
 	}
-	return Node{Value: n.text(string(value.Bytes()))}
+	return Field{Value: n.text(string(value.Bytes()))}
 }
 
-func (n *Normaliser) structure(path string, value reflect.Value) Node {
-	node := Node{Value: Present}
+func (n *Normaliser) structure(path string, value reflect.Value) Field {
+	node := Field{Value: Present}
 	for field, content := range value.Fields() {
 		if tags, is := content.Interface().(kmsg.Tags); is {
 			tags.Each(func(tag uint32, data []byte) {
-				node.Children = append(node.Children, Node{Label: fmt.Sprintf(".tag%d", tag), Value: fmt.Sprintf("%x", data)})
+				node.Children = append(node.Children, Field{Label: fmt.Sprintf(".tag%d", tag), Value: fmt.Sprintf("%x", data)})
 			})
 		} else if field.Name != "Version" {
-			child := n.node(path+"."+field.Name, content)
+			child := n.tree(path+"."+field.Name, content)
 			child.Label = "." + field.Name
 			node.Children = append(node.Children, child)
 		}
@@ -106,7 +106,7 @@ func (n *Normaliser) structure(path string, value reflect.Value) Node {
 	return node
 }
 
-func (n *Normaliser) list(path string, list reflect.Value) Node {
+func (n *Normaliser) list(path string, list reflect.Value) Field {
 	var entries []reflect.Value
 	for i := range list.Len() {
 		if entry := list.Index(i); !n.scope.foreign(path, entry) {
@@ -118,14 +118,14 @@ func (n *Normaliser) list(path string, list reflect.Value) Node {
 		n.sort(path, entries)
 	}
 	n.sort(path, hashOrderedTail(entries))
-	node := Node{Value: Present}
+	node := Field{Value: Present}
 	if len(entries) == 0 && list.Len() > 0 {
 		node.Value = null // as kmsg decodes the list of a broker that has no foreign entries
 	}
 	var order []string
 	repeats := map[string]int{}
 	for i, entry := range entries {
-		child := n.node(path, entry)
+		child := n.tree(path, entry)
 		name := entryName(child, i)
 		if repeats[name]++; repeats[name] > 1 {
 			name += "#" + strconv.Itoa(repeats[name])
@@ -135,7 +135,7 @@ func (n *Normaliser) list(path string, list reflect.Value) Node {
 		order = append(order, name)
 	}
 	if ordered && len(order) > 1 {
-		node.Children = append(node.Children, Node{Label: orderOf, Value: strings.Join(order, ",")})
+		node.Children = append(node.Children, Field{Label: orderOf, Value: strings.Join(order, ",")})
 	}
 	return node
 }
@@ -147,14 +147,14 @@ func (n *Normaliser) sort(path string, entries []reflect.Value) {
 	n.peeking = true
 	keys := make(map[reflect.Value]string, len(entries))
 	for _, entry := range entries {
-		node := n.node(path, entry)
+		node := n.tree(path, entry)
 		keys[entry] = entryName(node, 0) + " " + node.String()
 	}
 	slices.SortStableFunc(entries, func(a, b reflect.Value) int { return cmp.Compare(keys[a], keys[b]) })
 }
 
 // entryName tells an entry from the others of its list.
-func entryName(entry Node, index int) string {
+func entryName(entry Field, index int) string {
 	if len(entry.Children) == 0 {
 		return strings.Trim(entry.Value, `"`)
 	}

@@ -27,7 +27,7 @@ var (
 
 // Tool builds the tree of a tool's run: its exit code, each line of its output,
 // and the exceptions that it reports.
-func (n *Normaliser) Tool(name string, result ToolResult, reading Reading) Node {
+func (n *Normaliser) Tool(name string, result ToolResult, reading Reading) Field {
 	var lines []string
 	for line := range strings.Lines(result.Stdout) {
 		// Column widths follow the lengths of ids.
@@ -40,7 +40,7 @@ func (n *Normaliser) Tool(name string, result ToolResult, reading Reading) Node 
 	if reading.AnyOrder {
 		slices.Sort(lines)
 	}
-	output := Node{Label: ".Output", Value: Present}
+	output := Field{Label: ".Output", Value: Present}
 	repeats := map[string]int{}
 	var order []string
 	for _, line := range lines {
@@ -48,15 +48,15 @@ func (n *Normaliser) Tool(name string, result ToolResult, reading Reading) Node 
 		if repeats[line]++; repeats[line] > 1 {
 			line += " #" + strconv.Itoa(repeats[line])
 		}
-		output.Children = append(output.Children, Node{Label: "[" + line + "]", Value: Printed})
+		output.Children = append(output.Children, Field{Label: "[" + line + "]", Value: Printed})
 		order = append(order, line)
 	}
 	if !reading.AnyOrder {
-		output.Children = append(output.Children, Node{Label: orderOf, Value: strings.Join(order, " | ")})
+		output.Children = append(output.Children, Field{Label: orderOf, Value: strings.Join(order, " | ")})
 	}
 	exceptions := exceptionName.FindAllString(result.Stderr, -1)
 	slices.Sort(exceptions)
-	return Node{Label: name, Value: Answered, Children: []Node{
+	return Field{Label: name, Value: Answered, Children: []Field{
 		{Label: ".ExitCode", Value: result.ExitCode},
 		output,
 		{Label: ".Exceptions", Value: strconv.Quote(strings.Join(slices.Compact(exceptions), " "))},

@@ -173,7 +173,7 @@ func TestBytesThatDecodingForgivesDiffer(t *testing.T) {
 }
 
 func TestToolOutputKeepsAllButIDsAndWording(t *testing.T) {
-	read := func(run uint32, stdout string) Node {
+	read := func(run uint32, stdout string) Field {
 		return normaliser(run, 1).Tool("tool", ToolResult{Stdout: strings.ReplaceAll(stdout, "~", NamePrefix(run, false))}, Reading{})
 	}
 	kafka := read(1, "Topic: ~a  TopicId: AAAAAAAAAAAAAAAAAAAAAQ Partitions: 2\nSomeException: their words\n")

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// denialWith returns a sound ACL with one field replaced.
+// denialWith returns a valid ACL with one field replaced.
 func denialWith(field, text string) Binding {
 	b := Binding{
 		Type: kmsg.ACLResourceTypeTopic, Name: "secrets", Pattern: kmsg.ACLResourcePatternTypeLiteral,

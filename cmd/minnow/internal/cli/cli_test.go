@@ -49,14 +49,14 @@ func TestBootstrapAddressesAreCompletedOrRefused(t *testing.T) {
 	}
 }
 
-type screen struct{ io.Writer }
+type terminalWriter struct{ io.Writer }
 
-func (screen) IsTerminal() bool { return true }
+func (terminalWriter) IsTerminal() bool { return true }
 
 func TestProgressShowsOnlyForLongWorkAndLeavesNoTrace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var terminal, log strings.Builder
-		both := []*Progress{NewProgress(Process{Stderr: screen{&terminal}}), NewProgress(Process{Stderr: &log})}
+		both := []*Progress{NewProgress(Process{Stderr: terminalWriter{&terminal}}), NewProgress(Process{Stderr: &log})}
 		for step, wait := range []time.Duration{0, progressDelay, 0, logInterval} {
 			<-time.After(wait)
 			both[0].Update("%d", step)

@@ -17,7 +17,7 @@ const (
 // Incompatibilities says why the reader cannot read all that the writer can write, by the rules of
 // "Schema Resolution" in Avro's specification. Namespaces and logical types do not matter.
 func Incompatibilities(reader, writer *Schema) []string {
-	c := comparison{records: map[[2]*node][]string{}}
+	c := comparison{records: map[[2]*typeNode][]string{}}
 	messages := c.compare(reader.root, writer.root, place{})
 	if c.gaveUp {
 		return []string{"the schemas are too complex to compare: simplify their unions, or set the compatibility level to NONE"}
@@ -28,14 +28,14 @@ func Incompatibilities(reader, writer *Schema) []string {
 type comparison struct {
 	// records holds the result for each pair of records. A pair that is still being compared counts
 	// as compatible, which ends the recursion.
-	records      map[[2]*node][]string
+	records      map[[2]*typeNode][]string
 	steps, depth int
 	gaveUp       bool
 }
 
 // place is the reader's field that is being compared, or nothing at the top of the schema.
 type place struct {
-	record *node
+	record *typeNode
 	field  *field
 }
 
@@ -70,7 +70,7 @@ func canPromote(reader, writer string) bool {
 	return writer == "bytes" && reader == "string"
 }
 
-func namesMatch(reader, writer *node) bool {
+func namesMatch(reader, writer *typeNode) bool {
 	return reader.name.local == writer.name.local || slices.Contains(reader.aliases, writer.name)
 }
 
@@ -81,7 +81,7 @@ func (c *comparison) spend(steps int) bool {
 	return !c.gaveUp
 }
 
-func (c *comparison) compare(reader, writer *node, at place) []string {
+func (c *comparison) compare(reader, writer *typeNode, at place) []string {
 	c.depth++
 	defer func() { c.depth-- }()
 	switch {
@@ -113,7 +113,7 @@ func (c *comparison) compare(reader, writer *node, at place) []string {
 	return nil
 }
 
-func compareSymbols(reader, writer *node, at place) []string {
+func compareSymbols(reader, writer *typeNode, at place) []string {
 	var missing []string
 	for _, symbol := range writer.symbols {
 		if _, known := reader.positions[symbol]; !known && len(missing) < maxMessages {
@@ -127,7 +127,7 @@ func compareSymbols(reader, writer *node, at place) []string {
 		reader, jsontree.Shorten(strings.Join(missing, ", ")))
 }
 
-func (c *comparison) compareWithUnion(reader, writer *node, at place) []string {
+func (c *comparison) compareWithUnion(reader, writer *typeNode, at place) []string {
 	var closest []string
 	for _, branch := range reader.branches {
 		if !c.spend(1+len(branch.aliases)) || canPromote(branch.kind, writer.kind) {
@@ -145,8 +145,8 @@ func (c *comparison) compareWithUnion(reader, writer *node, at place) []string {
 	return at.report("MISSING_UNION_BRANCH", "the reader's %s has no branch for the writer's %s", reader, writer)
 }
 
-func (c *comparison) compareRecords(reader, writer *node) []string {
-	pair := [2]*node{reader, writer}
+func (c *comparison) compareRecords(reader, writer *typeNode) []string {
+	pair := [2]*typeNode{reader, writer}
 	messages, known := c.records[pair]
 	if known {
 		return messages
@@ -168,7 +168,7 @@ func (c *comparison) compareRecords(reader, writer *node) []string {
 	return messages
 }
 
-func writtenField(f *field, writer *node) *field {
+func writtenField(f *field, writer *typeNode) *field {
 	for _, candidate := range append([]string{f.name}, f.aliases...) {
 		if position, known := writer.positions[candidate]; known {
 			return writer.fields[position]

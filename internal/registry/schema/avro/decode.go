@@ -45,7 +45,7 @@ type decoder struct {
 	depth          int
 }
 
-func (d *decoder) run(root *node, payload []byte) error {
+func (d *decoder) run(root *typeNode, payload []byte) error {
 	size := int64(len(payload))
 	d.rest, d.limit = payload, min(64<<10+256*size, max(16<<20, 8*size))
 	if err := d.value(root); err != nil {
@@ -89,7 +89,7 @@ func (d *decoder) lengthPrefixed() ([]byte, error) {
 	return d.take(size)
 }
 
-func (d *decoder) index(n *node, count int) (int64, error) {
+func (d *decoder) index(n *typeNode, count int) (int64, error) {
 	index, err := d.long()
 	if err == nil && (index < 0 || index >= int64(count)) {
 		err = fmt.Errorf("%s has no index %d", n, index)
@@ -97,7 +97,7 @@ func (d *decoder) index(n *node, count int) (int64, error) {
 	return index, err
 }
 
-func (d *decoder) value(n *node) error {
+func (d *decoder) value(n *typeNode) error {
 	if d.dropped+int64(len(d.out)) > d.limit {
 		return fmt.Errorf("the record would be more than %d bytes of JSON", d.limit)
 	}
@@ -153,7 +153,7 @@ func (d *decoder) boolean() error {
 	return nil
 }
 
-func (d *decoder) integer(n *node) error {
+func (d *decoder) integer(n *typeNode) error {
 	number, err := d.long()
 	switch {
 	case err != nil:
@@ -206,7 +206,7 @@ func (d *decoder) string() error {
 	return nil
 }
 
-func (d *decoder) bytes(n *node) (err error) {
+func (d *decoder) bytes(n *typeNode) (err error) {
 	var data []byte
 	if n.kind == "fixed" {
 		data, err = d.take(int64(n.size))
@@ -225,7 +225,7 @@ func (d *decoder) bytes(n *node) (err error) {
 	return nil
 }
 
-func (d *decoder) record(n *node) error {
+func (d *decoder) record(n *typeNode) error {
 	d.out = append(d.out, '{')
 	for i, f := range n.fields {
 		if i > 0 {
@@ -241,7 +241,7 @@ func (d *decoder) record(n *node) error {
 }
 
 // blocks reads an array or a map: blocks of items, each after its count, until a count of zero.
-func (d *decoder) blocks(n *node, opening, closing byte) error {
+func (d *decoder) blocks(n *typeNode, opening, closing byte) error {
 	d.out = append(d.out, opening)
 	for index := 0; ; {
 		count, err := d.long()
@@ -262,7 +262,7 @@ func (d *decoder) blocks(n *node, opening, closing byte) error {
 	}
 }
 
-func (d *decoder) item(n *node, index int) error {
+func (d *decoder) item(n *typeNode, index int) error {
 	if index > 0 {
 		d.out = append(d.out, ',')
 	}
@@ -275,7 +275,7 @@ func (d *decoder) item(n *node, index int) error {
 	return d.value(n.element)
 }
 
-func (d *decoder) union(n *node) error {
+func (d *decoder) union(n *typeNode) error {
 	index, err := d.index(n, len(n.branches))
 	if err != nil {
 		return err
@@ -292,7 +292,7 @@ func (d *decoder) union(n *node) error {
 }
 
 // needsTag reports whether the printed value of a union's branch could be taken for another branch's.
-func (n *node) needsTag(branch *node, printed []byte) bool {
+func (n *typeNode) needsTag(branch *typeNode, printed []byte) bool {
 	kind := branch.jsonKind()
 	switch {
 	case n.printedAs[kind] > 1:

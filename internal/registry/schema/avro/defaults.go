@@ -13,7 +13,7 @@ const maxSteps = 5_000_000
 
 // checkDefaults checks that each field's default has the right JSON type. Like Avro's Java library,
 // it does not check an enum's symbol or the length of a fixed value.
-func checkDefaults(definitions []*node) error {
+func checkDefaults(definitions []*typeNode) error {
 	var c defaultChecker
 	for _, n := range definitions {
 		for _, f := range n.fields {
@@ -31,7 +31,7 @@ func checkDefaults(definitions []*node) error {
 
 type defaultChecker struct{ steps int }
 
-func (c *defaultChecker) fits(n *node, v *jsontree.Value) bool {
+func (c *defaultChecker) fits(n *typeNode, v *jsontree.Value) bool {
 	if c.steps += 1 + len(n.fields) + len(v.Items); c.steps > maxSteps {
 		return false
 	}
@@ -54,14 +54,14 @@ func (c *defaultChecker) fits(n *node, v *jsontree.Value) bool {
 	case "map":
 		return v.Kind == jsontree.Object && allItemsFit()
 	case "union":
-		return slices.ContainsFunc(n.branches, func(branch *node) bool { return c.fits(branch, v) })
+		return slices.ContainsFunc(n.branches, func(branch *typeNode) bool { return c.fits(branch, v) })
 	case "record":
 		return v.Kind == jsontree.Object && c.fitsRecord(n, v.Members())
 	}
 	return v.Kind == jsontree.String
 }
 
-func (c *defaultChecker) fitsRecord(n *node, members map[string]*jsontree.Value) bool {
+func (c *defaultChecker) fitsRecord(n *typeNode, members map[string]*jsontree.Value) bool {
 	for _, f := range n.fields {
 		member := members[f.name]
 		if member == nil && f.defaultValue == nil || member != nil && !c.fits(f.node, member) {
@@ -72,7 +72,7 @@ func (c *defaultChecker) fitsRecord(n *node, members map[string]*jsontree.Value)
 }
 
 // bits returns the width of a numeric type.
-func (n *node) bits() int {
+func (n *typeNode) bits() int {
 	if n.kind == "int" || n.kind == "float" {
 		return 32
 	}
@@ -80,7 +80,7 @@ func (n *node) bits() int {
 }
 
 // normalizeDefault writes each number that stands for a float or a double as one, so 1 becomes 1.0.
-func normalizeDefault(n *node, v jsontree.Value) jsontree.Value {
+func normalizeDefault(n *typeNode, v jsontree.Value) jsontree.Value {
 	switch {
 	case n.kind == "union" && len(n.branches) > 0:
 		first := n.branches[0]

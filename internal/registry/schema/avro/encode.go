@@ -34,7 +34,7 @@ type encoder struct {
 	inDefault           bool // A default is always in Avro's JSON encoding, but without the names of branches.
 }
 
-func mismatch(n *node, v *jsontree.Value) error {
+func mismatch(n *typeNode, v *jsontree.Value) error {
 	if n.logicalType != "" {
 		return fmt.Errorf("expected %s, found %s", n.logicalType, v.Brief())
 	}
@@ -50,7 +50,7 @@ func (e *encoder) string(text string) {
 	e.out = append(e.out, text...)
 }
 
-func (e *encoder) value(n *node, v *jsontree.Value) error {
+func (e *encoder) value(n *typeNode, v *jsontree.Value) error {
 	if e.steps += 1 + len(v.Text)/64; e.exhausted() {
 		return errTooComplex
 	}
@@ -94,7 +94,7 @@ func (e *encoder) value(n *node, v *jsontree.Value) error {
 	return nil
 }
 
-func (e *encoder) integer(n *node, v *jsontree.Value) error {
+func (e *encoder) integer(n *typeNode, v *jsontree.Value) error {
 	if v.Kind == jsontree.String && n.logicalType != "" {
 		number, err := n.parseTime(v.Text)
 		e.out = binary.AppendVarint(e.out, number)
@@ -117,7 +117,7 @@ func (e *encoder) integer(n *node, v *jsontree.Value) error {
 	return nil
 }
 
-func (e *encoder) float(n *node, v *jsontree.Value) error {
+func (e *encoder) float(n *typeNode, v *jsontree.Value) error {
 	isSpecial := v.Text == "NaN" || v.Text == "Infinity" || v.Text == "-Infinity"
 	if v.Kind != jsontree.Number && !isSpecial && !e.inDefault {
 		return mismatch(n, v)
@@ -134,7 +134,7 @@ func (e *encoder) float(n *node, v *jsontree.Value) error {
 	return nil
 }
 
-func (e *encoder) bytes(n *node, v *jsontree.Value) error {
+func (e *encoder) bytes(n *typeNode, v *jsontree.Value) error {
 	data, err := n.parseBytes(v, e.inDefault)
 	switch {
 	case err != nil:
@@ -148,7 +148,7 @@ func (e *encoder) bytes(n *node, v *jsontree.Value) error {
 	return nil
 }
 
-func (e *encoder) block(n *node, v *jsontree.Value) error {
+func (e *encoder) block(n *typeNode, v *jsontree.Value) error {
 	if len(v.Items) > 0 {
 		e.long(len(v.Items))
 	}
@@ -168,7 +168,7 @@ func (e *encoder) block(n *node, v *jsontree.Value) error {
 	return nil
 }
 
-func (e *encoder) record(n *node, v *jsontree.Value) error {
+func (e *encoder) record(n *typeNode, v *jsontree.Value) error {
 	e.steps += len(n.fields)
 	given := make([]*jsontree.Value, len(n.fields))
 	for i := range v.Items {
@@ -203,7 +203,7 @@ func (e *encoder) field(f *field, v *jsontree.Value) error {
 
 // union writes the first branch that takes the value. It tries the branch that the value names, then
 // the branches that print as the value's kind of JSON, and then the others.
-func (e *encoder) union(n *node, v *jsontree.Value) error {
+func (e *encoder) union(n *typeNode, v *jsontree.Value) error {
 	start := len(e.out)
 	var failures []error
 	try := func(index int, value *jsontree.Value, likely bool) bool {

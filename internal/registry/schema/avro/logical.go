@@ -17,7 +17,7 @@ import (
 const secondsPerDay = 24 * 60 * 60
 
 // readLogicalType notes the logical type if it suits the type. The specification says to ignore any other.
-func (n *node) readLogicalType(v *jsontree.Value) {
+func (n *typeNode) readLogicalType(v *jsontree.Value) {
 	written := stringMember(v, "logicalType")
 	if written == nil {
 		return
@@ -45,7 +45,7 @@ func (n *node) readLogicalType(v *jsontree.Value) {
 }
 
 // jsonKind returns the kind of JSON that the type's ordinary values print as.
-func (n *node) jsonKind() jsontree.Kind {
+func (n *typeNode) jsonKind() jsontree.Kind {
 	switch {
 	case n.logicalType == "decimal":
 		return jsontree.Number
@@ -70,7 +70,7 @@ func (n *node) jsonKind() jsontree.Kind {
 }
 
 // timeFormat returns the layout of a date or time, and how many of its units make a second.
-func (n *node) timeFormat() (layout string, perSecond int64) {
+func (n *typeNode) timeFormat() (layout string, perSecond int64) {
 	family, unit, _ := strings.Cut(strings.TrimPrefix(n.logicalType, "local-"), "-")
 	fraction := ""
 	switch unit {
@@ -92,10 +92,10 @@ func (n *node) timeFormat() (layout string, perSecond int64) {
 	return "2006-01-02T15:04:05" + fraction + "Z07:00", perSecond
 }
 
-func (n *node) isTimeOfDay() bool { return strings.HasPrefix(n.logicalType, "time-") }
+func (n *typeNode) isTimeOfDay() bool { return strings.HasPrefix(n.logicalType, "time-") }
 
 // appendTime prints a date or time as text, or as the plain number if the text could not hold it.
-func (n *node) appendTime(out []byte, number int64) []byte {
+func (n *typeNode) appendTime(out []byte, number int64) []byte {
 	const firstSecond, lastSecond = -62167219200, 253402300799 // Of the years 0 to 9999.
 	layout, perSecond := n.timeFormat()
 	seconds := number / perSecond
@@ -109,7 +109,7 @@ func (n *node) appendTime(out []byte, number int64) []byte {
 	return append(moment.AppendFormat(append(out, '"'), layout), '"')
 }
 
-func (n *node) parseTime(text string) (int64, error) {
+func (n *typeNode) parseTime(text string) (int64, error) {
 	layout, perSecond := n.timeFormat()
 	anyFraction := strings.NewReplacer(".000000000", "", ".000000", "", ".000", "").Replace(layout)
 	moment, err := time.Parse(anyFraction, text)
@@ -134,7 +134,7 @@ func (n *node) parseTime(text string) (int64, error) {
 
 // appendBytes prints a bytes or fixed value. Without a logical type, each byte is one character,
 // as in Avro's JSON encoding.
-func (n *node) appendBytes(out, data []byte) []byte {
+func (n *typeNode) appendBytes(out, data []byte) []byte {
 	switch n.logicalType {
 	case "decimal":
 		return append(out, decimal.Format(decimal.FromBytes(data), n.scale)...)
@@ -157,7 +157,7 @@ func (n *node) appendBytes(out, data []byte) []byte {
 }
 
 // parseBytes reads what appendBytes prints. With plain set, a string is always one byte a character.
-func (n *node) parseBytes(v *jsontree.Value, plain bool) ([]byte, error) {
+func (n *typeNode) parseBytes(v *jsontree.Value, plain bool) ([]byte, error) {
 	if n.logicalType == "decimal" {
 		if _, numeric := decimal.Parse(v.Text); numeric && (v.Kind == jsontree.Number || !plain) {
 			return n.parseDecimal(v.Text)
@@ -188,11 +188,11 @@ func (n *node) parseBytes(v *jsontree.Value, plain bool) ([]byte, error) {
 	return data, nil
 }
 
-func (n *node) holdsDecimal(data []byte) bool {
+func (n *typeNode) holdsDecimal(data []byte) bool {
 	return len(data) <= decimal.MaxBytes && decimal.Digits(decimal.FromBytes(data)) <= n.precision
 }
 
-func (n *node) parseDecimal(text string) ([]byte, error) {
+func (n *typeNode) parseDecimal(text string) ([]byte, error) {
 	number, _ := decimal.Parse(text)
 	unscaled, exact := decimal.Unscaled(number, n.scale)
 	if !exact || decimal.Digits(unscaled) > n.precision {

@@ -17,20 +17,20 @@ const (
 
 type parser struct {
 	strict     bool
-	named      map[name]*node
-	primitives map[string]*node // One node serves all the uses of a bare primitive.
+	named      map[name]*typeNode
+	primitives map[string]*typeNode // One node serves all the uses of a bare primitive.
 	types      int
 
 	// What the current document holds. A name may be used before its definition, so the checks
 	// that need to know what a name stands for wait for the end of the document.
-	definitions []*node
-	unions      []*node
+	definitions []*typeNode
+	unions      []*typeNode
 	uses        []use
 }
 
 // use is a place where a type is given by its name.
 type use struct {
-	target             **node
+	target             **typeNode
 	written, namespace string
 }
 
@@ -38,13 +38,13 @@ func isPrimitive(kind string) bool {
 	return slices.Contains([]string{"null", "boolean", "int", "long", "float", "double", "bytes", "string"}, kind)
 }
 
-func (p *parser) document(text string) (*node, error) {
+func (p *parser) document(text string) (*typeNode, error) {
 	tree, err := jsontree.Parse(blankComments(text), jsontree.MaxSchemaValues)
 	if err != nil {
 		return nil, err
 	}
 	p.definitions, p.unions, p.uses = nil, nil, nil
-	var root *node
+	var root *typeNode
 	if err := p.parseType(&root, tree, ""); err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func blankComments(text string) string {
 	return string(out)
 }
 
-func (p *parser) parseType(target **node, v *jsontree.Value, namespace string) error {
+func (p *parser) parseType(target **typeNode, v *jsontree.Value, namespace string) error {
 	if p.types++; p.types > maxTypes {
 		return fmt.Errorf("the schema has more than %d types and fields", maxTypes)
 	}
@@ -117,7 +117,7 @@ func (p *parser) parseType(target **node, v *jsontree.Value, namespace string) e
 		*target = shared
 		return nil
 	}
-	n := &node{kind: kind.Text, name: name{local: kind.Text}}
+	n := &typeNode{kind: kind.Text, name: name{local: kind.Text}}
 	n.properties = otherMembers(v, "type", "name", "namespace", "doc", "aliases", "fields", "symbols", "items", "values", "size")
 	*target = n
 	var err error
@@ -138,7 +138,7 @@ func (p *parser) parseType(target **node, v *jsontree.Value, namespace string) e
 	return err
 }
 
-func (p *parser) parseMember(target **node, v *jsontree.Value, key, namespace string) error {
+func (p *parser) parseMember(target **typeNode, v *jsontree.Value, key, namespace string) error {
 	member := v.Get(key)
 	if member == nil {
 		return fmt.Errorf("%q is missing", key)
@@ -225,7 +225,7 @@ func (p *parser) checkTypeName(n name) error {
 	return p.checkName("name", n.local)
 }
 
-func (p *parser) parseNamed(n *node, v *jsontree.Value, namespace string) error {
+func (p *parser) parseNamed(n *typeNode, v *jsontree.Value, namespace string) error {
 	written := stringMember(v, "name")
 	if written == nil {
 		return fmt.Errorf(`a type of kind %s has no "name"`, n.kind)
@@ -276,7 +276,7 @@ func naturalNumber(v *jsontree.Value) (int, bool) {
 	return int(number), err == nil && number >= 0
 }
 
-func (p *parser) parseEnum(n *node, v *jsontree.Value) (err error) {
+func (p *parser) parseEnum(n *typeNode, v *jsontree.Value) (err error) {
 	if n.symbols, err = stringList(v, "symbols"); err != nil {
 		return err
 	}
@@ -301,7 +301,7 @@ func (p *parser) parseEnum(n *node, v *jsontree.Value) (err error) {
 	return nil
 }
 
-func (p *parser) parseFields(n *node, fields *jsontree.Value) error {
+func (p *parser) parseFields(n *typeNode, fields *jsontree.Value) error {
 	if !fields.Is(jsontree.Array) {
 		return fmt.Errorf(`%s needs an array of "fields"`, n)
 	}
@@ -341,8 +341,8 @@ func (p *parser) parseField(f *field, v *jsontree.Value, namespace string) (err 
 	return p.parseMember(&f.node, v, "type", namespace)
 }
 
-func (p *parser) parseUnion(target **node, v *jsontree.Value, namespace string) error {
-	n := &node{kind: "union", branches: make([]*node, len(v.Items)), positions: map[string]int{}}
+func (p *parser) parseUnion(target **typeNode, v *jsontree.Value, namespace string) error {
+	n := &typeNode{kind: "union", branches: make([]*typeNode, len(v.Items)), positions: map[string]int{}}
 	*target = n
 	p.unions = append(p.unions, n)
 	for i := range v.Items {
@@ -356,7 +356,7 @@ func (p *parser) parseUnion(target **node, v *jsontree.Value, namespace string) 
 	return nil
 }
 
-func (n *node) indexBranches() error {
+func (n *typeNode) indexBranches() error {
 	for i, branch := range n.branches {
 		tag := branch.name.String()
 		if _, repeated := n.positions[tag]; repeated {

@@ -22,7 +22,7 @@ type printer struct {
 	tooDeep bool
 }
 
-func (p *printer) print(root *node) (string, error) {
+func (p *printer) print(root *typeNode) (string, error) {
 	p.written = map[name]bool{}
 	p.node(root, "")
 	if p.tooDeep {
@@ -112,7 +112,7 @@ func (n name) relative(namespace string) string {
 	return n.String()
 }
 
-func (p *printer) node(n *node, namespace string) {
+func (p *printer) node(n *typeNode, namespace string) {
 	switch {
 	case p.tooDeep:
 	case n.kind == "union":
@@ -139,7 +139,7 @@ func (p *printer) node(n *node, namespace string) {
 	}
 }
 
-func (p *printer) definition(n *node, namespace string) {
+func (p *printer) definition(n *typeNode, namespace string) {
 	p.written[n.name] = true
 	p.open('{')
 	if n.isError {
@@ -172,7 +172,7 @@ func (p *printer) definition(n *node, namespace string) {
 	p.close('}')
 }
 
-func (p *printer) typeAliases(n *node) {
+func (p *printer) typeAliases(n *typeNode) {
 	if len(n.aliases) == 0 {
 		return
 	}

@@ -11,7 +11,7 @@ import (
 
 // Schema is a parsed Avro schema with the named types of its references.
 type Schema struct {
-	root *node
+	root *typeNode
 	text string
 }
 
@@ -33,8 +33,8 @@ func (n name) String() string {
 	return n.namespace + "." + n.local
 }
 
-// node is one type. Named types are shared, so nodes can form cycles.
-type node struct {
+// typeNode is one type. Named types are shared, so nodes can form cycles.
+type typeNode struct {
 	kind       string // A primitive's name, or record, enum, fixed, array, map or union.
 	name       name
 	aliases    []name
@@ -47,8 +47,8 @@ type node struct {
 	symbols     []string
 	enumDefault *jsontree.Value
 	size        int
-	element     *node // An array's items, or a map's values.
-	branches    []*node
+	element     *typeNode // An array's items, or a map's values.
+	branches    []*typeNode
 	positions   map[string]int           // Of the fields, symbols or branches, by name.
 	printedAs   [jsontree.Object + 1]int // How many branches of a union print as each kind of JSON.
 
@@ -58,7 +58,7 @@ type node struct {
 
 type field struct {
 	name         string
-	node         *node
+	node         *typeNode
 	doc          *jsontree.Value
 	defaultValue *jsontree.Value
 	order        string
@@ -66,10 +66,10 @@ type field struct {
 	properties   []jsontree.Value
 }
 
-func (n *node) isNamed() bool { return n.kind == "record" || n.kind == "enum" || n.kind == "fixed" }
+func (n *typeNode) isNamed() bool { return n.kind == "record" || n.kind == "enum" || n.kind == "fixed" }
 
 // String describes the type for a message.
-func (n *node) String() string {
+func (n *typeNode) String() string {
 	switch {
 	case n.isNamed():
 		return n.kind + " " + n.name.String()
@@ -86,7 +86,7 @@ func (n *node) String() string {
 // Parse parses a schema, which may use the named types that its references define.
 // With strict set, it also checks the spelling of names and the types of defaults.
 func Parse(text string, references []string, strict bool) (*Schema, error) {
-	p := parser{named: map[name]*node{}, primitives: map[string]*node{}}
+	p := parser{named: map[name]*typeNode{}, primitives: map[string]*typeNode{}}
 	for i, reference := range references {
 		if _, err := p.document(reference); err != nil {
 			return nil, fmt.Errorf("reference %d: %w", i+1, err)

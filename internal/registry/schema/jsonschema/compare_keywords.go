@@ -41,7 +41,7 @@ func (c *comparison) compareKeywords(reader, writer *shape) []*problem {
 	return nil
 }
 
-func (c *comparison) compareValues(at *node, read, written map[string]*jsontree.Value) []*problem {
+func (c *comparison) compareValues(at *subschema, read, written map[string]*jsontree.Value) []*problem {
 	first := ""
 	for text := range written {
 		if c.spend(1+len(text)/64) && read[text] == nil && (first == "" || text < first) {
@@ -66,7 +66,7 @@ func ruleName(keyword string) string {
 	return name.String()
 }
 
-func compareLimits(reader, writer *node, kind jsontree.Kind) []*problem {
+func compareLimits(reader, writer *subschema, kind jsontree.Kind) []*problem {
 	var problems []*problem
 	for _, read := range reader.limits {
 		if read.appliesTo != kind || strings.HasSuffix(read.keyword, "Contains") {
@@ -83,10 +83,10 @@ func compareLimits(reader, writer *node, kind jsontree.Kind) []*problem {
 }
 
 // isOpen reports whether the schema for additional properties or items is absent or true.
-func isOpen(additional *node) bool { return additional == nil || additional.is("true") }
+func isOpen(additional *subschema) bool { return additional == nil || additional.is("true") }
 
 // compareOptional compares the schemas for a property or an item, where nil allows anything.
-func (c *comparison) compareOptional(reader, writer *node, what string) []*problem {
+func (c *comparison) compareOptional(reader, writer *subschema, what string) []*problem {
 	switch {
 	case reader == nil || c.shapeOf(reader).kind == "anything":
 		return nil
@@ -99,7 +99,7 @@ func (c *comparison) compareOptional(reader, writer *node, what string) []*probl
 }
 
 // compareAdditional compares additionalProperties, or what may follow a tuple.
-func (c *comparison) compareAdditional(reader, writer *node, what string) []*problem {
+func (c *comparison) compareAdditional(reader, writer *subschema, what string) []*problem {
 	switch {
 	case isOpen(reader) || writer.is("false"):
 		return nil
@@ -109,7 +109,7 @@ func (c *comparison) compareAdditional(reader, writer *node, what string) []*pro
 	return c.compareNodes(reader, writer)
 }
 
-func (c *comparison) compareArrays(reader, writer *node) []*problem {
+func (c *comparison) compareArrays(reader, writer *subschema) []*problem {
 	var problems []*problem
 	if reader.uniqueItems && !writer.uniqueItems {
 		problems = report(reader, "UNIQUE_ITEMS_ADDED", "the reader needs unique items, and the writer does not")
@@ -118,9 +118,9 @@ func (c *comparison) compareArrays(reader, writer *node) []*problem {
 	case reader.tuple == nil && writer.tuple == nil:
 		return merge(problems, c.compareOptional(reader.items, writer.items, "ITEM"))
 	case writer.tuple == nil: // Confluent's registry does not relate a tuple to the items of a list.
-		writer = &node{}
+		writer = &subschema{}
 	}
-	item := func(n *node, i int) *node {
+	item := func(n *subschema, i int) *subschema {
 		if i < len(n.tuple) {
 			return n.tuple[i]
 		}
@@ -133,7 +133,7 @@ func (c *comparison) compareArrays(reader, writer *node) []*problem {
 }
 
 // undeclared returns the schema for a property that the node does not declare.
-func (c *comparison) undeclared(n *node, name string) *node {
+func (c *comparison) undeclared(n *subschema, name string) *subschema {
 	for _, p := range n.patternProperties {
 		if c.spend(1+len(name)*p.pattern.size/128) && p.pattern.compiled != nil && p.pattern.compiled.MatchString(name) {
 			return p.node
@@ -142,7 +142,7 @@ func (c *comparison) undeclared(n *node, name string) *node {
 	return n.additionalProperties
 }
 
-func (c *comparison) compareProperties(reader, writer *node) []*problem {
+func (c *comparison) compareProperties(reader, writer *subschema) []*problem {
 	var problems []*problem
 	if !c.spend(4 * (len(reader.properties) + len(writer.properties))) {
 		return nil
@@ -176,7 +176,7 @@ func (c *comparison) notIn(names, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return known[name] })
 }
 
-func (c *comparison) compareRequired(reader, writer *node) []*problem {
+func (c *comparison) compareRequired(reader, writer *subschema) []*problem {
 	var problems []*problem
 	for _, name := range c.notIn(reader.required, writer.required) {
 		if property := reader.properties[name]; property != nil && c.spend(len(property.source.Items)) && property.source.Get("default") == nil {
@@ -186,7 +186,7 @@ func (c *comparison) compareRequired(reader, writer *node) []*problem {
 	return problems
 }
 
-func (c *comparison) compareDependencies(reader, writer *node) []*problem {
+func (c *comparison) compareDependencies(reader, writer *subschema) []*problem {
 	var problems []*problem
 	for _, read := range reader.dependencies {
 		if !c.spend(1 + len(writer.dependencies)) {

@@ -17,18 +17,18 @@ const (
 // A list of types is an anyOf, and several kinds of constraint side by side are an allOf.
 type shape struct {
 	kind     string // A type's name, anything, nothing, enum, const, not, if, allOf, anyOf or oneOf.
-	node     *node
+	node     *subschema
 	branches []*shape
 }
 
 // problem is one incompatibility. It is formatted only if it is shown.
 type problem struct {
-	at           *node
+	at           *subschema
 	rule, format string
 	arguments    []any
 }
 
-func report(at *node, rule, format string, arguments ...any) []*problem {
+func report(at *subschema, rule, format string, arguments ...any) []*problem {
 	return []*problem{{at, rule, format, arguments}}
 }
 
@@ -43,7 +43,7 @@ func merge(problems, more []*problem) []*problem {
 
 type comparison struct {
 	lenient bool
-	shapes  map[*node]*shape
+	shapes  map[*subschema]*shape
 	// results holds the problems of each pair of reader and writer. A pair that is still being compared
 	// counts as compatible, which ends the recursion.
 	results      map[[2]*shape][]*problem
@@ -54,7 +54,7 @@ type comparison struct {
 // Incompatibilities says why the reader may refuse a record that the writer allows. Like Confluent's
 // registry it compares keyword by keyword, so it can refuse a change that is safe.
 func Incompatibilities(reader, writer *Schema, lenient bool) []string {
-	c := comparison{lenient: lenient, shapes: map[*node]*shape{}, results: map[[2]*shape][]*problem{}}
+	c := comparison{lenient: lenient, shapes: map[*subschema]*shape{}, results: map[[2]*shape][]*problem{}}
 	problems := c.compareNodes(reader.root, writer.root)
 	if c.gaveUp {
 		return []string{"the schemas are too complex to compare: simplify their oneOf, anyOf and allOf, or set the compatibility level to NONE"}
@@ -74,7 +74,7 @@ func (c *comparison) spend(steps int) bool {
 }
 
 // impliedTypes returns the types whose keywords the node has.
-func (n *node) impliedTypes() []string {
+func (n *subschema) impliedTypes() []string {
 	has := [jsontree.Object + 1]bool{
 		jsontree.String: n.pattern != nil,
 		jsontree.Array:  n.tuple != nil || n.items != nil || n.uniqueItems || n.contains != nil,
@@ -93,7 +93,7 @@ func (n *node) impliedTypes() []string {
 	return types
 }
 
-func (c *comparison) shapeOf(n *node) *shape {
+func (c *comparison) shapeOf(n *subschema) *shape {
 	if known := c.shapes[n]; known != nil {
 		return known
 	}
@@ -111,12 +111,12 @@ func (c *comparison) shapeOf(n *node) *shape {
 	return s
 }
 
-func (c *comparison) partsOf(n *node) []*shape {
+func (c *comparison) partsOf(n *subschema) []*shape {
 	var parts []*shape
 	if n.ref != nil {
 		parts = append(parts, c.shapeOf(n.ref))
 	}
-	add := func(kind string, present bool, branches []*node) {
+	add := func(kind string, present bool, branches []*subschema) {
 		if present || branches != nil {
 			part := &shape{kind: kind, node: n}
 			for _, branch := range branches {
@@ -145,7 +145,7 @@ func (c *comparison) partsOf(n *node) []*shape {
 	return parts
 }
 
-func (c *comparison) compareNodes(reader, writer *node) []*problem {
+func (c *comparison) compareNodes(reader, writer *subschema) []*problem {
 	return c.compare(c.shapeOf(reader), c.shapeOf(writer))
 }
 

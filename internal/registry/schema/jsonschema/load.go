@@ -24,8 +24,8 @@ type resource struct {
 	draft           int // 4, 6, 7, 2019 or 2020.
 	root            *jsontree.Value
 	anchors         map[string]*jsontree.Value
-	dynamicAnchors  map[string]*node
-	recursiveAnchor *node
+	dynamicAnchors  map[string]*subschema
+	recursiveAnchor *subschema
 }
 
 // loader builds the graph of a schema. It reads a definition only if something refers to it.
@@ -33,8 +33,8 @@ type loader struct {
 	resources       map[string]*resource // By URI, and a reference by its name too.
 	resourceOf      map[*jsontree.Value]*resource
 	members         map[*jsontree.Value]map[string]*jsontree.Value
-	nodes           map[*jsontree.Value]*node
-	queue           []*node
+	nodes           map[*jsontree.Value]*subschema
+	queue           []*subschema
 	values          int
 	patternSize     int
 	usesUnevaluated bool
@@ -45,11 +45,11 @@ func newLoader() *loader {
 		resources:  map[string]*resource{},
 		resourceOf: map[*jsontree.Value]*resource{},
 		members:    map[*jsontree.Value]map[string]*jsontree.Value{},
-		nodes:      map[*jsontree.Value]*node{},
+		nodes:      map[*jsontree.Value]*subschema{},
 	}
 }
 
-func (l *loader) load(text string, references map[string]string) (*jsontree.Value, *node, error) {
+func (l *loader) load(text string, references map[string]string) (*jsontree.Value, *subschema, error) {
 	main, err := l.document(text, &resource{base: &url.URL{Scheme: "schema", Path: "/"}, draft: defaultDraft})
 	if err != nil {
 		return nil, nil, err
@@ -72,7 +72,7 @@ func (l *loader) load(text string, references map[string]string) (*jsontree.Valu
 			return nil, nil, fmt.Errorf("%s: %w", l.queue[i].location(), err)
 		}
 	}
-	finished := map[*node]bool{}
+	finished := map[*subschema]bool{}
 	for _, n := range l.queue {
 		if err := checkCycles(n, finished, 0); err != nil {
 			return nil, nil, err
@@ -167,7 +167,7 @@ func (l *loader) indexNames(v *jsontree.Value, r *resource) *resource {
 	}
 	if anchor := v.Get("$dynamicAnchor"); anchor.Is(jsontree.String) && len(l.queue) <= maxNodes {
 		if r.anchors[anchor.Text] = v; r.dynamicAnchors == nil {
-			r.dynamicAnchors = map[string]*node{}
+			r.dynamicAnchors = map[string]*subschema{}
 		}
 		r.dynamicAnchors[anchor.Text] = l.nodeFor(v, r, nil, "#"+anchor.Text)
 	}
@@ -178,14 +178,14 @@ func (l *loader) indexNames(v *jsontree.Value, r *resource) *resource {
 }
 
 // nodeFor returns the node of a subschema, and queues it to be compiled if it is new.
-func (l *loader) nodeFor(v *jsontree.Value, enclosing *resource, parent *node, step string) *node {
+func (l *loader) nodeFor(v *jsontree.Value, enclosing *resource, parent *subschema, step string) *subschema {
 	if n := l.nodes[v]; n != nil {
 		return n
 	}
 	if len(l.queue) > maxNodes {
 		return l.queue[0] // load is about to refuse the schema.
 	}
-	n := &node{source: v, resource: enclosing, parent: parent, step: step}
+	n := &subschema{source: v, resource: enclosing, parent: parent, step: step}
 	if own := l.resourceOf[v]; own != nil {
 		n.resource = own
 	}
@@ -195,7 +195,7 @@ func (l *loader) nodeFor(v *jsontree.Value, enclosing *resource, parent *node, s
 }
 
 // follow returns the target of a $ref.
-func (l *loader) follow(from *resource, reference string) (*node, error) {
+func (l *loader) follow(from *resource, reference string) (*subschema, error) {
 	address, fragment, _ := strings.Cut(reference, "#")
 	r := from
 	if address != "" {
@@ -243,7 +243,7 @@ func (l *loader) followPointer(v *jsontree.Value, pointer string) *jsontree.Valu
 
 // checkCycles refuses a schema that applies itself to one value without end.
 // Recursion into a property or an item is fine, since a record is finite.
-func checkCycles(n *node, finished map[*node]bool, depth int) error {
+func checkCycles(n *subschema, finished map[*subschema]bool, depth int) error {
 	done, seen := finished[n]
 	switch {
 	case n == nil || done:
@@ -254,7 +254,7 @@ func checkCycles(n *node, finished map[*node]bool, depth int) error {
 		return fmt.Errorf("%s: more than %d references lead from one to the next", n.location(), jsontree.MaxDepth)
 	}
 	finished[n] = false
-	for _, next := range slices.Concat(n.allOf, n.anyOf, n.oneOf, []*node{n.ref, n.not, n.condition, n.then, n.otherwise}) {
+	for _, next := range slices.Concat(n.allOf, n.anyOf, n.oneOf, []*subschema{n.ref, n.not, n.condition, n.then, n.otherwise}) {
 		if err := checkCycles(next, finished, depth+1); err != nil {
 			return err
 		}

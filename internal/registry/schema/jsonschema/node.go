@@ -14,14 +14,14 @@ import (
 	"github.com/minnow/minnow/internal/registry/schema/jsontree"
 )
 
-// node is one subschema, in the same form for all drafts.
-type node struct {
+// subschema is one subschema, in the same form for all drafts.
+type subschema struct {
 	source   *jsontree.Value
 	resource *resource
-	parent   *node
+	parent   *subschema
 	step     string // From the parent, or the $ref that led here.
 
-	ref         *node
+	ref         *subschema
 	dynamicName string // Set if ref may be replaced: the name of a $dynamicRef, or "#" for a $recursiveRef.
 
 	types          []string
@@ -29,17 +29,17 @@ type node struct {
 	limits         []limit
 	pattern        *pattern
 
-	allOf, anyOf, oneOf             []*node
-	not, condition, then, otherwise *node
+	allOf, anyOf, oneOf             []*subschema
+	not, condition, then, otherwise *subschema
 
-	properties                                                 map[string]*node
+	properties                                                 map[string]*subschema
 	patternProperties                                          []patternProperty
-	additionalProperties, unevaluatedProperties, propertyNames *node
+	additionalProperties, unevaluatedProperties, propertyNames *subschema
 	required                                                   []string
 	dependencies                                               []dependency
 
-	tuple                             []*node
-	items, unevaluatedItems, contains *node // items is for those after the tuple.
+	tuple                             []*subschema
+	items, unevaluatedItems, contains *subschema // items is for those after the tuple.
 	uniqueItems                       bool
 }
 
@@ -54,17 +54,17 @@ type limit struct {
 
 type patternProperty struct {
 	pattern *pattern
-	node    *node
+	node    *subschema
 }
 
 // dependency is what an object needs if it has a property: other properties, or to match a schema.
 type dependency struct {
 	property string
 	required []string
-	node     *node
+	node     *subschema
 }
 
-func (n *node) location() string {
+func (n *subschema) location() string {
 	var steps []string
 	for ; n != nil; n = n.parent {
 		steps = append(steps, jsontree.Shorten(n.step))
@@ -73,11 +73,11 @@ func (n *node) location() string {
 	return fmt.Sprintf("%.1000s", strings.Join(steps, "/"))
 }
 
-func (n *node) is(literal string) bool {
+func (n *subschema) is(literal string) bool {
 	return n != nil && n.source.Kind == jsontree.Bool && n.source.Text == literal
 }
 
-func (n *node) limit(keyword string) *limit {
+func (n *subschema) limit(keyword string) *limit {
 	if i := slices.IndexFunc(n.limits, func(l limit) bool { return l.keyword == keyword }); i >= 0 {
 		return &n.limits[i]
 	}
@@ -87,11 +87,11 @@ func (n *node) limit(keyword string) *limit {
 // compiler reads the keywords of one subschema, and keeps the first error.
 type compiler struct {
 	*loader
-	node *node
+	node *subschema
 	err  error
 }
 
-func (l *loader) compile(n *node) error {
+func (l *loader) compile(n *subschema) error {
 	if n.source.Kind != jsontree.Object && n.source.Kind != jsontree.Bool {
 		return fmt.Errorf("a schema is an object, true or false, not %s", n.source.Brief())
 	}
@@ -140,19 +140,19 @@ func (c *compiler) itemsOf(keyword string, kind jsontree.Kind) []jsontree.Value 
 	return nil
 }
 
-func (c *compiler) subschema(v *jsontree.Value, step string) *node {
+func (c *compiler) subschema(v *jsontree.Value, step string) *subschema {
 	return c.nodeFor(v, c.node.resource, c.node, step)
 }
 
-func (c *compiler) child(keyword string) *node {
+func (c *compiler) child(keyword string) *subschema {
 	if v := c.node.source.Get(keyword); v != nil {
 		return c.subschema(v, keyword)
 	}
 	return nil
 }
 
-func (c *compiler) list(keyword string) []*node {
-	var nodes []*node
+func (c *compiler) list(keyword string) []*subschema {
+	var nodes []*subschema
 	items := c.itemsOf(keyword, jsontree.Array)
 	for i := range items {
 		nodes = append(nodes, c.subschema(&items[i], keyword+"/"+strconv.Itoa(i)))
@@ -252,7 +252,7 @@ func (c *compiler) addLimit(keyword string, appliesTo jsontree.Kind, exclusive b
 func (c *compiler) objectKeywords() {
 	n := c.node
 	if members := c.itemsOf("properties", jsontree.Object); len(members) > 0 {
-		n.properties = map[string]*node{}
+		n.properties = map[string]*subschema{}
 		for i := range members {
 			n.properties[members[i].Key] = c.subschema(&members[i], "properties/"+members[i].Key)
 		}

@@ -19,7 +19,7 @@ import (
 // Schema is a parsed JSON Schema with its references.
 type Schema struct {
 	tree            *jsontree.Value
-	root            *node
+	root            *subschema
 	text            string
 	usesUnevaluated bool
 }

@@ -43,7 +43,7 @@ func (c *validator) spend(steps int) bool {
 }
 
 // check validates a value. On success it marks, in the caller's slice, the items or members that it evaluated.
-func (c *validator) check(n *node, v *jsontree.Value, callerEvaluated []bool) error {
+func (c *validator) check(n *subschema, v *jsontree.Value, callerEvaluated []bool) error {
 	if n == nil {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (c *validator) matches(p *pattern, text string) bool {
 	return c.spend(1+int(min(int64(len(text))*int64(min(p.size, len(text)))/128, 1<<30))) && p.compiled.MatchString(text)
 }
 
-func (c *validator) checkValue(n *node, v *jsontree.Value) error {
+func (c *validator) checkValue(n *subschema, v *jsontree.Value) error {
 	switch {
 	case n.types != nil && !slices.Contains(n.types, v.Kind.String()) && (!slices.Contains(n.types, "integer") || !isInteger(v)):
 		return violates(v, "is not of type %s", strings.Join(n.types, " or "))
@@ -132,7 +132,7 @@ func (l *limit) allows(measure *big.Rat) bool {
 }
 
 // target returns where a reference leads. A dynamic one leads to the outermost anchor of its name.
-func (c *validator) target(n *node) *node {
+func (c *validator) target(n *subschema) *subschema {
 	for i := 0; n.dynamicName != "" && i < len(c.scope) && c.spend(1); i++ {
 		if r := c.scope[i]; n.dynamicName == "#" && r.recursiveAnchor != nil {
 			return r.recursiveAnchor
@@ -143,7 +143,7 @@ func (c *validator) target(n *node) *node {
 	return n.ref
 }
 
-func (c *validator) checkCombinations(n *node, v *jsontree.Value, evaluated []bool) error {
+func (c *validator) checkCombinations(n *subschema, v *jsontree.Value, evaluated []bool) error {
 	if err := c.check(c.target(n), v, evaluated); err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func (c *validator) checkCombinations(n *node, v *jsontree.Value, evaluated []bo
 }
 
 // countMatches fails if there are branches and none matches. It prefers an error that names a field.
-func (c *validator) countMatches(keyword string, branches []*node, v *jsontree.Value, evaluated []bool) (int, error) {
+func (c *validator) countMatches(keyword string, branches []*subschema, v *jsontree.Value, evaluated []bool) (int, error) {
 	count := 0
 	var reason error
 	for _, branch := range branches {
@@ -195,7 +195,7 @@ func (c *validator) countMatches(keyword string, branches []*node, v *jsontree.V
 	return 0, violates(v, "matches no branch of %s", keyword)
 }
 
-func (c *validator) checkObject(n *node, v *jsontree.Value, evaluated []bool) error {
+func (c *validator) checkObject(n *subschema, v *jsontree.Value, evaluated []bool) error {
 	if err := c.checkPresence(n, v, evaluated); err != nil {
 		return err
 	}
@@ -214,7 +214,7 @@ func (c *validator) checkObject(n *node, v *jsontree.Value, evaluated []bool) er
 	return nil
 }
 
-func (c *validator) checkPresence(n *node, v *jsontree.Value, evaluated []bool) error {
+func (c *validator) checkPresence(n *subschema, v *jsontree.Value, evaluated []bool) error {
 	if n.required == nil && n.dependencies == nil {
 		return nil
 	}
@@ -241,7 +241,7 @@ func (c *validator) checkPresence(n *node, v *jsontree.Value, evaluated []bool) 
 }
 
 // checkMember also reports whether a keyword of the node covers the member.
-func (c *validator) checkMember(n *node, member *jsontree.Value) (bool, error) {
+func (c *validator) checkMember(n *subschema, member *jsontree.Value) (bool, error) {
 	if n.propertyNames != nil {
 		if err := c.check(n.propertyNames, &jsontree.Value{Kind: jsontree.String, Text: member.Key}, nil); err != nil {
 			return false, err
@@ -268,7 +268,7 @@ func (c *validator) checkMember(n *node, member *jsontree.Value) (bool, error) {
 	return true, c.check(n.additionalProperties, member, nil)
 }
 
-func (c *validator) checkArray(n *node, v *jsontree.Value, evaluated []bool) error {
+func (c *validator) checkArray(n *subschema, v *jsontree.Value, evaluated []bool) error {
 	if err := c.checkContains(n, v, evaluated); err != nil {
 		return err
 	}
@@ -296,7 +296,7 @@ func (c *validator) checkArray(n *node, v *jsontree.Value, evaluated []bool) err
 	return nil
 }
 
-func (c *validator) checkContains(n *node, v *jsontree.Value, evaluated []bool) error {
+func (c *validator) checkContains(n *subschema, v *jsontree.Value, evaluated []bool) error {
 	if n.contains == nil {
 		return nil
 	}

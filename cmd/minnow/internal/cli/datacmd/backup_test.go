@@ -258,10 +258,10 @@ func TestTheBackupRouteRefusesAParameterThatItDoesNotKnow(t *testing.T) {
 
 func TestWithoutACLsOnlyTheFirstUserGetsABackup(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 1, "minnow.users", "root:secret\nguest:secret\n")
+	s := newSite(t, 1, "minnow.users", "root:secret\nbob:secret\n")
 	s.start(1)
 	url, archive := s.serveBackups(1), s.path("archive")
-	s.wantText(s.minnow(cli.ExitDenied, "backup", archive, "--url", url, "--user", "guest:secret"), "not an administrator")
+	s.wantText(s.minnow(cli.ExitDenied, "backup", archive, "--url", url, "--user", "bob:secret"), "not an administrator")
 	s.minnow(cli.ExitSuccess, "backup", archive, "--url", url, "--user", "root:secret")
 }
 
@@ -269,13 +269,13 @@ func TestABackupNeedsTheRightsOfABrokerAndKeepsMetadataEncrypted(t *testing.T) {
 	t.Parallel()
 	key := filepath.Join(t.TempDir(), "key")
 	s := newSite(t, 1, "minnow.topics", "confidential", "minnow.encryption.key.file", key, "listeners", "SASL_PLAINTEXT://127.0.0.1:0",
-		"minnow.users", "root:secret\nguest:secret\n", "super.users", "User:root",
+		"minnow.users", "root:secret\nbob:secret\n", "super.users", "User:root",
 		"authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
 	s.must(os.WriteFile(key, []byte("AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQE="), 0o600))
 	s.start(1)
 	url, archive, withKey := s.serveBackups(1), s.path("archive"), "--set=minnow.encryption.key.file="+key
 	s.wantText(s.minnow(cli.ExitDenied, "backup", archive, "--url", url), "--user")
-	s.wantText(s.minnow(cli.ExitDenied, "backup", archive, "--url", url, "--user", "guest:secret"), "CLUSTER_ACTION")
+	s.wantText(s.minnow(cli.ExitDenied, "backup", archive, "--url", url, "--user", "bob:secret"), "CLUSTER_ACTION")
 	s.minnow(cli.ExitSuccess, "backup", archive, "--url", url, "--user", "root:secret")
 	s.stop(1)
 

@@ -159,7 +159,7 @@ func TestReplicasThatWereAllMarkedAsDamagedRepairEachOther(t *testing.T) {
 		s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--data-dir", s.dir(id)), "restores the replica from the others")
 	}
 	s.start(all...)
-	s.await("all three are mended", func() bool { return strings.Count(s.log(), "repaired a replica from other replicas") == 3 })
+	s.await("all three are repaired", func() bool { return strings.Count(s.log(), "repaired a replica from other replicas") == 3 })
 	s.awaitHealth(3)
 	s.wantOffsets("orders", 0, "[0 1 2 3]")
 	s.stop(all...)

@@ -100,14 +100,14 @@ func TestADataDirectoryIsRestartedAndAgedButNeverReset(t *testing.T) {
 }
 
 func TestTheControlsNeedALoginAndTheRightToAlterTheCluster(t *testing.T) {
-	f := serve(t, 1, "minnow.ephemeral", "true", "minnow.users", "root:secret\nguest:secret", "super.users", "User:root",
+	f := serve(t, 1, "minnow.ephemeral", "true", "minnow.users", "root:secret\nbob:secret", "super.users", "User:root",
 		"authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
 	anonymous := f.origin
 	as := func(user string) { f.origin = strings.Replace(anonymous, "//", "//"+user+":secret@", 1) }
 	f.want("POST /test/brokers/1/stop", 401, "")
 	as("root")
 	f.want("POST /test/brokers/1/stop", 200, "stopped")
-	as("guest")
+	as("bob")
 	f.want("POST /test/brokers/1/restart", 403, "ALTER")
 	as("root")
 	f.want("POST /test/brokers/1/restart", 200, "running")

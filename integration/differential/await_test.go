@@ -42,8 +42,8 @@ func (b *side) port() int {
 	return number
 }
 
-// meet learns the broker's versions, and makes the topic that catchUp needs.
-func meet(s *session) {
+// prepareBroker learns the broker's versions, and makes the topic that catchUp needs.
+func prepareBroker(s *session) {
 	s.served = map[kmsg.Key]versionRange{}
 	for _, api := range s.ask(apiVersions()).(*kmsg.ApiVersionsResponse).ApiKeys {
 		s.served[kmsg.Key(api.ApiKey)] = versionRange{api.MinVersion, api.MaxVersion}
@@ -73,8 +73,8 @@ func loadCoordinators(s *session) {
 	s.catchUp()
 }
 
-// settle waits for the work that a request leaves running after its reply.
-func (s *session) settle(request kmsg.Request, response kmsg.Response) {
+// awaitEffects waits for the work that a request leaves running after its reply.
+func (s *session) awaitEffects(request kmsg.Request, response kmsg.Response) {
 	switch request := request.(type) {
 	case *kmsg.CreateTopicsRequest, *kmsg.DeleteTopicsRequest, *kmsg.CreatePartitionsRequest,
 		*kmsg.AlterConfigsRequest, *kmsg.IncrementalAlterConfigsRequest, *kmsg.AlterClientQuotasRequest:
@@ -93,11 +93,11 @@ func (s *session) settle(request kmsg.Request, response kmsg.Response) {
 	}
 }
 
-// takeTurn keeps the transactional writes of different scenarios apart. Kafka
+// lockTransactionalWrites keeps the transactional writes of different scenarios apart. Kafka
 // verifies concurrent ones together, and then picks the error codes of all by
 // the request version of one. The request must have had its edits, which may
 // be what makes it transactional.
-func (s *session) takeTurn(request kmsg.Request) (done func()) {
+func (s *session) lockTransactionalWrites(request kmsg.Request) (done func()) {
 	write, is := request.(*kmsg.ProduceRequest)
 	if !s.lags || request.Key() != kmsg.TxnOffsetCommit.Int16() && (!is || write.TransactionID == nil) {
 		return func() {}

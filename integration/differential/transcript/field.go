@@ -5,11 +5,11 @@ import (
 	"strings"
 )
 
-// Node is a field of a reply: a value, or a structure or list with children.
-type Node struct {
+// Field is a field of a reply: a value, or a structure or list with children.
+type Field struct {
 	Label    string // ".Field" or "[entry]"; for a root, the API's name
 	Value    string
-	Children []Node
+	Children []Field
 }
 
 // Values that stand for something other than a field's content.
@@ -26,8 +26,8 @@ const (
 	orderOf   = ".order"
 )
 
-// String renders the node on one line.
-func (n Node) String() string {
+// String renders the field on one line.
+func (n Field) String() string {
 	if len(n.Children) == 0 {
 		if n.Value == Present {
 			return "{}"
@@ -49,21 +49,21 @@ func (n Node) String() string {
 	return "{" + strings.Join(parts, " ") + "}"
 }
 
-// Walk calls visit for the node and everything below it.
-func (n Node) Walk(visit func(Node)) {
+// Walk calls visit for the field and everything below it.
+func (n Field) Walk(visit func(Field)) {
 	visit(n)
 	for _, child := range n.Children {
 		child.Walk(visit)
 	}
 }
 
-func (n Node) child(label string) (Node, bool) {
+func (n Field) child(label string) (Field, bool) {
 	for _, child := range n.Children {
 		if child.Label == label {
 			return child, true
 		}
 	}
-	return Node{Label: label, Value: Absent}, false
+	return Field{Label: label, Value: Absent}, false
 }
 
 // Difference is one field on which two replies disagree.
@@ -77,11 +77,11 @@ func (d Difference) String() string {
 }
 
 // Compare lists the fields on which the candidate's reply departs from Kafka's.
-func Compare(kafka, candidate Node) []Difference {
+func Compare(kafka, candidate Field) []Difference {
 	return compare(kafka.Label, kafka, candidate)
 }
 
-func compare(path string, kafka, candidate Node) []Difference {
+func compare(path string, kafka, candidate Field) []Difference {
 	if kafka.Value != candidate.Value {
 		return []Difference{{path, kafka.Value, candidate.Value}}
 	}
@@ -104,7 +104,7 @@ func compare(path string, kafka, candidate Node) []Difference {
 	return found
 }
 
-func sameLabels(a, b Node) bool {
+func sameLabels(a, b Field) bool {
 	for _, child := range a.Children {
 		if _, both := b.child(child.Label); !both {
 			return false
@@ -113,7 +113,7 @@ func sameLabels(a, b Node) bool {
 	return len(a.Children) == len(b.Children)
 }
 
-func failed(parent Node) bool {
+func failed(parent Field) bool {
 	code, has := parent.child(".ErrorCode")
 	return has && code.Value != errorName(0)
 }

@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	patience  = flag.Duration("patience", time.Minute, "how long to wait for a reply or a condition")
-	showSteps = flag.Bool("steps", false, "log every request with Kafka's reply")
+	replyTimeout = flag.Duration("reply-timeout", time.Minute, "how long to wait for a reply or a condition")
+	showSteps    = flag.Bool("steps", false, "log every request with Kafka's reply")
 )
 
 // scenario is a sequence of requests that both brokers must answer alike.
@@ -38,8 +38,8 @@ type scenario struct {
 
 func across(keys ...kmsg.Key) []kmsg.Key { return keys }
 
-// judge plays scenarios against both brokers, and keeps count of what they covered.
-type judge struct {
+// brokerPair plays scenarios against both brokers, and keeps count of what they covered.
+type brokerPair struct {
 	kafka, minnow *side
 	shared        map[kmsg.Key]versionRange
 	origin        int64
@@ -53,7 +53,7 @@ type judge struct {
 }
 
 // singleNodes starts both brokers from the same properties, unless it is given the address of a Kafka that has them.
-func singleNodes(t *testing.T, properties harness.Properties, kafka string) *judge {
+func singleNodes(t *testing.T, properties harness.Properties, kafka string) *brokerPair {
 	t.Helper()
 	node := func() harness.Properties {
 		node := harness.SingleNode(t, properties, harness.Properties{
@@ -71,11 +71,11 @@ func singleNodes(t *testing.T, properties harness.Properties, kafka string) *jud
 	if !harness.TestingKafka() {
 		minnow = harness.StartMinnow(t, node(), "--profile", "kafka").Address
 	}
-	return newJudge(t, kafka, minnow, meet, loadCoordinators)
+	return newBrokerPair(t, kafka, minnow, prepareBroker, loadCoordinators)
 }
 
-// newJudge prepares the brokers at two addresses with scenarios whose steps nobody compares.
-func newJudge(t *testing.T, kafka, minnow string, preparations ...func(*session)) *judge {
+// newBrokerPair prepares the brokers at two addresses with scenarios whose steps nobody compares.
+func newBrokerPair(t *testing.T, kafka, minnow string, preparations ...func(*session)) *brokerPair {
 	t.Helper()
 	prepared := func(b *side) *side {
 		for _, prepare := range preparations {
@@ -83,15 +83,15 @@ func newJudge(t *testing.T, kafka, minnow string, preparations ...func(*session)
 		}
 		return b
 	}
-	j := &judge{
+	pair := &brokerPair{
 		origin: time.Now().Add(-2 * time.Hour).UnixMilli(), toolbox: newToolbox(t), deliberate: NewAllowance(), exercised: map[string]bool{},
 	}
-	j.kafka = prepared(&side{address: kafka, lags: true})
-	if j.minnow = j.kafka; minnow != kafka {
-		j.minnow = prepared(&side{address: minnow})
+	pair.kafka = prepared(&side{address: kafka, lags: true})
+	if pair.minnow = pair.kafka; minnow != kafka {
+		pair.minnow = prepared(&side{address: minnow})
 	}
-	j.shared = sharedVersions(j.kafka, j.minnow)
-	return j
+	pair.shared = sharedVersions(pair.kafka, pair.minnow)
+	return pair
 }
 
 // sharedVersions returns, for each of Minnow's APIs, the versions that both brokers serve.
@@ -108,23 +108,23 @@ func sharedVersions(kafka, minnow *side) map[kmsg.Key]versionRange {
 	return shared
 }
 
-// hear runs each scenario as a subtest, with a subtest for each choice of versions.
-func (j *judge) hear(t *testing.T, scenarios []scenario) {
+// runScenarios runs each scenario as a subtest, with a subtest for each choice of versions.
+func (pair *brokerPair) runScenarios(t *testing.T, scenarios []scenario) {
 	t.Helper()
-	j.unplayed += len(scenarios)
+	pair.unplayed += len(scenarios)
 	for _, scenario := range scenarios {
 		t.Run(scenario.name, func(t *testing.T) {
-			j.locked(func() { j.unplayed-- })
+			pair.locked(func() { pair.unplayed-- })
 			if !scenario.alone {
 				t.Parallel()
 			}
-			rounds := j.rounds(scenario)
-			j.locked(func() { j.unplayed += len(rounds) })
+			rounds := pair.rounds(scenario)
+			pair.locked(func() { pair.unplayed += len(rounds) })
 			for _, versions := range rounds {
 				play := func(t *testing.T) {
 					t.Helper()
-					j.locked(func() { j.unplayed-- })
-					if report := j.try(t, scenario, versions); report != "" {
+					pair.locked(func() { pair.unplayed-- })
+					if report := pair.try(t, scenario, versions); report != "" {
 						t.Error(report)
 					}
 				}
@@ -138,24 +138,24 @@ func (j *judge) hear(t *testing.T, scenarios []scenario) {
 	}
 }
 
-func (j *judge) locked(action func()) {
-	j.mutex.Lock()
-	defer j.mutex.Unlock()
+func (pair *brokerPair) locked(action func()) {
+	pair.mutex.Lock()
+	defer pair.mutex.Unlock()
 	action()
 }
 
 // rounds lists the choices of versions for a scenario.
-func (j *judge) rounds(scenario scenario) []map[kmsg.Key]int16 {
+func (pair *brokerPair) rounds(scenario scenario) []map[kmsg.Key]int16 {
 	var last int16
 	for _, key := range scenario.across {
-		last = max(last, j.shared[key].newest-j.shared[key].oldest)
+		last = max(last, pair.shared[key].newest-pair.shared[key].oldest)
 	}
 	var rounds []map[kmsg.Key]int16
 	for newer := range last + 1 {
 		versions := map[kmsg.Key]int16{}
 		maps.Copy(versions, scenario.versions)
 		for _, key := range scenario.across {
-			versions[key] = min(j.shared[key].oldest+newer, j.shared[key].newest)
+			versions[key] = min(pair.shared[key].oldest+newer, pair.shared[key].newest)
 		}
 		rounds = append(rounds, versions)
 	}
@@ -163,47 +163,47 @@ func (j *judge) rounds(scenario scenario) []map[kmsg.Key]int16 {
 }
 
 // try plays one round on both brokers, and describes how they differed.
-func (j *judge) try(t *testing.T, scenario scenario, versions map[kmsg.Key]int16) string {
+func (pair *brokerPair) try(t *testing.T, scenario scenario, versions map[kmsg.Key]int16) string {
 	t.Helper()
 	id := rand.Uint32()
 	play := func(b *side, twin bool) *run {
-		round := round{transcript.NamePrefix(id, twin), j.origin, versions, j.shared, j.toolbox}
+		round := round{transcript.NamePrefix(id, twin), pair.origin, versions, pair.shared, pair.toolbox}
 		r := b.play(round, scenario.play)
 		b.play(round, func(s *session) { s.deleteTopics(r.topicIDs) })
 		return r
 	}
 	var kafka, minnow *run
 	var both sync.WaitGroup
-	both.Go(func() { kafka = play(j.kafka, false) })
+	both.Go(func() { kafka = play(pair.kafka, false) })
 	if scenario.alone {
 		both.Wait() // The two sides may be one broker.
 	}
-	minnow = play(j.minnow, j.minnow == j.kafka)
+	minnow = play(pair.minnow, pair.minnow == pair.kafka)
 	both.Wait()
 
 	for _, step := range kafka.steps {
 		if *showSteps {
 			t.Logf("%s: %s\n  %s", step.source, step.request, step.reply)
 		}
-		j.locked(func() { j.note(step) })
+		pair.locked(func() { pair.note(step) })
 	}
-	return j.verdict(scenario.name, kafka, minnow)
+	return pair.verdict(scenario.name, kafka, minnow)
 }
 
-func (j *judge) note(step step) {
-	j.steps++
+func (pair *brokerPair) note(step step) {
+	pair.steps++
 	if step.reply.Value == transcript.Answered && step.reply.Label == step.key.Name() {
-		j.exercised[fmt.Sprintf("%s v%d", step.key.Name(), step.version)] = true
+		pair.exercised[fmt.Sprintf("%s v%d", step.key.Name(), step.version)] = true
 	}
-	step.reply.Walk(func(field transcript.Node) {
+	step.reply.Walk(func(field transcript.Field) {
 		if strings.HasSuffix(field.Label, "ErrorCode") || field.Label == ".State" {
-			j.exercised[step.key.Name()+" "+strings.Trim(field.Value, `"`)] = true
+			pair.exercised[step.key.Name()+" "+strings.Trim(field.Value, `"`)] = true
 		}
 	})
 }
 
 // verdict is empty if the two runs agree, deliberate differences aside.
-func (j *judge) verdict(scenario string, kafka, minnow *run) string {
+func (pair *brokerPair) verdict(scenario string, kafka, minnow *run) string {
 	mostSteps, mostFields := 8, 8 // Later ones tend to follow from the first.
 	if testing.Verbose() && !strings.HasPrefix(scenario, "random") {
 		mostSteps, mostFields = math.MaxInt, math.MaxInt
@@ -215,7 +215,7 @@ func (j *judge) verdict(scenario string, kafka, minnow *run) string {
 		if theirs.source != ours.source || theirs.key != ours.key {
 			break
 		}
-		found := j.deliberate.Unlisted(scenario, transcript.Compare(theirs.reply, ours.reply))
+		found := pair.deliberate.Unlisted(scenario, transcript.Compare(theirs.reply, ours.reply))
 		if len(found) == 0 {
 			continue
 		}
