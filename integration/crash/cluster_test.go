@@ -10,7 +10,7 @@ import (
 // Both coordinators fail over with their partitions. One round in five kills all three nodes at once.
 func TestKillInAClusterUnderTransactions(t *testing.T) {
 	cluster := harness.StartCluster(t, 3, harness.Properties{"min.insync.replicas": "2"})
-	s := newStageOn(t, cluster.Endpoint, cluster.Nodes[0])
+	s := newFixtureOn(t, cluster.Endpoint, cluster.Nodes[0])
 	round := 0
 	s.killUnderTransactions(harness.Size(10, 200), func() {
 		if round++; round%5 == 0 {

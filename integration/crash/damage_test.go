@@ -34,7 +34,7 @@ func TestDamageIsReported(t *testing.T) {
 		{"middle segment deleted", false, func(_ string, segments []string) error { return os.Remove(segments[1]) }, "is missing"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			s := newFilledStage(t)
+			s := newFilledFixture(t)
 			if test.killed {
 				s.broker.Kill()
 			} else if result := s.broker.Stop(); result.ExitCode != 0 {
@@ -67,7 +67,7 @@ func TestDamageIsReported(t *testing.T) {
 // What a crash leaves behind the last acknowledged batch is no damage.
 func TestTornTailIsCut(t *testing.T) {
 	t.Parallel()
-	s := newFilledStage(t)
+	s := newFilledFixture(t)
 	s.broker.Kill()
 	_, segments := s.files()
 	last := segments[len(segments)-1]
@@ -80,22 +80,22 @@ func TestTornTailIsCut(t *testing.T) {
 	s.checkHistory()
 }
 
-// newFilledStage returns a stage with several segments in each partition.
-func newFilledStage(t *testing.T) *stage {
+// newFilledFixture returns a fixture with several segments in each partition.
+func newFilledFixture(t *testing.T) *fixture {
 	t.Helper()
-	s := newStage(t)
+	s := newFixture(t)
 	s.fill("before", 3000)
 	return s
 }
 
-func (s *stage) fill(name string, records int) {
+func (s *fixture) fill(name string, records int) {
 	s.t.Helper()
 	p := newProducer(s, name, kgo.ProducerBatchCompression(kgo.NoCompression()))
 	harness.Must(s.t, p.send(harness.Context(s.t), p.client, randomPartitions(records), p.note))
 }
 
 // files returns the directory of partition 0, and its segments in order.
-func (s *stage) files() (directory string, segments []string) {
+func (s *fixture) files() (directory string, segments []string) {
 	s.t.Helper()
 	segments, err := filepath.Glob(filepath.Join(s.broker.DataDir, "*", "*-0", "*.log"))
 	if err != nil || len(segments) < 3 {
@@ -123,7 +123,7 @@ func reported(log, cause string) error {
 }
 
 // fetchErrors fetches each partition from its start.
-func (s *stage) fetchErrors() []error {
+func (s *fixture) fetchErrors() []error {
 	s.t.Helper()
 	ctx, client := harness.Context(s.t), s.Client(s.t)
 	defer client.Close()

@@ -16,7 +16,7 @@ import (
 
 func TestKillUnderProducersCommitsAndTopicChanges(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newFixture(t)
 	topics := newTopicChanger(s)
 	commits := newCommitter(s)
 	s.killRepeatedly(harness.Size(100, 1000), s.broker.Restart, map[string]step{
@@ -33,11 +33,11 @@ func TestKillUnderProducersCommitsAndTopicChanges(t *testing.T) {
 
 func TestKillUnderTransactions(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newFixture(t)
 	s.killUnderTransactions(harness.Size(50, 1000), s.broker.Restart)
 }
 
-func (s *stage) killUnderTransactions(rounds int, restart func()) {
+func (s *fixture) killUnderTransactions(rounds int, restart func()) {
 	s.t.Helper()
 	first := newTransactor(s, "protocol-1", kversion.V3_7_0())
 	second := newTransactor(s, "protocol-2", kversion.Stable())
@@ -61,8 +61,8 @@ const (
 // step is one round of a workload. It waits out a broker that is down; an error means that the broker did wrong.
 type step func(ctx context.Context) error
 
-// stage is a broker or a cluster, and the history of the clients that use it.
-type stage struct {
+// fixture is a broker or a cluster, and the history of the clients that use it.
+type fixture struct {
 	harness.Endpoint
 
 	t       *testing.T
@@ -71,15 +71,15 @@ type stage struct {
 	history history.History
 }
 
-func newStage(t *testing.T) *stage {
+func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	broker := harness.StartBroker(t, nil)
-	return newStageOn(t, broker.Endpoint, broker)
+	return newFixtureOn(t, broker.Endpoint, broker)
 }
 
-func newStageOn(t *testing.T, endpoint harness.Endpoint, broker *harness.Broker) *stage {
+func newFixtureOn(t *testing.T, endpoint harness.Endpoint, broker *harness.Broker) *fixture {
 	t.Helper()
-	s := &stage{Endpoint: endpoint, t: t, broker: broker}
+	s := &fixture{Endpoint: endpoint, t: t, broker: broker}
 	// Small segments, so that kills also fall on rolls.
 	s.topicID = s.CreateTopic(t, topic, partitions, harness.Properties{"internal.segment.bytes": "65536"})
 	return s
@@ -90,7 +90,7 @@ func partition(index int32) history.Partition { return history.Partition{Topic: 
 // killRepeatedly runs each workload in a loop, and calls restart whenever all have got some steps further. They are
 // not in step with each other or with the kill, so it strikes each at any point. It returns with the broker running
 // and every step finished.
-func (s *stage) killRepeatedly(rounds int, restart func(), workloads map[string]step) {
+func (s *fixture) killRepeatedly(rounds int, restart func(), workloads map[string]step) {
 	s.t.Helper()
 	ctx, cancel := context.WithCancelCause(s.t.Context())
 	var (
@@ -139,7 +139,7 @@ func (s *stage) killRepeatedly(rounds int, restart func(), workloads map[string]
 }
 
 // checkHistory reads the topic and the offsets of groups one last time, and fails the test on any fault.
-func (s *stage) checkHistory(groups ...string) {
+func (s *fixture) checkHistory(groups ...string) {
 	s.t.Helper()
 	for _, record := range s.ReadCommitted(s.t, topic) {
 		s.history.Read(history.FinalReader, partition(record.Partition), record.Offset, string(record.Key))

@@ -32,7 +32,7 @@ type topicModel struct {
 	records    int64 // in partition 0
 }
 
-func newTopicChanger(s *stage) *topicChanger {
+func newTopicChanger(s *fixture) *topicChanger {
 	return &topicChanger{
 		options: s.ClientOptions(producerOptions()...),
 		admin:   s.Admin(s.t),

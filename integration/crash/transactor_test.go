@@ -24,10 +24,10 @@ type transactor struct {
 }
 
 // newTransactor takes the API versions that the client may use, which decide the transaction protocol.
-func newTransactor(s *stage, id string, versions *kversion.Versions) *transactor {
+func newTransactor(s *fixture, id string, versions *kversion.Versions) *transactor {
 	const produceAddsPartitions = 12
 	produceVersion, _ := versions.LookupMaxKeyVersion(kmsg.Produce.Int16())
-	x := &transactor{sender{stage: s, name: id}, workload.Transactor{
+	x := &transactor{sender{fixture: s, name: id}, workload.Transactor{
 		ID: id, History: &s.history, Partition: partition(0), TopicID: s.topicID,
 		Options: s.ClientOptions(producerOptions(kgo.TransactionalID(id), kgo.MaxVersions(versions))...),
 	}, produceVersion < produceAddsPartitions}

@@ -57,7 +57,7 @@ func producerOptions(more ...kgo.Opt) []kgo.Opt {
 
 // sender makes a producer's records. The key of each is the value that the history knows it by.
 type sender struct {
-	*stage
+	*fixture
 
 	name string
 	sent int
@@ -70,8 +70,8 @@ type producer struct {
 	client *kgo.Client
 }
 
-func newProducer(s *stage, name string, options ...kgo.Opt) *producer {
-	return &producer{sender{stage: s, name: name}, s.Client(s.t, producerOptions(options...)...)}
+func newProducer(s *fixture, name string, options ...kgo.Opt) *producer {
+	return &producer{sender{fixture: s, name: name}, s.Client(s.t, producerOptions(options...)...)}
 }
 
 func (p *producer) step(ctx context.Context) error {
@@ -117,12 +117,12 @@ func valueFor(key []byte) []byte { return bytes.Repeat(key, 16) }
 
 // reader follows the topic across all restarts.
 type reader struct {
-	*stage
+	*fixture
 
 	client *kgo.Client
 }
 
-func newReader(s *stage) *reader {
+func newReader(s *fixture) *reader {
 	return &reader{s, s.Client(s.t,
 		kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))}
 }
@@ -148,16 +148,16 @@ func (r *reader) step(ctx context.Context) error {
 
 // committer commits rising offsets. It fetches before each commit, so that a later commit cannot hide a lost one.
 type committer struct {
-	*stage
+	*fixture
 
 	group  string
 	client *kgo.Client
 	offset int64
 }
 
-func newCommitter(s *stage) *committer {
+func newCommitter(s *fixture) *committer {
 	// The client must not send a commit again after a restart, for the same reason.
-	return &committer{stage: s, group: "committer", client: s.Client(s.t, kgo.RequestRetries(0))}
+	return &committer{fixture: s, group: "committer", client: s.Client(s.t, kgo.RequestRetries(0))}
 }
 
 func (c *committer) step(ctx context.Context) error {
@@ -178,7 +178,7 @@ func (c *committer) step(ctx context.Context) error {
 }
 
 // fetchOffset adds group's stable offset for partition 0 to the history.
-func (s *stage) fetchOffset(ctx context.Context, client *kgo.Client, group string) error {
+func (s *fixture) fetchOffset(ctx context.Context, client *kgo.Client, group string) error {
 	return retry(ctx, func() error { return workload.FetchOffset(ctx, client, &s.history, group, partition(0)) })
 }
 
@@ -188,7 +188,7 @@ type idTaker struct {
 	taken  map[int64]bool
 }
 
-func newIDTaker(s *stage) *idTaker {
+func newIDTaker(s *fixture) *idTaker {
 	return &idTaker{client: s.Client(s.t), taken: map[int64]bool{}}
 }
 

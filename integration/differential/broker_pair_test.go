@@ -187,7 +187,7 @@ func (pair *brokerPair) try(t *testing.T, scenario scenario, versions map[kmsg.K
 		}
 		pair.locked(func() { pair.note(step) })
 	}
-	return pair.verdict(scenario.name, kafka, minnow)
+	return pair.describeDifferences(scenario.name, kafka, minnow)
 }
 
 func (pair *brokerPair) note(step step) {
@@ -202,8 +202,8 @@ func (pair *brokerPair) note(step step) {
 	})
 }
 
-// verdict is empty if the two runs agree, deliberate differences aside.
-func (pair *brokerPair) verdict(scenario string, kafka, minnow *run) string {
+// describeDifferences returns "" if the two runs agree, apart from deliberate differences.
+func (pair *brokerPair) describeDifferences(scenario string, kafka, minnow *run) string {
 	mostSteps, mostFields := 8, 8 // Later ones tend to follow from the first.
 	if testing.Verbose() && !strings.HasPrefix(scenario, "random") {
 		mostSteps, mostFields = math.MaxInt, math.MaxInt

@@ -54,8 +54,8 @@ func (p *producer) initialise(request *kmsg.InitProducerIDRequest, edits ...with
 	}
 }
 
-// posing returns a copy of the producer that is off by so many ids and epochs.
-func (p *producer) posing(ids int64, epochs int16) *producer {
+// withWrongIdentity returns a copy of the producer that is off by so many ids and epochs.
+func (p *producer) withWrongIdentity(ids int64, epochs int16) *producer {
 	other := *p
 	other.id += ids
 	other.epoch += epochs

@@ -11,7 +11,7 @@ func configScenarios() []scenario {
 	return []scenario{
 		{name: "configs of topics", play: topicConfigs, across: across(kmsg.DescribeConfigs)},
 		{name: "configs of the broker", play: brokerConfigs},
-		{name: "configs of the wrong resource", play: configsAmiss, across: across(kmsg.DescribeConfigs, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs)},
+		{name: "configs of the wrong resource", play: configsWithErrors, across: across(kmsg.DescribeConfigs, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs)},
 		{name: "configs replaced", play: configsReplaced, across: across(kmsg.AlterConfigs)},
 		{name: "configs altered", play: configsAltered, across: across(kmsg.IncrementalAlterConfigs)},
 		{name: "configs of topics validated", play: topicConfigValues},
@@ -37,7 +37,7 @@ func brokerConfigs(s *session) {
 	s.send(describeConfigs(brokerResource, ""))
 }
 
-func configsAmiss(s *session) {
+func configsWithErrors(s *session) {
 	try := func(kind kmsg.ConfigResourceType, resource string) {
 		s.send(describeConfigs(kind, resource, "retention.ms"))
 		s.send(replaceConfigs(kind, resource, "retention.ms=1"))

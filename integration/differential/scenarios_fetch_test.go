@@ -9,7 +9,7 @@ func fetchScenarios() []scenario {
 	versions := across(kmsg.Fetch)
 	return []scenario{
 		{name: "fetch", play: fetched, across: versions},
-		{name: "fetch from the wrong place", play: fetchedAmiss, across: versions},
+		{name: "fetch from the wrong place", play: fetchedWithErrors, across: versions},
 		{name: "fetch within limits", play: fetchLimits, across: versions},
 		{name: "fetch with a limit inside a batch", play: fetchLimitInsideBatch},
 		{name: "fetch and wait", play: fetchWaits, across: versions},
@@ -37,7 +37,7 @@ func fetched(s *session) {
 	s.send(fetch(a, 0, 1))
 }
 
-func fetchedAmiss(s *session) {
+func fetchedWithErrors(s *session) {
 	topic := s.topic("a", 1)
 	s.send(produce(topic, 0, s.batch("a")))
 	s.send(fetch(s.name("missing"), 0, 0))

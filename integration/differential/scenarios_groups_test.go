@@ -9,7 +9,7 @@ func groupScenarios() []scenario {
 	return []scenario{
 		{name: "group of one", play: groupOfOne, across: versions},
 		{name: "group refuses joins", play: joinsRefused, across: versions},
-		{name: "group refuses strangers", play: strangersRefused, across: versions},
+		{name: "group refuses strangers", play: unknownMembersRefused, across: versions},
 		{name: "group rebalances", play: rebalances, across: versions},
 		{name: "group interrupted while syncing", play: syncInterrupted, across: versions},
 		{name: "group chooses a protocol", play: protocolChosen},
@@ -77,7 +77,7 @@ func joinsRefused(s *session) {
 	m.send(m.heartbeat())
 }
 
-func strangersRefused(s *session) {
+func unknownMembersRefused(s *session) {
 	group := s.name("g")
 	m := s.member(group, "m")
 	try := func() {

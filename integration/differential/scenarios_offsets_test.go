@@ -10,7 +10,7 @@ import (
 func offsetScenarios() []scenario {
 	return []scenario{
 		{name: "offsets listed", play: offsetsListed, across: across(kmsg.ListOffsets)},
-		{name: "offsets of the wrong place", play: offsetsAmiss, across: across(kmsg.ListOffsets)},
+		{name: "offsets of the wrong place", play: offsetsWithErrors, across: across(kmsg.ListOffsets)},
 		{name: "offsets of epochs", play: epochEnds, across: across(kmsg.OffsetForLeaderEpoch)},
 		{name: "offsets after retention", play: retention},
 		{name: "offsets after compaction", play: compaction},
@@ -42,7 +42,7 @@ func offsetsListed(s *session) {
 	list(with{"IsolationLevel": 1})
 }
 
-func offsetsAmiss(s *session) {
+func offsetsWithErrors(s *session) {
 	a, b := s.topic("a", 2), s.topic("b", 1)
 	s.send(produce(a, 0, s.batch("untimed").at(-1)))
 	s.send(listOffsets(a, 0, maxTimestamp))

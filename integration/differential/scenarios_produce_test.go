@@ -12,7 +12,7 @@ func produceScenarios() []scenario {
 	versions := across(kmsg.Produce)
 	return []scenario{
 		{name: "produce", play: produced, across: versions},
-		{name: "produce to the wrong place", play: producedAmiss, across: versions},
+		{name: "produce to the wrong place", play: producedWithErrors, across: versions},
 		{name: "produce to one partition twice", play: producedTwice},
 		{name: "produce without acks", play: producedWithoutAcks, across: versions},
 		{name: "produce bad batches", play: badBatches, across: versions},
@@ -47,7 +47,7 @@ func producedTwice(s *session) {
 	s.send(merge(produce(topic, 0, s.batch("first")), produce(topic, 0, s.batch("second"))))
 }
 
-func producedAmiss(s *session) {
+func producedWithErrors(s *session) {
 	topic, records := s.topic("a", 1), s.batch("a")
 	s.send(produce(s.name("missing"), 0, records))
 	s.send(produce(".", 0, records))

@@ -207,7 +207,7 @@ func transactionMoves(d *dice) []func() {
 		i := d.IntN(len(producers))
 		d.versions = []map[kmsg.Key]int16{oldProtocol(), newProtocol(), pick(d, oldProtocol(), newProtocol())}[i]
 		p := producers[i]
-		return mostly(d, p, p, p.posing(0, -1), p.posing(0, 1))
+		return mostly(d, p, p, p.withWrongIdentity(0, -1), p.withWrongIdentity(0, 1))
 	}
 	return []func(){
 		func() { next().write(topic, d.Int32N(2), d.contents()...) },

@@ -35,7 +35,7 @@ func epochsRunOut(s *session) {
 	}
 	for range 4 {
 		p.write(topic, 0, "a")
-		before := p.posing(0, 0)
+		before := p.withWrongIdentity(0, 0)
 		p.commit()
 		s.send(before.endRequest(true))
 		s.send(before.endRequest(false))

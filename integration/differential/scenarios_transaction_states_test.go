@@ -32,7 +32,7 @@ func situations() []situation {
 		}},
 		{"replaced", func(p *producer, topic string) {
 			p.write(topic, 0, "a")
-			p.posing(0, 0).initialise(initProducer(&p.transactionalID))
+			p.withWrongIdentity(0, 0).initialise(initProducer(&p.transactionalID))
 		}},
 		{timedOut, func(p *producer, topic string) {
 			p.initialise(initProducer(&p.transactionalID), with{"TransactionTimeoutMillis": 1})
@@ -94,7 +94,7 @@ func everyRequest(s *session, situation situation) {
 			p := s.producer(fmt.Sprintf("request%d,id%+d,epoch%+d", i, pose.ids, pose.epochs))
 			p.initialise(initProducer(&p.transactionalID)) // so that there is an earlier epoch
 			situation.reach(p, topic)
-			s.send(request(p.posing(pose.ids, pose.epochs)))
+			s.send(request(p.withWrongIdentity(pose.ids, pose.epochs)))
 			s.send(p.describe())
 		}
 	}

@@ -62,7 +62,7 @@ func transactionsInitialised(s *session) {
 	for range 2 { // The second is a retry.
 		s.send(p.bump())
 	}
-	s.send(p.posing(0, 1).bump())
+	s.send(p.withWrongIdentity(0, 1).bump())
 	s.send(p.bump())
 	s.send(p.describe())
 	s.send(p.bump(), with{"TransactionalID": s.name("unknown")})
@@ -96,8 +96,8 @@ func partitionsAdded(s *session) {
 		p.addPartitions(a, 1, 0, 1),
 		p.addPartitions(a, 0),
 		edited(p.addPartitions(a, 0, 2), verify),
-		edited(p.posing(0, 1).addPartitions(a, 0), verify),
-		edited(p.posing(1<<40, 0).addPartitions(a, 0), verify),
+		edited(p.withWrongIdentity(0, 1).addPartitions(a, 0), verify),
+		edited(p.withWrongIdentity(1<<40, 0).addPartitions(a, 0), verify),
 		merge(p.addPartitions(b, 0), q.addPartitions(a, 2)),
 	} {
 		s.send(request)
@@ -245,14 +245,14 @@ func markersWritten(s *session) {
 	for _, request := range []*kmsg.WriteTxnMarkersRequest{
 		p.marker(s.name("missing"), false, 0),
 		p.marker(topic, false, 2),
-		p.posing(0, -1).marker(topic, false, 0),
+		p.withWrongIdentity(0, -1).marker(topic, false, 0),
 		edited(p.marker(topic, false, 0), with{"TransactionVersion": 2}),
 		edited(p.marker(topic, false, 0), with{"CoordinatorEpoch": 5}),
 		edited(p.marker(topic, true, 0), with{"CoordinatorEpoch": 5}),
 		edited(p.marker(topic, true, 0), with{"CoordinatorEpoch": 4}),
 		edited(p.marker(topic, true, 0), with{"CoordinatorEpoch": -1}),
-		edited(p.posing(0, 1).marker(topic, true, 0), with{"CoordinatorEpoch": 5, "TransactionVersion": 2}),
-		edited(p.posing(0, 1).marker(topic, true, 0), with{"CoordinatorEpoch": 5, "TransactionVersion": 2}),
+		edited(p.withWrongIdentity(0, 1).marker(topic, true, 0), with{"CoordinatorEpoch": 5, "TransactionVersion": 2}),
+		edited(p.withWrongIdentity(0, 1).marker(topic, true, 0), with{"CoordinatorEpoch": 5, "TransactionVersion": 2}),
 		merge(p.marker(topic, true, 1, 2), s.producer("q").marker(topic, false, 1)),
 		{},
 	} {

@@ -28,7 +28,7 @@ func (n *nemesis) wipeFirstNode() {
 	m := n.machines[0]
 	if !n.canBeWiped(m) {
 		n.count("wipes of a grown cluster's first node", 1)
-		m.remedy = func() { m.knowsPeers = true }
+		m.operatorFix = func() { m.knowsPeers = true }
 	}
 	n.replaceDisk(m)
 	n.healAll()
@@ -103,7 +103,7 @@ func (n *nemesis) restore() {
 		each.start()
 		n.waitUpTo(500 * time.Millisecond)
 	}
-	if len(n.cures) > 0 {
+	if len(n.undos) > 0 {
 		pause(n.ctx, 8*time.Second)
 	}
 	n.healAll()
@@ -123,7 +123,7 @@ func (n *nemesis) duplicate() {
 	n.waitUpTo(3 * time.Second)
 	twin := &machine{world: n.world, id: m.id, knowsPeers: m.knowsPeers, host: "twin", advertised: oneOf(n.rng, "twin", m.name())}
 	twin.restore(copied)
-	twin.remedy = func() {}
+	twin.operatorFix = func() {}
 	n.begin("duplicates", fmt.Sprint(m.name(), " as ", twin.advertised, " from a copy ", copied.origin), nil)
 	twin.start()
 	select {
@@ -132,6 +132,6 @@ func (n *nemesis) duplicate() {
 	case <-twin.run.done:
 	case <-time.After(2*time.Second + n.upTo(15*time.Second)):
 	}
-	n.note("CURE duplicates")
+	n.note("UNDO duplicates")
 	twin.crashNow(n.rng, false)
 }

@@ -25,7 +25,7 @@ func (n *nemesis) slowDisk() {
 	n.begin("slow disks", fmt.Sprint(m.name(), " by ", delay), func() { r.set(func() { r.delay = 0 }) })
 }
 
-// failDisk is cured as an operator would, by a restart. There is no reboot, so
+// failDisk is ended as an operator would end it, by a restart. There is no reboot, so
 // what a failed sync has dropped can still be read.
 func (n *nemesis) failDisk() {
 	m, operations := n.victim(), n.rng.IntN(20)
@@ -42,7 +42,7 @@ func (n *nemesis) failDisk() {
 // failoverLimit is how long a node with a hung disk may keep its partitions.
 const failoverLimit = 15 * time.Second
 
-// hangDisk makes no sync return until the cure, on the whole disk or on all but the
+// hangDisk makes no sync return until the fault ends, on the whole disk or on all but the
 // metadata. Half the time it is the only fault, and the node must then step aside.
 func (n *nemesis) hangDisk() {
 	isAlone := n.oneIn(2)
@@ -180,18 +180,18 @@ func (n *nemesis) unmountPartitions() {
 	if n.oneIn(2) {
 		err = errors.Join(err, m.files.MkdirAll(partitionsDirectory)) // The mount point is left.
 	}
-	m.remedy = func() {}
+	m.operatorFix = func() {}
 	m.start()
 	ctx, cancel := context.WithTimeout(n.ctx, 6*time.Second)
 	defer cancel()
 	for pause(ctx, time.Second) {
 		n.note("writing without the volume: %v", topic.write(ctx))
 	}
-	m.remedy = nil
+	m.operatorFix = nil
 	m.shutDown()
 
 	m.lastStopped = nil // That copy lacks the volume.
-	n.note("CURE missing volumes")
+	n.note("UNDO missing volumes")
 	err = errors.Join(err, m.files.RemoveAll(partitionsDirectory), m.files.Rename(volume, partitionsDirectory), m.files.SyncDir(dataDirectory))
 	if err != nil {
 		n.fail("moving the volume: %v", err)

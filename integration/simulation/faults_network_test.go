@@ -109,7 +109,7 @@ func (n *nemesis) partitionForLong() {
 			}
 		}
 	}
-	n.note("CURE long partitions")
+	n.note("UNDO long partitions")
 	heal()
 }
 
@@ -139,7 +139,7 @@ func (n *nemesis) delayOldConnections() {
 		}
 	}) {
 		n.duringOldTransaction(time.Minute, func() {
-			n.note("CURE late deliveries")
+			n.note("UNDO late deliveries")
 			callAll(releases)
 		})
 		callAll(releases)

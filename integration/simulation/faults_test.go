@@ -25,8 +25,8 @@ const (
 type nemesis struct {
 	*world
 	rng *rand.Rand
-	// cures end the faults that are in force, oldest first.
-	cures []func()
+	// undos end the faults that are in force, oldest first.
+	undos []func()
 	// hasDestroyed says that some stored data may not have been replaced yet.
 	hasDestroyed bool
 	// damage is what has been done to segments and may not have been repaired yet.
@@ -108,8 +108,8 @@ func (n *nemesis) run(kinds []fault) bool {
 		lottery[n.rng.IntN(len(lottery))].inject(n)
 		// Some faults are over before anybody notices, and some outlast every timeout.
 		n.waitUpTo(oneOf(n.rng, 300*time.Millisecond, 3*time.Second, 7*time.Second))
-		for len(n.cures) > 0 && n.rng.IntN(3) > 0 {
-			n.cure(n.rng.IntN(len(n.cures)))
+		for len(n.undos) > 0 && n.rng.IntN(3) > 0 {
+			n.undo(n.rng.IntN(len(n.undos)))
 		}
 		n.waitUpTo(time.Second)
 	}
@@ -126,39 +126,39 @@ func (n *nemesis) upTo(limit time.Duration) time.Duration {
 	return time.Duration(n.rng.Int64N(limit.Milliseconds())) * time.Millisecond
 }
 
-// begin announces a fault, and keeps its cure if it needs one.
-func (n *nemesis) begin(kind string, detail any, cure func()) {
+// begin announces a fault, and keeps the function that undoes it, if it needs one.
+func (n *nemesis) begin(kind string, detail any, undo func()) {
 	n.note("FAULT %s: %v", kind, detail)
 	n.count(kind, 1)
-	if cure != nil {
-		n.cures = append(n.cures, func() {
-			n.note("CURE %s: %v", kind, detail)
-			cure()
+	if undo != nil {
+		n.undos = append(n.undos, func() {
+			n.note("UNDO %s: %v", kind, detail)
+			undo()
 		})
 	}
 }
 
-func (n *nemesis) cure(i int) {
-	cure := n.cures[i]
-	n.cures = slices.Delete(n.cures, i, i+1)
-	cure()
+func (n *nemesis) undo(i int) {
+	undo := n.undos[i]
+	n.undos = slices.Delete(n.undos, i, i+1)
+	undo()
 }
 
-func (n *nemesis) cureAll() {
-	for len(n.cures) > 0 {
-		n.cure(0)
+func (n *nemesis) undoAll() {
+	for len(n.undos) > 0 {
+		n.undo(0)
 	}
 }
 
 // healAll ends every fault, and waits until each replica is in sync and whole.
 func (n *nemesis) healAll() bool {
-	n.cureAll()
+	n.undoAll()
 	if !n.converge() || len(n.damage) > 0 && (!n.awaitRepaired() || !n.converge()) {
 		return false
 	}
 	n.hasDestroyed = false
 	for _, m := range n.machines {
-		m.remedy = nil
+		m.operatorFix = nil
 	}
 	return true
 }

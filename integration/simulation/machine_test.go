@@ -38,9 +38,9 @@ type machine struct {
 	store      quorum.Store
 	// lastStopped is the disk as it was when a broker last stopped on it, or nil.
 	lastStopped *diskCopy
-	// remedy, if set, allows the broker to stop with an error. It is what the operator
+	// operatorFix, if set, allows the broker to stop with an error. It is what the operator
 	// does before starting the broker again.
-	remedy func()
+	operatorFix func()
 	// run is nil while the machine is down, and cameUp is called when that ends.
 	run    *run
 	cameUp func()
@@ -114,7 +114,7 @@ func (m *machine) start() {
 	w := m.world
 	ctx, stop := context.WithCancel(context.Background())
 	r := &run{
-		process: w.network.Start(m.name()), store: m.store, stop: stop, mayStop: m.remedy != nil,
+		process: w.network.Start(m.name()), store: m.store, stop: stop, mayStop: m.operatorFix != nil,
 		ready: make(chan struct{}), done: make(chan struct{}), dead: make(chan struct{}),
 	}
 	if m.run = r; m.cameUp != nil {
@@ -145,7 +145,7 @@ func (m *machine) start() {
 		}
 		switch {
 		case err == nil || errors.Is(err, context.Canceled) || isClosed(r.dead):
-		case r.hasExcuse():
+		case r.isAllowedToStop():
 			w.note("%s has stopped, as it may: %v", m.name(), err)
 		default:
 			w.fail("%s has stopped: %v", m.name(), err)
@@ -165,7 +165,7 @@ func isClosed(c chan struct{}) bool {
 	}
 }
 
-func (r *run) hasExcuse() bool {
+func (r *run) isAllowedToStop() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.failing || r.mayStop

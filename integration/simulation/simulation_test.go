@@ -53,14 +53,14 @@ func TestClusterLosesNothing(t *testing.T) {
 			t.Parallel()
 			var running atomic.Pointer[world]
 			defer time.AfterFunc(realTimeLimit, func() {
-				panic(fmt.Sprintf("seed %d spins, or waits for a mutex while the fake clock stands still:\n%s", seed, running.Load().story()))
+				panic(fmt.Sprintf("seed %d spins, or waits for a mutex while the fake clock stands still:\n%s", seed, running.Load().eventLog()))
 			}).Stop()
 			synctest.Test(t, func(t *testing.T) {
 				w := newWorld(seed, t.TempDir)
 				running.Store(w)
 				w.simulate(kinds)
 				if len(w.failures) > 0 {
-					t.Errorf("%s\n\nThe story of seed %d:\n%s", strings.Join(w.failures, "\n"), seed, w.story())
+					t.Errorf("%s\n\nThe event log of seed %d:\n%s", strings.Join(w.failures, "\n"), seed, w.eventLog())
 				}
 				mu.Lock()
 				defer mu.Unlock()
@@ -115,7 +115,7 @@ func (w *world) simulate(kinds []fault) {
 func (w *world) work(kinds []fault) map[string]string {
 	seen := &sync.Map{}
 	table := &tableWriter{producer: w.newProducer("table"), table: make(map[string]string)}
-	writers := w.startCrew(map[string]job{
+	writers := w.startWorkloads(map[string]job{
 		"producer":       w.newProducer("producer"),
 		"table":          table,
 		"trimmer":        &trimmer{producer: w.newProducer("trimmer")},
@@ -123,7 +123,7 @@ func (w *world) work(kinds []fault) map[string]string {
 		"old transactor": w.newTransactor("old", true),
 		"committer":      &committer{world: w, client: newClient(w.clientMachine("committer", true), kgo.RequestRetries(0))},
 	})
-	readers := w.startCrew(map[string]job{
+	readers := w.startWorkloads(map[string]job{
 		"reader":   w.newReader("reader"),
 		"member 1": w.newMember(1, seen),
 		"member 2": w.newMember(2, seen),
@@ -163,8 +163,8 @@ func (w *world) work(kinds []fault) map[string]string {
 	return table.table
 }
 
-// crew is workloads that start and stop together.
-type crew struct {
+// workloadSet is a set of workloads that start and stop together.
+type workloadSet struct {
 	*world
 	cancel   context.CancelFunc
 	working  sync.WaitGroup
@@ -172,9 +172,9 @@ type crew struct {
 	progress sync.Map
 }
 
-func (w *world) startCrew(workloads map[string]job) *crew {
+func (w *world) startWorkloads(workloads map[string]job) *workloadSet {
 	ctx, cancel := context.WithCancel(w.ctx)
-	c := &crew{world: w, cancel: cancel}
+	c := &workloadSet{world: w, cancel: cancel}
 	for name, work := range workloads {
 		c.names = append(c.names, name)
 		c.working.Go(func() {
@@ -192,8 +192,8 @@ func (w *world) startCrew(workloads map[string]job) *crew {
 	return c
 }
 
-// awaitProgress waits until the cluster has confirmed new work to each of the crew.
-func (c *crew) awaitProgress() bool {
+// awaitProgress waits until the cluster has confirmed new work to each workload.
+func (c *workloadSet) awaitProgress() bool {
 	c.progress.Clear()
 	return c.eventually("all clients make progress", func(context.Context) error {
 		for _, name := range c.names {
@@ -205,7 +205,7 @@ func (c *crew) awaitProgress() bool {
 	})
 }
 
-func (c *crew) stop() {
+func (c *workloadSet) stop() {
 	c.cancel()
 	c.working.Wait()
 }

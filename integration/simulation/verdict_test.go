@@ -47,11 +47,11 @@ func (w *world) converge() bool {
 
 func (w *world) checkHealed(ctx context.Context) error {
 	for _, m := range w.machines {
-		if isClosed(m.run.done) && m.remedy != nil {
+		if isClosed(m.run.done) && m.operatorFix != nil {
 			w.note("the operator attends to %s", m.name())
 			m.crashNow(nil, false)
-			m.remedy()
-			m.remedy = nil
+			m.operatorFix()
+			m.operatorFix = nil
 			m.start()
 		}
 		if !isClosed(m.run.ready) {

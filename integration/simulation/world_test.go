@@ -212,14 +212,14 @@ func newClient(options []kgo.Opt, more ...kgo.Opt) *kgo.Client {
 	return client
 }
 
-// note adds a line to the story that a failure prints.
+// note adds a line to the event log that a failure prints.
 func (w *world) note(format string, args ...any) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.events = append(w.events, fmt.Sprintf("%8.3f ", time.Since(w.began).Seconds())+fmt.Sprintf(format, args...))
 }
 
-func (w *world) story() string {
+func (w *world) eventLog() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return strings.Join(w.events, "\n")
@@ -270,7 +270,7 @@ func (w *world) eventually(what string, attempt func(context.Context) error) boo
 	return false
 }
 
-// recorder is the slog.Handler that tells a broker's part of the story.
+// recorder is the slog.Handler that adds a broker's log lines to the event log.
 type recorder struct {
 	world  *world
 	node   int32
