@@ -1,8 +1,11 @@
 package registry
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -69,5 +72,24 @@ func TestBothPortsCheckLoginsACLsHostsAndOrigins(t *testing.T) {
 		expect(t, "POST", url+"/subjects/other/versions", registration("Other"), 403, `"error_code":40301`, as("bob:secret")...)
 		expect(t, "GET", url+"/subjects", "", 421, "minnow.http.hosts", append(as("admin:secret"), "Host", "elsewhere.example")...)
 		expect(t, "DELETE", url+"/subjects/own", "", 403, "another origin", append(as("admin:secret"), "Origin", "http://elsewhere.example")...)
+	}
+}
+
+func TestBothPortsHaveTheTLSOfTheHTTPPort(t *testing.T) {
+	certificates := t.TempDir()
+	harness.Output(t, exec.Command(harness.MinnowBinary(t), "certs", "--dir", certificates))
+	authority, err := os.ReadFile(filepath.Join(certificates, "ca.pem"))
+	harness.Must(t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(authority)
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	defer client.CloseIdleConnections()
+
+	main, own := serve(t, "--set", "minnow.http.tls=on", "--set", "ssl.keystore.location="+filepath.Join(certificates, "broker.pem"))
+	for _, url := range []string{main, own} {
+		expect(t, "GET", url+"/subjects", "", 400, "needs TLS")
+		if status, reply, err := send(harness.Context(t), client, "GET", strings.Replace(url, "http:", "https:", 1)+"/subjects", ""); reply != "[]" {
+			t.Errorf("%s gives %d %s, %v", url, status, reply, err)
+		}
 	}
 }
