@@ -74,7 +74,8 @@ func linkBuiltInFiles() (*protoregistry.Files, error) {
 func builtInSources() map[string]string {
 	sources := map[string]string{
 		"confluent/meta.proto": `syntax = "proto3"; package confluent;
-			message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
+			message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; repeated Rule rules = 4; }
+			message Rule { string name = 1; string doc = 2; string expr = 3; string sql = 4; }
 			extend google.protobuf.FileOptions { Meta file_meta = 1088; }
 			extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
 			extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
@@ -82,6 +83,8 @@ func builtInSources() map[string]string {
 			extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }`,
 		"confluent/type/decimal.proto": `syntax = "proto3"; package confluent.type;
 			message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }`,
+		// Some clients have the same type under this path.
+		"confluent/types/decimal.proto": `syntax = "proto3"; import public "confluent/type/decimal.proto";`,
 		"confluent/type/variant.proto": `syntax = "proto3"; package confluent.type;
 			message Variant { bytes metadata = 1; bytes value = 2; }`,
 	}

@@ -133,6 +133,11 @@ func (l *loader) loadBuiltIn(path string) bool {
 	if _, seen := l.units[path]; !seen {
 		u := &unit{path: path, builtIn: descriptor}
 		l.units[path] = u
+		for i := range descriptor.Imports().Len() {
+			if imported := descriptor.Imports().Get(i); imported.IsPublic && l.loadBuiltIn(imported.Path()) {
+				u.dependencies = append(u.dependencies, importStatement{imported.Path(), "public"})
+			}
+		}
 		l.order = append(l.order, u)
 		l.symbols.addBuiltIn(path, descriptor)
 	}

@@ -194,6 +194,12 @@ func upperCamelCase(name string) string {
 	return out.String()
 }
 
+// jsonName returns the name in JSON of a field without the option json_name. Some libraries need it in the descriptor.
+func jsonName(name string) string {
+	first, rest, _ := strings.Cut(name, "_")
+	return first + upperCamelCase(rest)
+}
+
 func (w *descriptorWriter) mapEntry(f *field) *descriptorpb.DescriptorProto {
 	return &descriptorpb.DescriptorProto{
 		Name:    new(upperCamelCase(f.name) + "Entry"),
@@ -207,7 +213,7 @@ func (w *descriptorWriter) mapEntry(f *field) *descriptorpb.DescriptorProto {
 
 func (w *descriptorWriter) field(f *field, scope string) *descriptorpb.FieldDescriptorProto {
 	label, fieldType := descriptorpb.FieldDescriptorProto_LABEL_OPTIONAL, descriptorpb.FieldDescriptorProto_TYPE_MESSAGE
-	d := &descriptorpb.FieldDescriptorProto{Name: &f.name, Number: &f.number, Label: &label, Type: &fieldType}
+	d := &descriptorpb.FieldDescriptorProto{Name: &f.name, Number: &f.number, Label: &label, Type: &fieldType, JsonName: new(jsonName(f.name))}
 	switch {
 	case f.label == "repeated" || f.keyType != "":
 		label = descriptorpb.FieldDescriptorProto_LABEL_REPEATED
