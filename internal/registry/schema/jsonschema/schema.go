@@ -1,8 +1,10 @@
 // Package jsonschema parses, prints and compares JSON Schemas of drafts 4 to 2020-12 as a schema
 // registry does, and validates records. A Schema is safe for concurrent use.
 //
-// Validation runs on the graph that the comparison needs anyway. The validator libraries for Go
-// cannot bound their work, and either slow every start of the broker or lack most of the drafts.
+// Records are validated here, on the graph that the comparison needs anyway, because the libraries
+// cannot limit their work: with a recursive anyOf, google/jsonschema-go and kaptinlin/jsonschema take
+// over a second and 160 MB for a record of 97 bytes, and twice that for each 6 bytes more.
+// santhosh-tekuri/jsonschema adds 1.5 ms (v5) to 5 ms (v6) and over 1 MB to every launch.
 package jsonschema
 
 import (
