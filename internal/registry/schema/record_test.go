@@ -2,12 +2,16 @@ package schema
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/hex"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
 	otheravro "github.com/twmb/avro"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/descriptorpb"
 )
 
 const avroOrder = `{"type":"record","name":"Order","namespace":"shop","fields":[
@@ -54,7 +58,9 @@ func TestRecordsHaveKnownBytesAndReadableJSON(t *testing.T) {
 		schema, message, json, bytes string
 	}{
 		{Avro, `"long"`, "", `9007199254740993`, "8280808080808020"},
-		{Avro, `"bytes"`, "", `"a\u00FF"`, "0461ff"},
+		{Avro, `"bytes"`, "", `"a\u00ff"`, "0461ff"},
+		{Avro, `"double"`, "", `1000000`, "0000000080842e41"},
+		{Avro, `"float"`, "", `0.1`, "cdcccc3d"},
 		{Avro, `["int","long"]`, "", `{"long":1}`, "0202"},
 		{Avro, `["string","float"]`, "", `"NaN"`, "00064e614e"},
 		{Avro, `["string","float"]`, "", `{"float":"-Infinity"}`, "02000080ff"},
@@ -62,6 +68,15 @@ func TestRecordsHaveKnownBytesAndReadableJSON(t *testing.T) {
 		{Avro, logical("int", "date"), "", `"1969-12-31"`, "01"},
 		{Avro, logical("int", "time-millis"), "", `"00:00:00.001"`, "02"},
 		{Avro, logical("int", "time-millis"), "", `-1`, "01"},
+		{Avro, logical("int", "date"), "", `2147483647`, "feffffff0f"},
+		{Avro, logical("long", "date"), "", `1`, "02"},
+		{Avro, logical("long", "time-micros"), "", `"23:59:59.999999"`, "feffbadd8305"},
+		{Avro, logical("long", "timestamp-millis"), "", `9223372036854775807`, "feffffffffffffffff01"},
+		{Avro, logical("long", "timestamp-millis"), "", `-9223372036854775808`, "ffffffffffffffffff01"},
+		{Avro, logical("long", "timestamp-micros"), "", `-9223372036854775808`, "ffffffffffffffffff01"},
+		{Avro, logical("long", "timestamp-nanos"), "", `"1677-09-21T00:12:43.145224192Z"`, "ffffffffffffffffff01"},
+		{Avro, logical("long", "timestamp-millis"), "", `"0001-01-01T00:00:00.000Z"`, "ffdfe6a2e2a01c"},
+		{Avro, `{"type":"fixed","name":"D","size":1,"logicalType":"decimal","precision":3}`, "", `"a"`, "61"},
 		{Avro, logical("long", "timestamp-micros"), "", `"1969-12-31T23:59:59.999999Z"`, "01"},
 		{Avro, logical("long", "local-timestamp-nanos"), "", `"1970-01-01T00:00:00.000000001"`, "02"},
 		{Avro, `{"type":"fixed","name":"D","size":3,"logicalType":"decimal","precision":5,"scale":2}`, "", `-0.05`, "fffffb"},
@@ -85,7 +100,7 @@ func TestRecordsHaveKnownBytesAndReadableJSON(t *testing.T) {
 	}
 }
 
-func TestAnotherAvroLibraryAgrees(t *testing.T) {
+func TestAvroLibraryAgreesOnWholeRecords(t *testing.T) {
 	s, other := mustParse(t, Avro, avroOrder), otheravro.MustParse(avroOrder)
 	for _, text := range []string{
 		`{"id":-1}`,
@@ -118,8 +133,13 @@ func TestEncodeErrorsNameTheField(t *testing.T) {
 	}{
 		{Avro, `{}`, "field id: it is missing"},
 		{Avro, `{"id":1,"idd":2}`, "field idd: record shop.Order has no such field"},
-		{Avro, `{"id":1,"lines":[{"count":1},{"count":3000000000}]}`, "field lines[1].count: 3000000000 is not a whole number of 32 bits"},
+		{Avro, `{"id":1,"lines":[{"count":1},{"count":3000000000}]}`, "field lines[1].count: 3000000000 does not fit int"},
 		{Avro, `{"id":1,"price":1.005}`, "field price: 1.005 does not fit"},
+		{Avro, `{"id":1,"price":12345678.9}`, "field price: 12345678.9 does not fit"},
+		{Avro, `{"id":1,"at":"2026-01-01T00:00:00.0001Z"}`, "more precise"},
+		{Avro, `{"id":1,"extra":{"map":{"a":1e39}}}`, "field extra.a: 1e39 does not fit float"},
+		{Avro, `{"id":1,"extra":{"double":null}}`, "field extra: expected double, found null"},
+		{Avro, `{"id":"1"}`, `field id: expected long, found "1"`},
 		{Avro, `{"id":1,"at":"noon"}`, "field at: expected a timestamp-millis"},
 		{Avro, `{"id":1,"extra":{"shop.Line":{}}}`, "field extra.count: it is missing"},
 		{Avro, "{\n\"id\":}", "line 2"},
@@ -175,7 +195,9 @@ func TestDescriptorsKeepCustomOptionsAndEditions(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			results = append(results, []string{s.Normalized(), string(decoded)})
+			// A descriptor spells out each field's name in JSON.
+			options := regexp.MustCompile(`,?json_name="\w+"`).ReplaceAllString(strings.Join(strings.Fields(s.Normalized()), ""), "")
+			results = append(results, []string{strings.ReplaceAll(options, "[]", ""), string(decoded)})
 			if text, err = s.Formatted("serialized"); err != nil {
 				t.Fatal(err)
 			}
@@ -200,5 +222,33 @@ func TestIncompatibilitiesNameTheFieldAndTheRule(t *testing.T) {
 		if len(messages) != 1 || !strings.Contains(messages[0], c.field) || !strings.Contains(messages[0], c.rule) {
 			t.Errorf("got %q, want one message with %s and %s", messages, c.field, c.rule)
 		}
+	}
+}
+
+func TestDescriptorsNameEachFieldInJSON(t *testing.T) {
+	s := mustParse(t, Protobuf, `syntax = "proto3"; message M { int32 order_id = 1; int32 _a__b_1c = 2; int32 URL_path = 3; int32 n = 4 [json_name = "own"]; }`)
+	serialized, _ := s.Formatted("serialized")
+	data, _ := base64.StdEncoding.DecodeString(serialized)
+	var file descriptorpb.FileDescriptorProto
+	if err := proto.Unmarshal(data, &file); err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{"orderId", "AB1c", "URLPath", "own"} {
+		if got := file.GetMessageType()[0].GetField()[i].GetJsonName(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestConfluentImportsAreBuiltIn(t *testing.T) {
+	s := mustParse(t, Protobuf, `syntax = "proto3";
+		import "confluent/meta.proto"; import "confluent/types/decimal.proto"; import "confluent/type/variant.proto";
+		message M { confluent.type.Decimal d = 1 [(confluent.field_meta).rules = {sql: "d > 0"}]; confluent.type.Variant v = 2; }`)
+	if text, err := s.Decode([]byte("\x00\x0a\x03\x0a\x01\x07\x12\x03\x12\x01a")); string(text) != `{"d":7,"v":{"metadata":"","value":"YQ=="}}` {
+		t.Errorf("got %s, %v", text, err)
+	}
+	serialized, _ := s.Formatted("serialized")
+	if text := mustParse(t, Protobuf, serialized).Text(); !strings.Contains(text, "d > 0") || !strings.Contains(text, "types/decimal.proto") {
+		t.Errorf("the descriptor lacks the rule or the import: %s", text)
 	}
 }

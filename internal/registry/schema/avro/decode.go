@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/big"
 	"slices"
-	"strconv"
 	"unicode/utf8"
+
+	"github.com/twmb/avro"
 
 	"github.com/minnow/minnow/internal/registry/schema/decimal"
 	"github.com/minnow/minnow/internal/registry/schema/jsontree"
@@ -16,6 +18,7 @@ import (
 
 var (
 	errTruncated = errors.New("the record ends too early")
+	errNotUTF8   = errors.New("a string is not UTF-8")
 	errTooDeep   = fmt.Errorf("the record is nested more than %d levels deep", jsontree.MaxDepth)
 )
 
@@ -39,6 +42,7 @@ type decoder struct {
 	validating bool // Drop the output as it is made.
 	rest       []byte
 	out        []byte
+	decoded    any // The last scalar. As a local variable it would be allocated for each.
 	// limit bounds the size of the JSON. Values such as null take no bytes, so a short payload
 	// can claim any number of them.
 	limit, dropped int64
@@ -69,26 +73,6 @@ func (d *decoder) long() (int64, error) {
 	return number, nil
 }
 
-func (d *decoder) take(size int64) ([]byte, error) {
-	if size < 0 {
-		return nil, fmt.Errorf("a length of %d is negative", size)
-	}
-	if size > int64(len(d.rest)) {
-		return nil, errTruncated
-	}
-	data := d.rest[:size]
-	d.rest = d.rest[size:]
-	return data, nil
-}
-
-func (d *decoder) lengthPrefixed() ([]byte, error) {
-	size, err := d.long()
-	if err != nil {
-		return nil, err
-	}
-	return d.take(size)
-}
-
 func (d *decoder) index(n *typeNode, count int) (int64, error) {
 	index, err := d.long()
 	if err == nil && (index < 0 || index >= int64(count)) {
@@ -105,21 +89,10 @@ func (d *decoder) value(n *typeNode) error {
 		d.dropped += int64(len(d.out))
 		d.out = d.out[:0]
 	}
-	switch n.kind {
-	case "null":
-		d.out = append(d.out, "null"...)
-		return nil
-	case "boolean":
-		return d.boolean()
-	case "int", "long":
-		return d.integer(n)
-	case "float", "double":
-		return d.float(n.bits())
-	case "string":
-		return d.string()
-	case "bytes", "fixed":
-		return d.bytes(n)
-	case "enum":
+	if n.codec != nil {
+		return d.scalar(n)
+	}
+	if n.kind == "enum" {
 		index, err := d.index(n, len(n.symbols))
 		if err == nil {
 			d.out = jsontree.AppendString(d.out, n.symbols[index])
@@ -141,86 +114,38 @@ func (d *decoder) value(n *typeNode) error {
 	return d.blocks(n, '{', '}')
 }
 
-func (d *decoder) boolean() error {
-	data, err := d.take(1)
-	if err != nil {
-		return err
+func (d *decoder) scalar(n *typeNode) (err error) {
+	before := d.rest
+	d.decoded = nil
+	if d.rest, err = n.codec.Decode(before, &d.decoded, avro.AliasInput()); err != nil {
+		return codecError(err)
 	}
-	if data[0] > 1 {
-		return fmt.Errorf("the byte %d is not a boolean", data[0])
+	// The codec lets these three through, and other readers do not.
+	switch value := d.decoded.(type) {
+	case bool:
+		if before[0] > 1 {
+			return fmt.Errorf("the byte %d is not a boolean", before[0])
+		}
+	case string:
+		if !utf8.ValidString(value) {
+			return errNotUTF8
+		}
+	case *big.Rat:
+		if len(before)-len(d.rest) > decimal.MaxBytes {
+			return fmt.Errorf("a decimal has more than %d digits", decimal.MaxDigits)
+		}
+		if d.validating {
+			d.dropped += int64(n.scale)
+			_, err = n.codec.AppendEncode(d.out, value) // It checks the precision.
+		}
 	}
-	d.out = strconv.AppendBool(d.out, data[0] == 1)
-	return nil
-}
-
-func (d *decoder) integer(n *typeNode) error {
-	number, err := d.long()
-	switch {
-	case err != nil:
-		return err
-	case n.kind == "int" && number != int64(int32(number)):
-		return fmt.Errorf("%d does not fit an int", number)
-	case n.logicalType != "" && !d.validating:
-		d.out = n.appendTime(d.out, number)
-	default:
-		d.out = strconv.AppendInt(d.out, number, 10)
-	}
-	return nil
-}
-
-func (d *decoder) float(bits int) error {
-	data, err := d.take(int64(bits / 8))
-	if err != nil {
-		return err
-	}
-	number := float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
-	if bits == 64 {
-		number = math.Float64frombits(binary.LittleEndian.Uint64(data))
-	}
-	switch size := math.Abs(number); {
-	case math.IsNaN(number):
-		d.out = append(d.out, `"NaN"`...)
-	case math.IsInf(number, 1):
-		d.out = append(d.out, `"Infinity"`...)
-	case math.IsInf(number, -1):
-		d.out = append(d.out, `"-Infinity"`...)
-	case size != 0 && (size < 1e-6 || size >= 1e21):
-		d.out = strconv.AppendFloat(d.out, number, 'e', -1, bits)
-	default:
-		d.out = strconv.AppendFloat(d.out, number, 'f', -1, bits)
-	}
-	return nil
-}
-
-func (d *decoder) string() error {
-	data, err := d.lengthPrefixed()
-	if err != nil {
-		return err
-	}
-	if !utf8.Valid(data) {
-		return errors.New("a string is not UTF-8")
-	}
-	if !d.validating {
-		d.out = jsontree.AppendString(d.out, data)
-	}
-	return nil
-}
-
-func (d *decoder) bytes(n *typeNode) (err error) {
-	var data []byte
-	if n.kind == "fixed" {
-		data, err = d.take(int64(n.size))
+	if d.validating {
+		d.dropped++
 	} else {
-		data, err = d.lengthPrefixed()
+		d.out, err = n.appendJSON(d.out, d.decoded)
 	}
 	if err != nil {
-		return err
-	}
-	if n.logicalType == "decimal" && (len(data) > decimal.MaxBytes || d.validating && !n.holdsDecimal(data)) {
-		return fmt.Errorf("the decimal has more than %d digits", n.precision)
-	}
-	if !d.validating {
-		d.out = n.appendBytes(d.out, data)
+		return codecError(err)
 	}
 	return nil
 }
@@ -267,10 +192,14 @@ func (d *decoder) item(n *typeNode, index int) error {
 		d.out = append(d.out, ',')
 	}
 	if n.kind == "map" {
-		if err := d.string(); err != nil {
-			return err
+		size, err := d.long()
+		if err != nil || size < 0 || size > int64(len(d.rest)) {
+			return errTruncated
 		}
-		d.out = append(d.out, ':')
+		if !utf8.Valid(d.rest[:size]) {
+			return errNotUTF8
+		}
+		d.out, d.rest = append(jsontree.AppendString(d.out, d.rest[:size]), ':'), d.rest[size:]
 	}
 	return d.value(n.element)
 }

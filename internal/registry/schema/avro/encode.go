@@ -4,10 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
-	"strconv"
 
-	"github.com/minnow/minnow/internal/registry/schema/decimal"
 	"github.com/minnow/minnow/internal/registry/schema/jsontree"
 )
 
@@ -34,24 +31,12 @@ type encoder struct {
 	inDefault           bool // A default is always in Avro's JSON encoding, but without the names of branches.
 }
 
-func mismatch(n *typeNode, v *jsontree.Value) error {
-	if n.logicalType != "" {
-		return fmt.Errorf("expected %s, found %s", n.logicalType, v.Brief())
-	}
-	return fmt.Errorf("expected %s, found %s", n, v.Brief())
-}
-
 func (e *encoder) exhausted() bool { return e.steps > maxSteps || len(e.out) > e.limit }
 
 func (e *encoder) long(number int) { e.out = binary.AppendVarint(e.out, int64(number)) }
 
-func (e *encoder) string(text string) {
-	e.long(len(text))
-	e.out = append(e.out, text...)
-}
-
-func (e *encoder) value(n *typeNode, v *jsontree.Value) error {
-	if e.steps += 1 + len(v.Text)/64; e.exhausted() {
+func (e *encoder) value(n *typeNode, v *jsontree.Value) (err error) {
+	if e.steps += 1 + len(v.Text)/64 + n.scale; e.exhausted() {
 		return errTooComplex
 	}
 	e.depth++
@@ -59,92 +44,24 @@ func (e *encoder) value(n *typeNode, v *jsontree.Value) error {
 	if e.depth > jsontree.MaxDepth {
 		return errTooDeep
 	}
-	switch n.kind {
-	case "union":
+	switch {
+	case n.codec != nil:
+		e.out, err = n.appendScalar(e.out, v, e.inDefault)
+		return err
+	case n.kind == "union":
 		return e.union(n, v)
-	case "int", "long":
-		return e.integer(n, v)
-	case "float", "double":
-		return e.float(n, v)
-	case "bytes", "fixed":
-		return e.bytes(n, v)
-	}
-	if v.Kind != n.jsonKind() {
+	case v.Kind != n.jsonKind():
 		return mismatch(n, v)
-	}
-	switch n.kind {
-	case "boolean":
-		e.out = append(e.out, 0)
-		if v.Text == "true" {
-			e.out[len(e.out)-1] = 1
-		}
-	case "string":
-		e.string(v.Text)
-	case "enum":
-		position, known := n.positions[v.Text]
-		if !known {
-			return fmt.Errorf("%s is not a symbol of %s", v.Brief(), n)
-		}
-		e.long(position)
-	case "record":
+	case n.kind == "record":
 		return e.record(n, v)
-	case "array", "map":
+	case n.kind != "enum":
 		return e.block(n, v)
 	}
-	return nil
-}
-
-func (e *encoder) integer(n *typeNode, v *jsontree.Value) error {
-	if v.Kind == jsontree.String && n.logicalType != "" {
-		number, err := n.parseTime(v.Text)
-		e.out = binary.AppendVarint(e.out, number)
-		return err
+	position, known := n.positions[v.Text]
+	if !known {
+		return fmt.Errorf("%s is not a symbol of %s", v.Brief(), n)
 	}
-	if v.Kind != jsontree.Number {
-		return mismatch(n, v)
-	}
-	digits := v.Text
-	if !v.IsIntegerLiteral() {
-		if exact, ok := decimal.Parse(digits); ok && exact.IsInt() {
-			digits = exact.Num().String()
-		}
-	}
-	number, err := strconv.ParseInt(digits, 10, n.bits())
-	if err != nil {
-		return fmt.Errorf("%s is not a whole number of %d bits", v.Brief(), n.bits())
-	}
-	e.out = binary.AppendVarint(e.out, number)
-	return nil
-}
-
-func (e *encoder) float(n *typeNode, v *jsontree.Value) error {
-	isSpecial := v.Text == "NaN" || v.Text == "Infinity" || v.Text == "-Infinity"
-	if v.Kind != jsontree.Number && !isSpecial && !e.inDefault {
-		return mismatch(n, v)
-	}
-	number, err := strconv.ParseFloat(v.Text, n.bits())
-	switch {
-	case err != nil:
-		return fmt.Errorf("%s does not fit a %s", v.Brief(), n)
-	case n.kind == "float":
-		e.out = binary.LittleEndian.AppendUint32(e.out, math.Float32bits(float32(number)))
-	default:
-		e.out = binary.LittleEndian.AppendUint64(e.out, math.Float64bits(number))
-	}
-	return nil
-}
-
-func (e *encoder) bytes(n *typeNode, v *jsontree.Value) error {
-	data, err := n.parseBytes(v, e.inDefault)
-	switch {
-	case err != nil:
-		return err
-	case n.kind == "bytes":
-		e.long(len(data))
-	case len(data) != n.size:
-		return fmt.Errorf("%s has %d bytes, and %s has %d", n, n.size, v.Brief(), len(data))
-	}
-	e.out = append(e.out, data...)
+	e.long(position)
 	return nil
 }
 
@@ -155,7 +72,8 @@ func (e *encoder) block(n *typeNode, v *jsontree.Value) error {
 	for i := range v.Items {
 		item := &v.Items[i]
 		if n.kind == "map" {
-			e.string(item.Key)
+			e.long(len(item.Key))
+			e.out = append(e.out, item.Key...)
 		}
 		if err := e.value(n.element, item); err != nil {
 			if n.kind == "map" {

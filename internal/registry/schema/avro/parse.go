@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/twmb/avro"
+
 	"github.com/minnow/minnow/internal/registry/schema/jsontree"
 )
 
@@ -18,7 +20,8 @@ const (
 type parser struct {
 	strict     bool
 	named      map[name]*typeNode
-	primitives map[string]*typeNode // One node serves all the uses of a bare primitive.
+	primitives map[string]*typeNode    // One node serves all the uses of a bare primitive.
+	codecs     map[string]*avro.Schema // Of the scalars, by their text.
 	types      int
 
 	// What the current document holds. A name may be used before its definition, so the checks
@@ -134,7 +137,9 @@ func (p *parser) parseType(target **typeNode, v *jsontree.Value, namespace strin
 	default:
 		err = p.parseNamed(n, v, namespace)
 	}
-	n.readLogicalType(v)
+	if err == nil && (isPrimitive(n.kind) || n.kind == "fixed" && v.Kind == jsontree.Object) {
+		n.scalar, err = p.scalarFor(n, v)
+	}
 	return err
 }
 

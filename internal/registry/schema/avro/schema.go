@@ -1,10 +1,19 @@
 // Package avro parses, prints and compares Avro schemas as a schema registry does, and converts
 // records between Avro's binary encoding and JSON. A Schema is safe for concurrent use.
+//
+// twmb/avro reads and writes the values of primitive, fixed and logical types. The walk through
+// records, arrays, maps and unions is here, because the library's has no limit on memory: it takes
+// 86 MB for an array of 250 KB of small records, and 49 MB for one byte under a schema of 2 KB.
+// Schemas are parsed and compared here too. The library drops the order of properties, on which a
+// schema's id depends, refuses defaults and changes of decimals that a registry must accept, and
+// takes exponential time to check a default in nested unions.
 package avro
 
 import (
 	"fmt"
 	"strings"
+
+	"github.com/twmb/avro"
 
 	"github.com/minnow/minnow/internal/registry/schema/jsontree"
 )
@@ -52,8 +61,7 @@ type typeNode struct {
 	positions   map[string]int           // Of the fields, symbols or branches, by name.
 	printedAs   [jsontree.Object + 1]int // How many branches of a union print as each kind of JSON.
 
-	logicalType      string // Empty unless it is known and suits the type.
-	precision, scale int
+	scalar // Zero unless it is a primitive or fixed type.
 }
 
 type field struct {
@@ -86,7 +94,7 @@ func (n *typeNode) String() string {
 // Parse parses a schema, which may use the named types that its references define.
 // With strict set, it also checks the spelling of names and the types of defaults.
 func Parse(text string, references []string, strict bool) (*Schema, error) {
-	p := parser{named: map[name]*typeNode{}, primitives: map[string]*typeNode{}}
+	p := parser{named: map[name]*typeNode{}, primitives: map[string]*typeNode{}, codecs: map[string]*avro.Schema{}}
 	for i, reference := range references {
 		if _, err := p.document(reference); err != nil {
 			return nil, fmt.Errorf("reference %d: %w", i+1, err)
