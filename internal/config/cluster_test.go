@@ -80,3 +80,12 @@ func TestAClusterThatCannotWorkIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestEachProfileResolvesOnANodeWithPeers(t *testing.T) {
+	for _, profile := range []string{"kafka", "dev", "edge"} {
+		s := resolve(t, combined+threeVoters, "minnow.profile="+profile)
+		if Profile.Get(s) != profile || !s.HasPeers() || DefaultReplicationFactor.Get(s) != clusterReplicationFactor {
+			t.Errorf("%s: profile %s, peers %q, replication factor %d", profile, Profile.Get(s), s.BootstrapPeers(), DefaultReplicationFactor.Get(s))
+		}
+	}
+}
