@@ -101,36 +101,17 @@ func (s *Server) removeRaftVoter(ctx context.Context, _ *Call, request *kmsg.Rem
 }
 
 func (s *Server) electLeaders(ctx context.Context, _ *Call, request *kmsg.ElectLeadersRequest) kmsg.Response {
-	forwarded, err := s.callController(ctx, request, request.TimeoutMillis)
-	if err == nil {
-		return forwarded
-	}
-	response := &kmsg.ElectLeadersResponse{ErrorCode: errcode.Of(err)}
-	code, message := errcode.Of(err), errcode.MessageOf(err)
-	for _, wanted := range request.Topics {
-		topic := kmsg.ElectLeadersResponseTopic{Topic: wanted.Topic}
-		for _, index := range wanted.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.ElectLeadersResponseTopicPartition{Partition: index, ErrorCode: code, ErrorMessage: message})
-		}
-		response.Topics = append(response.Topics, topic)
+	response, err := s.callController(ctx, request, request.TimeoutMillis)
+	if err != nil {
+		return new(reject.Echo[kmsg.ElectLeadersResponse](request, errcode.Of(err), errcode.MessageOf(err)))
 	}
 	return response
 }
 
 func (s *Server) alterPartitionReassignments(ctx context.Context, _ *Call, request *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
-	forwarded, err := s.callController(ctx, request, request.TimeoutMillis)
-	if err == nil {
-		return forwarded
-	}
-	code, message := errcode.Of(err), errcode.MessageOf(err)
-	response := &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: true, ErrorCode: code, ErrorMessage: message}
-	for _, wanted := range request.Topics {
-		topic := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: wanted.Topic}
-		for _, wanted := range wanted.Partitions {
-			topic.Partitions = append(topic.Partitions,
-				kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: wanted.Partition, ErrorCode: code, ErrorMessage: message})
-		}
-		response.Topics = append(response.Topics, topic)
+	response, err := s.callController(ctx, request, request.TimeoutMillis)
+	if err != nil {
+		return new(reject.Echo[kmsg.AlterPartitionAssignmentsResponse](request, errcode.Of(err), errcode.MessageOf(err)))
 	}
 	return response
 }

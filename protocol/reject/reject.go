@@ -63,11 +63,7 @@ func All(request kmsg.Request, place Place, code int16) kmsg.Response {
 			setCode(result, code)
 		}
 	case PerResource:
-		for _, resource := range listOf(request, "Resources").Seq2() {
-			result := grow(top.FieldByName("Resources"))
-			copyFields(result, resource, "ResourceType", "ResourceName")
-			setCode(result, code)
-		}
+		echo(top, reflect.ValueOf(request).Elem(), code, nil)
 	case PerKey:
 		return findCoordinator(request.(*kmsg.FindCoordinatorRequest), code)
 	case PerOffsetGroup:

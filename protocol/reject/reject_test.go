@@ -1,6 +1,7 @@
 package reject_test
 
 import (
+	"reflect"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -31,5 +32,28 @@ func TestAMessageGoesBesideEachErrorCode(t *testing.T) {
 	resources := reject.WithMessage(change, reject.PerResource, err).(*kmsg.AlterConfigsResponse).Resources
 	if len(resources) != 1 || resources[0].ResourceName != "a" || !isErr(resources[0].ErrorCode, resources[0].ErrorMessage) {
 		t.Errorf("got %+v", resources)
+	}
+}
+
+func TestEchoRefusesEachPartitionThatWasAsked(t *testing.T) {
+	asked := &kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "a", Partitions: []int32{4, 7}}}}
+	message := new("no")
+	got := reject.Echo[kmsg.ElectLeadersResponse](asked, errcode.NotController, message)
+	want := kmsg.ElectLeadersResponse{ErrorCode: errcode.NotController, Topics: []kmsg.ElectLeadersResponseTopic{{
+		Topic: "a",
+		Partitions: []kmsg.ElectLeadersResponseTopicPartition{
+			{Partition: 4, ErrorCode: errcode.NotController, ErrorMessage: message},
+			{Partition: 7, ErrorCode: errcode.NotController, ErrorMessage: message},
+		},
+	}}}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestEchoLeavesEmptyAListThatTheRequestLacks(t *testing.T) {
+	got := reject.Echo[kmsg.DescribeACLsResponse](&kmsg.DescribeACLsRequest{}, errcode.ClusterAuthorizationFailed, nil)
+	if got.ErrorCode != errcode.ClusterAuthorizationFailed || got.Resources != nil {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
+	"github.com/minnow/minnow/protocol/reject"
 )
 
 // Kafka's operations and resource types, under names that let a rule read as a sentence.
@@ -122,6 +123,25 @@ func (c *Checker) authorizeCluster(operation kmsg.ACLOperation) bool {
 	return c.authorize(operation, cluster, acl.ClusterName)
 }
 
+// denial is like authorize, but returns None or the error code for the type of resource.
+func (c *Checker) denial(operation kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) int16 {
+	switch {
+	case c.authorize(operation, kind, name):
+		return errcode.None
+	case kind == topic:
+		return topicDenied
+	case kind == group:
+		return groupDenied
+	case kind == transactionalID:
+		return transactionDenied
+	}
+	return clusterDenied
+}
+
+func (c *Checker) clusterDenial(operation kmsg.ACLOperation) int16 {
+	return c.denial(operation, cluster, acl.ClusterName)
+}
+
 // MayActAsOthers reports whether the client is a broker, which may act for clients that it has
 // authenticated.
 func (c *Checker) MayActAsOthers() bool { return c.authorizeCluster(clusterAction) }
@@ -136,10 +156,7 @@ func (c *Checker) topicDenial(operation kmsg.ACLOperation, name string, id proto
 		}
 		name = found.Name
 	}
-	if !c.authorize(operation, topic, name) {
-		return topicDenied
-	}
-	return errcode.None
+	return c.denial(operation, topic, name)
 }
 
 // CanDescribe reports whether the client has DESCRIBE on a topic.
@@ -199,6 +216,19 @@ func denialMessage(code int16) *string {
 		return new("there is no such topic")
 	}
 	return new("the principal is not allowed to do this")
+}
+
+// refusal returns the response to a denied request, or the response's entry for a denied entry.
+func refusal[Answer, Item any](item *Item, code int16) Answer {
+	return reject.Echo[Answer](item, code, denialMessage(code))
+}
+
+// unlessDenied calls the handler if code is None, and otherwise refuses the whole request.
+func unlessDenied[Request, Response any](code int16, request *Request, handle func() *Response) *Response {
+	if code != errcode.None {
+		return new(refusal[Response](request, code))
+	}
+	return handle()
 }
 
 // removeDenied removes from a request's items those for which denial returns an error code, and

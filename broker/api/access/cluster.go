@@ -46,11 +46,8 @@ func DescribeCluster(c *Checker, request *kmsg.DescribeClusterRequest, handle fu
 }
 
 // UpdateFeatures needs ALTER on the cluster.
-func UpdateFeatures(c *Checker, _ *kmsg.UpdateFeaturesRequest, handle func() *kmsg.UpdateFeaturesResponse) *kmsg.UpdateFeaturesResponse {
-	if !c.authorizeCluster(alter) {
-		return &kmsg.UpdateFeaturesResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
-	}
-	return handle()
+func UpdateFeatures(c *Checker, request *kmsg.UpdateFeaturesRequest, handle func() *kmsg.UpdateFeaturesResponse) *kmsg.UpdateFeaturesResponse {
+	return unlessDenied(c.clusterDenial(alter), request, handle)
 }
 
 // DescribeQuorum needs DESCRIBE on the cluster.
@@ -62,61 +59,31 @@ func DescribeQuorum(c *Checker, _ *kmsg.DescribeQuorumRequest, handle func() *km
 }
 
 // AddRaftVoter needs ALTER on the cluster.
-func AddRaftVoter(c *Checker, _ *kmsg.AddRaftVoterRequest, handle func() *kmsg.AddRaftVoterResponse) *kmsg.AddRaftVoterResponse {
-	if !c.authorizeCluster(alter) {
-		return &kmsg.AddRaftVoterResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
-	}
-	return handle()
+func AddRaftVoter(c *Checker, request *kmsg.AddRaftVoterRequest, handle func() *kmsg.AddRaftVoterResponse) *kmsg.AddRaftVoterResponse {
+	return unlessDenied(c.clusterDenial(alter), request, handle)
 }
 
 // RemoveRaftVoter needs ALTER on the cluster.
-func RemoveRaftVoter(c *Checker, _ *kmsg.RemoveRaftVoterRequest, handle func() *kmsg.RemoveRaftVoterResponse) *kmsg.RemoveRaftVoterResponse {
-	if !c.authorizeCluster(alter) {
-		return &kmsg.RemoveRaftVoterResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
-	}
-	return handle()
+func RemoveRaftVoter(c *Checker, request *kmsg.RemoveRaftVoterRequest, handle func() *kmsg.RemoveRaftVoterResponse) *kmsg.RemoveRaftVoterResponse {
+	return unlessDenied(c.clusterDenial(alter), request, handle)
 }
 
 // UnregisterBroker needs ALTER on the cluster.
-func UnregisterBroker(c *Checker, _ *kmsg.UnregisterBrokerRequest, handle func() *kmsg.UnregisterBrokerResponse) *kmsg.UnregisterBrokerResponse {
-	if !c.authorizeCluster(alter) {
-		return &kmsg.UnregisterBrokerResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
-	}
-	return handle()
+func UnregisterBroker(c *Checker, request *kmsg.UnregisterBrokerRequest, handle func() *kmsg.UnregisterBrokerResponse) *kmsg.UnregisterBrokerResponse {
+	return unlessDenied(c.clusterDenial(alter), request, handle)
 }
 
 // ElectLeaders needs ALTER on the cluster.
 func ElectLeaders(c *Checker, request *kmsg.ElectLeadersRequest, handle func() *kmsg.ElectLeadersResponse) *kmsg.ElectLeadersResponse {
-	if !c.authorizeCluster(alter) {
-		return &kmsg.ElectLeadersResponse{ErrorCode: clusterDenied, Topics: mapSlice(request.Topics, func(t kmsg.ElectLeadersRequestTopic) kmsg.ElectLeadersResponseTopic {
-			return kmsg.ElectLeadersResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.ElectLeadersResponseTopicPartition {
-				return kmsg.ElectLeadersResponseTopicPartition{Partition: p, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
-			})}
-		})}
-	}
-	return handle()
+	return unlessDenied(c.clusterDenial(alter), request, handle)
 }
 
 // AlterPartitionAssignments needs ALTER on the cluster.
 func AlterPartitionAssignments(c *Checker, request *kmsg.AlterPartitionAssignmentsRequest, handle func() *kmsg.AlterPartitionAssignmentsResponse) *kmsg.AlterPartitionAssignmentsResponse {
-	if !c.authorizeCluster(alter) {
-		return &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: true, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied), Topics: mapSlice(request.Topics, func(t kmsg.AlterPartitionAssignmentsRequestTopic) kmsg.AlterPartitionAssignmentsResponseTopic {
-			return kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p kmsg.AlterPartitionAssignmentsRequestTopicPartition) kmsg.AlterPartitionAssignmentsResponseTopicPartition {
-				return kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition, ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
-			})}
-		})}
-	}
-	return handle()
+	return unlessDenied(c.clusterDenial(alter), request, handle)
 }
 
 // ListPartitionReassignments needs DESCRIBE on the cluster.
 func ListPartitionReassignments(c *Checker, request *kmsg.ListPartitionReassignmentsRequest, handle func() *kmsg.ListPartitionReassignmentsResponse) *kmsg.ListPartitionReassignmentsResponse {
-	if !c.authorizeCluster(describe) {
-		return &kmsg.ListPartitionReassignmentsResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied), Topics: mapSlice(request.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) kmsg.ListPartitionReassignmentsResponseTopic {
-			return kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.ListPartitionReassignmentsResponseTopicPartition {
-				return kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: p}
-			})}
-		})}
-	}
-	return handle()
+	return unlessDenied(c.clusterDenial(describe), request, handle)
 }

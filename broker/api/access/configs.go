@@ -10,9 +10,7 @@ func DescribeConfigs(c *Checker, request *kmsg.DescribeConfigsRequest, handle fu
 		func(r *kmsg.DescribeConfigsRequestResource) int16 {
 			return c.configDenial(describeConfigs, r.ResourceType, r.ResourceName)
 		},
-		func(r *kmsg.DescribeConfigsRequestResource, code int16) kmsg.DescribeConfigsResponseResource {
-			return kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: code, ErrorMessage: denialMessage(code)}
-		})
+		refusal[kmsg.DescribeConfigsResponseResource])
 	response := handle()
 	response.Resources = append(response.Resources, refused...)
 	return response
@@ -24,9 +22,7 @@ func AlterConfigs(c *Checker, request *kmsg.AlterConfigsRequest, handle func() *
 		func(r *kmsg.AlterConfigsRequestResource) int16 {
 			return c.configDenial(alterConfigs, r.ResourceType, r.ResourceName)
 		},
-		func(r *kmsg.AlterConfigsRequestResource, code int16) kmsg.AlterConfigsResponseResource {
-			return kmsg.AlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: code, ErrorMessage: denialMessage(code)}
-		})
+		refusal[kmsg.AlterConfigsResponseResource])
 	response := handle()
 	response.Resources = append(response.Resources, refused...)
 	return response
@@ -38,9 +34,7 @@ func IncrementalAlterConfigs(c *Checker, request *kmsg.IncrementalAlterConfigsRe
 		func(r *kmsg.IncrementalAlterConfigsRequestResource) int16 {
 			return c.configDenial(alterConfigs, r.ResourceType, r.ResourceName)
 		},
-		func(r *kmsg.IncrementalAlterConfigsRequestResource, code int16) kmsg.IncrementalAlterConfigsResponseResource {
-			return kmsg.IncrementalAlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: code, ErrorMessage: denialMessage(code)}
-		})
+		refusal[kmsg.IncrementalAlterConfigsResponseResource])
 	response := handle()
 	response.Resources = append(response.Resources, refused...)
 	return response
@@ -51,28 +45,22 @@ func IncrementalAlterConfigs(c *Checker, request *kmsg.IncrementalAlterConfigsRe
 func (c *Checker) configDenial(operation kmsg.ACLOperation, kind kmsg.ConfigResourceType, name string) int16 {
 	switch kind {
 	case kmsg.ConfigResourceTypeTopic:
-		return denyUnless(c.authorize(operation, topic, name), topicDenied)
+		return c.denial(operation, topic, name)
 	case kmsg.ConfigResourceTypeGroupConfig:
-		return denyUnless(c.authorize(operation, group, name), groupDenied)
+		return c.denial(operation, group, name)
 	default:
-		return denyUnless(c.authorizeCluster(operation), clusterDenied)
+		return c.clusterDenial(operation)
 	}
 }
 
 // ListConfigResources needs DESCRIBE_CONFIGS on the cluster.
-func ListConfigResources(c *Checker, _ *kmsg.ListConfigResourcesRequest, handle func() *kmsg.ListConfigResourcesResponse) *kmsg.ListConfigResourcesResponse {
-	if !c.authorizeCluster(describeConfigs) {
-		return &kmsg.ListConfigResourcesResponse{ErrorCode: clusterDenied}
-	}
-	return handle()
+func ListConfigResources(c *Checker, request *kmsg.ListConfigResourcesRequest, handle func() *kmsg.ListConfigResourcesResponse) *kmsg.ListConfigResourcesResponse {
+	return unlessDenied(c.clusterDenial(describeConfigs), request, handle)
 }
 
 // DescribeClientQuotas needs DESCRIBE_CONFIGS on the cluster.
-func DescribeClientQuotas(c *Checker, _ *kmsg.DescribeClientQuotasRequest, handle func() *kmsg.DescribeClientQuotasResponse) *kmsg.DescribeClientQuotasResponse {
-	if !c.authorizeCluster(describeConfigs) {
-		return &kmsg.DescribeClientQuotasResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
-	}
-	return handle()
+func DescribeClientQuotas(c *Checker, request *kmsg.DescribeClientQuotasRequest, handle func() *kmsg.DescribeClientQuotasResponse) *kmsg.DescribeClientQuotasResponse {
+	return unlessDenied(c.clusterDenial(describeConfigs), request, handle)
 }
 
 // AlterClientQuotas needs ALTER_CONFIGS on the cluster.

@@ -15,14 +15,14 @@ func FindCoordinator(c *Checker, request *kmsg.FindCoordinatorRequest, handle fu
 		const groupCoordinator, transactionCoordinator = 0, 1
 		switch request.CoordinatorType {
 		case groupCoordinator:
-			return denyUnless(c.authorize(describe, group, *key), groupDenied)
+			return c.denial(describe, group, *key)
 		case transactionCoordinator:
-			return denyUnless(c.authorize(describe, transactionalID, *key), transactionDenied)
+			return c.denial(describe, transactionalID, *key)
 		default:
 			if request.Version < 6 {
 				return errcode.InvalidRequest // Older versions have only those two types of coordinator.
 			}
-			return denyUnless(c.authorizeCluster(clusterAction), clusterDenied)
+			return c.clusterDenial(clusterAction)
 		}
 	}
 	if request.Version < 4 {
@@ -44,34 +44,22 @@ func FindCoordinator(c *Checker, request *kmsg.FindCoordinatorRequest, handle fu
 
 // JoinGroup needs READ on the group.
 func JoinGroup(c *Checker, request *kmsg.JoinGroupRequest, handle func() *kmsg.JoinGroupResponse) *kmsg.JoinGroupResponse {
-	if !c.authorize(read, group, request.Group) {
-		return &kmsg.JoinGroupResponse{ErrorCode: groupDenied, Generation: -1}
-	}
-	return handle()
+	return unlessDenied(c.denial(read, group, request.Group), request, handle)
 }
 
 // SyncGroup needs READ on the group.
 func SyncGroup(c *Checker, request *kmsg.SyncGroupRequest, handle func() *kmsg.SyncGroupResponse) *kmsg.SyncGroupResponse {
-	if !c.authorize(read, group, request.Group) {
-		return &kmsg.SyncGroupResponse{ErrorCode: groupDenied}
-	}
-	return handle()
+	return unlessDenied(c.denial(read, group, request.Group), request, handle)
 }
 
 // Heartbeat needs READ on the group.
 func Heartbeat(c *Checker, request *kmsg.HeartbeatRequest, handle func() *kmsg.HeartbeatResponse) *kmsg.HeartbeatResponse {
-	if !c.authorize(read, group, request.Group) {
-		return &kmsg.HeartbeatResponse{ErrorCode: groupDenied}
-	}
-	return handle()
+	return unlessDenied(c.denial(read, group, request.Group), request, handle)
 }
 
 // LeaveGroup needs READ on the group.
 func LeaveGroup(c *Checker, request *kmsg.LeaveGroupRequest, handle func() *kmsg.LeaveGroupResponse) *kmsg.LeaveGroupResponse {
-	if !c.authorize(read, group, request.Group) {
-		return &kmsg.LeaveGroupResponse{ErrorCode: groupDenied}
-	}
-	return handle()
+	return unlessDenied(c.denial(read, group, request.Group), request, handle)
 }
 
 // DescribeGroups needs DESCRIBE on each group.
@@ -81,7 +69,7 @@ func DescribeGroups(c *Checker, request *kmsg.DescribeGroupsRequest, handle func
 		g.Group, g.ErrorCode = *id, code
 		return g
 	}
-	refused := removeDenied(&request.Groups, func(id *string) int16 { return denyUnless(c.authorize(describe, group, *id), groupDenied) }, denied)
+	refused := removeDenied(&request.Groups, func(id *string) int16 { return c.denial(describe, group, *id) }, denied)
 	response := handle()
 	for i := range response.Groups {
 		if g := &response.Groups[i]; request.IncludeAuthorizedOperations && g.ErrorCode == errcode.None {
@@ -104,7 +92,7 @@ func ListGroups(c *Checker, _ *kmsg.ListGroupsRequest, handle func() *kmsg.ListG
 // DeleteGroups needs DELETE on each group.
 func DeleteGroups(c *Checker, request *kmsg.DeleteGroupsRequest, handle func() *kmsg.DeleteGroupsResponse) *kmsg.DeleteGroupsResponse {
 	refused := removeDenied(&request.Groups,
-		func(id *string) int16 { return denyUnless(c.authorize(remove, group, *id), groupDenied) },
+		func(id *string) int16 { return c.denial(remove, group, *id) },
 		func(id *string, code int16) kmsg.DeleteGroupsResponseGroup {
 			return kmsg.DeleteGroupsResponseGroup{Group: *id, ErrorCode: code}
 		})
@@ -131,7 +119,7 @@ func ConsumerGroupDescribe(c *Checker, request *kmsg.ConsumerGroupDescribeReques
 		g.Group, g.ErrorCode = *id, code
 		return g
 	}
-	refused := removeDenied(&request.Groups, func(id *string) int16 { return denyUnless(c.authorize(describe, group, *id), groupDenied) }, denied)
+	refused := removeDenied(&request.Groups, func(id *string) int16 { return c.denial(describe, group, *id) }, denied)
 	response := handle()
 	for i := range response.Groups {
 		switch g := &response.Groups[i]; {

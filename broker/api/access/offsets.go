@@ -8,7 +8,7 @@ import (
 
 // OffsetCommit needs READ on the group and on each topic.
 func OffsetCommit(c *Checker, request *kmsg.OffsetCommitRequest, handle func() *kmsg.OffsetCommitResponse) *kmsg.OffsetCommitResponse {
-	requestCode := denyUnless(c.authorize(read, group, request.Group), groupDenied)
+	requestCode := c.denial(read, group, request.Group)
 	refused := removeDenied(&request.Topics,
 		func(t *kmsg.OffsetCommitRequestTopic) int16 {
 			if requestCode != errcode.None {
@@ -16,11 +16,7 @@ func OffsetCommit(c *Checker, request *kmsg.OffsetCommitRequest, handle func() *
 			}
 			return c.topicDenial(read, t.Topic, t.TopicID, request.Version >= 10)
 		},
-		func(t *kmsg.OffsetCommitRequestTopic, code int16) kmsg.OffsetCommitResponseTopic {
-			return kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: mapSlice(t.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) kmsg.OffsetCommitResponseTopicPartition {
-				return kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
-			})}
-		})
+		refusal[kmsg.OffsetCommitResponseTopic])
 	if len(request.Topics) == 0 {
 		return &kmsg.OffsetCommitResponse{Topics: refused}
 	}
@@ -35,14 +31,8 @@ func OffsetDelete(c *Checker, request *kmsg.OffsetDeleteRequest, handle func() *
 		return &kmsg.OffsetDeleteResponse{ErrorCode: groupDenied}
 	}
 	refused := removeDenied(&request.Topics,
-		func(t *kmsg.OffsetDeleteRequestTopic) int16 {
-			return denyUnless(c.authorize(read, topic, t.Topic), topicDenied)
-		},
-		func(t *kmsg.OffsetDeleteRequestTopic, code int16) kmsg.OffsetDeleteResponseTopic {
-			return kmsg.OffsetDeleteResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p kmsg.OffsetDeleteRequestTopicPartition) kmsg.OffsetDeleteResponseTopicPartition {
-				return kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
-			})}
-		})
+		func(t *kmsg.OffsetDeleteRequestTopic) int16 { return c.denial(read, topic, t.Topic) },
+		refusal[kmsg.OffsetDeleteResponseTopic])
 	response := handle()
 	if response.ErrorCode == errcode.None {
 		response.Topics = append(response.Topics, refused...)
@@ -58,9 +48,7 @@ func OffsetFetch(c *Checker, request *kmsg.OffsetFetchRequest, handle func() *km
 	}
 	byID := request.Version >= 10
 	refusedGroups := removeDenied(&request.Groups,
-		func(g *kmsg.OffsetFetchRequestGroup) int16 {
-			return denyUnless(c.authorize(describe, group, g.Group), groupDenied)
-		},
+		func(g *kmsg.OffsetFetchRequestGroup) int16 { return c.denial(describe, group, g.Group) },
 		func(g *kmsg.OffsetFetchRequestGroup, code int16) kmsg.OffsetFetchResponseGroup {
 			return kmsg.OffsetFetchResponseGroup{Group: g.Group, ErrorCode: code}
 		})
@@ -102,7 +90,7 @@ func (c *Checker) fetchOneGroup(request *kmsg.OffsetFetchRequest, handle func() 
 			if !allowed {
 				return groupDenied
 			}
-			return denyUnless(c.authorize(describe, topic, t.Topic), topicDenied)
+			return c.denial(describe, topic, t.Topic)
 		},
 		func(t *kmsg.OffsetFetchRequestTopic, code int16) kmsg.OffsetFetchResponseTopic {
 			return kmsg.OffsetFetchResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.OffsetFetchResponseTopicPartition {

@@ -42,14 +42,8 @@ func (c *Checker) Replicate() error {
 // ListOffsets needs DESCRIBE on each topic.
 func ListOffsets(c *Checker, request *kmsg.ListOffsetsRequest, handle func() *kmsg.ListOffsetsResponse) *kmsg.ListOffsetsResponse {
 	refused := removeDenied(&request.Topics,
-		func(t *kmsg.ListOffsetsRequestTopic) int16 {
-			return denyUnless(c.authorize(describe, topic, t.Topic), topicDenied)
-		},
-		func(t *kmsg.ListOffsetsRequestTopic, code int16) kmsg.ListOffsetsResponseTopic {
-			return kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p kmsg.ListOffsetsRequestTopicPartition) kmsg.ListOffsetsResponseTopicPartition {
-				return kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, ErrorCode: code, Timestamp: -1, Offset: -1, LeaderEpoch: -1}
-			})}
-		})
+		func(t *kmsg.ListOffsetsRequestTopic) int16 { return c.denial(describe, topic, t.Topic) },
+		refusal[kmsg.ListOffsetsResponseTopic])
 	response := handle()
 	response.Topics = append(response.Topics, refused...)
 	return response
@@ -61,14 +55,8 @@ func OffsetForLeaderEpoch(c *Checker, request *kmsg.OffsetForLeaderEpochRequest,
 		return handle()
 	}
 	refused := removeDenied(&request.Topics,
-		func(t *kmsg.OffsetForLeaderEpochRequestTopic) int16 {
-			return denyUnless(c.authorize(describe, topic, t.Topic), topicDenied)
-		},
-		func(t *kmsg.OffsetForLeaderEpochRequestTopic, code int16) kmsg.OffsetForLeaderEpochResponseTopic {
-			return kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p kmsg.OffsetForLeaderEpochRequestTopicPartition) kmsg.OffsetForLeaderEpochResponseTopicPartition {
-				return kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: p.Partition, ErrorCode: code, LeaderEpoch: -1, EndOffset: -1}
-			})}
-		})
+		func(t *kmsg.OffsetForLeaderEpochRequestTopic) int16 { return c.denial(describe, topic, t.Topic) },
+		refusal[kmsg.OffsetForLeaderEpochResponseTopic])
 	response := handle()
 	response.Topics = append(response.Topics, refused...)
 	return response
@@ -77,9 +65,7 @@ func OffsetForLeaderEpoch(c *Checker, request *kmsg.OffsetForLeaderEpochRequest,
 // DeleteRecords needs DELETE on each topic.
 func DeleteRecords(c *Checker, request *kmsg.DeleteRecordsRequest, handle func() *kmsg.DeleteRecordsResponse) *kmsg.DeleteRecordsResponse {
 	refused := removeDenied(&request.Topics,
-		func(t *kmsg.DeleteRecordsRequestTopic) int16 {
-			return denyUnless(c.authorize(remove, topic, t.Topic), topicDenied)
-		},
+		func(t *kmsg.DeleteRecordsRequestTopic) int16 { return c.denial(remove, topic, t.Topic) },
 		func(t *kmsg.DeleteRecordsRequestTopic, code int16) kmsg.DeleteRecordsResponseTopic {
 			return kmsg.DeleteRecordsResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p kmsg.DeleteRecordsRequestTopicPartition) kmsg.DeleteRecordsResponseTopicPartition {
 				return kmsg.DeleteRecordsResponseTopicPartition{Partition: p.Partition, ErrorCode: code, LowWatermark: -1}
@@ -96,20 +82,13 @@ func DescribeProducers(c *Checker, request *kmsg.DescribeProducersRequest, handl
 		func(t *kmsg.DescribeProducersRequestTopic) int16 {
 			return denyUnless(metadata.ValidateTopicName(t.Topic) != nil || c.authorize(read, topic, t.Topic), topicDenied)
 		},
-		func(t *kmsg.DescribeProducersRequestTopic, code int16) kmsg.DescribeProducersResponseTopic {
-			return kmsg.DescribeProducersResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.DescribeProducersResponseTopicPartition {
-				return kmsg.DescribeProducersResponseTopicPartition{Partition: p, ErrorCode: code, ErrorMessage: denialMessage(code)}
-			})}
-		})
+		refusal[kmsg.DescribeProducersResponseTopic])
 	response := handle()
 	response.Topics = append(response.Topics, refused...)
 	return response
 }
 
 // DescribeLogDirs needs DESCRIBE on the cluster.
-func DescribeLogDirs(c *Checker, _ *kmsg.DescribeLogDirsRequest, handle func() *kmsg.DescribeLogDirsResponse) *kmsg.DescribeLogDirsResponse {
-	if !c.authorizeCluster(describe) {
-		return &kmsg.DescribeLogDirsResponse{ErrorCode: clusterDenied}
-	}
-	return handle()
+func DescribeLogDirs(c *Checker, request *kmsg.DescribeLogDirsRequest, handle func() *kmsg.DescribeLogDirsResponse) *kmsg.DescribeLogDirsResponse {
+	return unlessDenied(c.clusterDenial(describe), request, handle)
 }

@@ -7,11 +7,8 @@ import (
 )
 
 // DescribeACLs needs DESCRIBE on the cluster.
-func DescribeACLs(c *Checker, _ *kmsg.DescribeACLsRequest, handle func() *kmsg.DescribeACLsResponse) *kmsg.DescribeACLsResponse {
-	if !c.authorizeCluster(describe) {
-		return &kmsg.DescribeACLsResponse{ErrorCode: clusterDenied, ErrorMessage: denialMessage(clusterDenied)}
-	}
-	return handle()
+func DescribeACLs(c *Checker, request *kmsg.DescribeACLsRequest, handle func() *kmsg.DescribeACLsResponse) *kmsg.DescribeACLsResponse {
+	return unlessDenied(c.clusterDenial(describe), request, handle)
 }
 
 // CreateACLs needs ALTER on the cluster.

@@ -27,7 +27,7 @@ func ShareGroupDescribe(c *Checker, request *kmsg.ShareGroupDescribeRequest, han
 		g.GroupID, g.ErrorCode = *id, code
 		return g
 	}
-	refused := removeDenied(&request.GroupIDs, func(id *string) int16 { return denyUnless(c.authorize(describe, group, *id), groupDenied) }, denied)
+	refused := removeDenied(&request.GroupIDs, func(id *string) int16 { return c.denial(describe, group, *id) }, denied)
 	response := handle()
 	for i := range response.Groups {
 		switch g := &response.Groups[i]; {
@@ -83,9 +83,7 @@ func (c *Checker) ConsumeByID(id protocol.TopicID) error {
 // request for all topics gets those with DESCRIBE.
 func DescribeShareGroupOffsets(c *Checker, request *kmsg.DescribeShareGroupOffsetsRequest, handle func() *kmsg.DescribeShareGroupOffsetsResponse) *kmsg.DescribeShareGroupOffsetsResponse {
 	refusedGroups := removeDenied(&request.Groups,
-		func(g *kmsg.DescribeShareGroupOffsetsRequestGroup) int16 {
-			return denyUnless(c.authorize(describe, group, g.GroupID), groupDenied)
-		},
+		func(g *kmsg.DescribeShareGroupOffsetsRequestGroup) int16 { return c.denial(describe, group, g.GroupID) },
 		func(g *kmsg.DescribeShareGroupOffsetsRequestGroup, code int16) kmsg.DescribeShareGroupOffsetsResponseGroup {
 			return kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: g.GroupID, ErrorCode: code, ErrorMessage: denialMessage(code)}
 		})
@@ -94,7 +92,7 @@ func DescribeShareGroupOffsets(c *Checker, request *kmsg.DescribeShareGroupOffse
 		g := &request.Groups[i]
 		refusedTopics[g.GroupID] = append(refusedTopics[g.GroupID], removeDenied(&g.Topics,
 			func(t *kmsg.DescribeShareGroupOffsetsRequestGroupTopic) int16 {
-				return denyUnless(c.authorize(describe, topic, t.Topic), topicDenied)
+				return c.denial(describe, topic, t.Topic)
 			},
 			func(t *kmsg.DescribeShareGroupOffsetsRequestGroupTopic, code int16) kmsg.DescribeShareGroupOffsetsResponseGroupTopic {
 				return kmsg.DescribeShareGroupOffsetsResponseGroupTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition {
@@ -119,14 +117,8 @@ func AlterShareGroupOffsets(c *Checker, request *kmsg.AlterShareGroupOffsetsRequ
 		return &kmsg.AlterShareGroupOffsetsResponse{ErrorCode: groupDenied, ErrorMessage: denialMessage(groupDenied)}
 	}
 	refused := removeDenied(&request.Topics,
-		func(t *kmsg.AlterShareGroupOffsetsRequestTopic) int16 {
-			return denyUnless(c.authorize(read, topic, t.Topic), topicDenied)
-		},
-		func(t *kmsg.AlterShareGroupOffsetsRequestTopic, code int16) kmsg.AlterShareGroupOffsetsResponseTopic {
-			return kmsg.AlterShareGroupOffsetsResponseTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p kmsg.AlterShareGroupOffsetsRequestTopicPartition) kmsg.AlterShareGroupOffsetsResponseTopicPartition {
-				return kmsg.AlterShareGroupOffsetsResponseTopicPartition{Partition: p.Partition, ErrorCode: code, ErrorMessage: denialMessage(code)}
-			})}
-		})
+		func(t *kmsg.AlterShareGroupOffsetsRequestTopic) int16 { return c.denial(read, topic, t.Topic) },
+		refusal[kmsg.AlterShareGroupOffsetsResponseTopic])
 	response := handle()
 	if response.ErrorCode == errcode.None {
 		response.Topics = append(response.Topics, refused...)
@@ -140,12 +132,8 @@ func DeleteShareGroupOffsets(c *Checker, request *kmsg.DeleteShareGroupOffsetsRe
 		return &kmsg.DeleteShareGroupOffsetsResponse{ErrorCode: groupDenied, ErrorMessage: denialMessage(groupDenied)}
 	}
 	refused := removeDenied(&request.Topics,
-		func(t *kmsg.DeleteShareGroupOffsetsRequestTopic) int16 {
-			return denyUnless(c.authorize(read, topic, t.Topic), topicDenied)
-		},
-		func(t *kmsg.DeleteShareGroupOffsetsRequestTopic, code int16) kmsg.DeleteShareGroupOffsetsResponseTopic {
-			return kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: t.Topic, ErrorCode: code, ErrorMessage: denialMessage(code)}
-		})
+		func(t *kmsg.DeleteShareGroupOffsetsRequestTopic) int16 { return c.denial(read, topic, t.Topic) },
+		refusal[kmsg.DeleteShareGroupOffsetsResponseTopic])
 	response := handle()
 	if response.ErrorCode == errcode.None {
 		response.Topics = append(response.Topics, refused...)

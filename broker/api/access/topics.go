@@ -143,9 +143,7 @@ func DeleteTopics(c *Checker, request *kmsg.DeleteTopicsRequest, handle func() *
 // CreatePartitions needs ALTER on each topic.
 func CreatePartitions(c *Checker, request *kmsg.CreatePartitionsRequest, handle func() *kmsg.CreatePartitionsResponse) *kmsg.CreatePartitionsResponse {
 	refused := removeDenied(&request.Topics,
-		func(t *kmsg.CreatePartitionsRequestTopic) int16 {
-			return denyUnless(c.authorize(alter, topic, t.Topic), topicDenied)
-		},
+		func(t *kmsg.CreatePartitionsRequestTopic) int16 { return c.denial(alter, topic, t.Topic) },
 		func(t *kmsg.CreatePartitionsRequestTopic, code int16) kmsg.CreatePartitionsResponseTopic {
 			return kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code}
 		})

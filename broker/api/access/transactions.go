@@ -15,9 +15,9 @@ func InitProducerID(c *Checker, request *kmsg.InitProducerIDRequest, handle func
 	var code int16
 	switch {
 	case request.TransactionalID != nil:
-		code = denyUnless(c.authorize(write, transactionalID, *request.TransactionalID), transactionDenied)
+		code = c.denial(write, transactionalID, *request.TransactionalID)
 	case !c.policy.Authorizer.AllowsSome(c.image.ACLs(), c.subject, write, topic):
-		code = denyUnless(c.authorizeCluster(idempotentWrite), clusterDenied)
+		code = c.clusterDenial(idempotentWrite)
 	}
 	if code != errcode.None {
 		return &kmsg.InitProducerIDResponse{ErrorCode: code, ProducerID: -1, ProducerEpoch: -1}
@@ -47,7 +47,7 @@ func AddPartitionsToTxn(c *Checker, request *kmsg.AddPartitionsToTxnRequest, han
 				code = transactionDenied
 			case !writable:
 				code = topicDenied
-			case found == nil || p < 0 || int(p) >= len(found.Partitions):
+			case !found.HasPartition(p):
 				code = errcode.UnknownTopicOrPartition
 			}
 			return kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: p, ErrorCode: code}
@@ -57,17 +57,14 @@ func AddPartitionsToTxn(c *Checker, request *kmsg.AddPartitionsToTxnRequest, han
 
 // AddOffsetsToTxn needs WRITE on the transactional id, and READ on the group.
 func AddOffsetsToTxn(c *Checker, request *kmsg.AddOffsetsToTxnRequest, handle func() *kmsg.AddOffsetsToTxnResponse) *kmsg.AddOffsetsToTxnResponse {
-	if code := c.offsetsDenial(request.TransactionalID, request.Group); code != errcode.None {
-		return &kmsg.AddOffsetsToTxnResponse{ErrorCode: code}
-	}
-	return handle()
+	return unlessDenied(c.offsetsDenial(request.TransactionalID, request.Group), request, handle)
 }
 
 func (c *Checker) offsetsDenial(id, groupID string) int16 {
 	if !c.authorize(write, transactionalID, id) {
 		return transactionDenied
 	}
-	return denyUnless(c.authorize(read, group, groupID), groupDenied)
+	return c.denial(read, group, groupID)
 }
 
 // TxnOffsetCommit needs what AddOffsetsToTxn does, and READ on each topic.
@@ -80,11 +77,7 @@ func TxnOffsetCommit(c *Checker, request *kmsg.TxnOffsetCommitRequest, handle fu
 			}
 			return c.topicDenial(read, t.Topic, t.TopicID, request.Version >= 6)
 		},
-		func(t *kmsg.TxnOffsetCommitRequestTopic, code int16) kmsg.TxnOffsetCommitResponseTopic {
-			return kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: mapSlice(t.Partitions, func(p kmsg.TxnOffsetCommitRequestTopicPartition) kmsg.TxnOffsetCommitResponseTopicPartition {
-				return kmsg.TxnOffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
-			})}
-		})
+		refusal[kmsg.TxnOffsetCommitResponseTopic])
 	if len(request.Topics) == 0 {
 		return &kmsg.TxnOffsetCommitResponse{Topics: refused}
 	}
@@ -107,21 +100,13 @@ func WriteTxnMarkers(c *Checker, request *kmsg.WriteTxnMarkersRequest, handle fu
 	if c.policy.Authorizer != nil && c.allowedOnCluster(alter) || c.authorizeCluster(clusterAction) {
 		return handle()
 	}
-	return &kmsg.WriteTxnMarkersResponse{Markers: mapSlice(request.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) kmsg.WriteTxnMarkersResponseMarker {
-		return kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID, Topics: mapSlice(m.Topics, func(t kmsg.WriteTxnMarkersRequestMarkerTopic) kmsg.WriteTxnMarkersResponseMarkerTopic {
-			return kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic, Partitions: mapSlice(t.Partitions, func(p int32) kmsg.WriteTxnMarkersResponseMarkerTopicPartition {
-				return kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: p, ErrorCode: clusterDenied}
-			})}
-		})}
-	})}
+	return new(refusal[kmsg.WriteTxnMarkersResponse](request, clusterDenied))
 }
 
 // DescribeTransactions needs DESCRIBE on each transactional id, and shows the topics with DESCRIBE.
 func DescribeTransactions(c *Checker, request *kmsg.DescribeTransactionsRequest, handle func() *kmsg.DescribeTransactionsResponse) *kmsg.DescribeTransactionsResponse {
 	refused := removeDenied(&request.TransactionalIDs,
-		func(id *string) int16 {
-			return denyUnless(c.authorize(describe, transactionalID, *id), transactionDenied)
-		},
+		func(id *string) int16 { return c.denial(describe, transactionalID, *id) },
 		func(id *string, code int16) kmsg.DescribeTransactionsResponseTransactionState {
 			return kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: *id, ErrorCode: code}
 		})
