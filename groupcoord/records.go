@@ -119,11 +119,9 @@ func (m *machine) applyOffset(record coord.Record) error {
 		topicID:      value.TopicID,
 		position:     record.Offset,
 	}
-	value.UnknownTags.Each(func(tag uint32, field []byte) {
-		if tag == expiryTag && len(field) == 8 {
-			offset.expireMillis = int64(binary.BigEndian.Uint64(field))
-		}
-	})
+	if expireMillis, found := protocol.Int64Tag(&value.UnknownTags, expiryTag); found {
+		offset.expireMillis = expireMillis
+	}
 	if record.Transaction != nil {
 		m.offsets.putPending(key, record.Transaction.ProducerID, offset)
 	} else {

@@ -1,6 +1,7 @@
 package groupcoord
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -47,10 +48,7 @@ type Service struct {
 
 // New returns a Service that leads no partition yet.
 func New(options Options) *Service {
-	logger := options.Logger
-	if logger == nil {
-		logger = slog.New(slog.DiscardHandler)
-	}
+	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s := &Service{environment: environment{options.Config, options.Topics, options.GroupConfig, randomUUID}}
 	s.shards = coord.NewShards(coord.Config[*machine, []step.Event]{
 		NewMachine: func() *machine {

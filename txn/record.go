@@ -178,11 +178,9 @@ func decodeValue(data []byte) (transaction, error) {
 		t.partitions = appendPartitions(t.partitions, topic.Topic, topic.Partitions)
 	}
 	t.partitions = t.partitions.with()
-	value.UnknownTags.Each(func(tag uint32, field []byte) {
-		if tag == previousEpochTag && len(field) == 2 {
-			t.previousEpoch = int16(binary.BigEndian.Uint16(field))
-		}
-	})
+	if field, _ := protocol.Tag(&value.UnknownTags, previousEpochTag); len(field) == 2 {
+		t.previousEpoch = int16(binary.BigEndian.Uint16(field))
+	}
 	return t, nil
 }
 

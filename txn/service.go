@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -60,9 +61,7 @@ type Service struct {
 
 // New returns a Service that coordinates nothing until its Shards lead a partition.
 func New(config Config) *Service {
-	if config.Logger == nil {
-		config.Logger = slog.New(slog.DiscardHandler)
-	}
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	s := &Service{config: config, ids: newProducerIDs(config.Cluster.AllocateProducerIDs)}
 	s.shards = coord.NewShards(coord.Config[*machine, effect]{
 		NewMachine: func() *machine { return newMachine(config.Policy, config.Cluster.TransactionVersion) },

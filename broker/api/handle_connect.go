@@ -18,11 +18,9 @@ func (s *Server) apiVersions(_ context.Context, call *Call, request *kmsg.ApiVer
 	if response.ErrorCode != errcode.None {
 		return response
 	}
-	request.UnknownTags.Each(func(tag uint32, value []byte) {
-		if tag == protocol.ActAsTag && s.actAs(call, string(value)) {
-			response.UnknownTags.Set(protocol.ActAsTag, []byte{1})
-		}
-	})
+	if identity, found := protocol.Tag(&request.UnknownTags, protocol.ActAsTag); found && s.actAs(call, string(identity)) {
+		response.UnknownTags.Set(protocol.ActAsTag, []byte{1})
+	}
 	for _, row := range s.rows {
 		if row != nil {
 			response.ApiKeys = append(response.ApiKeys, row.advertised())
@@ -83,7 +81,7 @@ func ActAs(conn net.Conn, principal, host string) error {
 	const correlationIDBytes = 4
 	response, granted := kmsg.ApiVersionsResponse{Version: request.Version}, false
 	if len(frame) > correlationIDBytes && response.ReadFrom(frame[correlationIDBytes:]) == nil {
-		response.UnknownTags.Each(func(tag uint32, _ []byte) { granted = granted || tag == protocol.ActAsTag })
+		_, granted = protocol.Tag(&response.UnknownTags, protocol.ActAsTag)
 	}
 	if !granted {
 		return errors.New("it does not let this broker act for a user, which takes CLUSTER_ACTION on the cluster")

@@ -169,8 +169,7 @@ func offsetMentions(request *kmsg.OffsetFetchRequest) int {
 
 // servesConsumerGroups reports whether the consumer group protocol (KIP-848) is enabled.
 func (s *Server) servesConsumerGroups() bool {
-	levels, _ := s.Metadata.Image().Features()
-	return levels[metadata.GroupFeature] >= 1 && slices.Contains(config.GroupCoordinatorRebalanceProtocols.Get(s.Settings()), "consumer")
+	return s.Metadata.Image().FeatureLevel(metadata.GroupFeature) >= 1 && slices.Contains(config.GroupCoordinatorRebalanceProtocols.Get(s.Settings()), "consumer")
 }
 
 func (s *Server) consumerGroupHeartbeat(ctx context.Context, call *Call, request *kmsg.ConsumerGroupHeartbeatRequest) kmsg.Response {

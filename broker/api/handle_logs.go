@@ -196,7 +196,7 @@ func planDeletions(request *kmsg.DeleteRecordsRequest) (*kmsg.DeleteRecordsRespo
 }
 
 func (s *Server) deleteOnLeader(topic *metadata.Topic, index int32, d *deletion) error {
-	if topic != nil && index >= 0 && int(index) < len(topic.Partitions) && metadata.IsInternal(topic.Name) {
+	if topic.HasPartition(index) && metadata.IsInternal(topic.Name) {
 		return &errcode.Error{Code: errcode.InvalidTopicException}
 	}
 	partition, err := s.leaderOf(topic, index, replica.AnyEpoch)

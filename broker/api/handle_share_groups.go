@@ -14,8 +14,7 @@ import (
 
 // servesShareGroups reports whether share groups (KIP-932) are enabled.
 func (s *Server) servesShareGroups() bool {
-	levels, _ := s.Metadata.Image().Features()
-	return levels[metadata.ShareFeature] >= 1
+	return s.Metadata.Image().FeatureLevel(metadata.ShareFeature) >= 1
 }
 
 func (s *Server) shareGroupHeartbeat(ctx context.Context, call *Call, request *kmsg.ShareGroupHeartbeatRequest) kmsg.Response {

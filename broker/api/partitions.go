@@ -102,7 +102,7 @@ type endpoint interface {
 // to the wrong broker. It adds the leader's address to endpoints, which saves the client a Metadata
 // request (KIP-951). The topic may be nil.
 func leaderHint[E endpoint](client *Client, image *metadata.Image, topic *metadata.Topic, index int32, endpoints *[]E) (leader, epoch int32) {
-	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+	if !topic.HasPartition(index) {
 		return -1, -1
 	}
 	state := &topic.Partitions[index]

@@ -75,7 +75,7 @@ const minAddVoterTimeoutMillis = 100
 // codecCheckVersion returns the Produce version against which a batch's codec is checked. Kafka
 // refuses zstd in an old version only if the partition exists.
 func codecCheckVersion(request *kmsg.ProduceRequest, b *produceBatch) int16 {
-	if index := b.result.Partition; b.topic == nil || index < 0 || int(index) >= len(b.topic.Partitions) {
+	if !b.topic.HasPartition(b.result.Partition) {
 		return request.MaxVersion()
 	}
 	return request.Version

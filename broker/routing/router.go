@@ -74,7 +74,7 @@ var ErrUnknownPartition = &errcode.Error{Code: errcode.UnknownTopicOrPartition}
 
 // LocalReplica returns this broker's replica of a partition. The topic may be nil.
 func LocalReplica(replicas *replica.Set, topic *metadata.Topic, index int32) (*replica.Partition, error) {
-	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+	if !topic.HasPartition(index) {
 		return nil, ErrUnknownPartition
 	}
 	return replicas.Partition(topic.ID, index)

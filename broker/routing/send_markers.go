@@ -20,14 +20,12 @@ func encodeMarkerAttempt(topicID protocol.TopicID, attempt batch.MarkerAttempt) 
 }
 
 // decodeMarkerAttempt returns zero values if the tags have no attempt.
-func decodeMarkerAttempt(tags *kmsg.Tags) (topicID protocol.TopicID, attempt batch.MarkerAttempt) {
-	tags.Each(func(tag uint32, field []byte) {
-		if tag == protocol.MarkerAttemptTag && len(field) >= markerAttemptBytes {
-			topicID = protocol.TopicID(field)
-			attempt = batch.MarkerAttempt{Number: binary.BigEndian.Uint64(field[16:]), LeaderEpoch: int32(binary.BigEndian.Uint32(field[24:]))}
-		}
-	})
-	return topicID, attempt
+func decodeMarkerAttempt(tags *kmsg.Tags) (protocol.TopicID, batch.MarkerAttempt) {
+	field, _ := protocol.Tag(tags, protocol.MarkerAttemptTag)
+	if len(field) < markerAttemptBytes {
+		return protocol.TopicID{}, batch.MarkerAttempt{}
+	}
+	return protocol.TopicID(field), batch.MarkerAttempt{Number: binary.BigEndian.Uint64(field[16:]), LeaderEpoch: int32(binary.BigEndian.Uint32(field[24:]))}
 }
 
 // SendMarkers takes a coordinator's transaction markers to the leaders of their partitions, in

@@ -1,6 +1,7 @@
 package coord
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -68,9 +69,7 @@ func Start[M Machine[E], E any](config Config[M, E]) *Runtime[M, E] {
 	if config.CommitTimeout <= 0 {
 		config.CommitTimeout = defaultCommitTimeout
 	}
-	if config.Logger == nil {
-		config.Logger = slog.New(slog.DiscardHandler)
-	}
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	r := &Runtime[M, E]{config: config, loaded: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.spawn(func() { r.load(false) })

@@ -1,6 +1,7 @@
 package coord
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"math"
@@ -22,9 +23,7 @@ type Shards[M Machine[E], E any] struct {
 // NewShards returns a Shards that leads no partition yet. Each partition's runtime gets
 // a copy of config, with its own Journal and Epoch.
 func NewShards[M Machine[E], E any](config Config[M, E]) *Shards[M, E] {
-	if config.Logger == nil {
-		config.Logger = slog.New(slog.DiscardHandler)
-	}
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	return &Shards[M, E]{config: config, runtimes: make(map[int32]*Runtime[M, E])}
 }
 

@@ -21,6 +21,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,10 +88,8 @@ type Service struct {
 // an empty store creates a new cluster or joins an existing one, depending on its settings. An
 // error caused by a damaged store matches vfs.ErrCorrupt.
 func Start(ctx context.Context, options Options) (*Service, error) {
-	s := &Service{options: options, logger: options.Logger, registered: make(chan struct{}), failed: make(chan error, 1)}
-	if s.logger == nil {
-		s.logger = slog.New(slog.DiscardHandler)
-	}
+	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	s := &Service{options: options, logger: logger, registered: make(chan struct{}), failed: make(chan error, 1)}
 	s.images = &imagePublisher{service: s}
 	s.images.image.Store(metadata.EmptyImage())
 	var err error

@@ -60,10 +60,8 @@ func (s *step) checkExpected(partition protocol.TopicIDPartition, tags *kmsg.Tag
 	if found != nil {
 		current = &Entry{Progress: found.Progress, Done: found.done()}
 	}
-	tags.Each(func(tag uint32, expected []byte) {
-		if tag == protocol.ShareExpectTag && !bytes.Equal(expected, encodeExpected(current)) {
-			err = errChanged
-		}
-	})
-	return err
+	if expected, isConditional := protocol.Tag(tags, protocol.ShareExpectTag); isConditional && !bytes.Equal(expected, encodeExpected(current)) {
+		return errChanged
+	}
+	return nil
 }

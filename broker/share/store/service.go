@@ -108,13 +108,9 @@ func (s *step) answer(request kmsg.Request) kmsg.Response {
 	panic("store: " + kmsg.NameForKey(request.Key()) + " is not a request for share state")
 }
 
-func hasTag(tags *kmsg.Tags, tag uint32) (found bool) {
-	tags.Each(func(key uint32, _ []byte) { found = found || key == tag })
-	return found
-}
-
 func (s *step) answerInitialize(request *kmsg.InitializeShareGroupStateRequest) kmsg.Response {
-	response, keep := kmsg.NewPtrInitializeShareGroupStateResponse(), hasTag(&request.UnknownTags, protocol.ShareKeepTag)
+	response := kmsg.NewPtrInitializeShareGroupStateResponse()
+	_, keep := protocol.Tag(&request.UnknownTags, protocol.ShareKeepTag)
 	for _, topic := range request.Topics {
 		results := kmsg.InitializeShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
@@ -205,7 +201,7 @@ func (s *step) answerSummary(request *kmsg.ReadShareGroupStateSummaryRequest) km
 			partitions = append(partitions, protocol.TopicIDPartition{topic.TopicID, p.Partition})
 		}
 	}
-	if hasTag(&request.UnknownTags, protocol.ShareListTag) {
+	if _, wantsAll := protocol.Tag(&request.UnknownTags, protocol.ShareListTag); wantsAll {
 		partitions = []protocol.TopicIDPartition{{}} // The response has no top-level error code, so one empty entry carries the error.
 		if s.refusal == nil {
 			partitions = slices.SortedFunc(maps.Keys(s.groups[s.group]), protocol.TopicIDPartition.Compare)
