@@ -92,7 +92,7 @@ func (s *Service) commit(ctx context.Context, request *kmsg.OffsetCommitRequest,
 	message := &commitOffsets{
 		group: request.Group,
 		Commit: step.Commit{
-			MemberID: request.MemberID, InstanceID: request.InstanceID, Epoch: request.Generation, KnowsEpochs: request.Version >= 9,
+			MemberID: request.MemberID, InstanceID: request.InstanceID, Epoch: request.Generation, SupportsEpochs: request.Version >= 9,
 		},
 		retentionMillis: request.RetentionTimeMillis,
 		topics:          topics,
@@ -128,7 +128,7 @@ func (m *machine) commit(s *step.Step, message *commitOffsets) (int16, error) {
 	owner := m.groups[message.group]
 	switch {
 	case owner != nil:
-	case message.Epoch >= 0 && message.KnowsEpochs:
+	case message.Epoch >= 0 && message.SupportsEpochs:
 		return errcode.GroupIDNotFound, nil
 	case message.Epoch >= 0:
 		return errcode.IllegalGeneration, nil

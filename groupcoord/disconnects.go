@@ -35,7 +35,7 @@ func (s *Service) Disconnected(connection uint64) {
 	delete(s.connections.open, connection)
 	s.connections.mu.Unlock()
 	if wasTracked && s.config.ReplaceDisconnected {
-		s.tellAll(func(m *machine, current *step.Step) { m.disconnected(current, connection) })
+		s.runOnEveryMachine(func(m *machine, current *step.Step) { m.disconnected(current, connection) })
 	}
 }
 

@@ -26,7 +26,7 @@ type sweep struct {
 
 // Expire starts deleting the offsets and empty groups that are past their retention on the data
 // clock (KIP-211). It returns at once.
-func (s *Service) Expire() { s.tellAll((*machine).expire) }
+func (s *Service) Expire() { s.runOnEveryMachine((*machine).expire) }
 
 // expire starts a sweep of all groups that applies retention.
 func (m *machine) expire(s *step.Step) { m.startSweep(s, m.groupIDs(), true) }
@@ -45,7 +45,7 @@ func (s *Service) IsExpiring(ctx context.Context) bool {
 // assignments are updated. The offsets of deleted topics are deleted too. It must be called
 // before a deleted topic's name can be reused.
 func (s *Service) TopicsChanged(created, deleted []string) {
-	s.tellAll(func(m *machine, current *step.Step) { m.topicsChanged(current, created, deleted) })
+	s.runOnEveryMachine(func(m *machine, current *step.Step) { m.topicsChanged(current, created, deleted) })
 }
 
 func (m *machine) topicsChanged(s *step.Step, created, deleted []string) {

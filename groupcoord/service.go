@@ -37,11 +37,11 @@ type Options struct {
 type Service struct {
 	environment
 	shards *coord.Shards[*machine, []step.Event]
-	// markers counts the transaction markers written, indexed by producer id modulo its length.
+	// markerCounts counts the transaction markers written, indexed by producer id modulo its length.
 	// See commitInTransaction.
-	markers [1024]atomic.Uint32
-	// loads counts the machines loaded. A load may find markers that another leader wrote.
-	loads atomic.Uint32
+	markerCounts [1024]atomic.Uint32
+	// loadCount counts the machines loaded. A load may find markers that another leader wrote.
+	loadCount atomic.Uint32
 
 	connections memberConnections
 }
@@ -52,7 +52,7 @@ func New(options Options) *Service {
 	s := &Service{environment: environment{options.Config, options.Topics, options.GroupConfig, randomUUID}}
 	s.shards = coord.NewShards(coord.Config[*machine, []step.Event]{
 		NewMachine: func() *machine {
-			s.loads.Add(1)
+			s.loadCount.Add(1)
 			return newMachine(&s.environment)
 		},
 		Perform: func(ctx context.Context, events []step.Event) coord.Operation[*machine, []step.Event] {
@@ -137,8 +137,8 @@ func call[Q, R any](ctx context.Context, s *Service, partition int32, handle han
 	})
 }
 
-// tellAll runs an event on every machine of this broker.
-func (s *Service) tellAll(handle func(*machine, *step.Step)) {
+// runOnEveryMachine runs an event on every machine of this broker.
+func (s *Service) runOnEveryMachine(handle func(*machine, *step.Step)) {
 	s.shards.TellAll(func(m *machine, now coord.Time) step.Output {
 		current := &step.Step{Now: now}
 		handle(m, current)

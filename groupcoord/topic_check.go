@@ -64,8 +64,8 @@ func (s *Service) checkTopics(topics []topicChange, byID bool) checkedTopics {
 }
 
 // fail sets the error code of every accepted partition.
-func (r checkedTopics) fail(code int16) {
-	for _, topic := range r.accepted {
+func (c checkedTopics) fail(code int16) {
+	for _, topic := range c.accepted {
 		for i := range topic.partitions {
 			topic.partitions[i].code = code
 		}
@@ -74,9 +74,9 @@ func (r checkedTopics) fail(code int16) {
 
 // merged returns all partitions in the order of Kafka's responses: refused partitions first,
 // and then the accepted ones, with one entry for each topic.
-func (r checkedTopics) merged() []topicChange {
-	if len(r.refused) == 0 {
-		return r.accepted
+func (c checkedTopics) merged() []topicChange {
+	if len(c.refused) == 0 {
+		return c.accepted
 	}
 	type identity struct {
 		name string
@@ -84,7 +84,7 @@ func (r checkedTopics) merged() []topicChange {
 	}
 	var merged []topicChange
 	indexes := make(map[identity]int)
-	for _, topic := range slices.Concat(r.refused, r.accepted) {
+	for _, topic := range slices.Concat(c.refused, c.accepted) {
 		if index, seen := indexes[identity{topic.name, topic.id}]; seen {
 			merged[index].partitions = append(merged[index].partitions, topic.partitions...)
 		} else {

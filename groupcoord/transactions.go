@@ -67,16 +67,16 @@ func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffs
 	message := &commitOffsets{
 		group: request.Group,
 		Commit: step.Commit{
-			MemberID: request.MemberID, InstanceID: request.InstanceID, Epoch: request.Generation, KnowsEpochs: request.Version >= 6,
+			MemberID: request.MemberID, InstanceID: request.InstanceID, Epoch: request.Generation, SupportsEpochs: request.Version >= 6,
 		},
 		retentionMillis: never,
 		topics:          topics,
 		transaction:     &coord.Transaction{ProducerID: request.ProducerID, ProducerEpoch: request.ProducerEpoch},
 	}
-	possibleEnds := func() uint32 { return s.markerCount(request.ProducerID).Load() + s.loads.Load() }
+	markersAndLoads := func() uint32 { return s.markerCount(request.ProducerID).Load() + s.loadCount.Load() }
 	for range maxVerifications {
-		before := possibleEnds()
-		message.mayHaveEnded = func() bool { return possibleEnds() != before }
+		before := markersAndLoads()
+		message.mayHaveEnded = func() bool { return markersAndLoads() != before }
 		if err := verify(ctx, partition); err != nil {
 			return codeFor(err)
 		}
@@ -94,7 +94,7 @@ func (s *Service) commitInTransaction(ctx context.Context, request *kmsg.TxnOffs
 // markerCount returns a counter that several producers share. At worst, sharing causes an
 // unnecessary second verification.
 func (s *Service) markerCount(producerID int64) *atomic.Uint32 {
-	return &s.markers[uint64(producerID)%uint64(len(s.markers))]
+	return &s.markerCounts[uint64(producerID)%uint64(len(s.markerCounts))]
 }
 
 // writeMarker writes the marker that ends a transaction.

@@ -81,12 +81,12 @@ type searchLimit struct {
 	maxTimestamp int64
 }
 
-func (g searchLimit) allows(b boundary) bool {
-	return b.offset <= g.maxOffset && b.position <= g.maxPosition
+func (limit searchLimit) allows(b boundary) bool {
+	return b.offset <= limit.maxOffset && b.position <= limit.maxPosition
 }
 
-func (g searchLimit) allowsEntry(entry indexEntry) bool {
-	return g.allows(entry.boundary) && entry.maxTimestamp <= g.maxTimestamp
+func (limit searchLimit) allowsEntry(entry indexEntry) bool {
+	return limit.allows(entry.boundary) && entry.maxTimestamp <= limit.maxTimestamp
 }
 
 // searchIndex returns the last indexed boundary of a pinned segment that the

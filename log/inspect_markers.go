@@ -37,49 +37,49 @@ type openTransaction struct {
 }
 
 // addBatch processes a valid batch.
-func (w *markerFinder) addBatch(b batch.Batch, marker batch.Marker) {
+func (f *markerFinder) addBatch(b batch.Batch, marker batch.Marker) {
 	if !b.IsTransactional() || b.IsControl() && b.Count() == 0 {
 		return
 	}
-	t := w.open[b.ProducerID()]
+	t := f.open[b.ProducerID()]
 	if t != nil && len(t.holes) > 0 {
 		// Under transaction version 2 a marker raises the epoch by one.
-		ownMarker := b.IsControl() && int(b.ProducerEpoch())-int(t.epoch) <= 1 && (marker.Commit || !w.isCommitted(t))
+		ownMarker := b.IsControl() && int(b.ProducerEpoch())-int(t.epoch) <= 1 && (marker.Commit || !f.isCommitted(t))
 		if !ownMarker {
 			t.certain = b.IsControl() || b.ProducerEpoch() != t.epoch
-			w.wanted, t = append(w.wanted, t), nil
+			f.wanted, t = append(f.wanted, t), nil
 		}
 	}
 	if b.IsControl() {
-		delete(w.open, b.ProducerID())
+		delete(f.open, b.ProducerID())
 		return
 	}
 	if t == nil {
 		t = &openTransaction{producerID: b.ProducerID(), first: b.BaseOffset()}
-		w.open[t.producerID] = t
+		f.open[t.producerID] = t
 	}
 	t.epoch, t.last, t.timestamp = b.ProducerEpoch(), b.LastOffset(), b.MaxTimestamp()
 }
 
 // addHole processes a hole. header is that of the hole's only batch, or nil.
-func (w *markerFinder) addHole(h *hole, header batch.Batch) {
-	if w.saved != nil {
-		for _, a := range w.saved.aborted.From(h.from.offset) {
+func (f *markerFinder) addHole(h *hole, header batch.Batch) {
+	if f.saved != nil {
+		for _, a := range f.saved.aborted.From(h.from.offset) {
 			if a.MarkerOffset >= h.to.offset {
 				break
 			}
-			t := cmp.Or(w.open[a.ProducerID], &openTransaction{producerID: a.ProducerID, timestamp: noTimestamp})
+			t := cmp.Or(f.open[a.ProducerID], &openTransaction{producerID: a.ProducerID, timestamp: noTimestamp})
 			h.inserted[a.MarkerOffset] = t.marker()
-			delete(w.open, a.ProducerID)
+			delete(f.open, a.ProducerID)
 		}
 	}
 	// The header is damaged, but it is very unlikely that both its length and its attributes are.
 	if header != nil && !header.IsControl() && header.Size() != markerBytes {
 		return
 	}
-	for id, t := range w.open {
-		isOthers := header != nil && header.ProducerID() != id && w.open[header.ProducerID()] != nil
-		if !isOthers && w.earliestEnd(t) < h.to.offset {
+	for id, t := range f.open {
+		isOthers := header != nil && header.ProducerID() != id && f.open[header.ProducerID()] != nil
+		if !isOthers && f.earliestEnd(t) < h.to.offset {
 			t.holes = append(t.holes, h)
 		}
 	}
@@ -87,14 +87,14 @@ func (w *markerFinder) addHole(h *hole, header batch.Batch) {
 
 // earliestEnd returns the lowest offset that a transaction's marker can have, according to the
 // checkpoint.
-func (w *markerFinder) earliestEnd(t *openTransaction) int64 {
-	if w.saved == nil || t.last >= w.saved.end {
+func (f *markerFinder) earliestEnd(t *openTransaction) int64 {
+	if f.saved == nil || t.last >= f.saved.end {
 		return t.last + 1
 	}
-	if p, known := w.saved.producers[t.producerID]; known && p.InTransaction() && p.TransactionStart <= t.last {
-		return w.saved.end
+	if p, known := f.saved.producers[t.producerID]; known && p.InTransaction() && p.TransactionStart <= t.last {
+		return f.saved.end
 	}
-	for _, a := range w.saved.aborted.From(t.last) {
+	for _, a := range f.saved.aborted.From(t.last) {
 		if a.ProducerID == t.producerID && a.FirstOffset <= t.last {
 			return a.MarkerOffset
 		}
@@ -104,11 +104,11 @@ func (w *markerFinder) earliestEnd(t *openTransaction) int64 {
 
 // isCommitted reports whether the checkpoint shows a transaction as neither open nor aborted. The
 // result is meaningful only for a transaction that has holes.
-func (w *markerFinder) isCommitted(t *openTransaction) bool {
-	if w.saved == nil || t.last+1 >= w.saved.end {
+func (f *markerFinder) isCommitted(t *openTransaction) bool {
+	if f.saved == nil || t.last+1 >= f.saved.end {
 		return false
 	}
-	return w.earliestEnd(t) == t.last+1 && !slices.ContainsFunc(w.saved.aborted.From(t.last), func(a producer.Abort) bool {
+	return f.earliestEnd(t) == t.last+1 && !slices.ContainsFunc(f.saved.aborted.From(t.last), func(a producer.Abort) bool {
 		return a.ProducerID == t.producerID && a.FirstOffset <= t.last
 	})
 }
@@ -120,19 +120,19 @@ func (t *openTransaction) marker() batch.Batch {
 // finish puts markers into the holes. A transaction whose outcome is unknown is
 // aborted. It returns those, and the markers that found no free offset and must
 // follow the log's end.
-func (w *markerFinder) finish() (aborted []AbortedTransaction, late []batch.Batch) {
-	for _, id := range slices.Sorted(maps.Keys(w.open)) {
-		if t := w.open[id]; len(t.holes) > 0 {
-			t.final, w.wanted = true, append(w.wanted, t)
+func (f *markerFinder) finish() (aborted []AbortedTransaction, late []batch.Batch) {
+	for _, id := range slices.Sorted(maps.Keys(f.open)) {
+		if t := f.open[id]; len(t.holes) > 0 {
+			t.final, f.wanted = true, append(f.wanted, t)
 		}
 	}
 	// Transactions whose marker must be in a hole get a free offset first.
-	slices.SortStableFunc(w.wanted, func(a, b *openTransaction) int {
+	slices.SortStableFunc(f.wanted, func(a, b *openTransaction) int {
 		return cmp.Or(cmp.Compare(boolToInt(b.certain), boolToInt(a.certain)), cmp.Compare(boolToInt(a.final), boolToInt(b.final)))
 	})
-	for _, t := range w.wanted {
-		t.commit = w.isCommitted(t)
-		placed := w.place(t)
+	for _, t := range f.wanted {
+		t.commit = f.isCommitted(t)
+		placed := f.place(t)
 		if !placed && t.final {
 			late, placed = append(late, t.marker()), true
 		}
@@ -143,9 +143,9 @@ func (w *markerFinder) finish() (aborted []AbortedTransaction, late []batch.Batc
 	return aborted, late
 }
 
-func (w *markerFinder) place(t *openTransaction) bool {
+func (f *markerFinder) place(t *openTransaction) bool {
 	for _, h := range t.holes {
-		for offset := max(h.from.offset, w.earliestEnd(t)); offset < h.to.offset; offset++ {
+		for offset := max(h.from.offset, f.earliestEnd(t)); offset < h.to.offset; offset++ {
 			if h.inserted[offset] == nil {
 				h.inserted[offset] = t.marker()
 				return true

@@ -29,18 +29,18 @@ type largeFrame struct {
 }
 
 // read appends the frame's next count bytes to the Reader's buffer.
-func (a *largeFrame) read(count int) error {
+func (f *largeFrame) read(count int) error {
 	for count > 0 {
-		if err := a.makeRoom(1); err != nil {
+		if err := f.makeRoom(1); err != nil {
 			return err
 		}
-		kept := a.large.bytes
+		kept := f.large.bytes
 		step := min(count, cap(kept)-len(kept))
-		if a.isSlow {
+		if f.isSlow {
 			step = min(step, progressBytes)
 		}
-		a.large.bytes = kept[:len(kept)+step]
-		if err := a.advance(io.ReadFull(a.source, a.large.bytes[len(kept):])); err != nil {
+		f.large.bytes = kept[:len(kept)+step]
+		if err := f.advance(io.ReadFull(f.source, f.large.bytes[len(kept):])); err != nil {
 			return err
 		}
 		count -= step
@@ -49,61 +49,61 @@ func (a *largeFrame) read(count int) error {
 }
 
 // skip passes over the frame's next count bytes.
-func (a *largeFrame) skip(count int) error {
+func (f *largeFrame) skip(count int) error {
 	for ; count > 0; count -= progressBytes {
-		if err := a.advance(a.source.Discard(min(count, progressBytes))); err != nil {
+		if err := f.advance(f.source.Discard(min(count, progressBytes))); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a *largeFrame) advance(count int, err error) error {
-	before := a.received
-	a.received += count
-	if a.isSlow && a.received/progressBytes > before/progressBytes {
-		a.whole.Progress()
+func (f *largeFrame) advance(count int, err error) error {
+	before := f.received
+	f.received += count
+	if f.isSlow && f.received/progressBytes > before/progressBytes {
+		f.whole.Progress()
 	}
-	return truncated(err, a.received, a.size)
+	return truncated(err, f.received, f.size)
 }
 
 // makeRoom lets the buffer take count more bytes, where count is small.
-func (a *largeFrame) makeRoom(count int) error {
+func (f *largeFrame) makeRoom(count int) error {
 	next := readAheadBytes
-	if a.large != nil {
-		next = len(a.large.bytes) + count
-		if next <= cap(a.large.bytes) {
+	if f.large != nil {
+		next = len(f.large.bytes) + count
+		if next <= cap(f.large.bytes) {
 			return nil
 		}
 	}
-	if a.size > 2*a.fastBytes && a.account.TryTake(&a.partial, budget.PartialFrame, int64(capacityFor(next))) {
-		a.large = a.buffers.grow(a.large, next)
+	if f.size > 2*f.fastBytes && f.account.TryTake(&f.partial, budget.PartialFrame, int64(capacityFor(next))) {
+		f.large = f.buffers.grow(f.large, next)
 		return nil
 	}
 	use := budget.Frame
-	a.isSlow = a.received > 0 && !isFast(time.Since(a.began), float64(a.size-a.received)/float64(a.received))
-	if a.isSlow {
+	f.isSlow = f.received > 0 && !isFast(time.Since(f.began), float64(f.size-f.received)/float64(f.received))
+	if f.isSlow {
 		use = budget.SlowFrame
 	}
 	waitBegan := time.Now()
-	if err := a.account.Take(a.ctx, &a.whole, use, int64(capacityFor(a.keptSize))); err != nil {
+	if err := f.account.Take(f.ctx, &f.whole, use, int64(capacityFor(f.keptSize))); err != nil {
 		return err
 	}
-	a.began = a.began.Add(time.Since(waitBegan))
-	a.large = a.buffers.grow(a.large, a.keptSize)
-	a.partial.Release()
+	f.began = f.began.Add(time.Since(waitBegan))
+	f.large = f.buffers.grow(f.large, f.keptSize)
+	f.partial.Release()
 	return nil
 }
 
 // finish returns the frame, and notes how fast the connection is.
-func (a *largeFrame) finish() []byte {
-	a.whole.Progress()
-	if isFast(time.Since(a.began), 2) {
-		a.fastBytes = max(a.fastBytes, a.size)
+func (f *largeFrame) finish() []byte {
+	f.whole.Progress()
+	if isFast(time.Since(f.began), 2) {
+		f.fastBytes = max(f.fastBytes, f.size)
 	} else {
-		a.fastBytes = 0
+		f.fastBytes = 0
 	}
-	kept := a.large.bytes
+	kept := f.large.bytes
 	return kept[:len(kept):len(kept)]
 }
 

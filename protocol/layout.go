@@ -88,14 +88,14 @@ func fieldOf(request kmsg.Request, value reflect.Value) (found field, isPresent 
 		return field{kind: listField, parts: []field{item}}, isPresent
 	}
 	original := reflect.ValueOf(value.Interface())
-	found = change(value)
+	found = changeValue(value)
 	after := request.AppendTo(nil)
 	value.Set(original)
 	return found, !bytes.Equal(before, after) && len(after) <= len(before)+1
 }
 
-// change gives a string, bytes or a fixed field another value, at most one byte longer.
-func change(value reflect.Value) field {
+// changeValue gives a string, bytes or a fixed field another value, at most one byte longer.
+func changeValue(value reflect.Value) field {
 	switch value.Kind() {
 	case reflect.String:
 		value.SetString("x")
@@ -109,7 +109,7 @@ func change(value reflect.Value) field {
 	case reflect.Bool:
 		value.SetBool(!value.Bool())
 	case reflect.Array:
-		change(value.Index(0))
+		changeValue(value.Index(0))
 	case reflect.Float64:
 		value.SetFloat(value.Float() + 1)
 	case reflect.Uint8, reflect.Uint16, reflect.Uint32:

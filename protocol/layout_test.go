@@ -34,7 +34,7 @@ func scramble(value reflect.Value, random *rand.Rand) {
 		value.SetString(strings.Repeat("s", random.IntN(200)))
 	default:
 		if random.IntN(2) == 0 {
-			change(value)
+			changeValue(value)
 		}
 	}
 }

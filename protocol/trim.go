@@ -39,10 +39,10 @@ func Trimmed(records []byte) error {
 func (r *Reader) TrimProduces(keepBytes int) { r.keepBytes = keepBytes }
 
 // trim reads a Produce frame, and keeps at most keptSize bytes of it.
-func (a *largeFrame) trim() error {
-	t := trimmer{largeFrame: a}
+func (f *largeFrame) trim() error {
+	t := trimmer{largeFrame: f}
 	t.produce()
-	t.drop(a.size - a.received)
+	t.drop(f.size - f.received)
 	return t.err
 }
 

@@ -173,8 +173,8 @@ func (s *Service) EndTxn(ctx context.Context, request *kmsg.EndTxnRequest) *kmsg
 
 // fencedCode replaces PRODUCER_FENCED with INVALID_PRODUCER_EPOCH for clients from before
 // KIP-588.
-func fencedCode(code int16, knowsFenced bool) int16 {
-	if code == errcode.ProducerFenced && !knowsFenced {
+func fencedCode(code int16, supportsFenced bool) int16 {
+	if code == errcode.ProducerFenced && !supportsFenced {
 		return errcode.InvalidProducerEpoch
 	}
 	return code

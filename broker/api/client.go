@@ -38,8 +38,8 @@ type Client struct {
 	// WokeFetch is set by Begin when a produce has woken a waiting fetch. The connection clears it.
 	WokeFetch bool
 
-	// hasAwaitedClose is set once isAbandoned has waited on this connection.
-	hasAwaitedClose bool
+	// hasWaitedForClose is set once isAbandoned has waited on this connection.
+	hasWaitedForClose bool
 	// throttledUntil is set by a request that went over a quota.
 	throttledUntil atomic.Pointer[time.Time]
 

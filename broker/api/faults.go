@@ -145,7 +145,7 @@ func injectIntoFetch(ctx context.Context, f *fetch) (hasMatched bool, err error)
 		return false, nil
 	}
 	var targets []protocol.TopicPartition
-	for _, part := range f.parts[:f.known] {
+	for _, part := range f.parts[:f.readableCount] {
 		name := part.LastTopicName // The topic is nil if it was deleted and created again during the session.
 		if part.topic != nil {
 			name = part.topic.Name
@@ -174,9 +174,9 @@ type lostResponse struct{ Exchange }
 
 func (lostResponse) Overlaps() bool { return false }
 
-func (e lostResponse) Finish(ctx context.Context, w *protocol.Writer) error {
+func (r lostResponse) Finish(ctx context.Context, w *protocol.Writer) error {
 	_ = w.Flush()
-	_ = e.Exchange.Finish(ctx, protocol.NewWriter(discard{io.Discard}, new(protocol.Buffers), nil, 0))
+	_ = r.Exchange.Finish(ctx, protocol.NewWriter(discard{io.Discard}, new(protocol.Buffers), nil, 0))
 	return fault.ErrDisconnect
 }
 

@@ -61,8 +61,8 @@ type fetch struct {
 	// hasRead is set after the first read of the logs.
 	hasRead bool
 	// parts has one entry for each partition. The first known of them exist and are authorized.
-	parts []fetchPart
-	known int
+	parts         []fetchPart
+	readableCount int
 
 	// These are fields only so that the next fetch can reuse their memory.
 	response  kmsg.FetchResponse
@@ -246,7 +246,7 @@ func (f *fetch) findReplicas() {
 			f.parts = append(f.parts, part)
 		}
 	}
-	f.known = len(f.parts)
+	f.readableCount = len(f.parts)
 	f.parts = append(append(f.parts, unknownIDs...), missing...)
 }
 
@@ -264,9 +264,9 @@ func (f *fetch) applyQuota() {
 // passed. It returns an error only if the broker is shutting down.
 func (f *fetch) readAndWait(ctx context.Context) error {
 	// A follower may learn of a topic before its leader does. It is answered at once, so that it retries.
-	hasUnknownForFollower := f.isFollower() && f.known < len(f.parts)
+	hasUnknownForFollower := f.isFollower() && f.readableCount < len(f.parts)
 	isEnough := f.read()
-	if !isEnough && f.request.MaxWaitMillis > 0 && f.known > 0 && !hasUnknownForFollower {
+	if !isEnough && f.request.MaxWaitMillis > 0 && f.readableCount > 0 && !hasUnknownForFollower {
 		f.await(ctx)
 	}
 	if errors.Is(context.Cause(ctx), ErrShutdown) {
@@ -280,11 +280,11 @@ func (f *fetch) readAndWait(ctx context.Context) error {
 func (f *fetch) await(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	watcher := replica.Watcher{Changed: changed, IsFollower: f.isFollower()}
-	for i := range f.known {
+	for i := range f.readableCount {
 		f.parts[i].replica.Watch(watcher)
 	}
 	defer func() {
-		for i := range f.known {
+		for i := range f.readableCount {
 			f.parts[i].replica.Unwatch(watcher)
 		}
 	}()

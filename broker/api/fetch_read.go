@@ -26,7 +26,7 @@ func (f *fetch) read() (enough bool) {
 	remaining := min(f.request.MaxBytes, config.FetchMaxBytes.Get(f.settings))
 	wanted := int64(min(f.request.MinBytes, remaining))
 	isFirst := true
-	for i := range f.known {
+	for i := range f.readableCount {
 		part := &f.parts[i]
 		if part.replica != nil {
 			part.err = f.readPart(part, max(0, min(remaining, part.MaxBytes)), isFirst)
@@ -82,7 +82,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 		}
 	}
 	if part.MaxBytes < 0 && part.Offset >= part.fetched.Start && part.Offset < part.fetched.Upto(f.limit()) {
-		return errMeaninglessValue
+		return errUndefinedValue
 	}
 	if part.Offset < part.fetched.Upto(f.limit()) && f.checksumMemory.Bytes() == 0 {
 		// The holders of this memory wait only for the disk, so this wait needs no cancellation.
@@ -156,7 +156,7 @@ func (f *fetch) hasUpdateForFollower(part *fetchPart) bool {
 }
 
 func (f *fetch) releaseRecords() {
-	for i := range f.known {
+	for i := range f.readableCount {
 		f.parts[i].fetched.Records.Release()
 		f.parts[i].fetched = log.Fetched{}
 	}

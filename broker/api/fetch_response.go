@@ -41,10 +41,10 @@ func (f *fetch) replyWithError(w *protocol.Writer, err error) error {
 func (f *fetch) replyInvalid(w *protocol.Writer) error {
 	if !f.usesTopicIDs() {
 		for _, position := range fetchsession.PositionsOf(&f.request, nil) {
-			f.included = append(f.included, &fetchPart{Position: position, err: errMeaninglessValue})
+			f.included = append(f.included, &fetchPart{Position: position, err: errUndefinedValue})
 		}
 	}
-	return f.replyWithError(w, errMeaninglessValue)
+	return f.replyWithError(w, errUndefinedValue)
 }
 
 // replyToRepair answers a replica that asks for an intact copy of records (see protocol.RepairTag).

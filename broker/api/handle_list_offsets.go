@@ -26,8 +26,8 @@ const (
 // consumerReplicaID is the replica id of a request that comes from no replica.
 const consumerReplicaID = -1
 
-// knowsTimestamp reports whether a timestamp is valid in a version of ListOffsets.
-func knowsTimestamp(version int16, timestamp int64) bool {
+// supportsTimestamp reports whether a timestamp is valid in a version of ListOffsets.
+func supportsTimestamp(version int16, timestamp int64) bool {
 	switch timestamp {
 	case maxTimestampOffset:
 		return version >= 7
@@ -64,10 +64,10 @@ func (s *Server) listOffsets(ctx context.Context, call *Call, request *kmsg.List
 			partition, err := s.leaderOf(image.Topic(topic.Topic), wanted.Partition, wanted.CurrentLeaderEpoch)
 			switch {
 			case !isIsolationLevel(request.IsolationLevel):
-				result.ErrorCode = errMeaninglessValue.Code
+				result.ErrorCode = errUndefinedValue.Code
 			case count > 1:
 				result.ErrorCode = errcode.InvalidRequest
-			case !knowsTimestamp(request.Version, wanted.Timestamp):
+			case !supportsTimestamp(request.Version, wanted.Timestamp):
 				result.ErrorCode = errcode.UnsupportedVersion
 			case err != nil:
 				result.ErrorCode = errcode.Of(err)

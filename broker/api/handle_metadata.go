@@ -103,7 +103,7 @@ func requestedTopics(request *kmsg.MetadataRequest) (names []string, ids []proto
 		case request.Version < 12 && (hasID || topic.Topic == nil):
 			return nil, nil, errcode.InvalidRequest
 		case !hasID && topic.Topic == nil:
-			return nil, nil, errMeaninglessValue.Code
+			return nil, nil, errUndefinedValue.Code
 		case hasID && !seenIDs[id]:
 			seenIDs[id] = true
 			ids = append(ids, id)
@@ -203,7 +203,7 @@ func (s *Server) describeTopicPartitions(_ context.Context, call *Call, request 
 	case request.Cursor != nil && (cursor.Partition < 0 || len(names) > 0 && !slices.Contains(names, cursor.Topic)):
 		return rejectTopicPage(names, errcode.InvalidRequest)
 	case slices.Contains(names, ""):
-		return rejectTopicPage(names, errMeaninglessValue.Code)
+		return rejectTopicPage(names, errUndefinedValue.Code)
 	}
 
 	image := s.Metadata.Image()

@@ -120,10 +120,10 @@ func (s *Server) isAbandoned(ctx context.Context, call *Call, api kmsg.Key, name
 	if isInOrder {
 		return false
 	}
-	if call.hasAwaitedClose {
+	if call.hasWaitedForClose {
 		return ctx.Err() != nil
 	}
-	call.hasAwaitedClose = true
+	call.hasWaitedForClose = true
 	return backoff.Sleep(ctx, closeWait) != nil
 }
 

@@ -21,9 +21,9 @@ const (
 	advertisedProduceVersion = 0
 )
 
-// errMeaninglessValue answers a field whose value has no meaning, such as an unknown isolation level
+// errUndefinedValue answers a field whose value has no meaning, such as an unknown isolation level
 // or an empty topic name in DescribeTopicPartitions. In Kafka these raise an unexpected exception.
-var errMeaninglessValue = &errcode.Error{Code: errcode.UnknownServerError}
+var errUndefinedValue = &errcode.Error{Code: errcode.UnknownServerError}
 
 // noMessage returns the error message of a result without an error. The field is nullable, but in
 // several responses Kafka leaves it at its default, which is the empty string.

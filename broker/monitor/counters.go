@@ -104,8 +104,8 @@ func (a *API) Errors() iter.Seq2[int16, int64] {
 
 // Served counts a request that arrived at began, with the first error code of its
 // response or zero.
-func (r *Recorder) Served(on *Connection, key int16, began Uptime, errorCode int16) {
-	if on.Role() == Application {
+func (r *Recorder) Served(connection *Connection, key int16, began Uptime, errorCode int16) {
+	if connection.Role() == Application {
 		r.Requests.Add(1)
 		if errorCode != 0 {
 			r.Errors.Add(1)

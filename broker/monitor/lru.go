@@ -16,40 +16,40 @@ type lruEntry[Key comparable, Value any] struct {
 }
 
 // touch marks a key as recently used and returns its value, which is zero for a new key.
-func (t *lru[Key, Value]) touch(key Key) *Value {
-	element := t.byKey[key]
+func (l *lru[Key, Value]) touch(key Key) *Value {
+	element := l.byKey[key]
 	if element == nil {
-		if t.byKey == nil {
-			t.byKey = make(map[Key]*list.Element)
-		} else if len(t.byKey) == maxTableEntries {
-			t.remove(t.order.Back().Value.(*lruEntry[Key, Value]).key)
+		if l.byKey == nil {
+			l.byKey = make(map[Key]*list.Element)
+		} else if len(l.byKey) == maxTableEntries {
+			l.remove(l.order.Back().Value.(*lruEntry[Key, Value]).key)
 		}
-		element = t.order.PushFront(&lruEntry[Key, Value]{key: key})
-		t.byKey[key] = element
+		element = l.order.PushFront(&lruEntry[Key, Value]{key: key})
+		l.byKey[key] = element
 	}
-	t.order.MoveToFront(element)
+	l.order.MoveToFront(element)
 	return &element.Value.(*lruEntry[Key, Value]).value
 }
 
 // find returns a key's value, or nil.
-func (t *lru[Key, Value]) find(key Key) *Value {
-	if element := t.byKey[key]; element != nil {
+func (l *lru[Key, Value]) find(key Key) *Value {
+	if element := l.byKey[key]; element != nil {
 		return &element.Value.(*lruEntry[Key, Value]).value
 	}
 	return nil
 }
 
-func (t *lru[Key, Value]) remove(key Key) {
-	if element := t.byKey[key]; element != nil {
-		t.order.Remove(element)
-		delete(t.byKey, key)
+func (l *lru[Key, Value]) remove(key Key) {
+	if element := l.byKey[key]; element != nil {
+		l.order.Remove(element)
+		delete(l.byKey, key)
 	}
 }
 
 // values returns a copy of every value, the most recently touched first.
-func (t *lru[Key, Value]) values() []Value {
-	values := make([]Value, 0, len(t.byKey))
-	for element := t.order.Front(); element != nil; element = element.Next() {
+func (l *lru[Key, Value]) values() []Value {
+	values := make([]Value, 0, len(l.byKey))
+	for element := l.order.Front(); element != nil; element = element.Next() {
 		values = append(values, element.Value.(*lruEntry[Key, Value]).value)
 	}
 	return values

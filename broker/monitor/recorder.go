@@ -57,7 +57,7 @@ type Recorder struct {
 	endOffsetLookups lru[endOffsetLookupKey, EndOffsetLookup]
 	missingOffsets   lru[missingOffsetsKey, MissingOffsets]
 	autoCreated      lru[string, AutoCreatedTopic]
-	denials          lru[Denied, Denial]
+	denials          lru[DeniedOperation, Denial]
 	loginFailures    lru[Login, LoginFailure]
 	unsupported      lru[unsupportedKey, UnsupportedRequest]
 	lastLogins       lru[Login, Uptime]

@@ -29,7 +29,7 @@ func TestWhatIsRememberedIsBoundedWhateverClientsDo(t *testing.T) {
 		c.Created(topic, [16]byte{})
 		c.FailedLogin(name, name)
 		c.Refused(r.Now(), topic, 10, name)
-		r.Deny(nil, Denied{Principal: name, Name: name})
+		r.Deny(nil, DeniedOperation{Principal: name, Name: name})
 		c.Close()
 	}
 	activity := r.ClientActivity()

@@ -6,9 +6,9 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// Denied is an operation that the authorizer refused. Operation and Type have the values of Kafka's
+// DeniedOperation is an operation that the authorizer refused. Operation and Type have the values of Kafka's
 // ACL protocol.
-type Denied struct {
+type DeniedOperation struct {
 	Principal string `json:"principal"`
 	Host      string `json:"host"`
 	Operation int8   `json:"operation"`
@@ -18,22 +18,22 @@ type Denied struct {
 
 // Denial counts how often one operation was refused.
 type Denial struct {
-	Denied
+	DeniedOperation
 	Count int64  `json:"count"`
 	Last  Uptime `json:"last"`
 }
 
 // Deny records a refusal of the authorizer, on a connection that may be nil.
-func (r *Recorder) Deny(on *Connection, denied Denied) {
+func (r *Recorder) Deny(connection *Connection, denied DeniedOperation) {
 	r.Denials.Add(1)
-	if on != nil && isOptionalLookup(on.State().Client.ID, kmsg.ACLOperation(denied.Operation)) {
+	if connection != nil && isOptionalLookup(connection.State().Client.ID, kmsg.ACLOperation(denied.Operation)) {
 		return
 	}
 	denied.Principal, denied.Name = Truncate(denied.Principal), Truncate(denied.Name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	denial := r.denials.touch(denied)
-	denial.Denied, denial.Last = denied, r.Now()
+	denial.DeniedOperation, denial.Last = denied, r.Now()
 	denial.Count++
 }
 

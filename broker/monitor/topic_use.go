@@ -159,14 +159,14 @@ func (c *Connection) FetchedBelowLogStart(topic string, missed MissedRecords) {
 // update tracks at most one blocked partition of a topic. When that partition's wait ends, the next
 // blocked partition takes its place. Partitions with short transactions therefore cannot hide one
 // that is stuck for good.
-func (h *TransactionWait) update(now Uptime, got FetchResult) {
-	isSame := h.Since != 0 && h.Partition == got.Partition
+func (w *TransactionWait) update(now Uptime, got FetchResult) {
+	isSame := w.Since != 0 && w.Partition == got.Partition
 	switch {
-	case isSame && got.IsBlocked && got.StableOffset == h.Offset:
-		h.Last = now
+	case isSame && got.IsBlocked && got.StableOffset == w.Offset:
+		w.Last = now
 	case isSame:
-		*h = TransactionWait{}
-	case got.IsBlocked && (h.Since == 0 || now-h.Last > staleWait):
-		*h = TransactionWait{Partition: got.Partition, Offset: got.StableOffset, Since: now, Last: now}
+		*w = TransactionWait{}
+	case got.IsBlocked && (w.Since == 0 || now-w.Last > staleWait):
+		*w = TransactionWait{Partition: got.Partition, Offset: got.StableOffset, Since: now, Last: now}
 	}
 }

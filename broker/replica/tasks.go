@@ -45,29 +45,29 @@ type workQueue[T any] struct {
 	running bool
 }
 
-func (b *workQueue[T]) add(items ...T) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.items = append(b.items, items...)
-	if !b.running {
-		b.running = true
-		b.tasks.start(b.drain)
+func (q *workQueue[T]) add(items ...T) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.items = append(q.items, items...)
+	if !q.running {
+		q.running = true
+		q.tasks.start(q.drain)
 	}
 }
 
-func (b *workQueue[T]) drain(ctx context.Context) {
+func (q *workQueue[T]) drain(ctx context.Context) {
 	var items []T
 	for ctx.Err() == nil {
-		b.mu.Lock()
-		items, b.items = append(items, b.items...), nil
-		b.running = len(items) > 0
-		b.mu.Unlock()
+		q.mu.Lock()
+		items, q.items = append(items, q.items...), nil
+		q.running = len(items) > 0
+		q.mu.Unlock()
 		if len(items) == 0 {
 			return
 		}
-		items = b.work(ctx, items)
+		items = q.work(ctx, items)
 		if len(items) > 0 {
-			_ = backoff.Sleep(ctx, b.retryDelay)
+			_ = backoff.Sleep(ctx, q.retryDelay)
 		}
 	}
 }

@@ -47,20 +47,20 @@ func (r requestAcks) apply(n *session, mayRenew bool, limits window.Limits, perm
 
 // acknowledge applies a member's acknowledgements for one partition. stored is nil if
 // nothing has to be written.
-func (n *session) acknowledge(
+func (sess *session) acknowledge(
 	id protocol.TopicIDPartition, acknowledgements []window.Acknowledgement, mayRenew bool, limits window.Limits,
 ) (stored <-chan error, err error) {
-	if _, _, err := n.group.service.leaderOf(id); err != nil {
+	if _, _, err := sess.group.service.leaderOf(id); err != nil {
 		return nil, err
 	}
 	if err := window.Check(acknowledgements, mayRenew); err != nil {
 		return nil, err
 	}
-	p := n.group.current(id)
+	p := sess.group.current(id)
 	if p == nil {
 		return nil, errcode.New(errcode.UnknownTopicOrPartition, "the group has not fetched from the partition under its present leader")
 	}
-	renewalsOnly, err := p.window.Acknowledge(n.member, acknowledgements, time.Now(), limits)
+	renewalsOnly, err := p.window.Acknowledge(sess.member, acknowledgements, time.Now(), limits)
 	if err != nil {
 		return nil, err
 	}

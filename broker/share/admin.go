@@ -43,9 +43,9 @@ func (s *Service) DeleteState(ctx context.Context, group string) error {
 // AlterOffsets answers AlterShareGroupOffsets.
 func (s *Service) AlterOffsets(ctx context.Context, request *kmsg.AlterShareGroupOffsetsRequest) kmsg.Response {
 	image, entries := s.Image(), make(map[protocol.TopicIDPartition]*store.Entry)
-	for _, asked := range request.Topics {
-		for _, p := range asked.Partitions {
-			if id, ok := partitionOf(image.Topic(asked.Topic), p.Partition); ok {
+	for _, requested := range request.Topics {
+		for _, p := range requested.Partitions {
+			if id, ok := partitionOf(image.Topic(requested.Topic), p.Partition); ok {
 				entries[id] = &store.Entry{TopicIDPartition: id, Progress: store.Progress{Start: p.StartOffset}}
 			}
 		}
@@ -58,10 +58,10 @@ func (s *Service) AlterOffsets(ctx context.Context, request *kmsg.AlterShareGrou
 	if err != nil {
 		return response
 	}
-	for _, asked := range request.Topics {
-		topic := image.Topic(asked.Topic)
-		results := kmsg.AlterShareGroupOffsetsResponseTopic{Topic: asked.Topic, TopicID: idOf(topic)}
-		for _, p := range asked.Partitions {
+	for _, requested := range request.Topics {
+		topic := image.Topic(requested.Topic)
+		results := kmsg.AlterShareGroupOffsetsResponseTopic{Topic: requested.Topic, TopicID: idOf(topic)}
+		for _, p := range requested.Partitions {
 			var err error = errcode.New(errcode.UnknownTopicOrPartition, "there is no such topic or partition")
 			if id, ok := partitionOf(topic, p.Partition); ok {
 				err = entries[id].Err
@@ -86,10 +86,10 @@ func (s *Service) DeleteOffsets(ctx context.Context, request *kmsg.DeleteShareGr
 		for _, e := range entries {
 			byTopic[e.TopicID] = append(byTopic[e.TopicID], e)
 		}
-		for _, asked := range request.Topics {
-			result := kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: asked.Topic}
+		for _, requested := range request.Topics {
+			result := kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: requested.Topic}
 			var err error = errcode.New(errcode.UnknownTopicOrPartition, "the group has no offsets in this topic")
-			if id := idOf(image.Topic(asked.Topic)); byTopic[id] != nil {
+			if id := idOf(image.Topic(requested.Topic)); byTopic[id] != nil {
 				s.client.Delete(ctx, request.GroupID, byTopic[id])
 				result.TopicID, err = id, firstError(byTopic[id])
 				delete(byTopic, id)

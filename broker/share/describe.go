@@ -22,32 +22,32 @@ const (
 // DescribeOffsets answers DescribeShareGroupOffsets. A group that is named twice is described once.
 func (s *Service) DescribeOffsets(ctx context.Context, request *kmsg.DescribeShareGroupOffsetsRequest) kmsg.Response {
 	response, seen := &kmsg.DescribeShareGroupOffsetsResponse{}, make(map[string]bool)
-	for _, asked := range request.Groups {
-		if seen[asked.GroupID] {
+	for _, requested := range request.Groups {
+		if seen[requested.GroupID] {
 			continue
 		}
-		seen[asked.GroupID] = true
-		topics, err := s.describe(ctx, asked)
+		seen[requested.GroupID] = true
+		topics, err := s.describe(ctx, requested)
 		response.Groups = append(response.Groups, kmsg.DescribeShareGroupOffsetsResponseGroup{
-			GroupID: asked.GroupID, Topics: topics, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
+			GroupID: requested.GroupID, Topics: topics, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
 		})
 	}
 	return response
 }
 
 func (s *Service) describe(
-	ctx context.Context, asked kmsg.DescribeShareGroupOffsetsRequestGroup,
+	ctx context.Context, requested kmsg.DescribeShareGroupOffsetsRequestGroup,
 ) (topics []kmsg.DescribeShareGroupOffsetsResponseGroupTopic, err error) {
-	if asked.GroupID == "" {
+	if requested.GroupID == "" {
 		return nil, errcode.New(errcode.UnknownServerError, "the group id is empty")
 	}
-	entries, err := s.list(ctx, asked.GroupID)
+	entries, err := s.list(ctx, requested.GroupID)
 	if err != nil {
 		return nil, err
 	}
 	image := s.Image()
-	if asked.Topics == nil {
-		asked.Topics = topicsOf(image, entries)
+	if requested.Topics == nil {
+		requested.Topics = topicsOf(image, entries)
 	}
 	started := make(map[protocol.TopicIDPartition]*store.Entry)
 	for _, e := range entries {
@@ -56,7 +56,7 @@ func (s *Service) describe(
 		}
 	}
 	ends := s.highWatermarks(ctx, image, started)
-	for _, wanted := range asked.Topics {
+	for _, wanted := range requested.Topics {
 		topic := kmsg.DescribeShareGroupOffsetsResponseGroupTopic{Topic: wanted.Topic, TopicID: idOf(image.Topic(wanted.Topic))}
 		for _, index := range wanted.Partitions {
 			id := protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: index}

@@ -120,54 +120,54 @@ func (s *Service) Disconnected(connection uint64) {
 }
 
 // end closes the session, and releases the member's records for other members to acquire.
-func (n *session) end() {
-	n.unregister()
-	g := n.group
+func (sess *session) end() {
+	sess.unregister()
+	g := sess.group
 	limits := g.service.policyOf(g.id).limits
 	for _, p := range g.partitions {
-		if p.window.Release(n.member, limits) {
+		if p.window.Release(sess.member, limits) {
 			p.changed()
 		}
 	}
 	g.dropIfUnused()
 }
 
-func (n *session) unregister() {
-	s := n.group.service
-	n.ended = true
-	delete(n.group.sessions, n.member)
-	delete(s.sessions[n.connection], n)
-	if len(s.sessions[n.connection]) == 0 {
-		delete(s.sessions, n.connection)
+func (sess *session) unregister() {
+	s := sess.group.service
+	sess.ended = true
+	delete(sess.group.sessions, sess.member)
+	delete(s.sessions[sess.connection], sess)
+	if len(s.sessions[sess.connection]) == 0 {
+		delete(s.sessions, sess.connection)
 	}
 	s.sessionCount--
 }
 
 // subscribe changes the partitions that the session fetches from.
-func (n *session) subscribe(added, forgotten []protocol.TopicIDPartition) error {
+func (sess *session) subscribe(added, forgotten []protocol.TopicIDPartition) error {
 	for _, id := range added {
-		if n.wanted[id] != nil {
+		if sess.wanted[id] != nil {
 			continue
 		}
-		if len(n.wanted) == maxSessionPartitions {
+		if len(sess.wanted) == maxSessionPartitions {
 			return errcode.New(errcode.InvalidRequest, "a share session may have %d partitions", maxSessionPartitions)
 		}
-		n.wanted[id] = &subscription{}
+		sess.wanted[id] = &subscription{}
 	}
 	for _, id := range forgotten {
-		delete(n.wanted, id)
+		delete(sess.wanted, id)
 	}
 	return nil
 }
 
 // rotation returns the session's partitions. Each request starts with a different one, so that
 // a busy partition cannot starve the others.
-func (n *session) rotation() []protocol.TopicIDPartition {
-	ids := slices.SortedFunc(maps.Keys(n.wanted), protocol.TopicIDPartition.Compare)
+func (sess *session) rotation() []protocol.TopicIDPartition {
+	ids := slices.SortedFunc(maps.Keys(sess.wanted), protocol.TopicIDPartition.Compare)
 	if len(ids) == 0 {
 		return nil
 	}
-	first := int(n.nextEpoch-1) % len(ids)
+	first := int(sess.nextEpoch-1) % len(ids)
 	return slices.Concat(ids[first:], ids[:first])
 }
 

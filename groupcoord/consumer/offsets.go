@@ -17,13 +17,13 @@ func (g *Group) ValidateOffsetCommit(_ *step.Step, commit step.Commit) int16 {
 	switch {
 	case m == nil:
 		return errcode.UnknownMemberID
-	case !commit.KnowsEpochs && !commit.Transactional && !m.isClassic:
+	case !commit.SupportsEpochs && !commit.Transactional && !m.isClassic:
 		return errcode.UnsupportedVersion
 	case commit.Epoch == m.epoch:
 		return errcode.None
 	}
 	stale := errcode.StaleMemberEpoch
-	if m.isClassic || !commit.KnowsEpochs {
+	if m.isClassic || !commit.SupportsEpochs {
 		stale = errcode.IllegalGeneration
 	}
 	if commit.Epoch > m.epoch {

@@ -156,31 +156,31 @@ func (g *Group) newScan(wanted scope) *scan {
 // advance does one step's work, and reports whether the scan is finished. A regex matches only
 // the topics that all its subscribers may describe, because any of them may be assigned any of
 // its topics.
-func (c *scan) advance(topics Topics) (isDone bool) {
+func (s *scan) advance(topics Topics) (isDone bool) {
 	const compileWork = 100 // Compiling costs about as much as matching 100 characters.
-	for work := 0; len(c.remaining) > 0; c.remaining, c.lastName = c.remaining[1:], "" {
+	for work := 0; len(s.remaining) > 0; s.remaining, s.lastName = s.remaining[1:], "" {
 		if work >= scanStepWork {
 			return false
 		}
-		regex := c.remaining[0]
+		regex := s.remaining[0]
 		compiled, err := compileRegex(regex)
 		if err != nil {
 			continue
 		}
 		work += compileWork * compiled.size
-		for name := range c.names(topics) {
-			if name <= c.lastName {
+		for name := range s.names(topics) {
+			if name <= s.lastName {
 				continue
 			}
-			if compiled.matches(name) && !slices.ContainsFunc(c.authorizers[regex], func(authorizer coord.TopicAuthorizer) bool { return !authorizer.Sees(name) }) {
-				c.matched[regex] = append(c.matched[regex], name)
+			if compiled.matches(name) && !slices.ContainsFunc(s.authorizers[regex], func(authorizer coord.TopicAuthorizer) bool { return !authorizer.Sees(name) }) {
+				s.matched[regex] = append(s.matched[regex], name)
 			}
-			c.lastName, work = name, work+len(name)*compiled.size
+			s.lastName, work = name, work+len(name)*compiled.size
 			if work >= scanStepWork {
 				return false
 			}
 		}
-		slices.Sort(c.matched[regex])
+		slices.Sort(s.matched[regex])
 	}
 	return true
 }

@@ -51,25 +51,25 @@ func permissions() enumNames { return enumNames{2: "deny", "allow"} }
 // Operations returns the words for an ACL's operation.
 func Operations() []string { return operations()[matchAny+1:] }
 
-func (v enumNames) word(value int8) string {
-	if value <= matchAny || int(value) >= len(v) {
+func (n enumNames) word(value int8) string {
+	if value <= matchAny || int(value) >= len(n) {
 		return "unknown"
 	}
-	return v[value]
+	return n[value]
 }
 
 // value returns the value of a name, and also accepts Kafka's spellings, such as DescribeConfigs
 // and DESCRIBE_CONFIGS. For an unknown name it stores an error in failed.
-func (v enumNames) value(noun, word string, failed *error) int8 {
+func (n enumNames) value(noun, word string, failed *error) int8 {
 	if word == "" {
 		return matchAny
 	}
 	plain := strings.NewReplacer("-", "", "_", "")
-	index := slices.IndexFunc(v, func(known string) bool {
+	index := slices.IndexFunc(n, func(known string) bool {
 		return known != "" && strings.EqualFold(plain.Replace(known), plain.Replace(word))
 	})
 	if index < 0 {
-		*failed = errorf(Invalid, "%.40q is not an ACL's %s: choose one of %s", word, noun, strings.Join(v[matchAny+1:], ", "))
+		*failed = errorf(Invalid, "%.40q is not an ACL's %s: choose one of %s", word, noun, strings.Join(n[matchAny+1:], ", "))
 	}
 	return int8(index)
 }

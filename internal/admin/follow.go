@@ -76,24 +76,24 @@ func consumerOptions(stream ConsumeOptions, spans []offsetRange) []kgo.Opt {
 		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second))
 }
 
-func (f *liveReader) deliverUntilRecheck(ctx context.Context, d *recordSink) error {
+func (r *liveReader) deliverUntilRecheck(ctx context.Context, d *recordSink) error {
 	polling, cancel := context.WithTimeout(ctx, recheckInterval)
 	defer cancel()
 	for polling.Err() == nil && !d.isFull() {
-		fetches := f.consumer.PollFetches(polling)
+		fetches := r.consumer.PollFetches(polling)
 		records := fetches.Records()
-		if err := f.refetchTimestamps(ctx, records); err != nil {
+		if err := r.refetchTimestamps(ctx, records); err != nil {
 			return err
 		}
 		passed, err := d.deliver(records)
 		if err != nil {
 			return err
 		}
-		if f.stream.Group != "" {
-			f.consumer.MarkCommitRecords(records[:passed]...)
+		if r.stream.Group != "" {
+			r.consumer.MarkCommitRecords(records[:passed]...)
 		}
 		for _, failed := range fetches.Errors() {
-			if err := f.client.failure(failed.Err, "", "read topic %q", f.stream.Topic); isPermanent(err) {
+			if err := r.client.failure(failed.Err, "", "read topic %q", r.stream.Topic); isPermanent(err) {
 				return err
 			}
 		}
@@ -104,19 +104,19 @@ func (f *liveReader) deliverUntilRecheck(ctx context.Context, d *recordSink) err
 // refetchTimestamps does for a consumer's records what restoreTimestamps does for a scanner's.
 // A consumer does not expose its batches, so the affected records are fetched again.
 // A timestamp that has overflowed shows by not being a whole millisecond.
-func (f *liveReader) refetchTimestamps(ctx context.Context, records []*kgo.Record) error {
+func (r *liveReader) refetchTimestamps(ctx context.Context, records []*kgo.Record) error {
 	type recordID struct {
 		partition int32
 		offset    int64
 	}
 	exact := make(map[recordID]time.Time)
 	for _, record := range records {
-		if record.Timestamp.Nanosecond()%int(time.Millisecond) == 0 || int(record.Partition) >= len(f.scanner.topic.Partitions) {
+		if record.Timestamp.Nanosecond()%int(time.Millisecond) == 0 || int(record.Partition) >= len(r.scanner.topic.Partitions) {
 			continue
 		}
 		id := recordID{record.Partition, record.Offset}
 		if _, known := exact[id]; !known {
-			fetched, _, err := f.scanner.fetch(ctx, id.partition, id.offset, math.MaxInt64)
+			fetched, _, err := r.scanner.fetch(ctx, id.partition, id.offset, math.MaxInt64)
 			if err != nil {
 				return err
 			}
@@ -137,24 +137,24 @@ func isPermanent(err error) bool {
 	return !errors.Is(err, context.Canceled) && !lostData && !rejoins && KindOf(err) != Unavailable && KindOf(err) != NotFound
 }
 
-func (f *liveReader) recheck(ctx context.Context) error {
+func (r *liveReader) recheck(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, recheckInterval)
 	defer cancel()
-	known := len(f.scanner.topic.Partitions)
+	known := len(r.scanner.topic.Partitions)
 	// Other errors are ignored, so that following survives a broker's restart.
-	if err := f.scanner.refresh(ctx); KindOf(err) == NotFound || KindOf(err) == Denied {
+	if err := r.scanner.refresh(ctx); KindOf(err) == NotFound || KindOf(err) == Denied {
 		return err
 	}
-	if len(f.scanner.topic.Partitions) == known || len(f.stream.Partitions) > 0 {
+	if len(r.scanner.topic.Partitions) == known || len(r.stream.Partitions) > 0 {
 		return nil
 	}
 	added := make(map[int32]kgo.Offset)
-	for _, partition := range f.scanner.topic.Partitions[known:] {
+	for _, partition := range r.scanner.topic.Partitions[known:] {
 		added[partition.Partition] = kgo.NewOffset().AtStart()
 	}
-	if f.stream.Group == "" {
-		f.consumer.AddConsumePartitions(map[string]map[int32]kgo.Offset{f.stream.Topic: added})
+	if r.stream.Group == "" {
+		r.consumer.AddConsumePartitions(map[string]map[int32]kgo.Offset{r.stream.Topic: added})
 	}
-	f.consumer.ForceMetadataRefresh()
+	r.consumer.ForceMetadataRefresh()
 	return nil
 }

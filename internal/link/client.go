@@ -40,12 +40,12 @@ func ReadSecurity(path string, logger *slog.Logger) (clientconf.Security, error)
 
 // NewClient returns a client whose connections go over the link. It is meant for single
 // requests that are sent with [Request], and causes no traffic in the background.
-func (k *Link) NewClient(bootstrapServers []string, security clientconf.Security, options ...kgo.Opt) (*kgo.Client, error) {
+func (l *Link) NewClient(bootstrapServers []string, security clientconf.Security, options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(bootstrapServers...),
 		kgo.SASL(security.SASL...),
 		kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
-			return k.connect(ctx, network, address, security.TLS)
+			return l.connect(ctx, network, address, security.TLS)
 		}),
 		// kgo retries only requests that any broker can answer, each time with another broker.
 		kgo.RequestRetries(len(bootstrapServers)),

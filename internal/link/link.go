@@ -40,23 +40,23 @@ type Link struct {
 }
 
 // SentBytes returns how many bytes have been written to the link.
-func (k *Link) SentBytes() int64 { return k.sentBytes.Load() }
+func (l *Link) SentBytes() int64 { return l.sentBytes.Load() }
 
 // ReceivedBytes returns how many bytes have been read from the link.
-func (k *Link) ReceivedBytes() int64 { return k.receivedBytes.Load() }
+func (l *Link) ReceivedBytes() int64 { return l.receivedBytes.Load() }
 
 // connect opens a connection, with TLS unless security is nil.
-func (k *Link) connect(ctx context.Context, network, address string, security *tls.Config) (net.Conn, error) {
+func (l *Link) connect(ctx context.Context, network, address string, security *tls.Config) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	socket, err := k.Dial(ctx, network, address)
+	socket, err := l.Dial(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
 	if tcp, isTCP := socket.(*net.TCPConn); isTCP {
 		_ = tcp.SetKeepAlive(false) // Requests have deadlines, and idle connections are closed.
 	}
-	metered := &meteredConn{Conn: socket, link: k, closed: make(chan struct{})}
+	metered := &meteredConn{Conn: socket, link: l, closed: make(chan struct{})}
 	if security == nil {
 		return metered, nil
 	}
@@ -73,18 +73,18 @@ func (k *Link) connect(ctx context.Context, network, address string, security *t
 }
 
 // charge counts bytes against the cap, and returns how long to wait before sending them.
-func (k *Link) charge(bytes int, bytesPerSecond int64) time.Duration {
+func (l *Link) charge(bytes int, bytesPerSecond int64) time.Duration {
 	if bytesPerSecond == 0 {
 		return 0
 	}
 	now := time.Now()
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if earliest := now.Add(-burstTime); k.paidUntil.Before(earliest) {
-		k.paidUntil = earliest
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if earliest := now.Add(-burstTime); l.paidUntil.Before(earliest) {
+		l.paidUntil = earliest
 	}
-	k.paidUntil = k.paidUntil.Add(time.Duration(bytes) * time.Second / time.Duration(bytesPerSecond))
-	return k.paidUntil.Sub(now)
+	l.paidUntil = l.paidUntil.Add(time.Duration(bytes) * time.Second / time.Duration(bytesPerSecond))
+	return l.paidUntil.Sub(now)
 }
 
 // meteredConn is a connection whose bytes count against its Link's cap.

@@ -115,9 +115,9 @@ func (c *call) parse(definition *Definition, context string, isNew bool) (*schem
 	return parsed.schema, err
 }
 
-// completed returns a definition with the metadata and rules that a new version of a subject gets:
+// withInheritedMetadata returns a definition with the metadata and rules that a new version of a subject gets:
 // its own or else the latest version's, between the config's defaults and overrides.
-func (c *call) completed(name subjectName, definition Definition) Definition {
+func (c *call) withInheritedMetadata(name subjectName, definition Definition) Definition {
 	if latest := c.version(versionID{name, Latest}); latest != nil {
 		definition.Metadata = cmp.Or(definition.Metadata, latest.schema.definition.Metadata)
 		if definition.RuleSet == nil {
@@ -133,7 +133,7 @@ func (c *call) completed(name subjectName, definition Definition) Definition {
 // findVersion returns the newest of some versions of a subject that has a candidate's schema, or
 // nil. isExact is false if the two are only equivalent.
 func (c *call) findVersion(name subjectName, wanted *candidate, among func(*version) bool) (found *version, isExact bool) {
-	forms := []Definition{wanted.Definition, c.completed(name, wanted.Definition)}
+	forms := []Definition{wanted.Definition, c.withInheritedMetadata(name, wanted.Definition)}
 	for _, form := range forms {
 		digest := form.digest()
 		if found := newest(c.subjects[name], func(v *version) bool { return v.schema.digest == digest && among(v) }); found != nil {
@@ -199,7 +199,7 @@ func (c *call) lookUpIn(name subjectName) (any, error) {
 	if !c.hasSubject(name, deleted) {
 		return nil, errNoSubject(name)
 	}
-	found, isExact := c.findVersion(name, wanted, isShown(deleted))
+	found, isExact := c.findVersion(name, wanted, versionFilter(deleted))
 	if found == nil {
 		return nil, Errorf(SchemaNotFound, "Schema not found")
 	}

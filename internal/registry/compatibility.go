@@ -85,11 +85,11 @@ func (c *call) checkCompatibility() (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	wanted.Definition = c.completed(name, wanted.Definition)
+	wanted.Definition = c.withInheritedMetadata(name, wanted.Definition)
 	reasons, err := c.incompatibilities(name, wanted, earlier)
 	reply := verdict{IsCompatible: len(reasons) == 0}
 	if verbose {
-		reply.Messages = convert(reasons, itself)
+		reply.Messages = mapSlice(reasons, itself)
 	}
 	return reply, err
 }

@@ -17,7 +17,7 @@ func (c *call) deleteSubject() (any, error) {
 	case len(doomed) == 0:
 		return nil, Errorf(SubjectSoftDeleted, "the subject %q is soft-deleted already: set permanent=true to delete it for good", name)
 	}
-	return convert(doomed, func(v *version) int32 { return v.number }), c.deleteVersions(name, doomed, permanent)
+	return mapSlice(doomed, func(v *version) int32 { return v.number }), c.deleteVersions(name, doomed, permanent)
 }
 
 func (c *call) deleteVersion() (any, error) {
@@ -53,12 +53,12 @@ func (c *call) subjectToDelete() (subjectName, error) {
 }
 
 func (c *call) deleteVersions(name subjectName, doomed []*version, permanent bool) error {
-	isDoomed := make(map[*version]bool, len(doomed))
+	isBeingDeleted := make(map[*version]bool, len(doomed))
 	for _, v := range doomed {
-		isDoomed[v] = true
+		isBeingDeleted[v] = true
 	}
 	// A live reference blocks any deletion, and a soft-deleted one blocks a permanent deletion.
-	blocks := func(user *version) bool { return !isDoomed[user] && (permanent || !user.deleted) }
+	blocks := func(user *version) bool { return !isBeingDeleted[user] && (permanent || !user.deleted) }
 	for _, v := range doomed {
 		for _, referrer := range c.referrers[v.versionID] {
 			if newest(referrer.versions, blocks) != nil {

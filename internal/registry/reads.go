@@ -56,7 +56,7 @@ func (c *call) listSchemas() (any, error) {
 		if !c.allows(Read, name) {
 			continue
 		}
-		versions := filter(c.subjects[name], isShown(c.flag("deleted")))
+		versions := filter(c.subjects[name], versionFilter(c.flag("deleted")))
 		if c.flag("latestOnly") {
 			versions = versions[max(0, len(versions)-1):]
 		}
@@ -118,7 +118,7 @@ func (c *call) listReferrers() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	shown := isShown(c.flag("deleted"))
+	shown := versionFilter(c.flag("deleted"))
 	referrers := filter(c.referrers[found.versionID], func(e *entry) bool { return slices.ContainsFunc(e.versions, shown) })
 	return listing(c, referrers, func(e *entry) int32 { return e.id })
 }
@@ -231,7 +231,7 @@ func (c *call) versionsOfPath() ([]*version, error) {
 	if err != nil {
 		return nil, err
 	}
-	shown := isShown(c.flag("deleted"))
+	shown := versionFilter(c.flag("deleted"))
 	return filter(found.versions, func(v *version) bool { return shown(v) && c.allows(Describe, v.name) }), nil
 }
 
@@ -240,7 +240,7 @@ func (c *call) listSubjectsOfSchema() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return listing(c, slices.Compact(convert(versions, func(v *version) subjectName { return v.name })), subjectName.String)
+	return listing(c, slices.Compact(mapSlice(versions, func(v *version) subjectName { return v.name })), subjectName.String)
 }
 
 func (c *call) listVersionsOfSchema() (any, error) {
@@ -269,7 +269,7 @@ func (c *call) getSchemaByGUID() (any, error) {
 	if len(entries) == 0 {
 		return nil, errNoSchema(c.arguments[0][:min(len(c.arguments[0]), 50)])
 	}
-	user := c.readable(filter(convert(entries, func(e *entry) *version { return c.readable(e.versions) }), func(v *version) bool { return v != nil }))
+	user := c.readable(filter(mapSlice(entries, func(e *entry) *version { return c.readable(e.versions) }), func(v *version) bool { return v != nil }))
 	if user == nil {
 		return nil, c.errNotReadable(c.arguments[0])
 	}

@@ -82,7 +82,7 @@ func (c *call) addVersion(name subjectName, wanted *candidate) (*Version, error)
 	if wanted.Version != 0 && wanted.Version != Latest && wanted.Version != number {
 		return nil, Errorf(InvalidSchema, "the next version of the subject %q is %d, not %d", name, number, wanted.Version)
 	}
-	wanted.Definition = c.completed(name, wanted.Definition)
+	wanted.Definition = c.withInheritedMetadata(name, wanted.Definition)
 	if _, isNumbered := wanted.Metadata.property(versionProperty); isNumbered || wanted.Version != 0 {
 		wanted.Metadata = mergeMetadata(wanted.Metadata, &Metadata{Properties: Properties{versionProperty: strconv.Itoa(int(number))}})
 	}
@@ -95,7 +95,7 @@ func (c *call) addVersion(name subjectName, wanted *candidate) (*Version, error)
 			name, c.configFor(name).level(), strings.Join(reasons, "; "))
 	}
 
-	known := c.entryOf(name.context, &wanted.Definition)
+	known := c.findByDefinition(name.context, &wanted.Definition)
 	if known == nil {
 		maxID := c.contexts[name.context].MaxID
 		if maxID == math.MaxInt32 {

@@ -145,7 +145,7 @@ func Owns(path string) bool {
 
 // Routes lists the API, in the form "GET /subjects/*/versions".
 func Routes() []string {
-	return convert(routes, func(r route) string { return r.method + " /" + r.pattern })
+	return mapSlice(routes, func(r route) string { return r.method + " /" + r.pattern })
 }
 
 // ReplyBytes returns the most that the reply for an escaped path can take.

@@ -89,8 +89,8 @@ func updateIndex[Key comparable, Item any](index map[Key][]Item, key Key, item I
 	}
 }
 
-// changeEntry lets change work on an entry, which it creates if need be and drops if nothing is left of it.
-func (s *state) changeEntry(id schemaID, change func(*entry)) {
+// updateEntry lets change work on an entry, which it creates if need be and drops if nothing is left of it.
+func (s *state) updateEntry(id schemaID, change func(*entry)) {
 	e := s.schemas[id]
 	if e == nil {
 		e = &entry{schemaID: id}
@@ -108,7 +108,7 @@ func (s *state) setDefinition(id schemaID, definition *Definition) {
 			updateIndex(s.referrers, reference.target(e.context), e, isPresent, compareEntries)
 		}
 	}
-	s.changeEntry(id, func(e *entry) {
+	s.updateEntry(id, func(e *entry) {
 		if e.definition != nil {
 			index(e, false)
 		}
@@ -122,7 +122,7 @@ func (s *state) setDefinition(id schemaID, definition *Definition) {
 func (s *state) setVersion(name subjectName, number int32, value *versionValue) {
 	index := func(v *version, id schemaID, isPresent bool) {
 		updateIndex(s.subjects, name, v, isPresent, compareVersions)
-		s.changeEntry(id, func(e *entry) { v.schema, e.versions = e, updateSorted(e.versions, v, isPresent, compareVersions) })
+		s.updateEntry(id, func(e *entry) { v.schema, e.versions = e, updateSorted(e.versions, v, isPresent, compareVersions) })
 	}
 	if old := s.version(versionID{name, number}); old != nil {
 		index(old, old.schema.schemaID, false)
@@ -173,7 +173,7 @@ func (s *state) version(id versionID) *version {
 
 // hasSubject reports whether a subject has a live version or, with deleted, any version.
 func (s *state) hasSubject(name subjectName, deleted bool) bool {
-	return newest(s.subjects[name], isShown(deleted)) != nil
+	return newest(s.subjects[name], versionFilter(deleted)) != nil
 }
 
 // names returns the subjects that begin with a prefix, including the soft-deleted ones, in order.
@@ -195,8 +195,8 @@ func (s *state) contextNames() []string {
 	return append([]string{defaultContext}, others...)
 }
 
-// entryOf returns the schema of a context that has a definition, or nil.
-func (s *state) entryOf(context string, definition *Definition) *entry {
+// findByDefinition returns the schema of a context that has a definition, or nil.
+func (s *state) findByDefinition(context string, definition *Definition) *entry {
 	wanted := definition.digest()
 	for _, e := range s.byGUID[definition.guid()] {
 		if e.context == context && e.digest == wanted {
@@ -208,8 +208,8 @@ func (s *state) entryOf(context string, definition *Definition) *entry {
 
 func isLive(v *version) bool { return !v.deleted }
 
-// isShown returns the filter of a request whose parameter "deleted" has the given value.
-func isShown(deleted bool) func(*version) bool {
+// versionFilter returns the filter of a request whose parameter "deleted" has the given value.
+func versionFilter(deleted bool) func(*version) bool {
 	return func(v *version) bool { return deleted || !v.deleted }
 }
 
@@ -231,8 +231,8 @@ func filter[Item any](items []Item, keep func(Item) bool) (kept []Item) {
 	return kept
 }
 
-// convert maps items to a list that is never nil, so that it is never null in JSON.
-func convert[Item, Result any](items []Item, result func(Item) Result) []Result {
+// mapSlice maps items to a list that is never nil, so that it is never null in JSON.
+func mapSlice[Item, Result any](items []Item, result func(Item) Result) []Result {
 	results := make([]Result, len(items))
 	for i, item := range items {
 		results[i] = result(item)

@@ -91,7 +91,7 @@ func (s *Store) Serve(ctx context.Context, request Request) (Response, error) {
 	}
 	response, end, isAnswered := s.tryRead(c)
 	if !isAnswered {
-		if response, end, err = s.runInTurn(c); err != nil {
+		if response, end, err = s.runExclusively(c); err != nil {
 			return Response{}, err
 		}
 	}
@@ -117,8 +117,8 @@ func (s *Store) tryRead(c *call) (response Response, end int64, isAnswered bool)
 	return s.run(c), s.end, true
 }
 
-// runInTurn runs a request alone and writes its records. It returns the offset that must be committed.
-func (s *Store) runInTurn(c *call) (response Response, end int64, err error) {
+// runExclusively runs a request alone and writes its records. It returns the offset that must be committed.
+func (s *Store) runExclusively(c *call) (response Response, end int64, err error) {
 	select {
 	case s.writeLock <- struct{}{}:
 		defer func() { <-s.writeLock }()

@@ -231,7 +231,7 @@ func (v *Validator) lookUp(ctx context.Context, use schemaUse) (parsed parsedSch
 // checkRecordName is for the strategies that name a subject after the record's type. A Protobuf
 // schema may be registered under any of its messages.
 func (v *Validator) checkRecordName(ctx context.Context, use schemaUse, found *Version, parsed *schema.Schema) error {
-	wanted := convert(append([]string{parsed.Name()}, parsed.Messages()...), func(name string) string {
+	wanted := mapSlice(append([]string{parsed.Name()}, parsed.Messages()...), func(name string) string {
 		if use.strategy == config.TopicRecordNameStrategy {
 			name = use.topic + "-" + name
 		}

@@ -62,10 +62,10 @@ func (c *machine) deleteACLs(request *kmsg.DeleteACLsRequest) outcome {
 	response := kmsg.NewPtrDeleteACLsResponse()
 	decision := outcome{response: response}
 	removed, listed := make(map[acl.Binding]bool), 0
-	for _, asked := range request.Filters {
+	for _, requested := range request.Filters {
 		filter := acl.Filter{
-			Type: asked.ResourceType, Name: asked.ResourceName, Pattern: asked.ResourcePatternType,
-			Principal: asked.Principal, Host: asked.Host, Operation: asked.Operation, Permission: asked.PermissionType,
+			Type: requested.ResourceType, Name: requested.ResourceName, Pattern: requested.ResourcePatternType,
+			Principal: requested.Principal, Host: requested.Host, Operation: requested.Operation, Permission: requested.PermissionType,
 		}
 		if !filter.IsKnown() {
 			response.Results = append(response.Results, kmsg.DeleteACLsResponseResult{

@@ -31,10 +31,10 @@ func (c *machine) alterPartition(request *kmsg.AlterPartitionRequest) outcome {
 		return outcome{response: response}
 	}
 	changes := c.newPartitionChanges()
-	for _, asked := range request.Topics {
-		topic := c.image.TopicByID(asked.TopicID)
-		answered := kmsg.AlterPartitionResponseTopic{TopidID: asked.TopicID}
-		for _, proposal := range asked.Partitions {
+	for _, requested := range request.Topics {
+		topic := c.image.TopicByID(requested.TopicID)
+		answered := kmsg.AlterPartitionResponseTopic{TopidID: requested.TopicID}
+		for _, proposal := range requested.Partitions {
 			answer := kmsg.AlterPartitionResponseTopicPartition{Partition: proposal.Partition}
 			next, code := changes.checkISR(request.BrokerID, topic, proposal)
 			answer.ErrorCode = code

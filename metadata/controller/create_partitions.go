@@ -10,13 +10,13 @@ import (
 
 func (c *machine) createPartitions(request *kmsg.CreatePartitionsRequest) outcome {
 	counts := countBy(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
-	var asked int64
+	var requested int64
 	for _, wanted := range request.Topics {
 		if topic := c.image.Topic(wanted.Topic); topic != nil && counts[wanted.Topic] == 1 {
-			asked += max(int64(wanted.Count)-int64(len(topic.Partitions)), 0)
+			requested += max(int64(wanted.Count)-int64(len(topic.Partitions)), 0)
 		}
 	}
-	if asked > maxRequestItems {
+	if requested > maxRequestItems {
 		return outcome{err: tooManyItems("new partitions")}
 	}
 

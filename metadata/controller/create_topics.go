@@ -31,13 +31,13 @@ type topicCreation struct {
 func (c *machine) createTopics(request *kmsg.CreateTopicsRequest) outcome {
 	work := topicCreation{machine: c, effective: c.settings()}
 	counts := countBy(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
-	var asked int64
+	var requested int64
 	for _, wanted := range request.Topics {
 		if counts[wanted.Topic] == 1 && wanted.Topic != metadata.LogTopic {
-			asked += int64(max(work.partitionCount(wanted), 0))
+			requested += int64(max(work.partitionCount(wanted), 0))
 		}
 	}
-	if asked > maxRequestItems {
+	if requested > maxRequestItems {
 		return outcome{err: tooManyItems("new partitions")}
 	}
 

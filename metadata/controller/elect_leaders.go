@@ -29,15 +29,15 @@ func (c *machine) electLeaders(request *kmsg.ElectLeadersRequest) outcome {
 	if sumBy(request.Topics, func(t kmsg.ElectLeadersRequestTopic) int { return len(t.Partitions) }) > maxNamedPartitions {
 		return refuseTooManyNamed()
 	}
-	asked, everything := request.Topics, request.Topics == nil
+	requested, everything := request.Topics, request.Topics == nil
 	if everything {
 		for topic := range c.image.Topics() {
-			asked = append(asked, kmsg.ElectLeadersRequestTopic{Topic: topic.Name, Partitions: partitionIndexes(topic)})
+			requested = append(requested, kmsg.ElectLeadersRequestTopic{Topic: topic.Name, Partitions: partitionIndexes(topic)})
 		}
 	}
 	changes := c.newPartitionChanges()
 	response := &kmsg.ElectLeadersResponse{}
-	for _, wanted := range asked {
+	for _, wanted := range requested {
 		answered := kmsg.ElectLeadersResponseTopic{Topic: wanted.Topic}
 		for _, index := range wanted.Partitions {
 			topic, err := c.findPartition(wanted.Topic, index)

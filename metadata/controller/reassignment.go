@@ -40,10 +40,10 @@ func (c *machine) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequ
 		response.ErrorMessage = new("") // As in Kafka.
 	}
 	changes := c.newPartitionChanges()
-	for _, asked := range request.Topics {
-		answered := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: asked.Topic}
-		for _, wanted := range asked.Partitions {
-			topic, err := c.findPartition(asked.Topic, wanted.Partition)
+	for _, requested := range request.Topics {
+		answered := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: requested.Topic}
+		for _, wanted := range requested.Partitions {
+			topic, err := c.findPartition(requested.Topic, wanted.Partition)
 			switch {
 			case err != nil:
 			case wanted.Replicas == nil:
@@ -127,9 +127,9 @@ func (c *machine) listReassignments(request *kmsg.ListPartitionReassignmentsRequ
 			list(topic, partitionIndexes(topic))
 		}
 	}
-	for _, asked := range request.Topics {
-		if topic := c.image.Topic(asked.Topic); topic != nil {
-			list(topic, asked.Partitions)
+	for _, requested := range request.Topics {
+		if topic := c.image.Topic(requested.Topic); topic != nil {
+			list(topic, requested.Partitions)
 		}
 	}
 	return outcome{response: response}

@@ -82,8 +82,8 @@ func (s *Service) controllerListenerName() string {
 func (s *Service) describeQuorum(request *kmsg.DescribeQuorumRequest) (*kmsg.DescribeQuorumResponse, error) {
 	response := kmsg.NewPtrDescribeQuorumResponse()
 	response.ErrorMessage = new("")
-	if asked := request.Topics; len(asked) != 1 || asked[0].Topic != metadata.LogTopic || len(asked[0].Partitions) != 1 || asked[0].Partitions[0].Partition != 0 {
-		for _, topic := range asked {
+	if requested := request.Topics; len(requested) != 1 || requested[0].Topic != metadata.LogTopic || len(requested[0].Partitions) != 1 || requested[0].Partitions[0].Partition != 0 {
+		for _, topic := range requested {
 			refused := kmsg.DescribeQuorumResponseTopic{Topic: topic.Topic}
 			for _, partition := range topic.Partitions {
 				refused.Partitions = append(refused.Partitions, kmsg.DescribeQuorumResponseTopicPartition{

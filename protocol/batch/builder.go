@@ -27,9 +27,9 @@ type Builder struct {
 }
 
 // Reset begins a batch at offset 0. It invalidates the batch last finished.
-func (u *Builder) Reset(header Header) {
+func (builder *Builder) Reset(header Header) {
 	var blank [HeaderSize]byte
-	b := u.begin(blank[:])
+	b := builder.begin(blank[:])
 	b.SetLeaderEpoch(-1)
 	b[magicAt] = Magic
 	attributes := uint16(header.Codec)
@@ -46,27 +46,27 @@ func (u *Builder) Reset(header Header) {
 }
 
 // Add copies a record into the batch at the next offset, whatever record.Offset says.
-func (u *Builder) Add(record Record) {
-	b := Batch(u.out)
+func (builder *Builder) Add(record Record) {
+	b := Batch(builder.out)
 	record.Offset = b.LastOffset() + 1
 	b.putInt32(lastOffsetDeltaAt, b.Count())
-	u.add(&record)
+	builder.add(&record)
 }
 
 // Count returns the number of records added.
-func (u *Builder) Count() int { return int(Batch(u.out).Count()) }
+func (builder *Builder) Count() int { return int(Batch(builder.out).Count()) }
 
 // Size returns the size of the batch so far. It is exact only without compression.
-func (u *Builder) Size() int { return len(u.out) + len(u.staged) }
+func (builder *Builder) Size() int { return len(builder.out) + len(builder.staged) }
 
 // Finish completes the batch, which is valid until the Builder begins another.
-func (u *Builder) Finish() Batch {
-	u.flush()
-	if u.compressor != nil {
-		mustCompress(u.compressor.Close())
-		u.compressor = nil
+func (builder *Builder) Finish() Batch {
+	builder.flush()
+	if builder.compressor != nil {
+		mustCompress(builder.compressor.Close())
+		builder.compressor = nil
 	}
-	b := Batch(u.out)
+	b := Batch(builder.out)
 	if b.Count() == 0 {
 		// No data is not a valid stream for any codec.
 		b.setAttributes(b.attributes() &^ codecMask)
@@ -79,8 +79,8 @@ func (u *Builder) Finish() Batch {
 // accepts, which may be none, at their own offsets, with the same codec,
 // offset range and producer. A deleteHorizon other than -1 is stored in the
 // result. The result is valid until the Builder begins another batch.
-func (u *Builder) Filter(source Batch, deleteHorizon int64, keep func(*Record) bool) (Batch, error) {
-	b := u.begin(source[:HeaderSize])
+func (builder *Builder) Filter(source Batch, deleteHorizon int64, keep func(*Record) bool) (Batch, error) {
+	b := builder.begin(source[:HeaderSize])
 	b.setAttributes(b.attributes() &^ deleteHorizonFlag)
 	b.putInt64(baseTimestampAt, deleteHorizon)
 	b.putInt64(maxTimestampAt, noTimestamp)
@@ -89,58 +89,58 @@ func (u *Builder) Filter(source Batch, deleteHorizon int64, keep func(*Record) b
 	}
 	err := Scan(source, func(record *Record) bool {
 		if keep(record) {
-			u.add(record)
+			builder.add(record)
 		}
 		return true
 	})
-	if u.Count() == 0 {
+	if builder.Count() == 0 {
 		// Retention and producer expiry still go by an empty batch's age.
-		Batch(u.out).putInt64(maxTimestampAt, source.MaxTimestamp())
+		Batch(builder.out).putInt64(maxTimestampAt, source.MaxTimestamp())
 	}
-	return u.Finish(), err
+	return builder.Finish(), err
 }
 
 // begin starts a batch without records from a copy of header.
-func (u *Builder) begin(header []byte) Batch {
-	*u = Builder{out: append(u.out[:0], header...), staged: u.staged[:0]}
-	Batch(u.out).putInt32(countAt, 0)
-	return Batch(u.out)
+func (builder *Builder) begin(header []byte) Batch {
+	*builder = Builder{out: append(builder.out[:0], header...), staged: builder.staged[:0]}
+	Batch(builder.out).putInt32(countAt, 0)
+	return Batch(builder.out)
 }
 
-func (u *Builder) add(record *Record) {
-	b := Batch(u.out)
+func (builder *Builder) add(record *Record) {
+	b := Batch(builder.out)
 	if _, fixed := b.DeleteHorizon(); b.Count() == 0 && !fixed {
 		b.putInt64(baseTimestampAt, record.Timestamp)
 	}
 	b.putInt64(maxTimestampAt, max(b.MaxTimestamp(), record.Timestamp))
 	b.putInt32(countAt, b.Count()+1)
-	tail := u.tail()
+	tail := builder.tail()
 	*tail = record.appendTo(*tail, record.Timestamp-b.BaseTimestamp(), record.Offset-b.BaseOffset())
-	u.flushIfFull()
+	builder.flushIfFull()
 }
 
 // tail returns the buffer to which encoded records are appended.
-func (u *Builder) tail() *[]byte {
-	if Batch(u.out).Codec() == Uncompressed {
-		return (*[]byte)(&u.out)
+func (builder *Builder) tail() *[]byte {
+	if Batch(builder.out).Codec() == Uncompressed {
+		return (*[]byte)(&builder.out)
 	}
-	return &u.staged
+	return &builder.staged
 }
 
-func (u *Builder) flushIfFull() {
-	if len(u.staged) >= windowSize {
-		u.flush()
+func (builder *Builder) flushIfFull() {
+	if len(builder.staged) >= windowSize {
+		builder.flush()
 	}
 }
 
-func (u *Builder) flush() {
-	if len(u.staged) == 0 {
+func (builder *Builder) flush() {
+	if len(builder.staged) == 0 {
 		return
 	}
-	if u.compressor == nil {
-		u.compressor = openCompressor(Batch(u.out).Codec(), u.level, &u.out)
+	if builder.compressor == nil {
+		builder.compressor = openCompressor(Batch(builder.out).Codec(), builder.level, &builder.out)
 	}
-	_, err := u.compressor.Write(u.staged)
+	_, err := builder.compressor.Write(builder.staged)
 	mustCompress(err)
-	u.staged = u.staged[:0]
+	builder.staged = builder.staged[:0]
 }

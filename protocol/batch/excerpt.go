@@ -5,8 +5,8 @@ package batch
 // first record that it refuses, and that record's offset is returned. For a record larger than
 // maxRecordBytes, accept gets only the offset and must refuse. The result is valid until the Builder
 // begins another batch.
-func (u *Builder) Excerpt(source Batch, from int64, maxRecordBytes int, accept func(record *Record, size int) bool) (Batch, int64, error) {
-	b := u.begin(source[:HeaderSize])
+func (builder *Builder) Excerpt(source Batch, from int64, maxRecordBytes int, accept func(record *Record, size int) bool) (Batch, int64, error) {
+	b := builder.begin(source[:HeaderSize])
 	b.setAttributes(b.attributes() &^ codecMask)
 	end, size := source.LastOffset()+1, 0
 	read := func(s *scanner, recordSize int) error {
@@ -20,13 +20,13 @@ func (u *Builder) Excerpt(source Batch, from int64, maxRecordBytes int, accept f
 		switch {
 		case record.Offset < from:
 		case accept(record, size):
-			u.add(record)
+			builder.add(record)
 		default:
 			end = record.Offset
 			return false
 		}
 		return true
 	})
-	Batch(u.out).putInt32(lastOffsetDeltaAt, int32(end-1-source.BaseOffset()))
-	return u.Finish(), end, err
+	Batch(builder.out).putInt32(lastOffsetDeltaAt, int32(end-1-source.BaseOffset()))
+	return builder.Finish(), end, err
 }

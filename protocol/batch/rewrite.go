@@ -20,7 +20,7 @@ func rewrite(source Batch, codec Codec, level, maxBytes int) (Batch, error) {
 	tail := builder.tail()
 	for index := int64(0); index < int64(source.Count()) && len(builder.out) <= maxBytes; index++ {
 		size, err := s.nextSize()
-		f := fields{scanner: s, left: size, err: err}
+		f := fieldReader{scanner: s, left: size, err: err}
 		timestampDelta, _ := f.head()
 		*tail = appendHead(*tail, timestampDelta, index, f.left)
 		for f.left > 0 && f.err == nil && len(builder.out) <= maxBytes {

@@ -7,14 +7,14 @@ func (s *scanner) skim(size int) error {
 	if size <= windowSize || size <= len(s.window) {
 		return s.read(size)
 	}
-	f := fields{scanner: s, left: size}
+	f := fieldReader{scanner: s, left: size}
 	s.record = Record{}
 	s.record.Timestamp, s.record.Offset = f.head()
 	if f.skipBytes() {
 		s.record.Key = []byte{}
 	}
 	f.skipBytes()
-	count := f.number(maxVarintSize)
+	count := f.varint(maxVarintSize)
 	for ; count > 0 && f.err == nil; count-- {
 		if !f.skipBytes() {
 			f.fail(errRecordLayout)
@@ -27,25 +27,25 @@ func (s *scanner) skim(size int) error {
 	return f.err
 }
 
-// fields consumes one record piece by piece. Its first error sticks.
-type fields struct {
+// fieldReader consumes one record piece by piece. Its first error sticks.
+type fieldReader struct {
 	*scanner
 	left int // how much of the record is not yet consumed
 	err  error
 }
 
-func (f *fields) fail(err error) {
+func (f *fieldReader) fail(err error) {
 	if f.err == nil {
 		f.err = f.readError(err)
 	}
 }
 
-func (f *fields) head() (timestampDelta, offsetDelta int64) {
+func (f *fieldReader) head() (timestampDelta, offsetDelta int64) {
 	f.skip(1)
-	return f.number(maxVarlongSize), f.number(maxVarintSize)
+	return f.varint(maxVarlongSize), f.varint(maxVarintSize)
 }
 
-func (f *fields) number(maxSize int) int64 {
+func (f *fieldReader) varint(maxSize int) int64 {
 	f.fill(maxSize)
 	value, next := varlongAt(f.window, 0, maxSize)
 	if next > min(len(f.window), f.left) {
@@ -57,13 +57,13 @@ func (f *fields) number(maxSize int) int64 {
 }
 
 // skipBytes passes over a key or a value, and reports whether it was not null.
-func (f *fields) skipBytes() bool {
-	length := int(f.number(maxVarintSize))
+func (f *fieldReader) skipBytes() bool {
+	length := int(f.varint(maxVarintSize))
 	f.skip(length)
 	return length >= 0
 }
 
-func (f *fields) skip(size int) {
+func (f *fieldReader) skip(size int) {
 	if size > f.left {
 		f.fail(errRecordLayout)
 	}
@@ -73,7 +73,7 @@ func (f *fields) skip(size int) {
 }
 
 // piece consumes between 1 and size bytes, which are valid until the next call.
-func (f *fields) piece(size int) []byte {
+func (f *fieldReader) piece(size int) []byte {
 	f.fill(1)
 	if len(f.window) == 0 {
 		f.fail(errTooFew)

@@ -108,7 +108,7 @@ func (c *Checker) authorize(operation kmsg.ACLOperation, kind kmsg.ACLResourceTy
 	if c.allowed(operation, kind, name) {
 		return true
 	}
-	c.policy.Recorder.Deny(c.connection, monitor.Denied{Principal: c.subject.Principal, Host: c.subject.Host, Operation: int8(operation), Type: int8(kind), Name: name})
+	c.policy.Recorder.Deny(c.connection, monitor.DeniedOperation{Principal: c.subject.Principal, Host: c.subject.Host, Operation: int8(operation), Type: int8(kind), Name: name})
 	const longestLoggedName = 255
 	c.policy.Denials.Warn("denied a request", "principal", c.subject.Principal, "host", c.subject.Host,
 		"operation", operation.String(), "type", kind.String(), "name", name[:min(len(name), longestLoggedName)])
@@ -182,8 +182,8 @@ type topicAuthorizer struct {
 	subject    acl.Subject
 }
 
-func (s topicAuthorizer) Sees(name string) bool {
-	return s.authorizer.Allows(s.acls, s.subject, describe, topic, name)
+func (a topicAuthorizer) Sees(name string) bool {
+	return a.authorizer.Allows(a.acls, a.subject, describe, topic, name)
 }
 
 // operations returns what the client may do to a resource, as the set of bits

@@ -69,9 +69,9 @@ func DescribeTopicPartitions(c *Checker, request *kmsg.DescribeTopicPartitionsRe
 		}
 	}
 	var denied []string
-	for _, asked := range request.Topics {
-		if (request.Cursor == nil || asked.Topic >= request.Cursor.Topic) && !c.authorize(describe, topic, asked.Topic) {
-			denied = append(denied, asked.Topic)
+	for _, requested := range request.Topics {
+		if (request.Cursor == nil || requested.Topic >= request.Cursor.Topic) && !c.authorize(describe, topic, requested.Topic) {
+			denied = append(denied, requested.Topic)
 		}
 	}
 	slices.Sort(denied)

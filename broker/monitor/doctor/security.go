@@ -16,7 +16,7 @@ import (
 func (b Broker) denials(e *Evidence, now time.Time) (found []report.Finding) {
 	for _, denial := range e.Denials {
 		operation, kind := kmsg.ACLOperation(denial.Operation), kmsg.ACLResourceType(denial.Type)
-		if e.age(denial.Last) > evidenceTTL || b.isResolved(denial.Denied) {
+		if e.age(denial.Last) > evidenceTTL || b.isResolved(denial.DeniedOperation) {
 			continue
 		}
 		finding := report.Finding{
@@ -58,7 +58,7 @@ func flagWord(name fmt.Stringer) string {
 }
 
 // isResolved reports whether a denied operation would now be allowed, or is no longer needed.
-func (b Broker) isResolved(denied monitor.Denied) bool {
+func (b Broker) isResolved(denied monitor.DeniedOperation) bool {
 	if b.Authorizer == nil {
 		return false
 	}

@@ -94,61 +94,61 @@ func start(t *testing.T, machine *simnet.Process, id, size int, settings []strin
 }
 
 // Must ends the test on an error.
-func (w *Cluster) Must(err error) {
-	w.T.Helper()
+func (c *Cluster) Must(err error) {
+	c.T.Helper()
 	if err != nil {
-		w.T.Fatal(err)
+		c.T.Fatal(err)
 	}
 }
 
 // Wait lets fake time pass.
-func (w *Cluster) Wait(d time.Duration) { <-time.After(d) }
+func (c *Cluster) Wait(d time.Duration) { <-time.After(d) }
 
 // Machine returns the process on a machine.
-func (w *Cluster) Machine(name string) *simnet.Process {
-	if w.machines[name] == nil {
-		w.machines[name] = w.Network.Start(name)
+func (c *Cluster) Machine(name string) *simnet.Process {
+	if c.machines[name] == nil {
+		c.machines[name] = c.Network.Start(name)
 	}
-	return w.machines[name]
+	return c.machines[name]
 }
 
 // Client returns a client that runs on a machine and bootstraps from broker 1. It is closed when
 // the test ends.
-func (w *Cluster) Client(machine, id string, options ...kgo.Opt) *kgo.Client {
-	w.T.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers("node1:9092"), kgo.Dialer(w.Machine(machine).Dial), kgo.ClientID(id)}, options...)...)
-	w.Must(err)
-	w.T.Cleanup(client.Close)
+func (c *Cluster) Client(machine, id string, options ...kgo.Opt) *kgo.Client {
+	c.T.Helper()
+	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers("node1:9092"), kgo.Dialer(c.Machine(machine).Dial), kgo.ClientID(id)}, options...)...)
+	c.Must(err)
+	c.T.Cleanup(client.Close)
 	return client
 }
 
 // Admin returns an operator's client.
-func (w *Cluster) Admin() *kadm.Client {
-	return kadm.NewClient(w.Client("operator", "operator", w.Login...))
+func (c *Cluster) Admin() *kadm.Client {
+	return kadm.NewClient(c.Client("operator", "operator", c.Login...))
 }
 
 // Operator returns the client that Minnow's commands use. The caller closes it.
-func (w *Cluster) Operator(options ...kgo.Opt) *admin.Client {
-	w.T.Helper()
-	client, err := admin.New(append([]kgo.Opt{kgo.SeedBrokers("node1:9092"), kgo.Dialer(w.Machine("operator").Dial)}, options...)...)
-	w.Must(err)
+func (c *Cluster) Operator(options ...kgo.Opt) *admin.Client {
+	c.T.Helper()
+	client, err := admin.New(append([]kgo.Opt{kgo.SeedBrokers("node1:9092"), kgo.Dialer(c.Machine("operator").Dial)}, options...)...)
+	c.Must(err)
 	return client
 }
 
 // Produce writes records to a topic and waits for them.
-func (w *Cluster) Produce(client *kgo.Client, topic string, count int) {
-	w.T.Helper()
+func (c *Cluster) Produce(client *kgo.Client, topic string, count int) {
+	c.T.Helper()
 	records := make([]*kgo.Record, count)
 	for i := range records {
 		records[i] = &kgo.Record{Topic: topic, Key: fmt.Append(nil, i), Value: []byte("value")}
 	}
-	w.Must(client.ProduceSync(w.T.Context(), records...).FirstErr())
+	c.Must(client.ProduceSync(c.T.Context(), records...).FirstErr())
 }
 
 // Poll has a consumer poll until it is closed.
-func (w *Cluster) Poll(client *kgo.Client) *kgo.Client {
+func (c *Cluster) Poll(client *kgo.Client) *kgo.Client {
 	go func() {
-		for w.T.Context().Err() == nil && !client.PollFetches(w.T.Context()).IsClientClosed() {
+		for c.T.Context().Err() == nil && !client.PollFetches(c.T.Context()).IsClientClosed() {
 			client.AllowRebalance()
 		}
 	}()

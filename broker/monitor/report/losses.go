@@ -26,8 +26,8 @@ func NewAcknowledgement(ids []string) *kmsg.DescribeClusterRequest {
 
 // Acknowledges reports whether a request acknowledges losses.
 func Acknowledges(request *kmsg.DescribeClusterRequest) bool {
-	asked, _ := decodeRequest(request) // Server.Serve refuses a request that does not decode.
-	return len(asked.Acknowledge) > 0
+	requested, _ := decodeRequest(request) // Server.Serve refuses a request that does not decode.
+	return len(requested.Acknowledge) > 0
 }
 
 // FilterLosses removes from a response the losses of topics for which keepsTopic is false. A loss

@@ -71,17 +71,17 @@ type reportRequest struct {
 // NewRequest returns the request for a report of the whole cluster.
 func NewRequest(name string) *kmsg.DescribeClusterRequest { return reportRequest{Name: name}.request() }
 
-func (q reportRequest) request() *kmsg.DescribeClusterRequest {
+func (r reportRequest) request() *kmsg.DescribeClusterRequest {
 	request := kmsg.NewPtrDescribeClusterRequest()
-	encoded, _ := json.Marshal(q) // Strings and a bool always encode.
+	encoded, _ := json.Marshal(r) // Strings and a bool always encode.
 	request.UnknownTags.Set(protocol.ReportTag, encoded)
 	return request
 }
 
-func decodeRequest(request *kmsg.DescribeClusterRequest) (asked reportRequest, err error) {
+func decodeRequest(request *kmsg.DescribeClusterRequest) (requested reportRequest, err error) {
 	encoded, _ := protocol.Tag(&request.UnknownTags, protocol.ReportTag)
-	err = json.Unmarshal(encoded, &asked)
-	return asked, err
+	err = json.Unmarshal(encoded, &requested)
+	return requested, err
 }
 
 // IsRequested reports whether a request asks for a report.
@@ -92,8 +92,8 @@ func IsRequested(request *kmsg.DescribeClusterRequest) bool {
 
 // AsksFor reports whether a request asks for the report with a given name.
 func AsksFor(request *kmsg.DescribeClusterRequest, name string) bool {
-	asked, err := decodeRequest(request)
-	return err == nil && asked.Name == name
+	requested, err := decodeRequest(request)
+	return err == nil && requested.Name == name
 }
 
 // Answers decodes the response to a request made by NewRequest. The answers are in order of broker

@@ -91,22 +91,22 @@ func (s *Server) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest
 	if !IsRequested(request) {
 		return
 	}
-	asked, err := decodeRequest(request)
+	requested, err := decodeRequest(request)
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage = errcode.InvalidRequest, new("the request for a report is not valid JSON")
 		return
 	}
-	if len(asked.Acknowledge) > 0 {
-		if err := s.acknowledge(ctx, asked.Acknowledge); err != nil {
+	if len(requested.Acknowledge) > 0 {
+		if err := s.acknowledge(ctx, requested.Acknowledge); err != nil {
 			response.ErrorCode, response.ErrorMessage = errcode.Of(err), errcode.MessageOf(err)
 			return
 		}
 	}
 	var answers []Answer
-	if found, _ := s.find(asked.Name); asked.Local || found.isForCluster {
-		answers = s.own(ctx, asked.Name)
+	if found, _ := s.find(requested.Name); requested.Local || found.isForCluster {
+		answers = s.own(ctx, requested.Name)
 	} else {
-		answers = s.Gather(ctx, asked.Name)
+		answers = s.Gather(ctx, requested.Name)
 	}
 	encoded, _ := json.Marshal(answers) // Each document has been through package json.
 	response.UnknownTags.Set(protocol.ReportTag, encoded)

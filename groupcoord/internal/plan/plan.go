@@ -25,7 +25,7 @@ const (
 type TopicChanges struct{ changes int64 }
 
 // TopicsChanged notes that topics were created, deleted or given more partitions.
-func (w *TopicChanges) TopicsChanged() { w.changes++ }
+func (c *TopicChanges) TopicsChanged() { c.changes++ }
 
 // Plan is a group's epochs and its target assignment.
 type Plan struct {

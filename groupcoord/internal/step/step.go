@@ -65,9 +65,9 @@ type Commit struct {
 	// Epoch is the member's generation or epoch, and negative if there is no member.
 	Epoch         int32
 	Transactional bool
-	// KnowsEpochs means that the request's version supports member epochs and their error codes
+	// SupportsEpochs means that the request's version supports member epochs and their error codes
 	// (KIP-848).
-	KnowsEpochs bool
+	SupportsEpochs bool
 	// Partitions yields the topic id and the index of each partition.
 	Partitions iter.Seq2[protocol.TopicID, int32]
 }

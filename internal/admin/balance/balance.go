@@ -47,21 +47,21 @@ func count(partitions []Partition, counted func(Partition) []int32) loads {
 func replicasOf(p Partition) []int32 { return p.Replicas }
 func leaderOf(p Partition) []int32   { return p.Replicas[:min(len(p.Replicas), 1)] }
 
-func (t loads) add(topic string, broker int32, count int) {
-	t.byTopic[topic][broker] += count
-	t.total[broker] += count
+func (l loads) add(topic string, broker int32, count int) {
+	l.byTopic[topic][broker] += count
+	l.total[broker] += count
 }
 
 // compare orders two brokers by their load in a topic, and then in all.
-func (t loads) compare(topic string, a, b int32) int {
-	return cmp.Or(cmp.Compare(t.byTopic[topic][a], t.byTopic[topic][b]), cmp.Compare(t.total[a], t.total[b]))
+func (l loads) compare(topic string, a, b int32) int {
+	return cmp.Or(cmp.Compare(l.byTopic[topic][a], l.byTopic[topic][b]), cmp.Compare(l.total[a], l.total[b]))
 }
 
 // improves reports whether moving one replica or leader of a topic balances that topic better, or
 // balances the total better without making the topic worse.
-func (t loads) improves(topic string, from, to int32) bool {
-	gap := t.byTopic[topic][from] - t.byTopic[topic][to]
-	return gap > 1 || gap == 1 && t.total[from]-t.total[to] > 1
+func (l loads) improves(topic string, from, to int32) bool {
+	gap := l.byTopic[topic][from] - l.byTopic[topic][to]
+	return gap > 1 || gap == 1 && l.total[from]-l.total[to] > 1
 }
 
 // placement is the assignment of all partitions while it is being changed.

@@ -14,9 +14,9 @@ func promote(partition Partition, leader int32) {
 	partition.Replicas[0], partition.Replicas[slot] = leader, partition.Replicas[0]
 }
 
-func (t loads) apply(h handover) {
-	t.add(h.partition.Topic, h.partition.Replicas[0], -1)
-	t.add(h.partition.Topic, h.to, 1)
+func (l loads) apply(h handover) {
+	l.add(h.partition.Topic, h.partition.Replicas[0], -1)
+	l.add(h.partition.Topic, h.to, 1)
 	promote(h.partition, h.to)
 }
 

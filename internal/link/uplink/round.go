@@ -44,7 +44,7 @@ func (t *transaction) packRound() round {
 		out, isPending := t.nextBatch(src, taken, room, len(r.batches) == 0)
 		if out != nil && t.requestLimit.mayBeTooLarge(len(out.records)) {
 			// The upstream may close the connection on this batch. Send it alone, or it would abort the same other records on every retry.
-			if len(r.batches) > 0 || t.hasSent {
+			if len(r.batches) > 0 || t.hasAcceptedRecords {
 				out, isPending = nil, true
 			} else {
 				room = 0
@@ -71,8 +71,8 @@ func (t *transaction) packRound() round {
 
 func (t *transaction) candidates() []*sourcePartition {
 	sources := t.dueSources()
-	if t.slow != nil {
-		return slices.DeleteFunc(sources, func(src *sourcePartition) bool { return src != t.slow.source })
+	if t.slowRecord != nil {
+		return slices.DeleteFunc(sources, func(src *sourcePartition) bool { return src != t.slowRecord.source })
 	}
 	return sources
 }
@@ -91,7 +91,7 @@ func (s *session) resetBuffers() {
 func (t *transaction) checkOversized(r *round) {
 	out := r.batches[0]
 	timeout := t.rounds.timeoutFor(len(out.records), t.link.BytesPerSecond())
-	if timeout == transactionTimeout || t.slow != nil {
+	if timeout == transactionTimeout || t.slowRecord != nil {
 		r.oversizedBytes = len(out.records)
 		return
 	}

@@ -40,9 +40,9 @@ type session struct {
 	// upstreamID is the upstream's cluster id.
 	upstreamID string
 	clock      upstreamClock
-	// slow is set if this session was opened only to send one record with a longer timeout.
-	slow    *slowRecord
-	timeout time.Duration
+	// slowRecord is set if this session was opened only to send one record with a longer timeout.
+	slowRecord *slowRecord
+	timeout    time.Duration
 
 	producer     producer
 	coordinators map[int32]int32
@@ -67,13 +67,13 @@ type slowRecord struct {
 
 func (u *uplink) openSession(ctx context.Context) (*session, error) {
 	s := &session{
-		uplink: u, clusterID: u.node.Image().ClusterID(), nodeID: u.node.Settings().NodeID(), slow: u.slow, timeout: transactionTimeout,
+		uplink: u, clusterID: u.node.Image().ClusterID(), nodeID: u.node.Settings().NodeID(), slowRecord: u.slow, timeout: transactionTimeout,
 		coordinators: make(map[int32]int32), destinations: make(map[string]*destination), written: make(map[protocol.TopicPartition]written),
 		packer: batch.Packer{Codec: u.codec, IsThorough: u.settings.BufferBytes >= thoroughBufferBytes},
 	}
 	u.slow = nil
-	if s.slow != nil {
-		s.timeout = s.slow.timeout
+	if s.slowRecord != nil {
+		s.timeout = s.slowRecord.timeout
 	}
 	var err error
 	if s.client, err = s.newClient(); err != nil {
@@ -128,9 +128,9 @@ func (s *session) begin(ctx context.Context) (err error) {
 		return err
 	}
 	if s.producer, err = s.bumpEpoch(ctx, s.nodeID, s.timeout); err != nil {
-		if s.slow != nil && errcode.Of(err) == errcode.InvalidTransactionTimeout {
-			s.stop(s.slow.source, fmt.Sprintf("the record at offset %d needs a transaction of %s on this link, which is above the upstream's transaction.max.timeout.ms",
-				s.slow.source.committed.Next, s.timeout), 0)
+		if s.slowRecord != nil && errcode.Of(err) == errcode.InvalidTransactionTimeout {
+			s.stop(s.slowRecord.source, fmt.Sprintf("the record at offset %d needs a transaction of %s on this link, which is above the upstream's transaction.max.timeout.ms",
+				s.slowRecord.source.committed.Next, s.timeout), 0)
 		}
 		return fmt.Errorf("starting transactions as %s: %w%s", s.transactionalID(s.nodeID), err, hintForTransactions(err))
 	}

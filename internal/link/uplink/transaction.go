@@ -23,8 +23,8 @@ type transaction struct {
 	// touched has the sources whose positions it moves or stores.
 	touched map[*sourcePartition]bool
 	added   map[protocol.TopicPartition]bool
-	// hasSent says that the upstream has taken records in it.
-	hasSent bool
+	// hasAcceptedRecords says that the upstream has taken records in it.
+	hasAcceptedRecords bool
 	// oversizedBytes is copied from the last round.
 	oversizedBytes int
 }
@@ -83,7 +83,7 @@ func (t *transaction) sendRounds(ctx context.Context, began time.Time) (hasMore 
 			t.rounds.noteOversized(r.oversizedBytes, took)
 		}
 		hasMore = r.hasMore || hasRefusals
-		if !hasMore || t.slow != nil || time.Since(began) > commitAfter {
+		if !hasMore || t.slowRecord != nil || time.Since(began) > commitAfter {
 			return hasMore, nil
 		}
 	}
@@ -100,7 +100,7 @@ func (t *transaction) send(ctx context.Context, batches []*outgoingBatch) (hasRe
 		out := added[i]
 		if outcome.err == nil {
 			t.advance(out)
-			t.hasSent = true
+			t.hasAcceptedRecords = true
 			continue
 		}
 		hasRefusals = true

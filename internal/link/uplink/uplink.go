@@ -145,7 +145,7 @@ func (u *uplink) runSession(ctx context.Context) error {
 		if err := s.refreshRoute(ctx); err != nil {
 			return err
 		}
-		if s.slow == nil && !u.hasWork() {
+		if s.slowRecord == nil && !u.hasWork() {
 			u.noteSuccess()
 			if !u.await(ctx, u.hasWork, time.After(link.IdleTimeout)) {
 				return nil
@@ -158,7 +158,7 @@ func (u *uplink) runSession(ctx context.Context) error {
 			return err
 		}
 		u.noteSuccess()
-		if s.slow != nil || u.slow != nil {
+		if s.slowRecord != nil || u.slow != nil {
 			return nil // The transaction timeout is fixed by InitProducerId, so changing it needs a new session.
 		}
 		if !hasMore {

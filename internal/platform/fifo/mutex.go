@@ -19,29 +19,29 @@ type waiter struct {
 }
 
 // Lock waits until all earlier callers have unlocked.
-func (l *Mutex) Lock() {
-	l.mu.Lock()
-	if !l.isHeld {
-		l.isHeld = true
-		l.mu.Unlock()
+func (m *Mutex) Lock() {
+	m.mu.Lock()
+	if !m.isHeld {
+		m.isHeld = true
+		m.mu.Unlock()
 		return
 	}
-	w, end := &waiter{granted: make(chan struct{})}, &l.first
+	w, end := &waiter{granted: make(chan struct{})}, &m.first
 	for *end != nil {
 		end = &(*end).next
 	}
 	*end = w
-	l.mu.Unlock()
+	m.mu.Unlock()
 	<-w.granted
 }
 
 // Unlock hands the mutex to the first waiter, if there is one.
-func (l *Mutex) Unlock() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.isHeld = l.first != nil
-	if l.isHeld {
-		close(l.first.granted)
-		l.first = l.first.next
+func (m *Mutex) Unlock() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.isHeld = m.first != nil
+	if m.isHeld {
+		close(m.first.granted)
+		m.first = m.first.next
 	}
 }

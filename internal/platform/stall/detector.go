@@ -56,8 +56,8 @@ const (
 type operation struct {
 	kind   kind
 	volume volume
-	// number is the operation's sequence number, and began is the tick at which it started.
-	number, began int64
+	// sequence is the operation's sequence number, and began is the tick at which it started.
+	sequence, began int64
 }
 
 // Options describes a Detector.
@@ -79,11 +79,11 @@ type Detector struct {
 
 	mu sync.Mutex
 	// operations has those in flight, and free the positions that are unused.
-	operations []operation
-	free       []int
-	count      int64
-	isTicking  bool
-	isClosed   bool
+	operations   []operation
+	freeSlots    []int
+	startedCount int64
+	isTicking    bool
+	isClosed     bool
 	// now is the present tick, and lastOverdue the latest at which an operation was overdue.
 	now, lastOverdue int64
 	stalledSince     time.Time
@@ -96,156 +96,156 @@ type volumeState struct {
 	path string
 	// lastSync is the tick at which a sync last finished.
 	lastSync int64
-	// probedFrom is the tick at which the last write probe that finished began.
-	probedFrom            int64
+	// lastProbeStart is the tick at which the last write probe that finished began.
+	lastProbeStart        int64
 	isProbing, isTouching bool
 }
 
 // NewDetector returns a Detector that must be closed.
 func NewDetector(options Options) *Detector {
-	w := &Detector{options: options, wake: make(chan struct{}, 1), closed: make(chan struct{})}
-	w.volumes[dataVolume].path, w.volumes[partitionsVolume].path = options.DataPath, options.PartitionsPath
-	w.nextStall, w.announceStall = context.WithCancel(context.Background())
-	w.tasks.Go(w.run)
-	return w
+	d := &Detector{options: options, wake: make(chan struct{}, 1), closed: make(chan struct{})}
+	d.volumes[dataVolume].path, d.volumes[partitionsVolume].path = options.DataPath, options.PartitionsPath
+	d.nextStall, d.announceStall = context.WithCancel(context.Background())
+	d.tasks.Go(d.run)
+	return d
 }
 
 // Close ends the Detector's own work. Unlike the other methods, it waits for a probe in flight.
-func (w *Detector) Close() {
-	w.mu.Lock()
-	w.isClosed = true
-	w.mu.Unlock()
-	close(w.closed)
-	w.tasks.Wait()
+func (d *Detector) Close() {
+	d.mu.Lock()
+	d.isClosed = true
+	d.mu.Unlock()
+	close(d.closed)
+	d.tasks.Wait()
 }
 
 // IsStalled reports whether the disk has stopped answering.
-func (w *Detector) IsStalled() bool { return w.isStalled.Load() }
+func (d *Detector) IsStalled() bool { return d.isStalled.Load() }
 
 // NextStall returns a context that ends when the next stall begins.
-func (w *Detector) NextStall() context.Context {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.nextStall
+func (d *Detector) NextStall() context.Context {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.nextStall
 }
 
 // Sync times a sync in the data directory that does not go through Files.
-func (w *Detector) Sync(run func() error) error {
-	defer w.end(w.begin(syncing, dataVolume))
+func (d *Detector) Sync(run func() error) error {
+	defer d.end(d.begin(syncing, dataVolume))
 	return run()
 }
 
-func (w *Detector) volumeOf(path string) volume {
-	if strings.HasPrefix(path, w.options.PartitionsPath) {
+func (d *Detector) volumeOf(path string) volume {
+	if strings.HasPrefix(path, d.options.PartitionsPath) {
 		return partitionsVolume
 	}
 	return dataVolume
 }
 
 // begin returns the position to give to end.
-func (w *Detector) begin(k kind, v volume) (position int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if last := len(w.free) - 1; last >= 0 {
-		position, w.free = w.free[last], w.free[:last]
+func (d *Detector) begin(k kind, v volume) (slot int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if last := len(d.freeSlots) - 1; last >= 0 {
+		slot, d.freeSlots = d.freeSlots[last], d.freeSlots[:last]
 	} else {
-		position, w.operations = len(w.operations), append(w.operations, operation{})
+		slot, d.operations = len(d.operations), append(d.operations, operation{})
 	}
-	w.count++
-	w.operations[position] = operation{kind: k, volume: v, number: w.count, began: w.now}
-	if !w.isTicking {
-		w.isTicking = true
-		w.wake <- struct{}{} // There is room: isTicking is cleared only after run has taken the last.
+	d.startedCount++
+	d.operations[slot] = operation{kind: k, volume: v, sequence: d.startedCount, began: d.now}
+	if !d.isTicking {
+		d.isTicking = true
+		d.wake <- struct{}{} // There is room: isTicking is cleared only after run has taken the last.
 	}
-	return position
+	return slot
 }
 
-func (w *Detector) end(position int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if ended := w.operations[position]; ended.kind == syncing {
-		w.volumes[ended.volume].lastSync = w.now
+func (d *Detector) end(slot int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if ended := d.operations[slot]; ended.kind == syncing {
+		d.volumes[ended.volume].lastSync = d.now
 	}
-	w.operations[position].kind, w.free = unused, append(w.free, position)
+	d.operations[slot].kind, d.freeSlots = unused, append(d.freeSlots, slot)
 }
 
-func (w *Detector) run() {
-	for wake, tick := w.wake, (<-chan time.Time)(nil); ; {
+func (d *Detector) run() {
+	for wake, tick := d.wake, (<-chan time.Time)(nil); ; {
 		select {
 		case <-wake:
 		case <-tick:
-			if !w.tick() {
+			if !d.tick() {
 				tick = nil
 				continue
 			}
-		case <-w.closed:
+		case <-d.closed:
 			return
 		}
-		tick = time.After(w.options.Timeout / timeoutTicks)
+		tick = time.After(d.options.Timeout / timeoutTicks)
 	}
 }
 
 // tick reports whether another is needed.
-func (w *Detector) tick() (goesOn bool) {
-	w.mu.Lock()
-	w.now++
-	overdue, isOverdue := w.findOverdue()
-	wasStalled, since := w.IsStalled(), w.stalledSince
+func (d *Detector) tick() (keepTicking bool) {
+	d.mu.Lock()
+	d.now++
+	overdue, isOverdue := d.findOverdue()
+	wasStalled, since := d.IsStalled(), d.stalledSince
 	switch {
 	case isOverdue && !wasStalled:
-		w.isStalled.Store(true)
-		w.stalledSince = time.Now().Add(-w.options.Timeout)
-		w.announceStall()
-		w.nextStall, w.announceStall = context.WithCancel(context.Background())
-	case !isOverdue && wasStalled && w.hasRecovered():
-		w.isStalled.Store(false)
+		d.isStalled.Store(true)
+		d.stalledSince = time.Now().Add(-d.options.Timeout)
+		d.announceStall()
+		d.nextStall, d.announceStall = context.WithCancel(context.Background())
+	case !isOverdue && wasStalled && d.hasRecovered():
+		d.isStalled.Store(false)
 	}
-	goesOn = w.IsStalled() || len(w.free) < len(w.operations)
-	w.isTicking = goesOn
-	w.mu.Unlock()
+	keepTicking = d.IsStalled() || len(d.freeSlots) < len(d.operations)
+	d.isTicking = keepTicking
+	d.mu.Unlock()
 
 	// The log may be on the same disk, so it comes last and holds no lock.
 	if isOverdue && !wasStalled {
-		w.options.Logger.Error("the disk has stopped answering: this node cannot serve until it answers again, "+
-			"and other brokers take over what they have replicas of", "directory", w.volumes[overdue].path, "waited", w.options.Timeout)
-	} else if wasStalled && !w.IsStalled() {
-		w.options.Logger.Info("the disk answers again", "after", time.Since(since).Round(time.Second))
+		d.options.Logger.Error("the disk has stopped answering: this node cannot serve until it answers again, "+
+			"and other brokers take over what they have replicas of", "directory", d.volumes[overdue].path, "waited", d.options.Timeout)
+	} else if wasStalled && !d.IsStalled() {
+		d.options.Logger.Info("the disk answers again", "after", time.Since(since).Round(time.Second))
 	}
-	return goesOn
+	return keepTicking
 }
 
 // findOverdue returns a volume with an operation whose time is up. The caller holds mu.
-func (w *Detector) findOverdue() (overdue volume, found bool) {
-	for _, o := range w.operations {
+func (d *Detector) findOverdue() (overdue volume, found bool) {
+	for _, o := range d.operations {
 		if o.kind == unused {
 			continue
 		}
-		waited := w.ticksWaited(o)
+		waited := d.ticksWaited(o)
 		if o.kind != quick && waited > probeTicks {
-			w.startProbe(o.volume)
+			d.startProbe(o.volume)
 		}
-		if waited > timeoutTicks || w.now-o.began > longestTicks {
-			overdue, found, w.lastOverdue = o.volume, true, w.now
+		if waited > timeoutTicks || d.now-o.began > longestTicks {
+			overdue, found, d.lastOverdue = o.volume, true, d.now
 		}
 	}
 	return overdue, found
 }
 
-func (w *Detector) ticksWaited(o operation) int64 {
+func (d *Detector) ticksWaited(o operation) int64 {
 	if o.kind == quick {
-		return w.now - o.began
+		return d.now - o.began
 	}
-	return w.now - max(o.began, w.volumes[o.volume].lastSync)
+	return d.now - max(o.began, d.volumes[o.volume].lastSync)
 }
 
 // hasRecovered reports whether every volume has taken a write since an operation was
 // last overdue, and tries those that have not. The caller holds mu.
-func (w *Detector) hasRecovered() bool {
+func (d *Detector) hasRecovered() bool {
 	recovered := true
 	for v := range volumeCount {
-		if w.volumes[v].probedFrom <= w.lastOverdue {
+		if d.volumes[v].lastProbeStart <= d.lastOverdue {
 			recovered = false
-			w.startProbe(v)
+			d.startProbe(v)
 		}
 	}
 	return recovered

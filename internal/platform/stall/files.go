@@ -8,7 +8,7 @@ import (
 )
 
 // Files returns the file system whose operations are timed.
-func (w *Detector) Files() vfs.FS { return watchedFS{w.options.Files, w} }
+func (d *Detector) Files() vfs.FS { return watchedFS{d.options.Files, d} }
 
 type watchedFS struct {
 	vfs.FS
@@ -142,16 +142,16 @@ func (f *watchedFile) SendTo(w io.Writer, offset, length int64) error {
 // transfer is the destination of a SendTo. It stops the timing while it waits for its writer.
 // Transfers are reused, and their wrappers hold only a pointer, so that a fetch allocates nothing here.
 type transfer struct {
-	file     *watchedFile
-	writer   io.Writer
-	position int
+	file   *watchedFile
+	writer io.Writer
+	slot   int
 
 	raw             syscall.RawConn
 	send, timedSend func(descriptor uintptr) (done bool)
 }
 
-func (t *transfer) pause()  { t.file.detector.end(t.position) }
-func (t *transfer) resume() { t.position = t.file.begin(quick) }
+func (t *transfer) pause()  { t.file.detector.end(t.slot) }
+func (t *transfer) resume() { t.slot = t.file.begin(quick) }
 
 func (t *transfer) Write(data []byte) (int, error) {
 	t.pause()

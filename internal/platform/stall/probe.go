@@ -29,63 +29,63 @@ type State struct {
 
 // startProbe writes and syncs a small file, unless that is under way. An error, such as
 // that of a full disk, is an answer too. The caller holds mu.
-func (w *Detector) startProbe(v volume) {
-	state, began := &w.volumes[v], w.now
-	if state.isProbing || w.isClosed {
+func (d *Detector) startProbe(v volume) {
+	state, began := &d.volumes[v], d.now
+	if state.isProbing || d.isClosed {
 		return
 	}
 	state.isProbing = true
-	w.tasks.Go(func() {
+	d.tasks.Go(func() {
 		path := filepath.Join(state.path, probeName)
-		_ = vfs.WriteFile(w.Files(), path, []byte{0})
-		_ = w.Files().Remove(path)
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		state.isProbing, state.probedFrom, state.lastSync = false, began, w.now
+		_ = vfs.WriteFile(d.Files(), path, []byte{0})
+		_ = d.Files().Remove(path)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		state.isProbing, state.lastProbeStart, state.lastSync = false, began, d.now
 	})
 }
 
 // Touch starts operations that would hang on a frozen volume, so that an idle node notices a stall
 // too. They change nothing on the disk, so frequent health checks cause no wear.
-func (w *Detector) Touch() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (d *Detector) Touch() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	for v := range volumeCount {
-		state := &w.volumes[v]
-		if state.isTouching || w.isClosed {
+		state := &d.volumes[v]
+		if state.isTouching || d.isClosed {
 			continue
 		}
 		state.isTouching = true
-		w.tasks.Go(func() {
+		d.tasks.Go(func() {
 			// The sync has nothing to write, so its end proves nothing about other syncs.
-			position := w.begin(lengthy, v)
-			_ = w.options.Files.Remove(filepath.Join(state.path, absentName))
-			_ = w.options.Files.SyncDir(state.path)
-			w.end(position)
-			w.mu.Lock()
-			defer w.mu.Unlock()
+			slot := d.begin(lengthy, v)
+			_ = d.options.Files.Remove(filepath.Join(state.path, absentName))
+			_ = d.options.Files.SyncDir(state.path)
+			d.end(slot)
+			d.mu.Lock()
+			defer d.mu.Unlock()
 			state.isTouching = false
 		})
 	}
 }
 
 // Check touches the disk, and gives it two seconds to finish that and what is in flight.
-func (w *Detector) Check(ctx context.Context) State {
+func (d *Detector) Check(ctx context.Context) State {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	w.Touch()
-	w.mu.Lock()
-	last, tick, began := w.count, w.now, time.Now()
-	w.mu.Unlock()
+	d.Touch()
+	d.mu.Lock()
+	last, tick, began := d.startedCount, d.now, time.Now()
+	d.mu.Unlock()
 	isAwaited := func(o operation) bool {
-		return o.kind != unused && o.number <= last && (o.kind == quick || w.volumes[o.volume].lastSync <= tick)
+		return o.kind != unused && o.sequence <= last && (o.kind == quick || d.volumes[o.volume].lastSync <= tick)
 	}
 	for {
-		w.mu.Lock()
-		isStalled, since := w.IsStalled(), w.stalledSince
-		isWaiting := slices.ContainsFunc(w.operations, isAwaited) ||
-			slices.ContainsFunc(w.volumes[:], func(v volumeState) bool { return v.isTouching && v.lastSync <= tick })
-		w.mu.Unlock()
+		d.mu.Lock()
+		isStalled, since := d.IsStalled(), d.stalledSince
+		isWaiting := slices.ContainsFunc(d.operations, isAwaited) ||
+			slices.ContainsFunc(d.volumes[:], func(v volumeState) bool { return v.isTouching && v.lastSync <= tick })
+		d.mu.Unlock()
 		switch {
 		case isStalled:
 			return State{IsStalled: true, Waited: time.Since(since)}

@@ -37,7 +37,7 @@ type Accounts struct {
 }
 
 // Accounts returns the users in the settings of all the node's listeners.
-func (g *Authenticator) Accounts() Accounts { return g.accounts }
+func (a *Authenticator) Accounts() Accounts { return a.accounts }
 
 // Accounts returns the users in the settings of the node that the client is connected to.
 func (s *Session) Accounts() Accounts { return s.authenticator.accounts }

@@ -97,8 +97,8 @@ func NewAuthenticator(ctx context.Context, settings *config.Settings, listener c
 }
 
 // Authenticates reports whether every client must prove who it is.
-func (g *Authenticator) Authenticates() bool {
-	return g.logins != nil || (g.tls != nil && g.tls.RequiresCertificate())
+func (a *Authenticator) Authenticates() bool {
+	return a.logins != nil || (a.tls != nil && a.tls.RequiresCertificate())
 }
 
 // AnswerVersions answers ApiVersions, the only request other than SASL's that is allowed
@@ -108,26 +108,26 @@ type AnswerVersions func(ctx context.Context, frame []byte, w *protocol.Writer) 
 // Admit performs the TLS handshake and the SASL login on a new socket, and returns the
 // connection to use from then on. After an error the caller must close the socket. versions
 // may be nil.
-func (g *Authenticator) Admit(ctx context.Context, socket net.Conn, versions AnswerVersions) (net.Conn, *Session, error) {
-	session := &Session{authenticator: g, principal: Anonymous}
+func (a *Authenticator) Admit(ctx context.Context, socket net.Conn, versions AnswerVersions) (net.Conn, *Session, error) {
+	session := &Session{authenticator: a, principal: Anonymous}
 	if trusted, ok := socket.(TrustedConn); ok {
 		session.principal = trusted.Principal
 		return socket, session, nil
 	}
-	if g.tls == nil && g.logins == nil {
+	if a.tls == nil && a.logins == nil {
 		return socket, session, nil
 	}
 	session.clientHost, _, _ = net.SplitHostPort(socket.RemoteAddr().String())
 	conn := socket
-	err := withinHandshakeTime(ctx, g.settings, socket, func(ctx context.Context) error {
-		if g.tls != nil {
-			secured, err := g.tls.Accept(ctx, socket)
+	err := withinHandshakeTime(ctx, a.settings, socket, func(ctx context.Context) error {
+		if a.tls != nil {
+			secured, err := a.tls.Accept(ctx, socket)
 			if err != nil {
 				return fmt.Errorf("the TLS handshake failed: %w", err)
 			}
 			conn = secured
-			if g.logins == nil {
-				return session.setUser(g.tls.User(secured))
+			if a.logins == nil {
+				return session.setUser(a.tls.User(secured))
 			}
 		}
 		return session.logIn(ctx, conn, versions)

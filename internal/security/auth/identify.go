@@ -43,21 +43,21 @@ func (i Identity) IsValid(directory Directory) bool {
 	})
 }
 
-// TakesPasswords reports whether the listener has PLAIN or SCRAM.
-func (g *Authenticator) TakesPasswords() bool {
-	return g.has(sasl.Plain) || g.has(sasl.ScramSHA256) || g.has(sasl.ScramSHA512)
+// AcceptsPasswords reports whether the listener has PLAIN or SCRAM.
+func (a *Authenticator) AcceptsPasswords() bool {
+	return a.has(sasl.Plain) || a.has(sasl.ScramSHA256) || a.has(sasl.ScramSHA512)
 }
 
-// TakesTokens reports whether the listener has OAUTHBEARER.
-func (g *Authenticator) TakesTokens() bool { return g.has(sasl.OAuthBearer) }
+// AcceptsTokens reports whether the listener has OAUTHBEARER.
+func (a *Authenticator) AcceptsTokens() bool { return a.has(sasl.OAuthBearer) }
 
-// TakesCertificates reports whether the listener knows clients by their certificates.
-func (g *Authenticator) TakesCertificates() bool {
-	return g.logins == nil && g.tls != nil && g.tls.AsksForCertificate()
+// AcceptsCertificates reports whether the listener knows clients by their certificates.
+func (a *Authenticator) AcceptsCertificates() bool {
+	return a.logins == nil && a.tls != nil && a.tls.AsksForCertificate()
 }
 
-func (g *Authenticator) has(mechanism string) bool {
-	return g.logins[mechanism].start != nil && !g.logins[mechanism].isForNodesOnly
+func (a *Authenticator) has(mechanism string) bool {
+	return a.logins[mechanism].start != nil && !a.logins[mechanism].isForNodesOnly
 }
 
 // ErrNoCredentials means that a client presented no credentials of a kind that the listener
@@ -66,37 +66,37 @@ var ErrNoCredentials = errors.New("the listener takes no credentials of this kin
 
 // Identify authenticates credentials as the listener would. It never returns Anonymous. Its
 // error is for the log, not for the client.
-func (g *Authenticator) Identify(ctx context.Context, c Credentials) (Identity, error) {
+func (a *Authenticator) Identify(ctx context.Context, c Credentials) (Identity, error) {
 	switch {
-	case g.TakesCertificates() && len(c.Chain) > 0:
-		user, err := g.tls.VerifiedUser(c.Chain)
+	case a.AcceptsCertificates() && len(c.Chain) > 0:
+		user, err := a.tls.VerifiedUser(c.Chain)
 		return Identity{Principal: userPrefix + user}, err
-	case g.logins == nil || (c.User == "" && c.Token == ""):
+	case a.logins == nil || (c.User == "" && c.Token == ""):
 		return Identity{}, ErrNoCredentials
-	case g.tls != nil && g.tls.RequiresCertificate():
-		if err := g.tls.Verify(c.Chain); err != nil {
+	case a.tls != nil && a.tls.RequiresCertificate():
+		if err := a.tls.Verify(c.Chain); err != nil {
 			return Identity{}, err
 		}
 	}
 	if c.User != "" {
-		return g.checkPassword(ctx, c)
+		return a.checkPassword(ctx, c)
 	}
-	if !g.TakesTokens() {
+	if !a.AcceptsTokens() {
 		return Identity{}, ErrNoCredentials
 	}
-	step, err := sasl.CheckToken(ctx, g.logins[sasl.OAuthBearer].start(c.Host), c.Token)
+	step, err := sasl.CheckToken(ctx, a.logins[sasl.OAuthBearer].start(c.Host), c.Token)
 	return Identity{Principal: userPrefix + step.User, Expiry: step.Expiry}, err
 }
 
 // checkPassword runs the listener's real SASL conversations, so that a password is valid
 // here exactly when it is valid on the listener.
-func (g *Authenticator) checkPassword(ctx context.Context, c Credentials) (Identity, error) {
+func (a *Authenticator) checkPassword(ctx context.Context, c Credentials) (Identity, error) {
 	var failure error
 	for _, name := range []string{sasl.Plain, sasl.ScramSHA256, sasl.ScramSHA512} {
-		if !g.has(name) {
+		if !a.has(name) {
 			continue
 		}
-		step, err := sasl.CheckPassword(ctx, name, g.logins[name].start(c.Host), c.User, c.Password)
+		step, err := sasl.CheckPassword(ctx, name, a.logins[name].start(c.Host), c.User, c.Password)
 		if err == nil {
 			return Identity{Principal: userPrefix + step.User, stored: step.Stored}, nil
 		}

@@ -36,18 +36,18 @@ type Change struct {
 func (t Table) Alter(request *kmsg.AlterClientQuotasRequest) (*kmsg.AlterClientQuotasResponse, []Change) {
 	entities := make([][]kmsg.AlterClientQuotasResponseEntryEntity, len(request.Entries))
 	mentions := make(map[string]int)
-	for position, asked := range request.Entries {
-		entities[position] = EntityOf(asked)
+	for position, requested := range request.Entries {
+		entities[position] = EntityOf(requested)
 		mentions[entityKey(entities[position])]++
 	}
 	response := kmsg.NewPtrAlterClientQuotasResponse()
 	var changes []Change
-	for position, asked := range request.Entries {
+	for position, requested := range request.Entries {
 		key := entityKey(entities[position])
 		if mentions[key] == 0 {
 			continue
 		}
-		change, err := t.decide(entities[position], asked.Ops)
+		change, err := t.applyOps(entities[position], requested.Ops)
 		if mentions[key] > 1 {
 			err = invalid("the request has this entity more than once")
 		}
@@ -68,9 +68,9 @@ func (t Table) Alter(request *kmsg.AlterClientQuotasRequest) (*kmsg.AlterClientQ
 
 // EntityOf converts an entry's entity to the form used in responses. If an entity type is
 // repeated, the last one counts.
-func EntityOf(asked kmsg.AlterClientQuotasRequestEntry) (entity []kmsg.AlterClientQuotasResponseEntryEntity) {
+func EntityOf(requested kmsg.AlterClientQuotasRequestEntry) (entity []kmsg.AlterClientQuotasResponseEntryEntity) {
 	names := make(map[string]*string)
-	for _, part := range asked.Entity {
+	for _, part := range requested.Entity {
 		names[part.Type] = part.Name
 	}
 	for _, kind := range slices.Sorted(maps.Keys(names)) {
@@ -90,7 +90,7 @@ func entityKey(entity []kmsg.AlterClientQuotasResponseEntryEntity) string {
 	return string(text)
 }
 
-func (t Table) decide(parts []kmsg.AlterClientQuotasResponseEntryEntity, ops []kmsg.AlterClientQuotasRequestEntryOp) (Change, error) {
+func (t Table) applyOps(parts []kmsg.AlterClientQuotasResponseEntryEntity, ops []kmsg.AlterClientQuotasRequestEntryOp) (Change, error) {
 	entity, err := parseEntity(parts)
 	if err != nil {
 		return Change{}, err
@@ -129,20 +129,20 @@ func parseEntity(parts []kmsg.AlterClientQuotasResponseEntryEntity) (entity Enti
 	if len(parts) == 0 {
 		return entity, invalid("the entity is empty")
 	}
-	for _, asked := range parts {
+	for _, requested := range parts {
 		part := Part{Scope: Default}
-		if asked.Name != nil {
-			part = Part{Scope: Named, Name: *asked.Name}
+		if requested.Name != nil {
+			part = Part{Scope: Named, Name: *requested.Name}
 		}
 		switch {
 		case part.Scope == Named && (part.Name == "" || len(part.Name) > maxNameBytes):
 			return entity, invalid("a name has 1 to %d bytes, or is null for the default", maxNameBytes)
-		case asked.Type == userType:
+		case requested.Type == userType:
 			entity.User = part
-		case asked.Type == clientType:
+		case requested.Type == clientType:
 			entity.Client = part
-		case asked.Type != ipType || len(parts) > 1:
-			return entity, invalid("an entity is a user, a client-id, both, or an ip, and %q does not fit", asked.Type)
+		case requested.Type != ipType || len(parts) > 1:
+			return entity, invalid("an entity is a user, a client-id, both, or an ip, and %q does not fit", requested.Type)
 		}
 	}
 	return entity, nil

@@ -16,16 +16,16 @@ type op = kmsg.AlterClientQuotasRequestEntryOp
 
 // entryOf reads an entity as TYPE=NAME, or TYPE alone for the default.
 func entryOf(entity string, ops ...op) kmsg.AlterClientQuotasRequestEntry {
-	asked := kmsg.AlterClientQuotasRequestEntry{Ops: ops}
+	requested := kmsg.AlterClientQuotasRequestEntry{Ops: ops}
 	for word := range strings.FieldsSeq(entity) {
 		kind, name, isNamed := strings.Cut(word, "=")
 		part := kmsg.AlterClientQuotasRequestEntryEntity{Type: kind}
 		if isNamed {
 			part.Name = &name
 		}
-		asked.Entity = append(asked.Entity, part)
+		requested.Entity = append(requested.Entity, part)
 	}
-	return asked
+	return requested
 }
 
 func producing(rate float64) op { return op{Key: produceKey, Value: rate} }

@@ -243,8 +243,8 @@ func (s *Source) ClientConfig() *tls.Config {
 // certificateFor returns the client certificate to present, if the server accepts its
 // issuer or the certificate itself. Go checks only the issuer, and so would present nothing
 // to a node that uses its key store as its trust store.
-func (m *storeContent) certificateFor(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-	for _, identity := range m.identity {
+func (c *storeContent) certificateFor(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	for _, identity := range c.identity {
 		isItself := func(subject []byte) bool { return bytes.Equal(subject, identity.Leaf.RawSubject) }
 		if request.SupportsCertificate(&identity) == nil || slices.ContainsFunc(request.AcceptableCAs, isItself) {
 			return &identity, nil

@@ -55,11 +55,11 @@ func (l *links) dialerOf(from int32) dialFunc {
 	}
 }
 
-func (c *link) Close() error {
-	c.links.mu.Lock()
-	delete(c.links.open, c)
-	c.links.mu.Unlock()
-	return c.Conn.Close()
+func (l *link) Close() error {
+	l.links.mu.Lock()
+	delete(l.links.open, l)
+	l.links.mu.Unlock()
+	return l.Conn.Close()
 }
 
 func (l *links) isolate(id int32, isolated bool) {

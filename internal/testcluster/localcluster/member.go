@@ -34,13 +34,13 @@ type incarnation struct {
 	err   error
 }
 
-func (l *incarnation) state() (running *node.Node, starting bool) {
-	if l == nil {
+func (i *incarnation) state() (running *node.Node, starting bool) {
+	if i == nil {
 		return nil, false
 	}
 	select {
-	case <-l.ready:
-		return l.node, false
+	case <-i.ready:
+		return i.node, false
 	default:
 		return nil, true
 	}

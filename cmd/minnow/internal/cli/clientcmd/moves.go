@@ -35,13 +35,13 @@ func newPlanRunner(c command) *planRunner {
 	return m
 }
 
-func (m *planRunner) execute(ctx context.Context, client *admin.Client, plan admin.Plan, nothingToDo string) error {
+func (r *planRunner) execute(ctx context.Context, client *admin.Client, plan admin.Plan, nothingToDo string) error {
 	if len(plan.Moves) == 0 {
-		return m.output.Print(plan, func(w io.Writer) { printLine(w, "%s", nothingToDo) })
+		return r.output.Print(plan, func(w io.Writer) { printLine(w, "%s", nothingToDo) })
 	}
 	action := fmt.Sprintf("move %s and copy %s", wording.Count(len(plan.Moves), "partition"), cli.Bytes(plan.Bytes))
-	if m.throttle > 0 {
-		action += fmt.Sprintf(" at up to %s a second", units.FormatSize(int64(m.throttle)))
+	if r.throttle > 0 {
+		action += fmt.Sprintf(" at up to %s a second", units.FormatSize(int64(r.throttle)))
 	}
 	var shrunk int
 	for _, move := range plan.Moves {
@@ -52,14 +52,14 @@ func (m *planRunner) execute(ctx context.Context, client *admin.Client, plan adm
 	if shrunk > 0 {
 		action += fmt.Sprintf(", leaving %d with fewer replicas", shrunk)
 	}
-	return m.confirmAndApply(ctx, m.confirmation, change{
-		action: action, dryRun: *m.dryRun, result: plan, outcome: "Moved " + wording.Count(len(plan.Moves), "partition") + ".",
-		show: func(w io.Writer) { writePlan(w, plan, *m.dryRun) },
+	return r.confirmAndApply(ctx, r.confirmation, change{
+		action: action, dryRun: *r.dryRun, result: plan, outcome: "Moved " + wording.Count(len(plan.Moves), "partition") + ".",
+		show: func(w io.Writer) { writePlan(w, plan, *r.dryRun) },
 		apply: func() error {
-			progress := cli.NewProgress(m.process)
+			progress := cli.NewProgress(r.process)
 			defer progress.Done()
 			var last admin.MoveProgress
-			err := client.Execute(ctx, plan, int64(m.throttle), func(now admin.MoveProgress) {
+			err := client.Execute(ctx, plan, int64(r.throttle), func(now admin.MoveProgress) {
 				last = now
 				progress.Update("Moved %d of %d partitions, and copied %s of %s", now.Moved, len(plan.Moves), cli.Bytes(now.Copied), cli.Bytes(plan.Bytes))
 			})

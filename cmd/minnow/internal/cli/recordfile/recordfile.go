@@ -130,7 +130,7 @@ func decoded(input io.Reader) io.Reader {
 
 type errorReader struct{ err error }
 
-func (f errorReader) Read([]byte) (int, error) { return 0, f.err }
+func (r errorReader) Read([]byte) (int, error) { return 0, r.err }
 
 // splitLines ends a line at LF, CRLF or CR, as Kafka's console producer does.
 func (r *Reader) splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {

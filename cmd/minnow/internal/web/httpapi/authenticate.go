@@ -97,7 +97,7 @@ func (s *service) identify(r *http.Request, n *node.Node, credentials auth.Crede
 	var failure error
 	for _, byCertificate := range []bool{false, true} {
 		for _, gate := range n.Authenticators() {
-			if gate.TakesCertificates() != byCertificate {
+			if gate.AcceptsCertificates() != byCertificate {
 				continue
 			}
 			identity, err := gate.Identify(r.Context(), credentials)
@@ -141,7 +141,7 @@ func (s *service) challenge(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 func (s *service) offerLogins(w http.ResponseWriter, r *http.Request) {
-	if r.Header.Get("X-Requested-With") == "" && slices.ContainsFunc(s.node().Authenticators(), (*auth.Authenticator).TakesPasswords) {
+	if r.Header.Get("X-Requested-With") == "" && slices.ContainsFunc(s.node().Authenticators(), (*auth.Authenticator).AcceptsPasswords) {
 		w.Header().Add("WWW-Authenticate", `Basic realm="Minnow", charset="UTF-8"`)
 	}
 	w.Header().Add("WWW-Authenticate", `Bearer realm="Minnow"`)

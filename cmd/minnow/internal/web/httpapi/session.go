@@ -47,7 +47,7 @@ func (s *service) sessionOf(principal *string) session {
 	n := s.node()
 	described := session{Principal: principal, LoginRequired: needsLogin(n), Methods: []string{}}
 	for method, accepts := range map[string]func(*auth.Authenticator) bool{
-		"password": (*auth.Authenticator).TakesPasswords, "token": (*auth.Authenticator).TakesTokens, "certificate": (*auth.Authenticator).TakesCertificates,
+		"password": (*auth.Authenticator).AcceptsPasswords, "token": (*auth.Authenticator).AcceptsTokens, "certificate": (*auth.Authenticator).AcceptsCertificates,
 	} {
 		if slices.ContainsFunc(n.Authenticators(), accepts) {
 			described.Methods = append(described.Methods, method)

@@ -22,7 +22,7 @@ type replicaTotals struct {
 	replicas, led, underReplicated, underMinISR, offline, unstable, sizeBytes int64
 }
 
-func (c *replicaTotals) add(self int32, replicas *replica.Set, topic *metadata.Topic) {
+func (t *replicaTotals) add(self int32, replicas *replica.Set, topic *metadata.Topic) {
 	whole := replicaSize{topic: topic.Name}
 	for i := range topic.Partitions {
 		index, state := int32(i), &topic.Partitions[i]
@@ -30,32 +30,32 @@ func (c *replicaTotals) add(self int32, replicas *replica.Set, topic *metadata.T
 		if err != nil {
 			continue
 		}
-		c.replicas++
+		t.replicas++
 		if partition.Log() == nil || replicas.IsOffline(topic.ID, index) {
-			c.offline++
+			t.offline++
 			continue
 		}
 		offsets, size := partition.Log().Offsets(), partition.Log().SizeBytes()
 		whole.sizeBytes += size
 		if offsets.End > 0 {
-			c.partitions = append(c.partitions, replicaSize{topic.Name, index, size, offsets.Start, offsets.HighWatermark})
+			t.partitions = append(t.partitions, replicaSize{topic.Name, index, size, offsets.Start, offsets.HighWatermark})
 		}
 		if state.Leader != self {
 			continue
 		}
-		c.led++
-		c.unstable += offsets.HighWatermark - offsets.LastStable
+		t.led++
+		t.unstable += offsets.HighWatermark - offsets.LastStable
 		// A replica that a reassignment is still adding does not count as missing.
 		if len(state.ISR) < len(state.Replicas)-len(state.Adding()) {
-			c.underReplicated++
+			t.underReplicated++
 		}
 		if len(state.ISR) < min(int(partition.Config().MinInSyncReplicas), len(state.Replicas)) {
-			c.underMinISR++
+			t.underMinISR++
 		}
 	}
-	c.sizeBytes += whole.sizeBytes
+	t.sizeBytes += whole.sizeBytes
 	if whole.sizeBytes > 0 {
-		c.topics = append(c.topics, whole)
+		t.topics = append(t.topics, whole)
 	}
 }
 
