@@ -27,8 +27,8 @@ type Config struct {
 	Consumer  consumer.Config
 	// ShareMaxSize is the most members that a share group may have.
 	ShareMaxSize int
-	// ReplaceDisconnected removes a dynamic member whose connection has closed without waiting
-	// for its session timeout, if other members are waiting for its partitions.
+	// ReplaceDisconnected removes a dynamic member early, before its session times out, if its connection
+	// has closed and other members are waiting for its partitions.
 	ReplaceDisconnected bool
 	// MinSessionTimeout and MaxSessionTimeout bound what a classic member may ask for.
 	MinSessionTimeout time.Duration
@@ -75,7 +75,7 @@ func consumerConfig(settings *config.Settings) consumer.Config {
 		HasACLs:        settings.HasAuthorizer(),
 	}
 	for _, name := range config.GroupConsumerAssignors.Get(settings) {
-		// Kafka also takes the name of a class, such as org.apache....RangeAssignor.
+		// Kafka also accepts the name of a class, such as org.apache....RangeAssignor.
 		name = strings.TrimSuffix(name[strings.LastIndexByte(name, '.')+1:], "Assignor")
 		result.Assignors = append(result.Assignors, strings.ToLower(name))
 	}

@@ -37,10 +37,11 @@ type Options struct {
 type Service struct {
 	environment
 	shards *coord.Shards[*machine, []step.Event]
-	// markerCounts counts the transaction markers written, indexed by producer id modulo its length.
-	// See commitInTransaction.
+	// markerCounts and loadCount let commitInTransaction notice that a transaction may have ended while it
+	// was being verified. markerCounts counts the markers written, in the slot of the producer id modulo
+	// the array's length.
 	markerCounts [1024]atomic.Uint32
-	// loadCount counts the machines loaded. A load may find markers that another leader wrote.
+	// loadCount counts the loads of state machines, since a load may replay a marker that another leader wrote.
 	loadCount atomic.Uint32
 
 	connections memberConnections
@@ -137,7 +138,7 @@ func call[Q, R any](ctx context.Context, s *Service, partition int32, handle han
 	})
 }
 
-// runOnEveryMachine runs an event on every machine of this broker.
+// runOnEveryMachine runs handle, without a reply, on each state machine that this broker has.
 func (s *Service) runOnEveryMachine(handle func(*machine, *step.Step)) {
 	s.shards.TellAll(func(m *machine, now coord.Time) step.Output {
 		current := &step.Step{Now: now}

@@ -225,8 +225,8 @@ func editTopic(topic *Topic, edit func(*Topic, *Partition) bool) *Topic {
 }
 
 // clearEligible clears a partition's eligible leader replicas when min.insync.replicas changes,
-// because the leader may then commit records that they lack (KIP-966). A partition that takes
-// no writes commits nothing, so it keeps them.
+// because the leader may then commit records that they lack (KIP-966). A partition that accepts no
+// writes commits nothing, so it keeps them.
 func clearEligible(_ *Topic, partition *Partition) bool {
 	if !partition.TakesWrites() || len(partition.Eligible()) == 0 {
 		return false

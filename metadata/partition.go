@@ -34,7 +34,7 @@ func (p Partition) extras() partitionExtras {
 // committed record and can safely lead.
 func (p Partition) Eligible() []int32 { return p.extras().eligible }
 
-// LastKnownEligible returns the last leader of a partition that takes no writes. Below
+// LastKnownEligible returns the last leader of a partition that accepts no writes. Below
 // VerifiedReplicasLevel, that replica is elected if every eligible replica has lost writes.
 func (p Partition) LastKnownEligible() []int32 { return p.extras().lastKnown }
 

@@ -12,8 +12,8 @@ const (
 	maxPooledShift = 24 // 16 MiB
 )
 
-// Buffers keeps the buffers of a broker's frames for reuse. Whoever takes one
-// has a lease on its capacity. The zero value is ready to use.
+// Buffers keeps the buffers of a broker's frames for reuse. A caller that takes a buffer must hold a
+// memory lease for its capacity. The zero value is ready to use.
 type Buffers struct {
 	pools [maxPooledShift - minBufferShift + 1]sync.Pool
 }

@@ -111,7 +111,7 @@ func (e *fetchEncoder) partition(partition *kmsg.FetchResponseTopicPartition) {
 		e.int32(partition.PreferredReadReplica)
 	}
 
-	// Never null: librdkafka takes that for a corrupt response.
+	// Never send null, which librdkafka treats as a corrupt response.
 	if records := e.records[0]; records == nil || records.Len() == 0 {
 		e.length(0)
 	} else {

@@ -23,7 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// ErrMalformed matches every error that blames the bytes a peer sent.
+// ErrMalformed matches every error that is caused by invalid bytes from a peer.
 var ErrMalformed = errors.New("bad request")
 
 // Malformed returns an error that matches ErrMalformed.

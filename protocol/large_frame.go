@@ -15,14 +15,15 @@ const progressBytes = 16 << 10
 //
 // A frame holds its memory for as long as its sender takes, so slow senders must not use up the memory
 // that fast ones need. A frame therefore starts in a small buffer, which doubles as bytes arrive, as
-// long as the budget has memory to spare. When it has not, the sender's speed is known, and the frame
-// waits for all its memory in either the queue for fast frames or the one for slow frames. A
-// connection that has sent a frame quickly gets all the memory for its next frame of that size at
-// once.
+// long as the budget has memory to spare. Once the budget has none, the frame waits, according to the
+// speed seen so far, for all its memory in either the queue for fast frames or the one for slow
+// frames. A connection that has sent a frame quickly gets all the memory for its next frame of that
+// size at once.
 type largeFrame struct {
 	*Reader
 	ctx context.Context
-	// size is the frame's, of which received bytes have been read or skipped. At most keptSize are kept.
+	// size is the length of the frame, and received is how much of it has been read or skipped. At most
+	// keptSize bytes are kept.
 	size, received, keptSize int
 	began                    time.Time
 	isSlow                   bool
@@ -67,7 +68,7 @@ func (f *largeFrame) advance(count int, err error) error {
 	return truncated(err, f.received, f.size)
 }
 
-// makeRoom lets the buffer take count more bytes, where count is small.
+// makeRoom grows the buffer by count bytes if necessary. count must be small.
 func (f *largeFrame) makeRoom(count int) error {
 	next := readAheadBytes
 	if f.large != nil {

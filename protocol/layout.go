@@ -13,8 +13,9 @@ import (
 type Contents struct {
 	// Entries counts the items of all its lists, and its tagged fields.
 	Entries int64
-	// TextBytes counts each string once, and once more for each entry nested beside it, such as each
-	// partition under a topic's name. Handlers repeat those names in keys and messages.
+	// TextBytes is the size of the request's strings. A string is counted again for each entry below it,
+	// such as a topic's name for each of its partitions, because handlers repeat the name in keys and
+	// messages.
 	TextBytes int64
 }
 
@@ -38,7 +39,7 @@ const (
 
 type field struct {
 	kind fieldKind
-	// size is that of a fixed field.
+	// size is the length in bytes of a fixedField.
 	size int
 	// parts has the fields of a struct, or the one item of a list.
 	parts []field
@@ -94,7 +95,8 @@ func fieldOf(request kmsg.Request, value reflect.Value) (found field, isPresent 
 	return found, !bytes.Equal(before, after) && len(after) <= len(before)+1
 }
 
-// changeValue gives a string, bytes or a fixed field another value, at most one byte longer.
+// changeValue sets a string, a byte slice or a fixed-size field to a different value, whose encoding
+// is at most one byte longer. It returns the kind of field that it found.
 func changeValue(value reflect.Value) field {
 	switch value.Kind() {
 	case reflect.String:

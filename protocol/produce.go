@@ -102,7 +102,7 @@ func (d *produceDecoder) length() int {
 	return int(d.reader.Int32())
 }
 
-// count decodes an array's length, or gives zero if that cannot be right.
+// count decodes an array's length, or returns zero if the length is impossible.
 func (d *produceDecoder) count() int {
 	count := d.length()
 	if count < 0 || count > len(d.reader.Src) {
@@ -121,7 +121,7 @@ func (d *produceDecoder) tags() {
 // fail makes every further read fail.
 func (d *produceDecoder) fail() { d.reader.Span(-1) }
 
-// resize returns items at a new length, with what lay within its capacity kept.
+// resize returns items with a new length. It keeps the elements within the old capacity, so they can be reused.
 func resize[T any](items []T, length int) []T {
 	return slices.Grow(items[:0], length)[:length]
 }

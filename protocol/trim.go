@@ -121,7 +121,7 @@ func (t *trimmer) tags() {
 	}
 }
 
-// length copies a length, which has so many bytes unless the version is flexible.
+// length copies a length field and returns its value. The field is width bytes, or a varint in a flexible version.
 func (t *trimmer) length(width int) int {
 	if t.isFlexible {
 		return t.varint() - 1

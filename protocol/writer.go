@@ -16,8 +16,7 @@ import (
 const (
 	// A Writer gathers minFlushBytes for one write, or maxFlushBytes if the budget has them to spare.
 	minFlushBytes, maxFlushBytes = 16 << 10, 128 << 10
-	// minSendBytes is where sending records from their file starts to beat
-	// copying them beside the bytes around them.
+	// minSendBytes is the size from which sending records by sendfile is faster than copying them into the response.
 	minSendBytes = 32 << 10
 	// stepBytes is how much of a long response a client must read for that to count as progress.
 	stepBytes = 256 << 10
@@ -41,7 +40,7 @@ type Writer struct {
 	pending  *buffer
 	// reserved is for one large response, and gathering for many small ones. Flush releases both.
 	reserved, gathering budget.Lease
-	// fetch is empty between responses. It is here to save each an allocation.
+	// fetch is empty between responses. It is a field so that a Fetch response needs no allocation.
 	fetch fetchEncoder
 }
 
@@ -51,8 +50,8 @@ func NewWriter(socket Socket, buffers *Buffers, account *budget.Account, timeout
 	return &Writer{socket: socket, buffers: buffers, account: account, timeout: timeout, deadline: NewDeadline(socket.SetWriteDeadline)}
 }
 
-// Reserve waits until the next response may take so many bytes, in place of any reserved before.
-// Nothing may be buffered.
+// Reserve waits until it has memory for a response of the given size, and replaces any earlier
+// reservation. The Writer's buffer must be empty.
 func (w *Writer) Reserve(ctx context.Context, bytes int64) error {
 	return w.account.Take(ctx, &w.reserved, budget.Response, bytes)
 }
@@ -169,7 +168,8 @@ func appendResponseHeader(dst []byte, correlationID int32, hasTags bool) []byte 
 	return dst
 }
 
-// setSize completes a frame that will be sent with extraBytes among its own.
+// setSize writes a frame's size. extraBytes is the size of the records that are sent from files as
+// part of the frame.
 func setSize(frame []byte, extraBytes int64) error {
 	size := int64(len(frame)-sizeBytes) + extraBytes
 	if size > math.MaxInt32 {

@@ -26,8 +26,9 @@ type Client struct {
 	Session *auth.Session
 	// Host is the client's IP address.
 	Host string
-	// DialledHost, if set, is the address at which the client reached this broker, DialledNode. A lone
-	// broker without an advertised host advertises that address to the client.
+	// DialledHost, if set, is the host that the client dialled to reach this broker, whose id is
+	// DialledNode. A lone broker without an advertised host gives DialledHost back to the client as its
+	// address.
 	DialledHost string
 	DialledNode int32
 	// Activity records what the client does. It may be nil.
@@ -38,7 +39,8 @@ type Client struct {
 	// WokeFetch is set by Begin when a produce has woken a waiting fetch. The connection clears it.
 	WokeFetch bool
 
-	// hasWaitedForClose is set once isAbandoned has waited on this connection.
+	// hasWaitedForClose is set once the check for late requests has waited to see whether this connection
+	// closes. It waits only once for each connection. See isAbandoned.
 	hasWaitedForClose bool
 	// throttledUntil is set by a request that went over a quota.
 	throttledUntil atomic.Pointer[time.Time]
@@ -55,7 +57,7 @@ func (s *Server) Disconnected(client *Client) {
 	s.Shares.Disconnected(client.Connection)
 }
 
-// Call is what a handler knows of a request apart from its body, like Kafka's RequestContext.
+// Call holds everything about a request except its body, like Kafka's RequestContext.
 type Call struct {
 	*Client
 	ClientID      string
@@ -63,7 +65,8 @@ type Call struct {
 	observed      observer.Request
 	// access is nil if the client may do anything.
 	access *access.Checker
-	// isLate says that the request was dropped, and its connection must be closed. See late_requests.go.
+	// isLate is set if the request arrived late and was dropped, and its connection must be closed. See
+	// late_requests.go.
 	isLate bool
 	// batchMemory is held while a batch is decompressed.
 	batchMemory budget.Lease

@@ -152,11 +152,11 @@ func sizeOf(value reflect.Value) (size int) {
 	case reflect.String:
 		return lengthBytes + value.Len()
 	case reflect.Struct:
-		for i := range value.NumField() { //nolint:modernize // Value.Fields builds a StructField for each, on every response.
+		for i := range value.NumField() { //nolint:modernize // The iterator Value.Fields is avoided, because it would build a StructField for each field of every response.
 			size += sizeOf(value.Field(i))
 		}
 		return size
-	case reflect.Map: // of tagged fields
+	case reflect.Map: // a map of tagged fields
 		if value.Len() > 0 {
 			for _, tagged := range value.Seq2() {
 				size += 2*lengthBytes + tagged.Len()

@@ -1,6 +1,6 @@
 package api
 
-// A Fetch takes the steps that it takes in Kafka's handleFetchRequest and ReplicaManager:
+// A Fetch follows the same steps as in Kafka's handleFetchRequest and ReplicaManager:
 //
 //  1. validate the request, and find its partitions through its session (package fetchsession);
 //  2. authorize each partition, and find its replica;
@@ -60,7 +60,7 @@ type fetch struct {
 	quota          quota.Limit
 	// hasRead is set after the first read of the logs.
 	hasRead bool
-	// parts has one entry for each partition. The first known of them exist and are authorized.
+	// parts has one entry for each partition. Its first readableCount entries exist and are authorized.
 	parts         []fetchPart
 	readableCount int
 
@@ -102,7 +102,7 @@ type fetchPart struct {
 	fetchsession.Position
 	topic   *metadata.Topic
 	replica *replica.Partition
-	// forwarded is the uplink's progress, which is sent to followers.
+	// forwarded is how far the uplink has sent this partition to another cluster. Only followers get it.
 	forwarded string
 
 	// The latest read has one of four results: err; a diverging epoch, with its end offset; a
@@ -162,7 +162,7 @@ func (f *fetch) Finish(ctx context.Context, w *protocol.Writer) error {
 	return f.handle(ctx, w, (*fetch).readAndWait)
 }
 
-// handle takes the steps of a fetch. The third is a parameter so that faults.go can wrap it.
+// handle runs the steps of a fetch. The step that reads and waits is a parameter, so that faults.go can wrap it.
 func (f *fetch) handle(ctx context.Context, w *protocol.Writer, readAndWait func(*fetch, context.Context) error) error {
 	defer f.recycle()
 	if err := w.Flush(); err != nil {

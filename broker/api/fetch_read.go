@@ -57,7 +57,8 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 	part.fetched.Offsets = records.Offsets()
 	err = checkDivergence(part, records)
 	if (part.diverged || part.Offset > part.fetched.End) && part.replica.IsReadOnly() {
-		// The client may be right, and this log may be the one that has lost records.
+		// A read-only leader may have lost records in a crash, so the client's offset may be valid. Do not
+		// make the client truncate or reset its position.
 		part.diverged, err = false, &errcode.Error{Code: errcode.NotLeaderForPartition}
 	}
 	if err != nil || part.diverged {
@@ -85,7 +86,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 		return errUndefinedValue
 	}
 	if part.Offset < part.fetched.Upto(f.limit()) && f.checksumMemory.Bytes() == 0 {
-		// The holders of this memory wait only for the disk, so this wait needs no cancellation.
+		// Other fetches hold checksum memory only while they read from the disk, so this wait needs no cancellation.
 		_ = f.call.Memory.Take(context.Background(), &f.checksumMemory, budget.Checksum, checksumBytes)
 	}
 	part.fetched, err = records.Read(part.Offset, f.limit(), maxBytes, atLeastOne)

@@ -147,8 +147,8 @@ func (f *fetch) addLeaderHint(result *kmsg.FetchResponseTopicPartition, part *fe
 	}
 }
 
-// observe passes the outcome of the request to the observer. Idle partitions must cost little, so
-// of those it passes only one for each topic, unless an open transaction could be blocking them.
+// observe passes the outcome of the request to the observer. Idle partitions must cost little, so it
+// passes only one idle partition for each topic, unless an open transaction could be blocking them.
 func (f *fetch) observe() {
 	firstCode, isReadCommitted := f.response.ErrorCode, f.request.IsolationLevel == readCommitted
 	var lastTopic *metadata.Topic

@@ -124,8 +124,8 @@ func listOffset(
 		return partition.OfflineOnStorageError(err)
 	}
 	if request.ReplicaID == consumerReplicaID && (wanted.Timestamp == latestOffset || !ok) && (!wasCurrent || partition.IsCutOff()) {
-		// A new leader's high watermark may lag, and so may that of a leader which has been replaced.
-		// A consumer must not get a lower offset than it got before (KIP-207).
+		// The high watermark may lag on a new leader, and on a leader that has been replaced. A consumer must
+		// not get a lower offset than it got before (KIP-207).
 		if request.Version < 5 {
 			return &errcode.Error{Code: errcode.LeaderNotAvailable}
 		}

@@ -32,8 +32,8 @@ func (s *Server) shareGroupHeartbeat(ctx context.Context, call *Call, request *k
 		}
 	}
 	if err := s.Shares.Prepare(ctx, request.GroupID, assigned); err != nil {
-		// The member must retry in a way that gets it this assignment again, and only a heartbeat that
-		// names its topics does. If this one named none, fence the member so that it rejoins.
+		// The member must get this assignment again when it retries. Only a heartbeat that names its topics
+		// returns the assignment, so if this heartbeat named none, fence the member so that it rejoins.
 		code := errcode.CoordinatorNotAvailable
 		if request.SubscribedTopicNames == nil {
 			code = errcode.FencedMemberEpoch

@@ -42,7 +42,7 @@ var errLateRequest = errors.New("its request may be one that the client gave up:
 type orderKey struct {
 	// api is EndTxn for all the requests that change a transaction at its coordinator.
 	api kmsg.Key
-	// name is that of a topic, a group, a member or a transactional id.
+	// name is a topic name, a group id, a member id or a transactional id.
 	name          string
 	producerID    int64
 	producerEpoch int16
@@ -107,9 +107,9 @@ func (s *Server) isLateWrite(call *Call, write transactionalWrite) bool {
 }
 
 // isAbandoned is the check for an offset commit or an admin request. names are the members, topics,
-// groups or brokers of which the request can overwrite or delete something. The request is late if
-// it is out of order for one of them, and its connection closes right after it. The broker waits for
-// that close only once on each connection.
+// groups or brokers whose state the request can overwrite or delete. The request is late if it is out
+// of order for one of them, and its connection closes right after it. The broker waits for that close
+// only once on each connection.
 func (s *Server) isAbandoned(ctx context.Context, call *Call, api kmsg.Key, names ...string) bool {
 	isInOrder := true
 	for _, name := range names {

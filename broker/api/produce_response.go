@@ -23,7 +23,7 @@ const (
 	// maxRecordErrors is how many invalid records a response lists (KIP-467). After that it lists only
 	// the first of each batch. There must be a limit, since a compressed record can take a single byte.
 	maxRecordErrors = 10_000
-	// recordErrorBytes is the memory that each of them takes, with its message and its encoding.
+	// recordErrorBytes is the memory that one listed record takes, with its message and its encoding.
 	recordErrorBytes = 400
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 )
 
-// Client identifies one program across its connections, as well as a broker can.
+// Client identifies one program across its connections, as closely as a broker is able to.
 type Client struct {
 	Host string `json:"host"`
 	ID   string `json:"id"`

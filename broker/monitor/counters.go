@@ -138,7 +138,7 @@ func (r *Recorder) APIs() iter.Seq2[int16, *API] {
 // Metric describes a family of Prometheus samples. It lets a package export metrics without
 // depending on the Prometheus library.
 type Metric struct {
-	// Name is without the prefix "minnow_". A counter's ends in "_total".
+	// Name is without the prefix "minnow_". A counter's name ends in "_total".
 	Name, Help string
 	// Counter is false for a gauge.
 	Counter bool

@@ -16,7 +16,7 @@ type DeniedOperation struct {
 	Name      string `json:"name"`
 }
 
-// Denial counts how often one operation was refused.
+// Denial counts how often one DeniedOperation has occurred.
 type Denial struct {
 	DeniedOperation
 	Count int64  `json:"count"`
@@ -37,15 +37,15 @@ func (r *Recorder) Deny(connection *Connection, denied DeniedOperation) {
 	denial.Count++
 }
 
-// isOptionalLookup reports whether a refusal is one that Minnow's own tools expect. The console
-// and the commands ask for sizes, configs and reports, and show less to a user who may not see
-// them. That is no failing client, so the doctor does not report it.
+// isOptionalLookup reports whether a refusal is one that Minnow's own tools expect. The console and
+// the commands ask for sizes, configs and reports, and show less to a user who may not see them. Such
+// a denial is not a client's failure, so the doctor does not report it.
 func isOptionalLookup(clientID string, operation kmsg.ACLOperation) bool {
 	isOwnTool := clientID == protocol.HTTPClientID || clientID == protocol.CommandClientID
 	return isOwnTool && (operation == kmsg.ACLOperationDescribe || operation == kmsg.ACLOperationDescribeConfigs)
 }
 
-// Login is who tried to log in, as far as that is known.
+// Login identifies the client that tried to log in, as far as the broker can tell.
 type Login struct {
 	Client   Client `json:"client"`
 	Listener string `json:"listener"`

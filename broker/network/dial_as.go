@@ -1,8 +1,9 @@
 package network
 
 // The HTTP API authenticates its own clients, and then does its work as a Kafka client, so that the
-// same ACLs apply. This file gives it Kafka connections that are authorized as its client: a pipe
-// to this broker, or a connection to another broker that is marked with protocol.ActAsTag.
+// same ACLs apply. This file opens those Kafka connections, each with the principal of the HTTP
+// client. A connection is either a pipe to this broker, or a connection to another broker that is
+// marked with protocol.ActAsTag.
 
 import (
 	"context"

@@ -76,7 +76,7 @@ type Service struct {
 	// them.
 	groupLocks [16]chan struct{}
 
-	ctx    context.Context //nolint:containedctx // it bounds the savers, which outlive requests
+	ctx    context.Context //nolint:containedctx // it ends the goroutines that save state, which outlive requests
 	stop   context.CancelFunc
 	savers sync.WaitGroup
 

@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// takeOverSignals keeps Ctrl-C from stopping the broker, which the command may need
-// for as long as it takes to end.
+// takeOverSignals keeps Ctrl-C from stopping the broker, because the child command may still need the
+// broker while it shuts down.
 func takeOverSignals() <-chan os.Signal {
 	signals := make(chan os.Signal, 1)
 	signal.Reset(os.Interrupt, syscall.SIGTERM)

@@ -29,7 +29,7 @@ type CreatedTopic struct {
 	Name              string `json:"name"`
 	PartitionCount    int32  `json:"partitionCount"`
 	ReplicationFactor int16  `json:"replicationFactor"`
-	// Warning is there if the topic has fewer replicas than were asked for.
+	// Warning is set if the topic has fewer replicas than were requested.
 	Warning string `json:"warning,omitempty"`
 }
 

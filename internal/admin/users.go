@@ -110,8 +110,8 @@ func (u NewUser) credentials() ([]Credential, error) {
 	return credentials, nil
 }
 
-// SetUser creates a user, or replaces its password. The password itself does not
-// travel to the broker. It fails if the old password would go on working.
+// SetUser creates a user, or replaces its password. The password itself is not sent to the broker. It
+// fails if the old password would go on working.
 func (c *Client) SetUser(ctx context.Context, user NewUser) (User, error) {
 	credentials, err := user.credentials()
 	if err != nil {

@@ -168,7 +168,7 @@ func (s *Settings) checkDynamic(configs map[string]string, level scope) error {
 	}
 	next := s.WithDynamic(s.clusterWide, configs)
 	if level == clusterWide {
-		// The defaults must hold on a broker that does not override them, too.
+		// The defaults must also be valid on a broker that does not override them.
 		if err := s.WithDynamic(configs, nil).checkCrossKeyRules(); err != nil {
 			return err
 		}

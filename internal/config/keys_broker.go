@@ -1,6 +1,6 @@
 package config
 
-// Kafka's keys for who this node is and where it keeps its data.
+// Kafka's keys for the node's identity and its data directory.
 const (
 	NodeID     Int32  = "node.id"
 	BrokerID   Int32  = "broker.id"

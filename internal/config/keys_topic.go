@@ -1,6 +1,6 @@
 package config
 
-// topicKeys are the configs of a topic. Those without help have no effect.
+// topicKeys are the configs of a topic. A key without help text has no effect.
 func topicKeys() []key {
 	return []key{
 		listKey("cleanup.policy", "delete").oneOf("compact", "delete").

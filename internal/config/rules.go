@@ -16,7 +16,7 @@ type rule struct {
 	expected string // completes "it must be ..."
 }
 
-// must adds a rule to those that the key has.
+// must adds a validation rule to the key.
 func (k key) must(next func() rule) key { return k.with(next()) }
 
 func (k key) with(next rule) key {

@@ -28,7 +28,7 @@ type Settings struct {
 	startupTopics  []TopicSpec
 	// forwarded selects the topics that the uplink forwards. It is empty if the uplink is off.
 	forwarded TopicFilter
-	// hasSchemaRegistry is a fact about the program, and not a key.
+	// hasSchemaRegistry is set if the program includes the schema registry. It does not come from a key.
 	hasSchemaRegistry bool
 }
 

@@ -41,7 +41,7 @@ func (c *call) put(key recordKey, value any) {
 	c.records = append(c.records, record)
 }
 
-// checkRoom refuses the records so far if the state would outgrow its limit. Deletions do not ask.
+// checkRoom fails if the call's records would take the state over Limits.StoredBytes. Deletions skip this check.
 func (c *call) checkRoom() error {
 	if limit := c.options.Limits.StoredBytes; c.growthBytes > 0 && c.storedBytes+c.growthBytes > limit {
 		return Errorf(NotPermitted, "the schema registry is full at %d bytes: delete subjects permanently, or raise --memory-limit if it is set", limit)
@@ -71,12 +71,13 @@ func (c *call) decodeBody(into any) error {
 	return nil
 }
 
-// parseName reads a name from the request. A plain one is in the context of the path.
+// parseName parses a subject name from the request. A name without a context gets the context in the URL path.
 func (c *call) parseName(text string) subjectName {
 	return parseName(text, cmp.Or(c.context, defaultContext))
 }
 
-// subject returns the subject of the path, or the one that it is an alias of, if the caller has a permission for that.
+// subject returns the subject in the URL path, after following an alias. It fails unless the caller
+// has the permission on that subject.
 func (c *call) subject(permission Permission) (subjectName, error) {
 	name := c.parseName(c.arguments[0])
 	if alias := c.configs[name].Alias; alias != "" && !name.isContext() {
@@ -85,7 +86,8 @@ func (c *call) subject(permission Permission) (subjectName, error) {
 	return name, c.authorize(permission, name)
 }
 
-// scope returns the subject or context whose settings the path names, if the caller has a permission for it.
+// scope returns the subject or context that a config or mode request is about. It fails unless the
+// caller has the permission on it.
 func (c *call) scope(permission Permission) (subjectName, error) {
 	name := c.parseName("")
 	if len(c.arguments) > 0 {
@@ -94,7 +96,7 @@ func (c *call) scope(permission Permission) (subjectName, error) {
 	return name, c.authorize(permission, name)
 }
 
-// versionNumber returns the version of the path.
+// versionNumber returns the version number in the URL path.
 func (c *call) versionNumber() (int32, error) {
 	text := c.arguments[1]
 	if strings.EqualFold(text, "latest") {

@@ -62,8 +62,9 @@ func (c *call) checkSize(definition *Definition) error {
 	return nil
 }
 
-// prepare parses a submission for a subject, and gives it its stored text and fixed references.
-// The rules for names and defaults apply only if isNew, and the config does not turn them off.
+// prepare parses a submitted schema, and returns it with the text to store and with its references
+// resolved to version numbers. Avro's names and defaults are validated only if isNew is set and the
+// config does not turn that off.
 func (c *call) prepare(name subjectName, given submission, isNew bool) (*candidate, error) {
 	for i, reference := range given.References {
 		target := reference.target(name.context)
@@ -97,7 +98,7 @@ func (c *call) prepare(name subjectName, given submission, isNew bool) (*candida
 	return &candidate{given, parsed}, nil
 }
 
-// parse parses a definition of a context, with all that it references.
+// parse parses a definition together with its references, which are looked up in the given context.
 func (c *call) parse(definition *Definition, context string, isNew bool) (*schema.Schema, error) {
 	if c.ctx.Err() != nil {
 		return nil, Errorf(TimedOut, "the request took too long, and has changed nothing")
@@ -115,8 +116,9 @@ func (c *call) parse(definition *Definition, context string, isNew bool) (*schem
 	return parsed.schema, err
 }
 
-// withInheritedMetadata returns a definition with the metadata and rules that a new version of a subject gets:
-// its own or else the latest version's, between the config's defaults and overrides.
+// withInheritedMetadata adds the metadata and rules that a subject's new version gets. It merges three
+// layers: the config's defaults, then the definition's own values (or else the latest version's), and
+// then the config's overrides.
 func (c *call) withInheritedMetadata(name subjectName, definition Definition) Definition {
 	if latest := c.version(versionID{name, Latest}); latest != nil {
 		definition.Metadata = cmp.Or(definition.Metadata, latest.schema.definition.Metadata)
@@ -130,8 +132,8 @@ func (c *call) withInheritedMetadata(name subjectName, definition Definition) De
 	return definition
 }
 
-// findVersion returns the newest of some versions of a subject that has a candidate's schema, or
-// nil. isExact is false if the two are only equivalent.
+// findVersion returns the newest version in among that has the candidate's schema, or nil. isExact is
+// false if the two schemas are only equivalent.
 func (c *call) findVersion(name subjectName, wanted *candidate, among func(*version) bool) (found *version, isExact bool) {
 	forms := []Definition{wanted.Definition, c.withInheritedMetadata(name, wanted.Definition)}
 	for _, form := range forms {

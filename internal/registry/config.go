@@ -33,7 +33,8 @@ type scopeConfig struct {
 
 func (c scopeConfig) level() level { return cmp.Or(c.Compatibility, defaultLevel) }
 
-// shown returns the config as GET and DELETE give it, which have another name for the level.
+// shown returns the config in the form of a GET or DELETE response, which names the level's field
+// differently from PUT.
 func (c scopeConfig) shown() any {
 	reply := struct {
 		scopeConfig
@@ -53,7 +54,8 @@ func inherited[Settings any](all map[subjectName]Settings, name subjectName) (se
 	return settings
 }
 
-// configFor returns the config in force. One config replaces another whole, and not field by field.
+// configFor returns the config in force. The most specific config applies as a whole: configs are not
+// merged field by field.
 func (s *state) configFor(name subjectName) scopeConfig { return inherited(s.configs, name) }
 
 // alwaysHasSettings reports whether a scope shows the defaults when it has no settings of its own.
@@ -92,7 +94,7 @@ func (c *call) putConfig() (any, error) {
 	return updated, c.checkRoom()
 }
 
-// updatedConfig replaces the fields of a config that the body has. A null removes one.
+// updatedConfig returns old with the fields of the request's body applied. A null removes a field.
 func (c *call) updatedConfig(old scopeConfig) (updated scopeConfig, err error) {
 	var fields, changes map[string]json.RawMessage
 	if err := c.decodeBody(&changes); err != nil {

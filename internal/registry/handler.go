@@ -16,7 +16,7 @@ import (
 // MediaType is the API's own media type.
 const MediaType = "application/vnd.schemaregistry.v1+json"
 
-// mediaTypes are those of requests and replies, best first.
+// mediaTypes are the media types accepted for requests and replies, in order of preference.
 var mediaTypes = []string{MediaType, "application/vnd.schemaregistry+json", "application/json"}
 
 // Handler serves the REST API over HTTP.
@@ -96,5 +96,5 @@ func write(w http.ResponseWriter, mediaType string, response Response) {
 		w.Header().Set("Content-Length", strconv.Itoa(len(response.Body)))
 	}
 	w.WriteHeader(response.Status)
-	_, _ = w.Write(response.Body) // There is nobody left to tell.
+	_, _ = w.Write(response.Body) // An error means that the client has gone.
 }

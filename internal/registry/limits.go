@@ -8,7 +8,7 @@ const (
 	MaxSubjectBytes = 1024
 	// MaxVersions bounds the versions of one subject, including the soft-deleted ones.
 	MaxVersions = 10_000
-	// MaxReferences bounds the schemas that one schema uses, including those that they use.
+	// MaxReferences bounds the schemas that one schema uses, directly or indirectly.
 	MaxReferences = 1000
 	// MaxReferenceDepth bounds a chain of references.
 	MaxReferenceDepth = 100
@@ -22,8 +22,8 @@ const (
 type Limits struct {
 	// SchemaBytes bounds the text of one schema.
 	SchemaBytes int
-	// ResolvedBytes bounds the text of a schema and all that it references. It also bounds the
-	// text of the schemas that one cache keeps in parsed form.
+	// ResolvedBytes bounds the text of a schema together with its references. It also bounds the text of
+	// the schemas that one cache keeps in parsed form.
 	ResolvedBytes int
 	// ExtraBytes bounds a config, and a schema's metadata, rule set and list of references, as JSON.
 	ExtraBytes int

@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// versionProperty is the property in which a version that asked for its number keeps it.
+// versionProperty is the metadata property that holds a version number which the client chose.
 const versionProperty = "confluent:version"
 
 // Metadata is what a version says about its schema. It is never changed once it has been read.
@@ -22,7 +22,7 @@ type Metadata struct {
 // Properties are the keys and values of Metadata.
 type Properties map[string]string
 
-// UnmarshalJSON takes a number or a boolean as its text, as Confluent's registry does.
+// UnmarshalJSON accepts a number or a boolean as its text, as Confluent's registry does.
 func (p *Properties) UnmarshalJSON(data []byte) error {
 	var values map[string]json.RawMessage
 	if err := json.Unmarshal(data, &values); err != nil {

@@ -13,9 +13,9 @@ type mode string
 const (
 	readWriteMode mode = "READWRITE"
 	readOnlyMode  mode = "READONLY"
-	// readOnlyOverrideMode is the same as readOnlyMode. Despite its name, a subject's own mode beats it.
+	// readOnlyOverrideMode is the same as readOnlyMode. Despite its name, a subject's own mode overrides it.
 	readOnlyOverrideMode mode = "READONLY_OVERRIDE"
-	// importMode takes schemas with the ids and versions that they had in another registry.
+	// importMode accepts schemas with the ids and versions that they had in another registry.
 	importMode mode = "IMPORT"
 )
 
@@ -68,7 +68,8 @@ func (c *call) putMode() (any, error) {
 	return body, c.checkRoom()
 }
 
-// hasLiveVersions reports whether a subject has any, or a context, or for the global context the whole registry.
+// hasLiveVersions reports whether a scope has any version that is not deleted. The scope is a subject,
+// a context or, for the global context, the whole registry.
 func (s *state) hasLiveVersions(scope subjectName) bool {
 	if !scope.isContext() {
 		return s.hasSubject(scope, false)

@@ -22,7 +22,7 @@ type Reference struct {
 	Version int32  `json:"version"`
 }
 
-// Definition is all that decides a schema's id.
+// Definition is a schema's text, type, references, metadata and rules. Equal definitions in a context share an id.
 type Definition struct {
 	// Type may be empty for Avro.
 	Type       schema.Type `json:"schemaType,omitempty"`

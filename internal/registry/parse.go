@@ -9,7 +9,7 @@ import (
 	"github.com/minnow/minnow/internal/registry/schema"
 )
 
-// resolver collects the texts of all that a schema references, each after those that it needs.
+// resolver collects the texts of a schema's direct and indirect references, in dependency order.
 type resolver struct {
 	// find returns the definition of a version.
 	find func(versionID) (*Definition, error)
@@ -25,7 +25,7 @@ type resolvedReference struct {
 	target versionID
 }
 
-// resolveReferences returns what package schema needs to parse a definition of a context.
+// resolveReferences returns a definition's references in the form that package schema needs to parse it.
 func resolveReferences(definition *Definition, context string, limits Limits, find func(versionID) (*Definition, error)) ([]schema.Reference, error) {
 	r := resolver{find: find, roomBytes: limits.ResolvedBytes - len(definition.Text), limitBytes: limits.ResolvedBytes, seen: make(map[resolvedReference]bool)}
 	err := r.add(definition, context, 1)
@@ -63,7 +63,7 @@ func (r *resolver) add(from *Definition, context string, depth int) error {
 	return nil
 }
 
-// parsedOverheadBytes is what a cached schema counts for, beside its text.
+// parsedOverheadBytes is added to the size of a schema's text when it is counted against a cache's limit.
 const parsedOverheadBytes = 512
 
 // parser parses one schema at a time, which bounds the memory that parsing takes, and remembers some results.
@@ -75,11 +75,11 @@ type parser struct {
 
 type parsedSchema struct {
 	schema *schema.Schema
-	// bytes is what the schema counts for in a cache.
+	// bytes is the size that is counted against a cache's limit.
 	bytes int
 }
 
-// parse parses a schema. Only a new one is held to the rules for names and defaults.
+// parse parses a schema. Names and defaults are validated only in a new schema.
 func (p *parser) parse(definition *Definition, references []schema.Reference, isNew bool, limits Limits) (parsedSchema, error) {
 	key := digest(sha256.Sum256(encodeJSON([]any{isNew, definition.Type, definition.Text, references})))
 	p.mu.Lock()
@@ -102,7 +102,7 @@ func (p *parser) parse(definition *Definition, references []schema.Reference, is
 	for _, reference := range references {
 		added.bytes += len(reference.Text)
 	}
-	// Go walks a map from a random place, so this drops random schemas.
+	// Go iterates over a map in random order, so this drops random schemas.
 	for other, cached := range p.cache {
 		if p.cacheBytes+added.bytes <= limits.ResolvedBytes {
 			break

@@ -149,8 +149,9 @@ func (c *call) getVersionByMetadata() (any, error) {
 	return c.formatted(show(found), name.context)
 }
 
-// entryOfPath returns the schema with the id of the path, and the subject that the request gave
-// with it. A plain subject leads to another context if it has that id only there.
+// entryOfPath returns the schema with the id in the URL path, and the subject from the request's
+// parameters. If that subject names no context and has the id only in another context, the schema of
+// that context is returned.
 func (c *call) entryOfPath() (*entry, subjectName, error) {
 	number, err := strconv.ParseInt(c.arguments[0], 10, 32)
 	if err != nil {
@@ -176,7 +177,7 @@ func (c *call) entryOfPath() (*entry, subjectName, error) {
 // isPlain reports whether the request names a subject without a context.
 func (c *call) isPlain(subject string) bool { return c.context == "" && !isQualified(subject) }
 
-// versionsIn returns the versions of one subject that have the schema, which may be nil.
+// versionsIn returns the versions of one subject that use the schema. The entry may be nil.
 func (e *entry) versionsIn(name subjectName) []*version {
 	if e == nil {
 		return nil
@@ -225,7 +226,7 @@ func (c *call) getSchema() (any, error) {
 	return c.formatted(reply, found.context)
 }
 
-// versionsOfPath returns the versions that have the id of the path, and that the caller may know of.
+// versionsOfPath returns the versions that use the schema id in the URL path, and that the caller may see.
 func (c *call) versionsOfPath() ([]*version, error) {
 	found, _, err := c.entryOfPath()
 	if err != nil {
@@ -255,7 +256,7 @@ func (c *call) listVersionsOfSchema() (any, error) {
 	return listing(c, versions, func(v *version) subjectVersion { return subjectVersion{v.name.String(), v.number} })
 }
 
-// entriesOfGUID returns the schemas with the GUID of the path. Text that is no GUID finds none.
+// entriesOfGUID returns the schemas with the GUID in the URL path, or none if that is not a valid GUID.
 func (c *call) entriesOfGUID() []*entry {
 	guid, err := schema.ParseGUID(c.arguments[0])
 	if err != nil {
@@ -278,7 +279,7 @@ func (c *call) getSchemaByGUID() (any, error) {
 	return c.formatted(reply, user.name.context)
 }
 
-// contextID is an id with the context that it counts in.
+// contextID is a schema id together with its context.
 type contextID struct {
 	Context string `json:"context"`
 	ID      int32  `json:"id"`

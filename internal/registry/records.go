@@ -27,7 +27,7 @@ const (
 	modeRecord    = "MODE"
 )
 
-// These are about what the indexes take for a record, and what an object and an item of its JSON take once decoded.
+// These estimate memory use: of the indexes for one record, and of one JSON object and one item after decoding.
 const recordOverheadBytes, objectBytes, itemBytes = 200, 400, 64
 
 type recordKey struct {
@@ -73,7 +73,7 @@ func storedBytes(record coord.Record) int64 {
 	return int64(len(record.Key) + len(record.Value) + recordOverheadBytes + objectBytes*count("{") + itemBytes*(count(",")+count("[")))
 }
 
-// apply takes in one record, live or on replay. Nothing else changes the state.
+// apply applies one record, live or on replay. Nothing else changes the state.
 func (s *state) apply(record coord.Record) error {
 	var key recordKey
 	if err := json.Unmarshal(record.Key, &key); err != nil {

@@ -49,7 +49,7 @@ func (c *call) registerCandidate(name subjectName, wanted *candidate) (*Version,
 	return c.addVersion(name, wanted)
 }
 
-// registeredAs returns the live version that makes a registration a repeat, or nil.
+// registeredAs returns the subject's live version that already has the candidate's schema, or nil.
 func (c *call) registeredAs(name subjectName, wanted *candidate) *version {
 	number := wanted.Version
 	if latest := c.version(versionID{name, Latest}); number == Latest && latest != nil {
@@ -73,7 +73,8 @@ func (c *call) nextVersion(name subjectName) (int32, error) {
 	return last + 1, nil
 }
 
-// addVersion gives a candidate the next version, and an id unless its context has one for it.
+// addVersion stores a candidate as the subject's next version. It assigns a new id unless the context
+// already has the same schema.
 func (c *call) addVersion(name subjectName, wanted *candidate) (*Version, error) {
 	number, err := c.nextVersion(name)
 	if err != nil {

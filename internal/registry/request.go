@@ -18,7 +18,7 @@ type Request struct {
 // Response is the reply to a Request.
 type Response struct {
 	Status int
-	// Body is JSON, but for the routes that give the bare text of a schema.
+	// Body is JSON, except for the routes that return the bare text of a schema.
 	Body []byte
 }
 

@@ -84,7 +84,7 @@ func textOf(get func(*call) (any, error)) func(*call) (any, error) {
 	}
 }
 
-// match is a route with what a path gave it.
+// match is a route together with the arguments taken from a URL path.
 type match struct {
 	*route
 	// context is the one that /contexts/CONTEXT names before the rest of the path, or empty.
@@ -134,7 +134,7 @@ func matchPattern(pattern string, segments []string) (arguments []string, matche
 	return arguments, len(segments) == 0
 }
 
-// Owns reports whether a path begins as one of the API's does, apart from the root.
+// Owns reports whether a path's first segment belongs to the registry's API. It is false for the root.
 func Owns(path string) bool {
 	first, _, _ := strings.Cut(strings.TrimLeft(path, "/"), "/")
 	return first != "" && slices.ContainsFunc(routes, func(r route) bool {

@@ -9,7 +9,7 @@ import (
 	"github.com/minnow/minnow/internal/registry/schema"
 )
 
-// state is all that the registry holds. Each change to it is the work of apply.
+// state holds the registry's subjects, schemas and settings. Only apply changes it.
 type state struct {
 	contexts map[string]contextValue
 	// subjects has the versions of each subject in order, including the soft-deleted ones.
@@ -22,7 +22,7 @@ type state struct {
 	byGUID    map[schema.GUID][]*entry
 	referrers map[versionID][]*entry
 
-	// sizes has what each record adds to storedBytes.
+	// sizes holds the estimated memory of each key's latest record. storedBytes is their sum.
 	sizes       map[recordKey]int64
 	storedBytes int64
 }
@@ -37,7 +37,7 @@ type versionID struct {
 	number int32
 }
 
-// entry is a schema with an id. It exists for as long as some version has it.
+// entry is a schema with an id. It exists for as long as some version uses it.
 type entry struct {
 	schemaID
 	// definition is nil only in the middle of a replay or of a batch of records.
@@ -89,7 +89,8 @@ func updateIndex[Key comparable, Item any](index map[Key][]Item, key Key, item I
 	}
 }
 
-// updateEntry lets change work on an entry, which it creates if need be and drops if nothing is left of it.
+// updateEntry calls change with the entry for an id. It creates a missing entry first, and deletes an
+// entry that is left without a definition or versions.
 func (s *state) updateEntry(id schemaID, change func(*entry)) {
 	e := s.schemas[id]
 	if e == nil {
@@ -133,8 +134,8 @@ func (s *state) setVersion(name subjectName, number int32, value *versionValue) 
 	}
 }
 
-// dropIncomplete ends a replay. It forgets the versions whose schema is missing and the schemas
-// that no version has, which only a damaged log leaves, and returns how many there were.
+// dropIncomplete runs at the end of a replay. It removes versions without a schema and schemas without
+// a version, which occur only in a damaged log. It returns the number of schema ids removed.
 func (s *state) dropIncomplete() (count int) {
 	for id, e := range s.schemas {
 		if e.definition != nil && len(e.versions) > 0 {
@@ -153,12 +154,12 @@ func (s *state) dropIncomplete() (count int) {
 	return count
 }
 
-// target returns the version that a reference from a schema of a context means.
+// target returns the version that the reference points to. context is the context of the referring schema.
 func (r Reference) target(context string) versionID {
 	return versionID{parseName(r.Subject, context), r.Version}
 }
 
-// version returns a version, even a soft-deleted one, or nil. Latest is never a deleted one.
+// version returns a version, even a soft-deleted one, or nil. The number Latest selects the newest live version.
 func (s *state) version(id versionID) *version {
 	versions := s.subjects[id.name]
 	if id.number == Latest {
@@ -195,7 +196,7 @@ func (s *state) contextNames() []string {
 	return append([]string{defaultContext}, others...)
 }
 
-// findByDefinition returns the schema of a context that has a definition, or nil.
+// findByDefinition returns the schema with the given definition in a context, or nil.
 func (s *state) findByDefinition(context string, definition *Definition) *entry {
 	wanted := definition.digest()
 	for _, e := range s.byGUID[definition.guid()] {
@@ -208,7 +209,7 @@ func (s *state) findByDefinition(context string, definition *Definition) *entry 
 
 func isLive(v *version) bool { return !v.deleted }
 
-// versionFilter returns the filter of a request whose parameter "deleted" has the given value.
+// versionFilter returns a filter for live versions, which also passes soft-deleted versions if deleted is set.
 func versionFilter(deleted bool) func(*version) bool {
 	return func(v *version) bool { return deleted || !v.deleted }
 }

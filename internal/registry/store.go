@@ -56,7 +56,7 @@ type Store struct {
 
 	// mu is held for writing only while records are applied.
 	mu sync.RWMutex
-	// state is nil before a load, and after a failure that may have left it unlike the journal.
+	// state is nil before a load, and after a failure that may have left it inconsistent with the journal.
 	state *state
 	// end is the offset after the last record that state has.
 	end int64
@@ -75,7 +75,7 @@ func NewStore(journal coord.Journal, options Options) *Store {
 	return s
 }
 
-// Serve answers a request, once all that the answer depends on is committed. A refusal is a
+// Serve answers a request, once every record that the answer depends on is committed. A refusal is a
 // Response. An error is, or wraps, ErrNotApplied, ErrOutcomeUnknown or ErrNoJournal.
 func (s *Store) Serve(ctx context.Context, request Request) (Response, error) {
 	c := &call{ctx: ctx, options: &s.options, parser: &s.parser, request: request}
@@ -103,9 +103,10 @@ func (s *Store) Serve(ctx context.Context, request Request) (Response, error) {
 	return response, nil
 }
 
-// tryRead answers a request that only reads, beside other such requests.
+// tryRead answers a read-only request under the read lock, so such requests run concurrently.
 func (s *Store) tryRead(c *call) (response Response, end int64, isAnswered bool) {
-	// A format needs a parse, which would keep a writer waiting for mu, and all readers behind it.
+	// The parameter "format" requires parsing the schema. Doing that here would block a writer on mu, and
+	// all readers behind it.
 	if c.method != http.MethodGet || c.query.Get("format") != "" {
 		return response, 0, false
 	}

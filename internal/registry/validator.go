@@ -19,16 +19,16 @@ import (
 )
 
 const (
-	// approvalLifetime is how long a broker goes on taking a schema without asking the registry again.
+	// approvalLifetime is how long a broker keeps accepting a schema without asking the registry again.
 	approvalLifetime = time.Second
-	// lookUpTimeout is how long a produce waits for the registry, and refreshTimeout how long it waits
-	// for a schema that was approved before. After that the old approval stands.
+	// lookUpTimeout is how long a produce waits for the registry, and refreshTimeout how long it waits for
+	// a schema that was approved before. After that the old approval is used.
 	lookUpTimeout, refreshTimeout = 5 * time.Second, 100 * time.Millisecond
 	// maxRecordErrors ends the check of a batch, since each further record could cost a look-up.
 	maxRecordErrors = 100
 	// smallPayloadBytes is the size up to which checking a payload takes too little memory to count.
 	smallPayloadBytes = 256
-	// approvalBytes is what an approval counts for in the cache, beside its parsed schema.
+	// approvalBytes is added to the size of a parsed schema when an approval is counted against the cache's limit.
 	approvalBytes = 16
 )
 
@@ -119,7 +119,7 @@ func (v *Validator) CheckRecords(ctx context.Context, topic string, rules *confi
 	return errors.Join(failure, scanErr)
 }
 
-// invalid returns the refusal of a record. Any error with another code means that the registry could not tell.
+// invalid returns the refusal of a record. An error with any other code means that the registry did not answer.
 func (u *schemaUse) invalid(format string, arguments ...any) error {
 	return Errorf(InvalidSchema, "its %s %.350s", u.part, fmt.Sprintf(format, arguments...))
 }
@@ -181,7 +181,7 @@ func (v *Validator) approve(ctx context.Context, use schemaUse) (approval, error
 	if err != nil {
 		return approval{}, err
 	}
-	// Go walks a map from a random place, so this drops random approvals.
+	// Go iterates over a map in random order, so this drops random approvals.
 	for other := range v.approvals {
 		if v.cacheBytes+approvalBytes+fresh.bytes <= v.client.limits.ResolvedBytes {
 			break

@@ -71,10 +71,9 @@ func (changes *partitionChanges) electPreferred(topic *metadata.Topic, index int
 	return nil
 }
 
-// forceUncleanElection holds an unclean election that an operator asked for. A partition that
-// takes no writes gets the running replica with the most complete log. If a follower has
-// reported that its committed records differ from the leader's, the leader stays, and the
-// follower may then truncate.
+// forceUncleanElection holds an unclean election that an operator asked for. A partition that accepts
+// no writes gets the running replica with the most complete log. If a follower has reported that its
+// committed records differ from the leader's, the leader stays, and the follower may then truncate.
 func (changes *partitionChanges) forceUncleanElection(topic *metadata.Topic, index int32) error {
 	p, reports := changes.current(topic, index), changes.currentReports(topic, index)
 	hasDiverged := func(report metadata.LogReport) bool { return report.Reason == metadata.LeaderHasDiverged }

@@ -21,7 +21,7 @@ type partitionChanges struct {
 	settings *config.Settings
 	// changedBroker is the new state of the broker that this step changes, if any.
 	changedBroker *metadata.Broker
-	// lossyBroker is a broker whose replicas may have lost committed records, or NoLeader.
+	// lossyBroker is the id of a broker whose replicas may have lost committed records, or -1 (NoLeader) for none.
 	lossyBroker int32
 	// lostEverything means that lossyBroker's replicas are empty or unusable.
 	lostEverything bool

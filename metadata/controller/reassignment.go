@@ -37,7 +37,7 @@ func (c *machine) alterReassignments(request *kmsg.AlterPartitionAssignmentsRequ
 	mayResize := request.Version == 0 || request.AllowReplicationFactorChange
 	response := &kmsg.AlterPartitionAssignmentsResponse{AllowReplicationFactorChange: mayResize}
 	if len(request.Topics) == 0 {
-		response.ErrorMessage = new("") // As in Kafka.
+		response.ErrorMessage = new("") // Kafka sends an empty message here, not null.
 	}
 	changes := c.newPartitionChanges()
 	for _, requested := range request.Topics {

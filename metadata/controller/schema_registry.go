@@ -5,8 +5,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// errSchemasTopicDeletion keeps the registry from starting again at id 1, which would give the ids in
-// stored records to other schemas.
+// errSchemasTopicDeletion refuses to delete the schema registry's topic. The registry would start
+// again at id 1, and the schema ids in stored records would then refer to the wrong schemas.
 var errSchemasTopicDeletion = errcode.New(errcode.InvalidRequest,
 	"%s holds the schema registry and cannot be deleted: delete subjects through the registry's API", metadata.SchemasTopic)
 

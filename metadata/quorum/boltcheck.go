@@ -237,7 +237,7 @@ func (f *boltFile) checkFreeList(id uint64) error {
 	return nil
 }
 
-// All three return uint64, in which sums of the narrower ones cannot overflow.
+// uint16At, uint32At and uint64At all return uint64, so that adding the narrower values cannot overflow.
 func uint16At(b []byte, at uint64) uint64 { return uint64(binary.NativeEndian.Uint16(b[at:])) }
 func uint32At(b []byte, at uint64) uint64 { return uint64(binary.NativeEndian.Uint32(b[at:])) }
 func uint64At(b []byte, at uint64) uint64 { return binary.NativeEndian.Uint64(b[at:]) }

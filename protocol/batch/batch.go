@@ -56,7 +56,7 @@ const (
 
 	// prefixSize is the part of the header that the length field does not count.
 	prefixSize = leaderEpochAt
-	// noTimestamp stands in a record that has no time, and in a batch of such records.
+	// noTimestamp is the timestamp of a record that has none, and of a batch of such records.
 	noTimestamp = -1
 )
 
@@ -99,7 +99,7 @@ func Next(data []byte) (b Batch, rest []byte, err error) {
 	return data[:size:size], data[size:], nil
 }
 
-// All iterates over the batches of data, and stops in silence at one that Next refuses.
+// All iterates over the batches of data, and stops without an error at the first that Next refuses.
 func All(data []byte) iter.Seq[Batch] {
 	return func(yield func(Batch) bool) {
 		b, rest, err := Next(data)
@@ -136,8 +136,7 @@ func (b Batch) Magic() int8 { return int8(b[magicAt]) }
 // CRC returns the stored checksum.
 func (b Batch) CRC() uint32 { return binary.BigEndian.Uint32(b[crcAt:]) }
 
-// BaseOffset returns the first offset of the batch's range. After compaction no
-// record need have it.
+// BaseOffset returns the first offset of the batch's range. Compaction may have removed the record at that offset.
 func (b Batch) BaseOffset() int64 { return b.int64At(baseOffsetAt) }
 
 // LastOffset returns the last offset of the batch's range, which compaction keeps.
@@ -177,7 +176,7 @@ func (b Batch) Count() int32 { return b.int32At(countAt) }
 // Codec returns how the records are compressed.
 func (b Batch) Codec() Codec { return Codec(b.attributes() & codecMask) }
 
-// IsLogAppendTime reports whether MaxTimestamp is the broker's, and stands for every record.
+// IsLogAppendTime reports whether MaxTimestamp was set by the broker, and applies to every record.
 func (b Batch) IsLogAppendTime() bool { return b.attributes()&logAppendTimeFlag != 0 }
 
 // IsTransactional reports whether the batch is part of a transaction, or ends one.

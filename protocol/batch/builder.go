@@ -94,7 +94,7 @@ func (builder *Builder) Filter(source Batch, deleteHorizon int64, keep func(*Rec
 		return true
 	})
 	if builder.Count() == 0 {
-		// Retention and producer expiry still go by an empty batch's age.
+		// Retention and producer expiry still use the timestamp of an empty batch.
 		Batch(builder.out).putInt64(maxTimestampAt, source.MaxTimestamp())
 	}
 	return builder.Finish(), err

@@ -49,7 +49,7 @@ var (
 	errSnappyBlock      = fmt.Errorf("%w: a snappy block may decompress to %d MiB", errOverLimit, maxSnappyBlockBytes>>20)
 )
 
-// undecodable classes a codec's error.
+// undecodable wraps a codec's error so that it matches ErrMalformed.
 func undecodable(err error) error {
 	if errors.Is(err, errOverLimit) {
 		return err
@@ -114,8 +114,8 @@ func (s *sink) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// mustCompress asserts that a compressor has not failed: any bytes can be
-// compressed, the options are this package's own, and a sink takes everything.
+// mustCompress asserts that a compressor has not failed: any bytes can be compressed, the options are
+// this package's own, and writing to a sink cannot fail.
 func mustCompress(err error) {
 	if err != nil {
 		panic("batch: compressing into memory: " + err.Error())

@@ -28,7 +28,7 @@ func collectGarbageFor(bytes int) {
 // resize gives a buffer a length, and replaces it if it is too small. The contents are not kept.
 func resize(buffer *[]byte, size int) {
 	if size > cap(*buffer) {
-		*buffer = nil // so that makeRoom can free it
+		*buffer = nil // so that collectGarbageFor can free it
 		collectGarbageFor(size)
 		*buffer = make([]byte, size)
 	}

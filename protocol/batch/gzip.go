@@ -52,7 +52,7 @@ type gzipWriter struct {
 	level int
 }
 
-// gzipWriters has a pool for each level, since a writer cannot change its own.
+// gzipWriters has a pool for each level, since a writer's level is fixed.
 var gzipWriters [gzip.BestCompression + 1]sync.Pool
 
 func openGzipWriter(level int, out *sink) compressor {

@@ -17,7 +17,7 @@ type Marker struct {
 type MarkerAttempt struct {
 	// Number is above zero, and rises with every attempt in one coordinator epoch.
 	Number uint64
-	// LeaderEpoch is the partition's, as the coordinator knew it.
+	// LeaderEpoch is the partition's leader epoch in the coordinator's metadata.
 	LeaderEpoch int32
 }
 

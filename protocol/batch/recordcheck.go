@@ -34,7 +34,7 @@ func newRecordCheck(b Batch, rules *Rules, nowMillis int64) recordCheck {
 	return check
 }
 
-// passes reports whether a record is plainly fine. Any other must be examined.
+// passes is the quick check that a record is valid. A record that fails it needs the full check.
 func (c *recordCheck) passes(timestamp int64, hasKey bool) bool {
 	return timestamp >= c.earliest && timestamp <= c.latest && (hasKey || !c.compacted)
 }

@@ -78,7 +78,7 @@ func openScanner(b Batch) (*scanner, error) {
 		return nil, malformed("its record count is %d", b.Count())
 	}
 	s := scanners.Get().(*scanner)
-	// Of the codecs only zstd takes no data for an empty stream.
+	// Only zstd accepts zero bytes as a valid empty stream.
 	if b.Codec() == Uncompressed || len(b) == HeaderSize && (b.Count() == 0 || b.Codec() == Zstd) {
 		s.window, s.sourceErr, s.allowance = b[HeaderSize:], io.EOF, math.MaxInt64
 		return s, nil

@@ -1,8 +1,8 @@
 package batch
 
-// skim consumes a record of the given size and checks it as read does, but
-// within the window however large it is. Of s.record it sets the offset, the
-// timestamp, and whether the key is nil.
+// skim consumes and validates a record of the given size, like read, but never holds more of it than
+// the scanner's window. It sets only the offset and the timestamp of s.record, and whether its key is
+// nil.
 func (s *scanner) skim(size int) error {
 	if size <= windowSize || size <= len(s.window) {
 		return s.read(size)
@@ -27,7 +27,7 @@ func (s *scanner) skim(size int) error {
 	return f.err
 }
 
-// fieldReader consumes one record piece by piece. Its first error sticks.
+// fieldReader consumes one record field by field. It keeps the first error in err.
 type fieldReader struct {
 	*scanner
 	left int // how much of the record is not yet consumed

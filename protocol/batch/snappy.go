@@ -96,7 +96,7 @@ func (r *snappyReader) decode(block []byte) error {
 		return errSnappyBlock
 	}
 	resize(&r.buffer, size)
-	// The lenient decoder also takes S2's extensions, which no consumer could read.
+	// The lenient decoder also accepts S2's extensions, which no consumer could read.
 	r.pending, err = snappy.DecodeStrict(r.buffer, block)
 	return err
 }
@@ -106,8 +106,7 @@ func (r *snappyReader) release() {
 	snappyReaders.Put(r)
 }
 
-// snappyWriter writes xerial's framing. It ends a block with each Write, so it
-// wants large ones.
+// snappyWriter writes xerial's framing. Each Write ends a block, so writes should be large.
 type snappyWriter struct{ out *sink }
 
 func openSnappyWriter(out *sink) compressor {

@@ -56,7 +56,7 @@ func (w Workspace) take(bytes int64) error {
 	return nil
 }
 
-// windowBytes returns the size of the buffers that a batch's headers ask of its decoder.
+// windowBytes returns the size of the buffers that a batch's decoder needs, according to the codec's headers.
 func windowBytes(b Batch) (needed int64) {
 	switch data := b[HeaderSize:]; b.Codec() {
 	case Snappy:

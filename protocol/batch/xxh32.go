@@ -24,7 +24,7 @@ type xxh32 struct {
 }
 
 func newXXH32() xxh32 {
-	prime1 := xxhPrime1 // Constants may not overflow.
+	prime1 := xxhPrime1 // Use a variable, because arithmetic on constants is not allowed to overflow.
 	return xxh32{accumulators: [4]uint32{prime1 + xxhPrime2, xxhPrime2, 0, -prime1}}
 }
 
@@ -48,7 +48,7 @@ func (h *xxh32) write(data []byte) {
 	copy(h.rest[:], h.mixStripes(data))
 }
 
-// mixStripes takes in all of data's whole stripes, and returns what is left.
+// mixStripes hashes all of data's whole stripes, and returns what is left.
 func (h *xxh32) mixStripes(data []byte) []byte {
 	mix := func(accumulator uint32, word []byte) uint32 {
 		return bits.RotateLeft32(accumulator+binary.LittleEndian.Uint32(word)*xxhPrime2, 13) * xxhPrime1

@@ -163,7 +163,7 @@ type zstdWriter struct {
 	level zstd.EncoderLevel
 }
 
-// zstdWriters has a pool for each level, since an encoder cannot change its own.
+// zstdWriters has a pool for each level, since an encoder's level is fixed.
 var zstdWriters [zstd.SpeedBestCompression + 1]sync.Pool
 
 func zstdLevel(kafkaLevel int) zstd.EncoderLevel {

@@ -6,8 +6,8 @@
 //
 // Three rules keep clients from blocking each other:
 //
-//   - Each use has its own share of the budget, and the uses are in order. A request may wait for memory only while all
-//     that it holds is for earlier uses. So the holders of the last use can always finish, then those of the one before,
+//   - Each use has its own share of the budget, and the uses are in order. A request may wait for memory only if its other
+//     leases are all for earlier uses. So the holders of the last use can always finish, then those of the one before,
 //     and there is no deadlock.
 //   - Small leases have a queue and a reserve of their own, and a connection's first FreeBytes are not counted at all.
 //     So ordinary requests do not wait behind large ones.
@@ -26,7 +26,7 @@ import (
 	"time"
 )
 
-// Use is what memory is for.
+// Use is the purpose for which memory is taken.
 type Use int
 
 // The uses, in the order in which a request may wait for them.
@@ -244,7 +244,7 @@ func (l *Lease) Shrink(bytes int64) {
 	}
 }
 
-// Progress puts off the lease's eviction.
+// Progress records that the holder has made progress, which restarts its eviction timeout.
 func (l *Lease) Progress() { l.Shrink(l.bytes) }
 
 // Pause exempts the lease from eviction until its next Progress.

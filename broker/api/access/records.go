@@ -7,7 +7,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Produce returns why the client may not write to a topic, or nil.
+// Produce returns an authorization error unless the client may write to a topic.
 func (c *Checker) Produce(name string) error {
 	if c.authorize(write, topic, name) {
 		return nil
@@ -15,7 +15,7 @@ func (c *Checker) Produce(name string) error {
 	return &errcode.Error{Code: topicDenied}
 }
 
-// ProduceInTransaction returns why the client may not write under a transactional id, or nil.
+// ProduceInTransaction returns an authorization error unless the client may use a transactional id.
 func (c *Checker) ProduceInTransaction(id string) error {
 	if c.authorize(write, transactionalID, id) {
 		return nil
@@ -23,7 +23,7 @@ func (c *Checker) ProduceInTransaction(id string) error {
 	return &errcode.Error{Code: transactionDenied}
 }
 
-// Consume returns why the client may not read a topic, or nil.
+// Consume returns an authorization error unless the client may read a topic.
 func (c *Checker) Consume(name string) error {
 	if c.authorize(read, topic, name) {
 		return nil
@@ -31,7 +31,7 @@ func (c *Checker) Consume(name string) error {
 	return &errcode.Error{Code: topicDenied}
 }
 
-// Replicate returns why the client may not fetch as a follower, or nil.
+// Replicate returns an authorization error unless the client may fetch as a follower.
 func (c *Checker) Replicate() error {
 	if c.authorizeCluster(clusterAction) {
 		return nil

@@ -68,7 +68,7 @@ func (c *Checker) authorizeShareGroup(id *string) bool {
 	return id == nil || c.authorize(read, group, *id)
 }
 
-// ConsumeByID returns why the client may not read a topic, or nil.
+// ConsumeByID is Consume for a topic that is given by its id.
 func (c *Checker) ConsumeByID(id protocol.TopicID) error {
 	if c == nil {
 		return nil

@@ -107,7 +107,7 @@ func (t *Timeline) count(from, to *metadata.Partition) {
 	}
 }
 
-// hasOther reports whether some has a broker that others lacks.
+// hasOther reports whether the first list has a broker that is not in the second.
 func hasOther(some, others []int32) bool {
 	return slices.ContainsFunc(some, func(id int32) bool { return !slices.Contains(others, id) })
 }

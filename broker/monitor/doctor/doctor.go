@@ -39,7 +39,7 @@ type cluster struct {
 	brokers []*Evidence
 	// isComplete says that every live broker answered.
 	isComplete bool
-	// uses is by topic.
+	// uses holds the topic uses of all brokers, by topic name.
 	uses map[string][]use
 }
 

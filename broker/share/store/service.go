@@ -47,7 +47,7 @@ func (s *Service) Serve(ctx context.Context, request kmsg.Request) kmsg.Response
 	var refusal error
 	switch group, count := groupOf(request), s.topics.StatePartitions(); {
 	case group == "" || hasTopicWithoutPartitions(request):
-		return request.ResponseKind() // As Kafka does.
+		return request.ResponseKind() // Kafka also answers this with an empty response.
 	case len(group) > maxGroupIDBytes:
 		refusal = errcode.New(errcode.InvalidGroupID, "a group id may have at most %d bytes", maxGroupIDBytes)
 	case count == 0:

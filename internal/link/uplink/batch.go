@@ -36,7 +36,7 @@ type outgoingBatch struct {
 	offsets []int64
 	// rawBytes is the size before compression.
 	rawBytes int
-	// end is the source's position once the upstream has taken the batch.
+	// end is the source's position once the upstream has accepted the batch.
 	end position
 	// hasMore says that the source had more to send.
 	hasMore bool

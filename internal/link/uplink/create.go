@@ -32,7 +32,7 @@ type topicPlan struct {
 	// wantsThreeReplicas asks for three replicas if there are that many brokers, whatever
 	// the upstream's default.
 	wantsThreeReplicas bool
-	// isCompacted is never given up, since retention would then delete the latest values.
+	// isCompacted is never relaxed, since retention would then delete the latest values.
 	isCompacted bool
 	// configs has the values to try for each config, best first. After the last, the
 	// config is left to the upstream.

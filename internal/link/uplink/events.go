@@ -41,7 +41,7 @@ const (
 	wholeTopic = -1
 )
 
-// Event is something that the upstream's readers may have to know of.
+// Event is an incident that may matter to the upstream's consumers, such as a gap or repeated records.
 type Event struct {
 	Time time.Time `json:"time"`
 	Kind string    `json:"kind"`

@@ -6,7 +6,7 @@ import (
 	"github.com/minnow/minnow/broker/monitor/doctor"
 )
 
-// evidence is what the doctor needs to know.
+// evidence returns the state of the uplink for the doctor.
 func (u *uplink) evidence() doctor.Uplink {
 	r := u.report()
 	evidence := doctor.Uplink{Upstream: r.Upstream, BacklogRecords: r.BacklogRecords, Loop: r.Loop}

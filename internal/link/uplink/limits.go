@@ -15,7 +15,7 @@ const (
 	// the connection on a request above 1,046,528 bytes. A round that is larger goes in
 	// several requests at once, so the bound costs no throughput.
 	maxRequestBytes = 1_000_000
-	// minRequestBytes is a size that every upstream is trusted to take.
+	// minRequestBytes is a size that every upstream is assumed to accept.
 	minRequestBytes = 16 << 10
 	// loweredLimitLifetime is how long a lowered limit lasts, since its cause may have been a bad link.
 	loweredLimitLifetime = time.Hour
@@ -86,7 +86,7 @@ func (s *session) noteRefusedCodec(refused batch.Batch, failed outcome) bool {
 		return false
 	case code == errcode.UnsupportedCompressionType, code == errcode.UnsupportedForMessageFormat:
 	case (code == errcode.InvalidRecord || code == errcode.CorruptMessage) && len(failed.atFault) == 0:
-		// A service that cannot decode a batch has no record to blame.
+		// A service that cannot decode a batch names no record in its error.
 	default:
 		return false
 	}

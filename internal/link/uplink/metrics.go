@@ -26,7 +26,7 @@ func (u *uplink) emitMetrics(emit monitor.Emit) {
 	counter("received_bytes", "Bytes received from the upstream.", r.ReceivedBytes)
 	counter("failures", "Attempts to use the upstream that failed.", r.Failures)
 	if r.LastError != nil {
-		// The message has ports and offsets in it, and as a label would make ever more series.
+		// The message has ports and offsets in it, so as a label it would create an unbounded number of series.
 		emit(monitor.Metric{Name: "uplink_last_error_timestamp_seconds", Help: "When the uplink last had an error.", Labels: []string{"cause"}},
 			float64(r.LastError.Time.Unix()), r.LastError.Cause)
 	}

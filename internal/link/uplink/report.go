@@ -57,7 +57,7 @@ type Report struct {
 	// LastError is an error that still holds records up, or else the latest one.
 	LastError *Failure `json:"lastError,omitempty"`
 
-	// Partitions has the worst first.
+	// Partitions is sorted with the worst problems first.
 	Partitions        []Partition `json:"partitions"`
 	OmittedPartitions int         `json:"omittedPartitions"`
 	// Events has the newest first.

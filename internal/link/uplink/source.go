@@ -35,7 +35,8 @@ type positionState uint8
 const (
 	// positionKnown means that the upstream has the position in the field committed.
 	positionKnown positionState = iota
-	// commitUnknown means that a commit got no response, so the upstream has either committed or sent.
+	// commitUnknown means that a commit got no response, so the upstream has one of two positions: the
+	// field committed or the field sent.
 	commitUnknown
 	// positionUnread means that earlier leaders have been fenced, and the position has yet to be read.
 	positionUnread

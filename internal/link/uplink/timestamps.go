@@ -39,7 +39,7 @@ const (
 	unlimited = math.MaxInt64
 )
 
-// upstreamClock is a reading of the upstream's clock. The site's own may be wrong by years.
+// upstreamClock is a reading of the upstream's clock. The local clock may be wrong by years.
 type upstreamClock struct {
 	millis int64
 	// readAt is zero if there is no reading. askedAt is the time of the last attempt.
@@ -125,7 +125,7 @@ func (s *session) readTimeLimits(ctx context.Context, names, created []string) e
 	for _, name := range names {
 		s.destinations[name].times = timeLimitsOf(configs[name].values)
 		if code := configs[name].code; code == errcode.UnknownTopicOrPartition && slices.Contains(created, name) {
-			s.destinations[name].err = upstreamErrorOf(code, nil) // The broker that answered has yet to hear of the new topic.
+			s.destinations[name].err = upstreamErrorOf(code, nil) // The broker that answered does not have the new topic in its metadata yet.
 		}
 	}
 	return nil
@@ -158,8 +158,8 @@ func (s *session) timeRangeOf(limits timeLimits) timeRange {
 	return timeRange{now: now, oldest: max(now-limits.maxAge, noTimestamp), newest: now + min(limits.maxAhead, unlimited-now), replacement: replacement}
 }
 
-// restamp replaces a record's timestamp. An original that an earlier uplink has put
-// into the header stays the only one.
+// restamp replaces a record's timestamp. If an earlier uplink has already saved the original timestamp
+// in a header, that header is kept.
 func restamp(record *batch.Record, timestamp int64) {
 	if !hasHeader(record.Headers, timestampHeader) {
 		record.Headers = withHeaders(record.Headers, [2]string{timestampHeader, strconv.FormatInt(record.Timestamp, 10)})

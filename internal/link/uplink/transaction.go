@@ -20,12 +20,12 @@ const bytesPerSource = 2000
 // acknowledged.
 type transaction struct {
 	*session
-	// touched has the sources whose positions it moves or stores.
+	// touched holds the sources whose positions this transaction will write.
 	touched map[*sourcePartition]bool
 	added   map[protocol.TopicPartition]bool
-	// hasAcceptedRecords says that the upstream has taken records in it.
+	// hasAcceptedRecords is set once the upstream has accepted a batch of this transaction.
 	hasAcceptedRecords bool
-	// oversizedBytes is copied from the last round.
+	// oversizedBytes is the size of the last round's only record if that exceeded the round's size limit, or else 0.
 	oversizedBytes int
 }
 
@@ -165,7 +165,7 @@ func (t *transaction) addToTransaction(ctx context.Context, batches []*outgoingB
 	return batches, nil
 }
 
-// advance moves a source past a batch that the upstream has taken, or that is empty.
+// advance moves a source past a batch that the upstream has accepted, or that is empty.
 func (t *transaction) advance(out *outgoingBatch) {
 	src := out.source
 	if out.isDeadLetter {

@@ -80,7 +80,7 @@ func BuildDate() time.Time {
 			if setting.Key != "vcs.time" {
 				continue
 			}
-			// A day's margin forgives the clock of the machine that made the commit.
+			// Allow a day's margin, in case the clock was wrong on the machine that made the commit.
 			if committed, err := time.Parse(time.RFC3339, setting.Value); err == nil && committed.After(earliest) {
 				earliest = committed.AddDate(0, 0, -1)
 			}
@@ -175,8 +175,7 @@ func (c *Clock) Between(fromMillis, toMillis int64) int64 {
 	return toMillis - fromMillis + c.history.offsetOf(toMillis) - c.history.offsetOf(fromMillis)
 }
 
-// Advance ages all that has been stamped so far, and nothing that is stamped after
-// it returns.
+// Advance makes all existing timestamps older by a duration. It does not affect later timestamps.
 func (c *Clock) Advance(by time.Duration) {
 	c.mu.Lock()
 	c.observe()

@@ -5,11 +5,10 @@ import (
 	"slices"
 )
 
-// maxEras bounds a history. A machine that boots in 1970 and is then corrected
-// takes two for each start.
+// maxEras bounds a history. A machine that boots in 1970 and is then corrected adds two eras with each start.
 const maxEras = 4096
 
-// era is a stretch in which the wall clock ran steadily. All is in milliseconds.
+// era is a period in which the wall clock ran steadily. All its fields are in milliseconds.
 type era struct {
 	// from and to are the first and the last reading.
 	from, to int64
@@ -36,7 +35,7 @@ func (h history) offsetOf(reading int64) int64 {
 	nearest := uint64(math.MaxUint64)
 	for i, e := range slices.Backward(h) {
 		if i == len(h)-1 {
-			// A producer may be a little ahead, and must not be taken for an older era.
+			// A producer's clock may be a little ahead, and its timestamps must not be assigned to an older era.
 			e.to += dayMillis
 		}
 		if distance := e.distanceTo(reading); distance < nearest {

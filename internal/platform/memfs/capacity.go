@@ -36,7 +36,7 @@ func (f allocatingFile) Allocate(offset, length int64) error {
 	return err
 }
 
-// forCaller returns a file as its opener gets it. The caller holds mu.
+// forCaller wraps the file for Open or Create to return. The caller holds mu.
 func (f *file) forCaller() vfs.File {
 	if f.fs.capacity > 0 {
 		return allocatingFile{f}

@@ -8,10 +8,9 @@ import (
 
 const sectorBytes = 512
 
-// Kill ends the process that uses m, and returns the file system as the next
-// process finds it: every write is there, but what was unsynced still is, and
-// locks are free. From now on m fails every operation but Kill and PowerCut,
-// which may be repeated for another outcome of the same moment.
+// Kill ends the process that uses m, and returns the file system as the next process finds it: every
+// write is there, but unsynced writes are still unsynced, and locks are free. From now on m fails
+// every operation but Kill and PowerCut, which may be repeated for another outcome of the same moment.
 func (m *FS) Kill() *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -42,8 +41,7 @@ func (m *FS) clone() *FS {
 	return next
 }
 
-// PowerCut is Kill, after which rng decides the fate of all that was not
-// synced. With a nil rng all of it is lost.
+// PowerCut is Kill, after which rng decides which unsynced writes survive. With a nil rng none does.
 func (m *FS) PowerCut(rng *rand.Rand) *FS {
 	next := m.Kill()
 	next.loseUnsynced(rng)

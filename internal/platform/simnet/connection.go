@@ -185,8 +185,8 @@ func (c *connection) failure(operation string, deadline time.Time) error {
 	return &net.OpError{Op: operation, Net: networkName, Addr: c.peer.local, Err: fromSystem(operation, err)}
 }
 
-// fromSystem wraps an error number as package net does. Clients go by that to
-// tell a broken connection, which is worth a retry.
+// fromSystem wraps an error number as package net does. Clients rely on that wrapping to recognize a
+// broken connection and retry.
 func fromSystem(operation string, err error) error {
 	if _, ok := errors.AsType[syscall.Errno](err); ok {
 		return os.NewSyscallError(operation, err)
@@ -194,7 +194,7 @@ func fromSystem(operation string, err error) error {
 	return err
 }
 
-// wait returns when something has changed, and by the given time unless that is zero.
+// wait returns when the connection's state has changed or, unless until is zero, at that time.
 func (c *connection) wait(until time.Time) {
 	if !until.IsZero() {
 		defer time.AfterFunc(time.Until(until), func() {
@@ -206,7 +206,7 @@ func (c *connection) wait(until time.Time) {
 	c.changed.Wait()
 }
 
-// hangUp ends what c reads with an error, after all that is on its way.
+// hangUp makes c's reads fail with an error, once the data in flight has been read.
 func (c *connection) hangUp(err error) {
 	c.deliver(packet{err: &net.OpError{Op: "read", Net: networkName, Addr: c.peer.local, Err: fromSystem("read", err)}})
 }

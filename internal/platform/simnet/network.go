@@ -37,8 +37,8 @@ func NewNetwork(latency time.Duration) *Network {
 	return n
 }
 
-// Block holds up all that one machine sends to another, until unblock is called.
-// What was held up then arrives late.
+// Block delays everything that one machine sends to another, until unblock is called. What was held up
+// then arrives late.
 func (n *Network) Block(from, to string) (unblock func()) {
 	change := func(by int) {
 		n.mu.Lock()

@@ -1,11 +1,11 @@
 // Package stall notices a disk that has stopped answering, as a frozen volume or a
 // lost network disk does. Such a disk returns no error: its calls never return.
 //
-// A Detector knows which file operations are in flight. The disk has stalled when a read,
-// a write or an open has taken the whole timeout. A sync or a removal may rightly take
-// longer on a slow disk, so its time counts from the last sync that finished on the same
-// volume, and the Detector makes a small one of its own to find out. The stall ends once
-// each volume has taken such a write in time.
+// A Detector tracks the file operations in flight. The disk has stalled when a read, a write or an
+// open has taken the whole timeout. A sync or a removal can take longer on a slow but working disk, so
+// its timeout restarts whenever another sync finishes on the same volume. To make sure that there is
+// such a sync, the Detector runs a probe: it writes and syncs a small file. The stall ends once a
+// probe has finished on every volume.
 //
 // Time is counted in ticks of the Detector's own goroutine, so a process that was paused
 // does not blame its disk. There are no ticks while nothing is in flight.
@@ -26,7 +26,7 @@ import (
 
 const (
 	timeoutTicks = 32
-	// probeTicks is how long a sync may take before the Detector tries one of its own.
+	// probeTicks is how long a sync or a removal may take before the Detector starts a probe.
 	probeTicks = timeoutTicks / 4
 	// longestTicks bounds a sync or a removal even while others finish.
 	longestTicks = 8 * timeoutTicks
@@ -49,14 +49,14 @@ const (
 	quick
 	// lengthy takes time in proportion to the data that it covers.
 	lengthy
-	// syncing is lengthy, and its end shows that the volume takes writes.
+	// syncing is like lengthy, and its completion also shows that the volume accepts writes.
 	syncing
 )
 
 type operation struct {
 	kind   kind
 	volume volume
-	// sequence is the operation's sequence number, and began is the tick at which it started.
+	// sequence numbers the operations in the order of their start, and began is the tick at which this one started.
 	sequence, began int64
 }
 
@@ -78,13 +78,13 @@ type Detector struct {
 	transfers sync.Pool
 
 	mu sync.Mutex
-	// operations has those in flight, and free the positions that are unused.
+	// operations has a slot for each operation in flight. freeSlots holds the indexes of the unused slots.
 	operations   []operation
 	freeSlots    []int
 	startedCount int64
 	isTicking    bool
 	isClosed     bool
-	// now is the present tick, and lastOverdue the latest at which an operation was overdue.
+	// now is the current tick, and lastOverdue is the last tick at which an operation was overdue.
 	now, lastOverdue int64
 	stalledSince     time.Time
 	volumes          [volumeCount]volumeState
@@ -96,7 +96,7 @@ type volumeState struct {
 	path string
 	// lastSync is the tick at which a sync last finished.
 	lastSync int64
-	// lastProbeStart is the tick at which the last write probe that finished began.
+	// lastProbeStart is the tick at which the last completed probe began.
 	lastProbeStart        int64
 	isProbing, isTouching bool
 }
@@ -142,7 +142,7 @@ func (d *Detector) volumeOf(path string) volume {
 	return dataVolume
 }
 
-// begin returns the position to give to end.
+// begin starts timing an operation. It returns the operation's slot, which the caller passes to end.
 func (d *Detector) begin(k kind, v volume) (slot int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -155,7 +155,7 @@ func (d *Detector) begin(k kind, v volume) (slot int) {
 	d.operations[slot] = operation{kind: k, volume: v, sequence: d.startedCount, began: d.now}
 	if !d.isTicking {
 		d.isTicking = true
-		d.wake <- struct{}{} // There is room: isTicking is cleared only after run has taken the last.
+		d.wake <- struct{}{} // This never blocks: isTicking is cleared only after run has received the previous signal.
 	}
 	return slot
 }
@@ -185,7 +185,7 @@ func (d *Detector) run() {
 	}
 }
 
-// tick reports whether another is needed.
+// tick advances the time by one tick, and begins or ends a stall. It reports whether more ticks are needed.
 func (d *Detector) tick() (keepTicking bool) {
 	d.mu.Lock()
 	d.now++
@@ -204,7 +204,7 @@ func (d *Detector) tick() (keepTicking bool) {
 	d.isTicking = keepTicking
 	d.mu.Unlock()
 
-	// The log may be on the same disk, so it comes last and holds no lock.
+	// Log last, and without the lock, because the broker's log file may be on the stalled disk.
 	if isOverdue && !wasStalled {
 		d.options.Logger.Error("the disk has stopped answering: this node cannot serve until it answers again, "+
 			"and other brokers take over what they have replicas of", "directory", d.volumes[overdue].path, "waited", d.options.Timeout)
@@ -238,8 +238,8 @@ func (d *Detector) ticksWaited(o operation) int64 {
 	return d.now - max(o.began, d.volumes[o.volume].lastSync)
 }
 
-// hasRecovered reports whether every volume has taken a write since an operation was
-// last overdue, and tries those that have not. The caller holds mu.
+// hasRecovered reports whether every volume has completed a probe since an operation was last overdue.
+// It starts a probe on each volume that has not. The caller holds mu.
 func (d *Detector) hasRecovered() bool {
 	recovered := true
 	for v := range volumeCount {

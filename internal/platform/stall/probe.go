@@ -21,14 +21,14 @@ const (
 
 // State says whether a disk is responding.
 type State struct {
-	// IsStalled says that it has stopped answering.
+	// IsStalled means that the disk has stopped answering.
 	IsStalled bool
-	// Waited is how long it has kept the node waiting, or zero if it answers in time.
+	// Waited is how long the disk has kept the node waiting, or zero if it answers in time.
 	Waited time.Duration
 }
 
-// startProbe writes and syncs a small file, unless that is under way. An error, such as
-// that of a full disk, is an answer too. The caller holds mu.
+// startProbe writes and syncs a small file, unless a probe is already running. Even an error, such as
+// a full disk, shows that the disk responds. The caller holds mu.
 func (d *Detector) startProbe(v volume) {
 	state, began := &d.volumes[v], d.now
 	if state.isProbing || d.isClosed {
@@ -69,7 +69,7 @@ func (d *Detector) Touch() {
 	}
 }
 
-// Check touches the disk, and gives it two seconds to finish that and what is in flight.
+// Check touches the disk, and waits up to two seconds for that and all earlier operations to finish.
 func (d *Detector) Check(ctx context.Context) State {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()

@@ -31,7 +31,7 @@ type Cache struct {
 	// sends counts the calls of SendTo that hold a descriptor.
 	sends atomic.Int32
 
-	// mu is taken before a file's, and only on a miss.
+	// mu is locked before a file's mutex, and only on a cache miss.
 	mu sync.Mutex
 	// open holds the files that have a descriptor, next to be evicted first.
 	open list.List

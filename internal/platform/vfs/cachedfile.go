@@ -34,8 +34,8 @@ func (f *cachedFile) ReadAt(data []byte, offset int64) (int, error) {
 	return descriptor.ReadAt(data, offset)
 }
 
-// SendTo holds the descriptor for as long as its reader takes. So once half of the cache's are
-// held that way, it copies instead, which needs the descriptor only for each read.
+// SendTo holds the descriptor for as long as its reader takes. So once half of the cache's descriptors
+// are held that way, it copies instead, which needs the descriptor only for each read.
 func (f *cachedFile) SendTo(w io.Writer, offset, length int64) error {
 	if int(f.cache.sends.Add(1)) > (f.cache.maxOpen+1)/2 {
 		f.cache.sends.Add(-1)
@@ -88,7 +88,8 @@ func (f *cachedFile) Sync() error {
 	return f.sync(descriptor)
 }
 
-// clean syncs the file if it is dirty, without counting as a use. A failure is for its next write or sync to report.
+// clean syncs the file if it is dirty, without counting as a use. If that fails, the file's next write
+// or sync returns the error.
 func (f *cachedFile) clean() {
 	f.mu.Lock()
 	descriptor, isDirty := f.descriptor, f.dirty
@@ -166,7 +167,7 @@ func (f *cachedFile) acquire(toWrite bool) (File, error) {
 	return f.descriptor, nil
 }
 
-// reopen is called with f.mu held, and lets go of it meanwhile.
+// reopen is called with f.mu held, and releases it while it opens the file.
 func (f *cachedFile) reopen() error {
 	f.switching = true
 	f.mu.Unlock()
@@ -189,7 +190,7 @@ func (f *cachedFile) release(wrote bool) {
 	descriptor, last := f.descriptor, f.closed && f.users == 0
 	f.mu.Unlock()
 	if last {
-		_ = descriptor.Close() // Close has returned, so nobody is left to tell.
+		_ = descriptor.Close() // Close has already returned, so there is no caller to report an error to.
 	}
 }
 
@@ -229,7 +230,7 @@ func (f *cachedFile) beginEviction() bool {
 }
 
 func (f *cachedFile) evict() {
-	_ = f.descriptor.Close() // Whatever a close could report, the last sync already has.
+	_ = f.descriptor.Close() // The last sync has already reported any error that Close could.
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.descriptor, f.switching = nil, false

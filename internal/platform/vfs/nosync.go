@@ -1,7 +1,6 @@
 package vfs
 
-// WithoutSync returns fs with every sync turned into nothing, for data that is
-// thrown away when the process ends.
+// WithoutSync returns a file system whose syncs do nothing, for data that is thrown away when the process ends.
 func WithoutSync(fs FS) FS { return unsyncedFS{fs} }
 
 type unsyncedFS struct{ FS }

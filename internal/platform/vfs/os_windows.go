@@ -22,7 +22,7 @@ func rename(oldPath, newPath string) error {
 		err = windows.MoveFileEx(from, to, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
 	}
 	if errors.Is(err, windows.ERROR_PATH_NOT_FOUND) || errors.Is(err, windows.ERROR_FILENAME_EXCED_RANGE) {
-		// The os package knows how to spell a path that is too long for the plain call.
+		// Package os can handle a path that is too long for the plain system call.
 		return os.Rename(oldPath, newPath)
 	}
 	if err != nil {

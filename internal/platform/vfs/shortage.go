@@ -43,8 +43,8 @@ func (c *Cache) openDescriptor(path string, open func(string) (File, error)) (de
 	return descriptor, err
 }
 
-// withDescriptor repeats an operation for as long as it finds no descriptor
-// free. In between it gives up one of the cache's or, if none is idle, waits.
+// withDescriptor repeats an operation for as long as it finds no descriptor free. Between attempts it
+// closes one of the cache's idle descriptors or, if there is none, waits.
 func (c *Cache) withDescriptor(operation func() error) error {
 	for waited := time.Duration(0); ; {
 		err := operation()

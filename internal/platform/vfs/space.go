@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// BlockBytes is the unit in which file systems are taken to give out space.
+// BlockBytes is the unit in which file systems are assumed to allocate space.
 const BlockBytes = 4096
 
 // Blocks rounds a file's size up to the space that it takes.
@@ -19,8 +19,7 @@ func IsNoSpace(err error) bool {
 	return err != nil && slices.ContainsFunc(noSpaceErrors(), func(full error) bool { return errors.Is(err, full) })
 }
 
-// Allocator is a File that can take space on its volume without having anything
-// to put there.
+// Allocator is a File that can reserve disk space without writing data, as fallocate does.
 type Allocator interface {
 	// Allocate makes the file cover a range, with unspecified contents.
 	Allocate(offset, length int64) error

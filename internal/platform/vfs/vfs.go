@@ -18,7 +18,7 @@ var ErrLocked = errors.New("locked by another broker")
 // FS is a file system. Files must be closed before they are renamed or removed,
 // as Windows demands.
 type FS interface {
-	// Create opens a file for reading and writing, empty whether or not it existed.
+	// Create creates a file, or truncates an existing one, and opens it for reading and writing.
 	Create(path string) (File, error)
 	// Open opens an existing file for reading and writing.
 	Open(path string) (File, error)

@@ -53,7 +53,7 @@ func (d *Dialer) chooseLogin(listener config.Listener) error {
 	}
 	name, enabled := key.Get(d.settings), config.SASLEnabledMechanisms.Get(d.settings.Scoped(listener, ""))
 	if d.settings.WithholdsPlain(listener) && hasPlainModuleUser(d.settings, listener) {
-		enabled = []string{sasl.Plain} // With SCRAM the node would be another user, who may lack its rights.
+		enabled = []string{sasl.Plain} // With SCRAM the node would log in as a different user, who may lack a node's permissions.
 	}
 	if i := slices.IndexFunc(enabled, func(name string) bool { return slices.Contains(usable, name) }); i >= 0 && !key.IsSet(d.settings) {
 		name = enabled[i]

@@ -23,12 +23,12 @@ type Credentials struct {
 	Host string
 }
 
-// Identity is who a client has proved to be.
+// Identity is the result of a successful authentication.
 type Identity struct {
 	Principal string
 	// Expiry is when the token runs out, or zero.
 	Expiry time.Time
-	// stored tells whether the password, if that was the proof, has changed.
+	// stored detects a later change of the password, if the client logged in with one.
 	stored sasl.Snapshot
 }
 
@@ -51,7 +51,7 @@ func (a *Authenticator) AcceptsPasswords() bool {
 // AcceptsTokens reports whether the listener has OAUTHBEARER.
 func (a *Authenticator) AcceptsTokens() bool { return a.has(sasl.OAuthBearer) }
 
-// AcceptsCertificates reports whether the listener knows clients by their certificates.
+// AcceptsCertificates reports whether the listener authenticates clients by their certificates.
 func (a *Authenticator) AcceptsCertificates() bool {
 	return a.logins == nil && a.tls != nil && a.tls.AsksForCertificate()
 }

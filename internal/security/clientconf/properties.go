@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/textfile"
 )
 
-// maxFileBytes is a hundred times the file that Kafka ships.
+// maxFileBytes limits a properties file, to a hundred times the size of the one that Kafka ships.
 const maxFileBytes = 1 << 20
 
 // ReadProperties reads a Java properties file. It lives here, not in package

@@ -51,7 +51,7 @@ func (t Table) Alter(request *kmsg.AlterClientQuotasRequest) (*kmsg.AlterClientQ
 		if mentions[key] > 1 {
 			err = invalid("the request has this entity more than once")
 		}
-		// An entity is answered once, however often it comes.
+		// An entity that the request repeats gets only one result.
 		delete(mentions, key)
 		if err == nil && change.Rates != t.Get(change.Entity) {
 			t, changes = t.With(change.Entity, change.Rates), append(changes, change)
@@ -124,7 +124,8 @@ func (t Table) applyOps(parts []kmsg.AlterClientQuotasResponseEntryEntity, ops [
 	return change, nil
 }
 
-// parseEntity returns the zero Entity for an address, which never has a quota.
+// parseEntity validates an entity. For an IP address it returns the zero Entity, because Minnow has no
+// quotas for addresses.
 func parseEntity(parts []kmsg.AlterClientQuotasResponseEntryEntity) (entity Entity, err error) {
 	if len(parts) == 0 {
 		return entity, invalid("the entity is empty")

@@ -36,7 +36,7 @@ type Users struct {
 // stored credentials.
 type Snapshot struct {
 	user string
-	// credentials is by mechanism. It has a zero Credential where none was stored.
+	// credentials is indexed by mechanism. It has a zero Credential where none was stored.
 	credentials map[string]Credential
 }
 

@@ -142,8 +142,8 @@ func (c *Controls) checkPartitionsReady(image *metadata.Image, changed int32) er
 	return nil
 }
 
-// Advance ages all that is stored, and returns when the retention, expiry and
-// compaction that this makes due have run on every running broker.
+// Advance makes all stored data older, and returns when the retention, expiry and compaction that this
+// makes due have run on every running broker.
 func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
 	if by < time.Millisecond || by > MaxAdvance {
 		return errorf(Invalid, "the clock cannot advance by %v: give from a millisecond to 100 years", by)

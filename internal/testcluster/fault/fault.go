@@ -71,7 +71,7 @@ func (s *Spec) Key() (kmsg.Key, error) {
 			return kmsg.Key(key), nil
 		}
 	}
-	return 0, fmt.Errorf("Kafka has no API named %.100q: use a name such as Produce, Fetch or OffsetCommit", s.API) //nolint:staticcheck // Kafka is a name.
+	return 0, fmt.Errorf("Kafka has no API named %.100q: use a name such as Produce, Fetch or OffsetCommit", s.API) //nolint:staticcheck // The message starts with a capital because Kafka is a name.
 }
 
 // code returns None for a fault without an error.

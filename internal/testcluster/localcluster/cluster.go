@@ -98,7 +98,7 @@ func Start(ctx context.Context, plan Plan, options Options) (*Cluster, error) {
 	return c, nil
 }
 
-// startAll starts every broker, of which none may be running.
+// startAll starts every broker. None may be running yet.
 func (c *Cluster) startAll(ctx context.Context) error {
 	// If one broker cannot start, cancel the others, which would wait for it for ever.
 	starting, abandon := context.WithCancelCause(ctx)
@@ -156,7 +156,7 @@ func (c *Cluster) withBrokerID(m *member, err error) error {
 // Settings returns the settings of the plan.
 func (c *Cluster) Settings() *config.Settings { return c.plan.settings }
 
-// Faults returns the faults of the brokers' requests, or nil if they did not opt in.
+// Faults returns the faults that tests inject, or nil if the test controls are off.
 func (c *Cluster) Faults() *fault.Set { return c.faults }
 
 // Clock returns the brokers' data clock.

@@ -19,7 +19,7 @@ func User(p cli.Process) *cobra.Command {
 		userList(p), userSet(p, true), userSet(p, false), userDelete(p))
 }
 
-func userNames(client *admin.Client, ctx context.Context) (names []string, err error) { //nolint:revive // It has the shape of a method.
+func userNames(client *admin.Client, ctx context.Context) (names []string, err error) { //nolint:revive // The Client comes first, as in a method expression.
 	users, err := client.Users(ctx)
 	for _, user := range users {
 		names = append(names, user.Name)

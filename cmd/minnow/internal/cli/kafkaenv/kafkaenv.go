@@ -27,15 +27,15 @@ const (
 type Options struct {
 	// Environment holds NAME=VALUE.
 	Environment []string
-	// Others has the layers from all other sources. The images' default listeners apply only if
-	// these set none.
+	// Others holds the settings from all other sources, such as files and flags. The images' default
+	// listeners apply only if none of these sets listeners.
 	Others     []config.Layer
 	SecretsDir string
 }
 
 // Translation is the settings that an environment gives.
 type Translation struct {
-	// Layers has one for each variable that gave a setting, lowest precedence first.
+	// Layers has one layer for each variable that sets a key, lowest precedence first.
 	Layers []config.Layer
 	// Notes are warnings to log once, about the variables that were ignored.
 	Notes []string

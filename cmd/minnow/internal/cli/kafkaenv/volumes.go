@@ -108,7 +108,7 @@ func (i image) dirForNewData(hasBitnamiVariable bool) string {
 		return bitnamiDataDir
 	case i.has(apacheDataDir + "/meta.properties"):
 		return apacheDataDir
-	case isOnVolume(bitnamiDataDir): // Apache's directory is always a volume, so it proves less.
+	case isOnVolume(bitnamiDataDir): // Check Bitnami's directory first. Apache's is always a volume, even if the user mounted nothing.
 		return bitnamiDataDir
 	case !isOnVolume(apacheDataDir) && (hasBitnamiVariable || i.has(bitnamiDataDir)):
 		return bitnamiDataDir
@@ -119,7 +119,7 @@ func (i image) dirForNewData(hasBitnamiVariable bool) string {
 // mountPoints returns where something is mounted in the container, apart from the system's own mounts.
 func mountPoints(root string) (mounts []string) {
 	const mountPointField = 4
-	table, _ := os.ReadFile(filepath.Join(root, "/proc/self/mountinfo")) // Without it, no volume is known.
+	table, _ := os.ReadFile(filepath.Join(root, "/proc/self/mountinfo")) // If the file cannot be read, no volumes are found.
 	for line := range strings.Lines(string(table)) {
 		fields := strings.Fields(line)
 		if len(fields) <= mountPointField {

@@ -28,7 +28,7 @@ type given struct{ name, text string }
 // zooKeeperBroker is a broker whose settings name a ZooKeeper and no quorum.
 type zooKeeperBroker struct {
 	settings *config.Settings
-	// values is by key, and also has the variables that are no setting of Minnow.
+	// values is indexed by key. It includes variables that are not Minnow settings.
 	values map[string]given
 	// variablePrefix is empty if the settings are not variables.
 	variablePrefix string

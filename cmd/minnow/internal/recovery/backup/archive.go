@@ -141,7 +141,7 @@ func damaged(format string, args ...any) error {
 func read(ctx context.Context, r io.Reader, extract func(path string, contents io.Reader) error) (*Archive, error) {
 	from, sum := &source{ctx: ctx, reader: r}, sha256.New()
 	buffered := bufio.NewReaderSize(from, bufferBytes)
-	if front, _ := buffered.Peek(4); isCompressed(front) { // from remembers a read error.
+	if front, _ := buffered.Peek(4); isCompressed(front) { // A read error is stored in from, and reported later.
 		return nil, errors.New("the file is compressed: decompress it, and pass the tar file")
 	}
 	entries, archive := tar.NewReader(io.TeeReader(buffered, sum)), &Archive{}
@@ -236,7 +236,7 @@ func (a *Archive) readEnd(checksum, rest io.Reader) error {
 	return nil
 }
 
-// ForRecovery returns the archive's metadata as a recovery takes it.
+// ForRecovery returns the archive's metadata in the form that package rebuild needs.
 func (a *Archive) ForRecovery(keys quorum.Keys) *rebuild.Backup {
 	return &rebuild.Backup{ClusterID: a.ClusterID, Controllers: a.Controllers, Image: func() (*metadata.Image, error) { return a.Image(keys) }}
 }

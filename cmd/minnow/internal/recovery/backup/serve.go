@@ -59,7 +59,7 @@ func Route() httpapi.Route {
 		case "metadataOnly", "metadataOnly=", "metadataOnly=true":
 			metadataOnly = true
 		default:
-			// A misspelling must not hand out the records.
+			// Refuse a misspelt parameter, or a request for only the metadata could get all records.
 			httpapi.WriteError(w, httpapi.Errorf(http.StatusBadRequest, "INVALID_REQUEST", "the only parameter is metadataOnly, which is true or false"))
 			return
 		}

@@ -37,7 +37,7 @@ type Findings struct {
 	TopicsHeld     []HeldTopic `json:"topicsHeld"`
 	NextProducerID int64       `json:"nextProducerId"`
 
-	// losses has one for each partition that is emptied or behind.
+	// losses has one entry for each partition that is emptied or behind.
 	losses []datadir.Loss
 }
 
@@ -239,7 +239,7 @@ func endOn(node int32, holders []nodeReplica) int64 {
 	return 0
 }
 
-// cautiousConfigs returns configs for a topic whose own are lost. They delete no records.
+// cautiousConfigs returns configs for a topic whose configs are lost. They delete no records.
 func cautiousConfigs(topic string) map[string]string {
 	if metadata.IsInternal(topic) {
 		return map[string]string{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": "104857600"}

@@ -32,7 +32,7 @@ type Options struct {
 	Keys quorum.Keys
 	// Settings are needed with a Backup, for the defaults of its topics.
 	Settings *config.Settings
-	// Surveys has one for each node that survives, this one included.
+	// Surveys has one survey for each node that survives, this one included.
 	Surveys []*Survey
 	// Lost lists the brokers whose disks are gone.
 	Lost []int32
