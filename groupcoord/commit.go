@@ -18,7 +18,7 @@ import (
 type commitOffsets struct {
 	group string
 	step.Commit
-	// retentionMillis is never, unless an old client chose its own retention.
+	// retentionMillis is -1 (never), unless an old client chose its own retention.
 	retentionMillis int64
 	topics          []topicChange
 

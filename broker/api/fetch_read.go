@@ -53,9 +53,9 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 	if err != nil {
 		return err
 	}
-	records := part.replica.Log()
-	part.fetched.Offsets = records.Offsets()
-	err = checkDivergence(part, records)
+	partitionLog := part.replica.Log()
+	part.fetched.Offsets = partitionLog.Offsets()
+	err = checkDivergence(part, partitionLog)
 	if (part.diverged || part.Offset > part.fetched.End) && part.replica.IsReadOnly() {
 		// A read-only leader may have lost records in a crash, so the client's offset may be valid. Do not
 		// make the client truncate or reset its position.
@@ -89,7 +89,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 		// Other fetches hold checksum memory only while they read from the disk, so this wait needs no cancellation.
 		_ = f.call.Memory.Take(context.Background(), &f.checksumMemory, budget.Checksum, checksumBytes)
 	}
-	part.fetched, err = records.Read(part.Offset, f.limit(), maxBytes, atLeastOne)
+	part.fetched, err = partitionLog.Read(part.Offset, f.limit(), maxBytes, atLeastOne)
 	part.hasMore = err == nil && part.fetched.Next < part.fetched.Upto(f.limit())
 	if errcode.Of(err) == errcode.OffsetOutOfRange && (!isLeader || !f.isFollower() && part.replica.IsCutOff()) {
 		// OFFSET_OUT_OF_RANGE makes a consumer reset its position, so only a broker that is sure to be
@@ -115,11 +115,11 @@ func (f *fetch) checkRole(part *fetchPart) (isLeader bool, err error) {
 
 // checkDivergence uses the epoch of the client's last fetched batch to find out whether the client has
 // records that this log lacks. If so, the response tells it where to truncate (KIP-595).
-func checkDivergence(part *fetchPart, records *log.Log) error {
+func checkDivergence(part *fetchPart, partitionLog *log.Log) error {
 	if part.LastFetchedEpoch < 0 {
 		return nil
 	}
-	part.epoch, part.epochEnd = records.EndOfEpoch(part.LastFetchedEpoch)
+	part.epoch, part.epochEnd = partitionLog.EndOfEpoch(part.LastFetchedEpoch)
 	if part.epochEnd < 0 || part.Offset < part.fetched.Start {
 		return errOutOfRange
 	}

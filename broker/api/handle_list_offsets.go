@@ -95,8 +95,8 @@ func listOffset(
 		}
 		defer workspace.Release()
 	}
-	records, wasCurrent := partition.Log(), partition.IsHighWatermarkCurrent()
-	offsets := records.Offsets()
+	partitionLog, wasCurrent := partition.Log(), partition.IsHighWatermarkCurrent()
+	offsets := partitionLog.Offsets()
 	end := offsets.HighWatermark
 	if request.ReplicaID != consumerReplicaID {
 		end = offsets.End
@@ -110,14 +110,14 @@ func listOffset(
 		found.Offset = end
 		found.LeaderEpoch, err = partition.LeaderEpoch(wanted.CurrentLeaderEpoch)
 	case earliestOffset, earliestLocalOffset:
-		found.Offset, found.LeaderEpoch = offsets.Start, records.EpochAt(offsets.Start)
+		found.Offset, found.LeaderEpoch = offsets.Start, partitionLog.EpochAt(offsets.Start)
 	case latestTieredOffset, earliestPendingUploadOffset:
 		ok = false
 	case maxTimestampOffset:
-		found, ok, err = records.MaxTimestamp()
+		found, ok, err = partitionLog.MaxTimestamp()
 		ok = ok && found.Offset < end
 	default:
-		found, ok, err = records.OffsetForTime(wanted.Timestamp)
+		found, ok, err = partitionLog.OffsetForTime(wanted.Timestamp)
 		ok = ok && found.Offset < end
 	}
 	if err != nil {

@@ -11,15 +11,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// takeOverSignals keeps signals from stopping the broker, which the command may
-// need for as long as it takes to end.
+// takeOverSignals keeps signals from stopping the broker, because the child command may still need the
+// broker while it shuts down.
 func takeOverSignals() <-chan os.Signal {
 	taken := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2}
 	if !signal.Ignored(syscall.SIGHUP) { // Subscribing to SIGHUP would undo nohup.
 		taken = append(taken, syscall.SIGHUP)
 	}
 	signals := make(chan os.Signal, len(taken))
-	signal.Ignore(taken...) // This unsubscribes main, without a moment in which a signal kills.
+	signal.Ignore(taken...) // This ends main's subscription. Unlike signal.Reset, it leaves no moment in which a signal would kill the process.
 	signal.Notify(signals, taken...)
 	// A command inherits an ignored signal, but not a handled one.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

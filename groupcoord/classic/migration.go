@@ -38,8 +38,8 @@ func (g *Group) Snapshot() Snapshot {
 	return snapshot
 }
 
-// Write adds the record of a classic group with the snapshot's members. There must be at least
-// one. It selects their protocol, and also a leader unless they must rebalance.
+// Write adds the record of a classic group with the snapshot's members. There must be at least one
+// member. Write selects the group's protocol, and also a leader unless MustRebalance is set.
 func (snapshot Snapshot) Write(s *step.Step, id string) {
 	g := New(nil, id)
 	g.protocolType, g.generation = snapshot.ProtocolType, snapshot.Generation

@@ -80,7 +80,8 @@ func DescribeGroups(c *Checker, request *kmsg.DescribeGroupsRequest, handle func
 	return response
 }
 
-// ListGroups shows every group with DESCRIBE on the cluster, and otherwise those with DESCRIBE.
+// ListGroups shows all groups to a client with DESCRIBE on the cluster. Any other client sees only the
+// groups that it may describe.
 func ListGroups(c *Checker, _ *kmsg.ListGroupsRequest, handle func() *kmsg.ListGroupsResponse) *kmsg.ListGroupsResponse {
 	response := handle()
 	if !c.allowedOnCluster(describe) {

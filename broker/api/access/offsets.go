@@ -40,8 +40,8 @@ func OffsetDelete(c *Checker, request *kmsg.OffsetDeleteRequest, handle func() *
 	return response
 }
 
-// OffsetFetch needs DESCRIBE on each group, and on each topic. A request for all
-// topics gets those with DESCRIBE.
+// OffsetFetch needs DESCRIBE on each group, and on each topic. A request for all topics gets only the
+// topics that the client may describe.
 func OffsetFetch(c *Checker, request *kmsg.OffsetFetchRequest, handle func() *kmsg.OffsetFetchResponse) *kmsg.OffsetFetchResponse {
 	if request.Version < 8 {
 		return c.fetchOneGroup(request, handle)

@@ -79,8 +79,8 @@ func (c *Checker) ConsumeByID(id protocol.TopicID) error {
 	return nil
 }
 
-// DescribeShareGroupOffsets needs DESCRIBE on each group, and on each topic. A
-// request for all topics gets those with DESCRIBE.
+// DescribeShareGroupOffsets needs DESCRIBE on each group, and on each topic. A request for all topics
+// gets only the topics that the client may describe.
 func DescribeShareGroupOffsets(c *Checker, request *kmsg.DescribeShareGroupOffsetsRequest, handle func() *kmsg.DescribeShareGroupOffsetsResponse) *kmsg.DescribeShareGroupOffsetsResponse {
 	refusedGroups := removeDenied(&request.Groups,
 		func(g *kmsg.DescribeShareGroupOffsetsRequestGroup) int16 { return c.denial(describe, group, g.GroupID) },

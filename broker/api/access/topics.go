@@ -12,7 +12,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// Metadata shows the topics with DESCRIBE. A topic that the request would create also needs CREATE.
+// Metadata shows only the topics that the client may describe. A topic that the request would create
+// also needs CREATE.
 func Metadata(c *Checker, request *kmsg.MetadataRequest, handle func() *kmsg.MetadataResponse) *kmsg.MetadataResponse {
 	everything := request.Topics == nil || request.Version == 0 && len(request.Topics) == 0
 	refused := removeDenied(&request.Topics, func(t *kmsg.MetadataRequestTopic) int16 {

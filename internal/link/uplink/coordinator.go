@@ -43,8 +43,8 @@ func (s *session) bumpEpoch(ctx context.Context, nodeID int32, timeout time.Dura
 	return producer{id: response.ProducerID, epoch: response.ProducerEpoch}, nil
 }
 
-// addPartitions makes partitions part of the transaction. If the upstream refuses
-// some, it adds none, and those are returned with their codes.
+// addPartitions makes partitions part of the transaction. If the upstream refuses any partition, it
+// adds none. The result then has the error code of each refused partition.
 func (s *session) addPartitions(ctx context.Context, targets []protocol.TopicPartition) (refused map[protocol.TopicPartition]int16, err error) {
 	request := kmsg.NewPtrAddPartitionsToTxnRequest()
 	request.TransactionalID, request.ProducerID, request.ProducerEpoch = s.transactionalID(s.nodeID), s.producer.id, s.producer.epoch

@@ -147,10 +147,10 @@ func (s *session) resume(src *sourcePartition, stored position) {
 // were forwarded. The leader epoch reveals a truncation (as in KIP-320). A restored copy of
 // the data directory reuses epochs, so only the checksum reveals that.
 func (s *session) belongsToLog(src *sourcePartition, stored position) bool {
-	records := src.Log()
-	end := records.Offsets().End
+	partitionLog := src.Log()
+	end := partitionLog.Offsets().End
 	if stored.LeaderEpoch != noEpoch {
-		_, end = records.EndOfEpoch(stored.LeaderEpoch)
+		_, end = partitionLog.EndOfEpoch(stored.LeaderEpoch)
 	}
 	if stored.Next > end {
 		return false

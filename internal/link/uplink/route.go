@@ -32,12 +32,12 @@ const (
 	// maxRouteWaits is how often a session refetches an incomplete route before it forwards
 	// anyway. A later uplink in the route may be offline for weeks.
 	maxRouteWaits = 3
-	// loopRetryInterval is how often a loop is checked for having been removed.
+	// loopRetryInterval is how often the route is fetched while it has a loop, to notice that the loop is gone.
 	loopRetryInterval = time.Minute
 
 	// unnamedCluster stands for the id of an upstream that has none.
 	unnamedCluster = "(no id)"
-	// sampleTopic stands for topics that do not exist yet.
+	// sampleTopic is a made-up name, used to test whether a topic that is created later would loop.
 	sampleTopic       = "new-topic"
 	maxTopicNameBytes = 249
 )
@@ -67,7 +67,8 @@ func (u *uplink) ownHop(upstreamID string) hop {
 // isComplete reports whether the route is known to its end.
 func (r route) isComplete() bool { return r[len(r)-1].UpstreamID != "" }
 
-// isRing reports whether the route leads back to its first cluster.
+// isRing reports whether the route leads back to its first cluster. Records loop only if the topic
+// filters around such a ring also let them through.
 func (r route) isRing() bool { return r[len(r)-1].UpstreamID == r[0].ClusterID }
 
 // followedBy adds the upstream's route, up to the first cluster that comes twice.
@@ -129,7 +130,7 @@ func (u *uplink) serveRoute(context.Context) (any, error) {
 		u.isRouteWanted = u.upstreamHasReports && !isRingKnown
 	})
 	select {
-	case u.committed <- struct{}{}:
+	case u.wake <- struct{}{}:
 	default:
 	}
 	return known, nil
@@ -214,7 +215,7 @@ func (s *session) fetchRoute(ctx context.Context) error {
 	return nil
 }
 
-// furthestRoute picks the longest route that the upstream's brokers report. An idle broker's may be stale.
+// furthestRoute picks the longest route that the upstream's brokers report. An idle broker may report a stale one.
 func furthestRoute(answers []report.Answer) (furthest route) {
 	for _, answer := range answers {
 		var r route

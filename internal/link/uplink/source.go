@@ -128,7 +128,7 @@ func (u *uplink) refreshIfReassigned() {
 
 // refreshSources makes the sources match what the broker leads. No transaction may be open.
 func (u *uplink) refreshSources() {
-	watcher := replica.Watcher{Changed: u.committed}
+	watcher := replica.Watcher{Changed: u.wake}
 	previous, deadLetterTopic := u.sources, u.settings.DeadLetterTopic
 	u.settings = u.node.Settings().Uplink()
 	sources := make(map[protocol.TopicIDPartition]*sourcePartition, len(previous))

@@ -36,9 +36,9 @@ type uplink struct {
 	requestLimit requestLimit
 	// codec is the configured one, until the upstream refuses it.
 	codec batch.Codec
-	// committed wakes the uplink when a source has new committed records, or another uplink
+	// wake is signalled when a source has new committed records, or another uplink
 	// asks for the route.
-	committed chan struct{}
+	wake chan struct{}
 
 	// batchesPacked counts batches. It orders sources of equal priority round-robin.
 	batchesPacked uint64
@@ -100,7 +100,7 @@ func newUplink(n *node.Node) *uplink {
 		reconnectDelays: link.NewBackoff(),
 		routeRetries:    backoff.Backoff{Min: minRouteInterval, Max: link.MaxIdleDelay},
 		codec:           codecNamed(settings.Compression),
-		committed:       make(chan struct{}, 1),
+		wake:            make(chan struct{}, 1),
 		obsolete:        make(map[protocol.TopicIDPartition]bool),
 		firstEpochs:     make(map[protocol.TopicIDPartition]bool),
 		sources:         make(map[protocol.TopicIDPartition]*sourcePartition),
@@ -197,7 +197,7 @@ func (u *uplink) await(ctx context.Context, condition func() bool, timeout <-cha
 			_ = backoff.Sleep(ctx, spuriousWakeDelay)
 		}
 		select {
-		case <-u.committed:
+		case <-u.wake:
 			wasWoken = true
 		case <-u.marks.Reassigned():
 			u.refreshSources()

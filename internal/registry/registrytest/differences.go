@@ -12,12 +12,12 @@ func isAllowed(scenario string, step step, got map[string]any) bool {
 	case canonical(got) == canonical(step.Expect):
 		return true
 	case strings.HasPrefix(scenario, "lax:"):
-		// Confluent's registry takes some schemas that their own languages forbid. Minnow may refuse them,
+		// Confluent's registry accepts some schemas that their own languages forbid. Minnow may refuse them,
 		// which shifts the ids of the others.
 		reply, _ := got["json"].(map[string]any)
 		return reply["error_code"] == 42201.0 || canonical(without(got, "id")) == canonical(without(step.Expect, "id"))
 	case strings.Contains(step.Path, "format=serialized") && got["status"] == http.StatusOK:
-		// The descriptor is a compiler's, so its bytes differ.
+		// Minnow builds the descriptor as a Protobuf compiler would, so its bytes differ from Confluent's.
 		return got["text"] != nil && step.Expect["text"] != nil || canonical(without(got, "schema")) == canonical(without(step.Expect, "schema"))
 	}
 	return false

@@ -21,18 +21,18 @@ type parser struct {
 	strict     bool
 	named      map[name]*typeNode
 	primitives map[string]*typeNode    // One node serves all the uses of a bare primitive.
-	codecs     map[string]*avro.Schema // Of the scalars, by their text.
+	codecs     map[string]*avro.Schema // The codec of each scalar type, by the type's text.
 	types      int
 
 	// What the current document holds. A name may be used before its definition, so the checks
 	// that need to know what a name stands for wait for the end of the document.
 	definitions []*typeNode
 	unions      []*typeNode
-	uses        []use
+	uses        []typeReference
 }
 
-// use is a place where a type is given by its name.
-type use struct {
+// typeReference is a reference to a named type. target is filled in once the whole document has been parsed.
+type typeReference struct {
 	target             **typeNode
 	written, namespace string
 }
@@ -129,7 +129,7 @@ func (p *parser) parseType(target **typeNode, v *jsontree.Value, namespace strin
 		p.primitives[n.kind] = n
 	case isPrimitive(n.kind):
 	case v.Kind == jsontree.String || !slices.Contains(complexKinds, n.kind):
-		p.uses = append(p.uses, use{target, kind.Text, namespace})
+		p.uses = append(p.uses, typeReference{target, kind.Text, namespace})
 	case n.kind == "array":
 		err = p.parseMember(&n.element, v, "items", namespace)
 	case n.kind == "map":

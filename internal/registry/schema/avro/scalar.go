@@ -24,7 +24,7 @@ type scalar struct {
 	codec       *avro.Schema
 	logicalType string // Empty unless it is known and suits the type.
 	scale       int
-	layout      string // Of a date or a time.
+	layout      string // The format in which a date or a time is printed.
 }
 
 // scalarFor returns the scalar of a type that is written as v. Equal types share one.

@@ -58,7 +58,7 @@ type typeNode struct {
 	size        int
 	element     *typeNode // An array's items, or a map's values.
 	branches    []*typeNode
-	positions   map[string]int           // Of the fields, symbols or branches, by name.
+	positions   map[string]int           // The index of each field, symbol or branch, by name.
 	printedAs   [jsontree.Object + 1]int // How many branches of a union print as each kind of JSON.
 
 	scalar // Zero unless it is a primitive or fixed type.

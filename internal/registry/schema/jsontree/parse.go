@@ -136,7 +136,7 @@ func (p *parser) measure(maxValues int) error {
 // parser walks text that is known to be valid JSON.
 type parser struct {
 	rest  string
-	sizes []int // Of the arrays and objects that are still to come. An empty one has 1.
+	sizes []int // The item count of each array and object that is still to come. An empty one counts as 1.
 }
 
 // peek skips white space and separators, and returns the first byte of the next token.

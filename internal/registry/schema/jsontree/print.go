@@ -93,7 +93,7 @@ func Shorten(text string) string {
 
 // FieldError is an error in one place of a record.
 type FieldError struct {
-	steps []string // From the inside out.
+	steps []string // The path to the field, innermost part first.
 	cause error
 }
 

@@ -20,7 +20,7 @@ type loader struct {
 	wellKnown  *protoregistry.Files // If set, the only built-in files. The others are being loaded.
 	symbols    symbolTable
 	units      map[string]*unit // A unit is nil while its imports are loaded.
-	order      []*unit          // Each after its dependencies.
+	order      []*unit          // The units, each after its dependencies.
 	tokens     int
 }
 

@@ -30,7 +30,7 @@ type message struct {
 	name, fullName  string
 	reserved        []rangeList
 	options         []option
-	fields          []*field // Those outside oneofs.
+	fields          []*field // The fields that are not in a oneof.
 	oneofs          []*oneof
 	extensionRanges []rangeList
 	declarations
@@ -42,7 +42,7 @@ type field struct {
 	typeName string
 	name     string
 	number   int32
-	options  []option // With default and json_name.
+	options  []option // These include default and json_name.
 	group    *message
 	resolved *symbol // Nil for a scalar.
 }

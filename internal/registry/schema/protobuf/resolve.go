@@ -12,7 +12,7 @@ import (
 // symbol is a message, an enum or an extension that a name can stand for.
 type symbol struct {
 	fullName    string
-	path        string // Of the file that declares it.
+	path        string // The path of the file that declares the symbol.
 	isEnum      bool
 	isExtension bool
 	message     *message // Nil for a built-in message.

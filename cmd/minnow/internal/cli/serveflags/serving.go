@@ -14,10 +14,9 @@ import (
 // imageRootVariable is set by the container image's start script to the image's root directory.
 const imageRootVariable = "MINNOW_IMAGE_ROOT"
 
-// SettingsToServe is Settings for a broker that is about to start. It also refuses settings
-// under which clients would miss records: a ZooKeeper cluster's, or a data directory other
-// than the one with the existing data. Commands for a stopped node do not need those
-// checks.
+// SettingsToServe is Settings for a broker that is about to start. It also refuses settings under
+// which clients would miss records: those of a ZooKeeper cluster, or a data directory other than the
+// one with the existing data. Commands for a stopped node do not need those checks.
 func SettingsToServe(flags *pflag.FlagSet, environment []string, logger *slog.Logger) (*config.Settings, error) {
 	settings, err := Settings(flags, environment, logger)
 	if err != nil {

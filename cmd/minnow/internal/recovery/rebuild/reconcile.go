@@ -27,13 +27,13 @@ type Findings struct {
 	TopicsAdded []string `json:"topicsAdded"`
 	// TopicsGrown have more partitions on disk.
 	TopicsGrown []string `json:"topicsGrown"`
-	// TopicsLeftOut stay on disk, unserved: they have no name, or a later topic has it.
+	// TopicsLeftOut stay on disk but are not served, because their name is unknown or belongs to a newer topic.
 	TopicsLeftOut []ID `json:"topicsLeftOut"`
 	// PartitionsEmptied had all their replicas on lost brokers.
 	PartitionsEmptied []string `json:"partitionsEmptied"`
 	// PartitionsBehind had all their in-sync replicas on lost brokers, and may lack records.
 	PartitionsBehind []string `json:"partitionsBehind"`
-	// TopicsHeld have a backup's configs, apart from those that delete records.
+	// TopicsHeld get their configs from a backup, but with retention and compaction turned off.
 	TopicsHeld     []HeldTopic `json:"topicsHeld"`
 	NextProducerID int64       `json:"nextProducerId"`
 
@@ -60,7 +60,7 @@ type reconciler struct {
 	base *metadata.Image
 	// configs overrides the configs that base has for some topics.
 	configs map[ID]map[string]string
-	// surviving has the brokers with a survey. brokers has the same, followed by the lost ones.
+	// surviving lists the brokers that have a survey. brokers lists those, and then the lost brokers.
 	surviving, brokers []int32
 	coordinatorEpoch   int32
 	unseenEpochs       int32
@@ -96,8 +96,8 @@ func reconcile(base *metadata.Image, surveys []*Survey, configs map[ID]map[strin
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, topic := range r.choose(stored) {
-		amendment.Topics = append(amendment.Topics, r.place(topic))
+	for _, topic := range r.oneTopicPerName(stored) {
+		amendment.Topics = append(amendment.Topics, r.placePartitions(topic))
 	}
 	image, err := base.Amend(amendment)
 	return image, &r.findings, err
@@ -161,9 +161,9 @@ func (t *storedTopic) add(replica nodeReplica) {
 	t.replicationFactor = max(t.replicationFactor, replica.ReplicationFactor, 1)
 }
 
-// choose returns one topic for each name, in order of name. Where a topic was
+// oneTopicPerName returns one topic for each name, in order of name. Where a topic was
 // deleted and made again, that is the one with the latest record.
-func (r *reconciler) choose(stored map[ID]*storedTopic) (chosen []*storedTopic) {
+func (r *reconciler) oneTopicPerName(stored map[ID]*storedTopic) (chosen []*storedTopic) {
 	topics := slices.SortedFunc(maps.Values(stored), func(a, b *storedTopic) int {
 		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(b.maxTimestamp, a.maxTimestamp), bytes.Compare(a.id[:], b.id[:]))
 	})
@@ -177,8 +177,8 @@ func (r *reconciler) choose(stored map[ID]*storedTopic) (chosen []*storedTopic) 
 	return chosen
 }
 
-// place returns a topic with each partition on the brokers that have its records.
-func (r *reconciler) place(stored *storedTopic) *metadata.Topic {
+// placePartitions returns a topic with each partition on the brokers that have its records.
+func (r *reconciler) placePartitions(stored *storedTopic) *metadata.Topic {
 	topic := &metadata.Topic{Name: stored.name, ID: protocol.TopicID(stored.id), Partitions: make([]metadata.Partition, stored.partitions)}
 	if known := r.base.TopicByID(protocol.TopicID(stored.id)); known == nil {
 		topic.Configs, r.findings.TopicsAdded = cautiousConfigs(topic.Name), append(r.findings.TopicsAdded, topic.Name)

@@ -165,7 +165,7 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// Write renews its deadline for each chunk, so a download may take long as long as it makes progress.
+// Write renews its deadline for each chunk, so a download has no time limit while it makes progress.
 func (c *connection) Write(data []byte) (int, error) {
 	c.detectOnce.Do(c.detectTLS)
 	if c.failure != nil {

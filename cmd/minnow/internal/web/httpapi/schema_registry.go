@@ -83,7 +83,7 @@ func (s *service) serveRegistry(w http.ResponseWriter, r *http.Request) {
 	}.ServeHTTP(w, r)
 }
 
-// pausingBackend exempts a request from eviction while it is the registry that keeps it waiting.
+// pausingBackend exempts a request from eviction while it waits for the registry.
 type pausingBackend struct {
 	registry.Backend
 	lease *budget.Lease
