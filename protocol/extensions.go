@@ -56,6 +56,10 @@ const CountsTag = 10_001
 // because it is for brokers, takes large frames, and is never run twice for one request.
 const SchemaRegistryTag = 10_002
 
+// SchemaClientTag is SchemaRegistryTag for the minnow command, which may send it to any broker. The
+// request is authorized as the connection's own, by the ACLs on subjects.
+const SchemaClientTag = 10_003
+
 // ActAsTag on an ApiVersions request holds an IP address, a space and a principal. A broker that
 // has authenticated an HTTP client sends it, so that another broker authorizes the rest of the
 // connection as that client. The response has the tag only if this was granted.

@@ -42,6 +42,9 @@ func (s *Server) writeTxnMarkers(ctx context.Context, call *Call, request *kmsg.
 	if forwarded, found := protocol.FindTag(&request.UnknownTags, protocol.SchemaRegistryTag); found {
 		return s.serveSchemaRegistry(ctx, call, forwarded)
 	}
+	if asked, found := protocol.FindTag(&request.UnknownTags, protocol.SchemaClientTag); found {
+		return s.serveSchemaClient(ctx, call, asked)
+	}
 	return s.Router.WriteMarkers(ctx, request)
 }
 

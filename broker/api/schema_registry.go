@@ -8,6 +8,7 @@ import (
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
+	"github.com/minnow/minnow/protocol/budget"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -17,6 +18,8 @@ type SchemaRegistry interface {
 	CheckRecords(ctx context.Context, topic string, rules *config.SchemaValidation, records batch.Batch) error
 	// ServeForwarded answers a request that another broker has forwarded to the registry's leader.
 	ServeForwarded(ctx context.Context, request []byte) []byte
+	// ServeClient answers a client's own request, with memory from its account.
+	ServeClient(ctx context.Context, principal, host string, memory *budget.Account, request []byte) []byte
 }
 
 // checkSchemas checks a valid batch for a topic that has schema validation on.
@@ -39,6 +42,15 @@ func (s *Server) serveSchemaRegistry(ctx context.Context, call *Call, forwarded 
 	response := kmsg.NewPtrWriteTxnMarkersResponse()
 	if s.Schemas != nil && call.access.MayActAsOthers() {
 		response.UnknownTags.Set(protocol.SchemaRegistryTag, s.Schemas.ServeForwarded(ctx, forwarded))
+	}
+	return response
+}
+
+// serveSchemaClient answers the request in protocol.SchemaClientTag.
+func (s *Server) serveSchemaClient(ctx context.Context, call *Call, asked []byte) kmsg.Response {
+	response := kmsg.NewPtrWriteTxnMarkersResponse()
+	if s.Schemas != nil {
+		response.UnknownTags.Set(protocol.SchemaClientTag, s.Schemas.ServeClient(ctx, call.Principal, call.Host, call.Memory, asked))
 	}
 	return response
 }

@@ -59,7 +59,7 @@ func withRecords(t *testing.T, records []NewRecord) *Client {
 		t.Fatal(err)
 	}
 	t.Cleanup(client.Close)
-	if _, err := client.Produce(t.Context(), "t", records, false); err != nil {
+	if _, err := client.Produce(t.Context(), "t", records, ProduceOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	return client

@@ -1,6 +1,6 @@
 // Package admin operates a cluster through the Kafka protocol: topics, records, groups, ACLs,
-// users, transactions and brokers. The commands and the HTTP API are thin layers over it, and their
-// JSON is its result types. It works against Apache Kafka too, apart from the reports that only
+// users, transactions, schemas and brokers. The commands and the HTTP API are thin layers over it, and
+// their JSON is its result types. It works against Apache Kafka too, apart from the reports that only
 // Minnow has.
 //
 // A list in a result is sorted and never nil. A figure that the caller may not see, or that no
@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/platform/backoff"
+	"github.com/minnow/minnow/internal/registry"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -34,7 +35,8 @@ type Client struct {
 	timeout time.Duration
 	dials   *dialWatcher
 	// memory is nil unless LimitMemory has been called.
-	memory *MemoryLimits
+	memory   *MemoryLimits
+	registry Registry
 }
 
 // New returns a Client, which connects on first use.
@@ -56,6 +58,7 @@ func New(opts ...kgo.Opt) (*Client, error) {
 	if timeoutOf, ok := kafka.OptValue(kgo.RetryTimeoutFn).(func(int16) time.Duration); ok {
 		c.timeout = timeoutOf(kmsg.Metadata.Int16())
 	}
+	c.registry.Client = registry.NewClient(brokerBackend{c}, registry.LimitsFor(0))
 	c.admin.SetTimeoutMillis(c.timeoutMillis())
 	return c, nil
 }

@@ -25,6 +25,8 @@ type Selection struct {
 	Search string `json:"search,omitempty"`
 	// Uncommitted includes the records of open and aborted transactions.
 	Uncommitted bool `json:"uncommitted,omitempty"`
+	// Decoder, if set, makes Search match the decoded text too, and adds that text to a page.
+	Decoder *Decoder `json:"-"`
 }
 
 // matcher returns a predicate for the records that match the search.
@@ -33,7 +35,8 @@ func (s Selection) matcher() func(*kgo.Record) bool {
 	has := func(data []byte) bool { return bytes.Contains(bytes.ToLower(data), needle) }
 	return func(record *kgo.Record) bool {
 		return len(needle) == 0 || has(record.Key) || has(record.Value) ||
-			slices.ContainsFunc(record.Headers, func(header kgo.RecordHeader) bool { return has([]byte(header.Key)) || has(header.Value) })
+			slices.ContainsFunc(record.Headers, func(header kgo.RecordHeader) bool { return has([]byte(header.Key)) || has(header.Value) }) ||
+			has([]byte(s.Decoder.Value(record).textOrEmpty())) || has([]byte(s.Decoder.Key(record).textOrEmpty()))
 	}
 }
 

@@ -147,7 +147,7 @@ func (p *pager) merge(ctx context.Context) error {
 		}
 	}
 	for c := p.furthestBehind(); c != nil; c = p.furthestBehind() {
-		if p.scannedBytes >= MaxScanBytes {
+		if p.scannedBytes+p.query.Decoder.decodedBytes() >= MaxScanBytes {
 			for len(p.kept) > 0 && p.kept[len(p.kept)-1].key.compare(c.reached) > 0 {
 				p.dropLast()
 			}
@@ -211,7 +211,8 @@ func (p *pager) stepForward(ctx context.Context, c *cursor) error {
 		}
 		p.scanned++
 		if p.matches(record) {
-			p.offer(c, RecordOf(record), MemoryOf(record))
+			found := p.candidateOf(record)
+			p.offer(c, found.record, found.bytes)
 		}
 		c.reached = p.keyOf(c, record.Timestamp.UnixMilli(), record.Offset)
 	}
@@ -237,8 +238,9 @@ func (p *pager) stepBackward(ctx context.Context, c *cursor) error {
 			oldestTimestamp = new(records[0].Timestamp.UnixMilli())
 		}
 		for _, record := range slices.DeleteFunc(records, func(record *kgo.Record) bool { return !p.matches(record) }) {
-			newest = append(newest, candidate{record: RecordOf(record), bytes: MemoryOf(record)})
-			newestBytes += MemoryOf(record)
+			found := p.candidateOf(record)
+			newest = append(newest, found)
+			newestBytes += found.bytes
 			// Keep one match more than fits. Offering it marks the partition as full.
 			for len(newest) > 1 && !p.fits(len(newest)-1, newestBytes-newest[0].bytes) {
 				low = newest[0].record.Offset + 1
@@ -261,6 +263,12 @@ func (p *pager) stepBackward(ctx context.Context, c *cursor) error {
 		c.window = min(4*c.window, maxWindow)
 	}
 	return nil
+}
+
+// candidateOf converts a match. Its decoded text counts toward the size of the page.
+func (p *pager) candidateOf(read *kgo.Record) candidate {
+	record := p.query.Decoder.RecordOf(read)
+	return candidate{record: record, bytes: MemoryOf(read) + len(record.KeyDecoded.textOrEmpty()) + len(record.ValueDecoded.textOrEmpty())}
 }
 
 // costOf returns how much of the scan budget a fetch uses. There is a minimum, so that

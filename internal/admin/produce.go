@@ -272,18 +272,40 @@ func (p *Producer) Flush(ctx context.Context) error { return p.client.Explain(p.
 // Close fails the records that are still queued.
 func (p *Producer) Close() { p.closing.Do(p.kafka.Close) }
 
+// ProduceOptions has the options of Produce.
+type ProduceOptions struct {
+	// AllowExpired lets records be written whose timestamps are already past the topic's retention.
+	AllowExpired bool `json:"allowExpired,omitempty"`
+	// KeySchema, if present, says that each key is JSON, which is encoded with this schema.
+	KeySchema *SchemaChoice `json:"keySchema,omitempty"`
+	// ValueSchema, if present, says that each value is JSON, which is encoded with this schema.
+	ValueSchema *SchemaChoice `json:"valueSchema,omitempty"`
+}
+
 // Produce writes a few records, and returns a receipt for each. It checks them
 // all before it writes any.
-func (c *Client) Produce(ctx context.Context, topic string, records []NewRecord, allowExpired bool) ([]Receipt, error) {
+func (c *Client) Produce(ctx context.Context, topic string, records []NewRecord, options ProduceOptions) ([]Receipt, error) {
 	producer, err := c.NewProducer(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
 	defer producer.Close()
-	producer.AllowsExpired, producer.CompressesLarge = allowExpired, true
-	decoded := make([]*kgo.Record, len(records))
+	producer.AllowsExpired, producer.CompressesLarge = options.AllowExpired, true
+	encoder, err := c.NewEncoder(ctx, topic, options.KeySchema, options.ValueSchema)
+	if err != nil {
+		return nil, err
+	}
+	decoded, grownBytes := make([]*kgo.Record, len(records)), 0
 	for i, record := range records {
 		decoded[i], err = record.Decode()
+		if err == nil {
+			grownBytes -= sizeOf(decoded[i])
+			err = encoder.Encode(decoded[i])
+			grownBytes += sizeOf(decoded[i])
+		}
+		if err == nil && grownBytes > c.pageBytes() {
+			err = errorf(Invalid, "the schema's defaults add more than %d bytes to the records: send fewer at once", c.pageBytes())
+		}
 		if err == nil {
 			err = producer.Check(decoded[i])
 		}

@@ -27,6 +27,10 @@ type Record struct {
 	// ValueEncoding is "base64", or absent for text.
 	ValueEncoding string   `json:"valueEncoding,omitempty"`
 	Headers       []Header `json:"headers"`
+	// KeyDecoded is absent unless the key names a schema.
+	KeyDecoded *Decoded `json:"keyDecoded,omitempty"`
+	// ValueDecoded is absent unless the value names a schema.
+	ValueDecoded *Decoded `json:"valueDecoded,omitempty"`
 }
 
 // Header is a header of a record. Keys may repeat, and their order is kept.

@@ -48,6 +48,10 @@ func minnowKeys() []key {
 			honoured("Names by which HTTP may be reached, beside localhost, IP addresses, the machine's name and the listeners' hosts. * allows any."),
 		stringKey(SchemaRegistry, HTTPOff).must(addressOrOff).
 			honoured("The address of a port that serves only the schema registry, which is also served at the address of minnow.http."),
+		stringKey(HTTPRegistryURL, null).must(urlsWithoutLogin).
+			honoured("Another schema registry, with which the console and the JSON API decode and encode records."),
+		stringKey(HTTPRegistryClientConfig, null).must(nonEmptyPath).
+			honoured("A properties file with that registry's login and TLS, as Confluent's serializers take them."),
 		boolKey(Ephemeral, "false").
 			honoured("Whether data is thrown away: nothing is synced, and everything is removed on exit."),
 		boolKey(TestControls, "false").

@@ -8,6 +8,28 @@ import (
 // SchemaRegistry is the address of a port that serves only the schema registry.
 const SchemaRegistry String = "minnow.schema.registry"
 
+// The keys that make the console and the JSON API use another schema registry for records.
+const (
+	HTTPRegistryURL          String = "minnow.http.schema.registry.url"
+	HTTPRegistryClientConfig String = "minnow.http.schema.registry.client.config"
+)
+
+// urlsWithoutLogin keeps passwords out of a setting that clients can describe.
+func urlsWithoutLogin() rule {
+	isBad := func(url string) bool {
+		return strings.Contains(url, "@") || !strings.HasPrefix(url, "http://") && !strings.HasPrefix(url, "https://")
+	}
+	return rule{
+		func(v value) bool { return v.text != "" && !slices.ContainsFunc(splitList(v.text), isBad) },
+		"http://HOST:PORT or https://HOST:PORT, with any login in the file that " + string(HTTPRegistryClientConfig) + " names",
+	}
+}
+
+// UsesExternalRegistry reports whether records are taken to name the schemas of another registry.
+func (s *Settings) UsesExternalRegistry() bool {
+	return HTTPRegistryURL.Get(s) != "" || HTTPRegistryClientConfig.Get(s) != ""
+}
+
 // The subject name strategies, which say under which subject a record's schema must be registered.
 const (
 	// TopicNameStrategy is TOPIC-key or TOPIC-value.

@@ -115,6 +115,13 @@ func (c *Client) Parse(ctx context.Context, v *Version) (*schema.Schema, error) 
 	return parsed.schema, err
 }
 
+// ParseWithSize is Parse for a caller that caches the result. It also returns the size of the
+// schema's text with that of its references.
+func (c *Client) ParseWithSize(ctx context.Context, v *Version) (_ *schema.Schema, bytes int, _ error) {
+	parsed, err := c.parse(ctx, v)
+	return parsed.schema, parsed.bytes, err
+}
+
 func (c *Client) parse(ctx context.Context, v *Version) (parsedSchema, error) {
 	references, err := resolveReferences(&v.Definition, parseName(v.Subject, defaultContext).context, c.limits, func(id versionID) (*Definition, error) {
 		found, err := c.Version(ctx, id.name.qualified(), id.number)

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/metadata"
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -97,7 +98,9 @@ func EndTxn(c *Checker, request *kmsg.EndTxnRequest, handle func() *kmsg.EndTxnR
 // WriteTxnMarkers needs CLUSTER_ACTION, which brokers have. If there is an authorizer, ALTER on the
 // cluster is enough too, for an operator who aborts a transaction.
 func WriteTxnMarkers(c *Checker, request *kmsg.WriteTxnMarkersRequest, handle func() *kmsg.WriteTxnMarkersResponse) *kmsg.WriteTxnMarkersResponse {
-	if c.policy.Authorizer != nil && c.allowedOnCluster(alter) || c.authorizeCluster(clusterAction) {
+	// A request to the schema registry writes no markers, and the registry checks the ACLs on its subject.
+	_, isForSchemas := protocol.FindTag(&request.UnknownTags, protocol.SchemaClientTag)
+	if isForSchemas && len(request.Markers) == 0 || c.policy.Authorizer != nil && c.allowedOnCluster(alter) || c.authorizeCluster(clusterAction) {
 		return handle()
 	}
 	return new(refusal[kmsg.WriteTxnMarkersResponse](request, clusterDenied))

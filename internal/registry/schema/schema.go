@@ -55,6 +55,11 @@ type format interface {
 	Validate(payload []byte) error
 }
 
+// boundedFormat is a format in which a short payload can stand for a large value.
+type boundedFormat interface {
+	DecodeWithin(payload []byte, maxBytes int64) ([]byte, error)
+}
+
 // Parse parses a schema that is to be registered. An empty type means Avro, and Protobuf text may be
 // a descriptor in base64. references holds the indirect ones too, each after those that it needs.
 func Parse(t Type, text string, references []Reference) (*Schema, error) {
@@ -157,6 +162,23 @@ func Incompatibilities(reader, writer *Schema, policy Policy) []string {
 // Decode returns a payload as one line of JSON. A payload is what follows the schema's id, so for
 // Protobuf it starts with the message indexes.
 func (s *Schema) Decode(payload []byte) ([]byte, error) { return s.format.Decode(payload) }
+
+// DecodeWithin is Decode for a caller with little memory. It fails if the JSON, or for Protobuf the
+// decoded message, would take more than maxBytes.
+func (s *Schema) DecodeWithin(payload []byte, maxBytes int64) ([]byte, error) {
+	if int64(len(payload)) > maxBytes {
+		return nil, fmt.Errorf("it has %d bytes, and the memory limit allows decoding %d", len(payload), maxBytes)
+	}
+	decode := s.Decode
+	if bounded, ok := s.format.(boundedFormat); ok {
+		decode = func(payload []byte) ([]byte, error) { return bounded.DecodeWithin(payload, maxBytes) }
+	}
+	text, err := decode(payload)
+	if int64(len(text)) > maxBytes {
+		return nil, fmt.Errorf("the record would be more than %d bytes of JSON", maxBytes)
+	}
+	return text, err
+}
 
 // Validate checks a payload against the schema.
 func (s *Schema) Validate(payload []byte) error { return s.format.Validate(payload) }

@@ -37,7 +37,7 @@ func (c *checker) spend(memory int) error {
 		return nil
 	}
 	if c.memory += memory; c.memory > c.maxMemory {
-		return fmt.Errorf("it has so many values that decoding would take more than %d MiB", c.maxMemory>>20)
+		return fmt.Errorf("it has so many values that decoding would take more than %d bytes", c.maxMemory)
 	}
 	return nil
 }

@@ -116,11 +116,16 @@ func (s *Schema) Validate(payload []byte) error {
 // Decode returns a payload, which starts with message indexes, in Protobuf's JSON mapping. Fields have
 // the names that the schema gives them, and those without presence are shown even if they are zero.
 func (s *Schema) Decode(payload []byte) ([]byte, error) {
+	return s.DecodeWithin(payload, maxDecodeMemory)
+}
+
+// DecodeWithin is Decode with a lower limit on the memory of the decoded message.
+func (s *Schema) DecodeWithin(payload []byte, maxBytes int64) ([]byte, error) {
 	d, data, err := s.open(payload)
 	if err != nil {
 		return nil, err
 	}
-	return s.decode(d, data)
+	return s.decode(d, data, int(min(maxBytes, maxDecodeMemory)))
 }
 
 // DecodeMessage is Decode for data without message indexes.
@@ -129,12 +134,12 @@ func (s *Schema) DecodeMessage(data []byte, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.decode(d, data)
+	return s.decode(d, data, maxDecodeMemory)
 }
 
-func (s *Schema) decode(d protoreflect.MessageDescriptor, data []byte) (text []byte, err error) {
+func (s *Schema) decode(d protoreflect.MessageDescriptor, data []byte, maxMemory int) (text []byte, err error) {
 	defer recoverError(&err)
-	if err := (&checker{types: s.types, maxDepth: maxRecordDepth, maxMemory: maxDecodeMemory}).message(d, data, 0); err != nil {
+	if err := (&checker{types: s.types, maxDepth: maxRecordDepth, maxMemory: maxMemory}).message(d, data, 0); err != nil {
 		return nil, err
 	}
 	m := dynamicpb.NewMessage(d)

@@ -86,6 +86,9 @@ func operations() []operation {
 		{pattern: "GET /api/v1/topics/{topic}/records/tail", run: tailRecords, parameters: selectionParameters("limit", "maxRate"), isLongRunning: true},
 		{pattern: "POST /api/v1/topics/{topic}/records", run: withBody(produceRecords), maxBodyBytes: maxProduceBytes},
 
+		{pattern: "GET /api/v1/subjects", run: listSubjects, result: pageResult},
+		{pattern: "GET /api/v1/subjects/{subject}", run: describeSubject, parameters: []string{"subject", "version"}, result: pageResult},
+
 		{pattern: "GET /api/v1/groups", run: listGroups, result: listResult},
 		{pattern: "GET /api/v1/groups/{group}", run: describeGroup, parameters: group, result: listResult},
 		{pattern: "DELETE /api/v1/groups/{group}", run: withBody(deleteGroup), parameters: group},
@@ -112,7 +115,7 @@ func (s *service) apiRoutes() (routes []Route) {
 	for _, o := range operations() {
 		memoryBytes := s.listener.limits.bytesFor(o.result)
 		routes = append(routes, Route{Pattern: o.pattern, MaxBodyBytes: o.maxBodyBytes, MemoryBytes: memoryBytes, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			c := &apiCall{writer: w, request: r, requester: RequesterOf(r)}
+			c := &apiCall{writer: w, request: r, requester: RequesterOf(r), external: s.external}
 			switch reply, err := s.perform(o, c); {
 			case c.hasReplied:
 			case err != nil:
@@ -152,6 +155,7 @@ func (s *service) perform(o operation, c *apiCall) (reply any, err error) {
 	memory := m.records
 	memory.Account = m.account
 	c.admin.LimitMemory(memory)
+	c.useOwnRegistry()
 	reply, err = o.run(c)
 	if err != nil && c.ctx.Err() != nil {
 		return nil, context.Cause(c.ctx)

@@ -18,6 +18,7 @@ import (
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/broker/node/nodetest"
 	"github.com/minnow/minnow/internal/config"
+	registryservice "github.com/minnow/minnow/internal/registry/service"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -97,7 +98,7 @@ func (e endpoint) serve(nodes ...*node.Node) {
 
 func (e endpoint) startNode(settings *config.Settings) *node.Node {
 	e.t.Helper()
-	n, err := node.Start(e.t.Context(), node.Options{Settings: settings, Logger: e.logger()})
+	n, err := node.Start(e.t.Context(), node.Options{Settings: settings, Logger: e.logger(), NewSchemaRegistry: registryservice.Factory("test")})
 	if err != nil {
 		e.t.Fatal(err)
 	}

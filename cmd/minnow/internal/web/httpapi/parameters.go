@@ -24,7 +24,9 @@ type apiCall struct {
 	request   *http.Request
 	requester Requester
 	admin     *admin.Client
-	query     url.Values
+	// external is the registry that the settings name for records. Its Client is nil if they name none.
+	external admin.Registry
+	query    url.Values
 	// parameterErr is the error of the first invalid query parameter.
 	parameterErr error
 	// hasReplied is set by an operation that writes its own reply.

@@ -43,7 +43,27 @@ func (w recordWriter) record(r *admin.Record) {
 		w.keyAndValue(&header.Key, header.KeyEncoding, header.Value, header.ValueEncoding)
 		w.printf("}")
 	}
-	w.printf("]}")
+	w.printf("]")
+	w.decoded("keyDecoded", r.KeyDecoded)
+	w.decoded("valueDecoded", r.ValueDecoded)
+	w.printf("}")
+}
+
+// decoded writes a field of a record, unless it is nil.
+func (w recordWriter) decoded(name string, decoded *admin.Decoded) {
+	if decoded == nil {
+		return
+	}
+	rest := *decoded
+	rest.Text = ""
+	fields, _ := json.Marshal(rest) // It has only strings, numbers and booleans.
+	w.printf(",%q:{", name)
+	if decoded.Text != "" {
+		w.printf(`"text":`)
+		w.text(&decoded.Text)
+		w.separate(len(fields) - len("{}"))
+	}
+	w.printf("%s", fields[1:])
 }
 
 func (w recordWriter) keyAndValue(key *string, keyEncoding string, value *string, valueEncoding string) {

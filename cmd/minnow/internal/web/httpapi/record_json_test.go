@@ -20,6 +20,9 @@ func TestAPageIsWrittenAsPackageJSONWouldWriteIt(t *testing.T) {
 	} {
 		page.Records = append(page.Records, admin.RecordOf(record))
 	}
+	page.Records[1].KeyDecoded = &admin.Decoded{Text: "1"}
+	page.Records[1].ValueDecoded = &admin.Decoded{Text: string(long), SchemaID: 1, Subject: "<s>"}
+	page.Records[2].ValueDecoded = &admin.Decoded{Error: "why"}
 	var got strings.Builder
 	w := newRecordWriter(&got)
 	w.page(page)

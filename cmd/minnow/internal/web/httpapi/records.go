@@ -12,8 +12,7 @@ const (
 // newRecords is records to write, in order.
 type newRecords struct {
 	Records []admin.NewRecord `json:"records"`
-	// AllowExpired lets records be written whose timestamps are already past the topic's retention.
-	AllowExpired bool `json:"allowExpired,omitempty"`
+	admin.ProduceOptions
 }
 
 // receiptList says where each record was written, in the order of the request.
@@ -22,14 +21,19 @@ type receiptList struct {
 }
 
 func selectionParameters(more ...string) []string {
-	return append([]string{"partitions", "from", "search", "uncommitted"}, more...)
+	return append([]string{"partitions", "from", "search", "uncommitted", "raw"}, more...)
 }
 
 func selectionOf(c *apiCall) admin.Selection {
-	return admin.Selection{
+	selection := admin.Selection{
 		Topic: c.name("topic"), Partitions: c.numbers("partitions"), From: admin.Position(c.query.Get("from")),
 		Search: c.query.Get("search"), Uncommitted: c.flag("uncommitted"),
 	}
+	if !c.flag("raw") {
+		c.useRegistryForRecords()
+		selection.Decoder = c.admin.NewDecoder(c.ctx, selection.Topic)
+	}
+	return selection
 }
 
 func readRecords(c *apiCall) (any, error) {
@@ -52,6 +56,7 @@ func produceRecords(c *apiCall, request newRecords) (any, error) {
 	if count := len(request.Records); count == 0 || count > maxProduceRecords {
 		return nil, invalidf("records has %d entries, but must have from 1 to %d", count, maxProduceRecords)
 	}
-	receipts, err := c.admin.Produce(c.ctx, c.name("topic"), request.Records, request.AllowExpired)
+	c.useRegistryForRecords()
+	receipts, err := c.admin.Produce(c.ctx, c.name("topic"), request.Records, request.ProduceOptions)
 	return receiptList{receipts}, err
 }

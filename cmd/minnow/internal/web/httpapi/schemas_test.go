@@ -32,7 +32,7 @@ const module = "github.com/minnow/minnow/"
 func documentedTypes() []any {
 	return []any{
 		failure{}, liveness{}, session{}, topicList{}, offsetChanges{}, receiptList{}, tailEvent{}, groupList{}, transactionList{},
-		aclList{}, userList{}, answerList{},
+		aclList{}, userList{}, answerList{}, subjectList{}, admin.SubjectDetail{},
 		admin.Cluster{}, admin.Health{}, admin.Plan{}, admin.CreatedTopic{}, admin.TopicDetail{}, admin.Page{}, admin.GroupDetail{},
 		report.Findings{}, report.Losses{}, report.Timeline{}, report.Clients{}, report.Counters{}, node.DiskReport{}, uplink.Report{},
 		login{}, rebalancing{}, draining{}, acknowledgement{}, newRecords{}, newPassword{},

@@ -24,6 +24,7 @@ import (
 
 	"github.com/minnow/minnow/broker/network"
 	"github.com/minnow/minnow/broker/node"
+	"github.com/minnow/minnow/internal/admin"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/registry"
@@ -66,6 +67,8 @@ type Server struct {
 	defaultPortInUse bool
 	// isRegistryOnly marks the port that the schema registry has to itself.
 	isRegistryOnly bool
+	// external is the schema registry that the settings name for records, if they name one.
+	external admin.Registry
 	// service is nil until Serve.
 	service atomic.Pointer[service]
 	// stop ends the context of every request.
@@ -97,6 +100,9 @@ func open(ctx context.Context, settings *config.Settings, logger *slog.Logger, i
 			return nil, fmt.Errorf("HTTPS: %w", err)
 		}
 	}
+	if s.external, err = openExternalRegistry(settings); err != nil {
+		return nil, err
+	}
 	if s.listener.Listener, err = s.bind(ctx); err != nil {
 		return nil, err
 	}
@@ -114,6 +120,7 @@ func open(ctx context.Context, settings *config.Settings, logger *slog.Logger, i
 	}
 	go func() {
 		defer close(s.stopped)
+		defer s.external.Close()
 		if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 			logger.Error("HTTP is no longer served", "error", err)
 		}

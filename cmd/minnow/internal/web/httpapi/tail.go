@@ -34,7 +34,8 @@ type tailEvent struct {
 // slow reader falls behind and costs no more memory.
 type tail struct {
 	*apiCall
-	rate rateLimiter
+	rate    rateLimiter
+	decoder *admin.Decoder
 	// lastWrite is when the last line was sent.
 	lastWrite time.Time
 }
@@ -42,7 +43,7 @@ type tail struct {
 func tailRecords(c *apiCall) (any, error) {
 	selection, limit := selectionOf(c), int64(c.count("limit"))
 	selection.From = cmp.Or(selection.From, admin.Latest)
-	t := &tail{apiCall: c, rate: rateLimiter{maxRate: c.count("maxRate"), maxWaitingBytes: connectionOf(c.request).records.PageBytes}}
+	t := &tail{apiCall: c, decoder: selection.Decoder, rate: rateLimiter{maxRate: c.count("maxRate"), maxWaitingBytes: connectionOf(c.request).records.PageBytes}}
 	if c.parameterErr != nil {
 		return nil, c.parameterErr
 	}
@@ -111,6 +112,7 @@ func (t *tail) send(records []*kgo.Record) error {
 	}
 	w := newRecordWriter(t.writer)
 	for _, record := range allowed {
+		t.decoder.AddDecoded(&record) // Only one record's decoded text is in memory at a time.
 		w.printf(`{"record":`)
 		w.record(&record)
 		w.printf("}\n")

@@ -1,0 +1,88 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/minnow/minnow/internal/registry"
+)
+
+// SchemaChoice names the schema with which JSON is encoded.
+type SchemaChoice struct {
+	// Subject is TOPIC-key or TOPIC-value by default.
+	Subject string `json:"subject,omitempty"`
+	// Version is the latest by default.
+	Version int32 `json:"version,omitempty"`
+	// Message names a Protobuf message. It is the schema's first by default.
+	Message string `json:"message,omitempty"`
+	// Header names the schema by its GUID in a header, and not by its id in front of the data.
+	Header bool `json:"header,omitempty"`
+}
+
+// Encoder encodes the keys and values of records, which are JSON. A nil Encoder changes nothing.
+type Encoder struct{ parts []*registry.Encoder }
+
+// NewEncoder fetches the schemas for a topic's records. Where a choice is nil, that part of a record is
+// left as it is.
+func (c *Client) NewEncoder(ctx context.Context, topic string, key, value *SchemaChoice) (*Encoder, error) {
+	e := new(Encoder)
+	for i, choice := range []*SchemaChoice{key, value} {
+		if choice == nil {
+			continue
+		}
+		isKey := i == 0
+		subject := cmp.Or(choice.Subject, subjectOf(topic, isKey))
+		if choice.Version < 0 {
+			return nil, errorf(Invalid, "the version of subject %.300q is %d, but must be at least 1", subject, choice.Version)
+		}
+		if err := c.registry.checkReadable(subject); err != nil {
+			return nil, explainRegistry(ctx, err, subject)
+		}
+		part, err := c.registry.Client.NewEncoder(ctx, registry.Encoding{
+			Subject: subject, Version: choice.Version, Message: choice.Message, Header: choice.Header, IsKey: isKey,
+		})
+		if err != nil {
+			return nil, explainRegistry(ctx, err, subject)
+		}
+		e.parts = append(e.parts, part)
+	}
+	return e, nil
+}
+
+// subjectOf returns the subject that Confluent's serializers use by default.
+func subjectOf(topic string, isKey bool) string {
+	if isKey {
+		return topic + "-key"
+	}
+	return topic + "-value"
+}
+
+// Encode replaces a record's key and value by their encoded form. A null one stays null.
+func (e *Encoder) Encode(record *kgo.Record) error {
+	if e == nil {
+		return nil
+	}
+	for _, part := range e.parts {
+		target := &record.Value
+		if part.IsKey {
+			target = &record.Key
+		}
+		if *target == nil {
+			continue
+		}
+		data, header, err := part.Encode(*target)
+		if err != nil {
+			return errorf(Invalid, "%v", err)
+		}
+		*target = data
+		// A header that was copied from another record would name the wrong schema.
+		record.Headers = slices.DeleteFunc(record.Headers, func(old kgo.RecordHeader) bool { return old.Key == part.HeaderName() })
+		if header != nil {
+			record.Headers = append(record.Headers, kgo.RecordHeader{Key: part.HeaderName(), Value: header})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/minnow/minnow/internal/registry"
+	"github.com/minnow/minnow/internal/registry/schema"
+)
+
+const (
+	// lookUpTimeout is the longest that a listing waits for the registry.
+	lookUpTimeout = 3 * time.Second
+	// failureLifetime is how long a failed look-up is remembered. A long listing then tries again.
+	failureLifetime = 15 * time.Second
+	// maxFailures bounds the failed look-ups for keys, and those for values, within failureLifetime.
+	// Binary data that begins with a zero byte can seem to name another schema in each record.
+	maxFailures = 16
+	// parsedSchemaFactor is about how many times as much memory a parsed schema takes as its text.
+	parsedSchemaFactor = 16
+)
+
+// cachedSchema is the outcome of a look-up. Without parsed, Decoded has an error.
+type cachedSchema struct {
+	Decoded
+	parsed *schema.Schema
+	bytes  int
+}
+
+// schemaUse is a schema in keys or in values. The two can have different subjects and contexts.
+type schemaUse struct {
+	id    schema.ID
+	isKey bool
+}
+
+// schemaCache finds the schemas of one topic's records, and bounds the work that this takes.
+type schemaCache struct {
+	registry Registry
+	topic    string
+
+	found map[schemaUse]cachedSchema
+	// roomBytes is how much more schema text found may hold.
+	roomBytes int
+
+	// The rest is forgotten at expires.
+	expires time.Time
+	failed  map[schemaUse]cachedSchema
+	// failures counts the entries of failed, by isKey.
+	failures map[bool]int
+	// outage is why the registry cannot be asked at all.
+	outage error
+	// ownIDs has the ids in the subjects that are named after the topic. It is nil until it is needed.
+	ownIDs map[schema.ID]bool
+}
+
+func newSchemaCache(r Registry, topic string, textBytes int) *schemaCache {
+	return &schemaCache{registry: r, topic: topic, found: make(map[schemaUse]cachedSchema), roomBytes: textBytes}
+}
+
+func (c *schemaCache) find(ctx context.Context, id schema.ID, isKey bool) cachedSchema {
+	use := schemaUse{id, isKey}
+	if known, isKnown := c.found[use]; isKnown {
+		return known
+	}
+	if now := time.Now(); now.After(c.expires) {
+		c.expires, c.outage, c.ownIDs = now.Add(failureLifetime), nil, nil
+		c.failed, c.failures = make(map[schemaUse]cachedSchema), make(map[bool]int)
+	}
+	if known, isKnown := c.failed[use]; isKnown {
+		return known
+	}
+	result := cachedSchema{Decoded: Decoded{SchemaID: id.Number, External: c.registry.IsExternal}}
+	if id.HasGUID() {
+		result.SchemaGUID = id.String()
+	}
+	switch {
+	case c.outage != nil:
+		result.Error = fmt.Sprintf("%.300v", c.outage)
+	case c.failures[isKey] >= maxFailures && !c.isOwn(ctx, id):
+		result.Error = fmt.Sprintf("the schema %v was not looked up, since %d others in this topic were not found", id, maxFailures)
+	default:
+		if err := c.lookUp(ctx, use, &result); err != nil {
+			c.noteFailure(use, &result, err)
+		} else {
+			c.keep(use, result)
+		}
+	}
+	return result
+}
+
+func (c *schemaCache) lookUp(ctx context.Context, use schemaUse, result *cachedSchema) error {
+	subject := subjectOf(c.topic, use.isKey)
+	if err := c.registry.checkReadable(subject); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
+	defer cancel()
+	version, err := c.registry.Client.Schema(ctx, use.id, subject)
+	if err != nil {
+		return err
+	}
+	result.SchemaID, result.SchemaGUID, result.SchemaType = version.ID, version.GUID, string(cmp.Or(version.Type, schema.Avro))
+	if result.Subject = version.Subject; !version.IsDeleted() {
+		result.Version = version.Version
+	}
+	result.parsed, result.bytes, err = c.registry.Client.ParseWithSize(ctx, version)
+	return err
+}
+
+func (c *schemaCache) noteFailure(use schemaUse, result *cachedSchema, err error) {
+	result.Error = fmt.Sprintf("%.300v", err)
+	switch code := registry.CodeOf(err); {
+	case code == registry.SchemaNotFound:
+		result.Error = fmt.Sprintf("the schema registry has no schema with the id %v", use.id)
+	case code.Status() >= http.StatusInternalServerError, code.Status() == http.StatusUnauthorized, code.Status() == http.StatusTooManyRequests:
+		c.outage = err
+	}
+	c.failed[use] = *result
+	c.failures[use.isKey]++
+}
+
+// keep adds a schema. It drops others at random to make room, but leaves one, so that a key's
+// schema and a value's never displace each other.
+func (c *schemaCache) keep(use schemaUse, added cachedSchema) {
+	for other, old := range c.found {
+		if c.roomBytes >= added.bytes || len(c.found) == 1 {
+			break
+		}
+		c.roomBytes += old.bytes
+		delete(c.found, other)
+	}
+	c.found[use] = added
+	c.roomBytes -= added.bytes
+}
+
+// isOwn reports whether an id belongs to a subject that is named after the topic. Such a schema is
+// looked up however many others have failed, so that bad records cannot hide good ones.
+func (c *schemaCache) isOwn(ctx context.Context, id schema.ID) bool {
+	if c.ownIDs == nil {
+		ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
+		defer cancel()
+		var versions []struct {
+			ID   int32  `json:"id"`
+			GUID string `json:"guid"`
+		}
+		query := url.Values{"subjectPrefix": {c.topic + "-"}, "deleted": {"true"}, "limit": {"1000"}}
+		_ = c.registry.Client.Call(ctx, http.MethodGet, "/schemas", query, nil, &versions) // After a failure, no id counts.
+		c.ownIDs = make(map[schema.ID]bool)
+		for _, version := range versions {
+			guid, _ := schema.ParseGUID(version.GUID) // An older registry gives none.
+			c.ownIDs[schema.ID{Number: version.ID}], c.ownIDs[schema.ID{GUID: guid}] = true, true
+		}
+	}
+	return c.ownIDs[id]
+}

@@ -1,0 +1,29 @@
+package service
+
+import (
+	"context"
+
+	"github.com/minnow/minnow/internal/registry"
+	"github.com/minnow/minnow/protocol/budget"
+)
+
+// ServeClient answers a request in protocol.SchemaClientTag, whatever caller the request itself names.
+func (s *Service) ServeClient(ctx context.Context, principal, host string, memory *budget.Account, message []byte) []byte {
+	var request registry.Request
+	var lease budget.Lease
+	defer lease.Release()
+	body, err := decode(message, &request)
+	request.Body, request.Caller = body, registry.Caller{Principal: principal, Host: host}
+	limits := s.options.Limits
+	var response registry.Response
+	if err != nil {
+		response = registry.ErrorResponse(registry.Errorf(registry.BadRequest, "the request is not valid: %v", err))
+	} else if len(body) > limits.BodyBytes() {
+		response = registry.ErrorResponse(limits.ErrBodyTooLarge())
+	} else if err := memory.Take(ctx, &lease, budget.Listing, 2*int64(limits.ReplyBytes(request.Path))); err != nil {
+		response = registry.ErrorResponse(registry.Errorf(registry.TimedOut, "the request ended while it waited for memory"))
+	} else {
+		response = s.Do(ctx, request)
+	}
+	return encode(reply{Status: response.Status}, response.Body)
+}
