@@ -3,6 +3,7 @@ module github.com/minnow/minnow
 go 1.26.0
 
 require (
+	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/bufbuild/protocompile v0.14.1
 	github.com/go-jose/go-jose/v4 v4.1.9
 	github.com/hashicorp/go-immutable-radix/v2 v2.1.0

@@ -63,7 +63,10 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 		n.err = n.run(life, options.Attach)
 	}()
 	// Followers can fetch the seeded records only now that the broker serves.
-	if err := seeded.Wait(ctx); err != nil {
+	if err = seeded.Wait(ctx); err == nil && !n.isAlone() {
+		err = n.seedSchemas(ctx, initial)
+	}
+	if err != nil {
 		_ = n.Close()
 		return nil, err
 	}

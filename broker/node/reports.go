@@ -102,6 +102,9 @@ func (n *Node) newReportServer() *report.Server {
 		if evidence := n.uplink.Load(); evidence != nil {
 			broker.Uplink = (*evidence)()
 		}
+		if n.schemas != nil {
+			broker.UnknownSchemas = n.schemas.UnknownSchemas(ctx)
+		}
 		return broker.Collect(ctx), nil
 	})
 	reports.AddForCluster(report.FindingsName, func(ctx context.Context) (any, error) {

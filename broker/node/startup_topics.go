@@ -28,6 +28,9 @@ func (n *Node) applySeed(ctx context.Context, initial *seed.Seed) (*seed.Commits
 	if err := initial.CheckNewTopics(n.Image(), n.Settings(), n.clock.Now()); err != nil {
 		return nil, err
 	}
+	if err := n.checkSeedSchemas(ctx, initial); err != nil {
+		return nil, err
+	}
 	topics := slices.Clone(initial.Topics)
 	for _, spec := range n.Settings().StartupTopics() {
 		if !slices.ContainsFunc(initial.Topics, func(seeded seed.Topic) bool { return seeded.Name == spec.Name }) {
@@ -36,6 +39,11 @@ func (n *Node) applySeed(ctx context.Context, initial *seed.Seed) (*seed.Commits
 	}
 	if err := n.createStartupTopics(ctx, topics); err != nil {
 		return nil, err
+	}
+	if n.isAlone() {
+		if err := n.seedSchemas(ctx, initial); err != nil {
+			return nil, err
+		}
 	}
 	return initial.Write(n.Image(), n.replicas, n.clock.Now(), n.logger)
 }

@@ -34,6 +34,7 @@ func sections() []section {
 			clientcmd.Topic,
 			clientcmd.Produce,
 			clientcmd.Consume,
+			clientcmd.Schema,
 			clientcmd.Group,
 			clientcmd.Transaction,
 			clientcmd.ACL,

@@ -27,6 +27,8 @@ type Decoded struct {
 	// Subject has the schema. It is the topic's own subject if that has it.
 	Subject string `json:"subject,omitempty"`
 	Version int32  `json:"version,omitempty"`
+	// Message is the full name of a Protobuf message.
+	Message string `json:"message,omitempty"`
 	// External says that the schema is from another registry than the cluster's own.
 	External bool `json:"external,omitempty"`
 }
@@ -153,6 +155,7 @@ func (d *Decoder) decode(data, header []byte, isKey bool, local *LocalSchema) *D
 	result := found.Decoded
 	switch {
 	case found.parsed != nil:
+		result.Message = found.parsed.MessageOf(payload)
 		return d.finish(&result, func() ([]byte, error) { return d.decodePayload(found.parsed, payload) })
 	case id.HasGUID() && header == nil:
 		return nil // Any binary data that begins with the byte 1 looks like a GUID in front.

@@ -24,12 +24,13 @@ const (
 
 // Subject is one version of a subject in the schema registry.
 type Subject struct {
-	Name    string `json:"name"`
-	Version int32  `json:"version"`
+	Name string `json:"name"`
+	// Version, ID and Type are absent if the user may not read the subject.
+	Version int32 `json:"version,omitempty"`
 	// ID is the id of the version's schema.
-	ID int32 `json:"id"`
+	ID int32 `json:"id,omitempty"`
 	// Type is AVRO, PROTOBUF or JSON.
-	Type string `json:"type"`
+	Type string `json:"type,omitempty"`
 	// Topics has the topic that the subject is named after, as TOPIC-key, TOPIC-value or TOPIC-RECORD.
 	// For a subject without one, a description has the topics whose newest record uses the subject.
 	Topics []string `json:"topics"`
@@ -74,9 +75,31 @@ func (c *Client) SubjectNames(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// Subjects lists the latest version of each subject that the user may read, in all contexts.
+// Subjects lists the subjects of all contexts, with their latest versions.
 func (c *Client) Subjects(ctx context.Context) ([]Subject, error) {
-	subjects, topics := []Subject{}, c.topicsForSubjects(ctx)
+	names, err := c.SubjectNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics := c.topicsForSubjects(ctx)
+	readable, err := c.readableSubjects(ctx, topics)
+	if err != nil {
+		return nil, err
+	}
+	subjects := []Subject{}
+	for _, name := range names {
+		subject, isReadable := readable[name]
+		if !isReadable {
+			subject = summarizeSubject(&registry.Version{Subject: name}, topics)
+			subject.Type = ""
+		}
+		subjects = append(subjects, subject)
+	}
+	return subjects, nil
+}
+
+func (c *Client) readableSubjects(ctx context.Context, topics []string) (map[string]Subject, error) {
+	subjects := make(map[string]Subject)
 	for limit := subjectsPerRequest; ; {
 		var versions []registry.Version
 		query := url.Values{"subjectPrefix": {":*:"}, "latestOnly": {"true"}, "offset": {strconv.Itoa(len(subjects))}, "limit": {strconv.Itoa(limit)}}
@@ -87,11 +110,11 @@ func (c *Client) Subjects(ctx context.Context) ([]Subject, error) {
 		} else if err != nil {
 			return nil, explainRegistry(ctx, err, "")
 		}
+		known := len(subjects)
 		for _, version := range versions {
-			subjects = append(subjects, summarizeSubject(&version, topics))
+			subjects[version.Subject] = summarizeSubject(&version, topics)
 		}
-		if len(versions) != limit {
-			slices.SortFunc(subjects, func(a, b Subject) int { return strings.Compare(a.Name, b.Name) })
+		if len(versions) != limit || len(subjects) == known {
 			return subjects, nil
 		}
 	}
@@ -110,10 +133,7 @@ func (c *Client) topicsForSubjects(ctx context.Context) []string {
 
 func summarizeSubject(version *registry.Version, topics []string) Subject {
 	subject := Subject{Name: version.Subject, Version: version.Version, ID: version.ID, Type: string(cmp.Or(version.Type, schema.Avro)), Topics: []string{}}
-	name := subject.Name
-	if strings.HasPrefix(name, ":.") {
-		_, name, _ = strings.Cut(name[1:], ":")
-	}
+	_, name := cutContext(subject.Name)
 	// A record's name has no dash, so the topic is all that comes before the last one.
 	if dash := strings.LastIndexByte(name, '-'); dash > 0 {
 		if _, exists := slices.BinarySearch(topics, name[:dash]); exists {
@@ -121,6 +141,15 @@ func summarizeSubject(version *registry.Version, topics []string) Subject {
 		}
 	}
 	return subject
+}
+
+// cutContext splits ":.CONTEXT:NAME" after its second colon. A plain name has an empty prefix.
+func cutContext(subject string) (prefix, name string) {
+	if !strings.HasPrefix(subject, ":.") {
+		return "", subject
+	}
+	_, name, _ = strings.Cut(subject[1:], ":")
+	return strings.TrimSuffix(subject, name), name
 }
 
 // SchemaVersion returns a version of a subject, or the latest for 0. It leaves Topics, Versions and

@@ -60,7 +60,8 @@ func (c *call) incompatibilities(name subjectName, wanted *candidate, earlier []
 	return reasons, nil
 }
 
-type verdict struct {
+// CompatibilityReply is the answer to a check of a schema.
+type CompatibilityReply struct {
 	IsCompatible bool     `json:"is_compatible"`
 	Messages     []string `json:"messages,omitzero"`
 }
@@ -81,13 +82,13 @@ func (c *call) checkCompatibility() (any, error) {
 	verbose := c.flag("verbose")
 	wanted, err := c.prepare(name, given, true)
 	if verbose && CodeOf(err) == InvalidSchema {
-		return verdict{Messages: []string{err.Error()}}, nil
+		return CompatibilityReply{Messages: []string{err.Error()}}, nil
 	} else if err != nil {
 		return nil, err
 	}
 	wanted.Definition = c.withInheritedMetadata(name, wanted.Definition)
 	reasons, err := c.incompatibilities(name, wanted, earlier)
-	reply := verdict{IsCompatible: len(reasons) == 0}
+	reply := CompatibilityReply{IsCompatible: len(reasons) == 0}
 	if verbose {
 		reply.Messages = mapSlice(reasons, itself)
 	}

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/minnow/minnow/internal/registry/schema"
@@ -46,10 +44,10 @@ func (c *Client) NewEncoder(ctx context.Context, encoding Encoding) (*Encoder, e
 	if e.parsed, err = c.Parse(ctx, found); err != nil {
 		return nil, err
 	}
-	isChosen := func(name string) bool { return strings.HasSuffix("."+name, "."+strings.TrimPrefix(e.Message, ".")) }
-	if messages := e.parsed.Messages(); e.Message != "" && !slices.ContainsFunc(messages, isChosen) {
-		return nil, Errorf(Unprocessable, "version %d of the subject %q has no Protobuf message %.100q: it has %.300s",
-			e.Version, e.Subject, e.Message, cmp.Or(strings.Join(messages, ", "), "none"))
+	if e.Message != "" {
+		if err := e.parsed.CheckMessage(e.Message); err != nil {
+			return nil, Errorf(Unprocessable, "version %d of the subject %q: %.500v", e.Version, e.Subject, err)
+		}
 	}
 	return e, nil
 }

@@ -39,6 +39,8 @@ type Broker struct {
 	// Uplink is zero if there is none.
 	Uplink Uplink
 	Losses datadir.LossList
+	// UnknownSchemas has at most one record of each topic.
+	UnknownSchemas []UnknownSchema
 }
 
 // Evidence is what one broker saw. Brokers of different releases exchange it, so its
@@ -77,7 +79,7 @@ func (b Broker) Collect(ctx context.Context) *Evidence {
 	for _, found := range [][]report.Finding{
 		b.denials(e, now), b.offlineReplicas(now), stalledRebalances(groups, now), idleMembers(b.Image, groups, now),
 		misspeltSubscriptions(b.Image, groups, now), b.failingUplink(now), b.stoppedUplink(now), b.loopingUplink(now),
-		b.commitsBelowLogStart(ctx, groups, now),
+		b.commitsBelowLogStart(ctx, groups, now), b.unknownSchemas(now),
 	} {
 		e.Findings = append(e.Findings, found[:min(len(found), maxLocalFindings)]...)
 	}

@@ -80,6 +80,7 @@ const (
 	UnderReplicated    = "under_replicated"
 	UnsupportedRequest = "unsupported_request"
 	DeletedUnread      = "deleted_unread"
+	UnknownSchema      = "unknown_schema"
 )
 
 // Stall is a broker whose disk does not answer.

@@ -136,6 +136,22 @@ func (s *Schema) Messages() []string {
 	return nil
 }
 
+// MessageOf returns the full name of the Protobuf message in a payload, and "" for another format.
+func (s *Schema) MessageOf(payload []byte) string {
+	if file, ok := s.format.(*protobuf.Schema); ok {
+		return file.MessageOf(payload)
+	}
+	return ""
+}
+
+// CheckMessage returns an error unless a name, or the ending of one, chooses a Protobuf message.
+func (s *Schema) CheckMessage(name string) error {
+	if file, ok := s.format.(*protobuf.Schema); ok {
+		return file.CheckMessage(name)
+	}
+	return fmt.Errorf("only a Protobuf schema has messages to choose from, and this one is %s", s.schemaType)
+}
+
 // Policy is the compatibilityPolicy setting. It matters only for JSON Schema, and empty means Strict.
 type Policy string
 
@@ -192,7 +208,7 @@ func (s *Schema) Encode(json []byte, message string) ([]byte, error) {
 	if file, ok := s.format.(*protobuf.Schema); ok {
 		return file.EncodeMessage(json, message)
 	}
-	return nil, fmt.Errorf("only a Protobuf schema has messages to choose from, and this one is %s", s.schemaType)
+	return nil, s.CheckMessage(message)
 }
 
 // DecodeBare is Decode for data without message indexes, where message chooses the Protobuf message.

@@ -43,7 +43,8 @@ type Service struct {
 	client  *registry.Client
 	denials *lograte.Logger
 	// store is nil unless this broker leads the topic.
-	store atomic.Pointer[registry.Store]
+	store   atomic.Pointer[registry.Store]
+	sampler sampler
 }
 
 // Factory returns the value for node.Options.NewSchemaRegistry. The registry reports release as its version.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,12 @@ type parser struct {
 	settings *config.Settings
 	now      time.Time
 	builder  batch.Builder
+
+	// directory is the seed file's.
+	directory string
+	// schemasBySubject has indexes into Seed.Schemas.
+	schemasBySubject              map[string][]int
+	schemaFileBytes, encodedBytes int
 }
 
 // parse reads a file's content. Its error begins with a line number.
@@ -34,10 +41,21 @@ func parse(data []byte, settings *config.Settings, now time.Time) (*Seed, error)
 	if err != nil {
 		return nil, err
 	}
-	p, seed, lines := &parser{settings: settings, now: now}, &Seed{}, make(map[string]int)
+	seed, lines := &Seed{Path: config.Seed.Get(settings), settings: settings, loaded: now}, make(map[string]int)
+	p := &parser{settings: settings, now: now, directory: filepath.Dir(seed.Path), schemasBySubject: make(map[string][]int)}
 	p.budgetBytes = maxExpansion*len(data) + expansionAllowanceBytes
+	var topicLists []*yaml.Node
 	for _, top := range tops {
-		for _, node := range p.list(p.fields(top, "the file", "topics")["topics"], "topics") {
+		fields := p.fields(top, "the file", "topics", "schemas")
+		topicLists = append(topicLists, fields["topics"])
+		for _, node := range p.list(fields["schemas"], "schemas") {
+			schema := p.schema(node)
+			p.schemasBySubject[schema.Subject] = append(p.schemasBySubject[schema.Subject], len(seed.Schemas))
+			seed.Schemas = append(seed.Schemas, schema)
+		}
+	}
+	for _, list := range topicLists {
+		for _, node := range p.list(list, "topics") {
 			topic := p.topic(node)
 			if line, isRepeated := lines[topic.Name]; isRepeated {
 				p.fail(node, "the topic %s is also on line %d", topic.Name, line)
@@ -48,15 +66,15 @@ func parse(data []byte, settings *config.Settings, now time.Time) (*Seed, error)
 			seed.Topics, lines[topic.Name] = append(seed.Topics, topic), topic.Line
 		}
 	}
-	if p.err == nil && len(seed.Topics) == 0 {
+	if p.err == nil && len(seed.Topics)+len(seed.Schemas) == 0 {
 		return nil, errors.New("line 1: there are no topics: list them under the field topics")
 	}
 	return seed, p.err
 }
 
 func (p *parser) topic(node *yaml.Node) Topic {
-	fields := p.fields(node, "a topic", "name", "partitions", "replicas", "configs", "records", "allowExpired")
-	topic := Topic{Name: p.text(fields["name"], "name"), Line: node.Line, records: make(map[int32][]record)}
+	fields := p.fields(node, "a topic", "name", "partitions", "replicas", "configs", "records", "allowExpired", "keySchema", "valueSchema")
+	topic := Topic{Name: p.text(fields["name"], "name"), Line: node.Line}
 	switch err := metadata.ValidateTopicName(topic.Name); {
 	case topic.Name == "":
 		p.fail(node, "a topic needs a name")
@@ -83,8 +101,11 @@ func (p *parser) topic(node *yaml.Node) Topic {
 		p.fail(fields["allowExpired"], "allowExpired must be true or false")
 	}
 	topic.Configs = p.configs(fields["configs"], flagged.Configs())
-	if p.err == nil {
-		p.records(&topic, fields["records"])
+	topic.keySchema, topic.valueSchema = p.encoding(fields["keySchema"], true), p.encoding(fields["valueSchema"], false)
+	if records := p.records(&topic, fields["records"]); topic.keySchema != nil || topic.valueSchema != nil {
+		topic.unencoded = records
+	} else {
+		p.place(&topic, records)
 	}
 	return topic
 }
@@ -121,8 +142,7 @@ func (p *parser) configs(node *yaml.Node, configs map[string]string) map[string]
 	return configs
 }
 
-func (p *parser) records(topic *Topic, node *yaml.Node) {
-	rules, keyless := p.settings.Topic(topic.Configs).Batch, 0
+func (p *parser) records(topic *Topic, node *yaml.Node) (records []listedRecord) {
 	for _, item := range p.list(node, "records") {
 		if p.open(item) == nil {
 			p.fail(item, "a record is empty: for one without a value, write value: null")
@@ -135,6 +155,26 @@ func (p *parser) records(topic *Topic, node *yaml.Node) {
 		}
 
 		partition := int32(p.integer(fields["partition"], "partition", 0, int64(topic.Partitions)-1, -1))
+		records = append(records, listedRecord{record: next, partition: partition, isKeyRaw: p.isBytes(fields, "key"), isValueRaw: p.isBytes(fields, "value")})
+	}
+	return records
+}
+
+// isBytes reports whether a record's key or value is given in base64.
+func (p *parser) isBytes(fields map[string]*yaml.Node, name string) bool {
+	node := fields[name]
+	return fields[name+"Base64"] != nil || node != nil && node.ShortTag() == binaryTag
+}
+
+// place checks a topic's records, and gives each to its partition.
+func (p *parser) place(topic *Topic, records []listedRecord) {
+	if p.err != nil {
+		return
+	}
+	topic.records = make(map[int32][]record)
+	rules, keyless := p.settings.Topic(topic.Configs).Batch, 0
+	for _, listed := range records {
+		next, partition := listed.record, listed.partition
 		switch {
 		case partition >= 0:
 		case next.Key != nil:
@@ -142,7 +182,7 @@ func (p *parser) records(topic *Topic, node *yaml.Node) {
 		default:
 			partition, keyless = int32(keyless%int(topic.Partitions)), keyless+1
 		}
-		p.check(item, next, &rules)
+		p.check(next.at(), next, &rules)
 		if p.err != nil {
 			return
 		}

@@ -1,9 +1,10 @@
-// Package seed reads a file of topics, configs and records, and writes the records to the
-// partitions that a broker leads. docs/seeding.md describes the format.
+// Package seed reads a file of schemas, topics, configs and records, and writes the records to
+// the partitions that a broker leads. docs/seeding.md describes the format.
 //
 // Invariants:
 //   - Records are validated against their topic's configs when the file is read, so a bad
-//     file touches no data, and its error names a line.
+//     file touches no data, and its error names a line. Those that need a schema are validated
+//     by Encode, which the schema registry first calls on a trial run.
 //   - A partition is written to only if it has never had a record, or if its seeding was
 //     interrupted. So a broker can be restarted with the same file.
 //
@@ -15,6 +16,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/textfile"
@@ -32,7 +35,14 @@ const (
 
 // Seed is the content of a seed file.
 type Seed struct {
-	Topics []Topic
+	// Path is the file's own.
+	Path    string
+	Schemas []Schema
+	Topics  []Topic
+
+	// settings and loaded are what the records are checked against.
+	settings *config.Settings
+	loaded   time.Time
 }
 
 // Topic is a topic to create, with its first records.
@@ -48,6 +58,9 @@ type Topic struct {
 	records map[int32][]record
 	// allowsExpired lets records be written that are already past the retention.
 	allowsExpired bool
+	// If the topic has either schema, its records are in unencoded until Seed.Encode moves them.
+	keySchema, valueSchema *Encoding
+	unencoded              []listedRecord
 }
 
 type record struct {
@@ -56,6 +69,18 @@ type record struct {
 	isStamped bool
 	line      int
 }
+
+// listedRecord is a record as the file lists it, before it has been given to a partition.
+type listedRecord struct {
+	record
+	// partition is -1 unless the file chose one.
+	partition int32
+	// These say that the file gave the key or the value as bytes, which no schema encodes.
+	isKeyRaw, isValueRaw bool
+}
+
+// at returns the record's place, for an error.
+func (r *record) at() *yaml.Node { return &yaml.Node{Line: r.line} }
 
 // Load reads the file that the settings name. Without one the Seed is empty.
 func Load(settings *config.Settings) (*Seed, error) {

@@ -40,6 +40,7 @@ func adviceFor(code string) string {
 		kerr.IllegalSaslState.Message:         "leave out --user",
 		kerr.ReassignmentInProgress.Message:   "wait for that, or end it with minnow cluster cancel",
 		admin.CodeDiskFull:                    "delete records or topics, give it more room, or set the topic config minnow.drop",
+		admin.CodeNoRegistry:                  "give the address of one with --registry",
 		admin.CodeHasReplicas:                 "move them with minnow cluster drain",
 		admin.CodeTooFewBrokers:               "add a broker, or pass --shrink to keep fewer replicas",
 	}[code]

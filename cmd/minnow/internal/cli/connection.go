@@ -90,6 +90,9 @@ func NewConnection(command *cobra.Command, p Process) *Connection {
 	return c
 }
 
+// Timeout returns the value of --timeout.
+func (c *Connection) Timeout() time.Duration { return c.timeout }
+
 // Run returns a RunE for a command. It connects, calls work, and passes any error through Advise.
 func (c *Connection) Run(work func(ctx context.Context, client *admin.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {

@@ -29,6 +29,7 @@ func ACL(p cli.Process) *cobra.Command {
 type aclFlags struct {
 	principals, hosts, operations    []string
 	topics, groups, transactionalIDs []string
+	subjects                         []string
 	cluster, prefixed                bool
 	allow, deny, producer, consumer  bool
 }
@@ -40,6 +41,7 @@ func newACLFlags(c command) *aclFlags {
 	flags.StringArrayVarP(&a.topics, "topic", "t", nil, "on `TOPIC`, or * for all; repeatable")
 	flags.StringArrayVarP(&a.groups, "group", "g", nil, "on `GROUP`, or * for all; repeatable")
 	flags.StringArrayVar(&a.transactionalIDs, "transactional-id", nil, "on the transactional `ID`, or * for all; repeatable")
+	flags.StringArrayVar(&a.subjects, "subject", nil, "on `SUBJECT` in the schema registry, or * for all; repeatable")
 	flags.BoolVar(&a.cluster, "cluster", false, "on the cluster")
 	flags.BoolVar(&a.prefixed, "prefixed", false, "the names are prefixes")
 	flags.StringSliceVarP(&a.operations, "operation", "o", nil, "the operation `NAME`, such as read, write, describe or all; repeatable")
@@ -50,6 +52,7 @@ func newACLFlags(c command) *aclFlags {
 	c.completeFlag("operation", oneOf(admin.Operations()...))
 	c.completeFlag("topic", c.connection.Complete((*admin.Client).TopicNames))
 	c.completeFlag("group", c.connection.Complete((*admin.Client).GroupNames))
+	c.completeFlag("subject", c.connection.Complete((*admin.Client).SubjectNames))
 	return a
 }
 
@@ -66,6 +69,14 @@ func (a *aclFlags) resources(pattern string) (resources []admin.ACL) {
 			resources = append(resources, admin.ACL{ResourceType: kind.word, ResourceName: name, Pattern: pattern})
 		}
 	}
+	for _, subject := range a.subjects {
+		// A subject is a topic resource with a prefix, so all subjects are that prefix alone.
+		resource := admin.ACL{ResourceType: "topic", ResourceName: acl.SchemaSubjectPrefix + subject, Pattern: pattern}
+		if subject == acl.Wildcard && !a.prefixed {
+			resource.ResourceName, resource.Pattern = acl.SchemaSubjectPrefix, "prefixed"
+		}
+		resources = append(resources, resource)
+	}
 	if a.cluster {
 		resources = append(resources, admin.ACL{ResourceType: "cluster", ResourceName: acl.ClusterName, Pattern: "literal"})
 	}
@@ -77,32 +88,35 @@ func (a *aclFlags) resources(pattern string) (resources []admin.ACL) {
 	return resources
 }
 
-// operationsOn returns the operations for a type of resource. --producer and --consumer expand as
-// they do in kafka-acls.sh.
-func (a *aclFlags) operationsOn(resourceType string) []string {
-	operations := slices.Clone(a.operations)
+// operationsOn returns the operations for a resource. --producer and --consumer expand as they do in
+// kafka-acls.sh. On a subject they allow what a serializer and a deserializer need.
+func (a *aclFlags) operationsOn(resource admin.ACL) []string {
+	operations, resourceType := slices.Clone(a.operations), resource.ResourceType
+	if resourceType == "topic" && strings.HasPrefix(resource.ResourceName, acl.SchemaSubjectPrefix) {
+		resourceType = "subject"
+	}
 	if a.producer {
-		operations = append(operations, map[string][]string{"topic": {"write", "describe", "create"}, "transactional-id": {"write", "describe"}}[resourceType]...)
+		operations = append(operations, map[string][]string{"topic": {"write", "describe", "create"}, "transactional-id": {"write", "describe"}, "subject": {"read", "write"}}[resourceType]...)
 	}
 	if a.consumer {
-		operations = append(operations, map[string][]string{"topic": {"read", "describe"}, "group": {"read"}}[resourceType]...)
+		operations = append(operations, map[string][]string{"topic": {"read", "describe"}, "group": {"read"}, "subject": {"read"}}[resourceType]...)
 	}
 	return operations
 }
 
 func (a *aclFlags) check() error {
 	switch {
-	case slices.Contains(slices.Concat(a.principals, a.hosts, a.operations, a.topics, a.groups, a.transactionalIDs), ""):
+	case slices.Contains(slices.Concat(a.principals, a.hosts, a.operations, a.topics, a.groups, a.transactionalIDs, a.subjects), ""):
 		return errors.New("a flag is empty, and would stand for everything: leave it out, or give * for all")
 	case a.allow && a.deny:
 		return errors.New("--allow and --deny cannot be used together")
-	case (a.producer || a.consumer) && len(a.topics) == 0:
-		return errors.New("--producer and --consumer need --topic")
+	case (a.producer || a.consumer) && len(a.topics)+len(a.subjects) == 0:
+		return errors.New("--producer and --consumer need --topic or --subject")
 	case len(a.resources(""))*(len(a.operations)+1)*max(len(a.principals), 1)*max(len(a.hosts), 1) > maxACLs:
 		return fmt.Errorf("the flags combine to more than %d ACLs: use several commands, or --prefixed", maxACLs)
 	}
 	for _, resource := range a.resources("") {
-		if (a.producer || a.consumer) && len(a.operationsOn(resource.ResourceType)) == 0 {
+		if (a.producer || a.consumer) && len(a.operationsOn(resource)) == 0 {
 			return fmt.Errorf("that role needs nothing on --%s: leave it out, or add --operation", resource.ResourceType)
 		}
 	}
@@ -124,7 +138,7 @@ func (a *aclFlags) combinations(pattern string) (acls []admin.ACL) {
 		} else if a.deny {
 			one.Permission = "deny"
 		}
-		for _, one.Operation = range orAny(a.operationsOn(one.ResourceType)) {
+		for _, one.Operation = range orAny(a.operationsOn(one)) {
 			for _, one.Host = range orAny(a.hosts) {
 				for _, one.Principal = range orAny(a.principals) {
 					if one.Principal != "" && !strings.Contains(one.Principal, ":") {
@@ -183,7 +197,7 @@ minnow acl create --principal bob --operation write --topic logs. --prefixed`
 		case len(flags.principals) == 0:
 			return errors.New("acl create needs --principal")
 		case flags.resources("")[0].ResourceType == "":
-			return errors.New("acl create needs --topic, --group, --transactional-id or --cluster")
+			return errors.New("acl create needs --topic, --group, --transactional-id, --subject or --cluster")
 		case len(flags.operations) == 0 && !flags.producer && !flags.consumer:
 			return errors.New("acl create needs --operation, --producer or --consumer")
 		}

@@ -1,5 +1,5 @@
 // Package clientcmd has the commands that connect to Minnow or Kafka as a client: topic, produce,
-// consume, group, transaction, acl, user, cluster, health and loss.
+// consume, schema, group, transaction, acl, user, cluster, health and loss.
 //
 // The operations themselves are in package admin. A command here parses flags, asks for
 // confirmation before it destroys anything, and prints the result. It validates its command line

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/admin"
 	"github.com/minnow/minnow/internal/platform/wording"
+	"github.com/minnow/minnow/internal/registry/schema"
 )
 
 // Consume returns the command that reads records.
@@ -22,10 +24,14 @@ func Consume(p cli.Process) *cobra.Command {
 end that the topic had when the command began. A pipe or a file gets the exact bytes, and
 a terminal gets escapes for whatever is not plain text.
 
+At a terminal, or with --decode, a key or value that names an Avro, Protobuf or JSON schema is
+printed as JSON. One that cannot be decoded is printed as bytes, with the reason on standard error.
+
 ` + positionHelp
 	c.Example = `minnow consume orders --from -10 --long
 minnow consume orders --from 15m --search alice --json
-minnow consume orders --from latest --follow`
+minnow consume orders --from latest --follow
+minnow consume invoices --decode | jq .total`
 	c.completeArguments((*admin.Client).TopicNames)
 	var stream admin.ConsumeOptions
 	flags, printer := c.Flags(), recordPrinter{out: bufio.NewWriterSize(p.Stdout, 64<<10), terminal: cli.IsTerminal(p.Stdout)}
@@ -41,6 +47,7 @@ minnow consume orders --from latest --follow`
 	flags.StringVarP(&stream.Search, "search", "s", "", "print only records with `TEXT` in the key, value or headers, in any case")
 	flags.StringVarP(&stream.Group, "group", "g", "", "resume from the offsets of `GROUP`, and commit what is printed")
 	flags.BoolVar(&stream.Uncommitted, "uncommitted", false, "include open and aborted transactions")
+	decoding := c.decodeFlags()
 	c.completeFlag("group", c.connection.Complete((*admin.Client).GroupNames))
 	c.check(func([]string) error {
 		printer.json, printer.separator = c.output.JSON, unescape(printer.separator)
@@ -50,9 +57,16 @@ minnow consume orders --from latest --follow`
 		if flags.Changed("group") && stream.Group == "" {
 			return errors.New("--group is empty")
 		}
-		return errors.Join(c.exclusive("json", "long", "key-separator", "raw"), c.exclusive("follow", "until"))
+		return errors.Join(c.exclusive("json", "long", "key-separator", "raw"), c.exclusive("follow", "until"), decoding.check(printer.terminal && !printer.raw))
 	})
 	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
+		done, err := decoding.registry.use(client)
+		if err != nil {
+			return err
+		}
+		defer done()
+		stream.Decoder = decoding.decoder(ctx, client, args[0])
+		printer.decoder, printer.note = stream.Decoder, c.note
 		progress := cli.NewProgress(p)
 		defer progress.Done()
 		stream.Topic = args[0]
@@ -86,18 +100,62 @@ type recordPrinter struct {
 	out                       *bufio.Writer
 	terminal, json, long, raw bool
 	separator                 string
+	// decoder is nil unless records are decoded.
+	decoder *admin.Decoder
+	note    func(format string, args ...any)
+	// undecoded counts the keys and values that could not be decoded.
+	undecoded int
+}
+
+// maxDecodingNotes bounds the notes about keys and values that could not be decoded.
+const maxDecodingNotes = 20
+
+// shown returns the decoded text of a key or value, or else its bytes.
+func (p *recordPrinter) shown(record *kgo.Record, part string, data []byte, decoded *admin.Decoded) []byte {
+	if decoded == nil {
+		return data
+	} else if decoded.Error == "" {
+		return []byte(decoded.Text)
+	}
+	if p.undecoded++; p.undecoded <= maxDecodingNotes {
+		_ = p.out.Flush() // The note must follow the earlier records. The writer keeps any error.
+		p.note("The %s at %d:%d is printed as bytes: %s.", part, record.Partition, record.Offset, decoded.Error)
+	} else if p.undecoded == maxDecodingNotes+1 {
+		p.note("More keys or values cannot be decoded. --decode --json gives the reason for each.")
+	}
+	return data
+}
+
+// withDecoded returns a record whose key and value are decoded where possible. It leaves out the
+// headers that have served to name their schemas.
+func (p *recordPrinter) withDecoded(record *kgo.Record) *kgo.Record {
+	if p.decoder == nil {
+		return record
+	}
+	shown := *record
+	var key *admin.Decoded
+	if p.long || p.separator != "" {
+		key = p.decoder.Key(record)
+	}
+	value := p.decoder.Value(record)
+	shown.Key, shown.Value = p.shown(record, "key", record.Key, key), p.shown(record, "value", record.Value, value)
+	shown.Headers = slices.DeleteFunc(slices.Clone(record.Headers), func(header kgo.RecordHeader) bool {
+		return header.Key == schema.KeyHeader && key != nil && key.Error == "" || header.Key == schema.ValueHeader && value != nil && value.Error == ""
+	})
+	return &shown
 }
 
 // print returns only after the records have been written out, so the caller may then commit them.
 // The buffered writer keeps the first error until Flush.
-func (p recordPrinter) print(records []*kgo.Record) error {
+func (p *recordPrinter) print(records []*kgo.Record) error {
 	for _, record := range records {
 		switch {
 		case p.json:
-			_ = cli.WriteJSON(p.out, admin.RecordOf(record))
+			_ = cli.WriteJSON(p.out, p.decoder.RecordOf(record))
 		case p.long:
-			p.printLong(record)
+			p.printLong(p.withDecoded(record))
 		default:
+			record = p.withDecoded(record)
 			if p.separator != "" {
 				p.printBytes(record.Key)
 				_, _ = p.out.WriteString(p.separator)
@@ -111,7 +169,7 @@ func (p recordPrinter) print(records []*kgo.Record) error {
 	return p.out.Flush()
 }
 
-func (p recordPrinter) printBytes(data []byte) {
+func (p *recordPrinter) printBytes(data []byte) {
 	if p.terminal {
 		data = []byte(cli.Safe(string(data)))
 	}
@@ -119,7 +177,7 @@ func (p recordPrinter) printBytes(data []byte) {
 }
 
 // printLong is meant for people, so it always escapes a record to keep it on one line.
-func (p recordPrinter) printLong(record *kgo.Record) {
+func (p *recordPrinter) printLong(record *kgo.Record) {
 	show := func(data []byte) string {
 		if data == nil {
 			return "(null)"

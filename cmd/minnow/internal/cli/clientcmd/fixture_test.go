@@ -14,8 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/cmd/minnow/internal/cli"
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/link/uplink"
+	"github.com/minnow/minnow/internal/registry/service"
 	"github.com/minnow/minnow/internal/testcluster/localcluster"
 )
 
@@ -44,7 +47,8 @@ func startCluster(t *testing.T, brokers int, settings ...string) shell {
 	must(t, err)
 	plan, err := localcluster.NewPlan(brokers, resolved)
 	must(t, err)
-	cluster, err := localcluster.Start(t.Context(), plan, localcluster.Options{})
+	options := localcluster.Options{NewSchemaRegistry: service.Factory("test"), Attach: []func(context.Context, *node.Node){uplink.Attach}}
+	cluster, err := localcluster.Start(t.Context(), plan, options)
 	must(t, err)
 	t.Cleanup(func() { cluster.Close() })
 	return shell{T: t, cluster: cluster, environment: []string{"MINNOW_BOOTSTRAP=" + cluster.Addrs()[0]}}
@@ -85,7 +89,7 @@ func (s shell) exec(ctx context.Context, line string, stdout, stderr io.Writer) 
 		Stdin: stream{s.stdin, nil, s.terminal}, Stdout: stream{nil, stdout, s.terminal}, Stderr: stream{nil, stderr, s.terminal},
 	}
 	root := &cobra.Command{Use: "minnow"}
-	root.AddCommand(Topic(p), Produce(p), Consume(p), Group(p), Transaction(p), ACL(p), User(p), Cluster(p), Health(p))
+	root.AddCommand(Topic(p), Produce(p), Consume(p), Schema(p), Group(p), Transaction(p), ACL(p), User(p), Cluster(p), Health(p))
 	return cli.Run(ctx, p, root)
 }
 

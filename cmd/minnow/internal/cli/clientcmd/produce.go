@@ -35,6 +35,7 @@ type recordOptions struct {
 	partition  int32
 	headers    []kgo.RecordHeader
 	tombstones bool
+	encoder    *admin.Encoder
 }
 
 func (r recordOptions) finish(record *kgo.Record) {
@@ -57,10 +58,14 @@ func Produce(p cli.Process) *cobra.Command {
 acknowledged. Blank lines are left out. Files are checked to their end before anything is written.
 
 With --json each line is an object with a value, and optionally a key, headers, a partition
-and a timestamp, as "minnow consume --json" prints them.`
+and a timestamp, as "minnow consume --json" prints them.
+
+With --encode each value is JSON, which is encoded with an Avro, Protobuf or JSON schema from
+the schema registry.`
 	c.Example = `echo hello | minnow produce greetings --create
 echo 'alice:{"total":12}' | minnow produce orders --key-separator :
-echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow produce orders --json`
+echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow produce orders --json
+echo '{"customer":"alice","total":12}' | minnow produce invoices --encode`
 	c.completeArguments((*admin.Client).TopicNames)
 	flags, r := c.Flags(), recordOptions{}
 	flags.Lookup("json").Usage = "read JSON Lines, and print the result as JSON"
@@ -73,6 +78,7 @@ echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow pro
 	codec := flags.StringP("compression", "z", "none", "compress with `CODEC`: gzip, snappy, lz4 or zstd")
 	create := flags.Bool("create", false, "create the topic if it does not exist")
 	allowExpired := flags.Bool("allow-expired", false, "write records whose timestamps are already past the topic's retention")
+	encoding := c.encodeFlags()
 	c.completeFlag("compression", oneOf(slices.Sorted(maps.Keys(codecs()))...))
 
 	var inputs []input
@@ -83,10 +89,16 @@ echo '{"key":"bob","value":{"total":7},"headers":{"source":"web"}}' | minnow pro
 		if err := c.completeRecordOptions(&r, *key, *headers); err != nil {
 			return err
 		}
+		if err := encoding.check(); err != nil {
+			return err
+		}
 		inputs, err = findInputs(p, args[1:])
 		return err
 	})
-	return c.run(func(ctx context.Context, client *admin.Client, args []string) error {
+	return c.run(func(ctx context.Context, client *admin.Client, args []string) (err error) {
+		if r.encoder, err = encoding.encoder(ctx, client, args[0]); err != nil {
+			return err
+		}
 		producer, err := openProducer(ctx, client, args[0], *create, kgo.ProducerBatchCompression(codecs()[*codec]))
 		if err != nil {
 			return err

@@ -158,6 +158,9 @@ func (u *upload) each(ctx context.Context, in input, visit func(record *kgo.Reco
 		}
 		if err == nil {
 			u.options.finish(record)
+			err = u.options.encoder.Encode(record)
+		}
+		if err == nil {
 			err = u.producer.Check(record)
 		}
 		if err != nil {

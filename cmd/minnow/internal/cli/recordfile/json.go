@@ -117,7 +117,7 @@ func setField(record *admin.NewRecord, name string, raw json.RawMessage) error {
 		return must(&record.Timestamp, `Unix milliseconds or a time such as "2030-01-02T15:04:05Z"`)
 	case "headers":
 		return setHeaders(record, raw)
-	case "topic", "offset": // minnow consume --json prints these. They are ignored.
+	case "topic", "offset", "keyDecoded", "valueDecoded": // minnow consume --json prints these. They are ignored.
 	default:
 		return fmt.Errorf("%.40q is not a field of a record, such as key, value or headers: to send each line as it is, leave out --json", name)
 	}

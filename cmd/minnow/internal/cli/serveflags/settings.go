@@ -1,6 +1,7 @@
 package serveflags
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 	"github.com/minnow/minnow/cmd/minnow/internal/cli/cgroup"
 	"github.com/minnow/minnow/cmd/minnow/internal/cli/kafkaenv"
 	"github.com/minnow/minnow/internal/config"
+	registryservice "github.com/minnow/minnow/internal/registry/service"
 	"github.com/minnow/minnow/internal/security/clientconf"
 	"github.com/minnow/minnow/internal/testcluster/seed"
 )
@@ -78,7 +80,11 @@ func Settings(flags *pflag.FlagSet, environment []string, logger *slog.Logger, d
 	if err != nil {
 		return nil, err
 	}
-	if _, err := seed.Load(settings); err != nil {
+	initial, err := seed.Load(settings)
+	if err == nil {
+		_, err = registryservice.CheckSeed(context.Background(), initial, settings)
+	}
+	if err != nil {
 		return nil, err
 	}
 	for _, note := range image.Notes {

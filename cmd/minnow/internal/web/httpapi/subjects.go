@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/internal/security/acl"
 )
 
-// subjectList is the latest version of each subject that the caller may read, by name.
+// subjectList is the latest version of each subject that the caller may see, by name.
 type subjectList struct {
 	Subjects []admin.Subject `json:"subjects"`
 }

@@ -38,6 +38,7 @@ const checks = Object.entries({
   under_replicated: 'Each replica is in sync',
   unsupported_request: 'No client sends a request that Minnow lacks',
   deleted_unread: 'No records were deleted before they were read',
+  unknown_schema: 'No recent record names an unknown schema',
   uplink_loop: 'No uplink is part of a loop',
   uplink_down: 'No uplink fails to reach its upstream',
   uplink_stopped: 'No partition has stopped being forwarded',
