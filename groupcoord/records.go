@@ -98,7 +98,7 @@ func (m *machine) applyOffset(record coord.Record) error {
 	if err := decoded.ReadFrom(record.Key); err != nil {
 		return fmt.Errorf("decoding an offset's key: %w", err)
 	}
-	key := offsetKey{decoded.Group, protocol.TopicPartition{decoded.Topic, decoded.Partition}}
+	key := offsetKey{decoded.Group, protocol.TopicPartition{Topic: decoded.Topic, Partition: decoded.Partition}}
 	if record.Value == nil {
 		m.offsets.remove(key)
 		return nil

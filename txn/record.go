@@ -186,7 +186,7 @@ func decodeValue(data []byte) (transaction, error) {
 
 func appendPartitions(list []protocol.TopicPartition, topic string, partitions []int32) []protocol.TopicPartition {
 	for _, partition := range partitions {
-		list = append(list, protocol.TopicPartition{topic, partition})
+		list = append(list, protocol.TopicPartition{Topic: topic, Partition: partition})
 	}
 	return list
 }

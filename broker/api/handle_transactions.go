@@ -30,7 +30,7 @@ func (s *Server) txnOffsetCommit(ctx context.Context, _ *Call, request *kmsg.Txn
 		if !s.mustVerify(write) {
 			return nil
 		}
-		name := protocol.TopicPartition{metadata.OffsetsTopic, partition}
+		name := protocol.TopicPartition{Topic: metadata.OffsetsTopic, Partition: partition}
 		if code := s.verify(ctx, write, []protocol.TopicPartition{name})[name]; code != errcode.None {
 			return &errcode.Error{Code: code}
 		}

@@ -114,7 +114,7 @@ func (s *step) answerInitialize(request *kmsg.InitializeShareGroupStateRequest) 
 	for _, topic := range request.Topics {
 		results := kmsg.InitializeShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
-			partition := protocol.TopicIDPartition{topic.TopicID, p.Partition}
+			partition := protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition}
 			err := s.checkExpected(partition, &p.UnknownTags)
 			if err == nil {
 				err = s.initialize(partition, p.StateEpoch, p.StartOffset, keep)
@@ -134,7 +134,7 @@ func (s *step) answerRead(request *kmsg.ReadShareGroupStateRequest) kmsg.Respons
 	for _, topic := range request.Topics {
 		results := kmsg.ReadShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
-			partition := protocol.TopicIDPartition{topic.TopicID, p.Partition}
+			partition := protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition}
 			if answered[partition] { // Repeats would let a small request cause a huge response.
 				continue
 			}
@@ -165,7 +165,7 @@ func (s *step) answerWrite(request *kmsg.WriteShareGroupStateRequest) kmsg.Respo
 			for _, b := range p.StateBatches {
 				written.Ranges = append(written.Ranges, Range{b.FirstOffset, b.LastOffset, State(b.DeliveryState), b.DeliveryCount})
 			}
-			err := s.write(protocol.TopicIDPartition{topic.TopicID, p.Partition}, written)
+			err := s.write(protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition}, written)
 			results.Partitions = append(results.Partitions, kmsg.WriteShareGroupStateResponseTopicPartition{
 				Partition: p.Partition, ErrorCode: errcode.Of(err), ErrorMessage: errcode.MessageOf(err),
 			})
@@ -180,7 +180,7 @@ func (s *step) answerDelete(request *kmsg.DeleteShareGroupStateRequest) kmsg.Res
 	for _, topic := range request.Topics {
 		results := kmsg.DeleteShareGroupStateResponseTopic{TopicID: topic.TopicID}
 		for _, p := range topic.Partitions {
-			partition := protocol.TopicIDPartition{topic.TopicID, p.Partition}
+			partition := protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition}
 			err := s.checkExpected(partition, &p.UnknownTags)
 			if err == nil {
 				err = s.remove(partition)
@@ -198,7 +198,7 @@ func (s *step) answerSummary(request *kmsg.ReadShareGroupStateSummaryRequest) km
 	var partitions []protocol.TopicIDPartition
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
-			partitions = append(partitions, protocol.TopicIDPartition{topic.TopicID, p.Partition})
+			partitions = append(partitions, protocol.TopicIDPartition{TopicID: topic.TopicID, Partition: p.Partition})
 		}
 	}
 	if _, wantsAll := protocol.Tag(&request.UnknownTags, protocol.ShareListTag); wantsAll {
