@@ -51,8 +51,8 @@ type schemaUse struct {
 	part   string
 	id     schema.ID
 	offset int64
-	// isDoubtful says that the bytes may only look like an id.
-	isDoubtful bool
+	// isUncertain says that the bytes may only look like an id.
+	isUncertain bool
 }
 
 // UnknownSchemas implements node.SchemaRegistry. It finds nothing if this registry has never been used,
@@ -87,9 +87,9 @@ func (s *Service) UnknownSchemas(ctx context.Context) (unknown []doctor.UnknownS
 	return unknown
 }
 
-// isUnknown reports a doubtful id only if the topic has a subject, which shows that it uses schemas.
+// isUnknown reports an uncertain id only if the topic has a subject, which shows that it uses schemas.
 func (s *Service) isUnknown(ctx context.Context, use schemaUse, subject string) bool {
-	if use.isDoubtful {
+	if use.isUncertain {
 		if _, err := s.client.Version(ctx, subject, registry.Latest); err != nil {
 			return false
 		}
@@ -177,12 +177,12 @@ func (p *partSample) add(record *batch.Record, data []byte) {
 	}
 	const int64Bytes = 8 // A number from Kafka's LongSerializer usually begins with a zero byte.
 	p.uses = slices.DeleteFunc(p.uses, func(use schemaUse) bool { return use.id == id })
-	p.uses = append(p.uses, schemaUse{part: p.part, id: id, offset: record.Offset, isDoubtful: len(data) == int64Bytes})
+	p.uses = append(p.uses, schemaUse{part: p.part, id: id, offset: record.Offset, isUncertain: len(data) == int64Bytes})
 }
 
 func (p *partSample) result() []schemaUse {
 	for i, use := range p.uses {
-		p.uses[i].isDoubtful = !use.id.HasGUID() && (use.isDoubtful || p.hasOthers || len(p.uses) > maxPlausibleIDs)
+		p.uses[i].isUncertain = !use.id.HasGUID() && (use.isUncertain || p.hasOthers || len(p.uses) > maxPlausibleIDs)
 	}
 	return p.uses
 }
