@@ -94,5 +94,5 @@ func (d userDirectory) ScramCredential(user, mechanism string) (sasl.Credential,
 		kind = metadata.ScramSHA512
 	}
 	stored, found := d.latest().ScramCredential(user, kind)
-	return sasl.Credential{Salt: stored.Salt, StoredKey: stored.StoredKey, ServerKey: stored.ServerKey, Iterations: stored.Iterations}, found
+	return sasl.Credential(stored), found
 }

@@ -145,8 +145,7 @@ func (c transactionCluster) PartitionCount(name string) int {
 }
 
 func (c transactionCluster) TransactionVersion() int16 {
-	levels, _ := c.latest().Features()
-	return levels[metadata.TransactionFeature]
+	return c.latest().FeatureLevel(metadata.TransactionFeature)
 }
 
 // startShares starts delivery to share groups (KIP-932), and the share coordinator that stores their

@@ -65,9 +65,7 @@ func (s *Settings) resolveListeners() error {
 		if l.AdvertisedHost == "" && !isWildcard(l.Host) {
 			l.AdvertisedHost = l.Host
 		}
-		if l.AdvertisedPort == 0 {
-			l.AdvertisedPort = l.Port
-		}
+		l.AdvertisedPort = cmp.Or(l.AdvertisedPort, l.Port)
 	}
 	s.listeners = listeners
 	return nil

@@ -27,7 +27,7 @@ type request interface {
 type reply struct {
 	// response answers a kafkaRequest.
 	response kmsg.Response
-	// number is the broker epoch for a registration, and the first id for producerIDsWanted.
+	// number is the broker epoch for a registration, and the first id for allocateProducerIDs.
 	number int64
 }
 

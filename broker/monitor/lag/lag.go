@@ -84,7 +84,7 @@ func (c Cluster) Ask(ctx context.Context, ranges map[protocol.TopicPartition][]r
 	counter := NewCounter(c.Image)
 	for _, key := range slices.SortedFunc(maps.Keys(ranges), protocol.TopicPartition.Compare) {
 		topic := c.Image.Topic(key.Topic)
-		if topic == nil || key.Partition < 0 || int(key.Partition) >= len(topic.Partitions) {
+		if !topic.HasPartition(key.Partition) {
 			continue
 		}
 		if leader := topic.Partitions[key.Partition].Leader; leader != c.Self {

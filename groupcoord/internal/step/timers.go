@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"container/heap"
 	"time"
 )
@@ -84,10 +85,7 @@ type timerHeap []*Timer
 func (h timerHeap) Len() int { return len(h) }
 
 func (h timerHeap) Less(i, j int) bool {
-	if order := h[i].due.Compare(h[j].due); order != 0 {
-		return order < 0
-	}
-	return h[i].sequence < h[j].sequence
+	return cmp.Or(h[i].due.Compare(h[j].due), cmp.Compare(h[i].sequence, h[j].sequence)) < 0
 }
 
 func (h timerHeap) Swap(i, j int) {

@@ -160,7 +160,7 @@ func (c *Controls) topic(name string, indexes ...int32) (*metadata.Topic, error)
 		return nil, errorf(UnknownTopic, "there is no topic %.249q", name)
 	}
 	for _, index := range indexes {
-		if index < 0 || int(index) >= len(topic.Partitions) {
+		if !topic.HasPartition(index) {
 			return nil, errorf(UnknownTopic, "the topic %q has no partition %d: its last is %d", name, index, len(topic.Partitions)-1)
 		}
 	}

@@ -46,7 +46,7 @@ func (c *Controls) MoveLeader(ctx context.Context, name string, index int32, wan
 	if !slices.Contains(p.Replicas, to) {
 		dropped = p.Leader
 	}
-	replicas := append([]int32{to}, slices.DeleteFunc(slices.Clone(p.Replicas), func(id int32) bool { return id == dropped })...)
+	replicas := append([]int32{to}, metadata.Without(p.Replicas, dropped)...)
 	return to, await(ctx, func() error { return c.stepTowards(ctx, name, index, replicas) })
 }
 
@@ -90,7 +90,7 @@ func (c *Controls) stepTowards(ctx context.Context, name string, index int32, re
 	}
 	var step kmsg.Request
 	switch p := topic.Partitions[index]; {
-	case len(p.Adding())+len(p.Removing()) > 0:
+	case p.IsReassigning():
 	case !slices.Equal(p.Replicas, replicas):
 		step = &kmsg.AlterPartitionAssignmentsRequest{Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
 			{Topic: name, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: index, Replicas: replicas}}},
@@ -114,7 +114,7 @@ func (c *Controls) stepTowards(ctx context.Context, name string, index int32, re
 func (c *Controls) checkLeaderKnown(nodes []*node.Node, topic *metadata.Topic, index int32) error {
 	for _, n := range nodes {
 		known := n.Image().TopicByID(topic.ID)
-		if known == nil || int(index) >= len(known.Partitions) || known.Partitions[index].LeaderEpoch < topic.Partitions[index].LeaderEpoch {
+		if !known.HasPartition(index) || known.Partitions[index].LeaderEpoch < topic.Partitions[index].LeaderEpoch {
 			return fmt.Errorf("broker %d does not yet know the leader of %s-%d", n.Settings().NodeID(), topic.Name, index)
 		}
 	}
