@@ -1,7 +1,5 @@
 package protocol
 
-import "github.com/twmb/franz-go/pkg/kmsg"
-
 // This file declares everything that Minnow adds to Kafka's protocol. Minnow has no API keys
 // or versions of its own. It only adds tagged fields (KIP-482), which Kafka and its clients
 // skip, and gives a meaning to a few client names. Kafka numbers its tags from zero, so these
@@ -78,13 +76,3 @@ const (
 	SoftwareName        = "minnow"
 	PeerSoftwareVersion = "peer"
 )
-
-// FindTag returns the value of one of these tagged fields.
-func FindTag(tags *kmsg.Tags, wanted uint32) (value []byte, found bool) {
-	tags.Each(func(tag uint32, field []byte) {
-		if tag == wanted {
-			value, found = field, true
-		}
-	})
-	return value, found
-}

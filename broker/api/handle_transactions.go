@@ -39,10 +39,10 @@ func (s *Server) txnOffsetCommit(ctx context.Context, _ *Call, request *kmsg.Txn
 }
 
 func (s *Server) writeTxnMarkers(ctx context.Context, call *Call, request *kmsg.WriteTxnMarkersRequest) kmsg.Response {
-	if forwarded, found := protocol.FindTag(&request.UnknownTags, protocol.SchemaRegistryTag); found {
+	if forwarded, found := protocol.Tag(&request.UnknownTags, protocol.SchemaRegistryTag); found {
 		return s.serveSchemaRegistry(ctx, call, forwarded)
 	}
-	if asked, found := protocol.FindTag(&request.UnknownTags, protocol.SchemaClientTag); found {
+	if asked, found := protocol.Tag(&request.UnknownTags, protocol.SchemaClientTag); found {
 		return s.serveSchemaClient(ctx, call, asked)
 	}
 	return s.Router.WriteMarkers(ctx, request)

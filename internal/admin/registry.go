@@ -87,7 +87,7 @@ func (b brokerBackend) Do(ctx context.Context, request registry.Request) registr
 		if carried, err = carrier.RequestWith(ctx, seed); err != nil {
 			continue
 		}
-		message, _ := protocol.FindTag(&carried.UnknownTags, protocol.SchemaClientTag)
+		message, _ := protocol.Tag(&carried.UnknownTags, protocol.SchemaClientTag)
 		var response registry.Response
 		line, replyBody, _ := bytes.Cut(message, []byte("\n"))
 		if json.Unmarshal(line, &response) != nil {

@@ -99,7 +99,7 @@ func EndTxn(c *Checker, request *kmsg.EndTxnRequest, handle func() *kmsg.EndTxnR
 // cluster is enough too, for an operator who aborts a transaction.
 func WriteTxnMarkers(c *Checker, request *kmsg.WriteTxnMarkersRequest, handle func() *kmsg.WriteTxnMarkersResponse) *kmsg.WriteTxnMarkersResponse {
 	// A request to the schema registry writes no markers, and the registry checks the ACLs on its subject.
-	_, isForSchemas := protocol.FindTag(&request.UnknownTags, protocol.SchemaClientTag)
+	_, isForSchemas := protocol.Tag(&request.UnknownTags, protocol.SchemaClientTag)
 	if isForSchemas && len(request.Markers) == 0 || c.policy.Authorizer != nil && c.allowedOnCluster(alter) || c.authorizeCluster(clusterAction) {
 		return handle()
 	}

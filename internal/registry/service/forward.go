@@ -58,7 +58,7 @@ func (s *Service) forward(ctx context.Context, leader int32, request registry.Re
 	}
 	var message []byte
 	if carried, ok := answer.(*kmsg.WriteTxnMarkersResponse); ok {
-		message, _ = protocol.FindTag(&carried.UnknownTags, protocol.SchemaRegistryTag)
+		message, _ = protocol.Tag(&carried.UnknownTags, protocol.SchemaRegistryTag)
 	}
 	var head reply
 	switch body, err := decode(message, &head); {
