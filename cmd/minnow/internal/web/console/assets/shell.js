@@ -12,12 +12,14 @@ import { edgePage } from './pages/edge.js';
 import { groupPage } from './pages/group.js';
 import { groupsPage } from './pages/groups.js';
 import { overviewPage } from './pages/overview.js';
+import { schemasPage } from './pages/schemas.js';
+import { subjectPage } from './pages/subject.js';
 import { timelinePage } from './pages/timeline.js';
 import { createTopic } from './pages/topic-forms.js';
 import { topicPage } from './pages/topic.js';
 import { topicsPage } from './pages/topics.js';
 import { transactionsPage } from './pages/transactions.js';
-import { watchCluster, watchGroups, watchTopics } from './sources.js';
+import { watchCluster, watchGroups, watchSubjectNames, watchTopics } from './sources.js';
 import { button, iconButton } from './ui/controls.js';
 import { closeDialog, dialogView } from './ui/dialog.js';
 import { icon } from './ui/icons.js';
@@ -38,6 +40,7 @@ const sections = [
   { title: 'Overview', path: [], letter: 'o', icon: 'overview', open: overviewPage },
   { title: 'Topics', path: ['topics'], letter: 't', icon: 'topics', open: (context, [name, tab]) => (name ? topicPage(context, name, tab) : topicsPage(context)) },
   { title: 'Groups', path: ['groups'], letter: 'g', icon: 'groups', open: (context, [name]) => (name !== undefined ? groupPage(context, name) : groupsPage(context)) },
+  { title: 'Schemas', path: ['schemas'], letter: 's', icon: 'schemas', open: (context, [name]) => (name ? subjectPage(context, name) : schemasPage(context)) },
   { title: 'Transactions', path: ['transactions'], letter: 'x', icon: 'transactions', open: transactionsPage },
   { title: 'Clients', path: ['clients'], letter: 'c', icon: 'clients', open: clientsPage },
   { title: 'Doctor', path: ['doctor'], letter: 'd', icon: 'doctor', open: doctorPage, apart: true },
@@ -73,9 +76,11 @@ function openFinder(lag) {
     { title: 'Keyboard shortcuts', kind: 'Help', icon: 'keyboard', run: () => showShortcuts(sections) },
     ...(topics.data ?? []).map(({ name }) => place(name, 'Topic', 'topics', ['topics', name])),
     ...(groups.data?.groups ?? []).map(({ name }) => place(name, 'Group', 'groups', ['groups', name])),
+    ...(subjects.data ?? []).map((name) => place(name, 'Subject', 'schemas', ['schemas', name])),
   ]);
   const topics = watchTopics(signal);
   const groups = watchGroups(signal, lag);
+  const subjects = watchSubjectNames(signal);
 }
 
 async function logOut() {

@@ -4,6 +4,7 @@ import { call } from './core/api.js';
 import { shellWord } from './core/format.js';
 import { LagHistory, TrafficHistory } from './core/history.js';
 import { Live } from './core/live.js';
+import { listSubjects } from './core/registry.js';
 import { notice, sentence } from './ui/layout.js';
 
 /** The argument of every page. Its signal is aborted when the user leaves the page. @typedef {ReturnType<typeof watchCluster> & {session: Api.Session, signal: AbortSignal}} Context */
@@ -12,6 +13,7 @@ import { notice, sentence } from './ui/layout.js';
 // Lists cost the broker work for each partition or group, so they are asked for less often than the rest.
 const listIntervalMs = 3000;
 const doctorIntervalMs = 5000;
+const subjectsIntervalMs = 10_000;
 const addressIntervalMs = 60_000;
 
 /** Starts the polling that goes on whichever page is open. */
@@ -49,6 +51,11 @@ export function silentBrokers(failures) {
 /** @param {AbortSignal} signal */
 export function watchTopics(signal) {
   return new Live('topics', signal, async () => (await call('GET /topics', {}, { signal })).topics, listIntervalMs);
+}
+
+/** @param {AbortSignal} signal */
+export function watchSubjectNames(signal) {
+  return new Live('subject names', signal, () => listSubjects({}, signal), subjectsIntervalMs);
 }
 
 /** @param {AbortSignal} signal @param {LagHistory} lag */

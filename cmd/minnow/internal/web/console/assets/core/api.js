@@ -8,7 +8,7 @@ import { redraw } from './view.js';
 
 const requestTimeoutMs = 60_000;
 // These names may be any text. A path cannot carry "", ".." or "/", so they are sent in the query.
-const queryNames = ['group', 'transaction', 'user'];
+const queryNames = ['group', 'subject', 'transaction', 'user'];
 const tokenStorageKey = 'minnow.token';
 
 /** An error response. Status 0 means that the broker could not be reached. */
@@ -42,9 +42,9 @@ export function setToken(value) {
   }
 }
 
-/** @param {string} route @param {Query} parameters @param {unknown} body @param {AbortSignal} signal */
-async function send(route, parameters, body, signal) {
-  const [method, pattern = ''] = route.split(' ');
+/** Fills a route's {names} with parameters, and puts the other parameters in the query. @param {string} route @param {Query} parameters @returns {[method: string, path: string, query: URLSearchParams]} */
+function fillRoute(route, parameters) {
+  const [method = '', pattern = ''] = route.split(' ');
   const query = toParameters(parameters);
   const path = pattern.replace(/\{(\w+)\}/g, (_, name) => {
     const value = String(parameters[name]);
@@ -53,6 +53,11 @@ async function send(route, parameters, body, signal) {
     query.set(name, value);
     return '-';
   });
+  return [method, `api/v1${path}`, query];
+}
+
+/** @param {string} method @param {string} path @param {URLSearchParams} query @param {unknown} body @param {AbortSignal} signal */
+async function send(method, path, query, body, signal) {
   const search = String(query);
   // X-Requested-With asks the server not to make the browser show its own login box.
   const headers = new Headers({ 'X-Requested-With': 'console' });
@@ -62,7 +67,7 @@ async function send(route, parameters, body, signal) {
 
   let response;
   try {
-    response = await fetch(`api/v1${path}${search && '?'}${search}`, { method, headers, signal, cache: 'no-store', body: body === undefined ? null : stringify(body) });
+    response = await fetch(`${path}${search && '?'}${search}`, { method, headers, signal, cache: 'no-store', body: body === undefined ? null : stringify(body) });
   } catch (error) {
     if (signal.aborted && signal.reason?.name !== 'TimeoutError') throw error;
     connection.lost = true;
@@ -74,8 +79,9 @@ async function send(route, parameters, body, signal) {
   // Forget an expired token. Each request that sent it would count as a failed login.
   if (response.status === 401 && sentToken === token) setToken('');
   // A proxy in front of the broker may answer with anything.
-  const { code = 'HTTP_ERROR', message = `The server answered with status ${response.status}.` } = (await response.json().catch(() => null))?.error ?? {};
-  throw new ApiError(response.status, code, message);
+  const reply = await response.json().catch(() => null);
+  const problem = reply?.error_code ? { code: String(reply.error_code), message: reply.message } : reply?.error;
+  throw new ApiError(response.status, problem?.code ?? 'HTTP_ERROR', problem?.message ?? `The server answered with status ${response.status}.`);
 }
 
 /**
@@ -86,10 +92,21 @@ async function send(route, parameters, body, signal) {
  * @param {{body?: Api.Routes[Route]['body'], signal?: AbortSignal}} [options]
  * @returns {Promise<Api.Routes[Route]['reply']>}
  */
-export async function call(route, parameters, { body, signal } = {}) {
+export function call(route, parameters, options) {
+  const [method, path, query] = fillRoute(route, parameters);
+  return callPath(method, path, Object.fromEntries(query), options);
+}
+
+/**
+ * Makes a request for an escaped path, without checking its types. The schema registry's routes need this.
+ * @template Reply
+ * @param {string} method @param {string} path @param {Query} query @param {{body?: unknown, signal?: AbortSignal}} [options]
+ * @returns {Promise<Reply>}
+ */
+export async function callPath(method, path, query, { body, signal } = {}) {
   const deadline = AbortSignal.timeout(requestTimeoutMs);
-  const text = await (await send(route, parameters, body, signal ? AbortSignal.any([signal, deadline]) : deadline)).text();
-  return /** @type {Api.Routes[Route]['reply']} */ (text === '' ? undefined : parse(text));
+  const text = await (await send(method, path, toParameters(query), body, signal ? AbortSignal.any([signal, deadline]) : deadline)).text();
+  return /** @type {Reply} */ (text === '' ? undefined : parse(text));
 }
 
 /**
@@ -101,7 +118,7 @@ export async function call(route, parameters, { body, signal } = {}) {
  * @returns {AsyncGenerator<Api.Routes[Route]['reply'][]>}
  */
 export async function* stream(route, parameters, signal) {
-  const reader = (await send(route, parameters, undefined, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = (await send(...fillRoute(route, parameters), undefined, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = '';
   for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
     unfinished += chunk.value;

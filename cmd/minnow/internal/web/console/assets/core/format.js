@@ -111,6 +111,14 @@ export function words(name) {
   return spaced.charAt(0).toUpperCase() + spaced.slice(1);
 }
 
+/** @type {[type: string, name: string][]} */
+export const schemaTypes = [['AVRO', 'Avro'], ['PROTOBUF', 'Protobuf'], ['JSON', 'JSON Schema']];
+
+/** The name of a schema's format. The registry may leave out the type of an Avro schema. */
+export function schemaType(type = 'AVRO') {
+  return schemaTypes.find(([known]) => known === type)?.[1] ?? type;
+}
+
 /** "0–3, 7". @param {number[]} numbers */
 export function ranges(numbers) {
   const all = new Set(numbers);

@@ -84,6 +84,30 @@ export class Live {
   }
 }
 
+/** Polls one of several things at a time, such as the version that the user has chosen. @template T */
+export class LiveChoice {
+  /** @type {{name: string, live: Live<T>, lifetime: AbortController} | undefined} */
+  #current;
+  #signal;
+  #intervalMs;
+
+  /** @param {AbortSignal} signal @param {number} intervalMs */
+  constructor(signal, intervalMs) {
+    this.#signal = signal;
+    this.#intervalMs = intervalMs;
+  }
+
+  /** Returns the Live with this name, and stops the previous one if it had another. @param {string} name @param {(signal: AbortSignal) => Promise<T>} load */
+  choose(name, load) {
+    if (this.#current?.name !== name) {
+      this.#current?.lifetime.abort();
+      const lifetime = new AbortController();
+      this.#current = { name, lifetime, live: new Live(name, AbortSignal.any([this.#signal, lifetime.signal]), load, this.#intervalMs) };
+    }
+    return this.#current.live;
+  }
+}
+
 /** Loads everything on the screen again, as after a change. */
 export async function refreshAll() {
   cache.clear();

@@ -12,20 +12,21 @@ const maxTailRows = 200;
 const maxTailCharacters = 16 << 20;
 // A search stops by itself after this many requests, each of which looks through up to 64 MiB.
 const maxSearchRequests = 32;
+const maxCountedRecords = 100;
 const drawIntervalMs = 150;
 const retryMs = 1000;
 // Above this rate the broker skips records, so that the tail does not fall behind.
 const maxTailRecordsPerSecond = 200;
 
-/** @param {string | null} written @param {string | undefined} encoding */
-const toPayload = (written, encoding) => (written === null ? null : new Payload(written, encoding === 'base64'));
+/** @param {string | null} written @param {string | undefined} encoding @param {Api.Decoded} [decoded] */
+const toPayload = (written, encoding, decoded) => (written === null ? null : new Payload(written, encoding === 'base64', decoded));
 
 /** @param {Api.Record} record @param {boolean} fresh Whether the tail has just delivered it. */
 function toRow(record, fresh) {
   return {
     id: `${record.partition}:${record.offset}`, record, fresh,
-    key: toPayload(record.key, record.keyEncoding),
-    value: toPayload(record.value, record.valueEncoding),
+    key: toPayload(record.key, record.keyEncoding, record.keyDecoded),
+    value: toPayload(record.value, record.valueEncoding, record.valueDecoded),
     headers: record.headers.map((header) => ({ key: toPayload(header.key, header.keyEncoding), value: toPayload(header.value, header.valueEncoding) })),
   };
 }
@@ -50,6 +51,8 @@ export class RecordFeed {
   hasLoaded = false;
   /** @type {Error | undefined} */
   error;
+  /** The records that countNew has found past the start of the page, where it stopped, and whether there are more. */
+  #counted = { records: 0, position: '', more: false, endOffsets: -1n, isBusy: false };
   #selection;
   #lifetime = new AbortController();
   #drawTimer = 0;
@@ -82,6 +85,27 @@ export class RecordFeed {
       if (this.error instanceof ApiError && this.error.status >= 400 && this.error.status < 429) this.stop();
       await pause(retryMs);
     }
+  }
+
+  /**
+   * Counts the records that are newer than a newest-first page by reading them, up to a limit. It returns the count so far,
+   * and reads on in the background whenever the end offsets have moved.
+   * @param {bigint} endOffsets The sum of the end offsets.
+   */
+  countNew(endOffsets) {
+    const counted = this.#counted;
+    if (!counted.isBusy && !counted.more && counted.endOffsets !== endOffsets) {
+      counted.isBusy = true;
+      const parameters = { ...this.#selection, search: '', raw: true, from: counted.position || this.start, limit: Math.max(1, maxCountedRecords - counted.records) };
+      call('GET /topics/{topic}/records', parameters, { signal: this.#lifetime.signal }).then((page) => {
+        const records = counted.records + page.records.length;
+        // A page can end among aborted records. Without any record so far, the next redraw reads on.
+        const more = records >= maxCountedRecords || (page.more && records > 0);
+        this.#counted = { records, position: page.next, more, endOffsets: page.more ? -1n : endOffsets, isBusy: false };
+        redraw();
+      }, () => pause(retryMs).then(() => { counted.isBusy = false; }));
+    }
+    return { records: counted.records, isLowerBound: counted.more || counted.endOffsets !== endOffsets };
   }
 
   /** @param {() => Promise<void>} work */
@@ -127,7 +151,7 @@ export class RecordFeed {
   #prepend(records) {
     const rows = [...records.slice(-maxTailRows).reverse().map((record) => toRow(record, true)), ...this.rows].slice(0, maxTailRows);
     let characters = 0;
-    this.rows = rows.filter(({ record }, index) => (characters += record.value?.length ?? 0) <= maxTailCharacters || index === 0);
+    this.rows = rows.filter(({ record }, index) => (characters += (record.value?.length ?? 0) + (record.valueDecoded?.text?.length ?? 0)) <= maxTailCharacters || index === 0);
     this.#drawTimer ||= window.setTimeout(() => {
       this.#drawTimer = 0;
       redraw();

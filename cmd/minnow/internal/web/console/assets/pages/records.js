@@ -50,9 +50,19 @@ function sumOfEndOffsets(topic) {
   return format.sum(selectedPartitions(topic).map(({ endOffset, stableOffset }) => (query('uncommitted') ? endOffset : stableOffset)));
 }
 
-/** The same sum for a position such as "0:42,1:17", in which a partition that is not named is at its start. @param {string} position @param {Api.TopicDetail} topic */
+/** The offsets that a position such as "0:42,1:17" names, by partition. @param {string} position */
+const offsetsAt = (position) => new Map([...position.matchAll(/(\d+):(\d+)/g)].map(([, partition, offset = '']) => [Number(partition), BigInt(offset)]));
+
+/** Whether each offset after a position holds a record. Markers, aborted records, compaction and retention make that untrue. @param {string} position @param {Api.TopicDetail} topic */
+function hasOnlyRecordsAfter(position, topic) {
+  const named = offsetsAt(position);
+  return selectedPartitions(topic).every(({ partition, records, recordsAtMost, startOffset, endOffset }) => startOffset === null || endOffset === null
+    || (!recordsAtMost && records !== null && BigInt(records) === BigInt(endOffset) - BigInt(startOffset) && startOffset <= (named.get(partition) ?? startOffset)));
+}
+
+/** The sum of the offsets of a position, in which a partition that is not named is at its start. @param {string} position @param {Api.TopicDetail} topic */
 function sumOfOffsetsAt(position, topic) {
-  const named = new Map([...position.matchAll(/(\d+):(\d+)/g)].map(([, partition, offset = '']) => [Number(partition), BigInt(offset)]));
+  const named = offsetsAt(position);
   return format.sum(selectedPartitions(topic).map(({ partition, startOffset }) => named.get(partition) ?? startOffset));
 }
 
@@ -156,7 +166,7 @@ export function recordsTab(signal, name) {
   function toolbar(topic) {
     const start = query('start');
     const live = query('live') !== '';
-    const arrived = live || start || query('cursor') || !feed.hasLoaded ? 0 : countNewRecords(topic);
+    const arrived = !live && !start && !query('cursor') && feed.hasLoaded && newRecordsLabel(topic);
     return h('.toolbar.seek', null,
       dropdown(start, [['', 'Newest first'], ['oldest', 'Oldest first'], ['offset', 'From an offset'], ['time', 'From a time']],
         (choice) => seek({ start: choice, at: '', live: '' }), { 'aria-label': 'Start' }),
@@ -172,12 +182,21 @@ export function recordsTab(signal, name) {
       searchBox('Search keys, values and headers', query('q'), (q) => seek({ q }, typingPauseMs)),
       checkbox('Uncommitted too', query('uncommitted') !== '', (uncommitted) => seek({ uncommitted })),
       button('Live tail', () => seek({ live: !live, start: '', at: '' }), { icon: live ? 'pause' : 'play', shortcut: 'l', 'aria-pressed': live }),
-      arrived > 0 ? button(`${format.compact(arrived)} new`, () => seek({}), { icon: 'refresh', shortcut: 'r', class: 'news' })
+      arrived ? button(arrived, () => seek({}), { icon: 'refresh', shortcut: 'r', class: 'news' })
         : iconButton('refresh', 'Load again', () => seek({}), { 'aria-keyshortcuts': 'r' }));
   }
 
-  /** How many records have arrived since the page was read. @param {Api.TopicDetail} topic */
-  function countNewRecords(topic) {
+  /** Says how many records have arrived since the page was read, or returns "" if none has. @param {Api.TopicDetail} topic */
+  function newRecordsLabel(topic) {
+    const offsets = countNewOffsets(topic);
+    if (offsets <= 0) return '';
+    if (hasOnlyRecordsAfter(feed.start, topic)) return `${format.compact(offsets)} new`;
+    const { records, isLowerBound } = feed.countNew(sumOfEndOffsets(topic));
+    return records === 0 ? '' : `${isLowerBound ? 'at least ' : ''}${format.count(records)} new`;
+  }
+
+  /** How far the end offsets have moved since the page was read. @param {Api.TopicDetail} topic */
+  function countNewOffsets(topic) {
     // The topic's description may be older than the page. Records that are already on the page are not new.
     const read = query('start') || query('cursor') ? 0n : sumOfOffsetsAt(feed.start, topic);
     return sumOfEndOffsets(topic) - (read > endAtLoad ? read : endAtLoad);
@@ -249,7 +268,7 @@ export function recordsTab(signal, name) {
     const isPaused = live && rows.some(({ id }) => id === query('open'));
     if (feed.hasLoaded && !isPaused) rows = query('back') ? feed.rows.toReversed() : feed.rows;
     // Reload an empty page as soon as records arrive, since there are no rows to disturb.
-    if (!live && feed.state === 'done' && feed.hasLoaded && rows.length === 0 && !query('q') && countNewRecords(topic) > 0) load();
+    if (!live && feed.state === 'done' && feed.hasLoaded && rows.length === 0 && !query('q') && countNewOffsets(topic) > 0) load();
     const failed = !feed.hasLoaded && feed.error;
     const missing = !live && feed.hasLoaded && whyMissing(topic, rows);
     const hidden = query('q') || rows.length > 0 ? hiddenByTransactions(topic) : 0n;

@@ -15,6 +15,7 @@ import { toast } from './toast.js';
  * @property {() => Content} body
  * @property {string} action The label of the button that submits.
  * @property {() => Promise<string>} submit Does the work and returns a message for a toast. If it throws, the form shows the error and stays open.
+ * @property {() => Content} [otherActions] Buttons between Cancel and the one that submits.
  * @property {() => boolean} [ready] Whether the form may be submitted.
  * @property {() => unknown} [onChanged] Called when the broker refuses the action because what the form showed is out of date.
  * @property {(event: KeyboardEvent) => void} [onkeydown]
@@ -66,7 +67,7 @@ export function dialogHeader(title) {
 }
 
 /** @param {Form} form */
-export function openForm({ title, body, action, submit, onChanged, onkeydown: formKeydown, ready = () => true, danger = false, wide = false }) {
+export function openForm({ title, body, action, submit, otherActions, onChanged, onkeydown: formKeydown, ready = () => true, danger = false, wide = false }) {
   let busy = false;
   let failure = '';
 
@@ -106,6 +107,7 @@ export function openForm({ title, body, action, submit, onChanged, onkeydown: fo
     failure && h('.dialog-failure', null, notice('bad', failure)),
     h('.dialog-footer', null,
       button('Cancel', closeDialog),
+      otherActions?.(),
       button(action, null, { type: 'submit', kind: danger ? 'danger' : 'primary', disabled: !ready(), 'aria-disabled': busy || null }))));
   return signal;
 }

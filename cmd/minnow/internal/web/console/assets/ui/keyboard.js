@@ -67,7 +67,7 @@ export function showShortcuts(destinations) {
       list('Go to', [['Any topic, group or page', paletteKeys], ...destinations.map(({ title, letter }) => [title, 'g', letter])]),
       list('On a page', [
         ['Filter or search', '/'], ['Next row, previous row', 'j', 'k'], ['Open the row', 'Enter'], ['Previous page, next page', '[', ']'],
-        ['New topic, record, ACL or user', 'n'], ['Live tail', 'l'], ['Load records again', 'r'], ['Submit a form', paletteKeys.replace('K', 'Enter')],
+        ['New topic, record, schema, ACL or user', 'n'], ['Live tail', 'l'], ['Load records again', 'r'], ['Submit a form', paletteKeys.replace('K', 'Enter')],
         ['Leave a field or a dialog', 'Esc'], ['This list', '?'],
       ]))),
   ]);

@@ -97,6 +97,11 @@ export function groupLink(name) {
   return h('a.name', { href: href(['groups', name]), title: name }, name || '(empty id)');
 }
 
+/** @param {string} name @param {import('../core/router.js').Query} [query] */
+export function subjectLink(name, query) {
+  return h('a.name', { href: href(['schemas', name], query), title: name }, name);
+}
+
 /** The first few items, followed by the number of the others. @template T @param {T[]} items @param {(item: T) => Content} show */
 export function few(items, show, limit = 3) {
   if (items.length === 0) return muted(format.none);

@@ -1,4 +1,4 @@
-// The command palette, which finds any page, topic, group or action by a few letters of its name.
+// The command palette, which finds any page, topic, group, subject or action by a few letters of its name.
 
 import { afterRedraw, h } from '../core/view.js';
 import { closeDialog, openDialog } from './dialog.js';
@@ -45,7 +45,7 @@ export function openPalette(entries) {
       h('.palette-input', null, icon('search'), h('input', {
         role: 'combobox', 'aria-label': 'Go to', 'aria-expanded': found.length > 0, 'aria-controls': 'entries',
         'aria-activedescendant': found[selected] && `entry-${selected}`,
-        placeholder: 'Topic, group, page or action', autocomplete: 'off', spellcheck: 'false', value: typed, onkeydown,
+        placeholder: 'Topic, group, subject, page or action', autocomplete: 'off', spellcheck: 'false', value: typed, onkeydown,
         oninput: (event) => {
           typed = event.target.value;
           selected = 0;

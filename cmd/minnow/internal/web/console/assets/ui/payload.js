@@ -5,7 +5,7 @@ import * as format from '../core/format.js';
 import { isDocument, layOut } from '../core/json.js';
 import { h } from '../core/view.js';
 import { button, iconButton, segmented } from './controls.js';
-import { muted } from './layout.js';
+import { muted, notice, sentence, subjectLink } from './layout.js';
 import { copy } from './toast.js';
 
 /** @import {Content} from '../core/view.js' */
@@ -29,8 +29,9 @@ export class Payload {
   /** @type {boolean | undefined} */
   #isJson;
 
-  /** @param {string} content @param {boolean} isBase64 */
-  constructor(content, isBase64) {
+  /** @param {string} content @param {boolean} isBase64 @param {Api.Decoded} [decoded] Present if the bytes name a schema. */
+  constructor(content, isBase64, decoded) {
+    this.decoded = decoded;
     /** The bytes as a string, if they are UTF-8. */
     this.text = isBase64 ? undefined : content;
     if (isBase64) this.#bytes = fromBase64(content);
@@ -52,42 +53,63 @@ export class Payload {
 
   /** One line for a table, which starts near the first match of search. @param {string} search */
   preview(search) {
-    if (this.text === '') return h('span.null', null, 'empty');
-    if (this.text === undefined) return h('span.mono', null, h('span.null', null, 'hex '), toHex(this.bytes.subarray(0, previewBytes)));
-    const match = search ? this.text.search(patternOf(search)) : -1;
+    const text = this.decoded ? this.decoded.text : this.text;
+    if (text === '') return h('span.null', null, 'empty');
+    if (text === undefined) {
+      return h('span.mono', { title: this.decoded?.error }, h('span.null', null, this.decoded ? 'not decoded ' : 'hex '), toHex(this.bytes.subarray(0, previewBytes)));
+    }
+    const match = search ? text.search(patternOf(search)) : -1;
     const start = match > 40 ? match - 24 : 0;
-    return h('span.mono.verbatim', null, start > 0 && '…', highlight(this.text.slice(start, start + previewLength), search));
+    return h('span.mono.verbatim', null, start > 0 && '…', highlight(text.slice(start, start + previewLength), search));
   }
 
   /** The full viewer, with buttons to switch the mode, copy and save. @param {string} label @param {string} fileName @param {string} search */
   view(label, fileName, search) {
-    const modes = [...(this.isJson ? ['JSON'] : []), ...(this.text === undefined ? ['Hex', 'Text'] : ['Text', 'Hex'])];
+    const { decoded } = this;
+    const modes = [...(decoded?.text ? ['Decoded'] : this.isJson ? ['JSON'] : []), ...(decoded || this.text === undefined ? ['Hex', 'Text'] : ['Text', 'Hex'])];
     const mode = this.#chosenMode ?? modes[0] ?? 'Hex';
     const signature = `${mode} ${this.#showsAll} ${search}`;
     if (this.#cached?.signature !== signature) this.#cached = { signature, content: this.#draw(mode, label, search) };
     const noun = label.charAt(0).toLowerCase() + label.slice(1);
+    // Copy and Save take the decoded text while that is shown, and otherwise the bytes.
+    const source = mode === 'Decoded' ? new Payload(decoded?.text ?? '', false) : this;
+    const text = source.decoded ? undefined : source.text;
+    const extension = () => (text === undefined ? 'bin' : mode === 'Decoded' || source.isJson ? 'json' : 'txt');
     return h('.payload', null,
       h('.payload-header', null, h('b', null, label), muted(format.bytes(this.bytes.length)),
         segmented(`Show the ${noun} as`, mode, modes, (choice) => { this.#chosenMode = choice; }),
-        iconButton('copy', `Copy the ${noun}`, () => copy(this.text ?? toBase64(this.bytes), this.text === undefined ? `${noun} as base64` : noun)),
-        iconButton('download', `Save the ${noun}`, () => save(this.bytes, `${fileName}.${noun.replace(/[^\w.-]+/g, '-')}.${this.isJson ? 'json' : this.text === undefined ? 'bin' : 'txt'}`))),
+        iconButton('copy', `Copy the ${noun}`, () => copy(text ?? toBase64(this.bytes), text === undefined ? `${noun} as base64` : noun)),
+        iconButton('download', `Save the ${noun}`, () => save(source.bytes, `${fileName}.${noun.replace(/[^\w.-]+/g, '-')}.${extension()}`))),
+      decoded && schemaNote(decoded),
       this.#cached.content);
   }
 
   /** @param {string} mode @param {string} label @param {string} search */
   #draw(mode, label, search) {
     const limit = this.#showsAll ? Infinity : shownLength;
-    const text = this.text ?? new TextDecoder().decode(this.bytes);
-    const tokens = mode === 'JSON' ? layOut(text) : [];
-    const content = mode === 'Hex' ? hexDump(this.bytes.subarray(0, limit)) : mode === 'JSON' ? tokens.map((token) => token.text).join('') : text;
-    const shown = mode === 'JSON' && content.length <= shownLength
+    const text = (mode === 'Decoded' ? this.decoded?.text : this.text) ?? new TextDecoder().decode(this.bytes);
+    const isJson = mode === 'JSON' || mode === 'Decoded';
+    const tokens = isJson ? layOut(text) : [];
+    const content = mode === 'Hex' ? hexDump(this.bytes.subarray(0, limit)) : isJson ? tokens.map((token) => token.text).join('') : text;
+    const shown = isJson && content.length <= shownLength
       ? tokens.map((token) => (token.kind === 'plain' ? token.text : h(`span.token-${token.kind}`, null, highlight(token.text, search))))
       : mode === 'Hex' ? content : highlight(content.slice(0, limit), search);
     return [
       h('pre', { class: mode === 'Hex' && 'hex', tabindex: 0, role: 'group', 'aria-label': label }, shown),
-      content.length > limit && button(`Only the start is shown. Show all ${format.bytes(this.bytes.length)}`, () => { this.#showsAll = true; }, { kind: 'quiet' }),
+      content.length > limit && button(`Only the start is shown. Show all${mode === 'Decoded' ? '' : ` ${format.bytes(this.bytes.length)}`}`, () => { this.#showsAll = true; }, { kind: 'quiet' }),
     ];
   }
+}
+
+/** Names the schema of a key or value, and says why decoding failed if it did. @param {Api.Decoded} decoded */
+function schemaNote({ error, schemaId, schemaGuid, schemaType, subject, version, external }) {
+  const link = subject && (external ? subject : subjectLink(subject, version ? { version } : { id: schemaId }));
+  const id = schemaId ? `id ${schemaId}` : schemaGuid && `GUID ${schemaGuid}`;
+  const parts = [schemaType && format.schemaType(schemaType), link && [link, version && ` version ${version}`], id, external && 'from another registry'].filter(Boolean);
+  return [
+    parts.length > 0 && h('p.schema-note.muted', null, parts.map((part, index) => [index > 0 && ' · ', part])),
+    error && h('.schema-note', null, notice('warn', 'Not decoded. ', sentence(error))),
+  ];
 }
 
 /** @param {Payload | null} payload @param {string} [search] */
