@@ -2,14 +2,7 @@
 
 const assert = require('node:assert/strict');
 const { it } = require('node:test');
-const { markup, openPage, press, reads, showsMarkupAsText, startBroker, submit } = require('./fixture.js');
-
-/** @param {import('playwright-core').Page} page @param {string} user @param {string} password */
-async function logIn(page, user, password) {
-  await page.getByLabel('User', { exact: true }).fill(user);
-  await page.getByLabel('Password', { exact: true }).fill(password);
-  await press(page, 'Log in');
-}
+const { logIn, markup, openPage, press, reads, showsMarkupAsText, startBroker, submit } = require('./fixture.js');
 
 it('asks for a login, manages users and ACLs, and shows a user only what they allow', async (t) => {
   const settings = [

@@ -87,3 +87,20 @@ it('turns counters into rates, across brokers and restarts', async () => {
   for (const topic of [undefined, 'a']) assert.deepEqual(history.flow('records', topic).map(({ time, values }) => [time, values[0]]), wanted);
   assert.deepEqual(history.latest('quiet'), []);
 });
+
+it('finds a shortest diff of any two lists', async () => {
+  const { diff, maxChangedLines } = await import('../../../cmd/minnow/internal/web/console/assets/core/diff.js');
+  /** Every list of up to five lines, each of which is a or b. */
+  const lists = Array.from({ length: 63 }, (_, index) => [...(index + 1).toString(2).slice(1)].map((bit) => (bit === '0' ? 'a' : 'b')));
+  /** The length of the longest common subsequence. @param {string[]} a @param {string[]} b @returns {number} */
+  const common = (a, b) => (a.length === 0 || b.length === 0 ? 0 : a[0] === b[0] ? 1 + common(a.slice(1), b.slice(1)) : Math.max(common(a.slice(1), b), common(a, b.slice(1))));
+  for (const before of lists) {
+    for (const after of lists) {
+      const edits = diff(before, after) ?? [];
+      assert.deepEqual([edits.flatMap(({ from }) => from ?? []), edits.flatMap(({ to }) => to ?? [])], [[...before.keys()], [...after.keys()]]);
+      assert.ok(edits.every(({ from, to }) => from === undefined || to === undefined || before[from] === after[to]));
+      assert.equal(edits.length, before.length + after.length - common(before, after));
+    }
+  }
+  assert.equal(diff([], Array(maxChangedLines + 1).fill('a')), undefined);
+});

@@ -69,6 +69,10 @@ async function startBroker(owner, ...flags) {
       assert.ok(response.ok, `${method} ${path}: ${text}`);
       return text && JSON.parse(text);
     },
+    /** Registers a schema, which is Avro unless more says otherwise. @param {string} subject @param {unknown} schema @param {object} [more] @returns {Promise<{id: number, guid: string}>} */
+    register(subject, schema, more) {
+      return this.api('POST', `/subjects/${encodeURIComponent(subject)}/versions`, { schema: typeof schema === 'string' ? schema : JSON.stringify(schema), ...more });
+    },
   };
 }
 
@@ -87,7 +91,7 @@ async function openPage(owner, url, options = {}) {
   page.on('console', (message) => message.type() === 'error' && !message.text().startsWith('Failed to load resource') && problems.push(message.text()));
   page.on('request', (request) => {
     const { origin, pathname, protocol } = new URL(request.url());
-    if (protocol !== 'blob:' && (origin !== new URL(url).origin || !/^\/($|assets\/|api\/v1\/)/.test(pathname))) problems.push(`asked for ${request.url()}`);
+    if (protocol !== 'blob:' && (origin !== new URL(url).origin || !/^\/($|assets\/|api\/v1\/|(subjects|schemas|config|compatibility)($|\/))/.test(pathname))) problems.push(`asked for ${request.url()}`);
   });
   owner.after(async () => {
     await context.close();
@@ -129,8 +133,15 @@ async function submit(page, name) {
   assert.deepEqual(await page.locator('.dialog-failure').allTextContents(), []);
 }
 
+/** @param {Page} page @param {string} user @param {string} password */
+async function logIn(page, user, password) {
+  await page.getByLabel('User', { exact: true }).fill(user);
+  await page.getByLabel('Password', { exact: true }).fill(password);
+  await press(page, 'Log in');
+}
+
 async function closeBrowser() {
   await (await browser)?.close();
 }
 
-module.exports = { binary, closeBrowser, environment, eventually, markup, openPage, press, reads, showsMarkupAsText, startBroker, submit };
+module.exports = { binary, closeBrowser, environment, eventually, logIn, markup, openPage, press, reads, showsMarkupAsText, startBroker, submit };

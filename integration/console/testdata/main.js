@@ -9,6 +9,8 @@ describe('the console', { concurrency: 5 }, () => {
   require('./pages.js');
   require('./access.js');
   require('./records.js');
+  require('./schemas.js');
+  require('./schema-records.js');
   require('./topics.js');
   require('./actions.js');
   require('./edge.js');

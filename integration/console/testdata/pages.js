@@ -21,6 +21,10 @@ it('keeps markup as text, meets the accessibility rules in both themes, and fits
   const broker = await startBroker(t, '--topic', 'orders', '--topic', long,
     '--set', 'authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer', '--set', 'super.users=User:ANONYMOUS');
   await broker.api('POST', 'topics/orders/records', { records: [{ key: markup, value: '{"a":[1,true,"b"]}', headers: [{ key: long, value: markup }] }] });
+  await broker.register(markup, { type: 'record', name: 'A', fields: [] });
+  await broker.register(markup, { type: 'record', name: 'A', doc: long, fields: [{ name: 'a', type: 'int', default: 1, doc: markup }] });
+  await broker.register(long, '"string"');
+  await broker.api('POST', 'topics/orders/records', { records: [{ key: '"k"', value: '{"a":2}' }], keySchema: { subject: long }, valueSchema: { subject: markup } });
   await broker.api('POST', 'acls', { acls: [{ principal: `User:${markup}`, operation: 'read', resourceType: 'group', resourceName: markup }] });
   await broker.api('PUT', `users/-?user=${encodeURIComponent(markup)}`, { password: 'secret' });
   await (await broker.producer({ transactionalId: markup, idempotent: true })).transaction();
@@ -36,6 +40,7 @@ it('keeps markup as text, meets the accessibility rules in both themes, and fits
     ['', markup], ['topics', long], [`topics/${long}`, 'No records yet'], ['topics/orders?open=0:0', markup], ['topics/orders/partitions', 'In sync'],
     ['topics/orders/configs?q=retention', 'retention.ms'], ['topics/orders/traffic', 'Bytes per second'], ['groups', markup],
     [`groups/${encodeURIComponent(markup)}`, 'Assignment'], ['transactions', markup], ['clients', markup], ['doctor', markup], ['timeline', markup],
+    ['schemas', markup], [`schemas/${encodeURIComponent(markup)}`, 'BACKWARD'], [`schemas/${encodeURIComponent(markup)}?from=1`, 'removed'], ['topics/orders?open=0:1', markup],
     ['access', markup], ['access/users', markup], ['edge', 'No uplink'], ['nowhere', 'No such page'],
   ];
   /** @param {(address: string) => Promise<unknown>} check */

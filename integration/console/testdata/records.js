@@ -209,6 +209,28 @@ it('explains records that an open transaction holds, and aborts it', async (t) =
   await assert.rejects(transaction.commit());
 });
 
+it('counts only records as new, and not markers or aborted records', async (t) => {
+  const broker = await startBroker(t, '--topic', 'payments');
+  const producer = await broker.producer({ transactionalId: 'payer', idempotent: true });
+  /** @param {number} count @param {'commit' | 'abort'} end */
+  async function write(count, end) {
+    const transaction = await producer.transaction();
+    await transaction.send({ topic: 'payments', messages: run(1, count).map((value) => ({ value })) });
+    await transaction[end]();
+  }
+  await broker.api('POST', 'topics/payments/records', { records: [{ value: 'first' }] });
+  const page = await openPage(t, `${broker.url}#/topics/payments`);
+  await lists(page, ['0']);
+
+  await write(5, 'abort');
+  await write(2, 'commit');
+  await reads(page.locator('.news'), ['2 new']);
+  await write(1, 'commit');
+  await reads(page.locator('.news'), ['3 new']);
+  await write(150, 'commit');
+  await reads(page.locator('.news'), ['at least 100 new']);
+});
+
 it('reads what it can of a topic while a broker is down', async (t) => {
   const broker = await startBroker(t, '--brokers', '3', '--topic', 'spread:3:1');
   await broker.api('POST', 'topics/spread/records', { records: [0, 1, 2].map((partition) => ({ partition, value: `in ${partition}`, timestamp: Date.now() + partition })) });

@@ -133,7 +133,7 @@ export function produce(topic, source) {
   const headers = (source?.headers ?? []).map((header) =>
     ({ name: header.key, original: header, ...toField(header.value, header.valueEncoding, /[\r\n]/) }));
 
-  /** The header that names the old schema must not stay on bytes that are encoded anew. @param {{name: string}} header */
+  /** The broker replaces the header that names the schema when it encodes a key or value. @param {{name: string}} header */
   const isReplaced = ({ name }) => [key, value].some((typed) => needsEncoding(typed) && typed.picker?.headerName === name);
   let hasChosenMode = source !== undefined;
 
@@ -177,7 +177,7 @@ export function produce(topic, source) {
       const [valueText, valueEncoding] = fromField(value, 'The value');
       /** @type {Api.NewRecord} */
       const record = { partition: form.partition ? Number(form.partition) : undefined, key: keyText ?? undefined, keyEncoding, value: valueText, valueEncoding };
-      record.headers = headers.filter((header) => !isReplaced(header) && (header.original || header.name !== '' || header.value !== '')).map((header) => {
+      record.headers = headers.filter((header) => header.original || header.name !== '' || header.value !== '').map((header) => {
         const [text, encoding] = fromField(header, `The header "${header.name}"`);
         return { key: header.name, keyEncoding: header.name === header.original?.key ? header.original.keyEncoding : undefined, value: text, valueEncoding: encoding };
       });

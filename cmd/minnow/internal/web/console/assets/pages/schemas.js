@@ -7,7 +7,7 @@ import { getCompatibility, listSubjects } from '../core/registry.js';
 import { href, query, setQuery } from '../core/router.js';
 import { h } from '../core/view.js';
 import { button, checkbox } from '../ui/controls.js';
-import { badge, code, empty, few, pageHeader, subjectLink, topicLink } from '../ui/layout.js';
+import { badge, code, empty, few, muted, pageHeader, subjectLink, topicLink } from '../ui/layout.js';
 import { loaded } from '../ui/states.js';
 import { table } from '../ui/table.js';
 import { changeCompatibility } from './schema-forms.js';
@@ -15,7 +15,7 @@ import { registerSchema } from './schema-register.js';
 
 /** @import {Context} from '../sources.js' */
 /** @import {Page} from '../ui/layout.js' */
-/** A deleted subject has only a name. @typedef {Partial<Api.Subject> & {name: string, isDeleted?: boolean}} Row */
+/** A subject has only a name if it is deleted, or the user may not read it. @typedef {Partial<Api.Subject> & {name: string, isDeleted?: boolean}} Row */
 
 const intervalMs = 5000;
 
@@ -36,8 +36,10 @@ export function schemasPage({ signal, session }) {
 
   /** @param {AbortSignal} lifetime @returns {Promise<Row[]>} */
   async function load(lifetime) {
-    const [{ subjects }, deleted] = await Promise.all([call('GET /subjects', {}, { signal: lifetime }), query('deleted') ? listSubjects({ deletedOnly: true }, lifetime) : []]);
-    return [...subjects, ...deleted.map((name) => ({ name, isDeleted: true }))];
+    const [{ subjects }, names, deleted] = await Promise.all([
+      call('GET /subjects', {}, { signal: lifetime }), listSubjects({}, lifetime), query('deleted') ? listSubjects({ deletedOnly: true }, lifetime) : []]);
+    const readable = new Map(subjects.map((subject) => [subject.name, subject]));
+    return [...names.map((name) => readable.get(name) ?? { name }), ...deleted.map((name) => ({ name, isDeleted: true }))];
   }
 
   /** @param {Row[]} rows */
@@ -50,7 +52,7 @@ export function schemasPage({ signal, session }) {
     columns: [
       { title: 'Subject', kind: 'main', sort: ({ name }) => name, cell: ({ name, isDeleted }) => [subjectLink(name), isDeleted && badge('Deleted', 'warn')] },
       { title: 'Named after', optional: true, cell: ({ topics = [] }) => few(topics, topicLink, 2) },
-      { title: 'Format', sort: ({ type }) => type, cell: ({ type }) => (type ? format.schemaType(type) : format.none) },
+      { title: 'Format', sort: ({ type }) => type, cell: ({ type }) => (type ? format.schemaType(type) : muted('unknown')) },
       { title: 'Version', kind: 'number', sort: ({ version }) => version, cell: ({ version }) => version || format.none },
       { title: 'Id', kind: 'number', optional: true, sort: ({ id }) => id, cell: ({ id }) => id || format.none },
     ],

@@ -54,7 +54,7 @@ const versionLink = (subject, version) => [subjectLink(subject, { version }), mu
 /** @param {Version} shown */
 function versionCard({ subject, version, id, guid, ts, schemaType, references = [], metadata, ruleSet }) {
   return card(`Version ${version}`, null, h('.card-body', null, facts([
-    ['Format'(schemaType)], ['Id', id], ['GUID', h('span.mono', null, guid)],
+    ['Format', format.schemaType(schemaType)], ['Id', id], ['GUID', h('span.mono', null, guid)],
     ts !== undefined && ['Registered', format.timestamp(ts)],
     references.length > 0 && ['References', list(references.map((reference) =>
       [h('.mono', null, reference.name), versionLink(subjectOfReference(subject, reference), reference.version)]))],
@@ -132,7 +132,7 @@ export function subjectPage({ signal }, name) {
     const live = topics.choose(`topics of ${name}`, async (lifetime) => (await call('GET /subjects/{subject}', { subject: name }, { signal: lifetime })).topics);
     return card('Topics', null, h('.card-body', null, briefly(live, (names) => [
       names.length > 0 ? list(names.map(topicLink)) : h('p', null, 'None found.'),
-      h('p.hint', null, 'Of the topics that you may see, those that the subject is named after, or whose newest records have one of its schemas.'),
+      h('p.hint', null, 'The topic that the subject is named after, or else those whose newest record uses it. Others may use it too.'),
     ])));
   }
 
