@@ -34,7 +34,7 @@ it('finds an Avro record by the value of a field, and shows what cannot be decod
   await reads(value, [`{\n  "id": 9223372036854775807,\n  "customer": "${markup}"\n}`]);
   await reads(value.locator('mark'), ['854775807']);
   await showsMarkupAsText(value);
-  await reads(page.locator('.schema-note'), ['Avro · orders-value version 1 · id 1']);
+  await reads(page.locator('.schema-note'), ['Avro · orders-value version 1 · schema id 1']);
   await press(page, 'Hex');
   await value.getByText('000000  00 00 00 00 01 fe ff').waitFor();
 

@@ -114,6 +114,7 @@ it('follows references, and deletes only what it showed', async (t) => {
   await press(dialog, 'Delete the subject');
   await dialog.getByText('versions have changed since this dialog opened').waitFor();
   await press(dialog, 'Cancel');
+  await page.getByLabel('Version', { exact: true }).selectOption('2');
   await press(page, 'Delete version 2');
   await submit(page, 'Delete the version');
   await reads(page.getByLabel('Version', { exact: true }).locator('option'), ['Version 2 (deleted)', 'Version 1 (latest)']);

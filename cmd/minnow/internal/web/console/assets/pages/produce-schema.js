@@ -58,10 +58,15 @@ export class SchemaPicker {
     const { subject } = this;
     const label = this.#label;
     const names = subjects.shown ?? [];
-    const version = Number(this.#version) || undefined;
+    let version = Number(this.#version) || undefined;
+    /** After the first reply it asks for that version, so that the choice does not change while the user types. @param {AbortSignal} lifetime */
+    async function load(lifetime) {
+      const reply = await call('GET /subjects/{subject}', { subject, version }, { signal: lifetime });
+      version = reply.version;
+      return reply;
+    }
     this.#details ??= new LiveChoice(signal, intervalMs);
-    const detail = names.includes(subject)
-      ? this.#details.choose(`schema ${this.#version} of ${subject}`, (lifetime) => call('GET /subjects/{subject}', { subject, version }, { signal: lifetime })) : undefined;
+    const detail = names.includes(subject) ? this.#details.choose(`schema ${this.#version} of ${subject}`, load) : undefined;
     const shown = this.#shown = detail?.shown;
     const error = detail ? detail.error : subjects.error;
     if (shown && this.#laidOut?.text !== shown.schema) this.#laidOut = { text: shown.schema, view: textView(schemaLines(shown.schema)) };

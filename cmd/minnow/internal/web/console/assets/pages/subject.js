@@ -115,7 +115,7 @@ export function subjectPage({ signal }, name) {
         numbers.length > 1 && segmented('Show', from ? 'Changes' : 'Schema', ['Schema', 'Changes'], (choice) => setQuery({ from: choice === 'Changes' && (from || previous) })),
         from > 0 && dropdown(String(from), choices('From version'), (number) => setQuery({ from: number }), { 'aria-label': 'Compare with' }),
         dropdown(String(current), choices(from ? 'To version' : 'Version'), (version) => setQuery({ version, id: '' }), { 'aria-label': 'Version' }),
-        shown && h('.actions.trailing', null,
+        shown && !from && h('.actions.trailing', null,
           iconButton('copy', 'Copy the schema', () => copy(`${schemaLines(shown.schema).join('\n')}\n`, 'schema')),
           iconButton('trash', `Delete version ${shown.version}${shown.deleted ? ' permanently' : ''}`, () => confirmDeleteVersion(name, shown, all)))),
       loaded(live, (to) => (from ? loaded(watchVersion(compared, from), (other) => schemaText(to, other), noVersion) : schemaText(to)), noVersion));

@@ -102,10 +102,10 @@ export class Payload {
 }
 
 /** Names the schema of a key or value, and says why decoding failed if it did. @param {Api.Decoded} decoded */
-function schemaNote({ error, schemaId, schemaGuid, schemaType, subject, version, external }) {
+function schemaNote({ error, schemaId, schemaGuid, schemaType, subject, version, message, external }) {
   const link = subject && (external ? subject : subjectLink(subject, version ? { version } : { id: schemaId }));
-  const id = schemaId ? `id ${schemaId}` : schemaGuid && `GUID ${schemaGuid}`;
-  const parts = [schemaType && format.schemaType(schemaType), link && [link, version && ` version ${version}`], id, external && 'from another registry'].filter(Boolean);
+  const id = schemaId ? `schema id ${schemaId}` : schemaGuid && `schema GUID ${schemaGuid}`;
+  const parts = [schemaType && format.schemaType(schemaType), link && [link, version && ` version ${version}`], message, id, external && 'from another registry'].filter(Boolean);
   return [
     parts.length > 0 && h('p.schema-note.muted', null, parts.map((part, index) => [index > 0 && ' · ', part])),
     error && h('.schema-note', null, notice('warn', 'Not decoded. ', sentence(error))),

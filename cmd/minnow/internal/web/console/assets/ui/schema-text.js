@@ -10,8 +10,9 @@ import { notice } from './layout.js';
 /** @import {Edit} from '../core/diff.js' */
 /** @import {Content} from '../core/view.js' */
 
-const maxJoinedLength = 100;
+const maxJoinedLength = 88;
 const maxColouredLength = 1000;
+const maxWrapIndent = 16;
 const contextLines = 3;
 // A browser takes seconds to lay out tens of thousands of lines, so they come in steps.
 const linesPerStep = 1000;
@@ -68,9 +69,12 @@ function listing(label, rows, show) {
 /** Line numbers are drawn by CSS, so that they are not copied with the text. @param {number | undefined} index */
 const lineNumber = (index) => h('span.line-number', { 'data-number': index === undefined ? '' : index + 1 });
 
+/** @param {string} line @param {Content} content */
+const lineText = (line, content) => h('code', { style: { '--indent': `${Math.min(maxWrapIndent, line.search(/[^ ]|$/) + 2)}ch` } }, content);
+
 /** @param {string[]} lines @returns {() => Content} */
 export function textView(lines) {
-  return listing('Schema', [...lines.entries()], ([index, line]) => h('.line', null, lineNumber(index), h('code', null, coloured(line))));
+  return listing('Schema', [...lines.entries()], ([index, line]) => h('.line', null, lineNumber(index), lineText(line, coloured(line))));
 }
 
 /** @param {Edit} edit */
@@ -105,7 +109,7 @@ export function diffView(before, after) {
     const line = (to === undefined ? before[from ?? 0] : after[to]) ?? '';
     const kind = from === undefined ? 'ins' : to === undefined ? 'del' : undefined;
     return h('.line', { class: kind && `changed ${kind === 'ins' ? 'good' : 'bad'}` }, lineNumber(from), lineNumber(to),
-      h('span.sign', null, kind === 'ins' ? '+' : kind && '−'), h('code', null, kind ? h(kind, null, line) : coloured(line)));
+      h('span.sign', null, kind === 'ins' ? '+' : kind && '−'), lineText(line, kind ? h(kind, null, line) : coloured(line)));
   });
   return () => [h('.feed-status', { role: 'status' }, `${format.plural(added, 'line')} added, ${format.count(removed)} removed.`), lines()];
 }
