@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -35,6 +36,9 @@ func TestBadSchemasAreRefused(t *testing.T) {
 		{Protobuf, strings.Repeat("IgAiACIA", 200_000), "so many values"},
 		{Protobuf, `import "a";`, "imports itself"},
 		{Protobuf, `syntax = "proto3"; message M { int32 a = 1; int32 b = 1; }`, "conflicting fields"},
+		{Protobuf, "option (a) = {a: [" + strings.Repeat("1,", 9000) + "1]};", "options hold more"},
+		{Protobuf, "message M { extensions " + repeat("%[2]d,", 1000) + `5000 [(a) = "` + strings.Repeat("a", 1000) + `"]; }`, "options hold more"},
+		{JSON, `{"pattern":"(?i)` + strings.Repeat(`[A-\\x{1e942}]`, 100) + `"}`, "too large"},
 		{JSON, `{"allOf":[{"$ref":"#"}]}`, "circular"},
 		{JSON, `{"$ref":"` + server.URL + `/a.json"}`, "nothing is fetched"},
 		{JSON, `{"$ref":"file:///missing/a.json"}`, "nothing is fetched"},
@@ -91,5 +95,20 @@ func TestHostileRecordsAreRefused(t *testing.T) {
 	} {
 		_, err := mustParse(t, c.schemaType, c.schema).Decode(c.payload)
 		wantError(t, err, c.want)
+	}
+}
+
+func TestRepeatedCharacterClassesTakeLittleMemory(t *testing.T) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	s := mustParse(t, JSON, `{"anyOf":[`+repeat(`{"pattern":"^\\pL{900}%[1]d$"},`, 20)+`{"pattern":"^\\\\u0041\\u0042$"}]}`)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 16<<20 {
+		t.Errorf("parsing allocated %d bytes", allocated)
+	}
+	for record, valid := range map[string]bool{strings.Repeat("é", 900) + "7": true, strings.Repeat("é", 901) + "7": false, `\\u0041B`: true} {
+		if err := s.Validate([]byte(`"` + record + `"`)); (err == nil) != valid {
+			t.Errorf("%.20s: %v", record, err)
+		}
 	}
 }

@@ -25,7 +25,7 @@ var (
 // Decode returns a record as JSON. A union's value is bare, unless Encode would need the name of its branch.
 func (s *Schema) Decode(payload []byte) ([]byte, error) {
 	d := decoder{out: make([]byte, 0, 64+2*len(payload))}
-	if err := d.run(s.root, payload); err != nil {
+	if err := d.run(s.root, payload, 6<<20); err != nil {
 		return nil, err
 	}
 	return d.out, nil
@@ -34,7 +34,7 @@ func (s *Schema) Decode(payload []byte) ([]byte, error) {
 // Validate checks that the payload is exactly one value of the schema.
 func (s *Schema) Validate(payload []byte) error {
 	d := decoder{validating: true, out: make([]byte, 0, 64)}
-	return d.run(s.root, payload)
+	return d.run(s.root, payload, 16<<20)
 }
 
 // decoder prints JSON while it reads, so it holds no more in memory than its output.
@@ -49,9 +49,10 @@ type decoder struct {
 	depth          int
 }
 
-func (d *decoder) run(root *typeNode, payload []byte) error {
+// run reads a payload. Its JSON may be 256 times as large, but past maxBytes only 8 times.
+func (d *decoder) run(root *typeNode, payload []byte, maxBytes int64) error {
 	size := int64(len(payload))
-	d.rest, d.limit = payload, min(64<<10+256*size, max(16<<20, 8*size))
+	d.rest, d.limit = payload, min(64<<10+256*size, max(maxBytes, 8*size))
 	if err := d.value(root); err != nil {
 		return err
 	}
@@ -140,7 +141,7 @@ func (d *decoder) scalar(n *typeNode) (err error) {
 		}
 	}
 	if d.validating {
-		d.dropped++
+		d.dropped += int64(len("null"))
 	} else {
 		d.out, err = n.appendJSON(d.out, d.decoded)
 	}

@@ -9,7 +9,7 @@ import (
 
 const (
 	maxMessages     = 20
-	maxComparisons  = 100_000
+	maxComparisons  = 50_000
 	maxCompareSteps = 10_000_000
 )
 

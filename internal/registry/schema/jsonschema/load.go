@@ -14,7 +14,7 @@ import (
 
 const (
 	maxNodes     = 20_000
-	maxURILength = 2048
+	maxURILength = 512
 	defaultDraft = 7
 )
 
@@ -36,12 +36,14 @@ type loader struct {
 	nodes           map[*jsontree.Value]*subschema
 	queue           []*subschema
 	values          int
+	patterns        map[string]*pattern // By text.
 	patternSize     int
 	usesUnevaluated bool
 }
 
 func newLoader() *loader {
 	return &loader{
+		patterns:   map[string]*pattern{},
 		resources:  map[string]*resource{},
 		resourceOf: map[*jsontree.Value]*resource{},
 		members:    map[*jsontree.Value]map[string]*jsontree.Value{},

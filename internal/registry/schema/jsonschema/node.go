@@ -1,11 +1,8 @@
 package jsonschema
 
 import (
-	"errors"
 	"fmt"
 	"math/big"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -294,55 +291,4 @@ func (c *compiler) arrayKeywords() {
 	n.contains = c.child("contains")
 	unique := c.get("uniqueItems", jsontree.Bool)
 	n.uniqueItems = unique != nil && unique.Text == "true"
-}
-
-// maxPatternSize limits the compiled instructions of all the patterns of a schema together.
-const maxPatternSize = 200_000
-
-// pattern is a regular expression. Go has no look-around and no back references, and a pattern
-// that uses them is accepted, but has no compiled form and is not enforced.
-type pattern struct {
-	text     string
-	compiled *regexp.Regexp
-	size     int
-}
-
-func (c *compiler) pattern(text string) *pattern {
-	p := &pattern{text: text}
-	errTooLarge := errors.New("the schema's patterns are too large")
-	// Parsing alone takes kilobytes for each Unicode class.
-	if c.patternSize += 20 + len(text) + 200*strings.Count(strings.ToLower(text), `\p`); c.patternSize > maxPatternSize {
-		c.fail(errTooLarge)
-		return p
-	}
-	if strings.Contains(text, `\u`) {
-		text = regexp.MustCompile(`\\u([0-9A-Fa-f]{4})`).ReplaceAllString(text, `\x{$1}`)
-	}
-	parsed, err := syntax.Parse(text, syntax.Perl)
-	if failure, ok := errors.AsType[*syntax.Error](err); ok {
-		lacking := []syntax.ErrorCode{syntax.ErrInvalidPerlOp, syntax.ErrInvalidEscape, syntax.ErrInvalidNamedCapture, syntax.ErrInvalidRepeatSize, syntax.ErrInvalidRepeatOp}
-		if !slices.Contains(lacking, failure.Code) && !strings.HasPrefix(failure.Expr, `\p`) {
-			c.fail(fmt.Errorf("the pattern %.100q is not valid: %s", p.text, failure.Code))
-		}
-		return p
-	}
-	p.size = programSize(parsed)
-	if c.patternSize += p.size; c.patternSize > maxPatternSize {
-		c.fail(errTooLarge)
-		return p
-	}
-	p.compiled, err = regexp.Compile(text)
-	c.fail(err)
-	return p
-}
-
-func programSize(expression *syntax.Regexp) int {
-	size := 1
-	if expression.Op == syntax.OpLiteral {
-		size = len(expression.Rune)
-	}
-	for _, part := range expression.Sub {
-		size += programSize(part)
-	}
-	return min(size*max(1, expression.Min, expression.Max), maxPatternSize+1)
 }

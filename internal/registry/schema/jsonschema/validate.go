@@ -60,6 +60,7 @@ func (c *validator) check(n *subschema, v *jsontree.Value, callerEvaluated []boo
 	defer func() { c.scope = c.scope[:len(c.scope)-1] }()
 	var evaluated []bool
 	if c.tracks {
+		c.spend(3 * len(v.Items)) // Each level of the recursion keeps its own.
 		evaluated = make([]bool, len(v.Items))
 	}
 	err := c.checkValue(n, v)
@@ -196,7 +197,11 @@ func (c *validator) countMatches(keyword string, branches []*subschema, v *jsont
 }
 
 func (c *validator) checkObject(n *subschema, v *jsontree.Value, evaluated []bool) error {
-	if err := c.checkPresence(n, v, evaluated); err != nil {
+	dependents, err := c.checkPresence(n, v)
+	for i := 0; err == nil && i < len(dependents); i++ {
+		err = c.check(dependents[i], v, evaluated)
+	}
+	if err != nil {
 		return err
 	}
 	for i := range v.Items {
@@ -214,9 +219,10 @@ func (c *validator) checkObject(n *subschema, v *jsontree.Value, evaluated []boo
 	return nil
 }
 
-func (c *validator) checkPresence(n *subschema, v *jsontree.Value, evaluated []bool) error {
-	if n.required == nil && n.dependencies == nil {
-		return nil
+// checkPresence checks the properties that the object must have, and returns the schemas that its properties bring in.
+func (c *validator) checkPresence(n *subschema, v *jsontree.Value) (dependents []*subschema, err error) {
+	if n.required == nil && n.dependencies == nil || !c.spend(4*len(v.Items)) {
+		return nil, nil
 	}
 	members := v.Members()
 	missing := func(names []string) int {
@@ -224,20 +230,18 @@ func (c *validator) checkPresence(n *subschema, v *jsontree.Value, evaluated []b
 		return slices.IndexFunc(names, func(name string) bool { return members[name] == nil })
 	}
 	if i := missing(n.required); i >= 0 {
-		return jsontree.InField(n.required[i], errors.New("it is required, and missing"))
+		return nil, jsontree.InField(n.required[i], errors.New("it is required, and missing"))
 	}
 	for _, d := range n.dependencies {
 		if !c.spend(1) || members[d.property] == nil {
 			continue
 		}
 		if i := missing(d.required); i >= 0 {
-			return jsontree.InField(d.required[i], fmt.Errorf("it is missing, and %.100q depends on it", d.property))
+			return nil, jsontree.InField(d.required[i], fmt.Errorf("it is missing, and %.100q depends on it", d.property))
 		}
-		if err := c.check(d.node, v, evaluated); err != nil {
-			return err
-		}
+		dependents = append(dependents, d.node)
 	}
-	return nil
+	return dependents, nil
 }
 
 // checkMember also reports whether a keyword of the node covers the member.

@@ -122,8 +122,7 @@ func (t symbolTable) normalizeOptions(options []option, scope string) []option {
 			}
 		}
 		for _, part := range slices.Backward(o.path) {
-			name := strings.NewReplacer("(.", "[", "(", "[", ")", "]").Replace(part)
-			o.value = value{kind: messageValue, partial: true, items: []option{{name: name, value: o.value}}}
+			o.value = value{kind: messageValue, partial: true, items: []option{{name: inSquareBrackets(part), value: o.value}}}
 		}
 		return option{name: o.name, value: o.value}
 	})
@@ -134,6 +133,14 @@ func (t symbolTable) normalizeOptions(options []option, scope string) []option {
 		}
 	}
 	return normalized
+}
+
+// inSquareBrackets turns an extension's name in parentheses into the form that it has inside a value.
+func inSquareBrackets(name string) string {
+	if !strings.HasPrefix(name, "(") {
+		return name
+	}
+	return "[" + strings.Trim(name, "(.)") + "]"
 }
 
 // groupByName sorts options in place, and returns the runs that have one name.

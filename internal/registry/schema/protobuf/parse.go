@@ -17,6 +17,9 @@ import (
 const (
 	// maxTokens limits a schema and its imports together. The syntax tree takes about 150 bytes a token.
 	maxTokens = 80_000
+	// maxOptionValues limits what the options of one file hold in lists, messages and dotted names.
+	// Each such value is printed on its own lines, with its indentation.
+	maxOptionValues = 8000
 	// maxDepth limits the nesting of messages and options, and the parts of a dotted name.
 	maxDepth      = 50
 	maxNameLength = 512
@@ -67,15 +70,24 @@ func parseText(text string, tokens *int) (*file, error) {
 
 // treeReader turns a syntax tree into a file, and keeps the first error.
 type treeReader struct {
-	tree *ast.FileNode
-	file *file
-	err  error
+	tree         *ast.FileNode
+	file         *file
+	optionValues int
+	err          error
 }
 
 func (r *treeReader) fail(at ast.Node, format string, arguments ...any) {
 	if r.err == nil {
 		r.err = fmt.Errorf("line %d: %s", r.tree.NodeInfo(at).Start().Line, fmt.Sprintf(format, arguments...))
 	}
+}
+
+// countOptionValues reports whether the file is still within maxOptionValues.
+func (r *treeReader) countOptionValues(at ast.Node, count int) bool {
+	if r.optionValues = min(r.optionValues+count, maxOptionValues+1); r.optionValues > maxOptionValues {
+		r.fail(at, "the options hold more than %d values", maxOptionValues)
+	}
+	return r.optionValues <= maxOptionValues
 }
 
 func (r *treeReader) name(node ast.IdentValueNode) string {
@@ -155,6 +167,10 @@ func (r *treeReader) message(name *ast.IdentNode, elements []ast.MessageElement)
 		case *ast.ReservedNode:
 			m.reserved = append(m.reserved, r.reserved(node))
 		case *ast.ExtensionRangeNode:
+			if node.Options != nil { // Normalizing repeats the options for each range.
+				size := min(len(r.tree.NodeInfo(node.Options).RawText())/4+1, maxOptionValues)
+				r.countOptionValues(node, (len(node.Ranges)-1)*size)
+			}
 			m.extensionRanges = append(m.extensionRanges, rangeList{ranges: r.ranges(node.Ranges), options: r.options(node.Options)})
 		case *ast.OneofNode:
 			m.oneofs = append(m.oneofs, r.oneof(node))
@@ -289,6 +305,7 @@ func (r *treeReader) option(node *ast.OptionNode) option {
 	if len(node.Name.Parts) > maxDepth {
 		r.fail(node, "an option's name has more than %d parts", maxDepth)
 	}
+	r.countOptionValues(node, len(node.Name.Parts)-1)
 	o := option{name: node.Name.Parts[0].Value(), value: r.value(node.Val)}
 	for _, part := range node.Name.Parts[1:] {
 		o.path = append(o.path, part.Value())
@@ -303,11 +320,17 @@ func (r *treeReader) value(literal ast.ValueNode) value {
 		return value{kind: stringValue, text: node.AsString()}
 	case *ast.ArrayLiteralNode:
 		v.kind = listValue
+		if !r.countOptionValues(node, len(node.Elements)) {
+			return v
+		}
 		for _, element := range node.Elements {
 			v.items = append(v.items, option{value: r.value(element)})
 		}
 	case *ast.MessageLiteralNode:
 		v.kind = messageValue
+		if !r.countOptionValues(node, len(node.Elements)) {
+			return v
+		}
 		for _, element := range node.Elements {
 			v.items = append(v.items, option{name: element.Name.Value(), value: r.value(element.Val)})
 		}

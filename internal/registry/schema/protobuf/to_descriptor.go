@@ -40,12 +40,12 @@ func setOptions[T any, P interface {
 	*T
 	proto.Message
 }](w *descriptorWriter, target *P, options []option, scope string) {
+	if w.types == nil {
+		options = slices.DeleteFunc(slices.Clone(options), option.isCustom)
+	}
 	for _, o := range w.symbols.normalizeOptions(options, scope) {
-		if o.isCustom() && w.types == nil {
-			continue
-		}
 		var p printer
-		p.write(strings.NewReplacer("(", "[", ")", "]").Replace(o.name), ": ")
+		p.write(inSquareBrackets(o.name), ": ")
 		p.value(o.value)
 		parsed := P(new(T))
 		if (prototext.UnmarshalOptions{Resolver: w.types, AllowPartial: true}).Unmarshal([]byte(p.out.String()), parsed) != nil {

@@ -1,0 +1,94 @@
+package jsonschema
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// maxPatternSize limits the compiled instructions of all the different patterns of a schema together.
+const maxPatternSize = 100_000
+
+var errPatternsTooLarge = errors.New("the schema's patterns are too large")
+
+// These are compiled on first use, so that they add nothing to the broker's start.
+var (
+	unicodeEscape = lazyRegexp(`\\\\|\\u[0-9A-Fa-f]{4}`)
+	ignoresCase   = lazyRegexp(`\(\?[msU-]*i`)
+	wideRange     = lazyRegexp(`-(\\x\{|[^\x00-\x{7FF}])`)
+)
+
+func lazyRegexp(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
+
+// pattern is a regular expression. Go has no look-around and no back references, and a pattern
+// that uses them is accepted, but has no compiled form and is not enforced.
+type pattern struct {
+	text     string
+	compiled *regexp.Regexp
+	size     int
+}
+
+func (c *compiler) pattern(text string) *pattern {
+	p := c.patterns[text]
+	if p == nil {
+		p = &pattern{text: text}
+		c.patterns[text] = p
+		c.fail(c.compilePattern(p))
+	}
+	return p
+}
+
+func (l *loader) compilePattern(p *pattern) error {
+	text := unicodeEscape().ReplaceAllStringFunc(p.text, func(escape string) string {
+		if digits, found := strings.CutPrefix(escape, `\u`); found {
+			return `\x{` + digits + `}`
+		}
+		return escape
+	})
+	if l.patternSize += parsingCost(text); l.patternSize > maxPatternSize {
+		return errPatternsTooLarge
+	}
+	parsed, err := syntax.Parse(text, syntax.Perl)
+	if failure, ok := errors.AsType[*syntax.Error](err); ok {
+		lacking := []syntax.ErrorCode{syntax.ErrInvalidPerlOp, syntax.ErrInvalidEscape, syntax.ErrInvalidNamedCapture, syntax.ErrInvalidRepeatSize, syntax.ErrInvalidRepeatOp}
+		if slices.Contains(lacking, failure.Code) || strings.HasPrefix(strings.ToLower(failure.Expr), `\p`) {
+			return nil
+		}
+		return fmt.Errorf("the pattern %.100q is not valid: %s", p.text, failure.Code)
+	}
+	p.size = programSize(parsed)
+	if l.patternSize += p.size; l.patternSize > maxPatternSize {
+		return errPatternsTooLarge
+	}
+	// For a pattern that starts with ^, Go copies each character class once for each repetition:
+	// 7 MB for ^\pL{900}$. The empty group turns that optimization off.
+	p.compiled, err = regexp.Compile("()" + text)
+	return err
+}
+
+// parsingCost estimates the work of parsing, in instructions. A Unicode class takes kilobytes, and a
+// wide range that ignores case takes milliseconds.
+func parsingCost(text string) int {
+	cost := 20 + 2*len(text) + 100*strings.Count(strings.ToLower(text), `\p`)
+	if ignoresCase().MatchString(text) {
+		cost += 2000 * len(wideRange().FindAllStringIndex(text, maxPatternSize/2000))
+	}
+	return cost
+}
+
+func programSize(expression *syntax.Regexp) int {
+	size := 1
+	if expression.Op == syntax.OpLiteral {
+		size = len(expression.Rune)
+	}
+	for _, part := range expression.Sub {
+		size += programSize(part)
+	}
+	return min(size*max(1, expression.Min, expression.Max), maxPatternSize+1)
+}
