@@ -39,6 +39,7 @@ func TestBadSchemasAreRefused(t *testing.T) {
 		{Protobuf, "option (a) = {a: [" + strings.Repeat("1,", 9000) + "1]};", "options hold more"},
 		{Protobuf, "message M { extensions " + repeat("%[2]d,", 1000) + `5000 [(a) = "` + strings.Repeat("a", 1000) + `"]; }`, "options hold more"},
 		{JSON, `{"pattern":"(?i)` + strings.Repeat(`[A-\\x{1e942}]`, 100) + `"}`, "too large"},
+		{JSON, `{"dependencies":{"a":{"$ref":"#"}}}`, "circular"},
 		{JSON, `{"allOf":[{"$ref":"#"}]}`, "circular"},
 		{JSON, `{"$ref":"` + server.URL + `/a.json"}`, "nothing is fetched"},
 		{JSON, `{"$ref":"file:///missing/a.json"}`, "nothing is fetched"},

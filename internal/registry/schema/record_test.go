@@ -125,6 +125,37 @@ func TestAvroLibraryAgreesOnWholeRecords(t *testing.T) {
 	}
 }
 
+func TestBareValuesTakeTheUnionBranchThatKeepsThem(t *testing.T) {
+	for _, c := range []struct{ schema, json, branch string }{
+		{`["float","double"]`, `0.1`, "float"},
+		{`["float","double"]`, `0.1234567890123`, "double"},
+		{`["float","long"]`, `16777217`, "long"},
+		{`["double","long"]`, `1`, "double"},
+		{`["double","long"]`, `9007199254740993`, "long"},
+		{`["bytes","string"]`, `"héllo"`, "string"},
+	} {
+		s := mustParse(t, Avro, c.schema)
+		payload, err := s.Encode([]byte(c.json), "")
+		if text, _ := s.Decode(payload); string(text) != `{"`+c.branch+`":`+c.json+"}" {
+			t.Errorf("%s in %s comes back as %s, %v", c.json, c.schema, text, err)
+		}
+	}
+}
+
+func TestPatternsThatGoLacksRefuseNoValidRecord(t *testing.T) {
+	for _, c := range []struct{ schema, valid, invalid string }{
+		{`{"not":{"pattern":"^(?!a)"},"maxLength":1}`, `"a"`, `"aa"`},
+		{`{"oneOf":[{"type":"string","pattern":"^(?!a)"},{"type":"string","pattern":"^a"}]}`, `"a"`, `1`},
+		{`{"if":{"pattern":"^(?!a)"},"then":{"minLength":3},"else":{"maxLength":1}}`, `"a"`, `"aa"`},
+		{`{"pattern":"^[\\u0020-\\uD7FF\\uD800\\uDC00-\\uDBFF\\uDFFF]*$"}`, `"a😀"`, `"\n"`},
+	} {
+		s := mustParse(t, JSON, c.schema)
+		if err := s.Validate([]byte(c.valid)); err != nil || s.Validate([]byte(c.invalid)) == nil {
+			t.Errorf("%s must take %s and refuse %s: %v", c.schema, c.valid, c.invalid, err)
+		}
+	}
+}
+
 func TestEncodeErrorsNameTheField(t *testing.T) {
 	schemas := map[Type]*Schema{Avro: mustParse(t, Avro, avroOrder), Protobuf: mustParse(t, Protobuf, protoOrder), JSON: mustParse(t, JSON, jsonOrder)}
 	for _, c := range []struct {
@@ -145,6 +176,7 @@ func TestEncodeErrorsNameTheField(t *testing.T) {
 		{Avro, "{\n\"id\":}", "line 2"},
 		{Protobuf, `{"lines":[{},{"at":"noon"}]}`, "field lines[1].at: invalid"},
 		{Protobuf, `{"next":{"nope":1}}`, "field next.nope: unknown field"},
+		{Protobuf, `{"lines":[` + strings.Repeat("{},", 70_000) + "{}]}", "objects"},
 		{Protobuf, `{"price":"cheap"}`, "field price: expected a decimal"},
 		{JSON, `{"id":9007199254740994}`, `field id: 9007199254740994 is outside "maximum"`},
 		{JSON, `{"id":1,"next":{}}`, "field next.id: it is required"},

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/minnow/minnow/internal/registry/schema/jsontree"
 )
@@ -120,7 +121,7 @@ func (e *encoder) field(f *field, v *jsontree.Value) error {
 }
 
 // union writes the first branch that takes the value. It tries the branch that the value names, then
-// the branches that print as the value's kind of JSON, and then the others.
+// the branches that it prefers, and then the others.
 func (e *encoder) union(n *typeNode, v *jsontree.Value) error {
 	start := len(e.out)
 	var failures []error
@@ -152,7 +153,7 @@ func (e *encoder) union(n *typeNode, v *jsontree.Value) error {
 			if e.steps++; e.exhausted() {
 				return errTooComplex
 			}
-			if (branch.jsonKind() == v.Kind) == likely && try(index, v, likely) {
+			if n.prefers(branch, v) == likely && try(index, v, likely) {
 				return nil
 			}
 		}
@@ -164,4 +165,27 @@ func (e *encoder) union(n *typeNode, v *jsontree.Value) error {
 		return fmt.Errorf(`%s fits no branch of %s: write {"branch name": value} to see why`, v.Brief(), n)
 	}
 	return mismatch(n, v)
+}
+
+// prefers reports whether a branch of a union prints as the value's kind of JSON, and would not round
+// a number, or take text for bytes, that another branch may keep as it is.
+func (n *typeNode) prefers(branch *typeNode, v *jsontree.Value) bool {
+	if branch.jsonKind() != v.Kind || n.printedAs[v.Kind] == 1 {
+		return branch.jsonKind() == v.Kind
+	}
+	switch branch.kind {
+	case "float":
+		short, _ := strconv.ParseFloat(v.Text, 32)
+		rounded, _ := strconv.ParseFloat(strconv.FormatFloat(short, 'g', -1, 32), 64)
+		exact, _ := strconv.ParseFloat(v.Text, 64)
+		return rounded == exact
+	case "double":
+		integer, err := strconv.ParseInt(v.Text, 10, 64)
+		_, hasLong := n.positions["long"]
+		return err != nil || !hasLong || -1<<53 <= integer && integer <= 1<<53
+	case "bytes":
+		_, hasString := n.positions["string"]
+		return !hasString || branch.logicalType != ""
+	}
+	return true
 }

@@ -256,7 +256,11 @@ func checkCycles(n *subschema, finished map[*subschema]bool, depth int) error {
 		return fmt.Errorf("%s: more than %d references lead from one to the next", n.location(), jsontree.MaxDepth)
 	}
 	finished[n] = false
-	for _, next := range slices.Concat(n.allOf, n.anyOf, n.oneOf, []*subschema{n.ref, n.not, n.condition, n.then, n.otherwise}) {
+	applied := slices.Concat(n.allOf, n.anyOf, n.oneOf, []*subschema{n.ref, n.not, n.condition, n.then, n.otherwise})
+	for _, d := range n.dependencies {
+		applied = append(applied, d.node)
+	}
+	for _, next := range applied {
 		if err := checkCycles(next, finished, depth+1); err != nil {
 			return err
 		}

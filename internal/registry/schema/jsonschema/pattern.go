@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf16"
 )
 
 // maxPatternSize limits the compiled instructions of all the different patterns of a schema together.
@@ -17,7 +18,7 @@ var errPatternsTooLarge = errors.New("the schema's patterns are too large")
 
 // These are compiled on first use, so that they add nothing to the broker's start.
 var (
-	unicodeEscape = lazyRegexp(`\\\\|\\u[0-9A-Fa-f]{4}`)
+	unicodeEscape = lazyRegexp(`\\\\|\\u[Dd][89ABab][[:xdigit:]]{2}\\u[Dd][C-Fc-f][[:xdigit:]]{2}|\\u[[:xdigit:]]{4}`)
 	ignoresCase   = lazyRegexp(`\(\?[msU-]*i`)
 	wideRange     = lazyRegexp(`-(\\x\{|[^\x00-\x{7FF}])`)
 )
@@ -45,12 +46,7 @@ func (c *compiler) pattern(text string) *pattern {
 }
 
 func (l *loader) compilePattern(p *pattern) error {
-	text := unicodeEscape().ReplaceAllStringFunc(p.text, func(escape string) string {
-		if digits, found := strings.CutPrefix(escape, `\u`); found {
-			return `\x{` + digits + `}`
-		}
-		return escape
-	})
+	text := unicodeEscape().ReplaceAllStringFunc(p.text, goEscape)
 	if l.patternSize += parsingCost(text); l.patternSize > maxPatternSize {
 		return errPatternsTooLarge
 	}
@@ -70,6 +66,18 @@ func (l *loader) compilePattern(p *pattern) error {
 	// 7 MB for ^\pL{900}$. The empty group turns that optimization off.
 	p.compiled, err = regexp.Compile("()" + text)
 	return err
+}
+
+// goEscape rewrites \u0041, or a surrogate pair of such escapes, as Go's \x{41}.
+func goEscape(escape string) string {
+	var first, second rune
+	switch count, _ := fmt.Sscanf(escape, `\u%4x\u%4x`, &first, &second); count {
+	case 0:
+		return escape
+	case 2:
+		first = utf16.DecodeRune(first, second)
+	}
+	return fmt.Sprintf(`\x{%x}`, first)
 }
 
 // parsingCost estimates the work of parsing, in instructions. A Unicode class takes kilobytes, and a

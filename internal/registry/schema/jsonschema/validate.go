@@ -19,6 +19,8 @@ var errTooComplex = errors.New("checking the record against this schema takes to
 type validator struct {
 	tracks    bool // The schema needs to know which members were evaluated.
 	stepsLeft int64
+	// unchecked counts the patterns that were passed over. A match that relies on one never refuses a record.
+	unchecked int
 	scope     []*resource // Of each node that is being checked, outermost first.
 }
 
@@ -86,6 +88,10 @@ func (c *validator) canonical(v *jsontree.Value) string {
 }
 
 func (c *validator) matches(p *pattern, text string) bool {
+	if p.compiled == nil {
+		c.unchecked++
+		return true
+	}
 	return c.spend(1+int(min(int64(len(text))*int64(min(p.size, len(text)))/128, 1<<30))) && p.compiled.MatchString(text)
 }
 
@@ -97,7 +103,7 @@ func (c *validator) checkValue(n *subschema, v *jsontree.Value) error {
 		return violates(v, "is not one of the values of the enum")
 	case n.constant != nil && n.constant[c.canonical(v)] == nil:
 		return violates(v, "is not the constant %s", n.source.Get("const").Brief())
-	case v.Kind == jsontree.String && n.pattern != nil && n.pattern.compiled != nil && !c.matches(n.pattern, v.Text):
+	case v.Kind == jsontree.String && n.pattern != nil && !c.matches(n.pattern, v.Text):
 		return violates(v, "does not match the pattern %.100s", n.pattern.text)
 	}
 	for i := range n.limits {
@@ -156,20 +162,26 @@ func (c *validator) checkCombinations(n *subschema, v *jsontree.Value, evaluated
 	if _, err := c.countMatches("anyOf", n.anyOf, v, evaluated); err != nil {
 		return err
 	}
+	before := c.unchecked
 	count, err := c.countMatches("oneOf", n.oneOf, v, evaluated)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case count > 1:
+	}
+	if count > 1 && c.unchecked == before {
 		return violates(v, "matches %d branches of oneOf, and may match only one", count)
-	case n.not != nil && c.check(n.not, v, nil) == nil:
+	}
+	if before = c.unchecked; n.not != nil && c.check(n.not, v, nil) == nil && c.unchecked == before {
 		return violates(v, `matches the schema under "not"`)
+	}
+	switch before = c.unchecked; {
 	case n.condition == nil:
 		return nil
-	case c.check(n.condition, v, evaluated) == nil:
-		return c.check(n.then, v, evaluated)
+	case c.check(n.condition, v, evaluated) != nil:
+		return c.check(n.otherwise, v, evaluated)
+	case c.unchecked > before && c.check(n.otherwise, v, evaluated) == nil:
+		return nil
 	}
-	return c.check(n.otherwise, v, evaluated)
+	return c.check(n.then, v, evaluated)
 }
 
 // countMatches fails if there are branches and none matches. It prefers an error that names a field.
@@ -258,6 +270,7 @@ func (c *validator) checkMember(n *subschema, member *jsontree.Value) (bool, err
 			break
 		}
 		if p.pattern.compiled == nil {
+			c.unchecked++
 			covered = true
 		} else if c.matches(p.pattern, member.Key) {
 			covered, err = true, c.check(p.node, member, nil)

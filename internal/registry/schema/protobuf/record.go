@@ -180,6 +180,9 @@ func (s *Schema) EncodeMessage(text []byte, name string) (payload []byte, err er
 	if err := changeDecimals(d, tree, expandDecimal); err != nil {
 		return nil, err
 	}
+	if limit := maxDecodeMemory / messageMemory; countObjects(tree) > limit {
+		return nil, fmt.Errorf("the JSON has more than %d objects", limit)
+	}
 	m, err := s.unmarshalJSON(d, tree)
 	if err != nil {
 		return nil, s.locateError(d, tree, err)
@@ -192,6 +195,16 @@ func (s *Schema) EncodeMessage(text []byte, name string) (payload []byte, err er
 		return nil, err
 	}
 	return payload, nil
+}
+
+func countObjects(v *jsontree.Value) (count int) {
+	if v.Kind == jsontree.Object {
+		count++
+	}
+	for i := range v.Items {
+		count += countObjects(&v.Items[i])
+	}
+	return count
 }
 
 func (s *Schema) unmarshalJSON(d protoreflect.MessageDescriptor, v *jsontree.Value) (*dynamicpb.Message, error) {
