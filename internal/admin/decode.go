@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -85,7 +86,8 @@ func (c *Client) NewDecoder(ctx context.Context, topic string) *Decoder {
 	if c.memory != nil {
 		cacheBytes = c.memory.PageBytes / parsedSchemaFactor
 	}
-	return &Decoder{ctx: ctx, memory: c.memory, schemas: newSchemaCache(c.registry, topic, cacheBytes)}
+	prefix := sync.OnceValue(func() string { return c.subjectPrefix(ctx, topic) })
+	return &Decoder{ctx: ctx, memory: c.memory, schemas: &schemaCache{registry: c.registry, prefix: prefix, maxBytes: cacheBytes}}
 }
 
 // Key decodes a record's key. It returns nil if the key names no schema.

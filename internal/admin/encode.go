@@ -1,14 +1,17 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/registry"
 )
+
+// contextConfig is the topic config that names the context of the topic's subjects.
+const contextConfig = "confluent.schema.validation.context.name"
 
 // SchemaChoice names the schema with which JSON is encoded.
 type SchemaChoice struct {
@@ -34,7 +37,10 @@ func (c *Client) NewEncoder(ctx context.Context, topic string, key, value *Schem
 			continue
 		}
 		isKey := i == 0
-		subject := cmp.Or(choice.Subject, subjectOf(topic, isKey))
+		subject := choice.Subject
+		if subject == "" {
+			subject = c.subjectPrefix(ctx, topic) + partName(isKey)
+		}
 		if choice.Version < 0 {
 			return nil, errorf(Invalid, "the version of subject %.300q is %d, but must be at least 1", subject, choice.Version)
 		}
@@ -52,12 +58,24 @@ func (c *Client) NewEncoder(ctx context.Context, topic string, key, value *Schem
 	return e, nil
 }
 
-// subjectOf returns the subject that Confluent's serializers use by default.
-func subjectOf(topic string, isKey bool) string {
-	if isKey {
-		return topic + "-key"
+// subjectPrefix returns "TOPIC-", with the context that the topic's configs name for its subjects.
+func (c *Client) subjectPrefix(ctx context.Context, topic string) string {
+	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
+	defer cancel()
+	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{topic}, contextConfig) // Without them, the default context applies.
+	for _, config := range described[topic] {
+		if value := stringOf(config.Value); config.Name == contextConfig && value != "default" {
+			return registry.Qualify(value, topic+"-")
+		}
 	}
-	return topic + "-value"
+	return topic + "-"
+}
+
+func partName(isKey bool) string {
+	if isKey {
+		return "key"
+	}
+	return "value"
 }
 
 // Encode replaces a record's key and value by their encoded form. A null one stays null.

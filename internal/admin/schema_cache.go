@@ -15,9 +15,10 @@ import (
 const (
 	// lookUpTimeout is the longest that a listing waits for the registry.
 	lookUpTimeout = 3 * time.Second
-	// failureLifetime is how long a failed look-up is remembered. A long listing then tries again.
-	failureLifetime = 15 * time.Second
-	// maxFailures bounds the failed look-ups for keys, and those for values, within failureLifetime.
+	// cacheLifetime is how long the outcome of a look-up is kept. A long listing then asks again, and so
+	// notices a new schema or a changed ACL.
+	cacheLifetime = 15 * time.Second
+	// maxFailures bounds the failed look-ups for keys, and those for values, within cacheLifetime.
 	// Binary data that begins with a zero byte can seem to name another schema in each record.
 	maxFailures = 16
 	// parsedSchemaFactor is about how many times as much memory a parsed schema takes as its text.
@@ -40,15 +41,17 @@ type schemaUse struct {
 // schemaCache finds the schemas of one topic's records, and bounds the work that this takes.
 type schemaCache struct {
 	registry Registry
-	topic    string
-
-	found map[schemaUse]cachedSchema
-	// roomBytes is how much more schema text found may hold.
-	roomBytes int
+	// prefix returns the start of the names of the topic's subjects.
+	prefix func() string
+	// maxBytes bounds the text of the schemas in found.
+	maxBytes int
 
 	// The rest is forgotten at expires.
 	expires time.Time
-	failed  map[schemaUse]cachedSchema
+	// stale is what found was before that. It is used while the registry does not answer.
+	found, stale map[schemaUse]cachedSchema
+	foundBytes   int
+	failed       map[schemaUse]cachedSchema
 	// failures counts the entries of failed, by isKey.
 	failures map[bool]int
 	// outage is why the registry cannot be asked at all.
@@ -57,18 +60,15 @@ type schemaCache struct {
 	ownIDs map[schema.ID]bool
 }
 
-func newSchemaCache(r Registry, topic string, textBytes int) *schemaCache {
-	return &schemaCache{registry: r, topic: topic, found: make(map[schemaUse]cachedSchema), roomBytes: textBytes}
-}
-
 func (c *schemaCache) find(ctx context.Context, id schema.ID, isKey bool) cachedSchema {
+	if now := time.Now(); now.After(c.expires) {
+		c.expires, c.outage, c.ownIDs = now.Add(cacheLifetime), nil, nil
+		c.stale, c.found, c.foundBytes = c.found, make(map[schemaUse]cachedSchema), 0
+		c.failed, c.failures = make(map[schemaUse]cachedSchema), make(map[bool]int)
+	}
 	use := schemaUse{id, isKey}
 	if known, isKnown := c.found[use]; isKnown {
 		return known
-	}
-	if now := time.Now(); now.After(c.expires) {
-		c.expires, c.outage, c.ownIDs = now.Add(failureLifetime), nil, nil
-		c.failed, c.failures = make(map[schemaUse]cachedSchema), make(map[bool]int)
 	}
 	if known, isKnown := c.failed[use]; isKnown {
 		return known
@@ -81,7 +81,7 @@ func (c *schemaCache) find(ctx context.Context, id schema.ID, isKey bool) cached
 	case c.outage != nil:
 		result.Error = fmt.Sprintf("%.300v", c.outage)
 	case c.failures[isKey] >= maxFailures && !c.isOwn(ctx, id):
-		result.Error = fmt.Sprintf("the schema %v was not looked up, since %d others in this topic were not found", id, maxFailures)
+		result.Error = fmt.Sprintf("the schema %v was not looked up, since %d other look-ups for this topic have failed", id, maxFailures)
 	default:
 		if err := c.lookUp(ctx, use, &result); err != nil {
 			c.noteFailure(use, &result, err)
@@ -89,11 +89,16 @@ func (c *schemaCache) find(ctx context.Context, id schema.ID, isKey bool) cached
 			c.keep(use, result)
 		}
 	}
+	if old, isKnown := c.stale[use]; isKnown && c.outage != nil {
+		result = old
+		c.keep(use, old)
+	}
+	delete(c.stale, use)
 	return result
 }
 
 func (c *schemaCache) lookUp(ctx context.Context, use schemaUse, result *cachedSchema) error {
-	subject := subjectOf(c.topic, use.isKey)
+	subject := c.prefix() + partName(use.isKey)
 	if err := c.registry.checkReadable(subject); err != nil {
 		return err
 	}
@@ -127,14 +132,14 @@ func (c *schemaCache) noteFailure(use schemaUse, result *cachedSchema, err error
 // schema and a value's never displace each other.
 func (c *schemaCache) keep(use schemaUse, added cachedSchema) {
 	for other, old := range c.found {
-		if c.roomBytes >= added.bytes || len(c.found) == 1 {
+		if c.foundBytes+added.bytes <= c.maxBytes || len(c.found) == 1 {
 			break
 		}
-		c.roomBytes += old.bytes
+		c.foundBytes -= old.bytes
 		delete(c.found, other)
 	}
 	c.found[use] = added
-	c.roomBytes -= added.bytes
+	c.foundBytes += added.bytes
 }
 
 // isOwn reports whether an id belongs to a subject that is named after the topic. Such a schema is
@@ -147,7 +152,7 @@ func (c *schemaCache) isOwn(ctx context.Context, id schema.ID) bool {
 			ID   int32  `json:"id"`
 			GUID string `json:"guid"`
 		}
-		query := url.Values{"subjectPrefix": {c.topic + "-"}, "deleted": {"true"}, "limit": {"1000"}}
+		query := url.Values{"subjectPrefix": {c.prefix()}, "deleted": {"true"}, "limit": {"1000"}}
 		_ = c.registry.Client.Call(ctx, http.MethodGet, "/schemas", query, nil, &versions) // After a failure, no id counts.
 		c.ownIDs = make(map[schema.ID]bool)
 		for _, version := range versions {

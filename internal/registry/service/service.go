@@ -3,7 +3,7 @@
 // The registry's state is the only partition of the topic __minnow_schemas, and the broker that
 // leads it answers every request. The others forward theirs to it, so there is no copy that could
 // be out of date, and none that takes memory. The topic is created by the first request that
-// changes something. Until a request comes, a Service does nothing, and it never has a goroutine.
+// changes something. Until a request comes, a Service does nothing, and it has no goroutine between requests.
 //
 // A Service is safe for concurrent use.
 package service
@@ -50,7 +50,7 @@ type Service struct {
 // Factory returns the value for node.Options.NewSchemaRegistry. The registry reports release as its version.
 func Factory(release string) func(*node.Node) node.SchemaRegistry {
 	return func(n *node.Node) node.SchemaRegistry {
-		s := &Service{node: n, denials: lograte.New(n.Logger())}
+		s := &Service{node: n, denials: lograte.New(n.Logger()), sampler: sampler{running: make(chan struct{}, 1)}}
 		s.options = registry.Options{Limits: LimitsOf(n.Settings()), Release: release, Logger: n.Logger()}
 		if n.Settings().HasAuthorizer() {
 			s.options.Authorize = s.authorize

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/minnow/minnow/broker/monitor/doctor"
@@ -35,8 +34,8 @@ const (
 
 // sampler remembers the schemas at the end of the partitions that this broker leads.
 type sampler struct {
-	// mu is held for a whole run, so that only one sample is in memory at a time.
-	mu      sync.Mutex
+	// running is a lock that a run holds from start to end, so that only one sample is in memory at a time.
+	running chan struct{}
 	samples map[protocol.TopicIDPartition]sample
 }
 
@@ -57,13 +56,33 @@ type schemaUse struct {
 
 // UnknownSchemas implements node.SchemaRegistry. It finds nothing if this registry has never been used,
 // or the settings name another, since the ids are then not this registry's.
-func (s *Service) UnknownSchemas(ctx context.Context) (unknown []doctor.UnknownSchema) {
+func (s *Service) UnknownSchemas(ctx context.Context) []doctor.UnknownSchema {
 	if s.node.Image().Topic(metadata.SchemasTopic) == nil || s.node.Settings().UsesExternalRegistry() {
 		return nil
 	}
-	s.sampler.mu.Lock()
-	defer s.sampler.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
+	defer cancel()
+	select {
+	case s.sampler.running <- struct{}{}:
+	case <-ctx.Done():
+		return nil
+	}
+	// The doctor must answer even if the disk hangs, so it does not do the reading itself.
+	result := make(chan []doctor.UnknownSchema, 1)
+	s.node.Replicas().Go(func(context.Context) {
+		defer func() { <-s.sampler.running }()
+		result <- s.findUnknownSchemas(ctx)
+	})
+	select {
+	case unknown := <-result:
+		return unknown
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func (s *Service) findUnknownSchemas(ctx context.Context) (unknown []doctor.UnknownSchema) {
+	ctx, cancel := context.WithTimeout(ctx, searchTimeout/2) // What is found by then is still reported.
 	defer cancel()
 	type question struct {
 		subject string

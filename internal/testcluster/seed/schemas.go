@@ -2,10 +2,12 @@ package seed
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"go.yaml.in/yaml/v3"
@@ -99,6 +101,8 @@ func (p *parser) schemaFile(at *yaml.Node, path string) string {
 	text, err := readFile(path)
 	if p.schemaFileBytes += len(text); err == nil && p.schemaFileBytes > maxFileBytes {
 		err = fmt.Errorf("the schema files have more than %d bytes together", maxFileBytes)
+	} else if !utf8.Valid(text) {
+		err = errors.New("it is not UTF-8")
 	}
 	if err != nil {
 		p.fail(at, "cannot read the schema file %q: %v", path, err)

@@ -218,6 +218,8 @@ func TestRecordsThatTheUplinkForwardsCanBeDecodedUpstream(t *testing.T) {
 	site.with(`{"name":"by id"}`).ok("produce orders --encode")
 	site.ok("schema copy --to " + server.URL + "/contexts/.site1")
 	hub.eventually("consume site1.orders --registry "+server.URL+"/contexts/.site1", `{"name":"by id"}`)
+	hub.ok("topic alter site1.orders --config confluent.schema.validation.context.name=site1")
+	hub.prints("consume site1.orders --decode", `{"name":"by id"}`+"\n")
 
 	site.register("returns-value", orderV2)
 	site.with(`{"name":"by GUID"}`).ok("produce returns --encode --schema-header")
