@@ -170,7 +170,8 @@ func table() []*row {
 			observer.CountOnly, access.TxnOffsetCommit, (*Server).txnOffsetCommit),
 		serve(0, 5, costs(small, 512), toCoordinator, reject.AtTop, isLateEndTxn,
 			observer.CountOnly, access.EndTxn, viaTransactions((*txn.Service).EndTxn)),
-		serve(0, 2, costs(large, 512), toChosenBroker, reject.Nowhere, neverLate,
+		// The minnow command sends its schema requests in this API to a bootstrap address, so it proves nothing about the advertised one.
+		serve(0, 2, costs(large, 512), toAnyBroker, reject.Nowhere, neverLate,
 			observer.CountOnly, access.WriteTxnMarkers, (*Server).writeTxnMarkers),
 		serve(0, 0, describes(transactionMentions), toChosenBroker, reject.Nowhere, neverLate,
 			observer.CountOnly, access.DescribeTransactions, viaTransactions((*txn.Service).DescribeTransactions)),
