@@ -21,6 +21,8 @@ const (
 	// totalsIntervalBytes is the distance between two running totals, and so the most that
 	// a count reads again of a part that it has already scanned.
 	totalsIntervalBytes = 256 << 10
+	// maxLookups is how many offsets between two totals a segment remembers the count for.
+	maxLookups = 64
 	// minCountSteps is how many steps a CountBudget allows even after its deadline, so that
 	// small logs are counted exactly on a busy machine too.
 	minCountSteps = 5000
@@ -50,11 +52,22 @@ func (t runningTotal) isDenseUpTo(later runningTotal) bool {
 	return later.records-t.records == later.offset-t.offset
 }
 
+// lookup is the count for an offset that lies between two totals. A group's commit and the log
+// start are asked about at every poll, and must not cost a read each time.
+type lookup struct {
+	offset, recordsBefore int64
+	isExact               bool
+	// batch is the start of the batch that holds offset. A count for a later offset can begin there.
+	batch runningTotal
+}
+
 // recordTotals is the part of a segment that has been scanned. It reaches no further than
 // the last stable offset, below which every transaction is decided.
 type recordTotals struct {
 	// totals is in offset order. Its elements never change, so it may be read without the mutex.
 	totals []runningTotal
+	// lookups has the oldest first. Its elements never change either.
+	lookups []lookup
 	// truncations is the log's count of truncations at the scan. A later one voids the totals.
 	truncations uint32
 }
@@ -92,6 +105,7 @@ type segmentCounter struct {
 	log         *Log
 	segment     *segment
 	tail        boundary
+	logStart    int64
 	lastStable  int64
 	aborted     producer.Aborts
 	mayHaveGaps bool
@@ -109,7 +123,8 @@ func (l *Log) newSegmentCounter(offset int64, budget *CountBudget) (*segmentCoun
 	s := l.segments[index]
 	counter := &segmentCounter{
 		recordTotals: recordTotals{totals: []runningTotal{{boundary: s.head()}}, truncations: l.truncations.Load()},
-		log:          l, segment: s, tail: s.tail(), lastStable: l.offsets.LastStable, aborted: l.transactions.Aborted, budget: budget,
+		log:          l, segment: s, tail: s.tail(), logStart: l.offsets.Start, lastStable: l.offsets.LastStable,
+		aborted: l.transactions.Aborted, budget: budget,
 		mayHaveGaps: s.generation > 0 || offset < max(l.cleanedOffset, l.purged, s.base),
 	}
 	if s.counted != nil && s.counted.truncations == counter.truncations {
@@ -123,9 +138,9 @@ func (c *segmentCounter) count(from, to int64) (records int64, ok bool) {
 	if !c.scanTo(to) {
 		return 0, false
 	}
-	fromStart, isStartExact := c.recordsFrom(from)
-	fromEnd, isEndExact := c.recordsFrom(to)
-	return fromStart - fromEnd, isStartExact && isEndExact
+	beforeStart, isStartExact := c.recordsBefore(from)
+	beforeEnd, isEndExact := c.recordsBefore(to)
+	return beforeEnd - beforeStart, isStartExact && isEndExact
 }
 
 // scanTo extends the totals to an offset, and reports whether it got there.
@@ -145,40 +160,69 @@ func (c *segmentCounter) scanTo(offset int64) bool {
 		totals, last = append(totals, total), total
 	})
 	c.totals = totals
-	c.log.mu.Lock()
-	defer c.log.mu.Unlock()
-	c.segment.counted = new(c.recordTotals)
+	c.remember()
 	return isComplete
 }
 
-// recordsFrom returns the readable records from an offset to the end of the scanned part.
-func (c *segmentCounter) recordsFrom(offset int64) (records int64, ok bool) {
-	i := sort.Search(len(c.totals), func(i int) bool { return c.totals[i].offset >= offset })
-	if i == len(c.totals) {
-		return 0, true
+// remember stores what the counter has learned in its segment, for later counts.
+func (c *segmentCounter) remember() {
+	c.log.mu.Lock()
+	defer c.log.mu.Unlock()
+	c.segment.counted = new(c.recordTotals)
+}
+
+// recordsBefore returns the segment's readable records below an offset in the scanned part.
+func (c *segmentCounter) recordsBefore(offset int64) (records int64, ok bool) {
+	i := sort.Search(len(c.totals), func(i int) bool { return c.totals[i].offset > offset })
+	start := c.totals[max(i-1, 0)]
+	if i == 0 || i == len(c.totals) || start.offset == offset {
+		return start.records, true
 	}
-	next := c.totals[i]
-	records = c.totals[len(c.totals)-1].records - next.records
-	if i == 0 || next.offset == offset {
-		return records, true
+	if start.isDenseUpTo(c.totals[i]) {
+		return start.records + offset - start.offset, true
 	}
-	if c.totals[i-1].isDenseUpTo(next) {
-		return records + next.offset - offset, true
+	for _, earlier := range c.lookups {
+		if earlier.offset == offset {
+			return earlier.recordsBefore, earlier.isExact
+		}
+		if start.offset < earlier.batch.offset && earlier.batch.offset <= offset {
+			start = earlier.batch
+		}
 	}
-	isExact := true
-	ok = c.walk(c.totals[i-1].boundary, next.offset, func(header batch.Batch, after boundary) {
+	found, ok := c.lookUp(start, offset)
+	if ok && start.offset < c.logStart {
+		// The log forgets the aborted transactions below its start, so the walk may have counted
+		// more than the totals did. Walking on to the next total shows by how much.
+		var next lookup
+		next, ok = c.lookUp(found.batch, c.totals[i].offset)
+		excess := next.recordsBefore - c.totals[i].records
+		found.recordsBefore -= excess
+		found.batch.records -= excess
+	}
+	if !ok {
+		return 0, false
+	}
+	c.lookups = slices.Concat(c.lookups[max(len(c.lookups)+1-maxLookups, 0):], []lookup{found})
+	c.remember()
+	return found.recordsBefore, found.isExact
+}
+
+// lookUp reads the batch headers from a total up to an offset.
+func (c *segmentCounter) lookUp(start runningTotal, offset int64) (found lookup, ok bool) {
+	found = lookup{offset: offset, recordsBefore: start.records, isExact: true, batch: start}
+	ok = c.walk(start.boundary, offset, func(header batch.Batch, next boundary) {
 		switch readable := c.readable(header); {
-		case after.offset <= offset || readable == 0:
-		case header.BaseOffset() >= offset:
-			records += readable
-		default:
+		case next.offset <= offset:
+			found.recordsBefore += readable
+			found.batch = runningTotal{next, found.recordsBefore}
+		case header.BaseOffset() < offset && readable > 0:
 			// The offset is inside this batch. If compaction has thinned the batch out, its
 			// header does not say which records are left.
-			records += after.offset - offset
-			isExact = readable == after.offset-header.BaseOffset()
+			found.recordsBefore += offset - header.BaseOffset()
+			found.isExact = readable == next.offset-header.BaseOffset()
 		}
 	})
-	return records, ok && isExact
+	return found, ok
 }
 
 // walk visits the batches from a boundary until it reaches an offset or the segment's end.

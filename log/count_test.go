@@ -35,7 +35,7 @@ func (f *fixture) readableFrom(offset int64) (records int64) {
 }
 
 func TestCountsEqualWhatAReadCommittedConsumerGets(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(8) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		f := newFixture(t, segmentsOf(3*totalsIntervalBytes))
 		sequences, open := make(map[int64]int32), make(map[int64]bool)
@@ -115,4 +115,27 @@ func TestACountOutOfBudgetIsAnUpperBoundAndTheNextCarriesOn(t *testing.T) {
 	f.acknowledge()
 	equal(t, "first count", fmt.Sprint(f.CountRecords(0, math.MaxInt64, true, new(CountBudget))), fmt.Sprint(2*transactions, false))
 	equal(t, "second count", fmt.Sprint(f.CountRecords(0, math.MaxInt64, true, new(CountBudget))), fmt.Sprint(transactions, true))
+}
+
+func TestARepeatedCountReadsNoHeaderAndALaterOneOnlyThoseInBetween(t *testing.T) {
+	f := newFixture(t, testConfig())
+	for sequence := range int32(200) {
+		f.add(transactional(1, 0, sequence))
+		f.add(commitMarker(1, 0))
+	}
+	f.acknowledge()
+	count := func(from int64) string {
+		budget := new(CountBudget)
+		records, isExact := f.CountRecords(from, math.MaxInt64, true, budget)
+		const stepsForTheSegment = 1
+		return fmt.Sprint(records, isExact, budget.steps-stepsForTheSegment)
+	}
+	count(0)
+	equal(t, "first count", count(100), "150 true 100")
+	equal(t, "the same count", count(100), "150 true 0")
+	equal(t, "a later count", count(110), "145 true 10")
+	for from := range int64(2 * maxLookups) {
+		count(from)
+	}
+	equal(t, "remembered offsets", len(f.segments[0].counted.lookups), maxLookups)
 }
