@@ -24,6 +24,8 @@ const (
 	brokerTimeout = 3 * time.Second
 )
 
+var errTooSlow = errors.New("the broker could not make the report in time")
+
 // Source builds a report. Its result is encoded with encoding/json.
 type Source = func(ctx context.Context) (any, error)
 
@@ -41,7 +43,7 @@ type Server struct {
 	cluster Cluster
 
 	mu      sync.Mutex
-	entries map[string]entry
+	entries map[string]*entry
 
 	acknowledge func(ctx context.Context, ids []string) error
 }
@@ -49,21 +51,31 @@ type Server struct {
 type entry struct {
 	source       Source
 	isForCluster bool
-	building     chan struct{}
+
+	mu sync.Mutex
+	// running has the builds in progress, the oldest first.
+	running []*build
+}
+
+// build is one run of a Source. Its result may be read once done is closed.
+type build struct {
+	done     chan struct{}
+	document []byte
+	err      error
 }
 
 // NewServer returns a Server without any reports.
 func NewServer(cluster Cluster) *Server {
-	return &Server{cluster: cluster, entries: make(map[string]entry)}
+	return &Server{cluster: cluster, entries: make(map[string]*entry)}
 }
 
 // Add registers a report that every broker builds for itself. It replaces any report of the same
 // name.
-func (s *Server) Add(name string, source Source) { s.add(name, entry{source: source}) }
+func (s *Server) Add(name string, source Source) { s.add(name, &entry{source: source}) }
 
 // AddForCluster registers a report that a single broker builds for the whole cluster.
 func (s *Server) AddForCluster(name string, source Source) {
-	s.add(name, entry{source: source, isForCluster: true})
+	s.add(name, &entry{source: source, isForCluster: true})
 }
 
 // OnAcknowledge sets the handler for acknowledgements of lost records. It must be called before
@@ -72,14 +84,13 @@ func (s *Server) OnAcknowledge(acknowledge func(ctx context.Context, ids []strin
 	s.acknowledge = acknowledge
 }
 
-func (s *Server) add(name string, added entry) {
-	added.building = make(chan struct{}, maxBuilding)
+func (s *Server) add(name string, added *entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.entries[name] = added
 }
 
-func (s *Server) find(name string) (entry, bool) {
+func (s *Server) find(name string) (*entry, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found, isKnown := s.entries[name]
@@ -103,7 +114,7 @@ func (s *Server) Serve(ctx context.Context, request *kmsg.DescribeClusterRequest
 		}
 	}
 	var answers []Answer
-	if found, _ := s.find(requested.Name); requested.Local || found.isForCluster {
+	if found, isKnown := s.find(requested.Name); requested.Local || isKnown && found.isForCluster {
 		answers = s.own(ctx, requested.Name)
 	} else {
 		answers = s.Gather(ctx, requested.Name)
@@ -142,6 +153,9 @@ func (s *Server) ask(ctx context.Context, broker int32, name string) (answers []
 		answers, err = Answers(described)
 	}
 	if err != nil && !errors.Is(err, ErrUnknown) {
+		if ctx.Err() != nil {
+			err = fmt.Errorf("timed out after %v", brokerTimeout)
+		}
 		return []Answer{{Broker: broker, Error: fmt.Sprintf("broker %d got no answer from it: %v", s.cluster.Self, err)}}
 	}
 	return answers
@@ -160,38 +174,48 @@ func (s *Server) own(ctx context.Context, name string) []Answer {
 	return []Answer{{Broker: s.cluster.Self, Report: document}}
 }
 
-func (e entry) build(ctx context.Context) ([]byte, error) {
+func (e *entry) build(ctx context.Context) ([]byte, error) {
 	// A cluster-wide report calls Gather, so it needs more time than that.
 	ctx, cancel := context.WithTimeout(ctx, 2*brokerTimeout)
 	defer cancel()
+	b := e.startOrJoin(ctx)
 	select {
-	case e.building <- struct{}{}:
+	case <-b.done:
+		return b.document, b.err
 	case <-ctx.Done():
-		return nil, errors.New("too many requests for this report are in progress: try again")
-	}
-	// A source can block on a lock that is held during a hung file operation, so it runs in its own
-	// goroutine. That goroutine keeps its slot in building until it returns, which limits how many
-	// can be stuck.
-	var document []byte
-	built := make(chan error, 1)
-	go func() {
-		var err error
-		document, err = e.encode(ctx)
-		<-e.building
-		built <- err
-	}()
-	select {
-	case err := <-built:
-		return document, err
-	case <-ctx.Done():
-		return nil, errors.New("the broker could not make the report in time")
+		return nil, errTooSlow
 	}
 }
 
-func (e entry) encode(ctx context.Context) ([]byte, error) {
+// startOrJoin starts a build, or returns the newest one if maxBuilding are in progress. During an
+// outage a build takes seconds, so requests that queued for their own would time out.
+func (e *entry) startOrJoin(ctx context.Context) *build {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if len(e.running) == maxBuilding {
+		return e.running[maxBuilding-1]
+	}
+	b := &build{done: make(chan struct{})}
+	e.running = append(e.running, b)
+	// A source can block on a lock that is held during a hung file operation, so it runs in its own
+	// goroutine. The build stays in running until it returns, which limits how many can be stuck.
+	go func() {
+		defer close(b.done)
+		b.document, b.err = e.encode(ctx)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.running = slices.DeleteFunc(e.running, func(other *build) bool { return other == b })
+	}()
+	return b
+}
+
+func (e *entry) encode(ctx context.Context) ([]byte, error) {
 	value, err := e.source(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if ctx.Err() != nil {
+		return nil, errTooSlow // The source may have taken its cancelled requests for an outage.
 	}
 	document, err := json.Marshal(value)
 	if len(document) > maxBytes {

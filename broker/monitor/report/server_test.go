@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -48,7 +50,7 @@ func TestEachBrokerThatHasTheReportAnswersOrIsNamed(t *testing.T) {
 		for _, answer := range answers {
 			got = append(got, fmt.Sprintf("%d %s%s", answer.Broker, answer.Report, answer.Error))
 		}
-		if want := `1 "fine"|3 no window|4 broker 2 got no answer from it: context deadline exceeded`; err != nil || strings.Join(got, "|") != want {
+		if want := `1 "fine"|3 no window|4 broker 2 got no answer from it: timed out after 3s`; err != nil || strings.Join(got, "|") != want {
 			t.Errorf("got %q and %v", got, err)
 		}
 	})
@@ -95,8 +97,27 @@ func TestOnlyAFewCopiesOfAReportAreBuiltAtOnce(t *testing.T) {
 			go server.Gather(t.Context(), "slow")
 		}
 		synctest.Wait()
-		if answers := server.Gather(t.Context(), "slow"); len(building) != maxBuilding || !strings.Contains(answers[0].Error, "too many") {
+		if answers := server.Gather(t.Context(), "slow"); len(building) != maxBuilding || !strings.Contains(answers[0].Error, "in time") {
 			t.Errorf("%d were begun, and the last asker got %v", len(building), answers)
 		}
+	})
+}
+
+func TestEveryRequestForASlowReportIsAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := NewServer(Cluster{Self: 1})
+		server.AddForCluster("slow", func(context.Context) (any, error) {
+			<-time.After(4 * time.Second)
+			return "done", nil
+		})
+		var asking sync.WaitGroup
+		for range 10 {
+			asking.Go(func() {
+				if answers, err := Answers(serve(t.Context(), server, NewRequest("slow"))); err != nil || string(answers[0].Report) != `"done"` {
+					t.Errorf("got %v and %v", answers, err)
+				}
+			})
+		}
+		asking.Wait()
 	})
 }
