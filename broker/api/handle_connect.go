@@ -63,6 +63,7 @@ func (s *Server) actAs(call *Call, identity string) bool {
 		return false
 	}
 	call.Host, call.Principal = host, principal
+	call.Activity.ActsForHTTPUser()
 	return true
 }
 

@@ -36,6 +36,9 @@ type State struct {
 	// Principal is empty until the client has authenticated.
 	Principal string
 	Group     string
+	// IsForHTTPUser says that a broker opened the connection for a user of the HTTP API. Unlike Role,
+	// it does not rest on a name that any client could give.
+	IsForHTTPUser bool
 
 	Opened, Authenticated, LastRequest Uptime
 	LastKey                            int16

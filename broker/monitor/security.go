@@ -99,3 +99,13 @@ func (c *Connection) Authenticated(principal string) {
 		r.loginFailures.remove(anyUser)
 	}
 }
+
+// ActsForHTTPUser records that another broker has opened the connection for a user of the HTTP API.
+func (c *Connection) ActsForHTTPUser() { c.change(func(s *State) { s.IsForHTTPUser = true }) }
+
+// IsConsoleLookup reports whether an operation is one that the console polls for without being
+// asked: reports, sizes and configs. Its refusal is neither logged nor counted.
+func (c *Connection) IsConsoleLookup(operation kmsg.ACLOperation, resource kmsg.ACLResourceType) bool {
+	isPolled := operation == kmsg.ACLOperationDescribeConfigs || operation == kmsg.ACLOperationDescribe && resource == kmsg.ACLResourceTypeCluster
+	return isPolled && c != nil && c.State().IsForHTTPUser
+}

@@ -100,8 +100,10 @@ func (a *acceptor) serve(ctx context.Context, l *listener, socket net.Conn, id u
 		}
 	})()
 	TuneLoopback(socket)
+	_, isInProcess := socket.(auth.TrustedConn)
 	activity := a.Server.Recorder.Connect(monitor.State{
 		ID: id, Client: monitor.Client{Host: host}, Address: socket.RemoteAddr().String(), LocalAddress: socket.LocalAddr().String(), Listener: l.Name,
+		IsForHTTPUser: isInProcess,
 	})
 	defer activity.Close()
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -108,6 +108,9 @@ func (c *Checker) authorize(operation kmsg.ACLOperation, kind kmsg.ACLResourceTy
 	if c.allowed(operation, kind, name) {
 		return true
 	}
+	if c.connection.IsConsoleLookup(operation, kind) {
+		return false
+	}
 	c.policy.Recorder.Deny(c.connection, monitor.DeniedOperation{Principal: c.subject.Principal, Host: c.subject.Host, Operation: int8(operation), Type: int8(kind), Name: name})
 	const longestLoggedName = 255
 	c.policy.Denials.Warn("denied a request", "principal", c.subject.Principal, "host", c.subject.Host,

@@ -147,6 +147,13 @@ func TestWhatMinnowsToolsMayNotSeeIsNoClientError(t *testing.T) {
 			}
 		}
 		expectNothing(w, "after a restricted user has looked around")
+
+		before := w.Nodes[0].Recorder().Denials.Load()
+		client := w.Operator(as("alice", "wonder"), kgo.ClientID(protocol.HTTPClientID))
+		defer client.Close()
+		if _, err := client.Doctor(w.T.Context()); err == nil || w.Nodes[0].Recorder().Denials.Load() == before {
+			w.T.Error("a client that only takes the console's id is not counted, and got", err)
+		}
 	})
 }
 

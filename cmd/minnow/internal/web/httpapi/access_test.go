@@ -116,3 +116,19 @@ func TestACappedReplicationFactorShowsAtCreationAndInTheDoctorAfterARestart(t *t
 	e.serve(e.startNode(settings))
 	e.ok("GET /api/v1/doctor").has("findings.*.kind", "[capped_replication capped_replication]", "findings.*.topic", "[early three]")
 }
+
+func TestWhatTheConsolePollsForIsNoDenial(t *testing.T) {
+	e := start(t, withACLs("minnow.topics", "mine,theirs")...)
+	e.admin().ok("POST /api/v1/acls", `{"acls": [{"principal": "User:alice", "operation": "read", "resourceType": "topic", "resourceName": "mine"}]}`)
+	for _, path := range []string{"cluster", "cluster/health", "topics", "topics/mine", "groups", "transactions", "losses", "doctor", "reports/counters"} {
+		e.alice().call("GET /api/v1/" + path)
+	}
+	denials := &e.node().Recorder().Denials
+	if denials.Load() != 0 {
+		t.Errorf("looking around counted as %d denials", denials.Load())
+	}
+	e.alice().call("GET /api/v1/topics/theirs").fails(403, "TOPIC_AUTHORIZATION_FAILED")
+	if denials.Load() == 0 {
+		t.Error("asking for a hidden topic did not count as a denial")
+	}
+}
