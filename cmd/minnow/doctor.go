@@ -39,7 +39,7 @@ func doctorCommand(p cli.Process) *cobra.Command {
 
 func writeFindings(w io.Writer, found report.Findings) {
 	if len(found.Findings) == 0 {
-		fmt.Fprintf(w, "Nothing is wrong in what %s saw.\n", wording.Count(len(found.Brokers), "broker"))
+		fmt.Fprintf(w, "No problems found on %s.\n", wording.Count(len(found.Brokers), "broker"))
 		fmt.Fprintln(w, "A client that has only just started may need 15 seconds to show a problem.")
 		fmt.Fprintln(w, "One that never reached a broker leaves no trace: check its bootstrap address.")
 	}

@@ -77,7 +77,7 @@ func (c *Client) describeConfigs(ctx context.Context, kind kmsg.ConfigResourceTy
 	for _, name := range resources {
 		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name, ConfigNames: keys})
 	}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := askAnyBroker(ctx, c, *request, (*kmsg.DescribeConfigsRequest).RequestWith)
 	if err != nil {
 		return described, c.failure(err, "", "read configs")
 	}

@@ -125,11 +125,7 @@ func (c *Client) Groups(ctx context.Context) ([]Group, error) {
 // GroupsMayBeMissing reports whether a partition of the offsets topic has no leader. The groups
 // that it holds then have no coordinator, and no list includes them.
 func (c *Client) GroupsMayBeMissing(ctx context.Context) bool {
-	ctx, cancel := c.withShortTimeout(ctx)
-	defer cancel()
-	// Asking for the topic by name would be logged as a denial for a user who may not see it.
-	topics, _ := c.TopicOutlines(ctx)
-	return slices.ContainsFunc(topics, func(topic Topic) bool { return topic.Name == "__consumer_offsets" && topic.Offline > 0 })
+	return c.hasOfflinePartition(ctx, "__consumer_offsets")
 }
 
 // DescribeGroup returns a group with its members, offsets and lag.
@@ -178,9 +174,13 @@ func (c *Client) findGroup(ctx context.Context, name string) (*GroupDetail, []st
 	if group := listed[name]; group != nil {
 		return group, nil, c.describeGroups(ctx, groupSet{name: group})
 	}
-	// ListGroups hides the groups that the user may not see, so check whether this one is denied
-	// and not missing.
-	if coordinator := c.admin.FindGroupCoordinators(ctx, name)[name]; KindOf(c.Explain(coordinator.Err)) == Denied {
+	if err != nil {
+		return nil, nil, err
+	}
+	// ListGroups leaves out a group that the user may not see or that has no coordinator, and such a
+	// group is not missing.
+	coordinator := c.admin.FindGroupCoordinators(ctx, name)[name]
+	if kind := KindOf(c.Explain(coordinator.Err)); kind == Denied || kind == Unavailable {
 		err = c.failure(coordinator.Err, "", "describe group %q", name)
 	}
 	return newGroupDetail(Group{Name: name}), slices.Sorted(maps.Keys(listed)), err

@@ -33,6 +33,10 @@ type Health struct {
 	Problems []string `json:"problems"`
 	// Losses has the lost records that no operator has acknowledged.
 	Losses []datadir.Loss `json:"losses"`
+	// Partial says that the user may not describe the cluster, so the quorum and the disks were not checked.
+	Partial bool `json:"partial,omitempty"`
+	// MayGainBrokers says that a node of the quorum could be a broker that has yet to register.
+	MayGainBrokers bool `json:"-"`
 }
 
 func (h *Health) addProblem(status, format string, args ...any) {
@@ -96,23 +100,35 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	// This check comes last, because a request that waits for a controller blocks its connection.
 	asking, cancel := c.withShortTimeout(ctx)
 	defer cancel()
-	c.checkQuorum(asking, &health, cluster)
+	var responsive kmsg.Requestor = c.kafka
+	if i := slices.IndexFunc(views, func(view *kmsg.MetadataResponse) bool { return view != nil }); i >= 0 {
+		responsive = c.kafka.Broker(int(cluster.Brokers[i].ID))
+	}
+	c.checkQuorum(asking, responsive, &health, cluster)
 	return health, c.Explain(ctx.Err())
 }
 
-func (c *Client) checkQuorum(ctx context.Context, health *Health, cluster Cluster) {
-	quorum, err := c.quorum(ctx)
+func (c *Client) checkQuorum(ctx context.Context, broker kmsg.Requestor, health *Health, cluster Cluster) {
+	quorum, err := c.quorumFrom(ctx, broker)
+	health.Partial = KindOf(err) == Denied
 	if KindOf(err) == Unavailable && health.Brokers > 0 {
 		health.addProblem(Unhealthy, "the metadata quorum has no leader that answers")
 	}
 	if err != nil {
 		return
 	}
-	for _, node := range quorum.Nodes {
-		// A node that is also a broker has been reported already.
-		if _, isBroker := cluster.broker(node.ID); node.Voter && node.Unresponsive && !isBroker {
+	isBroker := func(node QuorumNode) bool {
+		_, isRegistered := cluster.broker(node.ID)
+		return isRegistered
+	}
+	votersAreBrokers := slices.ContainsFunc(quorum.Nodes, func(node QuorumNode) bool { return node.Voter && isBroker(node) })
+	// A node that is also a broker has been reported already.
+	for _, node := range slices.DeleteFunc(quorum.Nodes, isBroker) {
+		if node.Voter && node.Unresponsive {
 			health.addProblem(Degraded, "controller %d is down, frozen or cut off: the quorum's leader no longer hears from it", node.ID)
 		}
+		// The quorum does not tell a node's roles.
+		health.MayGainBrokers = health.MayGainBrokers || votersAreBrokers || !node.Voter
 	}
 }
 

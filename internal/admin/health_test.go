@@ -3,6 +3,7 @@
 package admin_test
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/minnow/minnow/broker/monitor/monitortest"
 	"github.com/minnow/minnow/broker/node/nodetest"
 	"github.com/minnow/minnow/internal/admin"
 	"github.com/minnow/minnow/internal/platform/memfs"
@@ -96,5 +98,75 @@ func TestHealthShowsAnOnlyReplicaThatIsOfflineOnAnotherBroker(t *testing.T) {
 		if health, err := client.Health(t.Context()); err != nil || health.Status != admin.Unhealthy {
 			t.Fatalf("health is %+v, with the error %v", health, err)
 		}
+	})
+}
+
+func TestAFrozenBrokerIsReportedWhicheverBrokerTheLibraryPicks(t *testing.T) {
+	monitortest.Run(t, 3, []string{"minnow.topics=orders:3:3"}, func(w *monitortest.Cluster) {
+		client := w.Operator()
+		defer client.Close()
+		_, err := client.Health(w.T.Context())
+		w.Must(err)
+		// The other brokers still reach broker 3, so it is never fenced.
+		defer w.Network.Partition([]string{"operator"}, []string{"node3"})()
+		for range 6 {
+			health, err := client.Health(w.T.Context())
+			if w.Must(err); len(health.Problems) != 1 || !strings.HasPrefix(health.Problems[0], "broker 3 does not answer") {
+				w.T.Fatalf("health is %+v", health)
+			}
+			topic, err := client.DescribeTopic(w.T.Context(), "orders")
+			if w.Must(err); topic.Unresponsive == 0 || topic.Records != nil {
+				w.T.Fatalf("the topic is %+v", topic.Topic)
+			}
+		}
+	})
+}
+
+func TestWhatHasNoCoordinatorIsNotTakenForMissing(t *testing.T) {
+	settings := []string{"minnow.topics=orders:1:3", "offsets.topic.replication.factor=1", "transaction.state.log.replication.factor=1", "transaction.state.log.min.isr=1"}
+	monitortest.Run(t, 3, settings, func(w *monitortest.Cluster) {
+		client, names := w.Operator(), []string{"a", "b", "c"} // One falls into each partition.
+		defer client.Close()
+		for _, name := range names {
+			w.Must(w.Admin().CommitAllOffsets(w.T.Context(), name, offsetsIn("orders", 0)))
+			_, _, err := w.Client("shop", "till", kgo.TransactionalID(name)).ProducerID(w.T.Context())
+			w.Must(err)
+		}
+		if client.GroupsMayBeMissing(w.T.Context()) || client.TransactionsMayBeMissing(w.T.Context()) {
+			w.T.Error("a list of a healthy cluster is incomplete")
+		}
+		w.Must(w.Nodes[2].Close())
+		w.Wait(15 * time.Second)
+		if !client.GroupsMayBeMissing(w.T.Context()) || !client.TransactionsMayBeMissing(w.T.Context()) {
+			w.T.Error("a list that lacks a coordinator is complete")
+		}
+		kinds := make(map[admin.Kind]int)
+		for _, name := range names {
+			if _, err := client.DescribeGroup(w.T.Context(), name); err != nil {
+				kinds[admin.KindOf(err)]++
+			}
+		}
+		if len(kinds) != 1 || kinds[admin.Unavailable] != 1 {
+			w.T.Errorf("the errors are %v", kinds)
+		}
+	})
+}
+
+func TestARemovalIsRefusedIfTheNodeHasStoppedSinceItWasShown(t *testing.T) {
+	monitortest.Run(t, 3, nil, func(w *monitortest.Cluster) {
+		client := w.Operator()
+		defer client.Close()
+		shown, err := client.PlanRemoval(w.T.Context(), 3)
+		w.Must(err)
+		w.Must(w.Nodes[2].Close())
+		w.Wait(15 * time.Second)
+		if refusal, ok := errors.AsType[*admin.Error](client.Remove(w.T.Context(), shown)); !ok || refusal.Code != admin.CodeChanged {
+			w.T.Fatalf("the removal gave %v", refusal)
+		}
+		current, err := client.PlanRemoval(w.T.Context(), 3)
+		if w.Must(err); !current.RemoveVote || !current.Unregister {
+			w.T.Fatalf("the refused removal left these steps: %+v", current)
+		}
+		w.Must(client.Remove(w.T.Context(), current))
 	})
 }

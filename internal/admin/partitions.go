@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -40,6 +41,33 @@ func (f partitionValues) of(key protocol.TopicPartition) *int64 {
 	return nil
 }
 
+// askAnyBroker sends a read-only request that any broker can answer. The client library takes the
+// brokers in turn, and waits out its whole timeout for one that hangs. So a request without a quick
+// answer is repeated, which reaches the next broker, and the first outcome is returned.
+func askAnyBroker[Request, Response any](ctx context.Context, c *Client, request Request, send func(*Request, context.Context, kmsg.Requestor) (Response, error)) (Response, error) {
+	const maxAttempts, repeatAfter = 3, time.Second
+	type outcome struct {
+		response Response
+		err      error
+	}
+	outcomes := make(chan outcome, maxAttempts)
+	for attempt := 1; ; attempt++ {
+		go func() {
+			response, err := send(new(request), ctx, c.kafka) // A copy, because the library sets its version.
+			outcomes <- outcome{response, err}
+		}()
+		var repeat <-chan time.Time
+		if attempt < maxAttempts {
+			repeat = time.After(repeatAfter)
+		}
+		select {
+		case first := <-outcomes:
+			return first.response, first.err
+		case <-repeat:
+		}
+	}
+}
+
 // metadata describes the named topics, or all topics if topics is nil. Topics and partitions are
 // sorted. Unlike kadm, it never answers from a cache.
 func (c *Client) metadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error) {
@@ -50,7 +78,7 @@ func (c *Client) metadata(ctx context.Context, topics []string) (*kmsg.MetadataR
 	for _, topic := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
-	shared, err := request.RequestWith(ctx, c.kafka)
+	shared, err := askAnyBroker(ctx, c, *request, (*kmsg.MetadataRequest).RequestWith)
 	if err != nil {
 		return nil, c.Explain(err)
 	}
@@ -62,6 +90,15 @@ func (c *Client) metadata(ctx context.Context, topics []string) (*kmsg.MetadataR
 			func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
 	}
 	return &response, nil
+}
+
+// hasOfflinePartition reports whether a topic that the user may see has a partition without a leader.
+func (c *Client) hasOfflinePartition(ctx context.Context, name string) bool {
+	ctx, cancel := c.withShortTimeout(ctx)
+	defer cancel()
+	// Asking for the topic by name would be logged as a denial for a user who may not see it.
+	topics, _ := c.TopicOutlines(ctx)
+	return slices.ContainsFunc(topics, func(topic Topic) bool { return topic.Name == name && topic.Offline > 0 })
 }
 
 // topicMetadata describes one topic, which must exist.

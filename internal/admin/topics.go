@@ -31,6 +31,8 @@ type Topic struct {
 	UnderReplicated int `json:"underReplicated"`
 	// Offline counts the partitions without a leader.
 	Offline int `json:"offline"`
+	// Unresponsive counts the partitions that have a leader which did not give their end offset.
+	Unresponsive int `json:"unresponsive"`
 	// CleanupPolicy is empty if the caller may not see configs.
 	CleanupPolicy string `json:"cleanupPolicy"`
 }
@@ -177,6 +179,9 @@ func (c *Client) topicDetails(ctx context.Context, topics []kmsg.MetadataRespons
 			}
 			state.Records, state.RecordsAtMost = sumCounts(counts[key])
 			detail.Partitions, ofTopic = append(detail.Partitions, state), append(ofTopic, counts[key])
+			if state.Leader >= 0 && state.EndOffset == nil {
+				detail.Unresponsive++
+			}
 			if state.Bytes == nil {
 				detail.Bytes = nil
 			} else if detail.Bytes != nil {

@@ -60,6 +60,12 @@ func (c *Client) Transactions(ctx context.Context) ([]Transaction, error) {
 	return transactions, err
 }
 
+// TransactionsMayBeMissing reports whether a partition of the transaction log has no leader. The
+// transactional ids that it holds then have no coordinator, and no list includes them.
+func (c *Client) TransactionsMayBeMissing(ctx context.Context) bool {
+	return c.hasOfflinePartition(ctx, "__transaction_state")
+}
+
 // DescribeTransaction returns the latest transaction of one id.
 func (c *Client) DescribeTransaction(ctx context.Context, id string) (transaction Transaction, err error) {
 	err = c.retry(ctx, func() error {

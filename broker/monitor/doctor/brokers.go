@@ -100,7 +100,7 @@ func (c *cluster) stalledDisks(stalls []report.Stall) (found []report.Finding) {
 func (c *cluster) silentBroker(id int32, reason string) report.Finding {
 	return report.Finding{
 		Kind: report.SilentBroker, Severity: report.SeverityError, Time: c.now,
-		Title:    fmt.Sprintf("Broker %d is live but did not say what it saw.", id),
+		Title:    fmt.Sprintf("Broker %d does not answer, although it has not been fenced.", id),
 		Evidence: sentence("%s", reason),
 		Remedy:   "Look at its log, and check that the other brokers can reach its address on the inter-broker listener. Until it answers, findings may be missing.",
 	}

@@ -85,6 +85,9 @@ func TestAFrozenControllerIsNamedByHealthAndTheDoctor(t *testing.T) {
 			expectTitles(t, found, false, findings...)
 		}
 		expectProblems("healthy")
+		if health, _ := client.Health(t.Context()); !health.MayGainBrokers {
+			t.Error("node 3 cannot be told from a broker that has yet to register, but health rules that out")
+		}
 		thaw := cluster.Network.Partition([]string{"node3"}, []string{"node1", "node2"})
 		expectProblems("degraded: controller 3 is down, frozen or cut off", "controller_down: Controller 3 is down, frozen or cut off.")
 		thaw()

@@ -81,3 +81,25 @@ it('asks for units, and deletes only what it showed', async (t) => {
   await dialog.getByRole('alert').getByText('another is open now').waitFor();
   await second.commit();
 });
+
+it('neither replaces a user who has appeared nor restores one who was deleted while a dialog was open', async (t) => {
+  const broker = await startBroker(t);
+  const page = await openPage(t, `${broker.url}#/access/users`);
+  const dialog = page.locator('dialog');
+
+  await press(page, 'Create a user');
+  await dialog.getByLabel('Name').fill('ann');
+  await dialog.getByLabel('Password').fill('from-the-dialog');
+  await broker.api('PUT', 'users/ann', { password: 'from-elsewhere', iterations: 5000 });
+  await press(dialog, 'Create');
+  await dialog.getByRole('alert').getByText('The user "ann" exists.').waitFor();
+  assert.equal((await broker.api('GET', 'users/ann')).credentials[0].iterations, 5000);
+  await press(dialog, 'Cancel');
+
+  await press(page, 'Change the password of ann');
+  await dialog.getByLabel('Password', { exact: true }).fill('from-the-dialog');
+  await broker.api('DELETE', 'users/ann');
+  await press(dialog, 'Change the password');
+  await dialog.getByRole('alert').getByText('has been deleted since it was shown').waitFor();
+  assert.deepEqual((await broker.api('GET', 'users')).users, []);
+});

@@ -63,6 +63,8 @@ it('shows a dead broker and a lost quorum, and no total that has silently shrunk
   await reads(stat(overview, 'Brokers', 'note'), ['1 down, 1 not answering']);
   await overview.getByText('The charts and rates leave out the brokers that do not answer.').waitFor();
   await doctor.getByRole('heading', { name: 'The metadata quorum has no leader.' }).waitFor();
+  await overview.goto(`${broker.url}#/topics?unhealthy=true`);
+  await reads(overview.getByRole('row', { name: 'frail' }).locator('.badge'), ['1 offline', '1 not answering']);
 });
 
 it('asks for the state of the cluster again soon after a slow answer', async (t) => {

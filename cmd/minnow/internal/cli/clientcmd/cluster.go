@@ -33,7 +33,13 @@ func writeCluster(w io.Writer, cluster admin.Cluster) {
 	summary.Row("Cluster:", cluster.ID)
 	summary.Row("Topics:", cluster.TopicCount)
 	summary.Row("Partitions:", cluster.PartitionCount)
-	summary.Row("State:", stateOf(cluster.Offline, cluster.UnderReplicated))
+	unresponsive := 0
+	for _, broker := range cluster.Brokers {
+		if broker.Unresponsive {
+			unresponsive += broker.Leaders
+		}
+	}
+	summary.Row("State:", stateOf(cluster.Offline, unresponsive, cluster.UnderReplicated))
 	if cluster.QuorumLost {
 		summary.Row("Quorum:", "it has no leader, so the rest may be out of date")
 	} else if cluster.Quorum == nil {

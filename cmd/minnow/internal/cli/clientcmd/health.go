@@ -15,8 +15,13 @@ import (
 	"github.com/minnow/minnow/internal/platform/wording"
 )
 
-// healthInterval is the pause between two checks of `health --wait`.
-const healthInterval = 100 * time.Millisecond
+const (
+	// healthInterval is the pause between two checks of `health --wait`.
+	healthInterval = 100 * time.Millisecond
+	// registrationWait is how long `health --wait` gives the nodes of the quorum to register as
+	// brokers. Those that have not by then are taken to be only controllers.
+	registrationWait = 2 * time.Second
+)
 
 // Health returns the command that tells by its exit code whether a cluster serves.
 func Health(p cli.Process) *cobra.Command {
@@ -39,7 +44,13 @@ all partitions can be read and written. Otherwise it is unhealthy.`
 			return err
 		}
 		defer client.Close()
-		health, err := awaitHealth(ctx, client, *wait, isGood, cli.NewProgress(p))
+		check := func() (admin.Health, error) {
+			if err := client.Ping(ctx); err != nil {
+				return admin.Health{}, err
+			}
+			return client.Health(ctx)
+		}
+		health, err := awaitHealth(ctx, check, *wait, isGood, cli.NewProgress(p))
 		if err != nil {
 			return cli.Advise(err)
 		}
@@ -51,20 +62,22 @@ all partitions can be read and written. Otherwise it is unhealthy.`
 	return c.Command
 }
 
-func awaitHealth(ctx context.Context, client *admin.Client, wait time.Duration, isGood func(admin.Health) bool, progress *cli.Progress) (health admin.Health, err error) {
+func awaitHealth(ctx context.Context, check func() (admin.Health, error), wait time.Duration, isGood func(admin.Health) bool, progress *cli.Progress) (admin.Health, error) {
 	defer progress.Done()
-	for deadline := time.Now().Add(wait); ; {
-		err = client.Ping(ctx)
-		if err == nil {
-			health, err = client.Health(ctx)
-		}
+	deadline := time.Now().Add(wait)
+	for lastBad := time.Now(); ; {
+		health, err := check()
 		switch {
-		case err == nil && isGood(health), err != nil && admin.KindOf(err) != admin.Unavailable, !time.Now().Before(deadline):
+		case err != nil && admin.KindOf(err) != admin.Unavailable, !time.Now().Before(deadline):
 			return health, err
 		case err != nil:
+			lastBad = time.Now()
 			progress.Update("Waiting: %v", err)
-		default:
+		case !isGood(health):
+			lastBad = time.Now()
 			progress.Update("Waiting: %s", health.Problems[0])
+		case !health.MayGainBrokers || time.Since(lastBad) >= registrationWait:
+			return health, nil
 		}
 		if err := backoff.Sleep(ctx, healthInterval); err != nil {
 			return health, err
@@ -76,6 +89,9 @@ func writeHealth(w io.Writer, health admin.Health) {
 	fmt.Fprintf(w, "%s: %s, %s\n", health.Status, wording.Count(health.Brokers, "broker"), wording.Count(health.PartitionCount, "partition"))
 	for _, problem := range health.Problems {
 		printLine(w, "  %s", problem)
+	}
+	if health.Partial {
+		printLine(w, "The quorum and the disks were not checked, because this user may not describe the cluster.")
 	}
 	if len(health.Losses) > 0 {
 		printLine(w, "See the lost records with minnow loss list, and then run minnow loss acknowledge.")

@@ -44,7 +44,7 @@ func topicList(p cli.Process) *cobra.Command {
 			table := cli.NewTable(w, "TOPIC", "PARTITIONS", "REPLICAS", "RECORDS", "SIZE", "CLEANUP", "STATE")
 			for _, topic := range topics {
 				table.Row(topic.Name, topic.PartitionCount, topic.ReplicationFactor, countCell(topic.Records, topic.RecordsAtMost), sizeCell(topic.Bytes), topic.CleanupPolicy,
-					stateOf(topic.Offline, topic.UnderReplicated))
+					stateOf(topic.Offline, topic.Unresponsive, topic.UnderReplicated))
 			}
 			table.Flush()
 		})
@@ -59,10 +59,13 @@ func countCell(count *int64, atMost bool) any {
 	return count
 }
 
-func stateOf(offline, underReplicated int) string {
+func stateOf(offline, unresponsive, underReplicated int) string {
 	var faults []string
 	if offline > 0 {
 		faults = append(faults, fmt.Sprintf("%d offline", offline))
+	}
+	if unresponsive > 0 {
+		faults = append(faults, fmt.Sprintf("%d not answering", unresponsive))
 	}
 	if underReplicated > 0 {
 		faults = append(faults, fmt.Sprintf("%d under-replicated", underReplicated))
@@ -88,7 +91,7 @@ func writeTopic(w io.Writer, topic admin.TopicDetail, allConfigs bool) {
 	summary.Row("ID:", topic.ID)
 	summary.Row("Records:", countCell(topic.Records, topic.RecordsAtMost))
 	summary.Row("Size:", sizeCell(topic.Bytes))
-	summary.Row("State:", stateOf(topic.Offline, topic.UnderReplicated))
+	summary.Row("State:", stateOf(topic.Offline, topic.Unresponsive, topic.UnderReplicated))
 	summary.Flush()
 
 	fmt.Fprintln(w)

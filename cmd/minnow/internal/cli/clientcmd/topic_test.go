@@ -25,7 +25,7 @@ func TestATopicFromCreationToDeletion(t *testing.T) {
 	s.with("a\nb\n").ok("produce orders -p 1")
 	id := decode[admin.TopicDetail](s, "topic describe orders").ID
 	if got, want := s.ok("topic list --json"), `[{"name":"orders","id":"`+id+`","internal":false,"partitionCount":2,"replicationFactor":1,"records":2,"recordsAtMost":false,"bytes":`; !strings.HasPrefix(got, want) ||
-		!strings.HasSuffix(got, `,"underReplicated":0,"offline":0,"cleanupPolicy":"delete"}]`+"\n") {
+		!strings.HasSuffix(got, `,"underReplicated":0,"offline":0,"unresponsive":0,"cleanupPolicy":"delete"}]`+"\n") {
 		t.Errorf("got %s", got)
 	}
 

@@ -29,6 +29,9 @@ func transactionList(p cli.Process) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if client.TransactionsMayBeMissing(ctx) {
+			c.note("Some transactions may be missing: a partition of __transaction_state has no leader.")
+		}
 		if *open {
 			transactions = slices.DeleteFunc(transactions, isClosed)
 		}

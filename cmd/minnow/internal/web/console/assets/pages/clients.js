@@ -81,7 +81,7 @@ export function clientsPage({ signal }) {
             { title: 'Last request', optional: true, sort: (row) => format.epoch(row.lastRequestAt) || 0, cell: (row) => h('.two-lines', null,
               row.lastApi ?? muted('none yet'), h('span.hint', null, since(row.lastRequestAt ?? row.connectedAt))) },
           ],
-          empty: empty('clients', 'No client is connected', 'Producers and consumers appear here as soon as they connect, with their library, address and topics.'),
+          empty: empty('clients', failures.length > 0 ? 'No client is connected to the brokers that answer' : 'No client is connected', 'Producers and consumers appear here as soon as they connect, with their library, address and topics.'),
         })];
       }),
     ],

@@ -7,7 +7,7 @@ import { href } from '../core/router.js';
 import { h } from '../core/view.js';
 import { icon } from '../ui/icons.js';
 import { badge, card, code, empty, muted, notice, pageHeader, sentence, since } from '../ui/layout.js';
-import { loaded } from '../ui/states.js';
+import { loaded, statusOf } from '../ui/states.js';
 import { lossesCard } from './losses.js';
 
 /** @import {Context} from '../sources.js' */
@@ -75,6 +75,12 @@ export function findingNotices(doctor, isRelevant) {
   const [first, ...others] = doctor.shown?.findings.filter(isRelevant) ?? [];
   return first && notice(toneOf(first), sentence(first.title), ' ',
     h('a', { href: href(['doctor']) }, others.length > 0 ? `See this and ${format.plural(others.length, 'more finding')}` : 'See what to do'));
+}
+
+/** Says why any page may show less than the cluster has. @param {Context['doctor']} doctor */
+export function partialViewNotice(doctor) {
+  if (statusOf(doctor.error) === 403) return notice('info', 'This login has limited rights. Lists and totals leave out the topics, groups and transactions that it may not describe.');
+  return doctor.shown?.incomplete && notice('warn', 'Part of the cluster does not answer, so this page may be incomplete or out of date. ', h('a', { href: href(['doctor']) }, 'See why'));
 }
 
 /** @param {Context} context @returns {Page} */

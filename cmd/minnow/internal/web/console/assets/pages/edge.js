@@ -1,5 +1,6 @@
 // How full the disk is, and how far the uplink has got.
 
+import { total as totalOf } from '../core/figures.js';
 import * as format from '../core/format.js';
 import { h } from '../core/view.js';
 import { silentBrokers, watchReport } from '../sources.js';
@@ -61,12 +62,13 @@ function errorNotice(broker, { state, lastError, loop }) {
   return notice('bad', h('b', null, state === 'retrying' ? `Broker ${broker} cannot forward. ` : `Broker ${broker} cannot forward every partition. `), sentence(lastError.message));
 }
 
-/** @param {{broker: number, report: Api.UplinkReport}[]} answers Those of the brokers that have an uplink. */
-function uplinkView(answers) {
+/** @param {{broker: number, report: Api.UplinkReport}[]} answers Those of the brokers that have an uplink. @param {boolean} [isPartial] Whether a broker is missing from them. */
+function uplinkView(answers, isPartial) {
   const reports = answers.map(({ report }) => report);
   const total = (/** @type {(report: Api.UplinkReport) => number | bigint} */ pick) => format.sum(reports.map(pick));
   const worst = reports.find(({ state }) => tones[state] === 'warn') ?? reports.find(({ state }) => state === 'forwarding') ?? reports[0];
   if (!worst) return empty('edge', 'No uplink', ['An uplink forwards topics to another Kafka, and catches up after the link was down. Its settings start with ', code('minnow.uplink.')]);
+  const count = (/** @type {number | bigint} */ sum) => totalOf(isPartial ? [[sum], [null]] : [[sum]], format.count);
   const backlog = total((report) => report.backlogRecords);
   const [lost, stopped] = [total((report) => report.lostRecords), total((report) => report.stoppedPartitions)];
   const refused = total((report) => report.deadLetterRecords);
@@ -77,13 +79,13 @@ function uplinkView(answers) {
     answers.map(({ broker, report }) => errorNotice(broker, report)),
     stats([
       { label: 'Uplink', value: format.words(worst.state), note: stopped > 0 ? `${format.plural(stopped, 'partition')} stopped` : worst.delivery.replaceAll('-', ' '), tone: stopped > 0 && 'bad' },
-      { label: 'Backlog', value: format.count(backlog), note: `records, ${format.bytes(total((report) => report.backlogBytes))}` },
+      { label: 'Backlog', value: count(backlog), note: `records, ${format.bytes(total((report) => report.backlogBytes))}` },
       { label: 'Oldest waiting', value: backlog > 0 ? format.duration(Math.max(...reports.map(({ backlogAgeMs }) => Number(backlogAgeMs)))) : format.none,
         note: worst.lastForwardedAt && `last sent ${format.ago(worst.lastForwardedAt)}` },
-      { label: 'Forwarded', value: format.count(total((report) => report.forwardedRecords)), note: `${format.bytes(total((report) => report.sentBytes))} sent` },
-      { label: 'Lost', value: format.count(lost), note: 'deleted while waiting', tone: lost > 0 && 'bad' },
-      restamped > 0 && { label: 'Restamped', value: format.count(restamped), note: 'sent with the current time', tone: 'warn' },
-      refused > 0 && { label: 'Dead letters', value: format.count(refused), note: 'refused upstream', tone: 'warn' },
+      { label: 'Forwarded', value: count(total((report) => report.forwardedRecords)), note: `${format.bytes(total((report) => report.sentBytes))} sent` },
+      { label: 'Lost', value: count(lost), note: 'deleted while waiting', tone: lost > 0 && 'bad' },
+      restamped > 0 && { label: 'Restamped', value: count(restamped), note: 'sent with the current time', tone: 'warn' },
+      refused > 0 && { label: 'Dead letters', value: count(refused), note: 'refused upstream', tone: 'warn' },
     ]),
     card('Forwarded partitions', muted(`to ${worst.upstream.join(', ')}${omitted > 0 ? `; ${format.count(omitted)} more are not listed` : ''}`), table({
       noun: 'partition', rows: reports.flatMap(({ partitions }) => partitions), pageSize: 25,
@@ -114,7 +116,7 @@ function uplinkView(answers) {
 }
 
 /** @param {Context} context @returns {Page} */
-export function edgePage({ signal }) {
+export function edgePage({ signal, doctor }) {
   const disks = watchReport('disk', signal);
   const uplinks = watchReport('uplink', signal);
   return {
@@ -124,10 +126,8 @@ export function edgePage({ signal }) {
       loaded(disks, ({ answers, failures }) => [
         silentBrokers(failures),
         h('.columns.small', null, answers.map(diskCard)),
-        loaded(uplinks, (reports) => [
-          reports.failures.length > 0 && notice('warn', 'The figures of the uplink leave out the brokers that did not answer.'),
-          uplinkView(reports.answers.filter(({ report }) => report.state !== 'off')),
-        ], () => uplinkView([])),
+        loaded(uplinks, (reports) => uplinkView(reports.answers.filter(({ report }) => report.state !== 'off'), reports.failures.length > 0 || doctor.shown?.incomplete),
+          () => uplinkView([])),
         dropsCard(answers),
       ]),
     ],

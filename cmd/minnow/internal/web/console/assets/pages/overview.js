@@ -102,7 +102,7 @@ function brokerBadge({ fenced, unresponsive }) {
 
 /** @param {Api.Cluster} cluster @param {Context} context */
 function brokersCard({ brokers, quorum }, { counters }) {
-  const countersOf = (/** @type {Api.Broker} */ { id }) => counters.data?.answers.find(({ broker }) => broker === id)?.report;
+  const countersOf = (/** @type {Api.Broker} */ { id }) => current(counters)?.answers.find(({ broker }) => broker === id)?.report;
   const voters = quorum?.nodes.filter(({ voter }) => voter).map(({ id }) => id) ?? [];
   return card('Brokers', quorum && muted(`Node ${quorum.leader} is the controller, in epoch ${quorum.epoch}${voters.length > 1 ? `; voters ${voters.join(', ')}` : ''}`), table({
     noun: 'broker', scope: 'brokers-', rows: brokers, key: ({ id }) => id, order: 'id', empty: quiet('No broker has registered.'),
@@ -150,7 +150,7 @@ export function overviewPage(context) {
       columns: [
         { title: 'Topic', kind: 'main', cell: ({ name }) => topicLink(name) },
         { title: 'Records', kind: 'number', cell: ({ records, recordsAtMost }) => figure(records, recordsAtMost) },
-        { title: 'In per second', kind: 'number', cell: ({ name }) => flowTrend(traffic, name) },
+        current(counters) !== undefined && { title: 'In per second', kind: 'number', cell: ({ name }) => flowTrend(traffic, name) },
       ],
     });
   }));

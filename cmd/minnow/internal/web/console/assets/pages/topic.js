@@ -40,7 +40,7 @@ function partitionsTab(topic) {
       { title: 'Epoch', optional: true, sort: ({ leaderEpoch }) => leaderEpoch, cell: ({ leaderEpoch }) => format.count(leaderEpoch) },
       { title: 'Replicas', optional: true, cell: ({ replicas }) => replicas.join(', ') },
       { title: 'In sync', sort: ({ isr, replicas }) => isr.length - replicas.length, cell: ({ replicas, isr }) =>
-        h('span.few', null, isr.join(', '), replicas.filter((id) => !isr.includes(id)).map((id) => badge(`${id} is behind`, 'warn'))) },
+        h('span.few', null, isr.join(', '), replicas.filter((id) => !isr.includes(id)).map((id) => badge(`${id} is out of sync`, 'warn'))) },
       { title: 'Start offset', kind: 'number', optional: true, sort: ({ startOffset }) => startOffset, cell: ({ startOffset }) => format.offset(startOffset) },
       { title: 'End offset', kind: 'number', sort: ({ endOffset }) => endOffset, cell: ({ endOffset, stableOffset }) => [
         stableOffset !== null && endOffset !== null && stableOffset < endOffset && [badge(`transaction open from ${stableOffset}`, 'warn'), ' '],

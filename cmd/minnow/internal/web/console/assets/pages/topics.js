@@ -15,9 +15,10 @@ import { flowTrend } from './traffic.js';
 /** @import {Page} from '../ui/layout.js' */
 
 /** The badges for a topic's health and kind. @param {Api.Topic} topic */
-export function topicBadges({ internal, cleanupPolicy, offline, underReplicated }) {
+export function topicBadges({ internal, cleanupPolicy, offline, unresponsive, underReplicated }) {
   return [
     offline > 0 && badge(`${format.count(offline)} offline`, 'bad'),
+    unresponsive > 0 && badge(`${format.count(unresponsive)} not answering`, 'bad'),
     underReplicated > 0 && badge(`${format.count(underReplicated)} under-replicated`, 'warn'),
     internal && badge('Internal'),
     cleanupPolicy.includes('compact') && badge('Compacted'),
@@ -25,7 +26,7 @@ export function topicBadges({ internal, cleanupPolicy, offline, underReplicated 
 }
 
 /** @param {Api.Topic} topic */
-const isUnhealthy = ({ offline, underReplicated }) => offline > 0 || underReplicated > 0;
+const isUnhealthy = ({ offline, unresponsive, underReplicated }) => offline > 0 || unresponsive > 0 || underReplicated > 0;
 
 /** @param {Context} context @returns {Page} */
 export function topicsPage({ signal, traffic, counters }) {
@@ -49,13 +50,13 @@ export function topicsPage({ signal, traffic, counters }) {
         ],
         columns: [
           { title: 'Name', kind: 'main', sort: ({ name }) => name, cell: (topic) => [topicLink(topic.name), topicBadges(topic)] },
-          counters.data !== undefined && { title: 'In per second', kind: 'number', optional: true, sort: ({ name }) => traffic.latest(name)[0] ?? 0, cell: ({ name }) => flowTrend(traffic, name) },
+          counters.data !== undefined && !counters.error && { title: 'In per second', kind: 'number', optional: true, sort: ({ name }) => traffic.latest(name)[0] ?? 0, cell: ({ name }) => flowTrend(traffic, name) },
           { title: 'Partitions', kind: 'number', optional: true, sort: ({ partitionCount }) => partitionCount, cell: ({ partitionCount }) => format.count(partitionCount) },
           { title: 'Replicas', kind: 'number', optional: true, sort: ({ replicationFactor }) => replicationFactor, cell: ({ replicationFactor }) => replicationFactor },
           { title: 'Records', kind: 'number', sort: ({ records }) => records, cell: ({ records, recordsAtMost }) => figure(records, recordsAtMost) },
           { title: 'Size', kind: 'number', sort: ({ bytes }) => bytes, cell: ({ bytes }) => format.bytes(bytes) },
         ],
-        empty: query('unhealthy') ? empty('check', 'Every topic is healthy', 'Each partition has a leader, and all its replicas are in sync.')
+        empty: query('unhealthy') ? !topics.error && empty('check', query('internal') ? 'Every topic is healthy' : 'Your topics are healthy', 'Each partition has a leader that answers, and all its replicas are in sync.')
           : empty('topics', 'No topics yet', 'Create one here, or let a producer create it with its first record.', button('Create a topic', createTopic, { icon: 'plus' })),
       })),
     ],

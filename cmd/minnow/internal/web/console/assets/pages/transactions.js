@@ -7,7 +7,7 @@ import { query, setQuery } from '../core/router.js';
 import { h } from '../core/view.js';
 import { button, checkbox } from '../ui/controls.js';
 import { confirm } from '../ui/dialog.js';
-import { badge, empty, pageHeader, since } from '../ui/layout.js';
+import { badge, empty, notice, pageHeader, since } from '../ui/layout.js';
 import { loaded } from '../ui/states.js';
 import { table } from '../ui/table.js';
 import { findingNotices } from './doctor.js';
@@ -40,13 +40,14 @@ function abort({ transactionalId: id, producerId, producerEpoch, startedAt }) {
 
 /** @param {Context} context @returns {Page} */
 export function transactionsPage({ signal, doctor }) {
-  const transactions = new Live('transactions', signal, async () => (await call('GET /transactions', {}, { signal })).transactions);
+  const transactions = new Live('transactions', signal, () => call('GET /transactions', {}, { signal }));
   return {
     title: 'Transactions',
     view: () => [
       pageHeader('Transactions', { summary: 'The latest transaction of each transactional id. An open one holds back read_committed consumers.' }),
       findingNotices(doctor, (finding) => Boolean(finding.transactionalId)),
-      loaded(transactions, (all) => table({
+      transactions.shown?.incomplete && notice('warn', 'Some transactions may be missing here, because a partition of __transaction_state has no leader.'),
+      loaded(transactions, ({ transactions: all, incomplete }) => table({
         noun: 'transaction',
         rows: all.filter(({ state }) => state === 'Ongoing' || !query('open')),
         key: ({ transactionalId }) => transactionalId,
@@ -63,7 +64,7 @@ export function transactionsPage({ signal, doctor }) {
           { title: 'Epoch', kind: 'number', optional: true, cell: ({ producerEpoch }) => producerEpoch },
           { title: 'Abort', kind: 'actions', cell: (row) => row.state === 'Ongoing' && button('Abort', () => abort(row), { icon: 'close', kind: 'quiet', 'aria-label': `Abort ${row.transactionalId}` }) },
         ],
-        empty: all.length > 0 ? empty('check', 'No transaction is open', 'No consumer is waiting for one to end.')
+        empty: incomplete || transactions.error ? null : all.length > 0 ? empty('check', 'No transaction is open', 'No consumer is waiting for one to end.')
           : empty('transactions', 'No transactions yet', 'A producer with a transactional.id appears here once it has started.'),
       })),
     ],
