@@ -41,6 +41,9 @@ it('asks for a login, manages users and ACLs, and shows a user only what they al
   await logIn(user, markup, 'first-secret');
   await reads(user.locator('td.main'), ['shop.orders']);
   await showsMarkupAsText(user.locator('.sidebar'));
+  await user.goto(`${broker.url}#/`);
+  await user.getByText('Lists and totals leave out the topics').waitFor();
+  await reads(user.locator('.card', { hasText: 'Busiest topics' }).locator('th'), ['Topic', 'Records']);
   for (const forbidden of ['topics/salaries', 'topics/shop.orders/configs', 'clients']) {
     await user.goto(`${broker.url}#/${forbidden}`);
     await user.getByText('You may not see').waitFor();

@@ -65,6 +65,7 @@ it('shows a dead broker and a lost quorum, and no total that has silently shrunk
   await doctor.getByRole('heading', { name: 'The metadata quorum has no leader.' }).waitFor();
   await overview.goto(`${broker.url}#/topics?unhealthy=true`);
   await reads(overview.getByRole('row', { name: 'frail' }).locator('.badge'), ['1 offline', '1 not answering']);
+  await overview.getByText('Part of the cluster does not answer, so this page may be incomplete').waitFor();
 });
 
 it('asks for the state of the cluster again soon after a slow answer', async (t) => {

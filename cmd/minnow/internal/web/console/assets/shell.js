@@ -7,7 +7,7 @@ import { preference, setPreference } from './core/storage.js';
 import { afterRedraw, h } from './core/view.js';
 import { accessPage } from './pages/access.js';
 import { clientsPage } from './pages/clients.js';
-import { doctorPage } from './pages/doctor.js';
+import { doctorPage, partialViewNotice } from './pages/doctor.js';
 import { edgePage } from './pages/edge.js';
 import { groupPage } from './pages/group.js';
 import { groupsPage } from './pages/groups.js';
@@ -148,6 +148,7 @@ export function startShell(session) {
     h('.shell', null, sidebar(),
       h('div', null, h('main', { key: visits, tabindex: -1, 'aria-label': page.title },
         connection.lost && notice('bad', h('b', null, `Minnow does not answer at ${location.host}. `), 'This is what it last said. The console keeps trying.'),
+        section()?.open !== doctorPage && partialViewNotice(cluster.doctor),
         page.view()))),
     dialogView(),
     toastsView(),
