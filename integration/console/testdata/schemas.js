@@ -149,7 +149,6 @@ it('opens subjects of any name, pages through 10,000, and says when the registry
   // The registry's benchmarks store this many. Here only the replies are that long.
   const many = Array.from({ length: 10_000 }, (_, index) => `topic-${index}-value`);
   const registry = new RegExp(`^${broker.url}(api/v1/)?(subjects|config)`);
-  await page.route(`${broker.url}subjects`, (route) => route.fulfill({ json: many }));
   await page.route(`${broker.url}api/v1/subjects`, (route) => route.fulfill({ json: { subjects: many.map((name) => ({ name, version: 1, id: 1, type: 'AVRO', topics: [] })) } }));
   await page.reload();
   await press(page, 'Next page');

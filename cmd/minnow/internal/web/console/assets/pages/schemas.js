@@ -15,7 +15,7 @@ import { registerSchema } from './schema-register.js';
 
 /** @import {Context} from '../sources.js' */
 /** @import {Page} from '../ui/layout.js' */
-/** A subject has only a name if it is deleted, or the user may not read it. @typedef {Partial<Api.Subject> & {name: string, isDeleted?: boolean}} Row */
+/** A subject has no version, id or type if it is deleted, or the user may not read it. @typedef {Partial<Api.Subject> & {name: string, isDeleted?: boolean}} Row */
 
 const intervalMs = 5000;
 
@@ -36,10 +36,8 @@ export function schemasPage({ signal, session }) {
 
   /** @param {AbortSignal} lifetime @returns {Promise<Row[]>} */
   async function load(lifetime) {
-    const [{ subjects }, names, deleted] = await Promise.all([
-      call('GET /subjects', {}, { signal: lifetime }), listSubjects({}, lifetime), query('deleted') ? listSubjects({ deletedOnly: true }, lifetime) : []]);
-    const readable = new Map(subjects.map((subject) => [subject.name, subject]));
-    return [...names.map((name) => readable.get(name) ?? { name }), ...deleted.map((name) => ({ name, isDeleted: true }))];
+    const [{ subjects }, deleted] = await Promise.all([call('GET /subjects', {}, { signal: lifetime }), query('deleted') ? listSubjects({ deletedOnly: true }, lifetime) : []]);
+    return [...subjects, ...deleted.map((name) => ({ name, isDeleted: true }))];
   }
 
   /** @param {Row[]} rows */
