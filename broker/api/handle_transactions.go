@@ -20,11 +20,11 @@ func viaTransactions[Request kmsg.Request, Response kmsg.Response](method func(*
 
 func (s *Server) txnOffsetCommit(ctx context.Context, _ *Call, request *kmsg.TxnOffsetCommitRequest) kmsg.Response {
 	write := transactionalWrite{
-		transactionalID: request.TransactionalID,
-		producerID:      request.ProducerID,
-		producerEpoch:   request.ProducerEpoch,
-		knowsAbortable:  request.Version >= 4,
-		addsPartitions:  request.Version >= 5,
+		transactionalID:   request.TransactionalID,
+		producerID:        request.ProducerID,
+		producerEpoch:     request.ProducerEpoch,
+		supportsAbortable: request.Version >= 4,
+		addsPartitions:    request.Version >= 5,
 	}
 	return s.Groups.TxnOffsetCommit(ctx, request, func(ctx context.Context, partition int32) error {
 		if !s.mustVerify(write) {

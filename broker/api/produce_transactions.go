@@ -27,8 +27,8 @@ type transactionalWrite struct {
 	transactionalID string
 	producerID      int64
 	producerEpoch   int16
-	// knowsAbortable says that the client understands TRANSACTION_ABORTABLE.
-	knowsAbortable bool
+	// supportsAbortable says that the client understands TRANSACTION_ABORTABLE.
+	supportsAbortable bool
 	// addsPartitions says that the client speaks transaction version 2, and leaves
 	// it to the leader to add partitions to the transaction.
 	addsPartitions bool
@@ -72,7 +72,7 @@ func (w transactionalWrite) translate(code int16) int16 {
 	switch {
 	case code == errcode.ProducerFenced:
 		return errcode.InvalidProducerEpoch
-	case code == errcode.TransactionAbortable && !w.knowsAbortable:
+	case code == errcode.TransactionAbortable && !w.supportsAbortable:
 		return errcode.InvalidTxnState
 	case code == errcode.NotCoordinator, code == errcode.OperationNotAttempted:
 		return errcode.CoordinatorNotAvailable
@@ -155,7 +155,7 @@ func (p *produce) transactionalBatches() (write transactionalWrite, batches []*p
 	if request.TransactionID == nil {
 		return write, nil, errNoTransactionalID
 	}
-	write = transactionalWrite{transactionalID: *request.TransactionID, knowsAbortable: request.Version >= 11, addsPartitions: request.Version >= 12}
+	write = transactionalWrite{transactionalID: *request.TransactionID, supportsAbortable: request.Version >= 11, addsPartitions: request.Version >= 12}
 	for i := range p.batches {
 		b := &p.batches[i]
 		header, isTransactional := transactionalBatch(b.records)

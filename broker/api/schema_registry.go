@@ -12,7 +12,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// SchemaRegistry is what requests need of the schema registry, which a broker may be without.
+// SchemaRegistry is the part of the schema registry that handlers use. Not every broker has one.
 type SchemaRegistry interface {
 	// CheckRecords refuses a valid batch whose records do not have the schemas that a topic demands.
 	CheckRecords(ctx context.Context, topic string, rules *config.SchemaValidation, records batch.Batch) error

@@ -88,7 +88,7 @@ func newNode(options Options) *Node {
 	return n
 }
 
-// start takes the steps of the start-up that closeParts undoes.
+// start opens the node's parts in order. closeParts closes them again.
 func (n *Node) start(ctx context.Context, disk *Disk, initial *seed.Seed) (*seed.Commits, error) {
 	// Security comes before the data directory, so that a bad setting touches no data.
 	if err := n.network.Secure(ctx, userDirectory{n.latest.Load}); err != nil {

@@ -16,7 +16,7 @@ import (
 // which do without one do not link the schema libraries.
 type SchemaRegistry interface {
 	api.SchemaRegistry
-	// Coordinator is given the journal of metadata.SchemasTopic while this broker leads that.
+	// Coordinator gets the journal of metadata.SchemasTopic while this broker leads that topic's partition.
 	replica.Coordinator
 	// CheckSeed is ApplySeed on an empty registry in memory.
 	CheckSeed(ctx context.Context, initial *seed.Seed) (*seed.Seed, error)
@@ -30,7 +30,8 @@ type SchemaRegistry interface {
 // SchemaRegistry returns what Options.NewSchemaRegistry made, or nil.
 func (n *Node) SchemaRegistry() SchemaRegistry { return n.schemas }
 
-// useSchemaRegistry comes before the controller starts, which refuses schema validation without a registry.
+// useSchemaRegistry must run before the controller starts, because the controller refuses topic
+// configs for schema validation unless the settings say that there is a registry.
 func (n *Node) useSchemaRegistry(create func(*Node) SchemaRegistry) {
 	if n.newSchemaRegistry = create; create != nil {
 		n.settings.Store(n.Settings().WithSchemaRegistry())

@@ -75,20 +75,20 @@ type recordSink struct {
 	emit    func([]*kgo.Record) error
 }
 
-func (d *recordSink) isFull() bool { return d.limit > 0 && d.Delivered >= d.limit }
+func (s *recordSink) isFull() bool { return s.limit > 0 && s.Delivered >= s.limit }
 
 // deliver returns how many of the records it consumed, matching or not. That is fewer than all
 // only if it reached the limit.
-func (d *recordSink) deliver(records []*kgo.Record) (passed int, err error) {
+func (s *recordSink) deliver(records []*kgo.Record) (passed int, err error) {
 	matching := make([]*kgo.Record, 0, len(records))
-	for ; passed < len(records) && !d.isFull(); passed++ {
-		if d.matches(records[passed]) {
+	for ; passed < len(records) && !s.isFull(); passed++ {
+		if s.matches(records[passed]) {
 			matching = append(matching, records[passed])
-			d.Delivered++
+			s.Delivered++
 		}
 	}
 	if len(matching) > 0 {
-		err = d.emit(matching)
+		err = s.emit(matching)
 	}
 	return passed, err
 }

@@ -74,7 +74,7 @@ type cursor struct {
 	// sorted by this and not by its own timestamp, so that a page keeps each partition in the
 	// order of its offsets and leaves no gap, even if timestamps are out of order.
 	timestamp int64
-	// reached is how far the partition has been scanned. Its unread records are taken to sort later.
+	// reached is how far the partition has been scanned. Its unread records are assumed to sort later.
 	reached sortKey
 	// window is the number of offsets that the next backward step covers.
 	window int64

@@ -34,8 +34,8 @@ func byTopic(set kadm.TopicsSet) []TopicPartitions {
 // known.
 type partitionValues map[protocol.TopicPartition]int64
 
-func (f partitionValues) of(key protocol.TopicPartition) *int64 {
-	if figure, known := f[key]; known {
+func (v partitionValues) of(key protocol.TopicPartition) *int64 {
+	if figure, known := v[key]; known {
 		return &figure
 	}
 	return nil
@@ -109,7 +109,7 @@ func (c *Client) topicMetadata(ctx context.Context, name string) (kmsg.MetadataR
 	case err != nil:
 		return none, err
 	case len(response.Topics) != 1 || response.Topics[0].ErrorCode == errcode.UnknownTopicOrPartition:
-		existing, _ := c.TopicNames(ctx) // Only the suggestion is lost.
+		existing, _ := c.TopicNames(ctx) // On failure, the error just suggests no similar name.
 		return none, notFound(kerr.UnknownTopicOrPartition, "topic", name, existing)
 	case response.Topics[0].ErrorCode == errcode.InvalidTopicException:
 		return none, errorf(Invalid, "%q cannot name a topic: use up to 249 letters, digits, dots, dashes and underscores", name).

@@ -15,8 +15,8 @@ const defaultLevel level = "BACKWARD"
 
 var levels = []level{"NONE", "BACKWARD", "BACKWARD_TRANSITIVE", "FORWARD", "FORWARD_TRANSITIVE", "FULL", "FULL_TRANSITIVE"}
 
-// checks returns what a level demands: that a new schema can read old records, that old schemas
-// can read new records, and that this holds for all versions and not only the latest.
+// checks returns which checks a level requires: that a new schema can read old records, that old
+// schemas can read new records, and that this holds for all versions and not only the latest.
 func (l level) checks() (backward, forward, transitive bool) {
 	direction, transitive := strings.CutSuffix(string(l), "_TRANSITIVE")
 	return direction == "BACKWARD" || direction == "FULL", direction == "FORWARD" || direction == "FULL", transitive

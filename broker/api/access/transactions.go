@@ -68,7 +68,7 @@ func (c *Checker) offsetsDenial(id, groupID string) int16 {
 	return c.denial(read, group, groupID)
 }
 
-// TxnOffsetCommit needs what AddOffsetsToTxn does, and READ on each topic.
+// TxnOffsetCommit needs WRITE on the transactional id, and READ on the group and on each topic.
 func TxnOffsetCommit(c *Checker, request *kmsg.TxnOffsetCommitRequest, handle func() *kmsg.TxnOffsetCommitResponse) *kmsg.TxnOffsetCommitResponse {
 	requestCode := c.offsetsDenial(request.TransactionalID, request.Group)
 	refused := removeDenied(&request.Topics,
@@ -106,7 +106,8 @@ func WriteTxnMarkers(c *Checker, request *kmsg.WriteTxnMarkersRequest, handle fu
 	return new(refusal[kmsg.WriteTxnMarkersResponse](request, clusterDenied))
 }
 
-// DescribeTransactions needs DESCRIBE on each transactional id, and shows the topics with DESCRIBE.
+// DescribeTransactions needs DESCRIBE on each transactional id, and shows only the topics that the
+// client may describe.
 func DescribeTransactions(c *Checker, request *kmsg.DescribeTransactionsRequest, handle func() *kmsg.DescribeTransactionsResponse) *kmsg.DescribeTransactionsResponse {
 	refused := removeDenied(&request.TransactionalIDs,
 		func(id *string) int16 { return c.denial(describe, transactionalID, *id) },
@@ -121,7 +122,7 @@ func DescribeTransactions(c *Checker, request *kmsg.DescribeTransactionsRequest,
 	return response
 }
 
-// ListTransactions shows the transactional ids with DESCRIBE.
+// ListTransactions shows only the transactional ids that the client may describe.
 func ListTransactions(c *Checker, _ *kmsg.ListTransactionsRequest, handle func() *kmsg.ListTransactionsResponse) *kmsg.ListTransactionsResponse {
 	response := handle()
 	filter(&response.TransactionStates, func(t kmsg.ListTransactionsResponseTransactionState) bool {

@@ -36,15 +36,15 @@ type Broker struct {
 	Send func(ctx context.Context, nodeID int32, request kmsg.Request) (kmsg.Response, error)
 	// Authorizer is nil if there are no ACLs.
 	Authorizer *acl.Authorizer
-	// Uplink is zero if there is none.
+	// Uplink is the zero value if the broker has no uplink.
 	Uplink Uplink
 	Losses datadir.LossList
 	// UnknownSchemas has at most one record of each topic.
 	UnknownSchemas []UnknownSchema
 }
 
-// Evidence is what one broker saw. Brokers of different releases exchange it, so its
-// JSON may gain fields and must not change others.
+// Evidence is what one broker saw. Brokers of different releases exchange it, so JSON fields may be
+// added but not changed.
 type Evidence struct {
 	monitor.ClientActivity
 	// Findings are the problems that the broker could diagnose without the others.
@@ -56,7 +56,8 @@ type Evidence struct {
 	ListsAll     bool          `json:"listsAll"`
 
 	Losses datadir.LossList `json:"losses"`
-	// MinISRs has min.insync.replicas of the topics in which a partition led here has a replica out of sync.
+	// MinISRs maps a topic to its min.insync.replicas. It has only the topics in which this broker leads
+	// an under-replicated partition.
 	MinISRs map[string]int `json:"minIsrs,omitempty"`
 
 	id int32

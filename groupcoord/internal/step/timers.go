@@ -45,8 +45,9 @@ func (t *Timers) SetAfter(s *Step, timer *Timer, delay time.Duration) {
 	t.Set(timer, s.Now.Monotonic.Add(delay))
 }
 
-// RetryUntilStopped makes a timer call write, and fire again a second later. Applying the
-// records that write adds must stop the timer, so it repeats only if the journal rejects them.
+// RetryUntilStopped makes a timer call write when it fires, and again every second. The caller must
+// stop the timer when the records from write are applied, so write is repeated only if the journal
+// rejects them.
 func (t *Timers) RetryUntilStopped(timer *Timer, write func(*Step)) {
 	timer.Fire = func(s *Step) {
 		t.SetAfter(s, timer, time.Second)

@@ -170,7 +170,7 @@ func (c *Connection) options(ctx context.Context) ([]kgo.Opt, error) {
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID(cmp.Or(properties[clientconf.ClientID], protocol.CommandClientID)),
 		kgo.RetryTimeout(c.timeout),
-		kgo.RequestRetries(math.MaxInt32), // Only the timeout ends them.
+		kgo.RequestRetries(math.MaxInt32), // Retry until the timeout ends.
 		kgo.RequestTimeoutOverhead(max(c.timeout, time.Second)),
 		// If one bootstrap address drops packets, there must be time left to try the next.
 		kgo.DialTimeout(c.timeout/time.Duration(min(len(seeds)+1, 4))),

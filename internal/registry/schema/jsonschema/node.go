@@ -16,13 +16,13 @@ type subschema struct {
 	source   *jsontree.Value
 	resource *resource
 	parent   *subschema
-	step     string // From the parent, or the $ref that led here.
+	step     string // The path from the parent, or the $ref that led here.
 
 	ref         *subschema
 	dynamicName string // Set if ref may be replaced: the name of a $dynamicRef, or "#" for a $recursiveRef.
 
 	types          []string
-	enum, constant map[string]*jsontree.Value // By canonical text.
+	enum, constant map[string]*jsontree.Value // The allowed values, by their canonical text.
 	limits         []limit
 	pattern        *pattern
 

@@ -21,7 +21,7 @@ type validator struct {
 	stepsLeft int64
 	// unchecked counts the patterns that were passed over. A match that relies on one never refuses a record.
 	unchecked int
-	scope     []*resource // Of each node that is being checked, outermost first.
+	scope     []*resource // The resource of each node that is being checked, outermost first.
 }
 
 // violation is formatted only if it is shown, since most are from branches that were merely tried.

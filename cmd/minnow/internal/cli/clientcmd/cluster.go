@@ -107,7 +107,7 @@ func (c command) nodeArguments() *[]int32 {
 	return ids
 }
 
-func brokerIDs(client *admin.Client, ctx context.Context) (ids []string, err error) { //nolint:revive // It has the shape of a method.
+func brokerIDs(client *admin.Client, ctx context.Context) (ids []string, err error) { //nolint:revive // The Client comes first, as in a method expression.
 	cluster, err := client.Cluster(ctx)
 	for _, broker := range cluster.Brokers {
 		ids = append(ids, strconv.Itoa(int(broker.ID)))

@@ -188,7 +188,7 @@ type deletable struct {
 
 // plannedDeletion is the deletion of one topic, group or user.
 type plannedDeletion struct {
-	// loss follows the name in the question, as in " with 2 records".
+	// loss is added after the name in the confirmation prompt, as in " with 2 records".
 	loss string
 	// apply deletes it, unless it has changed since it was described.
 	apply func() error

@@ -42,7 +42,7 @@ const (
 	shutdownGrace = time.Second
 )
 
-// Options is what a Server serves.
+// Options holds the nodes and handlers that a Server serves.
 type Options struct {
 	// Nodes returns the nodes that are running now. There must be one at first.
 	Nodes func() []*node.Node
@@ -76,14 +76,15 @@ type Server struct {
 	stopped chan struct{}
 }
 
-// Listen opens the port that the settings name, which must not be off. From then on
-// it answers health probes, so that a long recovery does not look like a hang. All other
-// routes return 503 until Serve is called.
+// Listen opens the HTTP port. HTTP must be turned on in the settings. From then on it answers health
+// probes, so that a long recovery does not look like a hang. All other routes return 503 until Serve
+// is called.
 func Listen(ctx context.Context, settings *config.Settings, logger *slog.Logger) (*Server, error) {
 	return open(ctx, settings, logger, false)
 }
 
-// ListenForRegistry is Listen for the schema registry's own port, which serves only that and health.
+// ListenForRegistry is Listen for the schema registry's own port, which serves only the registry and
+// health probes.
 func ListenForRegistry(ctx context.Context, settings *config.Settings, logger *slog.Logger) (*Server, error) {
 	return open(ctx, settings, logger, true)
 }

@@ -101,7 +101,7 @@ func (t *tail) send(records []*kgo.Record) error {
 	if !t.hasReplied {
 		t.hasReplied = true
 		t.writer.Header().Set("Content-Type", "application/x-ndjson")
-		t.writer.Header().Set("X-Accel-Buffering", "no") // Or nginx would hold the lines back.
+		t.writer.Header().Set("X-Accel-Buffering", "no") // Without this header, nginx would buffer the lines.
 	}
 	t.lastWrite = time.Now()
 	allowed, skipped := t.rate.admit(records, t.lastWrite)
