@@ -1,5 +1,5 @@
-// Package decimal converts between decimal text and the form in which Avro and Confluent's Protobuf
-// type store a decimal: an unscaled integer in big-endian two's complement, and a scale.
+// Package decimal reads decimal text exactly, and converts it to and from the form in which Confluent's
+// Protobuf type stores it: an unscaled integer in big-endian two's complement, and a scale.
 package decimal
 
 import (
@@ -61,12 +61,12 @@ func FromBytes(data []byte) *big.Int {
 	return number
 }
 
-// ToBytes writes a big-endian two's complement integer of at least minSize bytes.
-func ToBytes(number *big.Int, minSize int) []byte {
+// ToBytes writes a big-endian two's complement integer.
+func ToBytes(number *big.Int) []byte {
 	if number.Sign() >= 0 {
-		return number.FillBytes(make([]byte, max(minSize, number.BitLen()/8+1)))
+		return number.FillBytes(make([]byte, number.BitLen()/8+1))
 	}
-	data := ToBytes(new(big.Int).Not(number), minSize)
+	data := ToBytes(new(big.Int).Not(number))
 	for i := range data {
 		data[i] = ^data[i]
 	}

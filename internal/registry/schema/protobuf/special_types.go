@@ -108,7 +108,7 @@ func expandDecimal(v *jsontree.Value) error {
 	number, _ := decimal.Parse(digits)
 	unscaled, _ := decimal.Unscaled(number, len(fraction))
 	v.Kind, v.Items = jsontree.Object, []jsontree.Value{
-		{Key: "value", Kind: jsontree.String, Text: base64.StdEncoding.EncodeToString(decimal.ToBytes(unscaled, 1))},
+		{Key: "value", Kind: jsontree.String, Text: base64.StdEncoding.EncodeToString(decimal.ToBytes(unscaled))},
 		{Key: "precision", Kind: jsontree.Number, Text: strconv.Itoa(decimal.Digits(unscaled))},
 		{Key: "scale", Kind: jsontree.Number, Text: strconv.Itoa(len(fraction) - exponent)},
 	}
