@@ -24,7 +24,12 @@ var (
 
 // Decode returns a record as JSON. A union's value is bare, unless Encode would need the name of its branch.
 func (s *Schema) Decode(payload []byte) ([]byte, error) {
-	d := decoder{out: make([]byte, 0, 64+2*len(payload))}
+	return s.DecodeWithin(payload, math.MaxInt64)
+}
+
+// DecodeWithin is Decode with a lower limit on the size of the JSON.
+func (s *Schema) DecodeWithin(payload []byte, maxBytes int64) ([]byte, error) {
+	d := decoder{limit: maxBytes, out: make([]byte, 0, 64+2*len(payload))}
 	if err := d.run(s.root, payload, 6<<20); err != nil {
 		return nil, err
 	}
@@ -33,7 +38,7 @@ func (s *Schema) Decode(payload []byte) ([]byte, error) {
 
 // Validate checks that the payload is exactly one value of the schema.
 func (s *Schema) Validate(payload []byte) error {
-	d := decoder{validating: true, out: make([]byte, 0, 64)}
+	d := decoder{validating: true, limit: math.MaxInt64, out: make([]byte, 0, 64)}
 	return d.run(s.root, payload, 16<<20)
 }
 
@@ -52,7 +57,7 @@ type decoder struct {
 // run reads a payload. Its JSON may be 256 times as large, but past maxBytes only 8 times.
 func (d *decoder) run(root *typeNode, payload []byte, maxBytes int64) error {
 	size := int64(len(payload))
-	d.rest, d.limit = payload, min(64<<10+256*size, max(maxBytes, 8*size))
+	d.rest, d.limit = payload, min(d.limit, 64<<10+256*size, max(maxBytes, 8*size))
 	if err := d.value(root); err != nil {
 		return err
 	}

@@ -164,7 +164,7 @@ func TestDecodedTextStaysWithinTheMemoryLimit(t *testing.T) {
 	}
 	e.ok("POST /api/v1/topics/nulls/records", binaryRecords(values...))
 	page := e.ok("GET /api/v1/topics/nulls/records").has("next", "0:21", "more", "true")
-	if reason := page.at("records.0.valueDecoded.error"); !strings.Contains(reason, "bytes of JSON") {
+	if reason := page.at("records.0.valueDecoded.error"); !strings.Contains(reason, "more than 1048576 bytes of JSON") {
 		t.Errorf("the reason is %q", reason)
 	}
 }
