@@ -299,6 +299,9 @@ func rootCause(err error) string {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return lookup.Err
 	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "timed out"
+	}
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}

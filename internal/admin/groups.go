@@ -178,9 +178,9 @@ func (c *Client) findGroup(ctx context.Context, name string) (*GroupDetail, []st
 		return nil, nil, err
 	}
 	// ListGroups leaves out a group that the user may not see or that has no coordinator, and such a
-	// group is not missing.
+	// group is not missing. A new Kafka cluster has no coordinator either, but no groups.
 	coordinator := c.admin.FindGroupCoordinators(ctx, name)[name]
-	if kind := KindOf(c.Explain(coordinator.Err)); kind == Denied || kind == Unavailable {
+	if kind := KindOf(c.Explain(coordinator.Err)); kind == Denied || kind == Unavailable && c.GroupsMayBeMissing(ctx) {
 		err = c.failure(coordinator.Err, "", "describe group %q", name)
 	}
 	return newGroupDetail(Group{Name: name}), slices.Sorted(maps.Keys(listed)), err

@@ -111,7 +111,7 @@ func TestAFrozenBrokerIsReportedWhicheverBrokerTheLibraryPicks(t *testing.T) {
 		defer w.Network.Partition([]string{"operator"}, []string{"node3"})()
 		for range 6 {
 			health, err := client.Health(w.T.Context())
-			if w.Must(err); len(health.Problems) != 1 || !strings.HasPrefix(health.Problems[0], "broker 3 does not answer") {
+			if w.Must(err); len(health.Problems) != 1 || health.Problems[0] != "broker 3 does not answer at node3:9092, the address that it advertises (timed out)" {
 				w.T.Fatalf("health is %+v", health)
 			}
 			topic, err := client.DescribeTopic(w.T.Context(), "orders")
