@@ -30,7 +30,7 @@ func (s *Schema) Decode(payload []byte) ([]byte, error) {
 // DecodeWithin is Decode with a lower limit on the size of the JSON.
 func (s *Schema) DecodeWithin(payload []byte, maxBytes int64) ([]byte, error) {
 	d := decoder{limit: maxBytes, out: make([]byte, 0, 64+2*len(payload))}
-	if err := d.run(s.root, payload, 6<<20); err != nil {
+	if err := d.run(s.root, payload); err != nil {
 		return nil, err
 	}
 	return d.out, nil
@@ -39,7 +39,7 @@ func (s *Schema) DecodeWithin(payload []byte, maxBytes int64) ([]byte, error) {
 // Validate checks that the payload is exactly one value of the schema.
 func (s *Schema) Validate(payload []byte) error {
 	d := decoder{validating: true, limit: math.MaxInt64, out: make([]byte, 0, 64)}
-	return d.run(s.root, payload, 16<<20)
+	return d.run(s.root, payload)
 }
 
 // decoder prints JSON while it reads, so it holds no more in memory than its output.
@@ -54,10 +54,10 @@ type decoder struct {
 	depth          int
 }
 
-// run reads a payload. Its JSON may be 256 times as large, but past maxBytes only 8 times.
-func (d *decoder) run(root *typeNode, payload []byte, maxBytes int64) error {
+// run reads a payload. Its JSON may be 256 times as large, but past 16 MiB only 8 times.
+func (d *decoder) run(root *typeNode, payload []byte) error {
 	size := int64(len(payload))
-	d.rest, d.limit = payload, min(d.limit, 64<<10+256*size, max(maxBytes, 8*size))
+	d.rest, d.limit = payload, min(d.limit, 64<<10+256*size, max(16<<20, 8*size))
 	if err := d.value(root); err != nil {
 		return err
 	}
