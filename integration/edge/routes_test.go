@@ -71,6 +71,7 @@ func routeCases() map[string]routeCase {
 		"GET /api/v1/topics", "GET /api/v1/topics/{topic}", "GET /api/v1/groups", "GET /api/v1/groups/{group}",
 		"GET /api/v1/transactions", "GET /api/v1/transactions/{transaction}", "POST /api/v1/transactions/{transaction}/abort",
 		"GET /api/v1/acls", "DELETE /api/v1/acls", "GET /api/v1/users", "GET /api/v1/users/{user}", "DELETE /api/v1/users/{user}",
+		"GET /api/v1/subjects", "GET /api/v1/subjects/{subject}",
 	} {
 		cases[route] = routeCase{}
 	}
@@ -102,7 +103,7 @@ func (c routeCase) messages(route, host string) (own, padded [][]byte) {
 	method, path, _ := strings.Cut(route, " ")
 	if c.paths == nil {
 		c.paths = []string{strings.NewReplacer(
-			"{topic}", "t", "{group}", "g", "{transaction}", "x", "{user}", "u", "{name}", "clients", "{fault}", "1", "{broker}", "1").Replace(path)}
+			"{topic}", "t", "{group}", "g", "{transaction}", "x", "{user}", "u", "{subject}", "s", "{name}", "clients", "{fault}", "1", "{broker}", "1").Replace(path)}
 	}
 	message := func(path, headers, body string) []byte {
 		return fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\n%sContent-Length: %d\r\n\r\n%s", method, path, host, headers, len(body), body)
