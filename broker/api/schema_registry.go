@@ -28,7 +28,7 @@ func (s *Server) checkSchemas(workspace batch.Workspace, topic string, rules *co
 		return errcode.New(errcode.InvalidRecord, "topic %s has schema validation on, and this broker has no schema registry", topic)
 	}
 	if records.Codec() != batch.Uncompressed {
-		if err := workspace.Acquire(records, 0); err != nil {
+		if err := workspace.AcquireForScan(records); err != nil {
 			return err
 		}
 		defer workspace.Release()

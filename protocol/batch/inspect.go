@@ -19,6 +19,8 @@ type inspection struct {
 	baseTimestamp int64
 	maxRecordSize int
 	index, count  int32
+	// largeRecordBytes is the size of the largest record that fastPath left to next.
+	largeRecordBytes int
 }
 
 // inspect checks every record in bounded memory, and without allocating.
@@ -49,6 +51,7 @@ func inspect(b Batch, rules *Rules, nowMillis int64, budget *Budget) (findings, 
 	if err := s.end(); err != nil {
 		return findings{}, refusalFor(err)
 	}
+	budget.largeRecordBytes = in.largeRecordBytes
 	return in.findings, in.check.err()
 }
 
@@ -61,6 +64,7 @@ func (in *inspection) next(s *scanner) error {
 	if size > in.maxRecordSize {
 		return fmt.Errorf("it decompresses to %d bytes, and max.decompressed.message.bytes is %d", size, in.maxRecordSize)
 	}
+	in.largeRecordBytes = max(in.largeRecordBytes, size)
 	if err := s.skim(size); err != nil {
 		return err
 	}

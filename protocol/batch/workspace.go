@@ -19,6 +19,9 @@ type Workspace struct {
 	Lease *budget.Lease
 	// MaxWindowBytes is the largest zstd window or snappy block that the broker has memory for, or 0 for any.
 	MaxWindowBytes int64
+	// largeRecordBytes is at least the size of each record, in the batch that was validated last, that
+	// does not fit a scanner's window.
+	largeRecordBytes int
 }
 
 // codecBytes is what a decoder needs beside its window, with the scanner's own buffer.
@@ -34,6 +37,11 @@ func (w Workspace) Acquire(b Batch, extraBytes int64) error {
 			"decompressing the batch takes %d bytes, and the broker's memory limit allows %d: send smaller batches", window, w.MaxWindowBytes)
 	}
 	return w.take(window + codecBytes + extraBytes)
+}
+
+// AcquireForScan is Acquire for a Scan of the batch that was validated last, which holds each record whole.
+func (w Workspace) AcquireForScan(b Batch) error {
+	return w.Acquire(b, 2*int64(w.largeRecordBytes)) // The scanner's buffer is copied as it grows.
 }
 
 // AcquireForUnread is Acquire for batches that are still on disk, and have at most maxBatchBytes each.

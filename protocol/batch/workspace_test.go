@@ -71,3 +71,21 @@ func TestDecompressionWaitsForTheBudgetWithoutAMemoryLimit(t *testing.T) {
 		}
 	})
 }
+
+func TestTheMemoryForAScanCoversTheLargestRecord(t *testing.T) {
+	header, memory := Plain(), budget.New(16<<20)
+	header.Codec = Gzip
+	var builder Builder
+	builder.Reset(header)
+	builder.Add(Record{Value: make([]byte, 3<<20)})
+	builder.Add(Record{})
+	request := &Budget{Workspace: Workspace{Context: t.Context(), Account: memory.Open(nil), Lease: new(budget.Lease)}}
+	rules := &Rules{MaxBytes: 1 << 20, MaxRecordBytes: math.MaxInt32, BeforeMaxMillis: math.MaxInt64, AfterMaxMillis: math.MaxInt64}
+	valid, err := Validate(builder.Finish(), 9, rules, 0, request)
+	if err == nil {
+		err = request.AcquireForScan(valid)
+	}
+	if err != nil || memory.HeldBytes() < 3<<20 {
+		t.Errorf("got %v, with %d bytes held", err, memory.HeldBytes())
+	}
+}
