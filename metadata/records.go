@@ -16,6 +16,10 @@ const LatestFormatLevel = 2
 // unverified replicas and their last unclean election.
 const VerifiedReplicasLevel = 2
 
+// SchemaRegistryLevel is the format level from which every node knows SchemasTopic and the topic
+// configs for schema validation.
+const SchemaRegistryLevel = 2
+
 // FormatRecord sets the format level.
 func FormatRecord(level uint32) *record.Record {
 	return &record.Record{Kind: &record.Record_FormatRaised{FormatRaised: &record.FormatRaised{Level: level}}}

@@ -105,8 +105,8 @@ func TestAFullSchemaRegistryStaysWithinTheMemoryLimit(t *testing.T) {
 	}
 
 	var frames [][]byte
-	for _, sizeBytes := range []int{limits.PayloadBytes / 16, limits.PayloadBytes} {
-		payload := "[" + strings.Repeat("[],", sizeBytes/3-2) + "[]]"
+	for _, values := range []int{limits.PayloadValues / 16, limits.PayloadValues} {
+		payload := fmt.Sprintf("%*s", limits.PayloadBytes/limits.PayloadValues*values, "["+strings.Repeat("0,", values-2)+"0]")
 		frames = append(frames, frameOf(produceTo("validated", batchOf(batch.Zstd, 1, batch.Record{Value: schema.WithPrefix(1, []byte(payload))}))))
 	}
 	g.flood("validation of payloads", g.Address, 0, func(index int, socket net.Conn) { _ = roundTrip(socket, frames[index%len(frames)], io.Discard) })

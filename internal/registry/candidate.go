@@ -45,7 +45,7 @@ func (c *call) readSubmission(name subjectName) (given submission, err error) {
 	case given.Type != schema.Avro && given.Type != schema.Protobuf && given.Type != schema.JSON:
 		return given, Errorf(InvalidSchema, "Invalid schema type %.50q: use AVRO, PROTOBUF or JSON", given.Type)
 	case strings.TrimSpace(given.Text) == "":
-		return given, Errorf(InvalidSchema, `Empty schema: the body needs the schema's text, as a string in the field "schema"`)
+		return given, Errorf(InvalidSchema, `Empty schema: it has no text (over HTTP, that is a string in the field "schema")`)
 	}
 	return given, c.checkSize(&given.Definition)
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/minnow/minnow/internal/registry/schema"
 )
 
@@ -18,11 +20,13 @@ type Client struct {
 	caller  Caller
 	limits  Limits
 	parser  *parser
+	// payloads bounds the payloads that all the Validators of this Client check at one time.
+	payloads *semaphore.Weighted
 }
 
 // NewClient returns a Client to which no ACL applies.
 func NewClient(backend Backend, limits Limits) *Client {
-	return &Client{backend: backend, caller: Caller{IsBroker: true}, limits: limits, parser: new(parser)}
+	return &Client{backend: backend, caller: Caller{IsBroker: true}, limits: limits, parser: new(parser), payloads: semaphore.NewWeighted(int64(limits.PayloadValues))}
 }
 
 // As returns a Client for another caller, which shares this one's parsed schemas.

@@ -22,17 +22,20 @@ const (
 type Limits struct {
 	// SchemaBytes bounds the text of one schema.
 	SchemaBytes int
-	// ResolvedBytes bounds the text of a schema together with its references. It also bounds the text of
-	// the schemas that one cache keeps in parsed form.
+	// ResolvedBytes bounds the text of a schema together with its references.
 	ResolvedBytes int
+	// CacheBytes bounds the text of the schemas that one cache keeps in parsed form. A cache always keeps its newest schema.
+	CacheBytes int
 	// ExtraBytes bounds a config, and a schema's metadata, rule set and list of references, as JSON.
 	ExtraBytes int
 	// StoredBytes bounds the state: its records, and an estimate of their decoded form and indexes.
 	StoredBytes int64
 	// ListingBytes bounds a reply that lists subjects or schemas.
 	ListingBytes int
-	// PayloadBytes bounds the keys and values that are being checked against their schemas at one time.
+	// PayloadBytes bounds a key or value that is checked against its schema.
 	PayloadBytes int
+	// PayloadValues bounds the JSON values of the payloads that are being checked at one time.
+	PayloadValues int
 }
 
 // LimitsFor returns the limits under a memory limit, or without one if that is 0. The shares are
@@ -45,12 +48,14 @@ func LimitsFor(memoryBytes int64) Limits {
 		return min(memoryBytes/divisor, most)
 	}
 	return Limits{
-		SchemaBytes:   int(share(2048, 1<<20)),
-		ResolvedBytes: int(share(2048, schema.MaxTextSize)),
+		SchemaBytes:   int(share(1024, 1<<20)),
+		ResolvedBytes: int(share(1024, schema.MaxTextSize)),
+		CacheBytes:    int(share(2048, schema.MaxTextSize)),
 		ExtraBytes:    int(share(4096, 128<<10)),
 		StoredBytes:   share(16, 256<<20),
 		ListingBytes:  int(share(64, 32<<20)),
-		PayloadBytes:  int(share(1024, 8<<20)),
+		PayloadBytes:  int(share(128, 8<<20)),
+		PayloadValues: int(share(2048, 8<<20)),
 	}
 }
 

@@ -104,7 +104,7 @@ func (p *parser) parse(definition *Definition, references []schema.Reference, is
 	}
 	// Go iterates over a map in random order, so this drops random schemas.
 	for other, cached := range p.cache {
-		if p.cacheBytes+added.bytes <= limits.ResolvedBytes {
+		if p.cacheBytes+added.bytes <= limits.CacheBytes {
 			break
 		}
 		p.cacheBytes -= cached.bytes

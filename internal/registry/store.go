@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -33,8 +34,8 @@ type Options struct {
 	Authorize Authorizer
 	// ClusterID and Release are for the routes under /v1/metadata.
 	ClusterID, Release string
-	// Clock stamps versions and records. It defaults to the wall clock.
-	Clock func() time.Time
+	// Clock stamps versions and records. If it is nil, the wall clock is used.
+	Clock *dataclock.Clock
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -64,9 +65,6 @@ type Store struct {
 
 // NewStore returns the Store of a journal. With a nil journal it stays empty.
 func NewStore(journal coord.Journal, options Options) *Store {
-	if options.Clock == nil {
-		options.Clock = time.Now
-	}
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s := &Store{options: options, journal: journal, writeLock: make(chan struct{}, 1)}
 	if journal == nil {
@@ -142,7 +140,7 @@ func (s *Store) runExclusively(c *call) (response Response, end int64, err error
 
 // run runs a request's route. It leaves records in c only if the route succeeds.
 func (s *Store) run(c *call) Response {
-	c.state, c.now = s.state, s.options.Clock()
+	c.state, c.now = s.state, s.options.Clock.Now()
 	reply, err := c.route.run(c)
 	if err != nil {
 		c.records = nil

@@ -5,12 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/registry/schema"
@@ -35,8 +31,6 @@ const (
 // Validator checks that produced records have registered schemas.
 type Validator struct {
 	client *Client
-	// payloads counts the bytes that are being checked.
-	payloads *semaphore.Weighted
 
 	mu sync.RWMutex
 	// approvals has only the schemas that passed, so a new schema can be used as soon as it is registered.
@@ -44,25 +38,24 @@ type Validator struct {
 	cacheBytes int
 }
 
-// schemaUse is a schema in the keys or the values of a topic.
+// schemaUse is a question to the registry: does a subject have a schema?
 type schemaUse struct {
-	topic string
-	// part is "key" or "value".
-	part              string
-	strategy, context string
-	checksPayload     bool
-	id                schema.ID
+	id      schema.ID
+	subject subjectName
+	// isAnySubject accepts the schema under any subject, so subject gives only the context.
+	isAnySubject bool
+	needsParsing bool
 }
 
 type approval struct {
-	// parsedSchema is empty unless payloads are checked.
+	// parsedSchema is empty unless the use needs parsing.
 	parsedSchema
 	expires time.Time
 }
 
 // NewValidator returns a Validator that asks the registry through a client.
 func NewValidator(client *Client) *Validator {
-	return &Validator{client: client, payloads: semaphore.NewWeighted(int64(client.limits.PayloadBytes)), approvals: make(map[schemaUse]approval)}
+	return &Validator{client: client, approvals: make(map[schemaUse]approval)}
 }
 
 // Expire makes the Validator ask the registry again, after a deletion.
@@ -77,31 +70,73 @@ func (v *Validator) Expire() {
 
 // partCheck checks the keys or the values of one batch.
 type partCheck struct {
-	schemaUse
-	header string
-	// These are the outcome for schemaUse.id, which the next record most likely shares.
-	isKnown  bool
-	approval approval
-	err      error
+	*Validator
+	topic string
+	// part is "key" or "value".
+	part, header, strategy string
+	// topicSubject is TOPIC-key or TOPIC-value, in the context of the topic's subjects.
+	topicSubject  subjectName
+	checksPayload bool
+	// The next record most likely gets the same answers.
+	byID, byRecordName answer
+}
+
+// answer is the outcome of the latest approval that a partCheck asked for.
+type answer struct {
+	use schemaUse
+	approval
+	err error
+}
+
+func (v *Validator) partChecks(topic string, rules *config.SchemaValidation) (checks []partCheck) {
+	add := func(part, header, strategy string) {
+		checks = append(checks, partCheck{
+			Validator: v, topic: topic, part: part, header: header, strategy: strategy,
+			topicSubject: subjectName{parseContext(rules.Context), topic + "-" + part}, checksPayload: rules.Payload,
+		})
+	}
+	if rules.Key {
+		add("key", schema.KeyHeader, rules.KeyStrategy)
+	}
+	if rules.Value {
+		add("value", schema.ValueHeader, rules.ValueStrategy)
+	}
+	return checks
+}
+
+// CheckRecord checks one record, for a producer. lastHeader returns the value of the record's last header
+// with a name. The error has the code InvalidSchema if the record breaks the rules. Any other code
+// means that the registry did not answer, or that the Client's caller may not know.
+func (v *Validator) CheckRecord(ctx context.Context, topic string, rules *config.SchemaValidation, key, value []byte, lastHeader func(string) []byte) error {
+	return checkRecord(ctx, v.partChecks(topic, rules), key, value, lastHeader)
+}
+
+func checkRecord(ctx context.Context, checks []partCheck, key, value []byte, lastHeader func(string) []byte) error {
+	for i := range checks {
+		check, data := &checks[i], value
+		if check.header == schema.KeyHeader {
+			data = key
+		}
+		if data == nil {
+			continue
+		}
+		if err := check.run(ctx, data, lastHeader(check.header)); CodeOf(err) == InvalidSchema {
+			return Errorf(InvalidSchema, "its %s %.350v", check.part, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // CheckRecords refuses a valid batch with a *batch.Rejection if some of its records break a topic's
 // rules, and with a retriable *errcode.Error if the registry does not answer.
 func (v *Validator) CheckRecords(ctx context.Context, topic string, rules *config.SchemaValidation, records batch.Batch) error {
-	use := schemaUse{topic: topic, context: rules.Context, checksPayload: rules.Payload}
-	key, value := partCheck{schemaUse: use, header: schema.KeyHeader}, partCheck{schemaUse: use, header: schema.ValueHeader}
-	key.part, key.strategy, value.part, value.strategy = "key", rules.KeyStrategy, "value", rules.ValueStrategy
-
+	checks := v.partChecks(topic, rules)
 	var faults []batch.RecordError
 	var failure error
 	scanErr := batch.Scan(records, func(record *batch.Record) bool {
-		var err error
-		if rules.Key {
-			err = v.checkPart(ctx, &key, record, record.Key)
-		}
-		if rules.Value && err == nil {
-			err = v.checkPart(ctx, &value, record, record.Value)
-		}
+		err := checkRecord(ctx, checks, record.Key, record.Value, record.LastHeader)
 		if err == nil {
 			return true
 		}
@@ -119,38 +154,67 @@ func (v *Validator) CheckRecords(ctx context.Context, topic string, rules *confi
 	return errors.Join(failure, scanErr)
 }
 
-// invalid returns the refusal of a record. An error with any other code means that the registry did not answer.
-func (u *schemaUse) invalid(format string, arguments ...any) error {
-	return Errorf(InvalidSchema, "its %s %.350s", u.part, fmt.Sprintf(format, arguments...))
+// invalid says what is wrong with a key or value, in words that follow "its value".
+func invalid(format string, arguments ...any) error {
+	return Errorf(InvalidSchema, format, arguments...)
 }
 
-// checkPart checks a record's key or value. A null one has no schema, and passes.
-func (v *Validator) checkPart(ctx context.Context, check *partCheck, record *batch.Record, data []byte) error {
-	if data == nil {
-		return nil
-	}
-	id, payload, hasID := schema.Split(data, record.LastHeader(check.header))
+// run checks a key or value that is not null.
+func (c *partCheck) run(ctx context.Context, data, header []byte) error {
+	id, payload, hasID := schema.Split(data, header)
 	if !hasID {
-		return check.invalid("names no schema: it needs a zero byte and a schema id in front, or the header %s", check.header)
+		return invalid("names no schema: it needs a zero byte and a schema id in front, or the header %s", c.header)
 	}
-	if !check.isKnown || id != check.id {
-		check.id, check.isKnown = id, true
-		check.approval, check.err = v.approve(ctx, check.schemaUse)
+	// Under these strategies the subject is known only once the schema has been read.
+	isByName := c.strategy == config.RecordNameStrategy || c.strategy == config.TopicRecordNameStrategy
+	err := c.ask(ctx, &c.byID, schemaUse{id: id, subject: c.topicSubject, isAnySubject: isByName, needsParsing: isByName || c.checksPayload})
+	if err == nil && isByName {
+		err = c.checkRecordName(ctx, id, payload)
 	}
-	if check.err != nil || !check.checksPayload {
-		return check.err
+	if err == nil && c.checksPayload {
+		err = c.checkPayload(ctx, id, payload)
 	}
-	if limit := v.client.limits.PayloadBytes; len(payload) > limit {
-		return check.invalid("has %d bytes, and at most %d can be checked against a schema", len(payload), limit)
+	return err
+}
+
+// ask approves a use, unless latest is the answer for it already.
+func (c *partCheck) ask(ctx context.Context, latest *answer, use schemaUse) error {
+	if latest.use != use {
+		latest.use = use
+		latest.approval, latest.err = c.approve(ctx, use)
 	}
-	if size := int64(len(payload)); size > smallPayloadBytes {
-		if err := v.payloads.Acquire(ctx, size); err != nil {
+	return latest.err
+}
+
+// checkRecordName checks that the schema is registered under the name of the record's type.
+func (c *partCheck) checkRecordName(ctx context.Context, id schema.ID, payload []byte) error {
+	name := c.byID.schema.Name()
+	if c.byID.schema.Type() == schema.Protobuf {
+		name = c.byID.schema.MessageOf(payload)
+	}
+	if name == "" {
+		return invalid("has no record name in the schema %v, which %s needs", id, c.strategy)
+	}
+	if c.strategy == config.TopicRecordNameStrategy {
+		name = c.topic + "-" + name
+	}
+	return c.ask(ctx, &c.byRecordName, schemaUse{id: id, subject: subjectName{c.topicSubject.context, name}})
+}
+
+func (c *partCheck) checkPayload(ctx context.Context, id schema.ID, payload []byte) error {
+	limits := c.client.limits
+	if len(payload) > limits.PayloadBytes {
+		return invalid("has %d bytes, and at most %d can be checked against a schema", len(payload), limits.PayloadBytes)
+	}
+	// A payload has at most as many values as bytes. One with more bytes than the limit is checked alone.
+	if values := int64(min(len(payload), limits.PayloadValues)); values > smallPayloadBytes {
+		if err := c.client.payloads.Acquire(ctx, values); err != nil {
 			return err
 		}
-		defer v.payloads.Release(size)
+		defer c.client.payloads.Release(values)
 	}
-	if err := check.approval.schema.Validate(payload); err != nil {
-		return check.invalid("does not match the schema %v: %v", id, err)
+	if err := c.byID.schema.ValidateWithin(payload, limits.PayloadValues); err != nil {
+		return invalid("does not match the schema %v: %v", id, err)
 	}
 	return nil
 }
@@ -183,7 +247,7 @@ func (v *Validator) approve(ctx context.Context, use schemaUse) (approval, error
 	}
 	// Go iterates over a map in random order, so this drops random approvals.
 	for other := range v.approvals {
-		if v.cacheBytes+approvalBytes+fresh.bytes <= v.client.limits.ResolvedBytes {
+		if v.cacheBytes+approvalBytes+fresh.bytes <= v.client.limits.CacheBytes {
 			break
 		}
 		v.forget(other)
@@ -200,50 +264,30 @@ func (v *Validator) forget(use schemaUse) {
 	}
 }
 
-// lookUp asks the registry whether a schema is a live version of the subject that the strategy gives.
+// lookUp asks the registry whether a schema is a live version of a subject.
 func (v *Validator) lookUp(ctx context.Context, use schemaUse) (parsed parsedSchema, err error) {
-	wanted := subjectName{parseContext(use.context), use.topic + "-" + use.part}
-	found, err := v.client.Schema(ctx, use.id, wanted.qualified())
-	if CodeOf(err) == SchemaNotFound {
-		return parsed, use.invalid("names the schema %v, which the schema registry does not have", use.id)
-	} else if err != nil {
+	found, err := v.client.Schema(ctx, use.id, use.subject.qualified())
+	switch {
+	case CodeOf(err) == SchemaNotFound:
+		return parsed, v.unlessDenied(ctx, use, invalid("names the schema %v, which the schema registry does not have", use.id))
+	case err != nil:
 		return parsed, err
-	}
-	byTopic := use.strategy == config.TopicNameStrategy
-	if byTopic && (found.Subject != wanted.String() || found.IsDeleted()) {
-		return parsed, use.invalid("has the schema %v, which is not registered under the subject %q", use.id, wanted)
-	}
-	if byTopic && !use.checksPayload {
+	case !use.isAnySubject && (found.Subject != use.subject.String() || found.IsDeleted()):
+		return parsed, v.unlessDenied(ctx, use, invalid("has the schema %v, which is not registered under the subject %q", use.id, use.subject))
+	case !use.needsParsing:
 		return parsed, nil
 	}
-	if parsed, err = v.client.parse(ctx, found); err != nil && CodeOf(err).Status() < http.StatusInternalServerError {
-		return parsed, use.invalid("has the schema %v, which cannot be used: %v", use.id, err)
-	}
-	if err == nil && !byTopic {
-		err = v.checkRecordName(ctx, use, found, parsed.schema)
-	}
-	if !use.checksPayload {
-		return parsedSchema{}, err
+	parsed, err = v.client.parse(ctx, found)
+	if code := CodeOf(err); err != nil && code != Denied && code.Status() < http.StatusInternalServerError {
+		return parsed, invalid("has the schema %v, which cannot be used: %v", use.id, err)
 	}
 	return parsed, err
 }
 
-// checkRecordName is for the strategies that name a subject after the record's type. A Protobuf
-// schema may be registered under any of its messages.
-func (v *Validator) checkRecordName(ctx context.Context, use schemaUse, found *Version, parsed *schema.Schema) error {
-	wanted := mapSlice(append([]string{parsed.Name()}, parsed.Messages()...), func(name string) string {
-		if use.strategy == config.TopicRecordNameStrategy {
-			name = use.topic + "-" + name
-		}
-		return Qualify(use.context, name)
-	})
-	var subjects []string
-	query := url.Values{"subject": {parseName(found.Subject, defaultContext).qualified()}}
-	if err := v.client.Call(ctx, http.MethodGet, fmt.Sprintf("/schemas/ids/%d/subjects", found.ID), query, nil, &subjects); err != nil {
+// unlessDenied returns a refusal, unless ACLs hide the subject from the caller, to whom its schemas then only seem to be missing.
+func (v *Validator) unlessDenied(ctx context.Context, use schemaUse, refusal error) error {
+	if _, err := v.client.Version(ctx, use.subject.qualified(), Latest); CodeOf(err) == Denied {
 		return err
 	}
-	if !slices.ContainsFunc(wanted, func(subject string) bool { return slices.Contains(subjects, subject) }) {
-		return use.invalid("has the schema %v, which is not registered under the subject %q", use.id, wanted[0])
-	}
-	return nil
+	return refusal
 }

@@ -38,6 +38,7 @@ func TestARecordNeedsASchemaOfItsSubject(t *testing.T) {
 	byName, byTopicAndName := r.register("Named", record("Named", 1)), r.register("t-Both", record("Both", 1))
 	inContext, deleted := r.register(":.c:t-value", record("C", 1)), r.register("t-value", record("V", 2))
 	r.ok("DELETE /subjects/t-value/versions/2", nil)
+	messages := r.register("shop.Second", registry.Definition{Type: schema.Protobuf, Text: `syntax = "proto3"; package shop; message First {} message Second {}`})
 	validator := registry.NewValidator(registry.NewClient(r.backend, registry.LimitsFor(0)))
 
 	good, truncated := []byte{2}, []byte{0x80}
@@ -71,6 +72,9 @@ func TestARecordNeedsASchemaOfItsSubject(t *testing.T) {
 		"a value as the key":     {keys, batch.Record{Key: prefixed(value)}, `its key has the schema`},
 		"a record name":          {names, batch.Record{Value: prefixed(byName)}, ""},
 		"no record name":         {names, batch.Record{Value: prefixed(value)}, `the subject "V"`},
+		"a message's name":       {names, batch.Record{Value: schema.WithPrefix(messages.ID, []byte{2, 2})}, ""},
+		"another message":        {names, batch.Record{Value: schema.WithPrefix(messages.ID, []byte{0})}, `the subject "shop.First"`},
+		"no such message":        {names, batch.Record{Value: schema.WithPrefix(messages.ID, []byte{2, 4})}, "no record name"},
 		"a topic and name":       {topicsAndNames, batch.Record{Value: prefixed(byTopicAndName)}, ""},
 		"no topic and name":      {topicsAndNames, batch.Record{Value: prefixed(byName)}, `the subject "t-Named"`},
 		"a context":              {contexts, batch.Record{Value: prefixed(inContext)}, ""},
@@ -84,6 +88,36 @@ func TestARecordNeedsASchemaOfItsSubject(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", name, err, test.want)
 		case len(rejection.Records) != 1 || rejection.Records[0].Index != 1:
 			t.Errorf("%s: blames %+v", name, rejection.Records)
+		}
+	}
+}
+
+func TestOrdinaryLargeSchemasAndRecordsPassUnderASmallMemoryLimit(t *testing.T) {
+	limits := registry.LimitsFor(64 << 20)
+	r := start(t, registry.Options{Limits: limits})
+	r.register("wide", record("Wide", 1500)) // about 60 KB
+	avro := r.register("avro-value", registry.Definition{Text: `"string"`})
+	json := r.register("json-value", registry.Definition{Type: schema.JSON, Text: `{"type":"array"}`})
+	validator := registry.NewValidator(registry.NewClient(r.backend, limits))
+	text := func(size int) []byte {
+		return append(binary.AppendVarint(nil, int64(size)), strings.Repeat("x", size)...)
+	}
+	list := func(item string, count int) []byte { return []byte("[" + strings.Repeat(item+",", count) + "0]") }
+	for name, test := range map[string]struct {
+		topic string
+		value []byte
+		want  string
+	}{
+		"500 KB of Avro":    {"avro", schema.WithPrefix(avro.ID, text(500_000)), ""},
+		"500 KB of JSON":    {"json", schema.WithPrefix(json.ID, list(`{"name":"a name, of ordinary length","total":12}`, 10_000)), ""},
+		"100 KB of numbers": {"json", schema.WithPrefix(json.ID, list("125", 25_000)), ""},
+		"too many bytes":    {"avro", schema.WithPrefix(avro.ID, text(limits.PayloadBytes)), "at most 524288"},
+		"too many values":   {"json", schema.WithPrefix(json.ID, list("0", limits.PayloadValues)), "32768"},
+	} {
+		rules := &config.SchemaValidation{Value: true, Payload: true}
+		err := validator.CheckRecords(t.Context(), test.topic, rules, batchOf(batch.Record{Value: test.value}))
+		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%s: got %v, want %q", name, err, test.want)
 		}
 	}
 }

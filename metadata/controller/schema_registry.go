@@ -16,9 +16,13 @@ func (c *machine) checkSchemaConfigs(name string, overrides map[string]string) e
 	if name == metadata.SchemasTopic && overrides["cleanup.policy"] != "compact" {
 		return errcode.New(errcode.InvalidConfig, "%s holds the schema registry, so its cleanup.policy must be compact", name)
 	}
-	if !c.static.HasSchemaRegistry() && c.static.Topic(overrides).Schemas.IsOn() {
+	switch {
+	case !c.static.Topic(overrides).Schemas.IsOn():
+	case !c.static.HasSchemaRegistry():
 		return errcode.New(errcode.InvalidConfig,
 			"schema validation needs the schema registry, which this broker does not have: use the minnow command, or package minnowtest/schemaregistry in a Go test")
+	case c.image.FormatLevel() < metadata.SchemaRegistryLevel:
+		return errcode.New(errcode.InvalidConfig, "schema validation cannot be turned on until every node of the cluster is upgraded")
 	}
 	return nil
 }

@@ -199,6 +199,15 @@ func (s *Schema) DecodeWithin(payload []byte, maxBytes int64) ([]byte, error) {
 // Validate checks a payload against the schema.
 func (s *Schema) Validate(payload []byte) error { return s.format.Validate(payload) }
 
+// ValidateWithin is Validate with a lower limit on the values of a JSON payload, which are all in
+// memory at once. The other formats are checked while they are read.
+func (s *Schema) ValidateWithin(payload []byte, maxValues int) error {
+	if document, ok := s.format.(*jsonschema.Schema); ok {
+		return document.ValidateWithin(payload, maxValues)
+	}
+	return s.Validate(payload)
+}
+
 // Encode turns JSON into a payload. message chooses a Protobuf message, and is empty for the first.
 func (s *Schema) Encode(json []byte, message string) ([]byte, error) {
 	json = bytes.TrimPrefix(json, []byte(byteOrderMark))

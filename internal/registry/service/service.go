@@ -91,7 +91,7 @@ func (s *Service) Resign(partition int32) {
 
 func (s *Service) newStore(journal coord.Journal) *registry.Store {
 	options := s.options
-	options.ClusterID = s.node.Image().ClusterID()
+	options.ClusterID, options.Clock = s.node.Image().ClusterID(), s.node.Replicas().DataClock
 	return registry.NewStore(journal, options)
 }
 
@@ -159,6 +159,10 @@ func (s *Service) attemptWithoutTopic(ctx context.Context, request registry.Requ
 	response, err := s.newStore(nil).Serve(ctx, request)
 	if !errors.Is(err, registry.ErrNoJournal) {
 		return response, err
+	}
+	// A node of the first release would take the topic for a user's, and could become its leader.
+	if s.node.Image().FormatLevel() < metadata.SchemaRegistryLevel {
+		return response, registry.Errorf(registry.NotPermitted, "the schema registry can store nothing until every node of the cluster is upgraded")
 	}
 	code := s.node.Topics().CreateMissing(ctx, []string{metadata.SchemasTopic})[metadata.SchemasTopic]
 	switch {

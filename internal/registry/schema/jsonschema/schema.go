@@ -81,10 +81,15 @@ func (s *Schema) Encode(text []byte) ([]byte, error) {
 
 // Validate checks a record against the schema. The format keyword is only an annotation.
 func (s *Schema) Validate(payload []byte) error {
+	return s.ValidateWithin(payload, jsontree.MaxRecordValues)
+}
+
+// ValidateWithin is Validate with a lower limit on the number of JSON values.
+func (s *Schema) ValidateWithin(payload []byte, maxValues int) error {
 	if !utf8.Valid(payload) {
 		return errors.New("not JSON: the bytes are not UTF-8")
 	}
-	tree, err := jsontree.Parse(string(payload), jsontree.MaxRecordValues)
+	tree, err := jsontree.Parse(string(payload), min(maxValues, jsontree.MaxRecordValues))
 	if err != nil {
 		return err
 	}
