@@ -144,6 +144,8 @@ func explainBrokerError(err error, message string) *Error {
 		message = "the partition has no leader: its brokers are down, its replica is damaged, or a leader is being elected; minnow doctor says which"
 	case errcode.KafkaStorageError:
 		message = cmp.Or(message, "the broker's replica is damaged, or its disk has failed or is full; minnow doctor says which")
+	case errcode.InvalidRecord:
+		message = cmp.Or(message, "the broker refused this record or another of its batch, as it does if the topic validates schemas or needs keys")
 	case errcode.SecurityDisabled:
 		message = "the cluster has ACLs off: set authorizer.class.name on its brokers"
 	case errcode.SaslAuthenticationFailed:

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/internal/registry"
 	"github.com/minnow/minnow/internal/testcluster/seed"
 	"github.com/minnow/minnow/protocol"
 )
@@ -65,6 +66,9 @@ type Producer struct {
 	topic      kmsg.MetadataResponseTopic
 	batchBytes int
 	needsKeys  bool
+	// validator is nil unless the topic validates schemas, and this user can check them too.
+	validator  *registry.Validator
+	validation config.SchemaValidation
 	// storesUncompressed is set if the broker would undo any compression.
 	storesUncompressed bool
 	// retentionMillis is negative if the topic deletes no record for its timestamp.
@@ -97,7 +101,7 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	p.fullBrokers = sync.OnceValue(func() []int32 { return c.fullBrokers(context.WithoutCancel(ctx)) })
 	p.keylessBytes = rand.Int64N(int64(len(p.online))) * stickyBytes
 	// A user with WRITE may lack DESCRIBE_CONFIGS. The defaults then apply here, and the broker has the last word.
-	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name}, "max.message.bytes", cleanupPolicy, "retention.ms", "message.timestamp.type", "compression.type")
+	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name})
 	p.applyConfigs(described[name])
 	const smallestBatchBytes = 512 // the least that kgo accepts
 	p.kafka, err = c.newKafkaClient(append([]kgo.Opt{
@@ -116,8 +120,10 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 // applyConfigs records the topic's limits, using Kafka's defaults for any config that is missing.
 func (p *Producer) applyConfigs(configs []Config) {
 	topic := config.Topic{Delete: true, RetentionMillis: defaultRetention.Milliseconds()}
+	values := make(map[string]string)
 	for _, c := range configs {
 		value := stringOf(c.Value)
+		values[c.Name] = value
 		number, err := strconv.ParseInt(value, 10, 64)
 		switch {
 		case c.Name == cleanupPolicy:
@@ -133,6 +139,9 @@ func (p *Producer) applyConfigs(configs []Config) {
 		}
 	}
 	p.retentionMillis = seed.RetentionOf(&topic)
+	if p.validation = config.SchemaValidationOf(values); p.validation.IsOn() && !p.client.registry.IsExternal {
+		p.validator = registry.NewValidator(p.client.registry.Client)
+	}
 }
 
 // codecFor returns the compression with which a record fits max.message.bytes. It prefers
@@ -188,6 +197,9 @@ func (p *Producer) Check(record *kgo.Record) error {
 	if p.needsKeys && record.Key == nil {
 		return errorf(Invalid, "the record has no key, which the compacted topic %q needs", name).withCode(kerr.InvalidRecord.Message)
 	}
+	if err := p.checkSchemas(record); err != nil {
+		return errorf(Invalid, "topic %q validates schemas, and would refuse the record: %v", name, err).withCode(kerr.InvalidRecord.Message)
+	}
 	if !p.AllowsExpired && !record.Timestamp.IsZero() {
 		if err := seed.CheckRetention(record.Timestamp.UnixMilli(), p.retentionMillis, time.Now(), "pass --allow-expired (allowExpired over HTTP)"); err != nil {
 			return errorf(Invalid, "%v", err).withCode(kerr.InvalidTimestamp.Message)
@@ -197,6 +209,22 @@ func (p *Producer) Check(record *kgo.Record) error {
 		return nil
 	}
 	return checkPartition(name, record.Partition, len(p.topic.Partitions))
+}
+
+// checkSchemas does what the broker's schema validation will do. The broker refuses a whole batch, and
+// kgo passes on neither its reason nor which record it blames.
+func (p *Producer) checkSchemas(record *kgo.Record) error {
+	if p.validator == nil {
+		return nil
+	}
+	err := p.validator.CheckRecord(context.Background(), stringOf(p.topic.Topic), &p.validation, record.Key, record.Value, func(name string) []byte {
+		return lastHeader(record, name)
+	})
+	if err != nil && registry.CodeOf(err) != registry.InvalidSchema {
+		p.validator = nil // The broker has the last word.
+		return nil
+	}
+	return err
 }
 
 // Send queues a record that has passed Check, waiting while the queue is full.

@@ -90,6 +90,11 @@ func subjectNameStrategy() rule {
 	}
 }
 
+// SchemaValidationOf returns what a topic demands, from its configs as DescribeConfigs gives them.
+func SchemaValidationOf(configs map[string]string) SchemaValidation {
+	return newSchemaValidation(func(name string) value { return value{text: configs[name]} })
+}
+
 func newSchemaValidation(get func(name string) value) SchemaValidation {
 	v := SchemaValidation{
 		Key: get(keyValidationKey).text == "true", Value: get(valueValidationKey).text == "true", Payload: get(payloadValidationKey).text == "true",

@@ -139,6 +139,27 @@ func TestALineThatDoesNotFitItsSchemaIsNamed(t *testing.T) {
 	s.expect(cli.ExitUsage, "produce orders --message M", "only a Protobuf schema")
 }
 
+func TestALineThatSchemaValidationWouldRefuseIsNamedWithTheReason(t *testing.T) {
+	s := startCluster(t, 1, "minnow.users=admin:a-secret\nalice:b-secret", "super.users=User:admin",
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer")
+	alice := s
+	alice.environment = append([]string{"MINNOW_CLIENT_USER=alice:b-secret"}, s.environment...)
+	s.environment = append(s.environment, "MINNOW_CLIENT_USER=admin:a-secret")
+	s.ok("topic create orders --config minnow.schema.payload.validation=true")
+	s.register("orders-value", orderV1)
+	s.register("other-value", orderV1)
+	line := func(value string) string { return `{"value":"` + value + `"}` + "\n" }
+	good, truncated, unknown := line(`\u0000\u0000\u0000\u0000\u0001\u0002a`), line(`\u0000\u0000\u0000\u0000\u0001\u0008a`), line(`\u0000\u0000\u0000\u0000\u0009a`)
+	s.expect(cli.ExitFailure, "produce orders --json "+s.file(good+good+line("plain")), "line 3", "its value names no schema", "(0 records written)")
+	s.with(good+truncated).expect(cli.ExitFailure, "produce orders --json", "line 2", "does not match the schema 1", "(1 record written)")
+
+	// To alice, the schema seems to be only in another subject. So the broker must decide.
+	s.ok("acl create --principal alice --operation write --operation describe_configs --topic orders")
+	s.ok("acl create --principal alice --operation read --subject other-value")
+	alice.with(good).ok("produce orders --json")
+	alice.with(unknown).expect(cli.ExitFailure, "produce orders --json", "the broker refused this record or another of its batch")
+}
+
 func TestALocalSchemaFileDecodesRecordsWithAndWithoutAnID(t *testing.T) {
 	s := startCluster(t, 1, "minnow.topics=bills:1,orders:1")
 	in := s.files("shop/money.proto", moneyProto, "shop/bill.proto", billProto, "order.avsc", orderV2)
