@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -52,4 +53,12 @@ func startLone(t *testing.T, flags ...string) (*harness.Broker, string) {
 	address := harness.FreeAddress(t)
 	properties := harness.Properties{"node.id": "1", "listeners": "PLAINTEXT://" + harness.FreeAddress(t), "log.dirs": t.TempDir()}
 	return harness.StartMinnow(t, properties, append(flags, "--http", address)...), "http://" + address
+}
+
+// runMinnow runs a command against a broker, with some standard input.
+func runMinnow(t *testing.T, bootstrap, input string, arguments ...string) harness.Result {
+	t.Helper()
+	command := exec.Command(harness.MinnowBinary(t), append(arguments, "--bootstrap", bootstrap)...)
+	command.Stdin = strings.NewReader(input)
+	return harness.Run(t, command)
 }
