@@ -126,7 +126,7 @@ func (d *decoder) scalar(n *typeNode) (err error) {
 	if d.rest, err = n.codec.Decode(before, &d.decoded, avro.AliasInput()); err != nil {
 		return codecError(err)
 	}
-	// The codec lets these three through, and other readers do not.
+	// The codec accepts these three invalid values, which other Avro readers refuse.
 	switch value := d.decoded.(type) {
 	case bool:
 		if before[0] > 1 {
