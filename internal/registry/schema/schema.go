@@ -227,12 +227,3 @@ func (s *Schema) DecodeBare(data []byte, message string) ([]byte, error) {
 	}
 	return s.Decode(data)
 }
-
-// EncodeBare is Encode without message indexes.
-func (s *Schema) EncodeBare(json []byte, message string) ([]byte, error) {
-	payload, err := s.Encode(json, message)
-	if err != nil {
-		return nil, err
-	}
-	return payload[s.indexesSize(payload):], nil
-}
