@@ -91,7 +91,8 @@ func (c *cursor) unchecked() (batch.Batch, error) {
 // headerOrMarker returns what producer state needs of the batch at the cursor: its header, and its
 // marker if it is a control batch.
 func (c *cursor) headerOrMarker() (b batch.Batch, marker batch.Marker, err error) {
-	if b, err = c.header(); err == nil && b.IsControl() {
+	b, err = c.header()
+	if err == nil && b.IsControl() {
 		if b, err = c.batch(); err == nil {
 			marker, err = c.marker(b)
 		}

@@ -176,7 +176,8 @@ func (l *Log) findVerifiedBatches(s *segment, offset, visibleEnd, maxBytes int64
 				break
 			}
 			// A damaged offset must not pass for a batch that is not yet visible.
-			if err = v.checkCRC(header); err == nil && next.offset > visibleEnd {
+			err = v.checkCRC(header)
+			if err == nil && next.offset > visibleEnd {
 				break
 			}
 		}

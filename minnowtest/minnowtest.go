@@ -106,7 +106,8 @@ func (c *Cluster) start(ctx context.Context, chosen *choices) error {
 		}
 	})
 	c.addrs = cluster.Addrs()
-	if c.controls, err = control.New(cluster); err != nil || chosen.extension.Serve == nil {
+	c.controls, err = control.New(cluster)
+	if err != nil || chosen.extension.Serve == nil {
 		return err
 	}
 	listen, address := new(net.ListenConfig).Listen, "127.0.0.1:0"

@@ -63,7 +63,8 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 		n.err = n.run(life, options.Attach)
 	}()
 	// Followers can fetch the seeded records only now that the broker serves.
-	if err = seeded.Wait(ctx); err == nil && !n.isAlone() {
+	err = seeded.Wait(ctx)
+	if err == nil && !n.isAlone() {
 		err = n.seedSchemas(ctx, initial)
 	}
 	if err != nil {

@@ -33,7 +33,8 @@ func (n *Node) SchemaRegistry() SchemaRegistry { return n.schemas }
 // useSchemaRegistry must run before the controller starts, because the controller refuses topic
 // configs for schema validation unless the settings say that there is a registry.
 func (n *Node) useSchemaRegistry(create func(*Node) SchemaRegistry) {
-	if n.newSchemaRegistry = create; create != nil {
+	n.newSchemaRegistry = create
+	if create != nil {
 		n.settings.Store(n.Settings().WithSchemaRegistry())
 	}
 }

@@ -166,7 +166,8 @@ func (c *Cluster) Quorum() (quorum kmsg.DescribeQuorumResponseTopicPartition) {
 		if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
 			return err
 		}
-		if quorum = response.Topics[0].Partitions[0]; quorum.ErrorCode == 0 && quorum.LeaderID < 0 {
+		quorum = response.Topics[0].Partitions[0]
+		if quorum.ErrorCode == 0 && quorum.LeaderID < 0 {
 			return errors.New("the quorum has no leader")
 		}
 		return kerr.ErrorForCode(quorum.ErrorCode)

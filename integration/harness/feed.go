@@ -39,7 +39,8 @@ func (e *Endpoint) StartFeed(t T, record func(number int) *kgo.Record) *Feed {
 			for i := range records {
 				records[i] = record(f.Count() + i)
 			}
-			if f.err = f.Client.ProduceSync(context.Background(), records...).FirstErr(); f.err != nil {
+			f.err = f.Client.ProduceSync(context.Background(), records...).FirstErr()
+			if f.err != nil {
 				t.Logf("the feed has failed: %v", f.err)
 				return
 			}

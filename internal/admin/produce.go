@@ -139,7 +139,8 @@ func (p *Producer) applyConfigs(configs []Config) {
 		}
 	}
 	p.retentionMillis = seed.RetentionOf(&topic)
-	if p.validation = config.SchemaValidationOf(values); p.validation.IsOn() && !p.client.registry.IsExternal {
+	p.validation = config.SchemaValidationOf(values)
+	if p.validation.IsOn() && !p.client.registry.IsExternal {
 		p.validator = registry.NewValidator(p.client.registry.Client)
 	}
 }

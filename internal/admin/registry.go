@@ -42,7 +42,8 @@ func OpenRegistry(url, configPath string, timeout time.Duration, limits registry
 			return Registry{}, errorf(Invalid, "%v", err)
 		}
 	}
-	if url = cmp.Or(url, access.URL); url == "" {
+	url = cmp.Or(url, access.URL)
+	if url == "" {
 		return Registry{}, errorf(Invalid, "the file %q has no schema.registry.url", configPath)
 	}
 	remote, err := registry.NewRemote(url, access.Authorization, access.TLS, timeout, limits)
@@ -96,7 +97,8 @@ func (b brokerBackend) Do(ctx context.Context, request registry.Request) registr
 		response.Body = replyBody
 		return response
 	}
-	if err = b.client.Explain(err); KindOf(err) == Unsupported {
+	err = b.client.Explain(err)
+	if KindOf(err) == Unsupported {
 		return noRegistry()
 	} else if KindOf(err) == Denied {
 		return registry.ErrorResponse(registry.Errorf(http.StatusUnauthorized, "%v", err))

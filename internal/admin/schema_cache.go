@@ -109,7 +109,8 @@ func (c *schemaCache) lookUp(ctx context.Context, use schemaUse, result *cachedS
 		return err
 	}
 	result.SchemaID, result.SchemaGUID, result.SchemaType = version.ID, version.GUID, string(cmp.Or(version.Type, schema.Avro))
-	if result.Subject = version.Subject; !version.IsDeleted() {
+	result.Subject = version.Subject
+	if !version.IsDeleted() {
 		result.Version = version.Version
 	}
 	result.parsed, result.bytes, err = c.registry.Client.ParseWithSize(ctx, version)

@@ -225,7 +225,8 @@ func (c *Client) FindSchema(ctx context.Context, id schema.ID) (subject string, 
 	version, err := c.registry.Client.Schema(ctx, id, "")
 	if err == nil && version.Subject == "" { // An older registry does not name one.
 		var users []registry.Version
-		if err = c.registry.Client.Call(ctx, http.MethodGet, fmt.Sprintf("/schemas/ids/%d/versions", version.ID), nil, nil, &users); len(users) > 0 {
+		err = c.registry.Client.Call(ctx, http.MethodGet, fmt.Sprintf("/schemas/ids/%d/versions", version.ID), nil, nil, &users)
+		if len(users) > 0 {
 			version = &users[0]
 		}
 	}

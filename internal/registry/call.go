@@ -142,7 +142,8 @@ func page[Item any](c *call, items []Item) ([]Item, error) {
 		bounds[i] = max(0, int(number))
 	}
 	offset, limit := bounds[0], bounds[1]
-	if items = items[min(offset, len(items)):]; limit > 0 && limit < len(items) {
+	items = items[min(offset, len(items)):]
+	if limit > 0 && limit < len(items) {
 		items = items[:limit]
 	}
 	return items, nil
@@ -159,7 +160,8 @@ func listing[Item, Shown any](c *call, items []Item, show func(Item) Shown) (any
 		if i > 0 {
 			encoded = append(encoded, ',')
 		}
-		if encoded = append(encoded, encodeJSON(show(item))...); len(encoded) >= c.options.Limits.ListingBytes {
+		encoded = append(encoded, encodeJSON(show(item))...)
+		if len(encoded) >= c.options.Limits.ListingBytes {
 			return nil, Errorf(Unprocessable, "the list has more than %d bytes: ask for a part of it, with the parameters offset and limit", c.options.Limits.ListingBytes)
 		}
 	}

@@ -98,7 +98,8 @@ func (c *Client) Schema(ctx context.Context, id schema.ID, subject string) (*Ver
 	for _, id := range slices.Backward(ids) {
 		var err error
 		wanted := subjectName{id.Context, name.subject}
-		if found, err = c.schemaByNumber(ctx, id.ID, wanted.qualified()); err != nil || found.Subject == wanted.String() && !found.IsDeleted() {
+		found, err = c.schemaByNumber(ctx, id.ID, wanted.qualified())
+		if err != nil || found.Subject == wanted.String() && !found.IsDeleted() {
 			return found, err
 		}
 	}

@@ -74,7 +74,8 @@ func (c *call) deleteVersions(name subjectName, doomed []*version, permanent boo
 			continue
 		}
 		c.put(v.key(), nil)
-		if removed[v.schema]++; removed[v.schema] == len(v.schema.versions) {
+		removed[v.schema]++
+		if removed[v.schema] == len(v.schema.versions) {
 			c.put(v.schema.key(), nil)
 		}
 	}

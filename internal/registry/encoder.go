@@ -38,7 +38,8 @@ func (c *Client) NewEncoder(ctx context.Context, encoding Encoding) (*Encoder, e
 	}
 	e := &Encoder{Encoding: encoding, id: found.ID}
 	e.Version = found.Version
-	if e.guid, err = schema.ParseGUID(found.GUID); err != nil && e.Header {
+	e.guid, err = schema.ParseGUID(found.GUID)
+	if err != nil && e.Header {
 		return nil, Errorf(Unprocessable, "this schema registry has no GUIDs, which a header needs")
 	}
 	if e.parsed, err = c.Parse(ctx, found); err != nil {

@@ -52,7 +52,8 @@ func (r *resolver) add(from *Definition, context string, depth int) error {
 		if definition.Type != from.Type {
 			return Errorf(InvalidSchema, "the reference %q is to a schema of type %s, not %s", reference.Name, definition.Type, from.Type)
 		}
-		if r.roomBytes -= len(definition.Text); r.roomBytes < 0 {
+		r.roomBytes -= len(definition.Text)
+		if r.roomBytes < 0 {
 			return Errorf(SchemaTooLarge, "the schema and its references have more than %d bytes together", r.limitBytes)
 		}
 		if err := r.add(definition, target.name.context, depth+1); err != nil {

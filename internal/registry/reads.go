@@ -196,7 +196,8 @@ func (c *call) readable(versions []*version) (found *version) {
 		if v.deleted && found != nil || !c.allows(Read, v.name) {
 			continue
 		}
-		if found = v; !v.deleted {
+		found = v
+		if !v.deleted {
 			break
 		}
 	}
@@ -220,7 +221,8 @@ func (c *call) getSchema() (any, error) {
 		return nil, c.errNotReadable(found.id)
 	}
 	reply := show(user)
-	if reply.ID = 0; c.flag("fetchMaxId") {
+	reply.ID = 0
+	if c.flag("fetchMaxId") {
 		reply.MaxID = c.contexts[found.context].MaxID
 	}
 	return c.formatted(reply, found.context)

@@ -80,7 +80,8 @@ func (s *state) apply(record coord.Record) error {
 		return fmt.Errorf("the key at offset %d is not the schema registry's: %w", record.Offset, err)
 	}
 	s.storedBytes += storedBytes(record) - s.sizes[key]
-	if s.sizes[key] = storedBytes(record); record.Value == nil {
+	s.sizes[key] = storedBytes(record)
+	if record.Value == nil {
 		delete(s.sizes, key)
 	}
 	name := subjectName{key.Context, key.Subject}

@@ -84,7 +84,8 @@ func updateSorted[Item any](items []Item, item Item, isPresent bool, compare fun
 
 // updateIndex is updateSorted for one list of a map, which keeps no empty list.
 func updateIndex[Key comparable, Item any](index map[Key][]Item, key Key, item Item, isPresent bool, compare func(a, b Item) int) {
-	if index[key] = updateSorted(index[key], item, isPresent, compare); len(index[key]) == 0 {
+	index[key] = updateSorted(index[key], item, isPresent, compare)
+	if len(index[key]) == 0 {
 		delete(index, key)
 	}
 }
@@ -97,7 +98,8 @@ func (s *state) updateEntry(id schemaID, change func(*entry)) {
 		e = &entry{schemaID: id}
 		s.schemas[id] = e
 	}
-	if change(e); e.definition == nil && len(e.versions) == 0 {
+	change(e)
+	if e.definition == nil && len(e.versions) == 0 {
 		delete(s.schemas, id)
 	}
 }
@@ -113,7 +115,8 @@ func (s *state) setDefinition(id schemaID, definition *Definition) {
 		if e.definition != nil {
 			index(e, false)
 		}
-		if e.definition = definition; definition != nil {
+		e.definition = definition
+		if definition != nil {
 			e.digest, e.guid = definition.digest(), definition.guid()
 			index(e, true)
 		}

@@ -129,7 +129,8 @@ func (s *Store) runExclusively(c *call) (response Response, end int64, err error
 			return response, 0, fmt.Errorf("%w: loading its log: %w", ErrNotApplied, err)
 		}
 	}
-	if response = s.run(c); len(c.records) > 0 {
+	response = s.run(c)
+	if len(c.records) > 0 {
 		err = s.write(c.records, c.now)
 	}
 	if errcode.Of(err) == errcode.MessageTooLarge {

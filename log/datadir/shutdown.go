@@ -48,7 +48,8 @@ func (d *Dir) SetUnsynced(unsynced bool) (err error) {
 	case unsynced:
 		err = vfs.WriteFile(d.fs, d.join(unsyncedName), nil)
 	default:
-		if err = d.fs.Remove(d.join(unsyncedName)); errors.Is(err, fs.ErrNotExist) {
+		err = d.fs.Remove(d.join(unsyncedName))
+		if errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 	}

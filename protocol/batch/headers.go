@@ -6,7 +6,8 @@ func (r *Record) LastHeader(key string) (value []byte) {
 	for ; count > 0 && at < len(r.Headers); count-- {
 		var name, content []byte
 		name, at = bytesAt(r.Headers, at)
-		if content, at = bytesAt(r.Headers, at); string(name) == key {
+		content, at = bytesAt(r.Headers, at)
+		if string(name) == key {
 			value = content
 		}
 	}

@@ -94,7 +94,8 @@ func (s *server) store(socket net.Conn, reader *bufio.Reader, file *os.File, blo
 		owed = append(owed, 0)
 		isDue := reader.Buffered() < len(block)
 		if syncs {
-			if isDue = len(owed) == blocksPerSync; isDue && err == nil {
+			isDue = len(owed) == blocksPerSync
+			if isDue && err == nil {
 				err = file.Sync()
 			}
 		}

@@ -127,7 +127,8 @@ func (n *Normaliser) list(path string, list reflect.Value) Field {
 	for i, entry := range entries {
 		child := n.tree(path, entry)
 		name := entryName(child, i)
-		if repeats[name]++; repeats[name] > 1 {
+		repeats[name]++
+		if repeats[name] > 1 {
 			name += "#" + strconv.Itoa(repeats[name])
 		}
 		child.Label = "[" + name + "]"

@@ -45,7 +45,8 @@ func (n *Normaliser) Tool(name string, result ToolResult, reading Reading) Field
 	var order []string
 	for _, line := range lines {
 		line = n.line(line)
-		if repeats[line]++; repeats[line] > 1 {
+		repeats[line]++
+		if repeats[line] > 1 {
 			line += " #" + strconv.Itoa(repeats[line])
 		}
 		output.Children = append(output.Children, Field{Label: "[" + line + "]", Value: Printed})

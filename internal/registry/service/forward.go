@@ -79,7 +79,8 @@ func (s *Service) ServeForwarded(ctx context.Context, message []byte) []byte {
 	var request registry.Request
 	var response registry.Response
 	body, err := decode(message, &request)
-	if request.Body = body; err != nil {
+	request.Body = body
+	if err != nil {
 		response = registry.ErrorResponse(registry.Errorf(registry.BadRequest, "the forwarded request is not valid: %v", err))
 		return encode(reply{Status: response.Status}, response.Body)
 	}

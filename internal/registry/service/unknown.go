@@ -168,7 +168,8 @@ func (s *Service) schemasIn(ctx context.Context, batches []byte, from int64) []s
 		}
 		// Unlike Scan, Excerpt does not decompress a large record into memory.
 		_, _, _ = new(batch.Builder).Excerpt(b, from, maxSampleBytes, func(record *batch.Record, size int) bool {
-			if seen, sampledBytes = seen+1, sampledBytes+size; seen > sampledRecords || sampledBytes > maxSampleBytes {
+			seen, sampledBytes = seen+1, sampledBytes+size
+			if seen > sampledRecords || sampledBytes > maxSampleBytes {
 				return false
 			}
 			keys.add(record, record.Key)

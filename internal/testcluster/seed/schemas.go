@@ -99,7 +99,8 @@ func (p *parser) schemaFile(at *yaml.Node, path string) string {
 		path = filepath.Join(p.directory, path)
 	}
 	text, err := readFile(path)
-	if p.schemaFileBytes += len(text); err == nil && p.schemaFileBytes > maxFileBytes {
+	p.schemaFileBytes += len(text)
+	if err == nil && p.schemaFileBytes > maxFileBytes {
 		err = fmt.Errorf("the schema files have more than %d bytes together", maxFileBytes)
 	} else if !utf8.Valid(text) {
 		err = errors.New("it is not UTF-8")
@@ -168,7 +169,8 @@ func (s *Seed) Encode(newEncoder func(Encoding) (Encoder, error)) (*Seed, error)
 				p.encode(next, &next.Value, encoders[1])
 			}
 		}
-		if p.place(&topic, records); p.err != nil {
+		p.place(&topic, records)
+		if p.err != nil {
 			return nil, p.err
 		}
 		encoded.Topics = append(encoded.Topics, topic)
@@ -182,7 +184,8 @@ func (p *parser) encode(next *listedRecord, part *[]byte, encoder Encoder) {
 		return
 	}
 	data, header, err := encoder.Encode(*part)
-	if p.encodedBytes += len(data); err == nil && p.encodedBytes > maxEncodedBytes {
+	p.encodedBytes += len(data)
+	if err == nil && p.encodedBytes > maxEncodedBytes {
 		err = fmt.Errorf("the encoded records have more than %d bytes together", maxEncodedBytes)
 	}
 	if err != nil {

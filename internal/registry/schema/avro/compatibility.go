@@ -134,7 +134,8 @@ func (c *comparison) compareWithUnion(reader, writer *typeNode, at place) []stri
 			return nil
 		}
 		if branch.kind == writer.kind && namesMatch(branch, writer) {
-			if closest = c.compare(branch, writer, at); closest == nil {
+			closest = c.compare(branch, writer, at)
+			if closest == nil {
 				return nil
 			}
 		}

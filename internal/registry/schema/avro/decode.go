@@ -105,7 +105,8 @@ func (d *decoder) value(n *typeNode) error {
 		}
 		return err
 	}
-	if d.depth++; d.depth >= jsontree.MaxDepth {
+	d.depth++
+	if d.depth >= jsontree.MaxDepth {
 		return errTooDeep
 	}
 	defer func() { d.depth-- }()

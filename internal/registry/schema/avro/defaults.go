@@ -32,7 +32,8 @@ func checkDefaults(definitions []*typeNode) error {
 type defaultChecker struct{ steps int }
 
 func (c *defaultChecker) fits(n *typeNode, v *jsontree.Value) bool {
-	if c.steps += 1 + len(n.fields) + len(v.Items); c.steps > maxSteps {
+	c.steps += 1 + len(n.fields) + len(v.Items)
+	if c.steps > maxSteps {
 		return false
 	}
 	allItemsFit := func() bool {

@@ -37,7 +37,8 @@ func (e *encoder) exhausted() bool { return e.steps > maxSteps || len(e.out) > e
 func (e *encoder) long(number int) { e.out = binary.AppendVarint(e.out, int64(number)) }
 
 func (e *encoder) value(n *typeNode, v *jsontree.Value) (err error) {
-	if e.steps += 1 + len(v.Text)/64 + n.scale; e.exhausted() {
+	e.steps += 1 + len(v.Text)/64 + n.scale
+	if e.exhausted() {
 		return errTooComplex
 	}
 	e.depth++
@@ -150,7 +151,8 @@ func (e *encoder) union(n *typeNode, v *jsontree.Value) error {
 	namedBranch := len(failures) == 1
 	for _, likely := range []bool{true, false} {
 		for index, branch := range n.branches {
-			if e.steps++; e.exhausted() {
+			e.steps++
+			if e.exhausted() {
 				return errTooComplex
 			}
 			if n.prefers(branch, v) == likely && try(index, v, likely) {

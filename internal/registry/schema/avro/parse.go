@@ -52,7 +52,8 @@ func (p *parser) document(text string) (*typeNode, error) {
 		return nil, err
 	}
 	for _, u := range p.uses {
-		if *u.target = p.named[qualify(u.written, u.namespace)]; *u.target == nil {
+		*u.target = p.named[qualify(u.written, u.namespace)]
+		if *u.target == nil {
 			*u.target = p.named[qualify(u.written, "")]
 		}
 		if *u.target == nil {
@@ -101,7 +102,8 @@ func blankComments(text string) string {
 }
 
 func (p *parser) parseType(target **typeNode, v *jsontree.Value, namespace string) error {
-	if p.types++; p.types > maxTypes {
+	p.types++
+	if p.types > maxTypes {
 		return fmt.Errorf("the schema has more than %d types and fields", maxTypes)
 	}
 	if v.Kind == jsontree.Array {
@@ -109,7 +111,8 @@ func (p *parser) parseType(target **typeNode, v *jsontree.Value, namespace strin
 	}
 	kind := v
 	if v.Kind == jsontree.Object {
-		if kind = v.Get("type"); kind == nil {
+		kind = v.Get("type")
+		if kind == nil {
 			return errors.New(`a type has no "type"`)
 		}
 	}
@@ -298,7 +301,8 @@ func (p *parser) parseEnum(n *typeNode, v *jsontree.Value) (err error) {
 		n.positions[symbol] = i
 	}
 	n.properties = slices.DeleteFunc(n.properties, func(member jsontree.Value) bool { return member.Key == "default" })
-	if n.enumDefault = stringMember(v, "default"); n.enumDefault != nil {
+	n.enumDefault = stringMember(v, "default")
+	if n.enumDefault != nil {
 		if _, known := n.positions[n.enumDefault.Text]; !known {
 			return fmt.Errorf("the default %s is not one of the symbols", n.enumDefault.Brief())
 		}

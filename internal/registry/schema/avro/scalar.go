@@ -44,7 +44,8 @@ func (p *parser) scalarFor(n *typeNode, v *jsontree.Value) (s scalar, err error)
 		s.scale = scale
 		text += fmt.Sprintf(`,"precision":%d,"scale":%d`, precision, scale)
 	}
-	if s.codec = p.codecs[text]; s.codec == nil {
+	s.codec = p.codecs[text]
+	if s.codec == nil {
 		s.codec, err = avro.Parse("{" + text + "}")
 		p.codecs[text] = s.codec
 	}

@@ -166,7 +166,8 @@ func (c *comparison) compare(reader, writer *shape) []*problem {
 		problems = c.compareKeywords(reader, writer)
 	}
 	c.depth--
-	if c.results[pair] = problems; c.depth > 0 && reader.kind != "object" && reader.kind != "array" && reader.branches == nil && writer.branches == nil {
+	c.results[pair] = problems
+	if c.depth > 0 && reader.kind != "object" && reader.kind != "array" && reader.branches == nil && writer.branches == nil {
 		delete(c.results, pair) // It is cheap to repeat, and wide unions make many such pairs.
 	}
 	return problems
@@ -222,7 +223,8 @@ func (c *comparison) matchBranches(reader, writer *shape) []*problem {
 			if !c.spend(1) || visited[i] || c.compare(reader.branches[i], written) != nil {
 				continue
 			}
-			if visited[i] = true; partners[i] == nil || assign(partners[i], i, visited) {
+			visited[i] = true
+			if partners[i] == nil || assign(partners[i], i, visited) {
 				partners[i] = written
 				return true
 			}

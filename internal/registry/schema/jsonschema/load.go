@@ -96,7 +96,8 @@ func (l *loader) document(text string, r *resource) (*resource, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.values += countValues(tree); l.values > jsontree.MaxSchemaValues {
+	l.values += countValues(tree)
+	if l.values > jsontree.MaxSchemaValues {
 		return nil, fmt.Errorf("the schema and its references have more than %d JSON values", jsontree.MaxSchemaValues)
 	}
 	if declared := tree.Get("$schema"); declared != nil {
@@ -168,7 +169,8 @@ func (l *loader) indexNames(v *jsontree.Value, r *resource) *resource {
 		r.anchors[anchor.Text] = v
 	}
 	if anchor := v.Get("$dynamicAnchor"); anchor.Is(jsontree.String) && len(l.queue) <= maxNodes {
-		if r.anchors[anchor.Text] = v; r.dynamicAnchors == nil {
+		r.anchors[anchor.Text] = v
+		if r.dynamicAnchors == nil {
 			r.dynamicAnchors = map[string]*subschema{}
 		}
 		r.dynamicAnchors[anchor.Text] = l.nodeFor(v, r, nil, "#"+anchor.Text)
@@ -202,7 +204,8 @@ func (l *loader) follow(from *resource, reference string) (*subschema, error) {
 	r := from
 	if address != "" {
 		uri, err := resolveURI(from.base, address)
-		if r = l.resources[address]; err == nil && l.resources[uri.String()] != nil {
+		r = l.resources[address]
+		if err == nil && l.resources[uri.String()] != nil {
 			r = l.resources[uri.String()]
 		}
 		if r == nil && err == nil && uri.Host == "json-schema.org" { // A meta-schema, which is not checked.

@@ -47,7 +47,8 @@ func (c *compiler) pattern(text string) *pattern {
 
 func (l *loader) compilePattern(p *pattern) error {
 	text := unicodeEscape().ReplaceAllStringFunc(p.text, goEscape)
-	if l.patternSize += parsingCost(text); l.patternSize > maxPatternSize {
+	l.patternSize += parsingCost(text)
+	if l.patternSize > maxPatternSize {
 		return errPatternsTooLarge
 	}
 	parsed, err := syntax.Parse(text, syntax.Perl)
@@ -59,7 +60,8 @@ func (l *loader) compilePattern(p *pattern) error {
 		return fmt.Errorf("the pattern %.100q is not valid: %s", p.text, failure.Code)
 	}
 	p.size = programSize(parsed)
-	if l.patternSize += p.size; l.patternSize > maxPatternSize {
+	l.patternSize += p.size
+	if l.patternSize > maxPatternSize {
 		return errPatternsTooLarge
 	}
 	// For a pattern that starts with ^, Go copies each character class once for each repetition:

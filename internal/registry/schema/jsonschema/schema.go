@@ -94,7 +94,8 @@ func (s *Schema) ValidateWithin(payload []byte, maxValues int) error {
 		return err
 	}
 	c := validator{tracks: s.usesUnevaluated, stepsLeft: min(100_000+500*int64(len(payload)), 20_000_000)}
-	if err = c.check(s.root, tree, nil); c.stepsLeft < 0 {
+	err = c.check(s.root, tree, nil)
+	if c.stepsLeft < 0 {
 		return errTooComplex
 	}
 	return err
@@ -105,7 +106,8 @@ func splitNumber(literal string) (sign, digits string, exponent int64) {
 	mantissa, power, _ := strings.Cut(strings.ToLower(literal), "e")
 	whole, fraction, _ := strings.Cut(mantissa, ".")
 	exponent, _ = strconv.ParseInt(power, 10, 32) // An absent exponent is 0, and a huge one is clamped.
-	if digits = strings.TrimLeft(whole+fraction, "-0"); digits != "" && literal[0] == '-' {
+	digits = strings.TrimLeft(whole+fraction, "-0")
+	if digits != "" && literal[0] == '-' {
 		sign = "-"
 	}
 	return sign, digits, exponent - int64(len(fraction))

@@ -170,7 +170,8 @@ func (c *validator) checkCombinations(n *subschema, v *jsontree.Value, evaluated
 	if count > 1 && c.unchecked == before {
 		return violates(v, "matches %d branches of oneOf, and may match only one", count)
 	}
-	if before = c.unchecked; n.not != nil && c.check(n.not, v, nil) == nil && c.unchecked == before {
+	before = c.unchecked
+	if n.not != nil && c.check(n.not, v, nil) == nil && c.unchecked == before {
 		return violates(v, `matches the schema under "not"`)
 	}
 	switch before = c.unchecked; {
@@ -220,7 +221,8 @@ func (c *validator) checkObject(n *subschema, v *jsontree.Value, evaluated []boo
 		member := &v.Items[i]
 		covered, err := c.checkMember(n, member)
 		if err == nil && c.tracks && !evaluated[i] {
-			if evaluated[i] = covered || n.unevaluatedProperties != nil; !covered {
+			evaluated[i] = covered || n.unevaluatedProperties != nil
+			if !covered {
 				err = c.check(n.unevaluatedProperties, member, nil)
 			}
 		}
@@ -305,7 +307,8 @@ func (c *validator) checkArray(n *subschema, v *jsontree.Value, evaluated []bool
 			evaluated[i] = true
 		}
 		if n.uniqueItems {
-			if seen[c.canonical(item)] = true; len(seen) <= i {
+			seen[c.canonical(item)] = true
+			if len(seen) <= i {
 				return jsontree.InItem(i, violates(item, "repeats an earlier item"))
 			}
 		}
@@ -320,7 +323,8 @@ func (c *validator) checkContains(n *subschema, v *jsontree.Value, evaluated []b
 	var count int64
 	for i := range v.Items {
 		if c.check(n.contains, &v.Items[i], nil) == nil {
-			if count++; c.tracks && n.resource.draft == 2020 {
+			count++
+			if c.tracks && n.resource.draft == 2020 {
 				evaluated[i] = true
 			}
 		}

@@ -36,7 +36,8 @@ func (c *checker) spend(memory int) error {
 	if c.maxMemory == 0 {
 		return nil
 	}
-	if c.memory += memory; c.memory > c.maxMemory {
+	c.memory += memory
+	if c.memory > c.maxMemory {
 		return fmt.Errorf("it has so many values that decoding would take more than %d bytes", c.maxMemory)
 	}
 	return nil
@@ -131,7 +132,8 @@ func (c *checker) packedInAny(data []byte, depth int) error {
 		if err != nil {
 			return err
 		}
-		if data = rest; wireType != protowire.BytesType {
+		data = rest
+		if wireType != protowire.BytesType {
 			continue
 		}
 		switch number {

@@ -44,7 +44,8 @@ func countTokens(text string, tokens *int) error {
 		if depth > maxDepth {
 			return fmt.Errorf("line %d: the schema is nested more than %d levels deep", s.Line, maxDepth)
 		}
-		if *tokens++; *tokens > maxTokens {
+		*tokens++
+		if *tokens > maxTokens {
 			return fmt.Errorf("the schema and its imports have more than %d words, symbols and comments", maxTokens)
 		}
 	}
@@ -84,7 +85,8 @@ func (r *treeReader) fail(at ast.Node, format string, arguments ...any) {
 
 // countOptionValues reports whether the file is still within maxOptionValues.
 func (r *treeReader) countOptionValues(at ast.Node, count int) bool {
-	if r.optionValues = min(r.optionValues+count, maxOptionValues+1); r.optionValues > maxOptionValues {
+	r.optionValues = min(r.optionValues+count, maxOptionValues+1)
+	if r.optionValues > maxOptionValues {
 		r.fail(at, "the options hold more than %d values", maxOptionValues)
 	}
 	return r.optionValues <= maxOptionValues
@@ -109,12 +111,14 @@ func (r *treeReader) number(node ast.IntValueNode) int32 {
 func (r *treeReader) readFile() {
 	f := r.file
 	if node := r.tree.Syntax; node != nil {
-		if f.syntax = node.Syntax.AsString(); f.syntax != "proto2" && f.syntax != "proto3" {
+		f.syntax = node.Syntax.AsString()
+		if f.syntax != "proto2" && f.syntax != "proto3" {
 			r.fail(node, "the syntax must be proto2 or proto3, not %.40q", f.syntax)
 		}
 	}
 	if node := r.tree.Edition; node != nil {
-		if f.edition = node.Edition.AsString(); f.edition != "2023" {
+		f.edition = node.Edition.AsString()
+		if f.edition != "2023" {
 			r.fail(node, "the only edition known is 2023, not %.40q", f.edition)
 		}
 	}

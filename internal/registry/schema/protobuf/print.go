@@ -52,7 +52,8 @@ func (p *printer) commaSection(items []option, printItem func(option)) {
 	left := len(items)
 	section(p, items, func(item option) {
 		printItem(item)
-		if left--; left > 0 {
+		left--
+		if left > 0 {
 			p.write(",")
 		}
 	})
@@ -75,7 +76,8 @@ func (p *printer) file(f *file) string {
 	if f.syntax != "" {
 		p.write("syntax = ", quote(f.syntax), ";\n")
 	}
-	if p.bareReserved = f.edition != ""; p.bareReserved {
+	p.bareReserved = f.edition != ""
+	if p.bareReserved {
 		p.write("edition = ", quote(f.edition), ";\n")
 	}
 	if f.packageName != "" {
@@ -252,7 +254,8 @@ func (p *printer) optionStatement(o option) {
 }
 
 func (p *printer) inlineOptions(options []option) {
-	if options = p.shown(options); len(options) == 0 {
+	options = p.shown(options)
+	if len(options) == 0 {
 		return
 	}
 	p.write(" [")

@@ -28,7 +28,8 @@ func CutIndexes(payload []byte) (indexes []int64, rest []byte, err error) {
 	rest = payload[size:]
 	indexes = make([]int64, max(count, 1))
 	for i := range count {
-		if indexes[i], size = binary.Varint(rest); size <= 0 {
+		indexes[i], size = binary.Varint(rest)
+		if size <= 0 {
 			return nil, nil, errIndexes
 		}
 		rest = rest[size:]

@@ -113,7 +113,8 @@ func (r *resolver) add(s *symbol) {
 func (r *resolver) declare(d *declarations, fields []*field, scope string) {
 	for _, m := range d.withGroups(fields) {
 		m.fullName = join(scope, m.name)
-		if r.add(&symbol{fullName: m.fullName, message: m}); r.err != nil {
+		r.add(&symbol{fullName: m.fullName, message: m})
+		if r.err != nil {
 			return
 		}
 		r.declare(&m.declarations, m.allFields(), m.fullName)

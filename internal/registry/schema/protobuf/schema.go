@@ -68,7 +68,8 @@ func descriptorToText(text string, references map[string]string) (string, error)
 		return text, err
 	}
 	var r descriptorReader
-	if text = printFile(r.file(descriptor)); !r.hasCustomOptions {
+	text = printFile(r.file(descriptor))
+	if !r.hasCustomOptions {
 		return text, nil
 	}
 	// Custom options can be read only once the extensions that declare them are known.
@@ -95,7 +96,8 @@ func load(text string, references map[string]string) (*Schema, error) {
 	}
 	s.text = printFile(f)
 	files, err := s.loader.link()
-	if s.linkErr = err; err == nil {
+	s.linkErr = err
+	if err == nil {
 		s.types = dynamicpb.NewTypes(files)
 		s.descriptor, s.linkErr = files.FindFileByPath(path)
 	}

@@ -117,7 +117,8 @@ func (p *recordPrinter) shown(record *kgo.Record, part string, data []byte, deco
 	} else if decoded.Error == "" {
 		return []byte(decoded.Text)
 	}
-	if p.undecoded++; p.undecoded <= maxDecodingNotes {
+	p.undecoded++
+	if p.undecoded <= maxDecodingNotes {
 		_ = p.out.Flush() // The note must follow the earlier records. The writer keeps any error.
 		p.note("The %s at %d:%d is printed as bytes: %s.", part, record.Partition, record.Offset, decoded.Error)
 	} else if p.undecoded == maxDecodingNotes+1 {

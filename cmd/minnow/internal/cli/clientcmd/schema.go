@@ -238,7 +238,8 @@ minnow schema diff orders-value order.avsc`
 			return err
 		}
 		return c.output.Print(result, func(w io.Writer) {
-			if printLines(w, result.Diff); result.Diff == "" {
+			printLines(w, result.Diff)
+			if result.Diff == "" {
 				printLine(w, "There is no difference between %s and %s.", result.From, result.To)
 			}
 		})

@@ -31,7 +31,8 @@ func schemaCompatibility(p cli.Process) *cobra.Command {
 	c.completeFlag("set", oneOf(levels...))
 	c.check(func([]string) error {
 		given := *level
-		if *level = strings.ToUpper(strings.ReplaceAll(given, "-", "_")); c.anyGiven("set") && !slices.Contains(levels, *level) {
+		*level = strings.ToUpper(strings.ReplaceAll(given, "-", "_"))
+		if c.anyGiven("set") && !slices.Contains(levels, *level) {
 			return fmt.Errorf("--set is %q, but must be one of %s", given, strings.Join(levels, ", "))
 		}
 		return nil

@@ -197,7 +197,8 @@ func (a *Archive) readLeadingEntries(entries *tar.Reader) error {
 	if a.clock, ok = readEntry(entries, clockName, maxSmallBytes); !ok {
 		return damaged("its clock is missing or cut short")
 	}
-	if text, ok = readEntry(entries, lossesName, maxSmallBytes); !ok || json.Unmarshal(text, &a.losses) != nil {
+	text, ok = readEntry(entries, lossesName, maxSmallBytes)
+	if !ok || json.Unmarshal(text, &a.losses) != nil {
 		return damaged("its list of losses is missing or malformed")
 	}
 	return nil
