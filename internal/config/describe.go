@@ -29,8 +29,7 @@ type Synonym struct {
 // DescribeTopic returns the configs of a topic with the given overrides, by name.
 func (s *Settings) DescribeTopic(overrides map[string]string) []Entry {
 	entries := make([]Entry, 0, len(topicTable.keys))
-	for i := range topicTable.keys {
-		k := &topicTable.keys[i]
+	for _, k := range topicTable.keys {
 		_, overridden := overrides[k.name]
 		if k.hidden && !overridden {
 			continue
@@ -68,8 +67,8 @@ func (s *Settings) DescribeCreatedTopic(overrides map[string]string) []Entry {
 // DescribeBroker returns this broker's configs, by name.
 func (s *Settings) DescribeBroker() []Entry {
 	var names []string
-	for i := range brokerTable.keys {
-		if k := &brokerTable.keys[i]; !k.hidden {
+	for _, k := range brokerTable.keys {
+		if !k.hidden {
 			names = append(names, k.name)
 		}
 	}
@@ -109,8 +108,7 @@ func (s *Settings) DescribeClusterDefaults() []Entry {
 // DescribeGroup returns the configs of a group with the given overrides, by name.
 func (s *Settings) DescribeGroup(overrides map[string]string) []Entry {
 	var entries []Entry
-	for i := range groupTable.keys {
-		k := &groupTable.keys[i]
+	for _, k := range groupTable.keys {
 		v, synonyms := k.defaultValue, []Synonym{{k.name, k.defaultValue.pointer(), kmsg.ConfigSourceDefaultConfig}}
 		if len(k.parents) > 0 {
 			v, synonyms = *s.value(k.parents[0]), s.synonyms(k.parents[0], k.parents)
@@ -131,8 +129,7 @@ func (s *Settings) DescribeGroup(overrides map[string]string) []Entry {
 // metrics has, by name.
 func DescribeClientMetrics() []Entry {
 	var entries []Entry
-	for i := range clientMetricsTable.keys {
-		k := &clientMetricsTable.keys[i]
+	for _, k := range clientMetricsTable.keys {
 		entries = append(entries, newEntry(k.name, k, k.defaultValue, nil))
 	}
 	return entries

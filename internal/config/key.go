@@ -24,7 +24,7 @@ const (
 	clusterWide       // for one broker, or as the default of all
 )
 
-// key defines one setting. Its methods return a modified copy, so that a definition can be
+// key defines one setting. Its methods modify it and return it, so that a definition can be
 // written as one chain of calls.
 type key struct {
 	name           string
@@ -41,18 +41,18 @@ type key struct {
 	parents        []string // the broker keys that a topic or group config inherits from, highest precedence first
 }
 
-func intKey(name Int32, fallback string) key     { return newKey(string(name), kindInt, fallback) }
-func longKey(name Int64, fallback string) key    { return newKey(string(name), kindLong, fallback) }
-func shortKey(name Int16, fallback string) key   { return newKey(string(name), kindShort, fallback) }
-func boolKey(name Bool, fallback string) key     { return newKey(string(name), kindBool, fallback) }
-func stringKey(name String, fallback string) key { return newKey(string(name), kindString, fallback) }
-func listKey(name List, fallback string) key     { return newKey(string(name), kindList, fallback) }
-func doubleKey(name, fallback string) key        { return newKey(name, kindDouble, fallback) }
-func classKey(name, fallback string) key         { return newKey(name, kindClass, fallback) }
-func passwordKey(name string) key                { return newKey(name, kindPassword, null) }
+func intKey(name Int32, fallback string) *key     { return newKey(string(name), kindInt, fallback) }
+func longKey(name Int64, fallback string) *key    { return newKey(string(name), kindLong, fallback) }
+func shortKey(name Int16, fallback string) *key   { return newKey(string(name), kindShort, fallback) }
+func boolKey(name Bool, fallback string) *key     { return newKey(string(name), kindBool, fallback) }
+func stringKey(name String, fallback string) *key { return newKey(string(name), kindString, fallback) }
+func listKey(name List, fallback string) *key     { return newKey(string(name), kindList, fallback) }
+func doubleKey(name, fallback string) *key        { return newKey(name, kindDouble, fallback) }
+func classKey(name, fallback string) *key         { return newKey(name, kindClass, fallback) }
+func passwordKey(name string) *key                { return newKey(name, kindPassword, null) }
 
-func newKey(name string, kind kind, fallback string) key {
-	k := key{name: name, kind: kind, defaultValue: value{null: true}}
+func newKey(name string, kind kind, fallback string) *key {
+	k := &key{name: name, kind: kind, defaultValue: value{null: true}}
 	if fallback != null {
 		var ok bool
 		if k.defaultValue, ok = kind.parse(fallback); !ok {
@@ -62,14 +62,14 @@ func newKey(name string, kind kind, fallback string) key {
 	return k
 }
 
-func (k key) dynamic() key                   { k.scope = clusterWide; return k }
-func (k key) perBroker() key                 { k.scope = perBroker; return k }
-func (k key) repeating() key                 { k.repeats = true; return k }
-func (k key) ownDefault() key                { k.hasOwnDefault = true; return k }
-func (k key) internal() key                  { k.hidden = true; return k }
-func (k key) honoured(help string) key       { k.help = help; return k }
-func (k key) needs(feature string) key       { k.missingFeature = feature; return k }
-func (k key) inherits(parents ...string) key { k.parents = parents; return k }
+func (k *key) dynamic() *key                   { k.scope = clusterWide; return k }
+func (k *key) perBroker() *key                 { k.scope = perBroker; return k }
+func (k *key) repeating() *key                 { k.repeats = true; return k }
+func (k *key) ownDefault() *key                { k.hasOwnDefault = true; return k }
+func (k *key) internal() *key                  { k.hidden = true; return k }
+func (k *key) honoured(help string) *key       { k.help = help; return k }
+func (k *key) needs(feature string) *key       { k.missingFeature = feature; return k }
+func (k *key) inherits(parents ...string) *key { k.parents = parents; return k }
 
 // convert returns text as a value of this key's type, without applying its rule.
 func (k *key) convert(text string) (value, bool) {
@@ -114,7 +114,7 @@ func (k *key) checkSupported(v value) error {
 }
 
 // sizeKey defines a number of bytes that may have a unit. Only Minnow's own keys take units.
-func sizeKey(name Int64, fallback string) key {
+func sizeKey(name Int64, fallback string) *key {
 	k := longKey(name, fallback)
 	k.hasUnits = true
 	return k

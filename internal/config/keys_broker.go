@@ -71,8 +71,8 @@ const (
 
 // brokerKeys are the broker keys of Kafka that Minnow acts on, apart from
 // those that only give topics their defaults.
-func brokerKeys() []key {
-	return []key{
+func brokerKeys() []*key {
+	return []*key{
 		intKey(NodeID, "1").atLeast(0).ownDefault().
 			honoured("This broker's id. A data directory keeps the id that it was made with."),
 		intKey(BrokerID, "-1").
@@ -208,8 +208,8 @@ const (
 
 const rackAwareSelector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 
-func clusterKeys() []key {
-	return []key{
+func clusterKeys() []*key {
+	return []*key{
 		listKey(ProcessRoles, "broker,controller").oneOf("broker", "controller").notEmpty().ownDefault().
 			honoured("What this node does: serve clients (broker), vote on metadata (controller), or both."),
 		listKey(ControllerQuorumVoters, "").

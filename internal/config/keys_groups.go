@@ -10,8 +10,8 @@ const (
 )
 
 // groupProtocolKeys are the broker's keys for consumer and share groups.
-func groupProtocolKeys() []key {
-	keys := []key{
+func groupProtocolKeys() []*key {
+	keys := []*key{
 		listKey(GroupCoordinatorRebalanceProtocols, "classic,consumer,streams").oneOf("consumer", "classic", "share", "streams").notEmpty().
 			honoured("Consumer groups with assignment on the broker are served only if this lists consumer."),
 		listKey(GroupConsumerAssignors, "uniform,range").oneOf("uniform", "range",
@@ -48,14 +48,14 @@ func groupProtocolKeys() []key {
 }
 
 // groupKeys are the configs of a group.
-func groupKeys() []key {
-	inherited := func(name Int32) key { return intKey(name, null).inherits("group." + string(name)) }
+func groupKeys() []*key {
+	inherited := func(name Int32) *key { return intKey(name, null).inherits("group." + string(name)) }
 	const (
 		sessionHelp    = "How long a member may go without a heartbeat."
 		heartbeatHelp  = "How often members are told to send a heartbeat."
 		assignmentHelp = "The least time between two computations of the group's assignment."
 	)
-	return []key{
+	return []*key{
 		inherited("consumer.session.timeout.ms").honoured(sessionHelp),
 		inherited("consumer.heartbeat.interval.ms").honoured(heartbeatHelp),
 		inherited("consumer.assignment.interval.ms").honoured(assignmentHelp),
@@ -100,8 +100,8 @@ const (
 	ShareCoordinatorWriteTimeoutMs   Int32 = "share.coordinator.write.timeout.ms"
 )
 
-func shareDeliveryKeys() []key {
-	return []key{
+func shareDeliveryKeys() []*key {
+	return []*key{
 		intKey("group.share.delivery.count.limit", "5").between(2, 10).
 			honoured("The default of the group config share.delivery.count.limit."),
 		intKey("group.share.min.delivery.count.limit", "2").between(2, 5).

@@ -32,8 +32,8 @@ const (
 	DurabilityOS   = "os"
 )
 
-func minnowKeys() []key {
-	return []key{
+func minnowKeys() []*key {
+	return []*key{
 		stringKey(Profile, "dev").oneOf("dev", "kafka", "edge").
 			honoured("The named set of defaults to start from. A node with peers starts from kafka."),
 		stringKey(Listen, null).
@@ -91,8 +91,8 @@ const (
 	MinMemoryLimit = 48 << 20
 )
 
-func capacityKeys() []key {
-	return []key{
+func capacityKeys() []*key {
+	return []*key{
 		sizeKey(DiskBudget, "0").zeroOrAtLeast(minDiskBudget).
 			honoured("The most that the data directory may take. 0 leaves that to the volume."),
 		sizeKey(MemoryLimit, "0").zeroOrAtLeast(MinMemoryLimit).
@@ -127,8 +127,8 @@ const (
 	AtLeastOnce = "at-least-once"
 )
 
-func uplinkKeys() []key {
-	return []key{
+func uplinkKeys() []*key {
+	return []*key{
 		listKey(UplinkBootstrapServers, "").must(hostsAndPorts).
 			honoured("The Kafka or Minnow to which records are forwarded. Empty turns the uplink off."),
 		stringKey(UplinkClientConfig, null).must(nonEmptyPath).

@@ -60,13 +60,13 @@ const (
 
 // authenticationKeys cannot be changed while the broker runs, even where Kafka makes them
 // dynamic. The files that they name can change, and are reloaded.
-func authenticationKeys() []key {
+func authenticationKeys() []*key {
 	return append(tlsKeys(), saslKeys()...)
 }
 
-func tlsKeys() []key {
+func tlsKeys() []*key {
 	const storeType = "JKS, PKCS12 or PEM. Minnow goes by the file's content."
-	return []key{
+	return []*key{
 		stringKey(SSLKeystoreLocation, null).perBroker().
 			honoured("The file with the broker's key and certificate chain. It is read again when it changes."),
 		passwordKey(string(SSLKeystorePassword)).perBroker().
@@ -100,8 +100,8 @@ func tlsKeys() []key {
 	}
 }
 
-func saslKeys() []key {
-	return []key{
+func saslKeys() []*key {
+	return []*key{
 		listKey(SASLEnabledMechanisms, "GSSAPI").oneOf(mechanisms()...).perBroker().
 			honoured("The mechanisms that SASL listeners offer. With minnow.users, the default is both of SCRAM, and PLAIN too with TLS or on loopback."),
 		passwordKey(string(SASLJAASConfig)).perBroker().
@@ -163,8 +163,8 @@ const (
 
 // accessKeys are the keys for ACLs. Kafka's broker does not list the last two in
 // DescribeConfigs, because only its authorizer reads them.
-func accessKeys() []key {
-	return []key{
+func accessKeys() []*key {
+	return []*key{
 		stringKey(AuthorizerClassName, "").must(kafkasAuthorizer).
 			honoured("Turns ACLs on."),
 		stringKey(SuperUsers, null).must(principals).internal().

@@ -1,8 +1,8 @@
 package config
 
 // topicKeys are the configs of a topic. A key without help text has no effect.
-func topicKeys() []key {
-	return []key{
+func topicKeys() []*key {
+	return []*key{
 		listKey("cleanup.policy", "delete").oneOf("compact", "delete").
 			inherits("log.cleanup.policy").
 			honoured("What happens to old records: delete drops whole segments by age or size, and compact keeps the last record of each key. Both may be given."),
@@ -105,8 +105,8 @@ func topicKeys() []key {
 
 // timeDefaultKeys are the broker keys that give topics their default for a time. Unlike the
 // other defaults, which inheritedKeys derives, they differ from the topic config in type or value.
-func timeDefaultKeys() []key {
-	return []key{
+func timeDefaultKeys() []*key {
+	return []*key{
 		longKey("log.flush.interval.ms", null).dynamic(),
 		longKey("log.flush.scheduler.interval.ms", maxLong),
 		intKey("log.retention.hours", "168"),
@@ -133,8 +133,8 @@ const (
 
 // ownTopicKeys are Minnow's own topic configs. They are described only when set, so that
 // Kafka's tools list the same configs as on Kafka.
-func ownTopicKeys() []key {
-	return []key{
+func ownTopicKeys() []*key {
+	return []*key{
 		stringKey(dropKey, DropNever).oneOf(DropNever, DropForwarded, DropOldest).inherits(dropKey).internal().
 			honoured("What may be deleted when the disk is full: nothing, what the uplink has forwarded, or that and then the oldest records. A compacted topic does not inherit it."),
 		intKey(priorityKey, "0").internal().

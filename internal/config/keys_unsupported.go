@@ -2,8 +2,8 @@ package config
 
 // inertKeys are the broker keys of Kafka that Minnow checks and describes as
 // Kafka does, but that have no effect: they tune machinery that it does not have.
-func inertKeys() []key {
-	return []key{
+func inertKeys() []*key {
+	return []*key{
 		// Kafka knows this only as a dynamic config.
 		longKey("replica.alter.log.dirs.io.max.bytes.per.second", null).atLeast(0).internal().dynamic(),
 
@@ -162,8 +162,8 @@ func inertKeys() []key {
 
 // refusedKeys turn on features that Minnow lacks, and that it would be harmful to ignore.
 // They are accepted only when empty or at their default.
-func refusedKeys() []key {
-	keys := []key{
+func refusedKeys() []*key {
+	keys := []*key{
 		listKey("config.providers", "").dynamic().needs("config providers"),
 		boolKey("remote.log.storage.system.enable", "false").needs("tiered storage"),
 		classKey("create.topic.policy.class.name", null).needs("Java plug-ins"),
@@ -176,8 +176,8 @@ func refusedKeys() []key {
 	return keys
 }
 
-func refusedSecurityKeys() []key {
-	return []key{
+func refusedSecurityKeys() []*key {
+	return []*key{
 		longKey("delegation.token.expiry.check.interval.ms", "3600000").atLeast(1),
 		longKey("delegation.token.expiry.time.ms", "86400000").atLeast(1),
 		longKey("delegation.token.max.lifetime.ms", "604800000").atLeast(1),
@@ -230,8 +230,8 @@ func refusedSecurityKeys() []key {
 
 // clientMetricsKeys are the configs of a subscription to clients' metrics.
 // Minnow collects none, so they are described but cannot be set.
-func clientMetricsKeys() []key {
-	return []key{
+func clientMetricsKeys() []*key {
+	return []*key{
 		intKey("interval.ms", "300000"),
 		listKey("match", ""),
 		listKey("metrics", ""),

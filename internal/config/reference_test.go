@@ -86,8 +86,7 @@ func writeTable(page *strings.Builder, t *table, include func(*key) bool) {
 		kindClass: "class", kindPassword: "password",
 	}
 	page.WriteString("\n| Key | Values | Default | Meaning |\n|---|---|---|---|\n")
-	for i := range t.keys {
-		k := &t.keys[i]
+	for _, k := range t.keys {
 		if !include(k) {
 			continue
 		}
@@ -114,8 +113,7 @@ func writeTable(page *strings.Builder, t *table, include func(*key) bool) {
 // writeNames lists keys, with a line for each first word.
 func writeNames(page *strings.Builder, t *table, include func(*key) bool) {
 	previous := ""
-	for i := range t.keys {
-		k := &t.keys[i]
+	for _, k := range t.keys {
 		if !include(k) {
 			continue
 		}

@@ -17,9 +17,9 @@ type rule struct {
 }
 
 // must adds a validation rule to the key.
-func (k key) must(next func() rule) key { return k.with(next()) }
+func (k *key) must(next func() rule) *key { return k.with(next()) }
 
-func (k key) with(next rule) key {
+func (k *key) with(next rule) *key {
 	if first := k.rule; first.accepts != nil {
 		k.rule = rule{func(v value) bool { return first.accepts(v) && next.accepts(v) }, first.expected + ", and " + next.expected}
 	} else {
@@ -28,29 +28,29 @@ func (k key) with(next rule) key {
 	return k
 }
 
-func (k key) atLeast(low int64) key {
+func (k *key) atLeast(low int64) *key {
 	return k.with(rule{func(v value) bool { return v.integer >= low }, fmt.Sprint("at least ", low)})
 }
 
-func (k key) between(low, high float64) key {
+func (k *key) between(low, high float64) *key {
 	return k.with(rule{
 		func(v value) bool { return !(v.real < low) && !(v.real > high) },
 		fmt.Sprintf("from %s to %s", plainNumber(low), plainNumber(high)),
 	})
 }
 
-func (k key) zeroOrAtLeast(minBytes int64) key {
+func (k *key) zeroOrAtLeast(minBytes int64) *key {
 	return k.with(rule{
 		func(v value) bool { return v.integer == 0 || v.integer >= minBytes },
 		"0, or at least " + strconv.FormatInt(minBytes>>20, 10) + "MiB",
 	})
 }
 
-func (k key) notEmpty() key {
+func (k *key) notEmpty() *key {
 	return k.with(rule{func(v value) bool { return v.text != "" }, "other than empty"})
 }
 
-func (k key) oneOf(choices ...string) key {
+func (k *key) oneOf(choices ...string) *key {
 	if k.kind == kindList {
 		return k.with(rule{
 			func(v value) bool {
@@ -65,7 +65,7 @@ func (k key) oneOf(choices ...string) key {
 	})
 }
 
-func (k key) oneOfAnyCase(choices ...string) key {
+func (k *key) oneOfAnyCase(choices ...string) *key {
 	var named []string
 	for _, choice := range choices {
 		named = append(named, cmp.Or(choice, "empty"))

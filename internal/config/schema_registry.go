@@ -65,8 +65,8 @@ type SchemaValidation struct {
 func (v *SchemaValidation) IsOn() bool { return v.Key || v.Value }
 
 // schemaTopicKeys are described only when set, since Apache Kafka does not have them.
-func schemaTopicKeys() []key {
-	return []key{
+func schemaTopicKeys() []*key {
+	return []*key{
 		boolKey(keyValidationKey, "false").internal().
 			honoured("Whether a record's key must have a schema that is registered under the key's subject."),
 		boolKey(valueValidationKey, "false").internal().

@@ -22,16 +22,16 @@ var (
 
 // table holds the keys of one kind of resource.
 type table struct {
-	keys   []key // sorted by name
+	keys   []*key // sorted by name
 	byName map[string]*key
 }
 
-func newTable(groups ...[]key) *table {
+func newTable(groups ...[]*key) *table {
 	t := &table{keys: slices.Concat(groups...)}
-	slices.SortFunc(t.keys, func(a, b key) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(t.keys, func(a, b *key) int { return strings.Compare(a.name, b.name) })
 	t.byName = make(map[string]*key, len(t.keys))
-	for i := range t.keys {
-		t.byName[t.keys[i].name] = &t.keys[i]
+	for _, k := range t.keys {
+		t.byName[k.name] = k
 	}
 	return t
 }
@@ -39,13 +39,13 @@ func newTable(groups ...[]key) *table {
 // inheritedKeys returns the broker keys that give topics their defaults, such as
 // log.segment.bytes for segment.bytes. Each is dynamic, has its topic config's type,
 // default and rule, and is honoured if its topic config is.
-func inheritedKeys(topics *table) (keys []key) {
+func inheritedKeys(topics *table) (keys []*key) {
 	exceptions := newTable(timeDefaultKeys())
 	for _, topic := range topics.keys {
 		for rank, parent := range topic.parents {
-			k := key{name: parent, kind: topic.kind, defaultValue: topic.defaultValue, rule: topic.rule, scope: clusterWide}
+			k := &key{name: parent, kind: topic.kind, defaultValue: topic.defaultValue, rule: topic.rule, scope: clusterWide}
 			if exception := exceptions.byName[parent]; exception != nil {
-				k = *exception
+				k = exception
 			}
 			switch {
 			case topic.help == "":
