@@ -8,7 +8,7 @@ package api
 //  4. reply (fetch_response.go).
 //
 // Consumers and followers send the same request. Records go from their files to the socket
-// without being copied into the response.
+// without being copied into the response. What Minnow adds to Kafka's Fetch is in fetch_extensions.go.
 
 import (
 	"bytes"
@@ -23,7 +23,6 @@ import (
 	"github.com/minnow/minnow/broker/api/fetchsession"
 	"github.com/minnow/minnow/broker/monitor/observer"
 	"github.com/minnow/minnow/broker/replica"
-	"github.com/minnow/minnow/broker/replica/repair"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/security/quota"
 	"github.com/minnow/minnow/log"
@@ -172,8 +171,8 @@ func (f *fetch) handle(ctx context.Context, w *protocol.Writer, readAndWait func
 		return f.replyInvalid(w)
 	}
 	f.authorizeFollower()
-	if f.isFollower() && repair.IsRequest(&f.request) {
-		return f.replyToRepair(ctx, w)
+	if isAnswered, err := f.answerExtension(ctx, w); isAnswered {
+		return err
 	}
 	session, err := f.server.sessions.Begin(&f.request, f.isFollower(), time.Now(), f.positions)
 	if err != nil {

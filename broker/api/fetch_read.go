@@ -72,7 +72,7 @@ func (f *fetch) readPart(part *fetchPart, maxBytes int32, atLeastOne bool) error
 				Start: part.LogStart, End: part.Offset,
 			}, time.Now())
 		}
-		part.forwarded = f.server.Replicas.Uplink.EncodedMark(part.replica)
+		f.readExtensions(part)
 		if part.replica.IsThrottled(f.replicaID) {
 			return nil
 		}

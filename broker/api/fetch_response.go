@@ -2,8 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
-	"encoding/binary"
 	"errors"
 	"time"
 
@@ -12,8 +10,6 @@ import (
 	"github.com/minnow/minnow/broker/api/fetchsession"
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/monitor/observer"
-	"github.com/minnow/minnow/broker/replica/forwarding"
-	"github.com/minnow/minnow/broker/replica/repair"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -45,14 +41,6 @@ func (f *fetch) replyInvalid(w *protocol.Writer) error {
 		}
 	}
 	return f.replyWithError(w, errUndefinedValue)
-}
-
-// replyToRepair answers a replica that asks for an intact copy of records (see protocol.RepairTag).
-func (f *fetch) replyToRepair(ctx context.Context, w *protocol.Writer) error {
-	if err := w.Reserve(ctx, repair.ResponseBytes); err != nil {
-		return err
-	}
-	return w.Write(f.call.correlationID, f.server.Replicas.ServeRepair(&f.request))
 }
 
 func (f *fetch) sessionResult(i int) fetchsession.Result {
@@ -122,15 +110,7 @@ func (f *fetch) describe(result *kmsg.FetchResponseTopicPartition, part *fetchPa
 		result.PreferredReadReplica = part.preferredReplica
 	case f.isFollower():
 		part.replica.RecordSentBytes(f.replicaID, fetched.Records.Len())
-		if part.forwarded != "" {
-			forwarding.WriteTags(&result.UnknownTags, part.forwarded)
-		}
-		if purged := part.replica.Log().Purged(); fetched.Records.Len() > 0 && (purged > 0 || part.replica.Config().Compact) {
-			result.UnknownTags.Set(protocol.PurgedTag, binary.BigEndian.AppendUint64(nil, uint64(purged)))
-		}
-		if part.replica.Config().Compact {
-			result.UnknownTags.Set(protocol.ReplicatedToAllTag, binary.BigEndian.AppendUint64(nil, uint64(part.replica.ReplicatedToAll())))
-		}
+		part.writeExtensions(&result.UnknownTags)
 	case f.request.IsolationLevel == readCommitted:
 		result.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, len(fetched.Aborted))
 		for i, aborted := range fetched.Aborted {
