@@ -3,6 +3,7 @@ package groupcoord
 import (
 	"sync"
 
+	"github.com/minnow/minnow/groupcoord/groupstatus"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
@@ -40,7 +41,7 @@ func (s *Service) Disconnected(connection uint64) {
 }
 
 // markDisconnected sets IsDisconnected for the members whose connections have closed.
-func (s *Service) markDisconnected(members []MemberStatus) {
+func (s *Service) markDisconnected(members []groupstatus.MemberStatus) {
 	s.connections.mu.Lock()
 	defer s.connections.mu.Unlock()
 	for i := range members {

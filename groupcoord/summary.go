@@ -5,15 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/minnow/minnow/groupcoord/groupstatus"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 	"github.com/minnow/minnow/internal/coord"
-)
-
-type (
-	// GroupStatus is the progress of a classic or consumer group's rebalance.
-	GroupStatus = step.GroupStatus
-	// MemberStatus is one member in a GroupStatus.
-	MemberStatus = step.MemberStatus
 )
 
 // Summary is one group, for monitoring.
@@ -22,7 +16,7 @@ type Summary struct {
 	// Type and State are as in ListGroups.
 	Type, State string
 	// GroupStatus is zero for a share group.
-	GroupStatus
+	groupstatus.GroupStatus
 	Offsets []Position
 }
 
@@ -56,7 +50,9 @@ func (m *machine) summaries(s *step.Step, withOffsets bool) []Summary {
 	for _, id := range m.groupIDs() {
 		listed := m.groups[id].List()
 		summary := Summary{ID: id, Type: listed.GroupType, State: listed.GroupState}
-		if consumers, ok := m.groups[id].(interface{ Status(*step.Step) GroupStatus }); ok {
+		if consumers, ok := m.groups[id].(interface {
+			Status(*step.Step) groupstatus.GroupStatus
+		}); ok {
 			summary.GroupStatus = consumers.Status(s)
 		}
 		if withOffsets {

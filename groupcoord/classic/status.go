@@ -3,6 +3,7 @@ package classic
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/groupcoord/groupstatus"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
@@ -11,20 +12,20 @@ import (
 const streamsProtocol = "stream"
 
 // Status returns the progress of the group's rebalance.
-func (g *Group) Status(s *step.Step) step.GroupStatus {
-	status := step.GroupStatus{IsStable: g.state == stable, Duration: s.Now.Monotonic.Sub(g.phaseBegan)}
+func (g *Group) Status(s *step.Step) groupstatus.GroupStatus {
+	status := groupstatus.GroupStatus{IsStable: g.state == stable, Duration: s.Now.Monotonic.Sub(g.phaseBegan)}
 	timeout := g.rebalanceTimeout()
 	for _, m := range g.members {
-		memberStatus := step.MemberStatus{
+		memberStatus := groupstatus.MemberStatus{
 			ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: timeout,
 			IsStatic: m.instanceID != nil, SessionTimeout: milliseconds(m.sessionMillis),
 			Connection: m.connection.ID(), IsDisconnected: m.connection.IsClosed(),
 		}
 		switch {
 		case g.state == preparingRebalance && g.initial == nil && m.parkedJoin == 0:
-			memberStatus.PendingAction = step.Rejoin
+			memberStatus.PendingAction = groupstatus.Rejoin
 		case g.state == completingRebalance && m == g.leader:
-			memberStatus.PendingAction = step.Assign
+			memberStatus.PendingAction = groupstatus.Assign
 		case g.state == stable && g.protocolType == consumerProtocolType && *g.protocol != streamsProtocol:
 			memberStatus.Topics, memberStatus.IsIdle = subscribedTopics(m.metadata(g.protocol)), assignsNothing(m.assignment)
 		}

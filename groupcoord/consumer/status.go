@@ -3,12 +3,13 @@ package consumer
 import (
 	"time"
 
+	"github.com/minnow/minnow/groupcoord/groupstatus"
 	"github.com/minnow/minnow/groupcoord/internal/step"
 )
 
 // Status returns the members' progress toward their target assignments.
-func (g *Group) Status(s *step.Step) step.GroupStatus {
-	status := step.GroupStatus{IsStable: g.plan.Epoch == g.plan.AssignmentEpoch}
+func (g *Group) Status(s *step.Step) groupstatus.GroupStatus {
+	status := groupstatus.GroupStatus{IsStable: g.plan.Epoch == g.plan.AssignmentEpoch}
 	for _, m := range g.members {
 		status.IsStable = status.IsStable && m.isReconciled(g.plan.AssignmentEpoch)
 	}
@@ -20,7 +21,7 @@ func (g *Group) Status(s *step.Step) step.GroupStatus {
 		status.Duration -= g.environment.Timings(g.id).HeartbeatInterval
 	}
 	for _, m := range g.sortedMembers() {
-		memberStatus := step.MemberStatus{
+		memberStatus := groupstatus.MemberStatus{
 			ID: m.id, ClientID: m.clientID, Host: m.clientHost, Timeout: time.Duration(m.rebalanceMillis) * time.Millisecond,
 			IsStatic: m.instanceID != "", SessionTimeout: g.sessionTimeout(m),
 			Connection: m.connection.ID(), IsDisconnected: m.connection.IsClosed(),
@@ -28,7 +29,7 @@ func (g *Group) Status(s *step.Step) step.GroupStatus {
 		if status.IsStable {
 			memberStatus.Topics, memberStatus.IsIdle = g.topicsOf(&m.subscription), len(m.assigned) == 0
 		} else if len(m.revoking) > 0 || len(m.assigned.Without(g.plan.Targets[m.id])) > 0 {
-			memberStatus.PendingAction = step.Revoke
+			memberStatus.PendingAction = groupstatus.Revoke
 		} else {
 			memberStatus.KeepsPartitions = len(m.assigned) > 0 && !m.isReconciled(g.plan.AssignmentEpoch)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/minnow/minnow/broker/monitor"
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/groupcoord"
+	"github.com/minnow/minnow/groupcoord/groupstatus"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/wording"
 	"github.com/minnow/minnow/metadata"
@@ -18,11 +19,11 @@ import (
 // reported. Some clients take a new connection for every generation.
 const reconnectTime = 2 * time.Second
 
-func clientOf(member groupcoord.MemberStatus) monitor.Client {
+func clientOf(member groupstatus.MemberStatus) monitor.Client {
 	return monitor.Client{Host: strings.TrimPrefix(member.Host, "/"), ID: monitor.Truncate(member.ClientID)}
 }
 
-func memberNames(members []groupcoord.MemberStatus) string {
+func memberNames(members []groupstatus.MemberStatus) string {
 	var names []string
 	for _, member := range members {
 		names = append(names, fmt.Sprintf("member %q (%s)", monitor.Truncate(member.ID), nameOf(clientOf(member))))
@@ -30,7 +31,7 @@ func memberNames(members []groupcoord.MemberStatus) string {
 	return joinFirst(names)
 }
 
-func aboutMember(kind, group string, member groupcoord.MemberStatus, now time.Time) report.Finding {
+func aboutMember(kind, group string, member groupstatus.MemberStatus, now time.Time) report.Finding {
 	client := clientOf(member)
 	return report.Finding{Kind: kind, Severity: report.SeverityWarning, Time: now, Group: monitor.Truncate(group), ClientID: client.ID, Host: client.Host}
 }
@@ -45,7 +46,7 @@ func stalledRebalances(groups []groupcoord.Summary, now time.Time) (found []repo
 			found = append(found, waitsForDisconnected(group, gone, now))
 			continue
 		}
-		awaited := slices.DeleteFunc(slices.Clone(group.Members), func(member groupcoord.MemberStatus) bool { return member.PendingAction == "" })
+		awaited := slices.DeleteFunc(slices.Clone(group.Members), func(member groupstatus.MemberStatus) bool { return member.PendingAction == "" })
 		if len(awaited) == 0 || group.Duration < maxWait {
 			continue
 		}
@@ -62,13 +63,13 @@ func stalledRebalances(groups []groupcoord.Summary, now time.Time) (found []repo
 }
 
 // disconnectedMembers returns the members without a connection that a rebalance waits for.
-func disconnectedMembers(group groupcoord.Summary) []groupcoord.MemberStatus {
-	return slices.DeleteFunc(slices.Clone(group.Members), func(member groupcoord.MemberStatus) bool {
+func disconnectedMembers(group groupcoord.Summary) []groupstatus.MemberStatus {
+	return slices.DeleteFunc(slices.Clone(group.Members), func(member groupstatus.MemberStatus) bool {
 		return !member.IsDisconnected || member.PendingAction == "" && !member.KeepsPartitions
 	})
 }
 
-func waitsForDisconnected(group groupcoord.Summary, gone []groupcoord.MemberStatus, now time.Time) report.Finding {
+func waitsForDisconnected(group groupcoord.Summary, gone []groupstatus.MemberStatus, now time.Time) report.Finding {
 	finding := aboutMember(report.StalledRebalance, group.ID, gone[0], now)
 	finding.Title = sentence("the rebalance of group %q is waiting for %s, which has disconnected", finding.Group, nameOf(clientOf(gone[0])))
 	finding.Evidence = fmt.Sprintf("The connection of %s closed without a request to leave the group. It may still be processing records, "+
@@ -96,7 +97,7 @@ func idleMembers(image *metadata.Image, groups []groupcoord.Summary, now time.Ti
 				subscribers[name]++
 			}
 		}
-		var idle []groupcoord.MemberStatus
+		var idle []groupstatus.MemberStatus
 		var limiting *metadata.Topic
 		for _, member := range group.Members {
 			if topic := limitingTopic(image, member, subscribers); topic != nil {
@@ -120,7 +121,7 @@ func idleMembers(image *metadata.Image, groups []groupcoord.Summary, now time.Ti
 
 // limitingTopic returns the largest topic of a member that is idle because all its topics have too
 // few partitions. For any other member it returns nil.
-func limitingTopic(image *metadata.Image, member groupcoord.MemberStatus, subscribers map[string]int) (largest *metadata.Topic) {
+func limitingTopic(image *metadata.Image, member groupstatus.MemberStatus, subscribers map[string]int) (largest *metadata.Topic) {
 	if !member.IsIdle {
 		return nil
 	}

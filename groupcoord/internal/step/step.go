@@ -1,5 +1,5 @@
 // Package step holds what the group coordinator's machine shares with the three group
-// protocols: the step in progress, the timers, and the status of groups for monitoring.
+// protocols: the step in progress and the timers.
 //
 // Nothing here is safe for concurrent use. The runtime runs one step at a time.
 package step

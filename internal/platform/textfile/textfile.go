@@ -21,6 +21,16 @@ func Decode(input io.Reader) io.Reader {
 	return transform.NewReader(input, unicode.BOMOverride(transform.Nop))
 }
 
+// TrimMark drops a leading byte order mark from text that is already UTF-8, such as one line of a file
+// or a string in a request. It does not copy the text.
+func TrimMark[Text string | []byte](text Text) Text {
+	const mark = "\uFEFF"
+	if len(text) >= len(mark) && string(text[:len(mark)]) == mark {
+		return text[len(mark):]
+	}
+	return text
+}
+
 // Read returns the decoded content of a file of at most maxBytes. Its errors leave out
 // the path, so that the caller can name the file together with its purpose.
 func Read(path string, maxBytes int64) ([]byte, error) {

@@ -6,10 +6,10 @@
 package schema
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 
+	"github.com/minnow/minnow/internal/platform/textfile"
 	"github.com/minnow/minnow/internal/registry/schema/avro"
 	"github.com/minnow/minnow/internal/registry/schema/jsonschema"
 	"github.com/minnow/minnow/internal/registry/schema/protobuf"
@@ -30,9 +30,6 @@ const MaxTextSize = 4 << 20
 
 // ErrTooLarge is the error for a schema over MaxTextSize.
 var ErrTooLarge = fmt.Errorf("the schema and its references are larger than %d bytes", MaxTextSize)
-
-// byteOrderMark starts a file that some Windows editors have saved.
-const byteOrderMark = "\uFEFF"
 
 // Reference is a schema that another one uses, under the name by which it is imported.
 type Reference struct{ Name, Text string }
@@ -73,13 +70,13 @@ func ParseStored(t Type, text string, references []Reference) (*Schema, error) {
 }
 
 func parse(t Type, text string, references []Reference, strict bool) (*Schema, error) {
-	text = strings.TrimPrefix(text, byteOrderMark)
+	text = textfile.TrimMark(text)
 	size := len(text)
 	var texts []string
 	byName := map[string]string{}
 	for _, reference := range references {
 		size += len(reference.Text)
-		byName[reference.Name] = strings.TrimPrefix(reference.Text, byteOrderMark)
+		byName[reference.Name] = textfile.TrimMark(reference.Text)
 		texts = append(texts, byName[reference.Name])
 	}
 	if size > MaxTextSize {
@@ -210,7 +207,7 @@ func (s *Schema) ValidateWithin(payload []byte, maxValues int) error {
 
 // Encode turns JSON into a payload. message chooses a Protobuf message, and is empty for the first.
 func (s *Schema) Encode(json []byte, message string) ([]byte, error) {
-	json = bytes.TrimPrefix(json, []byte(byteOrderMark))
+	json = textfile.TrimMark(json)
 	if message == "" {
 		return s.format.Encode(json)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/minnow/minnow/broker/node"
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/coord"
+	"github.com/minnow/minnow/internal/platform/backoff"
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/registry"
 	"github.com/minnow/minnow/internal/security/acl"
@@ -28,12 +29,8 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-const (
-	// requestTimeout outlasts a failover, and is below the timeouts of Confluent's clients.
-	requestTimeout = 20 * time.Second
-	// These bound the pause between two attempts at a request.
-	minRetryDelay, maxRetryDelay = 2 * time.Millisecond, 200 * time.Millisecond
-)
+// requestTimeout is longer than a failover, and shorter than the timeouts of Confluent's clients.
+const requestTimeout = 20 * time.Second
 
 // Service is the registry.Backend of one broker.
 type Service struct {
@@ -99,7 +96,8 @@ func (s *Service) newStore(journal coord.Journal) *registry.Store {
 func (s *Service) Do(ctx context.Context, request registry.Request) registry.Response {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	for delay := minRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
+	delays := backoff.Backoff{Min: 2 * time.Millisecond, Max: 200 * time.Millisecond}
+	for {
 		response, err := s.attempt(ctx, request)
 		switch {
 		case err == nil:
@@ -112,7 +110,7 @@ func (s *Service) Do(ctx context.Context, request registry.Request) registry.Res
 			return registry.ErrorResponse(err)
 		}
 		select {
-		case <-time.After(delay):
+		case <-time.After(delays.Next()):
 		case <-s.node.Done():
 			return registry.ErrorResponse(registry.Errorf(registry.ForwardingFailed, "the broker has stopped"))
 		case <-ctx.Done():

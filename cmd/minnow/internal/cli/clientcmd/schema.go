@@ -83,13 +83,15 @@ minnow schema show --id 7`
 	idText := c.Flags().String("id", "", "show the schema with this `ID` or GUID, in place of a subject")
 	raw := c.Flags().Bool("raw", false, "print only the schema's text, as it is stored")
 	var id schema.ID
-	c.check(func(args []string) (err error) {
+	c.check(func(args []string) error {
 		if (len(args) == 1) == c.anyGiven("id") {
 			return errors.New("schema show needs either a SUBJECT or --id")
 		}
 		if number, notNumber := strconv.ParseUint(*idText, 10, 31); notNumber == nil {
 			id.Number = int32(number)
-		} else if id.GUID, err = schema.ParseGUID(*idText); err != nil && len(args) == 0 {
+		} else if guid, err := schema.ParseGUID(*idText); err == nil {
+			id.GUID = guid
+		} else if len(args) == 0 {
 			return fmt.Errorf("--id is %q, but must be a number or a GUID", *idText)
 		}
 		return errors.Join(c.exclusive("id", "version"), c.exclusive("json", "raw"))

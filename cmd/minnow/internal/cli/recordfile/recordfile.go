@@ -22,8 +22,6 @@ import (
 // maxLineBytes has room for the largest record in base64.
 const maxLineBytes = admin.MaxRecordBytes / 2 * 3
 
-const byteOrderMark = "\ufeff"
-
 // Format says what a line holds. The zero value takes each line as a value.
 type Format struct {
 	JSON bool
@@ -97,7 +95,7 @@ func (r *Reader) nextLine() ([]byte, error) {
 	for r.lines.Scan() {
 		r.number++
 		// Files that were concatenated have a byte order mark at the start of each.
-		line := bytes.TrimPrefix(r.lines.Bytes(), []byte(byteOrderMark))
+		line := textfile.TrimMark(r.lines.Bytes())
 		if len(bytes.TrimSpace(line)) > 0 {
 			return line, nil
 		}

@@ -1,4 +1,5 @@
-package step
+// Package groupstatus has the plain values in which the group protocols report a rebalance to monitoring.
+package groupstatus
 
 import "time"
 
