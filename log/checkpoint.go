@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/log/producer"
 )
 
@@ -41,8 +42,16 @@ func (l *Log) checkpoint() error {
 	state, segments := l.snapshot(), slices.Clone(l.segments)
 	l.stateDirty = state.isTruncating
 	l.mu.Unlock()
-	if _, err := l.Sync(); err != nil {
+	l.acquire(syncLock)
+	err := l.syncSegments(false)
+	l.release(syncLock)
+	if err != nil {
 		return err
+	}
+	if last := len(segments) - 1; last >= 0 && l.journal.IsEnabled() {
+		if state.lastPage, err = l.readLastPage(segments[last], state.segments[last].size); err != nil {
+			l.Roll() // The page needs no copy if it is never written again.
+		}
 	}
 
 	l.acquire(indexLock)
@@ -59,7 +68,7 @@ func (l *Log) checkpoint() error {
 	}
 	l.release(indexLock)
 
-	err := vfs.ReplaceChecksummed(l.fs, l.path(checkpointName), state.encode())
+	err = vfs.ReplaceChecksummed(l.fs, l.path(checkpointName), state.encode())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -140,6 +149,7 @@ func (l *Log) restore(state *snapshot) {
 //	for each segment:              bytes with unknown gaps, count,
 //	    then for each gap run:     first position, end position, checksum
 //	the purged offset
+//	the length of the last page, and then its bytes as they are
 
 const snapshotFormat = 2
 
@@ -159,6 +169,9 @@ type snapshot struct {
 	aborted      producer.Aborts
 	undos        []producer.Undo
 	undoFrom     int64
+	// lastPage is a copy of the partial page at the end of the last segment, or is empty. The next append
+	// writes that page again, and a power cut could garble it.
+	lastPage []byte
 }
 
 func (state *snapshot) encode() []byte {
@@ -203,8 +216,8 @@ func (state *snapshot) encode() []byte {
 			put(int64(run.from), int64(run.to), int64(run.sum))
 		}
 	}
-	put(state.purged)
-	return data
+	put(state.purged, int64(len(state.lastPage)))
+	return append(data, state.lastPage...)
 }
 
 func boolToInt(set bool) int64 {
@@ -256,6 +269,7 @@ func decodeSnapshot(data []byte) (*snapshot, error) {
 	state.purged = UnknownPurged
 	if format >= 2 {
 		state.purged = d.between(0, state.end)
+		state.lastPage = d.lastPage(state.segments)
 	}
 	if d.bad || len(d.data) > 0 {
 		return nil, damage("the checkpoint is malformed")
@@ -298,6 +312,17 @@ func (d *decoder) segment() *segment {
 	s.syncedSize = s.size
 	s.index.stored = d.between(0, math.MaxUint32)
 	return s
+}
+
+func (d *decoder) lastPage(segments []segment) []byte {
+	length := d.count()
+	d.require(length == 0 || len(segments) > 0 && length == segments[len(segments)-1].size%journal.PageBytes && length <= int64(len(d.data)))
+	if d.bad {
+		return nil
+	}
+	page := d.data[:length]
+	d.data = d.data[length:]
+	return page
 }
 
 func (d *decoder) gaps(sizeBytes int64) gapChecks {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/protocol/errcode"
 )
@@ -35,9 +36,9 @@ func killAt(disk *memfs.FS, n int) (happened func() bool) {
 
 // crashEverywhere stops a workload at each of its file operations in turn, and
 // recovers from several outcomes of that moment. It returns how many it tried.
-func crashEverywhere(t *testing.T, seed uint64, steps int) (recoveries int) {
+func crashEverywhere(t *testing.T, start func(testing.TB, *config.Topic) *fixture, seed uint64, steps int) (recoveries int) {
 	for n := 0; ; n++ {
-		f, m := newFixture(t, workloadConfig()), &model{}
+		f, m := start(t, workloadConfig()), &model{}
 		happened := killAt(f.disk, n)
 		err := m.run(f, seeded(seed), steps)
 		if !happened() {
@@ -58,7 +59,7 @@ func crashEverywhere(t *testing.T, seed uint64, steps int) (recoveries int) {
 
 // successor is the next broker on the same machine.
 func successor(t *testing.T, f *fixture) *fixture {
-	return &fixture{t: t, topic: f.topic, now: f.now, epoch: f.epoch + 1}
+	return &fixture{t: t, topic: f.topic, now: f.now, epoch: f.epoch + 1, hasNoJournal: f.hasNoJournal, withLargeBatches: f.withLargeBatches}
 }
 
 // recoverEverywhere stops the recovery of one crash at each of its own
@@ -97,9 +98,13 @@ func carryOn(f *fixture, m *model, disk *memfs.FS, rng *rand.Rand) {
 }
 
 func TestCrashAtEveryOperationLosesNothingSynced(t *testing.T) {
-	if recoveries := crashEverywhere(t, 1, workloadSteps); recoveries < 1000 {
+	if recoveries := crashEverywhere(t, newFixture, 1, workloadSteps); recoveries < 1000 {
 		t.Fatalf("only %d recoveries: the workload has become too small to tell much", recoveries)
 	}
+}
+
+func TestCrashAtEveryOperationWithoutAJournalLosesNothingSynced(t *testing.T) {
+	crashEverywhere(t, newFixtureWithoutJournal, 1, workloadSteps/2)
 }
 
 func crashRepeatedly(t *testing.T, seed uint64, rounds int) {
@@ -115,6 +120,7 @@ func crashRepeatedly(t *testing.T, seed uint64, rounds int) {
 		if rng.IntN(3) > 0 {
 			disk = disk.PowerCut(rng)
 		}
+		f.hasNoJournal = rng.IntN(4) == 0
 		f.must(f.openOn(disk))
 		f.epoch++
 		m = m.recovered(f)

@@ -44,9 +44,14 @@ func ListStored(files vfs.FS, root string) (map[protocol.TopicIDPartition]bool, 
 }
 
 // RemoveStored deletes the directory of a partition that is not open. It leaves
-// the manifest to the caller.
+// the manifest and the journal to the caller.
 func RemoveStored(files vfs.FS, root string, key protocol.TopicIDPartition) error {
-	if err := files.RemoveAll(filepath.Join(root, directoryName(key))); err != nil {
+	err := files.RemoveAll(filepath.Join(root, directoryName(key)))
+	if err == nil {
+		// Otherwise a power cut could bring the files back, under the journal's entries for a new log.
+		err = files.SyncDir(root)
+	}
+	if err != nil {
 		return fmt.Errorf("remove a partition's directory: %w", err)
 	}
 	return nil

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/journal"
 )
 
 // noEpoch and noOffset are Kafka's values for an epoch and an offset that are unknown.
@@ -15,7 +15,7 @@ const (
 
 // epochs has the first offset of each leader epoch, like Kafka's LeaderEpochFileCache (KIP-101). Both
 // the epochs and the offsets strictly rise.
-type epochs []datadir.EpochStart
+type epochs []journal.EpochStart
 
 func (e epochs) latest() int32 {
 	if len(e) == 0 {
@@ -32,7 +32,7 @@ func (e *epochs) begin(epoch int32, offset int64) {
 	if n := len(*e); n > 0 && (*e)[n-1].Offset >= offset {
 		*e = (*e)[:n-1]
 	}
-	*e = append(*e, datadir.EpochStart{Epoch: epoch, Offset: offset})
+	*e = append(*e, journal.EpochStart{Epoch: epoch, Offset: offset})
 }
 
 // indexOf returns the index of the epoch that holds offset, or -1.
@@ -41,10 +41,9 @@ func (e epochs) indexOf(offset int64) int {
 }
 
 // lastBelow returns the last few epochs that begin below offset.
-func (e epochs) lastBelow(offset int64) (last [datadir.MaxMarkedEpochs]datadir.EpochStart, count int) {
+func (e epochs) lastBelow(offset int64) epochs {
 	below := e[:e.indexOf(offset-1)+1]
-	count = copy(last[:], below[max(len(below)-len(last), 0):])
-	return last, count
+	return slices.Clone(below[max(len(below)-journal.MaxEpochs, 0):])
 }
 
 func (e *epochs) dropBefore(offset int64) {

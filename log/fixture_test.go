@@ -2,6 +2,7 @@ package log
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -58,6 +60,10 @@ type fixture struct {
 	epoch    int32
 	now      time.Time
 	warnings bytes.Buffer
+	// hasNoJournal makes the next start one under --durability os.
+	hasNoJournal bool
+	// withLargeBatches gives a model's workload some batches that bypass the journal.
+	withLargeBatches bool
 }
 
 func newFixture(t testing.TB, topic *config.Topic) *fixture {
@@ -67,11 +73,21 @@ func newFixture(t testing.TB, topic *config.Topic) *fixture {
 	return f
 }
 
+func newFixtureWithoutJournal(t testing.TB, topic *config.Topic) *fixture {
+	t.Helper()
+	f := &fixture{t: t, topic: topic, now: time.UnixMilli(testMillis), hasNoJournal: true}
+	f.must(f.openOn(memfs.New()))
+	return f
+}
+
 // openOn starts as a broker does.
 func (f *fixture) openOn(disk *memfs.FS) (err error) {
 	f.disk = disk
 	if f.dir, err = datadir.Open(disk, "data", datadir.OpenOptions{NodeID: 1, MetadataInMemory: true}); err != nil {
 		return err
+	}
+	if !f.hasNoJournal {
+		f.dir.Journal().Enable(journal.Options{FileBytes: 64 << 10, HasRoom: func(int64) bool { return true }, OnFull: func() {}})
 	}
 	stored, err := ListStored(disk, f.dir.PartitionsPath())
 	if err != nil {
@@ -83,6 +99,7 @@ func (f *fixture) openOn(disk *memfs.FS) (err error) {
 		Topic:    "orders",
 		Key:      testKey(),
 		Manifest: f.dir.Manifest(),
+		Journal:  f.dir.Journal(),
 		OnDisk:   stored[testKey()],
 		Config:   f.topic,
 		Logger:   slog.New(slog.NewTextHandler(&f.warnings, nil)),
@@ -145,6 +162,14 @@ func (f *fixture) acknowledge() {
 	synced, err := f.Sync()
 	f.must(err)
 	f.AdvanceHighWatermark(synced)
+}
+
+// trimJournal also returns a failure of the log that the journal has caused.
+func (f *fixture) trimJournal() error {
+	err := f.dir.Journal().Trim()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return cmp.Or(f.failure, err)
 }
 
 // fetch returns what one Read finds, having released it.
@@ -234,6 +259,14 @@ func sized(size int, timestamp int64) batch.Batch {
 	var builder batch.Builder
 	builder.Reset(batch.Plain())
 	builder.Add(batch.Record{Timestamp: timestamp, Value: bytes.Repeat([]byte{'x'}, size-overheadBytes)})
+	return builder.Finish()
+}
+
+// large builds a batch of one record with a value of the given size.
+func large(valueBytes int) batch.Batch {
+	var builder batch.Builder
+	builder.Reset(batch.Plain())
+	builder.Add(batch.Record{Timestamp: testMillis, Value: bytes.Repeat([]byte{'y'}, valueBytes)})
 	return builder.Finish()
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
 	"github.com/minnow/minnow/log/internal/salvage"
+	"github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 )
@@ -27,6 +28,8 @@ type InspectOptions struct {
 	Key   protocol.TopicIDPartition
 	// Bounds is the manifest's entry for the partition, or zero if it has none.
 	Bounds datadir.Bounds
+	// Journal is that of the data directory. It may be nil only if there is none.
+	Journal *journal.Journal
 	// ManifestLost is set if the synced offset is unknown. A bad batch then counts as a torn write only
 	// if no valid batch follows it.
 	ManifestLost bool
@@ -99,8 +102,9 @@ type Inspection struct {
 	segments []*inspectedSegment
 	// syncedEnd is the offset up to which the log is known to have been synced.
 	syncedEnd int64
-	// mark is the record of the last sync, or nil.
-	mark *datadir.SyncMark
+	// journaled is what the journal has of the log. Until a repair writes that, log reads through a replayedFS.
+	journaled replay
+	journal   *journal.Journal
 	// epochs has the leader epochs from the checkpoint and from the batches after it.
 	epochs epochs
 }
@@ -168,7 +172,8 @@ type inspector struct {
 	// trailing has the holes since the last valid batch.
 	trailing []*hole
 	// unread has the segments after the one that is being read.
-	unread []*inspectedSegment
+	unread         []*inspectedSegment
+	lacksDirectory bool
 }
 
 // Inspect reads every batch, index and small file of a partition, and changes
@@ -188,9 +193,12 @@ func Inspect(ctx context.Context, options InspectOptions) (*Inspection, error) {
 		LastEpoch: noEpoch, MaxCoordinatorEpoch: noEpoch, MaxProducerID: -1, MaxTimestamp: noTimestamp,
 		log: &Log{fs: options.FS, root: options.Root, topic: options.Topic, key: options.Key}, sizes: make(map[segmentID]int64),
 	}}
-	n.log.released.L, n.mark = &n.log.mu, options.Bounds.Mark
+	n.log.released.L, n.journal = &n.log.mu, options.Journal
 	err := n.readDirectory()
 	n.Topic = n.log.topic
+	if err == nil && !n.Foreign {
+		err = n.readJournal()
+	}
 	if err == nil && !n.Foreign {
 		err = n.readSegments(ctx)
 	}
@@ -218,7 +226,7 @@ func (n *inspector) readDirectory() error {
 	l := n.log
 	entries, err := l.fs.List(l.directory())
 	if isNotExist(err) {
-		n.fault("", "the directory is missing")
+		n.lacksDirectory = true
 		return nil
 	}
 	if err != nil {
@@ -228,7 +236,7 @@ func (n *inspector) readDirectory() error {
 		if id, suffix, ok := parseFileName(entry.Name); ok && suffix == segmentSuffix {
 			n.sizes[id] = entry.SizeBytes
 		} else if entry.Name == damagedName {
-			n.fault(damagedName, "the replica is marked as damaged, and stays offline until it is mended or repaired")
+			n.fault(damagedName, "the replica is marked as damaged, and stays offline until it is repaired")
 			n.SegmentsDamaged = true
 		}
 	}
@@ -247,6 +255,22 @@ func (n *inspector) readDirectory() error {
 		n.fault(checkpointName, "it fails its checksum or is malformed")
 	} else if !isNotExist(err) {
 		return err
+	}
+	return nil
+}
+
+// readJournal makes the segments read as they will after a recovery has replayed the journal.
+func (n *inspector) readJournal() (err error) {
+	l := n.log
+	if n.journaled, err = l.readJournal(n.journal); err != nil {
+		return err
+	}
+	l.planReplay(&n.journaled, n.saved, n.sizes, n.options.Bounds.Synced)
+	if len(n.journaled.writes) > 0 {
+		l.fs = replayedFS{FS: l.fs, writes: n.journaled.writes}
+		n.harmless("", "the journal has its latest records, which are written to its segments at start-up")
+	} else if n.lacksDirectory {
+		n.fault("", "the directory is missing")
 	}
 	return nil
 }
@@ -316,7 +340,7 @@ func (n *inspector) candidates() []*inspectedSegment {
 }
 
 func (n *inspector) readSegments(ctx context.Context) error {
-	n.Start, n.syncedEnd = n.options.Bounds.LogStart, max(n.options.Bounds.LogStart, n.options.Bounds.Synced)
+	n.Start, n.syncedEnd = n.options.Bounds.LogStart, max(n.options.Bounds.LogStart, n.options.Bounds.Synced, n.journaled.syncedEnd())
 	if n.saved != nil {
 		n.Start, n.syncedEnd = max(n.Start, n.saved.start), max(n.syncedEnd, n.saved.end)
 		n.log.config = &config.Topic{Compact: n.options.IsCompacted}
@@ -389,8 +413,8 @@ func (n *inspector) addLostHole(p *inspectedSegment, from, to boundary, header b
 	h := &hole{from: from, to: to, epoch: max(n.LastEpoch, 0), inserted: make(map[int64]batch.Batch), header: header}
 	p.holes, p.end, n.End, n.trailing = append(p.holes, h), to.offset, to.offset, append(n.trailing, h)
 	n.transactions.addHole(h, header)
-	if n.mark != nil {
-		if epoch, known := n.mark.EpochAt(min(to.offset, n.mark.End) - 1); known {
+	if entries := n.journaled.entries; len(entries) > 0 {
+		if epoch, known := entries[0].EpochAt(min(to.offset, entries[0].End) - 1); known {
 			n.LastEpoch = max(n.LastEpoch, epoch)
 		}
 	}

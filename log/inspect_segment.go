@@ -155,7 +155,7 @@ func (w *segmentWalk) step(position int64) int64 {
 	}
 	b := w.validBatch(position)
 	if b == nil {
-		return w.skip(position, position, "no sound batch begins here")
+		return w.skip(position, position, "no intact batch begins here")
 	}
 	next := position + int64(b.Size())
 	right, isAmbiguous := w.expectedHeader(b, position, next)
@@ -305,10 +305,10 @@ func (w *segmentWalk) leastEnd() int64 {
 	return end
 }
 
-// savedEpoch returns the leader epoch of an offset, if the checkpoint or the last sync's mark has it.
+// savedEpoch returns the leader epoch of an offset, if the checkpoint or the journal has it.
 func (n *Inspection) savedEpoch(offset int64) (epoch int32, known bool) {
 	if n.saved == nil || offset >= n.saved.end || n.saved.epochs.indexOf(offset) < 0 {
-		return n.mark.EpochAt(offset)
+		return n.journaled.epochAt(offset)
 	}
 	return n.saved.epochs[n.saved.epochs.indexOf(offset)].Epoch, true
 }

@@ -2,17 +2,19 @@
 // producer state. Log corresponds to Kafka's UnifiedLog. docs/storage.md describes the files. The
 // package is internal to Minnow and may change in any release.
 //
-// The main paths are append.go, sync.go, read.go, truncate.go and recover.go. The compact files are
-// the log cleaner. The inspect and repair files work on a partition that is not open: they find
-// damage, and rewrite the log around it.
+// The main paths are append.go, sync.go, read.go, truncate.go, recover.go and replay.go. The compact
+// files are the log cleaner. The inspect and repair files work on a partition that is not open: they
+// find damage, and rewrite the log around it.
 //
 // # Invariants
 //
 //   - Start <= LastStable <= HighWatermark <= End, and Start <= Synced <= End.
 //   - Each segment begins at the offset where the previous one ends, and only the last one grows.
 //     Only TruncateTo and ResetTo change bytes in a segment, and they make every held Slice fail.
-//   - The checkpoint, the manifest and the index files describe only synced data, so they are never
-//     ahead of the segments.
+//   - The log is durable up to Synced, in its segments or in the journal. The manifest is never ahead
+//     of that. The checkpoint and the index files are never ahead of the synced segments.
+//   - With a journal, a page that holds bytes below Synced is written again only while those bytes
+//     have a durable copy, in the journal or in the checkpoint.
 //   - A segment is removed only after the checkpoint has its producer state, and after a durable
 //     log start offset or checkpoint excludes it.
 //   - After a failed write or fsync the log accepts no more writes, because only recovery can tell
@@ -38,6 +40,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/dataclock"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -53,7 +56,6 @@ type Manifest interface {
 	Put(protocol.TopicIDPartition, datadir.Bounds)
 	Delete(protocol.TopicIDPartition)
 	Flush() error
-	MarkSynced(key protocol.TopicIDPartition, end int64, epochs [datadir.MaxMarkedEpochs]datadir.EpochStart, epochCount int)
 }
 
 // Options says which partition to open, and where.
@@ -64,6 +66,8 @@ type Options struct {
 	Topic    string
 	Key      protocol.TopicIDPartition
 	Manifest Manifest
+	// Journal is that of the data directory. It may be nil only if there is none.
+	Journal *journal.Journal
 	// OnDisk is set if ListStored found a directory for Key.
 	OnDisk    bool
 	Config    *config.Topic
@@ -93,9 +97,13 @@ type Log struct {
 	topic     string
 	key       protocol.TopicIDPartition
 	topicSize TopicSize
-	manifest  Manifest
-	logger    *slog.Logger
-	clock     *dataclock.Clock
+	// truncations counts truncations and resets.
+	truncations atomic.Uint32
+
+	manifest Manifest
+	journal  *journal.Journal
+	logger   *slog.Logger
+	clock    *dataclock.Clock
 
 	mu       sync.Mutex
 	released sync.Cond
@@ -115,8 +123,6 @@ type Log struct {
 	// pins counts the pins on all segments, discarded ones included. slices counts the pins that belong
 	// to a Slice.
 	pins, slices int32
-	// truncations counts truncations and resets.
-	truncations atomic.Uint32
 
 	epochs       epochs
 	producers    producer.State
@@ -134,7 +140,7 @@ type Log struct {
 	held          lockSet
 	hasDirectory  bool
 	lacksIdentity bool // the directory was made on a disk too full for that file
-	listed        bool // the manifest durably lists the partition
+	listed        bool // the manifest durably lists the partition, and its directory's name is durable
 	namesDirty    bool // the directory may hold names that are not durable
 	stateDirty    bool // the checkpoint is out of date
 	gapUnsynced   bool // a follower has appended across a gap since the last sync
@@ -144,7 +150,8 @@ type Log struct {
 
 // Open recovers and syncs a partition's log. The high watermark starts at the log start offset.
 // Opening a partition that never held a record touches no file. An error that matches vfs.ErrCorrupt
-// means that synced data is damaged, and the segments are then left unchanged.
+// means that synced data is damaged, and the segments are then left unchanged, apart from getting the
+// bytes that the journal has for them.
 func Open(options Options) (*Log, error) {
 	l := &Log{
 		fs:        options.FS,
@@ -153,6 +160,7 @@ func Open(options Options) (*Log, error) {
 		key:       options.Key,
 		topicSize: options.TopicSize,
 		manifest:  options.Manifest,
+		journal:   options.Journal,
 		logger:    options.Logger,
 		clock:     options.DataClock,
 		config:    options.Config,
@@ -164,13 +172,15 @@ func Open(options Options) (*Log, error) {
 	}
 	l.released.L = &l.mu
 	bounds, listed := l.manifest.Get(l.key)
-	if !listed && !options.OnDisk {
-		return l, nil
+	journaled, err := l.readJournal(l.journal)
+	if err == nil && (listed || options.OnDisk || len(journaled.entries) > 0) {
+		l.listed = listed
+		err = l.recover(bounds, journaled, options.LeaderEpoch)
 	}
-	l.listed = listed
-	if err := l.recover(bounds, options.LeaderEpoch); err != nil {
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open partition %s: %w", l.name(), err), l.closeFiles())
 	}
+	l.journal.MarkRecovered(l.key)
 	return l, nil
 }
 
@@ -257,7 +267,11 @@ func (l *Log) Remove() error {
 		}
 	}
 	if !hasDirectory {
+		l.journal.MarkRecovered(l.key)
 		return nil
+	}
+	if err := l.journal.Forget(l.key); err != nil {
+		return fmt.Errorf("remove partition %s: %w", l.name(), err)
 	}
 	return RemoveStored(l.fs, l.root, l.key)
 }
@@ -268,6 +282,13 @@ func (l *Log) markClosed() error {
 	defer l.release(syncLock)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	switch {
+	case l.closed:
+	case l.failure != nil || l.stateDirty:
+		l.journal.Retain(l.key)
+	default:
+		l.journal.Release(l.key)
+	}
 	l.closed = true
 	return l.closeFiles()
 }

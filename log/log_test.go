@@ -16,6 +16,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -71,29 +72,40 @@ func TestLogAppendTimeIsReported(t *testing.T) {
 func describe(operations []memfs.Op) string {
 	var words []string
 	for _, op := range operations {
-		words = append(words, string(op.Kind)+" "+strings.TrimLeft(filepath.Base(op.Path), "0"))
+		name := strings.TrimLeft(filepath.Base(op.Path), "0")
+		if journal.IsFile(name) {
+			name = "JOURNAL"
+		}
+		words = append(words, string(op.Kind)+" "+name)
 	}
 	return strings.ReplaceAll(strings.Join(words, ", "), directoryName(testKey()), "DIR")
 }
 
 func TestFileOperationsOfAppendSyncAndCheckpoint(t *testing.T) {
-	const flush = "write minnow.manifest, sync minnow.manifest, write minnow.manifest"
+	const flush, commit = "write minnow.manifest, sync minnow.manifest, write minnow.manifest", "write JOURNAL, sync JOURNAL"
+	const save = "create checkpoint.tmp, write checkpoint.tmp, sync checkpoint.tmp, rename checkpoint, syncdir DIR"
 	f := newFixture(t, segmentsOf(400))
 	appendOne := func() { f.fill(1) }
 	checkpoint := func() { f.must(f.Checkpoint()) }
+	trim := func() { f.must(f.dir.Journal().Trim()) }
 	for _, step := range []struct {
 		name   string
 		action func()
 		want   string
 	}{
 		{"first append", appendOne, "mkdir DIR, create partition, write partition, create .log, write .log"},
-		{"first sync", f.acknowledge, "sync .log, syncdir DIR, syncdir partitions, " + flush + ", create minnow.synced, write minnow.synced"},
+		{"first sync", f.acknowledge, "create JOURNAL, syncdir partitions, write JOURNAL, " + commit},
 		{"append", appendOne, "write .log"},
-		{"sync", f.acknowledge, "sync .log, write minnow.synced"},
+		{"sync", f.acknowledge, commit},
 		{"idle sync", f.acknowledge, ""},
 		{"roll", appendOne, "create 2.log, write 2.log"},
-		{"sync after a roll", f.acknowledge, "sync 2.log, syncdir DIR, " + flush + ", write minnow.synced"},
-		{"checkpoint", checkpoint, "create checkpoint.tmp, write checkpoint.tmp, sync checkpoint.tmp, rename checkpoint, syncdir DIR"},
+		{"sync after a roll", f.acknowledge, commit},
+		{"checkpoint", checkpoint, "sync .log, sync 2.log, syncdir DIR, syncdir partitions, " + flush + ", " + save},
+		{"trim", trim, "create JOURNAL, syncdir partitions, rename JOURNAL, syncdir partitions"},
+		{"idle trim", trim, ""},
+		{"large append", func() { f.SetConfig(testConfig()); f.add(large(100_000)) }, "write 2.log"},
+		{"large sync", f.acknowledge, "sync 2.log, write JOURNAL, " + commit},
+		{"second checkpoint", checkpoint, save},
 		{"idle checkpoint", checkpoint, ""},
 		{"new epoch", func() { f.BeginEpoch(9); checkpoint() }, ""},
 	} {

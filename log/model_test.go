@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/minnow/minnow/internal/config"
+	"github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/log/producer"
 	"github.com/minnow/minnow/protocol/batch"
 )
@@ -112,6 +113,9 @@ func (m *model) step(f *fixture, rng *rand.Rand) error {
 		if b.IsControl() {
 			options.Origin = FromCoordinator
 		}
+		if f.withLargeBatches && rng.IntN(8) == 0 {
+			b, options = large(journal.MaxEntryBytes+rng.IntN(5000)), f.options()
+		}
 		if _, err = f.Append(b, options); err == nil {
 			m.batches = append(m.batches, b)
 		}
@@ -126,7 +130,7 @@ func (m *model) step(f *fixture, rng *rand.Rand) error {
 	case choice < 34:
 		err = f.Checkpoint()
 	case choice < 35:
-		err = f.dir.Manifest().Flush()
+		err = cmp.Or(f.dir.Manifest().Flush(), f.trimJournal())
 	case choice < 36:
 		f.epoch++
 		f.BeginEpoch(f.epoch)

@@ -47,11 +47,12 @@ func TestCompactedLogOfFormat1MayHavePurgedAnything(t *testing.T) {
 	f.must(err)
 	state, err := decodeSnapshot(data)
 	f.must(err)
-	// Format 1 lacks the last three numbers: two for a segment without gaps, and the purged offset.
-	state.segments[0].gaps = gapChecks{}
+	// Format 1 lacks the last four numbers: two for a segment without gaps, the purged offset, and the
+	// length of the last page.
+	state.segments[0].gaps, state.lastPage = gapChecks{}, nil
 	data = state.encode()
 	data[0] = 2 // The varint 1.
-	f.must(vfs.ReplaceFile(disk, path, vfs.AddChecksum(data[:len(data)-3])))
+	f.must(vfs.ReplaceFile(disk, path, vfs.AddChecksum(data[:len(data)-4])))
 	f.must(f.openOn(disk))
 	equal(t, "the purged offset", f.Purged(), 11)
 }

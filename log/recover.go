@@ -8,20 +8,26 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
 // recovery opens a log that has, or should have, a directory. It corresponds to Kafka's LogLoader.
 //
-// It loads the checkpoint and replays the batches after it. The manifest says how far the log was
-// synced. A bad batch beyond that offset is a torn write, and is truncated. A bad batch below it is
-// damage, and Open fails. Recovery changes no file until it knows that no synced data is lost. No
+// It loads the checkpoint, writes the journal's entries into the segments, and replays the batches
+// after the checkpoint. The manifest and the journal say how far the log was synced.
+// A bad batch beyond that offset is a torn write, and is truncated. A bad batch below it is
+// damage, and Open fails. Recovery changes nothing else until it knows that no synced data is lost. No
 // other goroutine has the log yet, so it needs no mutex.
 type recovery struct {
 	*Log
-	// bounds is the manifest's entry for the partition, or zero if it has none.
-	bounds  datadir.Bounds
-	entries []vfs.Entry
+	// bounds is the manifest's entry for the partition or zero, with the journal's synced offset if that
+	// is higher.
+	bounds    datadir.Bounds
+	entries   []vfs.Entry
+	journaled replay
+	// saved is the checkpoint, or nil without a valid one.
+	saved *snapshot
 	// leaderEpoch is Options.LeaderEpoch.
 	leaderEpoch *int32
 	// sizes holds the size of each segment file.
@@ -34,11 +40,13 @@ type recovery struct {
 	replayErr error
 }
 
-func (l *Log) recover(bounds datadir.Bounds, leaderEpoch *int32) error {
+func (l *Log) recover(bounds datadir.Bounds, journaled replay, leaderEpoch *int32) error {
 	entries, err := l.fs.List(l.directory())
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && l.listed:
-		return damage("its directory %s is missing, and held offsets %d to %d at least", l.directory(), bounds.LogStart, bounds.Synced)
+	case errors.Is(err, fs.ErrNotExist) && journaled.hasWholeLog(bounds.Synced):
+	case errors.Is(err, fs.ErrNotExist) && (l.listed || journaled.syncedEnd() > 0):
+		return damage("its directory %s is missing, and held offsets %d to %d at least", l.directory(), bounds.LogStart,
+			max(bounds.Synced, journaled.syncedEnd()))
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
@@ -49,7 +57,7 @@ func (l *Log) recover(bounds datadir.Bounds, leaderEpoch *int32) error {
 	// A process that was killed may have left names that are not yet durable.
 	l.hasDirectory, l.namesDirty = true, true
 
-	r := &recovery{Log: l, bounds: bounds, leaderEpoch: leaderEpoch, entries: entries, sizes: make(map[segmentID]int64)}
+	r := &recovery{Log: l, bounds: bounds, journaled: journaled, leaderEpoch: leaderEpoch, entries: entries, sizes: make(map[segmentID]int64)}
 	for _, entry := range entries {
 		if id, suffix, ok := parseFileName(entry.Name); ok && suffix == segmentSuffix {
 			r.sizes[id] = entry.SizeBytes
@@ -59,7 +67,15 @@ func (l *Log) recover(bounds datadir.Bounds, leaderEpoch *int32) error {
 	if err != nil {
 		return err
 	}
-	if err := r.loadCheckpoint(); err != nil {
+	if err := r.readCheckpoint(); err != nil {
+		return err
+	}
+	l.planReplay(&r.journaled, r.saved, r.sizes, bounds.Synced)
+	if err := l.writeReplay(&r.journaled); err != nil {
+		return err
+	}
+	r.bounds.Synced = max(bounds.Synced, journaled.syncedEnd())
+	if err := r.restoreCheckpoint(); err != nil {
 		return err
 	}
 	if err := r.replay(); err != nil {
@@ -73,26 +89,27 @@ func (l *Log) recover(bounds datadir.Bounds, leaderEpoch *int32) error {
 	return r.finish()
 }
 
-// loadCheckpoint restores the saved state, and checks its segments by their
-// sizes alone.
-func (r *recovery) loadCheckpoint() error {
+func (r *recovery) readCheckpoint() error {
 	data, err := vfs.ReadChecksummed(r.fs, r.path(checkpointName))
-	var state *snapshot
 	if err == nil {
-		state, err = decodeSnapshot(data)
+		r.saved, err = decodeSnapshot(data)
 	}
-	switch {
-	case errors.Is(err, vfs.ErrCorrupt):
+	if errors.Is(err, vfs.ErrCorrupt) {
 		r.warn("the checkpoint is damaged; reading every segment instead", "error", err)
 		r.stateDirty = true
-		fallthrough
-	case errors.Is(err, fs.ErrNotExist):
-		r.beginRebuild()
-		return nil
-	case err != nil:
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	return nil
+}
 
+// restoreCheckpoint restores the saved state, and checks its segments by their sizes alone.
+func (r *recovery) restoreCheckpoint() error {
+	state := r.saved
+	if state == nil {
+		r.beginRebuild()
+		return nil
+	}
 	r.restore(state)
 	r.afterTruncation, r.stateDirty = state.isTruncating, state.isTruncating
 	r.offsets.Start = max(r.offsets.Start, r.bounds.LogStart)
@@ -237,7 +254,7 @@ func (r *recovery) next(c *cursor) (b batch.Batch, marker batch.Marker, err erro
 	if b.LeaderEpoch() < r.epochs.latest() {
 		return nil, marker, c.damage("the batch's leader epoch is out of order")
 	}
-	if written, known := r.bounds.Mark.EpochAt(b.LastOffset()); known && b.LeaderEpoch() != written {
+	if written, known := r.journaled.epochAt(b.LastOffset()); known && b.LeaderEpoch() != written {
 		return nil, marker, c.damage("the batch's leader epoch is not the one it was written with")
 	}
 	if b.LeaderEpoch() > r.epochs.latest() && b.BaseOffset() >= r.bounds.Synced && !r.mayBeginEpoch(c, b) {
@@ -276,14 +293,14 @@ func (r *recovery) finish() error {
 			return err
 		}
 	}
-	if err := r.sync(); err != nil {
+	if err := r.syncRecovered(); err != nil {
 		return err
 	}
 	if r.offsets.End > 0 {
 		// The checkpoint may be ahead of the manifest.
 		r.manifest.Put(r.key, datadir.Bounds{LogStart: r.offsets.Start, Synced: r.offsets.End})
 	}
-	if s := r.last(); s != nil {
+	if s := r.last(); s != nil && (r.journaled.isNeeded || !r.journal.IsEnabled()) {
 		// A process that was killed may have truncated it without syncing.
 		s.needsSync = true
 	}
@@ -293,6 +310,37 @@ func (r *recovery) finish() error {
 		r.spillIndex(s)
 	}
 	return r.closeFiles()
+}
+
+// syncRecovered makes the recovered log durable without the journal's old entries, and makes sure that
+// its last page has a copy.
+func (r *recovery) syncRecovered() error {
+	hasGrown := r.offsets.End > 0 && (r.saved == nil || r.offsets.End > r.saved.end)
+	replaceEntries := hasGrown && r.journaled.isNeeded
+	if replaceEntries {
+		// The manifest may have listed the partition before its names were synced.
+		r.listed = r.listed && r.saved != nil
+	}
+	if s := r.last(); s != nil && !s.rolled && r.journal.IsEnabled() {
+		if hasGrown || s.size%journal.PageBytes > 0 && len(r.saved.lastPage) == 0 {
+			replaceEntries, r.stateDirty = true, true
+		} else if err := r.journal.Prepare(); vfs.IsNoSpace(err) {
+			r.Roll()
+		} else if err != nil {
+			return err
+		}
+	}
+	err := r.syncSegments(replaceEntries)
+	if err == nil && len(r.journaled.entries) > 0 && !r.journal.IsEnabled() {
+		// The segments will grow without the journal, so its entries must not be replayed again.
+		if err = r.manifest.Flush(); err == nil {
+			err = r.journal.Forget(r.key)
+		}
+	}
+	if err != nil {
+		r.journal.Retain(r.key)
+	}
+	return err
 }
 
 func (r *recovery) spillIndex(s *segment) {

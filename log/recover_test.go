@@ -133,7 +133,7 @@ func TestDamageIsReportedAndLeftAlone(t *testing.T) {
 	}
 	stops := map[string]func(*fixture) *memfs.FS{
 		"a clean stop": (*fixture).stop,
-		"a kill":       func(f *fixture) *memfs.FS { return f.disk.Kill() },
+		"a kill":       (*fixture).crash,
 	}
 	for fault, apply := range faults {
 		for how, stop := range stops {
@@ -158,8 +158,7 @@ func TestFlippedBitInSyncedDataThatRecoveryReadsIsDamage(t *testing.T) {
 	for _, position := range []int{7, 11, 16, 20, 150} {
 		f := newFixture(t, testConfig())
 		f.fill(3)
-		f.acknowledge()
-		disk := f.disk.Kill()
+		disk := f.crash()
 		f.edit(disk, f.segmentPath(0), func(data []byte) []byte { data[200+position] ^= 4; return data })
 		if err := f.openOn(disk); !errors.Is(err, vfs.ErrCorrupt) || !strings.Contains(err.Error(), "byte 200, offset 1") {
 			t.Fatalf("byte %d: got %v, want damage that names the place", position, err)

@@ -41,6 +41,12 @@ func (n *Inspection) repair(ctx context.Context) error {
 	if err := l.fs.MkdirAll(l.directory()); err != nil {
 		return err
 	}
+	if replayed, isReplayed := l.fs.(replayedFS); isReplayed {
+		l.fs = replayed.FS
+		if err := l.writeReplay(&n.journaled); err != nil {
+			return err
+		}
+	}
 	if n.saved != nil {
 		l.restore(n.saved)
 		l.segments = nil

@@ -50,6 +50,9 @@ func (n *Inspection) RepairFromPatches(ctx context.Context, options PatchOptions
 		return err
 	}
 	// Until this is durable, the next start finds the same hole at the log's end.
+	if err := n.journal.Forget(n.log.key); err != nil {
+		return err
+	}
 	options.Manifest.Put(n.log.key, datadir.Bounds{LogStart: n.Start, Synced: n.End})
 	return options.Manifest.Flush()
 }

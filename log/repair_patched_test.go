@@ -23,7 +23,7 @@ func (f *fixture) repairFrom(disk vfs.FS, source *fixture) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
-	options := InspectOptions{FS: disk, Root: dir.PartitionsPath(), Topic: "orders", Key: testKey(), SkipUnreadable: true}
+	options := InspectOptions{FS: disk, Root: dir.PartitionsPath(), Topic: "orders", Key: testKey(), SkipUnreadable: true, Journal: dir.Journal()}
 	options.Bounds, _ = dir.Manifest().Get(testKey())
 	found, err := Inspect(f.t.Context(), options)
 	if err != nil {
@@ -142,8 +142,9 @@ func TestAFlippedEpochDoesNotSpreadPastDamageOrASegmentsEnd(t *testing.T) {
 			source := newFixture(t, segmentsOf(1000))
 			source.fill(9)
 			f := replicaOf(source, 1000)
-			// The manifest promises every batch, and the power cut takes the mark with their epochs.
-			disk := f.crash().PowerCut(nil)
+			// The manifest promises every batch, and nothing has their epochs.
+			f.must(errors.Join(f.syncSegments(false), f.dir.Manifest().Flush(), f.dir.Journal().Forget(f.key)))
+			disk := f.disk.PowerCut(nil)
 			f.flip(disk, f.segmentPath(0), (test.flipped*200+epochByte)*8+2)
 			f.flip(disk, f.segmentPath(int64(test.broken/5*5)), (test.broken%5*200+magicPosition)*8)
 			found, err := f.inspect(disk, false)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/journal"
 )
 
 // seekBytes is the distance between the positions that an inspection remembers, at which ReadPart can
@@ -96,6 +96,6 @@ func (l *Log) Truncations() uint32 { return l.truncations.Load() }
 
 // contains reports whether the epoch is in the list, and ends after the offset.
 func (e epochs) contains(position EpochOffset, logEnd int64) bool {
-	i := slices.IndexFunc(e, func(start datadir.EpochStart) bool { return start.Epoch == position.Epoch })
+	i := slices.IndexFunc(e, func(start journal.EpochStart) bool { return start.Epoch == position.Epoch })
 	return i >= 0 && position.Offset < logEnd && (i+1 == len(e) || position.Offset < e[i+1].Offset)
 }

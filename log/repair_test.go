@@ -13,6 +13,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/memfs"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	"github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/protocol/batch"
 )
 
@@ -24,7 +25,7 @@ func (f *fixture) inspect(disk *memfs.FS, repair bool) (found *Inspection, err e
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
 	bounds, _ := dir.Manifest().Get(testKey())
-	found, err = Inspect(f.t.Context(), InspectOptions{FS: disk, Root: dir.PartitionsPath(), Topic: "orders", Key: testKey(), Bounds: bounds})
+	found, err = Inspect(f.t.Context(), InspectOptions{FS: disk, Root: dir.PartitionsPath(), Topic: "orders", Key: testKey(), Bounds: bounds, Journal: dir.Journal()})
 	if err == nil && repair {
 		err = found.Repair(f.t.Context(), f.topic)
 	}
@@ -55,10 +56,21 @@ func (f *fixture) flip(disk *memfs.FS, path string, bit int) {
 	})
 }
 
-// crash acknowledges everything, and returns the disk as kill -9 leaves it.
+// crash acknowledges everything, and returns the disk as kill -9 leaves it, but with no second copy of
+// any byte. So it is with all but the last page of a large segment.
 func (f *fixture) crash() *memfs.FS {
+	f.must(f.syncSegments(true))
 	f.acknowledge()
-	f.must(f.dir.Manifest().Flush())
+	last, copies := f.last(), f.dir.Journal()
+	f.must(copies.Wait(copies.Add((*journalUser)(f.Log), journal.Entry{
+		Key: f.key, Replaces: true, Segment: last.base, Position: last.size, End: last.end, Epochs: f.epochs.lastBelow(last.end),
+	})))
+	if data, err := vfs.ReadChecksummed(f.disk, f.path(checkpointName)); err == nil {
+		state, err := decodeSnapshot(data)
+		f.must(err)
+		state.lastPage = nil
+		f.must(vfs.ReplaceChecksummed(f.disk, f.path(checkpointName), state.encode()))
+	}
 	return f.disk.Kill()
 }
 

@@ -23,8 +23,9 @@ type boundary struct {
 type segment struct {
 	segmentID
 	// end is the base of the next segment. Compaction does not lower it.
-	end        int64
-	size       int64
+	end  int64
+	size int64
+	// syncedSize is how much of the file itself is synced. The journal may have more.
 	syncedSize int64
 	// firstTimestamp is the greatest timestamp of the first batch.
 	firstTimestamp int64
@@ -41,6 +42,8 @@ type segment struct {
 	// file is opened by the first pin, and stays valid while there is one.
 	file vfs.File
 	pins int
+	// journaledSize is how far the journal has the bytes after syncedSize. It may be lower than that.
+	journaledSize uint32
 	// needsSync makes the next sync cover the segment although it has not grown.
 	needsSync bool
 	// rolled is set if the segment takes no more appends. It matters only for the last segment.

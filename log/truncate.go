@@ -53,7 +53,10 @@ func (l *Log) withTruncationLock(action func(Offsets) error) error {
 		l.acquire(t)
 	}
 	defer l.release(truncationLock | compactionLock | maintenanceLock)
-	if _, err := l.Sync(); err != nil {
+	l.acquire(syncLock)
+	err := l.syncSegments(false)
+	l.release(syncLock)
+	if err != nil {
 		return err
 	}
 	l.mu.Lock()
@@ -94,21 +97,24 @@ func (l *Log) truncate(offset int64, offsets Offsets) error {
 		return err
 	}
 
-	// The manifest and then the checkpoint must stop covering the batches before they are removed.
-	l.manifest.Put(l.key, datadir.Bounds{LogStart: offsets.Start, Synced: short.end})
-	if err := l.manifest.Flush(); err != nil {
-		return l.fail("lower the synced offset", err)
+	// The manifest, the journal and then the checkpoint must stop covering the batches before they are
+	// removed.
+	l.acquire(syncLock)
+	if err := l.lowerSyncedOffset(s, offsets.Start, short.tail()); err != nil {
+		l.release(syncLock)
+		return err
 	}
 	l.mu.Lock()
 	if short.size > 0 {
 		s.end, s.size, s.syncedSize, s.maxTimestamp, s.index = short.end, short.size, short.size, short.maxTimestamp, short.index
-		s.gaps = short.gaps
+		s.gaps, s.journaledSize = short.gaps, 0
 		place++
 	}
 	l.producers.Rewind(earlier, short.end)
 	l.transactions.DropFrom(short.end, &l.producers)
 	l.dropFrom(place, short.end)
 	l.mu.Unlock()
+	l.release(syncLock)
 
 	err = l.finishTruncation()
 	if err == nil && short.size > 0 {
@@ -116,6 +122,22 @@ func (l *Log) truncate(offset int64, offsets Offsets) error {
 	}
 	if err != nil {
 		return l.fail("truncate the log", err)
+	}
+	return nil
+}
+
+// lowerSyncedOffset durably makes the log count as synced only up to a boundary of s. The caller holds
+// syncLock.
+func (l *Log) lowerSyncedOffset(s *segment, start int64, end boundary) error {
+	l.manifest.Put(l.key, datadir.Bounds{LogStart: start, Synced: end.offset})
+	err := l.manifest.Flush()
+	if err == nil && l.journal.IsEnabled() {
+		if err = l.replaceEntries(s, end); errors.Is(err, errNoCopy) {
+			err = l.journal.Forget(l.key)
+		}
+	}
+	if err != nil {
+		return l.fail("lower the synced offset", err)
 	}
 	return nil
 }
@@ -209,6 +231,9 @@ func (l *Log) reset(offset int64) error {
 	l.mu.Unlock()
 	if err == nil {
 		err = l.checkpoint()
+	}
+	if err == nil {
+		err = l.journal.Forget(l.key)
 	}
 	if err == nil && listed {
 		l.manifest.Put(l.key, datadir.Bounds{})

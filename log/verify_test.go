@@ -211,7 +211,7 @@ func TestDamageJustBeforeAKillIsNoTornWrite(t *testing.T) {
 			f.fill(1)
 			f.acknowledge()
 		}
-		disk := f.disk.Kill()
+		disk := f.crash()
 		f.edit(disk, f.segmentPath(0), harm)
 		equal(t, "damage to "+name, isDamage(successor(t, f).openOn(disk)), true)
 		f.repairAndOpen(disk.Kill())
@@ -223,7 +223,7 @@ func TestAMovedBatchIsFoundAfterAFollowerIsKilled(t *testing.T) {
 	f := newFixture(t, testConfig())
 	f.copyAt(1, 0, 40, 100)
 	f.acknowledge()
-	size, disk := len(f.all()[0]), f.disk.Kill()
+	size, disk := len(f.all()[0]), f.crash()
 	f.flip(disk, f.segmentPath(0), (size+7)*8+1)
 	f.must(f.openOn(disk))
 	equal(t, "damage", isDamage(scrubAll(f)), true)

@@ -153,6 +153,9 @@ func (p *produce) handle(ctx context.Context) (Exchange, error) {
 			p.reject(b, p.appendBatch(b))
 		}
 	}
+	if len(p.batches) > 1 {
+		s.Replicas.StartSyncs()
+	}
 	p.releaseRequest()
 
 	if acks == acksNone {
@@ -290,7 +293,7 @@ func (p *produce) appendBatch(b *produceBatch) error {
 		return withLogStart(b, p.request.Version, err)
 	}
 
-	write := replica.Write{NeedsISR: p.request.Acks == acksAll}
+	write := replica.Write{NeedsISR: p.request.Acks == acksAll, DelaysSync: len(p.batches) > 1}
 	write.LeaderEpoch, write.Now, write.Origin, write.Guard = replica.AnyEpoch, now, log.FromClient, b.guard
 	written, err := b.replica.Append(valid, write)
 	if err != nil {

@@ -77,7 +77,7 @@ func TestNoPowerCutHidesAQuarantine(t *testing.T) {
 			_ = b.Kill() // Its disk may be gone.
 		}
 
-		b = nodetest.StartOn(t, m.afterCut(t, rand.New(rand.NewPCG(uint64(steps), 0))), "minnow.profile", "edge")
+		b = nodetest.StartOn(t, m.afterCut(t, m.files.PowerCut(rand.New(rand.NewPCG(uint64(steps), 0)))), "minnow.profile", "edge")
 		w := b.Dial()
 		nodetest.Eventually(t, "the partition is served", func() bool { return isServed(w) })
 		if losses := b.Losses(); len(losses) != 1 || losses[0].String() != "t-0, offsets 2 (quarantine)" {

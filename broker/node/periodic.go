@@ -13,8 +13,8 @@ import (
 const (
 	// minTaskInterval keeps a configured interval of zero from becoming a busy loop.
 	minTaskInterval = 10 * time.Millisecond
-	// manifestInterval is how far the manifest may lag behind the logs. Records that were appended
-	// within that time could vanish in a power cut without the loss being detected.
+	// manifestInterval is how far the manifest may lag behind the logs. Within that time, only the
+	// journal records how far they were synced.
 	manifestInterval = 2 * time.Second
 	// spaceInterval is how often the disk is checked, even if nothing is being written.
 	spaceInterval = 15 * time.Second
@@ -87,11 +87,14 @@ func (n *Node) compact(ctx context.Context) {
 	}
 }
 
-// flushManifest stops the broker if it fails, because no write to a new partition could be
-// acknowledged after that.
+// flushManifest stops the broker if the manifest or the journal has failed, because writes could not
+// be acknowledged after that.
 func (n *Node) flushManifest(context.Context) {
 	if err := n.storage.dir.Manifest().Flush(); err != nil {
 		n.fail(fmt.Errorf("writing the manifest: %w", err))
+	}
+	if err := n.storage.dir.Journal().Err(); err != nil {
+		n.fail(err)
 	}
 }
 

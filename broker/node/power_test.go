@@ -60,15 +60,15 @@ func (m *mains) Save(change quorum.State) error {
 	return m.step()
 }
 
-// afterCut returns one of the disks that the cut may have left.
-func (m *mains) afterCut(t *testing.T, rng *rand.Rand) *node.Disk {
+// afterCut returns a disk with one of the file systems that the cut may have left.
+func (m *mains) afterCut(t *testing.T, files *memfs.FS) *node.Disk {
 	t.Helper()
 	store := quorum.NewMemory()
 	saved, err := m.Load()
 	if err != nil || store.Save(saved) != nil {
 		t.Fatal("cannot copy the metadata store:", err)
 	}
-	return nodetest.InMemory(m.files.PowerCut(rng), store)
+	return nodetest.InMemory(files, store)
 }
 
 // promises is what a broker has acknowledged.
@@ -228,8 +228,9 @@ func TestPowerCutAtEveryStepLosesNothingAcknowledged(t *testing.T) {
 			if isCut = machine.isCut(); !isCut && (!finished || steps < 100) {
 				t.Fatalf("the workload ended after %d steps, finished: %t", steps, finished)
 			}
-			for _, rng := range []*rand.Rand{nil, rand.New(rand.NewPCG(uint64(steps), 0))} {
-				b := nodetest.StartOn(t, machine.afterCut(t, rng))
+			rng, files := rand.New(rand.NewPCG(uint64(steps), 0)), machine.files
+			for _, files := range []*memfs.FS{files.PowerCut(nil), files.GarblingPowerCut(rng, 512), files.GarblingPowerCut(rng, 4096)} {
+				b := nodetest.StartOn(t, machine.afterCut(t, files))
 				outcome := *acknowledged // Each outcome hands out producer ids of its own.
 				outcome.check(t, b.Dial())
 				if err := b.Close(); err != nil {

@@ -29,6 +29,7 @@ func (n *Node) newReplicas() {
 	n.replicas = replica.NewSet(replica.Options{
 		NodeID: n.Settings().NodeID(), Settings: n.Settings, FS: n.storage.files, Dir: n.storage.dir,
 		Syncs: &n.recorder.Syncs, Controller: n.metadata, Peers: n.peers, DataClock: n.clock, Logger: n.logger,
+		JournalBytes: n.storage.journalBytes(n.Settings()),
 	})
 	n.forwarding = forwarding.NewTracker(n.replicas)
 	n.evictor = eviction.New(n.storage.limiter, n.replicas, n.forwarding)

@@ -85,6 +85,7 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 	cache := vfs.NewCache(limiter.Files(), int(shareDescriptors(vfs.DescriptorLimit()).files))
 	dir, err := datadir.Open(cache, path, datadir.OpenOptions{
 		NodeID: settings.NodeID(), ClusterID: config.ClusterID.Get(settings), MetadataInMemory: store != nil,
+		RepairJournal: config.QuarantineEnable.Get(settings),
 	})
 	if err != nil {
 		return nil, err
@@ -101,6 +102,19 @@ func openStorage(files vfs.FS, path string, store quorum.Store, settings *config
 		wrapped.chargedBytes = wrapped.fileBytes()
 	}
 	return &storage{files: cache, dir: dir, limiter: limiter, stalls: stalls, store: wrapped, keys: keys}, nil
+}
+
+// journalBytes returns the size of each of the journal's two files. A larger journal has the segments
+// synced less often. It depends on the memory limit because recovery reads it into memory.
+func (s *storage) journalBytes(settings *config.Settings) int64 {
+	const least, most, diskShare, memoryShare = 128 << 10, 16 << 20, 64, 32
+	size, disk := min(most, settings.MemoryShare(memoryShare)), s.limiter.State()
+	for _, room := range []int64{disk.BudgetBytes, disk.VolumeTotalBytes} {
+		if room > 0 {
+			size = min(size, room/diskShare)
+		}
+	}
+	return vfs.Blocks(max(size, least))
 }
 
 func (s *storage) close() error {

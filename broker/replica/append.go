@@ -15,6 +15,9 @@ type Write struct {
 	log.AppendOptions
 	// NeedsISR refuses the append if the ISR is smaller than min.insync.replicas, as acks=all requires.
 	NeedsISR bool
+	// DelaysSync lets the append share one fsync with those that follow it. The caller must call
+	// Set.StartSyncs after the last of them.
+	DelaysSync bool
 }
 
 // Written is the result of an append. The records may not be committed yet.
@@ -60,7 +63,7 @@ func (p *Partition) appendLocked(records batch.Batch, write Write) (log.Appended
 	write.LeaderEpoch = p.state.LeaderEpoch
 	appended, err := p.log.Append(records, write.AppendOptions)
 	if err == nil && !appended.Duplicate {
-		p.planSync(appended.End)
+		p.planSync(appended.End, write.DelaysSync)
 		// Followers fetch at once, so that their disks work while the leader's does.
 		p.wake(wakeFollowers)
 	}
@@ -78,6 +81,8 @@ type DiskSpace interface {
 	Release(bytes int64)
 	// UseReserve frees emergency space for a coordinator's records, and reports whether there was any.
 	UseReserve(bytes int64) bool
+	// HasRoom reports whether that many bytes can be spared, without dropping any records.
+	HasRoom(bytes int64) bool
 }
 
 // maxAdmissions is how often an append is tried if the disk fills up between its admission and its

@@ -220,7 +220,7 @@ func (f *fetcher) due(targets []*target, wait time.Duration) ([]*target, time.Du
 	return targets, max(wait, time.Millisecond)
 }
 
-// makeDurable syncs, in parallel, the logs that must be synced before their next fetch.
+// makeDurable syncs the logs that must be synced before their next fetch.
 func makeDurable(targets []*target) {
 	var unsynced []*Partition
 	for _, t := range targets {
@@ -228,7 +228,9 @@ func makeDurable(targets []*target) {
 			unsynced = append(unsynced, p)
 		}
 	}
-	InParallel(unsynced, func(p *Partition) {
+	var others []*Partition
+	new(journalRound).sync(unsynced, func(p *Partition) { others = append(others, p) }, func(p *Partition, err error) { _ = p.OfflineOnStorageError(err) })
+	InParallel(others, func(p *Partition) {
 		_, err := p.log.Sync()
 		_ = p.OfflineOnStorageError(err)
 	})

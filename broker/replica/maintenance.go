@@ -13,12 +13,9 @@ import (
 // have not changed. The caller then flushes the manifest.
 func (s *Set) Checkpoint() {
 	InParallel(s.Online(), func(p *Partition) {
-		_, err := p.log.Sync()
-		if err == nil {
-			err = p.log.Checkpoint()
-		}
-		_ = p.OfflineOnStorageError(err)
+		_ = p.OfflineOnStorageError(p.log.Checkpoint())
 	})
+	s.trimJournal()
 }
 
 // ApplyRetention deletes the segments that retention no longer covers.

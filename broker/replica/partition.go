@@ -205,7 +205,7 @@ func (p *Partition) applyState(state metadata.Partition) (isNewEpoch bool, previ
 		offsets := p.log.Offsets()
 		p.epochStart = offsets.End
 		if offsets.Synced < offsets.End {
-			p.planSync(offsets.End)
+			p.planSync(offsets.End, false)
 		}
 		p.trackFollowers(true)
 	})

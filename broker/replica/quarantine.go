@@ -71,7 +71,7 @@ func (s *Set) repairFiles(ctx context.Context, p *Partition) (repaired bool, err
 	}
 	bounds, _ := s.Dir.Manifest().Get(p.Key())
 	found, err := log.Inspect(ctx, log.InspectOptions{
-		FS: s.FS, Root: s.Dir.PartitionsPath(), Topic: p.topic.name, Key: p.Key(), Bounds: bounds,
+		FS: s.FS, Root: s.Dir.PartitionsPath(), Topic: p.topic.name, Key: p.Key(), Bounds: bounds, Journal: s.Dir.Journal(),
 	})
 	if err != nil || !found.Damaged() {
 		return false, err

@@ -21,7 +21,11 @@ func (s *Set) Load(image *metadata.Image) error {
 	}
 	s.image.Store(image)
 	s.applyTopics(slices.Collect(image.Topics()), stored)
-	return s.removeStrays(image, stored)
+	if err := s.removeStrays(image, stored); err != nil {
+		return err
+	}
+	s.trimJournalSoon() // After a crash, this removes the last run's files.
+	return nil
 }
 
 // Serve lets the replicas lead and follow. Call it once the broker has registered. Before that, the
@@ -146,6 +150,7 @@ func (p *Partition) open(onDisk bool) {
 		TopicSize: p.topicSize,
 		OnDisk:    onDisk,
 		Manifest:  set.Dir.Manifest(),
+		Journal:   set.Dir.Journal(),
 		Config:    p.Config(),
 		DataClock: set.DataClock,
 		Logger:    set.Logger,

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/minnow/minnow/internal/platform/backoff"
@@ -90,6 +91,9 @@ func (s *Set) removeStored(keys ...protocol.TopicIDPartition) error {
 		}
 		s.Dir.Manifest().Delete(key)
 	}
+	if err := s.Dir.Journal().Forget(keys...); err != nil {
+		return err
+	}
 	return s.Dir.Manifest().Flush()
 }
 
@@ -97,14 +101,10 @@ func (s *Set) removeStored(keys ...protocol.TopicIDPartition) error {
 // only if the metadata records its deletion or reassignment. Otherwise the metadata may be what is
 // wrong.
 func (s *Set) removeStrays(image *metadata.Image, stored map[protocol.TopicIDPartition]bool) error {
-	keys := s.Dir.Manifest().Keys()
-	for key := range stored {
-		if _, listed := s.Dir.Manifest().Get(key); !listed {
-			keys = append(keys, key)
-		}
-	}
+	keys := slices.Concat(s.Dir.Manifest().Keys(), s.Dir.Journal().UnrecoveredKeys(), slices.Collect(maps.Keys(stored)))
+	slices.SortFunc(keys, protocol.TopicIDPartition.Compare)
 	var unwanted []protocol.TopicIDPartition
-	for _, key := range keys {
+	for _, key := range slices.Compact(keys) {
 		if _, err := s.Partition(key.TopicID, key.Partition); err == nil {
 			continue
 		}

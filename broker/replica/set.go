@@ -37,6 +37,7 @@ import (
 	"github.com/minnow/minnow/internal/platform/lograte"
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log/datadir"
+	logjournal "github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol"
 )
@@ -71,6 +72,8 @@ type Options struct {
 	Logger     *slog.Logger
 	// Syncs, if set, records how long the fsyncs after appends take.
 	Syncs *monitor.Histogram
+	// JournalBytes is the size of each of the journal's two files.
+	JournalBytes int64
 }
 
 // Set is the replicas of one broker.
@@ -144,6 +147,10 @@ func NewSet(options Options) *Set {
 		topics:            make(map[protocol.TopicID]*topic),
 	}
 	s.mayHaveLostWrites = config.Durability.Get(settings) == config.DurabilityOS || s.Dir.MayHaveLostWrites()
+	if s.syncsEveryAppend {
+		hasRoom := func(bytes int64) bool { return s.Space.HasRoom(bytes) }
+		s.Dir.Journal().Enable(logjournal.Options{FileBytes: options.JournalBytes, HasRoom: hasRoom, OnFull: s.trimJournalSoon})
+	}
 	s.brokerEpoch.Store(unknown)
 	s.tasks.ctx, s.tasks.cancel = context.WithCancel(context.Background())
 	s.proposals = workQueue[*proposal]{tasks: &s.tasks, work: s.sendProposals, retryDelay: controllerRetry}

@@ -31,7 +31,7 @@ func (r *Router) WriteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 	image, codes := r.Image(), map[markerKey]int16{}
 	for i := range request.Markers {
 		marker := &request.Markers[i]
-		// Every marker is appended before any is awaited, so that the syncs overlap.
+		// Every marker is appended before any is awaited, so that they share one fsync.
 		commits := map[protocol.TopicPartition]func() error{}
 		for _, wanted := range marker.Topics {
 			topic := image.Topic(wanted.Topic)
@@ -45,6 +45,7 @@ func (r *Router) WriteMarkers(ctx context.Context, request *kmsg.WriteTxnMarkers
 				}
 			}
 		}
+		r.Replicas.StartSyncs()
 		for name, commit := range commits {
 			codes[markerKey{marker.ProducerID, name}] = errcode.Of(commit())
 		}
@@ -72,7 +73,7 @@ func (r *Router) beginMarker(
 		return func() error { return r.endOffsets(ctx, marker, attempt, index) }
 	}
 
-	write := replica.Write{NeedsISR: true}
+	write := replica.Write{NeedsISR: true, DelaysSync: true}
 	write.LeaderEpoch, write.Now, write.Origin = replica.AnyEpoch, r.DataClock.Now(), log.FromCoordinator
 	write.TransactionVersion, write.MarkerAttempt = int16(marker.TransactionVersion), attempt
 	written, err := partition.Append(batch.NewMarker(marker.ProducerID, marker.ProducerEpoch,

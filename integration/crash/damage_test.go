@@ -35,10 +35,14 @@ func TestDamageIsReported(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			s := newFilledFixture(t)
-			if test.killed {
-				s.broker.Kill()
-			} else if result := s.broker.Stop(); result.ExitCode != 0 {
+			if result := s.broker.Stop(); result.ExitCode != 0 {
 				t.Fatalf("exit code %d after SIGTERM", result.ExitCode)
+			}
+			if test.killed {
+				// The journal then has only the last records. If it had all, it would restore the directory.
+				s.broker.Restart()
+				s.fill("later", 100)
+				s.broker.Kill()
 			}
 			directory, segments := s.files()
 			backup := t.TempDir()

@@ -180,6 +180,9 @@ func (n *nemesis) unmountPartitions() {
 	if n.oneIn(2) {
 		err = errors.Join(err, m.files.MkdirAll(partitionsDirectory)) // The mount point is left.
 	}
+	// A real node has this file, which tells a missing volume from a first start that was cut short.
+	store := filepath.Join(dataDirectory, "metadata.db")
+	err = errors.Join(err, vfs.WriteFile(m.files, store, []byte("the simulation keeps it in memory")))
 	m.operatorFix = func() {}
 	m.start()
 	ctx, cancel := context.WithTimeout(n.ctx, 6*time.Second)
@@ -192,7 +195,8 @@ func (n *nemesis) unmountPartitions() {
 
 	m.lastStopped = nil // That copy lacks the volume.
 	n.note("UNDO missing volumes")
-	err = errors.Join(err, m.files.RemoveAll(partitionsDirectory), m.files.Rename(volume, partitionsDirectory), m.files.SyncDir(dataDirectory))
+	err = errors.Join(err, m.files.Remove(store), m.files.RemoveAll(partitionsDirectory))
+	err = errors.Join(err, m.files.Rename(volume, partitionsDirectory), m.files.SyncDir(dataDirectory))
 	if err != nil {
 		n.fail("moving the volume: %v", err)
 	}

@@ -296,7 +296,12 @@ func (m *machine) awaitDeath(rng *rand.Rand, losesPower bool) {
 func (m *machine) crashNow(rng *rand.Rand, losesPower bool) {
 	m.run.end(losesPower)
 	if losesPower {
-		m.files = m.files.PowerCut(rand.New(rand.NewPCG(rng.Uint64(), 0)))
+		// Under --durability sync, a disk that garbles the pages that it was writing must cost nothing.
+		if fate := rand.New(rand.NewPCG(rng.Uint64(), 0)); m.world.isDurable() && fate.IntN(2) == 0 {
+			m.files = m.files.GarblingPowerCut(fate, 4096)
+		} else {
+			m.files = m.files.PowerCut(fate)
+		}
 	}
 	m.stopped("after a crash")
 }

@@ -162,7 +162,8 @@ func (m *machine) read(topic string, key protocol.TopicIDPartition) (batches []b
 		return nil, err
 	}
 	opened, err := log.Open(log.Options{
-		FS: files, Root: dir.PartitionsPath(), Topic: topic, Key: key, Manifest: dir.Manifest(), OnDisk: true, Config: &config.Topic{},
+		FS: files, Root: dir.PartitionsPath(), Topic: topic, Key: key, Manifest: dir.Manifest(), Journal: dir.Journal(),
+		OnDisk: true, Config: &config.Topic{},
 	})
 	if err != nil {
 		return nil, err

@@ -11,7 +11,8 @@
 //	minnow.forwarded  how far the uplink has taken each partition
 //	minnow.losses     the lost records that no operator has acknowledged
 //	metadata.db       the Raft log, which package metadata owns
-//	partitions/       a directory for each partition, which package log owns, and minnow.volume
+//	partitions/       a directory for each partition, which package log owns, the files of package
+//	                  journal, and minnow.volume
 //
 // Open changes nothing in a directory that it refuses. The first three files
 // and partitions/ are durable before Open first returns, so metadata or a
@@ -29,6 +30,7 @@ import (
 	"path/filepath"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/journal"
 )
 
 const (
@@ -51,6 +53,8 @@ type OpenOptions struct {
 	// MetadataInMemory says that the broker keeps no file at MetadataPath, so
 	// that partitions without one are not damage.
 	MetadataInMemory bool
+	// RepairJournal has a damaged journal repaired and listed as a loss, and not refused.
+	RepairJournal bool
 }
 
 // Dir is a data directory that this process has locked.
@@ -60,6 +64,7 @@ type Dir struct {
 	lock     io.Closer
 	identity identity
 	manifest *Manifest
+	journal  *journal.Journal
 	losses   *Losses
 	unsynced bool
 }
@@ -116,8 +121,10 @@ func (d *Dir) PartitionsPath() string { return d.join(partitionsName) }
 // Manifest returns the list of partitions.
 func (d *Dir) Manifest() *Manifest { return d.manifest }
 
-// Close flushes the manifest and gives up the lock.
-func (d *Dir) Close() error { return errors.Join(d.manifest.close(), d.lock.Close()) }
+// Close flushes the manifest, closes the journal and gives up the lock.
+func (d *Dir) Close() error {
+	return errors.Join(d.manifest.close(), d.journal.Close(), d.lock.Close())
+}
 
 func (d *Dir) join(name string) string { return filepath.Join(d.path, name) }
 
@@ -145,7 +152,13 @@ func (d *Dir) load(want OpenOptions, existingAncestor string) error {
 	if err != nil && !errors.Is(err, vfs.ErrCorrupt) {
 		return d.unusable(err)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if err := d.openJournal(found, want.RepairJournal); err != nil {
+		return errors.Join(err, d.manifest.close())
+	}
+	return nil
 }
 
 // create lays out a new directory. The identity comes last, and its sync of the

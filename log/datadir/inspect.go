@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
+	"github.com/minnow/minnow/log/journal"
 )
 
 // contents summarises a listing of the directory.
@@ -18,6 +19,7 @@ type contents struct {
 	hasMetadata   bool
 	hasPartitions bool
 	hasVolumeMark bool
+	journalFiles  []vfs.Entry
 	// manifestInUse says that the manifest has listed a partition.
 	manifestInUse bool
 	unsynced      bool
@@ -105,9 +107,12 @@ func (d *Dir) list() (contents, error) {
 				return found, err
 			}
 			found.hasVolumeMark = slices.ContainsFunc(partitions, func(e vfs.Entry) bool { return e.Name == volumeMarkName })
-			found.hasPartitions = slices.ContainsFunc(partitions, func(e vfs.Entry) bool { return e.Name != volumeMarkName && !isHarmless(e.Name) })
+			found.journalFiles = slices.DeleteFunc(slices.Clone(partitions), func(e vfs.Entry) bool { return !journal.IsFile(e.Name) })
+			found.hasPartitions = slices.ContainsFunc(partitions, func(e vfs.Entry) bool {
+				return e.Name != volumeMarkName && !journal.IsFile(e.Name) && !isHarmless(e.Name)
+			})
 		case lockName, reserveName, identityName + vfs.TemporarySuffix, manifestName + vfs.TemporarySuffix:
-		case clockName, clockName + vfs.TemporarySuffix, scrubName, scrubName + vfs.TemporarySuffix, syncMarksName:
+		case clockName, clockName + vfs.TemporarySuffix, scrubName, scrubName + vfs.TemporarySuffix:
 		case "meta.properties", "__cluster_metadata-0", "recovery-point-offset-checkpoint":
 			found.isKafkaDir = true
 		default:

@@ -1,299 +1,69 @@
 package datadir
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"iter"
-	"maps"
-	"path/filepath"
-	"slices"
 
 	"github.com/minnow/minnow/internal/platform/vfs"
-	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/log/journal"
 )
 
-// The manifest's file is a journal with one frame for each flush. Numbers are
-// big-endian, and widths are in bytes.
-//
-//	file    | mark | mark | frame | frame | ...
-//	mark    | CRC-32C 4 | synced length of the file 8 | padding |
-//	frame   | CRC-32C 4 | count 4 | count entries | padding |
-//	entry   | kind 1 | topic id 16 | partition 4 | log start 8 | offset 8 |
-//
-// An entry of kind 0 unlists a partition, and one of kind 1 lists it with its synced
-// offset. Both set its high watermark to zero. Kind 2, which format 1 lacks, follows
-// either, and its offset is the high watermark.
-//
-// A checksum covers the rest of its mark or frame. Marks tell a torn tail from
-// damage: the file must be valid up to the higher one, and is cut at the first
-// fault beyond it. A mark is written after the sync that it reports, and needs
-// no sync of its own, since a stale one is still true. The two are written alternately, so a
-// torn mark leaves the other.
-//
-// Zeros pad each mark and frame to whole sectors. Some disks garble the sector that
-// they are writing when the power fails, and it must hold nothing that was synced.
-// Format 1 had no padding, and such a file is rewritten when it is opened.
-const (
-	checksumBytes     = 4
-	sectorBytes       = 512
-	unpaddedMarkBytes = checksumBytes + 8
-	headerBytes       = 2 * sectorBytes
-	frameHeaderBytes  = checksumBytes + 4
-	changeBytes       = 1 + 16 + 4 + 8 + 8
+// Journal returns the journal of the directory's partitions.
+func (d *Dir) Journal() *journal.Journal { return d.journal }
 
-	// The journal is rewritten once it is this long, and growthFactor times what it lists.
-	minRewriteBytes = 64 << 10
-	growthFactor    = 4
-)
-
-// The kinds of entry.
-const (
-	unlistedEntry byte = iota
-	listedEntry
-	highWatermarkEntry
-)
-
-// change is a partition's new state.
-type change struct {
-	key           protocol.TopicIDPartition
-	bounds        Bounds
-	listed        bool
-	highWatermark int64
-}
-
-// manifestState is what a manifest holds. A partition that has never been synced is not
-// listed, and may have a high watermark all the same.
-type manifestState struct {
-	entries        map[protocol.TopicIDPartition]Bounds
-	highWatermarks map[protocol.TopicIDPartition]int64
-}
-
-func (s manifestState) changes(keys iter.Seq[protocol.TopicIDPartition]) (changes []change) {
-	for _, key := range slices.Compact(slices.SortedFunc(keys, protocol.TopicIDPartition.Compare)) {
-		bounds, listed := s.entries[key]
-		changes = append(changes, change{key: key, bounds: bounds, listed: listed, highWatermark: s.highWatermarks[key]})
-	}
-	return changes
-}
-
-// all returns the changes that make the state from nothing.
-func (s manifestState) all() []change {
-	return s.changes(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(s.entries)), maps.Keys(s.highWatermarks))))
-}
-
-// journal is the manifest's open file. It is not safe for concurrent use.
-type journal struct {
-	fs       vfs.FS
-	path     string
-	file     vfs.File // nil once closed
-	length   int64
-	nextMark int64 // 0 or 1
-}
-
-func openJournal(files vfs.FS, path string) (*journal, manifestState, error) {
-	data, err := vfs.ReadFile(files, path)
-	if err != nil {
-		return nil, manifestState{}, err
-	}
-	found, err := decodeJournal(data)
-	if err != nil {
-		return nil, manifestState{}, fmt.Errorf("%w: %s is %w: %s", vfs.ErrCorrupt, path, err, Advice(filepath.Dir(path)))
-	}
-	state, synced, validEnd := found.state, found.synced, found.validEnd
-	j := &journal{fs: files, path: path, length: validEnd, nextMark: found.olderMark}
-	if !found.isPadded {
-		return j, state, j.rewrite(state.all())
-	}
-	j.file, err = files.Open(path)
-	if err != nil {
-		return nil, manifestState{}, err
-	}
-	if int64(len(data)) > synced {
-		// The valid frames beyond the mark will now be relied on, but may be only in the page cache. After
-		// a failed fsync they are no longer marked dirty there, so they must be written again before the
-		// sync.
-		_, err = j.file.WriteAt(data[synced:validEnd], synced)
-		if err == nil {
-			err = j.file.Truncate(validEnd)
+// openJournal reads the journal. It is in partitions/, so that it is on the same volume as the records.
+func (d *Dir) openJournal(found contents, mayRepair bool) error {
+	at := journal.Location{FS: d.fs, Directory: d.PartitionsPath(), Entries: found.journalFiles, CheckVolume: d.CheckVolume}
+	opened, damage, err := journal.Open(at, d.manifest.Keys())
+	d.journal = opened
+	switch {
+	case err == nil && damage == nil:
+		// A broker must start on a full disk, since only then can its records be deleted.
+		if err = d.journal.Confirm(); vfs.IsNoSpace(err) {
+			return nil
 		}
-		if err == nil {
-			err = j.syncAndMark()
-		}
-		if err != nil {
-			return nil, manifestState{}, errors.Join(err, j.close())
-		}
+	case err == nil && !mayRepair:
+		return fmt.Errorf("%w: %s: %s: %s", vfs.ErrCorrupt, damage.Path, damage.Detail, Advice(d.path))
+	case err == nil:
+		err = d.repairJournal(d.losses, damage)
 	}
-	return j, state, nil
+	if err != nil {
+		return d.unusable(err)
+	}
+	return nil
 }
 
-func (j *journal) append(changes []change) error {
-	frame := encodeFrame(changes)
-	if _, err := j.file.WriteAt(frame, j.length); err != nil {
+// repairJournal records that a damaged journal may have lost records, and rewrites it without the damage.
+func (d *Dir) repairJournal(losses *Losses, damage *journal.Damage) error {
+	// Nothing tells which partitions the damaged part was for. So the cluster must not count on any
+	// replica here to have every committed record.
+	if err := d.SetUnsynced(true); err != nil {
 		return err
 	}
-	j.length += int64(len(frame))
-	return j.syncAndMark()
-}
-
-func (j *journal) syncAndMark() error {
-	if err := j.file.Sync(); err != nil {
+	detail := fmt.Sprintf("the journal was damaged (%s), so records that were acknowledged just before a crash may be missing", damage.Detail)
+	if err := losses.Record(UnlistedLoss(detail)); err != nil {
 		return err
 	}
-	_, err := j.file.WriteAt(encodeMark(j.length), j.nextMark*sectorBytes)
-	j.nextMark = 1 - j.nextMark
+	return d.journal.Trim()
+}
+
+// ReadJournal sets Journal and JournalDamage.
+func (s *Stopped) ReadJournal() error {
+	found, err := s.dir.list()
+	if err != nil {
+		return err
+	}
+	at := journal.Location{FS: s.dir.fs, Directory: s.PartitionsPath(), Entries: found.journalFiles}
+	s.Journal, s.JournalDamage, err = journal.Open(at, s.Keys(nil))
+	s.dir.journal = s.Journal
 	return err
 }
 
-func (j *journal) hasOutgrown(entries int) bool {
-	return j.length > max(minRewriteBytes, growthFactor*changeBytes*int64(entries))
-}
-
-// rewrite replaces the file with one that holds only the given state.
-func (j *journal) rewrite(state []change) (err error) {
-	if err := j.close(); err != nil {
+// RepairJournal gives up the damaged part of the journal, and lists that as a loss.
+func (s *Stopped) RepairJournal() error {
+	losses, err := s.Losses()
+	if err != nil {
 		return err
 	}
-	data := encodeManifest(state)
-	if err := vfs.ReplaceFile(j.fs, j.path, data); err != nil {
-		return err
-	}
-	j.length = int64(len(data))
-	j.file, err = j.fs.Open(j.path)
-	return err
-}
-
-func (j *journal) close() error {
-	file := j.file
-	j.file = nil
-	if file == nil {
-		return nil
-	}
-	return file.Close()
-}
-
-func encodeManifest(state []change) []byte {
-	var frame []byte
-	if len(state) > 0 {
-		frame = encodeFrame(state)
-	}
-	mark := encodeMark(int64(headerBytes + len(frame)))
-	return append(append(mark, mark...), frame...)
-}
-
-func encodeMark(length int64) []byte {
-	return withChecksum(padded(binary.BigEndian.AppendUint64(make([]byte, checksumBytes), uint64(length))))
-}
-
-func encodeFrame(changes []change) []byte {
-	frame := make([]byte, frameHeaderBytes, frameHeaderBytes+len(changes)*changeBytes)
-	add := func(kind byte, key protocol.TopicIDPartition, logStart, offset int64) {
-		frame = append(append(frame, kind), key.TopicID[:]...)
-		frame = binary.BigEndian.AppendUint32(frame, uint32(key.Partition))
-		frame = binary.BigEndian.AppendUint64(frame, uint64(logStart))
-		frame = binary.BigEndian.AppendUint64(frame, uint64(offset))
-	}
-	for _, c := range changes {
-		kind := unlistedEntry
-		if c.listed {
-			kind = listedEntry
-		}
-		add(kind, c.key, c.bounds.LogStart, c.bounds.Synced)
-		if c.highWatermark > 0 {
-			add(highWatermarkEntry, c.key, 0, c.highWatermark)
-		}
-	}
-	binary.BigEndian.PutUint32(frame[checksumBytes:], uint32((len(frame)-frameHeaderBytes)/changeBytes))
-	return withChecksum(padded(frame))
-}
-
-func paddedSize(size int64) int64 { return (size + sectorBytes - 1) / sectorBytes * sectorBytes }
-
-func padded(block []byte) []byte {
-	size := int64(len(block))
-	return append(block, make([]byte, paddedSize(size)-size)...)
-}
-
-// decodedJournal is what a manifest's file holds.
-type decodedJournal struct {
-	state    manifestState
-	isPadded bool
-	// synced is the higher valid mark, and valid is where the first bad frame begins.
-	synced, validEnd int64
-	// validMarks counts the marks whose checksums hold, and olderMark is the one to write next.
-	validMarks, olderMark int64
-}
-
-// decodeJournal fails if the file is damaged below the length that is known to have been synced.
-func decodeJournal(data []byte) (found decodedJournal, err error) {
-	markBytes := int64(sectorBytes)
-	found.decodeMarks(data, markBytes)
-	if found.validMarks == 0 {
-		markBytes = unpaddedMarkBytes
-		found.decodeMarks(data, markBytes)
-	}
-	if found.validMarks > 0 {
-		found.isPadded = markBytes == sectorBytes
-		found.state, found.validEnd = decodeFrames(data, 2*markBytes, found.isPadded)
-	}
-	if found.synced < 2*markBytes || found.validEnd < found.synced {
-		return decodedJournal{}, fmt.Errorf("cut short or unreadable from byte %d", min(found.synced, found.validEnd))
-	}
-	return found, nil
-}
-
-func (d *decodedJournal) decodeMarks(data []byte, markBytes int64) {
-	if int64(len(data)) < 2*markBytes {
-		return
-	}
-	for index := range int64(2) {
-		mark := data[index*markBytes:][:markBytes]
-		if !hasValidChecksum(mark) {
-			continue
-		}
-		d.validMarks++
-		if length := int64(binary.BigEndian.Uint64(mark[checksumBytes:])); length > d.synced {
-			d.synced, d.olderMark = length, 1-index
-		}
-	}
-}
-
-// decodeFrames replays the frames from start up to the first fault, and returns where that is.
-func decodeFrames(data []byte, start int64, isPadded bool) (state manifestState, validEnd int64) {
-	state = manifestState{entries: map[protocol.TopicIDPartition]Bounds{}, highWatermarks: map[protocol.TopicIDPartition]int64{}}
-	rest := data[start:]
-	for len(rest) >= frameHeaderBytes {
-		used := frameHeaderBytes + changeBytes*int64(binary.BigEndian.Uint32(rest[checksumBytes:]))
-		size := used
-		if isPadded {
-			size = paddedSize(used)
-		}
-		if size > int64(len(rest)) || !hasValidChecksum(rest[:size]) {
-			break
-		}
-		for c := rest[frameHeaderBytes:used]; len(c) > 0; c = c[changeBytes:] {
-			key := protocol.TopicIDPartition{TopicID: protocol.TopicID(c[1:17]), Partition: int32(binary.BigEndian.Uint32(c[17:]))}
-			logStart, offset := int64(binary.BigEndian.Uint64(c[21:])), int64(binary.BigEndian.Uint64(c[29:]))
-			delete(state.highWatermarks, key)
-			switch c[0] {
-			case unlistedEntry:
-				delete(state.entries, key)
-			case listedEntry:
-				state.entries[key] = Bounds{LogStart: logStart, Synced: offset}
-			case highWatermarkEntry:
-				state.highWatermarks[key] = offset
-			}
-		}
-		rest = rest[size:]
-	}
-	return state, int64(len(data) - len(rest))
-}
-
-func withChecksum(block []byte) []byte {
-	binary.BigEndian.PutUint32(block, vfs.Checksum(block[checksumBytes:]))
-	return block
-}
-
-func hasValidChecksum(block []byte) bool {
-	return binary.BigEndian.Uint32(block) == vfs.Checksum(block[checksumBytes:])
+	return errors.Join(s.dir.repairJournal(losses, s.JournalDamage), s.Journal.Close())
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -15,10 +14,8 @@ import (
 // Bounds is the range of offsets that a partition's log must cover.
 type Bounds struct {
 	LogStart int64
-	// Synced is a lower bound on the offset up to which the log is on disk.
+	// Synced is a lower bound on the offset up to which the log is on disk, in its segments or the journal.
 	Synced int64
-	// Mark is the previous run's record of its last sync of the log, or nil. Put ignores it.
-	Mark *SyncMark
 }
 
 // Manifest lists the partitions that have data, so that a missing or shortened
@@ -29,30 +26,21 @@ type Manifest struct {
 	// changed holds the keys that no flush has picked up yet.
 	changed map[protocol.TopicIDPartition]struct{}
 	// started and finished count flushes. They differ while one is writing, and
-	// only that one may use journal.
+	// only that one may use file.
 	started, finished uint64
 	flushEnded        sync.Cond
 	// err is the first failure to write. What the file holds is unknown after it.
-	err     error
-	journal *journal
-	marks   *syncMarks
+	err  error
+	file *manifestFile
 }
 
 func openManifest(files vfs.FS, path string) (*Manifest, error) {
-	journal, state, err := openJournal(files, path)
+	file, state, err := openManifestFile(files, path)
 	if err != nil {
 		return nil, err
 	}
-	m := &Manifest{manifestState: state, changed: map[protocol.TopicIDPartition]struct{}{}, journal: journal}
+	m := &Manifest{manifestState: state, changed: map[protocol.TopicIDPartition]struct{}{}, file: file}
 	m.flushEnded.L = &m.mu
-	var raised []protocol.TopicIDPartition
-	m.marks, raised, err = readSyncMarks(files, filepath.Join(filepath.Dir(path), syncMarksName), m.entries)
-	if err != nil {
-		return nil, errors.Join(err, journal.close())
-	}
-	for _, key := range raised {
-		m.changed[key] = struct{}{}
-	}
 	return m, nil
 }
 
@@ -70,11 +58,6 @@ func (m *Manifest) Put(key protocol.TopicIDPartition, bounds Bounds) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old, listed := m.entries[key]
-	bounds.Mark = old.Mark
-	if bounds.Synced < old.Synced {
-		bounds.Mark = nil
-		m.marks.outdate(key)
-	}
 	if listed && old == bounds {
 		return
 	}
@@ -91,9 +74,6 @@ func (m *Manifest) Delete(key protocol.TopicIDPartition) {
 	defer m.mu.Unlock()
 	if _, listed := m.entries[key]; listed || m.highWatermarks[key] > 0 {
 		m.changed[key] = struct{}{}
-	}
-	if _, listed := m.entries[key]; listed {
-		m.marks.outdate(key)
 	}
 	delete(m.entries, key)
 	delete(m.highWatermarks, key)
@@ -144,18 +124,15 @@ func (m *Manifest) Flush() error {
 
 // writeChanges is called with m.mu held, and lets go of it while it writes.
 func (m *Manifest) writeChanges() {
-	changes, write := m.changes(maps.Keys(m.changed)), m.journal.append
-	if m.journal.hasOutgrown(len(m.entries) + len(m.highWatermarks)) {
-		changes, write = m.all(), m.journal.rewrite
+	changes, write := m.changes(maps.Keys(m.changed)), m.file.append
+	if m.file.hasOutgrown(len(m.entries) + len(m.highWatermarks)) {
+		changes, write = m.all(), m.file.rewrite
 	}
 	m.changed = map[protocol.TopicIDPartition]struct{}{}
 	m.started++
 
 	m.mu.Unlock()
-	err := m.marks.eraseOutdated()
-	if err == nil {
-		err = write(changes)
-	}
+	err := write(changes)
 	m.mu.Lock()
 
 	if err != nil {
@@ -173,5 +150,5 @@ func (m *Manifest) close() error {
 	}
 	m.err = errors.New("the manifest is closed")
 	m.mu.Unlock()
-	return errors.Join(err, m.journal.close(), m.marks.close())
+	return errors.Join(err, m.file.close())
 }

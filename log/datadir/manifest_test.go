@@ -35,13 +35,13 @@ func TestFlushWritesOnlyWhatChanged(t *testing.T) {
 		m.Put(key(partition), Bounds{Synced: 1})
 	}
 	check(t, m.Flush())
-	before, syncs := m.journal.length, countSyncs(files)
+	before, syncs := m.file.length, countSyncs(files)
 	m.Put(key(1), Bounds{Synced: 1})
 	m.Delete(key(500))
 	check(t, m.Flush())
 	m.Put(key(1), Bounds{Synced: 2})
 	check(t, m.Flush())
-	if grown := m.journal.length - before; *syncs != 1 || grown != sectorBytes {
+	if grown := m.file.length - before; *syncs != 1 || grown != pageBytes {
 		t.Fatalf("one change took %d syncs and %d bytes", *syncs, grown)
 	}
 }
@@ -109,6 +109,9 @@ func TestDamageIsNeverTakenForATornTail(t *testing.T) {
 		return err
 	}
 	for i := range validEnd {
+		if inPage := i % pageBytes; inPage > 100 && inPage%101 != 0 && inPage < pageBytes-2 {
+			continue // A sample of the padding is enough.
+		}
 		flipped := slices.Clone(validEnd)
 		flipped[i] ^= 0x80
 		if err := reopen(flipped); errors.Is(err, vfs.ErrCorrupt) != (i >= headerBytes) {
@@ -122,7 +125,7 @@ func TestDamageIsNeverTakenForATornTail(t *testing.T) {
 	check(t, reopen(append(slices.Clone(validEnd), "a frame that was never finished"...)))
 }
 
-func TestTornSectorLosesNoFlush(t *testing.T) {
+func TestGarbledPageLosesNoFlush(t *testing.T) {
 	// The three operations of a flush are the frame's write, the sync and the mark's write.
 	for operation := range 4 {
 		for flushes := range 3 {
@@ -137,7 +140,7 @@ func TestTornSectorLosesNoFlush(t *testing.T) {
 			if m.Flush() == nil {
 				flushes++
 			}
-			next, _ := files.TearingPowerCut(rand.New(rand.NewPCG(1, 0)))
+			next := files.GarblingPowerCut(rand.New(rand.NewPCG(1, 0)), pageBytes)
 			if got := open(t, next).Manifest().Keys(); len(got) < flushes {
 				t.Errorf("%d flushes and a tear at operation %d left %v", flushes, operation, got)
 			}
@@ -178,8 +181,8 @@ func (p *promises) live(t *testing.T, files *memfs.FS, flushes int) (crashed boo
 		}
 		p.flushed = p.flushing
 	}
-	if flushes > 8 && m.journal.length > minRewriteBytes {
-		t.Fatal("the journal was never rewritten")
+	if flushes > 8 && m.file.length > minRewriteBytes+3*pageBytes {
+		t.Fatal("the file was never rewritten")
 	}
 	return d.Close() != nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/internal/platform/wording"
+	"github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/protocol"
 )
 
@@ -36,6 +37,9 @@ type Stopped struct {
 	ManifestFault string
 	// HasPartitions says that the node has held records.
 	HasPartitions bool
+	// Journal is nil until ReadJournal. JournalDamage says what is wrong with it, if anything.
+	Journal       *journal.Journal
+	JournalDamage *journal.Damage
 
 	highWatermarks map[protocol.TopicIDPartition]int64
 }
@@ -101,7 +105,7 @@ func (s *Stopped) readManifest() error {
 	if err != nil {
 		return fmt.Errorf("cannot be read: %w", err)
 	}
-	found, fault := decodeJournal(data)
+	found, fault := decodeManifest(data)
 	if fault != nil {
 		s.ManifestFault = fmt.Sprint("it is ", fault)
 		return nil
@@ -131,9 +135,12 @@ func (s *Stopped) MetadataPath() string { return s.dir.MetadataPath() }
 // PartitionsPath returns the directory that holds the partitions' directories.
 func (s *Stopped) PartitionsPath() string { return s.dir.PartitionsPath() }
 
-// Keys returns, in order, the partitions that are listed or among stored.
+// Keys returns, in order, the partitions that are listed, among stored, or in Journal.
 func (s *Stopped) Keys(stored map[protocol.TopicIDPartition]bool) []protocol.TopicIDPartition {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(stored)), maps.Keys(s.Listed))
+	if s.Journal != nil {
+		keys = append(keys, s.Journal.UnrecoveredKeys()...)
+	}
 	slices.SortFunc(keys, protocol.TopicIDPartition.Compare)
 	return slices.Compact(keys)
 }

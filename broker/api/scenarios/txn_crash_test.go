@@ -149,7 +149,7 @@ func TestMarkerDuringVerificationVoidsIt(t *testing.T) {
 		<-resume
 	})
 	disk.files.Intercept(func(op memfs.Op) error {
-		if op.Kind == memfs.Sync && strings.Contains(op.Path, hex.EncodeToString(stateID[:])) {
+		if op.Kind == memfs.Write && strings.Contains(op.Path, hex.EncodeToString(stateID[:])) {
 			hold()
 		}
 		return nil

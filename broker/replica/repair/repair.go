@@ -158,7 +158,7 @@ func (r *attempt) inspectOnce(ctx context.Context) (err error) {
 func (r *attempt) inspect(ctx context.Context, useCopy bool) (*log.Inspection, error) {
 	bounds, _ := r.Dir.Manifest().Get(r.Key)
 	return log.Inspect(ctx, log.InspectOptions{
-		FS: r.FS, Root: r.Dir.PartitionsPath(), Topic: r.Topic, Key: r.Key, Bounds: bounds,
+		FS: r.FS, Root: r.Dir.PartitionsPath(), Topic: r.Topic, Key: r.Key, Bounds: bounds, Journal: r.Dir.Journal(),
 		IsCompacted: r.Config().Compact, SkipUnreadable: true, UseCopy: useCopy,
 	})
 }

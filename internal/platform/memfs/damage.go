@@ -75,6 +75,55 @@ func (m *FS) TearingPowerCut(rng *rand.Rand) (*FS, []Range) {
 	return next, torn
 }
 
+// GarblingPowerCut is PowerCut on the worst disk that writes in units of unitBytes. Any unit with an
+// unsynced write may turn into random bytes, with whatever synced data it held. So may the unit in
+// which an unsynced truncation ends. In half of the files, all such units do.
+func (m *FS) GarblingPowerCut(rng *rand.Rand, unitBytes int) *FS {
+	next := m.Kill()
+	written := map[*node][]int{}
+	for _, n := range next.files() {
+		written[n] = n.dirtyUnits(unitBytes)
+	}
+	next.loseUnsynced(rng)
+	next.root.walk("", func(_ string, n *node) {
+		garblesAll := rng.IntN(2) == 0
+		for _, start := range written[n] {
+			if garblesAll || rng.IntN(2) == 0 {
+				n.garble(start, unitBytes, rng)
+			}
+		}
+	})
+	return next
+}
+
+// files returns every file that a power cut may leave, in no order. Some have lost their names since
+// the last sync.
+func (m *FS) files() (files []*node) {
+	found := map[*node]bool{}
+	var visit func(*node)
+	visit = func(n *node) {
+		if n == nil || found[n] {
+			return
+		}
+		found[n] = true
+		if !n.isDirectory() {
+			files = append(files, n)
+		}
+		for _, children := range []map[string]*node{n.children, n.syncedChildren} {
+			for _, child := range children {
+				visit(child)
+			}
+		}
+	}
+	visit(m.root)
+	for _, operation := range m.unsynced {
+		for _, l := range operation {
+			visit(l.target)
+		}
+	}
+	return files
+}
+
 // walk visits the files under n in the order of their names.
 func (n *node) walk(path string, visit func(path string, file *node)) {
 	if !n.isDirectory() {
@@ -87,12 +136,17 @@ func (n *node) walk(path string, visit func(path string, file *node)) {
 
 func (n *node) tearSector(offset int, rng *rand.Rand) (start, length int) {
 	start = offset - offset%sectorBytes
-	noise := make([]byte, max(0, min(sectorBytes, len(n.data)-start)))
+	return start, n.garble(start, sectorBytes, rng)
+}
+
+// garble fills a range with random bytes, as far as the file reaches, and returns how many that is.
+func (n *node) garble(start, length int, rng *rand.Rand) int {
+	noise := make([]byte, max(0, min(length, len(n.data)-start)))
 	for i := range noise {
 		noise[i] = byte(rng.Uint32())
 	}
 	n.overwrite(start, noise)
-	return start, len(noise)
+	return len(noise)
 }
 
 // overwrite changes bytes without changing the file's size or what is synced.

@@ -77,6 +77,7 @@ func (f *file) Truncate(size int64) error {
 
 func (f *file) Sync() error {
 	err := f.fs.mutate(Sync, f.path, f.ifOpen(func() error {
+		f.fs.syncedBytes += int64(len(f.node.dirtyUnits(vfs.BlockBytes))) * vfs.BlockBytes
 		f.node.syncData()
 		return nil
 	}))

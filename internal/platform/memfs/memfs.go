@@ -10,7 +10,7 @@
 //   - An open file cannot be renamed, replaced or removed.
 //
 // It can also be copied (Copy), stop answering (Hang) and damage what was synced
-// (FlipBit, TearSector, TearingPowerCut).
+// (FlipBit, TearSector, TearingPowerCut, GarblingPowerCut).
 //
 // A relative path starts at the root. An FS is safe for concurrent use.
 package memfs
@@ -71,7 +71,8 @@ type FS struct {
 	hangs     []*hang
 	crashed   bool
 	// capacity is 0 for a volume that never fills up.
-	capacity int64
+	capacity    int64
+	syncedBytes int64
 }
 
 // New returns an empty file system.
@@ -84,6 +85,13 @@ func (m *FS) Intercept(hook func(op Op) error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.intercept = hook
+}
+
+// SyncedBytes returns how much the calls of File.Sync have written to the disk, which takes whole blocks.
+func (m *FS) SyncedBytes() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.syncedBytes
 }
 
 // mutate runs the hook, and then action under the lock.

@@ -60,6 +60,17 @@ func (n *node) edit(change edit) {
 	n.edits = append(n.edits, change)
 }
 
+// dirtyUnits returns, in order, where the units begin that the unsynced edits have changed.
+func (n *node) dirtyUnits(unitBytes int) (starts []int) {
+	for _, change := range n.edits {
+		for start := change.offset - change.offset%unitBytes; start < change.offset+len(change.data); start += unitBytes {
+			starts = append(starts, start)
+		}
+	}
+	slices.Sort(starts)
+	return slices.Compact(starts)
+}
+
 func (n *node) syncData() {
 	for _, change := range n.edits {
 		n.syncedData = change.applyTo(n.syncedData)

@@ -121,7 +121,10 @@ func TestAFullDiskRefusesOnlyProducesAndRecoversByItself(t *testing.T) {
 			if _, end := d.offsets("bulk", 0); end != taken {
 				t.Fatalf("%d batches were acknowledged, and the log ends at %d", taken, end)
 			}
-			nodetest.WantCode(t, d.w.Produce("bulk", 0, bulky(taken)).ErrorCode, errcode.KafkaStorageError)
+			// The restart has freed only the journal's two files, of 1/64 of the disk each.
+			if more := d.fill("bulk"); more*100_000 > smallDiskBytes/32 {
+				t.Fatalf("%d more batches fitted after a restart", more)
+			}
 			if got := nodetest.ValuesOf(t, d.w.Fetch(nodetest.FetchRequest("kept", 0))[0].RecordBatches); !slices.Equal(got, []string{"first"}) {
 				t.Fatalf("fetched %q", got)
 			}

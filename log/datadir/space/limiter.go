@@ -154,6 +154,12 @@ func (g *Limiter) UseReserve(bytes int64) bool { return g.reserve.spend(bytes, l
 // UseLastReserve is like UseReserve, but may free all of the reserve. It is for the metadata.
 func (g *Limiter) UseLastReserve(bytes int64) bool { return g.reserve.spend(bytes, 0) }
 
+// HasRoom reports whether that many bytes fit in the space that is free for producers.
+func (g *Limiter) HasRoom(bytes int64) bool {
+	free, headroom := g.room()
+	return free-headroom-g.reserve.missing() >= bytes
+}
+
 // Charge accounts for the growth of a file that is not written through Files.
 func (g *Limiter) Charge(bytes int64) {
 	if over := g.used.Add(bytes) - g.limit.Load(); over > 0 && bytes > 0 {

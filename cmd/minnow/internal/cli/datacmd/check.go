@@ -66,6 +66,8 @@ func (c *checker) check(ctx context.Context, dir *datadir.Stopped, repair bool) 
 	if repair && repairable > 0 {
 		if len(report.Losses) > 0 {
 			err = c.confirmation.Ask(ctx, "give up records of %s", wording.Count(len(report.Losses), "partition"))
+		} else if report.Count(audit.Quarantine) > 0 {
+			err = c.confirmation.Ask(ctx, "give up the damaged part of the journal")
 		}
 		if err == nil {
 			err = report.Repair(ctx)
@@ -92,7 +94,7 @@ func printReport(w io.Writer, report *audit.Report) {
 		audit.None:       "no damage",
 		audit.Rebuild:    "damage; a repair loses nothing",
 		audit.Refill:     "damage; a repair restores the replica from the others",
-		audit.Quarantine: "damage; a repair gives up records of this partition",
+		audit.Quarantine: "damage; a repair gives up records",
 		audit.Manual:     "damage; --repair cannot fix it",
 	}
 	for _, problem := range report.Problems {

@@ -96,6 +96,40 @@ func TestCheckFindsAFlippedBitInEachKindOfFile(t *testing.T) {
 	}
 }
 
+func TestCheckReadsTheJournalAndFindsDamageInIt(t *testing.T) {
+	t.Parallel()
+	running, s := newSite(t, 1, "minnow.topics", "orders"), newSite(t, 1)
+	running.start(1)
+	running.produce("orders", 0, 6)
+	partition, err := filepath.Rel(running.dir(1), running.partitionDir(1, "orders", 0))
+	running.must(err)
+	journals, _ := filepath.Glob(filepath.Join(running.dir(1), "partitions", "minnow.journal.*"))
+	journal, err := os.ReadFile(journals[0])
+	running.must(err)
+	running.stop(1)
+	// A power cut may leave nothing of a new partition but the journal.
+	s.must(os.CopyFS(s.dir(1), os.DirFS(running.dir(1))))
+	path, dataDir := filepath.Join(s.dir(1), "partitions", filepath.Base(journals[0])), "--data-dir="+s.dir(1)
+	s.must(os.RemoveAll(filepath.Join(s.dir(1), partition)))
+	s.must(os.WriteFile(path, journal, 0o600))
+	before := s.contents(s.dir(1))
+	s.wantText(s.minnow(cli.ExitSuccess, "check", dataDir), "the journal has its latest records")
+	if !maps.Equal(before, s.contents(s.dir(1))) {
+		t.Fatal("the check has changed files")
+	}
+
+	s.must(os.CopyFS(filepath.Join(s.dir(1), partition), os.DirFS(filepath.Join(running.dir(1), partition))))
+	s.flip(path, 100)
+	s.wantText(s.minnow(cli.ExitUsage, "check", "--repair", dataDir), "bytes 0 to 4095 fail their checksum", "--yes")
+	s.wantText(s.minnow(cli.ExitSuccess, "check", "--repair", "--yes", dataDir), "Repaired 1 problem")
+	s.minnow(cli.ExitSuccess, "check", dataDir)
+	losses, err := os.ReadFile(filepath.Join(s.dir(1), "minnow.losses"))
+	s.must(err)
+	s.wantText(string(losses), "the journal was damaged")
+	s.start(1)
+	s.wantOffsets("orders", 0, "[0 1 2 3 4 5]")
+}
+
 func TestCheckFindsMetadataThatIsOlderThanThePartitions(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1, "minnow.topics", "orders")

@@ -17,8 +17,12 @@ func (c *checker) checkPartitions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.dir.ReadSyncMarks(); err != nil {
+	if err := c.dir.ReadJournal(); err != nil {
 		return err
+	}
+	if damage := c.dir.JournalDamage; damage != nil {
+		c.add(damage.Path, Quarantine, "%s; they may have held the only copy of records of any partition", damage.Detail)
+		c.steps = append(c.steps, func(context.Context) error { return c.dir.RepairJournal() })
 	}
 	keys, listed := c.dir.Keys(stored), make(map[protocol.TopicIDPartition]datadir.Bounds)
 	for done, key := range keys {
@@ -49,10 +53,10 @@ func (c *checker) checkPartition(ctx context.Context, key protocol.TopicIDPartit
 	topic, state := c.describe(key)
 	options := log.InspectOptions{
 		FS: c.dir.Files(), Root: c.dir.PartitionsPath(), Topic: topic.Name, Key: key, Bounds: c.dir.Listed[key], ManifestLost: c.dir.Listed == nil,
-		IsCompacted: c.Settings.Topic(topic.Configs).Compact, SkipUnreadable: true,
+		IsCompacted: c.Settings.Topic(topic.Configs).Compact, SkipUnreadable: true, Journal: c.dir.Journal,
 	}
 	path := log.Directory(options.Root, key)
-	if c.image != nil && state == nil && !isStored {
+	if c.image != nil && state == nil && !isStored && !c.isInJournal(key) {
 		c.add(path, None, "the manifest lists it, but it has neither a topic nor a directory")
 		return datadir.Bounds{}, nil
 	}
@@ -91,6 +95,11 @@ func (c *checker) checkPartition(ctx context.Context, key protocol.TopicIDPartit
 		c.steps = append(c.steps, func(ctx context.Context) error { return found.Repair(ctx, c.Settings.Topic(topic.Configs)) })
 	}
 	return datadir.Bounds{LogStart: found.Start, Synced: found.End}, nil
+}
+
+func (c *checker) isInJournal(key protocol.TopicIDPartition) bool {
+	entries, _, _ := c.dir.Journal.Unrecovered(key) // It has been read already.
+	return len(entries) > 0
 }
 
 // describe looks a partition up in the metadata. An unknown topic is empty, and an unknown partition nil.

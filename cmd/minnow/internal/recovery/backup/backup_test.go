@@ -176,7 +176,7 @@ func logEnds(t *testing.T, disk vfs.FS) (ends []int64, err error) {
 	defer dir.Close()
 	for _, key := range dir.Manifest().Keys() {
 		bounds, _ := dir.Manifest().Get(key)
-		found, err := log.Inspect(t.Context(), log.InspectOptions{FS: disk, Root: dir.PartitionsPath(), Key: key, Bounds: bounds})
+		found, err := log.Inspect(t.Context(), log.InspectOptions{FS: disk, Root: dir.PartitionsPath(), Key: key, Bounds: bounds, Journal: dir.Journal()})
 		if must(t, err); len(found.Faults) > 0 {
 			t.Fatalf("%+v", found.Faults)
 		}

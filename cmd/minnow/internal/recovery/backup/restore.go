@@ -216,10 +216,6 @@ func (m memoryManifest) Put(key protocol.TopicIDPartition, bounds datadir.Bounds
 func (m memoryManifest) Delete(key protocol.TopicIDPartition)                     { delete(m, key) }
 func (m memoryManifest) Flush() error                                             { return nil }
 
-// MarkSynced does nothing: a restore writes a manifest that lists each log as fully synced.
-func (memoryManifest) MarkSynced(protocol.TopicIDPartition, int64, [datadir.MaxMarkedEpochs]datadir.EpochStart, int) {
-}
-
 // pauseClock gives the restored directory a data clock that stays at the time of the backup
 // until a broker starts. So the time that the archive spent in storage does not count
 // towards the age of its records, offsets, producers and transactional ids. newest is the

@@ -81,8 +81,8 @@ func openLogs(files vfs.FS, dir *datadir.Dir, image *metadata.Image, settings *c
 		for index, state := range topic.Partitions {
 			key := protocol.TopicIDPartition{TopicID: topic.ID, Partition: int32(index)}
 			l, err := log.Open(log.Options{
-				FS: files, Root: dir.PartitionsPath(), Topic: topic.Name, Key: key, Manifest: dir.Manifest(), OnDisk: stored[key],
-				Config: topicConfig, TopicSize: log.TopicSize{Partitions: int32(len(topic.Partitions)), Replicas: int32(len(state.Replicas))},
+				FS: files, Root: dir.PartitionsPath(), Topic: topic.Name, Key: key, Manifest: dir.Manifest(), Journal: dir.Journal(),
+				OnDisk: stored[key], Config: topicConfig, TopicSize: log.TopicSize{Partitions: int32(len(topic.Partitions)), Replicas: int32(len(state.Replicas))},
 			})
 			if err != nil {
 				return logs, fmt.Errorf("%w: %s", err, datadir.Advice(dir.Path()))

@@ -87,7 +87,7 @@ func checkFiles(t *testing.T, path string) {
 	}
 }
 
-// wantCleanAudit does what minnow check does, and allows not even a harmless finding.
+// wantCleanAudit does what minnow check does, and allows no finding but that the journal has records.
 func wantCleanAudit(t *testing.T, path string) {
 	t.Helper()
 	settings, err := config.Resolve()
@@ -99,7 +99,11 @@ func wantCleanAudit(t *testing.T, path string) {
 		t.Fatal(err)
 	}
 	defer dir.Close()
-	if report, err := audit.Check(t.Context(), dir, audit.Options{Settings: settings}); err != nil || len(report.Problems) > 0 || report.Batches == 0 {
+	report, err := audit.Check(t.Context(), dir, audit.Options{Settings: settings})
+	isUnexpected := func(p audit.Problem) bool {
+		return p.Remedy != audit.None || !strings.HasPrefix(p.Detail, "the journal has")
+	}
+	if err != nil || slices.ContainsFunc(report.Problems, isUnexpected) || report.Batches == 0 {
 		t.Errorf("the audit found %+v (%v)", report, err)
 	}
 }

@@ -63,7 +63,8 @@ func formatOf(t *testing.T, path string) int {
 	return identity.Format
 }
 
-// write returns the directory of a broker that has been used and shut down.
+// write returns the directory of a broker that has been used, and has lost power at the end of its
+// shutdown. Its last record of "prices" is only in the journal.
 func write(t *testing.T) (path string) {
 	path = t.TempDir()
 	s := start(t, path, clockFrom(writtenAt), map[string]string{
@@ -89,6 +90,9 @@ func write(t *testing.T) (path string) {
 	s.writeMetadata("late", "bob", kadm.ScramSha512, "producer.id.expiration.ms")
 
 	s.must(s.node.Expire(s.ctx))
+	partitions := filepath.Join(path, "partitions")
+	prices, earlier := fmt.Sprintf("%x-0", s.topicID("prices")), t.TempDir()
+	s.must(os.CopyFS(filepath.Join(earlier, prices), os.DirFS(filepath.Join(partitions, prices))))
 	s.produce(s.kafka, "prices", 0, writtenAt, "pear=3")
 	s.commit("audit", 1, 1)
 	s.await("the uplink knows that it has forwarded everything", func() bool {
@@ -97,7 +101,12 @@ func write(t *testing.T) (path string) {
 		return err == nil && answers[0].Decode(&state) == nil && state.ForwardedRecords == 2
 	})
 	s.wantNoWarnings()
+	journals, _ := filepath.Glob(filepath.Join(partitions, "minnow.journal.*"))
+	for _, journal := range journals {
+		s.must(os.Link(journal, filepath.Join(earlier, filepath.Base(journal))))
+	}
 	s.must(s.node.Close())
+	s.must(errors.Join(os.RemoveAll(filepath.Join(partitions, prices)), os.CopyFS(partitions, os.DirFS(earlier))))
 	// The reserve is 4 MiB of nothing, and a broker makes both again.
 	s.must(errors.Join(os.Remove(filepath.Join(path, "minnow.reserve")), os.Remove(filepath.Join(path, "minnow.lock"))))
 	return path

@@ -114,6 +114,12 @@ func TakeSurvey(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, pro
 	if err != nil {
 		return nil, err
 	}
+	if err := dir.ReadJournal(); err != nil {
+		return nil, err
+	}
+	if damage := dir.JournalDamage; damage != nil {
+		return nil, fmt.Errorf("%s: %s: %s", damage.Path, damage.Detail, datadir.Advice(dir.Path()))
+	}
 	partitions := dir.Keys(stored)
 	for done, key := range partitions {
 		if progress != nil {
@@ -121,7 +127,8 @@ func TakeSurvey(ctx context.Context, dir *datadir.Stopped, keys quorum.Keys, pro
 		}
 		var scanner txn.LogScanner
 		found, err := log.Inspect(ctx, log.InspectOptions{
-			FS: dir.Files(), Root: dir.PartitionsPath(), Key: key, Bounds: dir.Listed[key], Visit: survey.producerCollector(&scanner),
+			FS: dir.Files(), Root: dir.PartitionsPath(), Key: key, Bounds: dir.Listed[key], Journal: dir.Journal,
+			Visit: survey.producerCollector(&scanner),
 		})
 		if err != nil {
 			return nil, err
