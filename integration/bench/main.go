@@ -21,8 +21,8 @@ type scenario struct {
 
 func scenarios() []scenario {
 	return []scenario{
-		{"start", measureStart}, {"cached", measureCached}, {"fsynced", measureFsynced}, {"partitions", measurePartitions},
-		{"old", measureOld}, {"cluster", measureCluster}, {"tools", measureTools},
+		{"start", measureStart}, {"defaults", measureDefaults}, {"cached", measureCached}, {"fsynced", measureFsynced},
+		{"partitions", measurePartitions}, {"old", measureOld}, {"cluster", measureCluster}, {"tools", measureTools},
 	}
 }
 

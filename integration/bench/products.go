@@ -28,6 +28,8 @@ type durability int
 
 const (
 	asShipped durability = iota
+	// defaultDurability is asShipped, except that Kafka removes deleted topics at once, as in the modes below.
+	defaultDurability
 	cached
 	fsynced
 )

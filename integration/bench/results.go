@@ -19,6 +19,12 @@ const (
 	firstRecord
 	idleMemory
 	peakMemory
+	defaultBulk
+	defaultSmall
+	defaultSpanning
+	defaultWide
+	defaultTransactions
+	defaultCommits
 	bulkProduce
 	bulkProduceCPU
 	bulkFetch
@@ -48,29 +54,35 @@ type heading struct {
 
 func (r row) heading() heading {
 	return [rowCount]heading{
-		firstMetadata:   {"Launch to first Metadata reply", "ms"},
-		firstRecord:     {"Launch to first record read by a group", "ms"},
-		idleMemory:      {"Idle RSS after that", "MB"},
-		peakMemory:      {"Peak RSS under load", "MB"},
-		bulkProduce:     {"Bulk produce", "MB/s"},
-		bulkProduceCPU:  {"Bulk produce, broker CPU", "s/GB"},
-		bulkFetch:       {"Bulk fetch", "MB/s"},
-		bulkFetchCPU:    {"Bulk fetch, broker CPU", "s/GB"},
-		oldFetch:        {"Bulk fetch of old records", "MB/s"},
-		oldFetchCPU:     {"Bulk fetch of old records, broker CPU", "s/GB"},
-		smallProduce:    {"Small produces", "requests/s"},
-		medianLatency:   {"Send to waiting consumer, p50", "ms"},
-		tailLatency:     {"Send to waiting consumer, p99", "ms"},
-		fsyncedBulk:     {"Fsynced bulk", "MB/s"},
-		fsyncedSmall:    {"Fsynced small produces", "requests/s"},
-		fsyncedSpanning: {"Fsynced, 100 partitions a request", "requests/s"},
-		createMany:      {"Create 100 topics of 50 partitions", "ms"},
-		manyMemory:      {"RSS with them", "MB"},
-		restartMany:     {"Restart with them after kill -9", "ms"},
-		clusterBulk:     {"Three replicas, bulk", "MB/s"},
-		clusterSmall:    {"Three replicas, small produces", "requests/s"},
-		toolProduce:     {"kafka-producer-perf-test", "records/s"},
-		toolConsume:     {"kafka-consumer-perf-test", "records/s"},
+		firstMetadata:       {"Launch to first Metadata reply", "ms"},
+		firstRecord:         {"Launch to first record read by a group", "ms"},
+		idleMemory:          {"Idle RSS after that", "MB"},
+		peakMemory:          {"Peak RSS under load", "MB"},
+		defaultBulk:         {"Defaults, bulk produce", "MB/s"},
+		defaultSmall:        {"Defaults, small produces", "requests/s"},
+		defaultSpanning:     {"Defaults, 100 partitions a request", "requests/s"},
+		defaultWide:         {"Defaults, 2,000 busy partitions", "requests/s"},
+		defaultTransactions: {"Defaults, transactions", "commits/s"},
+		defaultCommits:      {"Defaults, offset commits", "requests/s"},
+		bulkProduce:         {"Bulk produce", "MB/s"},
+		bulkProduceCPU:      {"Bulk produce, broker CPU", "s/GB"},
+		bulkFetch:           {"Bulk fetch", "MB/s"},
+		bulkFetchCPU:        {"Bulk fetch, broker CPU", "s/GB"},
+		oldFetch:            {"Bulk fetch of old records", "MB/s"},
+		oldFetchCPU:         {"Bulk fetch of old records, broker CPU", "s/GB"},
+		smallProduce:        {"Small produces", "requests/s"},
+		medianLatency:       {"Send to waiting consumer, p50", "ms"},
+		tailLatency:         {"Send to waiting consumer, p99", "ms"},
+		fsyncedBulk:         {"Fsynced bulk", "MB/s"},
+		fsyncedSmall:        {"Fsynced small produces", "requests/s"},
+		fsyncedSpanning:     {"Fsynced, 100 partitions a request", "requests/s"},
+		createMany:          {"Create 100 topics of 50 partitions", "ms"},
+		manyMemory:          {"RSS with them", "MB"},
+		restartMany:         {"Restart with them after kill -9", "ms"},
+		clusterBulk:         {"Three replicas, bulk", "MB/s"},
+		clusterSmall:        {"Three replicas, small produces", "requests/s"},
+		toolProduce:         {"kafka-producer-perf-test", "records/s"},
+		toolConsume:         {"kafka-consumer-perf-test", "records/s"},
 	}[r]
 }
 
