@@ -78,7 +78,7 @@ func (b brokerBackend) Do(ctx context.Context, request registry.Request) registr
 	ctx, cancel := context.WithTimeout(ctx, b.client.timeout)
 	defer cancel()
 	body := request.Body
-	request.Body, request.Caller = nil, registry.Caller{}
+	request.Body, request.Sender = nil, registry.Sender{}
 	head, _ := json.Marshal(request) // It has only strings and booleans.
 	var err error
 	for _, seed := range b.client.kafka.SeedBrokers() {

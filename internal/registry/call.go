@@ -15,7 +15,8 @@ import (
 	"github.com/minnow/minnow/internal/security/acl"
 )
 
-// call is one request while it runs. It reads the state, and collects the records that change it.
+// call holds one request while the Store runs it. Its route reads the state, and collects the records
+// that would change the state.
 type call struct {
 	*state
 	match
@@ -27,11 +28,11 @@ type call struct {
 	now     time.Time
 
 	records []coord.Record
-	// growthBytes is what the records would add to the stored bytes.
+	// growthBytes is how much the records would add to the size of the state.
 	growthBytes int64
 }
 
-// put adds a record. A nil value deletes the key.
+// put adds a record for the Store to write. A nil value makes a tombstone.
 func (c *call) put(key recordKey, value any) {
 	record := coord.Record{Key: encodeJSON(key)}
 	if value != nil {
@@ -41,15 +42,15 @@ func (c *call) put(key recordKey, value any) {
 	c.records = append(c.records, record)
 }
 
-// checkRoom fails if the call's records would take the state over Limits.StoredBytes. Deletions skip this check.
-func (c *call) checkRoom() error {
+// checkStateSize fails if the call's records would take the state over Limits.StoredBytes. Deletions skip this check.
+func (c *call) checkStateSize() error {
 	if limit := c.options.Limits.StoredBytes; c.growthBytes > 0 && c.storedBytes+c.growthBytes > limit {
 		return Errorf(NotPermitted, "the schema registry is full at %d bytes: delete subjects permanently, or raise --memory-limit if it is set", limit)
 	}
 	return nil
 }
 
-// flag returns a boolean parameter, which is false unless it says "true".
+// flag returns a boolean query parameter, which is true only if its value is "true".
 func (c *call) flag(name string) bool { return strings.EqualFold(c.query.Get(name), "true") }
 
 func (c *call) decodeBody(into any) error {
@@ -60,7 +61,8 @@ func (c *call) decodeBody(into any) error {
 	if !utf8.Valid(body) {
 		return Errorf(BadRequest, "the body is not UTF-8") // The decoder would silently replace the invalid bytes.
 	}
-	// Lists and maps grow the most when they are decoded, so their size is checked first.
+	// Decoded lists and maps take far more memory than their JSON, so limit everything but the schema's
+	// text before decoding.
 	var text struct{ Schema json.RawMessage }
 	if limit := c.options.Limits.ExtraBytes; len(body) > limit && json.Unmarshal(body, &text) == nil && len(body)-len(text.Schema) > limit {
 		return Errorf(SchemaTooLarge, "the metadata, rules, references and settings of a request may have at most %d bytes", limit)
@@ -76,7 +78,7 @@ func (c *call) parseName(text string) subjectName {
 	return parseName(text, cmp.Or(c.context, defaultContext))
 }
 
-// subject returns the subject in the URL path, after following an alias. It fails unless the caller
+// subject returns the subject in the URL path, after following an alias. It fails unless the sender
 // has the permission on that subject.
 func (c *call) subject(permission Permission) (subjectName, error) {
 	name := c.parseName(c.arguments[0])
@@ -87,7 +89,7 @@ func (c *call) subject(permission Permission) (subjectName, error) {
 }
 
 // scope returns the subject or context that a config or mode request is about. It fails unless the
-// caller has the permission on it.
+// sender has the permission on it.
 func (c *call) scope(permission Permission) (subjectName, error) {
 	name := c.parseName("")
 	if len(c.arguments) > 0 {
@@ -111,16 +113,16 @@ func (c *call) versionNumber() (int32, error) {
 
 func (c *call) allows(permission Permission, name subjectName) bool {
 	switch {
-	case c.request.Caller.IsBroker || c.options.Authorize == nil:
+	case c.request.Sender.IsBroker || c.options.Authorize == nil:
 		return true
 	case name.isContext():
-		return c.options.Authorize(c.request.Caller, permission, "")
+		return c.options.Authorize(c.request.Sender, permission, "")
 	}
-	return c.options.Authorize(c.request.Caller, permission, name.String())
+	return c.options.Authorize(c.request.Sender, permission, name.String())
 }
 
 func (c *call) authorize(permission Permission, name subjectName) error {
-	switch principal := c.request.Caller.Principal; {
+	switch principal := c.request.Sender.Principal; {
 	case c.allows(permission, name):
 		return nil
 	case name.isContext():
@@ -131,7 +133,7 @@ func (c *call) authorize(permission Permission, name subjectName) error {
 	}
 }
 
-// page returns the part of items that the parameters offset and limit ask for.
+// page returns the items that the query parameters offset and limit select.
 func page[Item any](c *call, items []Item) ([]Item, error) {
 	var bounds [2]int
 	for i, name := range []string{"offset", "limit"} {
@@ -149,7 +151,8 @@ func page[Item any](c *call, items []Item) ([]Item, error) {
 	return items, nil
 }
 
-// listing encodes a page of items one by one, so that it can stop at the limit for a reply.
+// listing encodes a page of items one at a time, so that it can stop as soon as the reply exceeds
+// Limits.ListingBytes.
 func listing[Item, Shown any](c *call, items []Item, show func(Item) Shown) (any, error) {
 	items, err := page(c, items)
 	if err != nil {
@@ -168,4 +171,4 @@ func listing[Item, Shown any](c *call, items []Item, show func(Item) Shown) (any
 	return json.RawMessage(append(encoded, ']')), nil
 }
 
-func itself[Item any](item Item) Item { return item }
+func identity[Item any](item Item) Item { return item }

@@ -14,7 +14,8 @@ type submission struct {
 	Definition
 	// ID is above 0 only for an import.
 	ID int32 `json:"id,omitempty"`
-	// Version is the number that the new version must get, Latest for whichever is next, or 0.
+	// Version is the number that the new version must get. Latest means the next number, and 0 means that
+	// the client gave none.
 	Version int32 `json:"version,omitempty"`
 }
 
@@ -24,8 +25,8 @@ type candidate struct {
 	parsed *schema.Schema
 }
 
-// readSubmission reads the body of a request for a subject. One that has metadata or rules but no
-// schema means the subject's latest schema.
+// readSubmission reads the body of a request for a subject. A body with metadata or rules but no
+// schema refers to the subject's latest schema.
 func (c *call) readSubmission(name subjectName) (given submission, err error) {
 	if err := c.decodeBody(&given); err != nil {
 		return given, err
@@ -132,18 +133,18 @@ func (c *call) withInheritedMetadata(name subjectName, definition Definition) De
 	return definition
 }
 
-// findVersion returns the newest version in among that has the candidate's schema, or nil. isExact is
-// false if the two schemas are only equivalent.
-func (c *call) findVersion(name subjectName, wanted *candidate, among func(*version) bool) (found *version, isExact bool) {
+// findVersion returns the subject's newest version that passes the filter and has the candidate's
+// schema, or nil. isExact is false if the two schemas are only equivalent.
+func (c *call) findVersion(name subjectName, wanted *candidate, passesFilter func(*version) bool) (found *version, isExact bool) {
 	forms := []Definition{wanted.Definition, c.withInheritedMetadata(name, wanted.Definition)}
 	for _, form := range forms {
 		digest := form.digest()
-		if found := newest(c.subjects[name], func(v *version) bool { return v.schema.digest == digest && among(v) }); found != nil {
+		if found := newest(c.subjects[name], func(v *version) bool { return v.schema.digest == digest && passesFilter(v) }); found != nil {
 			return found, true
 		}
 	}
 	for _, form := range forms {
-		if found := newest(c.subjects[name], func(v *version) bool { return among(v) && c.isEquivalent(v.schema, &form, wanted.parsed) }); found != nil {
+		if found := newest(c.subjects[name], func(v *version) bool { return passesFilter(v) && c.isEquivalent(v.schema, &form, wanted.parsed) }); found != nil {
 			return found, false
 		}
 	}
@@ -152,9 +153,9 @@ func (c *call) findVersion(name subjectName, wanted *candidate, among func(*vers
 
 // isEquivalent reports whether a stored schema differs from a definition only in the order of
 // Avro's properties, or in having the number of its version in its metadata.
-func (c *call) isEquivalent(stored *entry, wanted *Definition, parsed *schema.Schema) bool {
+func (c *call) isEquivalent(stored *storedSchema, wanted *Definition, parsed *schema.Schema) bool {
 	have := stored.definition
-	// Comparing the lengths first spares most versions from being parsed.
+	// Compare the lengths first, which avoids parsing most versions.
 	if have.Type != wanted.Type || len(have.Text) != len(wanted.Text) || !slices.Equal(have.References, wanted.References) {
 		return false
 	}
@@ -175,7 +176,7 @@ func (c *call) lookUp() (any, error) {
 		return nil, err
 	}
 	reply, err := c.lookUpIn(name)
-	if err == nil || !c.isPlain(c.arguments[0]) {
+	if err == nil || !c.isUnqualified(c.arguments[0]) {
 		return reply, err
 	}
 	for _, context := range c.contextNames() {
@@ -205,7 +206,7 @@ func (c *call) lookUpIn(name subjectName) (any, error) {
 	if found == nil {
 		return nil, Errorf(SchemaNotFound, "Schema not found")
 	}
-	reply := show(found)
+	reply := toReply(found)
 	if isExact {
 		reply.Timestamp, reply.Deleted = nil, nil // Confluent's registry leaves these out, too.
 	}

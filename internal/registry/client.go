@@ -14,32 +14,32 @@ import (
 	"github.com/minnow/minnow/internal/registry/schema"
 )
 
-// Client calls a Backend from Go, as one caller. Its errors are *Error.
+// Client is a Go API for a Backend. All its requests have the same sender. Its errors are *Error.
 type Client struct {
 	backend Backend
-	caller  Caller
+	sender  Sender
 	limits  Limits
 	parser  *parser
-	// payloads bounds the payloads that all the Validators of this Client check at one time.
+	// payloads limits the JSON values that all Validators of this Client hold in memory at one time.
 	payloads *semaphore.Weighted
 }
 
 // NewClient returns a Client to which no ACL applies.
 func NewClient(backend Backend, limits Limits) *Client {
-	return &Client{backend: backend, caller: Caller{IsBroker: true}, limits: limits, parser: new(parser), payloads: semaphore.NewWeighted(int64(limits.PayloadValues))}
+	return &Client{backend: backend, sender: Sender{IsBroker: true}, limits: limits, parser: new(parser), payloads: semaphore.NewWeighted(int64(limits.PayloadValues))}
 }
 
-// As returns a Client for another caller, which shares this one's parsed schemas.
-func (c *Client) As(caller Caller) *Client {
+// As returns a Client with another sender. The two clients share their cache of parsed schemas.
+func (c *Client) As(sender Sender) *Client {
 	other := *c
-	other.caller = caller
+	other.sender = sender
 	return &other
 }
 
 // Call makes any request of the API. The path must be escaped. Unless they are nil, body is sent
 // as JSON and the reply is decoded into reply.
 func (c *Client) Call(ctx context.Context, method, path string, query url.Values, body, reply any) (err error) {
-	request := Request{Method: method, Path: path, Query: query.Encode(), Caller: c.caller}
+	request := Request{Method: method, Path: path, Query: query.Encode(), Sender: c.sender}
 	if body != nil {
 		if request.Body, err = json.Marshal(body); err != nil {
 			return Errorf(BadRequest, "encoding the request: %v", err)
@@ -76,8 +76,9 @@ func (c *Client) Version(ctx context.Context, subject string, number int32) (*Ve
 	return found, nil
 }
 
-// Schema returns the schema that a record names, as a version of the given subject if that has it,
-// and otherwise of another. The subject also tells the context of a number, and may be empty.
+// Schema looks up the schema with a record's id. It returns a version of the given subject if one uses
+// that schema, and otherwise a version of another subject. The subject may be empty. It also selects
+// the context in which a numeric id is looked up.
 func (c *Client) Schema(ctx context.Context, id schema.ID, subject string) (*Version, error) {
 	if !id.HasGUID() {
 		return c.schemaByNumber(ctx, id.Number, subject)
@@ -93,7 +94,7 @@ func (c *Client) Schema(ctx context.Context, id schema.ID, subject string) (*Ver
 	if inContext := filter(ids, func(id contextID) bool { return id.Context == name.context }); len(inContext) > 0 {
 		ids = inContext
 	}
-	// An import can give one schema several ids, of which the subject may have any.
+	// After an import one schema can have several ids. Find the one that this subject uses.
 	var found *Version
 	for _, id := range slices.Backward(ids) {
 		var err error
@@ -114,7 +115,7 @@ func (c *Client) schemaByNumber(ctx context.Context, id int32, subject string) (
 	return found, nil
 }
 
-// Parse returns the parsed schema of a version that one of the other methods gave, with all that it references.
+// Parse parses the schema of a version, and fetches the schemas that it references.
 func (c *Client) Parse(ctx context.Context, v *Version) (*schema.Schema, error) {
 	parsed, err := c.parse(ctx, v)
 	return parsed.schema, err

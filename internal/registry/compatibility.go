@@ -22,8 +22,9 @@ func (l level) checks() (backward, forward, transitive bool) {
 	return direction == "BACKWARD" || direction == "FULL", direction == "FORWARD" || direction == "FULL", transitive
 }
 
-// incompatibilities returns why a candidate may not follow some versions of a subject, under the
-// subject's config. It stops at the newest version that gives a reason.
+// incompatibilities checks a candidate against earlier versions of a subject, at the subject's
+// compatibility level. It starts with the newest version, and returns the reasons for the first one
+// that fails.
 func (c *call) incompatibilities(name subjectName, wanted *candidate, earlier []*version) (reasons []string, err error) {
 	settings := c.configFor(name)
 	backward, forward, transitive := settings.level().checks()
@@ -60,7 +61,7 @@ func (c *call) incompatibilities(name subjectName, wanted *candidate, earlier []
 	return reasons, nil
 }
 
-// CompatibilityReply is the answer to a check of a schema.
+// CompatibilityReply is the result of a compatibility check.
 type CompatibilityReply struct {
 	IsCompatible bool     `json:"is_compatible"`
 	Messages     []string `json:"messages,omitzero"`
@@ -90,7 +91,7 @@ func (c *call) checkCompatibility() (any, error) {
 	reasons, err := c.incompatibilities(name, wanted, earlier)
 	reply := CompatibilityReply{IsCompatible: len(reasons) == 0}
 	if verbose {
-		reply.Messages = mapSlice(reasons, itself)
+		reply.Messages = mapSlice(reasons, identity)
 	}
 	return reply, err
 }

@@ -15,14 +15,14 @@ type scopeConfig struct {
 	// Alias names the subject that requests for this one go to.
 	Alias     string `json:"alias,omitempty"`
 	Normalize *bool  `json:"normalize,omitempty"`
-	// ValidateFields may only be false. ValidateRules is stored, as rules are.
+	// ValidateFields may only be false. ValidateRules is stored and has no effect, because only clients execute rules.
 	ValidateFields     *bool `json:"validateFields,omitempty"`
 	ValidateNewSchemas *bool `json:"validateNewSchemas,omitempty"`
 	ValidateRules      *bool `json:"validateRules,omitempty"`
 
 	Compatibility       level         `json:"compatibility,omitempty"`
 	CompatibilityPolicy schema.Policy `json:"compatibilityPolicy,omitempty"`
-	// CompatibilityGroup names a metadata property. Only versions that agree in it are compared.
+	// CompatibilityGroup names a metadata property. Only versions with the same value of that property are compared.
 	CompatibilityGroup string `json:"compatibilityGroup,omitempty"`
 
 	DefaultMetadata  *Metadata `json:"defaultMetadata,omitempty"`
@@ -91,7 +91,7 @@ func (c *call) putConfig() (any, error) {
 		return nil, err
 	}
 	c.put(keyOf(configRecord, name), updated)
-	return updated, c.checkRoom()
+	return updated, c.checkStateSize()
 }
 
 // updatedConfig returns old with the fields of the request's body applied. A null removes a field.

@@ -8,16 +8,16 @@ func (c *call) deleteSubject() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	doomed, permanent := filter(c.subjects[name], isLive), c.flag("permanent")
+	toDelete, permanent := filter(c.subjects[name], isLive), c.flag("permanent")
 	switch {
-	case permanent && len(doomed) > 0:
+	case permanent && len(toDelete) > 0:
 		return nil, Errorf(SubjectNotSoftDeleted, "the subject %q must be soft-deleted before it is deleted permanently", name)
 	case permanent:
-		doomed = c.subjects[name]
-	case len(doomed) == 0:
+		toDelete = c.subjects[name]
+	case len(toDelete) == 0:
 		return nil, Errorf(SubjectSoftDeleted, "the subject %q is soft-deleted already: set permanent=true to delete it for good", name)
 	}
-	return mapSlice(doomed, func(v *version) int32 { return v.number }), c.deleteVersions(name, doomed, permanent)
+	return mapSlice(toDelete, func(v *version) int32 { return v.number }), c.deleteVersions(name, toDelete, permanent)
 }
 
 func (c *call) deleteVersion() (any, error) {
@@ -29,16 +29,16 @@ func (c *call) deleteVersion() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	doomed, permanent := c.version(versionID{name, number}), c.flag("permanent")
+	toDelete, permanent := c.version(versionID{name, number}), c.flag("permanent")
 	switch {
-	case doomed == nil:
+	case toDelete == nil:
 		return nil, errNoVersion(number)
-	case permanent && !doomed.deleted:
-		return nil, Errorf(VersionNotSoftDeleted, "version %d of the subject %q must be soft-deleted before it is deleted permanently", doomed.number, name)
-	case !permanent && doomed.deleted:
-		return nil, Errorf(VersionSoftDeleted, "version %d of the subject %q is soft-deleted already: set permanent=true to delete it for good", doomed.number, name)
+	case permanent && !toDelete.deleted:
+		return nil, Errorf(VersionNotSoftDeleted, "version %d of the subject %q must be soft-deleted before it is deleted permanently", toDelete.number, name)
+	case !permanent && toDelete.deleted:
+		return nil, Errorf(VersionSoftDeleted, "version %d of the subject %q is soft-deleted already: set permanent=true to delete it for good", toDelete.number, name)
 	}
-	return doomed.number, c.deleteVersions(name, []*version{doomed}, permanent)
+	return toDelete.number, c.deleteVersions(name, []*version{toDelete}, permanent)
 }
 
 func (c *call) subjectToDelete() (subjectName, error) {
@@ -52,14 +52,14 @@ func (c *call) subjectToDelete() (subjectName, error) {
 	return name, c.checkWritable(name)
 }
 
-func (c *call) deleteVersions(name subjectName, doomed []*version, permanent bool) error {
-	isBeingDeleted := make(map[*version]bool, len(doomed))
-	for _, v := range doomed {
+func (c *call) deleteVersions(name subjectName, toDelete []*version, permanent bool) error {
+	isBeingDeleted := make(map[*version]bool, len(toDelete))
+	for _, v := range toDelete {
 		isBeingDeleted[v] = true
 	}
 	// A live reference blocks any deletion, and a soft-deleted one blocks a permanent deletion.
 	blocks := func(user *version) bool { return !isBeingDeleted[user] && (permanent || !user.deleted) }
-	for _, v := range doomed {
+	for _, v := range toDelete {
 		for _, referrer := range c.referrers[v.versionID] {
 			if newest(referrer.versions, blocks) != nil {
 				return Errorf(StillReferenced, "version %d of the subject %q is referenced by the schema with id %d: delete that first", v.number, name, referrer.id)
@@ -67,8 +67,8 @@ func (c *call) deleteVersions(name subjectName, doomed []*version, permanent boo
 		}
 	}
 
-	removed := make(map[*entry]int)
-	for _, v := range doomed {
+	removed := make(map[*storedSchema]int)
+	for _, v := range toDelete {
 		if !permanent {
 			c.put(v.key(), versionValue{ID: v.schema.id, Timestamp: v.timestamp, Deleted: true})
 			continue
@@ -79,7 +79,7 @@ func (c *call) deleteVersions(name subjectName, doomed []*version, permanent boo
 			c.put(v.schema.key(), nil)
 		}
 	}
-	if permanent && len(doomed) == len(c.subjects[name]) {
+	if permanent && len(toDelete) == len(c.subjects[name]) {
 		c.deleteIfStored(keyOf(configRecord, name))
 		c.deleteIfStored(keyOf(modeRecord, name))
 	}

@@ -17,7 +17,7 @@ type Encoding struct {
 	Version int32
 	// Message names a Protobuf message. If it is empty, the first is used.
 	Message string
-	// Header names the schema by its GUID in a header, and not by its id in front of the data.
+	// Header puts the schema's GUID in a record header. Otherwise the schema's id goes in front of the data.
 	Header bool
 	IsKey  bool
 }
@@ -85,7 +85,8 @@ func (e *Encoder) Encode(text []byte) (data, header []byte, err error) {
 }
 
 // mayBeUnquoted reports whether text may stand for a JSON string, so that the key alice need not be
-// written as "alice". Values with a JSON Schema are left out: many such schemas take any string.
+// written as "alice". It is false for a record value with a JSON Schema, because many such schemas
+// accept any string.
 func (e *Encoder) mayBeUnquoted(text []byte) bool {
 	trimmed := bytes.TrimSpace(text)
 	looksStructured := len(trimmed) > 0 && (trimmed[0] == '{' || trimmed[0] == '[')

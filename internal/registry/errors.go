@@ -50,7 +50,7 @@ func (c Code) Status() int {
 	return int(c)
 }
 
-// Error is a refusal of the API, and the body of its reply.
+// Error is an error of the REST API, and the JSON body of the reply that reports it.
 type Error struct {
 	Code    Code   `json:"error_code"`
 	Message string `json:"message"`
@@ -73,7 +73,7 @@ func CodeOf(err error) Code {
 	return 0
 }
 
-// Some clients look for the words of these three messages, so they are Confluent's.
+// Some clients match the text of these three messages, so it is the same as Confluent's.
 
 func errNoSubject(name subjectName) error {
 	return Errorf(SubjectNotFound, "Subject '%s' not found.", name)

@@ -15,7 +15,7 @@ type tester struct {
 	testing.TB
 	backend registry.Backend
 	journal *registrytest.Journal
-	caller  registry.Caller
+	sender  registry.Sender
 }
 
 func start(t testing.TB, options registry.Options) *tester {
@@ -43,7 +43,7 @@ func requestOf(line string, body any) (request registry.Request) {
 
 func (r *tester) send(line string, body any) registry.Response {
 	request := requestOf(line, body)
-	request.Caller = r.caller
+	request.Sender = r.sender
 	return r.backend.Do(r.Context(), request)
 }
 

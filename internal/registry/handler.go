@@ -23,8 +23,8 @@ var mediaTypes = []string{MediaType, "application/vnd.schemaregistry+json", "app
 type Handler struct {
 	Backend Backend
 	Limits  Limits
-	// CallerOf returns the sender of a request. If it is nil, callers have no principal.
-	CallerOf func(*http.Request) Caller
+	// SenderOf returns the sender of a request. If it is nil, senders have no principal.
+	SenderOf func(*http.Request) Sender
 }
 
 func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -45,8 +45,8 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		WriteError(w, err)
 		return
 	}
-	if h.CallerOf != nil {
-		request.Caller = h.CallerOf(r)
+	if h.SenderOf != nil {
+		request.Sender = h.SenderOf(r)
 	}
 	write(w, mediaType, h.Backend.Do(r.Context(), request))
 }
@@ -65,12 +65,12 @@ func (h Handler) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error
 	return body, nil
 }
 
-// ErrBodyTooLarge returns the refusal of a body that is over BodyBytes.
+// ErrBodyTooLarge returns the error for a request body that is larger than BodyBytes.
 func (l Limits) ErrBodyTooLarge() error {
 	return Errorf(SchemaTooLarge, "the body has more than %d bytes, and a schema may have at most %d", l.BodyBytes(), l.SchemaBytes)
 }
 
-// negotiate returns the best media type that an Accept header allows, or nothing.
+// negotiate returns the best media type that an Accept header allows, or "" if it allows none.
 func negotiate(accept string) string {
 	if strings.TrimSpace(accept) == "" {
 		return MediaType

@@ -18,7 +18,7 @@ const (
 	maxMessages = 100
 )
 
-// Limits are the bounds that follow from the broker's memory.
+// Limits holds the limits that depend on the broker's memory.
 type Limits struct {
 	// SchemaBytes bounds the text of one schema.
 	SchemaBytes int
@@ -28,7 +28,8 @@ type Limits struct {
 	CacheBytes int
 	// ExtraBytes bounds a config, and a schema's metadata, rule set and list of references, as JSON.
 	ExtraBytes int
-	// StoredBytes bounds the state: its records, and an estimate of their decoded form and indexes.
+	// StoredBytes bounds the size of the state, which is the size of its records plus an estimate of their
+	// decoded form and indexes.
 	StoredBytes int64
 	// ListingBytes bounds a reply that lists subjects or schemas.
 	ListingBytes int
@@ -38,8 +39,9 @@ type Limits struct {
 	PayloadValues int
 }
 
-// LimitsFor returns the limits under a memory limit, or without one if that is 0. The shares are
-// small because a parsed schema, or a decoded payload, can take 100 times as much as its bytes.
+// LimitsFor returns the limits for a broker with the given memory limit, where 0 means none. Each
+// limit is a small fraction of the memory, because a parsed schema or a decoded payload can be 100
+// times as large as its bytes.
 func LimitsFor(memoryBytes int64) Limits {
 	share := func(divisor, most int64) int64 {
 		if memoryBytes <= 0 {

@@ -10,7 +10,8 @@ import (
 // versionProperty is the metadata property that holds a version number which the client chose.
 const versionProperty = "confluent:version"
 
-// Metadata is what a version says about its schema. It is never changed once it has been read.
+// Metadata holds the tags and properties that a client attaches to a schema. It is immutable once it
+// has been decoded.
 type Metadata struct {
 	// Tags maps the paths of fields to their tags.
 	Tags       map[string][]string `json:"tags,omitempty"`
@@ -61,8 +62,8 @@ func (m *Metadata) withoutVersion() *Metadata {
 	return rest
 }
 
-// mergeMetadata returns the union of layers with its lists sorted, or nil if all are nil. Of two
-// properties with one key, the later wins.
+// mergeMetadata merges the layers and sorts the lists in the result. It returns nil if all layers are
+// nil. A property in a later layer replaces one with the same key.
 func mergeMetadata(layers ...*Metadata) (merged *Metadata) {
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
 	for _, layer := range layers {
@@ -85,8 +86,8 @@ func mergeMetadata(layers ...*Metadata) (merged *Metadata) {
 // domainRules. The registry stores them, and clients execute them.
 type RuleSet map[string]any
 
-// mergeRuleSets returns the union of layers without its nulls, or nil if all are nil. Of two
-// rules with one name in one list, the later wins.
+// mergeRuleSets merges the layers and drops null values. It returns nil if all layers are nil. A rule
+// in a later layer replaces the rule with the same name in the same list.
 func mergeRuleSets(layers ...RuleSet) (merged RuleSet) {
 	for _, layer := range layers {
 		if layer != nil && merged == nil {

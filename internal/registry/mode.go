@@ -65,7 +65,7 @@ func (c *call) putMode() (any, error) {
 		return nil, Errorf(NotPermitted, "%s has schemas already: set force=true to import beside them", name.describe())
 	}
 	c.put(keyOf(modeRecord, name), wanted)
-	return body, c.checkRoom()
+	return body, c.checkStateSize()
 }
 
 // hasLiveVersions reports whether a scope has any version that is not deleted. The scope is a subject,

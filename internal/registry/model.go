@@ -16,7 +16,7 @@ const Latest = -1
 
 // Reference names a version of another subject that a schema uses.
 type Reference struct {
-	// Name is what the schema calls it: an Avro type, a Protobuf import or a $ref.
+	// Name is the name under which the referring schema uses it: an Avro type, a Protobuf import or a $ref.
 	Name    string `json:"name"`
 	Subject string `json:"subject"`
 	Version int32  `json:"version"`
@@ -49,12 +49,13 @@ type Version struct {
 // IsDeleted reports whether the version is known to be soft-deleted.
 func (v *Version) IsDeleted() bool { return v.Deleted != nil && *v.Deleted }
 
-// digest is equal only for equal definitions. A GUID is not: it leaves out the type, and has no separators.
+// digest is a hash that identifies a Definition. A GUID cannot do that, because it ignores the type
+// and hashes the fields without separators.
 type digest [sha256.Size]byte
 
 func (d *Definition) digest() digest { return sha256.Sum256(encodeJSON(d)) }
 
-// guid computes the GUID as Confluent's registry does, so that both give a schema the same one.
+// guid computes the GUID as Confluent's registry does, so that a schema has the same GUID in both registries.
 func (d *Definition) guid() schema.GUID {
 	data := []byte(d.Text)
 	for _, reference := range d.References {

@@ -58,7 +58,7 @@ func (n subjectName) compare(other subjectName) int {
 	return cmp.Or(strings.Compare(n.context, other.context), strings.Compare(n.subject, other.subject))
 }
 
-// checkForSettings refuses a name that may not have a config or a mode.
+// checkForSettings returns an error if the name is not valid for a config or a mode.
 func (n subjectName) checkForSettings() error {
 	switch text := n.String(); {
 	case len(text) > MaxSubjectBytes:
@@ -73,7 +73,7 @@ func (n subjectName) checkForSettings() error {
 	return nil
 }
 
-// checkForSchemas refuses a name that may not have versions.
+// checkForSchemas returns an error if the name is not valid for registering a schema.
 func (n subjectName) checkForSchemas() error {
 	if n.isContext() {
 		return Errorf(InvalidSubject, "%q is a context: add the name of a subject", n.qualified())

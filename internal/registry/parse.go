@@ -13,11 +13,11 @@ import (
 type resolver struct {
 	// find returns the definition of a version.
 	find func(versionID) (*Definition, error)
-	// roomBytes is how much more text is allowed.
-	roomBytes  int
-	limitBytes int
-	seen       map[resolvedReference]bool
-	resolved   []schema.Reference
+	// remainingBytes is how much more text is allowed.
+	remainingBytes int
+	limitBytes     int
+	seen           map[resolvedReference]bool
+	resolved       []schema.Reference
 }
 
 type resolvedReference struct {
@@ -27,7 +27,7 @@ type resolvedReference struct {
 
 // resolveReferences returns a definition's references in the form that package schema needs to parse it.
 func resolveReferences(definition *Definition, context string, limits Limits, find func(versionID) (*Definition, error)) ([]schema.Reference, error) {
-	r := resolver{find: find, roomBytes: limits.ResolvedBytes - len(definition.Text), limitBytes: limits.ResolvedBytes, seen: make(map[resolvedReference]bool)}
+	r := resolver{find: find, remainingBytes: limits.ResolvedBytes - len(definition.Text), limitBytes: limits.ResolvedBytes, seen: make(map[resolvedReference]bool)}
 	err := r.add(definition, context, 1)
 	return r.resolved, err
 }
@@ -52,8 +52,8 @@ func (r *resolver) add(from *Definition, context string, depth int) error {
 		if definition.Type != from.Type {
 			return Errorf(InvalidSchema, "the reference %q is to a schema of type %s, not %s", reference.Name, definition.Type, from.Type)
 		}
-		r.roomBytes -= len(definition.Text)
-		if r.roomBytes < 0 {
+		r.remainingBytes -= len(definition.Text)
+		if r.remainingBytes < 0 {
 			return Errorf(SchemaTooLarge, "the schema and its references have more than %d bytes together", r.limitBytes)
 		}
 		if err := r.add(definition, target.name.context, depth+1); err != nil {
@@ -67,7 +67,7 @@ func (r *resolver) add(from *Definition, context string, depth int) error {
 // parsedOverheadBytes is added to the size of a schema's text when it is counted against a cache's limit.
 const parsedOverheadBytes = 512
 
-// parser parses one schema at a time, which bounds the memory that parsing takes, and remembers some results.
+// parser parses one schema at a time, which bounds the memory that parsing takes, and caches the results.
 type parser struct {
 	mu         sync.Mutex
 	cache      map[digest]parsedSchema

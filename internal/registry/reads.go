@@ -9,15 +9,15 @@ import (
 	"github.com/minnow/minnow/internal/registry/schema"
 )
 
-// show returns a version with all its fields.
-func show(v *version) *Version {
+// toReply converts a stored version to its form in a reply, with all fields set.
+func toReply(v *version) *Version {
 	return &Version{
 		Subject: v.name.String(), Version: v.number, ID: v.schema.id, GUID: v.schema.guid.String(), Definition: *v.schema.definition,
 		Timestamp: new(v.timestamp), Deleted: new(v.deleted),
 	}
 }
 
-// formatted gives a reply's text the form that the parameter "format" asks for.
+// formatted converts the schema text in a reply to the format in the query parameter "format".
 func (c *call) formatted(reply *Version, context string) (any, error) {
 	format := c.query.Get("format")
 	if format == "" {
@@ -62,7 +62,7 @@ func (c *call) listSchemas() (any, error) {
 		}
 		listed = append(listed, versions...)
 	}
-	return listing(c, listed, show)
+	return listing(c, listed, toReply)
 }
 
 func (c *call) listVersions() (any, error) {
@@ -110,7 +110,7 @@ func (c *call) getVersion() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.formatted(show(found), found.name.context)
+	return c.formatted(toReply(found), found.name.context)
 }
 
 func (c *call) listReferrers() (any, error) {
@@ -119,8 +119,8 @@ func (c *call) listReferrers() (any, error) {
 		return nil, err
 	}
 	shown := versionFilter(c.flag("deleted"))
-	referrers := filter(c.referrers[found.versionID], func(e *entry) bool { return slices.ContainsFunc(e.versions, shown) })
-	return listing(c, referrers, func(e *entry) int32 { return e.id })
+	referrers := filter(c.referrers[found.versionID], func(e *storedSchema) bool { return slices.ContainsFunc(e.versions, shown) })
+	return listing(c, referrers, func(e *storedSchema) int32 { return e.id })
 }
 
 func (c *call) getVersionByMetadata() (any, error) {
@@ -146,13 +146,13 @@ func (c *call) getVersionByMetadata() (any, error) {
 	if found == nil {
 		return nil, Errorf(SchemaNotFound, "Schema not found: no version of %q has these properties", name)
 	}
-	return c.formatted(show(found), name.context)
+	return c.formatted(toReply(found), name.context)
 }
 
-// entryOfPath returns the schema with the id in the URL path, and the subject from the request's
+// schemaOfPath returns the schema with the id in the URL path, and the subject from the request's
 // parameters. If that subject names no context and has the id only in another context, the schema of
 // that context is returned.
-func (c *call) entryOfPath() (*entry, subjectName, error) {
+func (c *call) schemaOfPath() (*storedSchema, subjectName, error) {
 	number, err := strconv.ParseInt(c.arguments[0], 10, 32)
 	if err != nil {
 		return nil, subjectName{}, Errorf(NoSuchRoute, "%.50q is not the id of a schema", c.arguments[0])
@@ -160,7 +160,7 @@ func (c *call) entryOfPath() (*entry, subjectName, error) {
 	subject := c.query.Get("subject")
 	name := c.parseName(subject)
 	found := c.schemas[schemaID{name.context, int32(number)}]
-	if subject != "" && c.isPlain(subject) && len(found.versionsIn(name)) == 0 {
+	if subject != "" && c.isUnqualified(subject) && len(found.versionsIn(name)) == 0 {
 		for _, context := range c.contextNames() {
 			other, otherName := c.schemas[schemaID{context, int32(number)}], subjectName{context, subject}
 			if len(other.versionsIn(otherName)) > 0 {
@@ -174,11 +174,11 @@ func (c *call) entryOfPath() (*entry, subjectName, error) {
 	return found, name, nil
 }
 
-// isPlain reports whether the request names a subject without a context.
-func (c *call) isPlain(subject string) bool { return c.context == "" && !isQualified(subject) }
+// isUnqualified reports whether neither the subject nor the URL path names a context.
+func (c *call) isUnqualified(subject string) bool { return c.context == "" && !isQualified(subject) }
 
-// versionsIn returns the versions of one subject that use the schema. The entry may be nil.
-func (e *entry) versionsIn(name subjectName) []*version {
+// versionsIn returns the versions of one subject that use the schema. The receiver may be nil.
+func (e *storedSchema) versionsIn(name subjectName) []*version {
 	if e == nil {
 		return nil
 	}
@@ -190,8 +190,8 @@ func (e *entry) versionsIn(name subjectName) []*version {
 	return e.versions[first:end]
 }
 
-// readable returns the first live version that the caller may read, or else the first deleted one, or nil.
-func (c *call) readable(versions []*version) (found *version) {
+// firstReadable returns the first live version that the sender may read, or else the first deleted one, or nil.
+func (c *call) firstReadable(versions []*version) (found *version) {
 	for _, v := range versions {
 		if v.deleted && found != nil || !c.allows(Read, v.name) {
 			continue
@@ -205,22 +205,22 @@ func (c *call) readable(versions []*version) (found *version) {
 }
 
 func (c *call) errNotReadable(id any) error {
-	return Errorf(Denied, "%s needs %s on a subject that has the schema %v", c.request.Caller.Principal, Read, id)
+	return Errorf(Denied, "%s needs %s on a subject that has the schema %v", c.request.Sender.Principal, Read, id)
 }
 
 func (c *call) getSchema() (any, error) {
-	found, name, err := c.entryOfPath()
+	found, name, err := c.schemaOfPath()
 	if err != nil {
 		return nil, err
 	}
-	user := c.readable(found.versionsIn(name))
+	user := c.firstReadable(found.versionsIn(name))
 	if user == nil {
-		user = c.readable(found.versions)
+		user = c.firstReadable(found.versions)
 	}
 	if user == nil {
 		return nil, c.errNotReadable(found.id)
 	}
-	reply := show(user)
+	reply := toReply(user)
 	reply.ID = 0
 	if c.flag("fetchMaxId") {
 		reply.MaxID = c.contexts[found.context].MaxID
@@ -228,9 +228,9 @@ func (c *call) getSchema() (any, error) {
 	return c.formatted(reply, found.context)
 }
 
-// versionsOfPath returns the versions that use the schema id in the URL path, and that the caller may see.
+// versionsOfPath returns the versions that use the schema id in the URL path, and that the sender may see.
 func (c *call) versionsOfPath() ([]*version, error) {
-	found, _, err := c.entryOfPath()
+	found, _, err := c.schemaOfPath()
 	if err != nil {
 		return nil, err
 	}
@@ -258,8 +258,8 @@ func (c *call) listVersionsOfSchema() (any, error) {
 	return listing(c, versions, func(v *version) subjectVersion { return subjectVersion{v.name.String(), v.number} })
 }
 
-// entriesOfGUID returns the schemas with the GUID in the URL path, or none if that is not a valid GUID.
-func (c *call) entriesOfGUID() []*entry {
+// schemasOfGUID returns the schemas with the GUID in the URL path, or none if that is not a valid GUID.
+func (c *call) schemasOfGUID() []*storedSchema {
 	guid, err := schema.ParseGUID(c.arguments[0])
 	if err != nil {
 		return nil
@@ -268,15 +268,15 @@ func (c *call) entriesOfGUID() []*entry {
 }
 
 func (c *call) getSchemaByGUID() (any, error) {
-	entries := c.entriesOfGUID()
+	entries := c.schemasOfGUID()
 	if len(entries) == 0 {
 		return nil, errNoSchema(c.arguments[0][:min(len(c.arguments[0]), 50)])
 	}
-	user := c.readable(filter(mapSlice(entries, func(e *entry) *version { return c.readable(e.versions) }), func(v *version) bool { return v != nil }))
+	user := c.firstReadable(filter(mapSlice(entries, func(e *storedSchema) *version { return c.firstReadable(e.versions) }), func(v *version) bool { return v != nil }))
 	if user == nil {
 		return nil, c.errNotReadable(c.arguments[0])
 	}
-	reply := show(user)
+	reply := toReply(user)
 	reply.Subject, reply.Version, reply.ID = "", 0, 0
 	return c.formatted(reply, user.name.context)
 }
@@ -288,8 +288,8 @@ type contextID struct {
 }
 
 func (c *call) listIDsOfGUID() (any, error) {
-	entries := filter(c.entriesOfGUID(), func(e *entry) bool { return c.readable(e.versions) != nil })
-	return listing(c, entries, func(e *entry) contextID { return contextID{e.context, e.id} })
+	entries := filter(c.schemasOfGUID(), func(e *storedSchema) bool { return c.firstReadable(e.versions) != nil })
+	return listing(c, entries, func(e *storedSchema) contextID { return contextID{e.context, e.id} })
 }
 
 func (c *call) listContexts() (any, error) {
@@ -302,7 +302,7 @@ func (c *call) listContexts() (any, error) {
 	}
 	return listing(c, filter(c.contextNames(), func(context string) bool {
 		return strings.HasPrefix(context, c.query.Get("contextPrefix")) && (seesAll || isVisible[context])
-	}), itself)
+	}), identity)
 }
 
 func (c *call) getClusterID() (any, error) {

@@ -17,8 +17,8 @@ import (
 //	CONFIG   context, maybe subject    scopeConfig
 //	MODE     context, maybe subject    the mode, as a string
 //
-// A tombstone deletes. The state depends only on the last value of each key, and not on the order
-// of different keys, so it is the same however far compaction has come.
+// A tombstone deletes its key. The state depends only on the last value of each key, and not on the
+// order of different keys, so compaction does not change it.
 const (
 	contextRecord = "CONTEXT"
 	schemaRecord  = "SCHEMA"
@@ -38,7 +38,8 @@ type recordKey struct {
 	ID      int32  `json:"id,omitempty"`
 }
 
-// contextValue is never deleted, so that no id is given out twice.
+// contextValue holds a context's highest schema id. Its record never gets a tombstone, so that no id
+// is assigned twice.
 type contextValue struct {
 	MaxID   int32 `json:"maxId"`
 	Deleted bool  `json:"deleted,omitempty"`
@@ -58,13 +59,15 @@ func (v *version) key() recordKey {
 	return recordKey{Type: versionRecord, Context: v.name.context, Subject: v.name.subject, Version: v.number}
 }
 
-func (e *entry) key() recordKey { return recordKey{Type: schemaRecord, Context: e.context, ID: e.id} }
+func (e *storedSchema) key() recordKey {
+	return recordKey{Type: schemaRecord, Context: e.context, ID: e.id}
+}
 
 func storedBytes(record coord.Record) int64 {
 	if record.Value == nil {
 		return 0
 	}
-	// A schema's text comes last in its value, and stays text.
+	// A schema's text is the last field of its value and is kept as one string, so its punctuation is not counted.
 	structure := bytes.TrimPrefix(record.Value, []byte("{"))
 	if textAt := bytes.LastIndex(structure, []byte(`,"schema":"`)); textAt >= 0 && bytes.Contains(record.Key, []byte(`"type":"`+schemaRecord)) {
 		structure = structure[:textAt]

@@ -33,7 +33,7 @@ func (c *call) register() (any, error) {
 
 func (c *call) registerCandidate(name subjectName, wanted *candidate) (*Version, error) {
 	if found := c.registeredAs(name, wanted); found != nil {
-		return show(found), nil
+		return toReply(found), nil
 	}
 	if err := c.checkWritable(name); err != nil {
 		return nil, err
@@ -140,18 +140,19 @@ func (c *call) putVersion(added versionID, id int32, definition *Definition) (*V
 	if len(c.subjects[name]) >= MaxVersions {
 		return nil, Errorf(NotPermitted, "the subject %q has reached the limit of %d versions: delete some permanently", name, MaxVersions)
 	}
-	// Printing and merging may have made the definition larger than the request was.
+	// Reformatting the text and merging in the config's metadata may have made the definition larger than
+	// the request was.
 	if err := c.checkSize(definition); err != nil {
 		return nil, err
 	}
 	if id > context.MaxID || context.Deleted {
 		c.put(recordKey{Type: contextRecord, Context: name.context}, contextValue{MaxID: max(id, context.MaxID)})
 	}
-	stored := &entry{schemaID: schemaID{name.context, id}, definition: definition, guid: definition.guid()}
+	stored := &storedSchema{schemaID: schemaID{name.context, id}, definition: definition, guid: definition.guid()}
 	if c.schemas[stored.schemaID] == nil {
 		c.put(stored.key(), definition)
 	}
 	v := &version{versionID: added, schema: stored, timestamp: c.now.UnixMilli()}
 	c.put(v.key(), versionValue{ID: id, Timestamp: v.timestamp})
-	return show(v), c.checkRoom()
+	return toReply(v), c.checkStateSize()
 }

@@ -21,7 +21,8 @@ type Remote struct {
 }
 
 // NewRemote returns a Backend that tries each URL of a comma-separated list until one answers. A URL
-// may have a user and a password. authorization is the header of that name, and may be empty.
+// may have a user and a password. authorization is the value of the Authorization header, and may be
+// empty.
 func NewRemote(urls, authorization string, security *tls.Config, timeout time.Duration, limits Limits) (*Remote, error) {
 	r := &Remote{authorization: authorization, maxReplyBytes: max(limits.ListingBytes, limits.BodyBytes())}
 	for text := range strings.SplitSeq(urls, ",") {

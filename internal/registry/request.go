@@ -12,7 +12,7 @@ type Request struct {
 	// Path and Query are escaped, as they are in a URL.
 	Path, Query string
 	Body        []byte
-	Caller      Caller
+	Sender      Sender `json:"Caller"`
 }
 
 // Response is the reply to a Request.
@@ -22,41 +22,41 @@ type Response struct {
 	Body []byte
 }
 
-// Backend answers requests. A failure is a Response too.
+// Backend answers requests. It reports a failure as a Response with an error status.
 type Backend interface {
 	Do(ctx context.Context, request Request) Response
 }
 
-// Caller is the sender of a request, who has been authenticated.
-type Caller struct {
-	// Principal is as ACLs have it, such as "User:alice", and Host is an IP address.
+// Sender is the authenticated client that sent a request.
+type Sender struct {
+	// Principal has the form used in ACLs, such as "User:alice". Host is an IP address.
 	Principal, Host string
 	// IsBroker marks a request from within a broker, to which no ACL applies.
 	IsBroker bool
 }
 
-// Permission is what a request needs of a subject. The names are those of Kafka's ACL operations.
+// Permission is an operation on a subject that ACLs can allow. The names are those of Kafka's ACL operations.
 type Permission string
 
 // The permissions.
 const (
-	// Describe lets a caller see a subject in lists, and the numbers of its versions.
+	// Describe lets a sender see a subject in lists, and the numbers of its versions.
 	Describe Permission = "DESCRIBE"
-	// Read lets a caller get, look up, reference and check against a subject's schemas.
+	// Read lets a sender get, look up, reference and check against a subject's schemas.
 	Read Permission = "READ"
-	// Write lets a caller register versions.
+	// Write lets a sender register versions.
 	Write Permission = "WRITE"
-	// Delete lets a caller delete versions and subjects.
+	// Delete lets a sender delete versions and subjects.
 	Delete Permission = "DELETE"
-	// DescribeConfigs lets a caller get a config or a mode.
+	// DescribeConfigs lets a sender get a config or a mode.
 	DescribeConfigs Permission = "DESCRIBE_CONFIGS"
-	// AlterConfigs lets a caller set or delete a config or a mode, and delete a context.
+	// AlterConfigs lets a sender set or delete a config or a mode, and delete a context.
 	AlterConfigs Permission = "ALTER_CONFIGS"
 )
 
-// Authorizer reports whether a caller has a permission for a subject or, if subject is empty, for
+// Authorizer reports whether a sender has a permission for a subject or, if subject is empty, for
 // the registry as a whole, which includes the settings of contexts.
-type Authorizer func(caller Caller, permission Permission, subject string) bool
+type Authorizer func(sender Sender, permission Permission, subject string) bool
 
 // ErrorResponse returns the reply that reports err.
 func ErrorResponse(err error) Response {

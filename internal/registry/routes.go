@@ -73,7 +73,7 @@ func constant(reply any) func(*call) (any, error) {
 // schemaText is a reply that is sent as it is.
 type schemaText string
 
-// textOf turns a route that gives a Version into one that gives only its text.
+// textOf wraps a route that returns a Version, so that it returns only the schema's text.
 func textOf(get func(*call) (any, error)) func(*call) (any, error) {
 	return func(c *call) (any, error) {
 		reply, err := get(c)
@@ -87,7 +87,7 @@ func textOf(get func(*call) (any, error)) func(*call) (any, error) {
 // match is a route together with the arguments taken from a URL path.
 type match struct {
 	*route
-	// context is the one that /contexts/CONTEXT names before the rest of the path, or empty.
+	// context is set if the path starts with /contexts/CONTEXT and continues with another route.
 	context   string
 	arguments []string
 }
@@ -148,7 +148,7 @@ func Routes() []string {
 	return mapSlice(routes, func(r route) string { return r.method + " /" + r.pattern })
 }
 
-// ReplyBytes returns the most that the reply for an escaped path can take.
+// ReplyBytes returns the maximum size of the reply for an escaped path.
 func (l Limits) ReplyBytes(path string) int {
 	if found, err := findRoute(http.MethodGet, path); err == nil && found.isListing {
 		return l.ListingBytes

@@ -171,15 +171,15 @@ func TestRulesCountForTheMemoryThatTheyTakeOnceDecoded(t *testing.T) {
 }
 
 func TestACallerReachesOnlyTheSubjectsThatItMay(t *testing.T) {
-	r := start(t, registry.Options{Authorize: func(_ registry.Caller, _ registry.Permission, subject string) bool {
+	r := start(t, registry.Options{Authorize: func(_ registry.Sender, _ registry.Permission, subject string) bool {
 		return strings.HasPrefix(subject, "own")
 	}})
-	r.caller.IsBroker = true
+	r.sender.IsBroker = true
 	secret := r.register("Secret", record("Secret", 1))
 	r.register(":.hidden:own", record("Hidden", 1))
 	r.ok("PUT /config/own-alias", `{"alias":"Secret"}`)
 
-	r.caller = registry.Caller{Principal: "User:bob"}
+	r.sender = registry.Sender{Principal: "User:bob"}
 	own := r.register("own", record("Own", 1))
 	r.ok(fmt.Sprint("GET /schemas/ids/", own.ID), nil)
 	for _, line := range []string{

@@ -14,13 +14,13 @@ type state struct {
 	contexts map[string]contextValue
 	// subjects has the versions of each subject in order, including the soft-deleted ones.
 	subjects map[subjectName][]*version
-	schemas  map[schemaID]*entry
+	schemas  map[schemaID]*storedSchema
 	configs  map[subjectName]scopeConfig
 	modes    map[subjectName]mode
 
 	// byGUID and referrers are indexes, whose lists are in order of context and id.
-	byGUID    map[schema.GUID][]*entry
-	referrers map[versionID][]*entry
+	byGUID    map[schema.GUID][]*storedSchema
+	referrers map[versionID][]*storedSchema
 
 	// sizes holds the estimated memory of each key's latest record. storedBytes is their sum.
 	sizes       map[recordKey]int64
@@ -37,8 +37,8 @@ type versionID struct {
 	number int32
 }
 
-// entry is a schema with an id. It exists for as long as some version uses it.
-type entry struct {
+// storedSchema is a schema with an id. It exists for as long as some version uses it.
+type storedSchema struct {
 	schemaID
 	// definition is nil only in the middle of a replay or of a batch of records.
 	definition *Definition
@@ -50,20 +50,20 @@ type entry struct {
 
 type version struct {
 	versionID
-	schema    *entry
+	schema    *storedSchema
 	timestamp int64
 	deleted   bool
 }
 
 func newState() *state {
 	return &state{
-		contexts: make(map[string]contextValue), subjects: make(map[subjectName][]*version), schemas: make(map[schemaID]*entry),
+		contexts: make(map[string]contextValue), subjects: make(map[subjectName][]*version), schemas: make(map[schemaID]*storedSchema),
 		configs: make(map[subjectName]scopeConfig), modes: make(map[subjectName]mode),
-		byGUID: make(map[schema.GUID][]*entry), referrers: make(map[versionID][]*entry), sizes: make(map[recordKey]int64),
+		byGUID: make(map[schema.GUID][]*storedSchema), referrers: make(map[versionID][]*storedSchema), sizes: make(map[recordKey]int64),
 	}
 }
 
-func compareEntries(a, b *entry) int {
+func compareSchemas(a, b *storedSchema) int {
 	return cmp.Or(strings.Compare(a.context, b.context), cmp.Compare(a.id, b.id))
 }
 
@@ -71,7 +71,7 @@ func compareVersions(a, b *version) int {
 	return cmp.Or(a.name.compare(b.name), cmp.Compare(a.number, b.number))
 }
 
-// updateSorted adds an item to a sorted list, or removes it.
+// updateSorted adds an item to a sorted list if isPresent is set, and otherwise removes it.
 func updateSorted[Item any](items []Item, item Item, isPresent bool, compare func(a, b Item) int) []Item {
 	switch position, found := slices.BinarySearchFunc(items, item, compare); {
 	case isPresent && !found:
@@ -82,7 +82,7 @@ func updateSorted[Item any](items []Item, item Item, isPresent bool, compare fun
 	return items
 }
 
-// updateIndex is updateSorted for one list of a map, which keeps no empty list.
+// updateIndex applies updateSorted to one list in a map, and deletes the key if the list becomes empty.
 func updateIndex[Key comparable, Item any](index map[Key][]Item, key Key, item Item, isPresent bool, compare func(a, b Item) int) {
 	index[key] = updateSorted(index[key], item, isPresent, compare)
 	if len(index[key]) == 0 {
@@ -90,12 +90,12 @@ func updateIndex[Key comparable, Item any](index map[Key][]Item, key Key, item I
 	}
 }
 
-// updateEntry calls change with the entry for an id. It creates a missing entry first, and deletes an
+// updateSchema calls change with the schema of an id. It creates a missing entry first, and deletes an
 // entry that is left without a definition or versions.
-func (s *state) updateEntry(id schemaID, change func(*entry)) {
+func (s *state) updateSchema(id schemaID, change func(*storedSchema)) {
 	e := s.schemas[id]
 	if e == nil {
-		e = &entry{schemaID: id}
+		e = &storedSchema{schemaID: id}
 		s.schemas[id] = e
 	}
 	change(e)
@@ -105,13 +105,13 @@ func (s *state) updateEntry(id schemaID, change func(*entry)) {
 }
 
 func (s *state) setDefinition(id schemaID, definition *Definition) {
-	index := func(e *entry, isPresent bool) {
-		updateIndex(s.byGUID, e.guid, e, isPresent, compareEntries)
+	index := func(e *storedSchema, isPresent bool) {
+		updateIndex(s.byGUID, e.guid, e, isPresent, compareSchemas)
 		for _, reference := range e.definition.References {
-			updateIndex(s.referrers, reference.target(e.context), e, isPresent, compareEntries)
+			updateIndex(s.referrers, reference.target(e.context), e, isPresent, compareSchemas)
 		}
 	}
-	s.updateEntry(id, func(e *entry) {
+	s.updateSchema(id, func(e *storedSchema) {
 		if e.definition != nil {
 			index(e, false)
 		}
@@ -126,7 +126,9 @@ func (s *state) setDefinition(id schemaID, definition *Definition) {
 func (s *state) setVersion(name subjectName, number int32, value *versionValue) {
 	index := func(v *version, id schemaID, isPresent bool) {
 		updateIndex(s.subjects, name, v, isPresent, compareVersions)
-		s.updateEntry(id, func(e *entry) { v.schema, e.versions = e, updateSorted(e.versions, v, isPresent, compareVersions) })
+		s.updateSchema(id, func(e *storedSchema) {
+			v.schema, e.versions = e, updateSorted(e.versions, v, isPresent, compareVersions)
+		})
 	}
 	if old := s.version(versionID{name, number}); old != nil {
 		index(old, old.schema.schemaID, false)
@@ -200,7 +202,7 @@ func (s *state) contextNames() []string {
 }
 
 // findByDefinition returns the schema with the given definition in a context, or nil.
-func (s *state) findByDefinition(context string, definition *Definition) *entry {
+func (s *state) findByDefinition(context string, definition *Definition) *storedSchema {
 	wanted := definition.digest()
 	for _, e := range s.byGUID[definition.guid()] {
 		if e.context == context && e.digest == wanted {

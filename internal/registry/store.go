@@ -17,7 +17,7 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// The failures of a Store after which its caller may try again, at this Store or at its successor.
+// After these errors the caller may retry, at this Store or at that of the next leader.
 var (
 	// ErrNotApplied means that a request has changed nothing.
 	ErrNotApplied = errors.New("the schema registry cannot take the request now")
@@ -30,7 +30,7 @@ var (
 // Options describes a Store.
 type Options struct {
 	Limits Limits
-	// Authorize is nil if every caller may do everything.
+	// Authorize is nil if every sender may do everything.
 	Authorize Authorizer
 	// ClusterID and Release are for the routes under /v1/metadata.
 	ClusterID, Release string
@@ -40,8 +40,8 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Store is the registry on one journal, for one leader epoch. It loads the journal for its first
-// request, and has no goroutine.
+// Store is the registry on one journal, for one leader epoch. It replays the journal when the first
+// request arrives, and has no goroutine.
 //
 // It does not use package coord's runtime, which runs one step at a time: checking a large schema
 // would then hold up every look-up, and the handover of the partition.
@@ -51,15 +51,15 @@ type Store struct {
 	parser  parser
 	commits commitWaits
 
-	// writeLock is held by a load, and by a request that parses its body or may write. So its holder
-	// can read the state without mu.
+	// writeLock is held while the journal is replayed, and by any request that parses a schema or may
+	// write. Only its holder changes the state, so the holder can read the state without mu.
 	writeLock chan struct{}
 
 	// mu is held for writing only while records are applied.
 	mu sync.RWMutex
 	// state is nil before a load, and after a failure that may have left it inconsistent with the journal.
 	state *state
-	// end is the offset after the last record that state has.
+	// end is the offset after the last record that was applied to state.
 	end int64
 }
 
@@ -73,8 +73,9 @@ func NewStore(journal coord.Journal, options Options) *Store {
 	return s
 }
 
-// Serve answers a request, once every record that the answer depends on is committed. A refusal is a
-// Response. An error is, or wraps, ErrNotApplied, ErrOutcomeUnknown or ErrNoJournal.
+// Serve answers a request, once every record that the answer depends on is committed. An error of the
+// REST API is returned as a Response. A Go error is, or wraps, ErrNotApplied, ErrOutcomeUnknown or
+// ErrNoJournal.
 func (s *Store) Serve(ctx context.Context, request Request) (Response, error) {
 	c := &call{ctx: ctx, options: &s.options, parser: &s.parser, request: request}
 	var err error
@@ -202,8 +203,9 @@ func (s *Store) awaitCommit(ctx context.Context, end int64) error {
 	return s.commits.await(ctx, s.journal, end)
 }
 
-// commitWaits shares one wait for a commit among all the requests that need it. A journal cannot
-// cancel a wait, so a wait for each request would pile up while nothing commits.
+// commitWaits lets all requests that wait for the same offset share one call of Journal.Await. That
+// call cannot be cancelled, so one call for each request would use ever more memory while nothing
+// commits.
 type commitWaits struct {
 	mu     sync.Mutex
 	latest *commitWait

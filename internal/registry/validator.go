@@ -20,9 +20,10 @@ const (
 	// lookUpTimeout is how long a produce waits for the registry, and refreshTimeout how long it waits for
 	// a schema that was approved before. After that the old approval is used.
 	lookUpTimeout, refreshTimeout = 5 * time.Second, 100 * time.Millisecond
-	// maxRecordErrors ends the check of a batch, since each further record could cost a look-up.
+	// maxRecordErrors is the number of invalid records after which the check of a batch stops, since each
+	// further record could cost a look-up.
 	maxRecordErrors = 100
-	// smallPayloadBytes is the size up to which checking a payload takes too little memory to count.
+	// smallPayloadBytes is the size up to which a payload is checked without reserving memory.
 	smallPayloadBytes = 256
 	// approvalBytes is added to the size of a parsed schema when an approval is counted against the cache's limit.
 	approvalBytes = 16
@@ -33,12 +34,14 @@ type Validator struct {
 	client *Client
 
 	mu sync.RWMutex
-	// approvals has only the schemas that passed, so a new schema can be used as soon as it is registered.
+	// approvals caches the schemas that passed. Failures are not cached, so a schema can be used as soon
+	// as it is registered.
 	approvals  map[schemaUse]approval
 	cacheBytes int
 }
 
-// schemaUse is a question to the registry: does a subject have a schema?
+// schemaUse is a schema id together with the subject under which it must be registered. It is the key
+// of the cache.
 type schemaUse struct {
 	id      schema.ID
 	subject subjectName
@@ -58,7 +61,7 @@ func NewValidator(client *Client) *Validator {
 	return &Validator{client: client, approvals: make(map[schemaUse]approval)}
 }
 
-// Expire makes the Validator ask the registry again, after a deletion.
+// Expire marks all cached approvals as expired. Call it after a schema was deleted.
 func (v *Validator) Expire() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -77,12 +80,12 @@ type partCheck struct {
 	// topicSubject is TOPIC-key or TOPIC-value, in the context of the topic's subjects.
 	topicSubject  subjectName
 	checksPayload bool
-	// The next record most likely gets the same answers.
-	byID, byRecordName answer
+	// These keep the latest look-ups, because the next record most likely has the same schema.
+	byID, byRecordName lookUpResult
 }
 
-// answer is the outcome of the latest approval that a partCheck asked for.
-type answer struct {
+// lookUpResult is the result of the latest look-up that a partCheck made.
+type lookUpResult struct {
 	use schemaUse
 	approval
 	err error
@@ -104,9 +107,9 @@ func (v *Validator) partChecks(topic string, rules *config.SchemaValidation) (ch
 	return checks
 }
 
-// CheckRecord checks one record, for a producer. lastHeader returns the value of the record's last header
-// with a name. The error has the code InvalidSchema if the record breaks the rules. Any other code
-// means that the registry did not answer, or that the Client's caller may not know.
+// CheckRecord checks one record, for a producer. lastHeader returns the value of the record's last
+// header with a name. The error has the code InvalidSchema if the record breaks the rules. Any other
+// code means that the registry did not answer, or that ACLs hide the subject from the Client's sender.
 func (v *Validator) CheckRecord(ctx context.Context, topic string, rules *config.SchemaValidation, key, value []byte, lastHeader func(string) []byte) error {
 	return checkRecord(ctx, v.partChecks(topic, rules), key, value, lastHeader)
 }
@@ -133,7 +136,7 @@ func checkRecord(ctx context.Context, checks []partCheck, key, value []byte, las
 // rules, and with a retriable *errcode.Error if the registry does not answer.
 func (v *Validator) CheckRecords(ctx context.Context, topic string, rules *config.SchemaValidation, records batch.Batch) error {
 	checks := v.partChecks(topic, rules)
-	var faults []batch.RecordError
+	var recordErrors []batch.RecordError
 	var failure error
 	scanErr := batch.Scan(records, func(record *batch.Record) bool {
 		err := checkRecord(ctx, checks, record.Key, record.Value, record.LastHeader)
@@ -144,17 +147,18 @@ func (v *Validator) CheckRecords(ctx context.Context, topic string, rules *confi
 			failure = errcode.New(errcode.RequestTimedOut, "the records' schemas cannot be checked now: %v", err)
 			return false
 		}
-		faults = append(faults, batch.RecordError{Index: int32(record.Offset - records.BaseOffset()), Message: err.Error()})
-		return len(faults) < maxRecordErrors
+		recordErrors = append(recordErrors, batch.RecordError{Index: int32(record.Offset - records.BaseOffset()), Message: err.Error()})
+		return len(recordErrors) < maxRecordErrors
 	})
-	if len(faults) > 0 {
-		refusal := &errcode.Error{Code: errcode.InvalidRecord, Message: fmt.Sprintf("record %d of the batch fails schema validation: %s", faults[0].Index, faults[0].Message)}
-		return &batch.Rejection{Refusal: refusal, Records: faults}
+	if len(recordErrors) > 0 {
+		refusal := &errcode.Error{Code: errcode.InvalidRecord, Message: fmt.Sprintf("record %d of the batch fails schema validation: %s", recordErrors[0].Index, recordErrors[0].Message)}
+		return &batch.Rejection{Refusal: refusal, Records: recordErrors}
 	}
 	return errors.Join(failure, scanErr)
 }
 
-// invalid says what is wrong with a key or value, in words that follow "its value".
+// invalid returns the error for a key or value that breaks the rules. Its text must complete a
+// sentence that starts with "its value".
 func invalid(format string, arguments ...any) error {
 	return Errorf(InvalidSchema, format, arguments...)
 }
@@ -167,7 +171,7 @@ func (c *partCheck) run(ctx context.Context, data, header []byte) error {
 	}
 	// Under these strategies the subject is known only once the schema has been read.
 	isByName := c.strategy == config.RecordNameStrategy || c.strategy == config.TopicRecordNameStrategy
-	err := c.ask(ctx, &c.byID, schemaUse{id: id, subject: c.topicSubject, isAnySubject: isByName, needsParsing: isByName || c.checksPayload})
+	err := c.approveUnlessRepeated(ctx, &c.byID, schemaUse{id: id, subject: c.topicSubject, isAnySubject: isByName, needsParsing: isByName || c.checksPayload})
 	if err == nil && isByName {
 		err = c.checkRecordName(ctx, id, payload)
 	}
@@ -177,8 +181,9 @@ func (c *partCheck) run(ctx context.Context, data, header []byte) error {
 	return err
 }
 
-// ask approves a use, unless latest is the answer for it already.
-func (c *partCheck) ask(ctx context.Context, latest *answer, use schemaUse) error {
+// approveUnlessRepeated calls approve and stores the result in latest, unless latest already holds the
+// result for the same use.
+func (c *partCheck) approveUnlessRepeated(ctx context.Context, latest *lookUpResult, use schemaUse) error {
 	if latest.use != use {
 		latest.use = use
 		latest.approval, latest.err = c.approve(ctx, use)
@@ -198,7 +203,7 @@ func (c *partCheck) checkRecordName(ctx context.Context, id schema.ID, payload [
 	if c.strategy == config.TopicRecordNameStrategy {
 		name = c.topic + "-" + name
 	}
-	return c.ask(ctx, &c.byRecordName, schemaUse{id: id, subject: subjectName{c.topicSubject.context, name}})
+	return c.approveUnlessRepeated(ctx, &c.byRecordName, schemaUse{id: id, subject: subjectName{c.topicSubject.context, name}})
 }
 
 func (c *partCheck) checkPayload(ctx context.Context, id schema.ID, payload []byte) error {
@@ -206,7 +211,8 @@ func (c *partCheck) checkPayload(ctx context.Context, id schema.ID, payload []by
 	if len(payload) > limits.PayloadBytes {
 		return invalid("has %d bytes, and at most %d can be checked against a schema", len(payload), limits.PayloadBytes)
 	}
-	// A payload has at most as many values as bytes. One with more bytes than the limit is checked alone.
+	// A payload has at most one JSON value for each byte. A payload above the limit reserves all of it,
+	// and so is checked alone.
 	if values := int64(min(len(payload), limits.PayloadValues)); values > smallPayloadBytes {
 		if err := c.client.payloads.Acquire(ctx, values); err != nil {
 			return err
@@ -219,7 +225,7 @@ func (c *partCheck) checkPayload(ctx context.Context, id schema.ID, payload []by
 	return nil
 }
 
-// approve is lookUp with a cache.
+// approve returns the cached approval of a schema, or calls lookUp if there is none or it has expired.
 func (v *Validator) approve(ctx context.Context, use schemaUse) (approval, error) {
 	v.mu.RLock()
 	known, isKnown := v.approvals[use]
@@ -284,7 +290,8 @@ func (v *Validator) lookUp(ctx context.Context, use schemaUse) (parsed parsedSch
 	return parsed, err
 }
 
-// unlessDenied returns a refusal, unless ACLs hide the subject from the caller, to whom its schemas then only seem to be missing.
+// unlessDenied returns the ACL error if the sender may not read the subject, and otherwise refusal.
+// Without this, a hidden schema would be reported as missing.
 func (v *Validator) unlessDenied(ctx context.Context, use schemaUse, refusal error) error {
 	if _, err := v.client.Version(ctx, use.subject.qualified(), Latest); CodeOf(err) == Denied {
 		return err

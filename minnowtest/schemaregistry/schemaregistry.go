@@ -69,6 +69,6 @@ func (b backend) Do(ctx context.Context, request registry.Request) registry.Resp
 	if len(running) == 0 {
 		return registry.ErrorResponse(registry.Errorf(http.StatusServiceUnavailable, "no broker is running"))
 	}
-	request.Caller.IsBroker = true
+	request.Sender.IsBroker = true
 	return service.Of(running[0]).Do(ctx, request)
 }

@@ -93,7 +93,7 @@ func canonical(value any) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // It came from package json.
+	_ = encoder.Encode(value) // A value that was decoded from JSON can always be encoded.
 	return strings.TrimSpace(text.String())
 }
 
@@ -168,7 +168,7 @@ func (p *player) observe(step step) map[string]any {
 	return seen
 }
 
-// mask replaces ids by their names, and whatever may differ by a placeholder.
+// mask replaces ids by names such as "{id1}", and the ignored fields by "<any>".
 func (p *player) mask(value any, key string, ignored []string) any {
 	if slices.Contains(ignored, key) {
 		return "<any>"

@@ -1,6 +1,6 @@
-// Package schema is what a schema registry and its users need to know about Avro, Protobuf and
-// JSON Schema: the text to store, compatibility, and the conversion of records to and from JSON.
-// Each format has a subpackage, and other code imports only this one.
+// Package schema handles Avro, Protobuf and JSON Schema for the registry and its clients. It parses
+// and prints schemas, checks compatibility, and converts records to and from JSON. Each format has a
+// subpackage, and other code imports only this one.
 //
 // Nothing here reads a file or uses the network, and all work is bounded by stated limits.
 package schema
@@ -40,7 +40,7 @@ type Schema struct {
 	format     format
 }
 
-// format is what the schemas of all three subpackages can do.
+// format is the interface that the schemas of all three subpackages implement.
 type format interface {
 	Text() string
 	Normalized() string
@@ -57,8 +57,8 @@ type boundedFormat interface {
 	DecodeWithin(payload []byte, maxBytes int64) ([]byte, error)
 }
 
-// Parse parses a schema that is to be registered. An empty type means Avro, and Protobuf text may be
-// a descriptor in base64. references holds the indirect ones too, each after those that it needs.
+// Parse parses a schema that is to be registered. An empty type means Avro, and Protobuf text may be a
+// descriptor in base64. references must include indirect references, in dependency order.
 func Parse(t Type, text string, references []Reference) (*Schema, error) {
 	return parse(t, text, references, true)
 }
@@ -113,7 +113,7 @@ func (s *Schema) Text() string { return s.format.Text() }
 // Normalized returns the text to store if the request has normalize=true.
 func (s *Schema) Normalized() string { return s.format.Normalized() }
 
-// Key is equal for two schemas that a look-up treats as the same. It is as long as Text.
+// Key returns a string that is equal for two schemas if a look-up treats them as the same. It is as long as Text.
 func (s *Schema) Key() string { return s.format.Key() }
 
 // Name returns the full name of the Avro type or the first Protobuf message, or the JSON Schema's title.
@@ -141,7 +141,7 @@ func (s *Schema) MessageOf(payload []byte) string {
 	return ""
 }
 
-// CheckMessage returns an error unless a name, or the ending of one, chooses a Protobuf message.
+// CheckMessage returns an error unless name is the full name of a Protobuf message, or a suffix of exactly one.
 func (s *Schema) CheckMessage(name string) error {
 	if file, ok := s.format.(*protobuf.Schema); ok {
 		return file.CheckMessage(name)

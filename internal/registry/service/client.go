@@ -7,13 +7,14 @@ import (
 	"github.com/minnow/minnow/protocol/budget"
 )
 
-// ServeClient answers a request in protocol.SchemaClientTag, whatever caller the request itself names.
+// ServeClient answers a request in protocol.SchemaClientTag. It runs as the connection's principal,
+// and ignores the sender in the request.
 func (s *Service) ServeClient(ctx context.Context, principal, host string, memory *budget.Account, message []byte) []byte {
 	var request registry.Request
 	var lease budget.Lease
 	defer lease.Release()
 	body, err := decode(message, &request)
-	request.Body, request.Caller = body, registry.Caller{Principal: principal, Host: host}
+	request.Body, request.Sender = body, registry.Sender{Principal: principal, Host: host}
 	limits := s.options.Limits
 	var response registry.Response
 	if err != nil {
@@ -25,5 +26,5 @@ func (s *Service) ServeClient(ctx context.Context, principal, host string, memor
 	} else {
 		response = s.Do(ctx, request)
 	}
-	return encode(reply{Status: response.Status}, response.Body)
+	return encode(replyHeader{Status: response.Status}, response.Body)
 }

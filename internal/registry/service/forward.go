@@ -14,11 +14,11 @@ import (
 	"github.com/minnow/minnow/protocol"
 )
 
-// A forwarded request and its reply travel in protocol.SchemaRegistryTag. Each is one line of JSON,
-// a registry.Request or a reply, and then the body as it is.
+// A forwarded request and its reply are sent in protocol.SchemaRegistryTag. Each starts with one line
+// of JSON, which holds a registry.Request or a replyHeader. The body follows unchanged.
 
-// reply is the head of the answer to a forwarded request.
-type reply struct {
+// replyHeader is the first line of the reply to a forwarded request.
+type replyHeader struct {
 	Status int `json:",omitempty"`
 	// Failure is set in place of Status if the leader could not answer.
 	Failure      string `json:",omitempty"`
@@ -35,7 +35,7 @@ func decode(message []byte, head any) (body []byte, err error) {
 	return body, json.Unmarshal(line, head)
 }
 
-// remoteError is a failure at the leader. Its text already says what its kind is.
+// remoteError is an error that the leader reported. It wraps kind, whose message is already part of text.
 type remoteError struct {
 	kind error
 	text string
@@ -44,7 +44,7 @@ type remoteError struct {
 func (e remoteError) Error() string { return e.text }
 func (e remoteError) Unwrap() error { return e.kind }
 
-// forward has the leader answer a request.
+// forward sends a request to the leader, and returns its response.
 func (s *Service) forward(ctx context.Context, leader int32, request registry.Request) (registry.Response, error) {
 	body := request.Body
 	request.Body = nil
@@ -60,7 +60,7 @@ func (s *Service) forward(ctx context.Context, leader int32, request registry.Re
 	if carried, ok := answer.(*kmsg.WriteTxnMarkersResponse); ok {
 		message, _ = protocol.Tag(&carried.UnknownTags, protocol.SchemaRegistryTag)
 	}
-	var head reply
+	var head replyHeader
 	switch body, err := decode(message, &head); {
 	case err != nil:
 		return registry.Response{}, registry.Errorf(registry.ForwardingFailed,
@@ -82,7 +82,7 @@ func (s *Service) ServeForwarded(ctx context.Context, message []byte) []byte {
 	request.Body = body
 	if err != nil {
 		response = registry.ErrorResponse(registry.Errorf(registry.BadRequest, "the forwarded request is not valid: %v", err))
-		return encode(reply{Status: response.Status}, response.Body)
+		return encode(replyHeader{Status: response.Status}, response.Body)
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -92,10 +92,10 @@ func (s *Service) ServeForwarded(ctx context.Context, message []byte) []byte {
 		response, err = store.Serve(ctx, request)
 	}
 	if err != nil {
-		return encode(reply{Failure: err.Error(), IsNotApplied: errors.Is(err, registry.ErrNotApplied)}, nil)
+		return encode(replyHeader{Failure: err.Error(), IsNotApplied: errors.Is(err, registry.ErrNotApplied)}, nil)
 	}
 	if request.Method == http.MethodDelete {
 		s.Expire()
 	}
-	return encode(reply{Status: response.Status}, response.Body)
+	return encode(replyHeader{Status: response.Status}, response.Body)
 }

@@ -19,7 +19,7 @@ import (
 // found before anything is stored. It returns the seed with its records encoded.
 func CheckSeed(ctx context.Context, initial *seed.Seed, settings *config.Settings) (*seed.Seed, error) {
 	limits := LimitsOf(settings)
-	return applySeed(ctx, registry.NewClient(&scratch{limits: limits}, limits), initial)
+	return applySeed(ctx, registry.NewClient(&dryRunBackend{limits: limits}, limits), initial)
 }
 
 // CheckSeed implements node.SchemaRegistry.
@@ -77,14 +77,14 @@ func registerOnce(ctx context.Context, client *registry.Client, wanted seed.Sche
 	return client.Register(ctx, wanted.Subject, definition)
 }
 
-// scratch is a registry that stores nothing. It is its own journal.
-type scratch struct {
+// dryRunBackend is a registry in memory. It also acts as its own journal, and discards the records.
+type dryRunBackend struct {
 	limits registry.Limits
 	store  *registry.Store
 	end    int64
 }
 
-func (s *scratch) Do(ctx context.Context, request registry.Request) registry.Response {
+func (s *dryRunBackend) Do(ctx context.Context, request registry.Request) registry.Response {
 	if s.store == nil {
 		s.store = registry.NewStore(s, registry.Options{Limits: s.limits})
 	}
@@ -95,10 +95,10 @@ func (s *scratch) Do(ctx context.Context, request registry.Request) registry.Res
 	return response
 }
 
-func (s *scratch) Replay(func(coord.Record) error) (int64, error) { return s.end, nil }
-func (s *scratch) Await(_ int64, done func(error))                { done(nil) }
+func (s *dryRunBackend) Replay(func(coord.Record) error) (int64, error) { return s.end, nil }
+func (s *dryRunBackend) Await(_ int64, done func(error))                { done(nil) }
 
-func (s *scratch) Append(records []coord.Record, _ time.Time) (int64, error) {
+func (s *dryRunBackend) Append(records []coord.Record, _ time.Time) (int64, error) {
 	s.end += int64(len(records))
 	return s.end, nil
 }

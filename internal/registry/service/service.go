@@ -1,9 +1,10 @@
 // Package service runs the schema registry on a broker.
 //
-// The registry's state is the only partition of the topic __minnow_schemas, and the broker that
-// leads it answers every request. The others forward theirs to it, so there is no copy that could
-// be out of date, and none that takes memory. The topic is created by the first request that
-// changes something. Until a request comes, a Service does nothing, and it has no goroutine between requests.
+// The registry's state is the only partition of the topic __minnow_schemas, and the broker that leads
+// it answers every request. Other brokers forward their requests to the leader, so they keep no copy
+// of the state that could be stale or take memory. The topic is created by the first request that
+// changes something. Until a request comes, a Service does nothing, and it has no goroutine between
+// requests.
 //
 // A Service is safe for concurrent use.
 package service
@@ -92,7 +93,7 @@ func (s *Service) newStore(journal coord.Journal) *registry.Store {
 	return registry.NewStore(journal, options)
 }
 
-// Do implements registry.Backend. It tries again through a failover, until requestTimeout.
+// Do implements registry.Backend. It retries during a failover, for at most requestTimeout.
 func (s *Service) Do(ctx context.Context, request registry.Request) registry.Response {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -101,9 +102,9 @@ func (s *Service) Do(ctx context.Context, request registry.Request) registry.Res
 		response, err := s.attempt(ctx, request)
 		switch {
 		case err == nil:
-			s.noteAnswer(request, response)
+			s.observeResponse(request, response)
 			return response
-		// Any other request means the same when it is repeated, but a second DELETE of "latest" would take another version.
+		// Other requests are idempotent, but repeating a DELETE of "latest" would delete a second version.
 		case errors.Is(err, registry.ErrOutcomeUnknown) && request.Method == http.MethodDelete:
 			return registry.ErrorResponse(registry.Errorf(registry.ForwardingFailed, "%v", err))
 		case !errors.Is(err, registry.ErrOutcomeUnknown) && !errors.Is(err, registry.ErrNotApplied):
@@ -119,15 +120,15 @@ func (s *Service) Do(ctx context.Context, request registry.Request) registry.Res
 	}
 }
 
-func (s *Service) noteAnswer(request registry.Request, response registry.Response) {
+func (s *Service) observeResponse(request registry.Request, response registry.Response) {
 	if request.Method == http.MethodDelete && response.Status == http.StatusOK {
 		s.Expire()
 	} else if response.Status == http.StatusForbidden {
-		s.denials.Warn("denied a request to the schema registry", "host", request.Caller.Host, "reason", response.Err())
+		s.denials.Warn("denied a request to the schema registry", "host", request.Sender.Host, "reason", response.Err())
 	}
 }
 
-// attempt takes a request to wherever the registry is now.
+// attempt answers a request locally if this broker is the leader, and otherwise forwards it once.
 func (s *Service) attempt(ctx context.Context, request registry.Request) (registry.Response, error) {
 	if store := s.store.Load(); store != nil {
 		return store.Serve(ctx, request)
@@ -141,7 +142,7 @@ func (s *Service) attempt(ctx context.Context, request registry.Request) (regist
 		return registry.Response{}, fmt.Errorf("%w: %s has no leader", registry.ErrNotApplied, metadata.SchemasTopic)
 	}
 	if request.Method == http.MethodDelete {
-		// A DELETE is not sent twice, so a harmless request finds out first whether the leader is there.
+		// A DELETE cannot be retried, so first check with a GET that the leader is reachable.
 		if _, err := s.forward(ctx, leader, registry.Request{Method: http.MethodGet, Path: "/"}); err != nil {
 			return registry.Response{}, err
 		}
@@ -158,7 +159,7 @@ func (s *Service) attemptWithoutTopic(ctx context.Context, request registry.Requ
 	if !errors.Is(err, registry.ErrNoJournal) {
 		return response, err
 	}
-	// A node of the first release would take the topic for a user's, and could become its leader.
+	// A node of the first release would treat this topic as an ordinary one, and could become its leader.
 	if s.node.Image().FormatLevel() < metadata.SchemaRegistryLevel {
 		return response, registry.Errorf(registry.NotPermitted, "the schema registry can store nothing until every node of the cluster is upgraded")
 	}
@@ -172,8 +173,8 @@ func (s *Service) attemptWithoutTopic(ctx context.Context, request registry.Requ
 	return response, fmt.Errorf("%w: creating %s: %s", registry.ErrNotApplied, metadata.SchemasTopic, errcode.Name(code))
 }
 
-// confirmNoTopic asks the controller, since another broker may have created the topic and
-// acknowledged a write before this one has heard of it.
+// confirmNoTopic checks with the controller that the topic does not exist. This broker's metadata may
+// be stale, and another broker may already have created the topic and acknowledged a write.
 func (s *Service) confirmNoTopic(ctx context.Context) error {
 	if len(s.node.Image().Brokers()) == 1 && !s.node.Settings().HasPeers() {
 		return nil
@@ -194,10 +195,10 @@ func (s *Service) confirmNoTopic(ctx context.Context) error {
 }
 
 // authorize looks for ACLs on a subject's topic resource, or on the cluster.
-func (s *Service) authorize(caller registry.Caller, permission registry.Permission, subject string) bool {
-	operation, _ := kmsg.ParseACLOperation(string(permission)) // Each permission is one, and no ACL allows an unknown one.
+func (s *Service) authorize(sender registry.Sender, permission registry.Permission, subject string) bool {
+	operation, _ := kmsg.ParseACLOperation(string(permission)) // Each Permission is the name of an ACL operation. An unknown operation would be denied.
 	if subject == "" {
-		return s.node.Allows(caller.Principal, caller.Host, operation, kmsg.ACLResourceTypeCluster, acl.ClusterName)
+		return s.node.Allows(sender.Principal, sender.Host, operation, kmsg.ACLResourceTypeCluster, acl.ClusterName)
 	}
-	return s.node.Allows(caller.Principal, caller.Host, operation, kmsg.ACLResourceTypeTopic, acl.SchemaSubjectPrefix+subject)
+	return s.node.Allows(sender.Principal, sender.Host, operation, kmsg.ACLResourceTypeTopic, acl.SchemaSubjectPrefix+subject)
 }

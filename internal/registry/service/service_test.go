@@ -158,7 +158,7 @@ func TestACLsOnASubjectHoldThroughEveryNode(t *testing.T) {
 		must(t, err)
 	}
 	for i := range 3 {
-		bob := registryOf(cluster, i).As(registry.Caller{Principal: "User:bob", Host: "127.0.0.1"})
+		bob := registryOf(cluster, i).As(registry.Sender{Principal: "User:bob", Host: "127.0.0.1"})
 		_, err := bob.Register(t.Context(), "orders-value", record("Order"))
 		must(t, err)
 		must(t, bob.Call(t.Context(), http.MethodPut, "/config/orders-value", nil, map[string]string{"compatibility": "FULL"}, nil))

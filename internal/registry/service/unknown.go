@@ -17,8 +17,9 @@ import (
 	"github.com/minnow/minnow/protocol/budget"
 )
 
-// The doctor looks for unknown schema ids in the newest records of each partition. It does so only
-// when it is asked, so producing costs nothing more, and it reads a partition again only after that has grown.
+// The doctor looks for unknown schema ids in the newest records of each partition. The search runs
+// only when the doctor does, so it adds no cost to producing. A partition is read again only if it has
+// grown.
 const (
 	// sampledRecords is how many offsets at the end of a partition are looked at.
 	sampledRecords = 16
@@ -28,11 +29,12 @@ const (
 	maxSampledPartitions, maxSampledBytes = 256, 8 << 20
 	// searchTimeout is well within the time that a broker has to answer the doctor.
 	searchTimeout = time.Second
-	// maxPlausibleID and maxPlausibleIDs tell schema ids from other binary data that begins with a zero byte.
+	// Other binary data can begin with a zero byte too. An id of maxPlausibleID or more is ignored, and
+	// more than maxPlausibleIDs different ids in one sample make them all uncertain.
 	maxPlausibleID, maxPlausibleIDs = 1 << 24, 4
 )
 
-// sampler remembers the schemas at the end of the partitions that this broker leads.
+// sampler caches the schema ids in the newest records of the partitions that this broker leads.
 type sampler struct {
 	// running is a lock that a run holds from start to end, so that only one sample is in memory at a time.
 	running chan struct{}
@@ -54,8 +56,8 @@ type schemaUse struct {
 	isUncertain bool
 }
 
-// UnknownSchemas implements node.SchemaRegistry. It finds nothing if this registry has never been used,
-// or the settings name another, since the ids are then not this registry's.
+// UnknownSchemas implements node.SchemaRegistry. It returns nothing if this registry has never been
+// used or an external one is configured, since the ids then belong to another registry.
 func (s *Service) UnknownSchemas(ctx context.Context) []doctor.UnknownSchema {
 	if s.node.Image().Topic(metadata.SchemasTopic) == nil || s.node.Settings().UsesExternalRegistry() {
 		return nil
@@ -67,7 +69,7 @@ func (s *Service) UnknownSchemas(ctx context.Context) []doctor.UnknownSchema {
 	case <-ctx.Done():
 		return nil
 	}
-	// The doctor must answer even if the disk hangs, so it does not do the reading itself.
+	// Read in another goroutine, because the doctor must answer even if the disk hangs.
 	result := make(chan []doctor.UnknownSchema, 1)
 	s.node.Replicas().Go(func(context.Context) {
 		defer func() { <-s.sampler.running }()
@@ -82,22 +84,22 @@ func (s *Service) UnknownSchemas(ctx context.Context) []doctor.UnknownSchema {
 }
 
 func (s *Service) findUnknownSchemas(ctx context.Context) (unknown []doctor.UnknownSchema) {
-	ctx, cancel := context.WithTimeout(ctx, searchTimeout/2) // What is found by then is still reported.
+	ctx, cancel := context.WithTimeout(ctx, searchTimeout/2) // Stop early enough to report the partial result.
 	defer cancel()
-	type question struct {
+	type lookUpKey struct {
 		subject string
 		id      schema.ID
 	}
-	isAsked, isReported := make(map[question]bool), make(map[string]bool)
+	isLookedUp, isReported := make(map[lookUpKey]bool), make(map[string]bool)
 	for _, p := range s.refreshSamples(ctx) {
 		topic := p.TopicName()
 		for _, use := range s.sampler.samples[p.Key()].uses {
-			asked := question{topic + "-" + use.part, use.id}
-			if isAsked[asked] || isReported[topic] || ctx.Err() != nil {
+			lookUp := lookUpKey{topic + "-" + use.part, use.id}
+			if isLookedUp[lookUp] || isReported[topic] || ctx.Err() != nil {
 				continue
 			}
-			isAsked[asked] = true
-			if s.isUnknown(ctx, use, registry.Qualify(p.Config().Schemas.Context, asked.subject)) {
+			isLookedUp[lookUp] = true
+			if s.isUnknown(ctx, use, registry.Qualify(p.Config().Schemas.Context, lookUp.subject)) {
 				isReported[topic] = true
 				unknown = append(unknown, doctor.UnknownSchema{Topic: topic, Partition: p.Key().Partition, Offset: use.offset, Part: use.part, ID: use.id.String()})
 			}
@@ -106,7 +108,8 @@ func (s *Service) findUnknownSchemas(ctx context.Context) (unknown []doctor.Unkn
 	return unknown
 }
 
-// isUnknown reports an uncertain id only if the topic has a subject, which shows that it uses schemas.
+// isUnknown reports whether the registry lacks a schema id. An uncertain id counts only if the topic
+// has a subject, which shows that the topic uses schemas.
 func (s *Service) isUnknown(ctx context.Context, use schemaUse, subject string) bool {
 	if use.isUncertain {
 		if _, err := s.client.Version(ctx, subject, registry.Latest); err != nil {
@@ -117,14 +120,15 @@ func (s *Service) isUnknown(ctx context.Context, use schemaUse, subject string) 
 	return registry.CodeOf(err) == registry.SchemaNotFound
 }
 
-// refreshSamples returns the partitions of users' topics that this broker leads.
+// refreshSamples samples the partitions that have grown. It returns the partitions that this broker
+// leads, without those of internal topics.
 func (s *Service) refreshSamples(ctx context.Context) []*replica.Partition {
 	led := slices.DeleteFunc(s.node.Replicas().Online(), func(p *replica.Partition) bool {
 		_, err := p.LeaderEpoch(replica.AnyEpoch)
 		return err != nil || p.Log() == nil || metadata.IsInternal(p.TopicName())
 	})
 	samples, partitions, bytes := make(map[protocol.TopicIDPartition]sample), 0, 0
-	for _, i := range rand.Perm(len(led)) { // In this order, busy partitions cannot use up every run's reading.
+	for _, i := range rand.Perm(len(led)) { // A random order keeps busy partitions from using up the limits of every run.
 		p, offsets := led[i], led[i].Log().Offsets()
 		if offsets.Start >= offsets.HighWatermark {
 			continue

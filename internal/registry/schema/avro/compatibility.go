@@ -18,7 +18,7 @@ const (
 // "Schema Resolution" in Avro's specification. Namespaces and logical types do not matter.
 func Incompatibilities(reader, writer *Schema) []string {
 	c := comparison{records: map[[2]*typeNode][]string{}}
-	messages := c.compare(reader.root, writer.root, place{})
+	messages := c.compare(reader.root, writer.root, location{})
 	if c.gaveUp {
 		return []string{"the schemas are too complex to compare: simplify their unions, or set the compatibility level to NONE"}
 	}
@@ -33,13 +33,13 @@ type comparison struct {
 	gaveUp       bool
 }
 
-// place is the reader's field that is being compared, or nothing at the top of the schema.
-type place struct {
+// location is the reader's field that is being compared. It is zero at the top of the schema.
+type location struct {
 	record *typeNode
 	field  *field
 }
 
-func (p place) report(rule, format string, arguments ...any) []string {
+func (p location) report(rule, format string, arguments ...any) []string {
 	where := "the schema"
 	if p.record != nil {
 		where = "field " + p.record.name.local + "." + p.field.name
@@ -74,14 +74,14 @@ func namesMatch(reader, writer *typeNode) bool {
 	return reader.name.local == writer.name.local || slices.Contains(reader.aliases, writer.name)
 }
 
-// spend counts work, and reports whether the comparison may go on.
+// spend adds to the count of steps, and reports whether the comparison is still within its limits.
 func (c *comparison) spend(steps int) bool {
 	c.steps += steps
 	c.gaveUp = c.gaveUp || c.steps > 4*maxSteps || c.depth > maxCompareDepth || len(c.records) > maxRecordPairs
 	return !c.gaveUp
 }
 
-func (c *comparison) compare(reader, writer *typeNode, at place) []string {
+func (c *comparison) compare(reader, writer *typeNode, at location) []string {
 	c.depth++
 	defer func() { c.depth-- }()
 	switch {
@@ -113,7 +113,7 @@ func (c *comparison) compare(reader, writer *typeNode, at place) []string {
 	return nil
 }
 
-func compareSymbols(reader, writer *typeNode, at place) []string {
+func compareSymbols(reader, writer *typeNode, at location) []string {
 	var missing []string
 	for _, symbol := range writer.symbols {
 		if _, known := reader.positions[symbol]; !known && len(missing) < maxMessages {
@@ -127,7 +127,7 @@ func compareSymbols(reader, writer *typeNode, at place) []string {
 		reader, jsontree.Shorten(strings.Join(missing, ", ")))
 }
 
-func (c *comparison) compareWithUnion(reader, writer *typeNode, at place) []string {
+func (c *comparison) compareWithUnion(reader, writer *typeNode, at location) []string {
 	var closest []string
 	for _, branch := range reader.branches {
 		if !c.spend(1+len(branch.aliases)) || canPromote(branch.kind, writer.kind) {
@@ -157,7 +157,7 @@ func (c *comparison) compareRecords(reader, writer *typeNode) []string {
 		if !c.spend(1+len(f.aliases)) || len(messages) == maxMessages {
 			break
 		}
-		at := place{reader, f}
+		at := location{reader, f}
 		if written := writtenField(f, writer); written != nil {
 			messages = addMessages(messages, c.compare(f.node, written.node, at))
 		} else if f.defaultValue == nil {

@@ -22,7 +22,8 @@ var (
 	errTooDeep   = fmt.Errorf("the record is nested more than %d levels deep", jsontree.MaxDepth)
 )
 
-// Decode returns a record as JSON. A union's value is bare, unless Encode would need the name of its branch.
+// Decode returns a record as JSON. A union's value is printed without the name of its branch, unless
+// Encode would need that name.
 func (s *Schema) Decode(payload []byte) ([]byte, error) {
 	return s.DecodeWithin(payload, math.MaxInt64)
 }
@@ -44,17 +45,18 @@ func (s *Schema) Validate(payload []byte) error {
 
 // decoder prints JSON while it reads, so it holds no more in memory than its output.
 type decoder struct {
-	validating bool // Drop the output as it is made.
+	validating bool // If set, the JSON is only counted and then discarded.
 	rest       []byte
 	out        []byte
-	decoded    any // The last scalar. As a local variable it would be allocated for each.
+	decoded    any // The last scalar value. It is a field to avoid one allocation for each value.
 	// limit bounds the size of the JSON. Values such as null take no bytes, so a short payload
 	// can claim any number of them.
 	limit, dropped int64
 	depth          int
 }
 
-// run reads a payload. Its JSON may be 256 times as large, but past 16 MiB only 8 times.
+// run decodes a payload. The JSON may be 256 times as large as the payload up to 16 MiB, and 8 times
+// as large beyond that.
 func (d *decoder) run(root *typeNode, payload []byte) error {
 	size := int64(len(payload))
 	d.rest, d.limit = payload, min(d.limit, 64<<10+256*size, max(16<<20, 8*size))
@@ -227,7 +229,7 @@ func (d *decoder) union(n *typeNode) error {
 	return nil
 }
 
-// needsTag reports whether the printed value of a union's branch could be taken for another branch's.
+// needsTag reports whether the printed value of a union's branch could be mistaken for a value of another branch.
 func (n *typeNode) needsTag(branch *typeNode, printed []byte) bool {
 	kind := branch.jsonKind()
 	switch {

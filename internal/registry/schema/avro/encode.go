@@ -121,8 +121,8 @@ func (e *encoder) field(f *field, v *jsontree.Value) error {
 	return errors.New("it is missing, and has no default")
 }
 
-// union writes the first branch that takes the value. It tries the branch that the value names, then
-// the branches that it prefers, and then the others.
+// union encodes the value with the first branch that accepts it. It tries the branch that the value
+// names, then the preferred branches (see prefers), and then the rest.
 func (e *encoder) union(n *typeNode, v *jsontree.Value) error {
 	start := len(e.out)
 	var failures []error
@@ -169,8 +169,9 @@ func (e *encoder) union(n *typeNode, v *jsontree.Value) error {
 	return mismatch(n, v)
 }
 
-// prefers reports whether a branch of a union prints as the value's kind of JSON, and would not round
-// a number, or take text for bytes, that another branch may keep as it is.
+// prefers reports whether a branch of a union is a good fit for a value. The branch must print as the
+// same kind of JSON. It must not round a number, or treat text as bytes, if another branch could keep
+// the value exactly.
 func (n *typeNode) prefers(branch *typeNode, v *jsontree.Value) bool {
 	if branch.jsonKind() != v.Kind || n.printedAs[v.Kind] == 1 {
 		return branch.jsonKind() == v.Kind

@@ -24,8 +24,8 @@ type parser struct {
 	codecs     map[string]*avro.Schema // The codec of each scalar type, by the type's text.
 	types      int
 
-	// What the current document holds. A name may be used before its definition, so the checks
-	// that need to know what a name stands for wait for the end of the document.
+	// These collect the types of the current document. A name may be used before its definition, so names
+	// are resolved and checked at the end of the document.
 	definitions []*typeNode
 	unions      []*typeNode
 	uses        []typeReference

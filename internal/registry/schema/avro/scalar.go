@@ -36,7 +36,7 @@ func (p *parser) scalarFor(n *typeNode, v *jsontree.Value) (s scalar, err error)
 	}
 	precision, _ := naturalNumber(v.Get("precision"))
 	scale, _ := naturalNumber(v.Get("scale"))
-	if written := stringMember(v, "logicalType"); written != nil && n.suits(written.Text, precision, scale) {
+	if written := stringMember(v, "logicalType"); written != nil && n.supportsLogicalType(written.Text, precision, scale) {
 		s.logicalType, s.layout = written.Text, timeLayout(written.Text)
 		text += `,"logicalType":"` + s.logicalType + `"`
 	}
@@ -52,7 +52,7 @@ func (p *parser) scalarFor(n *typeNode, v *jsontree.Value) (s scalar, err error)
 	return s, err
 }
 
-func (n *typeNode) suits(logicalType string, precision, scale int) bool {
+func (n *typeNode) supportsLogicalType(logicalType string, precision, scale int) bool {
 	switch logicalType {
 	case "date", "time-millis":
 		return n.kind == "int"
@@ -114,7 +114,8 @@ func (n *typeNode) jsonKind() jsontree.Kind {
 	return jsontree.String
 }
 
-// appendJSON prints a value that the codec has decoded. A date or time that its layout cannot hold stays a number.
+// appendJSON prints a value that the codec has decoded. A date or time outside the range of its format
+// is printed as a number.
 func (s *scalar) appendJSON(out []byte, value any) ([]byte, error) {
 	switch v := value.(type) {
 	case string:
@@ -149,7 +150,7 @@ func (n *typeNode) appendScalar(out []byte, v *jsontree.Value, inDefault bool) (
 	}
 	encoded, err := n.codec.AppendEncode(out, value)
 	if err != nil {
-		return out, unfit(n, v, err)
+		return out, invalidValue(n, v, err)
 	}
 	return encoded, nil
 }
@@ -177,7 +178,7 @@ func (n *typeNode) parseScalar(v *jsontree.Value, inDefault bool) (value any, er
 		return nil, mismatch(n, v)
 	}
 	if err := n.codec.DecodeJSON(jsontree.Style{}.Append(nil, v), &value); err != nil {
-		return nil, unfit(n, v, err)
+		return nil, invalidValue(n, v, err)
 	}
 	return value, nil
 }
@@ -190,7 +191,7 @@ func (n *typeNode) parseFloat(v *jsontree.Value, inDefault bool) (any, error) {
 	}
 	number, err := strconv.ParseFloat(v.Text, n.bits())
 	if err != nil {
-		return nil, unfit(n, v, errors.Unwrap(err))
+		return nil, invalidValue(n, v, errors.Unwrap(err))
 	}
 	return number, nil
 }
@@ -223,7 +224,7 @@ func mismatch(n *typeNode, v *jsontree.Value) error {
 	return fmt.Errorf("expected %s, found %s", n.typeName(), v.Brief())
 }
 
-func unfit(n *typeNode, v *jsontree.Value, cause error) error {
+func invalidValue(n *typeNode, v *jsontree.Value, cause error) error {
 	return fmt.Errorf("%s does not fit %s: %w", v.Brief(), n.typeName(), codecError(cause))
 }
 

@@ -1,12 +1,12 @@
 // Package avro parses, prints and compares Avro schemas as a schema registry does, and converts
 // records between Avro's binary encoding and JSON. A Schema is safe for concurrent use.
 //
-// twmb/avro reads and writes the values of primitive, fixed and logical types. The walk through
-// records, arrays, maps and unions is here, because the library's has no limit on memory: it takes
-// 86 MB for an array of 250 KB of small records, and 49 MB for one byte under a schema of 2 KB.
-// Schemas are parsed and compared here too. The library drops the order of properties, on which a
-// schema's id depends, refuses defaults and changes of decimals that a registry must accept, and
-// takes exponential time to check a default in nested unions.
+// twmb/avro reads and writes the values of primitive, fixed and logical types. This package reads
+// records, arrays, maps and unions itself, because the library does not limit its memory: it takes 86
+// MB for an array of 250 KB of small records, and 49 MB for one byte under a schema of 2 KB. Schemas
+// are parsed and compared here too. The library drops the order of properties, on which a schema's id
+// depends, refuses defaults and changes of decimals that a registry must accept, and takes exponential
+// time to check a default in nested unions.
 package avro
 
 import (
@@ -24,7 +24,7 @@ type Schema struct {
 	text string
 }
 
-// name is the name of a record, enum or fixed type. An unnamed type has an empty namespace, and its kind as local.
+// name is the name of a record, enum or fixed type. For an unnamed type, namespace is empty and local is its kind.
 type name struct{ namespace, local string }
 
 // qualify resolves a name as it is written inside a namespace.
@@ -126,7 +126,7 @@ func (s *Schema) Name() string {
 
 // Key returns the text with properties and aliases sorted. A look-up ignores their order.
 func (s *Schema) Key() string {
-	text, _ := (&printer{sorted: true}).print(s.root) // It is as deep as Text, which Parse has printed.
+	text, _ := (&printer{sorted: true}).print(s.root) // This cannot fail, because Parse has printed Text, which is nested as deeply.
 	return text
 }
 

@@ -66,14 +66,14 @@ func Incompatibilities(reader, writer *Schema, lenient bool) []string {
 	return messages
 }
 
-// spend counts work, and reports whether the comparison may go on.
+// spend adds to the count of steps, and reports whether the comparison is still within its limits.
 func (c *comparison) spend(steps int) bool {
 	c.steps += steps
 	c.gaveUp = c.gaveUp || c.steps > maxCompareSteps || c.depth > maxRecursion || len(c.results) > maxComparisons
 	return !c.gaveUp
 }
 
-// impliedTypes returns the types whose keywords the node has.
+// impliedTypes infers a subschema's types from its keywords. For example, "pattern" implies a string.
 func (n *subschema) impliedTypes() []string {
 	has := [jsontree.Object + 1]bool{
 		jsontree.String: n.pattern != nil,
@@ -168,7 +168,7 @@ func (c *comparison) compare(reader, writer *shape) []*problem {
 	c.depth--
 	c.results[pair] = problems
 	if c.depth > 0 && reader.kind != "object" && reader.kind != "array" && reader.branches == nil && writer.branches == nil {
-		delete(c.results, pair) // It is cheap to repeat, and wide unions make many such pairs.
+		delete(c.results, pair) // Do not cache a cheap comparison, because large unions produce very many of them.
 	}
 	return problems
 }
@@ -213,7 +213,8 @@ func (c *comparison) compareCombinations(reader, writer *shape) []*problem {
 	return c.matchBranches(reader, writer)
 }
 
-// matchBranches pairs the branches one to one, by finding augmenting paths.
+// matchBranches pairs each branch of the writer with its own compatible branch of the reader. This is
+// bipartite matching with augmenting paths.
 func (c *comparison) matchBranches(reader, writer *shape) []*problem {
 	partners := make([]*shape, len(reader.branches))
 	var assign func(written *shape, start int, visited []bool) bool

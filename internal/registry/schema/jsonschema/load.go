@@ -246,8 +246,8 @@ func (l *loader) followPointer(v *jsontree.Value, pointer string) *jsontree.Valu
 	return v
 }
 
-// checkCycles refuses a schema that applies itself to one value without end.
-// Recursion into a property or an item is fine, since a record is finite.
+// checkCycles rejects a schema whose references would loop forever on one value. Recursion into a
+// property or an item is fine, since a record is finite.
 func checkCycles(n *subschema, finished map[*subschema]bool, depth int) error {
 	done, seen := finished[n]
 	switch {

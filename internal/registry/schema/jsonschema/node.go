@@ -19,7 +19,7 @@ type subschema struct {
 	step     string // The path from the parent, or the $ref that led here.
 
 	ref         *subschema
-	dynamicName string // Set if ref may be replaced: the name of a $dynamicRef, or "#" for a $recursiveRef.
+	dynamicName string // Set for a reference that is resolved during validation: the name of a $dynamicRef, or "#" for a $recursiveRef.
 
 	types          []string
 	enum, constant map[string]*jsontree.Value // The allowed values, by their canonical text.
@@ -54,7 +54,8 @@ type patternProperty struct {
 	node    *subschema
 }
 
-// dependency is what an object needs if it has a property: other properties, or to match a schema.
+// dependency applies to an object that has a certain property. The object must then have other
+// properties too, or match a schema.
 type dependency struct {
 	property string
 	required []string

@@ -40,7 +40,7 @@ func Parse(text string, references map[string]string) (*Schema, error) {
 // Text returns the text that the registry stores.
 func (s *Schema) Text() string { return s.text }
 
-// Key is Text, since a look-up ignores only white space.
+// Key returns Text, since a look-up ignores only white space.
 func (s *Schema) Key() string { return s.text }
 
 // Formatted returns Text for any format.
@@ -93,7 +93,7 @@ func (s *Schema) ValidateWithin(payload []byte, maxValues int) error {
 	if err != nil {
 		return err
 	}
-	c := validator{tracks: s.usesUnevaluated, stepsLeft: min(100_000+500*int64(len(payload)), 20_000_000)}
+	c := validator{tracksEvaluated: s.usesUnevaluated, stepsLeft: min(100_000+500*int64(len(payload)), 20_000_000)}
 	err = c.check(s.root, tree, nil)
 	if c.stepsLeft < 0 {
 		return errTooComplex
@@ -138,7 +138,8 @@ func javaDecimal(literal string) string {
 	return sign + digits + "E" + strconv.FormatInt(adjusted, 10)
 }
 
-// canonicalNumber is equal for equal numbers. It has "e-" only if the number has a fraction.
+// canonicalNumber returns the same text for equal numbers. The text contains "e-" only if the number
+// has a fraction.
 func canonicalNumber(literal string) string {
 	sign, digits, exponent := splitNumber(literal)
 	significant := strings.TrimRight(digits, "0")
@@ -152,7 +153,7 @@ func isInteger(v *jsontree.Value) bool {
 	return v.IsIntegerLiteral() || v.Kind == jsontree.Number && !strings.Contains(canonicalNumber(v.Text), "e-")
 }
 
-// canonical is equal for values that JSON Schema calls equal.
+// canonical returns the same text for values that JSON Schema considers equal.
 func canonical(v *jsontree.Value) string {
 	return string(jsontree.Style{SortKeys: true, Number: canonicalNumber}.Append(nil, v))
 }

@@ -17,14 +17,16 @@ const maxRecursion = 4 * jsontree.MaxDepth
 var errTooComplex = errors.New("checking the record against this schema takes too many steps")
 
 type validator struct {
-	tracks    bool // The schema needs to know which members were evaluated.
-	stepsLeft int64
-	// unchecked counts the patterns that were passed over. A match that relies on one never refuses a record.
+	tracksEvaluated bool // Set if the schema uses unevaluatedProperties or unevaluatedItems.
+	stepsLeft       int64
+	// unchecked counts the patterns that were skipped because Go cannot compile them. A skipped pattern
+	// never causes a record to be rejected.
 	unchecked int
 	scope     []*resource // The resource of each node that is being checked, outermost first.
 }
 
-// violation is formatted only if it is shown, since most are from branches that were merely tried.
+// violation is a validation error. Its text is formatted lazily, since most violations come from
+// branches that were only tried.
 type violation struct {
 	format    string
 	value     *jsontree.Value
@@ -61,8 +63,8 @@ func (c *validator) check(n *subschema, v *jsontree.Value, callerEvaluated []boo
 	c.scope = append(c.scope, n.resource)
 	defer func() { c.scope = c.scope[:len(c.scope)-1] }()
 	var evaluated []bool
-	if c.tracks {
-		c.spend(3 * len(v.Items)) // Each level of the recursion keeps its own.
+	if c.tracksEvaluated {
+		c.spend(3 * len(v.Items)) // Each level of the recursion allocates its own slice.
 		evaluated = make([]bool, len(v.Items))
 	}
 	err := c.checkValue(n, v)
@@ -119,7 +121,8 @@ func (c *validator) checkValue(n *subschema, v *jsontree.Value) error {
 	return nil
 }
 
-// measureOf returns what limits apply to: a number itself, or the length of anything else.
+// measureOf returns the quantity that a limit applies to: a number's value, or the length of a string,
+// array or object.
 func measureOf(v *jsontree.Value) (*big.Rat, bool) {
 	if v.Kind == jsontree.Number {
 		return decimal.Parse(v.Text)
@@ -220,7 +223,7 @@ func (c *validator) checkObject(n *subschema, v *jsontree.Value, evaluated []boo
 	for i := range v.Items {
 		member := &v.Items[i]
 		covered, err := c.checkMember(n, member)
-		if err == nil && c.tracks && !evaluated[i] {
+		if err == nil && c.tracksEvaluated && !evaluated[i] {
 			evaluated[i] = covered || n.unevaluatedProperties != nil
 			if !covered {
 				err = c.check(n.unevaluatedProperties, member, nil)
@@ -233,7 +236,8 @@ func (c *validator) checkObject(n *subschema, v *jsontree.Value, evaluated []boo
 	return nil
 }
 
-// checkPresence checks the properties that the object must have, and returns the schemas that its properties bring in.
+// checkPresence checks the properties that the object must have, and returns the dependent schemas
+// that it must also match.
 func (c *validator) checkPresence(n *subschema, v *jsontree.Value) (dependents []*subschema, err error) {
 	if n.required == nil && n.dependencies == nil || !c.spend(4*len(v.Items)) {
 		return nil, nil
@@ -297,13 +301,13 @@ func (c *validator) checkArray(n *subschema, v *jsontree.Value, evaluated []bool
 		if i < len(n.tuple) {
 			schema = n.tuple[i]
 		}
-		if c.tracks && schema == nil && !evaluated[i] {
+		if c.tracksEvaluated && schema == nil && !evaluated[i] {
 			schema = n.unevaluatedItems
 		}
 		if err := c.check(schema, item, nil); err != nil {
 			return jsontree.InItem(i, err)
 		}
-		if c.tracks && schema != nil {
+		if c.tracksEvaluated && schema != nil {
 			evaluated[i] = true
 		}
 		if n.uniqueItems {
@@ -324,7 +328,7 @@ func (c *validator) checkContains(n *subschema, v *jsontree.Value, evaluated []b
 	for i := range v.Items {
 		if c.check(n.contains, &v.Items[i], nil) == nil {
 			count++
-			if c.tracks && n.resource.draft == 2020 {
+			if c.tracksEvaluated && n.resource.draft == 2020 {
 				evaluated[i] = true
 			}
 		}

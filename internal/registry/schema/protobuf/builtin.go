@@ -69,8 +69,8 @@ func linkBuiltInFiles() (*protoregistry.Files, error) {
 	return l.link()
 }
 
-// builtInSources gives the names and numbers in Google's common types and in Confluent's. The Go
-// packages generated from those files would each add to the start-up time of every broker.
+// builtInSources returns minimal .proto text for Google's common types and Confluent's types.
+// Importing the generated Go packages would slow the start of every broker.
 func builtInSources() map[string]string {
 	sources := map[string]string{
 		"confluent/meta.proto": `syntax = "proto3"; package confluent;

@@ -147,7 +147,7 @@ func (c *checker) packedInAny(data []byte, depth int) error {
 	if err != nil {
 		return nil // It is shown as bytes.
 	}
-	if err := c.spend(len(packed)); err != nil { // Each level has its own copy.
+	if err := c.spend(len(packed)); err != nil { // Unmarshalling copies the bytes at each level of nesting.
 		return err
 	}
 	return c.message(packedType.Descriptor(), packed, depth+1)

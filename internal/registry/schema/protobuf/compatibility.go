@@ -89,7 +89,7 @@ func (c *comparison) compareMessages(reader, writer *message) {
 	c.compareOneofs(reader, writer, written)
 }
 
-// encoding names the group of types that can read each other's values.
+// encoding returns the same name for all types that can read each other's values.
 func encoding(typeName string, resolved *symbol) string {
 	switch {
 	case resolved != nil && resolved.isEnum:

@@ -17,28 +17,28 @@ const maxImports = 1000
 // loader parses a file and all that it imports.
 type loader struct {
 	references map[string]string    // Text by import path.
-	wellKnown  *protoregistry.Files // If set, the only built-in files. The others are being loaded.
+	wellKnown  *protoregistry.Files // If set, the only built-in files. It is set while the others are built.
 	symbols    symbolTable
-	units      map[string]*unit // A unit is nil while its imports are loaded.
-	order      []*unit          // The units, each after its dependencies.
+	files      map[string]*resolvedFile // By path. An entry is nil while its imports are being loaded.
+	order      []*resolvedFile          // The files in dependency order.
 	tokens     int
 }
 
-// unit is one file whose names are resolved.
-type unit struct {
+// resolvedFile is a .proto file whose type names are resolved.
+type resolvedFile struct {
 	path         string
 	file         *file                       // Nil for a built-in file.
-	builtIn      protoreflect.FileDescriptor // Nil for any other.
-	dependencies []importStatement           // The imports that exist, and those that it needs but lacks.
+	builtIn      protoreflect.FileDescriptor // Nil unless the file is built in.
+	dependencies []importStatement           // The imports that were found, and the files whose types it uses without importing them.
 }
 
 func newLoader(references map[string]string) *loader {
-	return &loader{references: references, symbols: symbolTable{}, units: map[string]*unit{}}
+	return &loader{references: references, symbols: symbolTable{}, files: map[string]*resolvedFile{}}
 }
 
 // load loads an import, and reports whether it exists. A missing import matters only if a type is missing too.
 func (l *loader) load(path string) (bool, error) {
-	if u, seen := l.units[path]; seen {
+	if u, seen := l.files[path]; seen {
 		if u == nil {
 			return false, fmt.Errorf("%.200q imports itself, directly or through other files", path)
 		}
@@ -48,7 +48,7 @@ func (l *loader) load(path string) (bool, error) {
 	if !given {
 		return l.loadBuiltIn(path), nil
 	}
-	if len(l.units) > maxImports {
+	if len(l.files) > maxImports {
 		return false, fmt.Errorf("the schema imports more than %d files", maxImports)
 	}
 	f, err := l.read(text)
@@ -73,9 +73,9 @@ func (l *loader) read(text string) (*file, error) {
 	return parseText(text, &l.tokens)
 }
 
-func (l *loader) add(path string, f *file) (*unit, error) {
-	l.units[path] = nil
-	u := &unit{path: path, file: f}
+func (l *loader) add(path string, f *file) (*resolvedFile, error) {
+	l.files[path] = nil
+	u := &resolvedFile{path: path, file: f}
 	imported := map[string]bool{}
 	for _, statement := range f.imports {
 		exists, err := l.load(statement.path)
@@ -100,7 +100,7 @@ func (l *loader) add(path string, f *file) (*unit, error) {
 			u.dependencies = append(u.dependencies, importStatement{path: used})
 		}
 	}
-	l.units[path] = u
+	l.files[path] = u
 	l.order = append(l.order, u)
 	return u, nil
 }
@@ -111,7 +111,7 @@ func (l *loader) markVisible(path string, visible map[string]bool) {
 		return
 	}
 	visible[path] = true
-	for _, statement := range l.units[path].dependencies {
+	for _, statement := range l.files[path].dependencies {
 		if statement.modifier == "public" {
 			l.markVisible(statement.path, visible)
 		}
@@ -130,9 +130,9 @@ func (l *loader) loadBuiltIn(path string) bool {
 	if err != nil {
 		return false
 	}
-	if _, seen := l.units[path]; !seen {
-		u := &unit{path: path, builtIn: descriptor}
-		l.units[path] = u
+	if _, seen := l.files[path]; !seen {
+		u := &resolvedFile{path: path, builtIn: descriptor}
+		l.files[path] = u
 		for i := range descriptor.Imports().Len() {
 			if imported := descriptor.Imports().Get(i); imported.IsPublic && l.loadBuiltIn(imported.Path()) {
 				u.dependencies = append(u.dependencies, importStatement{imported.Path(), "public"})
@@ -173,7 +173,7 @@ func (l *loader) link() (*protoregistry.Files, error) {
 }
 
 // describe builds a file's descriptor. It has custom options only if types is given.
-func (l *loader) describe(u *unit, types typeResolver) *descriptorpb.FileDescriptorProto {
+func (l *loader) describe(u *resolvedFile, types typeResolver) *descriptorpb.FileDescriptorProto {
 	w := descriptorWriter{symbols: l.symbols, types: types, isProto2: u.file.syntax != "proto3" && u.file.edition == ""}
 	return w.file(u)
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// normalize returns a copy of a resolved file with one spelling for all that does not change its meaning.
-// Messages keep their order, because records name them by index.
+// normalize returns a copy of a resolved file in a canonical order and spelling. Messages keep their
+// order, because records name them by index.
 func (t symbolTable) normalize(f *file) *file {
 	n := *f
 	if n.syntax == "proto2" {

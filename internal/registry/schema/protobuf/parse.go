@@ -32,7 +32,7 @@ func countTokens(text string, tokens *int) error {
 	s.Init(strings.NewReader(text))
 	s.Mode &^= scanner.SkipComments | scanner.ScanRawStrings
 	s.Error = func(*scanner.Scanner, string) {} // The real parser reports these.
-	*tokens += strings.Count(text, "\n") / 16   // It keeps the position of each line.
+	*tokens += strings.Count(text, "\n") / 16   // The parser stores the position of each line.
 	depth := 0
 	for token := s.Scan(); token != scanner.EOF; token = s.Scan() {
 		switch token {
@@ -229,7 +229,7 @@ func (r *treeReader) appendField(fields []*field, element ast.Node, inOneof bool
 		r.fail(element, "the field %s: only proto2 has required fields and groups", f.name)
 	}
 	f.number = r.number(tag)
-	// These two are not real options, and are printed after those that are.
+	// default and json_name only look like options, and are printed after the real ones.
 	rank := map[string]int{"default": 1, "json_name": 2}
 	slices.SortStableFunc(f.options, func(a, b option) int { return rank[a.name] - rank[b.name] })
 	return append(fields, f)

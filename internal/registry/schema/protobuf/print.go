@@ -59,8 +59,8 @@ func (p *printer) commaSection(items []option, printItem func(option)) {
 	})
 }
 
-// steps turns items of one type into steps, so that a section can hold items of several types.
-func steps[T any](items []T, printItem func(T)) []func() {
+// printFuncs returns one function for each item that prints it, so that a section can hold items of several types.
+func printFuncs[T any](items []T, printItem func(T)) []func() {
 	var list []func()
 	for _, item := range items {
 		list = append(list, func() { printItem(item) })
@@ -86,11 +86,11 @@ func (p *printer) file(f *file) string {
 	imports := slices.Clone(f.imports)
 	slices.SortStableFunc(imports, func(a, b importStatement) int { return strings.Compare(a.modifier, b.modifier) })
 	for _, group := range [][]func(){
-		steps(imports, p.importStatement),
-		steps(p.shown(f.options), p.optionStatement),
-		slices.Concat(steps(f.messages, p.message), steps(f.enums, p.enum)),
+		printFuncs(imports, p.importStatement),
+		printFuncs(p.shown(f.options), p.optionStatement),
+		slices.Concat(printFuncs(f.messages, p.message), printFuncs(f.enums, p.enum)),
 		p.extends(f.extends),
-		steps(f.services, p.service),
+		printFuncs(f.services, p.service),
 	} {
 		for _, step := range group {
 			p.line()
@@ -124,7 +124,7 @@ func (p *printer) messageBody(m *message) {
 		section(p, m.extensionRanges, func(list rangeList) { p.rangeList("extensions ", list) })
 	}
 	p.mixedSection(p.extends(m.extends))
-	p.mixedSection(steps(m.messages, p.message), steps(m.enums, p.enum))
+	p.mixedSection(printFuncs(m.messages, p.message), printFuncs(m.enums, p.enum))
 	p.write("}")
 }
 
@@ -152,7 +152,7 @@ func (p *printer) extends(extends []*extend) []func() {
 	if p.omitsExtensions {
 		return nil
 	}
-	return steps(extends, func(e *extend) {
+	return printFuncs(extends, func(e *extend) {
 		p.write("extend ", e.typeName, " {")
 		section(p, e.fields, p.field)
 		p.write("}")
@@ -208,7 +208,7 @@ func (p *printer) rangeList(keyword string, list rangeList) {
 
 func (p *printer) enum(e *enum) {
 	p.write("enum ", e.name, " {")
-	p.mixedSection(steps(e.reserved, p.reserved), steps(p.shown(e.options), p.optionStatement), steps(e.constants, func(c *constant) {
+	p.mixedSection(printFuncs(e.reserved, p.reserved), printFuncs(p.shown(e.options), p.optionStatement), printFuncs(e.constants, func(c *constant) {
 		p.write(c.name, " = ", formatNumber(c.number))
 		p.inlineOptions(c.options)
 		p.write(";")

@@ -52,10 +52,10 @@ func appendIndexes(out []byte, message protoreflect.MessageDescriptor) []byte {
 	return out
 }
 
-// open returns the message type that a payload names, and the encoded message.
-func (s *Schema) open(payload []byte) (protoreflect.MessageDescriptor, []byte, error) {
+// splitPayload returns the message type that a payload names, and the encoded message.
+func (s *Schema) splitPayload(payload []byte) (protoreflect.MessageDescriptor, []byte, error) {
 	if s.linkErr != nil {
-		return nil, nil, s.unusable()
+		return nil, nil, s.errNotLinked()
 	}
 	indexes, data, err := CutIndexes(payload)
 	if err != nil {
@@ -73,12 +73,12 @@ func (s *Schema) open(payload []byte) (protoreflect.MessageDescriptor, []byte, e
 	return found, data, nil
 }
 
-func (s *Schema) unusable() error { return fmt.Errorf("the schema is not valid: %w", s.linkErr) }
+func (s *Schema) errNotLinked() error { return fmt.Errorf("the schema is not valid: %w", s.linkErr) }
 
 // findMessage finds a message by its full name, or by the end of it if that is unique. An empty name means the first.
 func (s *Schema) findMessage(name string) (protoreflect.MessageDescriptor, error) {
 	if s.linkErr != nil {
-		return nil, s.unusable()
+		return nil, s.errNotLinked()
 	}
 	if name == "" && s.descriptor.Messages().Len() > 0 {
 		return s.descriptor.Messages().Get(0), nil
@@ -107,7 +107,7 @@ func (s *Schema) findMessage(name string) (protoreflect.MessageDescriptor, error
 
 // Validate checks a payload, which starts with message indexes.
 func (s *Schema) Validate(payload []byte) error {
-	d, data, err := s.open(payload)
+	d, data, err := s.splitPayload(payload)
 	if err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (s *Schema) Decode(payload []byte) ([]byte, error) {
 
 // DecodeWithin is Decode with a lower limit on the memory of the decoded message.
 func (s *Schema) DecodeWithin(payload []byte, maxBytes int64) ([]byte, error) {
-	d, data, err := s.open(payload)
+	d, data, err := s.splitPayload(payload)
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +192,7 @@ func (s *Schema) EncodeMessage(text []byte, name string) (payload []byte, err er
 	if payload, err = (proto.MarshalOptions{Deterministic: true, AllowPartial: true}).MarshalAppend(appendIndexes(nil, d), m); err != nil {
 		return nil, libraryError(err)
 	}
-	if err := s.Validate(payload); err != nil { // It names a required field that is missing.
+	if err := s.Validate(payload); err != nil { // Validate reports a missing required field by name.
 		return nil, err
 	}
 	return payload, nil
@@ -214,7 +214,7 @@ func (s *Schema) unmarshalJSON(d protoreflect.MessageDescriptor, v *jsontree.Val
 	return m, options.Unmarshal(jsontree.Style{}.Append(nil, v), m)
 }
 
-// locateError finds the field that protojson refused, by giving it one member at a time.
+// locateError finds the field that protojson refused, by unmarshalling one member at a time.
 func (s *Schema) locateError(d protoreflect.MessageDescriptor, v *jsontree.Value, cause error) error {
 	for i := 0; v.Kind == jsontree.Object && !hasOwnJSON(d) && i < len(v.Items); i++ {
 		member := &v.Items[i]

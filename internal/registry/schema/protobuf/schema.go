@@ -21,10 +21,10 @@ const mainPath = "default"
 // Schema is a parsed .proto file with its imports.
 type Schema struct {
 	loader *loader
-	main   *unit
+	main   *resolvedFile
 	text   string
 
-	// A stored schema that a compiler would refuse has linkErr in place of these two.
+	// descriptor and types are nil, and linkErr is set, for a stored schema that a Protobuf compiler would reject.
 	descriptor protoreflect.FileDescriptor
 	types      *dynamicpb.Types
 	linkErr    error
@@ -61,7 +61,7 @@ func Parse(text string, references map[string]string, strict bool) (s *Schema, e
 	return s, nil
 }
 
-// descriptorToText prints a descriptor in base64, and returns any other text as it is.
+// descriptorToText converts a descriptor in base64 to .proto text, and returns any other text unchanged.
 func descriptorToText(text string, references map[string]string) (string, error) {
 	descriptor, err := decodeDescriptor(text)
 	if descriptor == nil {
@@ -107,7 +107,7 @@ func load(text string, references map[string]string) (*Schema, error) {
 // Text returns the text that the registry stores.
 func (s *Schema) Text() string { return s.text }
 
-// Key is Text, since a look-up ignores only comments and layout.
+// Key returns Text, since a look-up ignores only comments and layout.
 func (s *Schema) Key() string { return s.text }
 
 // Normalized returns the text with qualified type names, and with fields, options and imports sorted.

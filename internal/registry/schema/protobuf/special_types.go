@@ -16,8 +16,8 @@ import (
 	"github.com/minnow/minnow/internal/registry/schema/jsontree"
 )
 
-// Two types need more than Protobuf's JSON mapping gives. A confluent.type.Decimal is shown as a number.
-// An Any whose type the schema does not know is shown as {"@type": URL, "value": base64}.
+// Two types are printed differently from Protobuf's JSON mapping. A confluent.type.Decimal is shown as
+// a number. An Any of an unknown type is shown as {"@type": URL, "value": base64}.
 const (
 	decimalName = "confluent.type.Decimal"
 	anyName     = "google.protobuf.Any"
@@ -115,7 +115,7 @@ func expandDecimal(v *jsontree.Value) error {
 	return nil
 }
 
-// anyResolver answers BytesValue for an unknown type. wrapBytes makes the packed bytes one.
+// anyResolver resolves an unknown type to BytesValue. wrapBytes encodes the packed bytes as a BytesValue to match.
 type anyResolver struct{ *dynamicpb.Types }
 
 func (r anyResolver) FindMessageByURL(url string) (protoreflect.MessageType, error) {

@@ -58,7 +58,7 @@ func setOptions[T any, P interface {
 	}
 }
 
-func (w *descriptorWriter) file(u *unit) *descriptorpb.FileDescriptorProto {
+func (w *descriptorWriter) file(u *resolvedFile) *descriptorpb.FileDescriptorProto {
 	f, scope := u.file, u.file.packageName
 	d := &descriptorpb.FileDescriptorProto{Name: &u.path}
 	if scope != "" {
@@ -161,7 +161,8 @@ func (r numberRange) fieldsEnd() *int32 {
 	return new(r.last + 1)
 }
 
-// addSyntheticOneofs gives each optional field of proto3 the oneof by which a descriptor marks it.
+// addSyntheticOneofs puts each optional field of proto3 in a oneof of its own, which is how a
+// descriptor marks it as optional.
 func addSyntheticOneofs(d *descriptorpb.DescriptorProto) {
 	taken := map[string]bool{}
 	for _, f := range d.Field {

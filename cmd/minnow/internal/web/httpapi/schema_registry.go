@@ -77,8 +77,8 @@ func (s *service) serveRegistry(w http.ResponseWriter, r *http.Request) {
 	m.operation.Progress() // A client that trickles its body may be evicted.
 	registry.Handler{
 		Backend: pausingBackend{backend, &m.operation}, Limits: limits,
-		CallerOf: func(*http.Request) registry.Caller {
-			return registry.Caller{Principal: requester.Principal, Host: requester.Host}
+		SenderOf: func(*http.Request) registry.Sender {
+			return registry.Sender{Principal: requester.Principal, Host: requester.Host}
 		},
 	}.ServeHTTP(w, r)
 }

@@ -33,7 +33,7 @@ func describeSubject(c *apiCall) (any, error) {
 // useOwnRegistry makes the request call the node's registry directly, so that all requests share its parsed schemas.
 func (c *apiCall) useOwnRegistry() {
 	if own := registryservice.Of(c.requester.Node); own != nil {
-		c.admin.UseRegistry(admin.Registry{Client: own.Client().As(registry.Caller{Principal: c.requester.Principal, Host: c.requester.Host})})
+		c.admin.UseRegistry(admin.Registry{Client: own.Client().As(registry.Sender{Principal: c.requester.Principal, Host: c.requester.Host})})
 	}
 }
 
