@@ -14,23 +14,23 @@ func (c *Clock) Adopt(file []byte) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if slices.ContainsFunc(c.history, func(e era) bool { return e.from == theirs[0].from }) {
+	if slices.ContainsFunc(c.history, func(e period) bool { return e.from == theirs[0].from }) {
 		return nil // It was adopted before.
 	}
-	// Both histories end at the present, which lines them up whatever the two wall clocks show.
+	// Align the two histories at the present, which works even if the two wall clocks disagree.
 	shift := c.observe() + c.history.last().offset - (theirs.last().to + theirs.last().offset)
 	first := c.history[0]
 	var earlier history
 	for _, e := range theirs {
 		if e.from+e.offset+shift < first.from+first.offset {
-			earlier = append(earlier, era{from: e.from, to: e.to, offset: max(e.offset+shift, first.offset)})
+			earlier = append(earlier, period{from: e.from, to: e.to, offset: max(e.offset+shift, first.offset)})
 		}
 	}
 	if len(earlier) < 2 {
-		return nil // Their clock ran steadily until this one began.
+		return nil // The other clock did not jump before this clock's history began.
 	}
 	merged := slices.Concat(earlier, c.history)
-	c.history = merged[max(len(merged)-maxEras, 0):]
+	c.history = merged[max(len(merged)-maxPeriods, 0):]
 	c.announceChange()
 	return nil
 }

@@ -1,12 +1,12 @@
 // Package dataclock measures the age of stored data, on a machine whose wall clock may jump.
 //
 // Data is stamped with plain wall time, as clients expect. Only the calculation of ages differs. A
-// Clock remembers each era, a period in which the wall clock ran steadily, and counts only the time
-// that really passed. So a jump makes data neither older nor younger. If a timestamp could belong to
-// several eras, it gets the lowest age. Advance, for tests, is the opposite of a jump: time passes
+// Clock records each period in which the wall clock ran without a jump, and counts only the time that
+// really passed. So a jump makes data neither older nor younger. If a timestamp could belong to
+// several periods, it gets the lowest age. Advance, for tests, is the opposite of a jump: time passes
 // while the wall clock stands still.
 //
-// A healthy machine has one era, and an age is then simply now minus the timestamp.
+// A healthy machine has one period, and an age is then simply now minus the timestamp.
 //
 // A Clock is safe for concurrent use. It has no goroutine and no timer.
 package dataclock
@@ -21,14 +21,14 @@ import (
 )
 
 const (
-	// toleranceMillis is the greatest step of the wall clock that is not a jump.
+	// toleranceMillis is the largest change of the wall clock that does not count as a jump.
 	toleranceMillis = int64(time.Minute / time.Millisecond)
 	dayMillis       = int64(24 * time.Hour / time.Millisecond)
 	// maxDowntimeMillis is the longest downtime that counts towards ages. A longer one cannot be
 	// distinguished from a clock that started years ahead.
 	maxDowntimeMillis = 30 * dayMillis
-	// unreliablePeriod is how long the wall clock counts as unreliable after a suspicious jump.
-	unreliablePeriod = 24 * time.Hour
+	// unreliableDuration is how long the wall clock counts as unreliable after a suspicious jump.
+	unreliableDuration = 24 * time.Hour
 )
 
 // Options describes a Clock. With the zero value it uses the system clock, and trusts its first
@@ -36,7 +36,7 @@ const (
 type Options struct {
 	// Earliest is a time before which the wall clock must be wrong.
 	Earliest time.Time
-	// Wall stands in for the system's wall clock.
+	// Wall replaces the system's wall clock, if set.
 	Wall func() time.Time
 	// Logger may be nil.
 	Logger *slog.Logger
@@ -54,7 +54,7 @@ type Clock struct {
 
 	mu      sync.Mutex
 	history history
-	// changed is closed and replaced when the history gains an era.
+	// changed is closed and replaced when a period is added to the history.
 	changed  chan struct{}
 	restored bool
 }
@@ -72,7 +72,8 @@ func New(options Options) *Clock {
 	return c
 }
 
-// BuildDate returns a time at which this program did not yet exist.
+// BuildDate returns a time shortly before this program was built. A wall clock that shows an earlier
+// time is wrong.
 func BuildDate() time.Time {
 	earliest := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 	if build, ok := debug.ReadBuildInfo(); ok {
@@ -98,7 +99,7 @@ func (c *Clock) read() (wall time.Time, skewMillis int64) {
 	return wall, wall.UnixMilli() - uptime.Milliseconds()
 }
 
-// Now returns the wall time, and notices if that has jumped.
+// Now returns the wall time, and records a jump if there has been one.
 func (c *Clock) Now() time.Time {
 	if c == nil {
 		return time.Now()
@@ -114,18 +115,18 @@ func (c *Clock) Now() time.Time {
 
 func isJump(millis int64) bool { return millis > toleranceMillis || millis < -toleranceMillis }
 
-// observe brings the history up to the present, which it returns. The caller holds mu.
+// observe extends the history to the current time, and returns that time. The caller holds mu.
 func (c *Clock) observe() (nowMillis int64) {
 	wall, skewMillis := c.read()
 	nowMillis = wall.UnixMilli()
 	last := c.history.last()
 	if jump := skewMillis - c.skewMillis.Swap(skewMillis); isJump(jump) {
-		// The jump happened at some time since the last reading, so both eras cover all of that interval.
-		next := era{from: last.to + jump, to: nowMillis, offset: last.offset - jump}
+		// The jump happened at some time since the last reading, so both periods cover all of that interval.
+		next := period{from: last.to + jump, to: nowMillis, offset: last.offset - jump}
 		last.to = max(last.to, nowMillis-jump)
 		c.options.Logger.Warn("the clock has jumped, which leaves the age of stored data as it was",
 			"from", time.UnixMilli(nowMillis-jump), "to", wall)
-		c.rateJump(nowMillis-jump, nowMillis)
+		c.updateReliability(nowMillis-jump, nowMillis)
 		c.begin(next)
 	} else {
 		last.to = max(last.to, nowMillis)
@@ -133,18 +134,18 @@ func (c *Clock) observe() (nowMillis int64) {
 	return nowMillis
 }
 
-// rateJump decides whether a jump makes the clock unreliable. A short jump forward does not, because
+// updateReliability decides whether a jump makes the clock unreliable. A short jump forward does not, because
 // the machine has probably slept. Nor does a jump from before Earliest, which is a correction.
-func (c *Clock) rateJump(beforeMillis, afterMillis int64) {
+func (c *Clock) updateReliability(beforeMillis, afterMillis int64) {
 	switch {
 	case beforeMillis < c.options.Earliest.UnixMilli():
 		c.unreliableUntil.Store(0)
 	case afterMillis < beforeMillis || afterMillis-beforeMillis > maxDowntimeMillis:
-		c.unreliableUntil.Store(int64(time.Since(c.started) + unreliablePeriod))
+		c.unreliableUntil.Store(int64(time.Since(c.started) + unreliableDuration))
 	}
 }
 
-func (c *Clock) begin(next era) {
+func (c *Clock) begin(next period) {
 	c.history = c.history.with(next)
 	c.announceChange()
 }
@@ -180,7 +181,7 @@ func (c *Clock) Advance(by time.Duration) {
 	c.mu.Lock()
 	c.observe()
 	last := *c.history.last()
-	c.begin(era{from: last.to + 1, to: last.to + 1, offset: last.offset + by.Milliseconds()})
+	c.begin(period{from: last.to + 1, to: last.to + 1, offset: last.offset + by.Milliseconds()})
 	c.mu.Unlock()
 	// Timestamps are in milliseconds, so wait for the current millisecond to end.
 	time.Sleep(time.Millisecond)

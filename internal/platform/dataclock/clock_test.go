@@ -133,7 +133,7 @@ func TestDowntimeCountsUnlessItIsIncredible(t *testing.T) {
 		if !m.IsUnreliable(m.Now()) {
 			t.Error("ten years are believed at once")
 		}
-		if time.Sleep(unreliablePeriod); m.IsUnreliable(m.Now()) {
+		if time.Sleep(unreliableDuration); m.IsUnreliable(m.Now()) {
 			t.Error("the clock counts as unreliable for ever")
 		}
 	})
@@ -198,18 +198,18 @@ func TestNoHistoryMakesAStampOlderThanItIs(t *testing.T) {
 
 func TestAHistoryIsBoundedAndTakesAnyTimestamp(t *testing.T) {
 	run(t, func(m *machine) {
-		for range maxEras + 10 {
+		for range maxPeriods + 10 {
 			m.Advance(time.Second)
 		}
 		m.reboot(0, 0)
-		if len(m.history) != maxEras || m.Between(math.MaxInt64, m.stamp()) >= 0 || m.Between(0, m.stamp()) <= 0 {
-			t.Errorf("%d eras; ages %d and %d", len(m.history), m.Between(math.MaxInt64, m.stamp()), m.Between(0, m.stamp()))
+		if len(m.history) != maxPeriods || m.Between(math.MaxInt64, m.stamp()) >= 0 || m.Between(0, m.stamp()) <= 0 {
+			t.Errorf("%d periods; ages %d and %d", len(m.history), m.Between(math.MaxInt64, m.stamp()), m.Between(0, m.stamp()))
 		}
 	})
 }
 
 func TestADamagedHistoryIsRefused(t *testing.T) {
-	for _, file := range [][]byte{nil, []byte("MNW1 and so on"), vfs.AddChecksum(nil), vfs.AddChecksum(make([]byte, eraBytes+1))} {
+	for _, file := range [][]byte{nil, []byte("MNW1 and so on"), vfs.AddChecksum(nil), vfs.AddChecksum(make([]byte, periodBytes+1))} {
 		files := memfs.New()
 		if err := vfs.WriteFile(files, "clock", file); err != nil {
 			t.Fatal(err)

@@ -8,15 +8,16 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// A saved history is checksummed by package vfs, around its eras, oldest first. Each
-// is three signed big-endian numbers of milliseconds:
+// A saved history is a checksummed file (see package vfs) that lists the periods, oldest first. Each
+// period is three signed big-endian numbers of milliseconds:
 //
 //	| from, 8 bytes | to, 8 bytes | offset, 8 bytes |
 //
-// One more byte, pausedMark, follows them in a history that is paused.
+// A history from a backup ends with one more byte, pausedMark. The time until it is restored does not
+// count towards ages.
 const (
-	eraBytes   = 24
-	pausedMark = 1
+	periodBytes = 24
+	pausedMark  = 1
 )
 
 // Save writes the history up to now, durably.
@@ -32,9 +33,9 @@ func (c *Clock) History() []byte {
 	return encode(c.history, false)
 }
 
-func encode(eras history, isPaused bool) []byte {
+func encode(periods history, isPaused bool) []byte {
 	var payload []byte
-	for _, e := range eras {
+	for _, e := range periods {
 		for _, field := range []int64{e.from, e.to, e.offset} {
 			payload = binary.BigEndian.AppendUint64(payload, uint64(field))
 		}
@@ -71,7 +72,7 @@ func (c *Clock) Restore(files vfs.FS, path string) (jumped bool, err error) {
 	default:
 		c.options.Logger.Warn("the clock is far from where the last run left it, so the time between does not count towards the age of stored data",
 			"from", time.UnixMilli(last.to), "to", time.UnixMilli(present.from))
-		c.rateJump(last.to, present.from)
+		c.updateReliability(last.to, present.from)
 	}
 	present.offset = last.to + last.offset - present.from
 	c.begin(present)
@@ -83,16 +84,16 @@ func decode(file []byte) (saved history, isPaused bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	isPaused = len(payload)%eraBytes == 1 && payload[len(payload)-1] == pausedMark
+	isPaused = len(payload)%periodBytes == 1 && payload[len(payload)-1] == pausedMark
 	if isPaused {
 		payload = payload[:len(payload)-1]
 	}
-	if len(payload) == 0 || len(payload)%eraBytes != 0 || len(payload) > maxEras*eraBytes {
+	if len(payload) == 0 || len(payload)%periodBytes != 0 || len(payload) > maxPeriods*periodBytes {
 		return nil, false, fmt.Errorf("%w: %d bytes are not a history of the clock", vfs.ErrCorrupt, len(payload))
 	}
 	field := func(index int) int64 { return int64(binary.BigEndian.Uint64(payload[8*index:])) }
-	for ; len(payload) > 0; payload = payload[eraBytes:] {
-		saved = append(saved, era{from: field(0), to: field(1), offset: field(2)})
+	for ; len(payload) > 0; payload = payload[periodBytes:] {
+		saved = append(saved, period{from: field(0), to: field(1), offset: field(2)})
 	}
 	return saved, isPaused, nil
 }

@@ -6,7 +6,8 @@ import "sync"
 
 // Mutex is a first-in, first-out mutex. Unlike a sync.Mutex, waiting for it lets the fake clock of
 // testing/synctest advance, so its holder can wait for a simulated slow disk. The zero Mutex is
-// unlocked. It allocates only for waiters, because every partition has some.
+// unlocked. It allocates memory only for a waiter, because every partition has several of these
+// mutexes.
 type Mutex struct {
 	mu     sync.Mutex
 	isHeld bool

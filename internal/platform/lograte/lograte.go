@@ -28,7 +28,7 @@ func New(logger *slog.Logger) *Logger { return &Logger{logger: logger} }
 
 // Warn logs a warning, unless there have been too many.
 func (l *Logger) Warn(message string, args ...any) {
-	suppressed, ok := l.admit()
+	suppressed, ok := l.allow()
 	if !ok {
 		return
 	}
@@ -38,7 +38,7 @@ func (l *Logger) Warn(message string, args ...any) {
 	l.logger.Warn(message, args...)
 }
 
-func (l *Logger) admit() (suppressed int, ok bool) {
+func (l *Logger) allow() (suppressed int, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if now := time.Now(); now.Sub(l.windowStart) >= window {

@@ -6,11 +6,11 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// unlimitedBytes is the size that a volume without a capacity reports.
+// unlimitedBytes is the size that a volume reports unless SetCapacity was called.
 const unlimitedBytes = 1 << 40
 
-// SetCapacity makes the volume one that can fill up. A write that passes its end
-// is done in part, and fails with ENOSPC. Files opened from now on are vfs.Allocators.
+// SetCapacity limits the size of the volume. A write that does not fit is partly done, and fails with
+// ENOSPC. Files opened from now on implement vfs.Allocator.
 func (m *FS) SetCapacity(bytes int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

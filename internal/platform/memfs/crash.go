@@ -9,13 +9,14 @@ import (
 const sectorBytes = 512
 
 // Kill ends the process that uses m, and returns the file system as the next process finds it: every
-// write is there, but unsynced writes are still unsynced, and locks are free. From now on m fails
-// every operation but Kill and PowerCut, which may be repeated for another outcome of the same moment.
+// write is there, but unsynced writes are still unsynced, and locks are free. From now on every
+// operation on m fails, except Kill and PowerCut. Calling those again gives another possible result of
+// the same crash.
 func (m *FS) Kill() *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.crashed = true
-	m.thawAll()
+	m.resumeAll()
 	return m.clone()
 }
 
@@ -48,7 +49,7 @@ func (m *FS) PowerCut(rng *rand.Rand) *FS {
 	return next
 }
 
-// loseUnsynced is the power cut itself, on a file system that nobody uses yet.
+// loseUnsynced drops unsynced changes as a power cut would. The file system must not be in use yet.
 func (m *FS) loseUnsynced(rng *rand.Rand) {
 	if rng != nil {
 		lost := map[place]bool{}

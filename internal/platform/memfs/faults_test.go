@@ -23,14 +23,14 @@ func TestHungOperationWaitsForThawOrKill(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, file := withFile(t, "s")
 		results := make(chan error, 1)
-		hangSync := func() (thaw func()) {
-			thaw = m.Hang(Sync)
+		hangSync := func() (resume func()) {
+			resume = m.Hang(Sync)
 			write(t, file, 1, "u")
 			go func() { results <- file.Sync() }()
 			if synctest.Wait(); len(results) > 0 {
 				t.Fatal("the sync did not wait")
 			}
-			return thaw
+			return resume
 		}
 		hangSync()()
 		check(t, <-results)

@@ -182,12 +182,12 @@ func (c *connection) failure(operation string, deadline time.Time) error {
 	if err == nil {
 		return nil
 	}
-	return &net.OpError{Op: operation, Net: networkName, Addr: c.peer.local, Err: fromSystem(operation, err)}
+	return &net.OpError{Op: operation, Net: networkName, Addr: c.peer.local, Err: wrapErrno(operation, err)}
 }
 
-// fromSystem wraps an error number as package net does. Clients rely on that wrapping to recognize a
+// wrapErrno wraps an error number as package net does. Clients rely on that wrapping to recognize a
 // broken connection and retry.
-func fromSystem(operation string, err error) error {
+func wrapErrno(operation string, err error) error {
 	if _, ok := errors.AsType[syscall.Errno](err); ok {
 		return os.NewSyscallError(operation, err)
 	}
@@ -208,7 +208,7 @@ func (c *connection) wait(until time.Time) {
 
 // hangUp makes c's reads fail with an error, once the data in flight has been read.
 func (c *connection) hangUp(err error) {
-	c.deliver(packet{err: &net.OpError{Op: "read", Net: networkName, Addr: c.peer.local, Err: fromSystem("read", err)}})
+	c.deliver(packet{err: &net.OpError{Op: "read", Net: networkName, Addr: c.peer.local, Err: wrapErrno("read", err)}})
 }
 
 func (c *connection) reset() { c.stop(syscall.ECONNRESET) }
@@ -227,7 +227,7 @@ func (c *connection) Close() error {
 }
 
 func (c *connection) close() {
-	// A dead process keeps its connections, for the resets of its machine's next start.
+	// A dead process keeps its list of connections, so that the machine's next start can reset them.
 	if !c.process.dead {
 		if c.process.DropsOnClose {
 			c.peer.incoming, c.peer.incomingBytes = nil, 0

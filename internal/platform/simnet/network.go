@@ -20,7 +20,7 @@ type Network struct {
 	mu sync.Mutex
 	// changed is signalled whenever a dial or an accept may be able to go on.
 	changed sync.Cond
-	// blocked counts the reasons for which a link carries nothing.
+	// blocked counts the calls of Block that are in effect for each link.
 	blocked map[link]int
 	// processes holds the latest process of each machine.
 	processes map[string]*Process
@@ -55,10 +55,10 @@ func (n *Network) Block(from, to string) (unblock func()) {
 	return sync.OnceFunc(func() { change(-1) })
 }
 
-// Partition blocks both directions between each machine of one side and each of
-// the other, until heal is called. Nobody is told: connections stay open, and dials
-// time out. All that was written meanwhile arrives after heal, even if the sender
-// has since closed the connection or been killed, unless it has DropsOnClose.
+// Partition blocks both directions between each machine of one side and each of the other, until heal
+// is called. Neither side gets an error: connections stay open, and dials time out. All that was
+// written meanwhile arrives after heal, even if the sender has since closed the connection or been
+// killed, unless it has DropsOnClose.
 func (n *Network) Partition(side, otherSide []string) (heal func()) {
 	var unblocks []func()
 	for _, one := range side {
@@ -75,10 +75,10 @@ func (n *Network) Partition(side, otherSide []string) (heal func()) {
 	}
 }
 
-// Hold stops what is sent in either direction over the connections that two machines
-// have now, until release is called. Later connections work. This is how a partition
-// ends for TCP: an old connection waits for its next retransmission, which can take
-// minutes, so its bytes arrive after those of the connection that replaced it.
+// Hold delays the traffic in both directions on the existing connections between two machines, until
+// release is called. Later connections work. This is how a partition ends for TCP: an old connection
+// waits for its next retransmission, which can take minutes, so its bytes arrive after those of the
+// connection that replaced it.
 func (n *Network) Hold(one, other string) (release func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -118,8 +118,8 @@ type Process struct {
 	isPoweredOff bool
 }
 
-// Start begins a process on a machine, whose last one must have ended. If the
-// machine had no power, its old peers now learn that their connections are gone.
+// Start starts a process on a machine. The machine's previous process must have ended. If the machine
+// was powered off, its old connections are reset now.
 func (n *Network) Start(machine string) *Process {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -147,7 +147,7 @@ func (p *Process) CutPower() {
 	p.end()
 }
 
-// ResetConnections breaks the connections of a process that lives on.
+// ResetConnections resets the connections of a process, which keeps running.
 func (p *Process) ResetConnections() {
 	p.network.mu.Lock()
 	defer p.network.mu.Unlock()
@@ -201,7 +201,7 @@ func (p *Process) Dial(ctx context.Context, _, hostPort string) (net.Conn, error
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for ctx.Err() == nil && (time.Now().Before(roundTrip) || !p.dead && !n.answers(p.machine, machine)) {
+	for ctx.Err() == nil && (time.Now().Before(roundTrip) || !p.dead && !n.isReachable(p.machine, machine)) {
 		n.changed.Wait()
 	}
 	target := n.processes[machine]
@@ -218,8 +218,8 @@ func (p *Process) Dial(ctx context.Context, _, hostPort string) (net.Conn, error
 	return nil, &net.OpError{Op: "dial", Net: networkName, Addr: address(hostPort), Err: err}
 }
 
-// answers reports whether a handshake between two machines can be completed.
-func (n *Network) answers(from, to string) bool {
+// isReachable reports whether a handshake between two machines can be completed.
+func (n *Network) isReachable(from, to string) bool {
 	target := n.processes[to]
 	return (target == nil || !target.isPoweredOff) && n.blocked[link{from, to}] == 0 && n.blocked[link{to, from}] == 0
 }

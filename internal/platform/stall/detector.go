@@ -7,8 +7,8 @@
 // such a sync, the Detector runs a probe: it writes and syncs a small file. The stall ends once a
 // probe has finished on every volume.
 //
-// Time is counted in ticks of the Detector's own goroutine, so a process that was paused
-// does not blame its disk. There are no ticks while nothing is in flight.
+// Time is counted in ticks of the Detector's own goroutine, so a process that was paused does not
+// report a stall. There are no ticks while nothing is in flight.
 //
 // A Detector is safe for concurrent use, and none of its methods waits for the disk.
 package stall
@@ -28,7 +28,7 @@ const (
 	timeoutTicks = 32
 	// probeTicks is how long a sync or a removal may take before the Detector starts a probe.
 	probeTicks = timeoutTicks / 4
-	// longestTicks bounds a sync or a removal even while others finish.
+	// longestTicks is the limit for a sync or a removal, even if other syncs keep finishing.
 	longestTicks = 8 * timeoutTicks
 )
 

@@ -108,7 +108,7 @@ func (f *watchedFile) Close() error {
 	return f.File.Close()
 }
 
-// watchedAllocator is a watched file that is a vfs.Allocator, as the disk's reserve needs.
+// watchedAllocator is a watched file that is a vfs.Allocator, so that disk space can still be reserved through it.
 type watchedAllocator struct {
 	*watchedFile
 	allocator vfs.Allocator
@@ -166,7 +166,7 @@ func (t *transfer) sendOnce(descriptor uintptr) (done bool) {
 	return t.send(descriptor)
 }
 
-// socketTransfer is a transfer to a syscall.Conn, which the kernel can make by itself.
+// socketTransfer is a transfer to a syscall.Conn, for which sendfile can be used.
 type socketTransfer struct{ *transfer }
 
 func (t socketTransfer) SyscallConn() (_ syscall.RawConn, err error) {

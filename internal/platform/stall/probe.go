@@ -23,7 +23,7 @@ const (
 type State struct {
 	// IsStalled means that the disk has stopped answering.
 	IsStalled bool
-	// Waited is how long the disk has kept the node waiting, or zero if it answers in time.
+	// Waited is how long the node has been waiting for the disk, or zero if the disk responds in time.
 	Waited time.Duration
 }
 

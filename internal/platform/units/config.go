@@ -11,9 +11,9 @@ import (
 // isRetention reports whether -1 means "no limit" for a config.
 func isRetention(name string) bool { return name == "retention.ms" || name == "retention.bytes" }
 
-// ParseConfig converts a typed duration or size, such as "7 days", to the number
-// that Kafka expects for a config whose name ends in .ms or .bytes. A whole number is
-// already in the unit that the name states. Other configs are returned unchanged.
+// ParseConfig converts a duration or size as a person types it, such as "7 days", to the number that
+// Kafka expects for a config whose name ends in .ms or .bytes. A whole number is already in the unit
+// that the name states. Other configs are returned unchanged.
 func ParseConfig(name, typed string) (string, error) {
 	var parse func(string) (int64, error)
 	word := strings.ToLower(strings.TrimSpace(typed))

@@ -33,7 +33,7 @@ type Cache struct {
 
 	// mu is locked before a file's mutex, and only on a cache miss.
 	mu sync.Mutex
-	// open holds the files that have a descriptor, next to be evicted first.
+	// open holds the files that have a descriptor, in eviction order.
 	open list.List
 	// handles counts the unclosed Files of each path.
 	handles map[string]int
@@ -74,7 +74,7 @@ func (c *Cache) Descriptors() int {
 	return c.open.Len()
 }
 
-// CloseIdle gives up the descriptors that have not been used since its last call.
+// CloseIdle closes the descriptors that have not been used since its last call.
 func (c *Cache) CloseIdle() {
 	for _, file := range c.oldest(c.Descriptors(), (*cachedFile).wasIdle) {
 		file.clean()
@@ -110,8 +110,8 @@ func (c *Cache) cleanOne() bool {
 func (c *Cache) oldest(count int, test func(*cachedFile) bool) (files []*cachedFile) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for place := c.open.Front(); place != nil && len(files) < count; place = place.Next() {
-		if file := place.Value.(*cachedFile); test(file) {
+	for element := c.open.Front(); element != nil && len(files) < count; element = element.Next() {
+		if file := element.Value.(*cachedFile); test(file) {
 			files = append(files, file)
 		}
 	}
@@ -137,7 +137,7 @@ func (c *Cache) newFile(path string, open func(string) (File, error)) (File, err
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.handles[file.path]++
-	file.place = c.open.PushBack(file)
+	file.element = c.open.PushBack(file)
 	return file, nil
 }
 
@@ -179,7 +179,7 @@ func (c *Cache) takeVictim() *cachedFile {
 		if file.wasIdle() && c.take(file) {
 			return file
 		}
-		c.open.MoveToBack(file.place)
+		c.open.MoveToBack(file.element)
 	}
 	return nil
 }
@@ -188,7 +188,7 @@ func (c *Cache) takeVictim() *cachedFile {
 func (c *Cache) take(file *cachedFile) bool {
 	isTaken := file.beginEviction()
 	if isTaken {
-		c.open.Remove(file.place)
+		c.open.Remove(file.element)
 	}
 	return isTaken
 }
@@ -196,13 +196,13 @@ func (c *Cache) take(file *cachedFile) bool {
 func (c *Cache) reopened(file *cachedFile) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	file.place = c.open.PushBack(file)
+	file.element = c.open.PushBack(file)
 }
 
 func (c *Cache) forget(file *cachedFile) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.open.Remove(file.place) // Does nothing if the file was evicted.
+	c.open.Remove(file.element) // Does nothing if the file was evicted.
 	c.handles[file.path]--
 	if c.handles[file.path] == 0 {
 		delete(c.handles, file.path)

@@ -9,17 +9,17 @@ import (
 
 // cachedFile is a Cache's File. Its mutex is never held across I/O.
 type cachedFile struct {
-	cache *Cache
-	path  string
-	place *list.Element // guarded by cache.mu
+	cache   *Cache
+	path    string
+	element *list.Element // guarded by cache.mu
 
 	mu         sync.Mutex
-	changed    sync.Cond // signals the end of switching or syncing
+	changed    sync.Cond // signalled when a reopen, an eviction or a sync ends
 	descriptor File      // nil while evicted
 	users      int       // operations that are using descriptor
 	switching  bool      // descriptor is being opened or evicted
 	syncing    bool
-	recent     bool // used since the cache last looked
+	recent     bool // used since the last call of wasIdle
 	dirty      bool // written since the last sync began
 	closed     bool
 	syncErr    error
@@ -34,8 +34,9 @@ func (f *cachedFile) ReadAt(data []byte, offset int64) (int, error) {
 	return descriptor.ReadAt(data, offset)
 }
 
-// SendTo holds the descriptor for as long as its reader takes. So once half of the cache's descriptors
-// are held that way, it copies instead, which needs the descriptor only for each read.
+// SendTo holds the descriptor until a possibly slow client has read everything. Once half of the
+// cache's descriptors are held that way, it copies through a buffer instead, which needs the
+// descriptor only for each read.
 func (f *cachedFile) SendTo(w io.Writer, offset, length int64) error {
 	if int(f.cache.sends.Add(1)) > (f.cache.maxOpen+1)/2 {
 		f.cache.sends.Add(-1)
@@ -219,8 +220,7 @@ func (f *cachedFile) isIdleAndDirty() bool {
 	return f.dirty && f.users == 0
 }
 
-// beginEviction reports whether the file is clean and idle, and if so holds off its users
-// until evict has run.
+// beginEviction reports whether the file is clean and idle, and if so blocks its use until evict has run.
 func (f *cachedFile) beginEviction() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -20,7 +20,7 @@ const (
 	checksumHeaderBytes = len(checksumMagic) + 4
 )
 
-// AddChecksum returns payload in an envelope that lets VerifyChecksum notice damage.
+// AddChecksum returns payload with a header that lets VerifyChecksum detect damage.
 func AddChecksum(payload []byte) []byte {
 	file := append(make([]byte, 0, checksumHeaderBytes+len(payload)), checksumMagic...)
 	file = binary.BigEndian.AppendUint32(file, Checksum(payload))

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// syncData skips the timestamps, which would cost a journal commit of their own.
+// syncData uses fdatasync, which skips the file's timestamps and so saves a commit of the file system's journal.
 func syncData(file *os.File) error {
 	return control(file, "fdatasync", func(descriptor uintptr) error {
 		for {

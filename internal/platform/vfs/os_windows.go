@@ -13,7 +13,7 @@ import (
 // DescriptorLimit returns how many descriptors this process may have open.
 func DescriptorLimit() int32 { return math.MaxInt32 }
 
-// rename writes through, because Windows has no way to sync a directory later.
+// rename makes the new name durable at once, because Windows cannot sync a directory later.
 func rename(oldPath, newPath string) error {
 	from, fromErr := windows.UTF16PtrFromString(oldPath)
 	to, toErr := windows.UTF16PtrFromString(newPath)

@@ -43,7 +43,7 @@ func (c *Cache) openDescriptor(path string, open func(string) (File, error)) (de
 	return descriptor, err
 }
 
-// withDescriptor repeats an operation for as long as it finds no descriptor free. Between attempts it
+// withDescriptor retries an operation while it fails with "too many open files". Between attempts it
 // closes one of the cache's idle descriptors or, if there is none, waits.
 func (c *Cache) withDescriptor(operation func() error) error {
 	for waited := time.Duration(0); ; {

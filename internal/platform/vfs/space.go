@@ -14,7 +14,7 @@ const BlockBytes = 4096
 // Blocks rounds a file's size up to the space that it takes.
 func Blocks(sizeBytes int64) int64 { return (sizeBytes + BlockBytes - 1) / BlockBytes * BlockBytes }
 
-// IsNoSpace reports whether err says that the volume, or the user's share of it, is full.
+// IsNoSpace reports whether err says that the volume, or the user's quota, is full.
 func IsNoSpace(err error) bool {
 	return err != nil && slices.ContainsFunc(noSpaceErrors(), func(full error) bool { return errors.Is(err, full) })
 }

@@ -61,8 +61,8 @@ func ReplaceFile(fs FS, path string, data []byte) error {
 	return fs.SyncDir(filepath.Dir(path))
 }
 
-// CopyRange is File.SendTo by way of a buffer. It fails with
-// io.ErrUnexpectedEOF if the file ends within the range.
+// CopyRange implements File.SendTo by copying through a buffer. It fails with io.ErrUnexpectedEOF if
+// the file ends within the range.
 func CopyRange(w io.Writer, file io.ReaderAt, offset, length int64) error {
 	const maxBufferBytes = 64 << 10
 	if length <= 0 {
