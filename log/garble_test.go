@@ -73,9 +73,9 @@ func (w garblingWorkload) run(f *fixture, m *model, rng *rand.Rand, rounds int) 
 	return nil
 }
 
-// garbleEverywhere cuts the power at each file operation of a workload. It then does so at each
-// operation of the recovery, and once more after further work.
-func garbleEverywhere(t *testing.T, w garblingWorkload, seed uint64, rounds int) {
+// garbleEverywhere cuts the power at each file operation of a workload, and once more after further
+// work. For one in every stride of those operations, it also does so at each operation of the recovery.
+func garbleEverywhere(t *testing.T, w garblingWorkload, seed uint64, rounds, stride int) {
 	for n := 0; !t.Failed(); n++ {
 		f, m := w.start(t), &model{}
 		happened := killAt(f.disk, n)
@@ -86,42 +86,45 @@ func garbleEverywhere(t *testing.T, w garblingWorkload, seed uint64, rounds int)
 		t.Run(fmt.Sprintf("seed %d operation %d", seed, n), func(t *testing.T) {
 			rng := seeded(seed<<20 + uint64(n))
 			for _, crashed := range []*memfs.FS{f.disk.Kill(), garble(f.disk, rng)} {
-				garbleRecovery(t, w, f, m, crashed, rng)
+				if n%stride == 0 {
+					garbleRecovery(t, f, m, crashed, rng)
+				}
+				recoverAndGarble(successor(t, f), w, m, crashed.Kill(), rng)
 			}
 		})
 	}
 }
 
-func garbleRecovery(t *testing.T, w garblingWorkload, f *fixture, m *model, crashed *memfs.FS, rng *rand.Rand) {
+func garbleRecovery(t *testing.T, f *fixture, m *model, crashed *memfs.FS, rng *rand.Rand) {
 	for n := 0; ; n++ {
 		disk, next := crashed.Kill(), successor(t, f)
 		happened := killAt(disk, n)
-		err := next.openOn(disk)
-		if happened() {
-			next.must(next.openOn(garble(disk, rng)))
-			m.recovered(next)
-			continue
+		if err := next.openOn(disk); !happened() {
+			next.must(err)
+			return
 		}
-		next.must(err)
-		disk.Intercept(nil)
-		m = m.recovered(next)
-		next.must(m.run(next, rng, 3))
-		disk = garble(disk, rng)
-		// A check must agree with the recovery.
-		found, err := next.inspect(disk.Copy(), false)
-		next.must(errors.Join(err, next.openOn(disk)))
-		// It distrusts a follower's gap in the offsets if no valid batch follows.
-		if !w.isFollower && (found.SegmentsDamaged || found.End != next.Offsets().End) {
-			t.Fatalf("a check finds the end %d, not %d, and %+v", found.End, next.Offsets().End, found.Faults)
-		}
+		next.must(next.openOn(garble(disk, rng)))
 		m.recovered(next)
-		return
 	}
+}
+
+func recoverAndGarble(f *fixture, w garblingWorkload, m *model, disk *memfs.FS, rng *rand.Rand) {
+	f.must(f.openOn(disk))
+	m = m.recovered(f)
+	f.must(m.run(f, rng, 3))
+	disk = garble(disk, rng)
+	found, err := f.inspect(disk.Copy(), false)
+	f.must(errors.Join(err, f.openOn(disk)))
+	// A check must agree with the recovery, but it distrusts a follower's gap if no valid batch follows.
+	if !w.isFollower && (found.SegmentsDamaged || found.End != f.Offsets().End) {
+		f.t.Fatalf("a check finds the end %d, not %d, and %+v", found.End, f.Offsets().End, found.Faults)
+	}
+	m.recovered(f)
 }
 
 func TestGarbledPagesLoseNothingSynced(t *testing.T) {
 	for name, w := range garblingWorkloads() {
-		t.Run(name, func(t *testing.T) { garbleEverywhere(t, w, 1, w.rounds) })
+		t.Run(name, func(t *testing.T) { garbleEverywhere(t, w, 1, w.rounds, 5) })
 	}
 }
 

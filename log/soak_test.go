@@ -25,7 +25,7 @@ func TestSoakGarbledPages(t *testing.T) {
 		for seed := range uint64(6) {
 			t.Run(fmt.Sprint(name, " seed ", seed), func(t *testing.T) {
 				t.Parallel()
-				garbleEverywhere(t, w, 100+seed, w.rounds+1)
+				garbleEverywhere(t, w, 100+seed, w.rounds+1, 1)
 				for round := range uint64(20) {
 					garbleRepeatedly(t, w, 1000*seed+round, 25)
 				}
