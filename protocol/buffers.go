@@ -18,7 +18,7 @@ type Buffers struct {
 	pools [maxPooledShift - minBufferShift + 1]sync.Pool
 }
 
-// buffer is a byte slice behind a pointer, which a pool takes without allocating.
+// buffer wraps a byte slice, because a sync.Pool can store a pointer without allocating.
 type buffer struct{ bytes []byte }
 
 // capacityFor returns the capacity of the buffer that holds size bytes.
@@ -29,7 +29,7 @@ func capacityFor(size int) int {
 	return 1 << max(minBufferShift, bits.Len(uint(max(size, 1)-1)))
 }
 
-// pool returns where buffers of a capacity are kept, or nil if they are not.
+// pool returns the pool for buffers of a capacity, or nil if that capacity is not pooled.
 func (b *Buffers) pool(capacity int) *sync.Pool {
 	class := bits.Len(uint(capacity)) - 1 - minBufferShift
 	if class < 0 || class >= len(b.pools) || bits.OnesCount(uint(capacity)) != 1 {

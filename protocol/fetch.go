@@ -40,7 +40,7 @@ func (w *Writer) WriteFetch(correlationID int32, response *kmsg.FetchResponse, r
 	return w.flushIfFull()
 }
 
-// splice is a place in an encoded response where records belong.
+// splice is a position in an encoded response at which records are inserted.
 type splice struct {
 	position int
 	records  Records
@@ -50,7 +50,7 @@ type splice struct {
 type fetchEncoder struct {
 	version  int16
 	flexible bool
-	// records are those of the partitions still to come.
+	// records holds the records of the partitions that have not been encoded yet.
 	records []Records
 
 	bytes        []byte

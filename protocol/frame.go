@@ -6,8 +6,8 @@ import (
 	"io"
 )
 
-// ReadFrame reads one frame and not a byte more, for the exchanges that come before
-// a connection's Reader. It returns io.EOF if the stream ends before the frame.
+// ReadFrame reads one frame and not a byte more, for the requests that are handled before a connection
+// has a Reader. It returns io.EOF if the stream ends before the frame.
 func ReadFrame(source io.Reader, maxBytes int) ([]byte, error) {
 	var start [sizeBytes]byte
 	if count, err := io.ReadFull(source, start[:]); err != nil && count == 0 {

@@ -1,15 +1,15 @@
-// Package protocol frames the Kafka wire protocol: it cuts a byte stream into
-// requests, parses their headers, and writes responses. Message bodies are
-// kmsg's, apart from the two that carry records, which have codecs here so that
-// the hot path neither allocates nor copies.
+// Package protocol frames the Kafka wire protocol: it cuts a byte stream into requests, parses their
+// headers, and writes responses. franz-go's package kmsg encodes and decodes the bodies. Only Produce
+// requests and Fetch responses have their own code here, so that records are not copied and nothing is
+// allocated.
 //
 // A frame is a size and that many bytes:
 //
 //	request   size:4 key:2 version:2 correlation:4 client-id:2+n [tags] body
 //	response  size:4 correlation:4 [tags] body
 //
-// Tags are there in an API's flexible versions only, and never in the header of
-// an ApiVersions response.
+// Tagged fields (KIP-482) appear only in an API's flexible versions, and never in the header of an
+// ApiVersions response.
 //
 // A Reader and a Writer each belong to one goroutine; Buffers are shared. The
 // package is internal to Minnow and may change in any release.

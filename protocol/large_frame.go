@@ -15,10 +15,10 @@ const progressBytes = 16 << 10
 //
 // A frame holds its memory for as long as its sender takes, so slow senders must not use up the memory
 // that fast ones need. A frame therefore starts in a small buffer, which doubles as bytes arrive, as
-// long as the budget has memory to spare. Once the budget has none, the frame waits, according to the
-// speed seen so far, for all its memory in either the queue for fast frames or the one for slow
-// frames. A connection that has sent a frame quickly gets all the memory for its next frame of that
-// size at once.
+// long as the budget has memory to spare. When the budget has none, the frame waits for all its memory
+// at once. Fast and slow frames wait in separate queues, chosen by the arrival rate so far. A
+// connection that has sent a frame quickly gets all the memory for its next frame of that size at
+// once.
 type largeFrame struct {
 	*Reader
 	ctx context.Context
@@ -96,7 +96,7 @@ func (f *largeFrame) makeRoom(count int) error {
 	return nil
 }
 
-// finish returns the frame, and notes how fast the connection is.
+// finish returns the frame, and records whether it arrived quickly.
 func (f *largeFrame) finish() []byte {
 	f.whole.Progress()
 	if isFast(time.Since(f.began), 2) {

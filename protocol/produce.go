@@ -7,9 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// DecodeProduce decodes a Produce body of version 3 or later into request, whose
-// version must be set. It reuses the slices and strings that request holds, so a
-// connection that keeps to its topics allocates nothing. Records alias body.
+// DecodeProduce decodes a Produce body of version 3 or later into request, whose version must be set.
+// It reuses the slices and strings that request holds, so a connection that keeps producing to the
+// same topics allocates nothing. Records alias body.
 func DecodeProduce(request *kmsg.ProduceRequest, body []byte) error {
 	d := produceDecoder{reader: kbin.Reader{Src: body}, flexible: request.IsFlexible()}
 	if id, isNull := d.string(); isNull {

@@ -43,7 +43,7 @@ type Reader struct {
 	partial, whole budget.Lease
 	// fastBytes is the largest frame that has arrived quickly since the last slow one.
 	fastBytes int
-	// largeFrame is here to save each large frame an allocation.
+	// largeFrame is a field so that a large frame needs no allocation for it.
 	largeFrame largeFrame
 }
 
@@ -129,18 +129,18 @@ func (r *Reader) readLarge(ctx context.Context, size int) ([]byte, error) {
 	if err != nil {
 		return nil, truncated(err, len(start), size)
 	}
-	a := &r.largeFrame
-	*a = largeFrame{Reader: r, ctx: ctx, size: size, keptSize: size, began: time.Now()}
+	frame := &r.largeFrame
+	*frame = largeFrame{Reader: r, ctx: ctx, size: size, keptSize: size, began: time.Now()}
 	if r.keepBytes > 0 && size > r.keepBytes && int16(binary.BigEndian.Uint16(start)) == kmsg.Produce.Int16() {
-		a.keptSize = r.keepBytes
-		err = a.trim()
+		frame.keptSize = r.keepBytes
+		err = frame.trim()
 	} else {
-		err = a.read(size)
+		err = frame.read(size)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return a.finish(), nil
+	return frame.finish(), nil
 }
 
 func truncated(err error, received, size int) error {

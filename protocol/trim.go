@@ -12,8 +12,8 @@ import (
 // Each other batch is replaced by one of these placeholders, which cannot be mistaken for a batch. A
 // frame that can fit is never trimmed: it waits for memory.
 const (
-	deferredMark = "deferred"
-	oversizeMark = "oversize"
+	deferredPlaceholder = "deferred"
+	oversizePlaceholder = "oversize"
 )
 
 var (
@@ -23,19 +23,19 @@ var (
 	errOversize = errcode.New(errcode.MessageTooLarge, "the batch is too large for the broker's minnow.request.memory.bytes")
 )
 
-// Trimmed returns the refusal for records that a Reader has left out of their
-// request, and nil for any others.
+// Trimmed returns the error for a batch that a Reader has replaced by a placeholder, and nil for any
+// other records.
 func Trimmed(records []byte) error {
 	switch string(records) {
-	case deferredMark:
+	case deferredPlaceholder:
 		return errDeferred
-	case oversizeMark:
+	case oversizePlaceholder:
 		return errOversize
 	}
 	return nil
 }
 
-// TrimProduces has the Reader cut Produce frames down to keepBytes.
+// TrimProduces makes the Reader trim Produce frames to at most keepBytes.
 func (r *Reader) TrimProduces(keepBytes int) { r.keepBytes = keepBytes }
 
 // trim reads a Produce frame, and keeps at most keptSize bytes of it.
@@ -85,13 +85,13 @@ func (t *trimmer) records() {
 	start := t.keptBytes
 	size := t.length(4)
 	// An eighth is left for the fields of the partitions that follow.
-	room, mark := t.keptSize-t.keptSize/8, deferredMark
+	room, mark := t.keptSize-t.keptSize/8, deferredPlaceholder
 	if size <= max(room-start, len(mark)) {
 		t.copy(size)
 		return
 	}
 	if size > room-t.keptSize/8 {
-		mark = oversizeMark
+		mark = oversizePlaceholder
 	}
 	t.drop(size)
 	if t.keep(len(mark)) {

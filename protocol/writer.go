@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A Writer gathers minFlushBytes for one write, or maxFlushBytes if the budget has them to spare.
+	// A Writer buffers up to minFlushBytes for one write, or maxFlushBytes if the budget has memory to spare.
 	minFlushBytes, maxFlushBytes = 16 << 10, 128 << 10
 	// minSendBytes is the size from which sending records by sendfile is faster than copying them into the response.
 	minSendBytes = 32 << 10
@@ -29,8 +29,8 @@ type Socket interface {
 	SetWriteDeadline(time.Time) error
 }
 
-// Writer frames responses, and gathers small ones into one write. It holds
-// memory only between a response and the next Flush.
+// Writer frames responses, and combines small ones into one write. It holds memory only between a
+// response and the next Flush.
 type Writer struct {
 	socket   Socket
 	buffers  *Buffers
@@ -38,8 +38,8 @@ type Writer struct {
 	timeout  time.Duration
 	deadline Deadline
 	pending  *buffer
-	// reserved is for one large response, and gathering for many small ones. Flush releases both.
-	reserved, gathering budget.Lease
+	// reserved is for one large response, and buffering for many small ones. Flush releases both.
+	reserved, buffering budget.Lease
 	// fetch is empty between responses. It is a field so that a Fetch response needs no allocation.
 	fetch fetchEncoder
 }
@@ -61,10 +61,10 @@ func (w *Writer) TryReserve(bytes int64) bool {
 	return w.reserved.Bytes() >= bytes || w.account.TryTake(&w.reserved, budget.Response, bytes)
 }
 
-// Release gives up the Writer's memory, when the response that it was for will not be written.
+// Release frees the Writer's reserved memory. Call it if the response will not be written after all.
 func (w *Writer) Release() {
 	w.reserved.Release()
-	w.gathering.Release()
+	w.buffering.Release()
 }
 
 // Prepare makes room for the next Write, whose response is at most size bytes long. If that much
@@ -115,16 +115,16 @@ func (w *Writer) Flush() error {
 }
 
 func (w *Writer) flushIfFull() error {
-	if w.mayGather(len(w.pending.bytes)) {
+	if w.mayBuffer(len(w.pending.bytes)) {
 		return nil
 	}
 	return w.Flush()
 }
 
-// mayGather reports whether the Writer may buffer size bytes.
-func (w *Writer) mayGather(size int) bool {
+// mayBuffer reports whether the Writer may buffer size bytes.
+func (w *Writer) mayBuffer(size int) bool {
 	return size <= minFlushBytes || size <= maxFlushBytes && w.reserved.Bytes() == 0 &&
-		(w.gathering.Bytes() > 0 || w.account.TryTake(&w.gathering, budget.Response, maxFlushBytes))
+		(w.buffering.Bytes() > 0 || w.account.TryTake(&w.buffering, budget.Response, maxFlushBytes))
 }
 
 // reserve makes room for size more bytes.
@@ -141,7 +141,7 @@ func (w *Writer) writeBytes(data []byte) {
 }
 
 func (w *Writer) writeRecords(records Records) error {
-	if records.Len() >= minSendBytes || !w.mayGather(len(w.pending.bytes)+records.Len()) {
+	if records.Len() >= minSendBytes || !w.mayBuffer(len(w.pending.bytes)+records.Len()) {
 		if err := w.Flush(); err != nil {
 			return err
 		}

@@ -1,6 +1,5 @@
-// Package batch reads, checks and builds Kafka's v2 record batches, the form in
-// which records cross the wire and lie on disk. It is internal to Minnow and may
-// change in any release.
+// Package batch reads, checks and builds Kafka's v2 record batches, the format of records both on the
+// wire and on disk. It is internal to Minnow and may change in any release.
 //
 // A batch is a fixed big-endian header and then its records, which a codec may
 // have compressed as one stream:

@@ -17,13 +17,13 @@ const (
 	readAheadBytes = 4 << 20
 )
 
-// errBudgetSpent has the only code that every producer both retries and takes to mean that nothing was
-// written. The request's earlier batches were processed, so each retry is smaller.
+// errBudgetSpent uses NOT_ENOUGH_REPLICAS, the only code that every producer both retries and takes to
+// mean that nothing was written. The request's earlier batches were processed, so each retry is
+// smaller.
 var errBudgetSpent = errcode.New(errcode.NotEnoughReplicas,
 	"the request's earlier batches decompress to %d MiB or more: send this one again", budgetBytes>>20)
 
-// Budget bounds the decompression that all the batches of one request cause. The
-// zero Budget is that of a new request.
+// Budget limits the total bytes that are decompressed for one request. The zero Budget has spent nothing.
 type Budget struct {
 	Workspace
 	spentBytes int64

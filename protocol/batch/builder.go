@@ -2,7 +2,7 @@ package batch
 
 import "encoding/binary"
 
-// Header is what a Builder needs to know before the first record.
+// Header holds the fields of a batch that a Builder needs before the first record.
 type Header struct {
 	ProducerID    int64
 	ProducerEpoch int16
@@ -11,7 +11,7 @@ type Header struct {
 	Codec         Codec
 }
 
-// Plain returns the Header of an uncompressed batch from no particular producer.
+// Plain returns the Header of an uncompressed batch without a producer id.
 func Plain() Header {
 	return Header{ProducerID: -1, ProducerEpoch: -1, BaseSequence: -1}
 }
@@ -19,7 +19,7 @@ func Plain() Header {
 // Builder encodes batches, one after another, in a buffer that it reuses. Begin
 // each with Reset. A Builder must not be copied or used concurrently.
 type Builder struct {
-	out sink // the header, and the records as far as they are final
+	out sink // the header, and the records that need no further compression
 	// staged holds encoded records until there are enough to be worth compressing.
 	staged     []byte
 	compressor compressor // nil until the first staged records are flushed
@@ -68,17 +68,16 @@ func (builder *Builder) Finish() Batch {
 	}
 	b := Batch(builder.out)
 	if b.Count() == 0 {
-		// No data is not a valid stream for any codec.
+		// An empty stream is not valid for the codecs, so mark the batch as uncompressed.
 		b.setAttributes(b.attributes() &^ codecMask)
 	}
 	b.updateLengthAndCRC()
 	return b
 }
 
-// Filter builds what compaction leaves of source: the records that keep
-// accepts, which may be none, at their own offsets, with the same codec,
-// offset range and producer. A deleteHorizon other than -1 is stored in the
-// result. The result is valid until the Builder begins another batch.
+// Filter builds the compacted form of source, with only the records that keep accepts, which may be
+// none. Their offsets, the codec, the offset range and the producer stay the same. A deleteHorizon
+// other than -1 is stored in the result. The result is valid until the Builder begins another batch.
 func (builder *Builder) Filter(source Batch, deleteHorizon int64, keep func(*Record) bool) (Batch, error) {
 	b := builder.begin(source[:HeaderSize])
 	b.setAttributes(b.attributes() &^ deleteHorizonFlag)

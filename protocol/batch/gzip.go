@@ -32,8 +32,8 @@ func (r *gzipReader) nextMember() error {
 	return err
 }
 
-// Read joins the stream's members, and as Java does, stops without an error at
-// bytes that do not begin another.
+// Read reads concatenated gzip members. Like Java, it stops without an error at trailing bytes that
+// are not a member.
 func (r *gzipReader) Read(into []byte) (int, error) {
 	n, err := r.Reader.Read(into)
 	if errors.Is(err, io.EOF) && r.input.Len() > 0 && r.nextMember() == nil {

@@ -12,7 +12,7 @@ type findings struct {
 	misnumbered bool
 }
 
-// inspection is a walk over a produced batch's records.
+// inspection holds the state while the records of a produced batch are checked.
 type inspection struct {
 	findings
 	check         recordCheck
@@ -27,7 +27,7 @@ type inspection struct {
 func inspect(b Batch, rules *Rules, nowMillis int64, budget *Budget) (findings, error) {
 	s, err := openScanner(b)
 	if err != nil {
-		return findings{}, refusalFor(err)
+		return findings{}, wireError(err)
 	}
 	defer s.close()
 	defer budget.charge(s)
@@ -45,11 +45,11 @@ func inspect(b Batch, rules *Rules, nowMillis int64, budget *Budget) (findings, 
 			err = in.next(s)
 		}
 		if err != nil {
-			return findings{}, refusalFor(fmt.Errorf("record %d: %w", in.index, err))
+			return findings{}, wireError(fmt.Errorf("record %d: %w", in.index, err))
 		}
 	}
 	if err := s.end(); err != nil {
-		return findings{}, refusalFor(err)
+		return findings{}, wireError(err)
 	}
 	budget.largeRecordBytes = in.largeRecordBytes
 	return in.findings, in.check.err()
@@ -72,7 +72,7 @@ func (in *inspection) next(s *scanner) error {
 	in.minTimestamp, in.maxTimestamp = min(in.minTimestamp, timestamp), max(in.maxTimestamp, timestamp)
 	in.misnumbered = in.misnumbered || s.record.Offset != int64(in.index)
 	if !in.check.passes(timestamp, hasKey) {
-		in.check.examine(in.index, timestamp, hasKey)
+		in.check.checkFully(in.index, timestamp, hasKey)
 	}
 	in.index++
 	return nil
@@ -83,20 +83,20 @@ func (in *inspection) next(s *scanner) error {
 // a record: it stops at any other, and leaves that one to next.
 func (in *inspection) fastPath(data []byte) (passed int) {
 	for ; in.index < in.count; in.index++ {
-		size, at := shortAt(data, passed)
+		size, at := shortVarintAt(data, passed)
 		end := at + size
-		timestampDelta, at := shortAt(data, at+1)
-		offsetDelta, at := shortAt(data, at)
-		keySize, at := shortAt(data, at)
-		valueSize, at := shortAt(data, at+max(keySize, 0))
-		headers, at := shortAt(data, at+max(valueSize, 0))
+		timestampDelta, at := shortVarintAt(data, at+1)
+		offsetDelta, at := shortVarintAt(data, at)
+		keySize, at := shortVarintAt(data, at)
+		valueSize, at := shortVarintAt(data, at+max(keySize, 0))
+		headers, at := shortVarintAt(data, at+max(valueSize, 0))
 		for ; headers > 0 && at < end; headers-- {
 			var length int
-			length, at = shortAt(data, at)
+			length, at = shortVarintAt(data, at)
 			if length < 0 {
 				return passed
 			}
-			length, at = shortAt(data, at+length)
+			length, at = shortVarintAt(data, at+length)
 			at += max(length, 0)
 		}
 		timestamp := in.baseTimestamp + int64(timestampDelta)
@@ -110,10 +110,10 @@ func (in *inspection) fastPath(data []byte) (passed int) {
 	return passed
 }
 
-// shortAt decodes a varint of one or two bytes, and is small enough to be
+// shortVarintAt decodes a varint of one or two bytes, and is small enough to be
 // inlined. For a longer one, or at data's last byte, it returns a position
 // that is not inside data.
-func shortAt(data []byte, at int) (value, next int) {
+func shortVarintAt(data []byte, at int) (value, next int) {
 	if at+1 >= len(data) {
 		return 0, len(data)
 	}

@@ -27,8 +27,8 @@ const (
 
 	// maxLZ4Ratio is the best that the format can do.
 	maxLZ4Ratio = 255
-	// lz4DefaultLevel is the level at which Kafka uses the fast compressor. Any
-	// other, lower ones too, selects the thorough one.
+	// lz4DefaultLevel is the level at which Kafka uses the fast compressor. Any other, lower ones too,
+	// selects the high-compression one.
 	lz4DefaultLevel = 9
 )
 

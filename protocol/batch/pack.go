@@ -14,14 +14,14 @@ const packerZstdWindow = 128 << 10
 // used concurrently.
 type Packer struct {
 	Codec Codec
-	// IsThorough spends another 1.7 MiB, and time, on a better zstd ratio.
-	IsThorough bool
+	// PrefersRatio selects a better zstd ratio, at the cost of 1.7 MiB more memory and more time.
+	PrefersRatio bool
 
 	zstd *zstd.Encoder
 }
 
-// Append adds b, which is uncompressed, to dst: in the Packer's codec, or as it is
-// if that is no larger.
+// Append compresses the uncompressed batch b with the Packer's codec, and appends it to dst. It
+// appends b unchanged if compression does not make it smaller.
 func (p *Packer) Append(dst []byte, b Batch) []byte {
 	start := len(dst)
 	if p.Codec != Uncompressed {
@@ -46,7 +46,7 @@ func (p *Packer) compress(dst, records []byte) []byte {
 	}
 	if p.zstd == nil {
 		level := zstd.SpeedFastest
-		if p.IsThorough {
+		if p.PrefersRatio {
 			level = zstd.SpeedDefault
 		}
 		var err error

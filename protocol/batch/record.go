@@ -16,8 +16,7 @@ type Record struct {
 	Timestamp int64
 	// Key and Value are nil for null, which is not the same as empty.
 	Key, Value []byte
-	// Headers is the encoded headers from their count onward, or nil for none.
-	// The broker carries them and never looks inside.
+	// Headers is the encoded headers from their count onward, or nil for none. LastHeader decodes them on demand.
 	Headers []byte
 }
 
@@ -28,9 +27,8 @@ const (
 	maxHeadSize = maxVarintSize + 1 + maxVarlongSize + maxVarintSize
 )
 
-// The decoders below take a position and return the next one. A position past
-// the end of the data means failure and stays so, which lets a caller decode a
-// whole record and check once.
+// The decoders below take a position and return the next one. After a failure the position is past the
+// end of the data, and all later calls fail too. So a caller can decode a whole record and check once.
 
 // varlongAt decodes a varint of at most maxSize bytes.
 func varlongAt(data []byte, at, maxSize int) (value int64, next int) {

@@ -7,14 +7,14 @@ import (
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
-// recordCheck collects the well-formed records that a topic's rules refuse.
+// recordCheck collects the records that are well-formed but break a topic's rules.
 type recordCheck struct {
 	earliest, latest int64
 	compacted        bool
 	// forgedAppendTime is set when the producer claims a timestamp that only the broker may give.
 	forgedAppendTime bool
 
-	faults       []RecordError
+	recordErrors []RecordError
 	badTimestamp bool
 }
 
@@ -39,13 +39,13 @@ func (c *recordCheck) passes(timestamp int64, hasKey bool) bool {
 	return timestamp >= c.earliest && timestamp <= c.latest && (hasKey || !c.compacted)
 }
 
-func (c *recordCheck) examine(index int32, timestamp int64, hasKey bool) {
+func (c *recordCheck) checkFully(index int32, timestamp int64, hasKey bool) {
 	keyless := c.compacted && !hasKey
 	if !keyless && !c.forgedAppendTime && timestamp == noTimestamp {
 		return
 	}
 	c.badTimestamp = c.badTimestamp || !keyless
-	if len(c.faults) == maxRecordErrors {
+	if len(c.recordErrors) == maxRecordErrors {
 		return
 	}
 	var message string
@@ -59,22 +59,22 @@ func (c *recordCheck) examine(index int32, timestamp int64, hasKey bool) {
 	default:
 		message = fmt.Sprintf("timestamp %d is after %d, the latest that message.timestamp.after.max.ms allows", timestamp, c.latest)
 	}
-	c.faults = append(c.faults, RecordError{Index: index, Message: message})
+	c.recordErrors = append(c.recordErrors, RecordError{Index: index, Message: message})
 }
 
 // err returns nil or a *Rejection. If there are both bad timestamps and missing keys, the code is
 // INVALID_TIMESTAMP.
 func (c *recordCheck) err() error {
-	if len(c.faults) == 0 {
+	if len(c.recordErrors) == 0 {
 		return nil
 	}
 	code := errcode.InvalidRecord
 	if c.badTimestamp {
 		code = errcode.InvalidTimestamp
 	}
-	first := c.faults[0]
+	first := c.recordErrors[0]
 	return &Rejection{
 		Refusal: errcode.New(code, "the batch was refused, first for record %d: %s", first.Index, first.Message),
-		Records: c.faults,
+		Records: c.recordErrors,
 	}
 }

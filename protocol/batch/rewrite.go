@@ -8,7 +8,7 @@ import "github.com/minnow/minnow/protocol/errcode"
 func rewrite(source Batch, codec Codec, level, maxBytes int) (Batch, error) {
 	s, err := openScanner(source)
 	if err != nil {
-		return nil, refusalFor(err)
+		return nil, wireError(err)
 	}
 	defer s.close()
 
@@ -28,7 +28,7 @@ func rewrite(source Batch, codec Codec, level, maxBytes int) (Batch, error) {
 			builder.flushIfFull()
 		}
 		if f.err != nil {
-			return nil, refusalFor(f.err)
+			return nil, wireError(f.err)
 		}
 	}
 	b = builder.Finish()

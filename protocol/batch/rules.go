@@ -1,6 +1,6 @@
 package batch
 
-// Rules is what a topic's configuration demands of a produced batch.
+// Rules holds the topic configs that a produced batch must satisfy.
 type Rules struct {
 	// MaxBytes is max.message.bytes, for the batch as sent and as stored.
 	MaxBytes int32
@@ -19,7 +19,7 @@ type Rules struct {
 	GzipLevel, LZ4Level, ZstdLevel int
 }
 
-// target returns the codec and level in which to store a batch that arrived in sent.
+// target returns the codec and level for storing a batch that the producer compressed with the codec sent.
 func (r *Rules) target(sent Codec) (codec Codec, level int) {
 	switch r.Compression {
 	case Uncompressed.String():

@@ -60,12 +60,12 @@ type scanner struct {
 	source decompressor // nil for an uncompressed batch
 	// sourceErr is the error that ended source. It is io.EOF if there is no source.
 	sourceErr error
-	// decompressedBytes is how much source has given.
+	// decompressedBytes is how much has been read from source.
 	decompressedBytes int64
-	// allowance is maxDecompressedBytes minus the declared sizes of the records so far.
-	allowance int64
-	buffer    []byte // backs the window when there is a source
-	record    Record
+	// remainingBytes is maxDecompressedBytes minus the declared sizes of the records so far.
+	remainingBytes int64
+	buffer         []byte // backs the window when there is a source
+	record         Record
 }
 
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
@@ -80,7 +80,7 @@ func openScanner(b Batch) (*scanner, error) {
 	s := scanners.Get().(*scanner)
 	// Only zstd accepts zero bytes as a valid empty stream.
 	if b.Codec() == Uncompressed || len(b) == HeaderSize && (b.Count() == 0 || b.Codec() == Zstd) {
-		s.window, s.sourceErr, s.allowance = b[HeaderSize:], io.EOF, math.MaxInt64
+		s.window, s.sourceErr, s.remainingBytes = b[HeaderSize:], io.EOF, math.MaxInt64
 		return s, nil
 	}
 	source, err := openDecompressor(b.Codec(), b[HeaderSize:])
@@ -88,7 +88,7 @@ func openScanner(b Batch) (*scanner, error) {
 		s.close()
 		return nil, undecodable(err)
 	}
-	s.source, s.allowance = source, maxDecompressedBytes
+	s.source, s.remainingBytes = source, maxDecompressedBytes
 	return s, nil
 }
 
@@ -111,7 +111,7 @@ func (s *scanner) refill(size int) {
 	held := copy(s.buffer, s.window)
 	for held < size && s.sourceErr == nil {
 		if held == len(s.buffer) {
-			// Growing by steps means that a declared size alone allocates nothing.
+			// Grow in steps, so that a false record size cannot cause a large allocation.
 			grown := make([]byte, max(windowSize, min(size, 4*held)))
 			copy(grown, s.buffer)
 			s.buffer = grown
@@ -143,15 +143,15 @@ func (s *scanner) nextSize() (int, error) {
 	if size < 0 {
 		return 0, errRecordLayout
 	}
-	s.allowance -= size
+	s.remainingBytes -= size
 	return int(size), s.consume(next)
 }
 
-// consume drops bytes from the window and counts them against the allowance.
+// consume drops bytes from the window and counts them against maxDecompressedBytes.
 func (s *scanner) consume(size int) error {
 	s.window = s.window[size:]
-	s.allowance -= int64(size)
-	if s.allowance < 0 {
+	s.remainingBytes -= int64(size)
+	if s.remainingBytes < 0 {
 		return errDecompressedSize
 	}
 	return nil

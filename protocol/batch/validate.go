@@ -9,13 +9,13 @@ import (
 const (
 	// firstZstdVersion is the Produce version from which a client may send zstd.
 	firstZstdVersion = 7
-	// oldestRecordSize is the least that a length field can hold in any of Kafka's formats.
+	// oldestRecordSize is the smallest valid length field in any of Kafka's record formats.
 	oldestRecordSize = 14
 	// maxRecordErrors bounds a Rejection, and so the response that carries it.
 	maxRecordErrors = 10_000
 )
 
-// Rejection refuses a batch because of some of its records.
+// Rejection is the error for a batch in which some records are invalid (KIP-467).
 type Rejection struct {
 	Refusal *errcode.Error
 	// Records names the records at fault, in order, up to 10,000 of them.
@@ -30,7 +30,7 @@ type RecordError struct {
 
 func (r *Rejection) Error() string { return r.Refusal.Error() }
 
-// Unwrap returns the refusal, for its wire code.
+// Unwrap returns the error that holds the wire code.
 func (r *Rejection) Unwrap() error { return r.Refusal }
 
 // Validate checks one partition's records in a Produce request, like Kafka's LogValidator. It returns
@@ -41,7 +41,7 @@ func (r *Rejection) Unwrap() error { return r.Refusal }
 // faults gets the code that Kafka would give it. Where that is UnknownServerError, the message still
 // names the cause.
 func Validate(records []byte, produceVersion int16, rules *Rules, nowMillis int64, budget *Budget) (Batch, error) {
-	b, err := single(records, produceVersion)
+	b, err := singleBatch(records, produceVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -96,13 +96,13 @@ func Validate(records []byte, produceVersion int16, rules *Rules, nowMillis int6
 // IsSingle reports whether records are one batch of a kind that a version of
 // Produce may carry. Kafka checks that much before it looks at the partition.
 func IsSingle(records []byte, produceVersion int16) bool {
-	_, err := single(records, produceVersion)
+	_, err := singleBatch(records, produceVersion)
 	return err == nil
 }
 
-// CheckPrefix fails if records start with a length, a format version or, where
-// zstd must be ruled out, a codec that no batch has. Kafka refuses every
-// partition of a request that holds such records.
+// CheckPrefix returns an error if the first batch has an impossible length or format version. For
+// Produce versions without zstd it also checks that the codec is known. Kafka rejects every partition
+// of a request with such a batch.
 func CheckPrefix(records []byte, produceVersion int16) error {
 	b, err := firstBatch(records)
 	if len(b) >= HeaderSize && b.Magic() == Magic && b.Codec() > Zstd && produceVersion < firstZstdVersion {
@@ -111,9 +111,9 @@ func CheckPrefix(records []byte, produceVersion int16) error {
 	return err
 }
 
-// single returns the one batch that a partition of a Produce request must hold.
+// singleBatch returns the one batch that a partition of a Produce request must hold.
 // Like Kafka, it ignores an incomplete batch after the first.
-func single(records []byte, produceVersion int16) (Batch, error) {
+func singleBatch(records []byte, produceVersion int16) (Batch, error) {
 	b, err := firstBatch(records)
 	switch {
 	case err != nil:
@@ -141,7 +141,8 @@ func single(records []byte, produceVersion int16) (Batch, error) {
 	return b, nil
 }
 
-// firstBatch frames a batch of any of Kafka's formats, or returns nil if data ends first.
+// firstBatch returns the first batch of data, in any of Kafka's record formats, or nil if that batch
+// is incomplete.
 func firstBatch(data []byte) (Batch, error) {
 	if len(data) < prefixSize {
 		return nil, nil
@@ -188,8 +189,8 @@ func checkHeader(b Batch, rules *Rules) error {
 	return nil
 }
 
-// refusalFor gives a scanner's error the code that Kafka answers with.
-func refusalFor(err error) error {
+// wireError converts a scanner's error to the error code that Kafka would return.
+func wireError(err error) error {
 	if errors.Is(err, errUndecodable) {
 		return errcode.New(errcode.UnknownServerError, "%v", err)
 	}

@@ -19,12 +19,12 @@ type Workspace struct {
 	Lease *budget.Lease
 	// MaxWindowBytes is the largest zstd window or snappy block that the broker has memory for, or 0 for any.
 	MaxWindowBytes int64
-	// largeRecordBytes is at least the size of each record, in the batch that was validated last, that
-	// does not fit a scanner's window.
+	// largeRecordBytes bounds the size of the records that were too large for the scanner's window, in the
+	// batch that was validated last.
 	largeRecordBytes int
 }
 
-// codecBytes is what a decoder needs beside its window, with the scanner's own buffer.
+// codecBytes is the memory that a decoder needs apart from its window. It includes the scanner's buffer.
 const codecBytes = 384 << 10
 
 // Acquire waits for the memory to scan a batch, plus extraBytes. It refuses a batch that could never
@@ -39,7 +39,8 @@ func (w Workspace) Acquire(b Batch, extraBytes int64) error {
 	return w.take(window + codecBytes + extraBytes)
 }
 
-// AcquireForScan is Acquire for a Scan of the batch that was validated last, which holds each record whole.
+// AcquireForScan acquires the memory to Scan the batch that was validated last. That takes more than
+// validating it, because Scan holds each record whole.
 func (w Workspace) AcquireForScan(b Batch) error {
 	return w.Acquire(b, 2*int64(w.largeRecordBytes)) // The scanner's buffer is copied as it grows.
 }

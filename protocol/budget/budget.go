@@ -11,7 +11,7 @@
 //     and there is no deadlock.
 //   - Small leases have a queue and a reserve of their own, and a connection's first FreeBytes are not counted at all.
 //     So ordinary requests do not wait behind large ones.
-//   - While somebody waits, a holder that has made no progress for its use's timeout is evicted: its connection is closed.
+//   - While a request waits, a holder that has made no progress for its use's timeout is evicted: its connection is closed.
 //
 // The budget refuses nothing. A lease that is larger than its share is granted when it can have the share to itself,
 // and callers refuse what would be too large even then.
@@ -33,7 +33,7 @@ type Use int
 const (
 	// Operation is an operation of the HTTP API. It comes first, because it sends Kafka requests.
 	Operation Use = iota
-	// PartialFrame is the start of a request whose speed is not yet known. Nobody waits for it.
+	// PartialFrame is the start of a request frame whose arrival rate is not yet known. It is only taken with TryTake.
 	PartialFrame
 	// SlowFrame is a frame that will take long to arrive.
 	SlowFrame
@@ -43,7 +43,7 @@ const (
 	Request
 	// Response is an encoded response, until the client has read it.
 	Response
-	// Listing is a response that is being made from the broker's state.
+	// Listing is a response that is being built from the broker's state, and whose size the request does not limit.
 	Listing
 	// Batch is the buffers in which a record batch is read, decompressed or compressed.
 	Batch
@@ -76,7 +76,8 @@ func (u Use) Timeout() time.Duration { return rules[u].timeout }
 const (
 	// FreeBytes is how much an account may hold without being counted. The limit on connections bounds the total.
 	FreeBytes = 32 << 10
-	// A lease is small if it is at most a sixteenth of its share. Small leases get a quarter of the share in addition.
+	// A lease is small if it is at most a sixteenth of its share. Small leases have an extra pool of a
+	// quarter of the share.
 	smallDivisor, reserveDivisor = 16, 4
 )
 
@@ -174,7 +175,7 @@ func (a *Account) TryTake(lease *Lease, use Use, bytes int64) bool {
 	defer a.budget.mu.Unlock()
 	p, hasRoom := a.budget.poolFor(use, bytes)
 	if hasRoom {
-		// The new bytes are counted first, so that no waiter is given the same room.
+		// The new bytes are counted first, so that releasing the old lease does not grant the same memory to a waiter.
 		p.heldBytes += bytes
 		lease.end()
 		p.heldBytes -= bytes
@@ -230,7 +231,7 @@ func (l *Lease) end() {
 	*l = Lease{}
 }
 
-// Shrink gives back all but bytes, and counts as progress.
+// Shrink reduces the lease to bytes, and counts as progress.
 func (l *Lease) Shrink(bytes int64) {
 	if p := l.pool; p != nil {
 		p.mu.Lock()

@@ -12,14 +12,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// Error is a refusal that a client is meant to see: a wire code, and a message
-// for the APIs that have room for one.
+// Error is an error that is sent to a client: a wire code, and a message for the APIs that have a field for one.
 type Error struct {
 	Code    int16
 	Message string
 }
 
-// New returns a refusal with a formatted message.
+// New returns an Error with a formatted message.
 func New(code int16, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
@@ -47,8 +46,8 @@ func Of(err error) int16 {
 	return UnknownServerError
 }
 
-// MessageOf returns err as a response's nullable error message. Only a refusal
-// has one: the text of any other error may name the broker's files.
+// MessageOf returns err as a response's nullable error message. Only an Error has one, because the
+// text of any other error may name the broker's files.
 func MessageOf(err error) *string {
 	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Message != "" {
 		message := refusal.Message

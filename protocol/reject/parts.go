@@ -43,8 +43,8 @@ func Parts(request kmsg.Request, place Place, names TopicNames) (parts []protoco
 	return parts
 }
 
-// Remove takes the parts for which codeOf returns an error out of a request, and returns a response
-// that has only those parts.
+// Remove deletes from a request the topics or partitions for which codeOf returns an error code. It
+// returns a response that has only those, with their codes.
 func Remove(request kmsg.Request, place Place, names TopicNames, codeOf func(protocol.TopicPartition) int16) kmsg.Response {
 	response := request.ResponseKind()
 	if deletion, ok := request.(*kmsg.DeleteTopicsRequest); ok {
@@ -95,8 +95,8 @@ func removeNames(request *kmsg.DeleteTopicsRequest, response *kmsg.DeleteTopicsR
 	})
 }
 
-// Merge adds the result of Remove to the response to the rest of the request. It lists each topic
-// only once, since some clients rely on that.
+// Merge combines the result of Remove with the response for the rest of the request. It lists each
+// topic only once, since some clients rely on that.
 func Merge(response, rejected kmsg.Response) {
 	topics := listOf(response, "Topics")
 next:

@@ -18,7 +18,7 @@ import (
 // Place says where the responses of an API hold their error codes.
 type Place int
 
-// The places. The zero value is not one of them.
+// The places. The zero value is invalid.
 const (
 	// Nowhere is for an API whose errors this package cannot set in every version.
 	Nowhere Place = iota + 1
@@ -54,7 +54,7 @@ func All(request kmsg.Request, place Place, code int16) kmsg.Response {
 		// Remove empties its request, and after a timeout the controller may still be reading this one.
 		clone := kmsg.RequestForKey(request.Key())
 		clone.SetVersion(request.GetVersion())
-		_ = clone.ReadFrom(request.AppendTo(nil)) // What has just been encoded always decodes.
+		_ = clone.ReadFrom(request.AppendTo(nil)) // A request that was just encoded always decodes.
 		return Remove(clone, place, func(protocol.TopicID) string { return "" }, func(protocol.TopicPartition) int16 { return code })
 	case PerGroup:
 		for _, id := range listOf(request, "Groups").Seq2() {
@@ -84,9 +84,9 @@ func WithMessage(request kmsg.Request, place Place, err error) kmsg.Response {
 }
 
 func setMessages(value reflect.Value, message *string) {
-	for about, field := range value.Fields() {
+	for definition, field := range value.Fields() {
 		switch {
-		case about.Name == "ErrorMessage" && !value.FieldByName("ErrorCode").IsZero():
+		case definition.Name == "ErrorMessage" && !value.FieldByName("ErrorCode").IsZero():
 			field.Set(reflect.ValueOf(message))
 		case field.Kind() == reflect.Slice && field.Type().Elem().Kind() == reflect.Struct:
 			for _, item := range field.Seq2() {

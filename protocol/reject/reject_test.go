@@ -36,9 +36,9 @@ func TestAMessageGoesBesideEachErrorCode(t *testing.T) {
 }
 
 func TestEchoRefusesEachPartitionThatWasAsked(t *testing.T) {
-	asked := &kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "a", Partitions: []int32{4, 7}}}}
+	requested := &kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "a", Partitions: []int32{4, 7}}}}
 	message := new("no")
-	got := reject.Echo[kmsg.ElectLeadersResponse](asked, errcode.NotController, message)
+	got := reject.Echo[kmsg.ElectLeadersResponse](requested, errcode.NotController, message)
 	want := kmsg.ElectLeadersResponse{ErrorCode: errcode.NotController, Topics: []kmsg.ElectLeadersResponseTopic{{
 		Topic: "a",
 		Partitions: []kmsg.ElectLeadersResponseTopicPartition{

@@ -69,7 +69,7 @@ func (u *uplink) openSession(ctx context.Context) (*session, error) {
 	s := &session{
 		uplink: u, clusterID: u.node.Image().ClusterID(), nodeID: u.node.Settings().NodeID(), slowRecord: u.slow, timeout: transactionTimeout,
 		coordinators: make(map[int32]int32), destinations: make(map[string]*destination), written: make(map[protocol.TopicPartition]written),
-		packer: batch.Packer{Codec: u.codec, IsThorough: u.settings.BufferBytes >= thoroughBufferBytes},
+		packer: batch.Packer{Codec: u.codec, PrefersRatio: u.settings.BufferBytes >= thoroughBufferBytes},
 	}
 	u.slow = nil
 	if s.slowRecord != nil {
