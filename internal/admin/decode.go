@@ -25,7 +25,7 @@ type Decoded struct {
 	SchemaGUID string `json:"schemaGuid,omitempty"`
 	// SchemaType is AVRO, PROTOBUF or JSON.
 	SchemaType string `json:"schemaType,omitempty"`
-	// Subject has the schema. It is the topic's own subject if that has it.
+	// Subject is a subject that uses the schema. The topic's own subject is preferred.
 	Subject string `json:"subject,omitempty"`
 	Version int32  `json:"version,omitempty"`
 	// Message is the full name of a Protobuf message.
@@ -34,7 +34,7 @@ type Decoded struct {
 	External bool `json:"external,omitempty"`
 }
 
-// textOrEmpty may be called on nil.
+// textOrEmpty returns the decoded text, or "" if d is nil.
 func (d *Decoded) textOrEmpty() string {
 	if d == nil {
 		return ""
@@ -49,7 +49,8 @@ type LocalSchema struct {
 	Message string
 }
 
-// decode takes data with a schema id or without one. Plain Avro can begin like an id, so both are tried.
+// decode decodes data with or without a schema id in front. Avro data without an id can look as if it
+// had one, so both forms are tried.
 func (l *LocalSchema) decode(data, header []byte) ([]byte, error) {
 	var firstErr error
 	if _, payload, hasID := schema.Split(data, header); hasID {
@@ -66,8 +67,9 @@ func (l *LocalSchema) decode(data, header []byte) ([]byte, error) {
 	return text, nil
 }
 
-// Decoder decodes the keys and values of one topic, for one listing. It never fails: the result for
-// each key or value has its own error. A nil Decoder decodes nothing. One goroutine at a time may use it.
+// Decoder decodes the keys and values of one topic, for one read of its records. It never fails: the
+// result for each key or value has its own error. A nil Decoder decodes nothing. One goroutine at a
+// time may use it.
 type Decoder struct {
 	// KeySchema and ValueSchema, if set, are used for every key or value.
 	KeySchema, ValueSchema *LocalSchema
@@ -79,8 +81,8 @@ type Decoder struct {
 	textBytes int
 }
 
-// NewDecoder returns a Decoder that lasts as long as ctx. It asks the registry nothing until a record
-// names a schema.
+// NewDecoder returns a Decoder that lasts as long as ctx. It does not contact the registry until a
+// record has a schema id.
 func (c *Client) NewDecoder(ctx context.Context, topic string) *Decoder {
 	cacheBytes := schema.MaxTextSize
 	if c.memory != nil {
@@ -98,7 +100,7 @@ func (d *Decoder) Key(record *kgo.Record) *Decoded {
 	return d.decode(record.Key, lastHeader(record, schema.KeyHeader), true, d.KeySchema)
 }
 
-// Value is Key for the value.
+// Value decodes a record's value. It returns nil if the value names no schema.
 func (d *Decoder) Value(record *kgo.Record) *Decoded {
 	if d == nil {
 		return nil
@@ -106,7 +108,7 @@ func (d *Decoder) Value(record *kgo.Record) *Decoded {
 	return d.decode(record.Value, lastHeader(record, schema.ValueHeader), false, d.ValueSchema)
 }
 
-// RecordOf is the function RecordOf with the decoded key and value.
+// RecordOf converts a record as the package's function RecordOf does, and adds the decoded key and value.
 func (d *Decoder) RecordOf(read *kgo.Record) Record {
 	record := RecordOf(read)
 	record.KeyDecoded, record.ValueDecoded = d.Key(read), d.Value(read)

@@ -28,8 +28,8 @@ type SchemaChoice struct {
 // Encoder encodes the keys and values of records, which are JSON. A nil Encoder changes nothing.
 type Encoder struct{ parts []*registry.Encoder }
 
-// NewEncoder fetches the schemas for a topic's records. Where a choice is nil, that part of a record is
-// left as it is.
+// NewEncoder fetches the schemas for a topic's records. If key or value is nil, that part of each
+// record is not encoded.
 func (c *Client) NewEncoder(ctx context.Context, topic string, key, value *SchemaChoice) (*Encoder, error) {
 	e := new(Encoder)
 	for i, choice := range []*SchemaChoice{key, value} {
@@ -62,7 +62,7 @@ func (c *Client) NewEncoder(ctx context.Context, topic string, key, value *Schem
 func (c *Client) subjectPrefix(ctx context.Context, topic string) string {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
-	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{topic}, contextConfig) // Without them, the default context applies.
+	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{topic}, contextConfig) // After an error, the default context applies.
 	for _, config := range described[topic] {
 		if value := stringOf(config.Value); config.Name == contextConfig && value != "default" {
 			return registry.Qualify(value, topic+"-")

@@ -25,8 +25,8 @@ type Registry struct {
 	Client *registry.Client
 	// IsExternal marks a registry that is reached by its URL.
 	IsExternal bool
-	// MayRead, if set, says whose schemas may be used. It is for a registry that knows nothing of
-	// the cluster's ACLs.
+	// MayRead, if set, reports whether the user may read a subject. It applies the cluster's ACLs to an
+	// external registry.
 	MayRead func(subject string) bool
 
 	remote *registry.Remote
@@ -70,8 +70,8 @@ func (r Registry) checkReadable(subject string) error {
 // UseRegistry replaces the cluster's own registry. Call it before any method that uses schemas.
 func (c *Client) UseRegistry(other Registry) { c.registry = other }
 
-// brokerBackend reaches the cluster's own registry through a bootstrap address, so that it needs no
-// address or login of its own.
+// brokerBackend reaches the cluster's own registry through a bootstrap address, so the user needs no
+// separate URL or login for the registry.
 type brokerBackend struct{ client *Client }
 
 func (b brokerBackend) Do(ctx context.Context, request registry.Request) registry.Response {
@@ -110,7 +110,7 @@ func noRegistry() registry.Response {
 	return registry.ErrorResponse(registry.Errorf(http.StatusNotImplemented, "this broker has no schema registry"))
 }
 
-// explainRegistry turns a registry's refusal into an *Error about a subject.
+// explainRegistry converts an error of the registry to an *Error that names the subject.
 func explainRegistry(ctx context.Context, err error, subject string) error {
 	refusal, isRefusal := errors.AsType[*registry.Error](err)
 	if !isRefusal {

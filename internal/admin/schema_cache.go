@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// lookUpTimeout is the longest that a listing waits for the registry.
+	// lookUpTimeout is the longest that a Decoder waits for the registry.
 	lookUpTimeout = 3 * time.Second
-	// cacheLifetime is how long the outcome of a look-up is kept. A long listing then asks again, and so
+	// cacheLifetime is how long the outcome of a look-up is kept. A long read then asks again, and so
 	// notices a new schema or a changed ACL.
 	cacheLifetime = 15 * time.Second
 	// maxFailures bounds the failed look-ups for keys, and those for values, within cacheLifetime.
@@ -25,7 +25,7 @@ const (
 	parsedSchemaFactor = 16
 )
 
-// cachedSchema is the outcome of a look-up. Without parsed, Decoded has an error.
+// cachedSchema is the result of a look-up. If it failed, parsed is nil and Decoded.Error says why.
 type cachedSchema struct {
 	Decoded
 	parsed *schema.Schema
@@ -46,15 +46,16 @@ type schemaCache struct {
 	// maxBytes bounds the text of the schemas in found.
 	maxBytes int
 
-	// The rest is forgotten at expires.
+	// The fields below are reset when the time expires has passed.
 	expires time.Time
-	// stale is what found was before that. It is used while the registry does not answer.
+	// found holds the successful look-ups. stale holds those from before the last reset, which are used
+	// while the registry is unavailable.
 	found, stale map[schemaUse]cachedSchema
 	foundBytes   int
 	failed       map[schemaUse]cachedSchema
 	// failures counts the entries of failed, by isKey.
 	failures map[bool]int
-	// outage is why the registry cannot be asked at all.
+	// outage is set to the error if the registry is unavailable. No look-ups are made until the next reset.
 	outage error
 	// ownIDs has the ids in the subjects that are named after the topic. It is nil until it is needed.
 	ownIDs map[schema.ID]bool
@@ -80,11 +81,11 @@ func (c *schemaCache) find(ctx context.Context, id schema.ID, isKey bool) cached
 	switch {
 	case c.outage != nil:
 		result.Error = fmt.Sprintf("%.300v", c.outage)
-	case c.failures[isKey] >= maxFailures && !c.isOwn(ctx, id):
+	case c.failures[isKey] >= maxFailures && !c.belongsToTopic(ctx, id):
 		result.Error = fmt.Sprintf("the schema %v was not looked up, since %d other look-ups for this topic have failed", id, maxFailures)
 	default:
 		if err := c.lookUp(ctx, use, &result); err != nil {
-			c.noteFailure(use, &result, err)
+			c.recordFailure(use, &result, err)
 		} else {
 			c.keep(use, result)
 		}
@@ -117,7 +118,7 @@ func (c *schemaCache) lookUp(ctx context.Context, use schemaUse, result *cachedS
 	return err
 }
 
-func (c *schemaCache) noteFailure(use schemaUse, result *cachedSchema, err error) {
+func (c *schemaCache) recordFailure(use schemaUse, result *cachedSchema, err error) {
 	result.Error = fmt.Sprintf("%.300v", err)
 	switch code := registry.CodeOf(err); {
 	case code == registry.SchemaNotFound:
@@ -143,9 +144,9 @@ func (c *schemaCache) keep(use schemaUse, added cachedSchema) {
 	c.foundBytes += added.bytes
 }
 
-// isOwn reports whether an id belongs to a subject that is named after the topic. Such a schema is
+// belongsToTopic reports whether an id belongs to a subject that is named after the topic. Such a schema is
 // looked up however many others have failed, so that bad records cannot hide good ones.
-func (c *schemaCache) isOwn(ctx context.Context, id schema.ID) bool {
+func (c *schemaCache) belongsToTopic(ctx context.Context, id schema.ID) bool {
 	if c.ownIDs == nil {
 		ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 		defer cancel()
@@ -154,7 +155,7 @@ func (c *schemaCache) isOwn(ctx context.Context, id schema.ID) bool {
 			GUID string `json:"guid"`
 		}
 		query := url.Values{"subjectPrefix": {c.prefix()}, "deleted": {"true"}, "limit": {"1000"}}
-		_ = c.registry.Client.Call(ctx, http.MethodGet, "/schemas", query, nil, &versions) // After a failure, no id counts.
+		_ = c.registry.Client.Call(ctx, http.MethodGet, "/schemas", query, nil, &versions) // After a failure the set stays empty.
 		c.ownIDs = make(map[schema.ID]bool)
 		for _, version := range versions {
 			guid, _ := schema.ParseGUID(version.GUID) // An older registry gives none.

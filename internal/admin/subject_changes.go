@@ -36,7 +36,7 @@ func (c *Client) RegisterSchema(ctx context.Context, subject string, definition 
 	return Registration{Subject: subject, Version: added.Version, ID: added.ID, Created: !slices.Contains(before, added.Version)}, err
 }
 
-// Verdict says whether a schema could be registered under a subject.
+// Verdict is the result of checking whether a schema could be registered under a subject.
 type Verdict struct {
 	Subject    string `json:"subject"`
 	Compatible bool   `json:"compatible"`
@@ -136,7 +136,7 @@ func compareSchemas(older *registry.Version, name string, newer registry.Definit
 	return result
 }
 
-// IndentSchema returns a schema's text as lines for people. A Protobuf schema is in lines already.
+// IndentSchema returns a schema's text indented for reading. Protobuf text is already indented.
 func IndentSchema(text string) string {
 	var indented bytes.Buffer
 	if json.Indent(&indented, []byte(text), "", "  ") == nil {

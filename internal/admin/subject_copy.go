@@ -24,7 +24,7 @@ type CopyResult struct {
 type schemaCopier struct {
 	source, target Registry
 	result         CopyResult
-	// isVisited is by subject and version. The names are empty.
+	// isVisited is keyed by subject and version, with Reference.Name left empty.
 	isVisited map[registry.Reference]bool
 	// toDelete has the copies of soft-deleted versions.
 	toDelete []registry.Reference
@@ -51,12 +51,12 @@ func (c *Client) CopySchemas(ctx context.Context, target Registry, subjects []st
 	for i, subject := range subjects {
 		for _, number := range numbers[i] {
 			if err := copier.copy(ctx, subject, number); err != nil {
-				_ = copier.deleteSoftly(context.WithoutCancel(ctx)) // The first error is the one to report.
+				_ = copier.softDelete(context.WithoutCancel(ctx)) // The first error is the one to report.
 				return copier.result, c.failure(err, "", "copy version %d of subject %.300q", number, subject)
 			}
 		}
 	}
-	return copier.result, copier.deleteSoftly(ctx)
+	return copier.result, copier.softDelete(ctx)
 }
 
 func (s *schemaCopier) copy(ctx context.Context, subject string, number int32) error {
@@ -89,7 +89,7 @@ func (s *schemaCopier) copy(ctx context.Context, subject string, number int32) e
 	return s.importVersion(ctx, subject, version)
 }
 
-// importVersion puts the subject in IMPORT mode for one version, and then gives it its own mode back.
+// importVersion puts the subject in IMPORT mode for one version, and then restores its previous mode.
 func (s *schemaCopier) importVersion(ctx context.Context, subject string, version *registry.Version) (err error) {
 	modePath, former := "/mode/"+url.PathEscape(subject), map[string]string{}
 	if err := s.target.call(ctx, subject, http.MethodGet, modePath, "", nil, &former); err != nil && KindOf(err) != NotFound {
@@ -124,9 +124,10 @@ func (s *schemaCopier) importVersion(ctx context.Context, subject string, versio
 	return nil
 }
 
-// deleteSoftly deletes the copies of soft-deleted versions. It comes last and goes backward, since a
-// deleted version cannot be referenced by a new one, and a referenced one cannot be deleted.
-func (s *schemaCopier) deleteSoftly(ctx context.Context) error {
+// softDelete deletes the copies of soft-deleted versions. It runs after all copying, because a new
+// version cannot reference a deleted one. It deletes in reverse order, because a referenced version
+// cannot be deleted.
+func (s *schemaCopier) softDelete(ctx context.Context) error {
 	for _, version := range slices.Backward(s.toDelete) {
 		path := fmt.Sprintf("%s/versions/%d", subjectPath(version.Subject), version.Version)
 		if err := s.target.call(ctx, version.Subject, http.MethodDelete, path, "", nil, nil); err != nil {

@@ -126,7 +126,7 @@ func (c *Client) topicsForSubjects(ctx context.Context) []string {
 	if c.registry.IsExternal {
 		return nil
 	}
-	topics, _ := c.TopicNames(ctx) // The registry's own request reports a broker that does not answer.
+	topics, _ := c.TopicNames(ctx) // If the broker does not answer, the request to the registry reports that.
 	slices.Sort(topics)
 	return topics
 }
@@ -184,7 +184,8 @@ func (c *Client) SubjectVersions(ctx context.Context, subject string, withDelete
 	return numbers, err
 }
 
-// DescribeSubject returns a version of a subject, or the latest for 0, with all that is known of the subject.
+// DescribeSubject returns a version of a subject, or the latest for 0, with the subject's versions,
+// compatibility level and topics.
 func (c *Client) DescribeSubject(ctx context.Context, subject string, number int32) (SubjectDetail, error) {
 	topics := c.topicsForSubjects(ctx)
 	detail, err := c.schemaVersion(ctx, subject, number, topics)
@@ -205,8 +206,8 @@ func (c *Client) DescribeSubject(ctx context.Context, subject string, number int
 	return detail, nil
 }
 
-// topicsWritingWith returns the topics whose newest record has a schema of the subject, as far as
-// sampleTimeout allows.
+// topicsWritingWith returns the topics whose newest record has a schema of the subject, among those
+// that it can check within sampleTimeout.
 func (c *Client) topicsWritingWith(ctx context.Context, subject string, topics []string) []string {
 	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 	defer cancel()

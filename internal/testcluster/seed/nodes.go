@@ -26,8 +26,8 @@ func (r *reader) fail(at *yaml.Node, format string, args ...any) {
 	}
 }
 
-// open follows an alias. It returns nil for a null, and after an error.
-func (r *reader) open(node *yaml.Node) *yaml.Node {
+// resolve returns a node, or its target if it is an alias. It returns nil for a null, and after an error.
+func (r *reader) resolve(node *yaml.Node) *yaml.Node {
 	const nodeBytes = 16
 	if node == nil || r.err != nil {
 		return nil
@@ -48,7 +48,7 @@ func (r *reader) open(node *yaml.Node) *yaml.Node {
 }
 
 func (r *reader) list(node *yaml.Node, what string) []*yaml.Node {
-	node = r.open(node)
+	node = r.resolve(node)
 	if node == nil {
 		return nil
 	}
@@ -67,7 +67,7 @@ type entry struct {
 
 // entries returns a map's pairs in order, and then those that it merges in with <<.
 func (r *reader) entries(node *yaml.Node, what string, depth int) []entry {
-	node = r.open(node)
+	node = r.resolve(node)
 	if node == nil {
 		return nil
 	}
@@ -120,9 +120,9 @@ func (r *reader) fields(node *yaml.Node, what string, names ...string) map[strin
 	return values
 }
 
-// text returns a scalar as it was typed, so that 007 and no stay what they are.
+// text returns a scalar as it was typed, so that "007" does not become a number, nor "no" a boolean.
 func (r *reader) text(node *yaml.Node, what string) string {
-	node = r.open(node)
+	node = r.resolve(node)
 	if node == nil {
 		return ""
 	}
@@ -134,7 +134,7 @@ func (r *reader) text(node *yaml.Node, what string) string {
 
 // integer returns fallback for a missing field.
 func (r *reader) integer(node *yaml.Node, what string, least, most, fallback int64) int64 {
-	if r.open(node) == nil {
+	if r.resolve(node) == nil {
 		return fallback
 	}
 	text := r.text(node, what)
@@ -149,7 +149,7 @@ func (r *reader) integer(node *yaml.Node, what string, least, most, fallback int
 // payload returns the bytes of a key, a value or a header: nil for null, text as
 // it was typed, and a list or a map as JSON.
 func (r *reader) payload(node *yaml.Node, what string) []byte {
-	switch opened := r.open(node); {
+	switch opened := r.resolve(node); {
 	case opened == nil:
 		return nil
 	case opened.Kind != yaml.ScalarNode:
@@ -167,7 +167,7 @@ func (r *reader) payload(node *yaml.Node, what string) []byte {
 }
 
 func (r *reader) base64(node *yaml.Node, what string) []byte {
-	if r.open(node) == nil {
+	if r.resolve(node) == nil {
 		return nil
 	}
 	text := strings.TrimRight(strings.Join(strings.Fields(r.text(node, what)), ""), "=")
@@ -183,7 +183,7 @@ func (r *reader) writeJSON(out *bytes.Buffer, node *yaml.Node, what string, dept
 	if depth > maxDepth {
 		r.fail(node, "%s is nested more than %d deep", what, maxDepth)
 	}
-	switch node := r.open(node); {
+	switch node := r.resolve(node); {
 	case node == nil:
 		out.WriteString("null")
 	case node.Kind == yaml.SequenceNode:

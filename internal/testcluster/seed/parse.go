@@ -28,7 +28,7 @@ type parser struct {
 	now      time.Time
 	builder  batch.Builder
 
-	// directory is the seed file's.
+	// directory holds the seed file. Paths of schema files are relative to it.
 	directory string
 	// schemasBySubject has indexes into Seed.Schemas.
 	schemasBySubject              map[string][]int
@@ -37,7 +37,7 @@ type parser struct {
 
 // parse reads a file's content. Its error begins with a line number.
 func parse(data []byte, settings *config.Settings, now time.Time) (*Seed, error) {
-	tops, err := documents(data)
+	roots, err := documents(data)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func parse(data []byte, settings *config.Settings, now time.Time) (*Seed, error)
 	p := &parser{settings: settings, now: now, directory: filepath.Dir(seed.Path), schemasBySubject: make(map[string][]int)}
 	p.budgetBytes = maxExpansion*len(data) + expansionAllowanceBytes
 	var topicLists []*yaml.Node
-	for _, top := range tops {
+	for _, top := range roots {
 		fields := p.fields(top, "the file", "topics", "schemas")
 		topicLists = append(topicLists, fields["topics"])
 		for _, node := range p.list(fields["schemas"], "schemas") {
@@ -85,27 +85,27 @@ func (p *parser) topic(node *yaml.Node) Topic {
 	}
 
 	// If --topic names the same topic, it supplies the values that the file omits.
-	flagged, all := config.TopicSpec{Partitions: -1, Replicas: -1}, p.settings.StartupTopics()
+	fromFlag, all := config.TopicSpec{Partitions: -1, Replicas: -1}, p.settings.StartupTopics()
 	if i := slices.IndexFunc(all, func(spec config.TopicSpec) bool { return spec.Name == topic.Name }); i >= 0 {
-		flagged = all[i]
+		fromFlag = all[i]
 	}
-	topic.Partitions = int32(p.integer(fields["partitions"], "partitions", 1, math.MaxInt32, int64(flagged.Partitions)))
-	topic.Replicas = int16(p.integer(fields["replicas"], "replicas", 1, math.MaxInt16, int64(flagged.Replicas)))
-	if flagged.Partitions > 0 && flagged.Partitions != topic.Partitions || flagged.Replicas > 0 && flagged.Replicas != topic.Replicas {
+	topic.Partitions = int32(p.integer(fields["partitions"], "partitions", 1, math.MaxInt32, int64(fromFlag.Partitions)))
+	topic.Replicas = int16(p.integer(fields["replicas"], "replicas", 1, math.MaxInt16, int64(fromFlag.Replicas)))
+	if fromFlag.Partitions > 0 && fromFlag.Partitions != topic.Partitions || fromFlag.Replicas > 0 && fromFlag.Replicas != topic.Replicas {
 		p.fail(node, "the topic %s is also given with --topic, with other counts", topic.Name)
 	}
 	if topic.Partitions < 0 {
 		topic.Partitions = config.NumPartitions.Get(p.settings)
 	}
-	if allow := p.open(fields["allowExpired"]); allow != nil && allow.Decode(&topic.allowsExpired) != nil {
+	if allow := p.resolve(fields["allowExpired"]); allow != nil && allow.Decode(&topic.allowsExpired) != nil {
 		p.fail(fields["allowExpired"], "allowExpired must be true or false")
 	}
-	topic.Configs = p.configs(fields["configs"], flagged.Configs())
+	topic.Configs = p.configs(fields["configs"], fromFlag.Configs())
 	topic.keySchema, topic.valueSchema = p.encoding(fields["keySchema"], true), p.encoding(fields["valueSchema"], false)
 	if records := p.records(&topic, fields["records"]); topic.keySchema != nil || topic.valueSchema != nil {
 		topic.unencoded = records
 	} else {
-		p.place(&topic, records)
+		p.assignPartitions(&topic, records)
 	}
 	return topic
 }
@@ -114,7 +114,7 @@ func (p *parser) configs(node *yaml.Node, configs map[string]string) map[string]
 	entries := p.entries(node, "configs", 0)
 	for _, e := range entries {
 		var items []string
-		switch value := p.open(e.value); {
+		switch value := p.resolve(e.value); {
 		case value == nil:
 			p.fail(e.at, "the config %s has no value", quote(e.name))
 		case value.Kind == yaml.SequenceNode:
@@ -144,12 +144,12 @@ func (p *parser) configs(node *yaml.Node, configs map[string]string) map[string]
 
 func (p *parser) records(topic *Topic, node *yaml.Node) (records []listedRecord) {
 	for _, item := range p.list(node, "records") {
-		if p.open(item) == nil {
+		if p.resolve(item) == nil {
 			p.fail(item, "a record is empty: for one without a value, write value: null")
 		}
 		fields := p.fields(item, "a record", "key", "value", "headers", "partition", "timestamp", "keyBase64", "valueBase64")
-		next := record{line: item.Line, Record: batch.Record{Key: p.either(fields, "key"), Value: p.either(fields, "value"), Headers: p.headers(fields["headers"])}}
-		next.Timestamp, next.isStamped = p.timestamp(fields["timestamp"])
+		next := record{line: item.Line, Record: batch.Record{Key: p.textOrBase64(fields, "key"), Value: p.textOrBase64(fields, "value"), Headers: p.headers(fields["headers"])}}
+		next.Timestamp, next.hasTimestamp = p.timestamp(fields["timestamp"])
 		if cmp.Or(fields["value"], fields["valueBase64"]) == nil {
 			p.fail(item, "a record lacks its value: for a tombstone, write value: null")
 		}
@@ -166,8 +166,8 @@ func (p *parser) isBytes(fields map[string]*yaml.Node, name string) bool {
 	return fields[name+"Base64"] != nil || node != nil && node.ShortTag() == binaryTag
 }
 
-// place checks a topic's records, and gives each to its partition.
-func (p *parser) place(topic *Topic, records []listedRecord) {
+// assignPartitions checks a topic's records, and assigns each to a partition.
+func (p *parser) assignPartitions(topic *Topic, records []listedRecord) {
 	if p.err != nil {
 		return
 	}
@@ -190,8 +190,8 @@ func (p *parser) place(topic *Topic, records []listedRecord) {
 	}
 }
 
-// either reads a field that may instead be given in base64.
-func (p *parser) either(fields map[string]*yaml.Node, name string) []byte {
+// textOrBase64 reads a key or value from its plain field, or from the field that gives it in base64.
+func (p *parser) textOrBase64(fields map[string]*yaml.Node, name string) []byte {
 	encoded := fields[name+"Base64"]
 	if encoded == nil {
 		return p.payload(fields[name], name)
@@ -206,7 +206,7 @@ func (p *parser) either(fields map[string]*yaml.Node, name string) []byte {
 // the headers in their wire encoding.
 func (p *parser) headers(node *yaml.Node) []byte {
 	maps := []*yaml.Node{node}
-	if opened := p.open(node); opened != nil && opened.Kind == yaml.SequenceNode {
+	if opened := p.resolve(node); opened != nil && opened.Kind == yaml.SequenceNode {
 		maps = opened.Content
 	}
 	var encoded []byte
@@ -222,7 +222,7 @@ func (p *parser) headers(node *yaml.Node) []byte {
 }
 
 func (p *parser) timestamp(node *yaml.Node) (millis int64, isGiven bool) {
-	if p.open(node) == nil {
+	if p.resolve(node) == nil {
 		return p.now.UnixMilli(), false
 	}
 	text := p.text(node, "timestamp")
@@ -242,7 +242,7 @@ func (p *parser) timestamp(node *yaml.Node) (millis int64, isGiven bool) {
 	return 0, true
 }
 
-// check refuses a record that a producer could not send to the topic either.
+// check rejects a record that the topic would also reject from a producer.
 func (p *parser) check(at *yaml.Node, next record, rules *batch.Rules) {
 	p.builder.Reset(batch.Plain())
 	p.builder.Add(next.Record)
@@ -252,7 +252,7 @@ func (p *parser) check(at *yaml.Node, next record, rules *batch.Rules) {
 		p.fail(at, "a record of a compacted topic needs a key")
 	case len(alone) > int(rules.MaxBytes):
 		p.fail(at, "the record takes %d bytes, and the topic's max.message.bytes is %d", len(alone), rules.MaxBytes)
-	case rules.LogAppendTime && next.isStamped:
+	case rules.LogAppendTime && next.hasTimestamp:
 		p.fail(at, "the record has a timestamp, but the topic's message.timestamp.type is LogAppendTime")
 	case ahead > rules.AfterMaxMillis:
 		p.fail(at, "the record's timestamp is further ahead than the topic's message.timestamp.after.max.ms allows")

@@ -5,8 +5,8 @@ import (
 	"math"
 )
 
-// PartitionOfKey places a key where Kafka's Java producer does, so that a later
-// record with the same key follows the seeded one. The hash is 32-bit MurmurHash2.
+// PartitionOfKey returns the partition that Kafka's Java producer would choose, so that later records
+// with the same key go to the same partition. The hash is 32-bit MurmurHash2.
 func PartitionOfKey(key []byte, partitions int32) int32 {
 	const kafkaSeed, multiplier = 0x9747b28c, 0x5bd1e995
 	hash := kafkaSeed ^ uint32(len(key))

@@ -60,7 +60,7 @@ func (s *Seed) CheckNewTopics(image *metadata.Image, settings *config.Settings, 
 
 func (t *Topic) checkRetention(records []record, retentionMillis int64, now time.Time) error {
 	for _, r := range records {
-		if !r.isStamped || t.allowsExpired {
+		if !r.hasTimestamp || t.allowsExpired {
 			continue
 		}
 		if err := CheckRetention(r.Timestamp, retentionMillis, now, "give the topic allowExpired: true"); err != nil {

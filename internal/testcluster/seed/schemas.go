@@ -69,7 +69,7 @@ func (p *parser) schema(node *yaml.Node) Schema {
 	switch path := p.text(fields["file"], "file"); {
 	case schema.Subject == "":
 		p.fail(node, "a schema needs a subject")
-	case (path == "") == (p.open(fields["schema"]) == nil):
+	case (path == "") == (p.resolve(fields["schema"]) == nil):
 		p.fail(node, "a schema needs either its text in the field schema, or a path in the field file")
 	case path == "":
 		schema.Text = string(p.payload(fields["schema"], "schema"))
@@ -93,7 +93,7 @@ func (p *parser) schema(node *yaml.Node) Schema {
 	return schema
 }
 
-// schemaFile reads a file whose path counts from the seed file's directory.
+// schemaFile reads a file whose path is relative to the seed file's directory.
 func (p *parser) schemaFile(at *yaml.Node, path string) string {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(p.directory, path)
@@ -111,8 +111,9 @@ func (p *parser) schemaFile(at *yaml.Node, path string) string {
 	return string(text)
 }
 
-// findSchema returns the index of a subject's schema among those read so far. Versions count the file's
-// own entries for the subject, so that a restart finds the same one whatever has been registered since.
+// findSchema returns the index of a subject's schema among those read so far. A version number counts
+// only the subject's entries in this file, so a restart finds the same schema even if others have been
+// registered since.
 func (p *parser) findSchema(at *yaml.Node, subject string, version *yaml.Node) int {
 	indexes := p.schemasBySubject[subject]
 	if len(indexes) == 0 {
@@ -124,7 +125,7 @@ func (p *parser) findSchema(at *yaml.Node, subject string, version *yaml.Node) i
 
 // encoding reads keySchema or valueSchema, which is a subject or a map. It returns nil without one.
 func (p *parser) encoding(node *yaml.Node, isKey bool) *Encoding {
-	opened := p.open(node)
+	opened := p.resolve(node)
 	if opened == nil {
 		return nil
 	}
@@ -134,14 +135,14 @@ func (p *parser) encoding(node *yaml.Node, isKey bool) *Encoding {
 	}
 	encoding := &Encoding{Message: p.text(fields["message"], "message"), IsKey: isKey, line: node.Line}
 	encoding.Schema = p.findSchema(node, p.text(fields["subject"], "subject"), fields["version"])
-	if header := p.open(fields["header"]); header != nil && header.Decode(&encoding.Header) != nil {
+	if header := p.resolve(fields["header"]); header != nil && header.Decode(&encoding.Header) != nil {
 		p.fail(fields["header"], "header must be true or false")
 	}
 	return encoding
 }
 
-// Encode returns a Seed in which the records of the topics that have schemas are encoded. Only that
-// Seed writes them. An error begins with a line number.
+// Encode returns a Seed in which the records of the topics that have schemas are encoded. Those topics
+// are written by calling Write on the result, and not on s. An error begins with a line number.
 func (s *Seed) Encode(newEncoder func(Encoding) (Encoder, error)) (*Seed, error) {
 	encoded := &Seed{}
 	p := &parser{settings: s.settings, now: s.loaded}
@@ -169,7 +170,7 @@ func (s *Seed) Encode(newEncoder func(Encoding) (Encoder, error)) (*Seed, error)
 				p.encode(next, &next.Value, encoders[1])
 			}
 		}
-		p.place(&topic, records)
+		p.assignPartitions(&topic, records)
 		if p.err != nil {
 			return nil, p.err
 		}

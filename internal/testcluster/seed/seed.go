@@ -35,12 +35,12 @@ const (
 
 // Seed is the content of a seed file.
 type Seed struct {
-	// Path is the file's own.
+	// Path is the path of the seed file.
 	Path    string
 	Schemas []Schema
 	Topics  []Topic
 
-	// settings and loaded are what the records are checked against.
+	// The records are validated against settings, and their timestamps against the time loaded.
 	settings *config.Settings
 	loaded   time.Time
 }
@@ -65,9 +65,9 @@ type Topic struct {
 
 type record struct {
 	batch.Record
-	// isStamped says that the file gave the timestamp.
-	isStamped bool
-	line      int
+	// hasTimestamp says that the file gave the timestamp.
+	hasTimestamp bool
+	line         int
 }
 
 // listedRecord is a record as the file lists it, before it has been given to a partition.
@@ -79,7 +79,7 @@ type listedRecord struct {
 	isKeyRaw, isValueRaw bool
 }
 
-// at returns the record's place, for an error.
+// at returns a node with the record's line number, for an error message.
 func (r *record) at() *yaml.Node { return &yaml.Node{Line: r.line} }
 
 // Load reads the file that the settings name. Without one the Seed is empty.
@@ -100,7 +100,7 @@ func Load(settings *config.Settings) (*Seed, error) {
 }
 
 func readFile(path string) ([]byte, error) {
-	// Each broker reads the file for itself, and again after a reset.
+	// A pipe would not work, because each broker reads the file, and reads it again after a reset.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
 	}

@@ -54,7 +54,7 @@ func describe(t testing.TB, file string) string {
 				if len(r.Headers) > 1 {
 					fmt.Fprintf(&out, "+%x", r.Headers)
 				}
-				if r.isStamped {
+				if r.hasTimestamp {
 					fmt.Fprintf(&out, "@%d", r.Timestamp)
 				}
 			}

@@ -35,15 +35,15 @@ func documents(data []byte) ([]*yaml.Node, error) {
 		top, err := r.node()
 		return []*yaml.Node{top}, err
 	}
-	var tops []*yaml.Node
+	var roots []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return tops, nil
+			return roots, nil
 		} else if err != nil {
 			return nil, syntaxError(err)
 		}
-		tops = append(tops, document.Content...)
+		roots = append(roots, document.Content...)
 	}
 }
 

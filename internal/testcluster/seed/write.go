@@ -113,11 +113,11 @@ func (c *Commits) append(partition *replica.Partition, records []record, now tim
 	var last replica.Written
 	for len(records) > 0 {
 		records = fill(&builder, records, min(batchBytes, int(rules.MaxBytes)), now)
-		admitted, err := batch.Validate(builder.Finish(), new(kmsg.ProduceRequest).MaxVersion(), rules, now.UnixMilli(), new(batch.Budget))
+		validated, err := batch.Validate(builder.Finish(), new(kmsg.ProduceRequest).MaxVersion(), rules, now.UnixMilli(), new(batch.Budget))
 		if err != nil {
 			return err
 		}
-		if last, err = partition.Append(admitted, write); err != nil {
+		if last, err = partition.Append(validated, write); err != nil {
 			return err
 		}
 	}
@@ -127,14 +127,14 @@ func (c *Commits) append(partition *replica.Partition, records []record, now tim
 	return nil
 }
 
-// fill begins a batch with at least one record, and returns those that did not fit.
+// fill starts a batch in builder and adds at least one record. It returns the records that did not fit.
 func fill(builder *batch.Builder, records []record, limitBytes int, now time.Time) []record {
 	builder.Reset(batch.Plain())
 	for i, r := range records {
 		if i > 0 && builder.Size()+recordOverheadBytes+len(r.Key)+len(r.Value)+len(r.Headers) > limitBytes {
 			return records[i:]
 		}
-		if !r.isStamped {
+		if !r.hasTimestamp {
 			r.Timestamp = now.UnixMilli()
 		}
 		builder.Add(r.Record)

@@ -110,8 +110,8 @@ type recordPrinter struct {
 // maxDecodingNotes bounds the notes about keys and values that could not be decoded.
 const maxDecodingNotes = 20
 
-// shown returns the decoded text of a key or value, or else its bytes.
-func (p *recordPrinter) shown(record *kgo.Record, part string, data []byte, decoded *admin.Decoded) []byte {
+// decodedOrRaw returns the decoded text of a key or value, or else its bytes.
+func (p *recordPrinter) decodedOrRaw(record *kgo.Record, part string, data []byte, decoded *admin.Decoded) []byte {
 	if decoded == nil {
 		return data
 	} else if decoded.Error == "" {
@@ -127,8 +127,8 @@ func (p *recordPrinter) shown(record *kgo.Record, part string, data []byte, deco
 	return data
 }
 
-// withDecoded returns a record whose key and value are decoded where possible. It leaves out the
-// headers that have served to name their schemas.
+// withDecoded returns a record whose key and value are decoded where possible. It drops the schema id
+// header of a key or value that was decoded.
 func (p *recordPrinter) withDecoded(record *kgo.Record) *kgo.Record {
 	if p.decoder == nil {
 		return record
@@ -139,7 +139,7 @@ func (p *recordPrinter) withDecoded(record *kgo.Record) *kgo.Record {
 		key = p.decoder.Key(record)
 	}
 	value := p.decoder.Value(record)
-	shown.Key, shown.Value = p.shown(record, "key", record.Key, key), p.shown(record, "value", record.Value, value)
+	shown.Key, shown.Value = p.decodedOrRaw(record, "key", record.Key, key), p.decodedOrRaw(record, "value", record.Value, value)
 	shown.Headers = slices.DeleteFunc(slices.Clone(record.Headers), func(header kgo.RecordHeader) bool {
 		return header.Key == schema.KeyHeader && key != nil && key.Error == "" || header.Key == schema.ValueHeader && value != nil && value.Error == ""
 	})

@@ -30,7 +30,8 @@ func codecs() map[string]kgo.CompressionCodec {
 // recordOptions says how input is turned into records.
 type recordOptions struct {
 	format recordfile.Format
-	// Unless key is nil or partition is AnyPartition, they override those of each record.
+	// key overrides each record's key unless it is nil, and partition overrides each record's partition
+	// unless it is AnyPartition.
 	key        []byte
 	partition  int32
 	headers    []kgo.RecordHeader
@@ -38,7 +39,7 @@ type recordOptions struct {
 	encoder    *admin.Encoder
 }
 
-func (r recordOptions) finish(record *kgo.Record) {
+func (r recordOptions) applyTo(record *kgo.Record) {
 	if r.key != nil {
 		record.Key = r.key
 	}

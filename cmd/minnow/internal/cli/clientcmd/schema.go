@@ -23,7 +23,7 @@ func Schema(p cli.Process) *cobra.Command {
 		schemaList(p), schemaShow(p), schemaRegister(p), schemaCheck(p), schemaDiff(p), schemaCompatibility(p), schemaDelete(p), schemaCopy(p))
 }
 
-// schemaCommand is a command that works on the broker's registry, or on another.
+// schemaCommand is a command that works on the broker's schema registry, or on the one that --registry names.
 type schemaCommand struct {
 	command
 	registry *registryFlags
@@ -44,7 +44,7 @@ func newSchemaCommand(p cli.Process, use, summary string) schemaCommand {
 	return schemaCommand{c, c.otherRegistryFlags()}
 }
 
-// printLines prints a text of several lines, escaping whatever else a terminal would interpret.
+// printLines prints a text of several lines, and escapes all control characters but the line ends.
 func printLines(w io.Writer, text string) {
 	for line := range strings.Lines(text) {
 		printLine(w, "%s", strings.TrimRight(line, "\r\n"))
@@ -142,7 +142,8 @@ func writeSubject(w io.Writer, detail admin.SubjectDetail) {
 	printLines(w, admin.IndentSchema(detail.Schema))
 }
 
-// readsDefinition makes the command read the schema in its second argument before it connects.
+// readsDefinition makes the command read the schema file in its second argument before it connects.
+// The result is filled in then.
 func (c schemaCommand) readsDefinition() *registry.Definition {
 	flags, definition := c.definitionFlags(), new(registry.Definition)
 	c.check(func(args []string) (err error) {

@@ -47,7 +47,7 @@ func schemaCompatibility(p cli.Process) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// A level may be set before the first version, so a misspelt subject is no error.
+		// A level may be set before the first version, so a subject without versions only gets a note.
 		if isSubject := result.Subject != "" && !strings.HasSuffix(result.Subject, ":"); isSubject {
 			if _, err := client.SubjectVersions(ctx, result.Subject, false); admin.KindOf(err) == admin.NotFound {
 				c.note("The subject %s has no versions yet.", result.Subject)

@@ -24,7 +24,7 @@ import (
 	"github.com/minnow/minnow/internal/testcluster/seed"
 )
 
-// registryFlags name a schema registry by its URL.
+// registryFlags holds the flags that select a schema registry by its URL.
 type registryFlags struct {
 	command         command
 	name            string
@@ -54,7 +54,7 @@ func (r *registryFlags) open() (admin.Registry, error) {
 	return admin.OpenRegistry(r.url, r.configPath, r.command.connection.Timeout(), registry.LimitsFor(0))
 }
 
-// use makes a client use the registry, if one was given, until done is called.
+// use switches a client to the registry in the flags, if one was given. done closes that registry.
 func (r *registryFlags) use(client *admin.Client) (done func(), err error) {
 	if !r.isGiven() {
 		return func() {}, nil
@@ -67,7 +67,7 @@ func (r *registryFlags) use(client *admin.Client) (done func(), err error) {
 	return other.Close, nil
 }
 
-// run is command.run for a command that needs no broker if it is given a registry.
+// run is like command.run, but does not contact a broker if the flags name a registry.
 func (r *registryFlags) run(work func(ctx context.Context, client *admin.Client, args []string) error) *cobra.Command {
 	c := r.command
 	c.RunE = func(inner *cobra.Command, args []string) error {
@@ -123,7 +123,7 @@ func (v *versionValue) Set(text string) error {
 	return nil
 }
 
-// definitionFlags complete a schema file to a definition.
+// definitionFlags holds the flags that give a schema file's type and references.
 type definitionFlags struct {
 	process    cli.Process
 	schemaType string
@@ -215,14 +215,15 @@ func loadLocalSchema(path, message string) (*admin.LocalSchema, error) {
 	return &admin.LocalSchema{Schema: parsed, Message: message}, nil
 }
 
-// protoImports collects the files that a .proto file imports, each after those that it needs.
+// protoImports collects the files that a .proto file imports, in dependency order.
 type protoImports struct {
 	isVisited map[string]bool
 	found     []schema.Reference
 }
 
-// add looks for each import in the file's directory and in those above it, since an import's path
-// counts from the root of a tree. One that is not found is left to the parser, which has the built-in ones.
+// add finds a file's imports. An import path is relative to the root of a source tree, so it searches
+// the file's directory and all its parents. An import that is not found is left to the parser, since
+// it may be a built-in file.
 func (p *protoImports) add(path, text string) error {
 	directory, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {

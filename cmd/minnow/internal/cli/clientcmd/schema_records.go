@@ -29,7 +29,8 @@ func (c command) decodeFlags() *decodeFlags {
 	return d
 }
 
-// check decides whether to decode, and reads the schema files. Without any of these flags, byDefault decides.
+// check decides whether to decode, and reads the schema files. If no flag about decoding is given,
+// decoding is on if byDefault is set.
 func (d *decodeFlags) check(byDefault bool) (err error) {
 	c := d.command
 	needsDecoding := d.registry.isGiven() || c.anyGiven("schema-file", "key-schema-file")
@@ -101,7 +102,7 @@ func (e *encodeFlags) check() error {
 	return c.notEmpty("subject", "key-subject")
 }
 
-// encoder fetches the schemas.
+// encoder fetches the schemas that the flags select, and returns an Encoder for them.
 func (e *encodeFlags) encoder(ctx context.Context, client *admin.Client, topic string) (*admin.Encoder, error) {
 	done, err := e.registry.use(client)
 	if err != nil {

@@ -157,7 +157,7 @@ func (u *upload) each(ctx context.Context, in input, visit func(record *kgo.Reco
 			return nil
 		}
 		if err == nil {
-			u.options.finish(record)
+			u.options.applyTo(record)
 			err = u.options.encoder.Encode(record)
 		}
 		if err == nil {
