@@ -10,6 +10,7 @@ package api
 // The connection's reader takes the first three steps as soon as the request arrives, and leaves
 // the last to the writer. So the produces of one connection share their syncs, and still take
 // effect in order. A produce without errors or transactions does not allocate.
+// What Minnow adds to Kafka's validation is in produce_extensions.go.
 
 import (
 	"context"
@@ -286,8 +287,8 @@ func (p *produce) appendBatch(b *produceBatch) error {
 	}
 	now := p.server.DataClock.Now()
 	valid, err := batch.Validate(b.records, p.request.Version, p.server.batchRules(b.replica, now), now.UnixMilli(), &p.budget)
-	if rules := &b.replica.Config().Schemas; err == nil && rules.IsOn() {
-		err = p.server.checkSchemas(p.budget.Workspace, b.topic.Name, rules, valid)
+	if err == nil {
+		err = p.checkExtensions(b, valid)
 	}
 	if err != nil {
 		return withLogStart(b, p.request.Version, err)

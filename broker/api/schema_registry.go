@@ -9,7 +9,6 @@ import (
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/budget"
-	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // SchemaRegistry is the part of the schema registry that handlers use. Not every broker has one.
@@ -20,20 +19,6 @@ type SchemaRegistry interface {
 	ServeForwarded(ctx context.Context, request []byte) []byte
 	// ServeClient answers a client's own request, with memory from its account.
 	ServeClient(ctx context.Context, principal, host string, memory *budget.Account, request []byte) []byte
-}
-
-// checkSchemas checks a valid batch for a topic that has schema validation on.
-func (s *Server) checkSchemas(workspace batch.Workspace, topic string, rules *config.SchemaValidation, records batch.Batch) error {
-	if s.Schemas == nil {
-		return errcode.New(errcode.InvalidRecord, "topic %s has schema validation on, and this broker has no schema registry", topic)
-	}
-	if records.Codec() != batch.Uncompressed {
-		if err := workspace.AcquireForScan(records); err != nil {
-			return err
-		}
-		defer workspace.Release()
-	}
-	return s.Schemas.CheckRecords(workspace.Context, topic, rules, records)
 }
 
 // serveSchemaRegistry answers the request in protocol.SchemaRegistryTag. It names the client that
