@@ -18,9 +18,8 @@ import (
 // start-up takes a few milliseconds.
 const minEarlyRollBytes = 1 << 20
 
-// Cleaner is the memory in which compaction works. It serves one Compact at a
-// time, for any log. It grows with the keys that it meets, and holds nothing
-// between calls.
+// Cleaner is the memory in which compaction works. It serves one Compact at a time, for any log. It
+// grows with the number of keys, and holds nothing between calls.
 type Cleaner struct {
 	keyBytes int64
 
@@ -28,7 +27,7 @@ type Cleaner struct {
 	builder batch.Builder
 	// window is the buffer of the segment cursor.
 	window []byte
-	// kept says which records of the batch in hand stay.
+	// kept marks the records of the current batch that compaction keeps.
 	kept []bool
 }
 

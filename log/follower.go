@@ -95,7 +95,7 @@ func (l *Log) writeFollowerBatches(batches []byte, nowMillis int64) (rest []byte
 		return nil, err
 	}
 	for b := range batch.All(batches[:length]) {
-		marker, _ := markerOf(b) // checkCopied has decoded it once.
+		marker, _ := markerOf(b) // It has already been decoded without an error.
 		l.gapUnsynced = l.gapUnsynced || b.BaseOffset() > s.end
 		l.rememberPosition(s, nowMillis)
 		l.apply(s, b, marker, nowMillis)

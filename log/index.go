@@ -45,7 +45,7 @@ type index struct {
 	// newest has the last entries. The first `written` of them are also in the file.
 	newest  []indexEntry
 	written int
-	// lastPosition is that of the last entry.
+	// lastPosition is the segment position of the last entry.
 	lastPosition int64
 	// rebuilds counts the rebuilds, so that a reader that found a bad entry can see whether another
 	// reader has already fixed it.
@@ -89,8 +89,8 @@ func (limit searchLimit) allowsEntry(entry indexEntry) bool {
 	return limit.allows(entry.boundary) && entry.maxTimestamp <= limit.maxTimestamp
 }
 
-// searchIndex returns the last indexed boundary of a pinned segment that the
-// goal allows, or else the segment's head. The caller does not hold mu.
+// searchIndex returns the last indexed boundary of a pinned segment that is within the limit, or else
+// the segment's head. The caller does not hold mu.
 func (l *Log) searchIndex(s *segment, g searchLimit) boundary {
 	for rebuilt := false; ; rebuilt = true {
 		l.mu.Lock()
@@ -121,8 +121,8 @@ func (l *Log) searchIndex(s *segment, g searchLimit) boundary {
 	}
 }
 
-// searchIndexFile returns the last of the file's first count entries that the goal
-// allows, or else the segment's head, and how many entries it allows.
+// searchIndexFile returns the last of the file's first count entries that is within the limit, or else
+// the segment's head, and how many entries it allows.
 func (l *Log) searchIndexFile(s *segment, count int64, g searchLimit) (found indexEntry, allowed int64, err error) {
 	file, err := l.fs.Open(l.path(s.fileName(indexSuffix)))
 	if err != nil {

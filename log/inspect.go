@@ -145,7 +145,7 @@ type inspectedSegment struct {
 // may be empty.
 type hole struct {
 	from, to boundary
-	// epoch is that of the last batch before it.
+	// epoch is the leader epoch of the last batch before the hole.
 	epoch int32
 	// inserted holds the batches that Repair puts in its place, by offset.
 	inserted map[int64]batch.Batch

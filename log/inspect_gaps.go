@@ -14,8 +14,7 @@ func (w *segmentWalk) gapRunAt(position int64) (gapRun, bool) {
 	return w.segment.listed.gaps.runAt(position)
 }
 
-// writtenOffset returns the base offset that a valid batch was written with, if
-// the checkpoint tells.
+// writtenOffset returns the base offset that a valid batch was written with, if the checkpoint determines it.
 func (w *segmentWalk) writtenOffset(b batch.Batch, position int64) (offset int64, known bool) {
 	listed := w.segment.listed
 	if listed == nil || position < listed.gaps.unknownBytes || position >= listed.size {
@@ -47,7 +46,7 @@ func (w *segmentWalk) enterGapRun(run gapRun) bool {
 	for found.to < run.to {
 		header := w.header(w.ahead, int64(found.to))
 		if header == nil {
-			return true // The walk will meet this damage, and judge the rest by their neighbours.
+			return true // The walk will meet this damage, and check the other batches against their neighbours.
 		}
 		members = append(members, runMember{int64(found.to), header.BaseOffset(), offsetsIn(header)})
 		found.add(header)

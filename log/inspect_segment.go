@@ -20,14 +20,16 @@ type segmentWalk struct {
 	*inspector
 	segment *inspectedSegment
 	name    string
-	// batches reads whole batches, and ahead the headers that follow them.
+	// batches is the cursor that reads whole batches. ahead is a second cursor, which reads the headers of
+	// later batches.
 	batches, ahead *cursor
-	// entries has the index entries that the walk has not confirmed yet.
+	// entries holds the index entries that have not yet been matched with a batch of the segment.
 	entries []indexEntry
-	// maxTimestamp is the greatest so far, as the index counts it.
+	// maxTimestamp is the greatest timestamp of the non-empty batches so far, which is what an index entry stores.
 	maxTimestamp int64
-	// run is the current gap run. moved has the correct base offsets of its moved batches by position,
-	// or is nil if the run's checksum does not determine them.
+	// run is the gap run that is being read: a range of the segment whose offsets have gaps, and whose
+	// base offsets the checkpoint covers with a checksum. moved maps the position of each batch with a
+	// damaged base offset to the correct one. It is nil if the checksum does not determine them.
 	run   gapRun
 	moved map[int64]int64
 	// err is the first read error. Whatever the walk concludes after it is discarded.
@@ -65,7 +67,7 @@ func (n *inspector) readSegment(ctx context.Context, p *inspectedSegment) error 
 	return errors.Join(w.err, s.close())
 }
 
-// conclude compares where the walk has ended with what the checkpoint says.
+// conclude checks the offset and size at which the walk ended against the checkpoint.
 func (w *segmentWalk) conclude() {
 	p := w.segment
 	w.confirmIndex(p.size)
@@ -290,7 +292,7 @@ func (w *segmentWalk) fits(header batch.Batch) bool {
 	return follows(header, w.End) && header.LastOffset() < w.segment.ceiling
 }
 
-// leastEnd returns the offset that the segment is known to have reached.
+// leastEnd returns a lower bound for the segment's end offset.
 func (w *segmentWalk) leastEnd() int64 {
 	if w.segment.ceiling < math.MaxInt64 && w.segment.generation == 0 || w.segment.isFinal {
 		return w.segment.ceiling
@@ -334,7 +336,7 @@ func (w *segmentWalk) accept(b batch.Batch, position int64) {
 
 // count adds the log's next batch, from a segment or a patch, to the results.
 func (n *inspector) count(b batch.Batch) {
-	marker, _ := markerOf(b) // It has been decoded once.
+	marker, _ := markerOf(b) // It has already been decoded without an error.
 	if b.IsControl() {
 		n.MaxCoordinatorEpoch = max(n.MaxCoordinatorEpoch, marker.CoordinatorEpoch)
 	}
@@ -345,7 +347,7 @@ func (n *inspector) count(b batch.Batch) {
 	if n.saved == nil || b.BaseOffset() >= n.saved.end {
 		n.epochs.begin(b.LeaderEpoch(), b.BaseOffset())
 		if b.BaseOffset() > max(n.End, n.Start) || int64(b.Count()) < offsetsIn(b) {
-			n.Purged = b.LastOffset() + 1 // Nothing tells what the missing records were.
+			n.Purged = b.LastOffset() + 1 // The missing records may have been tombstones or markers.
 		}
 	}
 	n.End, n.LastEpoch = b.LastOffset()+1, b.LeaderEpoch()
@@ -412,7 +414,7 @@ func (w *segmentWalk) headerAsWritten(position int64) batch.Batch {
 	header := slices.Clone(w.header(w.ahead, position))
 	if run, isInRun := w.gapRunAt(position); header != nil && isInRun {
 		if run != w.run && !w.enterGapRun(run) {
-			w.run = gapRun{} // The next step enters it again, and gives it up.
+			w.run = gapRun{} // The next step fails to enter the run too, and reports its batches as damaged.
 		}
 		if offset, hasMoved := w.moved[position]; hasMoved {
 			header.SetBaseOffset(offset)

@@ -315,7 +315,7 @@ func (l *Log) writable() error {
 // failLocked makes all later writes fail, and returns the log's first failure.
 func (l *Log) failLocked(doing string, err error) error {
 	if errors.Is(err, ErrNoSpace) {
-		err = syscall.ENOSPC // This is no longer a refusal.
+		err = syscall.ENOSPC // The log has failed, so replace ErrNoSpace, which means that the log is unchanged.
 	}
 	if l.failure == nil {
 		l.failure = fmt.Errorf("%s of partition %s: %w", doing, l.name(), err)

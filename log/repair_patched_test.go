@@ -64,7 +64,7 @@ func replicaOf(source *fixture, segmentBytes int64) *fixture {
 	return f
 }
 
-func (f *fixture) wantMended(disk *memfs.FS, source *fixture) {
+func (f *fixture) wantRepaired(disk *memfs.FS, source *fixture) {
 	f.t.Helper()
 	disk = disk.PowerCut(nil)
 	found, err := f.inspect(disk, false)
@@ -104,7 +104,7 @@ func TestACrashWhileRepairLosesNothing(t *testing.T) {
 				}
 				disk = disk.PowerCut(seeded(uint64(step)))
 				f.must(f.repairFrom(disk, source))
-				f.wantMended(disk, source)
+				f.wantRepaired(disk, source)
 				for _, s := range f.segments {
 					equal(t, "no segment is much too large", s.size <= 1200, true)
 				}
@@ -152,7 +152,7 @@ func TestAFlippedEpochDoesNotSpreadPastDamageOrASegmentsEnd(t *testing.T) {
 			hole := found.Holes()[0]
 			equalSlices(t, "what a source must share", found.EpochOffsetsFrom(hole, hole.From), []EpochOffset{{Offset: hole.To}})
 			f.must(f.repairFrom(disk, source))
-			f.wantMended(disk, source)
+			f.wantRepaired(disk, source)
 		})
 	}
 }
@@ -166,7 +166,7 @@ func TestABatchThatMovedOntoADamagedOneIsRepairedWithIt(t *testing.T) {
 	f.flip(disk, f.segmentPath(0), (6*batchBytes+offsetByte)*8)
 	f.flip(disk, f.segmentPath(0), (7*batchBytes+magicPosition)*8)
 	f.must(f.repairFrom(disk, source))
-	f.wantMended(disk, source)
+	f.wantRepaired(disk, source)
 }
 
 func TestAPatchBringsBackNoAbortedRecordAsCommitted(t *testing.T) {
@@ -256,6 +256,6 @@ func TestABadSectorIsRepairedLikeOtherDamage(t *testing.T) {
 	f := replicaOf(source, 1<<20)
 	disk := f.stop()
 	f.must(f.repairFrom(badSector{disk, f.segmentPath(0), 1}, source))
-	f.wantMended(disk, source)
+	f.wantRepaired(disk, source)
 	equal(t, "the unreadable file is kept", strings.Join(f.files(quarantineSuffix), ""), "00000000000000000000.log.quarantine")
 }

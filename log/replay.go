@@ -176,7 +176,8 @@ type replayedFile struct {
 
 func (f replayedFile) ReadAt(data []byte, position int64) (n int, err error) {
 	if f.File != nil {
-		if n, err = f.File.ReadAt(data, position); err != nil && !errors.Is(err, io.EOF) {
+		n, err = f.File.ReadAt(data, position)
+		if err != nil && !errors.Is(err, io.EOF) {
 			return n, err
 		}
 	}

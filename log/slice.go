@@ -22,7 +22,8 @@ type Slice struct {
 	uncommitted bool
 }
 
-// newSlice hands a pin over to the caller of Read. The caller holds mu.
+// newSlice returns a Slice of a pinned segment. The Slice takes over the pin, and Release ends it. The
+// caller holds mu.
 func (l *Log) newSlice(s *segment, from, to boundary) Slice {
 	l.slices++
 	if l.held&truncationLock != 0 {

@@ -28,7 +28,8 @@ func (l *Log) Sync() (synced int64, err error) {
 	// Only the checkpoint stores the checksums of gap runs. If the lock is taken, its holder is writing
 	// one.
 	if err == nil && hasNewGap && l.tryAcquire(maintenanceLock) {
-		if err = l.checkpoint(); errors.Is(err, ErrNoSpace) {
+		err = l.checkpoint()
+		if errors.Is(err, ErrNoSpace) {
 			err = nil
 		}
 		l.release(maintenanceLock)
@@ -211,7 +212,8 @@ func (l *Log) trySyncSegments(replaceEntries, useJournal bool) error {
 		err = l.syncFiles(dirty, names, listed)
 	}
 	if err == nil && replaceEntries && useJournal && last != nil {
-		if err = l.replaceEntries(last, boundary{to.bounds.Synced, to.position}); errors.Is(err, errNoCopy) {
+		err = l.replaceEntries(last, boundary{to.bounds.Synced, to.position})
+		if errors.Is(err, errNoCopy) {
 			return err
 		}
 	}
@@ -292,7 +294,8 @@ func (l *Log) replaceEntries(s *segment, end boundary) (err error) {
 		}
 		entry.Position = end.position - int64(len(entry.Data))
 	}
-	if err = l.journal.Wait(l.journal.Add((*journalUser)(l), entry)); vfs.IsNoSpace(err) {
+	err = l.journal.Wait(l.journal.Add((*journalUser)(l), entry))
+	if vfs.IsNoSpace(err) {
 		return errNoCopy
 	}
 	return err

@@ -132,7 +132,8 @@ func (l *Log) lowerSyncedOffset(s *segment, start int64, end boundary) error {
 	l.manifest.Put(l.key, datadir.Bounds{LogStart: start, Synced: end.offset})
 	err := l.manifest.Flush()
 	if err == nil && l.journal.IsEnabled() {
-		if err = l.replaceEntries(s, end); errors.Is(err, errNoCopy) {
+		err = l.replaceEntries(s, end)
+		if errors.Is(err, errNoCopy) {
 			err = l.journal.Forget(l.key)
 		}
 	}

@@ -228,7 +228,7 @@ func editTopic(topic *Topic, edit func(*Topic, *Partition) bool) *Topic {
 // because the leader may then commit records that they lack (KIP-966). A partition that accepts no
 // writes commits nothing, so it keeps them.
 func clearEligible(_ *Topic, partition *Partition) bool {
-	if !partition.TakesWrites() || len(partition.Eligible()) == 0 {
+	if !partition.AcceptsWrites() || len(partition.Eligible()) == 0 {
 		return false
 	}
 	*partition = partition.WithEligible(nil, nil)

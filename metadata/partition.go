@@ -53,10 +53,10 @@ func (p Partition) Unverified() []int32 { return p.extras().unverified }
 // epoch.
 func (p Partition) UncleanEpoch() int32 { return p.extras().uncleanEpoch }
 
-// TakesWrites reports whether the partition has a leader that accepts writes. An unverified
+// AcceptsWrites reports whether the partition has a leader that accepts writes. An unverified
 // leader is read-only: it serves the records that it knows are committed, and no follower
 // fetches from it.
-func (p Partition) TakesWrites() bool {
+func (p Partition) AcceptsWrites() bool {
 	return p.Leader != NoLeader && !slices.Contains(p.Unverified(), p.Leader)
 }
 

@@ -25,7 +25,7 @@ func (s *Service) deliverMarkers(ctx context.Context, effect writeMarkers) bool 
 	remaining := slices.Clone(effect.transaction.partitions)
 	retry, reported := backoff.Backoff{Min: minMarkerRetryDelay, Max: maxMarkerRetryDelay}, false
 	for ctx.Err() == nil {
-		remaining = slices.DeleteFunc(remaining, func(p protocol.TopicPartition) bool { return !s.exists(p) || !TakesTransactions(p.Topic) })
+		remaining = slices.DeleteFunc(remaining, func(p protocol.TopicPartition) bool { return !s.exists(p) || !AllowsTransactions(p.Topic) })
 		if len(remaining) == 0 {
 			return true
 		}

@@ -110,7 +110,7 @@ func (s *Service) add(ctx context.Context, request addPartitions, topics []topic
 
 	errorCodes := map[protocol.TopicPartition]int16{}
 	for _, p := range request.partitions {
-		if !TakesTransactions(p.Topic) || !allowOffsets && p.Topic == metadata.OffsetsTopic {
+		if !AllowsTransactions(p.Topic) || !allowOffsets && p.Topic == metadata.OffsetsTopic {
 			errorCodes[p] = errcode.TopicAuthorizationFailed
 		} else if !s.exists(p) {
 			errorCodes[p] = errcode.UnknownTopicOrPartition

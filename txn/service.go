@@ -112,9 +112,9 @@ func (s *Service) update(ctx context.Context, id string, handle func(*step)) out
 	return result
 }
 
-// TakesTransactions reports whether a topic can be part of a transaction. Of the
+// AllowsTransactions reports whether a topic can be part of a transaction. Of the
 // internal topics only __consumer_offsets can, through TxnOffsetCommit.
-func TakesTransactions(topic string) bool {
+func AllowsTransactions(topic string) bool {
 	return !metadata.IsInternal(topic) || topic == metadata.OffsetsTopic
 }
 

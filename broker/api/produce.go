@@ -1,6 +1,6 @@
 package api
 
-// A Produce takes the steps that it takes in Kafka's handleProduceRequest and ReplicaManager:
+// A Produce follows the same steps as in Kafka's handleProduceRequest and ReplicaManager:
 //
 //  1. authorize the transactional id and the topics;
 //  2. verify a transactional write with its coordinator (produce_transactions.go);
@@ -69,7 +69,7 @@ type produce struct {
 	timeout time.Duration
 	// committed receives the outcome of the wait for one pending batch.
 	committed chan error
-	// writes is for the observer.
+	// writes holds the outcome of each batch, which is passed to the observer.
 	writes []observer.Write
 }
 
@@ -85,7 +85,8 @@ type produceBatch struct {
 	// guard lets the log check that no transaction marker has arrived since the verification.
 	guard producer.VerificationGuard
 
-	// The append sets either its size or rejectedWith. A retry of a batch in the log sets neither.
+	// A successful append sets appendedBytes and appendedRecords, and a failed one sets rejectedWith. A
+	// duplicate of a batch that is already in the log sets none of them.
 	appendedBytes, appendedRecords int32
 	rejectedWith                   int16
 }
@@ -126,8 +127,8 @@ func (p *produce) start(ctx context.Context) (Exchange, error) {
 	return p.handle(ctx)
 }
 
-// handle takes the steps up to the append. An error from one of the first steps rejects all batches.
-// A step can also reject single batches, which are then not appended.
+// handle runs the steps up to the append. An error from one of the first steps rejects all batches. A
+// step can also reject single batches, which are then not appended.
 func (p *produce) handle(ctx context.Context) (Exchange, error) {
 	s, acks := p.server, p.request.Acks
 	p.response.ThrottleMillis = s.chargeQuota(&p.call, s.quotaOf(&p.call, quota.Produce), p.bodyBytes)
@@ -259,7 +260,7 @@ func (p *produce) findReplicas() {
 	}
 }
 
-// checkWritable returns why this broker cannot take a client's write to the batch's partition.
+// checkWritable returns why this broker cannot accept a client's write to the batch's partition.
 func (p *produce) checkWritable(b *produceBatch) error {
 	switch acks := p.request.Acks; {
 	case acks < acksAll || acks > 1:

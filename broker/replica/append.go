@@ -52,7 +52,7 @@ func (p *Partition) appendLocked(records batch.Batch, write Write) (log.Appended
 	if err := p.checkLeader(write.LeaderEpoch); err != nil {
 		return log.Appended{}, err
 	}
-	if !p.state.TakesWrites() {
+	if !p.state.AcceptsWrites() {
 		return log.Appended{}, errcode.New(errcode.NotEnoughReplicas,
 			"the partition is read-only until another replica confirms that its leader, which has crashed, lost no records")
 	}

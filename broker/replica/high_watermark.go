@@ -40,7 +40,7 @@ func (p *Partition) update(mutate func()) (offsets log.Offsets) {
 func (p *Partition) maybeAdvanceHighWatermark() (offsets log.Offsets, durable int64) {
 	offsets = p.log.Offsets()
 	durable = p.durableEnd(offsets)
-	if committed := p.replicatedEnd(durable); committed > offsets.HighWatermark {
+	if committed := p.committedEnd(durable); committed > offsets.HighWatermark {
 		offsets = p.log.AdvanceHighWatermark(committed)
 		p.storeHighWatermark(offsets.HighWatermark)
 		p.wake(wakeAll)
@@ -56,12 +56,12 @@ func (p *Partition) durableEnd(offsets log.Offsets) int64 {
 	return offsets.End
 }
 
-// replicatedEnd returns the offset up to which the log is committed, given how far it is durable here.
-func (p *Partition) replicatedEnd(durable int64) int64 {
+// committedEnd returns the offset up to which the log is committed, given how far it is durable here.
+func (p *Partition) committedEnd(durable int64) int64 {
 	if p.replication == nil {
 		return durable
 	}
-	if len(p.state.ISR) < p.minISR() || !p.state.TakesWrites() {
+	if len(p.state.ISR) < p.minISR() || !p.state.AcceptsWrites() {
 		// The high watermark stops while the ISR is below its minimum. That makes eligible
 		// leader replicas safe to elect (KIP-966).
 		return unknown

@@ -139,7 +139,7 @@ func (p *Partition) UpdateFollower(progress FollowerFetch, now time.Time) {
 		f.lastFetch, f.endAtLastFetch, f.sentBytes = now, offsets.End, 0
 		isInSync, isUnverified := slices.Contains(p.state.ISR, f.id), slices.Contains(p.state.Unverified(), f.id)
 		switch {
-		case !p.state.TakesWrites():
+		case !p.state.AcceptsWrites():
 		case !isInSync && p.hasCaughtUp(f):
 			p.propose(append(slices.Clone(p.state.ISR), f.id), now)
 		case isUnverified && p.hasCaughtUp(f):

@@ -28,12 +28,12 @@ const (
 func (p *Partition) IsReadOnly() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return !p.state.TakesWrites()
+	return !p.state.AcceptsWrites()
 }
 
 // logReport returns what the controller needs to know of the log, if anything. The caller holds mu.
 func (p *Partition) logReport() (report metadata.LogReport, isNeeded bool) {
-	if p.role >= offline || p.state.TakesWrites() && p.truncationRefusal == metadata.AwaitsElection {
+	if p.role >= offline || p.state.AcceptsWrites() && p.truncationRefusal == metadata.AwaitsElection {
 		return report, false
 	}
 	set, offsets := p.topic.set, p.log.Offsets()
@@ -95,7 +95,7 @@ func (s *Set) recordUncleanElections(descriptions []*metadata.Topic) {
 				state.LeaderEpoch == p.state.LeaderEpoch || p.log.LastEpoch() >= state.UncleanEpoch() {
 				continue
 			}
-			if p.state.Leader == s.NodeID && p.state.TakesWrites() {
+			if p.state.Leader == s.NodeID && p.state.AcceptsWrites() {
 				continue // This broker was already the leader, so a follower records the loss when it truncates.
 			}
 			// Every leader up to the next write records this loss. A deterministic id makes them one entry.

@@ -103,7 +103,7 @@ func (s *Set) applyTopics(descriptions []*metadata.Topic, stored map[protocol.To
 				continue
 			}
 			s.assign(p, description.Partitions[index])
-			if !p.state.TakesWrites() {
+			if !p.state.AcceptsWrites() {
 				withoutWrites = append(withoutWrites, p)
 			}
 		}
@@ -185,7 +185,7 @@ func (s *Set) assign(p *Partition, state metadata.Partition) {
 	s.endEpoch(p, previousLeader)
 	coordinator := s.coordinators[p.topic.name]
 	switch role := p.currentRole(); {
-	case !state.TakesWrites():
+	case !state.AcceptsWrites():
 	case role == leading && coordinator != nil:
 		coordinator.Lead(p.index, state.LeaderEpoch, &journal{partition: p, epoch: state.LeaderEpoch})
 	case role == following:

@@ -59,7 +59,7 @@ func awaitSyncedLeader(c *nodetest.Cluster, isr ...int32) *nodetest.Wire {
 	nodetest.Eventually(c.T, fmt.Sprint("the ISR is ", isr), func() bool {
 		state := c.Brokers[isr[0]].Image().Topic("t").Partitions[0]
 		leader = state.Leader
-		return state.TakesWrites() && slices.Equal(slices.Sorted(slices.Values(state.ISR)), isr) && len(state.Unverified()) == 0
+		return state.AcceptsWrites() && slices.Equal(slices.Sorted(slices.Values(state.ISR)), isr) && len(state.Unverified()) == 0
 	})
 	return c.AwaitState(leader, isr...)
 }

@@ -64,7 +64,7 @@ func (r *Router) beginMarker(
 	if err != nil {
 		return func() error { return err }
 	}
-	if !txn.TakesTransactions(topic.Name) {
+	if !txn.AllowsTransactions(topic.Name) {
 		// No transaction can be open in this topic. An error would make a coordinator of an older
 		// release retry forever.
 		return func() error { return nil }

@@ -92,9 +92,9 @@ func partitionIn(view *kmsg.MetadataResponse, topic string, partition int32) *km
 	return nil
 }
 
-// batchLedger remembers the committed batches of one partition, so that one which is
+// servedBatches remembers the committed batches of one partition, so that one which is
 // served or stored differently later is noticed. It is safe for concurrent use.
-type batchLedger struct {
+type servedBatches struct {
 	mu       sync.Mutex
 	byOffset map[int64]batchIdentity
 	// offsets has where each batch of a producer is, by all of its identity but the offsets.
@@ -110,12 +110,12 @@ type batchIdentity struct {
 	baseSequence, leaderEpoch int32
 }
 
-func newServedBatches() *batchLedger {
-	return &batchLedger{byOffset: map[int64]batchIdentity{}, offsets: map[batchIdentity]int64{}, records: map[int64]string{}}
+func newServedBatches() *servedBatches {
+	return &servedBatches{byOffset: map[int64]batchIdentity{}, offsets: map[batchIdentity]int64{}, records: map[int64]string{}}
 }
 
 // add returns an error if a verified batch contradicts an earlier one.
-func (l *batchLedger) add(b batch.Batch) (err error) {
+func (l *servedBatches) add(b batch.Batch) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	identity := batchIdentity{b.LastOffset(), b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), b.LeaderEpoch()}
@@ -151,7 +151,7 @@ type observer struct {
 	name   string
 	rng    *rand.Rand
 	client *kgo.Client
-	served *batchLedger
+	served *servedBatches
 	// leader is negative when it has to be looked up. The target's leaderEpoch only
 	// rises, since a leader that was replaced cannot know what has been committed since.
 	leader int32
@@ -165,7 +165,7 @@ func (w *world) newObserver(topic string, partition int32) *observer {
 		world: w, fetchTarget: fetchTarget{topic: topic, partition: partition}, name: name, leader: -1,
 		rng: w.random("observer " + name), client: newClient(w.clientOptions(w.network.Start("observer-" + name))), served: newServedBatches(),
 	}
-	w.ledgers[name] = o.served
+	w.served[name] = o.served
 	return o
 }
 

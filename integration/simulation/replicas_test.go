@@ -45,7 +45,7 @@ func (w *world) compareReplicas(table map[string]string) {
 				if !topic.IsInternal && r.end() != all[0].end() {
 					w.fail("%s ends at %d on %s, and at %d on %s", name, r.end(), r.machine.name(), all[0].end(), all[0].machine.name())
 				}
-				if err := r.agreesWithServed(w.ledgers[name]); err != nil {
+				if err := r.agreesWithServed(w.served[name]); err != nil {
 					w.fail("%s on %s is not what was served: %v", name, r.machine.name(), err)
 				}
 				if *topic.Topic == tableTopic {
@@ -83,7 +83,7 @@ func (r replica) agreesWith(other replica, compacted bool) error {
 	return nil
 }
 
-func (r replica) agreesWithServed(served *batchLedger) error {
+func (r replica) agreesWithServed(served *servedBatches) error {
 	for _, b := range r.batches {
 		if served == nil {
 			break

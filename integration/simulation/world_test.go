@@ -46,8 +46,8 @@ type world struct {
 	history        history.History
 	shares         shareHistory
 	health         *healthMonitor
-	// ledgers has the batches that were served, for each partition with an observer.
-	ledgers map[string]*batchLedger
+	// served has the batches that were served, for each partition with an observer.
+	served map[string]*servedBatches
 	// abortedValues holds what aborted transactions have written to the table.
 	abortedValues sync.Map
 	// openTransactions offers the moments at which a transaction of the old protocol is about
@@ -83,7 +83,7 @@ type tally map[string]int
 func newWorld(seed uint64, scratchDirectory func() string) *world {
 	w := &world{
 		seed: seed, began: time.Now(), tally: tally{}, scratchDirectory: scratchDirectory,
-		ledgers: make(map[string]*batchLedger), openTransactions: make(chan chan struct{}),
+		served: make(map[string]*servedBatches), openTransactions: make(chan chan struct{}),
 	}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.network = simnet.NewNetwork(time.Duration(1+seed%4) * time.Millisecond)

@@ -29,8 +29,8 @@ const (
 	defaultBatchBytes = 1<<20 + 12
 	// defaultRetention is Kafka's default for retention.ms.
 	defaultRetention = 7 * 24 * time.Hour
-	// batchOverheadBytes is room for the framing of a batch and of its one record,
-	// and headerOverheadBytes for that of a header.
+	// batchOverheadBytes is room for the framing of a batch and of its one record, and headerOverheadBytes
+	// is room for the framing of a header.
 	batchOverheadBytes  = 96
 	headerOverheadBytes = 8
 	// stickyBytes is how much data without keys goes to one partition before the next is used
@@ -71,7 +71,7 @@ type Producer struct {
 	validation config.SchemaValidation
 	// storesUncompressed is set if the broker would undo any compression.
 	storesUncompressed bool
-	// retentionMillis is negative if the topic deletes no record for its timestamp.
+	// retentionMillis is negative if the topic does not delete records by their producer's timestamps.
 	retentionMillis int64
 	byKey           kgo.TopicPartitioner
 	// online lists the partitions that have a leader. Records without a key rotate among them.
@@ -100,7 +100,7 @@ func (c *Client) NewProducer(ctx context.Context, name string, opts ...kgo.Opt) 
 	}
 	p.fullBrokers = sync.OnceValue(func() []int32 { return c.fullBrokers(context.WithoutCancel(ctx)) })
 	p.keylessBytes = rand.Int64N(int64(len(p.online))) * stickyBytes
-	// A user with WRITE may lack DESCRIBE_CONFIGS. The defaults then apply here, and the broker has the last word.
+	// A user with WRITE may lack DESCRIBE_CONFIGS. The defaults then apply here, and the broker makes the final check.
 	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, []string{name})
 	p.applyConfigs(described[name])
 	const smallestBatchBytes = 512 // the least that kgo accepts

@@ -52,7 +52,7 @@ const (
 	strategyPackage = "io.confluent.kafka.serializers.subject."
 )
 
-// SchemaValidation is what a topic demands of the schemas of produced records.
+// SchemaValidation holds a topic's rules for the schemas of produced records.
 type SchemaValidation struct {
 	// Key and Value say which parts need a registered schema. Payload says that these must also match it.
 	Key, Value, Payload        bool

@@ -19,7 +19,8 @@ func (d *Dir) openJournal(found contents, mayRepair bool) error {
 	switch {
 	case err == nil && damage == nil:
 		// A broker must start on a full disk, since only then can its records be deleted.
-		if err = d.journal.Confirm(); vfs.IsNoSpace(err) {
+		err = d.journal.Confirm()
+		if vfs.IsNoSpace(err) {
 			return nil
 		}
 	case err == nil && !mayRepair:

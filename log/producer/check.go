@@ -74,7 +74,7 @@ func (ps *State) checkSequence(p *Entry, b batch.Batch, isFirst bool) error {
 	var expected int32
 	switch {
 	case verifying && pending.bumpsEpoch && sequence != 0 && (p == nil || p.BatchCount == 0):
-		// Under transaction version 2 every transaction begins at 0.
+		// Under transaction version 2, every transaction starts at sequence number 0.
 	case verifying && sequence > pending.lowestSequence:
 		// An earlier batch of this producer is still to be retried.
 		expected = pending.lowestSequence

@@ -70,7 +70,7 @@ func (changes *partitionChanges) checkISR(sender int32, topic *metadata.Topic, p
 		return p, errcode.NotController
 	case proposal.LeaderEpoch < p.LeaderEpoch:
 		return p, errcode.FencedLeaderEpoch
-	case sender != p.Leader || !p.TakesWrites():
+	case sender != p.Leader || !p.AcceptsWrites():
 		return p, errcode.InvalidRequest
 	case proposal.PartitionEpoch < p.PartitionEpoch:
 		return p, errcode.InvalidUpdateVersion

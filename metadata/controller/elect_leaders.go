@@ -78,7 +78,7 @@ func (changes *partitionChanges) forceUncleanElection(topic *metadata.Topic, ind
 	p, reports := changes.current(topic, index), changes.currentReports(topic, index)
 	hasDiverged := func(report metadata.LogReport) bool { return report.Reason == metadata.LeaderHasDiverged }
 	leader := p.Leader
-	if !p.TakesWrites() {
+	if !p.AcceptsWrites() {
 		leader = mostComplete(p, reports)
 	} else if !slices.ContainsFunc(slices.Collect(maps.Values(reports)), hasDiverged) {
 		return &errcode.Error{Code: errcode.ElectionNotNeeded, Message: "the partition has a leader"}

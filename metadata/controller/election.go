@@ -59,7 +59,7 @@ func (changes *partitionChanges) current(topic *metadata.Topic, index int32) met
 // verified leader in its ISR.
 func (changes *partitionChanges) update(topic *metadata.Topic, index int32, next metadata.Partition) metadata.Partition {
 	next = changes.withEligibleReplicas(changes.current(topic, index), changes.completeReassignment(next))
-	if !slices.Contains(next.ISR, next.Leader) || !next.TakesWrites() {
+	if !slices.Contains(next.ISR, next.Leader) || !next.AcceptsWrites() {
 		next = changes.completeReassignment(changes.electLeader(topic, index, next))
 	}
 	return changes.store(topic, index, next)
@@ -69,7 +69,7 @@ func (changes *partitionChanges) update(topic *metadata.Topic, index int32, next
 // clears the eligible replicas once the ISR is back at min.insync.replicas.
 func (changes *partitionChanges) store(topic *metadata.Topic, index int32, next metadata.Partition) metadata.Partition {
 	old := changes.current(topic, index)
-	if next.TakesWrites() {
+	if next.AcceptsWrites() {
 		eligible := next.Eligible()
 		if len(eligible) > 0 && len(next.ISR) >= min(int(changes.configOf(topic).MinInSyncReplicas), len(next.Replicas)) {
 			eligible = nil
@@ -83,7 +83,7 @@ func (changes *partitionChanges) store(topic *metadata.Topic, index int32, next 
 		return old
 	}
 	next.LeaderEpoch, next.PartitionEpoch = old.LeaderEpoch, old.PartitionEpoch+1
-	isNewLeadership := next.Leader != old.Leader || next.TakesWrites() != old.TakesWrites() || next.UncleanEpoch() != old.UncleanEpoch()
+	isNewLeadership := next.Leader != old.Leader || next.AcceptsWrites() != old.AcceptsWrites() || next.UncleanEpoch() != old.UncleanEpoch()
 	// A new leader epoch also fences the fetches of a replica that was removed.
 	if isNewLeadership || len(metadata.Without(old.Replicas, next.Replicas...)) > 0 {
 		next.LeaderEpoch++
@@ -158,7 +158,7 @@ func (changes *partitionChanges) electLeader(topic *metadata.Topic, index int32,
 // allowed to truncate committed records to match its log.
 func (changes *partitionChanges) electUnclean(topic *metadata.Topic, index int32, p metadata.Partition, leader int32) metadata.Partition {
 	changes.effects = append(changes.effects, uncleanElection{topic: topic.Name, partition: index, leader: leader})
-	if leader != p.Leader || !p.TakesWrites() {
+	if leader != p.Leader || !p.AcceptsWrites() {
 		p = p.WithLeader(leader).WithEligible(nil, nil)
 	}
 	if changes.image.FormatLevel() < metadata.VerifiedReplicasLevel {
@@ -213,7 +213,7 @@ func (changes *partitionChanges) updatePartitions(edit func(*metadata.Partition)
 }
 
 func (changes *partitionChanges) electWhereLeaderless() outcome {
-	return changes.updatePartitions(func(p *metadata.Partition) bool { return !p.TakesWrites() })
+	return changes.updatePartitions(func(p *metadata.Partition) bool { return !p.AcceptsWrites() })
 }
 
 // outcome returns the records of all changes, with a response that may be nil.

@@ -84,7 +84,7 @@ func (message logReports) decide(c *machine) outcome {
 		}
 		c.comparisons[key].reports[message.id] = brokerReport{report, message.epoch}
 		switch p := changes.current(topic, key.Partition); {
-		case !p.TakesWrites():
+		case !p.AcceptsWrites():
 			changes.compareLogs(topic, key.Partition, c.now.Sub(c.comparisons[key].began) >= comparisonTimeout)
 		case !slices.Contains(p.Replicas, message.id) || !changes.broker(message.id).IsActive():
 		case report.Reason == metadata.LeaderIsBehind:

@@ -95,7 +95,7 @@ func (message registration) decide(c *machine) outcome {
 			}
 			return true
 		}
-		return !p.TakesWrites()
+		return !p.AcceptsWrites()
 	})
 	// The broker's record comes last, so that it increases the epoch of every partition that
 	// the broker now leads.

@@ -35,7 +35,7 @@ func (m *FS) clone() *FS {
 	for _, operation := range m.unsynced {
 		var copied directoryOp
 		for _, l := range operation {
-			copied = append(copied, link{place{copies.of(l.directory), l.name}, copies.of(l.target)})
+			copied = append(copied, link{entryName{copies.of(l.directory), l.name}, copies.of(l.target)})
 		}
 		next.unsynced = append(next.unsynced, copied)
 	}
@@ -52,7 +52,7 @@ func (m *FS) PowerCut(rng *rand.Rand) *FS {
 // loseUnsynced drops unsynced changes as a power cut would. The file system must not be in use yet.
 func (m *FS) loseUnsynced(rng *rand.Rand) {
 	if rng != nil {
-		lost := map[place]bool{}
+		lost := map[entryName]bool{}
 		keepInFour := rng.IntN(5)
 		for _, operation := range m.unsynced {
 			if operation.touches(lost) || rng.IntN(4) >= keepInFour {
@@ -67,7 +67,7 @@ func (m *FS) loseUnsynced(rng *rand.Rand) {
 }
 
 // reboot replaces what a process would see with what the disk has.
-func (n *node) reboot(rng *rand.Rand) {
+func (n *inode) reboot(rng *rand.Rand) {
 	if !n.isDirectory() {
 		n.edits = survivors(n.edits, rng)
 		n.syncData()
@@ -132,13 +132,13 @@ func someSectors(edits []edit, rng *rand.Rand) []edit {
 }
 
 // clones maps nodes to their deep copies.
-type clones map[*node]*node
+type clones map[*inode]*inode
 
-func (c clones) of(original *node) *node {
+func (c clones) of(original *inode) *inode {
 	if original == nil || c[original] != nil {
 		return c[original]
 	}
-	copied := &node{}
+	copied := &inode{}
 	c[original] = copied
 	if original.isDirectory() {
 		copied.children, copied.syncedChildren = c.ofAll(original.children), c.ofAll(original.syncedChildren)
@@ -148,8 +148,8 @@ func (c clones) of(original *node) *node {
 	return copied
 }
 
-func (c clones) ofAll(children map[string]*node) map[string]*node {
-	copied := make(map[string]*node, len(children))
+func (c clones) ofAll(children map[string]*inode) map[string]*inode {
+	copied := make(map[string]*inode, len(children))
 	for name, child := range children {
 		copied[name] = c.of(child)
 	}

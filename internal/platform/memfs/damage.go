@@ -14,16 +14,16 @@ type Range struct {
 	Offset, Length int64
 }
 
-// FlipBit inverts one bit (0 to 7) of a file, both in memory and on the disk.
-// Like all damage it is no operation: neither Intercept nor Hang sees it.
+// FlipBit inverts one bit (0 to 7) of a file, both in memory and on the disk. Like all damage, it does
+// not count as an operation: neither Intercept nor Hang sees it.
 func (m *FS) FlipBit(path string, offset int64, bit int) error {
-	return m.damage(path, offset, func(n *node) { n.overwrite(int(offset), []byte{n.data[offset] ^ 1<<bit}) })
+	return m.damage(path, offset, func(n *inode) { n.overwrite(int(offset), []byte{n.data[offset] ^ 1<<bit}) })
 }
 
 // TearSector fills the 512-byte sector that holds offset with random bytes, both
 // in memory and on the disk. The file keeps its size.
 func (m *FS) TearSector(path string, offset int64, rng *rand.Rand) error {
-	return m.damage(path, offset, func(n *node) { n.tearSector(int(offset), rng) })
+	return m.damage(path, offset, func(n *inode) { n.tearSector(int(offset), rng) })
 }
 
 // Contents returns a copy of a file's bytes, or nil if there is no such file. It does not
@@ -37,7 +37,7 @@ func (m *FS) Contents(path string) []byte {
 	return nil
 }
 
-func (m *FS) damage(path string, offset int64, change func(*node)) error {
+func (m *FS) damage(path string, offset int64, change func(*inode)) error {
 	return m.locked("damage", path, func() error {
 		target, err := m.find(path)
 		if err != nil {
@@ -57,15 +57,15 @@ func (m *FS) damage(path string, offset int64, change func(*node)) error {
 // The ranges that were destroyed in this way are returned.
 func (m *FS) TearingPowerCut(rng *rand.Rand) (*FS, []Range) {
 	next := m.Kill()
-	firstWrites := map[*node]int{}
-	next.root.walk("", func(_ string, n *node) {
+	firstWrites := map[*inode]int{}
+	next.root.walk("", func(_ string, n *inode) {
 		if i := slices.IndexFunc(n.edits, func(e edit) bool { return len(e.data) > 0 }); i >= 0 {
 			firstWrites[n] = n.edits[i].offset
 		}
 	})
 	next.loseUnsynced(rng)
 	var torn []Range
-	next.root.walk("", func(path string, n *node) {
+	next.root.walk("", func(path string, n *inode) {
 		if offset, written := firstWrites[n]; written {
 			if start, length := n.tearSector(offset, rng); length > 0 {
 				torn = append(torn, Range{Path: path, Offset: int64(start), Length: int64(length)})
@@ -80,12 +80,12 @@ func (m *FS) TearingPowerCut(rng *rand.Rand) (*FS, []Range) {
 // which an unsynced truncation ends. In half of the files, all such units do.
 func (m *FS) GarblingPowerCut(rng *rand.Rand, unitBytes int) *FS {
 	next := m.Kill()
-	written := map[*node][]int{}
+	written := map[*inode][]int{}
 	for _, n := range next.files() {
 		written[n] = n.dirtyUnits(unitBytes)
 	}
 	next.loseUnsynced(rng)
-	next.root.walk("", func(_ string, n *node) {
+	next.root.walk("", func(_ string, n *inode) {
 		garblesAll := rng.IntN(2) == 0
 		for _, start := range written[n] {
 			if garblesAll || rng.IntN(2) == 0 {
@@ -98,10 +98,10 @@ func (m *FS) GarblingPowerCut(rng *rand.Rand, unitBytes int) *FS {
 
 // files returns every file that a power cut may leave, in no order. Some have lost their names since
 // the last sync.
-func (m *FS) files() (files []*node) {
-	found := map[*node]bool{}
-	var visit func(*node)
-	visit = func(n *node) {
+func (m *FS) files() (files []*inode) {
+	found := map[*inode]bool{}
+	var visit func(*inode)
+	visit = func(n *inode) {
 		if n == nil || found[n] {
 			return
 		}
@@ -109,7 +109,7 @@ func (m *FS) files() (files []*node) {
 		if !n.isDirectory() {
 			files = append(files, n)
 		}
-		for _, children := range []map[string]*node{n.children, n.syncedChildren} {
+		for _, children := range []map[string]*inode{n.children, n.syncedChildren} {
 			for _, child := range children {
 				visit(child)
 			}
@@ -125,7 +125,7 @@ func (m *FS) files() (files []*node) {
 }
 
 // walk visits the files under n in the order of their names.
-func (n *node) walk(path string, visit func(path string, file *node)) {
+func (n *inode) walk(path string, visit func(path string, file *inode)) {
 	if !n.isDirectory() {
 		visit(path, n)
 	}
@@ -134,13 +134,13 @@ func (n *node) walk(path string, visit func(path string, file *node)) {
 	}
 }
 
-func (n *node) tearSector(offset int, rng *rand.Rand) (start, length int) {
+func (n *inode) tearSector(offset int, rng *rand.Rand) (start, length int) {
 	start = offset - offset%sectorBytes
 	return start, n.garble(start, sectorBytes, rng)
 }
 
 // garble fills a range with random bytes, as far as the file reaches, and returns how many that is.
-func (n *node) garble(start, length int, rng *rand.Rand) int {
+func (n *inode) garble(start, length int, rng *rand.Rand) int {
 	noise := make([]byte, max(0, min(length, len(n.data)-start)))
 	for i := range noise {
 		noise[i] = byte(rng.Uint32())
@@ -150,7 +150,7 @@ func (n *node) garble(start, length int, rng *rand.Rand) int {
 }
 
 // overwrite changes bytes without changing the file's size or what is synced.
-func (n *node) overwrite(offset int, data []byte) {
+func (n *inode) overwrite(offset int, data []byte) {
 	for _, contents := range [][]byte{n.data, n.syncedData} {
 		copy(contents[min(offset, len(contents)):], data)
 	}

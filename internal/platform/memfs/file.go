@@ -8,19 +8,19 @@ import (
 	"github.com/minnow/minnow/internal/platform/vfs"
 )
 
-// maxFileBytes keeps a wild offset from exhausting memory.
+// maxFileBytes keeps a write at a wrong, huge offset from exhausting memory.
 const maxFileBytes = 1 << 30
 
 // file is an open handle, guarded by its FS's mutex.
 type file struct {
 	fs        *FS
 	path      string
-	node      *node
+	node      *inode
 	closed    bool
 	holdsLock bool
 }
 
-func (m *FS) newFile(path string, target *node) *file {
+func (m *FS) newFile(path string, target *inode) *file {
 	target.handles++
 	return &file{fs: m, path: path, node: target}
 }

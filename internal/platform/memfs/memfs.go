@@ -1,5 +1,5 @@
-// Package memfs is a vfs.FS in memory that can lose power, for tests of
-// recovery. It promises no more than POSIX does, and forbids what Windows does:
+// Package memfs is a vfs.FS in memory that can lose power, for tests of recovery. It gives only the
+// guarantees of POSIX, and has the restrictions of Windows:
 //
 //   - A file's bytes are safe after File.Sync. Of later writes a power cut keeps
 //     none, all, a prefix, or any sectors, with zeros in the gaps.
@@ -64,7 +64,7 @@ type Op struct {
 // FS implements vfs.FS.
 type FS struct {
 	mu   sync.Mutex
-	root *node
+	root *inode
 	// unsynced holds the directory operations that a power cut may undo, oldest first.
 	unsynced  []directoryOp
 	intercept func(Op) error
@@ -78,9 +78,9 @@ type FS struct {
 // New returns an empty file system.
 func New() *FS { return &FS{root: newDirectory()} }
 
-// Intercept has hook called before each mutating operation, with no lock held.
-// An error from it fails the operation. It may block, or call PowerCut or Kill,
-// and is called concurrently if the FS is used so. Nil removes the hook.
+// Intercept sets a hook that is called before each mutating operation, with no lock held. If the hook
+// returns an error, the operation fails. The hook may block, or call PowerCut or Kill, and concurrent
+// operations call it concurrently. Nil removes the hook.
 func (m *FS) Intercept(hook func(op Op) error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -121,7 +121,7 @@ func (m *FS) locked(operation, path string, action func() error) error {
 	return nil
 }
 
-func (m *FS) find(path string) (*node, error) {
+func (m *FS) find(path string) (*inode, error) {
 	current := m.root
 	for name := range strings.SplitSeq(filepath.ToSlash(filepath.Clean(path)), "/") {
 		if name == "" || name == "." {
@@ -138,7 +138,7 @@ func (m *FS) find(path string) (*node, error) {
 	return current, nil
 }
 
-func (m *FS) findDirectory(path string) (*node, error) {
+func (m *FS) findDirectory(path string) (*inode, error) {
 	directory, err := m.find(path)
 	if err == nil && !directory.isDirectory() {
 		return nil, errNotDirectory
@@ -146,7 +146,7 @@ func (m *FS) findDirectory(path string) (*node, error) {
 	return directory, err
 }
 
-// findLink returns path's place in its directory. The target is nil if the name is free.
+// findLink returns the directory entry for path. Its target is nil if no file has that name.
 func (m *FS) findLink(path string) (link, error) {
 	path = filepath.Clean(path)
 	directory, err := m.findDirectory(filepath.Dir(path))
@@ -154,16 +154,16 @@ func (m *FS) findLink(path string) (link, error) {
 		return link{}, err
 	}
 	name := filepath.Base(path)
-	return link{place{directory, name}, directory.children[name]}, nil
+	return link{entryName{directory, name}, directory.children[name]}, nil
 }
 
-func (m *FS) findOrCreateFile(path string) (*node, error) {
+func (m *FS) findOrCreateFile(path string) (*inode, error) {
 	entry, err := m.findLink(path)
 	if err != nil {
 		return nil, err
 	}
 	if entry.target == nil {
-		entry.target = &node{}
+		entry.target = &inode{}
 		m.relink(entry)
 	}
 	if entry.target.isDirectory() {
@@ -236,7 +236,7 @@ func (m *FS) Rename(oldPath, newPath string) error {
 		case from.target.inUse() || to.target != nil && to.target.inUse():
 			return vfs.ErrInUse
 		}
-		m.relink(link{from.place, nil}, link{to.place, from.target})
+		m.relink(link{from.entryName, nil}, link{to.entryName, from.target})
 		return nil
 	})
 }
@@ -255,7 +255,7 @@ func (m *FS) Remove(path string) error {
 		case entry.target.inUse():
 			return vfs.ErrInUse
 		}
-		m.relink(link{entry.place, nil})
+		m.relink(link{entry.entryName, nil})
 		return nil
 	})
 }
@@ -292,7 +292,7 @@ func (m *FS) MkdirAll(path string) error {
 	return m.mutate(Mkdir, path, func() error {
 		entry, err := m.findLink(path)
 		if err == nil && entry.target == nil {
-			m.relink(link{entry.place, newDirectory()})
+			m.relink(link{entry.entryName, newDirectory()})
 		}
 		return err
 	})

@@ -1,7 +1,7 @@
 // Package space keeps a broker working on a disk that fills up.
 //
-// The room that a data directory may take ends at its budget or at the end of its
-// volume, whichever comes first, and both ends are met in the same way:
+// The room that a data directory may take ends at its budget or at the end of its volume, whichever
+// comes first, and both limits are handled in the same way:
 //
 //	| data | free for producers | headroom | reserve |
 //
@@ -186,7 +186,7 @@ func (g *Limiter) makeRoom(bytes int64, drop Dropper) bool {
 		free -= headroom + admitted + g.reserve.missing()
 		needed := bytes
 		if g.isFull.Load() {
-			needed += headroom / 4 // Or it would be full again at once.
+			needed += headroom / 4 // Free some extra room, or the disk would be full again at once.
 		}
 		mayWait := time.Now().Before(deadline)
 		switch {
@@ -213,7 +213,7 @@ func (g *Limiter) makeRoom(bytes int64, drop Dropper) bool {
 // room returns how much more the directory can take, and how much of that is headroom.
 func (g *Limiter) room() (free, headroom int64) {
 	free, total := int64(unlimited), int64(unlimited)
-	// A volume that cannot tell still says when a write does not fit.
+	// If the volume does not report its space, a write that does not fit still fails with ENOSPC.
 	if volume, err := g.options.FS.Space(g.options.Path); err == nil && volume.TotalBytes > 0 {
 		free, total = volume.UsableBytes, volume.TotalBytes
 	}

@@ -82,7 +82,7 @@ func (r *reserve) allocate() int64 {
 // spend gives up at least bytes, or all that is above floor, and reports whether
 // that was anything.
 func (r *reserve) spend(bytes, floor int64) bool {
-	r.limiter.ceiling.Store(noCredit) // It is not for producers.
+	r.limiter.ceiling.Store(noCredit) // Producers must not use the space that was freed.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.currentSize()

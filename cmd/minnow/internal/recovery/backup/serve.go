@@ -33,13 +33,13 @@ const (
 func snapshotOf(n *node.Node, metadataOnly bool) (*Snapshot, error) {
 	id, members := n.Settings().NodeID(), n.Metadata().Members()
 	if metadataOnly || !n.IsBroker() || !isLone(id, members, n.Image()) {
-		return newCut(id, members, n.MetadataKeys(), n.Image()), nil
+		return newSnapshot(id, members, n.MetadataKeys(), n.Image()), nil
 	}
 	image, captures, err := captureLogs(n.Replicas())
 	if err != nil {
 		return nil, err
 	}
-	snapshot := newCut(id, members, n.MetadataKeys(), image)
+	snapshot := newSnapshot(id, members, n.MetadataKeys(), image)
 	snapshot.addRecords(captures, n.ClockHistory(), n.Losses())
 	if !isLone(id, members, image) {
 		snapshot.Release()

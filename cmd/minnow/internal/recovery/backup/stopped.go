@@ -46,7 +46,7 @@ func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, 
 	if image.ClusterID() == "" {
 		return fmt.Errorf("the node in %s has not joined a cluster yet", dir.Path())
 	}
-	snapshot := newCut(options.NodeID, stored.Members, keys, image)
+	snapshot := newSnapshot(options.NodeID, stored.Members, keys, image)
 	if metadataOnly || !isLone(options.NodeID, stored.Members, image) {
 		return snapshot.Write(ctx, to)
 	}
@@ -65,7 +65,7 @@ func WriteStopped(ctx context.Context, to io.Writer, settings *config.Settings, 
 	if err != nil {
 		return err
 	}
-	clock, _ := vfs.ReadFile(files, dir.ClockPath()) // A restore can do without it, as a start can.
+	clock, _ := vfs.ReadFile(files, dir.ClockPath()) // The clock file is optional, so ignore an error.
 	snapshot.addRecords(captures, clock, dir.Losses().List().Losses)
 	return snapshot.Write(ctx, to)
 }

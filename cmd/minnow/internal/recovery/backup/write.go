@@ -35,7 +35,7 @@ type Snapshot struct {
 	losses []datadir.Loss
 }
 
-func newCut(nodeID int32, members []quorum.Member, keys quorum.Keys, image *metadata.Image) *Snapshot {
+func newSnapshot(nodeID int32, members []quorum.Member, keys quorum.Keys, image *metadata.Image) *Snapshot {
 	s := &Snapshot{image: image, keys: keys, header: Header{
 		Format: formatVersion, Kind: MetadataOnly, Created: time.Now().UTC().Truncate(time.Second),
 		ClusterID: image.ClusterID(), NodeID: nodeID, Controllers: []int32{}, Encrypted: keys.Encrypts(),

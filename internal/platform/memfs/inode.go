@@ -2,9 +2,9 @@ package memfs
 
 import "slices"
 
-// node is a file or a directory, both as a process sees it and as the disk has it.
-type node struct {
-	children, syncedChildren map[string]*node // nil in a file
+// inode is a file or a directory, both as a process sees it and as the disk has it.
+type inode struct {
+	children, syncedChildren map[string]*inode // nil in a file
 
 	data, syncedData []byte
 	edits            []edit // since the last sync, oldest first
@@ -13,13 +13,13 @@ type node struct {
 	locked  bool
 }
 
-func newDirectory() *node {
-	return &node{children: map[string]*node{}, syncedChildren: map[string]*node{}}
+func newDirectory() *inode {
+	return &inode{children: map[string]*inode{}, syncedChildren: map[string]*inode{}}
 }
 
-func (n *node) isDirectory() bool { return n.children != nil }
+func (n *inode) isDirectory() bool { return n.children != nil }
 
-func (n *node) inUse() bool {
+func (n *inode) inUse() bool {
 	for _, child := range n.children {
 		if child.inUse() {
 			return true
@@ -28,7 +28,7 @@ func (n *node) inUse() bool {
 	return n.handles > 0
 }
 
-func (n *node) usedBytes() int64 {
+func (n *inode) usedBytes() int64 {
 	total := int64(len(n.data))
 	for _, child := range n.children {
 		total += child.usedBytes()
@@ -55,13 +55,13 @@ func (e edit) applyTo(contents []byte) []byte {
 	return contents
 }
 
-func (n *node) edit(change edit) {
+func (n *inode) edit(change edit) {
 	n.data = change.applyTo(n.data)
 	n.edits = append(n.edits, change)
 }
 
 // dirtyUnits returns, in order, where the units begin that the unsynced edits have changed.
-func (n *node) dirtyUnits(unitBytes int) (starts []int) {
+func (n *inode) dirtyUnits(unitBytes int) (starts []int) {
 	for _, change := range n.edits {
 		for start := change.offset - change.offset%unitBytes; start < change.offset+len(change.data); start += unitBytes {
 			starts = append(starts, start)
@@ -71,26 +71,26 @@ func (n *node) dirtyUnits(unitBytes int) (starts []int) {
 	return slices.Compact(starts)
 }
 
-func (n *node) syncData() {
+func (n *inode) syncData() {
 	for _, change := range n.edits {
 		n.syncedData = change.applyTo(n.syncedData)
 	}
 	n.edits = nil
 }
 
-// place is a name in a directory.
-type place struct {
-	directory *node
+// entryName identifies a directory entry.
+type entryName struct {
+	directory *inode
 	name      string
 }
 
-// link is what a place holds: a node, or nil for nothing.
+// link is a directory entry with the node that it points to, or with nil if the entry is absent.
 type link struct {
-	place
-	target *node
+	entryName
+	target *inode
 }
 
-func (l link) applyTo(children map[string]*node) {
+func (l link) applyTo(children map[string]*inode) {
 	if l.target == nil {
 		delete(children, l.name)
 	} else {
@@ -101,13 +101,13 @@ func (l link) applyTo(children map[string]*node) {
 // directoryOp is one directory operation, which reaches the disk whole or not at all.
 type directoryOp []link
 
-func (r directoryOp) touches(places map[place]bool) bool {
-	return slices.ContainsFunc(r, func(l link) bool { return places[l.place] })
+func (r directoryOp) touches(places map[entryName]bool) bool {
+	return slices.ContainsFunc(r, func(l link) bool { return places[l.entryName] })
 }
 
-func (r directoryOp) addTo(places map[place]bool) {
+func (r directoryOp) addTo(places map[entryName]bool) {
 	for _, l := range r {
-		places[l.place] = true
+		places[l.entryName] = true
 	}
 }
 
@@ -126,9 +126,9 @@ func (m *FS) relink(links ...link) {
 
 // syncNames persists the operations on directory, and those elsewhere that a
 // rename into or out of it depends on.
-func (m *FS) syncNames(directory *node) {
+func (m *FS) syncNames(directory *inode) {
 	var due, others []directoryOp
-	needed := map[place]bool{}
+	needed := map[entryName]bool{}
 	for _, operation := range slices.Backward(m.unsynced) {
 		if operation.touches(needed) || slices.ContainsFunc(operation, func(l link) bool { return l.directory == directory }) {
 			operation.addTo(needed)
