@@ -49,6 +49,16 @@ const ReportTag = 10_001
 // in some ranges of offsets. Package broker/monitor/report has the layout of both fields.
 const CountsTag = 10_001
 
+// HiddenTopicsTag on a group of an OffsetFetch or DescribeShareGroupOffsets request asks whether
+// the group has offsets in topics that the client may not describe. If so, the group has the tag in
+// the response too. Both fields are empty.
+const HiddenTopicsTag = 10_001
+
+// OfflineCoordinatorsTag on a Metadata request for all topics asks which of the coordinators' topics
+// are hidden from the client and have a partition without a leader. On the response it holds their
+// names, separated by spaces.
+const OfflineCoordinatorsTag = 10_001
+
 // SchemaRegistryTag on a WriteTxnMarkers request without markers holds a request that a broker
 // forwards to the leader of the schema registry, and on the response the reply. That API was chosen
 // because it is for brokers, takes large frames, and is never run twice for one request.

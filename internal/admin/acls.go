@@ -146,10 +146,10 @@ func (c *Client) ACLs(ctx context.Context, filters ...ACL) ([]ACL, error) {
 		if err != nil {
 			return nil, err
 		}
-		response, err := (&kmsg.DescribeACLsRequest{
+		response, err := askAnyBroker(ctx, c, kmsg.DescribeACLsRequest{
 			ResourceType: f.ResourceType, ResourceName: f.ResourceName, ResourcePatternType: f.ResourcePatternType,
 			Principal: f.Principal, Host: f.Host, Operation: f.Operation, PermissionType: f.PermissionType,
-		}).RequestWith(ctx, c.kafka)
+		}, (*kmsg.DescribeACLsRequest).RequestWith)
 		if err != nil {
 			return nil, c.failure(err, "", "list ACLs")
 		}

@@ -30,10 +30,11 @@ const DefaultTimeout = 10 * time.Second
 
 // Client is a connection to a cluster.
 type Client struct {
-	kafka   *kgo.Client
-	admin   *kadm.Client
-	timeout time.Duration
-	dials   *dialWatcher
+	kafka       *kgo.Client
+	admin       *kadm.Client
+	timeout     time.Duration
+	dials       *dialWatcher
+	connections *connectionSet
 	// memory is nil unless LimitMemory has been called.
 	memory   *MemoryLimits
 	registry Registry
@@ -42,7 +43,7 @@ type Client struct {
 // New returns a Client, which connects on first use.
 func New(opts ...kgo.Opt) (*Client, error) {
 	dials := new(dialWatcher)
-	kafka, err := kgo.NewClient(slices.Concat([]kgo.Opt{
+	opts = slices.Concat([]kgo.Opt{
 		kgo.ClientID(protocol.CommandClientID),
 		kgo.DisableClientMetrics(),
 		kgo.RetryTimeout(DefaultTimeout),
@@ -50,11 +51,20 @@ func New(opts ...kgo.Opt) (*Client, error) {
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(minRetryDelay<<min(tries, 8), maxRetryDelay) }),
 		kgo.WithHooks(dials),
-	}, opts)...)
+	}, opts)
+	// Only a client can tell which dialer the options amount to. That dialer includes TLS.
+	unused, err := kgo.NewClient(opts...)
 	if err != nil {
 		return nil, errorf(Invalid, "%v", err)
 	}
-	c := &Client{kafka: kafka, admin: kadm.NewClient(kafka), timeout: DefaultTimeout, dials: dials}
+	dial, _ := unused.OptValue(kgo.Dialer).(dialFunc)
+	unused.Close()
+	connections := &connectionSet{open: make(map[*connection]bool)}
+	kafka, err := kgo.NewClient(append(opts, kgo.DialTLSConfig(nil), kgo.Dialer(connections.track(dial)))...)
+	if err != nil {
+		return nil, errorf(Invalid, "%v", err)
+	}
+	c := &Client{kafka: kafka, admin: kadm.NewClient(kafka), timeout: DefaultTimeout, dials: dials, connections: connections}
 	if timeoutOf, ok := kafka.OptValue(kgo.RetryTimeoutFn).(func(int16) time.Duration); ok {
 		c.timeout = timeoutOf(kmsg.Metadata.Int16())
 	}
@@ -100,6 +110,7 @@ func newBackoff() *backoff.Backoff { return &backoff.Backoff{Min: minRetryDelay,
 
 // retry repeats an attempt for as long as it fails with Unavailable, up to the Client's timeout.
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
+	defer c.watchForFencing(ctx)()
 	deadline := time.Now().Add(c.timeout)
 	for delays := newBackoff(); ; {
 		err := attempt()

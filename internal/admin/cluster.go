@@ -57,8 +57,9 @@ func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 	if err != nil {
 		return Cluster{}, err
 	}
-	responsive := c.probeBrokers(ctx, cluster.Brokers)
-	if responsive == nil {
+	mayDescribe := c.mayDescribeCluster(ctx)
+	responsive := c.probeBrokers(ctx, cluster.Brokers, mayDescribe)
+	if responsive == nil || !mayDescribe {
 		return cluster, c.Explain(ctx.Err())
 	}
 	ctx, cancel := c.withShortTimeout(ctx)
@@ -75,13 +76,13 @@ func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 
 // probeBrokers sets Unresponsive and Bytes for the brokers that are not fenced, and returns
 // one that answered, or nil. A broker that hangs delays it by probeTimeout and no longer.
-func (c *Client) probeBrokers(ctx context.Context, brokers []Broker) (responsive *kgo.Broker) {
+func (c *Client) probeBrokers(ctx context.Context, brokers []Broker, withBytes bool) (responsive *kgo.Broker) {
 	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	var probes sync.WaitGroup
 	for i := range brokers {
 		if broker := &brokers[i]; !broker.Fenced {
-			probes.Go(func() { c.probeBroker(ctx, broker) })
+			probes.Go(func() { c.probeBroker(ctx, broker, withBytes) })
 		}
 	}
 	probes.Wait()
@@ -93,12 +94,15 @@ func (c *Client) probeBrokers(ctx context.Context, brokers []Broker) (responsive
 	return nil
 }
 
-func (c *Client) probeBroker(ctx context.Context, broker *Broker) {
+func (c *Client) probeBroker(ctx context.Context, broker *Broker, withBytes bool) {
 	probing, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	connection := c.kafka.Broker(int(broker.ID))
 	if _, err := connection.Request(probing, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}); err != nil {
 		broker.Unresponsive = true
+		return
+	}
+	if !withBytes {
 		return
 	}
 	response, err := kmsg.NewPtrDescribeLogDirsRequest().RequestWith(ctx, connection)

@@ -54,7 +54,9 @@ func (c *Client) configOfTopics(ctx context.Context, topics []kmsg.MetadataRespo
 	defer cancel()
 	var names []string
 	for _, topic := range topics {
-		names = append(names, stringOf(topic.Topic))
+		if allows(topic.AuthorizedOperations, kmsg.ACLOperationDescribeConfigs) {
+			names = append(names, stringOf(topic.Topic))
+		}
 	}
 	described, _ := c.describeConfigs(ctx, kmsg.ConfigResourceTypeTopic, names, name)
 	values := make(map[string]string)

@@ -132,6 +132,9 @@ func explainBrokerError(err error, message string) *Error {
 		if strings.Contains(err.Error(), "broker is too old") { // kgo does not export this error.
 			return errorf(Unsupported, "the broker does not have this API")
 		}
+		if strings.Contains(err.Error(), "unknown broker") { // Nor this one.
+			return errorf(Unavailable, "a broker left the cluster during the request")
+		}
 		return errorf(Failed, "%v", err)
 	}
 	explained := &Error{Kind: kindOfCode(refusal), Code: refusal.Message, cause: err}

@@ -31,6 +31,7 @@ func (c *Client) follow(ctx context.Context, stream ConsumeOptions, topic kmsg.M
 		return err
 	}
 	defer consumer.Close()
+	defer c.watchForFencing(ctx)()
 	if stream.Started != nil {
 		stream.Started()
 	}

@@ -10,11 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/protocol"
+	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // describeGroups fills in the members and offsets of groups, using the requests of each group's
 // protocol. It carries on after a failure, and returns the first one.
 func (c *Client) describeGroups(ctx context.Context, groups groupSet) error {
+	defer c.watchForFencing(ctx)()
 	byType := make(map[string][]string)
 	var committing []string
 	for name, group := range groups {
@@ -45,6 +47,9 @@ func (c *Client) describeGroups(ctx context.Context, groups groupSet) error {
 // groupFor returns the group that a response entry describes. If the entry has an error code, it
 // returns nil and stores the error in failed, unless an earlier error is there.
 func (c *Client) groupFor(groups groupSet, name string, code int16, failed *error) *GroupDetail {
+	if group := groups[name]; group != nil && code == errcode.TopicAuthorizationFailed {
+		group.LagAtLeast = true
+	}
 	if err := kerr.ErrorForCode(code); err != nil {
 		*failed = cmp.Or(*failed, c.failure(err, "", "describe group %q", name))
 		return nil
@@ -179,21 +184,47 @@ func (c *Client) describeStreams(ctx context.Context, groups groupSet, names []s
 }
 
 func (c *Client) fetchOffsets(ctx context.Context, groups groupSet, names []string) (failed error) {
-	for name, fetched := range c.admin.FetchManyOffsets(ctx, names...) {
-		failed = cmp.Or(failed, c.failure(fetched.Err, "", "read the offsets of group %q", name))
-		fetched.Fetched.Each(func(offset kadm.OffsetResponse) {
-			if group := groups[name]; group != nil && offset.Err == nil {
-				group.addOffset(offset.Topic, offset.Partition, offset.At, nil)
+	request := kmsg.NewPtrOffsetFetchRequest()
+	for _, name := range names {
+		requested := kmsg.NewOffsetFetchRequestGroup()
+		requested.Group = name
+		requested.UnknownTags.Set(protocol.HiddenTopicsTag, nil)
+		request.Groups = append(request.Groups, requested)
+	}
+	response, err := request.RequestWith(ctx, c.kafka)
+	if err != nil {
+		return c.failure(err, "", "read the offsets of groups")
+	}
+	for _, fetched := range response.Groups {
+		group := c.groupFor(groups, fetched.Group, fetched.ErrorCode, &failed)
+		if group == nil {
+			continue
+		}
+		group.noteHiddenTopics(&fetched.UnknownTags)
+		for _, topic := range fetched.Topics {
+			for _, partition := range topic.Partitions {
+				if partition.ErrorCode == 0 {
+					group.addOffset(topic.Topic, partition.Partition, partition.Offset, nil)
+				}
 			}
-		})
+		}
 	}
 	return failed
+}
+
+// noteHiddenTopics marks the lag as a lower bound if the broker says that it left offsets out.
+func (g *GroupDetail) noteHiddenTopics(tags *kmsg.Tags) {
+	if _, found := protocol.Tag(tags, protocol.HiddenTopicsTag); found {
+		g.LagAtLeast = true
+	}
 }
 
 func (c *Client) fetchShareOffsets(ctx context.Context, groups groupSet, names []string) (failed error) {
 	request := kmsg.NewPtrDescribeShareGroupOffsetsRequest()
 	for _, name := range names {
-		request.Groups = append(request.Groups, kmsg.DescribeShareGroupOffsetsRequestGroup{GroupID: name})
+		requested := kmsg.DescribeShareGroupOffsetsRequestGroup{GroupID: name}
+		requested.UnknownTags.Set(protocol.HiddenTopicsTag, nil)
+		request.Groups = append(request.Groups, requested)
 	}
 	response, err := request.RequestWith(ctx, c.kafka)
 	if err != nil {
@@ -204,6 +235,7 @@ func (c *Client) fetchShareOffsets(ctx context.Context, groups groupSet, names [
 		if group == nil {
 			continue
 		}
+		group.noteHiddenTopics(&described.UnknownTags)
 		for _, topic := range described.Topics {
 			for _, partition := range topic.Partitions {
 				var lag *int64

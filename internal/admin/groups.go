@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -40,6 +41,9 @@ type Group struct {
 	Lag *int64 `json:"lag"`
 	// LagAtMost says that Lag is only an upper bound, as it is in at least one partition.
 	LagAtMost bool `json:"lagAtMost"`
+	// LagAtLeast says that the group also reads topics that the caller may not describe. Lag is
+	// then only a lower bound: the sum over the other topics' partitions whose lag is exact.
+	LagAtLeast bool `json:"lagAtLeast"`
 	// TopicLags has the lag in each of Topics.
 	TopicLags []TopicLag `json:"topicLags"`
 }
@@ -131,7 +135,8 @@ func (c *Client) GroupsMayBeMissing(ctx context.Context) bool {
 // DescribeGroup returns a group with its members, offsets and lag.
 func (c *Client) DescribeGroup(ctx context.Context, name string) (GroupDetail, error) {
 	group, others, err := c.findGroup(ctx, name)
-	if err != nil {
+	// A broker hides the members that are assigned a hidden topic, but still gives the other offsets.
+	if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
 		return GroupDetail{}, err
 	}
 	if group.Type == "" {
@@ -170,6 +175,7 @@ func (c *Client) findGroup(ctx context.Context, name string) (*GroupDetail, []st
 	if name == "" {
 		return nil, nil, errorf(Invalid, "a group's name cannot be empty")
 	}
+	defer c.watchForFencing(ctx)()
 	listed, err := c.listGroups(ctx)
 	if group := listed[name]; group != nil {
 		return group, nil, c.describeGroups(ctx, groupSet{name: group})

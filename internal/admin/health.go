@@ -54,6 +54,7 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	if err != nil {
 		return Health{}, err
 	}
+	mayDescribe := c.mayDescribeCluster(ctx)
 	probing, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	var probes sync.WaitGroup
@@ -67,7 +68,9 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 		}
 	}
 	var full []int32
-	probes.Go(func() { full = c.fullBrokers(ctx) })
+	if mayDescribe {
+		probes.Go(func() { full = c.fullBrokers(ctx) })
+	}
 	probes.Wait()
 
 	health := Health{Status: Healthy, PartitionCount: cluster.PartitionCount, Problems: []string{}}
@@ -95,6 +98,11 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	}
 	markFailedLeaders(metadata.Topics, cluster.Brokers, views)
 	c.checkPartitions(ctx, &health, metadata.Topics)
+	if !mayDescribe {
+		c.checkLosses(ctx, &health)
+		health.Partial = true
+		return health, c.Explain(ctx.Err())
+	}
 	c.checkStalls(ctx, &health)
 	c.checkLosses(ctx, &health)
 	// This check comes last, because a request that waits for a controller blocks its connection.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/minnow/minnow/broker/monitor/report"
 	"github.com/minnow/minnow/protocol"
-	"github.com/minnow/minnow/protocol/errcode"
 )
 
 // measureLag gives described groups their topics, a row for every partition of those
@@ -25,11 +24,16 @@ func (c *Client) measureLag(ctx context.Context, groups groupSet) {
 	defer cancel()
 	var starts, ends partitionValues
 	topics := make(map[string]kmsg.MetadataResponseTopic)
-	if response, err := c.metadata(ctx, nonNil(slices.Collect(maps.Keys(names)))); err == nil {
-		for _, topic := range response.Topics {
+	// Asking for the topics by name would be logged as a denial for each that the user may not see.
+	if response, err := c.metadata(ctx, nil); err == nil {
+		read := slices.DeleteFunc(response.Topics, func(topic kmsg.MetadataResponseTopic) bool { return !names[stringOf(topic.Topic)] })
+		for _, topic := range read {
 			topics[stringOf(topic.Topic)] = topic
 		}
-		starts, ends = c.logBounds(ctx, ledPartitions(response.Topics...))
+		for _, group := range groups {
+			group.keepOnly(topics)
+		}
+		starts, ends = c.logBounds(ctx, ledPartitions(read...))
 	}
 
 	batch := newCountBatch()
@@ -65,10 +69,19 @@ func (o GroupOffset) key() protocol.TopicPartition {
 	return protocol.TopicPartition{Topic: o.Topic, Partition: o.Partition}
 }
 
-// completeRows adds a row for each partition of the group's topics that has no commit, names
-// each row's member, and drops the topics that do not exist.
+// keepOnly drops the topics that do not exist or that the user may not describe. A topic that is
+// assigned to a member is taken to exist, so without it the lag is only a lower bound.
+func (g *GroupDetail) keepOnly(visible map[string]kmsg.MetadataResponseTopic) {
+	maps.DeleteFunc(g.topicSet, func(name string, _ bool) bool { return visible[name].Topic == nil })
+	for i, member := range g.Members {
+		g.Members[i].Assignment = slices.DeleteFunc(member.Assignment, func(assigned TopicPartitions) bool { return !g.topicSet[assigned.Topic] })
+		g.LagAtLeast = g.LagAtLeast || len(g.Members[i].Assignment) < len(member.Assignment)
+	}
+}
+
+// completeRows adds a row for each partition of the group's topics that has no commit, and names
+// each row's member.
 func (g *GroupDetail) completeRows(topics map[string]kmsg.MetadataResponseTopic) {
-	maps.DeleteFunc(g.topicSet, func(name string, _ bool) bool { return topics[name].ErrorCode == errcode.UnknownTopicOrPartition })
 	g.Topics = nonNil(slices.Sorted(maps.Keys(g.topicSet)))
 
 	owners := make(map[protocol.TopicPartition][]string)
@@ -118,7 +131,10 @@ func (g *GroupDetail) sumLag() {
 		topicLag.Lag, topicLag.LagAtMost = sumCounts(counts...)
 		g.TopicLags, all = append(g.TopicLags, topicLag), append(all, counts...)
 	}
-	if len(all) > 0 {
+	if g.LagAtLeast {
+		all = slices.DeleteFunc(all, func(count *report.RecordCount) bool { return count != nil && count.AtMost })
+	}
+	if len(all) > 0 || g.LagAtLeast {
 		g.Lag, g.LagAtMost = sumCounts(all...)
 	}
 }

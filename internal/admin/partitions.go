@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -72,6 +73,8 @@ func askAnyBroker[Request, Response any](ctx context.Context, c *Client, request
 // sorted. Unlike kadm, it never answers from a cache.
 func (c *Client) metadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error) {
 	request := kmsg.NewPtrMetadataRequest()
+	request.IncludeTopicAuthorizedOperations = true
+	request.UnknownTags.Set(protocol.OfflineCoordinatorsTag, nil)
 	if topics != nil {
 		request.Topics = []kmsg.MetadataRequestTopic{}
 	}
@@ -92,13 +95,21 @@ func (c *Client) metadata(ctx context.Context, topics []string) (*kmsg.MetadataR
 	return &response, nil
 }
 
-// hasOfflinePartition reports whether a topic that the user may see has a partition without a leader.
+// hasOfflinePartition reports whether a coordinators' topic has a partition without a leader. If
+// the user may not see the topic, only Minnow tells.
 func (c *Client) hasOfflinePartition(ctx context.Context, name string) bool {
 	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
 	// Asking for the topic by name would be logged as a denial for a user who may not see it.
-	topics, _ := c.TopicOutlines(ctx)
-	return slices.ContainsFunc(topics, func(topic Topic) bool { return topic.Name == name && topic.Offline > 0 })
+	response, err := c.metadata(ctx, nil)
+	if err != nil {
+		return false
+	}
+	hidden, _ := protocol.Tag(&response.UnknownTags, protocol.OfflineCoordinatorsTag)
+	return slices.Contains(strings.Fields(string(hidden)), name) ||
+		slices.ContainsFunc(response.Topics, func(topic kmsg.MetadataResponseTopic) bool {
+			return stringOf(topic.Topic) == name && summarize(topic).Offline > 0
+		})
 }
 
 // topicMetadata describes one topic, which must exist.
@@ -219,6 +230,9 @@ func isolationLevel(committed bool) int8 {
 func (c *Client) replicaSizes(ctx context.Context, topics kadm.TopicsSet) map[int32]partitionValues {
 	ctx, cancel := c.withShortTimeout(ctx)
 	defer cancel()
+	if !c.mayDescribeCluster(ctx) {
+		return nil
+	}
 	brokers, _ := c.admin.DescribeAllLogDirs(ctx, topics)
 	sizes := make(map[int32]partitionValues)
 	for broker, directories := range brokers {

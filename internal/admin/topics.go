@@ -121,7 +121,10 @@ func (c *Client) DescribeTopic(ctx context.Context, name string) (TopicDetail, e
 		only.Add(name, key.Partition)
 	}
 	detail := c.topicDetails(ctx, []kmsg.MetadataResponseTopic{topic}, only)[0]
-	configs, err := c.TopicConfigs(ctx, name)
+	var configs []Config
+	if allows(topic.AuthorizedOperations, kmsg.ACLOperationDescribeConfigs) {
+		configs, err = c.TopicConfigs(ctx, name)
+	}
 	if err != nil && KindOf(err) != Denied {
 		return TopicDetail{}, err
 	}

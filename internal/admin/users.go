@@ -52,6 +52,7 @@ func scramMechanisms() []kadm.ScramMechanism {
 
 // Users lists the stored users.
 func (c *Client) Users(ctx context.Context) ([]User, error) {
+	defer c.watchForFencing(ctx)()
 	described, err := c.admin.DescribeUserSCRAMs(ctx)
 	if err != nil {
 		return nil, c.failure(err, "", "list users")

@@ -3,6 +3,7 @@ package access
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
 )
 
@@ -53,8 +54,10 @@ func OffsetFetch(c *Checker, request *kmsg.OffsetFetchRequest, handle func() *km
 			return kmsg.OffsetFetchResponseGroup{Group: g.Group, ErrorCode: code}
 		})
 	refusedTopics := make(map[string][]kmsg.OffsetFetchResponseGroupTopic)
+	asksIfHidden := make(map[string]bool)
 	for i := range request.Groups {
 		g := &request.Groups[i]
+		_, asksIfHidden[g.Group] = protocol.Tag(&g.UnknownTags, protocol.HiddenTopicsTag)
 		refusedTopics[g.Group] = append(refusedTopics[g.Group], removeDenied(&g.Topics,
 			func(t *kmsg.OffsetFetchRequestGroupTopic) int16 {
 				return c.topicDenial(describe, t.Topic, t.TopicID, byID)
@@ -68,9 +71,13 @@ func OffsetFetch(c *Checker, request *kmsg.OffsetFetchRequest, handle func() *km
 	response := handle()
 	for i := range response.Groups {
 		if g := &response.Groups[i]; g.ErrorCode == errcode.None {
+			count := len(g.Topics)
 			filter(&g.Topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool {
 				return byID && c.canDescribeID(t.TopicID) || !byID && c.CanDescribe(t.Topic)
 			})
+			if asksIfHidden[g.Group] && len(g.Topics) < count {
+				g.UnknownTags.Set(protocol.HiddenTopicsTag, nil)
+			}
 			g.Topics = append(g.Topics, refusedTopics[g.Group]...)
 			delete(refusedTopics, g.Group)
 		}

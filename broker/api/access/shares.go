@@ -88,8 +88,10 @@ func DescribeShareGroupOffsets(c *Checker, request *kmsg.DescribeShareGroupOffse
 			return kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: g.GroupID, ErrorCode: code, ErrorMessage: denialMessage(code)}
 		})
 	refusedTopics := make(map[string][]kmsg.DescribeShareGroupOffsetsResponseGroupTopic)
+	asksIfHidden := make(map[string]bool)
 	for i := range request.Groups {
 		g := &request.Groups[i]
+		_, asksIfHidden[g.GroupID] = protocol.Tag(&g.UnknownTags, protocol.HiddenTopicsTag)
 		refusedTopics[g.GroupID] = append(refusedTopics[g.GroupID], removeDenied(&g.Topics,
 			func(t *kmsg.DescribeShareGroupOffsetsRequestGroupTopic) int16 {
 				return c.denial(describe, topic, t.Topic)
@@ -103,7 +105,11 @@ func DescribeShareGroupOffsets(c *Checker, request *kmsg.DescribeShareGroupOffse
 	response := handle()
 	for i := range response.Groups {
 		g := &response.Groups[i]
+		count := len(g.Topics)
 		filter(&g.Topics, func(t kmsg.DescribeShareGroupOffsetsResponseGroupTopic) bool { return c.CanDescribe(t.Topic) })
+		if asksIfHidden[g.GroupID] && len(g.Topics) < count {
+			g.UnknownTags.Set(protocol.HiddenTopicsTag, nil)
+		}
 		g.Topics = append(g.Topics, refusedTopics[g.GroupID]...)
 		delete(refusedTopics, g.GroupID)
 	}

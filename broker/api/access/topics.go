@@ -2,11 +2,13 @@ package access
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/minnow/minnow/internal/config"
 	"github.com/minnow/minnow/internal/security/acl"
+	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/metadata/controller"
 	"github.com/minnow/minnow/protocol"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -25,6 +27,7 @@ func Metadata(c *Checker, request *kmsg.MetadataRequest, handle func() *kmsg.Met
 	response := handle()
 	switch {
 	case everything:
+		c.tagOfflineCoordinators(request, response)
 		filter(&response.Topics, func(t kmsg.MetadataResponseTopic) bool { return c.CanDescribe(*t.Topic) })
 	case len(request.Topics) == 0:
 		response.Topics = nil // Version 0 takes an empty list to mean all topics.
@@ -43,6 +46,24 @@ func Metadata(c *Checker, request *kmsg.MetadataRequest, handle func() *kmsg.Met
 	}
 	response.Topics = append(response.Topics, refused...)
 	return response
+}
+
+// tagOfflineCoordinators answers protocol.OfflineCoordinatorsTag. It reveals no more than
+// FindCoordinator does: that some groups or transactional ids have no coordinator.
+func (c *Checker) tagOfflineCoordinators(request *kmsg.MetadataRequest, response *kmsg.MetadataResponse) {
+	if _, isAsked := protocol.Tag(&request.UnknownTags, protocol.OfflineCoordinatorsTag); !isAsked {
+		return
+	}
+	var names []string
+	for _, t := range response.Topics {
+		isHidden := (*t.Topic == metadata.OffsetsTopic || *t.Topic == metadata.TransactionsTopic) && !c.CanDescribe(*t.Topic)
+		if isHidden && slices.ContainsFunc(t.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader < 0 }) {
+			names = append(names, *t.Topic)
+		}
+	}
+	if len(names) > 0 {
+		response.UnknownTags.Set(protocol.OfflineCoordinatorsTag, []byte(strings.Join(names, " ")))
+	}
 }
 
 func (c *Checker) authorizeMetadata(name string, request *kmsg.MetadataRequest) bool {

@@ -40,7 +40,7 @@ func groupList(p cli.Process) *cobra.Command {
 		return c.output.Print(groups, func(w io.Writer) {
 			table := cli.NewTable(w, "GROUP", "TYPE", "STATE", "MEMBERS", "LAG", "TOPICS")
 			for _, group := range groups {
-				table.Row(group.Name, group.Type, group.State, group.MemberCount, countCell(group.Lag, group.LagAtMost), group.Topics)
+				table.Row(group.Name, group.Type, group.State, group.MemberCount, lagCell(group), group.Topics)
 			}
 			table.Flush()
 		})
@@ -62,7 +62,7 @@ func writeGroup(w io.Writer, group admin.GroupDetail) {
 	summary.Row("State:", group.State)
 	summary.Row("Assignor:", group.Assignor)
 	summary.Row("Coordinator:", group.Coordinator)
-	summary.Row("Lag:", countCell(group.Lag, group.LagAtMost))
+	summary.Row("Lag:", lagCell(group.Group))
 	summary.Flush()
 
 	clients := make(map[string]string)
@@ -156,4 +156,12 @@ func groupDelete(p cli.Process) *cobra.Command {
 			}, group.CheckIdle()
 		},
 	})
+}
+
+// lagCell writes a lag that leaves out hidden topics as ">=300".
+func lagCell(group admin.Group) any {
+	if group.Lag != nil && group.LagAtLeast {
+		return fmt.Sprint(">=", *group.Lag)
+	}
+	return countCell(group.Lag, group.LagAtMost)
 }

@@ -15,7 +15,7 @@ func TestAGroupResumesAndIsResetAndDeleted(t *testing.T) {
 	s.prints("consume t -g billing -n 1", "a\n")
 	s.prints("consume t -g billing -n 2 --follow", "b\nc\n")
 	s.prints("group describe billing --json", `{"name":"billing","type":"classic","protocolType":"consumer","state":"Empty","assignor":"","coordinator":1,"memberCount":0,`+
-		`"topics":["t"],"lag":1,"lagAtMost":false,"topicLags":[{"topic":"t","lag":1,"lagAtMost":false}],"members":[],"offsets":[{"topic":"t","partition":0,"offset":3,"endOffset":4,"lag":1,"lagAtMost":false,"memberId":""}]}`+"\n")
+		`"topics":["t"],"lag":1,"lagAtMost":false,"lagAtLeast":false,"topicLags":[{"topic":"t","lag":1,"lagAtMost":false}],"members":[],"offsets":[{"topic":"t","partition":0,"offset":3,"endOffset":4,"lag":1,"lagAtMost":false,"memberId":""}]}`+"\n")
 	s.ok("group reset billing --to earliest --dry-run", "t 0 3 0 -3")
 	s.expect(cli.ExitUsage, "group reset billing --to earliest", "pass --yes")
 	s.ok("group reset billing --shift -2 -y", "t 0 3 1 -2")

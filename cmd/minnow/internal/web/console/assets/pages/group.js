@@ -40,6 +40,7 @@ function trendOf(points) {
 /** Says why the lag is not exact, or else where it is heading. @param {Api.GroupDetail} group @param {Point[]} points */
 function lagNote(group, points) {
   if (group.lag === null) return hasLag(group) ? 'a partition is offline or hidden' : '';
+  if (group.lagAtLeast) return 'without the topics that you may not see';
   if (group.offsets.some(({ offset, lagAtMost }) => offset === null && lagAtMost)) return 'some partitions have no commit';
   return trendOf(points);
 }
@@ -66,7 +67,7 @@ function offsetsCard({ offsets, members }) {
 }
 
 /** @param {Api.GroupDetail} group */
-function membersCard({ members, memberCount }) {
+function membersCard({ members, memberCount, lagAtLeast }) {
   return card('Members', null, table({
     noun: 'member', scope: 'members-', rows: members, pageSize: 25, order: 'client',
     key: ({ id }) => id,
@@ -75,7 +76,7 @@ function membersCard({ members, memberCount }) {
         h('a.name.clip', { href: href(['clients'], { q: clientId }) }, clientId || 'no client id'),
         h('span.clip.hint', { title: id }, instanceId === null ? id : `static: ${instanceId}`)) },
       { title: 'Host', optional: true, sort: ({ host }) => host, cell: ({ host }) => host.replace(/^\//, '') },
-      { title: 'Assignment', kind: 'wrap', cell: ({ assignment }) => assignmentOf(assignment, 'No partition: this member reads nothing.') },
+      { title: 'Assignment', kind: 'wrap', cell: ({ assignment }) => assignmentOf(assignment, lagAtLeast ? 'No partition that you may see.' : 'No partition: this member reads nothing.') },
     ],
     empty: h('p.quiet-note', null, memberCount === null ? 'The broker did not describe the members of this group.' : 'No consumer is in the group now. Its offsets are kept for the next one.'),
   }));
@@ -128,7 +129,7 @@ export function groupPage({ signal, lag, doctor }, name) {
         findingNotices(doctor, (finding) => finding.group === name),
         loaded(detail, (data) => [
           stats([
-            { label: 'Lag', value: lagText(data), note: lagNote(data, lag.of(name)), tone: data.lag === 0 && !detail.error && 'good' },
+            { label: 'Lag', value: lagText(data), note: lagNote(data, lag.of(name)), tone: data.lag === 0 && !data.lagAtLeast && !detail.error && 'good' },
             { label: 'Members', value: figure(data.memberCount), note: data.assignor && `assigned by ${data.assignor}` },
             { label: 'Partitions', value: format.count(data.offsets.length), note: `of ${format.plural(data.topics.length, 'topic')}` },
             { label: 'Protocol', value: format.words(data.type), note: `coordinator: ${data.coordinator}` },

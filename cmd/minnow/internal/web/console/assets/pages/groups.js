@@ -21,10 +21,13 @@ export function stateBadge({ state }) {
 }
 
 /** A group without topics has no lag, which is not the same as an unknown one. @param {Api.Group} group */
-export const hasLag = ({ topics, memberCount }) => topics.length > 0 || memberCount === null;
+export const hasLag = ({ topics, memberCount, lagAtLeast }) => topics.length > 0 || lagAtLeast || memberCount === null;
 
 /** @param {Api.Group} group */
-export const lagText = (group) => (hasLag(group) ? figure(group.lag, group.lagAtMost) : format.none);
+export function lagText(group) {
+  if (group.lagAtLeast && group.lag !== null) return `at least ${format.count(group.lag)}`;
+  return hasLag(group) ? figure(group.lag, group.lagAtMost) : format.none;
+}
 
 /** The lag and its recent history, which is kept only for a group's total. @param {LagHistory} history @param {Api.Group} group @param {string} [topic] */
 export function lagTrend(history, group, topic) {
@@ -33,7 +36,7 @@ export function lagTrend(history, group, topic) {
 
 /** The groups that read a topic, each with its lag in that topic alone. @param {Api.Group[]} groups @param {string} name */
 export function groupsOfTopic(groups, name) {
-  return groups.flatMap((group) => group.topicLags.filter(({ topic }) => topic === name).map(({ lag, lagAtMost }) => ({ ...group, lag, lagAtMost })));
+  return groups.flatMap((group) => group.topicLags.filter(({ topic }) => topic === name).map(({ lag, lagAtMost }) => ({ ...group, lag, lagAtMost, lagAtLeast: false })));
 }
 
 /** @param {Api.GroupList} list */

@@ -56,7 +56,7 @@ function partitionsVerdict({ brokers, partitionCount, offline, underReplicated, 
 function totalLag({ groups, incomplete }) {
   /** @type {Figure[]} */
   const lags = groups.filter(hasLag).map(({ lag, lagAtMost }) => [lag, lagAtMost]);
-  return total(incomplete ? [...lags, [null]] : lags, format.compact);
+  return total(incomplete || groups.some(({ lagAtLeast }) => lagAtLeast) ? [...lags, [null]] : lags, format.compact);
 }
 
 /**
