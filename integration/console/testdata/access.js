@@ -78,3 +78,25 @@ it('asks for a login, manages users and ACLs, and shows a user only what they al
   await reads(admin.locator('h1'), ['Log in']);
   assert.ok(!await admin.evaluate(() => sessionStorage.getItem('minnow.token')));
 });
+
+it('shows a lag that leaves out hidden topics as a lower bound', async (t) => {
+  const settings = ['authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer', 'super.users=User:admin'];
+  const broker = await startBroker(t, '--topic', 'orders', '--topic', 'salaries', '--user', 'admin:secret', '--user', 'alice:secret', ...settings.flatMap((setting) => ['--set', setting]));
+  /** @param {string} path @param {unknown} body */
+  async function post(path, body) {
+    const response = await fetch(`${broker.url}api/v1/${path}`, { method: 'POST', headers: { Authorization: `Basic ${btoa('admin:secret')}` }, body: JSON.stringify(body) });
+    assert.ok(response.ok, await response.text());
+  }
+  await post('topics/salaries/records', { records: [{ value: 'unread' }] });
+  await post('groups/billing/reset', { topics: ['orders', 'salaries'], to: 'earliest' });
+  const resources = [['topic', 'orders'], ['group', 'billing'], ['cluster', 'kafka-cluster']];
+  await post('acls', { acls: resources.map(([resourceType, resourceName]) => ({ principal: 'User:alice', operation: 'describe', resourceType, resourceName })) });
+
+  const page = await openPage(t, `${broker.url}#/groups`);
+  await logIn(page, 'alice', 'secret');
+  await reads(page.locator('tbody .trend'), ['at least 0']);
+  await page.goto(`${broker.url}#/groups/billing`);
+  await page.getByText('without the topics that you may not see').waitFor();
+  await page.goto(`${broker.url}#/`);
+  await page.getByText('lag unknown').waitFor();
+});
