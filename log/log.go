@@ -171,6 +171,9 @@ func Open(options Options) (*Log, error) {
 		recentFrom:   math.MaxInt64,
 	}
 	l.released.L = &l.mu
+	// Once the recovery has added an entry, a trim of the journal can reach the log.
+	l.acquire(syncLock)
+	defer l.release(syncLock)
 	bounds, listed := l.manifest.Get(l.key)
 	journaled, err := l.readJournal(l.journal)
 	if err == nil && (listed || options.OnDisk || len(journaled.entries) > 0) {

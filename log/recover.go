@@ -17,8 +17,9 @@ import (
 // It loads the checkpoint, writes the journal's entries into the segments, and replays the batches
 // after the checkpoint. The manifest and the journal say how far the log was synced.
 // A bad batch beyond that offset is a torn write, and is truncated. A bad batch below it is
-// damage, and Open fails. Recovery changes nothing else until it knows that no synced data is lost. No
-// other goroutine has the log yet, so it needs no mutex.
+// damage, and Open fails. Recovery changes nothing else until it knows that no synced data is lost. It
+// holds syncLock, which keeps a trim of the journal away. No other goroutine has the log yet, so it
+// needs no mutex.
 type recovery struct {
 	*Log
 	// bounds is the manifest's entry for the partition or zero, with the journal's synced offset if that
@@ -320,6 +321,12 @@ func (r *recovery) syncRecovered() error {
 	if replaceEntries {
 		// The manifest may have listed the partition before its names were synced.
 		r.listed = r.listed && r.saved != nil
+	}
+	if !hasGrown && len(r.journaled.entries) > 0 {
+		// The checkpoint takes the place of the entries, but a kill may have come before its name was synced.
+		if err := r.fs.SyncDir(r.directory()); err != nil {
+			return err
+		}
 	}
 	if s := r.last(); s != nil && !s.rolled && r.journal.IsEnabled() {
 		if hasGrown || s.size%journal.PageBytes > 0 && len(r.saved.lastPage) == 0 {

@@ -233,6 +233,8 @@ func (l *Log) reset(offset int64) error {
 	if err == nil {
 		err = l.checkpoint()
 	}
+	// A trim of the journal may have begun a sync, which must not record the old log's end after this.
+	l.acquire(syncLock)
 	if err == nil {
 		err = l.journal.Forget(l.key)
 	}
@@ -241,6 +243,7 @@ func (l *Log) reset(offset int64) error {
 		err = l.manifest.Flush()
 	}
 	if err != nil {
+		defer l.release(syncLock)
 		return l.fail("reset the log", err)
 	}
 
@@ -250,6 +253,7 @@ func (l *Log) reset(offset int64) error {
 	l.producers.Restore(nil, nil, offset)
 	l.dropFrom(0, offset)
 	l.mu.Unlock()
+	l.release(syncLock)
 
 	err = l.finishTruncation()
 	if err == nil && !listed {
