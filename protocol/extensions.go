@@ -60,12 +60,13 @@ const HiddenTopicsTag = 10_001
 const OfflineCoordinatorsTag = 10_001
 
 // SchemaRegistryTag on a WriteTxnMarkers request without markers holds a request that a broker
-// forwards to the leader of the schema registry, and on the response the reply. That API was chosen
-// because it is for brokers, takes large frames, and is never run twice for one request.
+// forwards to the schema registry's leader. The same tag on the response holds the reply.
+// WriteTxnMarkers was chosen because it is meant for brokers, allows large frames, and is never run
+// twice for one request.
 const SchemaRegistryTag = 10_002
 
-// SchemaClientTag is SchemaRegistryTag for the minnow command, which may send it to any broker. The
-// request is authorized as the connection's own, by the ACLs on subjects.
+// SchemaClientTag works like SchemaRegistryTag, but the minnow command sends it, to any broker. The
+// request is authorized for the connection's principal, by the ACLs on subjects.
 const SchemaClientTag = 10_003
 
 // ActAsTag on an ApiVersions request holds an IP address, a space and a principal. A broker that

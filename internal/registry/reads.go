@@ -177,7 +177,7 @@ func (c *call) schemaOfPath() (*storedSchema, subjectName, error) {
 // isUnqualified reports whether neither the subject nor the URL path names a context.
 func (c *call) isUnqualified(subject string) bool { return c.context == "" && !isQualified(subject) }
 
-// versionsIn returns the versions of one subject that use the schema. The entry may be nil.
+// versionsIn returns the versions of one subject that use the schema. The receiver may be nil.
 func (e *storedSchema) versionsIn(name subjectName) []*version {
 	if e == nil {
 		return nil
