@@ -132,8 +132,8 @@ func explainBrokerError(err error, message string) *Error {
 		if strings.Contains(err.Error(), "broker is too old") { // kgo does not export this error.
 			return errorf(Unsupported, "the broker does not have this API")
 		}
-		if strings.Contains(err.Error(), "unknown broker") { // Nor this one.
-			return errorf(Unavailable, "a broker left the cluster during the request")
+		if strings.Contains(err.Error(), "unknown broker") || strings.Contains(err.Error(), "connection has died") { // Nor these.
+			return errorf(Unavailable, "a broker went down during the request")
 		}
 		return errorf(Failed, "%v", err)
 	}

@@ -23,20 +23,25 @@ func groupList(p cli.Process) *cobra.Command {
 	c := newCommand(p, "list", "list the groups, with their lag")
 	namesOnly := c.Flags().Bool("names", false, "print only the names")
 	return c.run(func(ctx context.Context, client *admin.Client, _ []string) error {
-		if client.GroupsMayBeMissing(ctx) {
-			c.note("Some groups may be missing: a partition of __consumer_offsets has no leader.")
+		// This is checked after the list, because a coordinator may be fenced while the list waits for it.
+		noteMissing := func() {
+			if client.GroupsMayBeMissing(ctx) {
+				c.note("Some groups may be missing: a partition of __consumer_offsets has no leader.")
+			}
 		}
 		if *namesOnly {
 			names, err := client.GroupNames(ctx)
 			if err != nil {
 				return err
 			}
+			noteMissing()
 			return c.listNames(names)
 		}
 		groups, err := client.Groups(ctx)
 		if err != nil {
 			return err
 		}
+		noteMissing()
 		return c.output.Print(groups, func(w io.Writer) {
 			table := cli.NewTable(w, "GROUP", "TYPE", "STATE", "MEMBERS", "LAG", "TOPICS")
 			for _, group := range groups {
