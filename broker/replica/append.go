@@ -5,6 +5,7 @@ import (
 
 	"github.com/minnow/minnow/internal/platform/vfs"
 	"github.com/minnow/minnow/log"
+	logjournal "github.com/minnow/minnow/log/journal"
 	"github.com/minnow/minnow/metadata"
 	"github.com/minnow/minnow/protocol/batch"
 	"github.com/minnow/minnow/protocol/errcode"
@@ -63,7 +64,8 @@ func (p *Partition) appendLocked(records batch.Batch, write Write) (log.Appended
 	write.LeaderEpoch = p.state.LeaderEpoch
 	appended, err := p.log.Append(records, write.AppendOptions)
 	if err == nil && !appended.Duplicate {
-		p.planSync(appended.End, write.DelaysSync)
+		// A batch that bypasses the journal gains nothing from a delay.
+		p.planSync(appended.End, write.DelaysSync && len(records) <= logjournal.MaxEntryBytes)
 		// Followers fetch at once, so that their disks work while the leader's does.
 		p.wake(wakeFollowers)
 	}

@@ -119,6 +119,8 @@ type candidate struct {
 // evict drops segments until they add up to wantedBytes. Forwarded segments go first, and then the
 // oldest of the others. Within each of the two, topics of lower priority go first.
 func (e *Evictor) evict(wantedBytes int64) (droppedBytes int64) {
+	// Only committed records are dropped, and the request that waits here may have delayed its syncs.
+	e.replicas.StartSyncs()
 	byPriority := make(map[int32][]*replica.Partition)
 	for _, p := range e.replicas.Online() {
 		topic := p.Config()
