@@ -21,7 +21,7 @@ import (
 	"github.com/minnow/minnow/metadata"
 )
 
-// ErrKilled, as the cause of the end of Serve's context, closes the connections without sending
+// ErrKilled is a cause for cancelling Serve's context. It closes the connections without sending
 // their last responses.
 var ErrKilled = fmt.Errorf("%w at once", api.ErrShutdown)
 

@@ -83,7 +83,7 @@ func encode(data []byte) (encoded *string, encoding string) {
 	return new(base64.StdEncoding.EncodeToString(data)), Base64
 }
 
-// AnyPartition, as the partition of a record, lets the Producer choose one.
+// AnyPartition lets the Producer choose a record's partition.
 const AnyPartition = -1
 
 // maxTimestamp is in the year 2262, after which kgo's arithmetic overflows.

@@ -118,16 +118,16 @@ func explainRegistry(ctx context.Context, err error, subject string) error {
 	} else if errors.Is(ctx.Err(), context.Canceled) {
 		return context.Canceled
 	}
-	switch code := refusal.Code; {
-	case code == registry.SubjectNotFound:
+	switch refusal.Code {
+	case registry.SubjectNotFound:
 		return errorf(NotFound, "subject %.300q does not exist", subject)
-	case code == registry.VersionNotFound:
+	case registry.VersionNotFound:
 		return errorf(NotFound, "subject %.300q has no such version", subject)
-	case code == http.StatusNotImplemented:
+	case http.StatusNotImplemented:
 		return errorf(Unsupported, "%v", err).withCode(CodeNoRegistry)
-	case code == registry.NotPermitted || code == registry.StillReferenced:
+	case registry.NotPermitted, registry.StillReferenced:
 		return errorf(Conflict, "%v", err)
-	case code == registry.TimedOut || code == registry.ForwardingFailed:
+	case registry.TimedOut, registry.ForwardingFailed:
 		return errorf(Unavailable, "%v", err)
 	}
 	kinds := map[int]Kind{

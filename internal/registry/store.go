@@ -143,7 +143,7 @@ func (s *Store) runExclusively(c *call) (response Response, end int64, err error
 // run runs a request's route. It leaves records in c only if the route succeeds.
 func (s *Store) run(c *call) Response {
 	c.state, c.now = s.state, s.options.Clock.Now()
-	reply, err := c.route.run(c)
+	reply, err := c.run(c)
 	if err != nil {
 		c.records = nil
 		return ErrorResponse(err)

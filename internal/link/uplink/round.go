@@ -99,7 +99,7 @@ func (t *transaction) checkOversized(r *round) {
 		t.noteEvent(EventLongTransaction, out.source.Topic, out.source.Key.Partition, fmt.Sprintf(
 			"the record at offset %d has %d bytes, and on this link gets a transaction of its own with a timeout of %s", out.offsets[0], len(out.records), timeout))
 	}
-	t.uplink.slow = &slowRecord{source: out.source, timeout: timeout}
+	t.slow = &slowRecord{source: out.source, timeout: timeout}
 	*r = round{hasMore: true}
 }
 

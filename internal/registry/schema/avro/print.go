@@ -22,7 +22,7 @@ type printer struct {
 	tooDeep bool
 }
 
-func (p *printer) print(root *typeNode) (string, error) {
+func (p *printer) format(root *typeNode) (string, error) {
 	p.written = map[name]bool{}
 	p.node(root, "")
 	if p.tooDeep {

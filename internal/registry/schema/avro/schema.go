@@ -109,7 +109,7 @@ func Parse(text string, references []string, strict bool) (*Schema, error) {
 		return nil, err
 	}
 	s := &Schema{root: root}
-	s.text, err = (&printer{}).print(root)
+	s.text, err = (&printer{}).format(root)
 	return s, err
 }
 
@@ -126,13 +126,13 @@ func (s *Schema) Name() string {
 
 // Key returns the text with properties and aliases sorted. A look-up ignores their order.
 func (s *Schema) Key() string {
-	text, _ := (&printer{sorted: true}).print(s.root) // This cannot fail, because Parse has printed Text, which is nested as deeply.
+	text, _ := (&printer{sorted: true}).format(s.root) // This cannot fail, because Parse has printed Text, which is nested as deeply.
 	return text
 }
 
 // Normalized returns Key with one spelling for each default.
 func (s *Schema) Normalized() string {
-	text, _ := (&printer{sorted: true, normalizeDefaults: true}).print(s.root) // As in Key.
+	text, _ := (&printer{sorted: true, normalizeDefaults: true}).format(s.root) // As in Key.
 	return text
 }
 
@@ -141,5 +141,5 @@ func (s *Schema) Formatted(format string) (string, error) {
 	if format != "resolved" {
 		return s.text, nil
 	}
-	return (&printer{resolved: true}).print(s.root)
+	return (&printer{resolved: true}).format(s.root)
 }

@@ -66,7 +66,7 @@ func (l *loader) load(text string, references map[string]string) (*jsontree.Valu
 		}
 	}
 	root := l.nodeFor(main.root, main, nil, "#")
-	for i := 0; i < len(l.queue); i++ { // The queue grows during the loop.
+	for i := 0; i < len(l.queue); i++ { //nolint:intrange // The queue grows during the loop.
 		if len(l.queue) > maxNodes {
 			return nil, nil, fmt.Errorf("the schema has more than %d subschemas", maxNodes)
 		}

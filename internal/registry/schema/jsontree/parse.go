@@ -12,8 +12,9 @@ import (
 const (
 	// MaxDepth is how deeply arrays and objects may nest.
 	MaxDepth = 500
-	// MaxRecordValues and MaxSchemaValues are how many values a text may hold. Each takes 64 bytes.
+	// MaxRecordValues is how many values a record may hold. Each takes 64 bytes.
 	MaxRecordValues = 250_000
+	// MaxSchemaValues is the same limit for a schema.
 	MaxSchemaValues = 120_000
 	// maxNumberLength keeps exact arithmetic on numbers quick.
 	maxNumberLength = 1100

@@ -18,7 +18,7 @@ func Incompatibilities(reader, writer *Schema) []string {
 		return c.messages
 	}
 	c.matchMessages(readerFile.messages, writerFile.messages)
-	for i := 0; i < len(c.queue); i++ { // The queue grows during the loop.
+	for i := 0; i < len(c.queue); i++ { //nolint:intrange // The queue grows during the loop.
 		c.compareMessages(c.queue[i][0], c.queue[i][1])
 	}
 	return c.messages

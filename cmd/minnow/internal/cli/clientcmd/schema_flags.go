@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -90,12 +91,7 @@ func (r *registryFlags) run(work func(ctx context.Context, client *admin.Client,
 }
 
 func (c command) anyGiven(names ...string) bool {
-	for _, name := range names {
-		if c.Flags().Changed(name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(names, c.Flags().Changed)
 }
 
 // notEmpty refuses an empty flag, which an unset shell variable would cause.
