@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"fmt"
+	"hash/crc32"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -127,9 +130,21 @@ func (s *Server) deleteGroups(ctx context.Context, _ *Call, request *kmsg.Delete
 	return response
 }
 
-// isLateOffsetCommit checks only members of the group, since other consumers cannot be told apart.
+// isLateOffsetCommit identifies a consumer by its member id. One that assigns its own partitions has
+// none, and is identified by the lowest partition that it commits in each topic.
 func isLateOffsetCommit(ctx context.Context, s *Server, call *Call, r *kmsg.OffsetCommitRequest) bool {
-	return r.MemberID != "" && s.isAbandoned(ctx, call, kmsg.OffsetCommit, r.Group+"/"+r.MemberID)
+	if r.MemberID != "" {
+		return s.isAbandoned(ctx, call, kmsg.OffsetCommit, r.Group+"/"+r.MemberID)
+	}
+	group := crc32.ChecksumIEEE([]byte(r.Group)) // A long group id must not be copied for each topic.
+	names := namesOf(r.Topics, func(topic kmsg.OffsetCommitRequestTopic) string {
+		lowest := int32(math.MaxInt32)
+		for _, partition := range topic.Partitions {
+			lowest = min(lowest, partition.Partition)
+		}
+		return fmt.Sprintf("%x/%s%x/%d", group, topic.Topic, topic.TopicID, lowest)
+	})
+	return s.isAbandoned(ctx, call, kmsg.OffsetCommit, names...)
 }
 
 func isLateOffsetDelete(ctx context.Context, s *Server, call *Call, r *kmsg.OffsetDeleteRequest) bool {

@@ -95,6 +95,32 @@ func TestLateOffsetCommitDoesNotReplaceALaterOne(t *testing.T) {
 	})
 }
 
+func TestLateOffsetCommitOfAConsumerOutsideTheGroupDoesNotReplaceALaterOne(t *testing.T) {
+	monitortest.Run(t, 1, []string{"minnow.topics=t:2"}, func(world *monitortest.Cluster) {
+		abandoned, other, live := dialNode(world, "node1:9092"), dialNode(world, "node1:9092"), dialNode(world, "node1:9092")
+		nodetest.Ask[*kmsg.FindCoordinatorResponse](live, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+		world.Wait(time.Second)
+		commit := func(partition int32, offset int64) *kmsg.OffsetCommitRequest {
+			return &kmsg.OffsetCommitRequest{Version: 9, Group: "g", Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
+				{Topic: "t", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Partition: partition, Offset: offset}}},
+			}}
+		}
+		mustCommit(live, commit(0, 7))
+		abandoned.Send(commit(0, 3))
+		world.Must(abandoned.Close())
+		world.Wait(time.Second)
+		live.WantStableOffset(7)
+
+		// A commit for another partition comes from another consumer, and says nothing about this one.
+		newest := dialNode(world, "node1:9092")
+		mustCommit(newest, commit(1, 1))
+		live.Send(commit(0, 9))
+		world.Must(live.Close())
+		world.Wait(time.Second)
+		other.WantStableOffset(9)
+	})
+}
+
 func TestMemberMayCommitOverSeveralConnections(t *testing.T) {
 	monitortest.Run(t, 1, []string{"minnow.topics=t"}, func(world *monitortest.Cluster) {
 		older, newer := dialNode(world, "node1:9092"), dialNode(world, "node1:9092")
