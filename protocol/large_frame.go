@@ -68,14 +68,14 @@ func (f *largeFrame) advance(count int, err error) error {
 	return truncated(err, f.received, f.size)
 }
 
-// makeRoom grows the buffer by count bytes if necessary. count must be small.
+// makeRoom grows the buffer if it has no room for count more bytes. count must be small.
 func (f *largeFrame) makeRoom(count int) error {
 	next := readAheadBytes
 	if f.large != nil {
-		next = len(f.large.bytes) + count
-		if next <= cap(f.large.bytes) {
+		if len(f.large.bytes)+count <= cap(f.large.bytes) {
 			return nil
 		}
+		next = min(2*cap(f.large.bytes), f.keptSize)
 	}
 	if f.size > 2*f.fastBytes && f.account.TryTake(&f.partial, budget.PartialFrame, int64(capacityFor(next))) {
 		f.large = f.buffers.grow(f.large, next)

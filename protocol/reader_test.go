@@ -59,6 +59,21 @@ func TestFramesOfEverySizeComeBackWhole(t *testing.T) {
 	}
 }
 
+// Buffers above the pooled sizes are not rounded up, so nothing but the Reader makes them double.
+func TestAFrameAboveThePooledSizesGrowsInFewSteps(t *testing.T) {
+	const size = 1<<maxPooledShift + 100
+	stream := frameOf(size)
+	allocations := testing.AllocsPerRun(1, func() {
+		frame, err := readerOf(bytes.NewReader(stream), budget.New(1<<30)).Next(t.Context())
+		if err != nil || !bytes.Equal(frame, stream[sizeBytes:]) {
+			t.Errorf("got %d bytes, %v", len(frame), err)
+		}
+	})
+	if allocations > 150 {
+		t.Errorf("reading the frame took %v allocations", allocations)
+	}
+}
+
 func TestBadFramesNameTheirCause(t *testing.T) {
 	for cause, stream := range map[string]string{
 		"HTTP":                       "GET / HTTP/1.1\r\n\r\n",

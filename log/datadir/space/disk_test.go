@@ -218,6 +218,22 @@ func TestEveryWriteToADroppableTopicSucceedsWithinTheBudget(t *testing.T) {
 	}
 }
 
+func TestOneRequestMayBeLargerThanTheBudgetOfADroppableTopic(t *testing.T) {
+	const partitions = 300
+	d := startOnSmallDisk(t, 1<<30, "minnow.disk.budget", "16MiB")
+	d.create("bulk", partitions, "minnow.drop", "oldest")
+	request := nodetest.ProduceRequest("bulk", 0, nil)
+	request.Topics[0].Partitions = nil
+	// The batches are small enough to wait for one shared fsync, and only committed ones can be dropped.
+	for partition := range int32(partitions) {
+		records := nodetest.BatchOf(batch.Plain(), strings.Repeat("x", 60_000))
+		request.Topics[0].Partitions = append(request.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition, Records: records})
+	}
+	for _, result := range nodetest.Ask[*kmsg.ProduceResponse](d.w, request).Topics[0].Partitions {
+		nodetest.WantCode(t, result.ErrorCode, errcode.None)
+	}
+}
+
 func TestOnlyWhatMayGoIsDroppedAndTheLeastImportantFirst(t *testing.T) {
 	d := startOnSmallDisk(t, 1<<30, "minnow.disk.budget", "16MiB", "minnow.drop", "oldest")
 	d.create("debug", 1, "minnow.priority", "-1")
