@@ -59,6 +59,13 @@ func (p *Partition) requestSync(isDelayed bool) {
 // StartSyncs begins the syncs of the appends that were made with Write.DelaysSync.
 func (s *Set) StartSyncs() { s.syncer.start() }
 
+// IsSyncing reports whether a sync of the partition is queued or running.
+func (p *Partition) IsSyncing() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.syncQueued || p.syncRunning
+}
+
 func (p *Partition) beginSync() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

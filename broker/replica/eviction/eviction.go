@@ -31,8 +31,11 @@ const (
 	// topic allows no drops. Compaction never touches an active segment, and a full disk takes no write
 	// that would roll it.
 	minCompactedRollBytes = 16 << 10
-	// commitTimeout is how long a drop waits for the records that it has chosen to be committed.
-	commitTimeout = 250 * time.Millisecond
+	// A drop waits for the records that it has chosen to be committed: for followerTimeout if that is up
+	// to other brokers, which may be waiting for room themselves, and for syncTimeout if it is up to this
+	// broker's disk.
+	followerTimeout = 250 * time.Millisecond
+	syncTimeout     = 10 * time.Second
 	// keptDrops is how many of the latest drops are remembered.
 	keptDrops = 100
 )
@@ -181,7 +184,7 @@ func (e *Evictor) candidates(partitions []*replica.Partition, forwardedOnly bool
 // dropOldest deletes the first candidates, until they come to wantedBytes.
 func (e *Evictor) dropOldest(candidates []candidate, wantedBytes int64, forwarded bool) (droppedBytes int64) {
 	chosen := make(map[*replica.Partition]*Drop)
-	deadline := time.Now().Add(commitTimeout)
+	began := time.Now()
 	for _, c := range candidates {
 		if wantedBytes <= 0 {
 			break
@@ -190,7 +193,7 @@ func (e *Evictor) dropOldest(candidates []candidate, wantedBytes int64, forwarde
 		if c.IsActive {
 			p.Log().Roll()
 		}
-		for p.Log().Offsets().HighWatermark < c.End && time.Now().Before(deadline) {
+		for p.Log().Offsets().HighWatermark < c.End && time.Since(began) < commitTimeout(p) {
 			time.Sleep(time.Millisecond)
 		}
 		offsets := p.Log().Offsets()
@@ -219,6 +222,13 @@ func (e *Evictor) dropOldest(candidates []candidate, wantedBytes int64, forwarde
 		dropped.Add(drop.Bytes)
 	})
 	return dropped.Load()
+}
+
+func commitTimeout(p *replica.Partition) time.Duration {
+	if p.IsSyncing() {
+		return syncTimeout
+	}
+	return followerTimeout
 }
 
 // splitAtForwarded divides a drop into the part that the uplink has delivered and the rest. Whole

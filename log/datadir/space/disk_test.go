@@ -1,6 +1,7 @@
 package space_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -218,19 +219,37 @@ func TestEveryWriteToADroppableTopicSucceedsWithinTheBudget(t *testing.T) {
 	}
 }
 
+// Only committed batches can be dropped, so such a request waits for the fsyncs of its own batches.
 func TestOneRequestMayBeLargerThanTheBudgetOfADroppableTopic(t *testing.T) {
-	const partitions = 300
-	d := startOnSmallDisk(t, 1<<30, "minnow.disk.budget", "16MiB")
-	d.create("bulk", partitions, "minnow.drop", "oldest")
-	request := nodetest.ProduceRequest("bulk", 0, nil)
-	request.Topics[0].Partitions = nil
-	// The batches are small enough to wait for one shared fsync, and only committed ones can be dropped.
-	for partition := range int32(partitions) {
-		records := nodetest.BatchOf(batch.Plain(), strings.Repeat("x", 60_000))
-		request.Topics[0].Partitions = append(request.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition, Records: records})
-	}
-	for _, result := range nodetest.Ask[*kmsg.ProduceResponse](d.w, request).Topics[0].Partitions {
-		nodetest.WantCode(t, result.ErrorCode, errcode.None)
+	const requestBytes = 18_000_000
+	for name, c := range map[string]struct {
+		partitions int32
+		syncDelay  time.Duration
+	}{
+		"batches that share an fsync": {partitions: 300},
+		"a slow disk":                 {partitions: 20, syncDelay: time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := startOnSmallDisk(t, 1<<30, "minnow.disk.budget", "16MiB")
+			d.create("bulk", c.partitions, "minnow.drop", "oldest")
+			delay, cancel := context.WithTimeout(t.Context(), c.syncDelay)
+			defer cancel()
+			d.files.Intercept(func(op memfs.Op) error {
+				if op.Kind == memfs.Sync && strings.HasSuffix(op.Path, ".log") {
+					<-delay.Done()
+				}
+				return nil
+			})
+			request := nodetest.ProduceRequest("bulk", 0, nil)
+			request.Topics[0].Partitions = nil
+			for partition := range c.partitions {
+				records := nodetest.BatchOf(batch.Plain(), strings.Repeat("x", requestBytes/int(c.partitions)))
+				request.Topics[0].Partitions = append(request.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition, Records: records})
+			}
+			for _, result := range nodetest.Ask[*kmsg.ProduceResponse](d.w, request).Topics[0].Partitions {
+				nodetest.WantCode(t, result.ErrorCode, errcode.None)
+			}
+		})
 	}
 }
 
