@@ -94,6 +94,9 @@ type Inspection struct {
 	// SegmentsDamaged is set if a segment has a fault, and not only a file that can be rebuilt from the
 	// segments.
 	SegmentsDamaged bool
+	// NeedsReplay is set if the next start writes records from the journal to the segments, as is normal
+	// after a crash.
+	NeedsReplay bool
 
 	log *Log
 	// saved is the checkpoint, or nil without a valid one.
@@ -268,7 +271,7 @@ func (n *inspector) readJournal() (err error) {
 	l.planReplay(&n.journaled, n.saved, n.sizes, n.options.Bounds.Synced)
 	if len(n.journaled.writes) > 0 {
 		l.fs = replayedFS{FS: l.fs, writes: n.journaled.writes}
-		n.harmless("", "the journal has its latest records, which are written to its segments at start-up")
+		n.NeedsReplay = true
 	} else if n.lacksDirectory {
 		n.fault("", "the directory is missing")
 	}

@@ -113,7 +113,7 @@ func TestCheckReadsTheJournalAndFindsDamageInIt(t *testing.T) {
 	s.must(os.RemoveAll(filepath.Join(s.dir(1), partition)))
 	s.must(os.WriteFile(path, journal, 0o600))
 	before := s.contents(s.dir(1))
-	s.wantText(s.minnow(cli.ExitSuccess, "check", dataDir), "the journal has its latest records")
+	s.wantText(s.minnow(cli.ExitSuccess, "check", dataDir), "the journal has the latest records of 1 of the partitions")
 	if !maps.Equal(before, s.contents(s.dir(1))) {
 		t.Fatal("the check has changed files")
 	}

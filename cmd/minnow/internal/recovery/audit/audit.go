@@ -119,6 +119,8 @@ type checker struct {
 	// owner and image are nil if they cannot be read.
 	owner *datadir.Owner
 	image *metadata.Image
+	// replayCount is how many partitions have records to replay from the journal.
+	replayCount int
 }
 
 // Check reads a whole data directory. Damage goes in the report. An error means that a file

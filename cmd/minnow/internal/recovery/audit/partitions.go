@@ -34,6 +34,9 @@ func (c *checker) checkPartitions(ctx context.Context) error {
 		}
 	}
 	c.Partitions = len(keys)
+	if c.replayCount > 0 {
+		c.add(c.dir.PartitionsPath(), None, "the journal has the latest records of %d of the partitions, and writes them to their segments at start-up", c.replayCount)
+	}
 	if c.dir.ManifestFault == "" {
 		return nil
 	}
@@ -70,6 +73,9 @@ func (c *checker) checkPartition(ctx context.Context, key protocol.TopicIDPartit
 	}
 	c.Batches, c.Bytes = c.Batches+found.Batches, c.Bytes+found.Bytes
 	c.compareWithMetadata(path, found, state)
+	if found.NeedsReplay {
+		c.replayCount++
+	}
 
 	remedy := c.remedyFor(found, state)
 	for _, fault := range found.Faults {
