@@ -66,6 +66,10 @@ func build(t harness.T, module, path string) string {
 
 func minnowAt(binary string) func(harness.T, harness.Properties, durability) func() *exec.Cmd {
 	return func(t harness.T, properties harness.Properties, mode durability) func() *exec.Cmd {
+		if !strings.Contains(properties["controller.quorum.voters"], ",") {
+			// A lone Minnow needs no controller listener. With one, it first waits for any old peers to connect.
+			properties = harness.Properties{"listeners": "PLAINTEXT://" + addressOf(properties, "PLAINTEXT"), "log.dirs": properties["log.dirs"]}
+		}
 		arguments := []string{"--http", harness.FreeAddress(t), "--config", properties.File(t)}
 		if level := map[durability]string{cached: "os", fsynced: "sync"}[mode]; level != "" {
 			arguments = append(arguments, "--durability", level)
