@@ -12,7 +12,7 @@ type Request struct {
 	// Path and Query are escaped, as they are in a URL.
 	Path, Query string
 	Body        []byte
-	Sender      Sender `json:"Caller"`
+	Sender      Sender
 }
 
 // Response is the reply to a Request.

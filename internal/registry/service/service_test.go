@@ -181,7 +181,7 @@ func TestOnlyABrokerMayForwardARequest(t *testing.T) {
 	}}})
 	must(t, err)
 	request := kmsg.NewPtrWriteTxnMarkersRequest()
-	request.UnknownTags.Set(protocol.SchemaRegistryTag, []byte(`{"Method":"DELETE","Path":"/subjects/s","Caller":{"IsBroker":true}}`+"\n"))
+	request.UnknownTags.Set(protocol.SchemaRegistryTag, []byte(`{"Method":"DELETE","Path":"/subjects/s","Sender":{"IsBroker":true}}`+"\n"))
 	_, err = request.RequestWith(t.Context(), connect(t, cluster).SeedBrokers()[0])
 	must(t, err)
 	_, err = registryOf(cluster, 0).Version(t.Context(), "s", registry.Latest)
