@@ -17,7 +17,7 @@ func TestMistakesInFlagsAreFoundBeforeAnythingRuns(t *testing.T) {
 		"-scale NaN":                   "-scale must be a number above 0",
 		"-scale Inf":                   "-scale must be a number above 0",
 		"cached":                       `"cached" is not a flag`,
-		"-only cache":                  "-only takes any of start,cached,",
+		"-only cache":                  "-only takes any of start,defaults,cached,",
 		"-brokers minnow,kafak":        "-brokers takes any of minnow,kafka,kfake,bare",
 		"-brokers minnow,minnow":       "-brokers names minnow twice",
 		"-minnow ./absent":             "-minnow cannot be run",
