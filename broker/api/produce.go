@@ -344,7 +344,7 @@ func (s *Server) batchRules(partition *replica.Partition, now time.Time) *batch.
 
 // workspace returns the memory in which a call's batches are decompressed.
 func (s *Server) workspace(ctx context.Context, call *Call) batch.Workspace {
-	return batch.Workspace{Context: ctx, Account: call.Memory, Lease: &call.batchMemory, MaxWindowBytes: s.Settings().MemoryShare(16)}
+	return batch.Workspace{Context: ctx, Account: call.Memory, Lease: &call.batchMemory, MaxWindowBytes: s.Settings().MemoryShare(8)}
 }
 
 // ProduceBytes returns how much of one Produce request the broker holds in memory.

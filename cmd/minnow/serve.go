@@ -130,7 +130,7 @@ func (s *service) closeHTTP() {
 }
 
 // programBytes is what the binary's own pages add to the memory that the Go runtime counts.
-const programBytes = 28 << 20
+const programBytes = 32 << 20
 
 // limitRuntime makes the garbage collector work harder near the memory limit. That setting is
 // process-wide, so only the command makes it, and a broker embedded in a Go program does not.

@@ -270,7 +270,7 @@ func batchOf(codec batch.Codec, count int, record batch.Record) []byte {
 
 // zstdBomb returns a batch of a few KB, with records of nearly 1 MiB and the largest window that 64 MiB allows.
 func zstdBomb(count int) []byte {
-	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(4*mebibyte), zstd.WithSingleSegment(false))
+	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(8*mebibyte), zstd.WithSingleSegment(false))
 	return recompress(count, batch.Zstd, func(records []byte) []byte { return encoder.EncodeAll(records, nil) })
 }
 

@@ -92,7 +92,7 @@ func (w Workspace) encoder(codec Codec, level int) (fittingLevel int, bytes int6
 		return level, 0
 	case Zstd:
 		bytes = zstdEncoderBytes(level)
-		if w.MaxWindowBytes > 0 && bytes > w.MaxWindowBytes {
+		if w.MaxWindowBytes > 0 && bytes > w.MaxWindowBytes/2 {
 			return 0, zstdEncoderBytes(0)
 		}
 		return level, bytes
