@@ -184,6 +184,9 @@ func fetchIsolation(s *session) {
 	read(0)
 	read(2)
 	await := s.client("consumer").start(fetchCommitted(topic, 0, 1), with{"MinBytes": 1, "MaxWaitMillis": longMillis})
+	// If the marker arrives during that fetch's first read, Kafka returns the records with the offsets from
+	// before the marker. By the time that a later fetch has timed out, the first one is waiting.
+	s.ask(fetchCommitted(topic, 0, 1), with{"MinBytes": 1, "MaxWaitMillis": 100})
 	p.abort()
 	await()
 	q.commit()
